@@ -1,0 +1,118 @@
+//! The factorisations on faer's low-level routines, which take their threads as an argument.
+
+use faer::diag::DiagMut;
+use faer::dyn_stack::{MemBuffer, MemStack, StackReq};
+use faer::linalg::cholesky::llt::factor as llt;
+use faer::linalg::evd::{self, ComputeEigenvectors};
+use faer::linalg::lu::partial_pivoting::factor as lu;
+use faer::linalg::svd::{self, ComputeSvdVectors};
+use faer::linalg::triangular_solve as triangular;
+use faer::{ColMut, Par};
+use ndarray::{Array1, Array2, Axis, ShapeBuilder};
+use num_complex::Complex64;
+
+use super::ops::{parallelism, solve_upper, solve_upper_transposed, view, view_mut};
+use super::{EigenPairs, Factorizations, Inverse, SingularTriplets, householder};
+
+pub(super) struct Faer;
+
+fn threads_for(a: &Array2<f64>) -> Par {
+    parallelism(a.len() as f64 * a.nrows().min(a.ncols()) as f64 / 3.0)
+}
+
+fn with_stack<R>(scratch: StackReq, job: impl FnOnce(&mut MemStack) -> R) -> R {
+    job(MemStack::new(&mut MemBuffer::new(scratch)))
+}
+
+fn diagonal(values: &mut [f64]) -> DiagMut<'_, f64> {
+    ColMut::from_slice_mut(values).as_diagonal_mut()
+}
+
+impl Factorizations for Faer {
+    fn cholesky(&self, mut a: Array2<f64>) -> Result<Array2<f64>, usize> {
+        let par = threads_for(&a);
+        let scratch = llt::cholesky_in_place_scratch::<f64>(a.nrows(), par, Default::default());
+        with_stack(scratch, |stack| {
+            llt::cholesky_in_place(view_mut(a.view_mut()), Default::default(), par, stack, Default::default())
+        })
+        .map_err(|llt::LltError::NonPositivePivot { index }| index)?;
+        Ok(a.reversed_axes())
+    }
+
+    fn triangle(&self, mut a: Array2<f64>, threaded: bool) -> Array2<f64> {
+        let par = if threaded { threads_for(&a) } else { Par::Seq };
+        householder::triangularize(view_mut(a.view_mut()), par);
+        a
+    }
+
+    fn lu(&self, mut a: Array2<f64>) -> Option<Box<dyn Inverse>> {
+        let (n, par) = (a.nrows(), threads_for(&a));
+        let (mut order, mut inverse_order) = (vec![0; n], vec![0; n]);
+        with_stack(lu::lu_in_place_scratch::<usize, f64>(n, n, par, Default::default()), |stack| {
+            let a = view_mut(a.view_mut());
+            lu::lu_in_place(a, &mut order, &mut inverse_order, par, stack, Default::default());
+        });
+        let regular = a.diag().iter().all(|pivot| pivot.abs() > 0.0);
+        regular.then(|| Box::new(LuFactors { factors: a, order, inverse_order }) as Box<dyn Inverse>)
+    }
+
+    fn svd(&self, a: Array2<f64>, with_vectors: bool) -> Option<SingularTriplets> {
+        let (n, par) = (a.nrows(), threads_for(&a));
+        let wanted = if with_vectors { ComputeSvdVectors::Thin } else { ComputeSvdVectors::No };
+        let mut values = vec![0.0; n];
+        let mut vectors = with_vectors.then(|| (Array2::zeros((n, n).f()), Array2::zeros((n, n).f())));
+        let (u, v) = vectors.as_mut().map(|(u, v)| (view_mut(u.view_mut()), view_mut(v.view_mut()))).unzip();
+        with_stack(svd::svd_scratch::<f64>(n, n, wanted, wanted, par, Default::default()), |stack| {
+            svd::svd(view(a.view()), diagonal(&mut values), u, v, par, stack, Default::default())
+        })
+        .ok()?;
+        Some(SingularTriplets { values: Array1::from(values), vectors })
+    }
+
+    fn eigh(&self, a: Array2<f64>) -> Option<EigenPairs> {
+        let (n, par) = (a.nrows(), threads_for(&a));
+        let (mut values, mut vectors) = (vec![0.0; n], Array2::zeros((n, n).f()));
+        let scratch = evd::self_adjoint_evd_scratch::<f64>(n, ComputeEigenvectors::Yes, par, Default::default());
+        with_stack(scratch, |stack| {
+            let q = Some(view_mut(vectors.view_mut()));
+            evd::self_adjoint_evd(view(a.view()), diagonal(&mut values), q, par, stack, Default::default())
+        })
+        .ok()?;
+        Some(EigenPairs { values: Array1::from(values), vectors })
+    }
+
+    fn eigenvalues(&self, a: Array2<f64>) -> Option<Vec<Complex64>> {
+        let (n, par, no) = (a.nrows(), threads_for(&a), ComputeEigenvectors::No);
+        let (mut re, mut im) = (vec![0.0; n], vec![0.0; n]);
+        with_stack(evd::evd_scratch::<f64>(n, no, no, par, Default::default()), |stack| {
+            let (re, im) = (diagonal(&mut re), diagonal(&mut im));
+            evd::evd_real(view(a.view()), re, im, None, None, par, stack, Default::default())
+        })
+        .ok()?;
+        Some(re.into_iter().zip(im).map(|(re, im)| Complex64::new(re, im)).collect())
+    }
+}
+
+/// L and U in one matrix; row `i` of LU is row `order[i]` of A.
+struct LuFactors {
+    factors: Array2<f64>,
+    order: Vec<usize>,
+    inverse_order: Vec<usize>,
+}
+
+impl Inverse for LuFactors {
+    fn apply(&self, vectors: &mut Array2<f64>) {
+        vectors.assign(&vectors.select(Axis(0), &self.order));
+        let par = parallelism(self.factors.len() as f64 * vectors.ncols() as f64 / 2.0);
+        let (lower, out) = (view(self.factors.view()), view_mut(vectors.view_mut()));
+        triangular::solve_unit_lower_triangular_in_place(lower, out, par);
+        solve_upper(self.factors.view(), vectors.view_mut());
+    }
+
+    fn apply_transposed(&self, vectors: &mut Array2<f64>) {
+        solve_upper_transposed(self.factors.view(), vectors.view_mut());
+        let (upper, out) = (view(self.factors.t()), view_mut(vectors.view_mut()));
+        triangular::solve_unit_upper_triangular_in_place(upper, out, Par::Seq);
+        vectors.assign(&vectors.select(Axis(0), &self.inverse_order));
+    }
+}

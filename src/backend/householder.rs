@@ -1,0 +1,59 @@
+//! Blocked Householder QR from faer's reflectors.
+//!
+//! faer 0.24's own driver skips a column whose remainder is under 16·ε·rows of its norm. That
+//! throws away singular values well inside the range that this crate promises to resolve.
+
+use faer::dyn_stack::{MemBuffer, MemStack};
+use faer::linalg::householder::{
+    apply_block_householder_transpose_on_the_left_in_place_scratch as reflect_scratch,
+    apply_block_householder_transpose_on_the_left_in_place_with_conj as reflect,
+    make_householder_in_place,
+};
+use faer::linalg::matmul::matmul;
+use faer::reborrow::{Reborrow, ReborrowMut};
+use faer::{Accum, Conj, Mat, MatMut, Par};
+
+const PANEL: usize = 48;
+
+/// Leaves R in the upper triangle of `a`.
+pub(super) fn triangularize(mut a: MatMut<'_, f64>, par: Par) {
+    let (m, n) = a.shape();
+    let mut buffer = MemBuffer::new(reflect_scratch::<f64>(m, PANEL, n));
+    let stack = MemStack::new(&mut buffer);
+    let mut factor = Mat::zeros(PANEL, PANEL);
+    for first in (0..m.min(n)).step_by(PANEL) {
+        let width = PANEL.min(m.min(n) - first);
+        let (mut panel, rest) = a.rb_mut().get_mut(first.., first..).split_at_col_mut(width);
+        let mut factor = factor.get_mut(..width, ..width);
+        factor_panel(panel.rb_mut(), factor.rb_mut(), stack);
+        if rest.ncols() > 0 {
+            reflect(panel.rb(), factor.rb(), Conj::No, rest, par, stack);
+        }
+    }
+}
+
+/// Factors `panel` by halves, and fills the triangular T of Q = I − V·T⁻¹·Vᵀ.
+fn factor_panel(mut panel: MatMut<'_, f64>, mut factor: MatMut<'_, f64>, stack: &mut MemStack) {
+    let width = panel.ncols();
+    if width == 1 {
+        let (head, tail) = panel.col_mut(0).split_at_row_mut(1);
+        factor[(0, 0)] = make_householder_in_place(head.get_mut(0), tail).tau;
+        return;
+    }
+    let half = width / 2;
+    let (mut left, mut right) = panel.rb_mut().split_at_col_mut(half);
+    let (mut left_factor, mut corner, _, right_factor) = factor.split_at_mut(half, half);
+    factor_panel(left.rb_mut(), left_factor.rb_mut(), stack);
+    reflect(left.rb(), left_factor.rb(), Conj::No, right.rb_mut(), Par::Seq, stack);
+    factor_panel(right.rb_mut().get_mut(half.., ..), right_factor, stack);
+
+    // The corner is V₁ᵀV₂, where V₂ starts with a unit lower triangle.
+    for j in 0..width - half {
+        for i in 0..half {
+            let below = (half + j + 1..width).map(|row| left[(row, i)] * right[(row, j)]);
+            corner[(i, j)] = left[(half + j, i)] + below.sum::<f64>();
+        }
+    }
+    let (left, right) = (left.rb().get(width.., ..), right.rb().get(width.., ..));
+    matmul(corner, Accum::Add, left.transpose(), right, 1.0, Par::Seq);
+}

@@ -1,0 +1,182 @@
+//! Dense factorisations of real `f64` matrices, behind one trait.
+
+mod faer;
+mod householder;
+mod ops;
+mod tall;
+
+use ndarray::{Array1, Array2, ArrayView2, ShapeBuilder};
+use num_complex::Complex64;
+
+pub(crate) use self::ops::{matmul, pivot_order, solve_upper, solve_upper_transposed};
+use crate::error::{Error, ErrorKind, Result};
+use crate::kernel::scaling::{exponent, max_abs, times_power_of_two};
+
+/// The library that factors dense matrices.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Backend {
+    /// [faer](https://docs.rs/faer): pure Rust, with nothing to install or link.
+    #[default]
+    Faer,
+}
+
+/// Something that solves with a square matrix P.
+pub(crate) trait Inverse: Send + Sync {
+    /// Overwrites the columns of `vectors` with P⁻¹ times them.
+    fn apply(&self, vectors: &mut Array2<f64>);
+
+    /// The same with Pᵀ. The default suits a symmetric P.
+    fn apply_transposed(&self, vectors: &mut Array2<f64>) {
+        self.apply(vectors);
+    }
+
+    /// Zeroes the unknowns that this inverse holds fixed.
+    fn clear_fixed(&self, _vectors: &mut Array2<f64>) {}
+}
+
+/// A = U·diag(values)·Vᵀ, with falling values.
+pub(crate) struct SingularTriplets {
+    pub(crate) values: Array1<f64>,
+    /// U and V, if they were asked for.
+    pub(crate) vectors: Option<(Array2<f64>, Array2<f64>)>,
+}
+
+/// A = Q·diag(values)·Qᵀ, with rising values.
+pub(crate) struct EigenPairs {
+    pub(crate) values: Array1<f64>,
+    pub(crate) vectors: Array2<f64>,
+}
+
+/// What a library provides. Every matrix is column-major and not empty. Those given to the
+/// iterations, which return `None` if they fail, are also finite and scaled near 1.
+trait Factorizations {
+    /// RᵀR = A, or the first pivot that is not positive. Only R's upper triangle is set.
+    fn cholesky(&self, a: Array2<f64>) -> Result<Array2<f64>, usize>;
+    /// The R of A = QR. Only the upper triangle is set.
+    fn triangle(&self, a: Array2<f64>, threaded: bool) -> Array2<f64>;
+    /// `None` if a pivot is exactly zero.
+    fn lu(&self, a: Array2<f64>) -> Option<Box<dyn Inverse>>;
+    fn svd(&self, square: Array2<f64>, with_vectors: bool) -> Option<SingularTriplets>;
+    fn eigh(&self, symmetric: Array2<f64>) -> Option<EigenPairs>;
+    fn eigenvalues(&self, square: Array2<f64>) -> Option<Vec<Complex64>>;
+}
+
+impl Backend {
+    fn library(self) -> &'static dyn Factorizations {
+        match self {
+            Self::Faer => &faer::Faer,
+        }
+    }
+
+    /// The upper triangular R with RᵀR = `symmetric`, or the first pivot that is not positive.
+    pub(crate) fn cholesky(self, symmetric: Array2<f64>) -> Result<Array2<f64>, usize> {
+        if symmetric.is_empty() {
+            return Ok(symmetric);
+        }
+        self.library().cholesky(column_major(symmetric)).map(clear_lower)
+    }
+
+    /// The R of `a` = QR, with `rows` rows: zero ones are added if `a` has fewer.
+    pub(crate) fn triangle(self, a: Array2<f64>, rows: usize, threaded: bool) -> Array2<f64> {
+        let mut r = Array2::zeros((rows, a.ncols()).f());
+        if !a.is_empty() {
+            let factored = self.library().triangle(column_major(a), threaded);
+            let top = ndarray::s![..rows.min(factored.nrows()), ..];
+            r.slice_mut(top).assign(&factored.slice(top));
+        }
+        clear_lower(r)
+    }
+
+    pub(crate) fn lu(self, a: Array2<f64>) -> Option<Box<dyn Inverse>> {
+        if a.is_empty() {
+            return Some(Box::new(Triangular(a)));
+        }
+        self.library().lu(column_major(a))
+    }
+
+    /// Takes square matrices only: faer sends tall ones through its QR, which drops columns.
+    pub(crate) fn svd(self, square: Array2<f64>, with_vectors: bool) -> Result<SingularTriplets> {
+        if square.is_empty() {
+            let vectors = with_vectors.then(|| (square.clone(), square));
+            return Ok(SingularTriplets { values: Array1::zeros(0), vectors });
+        }
+        let (scaled, e) = prescaled(square)?;
+        let mut svd = self.library().svd(scaled, with_vectors).ok_or_else(|| stuck("SVD"))?;
+        svd.values.mapv_inplace(|value| times_power_of_two(value, e));
+        Ok(svd)
+    }
+
+    pub(crate) fn eigh(self, symmetric: Array2<f64>) -> Result<EigenPairs> {
+        if symmetric.is_empty() {
+            return Ok(EigenPairs { values: Array1::zeros(0), vectors: symmetric });
+        }
+        let (scaled, e) = prescaled(symmetric)?;
+        let mut pairs = self.library().eigh(scaled).ok_or_else(|| stuck("eigenvalue"))?;
+        pairs.values.mapv_inplace(|value| times_power_of_two(value, e));
+        Ok(pairs)
+    }
+
+    pub(crate) fn eigenvalues(self, square: Array2<f64>) -> Result<Vec<Complex64>> {
+        if square.is_empty() {
+            return Ok(Vec::new());
+        }
+        let (scaled, e) = prescaled(square)?;
+        let values = self.library().eigenvalues(scaled).ok_or_else(|| stuck("eigenvalue"))?;
+        let unscale = |part| times_power_of_two(part, e);
+        Ok(values.into_iter().map(|z| Complex64::new(unscale(z.re), unscale(z.im))).collect())
+    }
+}
+
+/// Solves with RᵀR, for an upper triangular R.
+pub(crate) struct Triangular(pub(crate) Array2<f64>);
+
+impl Inverse for Triangular {
+    fn apply(&self, vectors: &mut Array2<f64>) {
+        solve_upper_transposed(self.0.view(), vectors.view_mut());
+        solve_upper(self.0.view(), vectors.view_mut());
+    }
+}
+
+/// `top` over `bottom`, column-major.
+pub(crate) fn stacked(top: ArrayView2<'_, f64>, bottom: ArrayView2<'_, f64>) -> Array2<f64> {
+    let mut out = Array2::zeros((top.nrows() + bottom.nrows(), top.ncols()).f());
+    let (mut upper, mut lower) = out.view_mut().split_at(ndarray::Axis(0), top.nrows());
+    upper.assign(&top);
+    lower.assign(&bottom);
+    out
+}
+
+fn column_major(a: Array2<f64>) -> Array2<f64> {
+    if a.t().is_standard_layout() { a } else { a.t().as_standard_layout().into_owned().reversed_axes() }
+}
+
+fn clear_lower(mut r: Array2<f64>) -> Array2<f64> {
+    if r.is_standard_layout() {
+        for (i, mut row) in r.rows_mut().into_iter().enumerate() {
+            row.slice_mut(ndarray::s![..i.min(row.len())]).fill(0.0);
+        }
+    } else {
+        for (j, mut column) in r.columns_mut().into_iter().enumerate() {
+            column.slice_mut(ndarray::s![(j + 1).min(column.len())..]).fill(0.0);
+        }
+    }
+    r
+}
+
+/// The libraries' iterations neither scale their input nor check it, and may never return on NaN.
+fn prescaled(a: Array2<f64>) -> Result<(Array2<f64>, i32)> {
+    let largest = max_abs(&a);
+    if !largest.is_finite() {
+        return Err(Error::out_of_range("a matrix overflowed before it could be decomposed"));
+    }
+    let e = exponent(largest).unwrap_or(0);
+    Ok((column_major(a).mapv_into(|value| times_power_of_two(value, -e)), e))
+}
+
+fn stuck(iteration: &str) -> Error {
+    Error::new(
+        ErrorKind::NoConvergence { suggested_lambda: None },
+        format_args!("the backend's {iteration} iteration did not converge; use the `Auto` solver or the other backend"),
+    )
+}

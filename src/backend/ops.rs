@@ -1,0 +1,66 @@
+//! Products and triangular solves, which both backends take from faer.
+
+use faer::dyn_stack::{MemBuffer, MemStack};
+use faer::linalg::qr::col_pivoting::factor as pivoted;
+use faer::linalg::triangular_solve;
+use faer::{Accum, Mat, MatMut, MatRef, Par};
+use ndarray::{Array2, ArrayView2, ArrayViewMut2, ShapeBuilder};
+
+use crate::kernel::threads;
+
+pub(super) fn view<T>(a: ArrayView2<'_, T>) -> MatRef<'_, T> {
+    // SAFETY: the pointer, shape and strides come from a view that is valid for this lifetime.
+    unsafe { MatRef::from_raw_parts(a.as_ptr(), a.nrows(), a.ncols(), a.strides()[0], a.strides()[1]) }
+}
+
+pub(super) fn view_mut<T>(mut a: ArrayViewMut2<'_, T>) -> MatMut<'_, T> {
+    let (rows, columns, down, across) = (a.nrows(), a.ncols(), a.strides()[0], a.strides()[1]);
+    // SAFETY: as in `view`; the mutable view is consumed, and its elements do not overlap.
+    unsafe { MatMut::from_raw_parts_mut(a.as_mut_ptr(), rows, columns, down, across) }
+}
+
+/// Threads for `work` multiply-adds. Always passed explicitly, never read from faer's global.
+pub(super) fn parallelism(work: f64) -> Par {
+    // faer synchronises many times in one factorisation, so its threads pay off later than ours.
+    match threads::count(work / 16.0) {
+        #[cfg(feature = "rayon")]
+        count @ 2.. => Par::rayon(count),
+        _ => Par::Seq,
+    }
+}
+
+pub(crate) fn matmul(a: ArrayView2<'_, f64>, b: ArrayView2<'_, f64>) -> Array2<f64> {
+    let mut out = Array2::zeros((a.nrows(), b.ncols()).f());
+    let par = parallelism(a.len() as f64 * b.ncols() as f64);
+    faer::linalg::matmul::matmul(view_mut(out.view_mut()), Accum::Replace, view(a), view(b), 1.0, par);
+    out
+}
+
+/// `vectors` ← R⁻¹·`vectors`.
+pub(crate) fn solve_upper(r: ArrayView2<'_, f64>, vectors: ArrayViewMut2<'_, f64>) {
+    let par = parallelism(r.nrows() as f64 * vectors.len() as f64 / 2.0);
+    triangular_solve::solve_upper_triangular_in_place(view(r), view_mut(vectors), par);
+}
+
+/// `vectors` ← R⁻ᵀ·`vectors`.
+pub(crate) fn solve_upper_transposed(r: ArrayView2<'_, f64>, vectors: ArrayViewMut2<'_, f64>) {
+    let par = parallelism(r.nrows() as f64 * vectors.len() as f64 / 2.0);
+    triangular_solve::solve_lower_triangular_in_place(view(r.t()), view_mut(vectors), par);
+}
+
+/// The columns of a square matrix, each the farthest from the span of those before it.
+pub(crate) fn pivot_order(mut a: Array2<f64>) -> Vec<usize> {
+    let (n, par) = (a.ncols(), Par::Seq);
+    let (mut order, mut inverse) = (vec![0; n], vec![0; n]);
+    let scratch = pivoted::qr_in_place_scratch::<usize, f64>(n, n, 1, par, Default::default());
+    pivoted::qr_in_place(
+        view_mut(a.view_mut()),
+        Mat::zeros(1, n).as_mut(),
+        &mut order,
+        &mut inverse,
+        par,
+        MemStack::new(&mut MemBuffer::new(scratch)),
+        Default::default(),
+    );
+    order
+}

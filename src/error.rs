@@ -1,0 +1,88 @@
+//! The one error type.
+
+use std::fmt::Display;
+
+/// The result of every call that can fail.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why a call gave no answer. The message names the argument, the value and the remedy.
+///
+/// # Example: follow the advice of an error
+///
+/// ```
+/// use ndarray::array;
+/// use ndarray_tikhonov::{ErrorKind, tikhonov_solve};
+///
+/// // Equal columns, and a λ far too small to tell them apart.
+/// let (a, y) = (array![[0.1, 0.1], [0.7, 0.7], [0.3, 0.3]], array![1.0, 2.0, 3.0]);
+/// let error = tikhonov_solve(&a, &y, 1e-60).unwrap_err();
+/// let ErrorKind::IllConditioned { suggested_lambda: Some(lambda), .. } = error.kind() else {
+///     panic!("{error}");
+/// };
+/// assert!(tikhonov_solve(&a, &y, lambda).is_ok());
+/// ```
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct Error {
+    kind: ErrorKind,
+    message: String,
+}
+
+/// The kinds of [`Error`], for programs to match on.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// A value, shape or size that the call does not accept.
+    #[non_exhaustive]
+    InvalidArgument {
+        /// The argument's name, such as `"a"`, `"y"` or `"lambda"`.
+        argument: &'static str,
+    },
+    /// The problem is singular at this λ, or too nearly so for the solver to reach its tolerance.
+    #[non_exhaustive]
+    IllConditioned {
+        /// A λ at which the same solver succeeds, if it found one.
+        suggested_lambda: Option<f64>,
+    },
+    /// A matrix that must be positive definite is not.
+    #[non_exhaustive]
+    NotPositiveDefinite {
+        /// The first pivot that was not positive, counted from 0, if a factorisation met one.
+        pivot: Option<usize>,
+    },
+    /// An iteration diverges, or did not converge within its limit.
+    #[non_exhaustive]
+    NoConvergence {
+        /// A λ at which the same solver converges, if it knows one.
+        suggested_lambda: Option<f64>,
+    },
+    /// The answer, or a number on the way to it, does not fit the floating-point type.
+    OutOfRange,
+    /// An error made by [`Error::other`].
+    Other,
+}
+
+impl Error {
+    /// What went wrong.
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
+    }
+
+    /// An error of kind [`ErrorKind::InvalidArgument`]. The message follows the argument's name.
+    pub fn invalid_argument(argument: &'static str, message: impl Display) -> Self {
+        Self::new(ErrorKind::InvalidArgument { argument }, format_args!("`{argument}` {message}"))
+    }
+
+    /// An error of kind [`ErrorKind::Other`], for solvers outside this crate.
+    pub fn other(message: impl Display) -> Self {
+        Self::new(ErrorKind::Other, message)
+    }
+
+    pub(crate) fn new(kind: ErrorKind, message: impl Display) -> Self {
+        Self { kind, message: message.to_string() }
+    }
+
+    pub(crate) fn out_of_range(cause: impl Display) -> Self {
+        Self::new(ErrorKind::OutOfRange, format_args!("{cause}; rescale the data"))
+    }
+}

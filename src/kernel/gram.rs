@@ -1,0 +1,174 @@
+//! BᵀWB and BᵀWY in one pass over the rows, with no copy of B.
+
+use std::ops::Range;
+
+use ndarray::{Array2, ShapeBuilder};
+use pulp::{Arch, Simd};
+
+use super::pack::{Panels, Prefetcher};
+use super::simd::{Kernel, Level, VECTORS};
+use super::tile::Sums;
+use super::wide::two_sum;
+use super::{RealMatrix, threads};
+
+/// All threads' sums together stay below this many numbers, unless one thread needs more.
+const MAX_SUMS: usize = 1 << 28;
+
+/// The matrix [B Y], scaled on both sides as it is read.
+#[derive(Clone, Copy)]
+pub(crate) struct Stack<'a> {
+    pub(crate) matrix: RealMatrix<'a>,
+    pub(crate) column_scale: Option<&'a [f64]>,
+    /// Y, and a factor for each of its columns.
+    pub(crate) targets: Option<(RealMatrix<'a>, &'a [f64])>,
+    /// The square roots of the weights of a run of rows.
+    pub(crate) row_scale: Option<&'a (dyn Fn(Range<usize>) -> Vec<f64> + Sync)>,
+}
+
+pub(crate) struct Gram {
+    /// BᵀWB, both triangles.
+    pub(crate) matrix: Array2<f64>,
+    /// BᵀWY.
+    pub(crate) cross: Array2<f64>,
+}
+
+/// Rows that are summed in plain arithmetic before compensation. Deeper blocks are faster for many
+/// columns; shallow ones keep the error bound small where it is tight, for few.
+pub(crate) fn summation_depth(columns: usize) -> usize {
+    match columns {
+        0..=48 => 64,
+        49..=768 => 128,
+        _ => 256,
+    }
+}
+
+impl Stack<'_> {
+    pub(crate) fn gram(&self) -> Gram {
+        self.multiply(Arch::new(), true)
+    }
+
+    /// BᵀWY alone.
+    pub(crate) fn cross(&self) -> Array2<f64> {
+        self.multiply(Arch::new(), false).cross
+    }
+
+    fn target_count(&self) -> usize {
+        self.targets.map_or(0, |(y, _)| y.ncols())
+    }
+
+    pub(super) fn multiply(&self, level: impl Level, with_matrix: bool) -> Gram {
+        let (m, n, k) = (self.matrix.nrows(), self.matrix.ncols(), self.target_count());
+        let order = if with_matrix { n } else { 0 };
+        let entries = n * (order / 2 + k + 4);
+        let threads = threads::count(m as f64 * entries as f64).min(MAX_SUMS / (2 * entries).max(1));
+        let runs = threads::split(if n == 0 { 0 } else { m }, summation_depth(n), threads.max(1));
+        let parts = threads::map(runs, |rows| level.run(Pass { stack: self, rows, with_matrix }));
+
+        let mut gram = Gram {
+            matrix: Array2::zeros((order, order).f()),
+            cross: Array2::zeros((n, k).f()),
+        };
+        if let Some(first) = parts.first() {
+            for (index, tile) in first.tiles.iter().enumerate() {
+                for (i, row) in (tile.row..n + k).take(first.height).enumerate() {
+                    let columns = tile.column..n.min(row + 1).min(tile.column + first.width);
+                    let start = (index * first.height + i) * first.width;
+                    for (at, column) in (start..).zip(columns) {
+                        let value = compensated_sum(parts.iter().map(|part| part.values[at]));
+                        if row >= n {
+                            gram.cross[(column, row - n)] = value;
+                        } else if with_matrix {
+                            gram.matrix[(row, column)] = value;
+                            gram.matrix[(column, row)] = value;
+                        }
+                    }
+                }
+            }
+        }
+        gram
+    }
+}
+
+fn compensated_sum(terms: impl Iterator<Item = f64>) -> f64 {
+    let (sum, lost) = terms.fold((0.0, 0.0), |(sum, lost), term| {
+        let (sum, error) = two_sum(sum, term);
+        (sum, lost + error)
+    });
+    sum + lost
+}
+
+/// The corner of a tile in the lower triangle of [B Y]ᵀW[B Y], and how many vectors it needs.
+struct Tile {
+    row: usize,
+    column: usize,
+    vectors: usize,
+}
+
+/// The tiles that hold rows `wanted` and the first `n` columns. Those that read the same two panels
+/// are neighbours, so the panels stay in the first-level cache.
+fn tiles(wanted: Range<usize>, n: usize, height: usize, width: usize) -> Vec<Tile> {
+    let mut tiles = Vec::new();
+    for band in threads::blocks(0..wanted.end, width) {
+        for column in (0..n.min(band.end)).step_by(width) {
+            for row in band.clone().step_by(height).filter(|row| row + height > wanted.start) {
+                let needed = (n.min(row + height) - column).min(width);
+                tiles.push(Tile { row, column, vectors: needed.div_ceil(width / VECTORS) });
+            }
+        }
+    }
+    tiles
+}
+
+/// One thread's share of the rows.
+struct Pass<'a> {
+    stack: &'a Stack<'a>,
+    rows: Range<usize>,
+    with_matrix: bool,
+}
+
+struct Part {
+    tiles: Vec<Tile>,
+    values: Vec<f64>,
+    height: usize,
+    width: usize,
+}
+
+impl Kernel for Pass<'_> {
+    type Output = Part;
+
+    #[inline(always)]
+    fn run<S: Simd, const HEIGHT: usize, const WIDTH: usize>(self, simd: S) -> Part {
+        let Self { stack, rows, with_matrix } = self;
+        let n = stack.matrix.ncols();
+        let columns = n + stack.target_count();
+        let tiles = tiles(if with_matrix { 0 } else { n }..columns, n, HEIGHT, WIDTH);
+        let mut sums = vec![Sums::<HEIGHT, WIDTH>::ZERO; tiles.len()];
+        let (mut packed, mut scratch) = (Vec::new(), Vec::new());
+        let depth = summation_depth(n);
+
+        for block in threads::blocks(rows.clone(), depth) {
+            let row_scale = stack.row_scale.map(|scale| scale(block.clone()));
+            let mut panels = Panels::<WIDTH>::new(&mut packed, block.len(), columns);
+            let values = stack.matrix.rows(block.clone()).read(&mut scratch);
+            panels.fill(0, values, row_scale.as_deref(), stack.column_scale);
+            if let Some((targets, scale)) = stack.targets {
+                let values = targets.rows(block.clone()).read(&mut scratch);
+                panels.fill(n, values, row_scale.as_deref(), Some(scale));
+            }
+
+            let next = stack.matrix.rows(block.end..rows.end.min(block.end + depth));
+            let mut prefetcher = Prefetcher::new(next.direct(), tiles.len());
+            for (tile, sums) in tiles.iter().zip(&mut sums) {
+                prefetcher.step();
+                let (left, right) = (panels.panel(tile.row / WIDTH), panels.panel(tile.column / WIDTH));
+                sums.add(simd, left, tile.row % WIDTH, right, tile.vectors);
+            }
+        }
+        let mut values = Vec::with_capacity(sums.len() * HEIGHT * WIDTH);
+        for tile in &sums {
+            let pairs = tile.total.as_flattened().iter().zip(tile.lost.as_flattened());
+            values.extend(pairs.map(|(total, lost)| total + lost));
+        }
+        Part { tiles, values, height: HEIGHT, width: WIDTH }
+    }
+}

@@ -1,0 +1,228 @@
+//! Any array of the caller's, seen as a real `f64` matrix without copying it.
+//!
+//! A complex entry a + bi of a matrix is the block [a −b; b a], and of a vector the pair [a; b].
+//! Products, adjoints, norms and condition numbers carry over, so everything above this file is
+//! written, and compiled, once.
+
+use std::ops::Range;
+
+use ndarray::{Array2, ArrayView2, ArrayViewMut2, Axis, ShapeBuilder, s};
+
+use super::scaling::{log_hypot, log_norm};
+use super::threads::blocks;
+use crate::scalar::{Scalar, View};
+
+#[derive(Clone, Copy, Debug)]
+pub struct RealMatrix<'a> {
+    view: View<'a>,
+    /// Real rows and columns for each stored entry.
+    spread: (usize, usize),
+    conjugate: bool,
+}
+
+impl<'a> RealMatrix<'a> {
+    pub(crate) fn operator<T: Scalar>(matrix: ArrayView2<'a, T>) -> Self {
+        Self { view: T::erase(matrix), spread: (T::PARTS, T::PARTS), conjugate: false }
+    }
+
+    /// One vector in each column.
+    pub(crate) fn vectors<T: Scalar>(columns: ArrayView2<'a, T>) -> Self {
+        Self { view: T::erase(columns), spread: (T::PARTS, 1), conjugate: false }
+    }
+
+    /// Repeats each row of a real column, so that it can weigh a vector of `parts` numbers an entry.
+    pub(crate) fn repeated(self, parts: usize) -> Self {
+        Self { spread: (parts, 1), ..self }
+    }
+
+    /// Real numbers for each stored entry of a vector: 2 for complex data.
+    pub(crate) fn parts(&self) -> usize {
+        self.spread.0
+    }
+
+    /// The shape as the caller knows it.
+    pub(crate) fn stored_dim(&self) -> (usize, usize) {
+        match self.view {
+            View::F32(v) => v.dim(),
+            View::F64(v) => v.dim(),
+            View::C32(v) => v.dim(),
+            View::C64(v) => v.dim(),
+        }
+    }
+
+    pub(crate) fn nrows(&self) -> usize {
+        self.stored_dim().0.saturating_mul(self.spread.0)
+    }
+
+    pub(crate) fn ncols(&self) -> usize {
+        self.stored_dim().1.saturating_mul(self.spread.1)
+    }
+
+    /// The spacing of the stored numbers near 1.
+    pub(crate) fn epsilon(&self) -> f64 {
+        match self.view {
+            View::F32(_) | View::C32(_) => f32::EPSILON.into(),
+            View::F64(_) | View::C64(_) => f64::EPSILON,
+        }
+    }
+
+    /// The adjoint of an operator.
+    pub(crate) fn t(self) -> Self {
+        let view = match self.view {
+            View::F32(v) => View::F32(v.reversed_axes()),
+            View::F64(v) => View::F64(v.reversed_axes()),
+            View::C32(v) => View::C32(v.reversed_axes()),
+            View::C64(v) => View::C64(v.reversed_axes()),
+        };
+        Self { view, conjugate: !self.conjugate, ..self }
+    }
+
+    /// A part of the matrix. Its edges must not cut a complex entry.
+    pub(crate) fn slice(self, rows: Range<usize>, columns: Range<usize>) -> Self {
+        let (down, across) = self.spread;
+        debug_assert!(rows.start % down + rows.end % down == 0);
+        debug_assert!(columns.start % across + columns.end % across == 0);
+        let part = s![rows.start / down..rows.end / down, columns.start / across..columns.end / across];
+        let view = match self.view {
+            View::F32(v) => View::F32(v.slice_move(part)),
+            View::F64(v) => View::F64(v.slice_move(part)),
+            View::C32(v) => View::C32(v.slice_move(part)),
+            View::C64(v) => View::C64(v.slice_move(part)),
+        };
+        Self { view, ..self }
+    }
+
+    pub(crate) fn rows(self, rows: Range<usize>) -> Self {
+        self.slice(rows, 0..self.ncols())
+    }
+
+    /// The caller's own memory, if it needs no conversion.
+    pub(crate) fn direct(&self) -> Option<ArrayView2<'a, f64>> {
+        match self.view {
+            View::F64(v) if self.spread == (1, 1) => Some(v),
+            _ => None,
+        }
+    }
+
+    /// The entries as `f64`, converted into `scratch` where they must be.
+    pub(crate) fn read<'s>(&self, scratch: &'s mut Vec<f64>) -> ArrayView2<'s, f64>
+    where
+        'a: 's,
+    {
+        if let Some(view) = self.direct() {
+            return view;
+        }
+        let shape = (self.nrows(), self.ncols());
+        scratch.resize(shape.0 * shape.1, 0.0);
+        let mut out = ArrayViewMut2::from_shape(shape.set_f(self.is_column_major()), scratch)
+            .expect("the buffer was just given this size");
+        self.copy_to(out.view_mut());
+        ArrayView2::from_shape(shape.set_f(self.is_column_major()), scratch)
+            .expect("the buffer was just given this size")
+    }
+
+    /// A column-major copy.
+    pub(crate) fn to_array(self) -> Array2<f64> {
+        let mut out = Array2::zeros((self.nrows(), self.ncols()).f());
+        self.copy_to(out.view_mut());
+        out
+    }
+
+    /// A copy in the order that is cheaper to make.
+    pub(crate) fn to_array_any_order(self) -> Array2<f64> {
+        let mut out = Array2::zeros((self.nrows(), self.ncols()).set_f(self.is_column_major()));
+        self.copy_to(out.view_mut());
+        out
+    }
+
+    pub(crate) fn copy_to(&self, mut out: ArrayViewMut2<'_, f64>) {
+        match self.view {
+            View::F32(v) => self.copy_real(v, out),
+            View::F64(v) => self.copy_real(v, out),
+            View::C32(v) => self.copy_complex(v, &mut out),
+            View::C64(v) => self.copy_complex(v, &mut out),
+        }
+    }
+
+    fn copy_real<R: Copy + Into<f64>>(&self, from: ArrayView2<'_, R>, mut out: ArrayViewMut2<'_, f64>) {
+        let down = self.spread.0;
+        for first in (0..down).take(out.nrows()) {
+            out.slice_mut(s![first..;down, ..]).zip_mut_with(&from, |o, &v| *o = v.into());
+        }
+    }
+
+    fn copy_complex<R: Copy + Into<f64>>(
+        &self,
+        from: ArrayView2<'_, num_complex::Complex<R>>,
+        out: &mut ArrayViewMut2<'_, f64>,
+    ) {
+        if from.is_empty() {
+            return;
+        }
+        let sign = if self.conjugate { -1.0 } else { 1.0 };
+        let across = self.spread.1;
+        let corners = [(0, 0, 1.0), (1, 0, sign), (0, 1, -sign), (1, 1, 1.0)];
+        for &(i, j, sign) in &corners[..2 * across] {
+            out.slice_mut(s![i..;2, j..;across])
+                .zip_mut_with(&from, |o, z| *o = sign * if i == j { z.re } else { z.im }.into());
+        }
+    }
+
+    /// Whether walking down a column is the cheaper direction.
+    pub(crate) fn is_column_major(&self) -> bool {
+        fn test<T>(v: ArrayView2<'_, T>) -> bool {
+            v.ncols() == 1 || v.stride_of(Axis(0)).abs() < v.stride_of(Axis(1)).abs()
+        }
+        match self.view {
+            View::F32(v) => test(v),
+            View::F64(v) => test(v),
+            View::C32(v) => test(v),
+            View::C64(v) => test(v),
+        }
+    }
+
+    /// Calls `visit` on runs of whole rows, small enough to stay in cache.
+    pub(crate) fn for_each_block(&self, mut visit: impl FnMut(Range<usize>, ArrayView2<'_, f64>)) {
+        if self.ncols() == 0 {
+            return;
+        }
+        let mut scratch = Vec::new();
+        let step = (32_768 / self.ncols()).max(64) & !1;
+        for rows in blocks(0..self.nrows(), step) {
+            visit(rows.clone(), self.rows(rows).read(&mut scratch));
+        }
+    }
+
+    /// log₂ of each column's norm; NaN or +∞ where the column holds one.
+    pub(crate) fn column_log_norms(&self) -> Vec<f64> {
+        let mut logs = vec![f64::NEG_INFINITY; self.ncols()];
+        self.for_each_block(|_, block| {
+            for (log, column) in logs.iter_mut().zip(block.columns()) {
+                *log = log_hypot(*log, log_norm(&column));
+            }
+        });
+        logs
+    }
+
+    /// The least and the greatest entry.
+    pub(crate) fn range(&self) -> (f64, f64) {
+        let mut range = (f64::INFINITY, f64::NEG_INFINITY);
+        self.for_each_block(|_, block| range = block.fold(range, |r, &v| (r.0.min(v), r.1.max(v))));
+        range
+    }
+
+    /// The first value that `is_bad`, with its row and column as the caller counts them.
+    pub(crate) fn find(&self, is_bad: impl Fn(f64) -> bool) -> Option<(usize, usize, f64)> {
+        let mut found = None;
+        self.for_each_block(|rows, block| {
+            if found.is_none() && block.fold(false, |any, &v| any | is_bad(v)) {
+                // The first column of a complex block holds both parts with their own signs.
+                let stored = block.slice(s![.., ..;self.spread.1]);
+                found = stored.indexed_iter().find(|(_, v)| is_bad(**v)).map(|((i, j), &v)| {
+                    ((rows.start + i) / self.spread.0, j, v)
+                });
+            }
+        });
+        found
+    }
+}

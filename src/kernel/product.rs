@@ -1,0 +1,229 @@
+//! Matrix times vectors in one, two or three words of precision.
+
+use std::ops::Range;
+
+use ndarray::{Array2, ArrayView1, ArrayView2, ArrayViewMut2, Axis, ShapeBuilder, s};
+use pulp::{Arch, Simd};
+
+use super::pack::Panels;
+use super::scaling::ROUNDOFF;
+use super::simd::{Kernel, Level, VECTORS};
+use super::{RealMatrix, Wide, threads};
+
+/// The side of the blocks that are packed; a multiple of every panel width.
+pub(crate) const BLOCK: usize = 192;
+
+/// How many `f64` words a sum is kept in.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Precision {
+    One,
+    Two,
+    Three,
+}
+
+impl Precision {
+    /// The error of a sum, relative to the sum of its terms' magnitudes.
+    pub(crate) fn roundoff(self) -> f64 {
+        BLOCK as f64
+            * match self {
+                Self::One => ROUNDOFF / 4.0,
+                Self::Two => ROUNDOFF.powi(2),
+                Self::Three => 16.0 * ROUNDOFF.powi(3),
+            }
+    }
+}
+
+/// A matrix with its rows and columns scaled by powers of two, which is exact.
+#[derive(Clone, Copy)]
+pub(crate) struct Scaled<'a> {
+    pub(crate) matrix: RealMatrix<'a>,
+    pub(crate) row_scale: Option<&'a [f64]>,
+    pub(crate) column_scale: Option<&'a [f64]>,
+}
+
+impl<'a> From<RealMatrix<'a>> for Scaled<'a> {
+    fn from(matrix: RealMatrix<'a>) -> Self {
+        Self { matrix, row_scale: None, column_scale: None }
+    }
+}
+
+impl Scaled<'_> {
+    pub(crate) fn t(self) -> Self {
+        Self { matrix: self.matrix.t(), row_scale: self.column_scale, column_scale: self.row_scale }
+    }
+
+    pub(crate) fn rows(self, rows: Range<usize>) -> Self {
+        let row_scale = self.row_scale.map(|scale| &scale[rows.clone()]);
+        Self { matrix: self.matrix.rows(rows), row_scale, ..self }
+    }
+
+    /// A column-major copy.
+    pub(crate) fn to_array(self) -> Array2<f64> {
+        let mut out = self.matrix.to_array();
+        for (j, mut column) in out.columns_mut().into_iter().enumerate() {
+            if let Some(scale) = self.column_scale {
+                column *= scale[j];
+            }
+            if let Some(scale) = self.row_scale {
+                column *= &ArrayView1::from(scale);
+            }
+        }
+        out
+    }
+
+    /// The whole product, on as many threads as pay.
+    pub(crate) fn times(self, vectors: ArrayView2<'_, Wide>, precision: Precision) -> Array2<Wide> {
+        let (m, k) = (self.matrix.nrows(), vectors.ncols());
+        let mut out = Array2::default((m, k).f());
+        let threads = threads::count(8.0 * m as f64 * vectors.len() as f64);
+        let runs = threads::split(m, BLOCK, threads);
+        let step = runs.first().map_or(1, |run| run.len());
+        let parts = runs.into_iter().zip(out.axis_chunks_iter_mut(Axis(0), step)).collect();
+        threads::map(parts, |(rows, out)| Multiplier::new(precision).add(out, self.rows(rows), vectors));
+        out
+    }
+}
+
+/// Multiplies on one thread, and keeps its buffers from one product to the next.
+pub(crate) struct Multiplier {
+    precision: Precision,
+    packed: Vec<f64>,
+    scratch: Vec<f64>,
+}
+
+impl Multiplier {
+    pub(crate) fn new(precision: Precision) -> Self {
+        Self { precision, packed: Vec::new(), scratch: Vec::new() }
+    }
+
+    /// `out += matrix · vectors`.
+    pub(crate) fn add(
+        &mut self,
+        out: ArrayViewMut2<'_, Wide>,
+        matrix: Scaled<'_>,
+        vectors: ArrayView2<'_, Wide>,
+    ) {
+        self.add_at(Arch::new(), out, matrix, vectors);
+    }
+
+    pub(super) fn add_at(
+        &mut self,
+        level: impl Level,
+        mut out: ArrayViewMut2<'_, Wide>,
+        matrix: Scaled<'_>,
+        vectors: ArrayView2<'_, Wide>,
+    ) {
+        for rows in threads::blocks(0..out.nrows(), BLOCK) {
+            for columns in threads::blocks(0..vectors.nrows(), BLOCK) {
+                level.run(BlockProduct {
+                    out: out.slice_mut(s![rows.clone(), ..]),
+                    block: matrix.matrix.slice(rows.clone(), columns.clone()).read(&mut self.scratch),
+                    row_scale: matrix.row_scale.map(|scale| &scale[rows.clone()]),
+                    column_scale: matrix.column_scale.map(|scale| &scale[columns.clone()]),
+                    vectors: vectors.slice(s![columns, ..]),
+                    packed: &mut self.packed,
+                    precision: self.precision,
+                });
+            }
+        }
+    }
+}
+
+struct BlockProduct<'a> {
+    out: ArrayViewMut2<'a, Wide>,
+    block: ArrayView2<'a, f64>,
+    row_scale: Option<&'a [f64]>,
+    column_scale: Option<&'a [f64]>,
+    vectors: ArrayView2<'a, Wide>,
+    packed: &'a mut Vec<f64>,
+    precision: Precision,
+}
+
+impl Kernel for BlockProduct<'_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn run<S: Simd, const HEIGHT: usize, const WIDTH: usize>(mut self, simd: S) {
+        let (height, depth) = self.block.dim();
+        let mut panels = Panels::<WIDTH>::new(self.packed, depth, height);
+        panels.fill(0, self.block.t(), self.column_scale, self.row_scale);
+        for k in 0..self.vectors.ncols() {
+            let vector = self.vectors.column(k);
+            let vector = vector.as_standard_layout();
+            let vector = vector.as_slice().expect("standard layout is contiguous");
+            let mut out = self.out.column_mut(k);
+            for rows in threads::blocks(0..height, WIDTH) {
+                let panel = panels.panel(rows.start / WIDTH);
+                let words = match self.precision {
+                    Precision::One => panel_product::<S, WIDTH, 1>(simd, panel, vector),
+                    Precision::Two => panel_product::<S, WIDTH, 2>(simd, panel, vector),
+                    Precision::Three => panel_product::<S, WIDTH, 3>(simd, panel, vector),
+                };
+                for (lane, row) in rows.enumerate() {
+                    out[row] += Wide([words[0][lane], words[1][lane], words[2][lane]]);
+                }
+            }
+        }
+    }
+}
+
+#[inline(always)]
+fn panel_product<S: Simd, const WIDTH: usize, const WORDS: usize>(
+    simd: S,
+    panel: &[[f64; WIDTH]],
+    vector: &[Wide],
+) -> [[f64; WIDTH]; 3] {
+    let mut sums = [[simd.splat_f64s(0.0); 3]; VECTORS];
+    for (row, Wide(factor)) in panel.iter().zip(vector) {
+        let row = S::as_simd_f64s(row).0;
+        let factor = [simd.splat_f64s(factor[0]), simd.splat_f64s(factor[1]), simd.splat_f64s(factor[2])];
+        for (v, sum) in sums.iter_mut().enumerate() {
+            add_term::<S, WORDS>(simd, sum, row[v], factor);
+        }
+    }
+    let mut words = [[0.0; WIDTH]; 3];
+    for (w, word) in words.iter_mut().enumerate() {
+        for (v, out) in S::as_mut_simd_f64s(word).0.iter_mut().enumerate() {
+            *out = sums[v][w];
+        }
+    }
+    words
+}
+
+/// `sum += entry · factor`, rounding only in the last of `WORDS` words.
+#[inline(always)]
+fn add_term<S: Simd, const WORDS: usize>(simd: S, sum: &mut [S::f64s; 3], entry: S::f64s, factor: [S::f64s; 3]) {
+    if WORDS == 1 {
+        sum[0] = simd.mul_add_e_f64s(entry, factor[0], sum[0]);
+        return;
+    }
+    let (product, error) = two_product(simd, entry, factor[0]);
+    let carry = add_exactly(simd, &mut sum[0], product);
+    if WORDS == 2 {
+        let small = simd.mul_add_e_f64s(entry, factor[1], error);
+        sum[1] = simd.add_f64s(sum[1], simd.add_f64s(carry, small));
+        return;
+    }
+    let (second, second_error) = two_product(simd, entry, factor[1]);
+    let mut low = simd.mul_add_e_f64s(entry, factor[2], second_error);
+    for term in [carry, error, second] {
+        low = simd.add_f64s(low, add_exactly(simd, &mut sum[1], term));
+    }
+    sum[2] = simd.add_f64s(sum[2], low);
+}
+
+#[inline(always)]
+fn two_product<S: Simd>(simd: S, a: S::f64s, b: S::f64s) -> (S::f64s, S::f64s) {
+    let product = simd.mul_f64s(a, b);
+    (product, simd.mul_add_f64s(a, b, simd.neg_f64s(product)))
+}
+
+/// Adds `term` to `sum` and returns the rounding error.
+#[inline(always)]
+fn add_exactly<S: Simd>(simd: S, sum: &mut S::f64s, term: S::f64s) -> S::f64s {
+    let before = *sum;
+    *sum = simd.add_f64s(before, term);
+    let from_term = simd.sub_f64s(*sum, before);
+    let from_before = simd.sub_f64s(*sum, from_term);
+    simd.add_f64s(simd.sub_f64s(before, from_before), simd.sub_f64s(term, from_term))
+}

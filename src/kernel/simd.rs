@@ -1,0 +1,61 @@
+//! The choice of instruction set, and the tile shape that goes with it.
+
+use pulp::{Arch, Simd, WithSimd};
+
+/// Vectors across one packed panel.
+pub(super) const VECTORS: usize = 3;
+
+/// An instruction set. Outside tests this is the best that the machine has.
+pub(super) trait Level: Copy + Send + Sync {
+    fn dispatch<Op: WithSimd>(self, op: Op) -> Op::Output;
+
+    fn run<K: Kernel>(self, kernel: K) -> K::Output {
+        self.dispatch(Shaped(kernel))
+    }
+}
+
+impl Level for Arch {
+    fn dispatch<Op: WithSimd>(self, op: Op) -> Op::Output {
+        Arch::dispatch(self, op)
+    }
+}
+
+/// Code compiled once for each instruction set, with tiles of `HEIGHT` × `WIDTH` numbers.
+///
+/// Everything that `run` calls in a hot loop must be `#[inline(always)]`, or it is compiled
+/// without the instruction set.
+pub(super) trait Kernel {
+    type Output;
+    fn run<S: Simd, const HEIGHT: usize, const WIDTH: usize>(self, simd: S) -> Self::Output;
+}
+
+struct Shaped<K>(K);
+
+impl<K: Kernel> WithSimd for Shaped<K> {
+    type Output = K::Output;
+
+    // A tile fills most of the registers, and its height divides its width so that one packed
+    // copy serves as both operands.
+    #[inline(always)]
+    fn with_simd<S: Simd>(self, simd: S) -> K::Output {
+        if const { S::F64_LANES == 8 } {
+            self.0.run::<S, 8, 24>(simd)
+        } else if const { S::F64_LANES == 4 } {
+            self.0.run::<S, 4, 12>(simd)
+        } else if const { S::F64_LANES == 2 } {
+            self.0.run::<S, 6, 6>(simd)
+        } else {
+            self.0.run::<S, 3, 3>(simd)
+        }
+    }
+}
+
+/// A stretch of `buffer` that starts on a cache line.
+pub(super) fn aligned(buffer: &mut Vec<f64>, len: usize) -> &mut [f64] {
+    const LINE: usize = 8;
+    if buffer.len() < len + LINE {
+        buffer.resize(len + LINE, 0.0);
+    }
+    let start = buffer.as_ptr().align_offset(LINE * size_of::<f64>()).min(LINE);
+    &mut buffer[start..start + len]
+}

@@ -1,0 +1,178 @@
+//! The penalty's part of the scaled equations: Λ = μ·T·M·T, with T a diagonal of powers of two.
+
+use ndarray::{Array2, ArrayView2, ShapeBuilder, Zip};
+
+use super::form::{Form, for_each_difference_entry};
+use crate::backend::Backend;
+use crate::error::Result;
+use crate::kernel::scaling::{MAX_EXPONENT, max_abs, times_power_of_two};
+use crate::kernel::{Precision, RealMatrix, Scaled, Stack, Wide};
+
+#[derive(Clone)]
+pub(crate) struct Term<'a> {
+    shape: Shape<'a>,
+    factor: f64,
+    scale: Vec<f64>,
+}
+
+#[derive(Clone)]
+enum Shape<'a> {
+    /// The entries of Λ itself.
+    Diagonal(Vec<Wide>),
+    NormOf(RealMatrix<'a>),
+    Quadratic(RealMatrix<'a>),
+    Difference { order: usize, stride: usize },
+}
+
+impl<'a> Term<'a> {
+    /// Λ for μ = `factor` and Tⱼ = 2^`exponents[j]`.
+    pub(crate) fn new(form: Form<'a>, factor: f64, exponents: &[i32]) -> Self {
+        let shape = match form {
+            Form::Reciprocal(w) => {
+                let entry = |(&w, &e): (&f64, &i32)| {
+                    // A row without weight takes no part; this pins its unknown at zero.
+                    if w == 0.0 {
+                        return Wide::from(1.0);
+                    }
+                    let (near_one, shift) = crate::kernel::scaling::split(w);
+                    (Wide::reciprocal(near_one) * factor).times_power_of_two(2 * e - shift)
+                };
+                Shape::Diagonal(w.to_array().iter().zip(exponents).map(entry).collect())
+            }
+            _ if factor == 0.0 => Shape::Diagonal(vec![Wide::default(); exponents.len()]),
+            Form::Identity => Shape::Diagonal(exponents.iter().map(|e| times_power_of_two(factor, 2 * e).into()).collect()),
+            Form::Diagonal(d) => {
+                let entry = |(&d, &e): (&f64, &i32)| Wide::from(times_power_of_two(d, 2 * e)) * factor;
+                Shape::Diagonal(d.to_array().iter().zip(exponents).map(entry).collect())
+            }
+            Form::NormOf(l) => Shape::NormOf(l),
+            Form::Quadratic(m) => Shape::Quadratic(m),
+            Form::Difference { order, stride } => Shape::Difference { order, stride },
+        };
+        let scale = exponents.iter().map(|&e| times_power_of_two(1.0, e.min(MAX_EXPONENT))).collect();
+        Self { shape, factor, scale }
+    }
+
+    pub(crate) fn is_diagonal(&self) -> bool {
+        matches!(self.shape, Shape::Diagonal(_))
+    }
+
+    /// The entries of Λ, if it is diagonal.
+    pub(crate) fn diagonal(&self) -> Option<Vec<f64>> {
+        match &self.shape {
+            Shape::Diagonal(entries) => Some(entries.iter().map(|entry| entry.rounded()).collect()),
+            _ => None,
+        }
+    }
+
+    /// Whether [`root`](Self::root) is as accurate as the entries of a matrix, and not only of its
+    /// square.
+    pub(crate) fn has_exact_root(&self) -> bool {
+        !matches!(self.shape, Shape::Quadratic(_))
+    }
+
+    fn right_scaled(&self, matrix: RealMatrix<'a>) -> Scaled<'_> {
+        Scaled { matrix, row_scale: None, column_scale: Some(&self.scale) }
+    }
+
+    fn both_scaled(&self, matrix: RealMatrix<'a>) -> Scaled<'_> {
+        Scaled { row_scale: Some(&self.scale), ..self.right_scaled(matrix) }
+    }
+
+    fn stack(&self, l: RealMatrix<'a>) -> Stack<'_> {
+        Stack { matrix: l, column_scale: Some(&self.scale), targets: None, row_scale: None }
+    }
+
+    /// Λ·`vectors`, from the caller's own arrays.
+    pub(crate) fn times(&self, vectors: ArrayView2<'_, Wide>, precision: Precision) -> Array2<Wide> {
+        let mut out = Array2::default(vectors.dim().f());
+        match self.shape {
+            Shape::Diagonal(ref entries) => {
+                Zip::indexed(&mut out).and(vectors).for_each(|(i, _), out, &v| *out = v * entries[i]);
+                return out;
+            }
+            Shape::NormOf(l) => {
+                let l = self.right_scaled(l);
+                out = l.t().times(l.times(vectors, precision).view(), precision);
+            }
+            // The form sees only the Hermitian part of M.
+            Shape::Quadratic(m) => {
+                let m = self.both_scaled(m);
+                out = m.times(vectors, precision);
+                out.zip_mut_with(&m.t().times(vectors, precision), |a, &b| *a = (*a + b) * 0.5);
+            }
+            Shape::Difference { order, stride } => {
+                let n = vectors.nrows();
+                for (vector, mut out) in vectors.columns().into_iter().zip(out.columns_mut()) {
+                    let mut differences = vec![Wide::default(); n];
+                    for_each_difference_entry(order, stride, n, |i, j, value| {
+                        differences[i] += vector[j] * (value * self.scale[j]);
+                    });
+                    for_each_difference_entry(order, stride, n, |i, j, value| {
+                        out[j] += differences[i] * (value * self.scale[j]);
+                    });
+                }
+            }
+        }
+        out.mapv_into(|value| value * self.factor)
+    }
+
+    /// `matrix` += Λ.
+    pub(crate) fn add_to(&self, matrix: &mut Array2<f64>) {
+        match self.shape {
+            Shape::Diagonal(ref entries) => {
+                matrix.diag_mut().iter_mut().zip(entries).for_each(|(sum, entry)| *sum += entry.rounded());
+            }
+            Shape::NormOf(l) => matrix.scaled_add(self.factor, &self.stack(l).gram().matrix),
+            Shape::Quadratic(m) => {
+                let m = self.both_scaled(m).to_array();
+                Zip::from(matrix).and(&m).and(m.t()).for_each(|sum, a, b| *sum += self.factor * (a + b) / 2.0);
+            }
+            Shape::Difference { order, stride } => {
+                let mut row = Vec::new();
+                for_each_difference_entry(order, stride, matrix.nrows(), |i, j, value| {
+                    if i == j {
+                        row.clear();
+                    }
+                    let value = value * self.scale[j];
+                    row.push((j, value));
+                    for &(k, other) in &row {
+                        matrix[(j, k)] += self.factor * value * other;
+                        matrix[(k, j)] = matrix[(j, k)];
+                    }
+                });
+            }
+        }
+    }
+
+    /// A square F with FᵀF = Λ, or `None` if Λ is indefinite beyond the rounding of its input.
+    pub(crate) fn root(&self, backend: Backend) -> Result<Option<Array2<f64>>> {
+        let n = self.scale.len();
+        let mut root = Array2::zeros((n, n).f());
+        match self.shape {
+            Shape::Diagonal(_) => {
+                self.add_to(&mut root);
+                root.diag_mut().mapv_inplace(f64::sqrt);
+            }
+            Shape::NormOf(l) => root = backend.tall_triangle(&self.stack(l)) * self.factor.sqrt(),
+            Shape::Difference { order, stride } => for_each_difference_entry(order, stride, n, |i, j, value| {
+                root[(i, j)] = value * self.scale[j] * self.factor.sqrt();
+            }),
+            Shape::Quadratic(m) => {
+                self.add_to(&mut root);
+                return semidefinite_root(root, m.epsilon(), backend);
+            }
+        }
+        Ok(Some(root))
+    }
+}
+
+fn semidefinite_root(matrix: Array2<f64>, epsilon: f64, backend: Backend) -> Result<Option<Array2<f64>>> {
+    if let Ok(triangle) = backend.cholesky(matrix.clone()) {
+        return Ok(Some(triangle));
+    }
+    let pairs = backend.eigh(matrix)?;
+    let rounding = epsilon * max_abs(&pairs.values) * (16 + pairs.values.len()) as f64;
+    let roots = pairs.values.mapv(|value| value.max(0.0).sqrt());
+    Ok((pairs.values[0] >= -rounding).then(|| (pairs.vectors * roots).reversed_axes()))
+}

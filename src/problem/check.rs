@@ -1,0 +1,123 @@
+//! Checks of single arguments, and the limits on size.
+
+use ndarray::Array2;
+
+use crate::error::{Error, Result};
+use crate::kernel::{RealMatrix, threads};
+
+/// The most entries that an input array may have.
+const MAX_ENTRIES: usize = u32::MAX as usize;
+/// The most real numbers in a solution.
+const MAX_SOLUTION: usize = 1 << 28;
+/// The largest order of a real square matrix that is formed and factored.
+const MAX_ORDER: usize = 20_000;
+
+pub(crate) fn size(name: &'static str, array: &RealMatrix<'_>) -> Result<()> {
+    let (m, n) = array.stored_dim();
+    if m.max(1).saturating_mul(n.max(1)) <= MAX_ENTRIES {
+        return Ok(());
+    }
+    Err(Error::invalid_argument(
+        name,
+        format_args!("is too large: its shape is {m}×{n} and the limit is {MAX_ENTRIES} entries; use fewer rows or columns"),
+    ))
+}
+
+/// Refuses a square matrix too large to factor. An entry has `parts` real numbers.
+pub(crate) fn order(name: &'static str, order: usize, parts: usize) -> Result<()> {
+    let limit = MAX_ORDER / parts;
+    if order <= limit {
+        return Ok(());
+    }
+    Err(Error::invalid_argument(
+        name,
+        format_args!("is too large: a dense solver would form a matrix of order {order}, and the limit is {limit}"),
+    ))
+}
+
+pub(super) fn solution_size(name: &'static str, a: &RealMatrix<'_>, targets: usize) -> Result<()> {
+    if a.ncols().saturating_mul(targets) <= MAX_SOLUTION {
+        return Ok(());
+    }
+    let (n, limit) = (a.stored_dim().1, MAX_SOLUTION / a.parts());
+    Err(Error::invalid_argument(
+        name,
+        format_args!("is too large: the solution would have {n}×{targets} entries, and the limit is {limit}; use fewer columns"),
+    ))
+}
+
+/// Checks that `vector` has one entry for each `side` ("row" or "column") of A.
+pub(crate) fn length(name: &'static str, vector: &RealMatrix<'_>, wanted: usize, side: &str) -> Result<()> {
+    let found = vector.stored_dim().0;
+    if found == wanted {
+        return Ok(());
+    }
+    Err(Error::invalid_argument(
+        name,
+        format_args!("has length {found}, but `a` has {wanted} {side}s; it needs one entry for each {side} of A"),
+    ))
+}
+
+pub(crate) fn square(name: &'static str, matrix: &RealMatrix<'_>, order: usize) -> Result<()> {
+    let (m, n) = matrix.stored_dim();
+    if (m, n) == (order, order) {
+        return Ok(());
+    }
+    Err(Error::invalid_argument(name, format_args!("is {m}×{n}, but must be square, {order}×{order}")))
+}
+
+pub(crate) fn finite(name: &'static str, array: &RealMatrix<'_>) -> Result<()> {
+    entries(name, array, |value| !value.is_finite(), "finite")
+}
+
+pub(crate) fn nonnegative(name: &'static str, array: &RealMatrix<'_>) -> Result<()> {
+    entries(name, array, |value| !(0.0..f64::INFINITY).contains(&value), "finite and not negative")
+}
+
+fn entries(name: &'static str, array: &RealMatrix<'_>, is_bad: impl Fn(f64) -> bool, rule: &str) -> Result<()> {
+    let Some((row, column, value)) = array.find(is_bad) else {
+        return Ok(());
+    };
+    let place = match (name, array.stored_dim().1) {
+        ("a" | "l", _) | (_, 2..) => format!("row {row}, column {column}"),
+        _ => format!("index {row}"),
+    };
+    Err(Error::invalid_argument(name, format_args!("holds {value} at {place}; every entry must be {rule}")))
+}
+
+pub(crate) fn finite_number(name: &'static str, value: f64) -> Result<()> {
+    if value.is_finite() {
+        return Ok(());
+    }
+    Err(Error::invalid_argument(name, format_args!("is {value}, but must be finite")))
+}
+
+/// Averages `matrix`, a finite copy of `source`, with its transpose, if the two differ only by
+/// rounding in the caller's precision.
+pub(crate) fn symmetrize(name: &'static str, matrix: &mut Array2<f64>, source: &RealMatrix<'_>, remedy: &str) -> Result<()> {
+    let n = matrix.nrows();
+    let allowed = source.epsilon() * (16.0 + 4.0 * (n as f64).sqrt());
+    // Rounding in a product such as QDQᵀ is relative to whole rows, not to single entries.
+    let sizes: Vec<f64> =
+        matrix.columns().into_iter().map(|c| crate::kernel::scaling::max_abs(&c).sqrt()).collect();
+    for columns in threads::blocks(0..n, 32) {
+        for i in columns.start..n {
+            for j in columns.start..columns.end.min(i) {
+                let (lower, upper) = (matrix[(i, j)], matrix[(j, i)]);
+                if lower == upper {
+                    continue;
+                }
+                if (lower - upper).abs() > allowed * sizes[i] * sizes[j] {
+                    let (i, j) = (i / source.parts(), j / source.parts());
+                    return Err(Error::invalid_argument(
+                        name,
+                        format_args!("is not symmetric (Hermitian): the entries at ({i}, {j}) and ({j}, {i}) disagree by more than rounding; {remedy}"),
+                    ));
+                }
+                matrix[(i, j)] = lower + (upper - lower) / 2.0;
+                matrix[(j, i)] = matrix[(i, j)];
+            }
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,111 @@
+//! The least-squares problem.
+
+use ndarray::{ArrayView1, AsArray, Axis};
+
+use super::{Problem, Regression, Sealed, Task, coefficients};
+use crate::backend::Backend;
+use crate::kernel::RealMatrix;
+use crate::operand::Operand;
+use crate::penalty::Penalty;
+use crate::scalar::Scalar;
+
+/// Minimise Σ wᵢ|Ax − y|ᵢ² + λ·P(x − x₀), for A of any shape and λ ≥ 0.
+///
+/// By default every weight is 1, P(x) = ‖x‖² and x₀ = 0, which is ridge regression without an
+/// intercept: (AᴴA + λI)x = Aᴴy. λ is never squared or scaled by the number of rows.
+///
+/// Where λ = 0 leaves many minimisers, the answer is the limit as λ → 0: the one with the least
+/// P(x − x₀), which by default is the minimum-norm solution.
+///
+/// # Example: smooth a noisy signal that has a gap
+///
+/// ```
+/// use ndarray::{Array2, array};
+/// use ndarray_tikhonov::{LeastSquares, Penalty};
+///
+/// let y = array![1.0_f64, 2.0, -99.0, 4.0, 5.0];
+/// let observed = array![1.0, 1.0, 0.0, 1.0, 1.0];
+/// let a = Array2::eye(5);
+/// let problem = LeastSquares::new(&a).penalty(Penalty::difference(2)).weights(&observed);
+/// let solution = problem.solve(&y, 10.0)?;
+/// assert!((solution.x()[2] - 3.0).abs() < 1e-12);
+/// # Ok::<(), ndarray_tikhonov::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct LeastSquares<'a, T: Scalar> {
+    a: Operand<'a, T>,
+    penalty: Penalty<'a, T>,
+    weights: Option<ArrayView1<'a, T::Real>>,
+    prior: Option<ArrayView1<'a, T>>,
+    backend: Backend,
+}
+
+impl<'a, T: Scalar> LeastSquares<'a, T> {
+    /// The ridge problem for the matrix `a`.
+    pub fn new(a: impl Into<Operand<'a, T>>) -> Self {
+        Self { a: a.into(), penalty: Penalty::identity(), weights: None, prior: None, backend: Backend::default() }
+    }
+
+    /// Sets P.
+    #[must_use]
+    pub fn penalty(self, penalty: Penalty<'a, T>) -> Self {
+        Self { penalty, ..self }
+    }
+
+    /// Sets a weight wᵢ ≥ 0 for each row. Weights are not normalised: 2 equals the row twice.
+    #[must_use]
+    pub fn weights(self, weights: impl AsArray<'a, T::Real>) -> Self {
+        Self { weights: Some(weights.into()), ..self }
+    }
+
+    /// Sets x₀, the point that the penalty pulls towards. All right-hand sides share it.
+    #[must_use]
+    pub fn prior(self, prior: impl AsArray<'a, T>) -> Self {
+        Self { prior: Some(prior.into()), ..self }
+    }
+
+    /// Sets the library that factors matrices.
+    #[must_use]
+    pub fn backend(self, backend: Backend) -> Self {
+        Self { backend, ..self }
+    }
+
+    /// The matrix A.
+    pub fn matrix(&self) -> &Operand<'a, T> {
+        &self.a
+    }
+
+    /// The penalty P.
+    pub fn get_penalty(&self) -> &Penalty<'a, T> {
+        &self.penalty
+    }
+
+    /// The weights, if any were set.
+    pub fn get_weights(&self) -> Option<ArrayView1<'a, T::Real>> {
+        self.weights
+    }
+
+    /// The prior x₀, if one was set.
+    pub fn get_prior(&self) -> Option<ArrayView1<'a, T>> {
+        self.prior
+    }
+}
+
+impl<T: Scalar> Problem for LeastSquares<'_, T> {
+    type Scalar = T;
+}
+
+impl<T: Scalar> Sealed for LeastSquares<'_, T> {
+    fn task<'f>(&self) -> Task<'f>
+    where
+        Self: 'f,
+    {
+        Task::Regression(Regression {
+            a: self.a.real(),
+            penalty: self.penalty.form,
+            weights: self.weights.map(coefficients::<T>),
+            prior: self.prior.map(|prior| RealMatrix::vectors(prior.insert_axis(Axis(1)))),
+            backend: self.backend,
+        })
+    }
+}

@@ -1,0 +1,56 @@
+//! What is asked, and the checks on it.
+
+pub(crate) mod check;
+mod least_squares;
+mod shifted;
+mod task;
+
+use ndarray::{ArrayRef, ArrayView2, Axis, Dimension, Ix1, Ix2};
+
+pub use self::least_squares::LeastSquares;
+pub use self::shifted::Shifted;
+pub(crate) use self::task::{Regression, ShiftedSystem, Targets, Task};
+use crate::error::{Error, Result};
+use crate::kernel::RealMatrix;
+use crate::scalar::Scalar;
+
+/// [`LeastSquares`] or [`Shifted`]. The trait is sealed.
+///
+/// A problem borrows its arrays and is cheap to clone. Building one never fails: its arguments are
+/// checked when it is solved.
+pub trait Problem: Clone + Send + Sync + Sealed {
+    /// The element type of the arrays.
+    type Scalar: Scalar;
+
+    /// Checks λ and every array of the problem, as the built-in solvers do.
+    ///
+    /// # Errors
+    ///
+    /// [`ErrorKind::InvalidArgument`](crate::ErrorKind::InvalidArgument), naming the argument and
+    /// the place.
+    fn check(&self, lambda: f64) -> Result<()> {
+        self.task().check_all(lambda)
+    }
+}
+
+pub trait Sealed {
+    fn task<'f>(&self) -> Task<'f>
+    where
+        Self: 'f;
+}
+
+/// `y` with one right-hand side in each column.
+pub(crate) fn as_columns<T, D: Dimension>(y: &ArrayRef<T, D>) -> Result<ArrayView2<'_, T>> {
+    let vector = y.view().into_dimensionality::<Ix1>().map(|vector| vector.insert_axis(Axis(1)));
+    vector.or_else(|_| y.view().into_dimensionality::<Ix2>()).map_err(|_| {
+        Error::invalid_argument(
+            "y",
+            format_args!("has {} axes; pass a vector, or a matrix with one right-hand side in each column", y.ndim()),
+        )
+    })
+}
+
+/// One real number for each entry of a vector of `T`.
+pub(crate) fn coefficients<T: Scalar>(values: ndarray::ArrayView1<'_, T::Real>) -> RealMatrix<'_> {
+    RealMatrix::vectors(values.insert_axis(Axis(1))).repeated(T::PARTS)
+}

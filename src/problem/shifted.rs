@@ -1,0 +1,76 @@
+//! The shifted system.
+
+use super::{Problem, Sealed, ShiftedSystem, Task};
+use crate::backend::Backend;
+use crate::operand::Operand;
+use crate::scalar::Scalar;
+
+/// Solve (A + λL)x = y, for square A and any real λ. L is the identity unless [`by`](Self::by)
+/// sets it.
+///
+/// A may be singular, indefinite or unsymmetric. Here λ is added to the eigenvalues of A itself;
+/// in [`LeastSquares`](crate::LeastSquares) it is added to those of AᴴA.
+///
+/// # Example: shift a singular matrix
+///
+/// ```
+/// use ndarray::array;
+/// use ndarray_tikhonov::Shifted;
+///
+/// let (a, l) = (array![[1.0, 1.0], [1.0, 1.0]], array![[1.0, 0.0], [0.0, 2.0]]);
+/// let solution = Shifted::new(&a).by(&l).solve(&array![3.0, 4.0], 1.0)?;
+/// assert_eq!(solution.x(), array![1.0, 1.0]);
+/// # Ok::<(), ndarray_tikhonov::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Shifted<'a, T: Scalar> {
+    a: Operand<'a, T>,
+    l: Option<Operand<'a, T>>,
+    backend: Backend,
+}
+
+impl<'a, T: Scalar> Shifted<'a, T> {
+    /// The system (A + λI)x = y.
+    pub fn new(a: impl Into<Operand<'a, T>>) -> Self {
+        Self { a: a.into(), l: None, backend: Backend::default() }
+    }
+
+    /// Sets L, an invertible matrix of A's shape.
+    #[must_use]
+    pub fn by(self, l: impl Into<Operand<'a, T>>) -> Self {
+        Self { l: Some(l.into()), ..self }
+    }
+
+    /// Sets the library that factors matrices.
+    #[must_use]
+    pub fn backend(self, backend: Backend) -> Self {
+        Self { backend, ..self }
+    }
+
+    /// The matrix A.
+    pub fn matrix(&self) -> &Operand<'a, T> {
+        &self.a
+    }
+
+    /// The matrix L, or `None` for the identity.
+    pub fn get_by(&self) -> Option<&Operand<'a, T>> {
+        self.l.as_ref()
+    }
+
+    pub(crate) fn system(&self) -> ShiftedSystem<'a> {
+        ShiftedSystem { a: self.a.real(), l: self.l.as_ref().map(Operand::real), backend: self.backend }
+    }
+}
+
+impl<T: Scalar> Problem for Shifted<'_, T> {
+    type Scalar = T;
+}
+
+impl<T: Scalar> Sealed for Shifted<'_, T> {
+    fn task<'f>(&self) -> Task<'f>
+    where
+        Self: 'f,
+    {
+        Task::Shifted(self.system())
+    }
+}

@@ -1,0 +1,164 @@
+//! What a least-squares problem needs that does not depend on λ.
+
+use std::sync::OnceLock;
+
+use ndarray::Array2;
+
+use super::weights::RowWeights;
+use crate::error::{Error, Result};
+use crate::kernel::scaling::{MAX_EXPONENT, nearest_exponent, power_of_two};
+use crate::kernel::{RealMatrix, Stack};
+use crate::penalty::Form;
+use crate::problem::{Regression, Targets, check};
+use crate::refine::rounding::gain;
+
+/// Columns whose norms are within 2 to ± this power can be multiplied as they are.
+const SAFE_LOG: f64 = 300.0;
+
+/// The tall matrix B, its row weights ω, and the penalty M on its unknowns.
+///
+/// In the primal form B = A and the unknowns are x. In the dual form, for wide A and a diagonal
+/// penalty D, B = Aᵀ, ω = 1/D and M = 1/W.
+pub(crate) struct Design<'a> {
+    pub(crate) problem: Regression<'a>,
+    pub(crate) dual: bool,
+    pub(super) tall: RealMatrix<'a>,
+    pub(super) weights: Option<RowWeights<'a>>,
+    pub(super) form: Form<'a>,
+    /// The exponents by which B's columns are scaled in `gram` and `triangle`.
+    pub(super) prescale: Vec<i32>,
+    /// BᵀωB.
+    pub(super) gram: Array2<f64>,
+    triangle: OnceLock<Array2<f64>>,
+    /// log₂ of the norms of the columns of √ω·B.
+    pub(super) data_logs: Vec<f64>,
+    /// log₂ √|Mⱼⱼ|, which is ∞ for a row of wide A that has no weight.
+    pub(super) penalty_logs: Vec<f64>,
+}
+
+/// BᵀωY·2^gains, with B prescaled.
+pub(crate) struct Cross {
+    pub(super) values: Array2<f64>,
+    pub(super) gains: Vec<i32>,
+    /// log₂ of the norms of the columns of √ω·Y.
+    pub(super) log_norms: Vec<f64>,
+}
+
+impl<'a> Design<'a> {
+    /// Makes the one pass over A, which takes `y` along where that helps.
+    pub(crate) fn new(problem: Regression<'a>, y: Option<&Targets<'_>>) -> Result<(Self, Option<Cross>)> {
+        let dual = problem.is_dual();
+        let (tall, weights, form) = match (dual, problem.penalty) {
+            (false, form) => (problem.a, problem.weights.map(RowWeights::of).transpose()?, form),
+            (true, form) => {
+                let weights = if let Form::Diagonal(d) = form { Some(RowWeights::reciprocals_of(d)) } else { None };
+                (problem.a.t(), weights, problem.weights.map_or(Form::Identity, Form::Reciprocal))
+            }
+        };
+        let n = tall.ncols();
+        let mut design = Self {
+            problem,
+            dual,
+            tall,
+            weights,
+            form,
+            prescale: vec![0; n],
+            gram: Array2::zeros((0, 0)),
+            triangle: OnceLock::new(),
+            data_logs: Vec::new(),
+            penalty_logs: form.log_diagonal(n),
+        };
+        let y = y.filter(|_| !dual && problem.prior.is_none());
+        let mut cross = design.form_gram(y);
+        if !design.data_logs.iter().all(|log| log.abs() <= SAFE_LOG) {
+            // NaN, ∞, overflow, underflow and zero columns all show on the diagonal.
+            check::finite("a", &problem.a)?;
+            let logs = design.weighted_log_norms(&tall);
+            let is_safe = |log: &f64| log.abs() <= SAFE_LOG || *log == f64::NEG_INFINITY;
+            if !logs.iter().all(is_safe) || design.gram.diag().iter().any(|entry| !entry.is_finite()) {
+                let exponent = |&log| -nearest_exponent(log).unwrap_or(0).clamp(-MAX_EXPONENT, MAX_EXPONENT);
+                design.prescale = logs.iter().map(exponent).collect();
+                cross = design.form_gram(y);
+            }
+            if design.gram.diag().iter().any(|entry| !entry.is_finite()) {
+                return Err(Error::out_of_range("the rows of `a` differ in size by more than an f64 can hold"));
+            }
+        }
+        Ok((design, cross))
+    }
+
+    fn form_gram(&mut self, y: Option<&Targets<'_>>) -> Option<Cross> {
+        let (gram, cross) = self.pass(y, true);
+        let log = |(entry, &e): (&f64, &i32)| entry.log2() / 2.0 - f64::from(e);
+        self.data_logs = gram.diag().iter().zip(&self.prescale).map(log).collect();
+        self.gram = gram;
+        cross
+    }
+
+    pub(super) fn cross(&self, y: &Targets<'_>) -> Option<Cross> {
+        self.pass(Some(y), false).1
+    }
+
+    fn pass(&self, y: Option<&Targets<'_>>, with_gram: bool) -> (Array2<f64>, Option<Cross>) {
+        let log_norms = y.map_or(Vec::new(), |y| self.target_log_norms(y));
+        let gains = y.map_or(Vec::new(), |y| target_gains(y, &log_norms));
+        let factors: Vec<f64> = gains.iter().copied().map(power_of_two).collect();
+        let (gram, values) = self.with_stack(y.map(|y| (y.values, &factors[..])), |stack| match with_gram {
+            true => {
+                let gram = stack.gram();
+                (gram.matrix, gram.cross)
+            }
+            false => (Array2::zeros((0, 0)), stack.cross()),
+        });
+        (gram, y.map(|_| Cross { values, gains, log_norms }))
+    }
+
+    fn with_stack<R>(&self, targets: Option<(RealMatrix<'_>, &[f64])>, job: impl FnOnce(&Stack<'_>) -> R) -> R {
+        let is_scaled = self.prescale.iter().any(|&e| e != 0);
+        let scale: Option<Vec<f64>> = is_scaled.then(|| self.prescale.iter().copied().map(power_of_two).collect());
+        let roots = self.weights.as_ref().map(|weights| move |rows| weights.roots(rows));
+        let row_scale = roots.as_ref().map(|roots| roots as _);
+        job(&Stack { matrix: self.tall, column_scale: scale.as_deref(), targets, row_scale })
+    }
+
+    /// The R of the QR factorisation of √ω·B.
+    pub(super) fn triangle(&self) -> &Array2<f64> {
+        // Not `get_or_init`: a rayon worker that waits inside it could steal a job that asks again.
+        self.triangle.get().unwrap_or_else(|| {
+            let triangle = self.with_stack(None, |stack| self.problem.backend.tall_triangle(stack));
+            self.triangle.get_or_init(|| triangle)
+        })
+    }
+
+    fn weighted_log_norms(&self, matrix: &RealMatrix<'_>) -> Vec<f64> {
+        self.weights.as_ref().map_or_else(|| matrix.column_log_norms(), |weights| weights.column_log_norms(matrix))
+    }
+
+    pub(super) fn target_log_norms(&self, y: &Targets<'_>) -> Vec<f64> {
+        if self.weights.is_some() { self.weighted_log_norms(&y.values) } else { y.log_norms.clone() }
+    }
+
+    pub(super) fn is_pinned(&self, unknown: usize) -> bool {
+        self.penalty_logs[unknown] == f64::INFINITY
+    }
+
+    pub(super) fn weight_exponent(&self) -> i32 {
+        self.weights.as_ref().map_or(0, |weights| weights.exponent)
+    }
+
+    /// log₂ of the λ at which the penalty is as large as the data.
+    pub(crate) fn balanced_log_lambda(&self) -> f64 {
+        let largest = |logs: &[f64]| {
+            let live = logs.iter().enumerate().filter(|&(j, log)| log.is_finite() && !self.is_pinned(j));
+            live.map(|(_, &log)| log).reduce(f64::max).unwrap_or(0.0)
+        };
+        2.0 * (largest(&self.data_logs) - largest(&self.penalty_logs)) + f64::from(self.weight_exponent())
+    }
+}
+
+/// The gain for each column of `y`, where `sizes` are the log₂ that should reach the target.
+pub(super) fn target_gains(y: &Targets<'_>, sizes: &[f64]) -> Vec<i32> {
+    // A row with little weight can be far larger than the weighted norm.
+    let pairs = sizes.iter().zip(&y.log_norms);
+    pairs.map(|(&size, plain)| gain(size).min((1000.0 - plain) as i32).min(MAX_EXPONENT)).collect()
+}

@@ -1,0 +1,216 @@
+//! The normal equations with right-hand sides, and the pass that takes their residual.
+//!
+//! With B̂ = BS and Λ = λSMS, both forms are
+//!
+//! ```text
+//! t = ω(b − B̂u) + e,    residual = B̂ᵀt + c − Λ(u − u₀).
+//! ```
+//!
+//! The primal form has b = y and u₀ = S⁻¹x₀, and its answer is Su. The dual form has c = −Sy and
+//! e = x₀, and its answer is t.
+
+use std::ops::Range;
+
+use ndarray::{Array1, Array2, ArrayView2, ArrayViewMut2, Axis, ShapeBuilder, Zip, s};
+
+use super::Normal;
+use super::design::target_gains;
+use crate::kernel::scaling::{column_norms, log_norm, max_abs, power_of_two, times_power_of_two};
+use crate::kernel::{BLOCK, Multiplier, Precision, RealMatrix, Scaled, Wide, threads};
+use crate::problem::Targets;
+use crate::refine::rounding::{gain, largest_log};
+use crate::refine::{Equations, Evaluation, rounded};
+
+pub(super) struct Posed<'n> {
+    pub(super) normal: &'n Normal<'n>,
+    /// Column k of b, c, e and u₀ is multiplied by 2^`gains[k]`.
+    pub(super) gains: Vec<i32>,
+    b: Option<RealMatrix<'n>>,
+    pub(super) c: Option<Array2<Wide>>,
+    e: Option<Array2<f64>>,
+    u0: Option<Array2<f64>>,
+    /// The size of the terms that make up the right-hand side.
+    pub(super) side_terms: Array1<f64>,
+    /// Whether the answer is u itself, unscaled.
+    plain: bool,
+}
+
+impl<'n> Posed<'n> {
+    /// H·u = 0, for `count` columns.
+    pub(super) fn homogeneous(normal: &'n Normal<'n>, count: usize) -> Self {
+        let (gains, side_terms) = (vec![0; count], Array1::zeros(count));
+        Self { normal, gains, b: None, c: None, e: None, u0: None, side_terms, plain: true }
+    }
+
+    /// `log_norms` are those of the weighted targets, and `gains` theirs, if they are known.
+    pub(super) fn new(normal: &'n Normal<'n>, y: &Targets<'n>, known: Option<(&[f64], &[i32])>) -> Self {
+        let (design, exponents) = (&normal.design, &normal.exponents);
+        let prior = design.problem.prior.map(|prior| prior.to_array());
+        let mut posed = Self { plain: false, ..Self::homogeneous(normal, y.values.ncols()) };
+        let spread = |values: &Array2<f64>, gains: &[i32], exponent: &dyn Fn(usize) -> i32| {
+            Array2::from_shape_fn((values.nrows(), gains.len()).f(), |(i, k)| {
+                times_power_of_two(values[(i, k.min(values.ncols() - 1))], exponent(i) + gains[k])
+            })
+        };
+        if design.dual {
+            let mut values = y.values.to_array();
+            values.indexed_iter_mut().for_each(|((i, _), y)| *y = if design.is_pinned(i) { 0.0 } else { -*y });
+            let prior_log = prior.as_ref().map_or(f64::NEG_INFINITY, |prior| log_norm(prior));
+            let sizes = values.columns().into_iter().map(|y| largest_log(y, |i| exponents[i]).max(prior_log));
+            posed.gains = sizes.map(gain).collect();
+            let c = spread(&values, &posed.gains, &|i| exponents[i]);
+            posed.side_terms = column_norms(&c);
+            posed.c = Some(c.mapv(Wide::from));
+            posed.e = prior.map(|prior| spread(&prior, &posed.gains, &|_| 0));
+        } else {
+            let log_norms = known.map_or_else(|| design.target_log_norms(y), |known| known.0.to_vec());
+            let prior_log = prior.as_ref().map_or(f64::NEG_INFINITY, |prior| largest_log(prior, |i| -exponents[i]));
+            let sizes: Vec<f64> = log_norms.iter().map(|log| log.max(prior_log)).collect();
+            posed.gains = known.map_or_else(|| target_gains(y, &sizes), |known| known.1.to_vec());
+            let largest = max_abs(&normal.column_sizes);
+            posed.side_terms = log_norms.iter().zip(&posed.gains).map(|(log, &e)| (log + f64::from(e)).exp2() * largest).collect();
+            posed.b = Some(y.values);
+            posed.u0 = prior.map(|prior| spread(&prior, &posed.gains, &|i| -exponents[i]));
+        }
+        posed
+    }
+
+    /// The unknowns that stand for the prior.
+    pub(super) fn start(&self) -> Array2<Wide> {
+        self.u0.as_ref().map_or_else(|| Array2::default((self.normal.order(), self.gains.len()).f()), |u0| u0.mapv(Wide::from))
+    }
+
+    fn answers_with_t(&self) -> bool {
+        self.normal.design.dual && !self.plain
+    }
+
+    fn runs(&self, count: usize) -> Vec<Range<usize>> {
+        let tall = &self.normal.design.tall;
+        threads::split(tall.nrows(), BLOCK, threads::count(8.0 * tall.nrows() as f64 * (tall.ncols() * count) as f64))
+    }
+
+    /// Visits B̂ and t, a block of rows at a time, so that a second product finds B̂ in cache.
+    fn for_each_block(
+        &self,
+        run: Range<usize>,
+        negated: ArrayView2<'_, Wide>,
+        gain: f64,
+        precision: Precision,
+        mut visit: impl FnMut(Range<usize>, Scaled<'_>, ArrayView2<'_, Wide>, &mut Multiplier),
+    ) {
+        let design = &self.normal.design;
+        let (mut multiplier, mut scratch) = (Multiplier::new(precision), Vec::new());
+        let mut buffer = Array2::<Wide>::default((BLOCK.min(run.len()), negated.ncols()).f());
+        let amplified = |value: f64| if gain == 1.0 { value.into() } else { Wide::from(value) * gain };
+        for rows in threads::blocks(run, BLOCK) {
+            let mut t = buffer.slice_mut(s![..rows.len(), ..]);
+            match self.b {
+                Some(b) => {
+                    let b = b.rows(rows.clone());
+                    Zip::indexed(&mut t).and(b.read(&mut scratch)).for_each(|(_, k), t, &b| *t = amplified(times_power_of_two(b, self.gains[k])));
+                }
+                None => t.fill(Wide::default()),
+            }
+            let weights = design.weights.as_ref().map(|weights| weights.exact(rows.clone()));
+            // A row without weight may hold numbers whose products overflow.
+            let mask: Option<Vec<f64>> = weights.as_ref().filter(|weights| weights.contains(&Wide::default())).map(|weights| {
+                weights.iter().map(|&weight| f64::from(weight != Wide::default())).collect()
+            });
+            let block = Scaled { matrix: design.tall.rows(rows.clone()), row_scale: mask.as_deref(), column_scale: Some(&self.normal.scale) };
+            multiplier.add(t.view_mut(), block, negated);
+            if let Some(weights) = &weights {
+                t.indexed_iter_mut().for_each(|((i, _), t)| *t = *t * weights[i]);
+            }
+            if let Some(e) = &self.e {
+                t.zip_mut_with(&e.slice(s![rows.clone(), ..]), |t, &e| *t += amplified(e));
+            }
+            visit(rows, block, t.view(), &mut multiplier);
+        }
+    }
+
+    /// The answer, still scaled.
+    pub(super) fn answer(&self, u: ArrayView2<'_, Wide>, precision: Precision) -> Array2<f64> {
+        if !self.answers_with_t() {
+            return rounded(u);
+        }
+        let negated = u.mapv(|u| -u);
+        let mut x = Array2::zeros((self.normal.design.tall.nrows(), u.ncols()).f());
+        let runs = self.runs(u.ncols());
+        let step = runs.first().map_or(1, Range::len);
+        let parts = runs.into_iter().zip(x.axis_chunks_iter_mut(Axis(0), step)).collect();
+        threads::map(parts, |(run, mut x): (Range<usize>, ArrayViewMut2<'_, f64>)| {
+            self.for_each_block(run.clone(), negated.view(), 1.0, precision, |rows, _, t, _| {
+                x.slice_mut(s![rows.start - run.start..rows.end - run.start, ..]).zip_mut_with(&t, |x, t| *x = t.rounded());
+            });
+        });
+        x
+    }
+
+    /// The size of the terms of ω·B̂u.
+    pub(super) fn product_terms(&self, u: &Array2<f64>) -> Array1<f64> {
+        let root = self.normal.design.weights.as_ref().map_or(1.0, |weights| weights.greatest.sqrt());
+        (u.abs() * &self.normal.column_sizes.view().insert_axis(Axis(1))).sum_axis(Axis(0)) * root
+    }
+}
+
+impl Normal<'_> {
+    /// The factor by which each unknown counts in the norm of x, at most 1.
+    pub(super) fn answer_weights(&self) -> Array1<f64> {
+        let top = self.exponents.iter().max().unwrap_or(&0);
+        self.exponents.iter().map(|e| if self.design.dual { 1.0 } else { power_of_two(e - top) }).collect()
+    }
+}
+
+impl Equations for Posed<'_> {
+    fn evaluate(&self, u: ArrayView2<'_, Wide>, gain: f64, precision: Precision) -> Evaluation {
+        let (normal, negated) = (self.normal, u.mapv(|u| -u));
+        let parts = threads::map(self.runs(u.ncols()), |run| {
+            let (mut sum, mut norms) = (Array2::default(u.dim().f()), Array1::<f64>::zeros(u.ncols()));
+            self.for_each_block(run, negated.view(), gain, precision, |_, block, t, multiplier| {
+                multiplier.add(sum.view_mut(), block.t(), t);
+                if self.answers_with_t() {
+                    norms.zip_mut_with(&column_norms(&rounded(t)), |norm, part| *norm = norm.hypot(*part));
+                }
+            });
+            (sum, norms)
+        });
+        let mut offset = negated;
+        if let Some(u0) = &self.u0 {
+            offset.zip_mut_with(u0, |offset, &u0| *offset += Wide::from(u0) * gain);
+        }
+        let (mut residual, mut t_norms) = (normal.term.times(offset.view(), precision), Array1::<f64>::zeros(u.ncols()));
+        for (sum, norms) in parts {
+            residual.zip_mut_with(&sum, |total, &part| *total += part);
+            t_norms.zip_mut_with(&norms, |norm, part| *norm = norm.hypot(*part));
+        }
+        if let Some(c) = &self.c {
+            residual.zip_mut_with(c, |total, &c| *total += c * gain);
+        }
+
+        let (residual, u) = (rounded(residual.view()), rounded(u));
+        let one_norms = |values: &Array2<f64>| values.abs().sum_axis(Axis(0));
+        if self.answers_with_t() {
+            let unweighted = normal.design.weights.as_ref().map_or(1.0, |weights| weights.least.sqrt().recip());
+            let prior_terms = self.e.as_ref().map_or_else(|| Array1::zeros(u.ncols()), |e| column_norms(e));
+            return Evaluation {
+                residual,
+                residual_terms: &self.side_terms + &t_norms * (unweighted * max_abs(&normal.column_sizes)),
+                answer_terms: Some(self.product_terms(&u) + prior_terms),
+                answer_norms: t_norms,
+            };
+        }
+        let terms = self.u0.iter().fold(&self.side_terms + one_norms(&u), |terms, u0| terms + one_norms(u0));
+        Evaluation { residual, answer_norms: self.answer_change(&u), residual_terms: terms, answer_terms: None }
+    }
+
+    fn answer_change(&self, correction: &Array2<f64>) -> Array1<f64> {
+        if self.plain {
+            return column_norms(correction);
+        }
+        if self.answers_with_t() {
+            let product = Self { plain: false, ..Self::homogeneous(self.normal, correction.ncols()) };
+            return column_norms(&product.answer(correction.mapv(Wide::from).view(), Precision::Two));
+        }
+        column_norms(&(correction * &self.normal.answer_weights().insert_axis(Axis(1))))
+    }
+}

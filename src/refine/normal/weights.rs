@@ -1,0 +1,65 @@
+//! The weight ω of each row of the tall matrix.
+
+use std::ops::Range;
+
+use crate::error::{Error, Result};
+use crate::kernel::scaling::{exponent, log_hypot, log_norm, times_power_of_two};
+use crate::kernel::{RealMatrix, Wide};
+
+/// ω = 2^−`exponent` times the caller's numbers, or times their reciprocals.
+pub(super) struct RowWeights<'a> {
+    values: RealMatrix<'a>,
+    reciprocal: bool,
+    pub(super) exponent: i32,
+    pub(super) least: f64,
+    pub(super) greatest: f64,
+}
+
+impl<'a> RowWeights<'a> {
+    pub(super) fn of(values: RealMatrix<'a>) -> Result<Self> {
+        let (least, greatest) = values.range();
+        // Scaling down could round the smallest weights, so it is left for when it is needed.
+        let e = exponent(greatest.max(0.0)).map_or(0, |e| e - e.clamp(0, 200)) & !1;
+        let is_lost = |w| w > 0.0 && times_power_of_two(w, -e) < f64::MIN_POSITIVE;
+        if let Some((row, _, weight)) = (e > 0).then(|| values.find(is_lost)).flatten() {
+            return Err(Error::out_of_range(format_args!(
+                "`weights` holds {weight:e} at index {row}, which is too small beside {greatest:e}"
+            )));
+        }
+        let [least, greatest] = [least, greatest].map(|w| times_power_of_two(w, -e));
+        Ok(Self { values, reciprocal: false, exponent: e, least, greatest })
+    }
+
+    /// For positive `values`.
+    pub(super) fn reciprocals_of(values: RealMatrix<'a>) -> Self {
+        let (least, greatest) = values.range();
+        let e = -exponent(least).unwrap_or(0) & !1;
+        let [least, greatest] = [greatest, least].map(|d| times_power_of_two(d, e).recip());
+        Self { values, reciprocal: true, exponent: e, least, greatest }
+    }
+
+    pub(super) fn exact(&self, rows: Range<usize>) -> Vec<Wide> {
+        let weight = |&value| match self.reciprocal {
+            true => Wide::reciprocal(times_power_of_two(value, self.exponent)),
+            false => times_power_of_two(value, -self.exponent).into(),
+        };
+        self.values.rows(rows).read(&mut Vec::new()).iter().map(weight).collect()
+    }
+
+    pub(super) fn roots(&self, rows: Range<usize>) -> Vec<f64> {
+        self.exact(rows).iter().map(|weight| weight.words()[0].sqrt()).collect()
+    }
+
+    /// log₂ of the norm of each column of √ω·`matrix`.
+    pub(super) fn column_log_norms(&self, matrix: &RealMatrix<'_>) -> Vec<f64> {
+        let shrink = exponent(self.greatest.max(1.0)).unwrap_or(0) / 2 + 1;
+        let mut logs = vec![f64::NEG_INFINITY; matrix.ncols()];
+        matrix.for_each_block(|rows, block| {
+            let roots = ndarray::Array1::from(self.roots(rows)) * times_power_of_two(1.0, -shrink);
+            for (log, column) in logs.iter_mut().zip(block.columns()) {
+                *log = log_hypot(*log, log_norm(&(&column * &roots)) + f64::from(shrink));
+            }
+        });
+        logs
+    }
+}

@@ -1,0 +1,60 @@
+//! The four element types.
+
+use std::fmt::Debug;
+
+use ndarray::{ArrayView2, LinalgScalar};
+use num_complex::{Complex32, Complex64};
+use num_traits::Float;
+
+/// An element type: `f32`, `f64`, [`Complex32`] or [`Complex64`]. The trait is sealed.
+///
+/// Single-precision data is factored in double precision, and only the answer is rounded.
+pub trait Scalar: LinalgScalar + Debug + PartialEq + Send + Sync + Sealed {
+    /// The type of the real part, which is also that of weights.
+    type Real: Scalar<Real = Self::Real> + Float;
+}
+
+/// A view whose element type is known only at run time, so that the solvers need not be generic.
+#[derive(Clone, Copy, Debug)]
+pub enum View<'a> {
+    F32(ArrayView2<'a, f32>),
+    F64(ArrayView2<'a, f64>),
+    C32(ArrayView2<'a, Complex32>),
+    C64(ArrayView2<'a, Complex64>),
+}
+
+pub trait Sealed: Sized {
+    /// Real numbers in one value.
+    const PARTS: usize;
+
+    fn erase(view: ArrayView2<'_, Self>) -> View<'_>;
+
+    /// Rounds `PARTS` numbers to one value.
+    fn from_parts(parts: &[f64]) -> Self;
+}
+
+macro_rules! scalar {
+    ($type:ty, $real:ty, $variant:ident, $count:literal, |$parts:ident| $value:expr) => {
+        impl Scalar for $type {
+            type Real = $real;
+        }
+
+        impl Sealed for $type {
+            const PARTS: usize = $count;
+
+            fn erase(view: ArrayView2<'_, Self>) -> View<'_> {
+                View::$variant(view)
+            }
+
+            #[inline]
+            fn from_parts($parts: &[f64]) -> Self {
+                $value
+            }
+        }
+    };
+}
+
+scalar!(f32, f32, F32, 1, |parts| parts[0] as f32);
+scalar!(f64, f64, F64, 1, |parts| parts[0]);
+scalar!(Complex32, f32, C32, 2, |parts| Self::new(parts[0] as f32, parts[1] as f32));
+scalar!(Complex64, f64, C64, 2, |parts| Self::new(parts[0], parts[1]));

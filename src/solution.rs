@@ -1,0 +1,159 @@
+//! What a solver returns.
+
+use std::fmt;
+
+use ndarray::{Array, Array2, ArrayView2, Axis, Dimension, Ix1, Ix2};
+
+use crate::error::{Error, Result};
+use crate::kernel::RealMatrix;
+use crate::scalar::Scalar;
+
+/// The method that produced a [`Solution`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Method {
+    /// A Cholesky factorisation.
+    Cholesky,
+    /// A QR factorisation.
+    Qr,
+    /// A singular value decomposition, which also decides the rank at λ = 0.
+    Svd,
+    /// An LU factorisation with partial pivoting.
+    Lu,
+    /// A symmetric eigendecomposition.
+    EigenShift,
+    /// A Neumann series.
+    Neumann,
+    /// A solver outside this crate, by name.
+    Other(&'static str),
+}
+
+impl fmt::Display for Method {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Other(name) => f.pad(name),
+            known => f.pad(&format!("{known:?}")),
+        }
+    }
+}
+
+/// An answer x and the evidence for it. x has one column for each right-hand side, or is a vector
+/// if y was.
+///
+/// # Example: see how an answer was reached
+///
+/// ```
+/// use ndarray::array;
+/// use ndarray_tikhonov::LeastSquares;
+///
+/// let a = array![[1.0, 2.0], [2.0, 4.0], [3.0, 6.0]];
+/// let solution = LeastSquares::new(&a).solve(&array![5.0, 10.0, 15.0], 0.0)?;
+/// assert_eq!(solution.rank(), Some(1));
+/// assert_eq!(solution.x(), array![1.0, 2.0]);
+/// assert!(solution.error_estimate() <= 1e-12);
+/// # Ok::<(), ndarray_tikhonov::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Solution<T, D: Dimension = Ix1> {
+    x: Array<T, D>,
+    report: Report,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Report {
+    pub(crate) lambda: f64,
+    pub(crate) method: Method,
+    pub(crate) error_estimate: f64,
+    pub(crate) residual_norm: f64,
+    pub(crate) rank: Option<usize>,
+    pub(crate) iterations: usize,
+}
+
+impl<T, D: Dimension> Solution<T, D> {
+    /// A solution from a solver outside this crate.
+    pub fn new(x: Array<T, D>, lambda: f64, method: Method, error_estimate: f64, residual_norm: f64) -> Self {
+        Self { x, report: Report { lambda, method, error_estimate, residual_norm, rank: None, iterations: 0 } }
+    }
+
+    /// The answer.
+    pub fn x(&self) -> &Array<T, D> {
+        &self.x
+    }
+
+    /// The answer, without the evidence.
+    pub fn into_x(self) -> Array<T, D> {
+        self.x
+    }
+
+    /// The λ that was used.
+    pub fn lambda(&self) -> f64 {
+        self.report.lambda
+    }
+
+    /// The method that was used.
+    pub fn method(&self) -> Method {
+        self.report.method
+    }
+
+    /// An estimate of ‖x − x*‖/‖x*‖, where x* solves the stored data exactly. With many right-hand
+    /// sides, the largest. It is usually pessimistic, and is tested to be at most 10× too low.
+    pub fn error_estimate(&self) -> f64 {
+        self.report.error_estimate
+    }
+
+    /// ‖√W·(Ax − y)‖ for least squares, or ‖(A + λL)x − y‖ for a shifted system, over all
+    /// right-hand sides together.
+    pub fn residual_norm(&self) -> f64 {
+        self.report.residual_norm
+    }
+
+    /// The rank of √W·A. Only least squares at λ = 0 determines it.
+    pub fn rank(&self) -> Option<usize> {
+        self.report.rank
+    }
+
+    /// The steps of refinement, or the terms of a series.
+    pub fn iterations(&self) -> usize {
+        self.report.iterations
+    }
+}
+
+impl<T> Solution<T, Ix2> {
+    /// Gives x the `axes` axes that y had.
+    pub(crate) fn shaped<D: Dimension>(self, axes: usize) -> Result<Solution<T, D>> {
+        let x = match (axes, self.x.ncols()) {
+            (1, 1) => self.x.remove_axis(Axis(1)).into_dimensionality(),
+            _ => self.x.into_dimensionality(),
+        };
+        let x = x.map_err(|_| Error::other("the solver did not return one column for each right-hand side"))?;
+        Ok(Solution { x, report: self.report })
+    }
+}
+
+/// A solution before it is given its element type.
+pub(crate) struct Answer {
+    pub(crate) x: Array2<f64>,
+    pub(crate) report: Report,
+}
+
+impl Answer {
+    pub(crate) fn typed<T: Scalar>(self) -> Result<Solution<T, Ix2>> {
+        Ok(Solution { x: from_real(self.x.view(), "the solution")?, report: self.report })
+    }
+}
+
+/// Rounds real columns to `T`, or says that `what` overflows.
+pub(crate) fn from_real<T: Scalar>(real: ArrayView2<'_, f64>, what: &str) -> Result<Array2<T>> {
+    let typed = Array2::from_shape_fn((real.nrows() / T::PARTS, real.ncols()), |(i, j)| {
+        T::from_parts(&[real[(T::PARTS * i, j)], real[(T::PARTS * (i + 1) - 1, j)]])
+    });
+    check_range(&RealMatrix::vectors(typed.view()), what)?;
+    Ok(typed)
+}
+
+fn check_range(values: &RealMatrix<'_>, what: &str) -> Result<()> {
+    match values.find(|value| !value.is_finite()) {
+        None => Ok(()),
+        Some((row, ..)) => Err(Error::out_of_range(format_args!("row {row} of {what} is too large for its type"))),
+    }
+}
