@@ -1,1 +1,27 @@
+#![doc = include_str!("../README.md")]
+#![warn(missing_docs, clippy::undocumented_unsafe_blocks)]
 
+mod backend;
+mod error;
+mod kernel;
+mod operand;
+mod penalty;
+mod problem;
+mod refine;
+mod scalar;
+mod solution;
+mod solver;
+mod spectrum;
+
+pub use backend::Backend;
+pub use error::{Error, ErrorKind, Result};
+pub use operand::Operand;
+pub use penalty::Penalty;
+pub use problem::{LeastSquares, Problem, Shifted};
+pub use scalar::Scalar;
+pub use solution::{Method, Solution};
+pub use solver::{
+    Auto, Cholesky, EigenShift, Factor, Factorization, Lu, Neumann, Qr, Solver, Svd, shifted_solve, tikhonov_solve,
+};
+pub use spectrum::{Definiteness, Spectrum, WellPosedness};
+pub use {ndarray, num_complex};

@@ -2,7 +2,7 @@
 
 use std::fmt::Debug;
 
-use ndarray::{ArrayView2, LinalgScalar};
+use ndarray::{ArrayBase, ArrayView2, Ix2, LinalgScalar, ViewRepr};
 use num_complex::{Complex32, Complex64};
 use num_traits::Float;
 
@@ -14,13 +14,16 @@ pub trait Scalar: LinalgScalar + Debug + PartialEq + Send + Sync + Sealed {
     type Real: Scalar<Real = Self::Real> + Float;
 }
 
+/// `ArrayView` with its element type spelled out, which lets a field of this type shorten its lifetime.
+pub(crate) type Borrowed<'a, T, D = Ix2> = ArrayBase<ViewRepr<&'a T>, D, T>;
+
 /// A view whose element type is known only at run time, so that the solvers need not be generic.
 #[derive(Clone, Copy, Debug)]
 pub enum View<'a> {
-    F32(ArrayView2<'a, f32>),
-    F64(ArrayView2<'a, f64>),
-    C32(ArrayView2<'a, Complex32>),
-    C64(ArrayView2<'a, Complex64>),
+    F32(Borrowed<'a, f32>),
+    F64(Borrowed<'a, f64>),
+    C32(Borrowed<'a, Complex32>),
+    C64(Borrowed<'a, Complex64>),
 }
 
 pub trait Sealed: Sized {

@@ -102,7 +102,7 @@ struct LuFactors {
 
 impl Inverse for LuFactors {
     fn apply(&self, vectors: &mut Array2<f64>) {
-        vectors.assign(&vectors.select(Axis(0), &self.order));
+        *vectors = vectors.select(Axis(0), &self.order);
         let par = parallelism(self.factors.len() as f64 * vectors.ncols() as f64 / 2.0);
         let (lower, out) = (view(self.factors.view()), view_mut(vectors.view_mut()));
         triangular::solve_unit_lower_triangular_in_place(lower, out, par);
@@ -113,6 +113,6 @@ impl Inverse for LuFactors {
         solve_upper_transposed(self.factors.view(), vectors.view_mut());
         let (upper, out) = (view(self.factors.t()), view_mut(vectors.view_mut()));
         triangular::solve_unit_upper_triangular_in_place(upper, out, Par::Seq);
-        vectors.assign(&vectors.select(Axis(0), &self.inverse_order));
+        *vectors = vectors.select(Axis(0), &self.inverse_order);
     }
 }

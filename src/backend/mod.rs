@@ -2,12 +2,14 @@
 
 mod faer;
 mod householder;
+mod inverses;
 mod ops;
 mod tall;
 
 use ndarray::{Array1, Array2, ArrayView2, ShapeBuilder};
 use num_complex::Complex64;
 
+pub(crate) use self::inverses::{Diagonalized, Inverse, Triangular};
 pub(crate) use self::ops::{matmul, pivot_order, solve_upper, solve_upper_transposed};
 use crate::error::{Error, ErrorKind, Result};
 use crate::kernel::scaling::{exponent, max_abs, times_power_of_two};
@@ -21,25 +23,11 @@ pub enum Backend {
     Faer,
 }
 
-/// Something that solves with a square matrix P.
-pub(crate) trait Inverse: Send + Sync {
-    /// Overwrites the columns of `vectors` with P⁻¹ times them.
-    fn apply(&self, vectors: &mut Array2<f64>);
-
-    /// The same with Pᵀ. The default suits a symmetric P.
-    fn apply_transposed(&self, vectors: &mut Array2<f64>) {
-        self.apply(vectors);
-    }
-
-    /// Zeroes the unknowns that this inverse holds fixed.
-    fn clear_fixed(&self, _vectors: &mut Array2<f64>) {}
-}
-
 /// A = U·diag(values)·Vᵀ, with falling values.
-pub(crate) struct SingularTriplets {
-    pub(crate) values: Array1<f64>,
+struct SingularTriplets {
+    values: Array1<f64>,
     /// U and V, if they were asked for.
-    pub(crate) vectors: Option<(Array2<f64>, Array2<f64>)>,
+    vectors: Option<(Array2<f64>, Array2<f64>)>,
 }
 
 /// A = Q·diag(values)·Qᵀ, with rising values.
@@ -74,6 +62,7 @@ impl Backend {
         if symmetric.is_empty() {
             return Ok(symmetric);
         }
+        let symmetric = if symmetric.is_standard_layout() { symmetric.reversed_axes() } else { symmetric };
         self.library().cholesky(column_major(symmetric)).map(clear_lower)
     }
 
@@ -95,8 +84,25 @@ impl Backend {
         self.library().lu(column_major(a))
     }
 
+    pub(crate) fn qr(self, square: &Array2<f64>) -> Box<dyn Inverse> {
+        let n = square.nrows();
+        let beside_identity = stacked(square.t(), Array2::eye(n).view()).reversed_axes();
+        Box::new(inverses::Orthogonal(self.triangle(beside_identity, n, true)))
+    }
+
+    /// U, the falling singular values, and V.
+    pub(crate) fn svd(self, square: Array2<f64>) -> Result<(Array2<f64>, Array1<f64>, Array2<f64>)> {
+        let triplets = self.triplets(square, true)?;
+        let (left, right) = triplets.vectors.ok_or_else(|| stuck("SVD"))?;
+        Ok((left, triplets.values, right))
+    }
+
+    pub(crate) fn singular_values(self, square: Array2<f64>) -> Result<Array1<f64>> {
+        Ok(self.triplets(square, false)?.values)
+    }
+
     /// Takes square matrices only: faer sends tall ones through its QR, which drops columns.
-    pub(crate) fn svd(self, square: Array2<f64>, with_vectors: bool) -> Result<SingularTriplets> {
+    fn triplets(self, square: Array2<f64>, with_vectors: bool) -> Result<SingularTriplets> {
         if square.is_empty() {
             let vectors = with_vectors.then(|| (square.clone(), square));
             return Ok(SingularTriplets { values: Array1::zeros(0), vectors });
@@ -128,16 +134,6 @@ impl Backend {
     }
 }
 
-/// Solves with RᵀR, for an upper triangular R.
-pub(crate) struct Triangular(pub(crate) Array2<f64>);
-
-impl Inverse for Triangular {
-    fn apply(&self, vectors: &mut Array2<f64>) {
-        solve_upper_transposed(self.0.view(), vectors.view_mut());
-        solve_upper(self.0.view(), vectors.view_mut());
-    }
-}
-
 /// `top` over `bottom`, column-major.
 pub(crate) fn stacked(top: ArrayView2<'_, f64>, bottom: ArrayView2<'_, f64>) -> Array2<f64> {
     let mut out = Array2::zeros((top.nrows() + bottom.nrows(), top.ncols()).f());
@@ -152,13 +148,14 @@ fn column_major(a: Array2<f64>) -> Array2<f64> {
 }
 
 fn clear_lower(mut r: Array2<f64>) -> Array2<f64> {
+    let (rows, columns) = r.dim();
     if r.is_standard_layout() {
         for (i, mut row) in r.rows_mut().into_iter().enumerate() {
-            row.slice_mut(ndarray::s![..i.min(row.len())]).fill(0.0);
+            row.slice_mut(ndarray::s![..i.min(columns)]).fill(0.0);
         }
     } else {
         for (j, mut column) in r.columns_mut().into_iter().enumerate() {
-            column.slice_mut(ndarray::s![(j + 1).min(column.len())..]).fill(0.0);
+            column.slice_mut(ndarray::s![(j + 1).min(rows)..]).fill(0.0);
         }
     }
     r

@@ -10,7 +10,7 @@ pub(crate) mod threads;
 mod tile;
 mod wide;
 
-pub(crate) use gram::{Gram, Stack, summation_depth};
+pub(crate) use gram::{Stack, summation_depth};
 pub(crate) use matrix::RealMatrix;
 pub(crate) use product::{BLOCK, Multiplier, Precision, Scaled};
 pub(crate) use wide::Wide;

@@ -3,7 +3,7 @@
 use ndarray::{ArrayBase, ArrayRef2, ArrayView2, Data, Ix2};
 
 use crate::kernel::RealMatrix;
-use crate::scalar::Scalar;
+use crate::scalar::{Borrowed, Scalar};
 
 /// A borrowed matrix, in any memory layout.
 ///
@@ -11,7 +11,7 @@ use crate::scalar::Scalar;
 /// slice.
 #[derive(Clone, Debug)]
 pub struct Operand<'a, T> {
-    dense: ArrayView2<'a, T>,
+    dense: Borrowed<'a, T>,
 }
 
 impl<'a, T: Scalar> Operand<'a, T> {

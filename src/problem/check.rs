@@ -12,6 +12,8 @@ const MAX_SOLUTION: usize = 1 << 28;
 /// The largest order of a real square matrix that is formed and factored.
 const MAX_ORDER: usize = 20_000;
 
+pub(crate) const UNSYMMETRIC_REMEDY: &str = "an unsymmetric system needs the `Lu` or `Auto` solver";
+
 pub(crate) fn size(name: &'static str, array: &RealMatrix<'_>) -> Result<()> {
     let (m, n) = array.stored_dim();
     if m.max(1).saturating_mul(n.max(1)) <= MAX_ENTRIES {

@@ -1,13 +1,13 @@
 //! The least-squares problem.
 
-use ndarray::{ArrayView1, AsArray, Axis};
+use ndarray::{ArrayView1, AsArray, Axis, Ix1};
 
 use super::{Problem, Regression, Sealed, Task, coefficients};
 use crate::backend::Backend;
 use crate::kernel::RealMatrix;
 use crate::operand::Operand;
 use crate::penalty::Penalty;
-use crate::scalar::Scalar;
+use crate::scalar::{Borrowed, Scalar};
 
 /// Minimise Σ wᵢ|Ax − y|ᵢ² + λ·P(x − x₀), for A of any shape and λ ≥ 0.
 ///
@@ -35,8 +35,8 @@ use crate::scalar::Scalar;
 pub struct LeastSquares<'a, T: Scalar> {
     a: Operand<'a, T>,
     penalty: Penalty<'a, T>,
-    weights: Option<ArrayView1<'a, T::Real>>,
-    prior: Option<ArrayView1<'a, T>>,
+    weights: Option<Borrowed<'a, T::Real, Ix1>>,
+    prior: Option<Borrowed<'a, T, Ix1>>,
     backend: Backend,
 }
 

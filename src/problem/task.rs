@@ -1,5 +1,7 @@
 //! Problems with their element type erased, and the checks that span several arguments.
 
+use ndarray::Array2;
+
 use super::check;
 use crate::backend::Backend;
 use crate::error::{Error, Result};
@@ -40,13 +42,6 @@ impl<'a> Task<'a> {
         match self {
             Self::Regression(problem) => problem.a,
             Self::Shifted(problem) => problem.a,
-        }
-    }
-
-    pub(crate) fn backend(&self) -> Backend {
-        match self {
-            Self::Regression(problem) => problem.backend,
-            Self::Shifted(problem) => problem.backend,
         }
     }
 
@@ -138,6 +133,21 @@ impl ShiftedSystem<'_> {
         }
         check::order("a", n, self.a.parts())?;
         self.l.map_or(Ok(()), |l| check::square("l", &l, n))
+    }
+
+    /// Makes `sum`, a scaled A + λL, exactly symmetric, or says which of A and L is not.
+    pub(crate) fn symmetrize_sum(&self, sum: &mut Array2<f64>) -> Result<()> {
+        if check::symmetrize("a", sum, &self.a, "").is_ok() {
+            return Ok(());
+        }
+        // Where A and λL cancel, their rounding is large beside the sum.
+        for (name, matrix) in [("a", Some(self.a)), ("l", self.l)] {
+            if let Some(matrix) = matrix {
+                check::symmetrize(name, &mut matrix.to_array_any_order(), &matrix, check::UNSYMMETRIC_REMEDY)?;
+            }
+        }
+        *sum = (&*sum + &sum.t()) / 2.0;
+        Ok(())
     }
 
     pub(crate) fn check_entries(&self) -> Result<()> {

@@ -12,10 +12,10 @@ mod shifted;
 
 use ndarray::{Array1, Array2, ArrayView2};
 
-pub(crate) use self::normal::{Cross, Design, MinimumNorm, Normal, NormalSolver, Rank, Trust};
-pub(crate) use self::preconditioner::Preconditioner;
+pub(crate) use self::normal::{Cross, Design, Normal, NormalSolver, Rank, Trust};
+use self::preconditioner::Preconditioner;
 pub(crate) use self::residual::residual_norm;
-pub(crate) use self::shifted::{Balance, ScaledShift, ShiftedSolver};
+pub(crate) use self::shifted::{Balance, ScaledShift};
 use crate::kernel::{Precision, Wide};
 use crate::problem::Targets;
 

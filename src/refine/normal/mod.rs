@@ -8,10 +8,10 @@ mod weights;
 
 use std::sync::Arc;
 
-use ndarray::{Array1, Array2, Axis, Zip};
+use ndarray::{Array1, Array2, Axis, ShapeBuilder, Zip};
 
 pub(crate) use self::design::{Cross, Design};
-pub(crate) use self::null_space::{MinimumNorm, Rank};
+pub(crate) use self::null_space::Rank;
 pub(crate) use self::solve::{NormalSolver, Trust};
 use crate::backend::Backend;
 use crate::error::{Error, ErrorKind, Result};
@@ -83,6 +83,16 @@ impl<'a> Normal<'a> {
         self.design.problem.backend
     }
 
+    /// Real unknowns for each of the caller's.
+    pub(crate) fn parts(&self) -> usize {
+        self.design.tall.parts()
+    }
+
+    /// λ, as a factor and a power of two.
+    pub(crate) fn lambda(&self) -> (f64, i32) {
+        (self.shift.0, self.shift.1 + self.design.weight_exponent())
+    }
+
     pub(crate) fn term(&self) -> &Term<'a> {
         &self.term
     }
@@ -113,6 +123,13 @@ impl<'a> Normal<'a> {
             Zip::from(column).and(&rescale).for_each(|entry, inner| *entry = *entry * outer * inner);
         }
         gram
+    }
+
+    /// λSMS.
+    pub(crate) fn penalty_matrix(&self) -> Array2<f64> {
+        let mut matrix = Array2::zeros((self.order(), self.order()).f());
+        self.term.add_to(&mut matrix);
+        matrix
     }
 
     /// H.

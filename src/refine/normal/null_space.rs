@@ -40,7 +40,7 @@ impl<'a> Normal<'a> {
     /// Decides the rank. λ must be 0, and `triangle` that of H.
     pub(crate) fn rank(&self, triangle: &Array2<f64>) -> Result<Rank<'a>> {
         let (n, backend) = (self.order(), self.backend());
-        let values = backend.svd(triangle.clone(), false)?.values;
+        let values = backend.singular_values(triangle.clone())?;
         let largest = max_abs(&values);
         // A complex singular value appears twice, and must count twice or not at all.
         let parts = self.design.tall.parts();

@@ -1,0 +1,232 @@
+//! What the dense solvers share: checks, reuse across λ, and holding answers to the tolerance.
+
+use std::sync::{Arc, OnceLock};
+
+use ndarray::{ArrayRef, ArrayView2, Dimension, Ix2};
+
+use super::{Factor, Factorization, advice};
+use crate::error::{Error, Result};
+use crate::kernel::RealMatrix;
+use crate::problem::{ShiftedSystem, Targets, Task, as_columns};
+use crate::refine::{Cross, Design, Prepared, Solved, residual_norm};
+use crate::scalar::Scalar;
+use crate::solution::{Answer, Method, Report, Solution};
+use crate::spectrum::Pencil;
+
+/// `None` means that the problem is too ill conditioned for the method.
+pub(crate) type Attempt<'a> = Result<Option<Ready<'a>>>;
+
+/// One dense method, for both problems.
+pub(crate) trait Recipe: Send + Sync {
+    fn regression<'a>(&self, design: &Arc<Design<'a>>, lambda: f64, cache: &PencilCache) -> Attempt<'a>;
+
+    fn shifted<'a>(&self, system: ShiftedSystem<'a>, lambda: f64, cache: &PencilCache) -> Attempt<'a>;
+
+    fn tolerance(&self) -> Option<f64> {
+        None
+    }
+
+    /// Whether `Auto` could succeed where this fails.
+    fn is_single_method(&self) -> bool {
+        true
+    }
+}
+
+pub(crate) struct Ready<'a> {
+    prepared: Box<dyn Prepared + 'a>,
+    method: Method,
+    /// The terms of a series in each step.
+    pub(super) terms: Option<usize>,
+    /// Whether the caller asked for a partial sum, to which no tolerance applies.
+    pub(super) is_truncated: bool,
+}
+
+impl<'a> Ready<'a> {
+    pub(crate) fn new(prepared: impl Prepared + 'a, method: Method) -> Self {
+        Self { prepared: Box::new(prepared), method, terms: None, is_truncated: false }
+    }
+}
+
+/// A decomposition that serves every λ, made on first use.
+#[derive(Default)]
+pub(crate) struct PencilCache(OnceLock<Option<Pencil>>);
+
+impl PencilCache {
+    pub(super) fn get(&self, make: impl FnOnce() -> Result<Option<Pencil>>) -> Result<Option<&Pencil>> {
+        // Made outside the lock: a rayon worker that waits in it could steal a job that asks again.
+        if self.0.get().is_none() {
+            let pencil = make()?;
+            self.0.get_or_init(|| pencil);
+        }
+        Ok(self.0.get().and_then(Option::as_ref))
+    }
+}
+
+pub(super) enum Data<'a> {
+    Regression(Arc<Design<'a>>),
+    Shifted(ShiftedSystem<'a>),
+}
+
+/// A problem and a method, at any λ.
+pub(crate) struct Plan<'a> {
+    pub(super) data: Data<'a>,
+    pub(super) recipe: Box<dyn Recipe>,
+    pub(super) tolerance: f64,
+    cache: PencilCache,
+}
+
+impl<'a> Plan<'a> {
+    fn new(recipe: Box<dyn Recipe>, task: Task<'a>, y: Option<&Targets<'_>>) -> Result<(Self, Option<Cross>)> {
+        let tolerance = tolerance(recipe.tolerance(), task.a().epsilon())?;
+        let (data, cross) = match task {
+            Task::Regression(problem) => {
+                let (design, cross) = Design::new(problem, y)?;
+                (Data::Regression(Arc::new(design)), cross)
+            }
+            Task::Shifted(system) => (Data::Shifted(system), None),
+        };
+        Ok((Self { data, recipe, tolerance, cache: PencilCache::default() }, cross))
+    }
+
+    fn task(&self) -> Task<'a> {
+        match &self.data {
+            Data::Regression(design) => Task::Regression(design.problem),
+            Data::Shifted(system) => Task::Shifted(*system),
+        }
+    }
+
+    fn attempt(&self, lambda: f64) -> Attempt<'a> {
+        match &self.data {
+            Data::Regression(design) => self.recipe.regression(design, lambda, &self.cache),
+            Data::Shifted(system) => self.recipe.shifted(*system, lambda, &self.cache),
+        }
+    }
+
+    fn prepare(&self, lambda: f64, y: Option<&Targets<'_>>) -> Result<Ready<'a>> {
+        self.attempt(lambda)?.ok_or_else(|| advice::ill_conditioned(self, lambda, y))
+    }
+
+    /// `None` if the answer misses the tolerance.
+    fn solve(&self, ready: &Ready<'_>, y: &Targets<'_>, cross: Option<Cross>) -> Option<Solved> {
+        let before_rounding = self.tolerance - y.values.epsilon() / 2.0;
+        let solved = ready.prepared.solve(y, cross, before_rounding);
+        (ready.is_truncated || solved.error <= before_rounding).then_some(solved)
+    }
+
+    pub(super) fn succeeds(&self, lambda: f64, y: Option<&Targets<'_>>) -> bool {
+        matches!(self.attempt(lambda), Ok(Some(ready)) if y.is_none_or(|y| self.solve(&ready, y, None).is_some()))
+    }
+
+    fn answer(&self, ready: &Ready<'_>, lambda: f64, y: &Targets<'_>, cross: Option<Cross>, wanted: Wanted) -> Result<Answer> {
+        let solved = self.solve(ready, y, cross).ok_or_else(|| advice::ill_conditioned(self, lambda, Some(y)))?;
+        let report = Report {
+            lambda,
+            method: ready.method,
+            error_estimate: solved.error + solved.rounding,
+            residual_norm: match wanted {
+                Wanted::X => f64::INFINITY,
+                Wanted::Report => residual_norm(&self.task(), solved.x.view(), y, lambda),
+            },
+            rank: solved.rank,
+            iterations: ready.terms.unwrap_or(solved.steps),
+        };
+        Ok(Answer { x: solved.x, report })
+    }
+}
+
+fn tolerance(asked: Option<f64>, epsilon: f64) -> Result<f64> {
+    let least = 2.0 * epsilon;
+    match asked {
+        None => Ok(if epsilon > f64::EPSILON { 1e-6 } else { 1e-12 }),
+        Some(tolerance) if (least..1.0).contains(&tolerance) => Ok(tolerance),
+        Some(tolerance) => Err(Error::invalid_argument(
+            "tolerance",
+            format_args!("is {tolerance:?}, but must be below 1 and, in this precision, at least {least:.1e}"),
+        )),
+    }
+}
+
+/// The residual norm costs a pass over A, so it is left out where nobody can see it.
+#[derive(Clone, Copy)]
+pub(super) enum Wanted {
+    X,
+    Report,
+}
+
+pub(super) fn solve<T: Scalar, D: Dimension>(
+    recipe: Box<dyn Recipe>,
+    task: Task<'_>,
+    y: &ArrayRef<T, D>,
+    lambda: f64,
+    wanted: Wanted,
+) -> Result<Solution<T, D>> {
+    solve_real(recipe, task, RealMatrix::vectors(as_columns(y)?), lambda, wanted)?.typed()?.shaped(y.ndim())
+}
+
+fn solve_real(recipe: Box<dyn Recipe>, task: Task<'_>, y: RealMatrix<'_>, lambda: f64, wanted: Wanted) -> Result<Answer> {
+    task.check(lambda)?;
+    let y = task.targets(y)?;
+    let (plan, cross) = Plan::new(recipe, task, Some(&y))?;
+    plan.answer(&plan.prepare(lambda, Some(&y))?, lambda, &y, cross, wanted)
+}
+
+pub(super) struct Factored<'a> {
+    plan: Arc<Plan<'a>>,
+    lambda: f64,
+    ready: Ready<'a>,
+}
+
+impl<'a> Factored<'a> {
+    pub(super) fn new(recipe: Box<dyn Recipe>, task: Task<'a>, lambda: f64) -> Result<Self> {
+        task.check(lambda)?;
+        Self::at(Arc::new(Plan::new(recipe, task, None)?.0), lambda)
+    }
+
+    fn at(plan: Arc<Plan<'a>>, lambda: f64) -> Result<Self> {
+        plan.task().check_lambda(lambda)?;
+        Ok(Self { ready: plan.prepare(lambda, None)?, plan, lambda })
+    }
+
+    fn answer(&self, y: RealMatrix<'_>) -> Result<Answer> {
+        self.plan.answer(&self.ready, self.lambda, &self.plan.task().targets(y)?, None, Wanted::Report)
+    }
+}
+
+impl<T: Scalar> Factorization<T> for Factored<'_> {
+    fn solve(&self, y: ArrayView2<'_, T>) -> Result<Solution<T, Ix2>> {
+        self.answer(RealMatrix::vectors(y))?.typed()
+    }
+
+    fn with_lambda<'f>(&self, lambda: f64) -> Result<Factor<'f, T>>
+    where
+        Self: 'f,
+    {
+        Self::at(Arc::clone(&self.plan), lambda).map(Factor::new)
+    }
+}
+
+/// Implements `Solver`, for both problems, for a type that is a [`Recipe`].
+macro_rules! dense_solver {
+    ($name:ty) => {
+        impl<P: $crate::Problem> $crate::Solver<P> for $name {
+            fn factor<'f>(&self, problem: &P, lambda: f64) -> $crate::Result<$crate::Factor<'f, P::Scalar>>
+            where
+                P: 'f,
+                Self: 'f,
+            {
+                super::direct::Factored::new(Box::new(self.clone()), problem.task(), lambda).map($crate::Factor::new)
+            }
+
+            fn solve<D: ndarray::Dimension>(
+                &self,
+                problem: &P,
+                y: &ndarray::ArrayRef<P::Scalar, D>,
+                lambda: f64,
+            ) -> $crate::Result<$crate::Solution<P::Scalar, D>> {
+                let wanted = super::direct::Wanted::Report;
+                super::direct::solve(Box::new(self.clone()), problem.task(), y, lambda, wanted)
+            }
+        }
+    };
+}
+pub(super) use dense_solver;

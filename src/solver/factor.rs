@@ -1,0 +1,78 @@
+//! A factored problem.
+
+use std::fmt;
+
+use ndarray::{ArrayRef, ArrayView2, Dimension, Ix2};
+
+use crate::error::Result;
+use crate::problem::as_columns;
+use crate::scalar::Scalar;
+use crate::solution::Solution;
+
+/// What a [`Solver`](crate::Solver) outside this crate implements, to make a [`Factor`].
+pub trait Factorization<T: Scalar>: Send + Sync {
+    /// Solves for each column of `y`.
+    ///
+    /// # Errors
+    ///
+    /// If `y` is invalid, or the answer would not be accurate.
+    fn solve(&self, y: ArrayView2<'_, T>) -> Result<Solution<T, Ix2>>;
+
+    /// The same problem at another λ.
+    ///
+    /// # Errors
+    ///
+    /// As [`Solver::factor`](crate::Solver::factor).
+    fn with_lambda<'f>(&self, lambda: f64) -> Result<Factor<'f, T>>
+    where
+        Self: 'f;
+}
+
+/// A problem factored at one λ. It borrows the problem's arrays, to refine its answers.
+///
+/// # Example: factor once, solve many times
+///
+/// ```
+/// use ndarray::array;
+/// use ndarray_tikhonov::{Auto, LeastSquares, Solver};
+///
+/// let a = array![[1.0_f64, 0.0], [0.0, 2.0], [0.0, 0.0]];
+/// let factor = Auto::new().factor(&LeastSquares::new(&a), 1.0)?;
+/// let first = factor.solve(&array![2.0, 5.0, 9.0])?;
+/// let second = factor.with_lambda(3.0)?.solve(&array![2.0, 7.0, 9.0])?;
+/// assert!((first.x()[0] - 1.0).abs() < 1e-12 && (second.x()[0] - 0.5).abs() < 1e-12);
+/// # Ok::<(), ndarray_tikhonov::Error>(())
+/// ```
+pub struct Factor<'f, T>(Box<dyn Factorization<T> + 'f>);
+
+impl<'f, T: Scalar> Factor<'f, T> {
+    /// Wraps the work of a solver outside this crate.
+    pub fn new(factorization: impl Factorization<T> + 'f) -> Self {
+        Self(Box::new(factorization))
+    }
+
+    /// Solves for a vector `y`, or for each column of a matrix `y`.
+    ///
+    /// # Errors
+    ///
+    /// If `y` has the wrong shape or is not finite, or the answer would not be accurate.
+    pub fn solve<D: Dimension>(&self, y: &ArrayRef<T, D>) -> Result<Solution<T, D>> {
+        self.0.solve(as_columns(y)?)?.shaped(y.ndim())
+    }
+
+    /// The same problem and solver at another λ. Whatever does not depend on λ is reused: the Gram
+    /// matrix, the QR factorisation of A, or the eigenvectors.
+    ///
+    /// # Errors
+    ///
+    /// As [`Solver::factor`](crate::Solver::factor).
+    pub fn with_lambda(&self, lambda: f64) -> Result<Self> {
+        self.0.with_lambda(lambda)
+    }
+}
+
+impl<T> fmt::Debug for Factor<'_, T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Factor").finish_non_exhaustive()
+    }
+}

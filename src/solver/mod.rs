@@ -1,0 +1,76 @@
+//! The solver traits, and one method in each file.
+
+mod advice;
+mod auto;
+mod cholesky;
+mod direct;
+mod eigen_shift;
+mod factor;
+mod lu;
+mod neumann;
+mod qr;
+mod series;
+mod svd;
+
+use ndarray::{ArrayRef, Dimension};
+
+pub use self::auto::{Auto, shifted_solve, tikhonov_solve};
+pub use self::cholesky::Cholesky;
+pub use self::eigen_shift::EigenShift;
+pub use self::factor::{Factor, Factorization};
+pub use self::lu::Lu;
+pub use self::neumann::Neumann;
+pub use self::qr::Qr;
+pub use self::svd::Svd;
+use crate::error::Result;
+use crate::problem::Problem;
+use crate::solution::Solution;
+
+/// A method for problems of type `P`. The trait is open, and can be used as `dyn Solver<P>`.
+///
+/// # Example: choose the method at run time
+///
+/// ```
+/// use ndarray::array;
+/// use ndarray_tikhonov::{Cholesky, LeastSquares, Method, Qr, Solver};
+///
+/// let (a, y) = (array![[1.0, 0.0], [1.0, 1.0], [1.0, 2.0]], array![1.0, 2.0, 2.0]);
+/// let careful = true;
+/// let solver: Box<dyn Solver<LeastSquares<f64>>> =
+///     if careful { Box::new(Qr::new()) } else { Box::new(Cholesky::new()) };
+/// assert_eq!(solver.solve(&LeastSquares::new(&a), &y, 0.5)?.method(), Method::Qr);
+/// # Ok::<(), ndarray_tikhonov::Error>(())
+/// ```
+pub trait Solver<P: Problem> {
+    /// Does the work that does not depend on the right-hand side.
+    ///
+    /// # Errors
+    ///
+    /// If an argument is invalid, or this method cannot solve the problem at this λ.
+    fn factor<'f>(&self, problem: &P, lambda: f64) -> Result<Factor<'f, P::Scalar>>
+    where
+        P: 'f,
+        Self: 'f;
+
+    /// Solves for a vector `y`, or for each column of a matrix `y`.
+    ///
+    /// # Errors
+    ///
+    /// As [`factor`](Self::factor) and [`Factor::solve`].
+    fn solve<D: Dimension>(&self, problem: &P, y: &ArrayRef<P::Scalar, D>, lambda: f64) -> Result<Solution<P::Scalar, D>>
+    where
+        Self: Sized,
+    {
+        self.factor(problem, lambda)?.solve(y)
+    }
+}
+
+impl<P: Problem, S: Solver<P> + ?Sized> Solver<P> for Box<S> {
+    fn factor<'f>(&self, problem: &P, lambda: f64) -> Result<Factor<'f, P::Scalar>>
+    where
+        P: 'f,
+        Self: 'f,
+    {
+        S::factor(self, problem, lambda)
+    }
+}

@@ -1,0 +1,119 @@
+//! The λ at which A + λL is singular: minus the eigenvalues of L⁻¹A.
+
+use ndarray::{Array1, Array2};
+use num_complex::Complex64;
+
+use super::Pencil;
+use crate::error::{Error, Result};
+use crate::kernel::scaling::{max_abs, one_norm};
+use crate::problem::{Shifted, ShiftedSystem, Targets};
+use crate::refine::{Balance, Prepared, ScaledShift};
+use crate::scalar::Scalar;
+
+impl<T: Scalar> Shifted<'_, T> {
+    /// The spectral radius λ₀ = ρ(L⁻¹A). A + λL is invertible for every |λ| > λ₀, and that is also
+    /// where [`Neumann::perturbation`](crate::Neumann::perturbation) converges.
+    ///
+    /// It is computed from eigenvalues, so it shares their sensitivity: one in a Jordan block of
+    /// order k has only 16/k digits.
+    ///
+    /// # Errors
+    ///
+    /// If A or L is invalid, or L is singular.
+    ///
+    /// # Example: a rotation, which no real shift makes singular
+    ///
+    /// ```
+    /// use ndarray::array;
+    /// use ndarray_tikhonov::Shifted;
+    ///
+    /// let a = array![[0.0, -2.0], [2.0, 0.0]];
+    /// assert!((Shifted::new(&a).invertible_above()? - 2.0).abs() < 1e-14);
+    /// assert!(Shifted::new(&a).singular_lambdas()?.is_empty());
+    /// # Ok::<(), ndarray_tikhonov::Error>(())
+    /// ```
+    pub fn invertible_above(&self) -> Result<f64> {
+        spectral_radius(&self.system())
+    }
+
+    /// The real λ at which A + λL is singular, rising. Those that agree to rounding appear once.
+    ///
+    /// # Errors
+    ///
+    /// If A or L is invalid, or L is singular.
+    ///
+    /// # Example: the shifts to avoid
+    ///
+    /// ```
+    /// use ndarray::array;
+    /// use ndarray_tikhonov::Shifted;
+    ///
+    /// let a = array![[1.0, 5.0], [0.0, -3.0]];
+    /// assert_eq!(Shifted::new(&a).singular_lambdas()?, array![-1.0, 3.0]);
+    /// # Ok::<(), ndarray_tikhonov::Error>(())
+    /// ```
+    pub fn singular_lambdas(&self) -> Result<Array1<f64>> {
+        singular_lambdas(&self.system())
+    }
+}
+
+pub(crate) fn spectral_radius(system: &ShiftedSystem<'_>) -> Result<f64> {
+    Ok(radius(&eigenvalues(system)?.0))
+}
+
+fn radius(values: &[Complex64]) -> f64 {
+    values.iter().map(|value| value.norm()).fold(0.0, f64::max)
+}
+
+fn singular_lambdas(system: &ShiftedSystem<'_>) -> Result<Array1<f64>> {
+    let (values, quotient) = eigenvalues(system)?;
+    let size = radius(&values).max(max_abs(&quotient));
+    let rounding = f64::EPSILON * (16 + values.len()) as f64;
+    // Rounding splits a multiple real eigenvalue into complex ones, a root of ε away.
+    let is_split = |value: &Complex64| {
+        value.im > 0.0 && value.im <= 1e-2 * size && distance_to_singular(system, &quotient, value.re, size) <= rounding
+    };
+    let real = values.iter().filter(|value| value.im == 0.0 || is_split(value));
+    let mut lambdas: Vec<f64> = real.map(|value| 0.0 - value.re).collect();
+    lambdas.sort_by(f64::total_cmp);
+    let resolution = rounding * radius(&values);
+    lambdas.dedup_by(|next, kept| *next - *kept <= resolution);
+    Ok(lambdas.into())
+}
+
+/// About the least singular value of (`quotient` − `value`·I)/`size`, by inverse iteration.
+fn distance_to_singular(system: &ShiftedSystem<'_>, quotient: &Array2<f64>, value: f64, size: f64) -> f64 {
+    let mut matrix = quotient / size;
+    matrix.diag_mut().map_inplace(|entry| *entry -= value / size);
+    let Some(inverse) = system.backend.lu(matrix) else { return 0.0 };
+    let mut vector = Array2::from_shape_fn((quotient.nrows(), 1), |(i, _)| (1.0 + i as f64).sin());
+    inverse.apply(&mut vector);
+    vector /= one_norm(&vector);
+    inverse.apply_transposed(&mut vector);
+    Some(one_norm(&vector)).filter(|growth| growth.is_finite()).map_or(0.0, f64::recip)
+}
+
+/// The eigenvalues of L⁻¹A, and that matrix.
+fn eigenvalues(system: &ShiftedSystem<'_>) -> Result<(Vec<Complex64>, Array2<f64>)> {
+    system.check_shapes()?;
+    system.check_entries()?;
+    let quotient = match system.l {
+        None => system.a.to_array(),
+        Some(l) => {
+            let only_l = ShiftedSystem { a: l, l: None, backend: system.backend };
+            let (scaled, matrix) = ScaledShift::new(only_l, 0.0, Balance::Largest)?;
+            let solver = scaled.refining(system.backend.qr(&matrix)).ok_or_else(|| {
+                Error::invalid_argument("l", "is singular to working precision, so no λ is sure to help; L must be invertible")
+            })?;
+            solver.solve(&Targets { values: system.a, log_norms: system.a.column_log_norms() }, None, 1e-12).x
+        }
+    };
+    let values: Vec<_> = match Pencil::of_system(system) {
+        Ok(pencil) => pencil.eigenvalues().iter().map(Complex64::from).collect(),
+        Err(_) => system.backend.eigenvalues(quotient.clone())?,
+    };
+    if !radius(&values).is_finite() {
+        return Err(Error::out_of_range("an eigenvalue of L⁻¹A is too large for an f64"));
+    }
+    Ok((values, quotient))
+}
