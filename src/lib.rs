@@ -21,7 +21,8 @@ pub use problem::{LeastSquares, Problem, Shifted};
 pub use scalar::Scalar;
 pub use solution::{Method, Solution};
 pub use solver::{
-    Auto, Cholesky, EigenShift, Factor, Factorization, Lu, Neumann, Qr, Solver, Svd, shifted_solve, tikhonov_solve,
+    Auto, Cholesky, EigenShift, Factor, Factorization, Lu, Neumann, Qr, Solver, Svd, shifted_solve,
+    tikhonov_solve,
 };
 pub use spectrum::{Definiteness, Spectrum, WellPosedness};
 pub use {ndarray, num_complex};

@@ -72,7 +72,10 @@ pub(crate) struct Report {
 impl<T, D: Dimension> Solution<T, D> {
     /// A solution from a solver outside this crate.
     pub fn new(x: Array<T, D>, lambda: f64, method: Method, error_estimate: f64, residual_norm: f64) -> Self {
-        Self { x, report: Report { lambda, method, error_estimate, residual_norm, rank: None, iterations: 0 } }
+        Self {
+            x,
+            report: Report { lambda, method, error_estimate, residual_norm, rank: None, iterations: 0 },
+        }
     }
 
     /// The answer.
@@ -125,7 +128,8 @@ impl<T> Solution<T, Ix2> {
             (1, 1) => self.x.remove_axis(Axis(1)).into_dimensionality(),
             _ => self.x.into_dimensionality(),
         };
-        let x = x.map_err(|_| Error::other("the solver did not return one column for each right-hand side"))?;
+        let x =
+            x.map_err(|_| Error::other("the solver did not return one column for each right-hand side"))?;
         Ok(Solution { x, report: self.report })
     }
 }
@@ -154,6 +158,8 @@ pub(crate) fn from_real<T: Scalar>(real: ArrayView2<'_, f64>, what: &str) -> Res
 fn check_range(values: &RealMatrix<'_>, what: &str) -> Result<()> {
     match values.find(|value| !value.is_finite()) {
         None => Ok(()),
-        Some((row, ..)) => Err(Error::out_of_range(format_args!("row {row} of {what} is too large for its type"))),
+        Some((row, ..)) => {
+            Err(Error::out_of_range(format_args!("row {row} of {what} is too large for its type")))
+        }
     }
 }

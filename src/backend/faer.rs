@@ -6,13 +6,12 @@ use faer::linalg::cholesky::llt::factor as llt;
 use faer::linalg::evd::{self, ComputeEigenvectors};
 use faer::linalg::lu::partial_pivoting::factor as lu;
 use faer::linalg::svd::{self, ComputeSvdVectors};
-use faer::linalg::triangular_solve as triangular;
 use faer::{ColMut, Par};
-use ndarray::{Array1, Array2, Axis, ShapeBuilder};
+use ndarray::{Array1, Array2, ShapeBuilder};
 use num_complex::Complex64;
 
-use super::ops::{parallelism, solve_upper, solve_upper_transposed, view, view_mut};
-use super::{EigenPairs, Factorizations, Inverse, SingularTriplets, householder};
+use super::ops::{parallelism, view, view_mut};
+use super::{EigenPairs, Factorizations, SingularTriplets, householder};
 
 pub(super) struct Faer;
 
@@ -45,15 +44,14 @@ impl Factorizations for Faer {
         a
     }
 
-    fn lu(&self, mut a: Array2<f64>) -> Option<Box<dyn Inverse>> {
+    fn lu(&self, mut a: Array2<f64>) -> Option<(Array2<f64>, Vec<usize>)> {
         let (n, par) = (a.nrows(), threads_for(&a));
         let (mut order, mut inverse_order) = (vec![0; n], vec![0; n]);
         with_stack(lu::lu_in_place_scratch::<usize, f64>(n, n, par, Default::default()), |stack| {
             let a = view_mut(a.view_mut());
             lu::lu_in_place(a, &mut order, &mut inverse_order, par, stack, Default::default());
         });
-        let regular = a.diag().iter().all(|pivot| pivot.abs() > 0.0);
-        regular.then(|| Box::new(LuFactors { factors: a, order, inverse_order }) as Box<dyn Inverse>)
+        Some((a, order))
     }
 
     fn svd(&self, a: Array2<f64>, with_vectors: bool) -> Option<SingularTriplets> {
@@ -72,7 +70,8 @@ impl Factorizations for Faer {
     fn eigh(&self, a: Array2<f64>) -> Option<EigenPairs> {
         let (n, par) = (a.nrows(), threads_for(&a));
         let (mut values, mut vectors) = (vec![0.0; n], Array2::zeros((n, n).f()));
-        let scratch = evd::self_adjoint_evd_scratch::<f64>(n, ComputeEigenvectors::Yes, par, Default::default());
+        let scratch =
+            evd::self_adjoint_evd_scratch::<f64>(n, ComputeEigenvectors::Yes, par, Default::default());
         with_stack(scratch, |stack| {
             let q = Some(view_mut(vectors.view_mut()));
             evd::self_adjoint_evd(view(a.view()), diagonal(&mut values), q, par, stack, Default::default())
@@ -90,29 +89,5 @@ impl Factorizations for Faer {
         })
         .ok()?;
         Some(re.into_iter().zip(im).map(|(re, im)| Complex64::new(re, im)).collect())
-    }
-}
-
-/// L and U in one matrix; row `i` of LU is row `order[i]` of A.
-struct LuFactors {
-    factors: Array2<f64>,
-    order: Vec<usize>,
-    inverse_order: Vec<usize>,
-}
-
-impl Inverse for LuFactors {
-    fn apply(&self, vectors: &mut Array2<f64>) {
-        *vectors = vectors.select(Axis(0), &self.order);
-        let par = parallelism(self.factors.len() as f64 * vectors.ncols() as f64 / 2.0);
-        let (lower, out) = (view(self.factors.view()), view_mut(vectors.view_mut()));
-        triangular::solve_unit_lower_triangular_in_place(lower, out, par);
-        solve_upper(self.factors.view(), vectors.view_mut());
-    }
-
-    fn apply_transposed(&self, vectors: &mut Array2<f64>) {
-        solve_upper_transposed(self.factors.view(), vectors.view_mut());
-        let (upper, out) = (view(self.factors.t()), view_mut(vectors.view_mut()));
-        triangular::solve_unit_upper_triangular_in_place(upper, out, Par::Seq);
-        *vectors = vectors.select(Axis(0), &self.inverse_order);
     }
 }

@@ -6,8 +6,7 @@
 use faer::dyn_stack::{MemBuffer, MemStack};
 use faer::linalg::householder::{
     apply_block_householder_transpose_on_the_left_in_place_scratch as reflect_scratch,
-    apply_block_householder_transpose_on_the_left_in_place_with_conj as reflect,
-    make_householder_in_place,
+    apply_block_householder_transpose_on_the_left_in_place_with_conj as reflect, make_householder_in_place,
 };
 use faer::linalg::matmul::matmul;
 use faer::reborrow::{Reborrow, ReborrowMut};

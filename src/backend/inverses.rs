@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use ndarray::{Array1, Array2, Axis};
+use ndarray::{Array1, Array2, Axis, ShapeBuilder};
 
+use super::ops::{solve_unit_lower, solve_unit_lower_transposed};
 use super::{matmul, solve_upper, solve_upper_transposed};
 
 /// Something that solves with a square matrix P.
@@ -27,6 +28,27 @@ impl Inverse for Triangular {
     fn apply(&self, vectors: &mut Array2<f64>) {
         solve_upper_transposed(self.0.view(), vectors.view_mut());
         solve_upper(self.0.view(), vectors.view_mut());
+    }
+}
+
+/// L and U in one matrix; row `i` of LU is row `order[i]` of P.
+pub(super) struct Eliminated {
+    pub(super) factors: Array2<f64>,
+    pub(super) order: Vec<usize>,
+}
+
+impl Inverse for Eliminated {
+    fn apply(&self, vectors: &mut Array2<f64>) {
+        *vectors = Array2::from_shape_fn(vectors.dim().f(), |(i, k)| vectors[(self.order[i], k)]);
+        solve_unit_lower(self.factors.view(), vectors.view_mut());
+        solve_upper(self.factors.view(), vectors.view_mut());
+    }
+
+    fn apply_transposed(&self, vectors: &mut Array2<f64>) {
+        let mut permuted = vectors.clone();
+        solve_upper_transposed(self.factors.view(), permuted.view_mut());
+        solve_unit_lower_transposed(self.factors.view(), permuted.view_mut());
+        self.order.iter().zip(permuted.rows()).for_each(|(&i, row)| vectors.row_mut(i).assign(&row));
     }
 }
 

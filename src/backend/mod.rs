@@ -3,6 +3,8 @@
 mod faer;
 mod householder;
 mod inverses;
+#[cfg(feature = "lapack")]
+mod lapack;
 mod ops;
 mod tall;
 
@@ -21,6 +23,10 @@ pub enum Backend {
     /// [faer](https://docs.rs/faer): pure Rust, with nothing to install or link.
     #[default]
     Faer,
+    /// LAPACK through [ndarray-linalg](https://docs.rs/ndarray-linalg). It needs the feature
+    /// `lapack`, and the application must link a provider.
+    #[cfg(feature = "lapack")]
+    Lapack,
 }
 
 /// A = U·diag(values)·Vᵀ, with falling values.
@@ -43,8 +49,8 @@ trait Factorizations {
     fn cholesky(&self, a: Array2<f64>) -> Result<Array2<f64>, usize>;
     /// The R of A = QR. Only the upper triangle is set.
     fn triangle(&self, a: Array2<f64>, threaded: bool) -> Array2<f64>;
-    /// `None` if a pivot is exactly zero.
-    fn lu(&self, a: Array2<f64>) -> Option<Box<dyn Inverse>>;
+    /// L and U in one matrix, and the rows of A in their order. May be `None` if a pivot is zero.
+    fn lu(&self, a: Array2<f64>) -> Option<(Array2<f64>, Vec<usize>)>;
     fn svd(&self, square: Array2<f64>, with_vectors: bool) -> Option<SingularTriplets>;
     fn eigh(&self, symmetric: Array2<f64>) -> Option<EigenPairs>;
     fn eigenvalues(&self, square: Array2<f64>) -> Option<Vec<Complex64>>;
@@ -54,6 +60,8 @@ impl Backend {
     fn library(self) -> &'static dyn Factorizations {
         match self {
             Self::Faer => &faer::Faer,
+            #[cfg(feature = "lapack")]
+            Self::Lapack => &lapack::NdarrayLinalg,
         }
     }
 
@@ -77,11 +85,14 @@ impl Backend {
         clear_lower(r)
     }
 
+    /// `None` if a pivot is exactly zero.
     pub(crate) fn lu(self, a: Array2<f64>) -> Option<Box<dyn Inverse>> {
         if a.is_empty() {
             return Some(Box::new(Triangular(a)));
         }
-        self.library().lu(column_major(a))
+        let (factors, order) = self.library().lu(column_major(a))?;
+        let is_regular = factors.diag().iter().all(|pivot| pivot.abs() > 0.0);
+        is_regular.then(|| Box::new(inverses::Eliminated { factors, order }) as Box<dyn Inverse>)
     }
 
     pub(crate) fn qr(self, square: &Array2<f64>) -> Box<dyn Inverse> {
@@ -174,6 +185,8 @@ fn prescaled(a: Array2<f64>) -> Result<(Array2<f64>, i32)> {
 fn stuck(iteration: &str) -> Error {
     Error::new(
         ErrorKind::NoConvergence { suggested_lambda: None },
-        format_args!("the backend's {iteration} iteration did not converge; use the `Auto` solver or the other backend"),
+        format_args!(
+            "the backend's {iteration} iteration did not converge; use the `Auto` solver or the other backend"
+        ),
     )
 }

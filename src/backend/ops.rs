@@ -48,6 +48,15 @@ pub(crate) fn solve_upper_transposed(r: ArrayView2<'_, f64>, vectors: ArrayViewM
     triangular_solve::solve_lower_triangular_in_place(view(r.t()), view_mut(vectors), par);
 }
 
+pub(super) fn solve_unit_lower(l: ArrayView2<'_, f64>, vectors: ArrayViewMut2<'_, f64>) {
+    let par = parallelism(l.nrows() as f64 * vectors.len() as f64 / 2.0);
+    triangular_solve::solve_unit_lower_triangular_in_place(view(l), view_mut(vectors), par);
+}
+
+pub(super) fn solve_unit_lower_transposed(l: ArrayView2<'_, f64>, vectors: ArrayViewMut2<'_, f64>) {
+    triangular_solve::solve_unit_upper_triangular_in_place(view(l.t()), view_mut(vectors), Par::Seq);
+}
+
 /// The columns of a square matrix, each the farthest from the span of those before it.
 pub(crate) fn pivot_order(mut a: Array2<f64>) -> Vec<usize> {
     let (n, par) = (a.ncols(), Par::Seq);

@@ -32,7 +32,11 @@ impl Backend {
             return self.merge(&top, &self.merged(stack, middle..rows.end, leaf, threaded), threaded);
         }
         let roots = stack.row_scale.map(|scale| scale(rows.clone()));
-        let block = Scaled { matrix: stack.matrix.rows(rows), row_scale: roots.as_deref(), column_scale: stack.column_scale };
+        let block = Scaled {
+            matrix: stack.matrix.rows(rows),
+            row_scale: roots.as_deref(),
+            column_scale: stack.column_scale,
+        };
         self.triangle(block.to_array(), stack.matrix.ncols(), threaded)
     }
 }

@@ -64,10 +64,7 @@ impl Stack<'_> {
         let runs = threads::split(if n == 0 { 0 } else { m }, summation_depth(n), threads.max(1));
         let parts = threads::map(runs, |rows| level.run(Pass { stack: self, rows, with_matrix }));
 
-        let mut gram = Gram {
-            matrix: Array2::zeros((order, order).f()),
-            cross: Array2::zeros((n, k).f()),
-        };
+        let mut gram = Gram { matrix: Array2::zeros((order, order).f()), cross: Array2::zeros((n, k).f()) };
         if let Some(first) = parts.first() {
             for (index, tile) in first.tiles.iter().enumerate() {
                 for (i, row) in (tile.row..n + k).take(first.height).enumerate() {

@@ -218,9 +218,10 @@ impl<'a> RealMatrix<'a> {
             if found.is_none() && block.fold(false, |any, &v| any | is_bad(v)) {
                 // The first column of a complex block holds both parts with their own signs.
                 let stored = block.slice(s![.., ..;self.spread.1]);
-                found = stored.indexed_iter().find(|(_, v)| is_bad(**v)).map(|((i, j), &v)| {
-                    ((rows.start + i) / self.spread.0, j, v)
-                });
+                found = stored
+                    .indexed_iter()
+                    .find(|(_, v)| is_bad(**v))
+                    .map(|((i, j), &v)| ((rows.start + i) / self.spread.0, j, v));
             }
         });
         found

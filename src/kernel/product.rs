@@ -192,7 +192,12 @@ fn panel_product<S: Simd, const WIDTH: usize, const WORDS: usize>(
 
 /// `sum += entry · factor`, rounding only in the last of `WORDS` words.
 #[inline(always)]
-fn add_term<S: Simd, const WORDS: usize>(simd: S, sum: &mut [S::f64s; 3], entry: S::f64s, factor: [S::f64s; 3]) {
+fn add_term<S: Simd, const WORDS: usize>(
+    simd: S,
+    sum: &mut [S::f64s; 3],
+    entry: S::f64s,
+    factor: [S::f64s; 3],
+) {
     if WORDS == 1 {
         sum[0] = simd.mul_add_e_f64s(entry, factor[0], sum[0]);
         return;

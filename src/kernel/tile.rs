@@ -13,8 +13,7 @@ pub(super) struct Sums<const HEIGHT: usize, const WIDTH: usize> {
 }
 
 impl<const HEIGHT: usize, const WIDTH: usize> Sums<HEIGHT, WIDTH> {
-    pub(super) const ZERO: Self =
-        Self { total: [[0.0; WIDTH]; HEIGHT], lost: [[0.0; WIDTH]; HEIGHT] };
+    pub(super) const ZERO: Self = Self { total: [[0.0; WIDTH]; HEIGHT], lost: [[0.0; WIDTH]; HEIGHT] };
 
     /// Adds `left[.., first..][..HEIGHT]ᵀ · right`, over the first `vectors` vectors of `right`.
     #[inline(always)]

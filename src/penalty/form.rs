@@ -19,7 +19,10 @@ pub enum Form<'a> {
     NormOf(RealMatrix<'a>),
     Quadratic(RealMatrix<'a>),
     /// Neighbours are `stride` real numbers apart.
-    Difference { order: usize, stride: usize },
+    Difference {
+        order: usize,
+        stride: usize,
+    },
 }
 
 impl Form<'_> {
@@ -35,7 +38,9 @@ impl Form<'_> {
             Self::Difference { order, .. } if order > MAX_DIFFERENCE || order >= n.max(1) => {
                 Err(Error::invalid_argument(
                     "penalty",
-                    format_args!("takes differences of order {order} of {n} unknowns; the order must be less than that count, and at most {MAX_DIFFERENCE}"),
+                    format_args!(
+                        "takes differences of order {order} of {n} unknowns; the order must be less than that count, and at most {MAX_DIFFERENCE}"
+                    ),
                 ))
             }
             _ => Ok(()),
@@ -82,7 +87,12 @@ impl Form<'_> {
 }
 
 /// Visits the entries (row, column, value) of the difference matrix that are not zero, by rows.
-pub(super) fn for_each_difference_entry(order: usize, stride: usize, n: usize, mut visit: impl FnMut(usize, usize, f64)) {
+pub(super) fn for_each_difference_entry(
+    order: usize,
+    stride: usize,
+    n: usize,
+    mut visit: impl FnMut(usize, usize, f64),
+) {
     for row in 0..n.saturating_sub(order * stride) {
         let mut value = 1.0;
         for step in 0..=order {

@@ -21,7 +21,10 @@ enum Shape<'a> {
     Diagonal(Vec<Wide>),
     NormOf(RealMatrix<'a>),
     Quadratic(RealMatrix<'a>),
-    Difference { order: usize, stride: usize },
+    Difference {
+        order: usize,
+        stride: usize,
+    },
 }
 
 impl<'a> Term<'a> {
@@ -40,7 +43,9 @@ impl<'a> Term<'a> {
                 Shape::Diagonal(w.to_array().iter().zip(exponents).map(entry).collect())
             }
             _ if factor == 0.0 => Shape::Diagonal(vec![Wide::default(); exponents.len()]),
-            Form::Identity => Shape::Diagonal(exponents.iter().map(|e| times_power_of_two(factor, 2 * e).into()).collect()),
+            Form::Identity => {
+                Shape::Diagonal(exponents.iter().map(|e| times_power_of_two(factor, 2 * e).into()).collect())
+            }
             Form::Diagonal(d) => {
                 let entry = |(&d, &e): (&f64, &i32)| Wide::from(times_power_of_two(d, 2 * e)) * factor;
                 Shape::Diagonal(d.to_array().iter().zip(exponents).map(entry).collect())
@@ -126,7 +131,10 @@ impl<'a> Term<'a> {
             Shape::NormOf(l) => matrix.scaled_add(self.factor, &self.stack(l).gram().matrix),
             Shape::Quadratic(m) => {
                 let m = self.both_scaled(m).to_array();
-                Zip::from(matrix).and(&m).and(m.t()).for_each(|sum, a, b| *sum += self.factor * (a + b) / 2.0);
+                Zip::from(matrix)
+                    .and(&m)
+                    .and(m.t())
+                    .for_each(|sum, a, b| *sum += self.factor * (a + b) / 2.0);
             }
             Shape::Difference { order, stride } => {
                 let mut row = Vec::new();
@@ -155,9 +163,11 @@ impl<'a> Term<'a> {
                 root.diag_mut().mapv_inplace(f64::sqrt);
             }
             Shape::NormOf(l) => root = backend.tall_triangle(&self.stack(l)) * self.factor.sqrt(),
-            Shape::Difference { order, stride } => for_each_difference_entry(order, stride, n, |i, j, value| {
-                root[(i, j)] = value * self.scale[j] * self.factor.sqrt();
-            }),
+            Shape::Difference { order, stride } => {
+                for_each_difference_entry(order, stride, n, |i, j, value| {
+                    root[(i, j)] = value * self.scale[j] * self.factor.sqrt();
+                })
+            }
             Shape::Quadratic(m) => {
                 self.add_to(&mut root);
                 return semidefinite_root(root, m.epsilon(), backend);

@@ -21,7 +21,9 @@ pub(crate) fn size(name: &'static str, array: &RealMatrix<'_>) -> Result<()> {
     }
     Err(Error::invalid_argument(
         name,
-        format_args!("is too large: its shape is {m}×{n} and the limit is {MAX_ENTRIES} entries; use fewer rows or columns"),
+        format_args!(
+            "is too large: its shape is {m}×{n} and the limit is {MAX_ENTRIES} entries; use fewer rows or columns"
+        ),
     ))
 }
 
@@ -33,7 +35,9 @@ pub(crate) fn order(name: &'static str, order: usize, parts: usize) -> Result<()
     }
     Err(Error::invalid_argument(
         name,
-        format_args!("is too large: a dense solver would form a matrix of order {order}, and the limit is {limit}"),
+        format_args!(
+            "is too large: a dense solver would form a matrix of order {order}, and the limit is {limit}"
+        ),
     ))
 }
 
@@ -44,7 +48,9 @@ pub(super) fn solution_size(name: &'static str, a: &RealMatrix<'_>, targets: usi
     let (n, limit) = (a.stored_dim().1, MAX_SOLUTION / a.parts());
     Err(Error::invalid_argument(
         name,
-        format_args!("is too large: the solution would have {n}×{targets} entries, and the limit is {limit}; use fewer columns"),
+        format_args!(
+            "is too large: the solution would have {n}×{targets} entries, and the limit is {limit}; use fewer columns"
+        ),
     ))
 }
 
@@ -56,7 +62,9 @@ pub(crate) fn length(name: &'static str, vector: &RealMatrix<'_>, wanted: usize,
     }
     Err(Error::invalid_argument(
         name,
-        format_args!("has length {found}, but `a` has {wanted} {side}s; it needs one entry for each {side} of A"),
+        format_args!(
+            "has length {found}, but `a` has {wanted} {side}s; it needs one entry for each {side} of A"
+        ),
     ))
 }
 
@@ -76,7 +84,12 @@ pub(crate) fn nonnegative(name: &'static str, array: &RealMatrix<'_>) -> Result<
     entries(name, array, |value| !(0.0..f64::INFINITY).contains(&value), "finite and not negative")
 }
 
-fn entries(name: &'static str, array: &RealMatrix<'_>, is_bad: impl Fn(f64) -> bool, rule: &str) -> Result<()> {
+fn entries(
+    name: &'static str,
+    array: &RealMatrix<'_>,
+    is_bad: impl Fn(f64) -> bool,
+    rule: &str,
+) -> Result<()> {
     let Some((row, column, value)) = array.find(is_bad) else {
         return Ok(());
     };
@@ -96,7 +109,12 @@ pub(crate) fn finite_number(name: &'static str, value: f64) -> Result<()> {
 
 /// Averages `matrix`, a finite copy of `source`, with its transpose, if the two differ only by
 /// rounding in the caller's precision.
-pub(crate) fn symmetrize(name: &'static str, matrix: &mut Array2<f64>, source: &RealMatrix<'_>, remedy: &str) -> Result<()> {
+pub(crate) fn symmetrize(
+    name: &'static str,
+    matrix: &mut Array2<f64>,
+    source: &RealMatrix<'_>,
+    remedy: &str,
+) -> Result<()> {
     let n = matrix.nrows();
     let allowed = source.epsilon() * (16.0 + 4.0 * (n as f64).sqrt());
     // Rounding in a product such as QDQᵀ is relative to whole rows, not to single entries.
@@ -113,7 +131,9 @@ pub(crate) fn symmetrize(name: &'static str, matrix: &mut Array2<f64>, source: &
                     let (i, j) = (i / source.parts(), j / source.parts());
                     return Err(Error::invalid_argument(
                         name,
-                        format_args!("is not symmetric (Hermitian): the entries at ({i}, {j}) and ({j}, {i}) disagree by more than rounding; {remedy}"),
+                        format_args!(
+                            "is not symmetric (Hermitian): the entries at ({i}, {j}) and ({j}, {i}) disagree by more than rounding; {remedy}"
+                        ),
                     ));
                 }
                 matrix[(i, j)] = lower + (upper - lower) / 2.0;

@@ -43,7 +43,13 @@ pub struct LeastSquares<'a, T: Scalar> {
 impl<'a, T: Scalar> LeastSquares<'a, T> {
     /// The ridge problem for the matrix `a`.
     pub fn new(a: impl Into<Operand<'a, T>>) -> Self {
-        Self { a: a.into(), penalty: Penalty::identity(), weights: None, prior: None, backend: Backend::default() }
+        Self {
+            a: a.into(),
+            penalty: Penalty::identity(),
+            weights: None,
+            prior: None,
+            backend: Backend::default(),
+        }
     }
 
     /// Sets P.

@@ -45,7 +45,10 @@ pub(crate) fn as_columns<T, D: Dimension>(y: &ArrayRef<T, D>) -> Result<ArrayVie
     vector.or_else(|_| y.view().into_dimensionality::<Ix2>()).map_err(|_| {
         Error::invalid_argument(
             "y",
-            format_args!("has {} axes; pass a vector, or a matrix with one right-hand side in each column", y.ndim()),
+            format_args!(
+                "has {} axes; pass a vector, or a matrix with one right-hand side in each column",
+                y.ndim()
+            ),
         )
     })
 }

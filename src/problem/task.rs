@@ -50,7 +50,9 @@ impl<'a> Task<'a> {
         if lambda < 0.0 && matches!(self, Self::Regression(_)) {
             return Err(Error::invalid_argument(
                 "lambda",
-                format_args!("is {lambda:?}, but least squares needs λ ≥ 0; only a shifted system takes a negative λ"),
+                format_args!(
+                    "is {lambda:?}, but least squares needs λ ≥ 0; only a shifted system takes a negative λ"
+                ),
             ));
         }
         Ok(())
@@ -128,7 +130,9 @@ impl ShiftedSystem<'_> {
         if m != n {
             return Err(Error::invalid_argument(
                 "a",
-                format_args!("is {m}×{n}, but A + λL needs a square A; for other shapes use `tikhonov_solve` or `LeastSquares`"),
+                format_args!(
+                    "is {m}×{n}, but A + λL needs a square A; for other shapes use `tikhonov_solve` or `LeastSquares`"
+                ),
             ));
         }
         check::order("a", n, self.a.parts())?;
@@ -143,7 +147,12 @@ impl ShiftedSystem<'_> {
         // Where A and λL cancel, their rounding is large beside the sum.
         for (name, matrix) in [("a", Some(self.a)), ("l", self.l)] {
             if let Some(matrix) = matrix {
-                check::symmetrize(name, &mut matrix.to_array_any_order(), &matrix, check::UNSYMMETRIC_REMEDY)?;
+                check::symmetrize(
+                    name,
+                    &mut matrix.to_array_any_order(),
+                    &matrix,
+                    check::UNSYMMETRIC_REMEDY,
+                )?;
             }
         }
         *sum = (&*sum + &sum.t()) / 2.0;

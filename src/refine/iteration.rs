@@ -48,8 +48,17 @@ impl Progress {
 }
 
 /// Improves `u` until each answer's relative error is about `aim`, or nothing more can be gained.
-pub(super) fn refine(equations: &dyn Equations, inverse: &Preconditioner, u: &mut Array2<Wide>, aim: f64) -> Refined {
-    let mut precision = if inverse.amplification() * Precision::Two.roundoff() > aim { Precision::Three } else { Precision::Two };
+pub(super) fn refine(
+    equations: &dyn Equations,
+    inverse: &Preconditioner,
+    u: &mut Array2<Wide>,
+    aim: f64,
+) -> Refined {
+    let mut precision = if inverse.amplification() * Precision::Two.roundoff() > aim {
+        Precision::Three
+    } else {
+        Precision::Two
+    };
     let mut progress = vec![Progress::START; u.ncols()];
     let mut steps = 0;
     loop {
@@ -61,7 +70,8 @@ pub(super) fn refine(equations: &dyn Equations, inverse: &Preconditioner, u: &mu
         let (mut errors, mut finished, mut too_noisy) = (Vec::new(), true, false);
         for (k, progress) in progress.iter_mut().enumerate() {
             let distance = inverse.reach * sizes[k] / (1.0 - inverse.contraction);
-            let (remainder, noise) = (inverse.contraction * distance, noise(&evaluation, inverse, precision, k));
+            let (remainder, noise) =
+                (inverse.contraction * distance, noise(&evaluation, inverse, precision, k));
             let norm = evaluation.answer_norms[k];
             errors.push(relative(remainder + noise, norm - distance));
             finished &= progress.has_stalled(sizes[k]) || relative(remainder, norm - distance) <= aim;
@@ -84,7 +94,8 @@ pub(super) fn refine(equations: &dyn Equations, inverse: &Preconditioner, u: &mu
 
 /// A bound on what rounding in the residual does to answer `k`.
 fn noise(evaluation: &Evaluation, inverse: &Preconditioner, precision: Precision, k: usize) -> f64 {
-    precision.roundoff() * inverse.amplification() * evaluation.residual_terms[k] + answer_noise(evaluation, precision, k)
+    precision.roundoff() * inverse.amplification() * evaluation.residual_terms[k]
+        + answer_noise(evaluation, precision, k)
 }
 
 fn answer_noise(evaluation: &Evaluation, precision: Precision, k: usize) -> f64 {
@@ -97,7 +108,13 @@ fn answer_noise(evaluation: &Evaluation, precision: Precision, k: usize) -> f64 
 /// structured data with wildly different scales. Multiplying u and the right-hand side by an
 /// irrational number changes every rounding and nothing else, so the correction that follows is a
 /// fresh sample of the error.
-fn measure(equations: &dyn Equations, inverse: &Preconditioner, u: &Array2<Wide>, bounds: &[f64], refined: &mut Refined) {
+fn measure(
+    equations: &dyn Equations,
+    inverse: &Preconditioner,
+    u: &Array2<Wide>,
+    bounds: &[f64],
+    refined: &mut Refined,
+) {
     let precision = refined.precision;
     let [first, second] = [std::f64::consts::LOG2_E, std::f64::consts::FRAC_PI_3].map(|gain| {
         let evaluation = equations.evaluate(u.mapv(|u| u * gain).view(), gain, precision);
@@ -113,7 +130,9 @@ fn measure(equations: &dyn Equations, inverse: &Preconditioner, u: &Array2<Wide>
 
         let terms = evaluation.residual_terms[k];
         let (size, floor, natural) = match evaluation.answer_terms {
-            Some(_) => (evaluation.answer_norms[k], noise(&evaluation, inverse, precision, k), inverse.reach * terms),
+            Some(_) => {
+                (evaluation.answer_norms[k], noise(&evaluation, inverse, precision, k), inverse.reach * terms)
+            }
             None => (unknown_norms[k], precision.roundoff() * inverse.inverse_norm * terms, terms),
         };
         if error > 0.1 && size <= floor && floor <= NEGLIGIBLE * natural && natural.is_finite() {

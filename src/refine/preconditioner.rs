@@ -34,7 +34,14 @@ impl Preconditioner {
     pub(super) fn definite(inverse: Box<dyn Inverse>, weights: ArrayView1<'_, f64>) -> Self {
         let (inverse_norm, weighted_norm) = inverse_norms(inverse.as_ref(), weights);
         let (order, reach) = (weights.len(), weighted_norm.sqrt());
-        Self { inverse: inverse.into(), order, definite: true, inverse_norm, reach, contraction: f64::INFINITY }
+        Self {
+            inverse: inverse.into(),
+            order,
+            definite: true,
+            inverse_norm,
+            reach,
+            contraction: f64::INFINITY,
+        }
     }
 
     /// For any P, where no entry of the answer is larger than that of u.
@@ -45,7 +52,14 @@ impl Preconditioner {
 
     /// For an inverse that is applied once, without refinement.
     pub(super) fn unmeasured(inverse: Box<dyn Inverse>, order: usize) -> Self {
-        Self { inverse: inverse.into(), order, definite: false, inverse_norm: f64::INFINITY, reach: 1.0, contraction: f64::INFINITY }
+        Self {
+            inverse: inverse.into(),
+            order,
+            definite: false,
+            inverse_norm: f64::INFINITY,
+            reach: 1.0,
+            contraction: f64::INFINITY,
+        }
     }
 
     /// The same positive definite P, where the answer is u itself.
@@ -76,7 +90,8 @@ impl Preconditioner {
             match norm(&residual) {
                 // Dividing first keeps the product in range.
                 size if self.definite && size > 0.0 => {
-                    residual.iter().zip(step).map(|(r, step)| r / size * step).sum::<f64>().abs().sqrt() * size.sqrt()
+                    residual.iter().zip(step).map(|(r, step)| r / size * step).sum::<f64>().abs().sqrt()
+                        * size.sqrt()
                 }
                 _ => norm(&step),
             }
@@ -134,7 +149,11 @@ fn inverse_norms(inverse: &dyn Inverse, weights: ArrayView1<'_, f64>) -> (f64, f
             column *= norm(&column).max(f64::MIN_POSITIVE).recip();
         }
         weigh(&mut vectors);
-        if step == 1 { inverse.apply_transposed(&mut vectors) } else { inverse.apply(&mut vectors) }
+        if step == 1 {
+            inverse.apply_transposed(&mut vectors)
+        } else {
+            inverse.apply(&mut vectors)
+        }
         weigh(&mut vectors);
     }
     let norms = column_norms(&vectors);

@@ -25,7 +25,8 @@ fn weighted(problem: &Regression<'_>, x: ArrayView2<'_, f64>, y: &Targets<'_>) -
         let (mut multiplier, mut total) = (Multiplier::new(Precision::Two), 0.0_f64);
         for rows in threads::blocks(run, 8 * BLOCK) {
             let roots = problem.weights.map(|w| w.rows(rows.clone()).to_array().mapv_into(f64::sqrt));
-            let mut r = y.values.rows(rows.clone()).to_array().mapv(|y| Wide::from(times_power_of_two(y, -e)));
+            let mut r =
+                y.values.rows(rows.clone()).to_array().mapv(|y| Wide::from(times_power_of_two(y, -e)));
             multiplier.add(r.view_mut(), problem.a.rows(rows).into(), negated.view());
             let mut r = r.mapv(Wide::rounded);
             if let Some(roots) = roots {
@@ -53,6 +54,8 @@ fn shifted(system: &ShiftedSystem<'_>, x: ArrayView2<'_, f64>, y: RealMatrix<'_>
         .and(&Scaled::from(system.a).times(x.view(), Precision::Two))
         .and(&shift)
         .and(&y.to_array())
-        .for_each(|r, &ax, &shift, &y| *r = (ax + shift * after - times_power_of_two(y, -e).into()).rounded());
+        .for_each(|r, &ax, &shift, &y| {
+            *r = (ax + shift * after - times_power_of_two(y, -e).into()).rounded()
+        });
     times_power_of_two(norm(&r), e)
 }

@@ -17,13 +17,22 @@ pub(super) fn gain(log: f64) -> i32 {
 }
 
 /// log₂ of the largest of `values[i]`·2^`exponents(i)`, roughly.
-pub(super) fn largest_log<'v>(values: impl IntoIterator<Item = &'v f64>, exponents: impl Fn(usize) -> i32) -> f64 {
+pub(super) fn largest_log<'v>(
+    values: impl IntoIterator<Item = &'v f64>,
+    exponents: impl Fn(usize) -> i32,
+) -> f64 {
     let logs = values.into_iter().enumerate().filter_map(|(i, &value)| Some(exponent(value)? + exponents(i)));
     logs.max().map_or(f64::NEG_INFINITY, f64::from)
 }
 
 /// Multiplies entry (i, k) by 2^(`exponents[i]` − `gains[k]`), and rounds to the precision of `like`.
-pub(super) fn unscale(mut x: Array2<f64>, exponents: Option<&[i32]>, gains: &[i32], like: &RealMatrix<'_>, refined: &Refined) -> Solved {
+pub(super) fn unscale(
+    mut x: Array2<f64>,
+    exponents: Option<&[i32]>,
+    gains: &[i32],
+    like: &RealMatrix<'_>,
+    refined: &Refined,
+) -> Solved {
     let single = like.epsilon() > f64::EPSILON;
     let spacing_at_zero = like.epsilon() * if single { f32::MIN_POSITIVE.into() } else { f64::MIN_POSITIVE };
     let mut underflow = 0.0_f64;
@@ -38,5 +47,11 @@ pub(super) fn unscale(mut x: Array2<f64>, exponents: Option<&[i32]>, gains: &[i3
         }
         underflow = underflow.max(spacing_at_zero / norm(&column) * (column.len() as f64).sqrt());
     }
-    Solved { x, error: refined.error, rounding: like.epsilon() / 2.0 + underflow.min(1.0), steps: refined.steps, rank: None }
+    Solved {
+        x,
+        error: refined.error,
+        rounding: like.epsilon() / 2.0 + underflow.min(1.0),
+        steps: refined.steps,
+        rank: None,
+    }
 }

@@ -7,7 +7,9 @@ use super::rounding::{gain, largest_log, unscale};
 use super::{Cross, Equations, Evaluation, Preconditioner, Prepared, Solved, rounded};
 use crate::backend::Inverse;
 use crate::error::{Error, Result};
-use crate::kernel::scaling::{self, MAX_EXPONENT, column_norms, exponent, max_abs, power_of_two, times_power_of_two};
+use crate::kernel::scaling::{
+    self, MAX_EXPONENT, column_norms, exponent, max_abs, power_of_two, times_power_of_two,
+};
 use crate::kernel::{Precision, Scaled, Wide};
 use crate::problem::{ShiftedSystem, Targets};
 
@@ -33,7 +35,11 @@ pub(crate) struct ScaledShift<'a> {
 
 impl<'a> ScaledShift<'a> {
     /// The equations and their matrix. This pass also finds any NaN or ∞.
-    pub(crate) fn new(system: ShiftedSystem<'a>, lambda: f64, balance: Balance) -> Result<(Self, Array2<f64>)> {
+    pub(crate) fn new(
+        system: ShiftedSystem<'a>,
+        lambda: f64,
+        balance: Balance,
+    ) -> Result<(Self, Array2<f64>)> {
         let (mut matrix, l) = (system.a.to_array_any_order(), system.l.map(|l| l.to_array_any_order()));
         let (a_size, l_size) = (max_abs(&matrix), l.as_ref().map_or(1.0, |l| max_abs(l)));
         if !(a_size.is_finite() && l_size.is_finite()) {
@@ -58,12 +64,18 @@ impl<'a> ScaledShift<'a> {
         let column_exponents: Vec<i32> = columns.iter().map(|e| e + offset - offset / 2).collect();
         let lambda_fits = |r: &i32| l.is_none() || lambda == 0.0 || r + e / 2 <= MAX_EXPONENT;
         if !row_exponents.iter().chain(&column_exponents).all(|e| e.abs() <= MAX_EXPONENT && lambda_fits(e)) {
-            return Err(Error::out_of_range("the rows and columns of A + λL differ in size by more than an f64 can hold"));
+            return Err(Error::out_of_range(
+                "the rows and columns of A + λL differ in size by more than an f64 can hold",
+            ));
         }
         let mut scaled = Self { system, lambda, row_exponents, column_exponents, largest_term: 1.0 };
         scaled.largest_term = match l {
             Some(mut l) if lambda != 0.0 => {
-                scale_both_sides(&mut l, &powers(&scaled.row_exponents, e / 2), &powers(&scaled.column_exponents, e / 2));
+                scale_both_sides(
+                    &mut l,
+                    &powers(&scaled.row_exponents, e / 2),
+                    &powers(&scaled.column_exponents, e / 2),
+                );
                 4.0 * max_abs(&l).max(1.0)
             }
             _ => scaled.identity_shift().iter().fold(1.0, |top, entry| entry.abs().max(top)),
@@ -78,13 +90,18 @@ impl<'a> ScaledShift<'a> {
 
     /// The diagonal of λRC.
     fn identity_shift(&self) -> Vec<f64> {
-        self.row_exponents.iter().zip(&self.column_exponents).map(|(r, c)| times_power_of_two(self.lambda, r + c)).collect()
+        self.row_exponents
+            .iter()
+            .zip(&self.column_exponents)
+            .map(|(r, c)| times_power_of_two(self.lambda, r + c))
+            .collect()
     }
 
     /// `None` unless refinement with `inverse` converges.
     pub(crate) fn refining(self, inverse: Box<dyn Inverse>) -> Option<ShiftedSolver<'a>> {
         let inverse = Preconditioner::general(inverse, self.row_exponents.len());
-        let inverse = inverse.verified(&Posed { scaled: &self, targets: Array2::zeros((self.row_exponents.len(), 1)) })?;
+        let inverse = inverse
+            .verified(&Posed { scaled: &self, targets: Array2::zeros((self.row_exponents.len(), 1)) })?;
         Some(ShiftedSolver { scaled: self, inverse, unrefined_error: None })
     }
 
@@ -162,7 +179,9 @@ impl Equations for Posed<'_, '_> {
         }
         let u = rounded(u);
         Evaluation {
-            residual: Zip::from(&self.targets).and(&product).map_collect(|&y, &hu| (Wide::from(y) * gain - hu).rounded()),
+            residual: Zip::from(&self.targets)
+                .and(&product)
+                .map_collect(|&y, &hu| (Wide::from(y) * gain - hu).rounded()),
             answer_norms: self.answer_change(&u),
             residual_terms: u.abs().sum_axis(Axis(0)) * *largest_term + column_norms(&self.targets),
             answer_terms: None,
@@ -187,13 +206,20 @@ impl Prepared for ShiftedSolver<'_> {
     fn solve(&self, y: &Targets<'_>, _: Option<Cross>, tolerance: f64) -> Solved {
         let rows = &self.scaled.row_exponents;
         let mut targets = y.values.to_array();
-        let gains: Vec<i32> = targets.columns().into_iter().map(|y| gain(largest_log(y, |i| rows[i]))).collect();
+        let gains: Vec<i32> =
+            targets.columns().into_iter().map(|y| gain(largest_log(y, |i| rows[i]))).collect();
         targets.indexed_iter_mut().for_each(|((i, k), y)| *y = times_power_of_two(*y, rows[i] + gains[k]));
         let mut u = self.inverse.apply(&targets).mapv(Wide::from);
         let refined = match self.unrefined_error {
             Some(error) => Refined::unrefined(error),
             None => refine(&Posed { scaled: &self.scaled, targets }, &self.inverse, &mut u, tolerance / 8.0),
         };
-        unscale(rounded(u.view()), Some(&self.scaled.column_exponents), &gains, &self.scaled.system.a, &refined)
+        unscale(
+            rounded(u.view()),
+            Some(&self.scaled.column_exponents),
+            &gains,
+            &self.scaled.system.a,
+            &refined,
+        )
     }
 }

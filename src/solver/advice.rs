@@ -56,5 +56,7 @@ fn shifted_candidates(system: &ShiftedSystem<'_>, lambda: f64) -> Vec<f64> {
         Some(greatest.max(-least).log10()).filter(|log| log.is_finite()).unwrap_or(0.0)
     };
     let balanced = (log_size(system.a) - system.l.map_or(0.0, log_size)).round() as i32;
-    [-10, -6, -2, 0, 2, 6, 16].map(|distance| lambda + power_of_ten(balanced + distance).copysign(lambda)).into()
+    [-10, -6, -2, 0, 2, 6, 16]
+        .map(|distance| lambda + power_of_ten(balanced + distance).copysign(lambda))
+        .into()
 }

@@ -35,8 +35,13 @@ use crate::solution::{Method, Solution};
 /// assert!((x[0] - 2.0).abs() < 1e-12 && (x[1] - 4.0 / 3.0).abs() < 1e-12);
 /// # Ok::<(), ndarray_tikhonov::Error>(())
 /// ```
-pub fn tikhonov_solve<T: Scalar, D: Dimension>(a: &ArrayRef2<T>, y: &ArrayRef<T, D>, lambda: f64) -> Result<Array<T, D>> {
-    direct::solve(Box::new(Auto::new()), LeastSquares::new(a).task(), y, lambda, Wanted::X).map(Solution::into_x)
+pub fn tikhonov_solve<T: Scalar, D: Dimension>(
+    a: &ArrayRef2<T>,
+    y: &ArrayRef<T, D>,
+    lambda: f64,
+) -> Result<Array<T, D>> {
+    direct::solve(Box::new(Auto::new()), LeastSquares::new(a).task(), y, lambda, Wanted::X)
+        .map(Solution::into_x)
 }
 
 /// The x with (A + λI)x = y, for any square A and any real λ.
@@ -59,7 +64,11 @@ pub fn tikhonov_solve<T: Scalar, D: Dimension>(a: &ArrayRef2<T>, y: &ArrayRef<T,
 /// assert_eq!(shifted_solve(&a, &y, 1.0)?, array![1.0, 1.0]);
 /// # Ok::<(), ndarray_tikhonov::Error>(())
 /// ```
-pub fn shifted_solve<T: Scalar, D: Dimension>(a: &ArrayRef2<T>, y: &ArrayRef<T, D>, lambda: f64) -> Result<Array<T, D>> {
+pub fn shifted_solve<T: Scalar, D: Dimension>(
+    a: &ArrayRef2<T>,
+    y: &ArrayRef<T, D>,
+    lambda: f64,
+) -> Result<Array<T, D>> {
     direct::solve(Box::new(Auto::new()), Shifted::new(a).task(), y, lambda, Wanted::X).map(Solution::into_x)
 }
 

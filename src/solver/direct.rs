@@ -76,7 +76,11 @@ pub(crate) struct Plan<'a> {
 }
 
 impl<'a> Plan<'a> {
-    fn new(recipe: Box<dyn Recipe>, task: Task<'a>, y: Option<&Targets<'_>>) -> Result<(Self, Option<Cross>)> {
+    fn new(
+        recipe: Box<dyn Recipe>,
+        task: Task<'a>,
+        y: Option<&Targets<'_>>,
+    ) -> Result<(Self, Option<Cross>)> {
         let tolerance = tolerance(recipe.tolerance(), task.a().epsilon())?;
         let (data, cross) = match task {
             Task::Regression(problem) => {
@@ -117,8 +121,16 @@ impl<'a> Plan<'a> {
         matches!(self.attempt(lambda), Ok(Some(ready)) if y.is_none_or(|y| self.solve(&ready, y, None).is_some()))
     }
 
-    fn answer(&self, ready: &Ready<'_>, lambda: f64, y: &Targets<'_>, cross: Option<Cross>, wanted: Wanted) -> Result<Answer> {
-        let solved = self.solve(ready, y, cross).ok_or_else(|| advice::ill_conditioned(self, lambda, Some(y)))?;
+    fn answer(
+        &self,
+        ready: &Ready<'_>,
+        lambda: f64,
+        y: &Targets<'_>,
+        cross: Option<Cross>,
+        wanted: Wanted,
+    ) -> Result<Answer> {
+        let solved =
+            self.solve(ready, y, cross).ok_or_else(|| advice::ill_conditioned(self, lambda, Some(y)))?;
         let report = Report {
             lambda,
             method: ready.method,
@@ -141,7 +153,9 @@ fn tolerance(asked: Option<f64>, epsilon: f64) -> Result<f64> {
         Some(tolerance) if (least..1.0).contains(&tolerance) => Ok(tolerance),
         Some(tolerance) => Err(Error::invalid_argument(
             "tolerance",
-            format_args!("is {tolerance:?}, but must be below 1 and, in this precision, at least {least:.1e}"),
+            format_args!(
+                "is {tolerance:?}, but must be below 1 and, in this precision, at least {least:.1e}"
+            ),
         )),
     }
 }
@@ -163,7 +177,13 @@ pub(super) fn solve<T: Scalar, D: Dimension>(
     solve_real(recipe, task, RealMatrix::vectors(as_columns(y)?), lambda, wanted)?.typed()?.shaped(y.ndim())
 }
 
-fn solve_real(recipe: Box<dyn Recipe>, task: Task<'_>, y: RealMatrix<'_>, lambda: f64, wanted: Wanted) -> Result<Answer> {
+fn solve_real(
+    recipe: Box<dyn Recipe>,
+    task: Task<'_>,
+    y: RealMatrix<'_>,
+    lambda: f64,
+    wanted: Wanted,
+) -> Result<Answer> {
     task.check(lambda)?;
     let y = task.targets(y)?;
     let (plan, cross) = Plan::new(recipe, task, Some(&y))?;
@@ -214,7 +234,8 @@ macro_rules! dense_solver {
                 P: 'f,
                 Self: 'f,
             {
-                super::direct::Factored::new(Box::new(self.clone()), problem.task(), lambda).map($crate::Factor::new)
+                super::direct::Factored::new(Box::new(self.clone()), problem.task(), lambda)
+                    .map($crate::Factor::new)
             }
 
             fn solve<D: ndarray::Dimension>(

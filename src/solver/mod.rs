@@ -57,7 +57,12 @@ pub trait Solver<P: Problem> {
     /// # Errors
     ///
     /// As [`factor`](Self::factor) and [`Factor::solve`].
-    fn solve<D: Dimension>(&self, problem: &P, y: &ArrayRef<P::Scalar, D>, lambda: f64) -> Result<Solution<P::Scalar, D>>
+    fn solve<D: Dimension>(
+        &self,
+        problem: &P,
+        y: &ArrayRef<P::Scalar, D>,
+        lambda: f64,
+    ) -> Result<Solution<P::Scalar, D>>
     where
         Self: Sized,
     {

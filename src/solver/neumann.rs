@@ -67,13 +67,16 @@ impl Neumann {
     /// The series cut to length, and its error if that length was the caller's choice.
     fn cut(&self, series: Option<Series>) -> Result<Option<(Series, Option<f64>)>> {
         match (series, self.terms) {
-            (_, Some(0)) => Err(Error::invalid_argument("terms", "is 0, but a partial sum needs at least one term")),
+            (_, Some(0)) => {
+                Err(Error::invalid_argument("terms", "is 0, but a partial sum needs at least one term"))
+            }
             (None, _) => Ok(None),
             (Some(series), None) => Ok(series.converged().map(|series| (series, None))),
             (Some(series), Some(terms)) => {
                 let bound = series.ratio_bound().min(if self.relaxed { 1.0 } else { f64::MAX });
                 let growth = (terms as f64).min((1.0 - bound).abs().recip());
-                let error = bound.powf(terms as f64) + ROUNDOFF * (4 + series.ratio().nrows()) as f64 * growth;
+                let error =
+                    bound.powf(terms as f64) + ROUNDOFF * (4 + series.ratio().nrows()) as f64 * growth;
                 Ok(Some((series.truncated(terms), Some(error.min(f64::MAX)))))
             }
         }
@@ -92,9 +95,14 @@ impl Recipe for Neumann {
     fn regression<'a>(&self, design: &Arc<Design<'a>>, lambda: f64, _: &PencilCache) -> Attempt<'a> {
         let normal = Normal::uniform(design, lambda)?;
         check_convex(&normal, lambda)?;
-        let series = if self.relaxed { Some(Series::relaxed(normal.matrix())) } else { about_penalty(&normal) };
+        let series =
+            if self.relaxed { Some(Series::relaxed(normal.matrix())) } else { about_penalty(&normal) };
         let Some((series, error)) = self.cut(series)? else {
-            return if self.relaxed { Ok(None) } else { check_radius(regression_radius(design)?, lambda).map(|()| None) };
+            return if self.relaxed {
+                Ok(None)
+            } else {
+                check_radius(regression_radius(design)?, lambda).map(|()| None)
+            };
         };
         let terms = series.terms;
         let solver = match error {
@@ -117,7 +125,11 @@ impl Recipe for Neumann {
             Series::about(shift, system.a.to_array().mapv_into(|a| times_power_of_two(a, e)), system.backend)
         };
         let Some((series, error)) = self.cut(series)? else {
-            return if self.relaxed { Ok(None) } else { check_radius(spectral_radius(&system)?, lambda).map(|()| None) };
+            return if self.relaxed {
+                Ok(None)
+            } else {
+                check_radius(spectral_radius(&system)?, lambda).map(|()| None)
+            };
         };
         let terms = series.terms;
         let solver = match error {
@@ -136,7 +148,10 @@ fn about_penalty(normal: &Normal<'_>) -> Option<Series> {
 fn regression_radius(design: &Arc<Design<'_>>) -> Result<f64> {
     let balanced = Normal::balanced(design)?;
     let series = about_penalty(&balanced).filter(|series| series.ratio_bound() < 1e14).ok_or_else(|| {
-        Error::invalid_argument("penalty", "is singular, so there is no series about it; use `Neumann::relaxed` or `Auto`")
+        Error::invalid_argument(
+            "penalty",
+            "is singular, so there is no series about it; use `Neumann::relaxed` or `Auto`",
+        )
     })?;
     let values = balanced.backend().eigenvalues(series.ratio().clone())?;
     Ok(times_power_of_two(values.iter().map(|value| value.norm()).fold(0.0, f64::max), balanced.lambda().1))
@@ -165,11 +180,15 @@ fn check_semidefinite(system: &ShiftedSystem<'_>, matrix: &Array2<f64>, lambda: 
         return Ok(());
     }
     let values = Pencil::of_system(system).ok().map(|pencil| pencil.eigenvalues());
-    let needed = values.as_ref().map_or(String::new(), |values| format!("λ > {:?}, or ", rounded_for_message(-values[0])));
+    let needed = values
+        .as_ref()
+        .map_or(String::new(), |values| format!("λ > {:?}, or ", rounded_for_message(-values[0])));
     let suggested_lambda = values.map(|values| 0.01 * max_abs(&values).max(lambda.abs()) - values[0]);
     Err(Error::new(
         ErrorKind::NoConvergence { suggested_lambda },
-        format_args!("the relaxed Neumann series diverges, since A + λL is not positive definite at `lambda` = {lambda:?}; use {needed}the `Lu` solver"),
+        format_args!(
+            "the relaxed Neumann series diverges, since A + λL is not positive definite at `lambda` = {lambda:?}; use {needed}the `Lu` solver"
+        ),
     ))
 }
 

@@ -20,10 +20,11 @@ pub(super) struct Series {
 impl Series {
     /// The series for `data` + `shift` about `shift`, or `None` if that is singular.
     pub(super) fn about(shift: Array2<f64>, mut data: Array2<f64>, backend: Backend) -> Option<Self> {
-        let first: Box<dyn Inverse> = match shift.indexed_iter().all(|((i, j), &entry)| i == j || entry == 0.0) {
-            true => Box::new(Diagonal(shift.diag().recip())),
-            false => backend.lu(shift)?,
-        };
+        let first: Box<dyn Inverse> =
+            match shift.indexed_iter().all(|((i, j), &entry)| i == j || entry == 0.0) {
+                true => Box::new(Diagonal(shift.diag().recip())),
+                false => backend.lu(shift)?,
+            };
         first.apply(&mut data);
         norm(&data).is_finite().then(|| Self { first, ratio: -data, length: 1, terms: 1 })
     }
@@ -72,14 +73,15 @@ impl Series {
         let mut bound = self.ratio_bound();
         if bound > 0.5 {
             let mut sum = self.first_matrix();
-            while bound > 0.5 && bound.is_finite() && self.terms.ilog2() < MAX_DOUBLINGS.min(usize::BITS - 8) {
+            while bound > 0.5 && bound.is_finite() && self.terms.ilog2() < MAX_DOUBLINGS.min(usize::BITS - 8)
+            {
                 double(&mut sum, &mut self.ratio);
                 (self.terms, bound) = (2 * self.terms, self.ratio_bound());
             }
             self.first = Box::new(Explicit(sum));
         }
         let length = (f64::EPSILON.log2() / bound.log2()).ceil().max(1.0) as usize;
-        (bound <= 0.5).then(|| Self { length, terms: self.terms * length, ..self })
+        (bound <= 0.5).then_some(Self { length, terms: self.terms.saturating_mul(length), ..self })
     }
 
     fn first_matrix(&self) -> Array2<f64> {

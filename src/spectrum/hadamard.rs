@@ -106,7 +106,11 @@ impl fmt::Display for WellPosedness {
         writeln!(f, "(A + λI)x = y at λ = {:?}", self.lambda)?;
         match self.exists() {
             true => writeln!(f, "  a solution exists: yes")?,
-            false => writeln!(f, "  a solution exists: no, {:.2e} of ‖y‖ lies outside the range", self.unreachable)?,
+            false => writeln!(
+                f,
+                "  a solution exists: no, {:.2e} of ‖y‖ lies outside the range",
+                self.unreachable
+            )?,
         }
         if !self.is_unique() {
             writeln!(f, "  it is unique:      no, the null space has dimension {}", self.nullity)?;

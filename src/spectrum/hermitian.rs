@@ -87,8 +87,14 @@ impl<T: Scalar> Spectrum<T> {
     /// Q, whose orthonormal columns follow the order of the eigenvalues.
     pub fn eigenvectors(&self) -> Array2<T> {
         let n = self.values.len();
-        let vectors = if T::PARTS == 1 { Arc::clone(&self.real_vectors) } else { complex_basis(&self.real_vectors).into() };
-        Array2::from_shape_fn((n, n), |(i, j)| T::from_parts(&[vectors[(T::PARTS * i, j)], vectors[(T::PARTS * (i + 1) - 1, j)]]))
+        let vectors = if T::PARTS == 1 {
+            Arc::clone(&self.real_vectors)
+        } else {
+            complex_basis(&self.real_vectors).into()
+        };
+        Array2::from_shape_fn((n, n), |(i, j)| {
+            T::from_parts(&[vectors[(T::PARTS * i, j)], vectors[(T::PARTS * (i + 1) - 1, j)]])
+        })
     }
 
     /// The largest magnitude of an eigenvalue over the least, or ∞ if the least counts as zero.
@@ -124,7 +130,10 @@ impl<T: Scalar> Spectrum<T> {
     /// Unless `condition` is finite and above 1, and the answer is finite.
     pub fn shift_for_condition(&self, condition: f64) -> Result<f64> {
         if !(condition > 1.0 && condition.is_finite()) {
-            return Err(Error::invalid_argument("condition", format_args!("is {condition:?}, but must be finite and above 1")));
+            return Err(Error::invalid_argument(
+                "condition",
+                format_args!("is {condition:?}, but must be finite and above 1"),
+            ));
         }
         let (least, greatest) = (self.values[0], self.values[self.values.len() - 1]);
         let floor = (greatest / 2.0 - least / 2.0) / (condition - 1.0) * 2.0;
@@ -172,7 +181,8 @@ fn complex_basis(real_vectors: &Array2<f64>) -> Array2<f64> {
         let norms = column_norms(&rest);
         let best = (0..norms.len()).fold(0, |best, j| if norms[j] > norms[best] { j } else { best });
         let vector = &rest.column(best) / norms[best];
-        let turned = Array1::from_shape_fn(vector.len(), |i| if i % 2 == 0 { -vector[i + 1] } else { vector[i - 1] });
+        let turned =
+            Array1::from_shape_fn(vector.len(), |i| if i % 2 == 0 { -vector[i + 1] } else { vector[i - 1] });
         for mut column in rest.axis_iter_mut(Axis(1)) {
             for direction in [&vector, &turned] {
                 let overlap = column.dot(direction);

@@ -22,7 +22,12 @@ pub(crate) struct Pencil {
 
 impl Pencil {
     fn new(vectors: Array2<f64>, data: Array1<f64>, penalty: Array1<f64>) -> Option<Self> {
-        max_abs(&vectors).is_finite().then(|| Self { vectors: vectors.into(), data, penalty, exponents: (0, 0) })
+        max_abs(&vectors).is_finite().then(|| Self {
+            vectors: vectors.into(),
+            data,
+            penalty,
+            exponents: (0, 0),
+        })
     }
 
     /// From the Gram matrix. `None` unless H is positive definite.
@@ -31,7 +36,11 @@ impl Pencil {
         if let Some(scale) = whitening(normal) {
             let column = scale.view().insert_axis(Axis(1));
             let pairs = backend.eigh(normal.gram() * &scale * column)?;
-            return Ok(Self::new(pairs.vectors * column, pairs.values.mapv(|value| value.max(0.0)), Array1::ones(scale.len())));
+            return Ok(Self::new(
+                pairs.vectors * column,
+                pairs.values.mapv(|value| value.max(0.0)),
+                Array1::ones(scale.len()),
+            ));
         }
         let Ok(triangle) = backend.cholesky(normal.matrix()) else { return Ok(None) };
         let (vectors, data) = congruent_eigh(normal.gram(), &triangle, backend)?;
@@ -60,7 +69,8 @@ impl Pencil {
         // Cosines near 1 cannot tell their vectors apart, but the sines can.
         let near_one = cosines.iter().filter(|&&cosine| cosine * cosine > 0.5).count();
         let group = vectors.slice(s![.., ..near_one]);
-        let (_, small_sines, rotation) = backend.svd(backend.triangle(matmul(bottom, group), near_one, true))?;
+        let (_, small_sines, rotation) =
+            backend.svd(backend.triangle(matmul(bottom, group), near_one, true))?;
         let group = matmul(group, rotation.view());
         cosines.slice_mut(s![..near_one]).assign(&column_norms(&matmul(top, group.view())));
         vectors.slice_mut(s![.., ..near_one]).assign(&group);
@@ -77,7 +87,12 @@ impl Pencil {
         let penalty = Array1::ones(a.nrows());
         let Some(l) = &system.l else {
             let pairs = backend.eigh(a)?;
-            return Ok(Self { vectors: pairs.vectors.into(), data: pairs.values, penalty, exponents: (a_exponent, 0) });
+            return Ok(Self {
+                vectors: pairs.vectors.into(),
+                data: pairs.values,
+                penalty,
+                exponents: (a_exponent, 0),
+            });
         };
         let (l, l_exponent) = normalized_symmetric("l", l)?;
         let triangle = backend.cholesky(l).map_err(|pivot| {
@@ -98,13 +113,17 @@ impl Pencil {
 
     /// Solves with `data_factor`·G + `penalty_factor`·M.
     pub(crate) fn inverse(&self, data_factor: f64, penalty_factor: f64) -> Diagonalized {
-        Diagonalized::symmetric(Arc::clone(&self.vectors), &self.data * data_factor + &self.penalty * penalty_factor)
+        Diagonalized::symmetric(
+            Arc::clone(&self.vectors),
+            &self.data * data_factor + &self.penalty * penalty_factor,
+        )
     }
 
     /// Solves with 2ᵉ(A + λL).
     pub(crate) fn shifted_inverse(&self, lambda: f64, e: i32) -> Diagonalized {
         let (factor, shift) = scaling::split(lambda);
-        let data_factor = if max_abs(&self.data) == 0.0 { 0.0 } else { times_power_of_two(1.0, e + self.exponents.0) };
+        let data_factor =
+            if max_abs(&self.data) == 0.0 { 0.0 } else { times_power_of_two(1.0, e + self.exponents.0) };
         self.inverse(data_factor, times_power_of_two(factor, e + shift + self.exponents.1))
     }
 }
@@ -116,7 +135,11 @@ fn whitening(normal: &Normal<'_>) -> Option<Array1<f64>> {
 }
 
 /// X and d with XᵀAX = diag(d) and XᵀRᵀRX = I.
-fn congruent_eigh(mut a: Array2<f64>, r: &Array2<f64>, backend: Backend) -> Result<(Array2<f64>, Array1<f64>)> {
+fn congruent_eigh(
+    mut a: Array2<f64>,
+    r: &Array2<f64>,
+    backend: Backend,
+) -> Result<(Array2<f64>, Array1<f64>)> {
     solve_upper_transposed(r.view(), a.view_mut());
     solve_upper_transposed(r.view(), a.view_mut().reversed_axes());
     let mut pairs = backend.eigh((&a + &a.t()) / 2.0)?;

@@ -71,7 +71,9 @@ fn singular_lambdas(system: &ShiftedSystem<'_>) -> Result<Array1<f64>> {
     let rounding = f64::EPSILON * (16 + values.len()) as f64;
     // Rounding splits a multiple real eigenvalue into complex ones, a root of ε away.
     let is_split = |value: &Complex64| {
-        value.im > 0.0 && value.im <= 1e-2 * size && distance_to_singular(system, &quotient, value.re, size) <= rounding
+        value.im > 0.0
+            && value.im <= 1e-2 * size
+            && distance_to_singular(system, &quotient, value.re, size) <= rounding
     };
     let real = values.iter().filter(|value| value.im == 0.0 || is_split(value));
     let mut lambdas: Vec<f64> = real.map(|value| 0.0 - value.re).collect();
@@ -103,7 +105,10 @@ fn eigenvalues(system: &ShiftedSystem<'_>) -> Result<(Vec<Complex64>, Array2<f64
             let only_l = ShiftedSystem { a: l, l: None, backend: system.backend };
             let (scaled, matrix) = ScaledShift::new(only_l, 0.0, Balance::Largest)?;
             let solver = scaled.refining(system.backend.qr(&matrix)).ok_or_else(|| {
-                Error::invalid_argument("l", "is singular to working precision, so no λ is sure to help; L must be invertible")
+                Error::invalid_argument(
+                    "l",
+                    "is singular to working precision, so no λ is sure to help; L must be invertible",
+                )
             })?;
             solver.solve(&Targets { values: system.a, log_norms: system.a.column_log_norms() }, None, 1e-12).x
         }

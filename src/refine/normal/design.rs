@@ -51,7 +51,8 @@ impl<'a> Design<'a> {
         let (tall, weights, form) = match (dual, problem.penalty) {
             (false, form) => (problem.a, problem.weights.map(RowWeights::of).transpose()?, form),
             (true, form) => {
-                let weights = if let Form::Diagonal(d) = form { Some(RowWeights::reciprocals_of(d)) } else { None };
+                let weights =
+                    if let Form::Diagonal(d) = form { Some(RowWeights::reciprocals_of(d)) } else { None };
                 (problem.a.t(), weights, problem.weights.map_or(Form::Identity, Form::Reciprocal))
             }
         };
@@ -81,7 +82,9 @@ impl<'a> Design<'a> {
                 cross = design.form_gram(y);
             }
             if design.gram.diag().iter().any(|entry| !entry.is_finite()) {
-                return Err(Error::out_of_range("the rows of `a` differ in size by more than an f64 can hold"));
+                return Err(Error::out_of_range(
+                    "the rows of `a` differ in size by more than an f64 can hold",
+                ));
             }
         }
         Ok((design, cross))
@@ -113,9 +116,14 @@ impl<'a> Design<'a> {
         (gram, y.map(|_| Cross { values, gains, log_norms }))
     }
 
-    fn with_stack<R>(&self, targets: Option<(RealMatrix<'_>, &[f64])>, job: impl FnOnce(&Stack<'_>) -> R) -> R {
+    fn with_stack<R>(
+        &self,
+        targets: Option<(RealMatrix<'_>, &[f64])>,
+        job: impl FnOnce(&Stack<'_>) -> R,
+    ) -> R {
         let is_scaled = self.prescale.iter().any(|&e| e != 0);
-        let scale: Option<Vec<f64>> = is_scaled.then(|| self.prescale.iter().copied().map(power_of_two).collect());
+        let scale: Option<Vec<f64>> =
+            is_scaled.then(|| self.prescale.iter().copied().map(power_of_two).collect());
         let roots = self.weights.as_ref().map(|weights| move |rows| weights.roots(rows));
         let row_scale = roots.as_ref().map(|roots| roots as _);
         job(&Stack { matrix: self.tall, column_scale: scale.as_deref(), targets, row_scale })
@@ -131,7 +139,9 @@ impl<'a> Design<'a> {
     }
 
     fn weighted_log_norms(&self, matrix: &RealMatrix<'_>) -> Vec<f64> {
-        self.weights.as_ref().map_or_else(|| matrix.column_log_norms(), |weights| weights.column_log_norms(matrix))
+        self.weights
+            .as_ref()
+            .map_or_else(|| matrix.column_log_norms(), |weights| weights.column_log_norms(matrix))
     }
 
     pub(super) fn target_log_norms(&self, y: &Targets<'_>) -> Vec<f64> {

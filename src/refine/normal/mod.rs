@@ -15,7 +15,9 @@ pub(crate) use self::null_space::Rank;
 pub(crate) use self::solve::{NormalSolver, Trust};
 use crate::backend::Backend;
 use crate::error::{Error, ErrorKind, Result};
-use crate::kernel::scaling::{self, MAX_EXPONENT, log_hypot, nearest_exponent, power_of_two, times_power_of_two};
+use crate::kernel::scaling::{
+    self, MAX_EXPONENT, log_hypot, nearest_exponent, power_of_two, times_power_of_two,
+};
 use crate::penalty::Term;
 
 #[derive(Clone)]
@@ -58,18 +60,29 @@ impl<'a> Normal<'a> {
         let wanted: Vec<_> = (0..n).map(|j| if design.is_pinned(j) { None } else { wanted(j) }).collect();
         let least = wanted.iter().flatten().copied().min().unwrap_or(0);
         let exponents: Vec<i32> = wanted.iter().map(|e| e.filter(|_| !uniform).unwrap_or(least)).collect();
-        let scale: Vec<f64> = (0..n).map(|j| if design.is_pinned(j) { 0.0 } else { power_of_two(exponents[j]) }).collect();
+        let scale: Vec<f64> =
+            (0..n).map(|j| if design.is_pinned(j) { 0.0 } else { power_of_two(exponents[j]) }).collect();
 
-        let logs = (0..n).map(|j| if design.is_pinned(j) { f64::NEG_INFINITY } else { design.data_logs[j] + f64::from(exponents[j]) });
+        let logs = (0..n).map(|j| {
+            if design.is_pinned(j) {
+                f64::NEG_INFINITY
+            } else {
+                design.data_logs[j] + f64::from(exponents[j])
+            }
+        });
         let largest = logs.clone().fold(f64::NEG_INFINITY, f64::max);
         let term_exponents: Vec<i32> = exponents.iter().map(|e| e + shift.1 / 2).collect();
         let term = Term::new(design.form, factor, &term_exponents);
         let overflows = |j: usize| {
             let size = design.penalty_logs[j] + f64::from(term_exponents[j]);
-            factor > 0.0 && size.is_finite() && (size > 100.0 || (term_exponents[j] > MAX_EXPONENT && !term.is_diagonal()))
+            factor > 0.0
+                && size.is_finite()
+                && (size > 100.0 || (term_exponents[j] > MAX_EXPONENT && !term.is_diagonal()))
         };
         if (largest.is_finite() && largest < -1000.0) || (0..n).any(overflows) {
-            return Err(Error::out_of_range("λ times the penalty and `a` differ in size by more than an f64 can hold"));
+            return Err(Error::out_of_range(
+                "λ times the penalty and `a` differ in size by more than an f64 can hold",
+            ));
         }
         let column_sizes = logs.map(f64::exp2).collect();
         Ok(Self { design: Arc::clone(design), shift, exponents, scale, term, column_sizes })
@@ -108,7 +121,9 @@ impl<'a> Normal<'a> {
 
     /// The factors that carry the unknowns of `other` to ours, and our λ over its λ.
     pub(crate) fn relative_to(&self, other: &Self) -> (Array1<f64>, f64) {
-        let factor = |j: usize| if self.scale[j] == 0.0 { 0.0 } else { power_of_two(other.exponents[j] - self.exponents[j]) };
+        let factor = |j: usize| {
+            if self.scale[j] == 0.0 { 0.0 } else { power_of_two(other.exponents[j] - self.exponents[j]) }
+        };
         let ratio = match self.shift == other.shift {
             true => 1.0,
             false => times_power_of_two(self.shift.0 / other.shift.0, self.shift.1 - other.shift.1),

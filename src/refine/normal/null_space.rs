@@ -53,7 +53,8 @@ impl<'a> Normal<'a> {
         // Large columns are kept where there is a choice, so that the first minimiser is small.
         let least = self.exponents.iter().min().unwrap_or(&0);
         let leeway = exponent(gap / RANK_THRESHOLD).unwrap_or(0) / 2;
-        let bias: Array1<f64> = self.exponents.iter().map(|e| power_of_two((least - e).max(-leeway))).collect();
+        let bias: Array1<f64> =
+            self.exponents.iter().map(|e| power_of_two((least - e).max(-leeway))).collect();
         let order = pivot_order(triangle * &bias);
         let (kept, dependent) = order.split_at(rank);
         let inverse = Triangular(backend.triangle(triangle.select(Axis(1), kept), rank, true));
@@ -74,7 +75,12 @@ impl<'a> Normal<'a> {
             return Ok(Rank::Unclear);
         }
         Ok(Projector::new(self, basis)?.map_or(Rank::Unclear, |projector| {
-            Rank::Deficient(Box::new(MinimumNorm { basic, projector, basis_error: basis_error * sensitivity, sensitivity }))
+            Rank::Deficient(Box::new(MinimumNorm {
+                basic,
+                projector,
+                basis_error: basis_error * sensitivity,
+                sensitivity,
+            }))
         }))
     }
 
@@ -84,10 +90,12 @@ impl<'a> Normal<'a> {
         let (design, basis_norms) = (&self.design, column_norms(&rounded(basis.view())));
         threads::blocks(0..design.tall.nrows(), 8 * BLOCK).all(|rows| {
             let roots = design.weights.as_ref().map(|weights| weights.roots(rows.clone()));
-            let block = Scaled { matrix: design.tall.rows(rows), row_scale: None, column_scale: Some(&self.scale) };
+            let block =
+                Scaled { matrix: design.tall.rows(rows), row_scale: None, column_scale: Some(&self.scale) };
             let row_norms = column_norms(&block.to_array().t());
             block.times(basis.view(), Precision::Two).indexed_iter().all(|((i, k), product)| {
-                roots.as_ref().is_some_and(|roots| roots[i] == 0.0) || product.rounded().abs() <= threshold * row_norms[i] * basis_norms[k]
+                roots.as_ref().is_some_and(|roots| roots[i] == 0.0)
+                    || product.rounded().abs() <= threshold * row_norms[i] * basis_norms[k]
             })
         })
     }
@@ -122,14 +130,17 @@ struct Projector<'a> {
 
 impl<'a> Projector<'a> {
     fn new(normal: &Normal<'a>, mut basis: Array2<Wide>) -> Result<Option<Self>> {
-        let logs = normal.design.penalty_logs.iter().zip(&normal.exponents).map(|(log, &e)| log + f64::from(e));
+        let logs =
+            normal.design.penalty_logs.iter().zip(&normal.exponents).map(|(log, &e)| log + f64::from(e));
         let largest = logs.filter(|log| log.is_finite()).reduce(f64::max).unwrap_or(0.0) as i32;
         let exponents: Vec<i32> = normal.exponents.iter().map(|e| e - largest).collect();
         let metric = Term::new(normal.design.form, 1.0, &exponents);
         let Some(root) = metric.root(normal.backend())? else { return Ok(None) };
         let mut image = matmul(root.view(), rounded(basis.view()).view());
         let terms = column_norms(&matmul(root.abs().view(), rounded(basis.view()).abs().view()));
-        for (k, (mut image, mut basis)) in image.columns_mut().into_iter().zip(basis.columns_mut()).enumerate() {
+        for (k, (mut image, mut basis)) in
+            image.columns_mut().into_iter().zip(basis.columns_mut()).enumerate()
+        {
             // By the terms and not their sum, so that a null vector of M stays small and is noticed.
             let e = -exponent(terms[k]).unwrap_or(0);
             image *= power_of_two(e);
@@ -141,14 +152,17 @@ impl<'a> Projector<'a> {
         if inverse.inverse_norm.sqrt() * RANK_THRESHOLD > 1.0 {
             return Ok(None);
         }
-        let homogeneous = Projection { basis: &basis, metric: &metric, v: Array2::default((basis.nrows(), 1)) };
+        let homogeneous =
+            Projection { basis: &basis, metric: &metric, v: Array2::default((basis.nrows(), 1)) };
         Ok(inverse.verified(&homogeneous).map(|inverse| Self { basis, metric, inverse }))
     }
 
     /// N·a, and its error relative to the terms of Nᵀv.
     fn solve(&self, v: Array2<Wide>, aim: f64) -> (Array2<Wide>, f64) {
         let mut a = Array2::default((self.basis.ncols(), v.ncols()).f());
-        let error = refine(&Projection { basis: &self.basis, metric: &self.metric, v }, &self.inverse, &mut a, aim).error;
+        let error =
+            refine(&Projection { basis: &self.basis, metric: &self.metric, v }, &self.inverse, &mut a, aim)
+                .error;
         (wide_product(self.basis.view(), a.view()), error)
     }
 }
@@ -192,7 +206,9 @@ impl Prepared for MinimumNorm<'_> {
         if let Some(c) = &mut posed.c {
             let (null_part, projection_error) = projector.solve(c.clone(), aim / self.sensitivity);
             let before = column_norms(&rounded(c.view()));
-            c.zip_mut_with(&projector.metric.times(null_part.view(), Precision::Three), |c, &part| *c = *c - part);
+            c.zip_mut_with(&projector.metric.times(null_part.view(), Precision::Three), |c, &part| {
+                *c = *c - part
+            });
             error += projection_error * self.sensitivity;
             error = worst_after_cancellation(error, &before, c, |c| column_norms(c));
         }
@@ -200,7 +216,8 @@ impl Prepared for MinimumNorm<'_> {
         if posed.c.is_none() {
             let offset = Zip::from(&prior).and(&u).map_collect(|&prior, &u| prior - u);
             let before = posed.answer_change(&(rounded(u.view()).abs() + rounded(prior.view()).abs()));
-            let (null_part, projection_error) = projector.solve(projector.metric.times(offset.view(), Precision::Three), aim);
+            let (null_part, projection_error) =
+                projector.solve(projector.metric.times(offset.view(), Precision::Three), aim);
             u.zip_mut_with(&null_part, |u, &part| *u += part);
             error = error * projector.inverse.inverse_norm.sqrt().max(1.0) + projection_error + refined.error;
             error = worst_after_cancellation(error, &before, &mut u, |u| posed.answer_change(u));
@@ -214,7 +231,12 @@ impl Prepared for MinimumNorm<'_> {
 
 /// Turns an error relative to the norms `before` into one relative to what is left of `values`.
 /// A column that cancelled down to a negligible error is zero.
-fn worst_after_cancellation(error: f64, before: &Array1<f64>, values: &mut Array2<Wide>, norms: impl Fn(&Array2<f64>) -> Array1<f64>) -> f64 {
+fn worst_after_cancellation(
+    error: f64,
+    before: &Array1<f64>,
+    values: &mut Array2<Wide>,
+    norms: impl Fn(&Array2<f64>) -> Array1<f64>,
+) -> f64 {
     let after = norms(&rounded(values.view()));
     let mut worst = error;
     for (k, mut column) in values.columns_mut().into_iter().enumerate() {

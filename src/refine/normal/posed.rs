@@ -54,7 +54,9 @@ impl<'n> Posed<'n> {
         };
         if design.dual {
             let mut values = y.values.to_array();
-            values.indexed_iter_mut().for_each(|((i, _), y)| *y = if design.is_pinned(i) { 0.0 } else { -*y });
+            values
+                .indexed_iter_mut()
+                .for_each(|((i, _), y)| *y = if design.is_pinned(i) { 0.0 } else { -*y });
             let prior_log = prior.as_ref().map_or(f64::NEG_INFINITY, |prior| log_norm(prior));
             let sizes = values.columns().into_iter().map(|y| largest_log(y, |i| exponents[i]).max(prior_log));
             posed.gains = sizes.map(gain).collect();
@@ -64,11 +66,16 @@ impl<'n> Posed<'n> {
             posed.e = prior.map(|prior| spread(&prior, &posed.gains, &|_| 0));
         } else {
             let log_norms = known.map_or_else(|| design.target_log_norms(y), |known| known.0.to_vec());
-            let prior_log = prior.as_ref().map_or(f64::NEG_INFINITY, |prior| largest_log(prior, |i| -exponents[i]));
+            let prior_log =
+                prior.as_ref().map_or(f64::NEG_INFINITY, |prior| largest_log(prior, |i| -exponents[i]));
             let sizes: Vec<f64> = log_norms.iter().map(|log| log.max(prior_log)).collect();
             posed.gains = known.map_or_else(|| target_gains(y, &sizes), |known| known.1.to_vec());
             let largest = max_abs(&normal.column_sizes);
-            posed.side_terms = log_norms.iter().zip(&posed.gains).map(|(log, &e)| (log + f64::from(e)).exp2() * largest).collect();
+            posed.side_terms = log_norms
+                .iter()
+                .zip(&posed.gains)
+                .map(|(log, &e)| (log + f64::from(e)).exp2() * largest)
+                .collect();
             posed.b = Some(y.values);
             posed.u0 = prior.map(|prior| spread(&prior, &posed.gains, &|i| -exponents[i]));
         }
@@ -77,7 +84,10 @@ impl<'n> Posed<'n> {
 
     /// The unknowns that stand for the prior.
     pub(super) fn start(&self) -> Array2<Wide> {
-        self.u0.as_ref().map_or_else(|| Array2::default((self.normal.order(), self.gains.len()).f()), |u0| u0.mapv(Wide::from))
+        self.u0.as_ref().map_or_else(
+            || Array2::default((self.normal.order(), self.gains.len()).f()),
+            |u0| u0.mapv(Wide::from),
+        )
     }
 
     fn answers_with_t(&self) -> bool {
@@ -86,7 +96,11 @@ impl<'n> Posed<'n> {
 
     fn runs(&self, count: usize) -> Vec<Range<usize>> {
         let tall = &self.normal.design.tall;
-        threads::split(tall.nrows(), BLOCK, threads::count(8.0 * tall.nrows() as f64 * (tall.ncols() * count) as f64))
+        threads::split(
+            tall.nrows(),
+            BLOCK,
+            threads::count(8.0 * tall.nrows() as f64 * (tall.ncols() * count) as f64),
+        )
     }
 
     /// Visits B̂ and t, a block of rows at a time, so that a second product finds B̂ in cache.
@@ -107,16 +121,23 @@ impl<'n> Posed<'n> {
             match self.b {
                 Some(b) => {
                     let b = b.rows(rows.clone());
-                    Zip::indexed(&mut t).and(b.read(&mut scratch)).for_each(|(_, k), t, &b| *t = amplified(times_power_of_two(b, self.gains[k])));
+                    Zip::indexed(&mut t)
+                        .and(b.read(&mut scratch))
+                        .for_each(|(_, k), t, &b| *t = amplified(times_power_of_two(b, self.gains[k])));
                 }
                 None => t.fill(Wide::default()),
             }
             let weights = design.weights.as_ref().map(|weights| weights.exact(rows.clone()));
             // A row without weight may hold numbers whose products overflow.
-            let mask: Option<Vec<f64>> = weights.as_ref().filter(|weights| weights.contains(&Wide::default())).map(|weights| {
-                weights.iter().map(|&weight| f64::from(weight != Wide::default())).collect()
-            });
-            let block = Scaled { matrix: design.tall.rows(rows.clone()), row_scale: mask.as_deref(), column_scale: Some(&self.normal.scale) };
+            let mask: Option<Vec<f64>> = weights
+                .as_ref()
+                .filter(|weights| weights.contains(&Wide::default()))
+                .map(|weights| weights.iter().map(|&weight| f64::from(weight != Wide::default())).collect());
+            let block = Scaled {
+                matrix: design.tall.rows(rows.clone()),
+                row_scale: mask.as_deref(),
+                column_scale: Some(&self.normal.scale),
+            };
             multiplier.add(t.view_mut(), block, negated);
             if let Some(weights) = &weights {
                 t.indexed_iter_mut().for_each(|((i, _), t)| *t = *t * weights[i]);
@@ -140,7 +161,8 @@ impl<'n> Posed<'n> {
         let parts = runs.into_iter().zip(x.axis_chunks_iter_mut(Axis(0), step)).collect();
         threads::map(parts, |(run, mut x): (Range<usize>, ArrayViewMut2<'_, f64>)| {
             self.for_each_block(run.clone(), negated.view(), 1.0, precision, |rows, _, t, _| {
-                x.slice_mut(s![rows.start - run.start..rows.end - run.start, ..]).zip_mut_with(&t, |x, t| *x = t.rounded());
+                x.slice_mut(s![rows.start - run.start..rows.end - run.start, ..])
+                    .zip_mut_with(&t, |x, t| *x = t.rounded());
             });
         });
         x
@@ -178,7 +200,8 @@ impl Equations for Posed<'_> {
         if let Some(u0) = &self.u0 {
             offset.zip_mut_with(u0, |offset, &u0| *offset += Wide::from(u0) * gain);
         }
-        let (mut residual, mut t_norms) = (normal.term.times(offset.view(), precision), Array1::<f64>::zeros(u.ncols()));
+        let (mut residual, mut t_norms) =
+            (normal.term.times(offset.view(), precision), Array1::<f64>::zeros(u.ncols()));
         for (sum, norms) in parts {
             residual.zip_mut_with(&sum, |total, &part| *total += part);
             t_norms.zip_mut_with(&norms, |norm, part| *norm = norm.hypot(*part));
@@ -190,7 +213,8 @@ impl Equations for Posed<'_> {
         let (residual, u) = (rounded(residual.view()), rounded(u));
         let one_norms = |values: &Array2<f64>| values.abs().sum_axis(Axis(0));
         if self.answers_with_t() {
-            let unweighted = normal.design.weights.as_ref().map_or(1.0, |weights| weights.least.sqrt().recip());
+            let unweighted =
+                normal.design.weights.as_ref().map_or(1.0, |weights| weights.least.sqrt().recip());
             let prior_terms = self.e.as_ref().map_or_else(|| Array1::zeros(u.ncols()), |e| column_norms(e));
             return Evaluation {
                 residual,
@@ -200,7 +224,12 @@ impl Equations for Posed<'_> {
             };
         }
         let terms = self.u0.iter().fold(&self.side_terms + one_norms(&u), |terms, u0| terms + one_norms(u0));
-        Evaluation { residual, answer_norms: self.answer_change(&u), residual_terms: terms, answer_terms: None }
+        Evaluation {
+            residual,
+            answer_norms: self.answer_change(&u),
+            residual_terms: terms,
+            answer_terms: None,
+        }
     }
 
     fn answer_change(&self, correction: &Array2<f64>) -> Array1<f64> {

@@ -50,9 +50,13 @@ impl<'a> Normal<'a> {
         }
         inverse.contraction = match trust {
             Trust::Gram(one_norm) => self.entry_error() * one_norm.max(1.0) * inverse_norm,
-            Trust::Triangle if self.term.has_exact_root() => ROUNDOFF * (128.0 + 4.0 * n.sqrt()) * inverse_norm.sqrt(),
+            Trust::Triangle if self.term.has_exact_root() => {
+                ROUNDOFF * (128.0 + 4.0 * n.sqrt()) * inverse_norm.sqrt()
+            }
             Trust::Triangle => f64::INFINITY,
-            Trust::Unknown => 2.0 * n * self.entry_error() * inverse_norm + defect * (2.0 * n * inverse_norm).sqrt(),
+            Trust::Unknown => {
+                2.0 * n * self.entry_error() * inverse_norm + defect * (2.0 * n * inverse_norm).sqrt()
+            }
         };
         let defect = if inverse.is_trusted() { defect } else { f64::INFINITY };
         NormalSolver { normal: self, inverse, defect, unrefined_error: None }
@@ -88,14 +92,22 @@ impl NormalSolver<'_> {
 
     /// Solves in plain arithmetic. Returns the answer if it is within `tolerance`; otherwise leaves
     /// in `u` the columns that are better than nothing.
-    fn first_step(&self, posed: &Posed<'_>, side: &Array2<f64>, u: &mut Array2<Wide>, tolerance: f64) -> Option<(Array2<f64>, f64)> {
+    fn first_step(
+        &self,
+        posed: &Posed<'_>,
+        side: &Array2<f64>,
+        u: &mut Array2<Wide>,
+        tolerance: f64,
+    ) -> Option<(Array2<f64>, f64)> {
         let (normal, inverse) = (&self.normal, &self.inverse);
         let (first, sizes) = inverse.correction(side);
         let first_norms = column_norms(&first);
         let perturbations = (first.abs().sum_axis(Axis(0)) + &posed.side_terms) * normal.entry_error();
         let errors = &perturbations * inverse.amplification() + &first_norms * self.defect.min(f64::MAX);
         let worst = |errors: &ndarray::Array1<f64>, norms: &ndarray::Array1<f64>| {
-            Zip::from(errors).and(norms).fold(0.0, |top, &error, &norm| relative(error, norm - error).max(top))
+            Zip::from(errors)
+                .and(norms)
+                .fold(0.0, |top, &error, &norm| relative(error, norm - error).max(top))
         };
         *u = first.mapv(Wide::from);
         if normal.design.dual {
@@ -126,8 +138,12 @@ impl NormalSolver<'_> {
     pub(super) fn finish(&self, posed: &Posed<'_>, x: Array2<f64>, refined: &Refined, rank: usize) -> Solved {
         let Normal { design, exponents, shift, .. } = &self.normal;
         let pinned = (0..exponents.len()).filter(|&j| design.is_pinned(j)).count();
-        let rank = (shift.0 == 0.0 && self.unrefined_error.is_none()).then(|| (rank - pinned) / design.tall.parts());
-        Solved { rank, ..unscale(x, (!design.dual).then_some(exponents), &posed.gains, &design.tall, refined) }
+        let rank =
+            (shift.0 == 0.0 && self.unrefined_error.is_none()).then(|| (rank - pinned) / design.tall.parts());
+        Solved {
+            rank,
+            ..unscale(x, (!design.dual).then_some(exponents), &posed.gains, &design.tall, refined)
+        }
     }
 }
 
@@ -136,12 +152,18 @@ impl Prepared for NormalSolver<'_> {
         let (normal, design) = (&self.normal, &self.normal.design);
         let is_plain = design.problem.prior.is_none() && self.unrefined_error.is_none();
         let cross = cross.or_else(|| (is_plain && !design.dual).then(|| design.cross(y)).flatten());
-        let posed = Posed::new(normal, y, cross.as_ref().map(|cross| (&cross.log_norms[..], &cross.gains[..])));
+        let posed =
+            Posed::new(normal, y, cross.as_ref().map(|cross| (&cross.log_norms[..], &cross.gains[..])));
         let mut u = posed.start();
         if let Some(error) = self.unrefined_error {
             let step = self.inverse.apply(&posed.evaluate(u.view(), 1.0, Precision::Two).residual);
             u.zip_mut_with(&step, |u, &step| *u += step.into());
-            return self.finish(&posed, posed.answer(u.view(), Precision::Two), &Refined::unrefined(error), 0);
+            return self.finish(
+                &posed,
+                posed.answer(u.view(), Precision::Two),
+                &Refined::unrefined(error),
+                0,
+            );
         }
         let side = match cross {
             Some(cross) => Some(cross.values * &normal.rescale().insert_axis(Axis(1))),
