@@ -1,1 +1,110 @@
+//! Every instruction set that the machine has, against the scalar one and against integers.
 
+use ndarray::{Array2, ShapeBuilder, s};
+use pulp::{Arch, Scalar128b, Scalar256b, Scalar512b, Simd, WithSimd};
+use rand::rngs::StdRng;
+use rand::{Rng, SeedableRng};
+
+use super::simd::Level;
+use super::{Multiplier, Precision, RealMatrix, Scaled, Stack, Wide};
+
+#[derive(Clone, Copy, Debug)]
+enum AnyLevel {
+    Real(Arch),
+    /// Scalar code in the tile shape of a machine with this many lanes.
+    Emulated(usize),
+}
+
+impl Level for AnyLevel {
+    fn dispatch<Op: WithSimd>(self, op: Op) -> Op::Output {
+        match self {
+            Self::Real(arch) => arch.dispatch(op),
+            Self::Emulated(2) => Scalar128b.vectorize(op),
+            Self::Emulated(4) => Scalar256b.vectorize(op),
+            Self::Emulated(_) => Scalar512b.vectorize(op),
+        }
+    }
+}
+
+const SCALAR: AnyLevel = AnyLevel::Real(Arch::Scalar);
+
+fn levels() -> Vec<AnyLevel> {
+    #[cfg(target_arch = "x86_64")]
+    let lower = pulp::x86::V3::try_new().map(Arch::V3);
+    #[cfg(not(target_arch = "x86_64"))]
+    let lower = None;
+    let real = [Arch::Scalar, Arch::new()].into_iter().chain(lower).map(AnyLevel::Real);
+    real.chain([2, 4, 8].map(AnyLevel::Emulated)).collect()
+}
+
+fn integers(rng: &mut StdRng, shape: (usize, usize), column_major: bool, bits: u32) -> Array2<f64> {
+    Array2::from_shape_simple_fn(shape.set_f(column_major), || rng.random_range(-1_i64 << bits..1 << bits) as f64)
+}
+
+const SHAPES: [(usize, usize); 9] =
+    [(1, 1), (3, 2), (65, 7), (130, 20), (129, 24), (200, 25), (257, 49), (77, 100), (300, 197)];
+
+#[test]
+fn gram_matrices_of_integers_are_exact_at_every_level() {
+    let rng = &mut StdRng::seed_from_u64(1);
+    for (index, (m, n)) in SHAPES.into_iter().cycle().take(4 * SHAPES.len()).enumerate() {
+        let stored = integers(rng, (m, n), index % 2 == 0, 10);
+        let a = if index % 3 == 0 { stored.slice(s![..;-1, ..;-1]) } else { stored.view() };
+        let y = integers(rng, (m, [1, 3, 0, 30][index % 4]), index % 5 == 0, 10);
+        let is_scaled = index >= 2 * SHAPES.len();
+        let factor = |i: usize| if is_scaled { (1 + i % 3) as f64 } else { 1.0 };
+        let (columns, gains): (Vec<_>, Vec<_>) = ((0..n).map(factor).collect(), (0..y.ncols()).map(factor).collect());
+        let roots = |rows: std::ops::Range<usize>| rows.map(factor).collect();
+        let stack = Stack {
+            matrix: RealMatrix::operator(a),
+            column_scale: is_scaled.then_some(&columns),
+            targets: Some((RealMatrix::vectors(y.view()), &gains)),
+            row_scale: if is_scaled { Some(&roots) } else { None },
+        };
+        let b = Array2::from_shape_fn(a.dim(), |(i, j)| a[(i, j)] * factor(i) * factor(j));
+        let c = Array2::from_shape_fn(y.dim(), |(i, j)| y[(i, j)] * factor(i) * factor(j));
+        for level in levels() {
+            let gram = stack.multiply(level, true);
+            assert!(gram.matrix == b.t().dot(&b), "{level:?} {m}×{n}");
+            assert!(gram.cross == b.t().dot(&c), "{level:?} {m}×{n}");
+            assert!(stack.multiply(level, false).cross == gram.cross, "{level:?} {m}×{n}");
+        }
+    }
+}
+
+#[test]
+fn rounded_gram_matrices_agree_with_the_scalar_level() {
+    let rng = &mut StdRng::seed_from_u64(2);
+    for (m, n) in SHAPES {
+        let a = integers(rng, (m, n), false, 52);
+        let stack =
+            Stack { matrix: RealMatrix::operator(a.view()), column_scale: None, targets: None, row_scale: None };
+        let expected = stack.multiply(SCALAR, true).matrix;
+        for level in levels() {
+            for ((i, j), found) in stack.multiply(level, true).matrix.indexed_iter() {
+                let size = (expected[(i, i)] * expected[(j, j)]).sqrt();
+                assert!((found - expected[(i, j)]).abs() <= 16.0 * f64::EPSILON * size, "{level:?} {m}×{n}");
+            }
+        }
+    }
+}
+
+#[test]
+fn products_of_integers_are_exact_at_every_level() {
+    let rng = &mut StdRng::seed_from_u64(3);
+    for (precision, bits) in [(Precision::One, 20), (Precision::Two, 44), (Precision::Three, 52)] {
+        for (index, (m, n)) in SHAPES.into_iter().flat_map(|(m, n)| [(m, n), (n, m)]).enumerate() {
+            let (a, x) = (integers(rng, (m, n), index % 3 == 0, bits), integers(rng, (n, 2), true, bits));
+            for level in levels() {
+                let mut out = Array2::default((m, 2));
+                let matrix = Scaled::from(RealMatrix::operator(a.view()));
+                Multiplier::new(precision).add_at(level, out.view_mut(), matrix, x.mapv(Wide::from).view());
+                for ((i, k), found) in out.indexed_iter() {
+                    let expected: i128 = (0..n).map(|j| a[(i, j)] as i128 * x[(j, k)] as i128).sum();
+                    let found: i128 = found.words().iter().map(|&word| word as i128).sum();
+                    assert_eq!(found, expected, "{level:?} {precision:?} {m}×{n}");
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,77 @@
+//! The calls that programs rely on, compiled and run.
+#![allow(unused_variables)]
+
+use ndarray::{Array1, Array2, s};
+use ndarray_tikhonov::*;
+use num_complex::Complex64;
+
+type Matrix = Array2<f64>;
+type Vector = Array1<f64>;
+
+fn main_job(a: Matrix, y: Vector, ys: Matrix) -> Result<()> {
+    let x: Vector = tikhonov_solve(&a, &y, 0.1)?;
+    let xs: Matrix = tikhonov_solve(&a, &ys, 0.1)?;
+    let x: Vector = tikhonov_solve(&a.slice(s![..;2, ..;-1]), &y.slice(s![..;2]), 0.1)?;
+    let x: Array1<f32> = tikhonov_solve(&a.mapv(|v| v as f32), &y.mapv(|v| v as f32), 0.1)?;
+    let x: Array1<Complex64> = tikhonov_solve(&a.mapv(Complex64::from), &y.mapv(Complex64::from), 0.1)?;
+
+    let problem = LeastSquares::new(&a);
+    let solution = problem.solve(&y, 0.1)?; // the same as Auto::new().solve(&problem, &y, 0.1)
+    let (method, error, residual): (Method, f64, f64) =
+        (solution.method(), solution.error_estimate(), solution.residual_norm());
+    let x: Vector = solution.into_x();
+
+    let factor = Cholesky::new().factor(&problem, 0.1)?;
+    let first = factor.solve(&y)?.x()[0];
+    factor.with_lambda(1.0)?.solve(&y)?; // reuses whatever does not depend on λ
+    Qr::new().solve(&problem, &y, 0.1)?;
+    Svd::new().solve(&problem, &y, 0.1)?;
+    let chosen_at_run_time: Box<dyn Solver<LeastSquares<f64>>> = Box::new(Qr::new());
+    let transposed = LeastSquares::new(a.t());
+    chosen_at_run_time.factor(&transposed, 0.1)?.solve(&y)?;
+
+    if let Err(error) = tikhonov_solve(&a, &y, -1.0) {
+        assert!(matches!(error.kind(), ErrorKind::InvalidArgument { .. }));
+    }
+    Ok(())
+}
+
+fn general_forms(a: Matrix, l: Matrix, y: Vector, w: Vector, x0: Vector) -> Result<()> {
+    let smooth = LeastSquares::new(&a).penalty(Penalty::difference(2)).weights(&w).prior(&x0);
+    smooth.solve(&y, 0.1)?;
+    Cholesky::new().solve(&LeastSquares::new(&a).penalty(Penalty::norm_of(&l)), &y, 0.1)?;
+    EigenShift::new().solve(&LeastSquares::new(&a).penalty(Penalty::quadratic(&l)), &y, 0.1)?;
+
+    let x: Vector = shifted_solve(&a, &y, 0.1)?;
+    let system = Shifted::new(&a).by(&l);
+    system.solve(&y, 0.1)?;
+    Lu::new().solve(&system, &y, 0.1)?;
+    Neumann::perturbation().solve(&system, &y, 50.0)?;
+    Neumann::relaxed().terms(20).solve(&Shifted::new(&a), &y, 0.0)?;
+
+    fn with_any<'a, S: Solver<Shifted<'a, f64>>>(solver: S, a: &'a Matrix, y: &Vector) -> Result<Vector> {
+        Ok(solver.solve(&Shifted::new(a), y, 0.1)?.into_x())
+    }
+    with_any(EigenShift::new(), &a, &y)?;
+    with_any(Cholesky::new(), &a, &y)?;
+
+    let spectrum = Spectrum::new(&a)?;
+    let lowest: f64 = spectrum.eigenvalues()[0];
+    let lambda: f64 = spectrum.shift_for_floor(1e-3)?;
+    let lambda: f64 = spectrum.shift_for_condition(1e6)?;
+    let lambda: f64 = system.invertible_above()?;
+
+    #[cfg(feature = "lapack")]
+    LeastSquares::new(&a).backend(Backend::Lapack).solve(&y, 0.1)?;
+    Ok(())
+}
+
+
+#[test]
+fn the_calls_run() -> Result<()> {
+    let random = &mut crate::support::Random::new(1);
+    let [a, l] = [5.0, 3.0].map(|condition| random.hermitian(&crate::support::random::falling(6, condition)));
+    let (y, weights) = (random.vector::<f64>(6), random.vector::<f64>(6).exp());
+    main_job(a.clone(), y.clone(), random.matrix(6, 3))?;
+    general_forms(a, l, y, weights, random.vector(6))
+}

@@ -1,0 +1,13 @@
+//! The crate as its users see it. With the feature `lapack`, the same tests run on that backend.
+
+mod accuracy;
+mod bad_input;
+mod hard_cases;
+mod interface;
+mod neumann;
+mod penalties;
+mod reference_data;
+mod shifted;
+mod spectrum;
+mod support;
+mod theory;
