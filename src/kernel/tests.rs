@@ -38,7 +38,9 @@ fn levels() -> Vec<AnyLevel> {
 }
 
 fn integers(rng: &mut StdRng, shape: (usize, usize), column_major: bool, bits: u32) -> Array2<f64> {
-    Array2::from_shape_simple_fn(shape.set_f(column_major), || rng.random_range(-1_i64 << bits..1 << bits) as f64)
+    Array2::from_shape_simple_fn(shape.set_f(column_major), || {
+        rng.random_range(-1_i64 << bits..1 << bits) as f64
+    })
 }
 
 const SHAPES: [(usize, usize); 9] =
@@ -53,7 +55,8 @@ fn gram_matrices_of_integers_are_exact_at_every_level() {
         let y = integers(rng, (m, [1, 3, 0, 30][index % 4]), index % 5 == 0, 10);
         let is_scaled = index >= 2 * SHAPES.len();
         let factor = |i: usize| if is_scaled { (1 + i % 3) as f64 } else { 1.0 };
-        let (columns, gains): (Vec<_>, Vec<_>) = ((0..n).map(factor).collect(), (0..y.ncols()).map(factor).collect());
+        let (columns, gains): (Vec<_>, Vec<_>) =
+            ((0..n).map(factor).collect(), (0..y.ncols()).map(factor).collect());
         let roots = |rows: std::ops::Range<usize>| rows.map(factor).collect();
         let stack = Stack {
             matrix: RealMatrix::operator(a),
@@ -77,8 +80,12 @@ fn rounded_gram_matrices_agree_with_the_scalar_level() {
     let rng = &mut StdRng::seed_from_u64(2);
     for (m, n) in SHAPES {
         let a = integers(rng, (m, n), false, 52);
-        let stack =
-            Stack { matrix: RealMatrix::operator(a.view()), column_scale: None, targets: None, row_scale: None };
+        let stack = Stack {
+            matrix: RealMatrix::operator(a.view()),
+            column_scale: None,
+            targets: None,
+            row_scale: None,
+        };
         let expected = stack.multiply(SCALAR, true).matrix;
         for level in levels() {
             for ((i, j), found) in stack.multiply(level, true).matrix.indexed_iter() {

@@ -97,7 +97,7 @@ fn entries(
         ("a" | "l", _) | (_, 2..) => format!("row {row}, column {column}"),
         _ => format!("index {row}"),
     };
-    Err(Error::invalid_argument(name, format_args!("holds {value} at {place}; every entry must be {rule}")))
+    Err(Error::invalid_argument(name, format_args!("holds {value:?} at {place}; every entry must be {rule}")))
 }
 
 pub(crate) fn finite_number(name: &'static str, value: f64) -> Result<()> {

@@ -17,7 +17,9 @@ fn twelve_digits_up_to_condition_1e13() {
     for (m, n) in [(200, 30), (30, 200), (16, 16)] {
         for condition in [1.0, 1e2, 1e4, 1e5, 1e6, 1e7, 1e8, 1e10, 1e12, 1e13] {
             let a = random.conditioned::<f64>(m, n, condition);
-            for (noise, lambda) in [(0.0, condition.powi(-2)), (1e-6, 0.0), (1.0, condition.powi(-2)), (1e6, 0.0)] {
+            for (noise, lambda) in
+                [(0.0, condition.powi(-2)), (1e-6, 0.0), (1.0, condition.powi(-2)), (1e6, 0.0)]
+            {
                 let y = target(random, &a, noise);
                 let (expected, case) = (exact::ridge(&a, &y, lambda), (m, n, condition, noise));
                 assert_accurate(least_squares(&a).solve(&y, lambda), &expected, case);
@@ -53,7 +55,10 @@ fn every_solver_is_accurate_in_its_range_for_every_element_type() {
                 for (name, solver) in solvers() {
                     let case = (name, std::any::type_name::<T>(), m, n, condition);
                     let result = solver.solve(&least_squares(&a), &y, lambda);
-                    assert!(result.iter().all(|s| name == "Auto" || s.method().to_string() == name), "{case:?}");
+                    assert!(
+                        result.iter().all(|s| name == "Auto" || s.method().to_string() == name),
+                        "{case:?}"
+                    );
                     let in_range = condition <= 1e6 || ["Auto", "Qr", "Svd"].contains(&name);
                     assert!(assert_accurate_or_refused(result, &expected, case) || !in_range, "{case:?}");
                 }
@@ -106,7 +111,10 @@ fn a_chosen_tolerance_is_met() {
         for tolerance in [0.1, 1e-4, 1e-8, 1e-15] {
             let solution = Auto::new().tolerance(tolerance).solve(&least_squares(&a), &y, 0.0).unwrap();
             let error = expected.error_of(solution.x());
-            assert!(error <= tolerance && error <= 10.0 * solution.error_estimate(), "{condition:e} {tolerance:e}");
+            assert!(
+                error <= tolerance && error <= 10.0 * solution.error_estimate(),
+                "{condition:e} {tolerance:e}"
+            );
         }
     }
 }
@@ -115,7 +123,7 @@ fn a_chosen_tolerance_is_met() {
 fn complex_data_is_conjugated() {
     let i = Complex64::i();
     // AᴴA = 2 and Aᴴy = 1 − 3i.
-    let x = tikhonov_solve(&array![[1.0.into()], [i]], &array![1.0.into(), 3.0.into()], 2.0).unwrap();
+    let x = tikhonov_solve(&array![[1.0.into()], [i]], &array![1.0, 3.0].mapv(Complex64::from), 2.0).unwrap();
     approx::assert_abs_diff_eq!((x[0] - (0.25 - 0.75 * i)).norm(), 0.0, epsilon = 1e-15);
 }
 
@@ -134,13 +142,21 @@ fn every_layout_gives_the_exact_answer() {
                     stored.slice_mut(s![..;down, ..;across]).assign(&a);
                     stored_y.slice_mut(s![..;down]).assign(&y);
                     let problem = least_squares(stored.slice(s![..;down, ..;across]));
-                    assert_accurate(problem.solve(&stored_y.slice(s![..;down]), 1e-20), &expected, (m, down, across));
+                    assert_accurate(
+                        problem.solve(&stored_y.slice(s![..;down]), 1e-20),
+                        &expected,
+                        (m, down, across),
+                    );
                 }
             }
         }
         let (row, y) = (random.vector::<T>(4), random.vector::<T>(9));
         let repeated = row.broadcast((9, 4)).unwrap();
-        assert_accurate(least_squares(repeated).solve(&y, 0.5), &exact::ridge(&repeated, &y, 0.5), "broadcast");
+        assert_accurate(
+            least_squares(repeated).solve(&y, 0.5),
+            &exact::ridge(&repeated, &y, 0.5),
+            "broadcast",
+        );
     }
     for_each_element!(check);
 }
@@ -171,8 +187,13 @@ fn a_factor_serves_other_lambdas() {
                 let result = factor.with_lambda(lambda).and_then(|factor| factor.solve(&y));
                 let solution = assert_accurate(result, &exact::ridge(&a, &y, lambda), (name, m, lambda));
                 assert_eq!(solution.lambda(), lambda);
-                let residual = Exact::new(&a).dot(&Exact::column(solution.x())).plus(-1.0, &Exact::column(&y));
-                approx::assert_relative_eq!(solution.residual_norm(), norm(&residual.rounded()), max_relative = 1e-12);
+                let residual =
+                    Exact::new(&a).dot(&Exact::column(solution.x())).plus(-1.0, &Exact::column(&y));
+                approx::assert_relative_eq!(
+                    solution.residual_norm(),
+                    norm(&residual.rounded()),
+                    max_relative = 1e-12
+                );
             }
         }
     }

@@ -22,7 +22,9 @@ fn with<T: Element, D: ndarray::Dimension>(
 fn nan_or_infinity_in_least_squares() {
     fn check<T: Element>() {
         let random = &mut Random::new(1);
-        for ((m, n), bad) in [(300, 5), (5, 300)].into_iter().flat_map(|shape| NOT_FINITE.map(|bad| (shape, bad))) {
+        for ((m, n), bad) in
+            [(300, 5), (5, 300)].into_iter().flat_map(|shape| NOT_FINITE.map(|bad| (shape, bad)))
+        {
             let (a, y) = (random.matrix::<T>(m, n), random.vector::<T>(m));
             let (bad_a, place) = (with(&a, (m - 2, n - 1), bad), format!("row {}, column {}", m - 2, n - 1));
             let (ones, x0) = (Array1::<T::Real>::ones(m), random.vector::<T>(n));
@@ -33,9 +35,21 @@ fn nan_or_infinity_in_least_squares() {
                 assert_invalid(solver.solve(&least_squares(&a), &y, bad), "lambda", "finite");
             }
             assert_invalid(tikhonov_solve(&bad_a, &y, 1.0), "a", &place);
-            assert_invalid(tikhonov_solve(&a, &with(&random.matrix(m, 3), (4, 2), bad), 1.0), "y", "row 4, column 2");
-            assert_invalid(least_squares(&bad_a).weights(&with(&ones, m - 2, 0.0)).solve(&y, 1.0), "a", &place);
-            assert_invalid(least_squares(&a).weights(&with(&ones, 2, bad)).solve(&y, 1.0), "weights", "index 2");
+            assert_invalid(
+                tikhonov_solve(&a, &with(&random.matrix(m, 3), (4, 2), bad), 1.0),
+                "y",
+                "row 4, column 2",
+            );
+            assert_invalid(
+                least_squares(&bad_a).weights(&with(&ones, m - 2, 0.0)).solve(&y, 1.0),
+                "a",
+                &place,
+            );
+            assert_invalid(
+                least_squares(&a).weights(&with(&ones, 2, bad)).solve(&y, 1.0),
+                "weights",
+                "index 2",
+            );
             assert_invalid(least_squares(&a).prior(&with(&x0, 1, bad)).solve(&y, 1.0), "prior", "index 1");
             let (d, l) = (with(&Array1::<T::Real>::ones(n), 4, bad), with(&Array2::<T>::eye(n), (1, 2), bad));
             for (penalty, place) in [
@@ -49,7 +63,7 @@ fn nan_or_infinity_in_least_squares() {
     }
     for_each_element!(check);
     let a = array![[Complex64::new(1.0, f64::NAN)]];
-    assert_invalid(tikhonov_solve(&a, &array![1.0.into()], 1.0), "a", "row 0, column 0");
+    assert_invalid(tikhonov_solve(&a, &array![Complex64::ONE], 1.0), "a", "row 0, column 0");
 }
 
 #[test]
@@ -97,9 +111,17 @@ fn values_out_of_their_domain() {
     assert_invalid(tikhonov_solve(&a, &y, -1e-300), "lambda", "-1e-300");
     assert_invalid(Auto::new().factor(&least_squares(&a), 1.0).unwrap().with_lambda(-1.0), "lambda", "-1.0");
     assert_invalid(least_squares(&a).weights(&signed).solve(&y, 1.0), "weights", "-1e-300 at index 1");
-    assert_invalid(least_squares(&a).penalty(Penalty::diagonal(&signed)).solve(&y, 1.0), "penalty", "index 1");
+    assert_invalid(
+        least_squares(&a).penalty(Penalty::diagonal(&signed)).solve(&y, 1.0),
+        "penalty",
+        "index 1",
+    );
     for tolerance in [0.0, 1e-17, 1.0, -1.0, f64::NAN] {
-        assert_invalid(Auto::new().tolerance(tolerance).solve(&least_squares(&a), &y, 1.0), "tolerance", "below 1");
+        assert_invalid(
+            Auto::new().tolerance(tolerance).solve(&least_squares(&a), &y, 1.0),
+            "tolerance",
+            "below 1",
+        );
     }
     assert_eq!(tikhonov_solve(&a, &y, -0.0).unwrap(), y);
 }
@@ -107,8 +129,10 @@ fn values_out_of_their_domain() {
 #[test]
 fn sizes_past_the_limits() {
     let one = arr0(1.0);
-    let (matrix, vector) = (|m: usize, n: usize| one.broadcast((m, n)).unwrap(), |m: usize| one.broadcast(m).unwrap());
-    for (m, n) in [(1_000_000_000, 1_000_000_000), (30_000, 30_000), (1 << 40, 1), (1, 1 << 30), (0, 1 << 40)] {
+    let (matrix, vector) =
+        (|m: usize, n: usize| one.broadcast((m, n)).unwrap(), |m: usize| one.broadcast(m).unwrap());
+    for (m, n) in [(1_000_000_000, 1_000_000_000), (30_000, 30_000), (1 << 40, 1), (1, 1 << 30), (0, 1 << 40)]
+    {
         assert_invalid(tikhonov_solve(&matrix(m, n), &vector(m), 1.0), "a", "too large");
     }
     assert_invalid(shifted_solve(&matrix(1 << 30, 1 << 30), &vector(1 << 30), 1.0), "a", "too large");

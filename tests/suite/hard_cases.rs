@@ -90,7 +90,8 @@ fn dependent_columns_at_zero_lambda_give_the_minimum_norm() {
             for a in [tall.view(), tall.t()] {
                 let y = random.vector::<T>(a.nrows());
                 let (expected, case) = (exact::ridge(&a, &y, 0.0), (a.dim(), multiple, T::TOLERANCE));
-                for result in [least_squares(a).solve(&y, 0.0), Svd::new().solve(&least_squares(a), &y, 0.0)] {
+                for result in [least_squares(a).solve(&y, 0.0), Svd::new().solve(&least_squares(a), &y, 0.0)]
+                {
                     let solution = assert_accurate(result, &expected, case);
                     assert_eq!((solution.rank(), solution.method()), (Some(3), Method::Svd), "{case:?}");
                 }
@@ -105,7 +106,8 @@ fn dependent_columns_at_zero_lambda_give_the_minimum_norm() {
 fn a_product_of_thin_matrices_has_their_rank_despite_rounding() {
     let random = &mut Random::new(7);
     for (m, n) in [(60, 20), (20, 60), (20, 20)] {
-        let (left, right, y) = (random.matrix::<f64>(m, 4), random.matrix::<f64>(4, n), random.vector::<f64>(m));
+        let (left, right, y) =
+            (random.matrix::<f64>(m, 4), random.matrix::<f64>(4, n), random.vector::<f64>(m));
         let inner = exact::ridge(&left, &y, 0.0).rounded().mapv(|z| z.re);
         let solution = least_squares(&left.dot(&right)).solve(&y, 0.0).unwrap();
         assert_eq!(solution.rank(), Some(4));
@@ -148,7 +150,9 @@ fn degenerate_shapes_and_values() {
     for lambda in [0.0, 0.5] {
         for (m, n, k) in [(0, 0, 1), (0, 3, 2), (3, 0, 2), (3, 2, 0), (2, 3, 0), (4, 3, 1), (3, 4, 1)] {
             let (a, y) = (Array2::<f64>::zeros((m, n)), Array2::<f64>::ones((m, k)));
-            for (name, solver) in solvers().iter().filter(|(name, _)| lambda > 0.0 || ["Auto", "Svd"].contains(name)) {
+            for (name, solver) in
+                solvers().iter().filter(|(name, _)| lambda > 0.0 || ["Auto", "Svd"].contains(name))
+            {
                 let solution = solver.solve(&least_squares(&a), &y, lambda).unwrap();
                 assert_eq!(solution.x(), Array2::zeros((n, k)), "{name} {m}×{n}");
                 approx::assert_relative_eq!(solution.residual_norm(), norm(&y), max_relative = 1e-15);

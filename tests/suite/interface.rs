@@ -66,7 +66,6 @@ fn general_forms(a: Matrix, l: Matrix, y: Vector, w: Vector, x0: Vector) -> Resu
     Ok(())
 }
 
-
 #[test]
 fn the_calls_run() -> Result<()> {
     let random = &mut crate::support::Random::new(1);

@@ -2,6 +2,7 @@
 
 mod accuracy;
 mod bad_input;
+mod extremes;
 mod hard_cases;
 mod interface;
 mod neumann;

@@ -18,13 +18,20 @@ fn terms_that_grow_before_they_shrink_are_no_divergence() {
 #[test]
 fn divergence_names_the_lambda_that_is_needed() {
     let (a, y) = (array![[2.0, 1.0], [1.0, -2.0]], array![1.0, 3.0]);
-    for (solver, lambda) in
-        [(Neumann::perturbation(), 2.0), (Neumann::perturbation(), -1.0), (Neumann::perturbation(), 0.0), (Neumann::relaxed(), 1.0)]
-    {
+    for (solver, lambda) in [
+        (Neumann::perturbation(), 2.0),
+        (Neumann::perturbation(), -1.0),
+        (Neumann::perturbation(), 0.0),
+        (Neumann::relaxed(), 1.0),
+    ] {
         let error = solver.solve(&system(&a), &y, lambda).unwrap_err();
         assert!(error.to_string().contains("> 2.2360679"), "the root of 5 is missing from: {error}");
         let other = suggested_lambda(&error);
-        assert_accurate(solver.solve(&system(&a), &y, other), &exact::shifted(&a, &Array2::eye(2), &y, other), lambda);
+        assert_accurate(
+            solver.solve(&system(&a), &y, other),
+            &exact::shifted(&a, &Array2::eye(2), &y, other),
+            lambda,
+        );
     }
 }
 

@@ -61,7 +61,12 @@ impl<T: Element> Owned<T> {
 }
 
 /// The minimiser of the problem, whose penalty is `penalty`.
-pub fn minimiser<T: Element>(problem: &LeastSquares<T>, penalty: &Owned<T>, y: &Array1<T>, lambda: f64) -> Exact {
+pub fn minimiser<T: Element>(
+    problem: &LeastSquares<T>,
+    penalty: &Owned<T>,
+    y: &Array1<T>,
+    lambda: f64,
+) -> Exact {
     let (a, n) = (Exact::new(&problem.matrix().as_dense().unwrap()), problem.matrix().shape().1);
     let weighted = a.scaled(|i| problem.get_weights().map_or(1.0, |w| w[i].widen().re)).adjoint();
     let shift = exact::shift(penalty.exact(n), lambda);
@@ -114,7 +119,8 @@ fn all_combinations_when_ill_conditioned() {
         for (condition, lambda) in [(1e5, 1e-10), (1e12, 1e-22), (10.0, 1e20), (1e4, 0.0)] {
             let (a, y) = (random.conditioned::<f64>(m, n, condition), random.vector::<f64>(m));
             for_each_problem(random, &a, |problem, penalty, case| {
-                let (expected, is_singular_quadratic) = (minimiser(problem, penalty, &y, lambda), case.0 == 10);
+                let (expected, is_singular_quadratic) =
+                    (minimiser(problem, penalty, &y, lambda), case.0 == 10);
                 let (result, case) = (problem.solve(&y, lambda), (m, condition, lambda, case));
                 if is_singular_quadratic && !(1e-10..=1.0).contains(&lambda) {
                     assert_accurate_or_refused(result, &expected, case);
@@ -131,7 +137,9 @@ fn uneven_weights_and_diagonals() {
     let random = &mut Random::new(3);
     for (m, n) in [(20, 6), (6, 20)] {
         let (a, y) = (random.matrix::<f64>(m, n), random.vector::<f64>(m));
-        for (weight_span, diagonal_span, scale) in [(1e20, 1.0, 1.0), (1.0, 1e20, 1.0), (1e8, 1e8, 1e200), (9.0, 9.0, 1e-200)] {
+        for (weight_span, diagonal_span, scale) in
+            [(1e20, 1.0, 1.0), (1.0, 1e20, 1.0), (1e8, 1e8, 1e200), (9.0, 9.0, 1e-200)]
+        {
             let weights = random::falling(m, weight_span) * scale;
             let penalty = Owned::Diagonal(random::falling(n, diagonal_span));
             let problem = least_squares(&a).weights(&weights).penalty(penalty.borrow());
@@ -147,7 +155,11 @@ fn a_weight_of_two_is_the_row_twice() {
     let weighted = least_squares(&a).weights(&array![2.0, 1.0, 0.0, 1.0, 3.0]).solve(&y, 0.7).unwrap();
     let rows = [0, 0, 1, 3, 4, 4, 4];
     let (a, y) = (a.select(Axis(0), &rows), y.select(Axis(0), &rows));
-    approx::assert_relative_eq!(weighted.residual_norm(), norm(&(a.dot(weighted.x()) - &y)), max_relative = 1e-13);
+    approx::assert_relative_eq!(
+        weighted.residual_norm(),
+        norm(&(a.dot(weighted.x()) - &y)),
+        max_relative = 1e-13
+    );
     assert_accurate(Ok(weighted), &exact::ridge(&a, &y, 0.7), "repeated rows");
 }
 
@@ -184,5 +196,9 @@ fn an_unsymmetric_quadratic_is_refused_and_works_as_a_norm() {
     assert_invalid(least_squares(&a).penalty(Penalty::quadratic(&l)).solve(&y, 1.0), "penalty", "norm_of");
     let penalty = Owned::NormOf(l);
     let problem = least_squares(&a).penalty(penalty.borrow());
-    assert_accurate(Cholesky::new().solve(&problem, &y, 1.0), &minimiser(&problem, &penalty, &y, 1.0), "norm");
+    assert_accurate(
+        Cholesky::new().solve(&problem, &y, 1.0),
+        &minimiser(&problem, &penalty, &y, 1.0),
+        "norm",
+    );
 }

@@ -1,12 +1,14 @@
 //! Published data that is not part of this project. `TIKHONOV_REFERENCE_DATA` names its folder.
 
 use ndarray::{Array1, Array2, s};
+use ndarray_tikhonov::Solver;
 
 use crate::support::*;
 
 pub fn read(name: &str) -> String {
     let folder = std::env::var("TIKHONOV_REFERENCE_DATA").expect("TIKHONOV_REFERENCE_DATA names the folder");
-    std::fs::read_to_string(std::path::Path::new(&folder).join(name)).unwrap_or_else(|error| panic!("{name}: {error}"))
+    std::fs::read_to_string(std::path::Path::new(&folder).join(name))
+        .unwrap_or_else(|error| panic!("{name}: {error}"))
 }
 
 fn numbers(line: &str) -> Vec<f64> {
@@ -14,7 +16,8 @@ fn numbers(line: &str) -> Vec<f64> {
 }
 
 pub const NIST_SETS: [&str; 11] = [
-    "Norris", "Pontius", "NoInt1", "NoInt2", "Filip", "Longley", "Wampler1", "Wampler2", "Wampler3", "Wampler4", "Wampler5",
+    "Norris", "Pontius", "NoInt1", "NoInt2", "Filip", "Longley", "Wampler1", "Wampler2", "Wampler3",
+    "Wampler4", "Wampler5",
 ];
 
 /// The design matrix, y, and a row of certified value and standard error for each coefficient.
@@ -25,10 +28,12 @@ pub fn nist(name: &str) -> (Array2<f64>, Array1<f64>, Array2<f64>) {
         .map(numbers)
         .collect();
     let rows: Vec<Vec<f64>> = text.lines().skip(60).map(numbers).filter(|row| !row.is_empty()).collect();
-    let a = Array2::from_shape_fn((rows.len(), certified.len()), |(i, j)| match (name, certified[j][0] as usize) {
-        (_, 0) => 1.0,
-        ("Longley", index) => rows[i][index],
-        (_, power) => rows[i][1].powf(power as f64),
+    let a = Array2::from_shape_fn((rows.len(), certified.len()), |(i, j)| {
+        match (name, certified[j][0] as usize) {
+            (_, 0) => 1.0,
+            ("Longley", index) => rows[i][index],
+            (_, power) => rows[i][1].powf(power as f64),
+        }
     });
     let certified = Array2::from_shape_fn((certified.len(), 2), |(j, k)| certified[j][k + 1]);
     (a, rows.iter().map(|row| row[0]).collect(), certified)
@@ -40,7 +45,8 @@ fn nist_certified_coefficients() {
     for name in NIST_SETS {
         let (a, y, certified) = nist(name);
         let solution = assert_accurate(least_squares(&a).solve(&y, 0.0), &exact::ridge(&a, &y, 0.0), name);
-        let digits = -(solution.x() / &certified.column(0) - 1.0).fold(1e-15, |top: f64, e| top.max(e.abs())).log10();
+        let digits =
+            -(solution.x() / &certified.column(0) - 1.0).fold(1e-15, |top: f64, e| top.max(e.abs())).log10();
         println!("{name}: {digits:.1} digits by {}", solution.method());
         // Filip's powers lose the other digits when they are rounded to f64.
         assert!(digits >= if name == "Filip" { 7.0 } else { 12.0 }, "{name}: {digits}");
@@ -51,7 +57,8 @@ fn nist_certified_coefficients() {
 fn matrix_market(name: &str) -> Array2<f64> {
     let text = read(&format!("hb/{name}.mtx"));
     let header = text.lines().next().unwrap();
-    let mut lines = text.lines().filter(|line| !line.starts_with('%')).map(numbers);
+    let mut lines =
+        text.lines().filter(|line| !line.starts_with('%') && !line.trim().is_empty()).map(numbers);
     let size = lines.next().unwrap();
     let mut a = Array2::zeros((size[0] as usize, size[1] as usize));
     for (index, line) in lines.enumerate() {
@@ -75,12 +82,13 @@ fn error_from_residual(matrix: Array2<f64>, residual: &Exact, x: &Array1<f64>) -
     let (mut a, mut r) = (matrix, residual.rounded().mapv(|z| z.re));
     for k in 0..r.len() {
         let (pivot, known) = (&a.slice(s![k, k..]) / a[(k, k)], r[k] / a[(k, k)]);
-        for i in (0..r.len()).filter(|&i| i != k) { let factor = a[(i, k)];
+        for i in (0..r.len()).filter(|&i| i != k) {
+            let factor = a[(i, k)];
             a.slice_mut(s![i, k..]).scaled_add(-factor, &pivot);
             r[i] -= factor * known;
         }
         a.slice_mut(s![k, k..]).assign(&pivot);
- r[k] = known;
+        r[k] = known;
     }
     norm(&r) / norm(x)
 }
@@ -92,8 +100,13 @@ fn harwell_boeing_least_squares() {
         let (a, y) = (matrix_market(name), matrix_market(&format!("{name}_rhs1")).column(0).to_owned());
         let x = least_squares(&a).solve(&y, lambda).unwrap().into_x();
         let (exact_a, exact_x) = (Exact::new(&a), Exact::column(&x));
-        let gradient = exact_a.adjoint().dot(&exact_a.dot(&exact_x).plus(-1.0, &Exact::column(&y))).plus(lambda, &exact_x);
-        assert!(error_from_residual(a.t().dot(&a) + Array2::<f64>::eye(320) * lambda, &gradient, &x) <= 1e-12);
+        let gradient = exact_a
+            .adjoint()
+            .dot(&exact_a.dot(&exact_x).plus(-1.0, &Exact::column(&y)))
+            .plus(lambda, &exact_x);
+        assert!(
+            error_from_residual(a.t().dot(&a) + Array2::<f64>::eye(320) * lambda, &gradient, &x) <= 1e-12
+        );
         for (solver_name, solver) in solvers() {
             let other = solver.solve(&least_squares(&a), &y, lambda).unwrap();
             assert!(distance(other.x(), &x) <= 2e-12, "{name} {solver_name}");
@@ -106,13 +119,23 @@ fn harwell_boeing_least_squares() {
 fn harwell_boeing_shifted_systems() {
     for (name, condition) in [("bcsstk01", 8.8e5), ("1138_bus", 8.6e6)] {
         let a = matrix_market(name);
-        approx::assert_relative_eq!(crate::spectrum::spectrum(&a).condition_number(), condition, max_relative = 0.01);
+        approx::assert_relative_eq!(
+            crate::spectrum::spectrum(&a).condition_number(),
+            condition,
+            max_relative = 0.01
+        );
         let (y, lambda) = (Random::new(1).vector::<f64>(a.nrows()), 1e-3);
         let x = system(&a).solve(&y, lambda).unwrap().into_x();
-        let residual = Exact::new(&a).dot(&Exact::column(&x)).plus(lambda, &Exact::column(&x)).plus(-1.0, &Exact::column(&y));
+        let residual = Exact::new(&a)
+            .dot(&Exact::column(&x))
+            .plus(lambda, &Exact::column(&x))
+            .plus(-1.0, &Exact::column(&y));
         assert!(error_from_residual(&a + Array2::<f64>::eye(a.nrows()) * lambda, &residual, &x) <= 1e-12);
         for (solver_name, solver) in solvers() {
-            assert!(distance(solver.solve(&system(&a), &y, lambda).unwrap().x(), &x) <= 2e-12, "{name} {solver_name}");
+            assert!(
+                distance(solver.solve(&system(&a), &y, lambda).unwrap().x(), &x) <= 2e-12,
+                "{name} {solver_name}"
+            );
         }
     }
 }

@@ -21,12 +21,17 @@ fn twelve_digits_up_to_condition_1e13() {
             for lambda in [0.0, 0.3, -0.7] {
                 // A and λL cancel, so a rounded sum would be wrong in its small eigenvalues.
                 let a = &sum - &identity * lambda;
-                let (expected, case) = (exact::shifted(&a, &identity, &y, lambda), (condition, method, lambda));
+                let (expected, case) =
+                    (exact::shifted(&a, &identity, &y, lambda), (condition, method, lambda));
                 assert_eq!(assert_accurate(system(&a).solve(&y, lambda), &expected, case).method(), method);
                 assert!(expected.error_of(&shifted_solve(&a, &y, lambda).unwrap()) <= 1e-12);
                 let l = random.matrix::<f64>(24, 24);
                 let a = &sum - &l * lambda;
-                assert_accurate(system(&a).by(&l).solve(&y, lambda), &exact::shifted(&a, &l, &y, lambda), case);
+                assert_accurate(
+                    system(&a).by(&l).solve(&y, lambda),
+                    &exact::shifted(&a, &l, &y, lambda),
+                    case,
+                );
             }
         }
     }
@@ -40,12 +45,15 @@ fn every_solver_and_element_type_on_a_singular_a() {
         let (l, y) = (random.hermitian::<T>(&random::falling(6, 20.0)), random.vector::<T>(6));
         let (a, l) = (a.slice(s![..;-1, ..;-1]), l.t());
         for (name, solver) in solvers() {
-            let (plain, general) = (solver.factor(&system(a), 1.0).unwrap(), solver.factor(&system(a).by(l), 1.0).unwrap());
+            let (plain, general) =
+                (solver.factor(&system(a), 1.0).unwrap(), solver.factor(&system(a).by(l), 1.0).unwrap());
             for lambda in [1e-4, 1.0, 1e9] {
                 for (factor, l) in [(&plain, Array2::eye(6).view()), (&general, l.view())] {
                     let result = factor.with_lambda(lambda).and_then(|factor| factor.solve(&y));
-                    let solution = assert_accurate(result, &exact::shifted(&a, &l, &y, lambda), (name, lambda));
-                    let product = Exact::new(&a).plus(lambda, &Exact::new(&l)).dot(&Exact::column(solution.x()));
+                    let solution =
+                        assert_accurate(result, &exact::shifted(&a, &l, &y, lambda), (name, lambda));
+                    let product =
+                        Exact::new(&a).plus(lambda, &Exact::new(&l)).dot(&Exact::column(solution.x()));
                     let residual = norm(&product.plus(-1.0, &Exact::column(&y)).rounded());
                     approx::assert_relative_eq!(solution.residual_norm(), residual, max_relative = 1e-6);
                 }
@@ -58,16 +66,25 @@ fn every_solver_and_element_type_on_a_singular_a() {
 #[test]
 fn scaled_rows_columns_and_data() {
     let random = &mut Random::new(3);
-    let (a, l, y) = (random.conditioned::<f64>(8, 8, 1e6), random.matrix::<f64>(8, 8), random.vector::<f64>(8));
+    let (a, l, y) =
+        (random.conditioned::<f64>(8, 8, 1e6), random.matrix::<f64>(8, 8), random.vector::<f64>(8));
     let (definite, spread) = (random.hermitian::<f64>(&random::falling(8, 1e6)), random::falling(8, 1e60));
     let both_sides = Array2::from_shape_fn((8, 8), |(i, j)| definite[(i, j)] * (spread[i] * spread[j]));
     for a in [&a * &spread, (&a * &spread).reversed_axes(), both_sides] {
-        assert_accurate(system(&a).solve(&y, 1e-130), &exact::shifted(&a, &Array2::eye(8), &y, 1e-130), "spread");
+        assert_accurate(
+            system(&a).solve(&y, 1e-130),
+            &exact::shifted(&a, &Array2::eye(8), &y, 1e-130),
+            "spread",
+        );
     }
     for scale in [1e-300, 1e-200, 1e200, 1e300] {
         for a in [&a * scale, &definite * scale] {
             let y = &y * scale;
-            assert_accurate(system(&a).solve(&y, scale), &exact::shifted(&a, &Array2::eye(8), &y, scale), scale);
+            assert_accurate(
+                system(&a).solve(&y, scale),
+                &exact::shifted(&a, &Array2::eye(8), &y, scale),
+                scale,
+            );
             assert_accurate(system(&a).by(&l).solve(&y, scale), &exact::shifted(&a, &l, &y, scale), scale);
         }
     }
@@ -75,11 +92,20 @@ fn scaled_rows_columns_and_data() {
 
 #[test]
 fn wilkinsons_matrix_outgrows_lu() {
-    let a = Array2::from_shape_fn((150, 150), |(i, j)| if i == j || j == 149 { 1.0 } else { -f64::from(i > j) });
-    let y = Random::new(4).vector::<f64>(150);
-    let expected = exact::shifted(&a, &a, &y, 0.0);
-    assert_eq!(assert_accurate(system(&a).solve(&y, 0.0), &expected, "Auto").method(), Method::Qr);
-    assert_accurate_or_refused(Lu::new().solve(&system(&a), &y, 0.0), &expected, "Lu");
+    let (random, mut fallbacks) = (&mut Random::new(4), 0);
+    for n in [50, 70, 100, 150, 200] {
+        let mut a = Array2::from_shape_fn((n, n), |(i, j)| if i == j { 1.0 } else { -f64::from(i > j) });
+        for last in [Array1::ones(n), random.vector::<f64>(n).exp()] {
+            a.column_mut(n - 1).assign(&last);
+            for y in [random.vector::<f64>(n), a.dot(&random.vector::<f64>(n))] {
+                let expected = exact::shifted(&a, &a, &y, 0.0);
+                let solution = assert_accurate(system(&a).solve(&y, 0.0), &expected, n);
+                fallbacks += usize::from(solution.method() == Method::Qr);
+                assert_accurate_or_refused(Lu::new().solve(&system(&a), &y, 0.0), &expected, n);
+            }
+        }
+    }
+    assert!(fallbacks > 0);
 }
 
 #[test]
@@ -94,7 +120,11 @@ fn a_singular_sum_names_a_lambda_that_works() {
     for (a, lambda) in cases {
         for (name, solver) in &solvers()[..4] {
             let other = suggested_lambda(&solver.solve(&system(&a), &y, lambda).unwrap_err());
-            assert_accurate(solver.solve(&system(&a), &y, other), &exact::shifted(&a, &identity, &y, other), name);
+            assert_accurate(
+                solver.solve(&system(&a), &y, other),
+                &exact::shifted(&a, &identity, &y, other),
+                name,
+            );
         }
     }
     // Also where y is in the range, and so has many solutions.
@@ -133,7 +163,11 @@ fn asymmetry_is_accepted_at_rounding_level_and_refused_above() {
             let needy: [Box<dyn Solver<_>>; 3] =
                 [Box::new(Cholesky::new()), Box::new(EigenShift::new()), Box::new(Neumann::relaxed())];
             for solver in needy {
-                assert_accurate(solver.solve(&system(&near), &y, 0.0), &exact::shifted(&near, &identity, &y, 0.0), place);
+                assert_accurate(
+                    solver.solve(&system(&near), &y, 0.0),
+                    &exact::shifted(&near, &identity, &y, 0.0),
+                    place,
+                );
                 assert_invalid(solver.solve(&system(&far), &y, 0.0), "a", "(38, 3)");
                 assert_invalid(solver.solve(&system(&symmetric).by(&far), &y, 1.0), "l", "symmetric");
             }

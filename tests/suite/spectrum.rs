@@ -30,7 +30,9 @@ fn second_differences_have_sines_as_eigenvalues() {
 fn definiteness_is_judged_in_the_precision_of_the_input() {
     fn check<T: Element>() {
         let random = &mut Random::new(1);
-        for (least, expected) in [(1e-3, Definiteness::Bowl), (0.0, Definiteness::Degenerate), (-1e-3, Definiteness::Saddle)] {
+        for (least, expected) in
+            [(1e-3, Definiteness::Bowl), (0.0, Definiteness::Degenerate), (-1e-3, Definiteness::Saddle)]
+        {
             let a = random.hermitian::<T>(&array![least, 1.0, 1.0, 1.0, 2.0]);
             let spectrum = spectrum(&a);
             assert_eq!(spectrum.definiteness(), expected);
@@ -53,7 +55,8 @@ fn the_report_gives_each_of_hadamards_conditions() {
     ] {
         let report = spectrum.well_posedness(&y, lambda).unwrap();
         assert_eq!([report.exists(), report.is_unique(), report.is_stable()], expected, "{report}");
-        let printed: Vec<bool> = report.to_string().lines().skip(1).map(|line| line.contains("yes")).collect();
+        let printed: Vec<bool> =
+            report.to_string().lines().skip(1).map(|line| line.contains("yes")).collect();
         assert_eq!(printed, expected);
     }
     let report = spectrum.well_posedness(&array![1.0, 0.0], 0.5).unwrap();
@@ -71,7 +74,11 @@ fn bad_arguments_are_named() {
     assert_invalid(spectrum.shift_for_floor(f64::NAN), "floor", "finite");
     assert_invalid(spectrum.shift_for_condition(0.5), "condition", "above 1");
     assert_invalid(spectrum.well_posedness(&array![1.0, 2.0], 0.0), "y", "length 2");
-    assert_invalid(system(&Array2::<f64>::eye(2)).by(&Array2::ones((2, 2))).invertible_above(), "l", "singular");
+    assert_invalid(
+        system(&Array2::<f64>::eye(2)).by(&Array2::ones((2, 2))).invertible_above(),
+        "l",
+        "singular",
+    );
 }
 
 #[test]

@@ -22,10 +22,12 @@ fn random() -> impl Strategy<Value = u64> {
 }
 
 fn eigenvalues() -> impl Strategy<Value = Array1<f64>> {
-    prop::collection::vec(prop_oneof![4 => -5.0..5.0, 1 => Just(0.0), 1 => Just(1.0)], 1..9).prop_map(|mut values| {
-        values.sort_by(f64::total_cmp);
-        values.into()
-    })
+    prop::collection::vec(prop_oneof![4 => -5.0..5.0, 1 => Just(0.0), 1 => Just(1.0)], 1..9).prop_map(
+        |mut values| {
+            values.sort_by(f64::total_cmp);
+            values.into()
+        },
+    )
 }
 
 fn lambda() -> impl Strategy<Value = f64> {
@@ -35,7 +37,8 @@ fn lambda() -> impl Strategy<Value = f64> {
 /// A and L for which L⁻¹A is not normal, and has the eigenvalues `reals` and ±`turn`·i.
 fn pencil(random: &mut Random, reals: &[f64], turn: f64) -> (Array2<f64>, Array2<f64>) {
     let n = reals.len() + 2;
-    let mut schur = Array2::from_shape_fn((n, n), |(i, j)| if j > i { 0.3 * random.number::<f64>() } else { 0.0 });
+    let mut schur =
+        Array2::from_shape_fn((n, n), |(i, j)| if j > i { 0.3 * random.number::<f64>() } else { 0.0 });
     schur.diag_mut().iter_mut().zip(reals).for_each(|(entry, &value)| *entry = value);
     (schur[(n - 2, n - 1)], schur[(n - 1, n - 2)]) = (turn, -turn);
     let (q, l) = (random.orthonormal::<f64>(n, n).mapv(|z| z.re), random.conditioned::<f64>(n, n, 10.0));
@@ -44,7 +47,8 @@ fn pencil(random: &mut Random, reals: &[f64], turn: f64) -> (Array2<f64>, Array2
 
 /// Rising numbers that are well apart.
 fn separated() -> impl Strategy<Value = Vec<f64>> {
-    prop::collection::btree_set(-8..8, 0..5).prop_map(|set| set.into_iter().map(|k| f64::from(k) / 2.0 + 0.1).collect())
+    prop::collection::btree_set(-8..8, 0..5)
+        .prop_map(|set| set.into_iter().map(|k| f64::from(k) / 2.0 + 0.1).collect())
 }
 
 proptest! {
@@ -78,7 +82,7 @@ proptest! {
     }
 
     #[test]
-    fn a_pencil_is_singular_only_at_the_listed_lambdas(seed in random(), reals in separated(), turn in 0.5..5.0, beyond in 1.001..9.0) {
+    fn a_pencil_is_singular_only_at_the_listed_lambdas(seed in random(), reals in separated(), turn in 0.5..5.0, beyond in 1.001..9.0_f64) {
         let (a, l) = pencil(&mut Random::new(seed), &reals, turn);
         let (radius, listed) = (system(&a).by(&l).invertible_above().unwrap(), system(&a).by(&l).singular_lambdas().unwrap());
         let least = |lambda: f64| singular_values(&(&a + &l * lambda))[a.nrows() - 1] / (norm(&a) + lambda.abs() * norm(&l));
@@ -102,7 +106,7 @@ proptest! {
 
     #[test]
     fn the_series_converges_exactly_above_the_spectral_radius(
-        seed in random(), reals in separated(), turn in 0.5..5.0, margin in 1.001..2.0, negative: bool, terms in 1..30_usize,
+        seed in random(), reals in separated(), turn in 0.5..5.0, margin in 1.001..2.0_f64, negative: bool, terms in 1..30_usize,
     ) {
         let random = &mut Random::new(seed);
         let (a, l) = pencil(random, &reals, turn);

@@ -83,8 +83,13 @@ impl Exact {
 
     /// Gaussian elimination, then back substitution.
     pub fn solve(self, right: &Self) -> Self {
-        let mut rows: Vec<Vec<Number>> =
-            self.0.rows().into_iter().zip(right.0.rows()).map(|(a, b)| a.iter().chain(b).cloned().collect()).collect();
+        let mut rows: Vec<Vec<Number>> = self
+            .0
+            .rows()
+            .into_iter()
+            .zip(right.0.rows())
+            .map(|(a, b)| a.iter().chain(b).cloned().collect())
+            .collect();
         let n = rows.len();
         let eliminate = |row: &mut Vec<Number>, pivot: &[Number], k: usize| {
             let factor = Number(-&row[k].0, -&row[k].1);

@@ -20,7 +20,8 @@ pub const BACKEND: Backend = Backend::Lapack;
 #[cfg(not(feature = "lapack"))]
 pub const BACKEND: Backend = Backend::Faer;
 
-pub trait Element: Scalar<Real: Element> {
+pub trait Element: Scalar<Real = <Self as Element>::Part> {
+    type Part: Element;
     /// The accuracy that the crate promises.
     const TOLERANCE: f64;
     fn widen(self) -> Complex64;
@@ -35,6 +36,7 @@ pub trait Element: Scalar<Real: Element> {
 macro_rules! element {
     ($type:ty, $tolerance:expr, $widen:expr, $narrow:expr) => {
         impl Element for $type {
+            type Part = <$type as Scalar>::Real;
             const TOLERANCE: f64 = $tolerance;
             fn widen(self) -> Complex64 {
                 $widen(self)
@@ -89,7 +91,11 @@ pub fn solvers<P: Problem>() -> Vec<Named<P>> {
 
 /// Checks the promise, and that the error estimate is at most 10× too low.
 #[track_caller]
-pub fn assert_accurate<T: Element>(result: Result<Solution<T>>, expected: &Exact, case: impl Debug) -> Solution<T> {
+pub fn assert_accurate<T: Element>(
+    result: Result<Solution<T>>,
+    expected: &Exact,
+    case: impl Debug,
+) -> Solution<T> {
     let solution = match result {
         Ok(solution) => solution,
         Err(error) => panic!("{case:?}: {error}"),
@@ -103,7 +109,11 @@ pub fn assert_accurate<T: Element>(result: Result<Solution<T>>, expected: &Exact
 
 /// Beyond the promised range: all the digits, or an error. Returns whether there was an answer.
 #[track_caller]
-pub fn assert_accurate_or_refused<T: Element>(result: Result<Solution<T>>, expected: &Exact, case: impl Debug) -> bool {
+pub fn assert_accurate_or_refused<T: Element>(
+    result: Result<Solution<T>>,
+    expected: &Exact,
+    case: impl Debug,
+) -> bool {
     if let Err(error) = &result {
         assert!(!matches!(error.kind(), ErrorKind::InvalidArgument { .. }), "{case:?}: {error}");
         return false;
@@ -115,7 +125,10 @@ pub fn assert_accurate_or_refused<T: Element>(result: Result<Solution<T>>, expec
 #[track_caller]
 pub fn assert_invalid<T: Debug>(result: Result<T>, name: &str, words: &str) {
     let error = result.unwrap_err();
-    assert!(matches!(error.kind(), ErrorKind::InvalidArgument { argument, .. } if argument == name), "{error}");
+    assert!(
+        matches!(error.kind(), ErrorKind::InvalidArgument { argument, .. } if argument == name),
+        "{error}"
+    );
     assert!(error.to_string().contains(&format!("`{name}`")) && error.to_string().contains(words), "{error}");
 }
 

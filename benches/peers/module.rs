@@ -1,0 +1,28 @@
+//! The calls that `compare.py` times. They read NumPy's arrays in place.
+
+use numpy::{PyArrayDyn, PyReadonlyArray2, PyReadonlyArrayDyn};
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+
+type Matrix<'py> = PyReadonlyArray2<'py, f64>;
+type Targets<'py> = PyReadonlyArrayDyn<'py, f64>;
+type Answer<'py> = PyResult<Bound<'py, PyArrayDyn<f64>>>;
+
+fn answer(py: Python<'_>, x: ndarray_tikhonov::Result<numpy::ndarray::ArrayD<f64>>) -> Answer<'_> {
+    x.map(|x| PyArrayDyn::from_owned_array(py, x)).map_err(|error| PyValueError::new_err(error.to_string()))
+}
+
+#[pymodule]
+mod tikhonov_peers {
+    use super::*;
+
+    #[pyfunction]
+    fn tikhonov_solve<'py>(a: Matrix<'py>, y: Targets<'py>, lambda: f64) -> Answer<'py> {
+        answer(a.py(), ndarray_tikhonov::tikhonov_solve(&a.as_array(), &y.as_array(), lambda))
+    }
+
+    #[pyfunction]
+    fn shifted_solve<'py>(a: Matrix<'py>, y: Targets<'py>, lambda: f64) -> Answer<'py> {
+        answer(a.py(), ndarray_tikhonov::shifted_solve(&a.as_array(), &y.as_array(), lambda))
+    }
+}
