@@ -26,3 +26,8 @@ pub use solver::{
 };
 pub use spectrum::{Definiteness, Spectrum, WellPosedness};
 pub use {ndarray, num_complex};
+
+/// Runs the code in the manual as tests.
+#[cfg(doctest)]
+#[doc = include_str!("../docs/solvers.md")]
+struct Manual;

@@ -17,6 +17,11 @@ pub(crate) trait Inverse: Send + Sync {
         self.apply(vectors);
     }
 
+    /// The factor by which entries, and so rounding errors, grew while P was factored.
+    fn growth(&self) -> f64 {
+        1.0
+    }
+
     /// Zeroes the unknowns that this inverse holds fixed.
     fn clear_fixed(&self, _vectors: &mut Array2<f64>) {}
 }
@@ -35,9 +40,14 @@ impl Inverse for Triangular {
 pub(super) struct Eliminated {
     pub(super) factors: Array2<f64>,
     pub(super) order: Vec<usize>,
+    pub(super) growth: f64,
 }
 
 impl Inverse for Eliminated {
+    fn growth(&self) -> f64 {
+        self.growth
+    }
+
     fn apply(&self, vectors: &mut Array2<f64>) {
         *vectors = Array2::from_shape_fn(vectors.dim().f(), |(i, k)| vectors[(self.order[i], k)]);
         solve_unit_lower(self.factors.view(), vectors.view_mut());

@@ -90,9 +90,11 @@ impl Backend {
         if a.is_empty() {
             return Some(Box::new(Triangular(a)));
         }
+        let size = max_abs(&a).max(1.0);
         let (factors, order) = self.library().lu(column_major(a))?;
+        let growth = max_abs(&factors) / size;
         let is_regular = factors.diag().iter().all(|pivot| pivot.abs() > 0.0);
-        is_regular.then(|| Box::new(inverses::Eliminated { factors, order }) as Box<dyn Inverse>)
+        is_regular.then(|| Box::new(inverses::Eliminated { factors, order, growth }) as Box<dyn Inverse>)
     }
 
     pub(crate) fn qr(self, square: &Array2<f64>) -> Box<dyn Inverse> {

@@ -3,7 +3,7 @@
 use ndarray::{Array2, Axis};
 
 use super::{Equations, Evaluation, Preconditioner, relative, rounded};
-use crate::kernel::scaling::column_norms;
+use crate::kernel::scaling::{ROUNDOFF, column_norms, norm};
 use crate::kernel::{Precision, Wide};
 
 /// Enough for 48 digits at the slowest contraction that a preconditioner may have.
@@ -67,14 +67,17 @@ pub(super) fn refine(
         let (correction, sizes) = inverse.correction(&evaluation.residual);
         u.zip_mut_with(&correction, |u, &step| *u += step.into());
 
+        let cancelling = equations.cancelling_terms(&correction);
         let (mut errors, mut finished, mut too_noisy) = (Vec::new(), true, false);
         for (k, progress) in progress.iter_mut().enumerate() {
             let distance = inverse.reach * sizes[k] / (1.0 - inverse.contraction);
+            let rounding = unseen(&evaluation, inverse, k) + 4.0 * ROUNDOFF * cancelling[k];
             let (remainder, noise) =
-                (inverse.contraction * distance, noise(&evaluation, inverse, precision, k));
-            let norm = evaluation.answer_norms[k];
-            errors.push(relative(remainder + noise, norm - distance));
-            finished &= progress.has_stalled(sizes[k]) || relative(remainder, norm - distance) <= aim;
+                (inverse.contraction * distance + rounding, noise(&evaluation, inverse, precision, k));
+            // The norm is that before the step, whose length is only estimated.
+            let (norm, step) = (evaluation.answer_norms[k], 8.0 * distance);
+            errors.push(relative(remainder + noise, norm - step));
+            finished &= progress.has_stalled(sizes[k]) || relative(remainder, norm - step) <= aim;
             too_noisy |= noise > aim * (norm + distance);
         }
         let error = errors.iter().copied().fold(0.0, f64::max);
@@ -96,6 +99,11 @@ pub(super) fn refine(
 fn noise(evaluation: &Evaluation, inverse: &Preconditioner, precision: Precision, k: usize) -> f64 {
     precision.roundoff() * inverse.amplification() * evaluation.residual_terms[k]
         + answer_noise(evaluation, precision, k)
+}
+
+/// The error of answer `k` that can hide in the rounding of its residual to one word.
+fn unseen(evaluation: &Evaluation, inverse: &Preconditioner, k: usize) -> f64 {
+    ROUNDOFF * norm(&evaluation.residual.column(k)) * inverse.amplification()
 }
 
 fn answer_noise(evaluation: &Evaluation, precision: Precision, k: usize) -> f64 {
@@ -125,7 +133,8 @@ fn measure(
     let unknown_norms = column_norms(&rounded(u.view()));
     refined.error = 0.0;
     for k in 0..u.len_of(Axis(1)) {
-        let sampled = 10.0 * changes[k] + answer_noise(&evaluation, precision, k);
+        let sampled =
+            10.0 * changes[k] + unseen(&evaluation, inverse, k) + answer_noise(&evaluation, precision, k);
         let mut error = relative(sampled, evaluation.answer_norms[k]).min(bounds[k]);
 
         let terms = evaluation.residual_terms[k];
@@ -135,7 +144,12 @@ fn measure(
             }
             None => (unknown_norms[k], precision.roundoff() * inverse.inverse_norm * terms, terms),
         };
-        if error > 0.1 && size <= floor && floor <= NEGLIGIBLE * natural && natural.is_finite() {
+        if error > 0.1
+            && size <= floor
+            && floor <= NEGLIGIBLE * natural
+            && natural.is_finite()
+            && equations.may_vanish(k)
+        {
             refined.vanishing.push(k);
             error = relative(floor, natural);
         }

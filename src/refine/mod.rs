@@ -26,6 +26,16 @@ trait Equations {
 
     /// How far each answer moves when `correction` is added to u.
     fn answer_change(&self, correction: &Array2<f64>) -> Array1<f64>;
+
+    /// The size of the terms that make up that change, where it is a product in which they cancel.
+    fn cancelling_terms(&self, correction: &Array2<f64>) -> Array1<f64> {
+        Array1::zeros(correction.ncols())
+    }
+
+    /// Whether answer `k` can be zero although its right-hand side is not.
+    fn may_vanish(&self, _k: usize) -> bool {
+        false
+    }
 }
 
 struct Evaluation {

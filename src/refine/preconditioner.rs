@@ -6,7 +6,7 @@ use ndarray::{Array1, Array2, ArrayView1, ShapeBuilder, Zip, s};
 
 use super::{Equations, rounded};
 use crate::backend::Inverse;
-use crate::kernel::scaling::{column_norms, max_abs, norm};
+use crate::kernel::scaling::{ROUNDOFF, column_norms, max_abs, norm, worst};
 use crate::kernel::{Precision, Wide};
 
 /// Rounding analysis alone vouches for a contraction below this.
@@ -93,7 +93,8 @@ impl Preconditioner {
                     residual.iter().zip(step).map(|(r, step)| r / size * step).sum::<f64>().abs().sqrt()
                         * size.sqrt()
                 }
-                _ => norm(&step),
+                // The entries of H are near 1, so a large residual shows an error that P⁻¹ missed.
+                size => worst(norm(&step), size / (4 * self.order.max(1)) as f64),
             }
         });
         (correction, sizes)
@@ -105,7 +106,12 @@ impl Preconditioner {
     /// error stays and the corrections vanish. So this solves H·u = 0 from a random start, where
     /// the error is u itself and can be seen.
     pub(super) fn verified(mut self, homogeneous: &dyn Equations) -> Option<Self> {
-        if !self.inverse_norm.is_finite() {
+        // After much growth, rounding swamps the corrections for some right-hand sides and not for
+        // others, so no trial can vouch for them.
+        let (growth, order) = (self.inverse.growth(), self.order as f64);
+        let is_stable =
+            growth <= 16.0 * order.max(1.0) || growth * order * ROUNDOFF * self.inverse_norm <= TRUSTED;
+        if !(is_stable && self.inverse_norm.is_finite()) {
             return None;
         }
         if self.is_trusted() {

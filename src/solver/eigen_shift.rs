@@ -6,6 +6,7 @@ use super::cholesky::check_convex;
 use super::direct::{Attempt, PencilCache, Ready, Recipe, dense_solver};
 use crate::backend::Diagonalized;
 use crate::error::Result;
+use crate::kernel::scaling::max_abs;
 use crate::problem::ShiftedSystem;
 use crate::refine::{Balance, Design, Normal, NormalSolver, ScaledShift, Trust};
 use crate::solution::Method;
@@ -54,8 +55,14 @@ pub(super) fn from_pencil<'a>(
     decompose: fn(&Normal<'_>) -> Result<Option<Pencil>>,
 ) -> Result<Option<NormalSolver<'a>>> {
     let Ok(balanced) = Normal::balanced(design) else { return Ok(None) };
-    let Some(pencil) = cache.get(|| decompose(&balanced))? else { return Ok(None) };
     let (factors, ratio) = normal.relative_to(&balanced);
+    // Scaling its rows very unevenly would magnify its rounding where no trial can see it.
+    let least =
+        factors.fold(f64::INFINITY, |least, &factor| if factor > 0.0 { least.min(factor) } else { least });
+    if max_abs(&factors) > 1e12 * least || ratio > 1e200 {
+        return Ok(None);
+    }
+    let Some(pencil) = cache.get(|| decompose(&balanced))? else { return Ok(None) };
     Ok(verified(normal, pencil.inverse(1.0, ratio).between(factors)))
 }
 

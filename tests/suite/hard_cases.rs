@@ -25,9 +25,13 @@ fn y_nearly_or_exactly_orthogonal_to_a() {
         assert_ridge(&a, &(&q.column(10) + &q.column(0) * share), 1e-3);
     }
     let (a, y) = (array![[0.1, 0.7], [0.1, 0.7], [0.3, 0.2], [0.3, 0.2]], array![0.3, -0.3, 0.9, -0.9]);
-    for lambda in [0.0, 0.5] {
-        assert_eq!(tikhonov_solve(&a, &y, lambda).unwrap(), array![0.0, 0.0]);
+    let (wide, weights) = (concatenate![Axis(1), a, a, a], array![0.7, 0.7, 1e-9, 1e-9]);
+    for (a, lambda) in [(&a, 0.0), (&a, 0.5), (&wide, 0.0), (&wide, 0.5)] {
+        assert_eq!(norm(&tikhonov_solve(a, &y, lambda).unwrap()), 0.0);
+        assert_eq!(norm(least_squares(a).weights(&weights).solve(&y, lambda).unwrap().x()), 0.0);
     }
+    // A tiny answer is not zero, however large y is elsewhere.
+    assert_ridge(&array![[0.0, 0.0, 0.0], [0.3, 0.7, 0.0]], &array![9.0, 6.0], 1e-190);
 }
 
 #[test]
@@ -143,6 +147,22 @@ fn two_million_rows_of_single_precision_in_the_thousands() {
     let expected = exact::ridge(&a, &y, 1.0);
     assert_accurate(Auto::new().solve(&least_squares(&a), &y, 1.0), &expected, "Auto");
     assert_accurate(Qr::new().solve(&least_squares(&a), &y, 1.0), &expected, "Qr");
+}
+
+#[test]
+fn a_huge_column_of_wide_a_does_not_hide_the_residual_of_the_others() {
+    let a = array![
+        [0.0, 0.0004, 5.4, 0.0, 0.13],
+        [0.0, 0.0, -5.4, 3.7e25, 0.066],
+        [0.025, -0.0004, 0.0, 3.7e25, 0.0]
+    ];
+    let random = &mut Random::new(11);
+    for _ in 0..40 {
+        let (y, prior) = (random.vector::<f64>(3), random.vector::<f64>(5) * 1e15);
+        let problem = least_squares(&a).prior(&prior);
+        let expected = crate::penalties::minimiser(&problem, &crate::penalties::Owned::Identity, &y, 1e-99);
+        assert_accurate_or_refused(problem.solve(&y, 1e-99), &expected, &prior);
+    }
 }
 
 #[test]

@@ -150,6 +150,18 @@ fn uneven_weights_and_diagonals() {
 }
 
 #[test]
+fn an_answer_far_smaller_than_the_prior() {
+    let random = &mut Random::new(7);
+    for _ in 0..200 {
+        let (mut a, y, prior) =
+            (random.matrix::<f64>(3, 4), random.vector::<f64>(3), array![0.0, 0.0, 16.0, 0.0]);
+        a.row_mut(1).assign(&(&prior * random.uniform(1e6, 1e7)));
+        let problem = least_squares(&a).prior(&prior);
+        assert_accurate(problem.solve(&y, 1e5), &minimiser(&problem, &Owned::Identity, &y, 1e5), &a);
+    }
+}
+
+#[test]
 fn a_weight_of_two_is_the_row_twice() {
     let (a, y) = (Random::new(4).matrix::<f64>(5, 3), Random::new(5).vector::<f64>(5));
     let weighted = least_squares(&a).weights(&array![2.0, 1.0, 0.0, 1.0, 3.0]).solve(&y, 0.7).unwrap();

@@ -152,6 +152,11 @@ impl<'a> Design<'a> {
         self.penalty_logs[unknown] == f64::INFINITY
     }
 
+    /// Whether a row of wide A has no effect on x. Its y, over a tiny λ, would dwarf the others.
+    pub(super) fn is_idle_row(&self, row: usize) -> bool {
+        self.is_pinned(row) || self.data_logs[row] == f64::NEG_INFINITY
+    }
+
     pub(super) fn weight_exponent(&self) -> i32 {
         self.weights.as_ref().map_or(0, |weights| weights.exponent)
     }

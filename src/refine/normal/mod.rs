@@ -2,6 +2,7 @@
 
 mod design;
 mod null_space;
+mod orthogonal;
 mod posed;
 mod solve;
 mod weights;

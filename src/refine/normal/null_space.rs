@@ -203,14 +203,15 @@ impl Prepared for MinimumNorm<'_> {
         let mut u = Array2::default(prior.dim().f());
         let mut error = self.basis_error;
         // In the dual form it is y that is projected: onto the range of A.
-        if let Some(c) = &mut posed.c {
+        if let Some(mut c) = posed.c.take() {
             let (null_part, projection_error) = projector.solve(c.clone(), aim / self.sensitivity);
             let before = column_norms(&rounded(c.view()));
             c.zip_mut_with(&projector.metric.times(null_part.view(), Precision::Three), |c, &part| {
                 *c = *c - part
             });
             error += projection_error * self.sensitivity;
-            error = worst_after_cancellation(error, &before, c, |c| column_norms(c));
+            error = worst_after_cancellation(&posed, error, &before, &mut c, |c| column_norms(c));
+            posed.c = Some(c);
         }
         let mut refined = refine(&posed, &self.basic.inverse, &mut u, aim);
         if posed.c.is_none() {
@@ -220,7 +221,7 @@ impl Prepared for MinimumNorm<'_> {
                 projector.solve(projector.metric.times(offset.view(), Precision::Three), aim);
             u.zip_mut_with(&null_part, |u, &part| *u += part);
             error = error * projector.inverse.inverse_norm.sqrt().max(1.0) + projection_error + refined.error;
-            error = worst_after_cancellation(error, &before, &mut u, |u| posed.answer_change(u));
+            error = worst_after_cancellation(&posed, error, &before, &mut u, |u| posed.answer_change(u));
             (refined.error, refined.vanishing) = (0.0, Vec::new());
         }
         refined.error += error;
@@ -232,6 +233,7 @@ impl Prepared for MinimumNorm<'_> {
 /// Turns an error relative to the norms `before` into one relative to what is left of `values`.
 /// A column that cancelled down to a negligible error is zero.
 fn worst_after_cancellation(
+    posed: &Posed<'_>,
     error: f64,
     before: &Array1<f64>,
     values: &mut Array2<Wide>,
@@ -240,7 +242,9 @@ fn worst_after_cancellation(
     let after = norms(&rounded(values.view()));
     let mut worst = error;
     for (k, mut column) in values.columns_mut().into_iter().enumerate() {
-        if error < ROUNDOFF && after[k] <= error * before[k] {
+        // Without a prior, `may_vanish` is proof enough.
+        let floor = if posed.normal.design.problem.prior.is_some() { error.min(ROUNDOFF) } else { ROUNDOFF };
+        if after[k] <= floor * before[k] && posed.may_vanish(k) {
             column.fill(Wide::default());
         } else {
             worst = worst.max(relative(error * before[k], after[k]));

@@ -15,6 +15,7 @@ use ndarray::{Array1, Array2, ArrayView2, ArrayViewMut2, Axis, ShapeBuilder, Zip
 
 use super::Normal;
 use super::design::target_gains;
+use super::orthogonal::is_orthogonal;
 use crate::kernel::scaling::{column_norms, log_norm, max_abs, power_of_two, times_power_of_two};
 use crate::kernel::{BLOCK, Multiplier, Precision, RealMatrix, Scaled, Wide, threads};
 use crate::problem::Targets;
@@ -25,7 +26,7 @@ pub(super) struct Posed<'n> {
     pub(super) normal: &'n Normal<'n>,
     /// Column k of b, c, e and u₀ is multiplied by 2^`gains[k]`.
     pub(super) gains: Vec<i32>,
-    b: Option<RealMatrix<'n>>,
+    y: Option<RealMatrix<'n>>,
     pub(super) c: Option<Array2<Wide>>,
     e: Option<Array2<f64>>,
     u0: Option<Array2<f64>>,
@@ -39,14 +40,15 @@ impl<'n> Posed<'n> {
     /// H·u = 0, for `count` columns.
     pub(super) fn homogeneous(normal: &'n Normal<'n>, count: usize) -> Self {
         let (gains, side_terms) = (vec![0; count], Array1::zeros(count));
-        Self { normal, gains, b: None, c: None, e: None, u0: None, side_terms, plain: true }
+        Self { normal, gains, y: None, c: None, e: None, u0: None, side_terms, plain: true }
     }
 
     /// `log_norms` are those of the weighted targets, and `gains` theirs, if they are known.
     pub(super) fn new(normal: &'n Normal<'n>, y: &Targets<'n>, known: Option<(&[f64], &[i32])>) -> Self {
         let (design, exponents) = (&normal.design, &normal.exponents);
         let prior = design.problem.prior.map(|prior| prior.to_array());
-        let mut posed = Self { plain: false, ..Self::homogeneous(normal, y.values.ncols()) };
+        let mut posed =
+            Self { plain: false, y: Some(y.values), ..Self::homogeneous(normal, y.values.ncols()) };
         let spread = |values: &Array2<f64>, gains: &[i32], exponent: &dyn Fn(usize) -> i32| {
             Array2::from_shape_fn((values.nrows(), gains.len()).f(), |(i, k)| {
                 times_power_of_two(values[(i, k.min(values.ncols() - 1))], exponent(i) + gains[k])
@@ -56,7 +58,7 @@ impl<'n> Posed<'n> {
             let mut values = y.values.to_array();
             values
                 .indexed_iter_mut()
-                .for_each(|((i, _), y)| *y = if design.is_pinned(i) { 0.0 } else { -*y });
+                .for_each(|((i, _), y)| *y = if design.is_idle_row(i) { 0.0 } else { -*y });
             let prior_log = prior.as_ref().map_or(f64::NEG_INFINITY, |prior| log_norm(prior));
             let sizes = values.columns().into_iter().map(|y| largest_log(y, |i| exponents[i]).max(prior_log));
             posed.gains = sizes.map(gain).collect();
@@ -76,7 +78,7 @@ impl<'n> Posed<'n> {
                 .zip(&posed.gains)
                 .map(|(log, &e)| (log + f64::from(e)).exp2() * largest)
                 .collect();
-            posed.b = Some(y.values);
+
             posed.u0 = prior.map(|prior| spread(&prior, &posed.gains, &|i| -exponents[i]));
         }
         posed
@@ -118,7 +120,7 @@ impl<'n> Posed<'n> {
         let amplified = |value: f64| if gain == 1.0 { value.into() } else { Wide::from(value) * gain };
         for rows in threads::blocks(run, BLOCK) {
             let mut t = buffer.slice_mut(s![..rows.len(), ..]);
-            match self.b {
+            match self.y.filter(|_| !design.dual) {
                 Some(b) => {
                     let b = b.rows(rows.clone());
                     Zip::indexed(&mut t)
@@ -230,6 +232,16 @@ impl Equations for Posed<'_> {
             residual_terms: terms,
             answer_terms: None,
         }
+    }
+
+    fn cancelling_terms(&self, correction: &Array2<f64>) -> Array1<f64> {
+        self.product_terms(correction) * f64::from(self.answers_with_t())
+    }
+
+    fn may_vanish(&self, k: usize) -> bool {
+        let problem = &self.normal.design.problem;
+        problem.prior.is_some()
+            || self.y.is_some_and(|y| is_orthogonal(problem, y.slice(0..y.nrows(), k..k + 1)))
     }
 
     fn answer_change(&self, correction: &Array2<f64>) -> Array1<f64> {

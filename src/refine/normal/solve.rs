@@ -55,7 +55,8 @@ impl<'a> Normal<'a> {
             }
             Trust::Triangle => f64::INFINITY,
             Trust::Unknown => {
-                2.0 * n * self.entry_error() * inverse_norm + defect * (2.0 * n * inverse_norm).sqrt()
+                2.0 * n * self.entry_error() * inverse_norm
+                    + defect * (2.0 * n * inverse_norm.max(1.0)).sqrt()
             }
         };
         let defect = if inverse.is_trusted() { defect } else { f64::INFINITY };
