@@ -31,7 +31,7 @@ impl<'a, const WIDTH: usize> Panels<'a, WIDTH> {
         row_scale: Option<&[f64]>,
         column_scale: Option<&[f64]>,
     ) {
-        let by_rows = first % WIDTH == 0 && block.ncols() > 1 && block.stride_of(Axis(1)) == 1;
+        let by_rows = first.is_multiple_of(WIDTH) && block.ncols() > 1 && block.stride_of(Axis(1)) == 1;
         if by_rows {
             self.fill_rows(first / WIDTH, block, row_scale, column_scale);
         } else {

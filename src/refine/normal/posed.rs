@@ -173,7 +173,7 @@ impl<'n> Posed<'n> {
     /// The size of the terms of ω·B̂u.
     pub(super) fn product_terms(&self, u: &Array2<f64>) -> Array1<f64> {
         let root = self.normal.design.weights.as_ref().map_or(1.0, |weights| weights.greatest.sqrt());
-        (u.abs() * &self.normal.column_sizes.view().insert_axis(Axis(1))).sum_axis(Axis(0)) * root
+        (u.abs() * self.normal.column_sizes.view().insert_axis(Axis(1))).sum_axis(Axis(0)) * root
     }
 }
 
