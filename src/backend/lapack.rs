@@ -17,6 +17,13 @@ fn raw(a: &mut Array2<f64>) -> (MatrixLayout, &mut [f64]) {
     (layout, a.as_slice_memory_order_mut().expect("backends are given column-major matrices"))
 }
 
+/// OpenBLAS's threaded LU recurses with large frames, and overflows the 2 MB of a spawned thread.
+fn with_large_stack<R: Send>(job: impl FnOnce() -> Option<R> + Send) -> Option<R> {
+    std::thread::scope(|scope| {
+        std::thread::Builder::new().stack_size(64 << 20).spawn_scoped(scope, job).ok()?.join().ok()?
+    })
+}
+
 impl Factorizations for NdarrayLinalg {
     fn cholesky(&self, mut a: Array2<f64>) -> Result<Array2<f64>, usize> {
         let (layout, values) = raw(&mut a);
@@ -36,7 +43,9 @@ impl Factorizations for NdarrayLinalg {
 
     fn lu(&self, mut a: Array2<f64>) -> Option<(Array2<f64>, Vec<usize>)> {
         let (layout, values) = raw(&mut a);
-        let swaps = f64::lu(layout, values).ok()?;
+        let is_small = values.len() <= 64 * 64;
+        let mut job = || f64::lu(layout, values).ok();
+        let swaps = if is_small { job() } else { with_large_stack(job) }?;
         let mut order: Vec<usize> = (0..a.nrows()).collect();
         swaps.iter().enumerate().for_each(|(i, &from_one)| order.swap(i, from_one as usize - 1));
         Some((a, order))
