@@ -5,6 +5,7 @@ mod backend;
 mod error;
 mod kernel;
 mod operand;
+mod path;
 mod penalty;
 mod problem;
 mod refine;
@@ -16,8 +17,9 @@ mod spectrum;
 pub use backend::Backend;
 pub use error::{Error, ErrorKind, Result};
 pub use operand::Operand;
+pub use path::{Criterion, LambdaPath, Optimum, Selection, tikhonov_auto};
 pub use penalty::Penalty;
-pub use problem::{LeastSquares, Problem, Shifted};
+pub use problem::{Bounded, LeastSquares, Problem, Shifted};
 pub use scalar::Scalar;
 pub use solution::{Method, Solution};
 pub use solver::{

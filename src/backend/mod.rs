@@ -12,7 +12,7 @@ use ndarray::{Array1, Array2, ArrayView2, ShapeBuilder};
 use num_complex::Complex64;
 
 pub(crate) use self::inverses::{Diagonalized, Inverse, Triangular};
-pub(crate) use self::ops::{matmul, pivot_order, solve_upper, solve_upper_transposed};
+pub(crate) use self::ops::{matmul, matmul_serial, pivot_order, solve_upper, solve_upper_transposed};
 use crate::error::{Error, ErrorKind, Result};
 use crate::kernel::scaling::{exponent, max_abs, times_power_of_two};
 

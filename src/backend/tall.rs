@@ -2,20 +2,35 @@
 
 use std::ops::Range;
 
-use ndarray::Array2;
+use ndarray::{Array2, ShapeBuilder, s};
 
 use super::{Backend, stacked};
+use crate::kernel::scaling::column_norms;
 use crate::kernel::{Scaled, Stack, threads};
 
 impl Backend {
-    /// The square R with RᵀR = BᵀWB. The matrix is never copied whole.
+    /// The square R with RᵀR = BᵀWB, or with targets the [`compressed`](Self::compressed) form of
+ /// √W·[B Y]. The matrix is never copied whole.
     pub(crate) fn tall_triangle(self, stack: &Stack<'_>) -> Array2<f64> {
         let (m, n) = (stack.matrix.nrows(), stack.matrix.ncols());
         let leaf = (4 * n).max(1024);
         let runs = threads::split(m, leaf, threads::count(m as f64 * (n * n) as f64));
         let threaded = runs.len() == 1;
         let parts = threads::map(runs, |rows| self.merged(stack, rows, leaf, threaded));
-        parts.into_iter().reduce(|a, b| self.merge(&a, &b, true)).unwrap_or_else(|| Array2::zeros((n, n)))
+        let merged = parts.into_iter().reduce(|a, b| self.compressed(stacked(a.view(), b.view()), n, true));
+ merged.unwrap_or_else(|| self.compressed(Array2::zeros((0, n + stack.target_count())), n, false)) }
+
+    /// [R Qᵀy] for [B y] with `n` columns in B. If there is a y, one more row holds the norms of
+    /// what is left of it, so that many targets cost no more than their number.
+    pub(crate) fn compressed(self, rows: Array2<f64>, n: usize, threaded: bool) -> Array2<f64> {
+        let (m, columns) = rows.dim();
+        if columns == n {
+            return self.triangle(rows, n, threaded);
+        }
+        let mut triangle = self.triangle(rows, m.min(columns).max(n + 1), threaded);
+        let rest = column_norms(&triangle.slice(s![n.., ..]));
+        triangle.row_mut(n).assign(&rest);
+        triangle.slice(s![..=n, ..]).to_owned()
     }
 
     /// The triangle of `top` stacked on `bottom`.
@@ -29,14 +44,17 @@ impl Backend {
         if rows.len() > leaf {
             let middle = rows.start + rows.len().div_ceil(leaf) / 2 * leaf;
             let top = self.merged(stack, rows.start..middle, leaf, threaded);
-            return self.merge(&top, &self.merged(stack, middle..rows.end, leaf, threaded), threaded);
+            let bottom = self.merged(stack, middle..rows.end, leaf, threaded);
+ return self.compressed(stacked(top.view(), bottom.view()), stack.matrix.ncols(), threaded);
         }
         let roots = stack.row_scale.map(|scale| scale(rows.clone()));
-        let block = Scaled {
-            matrix: stack.matrix.rows(rows),
-            row_scale: roots.as_deref(),
-            column_scale: stack.column_scale,
-        };
-        self.triangle(block.to_array(), stack.matrix.ncols(), threaded)
+        let n = stack.matrix.ncols();
+        let mut block = Array2::zeros((rows.len(), n + stack.target_count()).f());
+        let scaled = |matrix, column_scale| Scaled { matrix, row_scale: roots.as_deref(), column_scale };
+        scaled(stack.matrix.rows(rows.clone()), stack.column_scale).copy_to(block.slice_mut(s![.., ..n]));
+        if let Some((y, scale)) = stack.targets {
+            scaled(y.rows(rows), Some(scale)).copy_to(block.slice_mut(s![.., n..]));
+        }
+        self.compressed(block, n, threaded)
     }
 }

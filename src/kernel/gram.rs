@@ -52,7 +52,7 @@ impl Stack<'_> {
         self.multiply(Arch::new(), false).cross
     }
 
-    fn target_count(&self) -> usize {
+    pub(crate) fn target_count(&self) -> usize {
         self.targets.map_or(0, |(y, _)| y.ncols())
     }
 
@@ -154,7 +154,7 @@ impl Kernel for Pass<'_> {
             }
 
             let next = stack.matrix.rows(block.end..rows.end.min(block.end + depth));
-            let mut prefetcher = Prefetcher::new(next.direct(), tiles.len());
+            let mut prefetcher = Prefetcher::new(next.centred(None).direct(), tiles.len());
             for (tile, sums) in tiles.iter().zip(&mut sums) {
                 prefetcher.step();
                 let (left, right) = (panels.panel(tile.row / WIDTH), panels.panel(tile.column / WIDTH));

@@ -8,6 +8,7 @@ use std::ops::Range;
 
 use ndarray::{Array2, ArrayView2, ArrayViewMut2, Axis, ShapeBuilder, s};
 
+use super::Wide;
 use super::scaling::{log_hypot, log_norm};
 use super::threads::blocks;
 use crate::scalar::{Scalar, View};
@@ -17,17 +18,20 @@ pub struct RealMatrix<'a> {
     view: View<'a>,
     /// Real rows and columns for each stored entry.
     spread: (usize, usize),
+    /// Whether this is the adjoint of the stored array.
     conjugate: bool,
+    /// What is subtracted from each stored column of real data.
+    pub(super) means: Option<&'a [Wide]>,
 }
 
 impl<'a> RealMatrix<'a> {
     pub(crate) fn operator<T: Scalar>(matrix: ArrayView2<'a, T>) -> Self {
-        Self { view: T::erase(matrix), spread: (T::PARTS, T::PARTS), conjugate: false }
+        Self { view: T::erase(matrix), spread: (T::PARTS, T::PARTS), conjugate: false, means: None }
     }
 
     /// One vector in each column.
     pub(crate) fn vectors<T: Scalar>(columns: ArrayView2<'a, T>) -> Self {
-        Self { view: T::erase(columns), spread: (T::PARTS, 1), conjugate: false }
+        Self { view: T::erase(columns), spread: (T::PARTS, 1), conjugate: false, means: None }
     }
 
     /// Repeats each row of a real column, so that it can weigh a vector of `parts` numbers an entry.
@@ -77,6 +81,10 @@ impl<'a> RealMatrix<'a> {
         Self { view, conjugate: !self.conjugate, ..self }
     }
 
+    pub(super) fn is_transposed(&self) -> bool {
+        self.conjugate
+    }
+
     /// A part of the matrix. Its edges must not cut a complex entry.
     pub(crate) fn slice(self, rows: Range<usize>, columns: Range<usize>) -> Self {
         let (down, across) = self.spread;
@@ -87,9 +95,13 @@ impl<'a> RealMatrix<'a> {
             View::F32(v) => View::F32(v.slice_move(part)),
             View::F64(v) => View::F64(v.slice_move(part)),
             View::C32(v) => View::C32(v.slice_move(part)),
-            View::C64(v) => View::C64(v.slice_move(part)),
-        };
-        Self { view, ..self }
+            View::C64(v) => View::C64(v.slice_move(part)), };
+ let means = self.means.map(|means| &means[if self.conjugate { rows } else { columns }]);
+ Self { view, means, ..self }
+    }
+
+    pub(crate) fn columns(self, columns: Range<usize>) -> Self {
+        self.slice(0..self.nrows(), columns)
     }
 
     pub(crate) fn rows(self, rows: Range<usize>) -> Self {
@@ -99,7 +111,7 @@ impl<'a> RealMatrix<'a> {
     /// The caller's own memory, if it needs no conversion.
     pub(crate) fn direct(&self) -> Option<ArrayView2<'a, f64>> {
         match self.view {
-            View::F64(v) if self.spread == (1, 1) => Some(v),
+            View::F64(v) if self.spread == (1, 1) && self.means.is_none() => Some(v),
             _ => None,
         }
     }
@@ -145,8 +157,10 @@ impl<'a> RealMatrix<'a> {
     }
 
     fn copy_real<R: Copy + Into<f64>>(&self, from: ArrayView2<'_, R>, mut out: ArrayViewMut2<'_, f64>) {
-        let down = self.spread.0;
-        for first in (0..down).take(out.nrows()) {
+        if self.means.is_some() {
+ return self.zip_centred(from, out, |out, value, [high, low, _]| *out = (value - high) - low);
+ }
+ let down = self.spread.0; for first in (0..down).take(out.nrows()) {
             out.slice_mut(s![first..;down, ..]).zip_mut_with(&from, |o, &v| *o = v.into());
         }
     }

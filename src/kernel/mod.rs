@@ -1,5 +1,6 @@
 //! The passes over the caller's data: SIMD, threads and extended precision.
 
+mod centring;
 mod gram;
 mod matrix;
 mod pack;

@@ -59,17 +59,18 @@ impl Scaled<'_> {
 
     /// A column-major copy.
     pub(crate) fn to_array(self) -> Array2<f64> {
-        let mut out = self.matrix.to_array();
-        for (j, mut column) in out.columns_mut().into_iter().enumerate() {
+        let mut out = Array2::zeros((self.matrix.nrows(), self.matrix.ncols()).f());
+ self.copy_to(out.view_mut());
+ out }
+
+ pub(crate) fn copy_to(self, mut out: ArrayViewMut2<'_, f64>) {
+ self.matrix.copy_to(out.view_mut());
+ for (j, mut column) in out.columns_mut().into_iter().enumerate() {
             if let Some(scale) = self.column_scale {
                 column *= scale[j];
             }
             if let Some(scale) = self.row_scale {
-                column *= &ArrayView1::from(scale);
-            }
-        }
-        out
-    }
+                column *= &ArrayView1::from(scale); } } }
 
     /// The whole product, on as many threads as pay.
     pub(crate) fn times(self, vectors: ArrayView2<'_, Wide>, precision: Precision) -> Array2<Wide> {
@@ -115,15 +116,28 @@ impl Multiplier {
     ) {
         for rows in threads::blocks(0..out.nrows(), BLOCK) {
             for columns in threads::blocks(0..vectors.nrows(), BLOCK) {
-                level.run(BlockProduct {
-                    out: out.slice_mut(s![rows.clone(), ..]),
-                    block: matrix.matrix.slice(rows.clone(), columns.clone()).read(&mut self.scratch),
-                    row_scale: matrix.row_scale.map(|scale| &scale[rows.clone()]),
-                    column_scale: matrix.column_scale.map(|scale| &scale[columns.clone()]),
-                    vectors: vectors.slice(s![columns, ..]),
-                    packed: &mut self.packed,
-                    precision: self.precision,
-                });
+                let part = matrix.matrix.slice(rows.clone(), columns.clone());
+                // The lower words of a centred matrix need less precision.
+                let words: &[Precision] = match (part.means(), self.precision) {
+                    (Some(_), Precision::Two) => &[Precision::Two, Precision::One],
+                    (Some(_), Precision::Three) => &[Precision::Three, Precision::Two, Precision::One],
+                    _ => &[self.precision],
+                };
+                for (word, &precision) in words.iter().enumerate() {
+                    level.run(BlockProduct {
+                        out: out.slice_mut(s![rows.clone(), ..]),
+                        block: match word {
+                            0 => part.read(&mut self.scratch),
+                            1 => part.read_word::<1>(&mut self.scratch),
+                            _ => part.read_word::<2>(&mut self.scratch),
+                        },
+                        row_scale: matrix.row_scale.map(|scale| &scale[rows.clone()]),
+                        column_scale: matrix.column_scale.map(|scale| &scale[columns.clone()]),
+                        vectors: vectors.slice(s![columns.clone(), ..]),
+                        packed: &mut self.packed,
+                        precision,
+                    });
+                }
             }
         }
     }

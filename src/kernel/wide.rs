@@ -28,6 +28,15 @@ impl Wide {
         self.0[0] + (self.0[1] + self.0[2])
     }
 
+    /// What [`rounded`](Self::rounded) leaves out.
+    pub(crate) fn remainder(self) -> f64 {
+        (self - self.rounded().into()).rounded()
+    }
+
+    pub(crate) fn divided_by(self, divisor: Self) -> Self {
+        (0..3).fold(Self::default(), |sum, _| sum + ((self - sum * divisor).rounded() / divisor.rounded()).into())
+    }
+
     pub(crate) fn words(self) -> [f64; 3] {
         self.0
     }

@@ -1,6 +1,7 @@
 //! The penalty P of a least-squares problem.
 
 mod form;
+mod standard;
 mod term;
 
 use std::marker::PhantomData;
@@ -8,11 +9,15 @@ use std::marker::PhantomData;
 use ndarray::{Array2, AsArray};
 
 pub(crate) use self::form::Form;
+pub(crate) use self::standard::StandardForm;
 pub(crate) use self::term::Term;
 use crate::error::Result;
 use crate::operand::Operand;
 use crate::problem::coefficients;
 use crate::scalar::Scalar;
+
+pub(crate) const SHARED_NULL_VECTOR: &str =
+    "no λ helps, because `a` and the `penalty` share a null vector, or nearly so: penalise that direction too";
 
 /// What a [`LeastSquares`](crate::LeastSquares) problem keeps small: a quadratic form P(x) = xᴴMx.
 ///

@@ -107,6 +107,13 @@ pub(crate) fn finite_number(name: &'static str, value: f64) -> Result<()> {
     Err(Error::invalid_argument(name, format_args!("is {value}, but must be finite")))
 }
 
+pub(crate) fn nonnegative_number(name: &'static str, value: f64) -> Result<()> {
+    if (0.0..f64::INFINITY).contains(&value) {
+        return Ok(());
+    }
+    Err(Error::invalid_argument(name, format_args!("is {value:?}, but must be finite and not negative")))
+}
+
 /// Averages `matrix`, a finite copy of `source`, with its transpose, if the two differ only by
 /// rounding in the caller's precision.
 pub(crate) fn symmetrize(

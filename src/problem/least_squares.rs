@@ -93,9 +93,17 @@ impl<'a, T: Scalar> LeastSquares<'a, T> {
 
     /// The prior x₀, if one was set.
     pub fn get_prior(&self) -> Option<ArrayView1<'a, T>> {
-        self.prior
-    }
-}
+        self.prior }
+
+ pub(crate) fn regression(&self) -> Regression<'a> {
+        Regression {
+            a: self.a.real(),
+            penalty: self.penalty.form,
+            weights: self.weights.map(coefficients::<T>),
+            prior: self.prior.map(|prior| RealMatrix::vectors(prior.insert_axis(Axis(1)))),
+            backend: self.backend,
+        }
+ } }
 
 impl<T: Scalar> Problem for LeastSquares<'_, T> {
     type Scalar = T;
@@ -106,12 +114,6 @@ impl<T: Scalar> Sealed for LeastSquares<'_, T> {
     where
         Self: 'f,
     {
-        Task::Regression(Regression {
-            a: self.a.real(),
-            penalty: self.penalty.form,
-            weights: self.weights.map(coefficients::<T>),
-            prior: self.prior.map(|prior| RealMatrix::vectors(prior.insert_axis(Axis(1)))),
-            backend: self.backend,
-        })
+        Task::Regression(self.regression())
     }
 }

@@ -1,5 +1,6 @@
 //! What is asked, and the checks on it.
 
+mod bounded;
 pub(crate) mod check;
 mod least_squares;
 mod shifted;
@@ -7,6 +8,7 @@ mod task;
 
 use ndarray::{ArrayRef, ArrayView2, Axis, Dimension, Ix1, Ix2};
 
+pub use self::bounded::Bounded;
 pub use self::least_squares::LeastSquares;
 pub use self::shifted::Shifted;
 pub(crate) use self::task::{Regression, ShiftedSystem, Targets, Task};

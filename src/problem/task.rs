@@ -87,8 +87,26 @@ impl<'a> Task<'a> {
     }
 }
 
+impl<'y> Targets<'y> {
+    pub(crate) fn unchecked(values: RealMatrix<'y>) -> Self {
+        Self { values, log_norms: values.column_log_norms() }
+    }
+
+pub(crate) fn column(&self, k: usize) -> Self {
+        Self { values: self.values.columns(k..k + 1), log_norms: vec![self.log_norms[k]] }
+    }
+}
+
 impl Regression<'_> {
-    /// Whether to solve for one unknown a row, and so work with AAᴴ.
+    /// The real rows that have weight.
+    pub(crate) fn observations(&self) -> usize {
+        let Some(weights) = self.weights else { return self.a.nrows() };
+        let mut count = 0;
+        weights.for_each_block(|_, block| count += block.iter().filter(|&&weight| weight > 0.0).count());
+        count
+    }
+
+/// Whether to solve for one unknown a row, and so work with AAᴴ.
     ///
     /// That needs the inverse of the penalty. Very uneven diagonals make AD⁻¹Aᴴ ill conditioned
     /// where AᴴA + λD is not, so they take that road only when the other is too long.

@@ -3,6 +3,7 @@
 //! Scaled equations H·u = b have entries of order 1. A preconditioner P ≈ H gives corrections, and
 //! the residuals come from the caller's own arrays in extended precision.
 
+mod active_set;
 mod iteration;
 mod normal;
 mod preconditioner;
@@ -12,7 +13,7 @@ mod shifted;
 
 use ndarray::{Array1, Array2, ArrayView2};
 
-pub(crate) use self::normal::{Cross, Design, Normal, NormalSolver, Rank, Trust};
+pub(crate) use self::normal::{Compressed, RANK_THRESHOLD, Root, Source, WeightedRows, Cross, Design, Normal, NormalSolver, Rank, Trust};
 use self::preconditioner::Preconditioner;
 pub(crate) use self::residual::residual_norm;
 pub(crate) use self::shifted::{Balance, ScaledShift};
@@ -57,6 +58,8 @@ pub(crate) trait Prepared: Send + Sync {
 pub(crate) struct Solved {
     /// Rounded to the caller's precision.
     pub(crate) x: Array2<f64>,
+    /// What that rounding lost. Only a tolerance below the roundoff asks for it.
+    pub(crate) remainder: Option<Array2<f64>>,
     /// The relative error before that rounding.
     pub(crate) error: f64,
     /// What the rounding added.

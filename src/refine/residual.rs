@@ -1,42 +1,47 @@
 //! The residual of an answer as the caller receives it.
 
-use ndarray::{Array2, ArrayView2, ShapeBuilder, Zip};
+use ndarray::{Array1, Array2, ArrayView2, ShapeBuilder, Zip};
 
-use crate::kernel::scaling::{log_norm, max_abs, nearest_exponent, norm, times_power_of_two};
+use crate::kernel::scaling::{column_norms, log_norm, max_abs, nearest_exponent, norm, times_power_of_two};
 use crate::kernel::{BLOCK, Multiplier, Precision, RealMatrix, Scaled, Wide, threads};
 use crate::problem::{Regression, ShiftedSystem, Targets, Task};
 
 /// Infinite if it is too large to compute.
 pub(crate) fn residual_norm(task: &Task<'_>, x: ArrayView2<'_, f64>, y: &Targets<'_>, lambda: f64) -> f64 {
     let residual = match task {
-        Task::Regression(problem) => weighted(problem, x, y),
+        Task::Regression(problem) => norm(&residual_norms(problem, x, y)),
         Task::Shifted(system) => shifted(system, x, y.values, lambda),
     };
     if residual.is_nan() { f64::INFINITY } else { residual }
 }
 
-fn weighted(problem: &Regression<'_>, x: ArrayView2<'_, f64>, y: &Targets<'_>) -> f64 {
+/// ‖√W·(Ax − y)‖ for each column.
+pub(crate) fn residual_norms(problem: &Regression<'_>, x: ArrayView2<'_, f64>, y: &Targets<'_>) -> Array1<f64> {
     // The terms of Ax can be far larger than y.
     let e = y.log_norms.iter().fold(0.0_f64, |e, log| e.max(log - 900.0)) as i32;
     let negated = x.mapv(|x| Wide::from(times_power_of_two(-x, -e)));
     let m = problem.a.nrows();
     let runs = threads::split(m, BLOCK, threads::count(8.0 * m as f64 * x.len() as f64));
     let parts = threads::map(runs, |run| {
-        let (mut multiplier, mut total) = (Multiplier::new(Precision::Two), 0.0_f64);
+        let (mut multiplier, mut total) = (Multiplier::new(Precision::Two), Array1::zeros(x.ncols()));
         for rows in threads::blocks(run, 8 * BLOCK) {
             let roots = problem.weights.map(|w| w.rows(rows.clone()).to_array().mapv_into(f64::sqrt));
             let mut r =
-                y.values.rows(rows.clone()).to_array().mapv(|y| Wide::from(times_power_of_two(y, -e)));
+                y.values.rows(rows.clone()).to_wide().mapv_into(|y| y.times_power_of_two(-e));
             multiplier.add(r.view_mut(), problem.a.rows(rows).into(), negated.view());
             let mut r = r.mapv(Wide::rounded);
             if let Some(roots) = roots {
                 r.zip_mut_with(&roots, |r, &root| *r = if root == 0.0 { 0.0 } else { *r * root });
             }
-            total = total.hypot(norm(&r));
+            total = hypot(total, column_norms(&r));
         }
         total
     });
-    times_power_of_two(parts.into_iter().fold(0.0, f64::hypot), e)
+    parts.into_iter().fold(Array1::zeros(x.ncols()), hypot).mapv_into(|norm| times_power_of_two(norm, e)) }
+
+fn hypot(mut left: Array1<f64>, right: Array1<f64>) -> Array1<f64> {
+    left.zip_mut_with(&right, |left, &right| *left = left.hypot(right));
+    left
 }
 
 fn shifted(system: &ShiftedSystem<'_>, x: ArrayView2<'_, f64>, y: RealMatrix<'_>, lambda: f64) -> f64 {

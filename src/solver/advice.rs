@@ -5,31 +5,47 @@ use std::f64::consts::LOG10_2;
 use super::direct::{Data, Plan};
 use crate::error::{Error, ErrorKind};
 use crate::kernel::RealMatrix;
-use crate::penalty::Form;
+use crate::penalty::{Form, SHARED_NULL_VECTOR};
 use crate::problem::{ShiftedSystem, Targets};
 use crate::refine::Design;
 
 pub(super) fn ill_conditioned(plan: &Plan<'_>, lambda: f64, y: Option<&Targets<'_>>) -> Error {
-    let (subject, candidates) = match &plan.data {
-        Data::Regression(design) => ("the least-squares problem", regression_candidates(design, lambda)),
-        Data::Shifted(system) => ("A + λL", shifted_candidates(system, lambda)),
+    let works = |other| plan.succeeds(other, y);
+    let error = match &plan.data {
+        Data::Regression(design) => of_regression(design, lambda, plan.tolerance, works),
+        Data::Shifted(system) => of_system(system, lambda, plan.tolerance, works),
     };
+    match plan.recipe.is_single_method() {
+        true => Error::new(error.kind(), format_args!("{error}, or try the `Auto` solver")),
+        false => error,
+    }
+}
+
+pub(super) fn of_regression(design: &Design<'_>, lambda: f64, tolerance: f64, works: impl Fn(f64) -> bool) -> Error {
+    let otherwise = match design.problem.penalty {
+        Form::Identity => RESCALE,
+        _ => SHARED_NULL_VECTOR,
+    };
+    let candidates = regression_candidates(design, lambda);
+    advise("the least-squares problem", lambda, tolerance, candidates, works, otherwise)
+}
+
+fn of_system(system: &ShiftedSystem<'_>, lambda: f64, tolerance: f64, works: impl Fn(f64) -> bool) -> Error {
+    let otherwise = if system.l.is_some() { CHECK_L } else { RESCALE };
+    advise("A + λL", lambda, tolerance, shifted_candidates(system, lambda), works, otherwise)
+}
+
+const RESCALE: &str = "no other λ that was tried helps: rescale the data";
+const CHECK_L: &str = "no other λ that was tried helps: check that `l` is invertible";
+
+fn advise(subject: &str, lambda: f64, tolerance: f64, candidates: Vec<f64>, works: impl Fn(f64) -> bool, otherwise: &str) -> Error {
     let is_new = |&other: &f64| other.is_finite() && other != 0.0 && other != lambda;
-    let suggested_lambda = candidates.into_iter().filter(is_new).find(|&other| plan.succeeds(other, y));
-    let remedy = match (suggested_lambda, &plan.data) {
-        (Some(other), _) => format!("λ = {other:?} works"),
-        (None, Data::Regression(design)) if !matches!(design.problem.penalty, Form::Identity) => {
-            "no other λ helps, because `a` and the `penalty` share a null vector, or nearly so: penalise that direction too".into()
-        }
-        (None, Data::Shifted(ShiftedSystem { l: Some(_), .. })) => "no other λ that was tried helps: check that `l` is invertible".into(),
-        (None, _) => "no other λ that was tried helps: rescale the data".into(),
-    };
-    let other_solver = if plan.recipe.is_single_method() { ", or try the `Auto` solver" } else { "" };
+    let suggested_lambda = candidates.into_iter().filter(is_new).find(|&other| works(other));
+    let remedy = suggested_lambda.map_or(otherwise.into(), |other| format!("λ = {other:?} works"));
     Error::new(
         ErrorKind::IllConditioned { suggested_lambda },
         format_args!(
-            "at `lambda` = {lambda:?} {subject} is singular, or too ill conditioned to solve to {:e}; {remedy}{other_solver}",
-            plan.tolerance
+            "at `lambda` = {lambda:?} {subject} is singular, or too ill conditioned to solve to {tolerance:e}; {remedy}"
         ),
     )
 }

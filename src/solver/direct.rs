@@ -62,7 +62,7 @@ impl PencilCache {
     }
 }
 
-pub(super) enum Data<'a> {
+pub(crate) enum Data<'a> {
     Regression(Arc<Design<'a>>),
     Shifted(ShiftedSystem<'a>),
 }
@@ -76,10 +76,7 @@ pub(crate) struct Plan<'a> {
 }
 
 impl<'a> Plan<'a> {
-    fn new(
-        recipe: Box<dyn Recipe>,
-        task: Task<'a>,
-        y: Option<&Targets<'_>>,
+    pub(super) fn new( recipe: Box<dyn Recipe>, task: Task<'a>, y: Option<&Targets<'_>>,
     ) -> Result<(Self, Option<Cross>)> {
         let tolerance = tolerance(recipe.tolerance(), task.a().epsilon())?;
         let (data, cross) = match task {
@@ -92,7 +89,7 @@ impl<'a> Plan<'a> {
         Ok((Self { data, recipe, tolerance, cache: PencilCache::default() }, cross))
     }
 
-    fn task(&self) -> Task<'a> {
+    pub(super) fn task(&self) -> Task<'a> {
         match &self.data {
             Data::Regression(design) => Task::Regression(design.problem),
             Data::Shifted(system) => Task::Shifted(*system),
@@ -106,47 +103,45 @@ impl<'a> Plan<'a> {
         }
     }
 
-    fn prepare(&self, lambda: f64, y: Option<&Targets<'_>>) -> Result<Ready<'a>> {
+    pub(super) fn prepare(&self, lambda: f64, y: Option<&Targets<'_>>) -> Result<Ready<'a>> {
         self.attempt(lambda)?.ok_or_else(|| advice::ill_conditioned(self, lambda, y))
     }
 
     /// `None` if the answer misses the tolerance.
-    fn solve(&self, ready: &Ready<'_>, y: &Targets<'_>, cross: Option<Cross>) -> Option<Solved> {
+    fn solve(&self, ready: &Ready<'_>, y: &Targets<'_>, cross: Option<Cross>, wanted: Wanted) -> Option<Solved> {
         let before_rounding = self.tolerance - y.values.epsilon() / 2.0;
-        let solved = ready.prepared.solve(y, cross, before_rounding);
+        let solved = ready.prepared.solve(y, cross, if wanted == Wanted::Remainder { 1e-24 } else { before_rounding });
         (ready.is_truncated || solved.error <= before_rounding).then_some(solved)
     }
 
     pub(super) fn succeeds(&self, lambda: f64, y: Option<&Targets<'_>>) -> bool {
-        matches!(self.attempt(lambda), Ok(Some(ready)) if y.is_none_or(|y| self.solve(&ready, y, None).is_some()))
+        matches!(self.attempt(lambda), Ok(Some(ready)) if y.is_none_or(|y| self.solve(&ready, y, None, Wanted::X).is_some()))
     }
 
-    fn answer(
-        &self,
-        ready: &Ready<'_>,
+    pub(super) fn answer( &self, ready: &Ready<'_>,
         lambda: f64,
         y: &Targets<'_>,
         cross: Option<Cross>,
         wanted: Wanted,
     ) -> Result<Answer> {
         let solved =
-            self.solve(ready, y, cross).ok_or_else(|| advice::ill_conditioned(self, lambda, Some(y)))?;
+            self.solve(ready, y, cross, wanted).ok_or_else(|| advice::ill_conditioned(self, lambda, Some(y)))?;
         let report = Report {
             lambda,
             method: ready.method,
             error_estimate: solved.error + solved.rounding,
             residual_norm: match wanted {
-                Wanted::X => f64::INFINITY,
+                Wanted::X | Wanted::Remainder => f64::INFINITY,
                 Wanted::Report => residual_norm(&self.task(), solved.x.view(), y, lambda),
             },
             rank: solved.rank,
             iterations: ready.terms.unwrap_or(solved.steps),
         };
-        Ok(Answer { x: solved.x, report })
+        Ok(Answer { x: solved.x, remainder: solved.remainder, report })
     }
 }
 
-fn tolerance(asked: Option<f64>, epsilon: f64) -> Result<f64> {
+pub(super) fn tolerance(asked: Option<f64>, epsilon: f64) -> Result<f64> {
     let least = 2.0 * epsilon;
     match asked {
         None => Ok(if epsilon > f64::EPSILON { 1e-6 } else { 1e-12 }),
@@ -161,9 +156,10 @@ fn tolerance(asked: Option<f64>, epsilon: f64) -> Result<f64> {
 }
 
 /// The residual norm costs a pass over A, so it is left out where nobody can see it.
-#[derive(Clone, Copy)]
-pub(super) enum Wanted {
-    X,
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Wanted { X,
+/// x and, as far as refinement gets, its next word.
+Remainder,
     Report,
 }
 

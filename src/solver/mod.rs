@@ -2,6 +2,7 @@
 
 mod advice;
 mod auto;
+mod bounded;
 mod cholesky;
 mod direct;
 mod eigen_shift;
@@ -11,6 +12,7 @@ mod neumann;
 mod qr;
 mod series;
 mod svd;
+mod sweep;
 
 use ndarray::{ArrayRef, Dimension};
 
@@ -22,6 +24,8 @@ pub use self::lu::Lu;
 pub use self::neumann::Neumann;
 pub use self::qr::Qr;
 pub use self::svd::Svd;
+pub(crate) use self::sweep::Sweep;
+pub(crate) use self::direct::{Data, Wanted};
 use crate::error::Result;
 use crate::problem::Problem;
 use crate::solution::Solution;

@@ -2,6 +2,7 @@
 
 mod hadamard;
 mod hermitian;
+mod modes;
 mod pencil;
 mod singular;
 
@@ -9,3 +10,4 @@ pub use self::hadamard::WellPosedness;
 pub use self::hermitian::{Definiteness, Spectrum};
 pub(crate) use self::pencil::Pencil;
 pub(crate) use self::singular::spectral_radius;
+pub(crate) use self::modes::{Modes, filter};

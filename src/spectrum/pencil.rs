@@ -17,7 +17,7 @@ pub(crate) struct Pencil {
     pub(crate) data: Array1<f64>,
     pub(crate) penalty: Array1<f64>,
     /// The powers of two by which G and M were divided.
-    exponents: (i32, i32),
+    pub(super) exponents: (i32, i32),
 }
 
 impl Pencil {

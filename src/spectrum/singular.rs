@@ -110,7 +110,7 @@ fn eigenvalues(system: &ShiftedSystem<'_>) -> Result<(Vec<Complex64>, Array2<f64
                     "is singular to working precision, so no λ is sure to help; L must be invertible",
                 )
             })?;
-            solver.solve(&Targets { values: system.a, log_norms: system.a.column_log_norms() }, None, 1e-12).x
+            solver.solve(&Targets::unchecked(system.a), None, 1e-12).x
         }
     };
     let values: Vec<_> = match Pencil::of_system(system) {

@@ -37,6 +37,7 @@ pub(crate) struct Design<'a> {
 }
 
 /// BᵀωY·2^gains, with B prescaled.
+#[derive(Clone)]
 pub(crate) struct Cross {
     pub(super) values: Array2<f64>,
     pub(super) gains: Vec<i32>,
@@ -44,10 +45,19 @@ pub(crate) struct Cross {
     pub(super) log_norms: Vec<f64>,
 }
 
+impl Cross {
+    pub(crate) fn column(&self, k: usize) -> Self {
+        let values = self.values.select(ndarray::Axis(1), &[k]);
+        Self { values, gains: vec![self.gains[k]], log_norms: vec![self.log_norms[k]] }
+    }
+}
+
 impl<'a> Design<'a> {
     /// Makes the one pass over A, which takes `y` along where that helps.
     pub(crate) fn new(problem: Regression<'a>, y: Option<&Targets<'_>>) -> Result<(Self, Option<Cross>)> {
-        let dual = problem.is_dual();
+        Self::in_form(problem, problem.is_dual(), y) }
+
+ pub(crate) fn in_form(problem: Regression<'a>, dual: bool, y: Option<&Targets<'_>>) -> Result<(Self, Option<Cross>)> {
         let (tall, weights, form) = match (dual, problem.penalty) {
             (false, form) => (problem.a, problem.weights.map(RowWeights::of).transpose()?, form),
             (true, form) => {
@@ -98,8 +108,7 @@ impl<'a> Design<'a> {
         cross
     }
 
-    pub(super) fn cross(&self, y: &Targets<'_>) -> Option<Cross> {
-        self.pass(Some(y), false).1
+    pub(super) fn cross(&self, y: &Targets<'_>) -> Cross { self.pass(Some(y), false).1.expect("a pass with targets gives their product")
     }
 
     fn pass(&self, y: Option<&Targets<'_>>, with_gram: bool) -> (Array2<f64>, Option<Cross>) {
@@ -116,7 +125,7 @@ impl<'a> Design<'a> {
         (gram, y.map(|_| Cross { values, gains, log_norms }))
     }
 
-    fn with_stack<R>(
+    pub(super) fn with_stack<R>(
         &self,
         targets: Option<(RealMatrix<'_>, &[f64])>,
         job: impl FnOnce(&Stack<'_>) -> R,

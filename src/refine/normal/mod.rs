@@ -1,5 +1,7 @@
 //! The normal equations in scaled form: H = S(BᵀωB + λM)S, with S a diagonal of powers of two.
 
+mod bounded;
+mod compress;
 mod design;
 mod null_space;
 mod orthogonal;
@@ -11,8 +13,9 @@ use std::sync::Arc;
 
 use ndarray::{Array1, Array2, Axis, ShapeBuilder, Zip};
 
+pub(crate) use self::compress::{Compressed, Root, Source, WeightedRows};
 pub(crate) use self::design::{Cross, Design};
-pub(crate) use self::null_space::Rank;
+pub(crate) use self::null_space::{RANK_THRESHOLD, Rank};
 pub(crate) use self::solve::{NormalSolver, Trust};
 use crate::backend::Backend;
 use crate::error::{Error, ErrorKind, Result};

@@ -18,7 +18,7 @@ use crate::refine::iteration::refine;
 use crate::refine::{Equations, Evaluation, Preconditioner, Prepared, Solved, relative, rounded};
 
 /// Singular values of the scaled columns below this share of the largest count as zero.
-const RANK_THRESHOLD: f64 = 1e-14;
+pub(crate) const RANK_THRESHOLD: f64 = 1e-14;
 
 pub(crate) enum Rank<'a> {
     Full,
@@ -196,7 +196,7 @@ fn wide_product(left: ArrayView2<'_, Wide>, right: ArrayView2<'_, Wide>) -> Arra
 }
 
 impl Prepared for MinimumNorm<'_> {
-    fn solve(&self, y: &Targets<'_>, _: Option<Cross>, _: f64) -> Solved {
+    fn solve(&self, y: &Targets<'_>, _: Option<Cross>, tolerance: f64) -> Solved {
         let (normal, projector) = (&self.basic.normal, &self.projector);
         let mut posed = Posed::new(normal, y, None);
         let (prior, aim) = (posed.start(), 1e-16 * ROUNDOFF);
@@ -226,7 +226,7 @@ impl Prepared for MinimumNorm<'_> {
         }
         refined.error += error;
         let rank = normal.order() - projector.basis.ncols();
-        self.basic.finish(&posed, posed.answer(u.view(), refined.precision), &refined, rank)
+        self.basic.finish_refined(&posed, &u, &refined, rank, tolerance)
     }
 }
 

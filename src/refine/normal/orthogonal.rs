@@ -1,6 +1,6 @@
 //! The test for an answer of zero, which no relative error bound can vouch for.
 
-use crate::kernel::scaling::split;
+use crate::kernel::scaling::exponent;
 use crate::kernel::{Precision, RealMatrix, Wide};
 use crate::problem::Regression;
 
@@ -8,16 +8,16 @@ use crate::problem::Regression;
 pub(super) fn is_orthogonal(problem: &Regression<'_>, y: RealMatrix<'_>) -> bool {
     // Each sum is kept beside the exponent of its largest term.
     let mut sums = vec![(Wide::default(), i32::MIN / 2); problem.a.ncols()];
-    problem.a.for_each_block(|rows, block| {
-        let (y, weights) =
-            (y.rows(rows.clone()).to_array(), problem.weights.map(|w| w.rows(rows).to_array()));
-        for ((i, j), &a) in block.indexed_iter() {
-            let factors = [a, y[(i, 0)], weights.as_ref().map_or(1.0, |w| w[(i, 0)])];
-            if !factors.contains(&0.0) {
-                let [a, y, w] = factors.map(split);
-                let ((sum, old), e) = (sums[j], a.1 + y.1 + w.1);
-                let (term, top) = (Wide::from(a.0) * y.0 * w.0, old.max(e));
-                sums[j] = (sum.times_power_of_two(old - top) + term.times_power_of_two(e - top), top);
+    problem.a.for_each_block(|rows, _| {
+        let [a, y] = [problem.a, y].map(|matrix| matrix.rows(rows.clone()).to_wide());
+        let weights = problem.weights.map(|w| w.rows(rows).to_wide());
+        for ((i, j), &a) in a.indexed_iter() {
+            let factors = [a, y[(i, 0)], weights.as_ref().map_or(1.0.into(), |w| w[(i, 0)])];
+            if let [Some(a_size), Some(y_size), Some(w_size)] = factors.map(|factor| exponent(factor.rounded())) {
+                let [a, y, w] = [(0, a_size), (1, y_size), (2, w_size)].map(|(k, e)| factors[k].times_power_of_two(-e));
+                let ((sum, old), e) = (sums[j], a_size + y_size + w_size);
+                let top = old.max(e);
+                sums[j] = (sum.times_power_of_two(old - top) + (a * y * w).times_power_of_two(e - top), top);
             }
         }
     });

@@ -51,20 +51,18 @@ impl<'n> Posed<'n> {
             Self { plain: false, y: Some(y.values), ..Self::homogeneous(normal, y.values.ncols()) };
         let spread = |values: &Array2<f64>, gains: &[i32], exponent: &dyn Fn(usize) -> i32| {
             Array2::from_shape_fn((values.nrows(), gains.len()).f(), |(i, k)| {
-                times_power_of_two(values[(i, k.min(values.ncols() - 1))], exponent(i) + gains[k])
+                times_power_of_two(values[(i, 0)], exponent(i) + gains[k])
             })
         };
         if design.dual {
-            let mut values = y.values.to_array();
-            values
-                .indexed_iter_mut()
-                .for_each(|((i, _), y)| *y = if design.is_idle_row(i) { 0.0 } else { -*y });
+            let mut c = y.values.to_wide();
+            c.indexed_iter_mut().for_each(|((i, _), c)| *c = if design.is_idle_row(i) { Wide::default() } else { -*c });
+            let values = rounded(c.view());
             let prior_log = prior.as_ref().map_or(f64::NEG_INFINITY, |prior| log_norm(prior));
             let sizes = values.columns().into_iter().map(|y| largest_log(y, |i| exponents[i]).max(prior_log));
             posed.gains = sizes.map(gain).collect();
-            let c = spread(&values, &posed.gains, &|i| exponents[i]);
-            posed.side_terms = column_norms(&c);
-            posed.c = Some(c.mapv(Wide::from));
+            c.indexed_iter_mut().for_each(|((i, k), c)| *c = c.times_power_of_two(exponents[i] + posed.gains[k]));
+ posed.side_terms = column_norms(&rounded(c.view())); posed.c = Some(c);
             posed.e = prior.map(|prior| spread(&prior, &posed.gains, &|_| 0));
         } else {
             let log_norms = known.map_or_else(|| design.target_log_norms(y), |known| known.0.to_vec());
@@ -82,6 +80,15 @@ impl<'n> Posed<'n> {
             posed.u0 = prior.map(|prior| spread(&prior, &posed.gains, &|i| -exponents[i]));
         }
         posed
+    }
+
+    /// For one target in the primal form, with a gain that also keeps `x` in range.
+    pub(super) fn reaching(normal: &'n Normal<'n>, y: &Targets<'n>, x: &Array1<f64>) -> Self {
+        let gains = Self::new(normal, y, None).gains;
+        let log = largest_log(x, |j| -normal.exponents[j]);
+        let is_larger = log.is_finite() && (gain(log) < gains[0] || y.log_norms[0] == f64::NEG_INFINITY);
+        let gains = if is_larger { vec![gain(log)] } else { gains };
+        Self::new(normal, y, Some((&normal.design.target_log_norms(y), &gains)))
     }
 
     /// The unknowns that stand for the prior.
@@ -115,18 +122,15 @@ impl<'n> Posed<'n> {
         mut visit: impl FnMut(Range<usize>, Scaled<'_>, ArrayView2<'_, Wide>, &mut Multiplier),
     ) {
         let design = &self.normal.design;
-        let (mut multiplier, mut scratch) = (Multiplier::new(precision), Vec::new());
+        let mut multiplier = Multiplier::new(precision);
         let mut buffer = Array2::<Wide>::default((BLOCK.min(run.len()), negated.ncols()).f());
-        let amplified = |value: f64| if gain == 1.0 { value.into() } else { Wide::from(value) * gain };
+        let amplified = |value: Wide| if gain == 1.0 { value } else { value * gain };
         for rows in threads::blocks(run, BLOCK) {
             let mut t = buffer.slice_mut(s![..rows.len(), ..]);
             match self.y.filter(|_| !design.dual) {
-                Some(b) => {
-                    let b = b.rows(rows.clone());
-                    Zip::indexed(&mut t)
-                        .and(b.read(&mut scratch))
-                        .for_each(|(_, k), t, &b| *t = amplified(times_power_of_two(b, self.gains[k])));
-                }
+                Some(b) => Zip::indexed(&mut t)
+                    .and(&b.rows(rows.clone()).to_wide())
+                    .for_each(|(_, k), t, &b| *t = amplified(b.times_power_of_two(self.gains[k]))),
                 None => t.fill(Wide::default()),
             }
             let weights = design.weights.as_ref().map(|weights| weights.exact(rows.clone()));
@@ -145,7 +149,7 @@ impl<'n> Posed<'n> {
                 t.indexed_iter_mut().for_each(|((i, _), t)| *t = *t * weights[i]);
             }
             if let Some(e) = &self.e {
-                t.zip_mut_with(&e.slice(s![rows.clone(), ..]), |t, &e| *t += amplified(e));
+                t.zip_mut_with(&e.slice(s![rows.clone(), ..]), |t, &e| *t += amplified(e.into()));
             }
             visit(rows, block, t.view(), &mut multiplier);
         }
@@ -153,9 +157,10 @@ impl<'n> Posed<'n> {
 
     /// The answer, still scaled.
     pub(super) fn answer(&self, u: ArrayView2<'_, Wide>, precision: Precision) -> Array2<f64> {
-        if !self.answers_with_t() {
-            return rounded(u);
-        }
+        self.answer_part(u, precision, Wide::rounded)
+    }
+
+    pub(super) fn answer_part(&self, u: ArrayView2<'_, Wide>, precision: Precision, part: fn(Wide) -> f64) -> Array2<f64> { if !self.answers_with_t() { return u.mapv(part); }
         let negated = u.mapv(|u| -u);
         let mut x = Array2::zeros((self.normal.design.tall.nrows(), u.ncols()).f());
         let runs = self.runs(u.ncols());
@@ -164,7 +169,7 @@ impl<'n> Posed<'n> {
         threads::map(parts, |(run, mut x): (Range<usize>, ArrayViewMut2<'_, f64>)| {
             self.for_each_block(run.clone(), negated.view(), 1.0, precision, |rows, _, t, _| {
                 x.slice_mut(s![rows.start - run.start..rows.end - run.start, ..])
-                    .zip_mut_with(&t, |x, t| *x = t.rounded());
+                    .zip_mut_with(&t, |x, &t| *x = part(t));
             });
         });
         x
@@ -241,7 +246,7 @@ impl Equations for Posed<'_> {
     fn may_vanish(&self, k: usize) -> bool {
         let problem = &self.normal.design.problem;
         problem.prior.is_some()
-            || self.y.is_some_and(|y| is_orthogonal(problem, y.slice(0..y.nrows(), k..k + 1)))
+            || self.y.is_some_and(|y| is_orthogonal(problem, y.columns(k..k + 1)))
     }
 
     fn answer_change(&self, correction: &Array2<f64>) -> Array1<f64> {

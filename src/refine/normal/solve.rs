@@ -32,11 +32,13 @@ pub(crate) struct NormalSolver<'a> {
     unrefined_error: Option<f64>,
 }
 
+/// The error in an entry of a Gram matrix with a unit diagonal, as formed and factored.
+pub(super) fn entry_error(order: usize) -> f64 {
+    ROUNDOFF * (2.0 * (order as f64).sqrt() + summation_depth(order) as f64 / 4.0)
+}
+
 impl<'a> Normal<'a> {
-    /// The error in an entry of H, as formed and factored.
-    fn entry_error(&self) -> f64 {
-        ROUNDOFF * (2.0 * (self.order() as f64).sqrt() + summation_depth(self.order()) as f64 / 4.0)
-    }
+    
 
     /// A solver that must be [`verified`](NormalSolver::verified) unless it is trusted.
     pub(crate) fn with_inverse(self, inverse: Box<dyn Inverse>, trust: Trust) -> NormalSolver<'a> {
@@ -49,13 +51,13 @@ impl<'a> Normal<'a> {
             inverse.reach = root * (norm(&self.column_sizes) * inverse_norm.sqrt()).min(1.0);
         }
         inverse.contraction = match trust {
-            Trust::Gram(one_norm) => self.entry_error() * one_norm.max(1.0) * inverse_norm,
+            Trust::Gram(one_norm) => entry_error(self.order()) * one_norm.max(1.0) * inverse_norm,
             Trust::Triangle if self.term.has_exact_root() => {
                 ROUNDOFF * (128.0 + 4.0 * n.sqrt()) * inverse_norm.sqrt()
             }
             Trust::Triangle => f64::INFINITY,
             Trust::Unknown => {
-                2.0 * n * self.entry_error() * inverse_norm
+                2.0 * n * entry_error(self.order()) * inverse_norm
                     + defect * (2.0 * n * inverse_norm.max(1.0)).sqrt()
             }
         };
@@ -103,7 +105,7 @@ impl NormalSolver<'_> {
         let (normal, inverse) = (&self.normal, &self.inverse);
         let (first, sizes) = inverse.correction(side);
         let first_norms = column_norms(&first);
-        let perturbations = (first.abs().sum_axis(Axis(0)) + &posed.side_terms) * normal.entry_error();
+        let perturbations = (first.abs().sum_axis(Axis(0)) + &posed.side_terms) * entry_error(normal.order());
         let errors = &perturbations * inverse.amplification() + &first_norms * self.defect.min(f64::MAX);
         let worst = |errors: &ndarray::Array1<f64>, norms: &ndarray::Array1<f64>| {
             Zip::from(errors)
@@ -136,7 +138,12 @@ impl NormalSolver<'_> {
         None
     }
 
-    pub(super) fn finish(&self, posed: &Posed<'_>, x: Array2<f64>, refined: &Refined, rank: usize) -> Solved {
+    pub(super) fn finish_refined(&self, posed: &Posed<'_>, u: &Array2<Wide>, refined: &Refined, rank: usize, tolerance: f64) -> Solved {
+        let part = |part| posed.answer_part(u.view(), refined.precision, part);
+        self.finish(posed, (part(Wide::rounded), (tolerance < ROUNDOFF).then(|| part(Wide::remainder))), refined, rank)
+    }
+
+    fn finish(&self, posed: &Posed<'_>, x: (Array2<f64>, Option<Array2<f64>>), refined: &Refined, rank: usize) -> Solved {
         let Normal { design, exponents, shift, .. } = &self.normal;
         let pinned = (0..exponents.len()).filter(|&j| design.is_pinned(j)).count();
         let rank =
@@ -152,19 +159,14 @@ impl Prepared for NormalSolver<'_> {
     fn solve(&self, y: &Targets<'_>, cross: Option<Cross>, tolerance: f64) -> Solved {
         let (normal, design) = (&self.normal, &self.normal.design);
         let is_plain = design.problem.prior.is_none() && self.unrefined_error.is_none();
-        let cross = cross.or_else(|| (is_plain && !design.dual).then(|| design.cross(y)).flatten());
+        let cross = cross.or_else(|| (is_plain && !design.dual).then(|| design.cross(y)));
         let posed =
             Posed::new(normal, y, cross.as_ref().map(|cross| (&cross.log_norms[..], &cross.gains[..])));
         let mut u = posed.start();
         if let Some(error) = self.unrefined_error {
             let step = self.inverse.apply(&posed.evaluate(u.view(), 1.0, Precision::Two).residual);
             u.zip_mut_with(&step, |u, &step| *u += step.into());
-            return self.finish(
-                &posed,
-                posed.answer(u.view(), Precision::Two),
-                &Refined::unrefined(error),
-                0,
-            );
+            return self.finish_refined(&posed, &u, &Refined::unrefined(error), 0, tolerance);
         }
         let side = match cross {
             Some(cross) => Some(cross.values * &normal.rescale().insert_axis(Axis(1))),
@@ -173,12 +175,12 @@ impl Prepared for NormalSolver<'_> {
         match side.filter(|side| max_abs(side).is_finite()) {
             Some(side) => {
                 if let Some((x, error)) = self.first_step(&posed, &side, &mut u, tolerance) {
-                    return self.finish(&posed, x, &Refined::unrefined(error), normal.order());
+                    return self.finish(&posed, (x, None), &Refined::unrefined(error), normal.order());
                 }
             }
             None => u.fill(Wide::default()),
         }
         let refined = refine(&posed, &self.inverse, &mut u, tolerance / 8.0);
-        self.finish(&posed, posed.answer(u.view(), refined.precision), &refined, normal.order())
+        self.finish_refined(&posed, &u, &refined, normal.order(), tolerance)
     }
 }

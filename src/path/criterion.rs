@@ -1,0 +1,192 @@
+//! The rules for choosing λ, and what they return.
+
+use std::sync::Arc;
+
+use crate::error::{Error, Result};
+
+/// A rule that scores each λ. The least score wins.
+///
+/// Each row of positive weight counts as one observation, and residuals are weighted. Below, r is
+/// the residual, m the number of observations, and H the matrix that maps y to the fitted values.
+///
+/// **Correlated noise or repeated measurements fool every rule that learns from the data**, except
+/// [`k_fold`](Self::k_fold) and [`grouped`](Self::grouped) with folds that keep the related rows
+/// together. The others take such noise for signal, and choose too small a λ.
+///
+/// # Example: hold out one patient at a time
+///
+/// ```
+/// use ndarray::array;
+/// use ndarray_tikhonov::{Criterion, LambdaPath, LeastSquares};
+///
+/// let a = array![[1.0, 0.2], [1.1, 0.1], [0.3, 0.9], [0.2, 1.0], [0.7, 0.6], [0.6, 0.7]];
+/// let (y, patient) = (array![1.3, 1.4, 0.9, 0.8, 1.7, 1.6], [0, 0, 1, 1, 2, 2]);
+/// let path = LambdaPath::new(&LeastSquares::new(&a), &y)?;
+/// let best = path.select(Criterion::grouped(patient))?;
+/// let cautious = path.select(Criterion::grouped(patient).one_standard_error())?;
+/// assert!(cautious.lambda() > best.lambda());
+/// # Ok::<(), ndarray_tikhonov::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Criterion {
+    pub(crate) rule: Rule,
+    pub(super) one_standard_error: bool,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Rule {
+    ExpectedError,
+    /// Plain GCV has γ = 1.
+    Gcv(f64),
+    LeaveOneOut,
+    Blocks(usize),
+    Groups(Arc<[usize]>),
+    Reml,
+    LCurve,
+    Discrepancy(f64),
+    DegreesOfFreedom(f64),
+}
+
+impl Criterion {
+    fn of(rule: Rule) -> Self {
+        Self { rule, one_standard_error: false }
+    }
+
+    /// The error of x itself, as expected from the data. This is the default, and the rule of
+    /// [`tikhonov_auto`](crate::tikhonov_auto).
+    ///
+    /// It fits the noise level and the decay of the signal to the Picard coefficients, and averages
+    /// over the fits by their likelihood. The score is the squared error, measured by the penalty.
+    pub fn expected_error() -> Self {
+        Self::of(Rule::ExpectedError)
+    }
+
+    /// Generalised cross-validation: m‖r‖²/(m − tr H)². It aims at good predictions, and now and
+    /// then picks far too small a λ for an inverse problem.
+    pub fn gcv() -> Self {
+        Self::of(Rule::Gcv(1.0))
+    }
+
+    /// Lukas's robust GCV: GCV times γ + (1 − γ)·tr(H²)/m, for 0 < γ ≤ 1. 0.1 is usual.
+    pub fn robust_gcv(gamma: f64) -> Self {
+        Self::of(Rule::Gcv(gamma))
+    }
+
+    /// The mean squared error of predicting each row from all the others. Exact, without refits.
+    pub fn leave_one_out() -> Self {
+        Self::of(Rule::LeaveOneOut)
+    }
+
+    /// The mean squared error of predicting each of `folds` contiguous blocks of rows from the
+    /// others. Rows are not shuffled, and the first blocks take any that are left over.
+    pub fn k_fold(folds: usize) -> Self {
+        Self::of(Rule::Blocks(folds))
+    }
+
+    /// As [`k_fold`](Self::k_fold), with a label for each row. Rows with equal labels form a fold.
+    pub fn grouped(groups: impl IntoIterator<Item = usize>) -> Self {
+        Self::of(Rule::Groups(groups.into_iter().collect()))
+    }
+
+    /// Restricted maximum likelihood, for Gaussian noise and a Gaussian x whose precision is the
+    /// penalty. The score is Wahba's GML: a variance, which falls as the likelihood rises.
+    pub fn reml() -> Self {
+        Self::of(Rule::Reml)
+    }
+
+    /// The corner of the curve of log √P(x) against log ‖r‖. The score is minus its curvature, and
+    /// the search stays between the least and the greatest eigenvalue.
+    pub fn l_curve() -> Self {
+        Self::of(Rule::LCurve)
+    }
+
+    /// Morozov's principle: the λ at which ‖r‖ equals `noise_norm`. For m rows with noise of standard
+    /// deviation σ, that is σ√m. The score is the distance between the two.
+    pub fn discrepancy(noise_norm: f64) -> Self {
+        Self::of(Rule::Discrepancy(noise_norm))
+    }
+
+    /// The λ at which tr H equals `target`. Free coefficients and an intercept count 1 each. The
+    /// score is the distance between the two.
+    pub fn degrees_of_freedom(target: f64) -> Self {
+        Self::of(Rule::DegreesOfFreedom(target))
+    }
+
+    /// For folds: takes the largest λ whose score is within one standard error of the best. That
+    /// error is the standard deviation of the folds' scores, over the root of their number.
+    #[must_use]
+    pub fn one_standard_error(self) -> Self {
+        Self { one_standard_error: true, ..self }
+    }
+
+    pub(crate) fn check(&self) -> Result<()> {
+        let fault = match self.rule {
+            Rule::Gcv(gamma) if !(gamma > 0.0 && gamma <= 1.0) => format!("has γ = {gamma:?}, but needs 0 < γ ≤ 1"),
+            Rule::Discrepancy(target) | Rule::DegreesOfFreedom(target) if !(0.0..f64::INFINITY).contains(&target) => {
+                format!("has the target {target:?}, which must be finite and not negative")
+            }
+            Rule::Blocks(_) | Rule::Groups(_) => return Ok(()),
+            _ if self.one_standard_error => "has no folds, which the one-standard-error rule needs".into(),
+            _ => return Ok(()),
+        };
+        Err(Error::invalid_argument("criterion", fault))
+    }
+}
+
+impl Default for Criterion {
+    fn default() -> Self {
+        Self::expected_error()
+    }
+}
+
+/// Where a [`Criterion`] found its best score.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[non_exhaustive]
+pub enum Optimum {
+    /// At a true minimum.
+    Interior,
+    /// At the least λ that was searched: the criterion wants no regularisation.
+    LowerEnd,
+    /// At the greatest λ that was searched: the criterion wants all that it can get.
+    UpperEnd,
+    /// Nowhere: every λ scores the same, and the one returned is from the middle of the spectrum.
+    Flat,
+}
+
+/// The λ that a [`Criterion`] chose.
+///
+/// # Example: notice that y is only noise
+///
+/// ```
+/// use ndarray::array;
+/// use ndarray_tikhonov::{Criterion, LambdaPath, LeastSquares, Optimum};
+///
+/// let (a, y) = (array![[1.0], [1.0], [1.0], [1.0]], array![1.0, -1.0, 1.1, -1.0]);
+/// let selection = LambdaPath::new(&LeastSquares::new(&a), &y)?.select(Criterion::gcv())?;
+/// assert_eq!(selection.optimum(), Optimum::UpperEnd);
+/// # Ok::<(), ndarray_tikhonov::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Selection {
+    pub(crate) lambda: f64,
+    pub(crate) score: f64,
+    pub(crate) optimum: Optimum,
+}
+
+impl Selection {
+    /// The chosen λ.
+    pub fn lambda(&self) -> f64 {
+        self.lambda
+    }
+
+    /// The criterion's score there.
+    pub fn score(&self) -> f64 {
+        self.score
+    }
+
+    /// Whether that is a true minimum, an end of the search, or part of a flat curve.
+    pub fn optimum(&self) -> Optimum {
+        self.optimum
+    }
+}

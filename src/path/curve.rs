@@ -1,0 +1,78 @@
+//! The scores that need only the size of y in each mode.
+
+use ndarray::{Array1, ArrayView1};
+
+use crate::spectrum::filter;
+
+/// One right-hand side, or the sum of the squares of several. λ and the norms are scaled, and every
+/// count is of real numbers.
+pub(crate) struct Curve<'p> {
+    pub(super) values: ArrayView1<'p, f64>,
+    /// The squared coefficients of y.
+    pub(super) energies: Array1<f64>,
+    /// The squared norm of the part of y that no mode reaches.
+    pub(super) rest: f64,
+    /// The dimension of that part.
+    pub(super) spare: f64,
+    /// The modes that were taken out beforehand.
+    pub(super) intercepts: f64,
+    /// The true norms are 2 to this power larger.
+    pub(super) exponent: i32,
+}
+
+impl Curve<'_> {
+    /// The sum over the modes of `term(kept, removed, energy)`.
+    fn sum(&self, lambda: f64, term: impl Fn(f64, f64, f64) -> f64) -> f64 {
+        let terms = self.values.iter().zip(&self.energies).map(|(&value, &energy)| {
+            let (kept, removed) = filter(value, lambda);
+            term(kept, removed, energy)
+        });
+        terms.sum()
+    }
+
+    pub(super) fn observations(&self) -> f64 {
+        self.spare + self.intercepts + self.values.len() as f64
+    }
+
+    /// The dimension of what the free modes leave.
+    pub(super) fn contrasts(&self) -> f64 {
+        self.spare + self.values.iter().filter(|value| value.is_finite()).count() as f64
+    }
+
+    pub(super) fn squared_residual(&self, lambda: f64) -> f64 {
+        self.rest + self.sum(lambda, |_, removed, energy| removed * removed * energy)
+    }
+
+    pub(super) fn penalty(&self, lambda: f64) -> f64 {
+        let active = self.values.iter().zip(&self.energies).filter(|(value, _)| value.is_normal());
+        active.map(|(&value, energy)| filter(value, lambda).0.powi(2) * energy / value).sum()
+    }
+
+    pub(super) fn degrees_of_freedom(&self, lambda: f64) -> f64 {
+        self.intercepts + self.sum(lambda, |kept, _, _| kept)
+    }
+
+    pub(super) fn gcv(&self, lambda: f64, gamma: f64) -> f64 {
+        let (m, left_over) = (self.observations(), self.spare + self.sum(lambda, |_, removed, _| removed));
+        let variance = if gamma < 1.0 { self.intercepts + self.sum(lambda, |kept, _, _| kept * kept) } else { 0.0 };
+        m * self.squared_residual(lambda) / left_over.powi(2) * (gamma + (1.0 - gamma) * variance / m)
+    }
+
+    pub(super) fn reml(&self, lambda: f64) -> f64 {
+        let log_determinant: f64 = self.values.iter().filter(|value| value.is_finite()).map(|value| (value / lambda).ln_1p()).sum();
+        let squares = self.rest + self.sum(lambda, |_, removed, energy| removed * energy);
+        squares / self.contrasts() * (log_determinant / self.contrasts()).exp()
+    }
+
+    /// The curvature of (ln ‖r‖, ln √P), from its derivatives in ln λ.
+    pub(super) fn curvature(&self, lambda: f64) -> f64 {
+        let residual = self.squared_residual(lambda);
+        let weighted_penalty = self.sum(lambda, |kept, removed, energy| kept * removed * energy);
+        let half_slope = self.sum(lambda, |kept, removed, energy| kept * removed * removed * energy);
+        if half_slope == 0.0 {
+            return 0.0;
+        }
+        let steepness = residual / weighted_penalty;
+        steepness * (residual / half_slope - 2.0 * steepness - 2.0) / steepness.hypot(1.0).powi(3)
+    }
+}

@@ -1,0 +1,200 @@
+//! The public face of a path.
+
+use std::fmt;
+use std::marker::PhantomData;
+
+use ndarray::{Array1, Array2, ArrayRef, ArrayRef1, ArrayRef2, Dimension, Ix1, s};
+
+use super::{Criterion, DensePath, Path, Selection};
+use crate::error::Result;
+use crate::kernel::RealMatrix;
+use crate::kernel::scaling::times_power_of_two;
+use crate::problem::{LeastSquares, Problem, Targets, as_columns, check};
+use crate::scalar::Scalar;
+use crate::solution::Solution;
+
+/// Ridge regression with λ chosen from the data, by [`Criterion::expected_error`]. It needs no
+/// noise level and no grid. The columns of a matrix `y` share one λ.
+///
+/// [`LambdaPath`] has other criteria and penalties, and says whether the optimum was a clear one.
+///
+/// # Errors
+///
+/// As [`tikhonov_solve`](crate::tikhonov_solve), if A has no rows, and if the chosen λ does not fit
+/// an `f64`.
+///
+/// # Example: undo a blur
+///
+/// ```
+/// use ndarray::{Array1, Array2};
+/// use ndarray_tikhonov::tikhonov_auto;
+///
+/// let blur = Array2::from_shape_fn((40, 40), |(i, j)| (-(i.abs_diff(j).pow(2) as f64) / 8.0).exp());
+/// let truth = Array1::linspace(0.0_f64, 3.0, 40).sin();
+/// let noise = Array1::from_shape_fn(40, |i| 0.01 * ((i * i) as f64).sin());
+/// let solution = tikhonov_auto(&blur, &(blur.dot(&truth) + noise))?;
+/// assert!((solution.x() - &truth).iter().all(|error| error.abs() < 0.1));
+/// println!("λ = {}", solution.lambda());
+/// # Ok::<(), ndarray_tikhonov::Error>(())
+/// ```
+pub fn tikhonov_auto<T: Scalar, D: Dimension>(a: &ArrayRef2<T>, y: &ArrayRef<T, D>) -> Result<Solution<T, D>> {
+    let path = LambdaPath::new(&LeastSquares::new(a), y)?;
+    path.solve(path.select(Criterion::default())?.lambda())
+}
+
+/// A problem and its right-hand sides, decomposed once so that any λ ≥ 0 is cheap.
+///
+/// The decomposition is into modes, with values γ²: the eigenvalues of AᴴWA relative to the penalty.
+/// λ keeps the share γ²/(γ² + λ) of each. Norms and most scores then cost O(n) for each λ. Several
+/// right-hand sides share one λ, and their norms and scores are taken together.
+///
+/// A [`Shifted`](crate::Shifted) problem must have a Hermitian semidefinite A, and is read as
+/// kernel ridge regression: the fitted values are Ax, the penalty is xᴴAx, and γ² are the
+/// eigenvalues of L⁻¹A. L must be positive definite, and L⁻¹ weighs the residuals.
+///
+/// # Example: compare two rules
+///
+/// ```
+/// use ndarray::{Array1, Array2};
+/// use ndarray_tikhonov::{Criterion, LambdaPath, LeastSquares, Penalty};
+///
+/// let y = Array1::from_shape_fn(50, |i| (i as f64 / 8.0).sin() + 0.2 * ((i * i) as f64).sin());
+/// let a = Array2::eye(50);
+/// let path = LambdaPath::new(&LeastSquares::new(&a).penalty(Penalty::difference(2)), &y)?;
+/// for criterion in [Criterion::gcv(), Criterion::reml()] {
+///     let lambda = path.select(criterion)?.lambda();
+///     assert!((4.0..12.0).contains(&path.degrees_of_freedom(lambda)?));
+///     let smooth = path.solve(lambda)?.into_x();
+/// }
+/// # Ok::<(), ndarray_tikhonov::Error>(())
+/// ```
+pub struct LambdaPath<'a, T, D = Ix1> {
+    dense: DensePath<'a>,
+    y: Array2<T>,
+    log_norms: Vec<f64>,
+    axes: usize,
+    dimension: PhantomData<D>,
+}
+
+impl<'a, T: Scalar, D: Dimension> LambdaPath<'a, T, D> {
+    /// Decomposes `problem`, for a vector `y` or for the columns of a matrix `y`. It keeps a copy
+    /// of `y`, and of A unless A is tall.
+    ///
+    /// # Errors
+    ///
+    /// If an argument is invalid, if the penalty or a shifted A is indefinite, or if A and the
+    /// penalty share a null vector.
+    pub fn new<P: Problem<Scalar = T> + 'a>(problem: &P, y: &ArrayRef<T, D>) -> Result<Self> {
+        let (task, columns) = (problem.task(), as_columns(y)?);
+        task.check(0.0)?;
+        let targets = task.targets(RealMatrix::vectors(columns))?;
+        let dense = DensePath::new(task, &targets)?;
+        Ok(Self { dense, y: columns.to_owned(), log_norms: targets.log_norms, axes: y.ndim(), dimension: PhantomData })
+    }
+
+    fn targets(&self) -> Targets<'_> {
+        Targets { values: RealMatrix::vectors(self.y.view()), log_norms: self.log_norms.clone() }
+    }
+
+    /// The λ with the best score, searched over the whole spectrum and well beyond both its ends.
+    ///
+    /// # Errors
+    ///
+    /// If the criterion is invalid or has no finite score, or the λ does not fit an `f64`.
+    pub fn select(&self, criterion: Criterion) -> Result<Selection> {
+        Ok(self.dense.judge(&criterion, true, &self.targets())?.select()?.remove(0))
+    }
+
+    /// The score of each of `lambdas`. At λ = 0 it is the limit, and where it is undefined it is ∞.
+    ///
+    /// # Errors
+    ///
+    /// If the criterion is invalid, or a λ is negative or not finite.
+    pub fn scores(&self, criterion: Criterion, lambdas: &ArrayRef1<f64>) -> Result<Array1<f64>> {
+        let column = RealMatrix::vectors(lambdas.view().insert_axis(ndarray::Axis(1)));
+        check::size("lambdas", &column)?;
+        check::nonnegative("lambdas", &column)?;
+        Ok(self.dense.judge(&criterion, true, &self.targets())?.scores_at(&lambdas.to_vec()))
+    }
+
+    /// The solution at `lambda`, as accurate as that of [`Auto`](crate::Auto).
+    ///
+    /// A well-conditioned tall problem takes it from the modes, in O(n²). Others factor the stored
+    /// Gram matrix or triangle at this λ, and refine.
+    ///
+    /// # Errors
+    ///
+    /// If λ is negative or not finite, or too small for that accuracy.
+    pub fn solve(&self, lambda: f64) -> Result<Solution<T, D>> {
+        check::nonnegative_number("lambda", lambda)?;
+        self.dense.solve(&self.targets(), lambda)?.typed()?.shaped(self.axes)
+    }
+
+    /// ‖√W·(Ax − y)‖ at `lambda`.
+    ///
+    /// # Errors
+    ///
+    /// If λ is negative or not finite.
+    pub fn residual_norm(&self, lambda: f64) -> Result<f64> {
+        Ok(self.at(lambda)?.0.residual_norm(lambda))
+    }
+
+    /// √P(x − x₀) at `lambda`: for ridge regression, ‖x‖.
+    ///
+    /// # Errors
+    ///
+    /// If λ is negative or not finite.
+    pub fn penalty_norm(&self, lambda: f64) -> Result<f64> {
+        let (path, lambda) = self.at(lambda)?;
+        let (curve, e) = (path.pooled(), path.modes.exponent);
+        let scaled = (curve.penalty(lambda) / f64::from(1 + e.rem_euclid(2))).sqrt();
+        Ok(times_power_of_two(scaled, curve.exponent - e.div_euclid(2)))
+    }
+
+    /// The effective number of coefficients at `lambda`: the sum of the filter factors.
+    ///
+    /// # Errors
+    ///
+    /// If λ is negative or not finite.
+    pub fn degrees_of_freedom(&self, lambda: f64) -> Result<f64> {
+        Ok(self.filter_factors(lambda)?.sum())
+    }
+
+    /// γ²/(γ² + λ) for each mode.
+    ///
+    /// # Errors
+    ///
+    /// If λ is negative or not finite.
+    pub fn filter_factors(&self, lambda: f64) -> Result<Array1<f64>> {
+        let (path, lambda) = self.at(lambda)?;
+        Ok(path.modes.kept(lambda).slice(s![..;T::PARTS]).to_owned())
+    }
+
+    /// γ for each mode, falling: for ridge regression, the singular values of √W·A. It is ∞ for a
+    /// mode that the penalty leaves free, and 0 for one that is lost in rounding.
+    pub fn singular_values(&self) -> Array1<f64> {
+        let modes = &self.dense.path.modes;
+        let (odd, half) = (f64::from(1 + modes.exponent.rem_euclid(2)), modes.exponent.div_euclid(2));
+        modes.values.slice(s![..;T::PARTS]).mapv(|value| times_power_of_two((value * odd).sqrt(), half))
+    }
+
+    /// The size |uᴴy| of the weighted y in each mode. Where these level off while γ keeps falling,
+    /// they are noise.
+    pub fn picard_coefficients(&self) -> Array1<f64> {
+        let curve = self.dense.path.pooled();
+        let sizes = curve.energies.exact_chunks(T::PARTS).into_iter().map(|parts| parts.sum().sqrt());
+        sizes.map(|size| times_power_of_two(size, curve.exponent)).collect()
+    }
+
+    /// The path and the scaled λ.
+    fn at(&self, lambda: f64) -> Result<(&Path, f64)> {
+        check::nonnegative_number("lambda", lambda)?;
+        Ok((&self.dense.path, self.dense.path.modes.scaled(lambda)))
+    }
+}
+
+impl<T, D> fmt::Debug for LambdaPath<'_, T, D> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("LambdaPath").field("modes", &self.dense.path.modes.values.len()).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,126 @@
+//! One decomposition for every λ, and the rules that choose among them.
+
+mod criterion;
+mod curve;
+mod dense;
+mod holdout;
+mod lambda_path;
+mod posterior;
+pub(crate) mod search;
+mod select;
+
+use ndarray::{Array1, Array2};
+
+pub(crate) use self::criterion::Rule;
+pub use self::criterion::{Criterion, Optimum, Selection};
+use self::curve::Curve;
+pub(crate) use self::dense::DensePath;
+pub use self::lambda_path::{LambdaPath, tikhonov_auto};
+use self::select::Judge;
+use crate::backend::{Backend, matmul};
+use crate::error::{Error, Result};
+use crate::kernel::scaling::{ROUNDOFF, column_norms, norm, times_power_of_two};
+use crate::penalty::Form;
+use crate::refine::{Compressed, Root, Source};
+use crate::spectrum::{Modes, filter};
+
+/// The right-hand sides in the modes of a problem.
+pub(crate) struct Path {
+    pub(crate) modes: Modes,
+    pub(crate) root: Root,
+    /// Uᵀy, a column for each target, divided by 2^`exponents`.
+    coefficients: Array2<f64>,
+    exponents: Vec<i32>,
+    /// The norm of what U leaves of each target, in the same units.
+    rest: Array1<f64>,
+    /// Whether the modes and the intercept span all the rows.
+    is_complete: bool,
+    shape: Shape,
+    backend: Backend,
+}
+
+/// The size of the problem before it was compressed.
+#[derive(Clone, Copy)]
+pub(crate) struct Shape {
+    /// Real rows that have weight.
+    pub(crate) observations: usize,
+    pub(crate) has_intercept: bool,
+    /// Real numbers in each of the caller's.
+    pub(crate) parts: usize,
+}
+
+impl Path {
+    pub(crate) fn new(data: Compressed, penalty: Form<'_>, shape: Shape, backend: Backend) -> Result<Self> {
+        let Compressed { root, targets, exponents, rest } = data;
+        let modes = Modes::new(&root, penalty, backend)?;
+        let coefficients = matmul(modes.left.t(), targets.view());
+        let is_complete = matches!(root.source, Source::Rows(_));
+        Ok(Self { modes, root, coefficients, exponents, rest, is_complete, shape, backend })
+    }
+
+    fn curve_of(&self, energies: Array1<f64>, rest: f64, exponent: i32) -> Curve<'_> {
+        let intercepts = f64::from(self.shape.has_intercept);
+        let spare = self.shape.observations as f64 - intercepts - energies.len() as f64;
+        Curve { values: self.modes.values.view(), energies, rest, spare, intercepts, exponent }
+    }
+
+    fn curve(&self, target: usize) -> Curve<'_> {
+        self.curve_of(self.coefficients.column(target).pow2(), self.rest[target].powi(2), self.exponents[target])
+    }
+
+    fn pooled_exponent(&self) -> i32 {
+        self.exponents.iter().copied().max().unwrap_or(0)
+    }
+
+    /// The factor of each target's squares in the pooled curve.
+    fn shares(&self) -> Array1<f64> {
+        let top = self.pooled_exponent();
+        self.exponents.iter().map(|e| times_power_of_two(1.0, 2 * (e - top))).collect()
+    }
+
+    fn pooled(&self) -> Curve<'_> {
+        let shares = self.shares();
+        self.curve_of(self.coefficients.pow2().dot(&shares), self.rest.pow2().dot(&shares), self.pooled_exponent())
+    }
+
+    /// Chooses one λ for all targets, where the rows are not at hand. `instead` ends the error of a
+    /// criterion that needs them.
+    pub(crate) fn select_without_rows(&self, criterion: &Criterion, instead: &str) -> Result<Selection> {
+        let rows = || Err(Error::invalid_argument("criterion", format_args!("holds rows out, {instead}")));
+        Ok(Judge::new(self, criterion, true, rows)?.select()?.remove(0))
+    }
+
+    pub(crate) fn residual_norm(&self, lambda: f64) -> f64 {
+        let curve = self.pooled();
+        times_power_of_two(curve.squared_residual(self.modes.scaled(lambda)).sqrt(), curve.exponent)
+    }
+
+    /// x for each target at its own λ, straight from the modes, and a bound on its relative error
+    /// where one is known.
+    pub(crate) fn filtered(&self, lambdas: &[f64]) -> (Array2<f64>, Array1<f64>) {
+        let (modes, lambdas) = (&self.modes, lambdas.iter().map(|&lambda| self.modes.scaled(lambda)).collect::<Vec<_>>());
+        let mut kept = self.coefficients.clone();
+        kept.indexed_iter_mut().for_each(|((j, k), entry)| *entry *= filter(modes.values[j], lambdas[k]).0);
+        let mut x = matmul(modes.right.view(), kept.view());
+        let mut errors = Array1::from_elem(lambdas.len(), f64::INFINITY);
+        if let (Source::Gram(entry_error, _), Some((stretch, longest)), Some((_, greatest))) = (&self.root.source, modes.stretch, modes.span()) {
+            let (sizes, least) = (column_norms(&self.root.matrix), modes.values.fold(greatest, |least, &value| least.min(value)));
+            let svd_error = 8.0 * ROUNDOFF * (sizes.len() as f64).sqrt() * greatest.sqrt();
+            let roots = modes.values.sqrt();
+            for (k, error) in errors.iter_mut().enumerate() {
+                let y = norm(&self.coefficients.column(k)).hypot(self.rest[k]);
+                let from_gram = entry_error * longest * (x.column(k).abs().dot(&sizes) + y);
+                let from_svd = svd_error * (greatest.sqrt() * norm(&(&kept.column(k) / &roots)) + y);
+                *error = stretch * (from_gram + from_svd) / (least + lambdas[k]) / norm(&x.column(k));
+            }
+        }
+        for (k, mut x) in x.columns_mut().into_iter().enumerate() {
+            x.mapv_inplace(|x| times_power_of_two(x, self.exponents[k] - self.root.exponent));
+            // Near the ends of the range, leave the rounding to the solver.
+            if !(errors[k] >= 0.0 && (1e-30..1e30).contains(&norm(&x))) {
+                errors[k] = f64::INFINITY;
+            }
+        }
+        (x, errors)
+    }
+}

@@ -1,0 +1,64 @@
+//! Least squares with bounds on x.
+
+use ndarray::{Array1, AsArray, Ix1};
+
+use super::{LeastSquares, check, coefficients};
+use crate::error::{Error, Result};
+use crate::scalar::{Borrowed, Scalar};
+
+/// A [`LeastSquares`] problem with bounds on each entry of x, for real data.
+///
+/// Clipping the unbounded solution does not give this one: the other entries must move to make up
+/// for it. Choose λ on the [`LambdaPath`](crate::LambdaPath) of the problem without bounds.
+///
+/// Reference: Stark and Parker, *Bounded-variable least-squares* (1995).
+///
+/// # Example: amounts that cannot be negative
+///
+/// ```
+/// use ndarray::array;
+/// use ndarray_tikhonov::{Bounded, LeastSquares};
+///
+/// let (a, y) = (array![[1.0_f64, 1.0], [0.0, 1.0]], array![3.0, -3.0]);
+/// let x = Bounded::nonnegative(LeastSquares::new(&a)).solve(&y, 0.5)?.into_x();
+/// assert!((x[0] - 2.0).abs() < 1e-12 && x[1] == 0.0);
+/// # Ok::<(), ndarray_tikhonov::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Bounded<'a, T: Scalar<Real = T>> {
+    pub(crate) problem: LeastSquares<'a, T>,
+    bounds: Option<[Borrowed<'a, T, Ix1>; 2]>,
+}
+
+impl<'a, T: Scalar<Real = T>> Bounded<'a, T> {
+    /// x ≥ 0.
+    pub fn nonnegative(problem: LeastSquares<'a, T>) -> Self {
+        Self { problem, bounds: None }
+    }
+
+    /// `lower` ≤ x ≤ `upper`. A bound may be infinite, and equal bounds fix an entry.
+    pub fn new(problem: LeastSquares<'a, T>, lower: impl AsArray<'a, T>, upper: impl AsArray<'a, T>) -> Self {
+        Self { problem, bounds: Some([lower.into(), upper.into()]) }
+    }
+
+    /// The checked bounds.
+    pub(crate) fn bounds(&self) -> Result<[Array1<f64>; 2]> {
+        let n = self.problem.matrix().shape().1;
+        let Some(bounds) = self.bounds else {
+            return Ok([0.0, f64::INFINITY].map(|bound| Array1::from_elem(n, bound)));
+        };
+        let [lower, upper] = bounds.map(coefficients::<T>);
+        check::length("lower", &lower, n, "column")?;
+        check::length("upper", &upper, n, "column")?;
+        let [lower, upper] = [lower, upper].map(|bound| Array1::from_iter(bound.to_array()));
+        for (j, (&low, &high)) in lower.iter().zip(&upper).enumerate() {
+            if !(low <= high && low < f64::INFINITY && high > f64::NEG_INFINITY) {
+                return Err(Error::invalid_argument(
+                    if high.is_nan() || high == f64::NEG_INFINITY { "upper" } else { "lower" },
+                    format_args!("leaves no finite value at index {j}, where the bounds are {low:?} and {high:?}"),
+                ));
+            }
+        }
+        Ok([lower, upper])
+    }
+}

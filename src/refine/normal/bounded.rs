@@ -1,0 +1,62 @@
+//! Least squares within bounds. Each step solves the bounded problem for an exact gradient and the
+//! factored H, so it refines the answer and its active set together.
+
+use ndarray::{Array1, Array2, Axis};
+
+use super::NormalSolver;
+use super::posed::Posed;
+use crate::kernel::scaling::{max_abs, norm, times_power_of_two};
+use crate::kernel::{Precision, Wide};
+use crate::problem::Targets;
+use crate::refine::active_set::ActiveSet;
+use crate::refine::iteration::Refined;
+use crate::refine::{Equations, Solved, relative, rounded};
+
+const MAX_STEPS: usize = 200;
+
+impl NormalSolver<'_> {
+    /// For one target, in the primal form. `triangle` is the one that this solver inverts.
+    pub(crate) fn solve_bounded(&self, triangle: &Array2<f64>, y: &Targets<'_>, bounds: [&Array1<f64>; 2], tolerance: f64) -> Solved {
+        let (normal, inverse) = (&self.normal, &self.inverse);
+        let start: Array1<f64> = bounds[0].iter().zip(bounds[1]).map(|(&low, &high)| 0.0_f64.clamp(low, high)).collect();
+        let posed = Posed::reaching(normal, y, &start);
+        let scaled = |x: &Array1<f64>| -> Vec<f64> {
+            x.iter().zip(&normal.exponents).map(|(&x, e)| times_power_of_two(x, posed.gains[0] - e)).collect()
+        };
+        let [lower, upper] = bounds.map(scaled);
+        let mut u = Array1::from(scaled(&start)).mapv(Wide::from).insert_axis(Axis(1));
+        let is_noisy = inverse.amplification() * Precision::Two.roundoff() > tolerance / 1e4;
+        let precision = if is_noisy { Precision::Three } else { Precision::Two };
+        let (mut set, mut refined) = (ActiveSet::new(triangle), Refined::unrefined(f64::INFINITY));
+        while refined.error > tolerance / 8.0 && refined.steps < MAX_STEPS {
+            refined.steps += 1;
+            let evaluation = posed.evaluate(u.view(), 1.0, precision);
+            let room = |bounds: &[f64]| -> Vec<f64> {
+                let gap = |(&bound, &u): (&f64, &Wide)| if bound.is_finite() { (Wide::from(bound) - u).rounded() } else { bound };
+                bounds.iter().zip(&u).map(gap).collect()
+            };
+            let (below, above) = (room(&lower), room(&upper));
+            let is_finite = max_abs(&evaluation.residual).is_finite();
+            let Some((step, size)) = is_finite.then(|| set.solve(evaluation.residual.column(0), &below, &above)).flatten() else {
+                refined.error = f64::INFINITY;
+                break;
+            };
+            for (j, u) in u.iter_mut().enumerate() {
+                *u = match step[j] {
+                    step if step <= below[j] => lower[j].into(),
+                    step if step >= above[j] => upper[j].into(),
+                    step => *u + step.into(),
+                };
+            }
+            // The whole step counts as error, since it may have changed the active set.
+            let distance = inverse.reach * size / (1.0 - inverse.contraction);
+            let noise = precision.roundoff() * inverse.amplification() * evaluation.residual_terms[0];
+            let size = norm(&posed.answer_change(&rounded(u.view())));
+            refined.error = if size == 0.0 && distance == 0.0 { 0.0 } else { relative(distance + noise, size) };
+        }
+        let mut solved = self.finish_refined(&posed, &u, &refined, normal.order(), tolerance);
+        // Scaling can round a bound that is tiny beside the answer.
+        solved.x.iter_mut().enumerate().for_each(|(j, x)| *x = x.clamp(bounds[0][j], bounds[1][j]));
+        solved
+    }
+}

@@ -1,0 +1,42 @@
+//! [`Auto`] for fixed right-hand sides and many λ, after one pass over the data.
+
+
+
+use super::Auto;
+use super::direct::{Data, Plan, Wanted};
+use crate::error::Result;
+use crate::problem::{Targets, Task};
+use crate::refine::Cross;
+use crate::solution::Answer;
+
+pub(crate) struct Sweep<'a> {
+    pub(super) plan: Plan<'a>,
+    pub(crate) cross: Option<Cross>,
+}
+
+impl<'a> Sweep<'a> {
+    /// For a `task` that has been checked. Every later call must pass the same `y`.
+    pub(crate) fn new(task: Task<'a>, y: &Targets<'_>, solver: Auto) -> Result<Self> {
+        let (plan, cross) = Plan::new(Box::new(solver), task, Some(y))?;
+        Ok(Self { plan, cross })
+    }
+
+    pub(crate) fn task(&self) -> Task<'a> {
+        self.plan.task()
+    }
+
+    pub(crate) fn tolerance(&self) -> f64 {
+        self.plan.tolerance
+    }
+
+    pub(crate) fn data(&self) -> &Data<'a> {
+ &self.plan.data }
+
+    /// Solves for all of `y`, or for one `column` of it.
+    pub(crate) fn solve(&self, y: &Targets<'_>, column: Option<usize>, lambda: f64, wanted: Wanted) -> Result<Answer> {
+        let part = column.map(|k| y.column(k));
+        let y = part.as_ref().unwrap_or(y);
+        let cross = self.cross.as_ref().map(|cross| column.map_or_else(|| cross.clone(), |k| cross.column(k)));
+        self.plan.answer(&self.plan.prepare(lambda, Some(y))?, lambda, y, cross, wanted)
+    }
+}
