@@ -25,8 +25,8 @@ pub enum Method {
     /// A Neumann series.
     Neumann,
     /// An active-set method, for bounds on x.
-ActiveSet,
-/// A solver outside this crate, by name.
+    ActiveSet,
+    /// A solver outside this crate, by name.
     Other(&'static str),
 }
 
@@ -81,10 +81,7 @@ impl Report {
 impl<T, D: Dimension> Solution<T, D> {
     /// A solution from a solver outside this crate.
     pub fn new(x: Array<T, D>, lambda: f64, method: Method, error_estimate: f64, residual_norm: f64) -> Self {
-        Self {
-            x,
-            report: Report { residual_norm, ..Report::new(lambda, method, error_estimate) },
-        }
+        Self { x, report: Report { residual_norm, ..Report::new(lambda, method, error_estimate) } }
     }
 
     /// The answer.
@@ -146,15 +143,17 @@ impl<T> Solution<T, Ix2> {
 /// A solution before it is given its element type.
 pub(crate) struct Answer {
     pub(crate) x: Array2<f64>,
-/// What rounding x lost, if that was asked for.
-pub(crate) remainder: Option<Array2<f64>>,
+    /// What rounding x lost, if that was asked for.
+    pub(crate) remainder: Option<Array2<f64>>,
     pub(crate) report: Report,
 }
 
 impl Answer {
- pub(crate) fn new(x: Array2<f64>, report: Report) -> Self { Self { x, remainder: None, report } }
+    pub(crate) fn new(x: Array2<f64>, report: Report) -> Self {
+        Self { x, remainder: None, report }
+    }
 
-pub(crate) fn typed<T: Scalar>(self) -> Result<Solution<T, Ix2>> {
+    pub(crate) fn typed<T: Scalar>(self) -> Result<Solution<T, Ix2>> {
         Ok(Solution { x: from_real(self.x.view(), "the solution")?, report: self.report })
     }
 }

@@ -30,7 +30,8 @@ pub(super) fn parallelism(work: f64) -> Par {
 }
 
 pub(crate) fn matmul(a: ArrayView2<'_, f64>, b: ArrayView2<'_, f64>) -> Array2<f64> {
-    product(a, b, parallelism(a.len() as f64 * b.ncols() as f64)) }
+    product(a, b, parallelism(a.len() as f64 * b.ncols() as f64))
+}
 
 /// For callers that have already split their work over the threads.
 pub(crate) fn matmul_serial(a: ArrayView2<'_, f64>, b: ArrayView2<'_, f64>) -> Array2<f64> {
@@ -38,7 +39,7 @@ pub(crate) fn matmul_serial(a: ArrayView2<'_, f64>, b: ArrayView2<'_, f64>) -> A
 }
 
 fn product(a: ArrayView2<'_, f64>, b: ArrayView2<'_, f64>, par: Par) -> Array2<f64> {
-let mut out = Array2::zeros((a.nrows(), b.ncols()).f());
+    let mut out = Array2::zeros((a.nrows(), b.ncols()).f());
     faer::linalg::matmul::matmul(view_mut(out.view_mut()), Accum::Replace, view(a), view(b), 1.0, par);
     out
 }

@@ -10,7 +10,7 @@ use crate::kernel::{Scaled, Stack, threads};
 
 impl Backend {
     /// The square R with RᵀR = BᵀWB, or with targets the [`compressed`](Self::compressed) form of
- /// √W·[B Y]. The matrix is never copied whole.
+    /// √W·[B Y]. The matrix is never copied whole.
     pub(crate) fn tall_triangle(self, stack: &Stack<'_>) -> Array2<f64> {
         let (m, n) = (stack.matrix.nrows(), stack.matrix.ncols());
         let leaf = (4 * n).max(1024);
@@ -18,7 +18,8 @@ impl Backend {
         let threaded = runs.len() == 1;
         let parts = threads::map(runs, |rows| self.merged(stack, rows, leaf, threaded));
         let merged = parts.into_iter().reduce(|a, b| self.compressed(stacked(a.view(), b.view()), n, true));
- merged.unwrap_or_else(|| self.compressed(Array2::zeros((0, n + stack.target_count())), n, false)) }
+        merged.unwrap_or_else(|| self.compressed(Array2::zeros((0, n + stack.target_count())), n, false))
+    }
 
     /// [R Qᵀy] for [B y] with `n` columns in B. If there is a y, one more row holds the norms of
     /// what is left of it, so that many targets cost no more than their number.
@@ -45,7 +46,7 @@ impl Backend {
             let middle = rows.start + rows.len().div_ceil(leaf) / 2 * leaf;
             let top = self.merged(stack, rows.start..middle, leaf, threaded);
             let bottom = self.merged(stack, middle..rows.end, leaf, threaded);
- return self.compressed(stacked(top.view(), bottom.view()), stack.matrix.ncols(), threaded);
+            return self.compressed(stacked(top.view(), bottom.view()), stack.matrix.ncols(), threaded);
         }
         let roots = stack.row_scale.map(|scale| scale(rows.clone()));
         let n = stack.matrix.ncols();

@@ -20,7 +20,8 @@ impl<'a> RealMatrix<'a> {
             let (mut sums, mut total) = (Array2::<Wide>::default((n, 1)), Wide::default());
             let mut multiplier = Multiplier::new(Precision::Two);
             for rows in threads::blocks(run, 8 * BLOCK) {
-                let shares = weights.map_or_else(|| Array2::ones((rows.len(), 1)), |w| w.rows(rows.clone()).to_array());
+                let shares = weights
+                    .map_or_else(|| Array2::ones((rows.len(), 1)), |w| w.rows(rows.clone()).to_array());
                 let shares = shares.mapv(|w| Wide::from(times_power_of_two(w, -e)));
                 total += shares.fold(Wide::default(), |sum, &share| sum + share);
                 multiplier.add(sums.view_mut(), self.rows(rows).t().into(), shares.view());
@@ -55,7 +56,9 @@ impl<'a> RealMatrix<'a> {
             return stored.mapv(Wide::from);
         }
         let mut out = Array2::default(stored.dim().f());
-        self.zip_centred(stored.view(), out.view_mut(), |out, value, mean| *out = Wide(difference(value, mean)));
+        self.zip_centred(stored.view(), out.view_mut(), |out, value, mean| {
+            *out = Wide(difference(value, mean))
+        });
         out
     }
 

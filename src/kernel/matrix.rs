@@ -95,9 +95,10 @@ impl<'a> RealMatrix<'a> {
             View::F32(v) => View::F32(v.slice_move(part)),
             View::F64(v) => View::F64(v.slice_move(part)),
             View::C32(v) => View::C32(v.slice_move(part)),
-            View::C64(v) => View::C64(v.slice_move(part)), };
- let means = self.means.map(|means| &means[if self.conjugate { rows } else { columns }]);
- Self { view, means, ..self }
+            View::C64(v) => View::C64(v.slice_move(part)),
+        };
+        let means = self.means.map(|means| &means[if self.conjugate { rows } else { columns }]);
+        Self { view, means, ..self }
     }
 
     pub(crate) fn columns(self, columns: Range<usize>) -> Self {
@@ -158,9 +159,10 @@ impl<'a> RealMatrix<'a> {
 
     fn copy_real<R: Copy + Into<f64>>(&self, from: ArrayView2<'_, R>, mut out: ArrayViewMut2<'_, f64>) {
         if self.means.is_some() {
- return self.zip_centred(from, out, |out, value, [high, low, _]| *out = (value - high) - low);
- }
- let down = self.spread.0; for first in (0..down).take(out.nrows()) {
+            return self.zip_centred(from, out, |out, value, [high, low, _]| *out = (value - high) - low);
+        }
+        let down = self.spread.0;
+        for first in (0..down).take(out.nrows()) {
             out.slice_mut(s![first..;down, ..]).zip_mut_with(&from, |o, &v| *o = v.into());
         }
     }

@@ -60,17 +60,21 @@ impl Scaled<'_> {
     /// A column-major copy.
     pub(crate) fn to_array(self) -> Array2<f64> {
         let mut out = Array2::zeros((self.matrix.nrows(), self.matrix.ncols()).f());
- self.copy_to(out.view_mut());
- out }
+        self.copy_to(out.view_mut());
+        out
+    }
 
- pub(crate) fn copy_to(self, mut out: ArrayViewMut2<'_, f64>) {
- self.matrix.copy_to(out.view_mut());
- for (j, mut column) in out.columns_mut().into_iter().enumerate() {
+    pub(crate) fn copy_to(self, mut out: ArrayViewMut2<'_, f64>) {
+        self.matrix.copy_to(out.view_mut());
+        for (j, mut column) in out.columns_mut().into_iter().enumerate() {
             if let Some(scale) = self.column_scale {
                 column *= scale[j];
             }
             if let Some(scale) = self.row_scale {
-                column *= &ArrayView1::from(scale); } } }
+                column *= &ArrayView1::from(scale);
+            }
+        }
+    }
 
     /// The whole product, on as many threads as pay.
     pub(crate) fn times(self, vectors: ArrayView2<'_, Wide>, precision: Precision) -> Array2<Wide> {

@@ -34,7 +34,9 @@ impl Wide {
     }
 
     pub(crate) fn divided_by(self, divisor: Self) -> Self {
-        (0..3).fold(Self::default(), |sum, _| sum + ((self - sum * divisor).rounded() / divisor.rounded()).into())
+        (0..3).fold(Self::default(), |sum, _| {
+            sum + ((self - sum * divisor).rounded() / divisor.rounded()).into()
+        })
     }
 
     pub(crate) fn words(self) -> [f64; 3] {

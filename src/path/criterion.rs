@@ -121,8 +121,12 @@ impl Criterion {
 
     pub(crate) fn check(&self) -> Result<()> {
         let fault = match self.rule {
-            Rule::Gcv(gamma) if !(gamma > 0.0 && gamma <= 1.0) => format!("has γ = {gamma:?}, but needs 0 < γ ≤ 1"),
-            Rule::Discrepancy(target) | Rule::DegreesOfFreedom(target) if !(0.0..f64::INFINITY).contains(&target) => {
+            Rule::Gcv(gamma) if !(gamma > 0.0 && gamma <= 1.0) => {
+                format!("has γ = {gamma:?}, but needs 0 < γ ≤ 1")
+            }
+            Rule::Discrepancy(target) | Rule::DegreesOfFreedom(target)
+                if !(0.0..f64::INFINITY).contains(&target) =>
+            {
                 format!("has the target {target:?}, which must be finite and not negative")
             }
             Rule::Blocks(_) | Rule::Groups(_) => return Ok(()),

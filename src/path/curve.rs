@@ -54,12 +54,14 @@ impl Curve<'_> {
 
     pub(super) fn gcv(&self, lambda: f64, gamma: f64) -> f64 {
         let (m, left_over) = (self.observations(), self.spare + self.sum(lambda, |_, removed, _| removed));
-        let variance = if gamma < 1.0 { self.intercepts + self.sum(lambda, |kept, _, _| kept * kept) } else { 0.0 };
+        let variance =
+            if gamma < 1.0 { self.intercepts + self.sum(lambda, |kept, _, _| kept * kept) } else { 0.0 };
         m * self.squared_residual(lambda) / left_over.powi(2) * (gamma + (1.0 - gamma) * variance / m)
     }
 
     pub(super) fn reml(&self, lambda: f64) -> f64 {
-        let log_determinant: f64 = self.values.iter().filter(|value| value.is_finite()).map(|value| (value / lambda).ln_1p()).sum();
+        let log_determinant: f64 =
+            self.values.iter().filter(|value| value.is_finite()).map(|value| (value / lambda).ln_1p()).sum();
         let squares = self.rest + self.sum(lambda, |_, removed, energy| removed * energy);
         squares / self.contrasts() * (log_determinant / self.contrasts()).exp()
     }

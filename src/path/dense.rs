@@ -28,30 +28,54 @@ impl<'a> DensePath<'a> {
         let sweep = Sweep::new(task, y, Auto::new())?;
         let design = match sweep.data() {
             Data::Regression(design) => design,
-            Data::Shifted(system) => return Ok(Self { path: of_system(system, y)?, sweep, from_prior: None }),
+            Data::Shifted(system) => {
+                return Ok(Self { path: of_system(system, y)?, sweep, from_prior: None });
+            }
         };
         let problem = design.problem;
         let from_prior = problem.prior.map(|prior| {
             let product = Scaled::from(problem.a).times(prior.to_wide().view(), Precision::Two);
-            ndarray::Zip::from(&y.values.to_wide()).and_broadcast(&product).map_collect(|&y, &fit| Wide::rounded(y - fit))
+            ndarray::Zip::from(&y.values.to_wide())
+                .and_broadcast(&product)
+                .map_collect(|&y, &fit| Wide::rounded(y - fit))
         });
         let data = match &from_prior {
-            Some(moved) if !norm(moved).is_finite() => return Err(Error::out_of_range("`a` times the `prior` is too large for an f64")),
+            Some(moved) if !norm(moved).is_finite() => {
+                return Err(Error::out_of_range("`a` times the `prior` is too large for an f64"));
+            }
             Some(moved) => design.compress(&Targets::unchecked(RealMatrix::vectors(moved.view())), None)?,
             None => design.compress(y, sweep.cross.as_ref())?,
         };
-        let shape = Shape { observations: problem.observations(), has_intercept: problem.a.means().is_some(), parts: problem.a.parts() };
+        let shape = Shape {
+            observations: problem.observations(),
+            has_intercept: problem.a.means().is_some(),
+            parts: problem.a.parts(),
+        };
         Ok(Self { path: Path::new(data, problem.penalty, shape, problem.backend)?, sweep, from_prior })
     }
 
-    pub(crate) fn judge<'p>(&'p self, criterion: &'p Criterion, is_pooled: bool, y: &Targets<'_>) -> Result<Judge<'p>> {
+    pub(crate) fn judge<'p>(
+        &'p self,
+        criterion: &'p Criterion,
+        is_pooled: bool,
+        y: &Targets<'_>,
+    ) -> Result<Judge<'p>> {
         Judge::new(&self.path, criterion, is_pooled, || match self.sweep.task() {
             Task::Regression(problem) => self.rows(&problem, y),
             Task::Shifted(ShiftedSystem { l: None, .. }) => {
                 let (modes, (m, k)) = (self.path.modes.left.clone(), (y.values.nrows(), y.values.ncols()));
-                Ok(vec![Rows { places: (0..m).collect(), end: m, modes, y: Array2::zeros((m, k)), constant: Array1::zeros(m) }])
+                Ok(vec![Rows {
+                    places: (0..m).collect(),
+                    end: m,
+                    modes,
+                    y: Array2::zeros((m, k)),
+                    constant: Array1::zeros(m),
+                }])
             }
-            Task::Shifted(_) => Err(Error::invalid_argument("criterion", "holds rows out, but `l` couples them; use GCV or REML, or leave L the identity")),
+            Task::Shifted(_) => Err(Error::invalid_argument(
+                "criterion",
+                "holds rows out, but `l` couples them; use GCV or REML, or leave L the identity",
+            )),
         })
     }
 
@@ -62,14 +86,21 @@ impl<'a> DensePath<'a> {
             None => y.values,
         };
         let height = (32_768 / problem.a.ncols().max(1)).max(192) & !1;
-        let blocks: Vec<_> = threads::blocks(0..m, height).map(|rows| (weighted.live(rows.clone()), rows)).collect();
-        let total = blocks.iter().fold(0.0_f64, |total, ((_, roots), _)| total.hypot(norm(&ndarray::aview1(roots))));
-        let starts = blocks.iter().scan(0, |next, ((places, _), _)| Some(std::mem::replace(next, *next + places.len())));
+        let blocks: Vec<_> =
+            threads::blocks(0..m, height).map(|rows| (weighted.live(rows.clone()), rows)).collect();
+        let total =
+            blocks.iter().fold(0.0_f64, |total, ((_, roots), _)| total.hypot(norm(&ndarray::aview1(roots))));
+        let starts = blocks
+            .iter()
+            .scan(0, |next, ((places, _), _)| Some(std::mem::replace(next, *next + places.len())));
         let starts: Vec<usize> = starts.collect();
         Ok(threads::map(blocks.into_iter().zip(starts).collect(), |(((places, roots), rows), start)| Rows {
             modes: match path.is_complete {
                 true => path.modes.left.slice(s![start..start + places.len(), ..]).to_owned(),
-                false => matmul_serial(weighted.read(problem.a, rows.clone(), |_| path.root.exponent).view(), path.modes.right.view()),
+                false => matmul_serial(
+                    weighted.read(problem.a, rows.clone(), |_| path.root.exponent).view(),
+                    path.modes.right.view(),
+                ),
             },
             y: weighted.read(y, rows.clone(), |k| path.exponents[k]),
             constant: Array1::from(roots) / total * f64::from(path.shape.has_intercept),
@@ -96,7 +127,8 @@ impl<'a> DensePath<'a> {
 
 fn of_system(system: &ShiftedSystem<'_>, y: &Targets<'_>) -> Result<Path> {
     let (modes, l_exponent) = Modes::of_system(system)?;
-    let mut exponents: Vec<i32> = y.log_norms.iter().map(|&log| nearest_exponent(log).unwrap_or(-1200)).collect();
+    let mut exponents: Vec<i32> =
+        y.log_norms.iter().map(|&log| nearest_exponent(log).unwrap_or(-1200)).collect();
     let mut targets = y.values.to_array();
     for (mut column, e) in targets.axis_iter_mut(Axis(1)).zip(&mut exponents) {
         column.mapv_inplace(|y| times_power_of_two(y, -*e) / f64::from(1 + l_exponent.rem_euclid(2)).sqrt());

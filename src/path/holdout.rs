@@ -25,8 +25,9 @@ const BATCH: usize = 256;
 pub(super) struct Rows {
     pub(super) places: Vec<usize>,
     /// The place after these rows, with or without weight.
-pub(super) end: usize,
-pub(super) modes: Array2<f64>, pub(super) y: Array2<f64>,
+    pub(super) end: usize,
+    pub(super) modes: Array2<f64>,
+    pub(super) y: Array2<f64>,
     /// Their part of the unit vector that the intercept fits.
     pub(super) constant: Array1<f64>,
 }
@@ -43,7 +44,8 @@ impl<'p> Filters<'p> {
     fn new(path: &'p Path) -> Self {
         let modes = &path.modes;
         let is_strong = |value: f64, error: f64| path.is_complete || (value > 0.0 && error <= WEAK);
-        let strong = Zip::from(&modes.values).and(&modes.errors).map_collect(|&v, &e| f64::from(is_strong(v, e)));
+        let strong =
+            Zip::from(&modes.values).and(&modes.errors).map_collect(|&v, &e| f64::from(is_strong(v, e)));
         let resolution = (&strong * &modes.errors).fold(16.0 * f64::EPSILON, |top, &error| top.max(error));
         Self { path, strong, resolution }
     }
@@ -100,12 +102,15 @@ impl<'p> LeaveOneOut<'p> {
         let path = self.filters.path;
         let runs: Vec<_> = points.chunk_by(|a, b| a.0 == b.0).collect();
         let shape = |columns| (path.modes.values.len(), columns).f();
-        let (mut filters, mut filtered) = (Array2::zeros(shape(runs.len())), Array2::zeros(shape(points.len())));
+        let (mut filters, mut filtered) =
+            (Array2::zeros(shape(runs.len())), Array2::zeros(shape(points.len())));
         let mut run_of = Vec::new();
         for (index, run) in runs.iter().enumerate() {
             filters.column_mut(index).assign(&self.filters.at(run[0].0));
             for &(_, target) in *run {
-                Zip::from(filtered.column_mut(run_of.len())).and(filters.column(index)).and(path.coefficients.column(target))
+                Zip::from(filtered.column_mut(run_of.len()))
+                    .and(filters.column(index))
+                    .and(path.coefficients.column(target))
                     .for_each(|out, filter, coefficient| *out = filter * coefficient);
                 run_of.push(index);
             }
@@ -113,9 +118,13 @@ impl<'p> LeaveOneOut<'p> {
         let sums = threads::map(self.blocks.iter().collect(), |(modes, residual, slack)| {
             let mut errors = matmul_serial(modes.view(), filtered.view());
             let mut factors = matmul_serial(modes.pow2().view(), filters.view());
-            factors.zip_mut_with(&slack.view().insert_axis(Axis(1)), |factor, slack| *factor = (*factor + slack).max(0.0).recip());
+            factors.zip_mut_with(&slack.view().insert_axis(Axis(1)), |factor, slack| {
+                *factor = (*factor + slack).max(0.0).recip()
+            });
             let sum = |(k, mut errors): (usize, ndarray::ArrayViewMut1<'_, f64>)| {
-                Zip::from(&mut errors).and(residual.column(points[k].1)).and(factors.column(run_of[k]))
+                Zip::from(&mut errors)
+                    .and(residual.column(points[k].1))
+                    .and(factors.column(run_of[k]))
                     .for_each(|error, residual, factor| *error = (*error + residual) * factor);
                 errors.dot(&errors)
             };
@@ -144,12 +153,27 @@ impl<'p> Folds<'p> {
     pub(super) fn new(path: &'p Path, rows: Vec<Rows>, rule: &Rule, backend: Backend) -> Result<Self> {
         let filters = Filters::new(path);
         let (count, targets) = path.coefficients.dim();
-        let places: Vec<_> = rows.iter().enumerate().flat_map(|(block, rows)| (0..rows.places.len()).map(move |i| (block, i))).collect();
-        let labels = labels(path, rows.last().map_or(0, |rows| rows.end), rows.iter().flat_map(|rows| rows.places.iter().copied()), rule)?;
+        let places: Vec<_> = rows
+            .iter()
+            .enumerate()
+            .flat_map(|(block, rows)| (0..rows.places.len()).map(move |i| (block, i)))
+            .collect();
+        let labels = labels(
+            path,
+            rows.last().map_or(0, |rows| rows.end),
+            rows.iter().flat_map(|rows| rows.places.iter().copied()),
+            rule,
+        )?;
         let mut members = BTreeMap::<usize, Vec<_>>::new();
-        labels.into_iter().zip(places).for_each(|(label, place)| members.entry(label).or_default().push(place));
+        labels
+            .into_iter()
+            .zip(places)
+            .for_each(|(label, place)| members.entry(label).or_default().push(place));
         if members.len() < 2 {
-            return Err(Error::invalid_argument("criterion", "needs at least 2 folds whose rows have weight"));
+            return Err(Error::invalid_argument(
+                "criterion",
+                "needs at least 2 folds whose rows have weight",
+            ));
         }
         let folds = threads::map(members.into_values().collect(), |members| {
             let mut table = Array2::zeros((members.len(), count + 1 + targets));
@@ -158,10 +182,12 @@ impl<'p> Folds<'p> {
                 row[count] = rows[block].constant[i];
                 row.slice_mut(s![count + 1..]).assign(&rows[block].y.row(i));
             }
-            let table = if members.len() > count + 2 { backend.compressed(table, count + 1, false) } else { table };
+            let table =
+                if members.len() > count + 2 { backend.compressed(table, count + 1, false) } else { table };
             let modes = table.slice(s![.., ..count]).to_owned();
             let known = concatenate![Axis(1), &modes * &filters.strong, table.slice(s![.., count..=count])];
-            let slack = (Array2::eye(table.nrows()) - matmul(known.view(), known.t())) * f64::from(!path.is_complete);
+            let slack =
+                (Array2::eye(table.nrows()) - matmul(known.view(), known.t())) * f64::from(!path.is_complete);
             let residual = filters.unreached(modes.view(), table.slice(s![.., count + 1..]).to_owned());
             Fold::new(members.len(), modes, residual, slack, filters.resolution, backend)
         });
@@ -178,13 +204,21 @@ impl<'p> Folds<'p> {
         let mut sums = Array2::zeros((self.folds.len(), points.len()));
         let mut start = 0;
         for run in points.chunk_by(|a, b| a.0 == b.0) {
-            let (filters, targets) = (self.filters.at(run[0].0), run.iter().map(|point| point.1).collect::<Vec<_>>());
+            let (filters, targets) =
+                (self.filters.at(run[0].0), run.iter().map(|point| point.1).collect::<Vec<_>>());
             let coefficients = self.filters.path.coefficients.select(Axis(1), &targets);
-            let parts = self.folds.iter().zip(sums.slice_mut(s![.., start..start + run.len()]).into_outer_iter_mut()).collect();
+            let parts = self
+                .folds
+                .iter()
+                .zip(sums.slice_mut(s![.., start..start + run.len()]).into_outer_iter_mut())
+                .collect();
             threads::map(parts, |(fold, mut sums): (&Fold, ndarray::ArrayViewMut1<'_, f64>)| {
                 let filtered = &fold.modes * &filters;
-                let mut errors = matmul(filtered.view(), coefficients.view()) + fold.residual.select(Axis(1), &targets);
-                let Ok(triangle) = self.backend.cholesky(matmul(filtered.view(), fold.modes.t()) + &fold.slack) else {
+                let mut errors =
+                    matmul(filtered.view(), coefficients.view()) + fold.residual.select(Axis(1), &targets);
+                let Ok(triangle) =
+                    self.backend.cholesky(matmul(filtered.view(), fold.modes.t()) + &fold.slack)
+                else {
                     return sums.fill(f64::INFINITY);
                 };
                 Triangular(triangle).apply(&mut errors);
@@ -198,9 +232,18 @@ impl<'p> Folds<'p> {
 
 impl Fold {
     /// Turns the rows so that `slack` is diagonal. What only this fold determines then has exactly none.
-    fn new(size: usize, modes: Array2<f64>, residual: Array2<f64>, slack: Array2<f64>, resolution: f64, backend: Backend) -> Result<Self> {
+    fn new(
+        size: usize,
+        modes: Array2<f64>,
+        residual: Array2<f64>,
+        slack: Array2<f64>,
+        resolution: f64,
+        backend: Backend,
+    ) -> Result<Self> {
         let pairs = backend.eigh(slack)?;
-        let is_seen = pairs.values.mapv(|value| f64::from(value.abs() > resolution * (pairs.values.len() as f64).sqrt()));
+        let is_seen = pairs
+            .values
+            .mapv(|value| f64::from(value.abs() > resolution * (pairs.values.len() as f64).sqrt()));
         Ok(Self {
             size,
             modes: matmul(pairs.vectors.t(), modes.view()),
@@ -214,15 +257,23 @@ impl Fold {
 fn labels(path: &Path, rows: usize, places: impl Iterator<Item = usize>, rule: &Rule) -> Result<Vec<usize>> {
     let (m, rows) = (path.shape.observations / path.shape.parts, rows / path.shape.parts);
     match *rule {
-        Rule::Groups(ref groups) if groups.len() == rows => Ok(places.map(|i| groups[i / path.shape.parts]).collect()),
+        Rule::Groups(ref groups) if groups.len() == rows => {
+            Ok(places.map(|i| groups[i / path.shape.parts]).collect())
+        }
         Rule::Groups(ref groups) => Err(Error::invalid_argument(
             "criterion",
-            format_args!("has {} group labels, but `a` has {rows} rows; it needs one for each row", groups.len()),
+            format_args!(
+                "has {} group labels, but `a` has {rows} rows; it needs one for each row",
+                groups.len()
+            ),
         )),
         Rule::Blocks(folds) if (2..=m).contains(&folds) => {
             let size = |fold| (m / folds + usize::from(fold < m % folds)) * path.shape.parts;
             Ok((0..folds).flat_map(|fold| std::iter::repeat_n(fold, size(fold))).collect())
         }
-        _ => Err(Error::invalid_argument("criterion", format_args!("needs from 2 folds to one for each of the {m} rows with weight"))),
+        _ => Err(Error::invalid_argument(
+            "criterion",
+            format_args!("needs from 2 folds to one for each of the {m} rows with weight"),
+        )),
     }
 }

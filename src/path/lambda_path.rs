@@ -37,7 +37,10 @@ use crate::solution::Solution;
 /// println!("λ = {}", solution.lambda());
 /// # Ok::<(), ndarray_tikhonov::Error>(())
 /// ```
-pub fn tikhonov_auto<T: Scalar, D: Dimension>(a: &ArrayRef2<T>, y: &ArrayRef<T, D>) -> Result<Solution<T, D>> {
+pub fn tikhonov_auto<T: Scalar, D: Dimension>(
+    a: &ArrayRef2<T>,
+    y: &ArrayRef<T, D>,
+) -> Result<Solution<T, D>> {
     let path = LambdaPath::new(&LeastSquares::new(a), y)?;
     path.solve(path.select(Criterion::default())?.lambda())
 }
@@ -89,7 +92,13 @@ impl<'a, T: Scalar, D: Dimension> LambdaPath<'a, T, D> {
         task.check(0.0)?;
         let targets = task.targets(RealMatrix::vectors(columns))?;
         let dense = DensePath::new(task, &targets)?;
-        Ok(Self { dense, y: columns.to_owned(), log_norms: targets.log_norms, axes: y.ndim(), dimension: PhantomData })
+        Ok(Self {
+            dense,
+            y: columns.to_owned(),
+            log_norms: targets.log_norms,
+            axes: y.ndim(),
+            dimension: PhantomData,
+        })
     }
 
     fn targets(&self) -> Targets<'_> {
@@ -195,6 +204,8 @@ impl<'a, T: Scalar, D: Dimension> LambdaPath<'a, T, D> {
 
 impl<T, D> fmt::Debug for LambdaPath<'_, T, D> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("LambdaPath").field("modes", &self.dense.path.modes.values.len()).finish_non_exhaustive()
+        f.debug_struct("LambdaPath")
+            .field("modes", &self.dense.path.modes.values.len())
+            .finish_non_exhaustive()
     }
 }

@@ -65,7 +65,11 @@ impl Path {
     }
 
     fn curve(&self, target: usize) -> Curve<'_> {
-        self.curve_of(self.coefficients.column(target).pow2(), self.rest[target].powi(2), self.exponents[target])
+        self.curve_of(
+            self.coefficients.column(target).pow2(),
+            self.rest[target].powi(2),
+            self.exponents[target],
+        )
     }
 
     fn pooled_exponent(&self) -> i32 {
@@ -80,7 +84,11 @@ impl Path {
 
     fn pooled(&self) -> Curve<'_> {
         let shares = self.shares();
-        self.curve_of(self.coefficients.pow2().dot(&shares), self.rest.pow2().dot(&shares), self.pooled_exponent())
+        self.curve_of(
+            self.coefficients.pow2().dot(&shares),
+            self.rest.pow2().dot(&shares),
+            self.pooled_exponent(),
+        )
     }
 
     /// Chooses one λ for all targets, where the rows are not at hand. `instead` ends the error of a
@@ -98,13 +106,19 @@ impl Path {
     /// x for each target at its own λ, straight from the modes, and a bound on its relative error
     /// where one is known.
     pub(crate) fn filtered(&self, lambdas: &[f64]) -> (Array2<f64>, Array1<f64>) {
-        let (modes, lambdas) = (&self.modes, lambdas.iter().map(|&lambda| self.modes.scaled(lambda)).collect::<Vec<_>>());
+        let (modes, lambdas) =
+            (&self.modes, lambdas.iter().map(|&lambda| self.modes.scaled(lambda)).collect::<Vec<_>>());
         let mut kept = self.coefficients.clone();
         kept.indexed_iter_mut().for_each(|((j, k), entry)| *entry *= filter(modes.values[j], lambdas[k]).0);
         let mut x = matmul(modes.right.view(), kept.view());
         let mut errors = Array1::from_elem(lambdas.len(), f64::INFINITY);
-        if let (Source::Gram(entry_error, _), Some((stretch, longest)), Some((_, greatest))) = (&self.root.source, modes.stretch, modes.span()) {
-            let (sizes, least) = (column_norms(&self.root.matrix), modes.values.fold(greatest, |least, &value| least.min(value)));
+        if let (Source::Gram(entry_error, _), Some((stretch, longest)), Some((_, greatest))) =
+            (&self.root.source, modes.stretch, modes.span())
+        {
+            let (sizes, least) = (
+                column_norms(&self.root.matrix),
+                modes.values.fold(greatest, |least, &value| least.min(value)),
+            );
             let svd_error = 8.0 * ROUNDOFF * (sizes.len() as f64).sqrt() * greatest.sqrt();
             let roots = modes.values.sqrt();
             for (k, error) in errors.iter_mut().enumerate() {

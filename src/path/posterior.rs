@@ -33,7 +33,8 @@ impl Posterior {
     pub(super) fn new(curve: &Curve<'_>, range: (f64, f64)) -> Self {
         let modes = || curve.values.iter().copied().zip(curve.energies.iter().copied());
         let (values, energies): (Vec<f64>, Vec<f64>) = modes().filter(|(value, _)| value.is_normal()).unzip();
-        let noise = curve.rest + modes().filter(|&(value, _)| value == 0.0).map(|(_, energy)| energy).sum::<f64>();
+        let noise =
+            curve.rest + modes().filter(|&(value, _)| value == 0.0).map(|(_, energy)| energy).sum::<f64>();
         let (values, energies, count) = (Array1::from(values), Array1::from(energies), curve.contrasts());
         let roots = values.powf(0.25);
         let ratios = |log: f64, power: i32| {
@@ -53,10 +54,11 @@ impl Posterior {
         let total: f64 = fits.iter().map(|fit| (fit.0 - best).exp()).sum();
 
         let mut signal = Array2::zeros((fits.len(), values.len()));
-        let models = fits.iter().zip(signal.rows_mut()).map(|(&(likelihood, variance, log, power), mut shares)| {
-            shares.assign(&ratios(log, power).mapv(|ratio| ratio / (1.0 + ratio)));
-            ((likelihood - best).exp() / total, variance * (&shares / &values).sum())
-        });
+        let models =
+            fits.iter().zip(signal.rows_mut()).map(|(&(likelihood, variance, log, power), mut shares)| {
+                shares.assign(&ratios(log, power).mapv(|ratio| ratio / (1.0 + ratio)));
+                ((likelihood - best).exp() / total, variance * (&shares / &values).sum())
+            });
         Self { models: models.collect(), sizes: energies / &values, values, signal }
     }
 

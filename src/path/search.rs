@@ -34,18 +34,31 @@ pub(crate) struct Point {
 
 /// The best point of each curve, or `None` if it has no finite score. `scores` takes pairs of ln λ
 /// and a curve, and gives ∞ and never NaN.
-pub(crate) fn minimize(grid: &[f64], curves: usize, scores: impl Fn(&[(f64, usize)]) -> Vec<f64>) -> Vec<Option<(Point, Optimum)>> {
+pub(crate) fn minimize(
+    grid: &[f64],
+    curves: usize,
+    scores: impl Fn(&[(f64, usize)]) -> Vec<f64>,
+) -> Vec<Option<(Point, Optimum)>> {
     let all: Vec<_> = grid.iter().flat_map(|&log| (0..curves).map(move |curve| (log, curve))).collect();
     let table = scores(&all);
-    let samples = |curve| grid.iter().enumerate().map(|(k, &log)| Point { log, score: table[k * curves + curve] }).collect::<Vec<_>>();
-    let mut brackets: Vec<Bracket> = (0..curves).flat_map(|curve| Bracket::around_minima(&samples(curve), curve)).collect();
+    let samples = |curve| {
+        grid.iter()
+            .enumerate()
+            .map(|(k, &log)| Point { log, score: table[k * curves + curve] })
+            .collect::<Vec<_>>()
+    };
+    let mut brackets: Vec<Bracket> =
+        (0..curves).flat_map(|curve| Bracket::around_minima(&samples(curve), curve)).collect();
     for _ in 0..100 {
-        let mut open: Vec<_> = brackets.iter_mut().filter_map(|bracket| Some((bracket.next()?, bracket))).collect();
+        let mut open: Vec<_> =
+            brackets.iter_mut().filter_map(|bracket| Some((bracket.next()?, bracket))).collect();
         if open.is_empty() {
             break;
         }
         let found = scores(&open.iter().map(|(log, bracket)| (*log, bracket.curve)).collect::<Vec<_>>());
-        open.iter_mut().zip(found).for_each(|((log, bracket), score)| bracket.add(Point { log: *log, score }));
+        open.iter_mut()
+            .zip(found)
+            .for_each(|((log, bracket), score)| bracket.add(Point { log: *log, score }));
     }
     let mut polished = vec![Vec::new(); curves];
     brackets.iter().for_each(|bracket| polished[bracket.curve].push(bracket.best[0]));
@@ -58,7 +71,9 @@ fn judge(samples: &[Point], polished: &[Point]) -> Option<(Point, Optimum)> {
     let ties = |point: &Point, share: f64| point.score - best.score <= share * best.score.abs();
     let (first, last) = (finite[0], finite[finite.len() - 1]);
     Some(match () {
-        () if finite.iter().all(|point| ties(point, 100.0 * TIE)) => (finite[finite.len() / 2], Optimum::Flat),
+        () if finite.iter().all(|point| ties(point, 100.0 * TIE)) => {
+            (finite[finite.len() / 2], Optimum::Flat)
+        }
         () if ties(&last, TIE) => (last, Optimum::UpperEnd),
         () if ties(&first, TIE) => (first, Optimum::LowerEnd),
         () => (best, Optimum::Interior),
@@ -80,7 +95,10 @@ impl Bracket {
         let least = samples.iter().map(|point| point.score).fold(f64::INFINITY, f64::min);
         let is_promising = |three: &&[Point]| {
             let (middle, rim) = (three[1].score, three[0].score.max(three[2].score));
-            middle < three[0].score && middle <= three[2].score && rim - middle > TIE * middle.abs() && middle - least <= rim - middle
+            middle < three[0].score
+                && middle <= three[2].score
+                && rim - middle > TIE * middle.abs()
+                && middle - least <= rim - middle
         };
         let mut dips: Vec<&[Point]> = samples.windows(3).filter(is_promising).collect();
         dips.sort_by(|a, b| a[1].score.total_cmp(&b[1].score));
@@ -100,7 +118,8 @@ impl Bracket {
         let step = ((b.log - a.log) - slope(b) / bend) / 2.0;
         let far = if high - a.log > a.log - low { high - a.log } else { low - a.log };
         let width = (b.log - a.log).abs() * (c.log - a.log).abs();
-        let is_useful = bend > 0.0 && step.abs() < self.steps[0] / 2.0 && low < a.log + step && a.log + step < high;
+        let is_useful =
+            bend > 0.0 && step.abs() < self.steps[0] / 2.0 && low < a.log + step && a.log + step < high;
         match () {
             () if far.abs() < TOLERANCE || c.score - a.score <= 4.0 * f64::EPSILON * a.score.abs() => None,
             () if !is_useful => Some(a.log + 0.382 * far),

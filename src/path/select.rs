@@ -30,19 +30,29 @@ enum Prepared<'p> {
 
 impl<'p> Judge<'p> {
     /// `rows` is called only by the criteria that hold rows out.
-    pub(super) fn new(path: &'p Path, criterion: &'p Criterion, is_pooled: bool, rows: impl FnOnce() -> Result<Vec<Rows>>) -> Result<Self> {
+    pub(super) fn new(
+        path: &'p Path,
+        criterion: &'p Criterion,
+        is_pooled: bool,
+        rows: impl FnOnce() -> Result<Vec<Rows>>,
+    ) -> Result<Self> {
         criterion.check()?;
         let targets = path.exponents.len();
-        let curves = if is_pooled { vec![path.pooled()] } else { (0..targets).map(|k| path.curve(k)).collect() };
+        let curves =
+            if is_pooled { vec![path.pooled()] } else { (0..targets).map(|k| path.curve(k)).collect() };
         let mut judge = Self { path, criterion, curves, is_pooled, prepared: Prepared::Nothing };
         judge.prepared = match &criterion.rule {
             Rule::ExpectedError => {
                 let (least, greatest) = judge.span();
                 let range = ((least * 1e-6).max(path.modes.floor).ln(), (greatest * 1e3).ln());
-                Prepared::Posteriors(threads::map(judge.curves.iter().collect(), |curve| Posterior::new(curve, range)))
+                Prepared::Posteriors(threads::map(judge.curves.iter().collect(), |curve| {
+                    Posterior::new(curve, range)
+                }))
             }
             Rule::LeaveOneOut => Prepared::LeaveOneOut(LeaveOneOut::new(path, rows()?)),
-            rule @ (Rule::Blocks(_) | Rule::Groups(_)) => Prepared::Folds(Folds::new(path, rows()?, rule, path.backend)?),
+            rule @ (Rule::Blocks(_) | Rule::Groups(_)) => {
+                Prepared::Folds(Folds::new(path, rows()?, rule, path.backend)?)
+            }
             _ => Prepared::Nothing,
         };
         Ok(judge)
@@ -56,12 +66,22 @@ impl<'p> Judge<'p> {
     fn scores(&self, points: &[(f64, usize)]) -> Vec<f64> {
         // Beyond these a score has reached its limit, which at λ = 0 can be 0/0.
         let (least, greatest) = self.span();
-        let points: Vec<_> = points.iter().map(|&(lambda, k)| (lambda.clamp((least * 1e-60).max(f64::MIN_POSITIVE), greatest * 1e60), k)).collect();
+        let points: Vec<_> = points
+            .iter()
+            .map(|&(lambda, k)| (lambda.clamp((least * 1e-60).max(f64::MIN_POSITIVE), greatest * 1e60), k))
+            .collect();
         let rows = (self.path.shape.observations / self.path.shape.parts) as f64;
         let scores: Vec<f64> = match &self.prepared {
-            Prepared::Nothing => points.iter().map(|&(lambda, k)| self.closed_form(&self.curves[k], lambda)).collect(),
-            Prepared::Posteriors(posteriors) => points.iter().map(|&(lambda, k)| posteriors[k].expected_error(lambda)).collect(),
-            Prepared::LeaveOneOut(each) => self.pool(&each.squared_errors(&self.spread(&points)), points.len()).map(|sum| sum / rows).collect(),
+            Prepared::Nothing => {
+                points.iter().map(|&(lambda, k)| self.closed_form(&self.curves[k], lambda)).collect()
+            }
+            Prepared::Posteriors(posteriors) => {
+                points.iter().map(|&(lambda, k)| posteriors[k].expected_error(lambda)).collect()
+            }
+            Prepared::LeaveOneOut(each) => self
+                .pool(&each.squared_errors(&self.spread(&points)), points.len())
+                .map(|sum| sum / rows)
+                .collect(),
             Prepared::Folds(folds) => {
                 let sums = folds.squared_errors(&self.spread(&points)).sum_axis(Axis(0)).to_vec();
                 self.pool(&sums, points.len()).map(|sum| sum / rows).collect()
@@ -79,7 +99,9 @@ impl<'p> Judge<'p> {
     /// The reverse, for `count` sums of squares.
     fn pool(&self, squares: &[f64], count: usize) -> impl Iterator<Item = f64> {
         let shares = if self.is_pooled { self.path.shares() } else { Array1::ones(1) };
-        (0..count).map(move |k| shares.iter().zip(&squares[k * shares.len()..]).map(|(share, square)| share * square).sum())
+        (0..count).map(move |k| {
+            shares.iter().zip(&squares[k * shares.len()..]).map(|(share, square)| share * square).sum()
+        })
     }
 
     fn closed_form(&self, curve: &Curve<'_>, lambda: f64) -> f64 {
@@ -95,8 +117,12 @@ impl<'p> Judge<'p> {
     /// For a criterion with a target: the distance from it, which rises with λ.
     fn excess(&self, curve: &Curve<'_>, lambda: f64) -> Option<f64> {
         match self.criterion.rule {
-            Rule::Discrepancy(norm) => Some(times_power_of_two(curve.squared_residual(lambda).sqrt(), curve.exponent) - norm),
-            Rule::DegreesOfFreedom(target) => Some(target - curve.degrees_of_freedom(lambda) / self.path.shape.parts as f64),
+            Rule::Discrepancy(norm) => {
+                Some(times_power_of_two(curve.squared_residual(lambda).sqrt(), curve.exponent) - norm)
+            }
+            Rule::DegreesOfFreedom(target) => {
+                Some(target - curve.degrees_of_freedom(lambda) / self.path.shape.parts as f64)
+            }
             _ => None,
         }
     }
@@ -122,10 +148,15 @@ impl<'p> Judge<'p> {
     pub(crate) fn select(&self) -> Result<Vec<Selection>> {
         let is_cheap = matches!(self.prepared, Prepared::Nothing);
         let is_l_curve = matches!(self.criterion.rule, Rule::LCurve);
-        let grid = search::grid(self.span(), self.path.modes.floor, if is_cheap { 10.0 } else { 2.0 }, !is_l_curve);
-        let scores = |points: &[(f64, usize)]| self.scores(&points.iter().map(|&(log, k)| (log.exp(), k)).collect::<Vec<_>>());
+        let grid =
+            search::grid(self.span(), self.path.modes.floor, if is_cheap { 10.0 } else { 2.0 }, !is_l_curve);
+        let scores = |points: &[(f64, usize)]| {
+            self.scores(&points.iter().map(|&(log, k)| (log.exp(), k)).collect::<Vec<_>>())
+        };
         let found = match self.criterion.rule {
-            Rule::Discrepancy(_) | Rule::DegreesOfFreedom(_) => self.curves.iter().map(|curve| self.root(curve, &grid)).collect(),
+            Rule::Discrepancy(_) | Rule::DegreesOfFreedom(_) => {
+                self.curves.iter().map(|curve| self.root(curve, &grid)).collect()
+            }
             _ => search::minimize(&grid, self.curves.len(), scores),
         };
         let selection = |(k, found): (usize, Option<(Point, Optimum)>)| {
@@ -133,7 +164,11 @@ impl<'p> Judge<'p> {
                 Error::invalid_argument("criterion", "has no finite score at any λ: too few rows are left once the free coefficients are fitted")
             })?;
             let (point, optimum) = self.within_one_standard_error(found, k, &grid);
-            let lambda = if self.path.modes.span().is_some() { times_power_of_two(point.log.exp(), self.path.modes.exponent) } else { 1.0 };
+            let lambda = if self.path.modes.span().is_some() {
+                times_power_of_two(point.log.exp(), self.path.modes.exponent)
+            } else {
+                1.0
+            };
             if lambda.is_normal() || (lambda < 1.0 && optimum == Optimum::LowerEnd) {
                 return Ok(Selection { lambda, score: self.unscaled(point.score, k), optimum });
             }
@@ -146,7 +181,12 @@ impl<'p> Judge<'p> {
         let excess = |log: f64| self.excess(curve, log.exp()).unwrap_or(f64::NAN);
         let (low, high) = (*grid.first()?, *grid.last()?);
         let (log, optimum) = match (excess(low), excess(high)) {
-            (first, last) if first == last && curve.squared_residual(low.exp()) == curve.squared_residual(high.exp()) => (grid[grid.len() / 2], Optimum::Flat),
+            (first, last)
+                if first == last
+                    && curve.squared_residual(low.exp()) == curve.squared_residual(high.exp()) =>
+            {
+                (grid[grid.len() / 2], Optimum::Flat)
+            }
             (first, _) if first >= 0.0 => (low, Optimum::LowerEnd),
             (_, last) if last <= 0.0 => (high, Optimum::UpperEnd),
             _ => (search::bisect(low, high, |log| excess(log) <= 0.0), Optimum::Interior),
@@ -154,16 +194,25 @@ impl<'p> Judge<'p> {
         Some((Point { log, score: excess(log).abs() }, optimum))
     }
 
-    fn within_one_standard_error(&self, (best, optimum): (Point, Optimum), curve: usize, grid: &[f64]) -> (Point, Optimum) {
-        let (Prepared::Folds(folds), true) = (&self.prepared, self.criterion.one_standard_error && optimum != Optimum::Flat) else {
+    fn within_one_standard_error(
+        &self,
+        (best, optimum): (Point, Optimum),
+        curve: usize,
+        grid: &[f64],
+    ) -> (Point, Optimum) {
+        let (Prepared::Folds(folds), true) =
+            (&self.prepared, self.criterion.one_standard_error && optimum != Optimum::Flat)
+        else {
             return (best, optimum);
         };
         let squares = folds.squared_errors(&self.spread(&[(best.log.exp(), curve)]));
-        let sums: Array1<f64> = squares.rows().into_iter().map(|row| self.pool(&row.to_vec(), 1).sum()).collect();
+        let sums: Array1<f64> =
+            squares.rows().into_iter().map(|row| self.pool(&row.to_vec(), 1).sum()).collect();
         let means = sums / folds.sizes() * self.path.shape.parts as f64;
         let limit = best.score + means.std(1.0) / (means.len() as f64).sqrt();
         let at = |log: f64| Point { log, score: self.scores(&[(log.exp(), curve)])[0] };
-        let low = grid.iter().copied().rev().take_while(|&log| log > best.log).find(|&log| at(log).score <= limit);
+        let low =
+            grid.iter().copied().rev().take_while(|&log| log > best.log).find(|&log| at(log).score <= limit);
         let low = low.unwrap_or(best.log);
         match grid.iter().find(|&&log| log > low) {
             Some(&high) => (at(search::bisect(low, high, |log| at(log).score <= limit)), Optimum::Interior),

@@ -16,8 +16,7 @@ use crate::operand::Operand;
 use crate::problem::coefficients;
 use crate::scalar::Scalar;
 
-pub(crate) const SHARED_NULL_VECTOR: &str =
-    "no λ helps, because `a` and the `penalty` share a null vector, or nearly so: penalise that direction too";
+pub(crate) const SHARED_NULL_VECTOR: &str = "no λ helps, because `a` and the `penalty` share a null vector, or nearly so: penalise that direction too";
 
 /// What a [`LeastSquares`](crate::LeastSquares) problem keeps small: a quadratic form P(x) = xᴴMx.
 ///

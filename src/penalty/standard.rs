@@ -16,7 +16,10 @@ pub(crate) struct StandardForm {
 
 enum Transform {
     /// Column k of T has the one entry `factors[k]`, in row `rows[k]`.
-    Diagonal { rows: Vec<usize>, factors: Array1<f64> },
+    Diagonal {
+        rows: Vec<usize>,
+        factors: Array1<f64>,
+    },
     Dense(Array2<f64>),
 }
 
@@ -30,7 +33,7 @@ impl StandardForm {
         let term = Term::new(form, 1.0, &own);
         if let Some(diagonal) = term.diagonal() {
             let (rows, free): (Vec<usize>, Vec<usize>) = (0..n).partition(|&j| diagonal[j] > 0.0);
-            
+
             let factors = rows.iter().map(|&j| back[j] / diagonal[j].sqrt()).collect();
             let null_space = Array2::from_shape_fn((n, free.len()), |(j, k)| f64::from(j == free[k]));
             return Ok(Self { transform: Transform::Diagonal { rows, factors }, null_space, exponent });
@@ -45,7 +48,11 @@ impl StandardForm {
         let rank = match form {
             Form::Difference { order, stride } => n.saturating_sub(order * stride),
             _ => {
-                let noise = if let Form::Quadratic(m) = form { (m.epsilon() * (16 + n) as f64).sqrt() } else { 1e-14 };
+                let noise = if let Form::Quadratic(m) = form {
+                    (m.epsilon() * (16 + n) as f64).sqrt()
+                } else {
+                    1e-14
+                };
                 values.iter().filter(|&&value| value > noise * max_abs(&values)).count()
             }
         };
@@ -66,7 +73,9 @@ impl StandardForm {
     /// T·`z`.
     pub(crate) fn times(&self, z: Array2<f64>) -> Array2<f64> {
         match &self.transform {
-            Transform::Diagonal { rows, factors } if rows.len() == self.null_space.nrows() => z * factors.view().insert_axis(Axis(1)),
+            Transform::Diagonal { rows, factors } if rows.len() == self.null_space.nrows() => {
+                z * factors.view().insert_axis(Axis(1))
+            }
             Transform::Diagonal { rows, factors } => {
                 let mut x = Array2::zeros((self.null_space.nrows(), z.ncols()));
                 rows.iter().enumerate().for_each(|(k, &j)| x.row_mut(j).scaled_add(factors[k], &z.row(k)));

@@ -55,7 +55,9 @@ impl<'a, T: Scalar<Real = T>> Bounded<'a, T> {
             if !(low <= high && low < f64::INFINITY && high > f64::NEG_INFINITY) {
                 return Err(Error::invalid_argument(
                     if high.is_nan() || high == f64::NEG_INFINITY { "upper" } else { "lower" },
-                    format_args!("leaves no finite value at index {j}, where the bounds are {low:?} and {high:?}"),
+                    format_args!(
+                        "leaves no finite value at index {j}, where the bounds are {low:?} and {high:?}"
+                    ),
                 ));
             }
         }

@@ -93,9 +93,10 @@ impl<'a, T: Scalar> LeastSquares<'a, T> {
 
     /// The prior x₀, if one was set.
     pub fn get_prior(&self) -> Option<ArrayView1<'a, T>> {
-        self.prior }
+        self.prior
+    }
 
- pub(crate) fn regression(&self) -> Regression<'a> {
+    pub(crate) fn regression(&self) -> Regression<'a> {
         Regression {
             a: self.a.real(),
             penalty: self.penalty.form,
@@ -103,7 +104,8 @@ impl<'a, T: Scalar> LeastSquares<'a, T> {
             prior: self.prior.map(|prior| RealMatrix::vectors(prior.insert_axis(Axis(1)))),
             backend: self.backend,
         }
- } }
+    }
+}
 
 impl<T: Scalar> Problem for LeastSquares<'_, T> {
     type Scalar = T;

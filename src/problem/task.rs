@@ -92,7 +92,7 @@ impl<'y> Targets<'y> {
         Self { values, log_norms: values.column_log_norms() }
     }
 
-pub(crate) fn column(&self, k: usize) -> Self {
+    pub(crate) fn column(&self, k: usize) -> Self {
         Self { values: self.values.columns(k..k + 1), log_norms: vec![self.log_norms[k]] }
     }
 }
@@ -106,7 +106,7 @@ impl Regression<'_> {
         count
     }
 
-/// Whether to solve for one unknown a row, and so work with AAᴴ.
+    /// Whether to solve for one unknown a row, and so work with AAᴴ.
     ///
     /// That needs the inverse of the penalty. Very uneven diagonals make AD⁻¹Aᴴ ill conditioned
     /// where AᴴA + λD is not, so they take that road only when the other is too long.

@@ -26,7 +26,12 @@ impl ActiveSet {
     /// δ and ‖Rδ‖, for `lower` ≤ 0 ≤ `upper`. `None` if the sets go round in circles.
     ///
     /// An unknown that ends on a bound equals it exactly.
-    pub(super) fn solve(&mut self, g: ArrayView1<'_, f64>, lower: &[f64], upper: &[f64]) -> Option<(Array1<f64>, f64)> {
+    pub(super) fn solve(
+        &mut self,
+        g: ArrayView1<'_, f64>,
+        lower: &[f64],
+        upper: &[f64],
+    ) -> Option<(Array1<f64>, f64)> {
         let n = self.order.len();
         let is_inside = |j: usize| lower[j] < 0.0 && upper[j] > 0.0;
         for place in (0..self.free).rev() {
@@ -71,7 +76,9 @@ impl ActiveSet {
                 self.fix(place);
                 continue;
             }
-            let can_move = |j: usize, pull: f64| !barred[j] && if pull > 0.0 { delta[j] < upper[j] } else { delta[j] > lower[j] };
+            let can_move = |j: usize, pull: f64| {
+                !barred[j] && if pull > 0.0 { delta[j] < upper[j] } else { delta[j] > lower[j] }
+            };
             let Some(place) = self.most_pulled(can_move) else {
                 let size = norm(&self.rows.slice(s![.., ..n]).dot(&delta.select(Axis(0), &self.order)));
                 return Some((delta, size));
@@ -98,12 +105,16 @@ impl ActiveSet {
         let n = self.order.len();
         let (mut pulls, mut terms) = (vec![0.0; n], vec![0.0; n]);
         for (i, row) in self.rows.rows().into_iter().enumerate().skip(self.free) {
-            Zip::from(&mut pulls[i..]).and(&mut terms[i..]).and(row.slice(s![i..n])).for_each(|pull, terms, entry| {
-                *pull += entry * row[n];
-                *terms += (entry * row[n]).abs();
-            });
+            Zip::from(&mut pulls[i..]).and(&mut terms[i..]).and(row.slice(s![i..n])).for_each(
+                |pull, terms, entry| {
+                    *pull += entry * row[n];
+                    *terms += (entry * row[n]).abs();
+                },
+            );
         }
-        let is_pulled = |&place: &usize| pulls[place].abs() > 8.0 * ROUNDOFF * terms[place] && can_move(self.order[place], pulls[place]);
+        let is_pulled = |&place: &usize| {
+            pulls[place].abs() > 8.0 * ROUNDOFF * terms[place] && can_move(self.order[place], pulls[place])
+        };
         let strength = |place: usize| pulls[place].abs() / self.sizes[self.order[place]];
         (self.free..n).filter(is_pulled).max_by(|&a, &b| strength(a).total_cmp(&strength(b)))
     }

@@ -13,7 +13,9 @@ mod shifted;
 
 use ndarray::{Array1, Array2, ArrayView2};
 
-pub(crate) use self::normal::{Compressed, RANK_THRESHOLD, Root, Source, WeightedRows, Cross, Design, Normal, NormalSolver, Rank, Trust};
+pub(crate) use self::normal::{
+    Compressed, Cross, Design, Normal, NormalSolver, RANK_THRESHOLD, Rank, Root, Source, Trust, WeightedRows,
+};
 use self::preconditioner::Preconditioner;
 pub(crate) use self::residual::residual_norm;
 pub(crate) use self::shifted::{Balance, ScaledShift};

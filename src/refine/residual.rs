@@ -16,7 +16,11 @@ pub(crate) fn residual_norm(task: &Task<'_>, x: ArrayView2<'_, f64>, y: &Targets
 }
 
 /// ‖√W·(Ax − y)‖ for each column.
-pub(crate) fn residual_norms(problem: &Regression<'_>, x: ArrayView2<'_, f64>, y: &Targets<'_>) -> Array1<f64> {
+pub(crate) fn residual_norms(
+    problem: &Regression<'_>,
+    x: ArrayView2<'_, f64>,
+    y: &Targets<'_>,
+) -> Array1<f64> {
     // The terms of Ax can be far larger than y.
     let e = y.log_norms.iter().fold(0.0_f64, |e, log| e.max(log - 900.0)) as i32;
     let negated = x.mapv(|x| Wide::from(times_power_of_two(-x, -e)));
@@ -26,8 +30,7 @@ pub(crate) fn residual_norms(problem: &Regression<'_>, x: ArrayView2<'_, f64>, y
         let (mut multiplier, mut total) = (Multiplier::new(Precision::Two), Array1::zeros(x.ncols()));
         for rows in threads::blocks(run, 8 * BLOCK) {
             let roots = problem.weights.map(|w| w.rows(rows.clone()).to_array().mapv_into(f64::sqrt));
-            let mut r =
-                y.values.rows(rows.clone()).to_wide().mapv_into(|y| y.times_power_of_two(-e));
+            let mut r = y.values.rows(rows.clone()).to_wide().mapv_into(|y| y.times_power_of_two(-e));
             multiplier.add(r.view_mut(), problem.a.rows(rows).into(), negated.view());
             let mut r = r.mapv(Wide::rounded);
             if let Some(roots) = roots {
@@ -37,7 +40,8 @@ pub(crate) fn residual_norms(problem: &Regression<'_>, x: ArrayView2<'_, f64>, y
         }
         total
     });
-    parts.into_iter().fold(Array1::zeros(x.ncols()), hypot).mapv_into(|norm| times_power_of_two(norm, e)) }
+    parts.into_iter().fold(Array1::zeros(x.ncols()), hypot).mapv_into(|norm| times_power_of_two(norm, e))
+}
 
 fn hypot(mut left: Array1<f64>, right: Array1<f64>) -> Array1<f64> {
     left.zip_mut_with(&right, |left, &right| *left = left.hypot(right));

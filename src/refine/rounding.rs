@@ -27,7 +27,8 @@ pub(super) fn largest_log<'v>(
 
 /// Multiplies entry (i, k) by 2^(`exponents[i]` − `gains[k]`), and rounds to the precision of `like`.
 pub(super) fn unscale(
-    (mut x, mut remainder): (Array2<f64>, Option<Array2<f64>>), exponents: Option<&[i32]>,
+    (mut x, mut remainder): (Array2<f64>, Option<Array2<f64>>),
+    exponents: Option<&[i32]>,
     gains: &[i32],
     like: &RealMatrix<'_>,
     refined: &Refined,
@@ -37,17 +38,23 @@ pub(super) fn unscale(
     let mut underflow = 0.0_f64;
     for (k, mut column) in x.columns_mut().into_iter().enumerate() {
         if refined.vanishing.contains(&k) || max_abs(&column) == 0.0 {
-            column.fill(0.0); remainder.iter_mut().for_each(|remainder| remainder.column_mut(k).fill(0.0)); continue;
+            column.fill(0.0);
+            remainder.iter_mut().for_each(|remainder| remainder.column_mut(k).fill(0.0));
+            continue;
         }
         for (i, value) in column.iter_mut().enumerate() {
             let e = exponents.map_or(0, |e| e[i]) - gains[k];
-let exact = times_power_of_two(*value, e);
-*value = if single { (exact as f32).into() } else { exact };
-if let Some(remainder) = &mut remainder { remainder[(i, k)] = times_power_of_two(remainder[(i, k)], e) + (exact - *value); }
+            let exact = times_power_of_two(*value, e);
+            *value = if single { (exact as f32).into() } else { exact };
+            if let Some(remainder) = &mut remainder {
+                remainder[(i, k)] = times_power_of_two(remainder[(i, k)], e) + (exact - *value);
+            }
         }
         underflow = underflow.max(spacing_at_zero / norm(&column) * (column.len() as f64).sqrt());
     }
-    Solved { x, remainder,
+    Solved {
+        x,
+        remainder,
         error: refined.error,
         rounding: like.epsilon() / 2.0 + underflow.min(1.0),
         steps: refined.steps,

@@ -214,7 +214,8 @@ impl Prepared for ShiftedSolver<'_> {
             Some(error) => Refined::unrefined(error),
             None => refine(&Posed { scaled: &self.scaled, targets }, &self.inverse, &mut u, tolerance / 8.0),
         };
-        unscale((rounded(u.view()), None),
+        unscale(
+            (rounded(u.view()), None),
             Some(&self.scaled.column_exponents),
             &gains,
             &self.scaled.system.a,

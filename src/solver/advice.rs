@@ -21,7 +21,12 @@ pub(super) fn ill_conditioned(plan: &Plan<'_>, lambda: f64, y: Option<&Targets<'
     }
 }
 
-pub(super) fn of_regression(design: &Design<'_>, lambda: f64, tolerance: f64, works: impl Fn(f64) -> bool) -> Error {
+pub(super) fn of_regression(
+    design: &Design<'_>,
+    lambda: f64,
+    tolerance: f64,
+    works: impl Fn(f64) -> bool,
+) -> Error {
     let otherwise = match design.problem.penalty {
         Form::Identity => RESCALE,
         _ => SHARED_NULL_VECTOR,
@@ -38,7 +43,14 @@ fn of_system(system: &ShiftedSystem<'_>, lambda: f64, tolerance: f64, works: imp
 const RESCALE: &str = "no other λ that was tried helps: rescale the data";
 const CHECK_L: &str = "no other λ that was tried helps: check that `l` is invertible";
 
-fn advise(subject: &str, lambda: f64, tolerance: f64, candidates: Vec<f64>, works: impl Fn(f64) -> bool, otherwise: &str) -> Error {
+fn advise(
+    subject: &str,
+    lambda: f64,
+    tolerance: f64,
+    candidates: Vec<f64>,
+    works: impl Fn(f64) -> bool,
+    otherwise: &str,
+) -> Error {
     let is_new = |&other: &f64| other.is_finite() && other != 0.0 && other != lambda;
     let suggested_lambda = candidates.into_iter().filter(is_new).find(|&other| works(other));
     let remedy = suggested_lambda.map_or(otherwise.into(), |other| format!("λ = {other:?} works"));

@@ -29,11 +29,18 @@ impl<T: Scalar<Real = T>> Bounded<'_, T> {
         let problem = self.problem.regression();
         Task::Regression(problem).check(lambda)?;
         check::order("a", problem.a.ncols(), 1)?;
-        solve(problem, &self.bounds()?, RealMatrix::vectors(as_columns(y)?), lambda)?.typed()?.shaped(y.ndim())
+        solve(problem, &self.bounds()?, RealMatrix::vectors(as_columns(y)?), lambda)?
+            .typed()?
+            .shaped(y.ndim())
     }
 }
 
-fn solve(problem: Regression<'_>, bounds: &[Array1<f64>; 2], y: RealMatrix<'_>, lambda: f64) -> Result<Answer> {
+fn solve(
+    problem: Regression<'_>,
+    bounds: &[Array1<f64>; 2],
+    y: RealMatrix<'_>,
+    lambda: f64,
+) -> Result<Answer> {
     let (task, tolerance) = (Task::Regression(problem), tolerance(None, y.epsilon())?);
     let y = task.targets(y)?;
     let design = Arc::new(Design::in_form(problem, false, None)?.0);
@@ -45,7 +52,13 @@ fn solve(problem: Regression<'_>, bounds: &[Array1<f64>; 2], y: RealMatrix<'_>, 
     Ok(answer)
 }
 
-fn attempt(design: &Arc<Design<'_>>, bounds: &[Array1<f64>; 2], y: &Targets<'_>, lambda: f64, tolerance: f64) -> Result<Option<Answer>> {
+fn attempt(
+    design: &Arc<Design<'_>>,
+    bounds: &[Array1<f64>; 2],
+    y: &Targets<'_>,
+    lambda: f64,
+    tolerance: f64,
+) -> Result<Option<Answer>> {
     let normal = Normal::new(design, lambda)?;
     let matrix = normal.matrix();
     let trust = Trust::Gram(one_norm(&matrix));

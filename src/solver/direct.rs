@@ -76,7 +76,10 @@ pub(crate) struct Plan<'a> {
 }
 
 impl<'a> Plan<'a> {
-    pub(super) fn new( recipe: Box<dyn Recipe>, task: Task<'a>, y: Option<&Targets<'_>>,
+    pub(super) fn new(
+        recipe: Box<dyn Recipe>,
+        task: Task<'a>,
+        y: Option<&Targets<'_>>,
     ) -> Result<(Self, Option<Cross>)> {
         let tolerance = tolerance(recipe.tolerance(), task.a().epsilon())?;
         let (data, cross) = match task {
@@ -108,9 +111,16 @@ impl<'a> Plan<'a> {
     }
 
     /// `None` if the answer misses the tolerance.
-    fn solve(&self, ready: &Ready<'_>, y: &Targets<'_>, cross: Option<Cross>, wanted: Wanted) -> Option<Solved> {
+    fn solve(
+        &self,
+        ready: &Ready<'_>,
+        y: &Targets<'_>,
+        cross: Option<Cross>,
+        wanted: Wanted,
+    ) -> Option<Solved> {
         let before_rounding = self.tolerance - y.values.epsilon() / 2.0;
-        let solved = ready.prepared.solve(y, cross, if wanted == Wanted::Remainder { 1e-24 } else { before_rounding });
+        let solved =
+            ready.prepared.solve(y, cross, if wanted == Wanted::Remainder { 1e-24 } else { before_rounding });
         (ready.is_truncated || solved.error <= before_rounding).then_some(solved)
     }
 
@@ -118,14 +128,17 @@ impl<'a> Plan<'a> {
         matches!(self.attempt(lambda), Ok(Some(ready)) if y.is_none_or(|y| self.solve(&ready, y, None, Wanted::X).is_some()))
     }
 
-    pub(super) fn answer( &self, ready: &Ready<'_>,
+    pub(super) fn answer(
+        &self,
+        ready: &Ready<'_>,
         lambda: f64,
         y: &Targets<'_>,
         cross: Option<Cross>,
         wanted: Wanted,
     ) -> Result<Answer> {
-        let solved =
-            self.solve(ready, y, cross, wanted).ok_or_else(|| advice::ill_conditioned(self, lambda, Some(y)))?;
+        let solved = self
+            .solve(ready, y, cross, wanted)
+            .ok_or_else(|| advice::ill_conditioned(self, lambda, Some(y)))?;
         let report = Report {
             lambda,
             method: ready.method,
@@ -157,9 +170,10 @@ pub(super) fn tolerance(asked: Option<f64>, epsilon: f64) -> Result<f64> {
 
 /// The residual norm costs a pass over A, so it is left out where nobody can see it.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Wanted { X,
-/// x and, as far as refinement gets, its next word.
-Remainder,
+pub(crate) enum Wanted {
+    X,
+    /// x and, as far as refinement gets, its next word.
+    Remainder,
     Report,
 }
 

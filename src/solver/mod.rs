@@ -18,6 +18,7 @@ use ndarray::{ArrayRef, Dimension};
 
 pub use self::auto::{Auto, shifted_solve, tikhonov_solve};
 pub use self::cholesky::Cholesky;
+pub(crate) use self::direct::{Data, Wanted};
 pub use self::eigen_shift::EigenShift;
 pub use self::factor::{Factor, Factorization};
 pub use self::lu::Lu;
@@ -25,7 +26,6 @@ pub use self::neumann::Neumann;
 pub use self::qr::Qr;
 pub use self::svd::Svd;
 pub(crate) use self::sweep::Sweep;
-pub(crate) use self::direct::{Data, Wanted};
 use crate::error::Result;
 use crate::problem::Problem;
 use crate::solution::Solution;

@@ -1,7 +1,5 @@
 //! [`Auto`] for fixed right-hand sides and many λ, after one pass over the data.
 
-
-
 use super::Auto;
 use super::direct::{Data, Plan, Wanted};
 use crate::error::Result;
@@ -30,13 +28,21 @@ impl<'a> Sweep<'a> {
     }
 
     pub(crate) fn data(&self) -> &Data<'a> {
- &self.plan.data }
+        &self.plan.data
+    }
 
     /// Solves for all of `y`, or for one `column` of it.
-    pub(crate) fn solve(&self, y: &Targets<'_>, column: Option<usize>, lambda: f64, wanted: Wanted) -> Result<Answer> {
+    pub(crate) fn solve(
+        &self,
+        y: &Targets<'_>,
+        column: Option<usize>,
+        lambda: f64,
+        wanted: Wanted,
+    ) -> Result<Answer> {
         let part = column.map(|k| y.column(k));
         let y = part.as_ref().unwrap_or(y);
-        let cross = self.cross.as_ref().map(|cross| column.map_or_else(|| cross.clone(), |k| cross.column(k)));
+        let cross =
+            self.cross.as_ref().map(|cross| column.map_or_else(|| cross.clone(), |k| cross.column(k)));
         self.plan.answer(&self.plan.prepare(lambda, Some(y))?, lambda, y, cross, wanted)
     }
 }

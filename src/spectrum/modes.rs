@@ -80,7 +80,9 @@ impl Modes {
             right: form.times(z).mapv_into(|value| times_power_of_two(value, -e)),
             errors: concatenate![Axis(0), Array1::from_elem(free, 16.0 * ROUNDOFF), errors],
             floor,
-            stretch: form.diagonal_norm().map(|norm| (times_power_of_two(norm, -e), max_abs(&column_norms(&standard)))),
+            stretch: form
+                .diagonal_norm()
+                .map(|norm| (times_power_of_two(norm, -e), max_abs(&column_norms(&standard)))),
         };
         if let Some((Split { rotation, free_right }, coupling)) = split.zip(coupling) {
             let (free_left, others) = rotation.t().split_at(Axis(1), free);
@@ -156,12 +158,18 @@ impl Split {
         let (first, last) = (constant.ncols(), constant.ncols() + free);
         let images = matmul(root.matrix.view(), form.null_space.view());
         let terms = column_norms(&matmul(root.matrix.abs().view(), form.null_space.abs().view()));
-        let factored = backend.triangle(concatenate![Axis(1), constant, images / &terms.mapv(|t| t.max(f64::MIN_POSITIVE)), Array2::eye(p)], p, true);
+        let factored = backend.triangle(
+            concatenate![
+                Axis(1),
+                constant,
+                images / &terms.mapv(|t| t.max(f64::MIN_POSITIVE)),
+                Array2::eye(p)
+            ],
+            p,
+            true,
+        );
         if last > p || (first..last).any(|k| factored[(k, k)].abs() <= 10.0 * RANK_THRESHOLD) {
-            return Err(Error::new(
-                ErrorKind::IllConditioned { suggested_lambda: None },
-                SHARED_NULL_VECTOR,
-            ));
+            return Err(Error::new(ErrorKind::IllConditioned { suggested_lambda: None }, SHARED_NULL_VECTOR));
         }
         let mut inverse = Array2::eye(free);
         solve_upper(factored.slice(s![first..last, first..last]), inverse.view_mut());
@@ -197,7 +205,8 @@ fn decompose(matrix: ArrayView2<'_, f64>, backend: Backend) -> Result<Decomposit
         let mut start = 0;
         while let Some(weak) = (start..q).find(|&j| values[j] < 1e-4 * values[start]) {
             let (u, v) = (left.slice(s![.., weak..]), right.slice(s![.., weak..]));
-            let (turn_left, small, turn_right) = backend.svd(matmul(u.t(), matmul(square.view(), v).view()))?;
+            let (turn_left, small, turn_right) =
+                backend.svd(matmul(u.t(), matmul(square.view(), v).view()))?;
             let (u, v) = (matmul(u, turn_left.view()), matmul(v, turn_right.view()));
             terms.slice_mut(s![weak..]).assign(&column_norms(&(&v * &sizes.view().insert_axis(Axis(1)))));
             terms.slice_mut(s![weak..]).mapv_inplace(|terms| terms.max(small[0]));

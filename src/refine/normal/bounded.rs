@@ -16,9 +16,16 @@ const MAX_STEPS: usize = 200;
 
 impl NormalSolver<'_> {
     /// For one target, in the primal form. `triangle` is the one that this solver inverts.
-    pub(crate) fn solve_bounded(&self, triangle: &Array2<f64>, y: &Targets<'_>, bounds: [&Array1<f64>; 2], tolerance: f64) -> Solved {
+    pub(crate) fn solve_bounded(
+        &self,
+        triangle: &Array2<f64>,
+        y: &Targets<'_>,
+        bounds: [&Array1<f64>; 2],
+        tolerance: f64,
+    ) -> Solved {
         let (normal, inverse) = (&self.normal, &self.inverse);
-        let start: Array1<f64> = bounds[0].iter().zip(bounds[1]).map(|(&low, &high)| 0.0_f64.clamp(low, high)).collect();
+        let start: Array1<f64> =
+            bounds[0].iter().zip(bounds[1]).map(|(&low, &high)| 0.0_f64.clamp(low, high)).collect();
         let posed = Posed::reaching(normal, y, &start);
         let scaled = |x: &Array1<f64>| -> Vec<f64> {
             x.iter().zip(&normal.exponents).map(|(&x, e)| times_power_of_two(x, posed.gains[0] - e)).collect()
@@ -32,12 +39,16 @@ impl NormalSolver<'_> {
             refined.steps += 1;
             let evaluation = posed.evaluate(u.view(), 1.0, precision);
             let room = |bounds: &[f64]| -> Vec<f64> {
-                let gap = |(&bound, &u): (&f64, &Wide)| if bound.is_finite() { (Wide::from(bound) - u).rounded() } else { bound };
+                let gap = |(&bound, &u): (&f64, &Wide)| {
+                    if bound.is_finite() { (Wide::from(bound) - u).rounded() } else { bound }
+                };
                 bounds.iter().zip(&u).map(gap).collect()
             };
             let (below, above) = (room(&lower), room(&upper));
             let is_finite = max_abs(&evaluation.residual).is_finite();
-            let Some((step, size)) = is_finite.then(|| set.solve(evaluation.residual.column(0), &below, &above)).flatten() else {
+            let Some((step, size)) =
+                is_finite.then(|| set.solve(evaluation.residual.column(0), &below, &above)).flatten()
+            else {
                 refined.error = f64::INFINITY;
                 break;
             };
@@ -52,7 +63,8 @@ impl NormalSolver<'_> {
             let distance = inverse.reach * size / (1.0 - inverse.contraction);
             let noise = precision.roundoff() * inverse.amplification() * evaluation.residual_terms[0];
             let size = norm(&posed.answer_change(&rounded(u.view())));
-            refined.error = if size == 0.0 && distance == 0.0 { 0.0 } else { relative(distance + noise, size) };
+            refined.error =
+                if size == 0.0 && distance == 0.0 { 0.0 } else { relative(distance + noise, size) };
         }
         let mut solved = self.finish_refined(&posed, &u, &refined, normal.order(), tolerance);
         // Scaling can round a bound that is tiny beside the answer.

@@ -10,7 +10,9 @@ use super::{Cross, Design};
 use crate::backend::{Triangular, matmul, solve_upper, solve_upper_transposed};
 use crate::error::Result;
 use crate::kernel::RealMatrix;
-use crate::kernel::scaling::{MAX_EXPONENT, column_norms, nearest_exponent, one_norm, power_of_two, times_power_of_two};
+use crate::kernel::scaling::{
+    MAX_EXPONENT, column_norms, nearest_exponent, one_norm, power_of_two, times_power_of_two,
+};
 use crate::problem::{Regression, Targets};
 use crate::refine::Preconditioner;
 use crate::refine::residual::residual_norms;
@@ -66,12 +68,18 @@ impl<'a> WeightedRows<'a> {
 
     /// The places of those of `rows` that have weight, and the roots of their weights up to a factor.
     pub(crate) fn live(&self, rows: Range<usize>) -> (Vec<usize>, Vec<f64>) {
-        let roots = self.0.as_ref().map_or_else(|| vec![1.0; rows.len()], |weights| weights.roots(rows.clone()));
+        let roots =
+            self.0.as_ref().map_or_else(|| vec![1.0; rows.len()], |weights| weights.roots(rows.clone()));
         rows.zip(roots).filter(|&(_, root)| root > 0.0).unzip()
     }
 
     /// Column j is divided by 2^`exponent(j)`.
-    pub(crate) fn read(&self, matrix: RealMatrix<'_>, rows: Range<usize>, exponent: impl Fn(usize) -> i32) -> Array2<f64> {
+    pub(crate) fn read(
+        &self,
+        matrix: RealMatrix<'_>,
+        rows: Range<usize>,
+        exponent: impl Fn(usize) -> i32,
+    ) -> Array2<f64> {
         let (places, roots) = self.live(rows.clone());
         let mut block = matrix.rows(rows.clone()).to_array_any_order();
         if places.len() < rows.len() {
@@ -96,22 +104,33 @@ impl Design<'_> {
         let (m, n, rows) = (self.problem.a.nrows(), self.problem.a.ncols(), WeightedRows::of(&self.problem)?);
         if self.is_short() {
             let exponents = target_exponents(rows.log_norms(&y.values));
-            let (targets, rest) = (rows.read(y.values, 0..m, |k| exponents[k]), Array1::zeros(exponents.len()));
+            let (targets, rest) =
+                (rows.read(y.values, 0..m, |k| exponents[k]), Array1::zeros(exponents.len()));
             return Ok(Compressed { root: self.explicit_root(&rows), targets, exponents, rest });
         }
         let cross = cross.cloned().unwrap_or_else(|| self.cross(y));
         let exponents = target_exponents(cross.log_norms.iter().map(|log| log + f64::from(rows.exponent())));
         // What turns column k of the cross product into our scale.
-        let factors: Array1<f64> =
-            cross.gains.iter().zip(&exponents).map(|(gain, e)| power_of_two(rows.exponent() - e - gain)).collect();
+        let factors: Array1<f64> = cross
+            .gains
+            .iter()
+            .zip(&exponents)
+            .map(|(gain, e)| power_of_two(rows.exponent() - e - gain))
+            .collect();
         let Some((triangle, source)) = self.cholesky_root() else {
             let gains: Vec<f64> = exponents.iter().map(|e| power_of_two(rows.exponent() - e)).collect();
-            let mut both = self.with_stack(Some((y.values, &gains)), |stack| self.problem.backend.tall_triangle(stack));
+            let mut both =
+                self.with_stack(Some((y.values, &gains)), |stack| self.problem.backend.tall_triangle(stack));
             if gains.is_empty() {
                 both = crate::backend::stacked(both.view(), Array2::zeros((1, n)).view());
             }
             let (targets, rest) = (both.slice(s![..n, n..]).to_owned(), both.slice(s![n, n..]).abs());
-            return Ok(Compressed { root: self.root_from(both.slice(s![..n, ..n]), Source::Qr), targets, exponents, rest });
+            return Ok(Compressed {
+                root: self.root_from(both.slice(s![..n, ..n]), Source::Qr),
+                targets,
+                exponents,
+                rest,
+            });
         };
         let mut targets = &cross.values * &factors;
         solve_upper_transposed(triangle.view(), targets.view_mut());
@@ -127,12 +146,15 @@ impl Design<'_> {
 
     /// Whether the rows with weight are so few that they serve as they are.
     fn is_short(&self) -> bool {
-        self.dual || self.problem.observations() <= self.problem.a.ncols() + usize::from(self.problem.a.means().is_some())
+        self.dual
+            || self.problem.observations()
+                <= self.problem.a.ncols() + usize::from(self.problem.a.means().is_some())
     }
 
     fn explicit_root(&self, rows: &WeightedRows<'_>) -> Root {
         let a = self.problem.a;
-        let exponent = nearest_exponent(rows.log_norms(&a).into_iter().fold(f64::NEG_INFINITY, f64::max)).unwrap_or(0);
+        let exponent =
+            nearest_exponent(rows.log_norms(&a).into_iter().fold(f64::NEG_INFINITY, f64::max)).unwrap_or(0);
         let source = Source::Rows(a.means().map(|_| rows.live(0..a.nrows()).1.into()));
         Root { matrix: rows.read(a, 0..a.nrows(), |_| exponent), exponent, source }
     }
@@ -143,28 +165,43 @@ impl Design<'_> {
         let unit = &self.gram / &sizes / sizes.view().insert_axis(Axis(1));
         let (size, entry_error) = (one_norm(&unit), entry_error(sizes.len()));
         let triangle = size.is_finite().then(|| self.problem.backend.cholesky(unit).ok())??;
-        let inverse = Preconditioner::definite(Box::new(Triangular(triangle.clone())), Array1::ones(sizes.len()).view());
+        let inverse = Preconditioner::definite(
+            Box::new(Triangular(triangle.clone())),
+            Array1::ones(sizes.len()).view(),
+        );
         let inverse_error = entry_error * size * inverse.inverse_norm;
-        (inverse_error <= GRAM_TOLERANCE).then(|| (triangle * sizes, Source::Gram(entry_error, inverse_error)))
+        (inverse_error <= GRAM_TOLERANCE)
+            .then(|| (triangle * sizes, Source::Gram(entry_error, inverse_error)))
     }
 
     fn root_from(&self, prescaled: ArrayView2<'_, f64>, source: Source) -> Root {
-        let top = nearest_exponent(self.data_logs.iter().copied().fold(f64::NEG_INFINITY, f64::max)).unwrap_or(0);
-        let factors: Array1<f64> = self.prescale.iter().map(|e| times_power_of_two(1.0, (-e - top).min(MAX_EXPONENT))).collect();
+        let top =
+            nearest_exponent(self.data_logs.iter().copied().fold(f64::NEG_INFINITY, f64::max)).unwrap_or(0);
+        let factors: Array1<f64> =
+            self.prescale.iter().map(|e| times_power_of_two(1.0, (-e - top).min(MAX_EXPONENT))).collect();
         Root { matrix: &prescaled * &factors, exponent: top + self.weight_exponent() / 2, source }
     }
 
     /// ‖√W·(Ax − y)‖ for each column, from the Gram matrix unless too much cancels there.
-    pub(crate) fn residual_norms(&self, x: ArrayView2<'_, f64>, y: &Targets<'_>, cross: Option<&Cross>) -> Array1<f64> {
+    pub(crate) fn residual_norms(
+        &self,
+        x: ArrayView2<'_, f64>,
+        y: &Targets<'_>,
+        cross: Option<&Cross>,
+    ) -> Array1<f64> {
         let from_gram = |cross: &Cross| {
-            let u = Array2::from_shape_fn(x.dim(), |(j, k)| times_power_of_two(x[(j, k)], cross.gains[k] - self.prescale[j]));
+            let u = Array2::from_shape_fn(x.dim(), |(j, k)| {
+                times_power_of_two(x[(j, k)], cross.gains[k] - self.prescale[j])
+            });
             let change = ((matmul(self.gram.view(), u.view()) - 2.0 * &cross.values) * &u).sum_axis(Axis(0));
             let terms = column_norms(&(u * self.gram.diag().sqrt().insert_axis(Axis(1))));
             let norm = |(k, (log, &gain)): (usize, (&f64, &i32))| {
                 let size = (log - log.floor()).exp2();
-                let size = if log.is_finite() { times_power_of_two(size, log.floor() as i32 + gain) } else { 0.0 };
+                let size =
+                    if log.is_finite() { times_power_of_two(size, log.floor() as i32 + gain) } else { 0.0 };
                 let square = size * size + change[k];
-                let error = (entry_error(x.nrows()) + f64::EPSILON * log.abs().min(1e3)) * (size + terms[k]).powi(2);
+                let error =
+                    (entry_error(x.nrows()) + f64::EPSILON * log.abs().min(1e3)) * (size + terms[k]).powi(2);
                 (error <= 1e-10 * square && square.is_finite())
                     .then(|| times_power_of_two(square.sqrt(), self.weight_exponent() / 2 - gain))
             };

@@ -55,9 +55,14 @@ impl Cross {
 impl<'a> Design<'a> {
     /// Makes the one pass over A, which takes `y` along where that helps.
     pub(crate) fn new(problem: Regression<'a>, y: Option<&Targets<'_>>) -> Result<(Self, Option<Cross>)> {
-        Self::in_form(problem, problem.is_dual(), y) }
+        Self::in_form(problem, problem.is_dual(), y)
+    }
 
- pub(crate) fn in_form(problem: Regression<'a>, dual: bool, y: Option<&Targets<'_>>) -> Result<(Self, Option<Cross>)> {
+    pub(crate) fn in_form(
+        problem: Regression<'a>,
+        dual: bool,
+        y: Option<&Targets<'_>>,
+    ) -> Result<(Self, Option<Cross>)> {
         let (tall, weights, form) = match (dual, problem.penalty) {
             (false, form) => (problem.a, problem.weights.map(RowWeights::of).transpose()?, form),
             (true, form) => {
@@ -108,7 +113,8 @@ impl<'a> Design<'a> {
         cross
     }
 
-    pub(super) fn cross(&self, y: &Targets<'_>) -> Cross { self.pass(Some(y), false).1.expect("a pass with targets gives their product")
+    pub(super) fn cross(&self, y: &Targets<'_>) -> Cross {
+        self.pass(Some(y), false).1.expect("a pass with targets gives their product")
     }
 
     fn pass(&self, y: Option<&Targets<'_>>, with_gram: bool) -> (Array2<f64>, Option<Cross>) {

@@ -13,8 +13,11 @@ pub(super) fn is_orthogonal(problem: &Regression<'_>, y: RealMatrix<'_>) -> bool
         let weights = problem.weights.map(|w| w.rows(rows).to_wide());
         for ((i, j), &a) in a.indexed_iter() {
             let factors = [a, y[(i, 0)], weights.as_ref().map_or(1.0.into(), |w| w[(i, 0)])];
-            if let [Some(a_size), Some(y_size), Some(w_size)] = factors.map(|factor| exponent(factor.rounded())) {
-                let [a, y, w] = [(0, a_size), (1, y_size), (2, w_size)].map(|(k, e)| factors[k].times_power_of_two(-e));
+            if let [Some(a_size), Some(y_size), Some(w_size)] =
+                factors.map(|factor| exponent(factor.rounded()))
+            {
+                let [a, y, w] =
+                    [(0, a_size), (1, y_size), (2, w_size)].map(|(k, e)| factors[k].times_power_of_two(-e));
                 let ((sum, old), e) = (sums[j], a_size + y_size + w_size);
                 let top = old.max(e);
                 sums[j] = (sum.times_power_of_two(old - top) + (a * y * w).times_power_of_two(e - top), top);

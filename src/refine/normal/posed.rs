@@ -56,13 +56,16 @@ impl<'n> Posed<'n> {
         };
         if design.dual {
             let mut c = y.values.to_wide();
-            c.indexed_iter_mut().for_each(|((i, _), c)| *c = if design.is_idle_row(i) { Wide::default() } else { -*c });
+            c.indexed_iter_mut()
+                .for_each(|((i, _), c)| *c = if design.is_idle_row(i) { Wide::default() } else { -*c });
             let values = rounded(c.view());
             let prior_log = prior.as_ref().map_or(f64::NEG_INFINITY, |prior| log_norm(prior));
             let sizes = values.columns().into_iter().map(|y| largest_log(y, |i| exponents[i]).max(prior_log));
             posed.gains = sizes.map(gain).collect();
-            c.indexed_iter_mut().for_each(|((i, k), c)| *c = c.times_power_of_two(exponents[i] + posed.gains[k]));
- posed.side_terms = column_norms(&rounded(c.view())); posed.c = Some(c);
+            c.indexed_iter_mut()
+                .for_each(|((i, k), c)| *c = c.times_power_of_two(exponents[i] + posed.gains[k]));
+            posed.side_terms = column_norms(&rounded(c.view()));
+            posed.c = Some(c);
             posed.e = prior.map(|prior| spread(&prior, &posed.gains, &|_| 0));
         } else {
             let log_norms = known.map_or_else(|| design.target_log_norms(y), |known| known.0.to_vec());
@@ -160,7 +163,15 @@ impl<'n> Posed<'n> {
         self.answer_part(u, precision, Wide::rounded)
     }
 
-    pub(super) fn answer_part(&self, u: ArrayView2<'_, Wide>, precision: Precision, part: fn(Wide) -> f64) -> Array2<f64> { if !self.answers_with_t() { return u.mapv(part); }
+    pub(super) fn answer_part(
+        &self,
+        u: ArrayView2<'_, Wide>,
+        precision: Precision,
+        part: fn(Wide) -> f64,
+    ) -> Array2<f64> {
+        if !self.answers_with_t() {
+            return u.mapv(part);
+        }
         let negated = u.mapv(|u| -u);
         let mut x = Array2::zeros((self.normal.design.tall.nrows(), u.ncols()).f());
         let runs = self.runs(u.ncols());
@@ -245,8 +256,7 @@ impl Equations for Posed<'_> {
 
     fn may_vanish(&self, k: usize) -> bool {
         let problem = &self.normal.design.problem;
-        problem.prior.is_some()
-            || self.y.is_some_and(|y| is_orthogonal(problem, y.columns(k..k + 1)))
+        problem.prior.is_some() || self.y.is_some_and(|y| is_orthogonal(problem, y.columns(k..k + 1)))
     }
 
     fn answer_change(&self, correction: &Array2<f64>) -> Array1<f64> {

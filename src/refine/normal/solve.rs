@@ -38,8 +38,6 @@ pub(super) fn entry_error(order: usize) -> f64 {
 }
 
 impl<'a> Normal<'a> {
-    
-
     /// A solver that must be [`verified`](NormalSolver::verified) unless it is trusted.
     pub(crate) fn with_inverse(self, inverse: Box<dyn Inverse>, trust: Trust) -> NormalSolver<'a> {
         let n = self.order() as f64;
@@ -138,12 +136,30 @@ impl NormalSolver<'_> {
         None
     }
 
-    pub(super) fn finish_refined(&self, posed: &Posed<'_>, u: &Array2<Wide>, refined: &Refined, rank: usize, tolerance: f64) -> Solved {
+    pub(super) fn finish_refined(
+        &self,
+        posed: &Posed<'_>,
+        u: &Array2<Wide>,
+        refined: &Refined,
+        rank: usize,
+        tolerance: f64,
+    ) -> Solved {
         let part = |part| posed.answer_part(u.view(), refined.precision, part);
-        self.finish(posed, (part(Wide::rounded), (tolerance < ROUNDOFF).then(|| part(Wide::remainder))), refined, rank)
+        self.finish(
+            posed,
+            (part(Wide::rounded), (tolerance < ROUNDOFF).then(|| part(Wide::remainder))),
+            refined,
+            rank,
+        )
     }
 
-    fn finish(&self, posed: &Posed<'_>, x: (Array2<f64>, Option<Array2<f64>>), refined: &Refined, rank: usize) -> Solved {
+    fn finish(
+        &self,
+        posed: &Posed<'_>,
+        x: (Array2<f64>, Option<Array2<f64>>),
+        refined: &Refined,
+        rank: usize,
+    ) -> Solved {
         let Normal { design, exponents, shift, .. } = &self.normal;
         let pinned = (0..exponents.len()).filter(|&j| design.is_pinned(j)).count();
         let rank =
