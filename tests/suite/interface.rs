@@ -66,11 +66,28 @@ fn general_forms(a: Matrix, l: Matrix, y: Vector, w: Vector, x0: Vector) -> Resu
     Ok(())
 }
 
+fn choosing_lambda(a: Matrix, y: Vector, grid: Vector) -> Result<()> {
+    let solution = tikhonov_auto(&a, &y)?;
+    let lambda: f64 = solution.lambda();
+
+    let problem = LeastSquares::new(&a).penalty(Penalty::difference(1));
+    let path = LambdaPath::new(&problem, &y)?;
+    let lambda: f64 = path.select(Criterion::gcv())?.lambda();
+    let lambda: f64 = path.select(Criterion::l_curve())?.lambda();
+    let lambda: f64 = path.select(Criterion::discrepancy(0.01))?.lambda();
+    let scores: Vector = path.scores(Criterion::leave_one_out(), &grid)?; // mean squared error
+    let x: Vector = path.solve(lambda)?.into_x();
+
+    let x: Vector = Bounded::nonnegative(LeastSquares::new(&a)).solve(&y, lambda)?.into_x();
+    Ok(())
+}
+
 #[test]
 fn the_calls_run() -> Result<()> {
     let random = &mut crate::support::Random::new(1);
     let [a, l] = [5.0, 3.0].map(|condition| random.hermitian(&crate::support::random::falling(6, condition)));
     let (y, weights) = (random.vector::<f64>(6), random.vector::<f64>(6).exp());
     main_job(a.clone(), y.clone(), random.matrix(6, 3))?;
+    choosing_lambda(a.clone(), y.clone(), weights.clone())?;
     general_forms(a, l, y, weights, random.vector(6))
 }

@@ -1,11 +1,15 @@
 //! The crate as its users see it. With the feature `lapack`, the same tests run on that backend.
 
 mod accuracy;
+mod automatic;
 mod bad_input;
+mod bounded;
+mod criteria;
 mod extremes;
 mod hard_cases;
 mod interface;
 mod neumann;
+mod path;
 mod penalties;
 mod reference_data;
 mod shifted;

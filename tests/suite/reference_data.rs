@@ -1,7 +1,7 @@
 //! Published data that is not part of this project. `TIKHONOV_REFERENCE_DATA` names its folder.
 
 use ndarray::{Array1, Array2, s};
-use ndarray_tikhonov::Solver;
+use ndarray_tikhonov::{Criterion, LambdaPath, Solver};
 
 use crate::support::*;
 
@@ -137,5 +137,31 @@ fn harwell_boeing_shifted_systems() {
                 "{name} {solver_name}"
             );
         }
+    }
+}
+
+/// The named columns of a published table.
+pub fn published(name: &str, columns: &[&str]) -> Array2<f64> {
+    let text = read(&format!("published/{name}.csv"));
+    let rows: Vec<std::collections::HashMap<String, String>> =
+        csv::Reader::from_reader(text.as_bytes()).deserialize().map(Result::unwrap).collect();
+    Array2::from_shape_fn((rows.len(), columns.len()), |(i, j)| match rows[i][columns[j]].as_str() {
+        "T" => 1.0,
+        "F" => 0.0,
+        number => number.parse().unwrap(),
+    })
+}
+
+#[test]
+#[ignore = "needs the reference data"]
+fn the_tutorial_of_regularization_tools() {
+    let (a, y) = (inverse::shaw(32).a, published("shaw32_noise", &["b"]));
+    let path = LambdaPath::new(&least_squares(&a), &y).unwrap();
+    for (criterion, printed, converged) in
+        [(Criterion::l_curve(), 0.00087288, 0.00086927), (Criterion::gcv(), 0.004616, 0.0046055)]
+    {
+        let root = path.select(criterion).unwrap().lambda().sqrt();
+        assert_close(root, printed, 0.005, "printed");
+        assert_close(root, converged, 3e-5, "converged");
     }
 }

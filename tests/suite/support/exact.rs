@@ -126,6 +126,10 @@ impl Exact {
         if distance == Real::ZERO { 0.0 } else { (distance / self.norm_sqr()).to_f64().value().sqrt() }
     }
 
+    pub fn to_matrix(&self) -> Array2<Complex64> {
+        self.rounded().into_shape_with_order(self.0.dim()).unwrap()
+    }
+
     pub fn rounded(&self) -> Array1<Complex64> {
         self.0.iter().map(|z| Complex64::new(z.0.to_f64().value(), z.1.to_f64().value())).collect()
     }

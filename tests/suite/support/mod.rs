@@ -1,11 +1,12 @@
 //! What the tests share. Nothing here uses the crate to compute an expected value.
 
 pub mod exact;
+pub mod inverse;
 pub mod random;
 
 use std::fmt::Debug;
 
-use ndarray::{Array1, Array2, ArrayRef, ArrayRef2, Dimension};
+use ndarray::{Array1, Array2, ArrayRef, ArrayRef2, Dimension, azip, s};
 use ndarray_tikhonov::{
     Auto, Backend, Cholesky, EigenShift, Error, ErrorKind, LeastSquares, Lu, Neumann, Operand, Problem, Qr,
     Result, Scalar, Shifted, Solution, Solver, Svd,
@@ -153,23 +154,32 @@ pub fn distance<T: Element, D: Dimension>(found: &ArrayRef<T, D>, expected: &Arr
     norm(&(found - expected)) / norm(expected)
 }
 
+#[track_caller]
+pub fn assert_close(found: f64, expected: f64, tolerance: f64, case: impl Debug) {
+    assert!((found - expected).abs() <= tolerance * expected.abs(), "{case:?}: {found:e}, not {expected:e}");
+}
+
 pub fn adjoint<T: Element>(a: &ArrayRef2<T>) -> Array2<T> {
     a.t().mapv(|value| T::narrow(value.widen().conj()))
 }
 
-/// The falling singular values of a tall or square matrix, by one-sided Jacobi rotations.
-pub fn singular_values(a: &ArrayRef2<f64>) -> Array1<f64> {
-    let mut columns: Vec<Array1<f64>> = a.columns().into_iter().map(|column| column.to_owned()).collect();
-    for _ in 0..20 {
-        for j in 0..columns.len() {
-            for i in 0..j {
-                let (p, q) = (&columns[i], &columns[j]);
-                let (sine, cosine) = ((2.0 * p.dot(q)).atan2(p.dot(p) - q.dot(q)) / 2.0).sin_cos();
-                (columns[i], columns[j]) = (p * cosine + q * sine, q * cosine - p * sine);
-            }
-        }
+/// AV with orthogonal columns, and the orthogonal V, by one-sided Jacobi rotations. A is tall or square.
+pub fn jacobi(a: &ArrayRef2<f64>) -> (Array2<f64>, Array2<f64>) {
+    let (m, n) = a.dim();
+    let mut rows =
+        Array2::from_shape_fn((n, m + n), |(j, i)| if i < m { a[(i, j)] } else { f64::from(i - m == j) });
+    for (i, j) in (0..20).flat_map(|_| (0..n).flat_map(|j| (0..j).map(move |i| (i, j)))) {
+        let (p, q) = rows.multi_slice_mut((s![i, ..], s![j, ..]));
+        let (u, v) = (p.slice(s![..m]), q.slice(s![..m]));
+        let (sine, cosine) = ((2.0 * u.dot(&v)).atan2(u.dot(&u) - v.dot(&v)) / 2.0).sin_cos();
+        azip!((p in p, q in q) (*p, *q) = (*p * cosine + *q * sine, *q * cosine - *p * sine));
     }
-    let mut values: Vec<f64> = columns.iter().map(|column| norm(column)).collect();
+    (rows.slice(s![.., ..m]).t().to_owned(), rows.slice(s![.., m..]).t().to_owned())
+}
+
+/// The falling singular values of a tall or square matrix.
+pub fn singular_values(a: &ArrayRef2<f64>) -> Array1<f64> {
+    let mut values: Vec<f64> = jacobi(a).0.columns().into_iter().map(|column| norm(&column)).collect();
     values.sort_by(|a, b| b.total_cmp(a));
     values.into()
 }
