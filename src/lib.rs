@@ -7,6 +7,8 @@ mod kernel;
 mod operand;
 mod path;
 mod penalty;
+#[cfg(feature = "plot")]
+mod plot;
 mod problem;
 mod refine;
 mod scalar;

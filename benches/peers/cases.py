@@ -2,6 +2,7 @@
 
 import numpy as np
 import scipy.linalg
+import scipy.optimize
 from sklearn.linear_model import Ridge
 
 import tikhonov_peers as ours
@@ -44,6 +45,36 @@ def positive_definite(rng):
     return lambda: ours.shifted_solve(a, y, 0.1), lambda: scipy.linalg.solve(total, y, assume_a="pos"), 1e-12
 
 
+def path_with_gcv(rng):
+    a, y = regression_data(rng, 100_000, 100)
+    return lambda: ours.select_by_gcv(a, y), lambda: ours.tikhonov_solve(a, y, 0.1), None
+
+
+def automatic(is_blur):
+    def make(rng):
+        a, y = regression_data(rng, 1_000, 1_000)
+        if is_blur:
+            t = np.linspace(0, 1, 1_000)
+            a = np.exp(-np.square((t - t[:, None]) / 0.02))
+            y = a @ np.sin(9 * t * t) + 0.1 * rng.standard_normal(1_000)
+        return lambda: ours.tikhonov_auto(a, y), lambda: np.linalg.svd(a), None
+
+    return f"`tikhonov_auto` 1,000×1,000, {'a blur' if is_blur else 'random'}", "NumPy's `svd` alone", make
+
+
+def nonnegative(is_decay):
+    def make(rng):
+        a, y = regression_data(rng, 1_000, 100)
+        if is_decay:
+            logs = np.linspace(-3.5, 1, 100)
+            a = np.exp(-np.logspace(-4, 1.5, 1_000)[:, None] / 10**logs)
+            y = a @ np.exp(-np.square((logs + 2) / 0.3)) + 0.05 * rng.standard_normal(1_000)
+        stacked, padded = np.vstack([a, 0.1 * np.eye(100)]), np.pad(y, (0, 100))
+        return lambda: ours.nonnegative(a, y, 0.01), lambda: scipy.optimize.nnls(stacked, padded)[0], 1e-9
+
+    return f"`Bounded` 1,000×100, {'decays' if is_decay else 'random'}", "`nnls`", make
+
+
 CASES = [
     well_conditioned(1_000_000, 20),
     well_conditioned(1_000_000, 20, noise_only=True),
@@ -56,4 +87,9 @@ CASES = [
     well_conditioned(5_000, 2_000),
     ("20,000×200, κ = 1e5", '`Ridge(solver="svd")`', ill_conditioned),
     ("shifted 2,000×2,000", '`solve(assume_a="pos")`', positive_definite),
+    ("path and GCV 100,000×100", "one `tikhonov_solve`", path_with_gcv),
+    automatic(is_blur=False),
+    automatic(is_blur=True),
+    nonnegative(is_decay=False),
+    nonnegative(is_decay=True),
 ]

@@ -1,5 +1,6 @@
 //! The calls that `compare.py` times. They read NumPy's arrays in place.
 
+use ndarray_tikhonov::{Bounded, Criterion, LambdaPath, LeastSquares, Solution};
 use numpy::{PyArrayDyn, PyReadonlyArray2, PyReadonlyArrayDyn};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
@@ -19,6 +20,24 @@ mod tikhonov_peers {
     #[pyfunction]
     fn tikhonov_solve<'py>(a: Matrix<'py>, y: Targets<'py>, lambda: f64) -> Answer<'py> {
         answer(a.py(), ndarray_tikhonov::tikhonov_solve(&a.as_array(), &y.as_array(), lambda))
+    }
+
+    #[pyfunction]
+    fn tikhonov_auto<'py>(a: Matrix<'py>, y: Targets<'py>) -> Answer<'py> {
+        answer(a.py(), ndarray_tikhonov::tikhonov_auto(&a.as_array(), &y.as_array()).map(Solution::into_x))
+    }
+
+    #[pyfunction]
+    fn select_by_gcv<'py>(a: Matrix<'py>, y: Targets<'py>) -> Answer<'py> {
+        let path = LambdaPath::new(&LeastSquares::new(a.as_array()), &y.as_array());
+        let best = path.and_then(|path| path.select(Criterion::gcv()));
+        answer(a.py(), best.map(|best| numpy::ndarray::arr0(best.lambda()).into_dyn()))
+    }
+
+    #[pyfunction]
+    fn nonnegative<'py>(a: Matrix<'py>, y: Targets<'py>, lambda: f64) -> Answer<'py> {
+        let problem = Bounded::nonnegative(LeastSquares::new(a.as_array()));
+        answer(a.py(), problem.solve(&y.as_array(), lambda).map(Solution::into_x))
     }
 
     #[pyfunction]

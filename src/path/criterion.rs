@@ -119,6 +119,22 @@ impl Criterion {
         Self { one_standard_error: true, ..self }
     }
 
+    /// The rule's name, and whether its scores suit a logarithmic axis.
+    #[cfg(feature = "plot")]
+    pub(crate) fn title(&self) -> (&'static str, bool) {
+        match self.rule {
+            Rule::ExpectedError => ("Expected error", true),
+            Rule::Gcv(1.0) => ("GCV", true),
+            Rule::Gcv(_) => ("Robust GCV", true),
+            Rule::LeaveOneOut => ("Leave-one-out error", true),
+            Rule::Blocks(_) | Rule::Groups(_) => ("Cross-validation error", true),
+            Rule::Reml => ("REML", true),
+            Rule::LCurve => ("Minus the curvature of the L-curve", false),
+            Rule::Discrepancy(_) => ("Distance from the noise norm", false),
+            Rule::DegreesOfFreedom(_) => ("Distance from the degrees of freedom", false),
+        }
+    }
+
     pub(crate) fn check(&self) -> Result<()> {
         let fault = match self.rule {
             Rule::Gcv(gamma) if !(gamma > 0.0 && gamma <= 1.0) => {

@@ -20,8 +20,7 @@ use crate::solution::Solution;
 ///
 /// # Errors
 ///
-/// As [`tikhonov_solve`](crate::tikhonov_solve), if A has no rows, and if the chosen λ does not fit
-/// an `f64`.
+/// As [`tikhonov_solve`](crate::tikhonov_solve), and if the chosen λ does not fit an `f64`.
 ///
 /// # Example: undo a blur
 ///

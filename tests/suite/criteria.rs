@@ -54,7 +54,7 @@ fn gcv<T: Element>(
     let live: Vec<_> = (0..y.len()).filter(|&i| w[i] > 0.0).collect();
     let (m, slack) = (live.len() as f64, slack.select(Axis(0), &live).select(Axis(1), &live));
     let hat = Array2::<num_complex::Complex64>::eye(live.len()) - &slack;
-    let r = residual(problem, y, &minimiser(problem, penalty, y, lambda)) / slack.diag().sum();
+    let r = residual(problem, y, &minimiser(problem, penalty, y, lambda)) / slack.diag().sum().re;
     m * r.mapv(|r| r.norm_sqr()).dot(&w) * (gamma + (1.0 - gamma) * hat.dot(&hat).diag().sum().re / m)
 }
 

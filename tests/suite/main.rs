@@ -11,6 +11,8 @@ mod interface;
 mod neumann;
 mod path;
 mod penalties;
+#[cfg(feature = "plot")]
+mod pictures;
 mod reference_data;
 mod shifted;
 mod spectrum;

@@ -168,7 +168,10 @@ fn bad_input_is_named() {
     }
     assert_invalid(tikhonov_auto(&a, &array![1.0, f64::NAN, 0.0]), "y", "index 1");
     assert_invalid(tikhonov_auto(&array![[f64::INFINITY]], &array![1.0]), "a", "row 0");
-    assert_invalid(tikhonov_auto(&Array2::<f64>::zeros((0, 2)), &Array1::zeros(0)), "a", "no rows");
+    assert_eq!(
+        tikhonov_auto(&Array2::<f64>::zeros((0, 2)), &Array1::zeros(0)).unwrap().x(),
+        array![0.0, 0.0]
+    );
     let (saddle, y) = (array![[1.0, 0.0], [0.0, -1.0]], array![1.0, 1.0]);
     let error = LambdaPath::new(&system(&saddle), &y).unwrap_err();
     assert!(matches!(error.kind(), ErrorKind::NotPositiveDefinite { .. }), "{error}");

@@ -117,7 +117,13 @@ impl Design<'_> {
             .zip(&exponents)
             .map(|(gain, e)| power_of_two(rows.exponent() - e - gain))
             .collect();
-        let Some((triangle, source)) = self.cholesky_root() else {
+        // The residual of that road is taken in the caller's units, which x must fit.
+        let fits = |&e: &i32| {
+            let is_moderate = |log: &f64| (f64::from(e - rows.exponent()) - log).abs() < 900.0;
+            e == NOTHING || (e.abs() < 900 && self.data_logs.iter().all(is_moderate))
+        };
+        let Some((triangle, source)) = exponents.iter().all(fits).then(|| self.cholesky_root()).flatten()
+        else {
             let gains: Vec<f64> = exponents.iter().map(|e| power_of_two(rows.exponent() - e)).collect();
             let mut both =
                 self.with_stack(Some((y.values, &gains)), |stack| self.problem.backend.tall_triangle(stack));

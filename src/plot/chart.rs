@@ -1,0 +1,139 @@
+//! One style of chart, drawn as SVG.
+
+use std::ops::Range;
+
+use plotters::prelude::*;
+
+use crate::error::{Error, Result};
+
+/// Okabe and Ito's colours, which colour-blind readers can tell apart.
+const COLOURS: [RGBColor; 7] = [
+    RGBColor(0, 114, 178),
+    RGBColor(213, 94, 0),
+    RGBColor(0, 158, 115),
+    RGBColor(204, 121, 167),
+    RGBColor(230, 159, 0),
+    RGBColor(86, 180, 233),
+    RGBColor(0, 0, 0),
+];
+/// Lines beyond this many get no entry in the legend, which has no room for them.
+const LEGEND: usize = 20;
+/// Characters of a label that fit the legend.
+const LABEL: usize = 40;
+
+pub(super) struct Series {
+    pub(super) label: String,
+    pub(super) points: Vec<(f64, f64)>,
+    pub(super) is_line: bool,
+}
+
+pub(super) struct Axis {
+    pub(super) name: &'static str,
+    pub(super) is_log: bool,
+}
+
+/// An axis fitted to its values. Plotters sees only moderate numbers, since it can loop on others.
+struct Scale {
+    is_log: bool,
+    unit: f64,
+    range: Range<f64>,
+}
+
+impl Axis {
+    fn shows(&self, value: f64) -> bool {
+        value.is_finite() && (value > 0.0 || !self.is_log)
+    }
+
+    fn fitted(&self, values: impl Iterator<Item = f64> + Clone) -> Scale {
+        let largest = values.clone().fold(1e-300, |top: f64, value| top.max(value.abs()));
+        let mut scale =
+            Scale { is_log: self.is_log, unit: 10_f64.powf(largest.log10().floor()), range: 0.0..1.0 };
+        let places = values.map(|value| scale.place(value)).map(|place| (place, place));
+        let (low, high) = places.reduce(|a, b| (a.0.min(b.0), a.1.max(b.1))).unwrap_or((0.0, 1.0));
+        let margin = (0.04 * (high - low)).max(0.02);
+        scale.range = low - margin..high + margin;
+        scale
+    }
+}
+
+impl Scale {
+    fn place(&self, value: f64) -> f64 {
+        if self.is_log { value.log10() } else { value / self.unit }
+    }
+
+    fn tick(&self, place: f64) -> String {
+        let value = if self.is_log { 10_f64.powf(place) } else { (place * 1e6).round() / 1e6 * self.unit };
+        let rounded = format!("{value:.3e}").parse().unwrap_or(value) + 0.0;
+        if rounded == 0.0 || (1e-2..1e4).contains(&rounded.abs()) {
+            format!("{rounded}")
+        } else {
+            format!("{rounded:e}")
+        }
+    }
+}
+
+/// Points that an axis cannot show are left out.
+pub(super) fn draw(title: &str, x: Axis, y: Axis, mut series: Vec<Series>) -> Result<String> {
+    series.iter_mut().for_each(|series| series.points.retain(|point| x.shows(point.0) && y.shows(point.1)));
+    let points = series.iter().flat_map(|series| &series.points);
+    let (across, up) = (x.fitted(points.clone().map(|point| point.0)), y.fitted(points.map(|point| point.1)));
+    let mut svg = String::new();
+    let mut paint = || {
+        let page = SVGBackend::with_string(&mut svg, (720, 450)).into_drawing_area();
+        page.fill(&WHITE)?;
+        let mut chart = ChartBuilder::on(&page)
+            .caption(title, ("sans-serif", 22))
+            .margin(16)
+            .x_label_area_size(44)
+            .y_label_area_size(76)
+            .build_cartesian_2d(across.range.clone(), up.range.clone())?;
+        chart
+            .configure_mesh()
+            .max_light_lines(0)
+            .bold_line_style(BLACK.mix(0.08))
+            .label_style(("sans-serif", 15))
+            .x_desc(x.name)
+            .y_desc(y.name)
+            .x_label_formatter(&|&place| across.tick(place))
+            .y_label_formatter(&|&place| up.tick(place))
+            .draw()?;
+        for (k, series) in series.iter().enumerate() {
+            let colour = COLOURS[k % COLOURS.len()];
+            let style = if series.is_line {
+                colour.stroke_width(if k < COLOURS.len() { 2 } else { 1 })
+            } else {
+                colour.filled()
+            };
+            let (points, is_line) =
+                (series.points.iter().map(|&(x, y)| (across.place(x), up.place(y))), series.is_line);
+            let radius = if series.points.len() == 1 { 6 } else { 2 };
+            let drawn = match is_line {
+                true => chart.draw_series(LineSeries::new(points, style))?,
+                false => chart.draw_series(points.map(|point| Circle::new(point, radius, style)))?,
+            };
+            if k < LEGEND && !series.label.is_empty() {
+                drawn.label(printable(&series.label)).legend(move |(x, y)| match is_line {
+                    true => PathElement::new([(x, y), (x + 20, y)], style).into_dyn(),
+                    false => Circle::new((x + 10, y), 4, style).into_dyn(),
+                });
+            }
+        }
+        let mut legend = chart.configure_series_labels();
+        legend.position(SeriesLabelPosition::UpperRight).background_style(WHITE.mix(0.8));
+        legend.label_font(("sans-serif", 15)).draw()?;
+        page.present()
+    };
+    paint().map_err(|error| Error::other(format_args!("the chart could not be drawn: {error}")))?;
+    Ok(svg)
+}
+
+/// Plotters escapes markup, but passes on the characters that XML forbids.
+fn printable(label: &str) -> String {
+    let shown = |(k, c): (usize, char)| match c {
+        _ if k == LABEL => '…',
+        '\u{fffe}' | '\u{ffff}' => char::REPLACEMENT_CHARACTER,
+        _ if c.is_control() => char::REPLACEMENT_CHARACTER,
+        _ => c,
+    };
+    label.chars().take(LABEL + 1).enumerate().map(shown).collect()
+}
