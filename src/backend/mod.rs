@@ -1,5 +1,6 @@
 //! Dense factorisations of real `f64` matrices, behind one trait.
 
+mod bidiagonal;
 mod faer;
 mod householder;
 mod inverses;
@@ -11,6 +12,7 @@ mod tall;
 use ndarray::{Array1, Array2, ArrayView2, ShapeBuilder};
 use num_complex::Complex64;
 
+pub(crate) use self::bidiagonal::project_on_singular_vectors;
 pub(crate) use self::inverses::{Diagonalized, Inverse, Triangular};
 pub(crate) use self::ops::{matmul, matmul_serial, pivot_order, solve_upper, solve_upper_transposed};
 use crate::error::{Error, ErrorKind, Result};

@@ -3,7 +3,7 @@
 use ndarray::{Array1, Array2, Axis, s};
 
 use super::holdout::Rows;
-use super::{Criterion, Judge, Path, Shape};
+use super::{Criterion, Judge, Path, Scope, Shape};
 use crate::backend::{matmul, matmul_serial};
 use crate::error::{Error, Result};
 use crate::kernel::scaling::{nearest_exponent, norm, times_power_of_two};
@@ -23,8 +23,8 @@ pub(crate) struct DensePath<'a> {
 }
 
 impl<'a> DensePath<'a> {
-    /// For a `task` that has been checked.
-    pub(crate) fn new(task: Task<'a>, y: &Targets<'_>) -> Result<Self> {
+    /// For a `task` that has been checked. Without a `scope`, it serves every purpose.
+    pub(crate) fn new(task: Task<'a>, y: &Targets<'_>, scope: Option<Scope<'a>>) -> Result<Self> {
         let sweep = Sweep::new(task, y, Auto::new())?;
         let design = match sweep.data() {
             Data::Regression(design) => design,
@@ -51,7 +51,8 @@ impl<'a> DensePath<'a> {
             has_intercept: problem.a.means().is_some(),
             parts: problem.a.parts(),
         };
-        Ok(Self { path: Path::new(data, problem.penalty, shape, problem.backend)?, sweep, from_prior })
+        let scope = scope.unwrap_or(Scope::Whole(problem.penalty));
+ Ok(Self { path: Path::new(data, scope, shape, problem.backend)?, sweep, from_prior })
     }
 
     pub(crate) fn judge<'p>(

@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 
 use ndarray::{Array1, Array2, ArrayRef, ArrayRef1, ArrayRef2, Dimension, Ix1, s};
 
-use super::{Criterion, DensePath, Path, Selection};
+use super::{Criterion, DensePath, Path, Scope, Selection};
 use crate::error::Result;
 use crate::kernel::RealMatrix;
 use crate::kernel::scaling::times_power_of_two;
@@ -40,7 +40,7 @@ pub fn tikhonov_auto<T: Scalar, D: Dimension>(
     a: &ArrayRef2<T>,
     y: &ArrayRef<T, D>,
 ) -> Result<Solution<T, D>> {
-    let path = LambdaPath::new(&LeastSquares::new(a), y)?;
+    let path = LambdaPath::within(Some(Scope::RidgeScores), &LeastSquares::new(a), y)?;
     path.solve(path.select(Criterion::default())?.lambda())
 }
 
@@ -87,10 +87,14 @@ impl<'a, T: Scalar, D: Dimension> LambdaPath<'a, T, D> {
     /// If an argument is invalid, if the penalty or a shifted A is indefinite, or if A and the
     /// penalty share a null vector.
     pub fn new<P: Problem<Scalar = T> + 'a>(problem: &P, y: &ArrayRef<T, D>) -> Result<Self> {
+        Self::within(None, problem, y)
+    }
+
+    fn within<P: Problem<Scalar = T> + 'a>(scope: Option<Scope<'a>>, problem: &P, y: &ArrayRef<T, D>) -> Result<Self> {
         let (task, columns) = (problem.task(), as_columns(y)?);
         task.check(0.0)?;
         let targets = task.targets(RealMatrix::vectors(columns))?;
-        let dense = DensePath::new(task, &targets)?;
+        let dense = DensePath::new(task, &targets, scope)?;
         Ok(Self {
             dense,
             y: columns.to_owned(),

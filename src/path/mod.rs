@@ -11,7 +11,6 @@ mod select;
 
 use ndarray::{Array1, Array2};
 
-pub(crate) use self::criterion::Rule;
 pub use self::criterion::{Criterion, Optimum, Selection};
 use self::curve::Curve;
 pub(crate) use self::dense::DensePath;
@@ -49,11 +48,29 @@ pub(crate) struct Shape {
     pub(crate) parts: usize,
 }
 
+/// What a path will be asked for.
+#[derive(Clone, Copy)]
+pub(crate) enum Scope<'a> {
+    /// Anything, under this penalty.
+    Whole(Form<'a>),
+    /// Only scores that hold no rows out, under ‖x‖² and with no intercept.
+    RidgeScores,
+}
+
 impl Path {
-    pub(crate) fn new(data: Compressed, penalty: Form<'_>, shape: Shape, backend: Backend) -> Result<Self> {
+    pub(crate) fn new(data: Compressed, scope: Scope<'_>, shape: Shape, backend: Backend) -> Result<Self> {
         let Compressed { root, targets, exponents, rest } = data;
-        let modes = Modes::new(&root, penalty, backend)?;
-        let coefficients = matmul(modes.left.t(), targets.view());
+        let with_vectors = |penalty| {
+            let modes = Modes::new(&root, penalty, backend)?;
+            let coefficients = matmul(modes.left.t(), targets.view());
+            Ok((modes, coefficients))
+        };
+        let (modes, coefficients) = match scope {
+            Scope::Whole(penalty) => with_vectors(penalty)?,
+            Scope::RidgeScores => {
+                Modes::without_vectors(&root, &targets)?.map_or_else(|| with_vectors(Form::Identity), Ok)?
+            }
+        };
         let is_complete = matches!(root.source, Source::Rows(_));
         Ok(Self { modes, root, coefficients, exponents, rest, is_complete, shape, backend })
     }
@@ -89,13 +106,6 @@ impl Path {
             self.rest.pow2().dot(&shares),
             self.pooled_exponent(),
         )
-    }
-
-    /// Chooses one λ for all targets, where the rows are not at hand. `instead` ends the error of a
-    /// criterion that needs them.
-    pub(crate) fn select_without_rows(&self, criterion: &Criterion, instead: &str) -> Result<Selection> {
-        let rows = || Err(Error::invalid_argument("criterion", format_args!("holds rows out, {instead}")));
-        Ok(Judge::new(self, criterion, true, rows)?.select()?.remove(0))
     }
 
     pub(crate) fn residual_norm(&self, lambda: f64) -> f64 {

@@ -61,15 +61,36 @@ impl Scale {
         if self.is_log { value.log10() } else { value / self.unit }
     }
 
+    /// A wide logarithmic axis is labelled only at whole powers of ten.
     fn tick(&self, place: f64) -> String {
+        let width = self.range.end - self.range.start;
+        if self.is_log && width >= 2.0 && (place - place.round()).abs() > 1e-6 {
+            return String::new();
+        }
         let value = if self.is_log { 10_f64.powf(place) } else { (place * 1e6).round() / 1e6 * self.unit };
-        let rounded = format!("{value:.3e}").parse().unwrap_or(value) + 0.0;
+        let decimals = if self.is_log && width >= 0.3 { 1 } else { 3 };
+        let rounded = format!("{value:.decimals$e}").parse().unwrap_or(value) + 0.0;
         if rounded == 0.0 || (1e-2..1e4).contains(&rounded.abs()) {
             format!("{rounded}")
         } else {
             format!("{rounded:e}")
         }
     }
+
+    /// Whether `value` lies in the lower and in the upper part of the axis.
+    fn ends(&self, value: f64) -> [bool; 2] {
+        let share = (self.place(value) - self.range.start) / (self.range.end - self.range.start);
+        [share < 0.25, share > 0.75]
+    }
+}
+
+/// The corner that holds the fewest points.
+fn emptiest_corner(series: &[Series], across: &Scale, up: &Scale) -> SeriesLabelPosition {
+    use SeriesLabelPosition::{LowerLeft, LowerRight, UpperLeft, UpperRight};
+    let points = || series.iter().flat_map(|series| &series.points);
+    let crowd = |right: usize, top: usize| points().filter(|at| across.ends(at.0)[right] && up.ends(at.1)[top]).count();
+    let corners = [(UpperRight, 1, 1), (UpperLeft, 0, 1), (LowerLeft, 0, 0), (LowerRight, 1, 0)];
+    corners.into_iter().min_by_key(|corner| crowd(corner.1, corner.2)).map_or(UpperRight, |corner| corner.0)
 }
 
 /// Points that an axis cannot show are left out.
@@ -118,9 +139,11 @@ pub(super) fn draw(title: &str, x: Axis, y: Axis, mut series: Vec<Series>) -> Re
                 });
             }
         }
-        let mut legend = chart.configure_series_labels();
-        legend.position(SeriesLabelPosition::UpperRight).background_style(WHITE.mix(0.8));
-        legend.label_font(("sans-serif", 15)).draw()?;
+        if series.iter().any(|series| !series.label.is_empty()) {
+            let mut legend = chart.configure_series_labels();
+            legend.position(emptiest_corner(&series, &across, &up)).background_style(WHITE.mix(0.8));
+            legend.label_font(("sans-serif", 15)).draw()?;
+        }
         page.present()
     };
     paint().map_err(|error| Error::other(format_args!("the chart could not be drawn: {error}")))?;

@@ -107,11 +107,17 @@ impl<T: Scalar> LambdaPath<'_, T, Ix1> {
     /// The ridge trace: each entry of x against λ, or its magnitude if it is complex. `labels` is
     /// empty, or names each entry. The legend shows the first 20, cut to 40 characters.
     ///
+    /// Where the spectrum is wide, the trace stops four decades below the default criterion's λ,
+    /// since magnified noise would flatten the rest of the picture.
+    ///
     /// # Errors
     ///
     /// If the number of labels is wrong, or there is no λ at which to [`solve`](Self::solve).
     pub fn plot_trace(&self, labels: &[&str]) -> Result<String> {
-        let grid = self.grid(60, 0.0);
+        let ends = self.grid(2, 0.0);
+        let chosen = self.select(Criterion::default()).map_or(0.0, |best| best.lambda());
+        let least = (1e-4 * chosen).min(1e-8 * ends[1]).max(ends[0]);
+        let grid = Array1::logspace(10.0, least.log10(), ends[1].log10(), 60);
         let n = self.solve(grid[grid.len() - 1])?.x().len();
         if !labels.is_empty() && labels.len() != n {
             return Err(Error::invalid_argument(

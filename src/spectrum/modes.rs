@@ -3,7 +3,7 @@
 use ndarray::{Array1, Array2, ArrayView2, Axis, ShapeBuilder, concatenate, s};
 
 use super::Pencil;
-use crate::backend::{Backend, matmul, solve_upper, stacked};
+use crate::backend::{Backend, matmul, project_on_singular_vectors, solve_upper, stacked};
 use crate::error::{Error, ErrorKind, Result};
 use crate::kernel::scaling::{ROUNDOFF, column_norms, exponent, max_abs, times_power_of_two};
 use crate::penalty::{Form, SHARED_NULL_VECTOR, StandardForm};
@@ -57,15 +57,7 @@ impl Modes {
         let penalised = rotated.as_ref().map_or(standard.view(), |rotated| rotated.slice(s![free.., ..]));
         let Decomposition { left, mut values, right, terms } = decompose(penalised, backend)?;
 
-        let mut floor = 0.0_f64;
-        for (value, &terms) in values.iter_mut().zip(&terms) {
-            if value.powi(2) < SOLVABLE * terms.powi(2) {
-                floor = floor.max(SOLVABLE * terms.powi(2));
-            }
-            if *value <= RANK_THRESHOLD * terms || value.powi(2) < f64::MIN_POSITIVE {
-                *value = 0.0;
-            }
-        }
+        let floor = drop_unresolved(&mut values, &terms);
         let reciprocals = values.mapv(|value| if value > 0.0 { value.recip() } else { 0.0 });
         let errors = match root.source {
             Source::Gram(_, error) => &terms * &reciprocals * (16.0 * ROUNDOFF) + error,
@@ -91,6 +83,30 @@ impl Modes {
             modes.right = concatenate![Axis(1), free_right, modes.right];
         }
         Ok(modes)
+    }
+
+    /// Ridge regression's values and Uᵀ·`targets`, which is all that most criteria need, in about half
+    /// the time. There is no U and no X. `None` where that would not pay, or would resolve less.
+    pub(crate) fn without_vectors(root: &Root, targets: &Array2<f64>) -> Result<Option<(Self, Array2<f64>)>> {
+        let ((p, q), e) = (root.matrix.dim(), exponent(max_abs(&root.matrix)).unwrap_or(0));
+        if p < 64 || 8 * targets.ncols() > p || (p == q && is_uneven(&column_norms(&root.matrix))) {
+            return Ok(None);
+        }
+        let scaled = root.matrix.mapv(|value| times_power_of_two(value, -e));
+        let square =
+            if p < q { Backend::Faer.triangle(scaled.reversed_axes(), p, true).reversed_axes() } else { scaled };
+        let (mut values, coefficients) = project_on_singular_vectors(square, targets.clone())?;
+        let terms = Array1::from_elem(p, values[0]);
+        let modes = Self {
+            floor: drop_unresolved(&mut values, &terms),
+            values: values.pow2(),
+            exponent: 2 * (root.exponent + e),
+            left: Array2::zeros((0, p)),
+            right: Array2::zeros((0, p)),
+            errors: Array1::zeros(p),
+            stretch: None,
+        };
+        Ok(Some((modes, coefficients)))
     }
 
     /// For a semidefinite A, whose eigenvalues take the place of γ². There is no X, and U is
@@ -138,6 +154,25 @@ impl Modes {
         let active = self.values.iter().filter(|value| value.is_normal());
         active.map(|&value| (value, value)).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)))
     }
+}
+
+/// Zeroes the singular values that are lost in the rounding of their `terms`, and gives the floor of λ.
+fn drop_unresolved(values: &mut Array1<f64>, terms: &Array1<f64>) -> f64 {
+    let mut floor = 0.0_f64;
+    for (value, &terms) in values.iter_mut().zip(terms) {
+        if value.powi(2) < SOLVABLE * terms.powi(2) {
+            floor = floor.max(SOLVABLE * terms.powi(2));
+        }
+        if *value <= RANK_THRESHOLD * terms || value.powi(2) < f64::MIN_POSITIVE {
+            *value = 0.0;
+        }
+    }
+    floor
+}
+
+fn is_uneven(column_sizes: &Array1<f64>) -> bool {
+    let largest = max_abs(column_sizes);
+    column_sizes.iter().any(|&size| size > 0.0 && size < 1e-3 * largest)
 }
 
 /// A basis of the rows that starts with the free modes, and leaves out the intercept's.
@@ -199,7 +234,7 @@ fn decompose(matrix: ArrayView2<'_, f64>, backend: Backend) -> Result<Decomposit
     let sizes = column_norms(&square);
     let (mut left, mut values, mut right) = backend.svd(square.clone())?;
     let mut terms = Array1::from_elem(p, max_abs(&values));
-    if sizes.iter().any(|&size| size > 0.0 && size < 1e-3 * max_abs(&sizes)) {
+    if is_uneven(&sizes) {
         // The SVD's errors are relative to the largest column. Decomposing its weak part again
         // resolves the values that are small only because their columns are.
         let mut start = 0;

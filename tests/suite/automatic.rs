@@ -85,3 +85,22 @@ fn regression() {
     }
     assert!(rates("regression", &problems, &[1.0, 0.3, 0.03], 4).0 >= 90.0);
 }
+
+/// `tikhonov_auto` takes a shorter road to the singular values than `LambdaPath`.
+#[test]
+fn the_automatic_choice_is_the_default_criterion() {
+    let random = &mut Random::new(3);
+    let mut matrices: Vec<_> = inverse::classical(70).into_iter().map(|problem| problem.a).collect();
+    matrices.extend([(200, 80), (80, 80), (80, 200)].map(|(m, n)| random.matrix::<f64>(m, n)));
+    matrices.push(random.matrix::<f64>(90, 7).dot(&random.matrix::<f64>(7, 90)) * 1e100);
+    matrices.push(Array2::from_shape_fn((64, 64), |(i, j)| f64::from(j == i + 1) * (1 + i % 3) as f64));
+    matrices.push(Array2::from_shape_fn((64, 64), |(i, j)| f64::from(j == i + 1 || (i == j && i % 5 != 2))));
+    for a in matrices {
+        let clean = a.dot(&random.matrix::<f64>(a.ncols(), 2));
+        let y = &clean + random.matrix::<f64>(a.nrows(), 2) * (0.02 * norm(&clean));
+        let path = LambdaPath::new(&least_squares(&a), &y).unwrap();
+        let (found, best) = (tikhonov_auto(&a, &y).unwrap(), path.select(Criterion::default()).unwrap());
+        assert_close(found.lambda(), best.lambda(), 1e-3, "λ");
+        assert_close(found.residual_norm(), norm(&(a.dot(found.x()) - &y)), 1e-9, "residual");
+    }
+}
