@@ -4,6 +4,7 @@
 mod backend;
 mod error;
 mod kernel;
+mod model;
 mod operand;
 mod path;
 mod penalty;
@@ -11,6 +12,9 @@ mod penalty;
 mod plot;
 mod problem;
 mod refine;
+mod ridge;
+#[cfg(feature = "serde")]
+mod saved;
 mod scalar;
 mod solution;
 mod solver;
@@ -18,10 +22,12 @@ mod spectrum;
 
 pub use backend::Backend;
 pub use error::{Error, ErrorKind, Result};
+pub use model::Summary;
 pub use operand::Operand;
 pub use path::{Criterion, LambdaPath, Optimum, Selection, tikhonov_auto};
 pub use penalty::Penalty;
 pub use problem::{Bounded, LeastSquares, Problem, Shifted};
+pub use ridge::{Ridge, RidgeFit};
 pub use scalar::Scalar;
 pub use solution::{Method, Solution};
 pub use solver::{

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use ndarray::{Array, Array2, ArrayView2, Axis, Dimension, Ix1, Ix2};
+use ndarray::{Array, Array1, Array2, ArrayView2, Axis, Dimension, Ix1, Ix2};
 
 use crate::error::{Error, Result};
 use crate::kernel::RealMatrix;
@@ -130,14 +130,16 @@ impl<T, D: Dimension> Solution<T, D> {
 impl<T> Solution<T, Ix2> {
     /// Gives x the `axes` axes that y had.
     pub(crate) fn shaped<D: Dimension>(self, axes: usize) -> Result<Solution<T, D>> {
-        let x = match (axes, self.x.ncols()) {
-            (1, 1) => self.x.remove_axis(Axis(1)).into_dimensionality(),
-            _ => self.x.into_dimensionality(),
-        };
-        let x =
-            x.map_err(|_| Error::other("the solver did not return one column for each right-hand side"))?;
-        Ok(Solution { x, report: self.report })
+        Ok(Solution { x: with_axes(self.x, axes)?, report: self.report })
     }
+}
+
+fn with_axes<T, D: Dimension>(columns: Array2<T>, axes: usize) -> Result<Array<T, D>> {
+    let shaped = match (axes, columns.ncols()) {
+        (1, 1) => columns.remove_axis(Axis(1)).into_dimensionality(),
+        _ => columns.into_dimensionality(),
+    };
+    shaped.map_err(|_| Error::other("the solver did not return one column for each right-hand side"))
 }
 
 /// A solution before it is given its element type.
@@ -145,12 +147,14 @@ pub(crate) struct Answer {
     pub(crate) x: Array2<f64>,
     /// What rounding x lost, if that was asked for.
     pub(crate) remainder: Option<Array2<f64>>,
+    /// A bound on the relative error of the inverse that was used, before any refinement.
+    pub(crate) contraction: f64,
     pub(crate) report: Report,
 }
 
 impl Answer {
     pub(crate) fn new(x: Array2<f64>, report: Report) -> Self {
-        Self { x, remainder: None, report }
+        Self { x, remainder: None, contraction: f64::INFINITY, report }
     }
 
     pub(crate) fn typed<T: Scalar>(self) -> Result<Solution<T, Ix2>> {
@@ -165,6 +169,23 @@ pub(crate) fn from_real<T: Scalar>(real: ArrayView2<'_, f64>, what: &str) -> Res
     });
     check_range(&RealMatrix::vectors(typed.view()), what)?;
     Ok(typed)
+}
+
+pub(crate) fn typed_array<T: Scalar, D: Dimension>(
+    real: ArrayView2<'_, f64>,
+    axes: usize,
+    what: &str,
+) -> Result<Array<T, D>> {
+    with_axes(from_real(real, what)?, axes)
+}
+
+pub(crate) fn typed_vector<T: Scalar>(real: &Array1<f64>, what: &str) -> Result<Array1<T>> {
+    typed_array(real.view().insert_axis(Axis(1)), 1, what)
+}
+
+pub(crate) fn typed_number<T: Scalar<Real = T>>(real: f64, what: &str) -> Result<T> {
+    let typed = typed_vector(&ndarray::array![real], what).map(|typed| typed[0]);
+    typed.map_err(|_| Error::out_of_range(format_args!("{what} is too large for its type")))
 }
 
 fn check_range(values: &RealMatrix<'_>, what: &str) -> Result<()> {

@@ -1,6 +1,7 @@
 //! The passes over the caller's data: SIMD, threads and extended precision.
 
 mod centring;
+mod digest;
 mod gram;
 mod matrix;
 mod pack;
@@ -11,6 +12,7 @@ pub(crate) mod threads;
 mod tile;
 mod wide;
 
+pub(crate) use digest::fingerprint;
 pub(crate) use gram::{Stack, summation_depth};
 pub(crate) use matrix::RealMatrix;
 pub(crate) use product::{BLOCK, Multiplier, Precision, Scaled};

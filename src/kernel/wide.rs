@@ -39,6 +39,11 @@ impl Wide {
         })
     }
 
+    #[cfg(feature = "serde")]
+    pub(crate) fn from_words(words: [f64; 3]) -> Self {
+        Self(words)
+    }
+
     pub(crate) fn words(self) -> [f64; 3] {
         self.0
     }

@@ -161,7 +161,6 @@ impl Default for Criterion {
 
 /// Where a [`Criterion`] found its best score.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 #[non_exhaustive]
 pub enum Optimum {
     /// At a true minimum.

@@ -2,17 +2,17 @@
 
 use ndarray::{Array1, Array2, Axis, s};
 
-use super::holdout::Rows;
+use super::holdout::{LeaveOneOut, Rows};
 use super::{Criterion, Judge, Path, Scope, Shape};
 use crate::backend::{matmul, matmul_serial};
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::kernel::scaling::{nearest_exponent, norm, times_power_of_two};
 use crate::kernel::{Precision, RealMatrix, Scaled, Wide, threads};
 use crate::problem::{Regression, ShiftedSystem, Targets, Task};
 use crate::refine::{Root, Source, WeightedRows};
 use crate::solution::{Answer, Method, Report};
 use crate::solver::{Auto, Data, Sweep, Wanted};
-use crate::spectrum::Modes;
+use crate::spectrum::{Modes, filter};
 
 /// Every call must pass the `y` that this was made with.
 pub(crate) struct DensePath<'a> {
@@ -52,7 +52,7 @@ impl<'a> DensePath<'a> {
             parts: problem.a.parts(),
         };
         let scope = scope.unwrap_or(Scope::Whole(problem.penalty));
- Ok(Self { path: Path::new(data, scope, shape, problem.backend)?, sweep, from_prior })
+        Ok(Self { path: Path::new(data, scope, shape, problem.backend)?, sweep, from_prior })
     }
 
     pub(crate) fn judge<'p>(
@@ -61,7 +61,58 @@ impl<'a> DensePath<'a> {
         is_pooled: bool,
         y: &Targets<'_>,
     ) -> Result<Judge<'p>> {
-        Judge::new(&self.path, criterion, is_pooled, || match self.sweep.task() {
+        Judge::new(&self.path, criterion, is_pooled, || self.live_rows(y))
+    }
+
+    /// The diagonal of H, with a column for each of `lambdas`.
+    pub(crate) fn leverages(&self, y: &Targets<'_>, lambdas: &Array1<f64>) -> Result<Array2<f64>> {
+        let modes = &self.path.modes;
+        let kept = |(j, k): (usize, usize)| filter(modes.values[j], modes.scaled(lambdas[k])).0;
+        let kept = Array2::from_shape_fn((modes.values.len(), lambdas.len()), kept);
+        let mut leverages = Array2::zeros((y.values.nrows(), lambdas.len()));
+        for rows in self.live_rows(y)? {
+            let block =
+                matmul(rows.modes.pow2().view(), kept.view()) + rows.constant.pow2().insert_axis(Axis(1));
+            for (&place, row) in rows.places.iter().zip(block.rows()) {
+                leverages.row_mut(place).zip_mut_with(&row, |out, leverage| *out = leverage.min(1.0));
+            }
+        }
+        Ok(leverages)
+    }
+
+    /// Sets the rows of `residuals` that have weight to their unweighted leave-one-out errors.
+    pub(crate) fn hold_out(
+        &self,
+        y: &Targets<'_>,
+        lambdas: &Array1<f64>,
+        residuals: &mut Array2<f64>,
+    ) -> Result<()> {
+        let (path, rows) = (&self.path, self.live_rows(y)?);
+        let weights = match self.sweep.task() {
+            Task::Regression(problem) => problem.weights.map(RealMatrix::to_array),
+            Task::Shifted(_) => None,
+        };
+        let places: Vec<usize> = rows.iter().flat_map(|rows| rows.places.iter().copied()).collect();
+        let (each, limited) = (LeaveOneOut::new(path, rows), path.within_limits());
+        for (k, &lambda) in lambdas.iter().enumerate() {
+            for (&row, error) in places.iter().zip(each.errors((limited(path.modes.scaled(lambda)), k))) {
+                if !error.is_finite() {
+                    return Err(Error::new(
+                        ErrorKind::IllConditioned { suggested_lambda: None },
+                        format_args!(
+                            "row {row} alone determines a free coefficient, so the other rows cannot predict it"
+                        ),
+                    ));
+                }
+                let root = weights.as_ref().map_or(1.0, |weights| weights[(row, 0)].sqrt());
+                residuals[(row, k)] = times_power_of_two(error / root, path.exponents[k]);
+            }
+        }
+        Ok(())
+    }
+
+    fn live_rows(&self, y: &Targets<'_>) -> Result<Vec<Rows>> {
+        match self.sweep.task() {
             Task::Regression(problem) => self.rows(&problem, y),
             Task::Shifted(ShiftedSystem { l: None, .. }) => {
                 let (modes, (m, k)) = (self.path.modes.left.clone(), (y.values.nrows(), y.values.ncols()));
@@ -77,7 +128,7 @@ impl<'a> DensePath<'a> {
                 "criterion",
                 "holds rows out, but `l` couples them; use GCV or REML, or leave L the identity",
             )),
-        })
+        }
     }
 
     fn rows(&self, problem: &Regression<'_>, y: &Targets<'_>) -> Result<Vec<Rows>> {

@@ -98,7 +98,21 @@ impl<'p> LeaveOneOut<'p> {
         points.chunks(BATCH).flat_map(|batch| self.batch(batch)).collect()
     }
 
+    /// The error at each row that has weight, for one λ and target.
+    pub(super) fn errors(&self, point: (f64, usize)) -> impl Iterator<Item = f64> {
+        self.each_block(&[point], |errors| errors).into_iter().flatten()
+    }
+
     fn batch(&self, points: &[(f64, usize)]) -> Array1<f64> {
+        let squares =
+            |errors: Array2<f64>| errors.columns().into_iter().map(|e| e.dot(&e)).collect::<Array1<f64>>();
+        self.each_block(points, squares)
+            .into_iter()
+            .fold(Array1::zeros(points.len()), |total, part| total + part)
+    }
+
+    /// Calls `job` on the errors of each block of rows, with a column for each point.
+    fn each_block<R: Send>(&self, points: &[(f64, usize)], job: impl Fn(Array2<f64>) -> R + Sync) -> Vec<R> {
         let path = self.filters.path;
         let runs: Vec<_> = points.chunk_by(|a, b| a.0 == b.0).collect();
         let shape = |columns| (path.modes.values.len(), columns).f();
@@ -115,22 +129,20 @@ impl<'p> LeaveOneOut<'p> {
                 run_of.push(index);
             }
         }
-        let sums = threads::map(self.blocks.iter().collect(), |(modes, residual, slack)| {
+        threads::map(self.blocks.iter().collect(), |(modes, residual, slack)| {
             let mut errors = matmul_serial(modes.view(), filtered.view());
             let mut factors = matmul_serial(modes.pow2().view(), filters.view());
             factors.zip_mut_with(&slack.view().insert_axis(Axis(1)), |factor, slack| {
                 *factor = (*factor + slack).max(0.0).recip()
             });
-            let sum = |(k, mut errors): (usize, ndarray::ArrayViewMut1<'_, f64>)| {
-                Zip::from(&mut errors)
+            for (k, errors) in errors.columns_mut().into_iter().enumerate() {
+                Zip::from(errors)
                     .and(residual.column(points[k].1))
                     .and(factors.column(run_of[k]))
                     .for_each(|error, residual, factor| *error = (*error + residual) * factor);
-                errors.dot(&errors)
-            };
-            errors.columns_mut().into_iter().enumerate().map(sum).collect::<Array1<f64>>()
-        });
-        sums.into_iter().fold(Array1::zeros(points.len()), |total, part| total + part)
+            }
+            job(errors)
+        })
     }
 }
 

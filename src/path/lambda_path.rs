@@ -90,7 +90,11 @@ impl<'a, T: Scalar, D: Dimension> LambdaPath<'a, T, D> {
         Self::within(None, problem, y)
     }
 
-    fn within<P: Problem<Scalar = T> + 'a>(scope: Option<Scope<'a>>, problem: &P, y: &ArrayRef<T, D>) -> Result<Self> {
+    fn within<P: Problem<Scalar = T> + 'a>(
+        scope: Option<Scope<'a>>,
+        problem: &P,
+        y: &ArrayRef<T, D>,
+    ) -> Result<Self> {
         let (task, columns) = (problem.task(), as_columns(y)?);
         task.check(0.0)?;
         let targets = task.targets(RealMatrix::vectors(columns))?;

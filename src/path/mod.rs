@@ -113,6 +113,23 @@ impl Path {
         times_power_of_two(curve.squared_residual(self.modes.scaled(lambda)).sqrt(), curve.exponent)
     }
 
+    /// For each target at its own λ.
+    pub(crate) fn residual_norms(&self, lambdas: &[f64]) -> Array1<f64> {
+        let norm = |(k, &lambda): (usize, &f64)| {
+            times_power_of_two(
+                self.curve(k).squared_residual(self.modes.scaled(lambda)).sqrt(),
+                self.exponents[k],
+            )
+        };
+        lambdas.iter().enumerate().map(norm).collect()
+    }
+
+    /// A scaled λ, moved in from where scores have reached their limits, which at λ = 0 can be 0/0.
+    fn within_limits(&self) -> impl Fn(f64) -> f64 {
+        let (least, greatest) = self.modes.span().unwrap_or((1.0, 1.0));
+        move |lambda| lambda.clamp((least * 1e-60).max(f64::MIN_POSITIVE), greatest * 1e60)
+    }
+
     /// x for each target at its own λ, straight from the modes, and a bound on its relative error
     /// where one is known.
     pub(crate) fn filtered(&self, lambdas: &[f64]) -> (Array2<f64>, Array1<f64>) {

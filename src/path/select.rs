@@ -64,12 +64,8 @@ impl<'p> Judge<'p> {
 
     /// Scaled scores, for pairs of a scaled λ and a curve. They may be ∞, but not NaN.
     fn scores(&self, points: &[(f64, usize)]) -> Vec<f64> {
-        // Beyond these a score has reached its limit, which at λ = 0 can be 0/0.
-        let (least, greatest) = self.span();
-        let points: Vec<_> = points
-            .iter()
-            .map(|&(lambda, k)| (lambda.clamp((least * 1e-60).max(f64::MIN_POSITIVE), greatest * 1e60), k))
-            .collect();
+        let limited = self.path.within_limits();
+        let points: Vec<_> = points.iter().map(|&(lambda, k)| (limited(lambda), k)).collect();
         let rows = (self.path.shape.observations / self.path.shape.parts) as f64;
         let scores: Vec<f64> = match &self.prepared {
             Prepared::Nothing => {

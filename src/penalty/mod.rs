@@ -1,6 +1,7 @@
 //! The penalty P of a least-squares problem.
 
 mod form;
+mod owned;
 mod standard;
 mod term;
 
@@ -9,6 +10,7 @@ use std::marker::PhantomData;
 use ndarray::{Array2, AsArray};
 
 pub(crate) use self::form::Form;
+pub(crate) use self::owned::OwnedPenalty;
 pub(crate) use self::standard::StandardForm;
 pub(crate) use self::term::Term;
 use crate::error::Result;

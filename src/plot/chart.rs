@@ -88,7 +88,9 @@ impl Scale {
 fn emptiest_corner(series: &[Series], across: &Scale, up: &Scale) -> SeriesLabelPosition {
     use SeriesLabelPosition::{LowerLeft, LowerRight, UpperLeft, UpperRight};
     let points = || series.iter().flat_map(|series| &series.points);
-    let crowd = |right: usize, top: usize| points().filter(|at| across.ends(at.0)[right] && up.ends(at.1)[top]).count();
+    let crowd = |right: usize, top: usize| {
+        points().filter(|at| across.ends(at.0)[right] && up.ends(at.1)[top]).count()
+    };
     let corners = [(UpperRight, 1, 1), (UpperLeft, 0, 1), (LowerLeft, 0, 0), (LowerRight, 1, 0)];
     corners.into_iter().min_by_key(|corner| crowd(corner.1, corner.2)).map_or(UpperRight, |corner| corner.0)
 }

@@ -41,7 +41,7 @@ pub(crate) fn order(name: &'static str, order: usize, parts: usize) -> Result<()
     ))
 }
 
-pub(super) fn solution_size(name: &'static str, a: &RealMatrix<'_>, targets: usize) -> Result<()> {
+pub(crate) fn solution_size(name: &'static str, a: &RealMatrix<'_>, targets: usize) -> Result<()> {
     if a.ncols().saturating_mul(targets) <= MAX_SOLUTION {
         return Ok(());
     }

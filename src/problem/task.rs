@@ -75,10 +75,14 @@ impl<'a> Task<'a> {
         }
     }
 
+    pub(crate) fn check_targets_shape(&self, y: &RealMatrix<'_>) -> Result<()> {
+        check::length("y", y, self.a().stored_dim().0, "row")?;
+        check::size("y", y)?;
+        check::solution_size("y", &self.a(), y.ncols())
+    }
+
     pub(crate) fn targets<'y>(&self, y: RealMatrix<'y>) -> Result<Targets<'y>> {
-        check::length("y", &y, self.a().stored_dim().0, "row")?;
-        check::size("y", &y)?;
-        check::solution_size("y", &self.a(), y.ncols())?;
+        self.check_targets_shape(&y)?;
         let log_norms = y.column_log_norms();
         if !log_norms.iter().all(|log| *log < f64::INFINITY) {
             check::finite("y", &y)?;

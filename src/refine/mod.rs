@@ -53,6 +53,11 @@ struct Evaluation {
 
 /// A problem at one λ, ready for right-hand sides.
 pub(crate) trait Prepared: Send + Sync {
+    /// A bound on the relative error of the inverse, where one is known.
+    fn contraction(&self) -> f64 {
+        f64::INFINITY
+    }
+
     /// The best answer found, which may miss `tolerance`. `cross` saves a pass over the data.
     fn solve(&self, y: &Targets<'_>, cross: Option<Cross>, tolerance: f64) -> Solved;
 }

@@ -150,7 +150,12 @@ impl<'a> Plan<'a> {
             rank: solved.rank,
             iterations: ready.terms.unwrap_or(solved.steps),
         };
-        Ok(Answer { x: solved.x, remainder: solved.remainder, report })
+        Ok(Answer {
+            x: solved.x,
+            remainder: solved.remainder,
+            contraction: ready.prepared.contraction(),
+            report,
+        })
     }
 }
 

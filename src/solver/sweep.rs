@@ -1,11 +1,13 @@
 //! [`Auto`] for fixed right-hand sides and many λ, after one pass over the data.
 
+use ndarray::{Array1, ArrayView2};
+
 use super::Auto;
 use super::direct::{Data, Plan, Wanted};
 use crate::error::Result;
 use crate::problem::{Targets, Task};
-use crate::refine::Cross;
-use crate::solution::Answer;
+use crate::refine::{Cross, Design, Root};
+use crate::solution::{Answer, Method};
 
 pub(crate) struct Sweep<'a> {
     pub(super) plan: Plan<'a>,
@@ -29,6 +31,22 @@ impl<'a> Sweep<'a> {
 
     pub(crate) fn data(&self) -> &Data<'a> {
         &self.plan.data
+    }
+
+    fn design(&self) -> &Design<'a> {
+        match &self.plan.data {
+            Data::Regression(design) => design,
+            Data::Shifted(_) => unreachable!("models pose only least squares"),
+        }
+    }
+
+    /// A root of the data that is accurate enough for statistics at the λ of `answer`.
+    pub(crate) fn root(&self, answer: &Answer) -> Result<Root> {
+        self.design().root(answer.report.method == Method::Cholesky && answer.contraction <= 1e-9)
+    }
+
+    pub(crate) fn residual_norms(&self, x: ArrayView2<'_, f64>, y: &Targets<'_>) -> Array1<f64> {
+        self.design().residual_norms(x, y, self.cross.as_ref())
     }
 
     /// Solves for all of `y`, or for one `column` of it.

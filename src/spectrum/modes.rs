@@ -93,8 +93,11 @@ impl Modes {
             return Ok(None);
         }
         let scaled = root.matrix.mapv(|value| times_power_of_two(value, -e));
-        let square =
-            if p < q { Backend::Faer.triangle(scaled.reversed_axes(), p, true).reversed_axes() } else { scaled };
+        let square = if p < q {
+            Backend::Faer.triangle(scaled.reversed_axes(), p, true).reversed_axes()
+        } else {
+            scaled
+        };
         let (mut values, coefficients) = project_on_singular_vectors(square, targets.clone())?;
         let terms = Array1::from_elem(p, values[0]);
         let modes = Self {

@@ -35,6 +35,7 @@ pub(crate) enum Source {
     /// Cholesky, of a Gram matrix whose entries have the first relative error, and whose
     /// inverse has the second.
     Gram(f64, f64),
+    /// Any other triangle.
     Qr,
     /// F is the rows that have weight. If they are centred, they are orthogonal to this vector.
     Rows(Option<Array1<f64>>),
@@ -148,6 +149,26 @@ impl Design<'_> {
         let mut rest = self.residual_norms(x.view(), y, Some(&cross));
         rest.iter_mut().zip(&exponents).for_each(|(rest, e)| *rest = times_power_of_two(*rest, -e));
         Ok(Compressed { root: self.root_from(triangle.view(), source), targets, exponents, rest })
+    }
+
+    /// The root alone. It takes another pass over the data unless `gram_suffices`.
+    pub(crate) fn root(&self, gram_suffices: bool) -> Result<Root> {
+        if self.is_short() {
+            return Ok(self.explicit_root(&WeightedRows::of(&self.problem)?));
+        }
+        let sizes = self.gram.diag().sqrt();
+        // The Gram matrix may be singular. A shift as small as its own error lets Cholesky through.
+        let shifted_triangle = |shift: f64| {
+            let divisors = sizes.mapv(|size| size.max(f64::MIN_POSITIVE));
+            let mut unit = &self.gram / &divisors / divisors.view().insert_axis(Axis(1));
+            unit.diag_mut().fill(1.0 + shift);
+            self.problem.backend.cholesky(unit).ok()
+        };
+        let shifts = [0.0, entry_error(sizes.len())].into_iter().filter(|_| gram_suffices);
+        Ok(match shifts.filter_map(shifted_triangle).next() {
+            Some(triangle) => self.root_from((triangle * &sizes).view(), Source::Qr),
+            None => self.root_from(self.triangle().view(), Source::Qr),
+        })
     }
 
     /// Whether the rows with weight are so few that they serve as they are.

@@ -172,6 +172,10 @@ impl NormalSolver<'_> {
 }
 
 impl Prepared for NormalSolver<'_> {
+    fn contraction(&self) -> f64 {
+        self.inverse.contraction
+    }
+
     fn solve(&self, y: &Targets<'_>, cross: Option<Cross>, tolerance: f64) -> Solved {
         let (normal, design) = (&self.normal, &self.normal.design);
         let is_plain = design.problem.prior.is_none() && self.unrefined_error.is_none();

@@ -1,0 +1,75 @@
+//! The linear predictor, kept about the means of the columns so that large means cost no digits.
+
+use ndarray::{Array1, Array2, ArrayView2, Axis, Zip};
+
+use crate::backend::matmul_serial;
+use crate::error::{Error, Result};
+use crate::kernel::scaling::max_abs;
+use crate::kernel::{RealMatrix, Wide, threads};
+use crate::problem::check;
+
+/// η = level + (a − means)·x, with a column of x for each target.
+#[derive(Clone, Debug)]
+pub(crate) struct Linear {
+    /// `None` without an intercept.
+    pub(crate) means: Option<Vec<Wide>>,
+    pub(crate) x: Array2<f64>,
+    pub(crate) levels: Array1<f64>,
+    pub(crate) intercepts: Array1<f64>,
+}
+
+/// The weighted means of the columns of the argument `name`.
+pub(crate) fn means_of(
+    name: &'static str,
+    matrix: RealMatrix<'_>,
+    weights: Option<RealMatrix<'_>>,
+) -> Result<Vec<Wide>> {
+    let means = matrix.column_means(weights);
+    // Centring would spread a NaN over its column, and hide its row.
+    if means.iter().all(|mean| mean.rounded().abs() < 1e290) {
+        return Ok(means);
+    }
+    check::finite(name, &matrix)?;
+    Err(Error::out_of_range(format_args!("`{name}` is too large to be centred")))
+}
+
+impl Linear {
+    pub(crate) fn target(&self, k: usize) -> Self {
+        let [levels, intercepts] = [&self.levels, &self.intercepts].map(|all| all.select(Axis(0), &[k]));
+        Self { means: self.means.clone(), x: self.x.select(Axis(1), &[k]), levels, intercepts }
+    }
+
+    pub(crate) fn predict(&self, a: RealMatrix<'_>) -> Result<Array2<f64>> {
+        let mut predicted = self.map_rows(a, self.x.ncols(), |rows| matmul_serial(rows, self.x.view()))?;
+        Zip::from(&mut predicted).and_broadcast(&self.levels).for_each(|value, level| *value += level);
+        Ok(predicted)
+    }
+
+    /// Turns blocks of the centred rows of new data into rows of `width` numbers.
+    pub(crate) fn map_rows(
+        &self,
+        a: RealMatrix<'_>,
+        width: usize,
+        job: impl Fn(ArrayView2<'_, f64>) -> Array2<f64> + Sync,
+    ) -> Result<Array2<f64>> {
+        let (m, n) = a.stored_dim();
+        if n != self.x.nrows() {
+            let fitted = self.x.nrows();
+            return Err(Error::invalid_argument(
+                "a",
+                format_args!("has {n} columns, but the model was fitted to {fitted}"),
+            ));
+        }
+        check::size("a", &a)?;
+        check::solution_size("a", &a.t(), width)?;
+        let (mut out, height) = (Array2::zeros((m, width)), (32_768 / n.max(1)).max(64));
+        let blocks = threads::blocks(0..m, height).zip(out.axis_chunks_iter_mut(Axis(0), height));
+        threads::map(blocks.collect(), |(rows, mut out)| {
+            out.assign(&job(a.centred(self.means.as_deref()).rows(rows).read(&mut Vec::new())));
+        });
+        if out.is_empty() || !max_abs(&out).is_finite() {
+            check::finite("a", &a)?;
+        }
+        Ok(out)
+    }
+}

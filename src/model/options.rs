@@ -1,0 +1,177 @@
+//! The options of a model, and what it remembers of its training data.
+
+use ndarray::{Array1, Array2, Axis, Ix1};
+
+use super::means_of;
+use crate::backend::Backend;
+use crate::error::{Error, Result};
+use crate::kernel::scaling::{nearest_exponent, norm, times_power_of_two};
+use crate::kernel::{RealMatrix, fingerprint, threads};
+use crate::penalty::{OwnedPenalty, Penalty};
+use crate::problem::{Regression, Task, coefficients};
+use crate::refine::WeightedRows;
+use crate::scalar::{Borrowed, Scalar};
+
+#[derive(Clone, Debug)]
+pub(crate) struct Options<'a, T> {
+    pub(crate) penalty: Penalty<'a, T>,
+    pub(crate) weights: Option<Borrowed<'a, T, Ix1>>,
+    pub(crate) has_intercept: bool,
+    pub(crate) standardize: bool,
+    pub(crate) backend: Backend,
+}
+
+impl<T: Scalar<Real = T>> Options<'_, T> {
+    pub(crate) fn new() -> Self {
+        let (penalty, backend) = (Penalty::identity(), Backend::default());
+        Self { penalty, weights: None, has_intercept: true, standardize: false, backend }
+    }
+
+    pub(crate) fn training(&self, a: RealMatrix<'_>) -> Result<Training> {
+        let (penalty, weights) = (self.penalty.form, self.weights.map(|w| coefficients::<T>(w.reborrow())));
+        let problem = Regression { a, penalty, weights, prior: None, backend: self.backend };
+        Training::new(problem, self.has_intercept, self.standardize)
+    }
+}
+
+/// With the matrix A, this is the whole problem.
+#[derive(Clone, Debug)]
+pub(crate) struct Training {
+    /// On the coefficients in the data's units.
+    pub(crate) penalty: OwnedPenalty,
+    /// One column.
+    pub(crate) weights: Option<Array2<f64>>,
+    pub(crate) has_intercept: bool,
+    pub(crate) rows: usize,
+    pub(crate) fingerprint: u32,
+    pub(crate) backend: Backend,
+}
+
+impl Training {
+    fn new(problem: Regression<'_>, has_intercept: bool, standardize: bool) -> Result<Self> {
+        Task::Regression(problem).check(0.0)?;
+        if problem.observations() == 0 {
+            return Err(match problem.a.nrows() {
+                0 => Error::invalid_argument("a", "has no rows, but a model needs at least one"),
+                _ => Error::invalid_argument("weights", "are all zero, but a model needs a row with weight"),
+            });
+        }
+        let mut training = Self {
+            penalty: OwnedPenalty::new(problem.penalty),
+            weights: problem.weights.map(RealMatrix::to_array),
+            has_intercept,
+            rows: problem.a.nrows(),
+            fingerprint: sample(problem.a),
+            backend: problem.backend,
+        };
+        if standardize {
+            let means = has_intercept.then(|| means_of("a", problem.a, problem.weights)).transpose()?;
+            let scales = spreads(&training.problem(problem.a.centred(means.as_deref())))?;
+            let scales = scales.mapv(|(norm, e)| match norm / training.root_of_total_weight() {
+                0.0 => 1.0,
+                spread => times_power_of_two(spread, e),
+            });
+            training.penalty = training.penalty.on_scaled(&scales)?;
+            Task::Regression(training.problem(problem.a)).check(0.0)?;
+        }
+        Ok(training)
+    }
+
+    pub(crate) fn problem<'p>(&'p self, a: RealMatrix<'p>) -> Regression<'p> {
+        let weights = self.weights.as_ref().map(|weights| RealMatrix::vectors(weights.view()));
+        Regression { a, penalty: self.penalty.form(), weights, prior: None, backend: self.backend }
+    }
+
+    /// The rows that have weight.
+    pub(crate) fn observations(&self) -> usize {
+        self.weights
+            .as_ref()
+            .map_or(self.rows, |weights| weights.iter().filter(|&&weight| weight > 0.0).count())
+    }
+
+    pub(crate) fn root_of_total_weight(&self) -> f64 {
+        self.weights.as_ref().map_or((self.rows as f64).sqrt(), |weights| norm(&weights.sqrt()))
+    }
+
+    /// Catches most other matrices, from the shape and a sample of the entries.
+    pub(crate) fn check_is_same(&self, a: RealMatrix<'_>, columns: usize) -> Result<()> {
+        if a.stored_dim() == (self.rows, columns) && sample(a) == self.fingerprint {
+            return Ok(());
+        }
+        let rows = self.rows;
+        Err(Error::invalid_argument(
+            "a",
+            format_args!("is not the {rows}×{columns} matrix that the model was fitted to"),
+        ))
+    }
+}
+
+fn sample(a: RealMatrix<'_>) -> u32 {
+    let (m, n) = a.stored_dim();
+    let entry = |k: usize| (k * (m / 64).max(1) % m, k * (n / 64).max(1) % n);
+    let entries = (0..if m == 0 || n == 0 { 0 } else { 64 }).map(entry);
+    fingerprint(entries.map(|(i, j)| a.slice(i..i + 1, j..j + 1).to_array()[(0, 0)].to_bits()))
+}
+
+/// The norm of each weighted column, as a factor and a power of two.
+fn spreads(problem: &Regression<'_>) -> Result<Array1<(f64, i32)>> {
+    let (a, rows) = (problem.a, WeightedRows::of(problem)?);
+    let logs = rows.log_norms(&a);
+    if !logs.iter().all(|log| *log < f64::INFINITY) {
+        crate::problem::check::finite("a", &a)?;
+    }
+    let exponents: Vec<i32> = logs.into_iter().map(|log| nearest_exponent(log).unwrap_or(0)).collect();
+    let blocks = threads::blocks(0..a.nrows(), (a.nrows().isqrt()).max(256));
+    let squares = threads::map(blocks.collect(), |block| {
+        rows.read(a, block, |j| exponents[j]).pow2().sum_axis(Axis(0))
+    });
+    let squares = squares.into_iter().fold(Array1::<f64>::zeros(a.ncols()), |total, part| total + part);
+    Ok(squares.sqrt().into_iter().zip(exponents).collect())
+}
+
+/// The builder methods of a model that has `options`.
+macro_rules! model_options {
+    () => {
+        /// Sets the penalty on the coefficients. The default is ‖x‖². The intercept is never penalised.
+        #[must_use]
+        pub fn penalty(mut self, penalty: $crate::Penalty<'a, T>) -> Self {
+            self.options.penalty = penalty;
+            self
+        }
+
+        /// Sets a weight wᵢ ≥ 0 for each row. They are not normalised: at a fixed λ, weight 2 gives the
+        /// coefficients of the row twice. The statistics count each row of positive weight once.
+        #[must_use]
+        pub fn weights(mut self, weights: impl ndarray::AsArray<'a, T>) -> Self {
+            self.options.weights = Some(weights.into());
+            self
+        }
+
+        /// Whether to fit a free intercept, which is the default.
+        #[must_use]
+        pub fn intercept(mut self, intercept: bool) -> Self {
+            self.options.has_intercept = intercept;
+            self
+        }
+
+        /// Whether the penalty acts on the coefficients of the standardised columns, sⱼxⱼ, so that
+        /// the units of a column do not matter. It is off by default. The coefficients always come back
+        /// in the data's units.
+        ///
+        /// sⱼ is the weighted standard deviation with the divisor Σw, or without an intercept the root
+        /// mean square. Where that is 0, sⱼ is 1. Cross-validation keeps sⱼ fixed.
+        #[must_use]
+        pub fn standardize(mut self, standardize: bool) -> Self {
+            self.options.standardize = standardize;
+            self
+        }
+
+        /// Sets the library that factors matrices.
+        #[must_use]
+        pub fn backend(mut self, backend: $crate::Backend) -> Self {
+            self.options.backend = backend;
+            self
+        }
+    };
+}
+pub(crate) use model_options;

@@ -1,0 +1,100 @@
+//! The tables that every saved model has.
+
+use ndarray::Array2;
+
+use super::{Linear, Training, Uncertainty};
+use crate::backend::Backend;
+use crate::error::Result;
+use crate::kernel::Wide;
+use crate::path::{Optimum, Selection};
+use crate::penalty::OwnedPenalty;
+use crate::refine::{Root, Source};
+use crate::saved::{Saved, damaged};
+
+/// In the order of their saved codes.
+const OPTIMA: [Optimum; 4] = [Optimum::Interior, Optimum::LowerEnd, Optimum::UpperEnd, Optimum::Flat];
+
+impl Saved {
+    pub(crate) fn put_model(&mut self, linear: &Linear, uncertainty: &Uncertainty, selections: &[Selection]) {
+        self.put("coefficients", &linear.x);
+        self.put("levels", &linear.levels);
+        self.put("intercepts", &linear.intercepts);
+        if let Some(means) = &linear.means {
+            self.put("means", &Array2::from(means.iter().map(|mean| mean.words()).collect::<Vec<_>>()));
+        }
+        let Uncertainty { training, root, root_weight, .. } = uncertainty;
+        self.put_number("rows", training.rows as f64);
+        self.put_number("fingerprint", training.fingerprint.into());
+        training.weights.iter().for_each(|weights| self.put("weights", weights));
+        match &training.penalty {
+            OwnedPenalty::Identity => {}
+            OwnedPenalty::Diagonal(d) => self.put("penalty_diagonal", d),
+            OwnedPenalty::NormOf(l) => self.put("penalty_norm_of", l),
+            OwnedPenalty::Quadratic(m) => self.put("penalty_quadratic", m),
+            &OwnedPenalty::Difference(order) => self.put_number("penalty_difference", order as f64),
+        }
+        self.put("root", &root.matrix);
+        self.put_number("root_exponent", root.exponent.into());
+        self.put_number("root_weight", *root_weight);
+        if let Source::Rows(Some(constant)) = &root.source {
+            self.put("root_constant", constant);
+        }
+        let row = |selection: &Selection| {
+            let code = OPTIMA.iter().take_while(|&&optimum| optimum != selection.optimum).count();
+            [selection.lambda, selection.score, code as f64]
+        };
+        self.put("selections", &Array2::from(selections.iter().map(row).collect::<Vec<_>>()));
+    }
+
+    pub(crate) fn model(&self) -> Result<(Linear, Uncertainty, Vec<Selection>)> {
+        let x = self.table("coefficients", [None, None])?;
+        let (n, targets) = x.dim();
+        let means = self.has("means").then(|| self.table("means", [Some(n), Some(3)])).transpose()?;
+        let means =
+            means.map(|words| words.outer_iter().map(|w| Wide::from_words([w[0], w[1], w[2]])).collect());
+        let (levels, intercepts) = (self.vector("levels", targets)?, self.vector("intercepts", targets)?);
+        let training = self.training(n, means.is_some())?;
+        let matrix = self.table("root", [None, Some(n)])?;
+        let constant =
+            self.has("root_constant").then(|| self.sizes("root_constant", matrix.nrows())).transpose()?;
+        if matrix.nrows() > training.observations() {
+            return Err(damaged("root"));
+        }
+        let (exponent, source) = (self.integer("root_exponent", -3000..=3000)? as i32, constant.map(Some));
+        let root = Root { matrix, exponent, source: source.map_or(Source::Qr, Source::Rows) };
+        let uncertainty = Uncertainty::new(training, root, self.sizes("root_weight", 1)?[0], None);
+        Ok((Linear { means, x, levels, intercepts }, uncertainty, self.selections(targets)?))
+    }
+
+    fn training(&self, n: usize, has_intercept: bool) -> Result<Training> {
+        let rows = self.integer("rows", 1..=u32::MAX.into())? as usize;
+        let weights = self.has("weights").then(|| self.sizes("weights", rows)).transpose()?;
+        let has = |kind: &str| Some(format!("penalty_{kind}")).filter(|name| self.has(name));
+        let penalty = match (has("diagonal"), has("norm_of"), has("quadratic"), has("difference")) {
+            (Some(name), ..) => OwnedPenalty::Diagonal(self.table(&name, [Some(n), Some(1)])?),
+            (_, Some(name), ..) => OwnedPenalty::NormOf(self.table(&name, [None, Some(n)])?),
+            (_, _, Some(name), _) => OwnedPenalty::Quadratic(self.table(&name, [Some(n), Some(n)])?),
+            (.., Some(name)) => OwnedPenalty::Difference(self.integer(&name, 0..=32)? as usize),
+            _ => OwnedPenalty::Identity,
+        };
+        penalty
+            .form()
+            .check_shape(n)
+            .and_then(|()| penalty.form().check_entries())
+            .map_err(|_| damaged("penalty"))?;
+        let (weights, fingerprint) = (
+            weights.map(|w| w.insert_axis(ndarray::Axis(1))),
+            self.integer("fingerprint", 0..=u32::MAX.into())? as u32,
+        );
+        Ok(Training { penalty, weights, has_intercept, rows, fingerprint, backend: Backend::default() })
+    }
+
+    fn selections(&self, targets: usize) -> Result<Vec<Selection>> {
+        let table = self.table_of("selections", [None, Some(3)], |value| !value.is_nan())?;
+        let selections = table.outer_iter().map(|row| {
+            Some(Selection { lambda: row[0], score: row[1], optimum: *OPTIMA.get(row[2] as usize)? })
+        });
+        let selections: Option<Vec<_>> = selections.collect();
+        selections.filter(|all| all.is_empty() || all.len() == targets).ok_or_else(|| damaged("selections"))
+    }
+}

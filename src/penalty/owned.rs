@@ -1,0 +1,73 @@
+//! A real penalty that outlives the caller's arrays, in any units of x.
+
+use ndarray::{Array1, Array2, Axis};
+
+use super::Form;
+use super::form::for_each_difference_entry;
+use crate::error::{Error, Result};
+use crate::kernel::RealMatrix;
+use crate::problem::check;
+
+#[derive(Clone, Debug)]
+pub(crate) enum OwnedPenalty {
+    Identity,
+    /// One column.
+    Diagonal(Array2<f64>),
+    NormOf(Array2<f64>),
+    Quadratic(Array2<f64>),
+    Difference(usize),
+}
+
+impl OwnedPenalty {
+    pub(crate) fn new(form: Form<'_>) -> Self {
+        match form {
+            Form::Identity => Self::Identity,
+            Form::Diagonal(d) => Self::Diagonal(d.to_array()),
+            Form::Reciprocal(w) => Self::Diagonal(w.to_array().recip()),
+            Form::NormOf(l) => Self::NormOf(l.to_array()),
+            Form::Quadratic(m) => Self::Quadratic(m.to_array()),
+            Form::Difference { order, .. } => Self::Difference(order),
+        }
+    }
+
+    pub(crate) fn form(&self) -> Form<'_> {
+        match self {
+            Self::Identity => Form::Identity,
+            Self::Diagonal(d) => Form::Diagonal(RealMatrix::vectors(d.view())),
+            Self::NormOf(l) => Form::NormOf(RealMatrix::operator(l.view())),
+            Self::Quadratic(m) => Form::Quadratic(RealMatrix::operator(m.view())),
+            &Self::Difference(order) => Form::Difference { order, stride: 1 },
+        }
+    }
+
+    /// The same penalty on `scales`·x, for positive scales.
+    pub(crate) fn on_scaled(self, scales: &Array1<f64>) -> Result<Self> {
+        let (n, column) = (scales.len(), scales.view().insert_axis(Axis(1)));
+        let product = |before: &Array2<f64>, after: Array2<f64>| match before
+            .iter()
+            .zip(&after)
+            .all(|(&before, after)| before == 0.0 || after.is_normal())
+        {
+            true => Ok(after),
+            false => Err(Error::out_of_range("the `penalty` does not fit an f64 once `a` is standardised")),
+        };
+        Ok(match self {
+            Self::Identity => Self::Diagonal(Array2::ones((n, 1))).on_scaled(scales)?,
+            Self::Diagonal(d) => match product(&d, &d * &column * column) {
+                Ok(d) => Self::Diagonal(d),
+                // The roots have twice the range.
+                Err(_) => {
+                    check::order("a", n, 1)?;
+                    Self::NormOf(Array2::from_diag(&d.column(0).sqrt())).on_scaled(scales)?
+                }
+            },
+            Self::NormOf(l) => Self::NormOf(product(&l, &l * scales)?),
+            Self::Quadratic(m) => Self::Quadratic(product(&m, &m * &(&column * scales))?),
+            Self::Difference(order) => {
+                let mut l = Array2::zeros((n - order, n));
+                for_each_difference_entry(order, 1, n, |i, j, value| l[(i, j)] = value);
+                Self::NormOf(l).on_scaled(scales)?
+            }
+        })
+    }
+}

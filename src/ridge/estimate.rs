@@ -1,0 +1,193 @@
+//! From the data to the coefficients.
+
+use std::sync::Arc;
+
+use ndarray::{Array1, Array2, ArrayView1, Axis};
+
+use super::Choice;
+use crate::error::{Error, Result};
+use crate::kernel::scaling::norm;
+use crate::kernel::{RealMatrix, Wide, threads};
+use crate::model::{Linear, Training, Uncertainty, means_of};
+use crate::path::{DensePath, Selection};
+use crate::problem::{Targets, Task, check};
+use crate::refine::WeightedRows;
+use crate::solver::{Auto, Sweep, Wanted};
+
+/// A fit with its element type erased.
+#[derive(Clone, Debug)]
+pub(super) struct Estimate {
+    pub(super) linear: Linear,
+    pub(super) uncertainty: Arc<Uncertainty>,
+    pub(super) lambdas: Array1<f64>,
+    /// Empty if λ was fixed.
+    pub(super) selections: Vec<Selection>,
+    /// The weighted norms of the residuals, and of the centred targets.
+    pub(super) residual_norms: Array1<f64>,
+    pub(super) target_norms: Array1<f64>,
+}
+
+impl Estimate {
+    pub(super) fn check_same_targets(&self, task: &Task<'_>, y: &Targets<'_>) -> Result<()> {
+        let norms = weighted_norms(task, y)?;
+        let agree =
+            |(found, fitted): (&f64, &f64)| found == fitted || (found - fitted).abs() <= 1e-9 * fitted;
+        match norms.len() == self.target_norms.len() && norms.iter().zip(&self.target_norms).all(agree) {
+            true => Ok(()),
+            false => Err(Error::invalid_argument("y", "is not the one that the model was fitted to")),
+        }
+    }
+}
+
+fn weighted_norms(task: &Task<'_>, y: &Targets<'_>) -> Result<Array1<f64>> {
+    let logs = match task {
+        Task::Regression(problem) if problem.weights.is_some() => {
+            WeightedRows::of(problem)?.log_norms(&y.values)
+        }
+        _ => y.log_norms.clone(),
+    };
+    match Array1::from(logs).exp2() {
+        norms if norms.iter().all(|norm| norm.is_finite()) => Ok(norms),
+        _ => Err(Error::out_of_range("the weighted norm of `y` is too large for an f64")),
+    }
+}
+
+/// The means of the columns of A and of y, if there is an intercept.
+pub(super) struct Means {
+    pub(super) a: Option<Vec<Wide>>,
+    y: Option<Vec<Wide>>,
+}
+
+impl Means {
+    pub(super) fn new(training: &Training, a: RealMatrix<'_>, y: RealMatrix<'_>) -> Result<Self> {
+        let problem = training.problem(a);
+        Task::Regression(problem).check_targets_shape(&y)?;
+        let of = |name, matrix| {
+            training.has_intercept.then(|| means_of(name, matrix, problem.weights)).transpose()
+        };
+        Ok(Self { y: of("y", y)?, a: of("a", a)? })
+    }
+
+    pub(super) fn centre<'p>(
+        &'p self,
+        training: &'p Training,
+        a: RealMatrix<'p>,
+        y: RealMatrix<'p>,
+    ) -> Result<(Task<'p>, Targets<'p>)> {
+        let task = Task::Regression(training.problem(a.centred(self.a.as_deref())));
+        Ok((task, task.targets(y.centred(self.y.as_deref()))?))
+    }
+
+    /// ȳ − μ·x, for the words of x.
+    fn intercept<'x>(&self, target: usize, words: impl IntoIterator<Item = ArrayView1<'x, f64>>) -> f64 {
+        let (Some(a), Some(y)) = (&self.a, &self.y) else { return 0.0 };
+        let terms = words.into_iter().flat_map(|x| a.iter().zip(x));
+        terms.fold(y[target], |rest, (&mean, &x)| rest - mean * x).rounded()
+    }
+}
+
+pub(super) fn estimate(
+    training: Training,
+    a: RealMatrix<'_>,
+    y: RealMatrix<'_>,
+    choice: &Choice,
+    per_target: bool,
+) -> Result<Estimate> {
+    match choice {
+        Choice::Fixed(lambda) => check::nonnegative_number("lambda", *lambda)?,
+        Choice::Tuned(criterion) => criterion.check()?,
+    }
+    let (means, count) = (Means::new(&training, a, y)?, y.ncols());
+    let (task, y) = means.centre(&training, a, y)?;
+    let target_norms = weighted_norms(&task, &y)?;
+    let (found, selections, residual_norms, root, modes) = match choice {
+        &Choice::Fixed(lambda) => {
+            let sweep = Sweep::new(task, &y, Auto::new())?;
+            let answer = sweep.solve(&y, None, lambda, Wanted::X)?;
+            let (root, error) = (sweep.root(&answer)?, answer.report.error_estimate);
+            let found = Found::new(&means, answer.x, Array1::from_elem(count, error), vec![lambda; count]);
+            let found = found.settled(&sweep, &y)?;
+            let residual_norms = sweep.residual_norms(found.x.view(), &y);
+            (found, Vec::new(), residual_norms, root, None)
+        }
+        Choice::Tuned(criterion) => {
+            let dense = DensePath::new(task, &y, None)?;
+            let selections = dense.judge(criterion, !per_target, &y)?.select()?;
+            let selections: Vec<_> = selections.into_iter().cycle().take(count).collect();
+            let lambdas: Vec<f64> = selections.iter().map(Selection::lambda).collect();
+            let ((x, errors), residual_norms) =
+                (dense.path.filtered(&lambdas), dense.path.residual_norms(&lambdas));
+            let found = Found::new(&means, x, errors + y.values.epsilon() / 2.0, lambdas)
+                .settled(&dense.sweep, &y)?;
+            (found, selections, residual_norms, dense.path.root, Some(dense.path.modes))
+        }
+    };
+    let Found { x, intercepts, lambdas, .. } = found;
+    let levels = (0..count).map(|k| means.y.as_ref().map_or(0.0, |y| y[k].rounded())).collect();
+    let root_weight = training.root_of_total_weight();
+    Ok(Estimate {
+        linear: Linear { means: means.a, x, levels, intercepts },
+        uncertainty: Arc::new(Uncertainty::new(training, root, root_weight, modes)),
+        lambdas: lambdas.into(),
+        selections,
+        residual_norms,
+        target_norms,
+    })
+}
+
+/// Coefficients, with a bound on the relative error of each column.
+struct Found<'m> {
+    means: &'m Means,
+    x: Array2<f64>,
+    errors: Array1<f64>,
+    intercepts: Array1<f64>,
+    lambdas: Vec<f64>,
+}
+
+impl<'m> Found<'m> {
+    fn new(means: &'m Means, x: Array2<f64>, errors: Array1<f64>, lambdas: Vec<f64>) -> Self {
+        let intercepts = x.axis_iter(Axis(1)).enumerate().map(|(k, x)| means.intercept(k, [x])).collect();
+        Self { means, x, errors, intercepts, lambdas }
+    }
+
+    /// Solves again wherever x misses the tolerance, or the means magnify its error in the intercept.
+    fn settled(mut self, sweep: &Sweep<'_>, y: &Targets<'_>) -> Result<Self> {
+        let (tolerance, count) = (sweep.tolerance(), self.lambdas.len());
+        let rough = (0..count).filter(|&k| self.errors[k] > tolerance).collect();
+        self.solve_again(sweep, y, rough, Wanted::X)?;
+        let leverage = self.means.a.iter().flatten().fold(0.0_f64, |size, mean| size.hypot(mean.rounded()));
+        let is_magnified = |&k: &usize| {
+            let size = norm(&self.x.column(k));
+            leverage * self.errors[k] * size > tolerance * size.hypot(self.intercepts[k])
+        };
+        let magnified = (0..count).filter(is_magnified).collect();
+        self.solve_again(sweep, y, magnified, Wanted::Remainder)?;
+        Ok(self)
+    }
+
+    fn solve_again(
+        &mut self,
+        sweep: &Sweep<'_>,
+        y: &Targets<'_>,
+        targets: Vec<usize>,
+        wanted: Wanted,
+    ) -> Result<()> {
+        let is_shared = targets.len() > 1 && self.lambdas.iter().all(|&lambda| lambda == self.lambdas[0]);
+        let columns = if is_shared { vec![None] } else { targets.into_iter().map(Some).collect() };
+        let solve = |column: Option<usize>| {
+            let first = column.unwrap_or(0);
+            sweep.solve(y, column, self.lambdas[first], wanted).map(|answer| (first, answer))
+        };
+        for solved in threads::map(columns, solve) {
+            let (first, answer) = solved?;
+            for (j, x) in answer.x.axis_iter(Axis(1)).enumerate() {
+                let remainder = answer.remainder.as_ref().map(|remainder| remainder.column(j));
+                self.intercepts[first + j] =
+                    self.means.intercept(first + j, [x].into_iter().chain(remainder));
+                self.errors[first + j] = answer.report.error_estimate;
+                self.x.column_mut(first + j).assign(&x);
+            }
+        }
+        Ok(())
+    }
+}

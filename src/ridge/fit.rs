@@ -1,0 +1,142 @@
+//! A fitted ridge model, for any number of targets.
+
+use ndarray::{Array, Array1, Array2, ArrayRef, Axis, Dimension, Ix1, Ix2};
+
+use super::estimate::{Estimate, Means};
+use crate::error::{Error, Result};
+use crate::kernel::RealMatrix;
+use crate::operand::Operand;
+use crate::path::DensePath;
+use crate::problem::as_columns;
+use crate::scalar::Scalar;
+use crate::solution::{typed_array, typed_vector};
+
+/// A fitted [`Ridge`](crate::Ridge) model. It borrows nothing, and with the feature `serde` it can be
+/// saved and loaded.
+///
+/// The statistics of one target are methods of a fit to a vector, which [`target`](Self::target) takes
+/// from a fit to a matrix. Those that need a decomposition make it on first use. For that the fit keeps
+/// the weights and an n×n factor of the data, or the centred rows themselves if they are fewer.
+///
+/// Below, m counts the rows of positive weight, H maps y to the fitted values, and row i has
+/// independent Gaussian noise of variance σ²/wᵢ. A tuned λ is treated as if it had been fixed.
+///
+/// # Example: error bars for one of two targets
+///
+/// ```
+/// use ndarray::array;
+/// use ndarray_tikhonov::Ridge;
+///
+/// let a = array![[1.0_f64], [2.0], [3.0], [4.0]];
+/// let y = array![[1.0, 9.0], [3.0, 7.0], [2.0, 8.0], [4.0, 2.0]];
+/// let first = Ridge::new(0.0).fit(&a, &y)?.target(0)?;
+/// assert!((first.coefficients()[0] - 0.8).abs() < 1e-12);
+/// assert!((first.standard_errors()?[0] - 0.18_f64.sqrt()).abs() < 1e-12);
+/// let bounds = first.prediction_intervals(&array![[5.0]], 0.95)?;
+/// assert!(bounds[(0, 0)] < 4.5 && 4.5 < bounds[(0, 1)]);
+/// # Ok::<(), ndarray_tikhonov::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct RidgeFit<T, D: Dimension = Ix1> {
+    pub(super) estimate: Estimate,
+    coefficients: Array<T, D>,
+    intercepts: Array1<T>,
+}
+
+impl<T: Scalar<Real = T>, D: Dimension> RidgeFit<T, D> {
+    pub(super) fn new(estimate: Estimate, axes: usize) -> Result<Self> {
+        let coefficients = typed_array(estimate.linear.x.view(), axes, "the coefficients")?;
+        Ok(Self {
+            intercepts: typed_vector(&estimate.linear.intercepts, "the intercepts")?,
+            coefficients,
+            estimate,
+        })
+    }
+
+    /// x, in the data's units: an entry for each column of A, and a column for each column of y.
+    pub fn coefficients(&self) -> &Array<T, D> {
+        &self.coefficients
+    }
+
+    /// The intercept of each target, or 0 if none was fitted.
+    pub fn intercepts(&self) -> &Array1<T> {
+        &self.intercepts
+    }
+
+    /// The λ of each target.
+    pub fn lambdas(&self) -> &Array1<f64> {
+        &self.estimate.lambdas
+    }
+
+    /// b + aᵢ·x for each row of `a`.
+    ///
+    /// # Errors
+    ///
+    /// If `a` has the wrong number of columns or is not finite, or a prediction overflows.
+    pub fn predict<'d>(&self, a: impl Into<Operand<'d, T>>) -> Result<Array<T, D>> {
+        let predicted = self.estimate.linear.predict(a.into().real())?;
+        typed_array(predicted.view(), self.coefficients.ndim(), "the predictions")
+    }
+
+    /// The diagonal of H for each target: how far each row pulls its own fitted value. `a` is the
+    /// matrix that was fitted, and is decomposed again.
+    ///
+    /// # Errors
+    ///
+    /// If `a` is another matrix, or the penalty is indefinite.
+    pub fn leverages<'d>(&self, a: impl Into<Operand<'d, T>>) -> Result<Array<T, D>> {
+        let (a, training) = (a.into().real(), &self.estimate.uncertainty.training);
+        training.check_is_same(a, self.estimate.linear.x.nrows())?;
+        let none = Array2::<T>::zeros((training.rows, 0));
+        let means = Means::new(training, a, RealMatrix::vectors(none.view()))?;
+        let (task, y) = means.centre(training, a, RealMatrix::vectors(none.view()))?;
+        let leverages = DensePath::new(task, &y, None)?.leverages(&y, &self.estimate.lambdas)?;
+        typed_array(leverages.view(), self.coefficients.ndim(), "the leverages")
+    }
+
+    /// yᵢ less its prediction by the model fitted to all other rows at the same λ. It is in the units
+    /// of y, also with weights. `a` and `y` are the data that was fitted, and are decomposed again.
+    ///
+    /// # Errors
+    ///
+    /// If the data is not that of the fit, or one row alone determines a free coefficient.
+    pub fn leave_one_out_residuals<'d>(
+        &self,
+        a: impl Into<Operand<'d, T>>,
+        y: &ArrayRef<T, D>,
+    ) -> Result<Array<T, D>> {
+        let Estimate { linear, uncertainty, lambdas, .. } = &self.estimate;
+        let (a, columns, training) =
+            (a.into().real(), RealMatrix::vectors(as_columns(y)?), &uncertainty.training);
+        training.check_is_same(a, linear.x.nrows())?;
+        let means = Means::new(training, a, columns)?;
+        let (task, targets) = means.centre(training, a, columns)?;
+        self.estimate.check_same_targets(&task, &targets)?;
+        // A row without weight is held out already.
+        let mut residuals = columns.to_array() - linear.predict(a)?;
+        DensePath::new(task, &targets, None)?.hold_out(&targets, lambdas, &mut residuals)?;
+        typed_array(residuals.view(), y.ndim(), "the residuals")
+    }
+}
+
+impl<T: Scalar<Real = T>> RidgeFit<T, Ix2> {
+    /// The fit to column `index` of y. It shares its decomposition with the others.
+    ///
+    /// # Errors
+    ///
+    /// If y had no such column.
+    pub fn target(&self, index: usize) -> Result<RidgeFit<T>> {
+        let (all, count) = (&self.estimate, self.estimate.lambdas.len());
+        if index >= count {
+            return Err(Error::invalid_argument(
+                "index",
+                format_args!("is {index}, but the fit has {count} targets"),
+            ));
+        }
+        let [lambdas, residual_norms, target_norms] =
+            [&all.lambdas, &all.residual_norms, &all.target_norms].map(|all| all.select(Axis(0), &[index]));
+        let (linear, uncertainty) = (all.linear.target(index), all.uncertainty.clone());
+        let selections = all.selections.get(index).cloned().into_iter().collect();
+        RidgeFit::new(Estimate { linear, uncertainty, lambdas, selections, residual_norms, target_norms }, 1)
+    }
+}

@@ -1,0 +1,87 @@
+//! Ridge regression as a statistical model.
+
+mod estimate;
+mod fit;
+#[cfg(feature = "serde")]
+mod saved;
+mod statistics;
+
+use ndarray::{ArrayRef, Dimension};
+
+pub use self::fit::RidgeFit;
+use crate::error::Result;
+use crate::kernel::RealMatrix;
+use crate::model::{Options, model_options};
+use crate::operand::Operand;
+use crate::path::Criterion;
+use crate::problem::as_columns;
+use crate::scalar::Scalar;
+
+/// Ridge regression: minimise Σ wᵢ(yᵢ − b − aᵢ·x)² + λ·P(x), with a free intercept b.
+///
+/// The data is real. It is centred as it is read, so it is not copied and large means cost no
+/// digits. x is exact to 12 digits, and so are b and x taken as one vector. λ is scikit-learn's `alpha`.
+///
+/// # Example: let the data choose λ
+///
+/// ```
+/// use ndarray::array;
+/// use ndarray_tikhonov::{Criterion, Ridge};
+///
+/// let a = array![[1.0_f64, 50.0], [2.0, 30.0], [3.0, 40.0], [4.0, 10.0], [5.0, 20.0]];
+/// let y = array![12.1, 13.8, 16.3, 17.9, 20.0];
+/// let fit = Ridge::tuned(Criterion::leave_one_out()).standardize(true).fit(&a, &y)?;
+/// assert!((fit.predict(&array![[6.0, 25.0]])?[0] - 22.0).abs() < 0.5);
+/// println!("{}", fit.summary()?);
+/// # Ok::<(), ndarray_tikhonov::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Ridge<'a, T> {
+    choice: Choice,
+    per_target: bool,
+    options: Options<'a, T>,
+}
+
+#[derive(Clone, Debug)]
+enum Choice {
+    Fixed(f64),
+    Tuned(Criterion),
+}
+
+impl<'a, T: Scalar<Real = T>> Ridge<'a, T> {
+    /// With a fixed λ ≥ 0.
+    pub fn new(lambda: f64) -> Self {
+        Self { choice: Choice::Fixed(lambda), per_target: false, options: Options::new() }
+    }
+
+    /// With the λ that `criterion` chooses.
+    pub fn tuned(criterion: Criterion) -> Self {
+        Self { choice: Choice::Tuned(criterion), per_target: false, options: Options::new() }
+    }
+
+    /// Whether a tuned model chooses a λ for each column of y. By default they share one.
+    #[must_use]
+    pub fn per_target(mut self, per_target: bool) -> Self {
+        self.per_target = per_target;
+        self
+    }
+
+    model_options!();
+
+    /// Fits the rows of `a` to a vector `y`, or to each column of a matrix `y`.
+    ///
+    /// # Errors
+    ///
+    /// As [`LeastSquares::solve`](crate::LeastSquares::solve) and
+    /// [`LambdaPath::select`](crate::LambdaPath::select), and if no row has weight.
+    pub fn fit<'d, D: Dimension>(
+        &self,
+        a: impl Into<Operand<'d, T>>,
+        y: &ArrayRef<T, D>,
+    ) -> Result<RidgeFit<T, D>> {
+        let (a, columns) = (a.into().real(), RealMatrix::vectors(as_columns(y)?));
+        let estimate =
+            estimate::estimate(self.options.training(a)?, a, columns, &self.choice, self.per_target)?;
+        RidgeFit::new(estimate, y.ndim())
+    }
+}
