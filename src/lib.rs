@@ -40,4 +40,6 @@ pub use {ndarray, num_complex};
 /// Runs the code in the manual as tests.
 #[cfg(doctest)]
 #[doc = include_str!("../docs/solvers.md")]
+#[doc = include_str!("../docs/choosing-lambda.md")]
+#[doc = include_str!("../docs/regression.md")]
 struct Manual;

@@ -2,7 +2,7 @@
 //! because it counts every allocation.
 
 use ndarray::{Array1, Array2, ShapeBuilder};
-use ndarray_tikhonov::{LeastSquares, Qr, Solver, tikhonov_solve};
+use ndarray_tikhonov::{LeastSquares, Qr, Ridge, Solver, tikhonov_solve};
 use peak_alloc::PeakAlloc;
 
 #[global_allocator]
@@ -32,6 +32,7 @@ fn a_is_never_copied() {
                 extra_bytes(|| tikhonov_solve(&single, &single_y, 1.0)),
                 extra_bytes(|| problem.solve(&y, 1.0)),
                 extra_bytes(|| Qr::new().solve(&problem, &y, 1.0)),
+                extra_bytes(|| Ridge::new(1.0).standardize(true).fit(&a, &y)),
             ];
             assert!(
                 used.iter().all(|&bytes| bytes < m * size_of::<f64>() / 2),

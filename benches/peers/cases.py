@@ -3,7 +3,8 @@
 import numpy as np
 import scipy.linalg
 import scipy.optimize
-from sklearn.linear_model import Ridge
+import scipy.sparse.linalg
+from sklearn.linear_model import Ridge, RidgeCV
 
 import tikhonov_peers as ours
 
@@ -75,6 +76,31 @@ def nonnegative(is_decay):
     return f"`Bounded` 1,000×100, {'decays' if is_decay else 'random'}", "`nnls`", make
 
 
+def ridge(rng):
+    a, y = regression_data(rng, 100_000, 100)
+    a += rng.standard_normal(100)
+    return lambda: ours.ridge(a, y, 10.0), lambda: Ridge(alpha=10.0).fit(a, y).coef_, 1e-12
+
+
+def tuned_ridge(m, n, targets, values):
+    def make(rng):
+        a = rng.standard_normal((m, n)) + rng.standard_normal(n)
+        noise = rng.standard_normal((m, targets)) * 10 ** rng.uniform(0.5, 1.5, targets)
+        y = np.squeeze(a @ rng.standard_normal((n, targets)) + noise)
+        model = RidgeCV(alphas=np.logspace(-1, 4, values), alpha_per_target=targets > 1)
+        # The peer's λ is only the nearest of its grid.
+        return lambda: ours.tuned_ridge(a, y), lambda: model.fit(a, y).coef_.T, 3e-2
+
+    notes = f", {targets:,} targets" if targets > 1 else ""
+    return f"`Ridge::tuned` {m:,}×{n:,}{notes}", f"`RidgeCV`, {values} values", make
+
+
+def damped(rng):
+    a, y = regression_data(rng, 2_000, 50)
+    peer = lambda: scipy.sparse.linalg.lsmr(a, y, damp=30.0, atol=1e-14, btol=1e-14)[0]
+    return lambda: ours.tikhonov_solve(a, y, 900.0), peer, 1e-11
+
+
 CASES = [
     well_conditioned(1_000_000, 20),
     well_conditioned(1_000_000, 20, noise_only=True),
@@ -92,4 +118,8 @@ CASES = [
     automatic(is_blur=True),
     nonnegative(is_decay=False),
     nonnegative(is_decay=True),
+    ("`Ridge` 100,000×100", "`Ridge`", ridge),
+    tuned_ridge(20_000, 200, targets=1, values=100),
+    tuned_ridge(1_500, 300, targets=1_000, values=20),
+    ("2,000×50, λ = damp²", "`lsmr`", damped),
 ]

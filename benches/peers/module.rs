@@ -1,6 +1,6 @@
 //! The calls that `compare.py` times. They read NumPy's arrays in place.
 
-use ndarray_tikhonov::{Bounded, Criterion, LambdaPath, LeastSquares, Solution};
+use ndarray_tikhonov::{Bounded, Criterion, LambdaPath, LeastSquares, Ridge, Solution};
 use numpy::{PyArrayDyn, PyReadonlyArray2, PyReadonlyArrayDyn};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
@@ -38,6 +38,20 @@ mod tikhonov_peers {
     fn nonnegative<'py>(a: Matrix<'py>, y: Targets<'py>, lambda: f64) -> Answer<'py> {
         let problem = Bounded::nonnegative(LeastSquares::new(a.as_array()));
         answer(a.py(), problem.solve(&y.as_array(), lambda).map(Solution::into_x))
+    }
+
+    #[pyfunction]
+    fn ridge<'py>(a: Matrix<'py>, y: Targets<'py>, lambda: f64) -> Answer<'py> {
+        answer(
+            a.py(),
+            Ridge::new(lambda).fit(a.as_array(), &y.as_array()).map(|fit| fit.coefficients().clone()),
+        )
+    }
+
+    #[pyfunction]
+    fn tuned_ridge<'py>(a: Matrix<'py>, y: Targets<'py>) -> Answer<'py> {
+        let fit = Ridge::tuned(Criterion::leave_one_out()).per_target(true).fit(a.as_array(), &y.as_array());
+        answer(a.py(), fit.map(|fit| fit.coefficients().clone()))
     }
 
     #[pyfunction]

@@ -17,7 +17,7 @@ pub(crate) use self::dense::DensePath;
 pub use self::lambda_path::{LambdaPath, tikhonov_auto};
 use self::select::Judge;
 use crate::backend::{Backend, matmul};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::kernel::scaling::{ROUNDOFF, column_norms, norm, times_power_of_two};
 use crate::penalty::Form;
 use crate::refine::{Compressed, Root, Source};

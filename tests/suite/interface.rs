@@ -82,6 +82,18 @@ fn choosing_lambda(a: Matrix, y: Vector, grid: Vector) -> Result<()> {
     Ok(())
 }
 
+fn regression(a: Matrix, y: Vector, ys: Matrix, w: Vector) -> Result<()> {
+    let fit = Ridge::new(1.0).weights(&w).fit(&a, &y)?; // free intercept, columns not rescaled
+    let (slope, intercept): (f64, f64) = (fit.coefficients()[0], fit.intercept());
+    let fit = Ridge::tuned(Criterion::reml()).standardize(true).fit(&a, &y)?;
+    let predicted: Vector = fit.predict(&a)?;
+    println!("{}", fit.summary()?);
+
+    let fit = Ridge::tuned(Criterion::leave_one_out()).per_target(true).fit(&a, &ys)?;
+    let (predicted, first): (Matrix, f64) = (fit.predict(&a)?, fit.lambdas()[0]);
+    Ok(())
+}
+
 #[test]
 fn the_calls_run() -> Result<()> {
     let random = &mut crate::support::Random::new(1);
@@ -89,5 +101,6 @@ fn the_calls_run() -> Result<()> {
     let (y, weights) = (random.vector::<f64>(6), random.vector::<f64>(6).exp());
     main_job(a.clone(), y.clone(), random.matrix(6, 3))?;
     choosing_lambda(a.clone(), y.clone(), weights.clone())?;
+    regression(a.clone(), y.clone(), random.matrix(6, 3), weights.clone())?;
     general_forms(a, l, y, weights, random.vector(6))
 }

@@ -14,6 +14,9 @@ mod penalties;
 #[cfg(feature = "plot")]
 mod pictures;
 mod reference_data;
+mod ridge;
+#[cfg(feature = "serde")]
+mod saved;
 mod shifted;
 mod spectrum;
 mod support;

@@ -1,7 +1,7 @@
 //! Published data that is not part of this project. `TIKHONOV_REFERENCE_DATA` names its folder.
 
-use ndarray::{Array1, Array2, s};
-use ndarray_tikhonov::{Criterion, LambdaPath, Solver};
+use ndarray::{Array1, Array2, Axis, array, s};
+use ndarray_tikhonov::{Criterion, LambdaPath, Ridge, Solver};
 
 use crate::support::*;
 
@@ -164,4 +164,58 @@ fn the_tutorial_of_regularization_tools() {
         assert_close(root, printed, 0.005, "printed");
         assert_close(root, converged, 3e-5, "converged");
     }
+}
+
+#[test]
+#[ignore = "needs the reference data"]
+fn nist_certified_standard_errors() {
+    for name in NIST_SETS {
+        let ((a, y, certified), has_intercept) = (nist(name), !name.starts_with("NoInt"));
+        let model = Ridge::new(0.0).backend(BACKEND).intercept(has_intercept);
+        let fit = model.fit(a.slice(s![.., usize::from(has_intercept)..]), &y).unwrap();
+        let first = has_intercept.then(|| (fit.intercept(), fit.intercept_standard_error().unwrap()));
+        let rest = fit.coefficients().iter().copied().zip(fit.standard_errors().unwrap());
+        let mut worst = 1e-15_f64;
+        for ((value, error), row) in first.into_iter().chain(rest).zip(certified.rows()) {
+            assert_close(value, row[0], if name == "Filip" { 1e-7 } else { 1e-12 }, name);
+            // Wampler 1 and 2 are exact fits, whose certified errors are 0.
+            worst = worst.max((error - row[1]).abs() / if row[1] == 0.0 { row[0] } else { row[1] });
+        }
+        println!("{name}: {:.1} digits", -worst.log10());
+        assert!(worst <= if name == "Filip" { 1e-7 } else { 1e-12 }, "{name}: {worst:e}");
+    }
+}
+
+#[test]
+#[ignore = "needs the reference data"]
+fn the_prostate_table_of_hastie_tibshirani_and_friedman() {
+    let columns = ["lcavol", "lweight", "age", "lbph", "svi", "lcp", "gleason", "pgg45", "lpsa", "train"];
+    let (table, printed) = (published("prostate", &columns), published("esl_table3_3", &["ridge"]));
+    let (a, y) = (table.slice(s![.., ..8]), table.column(8));
+    let a = (&a - a.mean_axis(Axis(0)).unwrap()) / a.std_axis(Axis(0), 1.0);
+    let [(a, y), (new_a, new_y)] = [1.0, 0.0].map(|is_training| {
+        let rows: Vec<usize> = (0..97).filter(|&i| table[(i, 9)] == is_training).collect();
+        (a.select(Axis(0), &rows), y.select(Axis(0), &rows))
+    });
+    let (mean, model) = (y.mean().unwrap(), Ridge::tuned(Criterion::degrees_of_freedom(5.0)));
+    let fit = model.backend(BACKEND).intercept(false).fit(&a, &(y - mean)).unwrap();
+    approx::assert_abs_diff_eq!(fit.lambda(), 24.1764, epsilon = 5e-5);
+    let test_error = (fit.predict(&new_a).unwrap() + mean - new_y).pow2().mean().unwrap();
+    let found = [mean].into_iter().chain(fit.coefficients().to_vec()).chain([test_error]);
+    found
+        .zip(printed)
+        .for_each(|(found, printed)| approx::assert_abs_diff_eq!(found, printed, epsilon = 5e-4));
+}
+
+#[test]
+#[ignore = "needs the reference data"]
+fn the_longley_example_of_genridge() {
+    let columns = ["GNP", "Unemployed", "Armed.Forces", "Population", "Year", "GNP.deflator", "Employed"];
+    let table = published("longley_r", &columns);
+    let a = table.slice(s![.., ..6]);
+    let fit = Ridge::new(0.005).backend(BACKEND).standardize(true).fit(a, &table.column(6)).unwrap();
+    let printed = array![-1.042478, -1.491395, -0.623468, -0.935580, 6.566532, -0.041750];
+    let gaps = fit.coefficients() * a.std_axis(Axis(0), 0.0) - printed;
+    assert!(gaps.iter().all(|gap| gap.abs() <= 5e-7), "{gaps}");
+    approx::assert_abs_diff_eq!(fit.degrees_of_freedom().unwrap() - 1.0, 5.415, epsilon = 5e-4);
 }

@@ -183,3 +183,12 @@ pub fn singular_values(a: &ArrayRef2<f64>) -> Array1<f64> {
     values.sort_by(|a, b| b.total_cmp(a));
     values.into()
 }
+
+pub fn real(exact: &Exact) -> Array2<f64> {
+    exact.to_matrix().mapv(|z| z.re)
+}
+
+/// A column of ones, then those of `a`.
+pub fn with_ones(a: &ArrayRef2<f64>) -> Array2<f64> {
+    ndarray::concatenate![ndarray::Axis(1), Array2::ones((a.nrows(), 1)), a.view()]
+}

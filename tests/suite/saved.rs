@@ -1,0 +1,86 @@
+//! Saving and loading.
+
+use ndarray::{Array1, Array2, Ix2, array};
+use ndarray_tikhonov::{Criterion, Penalty, Ridge, RidgeFit};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use crate::support::*;
+
+fn reloaded<V: Serialize + DeserializeOwned>(value: &V) -> V {
+    serde_json::from_str(&serde_json::to_string(value).unwrap()).unwrap()
+}
+
+fn complaint<V: DeserializeOwned>(text: &str) -> String {
+    serde_json::from_str::<V>(text).err().unwrap_or_else(|| panic!("loaded {text}")).to_string()
+}
+
+/// Changes each digit, cuts the text at each place, and drops each table.
+fn assert_damage_is_refused<V: DeserializeOwned>(text: &str) {
+    let text = text.trim_end();
+    for (at, symbol) in text.char_indices() {
+        complaint::<V>(&text[..at]);
+        if let Some(digit) = symbol.to_digit(10) {
+            complaint::<V>(&format!("{}{}{}", &text[..at], (digit + 1) % 10, &text[at + 1..]));
+        }
+    }
+    let whole: Value = serde_json::from_str(text).unwrap();
+    for name in whole["tables"].as_object().unwrap().keys() {
+        let mut part = whole.clone();
+        part["tables"].as_object_mut().unwrap().remove(name);
+        assert!(complaint::<V>(&part.to_string()).contains("damaged"));
+    }
+    assert!(complaint::<V>(r#"{"version":2,"layout":"new"}"#).contains("format version is 2"));
+}
+
+#[test]
+fn a_ridge_fit_comes_back_whole() {
+    let random = &mut Random::new(1);
+    for (m, n) in [(20, 4), (5, 8), (5, 5), (6, 5)] {
+        let (a, ys): (Array2<f64>, _) = (random.matrix(m, n), random.matrix(m, 2));
+        let (l, diagonal) = (random.matrix::<f64>(n, n), random.vector::<f64>(n).exp());
+        let (square, weights) = (l.t().dot(&l), Array1::from_shape_fn(m, |i| (i % 5) as f64));
+        for model in [
+            Ridge::new(0.5),
+            Ridge::new(0.5).intercept(false).penalty(Penalty::difference(1)).weights(&weights),
+            Ridge::new(0.5).standardize(true).penalty(Penalty::quadratic(&square)),
+            Ridge::tuned(Criterion::reml()).per_target(true).penalty(Penalty::diagonal(&diagonal)),
+            Ridge::tuned(Criterion::gcv()).penalty(Penalty::norm_of(&l)).weights(&weights),
+        ] {
+            let fit = model.fit(&a, &ys).unwrap();
+            let back = reloaded(&fit);
+            assert_eq!((back.coefficients(), back.intercepts()), (fit.coefficients(), fit.intercepts()));
+            assert_eq!(back.predict(&a).unwrap(), fit.predict(&a).unwrap());
+            assert_eq!(back.leverages(&a).unwrap(), fit.leverages(&a).unwrap());
+            let [fit, back] = [fit.target(1).unwrap(), reloaded(&back.target(1).unwrap())];
+            assert_eq!(back.summary().unwrap().to_string(), fit.summary().unwrap().to_string());
+            let [bounds, again] = [fit, back].map(|fit| fit.prediction_intervals(&a, 0.9).unwrap());
+            assert!(distance(&again, &bounds) < 1e-9);
+        }
+    }
+}
+
+const RIDGE: &str = include_str!("saved/ridge-1.json");
+
+#[test]
+fn a_ridge_fit_of_version_1_opens() {
+    // The line through (1, 1), (2, 3), (3, 2) and (4, 4) at λ = 3, by hand.
+    let fit: RidgeFit<f64> = serde_json::from_str(RIDGE).unwrap();
+    assert_close(fit.coefficients()[0], 0.5, 1e-15, "slope");
+    assert_close(fit.predict(&array![[4.5]]).unwrap()[0], 3.5, 1e-15, "prediction");
+    assert_close(fit.degrees_of_freedom().unwrap(), 1.625, 1e-14, "freedom");
+    assert_close(fit.r_squared(), 0.55, 1e-14, "R²");
+}
+
+#[test]
+fn a_damaged_ridge_fit_is_refused() {
+    assert_damage_is_refused::<RidgeFit<f64>>(RIDGE);
+    assert!(complaint::<RidgeFit<f64, Ix2>>(RIDGE).contains("Ix1"));
+}
+
+#[test]
+fn tmp_fixture() {
+    let fit = Ridge::new(3.0).fit(&array![[1.0], [2.0], [3.0], [4.0]], &array![1.0, 3.0, 2.0, 4.0]).unwrap();
+    std::fs::write("tests/suite/saved/ridge-1.json", serde_json::to_string(&fit).unwrap() + "\n").unwrap();
+}
