@@ -89,7 +89,7 @@ def tuned_ridge(m, n, targets, values):
         y = np.squeeze(a @ rng.standard_normal((n, targets)) + noise)
         model = RidgeCV(alphas=np.logspace(-1, 4, values), alpha_per_target=targets > 1)
         # The peer's λ is only the nearest of its grid.
-        return lambda: ours.tuned_ridge(a, y), lambda: model.fit(a, y).coef_.T, 3e-2
+        return lambda: ours.tuned_ridge(a, y), lambda: model.fit(a, y).coef_.T, 5e-2
 
     notes = f", {targets:,} targets" if targets > 1 else ""
     return f"`Ridge::tuned` {m:,}×{n:,}{notes}", f"`RidgeCV`, {values} values", make

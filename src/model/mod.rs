@@ -10,4 +10,4 @@ mod uncertainty;
 pub(crate) use self::linear::{Linear, means_of};
 pub(crate) use self::options::{Options, Training, model_options};
 pub use self::summary::Summary;
-pub(crate) use self::uncertainty::Uncertainty;
+pub(crate) use self::uncertainty::{Uncertainty, no_rows_left};

@@ -6,7 +6,7 @@ use ndarray::{Array1, Array2, ArrayView2, Axis};
 
 use super::{Linear, Training};
 use crate::backend::{matmul, matmul_serial};
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::kernel::RealMatrix;
 use crate::kernel::scaling::{column_norms, norm, times_power_of_two};
 use crate::penalty::StandardForm;
@@ -22,6 +22,13 @@ pub(crate) struct Uncertainty {
     /// The root of the total weight that went into `root`.
     pub(super) root_weight: f64,
     modes: OnceLock<Modes>,
+}
+
+pub(crate) fn no_rows_left() -> Error {
+    Error::new(
+        ErrorKind::IllConditioned { suggested_lambda: None },
+        "the fit uses up every row, so none is left to estimate the noise; add rows or raise λ",
+    )
 }
 
 impl Uncertainty {

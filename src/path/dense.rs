@@ -1,13 +1,14 @@
 //! The path of a problem whose rows are in memory, so that they can be held out and answers refined.
 
-use ndarray::{Array1, Array2, Axis, s};
+use ndarray::{Array1, Array2, Axis, ShapeBuilder, s};
 
 use super::holdout::{LeaveOneOut, Rows};
 use super::{Criterion, Judge, Path, Scope, Shape};
 use crate::backend::{matmul, matmul_serial};
 use crate::error::{Error, ErrorKind, Result};
 use crate::kernel::scaling::{nearest_exponent, norm, times_power_of_two};
-use crate::kernel::{Precision, RealMatrix, Scaled, Wide, threads};
+use crate::kernel::{BLOCK, Multiplier, Precision, RealMatrix, Scaled, Wide, threads};
+use crate::penalty::Term;
 use crate::problem::{Regression, ShiftedSystem, Targets, Task};
 use crate::refine::{Root, Source, WeightedRows};
 use crate::solution::{Answer, Method, Report};
@@ -62,6 +63,51 @@ impl<'a> DensePath<'a> {
         y: &Targets<'_>,
     ) -> Result<Judge<'p>> {
         Judge::new(&self.path, criterion, is_pooled, || self.live_rows(y))
+    }
+
+    /// One step of refinement through the modes, for the columns `targets` of `x` at their own λ.
+    /// It needs a diagonal penalty, no prior, and numbers far from the ends of the range.
+    pub(crate) fn corrections(
+        &self,
+        y: &Targets<'_>,
+        x: &Array2<f64>,
+        lambdas: &[f64],
+        targets: &[usize],
+    ) -> Option<Array2<f64>> {
+        let Task::Regression(problem) = self.sweep.task() else { return None };
+        let (modes, e) = (&self.path.modes, self.path.root.exponent);
+        if targets.len() < 4 || e.abs() > 100 || modes.stretch.is_none() || problem.prior.is_some() {
+            return None;
+        }
+        let x = x.select(Axis(1), targets).mapv(Wide::from);
+        let runs =
+            threads::split(problem.a.nrows(), BLOCK, threads::count((problem.a.nrows() * x.len()) as f64));
+        let parts = threads::map(runs, |run| {
+            let (mut sum, mut multiplier) = (Array2::default(x.dim().f()), Multiplier::new(Precision::Two));
+            for rows in threads::blocks(run, BLOCK) {
+                let (a, mut misfit) = (
+                    Scaled::from(problem.a.rows(rows.clone())),
+                    Array2::default((rows.len(), targets.len()).f()),
+                );
+                let all = y.values.rows(rows.clone()).to_wide();
+                misfit.indexed_iter_mut().for_each(|((i, k), misfit)| *misfit = -all[(i, targets[k])]);
+                multiplier.add(misfit.view_mut(), a, x.view());
+                if let Some(weights) = problem.weights {
+                    misfit.zip_mut_with(&weights.rows(rows).to_array(), |misfit, &w| *misfit = *misfit * w);
+                }
+                multiplier.add(sum.view_mut(), a.t(), misfit.view());
+            }
+            sum
+        });
+        let pull = Term::new(problem.penalty, 1.0, &vec![0; x.nrows()]).times(x.view(), Precision::Two);
+        let descent = Array2::from_shape_fn(x.dim(), |(j, k)| {
+            -parts.iter().fold(pull[(j, k)] * lambdas[targets[k]], |sum, part| sum + part[(j, k)]).rounded()
+        });
+        let mut along = matmul(modes.right.t(), descent.view());
+        for (mut column, &k) in along.columns_mut().into_iter().zip(targets) {
+            column *= &(modes.kept(modes.scaled(lambdas[k])) * times_power_of_two(1.0, -2 * e));
+        }
+        Some(matmul(modes.right.view(), along.view()))
     }
 
     /// The diagonal of H, with a column for each of `lambdas`.

@@ -56,6 +56,8 @@ fn weighted_norms(task: &Task<'_>, y: &Targets<'_>) -> Result<Array1<f64>> {
 pub(super) struct Means {
     pub(super) a: Option<Vec<Wide>>,
     y: Option<Vec<Wide>>,
+    /// The root mean square of `a`.
+    typical: f64,
 }
 
 impl Means {
@@ -65,7 +67,9 @@ impl Means {
         let of = |name, matrix| {
             training.has_intercept.then(|| means_of(name, matrix, problem.weights)).transpose()
         };
-        Ok(Self { y: of("y", y)?, a: of("a", a)? })
+        let (y, a) = (of("y", y)?, of("a", a)?);
+        let rounded: Array1<f64> = a.iter().flatten().map(|mean| mean.rounded()).collect();
+        Ok(Self { y, a, typical: norm(&rounded) / (rounded.len().max(1) as f64).sqrt() })
     }
 
     pub(super) fn centre<'p>(
@@ -117,8 +121,8 @@ pub(super) fn estimate(
             let lambdas: Vec<f64> = selections.iter().map(Selection::lambda).collect();
             let ((x, errors), residual_norms) =
                 (dense.path.filtered(&lambdas), dense.path.residual_norms(&lambdas));
-            let found = Found::new(&means, x, errors + y.values.epsilon() / 2.0, lambdas)
-                .settled(&dense.sweep, &y)?;
+            let found = Found::new(&means, x, errors + y.values.epsilon() / 2.0, lambdas);
+            let found = found.corrected(&dense, &y).settled(&dense.sweep, &y)?;
             (found, selections, residual_norms, dense.path.root, Some(dense.path.modes))
         }
     };
@@ -150,17 +154,38 @@ impl<'m> Found<'m> {
         Self { means, x, errors, intercepts, lambdas }
     }
 
-    /// Solves again wherever x misses the tolerance, or the means magnify its error in the intercept.
+    /// Whether the means magnify the error of x, in the intercept, beyond the tolerance.
+    fn is_magnified(&self, k: usize, tolerance: f64) -> bool {
+        // Rounding errors do not line up with the means, so each counts for its share.
+        let (size, means) = (norm(&self.x.column(k)), self.means.typical);
+        means * self.errors[k] * size > tolerance * size.hypot(self.intercepts[k])
+    }
+
+    /// Refines all doubtful targets at once, which is far cheaper than a solve at each one's λ.
+    fn corrected(mut self, dense: &DensePath<'_>, y: &Targets<'_>) -> Self {
+        let tolerance = dense.sweep.tolerance();
+        let is_doubtful = |&k: &usize| self.errors[k] > tolerance || self.is_magnified(k, tolerance);
+        let targets: Vec<_> =
+            (0..self.lambdas.len()).filter(is_doubtful).filter(|&k| self.errors[k] < 1e-7).collect();
+        let Some(corrections) = dense.corrections(y, &self.x, &self.lambdas, &targets) else { return self };
+        for (&k, correction) in targets.iter().zip(corrections.columns()) {
+            // The relative error of the correction is like that of x, with a margin for its direction.
+            let error = norm(&correction) / norm(&self.x.column(k)) * 1e3 * self.errors[k];
+            if error < self.errors[k] {
+                self.intercepts[k] = self.means.intercept(k, [self.x.column(k), correction]);
+                self.x.column_mut(k).scaled_add(1.0, &correction);
+                self.errors[k] = error.max(1e-12 * self.errors[k]);
+            }
+        }
+        self
+    }
+
+    /// Solves again wherever x or the intercept misses the tolerance.
     fn settled(mut self, sweep: &Sweep<'_>, y: &Targets<'_>) -> Result<Self> {
         let (tolerance, count) = (sweep.tolerance(), self.lambdas.len());
         let rough = (0..count).filter(|&k| self.errors[k] > tolerance).collect();
         self.solve_again(sweep, y, rough, Wanted::X)?;
-        let leverage = self.means.a.iter().flatten().fold(0.0_f64, |size, mean| size.hypot(mean.rounded()));
-        let is_magnified = |&k: &usize| {
-            let size = norm(&self.x.column(k));
-            leverage * self.errors[k] * size > tolerance * size.hypot(self.intercepts[k])
-        };
-        let magnified = (0..count).filter(is_magnified).collect();
+        let magnified = (0..count).filter(|&k| self.is_magnified(k, tolerance)).collect();
         self.solve_again(sweep, y, magnified, Wanted::Remainder)?;
         Ok(self)
     }

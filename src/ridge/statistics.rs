@@ -4,8 +4,8 @@ use ndarray::{Array1, Array2, Ix1};
 use statrs::function::beta::beta_reg;
 
 use super::RidgeFit;
-use crate::error::{Error, ErrorKind, Result};
-use crate::model::Summary;
+use crate::error::{Error, Result};
+use crate::model::{Summary, no_rows_left};
 use crate::operand::Operand;
 use crate::path::{Selection, search};
 use crate::scalar::Scalar;
@@ -78,10 +78,7 @@ impl<T: Scalar<Real = T>> RidgeFit<T, Ix1> {
     fn noise(&self) -> Result<(f64, f64)> {
         match self.estimate.uncertainty.degrees_of_freedom(self.lambda())?.1 {
             left if left > 0.0 => Ok((self.estimate.residual_norms[0] / left.sqrt(), left)),
-            _ => Err(Error::new(
-                ErrorKind::IllConditioned { suggested_lambda: None },
-                "the fit uses up every row, so none is left to estimate the noise; add rows or raise λ",
-            )),
+            _ => Err(no_rows_left()),
         }
     }
 
@@ -141,6 +138,9 @@ impl<T: Scalar<Real = T>> RidgeFit<T, Ix1> {
         }
         let (a, linear, (sigma, freedom)) = (a.into().real(), &self.estimate.linear, self.noise()?);
         let (centres, reach) = (linear.predict(a)?, sigma * student_quantile(level, freedom));
+        if !reach.is_finite() && freedom < 1.0 {
+            return Err(no_rows_left());
+        }
         let deviations = self.estimate.uncertainty.predictive_deviations(linear, a, self.lambda())?;
         let end =
             |(i, side): (usize, usize)| centres[(i, 0)] + [-reach, reach][side] * deviations[i].hypot(1.0);

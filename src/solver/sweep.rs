@@ -42,7 +42,10 @@ impl<'a> Sweep<'a> {
 
     /// A root of the data that is accurate enough for statistics at the λ of `answer`.
     pub(crate) fn root(&self, answer: &Answer) -> Result<Root> {
-        self.design().root(answer.report.method == Method::Cholesky && answer.contraction <= 1e-9)
+        // A QR pass costs several solves, so large problems settle for fewer digits.
+        let a = self.task().a();
+        let tolerance = if a.nrows() as f64 * (a.ncols() as f64).powi(2) < 1e7 { 1e-13 } else { 1e-9 };
+        self.design().root(answer.report.method == Method::Cholesky && answer.contraction <= tolerance)
     }
 
     pub(crate) fn residual_norms(&self, x: ArrayView2<'_, f64>, y: &Targets<'_>) -> Array1<f64> {

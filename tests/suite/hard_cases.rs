@@ -174,7 +174,7 @@ fn degenerate_shapes_and_values() {
                 solvers().iter().filter(|(name, _)| lambda > 0.0 || ["Auto", "Svd"].contains(name))
             {
                 let solution = solver.solve(&least_squares(&a), &y, lambda).unwrap();
-                assert_eq!(solution.x(), Array2::zeros((n, k)), "{name} {m}×{n}");
+                assert_eq!(solution.x(), Array2::<f64>::zeros((n, k)), "{name} {m}×{n}");
                 approx::assert_relative_eq!(solution.residual_norm(), norm(&y), max_relative = 1e-15);
                 assert_eq!(solution.rank(), (lambda == 0.0).then_some(0));
             }
@@ -184,7 +184,10 @@ fn degenerate_shapes_and_values() {
         assert_ridge(&array![[0.3, 0.3], [0.7, 0.7], [0.1, 0.1]], &array![1.0, 2.0, 4.0], lambda);
         for (m, n, condition) in [(9, 4, 2.0), (4, 9, 2.0), (9, 4, 1e12)] {
             let a = Random::new(10).conditioned::<f64>(m, n, condition);
-            assert_eq!(tikhonov_solve(&a, &Array1::zeros(m), lambda).unwrap(), Array1::zeros(n));
+            assert_eq!(
+                tikhonov_solve(&a, &Array1::<f64>::zeros(m), lambda).unwrap(),
+                Array1::<f64>::zeros(n)
+            );
         }
     }
 }

@@ -223,6 +223,20 @@ fn many_targets_share_a_lambda_or_have_their_own() {
 }
 
 #[test]
+fn many_tuned_targets_keep_their_digits() {
+    let (random, weights) = (&mut Random::new(15), data(15, 60, 1).2);
+    for (condition, mean) in [(1.0, 1e3), (300.0, 0.0), (300.0, 1e9)] {
+        let a = random.conditioned::<f64>(60, 6, condition) + mean;
+        let ys = a.dot(&random.matrix(6, 8)) + random.matrix::<f64>(60, 8) * 1e-4;
+        let fit = tuned(Criterion::gcv()).per_target(true).weights(&weights).fit(&a, &ys).unwrap();
+        for (k, &lambda) in fit.lambdas().iter().enumerate() {
+            let reference = Reference::new(&a, &weights, &Array2::eye(6), lambda);
+            reference.assert_matches(&fit.target(k).unwrap(), &ys.column(k).to_owned());
+        }
+    }
+}
+
+#[test]
 fn single_precision() {
     let (a, y, _) = data(10, 50, 4);
     let (a, y) = (a.mapv(|v| v as f32 + 1e4), y.mapv(|v| v as f32));

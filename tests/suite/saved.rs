@@ -55,8 +55,11 @@ fn a_ridge_fit_comes_back_whole() {
             assert_eq!(back.leverages(&a).unwrap(), fit.leverages(&a).unwrap());
             let [fit, back] = [fit.target(1).unwrap(), reloaded(&back.target(1).unwrap())];
             assert_eq!(back.summary().unwrap().to_string(), fit.summary().unwrap().to_string());
-            let [bounds, again] = [fit, back].map(|fit| fit.prediction_intervals(&a, 0.9).unwrap());
-            assert!(distance(&again, &bounds) < 1e-9);
+            match [fit, back].map(|fit| fit.prediction_intervals(&a, 0.9)) {
+                [Ok(bounds), Ok(again)] => assert!(distance(&again, &bounds) < 1e-9),
+                // Tuning chose to interpolate.
+                errors => assert!(m < 20 && errors.iter().all(|error| error.is_err())),
+            }
         }
     }
 }
@@ -77,10 +80,4 @@ fn a_ridge_fit_of_version_1_opens() {
 fn a_damaged_ridge_fit_is_refused() {
     assert_damage_is_refused::<RidgeFit<f64>>(RIDGE);
     assert!(complaint::<RidgeFit<f64, Ix2>>(RIDGE).contains("Ix1"));
-}
-
-#[test]
-fn tmp_fixture() {
-    let fit = Ridge::new(3.0).fit(&array![[1.0], [2.0], [3.0], [4.0]], &array![1.0, 3.0, 2.0, 4.0]).unwrap();
-    std::fs::write("tests/suite/saved/ridge-1.json", serde_json::to_string(&fit).unwrap() + "\n").unwrap();
 }
