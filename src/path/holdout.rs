@@ -19,7 +19,7 @@ use crate::spectrum::filter;
 /// A mode with a larger error than this is weak.
 const WEAK: f64 = 1e-7;
 /// Scores that are computed in one product.
-const BATCH: usize = 256;
+const BATCH: usize = 500;
 
 /// Rows that have weight: their places, their part of U, and of y.
 pub(super) struct Rows {
@@ -63,7 +63,8 @@ impl<'p> Filters<'p> {
         if self.path.is_complete {
             return Array2::zeros(y.dim().f());
         }
-        y - matmul_serial(modes, (&self.path.coefficients * &self.strong.view().insert_axis(Axis(1))).view())
+        // The product is column-major, which is how the scores read it.
+        -matmul_serial((&modes * &self.strong).view(), self.path.coefficients.view()) + y
     }
 }
 
@@ -91,6 +92,12 @@ impl<'p> LeaveOneOut<'p> {
             (modes, residual, slack)
         });
         Self { filters, blocks }
+    }
+
+    /// The least 1 − h at λ = 0, or 1 if the modes span all the rows.
+    pub(super) fn least_slack(&self) -> f64 {
+        let slacks = self.blocks.iter().flat_map(|block| &block.2);
+        if self.filters.path.is_complete { 1.0 } else { slacks.fold(1.0, |least, &slack| slack.min(least)) }
     }
 
     /// The sum of squared errors for each pair of λ and a target.

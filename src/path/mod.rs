@@ -4,6 +4,7 @@ mod criterion;
 mod curve;
 mod dense;
 mod holdout;
+mod interpolant;
 mod lambda_path;
 mod posterior;
 pub(crate) mod search;

@@ -1,10 +1,11 @@
 //! From a criterion to its scores and its λ.
 
-use ndarray::{Array1, Axis};
+use ndarray::{Array1, Array2, Axis};
 
 use super::criterion::Rule;
 use super::curve::Curve;
 use super::holdout::{Folds, LeaveOneOut, Rows};
+use super::interpolant::Interpolant;
 use super::posterior::Posterior;
 use super::search::{self, Point};
 use super::{Criterion, Optimum, Path, Selection};
@@ -25,6 +26,8 @@ enum Prepared<'p> {
     Nothing,
     Posteriors(Vec<Posterior>),
     LeaveOneOut(LeaveOneOut<'p>),
+    /// Leave-one-out for many curves: its excess over GCV, and the curves for which that is accurate.
+    Interpolated(LeaveOneOut<'p>, Interpolant, Vec<bool>),
     Folds(Folds<'p>),
 }
 
@@ -49,13 +52,46 @@ impl<'p> Judge<'p> {
                     Posterior::new(curve, range)
                 }))
             }
-            Rule::LeaveOneOut => Prepared::LeaveOneOut(LeaveOneOut::new(path, rows()?)),
+            Rule::LeaveOneOut => judge.leave_one_out(LeaveOneOut::new(path, rows()?)),
             rule @ (Rule::Blocks(_) | Rule::Groups(_)) => {
                 Prepared::Folds(Folds::new(path, rows()?, rule, path.backend)?)
             }
             _ => Prepared::Nothing,
         };
         Ok(judge)
+    }
+
+    fn leave_one_out(&self, each: LeaveOneOut<'p>) -> Prepared<'p> {
+        let (count, (least, greatest)) = (self.curves.len(), self.span());
+        let mut lowest = vec![f64::INFINITY; count];
+        let sample = |lambdas: &[f64]| {
+            let limited = self.path.within_limits();
+            let points: Vec<_> = lambdas
+                .iter()
+                .flat_map(|&lambda| (0..count).map(move |k| (lambda, k)))
+                .map(|(lambda, k)| (limited(lambda), k))
+                .collect();
+            let scores = self.held_out_singly(&each, &points);
+            Array2::from_shape_fn((lambdas.len(), count), |(j, k)| {
+                lowest[k] = lowest[k].min(scores[j * count + k]);
+                scores[j * count + k] - self.curves[k].gcv(points[j * count].0, 1.0)
+            })
+        };
+        // Leaving a row out lowers an eigenvalue by no more than the row's leverage.
+        let poles = (least * each.least_slack(), greatest);
+        match (count >= 64).then(|| Interpolant::new(poles, sample)).flatten() {
+            Some(excess) => {
+                let is_accurate =
+                    excess.errors.iter().zip(lowest).map(|(&error, lowest)| error <= 1e-7 * lowest).collect();
+                Prepared::Interpolated(each, excess, is_accurate)
+            }
+            None => Prepared::LeaveOneOut(each),
+        }
+    }
+
+    fn held_out_singly(&self, each: &LeaveOneOut<'_>, points: &[(f64, usize)]) -> Vec<f64> {
+        let rows = (self.path.shape.observations / self.path.shape.parts) as f64;
+        self.pool(&each.squared_errors(&self.spread(points)), points.len()).map(|sum| sum / rows).collect()
     }
 
     fn span(&self) -> (f64, f64) {
@@ -74,10 +110,16 @@ impl<'p> Judge<'p> {
             Prepared::Posteriors(posteriors) => {
                 points.iter().map(|&(lambda, k)| posteriors[k].expected_error(lambda)).collect()
             }
-            Prepared::LeaveOneOut(each) => self
-                .pool(&each.squared_errors(&self.spread(&points)), points.len())
-                .map(|sum| sum / rows)
-                .collect(),
+            Prepared::LeaveOneOut(each) => self.held_out_singly(each, &points),
+            Prepared::Interpolated(each, excess, is_accurate) => {
+                let others: Vec<_> = points.iter().copied().filter(|&(_, k)| !is_accurate[k]).collect();
+                let mut others = self.held_out_singly(each, &others).into_iter();
+                let score = |&(lambda, k): &(f64, usize)| match is_accurate[k] {
+                    true => Some(self.curves[k].gcv(lambda, 1.0) + excess.at(lambda, k)),
+                    false => others.next(),
+                };
+                points.iter().filter_map(score).collect()
+            }
             Prepared::Folds(folds) => {
                 let sums = folds.squared_errors(&self.spread(&points)).sum_axis(Axis(0)).to_vec();
                 self.pool(&sums, points.len()).map(|sum| sum / rows).collect()

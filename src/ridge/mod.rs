@@ -60,6 +60,8 @@ impl<'a, T: Scalar<Real = T>> Ridge<'a, T> {
     }
 
     /// Whether a tuned model chooses a λ for each column of y. By default they share one.
+    ///
+    /// With 64 columns or more, leave-one-out scores may be interpolated, to about 7 digits.
     #[must_use]
     pub fn per_target(mut self, per_target: bool) -> Self {
         self.per_target = per_target;

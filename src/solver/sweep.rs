@@ -40,16 +40,20 @@ impl<'a> Sweep<'a> {
         }
     }
 
+    /// Whether another pass over the data, for the last digits of statistics, costs next to nothing.
+    fn is_small(&self) -> bool {
+        let a = self.task().a();
+        a.nrows() as f64 * (a.ncols() as f64).powi(2) < 1e7
+    }
+
     /// A root of the data that is accurate enough for statistics at the λ of `answer`.
     pub(crate) fn root(&self, answer: &Answer) -> Result<Root> {
-        // A QR pass costs several solves, so large problems settle for fewer digits.
-        let a = self.task().a();
-        let tolerance = if a.nrows() as f64 * (a.ncols() as f64).powi(2) < 1e7 { 1e-13 } else { 1e-9 };
+        let tolerance = if self.is_small() { 1e-13 } else { 1e-9 };
         self.design().root(answer.report.method == Method::Cholesky && answer.contraction <= tolerance)
     }
 
     pub(crate) fn residual_norms(&self, x: ArrayView2<'_, f64>, y: &Targets<'_>) -> Array1<f64> {
-        self.design().residual_norms(x, y, self.cross.as_ref())
+        self.design().residual_norms(x, y, self.cross.as_ref().filter(|_| !self.is_small()))
     }
 
     /// Solves for all of `y`, or for one `column` of it.

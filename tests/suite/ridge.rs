@@ -237,6 +237,24 @@ fn many_tuned_targets_keep_their_digits() {
 }
 
 #[test]
+fn leave_one_out_for_many_targets_agrees_with_each_alone() {
+    let random = &mut Random::new(16);
+    for (m, n, condition) in [(80, 10, 3.0), (80, 10, 100.0), (12, 30, 3.0)] {
+        let a = random.conditioned::<f64>(m, n, condition);
+        let ys = a.dot(&random.matrix(n, 70))
+            + random.matrix::<f64>(m, 70) * Array1::logspace(10.0, -6.0, 1.0, 70);
+        let model = tuned(Criterion::leave_one_out()).per_target(true);
+        let all = model.fit(&a, &ys).unwrap();
+        for (k, y) in ys.columns().into_iter().enumerate() {
+            let (alone, fit) = (model.fit(&a, &y).unwrap(), all.target(k).unwrap());
+            let reached = fit.leave_one_out_residuals(&a, &y).unwrap().pow2().mean().unwrap();
+            assert_close(reached, alone.selection().unwrap().score(), 1e-8, (m, condition, k));
+            assert_close(fit.selection().unwrap().score(), reached, 1e-6, (m, condition, k));
+        }
+    }
+}
+
+#[test]
 fn single_precision() {
     let (a, y, _) = data(10, 50, 4);
     let (a, y) = (a.mapv(|v| v as f32 + 1e4), y.mapv(|v| v as f32));
