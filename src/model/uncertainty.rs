@@ -56,7 +56,12 @@ impl Uncertainty {
     /// S with the sandwich covariance SSᵀ, for noise of deviation `sigma`.
     fn spread(&self, lambda: f64, sigma: f64) -> Result<Array2<f64>> {
         let modes = self.modes()?;
-        Ok(&modes.right * &modes.kept(modes.scaled(lambda)) * times_power_of_two(sigma, -self.root.exponent))
+        let kept = modes.kept(modes.scaled(lambda));
+        let spread = &modes.right * &kept;
+        // The SVD's errors are relative to the largest column. One Newton step makes them relative to each.
+        let reached = matmul(modes.left.t(), matmul(self.root.matrix.view(), spread.view()).view());
+        let correction = matmul(spread.view(), (Array2::from_diag(&kept) - reached).view());
+        Ok((spread + correction) * times_power_of_two(sigma, -self.root.exponent))
     }
 
     pub(crate) fn covariance(&self, lambda: f64, sigma: f64) -> Result<Array2<f64>> {

@@ -52,11 +52,14 @@ impl Curve<'_> {
         self.intercepts + self.sum(lambda, |kept, _, _| kept)
     }
 
+    /// For a λ that is positive and finite.
     pub(super) fn gcv(&self, lambda: f64, gamma: f64) -> f64 {
-        let (m, left_over) = (self.observations(), self.spare + self.sum(lambda, |_, removed, _| removed));
+        let removed = self.values.mapv(|value| lambda / (value + lambda));
+        let (m, left_over) = (self.observations(), self.spare + removed.sum());
+        let squares = self.rest + removed.mapv_into(|share| share * share).dot(&self.energies);
         let variance =
             if gamma < 1.0 { self.intercepts + self.sum(lambda, |kept, _, _| kept * kept) } else { 0.0 };
-        m * self.squared_residual(lambda) / left_over.powi(2) * (gamma + (1.0 - gamma) * variance / m)
+        m * squares / left_over.powi(2) * (gamma + (1.0 - gamma) * variance / m)
     }
 
     pub(super) fn reml(&self, lambda: f64) -> f64 {

@@ -19,7 +19,7 @@ use crate::spectrum::filter;
 /// A mode with a larger error than this is weak.
 const WEAK: f64 = 1e-7;
 /// Scores that are computed in one product.
-const BATCH: usize = 500;
+const BATCH: usize = 1024;
 
 /// Rows that have weight: their places, their part of U, and of y.
 pub(super) struct Rows {

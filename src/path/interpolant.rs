@@ -27,7 +27,7 @@ impl Interpolant {
         let high = high.max(2.0 * low);
         let length = (high / low).ln();
         let rate = (TAU / length).asinh();
-        let last = (20.0 / rate).ceil() as usize;
+        let last = (17.0 / rate).ceil() as usize;
         if !(1..MAX_NODES).contains(&last) {
             return None;
         }

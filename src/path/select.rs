@@ -114,11 +114,10 @@ impl<'p> Judge<'p> {
             Prepared::Interpolated(each, excess, is_accurate) => {
                 let others: Vec<_> = points.iter().copied().filter(|&(_, k)| !is_accurate[k]).collect();
                 let mut others = self.held_out_singly(each, &others).into_iter();
-                let score = |&(lambda, k): &(f64, usize)| match is_accurate[k] {
-                    true => Some(self.curves[k].gcv(lambda, 1.0) + excess.at(lambda, k)),
-                    false => others.next(),
-                };
-                points.iter().filter_map(score).collect()
+                let interpolated = threads::map(points.clone(), |(lambda, k)| {
+                    is_accurate[k].then(|| self.curves[k].gcv(lambda, 1.0) + excess.at(lambda, k))
+                });
+                interpolated.into_iter().filter_map(|score| score.or_else(|| others.next())).collect()
             }
             Prepared::Folds(folds) => {
                 let sums = folds.squared_errors(&self.spread(&points)).sum_axis(Axis(0)).to_vec();
