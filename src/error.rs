@@ -1,6 +1,10 @@
 //! The one error type.
 
-use std::fmt::Display;
+use std::fmt::{self, Display};
+
+use ndarray::Array1;
+
+use crate::scalar::{Scalar, from_reals};
 
 /// The result of every call that can fail.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -26,6 +30,20 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub struct Error {
     kind: ErrorKind,
     message: String,
+    iterate: Option<Box<Iterate>>,
+}
+
+#[derive(Clone)]
+struct Iterate {
+    reals: Vec<f64>,
+    parts: usize,
+}
+
+/// Short, so that `unwrap` does not print a million numbers.
+impl fmt::Debug for Iterate {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} entries", self.reals.len() / self.parts)
+    }
 }
 
 /// The kinds of [`Error`], for programs to match on.
@@ -68,18 +86,33 @@ impl Error {
         self.kind
     }
 
+    /// The x that an iteration had reached when it gave up. `None` for other errors, or if x is real and
+    /// `T` is complex, or the reverse.
+    pub fn last_iterate<T: Scalar>(&self) -> Option<Array1<T>> {
+        self.iterate
+            .as_ref()
+            .filter(|iterate| iterate.parts == T::PARTS)
+            .map(|iterate| from_reals(&iterate.reals))
+    }
+
     /// An error of kind [`ErrorKind::InvalidArgument`]. The message follows the argument's name.
     pub fn invalid_argument(argument: &'static str, message: impl Display) -> Self {
         Self::new(ErrorKind::InvalidArgument { argument }, format_args!("`{argument}` {message}"))
     }
 
-    /// An error of kind [`ErrorKind::Other`], for solvers outside this crate.
+    /// An error of kind [`ErrorKind::Other`], for solvers, objectives and operators outside this crate.
     pub fn other(message: impl Display) -> Self {
         Self::new(ErrorKind::Other, message)
     }
 
     pub(crate) fn new(kind: ErrorKind, message: impl Display) -> Self {
-        Self { kind, message: message.to_string() }
+        Self { kind, message: message.to_string(), iterate: None }
+    }
+
+    /// `reals` has `parts` numbers for each entry of the last iterate.
+    pub(crate) fn unconverged(message: impl Display, reals: Vec<f64>, parts: usize) -> Self {
+        let iterate = Some(Box::new(Iterate { reals, parts }));
+        Self { iterate, ..Self::new(ErrorKind::NoConvergence { suggested_lambda: None }, message) }
     }
 
     pub(crate) fn out_of_range(cause: impl Display) -> Self {

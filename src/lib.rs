@@ -3,14 +3,17 @@
 
 mod backend;
 mod error;
+mod glm;
 mod kernel;
 mod model;
+mod newton;
 mod operand;
 mod path;
 mod penalty;
 #[cfg(feature = "plot")]
 mod plot;
 mod problem;
+mod progress;
 mod refine;
 mod ridge;
 #[cfg(feature = "serde")]
@@ -22,11 +25,14 @@ mod spectrum;
 
 pub use backend::Backend;
 pub use error::{Error, ErrorKind, Result};
+pub use glm::{Family, Glm, GlmFit};
 pub use model::Summary;
+pub use newton::{Minimum, Newton, Objective};
 pub use operand::Operand;
 pub use path::{Criterion, LambdaPath, Optimum, Selection, tikhonov_auto};
 pub use penalty::Penalty;
 pub use problem::{Bounded, LeastSquares, Problem, Shifted};
+pub use progress::Progress;
 pub use ridge::{Ridge, RidgeFit};
 pub use scalar::Scalar;
 pub use solution::{Method, Solution};

@@ -20,18 +20,31 @@ pub struct RealMatrix<'a> {
     spread: (usize, usize),
     /// Whether this is the adjoint of the stored array.
     conjugate: bool,
+    epsilon: f64,
     /// What is subtracted from each stored column of real data.
     pub(super) means: Option<&'a [Wide]>,
 }
 
 impl<'a> RealMatrix<'a> {
     pub(crate) fn operator<T: Scalar>(matrix: ArrayView2<'a, T>) -> Self {
-        Self { view: T::erase(matrix), spread: (T::PARTS, T::PARTS), conjugate: false, means: None }
+        Self {
+            view: T::erase(matrix),
+            spread: (T::PARTS, T::PARTS),
+            conjugate: false,
+            epsilon: T::EPSILON,
+            means: None,
+        }
     }
 
     /// One vector in each column.
     pub(crate) fn vectors<T: Scalar>(columns: ArrayView2<'a, T>) -> Self {
-        Self { view: T::erase(columns), spread: (T::PARTS, 1), conjugate: false, means: None }
+        Self {
+            view: T::erase(columns),
+            spread: (T::PARTS, 1),
+            conjugate: false,
+            epsilon: T::EPSILON,
+            means: None,
+        }
     }
 
     /// Repeats each row of a real column, so that it can weigh a vector of `parts` numbers an entry.
@@ -64,10 +77,12 @@ impl<'a> RealMatrix<'a> {
 
     /// The spacing of the stored numbers near 1.
     pub(crate) fn epsilon(&self) -> f64 {
-        match self.view {
-            View::F32(_) | View::C32(_) => f32::EPSILON.into(),
-            View::F64(_) | View::C64(_) => f64::EPSILON,
-        }
+        self.epsilon
+    }
+
+    /// The same numbers, judged and answered in another precision.
+    pub(crate) fn with_epsilon(self, epsilon: f64) -> Self {
+        Self { epsilon, ..self }
     }
 
     /// The adjoint of an operator.

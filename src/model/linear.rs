@@ -1,6 +1,6 @@
 //! The linear predictor, kept about the means of the columns so that large means cost no digits.
 
-use ndarray::{Array1, Array2, ArrayView2, Axis, Zip};
+use ndarray::{Array1, Array2, ArrayView2, Axis, Zip, array};
 
 use crate::backend::matmul_serial;
 use crate::error::{Error, Result};
@@ -34,6 +34,36 @@ pub(crate) fn means_of(
 }
 
 impl Linear {
+    pub(crate) fn single(means: Option<Vec<Wide>>, x: Array1<f64>, level: f64) -> Self {
+        let terms = means.iter().flatten().zip(&x);
+        let intercept = terms.fold(Wide::from(level), |rest, (&mean, &x)| rest - mean * x).rounded();
+        Self { means, x: x.insert_axis(Axis(1)), levels: array![level], intercepts: array![intercept] }
+    }
+
+    /// The same predictor of one target, about other `means`.
+    pub(crate) fn about(&self, means: Option<Vec<Wide>>) -> Self {
+        let shifts = means.iter().flatten().zip(self.means.iter().flatten()).map(|(&new, &old)| new - old);
+        let level = shifts.zip(&self.x).fold(Wide::from(self.levels[0]), |sum, (shift, &x)| sum + shift * x);
+        Self {
+            means,
+            levels: array![level.rounded()],
+            x: self.x.clone(),
+            intercepts: self.intercepts.clone(),
+        }
+    }
+
+    /// The same slopes for one target, in a model with or without an intercept.
+    pub(crate) fn with_intercept(&self, has_intercept: bool) -> Self {
+        if has_intercept == self.means.is_some() {
+            return self.clone();
+        }
+        Self::single(
+            has_intercept.then(|| vec![Wide::default(); self.x.nrows()]),
+            self.x.column(0).to_owned(),
+            0.0,
+        )
+    }
+
     pub(crate) fn target(&self, k: usize) -> Self {
         let [levels, intercepts] = [&self.levels, &self.intercepts].map(|all| all.select(Axis(0), &[k]));
         Self { means: self.means.clone(), x: self.x.select(Axis(1), &[k]), levels, intercepts }

@@ -36,7 +36,7 @@ impl Uncertainty {
         Self { training, root, root_weight, modes: modes.map_or_else(OnceLock::new, OnceLock::from) }
     }
 
-    fn modes(&self) -> Result<&Modes> {
+    pub(crate) fn modes(&self) -> Result<&Modes> {
         if let Some(modes) = self.modes.get() {
             return Ok(modes);
         }

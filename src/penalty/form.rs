@@ -28,10 +28,19 @@ pub enum Form<'a> {
 impl Form<'_> {
     pub(crate) fn check_shape(&self, n: usize) -> Result<()> {
         match *self {
-            Self::Diagonal(d) => check::length("penalty", &d, n, "column"),
+            Self::Diagonal(d) if d.stored_dim().0 != n => Err(Error::invalid_argument(
+                "penalty",
+                format_args!(
+                    "has length {}, but there are {n} unknowns; it needs one entry for each",
+                    d.stored_dim().0
+                ),
+            )),
             Self::NormOf(l) if l.stored_dim().1 != n => Err(Error::invalid_argument(
                 "penalty",
-                format_args!("has {} columns, but `a` has {n}; L needs as many as A", l.stored_dim().1),
+                format_args!(
+                    "has {} columns, but there are {n} unknowns; L needs one for each",
+                    l.stored_dim().1
+                ),
             )),
             Self::NormOf(l) => check::size("penalty", &l),
             Self::Quadratic(m) => check::square("penalty", &m, n),

@@ -1,6 +1,6 @@
 //! The penalty's part of the scaled equations: Λ = μ·T·M·T, with T a diagonal of powers of two.
 
-use ndarray::{Array2, ArrayView2, ShapeBuilder, Zip};
+use ndarray::{Array1, Array2, ArrayRef1, ArrayView2, Axis, ShapeBuilder, Zip};
 
 use super::form::{Form, for_each_difference_entry};
 use crate::backend::Backend;
@@ -120,6 +120,11 @@ impl<'a> Term<'a> {
             }
         }
         out.mapv_into(|value| value * self.factor)
+    }
+
+    pub(crate) fn times_vector(&self, vector: &ArrayRef1<f64>) -> Array1<f64> {
+        let product = self.times(vector.mapv(Wide::from).insert_axis(Axis(1)).view(), Precision::Two);
+        product.column(0).mapv(Wide::rounded)
     }
 
     /// `matrix` += Λ.

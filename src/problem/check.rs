@@ -114,6 +114,21 @@ pub(crate) fn nonnegative_number(name: &'static str, value: f64) -> Result<()> {
     Err(Error::invalid_argument(name, format_args!("is {value:?}, but must be finite and not negative")))
 }
 
+/// The tolerance that was `asked` for, or the default for double or for single precision.
+pub(crate) fn tolerance(asked: Option<f64>, epsilon: f64, defaults: [f64; 2]) -> Result<f64> {
+    let least = 2.0 * epsilon;
+    match asked {
+        None => Ok(defaults[usize::from(epsilon > f64::EPSILON)]),
+        Some(tolerance) if (least..1.0).contains(&tolerance) => Ok(tolerance),
+        Some(tolerance) => Err(Error::invalid_argument(
+            "tolerance",
+            format_args!(
+                "is {tolerance:?}, but must be below 1 and, in this precision, at least {least:.1e}"
+            ),
+        )),
+    }
+}
+
 /// Averages `matrix`, a finite copy of `source`, with its transpose, if the two differ only by
 /// rounding in the caller's precision.
 pub(crate) fn symmetrize(

@@ -5,9 +5,9 @@ use std::sync::{Arc, OnceLock};
 use ndarray::{ArrayRef, ArrayView2, Dimension, Ix2};
 
 use super::{Factor, Factorization, advice};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::kernel::RealMatrix;
-use crate::problem::{ShiftedSystem, Targets, Task, as_columns};
+use crate::problem::{ShiftedSystem, Targets, Task, as_columns, check};
 use crate::refine::{Cross, Design, Prepared, Solved, residual_norm};
 use crate::scalar::Scalar;
 use crate::solution::{Answer, Method, Report, Solution};
@@ -160,17 +160,7 @@ impl<'a> Plan<'a> {
 }
 
 pub(super) fn tolerance(asked: Option<f64>, epsilon: f64) -> Result<f64> {
-    let least = 2.0 * epsilon;
-    match asked {
-        None => Ok(if epsilon > f64::EPSILON { 1e-6 } else { 1e-12 }),
-        Some(tolerance) if (least..1.0).contains(&tolerance) => Ok(tolerance),
-        Some(tolerance) => Err(Error::invalid_argument(
-            "tolerance",
-            format_args!(
-                "is {tolerance:?}, but must be below 1 and, in this precision, at least {least:.1e}"
-            ),
-        )),
-    }
+    check::tolerance(asked, epsilon, [1e-12, 1e-6])
 }
 
 /// The residual norm costs a pass over A, so it is left out where nobody can see it.

@@ -1,0 +1,219 @@
+//! Newton's method for a GLM: each step is a weighted ridge fit, followed by a line search.
+
+use ndarray::{Array1, Zip};
+
+use super::Family;
+use super::sample::{Losses, Sample, no_optimum};
+use crate::error::{Error, Result};
+use crate::kernel::scaling::{max_abs, norm};
+use crate::model::{Linear, Uncertainty};
+use crate::newton::{Landscape, Survey, descend};
+use crate::penalty::Term;
+
+/// The step in η at which a run ends. Taking it leaves an error of about its square.
+const TOLERANCE: f64 = 1e-8;
+/// After this many steps that only separate, the separated rows are fitted to the last digit.
+const SEPARATING_STEPS: usize = 36;
+
+/// Coefficients, and what they give on the rows.
+pub(super) struct Point {
+    pub(super) linear: Linear,
+    pub(super) eta: Array1<f64>,
+    pub(super) losses: Losses,
+    cost: f64,
+}
+
+pub(super) struct Converged {
+    pub(super) point: Point,
+    /// From the observed information.
+    pub(super) uncertainty: Uncertainty,
+    pub(super) iterations: usize,
+}
+
+struct Reweighting<'s> {
+    sample: &'s Sample<'s>,
+    lambda: f64,
+    penalty: Term<'s>,
+    point: Point,
+    /// Whether `point` is still the caller's warm start.
+    is_warm: bool,
+    /// The minimum of the quadratic model, the step in η that leads there, and its relative size.
+    target: Linear,
+    step: Array1<f64>,
+    size: f64,
+    uncertainty: Option<Uncertainty>,
+    trial: Option<(f64, Point)>,
+    separating_steps: usize,
+}
+
+pub(super) fn converge(
+    sample: &Sample<'_>,
+    lambda: f64,
+    start: Option<&Linear>,
+    limit: usize,
+) -> Result<Converged> {
+    let penalty = Term::new(sample.training.penalty.form(), lambda, &vec![0; sample.a.ncols()]);
+    let (null, eta) = sample.null_model()?;
+    let null = Point::new(sample, &penalty, null, eta);
+    let warm =
+        start.map(|start| Ok(Point::new(sample, &penalty, start.clone(), sample.eta(start)?))).transpose()?;
+    let warm = warm.filter(|warm: &Point| warm.cost <= null.cost * (1.0 + 1e-9));
+    let (is_warm, point) = (warm.is_some(), warm.unwrap_or(null));
+    if !point.cost.is_finite() {
+        return Err(Error::out_of_range("the deviance of `y` does not fit an f64"));
+    }
+    let (target, step, size) = (point.linear.clone(), Array1::zeros(0), f64::from(!is_warm));
+    let mut run = Reweighting {
+        sample,
+        lambda,
+        penalty,
+        point,
+        is_warm,
+        target,
+        step,
+        size,
+        uncertainty: None,
+        trial: None,
+        separating_steps: 0,
+    };
+    let (iterations, _) = descend(&mut run, TOLERANCE, limit)?;
+    Ok(Converged {
+        uncertainty: run.uncertainty.expect("the last survey made it"),
+        point: run.point,
+        iterations,
+    })
+}
+
+impl Point {
+    fn new(sample: &Sample<'_>, penalty: &Term<'_>, linear: Linear, eta: Array1<f64>) -> Self {
+        let (losses, x) = (sample.losses(|i| eta[i]), linear.x.column(0));
+        Self { cost: losses.total() + penalty.times_vector(&x).dot(&x) / 2.0, linear, eta, losses }
+    }
+}
+
+impl Reweighting<'_> {
+    fn x_step(&self) -> Array1<f64> {
+        &self.target.x.column(0) - &self.point.linear.x.column(0)
+    }
+
+    fn at(&self, share: f64) -> Point {
+        let from = self.point.linear.about(self.target.means.clone());
+        let level = from.levels[0] + share * (self.target.levels[0] - from.levels[0]);
+        let linear = Linear::single(from.means, self.x_step() * share + from.x.column(0), level);
+        Point::new(self.sample, &self.penalty, linear, &self.step * share + &self.point.eta)
+    }
+
+    /// An error once the steps show a direction in which every row gains and the penalty does not grow.
+    fn check_separation(&mut self) -> Result<()> {
+        let (sample, largest) = (self.sample, max_abs(&self.step));
+        let against = |i: usize| match sample.family.escape(sample.y[i]) {
+            0.0 => self.step[i].abs(),
+            sign => -sign * self.step[i],
+        };
+        let worst = sample.live().map(against).fold(f64::NEG_INFINITY, f64::max);
+        let cost = |x: &ndarray::ArrayRef1<f64>| self.penalty.times_vector(x).dot(x);
+        let separates = sample.family != Family::Gaussian
+            && largest >= 0.5
+            && worst <= 1e-3 * largest
+            && cost(&self.x_step()) <= 1e-10 * cost(&self.point.linear.x.column(0));
+        self.separating_steps = if separates { self.separating_steps + 1 } else { 0 };
+        let is_proof = separates && self.lambda == 0.0 && worst < -1e-9 * largest;
+        if is_proof || self.separating_steps >= SEPARATING_STEPS { Err(self.separated()) } else { Ok(()) }
+    }
+
+    fn separated(&self) -> Error {
+        let rows = if self.sample.family == Family::Binomial { "the classes" } else { "the zero counts" };
+        let remedy = if self.lambda == 0.0 { "use λ > 0" } else { "penalise those coefficients too" };
+        no_optimum(&format!("the columns separate {rows}, so the unpenalised coefficients run off; {remedy}"))
+    }
+}
+
+impl Landscape for Reweighting<'_> {
+    fn survey(&mut self) -> Result<Survey> {
+        let (sample, Point { eta, losses, .. }) = (self.sample, &self.point);
+        let is_quadratic = sample.family == Family::Gaussian;
+        let targets =
+            if is_quadratic { &sample.y - &sample.offset } else { eta - &sample.offset + losses.wishes() };
+        // A step needs no more digits than the next one will keep.
+        let tolerance = if is_quadratic { 1e-12 } else { (1e-2 * self.size.powi(2)).clamp(1e-10, 1e-6) };
+        let (mut step, mut size) = (Array1::zeros(0), 0.0);
+        let measure = |target: &Linear, error: f64| {
+            step = sample.eta(target)? - eta;
+            step.zip_mut_with(&sample.weights, |step, &w| *step = if w > 0.0 { *step } else { 0.0 });
+            let relative = Zip::from(&step).and(eta).map_collect(|step, eta| step / eta.abs().max(1.0));
+            size = if is_quadratic {
+                0.0
+            } else {
+                crate::kernel::scaling::worst(max_abs(&relative), 50.0 * error)
+            };
+            Ok(size <= TOLERANCE)
+        };
+        let working = sample.solve_working(
+            (&losses.curvatures().to_owned(), &targets),
+            self.lambda,
+            tolerance,
+            measure,
+        );
+        let working =
+            working.map_err(|error| if self.separating_steps > 3 { self.separated() } else { error })?;
+        if !size.is_finite() {
+            return Err(Error::out_of_range("a step of the linear predictor does not fit an f64"));
+        }
+        (self.target, self.step, self.size, self.uncertainty) =
+            (working.linear, step, size, working.uncertainty);
+        self.check_separation()?;
+        Ok(Survey { step: size, lax_step: f64::INFINITY })
+    }
+
+    fn settle(&mut self) -> Result<bool> {
+        let change = (norm(&self.x_step()), norm(&self.target.x));
+        let moved = (self.target.intercepts[0] - self.point.linear.intercepts[0]).abs();
+        if self.is_warm
+            && change.0 <= 1e-9 * change.1
+            && moved <= 1e-9 * change.1.hypot(self.target.intercepts[0])
+        {
+            self.point.linear = self.point.linear.about(self.target.means.clone());
+        } else {
+            self.point =
+                Point::new(self.sample, &self.penalty, self.target.clone(), &self.point.eta + &self.step);
+        }
+        Ok(true)
+    }
+
+    fn attempt(&mut self, share: f64) -> Result<Option<f64>> {
+        let trial = self.at(share);
+        let (x_step, (slope, curvature)) = (self.x_step(), self.point.losses.along(&self.step));
+        let curvature = curvature + self.penalty.times_vector(&x_step).dot(&x_step);
+        let slope = slope + self.penalty.times_vector(&self.point.linear.x.column(0)).dot(&x_step);
+        let promise = -share * (slope + share * curvature / 2.0);
+        // No row's curvature grows faster than e^|Δη|, so a short step surely pays, whatever rounding shows.
+        let ratio = match share * max_abs(&self.step) <= 0.5 {
+            true => 1.0,
+            false => (self.point.cost - trial.cost) / promise.abs(),
+        };
+        self.trial = Some((share, trial));
+        Ok(Some(ratio))
+    }
+
+    fn accept(&mut self, ratio: f64) -> Result<()> {
+        let (mut share, mut best) = self.trial.take().expect("an attempt came first");
+        // Where the curvature fades along the step, a longer one gains more.
+        while ratio > 1.05 && (1.0..6.0).contains(&share) && self.separating_steps == 0 {
+            share *= 1.5;
+            match self.at(share) {
+                further if further.cost < best.cost => best = further,
+                _ => break,
+            }
+        }
+        (self.point, self.is_warm) = (best, false);
+        Ok(())
+    }
+
+    fn failure(&self, cause: &str) -> Error {
+        let message = format_args!(
+            "the fit {cause}: η still moves by {:.1e}; raise λ or `max_iterations`",
+            max_abs(&self.step)
+        );
+        Error::unconverged(message, self.point.linear.x.column(0).to_vec(), 1)
+    }
+}

@@ -1,0 +1,59 @@
+//! The weighted ridge problem that stands for the cost near one point.
+
+use ndarray::{Array1, Axis};
+
+use super::sample::{Sample, column};
+use crate::error::{Error, Result};
+use crate::kernel::scaling::{max_abs, norm};
+use crate::model::{Linear, Uncertainty, means_of};
+use crate::problem::{Regression, Task};
+use crate::solver::{Auto, Sweep, Wanted};
+
+pub(super) struct Working {
+    pub(super) linear: Linear,
+    /// Made only if `wants_uncertainty` said so.
+    pub(super) uncertainty: Option<Uncertainty>,
+}
+
+impl Sample<'_> {
+    /// Fits `targets` with these `weights`, through the Gram kernel and to the given tolerance.
+    pub(super) fn solve_working(
+        &self,
+        (weights, targets): (&Array1<f64>, &Array1<f64>),
+        lambda: f64,
+        tolerance: f64,
+        wants_uncertainty: impl FnOnce(&Linear, f64) -> Result<bool>,
+    ) -> Result<Working> {
+        if !(max_abs(weights) + max_abs(targets)).is_finite() || max_abs(weights) == 0.0 {
+            return Err(Error::out_of_range("the weighted means of the model do not fit an f64"));
+        }
+        let centre = |name, matrix| {
+            self.training.has_intercept.then(|| means_of(name, matrix, Some(column(weights)))).transpose()
+        };
+        let (means, level) = (centre("a", self.a)?, centre("y", column(targets))?);
+        let problem = self.training.problem(self.a.centred(means.as_deref()));
+        let task = Task::Regression(Regression { weights: Some(column(weights)), ..problem });
+        let y = task.targets(column(targets).centred(level.as_deref()))?;
+        let sweep = Sweep::new(task, &y, Auto::new().tolerance(tolerance))?;
+        let answer = sweep.solve(&y, None, lambda, Wanted::X)?;
+        let (x, error) = (answer.x.index_axis(Axis(1), 0).to_owned(), answer.report.error_estimate);
+        let linear = Linear::single(means.clone(), x, level.as_ref().map_or(0.0, |level| level[0].rounded()));
+        let uncertainty = match wants_uncertainty(&linear, error)? {
+            true => Some(Uncertainty::new(
+                self.training.clone(),
+                sweep.root(&answer)?,
+                norm(&weights.sqrt()),
+                None,
+            )),
+            false => None,
+        };
+        Ok(Working { linear, uncertainty })
+    }
+
+    /// The uncertainty that these `weights` leave, and the means that it is about.
+    pub(super) fn uncertainty(&self, weights: &Array1<f64>, lambda: f64) -> Result<(Linear, Uncertainty)> {
+        let working =
+            self.solve_working((weights, &Array1::zeros(weights.len())), lambda, 1e-6, |_, _| Ok(true))?;
+        Ok((working.linear, working.uncertainty.expect("it was asked for")))
+    }
+}

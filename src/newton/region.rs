@@ -1,0 +1,235 @@
+//! A user's objective plus the penalty, descended within a trust region.
+
+use ndarray::{Array1, Array2, Zip};
+
+use super::descent::{Landscape, Survey};
+use super::objective::{Function, finite_value};
+use super::quadratic::Quadratic;
+use crate::backend::Backend;
+use crate::error::{Error, ErrorKind, Result};
+use crate::kernel::scaling::{max_abs, norm};
+use crate::penalty::Term;
+use crate::progress::{Callback, Progress};
+
+pub(super) struct Cost<'c> {
+    pub(super) function: &'c dyn Function,
+    /// λM.
+    pub(super) penalty: Term<'c>,
+    pub(super) backend: Backend,
+}
+
+#[derive(Clone)]
+pub(super) struct Point {
+    pub(super) x: Array1<f64>,
+    pub(super) value: f64,
+    /// The size of the terms of `value`.
+    magnitude: f64,
+}
+
+impl Cost<'_> {
+    fn at(&self, x: &Array1<f64>) -> Result<Point> {
+        let x = self.function.rounded(x);
+        let value = if max_abs(&x).is_finite() { self.function.value(&x)? } else { f64::NAN };
+        let penalty = self.penalty.times_vector(&x).dot(&x) / 2.0;
+        if value == f64::NEG_INFINITY {
+            let kind = ErrorKind::NoConvergence { suggested_lambda: None };
+            return Err(Error::new(
+                kind,
+                "the `objective` falls to −∞, so it has no minimum; try a larger λ",
+            ));
+        }
+        Ok(Point { x, value: value + penalty, magnitude: value.abs() + penalty.abs() })
+    }
+
+    fn gradient(&self, x: &Array1<f64>) -> Result<Array1<f64>> {
+        Ok(self.function.gradient(x)? + self.penalty.times_vector(x))
+    }
+
+    fn local(&self, point: &Point) -> Result<Local> {
+        let (gradient, mut hessian) = (self.gradient(&point.x)?, self.function.hessian(&point.x)?);
+        self.penalty.add_to(&mut hessian);
+        if !(max_abs(&hessian) + max_abs(&gradient)).is_finite() {
+            return Err(Error::out_of_range("the derivatives of the penalised cost overflow"));
+        }
+        let place = (&point.x, point.magnitude);
+        let model =
+            Quadratic::new((hessian.clone(), &gradient), place, self.function.epsilon(), self.backend)?;
+        Ok(Local { gradient, hessian, model })
+    }
+}
+
+/// The derivatives of the penalised cost.
+pub(super) struct Local {
+    pub(super) gradient: Array1<f64>,
+    pub(super) hessian: Array2<f64>,
+    pub(super) model: Quadratic,
+}
+
+pub(super) struct Region<'c> {
+    cost: Cost<'c>,
+    callback: Option<&'c Callback<'c>>,
+    pub(super) point: Point,
+    pub(super) local: Local,
+    trial: Point,
+    /// A step whose length is the next radius. A vector keeps its meaning when the scales change.
+    stride: Option<Array1<f64>>,
+    radius: f64,
+    /// The size of the last step, and of the largest x so far.
+    last_step: f64,
+    extent: f64,
+    /// Whether the Newton step is so short that the model is as good as exact.
+    is_near: bool,
+}
+
+impl<'c> Region<'c> {
+    pub(super) fn new(
+        cost: Cost<'c>,
+        start: &Array1<f64>,
+        callback: Option<&'c Callback<'c>>,
+    ) -> Result<Self> {
+        let point = cost.at(start)?;
+        finite_value("start", point.value)?;
+        let (local, trial, last_step) = (cost.local(&point)?, point.clone(), f64::INFINITY);
+        Ok(Self {
+            cost,
+            callback,
+            point,
+            local,
+            trial,
+            stride: None,
+            radius: 0.0,
+            last_step,
+            extent: 0.0,
+            is_near: false,
+        })
+    }
+
+    fn move_to(&mut self, point: Point) -> Result<()> {
+        self.last_step = max_abs(&(&point.x - &self.point.x));
+        if self.last_step > 0.0 {
+            self.local = self.cost.local(&point)?;
+        }
+        self.point = point;
+        Ok(())
+    }
+
+    /// The change of the value that rounding can hide.
+    fn noise(&self) -> f64 {
+        16.0 * self.cost.function.epsilon() * self.point.magnitude
+    }
+
+    /// A lower point where second derivatives cannot tell: x³ and x⁴ look alike at 0.
+    fn probe(&self, step: &Array1<f64>) -> Result<Option<Point>> {
+        let is_slow = max_abs(step) > 0.1 * self.last_step;
+        let (reach, rounding) = (max_abs(&self.point.x).max(1.0), self.cost.function.epsilon().sqrt());
+        for direction in self.local.model.flat_directions().iter().chain(is_slow.then_some(step)) {
+            for length in [1e-3, -1e-3, 0.1, -0.1] {
+                let offset = direction * (length * reach / max_abs(direction));
+                let other = self.cost.at(&(&self.point.x + &offset))?;
+                // A flat direction is known only to rounding, and so is the value of terms that cancel.
+                let slack = self.noise() + (rounding * self.local.model.length(&self.point.x)).powi(2);
+                if other.value < self.point.value - 16.0 * slack {
+                    return Ok(Some(other));
+                }
+            }
+        }
+        Ok(None)
+    }
+}
+
+impl Landscape for Region<'_> {
+    fn survey(&mut self) -> Result<Survey> {
+        let (model, x, epsilon) = (&self.local.model, &self.point.x, self.cost.function.epsilon());
+        let (newton, reach) = (model.newton_step(), max_abs(x));
+        self.extent = self.extent.max(reach);
+        // An entry near zero is measured against this.
+        let floor = match model.promise(&newton).abs() <= self.noise() {
+            true => reach.max(1.0),
+            false => reach.max(epsilon.sqrt() * self.extent.min(1.0)).clamp(f64::MIN_POSITIVE, 1.0),
+        };
+        let step = max_abs(&Zip::from(&newton).and(x).map_collect(|p, x| p / x.abs().max(floor)));
+        self.is_near = step <= epsilon.powf(0.25);
+
+        // Near a saddle the last steps were short, and say nothing about the way down.
+        let stride = self.stride.as_ref().filter(|_| model.is_bounded || !self.is_near);
+        let usual = || model.length(&x.mapv(|x| x.abs().max(1.0)));
+        self.radius = match (model.is_bounded, stride) {
+            (true, stride) => {
+                stride.map_or(f64::INFINITY, |s| model.length(s)).min(model.length(&newton) * 1.01)
+            }
+            (false, stride) => stride.map_or_else(usual, |s| model.length(s)),
+        }
+        .min(1e300);
+        let is_level = model.is_bounded || model.curvature == crate::spectrum::Definiteness::Saddle;
+        Ok(Survey {
+            step: if model.is_bounded && !step.is_nan() { step } else { f64::INFINITY },
+            lax_step: if is_level { step.min(max_abs(&newton) / reach) } else { f64::INFINITY },
+        })
+    }
+
+    fn is_stopped(&self, iteration: usize, survey: Survey) -> bool {
+        self.callback.is_some_and(|callback| {
+            let (gradient_norm, value, x) =
+                (norm(&self.local.gradient), Some(self.point.value), self.point.x.to_vec());
+            callback.stops(&Progress {
+                iteration,
+                gradient_norm,
+                error_estimate: survey.step,
+                value,
+                x: &x,
+                parts: 1,
+            })
+        })
+    }
+
+    fn settle(&mut self) -> Result<bool> {
+        let step = self.local.model.newton_step();
+        if let Some(lower) = self.probe(&step)? {
+            self.stride = None;
+            return self.move_to(lower).map(|()| false);
+        }
+        let last = self.cost.at(&(&self.point.x + &step))?;
+        if last.value.is_finite() && last.x != self.point.x {
+            let local = self.cost.local(&last)?;
+            // On the floor of a curved valley, rounding decides whether the model is bounded.
+            if local.model.is_bounded {
+                (self.point, self.local) = (last, local);
+            }
+        }
+        Ok(true)
+    }
+
+    fn attempt(&mut self, share: f64) -> Result<Option<f64>> {
+        let step = self.local.model.step(share * self.radius)?;
+        self.trial = self.cost.at(&(&self.point.x + &step))?;
+        let step = &self.trial.x - &self.point.x;
+        if max_abs(&step) == 0.0 {
+            return Ok(None);
+        }
+        let (promise, mut decrease) = (self.local.model.promise(&step), self.point.value - self.trial.value);
+        let is_hidden = promise <= 100.0 * self.noise() || self.is_near;
+        if is_hidden && self.local.model.is_bounded && decrease.is_finite() {
+            // Slopes show a change that the rounding of the values hides.
+            decrease = -(self.cost.gradient(&self.trial.x)? + &self.local.gradient).dot(&step) / 2.0;
+        }
+        Ok(Some(if promise > 0.0 { decrease / promise } else { 0.0 }))
+    }
+
+    fn accept(&mut self, ratio: f64) -> Result<()> {
+        let growth = match ratio {
+            ..0.25 => 0.5,
+            ..0.75 => 1.0,
+            _ => 3.0,
+        };
+        self.stride = Some((&self.trial.x - &self.point.x) * growth);
+        self.move_to(self.trial.clone())
+    }
+
+    fn failure(&self, cause: &str) -> Error {
+        let (gradient, size) = (norm(&self.local.gradient), max_abs(&self.point.x));
+        let message = format_args!(
+            "Newton's method {cause}: the gradient's norm is {gradient:.1e} and x reaches {size:.1e}; the cost may have no minimum at this λ, or need `check_derivatives` or a looser `tolerance`"
+        );
+        Error::unconverged(message, self.point.x.to_vec(), 1)
+    }
+}

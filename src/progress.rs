@@ -1,0 +1,82 @@
+//! What an iteration tells its caller on the way.
+
+use std::fmt;
+use std::ops::ControlFlow;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use ndarray::Array1;
+
+use crate::scalar::{Scalar, from_reals};
+
+/// The state of an iteration, as a callback sees it.
+///
+/// # Example: stop after two steps
+///
+/// ```
+/// use std::ops::ControlFlow;
+/// use ndarray_tikhonov::{Newton, Progress};
+///
+/// let newton = Newton::<f64>::new(0.1).callback(|progress: &Progress| {
+///     println!("step {}: ‖gradient‖ = {:e}", progress.iteration(), progress.gradient_norm());
+///     if progress.iteration() < 2 { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+/// });
+/// ```
+#[derive(Debug)]
+pub struct Progress<'p> {
+    pub(crate) iteration: usize,
+    pub(crate) gradient_norm: f64,
+    pub(crate) error_estimate: f64,
+    pub(crate) value: Option<f64>,
+    pub(crate) x: &'p [f64],
+    pub(crate) parts: usize,
+}
+
+impl Progress<'_> {
+    /// The steps taken so far.
+    pub fn iteration(&self) -> usize {
+        self.iteration
+    }
+
+    /// The norm of the objective's gradient, which is zero at the answer.
+    pub fn gradient_norm(&self) -> f64 {
+        self.gradient_norm
+    }
+
+    /// The figure that must fall to the tolerance.
+    pub fn error_estimate(&self) -> f64 {
+        self.error_estimate
+    }
+
+    /// The penalised objective, if the method computes it.
+    pub fn value(&self) -> Option<f64> {
+        self.value
+    }
+
+    /// A copy of the iterate, or `None` if it is real and `T` is complex, or the reverse.
+    pub fn x<T: Scalar>(&self) -> Option<Array1<T>> {
+        (T::PARTS == self.parts).then(|| from_reals(self.x))
+    }
+}
+
+type Shared<'a> = Arc<dyn Fn(&Progress<'_>) -> ControlFlow<()> + Send + Sync + 'a>;
+
+/// A caller's `FnMut`, in a form that a configuration can clone and share between threads.
+#[derive(Clone)]
+pub(crate) struct Callback<'a>(Shared<'a>);
+
+impl<'a> Callback<'a> {
+    pub(crate) fn new(callback: impl FnMut(&Progress<'_>) -> ControlFlow<()> + Send + 'a) -> Self {
+        let callback = Mutex::new(callback);
+        Self(Arc::new(move |progress| callback.lock().unwrap_or_else(PoisonError::into_inner)(progress)))
+    }
+
+    pub(crate) fn stops(&self, progress: &Progress<'_>) -> bool {
+        self.0(progress).is_break()
+    }
+}
+
+impl fmt::Debug for Callback<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Callback")
+    }
+}
