@@ -4,7 +4,7 @@ import numpy as np
 import scipy.linalg
 import scipy.optimize
 import scipy.sparse.linalg
-from sklearn.linear_model import Ridge, RidgeCV
+from sklearn.linear_model import GammaRegressor, LogisticRegression, PoissonRegressor, Ridge, RidgeCV
 
 import tikhonov_peers as ours
 
@@ -95,6 +95,23 @@ def tuned_ridge(m, n, targets, values):
     return f"`Ridge::tuned` {m:,}×{n:,}{notes}", f"`RidgeCV`, {values} values", make
 
 
+def likelihood(family, m, n):
+    def make(rng):
+        # Neighbouring columns have correlation 0.9.
+        a = rng.standard_normal((m, n)) @ scipy.linalg.cholesky(scipy.linalg.toeplitz(0.9 ** np.arange(n)))
+        eta = a @ rng.standard_normal(n) / np.sqrt(n)
+        options = {"solver": "newton-cholesky", "tol": 1e-8}
+        y, model = {
+            "logistic": (rng.logistic(2 * eta) > 0, LogisticRegression(C=1 / 4.0, **options)),
+            "poisson": (rng.poisson(np.exp(eta)), PoissonRegressor(alpha=4.0 / m, **options)),
+            "gamma": (rng.gamma(3.0, np.exp(eta)), GammaRegressor(alpha=4.0 / m, **options)),
+        }[family]
+        y = y.astype(float)
+        return lambda: ours.glm(family, a, y, 4.0), lambda: model.fit(a, y).coef_.ravel(), 1e-7
+
+    return f"`Glm`, {family}, {m:,}×{n:,}", "`newton-cholesky`", make
+
+
 def damped(rng):
     a, y = regression_data(rng, 2_000, 50)
     peer = lambda: scipy.sparse.linalg.lsmr(a, y, damp=30.0, atol=1e-14, btol=1e-14)[0]
@@ -121,5 +138,8 @@ CASES = [
     ("`Ridge` 100,000×100", "`Ridge`", ridge),
     tuned_ridge(20_000, 200, targets=1, values=100),
     tuned_ridge(1_500, 300, targets=1_000, values=20),
+    likelihood("logistic", 100_000, 100),
+    likelihood("poisson", 100_000, 100),
+    likelihood("gamma", 100_000, 100),
     ("2,000×50, λ = damp²", "`lsmr`", damped),
 ]

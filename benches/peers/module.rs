@@ -1,7 +1,7 @@
 //! The calls that `compare.py` times. They read NumPy's arrays in place.
 
-use ndarray_tikhonov::{Bounded, Criterion, LambdaPath, LeastSquares, Ridge, Solution};
-use numpy::{PyArrayDyn, PyReadonlyArray2, PyReadonlyArrayDyn};
+use ndarray_tikhonov::{Bounded, Criterion, Family, Glm, LambdaPath, LeastSquares, Ridge, Solution};
+use numpy::{PyArrayDyn, PyReadonlyArray1, PyReadonlyArray2, PyReadonlyArrayDyn};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
@@ -52,6 +52,17 @@ mod tikhonov_peers {
     fn tuned_ridge<'py>(a: Matrix<'py>, y: Targets<'py>) -> Answer<'py> {
         let fit = Ridge::tuned(Criterion::leave_one_out()).per_target(true).fit(a.as_array(), &y.as_array());
         answer(a.py(), fit.map(|fit| fit.coefficients().clone()))
+    }
+
+    #[pyfunction]
+    fn glm<'py>(family: &str, a: Matrix<'py>, y: PyReadonlyArray1<'py, f64>, lambda: f64) -> Answer<'py> {
+        let family = match family {
+            "poisson" => Family::Poisson,
+            "gamma" => Family::Gamma,
+            _ => Family::Binomial,
+        };
+        let fit = Glm::new(family, lambda).fit(a.as_array(), &y.as_array());
+        answer(a.py(), fit.map(|fit| fit.coefficients().clone().into_dyn()))
     }
 
     #[pyfunction]

@@ -1,7 +1,7 @@
 //! The calls that programs rely on, compiled and run.
 #![allow(unused_variables)]
 
-use ndarray::{Array1, Array2, s};
+use ndarray::{Array1, Array2, ArrayView1, s};
 use ndarray_tikhonov::*;
 use num_complex::Complex64;
 
@@ -94,6 +94,28 @@ fn regression(a: Matrix, y: Vector, ys: Matrix, w: Vector) -> Result<()> {
     Ok(())
 }
 
+fn beyond_least_squares(x: Matrix, y: Vector, start: Vector) -> Result<()> {
+    let fit = Glm::new(Family::Binomial, 1.0).fit(&x, &y)?; // free intercept, columns not rescaled
+    let (slope, intercept): (f64, f64) = (fit.coefficients()[0], fit.intercept());
+    let probabilities: Vector = fit.predict(&x)?;
+    Glm::tuned(Family::Poisson).fit(&x, &y)?;
+
+    struct Bumpy;
+    impl Objective<f64> for Bumpy {
+        fn value(&self, x: ArrayView1<f64>) -> Result<f64> {
+            Ok(x.sin().sum())
+        }
+        fn gradient(&self, x: ArrayView1<f64>) -> Result<Vector> {
+            Ok(x.cos())
+        }
+        fn hessian(&self, x: ArrayView1<f64>) -> Result<Matrix> {
+            Ok(Matrix::from_diag(&-x.sin()))
+        }
+    }
+    let best: Vector = Newton::new(0.3).minimize(&Bumpy, &start)?.into_x();
+    Ok(())
+}
+
 #[test]
 fn the_calls_run() -> Result<()> {
     let random = &mut crate::support::Random::new(1);
@@ -102,5 +124,6 @@ fn the_calls_run() -> Result<()> {
     main_job(a.clone(), y.clone(), random.matrix(6, 3))?;
     choosing_lambda(a.clone(), y.clone(), weights.clone())?;
     regression(a.clone(), y.clone(), random.matrix(6, 3), weights.clone())?;
+    beyond_least_squares(a.clone(), y.mapv(|y| f64::from(y > 0.0)), y.clone())?;
     general_forms(a, l, y, weights, random.vector(6))
 }

@@ -6,9 +6,11 @@ mod bad_input;
 mod bounded;
 mod criteria;
 mod extremes;
+mod glm;
 mod hard_cases;
 mod interface;
 mod neumann;
+mod newton;
 mod path;
 mod penalties;
 #[cfg(feature = "plot")]

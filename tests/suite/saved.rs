@@ -1,7 +1,7 @@
 //! Saving and loading.
 
 use ndarray::{Array1, Array2, Ix2, array};
-use ndarray_tikhonov::{Criterion, Penalty, Ridge, RidgeFit};
+use ndarray_tikhonov::{Criterion, Family, Glm, GlmFit, Penalty, Ridge, RidgeFit};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -80,4 +80,41 @@ fn a_ridge_fit_of_version_1_opens() {
 fn a_damaged_ridge_fit_is_refused() {
     assert_damage_is_refused::<RidgeFit<f64>>(RIDGE);
     assert!(complaint::<RidgeFit<f64, Ix2>>(RIDGE).contains("Ix1"));
+}
+
+#[test]
+fn a_glm_fit_comes_back_whole() {
+    for (family, (m, n)) in likelihood::FAMILIES.into_iter().zip([(20, 4), (6, 9), (30, 2), (20, 4)]) {
+        let data = likelihood::Likelihood::random(&mut Random::new(2), family, m, n);
+        for model in [Glm::new(family, 0.5).offset(&data.offset), Glm::tuned(family).standardize(true)] {
+            let fit = model.fit(&data.a, &data.y).unwrap();
+            let back = reloaded(&fit);
+            assert_eq!((back.coefficients(), back.intercept()), (fit.coefficients(), fit.intercept()));
+            assert_eq!(back.predict(&data.a).ok(), fit.predict(&data.a).ok());
+            assert_eq!(back.summary().unwrap().to_string(), fit.summary().unwrap().to_string());
+        }
+    }
+}
+
+const GLM: &str = include_str!("saved/glm-1.json");
+
+#[test]
+fn a_glm_fit_of_version_1_opens() {
+    // Counts of 2 at x = 0 and 6 at x = 1, at λ = 0.
+    let fit: GlmFit<f64> = serde_json::from_str(GLM).unwrap();
+    assert_eq!(fit.family(), Family::Poisson);
+    assert_close(fit.predict(&array![[2.0]]).unwrap()[0], 18.0, 1e-12, "prediction");
+    assert_close(fit.standard_errors().unwrap()[0], (2.0_f64 / 3.0).sqrt(), 1e-7, "standard error");
+}
+
+#[test]
+fn a_damaged_glm_fit_is_refused() {
+    assert_damage_is_refused::<GlmFit<f64>>(GLM);
+    assert!(complaint::<GlmFit<f64>>(RIDGE).contains("ridge"));
+}
+
+#[test]
+fn tmp_write() {
+    let fit = Glm::new(Family::Poisson, 0.0).fit(&array![[0.0], [1.0]], &array![2.0, 6.0]).unwrap();
+    std::fs::write("/tmp/glm-1.json", serde_json::to_string(&fit).unwrap() + "\n").unwrap();
 }

@@ -1,7 +1,7 @@
 //! One property test for each claim of `docs/theory.md`.
 
 use ndarray::{Array1, Array2, Axis};
-use ndarray_tikhonov::{Backend, ErrorKind, Neumann, Solver};
+use ndarray_tikhonov::{Backend, ErrorKind, Family, Minimum, Neumann, Newton, Objective, Ridge, Solver};
 use num_complex::Complex64;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
@@ -9,6 +9,9 @@ use proptest::test_runner::RngSeed;
 use crate::penalties::{Owned, minimiser};
 use crate::spectrum::spectrum;
 use crate::support::*;
+use crate::support::likelihood::{FAMILIES, Likelihood};
+use crate::glm::glm;
+use crate::newton::newton;
 
 /// What the promise allows between two answers.
 const AGREEMENT: f64 = 2e-12;
@@ -201,4 +204,55 @@ proptest! {
         let map = system(&a).solve(&Array2::eye(n), lambda).unwrap().into_x();
         prop_assert!((singular_values(&map)[0] * lambda - 1.0).abs() <= AGREEMENT + rounding(n) * norm(&a) / lambda);
     }
+
+    #[test]
+    fn the_penalty_adds_lambda_to_the_hessian(seed in random(), family in 0..4_usize, n in 1..4_usize, lambda in lambda()) {
+        let random = &mut Random::new(seed);
+        let (data, x) = (Likelihood::random(random, FAMILIES[family], 12, n), random.vector::<f64>(n + 1) / 4.0);
+        let at = |x: &Array1<f64>| stopped_at(newton(lambda), &data, x);
+        let (expected, width) = (data.hessian(x.view()).unwrap() + Array2::<f64>::eye(n + 1) * lambda, 1e-4);
+        let unit = Array2::<f64>::eye(n + 1) * width;
+        let differences = Array2::from_shape_fn(unit.dim(), |(i, j)| {
+            let cost = |p: f64, q: f64| at(&(&x + &unit.row(i) * p + &unit.row(j) * q)).value();
+            (cost(1.0, 1.0) - cost(1.0, -1.0) - cost(-1.0, 1.0) + cost(-1.0, -1.0)) / (4.0 * width * width)
+        });
+        // Differences err by width² times the fourth derivative, and by ε/width².
+        prop_assert!(distance(&differences, &expected) <= 1e-5);
+        prop_assert!(distance(at(&x).hessian(), &expected) <= rounding(n));
+    }
+
+    #[test]
+    fn the_penalised_logistic_cost_is_strictly_convex(seed in random(), m in 1..9_usize, n in 1..9_usize, share in 0.1..0.9, lambda in lambda()) {
+        let random = &mut Random::new(seed);
+        let data = Likelihood::random(random, Family::Binomial, m, n);
+        let (p, q) = (random.vector::<f64>(n + 1), random.vector::<f64>(n + 1));
+        let at = |x: &Array1<f64>| stopped_at(newton(lambda), &data, x);
+        let (chord, middle) = (share * at(&p).value() + (1.0 - share) * at(&q).value(), at(&(&p * share + &q * (1.0 - share))));
+        let margin = lambda / 2.0 * share * (1.0 - share) * norm(&(&p - &q)).powi(2);
+        prop_assert!(middle.value() <= chord - margin + rounding(m + n) * chord);
+        prop_assert!(spectrum(middle.hessian()).eigenvalues()[0] >= lambda - rounding(n) * norm(middle.hessian()));
+        // So every start leads to the same minimum.
+        let [from_p, from_q] = [p, q].map(|start| newton(lambda).minimize(&data, &start).unwrap().into_x());
+        prop_assert!(distance(&from_p, &from_q) <= 1e-8);
+    }
+
+    #[test]
+    fn the_gaussian_family_is_ridge_regression(seed in random(), m in 6..12_usize, n in 3..14_usize, kind in 0..11_usize, standardize: bool, lambda in lambda()) {
+        let random = &mut Random::new(seed);
+        let (a, y, weights) = (random.matrix::<f64>(m, n), random.vector::<f64>(m), random.vector::<f64>(m).exp());
+        let penalty = Owned::<f64>::all(random, n).swap_remove(kind);
+        let ridge = Ridge::new(lambda).penalty(penalty.borrow()).weights(&weights).standardize(standardize);
+        let model = glm(Family::Gaussian, lambda).penalty(penalty.borrow()).weights(&weights).standardize(standardize);
+        let (ridge, fit) = (ridge.fit(&a, &y).unwrap(), model.fit(&a, &y).unwrap());
+        prop_assert!(distance(fit.coefficients(), ridge.coefficients()) <= AGREEMENT);
+        prop_assert!(distance(&fit.predict(&a).unwrap(), &ridge.predict(&a).unwrap()) <= 1e-10);
+        prop_assert!(distance(&fit.standard_errors().unwrap(), &ridge.standard_errors().unwrap()) <= 1e-7);
+        assert_close(fit.degrees_of_freedom().unwrap(), ridge.degrees_of_freedom().unwrap(), 1e-8, "freedom");
+        prop_assert!((fit.log_likelihood() - ridge.log_likelihood()).abs() <= 1e-6);
+    }
+}
+
+/// The penalised cost at `x`, as Newton's method sees it.
+fn stopped_at(newton: Newton<'_, f64>, data: &Likelihood, x: &Array1<f64>) -> Minimum<f64> {
+    newton.callback(|_| std::ops::ControlFlow::Break(())).minimize(data, x).unwrap()
 }

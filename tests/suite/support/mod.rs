@@ -2,6 +2,7 @@
 
 pub mod exact;
 pub mod inverse;
+pub mod likelihood;
 pub mod random;
 
 use std::fmt::Debug;
