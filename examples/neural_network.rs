@@ -63,7 +63,8 @@ fn main() -> Result<()> {
     let mut random = rand::rngs::StdRng::seed_from_u64(1);
     let mut noise = |count| Array1::from_shape_simple_fn(count, || random.random_range(-1.0..1.0));
     let wave = |t: Array1<f64>| Network { y: (&t * 2.0).sin(), t };
-    let (mut training, truth) = (wave(Array1::linspace(-3.0, 3.0, 30)), wave(Array1::linspace(-3.0, 3.0, 500)));
+    let (mut training, truth) =
+        (wave(Array1::linspace(-3.0, 3.0, 30)), wave(Array1::linspace(-3.0, 3.0, 500)));
     training.y += &(noise(30) * 0.3);
     let start = noise(3 * UNITS + 1);
     training.check_derivatives(&start)?;

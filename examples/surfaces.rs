@@ -58,8 +58,12 @@ fn main() -> Result<(), Box<dyn Error>> {
             let minimum = Newton::new(*lambda).minimize(surface, &array![-3.0, 1.0])?;
             let worst = Spectrum::new(&(surface.hessian(crest.view())? + Array2::<f64>::eye(2) * *lambda))?;
             let condition = Spectrum::new(minimum.hessian())?.condition_number();
-            let [worst, there] = [worst.definiteness(), minimum.curvature()].map(|shape| format!("{shape:?}"));
-            println!("{name:<31}{worst:<13}{there:<13}{condition:<11.0}{:.3}", minimum.x());
+            let [worst, there] =
+                [worst.definiteness(), minimum.curvature()].map(|shape| format!("{shape:?}"));
+            println!(
+                "{name:<31}{worst:<13}{there:<13}{condition:<11.0}{:.3}",
+                (minimum.x() * 1e3).round() / 1e3 + 0.0
+            );
             let cost = |x: f64, y: f64| {
                 surface.value(array![x, y].view()).unwrap_or(f64::NAN) + lambda / 2.0 * (x * x + y * y)
             };
@@ -89,10 +93,17 @@ fn draw(
         -4.0..4.0,
     )?;
     chart.with_projection(|mut view| {
-        (view.pitch, view.yaw, view.scale) = (0.5, 0.45, 0.85);
+        (view.pitch, view.yaw, view.scale) = (0.45, 0.45, 0.7);
         view.into_matrix()
     });
-    chart.configure_axes().max_light_lines(0).x_labels(5).y_labels(5).z_labels(5).label_style(("sans-serif", 13)).draw()?;
+    chart
+        .configure_axes()
+        .max_light_lines(0)
+        .x_labels(5)
+        .y_labels(5)
+        .z_labels(5)
+        .label_style(("sans-serif", 13))
+        .draw()?;
     let (across, along) = (Array1::linspace(-4.0, 4.0, 17), Array1::linspace(-4.0, 4.0, 33));
     for &fixed in &across {
         let style = RGBColor(0, 114, 178).mix(0.7);

@@ -23,6 +23,9 @@ pub(super) struct Quadratic {
     /// The Newton step in q, with the magnitudes of the eigenvalues and without flat directions.
     newton: Array1<f64>,
     pub(super) curvature: Definiteness,
+    /// A slope above this is never taken for rounding. A run down an endless incline hands it on, since
+    /// far enough out rounding would hide any slope.
+    pub(super) real_slope: f64,
     /// Whether the Newton step leads to a minimum of the model.
     pub(super) is_bounded: bool,
 }
@@ -31,13 +34,14 @@ impl Quadratic {
     /// `x` and the cost's `magnitude` tell how much rounding, of relative size `epsilon`, the gradient holds.
     pub(super) fn new(
         (mut hessian, gradient): (Array2<f64>, &Array1<f64>),
-        (x, magnitude): (&Array1<f64>, f64),
+        (x, magnitude, real_slope): (&Array1<f64>, f64, f64),
         epsilon: f64,
         backend: Backend,
     ) -> Result<Self> {
         let scales = equilibrate(&mut hessian);
         let (gradient, rounding) = (gradient / &scales, epsilon * (8 + x.len()) as f64);
-        let noise = (rounding, rounding * (norm(&(x * &scales)) + magnitude.sqrt() + norm(&gradient)));
+        let terms = norm(&(x * &scales)) + magnitude.sqrt() + norm(&gradient);
+        let noise = (rounding, real_slope.min(rounding * terms));
         let (newton, curvature) = (-&gradient, Definiteness::Bowl);
         let mut model = Self {
             scales,
@@ -48,6 +52,7 @@ impl Quadratic {
             pairs: None,
             newton,
             curvature,
+            real_slope,
             is_bounded: true,
         };
         match backend.cholesky(model.hessian.clone()) {
@@ -57,6 +62,9 @@ impl Quadratic {
             }
             _ => model.classify()?,
         }
+        if model.is_bounded {
+            model.real_slope = f64::INFINITY;
+        }
         Ok(model)
     }
 
@@ -65,12 +73,16 @@ impl Quadratic {
         let along =
             Zip::from(&slopes).and(values).map_collect(|c, &v| if v == 0.0 { 0.0 } else { -c / v.abs() });
         let is_bounded = values.iter().zip(&slopes).all(|(&v, &c)| v > 0.0 || (v == 0.0 && c == 0.0));
+        let incline = max_abs(&Zip::from(&slopes).and(values).map_collect(|c, &v| c * f64::from(v == 0.0)));
         let curvature = match values[0] {
             0.0 => Definiteness::Degenerate,
             ..0.0 => Definiteness::Saddle,
             _ => Definiteness::Bowl,
         };
         (self.newton, self.curvature, self.is_bounded) = (vectors.dot(&along), curvature, is_bounded);
+        if incline > 1e3 * self.noise.1 {
+            self.real_slope = incline / 10.0;
+        }
         Ok(())
     }
 

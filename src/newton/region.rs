@@ -45,13 +45,13 @@ impl Cost<'_> {
         Ok(self.function.gradient(x)? + self.penalty.times_vector(x))
     }
 
-    fn local(&self, point: &Point) -> Result<Local> {
+    fn local(&self, point: &Point, real_slope: f64) -> Result<Local> {
         let (gradient, mut hessian) = (self.gradient(&point.x)?, self.function.hessian(&point.x)?);
         self.penalty.add_to(&mut hessian);
         if !(max_abs(&hessian) + max_abs(&gradient)).is_finite() {
             return Err(Error::out_of_range("the derivatives of the penalised cost overflow"));
         }
-        let place = (&point.x, point.magnitude);
+        let place = (&point.x, point.magnitude, real_slope);
         let model =
             Quadratic::new((hessian.clone(), &gradient), place, self.function.epsilon(), self.backend)?;
         Ok(Local { gradient, hessian, model })
@@ -89,7 +89,7 @@ impl<'c> Region<'c> {
     ) -> Result<Self> {
         let point = cost.at(start)?;
         finite_value("start", point.value)?;
-        let (local, trial, last_step) = (cost.local(&point)?, point.clone(), f64::INFINITY);
+        let (local, trial, last_step) = (cost.local(&point, f64::INFINITY)?, point.clone(), f64::INFINITY);
         Ok(Self {
             cost,
             callback,
@@ -107,7 +107,7 @@ impl<'c> Region<'c> {
     fn move_to(&mut self, point: Point) -> Result<()> {
         self.last_step = max_abs(&(&point.x - &self.point.x));
         if self.last_step > 0.0 {
-            self.local = self.cost.local(&point)?;
+            self.local = self.cost.local(&point, self.local.model.real_slope)?;
         }
         self.point = point;
         Ok(())
@@ -190,7 +190,7 @@ impl Landscape for Region<'_> {
         }
         let last = self.cost.at(&(&self.point.x + &step))?;
         if last.value.is_finite() && last.x != self.point.x {
-            let local = self.cost.local(&last)?;
+            let local = self.cost.local(&last, f64::INFINITY)?;
             // On the floor of a curved valley, rounding decides whether the model is bounded.
             if local.model.is_bounded {
                 (self.point, self.local) = (last, local);

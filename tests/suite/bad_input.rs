@@ -93,7 +93,7 @@ fn mismatched_shapes() {
     assert_invalid(least_squares(&a).weights(&five).solve(&y, 1.0), "weights", "4 rows");
     assert_invalid(least_squares(&a).prior(&five).solve(&y, 1.0), "prior", "3 columns");
     for (penalty, words) in [
-        (Penalty::diagonal(&five), "3 columns"),
+        (Penalty::diagonal(&five), "3 unknowns"),
         (Penalty::norm_of(&square), "4 columns"),
         (Penalty::quadratic(&a), "3×3"),
         (Penalty::difference(3), "order 3"),

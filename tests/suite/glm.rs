@@ -71,7 +71,8 @@ fn unscaled_breast_cancer_data_converges() {
 
 #[test]
 fn four_points_give_the_known_line() {
-    let fit = glm(Family::Binomial, 1.0).fit(&array![[0.0], [0.0], [1.0], [1.0]], &array![0.0, 0.0, 1.0, 1.0]);
+    let fit =
+        glm(Family::Binomial, 1.0).fit(&array![[0.0], [0.0], [1.0], [1.0]], &array![0.0, 0.0, 1.0, 1.0]);
     let (slope, intercept) = fit.map(|fit| (fit.coefficients()[0], fit.intercept())).unwrap();
     assert_close(slope, 0.802, 1e-3, "slope");
     assert_close(slope, 2.0 / (1.0 + (slope / 2.0).exp()), 1e-12, "the optimality condition");
@@ -142,7 +143,8 @@ fn a_warm_start_does_not_move_the_answer() {
         let again = glm(family, 0.3).warm_start(&fit).fit(&data.a, &data.y).unwrap();
         assert_eq!((again.coefficients(), again.iterations()), (fit.coefficients(), 0), "{family:?}");
         assert_eq!(again.intercept(), fit.intercept(), "{family:?}");
-        for other in [glm(family, 0.4).fit(&data.a, &data.y), glm(family, 0.0).fit(&(&data.a / 1e5), &data.y)] {
+        for other in [glm(family, 0.4).fit(&data.a, &data.y), glm(family, 0.0).fit(&(&data.a / 1e5), &data.y)]
+        {
             let warm = glm(family, 0.3).warm_start(&other.unwrap()).fit(&data.a, &data.y).unwrap();
             assert!(distance(&beta(&warm), &beta(&fit)) <= 1e-9 && warm.iterations() <= fit.iterations());
         }
@@ -154,7 +156,8 @@ fn a_warm_start_does_not_move_the_answer() {
 #[test]
 fn bad_input_is_named() {
     let (a, y) = (array![[1.0], [2.0], [4.0]], array![0.5, 0.2, 0.9]);
-    let ranges = [(Family::Binomial, 1.5), (Family::Binomial, -1.0), (Family::Poisson, -1.0), (Family::Gamma, 0.0)];
+    let ranges =
+        [(Family::Binomial, 1.5), (Family::Binomial, -1.0), (Family::Poisson, -1.0), (Family::Gamma, 0.0)];
     for (family, value) in ranges.into_iter().chain(FAMILIES.map(|family| (family, f64::NAN))) {
         assert_invalid(glm(family, 1.0).fit(&a, &array![0.5, 0.2, value]), "y", "2");
     }
@@ -216,7 +219,9 @@ fn log_likelihoods_are_those_of_the_densities() {
         let fit = glm(family, 0.5).weights(&trials).fit(&a, &y).unwrap();
         let (means, dispersion) = (fit.predict(&a).unwrap(), fit.deviance() / 4.0);
         let row = |i: usize| match (family, trials[i] / dispersion) {
-            (Family::Binomial, _) => Binomial::new(means[i], trials[i] as u64).unwrap().ln_pmf(counts[i] as u64),
+            (Family::Binomial, _) => {
+                Binomial::new(means[i], trials[i] as u64).unwrap().ln_pmf(counts[i] as u64)
+            }
             (Family::Poisson, _) => trials[i] * Poisson::new(means[i]).unwrap().ln_pmf(y[i] as u64),
             (Family::Gamma, shape) => Gamma::new(shape, shape / means[i]).unwrap().ln_pdf(y[i]),
             (_, precision) => Normal::new(means[i], precision.recip().sqrt()).unwrap().ln_pdf(y[i]),
@@ -225,12 +230,12 @@ fn log_likelihoods_are_those_of_the_densities() {
     }
 }
 
-/// The mean deviance of the rows, each under a real fit without it.
-fn refitted_deviance(data: &Likelihood, lambda: f64) -> f64 {
+/// The mean deviance of the rows, each under the coefficients that `refit` finds without it.
+fn held_out_deviance(data: &Likelihood, refit: impl Fn(&Likelihood) -> Array1<f64>) -> f64 {
     let loss = |row: usize| {
         let mut rest = data.clone();
         rest.weights[row] = 0.0;
-        data.rows(rest.optimum(&(Array2::eye(data.a.ncols()) * lambda), true).view())[0][row]
+        data.rows(refit(&rest).view())[0][row]
     };
     2.0 * (0..data.y.len()).map(loss).sum::<f64>() / data.y.len() as f64
 }
@@ -242,10 +247,18 @@ fn tuning_agrees_with_real_refits() {
         let mut data = Likelihood::random(random, family, 60, 3);
         data.a = concatenate![Axis(1), data.a, random.matrix(60, 3)];
         let fit = Glm::tuned(family).backend(BACKEND).fit(&data.a, &data.y).unwrap();
-        let [below, at, above] = [0.2, 1.0, 5.0].map(|factor| refitted_deviance(&data, factor * fit.lambda()));
-        // One Newton step is exact for a quadratic cost, and otherwise errs by about (n/m)².
-        let allowed = if family == Family::Gaussian { 1e-9 } else { 2e-2 };
-        assert_close(fit.selection().unwrap().score(), at, allowed, family);
+        let (score, best, shift) =
+            (fit.selection().unwrap().score(), beta(&fit), Array2::eye(6) * fit.lambda());
+        let one_step = held_out_deviance(&data, |rest| {
+            let gradient = rest.gradient(best.view()).unwrap() + bordered(&shift).dot(&best);
+            let hessian = rest.hessian(best.view()).unwrap() + bordered(&shift);
+            &best - &real(&Exact::new(&hessian).solve(&Exact::column(&gradient))).column(0)
+        });
+        assert_close(score, one_step, 1e-7, family);
+        let [below, at, above] = [0.2, 1.0, 5.0]
+            .map(|factor| held_out_deviance(&data, |rest| rest.optimum(&(&shift * factor), true)));
+        // That step is an approximation: it must find the optimism of the fit's own deviance within a quarter.
+        assert_close(score - fit.deviance() / 60.0, at - fit.deviance() / 60.0, 0.25, family);
         assert!(at < below && at < above, "{family:?}: {below} {at} {above}");
         assert!(distance(&beta(&assert_optimal(&data, fit.lambda())), &beta(&fit)) <= 1e-8);
     }
@@ -281,9 +294,11 @@ fn extreme_data_gives_a_stationary_point_or_an_error() {
     let mut answers = 0;
     for seed in seeds() {
         let random = &mut Random::new(seed);
-        let (m, n, decades) = (1 + random.index(12), 1 + random.index(4), [3.0, 12.0, 200.0][random.index(3)]);
+        let (m, n, decades) =
+            (1 + random.index(12), 1 + random.index(4), [3.0, 12.0, 200.0][random.index(3)]);
         let mut data = Likelihood::random(random, FAMILIES[seed as usize % 4], m, n);
-        (data.a, data.weights) = (awkward(random, m, n, decades), awkward(random, m, 1, decades).column(0).abs());
+        (data.a, data.weights) =
+            (awkward(random, m, n, decades), awkward(random, m, 1, decades).column(0).abs());
         if data.family != Family::Binomial {
             data.y *= magnitude(random, decades);
         }

@@ -134,7 +134,19 @@ fn a_cost_without_a_minimum_is_an_error() {
         let error = newton(0.0).minimize(&sum_of(slope), &array![1.0]).unwrap_err();
         assert!(matches!(error.kind(), ErrorKind::NoConvergence { .. } | ErrorKind::OutOfRange), "{error}");
     }
-    let error = newton(0.0).max_iterations(3).minimize(&rosenbrock(1.0, 1.0), &array![-1.2, 1.0]).unwrap_err();
+    for tilt in [1.0, 1e-6] {
+        let gutter = Smooth(|x: &Array1<f64>| {
+            let across = x[0] + 0.3 * x[1];
+            (
+                across * across + tilt * x[1],
+                array![2.0 * across, 0.6 * across + tilt],
+                array![[2.0, 0.6], [0.6, 0.18]],
+            )
+        });
+        assert!(newton(0.0).minimize(&gutter, &array![1.0, 2.0]).is_err(), "{tilt}");
+    }
+    let error =
+        newton(0.0).max_iterations(3).minimize(&rosenbrock(1.0, 1.0), &array![-1.2, 1.0]).unwrap_err();
     assert!(error.to_string().contains("`max_iterations` = 3"), "{error}");
     assert!(rosenbrock(1.0, 1.0).value(error.last_iterate().unwrap().view()).unwrap() < 24.2);
 }
@@ -179,7 +191,11 @@ fn bad_input_is_named() {
     assert_invalid(newton(1.0).minimize(&valley, &array![]), "start", "empty");
     assert_invalid(newton(1.0).minimize(&valley, &Array1::zeros(3)), "objective", "must be 3×1");
     assert_invalid(newton(1.0).tolerance(-1.0).minimize(&valley, &start), "tolerance", "-1");
-    assert_invalid(newton(1.0).penalty(Penalty::diagonal(&array![1.0])).minimize(&valley, &start), "penalty", "2");
+    assert_invalid(
+        newton(1.0).penalty(Penalty::diagonal(&array![1.0])).minimize(&valley, &start),
+        "penalty",
+        "2",
+    );
     assert_invalid(newton(1.0).minimize(&sum_of(|x| [x, 1.0, f64::NAN]), &start), "objective", "Hessian");
     let lopsided = Smooth(|x: &Array1<f64>| (x.dot(x), 2.0 * x, array![[2.0, 1.0], [0.0, 2.0]]));
     assert_invalid(newton(1.0).minimize(&lopsided, &start), "objective", "check_derivatives");

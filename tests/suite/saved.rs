@@ -112,9 +112,3 @@ fn a_damaged_glm_fit_is_refused() {
     assert_damage_is_refused::<GlmFit<f64>>(GLM);
     assert!(complaint::<GlmFit<f64>>(RIDGE).contains("ridge"));
 }
-
-#[test]
-fn tmp_write() {
-    let fit = Glm::new(Family::Poisson, 0.0).fit(&array![[0.0], [1.0]], &array![2.0, 6.0]).unwrap();
-    std::fs::write("/tmp/glm-1.json", serde_json::to_string(&fit).unwrap() + "\n").unwrap();
-}

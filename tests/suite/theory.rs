@@ -6,12 +6,12 @@ use num_complex::Complex64;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
-use crate::penalties::{Owned, minimiser};
-use crate::spectrum::spectrum;
-use crate::support::*;
-use crate::support::likelihood::{FAMILIES, Likelihood};
 use crate::glm::glm;
 use crate::newton::newton;
+use crate::penalties::{Owned, minimiser};
+use crate::spectrum::spectrum;
+use crate::support::likelihood::{FAMILIES, Likelihood};
+use crate::support::*;
 
 /// What the promise allows between two answers.
 const AGREEMENT: f64 = 2e-12;
