@@ -49,6 +49,12 @@ impl<'a> RealMatrix<'a> {
         self.means
     }
 
+    /// The two words to subtract from each column, unless the matrix is not centred or is transposed.
+    pub(super) fn column_offsets(&self) -> Option<[Vec<f64>; 2]> {
+        let means = self.means.filter(|_| !self.is_transposed())?;
+        Some([0, 1].map(|word| means.iter().map(|mean| mean.0[word]).collect()))
+    }
+
     /// A column-major copy that is exact, also if the matrix is centred.
     pub(crate) fn to_wide(self) -> Array2<Wide> {
         let stored = self.centred(None).to_array();

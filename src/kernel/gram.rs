@@ -5,7 +5,7 @@ use std::ops::Range;
 use ndarray::{Array2, ShapeBuilder};
 use pulp::{Arch, Simd};
 
-use super::pack::{Panels, Prefetcher};
+use super::pack::{Panels, Prefetcher, Transform};
 use super::simd::{Kernel, Level, VECTORS};
 use super::tile::Sums;
 use super::wide::two_sum;
@@ -141,16 +141,21 @@ impl Kernel for Pass<'_> {
         let tiles = tiles(if with_matrix { 0 } else { n }..columns, n, HEIGHT, WIDTH);
         let mut sums = vec![Sums::<HEIGHT, WIDTH>::ZERO; tiles.len()];
         let (mut packed, mut scratch) = (Vec::new(), Vec::new());
-        let depth = summation_depth(n);
+        let (depth, offsets) = (summation_depth(n), stack.matrix.column_offsets());
+        let matrix = if offsets.is_some() { stack.matrix.centred(None) } else { stack.matrix };
 
         for block in threads::blocks(rows.clone(), depth) {
             let row_scale = stack.row_scale.map(|scale| scale(block.clone()));
             let mut panels = Panels::<WIDTH>::new(&mut packed, block.len(), columns);
-            let values = stack.matrix.rows(block.clone()).read(&mut scratch);
-            panels.fill(0, values, row_scale.as_deref(), stack.column_scale);
+            let (row_scale, values) = (row_scale.as_deref(), matrix.rows(block.clone()).read(&mut scratch));
+            panels.fill(
+                0,
+                values,
+                Transform { offsets: offsets.as_ref(), column_scale: stack.column_scale, row_scale },
+            );
             if let Some((targets, scale)) = stack.targets {
                 let values = targets.rows(block.clone()).read(&mut scratch);
-                panels.fill(n, values, row_scale.as_deref(), Some(scale));
+                panels.fill(n, values, Transform { offsets: None, column_scale: Some(scale), row_scale });
             }
 
             let next = stack.matrix.rows(block.end..rows.end.min(block.end + depth));

@@ -238,7 +238,14 @@ impl<'a> RealMatrix<'a> {
     /// The least and the greatest entry.
     pub(crate) fn range(&self) -> (f64, f64) {
         let mut range = (f64::INFINITY, f64::NEG_INFINITY);
-        self.for_each_block(|_, block| range = block.fold(range, |r, &v| (r.0.min(v), r.1.max(v))));
+        self.for_each_block(|_, block| {
+            // Branches that are rarely taken beat a chain of `min` and `max`.
+            block.for_each(|&value| {
+                if value < range.0 || value > range.1 {
+                    range = (range.0.min(value), range.1.max(value));
+                }
+            });
+        });
         range
     }
 

@@ -2,6 +2,7 @@
 
 mod centring;
 mod digest;
+mod dot;
 mod gram;
 mod matrix;
 mod pack;

@@ -22,90 +22,101 @@ impl<'a, const WIDTH: usize> Panels<'a, WIDTH> {
         &self.rows[index * self.depth..][..self.depth]
     }
 
-    /// Writes `block`, scaled on either side, from column `first` on.
+    /// Writes `block`, after `transform`, from column `first` on.
     #[inline(always)]
-    pub(super) fn fill(
-        &mut self,
-        first: usize,
-        block: ArrayView2<'_, f64>,
-        row_scale: Option<&[f64]>,
-        column_scale: Option<&[f64]>,
-    ) {
+    pub(super) fn fill(&mut self, first: usize, block: ArrayView2<'_, f64>, transform: Transform<'_>) {
         let by_rows = first.is_multiple_of(WIDTH) && block.ncols() > 1 && block.stride_of(Axis(1)) == 1;
         if by_rows {
-            self.fill_rows(first / WIDTH, block, row_scale, column_scale);
+            self.fill_rows(first / WIDTH, block, transform);
         } else {
-            self.fill_columns(first, block, row_scale, column_scale);
+            self.fill_columns(first, block, transform);
         }
     }
 
     #[inline(always)]
-    fn fill_rows(
-        &mut self,
-        first_panel: usize,
-        block: ArrayView2<'_, f64>,
-        row_scale: Option<&[f64]>,
-        column_scale: Option<&[f64]>,
-    ) {
+    fn fill_rows(&mut self, first_panel: usize, block: ArrayView2<'_, f64>, transform: Transform<'_>) {
         let whole = block.ncols() / WIDTH;
         let panels = &mut self.rows[first_panel * self.depth..];
         for i in 0..self.depth {
             let row = block.row(i).to_slice().expect("rows have unit stride");
             let (chunks, tail) = row.as_chunks::<WIDTH>();
-            let factor = row_scale.map_or(1.0, |scale| scale[i]);
             for (p, chunk) in chunks.iter().enumerate() {
                 let mut values = *chunk;
-                if let Some(scale) = column_scale {
-                    let scale = &scale.as_chunks::<WIDTH>().0[p];
-                    for j in 0..WIDTH {
-                        values[j] *= scale[j];
-                    }
-                }
-                if row_scale.is_some() {
-                    for value in &mut values {
-                        *value *= factor;
-                    }
-                }
+                transform.apply_along_row(i, p * WIDTH, &mut values);
                 panels[p * self.depth + i] = values;
             }
-            if !tail.is_empty() {
-                let out = &mut panels[whole * self.depth + i];
-                for (j, value) in tail.iter().enumerate() {
-                    out[j] = value * column_scale.map_or(1.0, |s| s[whole * WIDTH + j]) * factor;
-                }
+            // Short runs of a known length become single vector instructions.
+            let (runs, rest) = tail.as_chunks::<4>();
+            for (k, run) in runs.iter().enumerate() {
+                let mut values = *run;
+                transform.apply_along_row(i, whole * WIDTH + 4 * k, &mut values);
+                panels[whole * self.depth + i][4 * k..][..4].copy_from_slice(&values);
+            }
+            for (j, &value) in (4 * runs.len()..).zip(rest) {
+                let mut values = [value];
+                transform.apply_along_row(i, whole * WIDTH + j, &mut values);
+                panels[whole * self.depth + i][j] = values[0];
             }
         }
     }
 
     #[inline(always)]
-    fn fill_columns(
-        &mut self,
-        first: usize,
-        block: ArrayView2<'_, f64>,
-        row_scale: Option<&[f64]>,
-        column_scale: Option<&[f64]>,
-    ) {
+    fn fill_columns(&mut self, first: usize, block: ArrayView2<'_, f64>, transform: Transform<'_>) {
         for j in 0..block.ncols() {
             let column = block.column(j);
             let (panel, lane) = ((first + j) / WIDTH, (first + j) % WIDTH);
             let out = &mut self.rows[panel * self.depth..][..self.depth];
-            let factor = column_scale.map_or(1.0, |scale| scale[j]);
-            match (column.as_slice(), row_scale) {
-                (Some(values), None) => {
+            let factor = transform.column_scale.map_or(1.0, |scale| scale[j]);
+            let [high, low] = transform.offsets.map_or([0.0; 2], |[high, low]| [high[j], low[j]]);
+            match (column.as_slice(), transform.row_scale) {
+                (Some(values), None) if transform.offsets.is_none() => {
                     for (row, value) in out.iter_mut().zip(values) {
                         row[lane] = value * factor;
                     }
                 }
                 (Some(values), Some(scale)) => {
                     for ((row, value), scale) in out.iter_mut().zip(values).zip(scale) {
-                        row[lane] = value * factor * scale;
+                        row[lane] = (value - high - low) * factor * scale;
                     }
                 }
-                (None, _) => {
+                (_, scale) => {
                     for (i, row) in out.iter_mut().enumerate() {
-                        row[lane] = column[i] * factor * row_scale.map_or(1.0, |scale| scale[i]);
+                        row[lane] = (column[i] - high - low) * factor * scale.map_or(1.0, |scale| scale[i]);
                     }
                 }
+            }
+        }
+    }
+}
+
+/// What happens to an entry on its way into a panel, in this order.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Transform<'a> {
+    /// Two words to subtract from each column.
+    pub(super) offsets: Option<&'a [Vec<f64>; 2]>,
+    pub(super) column_scale: Option<&'a [f64]>,
+    pub(super) row_scale: Option<&'a [f64]>,
+}
+
+impl Transform<'_> {
+    #[inline(always)]
+    fn apply_along_row<const N: usize>(&self, row: usize, first: usize, values: &mut [f64; N]) {
+        if let Some([high, low]) = self.offsets {
+            let (high, low) = (&high[first..][..N], &low[first..][..N]);
+            for j in 0..N {
+                values[j] = values[j] - high[j] - low[j];
+            }
+        }
+        if let Some(scale) = self.column_scale {
+            let scale = &scale[first..][..N];
+            for j in 0..N {
+                values[j] *= scale[j];
+            }
+        }
+        if let Some(scale) = self.row_scale {
+            let factor = scale[row];
+            for value in values {
+                *value *= factor;
             }
         }
     }

@@ -5,7 +5,7 @@ use std::ops::Range;
 use ndarray::{Array2, ArrayView1, ArrayView2, ArrayViewMut2, Axis, ShapeBuilder, s};
 use pulp::{Arch, Simd};
 
-use super::pack::Panels;
+use super::pack::{Panels, Transform};
 use super::scaling::ROUNDOFF;
 use super::simd::{Kernel, Level, VECTORS};
 use super::{RealMatrix, Wide, threads};
@@ -164,7 +164,9 @@ impl Kernel for BlockProduct<'_> {
     fn run<S: Simd, const HEIGHT: usize, const WIDTH: usize>(mut self, simd: S) {
         let (height, depth) = self.block.dim();
         let mut panels = Panels::<WIDTH>::new(self.packed, depth, height);
-        panels.fill(0, self.block.t(), self.column_scale, self.row_scale);
+        let transform =
+            Transform { offsets: None, row_scale: self.column_scale, column_scale: self.row_scale };
+        panels.fill(0, self.block.t(), transform);
         for k in 0..self.vectors.ncols() {
             let vector = self.vectors.column(k);
             let vector = vector.as_standard_layout();

@@ -1,6 +1,6 @@
 //! Every instruction set that the machine has, against the scalar one and against integers.
 
-use ndarray::{Array2, ShapeBuilder, s};
+use ndarray::{Array2, Axis, ShapeBuilder, s};
 use pulp::{Arch, Scalar128b, Scalar256b, Scalar512b, Simd, WithSimd};
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
@@ -112,6 +112,25 @@ fn products_of_integers_are_exact_at_every_level() {
                     assert_eq!(found, expected, "{level:?} {precision:?} {m}×{n}");
                 }
             }
+        }
+    }
+}
+
+#[test]
+fn centred_integers_are_exact_at_every_level() {
+    let rng = &mut StdRng::seed_from_u64(4);
+    for (index, (m, n)) in SHAPES.into_iter().cycle().take(2 * SHAPES.len()).enumerate() {
+        let (a, x) = (integers(rng, (m, n), index % 2 == 0, 10), integers(rng, (n, 1), true, 10));
+        let words = integers(rng, (n, 2), false, 10);
+        let means: Vec<Wide> = words.rows().into_iter().map(|pair| Wide([pair[0], pair[1], 0.0])).collect();
+        let (matrix, b) =
+            (RealMatrix::operator(a.view()).centred(Some(&means)), &a - words.sum_axis(Axis(1)));
+        let stack = Stack { matrix, column_scale: None, targets: None, row_scale: None };
+        for level in levels() {
+            assert!(stack.multiply(level, true).matrix == b.t().dot(&b), "{level:?} {m}×{n}");
+            let mut out = Array2::ones((m, 1));
+            matrix.times_into_at(level, &x.column(0).to_vec(), out.column_mut(0));
+            assert!(out == b.dot(&x), "{level:?} {m}×{n}");
         }
     }
 }

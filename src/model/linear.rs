@@ -1,6 +1,6 @@
 //! The linear predictor, kept about the means of the columns so that large means cost no digits.
 
-use ndarray::{Array1, Array2, ArrayView2, Axis, Zip, array};
+use ndarray::{Array1, Array2, ArrayViewMut2, Axis, Zip, array};
 
 use crate::backend::matmul_serial;
 use crate::error::{Error, Result};
@@ -70,7 +70,11 @@ impl Linear {
     }
 
     pub(crate) fn predict(&self, a: RealMatrix<'_>) -> Result<Array2<f64>> {
-        let mut predicted = self.map_rows(a, self.x.ncols(), |rows| matmul_serial(rows, self.x.view()))?;
+        let single = (self.x.ncols() == 1).then(|| self.x.column(0).to_vec());
+        let mut predicted = self.map_rows(a, self.x.ncols(), |rows, mut out| match &single {
+            Some(x) => rows.times_into(x, out.column_mut(0)),
+            None => out.assign(&matmul_serial(rows.read(&mut Vec::new()), self.x.view())),
+        })?;
         Zip::from(&mut predicted).and_broadcast(&self.levels).for_each(|value, level| *value += level);
         Ok(predicted)
     }
@@ -80,7 +84,7 @@ impl Linear {
         &self,
         a: RealMatrix<'_>,
         width: usize,
-        job: impl Fn(ArrayView2<'_, f64>) -> Array2<f64> + Sync,
+        job: impl Fn(RealMatrix<'_>, ArrayViewMut2<'_, f64>) + Sync,
     ) -> Result<Array2<f64>> {
         let (m, n) = a.stored_dim();
         if n != self.x.nrows() {
@@ -94,9 +98,7 @@ impl Linear {
         check::solution_size("a", &a.t(), width)?;
         let (mut out, height) = (Array2::zeros((m, width)), (32_768 / n.max(1)).max(64));
         let blocks = threads::blocks(0..m, height).zip(out.axis_chunks_iter_mut(Axis(0), height));
-        threads::map(blocks.collect(), |(rows, mut out)| {
-            out.assign(&job(a.centred(self.means.as_deref()).rows(rows).read(&mut Vec::new())));
-        });
+        threads::map(blocks.collect(), |(rows, out)| job(a.centred(self.means.as_deref()).rows(rows), out));
         if out.is_empty() || !max_abs(&out).is_finite() {
             check::finite("a", &a)?;
         }

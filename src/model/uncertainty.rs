@@ -118,7 +118,9 @@ impl Uncertainty {
             }
             deviations.insert_axis(Axis(1))
         };
-        let deviations = linear.map_rows(a, 1, deviations)?.remove_axis(Axis(1));
+        let deviations =
+            linear.map_rows(a, 1, |rows, mut out| out.assign(&deviations(rows.read(&mut Vec::new()))))?;
+        let deviations = deviations.remove_axis(Axis(1));
         match deviations.iter().position(|deviation| deviation.is_infinite()) {
             Some(row) if lambda == 0.0 && unseen.is_some() => Err(Error::invalid_argument(
                 "a",

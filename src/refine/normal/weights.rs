@@ -47,7 +47,10 @@ impl<'a> RowWeights<'a> {
     }
 
     pub(super) fn roots(&self, rows: Range<usize>) -> Vec<f64> {
-        self.exact(rows).iter().map(|weight| weight.words()[0].sqrt()).collect()
+        if self.reciprocal || self.exponent != 0 {
+            return self.exact(rows).iter().map(|weight| weight.words()[0].sqrt()).collect();
+        }
+        self.values.rows(rows).read(&mut Vec::new()).sqrt().into_raw_vec_and_offset().0
     }
 
     /// log₂ of the norm of each column of √ω·`matrix`.

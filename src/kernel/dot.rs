@@ -1,0 +1,56 @@
+//! A centred matrix times one vector, read in place.
+
+use ndarray::{ArrayView2, ArrayViewMut1, Axis};
+use pulp::{Arch, Simd};
+
+use super::RealMatrix;
+use super::simd::{Kernel, Level};
+
+impl RealMatrix<'_> {
+    /// `out` ← this matrix, which is not transposed, times `x`, in plain arithmetic on one thread.
+    pub(crate) fn times_into(&self, x: &[f64], out: ArrayViewMut1<'_, f64>) {
+        self.times_into_at(Arch::new(), x, out);
+    }
+
+    pub(super) fn times_into_at(&self, level: impl Level, x: &[f64], mut out: ArrayViewMut1<'_, f64>) {
+        let [high, low] = self.column_offsets().unwrap_or_else(|| [(); 2].map(|()| vec![0.0; x.len()]));
+        out.fill(-low.iter().zip(x).map(|(low, x)| low * x).sum::<f64>());
+        self.centred(None).for_each_block(|rows, block| {
+            level.run(Dots { block, offsets: &high, x, out: out.slice_mut(ndarray::s![rows]) });
+        });
+    }
+}
+
+struct Dots<'a> {
+    block: ArrayView2<'a, f64>,
+    offsets: &'a [f64],
+    x: &'a [f64],
+    out: ArrayViewMut1<'a, f64>,
+}
+
+impl Kernel for Dots<'_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn run<S: Simd, const HEIGHT: usize, const WIDTH: usize>(mut self, simd: S) {
+        if self.block.stride_of(Axis(1)) != 1 {
+            for (j, (offset, x)) in self.offsets.iter().zip(self.x).enumerate() {
+                self.out.zip_mut_with(&self.block.column(j), |out, value| *out += (value - offset) * x);
+            }
+            return;
+        }
+        let (offsets, x) = (S::as_simd_f64s(self.offsets), S::as_simd_f64s(self.x));
+        for i in 0..self.block.nrows() {
+            let row = S::as_simd_f64s(self.block.row(i).to_slice().expect("rows have unit stride"));
+            let mut sum = simd.splat_f64s(0.0);
+            for ((&value, &offset), &x) in row.0.iter().zip(offsets.0).zip(x.0) {
+                sum = simd.mul_add_e_f64s(simd.sub_f64s(value, offset), x, sum);
+            }
+            let mut sum = simd.reduce_sum_f64s(sum);
+            for ((value, offset), x) in row.1.iter().zip(offsets.1).zip(x.1) {
+                sum += (value - offset) * x;
+            }
+            self.out[i] += sum;
+        }
+    }
+}
