@@ -11,7 +11,7 @@ use crate::newton::{Landscape, Survey, descend};
 use crate::penalty::Term;
 
 /// The step in η at which a run ends. Taking it leaves an error of about its square.
-const TOLERANCE: f64 = 1e-8;
+const TOLERANCE: f64 = 1e-7;
 /// After this many steps that only separate, the separated rows are fitted to the last digit.
 const SEPARATING_STEPS: usize = 36;
 
@@ -110,12 +110,14 @@ impl Reweighting<'_> {
             0.0 => self.step[i].abs(),
             sign => -sign * self.step[i],
         };
+        if sample.family == Family::Gaussian || largest < 0.5 {
+            self.separating_steps = 0;
+            return Ok(());
+        }
         let worst = sample.live().map(against).fold(f64::NEG_INFINITY, f64::max);
         let cost = |x: &ndarray::ArrayRef1<f64>| self.penalty.times_vector(x).dot(x);
-        let separates = sample.family != Family::Gaussian
-            && largest >= 0.5
-            && worst <= 1e-3 * largest
-            && cost(&self.x_step()) <= 1e-10 * cost(&self.point.linear.x.column(0));
+        let separates =
+            worst <= 1e-3 * largest && cost(&self.x_step()) <= 1e-10 * cost(&self.point.linear.x.column(0));
         self.separating_steps = if separates { self.separating_steps + 1 } else { 0 };
         let is_proof = separates && self.lambda == 0.0 && worst < -1e-9 * largest;
         if is_proof || self.separating_steps >= SEPARATING_STEPS { Err(self.separated()) } else { Ok(()) }
@@ -136,6 +138,9 @@ impl Landscape for Reweighting<'_> {
             if is_quadratic { &sample.y - &sample.offset } else { eta - &sample.offset + losses.wishes() };
         // A step needs no more digits than the next one will keep.
         let tolerance = if is_quadratic { 1e-12 } else { (1e-2 * self.size.powi(2)).clamp(1e-10, 1e-6) };
+        // A short step changes each weight by a factor of at most e^|Δη|.
+        let is_near = !self.step.is_empty() && max_abs(&self.step) <= 1.0;
+        let near = self.target.means.as_deref().filter(|_| is_near);
         let (mut step, mut size) = (Array1::zeros(0), 0.0);
         let measure = |target: &Linear, error: f64| {
             step = sample.eta(target)? - eta;
@@ -150,6 +155,7 @@ impl Landscape for Reweighting<'_> {
         };
         let working = sample.solve_working(
             (&losses.curvatures().to_owned(), &targets),
+            near,
             self.lambda,
             tolerance,
             measure,

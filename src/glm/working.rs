@@ -4,6 +4,7 @@ use ndarray::{Array1, Axis};
 
 use super::sample::{Sample, column};
 use crate::error::{Error, Result};
+use crate::kernel::Wide;
 use crate::kernel::scaling::{max_abs, norm};
 use crate::model::{Linear, Uncertainty, means_of};
 use crate::problem::{Regression, Task};
@@ -16,10 +17,12 @@ pub(super) struct Working {
 }
 
 impl Sample<'_> {
-    /// Fits `targets` with these `weights`, through the Gram kernel and to the given tolerance.
+    /// Fits `targets` with these `weights`, through the Gram kernel and to the given tolerance. `near`
+    /// holds the means for weights within a small factor of these, if they are known.
     pub(super) fn solve_working(
         &self,
         (weights, targets): (&Array1<f64>, &Array1<f64>),
+        near: Option<&[Wide]>,
         lambda: f64,
         tolerance: f64,
         wants_uncertainty: impl FnOnce(&Linear, f64) -> Result<bool>,
@@ -30,7 +33,11 @@ impl Sample<'_> {
         let centre = |name, matrix| {
             self.training.has_intercept.then(|| means_of(name, matrix, Some(column(weights)))).transpose()
         };
-        let (means, level) = (centre("a", self.a)?, centre("y", column(targets))?);
+        let means = match near.and_then(|near| self.a.column_means_near(near, weights.view())) {
+            None => centre("a", self.a)?,
+            means => means,
+        };
+        let level = centre("y", column(targets))?;
         let problem = self.training.problem(self.a.centred(means.as_deref()));
         let task = Task::Regression(Regression { weights: Some(column(weights)), ..problem });
         let y = task.targets(column(targets).centred(level.as_deref()))?;
@@ -53,7 +60,9 @@ impl Sample<'_> {
     /// The uncertainty that these `weights` leave, and the means that it is about.
     pub(super) fn uncertainty(&self, weights: &Array1<f64>, lambda: f64) -> Result<(Linear, Uncertainty)> {
         let working =
-            self.solve_working((weights, &Array1::zeros(weights.len())), lambda, 1e-6, |_, _| Ok(true))?;
+            self.solve_working((weights, &Array1::zeros(weights.len())), None, lambda, 1e-6, |_, _| {
+                Ok(true)
+            })?;
         Ok((working.linear, working.uncertainty.expect("it was asked for")))
     }
 }

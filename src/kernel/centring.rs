@@ -7,7 +7,7 @@ use ndarray::{Array2, ArrayView1, ArrayView2, ArrayViewMut2, Axis, ShapeBuilder,
 
 use super::scaling::{exponent, times_power_of_two};
 use super::wide::two_sum;
-use super::{BLOCK, Multiplier, Precision, RealMatrix, Wide, threads};
+use super::{BLOCK, Multiplier, Precision, RealMatrix, Stack, Wide, threads};
 
 impl<'a> RealMatrix<'a> {
     /// The weighted mean of each column, to 32 digits. Some weight must be positive.
@@ -36,6 +36,20 @@ impl<'a> RealMatrix<'a> {
             Wide([high, if low.abs() <= 1e-28 * high.abs() { 0.0 } else { low }, 0.0])
         };
         (0..n).map(mean).collect()
+    }
+
+    /// The weighted means, as a correction to means that are `near` them. That costs half as much, and errs
+    /// by the rounding of the spread about `near`. `None` if a sum leaves the range of `f64`.
+    pub(crate) fn column_means_near(&self, near: &[Wide], weights: ArrayView1<'_, f64>) -> Option<Vec<Wide>> {
+        let share = [Some(weights.sum().recip()).filter(|share| share.is_normal())?];
+        let targets = Some((RealMatrix::vectors(weights.insert_axis(Axis(1))), &share[..]));
+        let shifts =
+            Stack { matrix: self.centred(Some(near)), column_scale: None, targets, row_scale: None }.cross();
+        let shifted = |(&mean, &shift): (&Wide, &f64)| {
+            let mean = mean + Wide::from(shift);
+            (mean.rounded().abs() < 1e290).then(|| Wide([mean.rounded(), mean.remainder(), 0.0]))
+        };
+        near.iter().zip(&shifts).map(shifted).collect()
     }
 
     /// The real matrix less `means`, which come from [`column_means`](Self::column_means).

@@ -27,7 +27,7 @@ enum Prepared<'p> {
     Posteriors(Vec<Posterior>),
     LeaveOneOut(LeaveOneOut<'p>),
     /// Leave-one-out for many curves: its excess over GCV, and the curves for which that is accurate.
-    Interpolated(LeaveOneOut<'p>, Interpolant, Vec<bool>),
+    Interpolated(LeaveOneOut<'p>, Box<Interpolant>, Vec<bool>),
     Folds(Folds<'p>),
 }
 
@@ -83,7 +83,7 @@ impl<'p> Judge<'p> {
             Some(excess) => {
                 let is_accurate =
                     excess.errors.iter().zip(lowest).map(|(&error, lowest)| error <= 1e-7 * lowest).collect();
-                Prepared::Interpolated(each, excess, is_accurate)
+                Prepared::Interpolated(each, Box::new(excess), is_accurate)
             }
             None => Prepared::LeaveOneOut(each),
         }
