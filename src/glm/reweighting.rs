@@ -110,16 +110,21 @@ impl Reweighting<'_> {
             0.0 => self.step[i].abs(),
             sign => -sign * self.step[i],
         };
-        if sample.family == Family::Gaussian || largest < 0.5 {
+        let worst = match sample.family != Family::Gaussian && largest >= 0.5 {
+            true => sample.live().map(against).fold(f64::NEG_INFINITY, f64::max),
+            false => f64::INFINITY,
+        };
+        if worst > 1e-3 * largest {
             self.separating_steps = 0;
             return Ok(());
         }
-        let worst = sample.live().map(against).fold(f64::NEG_INFINITY, f64::max);
-        let cost = |x: &ndarray::ArrayRef1<f64>| self.penalty.times_vector(x).dot(x);
-        let separates =
-            worst <= 1e-3 * largest && cost(&self.x_step()) <= 1e-10 * cost(&self.point.linear.x.column(0));
-        self.separating_steps = if separates { self.separating_steps + 1 } else { 0 };
-        let is_proof = separates && self.lambda == 0.0 && worst < -1e-9 * largest;
+        // The penalised coefficients settle if some rows are separated, and fade if all are.
+        let [before, after] = [&self.point.linear, &self.target].map(|linear| {
+            let x = linear.x.column(0);
+            self.penalty.times_vector(&x).dot(&x)
+        });
+        self.separating_steps += usize::from(after <= before * (1.0 + 1e-5));
+        let is_proof = self.lambda == 0.0 && worst < -1e-9 * largest;
         if is_proof || self.separating_steps >= SEPARATING_STEPS { Err(self.separated()) } else { Ok(()) }
     }
 

@@ -97,6 +97,22 @@ fn separable_classes_need_a_penalty() {
 }
 
 #[test]
+fn classes_that_a_free_direction_separates_have_no_optimum() {
+    for seed in 0..60 {
+        let a = Random::new(seed).matrix::<f64>(10 + seed as usize, 3);
+        let (first_free, lambda) = (array![0.0, 1.0, 1.0], [1e-3, 1.0, 1e3][seed as usize % 3]);
+        let free = [
+            (Penalty::diagonal(&first_free), array![1.0, 0.0, 0.0]),
+            (Penalty::difference(1), Array1::ones(3)),
+        ];
+        for (penalty, direction) in free {
+            let y = a.dot(&direction).mapv(|v| f64::from(v > 0.2));
+            assert_no_optimum(glm(Family::Binomial, lambda).penalty(penalty).fit(&a, &y));
+        }
+    }
+}
+
+#[test]
 fn one_class_has_no_finite_intercept() {
     let a = Random::new(3).matrix::<f64>(8, 2);
     for (family, value) in [(Family::Binomial, 0.0), (Family::Binomial, 1.0), (Family::Poisson, 0.0)] {
