@@ -1,6 +1,6 @@
 //! The register tile of the Gram kernel.
 
-use pulp::Simd;
+use pulp::{Simd, WithSimd};
 
 use super::simd::VECTORS;
 
@@ -26,20 +26,44 @@ impl<const HEIGHT: usize, const WIDTH: usize> Sums<HEIGHT, WIDTH> {
         vectors: usize,
     ) {
         match vectors {
-            1 => self.add_vectors::<S, 1>(simd, left, first, right),
-            2 => self.add_vectors::<S, 2>(simd, left, first, right),
-            _ => self.add_vectors::<S, VECTORS>(simd, left, first, right),
+            1 => run(simd, Product::<HEIGHT, WIDTH, 1> { sums: self, left, first, right }),
+            2 => run(simd, Product::<HEIGHT, WIDTH, 2> { sums: self, left, first, right }),
+            _ => run(simd, Product::<HEIGHT, WIDTH, VECTORS> { sums: self, left, first, right }),
         }
     }
+}
+
+/// Whether a tile needs every register, as with AVX2.
+const fn is_tight<S: Simd>() -> bool {
+    S::F64_LANES == 4
+}
+
+#[inline(always)]
+fn run<S: Simd>(simd: S, product: impl WithSimd<Output = ()>) {
+    if is_tight::<S>() { run_apart(simd, product) } else { product.with_simd(simd) }
+}
+
+/// Inlined into a larger loop, a tight tile is spilled and shuffled.
+#[inline(never)]
+fn run_apart<S: Simd>(simd: S, product: impl WithSimd<Output = ()>) {
+    simd.vectorize(product);
+}
+
+struct Product<'a, const HEIGHT: usize, const WIDTH: usize, const COUNT: usize> {
+    sums: &'a mut Sums<HEIGHT, WIDTH>,
+    left: &'a [[f64; WIDTH]],
+    first: usize,
+    right: &'a [[f64; WIDTH]],
+}
+
+impl<const HEIGHT: usize, const WIDTH: usize, const COUNT: usize> WithSimd
+    for Product<'_, HEIGHT, WIDTH, COUNT>
+{
+    type Output = ();
 
     #[inline(always)]
-    fn add_vectors<S: Simd, const COUNT: usize>(
-        &mut self,
-        simd: S,
-        left: &[[f64; WIDTH]],
-        first: usize,
-        right: &[[f64; WIDTH]],
-    ) {
+    fn with_simd<S: Simd>(self, simd: S) {
+        let Self { sums: Sums { total, lost }, left, first, right } = self;
         assert!(first <= WIDTH - HEIGHT);
         let mut block = [[simd.splat_f64s(0.0); COUNT]; HEIGHT];
         for (left, right) in left.iter().zip(right) {
@@ -49,12 +73,16 @@ impl<const HEIGHT: usize, const WIDTH: usize> Sums<HEIGHT, WIDTH> {
                 for (v, sum) in sums.iter_mut().enumerate() {
                     *sum = simd.mul_add_e_f64s(factor, right[v], *sum);
                 }
+                if is_tight::<S>() {
+                    // Keeps the next factor from being loaded early, into a register that a sum needs.
+                    std::hint::black_box(());
+                }
             }
         }
         // Kahan's summation over blocks keeps the error independent of the number of rows.
         for (i, sums) in block.iter().enumerate() {
-            let total = S::as_mut_simd_f64s(&mut self.total[i]).0;
-            let lost = S::as_mut_simd_f64s(&mut self.lost[i]).0;
+            let total = S::as_mut_simd_f64s(&mut total[i]).0;
+            let lost = S::as_mut_simd_f64s(&mut lost[i]).0;
             for (v, &sum) in sums.iter().enumerate() {
                 let term = simd.add_f64s(sum, lost[v]);
                 let next = simd.add_f64s(total[v], term);
