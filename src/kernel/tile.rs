@@ -67,7 +67,7 @@ impl<const HEIGHT: usize, const WIDTH: usize, const COUNT: usize> WithSimd
         assert!(first <= WIDTH - HEIGHT);
         let mut block = [[simd.splat_f64s(0.0); COUNT]; HEIGHT];
         for (left, right) in left.iter().zip(right) {
-            let right = S::as_simd_f64s(right).0;
+            let right: [S::f64s; COUNT] = std::array::from_fn(|v| S::as_simd_f64s(right).0[v]);
             for (i, sums) in block.iter_mut().enumerate() {
                 let factor = simd.splat_f64s(left[first + i]);
                 for (v, sum) in sums.iter_mut().enumerate() {
