@@ -140,8 +140,9 @@ pub(crate) fn symmetrize(
     let n = matrix.nrows();
     let allowed = source.epsilon() * (16.0 + 4.0 * (n as f64).sqrt());
     // Rounding in a product such as QDQᵀ is relative to whole rows, not to single entries.
+    let lanes = if matrix.is_standard_layout() { matrix.rows() } else { matrix.columns() };
     let sizes: Vec<f64> =
-        matrix.columns().into_iter().map(|c| crate::kernel::scaling::max_abs(&c).sqrt()).collect();
+        lanes.into_iter().map(|lane| crate::kernel::scaling::max_abs(&lane).sqrt()).collect();
     for columns in threads::blocks(0..n, 32) {
         for i in columns.start..n {
             for j in columns.start..columns.end.min(i) {
