@@ -25,22 +25,25 @@ impl ActiveSet {
 
     /// δ and ‖Rδ‖, for `lower` ≤ 0 ≤ `upper`. `None` if the sets go round in circles.
     ///
-    /// An unknown that ends on a bound equals it exactly.
+    /// An unknown that ends on a bound equals it exactly. `is_near` says that few will leave their bounds.
     pub(super) fn solve(
         &mut self,
         g: ArrayView1<'_, f64>,
         lower: &[f64],
         upper: &[f64],
+        is_near: bool,
     ) -> Option<(Array1<f64>, f64)> {
         let n = self.order.len();
-        let is_inside = |j: usize| lower[j] < 0.0 && upper[j] > 0.0;
+        // R⁻ᵀg can lose a small pull beside the large ones of fixed unknowns, but g itself shows it.
+        let is_pulled = |j: usize| (g[j] > 0.0 && upper[j] > 0.0) || (g[j] < 0.0 && lower[j] < 0.0);
+        let starts_free = |j: usize| (lower[j] < 0.0 && upper[j] > 0.0) || (is_near && is_pulled(j));
         for place in (0..self.free).rev() {
-            if !is_inside(self.order[place]) {
+            if !starts_free(self.order[place]) {
                 self.fix(place);
             }
         }
         for place in self.free..n {
-            if is_inside(self.order[place]) {
+            if starts_free(self.order[place]) {
                 self.release(place);
             }
         }

@@ -127,3 +127,11 @@ fn extreme_problems_give_an_exact_answer_or_an_error() {
     }
     assert!(answers > seeds().end * 3 / 4, "{answers}");
 }
+
+#[test]
+fn a_small_pull_is_not_lost_beside_a_large_push() {
+    // The normal equations' right side is (−1e20, 1), so x = (0, 1/3).
+    let (a, y) = (array![[1.0, 0.0], [1.0, 1.0], [0.0, 1.0]], array![-1e20, 0.0, 1.0]);
+    let x = Bounded::nonnegative(least_squares(&a)).solve(&y, 1.0).unwrap().into_x();
+    assert!(distance(&x, &array![0.0, 1.0 / 3.0]) <= 1e-12, "{x}");
+}

@@ -33,9 +33,9 @@ impl NormalSolver<'_> {
         let [lower, upper] = bounds.map(scaled);
         let mut u = Array1::from(scaled(&start)).mapv(Wide::from).insert_axis(Axis(1));
         let is_noisy = inverse.amplification() * Precision::Two.roundoff() > tolerance / 1e4;
-        let precision = if is_noisy { Precision::Three } else { Precision::Two };
+        let mut precision = if is_noisy { Precision::Three } else { Precision::Two };
         let (mut set, mut refined) = (ActiveSet::new(triangle), Refined::unrefined(f64::INFINITY));
-        while refined.error > tolerance / 8.0 && refined.steps < MAX_STEPS {
+        while (refined.error > tolerance / 8.0 || refined.steps < 2) && refined.steps < MAX_STEPS {
             refined.steps += 1;
             let evaluation = posed.evaluate(u.view(), 1.0, precision);
             let room = |bounds: &[f64]| -> Vec<f64> {
@@ -46,8 +46,9 @@ impl NormalSolver<'_> {
             };
             let (below, above) = (room(&lower), room(&upper));
             let is_finite = max_abs(&evaluation.residual).is_finite();
-            let Some((step, size)) =
-                is_finite.then(|| set.solve(evaluation.residual.column(0), &below, &above)).flatten()
+            let Some((step, size)) = is_finite
+                .then(|| set.solve(evaluation.residual.column(0), &below, &above, refined.steps > 1))
+                .flatten()
             else {
                 refined.error = f64::INFINITY;
                 break;
@@ -65,6 +66,10 @@ impl NormalSolver<'_> {
             let size = norm(&posed.answer_change(&rounded(u.view())));
             refined.error =
                 if size == 0.0 && distance == 0.0 { 0.0 } else { relative(distance + noise, size) };
+            // Bounds can hold the answer far below the size of the terms.
+            if noise > tolerance / 1e4 * size {
+                precision = Precision::Three;
+            }
         }
         let mut solved = self.finish_refined(&posed, &u, &refined, normal.order(), tolerance);
         // Scaling can round a bound that is tiny beside the answer.
