@@ -2,7 +2,7 @@
 
 use std::fmt::Debug;
 
-use ndarray::{Array1, ArrayBase, ArrayRef1, ArrayView2, Ix2, LinalgScalar, ViewRepr};
+use ndarray::{Array1, ArrayBase, ArrayView2, Ix2, LinalgScalar, ViewRepr};
 use num_complex::{Complex32, Complex64};
 use num_traits::Float;
 
@@ -31,9 +31,6 @@ pub trait Sealed: Sized {
     const PARTS: usize;
     const EPSILON: f64;
 
-    /// The real and the imaginary part.
-    fn parts(self) -> [f64; 2];
-
     fn erase(view: ArrayView2<'_, Self>) -> View<'_>;
 
     /// Rounds `PARTS` numbers to one value.
@@ -49,12 +46,6 @@ macro_rules! scalar {
         impl Sealed for $type {
             const PARTS: usize = $count;
             const EPSILON: f64 = <$real>::EPSILON as f64;
-
-            #[inline]
-            fn parts(self) -> [f64; 2] {
-                let value = num_complex::Complex::<$real>::from(self);
-                [value.re.into(), value.im.into()]
-            }
 
             fn erase(view: ArrayView2<'_, Self>) -> View<'_> {
                 View::$variant(view)
@@ -72,10 +63,6 @@ scalar!(f32, f32, F32, 1, |parts| parts[0] as f32);
 scalar!(f64, f64, F64, 1, |parts| parts[0]);
 scalar!(Complex32, f32, C32, 2, |parts| Self::new(parts[0] as f32, parts[1] as f32));
 scalar!(Complex64, f64, C64, 2, |parts| Self::new(parts[0], parts[1]));
-
-pub(crate) fn to_reals<T: Scalar>(values: &ArrayRef1<T>) -> Array1<f64> {
-    values.iter().flat_map(|value| value.parts().into_iter().take(T::PARTS)).collect()
-}
 
 pub(crate) fn from_reals<'r, T: Scalar>(reals: impl ndarray::AsArray<'r, f64>) -> Array1<T> {
     let reals = reals.into();

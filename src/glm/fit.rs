@@ -7,7 +7,7 @@ use ndarray::{Array1, Array2, ArrayRef1, Axis};
 use super::Family;
 use super::sample::column_of;
 use crate::error::{Error, Result};
-use crate::model::{Linear, Summary, Uncertainty, no_rows_left};
+use crate::model::{Linear, Summary, Uncertainty};
 use crate::operand::Operand;
 use crate::path::Selection;
 use crate::problem::coefficients;
@@ -172,10 +172,10 @@ impl<T: Scalar<Real = T>> GlmFit<T> {
         if !self.family().has_dispersion() {
             return Ok(1.0);
         }
-        match self.estimate.uncertainty.degrees_of_freedom(self.lambda())?.1 {
-            left if left > 0.0 => typed_number(self.estimate.pearson / left, "the dispersion"),
-            _ => Err(no_rows_left()),
-        }
+        typed_number(
+            self.estimate.pearson / self.estimate.uncertainty.rows_left(self.lambda())?,
+            "the dispersion",
+        )
     }
 
     /// The sampling (sandwich) covariance of the coefficients: φ(G + λM)⁻¹G(G + λM)⁻¹. It leaves out the

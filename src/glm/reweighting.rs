@@ -87,7 +87,7 @@ pub(super) fn converge(
 impl Point {
     fn new(sample: &Sample<'_>, penalty: &Term<'_>, linear: Linear, eta: Array1<f64>) -> Self {
         let (losses, x) = (sample.losses(|i| eta[i]), linear.x.column(0));
-        Self { cost: losses.total() + penalty.times_vector(&x).dot(&x) / 2.0, linear, eta, losses }
+        Self { cost: losses.total() + penalty.value(&x) / 2.0, linear, eta, losses }
     }
 }
 
@@ -101,6 +101,14 @@ impl Reweighting<'_> {
         let level = from.levels[0] + share * (self.target.levels[0] - from.levels[0]);
         let linear = Linear::single(from.means, self.x_step() * share + from.x.column(0), level);
         Point::new(self.sample, &self.penalty, linear, &self.step * share + &self.point.eta)
+    }
+
+    /// The decrease that the quadratic model promises for `share` of the step.
+    fn promise(&self, share: f64) -> f64 {
+        let (x_step, (slope, curvature)) = (self.x_step(), self.point.losses.along(&self.step));
+        let curvature = curvature + self.penalty.value(&x_step);
+        let slope = slope + self.penalty.times_vector(&self.point.linear.x.column(0)).dot(&x_step);
+        -share * (slope + share * curvature / 2.0)
     }
 
     /// An error once the steps show a direction in which every row gains and the penalty does not grow.
@@ -119,10 +127,8 @@ impl Reweighting<'_> {
             return Ok(());
         }
         // The penalised coefficients settle if some rows are separated, and fade if all are.
-        let [before, after] = [&self.point.linear, &self.target].map(|linear| {
-            let x = linear.x.column(0);
-            self.penalty.times_vector(&x).dot(&x)
-        });
+        let [before, after] =
+            [&self.point.linear, &self.target].map(|linear| self.penalty.value(&linear.x.column(0)));
         self.separating_steps += usize::from(after <= before * (1.0 + 1e-5));
         let is_proof = self.lambda == 0.0 && worst < -1e-9 * largest;
         if is_proof || self.separating_steps >= SEPARATING_STEPS { Err(self.separated()) } else { Ok(()) }
@@ -158,13 +164,8 @@ impl Landscape for Reweighting<'_> {
             };
             Ok(size <= TOLERANCE)
         };
-        let working = sample.solve_working(
-            (&losses.curvatures().to_owned(), &targets),
-            near,
-            self.lambda,
-            tolerance,
-            measure,
-        );
+        let working =
+            sample.solve_working((&losses.curvatures(), &targets), near, self.lambda, tolerance, measure);
         let working =
             working.map_err(|error| if self.separating_steps > 3 { self.separated() } else { error })?;
         if !size.is_finite() {
@@ -193,14 +194,10 @@ impl Landscape for Reweighting<'_> {
 
     fn attempt(&mut self, share: f64) -> Result<Option<f64>> {
         let trial = self.at(share);
-        let (x_step, (slope, curvature)) = (self.x_step(), self.point.losses.along(&self.step));
-        let curvature = curvature + self.penalty.times_vector(&x_step).dot(&x_step);
-        let slope = slope + self.penalty.times_vector(&self.point.linear.x.column(0)).dot(&x_step);
-        let promise = -share * (slope + share * curvature / 2.0);
         // No row's curvature grows faster than e^|Δη|, so a short step surely pays, whatever rounding shows.
         let ratio = match share * max_abs(&self.step) <= 0.5 {
             true => 1.0,
-            false => (self.point.cost - trial.cost) / promise.abs(),
+            false => (self.point.cost - trial.cost) / self.promise(share).abs(),
         };
         self.trial = Some((share, trial));
         Ok(Some(ratio))

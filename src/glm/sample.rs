@@ -1,6 +1,6 @@
 //! The data of a fit, and the sums over its rows.
 
-use ndarray::{Array1, Array2, ArrayView1, Axis, Zip};
+use ndarray::{Array1, Array2, ArrayRef1, ArrayView1, Axis, Zip};
 
 use super::family::{Family, Loss};
 use crate::error::{Error, ErrorKind, Result};
@@ -117,7 +117,7 @@ impl<'a> Sample<'a> {
     }
 }
 
-pub(super) fn column(values: &Array1<f64>) -> RealMatrix<'_> {
+pub(super) fn column(values: &ArrayRef1<f64>) -> RealMatrix<'_> {
     RealMatrix::vectors(values.view().insert_axis(Axis(1)))
 }
 

@@ -26,11 +26,12 @@ fn held_out_deviance(sample: &Sample<'_>, fit: &Converged, lambda: f64) -> Resul
 /// The choice, and the coefficients there.
 pub(super) fn select(sample: &Sample<'_>, limit: usize) -> Result<(Selection, Option<Linear>)> {
     let eta = sample.null_model()?.1;
-    let uncertainty = sample.uncertainty(&sample.losses(|i| eta[i]).curvatures().to_owned(), 0.0);
-    let uncertainty = uncertainty
+    let losses = sample.losses(|i| eta[i]);
+    let uncertainty = sample
+        .uncertainty(&losses.curvatures(), 0.0)
         .or_else(|error| match error.kind() {
             ErrorKind::IllConditioned { suggested_lambda: Some(lambda) } => {
-                sample.uncertainty(&sample.losses(|i| eta[i]).curvatures().to_owned(), lambda)
+                sample.uncertainty(&losses.curvatures(), lambda)
             }
             _ => Err(error),
         })?

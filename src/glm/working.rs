@@ -1,6 +1,6 @@
 //! The weighted ridge problem that stands for the cost near one point.
 
-use ndarray::{Array1, Axis};
+use ndarray::{Array1, ArrayRef1, Axis};
 
 use super::sample::{Sample, column};
 use crate::error::{Error, Result};
@@ -21,13 +21,14 @@ impl Sample<'_> {
     /// holds the means for weights within a small factor of these, if they are known.
     pub(super) fn solve_working(
         &self,
-        (weights, targets): (&Array1<f64>, &Array1<f64>),
+        (weights, targets): (&ArrayRef1<f64>, &ArrayRef1<f64>),
         near: Option<&[Wide]>,
         lambda: f64,
         tolerance: f64,
         wants_uncertainty: impl FnOnce(&Linear, f64) -> Result<bool>,
     ) -> Result<Working> {
-        if !(max_abs(weights) + max_abs(targets)).is_finite() || max_abs(weights) == 0.0 {
+        let heaviest = max_abs(weights);
+        if !(heaviest + max_abs(targets)).is_finite() || heaviest == 0.0 {
             return Err(Error::out_of_range("the weighted means of the model do not fit an f64"));
         }
         let centre = |name, matrix| {
@@ -58,7 +59,7 @@ impl Sample<'_> {
     }
 
     /// The uncertainty that these `weights` leave, and the means that it is about.
-    pub(super) fn uncertainty(&self, weights: &Array1<f64>, lambda: f64) -> Result<(Linear, Uncertainty)> {
+    pub(super) fn uncertainty(&self, weights: &ArrayRef1<f64>, lambda: f64) -> Result<(Linear, Uncertainty)> {
         let working =
             self.solve_working((weights, &Array1::zeros(weights.len())), None, lambda, 1e-6, |_, _| {
                 Ok(true)

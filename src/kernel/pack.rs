@@ -90,7 +90,7 @@ impl<'a, const WIDTH: usize> Panels<'a, WIDTH> {
 }
 
 /// What happens to an entry on its way into a panel, in this order.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 pub(super) struct Transform<'a> {
     /// Two words to subtract from each column.
     pub(super) offsets: Option<&'a [Vec<f64>; 2]>,

@@ -53,6 +53,11 @@ impl Uncertainty {
         Ok(shares.fold((intercepts, spare), |sums, (kept, removed)| (sums.0 + kept, sums.1 + removed)))
     }
 
+    /// m − tr H, if that leaves something to estimate the noise from.
+    pub(crate) fn rows_left(&self, lambda: f64) -> Result<f64> {
+        Some(self.degrees_of_freedom(lambda)?.1).filter(|&left| left > 0.0).ok_or_else(no_rows_left)
+    }
+
     /// S with the sandwich covariance SSᵀ, for noise of deviation `sigma`.
     fn spread(&self, lambda: f64, sigma: f64) -> Result<Array2<f64>> {
         let modes = self.modes()?;

@@ -1,11 +1,11 @@
 //! A user's function, and the check of its derivatives.
 
-use ndarray::{Array1, Array2, ArrayRef1, ArrayView1, Axis, concatenate};
+use ndarray::{Array1, Array2, ArrayRef1, ArrayView1, Axis, aview1, concatenate};
 
 use crate::error::{Error, Result};
 use crate::kernel::RealMatrix;
-use crate::problem::check;
-use crate::scalar::{Scalar, from_reals, to_reals};
+use crate::problem::{check, coefficients};
+use crate::scalar::{Scalar, from_reals};
 
 /// A twice differentiable function f of real numbers, without the penalty.
 ///
@@ -54,9 +54,13 @@ pub trait Objective<T: Scalar<Real = T>> {
     }
 }
 
-pub(super) fn start_of<T: Scalar>(name: &'static str, x: &ArrayRef1<T>) -> Result<Array1<f64>> {
+fn to_reals<T: Scalar<Real = T>>(values: &ArrayRef1<T>) -> Array1<f64> {
+    coefficients::<T>(values.view()).to_array().remove_axis(Axis(1))
+}
+
+pub(super) fn start_of<T: Scalar<Real = T>>(name: &'static str, x: &ArrayRef1<T>) -> Result<Array1<f64>> {
     check::order(name, x.len(), 1)?;
-    check::finite(name, &RealMatrix::vectors(x.view().insert_axis(Axis(1))))?;
+    check::finite(name, &coefficients::<T>(x.view()))?;
     Ok(to_reals(x))
 }
 
@@ -82,12 +86,13 @@ impl<O: Objective<T> + ?Sized, T: Scalar<Real = T>> Function for Typed<'_, O, T>
     }
 
     fn value(&self, x: &Array1<f64>) -> Result<f64> {
-        Ok(self.0.value(from_reals(x).view())?.parts()[0])
+        let value = self.0.value(from_reals(x).view())?;
+        Ok(to_reals(&aview1(&[value]))[0])
     }
 
     fn gradient(&self, x: &Array1<f64>) -> Result<Array1<f64>> {
         let gradient = self.0.gradient(from_reals(x).view())?;
-        check_answer("gradient", x.len(), 1, &RealMatrix::vectors(gradient.view().insert_axis(Axis(1))))?;
+        check_answer("gradient", x.len(), 1, &coefficients::<T>(gradient.view()))?;
         Ok(to_reals(&gradient))
     }
 

@@ -30,7 +30,7 @@ impl Cost<'_> {
     fn at(&self, x: &Array1<f64>) -> Result<Point> {
         let x = self.function.rounded(x);
         let value = if max_abs(&x).is_finite() { self.function.value(&x)? } else { f64::NAN };
-        let penalty = self.penalty.times_vector(&x).dot(&x) / 2.0;
+        let penalty = self.penalty.value(&x) / 2.0;
         if value == f64::NEG_INFINITY {
             let kind = ErrorKind::NoConvergence { suggested_lambda: None };
             return Err(Error::new(

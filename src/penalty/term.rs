@@ -127,6 +127,11 @@ impl<'a> Term<'a> {
         product.column(0).mapv(Wide::rounded)
     }
 
+    /// xᵀΛx.
+    pub(crate) fn value(&self, x: &ArrayRef1<f64>) -> f64 {
+        self.times_vector(x).dot(x)
+    }
+
     /// `matrix` += Λ.
     pub(crate) fn add_to(&self, matrix: &mut Array2<f64>) {
         match self.shape {

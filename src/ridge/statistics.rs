@@ -76,10 +76,8 @@ impl<T: Scalar<Real = T>> RidgeFit<T, Ix1> {
 
     /// σ, and its degrees of freedom.
     fn noise(&self) -> Result<(f64, f64)> {
-        match self.estimate.uncertainty.degrees_of_freedom(self.lambda())?.1 {
-            left if left > 0.0 => Ok((self.estimate.residual_norms[0] / left.sqrt(), left)),
-            _ => Err(no_rows_left()),
-        }
+        let left = self.estimate.uncertainty.rows_left(self.lambda())?;
+        Ok((self.estimate.residual_norms[0] / left.sqrt(), left))
     }
 
     /// The sampling (sandwich) covariance of the coefficients: σ²(G + λM)⁻¹G(G + λM)⁻¹, with the
