@@ -100,7 +100,7 @@ impl Error {
         Self::new(ErrorKind::InvalidArgument { argument }, format_args!("`{argument}` {message}"))
     }
 
-    /// An error of kind [`ErrorKind::Other`], for solvers and objectives outside this crate.
+    /// An error of kind [`ErrorKind::Other`], for solvers, operators and objectives outside this crate.
     pub fn other(message: impl Display) -> Self {
         Self::new(ErrorKind::Other, message)
     }

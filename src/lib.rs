@@ -22,13 +22,14 @@ mod scalar;
 mod solution;
 mod solver;
 mod spectrum;
+mod stream;
 
 pub use backend::Backend;
 pub use error::{Error, ErrorKind, Result};
 pub use glm::{Family, Glm, GlmFit};
 pub use model::Summary;
 pub use newton::{Minimum, Newton, Objective};
-pub use operand::Operand;
+pub use operand::{FnOperator, LinearOperator, Operand};
 pub use path::{Criterion, LambdaPath, Optimum, Selection, tikhonov_auto};
 pub use penalty::Penalty;
 pub use problem::{Bounded, LeastSquares, Problem, Shifted};
@@ -37,10 +38,13 @@ pub use ridge::{Ridge, RidgeFit};
 pub use scalar::Scalar;
 pub use solution::{Method, Solution};
 pub use solver::{
-    Auto, Cholesky, EigenShift, Factor, Factorization, Lu, Neumann, Qr, Solver, Svd, shifted_solve,
-    tikhonov_solve,
+    Auto, Cholesky, ConjugateGradient, EigenShift, Factor, Factorization, Lsmr, Lu, Minres, Neumann, Qr,
+    Solver, Svd, shifted_solve, tikhonov_solve,
 };
 pub use spectrum::{Definiteness, Spectrum, WellPosedness};
+#[cfg(feature = "sparse")]
+pub use sprs;
+pub use stream::Accumulator;
 pub use {ndarray, num_complex};
 
 /// Runs the code in the manual as tests.

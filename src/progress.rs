@@ -37,7 +37,8 @@ impl Progress<'_> {
         self.iteration
     }
 
-    /// The norm of the objective's gradient, which is zero at the answer.
+    /// The norm of what is zero at the answer: the gradient of a cost, or the residual of the normal or
+    /// shifted equations. With a preconditioner P, that residual r is measured as √(rᴴPr).
     pub fn gradient_norm(&self) -> f64 {
         self.gradient_norm
     }
@@ -52,7 +53,8 @@ impl Progress<'_> {
         self.value
     }
 
-    /// A copy of the iterate, or `None` if it is real and `T` is complex, or the reverse.
+    /// A copy of the iterate. `None` if it is real and `T` is complex, or the reverse, and while
+    /// [`Lsmr::select`](crate::Lsmr::select) runs.
     pub fn x<T: Scalar>(&self) -> Option<Array1<T>> {
         (T::PARTS == self.parts).then(|| from_reals(self.x))
     }

@@ -8,7 +8,7 @@ use ndarray::{Array1, Array2, ArrayRef, Dimension};
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
-use crate::kernel::fingerprint;
+use crate::kernel::{Wide, fingerprint};
 
 const VERSION: u32 = 1;
 
@@ -68,6 +68,11 @@ impl Saved {
         self.put(name, &ndarray::arr0(value));
     }
 
+    /// A row of three words for each number.
+    pub(crate) fn put_wide(&mut self, name: &str, values: &[Wide]) {
+        self.put(name, &Array2::from(values.iter().map(|value| value.words()).collect::<Vec<_>>()));
+    }
+
     pub(crate) fn sealed(self) -> Self {
         Self { checksum: self.digest(), ..self }
     }
@@ -116,6 +121,14 @@ impl Saved {
 
     pub(crate) fn vector(&self, name: &str, length: usize) -> Result<Array1<f64>> {
         Ok(self.table(name, [Some(length), Some(1)])?.column(0).to_owned())
+    }
+
+    pub(crate) fn wide(&self, name: &str, length: usize) -> Result<Vec<Wide>> {
+        Ok(self
+            .table(name, [Some(length), Some(3)])?
+            .outer_iter()
+            .map(|w| Wide::from_words([w[0], w[1], w[2]]))
+            .collect())
     }
 
     /// A vector with no negative entry.

@@ -24,6 +24,12 @@ pub enum Method {
     EigenShift,
     /// A Neumann series.
     Neumann,
+    /// LSMR.
+    Lsmr,
+    /// Conjugate gradients.
+    ConjugateGradient,
+    /// MINRES.
+    Minres,
     /// An active-set method, for bounds on x.
     ActiveSet,
     /// A solver outside this crate, by name.
@@ -69,12 +75,21 @@ pub(crate) struct Report {
     pub(crate) residual_norm: f64,
     pub(crate) rank: Option<usize>,
     pub(crate) iterations: usize,
+    pub(crate) is_stopped: bool,
 }
 
 impl Report {
     /// With the residual norm still to be filled in.
     pub(crate) fn new(lambda: f64, method: Method, error_estimate: f64) -> Self {
-        Self { lambda, method, error_estimate, residual_norm: f64::INFINITY, rank: None, iterations: 0 }
+        Self {
+            lambda,
+            method,
+            error_estimate,
+            residual_norm: f64::INFINITY,
+            rank: None,
+            iterations: 0,
+            is_stopped: false,
+        }
     }
 }
 
@@ -121,9 +136,15 @@ impl<T, D: Dimension> Solution<T, D> {
         self.report.rank
     }
 
-    /// The steps of refinement, or the terms of a series.
+    /// The steps of refinement or of an iterative solver, or the terms of a series. With many right-hand
+    /// sides, the most.
     pub fn iterations(&self) -> usize {
         self.report.iterations
+    }
+
+    /// Whether a callback ended the run, so that x need not meet the tolerance.
+    pub fn is_stopped(&self) -> bool {
+        self.report.is_stopped
     }
 }
 

@@ -12,6 +12,12 @@ use faer::linalg::matmul::matmul;
 use faer::reborrow::{Reborrow, ReborrowMut};
 use faer::{Accum, Conj, Mat, MatMut, Par};
 
+use ndarray::{Array2, ArrayView2, ArrayViewMut2, s};
+
+use super::ops::{parallelism, view_mut};
+use super::stacked;
+use crate::kernel::threads;
+
 const PANEL: usize = 48;
 
 /// Leaves R in the upper triangle of `a`.
@@ -55,4 +61,29 @@ fn factor_panel(mut panel: MatMut<'_, f64>, mut factor: MatMut<'_, f64>, stack: 
     }
     let (left, right) = (left.rb().get(width.., ..), right.rb().get(width.., ..));
     matmul(corner, Accum::Add, left.transpose(), right, 1.0, Par::Seq);
+}
+
+/// Makes the upper trapezoid `r` that of itself stacked on `rows`, in time proportional to the rows.
+/// Returns what is left of them beyond the square part.
+pub(crate) fn absorb(mut r: ArrayViewMut2<'_, f64>, rows: ArrayView2<'_, f64>) -> Array2<f64> {
+    let ((n, columns), height) = (r.dim(), rows.nrows());
+    let step = height.clamp(8, PANEL);
+    // Only the rows of R that a panel's pivots are in take part, and they are set on top in turn.
+    let mut work = stacked(Array2::zeros((step, columns)).view(), rows);
+    let mut buffer = MemBuffer::new(reflect_scratch::<f64>(step + height, step, columns));
+    let (stack, mut factor) = (MemStack::new(&mut buffer), Mat::zeros(step, step));
+    for pivots in threads::blocks(0..n, step) {
+        let (width, mut top) = (pivots.len(), r.slice_mut(s![pivots.clone(), pivots.start..]));
+        let mut part = work.slice_mut(s![step - width.., pivots.start..]);
+        part.slice_mut(s![..width, ..]).assign(&top);
+        let par = parallelism((part.len() * width) as f64);
+        let (mut panel, rest) = view_mut(part.view_mut()).split_at_col_mut(width);
+        let mut factor = factor.get_mut(..width, ..width);
+        factor_panel(panel.rb_mut(), factor.rb_mut(), stack);
+        if rest.ncols() > 0 {
+            reflect(panel.rb(), factor.rb(), Conj::No, rest, par, stack);
+        }
+        (0..width).for_each(|i| top.slice_mut(s![i, i..]).assign(&part.slice(s![i, i..])));
+    }
+    work.slice_move(s![step.., n..])
 }

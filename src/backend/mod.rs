@@ -7,14 +7,19 @@ mod inverses;
 #[cfg(feature = "lapack")]
 mod lapack;
 mod ops;
+#[cfg(feature = "sparse")]
+mod sparse;
 mod tall;
 
 use ndarray::{Array1, Array2, ArrayView2, ShapeBuilder};
 use num_complex::Complex64;
 
 pub(crate) use self::bidiagonal::project_on_singular_vectors;
+pub(crate) use self::householder::absorb;
 pub(crate) use self::inverses::{Diagonalized, Inverse, Triangular};
 pub(crate) use self::ops::{matmul, matmul_serial, pivot_order, solve_upper, solve_upper_transposed};
+#[cfg(feature = "sparse")]
+pub(crate) use self::sparse::sparse_cholesky;
 use crate::error::{Error, ErrorKind, Result};
 use crate::kernel::scaling::{exponent, max_abs, times_power_of_two};
 

@@ -2,11 +2,11 @@
 
 use std::ops::Range;
 
-use ndarray::{Array2, ShapeBuilder, s};
+use ndarray::{Array2, s};
 
 use super::{Backend, stacked};
 use crate::kernel::scaling::column_norms;
-use crate::kernel::{Scaled, Stack, threads};
+use crate::kernel::{Stack, threads};
 
 impl Backend {
     /// The square R with RᵀR = BᵀWB, or with targets the [`compressed`](Self::compressed) form of
@@ -48,14 +48,6 @@ impl Backend {
             let bottom = self.merged(stack, middle..rows.end, leaf, threaded);
             return self.compressed(stacked(top.view(), bottom.view()), stack.matrix.ncols(), threaded);
         }
-        let roots = stack.row_scale.map(|scale| scale(rows.clone()));
-        let n = stack.matrix.ncols();
-        let mut block = Array2::zeros((rows.len(), n + stack.target_count()).f());
-        let scaled = |matrix, column_scale| Scaled { matrix, row_scale: roots.as_deref(), column_scale };
-        scaled(stack.matrix.rows(rows.clone()), stack.column_scale).copy_to(block.slice_mut(s![.., ..n]));
-        if let Some((y, scale)) = stack.targets {
-            scaled(y.rows(rows), Some(scale)).copy_to(block.slice_mut(s![.., n..]));
-        }
-        self.compressed(block, n, threaded)
+        self.compressed(stack.block(rows), stack.matrix.ncols(), threaded)
     }
 }

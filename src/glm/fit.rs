@@ -136,7 +136,7 @@ impl<T: Scalar<Real = T>> GlmFit<T> {
     }
 
     fn eta(&self, a: &Operand<'_, T>) -> Result<Array1<f64>> {
-        Ok(self.estimate.linear.predict(a.real())?.remove_axis(Axis(1)))
+        Ok(self.estimate.linear.predict(a.stored("a")?)?.remove_axis(Axis(1)))
     }
 
     fn means(&self, eta: Array1<f64>) -> Result<Array1<T>> {

@@ -18,7 +18,7 @@ use self::sample::Sample;
 use crate::error::{Error, Result};
 use crate::model::{Linear, Options, model_options};
 use crate::operand::Operand;
-use crate::problem::{check, coefficients};
+use crate::problem::{Task, check, coefficients};
 use crate::scalar::{Borrowed, Scalar};
 
 /// A generalised linear model: minimise the deviance + λ·P(x), where the mean of row i follows
@@ -102,9 +102,11 @@ impl<'a, T: Scalar<Real = T>> Glm<'a, T> {
     /// optimum exists; or if the fit does not converge.
     pub fn fit<'d>(&self, a: impl Into<Operand<'d, T>>, y: &ArrayRef1<T>) -> Result<GlmFit<T>> {
         self.lambda.map_or(Ok(()), |lambda| check::nonnegative_number("lambda", lambda))?;
-        let (a, offset) = (a.into().real(), self.offset.map(|offset| coefficients::<T>(offset.reborrow())));
-        let sample =
-            Sample::new(self.family, (a, coefficients::<T>(y.view())), offset, self.options.training(a)?)?;
+        let (a, offset) =
+            (a.into().stored("a")?, self.offset.map(|offset| coefficients::<T>(offset.reborrow())));
+        let training = self.options.training(a)?;
+        Task::Regression(training.problem(a)).check_dense()?;
+        let sample = Sample::new(self.family, (a, coefficients::<T>(y.view())), offset, training)?;
         let mut estimate = estimate(&sample, self.lambda, self.start.as_ref(), self.max_iterations)?;
         estimate.has_offset = offset.is_some();
         GlmFit::new(estimate)

@@ -5,8 +5,9 @@ use ndarray::{Array1, Array2, ArrayRef1, ArrayView1, Axis, Zip};
 use super::family::{Family, Loss};
 use crate::error::{Error, ErrorKind, Result};
 use crate::kernel::{RealMatrix, Wide, threads};
-use crate::model::{Linear, Training, means_of};
+use crate::model::{Linear, Training};
 use crate::problem::check;
+use crate::problem::check::means_of;
 
 pub(super) struct Sample<'a> {
     pub(super) family: Family,

@@ -6,7 +6,8 @@ use super::sample::{Sample, column};
 use crate::error::{Error, Result};
 use crate::kernel::Wide;
 use crate::kernel::scaling::{max_abs, norm};
-use crate::model::{Linear, Uncertainty, means_of};
+use crate::model::{Linear, Uncertainty};
+use crate::problem::check::means_of;
 use crate::problem::{Regression, Task};
 use crate::solver::{Auto, Sweep, Wanted};
 
@@ -49,7 +50,7 @@ impl Sample<'_> {
         let uncertainty = match wants_uncertainty(&linear, error)? {
             true => Some(Uncertainty::new(
                 self.training.clone(),
-                sweep.root(&answer)?,
+                Some(sweep.root(&answer)?),
                 norm(&weights.sqrt()),
                 None,
             )),

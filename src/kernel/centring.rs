@@ -19,7 +19,7 @@ impl<'a> RealMatrix<'a> {
         let parts = threads::map(runs, |run| {
             let (mut sums, mut total) = (Array2::<Wide>::default((n, 1)), Wide::default());
             let mut multiplier = Multiplier::new(Precision::Two);
-            for rows in threads::blocks(run, 8 * BLOCK) {
+            for rows in threads::blocks(run, self.block_height(8 * BLOCK)) {
                 let shares = weights
                     .map_or_else(|| Array2::ones((rows.len(), 1)), |w| w.rows(rows.clone()).to_array());
                 let shares = shares.mapv(|w| Wide::from(times_power_of_two(w, -e)));

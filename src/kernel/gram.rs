@@ -2,14 +2,14 @@
 
 use std::ops::Range;
 
-use ndarray::{Array2, ShapeBuilder};
+use ndarray::{Array2, ShapeBuilder, s};
 use pulp::{Arch, Simd};
 
 use super::pack::{Panels, Prefetcher, Transform};
 use super::simd::{Kernel, Level, VECTORS};
 use super::tile::Sums;
 use super::wide::two_sum;
-use super::{RealMatrix, threads};
+use super::{RealMatrix, Scaled, threads};
 
 /// All threads' sums together stay below this many numbers, unless one thread needs more.
 const MAX_SUMS: usize = 1 << 28;
@@ -50,6 +50,18 @@ impl Stack<'_> {
     /// BᵀWY alone.
     pub(crate) fn cross(&self) -> Array2<f64> {
         self.multiply(Arch::new(), false).cross
+    }
+
+    /// A column-major copy of some rows.
+    pub(crate) fn block(&self, rows: Range<usize>) -> Array2<f64> {
+        let (roots, n) = (self.row_scale.map(|scale| scale(rows.clone())), self.matrix.ncols());
+        let mut block = Array2::zeros((rows.len(), n + self.target_count()).f());
+        let scaled = |matrix, column_scale| Scaled { matrix, row_scale: roots.as_deref(), column_scale };
+        scaled(self.matrix.rows(rows.clone()), self.column_scale).copy_to(block.slice_mut(s![.., ..n]));
+        if let Some((y, scale)) = self.targets {
+            scaled(y.rows(rows), Some(scale)).copy_to(block.slice_mut(s![.., n..]));
+        }
+        block
     }
 
     pub(crate) fn target_count(&self) -> usize {

@@ -10,12 +10,15 @@ use ndarray::{Array2, ArrayView2, ArrayViewMut2, Axis, ShapeBuilder, s};
 
 use super::Wide;
 use super::scaling::{log_hypot, log_norm};
+use super::sparse::Pattern;
 use super::threads::blocks;
 use crate::scalar::{Scalar, View};
 
 #[derive(Clone, Copy, Debug)]
 pub struct RealMatrix<'a> {
-    view: View<'a>,
+    /// The entries, or those that `pattern` places.
+    pub(super) view: View<'a>,
+    pub(super) pattern: Option<Pattern<'a>>,
     /// Real rows and columns for each stored entry.
     spread: (usize, usize),
     /// Whether this is the adjoint of the stored array.
@@ -29,6 +32,7 @@ impl<'a> RealMatrix<'a> {
     pub(crate) fn operator<T: Scalar>(matrix: ArrayView2<'a, T>) -> Self {
         Self {
             view: T::erase(matrix),
+            pattern: None,
             spread: (T::PARTS, T::PARTS),
             conjugate: false,
             epsilon: T::EPSILON,
@@ -38,13 +42,7 @@ impl<'a> RealMatrix<'a> {
 
     /// One vector in each column.
     pub(crate) fn vectors<T: Scalar>(columns: ArrayView2<'a, T>) -> Self {
-        Self {
-            view: T::erase(columns),
-            spread: (T::PARTS, 1),
-            conjugate: false,
-            epsilon: T::EPSILON,
-            means: None,
-        }
+        Self::operator(columns).repeated(T::PARTS)
     }
 
     /// Repeats each row of a real column, so that it can weigh a vector of `parts` numbers an entry.
@@ -59,6 +57,9 @@ impl<'a> RealMatrix<'a> {
 
     /// The shape as the caller knows it.
     pub(crate) fn stored_dim(&self) -> (usize, usize) {
+        if let Some(pattern) = &self.pattern {
+            return pattern.shape;
+        }
         match self.view {
             View::F32(v) => v.dim(),
             View::F64(v) => v.dim(),
@@ -87,6 +88,9 @@ impl<'a> RealMatrix<'a> {
 
     /// The adjoint of an operator.
     pub(crate) fn t(self) -> Self {
+        if let Some(pattern) = self.pattern {
+            return Self { pattern: Some(pattern.transposed()), conjugate: !self.conjugate, ..self };
+        }
         let view = match self.view {
             View::F32(v) => View::F32(v.reversed_axes()),
             View::F64(v) => View::F64(v.reversed_axes()),
@@ -105,14 +109,21 @@ impl<'a> RealMatrix<'a> {
         let (down, across) = self.spread;
         debug_assert!(rows.start % down + rows.end % down == 0);
         debug_assert!(columns.start % across + columns.end % across == 0);
-        let part = s![rows.start / down..rows.end / down, columns.start / across..columns.end / across];
+        let means =
+            self.means.map(|means| &means[if self.conjugate { rows.clone() } else { columns.clone() }]);
+        let (rows, columns) =
+            (rows.start / down..rows.end / down, columns.start / across..columns.end / across);
+        if let Some(pattern) = self.pattern {
+            return Self { pattern: Some(pattern.window(rows, columns)), means, ..self };
+        }
+        let part = s![rows, columns];
         let view = match self.view {
             View::F32(v) => View::F32(v.slice_move(part)),
             View::F64(v) => View::F64(v.slice_move(part)),
             View::C32(v) => View::C32(v.slice_move(part)),
             View::C64(v) => View::C64(v.slice_move(part)),
         };
-        let means = self.means.map(|means| &means[if self.conjugate { rows } else { columns }]);
+
         Self { view, means, ..self }
     }
 
@@ -127,7 +138,7 @@ impl<'a> RealMatrix<'a> {
     /// The caller's own memory, if it needs no conversion.
     pub(crate) fn direct(&self) -> Option<ArrayView2<'a, f64>> {
         match self.view {
-            View::F64(v) if self.spread == (1, 1) && self.means.is_none() => Some(v),
+            View::F64(v) if self.spread == (1, 1) && self.means.is_none() && !self.is_sparse() => Some(v),
             _ => None,
         }
     }
@@ -165,6 +176,7 @@ impl<'a> RealMatrix<'a> {
 
     pub(crate) fn copy_to(&self, mut out: ArrayViewMut2<'_, f64>) {
         match self.view {
+            _ if self.is_sparse() => self.scatter_to(out),
             View::F32(v) => self.copy_real(v, out),
             View::F64(v) => self.copy_real(v, out),
             View::C32(v) => self.copy_complex(v, &mut out),
@@ -205,6 +217,7 @@ impl<'a> RealMatrix<'a> {
             v.ncols() == 1 || v.stride_of(Axis(0)).abs() < v.stride_of(Axis(1)).abs()
         }
         match self.view {
+            _ if self.is_sparse() => false,
             View::F32(v) => test(v),
             View::F64(v) => test(v),
             View::C32(v) => test(v),
@@ -226,6 +239,9 @@ impl<'a> RealMatrix<'a> {
 
     /// log₂ of each column's norm; NaN or +∞ where the column holds one.
     pub(crate) fn column_log_norms(&self) -> Vec<f64> {
+        if self.is_sparse() {
+            return self.sparse_column_norms(None).into_iter().map(f64::log2).collect();
+        }
         let mut logs = vec![f64::NEG_INFINITY; self.ncols()];
         self.for_each_block(|_, block| {
             for (log, column) in logs.iter_mut().zip(block.columns()) {
@@ -235,8 +251,13 @@ impl<'a> RealMatrix<'a> {
         logs
     }
 
-    /// The least and the greatest entry.
+    /// The least and the greatest entry. A sparse matrix is taken to hold a zero.
     pub(crate) fn range(&self) -> (f64, f64) {
+        if self.is_sparse() {
+            let mut range = (0.0_f64, 0.0_f64);
+            self.for_each_entry(|_, _, value| range = (range.0.min(value), range.1.max(value)));
+            return range;
+        }
         let mut range = (f64::INFINITY, f64::NEG_INFINITY);
         self.for_each_block(|_, block| {
             // Branches that are rarely taken beat a chain of `min` and `max`.
@@ -252,6 +273,14 @@ impl<'a> RealMatrix<'a> {
     /// The first value that `is_bad`, with its row and column as the caller counts them.
     pub(crate) fn find(&self, is_bad: impl Fn(f64) -> bool) -> Option<(usize, usize, f64)> {
         let mut found = None;
+        if self.is_sparse() {
+            self.for_each_entry(|i, j, value| {
+                if is_bad(value) && found.is_none() {
+                    found = Some((i / self.spread.0, j / self.spread.1, value));
+                }
+            });
+            return found;
+        }
         self.for_each_block(|rows, block| {
             if found.is_none() && block.fold(false, |any, &v| any | is_bad(v)) {
                 // The first column of a complex block holds both parts with their own signs.

@@ -118,6 +118,9 @@ impl Multiplier {
         matrix: Scaled<'_>,
         vectors: ArrayView2<'_, Wide>,
     ) {
+        if matrix.matrix.is_sparse() {
+            return matrix.add_sparse(out, vectors);
+        }
         for rows in threads::blocks(0..out.nrows(), BLOCK) {
             for columns in threads::blocks(0..vectors.nrows(), BLOCK) {
                 let part = matrix.matrix.slice(rows.clone(), columns.clone());

@@ -1,6 +1,8 @@
 //! Work split over the caller's rayon pool, in a way that depends only on the thread count.
 
+use std::convert::Infallible;
 use std::ops::Range;
+use std::sync::OnceLock;
 
 /// Multiply-adds below which a thread costs more to wake than it saves.
 const WORK_PER_THREAD: f64 = 1e6;
@@ -35,4 +37,32 @@ pub(crate) fn map<P: Send, R: Send>(parts: Vec<P>, job: impl Fn(P) -> R + Sync) 
         return parts.into_par_iter().map(&job).collect();
     }
     parts.into_iter().map(job).collect()
+}
+
+/// Runs `job` on each numbered chunk of `values`, side by side. On a thread of the pool it allocates nothing.
+pub(crate) fn for_each_chunk(values: &mut [f64], step: usize, job: impl Fn(usize, &mut [f64]) + Sync) {
+    #[cfg(feature = "rayon")]
+    if values.len() > step {
+        use rayon::prelude::*;
+        return values.par_chunks_mut(step).enumerate().for_each(|(k, chunk)| job(k, chunk));
+    }
+    values.chunks_mut(step).enumerate().for_each(|(k, chunk)| job(k, chunk));
+}
+
+/// Runs `job` on a thread of the pool, from where work is shared far more cheaply than from outside.
+pub(crate) fn in_pool<R: Send>(job: impl FnOnce() -> R + Send) -> R {
+    #[cfg(feature = "rayon")]
+    return rayon::scope(|_| job());
+    #[cfg(not(feature = "rayon"))]
+    job()
+}
+
+/// `get_or_init`, with `make` outside the lock: a rayon worker that waits in it could steal a job that asks again.
+pub(crate) fn cached<T>(cell: &OnceLock<T>, make: impl FnOnce() -> T) -> &T {
+    let Ok(value) = try_cached(cell, || Ok::<_, Infallible>(make()));
+    value
+}
+
+pub(crate) fn try_cached<T, E>(cell: &OnceLock<T>, make: impl FnOnce() -> Result<T, E>) -> Result<&T, E> {
+    cell.get().map_or_else(|| make().map(|value| cell.get_or_init(|| value)), Ok)
 }

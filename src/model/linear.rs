@@ -5,7 +5,7 @@ use ndarray::{Array1, Array2, ArrayViewMut2, Axis, Zip, array};
 use crate::backend::matmul_serial;
 use crate::error::{Error, Result};
 use crate::kernel::scaling::max_abs;
-use crate::kernel::{RealMatrix, Wide, threads};
+use crate::kernel::{Precision, RealMatrix, Scaled, Wide, threads};
 use crate::problem::check;
 
 /// η = level + (a − means)·x, with a column of x for each target.
@@ -16,21 +16,6 @@ pub(crate) struct Linear {
     pub(crate) x: Array2<f64>,
     pub(crate) levels: Array1<f64>,
     pub(crate) intercepts: Array1<f64>,
-}
-
-/// The weighted means of the columns of the argument `name`.
-pub(crate) fn means_of(
-    name: &'static str,
-    matrix: RealMatrix<'_>,
-    weights: Option<RealMatrix<'_>>,
-) -> Result<Vec<Wide>> {
-    let means = matrix.column_means(weights);
-    // Centring would spread a NaN over its column, and hide its row.
-    if means.iter().all(|mean| mean.rounded().abs() < 1e290) {
-        return Ok(means);
-    }
-    check::finite(name, &matrix)?;
-    Err(Error::out_of_range(format_args!("`{name}` is too large to be centred")))
 }
 
 impl Linear {
@@ -72,6 +57,10 @@ impl Linear {
     pub(crate) fn predict(&self, a: RealMatrix<'_>) -> Result<Array2<f64>> {
         let single = (self.x.ncols() == 1).then(|| self.x.column(0).to_vec());
         let mut predicted = self.map_rows(a, self.x.ncols(), |rows, mut out| match &single {
+            _ if a.is_sparse() => {
+                let product = Scaled::from(rows).times(self.x.mapv(Wide::from).view(), Precision::Two);
+                out.assign(&product.mapv(Wide::rounded));
+            }
             Some(x) => rows.times_into(x, out.column_mut(0)),
             None => out.assign(&matmul_serial(rows.read(&mut Vec::new()), self.x.view())),
         })?;
@@ -96,7 +85,8 @@ impl Linear {
         }
         check::size("a", &a)?;
         check::solution_size("a", &a.t(), width)?;
-        let (mut out, height) = (Array2::zeros((m, width)), (32_768 / n.max(1)).max(64));
+        let (mut out, height) =
+            (Array2::zeros((m, width)), (32_768 / n.max(1)).max(if a.is_sparse() { n } else { 0 }).max(64));
         let blocks = threads::blocks(0..m, height).zip(out.axis_chunks_iter_mut(Axis(0), height));
         threads::map(blocks.collect(), |(rows, out)| job(a.centred(self.means.as_deref()).rows(rows), out));
         if out.is_empty() || !max_abs(&out).is_finite() {

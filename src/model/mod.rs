@@ -7,7 +7,7 @@ mod saved;
 mod summary;
 mod uncertainty;
 
-pub(crate) use self::linear::{Linear, means_of};
+pub(crate) use self::linear::Linear;
 pub(crate) use self::options::{Options, Training, model_options};
 pub use self::summary::Summary;
 pub(crate) use self::uncertainty::{Uncertainty, no_rows_left};

@@ -2,12 +2,12 @@
 
 use ndarray::{Array1, Array2, Axis, Ix1};
 
-use super::means_of;
 use crate::backend::Backend;
 use crate::error::{Error, Result};
 use crate::kernel::scaling::{nearest_exponent, norm, times_power_of_two};
 use crate::kernel::{RealMatrix, fingerprint, threads};
 use crate::penalty::{OwnedPenalty, Penalty};
+use crate::problem::check::means_of;
 use crate::problem::{Regression, Task, coefficients};
 use crate::refine::WeightedRows;
 use crate::scalar::{Borrowed, Scalar};
@@ -28,7 +28,8 @@ impl<T: Scalar<Real = T>> Options<'_, T> {
     }
 
     pub(crate) fn training(&self, a: RealMatrix<'_>) -> Result<Training> {
-        let (penalty, weights) = (self.penalty.form, self.weights.map(|w| coefficients::<T>(w.reborrow())));
+        let (penalty, weights) =
+            (self.penalty.stored()?, self.weights.map(|w| coefficients::<T>(w.reborrow())));
         let problem = Regression { a, penalty, weights, prior: None, backend: self.backend };
         Training::new(problem, self.has_intercept, self.standardize)
     }
@@ -57,7 +58,7 @@ impl Training {
             });
         }
         let mut training = Self {
-            penalty: OwnedPenalty::new(problem.penalty),
+            penalty: OwnedPenalty::new(problem.penalty)?,
             weights: problem.weights.map(RealMatrix::to_array),
             has_intercept,
             rows: problem.a.nrows(),
@@ -120,7 +121,10 @@ fn spreads(problem: &Regression<'_>) -> Result<Array1<(f64, i32)>> {
     if !logs.iter().all(|log| *log < f64::INFINITY) {
         crate::problem::check::finite("a", &a)?;
     }
-    let exponents: Vec<i32> = logs.into_iter().map(|log| nearest_exponent(log).unwrap_or(0)).collect();
+    let exponents: Vec<i32> = logs.iter().map(|&log| nearest_exponent(log).unwrap_or(0)).collect();
+    if a.is_sparse() {
+        return Ok(logs.iter().zip(exponents).map(|(log, e)| ((log - f64::from(e)).exp2(), e)).collect());
+    }
     let blocks = threads::blocks(0..a.nrows(), (a.nrows().isqrt()).max(256));
     let squares = threads::map(blocks.collect(), |block| {
         rows.read(a, block, |j| exponents[j]).pow2().sum_axis(Axis(0))

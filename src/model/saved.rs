@@ -5,9 +5,9 @@ use ndarray::Array2;
 use super::{Linear, Training, Uncertainty};
 use crate::backend::Backend;
 use crate::error::Result;
-use crate::kernel::Wide;
+
 use crate::path::{Optimum, Selection};
-use crate::penalty::OwnedPenalty;
+use crate::penalty::{Differences, OwnedPenalty};
 use crate::refine::{Root, Source};
 use crate::saved::{Saved, damaged};
 
@@ -20,7 +20,7 @@ impl Saved {
         self.put("levels", &linear.levels);
         self.put("intercepts", &linear.intercepts);
         if let Some(means) = &linear.means {
-            self.put("means", &Array2::from(means.iter().map(|mean| mean.words()).collect::<Vec<_>>()));
+            self.put_wide("means", means);
         }
         let Uncertainty { training, root, root_weight, .. } = uncertainty;
         self.put_number("rows", training.rows as f64);
@@ -31,13 +31,18 @@ impl Saved {
             OwnedPenalty::Diagonal(d) => self.put("penalty_diagonal", d),
             OwnedPenalty::NormOf(l) => self.put("penalty_norm_of", l),
             OwnedPenalty::Quadratic(m) => self.put("penalty_quadratic", m),
-            &OwnedPenalty::Difference(order) => self.put_number("penalty_difference", order as f64),
+            &OwnedPenalty::Difference(Differences { order, grid, .. }) => {
+                self.put_number("penalty_difference", order as f64);
+                grid.iter().for_each(|grid| self.put_number("penalty_grid_rows", grid.0 as f64));
+            }
         }
-        self.put("root", &root.matrix);
-        self.put_number("root_exponent", root.exponent.into());
         self.put_number("root_weight", *root_weight);
-        if let Source::Rows(Some(constant)) = &root.source {
-            self.put("root_constant", constant);
+        if let Some(root) = root {
+            self.put("root", &root.matrix);
+            self.put_number("root_exponent", root.exponent.into());
+            if let Source::Rows(Some(constant)) = &root.source {
+                self.put("root_constant", constant);
+            }
         }
         let row = |selection: &Selection| {
             let code = OPTIMA.iter().take_while(|&&optimum| optimum != selection.optimum).count();
@@ -49,11 +54,15 @@ impl Saved {
     pub(crate) fn model(&self) -> Result<(Linear, Uncertainty, Vec<Selection>)> {
         let x = self.table("coefficients", [None, None])?;
         let (n, targets) = x.dim();
-        let means = self.has("means").then(|| self.table("means", [Some(n), Some(3)])).transpose()?;
-        let means =
-            means.map(|words| words.outer_iter().map(|w| Wide::from_words([w[0], w[1], w[2]])).collect());
+        let means = self.has("means").then(|| self.wide("means", n)).transpose()?;
         let (levels, intercepts) = (self.vector("levels", targets)?, self.vector("intercepts", targets)?);
         let training = self.training(n, means.is_some())?;
+        let root = self.has("root_exponent").then(|| self.root(n, &training)).transpose()?;
+        let uncertainty = Uncertainty::new(training, root, self.sizes("root_weight", 1)?[0], None);
+        Ok((Linear { means, x, levels, intercepts }, uncertainty, self.selections(targets)?))
+    }
+
+    fn root(&self, n: usize, training: &Training) -> Result<Root> {
         let matrix = self.table("root", [None, Some(n)])?;
         let constant =
             self.has("root_constant").then(|| self.sizes("root_constant", matrix.nrows())).transpose()?;
@@ -61,9 +70,7 @@ impl Saved {
             return Err(damaged("root"));
         }
         let (exponent, source) = (self.integer("root_exponent", -3000..=3000)? as i32, constant.map(Some));
-        let root = Root { matrix, exponent, source: source.map_or(Source::Qr, Source::Rows) };
-        let uncertainty = Uncertainty::new(training, root, self.sizes("root_weight", 1)?[0], None);
-        Ok((Linear { means, x, levels, intercepts }, uncertainty, self.selections(targets)?))
+        Ok(Root { matrix, exponent, source: source.map_or(Source::Qr, Source::Rows) })
     }
 
     fn training(&self, n: usize, has_intercept: bool) -> Result<Training> {
@@ -74,7 +81,15 @@ impl Saved {
             (Some(name), ..) => OwnedPenalty::Diagonal(self.table(&name, [Some(n), Some(1)])?),
             (_, Some(name), ..) => OwnedPenalty::NormOf(self.table(&name, [None, Some(n)])?),
             (_, _, Some(name), _) => OwnedPenalty::Quadratic(self.table(&name, [Some(n), Some(n)])?),
-            (.., Some(name)) => OwnedPenalty::Difference(self.integer(&name, 0..=32)? as usize),
+            (.., Some(name)) => {
+                let rows = has("grid_rows").map(|name| self.integer(&name, 1..=n as i64)).transpose()?;
+                let grid = rows.map(|rows| (rows as usize, n / rows as usize));
+                OwnedPenalty::Difference(Differences {
+                    order: self.integer(&name, 0..=32)? as usize,
+                    parts: 1,
+                    grid,
+                })
+            }
             _ => OwnedPenalty::Identity,
         };
         penalty

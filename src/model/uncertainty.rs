@@ -7,8 +7,8 @@ use ndarray::{Array1, Array2, ArrayView2, Axis};
 use super::{Linear, Training};
 use crate::backend::{matmul, matmul_serial};
 use crate::error::{Error, ErrorKind, Result};
-use crate::kernel::RealMatrix;
 use crate::kernel::scaling::{column_norms, norm, times_power_of_two};
+use crate::kernel::{RealMatrix, threads};
 use crate::penalty::StandardForm;
 use crate::problem::check;
 use crate::refine::Root;
@@ -17,8 +17,8 @@ use crate::spectrum::{Modes, filter};
 #[derive(Debug)]
 pub(crate) struct Uncertainty {
     pub(crate) training: Training,
-    /// Of the centred and weighted columns.
-    pub(super) root: Root,
+    /// Of the centred and weighted columns. `None` for large sparse data.
+    pub(super) root: Option<Root>,
     /// The root of the total weight that went into `root`.
     pub(super) root_weight: f64,
     modes: OnceLock<Modes>,
@@ -32,17 +32,28 @@ pub(crate) fn no_rows_left() -> Error {
 }
 
 impl Uncertainty {
-    pub(crate) fn new(training: Training, root: Root, root_weight: f64, modes: Option<Modes>) -> Self {
+    pub(crate) fn new(
+        training: Training,
+        root: Option<Root>,
+        root_weight: f64,
+        modes: Option<Modes>,
+    ) -> Self {
         Self { training, root, root_weight, modes: modes.map_or_else(OnceLock::new, OnceLock::from) }
     }
 
+    fn root(&self) -> Result<&Root> {
+        self.root.as_ref().ok_or_else(|| Error::invalid_argument("a",
+"was sparse, and too large for the dense factor that this statistic needs; fit a dense copy to get it"))
+    }
+
+    pub(crate) fn has_statistics(&self) -> bool {
+        self.root.is_some()
+    }
+
     pub(crate) fn modes(&self) -> Result<&Modes> {
-        if let Some(modes) = self.modes.get() {
-            return Ok(modes);
-        }
-        // Made outside the lock: a rayon worker that waits in it could steal a job that asks again.
-        let modes = Modes::new(&self.root, self.training.penalty.form(), self.training.backend)?;
-        Ok(self.modes.get_or_init(|| modes))
+        threads::try_cached(&self.modes, || {
+            Modes::new(self.root()?, self.training.penalty.form(), self.training.backend)
+        })
     }
 
     /// tr H and m − tr H, neither by subtraction.
@@ -64,13 +75,13 @@ impl Uncertainty {
         let kept = modes.kept(modes.scaled(lambda));
         let spread = &modes.right * &kept;
         // The SVD's errors are relative to the largest column. One Newton step makes them relative to each.
-        let reached = matmul(modes.left.t(), matmul(self.root.matrix.view(), spread.view()).view());
+        let reached = matmul(modes.left.t(), matmul(self.root()?.matrix.view(), spread.view()).view());
         let correction = matmul(spread.view(), (Array2::from_diag(&kept) - reached).view());
-        Ok((spread + correction) * times_power_of_two(sigma, -self.root.exponent))
+        Ok((spread + correction) * times_power_of_two(sigma, -self.root()?.exponent))
     }
 
     pub(crate) fn covariance(&self, lambda: f64, sigma: f64) -> Result<Array2<f64>> {
-        check::order("a", self.root.matrix.ncols(), 1)?;
+        check::order("a", self.root()?.matrix.ncols(), 1)?;
         let spread = self.spread(lambda, sigma)?;
         Ok(matmul(spread.view(), spread.t()))
     }
@@ -97,13 +108,13 @@ impl Uncertainty {
         a: RealMatrix<'_>,
         lambda: f64,
     ) -> Result<Array1<f64>> {
-        let (modes, n, e) = (self.modes()?, self.root.matrix.ncols(), self.root.exponent);
+        let (modes, n, e) = (self.modes()?, self.root()?.matrix.ncols(), self.root()?.exponent);
         let roots = modes.kept(modes.scaled(lambda)).sqrt();
         // In directions that the data does not see, only the prior bounds x.
         let unseen = match modes.values.iter().filter(|&&value| value > 0.0).count() < n {
             true => Some((
                 StandardForm::new(self.training.penalty.form(), n, self.training.backend)?,
-                matmul(modes.left.t(), self.root.matrix.view()),
+                matmul(modes.left.t(), self.root()?.matrix.view()),
             )),
             false => None,
         };

@@ -118,7 +118,7 @@ impl<'a, T: Scalar<Real = T>> Newton<'a, T> {
     ) -> Result<Minimum<T>> {
         check::nonnegative_number("lambda", self.lambda)?;
         let tolerance = check::tolerance(self.tolerance, T::EPSILON, [1e-8, 1e-4])?;
-        let (start, form) = (start_of("start", start)?, self.penalty.form);
+        let (start, form) = (start_of("start", start)?, self.penalty.stored()?);
         if start.is_empty() {
             return Err(Error::invalid_argument("start", "is empty, but there must be an unknown"));
         }

@@ -1,38 +1,104 @@
-//! The matrices that a problem borrows.
+//! The matrices that a problem borrows: dense, sparse or matrix-free.
+
+mod operator;
+mod product;
 
 use ndarray::{ArrayBase, ArrayRef2, ArrayView2, Data, Ix2};
 
+pub use self::operator::{FnOperator, LinearOperator};
+pub(crate) use self::product::{Product, Source, check_sides};
+use crate::error::{Error, Result};
 use crate::kernel::RealMatrix;
 use crate::scalar::{Borrowed, Scalar};
 
-/// A borrowed matrix, in any memory layout.
+/// A borrowed matrix: a dense array in any layout, a sparse matrix, or an operator.
 ///
 /// Calls that keep a matrix take `impl Into<Operand>`, so pass them `&a`, `a.view()`, `a.t()` or a
-/// slice.
+/// slice. With the feature `sparse`, a `&CsMat` or `CsMatView` of sprs works too, in CSR or CSC form.
+///
+/// # Example: a transpose without a copy
+///
+/// ```
+/// use ndarray::Array2;
+/// use ndarray_tikhonov::{LeastSquares, Operand};
+///
+/// let a = Array2::<f64>::zeros((2, 5));
+/// let problem = LeastSquares::new(a.t());
+/// let operand: &Operand<f64> = problem.matrix();
+/// assert_eq!(operand.shape(), (5, 2));
+/// ```
 #[derive(Clone, Debug)]
-pub struct Operand<'a, T> {
-    dense: Borrowed<'a, T>,
+pub struct Operand<'a, T>(Kind<'a, T>);
+
+#[derive(Clone, Debug)]
+enum Kind<'a, T> {
+    Dense(Borrowed<'a, T>),
+    #[cfg(feature = "sparse")]
+    Sparse(sprs::CsMatView<'a, T>),
+    /// With its shape, which is asked once.
+    Operator(&'a dyn LinearOperator<T>, (usize, usize)),
 }
 
 impl<'a, T: Scalar> Operand<'a, T> {
+    /// A matrix known only by its products. Only the iterative solvers take it. [`LinearOperator`] has
+    /// an example.
+    pub fn operator(operator: &'a dyn LinearOperator<T>) -> Self {
+        Self(Kind::Operator(operator, operator.shape()))
+    }
+
     /// The numbers of rows and columns.
     pub fn shape(&self) -> (usize, usize) {
-        self.dense.dim()
+        self.real().stored_dim()
     }
 
     /// The entries, if they are stored as a dense array.
     pub fn as_dense(&self) -> Option<ArrayView2<'a, T>> {
-        Some(self.dense)
+        if let Kind::Dense(dense) = self.0 { Some(dense) } else { None }
     }
 
-    pub(crate) fn real(&self) -> RealMatrix<'a> {
-        RealMatrix::operator(self.dense)
+    /// The entries, if they are stored as a sparse matrix.
+    #[cfg(feature = "sparse")]
+    pub fn as_sparse(&self) -> Option<sprs::CsMatView<'a, T>> {
+        if let Kind::Sparse(sparse) = self.0 { Some(sparse) } else { None }
     }
+
+    /// The operator, if this is one.
+    pub fn as_operator(&self) -> Option<&'a dyn LinearOperator<T>> {
+        if let Kind::Operator(operator, _) = self.0 { Some(operator) } else { None }
+    }
+
+    /// For an operator, only its shape.
+    pub(crate) fn real(&self) -> RealMatrix<'a> {
+        match self.0 {
+            Kind::Dense(dense) => RealMatrix::operator(dense),
+            #[cfg(feature = "sparse")]
+            Kind::Sparse(sparse) => {
+                RealMatrix::sparse(sparse.shape(), sparse.is_csr(), sparse.into_raw_storage())
+            }
+            Kind::Operator(_, shape) => RealMatrix::outline::<T>(shape),
+        }
+    }
+
+    /// The entries of the argument `name`.
+    pub(crate) fn stored(&self, name: &'static str) -> Result<RealMatrix<'a>> {
+        self.as_operator().map_or(Ok(self.real()), |_| Err(needs_entries(name)))
+    }
+
+    pub(crate) fn source(&self) -> Source<'a> {
+        Source::new(self.real(), self.as_operator())
+    }
+}
+
+pub(crate) fn needs_entries(name: &'static str) -> Error {
+    Error::invalid_argument(
+        name,
+        "is an operator, but this call needs the entries of a matrix; use the solver `Lsmr` for least squares, `Lsmr::select` to choose λ, and `ConjugateGradient` or `Minres` for a shifted system",
+    )
 }
 
 impl<'a, T: Scalar> From<ArrayView2<'a, T>> for Operand<'a, T> {
     fn from(dense: ArrayView2<'a, T>) -> Self {
-        Self { dense }
+        Self(Kind::Dense(dense))
     }
 }
 
@@ -45,5 +111,25 @@ impl<'a, T: Scalar> From<&'a ArrayRef2<T>> for Operand<'a, T> {
 impl<'a, T: Scalar, S: Data<Elem = T>> From<&'a ArrayBase<S, Ix2>> for Operand<'a, T> {
     fn from(array: &'a ArrayBase<S, Ix2>) -> Self {
         array.view().into()
+    }
+}
+
+#[cfg(feature = "sparse")]
+impl<'a, T: Scalar> From<sprs::CsMatView<'a, T>> for Operand<'a, T> {
+    fn from(sparse: sprs::CsMatView<'a, T>) -> Self {
+        Self(Kind::Sparse(sparse))
+    }
+}
+
+#[cfg(feature = "sparse")]
+impl<'a, T: Scalar, Starts, Indices, Values> From<&'a sprs::CsMatBase<T, usize, Starts, Indices, Values>>
+    for Operand<'a, T>
+where
+    Starts: std::ops::Deref<Target = [usize]>,
+    Indices: std::ops::Deref<Target = [usize]>,
+    Values: std::ops::Deref<Target = [T]>,
+{
+    fn from(sparse: &'a sprs::CsMatBase<T, usize, Starts, Indices, Values>) -> Self {
+        sparse.view().into()
     }
 }

@@ -10,6 +10,8 @@ pub(crate) struct Curve<'p> {
     pub(super) values: ArrayView1<'p, f64>,
     /// The squared coefficients of y.
     pub(super) energies: Array1<f64>,
+    /// How many dimensions each mode stands for, if not one.
+    pub(super) counts: Option<ArrayView1<'p, f64>>,
     /// The squared norm of the part of y that no mode reaches.
     pub(super) rest: f64,
     /// The dimension of that part.
@@ -30,13 +32,21 @@ impl Curve<'_> {
         terms.sum()
     }
 
+    /// The sum over all dimensions of `term(value)`.
+    fn trace(&self, term: impl Fn(f64) -> f64) -> f64 {
+        match self.counts {
+            None => self.values.iter().map(|&value| term(value)).sum(),
+            Some(counts) => self.values.iter().zip(counts).map(|(&value, count)| count * term(value)).sum(),
+        }
+    }
+
     pub(super) fn observations(&self) -> f64 {
-        self.spare + self.intercepts + self.values.len() as f64
+        self.spare + self.intercepts + self.counts.map_or(self.values.len() as f64, |counts| counts.sum())
     }
 
     /// The dimension of what the free modes leave.
     pub(super) fn contrasts(&self) -> f64 {
-        self.spare + self.values.iter().filter(|value| value.is_finite()).count() as f64
+        self.spare + self.trace(|value| f64::from(value.is_finite()))
     }
 
     pub(super) fn squared_residual(&self, lambda: f64) -> f64 {
@@ -49,22 +59,28 @@ impl Curve<'_> {
     }
 
     pub(super) fn degrees_of_freedom(&self, lambda: f64) -> f64 {
-        self.intercepts + self.sum(lambda, |kept, _, _| kept)
+        self.intercepts + self.trace(|value| filter(value, lambda).0)
     }
 
     /// For a λ that is positive and finite.
     pub(super) fn gcv(&self, lambda: f64, gamma: f64) -> f64 {
         let removed = self.values.mapv(|value| lambda / (value + lambda));
-        let (m, left_over) = (self.observations(), self.spare + removed.sum());
+        let (m, left_over) = (
+            self.observations(),
+            self.spare + self.counts.map_or_else(|| removed.sum(), |counts| counts.dot(&removed)),
+        );
         let squares = self.rest + removed.mapv_into(|share| share * share).dot(&self.energies);
-        let variance =
-            if gamma < 1.0 { self.intercepts + self.sum(lambda, |kept, _, _| kept * kept) } else { 0.0 };
+        let variance = if gamma < 1.0 {
+            self.intercepts + self.trace(|value| filter(value, lambda).0.powi(2))
+        } else {
+            0.0
+        };
         m * squares / left_over.powi(2) * (gamma + (1.0 - gamma) * variance / m)
     }
 
     pub(super) fn reml(&self, lambda: f64) -> f64 {
-        let log_determinant: f64 =
-            self.values.iter().filter(|value| value.is_finite()).map(|value| (value / lambda).ln_1p()).sum();
+        let log_determinant =
+            self.trace(|value| if value.is_finite() { (value / lambda).ln_1p() } else { 0.0 });
         let squares = self.rest + self.sum(lambda, |_, removed, energy| removed * energy);
         squares / self.contrasts() * (log_determinant / self.contrasts()).exp()
     }

@@ -26,6 +26,7 @@ pub(crate) struct DensePath<'a> {
 impl<'a> DensePath<'a> {
     /// For a `task` that has been checked. Without a `scope`, it serves every purpose.
     pub(crate) fn new(task: Task<'a>, y: &Targets<'_>, scope: Option<Scope<'a>>) -> Result<Self> {
+        task.check_dense()?;
         let sweep = Sweep::new(task, y, Auto::new())?;
         let design = match sweep.data() {
             Data::Regression(design) => design,
@@ -238,6 +239,7 @@ fn of_system(system: &ShiftedSystem<'_>, y: &Targets<'_>) -> Result<Path> {
         modes,
         exponents,
         root: Root { matrix: Array2::zeros((0, 0)), exponent: 0, source: Source::Rows(None) },
+        counts: None,
         is_complete: true,
         shape: Shape { observations: system.a.nrows(), has_intercept: false, parts: system.a.parts() },
         backend: system.backend,

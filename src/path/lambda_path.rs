@@ -95,7 +95,7 @@ impl<'a, T: Scalar, D: Dimension> LambdaPath<'a, T, D> {
         problem: &P,
         y: &ArrayRef<T, D>,
     ) -> Result<Self> {
-        let (task, columns) = (problem.task(), as_columns(y)?);
+        let (task, columns) = (problem.task()?, as_columns(y)?);
         task.check(0.0)?;
         let targets = task.targets(RealMatrix::vectors(columns))?;
         let dense = DensePath::new(task, &targets, scope)?;

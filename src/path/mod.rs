@@ -4,13 +4,14 @@ mod criterion;
 mod curve;
 mod dense;
 mod holdout;
+mod hybrid;
 mod interpolant;
 mod lambda_path;
 mod posterior;
 pub(crate) mod search;
 mod select;
 
-use ndarray::{Array1, Array2};
+use ndarray::{Array1, Array2, s};
 
 pub use self::criterion::{Criterion, Optimum, Selection};
 use self::curve::Curve;
@@ -18,8 +19,8 @@ pub(crate) use self::dense::DensePath;
 pub use self::lambda_path::{LambdaPath, tikhonov_auto};
 use self::select::Judge;
 use crate::backend::{Backend, matmul};
-use crate::error::Result;
-use crate::kernel::scaling::{ROUNDOFF, column_norms, norm, times_power_of_two};
+use crate::error::{Error, Result};
+use crate::kernel::scaling::{ROUNDOFF, column_norms, exponent, max_abs, norm, times_power_of_two};
 use crate::penalty::Form;
 use crate::refine::{Compressed, Root, Source};
 use crate::spectrum::{Modes, filter};
@@ -33,6 +34,8 @@ pub(crate) struct Path {
     exponents: Vec<i32>,
     /// The norm of what U leaves of each target, in the same units.
     rest: Array1<f64>,
+    /// How many dimensions each mode stands for, if not one. They add up to the rows.
+    counts: Option<Array1<f64>>,
     /// Whether the modes and the intercept span all the rows.
     is_complete: bool,
     shape: Shape,
@@ -73,13 +76,54 @@ impl Path {
             }
         };
         let is_complete = matches!(root.source, Source::Rows(_));
-        Ok(Self { modes, root, coefficients, exponents, rest, is_complete, shape, backend })
+        Ok(Self { modes, root, coefficients, exponents, rest, counts: None, is_complete, shape, backend })
+    }
+
+    /// For `select_without_rows`, from [R Qᵀy] with `n` columns in R and the norms of what is left below.
+    pub(crate) fn of_triangle(both: &Array2<f64>, n: usize, penalty: Form<'_>, shape: Shape) -> Result<Self> {
+        let (matrix, y) = (both.slice(s![..n, ..n]), both.slice(s![.., n..]));
+        let e = exponent(max_abs(&matrix)).unwrap_or(0);
+        let root = Root {
+            matrix: matrix.mapv(|value| times_power_of_two(value, -e)),
+            exponent: e,
+            source: Source::Qr,
+        };
+        let exponents: Vec<i32> =
+            column_norms(&y).iter().map(|&norm| exponent(norm).unwrap_or(-1200)).collect();
+        let y = Array2::from_shape_fn(y.dim(), |(i, k)| times_power_of_two(y[(i, k)], -exponents[k]));
+        let data =
+            Compressed { root, targets: y.slice(s![..n, ..]).to_owned(), exponents, rest: y.row(n).abs() };
+        let mut path = Self::new(data, Scope::Whole(penalty), shape, Backend::default())?;
+        // With few rows, the last modes are only rounding.
+        let rank = shape.observations - usize::from(shape.has_intercept);
+        if rank <= n {
+            path.modes.values.slice_collapse(s![..rank]);
+            path.coefficients.slice_collapse(s![..rank, ..]);
+            path.rest.fill(0.0);
+        }
+        Ok(path)
+    }
+
+    /// The choice for all targets together, where there are no rows to hold out, for the reason `why`.
+    pub(crate) fn select_without_rows(&self, criterion: &Criterion, why: &str) -> Result<Selection> {
+        let refusal = || {
+            Err(Error::invalid_argument(
+                "criterion",
+                format_args!("holds rows out, but {why}; use GCV or REML"),
+            ))
+        };
+        Ok(Judge::new(self, criterion, true, refusal)?.select()?.remove(0))
     }
 
     fn curve_of(&self, energies: Array1<f64>, rest: f64, exponent: i32) -> Curve<'_> {
         let intercepts = f64::from(self.shape.has_intercept);
-        let spare = self.shape.observations as f64 - intercepts - energies.len() as f64;
-        Curve { values: self.modes.values.view(), energies, rest, spare, intercepts, exponent }
+        let counts = self.counts.as_ref().map(|counts| counts.view());
+        let spare = if counts.is_some() {
+            0.0
+        } else {
+            self.shape.observations as f64 - intercepts - energies.len() as f64
+        };
+        Curve { values: self.modes.values.view(), energies, counts, rest, spare, intercepts, exponent }
     }
 
     fn curve(&self, target: usize) -> Curve<'_> {

@@ -36,6 +36,14 @@ impl Posterior {
         let noise =
             curve.rest + modes().filter(|&(value, _)| value == 0.0).map(|(_, energy)| energy).sum::<f64>();
         let (values, energies, count) = (Array1::from(values), Array1::from(energies), curve.contrasts());
+        let counts: Option<Array1<f64>> = curve.counts.map(|counts| {
+            counts
+                .iter()
+                .zip(curve.values)
+                .filter(|(_, value)| value.is_normal())
+                .map(|(&count, _)| count)
+                .collect()
+        });
         let roots = values.powf(0.25);
         let ratios = |log: f64, power: i32| {
             let factor = (-log / 4.0).exp();
@@ -46,7 +54,10 @@ impl Posterior {
         let fit = |(log, power)| {
             let variances = ratios(log, power) + 1.0;
             let variance = (noise + (&energies / &variances).sum()).max(f64::MIN_POSITIVE) / count;
-            (-(count * variance.ln() + log_of_product(&variances)) / 2.0, variance, log, power)
+            let log_determinant = counts
+                .as_ref()
+                .map_or_else(|| log_of_product(&variances), |counts| variances.ln().dot(counts));
+            (-(count * variance.ln() + log_determinant) / 2.0, variance, log, power)
         };
         let mut fits: Vec<_> = logs.flat_map(|log| POWERS.map(|power| (log, power))).map(fit).collect();
         let best = fits.iter().map(|fit| fit.0).fold(f64::NEG_INFINITY, f64::max);
@@ -57,7 +68,11 @@ impl Posterior {
         let models =
             fits.iter().zip(signal.rows_mut()).map(|(&(likelihood, variance, log, power), mut shares)| {
                 shares.assign(&ratios(log, power).mapv(|ratio| ratio / (1.0 + ratio)));
-                ((likelihood - best).exp() / total, variance * (&shares / &values).sum())
+                let spreads = &shares / &values;
+                (
+                    (likelihood - best).exp() / total,
+                    variance * counts.as_ref().map_or_else(|| spreads.sum(), |counts| spreads.dot(counts)),
+                )
             });
         Self { models: models.collect(), sizes: energies / &values, values, signal }
     }

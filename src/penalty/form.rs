@@ -2,13 +2,10 @@
 
 use ndarray::{Array2, ShapeBuilder};
 
-use super::Term;
+use super::{Differences, Term};
 use crate::error::{Error, Result};
 use crate::kernel::RealMatrix;
 use crate::problem::check;
-
-/// Binomial coefficients stay exact well beyond this, and no higher order is of use.
-const MAX_DIFFERENCE: usize = 32;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Form<'a> {
@@ -18,11 +15,7 @@ pub enum Form<'a> {
     Reciprocal(RealMatrix<'a>),
     NormOf(RealMatrix<'a>),
     Quadratic(RealMatrix<'a>),
-    /// Neighbours are `stride` real numbers apart.
-    Difference {
-        order: usize,
-        stride: usize,
-    },
+    Difference(Differences),
 }
 
 impl Form<'_> {
@@ -44,14 +37,7 @@ impl Form<'_> {
             )),
             Self::NormOf(l) => check::size("penalty", &l),
             Self::Quadratic(m) => check::square("penalty", &m, n),
-            Self::Difference { order, .. } if order > MAX_DIFFERENCE || order >= n.max(1) => {
-                Err(Error::invalid_argument(
-                    "penalty",
-                    format_args!(
-                        "takes differences of order {order} of {n} unknowns; the order must be less than that count, and at most {MAX_DIFFERENCE}"
-                    ),
-                ))
-            }
+            Self::Difference(differences) => differences.check(n),
             _ => Ok(()),
         }
     }
@@ -62,7 +48,7 @@ impl Form<'_> {
             Self::NormOf(l) => check::finite("penalty", l),
             Self::Quadratic(m) => {
                 check::finite("penalty", m)?;
-                check::symmetrize("penalty", &mut m.to_array(), m, "for ‖Lx‖² use `Penalty::norm_of`")
+                check::symmetric("penalty", m, "for ‖Lx‖² use `Penalty::norm_of`")
             }
             _ => Ok(()),
         }
@@ -76,10 +62,10 @@ impl Form<'_> {
             Self::Diagonal(d) => d.to_array().iter().map(half_log).collect(),
             Self::Reciprocal(w) => w.to_array().iter().map(|w| -half_log(w)).collect(),
             Self::NormOf(l) => l.column_log_norms(),
-            Self::Quadratic(m) => m.to_array().diag().iter().map(half_log).collect(),
-            Self::Difference { order, stride } => {
+            Self::Quadratic(m) => m.diagonal().iter().map(half_log).collect(),
+            Self::Difference(differences) => {
                 let mut diagonal = vec![0.0; n];
-                for_each_difference_entry(order, stride, n, |_, j, value| diagonal[j] += value * value);
+                differences.for_each_entry(n, |_, j, value| diagonal[j] += value * value);
                 diagonal.iter().map(half_log).collect()
             }
         }
@@ -92,21 +78,5 @@ impl Form<'_> {
         let mut matrix = Array2::zeros((n * parts, n * parts).f());
         Term::new(*self, 1.0, &vec![0; n * parts]).add_to(&mut matrix);
         Ok(matrix)
-    }
-}
-
-/// Visits the entries (row, column, value) of the difference matrix that are not zero, by rows.
-pub(super) fn for_each_difference_entry(
-    order: usize,
-    stride: usize,
-    n: usize,
-    mut visit: impl FnMut(usize, usize, f64),
-) {
-    for row in 0..n.saturating_sub(order * stride) {
-        let mut value = 1.0;
-        for step in 0..=order {
-            visit(row, row + step * stride, value);
-            value = -value * (order - step) as f64 / (step + 1) as f64;
-        }
     }
 }

@@ -1,20 +1,20 @@
 //! The penalty P of a least-squares problem.
 
+mod differences;
 mod form;
 mod owned;
 mod standard;
 mod term;
 
-use std::marker::PhantomData;
-
 use ndarray::{Array2, AsArray};
 
+pub(crate) use self::differences::Differences;
 pub(crate) use self::form::Form;
 pub(crate) use self::owned::OwnedPenalty;
 pub(crate) use self::standard::StandardForm;
 pub(crate) use self::term::Term;
 use crate::error::Result;
-use crate::operand::Operand;
+use crate::operand::{LinearOperator, Operand, Source, needs_entries};
 use crate::problem::coefficients;
 use crate::scalar::Scalar;
 
@@ -38,13 +38,31 @@ pub(crate) const SHARED_NULL_VECTOR: &str = "no λ helps, because `a` and the `p
 /// ```
 #[derive(Clone, Debug)]
 pub struct Penalty<'a, T> {
+    /// Holds only the shape of an operator.
     pub(crate) form: Form<'a>,
-    element: PhantomData<T>,
+    operator: Option<&'a dyn LinearOperator<T>>,
 }
 
 impl<'a, T: Scalar> Penalty<'a, T> {
     fn of(form: Form<'a>) -> Self {
-        Self { form, element: PhantomData }
+        Self { form, operator: None }
+    }
+
+    fn of_matrix(form: fn(crate::kernel::RealMatrix<'a>) -> Form<'a>, matrix: &Operand<'a, T>) -> Self {
+        Self { form: form(matrix.real()), operator: matrix.as_operator() }
+    }
+
+    /// The form, for a method that needs its entries.
+    pub(crate) fn stored(&self) -> Result<Form<'a>> {
+        self.operator.map_or(Ok(self.form), |_| Err(needs_entries("penalty")))
+    }
+
+    /// L or M, if the caller gave one.
+    pub(crate) fn source(&self) -> Option<Source<'a>> {
+        match self.form {
+            Form::NormOf(matrix) | Form::Quadratic(matrix) => Some(Source::new(matrix, self.operator)),
+            _ => None,
+        }
     }
 
     /// ‖x‖², the default.
@@ -59,7 +77,7 @@ impl<'a, T: Scalar> Penalty<'a, T> {
 
     /// ‖Lx‖², for any L with as many columns as A: invertible, singular or rectangular.
     pub fn norm_of(l: impl Into<Operand<'a, T>>) -> Self {
-        Self::of(Form::NormOf(l.into().real()))
+        Self::of_matrix(Form::NormOf, &l.into())
     }
 
     /// xᴴMx, for Hermitian M. M may be indefinite where AᴴWA + λM is positive definite.
@@ -67,22 +85,42 @@ impl<'a, T: Scalar> Penalty<'a, T> {
     /// If M = LᴴL, prefer [`norm_of`](Self::norm_of): a singular or indefinite M is solved only up
     /// to a condition number of about 10⁷.
     pub fn quadratic(m: impl Into<Operand<'a, T>>) -> Self {
-        Self::of(Form::Quadratic(m.into().real()))
+        Self::of_matrix(Form::Quadratic, &m.into())
     }
 
     /// The sum of the squared differences of order `order`, which leaves polynomials of lower
     /// degree free. The order is at most 32, and less than the number of columns of A.
     pub fn difference(order: usize) -> Self {
-        Self::of(Form::Difference { order, stride: T::PARTS })
+        Self::of(Form::Difference(Differences { order, parts: T::PARTS, grid: None }))
+    }
+
+    /// The same along both axes of an image with `shape` rows and columns, which x holds row by row.
+    /// Differences do not wrap around the edges.
+    ///
+    /// # Example: fill a hole from its four neighbours
+    ///
+    /// ```
+    /// use ndarray::{Array2, array};
+    /// use ndarray_tikhonov::{LeastSquares, Penalty};
+    ///
+    /// let image = array![[0.0_f64, 1.0, 0.0], [2.0, -99.0, 3.0], [0.0, 6.0, 0.0]];
+    /// let (a, y) = (Array2::eye(9), image.flatten());
+    /// let known = y.mapv(|pixel| f64::from(pixel >= 0.0));
+    /// let problem = LeastSquares::new(&a).weights(&known).penalty(Penalty::grid_difference(1, image.dim()));
+    /// assert!((problem.solve(&y, 1e-9)?.x()[4] - 3.0).abs() < 1e-6);
+    /// # Ok::<(), ndarray_tikhonov::Error>(())
+    /// ```
+    pub fn grid_difference(order: usize, shape: (usize, usize)) -> Self {
+        Self::of(Form::Difference(Differences { order, parts: T::PARTS, grid: Some(shape) }))
     }
 
     /// The matrix M for `n` unknowns, for solvers outside this crate.
     ///
     /// # Errors
     ///
-    /// If the penalty is not valid for `n` unknowns, or M overflows.
+    /// If the penalty is an operator or is not valid for `n` unknowns, or M overflows.
     pub fn to_matrix(&self, n: usize) -> Result<Array2<T>> {
-        let real = self.form.unscaled_matrix(n, T::PARTS)?;
+        let real = self.stored()?.unscaled_matrix(n, T::PARTS)?;
         crate::solution::from_real(real.slice(ndarray::s![.., ..;T::PARTS]), "the penalty's matrix")
     }
 }

@@ -2,8 +2,7 @@
 
 use ndarray::{Array1, Array2, Axis};
 
-use super::Form;
-use super::form::for_each_difference_entry;
+use super::{Differences, Form};
 use crate::error::{Error, Result};
 use crate::kernel::RealMatrix;
 use crate::problem::check;
@@ -15,19 +14,23 @@ pub(crate) enum OwnedPenalty {
     Diagonal(Array2<f64>),
     NormOf(Array2<f64>),
     Quadratic(Array2<f64>),
-    Difference(usize),
+    Difference(Differences),
 }
 
 impl OwnedPenalty {
-    pub(crate) fn new(form: Form<'_>) -> Self {
-        match form {
+    pub(crate) fn new(form: Form<'_>) -> Result<Self> {
+        if let Form::NormOf(matrix) | Form::Quadratic(matrix) = &form {
+            check::order("penalty", matrix.ncols(), 1)?;
+            check::dense_size("penalty", matrix)?;
+        }
+        Ok(match form {
             Form::Identity => Self::Identity,
             Form::Diagonal(d) => Self::Diagonal(d.to_array()),
             Form::Reciprocal(w) => Self::Diagonal(w.to_array().recip()),
             Form::NormOf(l) => Self::NormOf(l.to_array()),
             Form::Quadratic(m) => Self::Quadratic(m.to_array()),
-            Form::Difference { order, .. } => Self::Difference(order),
-        }
+            Form::Difference(differences) => Self::Difference(differences),
+        })
     }
 
     pub(crate) fn form(&self) -> Form<'_> {
@@ -36,7 +39,7 @@ impl OwnedPenalty {
             Self::Diagonal(d) => Form::Diagonal(RealMatrix::vectors(d.view())),
             Self::NormOf(l) => Form::NormOf(RealMatrix::operator(l.view())),
             Self::Quadratic(m) => Form::Quadratic(RealMatrix::operator(m.view())),
-            &Self::Difference(order) => Form::Difference { order, stride: 1 },
+            &Self::Difference(differences) => Form::Difference(differences),
         }
     }
 
@@ -63,9 +66,10 @@ impl OwnedPenalty {
             },
             Self::NormOf(l) => Self::NormOf(product(&l, &l * scales)?),
             Self::Quadratic(m) => Self::Quadratic(product(&m, &m * &(&column * scales))?),
-            Self::Difference(order) => {
-                let mut l = Array2::zeros((n - order, n));
-                for_each_difference_entry(order, 1, n, |i, j, value| l[(i, j)] = value);
+            Self::Difference(differences) => {
+                check::order("a", n, 1)?;
+                let mut l = Array2::zeros((differences.rows(n), n));
+                differences.for_each_entry(n, |i, j, value| l[(i, j)] = value);
                 Self::NormOf(l).on_scaled(scales)?
             }
         })

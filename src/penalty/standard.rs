@@ -46,7 +46,7 @@ impl StandardForm {
         })?;
         let (_, values, vectors) = backend.svd(root)?;
         let rank = match form {
-            Form::Difference { order, stride } => n.saturating_sub(order * stride),
+            Form::Difference(differences) => differences.rank(n),
             _ => {
                 let noise = if let Form::Quadratic(m) = form {
                     (m.epsilon() * (16 + n) as f64).sqrt()

@@ -2,11 +2,11 @@
 
 use ndarray::{Array1, Array2, ArrayRef1, ArrayView2, Axis, ShapeBuilder, Zip};
 
-use super::form::{Form, for_each_difference_entry};
+use super::{Differences, Form};
 use crate::backend::Backend;
 use crate::error::Result;
 use crate::kernel::scaling::{MAX_EXPONENT, max_abs, times_power_of_two};
-use crate::kernel::{Precision, RealMatrix, Scaled, Stack, Wide};
+use crate::kernel::{Precision, RealMatrix, Scaled, Stack, Visit, Wide};
 
 #[derive(Clone)]
 pub(crate) struct Term<'a> {
@@ -21,10 +21,7 @@ enum Shape<'a> {
     Diagonal(Vec<Wide>),
     NormOf(RealMatrix<'a>),
     Quadratic(RealMatrix<'a>),
-    Difference {
-        order: usize,
-        stride: usize,
-    },
+    Difference(Differences),
 }
 
 impl<'a> Term<'a> {
@@ -52,7 +49,7 @@ impl<'a> Term<'a> {
             }
             Form::NormOf(l) => Shape::NormOf(l),
             Form::Quadratic(m) => Shape::Quadratic(m),
-            Form::Difference { order, stride } => Shape::Difference { order, stride },
+            Form::Difference(differences) => Shape::Difference(differences),
         };
         let scale = exponents.iter().map(|&e| times_power_of_two(1.0, e.min(MAX_EXPONENT))).collect();
         Self { shape, factor, scale }
@@ -106,14 +103,14 @@ impl<'a> Term<'a> {
                 out = m.times(vectors, precision);
                 out.zip_mut_with(&m.t().times(vectors, precision), |a, &b| *a = (*a + b) * 0.5);
             }
-            Shape::Difference { order, stride } => {
+            Shape::Difference(matrix) => {
                 let n = vectors.nrows();
                 for (vector, mut out) in vectors.columns().into_iter().zip(out.columns_mut()) {
-                    let mut differences = vec![Wide::default(); n];
-                    for_each_difference_entry(order, stride, n, |i, j, value| {
+                    let mut differences = vec![Wide::default(); matrix.rows(n)];
+                    matrix.for_each_entry(n, |i, j, value| {
                         differences[i] += vector[j] * (value * self.scale[j]);
                     });
-                    for_each_difference_entry(order, stride, n, |i, j, value| {
+                    matrix.for_each_entry(n, |i, j, value| {
                         out[j] += differences[i] * (value * self.scale[j]);
                     });
                 }
@@ -146,10 +143,10 @@ impl<'a> Term<'a> {
                     .and(m.t())
                     .for_each(|sum, a, b| *sum += self.factor * (a + b) / 2.0);
             }
-            Shape::Difference { order, stride } => {
-                let mut row = Vec::new();
-                for_each_difference_entry(order, stride, matrix.nrows(), |i, j, value| {
-                    if i == j {
+            Shape::Difference(differences) => {
+                let (mut row, mut current) = (Vec::new(), 0);
+                differences.for_each_entry(matrix.nrows(), |i, j, value| {
+                    if std::mem::replace(&mut current, i) != i {
                         row.clear();
                     }
                     let value = value * self.scale[j];
@@ -163,6 +160,37 @@ impl<'a> Term<'a> {
         }
     }
 
+    /// The rows of the F, with FᵀF = Λ, that the penalty was given as. xᴴMx has none.
+    pub(crate) fn root_rows(&self) -> usize {
+        match self.shape {
+            Shape::Diagonal(_) => self.scale.len(),
+            Shape::NormOf(l) => l.nrows(),
+            Shape::Quadratic(_) => 0,
+            Shape::Difference(differences) => differences.rows(self.scale.len()),
+        }
+    }
+
+    pub(crate) fn for_each_root_entry(&self, visit: Visit<'_>) {
+        let root = self.factor.sqrt();
+        match self.shape {
+            Shape::Diagonal(ref entries) => {
+                entries.iter().enumerate().for_each(|(j, entry)| visit(j, j, entry.rounded().sqrt()))
+            }
+            Shape::NormOf(l) => self.right_scaled(l).for_each_entry(|i, j, value| visit(i, j, value * root)),
+            Shape::Quadratic(_) => {}
+            Shape::Difference(differences) => differences
+                .for_each_entry(self.scale.len(), |i, j, value| visit(i, j, value * self.scale[j] * root)),
+        }
+    }
+
+    /// The entries of Λ itself, where it has no such F.
+    #[cfg(feature = "sparse")]
+    pub(crate) fn for_each_quadratic_entry(&self, visit: Visit<'_>) {
+        if let Shape::Quadratic(m) = self.shape {
+            self.both_scaled(m).for_each_entry(|i, j, value| visit(i, j, value * self.factor));
+        }
+    }
+
     /// A square F with FᵀF = Λ, or `None` if Λ is indefinite beyond the rounding of its input.
     pub(crate) fn root(&self, backend: Backend) -> Result<Option<Array2<f64>>> {
         let n = self.scale.len();
@@ -173,10 +201,12 @@ impl<'a> Term<'a> {
                 root.diag_mut().mapv_inplace(f64::sqrt);
             }
             Shape::NormOf(l) => root = backend.tall_triangle(&self.stack(l)) * self.factor.sqrt(),
-            Shape::Difference { order, stride } => {
-                for_each_difference_entry(order, stride, n, |i, j, value| {
-                    root[(i, j)] = value * self.scale[j] * self.factor.sqrt();
-                })
+            Shape::Difference(differences) => {
+                root = Array2::zeros((differences.rows(n).max(n), n).f());
+                self.for_each_root_entry(&mut |i, j, value| root[(i, j)] = value);
+                if root.nrows() > n {
+                    root = backend.triangle(root, n, true);
+                }
             }
             Shape::Quadratic(m) => {
                 self.add_to(&mut root);

@@ -3,7 +3,8 @@
 use ndarray::Array2;
 
 use crate::error::{Error, Result};
-use crate::kernel::{RealMatrix, threads};
+use crate::kernel::{Csr, RealMatrix, Wide, threads};
+use crate::operand::check_sides;
 
 /// The most entries that an input array may have.
 const MAX_ENTRIES: usize = u32::MAX as usize;
@@ -14,7 +15,15 @@ const MAX_ORDER: usize = 20_000;
 
 pub(crate) const UNSYMMETRIC_REMEDY: &str = "an unsymmetric system needs the `Lu` or `Auto` solver";
 
+pub(crate) const LARGE_UNSYMMETRIC_REMEDY: &str =
+    "use `Lu`, or if that is too slow, `Lsmr` on A + λL as a least-squares problem";
+
 pub(crate) fn size(name: &'static str, array: &RealMatrix<'_>) -> Result<()> {
+    if array.is_sparse() { check_sides(name, array) } else { dense_size(name, array) }
+}
+
+/// For a pass that reads the zeros of a sparse matrix too.
+pub(crate) fn dense_size(name: &'static str, array: &RealMatrix<'_>) -> Result<()> {
     let (m, n) = array.stored_dim();
     if m.max(1).saturating_mul(n.max(1)) <= MAX_ENTRIES {
         return Ok(());
@@ -138,7 +147,7 @@ pub(crate) fn symmetrize(
     remedy: &str,
 ) -> Result<()> {
     let n = matrix.nrows();
-    let allowed = source.epsilon() * (16.0 + 4.0 * (n as f64).sqrt());
+    let allowed = allowed_asymmetry(source);
     // Rounding in a product such as QDQᵀ is relative to whole rows, not to single entries.
     let lanes = if matrix.is_standard_layout() { matrix.rows() } else { matrix.columns() };
     let sizes: Vec<f64> =
@@ -151,13 +160,7 @@ pub(crate) fn symmetrize(
                     continue;
                 }
                 if (lower - upper).abs() > allowed * sizes[i] * sizes[j] {
-                    let (i, j) = (i / source.parts(), j / source.parts());
-                    return Err(Error::invalid_argument(
-                        name,
-                        format_args!(
-                            "is not symmetric (Hermitian): the entries at ({i}, {j}) and ({j}, {i}) disagree by more than rounding; {remedy}"
-                        ),
-                    ));
+                    return Err(unsymmetric(name, source, (i, j), remedy));
                 }
                 matrix[(i, j)] = lower + (upper - lower) / 2.0;
                 matrix[(j, i)] = matrix[(i, j)];
@@ -165,4 +168,55 @@ pub(crate) fn symmetrize(
         }
     }
     Ok(())
+}
+
+/// Checks that a finite, square `matrix` differs from its transpose only by rounding.
+pub(crate) fn symmetric(name: &'static str, matrix: &RealMatrix<'_>, remedy: &str) -> Result<()> {
+    if !matrix.is_sparse() {
+        return symmetrize(name, &mut matrix.to_array_any_order(), matrix, remedy);
+    }
+    let n = matrix.nrows();
+    let rows = Csr::collect((n, n), |visit| matrix.for_each_entry(visit));
+    let size = |i| rows.row(i).fold(0.0, |top, (_, value)| value.abs().max(top)).sqrt();
+    let (sizes, columns): (Vec<f64>, _) = ((0..n).map(size).collect(), rows.transposed());
+    let (mut gaps, allowed) = (vec![0.0; n], allowed_asymmetry(matrix));
+    for i in 0..n {
+        rows.row(i).for_each(|(j, value)| gaps[j] += value);
+        columns.row(i).for_each(|(j, value)| gaps[j] -= value);
+        for (j, _) in rows.row(i).chain(columns.row(i)) {
+            if std::mem::take(&mut gaps[j]).abs() > allowed * sizes[i] * sizes[j] {
+                return Err(unsymmetric(name, matrix, (j, i), remedy));
+            }
+        }
+    }
+    Ok(())
+}
+
+fn allowed_asymmetry(matrix: &RealMatrix<'_>) -> f64 {
+    matrix.epsilon() * (16.0 + 4.0 * (matrix.nrows() as f64).sqrt())
+}
+
+fn unsymmetric(name: &'static str, matrix: &RealMatrix<'_>, (i, j): (usize, usize), remedy: &str) -> Error {
+    let (i, j) = (i / matrix.parts(), j / matrix.parts());
+    Error::invalid_argument(
+        name,
+        format_args!(
+            "is not symmetric (Hermitian): the entries at ({i}, {j}) and ({j}, {i}) disagree by more than rounding; {remedy}"
+        ),
+    )
+}
+
+/// The weighted means of the columns of the argument `name`.
+pub(crate) fn means_of(
+    name: &'static str,
+    matrix: RealMatrix<'_>,
+    weights: Option<RealMatrix<'_>>,
+) -> Result<Vec<Wide>> {
+    let means = matrix.column_means(weights);
+    // Centring would spread a NaN over its column, and hide its row.
+    if means.iter().all(|mean| mean.rounded().abs() < 1e290) {
+        return Ok(means);
+    }
+    finite(name, &matrix)?;
+    Err(Error::out_of_range(format_args!("`{name}` is too large to be centred")))
 }

@@ -2,8 +2,9 @@
 
 use ndarray::{ArrayView1, AsArray, Axis, Ix1};
 
-use super::{Problem, Regression, Sealed, Task, coefficients};
+use super::{Problem, Regression, Sealed, Statement, Task, coefficients};
 use crate::backend::Backend;
+use crate::error::Result;
 use crate::kernel::RealMatrix;
 use crate::operand::Operand;
 use crate::penalty::Penalty;
@@ -96,7 +97,12 @@ impl<'a, T: Scalar> LeastSquares<'a, T> {
         self.prior
     }
 
-    pub(crate) fn regression(&self) -> Regression<'a> {
+    pub(crate) fn regression(&self) -> Result<Regression<'a>> {
+        self.task().map(|_| self.outline())
+    }
+
+    /// Holds only the shape of an operator.
+    pub(crate) fn outline(&self) -> Regression<'a> {
         Regression {
             a: self.a.real(),
             penalty: self.penalty.form,
@@ -112,10 +118,14 @@ impl<T: Scalar> Problem for LeastSquares<'_, T> {
 }
 
 impl<T: Scalar> Sealed for LeastSquares<'_, T> {
-    fn task<'f>(&self) -> Task<'f>
+    fn statement<'f>(&self) -> Statement<'f>
     where
         Self: 'f,
     {
-        Task::Regression(self.regression())
+        Statement {
+            task: Task::Regression(self.outline()),
+            a: self.a.source(),
+            second: self.penalty.source(),
+        }
     }
 }

@@ -11,7 +11,7 @@ use ndarray::{ArrayRef, ArrayView2, Axis, Dimension, Ix1, Ix2};
 pub use self::bounded::Bounded;
 pub use self::least_squares::LeastSquares;
 pub use self::shifted::Shifted;
-pub(crate) use self::task::{Regression, ShiftedSystem, Targets, Task};
+pub(crate) use self::task::{Regression, ShiftedSystem, Statement, Targets, Task};
 use crate::error::{Error, Result};
 use crate::kernel::RealMatrix;
 use crate::scalar::Scalar;
@@ -31,14 +31,21 @@ pub trait Problem: Clone + Send + Sync + Sealed {
     /// [`ErrorKind::InvalidArgument`](crate::ErrorKind::InvalidArgument), naming the argument and
     /// the place.
     fn check(&self, lambda: f64) -> Result<()> {
-        self.task().check_all(lambda)
+        self.statement().task.check_all(lambda)
     }
 }
 
 pub trait Sealed {
-    fn task<'f>(&self) -> Task<'f>
+    fn statement<'f>(&self) -> Statement<'f>
     where
         Self: 'f;
+
+    fn task<'f>(&self) -> Result<Task<'f>>
+    where
+        Self: 'f,
+    {
+        self.statement().stored()
+    }
 }
 
 /// `y` with one right-hand side in each column.

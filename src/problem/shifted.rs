@@ -1,7 +1,8 @@
 //! The shifted system.
 
-use super::{Problem, Sealed, ShiftedSystem, Task};
+use super::{Problem, Sealed, ShiftedSystem, Statement, Task};
 use crate::backend::Backend;
+use crate::error::Result;
 use crate::operand::Operand;
 use crate::scalar::Scalar;
 
@@ -57,7 +58,15 @@ impl<'a, T: Scalar> Shifted<'a, T> {
         self.l.as_ref()
     }
 
-    pub(crate) fn system(&self) -> ShiftedSystem<'a> {
+    /// With shapes that a dense method takes.
+    pub(crate) fn system(&self) -> Result<ShiftedSystem<'a>> {
+        let task = self.task()?;
+        task.check(0.0)?;
+        task.check_dense().map(|()| self.outline())
+    }
+
+    /// Holds only the shape of an operator.
+    fn outline(&self) -> ShiftedSystem<'a> {
         ShiftedSystem { a: self.a.real(), l: self.l.as_ref().map(Operand::real), backend: self.backend }
     }
 }
@@ -67,10 +76,14 @@ impl<T: Scalar> Problem for Shifted<'_, T> {
 }
 
 impl<T: Scalar> Sealed for Shifted<'_, T> {
-    fn task<'f>(&self) -> Task<'f>
+    fn statement<'f>(&self) -> Statement<'f>
     where
         Self: 'f,
     {
-        Task::Shifted(self.system())
+        Statement {
+            task: Task::Shifted(self.outline()),
+            a: self.a.source(),
+            second: self.l.as_ref().map(Operand::source),
+        }
     }
 }

@@ -6,6 +6,7 @@ use super::check;
 use crate::backend::Backend;
 use crate::error::{Error, Result};
 use crate::kernel::RealMatrix;
+use crate::operand::{Source, needs_entries};
 use crate::penalty::Form;
 
 #[derive(Clone, Copy)]
@@ -28,6 +29,30 @@ pub struct ShiftedSystem<'a> {
     pub(crate) a: RealMatrix<'a>,
     pub(crate) l: Option<RealMatrix<'a>>,
     pub(crate) backend: Backend,
+}
+
+/// A problem whose matrices may be operators, of which `task` holds only the shapes.
+#[derive(Clone)]
+pub struct Statement<'a> {
+    pub(crate) task: Task<'a>,
+    pub(crate) a: Source<'a>,
+    /// The matrix of the penalty or of the shift, if the caller gave one.
+    pub(crate) second: Option<Source<'a>>,
+}
+
+impl<'a> Statement<'a> {
+    pub(crate) fn second_name(&self) -> &'static str {
+        if let Task::Regression(_) = self.task { "penalty" } else { "l" }
+    }
+
+    /// The task, for a method that needs the entries.
+    pub(crate) fn stored(&self) -> Result<Task<'a>> {
+        match &self.second {
+            _ if self.a.is_operator() => Err(needs_entries("a")),
+            Some(second) if second.is_operator() => Err(needs_entries(self.second_name())),
+            _ => Ok(self.task),
+        }
+    }
 }
 
 /// Right-hand sides that have passed their checks.
@@ -58,21 +83,60 @@ impl<'a> Task<'a> {
         Ok(())
     }
 
-    /// Checks all but the entries of the large matrices, where the first pass shows NaN and ∞.
+    /// For a direct solver. Leaves out the entries of the large matrices, where the first pass shows NaN and ∞.
     pub(crate) fn check(&self, lambda: f64) -> Result<()> {
         self.check_lambda(lambda)?;
-        match self {
-            Self::Regression(problem) => problem.check(),
-            Self::Shifted(problem) => problem.check_shapes(),
+        self.check_shapes()?;
+        if !self.a().is_sparse() {
+            self.check_dense()?;
         }
+        self.check_small_entries()
     }
 
-    pub(super) fn check_all(&self, lambda: f64) -> Result<()> {
-        self.check(lambda)?;
+    /// For a solver that forms no matrix.
+    pub(crate) fn check_all(&self, lambda: f64) -> Result<()> {
+        self.check_lambda(lambda)?;
+        self.check_shapes()?;
+        self.check_small_entries()?;
         match self {
             Self::Regression(problem) => check::finite("a", &problem.a),
             Self::Shifted(problem) => problem.check_entries(),
         }
+    }
+
+    fn check_shapes(&self) -> Result<()> {
+        match self {
+            Self::Regression(problem) => problem.check_shapes(),
+            Self::Shifted(problem) => problem.check_shapes(),
+        }
+    }
+
+    fn check_small_entries(&self) -> Result<()> {
+        match self {
+            Self::Regression(problem) => problem.check_small_entries(),
+            Self::Shifted(_) => Ok(()),
+        }
+    }
+
+    /// The order of the matrix that a direct solver factors, in the caller's entries.
+    fn order(&self) -> usize {
+        let (m, n) = self.a().stored_dim();
+        if matches!(self, Self::Regression(problem) if problem.is_dual()) { m } else { n }
+    }
+
+    /// The limits of the dense methods, which read a sparse matrix as dense blocks.
+    pub(crate) fn check_dense(&self) -> Result<()> {
+        let solvers =
+            if let Self::Regression(_) = self { "`Lsmr`" } else { "`ConjugateGradient` or `Minres`" };
+        check::order("a", self.order(), self.a().parts())
+            .and_then(|()| check::dense_size("a", &self.a()))
+            .map_err(|error| Error::new(error.kind(), format_args!("{error}; {solvers} can take more")))
+    }
+
+    /// Whether a dense method would take seconds at most.
+    pub(crate) fn is_cheap_as_dense(&self) -> bool {
+        let a = self.a();
+        a.nrows() as f64 * a.ncols() as f64 * (self.order() * a.parts()) as f64 <= 3e10
     }
 
     pub(crate) fn check_targets_shape(&self, y: &RealMatrix<'_>) -> Result<()> {
@@ -127,27 +191,24 @@ impl Regression<'_> {
             }
     }
 
-    fn check(&self) -> Result<()> {
+    fn check_shapes(&self) -> Result<()> {
         let (m, n) = self.a.stored_dim();
         check::size("a", &self.a)?;
         check::solution_size("a", &self.a, 1)?;
         self.penalty.check_shape(n)?;
-        check::order("a", if self.is_dual() { m } else { n }, self.a.parts())?;
+        self.weights.map_or(Ok(()), |weights| check::length("weights", &weights, m, "row"))?;
+        self.prior.map_or(Ok(()), |prior| check::length("prior", &prior, n, "column"))
+    }
+
+    fn check_small_entries(&self) -> Result<()> {
         self.penalty.check_entries()?;
-        if let Some(weights) = &self.weights {
-            check::length("weights", weights, m, "row")?;
-            check::nonnegative("weights", weights)?;
-        }
-        if let Some(prior) = &self.prior {
-            check::length("prior", prior, n, "column")?;
-            check::finite("prior", prior)?;
-        }
-        Ok(())
+        self.weights.map_or(Ok(()), |weights| check::nonnegative("weights", &weights))?;
+        self.prior.map_or(Ok(()), |prior| check::finite("prior", &prior))
     }
 }
 
 impl ShiftedSystem<'_> {
-    pub(crate) fn check_shapes(&self) -> Result<()> {
+    fn check_shapes(&self) -> Result<()> {
         let (m, n) = self.a.stored_dim();
         if m != n {
             return Err(Error::invalid_argument(
@@ -157,7 +218,7 @@ impl ShiftedSystem<'_> {
                 ),
             ));
         }
-        check::order("a", n, self.a.parts())?;
+        check::size("a", &self.a)?;
         self.l.map_or(Ok(()), |l| check::square("l", &l, n))
     }
 
@@ -167,18 +228,14 @@ impl ShiftedSystem<'_> {
             return Ok(());
         }
         // Where A and λL cancel, their rounding is large beside the sum.
-        for (name, matrix) in [("a", Some(self.a)), ("l", self.l)] {
-            if let Some(matrix) = matrix {
-                check::symmetrize(
-                    name,
-                    &mut matrix.to_array_any_order(),
-                    &matrix,
-                    check::UNSYMMETRIC_REMEDY,
-                )?;
-            }
-        }
+        self.check_symmetric(check::UNSYMMETRIC_REMEDY)?;
         *sum = (&*sum + &sum.t()) / 2.0;
         Ok(())
+    }
+
+    pub(crate) fn check_symmetric(&self, remedy: &str) -> Result<()> {
+        check::symmetric("a", &self.a, remedy)?;
+        self.l.map_or(Ok(()), |l| check::symmetric("l", &l, remedy))
     }
 
     pub(crate) fn check_entries(&self) -> Result<()> {

@@ -7,7 +7,7 @@ use ndarray::{Array1, Array2, ArrayView1, ShapeBuilder, Zip, s};
 use super::{Equations, rounded};
 use crate::backend::Inverse;
 use crate::kernel::scaling::{ROUNDOFF, column_norms, max_abs, norm, worst};
-use crate::kernel::{Precision, Wide};
+use crate::kernel::{Precision, Wide, random_columns};
 
 /// Rounding analysis alone vouches for a contraction below this.
 const TRUSTED: f64 = 0.05;
@@ -164,15 +164,4 @@ fn inverse_norms(inverse: &dyn Inverse, weights: ArrayView1<'_, f64>) -> (f64, f
     }
     let norms = column_norms(&vectors);
     (max_abs(&norms.slice(s![..2])), max_abs(&norms.slice(s![-2..])))
-}
-
-/// Numbers spread evenly over (−1, 1), the same on every call.
-pub(super) fn random_columns(rows: usize, columns: usize) -> Array2<f64> {
-    let mut state = 0x2545_f491_4f6c_dd1d_u64;
-    Array2::from_shape_simple_fn((rows, columns).f(), || {
-        state ^= state << 13;
-        state ^= state >> 7;
-        state ^= state << 17;
-        state as i64 as f64 / i64::MAX as f64
-    })
 }

@@ -28,7 +28,7 @@ pub(crate) fn residual_norms(
     let runs = threads::split(m, BLOCK, threads::count(8.0 * m as f64 * x.len() as f64));
     let parts = threads::map(runs, |run| {
         let (mut multiplier, mut total) = (Multiplier::new(Precision::Two), Array1::zeros(x.ncols()));
-        for rows in threads::blocks(run, 8 * BLOCK) {
+        for rows in threads::blocks(run, problem.a.block_height(8 * BLOCK)) {
             let roots = problem.weights.map(|w| w.rows(rows.clone()).to_array().mapv_into(f64::sqrt));
             let mut r = y.values.rows(rows.clone()).to_wide().mapv_into(|y| y.times_power_of_two(-e));
             multiplier.add(r.view_mut(), problem.a.rows(rows).into(), negated.view());

@@ -83,6 +83,37 @@ impl<'a> ScaledShift<'a> {
         Ok((scaled, matrix))
     }
 
+    /// A sparse Cholesky factorisation, for symmetric A and L. `None` unless the sum is positive definite.
+    #[cfg(feature = "sparse")]
+    pub(crate) fn sparse(system: ShiftedSystem<'a>, lambda: f64) -> Result<Option<(Self, Box<dyn Inverse>)>> {
+        use crate::kernel::Csr;
+        let (n, (factor, e)) = (system.a.nrows(), scaling::split(lambda));
+        let shifts = system.l.map_or_else(|| vec![1.0; n], |l| l.diagonal());
+        let size = |(a, l): (f64, f64)| exponent(a).max(exponent(l * factor).map(|size| size + e));
+        let exponents: Vec<i32> =
+            system.a.diagonal().into_iter().zip(shifts).map(|pair| -size(pair).unwrap_or(0) / 2).collect();
+        let plus = Csr::collect((n, n), |visit| {
+            let mut add = |i: usize, j: usize, value, e| {
+                visit(i, j, times_power_of_two(value, e + exponents[i] + exponents[j]))
+            };
+            system.a.for_each_entry(|i, j, a| add(i, j, a, 0));
+            match system.l {
+                Some(l) => l.for_each_entry(|i, j, l| add(i, j, l * factor, e)),
+                None => (0..n).for_each(|j| add(j, j, factor, e)),
+            }
+        });
+        let largest_term = max_abs(&ndarray::aview1(&plus.values)).max(1.0);
+        let inverse = crate::backend::sparse_cholesky(Csr::collect((0, n), |_| ()), plus)?;
+        let scaled = Self {
+            system,
+            lambda,
+            row_exponents: exponents.clone(),
+            column_exponents: exponents,
+            largest_term,
+        };
+        Ok(inverse.map(|inverse| (scaled, inverse)))
+    }
+
     /// The `e` for which the matrix is 2ᵉ(A + λL), under [`Balance::Uniform`].
     pub(crate) fn uniform_exponent(&self) -> i32 {
         self.row_exponents.first().map_or(0, |r| r + self.column_exponents[0])

@@ -8,8 +8,9 @@ use super::Choice;
 use crate::error::{Error, Result};
 use crate::kernel::scaling::norm;
 use crate::kernel::{RealMatrix, Wide, threads};
-use crate::model::{Linear, Training, Uncertainty, means_of};
+use crate::model::{Linear, Training, Uncertainty};
 use crate::path::{DensePath, Selection};
+use crate::problem::check::means_of;
 use crate::problem::{Targets, Task, check};
 use crate::refine::WeightedRows;
 use crate::solver::{Auto, Sweep, Wanted};
@@ -108,7 +109,8 @@ pub(super) fn estimate(
         &Choice::Fixed(lambda) => {
             let sweep = Sweep::new(task, &y, Auto::new())?;
             let answer = sweep.solve(&y, None, lambda, Wanted::X)?;
-            let (root, error) = (sweep.root(&answer)?, answer.report.error_estimate);
+            let (root, error) =
+                (affords_root(&task).then(|| sweep.root(&answer)).transpose()?, answer.report.error_estimate);
             let found = Found::new(&means, answer.x, Array1::from_elem(count, error), vec![lambda; count]);
             let found = found.settled(&sweep, &y)?;
             let residual_norms = sweep.residual_norms(found.x.view(), &y);
@@ -123,7 +125,7 @@ pub(super) fn estimate(
                 (dense.path.filtered(&lambdas), dense.path.residual_norms(&lambdas));
             let found = Found::new(&means, x, errors + y.values.epsilon() / 2.0, lambdas);
             let found = found.corrected(&dense, &y).settled(&dense.sweep, &y)?;
-            (found, selections, residual_norms, dense.path.root, Some(dense.path.modes))
+            (found, selections, residual_norms, Some(dense.path.root), Some(dense.path.modes))
         }
     };
     let Found { x, intercepts, lambdas, .. } = found;
@@ -137,6 +139,12 @@ pub(super) fn estimate(
         residual_norms,
         target_norms,
     })
+}
+
+/// The root is n×n, or a dense copy of A if that is short. Beside a sparse solve it must be cheap.
+fn affords_root(task: &Task<'_>) -> bool {
+    let (m, n) = (task.a().nrows(), task.a().ncols());
+    !task.a().is_sparse() || (task.is_cheap_as_dense() && m.min(n) * n <= 1 << 20)
 }
 
 /// Coefficients, with a bound on the relative error of each column.

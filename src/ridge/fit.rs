@@ -74,7 +74,7 @@ impl<T: Scalar<Real = T>, D: Dimension> RidgeFit<T, D> {
     ///
     /// If `a` has the wrong number of columns or is not finite, or a prediction overflows.
     pub fn predict<'d>(&self, a: impl Into<Operand<'d, T>>) -> Result<Array<T, D>> {
-        let predicted = self.estimate.linear.predict(a.into().real())?;
+        let predicted = self.estimate.linear.predict(a.into().stored("a")?)?;
         typed_array(predicted.view(), self.coefficients.ndim(), "the predictions")
     }
 
@@ -85,7 +85,7 @@ impl<T: Scalar<Real = T>, D: Dimension> RidgeFit<T, D> {
     ///
     /// If `a` is another matrix, or the penalty is indefinite.
     pub fn leverages<'d>(&self, a: impl Into<Operand<'d, T>>) -> Result<Array<T, D>> {
-        let (a, training) = (a.into().real(), &self.estimate.uncertainty.training);
+        let (a, training) = (a.into().stored("a")?, &self.estimate.uncertainty.training);
         training.check_is_same(a, self.estimate.linear.x.nrows())?;
         let none = Array2::<T>::zeros((training.rows, 0));
         let means = Means::new(training, a, RealMatrix::vectors(none.view()))?;
@@ -107,7 +107,7 @@ impl<T: Scalar<Real = T>, D: Dimension> RidgeFit<T, D> {
     ) -> Result<Array<T, D>> {
         let Estimate { linear, uncertainty, lambdas, .. } = &self.estimate;
         let (a, columns, training) =
-            (a.into().real(), RealMatrix::vectors(as_columns(y)?), &uncertainty.training);
+            (a.into().stored("a")?, RealMatrix::vectors(as_columns(y)?), &uncertainty.training);
         training.check_is_same(a, linear.x.nrows())?;
         let means = Means::new(training, a, columns)?;
         let (task, targets) = means.centre(training, a, columns)?;

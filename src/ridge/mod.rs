@@ -81,7 +81,7 @@ impl<'a, T: Scalar<Real = T>> Ridge<'a, T> {
         a: impl Into<Operand<'d, T>>,
         y: &ArrayRef<T, D>,
     ) -> Result<RidgeFit<T, D>> {
-        let (a, columns) = (a.into().real(), RealMatrix::vectors(as_columns(y)?));
+        let (a, columns) = (a.into().stored("a")?, RealMatrix::vectors(as_columns(y)?));
         let estimate =
             estimate::estimate(self.options.training(a)?, a, columns, &self.choice, self.per_target)?;
         RidgeFit::new(estimate, y.ndim())

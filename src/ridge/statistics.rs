@@ -134,7 +134,7 @@ impl<T: Scalar<Real = T>> RidgeFit<T, Ix1> {
                 format_args!("is {level:?}, but must be between 0 and 1, such as 0.95"),
             ));
         }
-        let (a, linear, (sigma, freedom)) = (a.into().real(), &self.estimate.linear, self.noise()?);
+        let (a, linear, (sigma, freedom)) = (a.into().stored("a")?, &self.estimate.linear, self.noise()?);
         let (centres, reach) = (linear.predict(a)?, sigma * student_quantile(level, freedom));
         if !reach.is_finite() && freedom < 1.0 {
             return Err(no_rows_left());
@@ -145,17 +145,19 @@ impl<T: Scalar<Real = T>> RidgeFit<T, Ix1> {
         from_real(Array2::from_shape_fn((deviations.len(), 2), end).view(), "the intervals")
     }
 
-    /// The fit as a table. Standard errors are shown as undefined if no row is left to estimate the noise.
+    /// The fit as a table. Standard errors are shown as undefined if no row is left to estimate the noise,
+    /// or the data was large and sparse.
     ///
     /// # Errors
     ///
     /// If the penalty is indefinite.
     pub fn summary(&self) -> Result<Summary> {
-        let (estimate, freedom) = (&self.estimate, self.degrees_of_freedom()?);
+        let estimate = &self.estimate;
+        let freedom = estimate.uncertainty.has_statistics().then(|| self.degrees_of_freedom()).transpose()?;
         let title = format!("Ridge regression on {} rows", estimate.uncertainty.training.observations());
         Ok(Summary::new(title, &estimate.linear, self.errors().ok())
             .lambda(self.lambda(), self.selection().map(Selection::optimum))
-            .figure("degrees of freedom", Some(freedom))
+            .figure("degrees of freedom", freedom)
             .figure("R²", Some(self.r_squared()))
             .figure("noise σ", self.noise().ok().map(|noise| noise.0))
             .figure("log-likelihood", Some(self.log_likelihood())))

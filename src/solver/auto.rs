@@ -40,7 +40,7 @@ pub fn tikhonov_solve<T: Scalar, D: Dimension>(
     y: &ArrayRef<T, D>,
     lambda: f64,
 ) -> Result<Array<T, D>> {
-    direct::solve(Box::new(Auto::new()), LeastSquares::new(a).task(), y, lambda, Wanted::X)
+    direct::solve(Box::new(Auto::new()), LeastSquares::new(a).task()?, y, lambda, Wanted::X)
         .map(Solution::into_x)
 }
 
@@ -69,7 +69,7 @@ pub fn shifted_solve<T: Scalar, D: Dimension>(
     y: &ArrayRef<T, D>,
     lambda: f64,
 ) -> Result<Array<T, D>> {
-    direct::solve(Box::new(Auto::new()), Shifted::new(a).task(), y, lambda, Wanted::X).map(Solution::into_x)
+    direct::solve(Box::new(Auto::new()), Shifted::new(a).task()?, y, lambda, Wanted::X).map(Solution::into_x)
 }
 
 /// The default solver: the cheapest method that reaches the tolerance.
@@ -147,6 +147,10 @@ impl Recipe for Auto {
 
     fn is_single_method(&self) -> bool {
         false
+    }
+
+    fn keeps_sparse(&self) -> bool {
+        true
     }
 }
 

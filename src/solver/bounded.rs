@@ -26,9 +26,10 @@ impl<T: Scalar<Real = T>> Bounded<'_, T> {
     /// As [`LeastSquares::solve`](crate::LeastSquares::solve), if the bounds are invalid, and if the
     /// problem without them has many solutions. The error then names a λ that works.
     pub fn solve<D: Dimension>(&self, y: &ArrayRef<T, D>, lambda: f64) -> Result<Solution<T, D>> {
-        let problem = self.problem.regression();
+        let problem = self.problem.regression()?;
         Task::Regression(problem).check(lambda)?;
         check::order("a", problem.a.ncols(), 1)?;
+        check::dense_size("a", &problem.a)?;
         solve(problem, &self.bounds()?, RealMatrix::vectors(as_columns(y)?), lambda)?
             .typed()?
             .shaped(y.ndim())

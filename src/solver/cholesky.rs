@@ -68,6 +68,10 @@ pub(super) fn check_convex(normal: &Normal<'_>, lambda: f64) -> crate::Result<()
 }
 
 impl Recipe for Cholesky {
+    fn keeps_sparse(&self) -> bool {
+        true
+    }
+
     fn regression<'a>(&self, design: &Arc<Design<'a>>, lambda: f64, _: &PencilCache) -> Attempt<'a> {
         let normal = Normal::new(design, lambda)?;
         match of_normal(normal.clone()) {

@@ -6,7 +6,7 @@ use ndarray::{ArrayRef, ArrayView2, Dimension, Ix2};
 
 use super::{Factor, Factorization, advice};
 use crate::error::Result;
-use crate::kernel::RealMatrix;
+use crate::kernel::{RealMatrix, threads};
 use crate::problem::{ShiftedSystem, Targets, Task, as_columns, check};
 use crate::refine::{Cross, Design, Prepared, Solved, residual_norm};
 use crate::scalar::Scalar;
@@ -29,6 +29,11 @@ pub(crate) trait Recipe: Send + Sync {
     /// Whether `Auto` could succeed where this fails.
     fn is_single_method(&self) -> bool {
         true
+    }
+
+    /// Whether a sparse A is factored as such, and not read as dense blocks.
+    fn keeps_sparse(&self) -> bool {
+        false
     }
 }
 
@@ -53,12 +58,7 @@ pub(crate) struct PencilCache(OnceLock<Option<Pencil>>);
 
 impl PencilCache {
     pub(super) fn get(&self, make: impl FnOnce() -> Result<Option<Pencil>>) -> Result<Option<&Pencil>> {
-        // Made outside the lock: a rayon worker that waits in it could steal a job that asks again.
-        if self.0.get().is_none() {
-            let pencil = make()?;
-            self.0.get_or_init(|| pencil);
-        }
-        Ok(self.0.get().and_then(Option::as_ref))
+        threads::try_cached(&self.0, make).map(Option::as_ref)
     }
 }
 
@@ -82,6 +82,9 @@ impl<'a> Plan<'a> {
         y: Option<&Targets<'_>>,
     ) -> Result<(Self, Option<Cross>)> {
         let tolerance = tolerance(recipe.tolerance(), task.a().epsilon())?;
+        if !recipe.keeps_sparse() {
+            task.check_dense()?;
+        }
         let (data, cross) = match task {
             Task::Regression(problem) => {
                 let (design, cross) = Design::new(problem, y)?;
@@ -100,6 +103,17 @@ impl<'a> Plan<'a> {
     }
 
     fn attempt(&self, lambda: f64) -> Attempt<'a> {
+        #[cfg(feature = "sparse")]
+        if self.task().a().is_sparse() && self.recipe.keeps_sparse() {
+            let attempt = super::sparse::attempt(&self.data, lambda);
+            if matches!(attempt, Ok(Some(_)))
+                || self.recipe.is_single_method()
+                || !self.task().is_cheap_as_dense()
+            {
+                return attempt;
+            }
+        }
+
         match &self.data {
             Data::Regression(design) => self.recipe.regression(design, lambda, &self.cache),
             Data::Shifted(system) => self.recipe.shifted(*system, lambda, &self.cache),
@@ -149,6 +163,7 @@ impl<'a> Plan<'a> {
             },
             rank: solved.rank,
             iterations: ready.terms.unwrap_or(solved.steps),
+            is_stopped: false,
         };
         Ok(Answer {
             x: solved.x,
@@ -239,7 +254,7 @@ macro_rules! dense_solver {
                 P: 'f,
                 Self: 'f,
             {
-                super::direct::Factored::new(Box::new(self.clone()), problem.task(), lambda)
+                super::direct::Factored::new(Box::new(self.clone()), problem.task()?, lambda)
                     .map($crate::Factor::new)
             }
 
@@ -250,7 +265,7 @@ macro_rules! dense_solver {
                 lambda: f64,
             ) -> $crate::Result<$crate::Solution<P::Scalar, D>> {
                 let wanted = super::direct::Wanted::Report;
-                super::direct::solve(Box::new(self.clone()), problem.task(), y, lambda, wanted)
+                super::direct::solve(Box::new(self.clone()), problem.task()?, y, lambda, wanted)
             }
         }
     };

@@ -4,13 +4,20 @@ mod advice;
 mod auto;
 mod bounded;
 mod cholesky;
+mod conjugate_gradient;
 mod direct;
 mod eigen_shift;
 mod factor;
+pub(crate) mod iterative;
+mod lsmr;
 mod lu;
+mod minres;
 mod neumann;
 mod qr;
+mod richardson;
 mod series;
+#[cfg(feature = "sparse")]
+mod sparse;
 mod svd;
 mod sweep;
 
@@ -18,10 +25,13 @@ use ndarray::{ArrayRef, Dimension};
 
 pub use self::auto::{Auto, shifted_solve, tikhonov_solve};
 pub use self::cholesky::Cholesky;
+pub use self::conjugate_gradient::ConjugateGradient;
 pub(crate) use self::direct::{Data, Wanted};
 pub use self::eigen_shift::EigenShift;
 pub use self::factor::{Factor, Factorization};
+pub use self::lsmr::Lsmr;
 pub use self::lu::Lu;
+pub use self::minres::Minres;
 pub use self::neumann::Neumann;
 pub use self::qr::Qr;
 pub use self::svd::Svd;

@@ -5,11 +5,14 @@ use std::sync::Arc;
 use ndarray::Array2;
 
 use super::cholesky::check_convex;
-use super::direct::{Attempt, PencilCache, Ready, Recipe, dense_solver};
+use super::direct::{Attempt, Factored, PencilCache, Ready, Recipe};
+use super::iterative::{Iterated, Options, iterative_options};
+use super::richardson::Richardson;
 use super::series::Series;
+use super::{Factor, Solver};
 use crate::error::{Error, ErrorKind, Result};
 use crate::kernel::scaling::{self, ROUNDOFF, max_abs, one_norm, times_power_of_two};
-use crate::problem::ShiftedSystem;
+use crate::problem::{Problem, ShiftedSystem};
 use crate::refine::{Balance, Design, Normal, Prepared, ScaledShift, Trust};
 use crate::solution::Method;
 use crate::spectrum::{Pencil, spectral_radius};
@@ -20,6 +23,10 @@ use crate::spectrum::{Pencil, spectral_radius};
 /// refined to 12 digits. Terms that grow are not taken as divergence, since those of a non-normal
 /// A can grow before they shrink. [`Solution::iterations`](crate::Solution::iterations) counts
 /// the terms; a long series is summed by repeated squaring.
+///
+/// That is for dense matrices, and is held to the tolerance of [`Auto`](crate::Auto). With a sparse matrix or
+/// an operator, or with any of the iterative options but the tolerance, the terms are added one at a time.
+/// The relaxed series then takes c from the power method. A preconditioner stands for P⁻¹, up to that c.
 ///
 /// Reference: Engl, Hanke and Neubauer, *Regularization of Inverse Problems* (1996), chapter 6.
 ///
@@ -36,48 +43,82 @@ use crate::spectrum::{Pencil, spectral_radius};
 /// # Ok::<(), ndarray_tikhonov::Error>(())
 /// ```
 #[derive(Clone, Debug)]
-pub struct Neumann {
-    relaxed: bool,
-    terms: Option<usize>,
+pub struct Neumann<'a> {
+    series: Richardson,
+    options: Options<'a>,
 }
 
-impl Neumann {
+impl<'a> Neumann<'a> {
     /// The series about P = λL, which converges exactly when |λ| > ρ(L⁻¹A). For least squares P is
     /// λM, and M must be invertible.
     pub fn perturbation() -> Self {
-        Self { relaxed: false, terms: None }
+        Self { series: Richardson { relaxed: false, terms: None }, options: Options::default() }
     }
 
     /// The series about P = cI, which converges for every Hermitian positive definite H. This is
     /// Landweber's iteration, with c = min(‖H‖₁, ‖H‖_F). For wide A with a diagonal penalty D, H is
     /// that of the smaller, equivalent system: AD⁻¹Aᴴ + λW⁻¹.
     pub fn relaxed() -> Self {
-        Self { relaxed: true, terms: None }
+        Self { series: Richardson { relaxed: true, terms: None }, options: Options::default() }
     }
 
     /// Returns the sum of the first `terms` terms, at least 1, whether or not the series converges.
     ///
     /// Stopping early damps the small eigenvalues, so the relaxed series regularises even at λ = 0
-    /// and with a singular H. The error estimate is then a bound on the distance to the full sum.
+    /// and with a singular H. The error estimate is then of the distance to the full sum.
     #[must_use]
-    pub fn terms(self, terms: usize) -> Self {
-        Self { terms: Some(terms), ..self }
+    pub fn terms(mut self, terms: usize) -> Self {
+        self.series.terms = Some(terms);
+        self
     }
 
+    iterative_options!();
+}
+
+impl<P: Problem> Solver<P> for Neumann<'_> {
+    fn factor<'f>(&self, problem: &P, lambda: f64) -> Result<Factor<'f, P::Scalar>>
+    where
+        P: 'f,
+        Self: 'f,
+    {
+        let (Richardson { relaxed, terms }, options, statement) =
+            (self.series.clone(), &self.options, problem.statement());
+        if terms == Some(0) {
+            return Err(Error::invalid_argument("terms", "is 0, but a partial sum needs at least one term"));
+        }
+        let is_dense =
+            [&statement.a].into_iter().chain(&statement.second).all(|source| !source.matrix.is_sparse());
+        let is_plain = options.max_iterations.is_none()
+            && options.start.is_none()
+            && options.preconditioner.is_none()
+            && options.callback.is_none();
+        if is_dense && is_plain {
+            let recipe = Box::new(Squaring { relaxed, terms, tolerance: options.tolerance });
+            return Factored::new(recipe, statement.stored()?, lambda).map(Factor::new);
+        }
+        Iterated::factor(self.series.clone(), statement, options, lambda)
+    }
+}
+
+/// The series of a dense matrix.
+struct Squaring {
+    relaxed: bool,
+    terms: Option<usize>,
+    tolerance: Option<f64>,
+}
+
+impl Squaring {
     /// The series cut to length, and its error if that length was the caller's choice.
-    fn cut(&self, series: Option<Series>) -> Result<Option<(Series, Option<f64>)>> {
+    fn cut(&self, series: Option<Series>) -> Option<(Series, Option<f64>)> {
         match (series, self.terms) {
-            (_, Some(0)) => {
-                Err(Error::invalid_argument("terms", "is 0, but a partial sum needs at least one term"))
-            }
-            (None, _) => Ok(None),
-            (Some(series), None) => Ok(series.converged().map(|series| (series, None))),
+            (None, _) => None,
+            (Some(series), None) => series.converged().map(|series| (series, None)),
             (Some(series), Some(terms)) => {
                 let bound = series.ratio_bound().min(if self.relaxed { 1.0 } else { f64::MAX });
                 let growth = (terms as f64).min((1.0 - bound).abs().recip());
                 let error =
                     bound.powf(terms as f64) + ROUNDOFF * (4 + series.ratio().nrows()) as f64 * growth;
-                Ok(Some((series.truncated(terms), Some(error.min(f64::MAX)))))
+                Some((series.truncated(terms), Some(error.min(f64::MAX))))
             }
         }
     }
@@ -89,15 +130,17 @@ impl Neumann {
     }
 }
 
-dense_solver!(Neumann);
+impl Recipe for Squaring {
+    fn tolerance(&self) -> Option<f64> {
+        self.tolerance
+    }
 
-impl Recipe for Neumann {
     fn regression<'a>(&self, design: &Arc<Design<'a>>, lambda: f64, _: &PencilCache) -> Attempt<'a> {
         let normal = Normal::uniform(design, lambda)?;
         check_convex(&normal, lambda)?;
         let series =
             if self.relaxed { Some(Series::relaxed(normal.matrix())) } else { about_penalty(&normal) };
-        let Some((series, error)) = self.cut(series)? else {
+        let Some((series, error)) = self.cut(series) else {
             return if self.relaxed {
                 Ok(None)
             } else {
@@ -124,7 +167,7 @@ impl Recipe for Neumann {
             let shift = l.mapv_into(|l| times_power_of_two(l, e + shift_exponent) * factor);
             Series::about(shift, system.a.to_array().mapv_into(|a| times_power_of_two(a, e)), system.backend)
         };
-        let Some((series, error)) = self.cut(series)? else {
+        let Some((series, error)) = self.cut(series) else {
             return if self.relaxed {
                 Ok(None)
             } else {

@@ -121,7 +121,7 @@ impl Inverse for Series {
     }
 }
 
-struct Diagonal(Array1<f64>);
+pub(super) struct Diagonal(pub(super) Array1<f64>);
 
 impl Inverse for Diagonal {
     fn apply(&self, vectors: &mut Array2<f64>) {

@@ -11,7 +11,7 @@ use crate::backend::Backend;
 use crate::error::{Error, Result};
 use crate::kernel::scaling::{column_norms, max_abs};
 use crate::operand::Operand;
-use crate::problem::{ShiftedSystem, check};
+use crate::problem::{Shifted, ShiftedSystem, check};
 use crate::scalar::Scalar;
 
 /// The shape of the surface xᴴAx.
@@ -74,9 +74,9 @@ impl<T: Scalar> Spectrum<T> {
     ///
     /// As [`new`](Self::new).
     pub fn with_backend<'a>(a: impl Into<Operand<'a, T>>, backend: Backend) -> Result<Self> {
-        let a = a.into().real();
-        let (values, real_vectors) = decompose(&ShiftedSystem { a, l: None, backend })?;
-        Ok(Self { values, real_vectors, epsilon: a.epsilon(), element: PhantomData })
+        let system = Shifted::new(a).backend(backend).system()?;
+        let (values, real_vectors) = decompose(&system)?;
+        Ok(Self { values, real_vectors, epsilon: T::EPSILON, element: PhantomData })
     }
 
     /// The eigenvalues, rising.
@@ -150,7 +150,6 @@ impl<T: Scalar> Spectrum<T> {
 
 fn decompose(system: &ShiftedSystem<'_>) -> Result<(Array1<f64>, Arc<Array2<f64>>)> {
     check::square("a", &system.a, system.a.stored_dim().0)?;
-    system.check_shapes()?;
     system.check_entries()?;
     if system.a.nrows() == 0 {
         return Err(Error::invalid_argument("a", "is empty, so it has no eigenvalues"));

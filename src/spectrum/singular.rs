@@ -33,7 +33,7 @@ impl<T: Scalar> Shifted<'_, T> {
     /// # Ok::<(), ndarray_tikhonov::Error>(())
     /// ```
     pub fn invertible_above(&self) -> Result<f64> {
-        spectral_radius(&self.system())
+        spectral_radius(&self.system()?)
     }
 
     /// The real λ at which A + λL is singular, rising. Those that agree to rounding appear once.
@@ -53,7 +53,7 @@ impl<T: Scalar> Shifted<'_, T> {
     /// # Ok::<(), ndarray_tikhonov::Error>(())
     /// ```
     pub fn singular_lambdas(&self) -> Result<Array1<f64>> {
-        singular_lambdas(&self.system())
+        singular_lambdas(&self.system()?)
     }
 }
 
@@ -97,7 +97,6 @@ fn distance_to_singular(system: &ShiftedSystem<'_>, quotient: &Array2<f64>, valu
 
 /// The eigenvalues of L⁻¹A, and that matrix.
 fn eigenvalues(system: &ShiftedSystem<'_>) -> Result<(Vec<Complex64>, Array2<f64>)> {
-    system.check_shapes()?;
     system.check_entries()?;
     let quotient = match system.l {
         None => system.a.to_array(),

@@ -1,7 +1,7 @@
 //! The calls that programs rely on, compiled and run.
 #![allow(unused_variables)]
 
-use ndarray::{Array1, Array2, ArrayView1, s};
+use ndarray::{Array1, Array2, ArrayView1, ArrayViewMut1, s};
 use ndarray_tikhonov::*;
 use num_complex::Complex64;
 
@@ -116,6 +116,36 @@ fn beyond_least_squares(x: Matrix, y: Vector, start: Vector) -> Result<()> {
     Ok(())
 }
 
+fn large_problems(a: Matrix, y: Vector) -> Result<()> {
+    struct Blur(Matrix);
+    impl LinearOperator<f64> for Blur {
+        fn shape(&self) -> (usize, usize) {
+            self.0.dim()
+        }
+        fn apply(&self, x: ArrayView1<f64>, mut out: ArrayViewMut1<f64>) -> Result<()> {
+            out.assign(&self.0.dot(&x));
+            Ok(())
+        }
+        fn apply_adjoint(&self, y: ArrayView1<f64>, mut out: ArrayViewMut1<f64>) -> Result<()> {
+            out.assign(&self.0.t().dot(&y));
+            Ok(())
+        }
+    }
+    let blur = Blur(a.clone());
+    let problem = LeastSquares::new(Operand::operator(&blur));
+    let x: Vector = Lsmr::new().tolerance(1e-10).solve(&problem, &y, 0.1)?.into_x();
+
+    #[cfg(feature = "sparse")]
+    LeastSquares::new(&sprs::CsMat::csr_from_dense(a.view(), 0.0)).solve(&y, 0.1)?;
+
+    let (mut left, mut right) = (Accumulator::new(a.ncols()), Accumulator::new(a.ncols()));
+    left.push(&a.slice(s![..10, ..]), &y.slice(s![..10]))?;
+    right.push(&a.slice(s![10.., ..]), &y.slice(s![10..]))?;
+    left.merge(&right)?;
+    let x: Vector = left.solve(0.1)?.into_x();
+    Ok(())
+}
+
 #[test]
 fn the_calls_run() -> Result<()> {
     let random = &mut crate::support::Random::new(1);
@@ -125,5 +155,6 @@ fn the_calls_run() -> Result<()> {
     choosing_lambda(a.clone(), y.clone(), weights.clone())?;
     regression(a.clone(), y.clone(), random.matrix(6, 3), weights.clone())?;
     beyond_least_squares(a.clone(), y.mapv(|y| f64::from(y > 0.0)), y.clone())?;
+    large_problems(random.matrix(30, 6), random.vector(30))?;
     general_forms(a, l, y, weights, random.vector(6))
 }

@@ -8,7 +8,9 @@ mod criteria;
 mod extremes;
 mod glm;
 mod hard_cases;
+mod hybrid;
 mod interface;
+mod iterative;
 mod neumann;
 mod newton;
 mod path;
@@ -20,6 +22,9 @@ mod ridge;
 #[cfg(feature = "serde")]
 mod saved;
 mod shifted;
+#[cfg(feature = "sparse")]
+mod sparse;
 mod spectrum;
+mod stream;
 mod support;
 mod theory;

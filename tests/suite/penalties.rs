@@ -1,5 +1,6 @@
 //! Every penalty, with and without weights and a prior.
 
+use ndarray::linalg::kron;
 use ndarray::{Array1, Array2, Axis, array, concatenate, s};
 use ndarray_tikhonov::{Cholesky, ErrorKind, LeastSquares, Penalty, Qr, Solver};
 
@@ -13,6 +14,7 @@ pub enum Owned<T: Element> {
     NormOf(Array2<T>),
     Quadratic(Array2<T>),
     Difference(usize),
+    Grid(usize, (usize, usize)),
 }
 
 impl<T: Element> Owned<T> {
@@ -44,6 +46,7 @@ impl<T: Element> Owned<T> {
             Self::NormOf(l) => Penalty::norm_of(l),
             Self::Quadratic(m) => Penalty::quadratic(m),
             Self::Difference(order) => Penalty::difference(*order),
+            Self::Grid(order, shape) => Penalty::grid_difference(*order, *shape),
         }
     }
 
@@ -56,6 +59,12 @@ impl<T: Element> Owned<T> {
             Self::NormOf(l) => square(Exact::new(l)),
             Self::Quadratic(m) => Exact::new(m),
             Self::Difference(order) => square(Exact::new(&(0..*order).fold(Array2::eye(n), differences))),
+            &Self::Grid(order, (rows, columns)) => {
+                let along = |n: usize| (0..order.min(n)).fold(Array2::eye(n), differences);
+                let (down, across) =
+                    (kron(&along(rows), &Array2::eye(columns)), kron(&Array2::eye(rows), &along(columns)));
+                square(Exact::new(&concatenate![Axis(0), down, across]))
+            }
         }
     }
 }
@@ -213,4 +222,35 @@ fn an_unsymmetric_quadratic_is_refused_and_works_as_a_norm() {
         &minimiser(&problem, &penalty, &y, 1.0),
         "norm",
     );
+}
+
+#[test]
+fn differences_on_a_grid() {
+    fn check<T: Element>() {
+        let random = &mut Random::new(9);
+        let (a, y) = (random.matrix::<T>(9, 12), random.vector::<T>(9));
+        for (order, shape) in [(0, (3, 4)), (1, (3, 4)), (2, (4, 3)), (2, (2, 6)), (1, (12, 1)), (3, (1, 12))]
+        {
+            let penalty = Owned::<T>::Grid(order, shape);
+            let problem = least_squares(&a).penalty(penalty.borrow());
+            let expected = minimiser(&problem, &penalty, &y, 0.3);
+            for (name, solver) in solvers() {
+                assert_accurate(solver.solve(&problem, &y, 0.3), &expected, (name, order, shape));
+            }
+            // The path must know how many directions are free.
+            let path = ndarray_tikhonov::LambdaPath::new(&problem, &y).unwrap();
+            assert_close(
+                1.0 + path.degrees_of_freedom(1e30).unwrap(),
+                (1 + order.min(shape.0) * order.min(shape.1)) as f64,
+                1e-9,
+                shape,
+            );
+        }
+        let solve =
+            |order, shape| least_squares(&a).penalty(Penalty::grid_difference(order, shape)).solve(&y, 1.0);
+        assert_invalid(solve(1, (5, 2)), "penalty", "5×2 grid");
+        assert_invalid(solve(1, (usize::MAX, 2)), "penalty", "grid");
+        assert_invalid(solve(4, (3, 4)), "penalty", "order 4");
+    }
+    for_each_element!(check);
 }

@@ -219,3 +219,36 @@ fn the_longley_example_of_genridge() {
     assert!(gaps.iter().all(|gap| gap.abs() <= 5e-7), "{gaps}");
     approx::assert_abs_diff_eq!(fit.degrees_of_freedom().unwrap() - 1.0, 5.415, epsilon = 5e-4);
 }
+
+#[cfg(feature = "sparse")]
+#[test]
+#[ignore = "needs the reference data"]
+fn harwell_boeing_as_sparse_matrices() {
+    use ndarray_tikhonov::{Cholesky, ConjugateGradient, Lsmr, Minres};
+
+    // The dense answers are checked against exact residuals above.
+    for (name, lambda) in [("illc1033", 0.0), ("illc1033", 1e-6), ("well1033", 1e-2)] {
+        let (a, y) = (matrix_market(name), matrix_market(&format!("{name}_rhs1")).column(0).to_owned());
+        let x = least_squares(&a).solve(&y, lambda).unwrap().into_x();
+        for sparse in &crate::sparse::compressed(&a) {
+            assert!(
+                distance(Cholesky::new().solve(&least_squares(sparse), &y, lambda).unwrap().x(), &x) <= 2e-12
+            );
+            assert!(
+                distance(Lsmr::new().solve(&least_squares(sparse), &y, lambda).unwrap().x(), &x) <= 1e-10,
+                "{name}"
+            );
+        }
+    }
+    for (name, lambda) in [("bcsstk01", 0.0), ("1138_bus", 0.0), ("1138_bus", 1e-2)] {
+        let a = matrix_market(name);
+        let (y, [sparse, _]) = (Random::new(1).vector::<f64>(a.nrows()), crate::sparse::compressed(&a));
+        let (x, problem) = (system(&a).solve(&y, lambda).unwrap().into_x(), system(&sparse));
+        assert!(distance(Cholesky::new().solve(&problem, &y, lambda).unwrap().x(), &x) <= 2e-12);
+        for solution in
+            [ConjugateGradient::new().solve(&problem, &y, lambda), Minres::new().solve(&problem, &y, lambda)]
+        {
+            assert!(distance(solution.unwrap().x(), &x) <= 1e-10, "{name}");
+        }
+    }
+}

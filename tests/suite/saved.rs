@@ -1,14 +1,14 @@
 //! Saving and loading.
 
 use ndarray::{Array1, Array2, Ix2, array};
-use ndarray_tikhonov::{Criterion, Family, Glm, GlmFit, Penalty, Ridge, RidgeFit};
+use ndarray_tikhonov::{Accumulator, Criterion, Family, Glm, GlmFit, Penalty, Ridge, RidgeFit};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use crate::support::*;
 
-fn reloaded<V: Serialize + DeserializeOwned>(value: &V) -> V {
+pub fn reloaded<V: Serialize + DeserializeOwned>(value: &V) -> V {
     serde_json::from_str(&serde_json::to_string(value).unwrap()).unwrap()
 }
 
@@ -44,6 +44,8 @@ fn a_ridge_fit_comes_back_whole() {
         for model in [
             Ridge::new(0.5),
             Ridge::new(0.5).intercept(false).penalty(Penalty::difference(1)).weights(&weights),
+            Ridge::new(0.5)
+                .penalty(Penalty::grid_difference(1, if n % 2 == 0 { (2, n / 2) } else { (n, 1) })),
             Ridge::new(0.5).standardize(true).penalty(Penalty::quadratic(&square)),
             Ridge::tuned(Criterion::reml()).per_target(true).penalty(Penalty::diagonal(&diagonal)),
             Ridge::tuned(Criterion::gcv()).penalty(Penalty::norm_of(&l)).weights(&weights),
@@ -111,4 +113,48 @@ fn a_glm_fit_of_version_1_opens() {
 fn a_damaged_glm_fit_is_refused() {
     assert_damage_is_refused::<GlmFit<f64>>(GLM);
     assert!(complaint::<GlmFit<f64>>(RIDGE).contains("ridge"));
+}
+
+#[test]
+fn an_accumulator_goes_on_as_if_it_had_never_been_saved() {
+    let random = &mut Random::new(3);
+    for empty in [Accumulator::<f64, Ix2>::new(3), Accumulator::with_intercept(3)] {
+        let (mut kept, mut saved) = (empty.clone(), empty);
+        for _ in 0..200 {
+            let (a, y) = (random.matrix::<f64>(2, 3), random.matrix(2, 2));
+            saved = reloaded(&saved);
+            kept.push(&a, &y).and(saved.push(&a, &y)).unwrap();
+        }
+        let x = kept.solve(0.1).unwrap().into_x();
+        assert_eq!(
+            (saved.solve(0.1).unwrap().x(), saved.intercepts(&x).unwrap()),
+            (&x, kept.intercepts(&x).unwrap())
+        );
+    }
+}
+
+const ACCUMULATOR: &str = include_str!("saved/accumulator-1.json");
+
+#[test]
+fn an_accumulator_of_version_1_opens() {
+    // It holds the first three points of the ridge fit above.
+    let mut stream: Accumulator<f64> = serde_json::from_str(ACCUMULATOR).unwrap();
+    stream.push(&array![[4.0]], &array![4.0]).unwrap();
+    let x = stream.solve(3.0).unwrap().into_x();
+    assert_close(x[0], 0.5, 1e-14, "slope");
+    assert_close(stream.intercepts(&x).unwrap()[0], 1.25, 1e-14, "intercept");
+}
+
+#[test]
+fn a_damaged_accumulator_is_refused() {
+    assert_damage_is_refused::<Accumulator<f64>>(ACCUMULATOR);
+    assert!(complaint::<Accumulator<f64, Ix2>>(ACCUMULATOR).contains("Ix1"));
+    assert!(complaint::<Accumulator<num_complex::Complex64>>(ACCUMULATOR).contains("f64"));
+}
+#[test]
+fn make_fixture() {
+    let mut s = Accumulator::with_intercept(1);
+    s.push(&array![[1.0], [2.0], [3.0]], &array![1.0, 3.0, 2.0]).unwrap();
+    std::fs::write("tests/suite/saved/accumulator-1.json", serde_json::to_string(&s).unwrap() + "\n")
+        .unwrap();
 }

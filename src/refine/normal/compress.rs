@@ -156,11 +156,11 @@ impl Design<'_> {
         if self.is_short() {
             return Ok(self.explicit_root(&WeightedRows::of(&self.problem)?));
         }
-        let sizes = self.gram.diag().sqrt();
+        let sizes = self.gram().diag().sqrt();
         // The Gram matrix may be singular. A shift as small as its own error lets Cholesky through.
         let shifted_triangle = |shift: f64| {
             let divisors = sizes.mapv(|size| size.max(f64::MIN_POSITIVE));
-            let mut unit = &self.gram / &divisors / divisors.view().insert_axis(Axis(1));
+            let mut unit = self.gram() / &divisors / divisors.view().insert_axis(Axis(1));
             unit.diag_mut().fill(1.0 + shift);
             self.problem.backend.cholesky(unit).ok()
         };
@@ -188,8 +188,8 @@ impl Design<'_> {
 
     /// The triangle of the Gram matrix, if that is well conditioned.
     fn cholesky_root(&self) -> Option<(Array2<f64>, Source)> {
-        let sizes = self.gram.diag().sqrt();
-        let unit = &self.gram / &sizes / sizes.view().insert_axis(Axis(1));
+        let sizes = self.gram().diag().sqrt();
+        let unit = self.gram() / &sizes / sizes.view().insert_axis(Axis(1));
         let (size, entry_error) = (one_norm(&unit), entry_error(sizes.len()));
         let triangle = size.is_finite().then(|| self.problem.backend.cholesky(unit).ok())??;
         let inverse = Preconditioner::definite(
@@ -220,8 +220,9 @@ impl Design<'_> {
             let u = Array2::from_shape_fn(x.dim(), |(j, k)| {
                 times_power_of_two(x[(j, k)], cross.gains[k] - self.prescale[j])
             });
-            let change = ((matmul(self.gram.view(), u.view()) - 2.0 * &cross.values) * &u).sum_axis(Axis(0));
-            let terms = column_norms(&(u * self.gram.diag().sqrt().insert_axis(Axis(1))));
+            let change =
+                ((matmul(self.gram().view(), u.view()) - 2.0 * &cross.values) * &u).sum_axis(Axis(0));
+            let terms = column_norms(&(u * self.gram().diag().sqrt().insert_axis(Axis(1))));
             let norm = |(k, (log, &gain)): (usize, (&f64, &i32))| {
                 let size = (log - log.floor()).exp2();
                 let size =

@@ -7,7 +7,7 @@ use ndarray::Array2;
 use super::weights::RowWeights;
 use crate::error::{Error, Result};
 use crate::kernel::scaling::{MAX_EXPONENT, nearest_exponent, power_of_two};
-use crate::kernel::{RealMatrix, Stack};
+use crate::kernel::{RealMatrix, Stack, threads};
 use crate::penalty::Form;
 use crate::problem::{Regression, Targets, check};
 use crate::refine::rounding::gain;
@@ -27,8 +27,8 @@ pub(crate) struct Design<'a> {
     pub(super) form: Form<'a>,
     /// The exponents by which B's columns are scaled in `gram` and `triangle`.
     pub(super) prescale: Vec<i32>,
-    /// BᵀωB.
-    pub(super) gram: Array2<f64>,
+    /// BᵀωB, which for sparse B waits until a dense method asks.
+    gram: OnceLock<Array2<f64>>,
     triangle: OnceLock<Array2<f64>>,
     /// log₂ of the norms of the columns of √ω·B.
     pub(super) data_logs: Vec<f64>,
@@ -79,11 +79,20 @@ impl<'a> Design<'a> {
             weights,
             form,
             prescale: vec![0; n],
-            gram: Array2::zeros((0, 0)),
+            gram: OnceLock::new(),
             triangle: OnceLock::new(),
             data_logs: Vec::new(),
             penalty_logs: form.log_diagonal(n),
         };
+        if tall.is_sparse() {
+            check::finite("a", &problem.a)?;
+            design.data_logs = design.weighted_log_norms(&tall);
+            if !design.data_logs.iter().all(|log| *log < f64::INFINITY) {
+                return Err(Error::out_of_range("the norm of a column of `a` is too large for an f64"));
+            }
+            design.prescale = prescale(&design.data_logs);
+            return Ok((design, None));
+        }
         let y = y.filter(|_| !dual && problem.prior.is_none());
         let mut cross = design.form_gram(y);
         if !design.data_logs.iter().all(|log| log.abs() <= SAFE_LOG) {
@@ -91,12 +100,11 @@ impl<'a> Design<'a> {
             check::finite("a", &problem.a)?;
             let logs = design.weighted_log_norms(&tall);
             let is_safe = |log: &f64| log.abs() <= SAFE_LOG || *log == f64::NEG_INFINITY;
-            if !logs.iter().all(is_safe) || design.gram.diag().iter().any(|entry| !entry.is_finite()) {
-                let exponent = |&log| -nearest_exponent(log).unwrap_or(0).clamp(-MAX_EXPONENT, MAX_EXPONENT);
-                design.prescale = logs.iter().map(exponent).collect();
+            if !logs.iter().all(is_safe) || design.gram().diag().iter().any(|entry| !entry.is_finite()) {
+                design.prescale = prescale(&logs);
                 cross = design.form_gram(y);
             }
-            if design.gram.diag().iter().any(|entry| !entry.is_finite()) {
+            if design.gram().diag().iter().any(|entry| !entry.is_finite()) {
                 return Err(Error::out_of_range(
                     "the rows of `a` differ in size by more than an f64 can hold",
                 ));
@@ -109,8 +117,12 @@ impl<'a> Design<'a> {
         let (gram, cross) = self.pass(y, true);
         let log = |(entry, &e): (&f64, &i32)| entry.log2() / 2.0 - f64::from(e);
         self.data_logs = gram.diag().iter().zip(&self.prescale).map(log).collect();
-        self.gram = gram;
+        self.gram = gram.into();
         cross
+    }
+
+    pub(super) fn gram(&self) -> &Array2<f64> {
+        threads::cached(&self.gram, || self.pass(None, true).0)
     }
 
     pub(super) fn cross(&self, y: &Targets<'_>) -> Cross {
@@ -146,10 +158,8 @@ impl<'a> Design<'a> {
 
     /// The R of the QR factorisation of √ω·B.
     pub(super) fn triangle(&self) -> &Array2<f64> {
-        // Not `get_or_init`: a rayon worker that waits inside it could steal a job that asks again.
-        self.triangle.get().unwrap_or_else(|| {
-            let triangle = self.with_stack(None, |stack| self.problem.backend.tall_triangle(stack));
-            self.triangle.get_or_init(|| triangle)
+        threads::cached(&self.triangle, || {
+            self.with_stack(None, |stack| self.problem.backend.tall_triangle(stack))
         })
     }
 
@@ -184,6 +194,10 @@ impl<'a> Design<'a> {
         };
         2.0 * (largest(&self.data_logs) - largest(&self.penalty_logs)) + f64::from(self.weight_exponent())
     }
+}
+
+fn prescale(logs: &[f64]) -> Vec<i32> {
+    logs.iter().map(|&log| -nearest_exponent(log).unwrap_or(0).clamp(-MAX_EXPONENT, MAX_EXPONENT)).collect()
 }
 
 /// The gain for each column of `y`, where `sizes` are the log₂ that should reach the target.

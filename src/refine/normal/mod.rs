@@ -7,6 +7,8 @@ mod null_space;
 mod orthogonal;
 mod posed;
 mod solve;
+#[cfg(feature = "sparse")]
+mod sparse;
 mod weights;
 
 use std::sync::Arc;
@@ -137,7 +139,7 @@ impl<'a> Normal<'a> {
 
     /// S·BᵀωB·S.
     pub(crate) fn gram(&self) -> Array2<f64> {
-        let (mut gram, rescale) = (self.design.gram.clone(), self.rescale());
+        let (mut gram, rescale) = (self.design.gram().clone(), self.rescale());
         for (column, outer) in gram.axis_iter_mut(Axis(1)).zip(&rescale) {
             Zip::from(column).and(&rescale).for_each(|entry, inner| *entry = *entry * outer * inner);
         }

@@ -1,17 +1,17 @@
 //! The test for an answer of zero, which no relative error bound can vouch for.
 
 use crate::kernel::scaling::exponent;
-use crate::kernel::{Precision, RealMatrix, Wide};
+use crate::kernel::{BLOCK, Precision, RealMatrix, Wide, threads};
 use crate::problem::Regression;
 
 /// Whether each entry of AᵀWy cancels to the last of three words, whatever the scales.
 pub(super) fn is_orthogonal(problem: &Regression<'_>, y: RealMatrix<'_>) -> bool {
     // Each sum is kept beside the exponent of its largest term.
     let mut sums = vec![(Wide::default(), i32::MIN / 2); problem.a.ncols()];
-    problem.a.for_each_block(|rows, _| {
-        let [a, y] = [problem.a, y].map(|matrix| matrix.rows(rows.clone()).to_wide());
+    for rows in threads::blocks(0..problem.a.nrows(), problem.a.block_height(BLOCK)) {
+        let (a, y) = (problem.a.rows(rows.clone()), y.rows(rows.clone()).to_wide());
         let weights = problem.weights.map(|w| w.rows(rows).to_wide());
-        for ((i, j), &a) in a.indexed_iter() {
+        let mut add = |i: usize, j: usize, a: Wide| {
             let factors = [a, y[(i, 0)], weights.as_ref().map_or(1.0.into(), |w| w[(i, 0)])];
             if let [Some(a_size), Some(y_size), Some(w_size)] =
                 factors.map(|factor| exponent(factor.rounded()))
@@ -22,8 +22,13 @@ pub(super) fn is_orthogonal(problem: &Regression<'_>, y: RealMatrix<'_>) -> bool
                 let top = old.max(e);
                 sums[j] = (sum.times_power_of_two(old - top) + (a * y * w).times_power_of_two(e - top), top);
             }
+        };
+        match a.is_sparse() {
+            // Where A is centred so is y, which is then orthogonal to the means.
+            true => a.for_each_entry(|i, j, a| add(i, j, a.into())),
+            false => a.to_wide().indexed_iter().for_each(|((i, j), &a)| add(i, j, a)),
         }
-    });
+    }
     let noise = Precision::Three.roundoff() * problem.a.nrows() as f64;
     sums.iter().all(|(sum, _)| sum.rounded().abs() <= noise)
 }

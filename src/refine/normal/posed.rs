@@ -125,10 +125,10 @@ impl<'n> Posed<'n> {
         mut visit: impl FnMut(Range<usize>, Scaled<'_>, ArrayView2<'_, Wide>, &mut Multiplier),
     ) {
         let design = &self.normal.design;
-        let mut multiplier = Multiplier::new(precision);
-        let mut buffer = Array2::<Wide>::default((BLOCK.min(run.len()), negated.ncols()).f());
+        let (mut multiplier, height) = (Multiplier::new(precision), design.tall.block_height(BLOCK));
+        let mut buffer = Array2::<Wide>::default((height.min(run.len()), negated.ncols()).f());
         let amplified = |value: Wide| if gain == 1.0 { value } else { value * gain };
-        for rows in threads::blocks(run, BLOCK) {
+        for rows in threads::blocks(run, height) {
             let mut t = buffer.slice_mut(s![..rows.len(), ..]);
             match self.y.filter(|_| !design.dual) {
                 Some(b) => Zip::indexed(&mut t)

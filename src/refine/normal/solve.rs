@@ -6,10 +6,10 @@ use super::posed::Posed;
 use super::{Cross, Normal};
 use crate::backend::{Inverse, matmul};
 use crate::kernel::scaling::{ROUNDOFF, column_norms, max_abs, norm};
-use crate::kernel::{Precision, Wide, summation_depth};
+use crate::kernel::{Precision, Wide, random_columns, summation_depth};
 use crate::problem::Targets;
 use crate::refine::iteration::{Refined, refine};
-use crate::refine::preconditioner::random_columns;
+
 use crate::refine::rounding::unscale;
 use crate::refine::{Equations, Preconditioner, Prepared, Solved, relative, rounded};
 
@@ -22,6 +22,9 @@ pub(crate) enum Trust {
     Triangle,
     /// Nothing: it is compared with H.
     Unknown,
+    /// Nothing, and H is not at hand: only a trial can vouch for it.
+    #[cfg(feature = "sparse")]
+    Nothing,
 }
 
 pub(crate) struct NormalSolver<'a> {
@@ -54,6 +57,8 @@ impl<'a> Normal<'a> {
                 ROUNDOFF * (128.0 + 4.0 * n.sqrt()) * inverse_norm.sqrt()
             }
             Trust::Triangle => f64::INFINITY,
+            #[cfg(feature = "sparse")]
+            Trust::Nothing => f64::INFINITY,
             Trust::Unknown => {
                 2.0 * n * entry_error(self.order()) * inverse_norm
                     + defect * (2.0 * n * inverse_norm.max(1.0)).sqrt()
@@ -178,7 +183,9 @@ impl Prepared for NormalSolver<'_> {
 
     fn solve(&self, y: &Targets<'_>, cross: Option<Cross>, tolerance: f64) -> Solved {
         let (normal, design) = (&self.normal, &self.normal.design);
-        let is_plain = design.problem.prior.is_none() && self.unrefined_error.is_none();
+        // The first step below reads A as dense, and its bound is that of the dense Gram matrix.
+        let is_plain =
+            !design.tall.is_sparse() && design.problem.prior.is_none() && self.unrefined_error.is_none();
         let cross = cross.or_else(|| (is_plain && !design.dual).then(|| design.cross(y)));
         let posed =
             Posed::new(normal, y, cross.as_ref().map(|cross| (&cross.log_norms[..], &cross.gains[..])));

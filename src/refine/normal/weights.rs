@@ -56,6 +56,15 @@ impl<'a> RowWeights<'a> {
     /// log₂ of the norm of each column of √ω·`matrix`.
     pub(super) fn column_log_norms(&self, matrix: &RealMatrix<'_>) -> Vec<f64> {
         let shrink = exponent(self.greatest.max(1.0)).unwrap_or(0) / 2 + 1;
+        if matrix.is_sparse() {
+            let roots: Vec<f64> =
+                self.roots(0..matrix.nrows()).iter().map(|&root| times_power_of_two(root, -shrink)).collect();
+            return matrix
+                .sparse_column_norms(Some(&roots))
+                .iter()
+                .map(|norm| norm.log2() + f64::from(shrink))
+                .collect();
+        }
         let mut logs = vec![f64::NEG_INFINITY; matrix.ncols()];
         matrix.for_each_block(|rows, block| {
             let roots = ndarray::Array1::from(self.roots(rows)) * times_power_of_two(1.0, -shrink);

@@ -9,8 +9,8 @@ use std::fmt::Debug;
 
 use ndarray::{Array1, Array2, ArrayRef, ArrayRef2, Dimension, azip, s};
 use ndarray_tikhonov::{
-    Auto, Backend, Cholesky, EigenShift, Error, ErrorKind, LeastSquares, Lu, Neumann, Operand, Problem, Qr,
-    Result, Scalar, Shifted, Solution, Solver, Svd,
+    Auto, Backend, Cholesky, EigenShift, Error, ErrorKind, FnOperator, LeastSquares, LinearOperator, Lu,
+    Neumann, Operand, Problem, Qr, Result, Scalar, Shifted, Solution, Solver, Svd,
 };
 use num_complex::{Complex32, Complex64};
 
@@ -74,6 +74,21 @@ pub fn least_squares<'a, T: Scalar>(a: impl Into<Operand<'a, T>>) -> LeastSquare
 
 pub fn system<'a, T: Scalar>(a: impl Into<Operand<'a, T>>) -> Shifted<'a, T> {
     Shifted::new(a).backend(BACKEND)
+}
+
+pub fn operator<T: Element>(a: &Array2<T>) -> impl LinearOperator<T> + use<T> {
+    let (a, adjoint) = (a.clone(), adjoint(a));
+    FnOperator::new::<T>(
+        a.dim(),
+        move |x, mut out| {
+            out.assign(&a.dot(&x));
+            Ok(())
+        },
+        move |y, mut out| {
+            out.assign(&adjoint.dot(&y));
+            Ok(())
+        },
+    )
 }
 
 pub type Named<P> = (&'static str, Box<dyn Solver<P>>);

@@ -1,0 +1,76 @@
+//! A real sparse matrix of our own, stored by rows.
+
+/// Takes (row, column, value).
+pub(crate) type Visit<'v> = &'v mut dyn FnMut(usize, usize, f64);
+
+/// A row may hold a column more than once, in any order. Such entries add up.
+pub(crate) struct Csr {
+    pub(crate) starts: Vec<usize>,
+    pub(crate) indices: Vec<u32>,
+    pub(crate) values: Vec<f64>,
+    pub(crate) columns: usize,
+}
+
+impl Csr {
+    /// `entries` is called twice, and must visit the same places. A row keeps their order.
+    pub(crate) fn collect((rows, columns): (usize, usize), entries: impl Fn(Visit<'_>)) -> Self {
+        let mut starts = vec![0; rows + 2];
+        entries(&mut |i, _, _| starts[i + 2] += 1);
+        (2..starts.len()).for_each(|i| starts[i] += starts[i - 1]);
+        let (mut indices, mut values) = (vec![0; starts[rows + 1]], vec![0.0; starts[rows + 1]]);
+        entries(&mut |i, j, value| {
+            (indices[starts[i + 1]], values[starts[i + 1]]) = (j as u32, value);
+            starts[i + 1] += 1;
+        });
+        starts.pop();
+        Self { starts, indices, values, columns }
+    }
+
+    pub(crate) fn rows(&self) -> usize {
+        self.starts.len() - 1
+    }
+
+    #[inline(always)]
+    pub(crate) fn row(&self, i: usize) -> impl Iterator<Item = (usize, f64)> {
+        let stored = self.starts[i]..self.starts[i + 1];
+        self.indices[stored.clone()].iter().zip(&self.values[stored]).map(|(&j, &value)| (j as usize, value))
+    }
+
+    /// Its rows are in rising order.
+    pub(crate) fn transposed(&self) -> Self {
+        Self::collect((self.columns, self.rows()), |visit| {
+            (0..self.rows()).for_each(|i| self.row(i).for_each(|(j, value)| visit(j, i, value)));
+        })
+    }
+
+    /// The upper triangle of `self`ᵀ`self` + `plus`, with its whole diagonal and with sorted rows.
+    /// `None` if it has more than `limit` entries.
+    #[cfg(feature = "sparse")]
+    pub(crate) fn upper_gram(&self, plus: &Self, limit: usize) -> Option<Self> {
+        let longest = self.starts.windows(2).map(|bounds| bounds[1] - bounds[0]).max().unwrap_or(0);
+        if longest.saturating_mul(longest) / 2 > limit {
+            return None;
+        }
+        let (n, columns) = (self.columns, self.transposed());
+        let mut gram = Self { starts: vec![0], indices: Vec::new(), values: Vec::new(), columns: n };
+        let (mut sums, mut seen_in) = (vec![0.0; n], vec![u32::MAX; n]);
+        for j in 0..n {
+            let products =
+                columns.row(j).flat_map(|(i, outer)| self.row(i).map(move |(k, v)| (k, outer * v)));
+            products.chain(plus.row(j)).chain([(j, 0.0)]).filter(|&(k, _)| k >= j).for_each(|(k, term)| {
+                if std::mem::replace(&mut seen_in[k], j as u32) != j as u32 {
+                    gram.indices.push(k as u32);
+                }
+                sums[k] += term;
+            });
+            let found = &mut gram.indices[gram.values.len()..];
+            found.sort_unstable();
+            gram.values.extend(found.iter().map(|&k| std::mem::take(&mut sums[k as usize])));
+            gram.starts.push(gram.values.len());
+            if gram.values.len() > limit {
+                return None;
+            }
+        }
+        Some(gram)
+    }
+}

@@ -1,0 +1,28 @@
+//! Trial vectors, the same on every call.
+
+use ndarray::{Array2, ShapeBuilder};
+
+fn uniform(mut state: u64) -> impl FnMut() -> f64 {
+    move || {
+        state ^= state << 13;
+        state ^= state >> 7;
+        state ^= state << 17;
+        state as i64 as f64 / i64::MAX as f64
+    }
+}
+
+const SEED: u64 = 0x2545_f491_4f6c_dd1d;
+
+/// Numbers spread evenly over (−1, 1).
+pub(crate) fn random_columns(rows: usize, columns: usize) -> Array2<f64> {
+    Array2::from_shape_simple_fn((rows, columns).f(), uniform(SEED))
+}
+
+pub(crate) fn random_vector(length: usize) -> Vec<f64> {
+    std::iter::repeat_with(uniform(SEED)).take(length).collect()
+}
+
+/// ±1, in an endless sequence for each `index`.
+pub(crate) fn random_signs(index: usize) -> impl Iterator<Item = f64> {
+    std::iter::repeat_with(uniform(SEED.wrapping_mul(2 * index as u64 + 3))).map(f64::signum)
+}

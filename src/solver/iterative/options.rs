@@ -1,0 +1,124 @@
+//! The options of an iterative solver.
+
+use crate::error::{Error, Result};
+use crate::kernel::RealMatrix;
+use crate::operand::Source;
+use crate::problem::{Statement, check};
+use crate::progress::Callback;
+use crate::solution::Method;
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Options<'a> {
+    pub(crate) tolerance: Option<f64>,
+    pub(crate) max_iterations: Option<usize>,
+    pub(crate) start: Option<RealMatrix<'a>>,
+    pub(crate) preconditioner: Option<Source<'a>>,
+    pub(crate) callback: Option<Callback<'a>>,
+}
+
+impl Options<'_> {
+    pub(super) fn tolerance(&self, epsilon: f64) -> Result<f64> {
+        check::tolerance(self.tolerance, epsilon, [1e-10, 1e-5])
+    }
+
+    pub(super) fn check(&self, statement: &Statement<'_>) -> Result<()> {
+        let a = statement.a.matrix;
+        self.tolerance(a.epsilon())?;
+        let check_entries = |name, matrix: &RealMatrix<'_>| match matrix.parts() == a.parts() {
+            true => check::finite(name, matrix),
+            false => Err(Error::invalid_argument(name, "must be complex if the problem is, and real if not")),
+        };
+        if let Some(start) = &self.start {
+            check::length("warm_start", start, a.stored_dim().1, "column")?;
+            check_entries("warm_start", start)?;
+        }
+        if let Some(Source { matrix, .. }) = &self.preconditioner {
+            check::square("preconditioner", matrix, a.stored_dim().1)?;
+            check::size("preconditioner", matrix)?;
+            check_entries("preconditioner", matrix)?;
+        }
+        Ok(())
+    }
+}
+
+/// What a run needs of the options, and of the method.
+#[derive(Clone)]
+pub(super) struct Settings<'a> {
+    pub(super) max_iterations: Option<usize>,
+    pub(super) callback: Option<Callback<'a>>,
+    pub(super) method: Method,
+    pub(super) divergence: &'static str,
+    pub(super) parts: usize,
+}
+
+impl<'a> Settings<'a> {
+    pub(super) fn new(options: &Options<'a>, method: Method, divergence: &'static str, parts: usize) -> Self {
+        Self {
+            max_iterations: options.max_iterations,
+            callback: options.callback.clone(),
+            method,
+            divergence,
+            parts,
+        }
+    }
+
+    pub(super) fn limit(&self) -> usize {
+        self.max_iterations.unwrap_or(20_000)
+    }
+}
+
+/// The builder methods of a solver that has `options`.
+macro_rules! iterative_options {
+    () => {
+        /// Asks for ‖x − x*‖ ≤ `tolerance`·‖x*‖, as estimated from the residual and from how far residuals
+        /// have moved x so far. The default is 10⁻¹⁰, or 10⁻⁵ in single precision.
+        ///
+        /// If rounding in the products stops the run short of that, x is returned as long as it has three
+        /// digits, and [`Solution::error_estimate`](crate::Solution::error_estimate) tells how many.
+        #[must_use]
+        pub fn tolerance(mut self, tolerance: f64) -> Self {
+            self.options.tolerance = Some(tolerance);
+            self
+        }
+
+        /// Sets the most steps for each right-hand side. The default is 20,000. Reaching it is an error,
+        /// which holds [the last iterate](crate::Error::last_iterate).
+        #[must_use]
+        pub fn max_iterations(mut self, max_iterations: usize) -> Self {
+            self.options.max_iterations = Some(max_iterations);
+            self
+        }
+
+        /// Sets a guess at x. Unlike a [`prior`](crate::LeastSquares::prior) it does not move the answer,
+        /// and where it could, as in least squares at λ = 0, it is not used.
+        #[must_use]
+        pub fn warm_start<T: $crate::Scalar>(mut self, x: impl ndarray::AsArray<'a, T>) -> Self {
+            self.options.start =
+                Some($crate::kernel::RealMatrix::vectors(x.into().insert_axis(ndarray::Axis(1))));
+            self
+        }
+
+        /// Sets a Hermitian positive definite matrix or operator that is near the **inverse** of
+        /// AᴴWA + λM, or of A + λL. It saves steps, and does not move the answer.
+        #[must_use]
+        pub fn preconditioner<T: $crate::Scalar>(
+            mut self,
+            inverse: impl Into<$crate::Operand<'a, T>>,
+        ) -> Self {
+            self.options.preconditioner = Some(inverse.into().source());
+            self
+        }
+
+        /// Calls `callback` at the start and after each step. If it breaks, that right-hand side ends
+        /// with the current x, and [`Solution::is_stopped`](crate::Solution::is_stopped) says so.
+        #[must_use]
+        pub fn callback(
+            mut self,
+            callback: impl FnMut(&$crate::Progress<'_>) -> std::ops::ControlFlow<()> + Send + 'a,
+        ) -> Self {
+            self.options.callback = Some($crate::progress::Callback::new(callback));
+            self
+        }
+    };
+}
+pub(crate) use iterative_options;

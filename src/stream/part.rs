@@ -1,0 +1,81 @@
+//! Some rows of a stream, as a triangular factor.
+
+use ndarray::{Array2, ArrayView2, ShapeBuilder, s};
+
+use crate::backend::absorb;
+use crate::kernel::Wide;
+use crate::kernel::scaling::column_norms;
+
+/// Where rows that were centred had their mean.
+#[derive(Clone, Debug)]
+pub(super) struct Centre {
+    /// Of the columns of A, then of y.
+    pub(super) means: Vec<Wide>,
+    pub(super) weight: Wide,
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Part {
+    /// [R Qᵀy], and below it the norm of what is left of each target.
+    pub(super) factor: Array2<f64>,
+    /// `None` without an intercept, or without rows.
+    pub(super) centre: Option<Centre>,
+    /// How often `factor` has been rounded.
+    pub(super) updates: usize,
+}
+
+impl Part {
+    pub(super) fn empty(n: usize, targets: usize) -> Self {
+        Self { factor: Array2::zeros((n + 1, n + targets).f()), centre: None, updates: 0 }
+    }
+
+    pub(super) fn clear(&mut self) {
+        self.factor.fill(0.0);
+        (self.centre, self.updates) = (None, 0);
+    }
+
+    pub(super) fn merge(&mut self, other: &Self) {
+        if other.updates > 0 {
+            self.add(other.factor.view(), other.centre.as_ref());
+        }
+    }
+
+    /// `rows` are weighted, and centred on `centre`.
+    pub(super) fn add(&mut self, rows: ArrayView2<'_, f64>, centre: Option<&Centre>) {
+        match (&mut self.centre, centre) {
+            (Some(own), Some(other)) => {
+                let between = own.merge(other);
+                self.rotate_in(crate::backend::stacked(rows, between.view()).view());
+            }
+            _ => {
+                self.centre = centre.cloned();
+                self.rotate_in(rows);
+            }
+        }
+        self.updates += 1;
+    }
+
+    fn rotate_in(&mut self, rows: ArrayView2<'_, f64>) {
+        let n = self.factor.nrows() - 1;
+        let left_over = column_norms(&absorb(self.factor.slice_mut(s![..n, ..]), rows));
+        self.factor.slice_mut(s![n, n..]).zip_mut_with(&left_over, |rest, more| *rest = rest.hypot(*more));
+    }
+}
+
+impl Centre {
+    /// Moves to the joint mean, and returns the one row that makes up for the distance between the two
+    /// (Chan, Golub and LeVeque, 1983).
+    fn merge(&mut self, other: &Self) -> Array2<f64> {
+        let total = self.weight + other.weight;
+        let share = other.weight.divided_by(total);
+        let [lighter, heavier] =
+            [f64::min, f64::max].map(|pick| pick(self.weight.rounded(), other.weight.rounded()));
+        let root = (lighter * (heavier / total.rounded())).sqrt();
+        self.weight = total;
+        Array2::from_shape_fn((1, self.means.len()), |(_, j)| {
+            let gap = other.means[j] - self.means[j];
+            self.means[j] += gap * share;
+            gap.rounded() * root
+        })
+    }
+}

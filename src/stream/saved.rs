@@ -1,0 +1,88 @@
+//! Saving and loading an accumulator.
+
+use std::marker::PhantomData;
+
+use ndarray::{Dimension, s};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use super::Accumulator;
+use super::part::{Centre, Part};
+use super::state::{LEVELS, MAX_ROWS, State};
+use crate::error::{Error, Result};
+use crate::saved::{Saved, damaged};
+use crate::scalar::Scalar;
+
+const KIND: &str = "accumulator";
+
+impl<T: Scalar, D: Dimension> Serialize for Accumulator<T, D> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let (state, mut saved) = (&self.state, Saved::new(KIND));
+        saved.put_number("columns", state.columns as f64);
+        saved.put_number("parts", T::PARTS as f64);
+        saved.put_number("intercept", state.has_intercept.into());
+        saved.put_number("observations", state.observations as f64);
+        let (axes, targets) = state.targets.unwrap_or_default();
+        saved.put_number("axes", axes as f64);
+        saved.put_number("targets", targets as f64);
+        for (level, part) in state.levels.iter().enumerate() {
+            saved.put_number(&format!("updates_{level}"), part.updates as f64);
+            // The first is there even if it is empty, so that no small file can ask for much memory.
+            if level == 0 || part.updates > 0 {
+                saved.put(&format!("factor_{level}"), &part.factor);
+            }
+            if let Some(centre) = &part.centre {
+                saved.put_wide(&format!("centre_{level}"), &[&centre.means[..], &[centre.weight]].concat());
+            }
+        }
+        saved.sealed().serialize(serializer)
+    }
+}
+
+impl<'de, T: Scalar, D: Dimension> Deserialize<'de> for Accumulator<T, D> {
+    fn deserialize<S: Deserializer<'de>>(deserializer: S) -> Result<Self, S::Error> {
+        let state =
+            load(Saved::deserialize(deserializer)?, T::PARTS, D::NDIM).map_err(serde::de::Error::custom)?;
+        Ok(Self { state, types: PhantomData })
+    }
+}
+
+fn load(saved: Saved, parts: usize, wanted_axes: Option<usize>) -> Result<State> {
+    let saved = saved.opened(KIND)?;
+    let count = |name: &str, most: usize| saved.integer(name, 0..=most as i64).map(|count| count as usize);
+    let (axes, targets, saved_parts) = (count("axes", 2)?, count("targets", 1 << 28)?, count("parts", 2)?);
+    if saved_parts != parts || (axes > 0 && wanted_axes.is_some_and(|wanted| wanted != axes)) {
+        let (element, dimension) = (if saved_parts == 1 { "f64" } else { "Complex64" }, axes.max(1));
+        return Err(Error::other(format_args!(
+            "the saved accumulator must be loaded as an `Accumulator<{element}, Ix{dimension}>`"
+        )));
+    }
+    let mut state = State::new(count("columns", MAX_ROWS)?, count("intercept", 2 - parts)? == 1);
+    (state.observations, state.targets) =
+        (count("observations", MAX_ROWS)?, (axes > 0).then_some((axes, targets)));
+    let n = state.columns * parts;
+    for level in (0..LEVELS).filter(|_| axes > 0) {
+        let (updates, name) = (count(&format!("updates_{level}"), MAX_ROWS)?, format!("factor_{level}"));
+        if level > 0 && updates == 0 {
+            state.levels.push(Part::empty(n, targets));
+            continue;
+        }
+        let factor = saved.table(&name, [Some(n + 1), Some(n + targets)])?;
+        if (0..n).any(|j| factor.slice(s![j + 1.., j]).iter().any(|&below| below != 0.0)) {
+            return Err(damaged(&name));
+        }
+        let centre =
+            (state.has_intercept && updates > 0).then(|| centre(&saved, level, n + targets)).transpose()?;
+        state.levels.push(Part { factor, centre, updates });
+    }
+    if (state.observations > 0) != state.levels.iter().any(|part| part.updates > 0) {
+        return Err(damaged("observations"));
+    }
+    Ok(state)
+}
+
+fn centre(saved: &Saved, level: usize, columns: usize) -> Result<Centre> {
+    let name = format!("centre_{level}");
+    let mut means = saved.wide(&name, columns + 1)?;
+    let weight = means.pop().filter(|weight| weight.rounded() > 0.0).ok_or_else(|| damaged(&name))?;
+    Ok(Centre { means, weight })
+}

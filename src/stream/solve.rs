@@ -1,0 +1,56 @@
+//! From the triangle of a stream to x.
+
+use ndarray::{Array2, Axis};
+
+use super::part::Part;
+use crate::backend::Backend;
+use crate::error::{Error, ErrorKind, Result};
+use crate::kernel::scaling::{column_norms, norm};
+use crate::kernel::{RealMatrix, random_columns};
+use crate::penalty::Form;
+use crate::problem::{Regression, Targets, Task};
+use crate::solution::{Answer, Method};
+use crate::solver::{Auto, Sweep, Wanted};
+
+/// The small problem is solved exactly, so the error is that of the factor. Solving again, with each of
+/// its columns moved as rounding would move it, shows how much that is.
+pub(super) fn solve(whole: &Part, penalty: Form<'_>, lambda: f64) -> Result<Answer> {
+    let (factor, n) = (&whole.factor, whole.factor.nrows() - 1);
+    let mut answer = exact(factor, penalty, lambda, Wanted::Report)?;
+    let sizes = column_norms(factor);
+    let noise =
+        random_columns(n + 1, factor.ncols()) * &sizes * (4.0 * f64::EPSILON / (n as f64 + 1.0).sqrt());
+    let change = exact(&(noise + factor), penalty, lambda, Wanted::X)?.x - &answer.x;
+    let margin = 8.0 + 2.0 * (whole.updates as f64).sqrt();
+    for (k, (x, change)) in answer.x.columns().into_iter().zip(change.columns()).enumerate() {
+        let error = if norm(&change) == 0.0 { 0.0 } else { margin * norm(&change) / norm(&x) };
+        // An x that explains nothing of y is zero as nearly as can be told.
+        if error >= 1.0 && x.abs().dot(&sizes.slice(ndarray::s![..n])) > 1e-12 * sizes[n + k] {
+            return Err(Error::new(
+                ErrorKind::IllConditioned { suggested_lambda: None },
+                format_args!(
+                    "at `lambda` = {lambda:?} no digit of x is sure, and an accumulator has no rows to refine with; use a larger λ"
+                ),
+            ));
+        }
+        answer.report.error_estimate = answer.report.error_estimate.max(error.min(1.0));
+    }
+    if answer.report.method == Method::Cholesky {
+        answer.report.method = Method::Qr;
+    }
+    answer.report.iterations = 0;
+    Ok(answer)
+}
+
+fn exact(factor: &Array2<f64>, penalty: Form<'_>, lambda: f64, wanted: Wanted) -> Result<Answer> {
+    let (a, y) = factor.view().split_at(Axis(1), factor.nrows() - 1);
+    let problem = Regression {
+        a: RealMatrix::operator(a),
+        penalty,
+        weights: None,
+        prior: None,
+        backend: Backend::default(),
+    };
+    let y = Targets::unchecked(RealMatrix::vectors(y));
+    Sweep::new(Task::Regression(problem), &y, Auto::new())?.solve(&y, None, lambda, wanted)
+}
