@@ -1,8 +1,13 @@
-//! Extra memory does not grow with the longer side of A. This is its own program, with one test,
+//! Extra memory grows no faster than the job needs. This is its own program, with one test,
 //! because it counts every allocation.
 
+use std::ops::ControlFlow;
+
+use ndarray::linalg::general_mat_vec_mul;
 use ndarray::{Array1, Array2, ShapeBuilder};
-use ndarray_tikhonov::{LeastSquares, Qr, Ridge, Solver, tikhonov_solve};
+use ndarray_tikhonov::{
+    Accumulator, FnOperator, LeastSquares, Lsmr, Operand, Progress, Qr, Ridge, Solver, tikhonov_solve,
+};
 use peak_alloc::PeakAlloc;
 
 #[global_allocator]
@@ -16,9 +21,76 @@ fn extra_bytes<R>(job: impl FnOnce() -> ndarray_tikhonov::Result<R> + Send) -> u
 }
 
 #[test]
+fn memory() {
+    rayon::ThreadPoolBuilder::new().num_threads(2).build_global().unwrap();
+    a_is_never_copied();
+    a_stream_needs_no_more_for_more_rows();
+    let a = Array2::from_shape_fn((3000, 100), |(i, j)| ((i * (j + 1)) as f64).sin() / (1 + j) as f64);
+    lsmr_allocates_nothing_in_its_loop((&a).into());
+    lsmr_allocates_nothing_in_its_loop(Operand::operator(&FnOperator::new(
+        a.dim(),
+        |x, mut out| {
+            general_mat_vec_mul(1.0, &a, &x, 0.0, &mut out);
+            Ok(())
+        },
+        |y, mut out| {
+            general_mat_vec_mul(1.0, &a.t(), &y, 0.0, &mut out);
+            Ok(())
+        },
+    )));
+    #[cfg(feature = "sparse")]
+    {
+        lsmr_allocates_nothing_in_its_loop((&sprs::CsMat::csr_from_dense(a.view(), 0.0)).into());
+        smoothing_takes_linear_memory();
+    }
+}
+
+fn a_stream_needs_no_more_for_more_rows() {
+    let a = Array2::from_shape_fn((100, 50), |(i, j)| ((i * i * (j + 1)) as f64).sin());
+    // The first run leaves the matrix library with its buffer for this thread.
+    let [_, few, many] = [1, 300, 3000].map(|batches| {
+        extra_bytes(|| {
+            let mut rows = Accumulator::with_intercept(50);
+            (0..batches).try_for_each(|_| rows.push(&a, &a.column(0)))?;
+            rows.solve(1.0)
+        })
+    });
+    assert!(many <= few && few < 1 << 20, "{few} and {many}");
+}
+
+fn lsmr_allocates_nothing_in_its_loop(a: Operand<f64>) {
+    let (y, mut before) = (Array1::linspace(0.0_f64, 1e3, a.shape().0).sin(), 0);
+    let watch = |progress: &Progress| {
+        // Whatever was allocated, and perhaps freed again, has raised the peak.
+        match progress.iteration() {
+            2 => {
+                ALLOCATOR.reset_peak_usage();
+                before = ALLOCATOR.current_usage();
+            }
+            100 => {
+                assert_eq!(ALLOCATOR.peak_usage(), before);
+                return ControlFlow::Break(());
+            }
+            _ => {}
+        }
+        ControlFlow::Continue(())
+    };
+    assert!(Lsmr::new().callback(watch).solve(&LeastSquares::new(a), &y, 1e-3).unwrap().is_stopped());
+}
+
+#[cfg(feature = "sparse")]
+fn smoothing_takes_linear_memory() {
+    for n in [100_000, 1_000_000] {
+        let (a, y) = (sprs::CsMat::<f64>::eye(n), Array1::linspace(0.0_f64, 1e3, n).sin());
+        let used = extra_bytes(|| {
+            LeastSquares::new(&a).penalty(ndarray_tikhonov::Penalty::difference(2)).solve(&y, 1e4)
+        });
+        assert!(used < 600 * n, "{used} for {n} points");
+    }
+}
+
 fn a_is_never_copied() {
-    let pool = rayon::ThreadPoolBuilder::new().num_threads(2).build().unwrap();
-    pool.install(|| {
+    rayon::scope(|_| {
         for column_major in [false, true] {
             let (m, n) = (400_000, 16);
             let a = Array2::from_shape_fn((m, n).set_f(column_major), |(i, j)| ((i * (j + 1)) as f64).sin());

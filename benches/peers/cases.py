@@ -1,4 +1,5 @@
-"""Each case makes its arrays, and returns our call, the peer's, and how closely they must agree."""
+"""Each case makes its arrays, and returns our call, the peer's, how closely they must agree, and perhaps a
+call that gives the exact answer."""
 
 import numpy as np
 import scipy.linalg
@@ -6,6 +7,7 @@ import scipy.optimize
 import scipy.sparse.linalg
 from sklearn.linear_model import GammaRegressor, LogisticRegression, PoissonRegressor, Ridge, RidgeCV
 
+import gsl
 import tikhonov_peers as ours
 
 
@@ -13,6 +15,17 @@ def normal_equations(a, y, shift):
     if a.shape[0] < a.shape[1]:
         return a.T @ scipy.linalg.cho_solve(scipy.linalg.cho_factor(a @ a.T + shift * np.eye(len(a))), y)
     return scipy.linalg.cho_solve(scipy.linalg.cho_factor(a.T @ a + shift * np.eye(a.shape[1])), a.T @ y)
+
+
+def reference(a, y, shift):
+    """Refined in extended precision: about 19 digits, less what κ takes."""
+    is_wide, long = a.shape[0] < a.shape[1], a.astype(np.longdouble)
+    b, tall = (a.T, long.T) if is_wide else (a, long)
+    factor, u = scipy.linalg.cho_factor(b.T @ b + shift * np.eye(b.shape[1])), np.zeros(b.shape[1], np.longdouble)
+    for _ in range(5):
+        residual = y - tall.T @ (tall @ u) if is_wide else tall.T @ (y - tall @ u)
+        u += scipy.linalg.cho_solve(factor, (residual - shift * u).astype(float))
+    return tall @ u if is_wide else u
 
 
 def regression_data(rng, m, n):
@@ -24,18 +37,19 @@ def well_conditioned(m, n, order="C", noise_only=False):
     def make(rng):
         a, y = regression_data(rng, m, n)
         a, y = np.asarray(a, order=order), rng.standard_normal(m) if noise_only else y
-        return lambda: ours.tikhonov_solve(a, y, 0.1), lambda: normal_equations(a, y, 0.1), 1e-12
+        return lambda: ours.tikhonov_solve(a, y, 0.1), lambda: normal_equations(a, y, 0.1), 1e-12, lambda: reference(a, y, 0.1)
 
     notes = (", column-major" if order == "F" else "") + (", y pure noise" if noise_only else "")
     return f"{m:,}×{n:,}{notes}", "normal equations", make
 
 
-def ill_conditioned(rng):
+def ill_conditioned(rng, by_svd=True):
     left, right = (np.linalg.qr(rng.standard_normal(shape))[0] for shape in [(20_000, 200), (200, 200)])
     a = left * np.logspace(0, -5, 200) @ right.T
     y = a @ rng.standard_normal(200) + 1e-6 * rng.standard_normal(20_000)
     model = Ridge(alpha=1e-10, solver="svd", fit_intercept=False)
-    return lambda: ours.tikhonov_solve(a, y, 1e-10), lambda: model.fit(a, y).coef_, 1e-9
+    peer = (lambda: model.fit(a, y).coef_) if by_svd else lambda: normal_equations(a, y, 1e-10)
+    return lambda: ours.tikhonov_solve(a, y, 1e-10), peer, 1e-9 if by_svd else 1e-5, lambda: reference(a, y, 1e-10)
 
 
 def positive_definite(rng):
@@ -118,7 +132,89 @@ def damped(rng):
     return lambda: ours.tikhonov_solve(a, y, 900.0), peer, 1e-11
 
 
+def copy_of(sparse):
+    return ours.Sparse(sparse.shape, sparse.indptr.tolist(), sparse.indices.tolist(), sparse.data.tolist())
+
+
+def sparse_lsmr(is_uneven):
+    def make(rng):
+        a = scipy.sparse.random_array((200_000, 20_000), density=5e-4, rng=rng, data_sampler=rng.standard_normal)
+        a = (a * (np.logspace(0, -1.5, 20_000) if is_uneven else 1.0)).tocsr()
+        y, copy = a @ rng.standard_normal(20_000) + rng.standard_normal(200_000), copy_of(a)
+        peer = lambda tolerance: scipy.sparse.linalg.lsmr(a, y, damp=0.1**0.5, atol=tolerance, btol=tolerance)[0]
+        # The peer gets the loosest tolerance at which it is as accurate as we are.
+        exact = peer(1e-16)
+        error = np.linalg.norm(copy.lsmr(y, 0.1, 1e-10) - exact)
+        equal = next(t for t in np.logspace(-10, -16, 49) if np.linalg.norm(peer(t) - exact) <= error)
+        return lambda: copy.lsmr(y, 0.1, 1e-10), lambda: peer(equal), 1e-10
+
+    return f"`Lsmr`, sparse 200,000×20,000{', uneven columns' if is_uneven else ''}", "`lsmr`, equally accurate", make
+
+
+def smoothing(n):
+    def make(rng):
+        identity, y = scipy.sparse.eye_array(n, format="csr"), np.sin(np.arange(n) / 1e3) + rng.standard_normal(n)
+        d, copy = scipy.sparse.diags_array([1.0, -2.0, 1.0], offsets=[0, 1, 2], shape=(n - 2, n)), copy_of(identity)
+        return lambda: copy.smooth(y, 1e4), lambda: scipy.sparse.linalg.spsolve(identity + 1e4 * (d.T @ d), y), 1e-10
+
+    return f"smoothing {n:,} points", "`spsolve`", make
+
+
+def streaming(batch):
+    def make(rng):
+        a, y = regression_data(rng, 1_000_000, 50)
+        # The copies that GSL overwrites are made outside the timing.
+        spare_a, spare_y = a.copy(), y.copy()
+        peer = lambda: gsl.tsqr(spare_a, spare_y, batch, 0.1)
+        peer.prepare = lambda: (np.copyto(spare_a, a), np.copyto(spare_y, y))
+        return lambda: ours.stream(a, y, batch, 0.1), peer, 1e-12
+
+    return f"`Accumulator` 1,000,000×50, batches of {batch:,}", "GSL's TSQR", make
+
+
+def in_rust(m, n, library, data=None):
+    def make(rng):
+        a, y = data() if data else regression_data(rng, m, n)
+        both = [ours.Library(name, a, y, 0.1) for name in ["ndarray-tikhonov", library]]
+        repeats = max(1, int(5e7 / (m * n * n + 1e4)))
+        jobs = [lambda side=side: side.fit(repeats) for side in both]
+        for job in jobs:
+            job.repeats = repeats
+        return *jobs, 1e-6, lambda: reference(a, y, 0.1)
+
+    return f"{m:,}×{n:,}{', diabetes' if data else ''}", library, make
+
+
+def diabetes():
+    table = np.loadtxt("../../examples/data/diabetes.csv", delimiter=",", skiprows=1)
+    return table[:, :10], table[:, 10]
+
+
+def many_targets(rng):
+    a = rng.standard_normal((20_000, 500))
+    ys = a @ rng.standard_normal((500, 100)) + rng.standard_normal((20_000, 100))
+    y = ys[:, 0].copy()
+    return lambda: ours.tikhonov_solve(a, ys, 0.1), lambda: ours.tikhonov_solve(a, y, 0.1), None
+
+
+def more_rows(m, n):
+    def make(rng):
+        a, y = regression_data(rng, 10 * m, n)
+        return lambda: ours.tikhonov_solve(a, y, 0.1), lambda: ours.tikhonov_solve(a[:m], y[:m], 0.1), None
+
+    return f"{10 * m:,}×{n}", "ourselves on a tenth of the rows", make
+
+
+LIBRARIES = ["ndarray-linalg", "faer", "linfa-elasticnet", "smartcore", "ferrolearn-linear"]
+
 CASES = [
+    *[in_rust(m, n, "ndarray-linalg") for m, n in [(6, 7), (50, 8), (442, 10)]],
+    in_rust(442, 10, "ndarray-linalg", diabetes),
+    *[in_rust(m, n, library) for m, n in [(1_000, 50), (100_000, 100)] for library in LIBRARIES],
+    *[in_rust(m, n, library) for m, n in [(1_000_000, 20), (20_000, 500), (5_000, 2_000)] for library in LIBRARIES[:2]],
+    ("20,000×500, 100 right-hand sides", "ourselves on one", many_targets),
+    more_rows(100_000, 100),
+    well_conditioned(1_000, 50),
     well_conditioned(1_000_000, 20),
     well_conditioned(1_000_000, 20, noise_only=True),
     well_conditioned(100_000, 100),
@@ -129,6 +225,7 @@ CASES = [
     well_conditioned(500, 20_000),
     well_conditioned(5_000, 2_000),
     ("20,000×200, κ = 1e5", '`Ridge(solver="svd")`', ill_conditioned),
+    ("20,000×200, κ = 1e5", "normal equations", lambda rng: ill_conditioned(rng, by_svd=False)),
     ("shifted 2,000×2,000", '`solve(assume_a="pos")`', positive_definite),
     ("path and GCV 100,000×100", "one `tikhonov_solve`", path_with_gcv),
     automatic(is_blur=False),
@@ -142,4 +239,10 @@ CASES = [
     likelihood("poisson", 100_000, 100),
     likelihood("gamma", 100_000, 100),
     ("2,000×50, λ = damp²", "`lsmr`", damped),
+    sparse_lsmr(is_uneven=False),
+    sparse_lsmr(is_uneven=True),
+    smoothing(100_000),
+    smoothing(1_000_000),
+    streaming(1_000),
+    streaming(10_000),
 ]

@@ -17,32 +17,43 @@ PAUSE = 0.2
 
 
 def seconds(job):
+    getattr(job, "prepare", lambda: None)()
     time.sleep(PAUSE)
     start = time.perf_counter()
     job()
-    return time.perf_counter() - start
+    return (time.perf_counter() - start) / getattr(job, "repeats", 1)
+
+
+def distance(found, expected):
+    return float(np.linalg.norm(found - expected) / np.linalg.norm(expected))
+
+
+def milliseconds(seconds):
+    return np.format_float_positional(1e3 * seconds, 3, unique=False, fractional=False, trim="-")
 
 
 def main():
     print(f"NumPy {np.__version__}, SciPy {scipy.__version__}, scikit-learn {sklearn.__version__}, ", end="")
     print(f"{len(os.sched_getaffinity(0))} threads, medians of {ROUNDS} rounds\n")
-    print("| case | peer | ours, ms | peer, ms | ratio | ratio of best times | answers differ by |")
-    print("|---|---|---|---|---|---|---|")
+    print("| case | peer | ours, ms | peer, ms | ratio | ratio of best times | our digits | peer's digits |")
+    print("|---|---|---|---|---|---|---|---|")
     for name, peer_name, make in CASES:
-        if sys.argv[1:] and not any(word in name for word in sys.argv[1:]):
+        if sys.argv[1:] and not any(word in f"{name} | {peer_name}" for word in sys.argv[1:]):
             continue
-        ours, peer, agreement = make(np.random.default_rng(0))
-        difference = "-"
+        ours, peer, agreement, *reference = make(np.random.default_rng(0))
+        digits = "- | -"
         if agreement is not None:
-            found, expected = ours(), peer()
-            gap = np.linalg.norm(found - expected) / np.linalg.norm(expected)
+            answers = ours(), peer()
+            gap = distance(*answers)
             assert gap <= agreement, f"{name}: the answers differ by {gap:.0e}"
-            difference = f"{gap:.0e}"
+            exact = reference[0]() if reference else None
+            if reference:
+                digits = " | ".join(f"{-np.log10(max(distance(x, exact), 1e-16)):.1f}" for x in answers)
         times = list(zip(*[(seconds(ours), seconds(peer)) for _ in range(ROUNDS)]))
         our_time, peer_time = map(statistics.median, times)
         print(
-            f"| {name} | {peer_name} | {1e3 * our_time:.1f} | {1e3 * peer_time:.1f} | {peer_time / our_time:.2f} "
-            f"| {min(times[1]) / min(times[0]):.2f} | {difference} |",
+            f"| {name} | {peer_name} | {milliseconds(our_time)} | {milliseconds(peer_time)} | {peer_time / our_time:.2f} "
+            f"| {min(times[1]) / min(times[0]):.2f} | {digits} |",
             flush=True,
         )
 

@@ -1,6 +1,13 @@
 //! The calls that `compare.py` times. They read NumPy's arrays in place.
 
-use ndarray_tikhonov::{Bounded, Criterion, Family, Glm, LambdaPath, LeastSquares, Ridge, Solution};
+mod rivals;
+
+use ndarray::Axis;
+use ndarray_tikhonov::sprs::CsMat;
+use ndarray_tikhonov::{
+    Accumulator, Bounded, Criterion, Family, Glm, LambdaPath, LeastSquares, Lsmr, Penalty, Ridge, Solution,
+    Solver,
+};
 use numpy::{PyArrayDyn, PyReadonlyArray1, PyReadonlyArray2, PyReadonlyArrayDyn};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
@@ -63,6 +70,57 @@ mod tikhonov_peers {
         };
         let fit = Glm::new(family, lambda).fit(a.as_array(), &y.as_array());
         answer(a.py(), fit.map(|fit| fit.coefficients().clone().into_dyn()))
+    }
+
+    /// One Rust library on its own copy of the data. Calls are repeated here, where Python costs them nothing.
+    #[pyclass(unsendable)]
+    struct Library(rivals::Fit);
+
+    #[pymethods]
+    impl Library {
+        #[new]
+        fn new(name: &str, a: Matrix<'_>, y: PyReadonlyArray1<'_, f64>, lambda: f64) -> Self {
+            Self(rivals::prepare(name, a.as_array().to_owned(), y.as_array().to_owned(), lambda))
+        }
+
+        fn fit<'py>(&self, py: Python<'py>, repeats: usize) -> Answer<'py> {
+            (1..repeats).for_each(|_| drop(std::hint::black_box(self.0())));
+            answer(py, Ok(self.0().into_dyn()))
+        }
+    }
+
+    /// A copy of SciPy's matrix, made before the timing.
+    #[pyclass]
+    struct Sparse(CsMat<f64>);
+
+    #[pymethods]
+    impl Sparse {
+        #[new]
+        fn new(shape: (usize, usize), starts: Vec<usize>, indices: Vec<usize>, values: Vec<f64>) -> Self {
+            Self(CsMat::new(shape, starts, indices, values))
+        }
+
+        fn lsmr<'py>(&self, y: Targets<'py>, lambda: f64, tolerance: f64) -> Answer<'py> {
+            let solution =
+                Lsmr::new().tolerance(tolerance).solve(&LeastSquares::new(&self.0), &y.as_array(), lambda);
+            answer(y.py(), solution.map(Solution::into_x))
+        }
+
+        fn smooth<'py>(&self, y: Targets<'py>, lambda: f64) -> Answer<'py> {
+            let problem = LeastSquares::new(&self.0).penalty(Penalty::difference(2));
+            answer(y.py(), problem.solve(&y.as_array(), lambda).map(Solution::into_x))
+        }
+    }
+
+    #[pyfunction]
+    fn stream<'py>(a: Matrix<'py>, y: Targets<'py>, batch: usize, lambda: f64) -> Answer<'py> {
+        let (py, a, y) = (a.py(), a.as_array(), y.as_array());
+        let (mut rows, mut batches) = (
+            Accumulator::new(a.ncols()),
+            a.axis_chunks_iter(Axis(0), batch).zip(y.axis_chunks_iter(Axis(0), batch)),
+        );
+        let solution = batches.try_for_each(|(a, y)| rows.push(a, &y)).and_then(|()| rows.solve(lambda));
+        answer(py, solution.map(Solution::into_x))
     }
 
     #[pyfunction]

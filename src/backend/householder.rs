@@ -12,11 +12,12 @@ use faer::linalg::matmul::matmul;
 use faer::reborrow::{Reborrow, ReborrowMut};
 use faer::{Accum, Conj, Mat, MatMut, Par};
 
-use ndarray::{Array2, ArrayView2, ArrayViewMut2, s};
+use ndarray::{Array1, Array2, ArrayView2, ArrayViewMut2, s};
 
 use super::ops::{parallelism, view_mut};
 use super::stacked;
-use crate::kernel::threads;
+use crate::kernel::scaling::column_norms;
+use crate::kernel::{NARROW, reflect_into, threads};
 
 const PANEL: usize = 48;
 
@@ -64,9 +65,12 @@ fn factor_panel(mut panel: MatMut<'_, f64>, mut factor: MatMut<'_, f64>, stack: 
 }
 
 /// Makes the upper trapezoid `r` that of itself stacked on `rows`, in time proportional to the rows.
-/// Returns what is left of them beyond the square part.
-pub(crate) fn absorb(mut r: ArrayViewMut2<'_, f64>, rows: ArrayView2<'_, f64>) -> Array2<f64> {
+/// Returns the norms of what is left of the columns beyond the square part.
+pub(crate) fn absorb(mut r: ArrayViewMut2<'_, f64>, rows: ArrayView2<'_, f64>) -> Array1<f64> {
     let ((n, columns), height) = (r.dim(), rows.nrows());
+    if n <= NARROW {
+        return reflect_into(r, rows).into();
+    }
     let step = height.clamp(8, PANEL);
     // Only the rows of R that a panel's pivots are in take part, and they are set on top in turn.
     let mut work = stacked(Array2::zeros((step, columns)).view(), rows);
@@ -85,5 +89,5 @@ pub(crate) fn absorb(mut r: ArrayViewMut2<'_, f64>, rows: ArrayView2<'_, f64>) -
         }
         (0..width).for_each(|i| top.slice_mut(s![i, i..]).assign(&part.slice(s![i, i..])));
     }
-    work.slice_move(s![step.., n..])
+    column_norms(&work.slice(s![step.., n..]))
 }

@@ -7,6 +7,7 @@ mod inverses;
 #[cfg(feature = "lapack")]
 mod lapack;
 mod ops;
+mod single;
 #[cfg(feature = "sparse")]
 mod sparse;
 mod tall;
@@ -18,6 +19,7 @@ pub(crate) use self::bidiagonal::project_on_singular_vectors;
 pub(crate) use self::householder::absorb;
 pub(crate) use self::inverses::{Diagonalized, Inverse, Triangular};
 pub(crate) use self::ops::{matmul, matmul_serial, pivot_order, solve_upper, solve_upper_transposed};
+pub(crate) use self::single::{single_cholesky, single_gram};
 #[cfg(feature = "sparse")]
 pub(crate) use self::sparse::sparse_cholesky;
 use crate::error::{Error, ErrorKind, Result};

@@ -2,18 +2,19 @@
 
 use std::ops::Range;
 
-use ndarray::{Array2, s};
+use ndarray::{Array1, Array2, ShapeBuilder, s};
 
 use super::{Backend, stacked};
 use crate::kernel::scaling::column_norms;
-use crate::kernel::{Stack, threads};
+use crate::kernel::{NARROW, Stack, reflect_into, threads};
 
 impl Backend {
     /// The square R with RᵀR = BᵀWB, or with targets the [`compressed`](Self::compressed) form of
     /// √W·[B Y]. The matrix is never copied whole.
     pub(crate) fn tall_triangle(self, stack: &Stack<'_>) -> Array2<f64> {
         let (m, n) = (stack.matrix.nrows(), stack.matrix.ncols());
-        let leaf = (4 * n).max(1024);
+        // Not a power of two, which would send all columns of a block to the same few cache lines.
+        let leaf = (4 * n).max(1000);
         let runs = threads::split(m, leaf, threads::count(m as f64 * (n * n) as f64));
         let threaded = runs.len() == 1;
         let parts = threads::map(runs, |rows| self.merged(stack, rows, leaf, threaded));
@@ -25,6 +26,12 @@ impl Backend {
     /// what is left of it, so that many targets cost no more than their number.
     pub(crate) fn compressed(self, rows: Array2<f64>, n: usize, threaded: bool) -> Array2<f64> {
         let (m, columns) = rows.dim();
+        if self == Self::Faer && n <= NARROW {
+            let mut triangle = Array2::zeros((n + usize::from(columns > n), columns).f());
+            let rest = reflect_into(triangle.slice_mut(s![..n, ..]), rows.view());
+            triangle.slice_mut(s![n.., n..]).assign(&Array1::from(rest));
+            return triangle;
+        }
         if columns == n {
             return self.triangle(rows, n, threaded);
         }

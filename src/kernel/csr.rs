@@ -6,7 +6,7 @@ pub(crate) type Visit<'v> = &'v mut dyn FnMut(usize, usize, f64);
 /// A row may hold a column more than once, in any order. Such entries add up.
 pub(crate) struct Csr {
     pub(crate) starts: Vec<usize>,
-    pub(crate) indices: Vec<u32>,
+    pub(crate) indices: Vec<usize>,
     pub(crate) values: Vec<f64>,
     pub(crate) columns: usize,
 }
@@ -19,7 +19,7 @@ impl Csr {
         (2..starts.len()).for_each(|i| starts[i] += starts[i - 1]);
         let (mut indices, mut values) = (vec![0; starts[rows + 1]], vec![0.0; starts[rows + 1]]);
         entries(&mut |i, j, value| {
-            (indices[starts[i + 1]], values[starts[i + 1]]) = (j as u32, value);
+            (indices[starts[i + 1]], values[starts[i + 1]]) = (j, value);
             starts[i + 1] += 1;
         });
         starts.pop();
@@ -33,7 +33,7 @@ impl Csr {
     #[inline(always)]
     pub(crate) fn row(&self, i: usize) -> impl Iterator<Item = (usize, f64)> {
         let stored = self.starts[i]..self.starts[i + 1];
-        self.indices[stored.clone()].iter().zip(&self.values[stored]).map(|(&j, &value)| (j as usize, value))
+        self.indices[stored.clone()].iter().zip(&self.values[stored]).map(|(&j, &value)| (j, value))
     }
 
     /// Its rows are in rising order.
@@ -53,19 +53,19 @@ impl Csr {
         }
         let (n, columns) = (self.columns, self.transposed());
         let mut gram = Self { starts: vec![0], indices: Vec::new(), values: Vec::new(), columns: n };
-        let (mut sums, mut seen_in) = (vec![0.0; n], vec![u32::MAX; n]);
+        let (mut sums, mut seen_in) = (vec![0.0; n], vec![usize::MAX; n]);
         for j in 0..n {
             let products =
                 columns.row(j).flat_map(|(i, outer)| self.row(i).map(move |(k, v)| (k, outer * v)));
             products.chain(plus.row(j)).chain([(j, 0.0)]).filter(|&(k, _)| k >= j).for_each(|(k, term)| {
-                if std::mem::replace(&mut seen_in[k], j as u32) != j as u32 {
-                    gram.indices.push(k as u32);
+                if std::mem::replace(&mut seen_in[k], j) != j {
+                    gram.indices.push(k);
                 }
                 sums[k] += term;
             });
             let found = &mut gram.indices[gram.values.len()..];
             found.sort_unstable();
-            gram.values.extend(found.iter().map(|&k| std::mem::take(&mut sums[k as usize])));
+            gram.values.extend(found.iter().map(|&k| std::mem::take(&mut sums[k])));
             gram.starts.push(gram.values.len());
             if gram.values.len() > limit {
                 return None;

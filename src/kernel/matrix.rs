@@ -135,6 +135,11 @@ impl<'a> RealMatrix<'a> {
         self.slice(rows, 0..self.ncols())
     }
 
+    /// The caller's array, if this is all there is to it.
+    pub(crate) fn plain(&self) -> Option<View<'a>> {
+        (self.means.is_none() && !self.is_sparse()).then_some(self.view)
+    }
+
     /// The caller's own memory, if it needs no conversion.
     pub(crate) fn direct(&self) -> Option<ArrayView2<'a, f64>> {
         match self.view {

@@ -1,23 +1,28 @@
 //! A stored matrix times one vector, again and again, without allocating.
 
+use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::{Mutex, PoisonError};
 
-use ndarray::{ArrayView2, ArrayViewMut1, Axis, aview1};
+use ndarray::{ArrayView2, ArrayViewMut1, Axis};
 
+use super::scaling::dot;
 use super::{Csr, RealMatrix, threads};
 
 /// What an entry costs when it comes from memory, in multiply-adds of a matrix product.
 const ENTRY_COST: f64 = 16.0;
 
 enum Entries<'a> {
-    Sparse(Csr),
+    /// By rows. No row holds a column twice.
+    Sparse { starts: Cow<'a, [usize]>, indices: Cow<'a, [usize]>, values: Cow<'a, [f64]> },
     /// With room for each thread to convert a block.
     Dense(RealMatrix<'a>, Vec<Mutex<Vec<f64>>>),
 }
 
 pub(crate) struct Matvec<'a> {
     entries: Entries<'a>,
+    /// Whether `entries` are those of the transpose.
+    is_flipped: bool,
     /// The rows of each thread.
     runs: Vec<Range<usize>>,
     /// Each thread's part of a transposed product.
@@ -27,25 +32,52 @@ pub(crate) struct Matvec<'a> {
 impl<'a> Matvec<'a> {
     pub(crate) fn new(matrix: RealMatrix<'a>) -> Self {
         let (m, n) = (matrix.nrows(), matrix.ncols());
+        if let Some(((starts, indices, values), by_rows)) = matrix.direct_lines() {
+            let entries =
+                Entries::Sparse { starts: starts.into(), indices: indices.into(), values: values.into() };
+            return Self {
+                is_flipped: !by_rows,
+                ..Self::of(entries, if by_rows { (m, n) } else { (n, m) }, values.len())
+            };
+        }
         if matrix.is_sparse() {
             return Csr::collect((m, n), |visit| matrix.for_each_entry(visit)).into();
         }
-        let runs = runs((m, n), m * n);
-        let scratch = runs.iter().map(|_| Mutex::default()).collect();
-        Self { entries: Entries::Dense(matrix, scratch), partial: vec![0.0; runs.len() * n], runs }
+        let scratch = std::iter::repeat_with(Mutex::default)
+            .take(threads::count(ENTRY_COST * (m * n) as f64))
+            .collect();
+        Self::of(Entries::Dense(matrix, scratch), (m, n), m * n)
+    }
+
+    fn of(entries: Entries<'a>, (m, n): (usize, usize), count: usize) -> Self {
+        // Each thread has n sums of its own to clear and to add.
+        let runs =
+            threads::split(m, 2, threads::count(ENTRY_COST * count as f64).min(count / n.max(1)).max(1));
+        Self { entries, is_flipped: false, partial: vec![0.0; runs.len() * n], runs }
     }
 
     pub(crate) fn is_threaded(&self) -> bool {
         self.runs.len() > 1
     }
 
-    pub(crate) fn times(&self, x: &[f64], out: &mut [f64]) {
+    pub(crate) fn multiply(&mut self, is_transposed: bool, x: &[f64], out: &mut [f64]) {
+        if is_transposed == self.is_flipped { self.times(x, out) } else { self.transposed_times(x, out) }
+    }
+
+    fn times(&self, x: &[f64], out: &mut [f64]) {
         threads::for_each_chunk(out, self.runs.first().map_or(1, Range::len), |k, out| {
             let run = self.runs[k].clone();
             match &self.entries {
-                Entries::Sparse(matrix) => {
-                    run.zip(out)
-                        .for_each(|(i, out)| *out = matrix.row(i).map(|(j, value)| value * x[j]).sum());
+                Entries::Sparse { starts, indices, values } => {
+                    let (indices, values) = (&indices[..], &values[..]);
+                    for (bounds, out) in starts[run.start..].windows(2).zip(out) {
+                        let row = bounds[0]..bounds[1];
+                        *out = indices[row.clone()]
+                            .iter()
+                            .zip(&values[row])
+                            .map(|(&j, value)| value * x[j])
+                            .sum();
+                    }
                 }
                 Entries::Dense(matrix, scratch) => {
                     out.fill(0.0);
@@ -57,13 +89,16 @@ impl<'a> Matvec<'a> {
         });
     }
 
-    pub(crate) fn transposed_times(&mut self, y: &[f64], out: &mut [f64]) {
+    fn transposed_times(&mut self, y: &[f64], out: &mut [f64]) {
         threads::for_each_chunk(&mut self.partial, out.len().max(1), |k, sums| {
             let (run, y) = (self.runs[k].clone(), &y[self.runs[k].clone()]);
             sums.fill(0.0);
             match &self.entries {
-                Entries::Sparse(matrix) => {
-                    run.zip(y).for_each(|(i, y)| matrix.row(i).for_each(|(j, value)| sums[j] += value * y));
+                Entries::Sparse { starts, indices, values } => {
+                    let (indices, values) = (&indices[..], &values[..]);
+                    for (bounds, &y) in starts[run.start..].windows(2).zip(y) {
+                        scatter(&indices[bounds[0]..bounds[1]], &values[bounds[0]..bounds[1]], y, sums);
+                    }
                 }
                 Entries::Dense(matrix, scratch) => {
                     for_each_block(matrix.rows(run), &scratch[k], |rows, block| {
@@ -81,14 +116,26 @@ impl<'a> Matvec<'a> {
 
 impl From<Csr> for Matvec<'_> {
     fn from(matrix: Csr) -> Self {
-        let runs = runs((matrix.rows(), matrix.columns), matrix.values.len());
-        Self { partial: vec![0.0; runs.len() * matrix.columns], entries: Entries::Sparse(matrix), runs }
+        let (shape, count) = ((matrix.rows(), matrix.columns), matrix.values.len());
+        let entries = Entries::Sparse {
+            starts: matrix.starts.into(),
+            indices: matrix.indices.into(),
+            values: matrix.values.into(),
+        };
+        Self::of(entries, shape, count)
     }
 }
 
-fn runs((m, n): (usize, usize), entries: usize) -> Vec<Range<usize>> {
-    // Each thread has n sums of its own to clear and to add.
-    threads::split(m, 2, threads::count(ENTRY_COST * entries as f64).min(entries / n.max(1)).max(1))
+#[inline(always)]
+fn scatter(indices: &[usize], values: &[f64], factor: f64, sums: &mut [f64]) {
+    let ((indices, other_indices), (values, other_values)) =
+        (indices.as_chunks::<4>(), values.as_chunks::<4>());
+    // Four loads go before their stores, which the processor would otherwise wait for.
+    for (indices, values) in indices.iter().zip(values) {
+        let updated: [f64; 4] = std::array::from_fn(|k| sums[indices[k]] + values[k] * factor);
+        indices.iter().zip(updated).for_each(|(&j, sum)| sums[j] = sum);
+    }
+    other_indices.iter().zip(other_values).for_each(|(&j, value)| sums[j] += value * factor);
 }
 
 fn for_each_block(
@@ -106,7 +153,10 @@ fn for_each_block(
 /// `out += block · x`, along the memory order.
 fn add(block: ArrayView2<'_, f64>, x: &[f64], out: &mut [f64]) {
     if block.stride_of(Axis(1)).abs() <= block.stride_of(Axis(0)).abs() {
-        out.iter_mut().zip(block.rows()).for_each(|(out, row)| *out += row.dot(&aview1(x)));
+        out.iter_mut().zip(block.rows()).for_each(|(out, row)| {
+            *out +=
+                row.as_slice().map_or_else(|| row.iter().zip(x).map(|(a, x)| a * x).sum(), |row| dot(row, x))
+        });
     } else {
         let mut out = ArrayViewMut1::from(out);
         x.iter().zip(block.columns()).for_each(|(&x, column)| out.scaled_add(x, &column));

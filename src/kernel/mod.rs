@@ -10,8 +10,10 @@ mod matvec;
 mod pack;
 mod product;
 mod random;
+mod reflect;
 pub(crate) mod scaling;
 mod simd;
+mod small;
 mod sparse;
 pub(crate) mod threads;
 mod tile;
@@ -24,6 +26,8 @@ pub(crate) use matrix::RealMatrix;
 pub(crate) use matvec::Matvec;
 pub(crate) use product::{BLOCK, Multiplier, Precision, Scaled};
 pub(crate) use random::{random_columns, random_signs, random_vector};
+pub(crate) use reflect::{NARROW, reflect_into};
+pub(crate) use small::Small;
 pub(crate) use wide::Wide;
 
 #[cfg(test)]

@@ -215,7 +215,7 @@ fn panel_product<S: Simd, const WIDTH: usize, const WORDS: usize>(
 
 /// `sum += entry · factor`, rounding only in the last of `WORDS` words.
 #[inline(always)]
-fn add_term<S: Simd, const WORDS: usize>(
+pub(super) fn add_term<S: Simd, const WORDS: usize>(
     simd: S,
     sum: &mut [S::f64s; 3],
     entry: S::f64s,
@@ -248,7 +248,7 @@ fn two_product<S: Simd>(simd: S, a: S::f64s, b: S::f64s) -> (S::f64s, S::f64s) {
 
 /// Adds `term` to `sum` and returns the rounding error.
 #[inline(always)]
-fn add_exactly<S: Simd>(simd: S, sum: &mut S::f64s, term: S::f64s) -> S::f64s {
+pub(super) fn add_exactly<S: Simd>(simd: S, sum: &mut S::f64s, term: S::f64s) -> S::f64s {
     let before = *sum;
     *sum = simd.add_f64s(before, term);
     let from_term = simd.sub_f64s(*sum, before);

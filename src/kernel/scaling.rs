@@ -1,6 +1,6 @@
 //! Exact scaling by powers of two, and norms that neither overflow nor underflow.
 
-use ndarray::{Array1, ArrayRef, ArrayRef2, ArrayView1, Dimension};
+use ndarray::{Array1, ArrayRef, ArrayRef2, Dimension};
 
 /// The largest relative error of one `f64` operation.
 pub(crate) const ROUNDOFF: f64 = f64::EPSILON / 2.0;
@@ -44,10 +44,22 @@ pub(crate) fn max_abs<D: Dimension>(values: &ArrayRef<f64, D>) -> f64 {
     f64::from_bits(values.fold(0, |top, v| top.max(v.abs().to_bits())))
 }
 
+/// Not ndarray's, which an application can send to a BLAS with threads of its own.
+#[inline(always)]
+pub(crate) fn dot(left: &[f64], right: &[f64]) -> f64 {
+    let ((left, other_left), (right, other_right)) = (left.as_chunks::<8>(), right.as_chunks::<8>());
+    let mut sums = [0.0; 8];
+    for (left, right) in left.iter().zip(right) {
+        (0..8).for_each(|k| sums[k] += left[k] * right[k]);
+    }
+    let rest: f64 = other_left.iter().zip(other_right).map(|(left, right)| left * right).sum();
+    ((sums[0] + sums[4]) + (sums[2] + sums[6])) + ((sums[1] + sums[5]) + (sums[3] + sums[7])) + rest
+}
+
 /// The 2-norm of all entries, as a factor and a power of two.
 fn split_norm<D: Dimension>(values: &ArrayRef<f64, D>) -> (f64, i32) {
-    let squares = match values.as_slice_memory_order().map(ArrayView1::from) {
-        Some(contiguous) => contiguous.dot(&contiguous),
+    let squares = match values.as_slice_memory_order() {
+        Some(contiguous) => dot(contiguous, contiguous),
         None => values.fold(0.0, |sum, v| sum + v * v),
     };
     if (1e-280..1e280).contains(&squares) {

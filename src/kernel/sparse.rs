@@ -19,6 +19,9 @@ pub(super) struct Pattern<'a> {
     pub(super) shape: (usize, usize),
 }
 
+/// The bounds of the lines, the indices and the values.
+type Lines<'a, T> = (&'a [usize], &'a [usize], &'a [T]);
+
 fn swapped<T>((a, b): (T, T), swap: bool) -> (T, T) {
     if swap { (b, a) } else { (a, b) }
 }
@@ -59,7 +62,7 @@ impl<'a> RealMatrix<'a> {
     pub(crate) fn sparse<T: Scalar>(
         shape: (usize, usize),
         by_rows: bool,
-        (starts, indices, values): (&'a [usize], &'a [usize], &'a [T]),
+        (starts, indices, values): Lines<'a, T>,
     ) -> Self {
         let mut matrix = Self::operator(ArrayView1::from(values).insert_axis(Axis(1)));
         matrix.pattern = Some(Pattern { starts, indices, by_rows, corner: (0, 0), shape });
@@ -69,6 +72,18 @@ impl<'a> RealMatrix<'a> {
     /// A shape without entries.
     pub(crate) fn outline<T: Scalar>(shape: (usize, usize)) -> Self {
         Self::sparse::<T>(shape, true, (&[], &[], &[]))
+    }
+
+    /// The lines of a whole matrix, if they need no conversion, and whether they are rows.
+    pub(super) fn direct_lines(&self) -> Option<(Lines<'a, f64>, bool)> {
+        let (View::F64(values), Some(Pattern { starts, indices, by_rows, corner: (0, 0), shape })) =
+            (self.view, self.pattern)
+        else {
+            return None;
+        };
+        let lines = swapped(shape, !by_rows).0;
+        (starts.len() == lines + 1 && starts[0] == 0)
+            .then_some(((starts, indices, values.to_slice()?), by_rows))
     }
 
     pub(crate) fn is_sparse(&self) -> bool {

@@ -134,3 +134,51 @@ fn centred_integers_are_exact_at_every_level() {
         }
     }
 }
+
+#[test]
+fn reflections_keep_the_gram_matrix_at_every_level() {
+    let rng = &mut StdRng::seed_from_u64(5);
+    for (m, n) in SHAPES {
+        let rows = integers(rng, (m, n + 1), m % 2 == 0, 10);
+        for level in levels() {
+            let mut r = Array2::zeros((n, n + 1));
+            let rest = super::reflect::reflect_at(level, r.view_mut(), rows.view());
+            let (mut found, expected) = (r.t().dot(&r), rows.t().dot(&rows));
+            found[(n, n)] += rest[0].powi(2);
+            assert!(
+                (found - &expected).iter().all(|gap| gap.abs() <= 1e-14 * expected.diag().sum()),
+                "{level:?} {m}×{n}"
+            );
+        }
+    }
+}
+
+#[test]
+fn small_matrices_of_integers_are_exact_at_every_level() {
+    let rng = &mut StdRng::seed_from_u64(6);
+    for (m, n) in SHAPES.into_iter().take(6) {
+        let (both, u) = (integers(rng, (m, n + 1), m % 2 == 0, 10), integers(rng, (n, 1), false, 36));
+        let (b, y, whole) = (both.slice(s![.., ..n]), both.column(n), both.mapv(|v| v as i128));
+        let t = &whole.column(n) - &whole.slice(s![.., ..n]).dot(&u.column(0).mapv(|v| v as i128));
+        let expected = whole.t().dot(&t);
+        for level in levels() {
+            let (mut small, mut gram) = (super::Small::new(b, Some(y)), vec![0.0; (n + 1) * (n + 1)]);
+            small.gram_at(level, &mut gram);
+            assert!(
+                both.t()
+                    .dot(&both)
+                    .indexed_iter()
+                    .all(|((i, j), &entry)| j > i || gram[i * (n + 1) + j] == entry)
+            );
+            let sums = small.residual_at(level, u.as_slice().unwrap());
+            assert!(
+                sums.iter().zip(&expected).all(|(sum, &exact)| sum
+                    .0
+                    .iter()
+                    .map(|&word| word as i128)
+                    .sum::<i128>()
+                    == exact)
+            );
+        }
+    }
+}

@@ -134,8 +134,7 @@ impl Product<'_> {
 
     fn multiply(&mut self, is_adjoint: bool, x: &[f64], out: &mut [f64]) -> Result<()> {
         match &mut self.kind {
-            Kind::Stored(matrix) if is_adjoint => matrix.transposed_times(x, out),
-            Kind::Stored(matrix) => matrix.times(x, out),
+            Kind::Stored(matrix) => matrix.multiply(is_adjoint, x, out),
             Kind::Operator(operator) => {
                 operator.multiply(is_adjoint, x, out)?;
                 let largest = max_abs(&aview1(out));

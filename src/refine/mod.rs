@@ -10,6 +10,7 @@ mod preconditioner;
 mod residual;
 mod rounding;
 mod shifted;
+mod small;
 
 use ndarray::{Array1, Array2, ArrayView2};
 
@@ -19,6 +20,7 @@ pub(crate) use self::normal::{
 use self::preconditioner::Preconditioner;
 pub(crate) use self::residual::residual_norm;
 pub(crate) use self::shifted::{Balance, ScaledShift};
+pub(crate) use self::small::solve_small;
 use crate::kernel::{Precision, Wide};
 use crate::problem::Targets;
 

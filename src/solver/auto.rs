@@ -5,7 +5,7 @@ use std::sync::Arc;
 use ndarray::{Array, ArrayRef, ArrayRef2, Dimension};
 
 use super::direct::{self, Attempt, PencilCache, Ready, Recipe, Wanted, dense_solver};
-use super::{Cholesky, Lu, Qr, Solver, cholesky, qr};
+use super::{Cholesky, Lu, Qr, Solver, cholesky, qr, shortcuts};
 use crate::error::Result;
 use crate::problem::{LeastSquares, Sealed, Shifted, ShiftedSystem};
 use crate::refine::{Design, Normal, Rank};
@@ -40,6 +40,9 @@ pub fn tikhonov_solve<T: Scalar, D: Dimension>(
     y: &ArrayRef<T, D>,
     lambda: f64,
 ) -> Result<Array<T, D>> {
+    if let Some(x) = shortcuts::small(a, y, lambda) {
+        return Ok(x);
+    }
     direct::solve(Box::new(Auto::new()), LeastSquares::new(a).task()?, y, lambda, Wanted::X)
         .map(Solution::into_x)
 }

@@ -4,7 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use ndarray::{ArrayRef, ArrayView2, Dimension, Ix2};
 
-use super::{Factor, Factorization, advice};
+use super::{Factor, Factorization, advice, shortcuts};
 use crate::error::Result;
 use crate::kernel::{RealMatrix, threads};
 use crate::problem::{ShiftedSystem, Targets, Task, as_columns, check};
@@ -206,6 +206,15 @@ fn solve_real(
 ) -> Result<Answer> {
     task.check(lambda)?;
     let y = task.targets(y)?;
+    if let (Task::Regression(problem), false) = (task, recipe.is_single_method()) {
+        let tolerance = tolerance(recipe.tolerance(), y.values.epsilon())? - y.values.epsilon() / 2.0;
+        if let Some(mut answer) = shortcuts::answer(problem, &y, lambda, tolerance) {
+            if wanted == Wanted::Report {
+                answer.report.residual_norm = residual_norm(&task, answer.x.view(), &y, lambda);
+            }
+            return Ok(answer);
+        }
+    }
     let (plan, cross) = Plan::new(recipe, task, Some(&y))?;
     plan.answer(&plan.prepare(lambda, Some(&y))?, lambda, &y, cross, wanted)
 }

@@ -13,7 +13,7 @@ use crate::solution::Method;
 ///
 /// Each step minimises the residual of the normal equations over a larger Krylov space of
 /// [√W·A; √λ·L], without squaring that matrix. It takes about κ steps for each digit, and O(m + n)
-/// memory beside a copy of a sparse A. λ is the square of SciPy's `damp`.
+/// memory. A sparse A is copied unless it holds `f64`. λ is the square of SciPy's `damp`.
 ///
 /// The penalty must be given by its root: for [`Penalty::quadratic`](crate::Penalty::quadratic) use
 /// [`ConjugateGradient`](crate::ConjugateGradient). A null vector that A and the penalty share goes
@@ -81,7 +81,14 @@ impl Scheme for Steps {
         system.check_hermitian("")?;
         let zeros = vec![0.0; system.shape().1];
         let (basis, rotations) = (GolubKahan::new(system.shape()), Rotations::default());
-        Ok(Box::new(State { basis, rotations, direction: zeros.clone(), step: zeros }))
+        Ok(Box::new(State {
+            basis,
+            rotations,
+            direction: zeros.clone(),
+            step: zeros,
+            first_misfit: 0.0,
+            size: if system.is_preconditioned() { 0.0 } else { system.data_share },
+        }))
     }
 }
 
@@ -90,6 +97,9 @@ struct State {
     rotations: Rotations,
     direction: Vec<f64>,
     step: Vec<f64>,
+    first_misfit: f64,
+    /// About the norm of √W·A, as preconditioned.
+    size: f64,
 }
 
 /// The ends of two QR factorisations: of the bidiagonal matrix, and of the transpose of its R.
@@ -104,9 +114,8 @@ struct Rotations {
     sine: f64,
     /// The residual of the normal equations, with a sign.
     gradient: f64,
-    /// About the residual of the stacked problem, and the norm of its matrix.
+    /// About the residual of the stacked problem.
     misfit: f64,
-    size: f64,
 }
 
 impl Recurrence for State {
@@ -122,8 +131,8 @@ impl Recurrence for State {
             sine: 0.0,
             gradient: alpha * beta,
             misfit: beta,
-            size: self.rotations.size.max(f64::from(!system.is_preconditioned())),
         };
+        self.first_misfit = beta;
         self.direction.copy_from_slice(&self.basis.v);
         self.step.fill(0.0);
         Ok(alpha * beta)
@@ -153,12 +162,18 @@ impl Recurrence for State {
             sine,
             gradient: -sine * old.gradient,
             misfit: old.misfit * beta / pivot,
-            size: old.size.max(pivot),
         };
+        self.size = self.size.max(pivot * system.data_share);
         Ok(self.rotations.gradient.abs())
     }
 
-    fn is_exhausted(&self) -> bool {
-        self.rotations.gradient.abs() <= f64::EPSILON * self.rotations.size * self.rotations.misfit
+    fn is_exhausted(&self, _: f64, _: f64) -> bool {
+        !self.has_more_to_fit(f64::EPSILON)
+    }
+
+    /// The misfit is neither small, nor nearly orthogonal to A.
+    fn has_more_to_fit(&self, tolerance: f64) -> bool {
+        let Rotations { gradient, misfit, .. } = self.rotations;
+        gradient.abs() > tolerance * self.size * misfit && misfit > tolerance * self.first_misfit
     }
 }

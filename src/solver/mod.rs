@@ -16,6 +16,7 @@ mod neumann;
 mod qr;
 mod richardson;
 mod series;
+mod shortcuts;
 #[cfg(feature = "sparse")]
 mod sparse;
 mod svd;

@@ -4,7 +4,6 @@ use ndarray::{Array2, ArrayView2, ShapeBuilder, s};
 
 use crate::backend::absorb;
 use crate::kernel::Wide;
-use crate::kernel::scaling::column_norms;
 
 /// Where rows that were centred had their mean.
 #[derive(Clone, Debug)]
@@ -57,7 +56,7 @@ impl Part {
 
     fn rotate_in(&mut self, rows: ArrayView2<'_, f64>) {
         let n = self.factor.nrows() - 1;
-        let left_over = column_norms(&absorb(self.factor.slice_mut(s![..n, ..]), rows));
+        let left_over = absorb(self.factor.slice_mut(s![..n, ..]), rows);
         self.factor.slice_mut(s![n, n..]).zip_mut_with(&left_over, |rest, more| *rest = rest.hypot(*more));
     }
 }

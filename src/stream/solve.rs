@@ -1,14 +1,15 @@
 //! From the triangle of a stream to x.
 
-use ndarray::{Array2, Axis};
+use ndarray::{Array2, Axis, s};
 
 use super::part::Part;
-use crate::backend::Backend;
+use crate::backend::{Backend, matmul, stacked};
 use crate::error::{Error, ErrorKind, Result};
 use crate::kernel::scaling::{column_norms, norm};
 use crate::kernel::{RealMatrix, random_columns};
 use crate::penalty::Form;
 use crate::problem::{Regression, Targets, Task};
+use crate::refine::RANK_THRESHOLD;
 use crate::solution::{Answer, Method};
 use crate::solver::{Auto, Sweep, Wanted};
 
@@ -25,7 +26,7 @@ pub(super) fn solve(whole: &Part, penalty: Form<'_>, lambda: f64) -> Result<Answ
     for (k, (x, change)) in answer.x.columns().into_iter().zip(change.columns()).enumerate() {
         let error = if norm(&change) == 0.0 { 0.0 } else { margin * norm(&change) / norm(&x) };
         // An x that explains nothing of y is zero as nearly as can be told.
-        if error >= 1.0 && x.abs().dot(&sizes.slice(ndarray::s![..n])) > 1e-12 * sizes[n + k] {
+        if error >= 1.0 && x.abs().dot(&sizes.slice(s![..n])) > 1e-12 * sizes[n + k] {
             return Err(Error::new(
                 ErrorKind::IllConditioned { suggested_lambda: None },
                 format_args!(
@@ -43,7 +44,8 @@ pub(super) fn solve(whole: &Part, penalty: Form<'_>, lambda: f64) -> Result<Answ
 }
 
 fn exact(factor: &Array2<f64>, penalty: Form<'_>, lambda: f64, wanted: Wanted) -> Result<Answer> {
-    let (a, y) = factor.view().split_at(Axis(1), factor.nrows() - 1);
+    let cleared = (lambda == 0.0).then(|| without_rounding_rows(factor)).transpose()?.flatten();
+    let (a, y) = cleared.as_ref().unwrap_or(factor).view().split_at(Axis(1), factor.nrows() - 1);
     let problem = Regression {
         a: RealMatrix::operator(a),
         penalty,
@@ -53,4 +55,19 @@ fn exact(factor: &Array2<f64>, penalty: Form<'_>, lambda: f64, wanted: Wanted) -
     };
     let y = Targets::unchecked(RealMatrix::vectors(y));
     Sweep::new(Task::Regression(problem), &y, Auto::new())?.solve(&y, None, lambda, wanted)
+}
+
+/// If A lacks full rank: the same problem, turned so that the rows of R that are only rounding are zero.
+fn without_rounding_rows(factor: &Array2<f64>) -> Result<Option<Array2<f64>>> {
+    let n = factor.nrows() - 1;
+    let sizes = column_norms(&factor.slice(s![.., ..n])).mapv(|size| size.max(f64::MIN_POSITIVE));
+    let unit =
+        stacked((&factor.slice(s![.., ..n]) / &sizes).t(), Array2::zeros((1, n + 1)).view()).reversed_axes();
+    let (left, values, _) = Backend::default().svd(unit)?;
+    let rank = values.iter().filter(|&&value| value > RANK_THRESHOLD * values[0]).count();
+    Ok((rank < n).then(|| {
+        let mut turned = matmul(left.t(), factor.view());
+        turned.slice_mut(s![rank.., ..n]).fill(0.0);
+        turned
+    }))
 }

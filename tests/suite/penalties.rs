@@ -60,7 +60,13 @@ impl<T: Element> Owned<T> {
             Self::Quadratic(m) => Exact::new(m),
             Self::Difference(order) => square(Exact::new(&(0..*order).fold(Array2::eye(n), differences))),
             &Self::Grid(order, (rows, columns)) => {
-                let along = |n: usize| (0..order.min(n)).fold(Array2::eye(n), differences);
+                let along = |n: usize| {
+                    if order < n {
+                        (0..order).fold(Array2::eye(n), differences)
+                    } else {
+                        Array2::zeros((1, n))
+                    }
+                };
                 let (down, across) =
                     (kron(&along(rows), &Array2::eye(columns)), kron(&Array2::eye(rows), &along(columns)));
                 square(Exact::new(&concatenate![Axis(0), down, across]))

@@ -151,10 +151,3 @@ fn a_damaged_accumulator_is_refused() {
     assert!(complaint::<Accumulator<f64, Ix2>>(ACCUMULATOR).contains("Ix1"));
     assert!(complaint::<Accumulator<num_complex::Complex64>>(ACCUMULATOR).contains("f64"));
 }
-#[test]
-fn make_fixture() {
-    let mut s = Accumulator::with_intercept(1);
-    s.push(&array![[1.0], [2.0], [3.0]], &array![1.0, 3.0, 2.0]).unwrap();
-    std::fs::write("tests/suite/saved/accumulator-1.json", serde_json::to_string(&s).unwrap() + "\n")
-        .unwrap();
-}

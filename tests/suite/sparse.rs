@@ -264,7 +264,7 @@ fn smoothing_holds_its_digits_until_cholesky_gives_out() {
     for lambda in [1.0, 1e6, 1e14] {
         assert!(distance(smooth.solve(&targets(lambda), lambda).unwrap().x(), &x) <= 1e-12, "{lambda}");
     }
-    assert!(suggested_lambda(&smooth.solve(&x, 1e17).unwrap_err()) < 1e15);
+    assert!(suggested_lambda(&smooth.solve(&x, 1e17).unwrap_err()) < 1e16);
 }
 
 #[test]

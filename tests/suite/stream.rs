@@ -93,7 +93,7 @@ fn a_hundred_thousand_single_rows_still_show_their_rank() {
 #[test]
 fn an_intercept_and_many_targets_agree_with_ridge() {
     let random = &mut Random::new(4);
-    for (m, n, most) in [(900, 5, 400), (300, 70, 3), (7, 9, 2)] {
+    for (m, n, most) in [(900, 5, 400), (300, 110, 9), (7, 9, 2)] {
         let (a, weights) = (random.matrix::<f64>(m, n) + 1e9, Array1::from_shape_fn(m, |i| (i % 7) as f64));
         let ys = (&a - 1e9).dot(&random.matrix::<f64>(n, 3)) + random.matrix::<f64>(m, 3) + 1e6;
         let stream = fed(random, Accumulator::with_intercept(n), (&a, &ys, Some(&weights)), most);

@@ -58,11 +58,8 @@ impl<'a> Design<'a> {
         Self::in_form(problem, problem.is_dual(), y)
     }
 
-    pub(crate) fn in_form(
-        problem: Regression<'a>,
-        dual: bool,
-        y: Option<&Targets<'_>>,
-    ) -> Result<(Self, Option<Cross>)> {
+    /// Before any pass over A.
+    pub(super) fn unmeasured(problem: Regression<'a>, dual: bool) -> Result<Self> {
         let (tall, weights, form) = match (dual, problem.penalty) {
             (false, form) => (problem.a, problem.weights.map(RowWeights::of).transpose()?, form),
             (true, form) => {
@@ -72,7 +69,7 @@ impl<'a> Design<'a> {
             }
         };
         let n = tall.ncols();
-        let mut design = Self {
+        Ok(Self {
             problem,
             dual,
             tall,
@@ -83,7 +80,16 @@ impl<'a> Design<'a> {
             triangle: OnceLock::new(),
             data_logs: Vec::new(),
             penalty_logs: form.log_diagonal(n),
-        };
+        })
+    }
+
+    pub(crate) fn in_form(
+        problem: Regression<'a>,
+        dual: bool,
+        y: Option<&Targets<'_>>,
+    ) -> Result<(Self, Option<Cross>)> {
+        let mut design = Self::unmeasured(problem, dual)?;
+        let tall = design.tall;
         if tall.is_sparse() {
             check::finite("a", &problem.a)?;
             design.data_logs = design.weighted_log_norms(&tall);

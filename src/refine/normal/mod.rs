@@ -6,6 +6,7 @@ mod design;
 mod null_space;
 mod orthogonal;
 mod posed;
+mod single;
 mod solve;
 #[cfg(feature = "sparse")]
 mod sparse;

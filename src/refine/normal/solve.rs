@@ -18,6 +18,8 @@ use crate::refine::{Equations, Preconditioner, Prepared, Solved, relative, round
 pub(crate) enum Trust {
     /// A stable factorisation of H, whose 1-norm is given.
     Gram(f64),
+    /// The same in single precision.
+    Single(f64),
     /// QR of the stacked matrix.
     Triangle,
     /// Nothing: it is compared with H.
@@ -53,6 +55,13 @@ impl<'a> Normal<'a> {
         }
         inverse.contraction = match trust {
             Trust::Gram(one_norm) => entry_error(self.order()) * one_norm.max(1.0) * inverse_norm,
+            Trust::Single(one_norm) => {
+                // Its blocks of rows are added without compensation.
+                let sums = ROUNDOFF * self.design.tall.nrows() as f64 / 1024.0;
+                (entry_error(self.order()) + sums) * f64::from(f32::EPSILON) / f64::EPSILON
+                    * one_norm
+                    * inverse_norm
+            }
             Trust::Triangle if self.term.has_exact_root() => {
                 ROUNDOFF * (128.0 + 4.0 * n.sqrt()) * inverse_norm.sqrt()
             }
@@ -64,7 +73,8 @@ impl<'a> Normal<'a> {
                     + defect * (2.0 * n * inverse_norm.max(1.0)).sqrt()
             }
         };
-        let defect = if inverse.is_trusted() { defect } else { f64::INFINITY };
+        let defect =
+            if inverse.is_trusted() && !matches!(trust, Trust::Single(_)) { defect } else { f64::INFINITY };
         NormalSolver { normal: self, inverse, defect, unrefined_error: None }
     }
 

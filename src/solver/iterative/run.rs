@@ -19,8 +19,13 @@ pub(crate) trait Recurrence: Send {
     /// Improves `x`, and returns the residual by recurrence, which rounding lets fall too far.
     fn step(&mut self, system: &mut System<'_>, x: &mut [f64]) -> Result<f64>;
 
-    /// Whether more steps could only fit rounding errors.
-    fn is_exhausted(&self) -> bool {
+    /// Whether more steps could only fit rounding errors. `first` is the residual at the restart.
+    fn is_exhausted(&self, residual: f64, first: f64) -> bool {
+        residual <= f64::EPSILON * first
+    }
+
+    /// Whether the method can tell, beyond its residual, that a weak direction may still hold a part of x.
+    fn has_more_to_fit(&self, _tolerance: f64) -> bool {
         false
     }
 }
@@ -90,7 +95,7 @@ impl<'r, 's> Run<'r, 's> {
             magnification: 0.0,
             first_residual: residual,
         };
-        let error = f64::from(residual != 0.0 && !method.is_exhausted());
+        let error = f64::from(residual != 0.0);
         Ok(Self {
             system,
             method,
@@ -129,6 +134,12 @@ impl<'r, 's> Run<'r, 's> {
     pub(super) fn converge(mut self, tolerance: f64) -> Result<Outcome> {
         let limit = self.settings.limit();
         self.report();
+        // Then y is orthogonal to A as far as can be told, and x is the prior.
+        if self.residual == self.meter.first_residual
+            && self.method.is_exhausted(self.residual, self.residual)
+        {
+            return Ok(self.finish());
+        }
         while self.outcome.error > tolerance && !self.outcome.is_stopped {
             if self.outcome.iterations >= limit {
                 return Err(self.failure(format_args!(
@@ -137,10 +148,11 @@ impl<'r, 's> Run<'r, 's> {
                 )));
             }
             let (before, from) = (self.residual, self.x.clone());
-            let mut passes = 0;
+            let (mut passes, is_first) = (0, self.outcome.iterations == 0);
             while passes < 2 && self.outcome.iterations < limit && self.step(before)? {
                 // One more step shows whether a sudden fall has left a weak direction unseen.
-                passes = if self.outcome.error <= tolerance / 2.0 && self.residual <= 1e-2 * before {
+                let is_near = self.outcome.error <= tolerance / 2.0 && self.residual <= 1e-2 * before;
+                passes = if is_near && !(is_first && self.method.has_more_to_fit(tolerance)) {
                     passes + 1
                 } else {
                     0
@@ -182,7 +194,7 @@ impl<'r, 's> Run<'r, 's> {
 
     /// `false` if no step was taken. `first` is the residual at the last restart.
     fn step(&mut self, first: f64) -> Result<bool> {
-        if self.outcome.is_stopped || self.residual <= f64::EPSILON * first || self.method.is_exhausted() {
+        if self.outcome.is_stopped || self.method.is_exhausted(self.residual, first) {
             return Ok(false);
         }
         self.residual = self.method.step(self.system, &mut self.x)?;

@@ -5,7 +5,7 @@
 
 use ndarray::{Array1, aview1};
 
-use super::vectors::{combine, length, scale};
+use super::vectors::{combine, dot, length, scale};
 use crate::error::{Error, Result};
 use crate::kernel::scaling::{exponent, max_abs, power_of_two, split, times_power_of_two};
 use crate::kernel::{Csr, RealMatrix, random_vector};
@@ -26,6 +26,8 @@ pub(crate) struct System<'s> {
     preconditioner: Option<(Product<'s>, i32)>,
     /// B, or H for a shifted system, is the caller's times 2^−`exponent`.
     pub(crate) exponent: i32,
+    /// About the norm of √W·A over that of B.
+    pub(crate) data_share: f64,
     /// x is the caller's times 2^`gain`.
     pub(crate) gain: i32,
     targets: Vec<f64>,
@@ -78,6 +80,7 @@ impl<'s> System<'s> {
             is_shifted: form.is_none(),
             preconditioner: preconditioner
                 .map(|source| (source.product("preconditioner"), exponent * (1 + i32::from(form.is_some())))),
+            data_share: a_size.map_or(0.0, |size| times_power_of_two(1.0, size - exponent)),
             gain: 0,
             targets: Vec::new(),
             prior: Vec::new(),
@@ -265,7 +268,7 @@ impl<'s> System<'s> {
         if !self.is_preconditioned() {
             return Ok(length(r));
         }
-        match aview1(r).dot(&aview1(out)) {
+        match dot(r, out) {
             square if square <= 0.0 && length(r) > 1e-100 => Err(Error::invalid_argument(
                 "preconditioner",
                 "is not positive definite, which this solver needs",

@@ -2,14 +2,11 @@
 
 use ndarray::aview1;
 
+pub(crate) use crate::kernel::scaling::dot;
 use crate::kernel::scaling::norm;
 
 pub(crate) fn length(vector: &[f64]) -> f64 {
     norm(&aview1(vector))
-}
-
-pub(crate) fn dot(left: &[f64], right: &[f64]) -> f64 {
-    aview1(left).dot(&aview1(right))
 }
 
 pub(crate) fn distance(left: &[f64], right: &[f64]) -> f64 {

@@ -1,0 +1,69 @@
+//! Ridge regression with an intercept and a λ chosen by GCV, over shards that each rank reads for itself.
+
+use std::error::Error;
+use std::path::{Path, PathBuf};
+
+use mpi::topology::SimpleCommunicator;
+use mpi::traits::{Communicator, Destination, Source};
+use ndarray_tikhonov::ndarray::{Array2, s};
+use ndarray_tikhonov::{Accumulator, Criterion};
+
+type Result<T> = std::result::Result<T, Box<dyn Error>>;
+
+const USAGE: &str = "usage: tikhonov-mpi COLUMNS SHARD.npy...
+Each shard is a 2-D array of float64 with COLUMNS columns of A, and then y.";
+
+fn push_shard(rows: &mut Accumulator<f64>, path: &Path, columns: usize) -> Result<()> {
+    let table: Array2<f64> = ndarray_npy::read_npy(path)?;
+    if table.ncols().checked_sub(1) != Some(columns) {
+        return Err(format!("it has {} columns, but needs {columns} of A and one of y", table.ncols()).into());
+    }
+    Ok(rows.push(table.slice(s![.., ..columns]), &table.column(columns))?)
+}
+
+/// Merges in pairs, so that rank 0 has everything after log₂(ranks) rounds. The others get `None`.
+fn reduce(world: &SimpleCommunicator, mut rows: Accumulator<f64>) -> Result<Option<Accumulator<f64>>> {
+    let (rank, mut distance) = (world.rank(), 1);
+    while distance < world.size() {
+        if rank & distance != 0 {
+            world.process_at_rank(rank - distance).send(&serde_json::to_vec(&rows)?[..]);
+            return Ok(None);
+        }
+        if rank + distance < world.size() {
+            let (bytes, _) = world.process_at_rank(rank + distance).receive_vec::<u8>();
+            rows.merge(&serde_json::from_slice(&bytes)?)?;
+        }
+        distance *= 2;
+    }
+    Ok(Some(rows))
+}
+
+fn run(world: &SimpleCommunicator) -> Result<()> {
+    let mut arguments = std::env::args_os().skip(1);
+    let columns = arguments.next().and_then(|count| count.to_str()?.parse().ok()).ok_or(USAGE)?;
+    let mut rows = Accumulator::with_intercept(columns);
+    for path in arguments.map(PathBuf::from).skip(world.rank() as usize).step_by(world.size() as usize) {
+        push_shard(&mut rows, &path, columns).map_err(|error| format!("{}: {error}", path.display()))?;
+    }
+    if let Some(rows) = reduce(world, rows)? {
+        let lambda = rows.select(Criterion::gcv())?.lambda();
+        let x = rows.solve(lambda)?.into_x();
+        let (count, intercept) = (rows.observations(), rows.intercepts(&x)?[0]);
+        println!(
+            "{:#}",
+            serde_json::json!({ "rows": count, "lambda": lambda, "intercept": intercept, "coefficients": x.to_vec() })
+        );
+    }
+    Ok(())
+}
+
+fn main() -> Result<()> {
+    let universe = mpi::initialize().ok_or("MPI was started twice")?;
+    let world = universe.world();
+    if let Err(error) = run(&world) {
+        eprintln!("rank {}: {error}", world.rank());
+        // Merely returning would leave the other ranks waiting for this one.
+        world.abort(1);
+    }
+    Ok(())
+}

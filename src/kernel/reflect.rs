@@ -1,0 +1,110 @@
+//! Householder reflections of a narrow matrix, on blocks that stay in the first-level cache.
+
+use ndarray::{ArrayView2, ArrayViewMut2, Axis, aview1};
+use pulp::{Arch, Simd};
+
+use super::scaling::{dot, norm};
+use super::simd::{Kernel, Level};
+
+const DEPTH: usize = 64;
+/// Up to this many columns, these reflections beat blocked ones.
+pub(crate) const NARROW: usize = 100;
+
+#[derive(Clone, Copy)]
+#[repr(align(64))]
+struct Column([f64; DEPTH]);
+
+/// Makes the upper trapezoid `r` that of itself stacked on `rows`. Returns the norms of what is left
+/// of the columns beyond the square part.
+pub(crate) fn reflect_into(r: ArrayViewMut2<'_, f64>, rows: ArrayView2<'_, f64>) -> Vec<f64> {
+    reflect_at(Arch::new(), r, rows)
+}
+
+pub(super) fn reflect_at(
+    level: impl Level,
+    mut r: ArrayViewMut2<'_, f64>,
+    rows: ArrayView2<'_, f64>,
+) -> Vec<f64> {
+    let (n, columns) = r.dim();
+    let (mut block, mut rest) = (vec![Column([0.0; DEPTH]); columns], vec![0.0_f64; columns - n]);
+    for part in rows.axis_chunks_iter(Axis(0), DEPTH) {
+        for (Column(column), from) in block.iter_mut().zip(part.columns()) {
+            let (filled, padding) = column.split_at_mut(from.len());
+            ndarray::aview_mut1(filled).assign(&from);
+            padding.fill(0.0);
+        }
+        level.run(Sweep { r: r.view_mut(), block: &mut block });
+        rest.iter_mut()
+            .zip(&block[n..])
+            .for_each(|(rest, column)| *rest = rest.hypot(norm(&aview1(&column.0))));
+    }
+    rest
+}
+
+struct Sweep<'a> {
+    r: ArrayViewMut2<'a, f64>,
+    block: &'a mut [Column],
+}
+
+impl Kernel for Sweep<'_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn run<S: Simd, const HEIGHT: usize, const WIDTH: usize>(mut self, simd: S) {
+        for j in 0..self.r.nrows() {
+            let (Column(tail), later) = self.block[j..].split_first_mut().expect("r is not taller than wide");
+            let (head, squares) = (self.r[(j, j)], dot(tail, tail));
+            let (is_zero, length) = match (1e-280..1e280).contains(&squares) && head.abs() < 1e140 {
+                true => (false, (head * head + squares).sqrt()),
+                false => (norm(&aview1(tail)) < f64::MIN_POSITIVE, head.hypot(norm(&aview1(tail)))),
+            };
+            if is_zero {
+                continue;
+            }
+            // The reflection is I − τ·[1; v][1; v]ᵀ, and takes [head; tail] to [pivot; 0].
+            let pivot = -length.copysign(head);
+            let (tau, factor) = ((pivot - head) / pivot, (head - pivot).recip());
+            tail.iter_mut().for_each(|value| *value *= factor);
+            self.r[(j, j)] = pivot;
+            let (groups, others) = later.as_chunks_mut::<4>();
+            let mut k = j + 1;
+            for group in groups {
+                reflect(simd, (tail, tau), &mut self.r, (j, k), group);
+                k += 4;
+            }
+            for other in others {
+                reflect(simd, (tail, tau), &mut self.r, (j, k), std::array::from_mut(other));
+                k += 1;
+            }
+        }
+    }
+}
+
+/// Reflects `columns`, whose heads are in `r` from the given place on.
+#[inline(always)]
+fn reflect<S: Simd, const COUNT: usize>(
+    simd: S,
+    (v, tau): (&[f64; DEPTH], f64),
+    r: &mut ArrayViewMut2<'_, f64>,
+    (row, first): (usize, usize),
+    columns: &mut [Column; COUNT],
+) {
+    let (v, mut sums) = (S::as_simd_f64s(v).0, [simd.splat_f64s(0.0); COUNT]);
+    for (i, &v) in v.iter().enumerate() {
+        for c in 0..COUNT {
+            sums[c] = simd.mul_add_e_f64s(v, S::as_simd_f64s(&columns[c].0).0[i], sums[c]);
+        }
+    }
+    for (c, sum) in sums.iter_mut().enumerate() {
+        let head = &mut r[(row, first + c)];
+        let change = -tau * (*head + simd.reduce_sum_f64s(*sum));
+        *head += change;
+        *sum = simd.splat_f64s(change);
+    }
+    for (i, &v) in v.iter().enumerate() {
+        for c in 0..COUNT {
+            let entry = &mut S::as_mut_simd_f64s(&mut columns[c].0).0[i];
+            *entry = simd.mul_add_e_f64s(v, sums[c], *entry);
+        }
+    }
+}
