@@ -1,6 +1,9 @@
 #![doc = include_str!("../README.md")]
 #![warn(missing_docs, clippy::undocumented_unsafe_blocks)]
 
+#[macro_use]
+mod example;
+
 mod backend;
 mod error;
 mod glm;
@@ -52,4 +55,5 @@ pub use {ndarray, num_complex};
 #[doc = include_str!("../docs/solvers.md")]
 #[doc = include_str!("../docs/choosing-lambda.md")]
 #[doc = include_str!("../docs/regression.md")]
+#[doc = include_str!("../docs/large-problems.md")]
 struct Manual;

@@ -33,28 +33,63 @@ pub struct Progress<'p> {
 
 impl Progress<'_> {
     /// The steps taken so far.
+    #[doc = example!(stretch, [LeastSquares, Lsmr, Solver],
+        "let solver = Lsmr::new().callback(|progress| {",
+        r#"    println!("step {}", progress.iteration());"#,
+        "    std::ops::ControlFlow::Continue(())",
+        "});",
+        "solver.solve(&LeastSquares::new(&a), &y, 1.0)?;",
+    )]
     pub fn iteration(&self) -> usize {
         self.iteration
     }
 
     /// The norm of what is zero at the answer: the gradient of a cost, or the residual of the normal or
     /// shifted equations. With a preconditioner P, that residual r is measured as √(rᴴPr).
+    #[doc = example!(stretch, [LeastSquares, Lsmr, Solver],
+        "let solver = Lsmr::new().callback(|progress| {",
+        r#"    println!("residual {:e}", progress.gradient_norm());"#,
+        "    std::ops::ControlFlow::Continue(())",
+        "});",
+        "solver.solve(&LeastSquares::new(&a), &y, 1.0)?;",
+    )]
     pub fn gradient_norm(&self) -> f64 {
         self.gradient_norm
     }
 
     /// The figure that must fall to the tolerance.
+    #[doc = example!(stretch, [LeastSquares, Lsmr, Solver],
+        "let solver = Lsmr::new().callback(|progress| {",
+        r#"    println!("about {:.0} digits", -progress.error_estimate().log10());"#,
+        "    std::ops::ControlFlow::Continue(())",
+        "});",
+        "solver.solve(&LeastSquares::new(&a), &y, 1.0)?;",
+    )]
     pub fn error_estimate(&self) -> f64 {
         self.error_estimate
     }
 
     /// The penalised objective, if the method computes it.
+    #[doc = example!(stretch, [LeastSquares, Lsmr, Solver],
+        "let solver = Lsmr::new().callback(|progress| {",
+        "    assert_eq!(progress.value(), None); // only `Newton` computes it",
+        "    std::ops::ControlFlow::Continue(())",
+        "});",
+        "solver.solve(&LeastSquares::new(&a), &y, 1.0)?;",
+    )]
     pub fn value(&self) -> Option<f64> {
         self.value
     }
 
     /// A copy of the iterate. `None` if it is real and `T` is complex, or the reverse, and while
     /// [`Lsmr::select`](crate::Lsmr::select) runs.
+    #[doc = example!(stretch, [LeastSquares, Lsmr, Solver],
+        "let solver = Lsmr::new().callback(|progress| {",
+        "    assert_eq!(progress.x::<f64>().unwrap().len(), 2);",
+        "    std::ops::ControlFlow::Continue(())",
+        "});",
+        "solver.solve(&LeastSquares::new(&a), &y, 1.0)?;",
+    )]
     pub fn x<T: Scalar>(&self) -> Option<Array1<T>> {
         (T::PARTS == self.parts).then(|| from_reals(self.x))
     }

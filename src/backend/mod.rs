@@ -26,6 +26,10 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::kernel::scaling::{exponent, max_abs, times_power_of_two};
 
 /// The library that factors dense matrices.
+#[doc = example!(stretch, [Auto, Backend, LeastSquares, Solver],
+    "let x = Auto::new().solve(&LeastSquares::new(&a).backend(Backend::Faer), &y, 1.0)?.into_x();",
+    "assert!((x[0] - 1.0).abs() < 1e-9);",
+)]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Backend {

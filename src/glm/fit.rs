@@ -68,31 +68,37 @@ impl<T: Scalar<Real = T>> GlmFit<T> {
     }
 
     /// x, in the data's units.
+    #[doc = example!(glm, [Family, Glm], "assert!((fit.coefficients()[0].exp() - 4.0).abs() < 1e-9);")]
     pub fn coefficients(&self) -> &Array1<T> {
         &self.coefficients
     }
 
     /// b, or 0 if none was fitted.
+    #[doc = example!(glm, [Family, Glm], "assert!((fit.intercept().exp() - 2.0).abs() < 1e-9);")]
     pub fn intercept(&self) -> T {
         self.intercept
     }
 
     /// The family that was fitted.
+    #[doc = example!(glm, [Family, Glm], "assert_eq!(fit.family(), Family::Poisson);")]
     pub fn family(&self) -> Family {
         self.estimate.family
     }
 
     /// The λ that was given or chosen.
+    #[doc = example!(glm, [Family, Glm], "assert_eq!(fit.lambda(), 0.0);")]
     pub fn lambda(&self) -> f64 {
         self.estimate.lambda
     }
 
     /// For a tuned model: the mean weighted deviance of the rows left out, and whether that was a true minimum.
+    #[doc = example!(glm, [Family, Glm], "assert!(fit.selection().is_none()); // λ was given")]
     pub fn selection(&self) -> Option<&Selection> {
         self.estimate.selection.as_ref()
     }
 
     /// The Newton steps at the final λ, without the last, small one.
+    #[doc = example!(glm, [Family, Glm], "assert!(fit.iterations() < 10);")]
     pub fn iterations(&self) -> usize {
         self.estimate.iterations
     }
@@ -102,6 +108,7 @@ impl<T: Scalar<Real = T>> GlmFit<T> {
     /// # Errors
     ///
     /// As [`linear_predictor`](Self::linear_predictor), and if the model was fitted with an offset.
+    #[doc = example!(glm, [Family, Glm], "assert!((fit.predict(&array![[0.5]])?[0] - 4.0).abs() < 1e-9);")]
     pub fn predict<'d>(&self, a: impl Into<Operand<'d, T>>) -> Result<Array1<T>> {
         if self.estimate.has_offset {
             return Err(Error::invalid_argument(
@@ -117,6 +124,10 @@ impl<T: Scalar<Real = T>> GlmFit<T> {
     /// # Errors
     ///
     /// As [`linear_predictor`](Self::linear_predictor), and unless each row has one finite offset.
+    #[doc = example!(glm, [Family, Glm],
+        "let ten_years = array![10.0_f64.ln()];",
+        "assert!((fit.predict_with_offset(&array![[0.0]], &ten_years)?[0] - 20.0).abs() < 1e-7);",
+    )]
     pub fn predict_with_offset<'d>(
         &self,
         a: impl Into<Operand<'d, T>>,
@@ -131,6 +142,9 @@ impl<T: Scalar<Real = T>> GlmFit<T> {
     /// # Errors
     ///
     /// If `a` has the wrong number of columns or is not finite, or a prediction overflows.
+    #[doc = example!(glm, [Family, Glm],
+        "assert!((fit.linear_predictor(&a)?[1] - 8.0_f64.ln()).abs() < 1e-9);",
+    )]
     pub fn linear_predictor<'d>(&self, a: impl Into<Operand<'d, T>>) -> Result<Array1<T>> {
         typed_vector(&self.eta(&a.into())?, "the predictions")
     }
@@ -144,12 +158,14 @@ impl<T: Scalar<Real = T>> GlmFit<T> {
     }
 
     /// The weighted deviance, without the penalty.
+    #[doc = example!(glm, [Family, Glm], "assert!(fit.deviance() < 1e-9); // a perfect fit")]
     pub fn deviance(&self) -> f64 {
         self.estimate.deviance
     }
 
     /// The log-likelihood, without the penalty. For Gamma and Gaussian it takes the dispersion as the
     /// deviance over m, and is ∞ for a perfect fit.
+    #[doc = example!(glm, [Family, Glm], "assert!((fit.log_likelihood() + 3.276).abs() < 1e-3);")]
     pub fn log_likelihood(&self) -> f64 {
         self.estimate.log_likelihood
     }
@@ -159,6 +175,7 @@ impl<T: Scalar<Real = T>> GlmFit<T> {
     /// # Errors
     ///
     /// If the penalty is indefinite.
+    #[doc = example!(glm, [Family, Glm], "assert!((fit.degrees_of_freedom()? - 2.0).abs() < 1e-9);")]
     pub fn degrees_of_freedom(&self) -> Result<f64> {
         Ok(self.estimate.uncertainty.degrees_of_freedom(self.lambda())?.0)
     }
@@ -168,6 +185,7 @@ impl<T: Scalar<Real = T>> GlmFit<T> {
     /// # Errors
     ///
     /// If it is estimated, and no row is left for that or the penalty is indefinite.
+    #[doc = example!(glm, [Family, Glm], "assert_eq!(fit.dispersion()?, 1.0);")]
     pub fn dispersion(&self) -> Result<f64> {
         if !self.family().has_dispersion() {
             return Ok(1.0);
@@ -184,6 +202,9 @@ impl<T: Scalar<Real = T>> GlmFit<T> {
     /// # Errors
     ///
     /// As [`standard_errors`](Self::standard_errors), and for more than 20,000 columns.
+    #[doc = example!(glm, [Family, Glm],
+        "assert!((fit.covariance()?[(0, 0)] - (1.0 / 2.0 + 1.0 / 8.0)).abs() < 1e-6);",
+    )]
     pub fn covariance(&self) -> Result<Array2<T>> {
         let covariance = self.estimate.uncertainty.covariance(self.lambda(), self.dispersion()?.sqrt())?;
         from_real(covariance.view(), "the covariance")
@@ -194,6 +215,9 @@ impl<T: Scalar<Real = T>> GlmFit<T> {
     /// # Errors
     ///
     /// As [`dispersion`](Self::dispersion) and [`degrees_of_freedom`](Self::degrees_of_freedom).
+    #[doc = example!(glm, [Family, Glm],
+        "assert!((fit.standard_errors()?[0] - 0.625_f64.sqrt()).abs() < 1e-6);",
+    )]
     pub fn standard_errors(&self) -> Result<Array1<T>> {
         typed_vector(&self.errors()?.0, "the standard errors")
     }
@@ -203,6 +227,9 @@ impl<T: Scalar<Real = T>> GlmFit<T> {
     /// # Errors
     ///
     /// As [`standard_errors`](Self::standard_errors).
+    #[doc = example!(glm, [Family, Glm],
+        "assert!((fit.intercept_standard_error()? - 0.5_f64.sqrt()).abs() < 1e-6);",
+    )]
     pub fn intercept_standard_error(&self) -> Result<T> {
         typed_number(self.errors()?.1, "the standard error")
     }
@@ -220,6 +247,7 @@ impl<T: Scalar<Real = T>> GlmFit<T> {
     /// # Errors
     ///
     /// If the penalty is indefinite.
+    #[doc = example!(glm, [Family, Glm], r#"assert!(fit.summary()?.to_string().contains("deviance"));"#)]
     pub fn summary(&self) -> Result<Summary> {
         let title =
             format!("{:?} regression on {} rows", self.family(), self.estimate.uncertainty.training.rows);

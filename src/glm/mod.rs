@@ -56,6 +56,10 @@ pub struct Glm<'a, T> {
 
 impl<'a, T: Scalar<Real = T>> Glm<'a, T> {
     /// With a fixed λ ≥ 0.
+    #[doc = example!(line, [Family, Glm],
+        "let fit = Glm::new(Family::Gaussian, 3.0).fit(&a, &y)?;",
+        "assert!((fit.coefficients()[0] - 0.5).abs() < 1e-9);",
+    )]
     pub fn new(family: Family, lambda: f64) -> Self {
         let mut model = Self::tuned(family);
         model.lambda = Some(lambda);
@@ -66,6 +70,10 @@ impl<'a, T: Scalar<Real = T>> Glm<'a, T> {
     ///
     /// One Newton step stands for each refit. That is exact for the Gaussian family and close for the
     /// others, unless single rows decide the fit. The search takes about 30 fits, each from the last.
+    #[doc = example!(line, [Family, Glm],
+        "let fit = Glm::tuned(Family::Poisson).fit(&a, &y)?;",
+        "assert!(fit.lambda() > 0.0);",
+    )]
     pub fn tuned(family: Family) -> Self {
         Self { family, lambda: None, offset: None, start: None, max_iterations: 200, options: Options::new() }
     }
@@ -73,6 +81,10 @@ impl<'a, T: Scalar<Real = T>> Glm<'a, T> {
     model_options!();
 
     /// Sets a known part of η for each row, such as the log of an exposure.
+    #[doc = example!(line, [Family, Glm],
+        "let fit = Glm::new(Family::Gaussian, 3.0).offset(&y).fit(&a, &y)?;",
+        "assert!((fit.coefficients()[0] - 0.0).abs() < 1e-9);",
+    )]
     #[must_use]
     pub fn offset(mut self, offset: impl AsArray<'a, T>) -> Self {
         self.offset = Some(offset.into());
@@ -81,6 +93,11 @@ impl<'a, T: Scalar<Real = T>> Glm<'a, T> {
 
     /// Starts from the coefficients of `fit`, if they are better than none. That saves steps, and does not
     /// move the answer.
+    #[doc = example!(line, [Family, Glm],
+        "let first = Glm::new(Family::Poisson, 1.0).fit(&a, &y)?;",
+        "let next = Glm::new(Family::Poisson, 1.1).warm_start(&first).fit(&a, &y)?;",
+        "assert!(next.iterations() <= first.iterations());",
+    )]
     #[must_use]
     pub fn warm_start(mut self, fit: &GlmFit<T>) -> Self {
         self.start = Some(fit.estimate.linear.clone());
@@ -88,6 +105,9 @@ impl<'a, T: Scalar<Real = T>> Glm<'a, T> {
     }
 
     /// Sets the most Newton steps of one fit. The default is 200.
+    #[doc = example!(line, [Family, Glm],
+        "assert!(Glm::new(Family::Poisson, 0.0).max_iterations(1).fit(&a, &y).is_err());",
+    )]
     #[must_use]
     pub fn max_iterations(mut self, max_iterations: usize) -> Self {
         self.max_iterations = max_iterations;
@@ -100,6 +120,10 @@ impl<'a, T: Scalar<Real = T>> Glm<'a, T> {
     ///
     /// As [`Ridge::fit`](crate::Ridge::fit); if a response is outside the family's range; if no finite
     /// optimum exists; or if the fit does not converge.
+    #[doc = example!(line, [Family, Glm],
+        "let fit = Glm::new(Family::Gaussian, 3.0).fit(&a, &y)?;",
+        "assert!((fit.coefficients()[0] - 0.5).abs() < 1e-9);",
+    )]
     pub fn fit<'d>(&self, a: impl Into<Operand<'d, T>>, y: &ArrayRef1<T>) -> Result<GlmFit<T>> {
         self.lambda.map_or(Ok(()), |lambda| check::nonnegative_number("lambda", lambda))?;
         let (a, offset) =

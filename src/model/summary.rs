@@ -62,6 +62,9 @@ impl Summary {
     /// # Errors
     ///
     /// Unless there is one name for each column.
+    #[doc = example!(ridge, [Ridge],
+        r#"assert!(fit.summary()?.names(&["dose"])?.to_string().contains("dose"));"#,
+    )]
     pub fn names(self, names: &[impl AsRef<str>]) -> Result<Self> {
         if names.len() != self.names.len() {
             let (found, wanted) = (names.len(), self.names.len());

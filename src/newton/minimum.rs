@@ -11,7 +11,11 @@ use crate::solution::{from_real, typed_vector};
 use crate::spectrum::Definiteness;
 
 /// Where [`Newton`](crate::Newton) ended, and the evidence that it is a minimum. Every figure is of the
-/// penalised cost. [`Newton`](crate::Newton) has an example.
+/// penalised cost.
+#[doc = example!(cost, [Newton, Objective, Result],
+    "let minimum = Newton::new(1.0).minimize(&Slope, &array![0.0])?;",
+    "assert!((minimum.x()[0] - 2.0).abs() < 1e-9);",
+)]
 #[derive(Clone, Debug)]
 pub struct Minimum<T> {
     x: Array1<T>,
@@ -41,42 +45,74 @@ impl<T: Scalar> Minimum<T> {
     }
 
     /// The minimiser.
+    #[doc = example!(cost, [Newton, Objective, Result],
+        "let minimum = Newton::new(1.0).minimize(&Slope, &array![0.0])?;",
+        "assert!((minimum.x()[0] - 2.0).abs() < 1e-9);",
+    )]
     pub fn x(&self) -> &Array1<T> {
         &self.x
     }
 
     /// The minimiser, without the evidence.
+    #[doc = example!(cost, [Newton, Objective, Result],
+        "let minimum = Newton::new(1.0).minimize(&Slope, &array![0.0])?;",
+        "assert!((minimum.into_x()[0] - 2.0).abs() < 1e-9);",
+    )]
     pub fn into_x(self) -> Array1<T> {
         self.x
     }
 
     /// f(x) + (λ/2)·P(x).
+    #[doc = example!(cost, [Newton, Objective, Result],
+        "let minimum = Newton::new(1.0).minimize(&Slope, &array![0.0])?;",
+        "assert!((minimum.value() + 2.0).abs() < 1e-9);",
+    )]
     pub fn value(&self) -> f64 {
         self.value
     }
 
     /// ‖∇f + λMx‖.
+    #[doc = example!(cost, [Newton, Objective, Result],
+        "let minimum = Newton::new(1.0).minimize(&Slope, &array![0.0])?;",
+        "assert!(minimum.gradient_norm() < 1e-9);",
+    )]
     pub fn gradient_norm(&self) -> f64 {
         self.gradient_norm
     }
 
     /// H + λM. [`Spectrum`](crate::Spectrum) gives its eigenvalues.
+    #[doc = example!(cost, [Newton, Objective, Result],
+        "let minimum = Newton::new(1.0).minimize(&Slope, &array![0.0])?;",
+        "assert_eq!(minimum.hessian(), array![[1.0]]);",
+    )]
     pub fn hessian(&self) -> &Array2<T> {
         &self.hessian
     }
 
     /// The shape of the cost at x, judged with the rows of the Hessian scaled alike. Only a run that
     /// was stopped can end on a saddle.
+    #[doc = example!(cost, [Definiteness, Newton, Objective, Result],
+        "let minimum = Newton::new(1.0).minimize(&Slope, &array![0.0])?;",
+        "assert_eq!(minimum.curvature(), Definiteness::Bowl);",
+    )]
     pub fn curvature(&self) -> Definiteness {
         self.curvature
     }
 
     /// The steps that were larger than the tolerance.
+    #[doc = example!(cost, [Newton, Objective, Result],
+        "let minimum = Newton::new(1.0).minimize(&Slope, &array![0.0])?;",
+        "assert!(minimum.iterations() < 5);",
+    )]
     pub fn iterations(&self) -> usize {
         self.iterations
     }
 
     /// Whether the callback ended the run, in which case x need not be a minimum.
+    #[doc = example!(cost, [Newton, Objective, Result],
+        "let minimum = Newton::new(1.0).minimize(&Slope, &array![0.0])?;",
+        "assert!(!minimum.is_stopped());",
+    )]
     pub fn is_stopped(&self) -> bool {
         self.is_stopped
     }

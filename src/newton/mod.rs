@@ -67,12 +67,21 @@ pub struct Newton<'a, T> {
 
 impl<'a, T: Scalar<Real = T>> Newton<'a, T> {
     /// With λ ≥ 0 and P(x) = ‖x‖².
+    #[doc = example!(cost, [Newton, Objective, Result],
+        "let minimum = Newton::new(1.0).minimize(&Slope, &array![0.0])?;",
+        "assert!((minimum.x()[0] - 2.0).abs() < 1e-9);",
+    )]
     pub fn new(lambda: f64) -> Self {
         let (penalty, backend) = (Penalty::identity(), Backend::default());
         Self { lambda, penalty, tolerance: None, max_iterations: 500, callback: None, backend }
     }
 
     /// Sets P.
+    #[doc = example!(cost, [Newton, Objective, Penalty, Result],
+        "let strength = array![4.0];",
+        "let minimum = Newton::new(1.0).penalty(Penalty::diagonal(&strength)).minimize(&Slope, &array![0.0])?;",
+        "assert!((minimum.x()[0] - 0.5).abs() < 1e-9);",
+    )]
     #[must_use]
     pub fn penalty(self, penalty: Penalty<'a, T>) -> Self {
         Self { penalty, ..self }
@@ -81,12 +90,19 @@ impl<'a, T: Scalar<Real = T>> Newton<'a, T> {
     /// The run ends with a Newton step p that has |pⱼ| ≤ `tolerance`·max(1, ‖x‖∞), and that is smaller
     /// still for small entries while the cost can tell the difference. A small gradient is not enough.
     /// The default is 10⁻⁸, or 10⁻⁴ in single precision. That last step usually doubles the digits.
+    #[doc = example!(cost, [Newton, Objective, Result],
+        "let minimum = Newton::new(1.0).tolerance(1e-12).minimize(&Slope, &array![0.0])?;",
+        "assert!((minimum.x()[0] - 2.0).abs() < 1e-9);",
+    )]
     #[must_use]
     pub fn tolerance(self, tolerance: f64) -> Self {
         Self { tolerance: Some(tolerance), ..self }
     }
 
     /// Sets the most steps. The default is 500.
+    #[doc = example!(cost, [Newton, Objective, Result],
+        "assert!(Newton::new(0.0).max_iterations(5).minimize(&Slope, &array![0.0]).is_err());",
+    )]
     #[must_use]
     pub fn max_iterations(self, max_iterations: usize) -> Self {
         Self { max_iterations, ..self }
@@ -94,12 +110,21 @@ impl<'a, T: Scalar<Real = T>> Newton<'a, T> {
 
     /// Calls `callback` at the start and after each step. If it breaks, the run ends with the current
     /// point, and [`Minimum::is_stopped`] says so.
+    #[doc = example!(cost, [Newton, Objective, Progress, Result],
+        "let stop = |_: &Progress| std::ops::ControlFlow::Break(());",
+        "let minimum = Newton::new(1.0).callback(stop).minimize(&Slope, &array![0.0])?;",
+        "assert!(minimum.is_stopped());",
+    )]
     #[must_use]
     pub fn callback(self, callback: impl FnMut(&Progress<'_>) -> ControlFlow<()> + Send + 'a) -> Self {
         Self { callback: Some(Callback::new(callback)), ..self }
     }
 
     /// Sets the library that factors matrices.
+    #[doc = example!(cost, [Backend, Newton, Objective, Result],
+        "let minimum = Newton::new(1.0).backend(Backend::Faer).minimize(&Slope, &array![0.0])?;",
+        "assert!((minimum.x()[0] - 2.0).abs() < 1e-9);",
+    )]
     #[must_use]
     pub fn backend(self, backend: Backend) -> Self {
         Self { backend, ..self }
@@ -111,6 +136,10 @@ impl<'a, T: Scalar<Real = T>> Newton<'a, T> {
     ///
     /// If an argument is invalid, or the objective fails or gives derivatives that are not finite. If
     /// the run does not converge, [`Error::last_iterate`] tells how far it came.
+    #[doc = example!(cost, [Newton, Objective, Result],
+        "let minimum = Newton::new(1.0).minimize(&Slope, &array![0.0])?;",
+        "assert!((minimum.x()[0] - 2.0).abs() < 1e-9);",
+    )]
     pub fn minimize(
         &self,
         objective: &(impl Objective<T> + ?Sized),

@@ -103,6 +103,14 @@ pub struct FnOperator<F, G> {
 
 impl<F, G> FnOperator<F, G> {
     /// The closures are [`LinearOperator::apply`] and [`LinearOperator::apply_adjoint`].
+    #[doc = example!(stretch, [FnOperator, LinearOperator],
+        "let operator = FnOperator::new::<f64>(",
+        "    a.dim(),",
+        "    |x, mut out| Ok(out.assign(&a.dot(&x))),",
+        "    |y, mut out| Ok(out.assign(&a.t().dot(&y))),",
+        ");",
+        "LinearOperator::check_adjoint(&operator)?;",
+    )]
     pub fn new<T>(shape: (usize, usize), apply: F, apply_adjoint: G) -> Self
     where
         F: Fn(ArrayView1<'_, T>, ArrayViewMut1<'_, T>) -> Result<()> + Sync,

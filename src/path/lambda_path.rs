@@ -86,6 +86,7 @@ impl<'a, T: Scalar, D: Dimension> LambdaPath<'a, T, D> {
     ///
     /// If an argument is invalid, if the penalty or a shifted A is indefinite, or if A and the
     /// penalty share a null vector.
+    #[doc = example!(path, [LambdaPath, LeastSquares], "assert_eq!(path.singular_values().len(), 2);")]
     pub fn new<P: Problem<Scalar = T> + 'a>(problem: &P, y: &ArrayRef<T, D>) -> Result<Self> {
         Self::within(None, problem, y)
     }
@@ -117,6 +118,10 @@ impl<'a, T: Scalar, D: Dimension> LambdaPath<'a, T, D> {
     /// # Errors
     ///
     /// If the criterion is invalid or has no finite score, or the λ does not fit an `f64`.
+    #[doc = example!(path, [Criterion, LambdaPath, LeastSquares, Optimum],
+        "let best = path.select(Criterion::reml())?;",
+        "assert_eq!(best.optimum(), Optimum::Interior);",
+    )]
     pub fn select(&self, criterion: Criterion) -> Result<Selection> {
         Ok(self.dense.judge(&criterion, true, &self.targets())?.select()?.remove(0))
     }
@@ -126,6 +131,10 @@ impl<'a, T: Scalar, D: Dimension> LambdaPath<'a, T, D> {
     /// # Errors
     ///
     /// If the criterion is invalid, or a λ is negative or not finite.
+    #[doc = example!(path, [Criterion, LambdaPath, LeastSquares],
+        "let scores = path.scores(Criterion::gcv(), &array![0.1, 100.0])?;",
+        "assert!(scores[0] < scores[1]);",
+    )]
     pub fn scores(&self, criterion: Criterion, lambdas: &ArrayRef1<f64>) -> Result<Array1<f64>> {
         let column = RealMatrix::vectors(lambdas.view().insert_axis(ndarray::Axis(1)));
         check::size("lambdas", &column)?;
@@ -141,6 +150,10 @@ impl<'a, T: Scalar, D: Dimension> LambdaPath<'a, T, D> {
     /// # Errors
     ///
     /// If λ is negative or not finite, or too small for that accuracy.
+    #[doc = example!(path, [LambdaPath, LeastSquares],
+        "let x = path.solve(1.0)?.into_x();",
+        "assert!((x[1] - 2.0).abs() < 1e-9);",
+    )]
     pub fn solve(&self, lambda: f64) -> Result<Solution<T, D>> {
         check::nonnegative_number("lambda", lambda)?;
         self.dense.solve(&self.targets(), lambda)?.typed()?.shaped(self.axes)
@@ -151,6 +164,9 @@ impl<'a, T: Scalar, D: Dimension> LambdaPath<'a, T, D> {
     /// # Errors
     ///
     /// If λ is negative or not finite.
+    #[doc = example!(path, [LambdaPath, LeastSquares],
+        "assert!((path.residual_norm(0.0)? - 1.0).abs() < 1e-9);",
+    )]
     pub fn residual_norm(&self, lambda: f64) -> Result<f64> {
         Ok(self.at(lambda)?.0.residual_norm(lambda))
     }
@@ -160,6 +176,9 @@ impl<'a, T: Scalar, D: Dimension> LambdaPath<'a, T, D> {
     /// # Errors
     ///
     /// If λ is negative or not finite.
+    #[doc = example!(path, [LambdaPath, LeastSquares],
+        "assert!((path.penalty_norm(1.0)? - 5.0_f64.sqrt()).abs() < 1e-9);",
+    )]
     pub fn penalty_norm(&self, lambda: f64) -> Result<f64> {
         let (path, lambda) = self.at(lambda)?;
         let (curve, e) = (path.pooled(), path.modes.exponent);
@@ -172,6 +191,9 @@ impl<'a, T: Scalar, D: Dimension> LambdaPath<'a, T, D> {
     /// # Errors
     ///
     /// If λ is negative or not finite.
+    #[doc = example!(path, [LambdaPath, LeastSquares],
+        "assert!((path.degrees_of_freedom(1.0)? - (0.8 + 0.5)).abs() < 1e-9);",
+    )]
     pub fn degrees_of_freedom(&self, lambda: f64) -> Result<f64> {
         Ok(self.filter_factors(lambda)?.sum())
     }
@@ -181,6 +203,9 @@ impl<'a, T: Scalar, D: Dimension> LambdaPath<'a, T, D> {
     /// # Errors
     ///
     /// If λ is negative or not finite.
+    #[doc = example!(path, [LambdaPath, LeastSquares],
+        "assert!((path.filter_factors(1.0)?[0] - 0.8).abs() < 1e-9);",
+    )]
     pub fn filter_factors(&self, lambda: f64) -> Result<Array1<f64>> {
         let (path, lambda) = self.at(lambda)?;
         Ok(path.modes.kept(lambda).slice(s![..;T::PARTS]).to_owned())
@@ -188,6 +213,9 @@ impl<'a, T: Scalar, D: Dimension> LambdaPath<'a, T, D> {
 
     /// γ for each mode, falling: for ridge regression, the singular values of √W·A. It is ∞ for a
     /// mode that the penalty leaves free, and 0 for one that is lost in rounding.
+    #[doc = example!(path, [LambdaPath, LeastSquares],
+        "assert!((path.singular_values()[0] - 2.0).abs() < 1e-9);",
+    )]
     pub fn singular_values(&self) -> Array1<f64> {
         let modes = &self.dense.path.modes;
         let (odd, half) = (f64::from(1 + modes.exponent.rem_euclid(2)), modes.exponent.div_euclid(2));
@@ -196,6 +224,9 @@ impl<'a, T: Scalar, D: Dimension> LambdaPath<'a, T, D> {
 
     /// The size |uᴴy| of the weighted y in each mode. Where these level off while γ keeps falling,
     /// they are noise.
+    #[doc = example!(path, [LambdaPath, LeastSquares],
+        "assert!((path.picard_coefficients()[0] - 5.0).abs() < 1e-9);",
+    )]
     pub fn picard_coefficients(&self) -> Array1<f64> {
         let curve = self.dense.path.pooled();
         let sizes = curve.energies.exact_chunks(T::PARTS).into_iter().map(|parts| parts.sum().sqrt());

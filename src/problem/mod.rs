@@ -20,6 +20,10 @@ use crate::scalar::Scalar;
 ///
 /// A problem borrows its arrays and is cheap to clone. Building one never fails: its arguments are
 /// checked when it is solved.
+#[doc = example!(stretch, [LeastSquares, Problem, Shifted],
+    "assert!(LeastSquares::new(&a).check(-1.0).is_err());",
+    "Shifted::new(&a).check(-1.0)?;",
+)]
 pub trait Problem: Clone + Send + Sync + Sealed {
     /// The element type of the arrays.
     type Scalar: Scalar;

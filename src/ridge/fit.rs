@@ -54,16 +54,19 @@ impl<T: Scalar<Real = T>, D: Dimension> RidgeFit<T, D> {
     }
 
     /// x, in the data's units: an entry for each column of A, and a column for each column of y.
+    #[doc = example!(ridge, [Ridge], "assert!((fit.coefficients()[0] - 0.8).abs() < 1e-9);")]
     pub fn coefficients(&self) -> &Array<T, D> {
         &self.coefficients
     }
 
     /// The intercept of each target, or 0 if none was fitted.
+    #[doc = example!(ridge, [Ridge], "assert!((fit.intercepts()[0] - 0.5).abs() < 1e-9);")]
     pub fn intercepts(&self) -> &Array1<T> {
         &self.intercepts
     }
 
     /// The λ of each target.
+    #[doc = example!(ridge, [Ridge], "assert_eq!(fit.lambdas(), array![0.0]);")]
     pub fn lambdas(&self) -> &Array1<f64> {
         &self.estimate.lambdas
     }
@@ -73,6 +76,7 @@ impl<T: Scalar<Real = T>, D: Dimension> RidgeFit<T, D> {
     /// # Errors
     ///
     /// If `a` has the wrong number of columns or is not finite, or a prediction overflows.
+    #[doc = example!(ridge, [Ridge], "assert!((fit.predict(&array![[5.0]])?[0] - 4.5).abs() < 1e-9);")]
     pub fn predict<'d>(&self, a: impl Into<Operand<'d, T>>) -> Result<Array<T, D>> {
         let predicted = self.estimate.linear.predict(a.into().stored("a")?)?;
         typed_array(predicted.view(), self.coefficients.ndim(), "the predictions")
@@ -84,6 +88,7 @@ impl<T: Scalar<Real = T>, D: Dimension> RidgeFit<T, D> {
     /// # Errors
     ///
     /// If `a` is another matrix, or the penalty is indefinite.
+    #[doc = example!(ridge, [Ridge], "assert!((fit.leverages(&a)?[0] - 0.7).abs() < 1e-9);")]
     pub fn leverages<'d>(&self, a: impl Into<Operand<'d, T>>) -> Result<Array<T, D>> {
         let (a, training) = (a.into().stored("a")?, &self.estimate.uncertainty.training);
         training.check_is_same(a, self.estimate.linear.x.nrows())?;
@@ -100,6 +105,9 @@ impl<T: Scalar<Real = T>, D: Dimension> RidgeFit<T, D> {
     /// # Errors
     ///
     /// If the data is not that of the fit, or one row alone determines a free coefficient.
+    #[doc = example!(ridge, [Ridge],
+        "assert!((fit.leave_one_out_residuals(&a, &y)?[0] + 1.0).abs() < 1e-9);",
+    )]
     pub fn leave_one_out_residuals<'d>(
         &self,
         a: impl Into<Operand<'d, T>>,
@@ -125,6 +133,10 @@ impl<T: Scalar<Real = T>> RidgeFit<T, Ix2> {
     /// # Errors
     ///
     /// If y had no such column.
+    #[doc = example!(ridge, [Ridge],
+        "let both = Ridge::new(0.0).fit(&a, &ndarray::stack![ndarray::Axis(1), -&y, y])?;",
+        "assert!((both.target(1)?.intercept() - fit.intercept()).abs() < 1e-9);",
+    )]
     pub fn target(&self, index: usize) -> Result<RidgeFit<T>> {
         let (all, count) = (&self.estimate, self.estimate.lambdas.len());
         if index >= count {

@@ -50,11 +50,19 @@ enum Choice {
 
 impl<'a, T: Scalar<Real = T>> Ridge<'a, T> {
     /// With a fixed λ ≥ 0.
+    #[doc = example!(line, [Ridge],
+        "let fit = Ridge::new(3.0).fit(&a, &y)?;",
+        "assert!((fit.coefficients()[0] - 0.5).abs() < 1e-9);",
+    )]
     pub fn new(lambda: f64) -> Self {
         Self { choice: Choice::Fixed(lambda), per_target: false, options: Options::new() }
     }
 
     /// With the λ that `criterion` chooses.
+    #[doc = example!(line, [Criterion, Ridge],
+        "let fit = Ridge::tuned(Criterion::degrees_of_freedom(1.5)).fit(&a, &y)?;",
+        "assert!((fit.coefficients()[0] - 0.4).abs() < 1e-9);",
+    )]
     pub fn tuned(criterion: Criterion) -> Self {
         Self { choice: Choice::Tuned(criterion), per_target: false, options: Options::new() }
     }
@@ -62,6 +70,11 @@ impl<'a, T: Scalar<Real = T>> Ridge<'a, T> {
     /// Whether a tuned model chooses a λ for each column of y. By default they share one.
     ///
     /// With 64 columns or more, leave-one-out scores may be interpolated, to about 7 digits.
+    #[doc = example!(line, [Criterion, Ridge],
+        "let ys = ndarray::stack![ndarray::Axis(1), y, a.column(0)];",
+        "let fit = Ridge::tuned(Criterion::gcv()).per_target(true).fit(&a, &ys)?;",
+        "assert!(fit.lambdas()[0] > fit.lambdas()[1]); // the second has no noise",
+    )]
     #[must_use]
     pub fn per_target(mut self, per_target: bool) -> Self {
         self.per_target = per_target;
@@ -76,6 +89,10 @@ impl<'a, T: Scalar<Real = T>> Ridge<'a, T> {
     ///
     /// As [`LeastSquares::solve`](crate::LeastSquares::solve) and
     /// [`LambdaPath::select`](crate::LambdaPath::select), and if no row has weight.
+    #[doc = example!(line, [Ridge],
+        "let fit = Ridge::new(0.0).fit(&a, &y)?;",
+        "assert!((fit.coefficients()[0] - 0.8).abs() < 1e-9);",
+    )]
     pub fn fit<'d, D: Dimension>(
         &self,
         a: impl Into<Operand<'d, T>>,

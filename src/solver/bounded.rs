@@ -25,6 +25,10 @@ impl<T: Scalar<Real = T>> Bounded<'_, T> {
     ///
     /// As [`LeastSquares::solve`](crate::LeastSquares::solve), if the bounds are invalid, and if the
     /// problem without them has many solutions. The error then names a λ that works.
+    #[doc = example!(stretch, [Bounded, LeastSquares],
+        "let x = Bounded::nonnegative(LeastSquares::new(&a)).solve(&y, 1.0)?.into_x();",
+        "assert!((x[0] - 1.0).abs() < 1e-9);",
+    )]
     pub fn solve<D: Dimension>(&self, y: &ArrayRef<T, D>, lambda: f64) -> Result<Solution<T, D>> {
         let problem = self.problem.regression()?;
         Task::Regression(problem).check(lambda)?;

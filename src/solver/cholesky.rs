@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::direct::{Attempt, PencilCache, Ready, Recipe, dense_solver};
 use crate::backend::Triangular;
-use crate::error::{Error, ErrorKind};
+use crate::error::{Error, ErrorKind, Result};
 use crate::kernel::scaling::one_norm;
 use crate::problem::ShiftedSystem;
 use crate::refine::{Balance, Design, Normal, NormalSolver, ScaledShift, Trust};
@@ -37,6 +37,10 @@ pub struct Cholesky {}
 
 impl Cholesky {
     /// The solver.
+    #[doc = example!(stretch, [Cholesky, LeastSquares, Solver],
+        "let x = Cholesky::new().solve(&LeastSquares::new(&a), &y, 1.0)?.into_x();",
+        "assert!((x[0] - 1.0).abs() < 1e-9);",
+    )]
     pub fn new() -> Self {
         Self {}
     }
@@ -53,7 +57,7 @@ pub(super) fn of_normal(normal: Normal<'_>) -> Result<NormalSolver<'_>, usize> {
 }
 
 /// An error if an indefinite penalty leaves the objective without a minimum.
-pub(super) fn check_convex(normal: &Normal<'_>, lambda: f64) -> crate::Result<()> {
+pub(super) fn check_convex(normal: &Normal<'_>, lambda: f64) -> Result<()> {
     if normal.term().has_exact_root() || normal.term().root(normal.backend())?.is_some() {
         return Ok(());
     }

@@ -34,6 +34,10 @@ pub struct ConjugateGradient<'a> {
 
 impl<'a> ConjugateGradient<'a> {
     /// The solver.
+    #[doc = example!(stretch, [ConjugateGradient, LeastSquares, Solver],
+        "let x = ConjugateGradient::new().solve(&LeastSquares::new(&a), &y, 1.0)?.into_x();",
+        "assert!((x[0] - 1.0).abs() < 1e-9);",
+    )]
     pub fn new() -> Self {
         Self::default()
     }

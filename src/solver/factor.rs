@@ -10,6 +10,27 @@ use crate::scalar::Scalar;
 use crate::solution::Solution;
 
 /// What a [`Solver`](crate::Solver) outside this crate implements, to make a [`Factor`].
+///
+/// # Example: the work of a solver for diagonal systems
+///
+/// ```
+/// use ndarray::{Array1, ArrayView2, Axis, Ix2, array};
+/// use ndarray_tikhonov::{Factor, Factorization, Method, Result, Solution};
+///
+/// struct Diagonal(Array1<f64>, f64);
+/// impl Factorization<f64> for Diagonal {
+///     fn solve(&self, y: ArrayView2<f64>) -> Result<Solution<f64, Ix2>> {
+///         let x = &y / &(&self.0 + self.1).insert_axis(Axis(1));
+///         Ok(Solution::new(x, self.1, Method::Other("division"), f64::EPSILON, 0.0))
+///     }
+///     fn with_lambda<'f>(&self, lambda: f64) -> Result<Factor<'f, f64>> {
+///         Ok(Factor::new(Diagonal(self.0.clone(), lambda)))
+///     }
+/// }
+/// let factor = Factor::new(Diagonal(array![1.0, 3.0], 1.0));
+/// assert_eq!(factor.solve(&array![2.0, 2.0])?.x(), array![1.0, 0.5]);
+/// # Ok::<(), ndarray_tikhonov::Error>(())
+/// ```
 pub trait Factorization<T: Scalar>: Send + Sync {
     /// Solves for each column of `y`.
     ///
@@ -46,7 +67,7 @@ pub trait Factorization<T: Scalar>: Send + Sync {
 pub struct Factor<'f, T>(Box<dyn Factorization<T> + 'f>);
 
 impl<'f, T: Scalar> Factor<'f, T> {
-    /// Wraps the work of a solver outside this crate.
+    /// Wraps the work of a solver outside this crate, as in the example of [`Factorization`].
     pub fn new(factorization: impl Factorization<T> + 'f) -> Self {
         Self(Box::new(factorization))
     }
@@ -56,6 +77,11 @@ impl<'f, T: Scalar> Factor<'f, T> {
     /// # Errors
     ///
     /// If `y` has the wrong shape or is not finite, or the answer would not be accurate.
+    #[doc = example!(stretch, [LeastSquares, Qr, Solver],
+        "let factor = Qr::new().factor(&LeastSquares::new(&a), 1.0)?;",
+        "let x = factor.solve(&y)?.into_x();",
+        "assert!((x[0] - 1.0).abs() < 1e-9);",
+    )]
     pub fn solve<D: Dimension>(&self, y: &ArrayRef<T, D>) -> Result<Solution<T, D>> {
         self.0.solve(as_columns(y)?)?.shaped(y.ndim())
     }
@@ -66,6 +92,11 @@ impl<'f, T: Scalar> Factor<'f, T> {
     /// # Errors
     ///
     /// As [`Solver::factor`](crate::Solver::factor).
+    #[doc = example!(stretch, [LeastSquares, Solver, Svd],
+        "let factor = Svd::new().factor(&LeastSquares::new(&a), 1.0)?;",
+        "let x = factor.with_lambda(3.0)?.solve(&y)?.into_x();",
+        "assert!((x[0] - 0.5).abs() < 1e-9);",
+    )]
     pub fn with_lambda(&self, lambda: f64) -> Result<Self> {
         self.0.with_lambda(lambda)
     }

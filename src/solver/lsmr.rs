@@ -42,6 +42,10 @@ pub struct Lsmr<'a> {
 
 impl<'a> Lsmr<'a> {
     /// The solver.
+    #[doc = example!(stretch, [LeastSquares, Lsmr, Solver],
+        "let x = Lsmr::new().solve(&LeastSquares::new(&a), &y, 1.0)?.into_x();",
+        "assert!((x[0] - 1.0).abs() < 1e-9);",
+    )]
     pub fn new() -> Self {
         Self::default()
     }

@@ -32,6 +32,10 @@ pub struct Lu {}
 
 impl Lu {
     /// The solver.
+    #[doc = example!(stretch, [LeastSquares, Lu, Solver],
+        "let x = Lu::new().solve(&LeastSquares::new(&a), &y, 1.0)?.into_x();",
+        "assert!((x[0] - 1.0).abs() < 1e-9);",
+    )]
     pub fn new() -> Self {
         Self {}
     }

@@ -33,6 +33,10 @@ pub struct Minres<'a> {
 
 impl<'a> Minres<'a> {
     /// The solver.
+    #[doc = example!(stretch, [Minres, Shifted, Solver],
+        "let x = Minres::new().solve(&Shifted::new(&a), &y, -1.5)?.into_x();",
+        "assert!((x[0] + 4.0).abs() < 1e-9);",
+    )]
     pub fn new() -> Self {
         Self::default()
     }

@@ -51,6 +51,10 @@ pub struct Neumann<'a> {
 impl<'a> Neumann<'a> {
     /// The series about P = λL, which converges exactly when |λ| > ρ(L⁻¹A). For least squares P is
     /// λM, and M must be invertible.
+    #[doc = example!(stretch, [Neumann, Shifted, Solver],
+        "let x = Neumann::perturbation().solve(&Shifted::new(&a), &y, 3.0)?.into_x();",
+        "assert!((x[0] - 0.5).abs() < 1e-9);",
+    )]
     pub fn perturbation() -> Self {
         Self { series: Richardson { relaxed: false, terms: None }, options: Options::default() }
     }
@@ -58,6 +62,10 @@ impl<'a> Neumann<'a> {
     /// The series about P = cI, which converges for every Hermitian positive definite H. This is
     /// Landweber's iteration, with c = min(‖H‖₁, ‖H‖_F). For wide A with a diagonal penalty D, H is
     /// that of the smaller, equivalent system: AD⁻¹Aᴴ + λW⁻¹.
+    #[doc = example!(stretch, [LeastSquares, Neumann, Solver],
+        "let x = Neumann::relaxed().solve(&LeastSquares::new(&a), &y, 1.0)?.into_x();",
+        "assert!((x[0] - 1.0).abs() < 1e-9);",
+    )]
     pub fn relaxed() -> Self {
         Self { series: Richardson { relaxed: true, terms: None }, options: Options::default() }
     }
@@ -66,6 +74,10 @@ impl<'a> Neumann<'a> {
     ///
     /// Stopping early damps the small eigenvalues, so the relaxed series regularises even at λ = 0
     /// and with a singular H. The error estimate is then of the distance to the full sum.
+    #[doc = example!(stretch, [Neumann, Shifted, Solver],
+        "let x = Neumann::perturbation().terms(1).solve(&Shifted::new(&a), &y, 4.0)?.into_x();",
+        "assert!((x[0] - 2.0 / 4.0).abs() < 1e-9);",
+    )]
     #[must_use]
     pub fn terms(mut self, terms: usize) -> Self {
         self.series.terms = Some(terms);

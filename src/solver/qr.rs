@@ -37,6 +37,10 @@ pub struct Qr {}
 
 impl Qr {
     /// The solver.
+    #[doc = example!(stretch, [LeastSquares, Qr, Solver],
+        "let x = Qr::new().solve(&LeastSquares::new(&a), &y, 1.0)?.into_x();",
+        "assert!((x[0] - 1.0).abs() < 1e-9);",
+    )]
     pub fn new() -> Self {
         Self {}
     }

@@ -36,6 +36,10 @@ pub struct Svd {}
 
 impl Svd {
     /// The solver.
+    #[doc = example!(stretch, [LeastSquares, Solver, Svd],
+        "let x = Svd::new().solve(&LeastSquares::new(&a), &y, 1.0)?.into_x();",
+        "assert!((x[0] - 1.0).abs() < 1e-9);",
+    )]
     pub fn new() -> Self {
         Self {}
     }

@@ -51,6 +51,10 @@ pub struct Accumulator<T, D = Ix1> {
 
 impl<T: Scalar, D: Dimension> Accumulator<T, D> {
     /// For an A with `columns` columns, and no intercept.
+    #[doc = example!(stream, [Accumulator],
+        "let x = rows.solve(4.0)?.into_x();",
+        "assert!((x[0] - 1.0).abs() < 1e-9);",
+    )]
     pub fn new(columns: usize) -> Self {
         Self { state: State::new(columns, false), types: PhantomData }
     }
@@ -61,6 +65,10 @@ impl<T: Scalar, D: Dimension> Accumulator<T, D> {
     ///
     /// If a shape differs from the earlier ones, or a number is not finite or is beyond 10^±290. The
     /// accumulator is then unchanged.
+    #[doc = example!(stream, [Accumulator],
+        "assert!(rows.push(&array![[f64::NAN]], &array![1.0]).is_err());",
+        "assert_eq!(rows.observations(), 2);",
+    )]
     pub fn push<'d>(&mut self, a: impl Into<Operand<'d, T>>, y: &ArrayRef<T, D>) -> Result<()> {
         self.state.push(a.into().stored("a")?, RealMatrix::vectors(as_columns(y)?), y.ndim(), None)
     }
@@ -70,6 +78,11 @@ impl<T: Scalar, D: Dimension> Accumulator<T, D> {
     /// # Errors
     ///
     /// As [`push`](Self::push), and if a weight is negative.
+    #[doc = example!(stream, [Accumulator],
+        "rows.push_weighted(&array![[1.0]], &array![0.0], &array![4.0])?;",
+        "let x = rows.solve(0.0)?.into_x();",
+        "assert!((x[0] - 1.0).abs() < 1e-9);",
+    )]
     pub fn push_weighted<'d>(
         &mut self,
         a: impl Into<Operand<'d, T>>,
@@ -85,11 +98,17 @@ impl<T: Scalar, D: Dimension> Accumulator<T, D> {
     /// # Errors
     ///
     /// If the two differ in their columns, targets or intercept. The accumulator is then unchanged.
+    #[doc = example!(stream, [Accumulator],
+        "rows.merge(&rows.clone())?;",
+        "let x = rows.solve(8.0)?.into_x();",
+        "assert!((x[0] - 1.0).abs() < 1e-9);",
+    )]
     pub fn merge(&mut self, other: &Self) -> Result<()> {
         self.state.merge(&other.state)
     }
 
     /// The rows of positive weight so far.
+    #[doc = example!(stream, [Accumulator], "assert_eq!(rows.observations(), 2);")]
     pub fn observations(&self) -> usize {
         self.state.observations
     }
@@ -99,6 +118,10 @@ impl<T: Scalar, D: Dimension> Accumulator<T, D> {
     /// # Errors
     ///
     /// If there are no rows, λ is negative or not finite, or no digit of x would be sure.
+    #[doc = example!(stream, [Accumulator],
+        "let x = rows.solve(0.0)?.into_x();",
+        "assert!((x[0] - 1.8).abs() < 1e-9);",
+    )]
     pub fn solve(&self, lambda: f64) -> Result<Solution<T, D>> {
         self.solve_with(&Penalty::identity(), lambda)
     }
@@ -108,6 +131,10 @@ impl<T: Scalar, D: Dimension> Accumulator<T, D> {
     /// # Errors
     ///
     /// As [`solve`](Self::solve), and if the penalty is invalid or shares a null vector with A.
+    #[doc = example!(stream, [Accumulator, Penalty],
+        "let x = rows.solve_with(&Penalty::diagonal(&array![4.0]), 1.0)?.into_x();",
+        "assert!((x[0] - 1.0).abs() < 1e-9);",
+    )]
     pub fn solve_with(&self, penalty: &Penalty<'_, T>, lambda: f64) -> Result<Solution<T, D>> {
         check::nonnegative_number("lambda", lambda)?;
         let mut answer = solve::solve(&self.state.whole()?, self.checked(penalty)?, lambda)?;
@@ -121,6 +148,9 @@ impl<T: Scalar, D: Dimension> Accumulator<T, D> {
     /// # Errors
     ///
     /// As [`LambdaPath::select`](crate::LambdaPath::select), and if the criterion holds rows out.
+    #[doc = example!(stream, [Accumulator, Criterion],
+        "assert!((rows.select(Criterion::degrees_of_freedom(0.5))?.lambda() - 5.0).abs() < 1e-9);",
+    )]
     pub fn select(&self, criterion: Criterion) -> Result<Selection> {
         self.select_with(&Penalty::identity(), criterion)
     }
@@ -130,6 +160,10 @@ impl<T: Scalar, D: Dimension> Accumulator<T, D> {
     /// # Errors
     ///
     /// As [`select`](Self::select) and [`LambdaPath::new`](crate::LambdaPath::new).
+    #[doc = example!(stream, [Accumulator, Criterion, Penalty],
+        "let best = rows.select_with(&Penalty::diagonal(&array![5.0]), Criterion::degrees_of_freedom(0.5))?;",
+        "assert!((best.lambda() - 1.0).abs() < 1e-9);",
+    )]
     pub fn select_with(&self, penalty: &Penalty<'_, T>, criterion: Criterion) -> Result<Selection> {
         let (&State { columns, has_intercept, observations, .. }, whole) = (&self.state, self.state.whole()?);
         let shape = Shape { observations: observations * T::PARTS, has_intercept, parts: T::PARTS };
@@ -146,6 +180,12 @@ impl<T: Scalar, D: Dimension> Accumulator<T, D> {
 impl<T: Scalar<Real = T>, D: Dimension> Accumulator<T, D> {
     /// With a free intercept beside the `columns` columns. Batches are centred as they come, so large
     /// means cost x no digits.
+    #[doc = example!(line, [Accumulator],
+        "let mut rows = Accumulator::with_intercept(1);",
+        "rows.push(&a, &y)?;",
+        "let x = rows.solve(0.0)?.into_x();",
+        "assert!((x[0] - 0.8).abs() < 1e-9);",
+    )]
     pub fn with_intercept(columns: usize) -> Self {
         Self { state: State::new(columns, true), types: PhantomData }
     }
@@ -155,6 +195,11 @@ impl<T: Scalar<Real = T>, D: Dimension> Accumulator<T, D> {
     /// # Errors
     ///
     /// If there are no rows, or `x` is not finite or lacks the shape of a solution.
+    #[doc = example!(line, [Accumulator],
+        "let mut rows = Accumulator::with_intercept(1);",
+        "rows.push(&a, &y)?;",
+        "assert!((rows.intercepts(rows.solve(0.0)?.x())?[0] - 0.5).abs() < 1e-9);",
+    )]
     pub fn intercepts(&self, x: &ArrayRef<T, D>) -> Result<Array1<T>> {
         let (n, centre, x) =
             (self.state.columns, self.state.whole()?.centre, RealMatrix::vectors(as_columns(x)?));

@@ -5,14 +5,17 @@ mod automatic;
 mod bad_input;
 mod bounded;
 mod criteria;
+mod entry_points;
 mod extremes;
 mod glm;
 mod hard_cases;
 mod hybrid;
 mod interface;
 mod iterative;
+mod layers;
 mod neumann;
 mod newton;
+mod openness;
 mod path;
 mod penalties;
 #[cfg(feature = "plot")]
@@ -22,6 +25,7 @@ mod ridge;
 #[cfg(feature = "serde")]
 mod saved;
 mod shifted;
+mod shortcuts;
 #[cfg(feature = "sparse")]
 mod sparse;
 mod spectrum;

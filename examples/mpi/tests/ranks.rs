@@ -29,6 +29,7 @@ fn three_ranks(shards: &[PathBuf]) -> Output {
     // The ranks share this machine, however few cores it has, and talk through memory alone.
     Command::new("mpirun")
         .args([
+            "--quiet",
             "--allow-run-as-root",
             "--oversubscribe",
             "--timeout",
@@ -74,9 +75,12 @@ fn the_fit_is_that_of_one_process() {
 fn a_bad_shard_ends_the_job_and_is_named() {
     let shards = shards("bad", 90);
     let check = |cause: &str| {
-        let output = three_ranks(&shards);
+        let (start, output) = (std::time::Instant::now(), three_ranks(&shards));
         let message = String::from_utf8_lossy(&output.stderr);
-        assert!(output.status.code() == Some(1) && output.stdout.is_empty(), "{message}");
+        assert!(
+            !output.status.success() && output.stdout.is_empty() && start.elapsed().as_secs() < 50,
+            "{message}"
+        );
         assert!(
             message.lines().any(|line| line.contains("shard-5.npy") && line.contains(cause)),
             "{message}"
