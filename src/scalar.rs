@@ -33,6 +33,7 @@ pub enum View<'a> {
     C64(Borrowed<'a, Complex64>),
 }
 
+#[doc(hidden)]
 pub trait Sealed: Sized {
     /// Real numbers in one value.
     const PARTS: usize;

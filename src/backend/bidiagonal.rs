@@ -56,7 +56,8 @@ impl Bidiagonal {
     /// Golub and Kahan's iteration, accurate relative to the largest value.
     fn diagonalize(&mut self) -> Option<()> {
         let largest = |entries: &[f64]| max_abs(&ndarray::aview1(entries));
-        let negligible = ROUNDOFF * largest(&self.diagonal).max(largest(&self.above));
+        // Between equal values, no shift can resolve an entry that is only one rounding wide.
+        let negligible = 4.0 * ROUNDOFF * largest(&self.diagonal).max(largest(&self.above));
         for _ in 0..30 * self.diagonal.len() {
             let Some(end) = self.above.iter().rposition(|entry| entry.abs() > negligible) else {
                 return Some(());
@@ -114,5 +115,18 @@ impl Bidiagonal {
             self.rotate_targets((k, k + 1), cos, sin);
         }
         self.above[last - 1] = f;
+    }
+}
+
+#[test]
+fn values_that_are_equal_to_rounding_converge() {
+    for k in 0..20_000_usize {
+        let value = 1.0 + (k as f64).sin().abs();
+        let ulps = |count: f64| count * f64::EPSILON;
+        let diagonal = vec![value, value + ulps((k % 3) as f64), value - ulps((k % 5) as f64)];
+        let above = vec![ulps(0.5 + (k % 101) as f64 / 16.0), ulps((k % 7) as f64)];
+        let mut matrix = Bidiagonal { diagonal, above, targets: Array2::zeros((3, 0)) };
+        assert!(matrix.diagonalize().is_some(), "{k}");
+        assert!(matrix.diagonal.iter().all(|found| (found.abs() - value).abs() < ulps(32.0)), "{k}");
     }
 }

@@ -39,6 +39,7 @@ pub trait Problem: Clone + Send + Sync + Sealed {
     }
 }
 
+#[doc(hidden)]
 pub trait Sealed {
     fn statement<'f>(&self) -> Statement<'f>
     where
