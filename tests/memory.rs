@@ -4,7 +4,7 @@
 use std::ops::ControlFlow;
 
 use ndarray::linalg::general_mat_vec_mul;
-use ndarray::{Array1, Array2, ShapeBuilder};
+use ndarray::{Array1, Array2, ShapeBuilder, s};
 use ndarray_tikhonov::{
     Accumulator, FnOperator, LeastSquares, Lsmr, Operand, Progress, Qr, Ridge, Solver, tikhonov_solve,
 };
@@ -24,6 +24,7 @@ fn extra_bytes<R>(job: impl FnOnce() -> ndarray_tikhonov::Result<R> + Send) -> u
 fn memory() {
     rayon::ThreadPoolBuilder::new().num_threads(2).build_global().unwrap();
     a_is_never_copied();
+    a_solve_needs_no_more_for_more_rows();
     a_stream_needs_no_more_for_more_rows();
     let a = Array2::from_shape_fn((3000, 100), |(i, j)| ((i * (j + 1)) as f64).sin() / (1 + j) as f64);
     lsmr_allocates_nothing_in_its_loop((&a).into());
@@ -43,6 +44,18 @@ fn memory() {
         lsmr_allocates_nothing_in_its_loop((&sprs::CsMat::csr_from_dense(a.view(), 0.0)).into());
         smoothing_takes_linear_memory();
     }
+}
+
+fn a_solve_needs_no_more_for_more_rows() {
+    let a = Array2::from_shape_fn((200_000, 50), |(i, j)| ((i * (j + 1)) as f64).sin());
+    // On more threads the peak would depend on how they overlap.
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(1).build().unwrap();
+    let [_, few, many] = [100, 20_000, 200_000].map(|rows| {
+        pool.install(|| {
+            extra_bytes(|| tikhonov_solve(&a.slice(s![..rows, ..]), &a.slice(s![..rows, 0]), 1.0))
+        })
+    });
+    assert!(many <= few && few < 1 << 20, "{few} and {many}");
 }
 
 fn a_stream_needs_no_more_for_more_rows() {

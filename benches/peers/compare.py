@@ -14,6 +14,8 @@ from cases import CASES
 ROUNDS = int(os.environ.get("ROUNDS", 15))
 # OpenBLAS's threads spin for a while after a call, and would slow whatever runs next.
 PAUSE = 0.2
+# A case that has taken this many seconds stops, after at least three rounds.
+PATIENCE = 30
 
 
 def seconds(job):
@@ -49,7 +51,10 @@ def main():
             exact = reference[0]() if reference else None
             if reference:
                 digits = " | ".join(f"{-np.log10(max(distance(x, exact), 1e-16)):.1f}" for x in answers)
-        times = list(zip(*[(seconds(ours), seconds(peer)) for _ in range(ROUNDS)]))
+        rounds = []
+        while len(rounds) < ROUNDS and (len(rounds) < 3 or sum(map(sum, rounds)) < PATIENCE):
+            rounds.append((seconds(ours), seconds(peer)))
+        times = list(zip(*rounds))
         our_time, peer_time = map(statistics.median, times)
         print(
             f"| {name} | {peer_name} | {milliseconds(our_time)} | {milliseconds(peer_time)} | {peer_time / our_time:.2f} "

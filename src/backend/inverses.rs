@@ -6,6 +6,7 @@ use ndarray::{Array1, Array2, Axis, ShapeBuilder};
 
 use super::ops::{solve_unit_lower, solve_unit_lower_transposed};
 use super::{matmul, solve_upper, solve_upper_transposed};
+use crate::kernel::substitute_twice;
 
 /// Something that solves with a square matrix P.
 pub(crate) trait Inverse: Send + Sync {
@@ -31,6 +32,10 @@ pub(crate) struct Triangular(pub(crate) Array2<f64>);
 
 impl Inverse for Triangular {
     fn apply(&self, vectors: &mut Array2<f64>) {
+        // At this size faer's recursion costs more than the arithmetic.
+        if let (1..=96, ..=4, Some(r)) = (vectors.nrows(), vectors.ncols(), self.0.as_slice()) {
+            return substitute_twice(r, vectors.view_mut());
+        }
         solve_upper_transposed(self.0.view(), vectors.view_mut());
         solve_upper(self.0.view(), vectors.view_mut());
     }

@@ -23,7 +23,10 @@ impl<'a> RealMatrix<'a> {
                 let shares = weights
                     .map_or_else(|| Array2::ones((rows.len(), 1)), |w| w.rows(rows.clone()).to_array());
                 let shares = shares.mapv(|w| Wide::from(times_power_of_two(w, -e)));
-                total += shares.fold(Wide::default(), |sum, &share| sum + share);
+                total += match weights {
+                    Some(_) => shares.fold(Wide::default(), |sum, &share| sum + share),
+                    None => shares[(0, 0)] * rows.len() as f64,
+                };
                 multiplier.add(sums.view_mut(), self.rows(rows).t().into(), shares.view());
             }
             (sums, total)

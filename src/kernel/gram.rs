@@ -32,24 +32,38 @@ pub(crate) struct Gram {
     pub(crate) cross: Array2<f64>,
 }
 
+/// What a pass computes.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Part {
+    All,
+    AllButTiny,
+    Cross,
+}
+
 /// Rows that are summed in plain arithmetic before compensation. Deeper blocks are faster for many
 /// columns; shallow ones keep the error bound small where it is tight, for few.
 pub(crate) fn summation_depth(columns: usize) -> usize {
     match columns {
-        0..=48 => 64,
-        49..=768 => 128,
+        0..=71 => 64,
+        72..=768 => 128,
         _ => 256,
     }
 }
 
 impl Stack<'_> {
     pub(crate) fn gram(&self) -> Gram {
-        self.multiply(Arch::new(), true)
+        self.multiply(Arch::new(), Part::All)
+    }
+
+    /// For a caller that scales each column whose diagonal entry comes out below 10⁻²⁰⁰. Entries below 10⁻¹⁴⁰
+    /// may count as zero.
+    pub(crate) fn gram_without_tiny(&self) -> Gram {
+        self.multiply(Arch::new(), Part::AllButTiny)
     }
 
     /// BᵀWY alone.
     pub(crate) fn cross(&self) -> Array2<f64> {
-        self.multiply(Arch::new(), false).cross
+        self.multiply(Arch::new(), Part::Cross).cross
     }
 
     /// A column-major copy of some rows.
@@ -68,22 +82,26 @@ impl Stack<'_> {
         self.targets.map_or(0, |(y, _)| y.ncols())
     }
 
-    pub(super) fn multiply(&self, level: impl Level, with_matrix: bool) -> Gram {
+    pub(super) fn multiply(&self, level: impl Level, part: Part) -> Gram {
+        let with_matrix = part != Part::Cross;
         let (m, n, k) = (self.matrix.nrows(), self.matrix.ncols(), self.target_count());
         let order = if with_matrix { n } else { 0 };
         let entries = n * (order / 2 + k + 4);
         let threads = threads::count(m as f64 * entries as f64).min(MAX_SUMS / (2 * entries).max(1));
         let runs = threads::split(if n == 0 { 0 } else { m }, summation_depth(n), threads.max(1));
-        let parts = threads::map(runs, |rows| level.run(Pass { stack: self, rows, with_matrix }));
+        let shares = threads::map(runs, |rows| level.run(Pass { stack: self, rows, part }));
 
         let mut gram = Gram { matrix: Array2::zeros((order, order).f()), cross: Array2::zeros((n, k).f()) };
-        if let Some(first) = parts.first() {
+        if let Some(first) = shares.first() {
             for (index, tile) in first.tiles.iter().enumerate() {
                 for (i, row) in (tile.row..n + k).take(first.height).enumerate() {
                     let columns = tile.column..n.min(row + 1).min(tile.column + first.width);
                     let start = (index * first.height + i) * first.width;
                     for (at, column) in (start..).zip(columns) {
-                        let value = compensated_sum(parts.iter().map(|part| part.values[at]));
+                        let value = match shares.len() {
+                            1 => first.values[at],
+                            _ => compensated_sum(shares.iter().map(|share| share.values[at])),
+                        };
                         if row >= n {
                             gram.cross[(column, row - n)] = value;
                         } else if with_matrix {
@@ -132,10 +150,10 @@ fn tiles(wanted: Range<usize>, n: usize, height: usize, width: usize) -> Vec<Til
 struct Pass<'a> {
     stack: &'a Stack<'a>,
     rows: Range<usize>,
-    with_matrix: bool,
+    part: Part,
 }
 
-struct Part {
+struct Share {
     tiles: Vec<Tile>,
     values: Vec<f64>,
     height: usize,
@@ -143,14 +161,14 @@ struct Part {
 }
 
 impl Kernel for Pass<'_> {
-    type Output = Part;
+    type Output = Share;
 
     #[inline(always)]
-    fn run<S: Simd, const HEIGHT: usize, const WIDTH: usize>(self, simd: S) -> Part {
-        let Self { stack, rows, with_matrix } = self;
+    fn run<S: Simd, const HEIGHT: usize, const WIDTH: usize>(self, simd: S) -> Share {
+        let Self { stack, rows, part } = self;
         let n = stack.matrix.ncols();
         let columns = n + stack.target_count();
-        let tiles = tiles(if with_matrix { 0 } else { n }..columns, n, HEIGHT, WIDTH);
+        let tiles = tiles(if part == Part::Cross { n } else { 0 }..columns, n, HEIGHT, WIDTH);
         let mut sums = vec![Sums::<HEIGHT, WIDTH>::ZERO; tiles.len()];
         let (mut packed, mut scratch) = (Vec::new(), Vec::new());
         let (depth, offsets) = (summation_depth(n), stack.matrix.column_offsets());
@@ -161,13 +179,22 @@ impl Kernel for Pass<'_> {
             let mut panels = Panels::<WIDTH>::new(&mut packed, block.len(), columns);
             let (row_scale, values) = (row_scale.as_deref(), matrix.rows(block.clone()).read(&mut scratch));
             panels.fill(
+                simd,
                 0,
                 values,
                 Transform { offsets: offsets.as_ref(), column_scale: stack.column_scale, row_scale },
             );
+            if part == Part::AllButTiny && n >= 256 {
+                panels.drop_tiny();
+            }
             if let Some((targets, scale)) = stack.targets {
                 let values = targets.rows(block.clone()).read(&mut scratch);
-                panels.fill(n, values, Transform { offsets: None, column_scale: Some(scale), row_scale });
+                panels.fill(
+                    simd,
+                    n,
+                    values,
+                    Transform { offsets: None, column_scale: Some(scale), row_scale },
+                );
             }
 
             let next = stack.matrix.rows(block.end..rows.end.min(block.end + depth));
@@ -175,7 +202,7 @@ impl Kernel for Pass<'_> {
             for (tile, sums) in tiles.iter().zip(&mut sums) {
                 prefetcher.step();
                 let (left, right) = (panels.panel(tile.row / WIDTH), panels.panel(tile.column / WIDTH));
-                sums.add(simd, left, tile.row % WIDTH, right, tile.vectors);
+                sums.add(simd, left, tile.row % WIDTH, right, (columns - tile.row, tile.vectors));
             }
         }
         let mut values = Vec::with_capacity(sums.len() * HEIGHT * WIDTH);
@@ -183,6 +210,6 @@ impl Kernel for Pass<'_> {
             let pairs = tile.total.as_flattened().iter().zip(tile.lost.as_flattened());
             values.extend(pairs.map(|(total, lost)| total + lost));
         }
-        Part { tiles, values, height: HEIGHT, width: WIDTH }
+        Share { tiles, values, height: HEIGHT, width: WIDTH }
     }
 }

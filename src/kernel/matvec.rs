@@ -6,6 +6,7 @@ use std::sync::{Mutex, PoisonError};
 
 use ndarray::{ArrayView2, ArrayViewMut1, Axis};
 
+use super::pack::prefetch;
 use super::scaling::dot;
 use super::{Csr, RealMatrix, threads};
 
@@ -71,12 +72,7 @@ impl<'a> Matvec<'a> {
                 Entries::Sparse { starts, indices, values } => {
                     let (indices, values) = (&indices[..], &values[..]);
                     for (bounds, out) in starts[run.start..].windows(2).zip(out) {
-                        let row = bounds[0]..bounds[1];
-                        *out = indices[row.clone()]
-                            .iter()
-                            .zip(&values[row])
-                            .map(|(&j, value)| value * x[j])
-                            .sum();
+                        *out = gather(&indices[bounds[0]..bounds[1]], &values[bounds[0]..bounds[1]], x);
                     }
                 }
                 Entries::Dense(matrix, scratch) => {
@@ -107,6 +103,43 @@ impl<'a> Matvec<'a> {
                 }
             }
         });
+        self.add_partial(out);
+    }
+
+    /// With F = diag(`factors`): u ← FAx + `keep`·u, and `back` ← AᵀFu, reading each row once for both.
+    /// Returns false, and does nothing, unless A is sparse by rows.
+    pub(crate) fn there_and_back(
+        &mut self,
+        x: &[f64],
+        factors: &[f64],
+        keep: f64,
+        u: &mut [f64],
+        back: &mut [f64],
+    ) -> bool {
+        let (Entries::Sparse { starts, indices, values }, false, Some(first), 1..) =
+            (&self.entries, self.is_flipped, self.runs.first(), x.len())
+        else {
+            return false;
+        };
+        let (indices, values) = (&indices[..], &values[..]);
+        threads::for_each_pair([(u, first.len()), (&mut self.partial, x.len())], |k, u, sums| {
+            let first = self.runs[k].start;
+            sums.fill(0.0);
+            for ((bounds, u), factor) in starts[first..].windows(2).zip(u).zip(&factors[first..]) {
+                let (indices, values) = (&indices[bounds[0]..bounds[1]], &values[bounds[0]..bounds[1]]);
+                for ahead in [256, 264] {
+                    prefetch(indices.as_ptr().wrapping_add(ahead).cast());
+                    prefetch(values.as_ptr().wrapping_add(ahead).cast());
+                }
+                *u = keep * *u + factor * gather(indices, values, x);
+                scatter(indices, values, *u * factor, sums);
+            }
+        });
+        self.add_partial(back);
+        true
+    }
+
+    fn add_partial(&self, out: &mut [f64]) {
         out.fill(0.0);
         for sums in self.partial.chunks(out.len().max(1)) {
             out.iter_mut().zip(sums).for_each(|(out, sum)| *out += sum);
@@ -124,6 +157,11 @@ impl From<Csr> for Matvec<'_> {
         };
         Self::of(entries, shape, count)
     }
+}
+
+#[inline(always)]
+fn gather(indices: &[usize], values: &[f64], x: &[f64]) -> f64 {
+    indices.iter().zip(values).map(|(&j, value)| value * x[j]).sum()
 }
 
 #[inline(always)]

@@ -15,6 +15,7 @@ pub(crate) mod scaling;
 mod simd;
 mod small;
 mod sparse;
+mod substitute;
 pub(crate) mod threads;
 mod tile;
 mod wide;
@@ -28,6 +29,7 @@ pub(crate) use product::{BLOCK, Multiplier, Precision, Scaled};
 pub(crate) use random::{random_columns, random_signs, random_vector};
 pub(crate) use reflect::{NARROW, reflect_into};
 pub(crate) use small::Small;
+pub(crate) use substitute::substitute_twice;
 pub(crate) use wide::Wide;
 
 #[cfg(test)]

@@ -1,6 +1,8 @@
 //! Copies of a block in the order that the SIMD loops read it.
 
 use ndarray::{ArrayView2, Axis};
+use pulp::Simd;
+use pulp::bytemuck::cast_slice;
 
 /// A block laid out as panels: `WIDTH` columns each, stored row after row.
 pub(super) struct Panels<'a, const WIDTH: usize> {
@@ -22,14 +24,35 @@ impl<'a, const WIDTH: usize> Panels<'a, WIDTH> {
         &self.rows[index * self.depth..][..self.depth]
     }
 
+    /// Zeroes the entries whose products would be subnormal, and so very slow.
+    #[inline(always)]
+    pub(super) fn drop_tiny(&mut self) {
+        for value in self.rows.as_flattened_mut() {
+            *value = if value.abs() < 1e-140 { 0.0 } else { *value };
+        }
+    }
+
     /// Writes `block`, after `transform`, from column `first` on.
     #[inline(always)]
-    pub(super) fn fill(&mut self, first: usize, block: ArrayView2<'_, f64>, transform: Transform<'_>) {
+    pub(super) fn fill<S: Simd>(
+        &mut self,
+        simd: S,
+        first: usize,
+        block: ArrayView2<'_, f64>,
+        transform: Transform<'_>,
+    ) {
         let by_rows = first.is_multiple_of(WIDTH) && block.ncols() > 1 && block.stride_of(Axis(1)) == 1;
-        if by_rows {
+        if by_rows && matches!(transform, Transform { offsets: None, column_scale: None, row_scale: None }) {
+            // A copy of the loop in which the compiler knows that there is nothing to do.
+            self.fill_rows(
+                first / WIDTH,
+                block,
+                Transform { offsets: None, column_scale: None, row_scale: None },
+            );
+        } else if by_rows {
             self.fill_rows(first / WIDTH, block, transform);
         } else {
-            self.fill_columns(first, block, transform);
+            self.fill_columns(simd, first, block, transform);
         }
     }
 
@@ -60,9 +83,61 @@ impl<'a, const WIDTH: usize> Panels<'a, WIDTH> {
         }
     }
 
+    /// Four contiguous columns from `j` on, which are transposed in registers.
     #[inline(always)]
-    fn fill_columns(&mut self, first: usize, block: ArrayView2<'_, f64>, transform: Transform<'_>) {
-        for j in 0..block.ncols() {
+    fn fill_four_columns<S: Simd>(
+        &mut self,
+        simd: S,
+        first: usize,
+        block: ArrayView2<'_, f64>,
+        j: usize,
+        transform: Transform<'_>,
+    ) {
+        // Interleaving may permute the rows, so their numbers go through it too.
+        let numbers = [S::as_simd_f64s(&[0.0, 1.0, 2.0, 3.0, 4.0, 5.0, 6.0, 7.0]).0[0]; 4];
+        let numbers = simd.interleave_shfl_f64s(numbers);
+        let mut places = [0; 8];
+        for (place, numbers) in places.iter_mut().zip(cast_slice::<_, [f64; 4]>(&numbers)) {
+            *place = numbers[0] as usize % S::F64_LANES;
+        }
+        let (mut columns, mut constants) = ([&[][..]; 4], [[simd.splat_f64s(0.0); 3]; 4]);
+        for k in 0..4 {
+            columns[k] = S::as_simd_f64s(block.column(j + k).to_slice().expect("columns have unit stride")).0;
+            let [high, low] = transform.offsets.map_or([0.0; 2], |[high, low]| [high[j + k], low[j + k]]);
+            let factor = transform.column_scale.map_or(1.0, |scale| scale[j + k]);
+            constants[k] = [simd.splat_f64s(high), simd.splat_f64s(low), simd.splat_f64s(factor)];
+        }
+        let (panel, lane) = ((first + j) / WIDTH, (first + j) % WIDTH);
+        let (out, one) = (&mut self.rows[panel * self.depth..][..self.depth], simd.splat_f64s(1.0));
+        for (i, rows) in out.chunks_exact_mut(S::F64_LANES).enumerate() {
+            let scale = transform.row_scale.map_or(one, |scale| S::as_simd_f64s(scale).0[i]);
+            let mut values = [one; 4];
+            for (k, [high, low, factor]) in constants.into_iter().enumerate() {
+                let centred = simd.sub_f64s(simd.sub_f64s(columns[k][i], high), low);
+                values[k] = simd.mul_f64s(simd.mul_f64s(centred, factor), scale);
+            }
+            let values = simd.interleave_shfl_f64s(values);
+            for (&place, values) in places.iter().zip(cast_slice::<_, [f64; 4]>(&values)) {
+                rows[place][lane..][..4].copy_from_slice(values);
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn fill_columns<S: Simd>(
+        &mut self,
+        simd: S,
+        first: usize,
+        block: ArrayView2<'_, f64>,
+        transform: Transform<'_>,
+    ) {
+        let is_even =
+            WIDTH.is_multiple_of(4) && first.is_multiple_of(4) && self.depth.is_multiple_of(S::F64_LANES);
+        let grouped = if is_even && block.stride_of(Axis(0)) == 1 { block.ncols() / 4 * 4 } else { 0 };
+        for j in (0..grouped).step_by(4) {
+            self.fill_four_columns(simd, first, block, j, transform);
+        }
+        for j in grouped..block.ncols() {
             let column = block.column(j);
             let (panel, lane) = ((first + j) / WIDTH, (first + j) % WIDTH);
             let out = &mut self.rows[panel * self.depth..][..self.depth];
@@ -156,12 +231,13 @@ impl Prefetcher {
 
     #[inline(always)]
     pub(super) fn step(&mut self) {
-        for _ in 0..self.lines_per_step {
-            if self.runs_left == 0 {
-                return;
+        let mut bytes = self.lines_per_step * LINE_BYTES;
+        while bytes > 0 && self.runs_left > 0 {
+            let end = self.run_bytes.next_multiple_of(LINE_BYTES).min(self.offset + bytes);
+            for offset in (self.offset..end).step_by(LINE_BYTES) {
+                prefetch(self.run.wrapping_add(offset));
             }
-            prefetch(self.run.wrapping_add(self.offset));
-            self.offset += LINE_BYTES;
+            (bytes, self.offset) = (bytes - (end - self.offset), end);
             if self.offset >= self.run_bytes {
                 self.offset = 0;
                 self.run = self.run.wrapping_offset(self.run_stride);
@@ -172,7 +248,7 @@ impl Prefetcher {
 }
 
 #[inline(always)]
-fn prefetch(address: *const u8) {
+pub(super) fn prefetch(address: *const u8) {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: SSE is part of x86-64, and a prefetch never faults, whatever the address.
     unsafe {

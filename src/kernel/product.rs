@@ -5,7 +5,7 @@ use std::ops::Range;
 use ndarray::{Array2, ArrayView1, ArrayView2, ArrayViewMut2, Axis, ShapeBuilder, s};
 use pulp::{Arch, Simd};
 
-use super::pack::{Panels, Transform};
+use super::pack::{Panels, Transform, prefetch};
 use super::scaling::ROUNDOFF;
 use super::simd::{Kernel, Level, VECTORS};
 use super::{RealMatrix, Wide, threads};
@@ -166,10 +166,22 @@ impl Kernel for BlockProduct<'_> {
     #[inline(always)]
     fn run<S: Simd, const HEIGHT: usize, const WIDTH: usize>(mut self, simd: S) {
         let (height, depth) = self.block.dim();
+        let is_unscaled = self.row_scale.is_none() && self.column_scale.is_none();
+        if is_unscaled && self.vectors.ncols() == 1 && self.block.stride_of(Axis(0)) == 1 && height >= WIDTH {
+            let words = match self.precision {
+                Precision::One => sum_of_columns::<S, 1>(simd, self.block, self.vectors.column(0)),
+                Precision::Two => sum_of_columns::<S, 2>(simd, self.block, self.vectors.column(0)),
+                Precision::Three => sum_of_columns::<S, 3>(simd, self.block, self.vectors.column(0)),
+            };
+            for (row, out) in self.out.iter_mut().enumerate() {
+                *out += Wide([words.0[0][row], words.0[1][row], words.0[2][row]]);
+            }
+            return;
+        }
         let mut panels = Panels::<WIDTH>::new(self.packed, depth, height);
         let transform =
             Transform { offsets: None, row_scale: self.column_scale, column_scale: self.row_scale };
-        panels.fill(0, self.block.t(), transform);
+        panels.fill(simd, 0, self.block.t(), transform);
         for k in 0..self.vectors.ncols() {
             let vector = self.vectors.column(k);
             let vector = vector.as_standard_layout();
@@ -213,9 +225,40 @@ fn panel_product<S: Simd, const WIDTH: usize, const WORDS: usize>(
     words
 }
 
+#[repr(align(64))]
+struct Words([[f64; BLOCK]; 3]);
+
+/// The same sums as [`panel_product`] in place, for contiguous columns: one vector does not repay packing.
+#[inline(always)]
+fn sum_of_columns<S: Simd, const WORDS: usize>(
+    simd: S,
+    block: ArrayView2<'_, f64>,
+    vector: ArrayView1<'_, Wide>,
+) -> Words {
+    let mut words = Words([[0.0; BLOCK]; 3]);
+    let [first, second, third] = &mut words.0;
+    let sums = [S::as_mut_simd_f64s(first).0, S::as_mut_simd_f64s(second).0, S::as_mut_simd_f64s(third).0];
+    let ahead = 8 * block.stride_of(Axis(1));
+    for j in 0..block.ncols() {
+        let column = block.column(j).to_slice().expect("columns have unit stride");
+        let (Wide(factor), (whole, tail)) = (vector[j], S::as_simd_f64s(column));
+        let factor = [simd.splat_f64s(factor[0]), simd.splat_f64s(factor[1]), simd.splat_f64s(factor[2])];
+        for v in 0..column.len().div_ceil(S::F64_LANES) {
+            prefetch(column.as_ptr().wrapping_offset(ahead).wrapping_add(v * S::F64_LANES).cast());
+            let entry = if v < whole.len() { whole[v] } else { simd.partial_load_f64s(tail) };
+            let mut sum = [sums[0][v], sums[1][v], sums[2][v]];
+            add_term::<S, WORDS>(simd, &mut sum, entry, factor);
+            for w in 0..WORDS {
+                sums[w][v] = sum[w];
+            }
+        }
+    }
+    words
+}
+
 /// `sum += entry · factor`, rounding only in the last of `WORDS` words.
 #[inline(always)]
-pub(super) fn add_term<S: Simd, const WORDS: usize>(
+fn add_term<S: Simd, const WORDS: usize>(
     simd: S,
     sum: &mut [S::f64s; 3],
     entry: S::f64s,

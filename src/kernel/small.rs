@@ -4,7 +4,7 @@ use ndarray::{ArrayView1, ArrayView2};
 use pulp::{Arch, Simd};
 
 use super::Wide;
-use super::product::{add_exactly, add_term};
+use super::product::add_exactly;
 use super::simd::{Kernel, Level};
 use super::wide::two_sum;
 
@@ -14,6 +14,8 @@ const LANES: usize = 8;
 /// The columns of B, then b, then one of zeros.
 pub(crate) struct Small {
     values: Vec<f64>,
+    /// Where they begin in `values`, on a cache line.
+    start: usize,
     /// With zeros at the end.
     height: usize,
     columns: usize,
@@ -23,19 +25,29 @@ impl Small {
     /// b is zero if it is not given.
     pub(crate) fn new<R: Copy + Into<f64>>(matrix: ArrayView2<'_, R>, b: Option<ArrayView1<'_, R>>) -> Self {
         let (height, columns) = (matrix.nrows().next_multiple_of(LANES), matrix.ncols());
-        let mut values = vec![0.0; height * (columns + 2)];
-        for (out, column) in values
-            .chunks_exact_mut(height)
-            .zip((0..columns).map(|j| matrix.column(j)).chain(b.as_ref().map(|b| b.view())))
-        {
-            out[..column.len()].iter_mut().enumerate().for_each(|(i, out)| *out = column[i].into());
+        let mut values = vec![0.0; height * (columns + 2) + LANES];
+        let start = values.as_ptr().align_offset(size_of::<[f64; LANES]>()).min(LANES);
+        let (out, last) = values[start..].split_at_mut(height * columns);
+        let groups = matrix.as_slice().unwrap_or_default().chunks_exact(LANES * columns.max(1));
+        let done = LANES * groups.len();
+        for (i, group) in groups.enumerate() {
+            let rows: [&[R]; LANES] = std::array::from_fn(|k| &group[k * columns..][..columns]);
+            for j in 0..columns {
+                out.as_chunks_mut().0[j * (height / LANES) + i] = rows.map(|row| row[j].into());
+            }
         }
-        Self { values, height, columns }
+        for j in 0..columns {
+            (done..matrix.nrows()).for_each(|i| out[j * height + i] = matrix[(i, j)].into());
+        }
+        if let Some(b) = b {
+            last[..b.len()].iter_mut().enumerate().for_each(|(i, out)| *out = b[i].into());
+        }
+        Self { values, start, height, columns }
     }
 
     #[inline(always)]
     pub(crate) fn column(&self, j: usize) -> &[f64] {
-        &self.values[j * self.height..][..self.height]
+        &self.values[self.start + j * self.height..][..self.height]
     }
 
     /// Sets the lower triangle of [B b]ᵀ[B b], row by row. Returns the most terms that were added in a row.
@@ -47,13 +59,20 @@ impl Small {
         level.run(Gram { small: self, out })
     }
 
-    /// Replaces b by t = b − Bu, and returns Bᵀt. Both are computed in two words.
-    pub(crate) fn residual(&mut self, u: &[f64]) -> Vec<Wide> {
-        self.residual_at(Arch::new(), u)
+    /// Replaces b by t = b − Bu, and returns Bᵀt. `sizes` bound the norms of the columns, and `terms` bounds
+    /// ‖b‖ + Σ sizes·|u|. Both results are in two words, with errors of order ε² times those bounds.
+    pub(crate) fn residual(&mut self, u: &[f64], sizes: &[f64], terms: f64) -> Vec<Wide> {
+        self.residual_at(Arch::new(), u, sizes, terms)
     }
 
-    pub(super) fn residual_at(&mut self, level: impl Level, u: &[f64]) -> Vec<Wide> {
-        level.run(Residual { small: self, u })
+    pub(super) fn residual_at(
+        &mut self,
+        level: impl Level,
+        u: &[f64],
+        sizes: &[f64],
+        terms: f64,
+    ) -> Vec<Wide> {
+        level.run(Residual { small: self, u, sizes, terms })
     }
 }
 
@@ -69,18 +88,22 @@ impl Kernel for Gram<'_> {
     fn run<S: Simd, const HEIGHT: usize, const WIDTH: usize>(self, simd: S) -> usize {
         let Self { small, out } = self;
         let order = small.columns + 1;
-        for i in (0..order).step_by(2) {
-            for j in (0..=i).step_by(2) {
-                let [a, b, c, d] = [i, i + 1, j, j + 1].map(|k| S::as_simd_f64s(small.column(k)).0);
-                let mut sums = [simd.splat_f64s(0.0); 4];
-                for (((&a, &b), &c), &d) in a.iter().zip(b).zip(c).zip(d) {
-                    for (sum, (left, right)) in sums.iter_mut().zip([(a, c), (a, d), (b, c), (b, d)]) {
-                        *sum = simd.mul_add_e_f64s(left, right, *sum);
+        for i in (0..order).step_by(3) {
+            for j in (0..=i).step_by(3) {
+                let column = |k: usize| S::as_simd_f64s(small.column(k.min(order))).0;
+                let lefts = column(i).iter().zip(column(i + 1)).zip(column(i + 2));
+                let rights = column(j).iter().zip(column(j + 1)).zip(column(j + 2));
+                let mut sums = [[simd.splat_f64s(0.0); 3]; 3];
+                for (((&a, &b), &c), ((&d, &e), &f)) in lefts.zip(rights) {
+                    for (sums, left) in sums.iter_mut().zip([a, b, c]) {
+                        for (sum, right) in sums.iter_mut().zip([d, e, f]) {
+                            *sum = simd.mul_add_e_f64s(left, right, *sum);
+                        }
                     }
                 }
-                for (k, &sum) in sums.iter().enumerate() {
-                    if (i + k / 2).max(j + k % 2) < order {
-                        out[(i + k / 2) * order + j + k % 2] = simd.reduce_sum_f64s(sum);
+                for (i, sums) in (i..order).zip(sums) {
+                    for (j, sum) in (j..=i).zip(sums) {
+                        out[i * order + j] = simd.reduce_sum_f64s(sum);
                     }
                 }
             }
@@ -92,6 +115,17 @@ impl Kernel for Gram<'_> {
 struct Residual<'a> {
     small: &'a mut Small,
     u: &'a [f64],
+    sizes: &'a [f64],
+    terms: f64,
+}
+
+/// `high` + `low` += `a`·`b`. A sum that starts at four times its bound stays within a factor of two, so each
+/// change in `high` is exact, and `low` takes what rounding left out.
+#[inline(always)]
+fn add_biased<S: Simd>(simd: S, high: &mut S::f64s, low: &mut S::f64s, a: S::f64s, b: S::f64s) {
+    let next = simd.mul_add_f64s(a, b, *high);
+    *low = simd.add_f64s(*low, simd.mul_add_f64s(a, b, simd.sub_f64s(*high, next)));
+    *high = next;
 }
 
 impl Kernel for Residual<'_> {
@@ -99,34 +133,33 @@ impl Kernel for Residual<'_> {
 
     #[inline(always)]
     fn run<S: Simd, const HEIGHT: usize, const WIDTH: usize>(self, simd: S) -> Vec<Wide> {
-        let (Small { values, height, columns }, zero) = (self.small, simd.splat_f64s(0.0));
-        let (matrix, t) = values.split_at_mut(*columns * *height);
+        let (Small { values, start, height, columns }, zero) = (self.small, simd.splat_f64s(0.0));
+        let (matrix, t) = values[*start..].split_at_mut(*columns * *height);
         let (high, low) = t.split_at_mut(*height);
         let (high, low) = (S::as_mut_simd_f64s(high).0, S::as_mut_simd_f64s(low).0);
-        for (column, u) in matrix.chunks_exact(*height).zip(self.u) {
-            for ((high, low), &entry) in high.iter_mut().zip(&mut *low).zip(S::as_simd_f64s(column).0) {
-                let mut sum = [*high, *low, zero];
-                add_term::<S, 2>(simd, &mut sum, entry, [simd.splat_f64s(-u), zero, zero]);
-                (*high, *low) = (sum[0], sum[1]);
+        let (matrix, bias) = (S::as_simd_f64s(matrix).0, simd.splat_f64s(4.0 * self.terms));
+        let height = high.len();
+        for (i, (high, low)) in high.iter_mut().zip(&mut *low).enumerate() {
+            let (mut sum, mut lost) = (bias, zero);
+            add_biased(simd, &mut sum, &mut lost, *high, simd.splat_f64s(-1.0));
+            for (j, &u) in self.u.iter().enumerate() {
+                add_biased(simd, &mut sum, &mut lost, matrix[j * height + i], simd.splat_f64s(u));
             }
-        }
-        for (high, low) in high.iter_mut().zip(&mut *low) {
-            *low = add_exactly(simd, high, *low);
+            *high = simd.sub_f64s(bias, sum);
+            *low = add_exactly(simd, high, simd.neg_f64s(lost));
         }
         let mut products = Vec::with_capacity(*columns);
-        for column in matrix.chunks_exact(*height) {
-            let mut sum = [zero; 3];
-            for ((&high, &low), &entry) in high.iter().zip(&*low).zip(S::as_simd_f64s(column).0) {
-                add_term::<S, 2>(simd, &mut sum, entry, [high, low, zero]);
+        for (column, size) in matrix.chunks_exact(height).zip(self.sizes) {
+            let bias = simd.splat_f64s(4.0 * size * self.terms);
+            let (mut sum, mut lost, mut lower) = (bias, zero, zero);
+            for ((&high, &low), &entry) in high.iter().zip(&*low).zip(column) {
+                add_biased(simd, &mut sum, &mut lost, entry, high);
+                lower = simd.mul_add_e_f64s(entry, low, lower);
             }
-            let mut lanes = [0.0; LANES];
-            S::as_mut_simd_f64s(&mut lanes).0[0] = sum[0];
-            let (mut total, mut lost) = (0.0, simd.reduce_sum_f64s(sum[1]));
-            for &lane in &lanes[..S::F64_LANES] {
-                let (next, error) = two_sum(total, lane);
-                (total, lost) = (next, lost + error);
-            }
-            products.push(Wide([total, lost, 0.0]));
+            // All lanes are small multiples of one unit, so their sum is exact.
+            let total = simd.reduce_sum_f64s(simd.sub_f64s(sum, bias));
+            let (total, rest) = two_sum(total, simd.reduce_sum_f64s(simd.add_f64s(lost, lower)));
+            products.push(Wide([total, rest, 0.0]));
         }
         products
     }

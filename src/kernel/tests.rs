@@ -5,6 +5,7 @@ use pulp::{Arch, Scalar128b, Scalar256b, Scalar512b, Simd, WithSimd};
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
 
+use super::gram::Part;
 use super::simd::Level;
 use super::{Multiplier, Precision, RealMatrix, Scaled, Stack, Wide};
 
@@ -67,10 +68,10 @@ fn gram_matrices_of_integers_are_exact_at_every_level() {
         let b = Array2::from_shape_fn(a.dim(), |(i, j)| a[(i, j)] * factor(i) * factor(j));
         let c = Array2::from_shape_fn(y.dim(), |(i, j)| y[(i, j)] * factor(i) * factor(j));
         for level in levels() {
-            let gram = stack.multiply(level, true);
+            let gram = stack.multiply(level, Part::All);
             assert!(gram.matrix == b.t().dot(&b), "{level:?} {m}×{n}");
             assert!(gram.cross == b.t().dot(&c), "{level:?} {m}×{n}");
-            assert!(stack.multiply(level, false).cross == gram.cross, "{level:?} {m}×{n}");
+            assert!(stack.multiply(level, Part::Cross).cross == gram.cross, "{level:?} {m}×{n}");
         }
     }
 }
@@ -86,9 +87,9 @@ fn rounded_gram_matrices_agree_with_the_scalar_level() {
             targets: None,
             row_scale: None,
         };
-        let expected = stack.multiply(SCALAR, true).matrix;
+        let expected = stack.multiply(SCALAR, Part::All).matrix;
         for level in levels() {
-            for ((i, j), found) in stack.multiply(level, true).matrix.indexed_iter() {
+            for ((i, j), found) in stack.multiply(level, Part::All).matrix.indexed_iter() {
                 let size = (expected[(i, i)] * expected[(j, j)]).sqrt();
                 assert!((found - expected[(i, j)]).abs() <= 16.0 * f64::EPSILON * size, "{level:?} {m}×{n}");
             }
@@ -101,9 +102,10 @@ fn products_of_integers_are_exact_at_every_level() {
     let rng = &mut StdRng::seed_from_u64(3);
     for (precision, bits) in [(Precision::One, 20), (Precision::Two, 44), (Precision::Three, 52)] {
         for (index, (m, n)) in SHAPES.into_iter().flat_map(|(m, n)| [(m, n), (n, m)]).enumerate() {
-            let (a, x) = (integers(rng, (m, n), index % 3 == 0, bits), integers(rng, (n, 2), true, bits));
+            let count = 1 + index / 3 % 2;
+            let (a, x) = (integers(rng, (m, n), index % 3 != 1, bits), integers(rng, (n, count), true, bits));
             for level in levels() {
-                let mut out = Array2::default((m, 2));
+                let mut out = Array2::default((m, count));
                 let matrix = Scaled::from(RealMatrix::operator(a.view()));
                 Multiplier::new(precision).add_at(level, out.view_mut(), matrix, x.mapv(Wide::from).view());
                 for ((i, k), found) in out.indexed_iter() {
@@ -127,7 +129,7 @@ fn centred_integers_are_exact_at_every_level() {
             (RealMatrix::operator(a.view()).centred(Some(&means)), &a - words.sum_axis(Axis(1)));
         let stack = Stack { matrix, column_scale: None, targets: None, row_scale: None };
         for level in levels() {
-            assert!(stack.multiply(level, true).matrix == b.t().dot(&b), "{level:?} {m}×{n}");
+            assert!(stack.multiply(level, Part::All).matrix == b.t().dot(&b), "{level:?} {m}×{n}");
             let mut out = Array2::ones((m, 1));
             matrix.times_into_at(level, &x.column(0).to_vec(), out.column_mut(0));
             assert!(out == b.dot(&x), "{level:?} {m}×{n}");
@@ -170,7 +172,9 @@ fn small_matrices_of_integers_are_exact_at_every_level() {
                     .indexed_iter()
                     .all(|((i, j), &entry)| j > i || gram[i * (n + 1) + j] == entry)
             );
-            let sums = small.residual_at(level, u.as_slice().unwrap());
+            let sizes = super::scaling::column_norms(&both).to_vec();
+            let terms = sizes.iter().zip(&u).map(|(size, u)| size * u.abs()).sum::<f64>() + sizes[n];
+            let sums = small.residual_at(level, u.as_slice().unwrap(), &sizes, terms);
             assert!(
                 sums.iter().zip(&expected).all(|(sum, &exact)| sum
                     .0

@@ -49,6 +49,24 @@ pub(crate) fn for_each_chunk(values: &mut [f64], step: usize, job: impl Fn(usize
     values.chunks_mut(step).enumerate().for_each(|(k, chunk)| job(k, chunk));
 }
 
+/// The same for two slices, each with its own step.
+pub(crate) fn for_each_pair(
+    [(left, left_step), (right, right_step)]: [(&mut [f64], usize); 2],
+    job: impl Fn(usize, &mut [f64], &mut [f64]) + Sync,
+) {
+    let job = |(k, (left, right))| job(k, left, right);
+    #[cfg(feature = "rayon")]
+    if left.len() > left_step {
+        use rayon::prelude::*;
+        return left
+            .par_chunks_mut(left_step)
+            .zip(right.par_chunks_mut(right_step))
+            .enumerate()
+            .for_each(job);
+    }
+    left.chunks_mut(left_step).zip(right.chunks_mut(right_step)).enumerate().for_each(job);
+}
+
 /// Runs `job` on a thread of the pool, from where work is shared far more cheaply than from outside.
 pub(crate) fn in_pool<R: Send>(job: impl FnOnce() -> R + Send) -> R {
     #[cfg(feature = "rayon")]

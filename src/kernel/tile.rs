@@ -15,7 +15,8 @@ pub(super) struct Sums<const HEIGHT: usize, const WIDTH: usize> {
 impl<const HEIGHT: usize, const WIDTH: usize> Sums<HEIGHT, WIDTH> {
     pub(super) const ZERO: Self = Self { total: [[0.0; WIDTH]; HEIGHT], lost: [[0.0; WIDTH]; HEIGHT] };
 
-    /// Adds `left[.., first..][..HEIGHT]ᵀ · right`, over the first `vectors` vectors of `right`.
+    /// Adds `left[.., first..][..rows]ᵀ · right`, over the first `vectors` vectors of `right`. More rows may
+    /// be added than were asked for.
     #[inline(always)]
     pub(super) fn add<S: Simd>(
         &mut self,
@@ -23,12 +24,16 @@ impl<const HEIGHT: usize, const WIDTH: usize> Sums<HEIGHT, WIDTH> {
         left: &[[f64; WIDTH]],
         first: usize,
         right: &[[f64; WIDTH]],
-        vectors: usize,
+        (rows, vectors): (usize, usize),
     ) {
+        let sums = self;
         match vectors {
-            1 => run(simd, Product::<HEIGHT, WIDTH, 1> { sums: self, left, first, right }),
-            2 => run(simd, Product::<HEIGHT, WIDTH, 2> { sums: self, left, first, right }),
-            _ => run(simd, Product::<HEIGHT, WIDTH, VECTORS> { sums: self, left, first, right }),
+            1 => run(simd, Product::<HEIGHT, WIDTH, HEIGHT, 1> { sums, left, first, right }),
+            2 => run(simd, Product::<HEIGHT, WIDTH, HEIGHT, 2> { sums, left, first, right }),
+            _ if HEIGHT > 4 && rows <= 4 => {
+                run(simd, Product::<HEIGHT, WIDTH, 4, VECTORS> { sums, left, first, right })
+            }
+            _ => run(simd, Product::<HEIGHT, WIDTH, HEIGHT, VECTORS> { sums, left, first, right }),
         }
     }
 }
@@ -49,15 +54,15 @@ fn run_apart<S: Simd>(simd: S, product: impl WithSimd<Output = ()>) {
     simd.vectorize(product);
 }
 
-struct Product<'a, const HEIGHT: usize, const WIDTH: usize, const COUNT: usize> {
+struct Product<'a, const HEIGHT: usize, const WIDTH: usize, const ROWS: usize, const COUNT: usize> {
     sums: &'a mut Sums<HEIGHT, WIDTH>,
     left: &'a [[f64; WIDTH]],
     first: usize,
     right: &'a [[f64; WIDTH]],
 }
 
-impl<const HEIGHT: usize, const WIDTH: usize, const COUNT: usize> WithSimd
-    for Product<'_, HEIGHT, WIDTH, COUNT>
+impl<const HEIGHT: usize, const WIDTH: usize, const ROWS: usize, const COUNT: usize> WithSimd
+    for Product<'_, HEIGHT, WIDTH, ROWS, COUNT>
 {
     type Output = ();
 
@@ -65,7 +70,7 @@ impl<const HEIGHT: usize, const WIDTH: usize, const COUNT: usize> WithSimd
     fn with_simd<S: Simd>(self, simd: S) {
         let Self { sums: Sums { total, lost }, left, first, right } = self;
         assert!(first <= WIDTH - HEIGHT);
-        let mut block = [[simd.splat_f64s(0.0); COUNT]; HEIGHT];
+        let mut block = [[simd.splat_f64s(0.0); COUNT]; ROWS];
         for (left, right) in left.iter().zip(right) {
             let right: [S::f64s; COUNT] = std::array::from_fn(|v| S::as_simd_f64s(right).0[v]);
             for (i, sums) in block.iter_mut().enumerate() {

@@ -114,10 +114,14 @@ pub(crate) struct Product<'a> {
     epsilon: f64,
 }
 
-impl Product<'_> {
+impl<'a> Product<'a> {
     pub(crate) fn of_entries(name: &'static str, matrix: Csr) -> Self {
         let shape = (matrix.rows(), matrix.columns);
         Self { kind: Kind::Stored(Box::new(matrix.into())), name, shape, epsilon: f64::EPSILON }
+    }
+
+    pub(crate) fn stored(&mut self) -> Option<&mut Matvec<'a>> {
+        if let Kind::Stored(matrix) = &mut self.kind { Some(matrix) } else { None }
     }
 
     pub(crate) fn is_threaded(&self) -> bool {

@@ -10,6 +10,7 @@ use crate::operand::{Source, needs_entries};
 use crate::penalty::Form;
 
 #[derive(Clone, Copy)]
+#[expect(clippy::large_enum_variant, reason = "views only, and there is one for each call")]
 pub enum Task<'a> {
     Regression(Regression<'a>),
     Shifted(ShiftedSystem<'a>),

@@ -90,7 +90,7 @@ fn solve<R: Copy + Into<f64>>(
     };
     let first = judged(if is_dual { combined(&tall, vec![0.0; n], u) } else { u.to_vec() }, terms);
     first.map(|(x, error)| (x, error, 0)).or_else(|| {
-        for (j, product) in tall.residual(u).into_iter().enumerate() {
+        for (j, product) in tall.residual(u, sizes, terms).into_iter().enumerate() {
             side[j] = (product - Wide::from(u[j]) * lambda + Wide::from(if is_dual { side[j] } else { 0.0 }))
                 .rounded();
         }
@@ -99,7 +99,7 @@ fn solve<R: Copy + Into<f64>>(
             true => combined(&tall, tall.column(order)[..n].iter().map(|t| -t).collect(), step),
             false => u.iter().zip(&*step).map(|(u, step)| u + step).collect(),
         };
-        judged(x, weighted(step) + 16.0 * entry_error * terms).map(|(x, error)| (x, error + f64::EPSILON, 1))
+        judged(x, weighted(step) + 256.0 * entry_error * terms).map(|(x, error)| (x, error + f64::EPSILON, 1))
     })
 }
 

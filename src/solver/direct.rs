@@ -62,6 +62,7 @@ impl PencilCache {
     }
 }
 
+#[expect(clippy::large_enum_variant, reason = "there is one for each call")]
 pub(crate) enum Data<'a> {
     Regression(Arc<Design<'a>>),
     Shifted(ShiftedSystem<'a>),

@@ -53,3 +53,18 @@ fn a_factor_in_single_precision_still_gives_twelve_digits() {
         assert_eq!(found.iterations() > 1, *is_single, "{k}");
     }
 }
+
+#[test]
+fn columns_of_tiny_entries_are_not_taken_for_zero() {
+    let random = &mut Random::new(2);
+    let (mut a, x) = (random.matrix::<f64>(600, 260), random.vector::<f64>(260));
+    a.slice_mut(s![..300, 7]).mapv_inplace(|entry| entry * 1e-150);
+    let y = a.dot(&x);
+    for scale in [1e-80, 1e-120, 1e-140, 1e-150] {
+        let mut scaled = a.clone();
+        scaled.column_mut(7).mapv_inplace(|entry| entry * scale);
+        let mut found = tikhonov_solve(&scaled, &y, 0.0).unwrap();
+        found[7] *= scale;
+        assert!(distance(&found, &x) < 1e-12, "{scale:e}");
+    }
+}

@@ -301,3 +301,16 @@ fn bad_entries_and_too_much_fill_are_named() {
         CsMat::new((n, n), (0..=n).map(|i| n * i.min(1)).collect(), (0..n).collect(), vec![1.0; n]);
     assert_invalid(least_squares(&full_row).solve(&Array1::ones(n), 1.0), "a", "`Lsmr`");
 }
+
+#[test]
+fn lsmr_on_several_threads_agrees_with_the_direct_solver() {
+    let random = &mut Random::new(9);
+    let (a, y) = (banded(random, 100_001, 500), random.vector::<f64>(100_001));
+    let weights = Array1::from_shape_fn(y.len(), |i| (i % 3) as f64);
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(3).build().unwrap();
+    for a in [a.to_csr(), a.to_csc()] {
+        let problem = least_squares(&a).weights(&weights).penalty(Penalty::difference(1));
+        let found = pool.install(|| Lsmr::new().tolerance(1e-10).solve(&problem, &y, 2.0)).unwrap();
+        assert!(distance(found.x(), problem.solve(&y, 2.0).unwrap().x()) < 1e-10);
+    }
+}

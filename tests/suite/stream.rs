@@ -6,11 +6,14 @@ use ndarray_tikhonov::{Accumulator, Criterion, ErrorKind, LambdaPath, Penalty, R
 use crate::penalties::{Owned, minimiser};
 use crate::support::*;
 
+type Rows<'a, T, D> =
+    (&'a Array2<T>, &'a ndarray::Array<T, D>, Option<&'a Array1<<T as ndarray_tikhonov::Scalar>::Real>>);
+
 /// Batches of random sizes up to `most`, in random order, shared among three accumulators that are then merged.
 fn fed<T: Element, D: ndarray::RemoveAxis>(
     random: &mut Random,
     empty: Accumulator<T, D>,
-    (a, y, weights): (&Array2<T>, &ndarray::Array<T, D>, Option<&Array1<T::Real>>),
+    (a, y, weights): Rows<'_, T, D>,
     most: usize,
 ) -> Accumulator<T, D> {
     let (mut rows, mut parts): (Vec<usize>, _) =

@@ -141,7 +141,7 @@ impl<'a> Design<'a> {
         let factors: Vec<f64> = gains.iter().copied().map(power_of_two).collect();
         let (gram, values) = self.with_stack(y.map(|y| (y.values, &factors[..])), |stack| match with_gram {
             true => {
-                let gram = stack.gram();
+                let gram = stack.gram_without_tiny();
                 (gram.matrix, gram.cross)
             }
             false => (Array2::zeros((0, 0)), stack.cross()),

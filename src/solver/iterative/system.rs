@@ -175,6 +175,33 @@ impl<'s> System<'s> {
         Ok(())
     }
 
+    /// u ← Bv + `keep`·u and `back` ← Bᵀu, in one pass over A. False where that cannot be done.
+    pub(crate) fn there_and_back(
+        &mut self,
+        v: &[f64],
+        keep: f64,
+        u: &mut [f64],
+        back: &mut [f64],
+    ) -> Result<bool> {
+        let m = self.row_factors.len();
+        let (top, bottom) = u.split_at_mut(m);
+        // u is not yet normalised, so nothing may be near underflow, or in single precision.
+        let is_safe =
+            self.exponent.abs() < 300 && self.root.as_mut().is_none_or(|(l, _)| l.stored().is_some());
+        if !(is_safe
+            && self.a.stored().is_some_and(|a| a.there_and_back(v, &self.row_factors, keep, top, back)))
+        {
+            return Ok(false);
+        }
+        if let Some((l, factor)) = &mut self.root {
+            l.apply(v, &mut self.down[m..])?;
+            combine(keep, bottom, *factor, &self.down[m..]);
+            l.apply_adjoint(bottom, &mut self.across[0])?;
+            combine(1.0, back, *factor, &self.across[0]);
+        }
+        Ok(true)
+    }
+
     /// v ← Bᵀu + `keep`·v.
     pub(crate) fn stacked_transposed(&mut self, u: &[f64], keep: f64, v: &mut [f64]) -> Result<()> {
         let (m, [image, _]) = (self.row_factors.len(), &mut self.across);
