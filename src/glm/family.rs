@@ -113,14 +113,17 @@ impl Family {
         let peak = |k: f64| match k {
             0.0 => 0.0,
             ..1e3 => x_ln_x(k) - k - ln_gamma(k + 1.0),
-            _ => -(TAU * k).ln() / 2.0 - 1.0 / (12.0 * k) + 1.0 / (360.0 * k.powi(3)),
+            _ => -(TAU.ln() + k.ln()) / 2.0 - 1.0 / (12.0 * k) + 1.0 / (360.0 * k.powi(3)),
         };
+        let log_shape = || weight.ln() - dispersion.ln();
         match self {
             Self::Binomial if y == 0.0 || y == 1.0 => 0.0,
             Self::Binomial => peak(weight * y) + peak(weight * (1.0 - y)) - peak(weight),
             Self::Poisson => weight * peak(y),
-            Self::Gamma => peak(weight / dispersion) + (weight / dispersion).ln() - y.ln(),
-            Self::Gaussian => (weight.ln() - (TAU * dispersion).ln()) / 2.0,
+            // Its shape may be beyond an f64, and from 10¹⁰⁰ on it is as good as Gaussian.
+            Self::Gamma if weight / dispersion > 1e100 => (log_shape() - TAU.ln()) / 2.0 - y.ln(),
+            Self::Gamma => peak(weight / dispersion) + log_shape() - y.ln(),
+            Self::Gaussian => (log_shape() - TAU.ln()) / 2.0,
         }
     }
 }

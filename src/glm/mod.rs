@@ -164,6 +164,9 @@ fn estimate(
         _ => (point.linear, uncertainty),
     };
     let deviance = 2.0 * point.losses.total();
+    if !deviance.is_finite() {
+        return Err(Error::out_of_range("the deviance is too large for an f64"));
+    }
     Ok(Estimate {
         family: sample.family,
         linear,

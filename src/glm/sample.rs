@@ -110,7 +110,7 @@ impl<'a> Sample<'a> {
     pub(super) fn log_likelihood(&self, deviance: f64) -> f64 {
         let dispersion =
             if self.family.has_dispersion() { deviance / self.training.rows as f64 } else { 1.0 };
-        if dispersion < 1e-300 {
+        if dispersion == 0.0 {
             return f64::INFINITY;
         }
         let saturated = self.live().map(|i| self.family.saturated(self.y[i], self.weights[i], dispersion));

@@ -102,7 +102,12 @@ impl fmt::Display for Summary {
         let intercept = std::iter::repeat_n("intercept", self.terms.len() - self.names.len());
         for (name, &(value, error)) in intercept.chain(self.names.iter().map(String::as_str)).zip(&self.terms)
         {
-            writeln!(f, "  {name:<width$} {:>13} {:>15}", number(Some(value)), number(error))?;
+            writeln!(
+                f,
+                "  {name:<width$} {:>13} {:>15}",
+                number(Some(value)),
+                number(error.filter(|e| e.is_finite()))
+            )?;
         }
         write!(
             f,

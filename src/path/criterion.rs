@@ -57,9 +57,9 @@ impl Criterion {
     ///
     /// It fits the noise level and the decay of the signal to the Picard coefficients, and averages
     /// over the fits by their likelihood. The score is the squared error, measured by the penalty.
-    #[doc = example!(path, [Criterion, LambdaPath, LeastSquares, Optimum],
+    #[doc = example!(path, [Criterion, LambdaPath, LeastSquares],
         "let best = path.select(Criterion::expected_error())?;",
-        "assert_eq!(best.optimum(), Optimum::Interior);",
+        "assert_eq!(best.lambda(), path.select(Criterion::default())?.lambda());",
     )]
     pub fn expected_error() -> Self {
         Self::of(Rule::ExpectedError)

@@ -128,6 +128,9 @@ pub(super) fn estimate(
             (found, selections, residual_norms, Some(dense.path.root), Some(dense.path.modes))
         }
     };
+    if !residual_norms.iter().all(|norm| norm.is_finite()) {
+        return Err(Error::out_of_range("a fitted value is too large for an f64"));
+    }
     let Found { x, intercepts, lambdas, .. } = found;
     let levels = (0..count).map(|k| means.y.as_ref().map_or(0.0, |y| y[k].rounded())).collect();
     let root_weight = training.root_of_total_weight();

@@ -107,16 +107,20 @@ impl Inputs {
 }
 
 fn for_each_seed(job: fn(&mut Inputs, usize, usize)) {
-    let mut answers = 0;
-    for seed in seeds() {
+    let (mut answers, mut failures) = (0, Vec::new());
+    // The cases are tiny, so there can be many.
+    let count = 8 * seeds().end;
+    for seed in 0..count {
         let mut inputs =
             Inputs { random: Random::new(seed), rarity: [4, 10, 30][seed as usize % 3], answers: 0 };
         let (m, n) = (inputs.random.index(8), inputs.random.index(6));
         let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| job(&mut inputs, m, n)));
-        assert!(outcome.is_ok(), "seed {seed}");
+        if outcome.is_err() {
+            failures.push(seed);
+        }
         answers += inputs.answers as u64;
     }
-    assert!(answers > seeds().end, "{answers}");
+    assert!(failures.is_empty() && answers > count, "seeds {failures:?}; {answers} answers");
 }
 
 /// Dense, as an operator or, with that feature, sparse.
@@ -270,7 +274,9 @@ fn models() {
                 }
                 inputs.finite(fit.covariance());
                 inputs.finite(fit.prediction_intervals(&new, level));
-                assert!(!fit.summary().is_ok_and(|summary| summary.to_string().contains("NaN")));
+                fit.summary()
+                    .iter()
+                    .for_each(|summary| assert!(!summary.to_string().contains("NaN"), "{summary}"));
             }
             let family = likelihood::FAMILIES[inputs.random.index(4)];
             let model =
@@ -285,7 +291,9 @@ fn models() {
                 ] {
                     inputs.finite(values);
                 }
-                assert!(!fit.summary().is_ok_and(|summary| summary.to_string().contains("NaN")));
+                fit.summary()
+                    .iter()
+                    .for_each(|summary| assert!(!summary.to_string().contains("NaN"), "{summary}"));
             }
             inputs.solution(
                 Bounded::new(least_squares(a.clone()).penalty(penalty.clone()), &-&d, &d).solve(&y, lambda),

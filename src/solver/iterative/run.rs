@@ -88,7 +88,7 @@ impl<'r, 's> Run<'r, 's> {
         settings: &'r Settings<'r>,
     ) -> Result<Self> {
         let x = system.prior.clone();
-        let residual = method.restart(system, &x)?;
+        let residual = finite(method.restart(system, &x)?)?;
         let meter = Meter {
             earlier: x.clone(),
             earlier_residual: residual,
@@ -117,7 +117,7 @@ impl<'r, 's> Run<'r, 's> {
             return Ok(());
         }
         let residual = self.method.restart(self.system, &start)?;
-        if residual >= self.residual {
+        if residual >= self.residual || residual.is_nan() {
             return self.method.restart(self.system, &self.x).map(drop);
         }
         if least > 0.0 {
@@ -148,7 +148,8 @@ impl<'r, 's> Run<'r, 's> {
                 )));
             }
             let (before, from) = (self.residual, self.x.clone());
-            let (mut passes, is_first) = (0, self.outcome.iterations == 0);
+            let (mut passes, steps_before) = (0, self.outcome.iterations);
+            let is_first = steps_before == 0;
             while passes < 2 && self.outcome.iterations < limit && self.step(before)? {
                 // One more step shows whether a sudden fall has left a weak direction unseen.
                 let is_near = self.outcome.error <= tolerance / 2.0 && self.residual <= 1e-2 * before;
@@ -159,9 +160,10 @@ impl<'r, 's> Run<'r, 's> {
                 };
             }
             let (has_fallen, expected) = (self.residual <= 1e-2 * before, self.outcome.error);
-            self.residual = self.method.restart(self.system, &self.x)?;
+            self.residual = finite(self.method.restart(self.system, &self.x)?)?;
             self.outcome.error = self.meter.error(self.system, &self.x, self.residual);
-            if self.residual > 0.5 * before && self.outcome.iterations < limit && !self.outcome.is_stopped {
+            let is_stalled = self.residual > 0.5 * before || self.outcome.iterations == steps_before;
+            if is_stalled && self.outcome.iterations < limit && !self.outcome.is_stopped {
                 // The residual is only rounding now, and the last correction was a sample of its effect.
                 let sampled = 10.0 * distance(&self.x, &from) / length(&self.x) + expected;
                 self.outcome.error = self.outcome.error.min(if has_fallen { sampled } else { f64::MAX });
@@ -199,9 +201,7 @@ impl<'r, 's> Run<'r, 's> {
         }
         self.residual = self.method.step(self.system, &mut self.x)?;
         self.outcome.iterations += 1;
-        if !self.residual.is_finite() || !length(&self.x).is_finite() {
-            return Err(Error::out_of_range("the iteration overflowed"));
-        }
+        finite(self.residual + length(&self.x))?;
         if self.residual > 1e25 * self.meter.first_residual {
             let advice = self.settings.divergence;
             return Err(self.failure(format_args!("diverges: {advice}")));
@@ -240,4 +240,8 @@ impl<'r, 's> Run<'r, 's> {
         let residual_norm = times_power_of_two(self.system.misfit, self.system.exponent - self.system.gain);
         Outcome { x: self.shown, residual_norm, ..self.outcome }
     }
+}
+
+fn finite(size: f64) -> Result<f64> {
+    if size.is_finite() { Ok(size) } else { Err(Error::out_of_range("the iteration overflowed")) }
 }
