@@ -87,7 +87,7 @@ fn main() -> Result<()> {
             first_cost.unwrap_or(f64::NAN),
             minimum.value(),
             minimum.iterations(),
-            minimum.curvature()
+            minimum.definiteness()
         );
     }
     Ok(())

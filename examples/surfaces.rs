@@ -59,7 +59,7 @@ fn main() -> Result<(), Box<dyn Error>> {
             let worst = Spectrum::new(&(surface.hessian(crest.view())? + Array2::<f64>::eye(2) * *lambda))?;
             let condition = Spectrum::new(minimum.hessian())?.condition_number();
             let [worst, there] =
-                [worst.definiteness(), minimum.curvature()].map(|shape| format!("{shape:?}"));
+                [worst.definiteness(), minimum.definiteness()].map(|shape| format!("{shape:?}"));
             println!(
                 "{name:<31}{worst:<13}{there:<13}{condition:<11.0}{:.3}",
                 (minimum.x() * 1e3).round() / 1e3 + 0.0

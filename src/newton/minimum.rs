@@ -93,9 +93,9 @@ impl<T: Scalar> Minimum<T> {
     /// was stopped can end on a saddle.
     #[doc = example!(cost, [Definiteness, Newton, Objective, Result],
         "let minimum = Newton::new(1.0).minimize(&Slope, &array![0.0])?;",
-        "assert_eq!(minimum.curvature(), Definiteness::Bowl);",
+        "assert_eq!(minimum.definiteness(), Definiteness::Bowl);",
     )]
-    pub fn curvature(&self) -> Definiteness {
+    pub fn definiteness(&self) -> Definiteness {
         self.curvature
     }
 

@@ -52,7 +52,7 @@ use crate::scalar::Scalar;
 /// let minimum = Newton::new(0.5).minimize(&Cosine, &array![0.0])?;
 /// let x = minimum.x()[0];
 /// assert!(x.abs() > 1.0 && (x.sin() - 0.5 * x).abs() < 1e-12);
-/// assert_eq!(minimum.curvature(), Definiteness::Bowl);
+/// assert_eq!(minimum.definiteness(), Definiteness::Bowl);
 /// # Ok::<(), ndarray_tikhonov::Error>(())
 /// ```
 #[derive(Clone, Debug)]

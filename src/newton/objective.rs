@@ -49,6 +49,7 @@ pub trait Objective<T: Scalar<Real = T>> {
     /// # Errors
     ///
     /// Names the first entry that differs by more than the differences' own error, with both figures.
+    #[doc = example!(cost, [Objective, Result], "Slope.check_derivatives(&array![1.0])?;")]
     fn check_derivatives(&self, x: &ArrayRef1<T>) -> Result<()> {
         compare_derivatives(&Typed(self, std::marker::PhantomData), &start_of("x", x)?)
     }

@@ -63,6 +63,14 @@ pub trait LinearOperator<T>: Sync {
     /// # Errors
     ///
     /// If the two differ, or a product fails or is not finite.
+    #[doc = example!(stretch, [FnOperator, LinearOperator],
+        "let wrong = FnOperator::new::<f64>(",
+        "    a.dim(),",
+        "    |x, mut out| Ok(out.assign(&a.dot(&x))),",
+        "    |y, mut out| Ok(out.assign(&y)),",
+        ");",
+        "assert!(wrong.check_adjoint().is_err());",
+    )]
     fn check_adjoint(&self) -> Result<()>
     where
         T: Scalar,

@@ -34,6 +34,9 @@ pub trait Problem: Clone + Send + Sync + Sealed {
     ///
     /// [`ErrorKind::InvalidArgument`](crate::ErrorKind::InvalidArgument), naming the argument and
     /// the place.
+    #[doc = example!(stretch, [LeastSquares, Problem],
+        "assert!(LeastSquares::new(&a).weights(&-&y).check(1.0).is_err());",
+    )]
     fn check(&self, lambda: f64) -> Result<()> {
         self.statement().task.check_all(lambda)
     }

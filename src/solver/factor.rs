@@ -67,7 +67,19 @@ pub trait Factorization<T: Scalar>: Send + Sync {
 pub struct Factor<'f, T>(Box<dyn Factorization<T> + 'f>);
 
 impl<'f, T: Scalar> Factor<'f, T> {
-    /// Wraps the work of a solver outside this crate, as in the example of [`Factorization`].
+    /// Wraps the work of a solver outside this crate.
+    #[doc = example!(stretch, [Factor, Factorization, Method, Result, Solution],
+        "struct Identity(f64); // (I + λI)x = y",
+        "impl Factorization<f64> for Identity {",
+        "    fn solve(&self, y: ndarray::ArrayView2<f64>) -> Result<Solution<f64, ndarray::Ix2>> {",
+        r#"        Ok(Solution::new(&y / (1.0 + self.0), self.0, Method::Other("division"), 1e-16, 0.0))"#,
+        "    }",
+        "    fn with_lambda<'f>(&self, lambda: f64) -> Result<Factor<'f, f64>> {",
+        "        Ok(Factor::new(Identity(lambda)))",
+        "    }",
+        "}",
+        "assert_eq!(Factor::new(Identity(1.0)).solve(&y)?.x(), array![1.0, 2.5]);",
+    )]
     pub fn new(factorization: impl Factorization<T> + 'f) -> Self {
         Self(Box::new(factorization))
     }

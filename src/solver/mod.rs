@@ -62,6 +62,10 @@ pub trait Solver<P: Problem> {
     /// # Errors
     ///
     /// If an argument is invalid, or this method cannot solve the problem at this λ.
+    #[doc = example!(stretch, [Cholesky, LeastSquares, Solver],
+        "let factor = Cholesky::new().factor(&LeastSquares::new(&a), 1.0)?;",
+        "assert!((factor.solve(&y)?.x()[1] - 2.0).abs() < 1e-9);",
+    )]
     fn factor<'f>(&self, problem: &P, lambda: f64) -> Result<Factor<'f, P::Scalar>>
     where
         P: 'f,
@@ -72,6 +76,10 @@ pub trait Solver<P: Problem> {
     /// # Errors
     ///
     /// As [`factor`](Self::factor) and [`Factor::solve`].
+    #[doc = example!(stretch, [Cholesky, LeastSquares, Solver],
+        "let solution = Cholesky::new().solve(&LeastSquares::new(&a), &y, 1.0)?;",
+        "assert!((solution.x()[1] - 2.0).abs() < 1e-9);",
+    )]
     fn solve<D: Dimension>(
         &self,
         problem: &P,

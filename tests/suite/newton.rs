@@ -58,7 +58,7 @@ fn a_curved_valley_is_followed_in_any_units() {
             let minimum = newton(0.0).minimize(&rosenbrock(unit, height), &start).unwrap();
             assert_close(minimum.x()[0], 1.0, 1e-8, (unit, height, &start));
             assert_close(minimum.x()[1], unit, 1e-8, (unit, height, &start));
-            assert_eq!(minimum.curvature(), Definiteness::Bowl);
+            assert_eq!(minimum.definiteness(), Definiteness::Bowl);
         }
     }
 }
@@ -116,9 +116,9 @@ fn a_flat_direction_is_reported() {
     });
     let minimum = newton(0.0).minimize(&trough, &array![3.0, 1.0]).unwrap();
     assert_close(minimum.x().sum(), 1.0, 1e-14, "the floor");
-    assert_eq!(minimum.curvature(), Definiteness::Degenerate);
+    assert_eq!(minimum.definiteness(), Definiteness::Degenerate);
     let lifted = newton(1.0).minimize(&trough, &array![3.0, 1.0]).unwrap();
-    assert!(distance(lifted.x(), &array![0.4, 0.4]) <= 1e-14 && lifted.curvature() == Definiteness::Bowl);
+    assert!(distance(lifted.x(), &array![0.4, 0.4]) <= 1e-14 && lifted.definiteness() == Definiteness::Bowl);
 }
 
 #[test]
