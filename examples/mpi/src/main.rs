@@ -2,9 +2,11 @@
 
 use std::error::Error;
 use std::path::{Path, PathBuf};
+use std::process::ExitCode;
 
+use mpi::collective::SystemOperation;
 use mpi::topology::SimpleCommunicator;
-use mpi::traits::{Communicator, Destination, Source};
+use mpi::traits::{Communicator, CommunicatorCollectives, Destination, Source};
 use ndarray_tikhonov::ndarray::{Array2, s};
 use ndarray_tikhonov::{Accumulator, Criterion};
 
@@ -38,13 +40,27 @@ fn reduce(world: &SimpleCommunicator, mut rows: Accumulator<f64>) -> Result<Opti
     Ok(Some(rows))
 }
 
-fn run(world: &SimpleCommunicator) -> Result<()> {
-    let mut arguments = std::env::args_os().skip(1);
-    let columns = arguments.next().and_then(|count| count.to_str()?.parse().ok()).ok_or(USAGE)?;
+/// Reads one shard on each rank at a time. After a bad one all ranks stop, and get `None`.
+fn read(world: &SimpleCommunicator, paths: &[PathBuf], columns: usize) -> Option<Accumulator<f64>> {
     let mut rows = Accumulator::with_intercept(columns);
-    for path in arguments.map(PathBuf::from).skip(world.rank() as usize).step_by(world.size() as usize) {
-        push_shard(&mut rows, &path, columns).map_err(|error| format!("{}: {error}", path.display()))?;
+    for round in paths.chunks(world.size() as usize) {
+        let (mut failures, mut total) = (0_i32, 0_i32);
+        if let Some(path) = round.get(world.rank() as usize)
+            && let Err(error) = push_shard(&mut rows, path, columns)
+        {
+            eprintln!("rank {}: {}: {error}", world.rank(), path.display());
+            failures = 1;
+        }
+        // Not `abort`, after which Open MPI's `mpirun` sometimes hangs.
+        world.all_reduce_into(&failures, &mut total, SystemOperation::sum());
+        if total > 0 {
+            return None;
+        }
     }
+    Some(rows)
+}
+
+fn fit(world: &SimpleCommunicator, rows: Accumulator<f64>) -> Result<()> {
     if let Some(rows) = reduce(world, rows)? {
         let lambda = rows.select(Criterion::gcv())?.lambda();
         let x = rows.solve(lambda)?.into_x();
@@ -57,13 +73,19 @@ fn run(world: &SimpleCommunicator) -> Result<()> {
     Ok(())
 }
 
-fn main() -> Result<()> {
+fn main() -> Result<ExitCode> {
+    let mut arguments = std::env::args_os().skip(1);
+    let Some(columns) = arguments.next().and_then(|count| count.to_str()?.parse().ok()) else {
+        eprintln!("{USAGE}");
+        return Ok(ExitCode::FAILURE);
+    };
     let universe = mpi::initialize().ok_or("MPI was started twice")?;
-    let world = universe.world();
-    if let Err(error) = run(&world) {
+    let (world, paths) = (universe.world(), arguments.map(PathBuf::from).collect::<Vec<_>>());
+    let Some(rows) = read(&world, &paths, columns) else { return Ok(ExitCode::FAILURE) };
+    if let Err(error) = fit(&world, rows) {
         eprintln!("rank {}: {error}", world.rank());
-        // Merely returning would leave the other ranks waiting for this one.
+        // Another rank may be waiting for this one.
         world.abort(1);
     }
-    Ok(())
+    Ok(ExitCode::SUCCESS)
 }

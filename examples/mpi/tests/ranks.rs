@@ -27,19 +27,9 @@ fn shards(folder: &str, height: usize) -> Vec<PathBuf> {
 
 fn three_ranks(shards: &[PathBuf]) -> Output {
     // The ranks share this machine, however few cores it has, and talk through memory alone.
-    Command::new("mpirun")
-        .args([
-            "--quiet",
-            "--allow-run-as-root",
-            "--oversubscribe",
-            "--timeout",
-            "60",
-            "--mca",
-            "btl",
-            "self,vader",
-            "-n",
-            "3",
-        ])
+    Command::new("timeout")
+        .args("--signal=KILL 60 mpirun --quiet --allow-run-as-root --oversubscribe".split(' '))
+        .args("--mca btl self,vader -n 3".split(' '))
         .args([env!("CARGO_BIN_EXE_tikhonov-mpi"), "4"])
         .args(shards)
         .output()
