@@ -19,7 +19,7 @@ fn threads_for(a: &Array2<f64>) -> Par {
     parallelism(a.len() as f64 * a.nrows().min(a.ncols()) as f64 / 3.0)
 }
 
-fn with_stack<R>(scratch: StackReq, job: impl FnOnce(&mut MemStack) -> R) -> R {
+pub(super) fn with_stack<R>(scratch: StackReq, job: impl FnOnce(&mut MemStack) -> R) -> R {
     job(MemStack::new(&mut MemBuffer::new(scratch)))
 }
 

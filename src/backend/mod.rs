@@ -19,7 +19,7 @@ pub(crate) use self::bidiagonal::project_on_singular_vectors;
 pub(crate) use self::householder::absorb;
 pub(crate) use self::inverses::{Diagonalized, Inverse, Triangular};
 pub(crate) use self::ops::{matmul, matmul_serial, pivot_order, solve_upper, solve_upper_transposed};
-pub(crate) use self::single::{single_cholesky, single_gram};
+pub(crate) use self::single::{SINGLE_ROWS, single_cholesky, single_gram};
 #[cfg(feature = "sparse")]
 pub(crate) use self::sparse::sparse_cholesky;
 use crate::error::{Error, ErrorKind, Result};

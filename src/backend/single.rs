@@ -1,6 +1,5 @@
 //! A Gram matrix and its Cholesky factor in single precision, at half the cost.
 
-use faer::dyn_stack::{MemBuffer, MemStack};
 use faer::linalg::cholesky::llt::factor as llt;
 use faer::linalg::matmul::triangular::{BlockStructure, matmul};
 use faer::linalg::triangular_solve::{solve_lower_triangular_in_place, solve_upper_triangular_in_place};
@@ -8,22 +7,25 @@ use faer::{Accum, Par};
 use ndarray::{Array2, Axis, ShapeBuilder, s};
 
 use super::Inverse;
+use super::faer::with_stack;
 use super::ops::{parallelism, view, view_mut};
 use crate::kernel::scaling::{exponent, max_abs, times_power_of_two};
 use crate::kernel::{RealMatrix, threads};
 
-/// Rows that are converted at a time.
-const HEIGHT: usize = 1024;
+/// Rows that are converted, and added, at a time.
+pub(crate) const SINGLE_ROWS: usize = 1024;
 
 /// The lower triangle of BᵀB, column-major.
 pub(crate) fn single_gram(tall: RealMatrix<'_>) -> Array2<f32> {
     let (m, n) = (tall.nrows(), tall.ncols());
-    let (mut gram, mut room) =
-        (Array2::zeros((n, n).f()), Array2::<f32>::zeros((HEIGHT.min(m), n).set_f(tall.is_column_major())));
-    for rows in threads::blocks(0..m, HEIGHT) {
+    let (mut gram, mut room) = (
+        Array2::zeros((n, n).f()),
+        Array2::<f32>::zeros((SINGLE_ROWS.min(m), n).set_f(tall.is_column_major())),
+    );
+    for rows in threads::blocks(0..m, SINGLE_ROWS) {
         let (part, mut block) = (tall.rows(rows.clone()), room.slice_mut(s![..rows.len(), ..]));
-        let strips =
-            threads::blocks(0..rows.len(), HEIGHT / 8).zip(block.axis_chunks_iter_mut(Axis(0), HEIGHT / 8));
+        let strips = threads::blocks(0..rows.len(), SINGLE_ROWS / 8)
+            .zip(block.axis_chunks_iter_mut(Axis(0), SINGLE_ROWS / 8));
         threads::map(strips.collect(), |(rows, mut out)| {
             out.zip_mut_with(&part.rows(rows).read(&mut Vec::new()), |out, &value| *out = value as f32);
         });
@@ -47,11 +49,17 @@ pub(crate) fn single_gram(tall: RealMatrix<'_>) -> Array2<f32> {
 /// From the lower triangle of a matrix with a diagonal near 1. `None` unless that is positive definite.
 pub(crate) fn single_cholesky(mut matrix: Array2<f32>) -> Option<Box<dyn Inverse>> {
     let par = parallelism((matrix.nrows() as f64).powi(3) / 3.0);
-    let mut buffer =
-        MemBuffer::new(llt::cholesky_in_place_scratch::<f32>(matrix.nrows(), par, Default::default()));
-    let stack = MemStack::new(&mut buffer);
-    llt::cholesky_in_place(view_mut(matrix.view_mut()), Default::default(), par, stack, Default::default())
-        .ok()?;
+    let scratch = llt::cholesky_in_place_scratch::<f32>(matrix.nrows(), par, Default::default());
+    with_stack(scratch, |stack| {
+        llt::cholesky_in_place(
+            view_mut(matrix.view_mut()),
+            Default::default(),
+            par,
+            stack,
+            Default::default(),
+        )
+    })
+    .ok()?;
     Some(Box::new(SingleRoot(matrix)))
 }
 

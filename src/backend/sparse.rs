@@ -36,7 +36,6 @@ pub(crate) fn sparse_cholesky(root: Csr, plus: Csr) -> Result<Option<Box<dyn Inv
         return Ok(Some(Box::new(Triangular(Array2::zeros((0, 0))))));
     }
     // The rows of an upper triangle are the columns of a lower one.
-
     let pattern = SymbolicSparseColMatRef::new_checked(n, n, &starts, None, &indices);
     let symbolic = factorize_symbolic_cholesky(pattern, Side::Lower, Default::default(), Default::default());
     let symbolic = symbolic.ok().filter(|symbolic| symbolic.len_val() <= MAX_FILL).ok_or_else(too_large)?;

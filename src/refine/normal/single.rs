@@ -20,6 +20,7 @@ impl<'a> Normal<'a> {
         let is_plain =
             problem.weights.is_none() && matches!(problem.penalty, Form::Identity) && !problem.a.is_sparse();
         if !is_plain
+            || lambda > 1e30
             || problem.backend != Backend::Faer
             || problem.a.nrows().min(problem.a.ncols()) < MIN_ORDER
         {
@@ -29,7 +30,7 @@ impl<'a> Normal<'a> {
         let mut matrix = looks_well_conditioned(design.tall, lambda).then(|| single_gram(design.tall))?;
         design.data_logs = matrix.diag().iter().map(|&square| f64::from(square).log2() / 2.0).collect();
         // This also turns away NaN, and what overflows or underflows in single precision.
-        if !design.data_logs.iter().all(|log| log.abs() < 40.0) || lambda > 1e30 {
+        if !design.data_logs.iter().all(|log| log.abs() < 40.0) {
             return None;
         }
         let normal = Self::new(&Arc::new(design), lambda).ok()?;

@@ -4,7 +4,7 @@ use ndarray::{Array2, Axis, Zip};
 
 use super::posed::Posed;
 use super::{Cross, Normal};
-use crate::backend::{Inverse, matmul};
+use crate::backend::{Inverse, SINGLE_ROWS, matmul};
 use crate::kernel::scaling::{ROUNDOFF, column_norms, max_abs, norm};
 use crate::kernel::{Precision, Wide, random_columns, summation_depth};
 use crate::problem::Targets;
@@ -57,7 +57,7 @@ impl<'a> Normal<'a> {
             Trust::Gram(one_norm) => entry_error(self.order()) * one_norm.max(1.0) * inverse_norm,
             Trust::Single(one_norm) => {
                 // Its blocks of rows are added without compensation.
-                let sums = ROUNDOFF * self.design.tall.nrows() as f64 / 1024.0;
+                let sums = ROUNDOFF * self.design.tall.nrows() as f64 / SINGLE_ROWS as f64;
                 (entry_error(self.order()) + sums) * f64::from(f32::EPSILON) / f64::EPSILON
                     * one_norm
                     * inverse_norm
