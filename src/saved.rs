@@ -5,7 +5,7 @@
 use std::collections::BTreeMap;
 
 use ndarray::{Array1, Array2, ArrayRef, Dimension};
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::error::{Error, Result};
 use crate::kernel::{Wide, fingerprint};
@@ -23,19 +23,14 @@ pub(crate) struct Saved {
 
 /// Refused as soon as it is read, since what follows may have another layout.
 #[derive(Serialize, Deserialize)]
-#[serde(try_from = "u32")]
-struct Version(u32);
+struct Version(#[serde(deserialize_with = "known_version")] u32);
 
-impl TryFrom<u32> for Version {
-    type Error = String;
-
-    fn try_from(version: u32) -> Result<Self, String> {
-        match version {
-            VERSION => Ok(Self(version)),
-            _ => Err(format!(
-                "the format version is {version}, but this release of ndarray-tikhonov reads only {VERSION}"
-            )),
-        }
+fn known_version<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u32, D::Error> {
+    match u32::deserialize(deserializer)? {
+        VERSION => Ok(VERSION),
+        version => Err(serde::de::Error::custom(format_args!(
+            "the format version is {version}, but this release of ndarray-tikhonov reads only {VERSION}"
+        ))),
     }
 }
 

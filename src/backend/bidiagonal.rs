@@ -1,4 +1,7 @@
-//! The singular values and Uᵀy, without forming U or V: the rotations act on y alone.
+//! The SVD by Golub and Kahan's iteration (Golub and Van Loan 2013, §8.6).
+//!
+//! It gives the singular values and Uᵀy without forming U or V, since the rotations can act on y alone.
+//! With U and V it is slower than divide and conquer, and serves where that fails its check.
 
 use faer::dyn_stack::{MemBuffer, MemStack};
 use faer::linalg::householder::{
@@ -7,42 +10,73 @@ use faer::linalg::householder::{
 };
 use faer::linalg::svd::bidiag::{bidiag_in_place, bidiag_in_place_scratch};
 use faer::{Conj, Mat, Par};
-use ndarray::{Array1, Array2, Axis};
+use ndarray::{Array1, Array2, Axis, s};
 
 use super::ops::{parallelism, view, view_mut};
-use super::{column_major, prescaled, stuck};
-use crate::error::Result;
-use crate::kernel::scaling::{ROUNDOFF, max_abs, times_power_of_two};
+use super::{SingularTriplets, column_major};
+use crate::kernel::scaling::{ROUNDOFF, max_abs};
 
-/// The falling singular values of `square`, which is not empty, and Uᵀ·`targets`.
-pub(crate) fn project_on_singular_vectors(
-    square: Array2<f64>,
-    targets: Array2<f64>,
-) -> Result<(Array1<f64>, Array2<f64>)> {
-    let ((mut a, e), mut targets) = (prescaled(square)?, column_major(targets));
-    // Kernels that decay have subnormal products, which are very slow.
-    a.mapv_inplace(|value| if value.abs() < 1e-30 { 0.0 } else { value });
+/// Entries this far below 1 are lost in rounding, and their products can be subnormal, which is very slow.
+const UNDERFLOWING: f64 = 1e-30;
+
+/// The SVD of `a`, which is square, column-major, not empty and scaled near 1.
+pub(super) fn svd(a: Array2<f64>) -> Option<SingularTriplets> {
+    let identity = Array2::eye(a.nrows());
+    let (values, [left, right]) = project(a, [identity.clone(), identity])?;
+    Some(SingularTriplets { left: left.reversed_axes(), values, right: right.reversed_axes() })
+}
+
+/// For such an `a`: the falling singular values, and Uᵀ and Vᵀ times the two `sides`.
+pub(super) fn project(
+    mut a: Array2<f64>,
+    sides: [Array2<f64>; 2],
+) -> Option<(Array1<f64>, [Array2<f64>; 2])> {
+    a.mapv_inplace(|value| if value.abs() < UNDERFLOWING { 0.0 } else { value });
     let (n, par) = (a.nrows(), parallelism((a.len() * a.nrows()) as f64 / 3.0));
+    let [mut left, mut right] = sides.map(column_major);
     let scratch = bidiag_in_place_scratch::<f64>(n, n, par, Default::default());
-    let mut buffer = MemBuffer::new(scratch.or(reflect_scratch::<f64>(n, 1, targets.ncols())));
-    let (stack, mut left, mut right) = (MemStack::new(&mut buffer), Mat::zeros(1, n), Mat::zeros(1, n - 1));
-    bidiag_in_place(view_mut(a.view_mut()), left.as_mut(), right.as_mut(), par, stack, Default::default());
-    reflect(view(a.view()), left.as_ref(), Conj::No, view_mut(targets.view_mut()), Par::Seq, stack);
+    let mut buffer =
+        MemBuffer::new(scratch.or(reflect_scratch::<f64>(n, 1, left.ncols().max(right.ncols()))));
+    let (stack, mut down, mut across) = (MemStack::new(&mut buffer), Mat::zeros(1, n), Mat::zeros(1, n - 1));
+    bidiag_in_place(view_mut(a.view_mut()), down.as_mut(), across.as_mut(), par, stack, Default::default());
+    reflect(view(a.view()), down.as_ref(), Conj::No, view_mut(left.view_mut()), Par::Seq, stack);
+    if n > 1 && !right.is_empty() {
+        let reflectors = column_major(a.slice(s![..n - 1, 1..]).t().to_owned());
+        let lower_rows = view_mut(right.slice_mut(s![1.., ..]));
+        reflect(view(reflectors.view()), across.as_ref(), Conj::No, lower_rows, Par::Seq, stack);
+    }
 
+    let [left, right] = [left, right].map(|side| side.as_standard_layout().into_owned());
     let above = (1..n).map(|k| a[(k - 1, k)]).collect();
-    let mut matrix = Bidiagonal { diagonal: a.diag().to_vec(), above, targets };
-    matrix.diagonalize().ok_or_else(|| stuck("SVD"))?;
-    let values = Array1::from(matrix.diagonal).abs();
+    let mut matrix = Bidiagonal { diagonal: a.diag().to_vec(), above, left, right };
+    matrix.diagonalize()?;
+    let values = Array1::from(matrix.diagonal);
     let mut order: Vec<usize> = (0..n).collect();
-    order.sort_by(|&i, &j| values[j].total_cmp(&values[i]));
-    let values = order.iter().map(|&k| times_power_of_two(values[k], e)).collect();
-    Ok((values, matrix.targets.select(Axis(0), &order)))
+    order.sort_by(|&i, &j| values[j].abs().total_cmp(&values[i].abs()));
+    let sides = [matrix.left, matrix.right * values.signum().insert_axis(Axis(1))];
+    Some((values.abs().select(Axis(0), &order), sides.map(|side| side.select(Axis(0), &order))))
 }
 
 struct Bidiagonal {
     diagonal: Vec<f64>,
     above: Vec<f64>,
-    targets: Array2<f64>,
+    /// What the rotations from the left and from the right act on. Both are row-major.
+    left: Array2<f64>,
+    right: Array2<f64>,
+}
+
+fn rotate_rows(side: &mut Array2<f64>, (i, j): (usize, usize), cos: f64, sin: f64) {
+    let width = side.ncols();
+    if width == 0 {
+        return;
+    }
+    let rows = side
+        .as_slice_mut()
+        .and_then(|entries| entries.get_disjoint_mut([i, j].map(|row| row * width..(row + 1) * width)).ok());
+    let [first, second] = rows.expect("the rows are contiguous and distinct");
+    for (p, q) in first.iter_mut().zip(second) {
+        (*p, *q) = (cos * *p + sin * *q, cos * *q - sin * *p);
+    }
 }
 
 /// The cosine and sine that turn (f, g) into (r, 0), and r.
@@ -72,12 +106,6 @@ impl Bidiagonal {
         None
     }
 
-    fn rotate_targets(&mut self, (i, j): (usize, usize), cos: f64, sin: f64) {
-        for mut y in self.targets.columns_mut() {
-            (y[i], y[j]) = (cos * y[i] + sin * y[j], cos * y[j] - sin * y[i]);
-        }
-    }
-
     /// A zero on the diagonal would stop the bulge, so its row is rotated into those below.
     fn clear_row(&mut self, row: usize, last: usize) {
         self.diagonal[row] = 0.0;
@@ -85,7 +113,7 @@ impl Bidiagonal {
         for k in row + 1..=last {
             let (cos, sin, r) = rotation(self.diagonal[k], entry);
             self.diagonal[k] = r;
-            self.rotate_targets((k, row), cos, sin);
+            rotate_rows(&mut self.left, (k, row), cos, sin);
             if k < last {
                 (entry, self.above[k]) = (-sin * self.above[k], cos * self.above[k]);
             }
@@ -106,13 +134,14 @@ impl Bidiagonal {
             if k > first {
                 e[k - 1] = r;
             }
+            rotate_rows(&mut self.right, (k, k + 1), cos, sin);
             let (beside, next) = (cos * e[k] - sin * d[k], cos * d[k + 1]);
             let (cos, sin, r) = rotation(cos * d[k] + sin * e[k], sin * d[k + 1]);
             (d[k], f, d[k + 1]) = (r, cos * beside + sin * next, cos * next - sin * beside);
             if k + 1 < last {
                 (bulge, e[k + 1]) = (sin * e[k + 1], cos * e[k + 1]);
             }
-            self.rotate_targets((k, k + 1), cos, sin);
+            rotate_rows(&mut self.left, (k, k + 1), cos, sin);
         }
         self.above[last - 1] = f;
     }
@@ -125,7 +154,8 @@ fn values_that_are_equal_to_rounding_converge() {
         let ulps = |count: f64| count * f64::EPSILON;
         let diagonal = vec![value, value + ulps((k % 3) as f64), value - ulps((k % 5) as f64)];
         let above = vec![ulps(0.5 + (k % 101) as f64 / 16.0), ulps((k % 7) as f64)];
-        let mut matrix = Bidiagonal { diagonal, above, targets: Array2::zeros((3, 0)) };
+        let mut matrix =
+            Bidiagonal { diagonal, above, left: Array2::zeros((3, 0)), right: Array2::zeros((3, 0)) };
         assert!(matrix.diagonalize().is_some(), "{k}");
         assert!(matrix.diagonal.iter().all(|found| (found.abs() - value).abs() < ulps(32.0)), "{k}");
     }

@@ -54,21 +54,20 @@ impl Factorizations for Faer {
         Some((a, order))
     }
 
-    fn svd(&self, a: Array2<f64>, with_vectors: bool) -> Option<SingularTriplets> {
-        let (n, par) = (a.nrows(), threads_for(&a));
-        let wanted = if with_vectors { ComputeSvdVectors::Thin } else { ComputeSvdVectors::No };
-        let mut values = vec![0.0; n];
-        let mut vectors = with_vectors.then(|| (Array2::zeros((n, n).f()), Array2::zeros((n, n).f())));
-        let (u, v) = vectors.as_mut().map(|(u, v)| (view_mut(u.view_mut()), view_mut(v.view_mut()))).unzip();
-        with_stack(svd::svd_scratch::<f64>(n, n, wanted, wanted, par, Default::default()), |stack| {
+    fn svd(&self, a: &Array2<f64>) -> Option<SingularTriplets> {
+        let (n, par, thin) = (a.nrows(), threads_for(a), ComputeSvdVectors::Thin);
+        let (mut values, mut left, mut right) =
+            (vec![0.0; n], Array2::zeros((n, n).f()), Array2::zeros((n, n).f()));
+        with_stack(svd::svd_scratch::<f64>(n, n, thin, thin, par, Default::default()), |stack| {
+            let (u, v) = (Some(view_mut(left.view_mut())), Some(view_mut(right.view_mut())));
             svd::svd(view(a.view()), diagonal(&mut values), u, v, par, stack, Default::default())
         })
         .ok()?;
-        Some(SingularTriplets { values: Array1::from(values), vectors })
+        Some(SingularTriplets { left, values: Array1::from(values), right })
     }
 
-    fn eigh(&self, a: Array2<f64>) -> Option<EigenPairs> {
-        let (n, par) = (a.nrows(), threads_for(&a));
+    fn eigh(&self, a: &Array2<f64>) -> Option<EigenPairs> {
+        let (n, par) = (a.nrows(), threads_for(a));
         let (mut values, mut vectors) = (vec![0.0; n], Array2::zeros((n, n).f()));
         let scratch =
             evd::self_adjoint_evd_scratch::<f64>(n, ComputeEigenvectors::Yes, par, Default::default());

@@ -51,16 +51,20 @@ impl Factorizations for NdarrayLinalg {
         Some((a, order))
     }
 
-    fn svd(&self, mut a: Array2<f64>, with_vectors: bool) -> Option<SingularTriplets> {
-        let shape = a.dim().f();
+    fn svd(&self, a: &Array2<f64>) -> Option<SingularTriplets> {
+        let (shape, mut a) = (a.dim().f(), a.clone());
         let (layout, values) = raw(&mut a);
-        let svd = f64::svddc(layout, if with_vectors { JobSvd::Some } else { JobSvd::None }, values).ok()?;
-        let matrix = |values| Array2::from_shape_vec(shape, values).ok();
-        let vectors = svd.u.and_then(matrix).zip(svd.vt.and_then(matrix).map(Array2::reversed_axes));
-        Some(SingularTriplets { values: Array1::from(svd.s), vectors })
+        let svd = f64::svddc(layout, JobSvd::Some, values).ok()?;
+        let matrix = |values: Option<_>| Array2::from_shape_vec(shape, values?).ok();
+        Some(SingularTriplets {
+            left: matrix(svd.u)?,
+            values: svd.s.into(),
+            right: matrix(svd.vt)?.reversed_axes(),
+        })
     }
 
-    fn eigh(&self, mut a: Array2<f64>) -> Option<EigenPairs> {
+    fn eigh(&self, a: &Array2<f64>) -> Option<EigenPairs> {
+        let mut a = a.clone();
         let (layout, values) = raw(&mut a);
         let values = f64::eigh(true, layout, UPLO::Lower, values).ok()?;
         Some(EigenPairs { values: Array1::from(values), vectors: a })

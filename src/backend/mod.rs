@@ -1,6 +1,8 @@
 //! Dense factorisations of real `f64` matrices, behind one trait.
 
+mod balance;
 mod bidiagonal;
+mod checked;
 mod faer;
 mod householder;
 mod inverses;
@@ -15,15 +17,15 @@ mod tall;
 use ndarray::{Array1, Array2, ArrayView2, ShapeBuilder};
 use num_complex::Complex64;
 
-pub(crate) use self::bidiagonal::project_on_singular_vectors;
+pub(crate) use self::balance::{balanced, strong_components};
+pub(crate) use self::checked::{project_on_singular_vectors, singular_values};
 pub(crate) use self::householder::absorb;
 pub(crate) use self::inverses::{Diagonalized, Inverse, Triangular};
 pub(crate) use self::ops::{matmul, matmul_serial, pivot_order, solve_upper, solve_upper_transposed};
 pub(crate) use self::single::{SINGLE_ROWS, single_cholesky, single_gram};
 #[cfg(feature = "sparse")]
 pub(crate) use self::sparse::sparse_cholesky;
-use crate::error::{Error, ErrorKind, Result};
-use crate::kernel::scaling::{exponent, max_abs, times_power_of_two};
+use crate::kernel::scaling::max_abs;
 
 /// The library that factors dense matrices.
 #[doc = example!(stretch, [Auto, Backend, LeastSquares, Solver],
@@ -44,9 +46,9 @@ pub enum Backend {
 
 /// A = U·diag(values)·Vᵀ, with falling values.
 struct SingularTriplets {
+    left: Array2<f64>,
     values: Array1<f64>,
-    /// U and V, if they were asked for.
-    vectors: Option<(Array2<f64>, Array2<f64>)>,
+    right: Array2<f64>,
 }
 
 /// A = Q·diag(values)·Qᵀ, with rising values.
@@ -64,8 +66,8 @@ trait Factorizations {
     fn triangle(&self, a: Array2<f64>, threaded: bool) -> Array2<f64>;
     /// L and U in one matrix, and the rows of A in their order. May be `None` if a pivot is zero.
     fn lu(&self, a: Array2<f64>) -> Option<(Array2<f64>, Vec<usize>)>;
-    fn svd(&self, square: Array2<f64>, with_vectors: bool) -> Option<SingularTriplets>;
-    fn eigh(&self, symmetric: Array2<f64>) -> Option<EigenPairs>;
+    fn svd(&self, square: &Array2<f64>) -> Option<SingularTriplets>;
+    fn eigh(&self, symmetric: &Array2<f64>) -> Option<EigenPairs>;
     fn eigenvalues(&self, square: Array2<f64>) -> Option<Vec<Complex64>>;
 }
 
@@ -115,49 +117,6 @@ impl Backend {
         let beside_identity = stacked(square.t(), Array2::eye(n).view()).reversed_axes();
         Box::new(inverses::Orthogonal(self.triangle(beside_identity, n, true)))
     }
-
-    /// U, the falling singular values, and V.
-    pub(crate) fn svd(self, square: Array2<f64>) -> Result<(Array2<f64>, Array1<f64>, Array2<f64>)> {
-        let triplets = self.triplets(square, true)?;
-        let (left, right) = triplets.vectors.ok_or_else(|| stuck("SVD"))?;
-        Ok((left, triplets.values, right))
-    }
-
-    pub(crate) fn singular_values(self, square: Array2<f64>) -> Result<Array1<f64>> {
-        Ok(self.triplets(square, false)?.values)
-    }
-
-    /// Takes square matrices only: faer sends tall ones through its QR, which drops columns.
-    fn triplets(self, square: Array2<f64>, with_vectors: bool) -> Result<SingularTriplets> {
-        if square.is_empty() {
-            let vectors = with_vectors.then(|| (square.clone(), square));
-            return Ok(SingularTriplets { values: Array1::zeros(0), vectors });
-        }
-        let (scaled, e) = prescaled(square)?;
-        let mut svd = self.library().svd(scaled, with_vectors).ok_or_else(|| stuck("SVD"))?;
-        svd.values.mapv_inplace(|value| times_power_of_two(value, e));
-        Ok(svd)
-    }
-
-    pub(crate) fn eigh(self, symmetric: Array2<f64>) -> Result<EigenPairs> {
-        if symmetric.is_empty() {
-            return Ok(EigenPairs { values: Array1::zeros(0), vectors: symmetric });
-        }
-        let (scaled, e) = prescaled(symmetric)?;
-        let mut pairs = self.library().eigh(scaled).ok_or_else(|| stuck("eigenvalue"))?;
-        pairs.values.mapv_inplace(|value| times_power_of_two(value, e));
-        Ok(pairs)
-    }
-
-    pub(crate) fn eigenvalues(self, square: Array2<f64>) -> Result<Vec<Complex64>> {
-        if square.is_empty() {
-            return Ok(Vec::new());
-        }
-        let (scaled, e) = prescaled(square)?;
-        let values = self.library().eigenvalues(scaled).ok_or_else(|| stuck("eigenvalue"))?;
-        let unscale = |part| times_power_of_two(part, e);
-        Ok(values.into_iter().map(|z| Complex64::new(unscale(z.re), unscale(z.im))).collect())
-    }
 }
 
 /// `top` over `bottom`, column-major.
@@ -185,23 +144,4 @@ fn clear_lower(mut r: Array2<f64>) -> Array2<f64> {
         }
     }
     r
-}
-
-/// The libraries' iterations neither scale their input nor check it, and may never return on NaN.
-fn prescaled(a: Array2<f64>) -> Result<(Array2<f64>, i32)> {
-    let largest = max_abs(&a);
-    if !largest.is_finite() {
-        return Err(Error::out_of_range("a matrix overflowed before it could be decomposed"));
-    }
-    let e = exponent(largest).unwrap_or(0);
-    Ok((column_major(a).mapv_into(|value| times_power_of_two(value, -e)), e))
-}
-
-fn stuck(iteration: &str) -> Error {
-    Error::new(
-        ErrorKind::NoConvergence { suggested_lambda: None },
-        format_args!(
-            "the backend's {iteration} iteration did not converge; use the `Auto` solver or the other backend"
-        ),
-    )
 }

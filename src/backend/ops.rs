@@ -6,7 +6,8 @@ use faer::linalg::triangular_solve;
 use faer::{Accum, Mat, MatMut, MatRef, Par};
 use ndarray::{Array2, ArrayView2, ArrayViewMut2, ShapeBuilder};
 
-use crate::kernel::threads;
+use crate::kernel::scaling::norm;
+use crate::kernel::{random_columns, threads};
 
 pub(super) fn view<T>(a: ArrayView2<'_, T>) -> MatRef<'_, T> {
     // SAFETY: the pointer, shape and strides come from a view that is valid for this lifetime.
@@ -30,7 +31,21 @@ pub(super) fn parallelism(work: f64) -> Par {
 }
 
 pub(crate) fn matmul(a: ArrayView2<'_, f64>, b: ArrayView2<'_, f64>) -> Array2<f64> {
-    product(a, b, parallelism(a.len() as f64 * b.ncols() as f64))
+    let par = parallelism(a.len() as f64 * b.ncols() as f64);
+    let out = product(a, b, par);
+    let is_checked = par != Par::Seq && a.nrows().min(a.ncols()).min(b.ncols()) >= CHECKED_ORDER;
+    if is_checked && !is_product(a, b, out.view()) { matmul_serial(a, b) } else { out }
+}
+
+/// faer 0.24.4 is reported to get a few entries of a threaded product wrong at order 5,018. From this order
+/// on, a check costs a few percent of the product at most.
+const CHECKED_ORDER: usize = 1024;
+
+/// Freivalds's check: A(Bz) = Cz for a random z, to the rounding bound of sums of that length.
+fn is_product(a: ArrayView2<'_, f64>, b: ArrayView2<'_, f64>, c: ArrayView2<'_, f64>) -> bool {
+    let z = random_columns(b.ncols(), 1);
+    let gap = matmul_serial(a, matmul_serial(b, z.view()).view()) - matmul_serial(c, z.view());
+    norm(&gap) <= f64::EPSILON * (a.ncols() + b.ncols()) as f64 * norm(&a) * norm(&b)
 }
 
 /// For callers that have already split their work over the threads.
@@ -80,4 +95,13 @@ pub(crate) fn pivot_order(mut a: Array2<f64>) -> Vec<usize> {
         Default::default(),
     );
     order
+}
+
+#[test]
+fn one_wrong_entry_of_a_product_is_noticed() {
+    let (a, b) = (random_columns(300, 200), random_columns(200, 250));
+    let mut c = a.dot(&b);
+    assert!(is_product(a.view(), b.view(), c.view()));
+    c[(290, 7)] += 1e-5;
+    assert!(!is_product(a.view(), b.view(), c.view()));
 }

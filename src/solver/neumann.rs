@@ -11,6 +11,7 @@ use super::richardson::Richardson;
 use super::series::Series;
 use super::{Factor, Solver};
 use crate::error::{Error, ErrorKind, Result};
+use crate::kernel::RealMatrix;
 use crate::kernel::scaling::{self, ROUNDOFF, max_abs, one_norm, times_power_of_two};
 use crate::problem::{Problem, ShiftedSystem};
 use crate::refine::{Balance, Design, Normal, Prepared, ScaledShift, Trust};
@@ -208,8 +209,12 @@ fn regression_radius(design: &Arc<Design<'_>>) -> Result<f64> {
             "is singular, so there is no series about it; use `Neumann::relaxed` or `Auto`",
         )
     })?;
-    let values = balanced.backend().eigenvalues(series.ratio().clone())?;
-    Ok(times_power_of_two(values.iter().map(|value| value.norm()).fold(0.0, f64::max), balanced.lambda().1))
+    let ratio = ShiftedSystem {
+        a: RealMatrix::operator(series.ratio().view()),
+        l: None,
+        backend: balanced.backend(),
+    };
+    Ok(times_power_of_two(spectral_radius(&ratio)?, balanced.lambda().1))
 }
 
 fn check_radius(radius: f64, lambda: f64) -> Result<()> {

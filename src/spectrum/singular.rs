@@ -1,10 +1,12 @@
 //! The λ at which A + λL is singular: minus the eigenvalues of L⁻¹A.
 
-use ndarray::{Array1, Array2};
+use ndarray::{Array1, Array2, Axis};
 use num_complex::Complex64;
 
 use super::Pencil;
+use crate::backend::{Backend, balanced, strong_components};
 use crate::error::{Error, Result};
+use crate::kernel::RealMatrix;
 use crate::kernel::scaling::{max_abs, one_norm};
 use crate::problem::{Shifted, ShiftedSystem, Targets};
 use crate::refine::{Balance, Prepared, ScaledShift};
@@ -58,7 +60,7 @@ impl<T: Scalar> Shifted<'_, T> {
 }
 
 pub(crate) fn spectral_radius(system: &ShiftedSystem<'_>) -> Result<f64> {
-    Ok(radius(&eigenvalues(system)?.0))
+    Ok(blocks(system)?.iter().map(|block| radius(&block.values)).fold(0.0, f64::max))
 }
 
 fn radius(values: &[Complex64]) -> f64 {
@@ -66,21 +68,24 @@ fn radius(values: &[Complex64]) -> f64 {
 }
 
 fn singular_lambdas(system: &ShiftedSystem<'_>) -> Result<Array1<f64>> {
-    let (values, quotient) = eigenvalues(system)?;
-    let size = radius(&values).max(max_abs(&quotient));
-    let rounding = f64::EPSILON * (16 + values.len()) as f64;
-    // Rounding splits a multiple real eigenvalue into complex ones, a root of ε away.
-    let is_split = |value: &Complex64| {
-        value.im > 0.0
-            && value.im <= 1e-2 * size
-            && distance_to_singular(system, &quotient, value.re, size) <= rounding
-    };
-    let real = values.iter().filter(|value| value.im == 0.0 || is_split(value));
-    let mut lambdas: Vec<f64> = real.map(|value| 0.0 - value.re).collect();
-    lambdas.sort_by(f64::total_cmp);
-    let resolution = rounding * radius(&values);
-    lambdas.dedup_by(|next, kept| *next - *kept <= resolution);
-    Ok(lambdas.into())
+    // Each λ, with the distance that rounding in its own block can move it.
+    let mut lambdas = Vec::new();
+    for Block { quotient, values } in blocks(system)? {
+        let size = radius(&values).max(max_abs(&quotient));
+        let rounding = f64::EPSILON * (16 + values.len()) as f64;
+        // Rounding splits a multiple real eigenvalue into complex ones, a root of ε away.
+        let is_split = |value: &Complex64| {
+            value.im > 0.0
+                && value.im <= 1e-2 * size
+                && distance_to_singular(system, &quotient, value.re, size) <= rounding
+        };
+        let real = values.iter().filter(|value| value.im == 0.0 || is_split(value));
+        let resolution = rounding * radius(&values);
+        lambdas.extend(real.map(|value| (0.0 - value.re, resolution)));
+    }
+    lambdas.sort_by(|a, b| a.0.total_cmp(&b.0));
+    lambdas.dedup_by(|next, kept| next.0 - kept.0 <= next.1.min(kept.1));
+    Ok(lambdas.into_iter().map(|(lambda, _)| lambda).collect())
 }
 
 /// About the least singular value of (`quotient` − `value`·I)/`size`, by inverse iteration.
@@ -95,29 +100,45 @@ fn distance_to_singular(system: &ShiftedSystem<'_>, quotient: &Array2<f64>, valu
     Some(one_norm(&vector)).filter(|growth| growth.is_finite()).map_or(0.0, f64::recip)
 }
 
-/// The eigenvalues of L⁻¹A, and that matrix.
-fn eigenvalues(system: &ShiftedSystem<'_>) -> Result<(Vec<Complex64>, Array2<f64>)> {
+/// A diagonal block of L⁻¹A in block triangular form, balanced, and its eigenvalues.
+struct Block {
+    quotient: Array2<f64>,
+    values: Vec<Complex64>,
+}
+
+fn blocks(system: &ShiftedSystem<'_>) -> Result<Vec<Block>> {
     system.check_entries()?;
-    let quotient = match system.l {
-        None => system.a.to_array(),
-        Some(l) => {
-            let only_l = ShiftedSystem { a: l, l: None, backend: system.backend };
-            let (scaled, matrix) = ScaledShift::new(only_l, 0.0, Balance::Largest)?;
-            let solver = scaled.refining(system.backend.qr(&matrix)).ok_or_else(|| {
-                Error::invalid_argument(
-                    "l",
-                    "is singular to working precision, so no λ is sure to help; L must be invertible",
-                )
-            })?;
-            solver.solve(&Targets::unchecked(system.a), None, 1e-12).x
+    let (a, l, backend) = (system.a.to_array(), system.l.map(RealMatrix::to_array), system.backend);
+    // The pattern is taken from A and L, since rounding would fill the zeros of their quotient.
+    let is_edge = |i, j| a[(i, j)] != 0.0 || l.as_ref().is_some_and(|l| l[(i, j)] != 0.0);
+    let block = |members: Vec<usize>| {
+        let part = |whole: &Array2<f64>| whole.select(Axis(0), &members).select(Axis(1), &members);
+        let (a, l) = (part(&a), l.as_ref().map(part));
+        let quotient = balanced(l.as_ref().map_or_else(|| Ok(a.clone()), |l| divided(&a, l, backend))?);
+        let stored = |matrix| RealMatrix::operator(matrix).with_epsilon(system.a.epsilon());
+        let pair = ShiftedSystem { a: stored(a.view()), l: l.as_ref().map(|l| stored(l.view())), backend };
+        let values: Vec<_> = match Pencil::of_system(&pair) {
+            Ok(pencil) => pencil.eigenvalues().iter().map(Complex64::from).collect(),
+            Err(_) => backend.eigenvalues(quotient.clone())?,
+        };
+        match radius(&values).is_finite() {
+            true => Ok(Block { quotient, values }),
+            false => Err(Error::out_of_range("an eigenvalue of L⁻¹A is too large for an f64")),
         }
     };
-    let values: Vec<_> = match Pencil::of_system(system) {
-        Ok(pencil) => pencil.eigenvalues().iter().map(Complex64::from).collect(),
-        Err(_) => system.backend.eigenvalues(quotient.clone())?,
-    };
-    if !radius(&values).is_finite() {
-        return Err(Error::out_of_range("an eigenvalue of L⁻¹A is too large for an f64"));
-    }
-    Ok((values, quotient))
+    strong_components(a.nrows(), is_edge).into_iter().map(block).collect()
+}
+
+/// L⁻¹A.
+fn divided(a: &Array2<f64>, l: &Array2<f64>, backend: Backend) -> Result<Array2<f64>> {
+    let only_l = ShiftedSystem { a: RealMatrix::operator(l.view()), l: None, backend };
+    let (scaled, matrix) = ScaledShift::new(only_l, 0.0, Balance::Largest)?;
+    let (columns, tolerance) = (Targets::unchecked(RealMatrix::vectors(a.view())), 1e-12);
+    let solved = scaled.refining(backend.qr(&matrix)).map(|solver| solver.solve(&columns, None, tolerance));
+    solved.filter(|solved| solved.error <= tolerance).map(|solved| solved.x).ok_or_else(|| {
+        Error::invalid_argument(
+            "l",
+            "is singular to working precision, so no λ is sure to help; L must be invertible",
+        )
+    })
 }

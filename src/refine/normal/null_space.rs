@@ -8,7 +8,7 @@ use ndarray::{Array1, Array2, ArrayView2, Axis, ShapeBuilder, Zip};
 
 use super::posed::Posed;
 use super::{Cross, Normal, NormalSolver, Trust};
-use crate::backend::{Inverse, Triangular, matmul, pivot_order};
+use crate::backend::{Inverse, Triangular, matmul, pivot_order, singular_values};
 use crate::error::Result;
 use crate::kernel::scaling::{ROUNDOFF, column_norms, exponent, max_abs, power_of_two};
 use crate::kernel::{BLOCK, Precision, Scaled, Wide, threads};
@@ -40,7 +40,7 @@ impl<'a> Normal<'a> {
     /// Decides the rank. λ must be 0, and `triangle` that of H.
     pub(crate) fn rank(&self, triangle: &Array2<f64>) -> Result<Rank<'a>> {
         let (n, backend) = (self.order(), self.backend());
-        let values = backend.singular_values(triangle.clone())?;
+        let values = singular_values(triangle.clone())?;
         let largest = max_abs(&values);
         // A complex singular value appears twice, and must count twice or not at all.
         let parts = self.design.tall.parts();

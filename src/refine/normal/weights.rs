@@ -50,7 +50,7 @@ impl<'a> RowWeights<'a> {
         if self.reciprocal || self.exponent != 0 {
             return self.exact(rows).iter().map(|weight| weight.words()[0].sqrt()).collect();
         }
-        self.values.rows(rows).read(&mut Vec::new()).sqrt().into_raw_vec_and_offset().0
+        self.values.rows(rows).read(&mut Vec::new()).column(0).sqrt().to_vec()
     }
 
     /// log₂ of the norm of each column of √ω·`matrix`.

@@ -1,0 +1,165 @@
+//! The SVD and the eigendecompositions, checked before use.
+//!
+//! A library's iteration can fail to converge, or return factors that are unsorted or inaccurate: faer
+//! 0.24's does on repeated singular values. So the factors must reproduce the matrix, and be orthogonal, on
+//! random probe vectors. That costs O(n²). Where they fail, [`bidiagonal`] takes over.
+
+use ndarray::{Array1, Array2, ArrayView2, Axis, s};
+use num_complex::Complex64;
+
+use super::{Backend, EigenPairs, Factorizations, SingularTriplets, bidiagonal, column_major, matmul};
+use crate::error::{Error, ErrorKind, Result};
+use crate::kernel::random_columns;
+use crate::kernel::scaling::{exponent, max_abs, norm, times_power_of_two};
+
+/// A fault escapes only if it is nearly orthogonal to every probe.
+const PROBES: usize = 2;
+
+/// Sound factors of order n measure up to about 3√n·ε on a probe, so this leaves a margin of three or more.
+fn tolerance(order: usize) -> f64 {
+    f64::EPSILON * (32.0 + 8.0 * (order as f64).sqrt())
+}
+
+impl Backend {
+    /// U, the falling singular values, and V. It takes square matrices only: faer sends tall ones through
+    /// its QR, which drops columns.
+    pub(crate) fn svd(self, square: Array2<f64>) -> Result<(Array2<f64>, Array1<f64>, Array2<f64>)> {
+        if square.is_empty() {
+            return Ok((square.clone(), Array1::zeros(0), square));
+        }
+        let (a, e) = prescaled(square)?;
+        let SingularTriplets { left, values, right } = svd(self.library(), &a).ok_or_else(|| stuck("SVD"))?;
+        Ok((left, values.mapv_into(|value| times_power_of_two(value, e)), right))
+    }
+
+    pub(crate) fn eigh(self, symmetric: Array2<f64>) -> Result<EigenPairs> {
+        if symmetric.is_empty() {
+            return Ok(EigenPairs { values: Array1::zeros(0), vectors: symmetric });
+        }
+        let (a, e) = prescaled(symmetric)?;
+        let mut pairs = eigh(self.library(), a).ok_or_else(|| stuck("eigenvalue"))?;
+        pairs.values.mapv_inplace(|value| times_power_of_two(value, e));
+        Ok(pairs)
+    }
+
+    /// The eigenvalues of a [`balanced`](super::balanced) matrix that is not empty.
+    pub(crate) fn eigenvalues(self, block: Array2<f64>) -> Result<Vec<Complex64>> {
+        let (a, e) = prescaled(block)?;
+        let values = eigenvalues(self.library(), &a).ok_or_else(|| stuck("eigenvalue"))?;
+        let unscale = |part| times_power_of_two(part, e);
+        Ok(values.into_iter().map(|z| Complex64::new(unscale(z.re), unscale(z.im))).collect())
+    }
+}
+
+/// The falling singular values.
+pub(crate) fn singular_values(square: Array2<f64>) -> Result<Array1<f64>> {
+    let none = Array2::zeros((square.nrows(), 0));
+    Ok(project_on_singular_vectors(square, none)?.0)
+}
+
+/// The falling singular values of `square`, and Uᵀ·`targets`.
+pub(crate) fn project_on_singular_vectors(
+    square: Array2<f64>,
+    targets: Array2<f64>,
+) -> Result<(Array1<f64>, Array2<f64>)> {
+    if square.is_empty() {
+        return Ok((Array1::zeros(0), targets));
+    }
+    let (a, e) = prescaled(square)?;
+    let (order, size) = (a.nrows(), norm(&a));
+    // Without U and V, what can be checked is that the reflections kept the Frobenius norm.
+    let (values, [projected, _]) = bidiagonal::project(a, [targets, Array2::zeros((order, 0))])
+        .filter(|(values, _)| (norm(values) - size).abs() <= tolerance(order * order) * size)
+        .ok_or_else(|| stuck("SVD"))?;
+    Ok((values.mapv_into(|value| times_power_of_two(value, e)), projected))
+}
+
+fn svd(library: &dyn Factorizations, a: &Array2<f64>) -> Option<SingularTriplets> {
+    let is_sound = |svd: &SingularTriplets, tolerance| {
+        svd.values.iter().rev().is_sorted()
+            && svd.values[a.nrows() - 1] >= 0.0
+            && defect(a, svd.left.view(), &svd.values, svd.right.view()) <= tolerance
+    };
+    let own = || bidiagonal::svd(a.clone()).filter(|svd| is_sound(svd, tolerance(a.len())));
+    library.svd(a).filter(|svd| is_sound(svd, tolerance(a.nrows()))).or_else(own)
+}
+
+/// Reads the lower triangle, as the libraries do.
+fn eigh(library: &dyn Factorizations, mut a: Array2<f64>) -> Option<EigenPairs> {
+    let n = a.nrows();
+    (0..n).for_each(|j| (0..j).for_each(|i| a[(i, j)] = a[(j, i)]));
+    let is_sound = |pairs: &EigenPairs, tolerance| {
+        pairs.values.iter().is_sorted()
+            && defect(&a, pairs.vectors.view(), &pairs.values, pairs.vectors.view()) <= tolerance
+    };
+    // A + 2‖A‖₂·I is positive definite, so its SVD is its eigendecomposition.
+    let own = || {
+        let shift = 2.0 * singular_values(a.clone()).ok()?[0];
+        let svd = bidiagonal::svd(column_major(Array2::eye(n) * shift + &a))?;
+        let vectors = column_major(svd.right.slice_move(s![.., ..;-1]));
+        let values = (matmul(a.view(), vectors.view()) * &vectors).sum_axis(Axis(0));
+        let mut order: Vec<usize> = (0..n).collect();
+        order.sort_by(|&i, &j| values[i].total_cmp(&values[j]));
+        let pairs =
+            EigenPairs { values: values.select(Axis(0), &order), vectors: vectors.select(Axis(1), &order) };
+        is_sound(&pairs, 4.0 * tolerance(n * n)).then_some(pairs)
+    };
+    library.eigh(&a).filter(|pairs| is_sound(pairs, tolerance(n))).or_else(own)
+}
+
+/// Without vectors, what can be checked is that the values and their squares add up to tr A and tr A².
+/// The second try is on a random reflection of A, which breaks a pattern that has stalled the shifts.
+fn eigenvalues(library: &dyn Factorizations, a: &Array2<f64>) -> Option<Vec<Complex64>> {
+    let (size, traces) = (norm(a), [a.diag().sum(), (a * &a.t()).sum()]);
+    let is_sound = |values: &Vec<Complex64>| {
+        [1, 2].into_iter().zip(traces).all(|(power, trace)| {
+            let sum: Complex64 = values.iter().map(|value| value.powi(power)).sum();
+            (sum - trace).norm() <= 4.0 * tolerance(a.len()) * size.powi(power)
+        })
+    };
+    let reflected = || {
+        let v = random_columns(a.nrows(), 1);
+        let mirror = Array2::eye(a.nrows()) - matmul(v.view(), v.t()) * (2.0 / norm(&v).powi(2));
+        library.eigenvalues(matmul(mirror.view(), matmul(a.view(), mirror.view()).view())).filter(is_sound)
+    };
+    library.eigenvalues(a.clone()).filter(is_sound).or_else(reflected)
+}
+
+/// The largest of ‖AVz − UΣz‖/‖Σ‖, ‖UᵀUz − z‖ and ‖VᵀVz − z‖, over ‖z‖. It is NaN if a factor holds one.
+fn defect(
+    a: &Array2<f64>,
+    left: ArrayView2<'_, f64>,
+    values: &Array1<f64>,
+    right: ArrayView2<'_, f64>,
+) -> f64 {
+    let z = random_columns(values.len(), PROBES);
+    let [uz, vz] = [left, right].map(|vectors| matmul(vectors, z.view()));
+    let misfit =
+        matmul(a.view(), vz.view()) - matmul(left, (&z * &values.view().insert_axis(Axis(1))).view());
+    let defects = ndarray::array![
+        norm(&misfit) / max_abs(values).max(f64::MIN_POSITIVE),
+        norm(&(matmul(left.t(), uz.view()) - &z)),
+        norm(&(matmul(right.t(), vz.view()) - &z)),
+    ];
+    max_abs(&defects) / norm(&z)
+}
+
+/// The libraries' iterations neither scale their input nor check it, and may never return on NaN.
+fn prescaled(a: Array2<f64>) -> Result<(Array2<f64>, i32)> {
+    let largest = max_abs(&a);
+    if !largest.is_finite() {
+        return Err(Error::out_of_range("a matrix overflowed before it could be decomposed"));
+    }
+    let e = exponent(largest).unwrap_or(0);
+    Ok((column_major(a).mapv_into(|value| times_power_of_two(value, -e)), e))
+}
+
+fn stuck(iteration: &str) -> Error {
+    Error::new(
+        ErrorKind::NoConvergence { suggested_lambda: None },
+        format_args!("the {iteration} iteration did not converge, in the backend or in its fallback"),
+    )
+}
+
+#[cfg(test)]
+mod tests;
