@@ -135,8 +135,13 @@ impl Error {
 
     /// `reals` has `parts` numbers for each entry of the last iterate.
     pub(crate) fn unconverged(message: impl Display, reals: Vec<f64>, parts: usize) -> Self {
-        let iterate = Some(Box::new(Iterate { reals, parts }));
-        Self { iterate, ..Self::new(ErrorKind::NoConvergence { suggested_lambda: None }, message) }
+        Self::new(ErrorKind::NoConvergence { suggested_lambda: None }, message).with_iterate(reals, parts)
+    }
+
+    /// The same for an error that exists, if it is of that kind.
+    pub(crate) fn with_iterate(self, reals: Vec<f64>, parts: usize) -> Self {
+        let is_unconverged = matches!(self.kind, ErrorKind::NoConvergence { .. });
+        Self { iterate: is_unconverged.then(|| Box::new(Iterate { reals, parts })), ..self }
     }
 
     pub(crate) fn out_of_range(cause: impl Display) -> Self {

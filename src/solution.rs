@@ -5,7 +5,7 @@ use std::fmt;
 use ndarray::{Array, Array1, Array2, ArrayView2, Axis, Dimension, Ix1, Ix2};
 
 use crate::error::{Error, Result};
-use crate::kernel::RealMatrix;
+use crate::kernel::{RealMatrix, Wide};
 use crate::scalar::Scalar;
 
 /// The method that produced a [`Solution`].
@@ -196,6 +196,18 @@ pub(crate) struct Answer {
 impl Answer {
     pub(crate) fn new(x: Array2<f64>, report: Report) -> Self {
         Self { x, remainder: None, contraction: f64::INFINITY, report }
+    }
+
+    /// Whether κ is below about 10⁵, where even the errors of order ε·κ² are too small to show in a statistic.
+    pub(crate) fn is_well_conditioned(&self) -> bool {
+        self.contraction <= if self.report.method == Method::Cholesky { 1e-4 } else { 1e-9 }
+    }
+
+    /// x and any remainder.
+    pub(crate) fn into_wide(self) -> Array2<Wide> {
+        let mut x = self.x.mapv(Wide::from);
+        self.remainder.inspect(|remainder| x.zip_mut_with(remainder, |x, &rest| *x += rest.into()));
+        x
     }
 
     pub(crate) fn typed<T: Scalar>(self) -> Result<Solution<T, Ix2>> {

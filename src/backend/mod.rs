@@ -5,6 +5,7 @@ mod bidiagonal;
 mod checked;
 mod faer;
 mod householder;
+mod interpolative;
 mod inverses;
 #[cfg(feature = "lapack")]
 mod lapack;
@@ -20,6 +21,7 @@ use num_complex::Complex64;
 pub(crate) use self::balance::{balanced, strong_components};
 pub(crate) use self::checked::{project_on_singular_vectors, singular_values};
 pub(crate) use self::householder::absorb;
+pub(crate) use self::interpolative::{Interpolative, Pivoting, RANK_THRESHOLD};
 pub(crate) use self::inverses::{Diagonalized, Inverse, Triangular};
 pub(crate) use self::ops::{matmul, matmul_serial, pivot_order, solve_upper, solve_upper_transposed};
 pub(crate) use self::single::{SINGLE_ROWS, single_cholesky, single_gram};

@@ -191,7 +191,7 @@ impl<T: Scalar<Real = T>> GlmFit<T> {
             return Ok(1.0);
         }
         typed_number(
-            self.estimate.pearson / self.estimate.uncertainty.rows_left(self.lambda())?,
+            self.estimate.pearson / self.estimate.uncertainty.rows_left(self.lambda(), 1e-14)?,
             "the dispersion",
         )
     }
@@ -253,7 +253,7 @@ impl<T: Scalar<Real = T>> GlmFit<T> {
             format!("{:?} regression on {} rows", self.family(), self.estimate.uncertainty.training.rows);
         Ok(Summary::new(title, &self.estimate.linear, self.errors().ok())
             .lambda(self.lambda(), self.selection().map(Selection::optimum))
-            .figure("degrees of freedom", Some(self.degrees_of_freedom()?))
+            .figure("degrees of freedom", self.estimate.uncertainty.shown_degrees_of_freedom(self.lambda())?)
             .figure("deviance", Some(self.deviance()))
             .figure("dispersion", self.dispersion().ok())
             .figure("log-likelihood", Some(self.log_likelihood())))

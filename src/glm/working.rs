@@ -47,15 +47,16 @@ impl Sample<'_> {
         let answer = sweep.solve(&y, None, lambda, Wanted::X)?;
         let (x, error) = (answer.x.index_axis(Axis(1), 0).to_owned(), answer.report.error_estimate);
         let linear = Linear::single(means.clone(), x, level.as_ref().map_or(0.0, |level| level[0].rounded()));
-        let uncertainty = match wants_uncertainty(&linear, error)? {
-            true => Some(Uncertainty::new(
-                self.training.clone(),
-                Some(sweep.root(&answer)?),
-                norm(&weights.sqrt()),
-                None,
-            )),
-            false => None,
+        let uncertainty = || {
+            let plain =
+                Uncertainty::new(self.training.clone(), Some(sweep.root()?), norm(&weights.sqrt()), None);
+            Ok(if answer.is_well_conditioned() {
+                plain
+            } else {
+                plain.secured(&sweep.design().problem, lambda)
+            })
         };
+        let uncertainty = wants_uncertainty(&linear, error)?.then(uncertainty).transpose()?;
         Ok(Working { linear, uncertainty })
     }
 

@@ -1,6 +1,6 @@
 //! Exact scaling by powers of two, and norms that neither overflow nor underflow.
 
-use ndarray::{Array1, ArrayRef, ArrayRef2, Dimension};
+use ndarray::{Array1, ArrayRef, ArrayRef1, ArrayRef2, Dimension};
 
 /// The largest relative error of one `f64` operation.
 pub(crate) const ROUNDOFF: f64 = f64::EPSILON / 2.0;
@@ -89,6 +89,11 @@ pub(crate) fn nearest_exponent(log: f64) -> Option<i32> {
 /// The 2-norm of each column.
 pub(crate) fn column_norms(matrix: &ArrayRef2<f64>) -> Array1<f64> {
     matrix.columns().into_iter().map(|column| norm(&column)).collect()
+}
+
+/// The 2-norm of each column of diag(`scales`)·`matrix`.
+pub(crate) fn scaled_norms(scales: &ArrayRef1<f64>, matrix: &ArrayRef2<f64>) -> Array1<f64> {
+    matrix.columns().into_iter().map(|column| norm(&(&*column * scales))).collect()
 }
 
 /// The largest sum of magnitudes in a column.

@@ -1,6 +1,6 @@
 //! The tables that every saved model has.
 
-use ndarray::Array2;
+use ndarray::{Array1, Array2};
 
 use super::{Linear, Training, Uncertainty};
 use crate::backend::Backend;
@@ -8,7 +8,7 @@ use crate::error::Result;
 
 use crate::path::{Optimum, Selection};
 use crate::penalty::{Differences, OwnedPenalty};
-use crate::refine::{Root, Source};
+use crate::refine::{Basis, Root, Source};
 use crate::saved::{Saved, damaged};
 
 /// In the order of their saved codes.
@@ -22,20 +22,11 @@ impl Saved {
         if let Some(means) = &linear.means {
             self.put_wide("means", means);
         }
-        let Uncertainty { training, root, root_weight, .. } = uncertainty;
+        let Uncertainty { training, root, root_weight, refined, .. } = uncertainty;
         self.put_number("rows", training.rows as f64);
         self.put_number("fingerprint", training.fingerprint.into());
         training.weights.iter().for_each(|weights| self.put("weights", weights));
-        match &training.penalty {
-            OwnedPenalty::Identity => {}
-            OwnedPenalty::Diagonal(d) => self.put("penalty_diagonal", d),
-            OwnedPenalty::NormOf(l) => self.put("penalty_norm_of", l),
-            OwnedPenalty::Quadratic(m) => self.put("penalty_quadratic", m),
-            &OwnedPenalty::Difference(Differences { order, grid, .. }) => {
-                self.put_number("penalty_difference", order as f64);
-                grid.iter().for_each(|grid| self.put_number("penalty_grid_rows", grid.0 as f64));
-            }
-        }
+        self.put_penalty("penalty", &training.penalty);
         self.put_number("root_weight", *root_weight);
         if let Some(root) = root {
             self.put("root", &root.matrix);
@@ -44,11 +35,41 @@ impl Saved {
                 self.put("root_constant", constant);
             }
         }
+        if let Some(Root { matrix, basis: Some(basis), .. }) = refined {
+            self.put("basis_root", matrix);
+            self.put("basis", &basis.vectors);
+            self.put("basis_floors", &basis.floors);
+            self.put_number("basis_free", basis.free as f64);
+        }
         let row = |selection: &Selection| {
             let code = OPTIMA.iter().take_while(|&&optimum| optimum != selection.optimum).count();
             [selection.lambda, selection.score, code as f64]
         };
         self.put("selections", &Array2::from(selections.iter().map(row).collect::<Vec<_>>()));
+    }
+
+    fn put_penalty(&mut self, prefix: &str, penalty: &OwnedPenalty) {
+        let name = |kind: &str| format!("{prefix}_{kind}");
+        match penalty {
+            OwnedPenalty::Identity => {}
+            OwnedPenalty::Diagonal(d) => self.put(&name("diagonal"), d),
+            OwnedPenalty::NormOf(l) => self.put(&name("norm_of"), l),
+            OwnedPenalty::Quadratic(m) => self.put(&name("quadratic"), m),
+            &OwnedPenalty::Difference(Differences { order, grid, .. }) => {
+                self.put_number(&name("difference"), order as f64);
+                grid.iter().for_each(|grid| self.put_number(&name("grid_rows"), grid.0 as f64));
+            }
+            OwnedPenalty::Scaled(penalty, scales) => {
+                let scales = Array1::from(scales.clone());
+                self.put("scales", &scales);
+                self.put_penalty("unscaled_penalty", penalty);
+                // A reader that knows no scales finds the product, rounded.
+                penalty
+                    .rounded_on_scaled(&scales)
+                    .iter()
+                    .for_each(|rounded| self.put_penalty(prefix, rounded));
+            }
+        }
     }
 
     pub(crate) fn model(&self) -> Result<(Linear, Uncertainty, Vec<Selection>)> {
@@ -58,7 +79,10 @@ impl Saved {
         let (levels, intercepts) = (self.vector("levels", targets)?, self.vector("intercepts", targets)?);
         let training = self.training(n, means.is_some())?;
         let root = self.has("root_exponent").then(|| self.root(n, &training)).transpose()?;
-        let uncertainty = Uncertainty::new(training, root, self.sizes("root_weight", 1)?[0], None);
+        let refined =
+            root.as_ref().filter(|_| self.has("basis")).map(|root| self.refined(root)).transpose()?;
+        let mut uncertainty = Uncertainty::new(training, root, self.sizes("root_weight", 1)?[0], None);
+        uncertainty.refined = refined;
         Ok((Linear { means, x, levels, intercepts }, uncertainty, self.selections(targets)?))
     }
 
@@ -70,13 +94,21 @@ impl Saved {
             return Err(damaged("root"));
         }
         let (exponent, source) = (self.integer("root_exponent", -3000..=3000)? as i32, constant.map(Some));
-        Ok(Root { matrix, exponent, source: source.map_or(Source::Qr, Source::Rows) })
+        Ok(Root::new(matrix, exponent, source.map_or(Source::Qr, Source::Rows)))
+    }
+
+    fn refined(&self, root: &Root) -> Result<Root> {
+        let (rows, n) = root.matrix.dim();
+        let (vectors, floors) = (self.table("basis", [Some(n); 2])?, self.sizes("basis_floors", n)?);
+        let basis = Some(Basis { vectors, floors, free: self.integer("basis_free", 0..=n as i64)? as usize });
+        Ok(Root { matrix: self.table("basis_root", [Some(rows), Some(n)])?, basis, ..root.clone() })
     }
 
     fn training(&self, n: usize, has_intercept: bool) -> Result<Training> {
         let rows = self.integer("rows", 1..=u32::MAX.into())? as usize;
         let weights = self.has("weights").then(|| self.sizes("weights", rows)).transpose()?;
-        let has = |kind: &str| Some(format!("penalty_{kind}")).filter(|name| self.has(name));
+        let prefix = if self.has("scales") { "unscaled_penalty" } else { "penalty" };
+        let has = |kind: &str| Some(format!("{prefix}_{kind}")).filter(|name| self.has(name));
         let penalty = match (has("diagonal"), has("norm_of"), has("quadratic"), has("difference")) {
             (Some(name), ..) => OwnedPenalty::Diagonal(self.table(&name, [Some(n), Some(1)])?),
             (_, Some(name), ..) => OwnedPenalty::NormOf(self.table(&name, [None, Some(n)])?),
@@ -97,6 +129,10 @@ impl Saved {
             .check_shape(n)
             .and_then(|()| penalty.form().check_entries())
             .map_err(|_| damaged("penalty"))?;
+        let penalty = match self.has("scales") {
+            true => penalty.on_scaled(&self.sizes("scales", n)?).map_err(|_| damaged("scales"))?,
+            false => penalty,
+        };
         let (weights, fingerprint) = (
             weights.map(|w| w.insert_axis(ndarray::Axis(1))),
             self.integer("fingerprint", 0..=u32::MAX.into())? as u32,

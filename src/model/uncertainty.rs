@@ -2,17 +2,20 @@
 
 use std::sync::OnceLock;
 
-use ndarray::{Array1, Array2, ArrayView2, Axis};
+use ndarray::{Array1, Array2, Zip};
 
 use super::{Linear, Training};
 use crate::backend::{matmul, matmul_serial};
 use crate::error::{Error, ErrorKind, Result};
-use crate::kernel::scaling::{column_norms, norm, times_power_of_two};
-use crate::kernel::{RealMatrix, threads};
-use crate::penalty::StandardForm;
-use crate::problem::check;
+use crate::kernel::scaling::{column_norms, norm, scaled_norms, times_power_of_two};
+use crate::kernel::{Precision, RealMatrix, Scaled, Wide, threads};
+
+use crate::problem::{Regression, check};
 use crate::refine::Root;
-use crate::spectrum::{Modes, filter};
+use crate::spectrum::{BACKWARD_ERROR, Modes, STATISTIC_TOLERANCE, Unseen, filter, inaccurate};
+
+/// A standard error is as good as zero below this share of what its column would have alone, σ/‖aⱼ‖.
+const NEGLIGIBLE: f64 = 1e-9;
 
 #[derive(Debug)]
 pub(crate) struct Uncertainty {
@@ -21,6 +24,9 @@ pub(crate) struct Uncertainty {
     pub(super) root: Option<Root>,
     /// The root of the total weight that went into `root`.
     pub(super) root_weight: f64,
+    /// The same in a basis, where `root` is too ill conditioned for the λ of the fit.
+    pub(super) refined: Option<Root>,
+    /// Those of `refined`, if there is one.
     modes: OnceLock<Modes>,
 }
 
@@ -38,16 +44,33 @@ impl Uncertainty {
         root_weight: f64,
         modes: Option<Modes>,
     ) -> Self {
-        Self { training, root, root_weight, modes: modes.map_or_else(OnceLock::new, OnceLock::from) }
+        Self {
+            training,
+            root,
+            root_weight,
+            refined: None,
+            modes: modes.map_or_else(OnceLock::new, OnceLock::from),
+        }
+    }
+
+    /// Makes sure of the digits at `lambda` while the data of the fit, `problem`, is still at hand. Where
+    /// that fails, the statistics say so when they are asked for.
+    pub(crate) fn secured(mut self, problem: &Regression<'_>, lambda: f64) -> Self {
+        let Ok((root, modes)) = self.root().and_then(|root| Ok((root, self.modes()?))) else { return self };
+        // At λ = 0 a basis would resolve columns that the fit took for dependent.
+        if self.spread(lambda, 1.0).is_ok() || (lambda == 0.0 && modes.clear_rank().is_some()) {
+            return self;
+        }
+        if let Ok(Some((refined, _))) = root.in_basis(problem, None) {
+            (self.refined, self.modes) = (Some(refined), OnceLock::new());
+        }
+        self
     }
 
     fn root(&self) -> Result<&Root> {
-        self.root.as_ref().ok_or_else(|| Error::invalid_argument("a",
-"was sparse, and too large for the dense factor that this statistic needs; fit a dense copy to get it"))
-    }
-
-    pub(crate) fn has_statistics(&self) -> bool {
-        self.root.is_some()
+        self.refined.as_ref().or(self.root.as_ref()).ok_or_else(|| {
+            Error::invalid_argument("a", "was sparse, and too large for the dense factor that this statistic needs; fit a dense copy to get it")
+        })
     }
 
     pub(crate) fn modes(&self) -> Result<&Modes> {
@@ -56,33 +79,106 @@ impl Uncertainty {
         })
     }
 
+    /// The modes and the scaled λ, if they have their digits there.
+    fn at(&self, lambda: f64) -> Result<(&Modes, f64)> {
+        let modes = self.modes()?;
+        match modes.error(modes.scaled(lambda)) <= STATISTIC_TOLERANCE {
+            true => Ok((modes, modes.scaled(lambda))),
+            false => Err(inaccurate(lambda)),
+        }
+    }
+
+    fn unseen(&self) -> Result<Option<Unseen<'_>>> {
+        Unseen::new(self.modes()?, self.root()?, self.training.penalty.form(), self.training.backend)
+    }
+
+    /// The dimension of the rows that no mode spans.
+    fn spare_rows(&self, modes: &Modes) -> f64 {
+        self.training.observations() as f64
+            - f64::from(self.training.has_intercept)
+            - modes.values.len() as f64
+    }
+
     /// tr H and m − tr H, neither by subtraction.
     pub(crate) fn degrees_of_freedom(&self, lambda: f64) -> Result<(f64, f64)> {
-        let (modes, intercepts) = (self.modes()?, f64::from(self.training.has_intercept));
-        let spare = self.training.observations() as f64 - intercepts - modes.values.len() as f64;
-        let shares = modes.values.iter().map(|&value| filter(value, modes.scaled(lambda)));
+        let ((modes, lambda), intercepts) = (self.at(lambda)?, f64::from(self.training.has_intercept));
+        let spare = self.spare_rows(modes);
+        let shares = modes.values.iter().map(|&value| filter(value, lambda));
         Ok(shares.fold((intercepts, spare), |sums, (kept, removed)| (sums.0 + kept, sums.1 + removed)))
     }
 
-    /// m − tr H, if that leaves something to estimate the noise from.
-    pub(crate) fn rows_left(&self, lambda: f64) -> Result<f64> {
-        Some(self.degrees_of_freedom(lambda)?.1).filter(|&left| left > 0.0).ok_or_else(no_rows_left)
+    /// tr H for a summary, which shows it as undefined unless the penalty is at fault.
+    pub(crate) fn shown_degrees_of_freedom(&self, lambda: f64) -> Result<Option<f64>> {
+        self.root.as_ref().map(|_| self.modes()).transpose()?;
+        Ok(self.degrees_of_freedom(lambda).ok().map(|freedom| freedom.0))
     }
 
-    /// S with the sandwich covariance SSᵀ, for noise of deviation `sigma`.
-    fn spread(&self, lambda: f64, sigma: f64) -> Result<Array2<f64>> {
-        let modes = self.modes()?;
-        let kept = modes.kept(modes.scaled(lambda));
+    /// m − tr H, if that leaves something to estimate the noise from. The residuals fall in step with it, so
+    /// if they are known to `resolution` of y, their digits run out first.
+    pub(crate) fn rows_left(&self, lambda: f64, resolution: f64) -> Result<f64> {
+        let left = self.degrees_of_freedom(lambda)?.1;
+        if left * STATISTIC_TOLERANCE > resolution { Ok(left) } else { Err(no_rows_left()) }
+    }
+
+    /// S with the sandwich covariance SSᵀ for noise of deviation `sigma`, in the coordinates of the root and
+    /// in those of x.
+    fn spread(&self, lambda: f64, sigma: f64) -> Result<[Array2<f64>; 2]> {
+        let ((modes, scaled), root) = (self.at(lambda)?, self.root()?);
+        let kept = modes.kept(scaled);
         let spread = &modes.right * &kept;
-        // The SVD's errors are relative to the largest column. One Newton step makes them relative to each.
-        let reached = matmul(modes.left.t(), matmul(self.root()?.matrix.view(), spread.view()).view());
+        // One Newton step on Uᵀ·F·S = diag(f) takes out most of the SVD's own error.
+        let reached = matmul(modes.left.t(), matmul(root.matrix.view(), spread.view()).view());
         let correction = matmul(spread.view(), (Array2::from_diag(&kept) - reached).view());
-        Ok((spread + correction) * times_power_of_two(sigma, -self.root()?.exponent))
+        let spread = spread + correction;
+        let in_x =
+            |z: Array2<f64>| root.basis.iter().fold(z, |z, basis| matmul(basis.vectors.view(), z.view()));
+        let of_x = in_x(spread.clone());
+        let sizes = column_norms(&of_x.t());
+        let errors = self.spread_errors(&of_x, &sizes, scaled, |leakage| column_norms(&in_x(leakage).t()))?;
+        // A column that free ones account for has a standard error of zero, which has no relative accuracy.
+        let columns = self.root.as_ref().map_or_else(|| root.sizes(), Root::sizes);
+        let is_sure = |j: usize| {
+            errors[j] <= STATISTIC_TOLERANCE * sizes[j]
+                || (sizes[j] <= errors[j] && errors[j] * columns[j] <= NEGLIGIBLE)
+        };
+        if !(0..sizes.len()).all(is_sure) {
+            return Err(inaccurate(lambda));
+        }
+        Ok([spread, of_x].map(|spread| spread * times_power_of_two(sigma, -root.exponent)))
+    }
+
+    /// The error of the norm of each row of S, of which `sizes` are the norms. A change Δ of A moves S by
+    /// (AᵀA + λM)⁻¹Δᵀ(I − H), and by a term that [`Modes::error`] bounds.
+    fn spread_errors(
+        &self,
+        spread: &Array2<f64>,
+        sizes: &Array1<f64>,
+        lambda: f64,
+        norms_in_x: impl Fn(Array2<f64>) -> Array1<f64>,
+    ) -> Result<Array1<f64>> {
+        let modes = self.modes()?;
+        // A weak mode brings γ/λ, so the relative error of γ counts in full.
+        let relative = Zip::from(&modes.errors.data)
+            .and(&modes.errors.values)
+            .and(&modes.values)
+            .map_collect(|data, of_value, &value| if value > 0.0 { data + of_value / value } else { 0.0 });
+        let mut errors = scaled_norms(&relative, &spread.t());
+        if let Some(leakage) = self.unseen()?.map(|unseen| norms_in_x(unseen.leakage())) {
+            let least = modes.span().map_or(f64::INFINITY, |span| span.0);
+            // Rows outside the modes are orthogonal to S, so their part adds in squares.
+            let has_others = lambda > 0.0
+                && (self.spare_rows(modes) > 0.0 || modes.values.iter().any(|&value| value == 0.0));
+            Zip::from(&mut errors).and(&leakage).and(sizes).for_each(|error, leakage, &size| {
+                let apart = if has_others { leakage / lambda } else { 0.0 };
+                *error += leakage / (least + lambda) + apart * (apart / size).min(1.0);
+            });
+        }
+        Ok(errors)
     }
 
     pub(crate) fn covariance(&self, lambda: f64, sigma: f64) -> Result<Array2<f64>> {
         check::order("a", self.root()?.matrix.ncols(), 1)?;
-        let spread = self.spread(lambda, sigma)?;
+        let [_, spread] = self.spread(lambda, sigma)?;
         Ok(matmul(spread.view(), spread.t()))
     }
 
@@ -93,12 +189,22 @@ impl Uncertainty {
         lambda: f64,
         sigma: f64,
     ) -> Result<(Array1<f64>, f64)> {
-        let spread = self.spread(lambda, sigma)?;
-        let of_intercept = linear.means.as_ref().map_or(0.0, |means| {
-            let means: Array1<f64> = means.iter().map(|mean| mean.rounded()).collect();
-            norm(&means.dot(&spread)).hypot(sigma / self.root_weight)
-        });
-        Ok((column_norms(&spread.t()), of_intercept))
+        let [spread, of_x] = self.spread(lambda, sigma)?;
+        // The intercept is the prediction at a row of zeros.
+        let zeros = Array2::<f64>::zeros((1, of_x.nrows()));
+        let origin = self.in_root(RealMatrix::operator(zeros.view()).centred(linear.means.as_deref()));
+        let of_level = f64::from(linear.means.is_some()) * sigma / self.root_weight;
+        Ok((column_norms(&of_x.t()), norm(&matmul(origin.view(), spread.view())).hypot(of_level)))
+    }
+
+    /// Centred rows in the coordinates of the root.
+    fn in_root(&self, rows: RealMatrix<'_>) -> Array2<f64> {
+        match self.refined.as_ref().and_then(|root| root.basis.as_ref()) {
+            Some(basis) => Scaled::from(rows)
+                .times(basis.vectors.mapv(Wide::from).view(), Precision::Two)
+                .mapv(Wide::rounded),
+            None => rows.to_array_any_order(),
+        }
     }
 
     /// The posterior deviation of the linear predictor at each row of `a`, where the penalty is the prior.
@@ -108,43 +214,40 @@ impl Uncertainty {
         a: RealMatrix<'_>,
         lambda: f64,
     ) -> Result<Array1<f64>> {
-        let (modes, n, e) = (self.modes()?, self.root()?.matrix.ncols(), self.root()?.exponent);
-        let roots = modes.kept(modes.scaled(lambda)).sqrt();
-        // In directions that the data does not see, only the prior bounds x.
-        let unseen = match modes.values.iter().filter(|&&value| value > 0.0).count() < n {
-            true => Some((
-                StandardForm::new(self.training.penalty.form(), n, self.training.backend)?,
-                matmul(modes.left.t(), self.root()?.matrix.view()),
-            )),
-            false => None,
-        };
+        let ((modes, scaled), root) = (self.at(lambda)?, self.root()?);
+        let roots = modes.kept(scaled).sqrt();
+        let unseen = self.unseen()?;
         let of_level = f64::from(self.training.has_intercept) / self.root_weight;
-        let deviations = |rows: ArrayView2<'_, f64>| {
-            let along = matmul_serial(rows, modes.right.view());
+        let found = linear.map_rows(a, 2, |rows, mut out| {
+            let rows = self.in_root(rows);
+            let along = matmul_serial(rows.view(), modes.right.view());
             let seen = column_norms(&(&along * &roots).t());
-            let mut deviations = seen.mapv(|seen| times_power_of_two(seen, -e).hypot(of_level));
-            if let Some((form, images)) = &unseen {
-                let rest = form.after((&rows - matmul_serial(along.view(), images.view())).view());
-                let (rests, wholes) = (column_norms(&rest.t()), column_norms(&form.after(rows).t()));
-                ndarray::azip!((deviation in &mut deviations, &rest in &rests, whole in &wholes) {
-                    if rest > 1e-10 * whole {
-                        *deviation = deviation.hypot(times_power_of_two(rest / lambda.sqrt(), -form.exponent));
-                    }
-                });
-            }
-            deviations.insert_axis(Axis(1))
-        };
-        let deviations =
-            linear.map_rows(a, 1, |rows, mut out| out.assign(&deviations(rows.read(&mut Vec::new()))))?;
-        let deviations = deviations.remove_axis(Axis(1));
-        match deviations.iter().position(|deviation| deviation.is_infinite()) {
+            out.column_mut(0).zip_mut_with(&seen, |out, &seen| {
+                *out = times_power_of_two(seen, -root.exponent).hypot(of_level)
+            });
+            let Some([rests, terms]) = unseen.as_ref().map(|unseen| unseen.parts(rows.view(), &along)) else {
+                return;
+            };
+            Zip::from(out.rows_mut()).and(&rests).and(&terms).for_each(|mut out, &rest, &terms| {
+                // At λ = 0 any unseen part is fatal, so new rows are allowed more rounding than the rank is.
+                if lambda > 0.0 || rest > 1e-10 * terms {
+                    let [rest, error] = [rest, BACKWARD_ERROR * terms]
+                        .map(|size| times_power_of_two(size / scaled.sqrt(), -root.exponent));
+                    out[0] = out[0].hypot(rest);
+                    // The new y has noise of its own, of deviation 1.
+                    out[1] = error * (rest + error) / (1.0 + out[0].powi(2));
+                }
+            });
+        })?;
+        match found.column(0).iter().position(|deviation| deviation.is_infinite()) {
             Some(row) if lambda == 0.0 && unseen.is_some() => Err(Error::invalid_argument(
                 "a",
                 format_args!(
                     "has at row {row} a direction that the training data does not determine; fit with λ > 0"
                 ),
             )),
-            _ => Ok(deviations),
+            _ if found.column(1).iter().any(|&error| error > STATISTIC_TOLERANCE) => Err(inaccurate(lambda)),
+            _ => Ok(found.column(0).to_owned()),
         }
     }
 }

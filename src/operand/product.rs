@@ -111,7 +111,8 @@ pub(crate) struct Product<'a> {
     kind: Kind<'a>,
     name: &'static str,
     pub(crate) shape: (usize, usize),
-    epsilon: f64,
+    /// That of the entries, or of an operator's arithmetic.
+    pub(crate) epsilon: f64,
 }
 
 impl<'a> Product<'a> {

@@ -2,6 +2,7 @@
 
 use ndarray::{Array1, ArrayView1};
 
+use crate::kernel::scaling::times_power_of_two;
 use crate::spectrum::filter;
 
 /// One right-hand side, or the sum of the squares of several. λ and the norms are scaled, and every
@@ -53,9 +54,18 @@ impl Curve<'_> {
         self.rest + self.sum(lambda, |_, removed, energy| removed * removed * energy)
     }
 
-    pub(super) fn penalty(&self, lambda: f64) -> f64 {
-        let active = self.values.iter().zip(&self.energies).filter(|(value, _)| value.is_normal());
-        active.map(|(&value, energy)| filter(value, lambda).0.powi(2) * energy / value).sum()
+    /// In the caller's units.
+    pub(super) fn residual_norm(&self, lambda: f64) -> f64 {
+        times_power_of_two(self.squared_residual(lambda).sqrt(), self.exponent)
+    }
+
+    /// √P. The filter factors are taken relative to the largest, whose square can underflow.
+    pub(super) fn penalty_norm(&self, lambda: f64) -> f64 {
+        let active = || self.values.iter().zip(&self.energies).filter(|(value, _)| value.is_normal());
+        let top = active().map(|(&value, _)| filter(value, lambda).0).fold(f64::MIN_POSITIVE, f64::max);
+        let squares =
+            active().map(|(&value, energy)| (filter(value, lambda).0 / top).powi(2) * energy / value);
+        top * squares.sum::<f64>().abs().sqrt()
     }
 
     pub(super) fn degrees_of_freedom(&self, lambda: f64) -> f64 {
@@ -78,9 +88,14 @@ impl Curve<'_> {
         m * squares / left_over.powi(2) * (gamma + (1.0 - gamma) * variance / m)
     }
 
-    pub(super) fn reml(&self, lambda: f64) -> f64 {
+    /// `limited` is λ, or where every filter factor has reached its limit if λ is beyond that.
+    pub(super) fn reml(&self, lambda: f64, limited: f64) -> f64 {
+        // A residual that no λ removes does not fall as the determinant rises, so then the score has no limit.
+        let beyond =
+            if self.squared_residual(0.0) > 0.0 { (limited.ln() - lambda.ln()).max(0.0) } else { 0.0 };
+        let lambda = limited;
         let log_determinant =
-            self.trace(|value| if value.is_finite() { (value / lambda).ln_1p() } else { 0.0 });
+            self.trace(|value| if value.is_normal() { (value / lambda).ln_1p() + beyond } else { 0.0 });
         let squares = self.rest + self.sum(lambda, |_, removed, energy| removed * energy);
         squares / self.contrasts() * (log_determinant / self.contrasts()).exp()
     }

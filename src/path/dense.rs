@@ -1,19 +1,21 @@
 //! The path of a problem whose rows are in memory, so that they can be held out and answers refined.
 
+use std::sync::OnceLock;
+
 use ndarray::{Array1, Array2, Axis, ShapeBuilder, s};
 
-use super::holdout::{LeaveOneOut, Rows};
-use super::{Criterion, Judge, Path, Scope, Shape};
+use super::holdout::{Original, Rows};
+use super::refined::{Refined, from_prior};
+use super::{Figure, Path, Scope, Shape};
 use crate::backend::{matmul, matmul_serial};
-use crate::error::{Error, ErrorKind, Result};
-use crate::kernel::scaling::{nearest_exponent, norm, times_power_of_two};
+use crate::error::{Error, Result};
+use crate::kernel::scaling::{norm, times_power_of_two};
 use crate::kernel::{BLOCK, Multiplier, Precision, RealMatrix, Scaled, Wide, threads};
 use crate::penalty::Term;
 use crate::problem::{Regression, ShiftedSystem, Targets, Task};
-use crate::refine::{Root, Source, WeightedRows};
+use crate::refine::{WeightedRows, residual_norm};
 use crate::solution::{Answer, Method, Report};
 use crate::solver::{Auto, Data, Sweep, Wanted};
-use crate::spectrum::{Modes, filter};
 
 /// Every call must pass the `y` that this was made with.
 pub(crate) struct DensePath<'a> {
@@ -21,26 +23,22 @@ pub(crate) struct DensePath<'a> {
     pub(crate) path: Path,
     /// y − Ax₀, if there is a prior.
     from_prior: Option<Array2<f64>>,
+    /// Made on first use: for λ > 0, and for a rank-deficient problem at λ = 0.
+    refined: [OnceLock<Refined>; 2],
 }
 
 impl<'a> DensePath<'a> {
     /// For a `task` that has been checked. Without a `scope`, it serves every purpose.
     pub(crate) fn new(task: Task<'a>, y: &Targets<'_>, scope: Option<Scope<'a>>) -> Result<Self> {
-        task.check_dense()?;
-        let sweep = Sweep::new(task, y, Auto::new())?;
+        let (sweep, refined) = (Sweep::new(task, y, Auto::new())?, Default::default());
         let design = match sweep.data() {
             Data::Regression(design) => design,
             Data::Shifted(system) => {
-                return Ok(Self { path: of_system(system, y)?, sweep, from_prior: None });
+                return Ok(Self { path: Path::of_system(system, y)?, sweep, from_prior: None, refined });
             }
         };
         let problem = design.problem;
-        let from_prior = problem.prior.map(|prior| {
-            let product = Scaled::from(problem.a).times(prior.to_wide().view(), Precision::Two);
-            ndarray::Zip::from(&y.values.to_wide())
-                .and_broadcast(&product)
-                .map_collect(|&y, &fit| Wide::rounded(y - fit))
-        });
+        let from_prior = problem.prior.map(|_| from_prior(&problem, y.values).mapv(Wide::rounded));
         let data = match &from_prior {
             Some(moved) if !norm(moved).is_finite() => {
                 return Err(Error::out_of_range("`a` times the `prior` is too large for an f64"));
@@ -54,16 +52,18 @@ impl<'a> DensePath<'a> {
             parts: problem.a.parts(),
         };
         let scope = scope.unwrap_or(Scope::Whole(problem.penalty));
-        Ok(Self { path: Path::new(data, scope, shape, problem.backend)?, sweep, from_prior })
+        Ok(Self { path: Path::new(data, scope, shape, problem.backend)?, sweep, from_prior, refined })
     }
 
-    pub(crate) fn judge<'p>(
-        &'p self,
-        criterion: &'p Criterion,
-        is_pooled: bool,
-        y: &Targets<'_>,
-    ) -> Result<Judge<'p>> {
-        Judge::new(&self.path, criterion, is_pooled, || self.live_rows(y))
+    pub(super) fn original<'o>(&'o self, y: &Targets<'o>) -> Original<'o> {
+        Original { task: self.sweep.task(), y: y.values }
+    }
+
+    /// The refined path that serves λ = 0, or the one that serves the others.
+    pub(super) fn refined(&self, y: &Targets<'_>, is_zero: bool) -> Result<&Refined> {
+        let rank = self.path.modes.clear_rank().filter(|_| is_zero);
+        let cell = &self.refined[usize::from(rank.is_some())];
+        threads::try_cached(cell, || Refined::new(&self.path, &self.original(y), rank))
     }
 
     /// One step of refinement through the modes, for the columns `targets` of `x` at their own λ.
@@ -111,66 +111,11 @@ impl<'a> DensePath<'a> {
         Some(matmul(modes.right.view(), along.view()))
     }
 
-    /// The diagonal of H, with a column for each of `lambdas`.
-    pub(crate) fn leverages(&self, y: &Targets<'_>, lambdas: &Array1<f64>) -> Result<Array2<f64>> {
-        let modes = &self.path.modes;
-        let kept = |(j, k): (usize, usize)| filter(modes.values[j], modes.scaled(lambdas[k])).0;
-        let kept = Array2::from_shape_fn((modes.values.len(), lambdas.len()), kept);
-        let mut leverages = Array2::zeros((y.values.nrows(), lambdas.len()));
-        for rows in self.live_rows(y)? {
-            let block =
-                matmul(rows.modes.pow2().view(), kept.view()) + rows.constant.pow2().insert_axis(Axis(1));
-            for (&place, row) in rows.places.iter().zip(block.rows()) {
-                leverages.row_mut(place).zip_mut_with(&row, |out, leverage| *out = leverage.min(1.0));
-            }
-        }
-        Ok(leverages)
-    }
-
-    /// Sets the rows of `residuals` that have weight to their unweighted leave-one-out errors.
-    pub(crate) fn hold_out(
-        &self,
-        y: &Targets<'_>,
-        lambdas: &Array1<f64>,
-        residuals: &mut Array2<f64>,
-    ) -> Result<()> {
-        let (path, rows) = (&self.path, self.live_rows(y)?);
-        let weights = match self.sweep.task() {
-            Task::Regression(problem) => problem.weights.map(RealMatrix::to_array),
-            Task::Shifted(_) => None,
-        };
-        let places: Vec<usize> = rows.iter().flat_map(|rows| rows.places.iter().copied()).collect();
-        let (each, limited) = (LeaveOneOut::new(path, rows), path.within_limits());
-        for (k, &lambda) in lambdas.iter().enumerate() {
-            for (&row, error) in places.iter().zip(each.errors((limited(path.modes.scaled(lambda)), k))) {
-                if !error.is_finite() {
-                    return Err(Error::new(
-                        ErrorKind::IllConditioned { suggested_lambda: None },
-                        format_args!(
-                            "row {row} alone determines a free coefficient, so the other rows cannot predict it"
-                        ),
-                    ));
-                }
-                let root = weights.as_ref().map_or(1.0, |weights| weights[(row, 0)].sqrt());
-                residuals[(row, k)] = times_power_of_two(error / root, path.exponents[k]);
-            }
-        }
-        Ok(())
-    }
-
-    fn live_rows(&self, y: &Targets<'_>) -> Result<Vec<Rows>> {
+    /// In blocks, for the plain path.
+    pub(super) fn live_rows(&self, y: &Targets<'_>) -> Result<Vec<Rows>> {
         match self.sweep.task() {
             Task::Regression(problem) => self.rows(&problem, y),
-            Task::Shifted(ShiftedSystem { l: None, .. }) => {
-                let (modes, (m, k)) = (self.path.modes.left.clone(), (y.values.nrows(), y.values.ncols()));
-                Ok(vec![Rows {
-                    places: (0..m).collect(),
-                    end: m,
-                    modes,
-                    y: Array2::zeros((m, k)),
-                    constant: Array1::zeros(m),
-                }])
-            }
+            Task::Shifted(ShiftedSystem { l: None, .. }) => Ok(vec![self.path.system_rows()]),
             Task::Shifted(_) => Err(Error::invalid_argument(
                 "criterion",
                 "holds rows out, but `l` couples them; use GCV or REML, or leave L the identity",
@@ -184,7 +129,7 @@ impl<'a> DensePath<'a> {
             Some(moved) => RealMatrix::vectors(moved.view()),
             None => y.values,
         };
-        let height = (32_768 / problem.a.ncols().max(1)).max(192) & !1;
+        let height = Rows::height(problem.a.ncols());
         let blocks: Vec<_> =
             threads::blocks(0..m, height).map(|rows| (weighted.live(rows.clone()), rows)).collect();
         let total =
@@ -193,55 +138,45 @@ impl<'a> DensePath<'a> {
             .iter()
             .scan(0, |next, ((places, _), _)| Some(std::mem::replace(next, *next + places.len())));
         let starts: Vec<usize> = starts.collect();
-        Ok(threads::map(blocks.into_iter().zip(starts).collect(), |(((places, roots), rows), start)| Rows {
-            modes: match path.is_complete {
-                true => path.modes.left.slice(s![start..start + places.len(), ..]).to_owned(),
-                false => matmul_serial(
-                    weighted.read(problem.a, rows.clone(), |_| path.root.exponent).view(),
-                    path.modes.right.view(),
-                ),
-            },
-            y: weighted.read(y, rows.clone(), |k| path.exponents[k]),
-            constant: Array1::from(roots) / total * f64::from(path.shape.has_intercept),
-            places,
-            end: rows.end,
+        Ok(threads::map(blocks.into_iter().zip(starts).collect(), |(((places, roots), rows), start)| {
+            let constant = Array1::from(roots) / total * f64::from(path.shape.has_intercept);
+            if path.is_complete {
+                let modes = path.modes.left.slice(s![start..start + places.len(), ..]).to_owned();
+                return Rows {
+                    residual: Array2::zeros((places.len(), y.ncols()).f()),
+                    places,
+                    modes,
+                    constant,
+                };
+            }
+            let a = weighted.read(problem.a, rows.clone(), |_| path.root.exponent);
+            let modes = matmul_serial(a.view(), path.modes.right.view());
+            // The product is column-major, which is how the scores read it.
+            let residual = -matmul_serial(modes.view(), path.coefficients.view())
+                + weighted.read(y, rows, |k| path.exponents[k]);
+            Rows { places, modes, constant, residual }
         }))
     }
 
     /// All targets at one λ: from the modes where they are accurate enough, or else by [`Auto`].
     pub(crate) fn solve(&self, y: &Targets<'_>, lambda: f64) -> Result<Answer> {
-        if matches!(self.sweep.task(), Task::Shifted(_)) {
+        let (task, path) = (self.sweep.task(), &self.path);
+        if matches!(task, Task::Shifted(_)) {
             return self.sweep.solve(y, None, lambda, Wanted::Report);
         }
-        let (x, errors) = self.path.filtered(&vec![lambda; y.values.ncols()]);
+        let (x, errors) = path.filtered(&vec![lambda; y.values.ncols()]);
         let error = errors.fold(0.0, |top, &error| error.max(top)) + y.values.epsilon() / 2.0;
         let mut answer = match lambda > 0.0 && self.from_prior.is_none() && error <= self.sweep.tolerance() {
             true => Answer::new(x, Report::new(lambda, Method::Svd, error)),
             false => self.sweep.solve(y, None, lambda, Wanted::X)?,
         };
-        answer.report.residual_norm = self.path.residual_norm(lambda);
+        let has_errors = !path.modes.errors.data.is_empty();
+        answer.report.residual_norm = match has_errors
+            && path.is_accurate(Figure::Residual, path.modes.scaled(lambda), &path.pooled())
+        {
+            true => path.residual_norm(lambda),
+            false => residual_norm(&task, answer.x.view(), y, lambda),
+        };
         Ok(answer)
     }
-}
-
-fn of_system(system: &ShiftedSystem<'_>, y: &Targets<'_>) -> Result<Path> {
-    let (modes, l_exponent) = Modes::of_system(system)?;
-    let mut exponents: Vec<i32> =
-        y.log_norms.iter().map(|&log| nearest_exponent(log).unwrap_or(-1200)).collect();
-    let mut targets = y.values.to_array();
-    for (mut column, e) in targets.axis_iter_mut(Axis(1)).zip(&mut exponents) {
-        column.mapv_inplace(|y| times_power_of_two(y, -*e) / f64::from(1 + l_exponent.rem_euclid(2)).sqrt());
-        *e -= l_exponent.div_euclid(2);
-    }
-    Ok(Path {
-        coefficients: matmul(modes.left.t(), targets.view()),
-        rest: Array1::zeros(exponents.len()),
-        modes,
-        exponents,
-        root: Root { matrix: Array2::zeros((0, 0)), exponent: 0, source: Source::Rows(None) },
-        counts: None,
-        is_complete: true,
-        shape: Shape { observations: system.a.nrows(), has_intercept: false, parts: system.a.parts() },
-        backend: system.backend,
-    })
 }

@@ -172,7 +172,7 @@ impl Hybrid<'_> {
         };
         let small = |projection: &Projection, e| {
             let (matrix, targets, size) = projection.small_problem();
-            let root = Root { matrix, exponent: self.system.exponent, source: Source::Qr };
+            let root = Root::new(matrix, self.system.exponent, Source::Qr);
             let data = Compressed { root, targets, exponents: vec![e + size], rest: Array1::zeros(1) };
             Path::new(data, Scope::RidgeScores, shape, self.problem.backend)
         };

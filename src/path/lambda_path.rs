@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 
 use ndarray::{Array1, Array2, ArrayRef, ArrayRef1, ArrayRef2, Dimension, Ix1, s};
 
-use super::{Criterion, DensePath, Path, Scope, Selection};
+use super::{Criterion, DensePath, Figure, Path, Scope, Selection};
 use crate::error::Result;
 use crate::kernel::RealMatrix;
 use crate::kernel::scaling::times_power_of_two;
@@ -41,7 +41,8 @@ pub fn tikhonov_auto<T: Scalar, D: Dimension>(
     y: &ArrayRef<T, D>,
 ) -> Result<Solution<T, D>> {
     let path = LambdaPath::within(Some(Scope::RidgeScores), &LeastSquares::new(a), y)?;
-    path.solve(path.select(Criterion::default())?.lambda())
+    // Only λ is taken, so its score needs no check.
+    path.solve(path.dense.path.select_without_rows(&Criterion::default(), "")?.lambda())
 }
 
 /// A problem and its right-hand sides, decomposed once so that any λ ≥ 0 is cheap.
@@ -99,6 +100,7 @@ impl<'a, T: Scalar, D: Dimension> LambdaPath<'a, T, D> {
         let (task, columns) = (problem.task()?, as_columns(y)?);
         task.check(0.0)?;
         let targets = task.targets(RealMatrix::vectors(columns))?;
+        task.check_dense()?;
         let dense = DensePath::new(task, &targets, scope)?;
         Ok(Self {
             dense,
@@ -123,7 +125,7 @@ impl<'a, T: Scalar, D: Dimension> LambdaPath<'a, T, D> {
         "assert_eq!(best.optimum(), Optimum::Interior);",
     )]
     pub fn select(&self, criterion: Criterion) -> Result<Selection> {
-        Ok(self.dense.judge(&criterion, true, &self.targets())?.select()?.remove(0))
+        Ok(self.dense.select(&criterion, true, &self.targets())?.remove(0))
     }
 
     /// The score of each of `lambdas`. At λ = 0 it is the limit, and where it is undefined it is ∞.
@@ -139,7 +141,7 @@ impl<'a, T: Scalar, D: Dimension> LambdaPath<'a, T, D> {
         let column = RealMatrix::vectors(lambdas.view().insert_axis(ndarray::Axis(1)));
         check::size("lambdas", &column)?;
         check::nonnegative("lambdas", &column)?;
-        Ok(self.dense.judge(&criterion, true, &self.targets())?.scores_at(&lambdas.to_vec()))
+        self.dense.scores(&criterion, &self.targets(), &lambdas.to_vec())
     }
 
     /// The solution at `lambda`, as accurate as that of [`Auto`](crate::Auto).
@@ -168,7 +170,7 @@ impl<'a, T: Scalar, D: Dimension> LambdaPath<'a, T, D> {
         "assert!((path.residual_norm(0.0)? - 1.0).abs() < 1e-9);",
     )]
     pub fn residual_norm(&self, lambda: f64) -> Result<f64> {
-        Ok(self.at(lambda)?.0.residual_norm(lambda))
+        Ok(self.at(Figure::Residual, lambda)?.0.residual_norm(lambda))
     }
 
     /// √P(x − x₀) at `lambda`: for ridge regression, ‖x‖.
@@ -180,9 +182,9 @@ impl<'a, T: Scalar, D: Dimension> LambdaPath<'a, T, D> {
         "assert!((path.penalty_norm(1.0)? - 5.0_f64.sqrt()).abs() < 1e-9);",
     )]
     pub fn penalty_norm(&self, lambda: f64) -> Result<f64> {
-        let (path, lambda) = self.at(lambda)?;
+        let (path, lambda) = self.at(Figure::Penalty, lambda)?;
         let (curve, e) = (path.pooled(), path.modes.exponent);
-        let scaled = (curve.penalty(lambda) / f64::from(1 + e.rem_euclid(2))).sqrt();
+        let scaled = curve.penalty_norm(lambda) / f64::from(1 + e.rem_euclid(2)).sqrt();
         Ok(times_power_of_two(scaled, curve.exponent - e.div_euclid(2)))
     }
 
@@ -207,7 +209,7 @@ impl<'a, T: Scalar, D: Dimension> LambdaPath<'a, T, D> {
         "assert!((path.filter_factors(1.0)?[0] - 0.8).abs() < 1e-9);",
     )]
     pub fn filter_factors(&self, lambda: f64) -> Result<Array1<f64>> {
-        let (path, lambda) = self.at(lambda)?;
+        let (path, lambda) = self.at(Figure::Trace, lambda)?;
         Ok(path.modes.kept(lambda).slice(s![..;T::PARTS]).to_owned())
     }
 
@@ -233,10 +235,11 @@ impl<'a, T: Scalar, D: Dimension> LambdaPath<'a, T, D> {
         sizes.map(|size| times_power_of_two(size, curve.exponent)).collect()
     }
 
-    /// The path and the scaled λ.
-    fn at(&self, lambda: f64) -> Result<(&Path, f64)> {
+    /// A path that has the digits of `figure`, and the scaled λ.
+    fn at(&self, figure: Figure, lambda: f64) -> Result<(&Path, f64)> {
         check::nonnegative_number("lambda", lambda)?;
-        Ok((&self.dense.path, self.dense.path.modes.scaled(lambda)))
+        let path = self.dense.accurate(figure, &self.targets(), lambda)?;
+        Ok((path, path.modes.scaled(lambda)))
     }
 }
 

@@ -1,5 +1,6 @@
 //! One decomposition for every λ, and the rules that choose among them.
 
+mod accuracy;
 mod criterion;
 mod curve;
 mod dense;
@@ -8,11 +9,15 @@ mod hybrid;
 mod interpolant;
 mod lambda_path;
 mod posterior;
+mod refined;
 pub(crate) mod search;
 mod select;
+mod shifted;
+mod statistics;
 
 use ndarray::{Array1, Array2, s};
 
+use self::accuracy::Figure;
 pub use self::criterion::{Criterion, Optimum, Selection};
 use self::curve::Curve;
 pub(crate) use self::dense::DensePath;
@@ -22,7 +27,7 @@ use crate::backend::{Backend, matmul};
 use crate::error::{Error, Result};
 use crate::kernel::scaling::{ROUNDOFF, column_norms, exponent, max_abs, norm, times_power_of_two};
 use crate::penalty::Form;
-use crate::refine::{Compressed, Root, Source};
+use crate::refine::{Compressed, NOTHING, Root, Source};
 use crate::spectrum::{Modes, filter};
 
 /// The right-hand sides in the modes of a problem.
@@ -38,6 +43,10 @@ pub(crate) struct Path {
     counts: Option<Array1<f64>>,
     /// Whether the modes and the intercept span all the rows.
     is_complete: bool,
+    /// Whether `coefficients` and `rest` were refined in extended precision.
+    is_refined: bool,
+    /// For a shifted system: U is orthonormal in the inner product of L over 2 to this power.
+    l_exponent: i32,
     shape: Shape,
     backend: Backend,
 }
@@ -76,20 +85,28 @@ impl Path {
             }
         };
         let is_complete = matches!(root.source, Source::Rows(_));
-        Ok(Self { modes, root, coefficients, exponents, rest, counts: None, is_complete, shape, backend })
+        Ok(Self {
+            modes,
+            root,
+            coefficients,
+            exponents,
+            rest,
+            counts: None,
+            is_complete,
+            is_refined: false,
+            l_exponent: 0,
+            shape,
+            backend,
+        })
     }
 
     /// For `select_without_rows`, from [R Qᵀy] with `n` columns in R and the norms of what is left below.
     pub(crate) fn of_triangle(both: &Array2<f64>, n: usize, penalty: Form<'_>, shape: Shape) -> Result<Self> {
         let (matrix, y) = (both.slice(s![..n, ..n]), both.slice(s![.., n..]));
         let e = exponent(max_abs(&matrix)).unwrap_or(0);
-        let root = Root {
-            matrix: matrix.mapv(|value| times_power_of_two(value, -e)),
-            exponent: e,
-            source: Source::Qr,
-        };
+        let root = Root::new(matrix.mapv(|value| times_power_of_two(value, -e)), e, Source::Qr);
         let exponents: Vec<i32> =
-            column_norms(&y).iter().map(|&norm| exponent(norm).unwrap_or(-1200)).collect();
+            column_norms(&y).iter().map(|&norm| exponent(norm).unwrap_or(NOTHING)).collect();
         let y = Array2::from_shape_fn(y.dim(), |(i, k)| times_power_of_two(y[(i, k)], -exponents[k]));
         let data =
             Compressed { root, targets: y.slice(s![..n, ..]).to_owned(), exponents, rest: y.row(n).abs() };
@@ -112,7 +129,21 @@ impl Path {
                 format_args!("holds rows out, but {why}; use GCV or REML"),
             ))
         };
-        Ok(Judge::new(self, criterion, true, refusal)?.select()?.remove(0))
+        Ok(Judge::new(self, criterion, true, refusal)?.select(false)?.remove(0))
+    }
+
+    /// The same targets in other modes.
+    fn refined(&self, modes: Modes, root: Root, coefficients: Array2<f64>, rest: Array1<f64>) -> Self {
+        Self {
+            modes,
+            root,
+            coefficients,
+            rest,
+            exponents: self.exponents.clone(),
+            counts: None,
+            is_refined: true,
+            ..*self
+        }
     }
 
     fn curve_of(&self, energies: Array1<f64>, rest: f64, exponent: i32) -> Curve<'_> {
@@ -153,20 +184,8 @@ impl Path {
         )
     }
 
-    pub(crate) fn residual_norm(&self, lambda: f64) -> f64 {
-        let curve = self.pooled();
-        times_power_of_two(curve.squared_residual(self.modes.scaled(lambda)).sqrt(), curve.exponent)
-    }
-
-    /// For each target at its own λ.
-    pub(crate) fn residual_norms(&self, lambdas: &[f64]) -> Array1<f64> {
-        let norm = |(k, &lambda): (usize, &f64)| {
-            times_power_of_two(
-                self.curve(k).squared_residual(self.modes.scaled(lambda)).sqrt(),
-                self.exponents[k],
-            )
-        };
-        lambdas.iter().enumerate().map(norm).collect()
+    fn residual_norm(&self, lambda: f64) -> f64 {
+        self.pooled().residual_norm(self.modes.scaled(lambda))
     }
 
     /// A scaled λ, moved in from where scores have reached their limits, which at λ = 0 can be 0/0.

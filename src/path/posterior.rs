@@ -32,9 +32,10 @@ impl Posterior {
     /// α is searched between the ends of `range`, as logarithms.
     pub(super) fn new(curve: &Curve<'_>, range: (f64, f64)) -> Self {
         let modes = || curve.values.iter().copied().zip(curve.energies.iter().copied());
-        let (values, energies): (Vec<f64>, Vec<f64>) = modes().filter(|(value, _)| value.is_normal()).unzip();
+        let (values, energies): (Vec<f64>, Vec<f64>) =
+            modes().filter(|&(value, _)| value.is_normal() && value > 0.0).unzip();
         let noise =
-            curve.rest + modes().filter(|&(value, _)| value == 0.0).map(|(_, energy)| energy).sum::<f64>();
+            curve.rest + modes().filter(|&(value, _)| value <= 0.0).map(|(_, energy)| energy).sum::<f64>();
         let (values, energies, count) = (Array1::from(values), Array1::from(energies), curve.contrasts());
         let counts: Option<Array1<f64>> = curve.counts.map(|counts| {
             counts

@@ -1,14 +1,14 @@
 //! From a criterion to its scores and its λ.
 
-use ndarray::{Array1, Array2, Axis};
+use ndarray::{Array1, Array2};
 
 use super::criterion::Rule;
 use super::curve::Curve;
-use super::holdout::{Folds, LeaveOneOut, Rows};
+use super::holdout::Holdout;
 use super::interpolant::Interpolant;
 use super::posterior::Posterior;
 use super::search::{self, Point};
-use super::{Criterion, Optimum, Path, Selection};
+use super::{Criterion, Figure, Optimum, Path, Selection};
 use crate::error::{Error, ErrorKind, Result};
 use crate::kernel::scaling::times_power_of_two;
 use crate::kernel::threads;
@@ -25,19 +25,18 @@ pub(crate) struct Judge<'p> {
 enum Prepared<'p> {
     Nothing,
     Posteriors(Vec<Posterior>),
-    LeaveOneOut(LeaveOneOut<'p>),
+    HeldOut(Holdout<'p>),
     /// Leave-one-out for many curves: its excess over GCV, and the curves for which that is accurate.
-    Interpolated(LeaveOneOut<'p>, Box<Interpolant>, Vec<bool>),
-    Folds(Folds<'p>),
+    Interpolated(Holdout<'p>, Box<Interpolant>, Vec<bool>),
 }
 
 impl<'p> Judge<'p> {
-    /// `rows` is called only by the criteria that hold rows out.
+    /// `holdout` is called only by the criteria that hold rows out.
     pub(super) fn new(
         path: &'p Path,
         criterion: &'p Criterion,
         is_pooled: bool,
-        rows: impl FnOnce() -> Result<Vec<Rows>>,
+        holdout: impl FnOnce() -> Result<Holdout<'p>>,
     ) -> Result<Self> {
         criterion.check()?;
         let targets = path.exponents.len();
@@ -52,16 +51,14 @@ impl<'p> Judge<'p> {
                     Posterior::new(curve, range)
                 }))
             }
-            Rule::LeaveOneOut => judge.leave_one_out(LeaveOneOut::new(path, rows()?)),
-            rule @ (Rule::Blocks(_) | Rule::Groups(_)) => {
-                Prepared::Folds(Folds::new(path, rows()?, rule, path.backend)?)
-            }
+            Rule::LeaveOneOut => judge.leave_one_out(holdout()?),
+            Rule::Blocks(_) | Rule::Groups(_) => Prepared::HeldOut(holdout()?),
             _ => Prepared::Nothing,
         };
         Ok(judge)
     }
 
-    fn leave_one_out(&self, each: LeaveOneOut<'p>) -> Prepared<'p> {
+    fn leave_one_out(&self, each: Holdout<'p>) -> Prepared<'p> {
         let (count, (least, greatest)) = (self.curves.len(), self.span());
         let mut lowest = vec![f64::INFINITY; count];
         let sample = |lambdas: &[f64]| {
@@ -71,7 +68,7 @@ impl<'p> Judge<'p> {
                 .flat_map(|&lambda| (0..count).map(move |k| (lambda, k)))
                 .map(|(lambda, k)| (limited(lambda), k))
                 .collect();
-            let scores = self.held_out_singly(&each, &points);
+            let scores = self.held_out(&each, &points);
             Array2::from_shape_fn((lambdas.len(), count), |(j, k)| {
                 lowest[k] = lowest[k].min(scores[j * count + k]);
                 scores[j * count + k] - self.curves[k].gcv(points[j * count].0, 1.0)
@@ -85,13 +82,14 @@ impl<'p> Judge<'p> {
                     excess.errors.iter().zip(lowest).map(|(&error, lowest)| error <= 1e-7 * lowest).collect();
                 Prepared::Interpolated(each, Box::new(excess), is_accurate)
             }
-            None => Prepared::LeaveOneOut(each),
+            None => Prepared::HeldOut(each),
         }
     }
 
-    fn held_out_singly(&self, each: &LeaveOneOut<'_>, points: &[(f64, usize)]) -> Vec<f64> {
-        let rows = (self.path.shape.observations / self.path.shape.parts) as f64;
-        self.pool(&each.squared_errors(&self.spread(points)), points.len()).map(|sum| sum / rows).collect()
+    fn held_out(&self, each: &Holdout<'_>, points: &[(f64, usize)]) -> Vec<f64> {
+        self.pool(&each.squared_errors(&self.spread(points)), points.len())
+            .map(|sum| sum / self.rows())
+            .collect()
     }
 
     fn span(&self) -> (f64, f64) {
@@ -101,27 +99,24 @@ impl<'p> Judge<'p> {
     /// Scaled scores, for pairs of a scaled λ and a curve. They may be ∞, but not NaN.
     fn scores(&self, points: &[(f64, usize)]) -> Vec<f64> {
         let limited = self.path.within_limits();
-        let points: Vec<_> = points.iter().map(|&(lambda, k)| (limited(lambda), k)).collect();
-        let rows = (self.path.shape.observations / self.path.shape.parts) as f64;
+        let (given, points) =
+            (points, points.iter().map(|&(lambda, k)| (limited(lambda), k)).collect::<Vec<_>>());
         let scores: Vec<f64> = match &self.prepared {
-            Prepared::Nothing => {
-                points.iter().map(|&(lambda, k)| self.closed_form(&self.curves[k], lambda)).collect()
-            }
+            Prepared::Nothing => given
+                .iter()
+                .map(|&(lambda, k)| self.closed_form(&self.curves[k], lambda, limited(lambda)))
+                .collect(),
             Prepared::Posteriors(posteriors) => {
                 points.iter().map(|&(lambda, k)| posteriors[k].expected_error(lambda)).collect()
             }
-            Prepared::LeaveOneOut(each) => self.held_out_singly(each, &points),
+            Prepared::HeldOut(each) => self.held_out(each, &points),
             Prepared::Interpolated(each, excess, is_accurate) => {
                 let others: Vec<_> = points.iter().copied().filter(|&(_, k)| !is_accurate[k]).collect();
-                let mut others = self.held_out_singly(each, &others).into_iter();
+                let mut others = self.held_out(each, &others).into_iter();
                 let interpolated = threads::map(points.clone(), |(lambda, k)| {
                     is_accurate[k].then(|| self.curves[k].gcv(lambda, 1.0) + excess.at(lambda, k))
                 });
                 interpolated.into_iter().filter_map(|score| score.or_else(|| others.next())).collect()
-            }
-            Prepared::Folds(folds) => {
-                let sums = folds.squared_errors(&self.spread(&points)).sum_axis(Axis(0)).to_vec();
-                self.pool(&sums, points.len()).map(|sum| sum / rows).collect()
             }
         };
         scores.into_iter().map(|score| if score.is_nan() { f64::INFINITY } else { score }).collect()
@@ -141,12 +136,12 @@ impl<'p> Judge<'p> {
         })
     }
 
-    fn closed_form(&self, curve: &Curve<'_>, lambda: f64) -> f64 {
+    fn closed_form(&self, curve: &Curve<'_>, lambda: f64, limited: f64) -> f64 {
         let parts = self.path.shape.parts as f64;
         match self.criterion.rule {
-            Rule::Gcv(gamma) => parts * curve.gcv(lambda, gamma),
-            Rule::Reml => parts * curve.reml(lambda),
-            Rule::LCurve => -curve.curvature(lambda),
+            Rule::Gcv(gamma) => parts * curve.gcv(limited, gamma),
+            Rule::Reml => parts * curve.reml(lambda, limited),
+            Rule::LCurve => -curve.curvature(limited),
             _ => self.excess(curve, lambda).map_or(f64::NAN, f64::abs),
         }
     }
@@ -154,9 +149,7 @@ impl<'p> Judge<'p> {
     /// For a criterion with a target: the distance from it, which rises with λ.
     fn excess(&self, curve: &Curve<'_>, lambda: f64) -> Option<f64> {
         match self.criterion.rule {
-            Rule::Discrepancy(norm) => {
-                Some(times_power_of_two(curve.squared_residual(lambda).sqrt(), curve.exponent) - norm)
-            }
+            Rule::Discrepancy(norm) => Some(curve.residual_norm(lambda) - norm),
             Rule::DegreesOfFreedom(target) => {
                 Some(target - curve.degrees_of_freedom(lambda) / self.path.shape.parts as f64)
             }
@@ -175,18 +168,51 @@ impl<'p> Judge<'p> {
         }
     }
 
-    /// The scores of the first curve.
-    pub(crate) fn scores_at(&self, lambdas: &[f64]) -> Array1<f64> {
-        let points: Vec<_> = lambdas.iter().map(|&lambda| (self.path.modes.scaled(lambda), 0)).collect();
-        self.scores(&points).into_iter().map(|score| self.unscaled(score, 0)).collect()
+    /// In the caller's units, for pairs of λ and a curve. `None` for a score that may lack its digits.
+    pub(super) fn accurate_scores(&self, points: &[(f64, usize)]) -> Vec<Option<f64>> {
+        let points: Vec<_> = points.iter().map(|&(lambda, k)| (self.path.modes.scaled(lambda), k)).collect();
+        let is_accurate =
+            |&(lambda, k): &(f64, usize)| self.path.is_accurate(self.figure(), lambda, &self.curves[k]);
+        let scores: Vec<Option<f64>> = match &self.prepared {
+            Prepared::HeldOut(holdout) | Prepared::Interpolated(holdout, ..) => {
+                let sums = holdout.sure_squared_errors(&self.spread(&points));
+                self.pool(&sums, points.len())
+                    .map(|sum| {
+                        (!sum.is_nan())
+                            .then(|| if self.rows() > 0.0 { sum / self.rows() } else { f64::INFINITY })
+                    })
+                    .collect()
+            }
+            _ => points
+                .iter()
+                .zip(self.scores(&points))
+                .map(|(point, score)| is_accurate(point).then_some(score))
+                .collect(),
+        };
+        scores.into_iter().zip(points).map(|(score, (_, k))| Some(self.unscaled(score?, k))).collect()
     }
 
-    /// The choice for each curve.
-    pub(crate) fn select(&self) -> Result<Vec<Selection>> {
+    /// What the score is made of, unless it holds rows out.
+    fn figure(&self) -> Figure {
+        match self.criterion.rule {
+            Rule::DegreesOfFreedom(_) => Figure::Trace,
+            Rule::LCurve => Figure::Penalty,
+            _ => Figure::Residual,
+        }
+    }
+
+    /// The rows with weight, as the caller counts them.
+    fn rows(&self) -> f64 {
+        (self.path.shape.observations / self.path.shape.parts) as f64
+    }
+
+    /// The choice for each curve, among all λ or `only_accurate` ones.
+    pub(crate) fn select(&self, only_accurate: bool) -> Result<Vec<Selection>> {
         let is_cheap = matches!(self.prepared, Prepared::Nothing);
         let is_l_curve = matches!(self.criterion.rule, Rule::LCurve);
-        let grid =
+        let mut grid =
             search::grid(self.span(), self.path.modes.floor, if is_cheap { 10.0 } else { 2.0 }, !is_l_curve);
+        grid.retain(|log| !only_accurate || self.path.is_accurate(Figure::Trace, log.exp(), &self.curves[0]));
         let scores = |points: &[(f64, usize)]| {
             self.scores(&points.iter().map(|&(log, k)| (log.exp(), k)).collect::<Vec<_>>())
         };
@@ -237,15 +263,21 @@ impl<'p> Judge<'p> {
         curve: usize,
         grid: &[f64],
     ) -> (Point, Optimum) {
-        let (Prepared::Folds(folds), true) =
+        let (Prepared::HeldOut(folds), true) =
             (&self.prepared, self.criterion.one_standard_error && optimum != Optimum::Flat)
         else {
             return (best, optimum);
         };
-        let squares = folds.squared_errors(&self.spread(&[(best.log.exp(), curve)]));
-        let sums: Array1<f64> =
-            squares.rows().into_iter().map(|row| self.pool(&row.to_vec(), 1).sum()).collect();
-        let means = sums / folds.sizes() * self.path.shape.parts as f64;
+        let squares = folds.map_errors(
+            &self.spread(&[(best.log.exp(), curve)]),
+            |_| 1.0,
+            |errors| errors.values.pow2(),
+        );
+        let mean = |(fold, rows): (usize, &&[usize])| {
+            let sum: f64 = self.pool(&squares.iter().map(|target| target[fold]).collect::<Vec<_>>(), 1).sum();
+            sum / (rows.len() / self.path.shape.parts) as f64
+        };
+        let means: Array1<f64> = folds.members().iter().enumerate().map(mean).collect();
         let limit = best.score + means.std(1.0) / (means.len() as f64).sqrt();
         let at = |log: f64| Point { log, score: self.scores(&[(log.exp(), curve)])[0] };
         let low =

@@ -2,7 +2,7 @@
 
 use ndarray::{Array2, ShapeBuilder};
 
-use super::{Differences, Term};
+use super::{Differences, OwnedPenalty, Term};
 use crate::error::{Error, Result};
 use crate::kernel::RealMatrix;
 use crate::problem::check;
@@ -16,11 +16,18 @@ pub enum Form<'a> {
     NormOf(RealMatrix<'a>),
     Quadratic(RealMatrix<'a>),
     Difference(Differences),
+    /// A penalty that is not diagonal, on positive scales times x. Rounding the product into its entries
+    /// would move its null space.
+    Scaled(&'a OwnedPenalty, &'a [f64]),
 }
 
 impl Form<'_> {
+    /// The form without any scales.
+    pub(crate) fn unscaled(self) -> Self {
+        if let Self::Scaled(penalty, _) = self { penalty.form() } else { self }
+    }
     pub(crate) fn check_shape(&self, n: usize) -> Result<()> {
-        match *self {
+        match self.unscaled() {
             Self::Diagonal(d) if d.stored_dim().0 != n => Err(Error::invalid_argument(
                 "penalty",
                 format_args!(
@@ -43,7 +50,7 @@ impl Form<'_> {
     }
 
     pub(crate) fn check_entries(&self) -> Result<()> {
-        match self {
+        match &self.unscaled() {
             Self::Diagonal(d) => check::nonnegative("penalty", d),
             Self::NormOf(l) => check::finite("penalty", l),
             Self::Quadratic(m) => {
@@ -59,6 +66,13 @@ impl Form<'_> {
         let half_log = |value: &f64| value.abs().log2() / 2.0;
         match *self {
             Self::Identity => vec![0.0; n],
+            Self::Scaled(penalty, scales) => penalty
+                .form()
+                .log_diagonal(n)
+                .iter()
+                .zip(scales)
+                .map(|(log, scale)| log + scale.log2())
+                .collect(),
             Self::Diagonal(d) => d.to_array().iter().map(half_log).collect(),
             Self::Reciprocal(w) => w.to_array().iter().map(|w| -half_log(w)).collect(),
             Self::NormOf(l) => l.column_log_norms(),

@@ -8,13 +8,14 @@ use crate::kernel::RealMatrix;
 use crate::problem::check;
 
 #[derive(Clone, Debug)]
-pub(crate) enum OwnedPenalty {
+pub enum OwnedPenalty {
     Identity,
     /// One column.
     Diagonal(Array2<f64>),
     NormOf(Array2<f64>),
     Quadratic(Array2<f64>),
     Difference(Differences),
+    Scaled(Box<Self>, Vec<f64>),
 }
 
 impl OwnedPenalty {
@@ -30,6 +31,7 @@ impl OwnedPenalty {
             Form::NormOf(l) => Self::NormOf(l.to_array()),
             Form::Quadratic(m) => Self::Quadratic(m.to_array()),
             Form::Difference(differences) => Self::Difference(differences),
+            Form::Scaled(penalty, scales) => Self::Scaled(Box::new(penalty.clone()), scales.to_vec()),
         })
     }
 
@@ -40,11 +42,21 @@ impl OwnedPenalty {
             Self::NormOf(l) => Form::NormOf(RealMatrix::operator(l.view())),
             Self::Quadratic(m) => Form::Quadratic(RealMatrix::operator(m.view())),
             &Self::Difference(differences) => Form::Difference(differences),
+            Self::Scaled(penalty, scales) => Form::Scaled(penalty, scales),
         }
     }
 
     /// The same penalty on `scales`·x, for positive scales.
     pub(crate) fn on_scaled(self, scales: &Array1<f64>) -> Result<Self> {
+        Ok(match (self.rounded_on_scaled(scales)?, self) {
+            // Rounding an entry of a diagonal only moves that entry's own λ.
+            (rounded, Self::Identity | Self::Diagonal(_)) => rounded,
+            (_, penalty) => Self::Scaled(Box::new(penalty), scales.to_vec()),
+        })
+    }
+
+    /// The same as one matrix, whose entries are rounded.
+    pub(crate) fn rounded_on_scaled(&self, scales: &Array1<f64>) -> Result<Self> {
         let (n, column) = (scales.len(), scales.view().insert_axis(Axis(1)));
         let product = |before: &Array2<f64>, after: Array2<f64>| match before
             .iter()
@@ -55,23 +67,24 @@ impl OwnedPenalty {
             false => Err(Error::out_of_range("the `penalty` does not fit an f64 once `a` is standardised")),
         };
         Ok(match self {
-            Self::Identity => Self::Diagonal(Array2::ones((n, 1))).on_scaled(scales)?,
-            Self::Diagonal(d) => match product(&d, &d * &column * column) {
+            Self::Identity => Self::Diagonal(Array2::ones((n, 1))).rounded_on_scaled(scales)?,
+            Self::Diagonal(d) => match product(d, d * &column * column) {
                 Ok(d) => Self::Diagonal(d),
                 // The roots have twice the range.
                 Err(_) => {
                     check::order("a", n, 1)?;
-                    Self::NormOf(Array2::from_diag(&d.column(0).sqrt())).on_scaled(scales)?
+                    Self::NormOf(Array2::from_diag(&d.column(0).sqrt())).rounded_on_scaled(scales)?
                 }
             },
-            Self::NormOf(l) => Self::NormOf(product(&l, &l * scales)?),
-            Self::Quadratic(m) => Self::Quadratic(product(&m, &m * &(&column * scales))?),
+            Self::NormOf(l) => Self::NormOf(product(l, l * scales)?),
+            Self::Quadratic(m) => Self::Quadratic(product(m, m * &(&column * scales))?),
             Self::Difference(differences) => {
                 check::order("a", n, 1)?;
                 let mut l = Array2::zeros((differences.rows(n), n));
                 differences.for_each_entry(n, |i, j, value| l[(i, j)] = value);
-                Self::NormOf(l).on_scaled(scales)?
+                Self::NormOf(l).rounded_on_scaled(scales)?
             }
+            Self::Scaled(penalty, own) => penalty.rounded_on_scaled(&(scales * &ndarray::aview1(own)))?,
         })
     }
 }

@@ -1,17 +1,28 @@
-//! Coordinates in which the penalty is ‖z‖²: x = Tz + Nc, where it does not see N.
+//! Coordinates in which the penalty is ‖z‖²: x = Tz + Nc, where it does not see N (Eldén 1982).
+//!
+//! T comes from a pivoted QR factorisation of L, with each column in the units of its column of data
+//! (Drmač 1998). It then adds to a column of data only lighter ones, and rounding swamps none.
 
 use ndarray::{Array1, Array2, ArrayView2, Axis, s};
 
 use super::{Form, Term};
-use crate::backend::{Backend, matmul};
+use crate::backend::{
+    Backend, Interpolative, Inverse, Pivoting, RANK_THRESHOLD, Triangular, matmul, singular_values,
+    solve_upper, stacked,
+};
 use crate::error::{Error, ErrorKind, Result};
-use crate::kernel::scaling::{max_abs, nearest_exponent, times_power_of_two};
+use crate::kernel::scaling::{column_norms, max_abs, nearest_exponent, scaled_norms, times_power_of_two};
+use crate::kernel::{Precision, RealMatrix, Scaled, Wide};
 
 /// For the penalty divided by 4^`exponent`.
 pub(crate) struct StandardForm {
     transform: Transform,
     pub(crate) null_space: Array2<f64>,
     pub(crate) exponent: i32,
+    /// The size of what was rounded in each column of L, which is nothing if L is diagonal.
+    pub(crate) sizes: Array1<f64>,
+    /// Whether it was LᵀL that was rounded, and not L.
+    pub(crate) is_squared: bool,
 }
 
 enum Transform {
@@ -23,42 +34,94 @@ enum Transform {
     Dense(Array2<f64>),
 }
 
+fn indefinite() -> Error {
+    Error::new(
+        ErrorKind::NotPositiveDefinite { pivot: None },
+        "the `penalty` matrix M is indefinite, so not every λ has a solution; solve at one λ instead",
+    )
+}
+
+/// The power of two that brings the largest of these logarithms to 0.
+fn top_exponent(logs: &[f64]) -> i32 {
+    nearest_exponent(logs.iter().copied().fold(f64::NEG_INFINITY, f64::max)).unwrap_or(0)
+}
+
 impl StandardForm {
-    pub(crate) fn new(form: Form<'_>, n: usize, backend: Backend) -> Result<Self> {
-        let logs = form.log_diagonal(n);
-        let exponent = nearest_exponent(logs.iter().copied().fold(f64::NEG_INFINITY, f64::max)).unwrap_or(0);
+    /// `data` holds the norms of the columns of the data.
+    pub(crate) fn new(form: Form<'_>, data: &Array1<f64>, backend: Backend) -> Result<Self> {
+        let (n, logs) = (data.len(), form.log_diagonal(data.len()));
+        let exponent = top_exponent(&logs);
         // A unit diagonal makes the rank independent of the units of x.
         let own: Vec<i32> = logs.iter().map(|&log| -nearest_exponent(log).unwrap_or(exponent)).collect();
         let back: Array1<f64> = own.iter().map(|e| times_power_of_two(1.0, e + exponent)).collect();
         let term = Term::new(form, 1.0, &own);
         if let Some(diagonal) = term.diagonal() {
             let (rows, free): (Vec<usize>, Vec<usize>) = (0..n).partition(|&j| diagonal[j] > 0.0);
-
             let factors = rows.iter().map(|&j| back[j] / diagonal[j].sqrt()).collect();
             let null_space = Array2::from_shape_fn((n, free.len()), |(j, k)| f64::from(j == free[k]));
-            return Ok(Self { transform: Transform::Diagonal { rows, factors }, null_space, exponent });
+            let transform = Transform::Diagonal { rows, factors };
+            return Ok(Self { transform, null_space, exponent, sizes: Array1::zeros(n), is_squared: false });
         }
-        let root = term.root(backend)?.ok_or_else(|| {
-            Error::new(
-                ErrorKind::NotPositiveDefinite { pivot: None },
-                "the `penalty` matrix M is indefinite, so not every λ has a solution; solve at one λ instead",
-            )
-        })?;
-        let (_, values, vectors) = backend.svd(root)?;
-        let rank = match form {
-            Form::Difference(differences) => differences.rank(n),
-            _ => {
-                let noise = if let Form::Quadratic(m) = form {
-                    (m.epsilon() * (16 + n) as f64).sqrt()
-                } else {
-                    1e-14
-                };
-                values.iter().filter(|&&value| value > noise * max_abs(&values)).count()
-            }
+        let root = term.root(backend)?.ok_or_else(indefinite)?;
+        let numerical_rank = |threshold: f64| {
+            let values = singular_values(root.clone())?;
+            let least = threshold * max_abs(&values);
+            Ok::<_, Error>((threshold, values.iter().filter(|&&value| value > least).count()))
         };
-        let vectors = vectors * back.insert_axis(Axis(1));
-        let transform = Transform::Dense(&vectors.slice(s![.., ..rank]) / &values.slice(s![..rank]));
-        Ok(Self { transform, null_space: vectors.slice(s![.., rank..]).to_owned(), exponent })
+        let (threshold, max_rank) = match form.unscaled() {
+            Form::Difference(differences) => {
+                (RANK_THRESHOLD * f64::from(differences.grid.is_some()), differences.rank(n))
+            }
+            Form::Quadratic(m) => numerical_rank((m.epsilon() * (16 + n) as f64).sqrt())?,
+            _ => numerical_rank(RANK_THRESHOLD)?,
+        };
+        let (terms, units) = (column_norms(&root), data * &back);
+        let lightest = units.iter().copied().filter(|&unit| unit > 0.0).fold(f64::MAX, f64::min);
+        let units = units.mapv(|unit| (unit / lightest).max(1.0));
+        let factors = Interpolative::new(
+            root.view(),
+            &Pivoting { terms: &terms, units: Some(&units), threshold, max_rank },
+        );
+        let (sizes, back) = (terms / &back, back.insert_axis(Axis(1)));
+        let (transform, null_space) =
+            (Transform::Dense(factors.inverse() * &back), factors.null_space() * &back);
+        Ok(Self { transform, null_space, exponent, sizes, is_squared: !term.has_exact_root() })
+    }
+
+    /// The same for the coordinates of x in `basis`, whose last `free` vectors nearly span the null space.
+    /// BᵀMB is formed in extended precision, and without those it is well conditioned.
+    pub(crate) fn in_basis(
+        form: Form<'_>,
+        basis: &Array2<f64>,
+        free: usize,
+        backend: Backend,
+    ) -> Result<Self> {
+        let (n, rank) = (basis.nrows(), basis.nrows() - free);
+        let exponent = top_exponent(&form.log_diagonal(n));
+        let image =
+            Term::new(form, 1.0, &vec![-exponent; n]).times(basis.mapv(Wide::from).view(), Precision::Two);
+        let rows = Scaled::from(RealMatrix::operator(basis.slice(s![.., ..rank]).reversed_axes()));
+        let matrix = rows.times(image.view(), Precision::Two).mapv(Wide::rounded);
+        let (penalised, coupling) = matrix.view().split_at(Axis(1), rank);
+        let triangle = backend.cholesky(penalised.to_owned()).map_err(|_| indefinite())?;
+        let (mut inverse, mut shift) = (Array2::eye(rank), -&coupling);
+        solve_upper(triangle.view(), inverse.view_mut());
+        Triangular(triangle).apply(&mut shift);
+        Ok(Self {
+            transform: Transform::Dense(stacked(inverse.view(), Array2::zeros((free, rank)).view())),
+            null_space: stacked(shift.view(), Array2::eye(free).view()),
+            exponent,
+            sizes: penalised.diag().sqrt().into_iter().chain(vec![0.0; free]).collect(),
+            is_squared: true,
+        })
+    }
+
+    /// The size of the terms of each column of `matrix`·T, from the `sizes` of the columns of `matrix`.
+    pub(crate) fn terms_after(&self, sizes: &Array1<f64>) -> Array1<f64> {
+        match &self.transform {
+            Transform::Diagonal { rows, factors } => sizes.select(Axis(0), rows) * factors,
+            Transform::Dense(transform) => scaled_norms(sizes, transform),
+        }
     }
 
     /// `matrix`·T.

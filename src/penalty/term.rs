@@ -1,11 +1,12 @@
-//! The penalty's part of the scaled equations: Λ = μ·T·M·T, with T a diagonal of powers of two.
+//! The penalty's part of the scaled equations: Λ = μ·T·M·T, with T a diagonal of powers of two, times any
+//! scales of the penalty itself.
 
 use ndarray::{Array1, Array2, ArrayRef1, ArrayView2, Axis, ShapeBuilder, Zip};
 
 use super::{Differences, Form};
 use crate::backend::Backend;
 use crate::error::Result;
-use crate::kernel::scaling::{MAX_EXPONENT, max_abs, times_power_of_two};
+use crate::kernel::scaling::{MAX_EXPONENT, max_abs, split, times_power_of_two};
 use crate::kernel::{Precision, RealMatrix, Scaled, Stack, Visit, Wide};
 
 #[derive(Clone)]
@@ -13,6 +14,8 @@ pub(crate) struct Term<'a> {
     shape: Shape<'a>,
     factor: f64,
     scale: Vec<f64>,
+    /// The factors near 1 in `scale`, if it is not only powers of two.
+    significands: Option<Vec<f64>>,
 }
 
 #[derive(Clone)]
@@ -28,13 +31,26 @@ impl<'a> Term<'a> {
     /// Λ for μ = `factor` and Tⱼ = 2^`exponents[j]`.
     pub(crate) fn new(form: Form<'a>, factor: f64, exponents: &[i32]) -> Self {
         let shape = match form {
+            Form::Scaled(penalty, scales) => {
+                let (significands, shifts): (Vec<f64>, Vec<i32>) =
+                    scales.iter().map(|&scale| split(scale)).unzip();
+                let exponents: Vec<i32> = exponents.iter().zip(shifts).map(|(e, shift)| e + shift).collect();
+                let term = Self::new(penalty.form(), factor, &exponents);
+                let scale = term
+                    .scale
+                    .iter()
+                    .zip(&significands)
+                    .map(|(power, significand)| power * significand)
+                    .collect();
+                return Self { scale, significands: Some(significands), ..term };
+            }
             Form::Reciprocal(w) => {
                 let entry = |(&w, &e): (&f64, &i32)| {
                     // A row without weight takes no part; this pins its unknown at zero.
                     if w == 0.0 {
                         return Wide::from(1.0);
                     }
-                    let (near_one, shift) = crate::kernel::scaling::split(w);
+                    let (near_one, shift) = split(w);
                     (Wide::reciprocal(near_one) * factor).times_power_of_two(2 * e - shift)
                 };
                 Shape::Diagonal(w.to_array().iter().zip(exponents).map(entry).collect())
@@ -52,7 +68,7 @@ impl<'a> Term<'a> {
             Form::Difference(differences) => Shape::Difference(differences),
         };
         let scale = exponents.iter().map(|&e| times_power_of_two(1.0, e.min(MAX_EXPONENT))).collect();
-        Self { shape, factor, scale }
+        Self { shape, factor, scale, significands: None }
     }
 
     pub(crate) fn is_diagonal(&self) -> bool {
@@ -87,6 +103,16 @@ impl<'a> Term<'a> {
 
     /// Λ·`vectors`, from the caller's own arrays.
     pub(crate) fn times(&self, vectors: ArrayView2<'_, Wide>, precision: Precision) -> Array2<Wide> {
+        if let Some(significands) = &self.significands {
+            // Only powers of two scale the entries of a matrix exactly, so the rest acts on the vectors.
+            let scale =
+                self.scale.iter().zip(significands).map(|(scale, significand)| scale / significand).collect();
+            let scaled = |v: ArrayView2<'_, Wide>| {
+                Array2::from_shape_fn(v.dim().f(), |(j, k)| v[(j, k)] * significands[j])
+            };
+            let powers = Self { shape: self.shape.clone(), scale, significands: None, ..*self };
+            return scaled(powers.times(scaled(vectors).view(), precision).view());
+        }
         let mut out = Array2::default(vectors.dim().f());
         match self.shape {
             Shape::Diagonal(ref entries) => {

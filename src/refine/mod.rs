@@ -15,10 +15,10 @@ mod small;
 use ndarray::{Array1, Array2, ArrayView2};
 
 pub(crate) use self::normal::{
-    Compressed, Cross, Design, Normal, NormalSolver, RANK_THRESHOLD, Rank, Root, Source, Trust, WeightedRows,
+    Basis, Compressed, Cross, Design, NOTHING, Normal, NormalSolver, Rank, Root, Source, Trust, WeightedRows,
 };
 use self::preconditioner::Preconditioner;
-pub(crate) use self::residual::residual_norm;
+pub(crate) use self::residual::{residual_norm, residual_norms};
 pub(crate) use self::shifted::{Balance, ScaledShift};
 pub(crate) use self::small::solve_small;
 use crate::kernel::{Precision, Wide};

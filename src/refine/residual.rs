@@ -9,7 +9,7 @@ use crate::problem::{Regression, ShiftedSystem, Targets, Task};
 /// Infinite if it is too large to compute.
 pub(crate) fn residual_norm(task: &Task<'_>, x: ArrayView2<'_, f64>, y: &Targets<'_>, lambda: f64) -> f64 {
     let residual = match task {
-        Task::Regression(problem) => norm(&residual_norms(problem, x, y)),
+        Task::Regression(problem) => norm(&residual_norms(problem, x.mapv(Wide::from).view(), y)),
         Task::Shifted(system) => shifted(system, x, y.values, lambda),
     };
     if residual.is_nan() { f64::INFINITY } else { residual }
@@ -18,12 +18,12 @@ pub(crate) fn residual_norm(task: &Task<'_>, x: ArrayView2<'_, f64>, y: &Targets
 /// ‖√W·(Ax − y)‖ for each column.
 pub(crate) fn residual_norms(
     problem: &Regression<'_>,
-    x: ArrayView2<'_, f64>,
+    x: ArrayView2<'_, Wide>,
     y: &Targets<'_>,
 ) -> Array1<f64> {
     // The terms of Ax can be far larger than y.
     let e = y.log_norms.iter().fold(0.0_f64, |e, log| e.max(log - 900.0)) as i32;
-    let negated = x.mapv(|x| Wide::from(times_power_of_two(-x, -e)));
+    let negated = x.mapv(|x| -x.times_power_of_two(-e));
     let m = problem.a.nrows();
     let runs = threads::split(m, BLOCK, threads::count(8.0 * m as f64 * x.len() as f64));
     let parts = threads::map(runs, |run| {

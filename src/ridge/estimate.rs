@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use ndarray::{Array1, Array2, ArrayView1, Axis};
+use ndarray::{Array1, Array2, ArrayView1, Axis, Zip};
 
 use super::Choice;
 use crate::error::{Error, Result};
@@ -12,8 +12,9 @@ use crate::model::{Linear, Training, Uncertainty};
 use crate::path::{DensePath, Selection};
 use crate::problem::check::means_of;
 use crate::problem::{Targets, Task, check};
-use crate::refine::WeightedRows;
+use crate::refine::{WeightedRows, residual_norms};
 use crate::solver::{Auto, Sweep, Wanted};
+use crate::spectrum::STATISTIC_TOLERANCE;
 
 /// A fit with its element type erased.
 #[derive(Clone, Debug)]
@@ -102,30 +103,39 @@ pub(super) fn estimate(
         Choice::Fixed(lambda) => check::nonnegative_number("lambda", *lambda)?,
         Choice::Tuned(criterion) => criterion.check()?,
     }
+    // The statistics need the residuals of x before it is rounded to single precision.
+    let [a, y] = [a, y].map(|matrix| matrix.with_epsilon(f64::EPSILON));
     let (means, count) = (Means::new(&training, a, y)?, y.ncols());
     let (task, y) = means.centre(&training, a, y)?;
     let target_norms = weighted_norms(&task, &y)?;
-    let (found, selections, residual_norms, root, modes) = match choice {
+    let uncertainty =
+        |root, modes| Uncertainty::new(training.clone(), root, training.root_of_total_weight(), modes);
+    let (found, selections, residual_norms, uncertainty) = match choice {
         &Choice::Fixed(lambda) => {
             let sweep = Sweep::new(task, &y, Auto::new())?;
             let answer = sweep.solve(&y, None, lambda, Wanted::X)?;
-            let (root, error) =
-                (affords_root(&task).then(|| sweep.root(&answer)).transpose()?, answer.report.error_estimate);
-            let found = Found::new(&means, answer.x, Array1::from_elem(count, error), vec![lambda; count]);
-            let found = found.settled(&sweep, &y)?;
-            let residual_norms = sweep.residual_norms(found.x.view(), &y);
-            (found, Vec::new(), residual_norms, root, None)
+            let mut uncertainty = uncertainty(affords_root(&task).then(|| sweep.root()).transpose()?, None);
+            if !answer.is_well_conditioned() {
+                uncertainty = uncertainty.secured(&sweep.design().problem, lambda);
+            }
+            let errors = Array1::from_elem(count, answer.report.error_estimate);
+            let mut found = Found::new(&means, answer.x, errors, vec![lambda; count]).settled(&sweep, &y)?;
+            let residual_norms = found.residual_norms(&sweep, &y)?;
+            (found, Vec::new(), residual_norms, uncertainty)
         }
         Choice::Tuned(criterion) => {
+            task.check_dense()?;
             let dense = DensePath::new(task, &y, None)?;
-            let selections = dense.judge(criterion, !per_target, &y)?.select()?;
-            let selections: Vec<_> = selections.into_iter().cycle().take(count).collect();
+            let selections: Vec<_> =
+                dense.select(criterion, !per_target, &y)?.into_iter().cycle().take(count).collect();
             let lambdas: Vec<f64> = selections.iter().map(Selection::lambda).collect();
-            let ((x, errors), residual_norms) =
-                (dense.path.filtered(&lambdas), dense.path.residual_norms(&lambdas));
+            let (x, errors) = dense.path.filtered(&lambdas);
+            let residual_norms = dense.residual_norms(&y, &lambdas)?;
+            let least = lambdas.iter().copied().fold(f64::MAX, f64::min);
             let found = Found::new(&means, x, errors + y.values.epsilon() / 2.0, lambdas);
             let found = found.corrected(&dense, &y).settled(&dense.sweep, &y)?;
-            (found, selections, residual_norms, Some(dense.path.root), Some(dense.path.modes))
+            let uncertainty = uncertainty(Some(dense.path.root), Some(dense.path.modes));
+            (found, selections, residual_norms, uncertainty.secured(&dense.sweep.design().problem, least))
         }
     };
     if !residual_norms.iter().all(|norm| norm.is_finite()) {
@@ -133,10 +143,9 @@ pub(super) fn estimate(
     }
     let Found { x, intercepts, lambdas, .. } = found;
     let levels = (0..count).map(|k| means.y.as_ref().map_or(0.0, |y| y[k].rounded())).collect();
-    let root_weight = training.root_of_total_weight();
     Ok(Estimate {
         linear: Linear { means: means.a, x, levels, intercepts },
-        uncertainty: Arc::new(Uncertainty::new(training, root, root_weight, modes)),
+        uncertainty: Arc::new(uncertainty),
         lambdas: lambdas.into(),
         selections,
         residual_norms,
@@ -154,6 +163,8 @@ fn affords_root(task: &Task<'_>) -> bool {
 struct Found<'m> {
     means: &'m Means,
     x: Array2<f64>,
+    /// What rounding x lost, where that was found.
+    remainder: Array2<f64>,
     errors: Array1<f64>,
     intercepts: Array1<f64>,
     lambdas: Vec<f64>,
@@ -162,7 +173,7 @@ struct Found<'m> {
 impl<'m> Found<'m> {
     fn new(means: &'m Means, x: Array2<f64>, errors: Array1<f64>, lambdas: Vec<f64>) -> Self {
         let intercepts = x.axis_iter(Axis(1)).enumerate().map(|(k, x)| means.intercept(k, [x])).collect();
-        Self { means, x, errors, intercepts, lambdas }
+        Self { means, remainder: Array2::zeros(x.dim()), x, errors, intercepts, lambdas }
     }
 
     /// Whether the means magnify the error of x, in the intercept, beyond the tolerance.
@@ -201,6 +212,29 @@ impl<'m> Found<'m> {
         Ok(self)
     }
 
+    /// Those of the exact solution. Where the error of x would show in them, it is solved to twice the digits.
+    fn residual_norms(&mut self, sweep: &Sweep<'_>, y: &Targets<'_>) -> Result<Array1<f64>> {
+        let norms = sweep.residual_norms(self.x.view(), y);
+        let noise = |k: usize| sweep.tolerance() * sweep.design().product_terms(self.x.column(k));
+        let doubtful: Vec<usize> =
+            (0..norms.len()).filter(|&k| noise(k) > STATISTIC_TOLERANCE * norms[k]).collect();
+        if doubtful.is_empty() {
+            return Ok(norms);
+        }
+        // With no more rows than columns the residual falls with λ, beyond what any x shows. The modes have it.
+        let task = sweep.task();
+        if sweep.design().is_short()
+            && affords_root(&task)
+            && let Ok(norms) =
+                DensePath::new(task, y, None).and_then(|dense| dense.residual_norms(y, &self.lambdas))
+        {
+            return Ok(norms);
+        }
+        self.solve_again(sweep, y, doubtful, Wanted::Remainder)?;
+        let x = Zip::from(&self.x).and(&self.remainder).map_collect(|&x, &rest| Wide::from(x) + rest.into());
+        Ok(residual_norms(&sweep.design().problem, x.view(), y))
+    }
+
     fn solve_again(
         &mut self,
         sweep: &Sweep<'_>,
@@ -222,6 +256,7 @@ impl<'m> Found<'m> {
                     self.means.intercept(first + j, [x].into_iter().chain(remainder));
                 self.errors[first + j] = answer.report.error_estimate;
                 self.x.column_mut(first + j).assign(&x);
+                remainder.inspect(|remainder| self.remainder.column_mut(first + j).assign(remainder));
             }
         }
         Ok(())

@@ -95,7 +95,8 @@ impl<T: Scalar<Real = T>, D: Dimension> RidgeFit<T, D> {
         let none = Array2::<T>::zeros((training.rows, 0));
         let means = Means::new(training, a, RealMatrix::vectors(none.view()))?;
         let (task, y) = means.centre(training, a, RealMatrix::vectors(none.view()))?;
-        let leverages = DensePath::new(task, &y, None)?.leverages(&y, &self.estimate.lambdas)?;
+        task.check_dense()?;
+        let leverages = DensePath::new(task, &y, None)?.leverages(&y, &self.estimate.lambdas.to_vec())?;
         typed_array(leverages.view(), self.coefficients.ndim(), "the leverages")
     }
 
@@ -120,9 +121,8 @@ impl<T: Scalar<Real = T>, D: Dimension> RidgeFit<T, D> {
         let means = Means::new(training, a, columns)?;
         let (task, targets) = means.centre(training, a, columns)?;
         self.estimate.check_same_targets(&task, &targets)?;
-        // A row without weight is held out already.
-        let mut residuals = columns.to_array() - linear.predict(a)?;
-        DensePath::new(task, &targets, None)?.hold_out(&targets, lambdas, &mut residuals)?;
+        task.check_dense()?;
+        let residuals = DensePath::new(task, &targets, None)?.hold_out(&targets, &lambdas.to_vec())?;
         typed_array(residuals.view(), y.ndim(), "the residuals")
     }
 }

@@ -10,6 +10,7 @@ use crate::operand::Operand;
 use crate::path::{Selection, search};
 use crate::scalar::Scalar;
 use crate::solution::{from_real, typed_number, typed_vector};
+use crate::solver::REMAINDER_TOLERANCE;
 
 impl<T: Scalar<Real = T>> RidgeFit<T, Ix1> {
     /// b, or 0 if none was fitted.
@@ -86,7 +87,7 @@ impl<T: Scalar<Real = T>> RidgeFit<T, Ix1> {
 
     /// σ, and its degrees of freedom.
     fn noise(&self) -> Result<(f64, f64)> {
-        let left = self.estimate.uncertainty.rows_left(self.lambda())?;
+        let left = self.estimate.uncertainty.rows_left(self.lambda(), REMAINDER_TOLERANCE)?;
         Ok((self.estimate.residual_norms[0] / left.sqrt(), left))
     }
 
@@ -173,7 +174,7 @@ impl<T: Scalar<Real = T>> RidgeFit<T, Ix1> {
     #[doc = example!(ridge, [Ridge], r#"assert!(fit.summary()?.to_string().contains("R²"));"#)]
     pub fn summary(&self) -> Result<Summary> {
         let estimate = &self.estimate;
-        let freedom = estimate.uncertainty.has_statistics().then(|| self.degrees_of_freedom()).transpose()?;
+        let freedom = estimate.uncertainty.shown_degrees_of_freedom(self.lambda())?;
         let title = format!("Ridge regression on {} rows", estimate.uncertainty.training.observations());
         Ok(Summary::new(title, &estimate.linear, self.errors().ok())
             .lambda(self.lambda(), self.selection().map(Selection::optimum))

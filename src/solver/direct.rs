@@ -134,8 +134,11 @@ impl<'a> Plan<'a> {
         wanted: Wanted,
     ) -> Option<Solved> {
         let before_rounding = self.tolerance - y.values.epsilon() / 2.0;
-        let solved =
-            ready.prepared.solve(y, cross, if wanted == Wanted::Remainder { 1e-24 } else { before_rounding });
+        let solved = ready.prepared.solve(
+            y,
+            cross,
+            if wanted == Wanted::Remainder { REMAINDER_TOLERANCE } else { before_rounding },
+        );
         (ready.is_truncated || solved.error <= before_rounding).then_some(solved)
     }
 
@@ -178,6 +181,9 @@ impl<'a> Plan<'a> {
 pub(super) fn tolerance(asked: Option<f64>, epsilon: f64) -> Result<f64> {
     check::tolerance(asked, epsilon, [1e-12, 1e-6])
 }
+
+/// What refinement aims for with [`Wanted::Remainder`]: twice the digits of the promise.
+pub(crate) const REMAINDER_TOLERANCE: f64 = 1e-24;
 
 /// The residual norm costs a pass over A, so it is left out where nobody can see it.
 #[derive(Clone, Copy, PartialEq)]

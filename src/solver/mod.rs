@@ -27,7 +27,7 @@ use ndarray::{ArrayRef, Dimension};
 pub use self::auto::{Auto, shifted_solve, tikhonov_solve};
 pub use self::cholesky::Cholesky;
 pub use self::conjugate_gradient::ConjugateGradient;
-pub(crate) use self::direct::{Data, Wanted};
+pub(crate) use self::direct::{Data, REMAINDER_TOLERANCE, Wanted};
 pub use self::eigen_shift::EigenShift;
 pub use self::factor::{Factor, Factorization};
 pub use self::lsmr::Lsmr;

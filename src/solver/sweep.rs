@@ -7,7 +7,7 @@ use super::direct::{Data, Plan, Wanted};
 use crate::error::Result;
 use crate::problem::{Targets, Task};
 use crate::refine::{Cross, Design, Root};
-use crate::solution::{Answer, Method};
+use crate::solution::Answer;
 
 pub(crate) struct Sweep<'a> {
     pub(super) plan: Plan<'a>,
@@ -33,7 +33,7 @@ impl<'a> Sweep<'a> {
         &self.plan.data
     }
 
-    fn design(&self) -> &Design<'a> {
+    pub(crate) fn design(&self) -> &Design<'a> {
         match &self.plan.data {
             Data::Regression(design) => design,
             Data::Shifted(_) => unreachable!("models pose only least squares"),
@@ -46,10 +46,9 @@ impl<'a> Sweep<'a> {
         a.nrows() as f64 * (a.ncols() as f64).powi(2) < 1e7
     }
 
-    /// A root of the data that is accurate enough for statistics at the λ of `answer`.
-    pub(crate) fn root(&self, answer: &Answer) -> Result<Root> {
-        let tolerance = if self.is_small() { 1e-13 } else { 1e-9 };
-        self.design().root(answer.report.method == Method::Cholesky && answer.contraction <= tolerance)
+    /// A root of the data for statistics.
+    pub(crate) fn root(&self) -> Result<Root> {
+        self.design().root(if self.is_small() { 1e-13 } else { 1e-9 })
     }
 
     pub(crate) fn residual_norms(&self, x: ArrayView2<'_, f64>, y: &Targets<'_>) -> Array1<f64> {

@@ -1,14 +1,25 @@
-//! The generalised SVD of the data and the penalty, in which λ only filters each mode.
+//! The generalised SVD of the data and the penalty, in which λ only filters each mode (Hansen 1998, §2.1).
+//!
+//! The computed modes are exact for data and a penalty whose columns have each moved by a few roundings.
+//! With D the column norms, that moves F·xₖ by ε‖D·xₖ‖, and [`Modes::error`] adds up what follows at a λ.
 
-use ndarray::{Array1, Array2, ArrayView2, Axis, ShapeBuilder, concatenate, s};
+use ndarray::{Array1, Array2, Axis, concatenate, s};
 
-use super::Pencil;
-use crate::backend::{Backend, matmul, project_on_singular_vectors, solve_upper, stacked};
+use super::graded::{GradedSvd, is_uneven};
+use super::reduction::Reduction;
+use crate::backend::{Backend, RANK_THRESHOLD, project_on_singular_vectors};
 use crate::error::{Error, ErrorKind, Result};
-use crate::kernel::scaling::{ROUNDOFF, column_norms, exponent, max_abs, times_power_of_two};
-use crate::penalty::{Form, SHARED_NULL_VECTOR, StandardForm};
-use crate::problem::ShiftedSystem;
-use crate::refine::{RANK_THRESHOLD, Root, Source};
+use crate::kernel::scaling::{
+    ROUNDOFF, column_norms, exponent, max_abs, scaled_norms, times_power_of_two, worst,
+};
+use crate::penalty::Form;
+use crate::refine::{Root, Source};
+
+/// The backward error of a QR factorisation and an SVD, relative to a column. It is measured at a few ε.
+pub(crate) const BACKWARD_ERROR: f64 = 16.0 * ROUNDOFF;
+
+/// Statistics are promised to 10⁻⁶. They square and divide a few figures, each of which must be within this.
+pub(crate) const STATISTIC_TOLERANCE: f64 = 2e-7;
 
 /// λ is kept above this share of a mode's squared terms, so that κ stays below 10¹³.
 const SOLVABLE: f64 = 1e-25;
@@ -24,12 +35,26 @@ pub(crate) struct Modes {
     pub(crate) left: Array2<f64>,
     /// X, with zero columns where γ is.
     pub(crate) right: Array2<f64>,
-    /// The error of each column of F·X.
-    pub(crate) errors: Array1<f64>,
+    /// V of the standard form, if it does not span all the penalised directions.
+    pub(super) seen: Option<Array2<f64>>,
+    pub(crate) errors: Errors,
     /// The least λ, in the units of `values`, at which the problem is sure to be solvable.
     pub(crate) floor: f64,
     /// For a diagonal penalty: ‖T‖ and the longest column of F·T, where x = Tz in standard form.
     pub(crate) stretch: Option<(f64, f64)>,
+}
+
+/// What rounding has done to each mode.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Errors {
+    /// The error of its column of F·X.
+    pub(crate) data: Array1<f64>,
+    /// The further error of its value, in the same units. For a value of 0, the most that it could be.
+    pub(crate) values: Array1<f64>,
+    /// The relative error of its penalty.
+    pub(crate) penalty: Array1<f64>,
+    /// The size of what cancels where the data is blind, in the units of γ.
+    pub(crate) null_terms: f64,
 }
 
 /// The share of a mode that λ keeps, and the share that it removes. Neither is found by subtraction.
@@ -42,54 +67,74 @@ pub(crate) fn filter(value: f64, lambda: f64) -> (f64, f64) {
     }
 }
 
+/// The error for a statistic that would miss its accuracy.
+pub(crate) fn inaccurate(lambda: f64) -> Error {
+    Error::new(
+        ErrorKind::IllConditioned { suggested_lambda: None },
+        format_args!(
+            "at `lambda` = {lambda:?} the problem is too ill conditioned to give this statistic to 6 digits; use a larger λ"
+        ),
+    )
+}
+
 impl Modes {
     pub(crate) fn new(root: &Root, penalty: Form<'_>, backend: Backend) -> Result<Self> {
-        let (data, n) = (root.matrix.view(), root.matrix.ncols());
-        let form = StandardForm::new(penalty, n, backend)?;
-        let mut standard = form.after(data);
-        let e = exponent(max_abs(&standard)).unwrap_or(0);
-        standard.mapv_inplace(|value| times_power_of_two(value, -e));
-
-        // The modes that the penalty leaves free come first, and the others are made orthogonal to them.
-        let free = form.null_space.ncols();
-        let split = Split::new(root, &form, backend)?;
-        let rotated = split.as_ref().map(|split| matmul(split.rotation.view(), standard.view()));
-        let penalised = rotated.as_ref().map_or(standard.view(), |rotated| rotated.slice(s![free.., ..]));
-        let Decomposition { left, mut values, right, terms } = decompose(penalised, backend)?;
-
+        let reduction = Reduction::new(root, penalty, backend)?;
+        let (form, free, e) = (&reduction.form, reduction.free(), reduction.exponent);
+        let GradedSvd { left, mut values, right, tops, terms, null_terms } =
+            GradedSvd::new(reduction.matrix(), &reduction.terms, backend)?;
         let floor = drop_unresolved(&mut values, &terms);
-        let reciprocals = values.mapv(|value| if value > 0.0 { value.recip() } else { 0.0 });
-        let errors = match root.source {
-            Source::Gram(_, error) => &terms * &reciprocals * (16.0 * ROUNDOFF) + error,
-            _ => &terms * &reciprocals * (16.0 * ROUNDOFF),
+        let resolved: Vec<usize> = (0..values.len()).filter(|&k| values[k] > 0.0).collect();
+        let seen = (resolved.len() < right.nrows()).then(|| right.select(Axis(1), &resolved));
+        let z = right * values.mapv(|value| if value > 0.0 { value.recip() } else { 0.0 });
+        let with_free =
+            |filler: f64, others: Array1<f64>| concatenate![Axis(0), Array1::from_elem(free, filler), others];
+        let through_standard_form = with_free(0.0, scaled_norms(&reduction.terms, &z));
+        let right = reduction.right(z);
+
+        let gram = if let Source::Gram(_, error) = root.source { error } else { 0.0 };
+        let value_error = |k: usize| match values[k] {
+            // What a basis does not resolve is dependent to 28 digits, and counts as exactly so.
+            0.0 if root.basis.is_some() => 0.0,
+            0.0 => (RANK_THRESHOLD * terms[k]).powi(2),
+            value => (BACKWARD_ERROR * tops[k] + gram * value) * value,
         };
-        let z = right * &reciprocals;
-        let coupling = rotated.as_ref().map(|rotated| matmul(rotated.slice(s![..free, ..]), z.view()));
-        let mut modes = Self {
-            values: concatenate![Axis(0), Array1::from_elem(free, f64::INFINITY), values.pow2()],
+        // ‖Lx‖ is 1/γ, and errs by ε‖D·x‖, or its square by ε‖D·x‖². A free mode errs by as much of the others.
+        let reach = scaled_norms(&form.sizes, &right).mapv(|size| times_power_of_two(size, e));
+        let free_reach = max_abs(&reach.slice(s![..free]));
+        let penalty_error = |(&value, &reach): (&f64, &f64)| {
+            BACKWARD_ERROR * value * (reach + free_reach) * if form.is_squared { value * reach } else { 1.0 }
+        };
+        let mut data = scaled_norms(&root.sizes(), &right);
+        data.zip_mut_with(&through_standard_form, |terms, &more| *terms = BACKWARD_ERROR * terms.max(more));
+        data.slice_mut(s![..free]).mapv_inplace(|error| error + gram);
+        let dropped_terms = values.iter().zip(&terms).filter(|(value, _)| **value == 0.0);
+        let errors = Errors {
+            data,
+            values: with_free(0.0, (0..values.len()).map(value_error).collect()),
+            penalty: with_free(0.0, values.iter().zip(reach.slice(s![free..])).map(penalty_error).collect()),
+            null_terms: dropped_terms.fold(null_terms, |top, (_, &terms)| top.max(terms)),
+        };
+        Ok(Self {
+            values: with_free(f64::INFINITY, values.pow2()),
             exponent: 2 * (root.exponent + e - form.exponent),
-            left,
-            right: form.times(z).mapv_into(|value| times_power_of_two(value, -e)),
-            errors: concatenate![Axis(0), Array1::from_elem(free, 16.0 * ROUNDOFF), errors],
+            left: reduction.left(left),
+            right,
+            seen,
+            errors,
             floor,
             stretch: form
                 .diagonal_norm()
-                .map(|norm| (times_power_of_two(norm, -e), max_abs(&column_norms(&standard)))),
-        };
-        if let Some((Split { rotation, free_right }, coupling)) = split.zip(coupling) {
-            let (free_left, others) = rotation.t().split_at(Axis(1), free);
-            modes.left = concatenate![Axis(1), free_left, matmul(others, modes.left.view())];
-            modes.right -= &matmul(free_right.view(), coupling.view());
-            modes.right = concatenate![Axis(1), free_right, modes.right];
-        }
-        Ok(modes)
+                .map(|norm| (times_power_of_two(norm, -e), max_abs(&reduction.terms))),
+        })
     }
 
-    /// Ridge regression's values and Uᵀ·`targets`, which is all that most criteria need, in about half
-    /// the time. There is no U and no X. `None` where that would not pay, or would resolve less.
+    /// Ridge regression's values and Uᵀ·`targets`, which is all that the choice of λ needs, in about half
+    /// the time. There is no U, no X and no errors. `None` where that would not pay, or would resolve less.
     pub(crate) fn without_vectors(root: &Root, targets: &Array2<f64>) -> Result<Option<(Self, Array2<f64>)>> {
         let ((p, q), e) = (root.matrix.dim(), exponent(max_abs(&root.matrix)).unwrap_or(0));
-        if p < 64 || 8 * targets.ncols() > p || (p == q && is_uneven(&column_norms(&root.matrix))) {
+        let is_uneven = is_uneven(&column_norms(&root.matrix), 1e3);
+        if p < 64 || 8 * targets.ncols() > p || (p == q && is_uneven) {
             return Ok(None);
         }
         let scaled = root.matrix.mapv(|value| times_power_of_two(value, -e));
@@ -106,40 +151,11 @@ impl Modes {
             exponent: 2 * (root.exponent + e),
             left: Array2::zeros((0, p)),
             right: Array2::zeros((0, p)),
-            errors: Array1::zeros(p),
+            seen: None,
+            errors: Errors::default(),
             stretch: None,
         };
-        Ok(Some((modes, coefficients)))
-    }
-
-    /// For a semidefinite A, whose eigenvalues take the place of γ². There is no X, and U is
-    /// orthonormal in the inner product of L·2^−e, where e is returned too.
-    pub(crate) fn of_system(system: &ShiftedSystem<'_>) -> Result<(Self, i32)> {
-        system.check_entries()?;
-        let pencil = Pencil::of_system(system)?;
-        let n = pencil.data.len();
-        let (least, size) = (pencil.data.first().copied().unwrap_or(0.0), max_abs(&pencil.data));
-        // A kernel is often computed with cancellation, so its entries are allowed half their digits.
-        if least < -system.a.epsilon().sqrt() * size {
-            return Err(Error::new(
-                ErrorKind::NotPositiveDefinite { pivot: None },
-                format_args!(
-                    "`a` has the eigenvalue {:e}, but a path over λ needs it semidefinite; solve at one λ instead",
-                    pencil.eigenvalues()[0]
-                ),
-            ));
-        }
-        let noise = (f64::EPSILON * size).max(-least);
-        let modes = Self {
-            values: pencil.data.slice(s![..;-1]).mapv(|value| if value > noise { value } else { 0.0 }),
-            exponent: pencil.exponents.0 - pencil.exponents.1,
-            left: pencil.vectors.slice(s![.., ..;-1]).to_owned(),
-            right: Array2::zeros((0, n)),
-            errors: Array1::zeros(n),
-            floor: if least > 1e-12 * size { 0.0 } else { (1e-12 * size).max(10.0 * noise) },
-            stretch: None,
-        };
-        Ok((modes, pencil.exponents.1))
+        Ok((modes.floor == 0.0 || !is_uneven).then_some((modes, coefficients)))
     }
 
     /// λ in the units of `values`.
@@ -154,8 +170,36 @@ impl Modes {
 
     /// The least and the greatest value that λ acts on.
     pub(crate) fn span(&self) -> Option<(f64, f64)> {
-        let active = self.values.iter().filter(|value| value.is_normal());
+        let active = self.values.iter().filter(|&&value| value.is_normal() && value > 0.0);
         active.map(|&value| (value, value)).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)))
+    }
+
+    /// The error that each mode brings to the fitted values at a scaled λ, for a y of norm 1 along it. The
+    /// error of F·x counts with the filter factor to this `power`.
+    pub(crate) fn filtered_errors(&self, lambda: f64, power: f64) -> Array1<f64> {
+        let Errors { data, values, penalty, .. } = &self.errors;
+        let error = |(k, &value): (usize, &f64)| {
+            let (kept, removed) = filter(value, lambda);
+            // At λ = 0, what is not resolved counts as dependent.
+            let of_value = if value + lambda == 0.0 { 0.0 } else { values[k] / (value + lambda).abs() };
+            data[k] * if power == 1.0 { kept.abs() } else { kept.abs().powf(power) }
+                + of_value
+                + penalty[k] * removed.abs()
+        };
+        self.values.iter().enumerate().map(error).collect()
+    }
+
+    /// The relative error of AᵀWA + λM along any direction, at a scaled λ. It bounds that of the degrees of
+    /// freedom, a leverage and a posterior variance. The columns of X·diag(f)^½ are orthonormal in that matrix.
+    pub(crate) fn error(&self, lambda: f64) -> f64 {
+        self.filtered_errors(lambda, 0.5).fold(0.0, |top, &error| worst(top, error))
+    }
+
+    /// The penalised modes that the data resolves, if a clear gap parts them from some that it does not.
+    pub(crate) fn clear_rank(&self) -> Option<usize> {
+        // The values of an ill-posed matrix fall evenly to the threshold, where their errors are near 1.
+        let is_clear = self.values.iter().any(|&value| value == 0.0) && self.error(0.0) < 1e-3;
+        is_clear.then(|| self.values.iter().filter(|value| value.is_normal()).count())
     }
 }
 
@@ -171,90 +215,4 @@ fn drop_unresolved(values: &mut Array1<f64>, terms: &Array1<f64>) -> f64 {
         }
     }
     floor
-}
-
-fn is_uneven(column_sizes: &Array1<f64>) -> bool {
-    let largest = max_abs(column_sizes);
-    column_sizes.iter().any(|&size| size > 0.0 && size < 1e-3 * largest)
-}
-
-/// A basis of the rows that starts with the free modes, and leaves out the intercept's.
-struct Split {
-    /// The basis vectors, in its rows.
-    rotation: Array2<f64>,
-    free_right: Array2<f64>,
-}
-
-impl Split {
-    fn new(root: &Root, form: &StandardForm, backend: Backend) -> Result<Option<Self>> {
-        let (p, free) = (root.matrix.nrows(), form.null_space.ncols());
-        let constant = match &root.source {
-            Source::Rows(Some(constant)) => (constant / max_abs(constant)).insert_axis(Axis(1)),
-            _ if free == 0 => return Ok(None),
-            _ => Array2::zeros((p, 0)),
-        };
-        let (first, last) = (constant.ncols(), constant.ncols() + free);
-        let images = matmul(root.matrix.view(), form.null_space.view());
-        let terms = column_norms(&matmul(root.matrix.abs().view(), form.null_space.abs().view()));
-        let factored = backend.triangle(
-            concatenate![
-                Axis(1),
-                constant,
-                images / &terms.mapv(|t| t.max(f64::MIN_POSITIVE)),
-                Array2::eye(p)
-            ],
-            p,
-            true,
-        );
-        if last > p || (first..last).any(|k| factored[(k, k)].abs() <= 10.0 * RANK_THRESHOLD) {
-            return Err(Error::new(ErrorKind::IllConditioned { suggested_lambda: None }, SHARED_NULL_VECTOR));
-        }
-        let mut inverse = Array2::eye(free);
-        solve_upper(factored.slice(s![first..last, first..last]), inverse.view_mut());
-        let free_right = matmul((&form.null_space / &terms).view(), inverse.view());
-        Ok(Some(Self { rotation: factored.slice(s![first.., last..]).to_owned(), free_right }))
-    }
-}
-
-/// An SVD with a square U.
-struct Decomposition {
-    left: Array2<f64>,
-    values: Array1<f64>,
-    right: Array2<f64>,
-    /// The size of what cancels in each singular value.
-    terms: Array1<f64>,
-}
-
-fn decompose(matrix: ArrayView2<'_, f64>, backend: Backend) -> Result<Decomposition> {
-    let (p, q) = matrix.dim();
-    if p < q {
-        let triangle = backend.triangle(matrix.t().to_owned(), p, true);
-        let (_, values, left) = backend.svd(triangle)?;
-        let right = matmul(matrix.t(), (&left / &values.mapv(|value| value.max(1e-150))).view());
-        return Ok(Decomposition { left, terms: Array1::from_elem(p, max_abs(&values)), values, right });
-    }
-    let square = stacked(matrix.t(), Array2::zeros((p - q, p).f()).view()).reversed_axes();
-    let sizes = column_norms(&square);
-    let (mut left, mut values, mut right) = backend.svd(square.clone())?;
-    let mut terms = Array1::from_elem(p, max_abs(&values));
-    if is_uneven(&sizes) {
-        // The SVD's errors are relative to the largest column. Decomposing its weak part again
-        // resolves the values that are small only because their columns are.
-        let mut start = 0;
-        while let Some(weak) = (start..q).find(|&j| values[j] < 1e-4 * values[start]) {
-            let (u, v) = (left.slice(s![.., weak..]), right.slice(s![.., weak..]));
-            let (turn_left, small, turn_right) =
-                backend.svd(matmul(u.t(), matmul(square.view(), v).view()))?;
-            let (u, v) = (matmul(u, turn_left.view()), matmul(v, turn_right.view()));
-            terms.slice_mut(s![weak..]).assign(&column_norms(&(&v * &sizes.view().insert_axis(Axis(1)))));
-            terms.slice_mut(s![weak..]).mapv_inplace(|terms| terms.max(small[0]));
-            left.slice_mut(s![.., weak..]).assign(&u);
-            right.slice_mut(s![.., weak..]).assign(&v);
-            values.slice_mut(s![weak..]).assign(&small);
-            start = weak;
-        }
-    }
-    values.slice_mut(s![q..]).fill(0.0);
-    terms.slice_mut(s![q..]).fill(0.0);
-    Ok(Decomposition { left, values, right: right.slice_move(s![..q, ..]), terms })
 }

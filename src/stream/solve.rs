@@ -3,13 +3,13 @@
 use ndarray::{Array2, Axis, s};
 
 use super::part::Part;
-use crate::backend::{Backend, matmul, stacked};
+use crate::backend::{Backend, RANK_THRESHOLD, matmul, stacked};
 use crate::error::{Error, ErrorKind, Result};
 use crate::kernel::scaling::{column_norms, norm};
 use crate::kernel::{RealMatrix, random_columns};
 use crate::penalty::Form;
 use crate::problem::{Regression, Targets, Task};
-use crate::refine::RANK_THRESHOLD;
+
 use crate::solution::{Answer, Method};
 use crate::solver::{Auto, Sweep, Wanted};
 

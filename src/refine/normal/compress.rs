@@ -1,26 +1,24 @@
 //! A least-squares problem in at most n rows, with the same objective at every x.
 
-use std::ops::Range;
-
-use ndarray::{Array1, Array2, ArrayView2, Axis, s};
+use ndarray::{Array1, Array2, ArrayView1, ArrayView2, Axis, s};
 
 use super::solve::entry_error;
-use super::weights::RowWeights;
-use super::{Cross, Design};
+use super::{Cross, Design, WeightedRows};
 use crate::backend::{Triangular, matmul, solve_upper, solve_upper_transposed};
 use crate::error::Result;
-use crate::kernel::RealMatrix;
+
+use crate::kernel::Wide;
 use crate::kernel::scaling::{
     MAX_EXPONENT, column_norms, nearest_exponent, one_norm, power_of_two, times_power_of_two,
 };
-use crate::problem::{Regression, Targets};
+use crate::problem::Targets;
 use crate::refine::Preconditioner;
 use crate::refine::residual::residual_norms;
 
 /// The relative error that a Gram matrix may pass on to what is derived from it.
 const GRAM_TOLERANCE: f64 = 1e-8;
 /// The exponent of a target that is zero.
-const NOTHING: i32 = -1200;
+pub(crate) const NOTHING: i32 = -1200;
 
 /// F with FᵀF·4^`exponent` = AᵀWA.
 #[derive(Clone, Debug)]
@@ -28,6 +26,31 @@ pub(crate) struct Root {
     pub(crate) matrix: Array2<f64>,
     pub(crate) exponent: i32,
     pub(crate) source: Source,
+    /// If there is one, F is a root of A·B instead.
+    pub(crate) basis: Option<Basis>,
+}
+
+/// A basis B of the unknowns in which √W·A·B, formed in extended precision, has nearly orthogonal columns.
+/// Rounding them then costs no digits, however ill conditioned A is.
+#[derive(Clone, Debug)]
+pub(crate) struct Basis {
+    /// In the order of the rising weight of the data against the penalty.
+    pub(crate) vectors: Array2<f64>,
+    /// How many of the last vectors the penalty leaves free.
+    pub(crate) free: usize,
+    /// The size of a column of F whose rounding equals that of the extended product.
+    pub(crate) floors: Array1<f64>,
+}
+
+impl Root {
+    pub(crate) fn new(matrix: Array2<f64>, exponent: i32, source: Source) -> Self {
+        Self { matrix, exponent, source, basis: None }
+    }
+
+    /// The size of what was rounded in each column.
+    pub(crate) fn sizes(&self) -> Array1<f64> {
+        self.basis.iter().fold(column_norms(&self.matrix), |sizes, basis| sizes + &basis.floors)
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -47,56 +70,6 @@ pub(crate) struct Compressed {
     pub(crate) targets: Array2<f64>,
     pub(crate) exponents: Vec<i32>,
     pub(crate) rest: Array1<f64>,
-}
-
-/// Reads the rows that have weight, times √w.
-pub(crate) struct WeightedRows<'a>(Option<RowWeights<'a>>);
-
-impl<'a> WeightedRows<'a> {
-    pub(crate) fn of(problem: &Regression<'a>) -> Result<Self> {
-        Ok(Self(problem.weights.map(RowWeights::of).transpose()?))
-    }
-
-    fn exponent(&self) -> i32 {
-        self.0.as_ref().map_or(0, |weights| weights.exponent / 2)
-    }
-
-    /// log₂ of the norm of each weighted column.
-    pub(crate) fn log_norms(&self, matrix: &RealMatrix<'_>) -> Vec<f64> {
-        let logs = self.0.as_ref().map_or_else(|| matrix.column_log_norms(), |w| w.column_log_norms(matrix));
-        logs.into_iter().map(|log| log + f64::from(self.exponent())).collect()
-    }
-
-    /// The places of those of `rows` that have weight, and the roots of their weights up to a factor.
-    pub(crate) fn live(&self, rows: Range<usize>) -> (Vec<usize>, Vec<f64>) {
-        let roots =
-            self.0.as_ref().map_or_else(|| vec![1.0; rows.len()], |weights| weights.roots(rows.clone()));
-        rows.zip(roots).filter(|&(_, root)| root > 0.0).unzip()
-    }
-
-    /// Column j is divided by 2^`exponent(j)`.
-    pub(crate) fn read(
-        &self,
-        matrix: RealMatrix<'_>,
-        rows: Range<usize>,
-        exponent: impl Fn(usize) -> i32,
-    ) -> Array2<f64> {
-        let (places, roots) = self.live(rows.clone());
-        let mut block = matrix.rows(rows.clone()).to_array_any_order();
-        if places.len() < rows.len() {
-            block = block.select(Axis(0), &places.iter().map(|i| i - rows.start).collect::<Vec<_>>());
-        }
-        let shifts: Array1<i32> = (0..block.ncols()).map(|j| self.exponent() - exponent(j)).collect();
-        if shifts.iter().all(|e| e.abs() <= MAX_EXPONENT) {
-            block *= &shifts.mapv(power_of_two);
-        } else {
-            block.zip_mut_with(&shifts, |value, &e| *value = times_power_of_two(*value, e));
-        }
-        if self.0.is_some() {
-            block *= &Array1::from(roots).insert_axis(Axis(1));
-        }
-        block
-    }
 }
 
 impl Design<'_> {
@@ -123,7 +96,8 @@ impl Design<'_> {
             let is_moderate = |log: &f64| (f64::from(e - rows.exponent()) - log).abs() < 900.0;
             e == NOTHING || (e.abs() < 900 && self.data_logs.iter().all(is_moderate))
         };
-        let Some((triangle, source)) = exponents.iter().all(fits).then(|| self.cholesky_root()).flatten()
+        let is_solvable = exponents.iter().all(fits) && self.data_logs.iter().all(|log| log.is_finite());
+        let Some((triangle, source)) = is_solvable.then(|| self.cholesky_root(GRAM_TOLERANCE)).flatten()
         else {
             let gains: Vec<f64> = exponents.iter().map(|e| power_of_two(rows.exponent() - e)).collect();
             let mut both =
@@ -151,28 +125,21 @@ impl Design<'_> {
         Ok(Compressed { root: self.root_from(triangle.view(), source), targets, exponents, rest })
     }
 
-    /// The root alone. It takes another pass over the data unless `gram_suffices`.
-    pub(crate) fn root(&self, gram_suffices: bool) -> Result<Root> {
+    /// The root alone. It takes another pass over the data unless the inverse of the Gram matrix is within
+    /// `tolerance`. The Gram matrix of dependent columns is of no use at any λ: its rounding would give
+    /// their null vector a singular value of √ε, and with it a standard error.
+    pub(crate) fn root(&self, tolerance: f64) -> Result<Root> {
         if self.is_short() {
             return Ok(self.explicit_root(&WeightedRows::of(&self.problem)?));
         }
-        let sizes = self.gram().diag().sqrt();
-        // The Gram matrix may be singular. A shift as small as its own error lets Cholesky through.
-        let shifted_triangle = |shift: f64| {
-            let divisors = sizes.mapv(|size| size.max(f64::MIN_POSITIVE));
-            let mut unit = self.gram() / &divisors / divisors.view().insert_axis(Axis(1));
-            unit.diag_mut().fill(1.0 + shift);
-            self.problem.backend.cholesky(unit).ok()
-        };
-        let shifts = [0.0, entry_error(sizes.len())].into_iter().filter(|_| gram_suffices);
-        Ok(match shifts.filter_map(shifted_triangle).next() {
-            Some(triangle) => self.root_from((triangle * &sizes).view(), Source::Qr),
+        Ok(match self.cholesky_root(tolerance) {
+            Some((triangle, source)) => self.root_from(triangle.view(), source),
             None => self.root_from(self.triangle().view(), Source::Qr),
         })
     }
 
     /// Whether the rows with weight are so few that they serve as they are.
-    fn is_short(&self) -> bool {
+    pub(crate) fn is_short(&self) -> bool {
         self.dual
             || self.problem.observations()
                 <= self.problem.a.ncols() + usize::from(self.problem.a.means().is_some())
@@ -183,13 +150,15 @@ impl Design<'_> {
         let exponent =
             nearest_exponent(rows.log_norms(&a).into_iter().fold(f64::NEG_INFINITY, f64::max)).unwrap_or(0);
         let source = Source::Rows(a.means().map(|_| rows.live(0..a.nrows()).1.into()));
-        Root { matrix: rows.read(a, 0..a.nrows(), |_| exponent), exponent, source }
+        Root::new(rows.read(a, 0..a.nrows(), |_| exponent), exponent, source)
     }
 
-    /// The triangle of the Gram matrix, if that is well conditioned.
-    fn cholesky_root(&self) -> Option<(Array2<f64>, Source)> {
+    /// The triangle of the Gram matrix, if the error of its inverse is within `tolerance`. Zero columns stay zero.
+    fn cholesky_root(&self, tolerance: f64) -> Option<(Array2<f64>, Source)> {
         let sizes = self.gram().diag().sqrt();
-        let unit = self.gram() / &sizes / sizes.view().insert_axis(Axis(1));
+        let divisors = sizes.mapv(|size| size.max(f64::MIN_POSITIVE));
+        let mut unit = self.gram() / &divisors / divisors.view().insert_axis(Axis(1));
+        unit.diag_mut().fill(1.0);
         let (size, entry_error) = (one_norm(&unit), entry_error(sizes.len()));
         let triangle = size.is_finite().then(|| self.problem.backend.cholesky(unit).ok())??;
         let inverse = Preconditioner::definite(
@@ -197,8 +166,7 @@ impl Design<'_> {
             Array1::ones(sizes.len()).view(),
         );
         let inverse_error = entry_error * size * inverse.inverse_norm;
-        (inverse_error <= GRAM_TOLERANCE)
-            .then(|| (triangle * sizes, Source::Gram(entry_error, inverse_error)))
+        (inverse_error <= tolerance).then(|| (triangle * sizes, Source::Gram(entry_error, inverse_error)))
     }
 
     fn root_from(&self, prescaled: ArrayView2<'_, f64>, source: Source) -> Root {
@@ -206,7 +174,7 @@ impl Design<'_> {
             nearest_exponent(self.data_logs.iter().copied().fold(f64::NEG_INFINITY, f64::max)).unwrap_or(0);
         let factors: Array1<f64> =
             self.prescale.iter().map(|e| times_power_of_two(1.0, (-e - top).min(MAX_EXPONENT))).collect();
-        Root { matrix: &prescaled * &factors, exponent: top + self.weight_exponent() / 2, source }
+        Root::new(&prescaled * &factors, top + self.weight_exponent() / 2, source)
     }
 
     /// ‖√W·(Ax − y)‖ for each column, from the Gram matrix unless too much cancels there.
@@ -235,7 +203,20 @@ impl Design<'_> {
             };
             cross.log_norms.iter().zip(&cross.gains).enumerate().map(norm).collect::<Option<_>>()
         };
-        cross.and_then(from_gram).unwrap_or_else(|| residual_norms(&self.problem, x, y))
+        cross
+            .and_then(from_gram)
+            .unwrap_or_else(|| residual_norms(&self.problem, x.mapv(Wide::from).view(), y))
+    }
+
+    /// About the size of the terms of √W·A·`x`.
+    pub(crate) fn product_terms(&self, x: ArrayView1<'_, f64>) -> f64 {
+        // In the dual form the logarithms are those of the rows, of which the longest stands for all.
+        let longest = self.data_logs.iter().copied().fold(f64::NEG_INFINITY, f64::max);
+        let term = |(j, x): (usize, &f64)| {
+            let log = if self.dual { longest } else { self.data_logs[j] };
+            (log + x.abs().log2() + f64::from(self.weight_exponent()) / 2.0).exp2()
+        };
+        x.iter().enumerate().map(term).fold(0.0, f64::hypot)
     }
 }
 

@@ -6,6 +6,7 @@ mod design;
 mod null_space;
 mod orthogonal;
 mod posed;
+mod rows;
 mod single;
 mod solve;
 #[cfg(feature = "sparse")]
@@ -16,9 +17,10 @@ use std::sync::Arc;
 
 use ndarray::{Array1, Array2, Axis, ShapeBuilder, Zip};
 
-pub(crate) use self::compress::{Compressed, Root, Source, WeightedRows};
+pub(crate) use self::compress::{Basis, Compressed, NOTHING, Root, Source};
 pub(crate) use self::design::{Cross, Design};
-pub(crate) use self::null_space::{RANK_THRESHOLD, Rank};
+pub(crate) use self::null_space::Rank;
+pub(crate) use self::rows::WeightedRows;
 pub(crate) use self::solve::{NormalSolver, Trust};
 use crate::backend::Backend;
 use crate::error::{Error, ErrorKind, Result};

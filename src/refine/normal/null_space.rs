@@ -8,7 +8,7 @@ use ndarray::{Array1, Array2, ArrayView2, Axis, ShapeBuilder, Zip};
 
 use super::posed::Posed;
 use super::{Cross, Normal, NormalSolver, Trust};
-use crate::backend::{Inverse, Triangular, matmul, pivot_order, singular_values};
+use crate::backend::{Inverse, RANK_THRESHOLD, Triangular, matmul, pivot_order, singular_values};
 use crate::error::Result;
 use crate::kernel::scaling::{ROUNDOFF, column_norms, exponent, max_abs, power_of_two};
 use crate::kernel::{BLOCK, Precision, Scaled, Wide, threads};
@@ -16,9 +16,6 @@ use crate::penalty::Term;
 use crate::problem::Targets;
 use crate::refine::iteration::refine;
 use crate::refine::{Equations, Evaluation, Preconditioner, Prepared, Solved, relative, rounded};
-
-/// Singular values of the scaled columns below this share of the largest count as zero.
-pub(crate) const RANK_THRESHOLD: f64 = 1e-14;
 
 pub(crate) enum Rank<'a> {
     Full,

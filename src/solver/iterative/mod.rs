@@ -1,10 +1,14 @@
 //! What the iterative solvers share: options, checks, and one run for each right-hand side.
 
 mod golub_kahan;
+mod meter;
 mod options;
+mod probe;
 mod run;
+mod scales;
 mod system;
 pub(crate) mod vectors;
+mod weakest;
 
 use ndarray::{Array2, ArrayView2, Ix2, ShapeBuilder, aview1};
 
@@ -12,14 +16,14 @@ pub(crate) use self::golub_kahan::GolubKahan;
 use self::options::Settings;
 pub(crate) use self::options::{Options, iterative_options};
 pub(crate) use self::run::Recurrence;
-use self::run::{Outcome, Run};
+use self::run::Run;
 pub(crate) use self::system::System;
-use self::vectors::{distance, length};
+use self::weakest::Weakest;
 use super::{Factor, Factorization};
 use crate::error::{Error, ErrorKind, Result};
 use crate::kernel::scaling::norm;
-use crate::kernel::{RealMatrix, random_vector, threads};
-use crate::penalty::Form;
+use crate::kernel::{RealMatrix, threads};
+
 use crate::problem::{Statement, Task};
 use crate::scalar::Scalar;
 use crate::solution::{Answer, Method, Report, Solution};
@@ -69,6 +73,28 @@ impl<'a, S: Scheme + Clone + 'a> Iterated<'a, S> {
     }
 
     fn answer(&self, y: RealMatrix<'_>) -> Result<Answer> {
+        // A Neumann series is defined by its units.
+        let (answer, is_equilibrated) = self.attempt(y, S::METHOD != Method::Neumann)?;
+        match answer {
+            // Scaling serves dependent columns badly. It leaves them another least norm, and takes the run out
+            // of the row space of A.
+            Err(error) if is_equilibrated && self.may_retry(&error) => {
+                self.attempt(y, false)?.0.map_err(|_| error)
+            }
+            answer => answer,
+        }
+    }
+
+    /// A second run must not go past a limit that the caller set.
+    fn may_retry(&self, error: &Error) -> bool {
+        match error.kind() {
+            ErrorKind::NoConvergence { .. } => self.options.max_iterations.is_none(),
+            kind => matches!(kind, ErrorKind::IllConditioned { .. }),
+        }
+    }
+
+    /// The outcome of the runs, and whether they scaled the unknowns.
+    fn attempt(&self, y: RealMatrix<'_>, may_equilibrate: bool) -> Result<(Result<Answer>, bool)> {
         let (statement, lambda) = (&self.statement, self.lambda);
         let y = statement.task.targets(y)?.values;
         let mut system = System::new(statement, lambda, self.options.preconditioner.as_ref())?;
@@ -77,10 +103,13 @@ impl<'a, S: Scheme + Clone + 'a> Iterated<'a, S> {
         let job = Job { statement, options: &self.options, settings, lambda, steps: self.scheme.steps() };
         // An operator stays on the caller's thread.
         let sources = [&statement.second, &self.options.preconditioner];
-        match system.is_threaded() && !sources.into_iter().flatten().any(|source| source.is_operator()) {
-            true => threads::in_pool(|| job.solve(&mut system, method.as_mut(), y)),
-            false => job.solve(&mut system, method.as_mut(), y),
-        }
+        let is_threaded =
+            system.is_threaded() && !sources.into_iter().flatten().any(|source| source.is_operator());
+        let mut solve = || {
+            system.measure_columns(may_equilibrate).and_then(|()| job.solve(&mut system, method.as_mut(), y))
+        };
+        let answer = if is_threaded { threads::in_pool(solve) } else { solve() };
+        Ok((answer, system.is_equilibrated))
     }
 }
 
@@ -114,29 +143,20 @@ impl Job<'_> {
         y: RealMatrix<'_>,
     ) -> Result<Answer> {
         let tolerance = self.options.tolerance(y.epsilon())?;
-        let (prior, penalty) = match self.statement.task {
-            Task::Regression(problem) => (problem.prior, Some(problem.penalty)),
-            Task::Shifted(_) => (None, None),
-        };
-        // Without a penalty, nothing takes back what a start or a preconditioner adds along a null vector.
-        let is_unpenalised = self.lambda == 0.0 && penalty.is_some();
-        let start = self.options.start.filter(|_| !is_unpenalised && self.steps.is_none());
-        let least = match penalty {
-            Some(Form::Identity) => self.lambda,
-            Some(Form::Diagonal(d)) => self.lambda * d.range().0,
-            _ => 0.0,
-        };
+        let prior = if let Task::Regression(problem) = self.statement.task { problem.prior } else { None };
+        let mut weakest = Weakest::new(&self.statement.task, self.lambda, system, self.settings.method);
+        let start = self.options.start.filter(|_| weakest.admits_start() && self.steps.is_none());
         let mut x = Array2::zeros((system.shape().1, y.ncols()).f());
         let mut report = Report { residual_norm: 0.0, ..Report::new(self.lambda, self.settings.method, 0.0) };
         for (k, mut x) in x.columns_mut().into_iter().enumerate() {
             system.pose(y.columns(k..k + 1), prior);
             let mut run = Run::new(system, method, &self.settings)?;
             if let Some(start) = start {
-                run.warm(start.to_array().into_iter(), least)?;
+                run.warm(start.to_array().into_iter())?;
             }
             let outcome = match self.steps {
-                Some(steps) => run.take(steps)?,
-                None => run.converge(tolerance)?,
+                Some(steps) => run.take(steps, &mut weakest)?,
+                None => run.converge(tolerance, &mut weakest)?,
             };
             x.assign(&aview1(&outcome.x));
             let size = norm(&x);
@@ -152,36 +172,6 @@ impl Job<'_> {
             report.iterations = report.iterations.max(outcome.iterations);
             report.is_stopped |= outcome.is_stopped;
         }
-        let finds_least_norm = self.settings.method == Method::Lsmr
-            && matches!(penalty, Some(Form::Identity))
-            && !system.is_preconditioned();
-        if is_unpenalised && !finds_least_norm && self.steps.is_none() && !report.is_stopped && !x.is_empty()
-        {
-            self.check_unique(system, method, tolerance)?;
-        }
         Ok(Answer::new(x, report))
-    }
-
-    /// Solves for a known random x, which comes back only if A has no null vector.
-    fn check_unique(
-        &self,
-        system: &mut System<'_>,
-        method: &mut dyn Recurrence,
-        tolerance: f64,
-    ) -> Result<()> {
-        let known = random_vector(system.shape().1);
-        system.pose_with_answer(&known)?;
-        system.gain = 0;
-        let quiet = Settings { callback: None, max_iterations: None, ..self.settings.clone() };
-        let is_known =
-            |found: Outcome| distance(&found.x, &known) <= 100.0 * found.error.max(1e-8) * length(&known);
-        match Run::new(system, method, &quiet)?.converge(tolerance.min(1e-7)).map(is_known) {
-            Ok(true) => Ok(()),
-            Err(error) if !matches!(error.kind(), ErrorKind::NoConvergence { .. }) => Err(error),
-            _ => Err(Error::new(
-                ErrorKind::IllConditioned { suggested_lambda: None },
-                "at `lambda` = 0 `a` has a null vector, or nearly so, and this iteration cannot choose among the minimisers; use λ > 0, or `Lsmr` with the identity penalty and no preconditioner",
-            )),
-        }
     }
 }

@@ -7,6 +7,8 @@ use crate::problem::{Statement, check};
 use crate::progress::Callback;
 use crate::solution::Method;
 
+const DEFAULT_LIMIT: usize = 20_000;
+
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Options<'a> {
     pub(crate) tolerance: Option<f64>,
@@ -63,15 +65,20 @@ impl<'a> Settings<'a> {
     }
 
     pub(super) fn limit(&self) -> usize {
-        self.max_iterations.unwrap_or(20_000)
+        self.max_iterations.unwrap_or(DEFAULT_LIMIT)
+    }
+
+    /// A random right-hand side can take more steps than the caller allowed for theirs.
+    pub(super) fn probe_limit(&self) -> usize {
+        self.limit().max(DEFAULT_LIMIT)
     }
 }
 
 /// The builder methods of a solver that has `options`.
 macro_rules! iterative_options {
     () => {
-        /// Asks for ‖x − x*‖ ≤ `tolerance`·‖x*‖, as estimated from the residual and from how far residuals
-        /// have moved x so far. The default is 10⁻¹⁰, or 10⁻⁵ in single precision.
+        /// Asks for ‖x − x*‖ ≤ `tolerance`·‖x*‖, and the same with each unknown times the norm of its
+        /// column, so that units do not matter. The default is 10⁻¹⁰, or 10⁻⁵ in single precision.
         ///
         /// If rounding in the products stops the run short of that, x is returned as long as it has three
         /// digits, and [`Solution::error_estimate`](crate::Solution::error_estimate) tells how many.

@@ -2,9 +2,11 @@
 
 use std::fmt::Display;
 
-use super::vectors::{distance, length};
+use super::meter::{Meter, distances, lengths, relative};
+use super::vectors::length;
+use super::weakest::Weakest;
 use super::{Settings, System};
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::kernel::scaling::times_power_of_two;
 use crate::progress::Progress;
 
@@ -27,34 +29,6 @@ pub(crate) trait Recurrence: Send {
     /// Whether the method can tell, beyond its residual, that a weak direction may still hold a part of x.
     fn has_more_to_fit(&self, _tolerance: f64) -> bool {
         false
-    }
-}
-
-/// Turns residuals into errors. How far x has moved from an earlier point, over the residual there, is
-/// how much H⁻¹ has been seen to magnify a residual.
-struct Meter {
-    earlier: Vec<f64>,
-    earlier_residual: f64,
-    magnification: f64,
-    /// The residual at the prior.
-    first_residual: f64,
-}
-
-impl Meter {
-    fn error(&mut self, system: &System<'_>, x: &[f64], residual: f64) -> f64 {
-        let seen = [(&self.earlier, self.earlier_residual), (&system.prior, self.first_residual)];
-        self.magnification = seen
-            .iter()
-            .fold(self.magnification, |top, (from, residual)| top.max(distance(x, from) / residual));
-        if residual <= 0.1 * self.earlier_residual {
-            self.earlier.copy_from_slice(x);
-            self.earlier_residual = residual;
-        }
-        match residual {
-            0.0 => 0.0,
-            _ if self.magnification == 0.0 => 1.0,
-            _ => (10.0 * self.magnification * residual / length(x)).min(f64::MAX),
-        }
     }
 }
 
@@ -89,12 +63,7 @@ impl<'r, 's> Run<'r, 's> {
     ) -> Result<Self> {
         let x = system.prior.clone();
         let residual = finite(method.restart(system, &x)?)?;
-        let meter = Meter {
-            earlier: x.clone(),
-            earlier_residual: residual,
-            magnification: 0.0,
-            first_residual: residual,
-        };
+        let meter = Meter::new(&x, residual);
         let error = f64::from(residual != 0.0);
         Ok(Self {
             system,
@@ -108,37 +77,92 @@ impl<'r, 's> Run<'r, 's> {
         })
     }
 
-    /// Moves to `start`, if that is better than the prior. `least` is a lower bound on the caller's H, or 0.
-    pub(super) fn warm(&mut self, start: impl Iterator<Item = f64>, least: f64) -> Result<()> {
+    /// Moves to `start`, if that is better than the prior.
+    pub(super) fn warm(&mut self, start: impl Iterator<Item = f64>) -> Result<()> {
         let start: Vec<f64> = start.map(|value| times_power_of_two(value, self.system.gain)).collect();
-        let least = times_power_of_two(least, -self.system.matrix_exponent());
-        // What the start holds along the weakest directions must not be lost in rounding.
-        if self.outcome.error == 0.0 || length(&start) > 1e20 || (least > 0.0 && least < 1e-10) {
+        if self.outcome.error == 0.0 || length(&start) > 1e20 {
             return Ok(());
         }
         let residual = self.method.restart(self.system, &start)?;
         if residual >= self.residual || residual.is_nan() {
             return self.method.restart(self.system, &self.x).map(drop);
         }
-        if least > 0.0 {
-            self.system.residual(&start, &mut self.shown)?;
-            self.meter.magnification = (length(&self.shown) / residual / least / 10.0).max(0.0);
-        }
-        self.meter.earlier.copy_from_slice(&start);
-        (self.x, self.residual, self.meter.earlier_residual) = (start, residual, residual);
-        self.outcome.error = self.meter.error(self.system, &self.x, residual);
+        (self.x, self.residual) = (start, residual);
+        self.measure();
         Ok(())
     }
 
-    /// Iterates until a true residual shows that x meets the tolerance, or can come no nearer.
-    pub(super) fn converge(mut self, tolerance: f64) -> Result<Outcome> {
-        let limit = self.settings.limit();
+    /// Replaces the residual by the true one.
+    fn restart(&mut self) -> Result<()> {
+        self.residual = finite(self.method.restart(self.system, &self.x)?)?;
+        self.meter.correct(self.residual);
+        Ok(())
+    }
+
+    fn measure(&mut self) {
+        self.outcome.error = self.meter.error(&self.x, self.residual, &self.system.scales);
+    }
+
+    /// Iterates until x meets the tolerance, or can come no nearer, also along the weakest direction of H.
+    pub(super) fn converge(mut self, tolerance: f64, weakest: &mut Weakest) -> Result<Outcome> {
+        let is_bounded = weakest.bound(tolerance).map(|bound| self.meter.raise(bound)).is_some();
+        if self.residual != self.meter.first_residual() {
+            self.measure();
+        }
         self.report();
+        let is_solved = self.residual == 0.0 && self.system.misfit == 0.0;
+        self.iterate(tolerance)?;
+        if !(is_bounded || is_solved || self.outcome.is_stopped) {
+            let magnification = weakest.probed(self.system, self.method, self.settings, tolerance);
+            let magnification = magnification.map_err(|error| self.with_iterate(error))?;
+            self.restart()?;
+            if self.meter.raise(magnification) {
+                self.measure();
+                self.iterate(tolerance)?;
+            }
+        }
+        if self.outcome.is_stopped {
+            self.doubt(weakest);
+        } else if !is_solved && self.outcome.iterations > 0 {
+            // A computed residual can be smaller than its own rounding, which H⁻¹ magnifies all the same. The
+            // margin of the magnification is not wanted here.
+            let noise = self.system.residual_rounding(&self.x)? / 10.0;
+            let floor = relative(
+                self.meter.magnification.map(|factor| factor * noise),
+                lengths(&self.x, &self.system.scales),
+            );
+            self.outcome.error = self.outcome.error.max(floor);
+            if floor > tolerance.max(USABLE) {
+                return Err(self.stalled());
+            }
+        }
+        if weakest.is_ambiguous() {
+            self.outcome.error = 1.0;
+        }
+        Ok(self.finish())
+    }
+
+    fn stalled(&self) -> Error {
+        self.failure(format_args!(
+            "stalls at an error of about {:.0e}: the problem is singular, or too ill conditioned for its precision; use a larger λ",
+            self.outcome.error
+        ))
+    }
+
+    /// For an x that nothing has vouched for. Its error is at most about 1, or what the penalty allows.
+    fn doubt(&mut self, weakest: &Weakest) {
+        let bound = weakest.bound(1.0).map_or(1.0, |bound| bound[0] * self.residual / length(&self.x));
+        self.outcome.error = self.outcome.error.max(bound.min(1.0));
+    }
+
+    /// Goes on until a true residual shows that x meets the tolerance, or can come no nearer.
+    fn iterate(&mut self, tolerance: f64) -> Result<()> {
+        let limit = self.settings.limit();
         // Then y is orthogonal to A as far as can be told, and x is the prior.
-        if self.residual == self.meter.first_residual
+        if self.residual == self.meter.first_residual()
             && self.method.is_exhausted(self.residual, self.residual)
         {
-            return Ok(self.finish());
+            return Ok(());
         }
         while self.outcome.error > tolerance && !self.outcome.is_stopped {
             if self.outcome.iterations >= limit {
@@ -160,27 +184,26 @@ impl<'r, 's> Run<'r, 's> {
                 };
             }
             let (has_fallen, expected) = (self.residual <= 1e-2 * before, self.outcome.error);
-            self.residual = finite(self.method.restart(self.system, &self.x)?)?;
-            self.outcome.error = self.meter.error(self.system, &self.x, self.residual);
+            self.restart()?;
+            self.measure();
             let is_stalled = self.residual > 0.5 * before || self.outcome.iterations == steps_before;
             if is_stalled && self.outcome.iterations < limit && !self.outcome.is_stopped {
                 // The residual is only rounding now, and the last correction was a sample of its effect.
-                let sampled = 10.0 * distance(&self.x, &from) / length(&self.x) + expected;
+                let scales = &self.system.scales;
+                let sampled =
+                    10.0 * relative(distances(&self.x, from, scales), lengths(&self.x, scales)) + expected;
                 self.outcome.error = self.outcome.error.min(if has_fallen { sampled } else { f64::MAX });
                 if self.outcome.error <= tolerance.max(USABLE) {
                     break;
                 }
-                return Err(self.failure(format_args!(
-                    "stalls at an error of about {:.0e}: the problem is singular, or too ill conditioned for its precision; use a larger λ",
-                    self.outcome.error
-                )));
+                return Err(self.stalled());
             }
         }
-        Ok(self.finish())
+        Ok(())
     }
 
     /// Takes `count` steps, or as many as change anything.
-    pub(super) fn take(mut self, count: usize) -> Result<Outcome> {
+    pub(super) fn take(mut self, count: usize, weakest: &mut Weakest) -> Result<Outcome> {
         let (first, limit) = (self.residual, self.settings.max_iterations.unwrap_or(count.min(1 << 24)));
         self.report();
         while self.outcome.iterations < count && self.step(first)? {
@@ -190,7 +213,15 @@ impl<'r, 's> Run<'r, 's> {
                 )));
             }
         }
-        self.method.restart(self.system, &self.x)?;
+        let steps = (!self.outcome.is_stopped).then_some(self.outcome.iterations);
+        let magnification =
+            steps.map(|steps| weakest.within(steps, self.system, self.method)).transpose()?.flatten();
+        self.restart()?;
+        self.meter.raise(magnification.unwrap_or_default());
+        self.measure();
+        if magnification.is_none() {
+            self.doubt(weakest);
+        }
         Ok(self.finish())
     }
 
@@ -202,11 +233,11 @@ impl<'r, 's> Run<'r, 's> {
         self.residual = self.method.step(self.system, &mut self.x)?;
         self.outcome.iterations += 1;
         finite(self.residual + length(&self.x))?;
-        if self.residual > 1e25 * self.meter.first_residual {
+        if self.residual > 1e25 * self.meter.first_residual() {
             let advice = self.settings.divergence;
             return Err(self.failure(format_args!("diverges: {advice}")));
         }
-        self.outcome.error = self.meter.error(self.system, &self.x, self.residual);
+        self.measure();
         self.report();
         Ok(true)
     }
@@ -219,7 +250,8 @@ impl<'r, 's> Run<'r, 's> {
     fn report(&mut self) {
         let Some(callback) = &self.settings.callback else { return };
         self.show();
-        let e = self.system.matrix_exponent() / (1 + i32::from(self.system.is_preconditioned()));
+        let e = self.system.matrix_exponent()
+            / (1 + i32::from(self.system.is_preconditioned() && !self.system.is_equilibrated));
         self.outcome.is_stopped = callback.stops(&Progress {
             iteration: self.outcome.iterations,
             gradient_norm: times_power_of_two(self.residual, e - self.system.gain),
@@ -231,8 +263,13 @@ impl<'r, 's> Run<'r, 's> {
     }
 
     fn failure(&self, cause: impl Display) -> Error {
+        let kind = ErrorKind::NoConvergence { suggested_lambda: None };
+        self.with_iterate(Error::new(kind, format_args!("`{}` {cause}", self.settings.method)))
+    }
+
+    fn with_iterate(&self, error: Error) -> Error {
         let x = self.x.iter().map(|&x| times_power_of_two(x, -self.system.gain)).collect();
-        Error::unconverged(format_args!("`{}` {cause}", self.settings.method), x, self.settings.parts)
+        error.with_iterate(x, self.settings.parts)
     }
 
     fn finish(mut self) -> Outcome {

@@ -3,8 +3,12 @@
 //! The equations are Hx = b. For least squares they are the normal equations of the stacked matrix
 //! B = [√W·A; √λ·L].
 
+use std::mem::replace;
+
 use ndarray::{Array1, aview1};
 
+use super::meter::lengths;
+use super::scales::{column_scales, spread};
 use super::vectors::{combine, dot, length, scale};
 use crate::error::{Error, Result};
 use crate::kernel::scaling::{exponent, max_abs, power_of_two, split, times_power_of_two};
@@ -12,6 +16,13 @@ use crate::kernel::{Csr, RealMatrix, random_vector};
 use crate::operand::{Product, Source};
 use crate::penalty::{Form, Term};
 use crate::problem::{Statement, Task};
+
+/// From this spread of the columns, H = BᵀB loses 9 digits to their units alone. Below it, scaling can cost
+/// steps, since it parts the equal eigenvalues that λI gives to the null space of A.
+const UNEVEN: f64 = 3e4;
+
+/// Columns within this factor of the median are not scaled apart.
+const ORDINARY: f64 = 16.0;
 
 pub(crate) struct System<'s> {
     a: Product<'s>,
@@ -28,6 +39,12 @@ pub(crate) struct System<'s> {
     pub(crate) exponent: i32,
     /// About the norm of √W·A over that of B.
     pub(crate) data_share: f64,
+    /// The same for the penalty's part of H, against all of H.
+    pub(super) penalty_share: f64,
+    /// The sizes of the columns, once [`measure_columns`](Self::measure_columns) has run.
+    pub(super) scales: Vec<f64>,
+    /// Whether the preconditioner is our own, from those sizes.
+    pub(super) is_equilibrated: bool,
     /// x is the caller's times 2^`gain`.
     pub(crate) gain: i32,
     targets: Vec<f64>,
@@ -81,6 +98,11 @@ impl<'s> System<'s> {
             preconditioner: preconditioner
                 .map(|source| (source.product("preconditioner"), exponent * (1 + i32::from(form.is_some())))),
             data_share: a_size.map_or(0.0, |size| times_power_of_two(1.0, size - exponent)),
+            penalty_share: second_size.map_or(0.0, |size| {
+                times_power_of_two(1.0, (size - exponent) * (1 + i32::from(form.is_some())))
+            }),
+            scales: Vec::new(),
+            is_equilibrated: false,
             gain: 0,
             targets: Vec::new(),
             prior: Vec::new(),
@@ -101,12 +123,43 @@ impl<'s> System<'s> {
         if !reciprocals.iter().all(|value| (1e-100..1e100).contains(value)) {
             return Err(Error::out_of_range("the `penalty` has entries beyond 10^±100"));
         }
-        let n = reciprocals.len();
-        let diagonal = Csr::collect((n, n), |visit| {
-            reciprocals.indexed_iter().for_each(|(j, &value)| visit(j, j, value))
-        });
-        self.preconditioner = Some((Product::of_entries("penalty", diagonal), 0));
+        self.precondition_by(&reciprocals.to_vec());
         Ok(())
+    }
+
+    fn precondition_by(&mut self, diagonal: &[f64]) {
+        let n = diagonal.len();
+        let matrix = Csr::collect((n, n), |visit| {
+            diagonal.iter().enumerate().for_each(|(j, &value)| visit(j, j, value))
+        });
+        self.preconditioner = Some((Product::of_entries("penalty", matrix), 0));
+    }
+
+    /// Finds the sizes of the columns. If they are very uneven, the caller has no preconditioner and the method
+    /// `may_equilibrate`, they become the preconditioner.
+    pub(super) fn measure_columns(&mut self, may_equilibrate: bool) -> Result<()> {
+        self.scales = column_scales(self)?;
+        self.is_equilibrated = may_equilibrate && !self.is_preconditioned() && spread(&self.scales) > UNEVEN;
+        if self.is_equilibrated {
+            // Ordinary columns share one scale, which keeps the eigenvalues that they have in common.
+            let mut sorted = self.scales.clone();
+            let median = *sorted.select_nth_unstable_by(self.scales.len() / 2, f64::total_cmp).1;
+            let size = |scale: f64| {
+                if (1.0 / ORDINARY..ORDINARY).contains(&(scale / median)) { median } else { scale }
+            };
+            self.precondition_by(&self.scales.iter().map(|&scale| size(scale).powi(-2)).collect::<Vec<_>>());
+        }
+        Ok(())
+    }
+
+    /// The spread of the columns that the method still faces.
+    pub(super) fn remaining_spread(&self) -> f64 {
+        if self.is_equilibrated { ORDINARY * ORDINARY } else { spread(&self.scales) }
+    }
+
+    /// Whether H is BᵀB and nothing else.
+    pub(super) fn is_stacked(&self) -> bool {
+        !self.is_shifted && self.shift.is_none()
     }
 
     /// The shape of B.
@@ -152,12 +205,42 @@ impl<'s> System<'s> {
         self.prior = prior.iter().map(|&x0| times_power_of_two(x0, self.gain)).collect();
     }
 
-    /// Poses the problem that `x` solves exactly, without a prior.
-    pub(super) fn pose_with_answer(&mut self, x: &[f64]) -> Result<()> {
-        self.a.apply(x, &mut self.targets)?;
-        self.targets.iter_mut().zip(&self.row_factors).for_each(|(y, factor)| *y *= factor);
-        self.prior.fill(0.0);
-        Ok(())
+    /// Runs `job` on the problem with y = Ax and the prior x, which `x` solves exactly. With `only_data` the
+    /// prior is zero instead.
+    pub(super) fn with_answer<R>(
+        &mut self,
+        x: &[f64],
+        only_data: bool,
+        job: impl FnOnce(&mut Self) -> Result<R>,
+    ) -> Result<R> {
+        let mut targets = vec![0.0; self.row_factors.len()];
+        self.a.apply(x, &mut targets)?;
+        targets.iter_mut().zip(&self.row_factors).for_each(|(y, factor)| *y *= factor);
+        let prior = x.iter().map(|x| x * f64::from(!only_data)).collect();
+        let posed = (replace(&mut self.targets, targets), replace(&mut self.prior, prior), self.misfit);
+        let result = job(self);
+        (self.targets, self.prior, self.misfit) = posed;
+        result
+    }
+
+    /// About the rounding error of b − Hx, in the norm of the preconditioner. Entry j errs by ε·Dⱼ times a
+    /// typical term of what is summed against column j: of D·x, or for least squares of the last misfit.
+    pub(super) fn residual_rounding(&mut self, x: &[f64]) -> Result<f64> {
+        let unit = (x.len() as f64).sqrt() / length(&self.scales);
+        let sizes: Vec<f64> = self.scales.iter().map(|scale| scale * unit).collect();
+        let of_x = lengths(x, &sizes)[1]
+            * if self.is_shifted { 1.0 } else { self.penalty_share * f64::from(self.shift.is_some()) };
+        let terms = of_x + if self.is_shifted { 0.0 } else { self.misfit * self.data_share };
+        let noise: Vec<f64> = random_vector(x.len()).iter().zip(&sizes).map(|(z, size)| z * size).collect();
+        let size = self.precondition_definite(&noise, &mut vec![0.0; x.len()])?;
+        // Stored entries are multiplied in double precision, whatever their own.
+        let epsilon = if self.a.stored().is_some() { f64::EPSILON } else { self.a.epsilon };
+        Ok(epsilon * terms * size / (x.len() as f64).sqrt())
+    }
+
+    /// ‖√W·(y − Ax)‖/‖√W·y‖, from the last true residual.
+    pub(super) fn relative_misfit(&self) -> f64 {
+        self.misfit / length(&self.targets)
     }
 
     /// u ← Bv + `keep`·u.

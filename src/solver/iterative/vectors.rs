@@ -9,10 +9,6 @@ pub(crate) fn length(vector: &[f64]) -> f64 {
     norm(&aview1(vector))
 }
 
-pub(crate) fn distance(left: &[f64], right: &[f64]) -> f64 {
-    left.iter().zip(right).map(|(left, right)| (left - right).powi(2)).sum::<f64>().sqrt()
-}
-
 pub(crate) fn scale(vector: &mut [f64], factor: f64) {
     vector.iter_mut().for_each(|value| *value *= factor);
 }

@@ -4,6 +4,8 @@ pub mod exact;
 pub mod inverse;
 pub mod likelihood;
 pub mod random;
+#[allow(dead_code)]
+pub mod statistics;
 
 use std::fmt::Debug;
 

@@ -1,0 +1,134 @@
+//! The interpolative decomposition AΠ = Q·R·[I K], by Gram–Schmidt with column pivoting (Cheng, Gimbutas,
+//! Martinsson and Rokhlin 2005).
+//!
+//! Its errors are relative to each column, not to the largest. A column is set aside as soon as its
+//! remainder is only rounding, since that of a large column could pass for a small column.
+
+use ndarray::{Array1, Array2, ArrayView2, Axis, ShapeBuilder, aview1, s};
+
+use super::{column_major, solve_upper};
+use crate::kernel::scaling::{dot, norm};
+use crate::kernel::threads;
+
+/// Columns count as dependent if a combination cancels to this share of its terms. That is about 100
+/// roundings, and ten times below the reach of refinement.
+pub(crate) const RANK_THRESHOLD: f64 = 1e-14;
+
+pub(crate) struct Interpolative {
+    /// The independent columns in the order of their pivots, and the others.
+    pub(crate) kept: Vec<usize>,
+    pub(crate) dependent: Vec<usize>,
+    /// R.
+    pub(crate) triangle: Array2<f64>,
+    /// K: each dependent column as a combination of the kept ones.
+    pub(crate) combinations: Array2<f64>,
+    /// The largest term that cancels in any of those combinations.
+    pub(crate) dependent_terms: f64,
+}
+
+/// How pivots are chosen, and when they end.
+pub(crate) struct Pivoting<'p> {
+    /// The size of what was rounded in each column.
+    pub(crate) terms: &'p Array1<f64>,
+    /// Remainders are compared in these units, if there are any.
+    pub(crate) units: Option<&'p Array1<f64>>,
+    /// A remainder up to this share of its terms is zero.
+    pub(crate) threshold: f64,
+    pub(crate) max_rank: usize,
+}
+
+struct Column<'c> {
+    index: usize,
+    remainder: &'c mut [f64],
+    /// Its column of R·[I K].
+    coefficients: &'c mut [f64],
+    norm: f64,
+    terms: f64,
+}
+
+impl Column<'_> {
+    fn eliminate(&mut self, pivot: &Self, step: usize) {
+        let coefficient = dot(pivot.remainder, self.remainder);
+        self.coefficients[step] = coefficient;
+        if coefficient != 0.0 {
+            self.remainder.iter_mut().zip(&*pivot.remainder).for_each(|(entry, q)| *entry -= coefficient * q);
+            self.norm = norm(&aview1(self.remainder));
+            self.terms = self.terms.max(pivot.terms * (coefficient.abs() / pivot.norm));
+        }
+    }
+}
+
+impl Interpolative {
+    pub(crate) fn new(matrix: ArrayView2<'_, f64>, rule: &Pivoting<'_>) -> Self {
+        let (m, n) = matrix.dim();
+        let most = rule.max_rank.min(m).min(n);
+        let (mut work, mut r) = (column_major(matrix.to_owned()), Array2::zeros((most, n).f()));
+        let (mut kept, mut terms) = (Vec::new(), rule.terms.clone());
+        let lanes = work.axis_iter_mut(Axis(1)).zip(r.axis_iter_mut(Axis(1))).enumerate();
+        let mut open: Vec<Column<'_>> = lanes
+            .map(|(index, (remainder, coefficients))| {
+                let [remainder, coefficients] =
+                    [remainder, coefficients].map(|lane| lane.into_slice().expect("columns are contiguous"));
+                Column { index, norm: norm(&aview1(remainder)), remainder, coefficients, terms: terms[index] }
+            })
+            .collect();
+        for step in 0..most {
+            open.retain(|column| column.norm > (rule.threshold * column.terms).max(f64::MIN_POSITIVE));
+            let size = |k: usize| open[k].norm / rule.units.map_or(1.0, |units| units[open[k].index]);
+            let Some(best) = (0..open.len()).max_by(|&a, &b| size(a).total_cmp(&size(b))) else { break };
+            let pivot = open.swap_remove(best);
+            pivot.remainder.iter_mut().for_each(|entry| *entry /= pivot.norm);
+            pivot.coefficients[step] = pivot.norm;
+            kept.push(pivot.index);
+            let share = open.len().div_ceil(threads::count((16 * m * open.len()) as f64)).max(1);
+            threads::map(open.chunks_mut(share).collect(), |columns| {
+                columns.iter_mut().for_each(|column| column.eliminate(&pivot, step));
+            });
+            open.iter().for_each(|column| terms[column.index] = column.terms);
+        }
+        let mut is_kept = vec![false; n];
+        kept.iter().for_each(|&j| is_kept[j] = true);
+        let dependent: Vec<usize> = (0..n).filter(|&j| !is_kept[j]).collect();
+        let r = r.slice(s![..kept.len(), ..]);
+        let (triangle, mut combinations) = (r.select(Axis(1), &kept), r.select(Axis(1), &dependent));
+        solve_upper(triangle.view(), combinations.view_mut());
+        let dependent_terms = dependent.iter().map(|&j| terms[j]).fold(0.0, f64::max);
+        Self { kept, dependent, triangle, combinations, dependent_terms }
+    }
+
+    /// Π·[R⁻¹; 0], which A maps to Q.
+    pub(crate) fn inverse(&self) -> Array2<f64> {
+        let mut inverse = Array2::eye(self.kept.len());
+        solve_upper(self.triangle.view(), inverse.view_mut());
+        self.unpermuted(&inverse, &Array2::zeros((self.dependent.len(), self.kept.len())))
+    }
+
+    /// Π·[−K; I], which A maps to zero.
+    pub(crate) fn null_space(&self) -> Array2<f64> {
+        self.unpermuted(&-&self.combinations, &Array2::eye(self.dependent.len()))
+    }
+
+    /// Π·[`top`; `bottom`].
+    pub(crate) fn unpermuted(&self, top: &Array2<f64>, bottom: &Array2<f64>) -> Array2<f64> {
+        let mut out = Array2::zeros((top.nrows() + bottom.nrows(), top.ncols()));
+        let rows = self.kept.iter().chain(&self.dependent).zip(top.outer_iter().chain(bottom.outer_iter()));
+        rows.for_each(|(&j, row)| out.row_mut(j).assign(&row));
+        out
+    }
+}
+
+#[test]
+fn the_rounding_of_large_columns_does_not_pass_for_a_small_column() {
+    let mut a = crate::kernel::random_columns(6, 4);
+    let sum = (&a.column(0) + &a.column(1)) / 3.0;
+    a.column_mut(2).assign(&sum);
+    a.column_mut(3).mapv_inplace(|entry| entry * 1e-30);
+    let terms = crate::kernel::scaling::column_norms(&a);
+    let found = Interpolative::new(
+        a.view(),
+        &Pivoting { terms: &terms, units: None, threshold: RANK_THRESHOLD, max_rank: 4 },
+    );
+    assert_eq!((found.kept[2], &found.dependent[..]), (3, &[2][..]));
+    let null = found.null_space();
+    assert!(null[(3, 0)] == 0.0 && (0..2).all(|j| (null[(j, 0)] + 1.0 / 3.0).abs() < 1e-15));
+}

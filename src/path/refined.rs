@@ -1,0 +1,130 @@
+//! A path again, with the products that cancel taken in extended precision.
+//!
+//! The modes of a path lose digits with the condition number, and its residuals with ‖y‖/‖r‖. In a
+//! [`Basis`](crate::refine::Basis) the data is well conditioned, which mends the first. One step of
+//! refinement of Uᵀy mends the second.
+
+use std::ops::Range;
+
+use ndarray::{Array1, Array2, Zip, s};
+
+use super::Path;
+use super::holdout::{Original, Rows};
+use crate::backend::{Backend, matmul, solve_upper_transposed};
+use crate::error::{Error, Result};
+use crate::kernel::scaling::{column_norms, norm, times_power_of_two};
+use crate::kernel::{Precision, RealMatrix, Scaled, Wide, threads};
+use crate::problem::{Regression, ShiftedSystem, Task};
+use crate::refine::WeightedRows;
+use crate::spectrum::Modes;
+
+/// The modes whose F·x is within this of their u are taken from y exactly. For the others that would trade
+/// an error in what λ keeps of them for one in what it removes.
+pub(super) const FITTED: f64 = 2e-8;
+
+pub(super) struct Refined {
+    pub(super) path: Path,
+    pub(super) rows: Vec<Rows>,
+}
+
+fn times(matrix: &Array2<f64>, vectors: &Array2<Wide>) -> Array2<Wide> {
+    Scaled::from(RealMatrix::operator(matrix.view())).times(vectors.view(), Precision::Three)
+}
+
+/// Gram–Schmidt on columns that are each nearly of norm 1, or zero, and nearly orthogonal.
+fn orthonormalized(mut u: Array2<f64>, backend: Backend) -> Array2<f64> {
+    let mut gram = matmul(u.t(), u.view());
+    gram.diag_mut().mapv_inplace(|square| if square == 0.0 { 1.0 } else { square });
+    if let Ok(triangle) = backend.cholesky(gram) {
+        solve_upper_transposed(triangle.view(), u.view_mut().reversed_axes());
+    }
+    u
+}
+
+/// y − Ax₀.
+pub(super) fn from_prior(problem: &Regression<'_>, y: RealMatrix<'_>) -> Array2<Wide> {
+    let Some(prior) = problem.prior else { return y.to_wide() };
+    let product = Scaled::from(problem.a).times(prior.to_wide().view(), Precision::Two);
+    Zip::from(&y.to_wide()).and_broadcast(&product).map_collect(|&y, &fit| y - fit)
+}
+
+impl Refined {
+    /// With a `rank`, the modes past it count as zero.
+    pub(super) fn new(plain: &Path, data: &Original<'_>, rank: Option<usize>) -> Result<Self> {
+        match data.task {
+            Task::Regression(problem) => Self::of_regression(plain, &problem, data.y, rank),
+            Task::Shifted(system) => Self::of_system(plain, &system, data.y, rank),
+        }
+        .and_then(|refined| {
+            match (norm(&refined.path.coefficients) + norm(&refined.path.rest)).is_finite() {
+                true => Ok(refined),
+                false => Err(Error::out_of_range("a product in extended precision overflowed")),
+            }
+        })
+    }
+
+    fn of_regression(
+        plain: &Path,
+        problem: &Regression<'_>,
+        y: RealMatrix<'_>,
+        rank: Option<usize>,
+    ) -> Result<Self> {
+        let (weighted, y) = (WeightedRows::of(problem)?, from_prior(problem, y));
+        let (root, modes, images) = match plain.root.in_basis(problem, rank)? {
+            Some((root, rows)) => {
+                let mut modes = Modes::new(&root, problem.penalty, problem.backend)?;
+                modes.floor = times_power_of_two(plain.modes.floor, plain.modes.exponent - modes.exponent);
+                let images = matmul(rows.view(), modes.right.view());
+                (root, modes, images)
+            }
+            None => {
+                let rows = weighted.read(problem.a, 0..problem.a.nrows(), |_| plain.root.exponent);
+                (plain.root.clone(), plain.modes.clone(), matmul(rows.view(), plain.modes.right.view()))
+            }
+        };
+        let u = if plain.is_complete { modes.left.clone() } else { orthonormalized(images, problem.backend) };
+        // The fit of the modes with these coefficients, less y.
+        let misfit = |coefficients: &Array2<f64>| {
+            let z = times(&modes.right, &coefficients.mapv(Wide::from));
+            let x = root.basis.iter().fold(z, |z, basis| times(&basis.vectors, &z));
+            weighted.misfit((problem.a, root.exponent), x.view(), Some((&y, &plain.exponents)))
+        };
+        let is_exact = |k: usize| modes.values[k] != 0.0 && modes.errors.data[k] <= FITTED;
+        let fitted = Array2::from_shape_fn((modes.values.len(), 1), |(k, _)| f64::from(is_exact(k)));
+        // Each step leaves `FITTED` of the error before it, so after two only the rounding of `rough` is left.
+        let step = |rough: Array2<f64>| &rough - matmul(u.t(), misfit(&rough).view()) * &fitted;
+        let rough = step(step(Array2::zeros((modes.values.len(), y.ncols()))));
+        let misfit = misfit(&rough);
+        let correction = matmul(u.t(), misfit.view());
+        let residual = (matmul(u.view(), correction.view()) - misfit) * f64::from(!plain.is_complete);
+
+        let (places, roots) = weighted.live(0..problem.a.nrows());
+        let roots = Array1::from(roots);
+        let constant = &roots / norm(&roots) * f64::from(plain.shape.has_intercept);
+        let path = plain.refined(modes, root, rough - correction, column_norms(&residual));
+        let block = |rows: Range<usize>| Rows {
+            modes: u.slice(s![rows.clone(), ..]).to_owned(),
+            constant: constant.slice(s![rows.clone()]).to_owned(),
+            residual: residual.slice(s![rows.clone(), ..]).to_owned(),
+            places: places[rows].to_vec(),
+        };
+        Ok(Self {
+            path,
+            rows: threads::blocks(0..places.len(), Rows::height(u.ncols())).map(block).collect(),
+        })
+    }
+
+    fn of_system(
+        plain: &Path,
+        system: &ShiftedSystem<'_>,
+        y: RealMatrix<'_>,
+        rank: Option<usize>,
+    ) -> Result<Self> {
+        let (modes, turn) = plain.modes.refined(system, plain.l_exponent, rank)?;
+        let (targets, factor) = plain.system_targets(y);
+        let along = times(&plain.modes.left.t().to_owned(), &targets.mapv(Wide::from));
+        let coefficients = times(&turn.reversed_axes(), &along).mapv(Wide::rounded) * factor;
+        let path = plain.refined(modes, plain.root.clone(), coefficients, plain.rest.clone());
+        Ok(Self { rows: vec![path.system_rows()], path })
+    }
+}
