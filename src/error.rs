@@ -144,6 +144,11 @@ impl Error {
         Self { iterate: is_unconverged.then(|| Box::new(Iterate { reals, parts })), ..self }
     }
 
+    /// Adds another remedy to a message that ends with one.
+    pub(crate) fn or_else(self, remedy: impl Display) -> Self {
+        Self::new(self.kind(), format_args!("{self}, or {remedy}"))
+    }
+
     pub(crate) fn out_of_range(cause: impl Display) -> Self {
         Self::new(ErrorKind::OutOfRange, format_args!("{cause}; rescale the data"))
     }

@@ -25,7 +25,7 @@ pub(crate) fn sparse_cholesky(root: Csr, plus: Csr) -> Result<Option<Box<dyn Inv
         Error::invalid_argument(
             "a",
             format_args!(
-                "is too large for a direct solver: its sparse Cholesky factor would pass the limit of {MAX_FILL} entries; use `Lsmr`, or `ConjugateGradient` for a shifted system"
+                "is too large for a direct solver: its sparse Cholesky factor would pass the limit of {MAX_FILL} entries; use fewer unknowns"
             ),
         )
     };

@@ -102,6 +102,17 @@ impl Family {
         Loss { value: if value < 0.0 { 0.0 } else { value }, slope, curvature }
     }
 
+    /// A bound on the log of the factor by which the curvature grows between `eta` and `eta` + `step`.
+    pub(super) fn curvature_growth(self, eta: f64, step: f64) -> f64 {
+        match self {
+            // The curvature peaks at η = 0, and its log has a slope below 1.
+            Self::Binomial => (-step * eta.signum()).min(eta.abs()),
+            Self::Poisson => step,
+            Self::Gamma => -step,
+            Self::Gaussian => 0.0,
+        }
+    }
+
     pub(super) fn has_dispersion(self) -> bool {
         matches!(self, Self::Gamma | Self::Gaussian)
     }

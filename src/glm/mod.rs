@@ -6,6 +6,7 @@ mod reweighting;
 mod sample;
 #[cfg(feature = "serde")]
 mod saved;
+mod separation;
 mod tuning;
 mod working;
 
@@ -18,7 +19,7 @@ use self::sample::Sample;
 use crate::error::{Error, Result};
 use crate::model::{Linear, Options, model_options};
 use crate::operand::Operand;
-use crate::problem::{Task, check, coefficients};
+use crate::problem::{Purpose, Task, check, coefficients};
 use crate::scalar::{Borrowed, Scalar};
 
 /// A generalised linear model: minimise the deviance + λ·P(x), where the mean of row i follows
@@ -128,10 +129,12 @@ impl<'a, T: Scalar<Real = T>> Glm<'a, T> {
         self.lambda.map_or(Ok(()), |lambda| check::nonnegative_number("lambda", lambda))?;
         let (a, offset) =
             (a.into().stored("a")?, self.offset.map(|offset| coefficients::<T>(offset.reborrow())));
-        let training = self.options.training(a)?;
-        Task::Regression(training.problem(a)).check_dense()?;
-        let sample = Sample::new(self.family, (a, coefficients::<T>(y.view())), offset, training)?;
-        let mut estimate = estimate(&sample, self.lambda, self.start.as_ref(), self.max_iterations)?;
+        let mut estimate = self.options.fit(a, |training, a| {
+            Task::Regression(training.problem(a)).check_dense(Purpose::Other)?;
+            let sample =
+                Sample::new(self.family, (a, coefficients::<T>(y.view())), offset, training.clone())?;
+            estimate(&sample, self.lambda, self.start.as_ref(), self.max_iterations)
+        })?;
         estimate.has_offset = offset.is_some();
         GlmFit::new(estimate)
     }

@@ -3,7 +3,7 @@
 use ndarray::{Array1, Zip};
 
 use super::Family;
-use super::sample::{Losses, Sample, no_optimum};
+use super::sample::{Losses, Sample};
 use crate::error::{Error, Result};
 use crate::kernel::scaling::{max_abs, norm};
 use crate::model::{Linear, Uncertainty};
@@ -37,8 +37,9 @@ struct Reweighting<'s> {
     point: Point,
     /// Whether `point` is still the caller's warm start.
     is_warm: bool,
-    /// The minimum of the quadratic model, the step in η that leads there, and its relative size.
+    /// The minimum of the quadratic model, the steps in x and in η that lead there, and their relative size.
     target: Linear,
+    x_step: Array1<f64>,
     step: Array1<f64>,
     size: f64,
     uncertainty: Option<Uncertainty>,
@@ -70,6 +71,7 @@ pub(super) fn converge(
         point,
         is_warm,
         target,
+        x_step: Array1::zeros(0),
         step,
         size,
         uncertainty: None,
@@ -84,6 +86,12 @@ pub(super) fn converge(
     })
 }
 
+/// What a step in η is measured against. A row's weight has the relative error of e^η, and the statistics need
+/// six digits of it until it underflows.
+fn unit_of(eta: f64) -> f64 {
+    if eta.abs() < f64::MAX.ln() { eta.abs().clamp(1.0, 8.0) } else { eta.abs() }
+}
+
 impl Point {
     fn new(sample: &Sample<'_>, penalty: &Term<'_>, linear: Linear, eta: Array1<f64>) -> Self {
         let (losses, x) = (sample.losses(|i| eta[i]), linear.x.column(0));
@@ -92,37 +100,24 @@ impl Point {
 }
 
 impl Reweighting<'_> {
-    fn x_step(&self) -> Array1<f64> {
-        &self.target.x.column(0) - &self.point.linear.x.column(0)
-    }
-
     fn at(&self, share: f64) -> Point {
         let from = self.point.linear.about(self.target.means.clone());
         let level = from.levels[0] + share * (self.target.levels[0] - from.levels[0]);
-        let linear = Linear::single(from.means, self.x_step() * share + from.x.column(0), level);
+        let linear = Linear::single(from.means, &self.x_step * share + from.x.column(0), level);
         Point::new(self.sample, &self.penalty, linear, &self.step * share + &self.point.eta)
     }
 
     /// The decrease that the quadratic model promises for `share` of the step.
     fn promise(&self, share: f64) -> f64 {
-        let (x_step, (slope, curvature)) = (self.x_step(), self.point.losses.along(&self.step));
-        let curvature = curvature + self.penalty.value(&x_step);
-        let slope = slope + self.penalty.times_vector(&self.point.linear.x.column(0)).dot(&x_step);
+        let (x_step, (slope, curvature)) = (&self.x_step, self.point.losses.along(&self.step));
+        let curvature = curvature + self.penalty.value(x_step);
+        let slope = slope + self.penalty.times_vector(&self.point.linear.x.column(0)).dot(x_step);
         -share * (slope + share * curvature / 2.0)
     }
 
     /// An error once the steps show a direction in which every row gains and the penalty does not grow.
     fn check_separation(&mut self) -> Result<()> {
-        let (sample, largest) = (self.sample, max_abs(&self.step));
-        let against = |i: usize| match sample.family.escape(sample.y[i]) {
-            0.0 => self.step[i].abs(),
-            sign => -sign * self.step[i],
-        };
-        let worst = match sample.family != Family::Gaussian && largest >= 0.5 {
-            true => sample.live().map(against).fold(f64::NEG_INFINITY, f64::max),
-            false => f64::INFINITY,
-        };
-        if worst > 1e-3 * largest {
+        if !self.sample.separates(&self.step) {
             self.separating_steps = 0;
             return Ok(());
         }
@@ -130,14 +125,26 @@ impl Reweighting<'_> {
         let [before, after] =
             [&self.point.linear, &self.target].map(|linear| self.penalty.value(&linear.x.column(0)));
         self.separating_steps += usize::from(after <= before * (1.0 + 1e-5));
-        let is_proof = self.lambda == 0.0 && worst < -1e-9 * largest;
-        if is_proof || self.separating_steps >= SEPARATING_STEPS { Err(self.separated()) } else { Ok(()) }
+        let is_proof = self.lambda == 0.0 && self.sample.opposition(&self.step) < -1e-9;
+        if is_proof || self.separating_steps >= SEPARATING_STEPS {
+            self.separation()?;
+            self.separating_steps = 0;
+        }
+        Ok(())
     }
 
-    fn separated(&self) -> Error {
-        let rows = if self.sample.family == Family::Binomial { "the classes" } else { "the zero counts" };
-        let remedy = if self.lambda == 0.0 { "use λ > 0" } else { "penalise those coefficients too" };
-        no_optimum(&format!("the columns separate {rows}, so the unpenalised coefficients run off; {remedy}"))
+    /// An error, unless the penalty will stop the last separating step.
+    fn separation(&self) -> Result<()> {
+        match self.sample.separates_freely(&self.penalty, &self.x_step, &self.step) {
+            true => Err(self.sample.separated(self.lambda)),
+            false => Ok(()),
+        }
+    }
+
+    /// The log of the most by which the curvature of a row grows along `share` of the step.
+    fn curvature_growth(&self, share: f64) -> f64 {
+        let growth = |i: usize| self.sample.family.curvature_growth(self.point.eta[i], share * self.step[i]);
+        self.sample.live().map(growth).fold(0.0, f64::max)
     }
 }
 
@@ -156,7 +163,7 @@ impl Landscape for Reweighting<'_> {
         let measure = |target: &Linear, error: f64| {
             step = sample.eta(target)? - eta;
             step.zip_mut_with(&sample.weights, |step, &w| *step = if w > 0.0 { *step } else { 0.0 });
-            let relative = Zip::from(&step).and(eta).map_collect(|step, eta| step / eta.abs().max(1.0));
+            let relative = Zip::from(&step).and(eta).map_collect(|step, eta| step / unit_of(*eta));
             size = if is_quadratic {
                 0.0
             } else {
@@ -166,8 +173,11 @@ impl Landscape for Reweighting<'_> {
         };
         let working =
             sample.solve_working((&losses.curvatures(), &targets), near, self.lambda, tolerance, measure);
-        let working =
-            working.map_err(|error| if self.separating_steps > 3 { self.separated() } else { error })?;
+        if working.is_err() && self.separating_steps > 3 {
+            self.separation()?;
+        }
+        let working = working?;
+        self.x_step = &working.linear.x.column(0) - &self.point.linear.x.column(0);
         if !size.is_finite() {
             return Err(Error::out_of_range("a step of the linear predictor does not fit an f64"));
         }
@@ -178,7 +188,7 @@ impl Landscape for Reweighting<'_> {
     }
 
     fn settle(&mut self) -> Result<bool> {
-        let change = (norm(&self.x_step()), norm(&self.target.x));
+        let change = (norm(&self.x_step), norm(&self.target.x));
         let moved = (self.target.intercepts[0] - self.point.linear.intercepts[0]).abs();
         if self.is_warm
             && change.0 <= 1e-9 * change.1
@@ -194,10 +204,12 @@ impl Landscape for Reweighting<'_> {
 
     fn attempt(&mut self, share: f64) -> Result<Option<f64>> {
         let trial = self.at(share);
-        // No row's curvature grows faster than e^|Δη|, so a short step surely pays, whatever rounding shows.
+        let measured = (self.point.cost - trial.cost) / self.promise(share).abs();
+        // While no curvature grows by more than √e the step surely pays, whatever rounding shows.
         let ratio = match share * max_abs(&self.step) <= 0.5 {
             true => 1.0,
-            false => (self.point.cost - trial.cost) / self.promise(share).abs(),
+            false if self.curvature_growth(share) <= 0.5 && trial.cost.is_finite() => measured.max(1.0),
+            false => measured,
         };
         self.trial = Some((share, trial));
         Ok(Some(ratio))

@@ -9,15 +9,27 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::kernel::scaling::times_power_of_two;
 use crate::model::Linear;
 use crate::path::{Optimum, Selection, search};
+use crate::spectrum::STATISTIC_TOLERANCE;
 
 /// The mean weighted deviance of the rows, each predicted without itself.
 fn held_out_deviance(sample: &Sample<'_>, fit: &Converged, lambda: f64) -> Result<f64> {
     let point = &fit.point;
+    let (weights, wishes) = (point.losses.curvatures(), point.losses.wishes());
     let deviations = fit.uncertainty.predictive_deviations(&point.linear, sample.a, lambda)?;
-    let leverages = (deviations * point.losses.curvatures().sqrt()).pow2();
-    let held_out = |i: usize| match 1.0 - leverages[i] {
-        slack if slack > 1e-9 => point.eta[i] - point.losses.wishes()[i] * leverages[i] / slack,
-        _ => f64::NAN,
+    let leverages = (deviations * weights.sqrt()).pow2();
+    // The subtraction in 1 − h magnifies the error of h. Such rows are held out of the working problem.
+    let modes = fit.uncertainty.modes()?;
+    let least_slack = 10.0 * modes.error(modes.scaled(lambda)).max(f64::EPSILON) / STATISTIC_TOLERANCE;
+    let is_tight = |i: usize| leverages[i] > 0.5 && 1.0 - leverages[i] < least_slack;
+    let residuals = sample
+        .live()
+        .any(is_tight)
+        .then(|| sample.held_out_residuals(&weights, &(&point.eta - &sample.offset + wishes), lambda));
+    let held_out = |i: usize| match residuals.as_ref().filter(|_| is_tight(i)) {
+        Some(residuals) => {
+            residuals.as_ref().map_or(f64::NAN, |residuals| point.eta[i] + wishes[i] - residuals[i])
+        }
+        None => point.eta[i] - wishes[i] * leverages[i] / (1.0 - leverages[i]),
     };
     let score = 2.0 * sample.losses(held_out).total() / sample.training.rows as f64;
     Ok(if score.is_nan() { f64::INFINITY } else { score })

@@ -7,8 +7,9 @@ use crate::error::{Error, Result};
 use crate::kernel::Wide;
 use crate::kernel::scaling::{max_abs, norm};
 use crate::model::{Linear, Uncertainty};
+use crate::path::DensePath;
 use crate::problem::check::means_of;
-use crate::problem::{Regression, Task};
+use crate::problem::{Regression, Targets, Task};
 use crate::solver::{Auto, Sweep, Wanted};
 
 pub(super) struct Working {
@@ -17,7 +18,48 @@ pub(super) struct Working {
     pub(super) uncertainty: Option<Uncertainty>,
 }
 
+type Means = Option<Vec<Wide>>;
+
 impl Sample<'_> {
+    /// The weighted means of the columns and of `targets`, if there is an intercept.
+    fn means(
+        &self,
+        weights: &ArrayRef1<f64>,
+        targets: &ArrayRef1<f64>,
+        near: Option<&[Wide]>,
+    ) -> Result<(Means, Means)> {
+        let centre = |name, matrix| {
+            self.training.has_intercept.then(|| means_of(name, matrix, Some(column(weights)))).transpose()
+        };
+        let means = match near.and_then(|near| self.a.column_means_near(near, weights.view())) {
+            None => centre("a", self.a)?,
+            means => means,
+        };
+        Ok((means, centre("y", column(targets))?))
+    }
+
+    fn centred<'p>(
+        &'p self,
+        (weights, targets): (&'p ArrayRef1<f64>, &'p ArrayRef1<f64>),
+        (means, level): (&'p Means, &'p Means),
+    ) -> Result<(Task<'p>, Targets<'p>)> {
+        let problem = self.training.problem(self.a.centred(means.as_deref()));
+        let task = Task::Regression(Regression { weights: Some(column(weights)), ..problem });
+        Ok((task, task.targets(column(targets).centred(level.as_deref()))?))
+    }
+
+    /// Each of `targets`, less its prediction by the weighted fit to the other rows.
+    pub(super) fn held_out_residuals(
+        &self,
+        weights: &ArrayRef1<f64>,
+        targets: &ArrayRef1<f64>,
+        lambda: f64,
+    ) -> Result<Array1<f64>> {
+        let (means, level) = self.means(weights, targets, None)?;
+        let (task, y) = self.centred((weights, targets), (&means, &level))?;
+        Ok(DensePath::new(task, &y, None)?.hold_out(&y, &[lambda])?.remove_axis(Axis(1)))
+    }
+
     /// Fits `targets` with these `weights`, through the Gram kernel and to the given tolerance. `near`
     /// holds the means for weights within a small factor of these, if they are known.
     pub(super) fn solve_working(
@@ -32,17 +74,8 @@ impl Sample<'_> {
         if !(heaviest + max_abs(targets)).is_finite() || heaviest == 0.0 {
             return Err(Error::out_of_range("the weighted means of the model do not fit an f64"));
         }
-        let centre = |name, matrix| {
-            self.training.has_intercept.then(|| means_of(name, matrix, Some(column(weights)))).transpose()
-        };
-        let means = match near.and_then(|near| self.a.column_means_near(near, weights.view())) {
-            None => centre("a", self.a)?,
-            means => means,
-        };
-        let level = centre("y", column(targets))?;
-        let problem = self.training.problem(self.a.centred(means.as_deref()));
-        let task = Task::Regression(Regression { weights: Some(column(weights)), ..problem });
-        let y = task.targets(column(targets).centred(level.as_deref()))?;
+        let (means, level) = self.means(weights, targets, near)?;
+        let (task, y) = self.centred((weights, targets), (&means, &level))?;
         let sweep = Sweep::new(task, &y, Auto::new().tolerance(tolerance))?;
         let answer = sweep.solve(&y, None, lambda, Wanted::X)?;
         let (x, error) = (answer.x.index_axis(Axis(1), 0).to_owned(), answer.report.error_estimate);

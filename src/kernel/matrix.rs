@@ -86,6 +86,23 @@ impl<'a> RealMatrix<'a> {
         Self { epsilon, ..self }
     }
 
+    /// The stored values of a whole real matrix, each changed by `change(row, column, value)`.
+    pub(crate) fn map_values(&self, mut change: impl FnMut(usize, usize, f64) -> f64) -> Array2<f64> {
+        if self.is_sparse() {
+            let mut values = Vec::new();
+            self.for_each_entry(|i, j, value| values.push(change(i, j, value)));
+            return ndarray::Array1::from(values).insert_axis(Axis(1));
+        }
+        let mut values = self.to_array_any_order();
+        values.indexed_iter_mut().for_each(|((i, j), value)| *value = change(i, j, *value));
+        values
+    }
+
+    /// The same matrix with the `values` from [`map_values`](Self::map_values).
+    pub(crate) fn with_values(self, values: ArrayView2<'a, f64>) -> Self {
+        Self { view: View::F64(values), ..self }
+    }
+
     /// The adjoint of an operator.
     pub(crate) fn t(self) -> Self {
         if let Some(pattern) = self.pattern {

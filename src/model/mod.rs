@@ -1,5 +1,6 @@
 //! What the statistical models share: options, the linear predictor, its uncertainty, and summaries.
 
+mod constant;
 mod linear;
 mod options;
 #[cfg(feature = "serde")]

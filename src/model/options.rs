@@ -2,13 +2,14 @@
 
 use ndarray::{Array1, Array2, Axis, Ix1};
 
+use super::constant::nearly_constant;
 use crate::backend::Backend;
 use crate::error::{Error, Result};
 use crate::kernel::scaling::{nearest_exponent, norm, times_power_of_two};
 use crate::kernel::{RealMatrix, fingerprint, threads};
-use crate::penalty::{OwnedPenalty, Penalty};
+use crate::penalty::{OwnedPenalty, Penalty, is_shared_null_vector};
 use crate::problem::check::means_of;
-use crate::problem::{Regression, Task, coefficients};
+use crate::problem::{Purpose, Regression, Task, coefficients};
 use crate::refine::WeightedRows;
 use crate::scalar::{Borrowed, Scalar};
 
@@ -27,11 +28,30 @@ impl<T: Scalar<Real = T>> Options<'_, T> {
         Self { penalty, weights: None, has_intercept: true, standardize: false, backend }
     }
 
-    pub(crate) fn training(&self, a: RealMatrix<'_>) -> Result<Training> {
+    fn training(&self, a: RealMatrix<'_>) -> Result<Training> {
         let (penalty, weights) =
             (self.penalty.stored()?, self.weights.map(|w| coefficients::<T>(w.reborrow())));
         let problem = Regression { a, penalty, weights, prior: None, backend: self.backend };
         Training::new(problem, self.has_intercept, self.standardize)
+    }
+
+    /// Runs `fit` on the training data. Where the intercept is what makes the fit singular, the error says so.
+    pub(crate) fn fit<R>(
+        &self,
+        a: RealMatrix<'_>,
+        fit: impl Fn(&Training, RealMatrix<'_>) -> Result<R>,
+    ) -> Result<R> {
+        let training = self.training(a)?;
+        training.with_matrix(a, |a| fit(&training, a)).map_err(|error| {
+            let without = Self { has_intercept: false, ..self.clone() };
+            match self.has_intercept && is_shared_null_vector(&error) && without.training(a).and_then(|training| fit(&training, a)).is_ok() {
+                true => Error::new(
+                    error.kind(),
+                    "the intercept is not determined: `a` and the `penalty` share a null vector once the columns are centred, since free coefficients can fit a constant too; use `.intercept(false)`, or penalise that direction",
+                ),
+                false => error,
+            }
+        })
     }
 }
 
@@ -43,6 +63,8 @@ pub(crate) struct Training {
     /// One column.
     pub(crate) weights: Option<Array2<f64>>,
     pub(crate) has_intercept: bool,
+    /// In rising order, those that count as constant although rounding makes their entries differ.
+    pub(super) constant_columns: Vec<usize>,
     pub(crate) rows: usize,
     pub(crate) fingerprint: u32,
     pub(crate) backend: Backend,
@@ -50,7 +72,7 @@ pub(crate) struct Training {
 
 impl Training {
     fn new(problem: Regression<'_>, has_intercept: bool, standardize: bool) -> Result<Self> {
-        Task::Regression(problem).check(0.0)?;
+        Task::Regression(problem).check(0.0, Purpose::Other)?;
         if problem.observations() == 0 {
             return Err(match problem.a.nrows() {
                 0 => Error::invalid_argument("a", "has no rows, but a model needs at least one"),
@@ -61,6 +83,7 @@ impl Training {
             penalty: OwnedPenalty::new(problem.penalty)?,
             weights: problem.weights.map(RealMatrix::to_array),
             has_intercept,
+            constant_columns: Vec::new(),
             rows: problem.a.nrows(),
             fingerprint: sample(problem.a),
             backend: problem.backend,
@@ -68,12 +91,15 @@ impl Training {
         if standardize {
             let means = has_intercept.then(|| means_of("a", problem.a, problem.weights)).transpose()?;
             let scales = spreads(&training.problem(problem.a.centred(means.as_deref())))?;
-            let scales = scales.mapv(|(norm, e)| match norm / training.root_of_total_weight() {
-                0.0 => 1.0,
-                spread => times_power_of_two(spread, e),
-            });
-            training.penalty = training.penalty.on_scaled(&scales)?;
-            Task::Regression(training.problem(problem.a)).check(0.0)?;
+            let root_weight = training.root_of_total_weight();
+            let mut scales = scales.mapv(|(norm, e)| times_power_of_two(norm / root_weight, e));
+            if let Some(means) = &means {
+                training.constant_columns = nearly_constant(&problem, means, &scales);
+                training.constant_columns.iter().for_each(|&j| scales[j] = 0.0);
+            }
+            training.penalty =
+                training.penalty.on_scaled(&scales.mapv(|s| if s == 0.0 { 1.0 } else { s }))?;
+            Task::Regression(training.problem(problem.a)).check(0.0, Purpose::Other)?;
         }
         Ok(training)
     }
@@ -177,7 +203,8 @@ macro_rules! model_options {
         /// in the data's units.
         ///
         /// sⱼ is the weighted standard deviation with the divisor Σw, or without an intercept the root
-        /// mean square. Where that is 0, sⱼ is 1. Cross-validation keeps sⱼ fixed.
+        /// mean square. Where that is 0, sⱼ is 1. Cross-validation keeps sⱼ fixed. A column whose entries are
+        /// within 10⁻¹⁴ of their mean, relatively (2·10⁻⁷ in single precision), is taken to be constant.
         #[doc = example!(line, [Ridge],
                             "let fit = Ridge::new(4.0).standardize(true).fit(&a, &y)?;",
                             "assert!((fit.coefficients()[0] - 0.4).abs() < 1e-9);",

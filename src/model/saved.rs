@@ -27,6 +27,10 @@ impl Saved {
         self.put_number("fingerprint", training.fingerprint.into());
         training.weights.iter().for_each(|weights| self.put("weights", weights));
         self.put_penalty("penalty", &training.penalty);
+        if !training.constant_columns.is_empty() {
+            let is_constant = |j| f64::from(training.constant_columns.binary_search(&j).is_ok());
+            self.put("is_constant", &Array1::from_shape_fn(linear.x.nrows(), is_constant));
+        }
         self.put_number("root_weight", *root_weight);
         if let Some(root) = root {
             self.put("root", &root.matrix);
@@ -137,7 +141,18 @@ impl Saved {
             weights.map(|w| w.insert_axis(ndarray::Axis(1))),
             self.integer("fingerprint", 0..=u32::MAX.into())? as u32,
         );
-        Ok(Training { penalty, weights, has_intercept, rows, fingerprint, backend: Backend::default() })
+        let flags = self.has("is_constant").then(|| self.sizes("is_constant", n)).transpose()?;
+        let constant_columns =
+            (0..n).filter(|&j| flags.as_ref().is_some_and(|flags| flags[j] > 0.0)).collect();
+        Ok(Training {
+            penalty,
+            weights,
+            has_intercept,
+            constant_columns,
+            rows,
+            fingerprint,
+            backend: Backend::default(),
+        })
     }
 
     fn selections(&self, targets: usize) -> Result<Vec<Selection>> {

@@ -7,7 +7,7 @@ use crate::error::{Error, Result};
 pub(crate) struct Survey {
     /// The relative size of the Newton step.
     pub(crate) step: f64,
-    /// The same by a laxer measure, which is enough once rounding allows no more progress.
+    /// The same once rounding allows no more progress, when a saddle of the model may be rounding too.
     pub(crate) lax_step: f64,
 }
 

@@ -1,5 +1,6 @@
 //! Newton's method on any penalised cost.
 
+mod accuracy;
 mod descent;
 mod minimum;
 mod objective;
@@ -87,8 +88,11 @@ impl<'a, T: Scalar<Real = T>> Newton<'a, T> {
         Self { penalty, ..self }
     }
 
-    /// The run ends with a Newton step p that has |pⱼ| ≤ `tolerance`·max(1, ‖x‖∞), and that is smaller
-    /// still for small entries while the cost can tell the difference. A small gradient is not enough.
+    /// The run ends with a Newton step p that has |pⱼ| ≤ `tolerance`·|xⱼ| for every j, so the units of a
+    /// variable do not matter, and a small gradient is not enough. An entry that tends to zero is measured
+    /// against the xⱼ that would double the cost or, where its curvature vanishes too, against √ε times the
+    /// largest size that it has had.
+    ///
     /// The default is 10⁻⁸, or 10⁻⁴ in single precision. That last step usually doubles the digits.
     #[doc = example!(cost, [Newton, Objective, Result],
         "let minimum = Newton::new(1.0).tolerance(1e-12).minimize(&Slope, &array![0.0])?;",
@@ -155,7 +159,7 @@ impl<'a, T: Scalar<Real = T>> Newton<'a, T> {
         form.check_entries()?;
         let penalty = Term::new(form, self.lambda, &vec![0; start.len()]);
         let cost = Cost { function: &Typed(objective, PhantomData), penalty, backend: self.backend };
-        let mut region = Region::new(cost, &start, self.callback.as_ref())?;
+        let mut region = Region::new(cost, &start, tolerance, self.callback.as_ref())?;
         let (iterations, end) = descend(&mut region, tolerance, self.max_iterations)?;
         Minimum::new(&region, iterations, end)
     }

@@ -113,6 +113,11 @@ impl Quadratic {
         norm(&(step * &self.scales))
     }
 
+    /// For each variable, the step in it alone that has this `length`.
+    pub(super) fn entries_of_length(&self, length: f64) -> Array1<f64> {
+        length / &self.scales
+    }
+
     /// The decrease that the model promises.
     pub(super) fn promise(&self, step: &Array1<f64>) -> f64 {
         let q = step * &self.scales;

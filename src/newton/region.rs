@@ -2,6 +2,7 @@
 
 use ndarray::{Array1, Array2, Zip};
 
+use super::accuracy::{History, relative};
 use super::descent::{Landscape, Survey};
 use super::objective::{Function, finite_value};
 use super::quadratic::Quadratic;
@@ -10,6 +11,9 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::kernel::scaling::{max_abs, norm};
 use crate::penalty::Term;
 use crate::progress::{Callback, Progress};
+
+/// The lengths at which a flat direction is tried. They span 60 decades.
+const PROBES: i32 = 30;
 
 pub(super) struct Cost<'c> {
     pub(super) function: &'c dyn Function,
@@ -45,9 +49,14 @@ impl Cost<'_> {
         Ok(self.function.gradient(x)? + self.penalty.times_vector(x))
     }
 
-    fn local(&self, point: &Point, real_slope: f64) -> Result<Local> {
-        let (gradient, mut hessian) = (self.gradient(&point.x)?, self.function.hessian(&point.x)?);
+    fn hessian(&self, x: &Array1<f64>) -> Result<Array2<f64>> {
+        let mut hessian = self.function.hessian(x)?;
         self.penalty.add_to(&mut hessian);
+        Ok(hessian)
+    }
+
+    fn local(&self, point: &Point, real_slope: f64) -> Result<Local> {
+        let (gradient, hessian) = (self.gradient(&point.x)?, self.hessian(&point.x)?);
         if !(max_abs(&hessian) + max_abs(&gradient)).is_finite() {
             return Err(Error::out_of_range("the derivatives of the penalised cost overflow"));
         }
@@ -74,9 +83,11 @@ pub(super) struct Region<'c> {
     /// A step whose length is the next radius. A vector keeps its meaning when the scales change.
     stride: Option<Array1<f64>>,
     radius: f64,
-    /// The size of the last step, and of the largest x so far.
-    last_step: f64,
-    extent: f64,
+    /// The last step that was tried, before x rounded it.
+    attempted: Array1<f64>,
+    last_step: Option<Array1<f64>>,
+    history: History,
+    tolerance: f64,
     /// Whether the Newton step is so short that the model is as good as exact.
     is_near: bool,
 }
@@ -85,11 +96,13 @@ impl<'c> Region<'c> {
     pub(super) fn new(
         cost: Cost<'c>,
         start: &Array1<f64>,
+        tolerance: f64,
         callback: Option<&'c Callback<'c>>,
     ) -> Result<Self> {
         let point = cost.at(start)?;
         finite_value("start", point.value)?;
-        let (local, trial, last_step) = (cost.local(&point, f64::INFINITY)?, point.clone(), f64::INFINITY);
+        let (local, trial) = (cost.local(&point, f64::INFINITY)?, point.clone());
+        let history = History::new(start.len(), cost.function.epsilon());
         Ok(Self {
             cost,
             callback,
@@ -98,15 +111,16 @@ impl<'c> Region<'c> {
             trial,
             stride: None,
             radius: 0.0,
-            last_step,
-            extent: 0.0,
+            attempted: Array1::zeros(0),
+            last_step: None,
+            history,
+            tolerance,
             is_near: false,
         })
     }
 
     fn move_to(&mut self, point: Point) -> Result<()> {
-        self.last_step = max_abs(&(&point.x - &self.point.x));
-        if self.last_step > 0.0 {
+        if max_abs(self.last_step.insert(&point.x - &self.point.x)) > 0.0 {
             self.local = self.cost.local(&point, self.local.model.real_slope)?;
         }
         self.point = point;
@@ -118,18 +132,49 @@ impl<'c> Region<'c> {
         16.0 * self.cost.function.epsilon() * self.point.magnitude
     }
 
+    /// The relative size of the Newton `step`, as [`accuracy`](super::accuracy) defines it, and the same with
+    /// a floor under every entry.
+    fn errors(&mut self, step: &Array1<f64>) -> Result<[f64; 2]> {
+        let (model, x) = (&self.local.model, &self.point.x);
+        let mut sizes = self.history.sizes(x, step);
+        let floors = model.entries_of_length(model.length(x).max(self.point.magnitude.sqrt()));
+        let floored = Zip::from(&sizes).and(&floors).map_collect(|size, &floor| size.max(floor));
+        let least = relative(step, &floored);
+        if least <= self.tolerance && relative(step, &sizes) > self.tolerance {
+            let next = self.cost.at(&(x + step))?;
+            if next.value.is_finite() {
+                let (after, allowed) = (self.cost.hessian(&next.x)?, self.cost.function.epsilon().powf(0.25));
+                for (j, before) in self.local.hessian.diag().iter().enumerate() {
+                    if (after[(j, j)] - before).abs() <= allowed * before.abs() {
+                        sizes[j] = floored[j];
+                    }
+                }
+            }
+        }
+        Ok([relative(step, &sizes), least])
+    }
+
     /// A lower point where second derivatives cannot tell: x³ and x⁴ look alike at 0.
     fn probe(&self, step: &Array1<f64>) -> Result<Option<Point>> {
-        let is_slow = max_abs(step) > 0.1 * self.last_step;
-        let (reach, rounding) = (max_abs(&self.point.x).max(1.0), self.cost.function.epsilon().sqrt());
-        for direction in self.local.model.flat_directions().iter().chain(is_slow.then_some(step)) {
-            for length in [1e-3, -1e-3, 0.1, -0.1] {
-                let offset = direction * (length * reach / max_abs(direction));
-                let other = self.cost.at(&(&self.point.x + &offset))?;
-                // A flat direction is known only to rounding, and so is the value of terms that cancel.
-                let slack = self.noise() + (rounding * self.local.model.length(&self.point.x)).powi(2);
-                if other.value < self.point.value - 16.0 * slack {
-                    return Ok(Some(other));
+        let (model, x) = (&self.local.model, &self.point.x);
+        let is_slow =
+            self.last_step.as_ref().is_some_and(|last| model.length(step) > 0.1 * model.length(last));
+        // A flat direction is known only to rounding, and so is the value of terms that cancel.
+        let slack = 16.0 * (self.noise() + self.cost.function.epsilon() * model.length(x).powi(2));
+        for direction in model.flat_directions().iter().chain(is_slow.then_some(step)) {
+            let reach = direction * (max_abs(x).max(1.0) / max_abs(direction));
+            // The units of x are unknown, so the lengths fall until the cost shows no change.
+            for length in [1e-3, 0.1].into_iter().chain((2..PROBES).map(|k| 0.1 * 0.01_f64.powi(k))) {
+                let mut is_level = length < 1e-3;
+                for side in [length, -length] {
+                    let other = self.cost.at(&(&reach * side + x))?;
+                    if other.value < self.point.value - slack {
+                        return Ok(Some(other));
+                    }
+                    is_level &= other.value <= self.point.value + slack;
+                }
+                if is_level {
+                    break;
                 }
             }
         }
@@ -139,17 +184,11 @@ impl<'c> Region<'c> {
 
 impl Landscape for Region<'_> {
     fn survey(&mut self) -> Result<Survey> {
-        let (model, x, epsilon) = (&self.local.model, &self.point.x, self.cost.function.epsilon());
-        let (newton, reach) = (model.newton_step(), max_abs(x));
-        self.extent = self.extent.max(reach);
-        // An entry near zero is measured against this.
-        let floor = match model.promise(&newton).abs() <= self.noise() {
-            true => reach.max(1.0),
-            false => reach.max(epsilon.sqrt() * self.extent.min(1.0)).clamp(f64::MIN_POSITIVE, 1.0),
-        };
-        let step = max_abs(&Zip::from(&newton).and(x).map_collect(|p, x| p / x.abs().max(floor)));
-        self.is_near = step <= epsilon.powf(0.25);
-
+        let newton = self.local.model.newton_step();
+        let [step, floored] = self.errors(&newton)?;
+        let (model, x) = (&self.local.model, &self.point.x);
+        let reach = model.length(&newton) / model.length(x);
+        self.is_near = step.min(floored.max(reach)) <= self.cost.function.epsilon().powf(0.25);
         // Near a saddle the last steps were short, and say nothing about the way down.
         let stride = self.stride.as_ref().filter(|_| model.is_bounded || !self.is_near);
         let usual = || model.length(&x.mapv(|x| x.abs().max(1.0)));
@@ -163,7 +202,7 @@ impl Landscape for Region<'_> {
         let is_level = model.is_bounded || model.curvature == crate::spectrum::Definiteness::Saddle;
         Ok(Survey {
             step: if model.is_bounded && !step.is_nan() { step } else { f64::INFINITY },
-            lax_step: if is_level { step.min(max_abs(&newton) / reach) } else { f64::INFINITY },
+            lax_step: if is_level { step } else { f64::INFINITY },
         })
     }
 
@@ -200,8 +239,8 @@ impl Landscape for Region<'_> {
     }
 
     fn attempt(&mut self, share: f64) -> Result<Option<f64>> {
-        let step = self.local.model.step(share * self.radius)?;
-        self.trial = self.cost.at(&(&self.point.x + &step))?;
+        self.attempted = self.local.model.step(share * self.radius)?;
+        self.trial = self.cost.at(&(&self.point.x + &self.attempted))?;
         let step = &self.trial.x - &self.point.x;
         if max_abs(&step) == 0.0 {
             return Ok(None);
@@ -221,7 +260,7 @@ impl Landscape for Region<'_> {
             ..0.75 => 1.0,
             _ => 3.0,
         };
-        self.stride = Some((&self.trial.x - &self.point.x) * growth);
+        self.stride = Some(&self.attempted * growth);
         self.move_to(self.trial.clone())
     }
 

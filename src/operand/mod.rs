@@ -103,7 +103,7 @@ impl<'a, T: Scalar> Operand<'a, T> {
 pub(crate) fn needs_entries(name: &'static str) -> Error {
     Error::invalid_argument(
         name,
-        "is an operator, but this call needs the entries of a matrix; use the solver `Lsmr` for least squares, `Lsmr::select` to choose λ, and `ConjugateGradient` or `Minres` for a shifted system",
+        "is an operator, but this call needs the entries; pass a dense or sparse matrix",
     )
 }
 

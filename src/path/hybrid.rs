@@ -11,7 +11,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::kernel::scaling::{exponent, norm, times_power_of_two};
 use crate::kernel::{RealMatrix, random_signs};
 use crate::penalty::Form;
-use crate::problem::{LeastSquares, Regression, Sealed, Statement};
+use crate::problem::{LeastSquares, Purpose, Regression, Sealed, Statement};
 use crate::progress::Progress;
 use crate::refine::{Compressed, Root, Source};
 use crate::scalar::Scalar;
@@ -82,13 +82,8 @@ fn select(
     // With D⁻¹ as the preconditioner, the projection is that of A·D^−½, whose penalty is the identity.
     let reciprocals = match problem.penalty {
         Form::Identity => None,
-        Form::Diagonal(d) if d.range().0 > 0.0 => Some(d.to_array().column(0).recip()),
-        _ => {
-            return Err(Error::invalid_argument(
-                "penalty",
-                "must be the identity or a positive diagonal, since one projection serves every λ only for those; use `LambdaPath`, or give λ",
-            ));
-        }
+        Form::Diagonal(d) if problem.penalty.is_positive_diagonal() => Some(d.to_array().column(0).recip()),
+        _ => return Err(unsupported_penalty(statement)),
     };
     let mut system = System::new(statement, 0.0, None)?;
     system.divide_by_diagonal(reciprocals)?;
@@ -134,10 +129,26 @@ fn select(
             return Err(failure(lambda, "was stopped by the callback"));
         }
     }
-    Err(failure(
-        lambda,
-        &format!("did not settle in {limit} steps; raise `max_iterations` up to {MAX_STEPS}, or give λ"),
-    ))
+    let remedy = match limit < MAX_STEPS {
+        true => format!("raise `max_iterations`, up to {MAX_STEPS}, or give λ"),
+        false => "give λ".into(),
+    };
+    Err(failure(lambda, &format!("did not settle in {limit} steps; {remedy}")))
+}
+
+fn unsupported_penalty(statement: &Statement<'_>) -> Error {
+    let remedy = match (statement.task.check_dense(Purpose::Other), statement.stored(Purpose::Other)) {
+        (Ok(()), Ok(_)) => "use `LambdaPath`",
+        (Ok(()), Err(_)) => "pass the entries of the operator to `LambdaPath`",
+        (Err(_), _) => "use such a penalty",
+    };
+    let refusal = Error::invalid_argument(
+        "penalty",
+        format_args!(
+            "must be the identity or a positive diagonal, since one projection serves every λ only for those; {remedy}"
+        ),
+    );
+    statement.task.advised(refusal, Purpose::Select)
 }
 
 struct Hybrid<'s> {

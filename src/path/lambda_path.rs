@@ -9,7 +9,7 @@ use super::{Criterion, DensePath, Figure, Path, Scope, Selection};
 use crate::error::Result;
 use crate::kernel::RealMatrix;
 use crate::kernel::scaling::times_power_of_two;
-use crate::problem::{LeastSquares, Problem, Targets, as_columns, check};
+use crate::problem::{LeastSquares, Problem, Purpose, Targets, as_columns, check};
 use crate::scalar::Scalar;
 use crate::solution::Solution;
 
@@ -97,10 +97,10 @@ impl<'a, T: Scalar, D: Dimension> LambdaPath<'a, T, D> {
         problem: &P,
         y: &ArrayRef<T, D>,
     ) -> Result<Self> {
-        let (task, columns) = (problem.task()?, as_columns(y)?);
-        task.check(0.0)?;
+        let (task, columns) = (problem.task(Purpose::Select)?, as_columns(y)?);
+        task.check(0.0, Purpose::Select)?;
         let targets = task.targets(RealMatrix::vectors(columns))?;
-        task.check_dense()?;
+        task.check_dense(Purpose::Select)?;
         let dense = DensePath::new(task, &targets, scope)?;
         Ok(Self {
             dense,

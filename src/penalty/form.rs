@@ -26,6 +26,11 @@ impl Form<'_> {
     pub(crate) fn unscaled(self) -> Self {
         if let Self::Scaled(penalty, _) = self { penalty.form() } else { self }
     }
+
+    pub(crate) fn is_positive_diagonal(&self) -> bool {
+        matches!(self, Self::Identity) || matches!(self, Self::Diagonal(d) if d.range().0 > 0.0)
+    }
+
     pub(crate) fn check_shape(&self, n: usize) -> Result<()> {
         match self.unscaled() {
             Self::Diagonal(d) if d.stored_dim().0 != n => Err(Error::invalid_argument(

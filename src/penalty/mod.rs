@@ -20,6 +20,10 @@ use crate::scalar::Scalar;
 
 pub(crate) const SHARED_NULL_VECTOR: &str = "no λ helps, because `a` and the `penalty` share a null vector, or nearly so: penalise that direction too";
 
+pub(crate) fn is_shared_null_vector(error: &crate::Error) -> bool {
+    error.to_string().contains(SHARED_NULL_VECTOR)
+}
+
 /// What a [`LeastSquares`](crate::LeastSquares) problem keeps small: a quadratic form P(x) = xᴴMx.
 ///
 /// A penalty may leave some directions free, as long as A determines them.

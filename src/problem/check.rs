@@ -45,7 +45,7 @@ pub(crate) fn order(name: &'static str, order: usize, parts: usize) -> Result<()
     Err(Error::invalid_argument(
         name,
         format_args!(
-            "is too large: a dense solver would form a matrix of order {order}, and the limit is {limit}"
+            "is too large: a dense solver would form a matrix of order {order}, and the limit is {limit}; use fewer unknowns"
         ),
     ))
 }

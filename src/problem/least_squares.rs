@@ -2,7 +2,7 @@
 
 use ndarray::{ArrayView1, AsArray, Axis, Ix1};
 
-use super::{Problem, Regression, Sealed, Statement, Task, coefficients};
+use super::{Problem, Purpose, Regression, Sealed, Statement, Task, coefficients};
 use crate::backend::Backend;
 use crate::error::Result;
 use crate::kernel::RealMatrix;
@@ -129,7 +129,7 @@ impl<'a, T: Scalar> LeastSquares<'a, T> {
     }
 
     pub(crate) fn regression(&self) -> Result<Regression<'a>> {
-        self.task().map(|_| self.outline())
+        self.task(Purpose::Other).map(|_| self.outline())
     }
 
     /// Holds only the shape of an operator.

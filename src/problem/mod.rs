@@ -3,6 +3,7 @@
 mod bounded;
 pub(crate) mod check;
 mod least_squares;
+mod purpose;
 mod shifted;
 mod task;
 
@@ -10,6 +11,7 @@ use ndarray::{ArrayRef, ArrayView2, Axis, Dimension, Ix1, Ix2};
 
 pub use self::bounded::Bounded;
 pub use self::least_squares::LeastSquares;
+pub(crate) use self::purpose::Purpose;
 pub use self::shifted::Shifted;
 pub(crate) use self::task::{Regression, ShiftedSystem, Statement, Targets, Task};
 use crate::error::{Error, Result};
@@ -48,11 +50,11 @@ pub trait Sealed {
     where
         Self: 'f;
 
-    fn task<'f>(&self) -> Result<Task<'f>>
+    fn task<'f>(&self, purpose: Purpose) -> Result<Task<'f>>
     where
         Self: 'f,
     {
-        self.statement().stored()
+        self.statement().stored(purpose)
     }
 }
 

@@ -1,6 +1,6 @@
 //! The shifted system.
 
-use super::{Problem, Sealed, ShiftedSystem, Statement, Task};
+use super::{Problem, Purpose, Sealed, ShiftedSystem, Statement, Task};
 use crate::backend::Backend;
 use crate::error::Result;
 use crate::operand::Operand;
@@ -74,9 +74,9 @@ impl<'a, T: Scalar> Shifted<'a, T> {
 
     /// With shapes that a dense method takes.
     pub(crate) fn system(&self) -> Result<ShiftedSystem<'a>> {
-        let task = self.task()?;
-        task.check(0.0)?;
-        task.check_dense().map(|()| self.outline())
+        let task = self.task(Purpose::Other)?;
+        task.check(0.0, Purpose::Other)?;
+        task.check_dense(Purpose::Other).map(|()| self.outline())
     }
 
     /// Holds only the shape of an operator.

@@ -2,7 +2,7 @@
 
 use ndarray::Array2;
 
-use super::check;
+use super::{Purpose, check};
 use crate::backend::Backend;
 use crate::error::{Error, Result};
 use crate::kernel::RealMatrix;
@@ -47,12 +47,13 @@ impl<'a> Statement<'a> {
     }
 
     /// The task, for a method that needs the entries.
-    pub(crate) fn stored(&self) -> Result<Task<'a>> {
-        match &self.second {
-            _ if self.a.is_operator() => Err(needs_entries("a")),
-            Some(second) if second.is_operator() => Err(needs_entries(self.second_name())),
-            _ => Ok(self.task),
-        }
+    pub(crate) fn stored(&self, purpose: Purpose) -> Result<Task<'a>> {
+        let name = match &self.second {
+            _ if self.a.is_operator() => "a",
+            Some(second) if second.is_operator() => self.second_name(),
+            _ => return Ok(self.task),
+        };
+        Err(self.task.advised(needs_entries(name), purpose))
     }
 }
 
@@ -85,11 +86,11 @@ impl<'a> Task<'a> {
     }
 
     /// For a direct solver. Leaves out the entries of the large matrices, where the first pass shows NaN and ∞.
-    pub(crate) fn check(&self, lambda: f64) -> Result<()> {
+    pub(crate) fn check(&self, lambda: f64, purpose: Purpose) -> Result<()> {
         self.check_lambda(lambda)?;
         self.check_shapes()?;
         if !self.a().is_sparse() {
-            self.check_dense()?;
+            self.check_dense(purpose)?;
         }
         self.check_small_entries()
     }
@@ -126,12 +127,10 @@ impl<'a> Task<'a> {
     }
 
     /// The limits of the dense methods, which read a sparse matrix as dense blocks.
-    pub(crate) fn check_dense(&self) -> Result<()> {
-        let solvers =
-            if let Self::Regression(_) = self { "`Lsmr`" } else { "`ConjugateGradient` or `Minres`" };
+    pub(crate) fn check_dense(&self, purpose: Purpose) -> Result<()> {
         check::order("a", self.order(), self.a().parts())
             .and_then(|()| check::dense_size("a", &self.a()))
-            .map_err(|error| Error::new(error.kind(), format_args!("{error}; {solvers} can take more")))
+            .map_err(|error| self.advised(error, purpose))
     }
 
     /// Whether a dense method would take seconds at most.

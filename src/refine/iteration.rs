@@ -1,17 +1,20 @@
 //! Iterative refinement, and the decision when to stop.
 
-use ndarray::{Array2, Axis};
+use ndarray::{Array1, Array2, Axis};
 
 use super::{Equations, Evaluation, Preconditioner, relative, rounded};
 use crate::kernel::scaling::{ROUNDOFF, column_norms, norm};
-use crate::kernel::{Precision, Wide};
+use crate::kernel::{Precision, Wide, random_signs};
 
 /// Enough for 48 digits at the slowest contraction that a preconditioner may have.
 const MAX_STEPS: usize = 500;
 /// Steps without progress after which a column has reached the noise of its residuals.
 const PATIENCE: usize = 2;
 /// An answer lost in noise counts as zero if the noise is this far below its natural size.
-const NEGLIGIBLE: f64 = 1e-15;
+pub(super) const NEGLIGIBLE: f64 = 1e-15;
+
+/// Two samples with random signs rarely fall short of the worst signs by more than this.
+const SAMPLE_MARGIN: f64 = 1e3;
 
 pub(super) struct Refined {
     /// The largest relative error of a column.
@@ -124,17 +127,21 @@ fn measure(
     refined: &mut Refined,
 ) {
     let precision = refined.precision;
-    let [first, second] = [std::f64::consts::LOG2_E, std::f64::consts::FRAC_PI_3].map(|gain| {
+    let sample = |index: usize, gain: f64| {
         let evaluation = equations.evaluate(u.mapv(|u| u * gain).view(), gain, precision);
-        let change = equations.answer_change(&inverse.correction(&evaluation.residual).0);
-        (evaluation, change)
-    });
-    let (evaluation, changes) = (first.0, first.1 + second.1);
+        let change = |residual: &Array2<f64>| equations.answer_change(&inverse.apply(residual));
+        // The rounding of the residual to one word, entry by entry.
+        let signs: Array1<f64> = random_signs(index).take(u.nrows()).collect();
+        let hidden = change(&(&evaluation.residual * &signs.insert_axis(Axis(1)))) * ROUNDOFF;
+        (change(&evaluation.residual), hidden, evaluation)
+    };
+    let (first, second) = (sample(0, std::f64::consts::LOG2_E), sample(1, std::f64::consts::FRAC_PI_3));
+    let (changes, hidden, evaluation) = (first.0 + second.0, first.1 + second.1, first.2);
     let unknown_norms = column_norms(&rounded(u.view()));
     refined.error = 0.0;
     for k in 0..u.len_of(Axis(1)) {
-        let sampled =
-            10.0 * changes[k] + unseen(&evaluation, inverse, k) + answer_noise(&evaluation, precision, k);
+        let hidden = unseen(&evaluation, inverse, k).min(SAMPLE_MARGIN * hidden[k]);
+        let sampled = 10.0 * changes[k] + hidden + answer_noise(&evaluation, precision, k);
         let mut error = relative(sampled, evaluation.answer_norms[k]).min(bounds[k]);
 
         let terms = evaluation.residual_terms[k];
@@ -148,7 +155,7 @@ fn measure(
             && size <= floor
             && floor <= NEGLIGIBLE * natural
             && natural.is_finite()
-            && equations.may_vanish(k)
+            && equations.may_vanish(k, evaluation.answer_norms[k] + changes[k])
         {
             refined.vanishing.push(k);
             error = relative(floor, natural);

@@ -37,8 +37,8 @@ trait Equations {
         Array1::zeros(correction.ncols())
     }
 
-    /// Whether answer `k` can be zero although its right-hand side is not.
-    fn may_vanish(&self, _k: usize) -> bool {
+    /// Whether answer `k`, whose norm is at most `size`, can be zero although its right-hand side is not.
+    fn may_vanish(&self, _k: usize, _size: f64) -> bool {
         false
     }
 }

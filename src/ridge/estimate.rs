@@ -11,7 +11,7 @@ use crate::kernel::{RealMatrix, Wide, threads};
 use crate::model::{Linear, Training, Uncertainty};
 use crate::path::{DensePath, Selection};
 use crate::problem::check::means_of;
-use crate::problem::{Targets, Task, check};
+use crate::problem::{Purpose, Targets, Task, check};
 use crate::refine::{WeightedRows, residual_norms};
 use crate::solver::{Auto, Sweep, Wanted};
 use crate::spectrum::STATISTIC_TOLERANCE;
@@ -93,7 +93,7 @@ impl Means {
 }
 
 pub(super) fn estimate(
-    training: Training,
+    training: &Training,
     a: RealMatrix<'_>,
     y: RealMatrix<'_>,
     choice: &Choice,
@@ -105,8 +105,8 @@ pub(super) fn estimate(
     }
     // The statistics need the residuals of x before it is rounded to single precision.
     let [a, y] = [a, y].map(|matrix| matrix.with_epsilon(f64::EPSILON));
-    let (means, count) = (Means::new(&training, a, y)?, y.ncols());
-    let (task, y) = means.centre(&training, a, y)?;
+    let (means, count) = (Means::new(training, a, y)?, y.ncols());
+    let (task, y) = means.centre(training, a, y)?;
     let target_norms = weighted_norms(&task, &y)?;
     let uncertainty =
         |root, modes| Uncertainty::new(training.clone(), root, training.root_of_total_weight(), modes);
@@ -124,7 +124,7 @@ pub(super) fn estimate(
             (found, Vec::new(), residual_norms, uncertainty)
         }
         Choice::Tuned(criterion) => {
-            task.check_dense()?;
+            task.check_dense(Purpose::Other)?;
             let dense = DensePath::new(task, &y, None)?;
             let selections: Vec<_> =
                 dense.select(criterion, !per_target, &y)?.into_iter().cycle().take(count).collect();

@@ -5,9 +5,10 @@ use ndarray::{Array, Array1, Array2, ArrayRef, Axis, Dimension, Ix1, Ix2};
 use super::estimate::{Estimate, Means};
 use crate::error::{Error, Result};
 use crate::kernel::RealMatrix;
+use crate::model::Training;
 use crate::operand::Operand;
 use crate::path::DensePath;
-use crate::problem::as_columns;
+use crate::problem::{Purpose, Targets, Task, as_columns};
 use crate::scalar::Scalar;
 use crate::solution::{typed_array, typed_vector};
 
@@ -93,10 +94,10 @@ impl<T: Scalar<Real = T>, D: Dimension> RidgeFit<T, D> {
         let (a, training) = (a.into().stored("a")?, &self.estimate.uncertainty.training);
         training.check_is_same(a, self.estimate.linear.x.nrows())?;
         let none = Array2::<T>::zeros((training.rows, 0));
-        let means = Means::new(training, a, RealMatrix::vectors(none.view()))?;
-        let (task, y) = means.centre(training, a, RealMatrix::vectors(none.view()))?;
-        task.check_dense()?;
-        let leverages = DensePath::new(task, &y, None)?.leverages(&y, &self.estimate.lambdas.to_vec())?;
+        let lambdas = self.estimate.lambdas.to_vec();
+        let leverages = with_task(training, a, RealMatrix::vectors(none.view()), |task, y| {
+            DensePath::new(task, y, None)?.leverages(y, &lambdas)
+        })?;
         typed_array(leverages.view(), self.coefficients.ndim(), "the leverages")
     }
 
@@ -118,11 +119,10 @@ impl<T: Scalar<Real = T>, D: Dimension> RidgeFit<T, D> {
         let (a, columns, training) =
             (a.into().stored("a")?, RealMatrix::vectors(as_columns(y)?), &uncertainty.training);
         training.check_is_same(a, linear.x.nrows())?;
-        let means = Means::new(training, a, columns)?;
-        let (task, targets) = means.centre(training, a, columns)?;
-        self.estimate.check_same_targets(&task, &targets)?;
-        task.check_dense()?;
-        let residuals = DensePath::new(task, &targets, None)?.hold_out(&targets, &lambdas.to_vec())?;
+        let residuals = with_task(training, a, columns, |task, targets| {
+            self.estimate.check_same_targets(&task, targets)?;
+            DensePath::new(task, targets, None)?.hold_out(targets, &lambdas.to_vec())
+        })?;
         typed_array(residuals.view(), y.ndim(), "the residuals")
     }
 }
@@ -151,4 +151,19 @@ impl<T: Scalar<Real = T>> RidgeFit<T, Ix2> {
         let selections = all.selections.get(index).cloned().into_iter().collect();
         RidgeFit::new(Estimate { linear, uncertainty, lambdas, selections, residual_norms, target_norms }, 1)
     }
+}
+
+/// Calls `job` with the centred problem of the fit.
+fn with_task(
+    training: &Training,
+    a: RealMatrix<'_>,
+    y: RealMatrix<'_>,
+    job: impl FnOnce(Task<'_>, &Targets<'_>) -> Result<Array2<f64>>,
+) -> Result<Array2<f64>> {
+    training.with_matrix(a, |a| {
+        let means = Means::new(training, a, y)?;
+        let (task, y) = means.centre(training, a, y)?;
+        task.check_dense(Purpose::Other)?;
+        job(task, &y)
+    })
 }

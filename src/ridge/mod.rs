@@ -99,8 +99,9 @@ impl<'a, T: Scalar<Real = T>> Ridge<'a, T> {
         y: &ArrayRef<T, D>,
     ) -> Result<RidgeFit<T, D>> {
         let (a, columns) = (a.into().stored("a")?, RealMatrix::vectors(as_columns(y)?));
-        let estimate =
-            estimate::estimate(self.options.training(a)?, a, columns, &self.choice, self.per_target)?;
+        let estimate = self
+            .options
+            .fit(a, |training, a| estimate::estimate(training, a, columns, &self.choice, self.per_target))?;
         RidgeFit::new(estimate, y.ndim())
     }
 }

@@ -16,7 +16,7 @@ pub(super) fn ill_conditioned(plan: &Plan<'_>, lambda: f64, y: Option<&Targets<'
         Data::Shifted(system) => of_system(system, lambda, plan.tolerance, works),
     };
     match plan.recipe.is_single_method() {
-        true => Error::new(error.kind(), format_args!("{error}, or try the `Auto` solver")),
+        true => error.or_else("try the `Auto` solver"),
         false => error,
     }
 }

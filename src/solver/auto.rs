@@ -7,7 +7,7 @@ use ndarray::{Array, ArrayRef, ArrayRef2, Dimension};
 use super::direct::{self, Attempt, PencilCache, Ready, Recipe, Wanted, dense_solver};
 use super::{Cholesky, Lu, Qr, Solver, cholesky, qr, shortcuts};
 use crate::error::Result;
-use crate::problem::{LeastSquares, Sealed, Shifted, ShiftedSystem};
+use crate::problem::{LeastSquares, Purpose, Sealed, Shifted, ShiftedSystem};
 use crate::refine::{Design, Normal, Rank};
 use crate::scalar::Scalar;
 use crate::solution::{Method, Solution};
@@ -43,7 +43,7 @@ pub fn tikhonov_solve<T: Scalar, D: Dimension>(
     if let Some(x) = shortcuts::small(a, y, lambda) {
         return Ok(x);
     }
-    direct::solve(Box::new(Auto::new()), LeastSquares::new(a).task()?, y, lambda, Wanted::X)
+    direct::solve(Box::new(Auto::new()), LeastSquares::new(a).task(Purpose::Solve)?, y, lambda, Wanted::X)
         .map(Solution::into_x)
 }
 
@@ -72,7 +72,8 @@ pub fn shifted_solve<T: Scalar, D: Dimension>(
     y: &ArrayRef<T, D>,
     lambda: f64,
 ) -> Result<Array<T, D>> {
-    direct::solve(Box::new(Auto::new()), Shifted::new(a).task()?, y, lambda, Wanted::X).map(Solution::into_x)
+    direct::solve(Box::new(Auto::new()), Shifted::new(a).task(Purpose::Solve)?, y, lambda, Wanted::X)
+        .map(Solution::into_x)
 }
 
 /// The default solver: the cheapest method that reaches the tolerance.

@@ -7,7 +7,7 @@ use ndarray::{ArrayRef, ArrayView2, Dimension, Ix2};
 use super::{Factor, Factorization, advice, shortcuts};
 use crate::error::Result;
 use crate::kernel::{RealMatrix, threads};
-use crate::problem::{ShiftedSystem, Targets, Task, as_columns, check};
+use crate::problem::{Purpose, ShiftedSystem, Targets, Task, as_columns, check};
 use crate::refine::{Cross, Design, Prepared, Solved, residual_norm};
 use crate::scalar::Scalar;
 use crate::solution::{Answer, Method, Report, Solution};
@@ -74,6 +74,8 @@ pub(crate) struct Plan<'a> {
     pub(super) recipe: Box<dyn Recipe>,
     pub(super) tolerance: f64,
     cache: PencilCache,
+    #[cfg(feature = "sparse")]
+    purpose: Purpose,
 }
 
 impl<'a> Plan<'a> {
@@ -81,10 +83,11 @@ impl<'a> Plan<'a> {
         recipe: Box<dyn Recipe>,
         task: Task<'a>,
         y: Option<&Targets<'_>>,
+        purpose: Purpose,
     ) -> Result<(Self, Option<Cross>)> {
         let tolerance = tolerance(recipe.tolerance(), task.a().epsilon())?;
         if !recipe.keeps_sparse() {
-            task.check_dense()?;
+            task.check_dense(purpose)?;
         }
         let (data, cross) = match task {
             Task::Regression(problem) => {
@@ -93,7 +96,17 @@ impl<'a> Plan<'a> {
             }
             Task::Shifted(system) => (Data::Shifted(system), None),
         };
-        Ok((Self { data, recipe, tolerance, cache: PencilCache::default() }, cross))
+        Ok((
+            Self {
+                data,
+                recipe,
+                tolerance,
+                cache: PencilCache::default(),
+                #[cfg(feature = "sparse")]
+                purpose,
+            },
+            cross,
+        ))
     }
 
     pub(super) fn task(&self) -> Task<'a> {
@@ -106,7 +119,8 @@ impl<'a> Plan<'a> {
     fn attempt(&self, lambda: f64) -> Attempt<'a> {
         #[cfg(feature = "sparse")]
         if self.task().a().is_sparse() && self.recipe.keeps_sparse() {
-            let attempt = super::sparse::attempt(&self.data, lambda);
+            let attempt =
+                super::sparse::attempt(&self.data, lambda, |error| self.task().advised(error, self.purpose));
             if matches!(attempt, Ok(Some(_)))
                 || self.recipe.is_single_method()
                 || !self.task().is_cheap_as_dense()
@@ -211,7 +225,7 @@ fn solve_real(
     lambda: f64,
     wanted: Wanted,
 ) -> Result<Answer> {
-    task.check(lambda)?;
+    task.check(lambda, Purpose::Solve)?;
     let y = task.targets(y)?;
     if let (Task::Regression(problem), false) = (task, recipe.is_single_method()) {
         let tolerance = tolerance(recipe.tolerance(), y.values.epsilon())? - y.values.epsilon() / 2.0;
@@ -222,7 +236,7 @@ fn solve_real(
             return Ok(answer);
         }
     }
-    let (plan, cross) = Plan::new(recipe, task, Some(&y))?;
+    let (plan, cross) = Plan::new(recipe, task, Some(&y), Purpose::Solve)?;
     plan.answer(&plan.prepare(lambda, Some(&y))?, lambda, &y, cross, wanted)
 }
 
@@ -234,8 +248,8 @@ pub(super) struct Factored<'a> {
 
 impl<'a> Factored<'a> {
     pub(super) fn new(recipe: Box<dyn Recipe>, task: Task<'a>, lambda: f64) -> Result<Self> {
-        task.check(lambda)?;
-        Self::at(Arc::new(Plan::new(recipe, task, None)?.0), lambda)
+        task.check(lambda, Purpose::Solve)?;
+        Self::at(Arc::new(Plan::new(recipe, task, None, Purpose::Solve)?.0), lambda)
     }
 
     fn at(plan: Arc<Plan<'a>>, lambda: f64) -> Result<Self> {
@@ -270,8 +284,12 @@ macro_rules! dense_solver {
                 P: 'f,
                 Self: 'f,
             {
-                super::direct::Factored::new(Box::new(self.clone()), problem.task()?, lambda)
-                    .map($crate::Factor::new)
+                super::direct::Factored::new(
+                    Box::new(self.clone()),
+                    problem.task($crate::problem::Purpose::Solve)?,
+                    lambda,
+                )
+                .map($crate::Factor::new)
             }
 
             fn solve<D: ndarray::Dimension>(
@@ -281,7 +299,13 @@ macro_rules! dense_solver {
                 lambda: f64,
             ) -> $crate::Result<$crate::Solution<P::Scalar, D>> {
                 let wanted = super::direct::Wanted::Report;
-                super::direct::solve(Box::new(self.clone()), problem.task()?, y, lambda, wanted)
+                super::direct::solve(
+                    Box::new(self.clone()),
+                    problem.task($crate::problem::Purpose::Solve)?,
+                    y,
+                    lambda,
+                    wanted,
+                )
             }
         }
     };

@@ -13,7 +13,7 @@ use super::{Factor, Solver};
 use crate::error::{Error, ErrorKind, Result};
 use crate::kernel::RealMatrix;
 use crate::kernel::scaling::{self, ROUNDOFF, max_abs, one_norm, times_power_of_two};
-use crate::problem::{Problem, ShiftedSystem};
+use crate::problem::{Problem, Purpose, ShiftedSystem};
 use crate::refine::{Balance, Design, Normal, Prepared, ScaledShift, Trust};
 use crate::solution::Method;
 use crate::spectrum::{Pencil, spectral_radius};
@@ -107,7 +107,7 @@ impl<P: Problem> Solver<P> for Neumann<'_> {
             && options.callback.is_none();
         if is_dense && is_plain {
             let recipe = Box::new(Squaring { relaxed, terms, tolerance: options.tolerance });
-            return Factored::new(recipe, statement.stored()?, lambda).map(Factor::new);
+            return Factored::new(recipe, statement.stored(Purpose::Solve)?, lambda).map(Factor::new);
         }
         Iterated::factor(self.series.clone(), statement, options, lambda)
     }

@@ -5,7 +5,7 @@ use ndarray::{Array1, ArrayView2};
 use super::Auto;
 use super::direct::{Data, Plan, Wanted};
 use crate::error::Result;
-use crate::problem::{Targets, Task};
+use crate::problem::{Purpose, Targets, Task};
 use crate::refine::{Cross, Design, Root};
 use crate::solution::Answer;
 
@@ -17,7 +17,7 @@ pub(crate) struct Sweep<'a> {
 impl<'a> Sweep<'a> {
     /// For a `task` that has been checked. Every later call must pass the same `y`.
     pub(crate) fn new(task: Task<'a>, y: &Targets<'_>, solver: Auto) -> Result<Self> {
-        let (plan, cross) = Plan::new(Box::new(solver), task, Some(y))?;
+        let (plan, cross) = Plan::new(Box::new(solver), task, Some(y), Purpose::Other)?;
         Ok(Self { plan, cross })
     }
 

@@ -15,7 +15,7 @@ use crate::error::{Error, Result};
 use crate::kernel::RealMatrix;
 use crate::operand::Operand;
 use crate::path::{Criterion, Path, Selection, Shape};
-use crate::penalty::{Form, Penalty};
+use crate::penalty::{Form, Penalty, is_shared_null_vector};
 use crate::problem::{as_columns, check, coefficients};
 use crate::scalar::Scalar;
 use crate::solution::{Solution, typed_vector};
@@ -137,7 +137,8 @@ impl<T: Scalar, D: Dimension> Accumulator<T, D> {
     )]
     pub fn solve_with(&self, penalty: &Penalty<'_, T>, lambda: f64) -> Result<Solution<T, D>> {
         check::nonnegative_number("lambda", lambda)?;
-        let mut answer = solve::solve(&self.state.whole()?, self.checked(penalty)?, lambda)?;
+        let answer = solve::solve(&self.state.whole()?, self.checked(penalty)?, lambda);
+        let mut answer = answer.map_err(|error| self.with_intercept_remedy(error))?;
         answer.report.error_estimate += T::EPSILON / 2.0;
         answer.report.rank = answer.report.rank.map(|rank| rank / T::PARTS);
         answer.typed()?.shaped(self.state.targets.map_or(1, |(axes, _)| axes))
@@ -167,8 +168,16 @@ impl<T: Scalar, D: Dimension> Accumulator<T, D> {
     pub fn select_with(&self, penalty: &Penalty<'_, T>, criterion: Criterion) -> Result<Selection> {
         let (&State { columns, has_intercept, observations, .. }, whole) = (&self.state, self.state.whole()?);
         let shape = Shape { observations: observations * T::PARTS, has_intercept, parts: T::PARTS };
-        Path::of_triangle(&whole.factor, columns * T::PARTS, self.checked(penalty)?, shape)?
+        Path::of_triangle(&whole.factor, columns * T::PARTS, self.checked(penalty)?, shape)
+            .map_err(|error| self.with_intercept_remedy(error))?
             .select_without_rows(&criterion, "an accumulator keeps none")
+    }
+
+    fn with_intercept_remedy(&self, error: Error) -> Error {
+        match self.state.has_intercept && is_shared_null_vector(&error) {
+            true => error.or_else("if it fits a constant, leave out the intercept with `Accumulator::new`"),
+            false => error,
+        }
     }
 
     fn checked<'p>(&self, penalty: &Penalty<'p, T>) -> Result<Form<'p>> {

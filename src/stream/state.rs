@@ -9,7 +9,7 @@ use crate::kernel::scaling::{column_norms, max_abs};
 use crate::kernel::{RealMatrix, Stack, Wide};
 use crate::penalty::Form;
 use crate::problem::check::{self, means_of};
-use crate::problem::{Regression, Task};
+use crate::problem::{Purpose, Regression, Task};
 use crate::refine::WeightedRows;
 
 /// Rounding grows with the updates of one factor. So after `FAN` of them it moves up into the next.
@@ -83,7 +83,7 @@ impl State {
         }
         check::order("a", wanted, problem.a.parts())?;
         check::dense_size("a", &problem.a)?;
-        Task::Regression(problem).check(0.0)?;
+        Task::Regression(problem).check(0.0, Purpose::Other)?;
         Task::Regression(problem).check_targets_shape(y)?;
         self.check_targets("y", (axes, y.ncols()))
     }

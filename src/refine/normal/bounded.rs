@@ -1,5 +1,9 @@
 //! Least squares within bounds. Each step solves the bounded problem for an exact gradient and the
 //! factored H, so it refines the answer and its active set together.
+//!
+//! At λ = 0, H may be singular. The steps then keep the H of a small λ = μ and drop the penalty from the
+//! gradient, which is the proximal point method (Rockafellar 1976). It starts from the answer at μ, and
+//! a direction of singular value σ contracts by μ/(σ² + μ) a step.
 
 use ndarray::{Array1, Array2, Axis};
 
@@ -15,20 +19,25 @@ use crate::refine::{Equations, Solved, relative, rounded};
 const MAX_STEPS: usize = 200;
 
 impl NormalSolver<'_> {
-    /// For one target, in the primal form. `triangle` is the one that this solver inverts.
+    /// For one target, in the primal form. `triangle` is the one that this solver inverts. `to_zero` asks for
+    /// the limit as λ falls to 0.
     pub(crate) fn solve_bounded(
         &self,
         triangle: &Array2<f64>,
         y: &Targets<'_>,
         bounds: [&Array1<f64>; 2],
+        to_zero: bool,
         tolerance: f64,
     ) -> Solved {
         let (normal, inverse) = (&self.normal, &self.inverse);
         let start: Array1<f64> =
             bounds[0].iter().zip(bounds[1]).map(|(&low, &high)| 0.0_f64.clamp(low, high)).collect();
-        let posed = Posed::reaching(normal, y, &start);
+        let unpenalised = to_zero.then(|| normal.without_penalty());
+        let mut posed = Posed::reaching(normal, y, &start);
+        let mut limit = unpenalised.as_ref();
+        let gain = posed.gains[0];
         let scaled = |x: &Array1<f64>| -> Vec<f64> {
-            x.iter().zip(&normal.exponents).map(|(&x, e)| times_power_of_two(x, posed.gains[0] - e)).collect()
+            x.iter().zip(&normal.exponents).map(|(&x, e)| times_power_of_two(x, gain - e)).collect()
         };
         let [lower, upper] = bounds.map(scaled);
         let mut u = Array1::from(scaled(&start)).mapv(Wide::from).insert_axis(Axis(1));
@@ -70,6 +79,12 @@ impl NormalSolver<'_> {
             if noise > tolerance / 1e4 * size {
                 precision = Precision::Three;
             }
+            if let Some(unpenalised) = limit.take_if(|_| refined.error <= tolerance / 8.0) {
+                (posed.normal, refined.error) = (unpenalised, f64::INFINITY);
+            }
+        }
+        if limit.is_some() {
+            refined.error = f64::INFINITY;
         }
         let mut solved = self.finish_refined(&posed, &u, &refined, normal.order(), tolerance);
         // Scaling can round a bound that is tiny beside the answer.

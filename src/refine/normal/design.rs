@@ -2,7 +2,7 @@
 
 use std::sync::OnceLock;
 
-use ndarray::Array2;
+use ndarray::{Array1, Array2};
 
 use super::weights::RowWeights;
 use crate::error::{Error, Result};
@@ -190,6 +190,19 @@ impl<'a> Design<'a> {
 
     pub(super) fn weight_exponent(&self) -> i32 {
         self.weights.as_ref().map_or(0, |weights| weights.exponent)
+    }
+
+    /// log₂ of the least λ at which the penalty on some unknown is as large as its data.
+    pub(crate) fn least_log_lambda(&self) -> f64 {
+        let ratios = self.data_logs.iter().zip(&self.penalty_logs).map(|(data, penalty)| data - penalty);
+        2.0 * ratios.filter(|log| log.is_finite()).reduce(f64::min).unwrap_or(0.0)
+            + f64::from(self.weight_exponent())
+    }
+
+    /// The norms of the weighted columns, over the largest.
+    pub(crate) fn relative_column_norms(&self) -> Array1<f64> {
+        let top = self.data_logs.iter().copied().fold(f64::MIN, f64::max);
+        self.data_logs.iter().map(|log| (log - top).exp2()).collect()
     }
 
     /// log₂ of the λ at which the penalty is as large as the data.

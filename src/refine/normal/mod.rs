@@ -40,6 +40,8 @@ pub(crate) struct Normal<'a> {
     term: Term<'a>,
     /// The norms of the columns of √ω·B·S.
     column_sizes: Array1<f64>,
+    /// Bounds on the entries in each column of λSMS.
+    penalty_sizes: Array1<f64>,
 }
 
 impl<'a> Normal<'a> {
@@ -94,7 +96,16 @@ impl<'a> Normal<'a> {
             ));
         }
         let column_sizes = logs.map(f64::exp2).collect();
-        Ok(Self { design: Arc::clone(design), shift, exponents, scale, term, column_sizes })
+        // |Λᵢⱼ| ≤ √(ΛᵢᵢΛⱼⱼ), unless Λ is indefinite.
+        let size = |j: usize| (design.penalty_logs[j] + f64::from(term_exponents[j])).exp2() * factor.sqrt();
+        let penalty_sizes =
+            (0..n).map(|j| if term.has_exact_root() { size(j).min(1.0) } else { 1.0 }).collect();
+        Ok(Self { design: Arc::clone(design), shift, exponents, scale, term, column_sizes, penalty_sizes })
+    }
+
+    /// The equations at λ = 0, in the same unknowns.
+    fn without_penalty(&self) -> Self {
+        Self { term: Term::new(self.design.form, 0.0, &self.exponents), ..self.clone() }
     }
 
     pub(crate) fn order(&self) -> usize {

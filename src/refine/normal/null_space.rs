@@ -241,7 +241,7 @@ fn worst_after_cancellation(
     for (k, mut column) in values.columns_mut().into_iter().enumerate() {
         // Without a prior, `may_vanish` is proof enough.
         let floor = if posed.normal.design.problem.prior.is_some() { error.min(ROUNDOFF) } else { ROUNDOFF };
-        if after[k] <= floor * before[k] && posed.may_vanish(k) {
+        if after[k] <= floor * before[k] && posed.may_vanish(k, after[k]) {
             column.fill(Wide::default());
         } else {
             worst = worst.max(relative(error * before[k], after[k]));

@@ -19,6 +19,7 @@ use super::orthogonal::is_orthogonal;
 use crate::kernel::scaling::{column_norms, log_norm, max_abs, power_of_two, times_power_of_two};
 use crate::kernel::{BLOCK, Multiplier, Precision, RealMatrix, Scaled, Wide, threads};
 use crate::problem::Targets;
+use crate::refine::iteration::NEGLIGIBLE;
 use crate::refine::rounding::{gain, largest_log};
 use crate::refine::{Equations, Evaluation, rounded};
 
@@ -241,7 +242,10 @@ impl Equations for Posed<'_> {
                 answer_norms: t_norms,
             };
         }
-        let terms = self.u0.iter().fold(&self.side_terms + one_norms(&u), |terms, u0| terms + one_norms(u0));
+        // The prior enters only through Λ.
+        let of_prior =
+            |u0: &Array2<f64>| one_norms(&(u0 * &normal.penalty_sizes.view().insert_axis(Axis(1))));
+        let terms = self.u0.iter().fold(&self.side_terms + one_norms(&u), |terms, u0| terms + of_prior(u0));
         Evaluation {
             residual,
             answer_norms: self.answer_change(&u),
@@ -254,9 +258,14 @@ impl Equations for Posed<'_> {
         self.product_terms(correction) * f64::from(self.answers_with_t())
     }
 
-    fn may_vanish(&self, k: usize) -> bool {
+    fn may_vanish(&self, k: usize, size: f64) -> bool {
         let problem = &self.normal.design.problem;
-        problem.prior.is_some() || self.y.is_some_and(|y| is_orthogonal(problem, y.columns(k..k + 1)))
+        match (&self.u0, &self.e) {
+            // The scaled unknowns can be negligible where x is not.
+            (Some(u0), _) if max_abs(u0) > 0.0 => size <= NEGLIGIBLE * self.answer_change(u0)[k],
+            (_, Some(e)) if max_abs(e) > 0.0 => true,
+            _ => self.y.is_some_and(|y| is_orthogonal(problem, y.columns(k..k + 1))),
+        }
     }
 
     fn answer_change(&self, correction: &Array2<f64>) -> Array1<f64> {
