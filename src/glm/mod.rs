@@ -105,7 +105,8 @@ impl<'a, T: Scalar<Real = T>> Glm<'a, T> {
         self
     }
 
-    /// Sets the most Newton steps of one fit. The default is 200.
+    /// Sets the most Newton steps from one start. The default is 200. With a penalty that is not diagonal, a fit
+    /// that is slow takes a second start, from rough fits at larger λ.
     #[doc = example!(line, [Family, Glm],
         "assert!(Glm::new(Family::Poisson, 0.0).max_iterations(1).fit(&a, &y).is_err());",
     )]

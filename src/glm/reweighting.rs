@@ -7,13 +7,18 @@ use super::sample::{Losses, Sample};
 use crate::error::{Error, Result};
 use crate::kernel::scaling::{max_abs, norm};
 use crate::model::{Linear, Uncertainty};
-use crate::newton::{Landscape, Survey, descend};
+use crate::newton::{End, Landscape, Survey, descend};
 use crate::penalty::Term;
 
 /// The step in η at which a run ends. Taking it leaves an error of about its square.
 const TOLERANCE: f64 = 1e-7;
 /// After this many steps that only separate, the separated rows are fitted to the last digit.
 const SEPARATING_STEPS: usize = 36;
+
+/// Most fits take under 10 steps. After this many, a better start is cheaper than going on.
+const SLOW_STEPS: usize = 30;
+/// Between one λ of a continuation and the next. At 1,000 the fits to histograms meet the obstacle again.
+const CONTINUATION_RATIO: f64 = 100.0;
 
 /// Coefficients, and what they give on the rows.
 pub(super) struct Point {
@@ -45,6 +50,8 @@ struct Reweighting<'s> {
     uncertainty: Option<Uncertainty>,
     trial: Option<(f64, Point)>,
     separating_steps: usize,
+    /// The step at which to stop, unless the run is about to end anyway.
+    pause: Option<usize>,
 }
 
 pub(super) fn converge(
@@ -53,36 +60,35 @@ pub(super) fn converge(
     start: Option<&Linear>,
     limit: usize,
 ) -> Result<Converged> {
-    let penalty = Term::new(sample.training.penalty.form(), lambda, &vec![0; sample.a.ncols()]);
-    let (null, eta) = sample.null_model()?;
-    let null = Point::new(sample, &penalty, null, eta);
-    let warm =
-        start.map(|start| Ok(Point::new(sample, &penalty, start.clone(), sample.eta(start)?))).transpose()?;
-    let warm = warm.filter(|warm: &Point| warm.cost <= null.cost * (1.0 + 1e-9));
-    let (is_warm, point) = (warm.is_some(), warm.unwrap_or(null));
-    if !point.cost.is_finite() {
-        return Err(Error::out_of_range("the deviance of `y` does not fit an f64"));
+    let mut run = Reweighting::new(sample, lambda, start)?;
+    run.pause = (lambda > 0.0 && !run.penalty.is_diagonal()).then_some(SLOW_STEPS);
+    let (mut iterations, end) = descend(&mut run, TOLERANCE, limit)?;
+    if end == End::Stopped {
+        let start = continuation(&run).unwrap_or(run.point.linear);
+        run = Reweighting::new(sample, lambda, Some(&start))?;
+        iterations += descend(&mut run, TOLERANCE, limit)?.0;
     }
-    let (target, step, size) = (point.linear.clone(), Array1::zeros(0), f64::from(!is_warm));
-    let mut run = Reweighting {
-        sample,
-        lambda,
-        penalty,
-        point,
-        is_warm,
-        target,
-        x_step: Array1::zeros(0),
-        step,
-        size,
-        uncertainty: None,
-        trial: None,
-        separating_steps: 0,
-    };
-    let (iterations, _) = descend(&mut run, TOLERANCE, limit)?;
     Ok(Converged {
         uncertainty: run.uncertainty.expect("the last survey made it"),
         point: run.point,
         iterations,
+    })
+}
+
+/// A start for a `slow` run, from rough fits at a falling sequence of λ.
+///
+/// Under a smoothing penalty, a long stretch of zero counts is an obstacle that η must stay below. Newton's
+/// method moves a point of contact by about one row a step. The fits at larger λ keep η clear of it.
+fn continuation(slow: &Reweighting<'_>) -> Option<Linear> {
+    // At the first λ, the penalty of the present fit would be far above the cost of no fit at all.
+    let null_cost = Reweighting::new(slow.sample, slow.lambda, None).ok()?.point.cost;
+    let excess = 1e6 * null_cost / slow.penalty.value(&slow.point.linear.x.column(0));
+    let stages = (excess.log(CONTINUATION_RATIO).ceil() as i32).clamp(1, 20);
+    (1..=stages).rev().fold(None, |start, stage| {
+        let lambda = slow.lambda * CONTINUATION_RATIO.powi(stage);
+        let fit =
+            lambda.is_finite().then(|| Reweighting::new(slow.sample, lambda, start.as_ref()).ok()).flatten();
+        fit.and_then(|mut run| descend(&mut run, 0.1, SLOW_STEPS).ok().map(|_| run.point.linear)).or(start)
     })
 }
 
@@ -99,7 +105,37 @@ impl Point {
     }
 }
 
-impl Reweighting<'_> {
+impl<'s> Reweighting<'s> {
+    /// At `start`, or at the null model if that is better.
+    fn new(sample: &'s Sample<'s>, lambda: f64, start: Option<&Linear>) -> Result<Self> {
+        let penalty = Term::new(sample.training.penalty.form(), lambda, &vec![0; sample.a.ncols()]);
+        let (null, eta) = sample.null_model()?;
+        let null = Point::new(sample, &penalty, null, eta);
+        let warm = start
+            .map(|start| Ok(Point::new(sample, &penalty, start.clone(), sample.eta(start)?)))
+            .transpose()?;
+        let warm = warm.filter(|warm: &Point| warm.cost <= null.cost * (1.0 + 1e-9));
+        let (is_warm, point) = (warm.is_some(), warm.unwrap_or(null));
+        if !point.cost.is_finite() {
+            return Err(Error::out_of_range("the deviance of `y` does not fit an f64"));
+        }
+        Ok(Self {
+            sample,
+            lambda,
+            penalty,
+            target: point.linear.clone(),
+            point,
+            is_warm,
+            x_step: Array1::zeros(0),
+            step: Array1::zeros(0),
+            size: f64::from(!is_warm),
+            uncertainty: None,
+            trial: None,
+            separating_steps: 0,
+            pause: None,
+        })
+    }
+
     fn at(&self, share: f64) -> Point {
         let from = self.point.linear.about(self.target.means.clone());
         let level = from.levels[0] + share * (self.target.levels[0] - from.levels[0]);
@@ -185,6 +221,10 @@ impl Landscape for Reweighting<'_> {
             (working.linear, step, size, working.uncertainty);
         self.check_separation()?;
         Ok(Survey { step: size, lax_step: f64::INFINITY })
+    }
+
+    fn is_stopped(&self, iteration: usize, survey: Survey) -> bool {
+        self.pause.is_some_and(|pause| iteration >= pause) && survey.step > 0.01 && self.separating_steps == 0
     }
 
     fn settle(&mut self) -> Result<bool> {

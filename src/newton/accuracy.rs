@@ -16,7 +16,7 @@ use crate::kernel::scaling::max_abs;
 pub(super) struct History {
     epsilon: f64,
     /// The largest |xⱼ| so far.
-    extent: Array1<f64>,
+    pub(super) extent: Array1<f64>,
     /// pⱼ/xⱼ at the last point.
     ratios: Array1<f64>,
 }

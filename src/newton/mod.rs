@@ -12,7 +12,7 @@ use std::ops::ControlFlow;
 
 use ndarray::ArrayRef1;
 
-pub(crate) use self::descent::{Landscape, Survey, descend};
+pub(crate) use self::descent::{End, Landscape, Survey, descend};
 pub use self::minimum::Minimum;
 pub use self::objective::Objective;
 use self::objective::{Typed, start_of};

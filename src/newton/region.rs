@@ -85,7 +85,8 @@ pub(super) struct Region<'c> {
     radius: f64,
     /// The last step that was tried, before x rounded it.
     attempted: Array1<f64>,
-    last_step: Option<Array1<f64>>,
+    /// The last step that was taken, and the diagonal of the Hessian before it.
+    last: Option<(Array1<f64>, Array1<f64>)>,
     history: History,
     tolerance: f64,
     /// Whether the Newton step is so short that the model is as good as exact.
@@ -112,7 +113,7 @@ impl<'c> Region<'c> {
             stride: None,
             radius: 0.0,
             attempted: Array1::zeros(0),
-            last_step: None,
+            last: None,
             history,
             tolerance,
             is_near: false,
@@ -120,7 +121,8 @@ impl<'c> Region<'c> {
     }
 
     fn move_to(&mut self, point: Point) -> Result<()> {
-        if max_abs(self.last_step.insert(&point.x - &self.point.x)) > 0.0 {
+        self.last = Some((&point.x - &self.point.x, self.local.hessian.diag().to_owned()));
+        if point.x != self.point.x {
             self.local = self.cost.local(&point, self.local.model.real_slope)?;
         }
         self.point = point;
@@ -157,12 +159,19 @@ impl<'c> Region<'c> {
     /// A lower point where second derivatives cannot tell: x³ and x⁴ look alike at 0.
     fn probe(&self, step: &Array1<f64>) -> Result<Option<Point>> {
         let (model, x) = (&self.local.model, &self.point.x);
-        let is_slow =
-            self.last_step.as_ref().is_some_and(|last| model.length(step) > 0.1 * model.length(last));
+        let mut directions = model.flat_directions();
+        if let Some((last, curvatures)) = &self.last {
+            directions.extend((model.length(step) > 0.1 * model.length(last)).then(|| step.clone()));
+            // The step of one variable can hide that of another, whose curvature is fading too.
+            let is_fading = |&j: &usize| self.local.hessian[(j, j)] < 0.9 * curvatures[j];
+            let axis = |j| Array1::from_shape_fn(x.len(), |i| f64::from(i == j));
+            directions.extend((0..x.len()).filter(is_fading).map(axis));
+        }
+        let sizes = self.history.extent.mapv(|extent| extent.max(max_abs(x)).max(1.0));
         // A flat direction is known only to rounding, and so is the value of terms that cancel.
         let slack = 16.0 * (self.noise() + self.cost.function.epsilon() * model.length(x).powi(2));
-        for direction in model.flat_directions().iter().chain(is_slow.then_some(step)) {
-            let reach = direction * (max_abs(x).max(1.0) / max_abs(direction));
+        for direction in directions {
+            let reach = &direction / relative(&direction, &sizes);
             // The units of x are unknown, so the lengths fall until the cost shows no change.
             for length in [1e-3, 0.1].into_iter().chain((2..PROBES).map(|k| 0.1 * 0.01_f64.powi(k))) {
                 let mut is_level = length < 1e-3;

@@ -11,14 +11,18 @@ use crate::refine::Design;
 
 pub(super) fn ill_conditioned(plan: &Plan<'_>, lambda: f64, y: Option<&Targets<'_>>) -> Error {
     let works = |other| plan.succeeds(other, y);
-    let error = match &plan.data {
-        Data::Regression(design) => of_regression(design, lambda, plan.tolerance, works),
-        Data::Shifted(system) => of_system(system, lambda, plan.tolerance, works),
+    let is_of_method = plan.recipe.is_single_method() && plan.automatic().succeeds(lambda, y);
+    let (subject, candidates, otherwise) = match &plan.data {
+        Data::Regression(design) => {
+            (LEAST_SQUARES, regression_candidates(design, lambda), last_resort(design))
+        }
+        Data::Shifted(system) => {
+            ("A + λL", shifted_candidates(system, lambda), if system.l.is_some() { CHECK_L } else { RESCALE })
+        }
     };
-    match plan.recipe.is_single_method() {
-        true => error.or_else("try the `Auto` solver"),
-        false => error,
-    }
+    let otherwise = if is_of_method { RESCALE } else { otherwise };
+    let error = advise(subject, lambda, plan.tolerance, candidates, works, otherwise);
+    if is_of_method { error.or_else("try the `Auto` solver") } else { error }
 }
 
 pub(super) fn of_regression(
@@ -27,19 +31,21 @@ pub(super) fn of_regression(
     tolerance: f64,
     works: impl Fn(f64) -> bool,
 ) -> Error {
-    let otherwise = match design.problem.penalty {
-        Form::Identity => RESCALE,
-        _ => SHARED_NULL_VECTOR,
-    };
-    let candidates = regression_candidates(design, lambda);
-    advise("the least-squares problem", lambda, tolerance, candidates, works, otherwise)
+    advise(
+        LEAST_SQUARES,
+        lambda,
+        tolerance,
+        regression_candidates(design, lambda),
+        works,
+        last_resort(design),
+    )
 }
 
-fn of_system(system: &ShiftedSystem<'_>, lambda: f64, tolerance: f64, works: impl Fn(f64) -> bool) -> Error {
-    let otherwise = if system.l.is_some() { CHECK_L } else { RESCALE };
-    advise("A + λL", lambda, tolerance, shifted_candidates(system, lambda), works, otherwise)
+fn last_resort(design: &Design<'_>) -> &'static str {
+    if matches!(design.problem.penalty, Form::Identity) { RESCALE } else { SHARED_NULL_VECTOR }
 }
 
+const LEAST_SQUARES: &str = "the least-squares problem";
 const RESCALE: &str = "no other λ that was tried helps: rescale the data";
 const CHECK_L: &str = "no other λ that was tried helps: check that `l` is invertible";
 

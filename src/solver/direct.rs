@@ -63,6 +63,7 @@ impl PencilCache {
 }
 
 #[expect(clippy::large_enum_variant, reason = "there is one for each call")]
+#[derive(Clone)]
 pub(crate) enum Data<'a> {
     Regression(Arc<Design<'a>>),
     Shifted(ShiftedSystem<'a>),
@@ -158,6 +159,16 @@ impl<'a> Plan<'a> {
 
     pub(super) fn succeeds(&self, lambda: f64, y: Option<&Targets<'_>>) -> bool {
         matches!(self.attempt(lambda), Ok(Some(ready)) if y.is_none_or(|y| self.solve(&ready, y, None, Wanted::X).is_some()))
+    }
+
+    /// The same problem, for [`Auto`](super::Auto).
+    pub(super) fn automatic(&self) -> Self {
+        Self {
+            data: self.data.clone(),
+            recipe: Box::new(super::Auto::new()),
+            cache: PencilCache::default(),
+            ..*self
+        }
     }
 
     pub(super) fn answer(

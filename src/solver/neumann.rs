@@ -136,6 +136,11 @@ impl Squaring {
         }
     }
 
+    /// The whole sum of the relaxed series is the same in any units, and converges soonest in balanced ones.
+    fn may_balance(&self) -> bool {
+        self.relaxed && self.terms.is_none()
+    }
+
     fn ready<'a>(&self, solver: impl Prepared + 'a, terms: usize) -> Ready<'a> {
         let mut ready = Ready::new(solver, Method::Neumann);
         (ready.terms, ready.is_truncated) = (Some(terms), self.terms.is_some());
@@ -149,7 +154,8 @@ impl Recipe for Squaring {
     }
 
     fn regression<'a>(&self, design: &Arc<Design<'a>>, lambda: f64, _: &PencilCache) -> Attempt<'a> {
-        let normal = Normal::uniform(design, lambda)?;
+        let normal =
+            if self.may_balance() { Normal::new(design, lambda)? } else { Normal::uniform(design, lambda)? };
         check_convex(&normal, lambda)?;
         let series =
             if self.relaxed { Some(Series::relaxed(normal.matrix())) } else { about_penalty(&normal) };
@@ -169,7 +175,8 @@ impl Recipe for Squaring {
     }
 
     fn shifted<'a>(&self, system: ShiftedSystem<'a>, lambda: f64, _: &PencilCache) -> Attempt<'a> {
-        let (scaled, mut matrix) = ScaledShift::new(system, lambda, Balance::Uniform)?;
+        let balance = if self.may_balance() { Balance::Diagonal } else { Balance::Uniform };
+        let (scaled, mut matrix) = ScaledShift::new(system, lambda, balance)?;
         let series = if self.relaxed {
             system.symmetrize_sum(&mut matrix)?;
             check_semidefinite(&system, &matrix, lambda)?;

@@ -15,7 +15,7 @@ pub fn newton<'a>(lambda: f64) -> Newton<'a, f64> {
 }
 
 /// A function that gives the value, the gradient and the Hessian.
-struct Smooth<F>(F);
+pub struct Smooth<F>(pub F);
 
 impl<F: Fn(&Array1<f64>) -> (f64, Array1<f64>, Array2<f64>)> Objective<f64> for Smooth<F> {
     fn value(&self, x: ArrayView1<f64>) -> Result<f64> {
