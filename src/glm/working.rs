@@ -83,7 +83,7 @@ impl Sample<'_> {
         let uncertainty = || {
             let plain =
                 Uncertainty::new(self.training.clone(), Some(sweep.root()?), norm(&weights.sqrt()), None);
-            Ok(if answer.is_well_conditioned() {
+            Ok(if answer.is_well_conditioned() && !sweep.design().is_graded(lambda) {
                 plain
             } else {
                 plain.secured(&sweep.design().problem, lambda)

@@ -140,7 +140,9 @@ fn measure(
     let unknown_norms = column_norms(&rounded(u.view()));
     refined.error = 0.0;
     for k in 0..u.len_of(Axis(1)) {
-        let hidden = unseen(&evaluation, inverse, k).min(SAMPLE_MARGIN * hidden[k]);
+        // An answer that is a product can cancel in a sample and not in the true rounding.
+        let cap = if evaluation.answer_terms.is_none() { SAMPLE_MARGIN * hidden[k] } else { f64::INFINITY };
+        let hidden = unseen(&evaluation, inverse, k).min(cap);
         let sampled = 10.0 * changes[k] + hidden + answer_noise(&evaluation, precision, k);
         let mut error = relative(sampled, evaluation.answer_norms[k]).min(bounds[k]);
 

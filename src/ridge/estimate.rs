@@ -115,7 +115,7 @@ pub(super) fn estimate(
             let sweep = Sweep::new(task, &y, Auto::new())?;
             let answer = sweep.solve(&y, None, lambda, Wanted::X)?;
             let mut uncertainty = uncertainty(affords_root(&task).then(|| sweep.root()).transpose()?, None);
-            if !answer.is_well_conditioned() {
+            if !answer.is_well_conditioned() || sweep.design().is_graded(lambda) {
                 uncertainty = uncertainty.secured(&sweep.design().problem, lambda);
             }
             let errors = Array1::from_elem(count, answer.report.error_estimate);

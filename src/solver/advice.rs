@@ -25,6 +25,17 @@ pub(super) fn ill_conditioned(plan: &Plan<'_>, lambda: f64, y: Option<&Targets<'
     if is_of_method { error.or_else("try the `Auto` solver") } else { error }
 }
 
+/// A series converges beyond its radius, but rounding can spoil it there if its terms first grow. So the λ
+/// that `error` suggests is tried, and raised until it works.
+pub(super) fn with_tried_lambda(error: Error, plan: &Plan<'_>, y: Option<&Targets<'_>>) -> Error {
+    let ErrorKind::NoConvergence { suggested_lambda: Some(least) } = error.kind() else { return error };
+    let suggested_lambda = [1.0, 1e2, 1e8, 1e32]
+        .map(|factor| least * factor)
+        .into_iter()
+        .find(|&lambda| lambda.is_finite() && plan.succeeds(lambda, y));
+    Error::new(ErrorKind::NoConvergence { suggested_lambda }, error)
+}
+
 pub(super) fn of_regression(
     design: &Design<'_>,
     lambda: f64,

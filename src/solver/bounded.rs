@@ -63,9 +63,10 @@ fn solve(
     Ok(answer)
 }
 
-/// The shifts of the proximal steps, relative to the squared norm of each column. With the first, the steps
-/// leave no error unseen along a singular value above 10⁻¹⁴. The others converge where it is too slow.
-const PROXIMAL_SHIFTS: [f64; 3] = [1e-15, 1e-20, 1e-25];
+/// The shifts of the proximal steps, relative to the squared norm of each column. The first is about the
+/// least that QR can factor, and converges fastest. The second stands still along a singular value that is
+/// only rounding, and leaves no error unseen along one above 10⁻¹⁴.
+const PROXIMAL_SHIFTS: [f64; 2] = [1e-23, 1e-15];
 
 struct Request<'r> {
     bounds: &'r [Array1<f64>; 2],

@@ -13,6 +13,9 @@ use crate::scalar::Scalar;
 use crate::solution::{Answer, Method, Report, Solution};
 use crate::spectrum::Pencil;
 
+/// The order up to which a second attempt in the primal form takes at most seconds.
+const MAX_PRIMAL_ORDER: usize = 4096;
+
 /// `None` means that the problem is too ill conditioned for the method.
 pub(crate) type Attempt<'a> = Result<Option<Ready<'a>>>;
 
@@ -72,7 +75,7 @@ pub(crate) enum Data<'a> {
 /// A problem and a method, at any λ.
 pub(crate) struct Plan<'a> {
     pub(super) data: Data<'a>,
-    pub(super) recipe: Box<dyn Recipe>,
+    pub(super) recipe: Arc<dyn Recipe>,
     pub(super) tolerance: f64,
     cache: PencilCache,
     #[cfg(feature = "sparse")]
@@ -100,7 +103,7 @@ impl<'a> Plan<'a> {
         Ok((
             Self {
                 data,
-                recipe,
+                recipe: recipe.into(),
                 tolerance,
                 cache: PencilCache::default(),
                 #[cfg(feature = "sparse")]
@@ -137,7 +140,26 @@ impl<'a> Plan<'a> {
     }
 
     pub(super) fn prepare(&self, lambda: f64, y: Option<&Targets<'_>>) -> Result<Ready<'a>> {
-        self.attempt(lambda)?.ok_or_else(|| advice::ill_conditioned(self, lambda, y))
+        let ready = self.attempt(lambda).map_err(|error| advice::with_tried_lambda(error, self, y))?;
+        ready
+            .or_else(|| self.primal(lambda)?.attempt(lambda).ok()?)
+            .ok_or_else(|| advice::ill_conditioned(self, lambda, y))
+    }
+
+    /// The primal form of a wide problem, if that is affordable. Only there can a column be scaled, and one
+    /// large column makes the rows of A nearly parallel.
+    fn primal(&self, lambda: f64) -> Option<Self> {
+        let Data::Regression(design) = &self.data else { return None };
+        let a = design.problem.a;
+        if !design.dual
+            || lambda == 0.0
+            || a.is_sparse() && !self.task().is_cheap_as_dense()
+            || a.ncols() > MAX_PRIMAL_ORDER
+        {
+            return None;
+        }
+        let data = Data::Regression(Arc::new(Design::in_form(design.problem, false, None).ok()?.0));
+        Some(Self { data, recipe: Arc::clone(&self.recipe), cache: PencilCache::default(), ..*self })
     }
 
     /// `None` if the answer misses the tolerance.
@@ -165,7 +187,7 @@ impl<'a> Plan<'a> {
     pub(super) fn automatic(&self) -> Self {
         Self {
             data: self.data.clone(),
-            recipe: Box::new(super::Auto::new()),
+            recipe: Arc::new(super::Auto::new()),
             cache: PencilCache::default(),
             ..*self
         }
@@ -179,9 +201,13 @@ impl<'a> Plan<'a> {
         cross: Option<Cross>,
         wanted: Wanted,
     ) -> Result<Answer> {
-        let solved = self
-            .solve(ready, y, cross, wanted)
-            .ok_or_else(|| advice::ill_conditioned(self, lambda, Some(y)))?;
+        let Some(solved) = self.solve(ready, y, cross, wanted) else {
+            let again = |plan: Self| plan.answer(&plan.attempt(lambda).ok()??, lambda, y, None, wanted).ok();
+            return self
+                .primal(lambda)
+                .and_then(again)
+                .ok_or_else(|| advice::ill_conditioned(self, lambda, Some(y)));
+        };
         let report = Report {
             lambda,
             method: ready.method,

@@ -6,8 +6,8 @@ use num_complex::Complex64;
 use super::Pencil;
 use crate::backend::{Backend, balanced, strong_components};
 use crate::error::{Error, Result};
-use crate::kernel::RealMatrix;
 use crate::kernel::scaling::{max_abs, one_norm};
+use crate::kernel::{Precision, RealMatrix, Scaled, Wide};
 use crate::problem::{Shifted, ShiftedSystem, Targets};
 use crate::refine::{Balance, Prepared, ScaledShift};
 use crate::scalar::Scalar;
@@ -117,9 +117,9 @@ fn blocks(system: &ShiftedSystem<'_>) -> Result<Vec<Block>> {
         let quotient = balanced(l.as_ref().map_or_else(|| Ok(a.clone()), |l| divided(&a, l, backend))?);
         let stored = |matrix| RealMatrix::operator(matrix).with_epsilon(system.a.epsilon());
         let pair = ShiftedSystem { a: stored(a.view()), l: l.as_ref().map(|l| stored(l.view())), backend };
-        let values: Vec<_> = match Pencil::of_system(&pair) {
-            Ok(pencil) => pencil.eigenvalues().iter().map(Complex64::from).collect(),
-            Err(_) => backend.eigenvalues(quotient.clone())?,
+        let values: Vec<_> = match definite_eigenvalues(&pair) {
+            Some(values) => values.iter().map(Complex64::from).collect(),
+            None => backend.eigenvalues(quotient.clone())?,
         };
         match radius(&values).is_finite() {
             true => Ok(Block { quotient, values }),
@@ -127,6 +127,31 @@ fn blocks(system: &ShiftedSystem<'_>) -> Result<Vec<Block>> {
         }
     };
     strong_components(a.nrows(), is_edge).into_iter().map(block).collect()
+}
+
+/// For Hermitian A and positive definite L.
+///
+/// Factoring L costs the eigenvalues ε·κ(L). The pencil of XᵀAX and XᵀLX has the same eigenvalues for any
+/// regular X. With the computed eigenvectors as X, and the products in extended precision, its κ is about 1.
+fn definite_eigenvalues(system: &ShiftedSystem<'_>) -> Option<Array1<f64>> {
+    let pencil = Pencil::of_system(system).ok()?;
+    // The vectors are normalised by a multiple of L whose entries are near 1, so ‖X‖² is about κ(L).
+    let Some(l) = system.l.filter(|_| max_abs(&pencil.vectors) > 10.0) else {
+        return Some(pencil.eigenvalues());
+    };
+    let congruent = |matrix: RealMatrix<'_>| {
+        let image = Scaled::from(matrix).times(pencil.vectors.mapv(Wide::from).view(), Precision::Two);
+        let inner =
+            Scaled::from(RealMatrix::operator(pencil.vectors.t())).times(image.view(), Precision::Two);
+        Array2::from_shape_fn(inner.dim(), |(i, j)| (inner[(i, j)] + inner[(j, i)]).rounded() / 2.0)
+    };
+    let (a, l) = (congruent(system.a), congruent(l));
+    let pair = ShiftedSystem {
+        a: RealMatrix::operator(a.view()),
+        l: Some(RealMatrix::operator(l.view())),
+        ..*system
+    };
+    Some(pair.check_entries().and_then(|()| Pencil::of_system(&pair)).ok()?.eigenvalues())
 }
 
 /// L⁻¹A.

@@ -135,3 +135,54 @@ fn a_small_pull_is_not_lost_beside_a_large_push() {
     let x = Bounded::nonnegative(least_squares(&a)).solve(&y, 1.0).unwrap().into_x();
     assert!(distance(&x, &array![0.0, 1.0 / 3.0]) <= 1e-12, "{x}");
 }
+
+#[test]
+fn without_a_penalty_on_wide_and_rank_deficient_matrices() {
+    let (a, y) = (array![[1.0, 2.0, 3.0], [3.0, 1.0, 1.0]], array![1.0, 4.0]);
+    let x = Bounded::nonnegative(least_squares(&a)).solve(&y, 0.0).unwrap().into_x();
+    assert!(distance(&x, &array![1.3, 0.0, 0.0]) <= 1e-12 && x[1] == 0.0 && x[2] == 0.0, "{x}");
+    for seed in seeds() {
+        let random = &mut Random::new(seed);
+        let (m, n, rank) = (2 + random.index(9), 3 + random.index(8), 1 + random.index(6));
+        let integers = |random: &mut Random, m, n| (random.matrix::<f64>(m, n) * 2.0).round();
+        let a = match seed % 3 {
+            0 => random.matrix(m.min(n - 1), n),
+            _ => integers(random, m, rank).dot(&integers(random, rank, n)),
+        };
+        let y = if seed % 2 == 0 {
+            random.vector(a.nrows())
+        } else {
+            a.dot(&random.vector::<f64>(n).abs().round())
+        };
+        let (lower, upper) = (Array1::zeros(n), Array1::from_elem(n, [f64::INFINITY, 0.5][random.index(2)]));
+        let problem = least_squares(&a);
+        let x = Bounded::new(problem.clone(), &lower, &upper)
+            .solve(&y, 0.0)
+            .unwrap_or_else(|error| panic!("{seed}: {error}"));
+        // The limit as λ falls to 0.
+        assert_optimal((&problem, &Owned::Identity), (&lower, &upper), (&y, 1e-40), x.x(), seed);
+        // In other units the fitted values are the same.
+        let units = Array1::from_shape_fn(n, |_| 2.0_f64.powi(20 * (random.index(3) as i32 - 1)));
+        let (scaled, upper) = (&a * &units, upper / &units);
+        let other = Bounded::new(least_squares(&scaled), &lower, &upper)
+            .solve(&y, 0.0)
+            .unwrap_or_else(|error| panic!("{seed}: {error}"));
+        assert!(norm(&(scaled.dot(other.x()) - a.dot(x.x()))) <= 1e-10 * norm(&y), "{seed}");
+    }
+}
+
+#[test]
+fn decays_without_a_penalty() {
+    for (m, n) in [(40, 20), (30, 60), (100, 100)] {
+        let time = |i: usize| 5.0 * i as f64 / m as f64;
+        let a = Array2::from_shape_fn((m, n), |(i, j)| {
+            (-time(i) * 0.1 * 1e3_f64.powf(j as f64 / n as f64)).exp()
+        });
+        let y = Array1::from_shape_fn(m, |i| {
+            (-time(i)).exp() + (-8.0 * time(i)).exp() + 0.01 * ((i * i) as f64).sin()
+        });
+        let (problem, bounds) = (least_squares(&a), (Array1::zeros(n), Array1::from_elem(n, f64::INFINITY)));
+        let x = Bounded::nonnegative(problem.clone()).solve(&y, 0.0).unwrap().into_x();
+        assert_optimal((&problem, &Owned::Identity), (&bounds.0, &bounds.1), (&y, 0.0), &x, (m, n));
+    }
+}

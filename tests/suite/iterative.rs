@@ -375,7 +375,7 @@ fn any_overall_scale_gives_the_answer() {
 }
 
 #[test]
-fn awkward_problems_give_a_finite_answer_or_an_error() {
+fn awkward_problems_give_an_honest_estimate_or_an_error() {
     let mut answers = 0;
     for seed in seeds() {
         let random = &mut Random::new(seed);
@@ -383,27 +383,15 @@ fn awkward_problems_give_a_finite_answer_or_an_error() {
         let (a, y) = (awkward(random, m, n, decades), awkward(random, m, 1, decades).column(0).to_owned());
         let lambda = magnitude(random, 2.0 * decades);
         let expected = exact::ridge(&a, &y, lambda);
-        let (problem, size) = (least_squares(&a), norm(&a).hypot(lambda.sqrt()));
-        let values = singular_values(&ndarray::concatenate![
-            ndarray::Axis(0),
-            &a / size,
-            Array2::eye(n) * (lambda.sqrt() / size)
-        ]);
+        let problem = least_squares(&a);
         for solution in
             [Lsmr::new().solve(&problem, &y, lambda), ConjugateGradient::new().solve(&problem, &y, lambda)]
                 .into_iter()
                 .flatten()
         {
             let error = expected.error_of(solution.x());
-            assert!(norm(solution.x()).is_finite() && solution.error_estimate() >= 0.0, "{seed}");
             answers += 1;
-            // A far weaker direction can hide from a Krylov method.
-            let reach = if solution.method() == Method::Lsmr { 1e8 } else { 1e4 };
-            assert!(
-                values[0] > reach * values[n - 1] || error <= 10.0 * solution.error_estimate(),
-                "{seed} {}: {error:e}",
-                solution.method()
-            );
+            assert!(error <= 10.0 * solution.error_estimate(), "{seed} {}: {error:e}", solution.method());
         }
     }
     assert!(answers > seeds().end, "{answers}");

@@ -1,10 +1,12 @@
 //! The crate as its users see it. With the feature `lapack`, the same tests run on that backend.
 
 mod accuracy;
+mod advice;
 mod automatic;
 mod bad_input;
 mod bounded;
 mod criteria;
+mod decompositions;
 mod entry_points;
 mod extremes;
 mod glm;
@@ -21,6 +23,7 @@ mod penalties;
 #[cfg(feature = "plot")]
 mod pictures;
 mod reference_data;
+mod relations;
 mod ridge;
 #[cfg(feature = "serde")]
 mod saved;
@@ -29,6 +32,8 @@ mod shortcuts;
 #[cfg(feature = "sparse")]
 mod sparse;
 mod spectrum;
+mod statistics;
 mod stream;
 mod support;
 mod theory;
+mod units;

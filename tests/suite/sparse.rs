@@ -214,7 +214,7 @@ fn ridge_agrees_with_the_dense_fit() {
 }
 
 /// Each row has two entries, near the diagonal.
-fn banded(random: &mut Random, m: usize, n: usize) -> CsMat<f64> {
+pub fn banded(random: &mut Random, m: usize, n: usize) -> CsMat<f64> {
     let indices = (0..m).flat_map(|i| [i * (n - 1) / m, i * (n - 1) / m + 1]).collect();
     CsMat::new(
         (m, n),

@@ -29,7 +29,7 @@ impl NormalSolver<'_> {
         to_zero: bool,
         tolerance: f64,
     ) -> Solved {
-        let (normal, inverse) = (&self.normal, &self.inverse);
+        let (normal, inverse, weights) = (&self.normal, &self.inverse, self.normal.answer_weights());
         let start: Array1<f64> =
             bounds[0].iter().zip(bounds[1]).map(|(&low, &high)| 0.0_f64.clamp(low, high)).collect();
         let unpenalised = to_zero.then(|| normal.without_penalty());
@@ -70,8 +70,19 @@ impl NormalSolver<'_> {
                 };
             }
             // The whole step counts as error, since it may have changed the active set.
-            let distance = inverse.reach * size / (1.0 - inverse.contraction);
-            let noise = precision.roundoff() * inverse.amplification() * evaluation.residual_terms[0];
+            let error = size / (1.0 - inverse.contraction);
+            let noise = precision.roundoff() * inverse.inverse_norm.sqrt() * evaluation.residual_terms[0];
+            // An error e moves an entry of the gradient by at most 2‖Re‖. What is pressed harder against its bound
+            // is exactly there, however much it would count in the norm of x.
+            let is_held = |j: usize| {
+                let pull = evaluation.residual[(j, 0)];
+                pull.abs() > 4.0 * (error + noise)
+                    && step[j] == 0.0
+                    && if pull < 0.0 { below[j] == 0.0 } else { above[j] == 0.0 }
+            };
+            let heaviest = (0..u.len()).filter(|&j| !is_held(j)).map(|j| weights[j]).fold(0.0, f64::max);
+            let reach = inverse.reach.min(heaviest * inverse.inverse_norm.sqrt());
+            let (distance, noise) = (reach * error, reach * noise);
             let size = norm(&posed.answer_change(&rounded(u.view())));
             refined.error =
                 if size == 0.0 && distance == 0.0 { 0.0 } else { relative(distance + noise, size) };
@@ -85,6 +96,18 @@ impl NormalSolver<'_> {
         }
         if limit.is_some() {
             refined.error = f64::INFINITY;
+        }
+        if to_zero {
+            // Where the gradient vanishes on a bound, the steps move an entry off it by O(μ).
+            let share = tolerance / 8.0 / (u.len() as f64).sqrt();
+            let plain = rounded(u.view()).remove_axis(Axis(1));
+            let (scaled_size, size) = (norm(&plain), norm(&(&plain * &weights)));
+            for (j, u) in u.iter_mut().enumerate() {
+                let is_near =
+                    |bound: &f64| (plain[j] - bound).abs() <= share * scaled_size.min(size / weights[j]);
+                *u = [lower[j], upper[j]].into_iter().find(is_near).map_or(*u, Wide::from);
+            }
+            refined.error += tolerance / 8.0;
         }
         let mut solved = self.finish_refined(&posed, &u, &refined, normal.order(), tolerance);
         // Scaling can round a bound that is tiny beside the answer.

@@ -199,6 +199,18 @@ impl<'a> Design<'a> {
             + f64::from(self.weight_exponent())
     }
 
+    /// Whether a penalty that mixes the unknowns acts on some whose data and penalty are both far below the
+    /// data of others. Scaling the columns hides that from a solve, but not from the standard form.
+    pub(crate) fn is_graded(&self, lambda: f64) -> bool {
+        let floor = self.balanced_log_lambda() - 1e6_f64.log2();
+        let is_weak = |(data, penalty): (&f64, &f64)| {
+            2.0 * (data - penalty) + f64::from(self.weight_exponent()) < floor
+        };
+        !matches!(self.problem.penalty, Form::Identity | Form::Diagonal(_))
+            && lambda.log2() < floor
+            && self.data_logs.iter().zip(&self.penalty_logs).any(is_weak)
+    }
+
     /// The norms of the weighted columns, over the largest.
     pub(crate) fn relative_column_norms(&self) -> Array1<f64> {
         let top = self.data_logs.iter().copied().fold(f64::MIN, f64::max);

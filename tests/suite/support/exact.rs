@@ -120,6 +120,33 @@ impl Exact {
         self.0.iter().fold(real(0.0), |sum, z| sum + z.norm_sqr())
     }
 
+    /// log₂ of the Frobenius norm, which need not fit an `f64`.
+    fn log_norm(&self) -> f64 {
+        let square = self.norm_sqr();
+        if square == Real::ZERO {
+            return f64::NEG_INFINITY;
+        }
+        let exponent = square.repr().exponent() + square.repr().digits() as isize;
+        (exponent as f64 + (square >> exponent).to_f64().value().log2()) / 2.0
+    }
+
+    /// Gelfand's formula ρ = lim ‖Qᵏ‖^(1/k), at k = 2³².
+    pub fn spectral_radius(&self) -> f64 {
+        ((0..32).fold(self.clone(), |power, _| power.dot(&power)).log_norm() / 2.0_f64.powi(32)).exp2()
+    }
+
+    /// The condition number in the Frobenius norm, after row i is multiplied by `rows(i)` and column j by
+    /// `columns(j)`.
+    pub fn condition(&self, rows: impl Fn(usize) -> f64, columns: impl Fn(usize) -> f64) -> f64 {
+        let scaled = self.scaled(rows).adjoint().scaled(columns);
+        if scaled.log_norm() == f64::NEG_INFINITY {
+            return f64::INFINITY;
+        }
+        // The shift is far below any entry, and keeps a singular matrix from dividing by zero.
+        let identity = Self::identity(self.0.nrows());
+        (scaled.log_norm() + scaled.plus(1e-300, &identity).solve(&identity).log_norm()).exp2()
+    }
+
     /// ‖x − self‖/‖self‖.
     pub fn error_of<T: Element>(&self, x: &ArrayRef1<T>) -> f64 {
         let distance = Self::column(x).plus(-1.0, self).norm_sqr();

@@ -4,7 +4,6 @@ pub mod exact;
 pub mod inverse;
 pub mod likelihood;
 pub mod random;
-#[allow(dead_code)]
 pub mod statistics;
 
 use std::fmt::Debug;

@@ -7,7 +7,7 @@ use ndarray::{Array1, Array2, ArrayRef1, ArrayRef2, Axis, s};
 type Real = FBig<HalfEven>;
 
 /// Minimise Σ wᵢ(yᵢ − b − aᵢ·x)² + λ‖L(x − x₀)‖².
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Ridged {
     pub a: Array2<f64>,
     pub y: Array1<f64>,
@@ -39,9 +39,27 @@ pub fn differences(order: usize, n: usize) -> Array2<f64> {
     (0..order).fold(Array2::eye(n), |d, _| &d.slice(s![1.., ..]) - &d.slice(s![..-1, ..]))
 }
 
+/// The products are added as integers, aligned a word below the precision of the largest, which is far
+/// quicker than rounding each sum.
 fn dot<'l, 'r>(left: impl IntoIterator<Item = &'l Real>, right: impl IntoIterator<Item = &'r Real>) -> Real {
-    let terms = left.into_iter().zip(right).filter(|(a, b)| **a != Real::ZERO && **b != Real::ZERO);
-    terms.fold(Real::ZERO, |sum, (a, b)| sum + a * b)
+    let pairs = left
+        .into_iter()
+        .zip(right)
+        .filter(|(a, b)| !a.repr().significand().is_zero() && !b.repr().significand().is_zero());
+    let pairs: Vec<_> = pairs.collect();
+    let Some(bits) = pairs.iter().map(|(a, b)| a.precision().max(b.precision())).max() else {
+        return Real::ZERO;
+    };
+    let top = |value: &Real| value.repr().exponent() + value.repr().digits() as isize;
+    let base = pairs.iter().map(|(a, b)| top(a) + top(b)).max().unwrap() - bits as isize - 64;
+    let aligned = pairs.iter().map(|(a, b)| {
+        let product = a.repr().significand() * b.repr().significand();
+        match a.repr().exponent() + b.repr().exponent() - base {
+            shift @ 0.. => product << shift as usize,
+            shift => product >> -shift as usize,
+        }
+    });
+    Real::from_parts(aligned.reduce(|sum, term| sum + term).unwrap(), base).with_precision(bits).value()
 }
 
 fn rounded(value: &Real) -> f64 {
@@ -199,7 +217,7 @@ impl Statistics {
     pub fn reml(&self) -> f64 {
         let (lambda, huge) = (
             self.problem.lambda,
-            self.real(self.problem.lambda) * self.real(2.0_f64.powi(self.bits as i32 / 3)),
+            self.real(self.problem.lambda.max(1.0)) * self.real(2.0_f64.powi(self.bits as i32 / 3)),
         );
         let [far, farther] =
             [1.0, 2.0].map(|factor| self.factored(&(&huge * self.real(factor))).determinant());

@@ -1,0 +1,301 @@
+//! The entry points. A new one joins every relation with a line in [`ENTRIES`].
+
+use ndarray::{Array1, Array2, ArrayView1, Axis, array};
+use ndarray_tikhonov::*;
+
+use super::case::{Arguments, Case, Form};
+use crate::support::*;
+
+/// What an entry point takes. It is given the default for anything else.
+pub const PENALTY: u16 = 1;
+/// Any penalty in any form, and not only a positive diagonal.
+pub const GENERAL: u16 = 2;
+pub const QUADRATIC: u16 = 4;
+pub const WEIGHTS: u16 = 8;
+pub const PRIOR: u16 = 16;
+pub const SPARSE: u16 = 32;
+pub const OPERATOR: u16 = 64;
+pub const SAVED: u16 = 128;
+/// It fits an intercept.
+pub const INTERCEPT: u16 = 256;
+/// It minimises the weighted squares plus the penalty at the given λ, so exact arithmetic can check it.
+pub const RIDGE: u16 = 512;
+/// It chooses λ, with each row as one observation.
+pub const TUNED: u16 = 1024;
+/// It samples a trace, so the order of the rows moves its answer.
+pub const SAMPLED: u16 = 2048;
+/// It works with AᵀA or without a factor, which limits the condition number.
+pub const LIMITED: u16 = 4096;
+
+const ANY: u16 = PENALTY | GENERAL | QUADRATIC | WEIGHTS | SPARSE;
+const SOLVER: u16 = ANY | PRIOR | RIDGE;
+const ITERATIVE: u16 = SOLVER | OPERATOR | LIMITED;
+const MODEL: u16 = ANY | INTERCEPT | SAVED;
+
+pub type Entry = (&'static str, u16, fn(&Arguments) -> Result<Vec<Figure>>);
+
+pub const ENTRIES: &[Entry] = &[
+    ("tikhonov_solve", RIDGE, |it| plain(it, |a, y| tikhonov_solve(a, y, it.lambda))),
+    ("tikhonov_auto", TUNED, |it| plain(it, |a, y| Ok(tikhonov_auto(a, y)?.into_x()))),
+    ("Auto", SOLVER, |it| solved(it, Auto::new(), DIRECT)),
+    ("Cholesky", SOLVER | LIMITED, |it| solved(it, Cholesky::new(), DIRECT)),
+    ("Qr", SOLVER, |it| solved(it, Qr::new(), DIRECT)),
+    ("Svd", SOLVER, |it| solved(it, Svd::new(), DIRECT)),
+    ("Lu", SOLVER | LIMITED, |it| solved(it, Lu::new(), DIRECT)),
+    ("EigenShift", SOLVER | LIMITED, |it| solved(it, EigenShift::new(), DIRECT)),
+    ("Neumann", SOLVER & !SPARSE | LIMITED, |it| solved(it, Neumann::relaxed(), DIRECT)),
+    ("Lsmr", ITERATIVE & !QUADRATIC, |it| solved(it, Lsmr::new(), ITERATED)),
+    ("ConjugateGradient", ITERATIVE, |it| solved(it, ConjugateGradient::new(), ITERATED)),
+    ("Factor", SOLVER, factored),
+    ("Shifted", SOLVER | LIMITED, |it| shifted(it, Auto::new())),
+    ("Shifted, ConjugateGradient", ITERATIVE, |it| shifted(it, ConjugateGradient::new())),
+    ("Shifted, Minres", ITERATIVE, |it| shifted(it, Minres::new())),
+    ("Shifted's spectrum", ANY | LIMITED, spectrum),
+    ("Bounded", ANY | PRIOR, bounded),
+    ("Newton", ANY | PRIOR | RIDGE | LIMITED, newton),
+    ("LambdaPath", SOLVER, path),
+    ("LambdaPath::select", ANY | PRIOR | TUNED, selected),
+    ("Lsmr::select", PENALTY | WEIGHTS | PRIOR | SPARSE | OPERATOR | TUNED | SAMPLED | LIMITED, projected),
+    ("Accumulator", MODEL | RIDGE | LIMITED, accumulated),
+    ("Ridge", MODEL | RIDGE, |it| ridge(it, Ridge::new(it.lambda))),
+    ("Ridge, no intercept", MODEL & !INTERCEPT | RIDGE, |it| ridge(it, Ridge::new(it.lambda))),
+    ("Ridge::tuned", MODEL | TUNED, |it| ridge(it, Ridge::tuned(Criterion::reml()))),
+    ("Glm, Gaussian", MODEL | RIDGE, |it| glm(it, Family::Gaussian, Some(it.lambda))),
+    ("Glm, binomial", MODEL, |it| glm(it, Family::Binomial, Some(it.lambda))),
+    ("Glm, Poisson", MODEL, |it| glm(it, Family::Poisson, Some(it.lambda))),
+    ("Glm, Gamma", MODEL, |it| glm(it, Family::Gamma, Some(it.lambda))),
+    ("Glm::tuned", MODEL | TUNED, |it| glm(it, Family::Poisson, None)),
+];
+
+/// The accuracies that `docs/accuracy.md` states.
+pub const DIRECT: f64 = 1e-12;
+const ITERATED: f64 = 1e-9;
+pub const STATISTIC: f64 = 1e-6;
+/// A score is flat at its minimum, so the λ there has half its digits.
+const CHOSEN: f64 = 1e-3;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Index {
+    /// One number for each column, in the units of x.
+    Columns,
+    Rows,
+    None,
+}
+
+pub struct Figure {
+    pub name: &'static str,
+    pub index: Index,
+    pub values: Array1<f64>,
+    pub tolerance: f64,
+    /// Whether it is the same for a row of weight 2 as for the row twice.
+    pub is_of_the_sum: bool,
+}
+
+fn coefficients(values: Array1<f64>, tolerance: f64) -> Figure {
+    Figure { name: "x", index: Index::Columns, values, tolerance, is_of_the_sum: true }
+}
+
+fn statistics(name: &'static str, index: Index, values: Array1<f64>) -> Figure {
+    Figure { name, index, values, tolerance: STATISTIC, is_of_the_sum: false }
+}
+
+fn statistic(name: &'static str, value: f64) -> Figure {
+    statistics(name, Index::None, array![value])
+}
+
+fn of_the_sum(name: &'static str, value: f64) -> Figure {
+    Figure { is_of_the_sum: true, ..statistic(name, value) }
+}
+
+/// Figures that follow a chosen λ have its accuracy.
+fn after_choice(mut figures: Vec<Figure>, selection: Option<&Selection>) -> Vec<Figure> {
+    if let Some(selection) = selection {
+        figures.iter_mut().for_each(|figure| figure.tolerance = CHOSEN);
+        figures.push(statistic("least score", selection.score()));
+    }
+    figures
+}
+
+fn problem<'a>(it: &'a Arguments) -> LeastSquares<'a, f64> {
+    least_squares(it.a.operand()).penalty(it.penalty()).weights(it.weights.view()).prior(it.prior.view())
+}
+
+fn plain(
+    it: &Arguments,
+    call: impl Fn(&ndarray::ArrayRef2<f64>, &ndarray::ArrayRef1<f64>) -> Result<Array1<f64>>,
+) -> Result<Vec<Figure>> {
+    Ok(vec![coefficients(call(&it.a.operand().as_dense().unwrap(), &it.y.view())?, DIRECT)])
+}
+
+fn of_solution(solution: Solution<f64>, tolerance: f64) -> Vec<Figure> {
+    let tolerance =
+        if tolerance == DIRECT { DIRECT } else { tolerance.max(10.0 * solution.error_estimate()) };
+    vec![of_the_sum("residual norm", solution.residual_norm()), coefficients(solution.into_x(), tolerance)]
+}
+
+fn solved<'a>(
+    it: &'a Arguments,
+    solver: impl Solver<LeastSquares<'a, f64>>,
+    tolerance: f64,
+) -> Result<Vec<Figure>> {
+    Ok(of_solution(solver.solve(&problem(it), &it.y.view(), it.lambda)?, tolerance))
+}
+
+fn factored(it: &Arguments) -> Result<Vec<Figure>> {
+    let factor = Auto::new().factor(&problem(it), 7.0 * it.lambda)?.with_lambda(it.lambda)?;
+    Ok(of_solution(factor.solve(&it.y.view())?, DIRECT))
+}
+
+/// AᵀWA, M, and the right-hand side of the normal equations.
+fn normal_equations(case: &Case) -> (Array2<f64>, Array2<f64>, Array1<f64>) {
+    let p = &case.problem;
+    let (weighted, square) = (&p.a.t() * &p.weights, p.root.t().dot(&p.root));
+    let (gram, side) = (weighted.dot(&p.a), weighted.dot(&p.y) + square.dot(&p.prior) * p.lambda);
+    ((&gram + &gram.t()) / 2.0, square, side)
+}
+
+fn shifted(it: &Arguments, solver: impl for<'a> Solver<Shifted<'a, f64>>) -> Result<Vec<Figure>> {
+    let (case, (gram, square, side)) = (it.case, normal_equations(it.case));
+    let (a, l, y) = (case.matrix("a", &gram), case.matrix("penalty", &square), case.held("y", &side));
+    let solution = solver.solve(&system(a.operand()).by(l.operand()), &y.view(), it.lambda)?;
+    // Forming AᵀWA has rounded it.
+    Ok(of_solution(solution, ITERATED).split_off(1))
+}
+
+fn spectrum(it: &Arguments) -> Result<Vec<Figure>> {
+    let (gram, square, _) = normal_equations(it.case);
+    let (a, l) = (it.case.matrix("penalty", &square), it.case.matrix("a", &(gram + it.lambda * &square)));
+    Ok(vec![of_the_sum("spectral radius", system(a.operand()).by(l.operand()).invertible_above()?)])
+}
+
+fn bounded(it: &Arguments) -> Result<Vec<Figure>> {
+    let (lower, upper) = (it.case.held("lower", &it.case.lower), it.case.held("upper", &it.case.upper));
+    Ok(of_solution(
+        Bounded::new(problem(it), lower.view(), upper.view()).solve(&it.y.view(), it.lambda)?,
+        DIRECT,
+    ))
+}
+
+/// ½xᵀGx − bᵀx.
+struct Bowl(Array2<f64>, Array1<f64>);
+
+impl Objective<f64> for Bowl {
+    fn value(&self, x: ArrayView1<f64>) -> Result<f64> {
+        Ok((self.0.dot(&x) / 2.0 - &self.1).dot(&x))
+    }
+
+    fn gradient(&self, x: ArrayView1<f64>) -> Result<Array1<f64>> {
+        Ok(self.0.dot(&x) - &self.1)
+    }
+
+    fn hessian(&self, _: ArrayView1<f64>) -> Result<Array2<f64>> {
+        Ok(self.0.clone())
+    }
+}
+
+fn newton(it: &Arguments) -> Result<Vec<Figure>> {
+    let (gram, _, side) = normal_equations(it.case);
+    let newton = crate::newton::newton(it.lambda).penalty(it.penalty());
+    Ok(vec![coefficients(newton.minimize(&Bowl(gram, side), &it.prior.view())?.into_x(), ITERATED)])
+}
+
+fn path(it: &Arguments) -> Result<Vec<Figure>> {
+    let (path, lambda) = (LambdaPath::new(&problem(it), &it.y.view())?, it.lambda);
+    let score = |name, criterion| Ok(statistics(name, Index::None, path.scores(criterion, &array![lambda])?));
+    Ok(vec![
+        coefficients(path.solve(lambda)?.into_x(), DIRECT),
+        of_the_sum("residual norm", path.residual_norm(lambda)?),
+        of_the_sum("penalty norm", path.penalty_norm(lambda)?),
+        of_the_sum("degrees of freedom", path.degrees_of_freedom(lambda)?),
+        score("GCV", Criterion::gcv())?,
+        score("REML", Criterion::reml())?,
+        score("leave-one-out", Criterion::leave_one_out())?,
+    ])
+}
+
+fn selected(it: &Arguments) -> Result<Vec<Figure>> {
+    let path = LambdaPath::new(&problem(it), &it.y.view())?;
+    let selection = path.select(Criterion::reml())?;
+    Ok(after_choice(vec![coefficients(path.solve(selection.lambda())?.into_x(), DIRECT)], Some(&selection)))
+}
+
+fn projected(it: &Arguments) -> Result<Vec<Figure>> {
+    let selection = Lsmr::new().select(&problem(it), &it.y.view(), Criterion::gcv())?;
+    Ok(vec![Figure { tolerance: CHOSEN, ..statistic("least score", selection.score()) }])
+}
+
+fn accumulated(it: &Arguments) -> Result<Vec<Figure>> {
+    let mut rows = Accumulator::<f64>::with_intercept(it.a.operand().shape().1);
+    rows.push_weighted(it.a.operand(), &it.y.view(), &it.weights.view())?;
+    let rows = it.case.reopened(rows);
+    let solution = rows.solve_with(&it.penalty(), it.lambda)?;
+    let intercept = of_the_sum("intercept", rows.intercepts(solution.x())?[0]);
+    Ok(of_solution(solution, ITERATED).into_iter().chain([intercept]).collect())
+}
+
+fn ridge<'a>(it: &'a Arguments, model: Ridge<'a, f64>) -> Result<Vec<Figure>> {
+    let model = model.backend(BACKEND).penalty(it.penalty()).weights(it.weights.view());
+    let (a, y) = (|| it.a.operand(), it.y.view());
+    let fit = it.case.reopened(model.intercept(it.case.problem.has_intercept).fit(a(), &y)?);
+    if fit.selection().is_some_and(|selection| selection.optimum() == Optimum::LowerEnd) {
+        // Such a fit may interpolate, and leave no noise to estimate.
+        return Ok(vec![coefficients(fit.coefficients().clone(), CHOSEN)]);
+    }
+    let bounds = fit.prediction_intervals(a(), 0.9)?;
+    let widths = &bounds.column(1) - &bounds.column(0);
+    let figures = vec![
+        coefficients(fit.coefficients().clone(), DIRECT),
+        of_the_sum("intercept", fit.intercept()),
+        of_the_sum("degrees of freedom", fit.degrees_of_freedom()?),
+        of_the_sum("R²", fit.r_squared()),
+        statistic("noise", fit.unbiased_variance()?.sqrt()),
+        statistic("log-likelihood", fit.log_likelihood()),
+        statistic("intercept's error", fit.intercept_standard_error()?),
+        statistics("standard errors", Index::Columns, fit.standard_errors()?),
+        statistics("standard errors", Index::Columns, fit.covariance()?.diag().sqrt()),
+        statistics("leverages", Index::Rows, fit.leverages(a())?),
+        statistics("held out", Index::Rows, fit.leave_one_out_residuals(a(), &y)?),
+        statistics("interval widths", Index::Rows, widths),
+    ];
+    Ok(after_choice(figures, fit.selection()))
+}
+
+fn glm(it: &Arguments, family: Family, lambda: Option<f64>) -> Result<Vec<Figure>> {
+    let (case, model) = (it.case, lambda.map_or(Glm::tuned(family), |lambda| Glm::new(family, lambda)));
+    let y = match family {
+        Family::Gaussian => &case.problem.y + &case.offset,
+        Family::Binomial => case.problem.y.mapv(|y| f64::from(y > 0.0)),
+        _ => (case.problem.y.exp() * 5.0).ceil(),
+    };
+    let (y, offset) = (case.held("y", &y), case.held("offset", &case.offset));
+    let model = model.backend(BACKEND).penalty(it.penalty()).weights(it.weights.view()).offset(offset.view());
+    let fit = case.reopened(model.fit(it.a.operand(), &y.view())?);
+    let figures = vec![
+        coefficients(fit.coefficients().clone(), ITERATED),
+        of_the_sum("intercept", fit.intercept()),
+        of_the_sum("degrees of freedom", fit.degrees_of_freedom()?),
+        of_the_sum("deviance", fit.deviance()),
+        statistics("standard errors", Index::Columns, fit.standard_errors()?),
+        statistics("means", Index::Rows, fit.predict_with_offset(it.a.operand(), &offset.view())?),
+    ];
+    Ok(after_choice(figures, fit.selection()))
+}
+
+impl Case {
+    /// What is left of this case for an entry point that `takes` only so much.
+    pub fn for_entry(&self, takes: u16) -> Self {
+        let (mut case, lacks) = (self.clone(), |what: u16| takes & what == 0);
+        let n = case.problem.a.len_of(Axis(1));
+        if lacks(PENALTY) || (lacks(GENERAL) && case.form != Form::Diagonal) {
+            (case.problem.root, case.form) = (Array2::eye(n), Form::Diagonal);
+        }
+        if lacks(WEIGHTS) {
+            case.problem.weights.fill(1.0);
+        }
+        if lacks(PRIOR) {
+            case.problem.prior.fill(0.0);
+        }
+        case.problem.has_intercept = !lacks(INTERCEPT);
+        case
+    }
+}
