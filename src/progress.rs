@@ -45,7 +45,8 @@ impl Progress<'_> {
     }
 
     /// The norm of what is zero at the answer: the gradient of a cost, or the residual of the normal or
-    /// shifted equations. With a preconditioner P, that residual r is measured as √(rᴴPr).
+    /// shifted equations. That residual r is measured as √(rᴴPr), where P is the preconditioner, or the scaling
+    /// that a solver gives to uneven columns.
     #[doc = example!(stretch, [LeastSquares, Lsmr, Solver],
         "let solver = Lsmr::new().callback(|progress| {",
         r#"    println!("residual {:e}", progress.gradient_norm());"#,
@@ -57,7 +58,7 @@ impl Progress<'_> {
         self.gradient_norm
     }
 
-    /// The figure that must fall to the tolerance.
+    /// The figure that must fall to the tolerance. It is a running estimate, which is checked only at the end.
     #[doc = example!(stretch, [LeastSquares, Lsmr, Solver],
         "let solver = Lsmr::new().callback(|progress| {",
         r#"    println!("about {:.0} digits", -progress.error_estimate().log10());"#,

@@ -174,7 +174,7 @@ impl<T: Scalar<Real = T>> GlmFit<T> {
     ///
     /// # Errors
     ///
-    /// If the penalty is indefinite.
+    /// If the penalty is indefinite, or λ is too small for 6 digits.
     #[doc = example!(glm, [Family, Glm], "assert!((fit.degrees_of_freedom()? - 2.0).abs() < 1e-9);")]
     pub fn degrees_of_freedom(&self) -> Result<f64> {
         Ok(self.estimate.uncertainty.degrees_of_freedom(self.lambda())?.0)

@@ -57,7 +57,8 @@ impl Path {
         if self.is_refined {
             // The coefficients fit the modes as they are. What is left is the modes' lack of orthogonality in
             // the penalty, which couples j to k by √(gⱼ·fₖgₖ), and the rounding of r₀.
-            let shares = values.mapv(|value| filter(value, self.within_limits()(lambda)));
+            let limited = self.within_limits()(lambda);
+            let shares = values.mapv(|value| filter(value, limited));
             let coupling = shares.fold(0.0, |top, (kept, removed)| (kept * removed).abs().max(top)).sqrt();
             let removed = norm(&(shares.mapv(|share| share.1.abs().sqrt()) * &sizes));
             let unfitted = self.modes.errors.data.mapv(|error| f64::from(error > FITTED)) * errors * sizes;

@@ -132,7 +132,7 @@ impl<'a, T: Scalar, D: Dimension> LambdaPath<'a, T, D> {
     ///
     /// # Errors
     ///
-    /// If the criterion is invalid, or a λ is negative or not finite.
+    /// If the criterion is invalid, or a λ is negative, not finite, or too small for 6 digits.
     #[doc = example!(path, [Criterion, LambdaPath, LeastSquares],
         "let scores = path.scores(Criterion::gcv(), &array![0.1, 100.0])?;",
         "assert!(scores[0] < scores[1]);",
@@ -165,7 +165,7 @@ impl<'a, T: Scalar, D: Dimension> LambdaPath<'a, T, D> {
     ///
     /// # Errors
     ///
-    /// If λ is negative or not finite.
+    /// If λ is negative or not finite, or too small for 6 digits.
     #[doc = example!(path, [LambdaPath, LeastSquares],
         "assert!((path.residual_norm(0.0)? - 1.0).abs() < 1e-9);",
     )]
@@ -177,7 +177,7 @@ impl<'a, T: Scalar, D: Dimension> LambdaPath<'a, T, D> {
     ///
     /// # Errors
     ///
-    /// If λ is negative or not finite.
+    /// If λ is negative or not finite, or too small for 6 digits.
     #[doc = example!(path, [LambdaPath, LeastSquares],
         "assert!((path.penalty_norm(1.0)? - 5.0_f64.sqrt()).abs() < 1e-9);",
     )]
@@ -192,7 +192,7 @@ impl<'a, T: Scalar, D: Dimension> LambdaPath<'a, T, D> {
     ///
     /// # Errors
     ///
-    /// If λ is negative or not finite.
+    /// If λ is negative or not finite, or too small for 6 digits.
     #[doc = example!(path, [LambdaPath, LeastSquares],
         "assert!((path.degrees_of_freedom(1.0)? - (0.8 + 0.5)).abs() < 1e-9);",
     )]
@@ -204,7 +204,7 @@ impl<'a, T: Scalar, D: Dimension> LambdaPath<'a, T, D> {
     ///
     /// # Errors
     ///
-    /// If λ is negative or not finite.
+    /// If λ is negative or not finite, or too small for 6 digits.
     #[doc = example!(path, [LambdaPath, LeastSquares],
         "assert!((path.filter_factors(1.0)?[0] - 0.8).abs() < 1e-9);",
     )]

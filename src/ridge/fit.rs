@@ -88,7 +88,7 @@ impl<T: Scalar<Real = T>, D: Dimension> RidgeFit<T, D> {
     ///
     /// # Errors
     ///
-    /// If `a` is another matrix, or the penalty is indefinite.
+    /// If `a` is another matrix, the penalty is indefinite, or λ is too small for 6 digits.
     #[doc = example!(ridge, [Ridge], "assert!((fit.leverages(&a)?[0] - 0.7).abs() < 1e-9);")]
     pub fn leverages<'d>(&self, a: impl Into<Operand<'d, T>>) -> Result<Array<T, D>> {
         let (a, training) = (a.into().stored("a")?, &self.estimate.uncertainty.training);
@@ -106,7 +106,8 @@ impl<T: Scalar<Real = T>, D: Dimension> RidgeFit<T, D> {
     ///
     /// # Errors
     ///
-    /// If the data is not that of the fit, or one row alone determines a free coefficient.
+    /// If the data is not that of the fit, one row alone determines a free coefficient, or λ is too small
+    /// for 6 digits.
     #[doc = example!(ridge, [Ridge],
         "assert!((fit.leave_one_out_residuals(&a, &y)?[0] + 1.0).abs() < 1e-9);",
     )]

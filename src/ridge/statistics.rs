@@ -55,7 +55,7 @@ impl<T: Scalar<Real = T>> RidgeFit<T, Ix1> {
     ///
     /// # Errors
     ///
-    /// If the penalty is indefinite.
+    /// If the penalty is indefinite, or λ is too small for 6 digits.
     #[doc = example!(ridge, [Ridge], "assert!((fit.degrees_of_freedom()? - 2.0).abs() < 1e-9);")]
     pub fn degrees_of_freedom(&self) -> Result<f64> {
         Ok(self.estimate.uncertainty.degrees_of_freedom(self.lambda())?.0)
@@ -79,7 +79,7 @@ impl<T: Scalar<Real = T>> RidgeFit<T, Ix1> {
     ///
     /// # Errors
     ///
-    /// If m − tr H is 0, the penalty is indefinite, or it overflows.
+    /// If m − tr H is 0, it overflows, or as [`degrees_of_freedom`](Self::degrees_of_freedom).
     #[doc = example!(ridge, [Ridge], "assert!((fit.unbiased_variance()? - 1.8 / 2.0).abs() < 1e-9);")]
     pub fn unbiased_variance(&self) -> Result<f64> {
         typed_number(self.noise()?.0.powi(2), "σ²")

@@ -16,8 +16,8 @@ use crate::solution::Method;
 /// memory. A sparse A is copied unless it holds `f64`. λ is the square of SciPy's `damp`.
 ///
 /// The penalty must be given by its root: for [`Penalty::quadratic`](crate::Penalty::quadratic) use
-/// [`ConjugateGradient`](crate::ConjugateGradient). A null vector that A and the penalty share goes
-/// unnoticed, and x then keeps what the start holds of it. [`select`](Self::select) chooses λ.
+/// [`ConjugateGradient`](crate::ConjugateGradient). If A and the penalty share a null vector, x keeps
+/// what the start holds of it, and the error estimate is 1. [`select`](Self::select) chooses λ.
 ///
 /// Reference: Fong and Saunders, *LSMR: an iterative algorithm for sparse least-squares problems* (2011).
 ///

@@ -151,3 +151,43 @@ fn a_damaged_accumulator_is_refused() {
     assert!(complaint::<Accumulator<f64, Ix2>>(ACCUMULATOR).contains("Ix1"));
     assert!(complaint::<Accumulator<num_complex::Complex64>>(ACCUMULATOR).contains("f64"));
 }
+
+/// Release 0.1.0 wrote these, of the same data as the files in JSON.
+#[test]
+fn files_in_ron_of_version_1_open() {
+    let ridge: RidgeFit<f64> = ron::from_str(include_str!("saved/ridge-1.ron")).unwrap();
+    assert_close(ridge.predict(&array![[4.5]]).unwrap()[0], 3.5, 1e-15, "prediction");
+    assert_close(ridge.degrees_of_freedom().unwrap(), 1.625, 1e-14, "freedom");
+    let glm: GlmFit<f64> = ron::from_str(include_str!("saved/glm-1.ron")).unwrap();
+    assert_close(glm.predict(&array![[2.0]]).unwrap()[0], 18.0, 1e-12, "prediction");
+    let mut stream: Accumulator<f64> = ron::from_str(include_str!("saved/accumulator-1.ron")).unwrap();
+    stream.push(&array![[4.0]], &array![4.0]).unwrap();
+    assert_close(stream.solve(3.0).unwrap().x()[0], 0.5, 1e-14, "slope");
+}
+
+/// Each of these fits needs one of the optional tables.
+#[test]
+fn fits_with_scales_constant_columns_or_a_basis_come_back_whole() {
+    let y = Array1::from_shape_fn(50, |i| (i as f64 / 8.0).sin() + 0.1 * ((i * i) as f64).sin());
+    let powers = Array2::from_shape_fn((50, 14), |(i, j)| (2.0 * i as f64).powi(j as i32 + 1));
+    let mut plain: Array2<f64> = Random::new(4).matrix(50, 5);
+    plain.column_mut(2).indexed_iter_mut().for_each(|(i, entry)| *entry = [0.3, 0.1 + 0.2][i % 2]);
+    let root = crate::support::statistics::differences(2, 5);
+    let square = root.t().dot(&root);
+    for (table, a, model) in [
+        ("basis", &powers, Ridge::new(1.0)),
+        ("is_constant", &plain, Ridge::new(1.0).standardize(true)),
+        ("scales", &plain, Ridge::new(1e10).standardize(true).penalty(Penalty::quadratic(&square))),
+    ] {
+        let fit = model.fit(a, &y).unwrap();
+        assert!(serde_json::to_value(&fit).unwrap()["tables"].get(table).is_some(), "{table}");
+        let back = reloaded(&fit);
+        assert_eq!(back.predict(a).unwrap(), fit.predict(a).unwrap());
+        for (found, expected) in
+            back.standard_errors().unwrap().into_iter().zip(fit.standard_errors().unwrap())
+        {
+            assert_close(found, expected, 1e-12, table);
+        }
+        assert_eq!(back.leave_one_out_residuals(a, &y).unwrap(), fit.leave_one_out_residuals(a, &y).unwrap());
+    }
+}

@@ -123,8 +123,8 @@ enum Slack {
 
 impl Perturbation {
     fn new(path: &Path, (lambda, target): (f64, usize)) -> Self {
-        let (modes, shares) =
-            (&path.modes, path.modes.values.mapv(|value| filter(value, path.within_limits()(lambda)).1));
+        let (modes, limited) = (&path.modes, path.within_limits()(lambda));
+        let shares = modes.values.mapv(|value| filter(value, limited).1);
         let removed = norm(&(&shares * &path.coefficients.column(target)));
         let errors_at = |at: f64| {
             let errors = modes.filtered_errors(at, 1.0) + modes.filtered_errors(lambda, 1.0);
