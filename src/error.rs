@@ -7,10 +7,18 @@ use ndarray::Array1;
 use crate::scalar::{Scalar, from_reals};
 
 /// The result of every call that can fail.
-#[doc = example!(stretch, [Result, tikhonov_solve],
-    "let solve = |lambda| -> Result<_> { tikhonov_solve(&a, &y, lambda) };",
-    "assert!(solve(1.0).is_ok() && solve(-1.0).is_err());",
-)]
+///
+/// # Example
+///
+/// ```
+/// use ndarray::array;
+/// use ndarray_tikhonov::{Result, tikhonov_solve};
+///
+/// let (a, y) = (array![[1.0_f64, 0.0], [0.0, 2.0]], array![2.0, 5.0]);
+/// let solve = |lambda| -> Result<_> { tikhonov_solve(&a, &y, lambda) };
+/// assert!(solve(1.0).is_ok() && solve(-1.0).is_err());
+/// # Ok::<(), ndarray_tikhonov::Error>(())
+/// ```
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Why a call gave no answer. The message names the argument, the value and the remedy.
@@ -28,6 +36,22 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 ///     panic!("{error}");
 /// };
 /// assert!(tikhonov_solve(&a, &y, lambda).is_ok());
+/// ```
+///
+/// # Example: make and read errors
+///
+/// ```
+/// use ndarray::array;
+/// use ndarray_tikhonov::{Error, ErrorKind, LeastSquares, Lsmr, Solver};
+///
+/// let (a, y) = (array![[1.0_f64, 0.0], [0.0, 2.0]], array![2.0, 5.0]);
+/// let error = Lsmr::new().max_iterations(1).solve(&LeastSquares::new(&a), &y, 1.0).unwrap_err();
+/// assert_eq!(error.last_iterate::<f64>().unwrap().len(), 2);
+/// let error = Error::invalid_argument("a", format!("has {} rows", a.nrows()));
+/// assert_eq!(error.to_string(), "`a` has 2 rows");
+/// let error = Error::other(format!("cannot read {} rows", y.len()));
+/// assert_eq!(error.kind(), ErrorKind::Other);
+/// # Ok::<(), ndarray_tikhonov::Error>(())
 /// ```
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{message}")]
@@ -51,10 +75,18 @@ impl fmt::Debug for Iterate {
 }
 
 /// The kinds of [`Error`], for programs to match on.
-#[doc = example!(stretch, [ErrorKind, tikhonov_solve],
-    "let kind = tikhonov_solve(&a, &y, -1.0).unwrap_err().kind();",
-    r#"assert!(matches!(kind, ErrorKind::InvalidArgument { argument: "lambda", .. }));"#,
-)]
+///
+/// # Example
+///
+/// ```
+/// use ndarray::array;
+/// use ndarray_tikhonov::{ErrorKind, tikhonov_solve};
+///
+/// let (a, y) = (array![[1.0_f64, 0.0], [0.0, 2.0]], array![2.0, 5.0]);
+/// let kind = tikhonov_solve(&a, &y, -1.0).unwrap_err().kind();
+/// assert!(matches!(kind, ErrorKind::InvalidArgument { argument: "lambda", .. }));
+/// # Ok::<(), ndarray_tikhonov::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
 pub enum ErrorKind {
@@ -90,20 +122,16 @@ pub enum ErrorKind {
 
 impl Error {
     /// What went wrong.
-    #[doc = example!(stretch, [ErrorKind, tikhonov_solve],
-        "let error = tikhonov_solve(&(a * 1e-200), &(y * 1e200), 0.0).unwrap_err();",
-        "assert_eq!(error.kind(), ErrorKind::OutOfRange);",
-    )]
+    ///
+    /// See [the example](Self#example-follow-the-advice-of-an-error).
     pub fn kind(&self) -> ErrorKind {
         self.kind
     }
 
     /// The x that an iteration had reached when it gave up. `None` for other errors, or if x is real and
     /// `T` is complex, or the reverse.
-    #[doc = example!(stretch, [LeastSquares, Lsmr, Solver],
-        "let error = Lsmr::new().max_iterations(1).solve(&LeastSquares::new(&a), &y, 1.0).unwrap_err();",
-        "assert_eq!(error.last_iterate::<f64>().unwrap().len(), 2);",
-    )]
+    ///
+    /// See [the example](Self#example-make-and-read-errors).
     pub fn last_iterate<T: Scalar>(&self) -> Option<Array1<T>> {
         self.iterate
             .as_ref()
@@ -112,19 +140,15 @@ impl Error {
     }
 
     /// An error of kind [`ErrorKind::InvalidArgument`]. The message follows the argument's name.
-    #[doc = example!(stretch, [Error],
-        r#"let error = Error::invalid_argument("a", format!("has {} rows", a.nrows()));"#,
-        r#"assert_eq!(error.to_string(), "`a` has 2 rows");"#,
-    )]
+    ///
+    /// See [the example](Self#example-make-and-read-errors).
     pub fn invalid_argument(argument: &'static str, message: impl Display) -> Self {
         Self::new(ErrorKind::InvalidArgument { argument }, format_args!("`{argument}` {message}"))
     }
 
     /// An error of kind [`ErrorKind::Other`], for solvers, operators and objectives outside this crate.
-    #[doc = example!(stretch, [Error, ErrorKind],
-        r#"let error = Error::other(format!("cannot read {} rows", y.len()));"#,
-        "assert_eq!(error.kind(), ErrorKind::Other);",
-    )]
+    ///
+    /// See [the example](Self#example-make-and-read-errors).
     pub fn other(message: impl Display) -> Self {
         Self::new(ErrorKind::Other, message)
     }

@@ -1,12 +1,19 @@
+//! [accuracy]: crate::guide::accuracy
+//! [solvers]: crate::guide::solvers
+//! [choosing-lambda]: crate::guide::choosing_lambda
+//! [regression]: crate::guide::regression
+//! [large-problems]: crate::guide::large_problems
+//! [other-libraries]: crate::guide::other_libraries
+//! [theory]: crate::guide::theory
+//!
 #![doc = include_str!("../README.md")]
+#![cfg_attr(docsrs, feature(doc_cfg))]
 #![warn(missing_docs, clippy::undocumented_unsafe_blocks)]
-
-#[macro_use]
-mod example;
 
 mod backend;
 mod error;
 mod glm;
+pub mod guide;
 mod kernel;
 mod model;
 mod newton;
@@ -49,11 +56,3 @@ pub use spectrum::{Definiteness, Spectrum, WellPosedness};
 pub use sprs;
 pub use stream::Accumulator;
 pub use {ndarray, num_complex};
-
-/// Runs the code in the manual as tests.
-#[cfg(doctest)]
-#[doc = include_str!("../docs/solvers.md")]
-#[doc = include_str!("../docs/choosing-lambda.md")]
-#[doc = include_str!("../docs/regression.md")]
-#[doc = include_str!("../docs/large-problems.md")]
-struct Manual;

@@ -21,6 +21,23 @@ use crate::scalar::{Scalar, from_reals};
 ///     if progress.iteration() < 2 { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
 /// });
 /// ```
+///
+/// # Example: watch an iteration
+///
+/// ```
+/// use ndarray::array;
+/// use ndarray_tikhonov::{LeastSquares, Lsmr, Solver};
+///
+/// let (a, y) = (array![[1.0_f64, 0.0], [0.0, 2.0]], array![2.0, 5.0]);
+/// let solver = Lsmr::new().callback(|progress| {
+///     println!("about {:.0} digits", -progress.error_estimate().log10());
+///     assert_eq!(progress.value(), None); // only `Newton` computes it
+///     assert_eq!(progress.x::<f64>().unwrap().len(), 2);
+///     std::ops::ControlFlow::Continue(())
+/// });
+/// solver.solve(&LeastSquares::new(&a), &y, 1.0)?;
+/// # Ok::<(), ndarray_tikhonov::Error>(())
+/// ```
 #[derive(Debug)]
 pub struct Progress<'p> {
     pub(crate) iteration: usize,
@@ -33,13 +50,8 @@ pub struct Progress<'p> {
 
 impl Progress<'_> {
     /// The steps taken so far.
-    #[doc = example!(stretch, [LeastSquares, Lsmr, Solver],
-        "let solver = Lsmr::new().callback(|progress| {",
-        r#"    println!("step {}", progress.iteration());"#,
-        "    std::ops::ControlFlow::Continue(())",
-        "});",
-        "solver.solve(&LeastSquares::new(&a), &y, 1.0)?;",
-    )]
+    ///
+    /// See [the example](Self#example-stop-after-two-steps).
     pub fn iteration(&self) -> usize {
         self.iteration
     }
@@ -47,50 +59,30 @@ impl Progress<'_> {
     /// The norm of what is zero at the answer: the gradient of a cost, or the residual of the normal or
     /// shifted equations. That residual r is measured as √(rᴴPr), where P is the preconditioner, or the scaling
     /// that a solver gives to uneven columns.
-    #[doc = example!(stretch, [LeastSquares, Lsmr, Solver],
-        "let solver = Lsmr::new().callback(|progress| {",
-        r#"    println!("residual {:e}", progress.gradient_norm());"#,
-        "    std::ops::ControlFlow::Continue(())",
-        "});",
-        "solver.solve(&LeastSquares::new(&a), &y, 1.0)?;",
-    )]
+    ///
+    /// See [the example](Self#example-stop-after-two-steps).
     pub fn gradient_norm(&self) -> f64 {
         self.gradient_norm
     }
 
     /// The figure that must fall to the tolerance. It is a running estimate, which is checked only at the end.
-    #[doc = example!(stretch, [LeastSquares, Lsmr, Solver],
-        "let solver = Lsmr::new().callback(|progress| {",
-        r#"    println!("about {:.0} digits", -progress.error_estimate().log10());"#,
-        "    std::ops::ControlFlow::Continue(())",
-        "});",
-        "solver.solve(&LeastSquares::new(&a), &y, 1.0)?;",
-    )]
+    ///
+    /// See [the example](Self#example-watch-an-iteration).
     pub fn error_estimate(&self) -> f64 {
         self.error_estimate
     }
 
     /// The penalised objective, if the method computes it.
-    #[doc = example!(stretch, [LeastSquares, Lsmr, Solver],
-        "let solver = Lsmr::new().callback(|progress| {",
-        "    assert_eq!(progress.value(), None); // only `Newton` computes it",
-        "    std::ops::ControlFlow::Continue(())",
-        "});",
-        "solver.solve(&LeastSquares::new(&a), &y, 1.0)?;",
-    )]
+    ///
+    /// See [the example](Self#example-watch-an-iteration).
     pub fn value(&self) -> Option<f64> {
         self.value
     }
 
     /// A copy of the iterate. `None` if it is real and `T` is complex, or the reverse, and while
     /// [`Lsmr::select`](crate::Lsmr::select) runs.
-    #[doc = example!(stretch, [LeastSquares, Lsmr, Solver],
-        "let solver = Lsmr::new().callback(|progress| {",
-        "    assert_eq!(progress.x::<f64>().unwrap().len(), 2);",
-        "    std::ops::ControlFlow::Continue(())",
-        "});",
-        "solver.solve(&LeastSquares::new(&a), &y, 1.0)?;",
-    )]
+    ///
+    /// See [the example](Self#example-watch-an-iteration).
     pub fn x<T: Scalar>(&self) -> Option<Array1<T>> {
         (T::PARTS == self.parts).then(|| from_reals(self.x))
     }

@@ -9,13 +9,21 @@ use num_traits::Float;
 /// An element type: `f32`, `f64`, [`Complex32`] or [`Complex64`]. The trait is sealed.
 ///
 /// Single-precision data is factored in double precision, and only the answer is rounded.
-#[doc = example!(stretch, [Scalar, tikhonov_solve],
-    "fn ridge<T: Scalar>(a: ndarray::Array2<T>, y: ndarray::Array1<T>) -> T {",
-    "    tikhonov_solve(&a, &y, 1.0).unwrap()[0]",
-    "}",
-    "assert!((ridge(a.mapv(|v| v as f32), y.mapv(|v| v as f32)) - 1.0).abs() < 1e-6);",
-    "assert!((ridge(a, y) - 1.0).abs() < 1e-9);",
-)]
+///
+/// # Example
+///
+/// ```
+/// use ndarray::array;
+/// use ndarray_tikhonov::{Scalar, tikhonov_solve};
+///
+/// let (a, y) = (array![[1.0_f64, 0.0], [0.0, 2.0]], array![2.0, 5.0]);
+/// fn ridge<T: Scalar>(a: ndarray::Array2<T>, y: ndarray::Array1<T>) -> T {
+///     tikhonov_solve(&a, &y, 1.0).unwrap()[0]
+/// }
+/// assert!((ridge(a.mapv(|v| v as f32), y.mapv(|v| v as f32)) - 1.0).abs() < 1e-6);
+/// assert!((ridge(a, y) - 1.0).abs() < 1e-9);
+/// # Ok::<(), ndarray_tikhonov::Error>(())
+/// ```
 pub trait Scalar: LinalgScalar + Debug + PartialEq + Send + Sync + Sealed {
     /// The type of the real part, which is also that of weights.
     type Real: Scalar<Real = Self::Real> + Float;

@@ -9,7 +9,18 @@ use crate::kernel::{RealMatrix, Wide};
 use crate::scalar::Scalar;
 
 /// The method that produced a [`Solution`].
-#[doc = example!(solution, [LeastSquares, Method], "assert_eq!(solution.method(), Method::Cholesky);")]
+///
+/// # Example
+///
+/// ```
+/// use ndarray::array;
+/// use ndarray_tikhonov::{LeastSquares, Method};
+///
+/// let (a, y) = (array![[1.0_f64, 0.0], [0.0, 2.0]], array![2.0, 5.0]);
+/// let solution = LeastSquares::new(&a).solve(&y, 1.0)?;
+/// assert_eq!(solution.method(), Method::Cholesky);
+/// # Ok::<(), ndarray_tikhonov::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Method {
@@ -62,6 +73,23 @@ impl fmt::Display for Method {
 /// assert!(solution.error_estimate() <= 1e-12);
 /// # Ok::<(), ndarray_tikhonov::Error>(())
 /// ```
+///
+/// # Example: read the evidence
+///
+/// ```
+/// use ndarray::array;
+/// use ndarray_tikhonov::LeastSquares;
+///
+/// let (a, y) = (array![[1.0_f64, 0.0], [0.0, 2.0]], array![2.0, 5.0]);
+/// let solution = LeastSquares::new(&a).solve(&y, 1.0)?;
+/// assert_eq!(solution.lambda(), 1.0);
+/// assert_eq!(solution.method().to_string(), "Cholesky");
+/// assert!((solution.residual_norm() - 2.0_f64.sqrt()).abs() < 1e-9);
+/// assert_eq!(solution.iterations(), 0); // no refinement was needed
+/// assert!(!solution.is_stopped());
+/// assert!((solution.into_x()[0] - 1.0).abs() < 1e-9);
+/// # Ok::<(), ndarray_tikhonov::Error>(())
+/// ```
 #[derive(Clone, Debug)]
 pub struct Solution<T, D: Dimension = Ix1> {
     x: Array<T, D>,
@@ -96,73 +124,74 @@ impl Report {
 
 impl<T, D: Dimension> Solution<T, D> {
     /// A solution from a solver outside this crate.
-    #[doc = example!(solution, [LeastSquares, Method, Solution],
-        r#"let own = Solution::new(array![1.0, 2.0], 1.0, Method::Other("by hand"), 0.0, 2.0_f64.sqrt());"#,
-        "assert!((own.residual_norm() - solution.residual_norm()).abs() < 1e-9);",
-    )]
+    ///
+    /// See [the example](Self#example-see-how-an-answer-was-reached).
     pub fn new(x: Array<T, D>, lambda: f64, method: Method, error_estimate: f64, residual_norm: f64) -> Self {
         Self { x, report: Report { residual_norm, ..Report::new(lambda, method, error_estimate) } }
     }
 
     /// The answer.
-    #[doc = example!(solution, [LeastSquares], "assert!((solution.x()[1] - 2.0).abs() < 1e-9);")]
+    ///
+    /// See [the example](Self#example-see-how-an-answer-was-reached).
     pub fn x(&self) -> &Array<T, D> {
         &self.x
     }
 
     /// The answer, without the evidence.
-    #[doc = example!(solution, [LeastSquares], "assert!((solution.into_x()[0] - 1.0).abs() < 1e-9);")]
+    ///
+    /// See [the example](Self#example-read-the-evidence).
     pub fn into_x(self) -> Array<T, D> {
         self.x
     }
 
     /// The λ that was used.
-    #[doc = example!(solution, [LeastSquares], "assert_eq!(solution.lambda(), 1.0);")]
+    ///
+    /// See [the example](Self#example-read-the-evidence).
     pub fn lambda(&self) -> f64 {
         self.report.lambda
     }
 
     /// The method that was used.
-    #[doc = example!(solution, [LeastSquares], r#"assert_eq!(solution.method().to_string(), "Cholesky");"#)]
+    ///
+    /// See [the example](Self#example-read-the-evidence).
     pub fn method(&self) -> Method {
         self.report.method
     }
 
     /// An estimate of ‖x − x*‖/‖x*‖, where x* solves the stored data exactly. With many right-hand
     /// sides, the largest. It is usually pessimistic, and is tested to be at most 10× too low.
-    #[doc = example!(solution, [LeastSquares], "assert!(solution.error_estimate() <= 1e-12);")]
+    ///
+    /// See [the example](Self#example-see-how-an-answer-was-reached).
     pub fn error_estimate(&self) -> f64 {
         self.report.error_estimate
     }
 
     /// ‖√W·(Ax − y)‖ for least squares, or ‖(A + λL)x − y‖ for a shifted system, over all
     /// right-hand sides together.
-    #[doc = example!(solution, [LeastSquares],
-        "assert!((solution.residual_norm() - 2.0_f64.sqrt()).abs() < 1e-9);",
-    )]
+    ///
+    /// See [the example](Self#example-read-the-evidence).
     pub fn residual_norm(&self) -> f64 {
         self.report.residual_norm
     }
 
     /// The rank of √W·A. Only least squares at λ = 0 determines it.
-    #[doc = example!(solution, [LeastSquares],
-        "assert_eq!((solution.rank(), LeastSquares::new(&a).solve(&y, 0.0)?.rank()), (None, Some(2)));",
-    )]
+    ///
+    /// See [the example](Self#example-see-how-an-answer-was-reached).
     pub fn rank(&self) -> Option<usize> {
         self.report.rank
     }
 
     /// The steps of refinement or of an iterative solver, or the terms of a series. With many right-hand
     /// sides, the most.
-    #[doc = example!(solution, [LeastSquares],
-        "assert_eq!(solution.iterations(), 0); // no refinement was needed",
-    )]
+    ///
+    /// See [the example](Self#example-read-the-evidence).
     pub fn iterations(&self) -> usize {
         self.report.iterations
     }
 
     /// Whether a callback ended the run, so that x need not meet the tolerance.
-    #[doc = example!(solution, [LeastSquares], "assert!(!solution.is_stopped());")]
+    ///
+    /// See [the example](Self#example-read-the-evidence).
     pub fn is_stopped(&self) -> bool {
         self.report.is_stopped
     }

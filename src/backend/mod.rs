@@ -30,10 +30,18 @@ pub(crate) use self::sparse::sparse_cholesky;
 use crate::kernel::scaling::max_abs;
 
 /// The library that factors dense matrices.
-#[doc = example!(stretch, [Auto, Backend, LeastSquares, Solver],
-    "let x = Auto::new().solve(&LeastSquares::new(&a).backend(Backend::Faer), &y, 1.0)?.into_x();",
-    "assert!((x[0] - 1.0).abs() < 1e-9);",
-)]
+///
+/// # Example
+///
+/// ```
+/// use ndarray::array;
+/// use ndarray_tikhonov::{Auto, Backend, LeastSquares, Solver};
+///
+/// let (a, y) = (array![[1.0_f64, 0.0], [0.0, 2.0]], array![2.0, 5.0]);
+/// let x = Auto::new().solve(&LeastSquares::new(&a).backend(Backend::Faer), &y, 1.0)?.into_x();
+/// assert!((x[0] - 1.0).abs() < 1e-9);
+/// # Ok::<(), ndarray_tikhonov::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Backend {

@@ -49,6 +49,31 @@ pub(super) struct Estimate {
 /// assert!((fit.predict_with_offset(&treated, &log_years)?[1] - 100.0).abs() < 1e-7);
 /// # Ok::<(), ndarray_tikhonov::Error>(())
 /// ```
+///
+/// # Example: the figures of a fit
+///
+/// ```
+/// use ndarray::array;
+/// use ndarray_tikhonov::{Family, Glm};
+///
+/// let (a, y) = (array![[0.0_f64], [1.0]], array![2.0, 8.0]);
+/// let fit = Glm::new(Family::Poisson, 0.0).fit(&a, &y)?;
+/// assert!((fit.intercept().exp() - 2.0).abs() < 1e-9);
+/// assert_eq!(fit.family(), Family::Poisson);
+/// assert_eq!(fit.lambda(), 0.0);
+/// assert!(fit.selection().is_none()); // λ was given
+/// assert!(fit.iterations() < 10);
+/// assert!((fit.predict(&array![[0.5]])?[0] - 4.0).abs() < 1e-9);
+/// assert!((fit.linear_predictor(&a)?[1] - 8.0_f64.ln()).abs() < 1e-9);
+/// assert!(fit.deviance() < 1e-9); // a perfect fit
+/// assert!((fit.log_likelihood() + 3.276).abs() < 1e-3);
+/// assert!((fit.degrees_of_freedom()? - 2.0).abs() < 1e-9);
+/// assert_eq!(fit.dispersion()?, 1.0);
+/// assert!((fit.covariance()?[(0, 0)] - (1.0 / 2.0 + 1.0 / 8.0)).abs() < 1e-6);
+/// assert!((fit.intercept_standard_error()? - 0.5_f64.sqrt()).abs() < 1e-6);
+/// assert!(fit.summary()?.to_string().contains("deviance"));
+/// # Ok::<(), ndarray_tikhonov::Error>(())
+/// ```
 #[derive(Clone, Debug)]
 pub struct GlmFit<T> {
     pub(super) estimate: Estimate,
@@ -68,47 +93,54 @@ impl<T: Scalar<Real = T>> GlmFit<T> {
     }
 
     /// x, in the data's units.
-    #[doc = example!(glm, [Family, Glm], "assert!((fit.coefficients()[0].exp() - 4.0).abs() < 1e-9);")]
+    ///
+    /// See [the example](Self#example-rates-with-an-exposure-for-each-row).
     pub fn coefficients(&self) -> &Array1<T> {
         &self.coefficients
     }
 
     /// b, or 0 if none was fitted.
-    #[doc = example!(glm, [Family, Glm], "assert!((fit.intercept().exp() - 2.0).abs() < 1e-9);")]
+    ///
+    /// See [the example](Self#example-the-figures-of-a-fit).
     pub fn intercept(&self) -> T {
         self.intercept
     }
 
     /// The family that was fitted.
-    #[doc = example!(glm, [Family, Glm], "assert_eq!(fit.family(), Family::Poisson);")]
+    ///
+    /// See [the example](Self#example-the-figures-of-a-fit).
     pub fn family(&self) -> Family {
         self.estimate.family
     }
 
     /// The λ that was given or chosen.
-    #[doc = example!(glm, [Family, Glm], "assert_eq!(fit.lambda(), 0.0);")]
+    ///
+    /// See [the example](Self#example-the-figures-of-a-fit).
     pub fn lambda(&self) -> f64 {
         self.estimate.lambda
     }
 
     /// For a tuned model: the mean weighted deviance of the rows left out, and whether that was a true minimum.
-    #[doc = example!(glm, [Family, Glm], "assert!(fit.selection().is_none()); // λ was given")]
+    ///
+    /// See [the example](Self#example-the-figures-of-a-fit).
     pub fn selection(&self) -> Option<&Selection> {
         self.estimate.selection.as_ref()
     }
 
     /// The Newton steps at the final λ, without the last, small one.
-    #[doc = example!(glm, [Family, Glm], "assert!(fit.iterations() < 10);")]
+    ///
+    /// See [the example](Self#example-the-figures-of-a-fit).
     pub fn iterations(&self) -> usize {
         self.estimate.iterations
     }
 
     /// The mean of y at each row of `a`: for logistic regression, the probability of 1.
     ///
+    /// See [the example](Self#example-the-figures-of-a-fit).
+    ///
     /// # Errors
     ///
     /// As [`linear_predictor`](Self::linear_predictor), and if the model was fitted with an offset.
-    #[doc = example!(glm, [Family, Glm], "assert!((fit.predict(&array![[0.5]])?[0] - 4.0).abs() < 1e-9);")]
     pub fn predict<'d>(&self, a: impl Into<Operand<'d, T>>) -> Result<Array1<T>> {
         if self.estimate.has_offset {
             return Err(Error::invalid_argument(
@@ -121,13 +153,11 @@ impl<T: Scalar<Real = T>> GlmFit<T> {
 
     /// The same, with `offset` added to η.
     ///
+    /// See [the example](Self#example-rates-with-an-exposure-for-each-row).
+    ///
     /// # Errors
     ///
     /// As [`linear_predictor`](Self::linear_predictor), and unless each row has one finite offset.
-    #[doc = example!(glm, [Family, Glm],
-        "let ten_years = array![10.0_f64.ln()];",
-        "assert!((fit.predict_with_offset(&array![[0.0]], &ten_years)?[0] - 20.0).abs() < 1e-7);",
-    )]
     pub fn predict_with_offset<'d>(
         &self,
         a: impl Into<Operand<'d, T>>,
@@ -139,12 +169,11 @@ impl<T: Scalar<Real = T>> GlmFit<T> {
 
     /// b + aᵢ·x for each row of `a`, without an offset: for logistic regression, the log odds.
     ///
+    /// See [the example](Self#example-the-figures-of-a-fit).
+    ///
     /// # Errors
     ///
     /// If `a` has the wrong number of columns or is not finite, or a prediction overflows.
-    #[doc = example!(glm, [Family, Glm],
-        "assert!((fit.linear_predictor(&a)?[1] - 8.0_f64.ln()).abs() < 1e-9);",
-    )]
     pub fn linear_predictor<'d>(&self, a: impl Into<Operand<'d, T>>) -> Result<Array1<T>> {
         typed_vector(&self.eta(&a.into())?, "the predictions")
     }
@@ -158,34 +187,38 @@ impl<T: Scalar<Real = T>> GlmFit<T> {
     }
 
     /// The weighted deviance, without the penalty.
-    #[doc = example!(glm, [Family, Glm], "assert!(fit.deviance() < 1e-9); // a perfect fit")]
+    ///
+    /// See [the example](Self#example-the-figures-of-a-fit).
     pub fn deviance(&self) -> f64 {
         self.estimate.deviance
     }
 
     /// The log-likelihood, without the penalty. For Gamma and Gaussian it takes the dispersion as the
     /// deviance over m, and is ∞ for a perfect fit.
-    #[doc = example!(glm, [Family, Glm], "assert!((fit.log_likelihood() + 3.276).abs() < 1e-3);")]
+    ///
+    /// See [the example](Self#example-the-figures-of-a-fit).
     pub fn log_likelihood(&self) -> f64 {
         self.estimate.log_likelihood
     }
 
     /// The effective number of coefficients, tr (G + λM)⁻¹G. The intercept counts 1.
     ///
+    /// See [the example](Self#example-the-figures-of-a-fit).
+    ///
     /// # Errors
     ///
     /// If the penalty is indefinite, or λ is too small for 6 digits.
-    #[doc = example!(glm, [Family, Glm], "assert!((fit.degrees_of_freedom()? - 2.0).abs() < 1e-9);")]
     pub fn degrees_of_freedom(&self) -> Result<f64> {
         Ok(self.estimate.uncertainty.degrees_of_freedom(self.lambda())?.0)
     }
 
     /// φ: 1 for binomial and Poisson, and otherwise Pearson's χ² over m less the degrees of freedom.
     ///
+    /// See [the example](Self#example-the-figures-of-a-fit).
+    ///
     /// # Errors
     ///
     /// If it is estimated, and no row is left for that or the penalty is indefinite.
-    #[doc = example!(glm, [Family, Glm], "assert_eq!(fit.dispersion()?, 1.0);")]
     pub fn dispersion(&self) -> Result<f64> {
         if !self.family().has_dispersion() {
             return Ok(1.0);
@@ -199,12 +232,11 @@ impl<T: Scalar<Real = T>> GlmFit<T> {
     /// The sampling (sandwich) covariance of the coefficients: φ(G + λM)⁻¹G(G + λM)⁻¹. It leaves out the
     /// bias of shrinking.
     ///
+    /// See [the example](Self#example-the-figures-of-a-fit).
+    ///
     /// # Errors
     ///
     /// As [`standard_errors`](Self::standard_errors), and for more than 20,000 columns.
-    #[doc = example!(glm, [Family, Glm],
-        "assert!((fit.covariance()?[(0, 0)] - (1.0 / 2.0 + 1.0 / 8.0)).abs() < 1e-6);",
-    )]
     pub fn covariance(&self) -> Result<Array2<T>> {
         let covariance = self.estimate.uncertainty.covariance(self.lambda(), self.dispersion()?.sqrt())?;
         from_real(covariance.view(), "the covariance")
@@ -212,24 +244,22 @@ impl<T: Scalar<Real = T>> GlmFit<T> {
 
     /// The roots of the diagonal of the [`covariance`](Self::covariance), without forming it.
     ///
+    /// See [the example](Self#example-rates-with-an-exposure-for-each-row).
+    ///
     /// # Errors
     ///
     /// As [`dispersion`](Self::dispersion) and [`degrees_of_freedom`](Self::degrees_of_freedom).
-    #[doc = example!(glm, [Family, Glm],
-        "assert!((fit.standard_errors()?[0] - 0.625_f64.sqrt()).abs() < 1e-6);",
-    )]
     pub fn standard_errors(&self) -> Result<Array1<T>> {
         typed_vector(&self.errors()?.0, "the standard errors")
     }
 
     /// The same for the intercept, or 0 if none was fitted.
     ///
+    /// See [the example](Self#example-the-figures-of-a-fit).
+    ///
     /// # Errors
     ///
     /// As [`standard_errors`](Self::standard_errors).
-    #[doc = example!(glm, [Family, Glm],
-        "assert!((fit.intercept_standard_error()? - 0.5_f64.sqrt()).abs() < 1e-6);",
-    )]
     pub fn intercept_standard_error(&self) -> Result<T> {
         typed_number(self.errors()?.1, "the standard error")
     }
@@ -244,10 +274,11 @@ impl<T: Scalar<Real = T>> GlmFit<T> {
 
     /// The fit as a table.
     ///
+    /// See [the example](Self#example-the-figures-of-a-fit).
+    ///
     /// # Errors
     ///
     /// If the penalty is indefinite.
-    #[doc = example!(glm, [Family, Glm], r#"assert!(fit.summary()?.to_string().contains("deviance"));"#)]
     pub fn summary(&self) -> Result<Summary> {
         let title =
             format!("{:?} regression on {} rows", self.family(), self.estimate.uncertainty.training.rows);

@@ -44,6 +44,24 @@ use crate::scalar::{Borrowed, Scalar};
 /// assert!(Glm::new(Family::Binomial, 0.0).fit(&a, &y).is_err());
 /// # Ok::<(), ndarray_tikhonov::Error>(())
 /// ```
+///
+/// # Example: the options
+///
+/// ```
+/// use ndarray::array;
+/// use ndarray_tikhonov::{Family, Glm};
+///
+/// let (a, y) = (array![[1.0_f64], [2.0], [3.0], [4.0]], array![1.0, 3.0, 2.0, 4.0]);
+/// let fit = Glm::tuned(Family::Poisson).fit(&a, &y)?;
+/// assert!(fit.lambda() > 0.0);
+/// let fit = Glm::new(Family::Gaussian, 3.0).offset(&y).fit(&a, &y)?;
+/// assert!((fit.coefficients()[0] - 0.0).abs() < 1e-9);
+/// let first = Glm::new(Family::Poisson, 1.0).fit(&a, &y)?;
+/// let next = Glm::new(Family::Poisson, 1.1).warm_start(&first).fit(&a, &y)?;
+/// assert!(next.iterations() <= first.iterations());
+/// assert!(Glm::new(Family::Poisson, 0.0).max_iterations(1).fit(&a, &y).is_err());
+/// # Ok::<(), ndarray_tikhonov::Error>(())
+/// ```
 #[derive(Clone, Debug)]
 pub struct Glm<'a, T> {
     family: Family,
@@ -57,10 +75,8 @@ pub struct Glm<'a, T> {
 
 impl<'a, T: Scalar<Real = T>> Glm<'a, T> {
     /// With a fixed λ ≥ 0.
-    #[doc = example!(line, [Family, Glm],
-        "let fit = Glm::new(Family::Gaussian, 3.0).fit(&a, &y)?;",
-        "assert!((fit.coefficients()[0] - 0.5).abs() < 1e-9);",
-    )]
+    ///
+    /// See [the example](Self#example-logistic-regression).
     pub fn new(family: Family, lambda: f64) -> Self {
         let mut model = Self::tuned(family);
         model.lambda = Some(lambda);
@@ -71,10 +87,8 @@ impl<'a, T: Scalar<Real = T>> Glm<'a, T> {
     ///
     /// One Newton step stands for each refit. That is exact for the Gaussian family and close for the
     /// others, unless single rows decide the fit. The search takes about 30 fits, each from the last.
-    #[doc = example!(line, [Family, Glm],
-        "let fit = Glm::tuned(Family::Poisson).fit(&a, &y)?;",
-        "assert!(fit.lambda() > 0.0);",
-    )]
+    ///
+    /// See [the example](Self#example-the-options).
     pub fn tuned(family: Family) -> Self {
         Self { family, lambda: None, offset: None, start: None, max_iterations: 200, options: Options::new() }
     }
@@ -82,10 +96,8 @@ impl<'a, T: Scalar<Real = T>> Glm<'a, T> {
     model_options!();
 
     /// Sets a known part of η for each row, such as the log of an exposure.
-    #[doc = example!(line, [Family, Glm],
-        "let fit = Glm::new(Family::Gaussian, 3.0).offset(&y).fit(&a, &y)?;",
-        "assert!((fit.coefficients()[0] - 0.0).abs() < 1e-9);",
-    )]
+    ///
+    /// See [the example](Self#example-the-options).
     #[must_use]
     pub fn offset(mut self, offset: impl AsArray<'a, T>) -> Self {
         self.offset = Some(offset.into());
@@ -94,11 +106,8 @@ impl<'a, T: Scalar<Real = T>> Glm<'a, T> {
 
     /// Starts from the coefficients of `fit`, if they are better than none. That saves steps, and does not
     /// move the answer.
-    #[doc = example!(line, [Family, Glm],
-        "let first = Glm::new(Family::Poisson, 1.0).fit(&a, &y)?;",
-        "let next = Glm::new(Family::Poisson, 1.1).warm_start(&first).fit(&a, &y)?;",
-        "assert!(next.iterations() <= first.iterations());",
-    )]
+    ///
+    /// See [the example](Self#example-the-options).
     #[must_use]
     pub fn warm_start(mut self, fit: &GlmFit<T>) -> Self {
         self.start = Some(fit.estimate.linear.clone());
@@ -107,9 +116,8 @@ impl<'a, T: Scalar<Real = T>> Glm<'a, T> {
 
     /// Sets the most Newton steps from one start. The default is 200. With a penalty that is not diagonal, a fit
     /// that is slow takes a second start, from rough fits at larger λ.
-    #[doc = example!(line, [Family, Glm],
-        "assert!(Glm::new(Family::Poisson, 0.0).max_iterations(1).fit(&a, &y).is_err());",
-    )]
+    ///
+    /// See [the example](Self#example-the-options).
     #[must_use]
     pub fn max_iterations(mut self, max_iterations: usize) -> Self {
         self.max_iterations = max_iterations;
@@ -118,14 +126,12 @@ impl<'a, T: Scalar<Real = T>> Glm<'a, T> {
 
     /// Fits the rows of `a` to `y`.
     ///
+    /// See [the example](Self#example-logistic-regression).
+    ///
     /// # Errors
     ///
     /// As [`Ridge::fit`](crate::Ridge::fit); if a response is outside the family's range; if no finite
     /// optimum exists; or if the fit does not converge.
-    #[doc = example!(line, [Family, Glm],
-        "let fit = Glm::new(Family::Gaussian, 3.0).fit(&a, &y)?;",
-        "assert!((fit.coefficients()[0] - 0.5).abs() < 1e-9);",
-    )]
     pub fn fit<'d>(&self, a: impl Into<Operand<'d, T>>, y: &ArrayRef1<T>) -> Result<GlmFit<T>> {
         self.lambda.map_or(Ok(()), |lambda| check::nonnegative_number("lambda", lambda))?;
         let (a, offset) =

@@ -163,11 +163,8 @@ fn spreads(problem: &Regression<'_>) -> Result<Array1<(f64, i32)>> {
 macro_rules! model_options {
     () => {
         /// Sets the penalty on the coefficients. The default is ‖x‖². The intercept is never penalised.
-        #[doc = example!(line, [Penalty, Ridge],
-                            "let strength = array![3.0];",
-                            "let fit = Ridge::new(1.0).penalty(Penalty::diagonal(&strength)).fit(&a, &y)?;",
-                            "assert!((fit.coefficients()[0] - 0.5).abs() < 1e-9);",
-                        )]
+        ///
+        /// See [the example for `Ridge`](crate::Ridge#example-the-options).
         #[must_use]
         pub fn penalty(mut self, penalty: $crate::Penalty<'a, T>) -> Self {
             self.options.penalty = penalty;
@@ -176,11 +173,8 @@ macro_rules! model_options {
 
         /// Sets a weight wᵢ ≥ 0 for each row. They are not normalised: at a fixed λ, weight 2 gives the
         /// coefficients of the row twice. The statistics count each row of positive weight once.
-        #[doc = example!(line, [Ridge],
-                            "let ends = array![1.0, 0.0, 0.0, 1.0];",
-                            "let fit = Ridge::new(0.0).weights(&ends).fit(&a, &y)?;",
-                            "assert!((fit.coefficients()[0] - 1.0).abs() < 1e-9);",
-                        )]
+        ///
+        /// See [the example for `Ridge`](crate::Ridge#example-the-options).
         #[must_use]
         pub fn weights(mut self, weights: impl ndarray::AsArray<'a, T>) -> Self {
             self.options.weights = Some(weights.into());
@@ -188,10 +182,8 @@ macro_rules! model_options {
         }
 
         /// Whether to fit a free intercept, which is the default.
-        #[doc = example!(line, [Ridge],
-                            "let fit = Ridge::new(28.0).intercept(false).fit(&a, &y)?;",
-                            "assert!((fit.coefficients()[0] - 0.5).abs() < 1e-9);",
-                        )]
+        ///
+        /// See [the example for `Ridge`](crate::Ridge#example-the-options).
         #[must_use]
         pub fn intercept(mut self, intercept: bool) -> Self {
             self.options.has_intercept = intercept;
@@ -205,10 +197,8 @@ macro_rules! model_options {
         /// sⱼ is the weighted standard deviation with the divisor Σw, or without an intercept the root
         /// mean square. Where that is 0, sⱼ is 1. Cross-validation keeps sⱼ fixed. A column whose entries are
         /// within 10⁻¹⁴ of their mean, relatively (2·10⁻⁷ in single precision), is taken to be constant.
-        #[doc = example!(line, [Ridge],
-                            "let fit = Ridge::new(4.0).standardize(true).fit(&a, &y)?;",
-                            "assert!((fit.coefficients()[0] - 0.4).abs() < 1e-9);",
-                        )]
+        ///
+        /// See [the example for `Ridge`](crate::Ridge#example-let-the-data-choose-λ).
         #[must_use]
         pub fn standardize(mut self, standardize: bool) -> Self {
             self.options.standardize = standardize;
@@ -216,10 +206,8 @@ macro_rules! model_options {
         }
 
         /// Sets the library that factors matrices.
-        #[doc = example!(line, [Backend, Ridge],
-                            "let fit = Ridge::new(3.0).backend(Backend::Faer).fit(&a, &y)?;",
-                            "assert!((fit.coefficients()[0] - 0.5).abs() < 1e-9);",
-                        )]
+        ///
+        /// See [the example for `Ridge`](crate::Ridge#example-the-options).
         #[must_use]
         pub fn backend(mut self, backend: $crate::Backend) -> Self {
             self.options.backend = backend;

@@ -59,12 +59,11 @@ impl Summary {
 
     /// Names the columns, in place of x0, x1 and so on. Control characters are shown escaped.
     ///
+    /// See [the example](Self#example-name-the-columns).
+    ///
     /// # Errors
     ///
     /// Unless there is one name for each column.
-    #[doc = example!(ridge, [Ridge],
-        r#"assert!(fit.summary()?.names(&["dose"])?.to_string().contains("dose"));"#,
-    )]
     pub fn names(self, names: &[impl AsRef<str>]) -> Result<Self> {
         if names.len() != self.names.len() {
             let (found, wanted) = (names.len(), self.names.len());

@@ -12,10 +12,46 @@ use crate::spectrum::Definiteness;
 
 /// Where [`Newton`](crate::Newton) ended, and the evidence that it is a minimum. Every figure is of the
 /// penalised cost.
-#[doc = example!(cost, [Newton, Objective, Result],
-    "let minimum = Newton::new(1.0).minimize(&Slope, &array![0.0])?;",
-    "assert!((minimum.x()[0] - 2.0).abs() < 1e-9);",
-)]
+///
+/// # Example
+///
+/// ```
+/// use ndarray::{Array1, Array2, ArrayView1, array};
+/// use ndarray_tikhonov::{Newton, Objective, Result};
+///
+/// struct Slope; // f(x) = −2x
+/// impl Objective<f64> for Slope {
+///     fn value(&self, x: ArrayView1<f64>) -> Result<f64> { Ok(-2.0 * x[0]) }
+///     fn gradient(&self, _: ArrayView1<f64>) -> Result<Array1<f64>> { Ok(array![-2.0]) }
+///     fn hessian(&self, _: ArrayView1<f64>) -> Result<Array2<f64>> { Ok(array![[0.0]]) }
+/// }
+/// let minimum = Newton::new(1.0).minimize(&Slope, &array![0.0])?;
+/// assert!((minimum.x()[0] - 2.0).abs() < 1e-9);
+/// # Ok::<(), ndarray_tikhonov::Error>(())
+/// ```
+///
+/// # Example: what a run found
+///
+/// ```
+/// use ndarray::{Array1, Array2, ArrayView1, array};
+/// use ndarray_tikhonov::{Definiteness, Newton, Objective, Result};
+///
+/// struct Slope; // f(x) = −2x
+/// impl Objective<f64> for Slope {
+///     fn value(&self, x: ArrayView1<f64>) -> Result<f64> { Ok(-2.0 * x[0]) }
+///     fn gradient(&self, _: ArrayView1<f64>) -> Result<Array1<f64>> { Ok(array![-2.0]) }
+///     fn hessian(&self, _: ArrayView1<f64>) -> Result<Array2<f64>> { Ok(array![[0.0]]) }
+/// }
+/// let minimum = Newton::new(1.0).minimize(&Slope, &array![0.0])?;
+/// assert!((minimum.value() + 2.0).abs() < 1e-9);
+/// assert!(minimum.gradient_norm() < 1e-9);
+/// assert_eq!(minimum.hessian(), array![[1.0]]);
+/// assert_eq!(minimum.definiteness(), Definiteness::Bowl);
+/// assert!(minimum.iterations() < 5);
+/// assert!(!minimum.is_stopped());
+/// assert!((minimum.into_x()[0] - 2.0).abs() < 1e-9);
+/// # Ok::<(), ndarray_tikhonov::Error>(())
+/// ```
 #[derive(Clone, Debug)]
 pub struct Minimum<T> {
     x: Array1<T>,
@@ -45,74 +81,58 @@ impl<T: Scalar> Minimum<T> {
     }
 
     /// The minimiser.
-    #[doc = example!(cost, [Newton, Objective, Result],
-        "let minimum = Newton::new(1.0).minimize(&Slope, &array![0.0])?;",
-        "assert!((minimum.x()[0] - 2.0).abs() < 1e-9);",
-    )]
+    ///
+    /// See [the example](Self#example).
     pub fn x(&self) -> &Array1<T> {
         &self.x
     }
 
     /// The minimiser, without the evidence.
-    #[doc = example!(cost, [Newton, Objective, Result],
-        "let minimum = Newton::new(1.0).minimize(&Slope, &array![0.0])?;",
-        "assert!((minimum.into_x()[0] - 2.0).abs() < 1e-9);",
-    )]
+    ///
+    /// See [the example](Self#example-what-a-run-found).
     pub fn into_x(self) -> Array1<T> {
         self.x
     }
 
     /// f(x) + (λ/2)·P(x).
-    #[doc = example!(cost, [Newton, Objective, Result],
-        "let minimum = Newton::new(1.0).minimize(&Slope, &array![0.0])?;",
-        "assert!((minimum.value() + 2.0).abs() < 1e-9);",
-    )]
+    ///
+    /// See [the example](Self#example-what-a-run-found).
     pub fn value(&self) -> f64 {
         self.value
     }
 
     /// ‖∇f + λMx‖.
-    #[doc = example!(cost, [Newton, Objective, Result],
-        "let minimum = Newton::new(1.0).minimize(&Slope, &array![0.0])?;",
-        "assert!(minimum.gradient_norm() < 1e-9);",
-    )]
+    ///
+    /// See [the example](Self#example-what-a-run-found).
     pub fn gradient_norm(&self) -> f64 {
         self.gradient_norm
     }
 
     /// H + λM. [`Spectrum`](crate::Spectrum) gives its eigenvalues.
-    #[doc = example!(cost, [Newton, Objective, Result],
-        "let minimum = Newton::new(1.0).minimize(&Slope, &array![0.0])?;",
-        "assert_eq!(minimum.hessian(), array![[1.0]]);",
-    )]
+    ///
+    /// See [the example](Self#example-what-a-run-found).
     pub fn hessian(&self) -> &Array2<T> {
         &self.hessian
     }
 
     /// The shape of the cost at x, judged with the rows of the Hessian scaled alike. Only a run that
     /// was stopped can end on a saddle.
-    #[doc = example!(cost, [Definiteness, Newton, Objective, Result],
-        "let minimum = Newton::new(1.0).minimize(&Slope, &array![0.0])?;",
-        "assert_eq!(minimum.definiteness(), Definiteness::Bowl);",
-    )]
+    ///
+    /// See [the example](Self#example-what-a-run-found).
     pub fn definiteness(&self) -> Definiteness {
         self.curvature
     }
 
     /// The steps that were larger than the tolerance.
-    #[doc = example!(cost, [Newton, Objective, Result],
-        "let minimum = Newton::new(1.0).minimize(&Slope, &array![0.0])?;",
-        "assert!(minimum.iterations() < 5);",
-    )]
+    ///
+    /// See [the example](Self#example-what-a-run-found).
     pub fn iterations(&self) -> usize {
         self.iterations
     }
 
     /// Whether the callback ended the run, in which case x need not be a minimum.
-    #[doc = example!(cost, [Newton, Objective, Result],
-        "let minimum = Newton::new(1.0).minimize(&Slope, &array![0.0])?;",
-        "assert!(!minimum.is_stopped());",
-    )]
+    ///
+    /// See [the example](Self#example-what-a-run-found).
     pub fn is_stopped(&self) -> bool {
         self.is_stopped
     }

@@ -56,6 +56,32 @@ use crate::scalar::Scalar;
 /// assert_eq!(minimum.definiteness(), Definiteness::Bowl);
 /// # Ok::<(), ndarray_tikhonov::Error>(())
 /// ```
+///
+/// # Example: the options
+///
+/// ```
+/// use ndarray::{Array1, Array2, ArrayView1, array};
+/// use ndarray_tikhonov::{Backend, Newton, Objective, Penalty, Progress, Result};
+///
+/// struct Slope; // f(x) = −2x
+/// impl Objective<f64> for Slope {
+///     fn value(&self, x: ArrayView1<f64>) -> Result<f64> { Ok(-2.0 * x[0]) }
+///     fn gradient(&self, _: ArrayView1<f64>) -> Result<Array1<f64>> { Ok(array![-2.0]) }
+///     fn hessian(&self, _: ArrayView1<f64>) -> Result<Array2<f64>> { Ok(array![[0.0]]) }
+/// }
+/// let strength = array![4.0];
+/// let minimum = Newton::new(1.0).penalty(Penalty::diagonal(&strength)).minimize(&Slope, &array![0.0])?;
+/// assert!((minimum.x()[0] - 0.5).abs() < 1e-9);
+/// let minimum = Newton::new(1.0).tolerance(1e-12).minimize(&Slope, &array![0.0])?;
+/// assert!((minimum.x()[0] - 2.0).abs() < 1e-9);
+/// assert!(Newton::new(0.0).max_iterations(5).minimize(&Slope, &array![0.0]).is_err());
+/// let stop = |_: &Progress| std::ops::ControlFlow::Break(());
+/// let minimum = Newton::new(1.0).callback(stop).minimize(&Slope, &array![0.0])?;
+/// assert!(minimum.is_stopped());
+/// let minimum = Newton::new(1.0).backend(Backend::Faer).minimize(&Slope, &array![0.0])?;
+/// assert!((minimum.x()[0] - 2.0).abs() < 1e-9);
+/// # Ok::<(), ndarray_tikhonov::Error>(())
+/// ```
 #[derive(Clone, Debug)]
 pub struct Newton<'a, T> {
     lambda: f64,
@@ -68,21 +94,16 @@ pub struct Newton<'a, T> {
 
 impl<'a, T: Scalar<Real = T>> Newton<'a, T> {
     /// With λ ≥ 0 and P(x) = ‖x‖².
-    #[doc = example!(cost, [Newton, Objective, Result],
-        "let minimum = Newton::new(1.0).minimize(&Slope, &array![0.0])?;",
-        "assert!((minimum.x()[0] - 2.0).abs() < 1e-9);",
-    )]
+    ///
+    /// See [the example](Self#example-start-on-a-maximum).
     pub fn new(lambda: f64) -> Self {
         let (penalty, backend) = (Penalty::identity(), Backend::default());
         Self { lambda, penalty, tolerance: None, max_iterations: 500, callback: None, backend }
     }
 
     /// Sets P.
-    #[doc = example!(cost, [Newton, Objective, Penalty, Result],
-        "let strength = array![4.0];",
-        "let minimum = Newton::new(1.0).penalty(Penalty::diagonal(&strength)).minimize(&Slope, &array![0.0])?;",
-        "assert!((minimum.x()[0] - 0.5).abs() < 1e-9);",
-    )]
+    ///
+    /// See [the example](Self#example-the-options).
     #[must_use]
     pub fn penalty(self, penalty: Penalty<'a, T>) -> Self {
         Self { penalty, ..self }
@@ -94,19 +115,16 @@ impl<'a, T: Scalar<Real = T>> Newton<'a, T> {
     /// largest size that it has had.
     ///
     /// The default is 10⁻⁸, or 10⁻⁴ in single precision. That last step usually doubles the digits.
-    #[doc = example!(cost, [Newton, Objective, Result],
-        "let minimum = Newton::new(1.0).tolerance(1e-12).minimize(&Slope, &array![0.0])?;",
-        "assert!((minimum.x()[0] - 2.0).abs() < 1e-9);",
-    )]
+    ///
+    /// See [the example](Self#example-the-options).
     #[must_use]
     pub fn tolerance(self, tolerance: f64) -> Self {
         Self { tolerance: Some(tolerance), ..self }
     }
 
     /// Sets the most steps. The default is 500.
-    #[doc = example!(cost, [Newton, Objective, Result],
-        "assert!(Newton::new(0.0).max_iterations(5).minimize(&Slope, &array![0.0]).is_err());",
-    )]
+    ///
+    /// See [the example](Self#example-the-options).
     #[must_use]
     pub fn max_iterations(self, max_iterations: usize) -> Self {
         Self { max_iterations, ..self }
@@ -114,21 +132,16 @@ impl<'a, T: Scalar<Real = T>> Newton<'a, T> {
 
     /// Calls `callback` at the start and after each step. If it breaks, the run ends with the current
     /// point, and [`Minimum::is_stopped`] says so.
-    #[doc = example!(cost, [Newton, Objective, Progress, Result],
-        "let stop = |_: &Progress| std::ops::ControlFlow::Break(());",
-        "let minimum = Newton::new(1.0).callback(stop).minimize(&Slope, &array![0.0])?;",
-        "assert!(minimum.is_stopped());",
-    )]
+    ///
+    /// See [the example](Self#example-the-options).
     #[must_use]
     pub fn callback(self, callback: impl FnMut(&Progress<'_>) -> ControlFlow<()> + Send + 'a) -> Self {
         Self { callback: Some(Callback::new(callback)), ..self }
     }
 
     /// Sets the library that factors matrices.
-    #[doc = example!(cost, [Backend, Newton, Objective, Result],
-        "let minimum = Newton::new(1.0).backend(Backend::Faer).minimize(&Slope, &array![0.0])?;",
-        "assert!((minimum.x()[0] - 2.0).abs() < 1e-9);",
-    )]
+    ///
+    /// See [the example](Self#example-the-options).
     #[must_use]
     pub fn backend(self, backend: Backend) -> Self {
         Self { backend, ..self }
@@ -136,14 +149,12 @@ impl<'a, T: Scalar<Real = T>> Newton<'a, T> {
 
     /// Descends from `start`.
     ///
+    /// See [the example](Self#example-start-on-a-maximum).
+    ///
     /// # Errors
     ///
     /// If an argument is invalid, or the objective fails or gives derivatives that are not finite. If
     /// the run does not converge, [`Error::last_iterate`] tells how far it came.
-    #[doc = example!(cost, [Newton, Objective, Result],
-        "let minimum = Newton::new(1.0).minimize(&Slope, &array![0.0])?;",
-        "assert!((minimum.x()[0] - 2.0).abs() < 1e-9);",
-    )]
     pub fn minimize(
         &self,
         objective: &(impl Objective<T> + ?Sized),

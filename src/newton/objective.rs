@@ -46,10 +46,11 @@ pub trait Objective<T: Scalar<Real = T>> {
     /// Compares the gradient at `x` with central differences of the value, and the Hessian with those of
     /// the gradient. It calls each of those two about 20 times for each unknown.
     ///
+    /// See [the example](Self#example-find-a-slip-in-a-derivative).
+    ///
     /// # Errors
     ///
     /// Names the first entry that differs by more than the differences' own error, with both figures.
-    #[doc = example!(cost, [Objective, Result], "Slope.check_derivatives(&array![1.0])?;")]
     fn check_derivatives(&self, x: &ArrayRef1<T>) -> Result<()> {
         compare_derivatives(&Typed(self, std::marker::PhantomData), &start_of("x", x)?)
     }

@@ -27,6 +27,21 @@ use crate::scalar::{Borrowed, Scalar};
 /// let operand: &Operand<f64> = problem.matrix();
 /// assert_eq!(operand.shape(), (5, 2));
 /// ```
+///
+/// # Example: look inside
+///
+/// ```
+/// use ndarray::array;
+/// use ndarray_tikhonov::{FnOperator, Minres, Operand, Shifted, Solver};
+///
+/// let (a, y) = (array![[1.0_f64, 0.0], [0.0, 2.0]], array![2.0, 5.0]);
+/// let copy = FnOperator::new::<f64>((2, 2), |x, mut to| Ok(to.assign(&x)), |y, mut to| Ok(to.assign(&y)));
+/// let x = Minres::new().solve(&Shifted::new(Operand::operator(&copy)), &y, 1.0)?.into_x();
+/// assert!((x[0] - 1.0).abs() < 1e-9);
+/// assert_eq!(Operand::from(&a).as_dense(), Some(a.view()));
+/// assert!(Operand::from(&a).as_operator().is_none());
+/// # Ok::<(), ndarray_tikhonov::Error>(())
+/// ```
 #[derive(Clone, Debug)]
 pub struct Operand<'a, T>(Kind<'a, T>);
 
@@ -41,39 +56,47 @@ enum Kind<'a, T> {
 
 impl<'a, T: Scalar> Operand<'a, T> {
     /// A matrix known only by its products. Only the iterative solvers take it.
-    #[doc = example!(stretch, [FnOperator, Minres, Operand, Shifted, Solver],
-        "let copy = FnOperator::new::<f64>((2, 2), |x, mut to| Ok(to.assign(&x)), |y, mut to| Ok(to.assign(&y)));",
-        "let x = Minres::new().solve(&Shifted::new(Operand::operator(&copy)), &y, 1.0)?.into_x();",
-        "assert!((x[0] - 1.0).abs() < 1e-9);",
-    )]
+    ///
+    /// See [the example](Self#example-look-inside).
     pub fn operator(operator: &'a dyn LinearOperator<T>) -> Self {
         Self(Kind::Operator(operator, operator.shape()))
     }
 
     /// The numbers of rows and columns.
-    #[doc = example!(stretch, [Operand], "assert_eq!(Operand::from(&a).shape(), (2, 2));")]
+    ///
+    /// See [the example](Self#example-a-transpose-without-a-copy).
     pub fn shape(&self) -> (usize, usize) {
         self.real().stored_dim()
     }
 
     /// The entries, if they are stored as a dense array.
-    #[doc = example!(stretch, [Operand], "assert_eq!(Operand::from(&a).as_dense(), Some(a.view()));")]
+    ///
+    /// See [the example](Self#example-look-inside).
     pub fn as_dense(&self) -> Option<ArrayView2<'a, T>> {
         if let Kind::Dense(dense) = self.0 { Some(dense) } else { None }
     }
 
     /// The entries, if they are stored as a sparse matrix.
-    #[doc = example!(stretch, [Operand, sprs],
-        "let sparse = sprs::CsMat::csr_from_dense(a.view(), 0.0);",
-        "assert_eq!(Operand::from(&sparse).as_sparse().unwrap().nnz(), 2);",
-    )]
+    ///
+    /// # Example
+    ///
+    /// ```
+    /// use ndarray::array;
+    /// use ndarray_tikhonov::{Operand, sprs};
+    ///
+    /// let (a, y) = (array![[1.0_f64, 0.0], [0.0, 2.0]], array![2.0, 5.0]);
+    /// let sparse = sprs::CsMat::csr_from_dense(a.view(), 0.0);
+    /// assert_eq!(Operand::from(&sparse).as_sparse().unwrap().nnz(), 2);
+    /// # Ok::<(), ndarray_tikhonov::Error>(())
+    /// ```
     #[cfg(feature = "sparse")]
     pub fn as_sparse(&self) -> Option<sprs::CsMatView<'a, T>> {
         if let Kind::Sparse(sparse) = self.0 { Some(sparse) } else { None }
     }
 
     /// The operator, if this is one.
-    #[doc = example!(stretch, [Operand], "assert!(Operand::from(&a).as_operator().is_none());")]
+    ///
+    /// See [the example](Self#example-look-inside).
     pub fn as_operator(&self) -> Option<&'a dyn LinearOperator<T>> {
         if let Kind::Operator(operator, _) = self.0 { Some(operator) } else { None }
     }

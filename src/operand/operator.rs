@@ -60,17 +60,11 @@ pub trait LinearOperator<T>: Sync {
     /// Checks that ⟨Ax, y⟩ = ⟨x, Aᴴy⟩ for pseudo-random vectors, to half the digits of `T`. The
     /// solvers make this check too.
     ///
+    /// See [the example](Self#example-running-sums-and-their-adjoint).
+    ///
     /// # Errors
     ///
     /// If the two differ, or a product fails or is not finite.
-    #[doc = example!(stretch, [FnOperator, LinearOperator],
-        "let wrong = FnOperator::new::<f64>(",
-        "    a.dim(),",
-        "    |x, mut out| Ok(out.assign(&a.dot(&x))),",
-        "    |y, mut out| Ok(out.assign(&y)),",
-        ");",
-        "assert!(wrong.check_adjoint().is_err());",
-    )]
     fn check_adjoint(&self) -> Result<()>
     where
         T: Scalar,
@@ -111,14 +105,8 @@ pub struct FnOperator<F, G> {
 
 impl<F, G> FnOperator<F, G> {
     /// The closures are [`LinearOperator::apply`] and [`LinearOperator::apply_adjoint`].
-    #[doc = example!(stretch, [FnOperator, LinearOperator],
-        "let operator = FnOperator::new::<f64>(",
-        "    a.dim(),",
-        "    |x, mut out| Ok(out.assign(&a.dot(&x))),",
-        "    |y, mut out| Ok(out.assign(&a.t().dot(&y))),",
-        ");",
-        "LinearOperator::check_adjoint(&operator)?;",
-    )]
+    ///
+    /// See [the example](Self#example-find-a-slip-in-an-adjoint).
     pub fn new<T>(shape: (usize, usize), apply: F, apply_adjoint: G) -> Self
     where
         F: Fn(ArrayView1<'_, T>, ArrayViewMut1<'_, T>) -> Result<()> + Sync,

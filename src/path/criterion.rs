@@ -27,6 +27,31 @@ use crate::error::{Error, Result};
 /// assert!(cautious.lambda() > best.lambda());
 /// # Ok::<(), ndarray_tikhonov::Error>(())
 /// ```
+///
+/// # Example: each rule
+///
+/// ```
+/// use ndarray::array;
+/// use ndarray_tikhonov::{Criterion, LambdaPath, LeastSquares, Optimum};
+///
+/// let a = array![[1.0_f64, 0.0], [0.0, 2.0], [0.0, 0.0], [0.0, 0.0]];
+/// let path = LambdaPath::new(&LeastSquares::new(&a), &array![2.0, 5.0, 0.6, 0.8])?;
+/// let best = path.select(Criterion::expected_error())?;
+/// assert_eq!(best.lambda(), path.select(Criterion::default())?.lambda());
+/// let best = path.select(Criterion::gcv())?;
+/// assert_eq!(best.optimum(), Optimum::Interior);
+/// let best = path.select(Criterion::robust_gcv(0.5))?;
+/// assert_eq!(best.optimum(), Optimum::Interior);
+/// // No other row can predict any of these, so the error is the mean square of y.
+/// assert!((path.scores(Criterion::leave_one_out(), &array![1.0])?[0] - 7.5).abs() < 1e-9);
+/// assert!((path.scores(Criterion::k_fold(2), &array![1.0])?[0] - 7.5).abs() < 1e-9);
+/// let best = path.select(Criterion::reml())?;
+/// assert_eq!(best.optimum(), Optimum::Interior);
+/// assert!((1.0..=4.01).contains(&path.select(Criterion::l_curve())?.lambda()));
+/// assert!((path.select(Criterion::discrepancy(3.0_f64.sqrt()))?.lambda() - 1.0).abs() < 1e-9);
+/// assert!((path.select(Criterion::degrees_of_freedom(1.3))?.lambda() - 1.0).abs() < 1e-9);
+/// # Ok::<(), ndarray_tikhonov::Error>(())
+/// ```
 #[derive(Clone, Debug)]
 pub struct Criterion {
     pub(crate) rule: Rule,
@@ -57,102 +82,85 @@ impl Criterion {
     ///
     /// It fits the noise level and the decay of the signal to the Picard coefficients, and averages
     /// over the fits by their likelihood. The score is the squared error, measured by the penalty.
-    #[doc = example!(path, [Criterion, LambdaPath, LeastSquares],
-        "let best = path.select(Criterion::expected_error())?;",
-        "assert_eq!(best.lambda(), path.select(Criterion::default())?.lambda());",
-    )]
+    ///
+    /// See [the example](Self#example-each-rule).
     pub fn expected_error() -> Self {
         Self::of(Rule::ExpectedError)
     }
 
     /// Generalised cross-validation: m‖r‖²/(m − tr H)². It aims at good predictions, and now and
     /// then picks far too small a λ for an inverse problem.
-    #[doc = example!(path, [Criterion, LambdaPath, LeastSquares, Optimum],
-        "let best = path.select(Criterion::gcv())?;",
-        "assert_eq!(best.optimum(), Optimum::Interior);",
-    )]
+    ///
+    /// See [the example](Self#example-each-rule).
     pub fn gcv() -> Self {
         Self::of(Rule::Gcv(1.0))
     }
 
     /// Lukas's robust GCV: GCV times γ + (1 − γ)·tr(H²)/m, for 0 < γ ≤ 1. 0.1 is usual.
-    #[doc = example!(path, [Criterion, LambdaPath, LeastSquares, Optimum],
-        "let best = path.select(Criterion::robust_gcv(0.5))?;",
-        "assert_eq!(best.optimum(), Optimum::Interior);",
-    )]
+    ///
+    /// See [the example](Self#example-each-rule).
     pub fn robust_gcv(gamma: f64) -> Self {
         Self::of(Rule::Gcv(gamma))
     }
 
     /// The mean squared error of predicting each row from all the others. Exact, without refits.
-    #[doc = example!(path, [Criterion, LambdaPath, LeastSquares],
-        "// No other row can predict any of these, so the error is the mean square of y.",
-        "assert!((path.scores(Criterion::leave_one_out(), &array![1.0])?[0] - 7.5).abs() < 1e-9);",
-    )]
+    ///
+    /// See [the example](Self#example-each-rule).
     pub fn leave_one_out() -> Self {
         Self::of(Rule::LeaveOneOut)
     }
 
     /// The mean squared error of predicting each of `folds` contiguous blocks of rows from the
     /// others. Rows are not shuffled, and the first blocks take any that are left over.
-    #[doc = example!(path, [Criterion, LambdaPath, LeastSquares],
-        "assert!((path.scores(Criterion::k_fold(2), &array![1.0])?[0] - 7.5).abs() < 1e-9);",
-    )]
+    ///
+    /// See [the example](Self#example-each-rule).
     pub fn k_fold(folds: usize) -> Self {
         Self::of(Rule::Blocks(folds))
     }
 
     /// As [`k_fold`](Self::k_fold), with a label for each row. Rows with equal labels form a fold.
-    #[doc = example!(path, [Criterion, LambdaPath, LeastSquares],
-        "assert!((path.scores(Criterion::grouped([7, 8, 7, 8]), &array![1.0])?[0] - 7.5).abs() < 1e-9);",
-    )]
+    ///
+    /// See [the example](Self#example-hold-out-one-patient-at-a-time).
     pub fn grouped(groups: impl IntoIterator<Item = usize>) -> Self {
         Self::of(Rule::Groups(groups.into_iter().collect()))
     }
 
     /// Restricted maximum likelihood, for Gaussian noise and a Gaussian x whose precision is the
     /// penalty. The score is Wahba's GML: a variance, which falls as the likelihood rises.
-    #[doc = example!(path, [Criterion, LambdaPath, LeastSquares, Optimum],
-        "let best = path.select(Criterion::reml())?;",
-        "assert_eq!(best.optimum(), Optimum::Interior);",
-    )]
+    ///
+    /// See [the example](Self#example-each-rule).
     pub fn reml() -> Self {
         Self::of(Rule::Reml)
     }
 
     /// The corner of the curve of log √P(x) against log ‖r‖. The score is minus its curvature, and
     /// the search stays between the least and the greatest eigenvalue.
-    #[doc = example!(path, [Criterion, LambdaPath, LeastSquares],
-        "assert!((1.0..=4.01).contains(&path.select(Criterion::l_curve())?.lambda()));",
-    )]
+    ///
+    /// See [the example](Self#example-each-rule).
     pub fn l_curve() -> Self {
         Self::of(Rule::LCurve)
     }
 
     /// Morozov's principle: the λ at which ‖r‖ equals `noise_norm`. For m rows with noise of standard
     /// deviation σ, that is σ√m. The score is the distance between the two.
-    #[doc = example!(path, [Criterion, LambdaPath, LeastSquares],
-        "assert!((path.select(Criterion::discrepancy(3.0_f64.sqrt()))?.lambda() - 1.0).abs() < 1e-9);",
-    )]
+    ///
+    /// See [the example](Self#example-each-rule).
     pub fn discrepancy(noise_norm: f64) -> Self {
         Self::of(Rule::Discrepancy(noise_norm))
     }
 
     /// The λ at which tr H equals `target`. Free coefficients and an intercept count 1 each. The
     /// score is the distance between the two.
-    #[doc = example!(path, [Criterion, LambdaPath, LeastSquares],
-        "assert!((path.select(Criterion::degrees_of_freedom(1.3))?.lambda() - 1.0).abs() < 1e-9);",
-    )]
+    ///
+    /// See [the example](Self#example-each-rule).
     pub fn degrees_of_freedom(target: f64) -> Self {
         Self::of(Rule::DegreesOfFreedom(target))
     }
 
     /// For folds: takes the largest λ whose score is within one standard error of the best. That
     /// error is the standard deviation of the folds' scores, over the root of their number.
-    #[doc = example!(path, [Criterion, LambdaPath, LeastSquares],
-        "let cautious = path.select(Criterion::k_fold(2).one_standard_error())?;",
-        "assert!(cautious.lambda() >= path.select(Criterion::k_fold(2))?.lambda());",
-    )]
+    ///
+    /// See [the example](Self#example-hold-out-one-patient-at-a-time).
     #[must_use]
     pub fn one_standard_error(self) -> Self {
         Self { one_standard_error: true, ..self }
@@ -199,10 +207,19 @@ impl Default for Criterion {
 }
 
 /// Where a [`Criterion`] found its best score.
-#[doc = example!(path, [Criterion, LambdaPath, LeastSquares, Optimum],
-    "// No λ leaves so small a residual.",
-    "assert_eq!(path.select(Criterion::discrepancy(0.1))?.optimum(), Optimum::LowerEnd);",
-)]
+///
+/// # Example
+///
+/// ```
+/// use ndarray::array;
+/// use ndarray_tikhonov::{Criterion, LambdaPath, LeastSquares, Optimum};
+///
+/// let a = array![[1.0_f64, 0.0], [0.0, 2.0], [0.0, 0.0], [0.0, 0.0]];
+/// let path = LambdaPath::new(&LeastSquares::new(&a), &array![2.0, 5.0, 0.6, 0.8])?;
+/// // No λ leaves so small a residual.
+/// assert_eq!(path.select(Criterion::discrepancy(0.1))?.optimum(), Optimum::LowerEnd);
+/// # Ok::<(), ndarray_tikhonov::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Optimum {
@@ -229,6 +246,19 @@ pub enum Optimum {
 /// assert_eq!(selection.optimum(), Optimum::UpperEnd);
 /// # Ok::<(), ndarray_tikhonov::Error>(())
 /// ```
+///
+/// # Example: read the choice
+///
+/// ```
+/// use ndarray::array;
+/// use ndarray_tikhonov::{Criterion, LambdaPath, LeastSquares};
+///
+/// let a = array![[1.0_f64, 0.0], [0.0, 2.0], [0.0, 0.0], [0.0, 0.0]];
+/// let path = LambdaPath::new(&LeastSquares::new(&a), &array![2.0, 5.0, 0.6, 0.8])?;
+/// path.solve(path.select(Criterion::gcv())?.lambda())?;
+/// assert!(path.select(Criterion::gcv())?.score() <= path.scores(Criterion::gcv(), &array![1.0])?[0]);
+/// # Ok::<(), ndarray_tikhonov::Error>(())
+/// ```
 #[derive(Clone, Debug)]
 pub struct Selection {
     pub(crate) lambda: f64,
@@ -238,26 +268,22 @@ pub struct Selection {
 
 impl Selection {
     /// The chosen λ.
-    #[doc = example!(path, [Criterion, LambdaPath, LeastSquares],
-        "path.solve(path.select(Criterion::gcv())?.lambda())?;",
-    )]
+    ///
+    /// See [the example](Self#example-read-the-choice).
     pub fn lambda(&self) -> f64 {
         self.lambda
     }
 
     /// The criterion's score there.
-    #[doc = example!(path, [Criterion, LambdaPath, LeastSquares],
-        "assert!(path.select(Criterion::gcv())?.score() <= path.scores(Criterion::gcv(), &array![1.0])?[0]);",
-    )]
+    ///
+    /// See [the example](Self#example-read-the-choice).
     pub fn score(&self) -> f64 {
         self.score
     }
 
     /// Whether that is a true minimum, an end of the search, or part of a flat curve.
-    #[doc = example!(path, [Criterion, LambdaPath, LeastSquares, Optimum],
-        "let best = path.select(Criterion::gcv())?;",
-        "assert_eq!(best.optimum(), Optimum::Interior);",
-    )]
+    ///
+    /// See [the example](Self#example-notice-that-y-is-only-noise).
     pub fn optimum(&self) -> Optimum {
         self.optimum
     }

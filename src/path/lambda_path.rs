@@ -71,6 +71,24 @@ pub fn tikhonov_auto<T: Scalar, D: Dimension>(
 /// }
 /// # Ok::<(), ndarray_tikhonov::Error>(())
 /// ```
+///
+/// # Example: the figures of a path
+///
+/// ```
+/// use ndarray::array;
+/// use ndarray_tikhonov::{Criterion, LambdaPath, LeastSquares};
+///
+/// let a = array![[1.0_f64, 0.0], [0.0, 2.0], [0.0, 0.0], [0.0, 0.0]];
+/// let path = LambdaPath::new(&LeastSquares::new(&a), &array![2.0, 5.0, 0.6, 0.8])?;
+/// let scores = path.scores(Criterion::gcv(), &array![0.1, 100.0])?;
+/// assert!(scores[0] < scores[1]);
+/// assert!((path.residual_norm(0.0)? - 1.0).abs() < 1e-9);
+/// assert!((path.penalty_norm(1.0)? - 5.0_f64.sqrt()).abs() < 1e-9);
+/// assert!((path.filter_factors(1.0)?[0] - 0.8).abs() < 1e-9);
+/// assert!((path.singular_values()[0] - 2.0).abs() < 1e-9);
+/// assert!((path.picard_coefficients()[0] - 5.0).abs() < 1e-9);
+/// # Ok::<(), ndarray_tikhonov::Error>(())
+/// ```
 pub struct LambdaPath<'a, T, D = Ix1> {
     dense: DensePath<'a>,
     y: Array2<T>,
@@ -83,11 +101,12 @@ impl<'a, T: Scalar, D: Dimension> LambdaPath<'a, T, D> {
     /// Decomposes `problem`, for a vector `y` or for the columns of a matrix `y`. It keeps a copy
     /// of `y`, and of A unless A is tall.
     ///
+    /// See [the example](Self#example-compare-two-rules).
+    ///
     /// # Errors
     ///
     /// If an argument is invalid, if the penalty or a shifted A is indefinite, or if A and the
     /// penalty share a null vector.
-    #[doc = example!(path, [LambdaPath, LeastSquares], "assert_eq!(path.singular_values().len(), 2);")]
     pub fn new<P: Problem<Scalar = T> + 'a>(problem: &P, y: &ArrayRef<T, D>) -> Result<Self> {
         Self::within(None, problem, y)
     }
@@ -117,26 +136,22 @@ impl<'a, T: Scalar, D: Dimension> LambdaPath<'a, T, D> {
 
     /// The λ with the best score, searched over the whole spectrum and well beyond both its ends.
     ///
+    /// See [the example](Self#example-compare-two-rules).
+    ///
     /// # Errors
     ///
     /// If the criterion is invalid or has no finite score, or the λ does not fit an `f64`.
-    #[doc = example!(path, [Criterion, LambdaPath, LeastSquares, Optimum],
-        "let best = path.select(Criterion::reml())?;",
-        "assert_eq!(best.optimum(), Optimum::Interior);",
-    )]
     pub fn select(&self, criterion: Criterion) -> Result<Selection> {
         Ok(self.dense.select(&criterion, true, &self.targets())?.remove(0))
     }
 
     /// The score of each of `lambdas`. At λ = 0 it is the limit, and where it is undefined it is ∞.
     ///
+    /// See [the example](Self#example-the-figures-of-a-path).
+    ///
     /// # Errors
     ///
     /// If the criterion is invalid, or a λ is negative, not finite, or too small for 6 digits.
-    #[doc = example!(path, [Criterion, LambdaPath, LeastSquares],
-        "let scores = path.scores(Criterion::gcv(), &array![0.1, 100.0])?;",
-        "assert!(scores[0] < scores[1]);",
-    )]
     pub fn scores(&self, criterion: Criterion, lambdas: &ArrayRef1<f64>) -> Result<Array1<f64>> {
         let column = RealMatrix::vectors(lambdas.view().insert_axis(ndarray::Axis(1)));
         check::size("lambdas", &column)?;
@@ -149,13 +164,11 @@ impl<'a, T: Scalar, D: Dimension> LambdaPath<'a, T, D> {
     /// A well-conditioned tall problem takes it from the modes, in O(n²). Others factor the stored
     /// Gram matrix or triangle at this λ, and refine.
     ///
+    /// See [the example](Self#example-compare-two-rules).
+    ///
     /// # Errors
     ///
     /// If λ is negative or not finite, or too small for that accuracy.
-    #[doc = example!(path, [LambdaPath, LeastSquares],
-        "let x = path.solve(1.0)?.into_x();",
-        "assert!((x[1] - 2.0).abs() < 1e-9);",
-    )]
     pub fn solve(&self, lambda: f64) -> Result<Solution<T, D>> {
         check::nonnegative_number("lambda", lambda)?;
         self.dense.solve(&self.targets(), lambda)?.typed()?.shaped(self.axes)
@@ -163,24 +176,22 @@ impl<'a, T: Scalar, D: Dimension> LambdaPath<'a, T, D> {
 
     /// ‖√W·(Ax − y)‖ at `lambda`.
     ///
+    /// See [the example](Self#example-the-figures-of-a-path).
+    ///
     /// # Errors
     ///
     /// If λ is negative or not finite, or too small for 6 digits.
-    #[doc = example!(path, [LambdaPath, LeastSquares],
-        "assert!((path.residual_norm(0.0)? - 1.0).abs() < 1e-9);",
-    )]
     pub fn residual_norm(&self, lambda: f64) -> Result<f64> {
         Ok(self.at(Figure::Residual, lambda)?.0.residual_norm(lambda))
     }
 
     /// √P(x − x₀) at `lambda`: for ridge regression, ‖x‖.
     ///
+    /// See [the example](Self#example-the-figures-of-a-path).
+    ///
     /// # Errors
     ///
     /// If λ is negative or not finite, or too small for 6 digits.
-    #[doc = example!(path, [LambdaPath, LeastSquares],
-        "assert!((path.penalty_norm(1.0)? - 5.0_f64.sqrt()).abs() < 1e-9);",
-    )]
     pub fn penalty_norm(&self, lambda: f64) -> Result<f64> {
         let (path, lambda) = self.at(Figure::Penalty, lambda)?;
         let (curve, e) = (path.pooled(), path.modes.exponent);
@@ -190,24 +201,22 @@ impl<'a, T: Scalar, D: Dimension> LambdaPath<'a, T, D> {
 
     /// The effective number of coefficients at `lambda`: the sum of the filter factors.
     ///
+    /// See [the example](Self#example-compare-two-rules).
+    ///
     /// # Errors
     ///
     /// If λ is negative or not finite, or too small for 6 digits.
-    #[doc = example!(path, [LambdaPath, LeastSquares],
-        "assert!((path.degrees_of_freedom(1.0)? - (0.8 + 0.5)).abs() < 1e-9);",
-    )]
     pub fn degrees_of_freedom(&self, lambda: f64) -> Result<f64> {
         Ok(self.filter_factors(lambda)?.sum())
     }
 
     /// γ²/(γ² + λ) for each mode.
     ///
+    /// See [the example](Self#example-the-figures-of-a-path).
+    ///
     /// # Errors
     ///
     /// If λ is negative or not finite, or too small for 6 digits.
-    #[doc = example!(path, [LambdaPath, LeastSquares],
-        "assert!((path.filter_factors(1.0)?[0] - 0.8).abs() < 1e-9);",
-    )]
     pub fn filter_factors(&self, lambda: f64) -> Result<Array1<f64>> {
         let (path, lambda) = self.at(Figure::Trace, lambda)?;
         Ok(path.modes.kept(lambda).slice(s![..;T::PARTS]).to_owned())
@@ -215,9 +224,8 @@ impl<'a, T: Scalar, D: Dimension> LambdaPath<'a, T, D> {
 
     /// γ for each mode, falling: for ridge regression, the singular values of √W·A. It is ∞ for a
     /// mode that the penalty leaves free, and 0 for one that is lost in rounding.
-    #[doc = example!(path, [LambdaPath, LeastSquares],
-        "assert!((path.singular_values()[0] - 2.0).abs() < 1e-9);",
-    )]
+    ///
+    /// See [the example](Self#example-the-figures-of-a-path).
     pub fn singular_values(&self) -> Array1<f64> {
         let modes = &self.dense.path.modes;
         let (odd, half) = (f64::from(1 + modes.exponent.rem_euclid(2)), modes.exponent.div_euclid(2));
@@ -226,9 +234,8 @@ impl<'a, T: Scalar, D: Dimension> LambdaPath<'a, T, D> {
 
     /// The size |uᴴy| of the weighted y in each mode. Where these level off while γ keeps falling,
     /// they are noise.
-    #[doc = example!(path, [LambdaPath, LeastSquares],
-        "assert!((path.picard_coefficients()[0] - 5.0).abs() < 1e-9);",
-    )]
+    ///
+    /// See [the example](Self#example-the-figures-of-a-path).
     pub fn picard_coefficients(&self) -> Array1<f64> {
         let curve = self.dense.path.pooled();
         let sizes = curve.energies.exact_chunks(T::PARTS).into_iter().map(|parts| parts.sum().sqrt());

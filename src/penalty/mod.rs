@@ -40,6 +40,31 @@ pub(crate) fn is_shared_null_vector(error: &crate::Error) -> bool {
 /// assert!((x[0] - 10.0).abs() < 1e-12 && (x[1] - 0.5).abs() < 1e-12);
 /// # Ok::<(), ndarray_tikhonov::Error>(())
 /// ```
+///
+/// # Example: each penalty
+///
+/// ```
+/// use ndarray::array;
+/// use ndarray_tikhonov::{LeastSquares, Penalty};
+///
+/// let (a, y) = (array![[1.0_f64, 0.0], [0.0, 2.0]], array![2.0, 5.0]);
+/// let problem = LeastSquares::new(&a).penalty(Penalty::identity());
+/// let x = problem.solve(&y, 1.0)?.into_x();
+/// assert!((x[0] - 1.0).abs() < 1e-9);
+/// let l = array![[3.0, 0.0]];
+/// let problem = LeastSquares::new(&a).penalty(Penalty::norm_of(&l));
+/// let x = problem.solve(&y, 1.0)?.into_x();
+/// assert!((x[0] - 0.2).abs() < 1e-9);
+/// let m = array![[3.0, 0.0], [0.0, 1.0]];
+/// let problem = LeastSquares::new(&a).penalty(Penalty::quadratic(&m));
+/// let x = problem.solve(&y, 1.0)?.into_x();
+/// assert!((x[0] - 0.5).abs() < 1e-9);
+/// let problem = LeastSquares::new(&a).penalty(Penalty::difference(1));
+/// let x = problem.solve(&y, 1.0)?.into_x();
+/// assert!((x[0] - 20.0 / 9.0).abs() < 1e-9);
+/// assert_eq!(Penalty::<f64>::difference(1).to_matrix(y.len())?, array![[1.0, -1.0], [-1.0, 1.0]]);
+/// # Ok::<(), ndarray_tikhonov::Error>(())
+/// ```
 #[derive(Clone, Debug)]
 pub struct Penalty<'a, T> {
     /// Holds only the shape of an operator.
@@ -70,33 +95,22 @@ impl<'a, T: Scalar> Penalty<'a, T> {
     }
 
     /// ‖x‖², the default.
-    #[doc = example!(stretch, [LeastSquares, Penalty],
-        "let problem = LeastSquares::new(&a).penalty(Penalty::identity());",
-        "let x = problem.solve(&y, 1.0)?.into_x();",
-        "assert!((x[0] - 1.0).abs() < 1e-9);",
-    )]
+    ///
+    /// See [the example](Self#example-each-penalty).
     pub fn identity() -> Self {
         Self::of(Form::Identity)
     }
 
     /// Σ dᵢ|xᵢ|², for dᵢ ≥ 0. A zero leaves that coefficient free.
-    #[doc = example!(stretch, [LeastSquares, Penalty],
-        "let d = array![0.0, 1.0];",
-        "let problem = LeastSquares::new(&a).penalty(Penalty::diagonal(&d));",
-        "let x = problem.solve(&y, 1.0)?.into_x();",
-        "assert!((x[0] - 2.0).abs() < 1e-9);",
-    )]
+    ///
+    /// See [the example](Self#example-leave-an-intercept-unpenalised).
     pub fn diagonal(d: impl AsArray<'a, T::Real>) -> Self {
         Self::of(Form::Diagonal(coefficients::<T>(d.into())))
     }
 
     /// ‖Lx‖², for any L with as many columns as A: invertible, singular or rectangular.
-    #[doc = example!(stretch, [LeastSquares, Penalty],
-        "let l = array![[3.0, 0.0]];",
-        "let problem = LeastSquares::new(&a).penalty(Penalty::norm_of(&l));",
-        "let x = problem.solve(&y, 1.0)?.into_x();",
-        "assert!((x[0] - 0.2).abs() < 1e-9);",
-    )]
+    ///
+    /// See [the example](Self#example-each-penalty).
     pub fn norm_of(l: impl Into<Operand<'a, T>>) -> Self {
         Self::of_matrix(Form::NormOf, &l.into())
     }
@@ -105,23 +119,16 @@ impl<'a, T: Scalar> Penalty<'a, T> {
     ///
     /// If M = LᴴL, prefer [`norm_of`](Self::norm_of): a singular or indefinite M is solved only up
     /// to a condition number of about 10⁷.
-    #[doc = example!(stretch, [LeastSquares, Penalty],
-        "let m = array![[3.0, 0.0], [0.0, 1.0]];",
-        "let problem = LeastSquares::new(&a).penalty(Penalty::quadratic(&m));",
-        "let x = problem.solve(&y, 1.0)?.into_x();",
-        "assert!((x[0] - 0.5).abs() < 1e-9);",
-    )]
+    ///
+    /// See [the example](Self#example-each-penalty).
     pub fn quadratic(m: impl Into<Operand<'a, T>>) -> Self {
         Self::of_matrix(Form::Quadratic, &m.into())
     }
 
     /// The sum of the squared differences of order `order`, which leaves polynomials of lower
     /// degree free. The order is at most 32, and less than the number of columns of A.
-    #[doc = example!(stretch, [LeastSquares, Penalty],
-        "let problem = LeastSquares::new(&a).penalty(Penalty::difference(1));",
-        "let x = problem.solve(&y, 1.0)?.into_x();",
-        "assert!((x[0] - 20.0 / 9.0).abs() < 1e-9);",
-    )]
+    ///
+    /// See [the example](Self#example-each-penalty).
     pub fn difference(order: usize) -> Self {
         Self::of(Form::Difference(Differences { order, parts: T::PARTS, grid: None }))
     }
@@ -148,12 +155,11 @@ impl<'a, T: Scalar> Penalty<'a, T> {
 
     /// The matrix M for `n` unknowns, for solvers outside this crate.
     ///
+    /// See [the example](Self#example-each-penalty).
+    ///
     /// # Errors
     ///
     /// If the penalty is an operator or is not valid for `n` unknowns, or M overflows.
-    #[doc = example!(stretch, [Penalty],
-        "assert_eq!(Penalty::<f64>::difference(1).to_matrix(y.len())?, array![[1.0, -1.0], [-1.0, 1.0]]);",
-    )]
     pub fn to_matrix(&self, n: usize) -> Result<Array2<T>> {
         let real = self.stored()?.unscaled_matrix(n, T::PARTS)?;
         crate::solution::from_real(real.slice(ndarray::s![.., ..;T::PARTS]), "the penalty's matrix")

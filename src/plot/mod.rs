@@ -39,9 +39,18 @@ impl<T: Scalar, D: Dimension> LambdaPath<'_, T, D> {
     /// # Errors
     ///
     /// If λ is negative or not finite.
-    #[doc = example!(path, [LambdaPath, LeastSquares],
-        r#"assert!(path.plot_l_curve(0.1)?.starts_with("<svg"));"#,
-    )]
+    ///
+    /// # Example
+    ///
+    /// ```
+    /// use ndarray::array;
+    /// use ndarray_tikhonov::{LambdaPath, LeastSquares};
+    ///
+    /// let a = array![[1.0_f64, 0.0], [0.0, 2.0], [0.0, 0.0], [0.0, 0.0]];
+    /// let path = LambdaPath::new(&LeastSquares::new(&a), &array![2.0, 5.0, 0.6, 0.8])?;
+    /// assert!(path.plot_l_curve(0.1)?.starts_with("<svg"));
+    /// # Ok::<(), ndarray_tikhonov::Error>(())
+    /// ```
     pub fn plot_l_curve(&self, lambda: f64) -> Result<String> {
         let at = |lambda| Ok((self.residual_norm(lambda)?, self.penalty_norm(lambda)?));
         let marked = mark(lambda, at(lambda)?);
@@ -55,9 +64,18 @@ impl<T: Scalar, D: Dimension> LambdaPath<'_, T, D> {
     /// # Errors
     ///
     /// As [`select`](Self::select).
-    #[doc = example!(path, [Criterion, LambdaPath, LeastSquares],
-        r#"assert!(path.plot_criterion(Criterion::gcv())?.starts_with("<svg"));"#,
-    )]
+    ///
+    /// # Example
+    ///
+    /// ```
+    /// use ndarray::array;
+    /// use ndarray_tikhonov::{Criterion, LambdaPath, LeastSquares};
+    ///
+    /// let a = array![[1.0_f64, 0.0], [0.0, 2.0], [0.0, 0.0], [0.0, 0.0]];
+    /// let path = LambdaPath::new(&LeastSquares::new(&a), &array![2.0, 5.0, 0.6, 0.8])?;
+    /// assert!(path.plot_criterion(Criterion::gcv())?.starts_with("<svg"));
+    /// # Ok::<(), ndarray_tikhonov::Error>(())
+    /// ```
     pub fn plot_criterion(&self, criterion: Criterion) -> Result<String> {
         let best = self.select(criterion.clone())?;
         let grid = self.grid(200, best.lambda());
@@ -78,9 +96,18 @@ impl<T: Scalar, D: Dimension> LambdaPath<'_, T, D> {
     /// # Errors
     ///
     /// If the drawing library fails.
-    #[doc = example!(path, [LambdaPath, LeastSquares],
-        r#"assert!(path.plot_picard()?.starts_with("<svg"));"#,
-    )]
+    ///
+    /// # Example
+    ///
+    /// ```
+    /// use ndarray::array;
+    /// use ndarray_tikhonov::{LambdaPath, LeastSquares};
+    ///
+    /// let a = array![[1.0_f64, 0.0], [0.0, 2.0], [0.0, 0.0], [0.0, 0.0]];
+    /// let path = LambdaPath::new(&LeastSquares::new(&a), &array![2.0, 5.0, 0.6, 0.8])?;
+    /// assert!(path.plot_picard()?.starts_with("<svg"));
+    /// # Ok::<(), ndarray_tikhonov::Error>(())
+    /// ```
     pub fn plot_picard(&self) -> Result<String> {
         let (values, sizes) = (self.singular_values(), self.picard_coefficients());
         let shown = values.iter().filter(|&&value| value > 0.0).count();
@@ -122,9 +149,18 @@ impl<T: Scalar> LambdaPath<'_, T, Ix1> {
     /// # Errors
     ///
     /// If the number of labels is wrong, or there is no λ at which to [`solve`](Self::solve).
-    #[doc = example!(path, [LambdaPath, LeastSquares],
-        r#"assert!(path.plot_trace(&["dose", "age"])?.starts_with("<svg"));"#,
-    )]
+    ///
+    /// # Example
+    ///
+    /// ```
+    /// use ndarray::array;
+    /// use ndarray_tikhonov::{LambdaPath, LeastSquares};
+    ///
+    /// let a = array![[1.0_f64, 0.0], [0.0, 2.0], [0.0, 0.0], [0.0, 0.0]];
+    /// let path = LambdaPath::new(&LeastSquares::new(&a), &array![2.0, 5.0, 0.6, 0.8])?;
+    /// assert!(path.plot_trace(&["dose", "age"])?.starts_with("<svg"));
+    /// # Ok::<(), ndarray_tikhonov::Error>(())
+    /// ```
     pub fn plot_trace(&self, labels: &[&str]) -> Result<String> {
         let ends = self.grid(2, 0.0);
         let chosen = self.select(Criterion::default()).map_or(0.0, |best| best.lambda());

@@ -32,20 +32,15 @@ pub struct Bounded<'a, T: Scalar<Real = T>> {
 
 impl<'a, T: Scalar<Real = T>> Bounded<'a, T> {
     /// x ≥ 0.
-    #[doc = example!(stretch, [Bounded, LeastSquares],
-        "let x = Bounded::nonnegative(LeastSquares::new(&a)).solve(&-y, 1.0)?.into_x();",
-        "assert!((x[0] - 0.0).abs() < 1e-9);",
-    )]
+    ///
+    /// See [the example](Self#example-amounts-that-cannot-be-negative).
     pub fn nonnegative(problem: LeastSquares<'a, T>) -> Self {
         Self { problem, bounds: None }
     }
 
     /// `lower` ≤ x ≤ `upper`. A bound may be infinite, and equal bounds fix an entry.
-    #[doc = example!(stretch, [Bounded, LeastSquares],
-        "let (lower, upper) = (array![0.0, 0.0], array![0.5, f64::INFINITY]);",
-        "let x = Bounded::new(LeastSquares::new(&a), &lower, &upper).solve(&y, 1.0)?.into_x();",
-        "assert!((x[0] - 0.5).abs() < 1e-9);",
-    )]
+    ///
+    /// See [the example](Self#example-amounts-that-cannot-be-negative).
     pub fn new(problem: LeastSquares<'a, T>, lower: impl AsArray<'a, T>, upper: impl AsArray<'a, T>) -> Self {
         Self { problem, bounds: Some([lower.into(), upper.into()]) }
     }

@@ -32,6 +32,24 @@ use crate::scalar::{Borrowed, Scalar};
 /// assert!((solution.x()[2] - 3.0).abs() < 1e-12);
 /// # Ok::<(), ndarray_tikhonov::Error>(())
 /// ```
+///
+/// # Example: set and read the parts
+///
+/// ```
+/// use ndarray::array;
+/// use ndarray_tikhonov::{Backend, LeastSquares};
+///
+/// let (a, y) = (array![[1.0_f64, 0.0], [0.0, 2.0]], array![2.0, 5.0]);
+/// let x = LeastSquares::new(&a).prior(&array![4.0, 0.0]).solve(&y, 1.0)?.into_x();
+/// assert!((x[0] - 3.0).abs() < 1e-9);
+/// let x = LeastSquares::new(&a).backend(Backend::Faer).solve(&y, 1.0)?.into_x();
+/// assert!((x[0] - 1.0).abs() < 1e-9);
+/// assert_eq!(LeastSquares::new(&a).matrix().as_dense(), Some(a.view()));
+/// assert_eq!(LeastSquares::new(&a).get_penalty().to_matrix(2)?, array![[1.0, 0.0], [0.0, 1.0]]);
+/// assert_eq!(LeastSquares::new(&a).weights(&y).get_weights(), Some(y.view()));
+/// assert_eq!(LeastSquares::new(&a).get_prior(), None);
+/// # Ok::<(), ndarray_tikhonov::Error>(())
+/// ```
 #[derive(Clone, Debug)]
 pub struct LeastSquares<'a, T: Scalar> {
     a: Operand<'a, T>,
@@ -43,10 +61,8 @@ pub struct LeastSquares<'a, T: Scalar> {
 
 impl<'a, T: Scalar> LeastSquares<'a, T> {
     /// The ridge problem for the matrix `a`.
-    #[doc = example!(stretch, [LeastSquares],
-        "let x = LeastSquares::new(&a).solve(&y, 1.0)?.into_x();",
-        "assert!((x[0] - 1.0).abs() < 1e-9);",
-    )]
+    ///
+    /// See [the example](Self#example-smooth-a-noisy-signal-that-has-a-gap).
     pub fn new(a: impl Into<Operand<'a, T>>) -> Self {
         Self {
             a: a.into(),
@@ -58,72 +74,61 @@ impl<'a, T: Scalar> LeastSquares<'a, T> {
     }
 
     /// Sets P.
-    #[doc = example!(stretch, [LeastSquares, Penalty],
-        "let problem = LeastSquares::new(&a).penalty(Penalty::difference(1));",
-        "let x = problem.solve(&y, 1.0)?.into_x();",
-        "assert!((x[0] - 20.0 / 9.0).abs() < 1e-9);",
-    )]
+    ///
+    /// See [the example](Self#example-smooth-a-noisy-signal-that-has-a-gap).
     #[must_use]
     pub fn penalty(self, penalty: Penalty<'a, T>) -> Self {
         Self { penalty, ..self }
     }
 
     /// Sets a weight wᵢ ≥ 0 for each row. Weights are not normalised: 2 equals the row twice.
-    #[doc = example!(stretch, [LeastSquares],
-        "let x = LeastSquares::new(&a).weights(&array![3.0, 1.0]).solve(&y, 1.0)?.into_x();",
-        "assert!((x[0] - 1.5).abs() < 1e-9);",
-    )]
+    ///
+    /// See [the example](Self#example-smooth-a-noisy-signal-that-has-a-gap).
     #[must_use]
     pub fn weights(self, weights: impl AsArray<'a, T::Real>) -> Self {
         Self { weights: Some(weights.into()), ..self }
     }
 
     /// Sets x₀, the point that the penalty pulls towards. All right-hand sides share it.
-    #[doc = example!(stretch, [LeastSquares],
-        "let x = LeastSquares::new(&a).prior(&array![4.0, 0.0]).solve(&y, 1.0)?.into_x();",
-        "assert!((x[0] - 3.0).abs() < 1e-9);",
-    )]
+    ///
+    /// See [the example](Self#example-set-and-read-the-parts).
     #[must_use]
     pub fn prior(self, prior: impl AsArray<'a, T>) -> Self {
         Self { prior: Some(prior.into()), ..self }
     }
 
     /// Sets the library that factors matrices.
-    #[doc = example!(stretch, [Backend, LeastSquares],
-        "let x = LeastSquares::new(&a).backend(Backend::Faer).solve(&y, 1.0)?.into_x();",
-        "assert!((x[0] - 1.0).abs() < 1e-9);",
-    )]
+    ///
+    /// See [the example](Self#example-set-and-read-the-parts).
     #[must_use]
     pub fn backend(self, backend: Backend) -> Self {
         Self { backend, ..self }
     }
 
     /// The matrix A.
-    #[doc = example!(stretch, [LeastSquares],
-        "assert_eq!(LeastSquares::new(&a).matrix().as_dense(), Some(a.view()));",
-    )]
+    ///
+    /// See [the example](Self#example-set-and-read-the-parts).
     pub fn matrix(&self) -> &Operand<'a, T> {
         &self.a
     }
 
     /// The penalty P.
-    #[doc = example!(stretch, [LeastSquares],
-        "assert_eq!(LeastSquares::new(&a).get_penalty().to_matrix(2)?, array![[1.0, 0.0], [0.0, 1.0]]);",
-    )]
+    ///
+    /// See [the example](Self#example-set-and-read-the-parts).
     pub fn get_penalty(&self) -> &Penalty<'a, T> {
         &self.penalty
     }
 
     /// The weights, if any were set.
-    #[doc = example!(stretch, [LeastSquares],
-        "assert_eq!(LeastSquares::new(&a).weights(&y).get_weights(), Some(y.view()));",
-    )]
+    ///
+    /// See [the example](Self#example-set-and-read-the-parts).
     pub fn get_weights(&self) -> Option<ArrayView1<'a, T::Real>> {
         self.weights
     }
 
     /// The prior x₀, if one was set.
-    #[doc = example!(stretch, [LeastSquares], "assert_eq!(LeastSquares::new(&a).get_prior(), None);")]
+    ///
+    /// See [the example](Self#example-set-and-read-the-parts).
     pub fn get_prior(&self) -> Option<ArrayView1<'a, T>> {
         self.prior
     }

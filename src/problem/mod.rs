@@ -22,23 +22,30 @@ use crate::scalar::Scalar;
 ///
 /// A problem borrows its arrays and is cheap to clone. Building one never fails: its arguments are
 /// checked when it is solved.
-#[doc = example!(stretch, [LeastSquares, Problem, Shifted],
-    "assert!(LeastSquares::new(&a).check(-1.0).is_err());",
-    "Shifted::new(&a).check(-1.0)?;",
-)]
+///
+/// # Example
+///
+/// ```
+/// use ndarray::array;
+/// use ndarray_tikhonov::{LeastSquares, Problem, Shifted};
+///
+/// let (a, y) = (array![[1.0_f64, 0.0], [0.0, 2.0]], array![2.0, 5.0]);
+/// assert!(LeastSquares::new(&a).check(-1.0).is_err());
+/// Shifted::new(&a).check(-1.0)?;
+/// # Ok::<(), ndarray_tikhonov::Error>(())
+/// ```
 pub trait Problem: Clone + Send + Sync + Sealed {
     /// The element type of the arrays.
     type Scalar: Scalar;
 
     /// Checks λ and every array of the problem, as the built-in solvers do.
     ///
+    /// See [the example](Self#example).
+    ///
     /// # Errors
     ///
     /// [`ErrorKind::InvalidArgument`](crate::ErrorKind::InvalidArgument), naming the argument and
     /// the place.
-    #[doc = example!(stretch, [LeastSquares, Problem],
-        "assert!(LeastSquares::new(&a).weights(&-&y).check(1.0).is_err());",
-    )]
     fn check(&self, lambda: f64) -> Result<()> {
         self.statement().task.check_all(lambda)
     }

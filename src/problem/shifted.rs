@@ -23,6 +23,20 @@ use crate::scalar::Scalar;
 /// assert_eq!(solution.x(), array![1.0, 1.0]);
 /// # Ok::<(), ndarray_tikhonov::Error>(())
 /// ```
+///
+/// # Example: set and read the parts
+///
+/// ```
+/// use ndarray::array;
+/// use ndarray_tikhonov::{Backend, Shifted};
+///
+/// let (a, y) = (array![[1.0_f64, 0.0], [0.0, 2.0]], array![2.0, 5.0]);
+/// let x = Shifted::new(&a).backend(Backend::Faer).solve(&y, 1.0)?.into_x();
+/// assert!((x[0] - 1.0).abs() < 1e-9);
+/// assert_eq!(Shifted::new(&a).matrix().shape(), (2, 2));
+/// assert!(Shifted::new(&a).get_by().is_none());
+/// # Ok::<(), ndarray_tikhonov::Error>(())
+/// ```
 #[derive(Clone, Debug)]
 pub struct Shifted<'a, T: Scalar> {
     a: Operand<'a, T>,
@@ -32,42 +46,38 @@ pub struct Shifted<'a, T: Scalar> {
 
 impl<'a, T: Scalar> Shifted<'a, T> {
     /// The system (A + λI)x = y.
-    #[doc = example!(stretch, [Shifted],
-        "let x = Shifted::new(&a).solve(&y, 3.0)?.into_x();",
-        "assert!((x[1] - 1.0).abs() < 1e-9);",
-    )]
+    ///
+    /// See [the example](Self#example-shift-a-singular-matrix).
     pub fn new(a: impl Into<Operand<'a, T>>) -> Self {
         Self { a: a.into(), l: None, backend: Backend::default() }
     }
 
     /// Sets L, an invertible matrix of A's shape.
-    #[doc = example!(stretch, [Shifted],
-        "let x = Shifted::new(&a).by(&a).solve(&y, 4.0)?.into_x();",
-        "assert!((x[1] - 0.5).abs() < 1e-9);",
-    )]
+    ///
+    /// See [the example](Self#example-shift-a-singular-matrix).
     #[must_use]
     pub fn by(self, l: impl Into<Operand<'a, T>>) -> Self {
         Self { l: Some(l.into()), ..self }
     }
 
     /// Sets the library that factors matrices.
-    #[doc = example!(stretch, [Backend, Shifted],
-        "let x = Shifted::new(&a).backend(Backend::Faer).solve(&y, 1.0)?.into_x();",
-        "assert!((x[0] - 1.0).abs() < 1e-9);",
-    )]
+    ///
+    /// See [the example](Self#example-set-and-read-the-parts).
     #[must_use]
     pub fn backend(self, backend: Backend) -> Self {
         Self { backend, ..self }
     }
 
     /// The matrix A.
-    #[doc = example!(stretch, [Shifted], "assert_eq!(Shifted::new(&a).matrix().shape(), (2, 2));")]
+    ///
+    /// See [the example](Self#example-set-and-read-the-parts).
     pub fn matrix(&self) -> &Operand<'a, T> {
         &self.a
     }
 
     /// The matrix L, or `None` for the identity.
-    #[doc = example!(stretch, [Shifted], "assert!(Shifted::new(&a).get_by().is_none());")]
+    ///
+    /// See [the example](Self#example-set-and-read-the-parts).
     pub fn get_by(&self) -> Option<&Operand<'a, T>> {
         self.l.as_ref()
     }

@@ -37,6 +37,33 @@ use crate::solution::{typed_array, typed_vector};
 /// assert!(bounds[(0, 0)] < 4.5 && 4.5 < bounds[(0, 1)]);
 /// # Ok::<(), ndarray_tikhonov::Error>(())
 /// ```
+///
+/// # Example: the figures of a fit
+///
+/// ```
+/// use ndarray::array;
+/// use ndarray_tikhonov::Ridge;
+///
+/// let (a, y) = (array![[1.0_f64], [2.0], [3.0], [4.0]], array![1.0, 3.0, 2.0, 4.0]);
+/// let fit = Ridge::new(0.0).fit(&a, &y)?;
+/// assert!((fit.intercept() - 0.5).abs() < 1e-9);
+/// assert_eq!(fit.lambda(), 0.0);
+/// assert!(fit.selection().is_none()); // λ was given
+/// assert!((fit.r_squared() - 0.64).abs() < 1e-9);
+/// assert!((fit.log_likelihood() + 4.079).abs() < 1e-3);
+/// assert!((fit.degrees_of_freedom()? - 2.0).abs() < 1e-9);
+/// assert!((fit.maximum_likelihood_variance()? - 1.8 / 4.0).abs() < 1e-9);
+/// assert!((fit.unbiased_variance()? - 1.8 / 2.0).abs() < 1e-9);
+/// assert!((fit.covariance()?[(0, 0)] - 0.18).abs() < 1e-9);
+/// assert!((fit.intercept_standard_error()? - 1.35_f64.sqrt()).abs() < 1e-9);
+/// assert!(fit.summary()?.to_string().contains("R²"));
+/// assert!((fit.intercepts()[0] - 0.5).abs() < 1e-9);
+/// assert_eq!(fit.lambdas(), array![0.0]);
+/// assert!((fit.predict(&array![[5.0]])?[0] - 4.5).abs() < 1e-9);
+/// assert!((fit.leverages(&a)?[0] - 0.7).abs() < 1e-9);
+/// assert!((fit.leave_one_out_residuals(&a, &y)?[0] + 1.0).abs() < 1e-9);
+/// # Ok::<(), ndarray_tikhonov::Error>(())
+/// ```
 #[derive(Clone, Debug)]
 pub struct RidgeFit<T, D: Dimension = Ix1> {
     pub(super) estimate: Estimate,
@@ -55,29 +82,33 @@ impl<T: Scalar<Real = T>, D: Dimension> RidgeFit<T, D> {
     }
 
     /// x, in the data's units: an entry for each column of A, and a column for each column of y.
-    #[doc = example!(ridge, [Ridge], "assert!((fit.coefficients()[0] - 0.8).abs() < 1e-9);")]
+    ///
+    /// See [the example](Self#example-error-bars-for-one-of-two-targets).
     pub fn coefficients(&self) -> &Array<T, D> {
         &self.coefficients
     }
 
     /// The intercept of each target, or 0 if none was fitted.
-    #[doc = example!(ridge, [Ridge], "assert!((fit.intercepts()[0] - 0.5).abs() < 1e-9);")]
+    ///
+    /// See [the example](Self#example-the-figures-of-a-fit).
     pub fn intercepts(&self) -> &Array1<T> {
         &self.intercepts
     }
 
     /// The λ of each target.
-    #[doc = example!(ridge, [Ridge], "assert_eq!(fit.lambdas(), array![0.0]);")]
+    ///
+    /// See [the example](Self#example-the-figures-of-a-fit).
     pub fn lambdas(&self) -> &Array1<f64> {
         &self.estimate.lambdas
     }
 
     /// b + aᵢ·x for each row of `a`.
     ///
+    /// See [the example](Self#example-the-figures-of-a-fit).
+    ///
     /// # Errors
     ///
     /// If `a` has the wrong number of columns or is not finite, or a prediction overflows.
-    #[doc = example!(ridge, [Ridge], "assert!((fit.predict(&array![[5.0]])?[0] - 4.5).abs() < 1e-9);")]
     pub fn predict<'d>(&self, a: impl Into<Operand<'d, T>>) -> Result<Array<T, D>> {
         let predicted = self.estimate.linear.predict(a.into().stored("a")?)?;
         typed_array(predicted.view(), self.coefficients.ndim(), "the predictions")
@@ -86,10 +117,11 @@ impl<T: Scalar<Real = T>, D: Dimension> RidgeFit<T, D> {
     /// The diagonal of H for each target: how far each row pulls its own fitted value. `a` is the
     /// matrix that was fitted, and is decomposed again.
     ///
+    /// See [the example](Self#example-the-figures-of-a-fit).
+    ///
     /// # Errors
     ///
     /// If `a` is another matrix, the penalty is indefinite, or λ is too small for 6 digits.
-    #[doc = example!(ridge, [Ridge], "assert!((fit.leverages(&a)?[0] - 0.7).abs() < 1e-9);")]
     pub fn leverages<'d>(&self, a: impl Into<Operand<'d, T>>) -> Result<Array<T, D>> {
         let (a, training) = (a.into().stored("a")?, &self.estimate.uncertainty.training);
         training.check_is_same(a, self.estimate.linear.x.nrows())?;
@@ -104,13 +136,12 @@ impl<T: Scalar<Real = T>, D: Dimension> RidgeFit<T, D> {
     /// yᵢ less its prediction by the model fitted to all other rows at the same λ. It is in the units
     /// of y, also with weights. `a` and `y` are the data that was fitted, and are decomposed again.
     ///
+    /// See [the example](Self#example-the-figures-of-a-fit).
+    ///
     /// # Errors
     ///
     /// If the data is not that of the fit, one row alone determines a free coefficient, or λ is too small
     /// for 6 digits.
-    #[doc = example!(ridge, [Ridge],
-        "assert!((fit.leave_one_out_residuals(&a, &y)?[0] + 1.0).abs() < 1e-9);",
-    )]
     pub fn leave_one_out_residuals<'d>(
         &self,
         a: impl Into<Operand<'d, T>>,
@@ -131,13 +162,11 @@ impl<T: Scalar<Real = T>, D: Dimension> RidgeFit<T, D> {
 impl<T: Scalar<Real = T>> RidgeFit<T, Ix2> {
     /// The fit to column `index` of y. It shares its decomposition with the others.
     ///
+    /// See [the example](Self#example-error-bars-for-one-of-two-targets).
+    ///
     /// # Errors
     ///
     /// If y had no such column.
-    #[doc = example!(ridge, [Ridge],
-        "let both = Ridge::new(0.0).fit(&a, &ndarray::stack![ndarray::Axis(1), -&y, y])?;",
-        "assert!((both.target(1)?.intercept() - fit.intercept()).abs() < 1e-9);",
-    )]
     pub fn target(&self, index: usize) -> Result<RidgeFit<T>> {
         let (all, count) = (&self.estimate, self.estimate.lambdas.len());
         if index >= count {

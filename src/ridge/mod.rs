@@ -35,6 +35,31 @@ use crate::scalar::Scalar;
 /// println!("{}", fit.summary()?);
 /// # Ok::<(), ndarray_tikhonov::Error>(())
 /// ```
+///
+/// # Example: the options
+///
+/// ```
+/// use ndarray::array;
+/// use ndarray_tikhonov::{Backend, Criterion, Penalty, Ridge};
+///
+/// let (a, y) = (array![[1.0_f64], [2.0], [3.0], [4.0]], array![1.0, 3.0, 2.0, 4.0]);
+/// let strength = array![3.0];
+/// let fit = Ridge::new(1.0).penalty(Penalty::diagonal(&strength)).fit(&a, &y)?;
+/// assert!((fit.coefficients()[0] - 0.5).abs() < 1e-9);
+/// let ends = array![1.0, 0.0, 0.0, 1.0];
+/// let fit = Ridge::new(0.0).weights(&ends).fit(&a, &y)?;
+/// assert!((fit.coefficients()[0] - 1.0).abs() < 1e-9);
+/// let fit = Ridge::new(28.0).intercept(false).fit(&a, &y)?;
+/// assert!((fit.coefficients()[0] - 0.5).abs() < 1e-9);
+/// let fit = Ridge::new(3.0).backend(Backend::Faer).fit(&a, &y)?;
+/// assert!((fit.coefficients()[0] - 0.5).abs() < 1e-9);
+/// let fit = Ridge::new(3.0).fit(&a, &y)?;
+/// assert!((fit.coefficients()[0] - 0.5).abs() < 1e-9);
+/// let ys = ndarray::stack![ndarray::Axis(1), y, a.column(0)];
+/// let fit = Ridge::tuned(Criterion::gcv()).per_target(true).fit(&a, &ys)?;
+/// assert!(fit.lambdas()[0] > fit.lambdas()[1]); // the second has no noise
+/// # Ok::<(), ndarray_tikhonov::Error>(())
+/// ```
 #[derive(Clone, Debug)]
 pub struct Ridge<'a, T> {
     choice: Choice,
@@ -50,19 +75,15 @@ enum Choice {
 
 impl<'a, T: Scalar<Real = T>> Ridge<'a, T> {
     /// With a fixed λ ≥ 0.
-    #[doc = example!(line, [Ridge],
-        "let fit = Ridge::new(3.0).fit(&a, &y)?;",
-        "assert!((fit.coefficients()[0] - 0.5).abs() < 1e-9);",
-    )]
+    ///
+    /// See [the example](Self#example-the-options).
     pub fn new(lambda: f64) -> Self {
         Self { choice: Choice::Fixed(lambda), per_target: false, options: Options::new() }
     }
 
     /// With the λ that `criterion` chooses.
-    #[doc = example!(line, [Criterion, Ridge],
-        "let fit = Ridge::tuned(Criterion::degrees_of_freedom(1.5)).fit(&a, &y)?;",
-        "assert!((fit.coefficients()[0] - 0.4).abs() < 1e-9);",
-    )]
+    ///
+    /// See [the example](Self#example-let-the-data-choose-λ).
     pub fn tuned(criterion: Criterion) -> Self {
         Self { choice: Choice::Tuned(criterion), per_target: false, options: Options::new() }
     }
@@ -70,11 +91,8 @@ impl<'a, T: Scalar<Real = T>> Ridge<'a, T> {
     /// Whether a tuned model chooses a λ for each column of y. By default they share one.
     ///
     /// With 64 columns or more, leave-one-out scores may be interpolated, to about 7 digits.
-    #[doc = example!(line, [Criterion, Ridge],
-        "let ys = ndarray::stack![ndarray::Axis(1), y, a.column(0)];",
-        "let fit = Ridge::tuned(Criterion::gcv()).per_target(true).fit(&a, &ys)?;",
-        "assert!(fit.lambdas()[0] > fit.lambdas()[1]); // the second has no noise",
-    )]
+    ///
+    /// See [the example](Self#example-the-options).
     #[must_use]
     pub fn per_target(mut self, per_target: bool) -> Self {
         self.per_target = per_target;
@@ -85,14 +103,12 @@ impl<'a, T: Scalar<Real = T>> Ridge<'a, T> {
 
     /// Fits the rows of `a` to a vector `y`, or to each column of a matrix `y`.
     ///
+    /// See [the example](Self#example-let-the-data-choose-λ).
+    ///
     /// # Errors
     ///
     /// As [`LeastSquares::solve`](crate::LeastSquares::solve) and
     /// [`LambdaPath::select`](crate::LambdaPath::select), and if no row has weight.
-    #[doc = example!(line, [Ridge],
-        "let fit = Ridge::new(0.0).fit(&a, &y)?;",
-        "assert!((fit.coefficients()[0] - 0.8).abs() < 1e-9);",
-    )]
     pub fn fit<'d, D: Dimension>(
         &self,
         a: impl Into<Operand<'d, T>>,

@@ -14,26 +14,30 @@ use crate::solver::REMAINDER_TOLERANCE;
 
 impl<T: Scalar<Real = T>> RidgeFit<T, Ix1> {
     /// b, or 0 if none was fitted.
-    #[doc = example!(ridge, [Ridge], "assert!((fit.intercept() - 0.5).abs() < 1e-9);")]
+    ///
+    /// See [the example](Self#example-the-figures-of-a-fit).
     pub fn intercept(&self) -> T {
         self.intercepts()[0]
     }
 
     /// The λ that was given or chosen.
-    #[doc = example!(ridge, [Ridge], "assert_eq!(fit.lambda(), 0.0);")]
+    ///
+    /// See [the example](Self#example-the-figures-of-a-fit).
     pub fn lambda(&self) -> f64 {
         self.estimate.lambdas[0]
     }
 
     /// For a tuned model: the criterion's score, and whether that was a true minimum.
-    #[doc = example!(ridge, [Ridge], "assert!(fit.selection().is_none()); // λ was given")]
+    ///
+    /// See [the example](Self#example-the-figures-of-a-fit).
     pub fn selection(&self) -> Option<&Selection> {
         self.estimate.selections.first()
     }
 
     /// One less the share of the weighted squares of y that the residuals keep. Those squares are
     /// about the mean, or about 0 without an intercept. It is 1 if there are none.
-    #[doc = example!(ridge, [Ridge], "assert!((fit.r_squared() - 0.64).abs() < 1e-9);")]
+    ///
+    /// See [the example](Self#example-the-figures-of-a-fit).
     pub fn r_squared(&self) -> f64 {
         match self.estimate.target_norms[0] {
             0.0 => 1.0,
@@ -43,7 +47,8 @@ impl<T: Scalar<Real = T>> RidgeFit<T, Ix1> {
 
     /// The Gaussian log-likelihood at the maximum-likelihood σ², without the penalty. It is ∞ for a
     /// perfect fit.
-    #[doc = example!(ridge, [Ridge], "assert!((fit.log_likelihood() + 4.079).abs() < 1e-3);")]
+    ///
+    /// See [the example](Self#example-the-figures-of-a-fit).
     pub fn log_likelihood(&self) -> f64 {
         let training = &self.estimate.uncertainty.training;
         let log_weights: f64 = training.weights.iter().flatten().filter(|&&w| w > 0.0).map(|w| w.ln()).sum();
@@ -53,22 +58,22 @@ impl<T: Scalar<Real = T>> RidgeFit<T, Ix1> {
 
     /// The effective number of coefficients, tr H. The intercept counts 1.
     ///
+    /// See [the example](Self#example-the-figures-of-a-fit).
+    ///
     /// # Errors
     ///
     /// If the penalty is indefinite, or λ is too small for 6 digits.
-    #[doc = example!(ridge, [Ridge], "assert!((fit.degrees_of_freedom()? - 2.0).abs() < 1e-9);")]
     pub fn degrees_of_freedom(&self) -> Result<f64> {
         Ok(self.estimate.uncertainty.degrees_of_freedom(self.lambda())?.0)
     }
 
     /// The maximum-likelihood σ²: Σ wᵢrᵢ²/m.
     ///
+    /// See [the example](Self#example-the-figures-of-a-fit).
+    ///
     /// # Errors
     ///
     /// If it overflows.
-    #[doc = example!(ridge, [Ridge],
-        "assert!((fit.maximum_likelihood_variance()? - 1.8 / 4.0).abs() < 1e-9);",
-    )]
     pub fn maximum_likelihood_variance(&self) -> Result<f64> {
         let m = self.estimate.uncertainty.training.observations() as f64;
         typed_number((self.estimate.residual_norms[0] / m.sqrt()).powi(2), "σ²")
@@ -77,10 +82,11 @@ impl<T: Scalar<Real = T>> RidgeFit<T, Ix1> {
     /// The unbiased σ²: Σ wᵢrᵢ²/(m − tr H). For λ > 0 it is unbiased on average over coefficients
     /// drawn from the prior that the penalty stands for.
     ///
+    /// See [the example](Self#example-the-figures-of-a-fit).
+    ///
     /// # Errors
     ///
     /// If m − tr H is 0, it overflows, or as [`degrees_of_freedom`](Self::degrees_of_freedom).
-    #[doc = example!(ridge, [Ridge], "assert!((fit.unbiased_variance()? - 1.8 / 2.0).abs() < 1e-9);")]
     pub fn unbiased_variance(&self) -> Result<f64> {
         typed_number(self.noise()?.0.powi(2), "σ²")
     }
@@ -96,10 +102,11 @@ impl<T: Scalar<Real = T>> RidgeFit<T, Ix1> {
     ///
     /// It tells how x varies with the noise, and leaves out the bias of shrinking.
     ///
+    /// See [the example](Self#example-the-figures-of-a-fit).
+    ///
     /// # Errors
     ///
     /// As [`unbiased_variance`](Self::unbiased_variance), and for more than 20,000 columns.
-    #[doc = example!(ridge, [Ridge], "assert!((fit.covariance()?[(0, 0)] - 0.18).abs() < 1e-9);")]
     pub fn covariance(&self) -> Result<Array2<T>> {
         from_real(
             self.estimate.uncertainty.covariance(self.lambda(), self.noise()?.0)?.view(),
@@ -109,22 +116,22 @@ impl<T: Scalar<Real = T>> RidgeFit<T, Ix1> {
 
     /// The roots of the diagonal of the [`covariance`](Self::covariance), without forming it.
     ///
+    /// See [the example](Self#example-error-bars-for-one-of-two-targets).
+    ///
     /// # Errors
     ///
     /// As [`unbiased_variance`](Self::unbiased_variance).
-    #[doc = example!(ridge, [Ridge], "assert!((fit.standard_errors()?[0] - 0.18_f64.sqrt()).abs() < 1e-9);")]
     pub fn standard_errors(&self) -> Result<Array1<T>> {
         typed_vector(&self.errors()?.0, "the standard errors")
     }
 
     /// The same for the intercept, or 0 if none was fitted.
     ///
+    /// See [the example](Self#example-the-figures-of-a-fit).
+    ///
     /// # Errors
     ///
     /// As [`unbiased_variance`](Self::unbiased_variance).
-    #[doc = example!(ridge, [Ridge],
-        "assert!((fit.intercept_standard_error()? - 1.35_f64.sqrt()).abs() < 1e-9);",
-    )]
     pub fn intercept_standard_error(&self) -> Result<T> {
         typed_number(self.errors()?.1, "the standard error")
     }
@@ -139,14 +146,12 @@ impl<T: Scalar<Real = T>> RidgeFit<T, Ix1> {
     /// It uses the posterior covariance σ²(G + λM)⁻¹, which allows for the bias of shrinking, and
     /// Student's t with m − tr H degrees of freedom. At λ = 0 that is the classical interval.
     ///
+    /// See [the example](Self#example-error-bars-for-one-of-two-targets).
+    ///
     /// # Errors
     ///
     /// As [`predict`](Self::predict) and [`unbiased_variance`](Self::unbiased_variance), unless
     /// 0 < `level` < 1, and if at λ = 0 the training data does not determine a prediction.
-    #[doc = example!(ridge, [Ridge],
-        "let bounds = fit.prediction_intervals(&array![[5.0]], 0.95)?;",
-        "assert!(bounds[(0, 0)] < 4.5 && 4.5 < bounds[(0, 1)]);",
-    )]
     pub fn prediction_intervals<'d>(&self, a: impl Into<Operand<'d, T>>, level: f64) -> Result<Array2<T>> {
         if !(level > 0.0 && level < 1.0) {
             return Err(Error::invalid_argument(
@@ -168,10 +173,11 @@ impl<T: Scalar<Real = T>> RidgeFit<T, Ix1> {
     /// The fit as a table. Standard errors are shown as undefined if no row is left to estimate the noise,
     /// or the data was large and sparse.
     ///
+    /// See [the example](Self#example-the-figures-of-a-fit).
+    ///
     /// # Errors
     ///
     /// If the penalty is indefinite.
-    #[doc = example!(ridge, [Ridge], r#"assert!(fit.summary()?.to_string().contains("R²"));"#)]
     pub fn summary(&self) -> Result<Summary> {
         let estimate = &self.estimate;
         let freedom = estimate.uncertainty.shown_degrees_of_freedom(self.lambda())?;

@@ -101,20 +101,16 @@ pub struct Auto {
 
 impl Auto {
     /// The solver with a tolerance of 10⁻¹², or 10⁻⁶ in single precision.
-    #[doc = example!(stretch, [Auto, LeastSquares, Solver],
-        "let x = Auto::new().solve(&LeastSquares::new(&a), &y, 1.0)?.into_x();",
-        "assert!((x[0] - 1.0).abs() < 1e-9);",
-    )]
+    ///
+    /// See [the example](Self#example-accept-fewer-digits).
     pub fn new() -> Self {
         Self::default()
     }
 
     /// Asks for ‖x − x*‖ ≤ `tolerance`·‖x*‖, where x* solves the stored data exactly. It must be
     /// below 1, and at least twice the machine epsilon of the data.
-    #[doc = example!(stretch, [Auto, LeastSquares, Solver],
-        "let x = Auto::new().tolerance(1e-15).solve(&LeastSquares::new(&a), &y, 1.0)?.into_x();",
-        "assert!((x[0] - 1.0).abs() < 1e-9);",
-    )]
+    ///
+    /// See [the example](Self#example-accept-fewer-digits).
     #[must_use]
     pub fn tolerance(self, tolerance: f64) -> Self {
         Self { tolerance: Some(tolerance) }
@@ -169,13 +165,11 @@ impl Recipe for Auto {
 impl<T: Scalar> LeastSquares<'_, T> {
     /// Solves with [`Auto`], for a vector `y` or for each column of a matrix `y`.
     ///
+    /// See [the example](Self#example-smooth-a-noisy-signal-that-has-a-gap).
+    ///
     /// # Errors
     ///
     /// As [`tikhonov_solve`], and if A and the penalty share a null vector.
-    #[doc = example!(stretch, [LeastSquares],
-        "let x = LeastSquares::new(&a).solve(&y, 1.0)?.into_x();",
-        "assert!((x[1] - 2.0).abs() < 1e-9);",
-    )]
     pub fn solve<D: Dimension>(&self, y: &ArrayRef<T, D>, lambda: f64) -> Result<Solution<T, D>> {
         Auto::new().solve(self, y, lambda)
     }
@@ -184,13 +178,11 @@ impl<T: Scalar> LeastSquares<'_, T> {
 impl<T: Scalar> Shifted<'_, T> {
     /// Solves with [`Auto`], for a vector `y` or for each column of a matrix `y`.
     ///
+    /// See [the example](Self#example-shift-a-singular-matrix).
+    ///
     /// # Errors
     ///
     /// As [`shifted_solve`].
-    #[doc = example!(stretch, [Shifted],
-        "let x = Shifted::new(&a).solve(&y, 3.0)?.into_x();",
-        "assert!((x[1] - 1.0).abs() < 1e-9);",
-    )]
     pub fn solve<D: Dimension>(&self, y: &ArrayRef<T, D>, lambda: f64) -> Result<Solution<T, D>> {
         Auto::new().solve(self, y, lambda)
     }

@@ -25,13 +25,11 @@ impl<T: Scalar<Real = T>> Bounded<'_, T> {
     ///
     /// It works with an n×n triangle, also for wide A.
     ///
+    /// See [the example](Self#example-amounts-that-cannot-be-negative).
+    ///
     /// # Errors
     ///
     /// As [`LeastSquares::solve`](crate::LeastSquares::solve), and if the bounds are invalid.
-    #[doc = example!(stretch, [Bounded, LeastSquares],
-        "let x = Bounded::nonnegative(LeastSquares::new(&a)).solve(&y, 1.0)?.into_x();",
-        "assert!((x[0] - 1.0).abs() < 1e-9);",
-    )]
     pub fn solve<D: Dimension>(&self, y: &ArrayRef<T, D>, lambda: f64) -> Result<Solution<T, D>> {
         let problem = self.problem.regression()?;
         Task::Regression(problem).check(lambda, Purpose::Other)?;

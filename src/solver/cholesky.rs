@@ -37,10 +37,8 @@ pub struct Cholesky {}
 
 impl Cholesky {
     /// The solver.
-    #[doc = example!(stretch, [Cholesky, LeastSquares, Solver],
-        "let x = Cholesky::new().solve(&LeastSquares::new(&a), &y, 1.0)?.into_x();",
-        "assert!((x[0] - 1.0).abs() < 1e-9);",
-    )]
+    ///
+    /// See [the example](Self#example-find-out-that-a-shift-is-too-small).
     pub fn new() -> Self {
         Self {}
     }

@@ -34,10 +34,8 @@ pub struct ConjugateGradient<'a> {
 
 impl<'a> ConjugateGradient<'a> {
     /// The solver.
-    #[doc = example!(stretch, [ConjugateGradient, LeastSquares, Solver],
-        "let x = ConjugateGradient::new().solve(&LeastSquares::new(&a), &y, 1.0)?.into_x();",
-        "assert!((x[0] - 1.0).abs() < 1e-9);",
-    )]
+    ///
+    /// See [the example](Self#example-precondition-by-the-diagonal).
     pub fn new() -> Self {
         Self::default()
     }

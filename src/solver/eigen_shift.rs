@@ -40,10 +40,8 @@ pub struct EigenShift {}
 
 impl EigenShift {
     /// The solver.
-    #[doc = example!(stretch, [EigenShift, LeastSquares, Solver],
-        "let x = EigenShift::new().solve(&LeastSquares::new(&a), &y, 1.0)?.into_x();",
-        "assert!((x[0] - 1.0).abs() < 1e-9);",
-    )]
+    ///
+    /// See [the example](Self#example-many-shifts-of-one-matrix).
     pub fn new() -> Self {
         Self {}
     }

@@ -68,32 +68,19 @@ pub struct Factor<'f, T>(Box<dyn Factorization<T> + 'f>);
 
 impl<'f, T: Scalar> Factor<'f, T> {
     /// Wraps the work of a solver outside this crate.
-    #[doc = example!(stretch, [Factor, Factorization, Method, Result, Solution],
-        "struct Identity(f64); // (I + λI)x = y",
-        "impl Factorization<f64> for Identity {",
-        "    fn solve(&self, y: ndarray::ArrayView2<f64>) -> Result<Solution<f64, ndarray::Ix2>> {",
-        r#"        Ok(Solution::new(&y / (1.0 + self.0), self.0, Method::Other("division"), 1e-16, 0.0))"#,
-        "    }",
-        "    fn with_lambda<'f>(&self, lambda: f64) -> Result<Factor<'f, f64>> {",
-        "        Ok(Factor::new(Identity(lambda)))",
-        "    }",
-        "}",
-        "assert_eq!(Factor::new(Identity(1.0)).solve(&y)?.x(), array![1.0, 2.5]);",
-    )]
+    ///
+    /// See [the example](Self#example-factor-once-solve-many-times).
     pub fn new(factorization: impl Factorization<T> + 'f) -> Self {
         Self(Box::new(factorization))
     }
 
     /// Solves for a vector `y`, or for each column of a matrix `y`.
     ///
+    /// See [the example](Self#example-factor-once-solve-many-times).
+    ///
     /// # Errors
     ///
     /// If `y` has the wrong shape or is not finite, or the answer would not be accurate.
-    #[doc = example!(stretch, [LeastSquares, Qr, Solver],
-        "let factor = Qr::new().factor(&LeastSquares::new(&a), 1.0)?;",
-        "let x = factor.solve(&y)?.into_x();",
-        "assert!((x[0] - 1.0).abs() < 1e-9);",
-    )]
     pub fn solve<D: Dimension>(&self, y: &ArrayRef<T, D>) -> Result<Solution<T, D>> {
         self.0.solve(as_columns(y)?)?.shaped(y.ndim())
     }
@@ -101,14 +88,11 @@ impl<'f, T: Scalar> Factor<'f, T> {
     /// The same problem and solver at another λ. Whatever does not depend on λ is reused: the Gram
     /// matrix, the QR factorisation of A, or the eigenvectors.
     ///
+    /// See [the example](Self#example-factor-once-solve-many-times).
+    ///
     /// # Errors
     ///
     /// As [`Solver::factor`](crate::Solver::factor).
-    #[doc = example!(stretch, [LeastSquares, Solver, Svd],
-        "let factor = Svd::new().factor(&LeastSquares::new(&a), 1.0)?;",
-        "let x = factor.with_lambda(3.0)?.solve(&y)?.into_x();",
-        "assert!((x[0] - 0.5).abs() < 1e-9);",
-    )]
     pub fn with_lambda(&self, lambda: f64) -> Result<Self> {
         self.0.with_lambda(lambda)
     }

@@ -35,6 +35,23 @@ use crate::solution::Method;
 /// assert!((x[0] - 2.0).abs() < 1e-10 && (x[1] - 4.0 / 3.0).abs() < 1e-10);
 /// # Ok::<(), ndarray_tikhonov::Error>(())
 /// ```
+///
+/// # Example: the options
+///
+/// ```
+/// use ndarray::array;
+/// use ndarray_tikhonov::{LeastSquares, Lsmr, Solver};
+///
+/// let (a, y) = (array![[1.0_f64, 0.0], [0.0, 2.0]], array![2.0, 5.0]);
+/// let x = Lsmr::new().tolerance(1e-12).solve(&LeastSquares::new(&a), &y, 1.0)?.into_x();
+/// assert!((x[0] - 1.0).abs() < 1e-9);
+/// let inverse = array![[0.5, 0.0], [0.0, 0.2]];
+/// let x = Lsmr::new().preconditioner(&inverse).solve(&LeastSquares::new(&a), &y, 1.0)?.into_x();
+/// assert!((x[0] - 1.0).abs() < 1e-9);
+/// let solver = Lsmr::new().callback(|_| std::ops::ControlFlow::Break(()));
+/// assert!(solver.solve(&LeastSquares::new(&a), &y, 1.0)?.is_stopped());
+/// # Ok::<(), ndarray_tikhonov::Error>(())
+/// ```
 #[derive(Clone, Debug, Default)]
 pub struct Lsmr<'a> {
     pub(crate) options: Options<'a>,
@@ -42,10 +59,8 @@ pub struct Lsmr<'a> {
 
 impl<'a> Lsmr<'a> {
     /// The solver.
-    #[doc = example!(stretch, [LeastSquares, Lsmr, Solver],
-        "let x = Lsmr::new().solve(&LeastSquares::new(&a), &y, 1.0)?.into_x();",
-        "assert!((x[0] - 1.0).abs() < 1e-9);",
-    )]
+    ///
+    /// See [the example](Self#example-go-on-from-where-a-run-ran-out).
     pub fn new() -> Self {
         Self::default()
     }

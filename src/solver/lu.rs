@@ -32,10 +32,8 @@ pub struct Lu {}
 
 impl Lu {
     /// The solver.
-    #[doc = example!(stretch, [LeastSquares, Lu, Solver],
-        "let x = Lu::new().solve(&LeastSquares::new(&a), &y, 1.0)?.into_x();",
-        "assert!((x[0] - 1.0).abs() < 1e-9);",
-    )]
+    ///
+    /// See [the example](Self#example-an-unsymmetric-system-and-a-negative-shift).
     pub fn new() -> Self {
         Self {}
     }

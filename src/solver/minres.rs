@@ -33,10 +33,8 @@ pub struct Minres<'a> {
 
 impl<'a> Minres<'a> {
     /// The solver.
-    #[doc = example!(stretch, [Minres, Shifted, Solver],
-        "let x = Minres::new().solve(&Shifted::new(&a), &y, -1.5)?.into_x();",
-        "assert!((x[0] + 4.0).abs() < 1e-9);",
-    )]
+    ///
+    /// See [the example](Self#example-a-shift-into-the-middle-of-the-spectrum).
     pub fn new() -> Self {
         Self::default()
     }

@@ -56,16 +56,26 @@ use crate::solution::Solution;
 /// assert_eq!(solver.solve(&LeastSquares::new(&a), &y, 0.5)?.method(), Method::Qr);
 /// # Ok::<(), ndarray_tikhonov::Error>(())
 /// ```
+///
+/// # Example: factor once
+///
+/// ```
+/// use ndarray::array;
+/// use ndarray_tikhonov::{Cholesky, LeastSquares, Solver};
+///
+/// let (a, y) = (array![[1.0_f64, 0.0], [0.0, 2.0]], array![2.0, 5.0]);
+/// let factor = Cholesky::new().factor(&LeastSquares::new(&a), 1.0)?;
+/// assert!((factor.solve(&y)?.x()[1] - 2.0).abs() < 1e-9);
+/// # Ok::<(), ndarray_tikhonov::Error>(())
+/// ```
 pub trait Solver<P: Problem> {
     /// Does the work that does not depend on the right-hand side.
+    ///
+    /// See [the example](Self#example-factor-once).
     ///
     /// # Errors
     ///
     /// If an argument is invalid, or this method cannot solve the problem at this λ.
-    #[doc = example!(stretch, [Cholesky, LeastSquares, Solver],
-        "let factor = Cholesky::new().factor(&LeastSquares::new(&a), 1.0)?;",
-        "assert!((factor.solve(&y)?.x()[1] - 2.0).abs() < 1e-9);",
-    )]
     fn factor<'f>(&self, problem: &P, lambda: f64) -> Result<Factor<'f, P::Scalar>>
     where
         P: 'f,
@@ -73,13 +83,11 @@ pub trait Solver<P: Problem> {
 
     /// Solves for a vector `y`, or for each column of a matrix `y`.
     ///
+    /// See [the example](Self#example-choose-the-method-at-run-time).
+    ///
     /// # Errors
     ///
     /// As [`factor`](Self::factor) and [`Factor::solve`].
-    #[doc = example!(stretch, [Cholesky, LeastSquares, Solver],
-        "let solution = Cholesky::new().solve(&LeastSquares::new(&a), &y, 1.0)?;",
-        "assert!((solution.x()[1] - 2.0).abs() < 1e-9);",
-    )]
     fn solve<D: Dimension>(
         &self,
         problem: &P,

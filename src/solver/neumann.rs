@@ -43,6 +43,20 @@ use crate::spectrum::{Pencil, spectral_radius};
 /// assert_eq!(Neumann::perturbation().solve(&Shifted::new(&a), &y, 4.0)?.x(), array![1.0, 1.0]);
 /// # Ok::<(), ndarray_tikhonov::Error>(())
 /// ```
+///
+/// # Example: the two series
+///
+/// ```
+/// use ndarray::array;
+/// use ndarray_tikhonov::{LeastSquares, Neumann, Shifted, Solver};
+///
+/// let (a, y) = (array![[1.0_f64, 0.0], [0.0, 2.0]], array![2.0, 5.0]);
+/// let x = Neumann::relaxed().solve(&LeastSquares::new(&a), &y, 1.0)?.into_x();
+/// assert!((x[0] - 1.0).abs() < 1e-9);
+/// let x = Neumann::perturbation().terms(1).solve(&Shifted::new(&a), &y, 4.0)?.into_x();
+/// assert!((x[0] - 2.0 / 4.0).abs() < 1e-9);
+/// # Ok::<(), ndarray_tikhonov::Error>(())
+/// ```
 #[derive(Clone, Debug)]
 pub struct Neumann<'a> {
     series: Richardson,
@@ -52,10 +66,8 @@ pub struct Neumann<'a> {
 impl<'a> Neumann<'a> {
     /// The series about P = λL, which converges exactly when |λ| > ρ(L⁻¹A). For least squares P is
     /// λM, and M must be invertible.
-    #[doc = example!(stretch, [Neumann, Shifted, Solver],
-        "let x = Neumann::perturbation().solve(&Shifted::new(&a), &y, 3.0)?.into_x();",
-        "assert!((x[0] - 0.5).abs() < 1e-9);",
-    )]
+    ///
+    /// See [the example](Self#example-learn-which-λ-the-series-needs).
     pub fn perturbation() -> Self {
         Self { series: Richardson { relaxed: false, terms: None }, options: Options::default() }
     }
@@ -63,10 +75,8 @@ impl<'a> Neumann<'a> {
     /// The series about P = cI, which converges for every Hermitian positive definite H. This is
     /// Landweber's iteration, with c = min(‖H‖₁, ‖H‖_F). For wide A with a diagonal penalty D, H is
     /// that of the smaller, equivalent system: AD⁻¹Aᴴ + λW⁻¹.
-    #[doc = example!(stretch, [LeastSquares, Neumann, Solver],
-        "let x = Neumann::relaxed().solve(&LeastSquares::new(&a), &y, 1.0)?.into_x();",
-        "assert!((x[0] - 1.0).abs() < 1e-9);",
-    )]
+    ///
+    /// See [the example](Self#example-the-two-series).
     pub fn relaxed() -> Self {
         Self { series: Richardson { relaxed: true, terms: None }, options: Options::default() }
     }
@@ -75,10 +85,8 @@ impl<'a> Neumann<'a> {
     ///
     /// Stopping early damps the small eigenvalues, so the relaxed series regularises even at λ = 0
     /// and with a singular H. The error estimate is then of the distance to the full sum.
-    #[doc = example!(stretch, [Neumann, Shifted, Solver],
-        "let x = Neumann::perturbation().terms(1).solve(&Shifted::new(&a), &y, 4.0)?.into_x();",
-        "assert!((x[0] - 2.0 / 4.0).abs() < 1e-9);",
-    )]
+    ///
+    /// See [the example](Self#example-the-two-series).
     #[must_use]
     pub fn terms(mut self, terms: usize) -> Self {
         self.series.terms = Some(terms);

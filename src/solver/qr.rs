@@ -37,10 +37,8 @@ pub struct Qr {}
 
 impl Qr {
     /// The solver.
-    #[doc = example!(stretch, [LeastSquares, Qr, Solver],
-        "let x = Qr::new().solve(&LeastSquares::new(&a), &y, 1.0)?.into_x();",
-        "assert!((x[0] - 1.0).abs() < 1e-9);",
-    )]
+    ///
+    /// See [the example](Self#example-columns-that-the-normal-equations-cannot-tell-apart).
     pub fn new() -> Self {
         Self {}
     }

@@ -36,10 +36,8 @@ pub struct Svd {}
 
 impl Svd {
     /// The solver.
-    #[doc = example!(stretch, [LeastSquares, Solver, Svd],
-        "let x = Svd::new().solve(&LeastSquares::new(&a), &y, 1.0)?.into_x();",
-        "assert!((x[0] - 1.0).abs() < 1e-9);",
-    )]
+    ///
+    /// See [the example](Self#example-the-minimum-norm-solution).
     pub fn new() -> Self {
         Self {}
     }

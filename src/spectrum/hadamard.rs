@@ -28,6 +28,19 @@ use crate::scalar::Scalar;
 /// println!("{after}");
 /// # Ok::<(), ndarray_tikhonov::Error>(())
 /// ```
+///
+/// # Example: the three conditions
+///
+/// ```
+/// use ndarray::array;
+/// use ndarray_tikhonov::Spectrum;
+///
+/// let spectrum = Spectrum::new(&array![[4.0_f64, 0.0], [0.0, -1.0]])?;
+/// let report = spectrum.well_posedness(&array![1.0, 1.0], 2.0)?;
+/// assert!((report.condition_number() - 6.0).abs() < 1e-9);
+/// assert!((report.amplification() - 1.0).abs() < 1e-9);
+/// # Ok::<(), ndarray_tikhonov::Error>(())
+/// ```
 #[derive(Clone, Debug)]
 pub struct WellPosedness {
     lambda: f64,
@@ -42,12 +55,11 @@ pub struct WellPosedness {
 impl<T: Scalar> Spectrum<T> {
     /// Checks Hadamard's conditions for (A + λI)x = y.
     ///
+    /// See [the example](Self#example-read-a-spectrum).
+    ///
     /// # Errors
     ///
     /// If `y` has the wrong length, or it or λ is not finite.
-    #[doc = example!(spectrum, [Spectrum],
-        "assert!(!spectrum.well_posedness(&array![1.0, 1.0], 1.0)?.exists());",
-    )]
     pub fn well_posedness(&self, y: &ArrayRef1<T>, lambda: f64) -> Result<WellPosedness> {
         let y = RealMatrix::vectors(y.view().insert_axis(Axis(1)));
         check::length("y", &y, self.eigenvalues().len(), "row")?;
@@ -79,46 +91,36 @@ impl<T: Scalar> Spectrum<T> {
 
 impl WellPosedness {
     /// Whether y lies in the range of A + λI.
-    #[doc = example!(spectrum, [Spectrum],
-        "let report = spectrum.well_posedness(&array![1.0, 1.0], 2.0)?;",
-        "assert!(report.exists());",
-    )]
+    ///
+    /// See [the example](Self#example-what-a-shift-mends).
     pub fn exists(&self) -> bool {
         self.unreachable == 0.0
     }
 
     /// Whether A + λI has no null space, so that there is at most one solution.
-    #[doc = example!(spectrum, [Spectrum],
-        "let report = spectrum.well_posedness(&array![1.0, 1.0], 2.0)?;",
-        "assert!(report.is_unique());",
-    )]
+    ///
+    /// See [the example](Self#example-what-a-shift-mends).
     pub fn is_unique(&self) -> bool {
         self.nullity == 0
     }
 
     /// Whether rounding the data leaves half of the digits of x: a condition number up to 1/√ε.
-    #[doc = example!(spectrum, [Spectrum],
-        "let report = spectrum.well_posedness(&array![1.0, 1.0], 2.0)?;",
-        "assert!(report.is_stable());",
-    )]
+    ///
+    /// See [the example](Self#example-what-a-shift-mends).
     pub fn is_stable(&self) -> bool {
         self.is_stable
     }
 
     /// The condition number of A + λI, or ∞ if it is singular.
-    #[doc = example!(spectrum, [Spectrum],
-        "let report = spectrum.well_posedness(&array![1.0, 1.0], 2.0)?;",
-        "assert!((report.condition_number() - 6.0).abs() < 1e-9);",
-    )]
+    ///
+    /// See [the example](Self#example-the-three-conditions).
     pub fn condition_number(&self) -> f64 {
         self.condition_number
     }
 
     /// ‖(A + λI)⁻¹‖: the most that x moves when y moves by 1.
-    #[doc = example!(spectrum, [Spectrum],
-        "let report = spectrum.well_posedness(&array![1.0, 1.0], 2.0)?;",
-        "assert!((report.amplification() - 1.0).abs() < 1e-9);",
-    )]
+    ///
+    /// See [the example](Self#example-the-three-conditions).
     pub fn amplification(&self) -> f64 {
         self.amplification
     }

@@ -15,9 +15,17 @@ use crate::problem::{Shifted, ShiftedSystem, check};
 use crate::scalar::Scalar;
 
 /// The shape of the surface xᴴAx.
-#[doc = example!(spectrum, [Definiteness, Spectrum],
-    "assert_eq!(spectrum.definiteness(), Definiteness::Saddle);",
-)]
+///
+/// # Example
+///
+/// ```
+/// use ndarray::array;
+/// use ndarray_tikhonov::{Definiteness, Spectrum};
+///
+/// let spectrum = Spectrum::new(&array![[4.0_f64, 0.0], [0.0, -1.0]])?;
+/// assert_eq!(spectrum.definiteness(), Definiteness::Saddle);
+/// # Ok::<(), ndarray_tikhonov::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Definiteness {
@@ -52,6 +60,22 @@ impl fmt::Display for Definiteness {
 /// assert_eq!(spectrum.shift_for_condition(5.0)?, 2.0);
 /// # Ok::<(), ndarray_tikhonov::Error>(())
 /// ```
+///
+/// # Example: read a spectrum
+///
+/// ```
+/// use ndarray::array;
+/// use ndarray_tikhonov::{Backend, Spectrum};
+///
+/// let spectrum = Spectrum::new(&array![[4.0_f64, 0.0], [0.0, -1.0]])?;
+/// assert!(!spectrum.well_posedness(&array![1.0, 1.0], 1.0)?.exists());
+/// let other = Spectrum::with_backend(&array![[-1.0, 0.0], [0.0, 4.0]], Backend::Faer)?;
+/// assert_eq!(other.eigenvalues(), spectrum.eigenvalues());
+/// assert_eq!(spectrum.eigenvalues()[0], -1.0);
+/// assert_eq!(spectrum.eigenvectors().column(0).abs(), array![0.0, 1.0]);
+/// assert_eq!(spectrum.condition_number(), 4.0);
+/// # Ok::<(), ndarray_tikhonov::Error>(())
+/// ```
 #[derive(Clone, Debug)]
 pub struct Spectrum<T> {
     values: Array1<f64>,
@@ -64,23 +88,22 @@ pub struct Spectrum<T> {
 impl<T: Scalar> Spectrum<T> {
     /// Decomposes `a`.
     ///
+    /// See [the example](Self#example-turn-a-saddle-into-a-bowl).
+    ///
     /// # Errors
     ///
     /// If `a` is empty, not square, not finite, or further from Hermitian than rounding explains.
-    #[doc = example!(spectrum, [Spectrum], "assert_eq!(spectrum.eigenvalues(), array![-1.0, 4.0]);")]
     pub fn new<'a>(a: impl Into<Operand<'a, T>>) -> Result<Self> {
         Self::with_backend(a, Backend::default())
     }
 
     /// Decomposes `a` with the given library.
     ///
+    /// See [the example](Self#example-read-a-spectrum).
+    ///
     /// # Errors
     ///
     /// As [`new`](Self::new).
-    #[doc = example!(spectrum, [Backend, Spectrum],
-        "let other = Spectrum::with_backend(&array![[-1.0, 0.0], [0.0, 4.0]], Backend::Faer)?;",
-        "assert_eq!(other.eigenvalues(), spectrum.eigenvalues());",
-    )]
     pub fn with_backend<'a>(a: impl Into<Operand<'a, T>>, backend: Backend) -> Result<Self> {
         let system = Shifted::new(a).backend(backend).system()?;
         let (values, real_vectors) = decompose(&system)?;
@@ -88,15 +111,15 @@ impl<T: Scalar> Spectrum<T> {
     }
 
     /// The eigenvalues, rising.
-    #[doc = example!(spectrum, [Spectrum], "assert_eq!(spectrum.eigenvalues()[0], -1.0);")]
+    ///
+    /// See [the example](Self#example-read-a-spectrum).
     pub fn eigenvalues(&self) -> ArrayView1<'_, f64> {
         self.values.view()
     }
 
     /// Q, whose orthonormal columns follow the order of the eigenvalues.
-    #[doc = example!(spectrum, [Spectrum],
-        "assert_eq!(spectrum.eigenvectors().column(0).abs(), array![0.0, 1.0]);",
-    )]
+    ///
+    /// See [the example](Self#example-read-a-spectrum).
     pub fn eigenvectors(&self) -> Array2<T> {
         let n = self.values.len();
         let vectors = if T::PARTS == 1 {
@@ -110,16 +133,16 @@ impl<T: Scalar> Spectrum<T> {
     }
 
     /// The largest magnitude of an eigenvalue over the least, or ∞ if the least counts as zero.
-    #[doc = example!(spectrum, [Spectrum], "assert_eq!(spectrum.condition_number(), 4.0);")]
+    ///
+    /// See [the example](Self#example-read-a-spectrum).
     pub fn condition_number(&self) -> f64 {
         let least = self.values.fold(f64::INFINITY, |least, value| least.min(value.abs()));
         if least <= self.resolution() { f64::INFINITY } else { max_abs(&self.values) / least }
     }
 
     /// Whether xᴴAx has one minimum, a valley of them, or none.
-    #[doc = example!(spectrum, [Definiteness, Spectrum],
-        "assert_eq!(spectrum.definiteness(), Definiteness::Saddle);",
-    )]
+    ///
+    /// See [the example](Self#example-turn-a-saddle-into-a-bowl).
     pub fn definiteness(&self) -> Definiteness {
         match self.values[0] {
             least if least > self.resolution() => Definiteness::Bowl,
@@ -130,10 +153,11 @@ impl<T: Scalar> Spectrum<T> {
 
     /// The least λ ≥ 0 that lifts every eigenvalue to `floor`: max(0, `floor` − σmin).
     ///
+    /// See [the example](Self#example-turn-a-saddle-into-a-bowl).
+    ///
     /// # Errors
     ///
     /// If `floor` or the answer is not finite.
-    #[doc = example!(spectrum, [Spectrum], "assert_eq!(spectrum.shift_for_floor(0.5)?, 1.5);")]
     pub fn shift_for_floor(&self, floor: f64) -> Result<f64> {
         check::finite_number("floor", floor)?;
         finite_shift(floor - self.values[0])
@@ -142,12 +166,11 @@ impl<T: Scalar> Spectrum<T> {
     /// The least λ ≥ 0 for which A + λI is positive definite, with a condition number of at most
     /// `condition`.
     ///
+    /// See [the example](Self#example-turn-a-saddle-into-a-bowl).
+    ///
     /// # Errors
     ///
     /// Unless `condition` is finite and above 1, and the answer is finite.
-    #[doc = example!(spectrum, [Spectrum],
-        "assert!((spectrum.shift_for_condition(6.0)? - 2.0).abs() < 1e-9);",
-    )]
     pub fn shift_for_condition(&self, condition: f64) -> Result<f64> {
         if !(condition > 1.0 && condition.is_finite()) {
             return Err(Error::invalid_argument(

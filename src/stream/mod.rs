@@ -43,6 +43,27 @@ use crate::solution::{Solution, typed_vector};
 /// assert!((x[0] - 2.0).abs() < 0.1 && (left.intercepts(&x)?[0] - 10.0).abs() < 0.1);
 /// # Ok::<(), ndarray_tikhonov::Error>(())
 /// ```
+///
+/// # Example: the other calls
+///
+/// ```
+/// use ndarray::array;
+/// use ndarray_tikhonov::{Accumulator, Criterion, Penalty};
+///
+/// let mut rows = Accumulator::new(1);
+/// rows.push(&array![[1.0_f64], [2.0]], &array![3.0, 3.0])?;
+/// let x = rows.solve(4.0)?.into_x();
+/// assert!((x[0] - 1.0).abs() < 1e-9);
+/// rows.push_weighted(&array![[1.0]], &array![0.0], &array![4.0])?;
+/// let x = rows.solve(0.0)?.into_x();
+/// assert!((x[0] - 1.0).abs() < 1e-9);
+/// assert_eq!(rows.observations(), 3);
+/// let x = rows.solve_with(&Penalty::diagonal(&array![9.0]), 1.0)?.into_x();
+/// assert!((x[0] - 0.5).abs() < 1e-9);
+/// let best = rows.select_with(&Penalty::diagonal(&array![9.0]), Criterion::degrees_of_freedom(0.5))?;
+/// assert!((best.lambda() - 1.0).abs() < 1e-9);
+/// # Ok::<(), ndarray_tikhonov::Error>(())
+/// ```
 #[derive(Clone, Debug)]
 pub struct Accumulator<T, D = Ix1> {
     state: State,
@@ -51,38 +72,31 @@ pub struct Accumulator<T, D = Ix1> {
 
 impl<T: Scalar, D: Dimension> Accumulator<T, D> {
     /// For an A with `columns` columns, and no intercept.
-    #[doc = example!(stream, [Accumulator],
-        "let x = rows.solve(4.0)?.into_x();",
-        "assert!((x[0] - 1.0).abs() < 1e-9);",
-    )]
+    ///
+    /// See [the example](Self#example-the-other-calls).
     pub fn new(columns: usize) -> Self {
         Self { state: State::new(columns, false), types: PhantomData }
     }
 
     /// Adds the rows of `a`, with a vector `y` or one column of `y` for each target.
     ///
+    /// See [the example](Self#example-two-workers-one-fit).
+    ///
     /// # Errors
     ///
     /// If a shape differs from the earlier ones, or a number is not finite or is beyond 10^±290. The
     /// accumulator is then unchanged.
-    #[doc = example!(stream, [Accumulator],
-        "assert!(rows.push(&array![[f64::NAN]], &array![1.0]).is_err());",
-        "assert_eq!(rows.observations(), 2);",
-    )]
     pub fn push<'d>(&mut self, a: impl Into<Operand<'d, T>>, y: &ArrayRef<T, D>) -> Result<()> {
         self.state.push(a.into().stored("a")?, RealMatrix::vectors(as_columns(y)?), y.ndim(), None)
     }
 
     /// The same with a weight wᵢ ≥ 0 for each row. Those of [`push`](Self::push) have weight 1.
     ///
+    /// See [the example](Self#example-the-other-calls).
+    ///
     /// # Errors
     ///
     /// As [`push`](Self::push), and if a weight is negative.
-    #[doc = example!(stream, [Accumulator],
-        "rows.push_weighted(&array![[1.0]], &array![0.0], &array![4.0])?;",
-        "let x = rows.solve(0.0)?.into_x();",
-        "assert!((x[0] - 1.0).abs() < 1e-9);",
-    )]
     pub fn push_weighted<'d>(
         &mut self,
         a: impl Into<Operand<'d, T>>,
@@ -95,46 +109,40 @@ impl<T: Scalar, D: Dimension> Accumulator<T, D> {
 
     /// Adds all the rows of `other`.
     ///
+    /// See [the example](Self#example-two-workers-one-fit).
+    ///
     /// # Errors
     ///
     /// If the two differ in their columns, targets or intercept. The accumulator is then unchanged.
-    #[doc = example!(stream, [Accumulator],
-        "rows.merge(&rows.clone())?;",
-        "let x = rows.solve(8.0)?.into_x();",
-        "assert!((x[0] - 1.0).abs() < 1e-9);",
-    )]
     pub fn merge(&mut self, other: &Self) -> Result<()> {
         self.state.merge(&other.state)
     }
 
     /// The rows of positive weight so far.
-    #[doc = example!(stream, [Accumulator], "assert_eq!(rows.observations(), 2);")]
+    ///
+    /// See [the example](Self#example-the-other-calls).
     pub fn observations(&self) -> usize {
         self.state.observations
     }
 
     /// Ridge regression on the rows so far. More can be pushed afterwards.
     ///
+    /// See [the example](Self#example-two-workers-one-fit).
+    ///
     /// # Errors
     ///
     /// If there are no rows, λ is negative or not finite, or no digit of x would be sure.
-    #[doc = example!(stream, [Accumulator],
-        "let x = rows.solve(0.0)?.into_x();",
-        "assert!((x[0] - 1.8).abs() < 1e-9);",
-    )]
     pub fn solve(&self, lambda: f64) -> Result<Solution<T, D>> {
         self.solve_with(&Penalty::identity(), lambda)
     }
 
     /// The same with any penalty.
     ///
+    /// See [the example](Self#example-the-other-calls).
+    ///
     /// # Errors
     ///
     /// As [`solve`](Self::solve), and if the penalty is invalid or shares a null vector with A.
-    #[doc = example!(stream, [Accumulator, Penalty],
-        "let x = rows.solve_with(&Penalty::diagonal(&array![4.0]), 1.0)?.into_x();",
-        "assert!((x[0] - 1.0).abs() < 1e-9);",
-    )]
     pub fn solve_with(&self, penalty: &Penalty<'_, T>, lambda: f64) -> Result<Solution<T, D>> {
         check::nonnegative_number("lambda", lambda)?;
         let answer = solve::solve(&self.state.whole()?, self.checked(penalty)?, lambda);
@@ -146,25 +154,22 @@ impl<T: Scalar, D: Dimension> Accumulator<T, D> {
 
     /// The λ of ridge regression that `criterion` chooses, for all targets together.
     ///
+    /// See [the example](Self#example-two-workers-one-fit).
+    ///
     /// # Errors
     ///
     /// As [`LambdaPath::select`](crate::LambdaPath::select), and if the criterion holds rows out.
-    #[doc = example!(stream, [Accumulator, Criterion],
-        "assert!((rows.select(Criterion::degrees_of_freedom(0.5))?.lambda() - 5.0).abs() < 1e-9);",
-    )]
     pub fn select(&self, criterion: Criterion) -> Result<Selection> {
         self.select_with(&Penalty::identity(), criterion)
     }
 
     /// The same with any semidefinite penalty.
     ///
+    /// See [the example](Self#example-the-other-calls).
+    ///
     /// # Errors
     ///
     /// As [`select`](Self::select) and [`LambdaPath::new`](crate::LambdaPath::new).
-    #[doc = example!(stream, [Accumulator, Criterion, Penalty],
-        "let best = rows.select_with(&Penalty::diagonal(&array![5.0]), Criterion::degrees_of_freedom(0.5))?;",
-        "assert!((best.lambda() - 1.0).abs() < 1e-9);",
-    )]
     pub fn select_with(&self, penalty: &Penalty<'_, T>, criterion: Criterion) -> Result<Selection> {
         let (&State { columns, has_intercept, observations, .. }, whole) = (&self.state, self.state.whole()?);
         let shape = Shape { observations: observations * T::PARTS, has_intercept, parts: T::PARTS };
@@ -189,26 +194,19 @@ impl<T: Scalar, D: Dimension> Accumulator<T, D> {
 impl<T: Scalar<Real = T>, D: Dimension> Accumulator<T, D> {
     /// With a free intercept beside the `columns` columns. Batches are centred as they come, so large
     /// means cost x no digits.
-    #[doc = example!(line, [Accumulator],
-        "let mut rows = Accumulator::with_intercept(1);",
-        "rows.push(&a, &y)?;",
-        "let x = rows.solve(0.0)?.into_x();",
-        "assert!((x[0] - 0.8).abs() < 1e-9);",
-    )]
+    ///
+    /// See [the example](Self#example-two-workers-one-fit).
     pub fn with_intercept(columns: usize) -> Self {
         Self { state: State::new(columns, true), types: PhantomData }
     }
 
     /// The intercept of each target that goes with the coefficients `x`, or 0 if there is none.
     ///
+    /// See [the example](Self#example-two-workers-one-fit).
+    ///
     /// # Errors
     ///
     /// If there are no rows, or `x` is not finite or lacks the shape of a solution.
-    #[doc = example!(line, [Accumulator],
-        "let mut rows = Accumulator::with_intercept(1);",
-        "rows.push(&a, &y)?;",
-        "assert!((rows.intercepts(rows.solve(0.0)?.x())?[0] - 0.5).abs() < 1e-9);",
-    )]
     pub fn intercepts(&self, x: &ArrayRef<T, D>) -> Result<Array1<T>> {
         let (n, centre, x) =
             (self.state.columns, self.state.whole()?.centre, RealMatrix::vectors(as_columns(x)?));

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 const LAYERS: [&str; 9] = [
-    "scalar error example",
+    "scalar error",
     "backend kernel",
     "operand saved",
     "problem penalty solution progress",
@@ -11,7 +11,7 @@ const LAYERS: [&str; 9] = [
     "solver",
     "path stream",
     "model",
-    "ridge glm newton plot",
+    "ridge glm newton plot guide",
 ];
 
 fn layer(module: &str) -> usize {

@@ -82,10 +82,8 @@ macro_rules! iterative_options {
         ///
         /// If rounding in the products stops the run short of that, x is returned as long as it has three
         /// digits, and [`Solution::error_estimate`](crate::Solution::error_estimate) tells how many.
-        #[doc = example!(stretch, [LeastSquares, Lsmr, Solver],
-            "let x = Lsmr::new().tolerance(1e-12).solve(&LeastSquares::new(&a), &y, 1.0)?.into_x();",
-            "assert!((x[0] - 1.0).abs() < 1e-9);",
-        )]
+        ///
+        /// See [the example for `Lsmr`](crate::Lsmr#example-the-options).
         #[must_use]
         pub fn tolerance(mut self, tolerance: f64) -> Self {
             self.options.tolerance = Some(tolerance);
@@ -94,9 +92,8 @@ macro_rules! iterative_options {
 
         /// Sets the most steps for each right-hand side. The default is 20,000. Reaching it is an error,
         /// which holds [the last iterate](crate::Error::last_iterate).
-        #[doc = example!(stretch, [LeastSquares, Lsmr, Solver],
-            "assert!(Lsmr::new().max_iterations(1).solve(&LeastSquares::new(&a), &y, 1.0).is_err());",
-        )]
+        ///
+        /// See [the example for `Lsmr`](crate::Lsmr#example-go-on-from-where-a-run-ran-out).
         #[must_use]
         pub fn max_iterations(mut self, max_iterations: usize) -> Self {
             self.options.max_iterations = Some(max_iterations);
@@ -105,10 +102,8 @@ macro_rules! iterative_options {
 
         /// Sets a guess at x. Unlike a [`prior`](crate::LeastSquares::prior) it does not move the answer,
         /// and where it could, as in least squares at λ = 0, it is not used.
-        #[doc = example!(stretch, [LeastSquares, Lsmr, Solver],
-            "let x = Lsmr::new().warm_start(&array![0.9, 2.1]).solve(&LeastSquares::new(&a), &y, 1.0)?.into_x();",
-            "assert!((x[0] - 1.0).abs() < 1e-9);",
-        )]
+        ///
+        /// See [the example for `Lsmr`](crate::Lsmr#example-go-on-from-where-a-run-ran-out).
         #[must_use]
         pub fn warm_start<T: $crate::Scalar>(mut self, x: impl ndarray::AsArray<'a, T>) -> Self {
             self.options.start =
@@ -118,11 +113,8 @@ macro_rules! iterative_options {
 
         /// Sets a Hermitian positive definite matrix or operator that is near the **inverse** of
         /// AᴴWA + λM, or of A + λL. It saves steps, and does not move the answer.
-        #[doc = example!(stretch, [LeastSquares, Lsmr, Solver],
-            "let inverse = array![[0.5, 0.0], [0.0, 0.2]];",
-            "let x = Lsmr::new().preconditioner(&inverse).solve(&LeastSquares::new(&a), &y, 1.0)?.into_x();",
-            "assert!((x[0] - 1.0).abs() < 1e-9);",
-        )]
+        ///
+        /// See [the example for `Lsmr`](crate::Lsmr#example-the-options).
         #[must_use]
         pub fn preconditioner<T: $crate::Scalar>(
             mut self,
@@ -134,10 +126,8 @@ macro_rules! iterative_options {
 
         /// Calls `callback` at the start and after each step. If it breaks, that right-hand side ends
         /// with the current x, and [`Solution::is_stopped`](crate::Solution::is_stopped) says so.
-        #[doc = example!(stretch, [LeastSquares, Lsmr, Solver],
-            "let solver = Lsmr::new().callback(|_| std::ops::ControlFlow::Break(()));",
-            "assert!(solver.solve(&LeastSquares::new(&a), &y, 1.0)?.is_stopped());",
-        )]
+        ///
+        /// See [the example for `Lsmr`](crate::Lsmr#example-the-options).
         #[must_use]
         pub fn callback(
             mut self,

@@ -1,0 +1,35 @@
+//! The manual. Its examples run as tests.
+
+// The pages link to each other as files. The definitions here come first, so rustdoc takes them instead.
+
+/// [accuracy]: crate::guide::accuracy
+/// [large-problems]: crate::guide::large_problems
+///
+#[doc = include_str!("../docs/solvers.md")]
+pub mod solvers {}
+
+/// [accuracy]: crate::guide::accuracy
+///
+#[doc = include_str!("../docs/choosing-lambda.md")]
+pub mod choosing_lambda {}
+
+/// [accuracy]: crate::guide::accuracy
+///
+#[doc = include_str!("../docs/regression.md")]
+pub mod regression {}
+
+/// [accuracy]: crate::guide::accuracy
+/// [choosing-lambda]: crate::guide::choosing_lambda
+/// [regression-saving]: crate::guide::regression#saving
+///
+#[doc = include_str!("../docs/large-problems.md")]
+pub mod large_problems {}
+
+#[doc = include_str!("../docs/other-libraries.md")]
+pub mod other_libraries {}
+
+#[doc = include_str!("../docs/accuracy.md")]
+pub mod accuracy {}
+
+#[doc = include_str!("../docs/theory.md")]
+pub mod theory {}
