@@ -10,48 +10,50 @@
 #![cfg_attr(docsrs, feature(doc_cfg))]
 #![warn(missing_docs, clippy::undocumented_unsafe_blocks)]
 
+mod auto;
 mod backend;
+mod direct;
+mod equations;
 mod error;
-mod glm;
 pub mod guide;
 mod kernel;
+mod krylov;
+mod matrix;
 mod model;
-mod newton;
-mod operand;
-mod path;
+mod numeric;
+mod optimize;
 mod penalty;
+#[cfg(feature = "serde")]
+mod persist;
 #[cfg(feature = "plot")]
 mod plot;
 mod problem;
 mod progress;
 mod refine;
-mod ridge;
-#[cfg(feature = "serde")]
-mod saved;
 mod scalar;
+mod select;
 mod solution;
 mod solver;
-mod spectrum;
+mod spectral;
 mod stream;
+mod threads;
 
+pub use auto::{Auto, Neumann, shifted_solve, tikhonov_solve};
 pub use backend::Backend;
+pub use direct::{Cholesky, EigenShift, Lu, Qr, Svd};
 pub use error::{Error, ErrorKind, Result};
-pub use glm::{Family, Glm, GlmFit};
-pub use model::Summary;
-pub use newton::{Minimum, Newton, Objective};
-pub use operand::{FnOperator, LinearOperator, Operand};
-pub use path::{Criterion, LambdaPath, Optimum, Selection, tikhonov_auto};
+pub use krylov::{ConjugateGradient, Lsmr, Minres};
+pub use matrix::{FnOperator, LinearOperator, Operand};
+pub use model::{Family, Glm, GlmFit, Ridge, RidgeFit, Summary};
+pub use optimize::{Minimum, Newton, Objective};
 pub use penalty::Penalty;
 pub use problem::{Bounded, LeastSquares, Problem, Shifted};
 pub use progress::Progress;
-pub use ridge::{Ridge, RidgeFit};
 pub use scalar::Scalar;
+pub use select::{Criterion, LambdaPath, Optimum, Selection, tikhonov_auto};
 pub use solution::{Method, Solution};
-pub use solver::{
-    Auto, Cholesky, ConjugateGradient, EigenShift, Factor, Factorization, Lsmr, Lu, Minres, Neumann, Qr,
-    Solver, Svd, shifted_solve, tikhonov_solve,
-};
-pub use spectrum::{Definiteness, Spectrum, WellPosedness};
+pub use solver::{Factor, Factorization, Solver};
+pub use spectral::{Definiteness, Spectrum, WellPosedness};
 #[cfg(feature = "sparse")]
 pub use sprs;
 pub use stream::Accumulator;

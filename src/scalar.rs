@@ -2,7 +2,7 @@
 
 use std::fmt::Debug;
 
-use ndarray::{Array1, ArrayBase, ArrayView2, Ix2, LinalgScalar, ViewRepr};
+use ndarray::{Array1, ArrayBase, Ix2, LinalgScalar, ViewRepr};
 use num_complex::{Complex32, Complex64};
 use num_traits::Float;
 
@@ -24,7 +24,7 @@ use num_traits::Float;
 /// assert!((ridge(a, y) - 1.0).abs() < 1e-9);
 /// # Ok::<(), ndarray_tikhonov::Error>(())
 /// ```
-pub trait Scalar: LinalgScalar + Debug + PartialEq + Send + Sync + Sealed {
+pub trait Scalar: LinalgScalar + Debug + PartialEq + Send + Sync + Element {
     /// The type of the real part, which is also that of weights.
     type Real: Scalar<Real = Self::Real> + Float;
 }
@@ -41,13 +41,32 @@ pub enum View<'a> {
     C64(Borrowed<'a, Complex64>),
 }
 
+/// An enum with a variant for each element type, which holds an `Of<T>`.
+pub trait Erasure: Sized {
+    type Of<T: 'static>;
+    const F32: fn(Self::Of<f32>) -> Self;
+    const F64: fn(Self::Of<f64>) -> Self;
+    const C32: fn(Self::Of<Complex32>) -> Self;
+    const C64: fn(Self::Of<Complex64>) -> Self;
+}
+
+impl<'a> Erasure for View<'a> {
+    type Of<T: 'static> = Borrowed<'a, T>;
+    const F32: fn(Self::Of<f32>) -> Self = Self::F32;
+    const F64: fn(Self::Of<f64>) -> Self = Self::F64;
+    const C32: fn(Self::Of<Complex32>) -> Self = Self::C32;
+    const C64: fn(Self::Of<Complex64>) -> Self = Self::C64;
+}
+
 #[doc(hidden)]
-pub trait Sealed: Sized {
+pub trait Element: Sized + 'static {
     /// Real numbers in one value.
     const PARTS: usize;
     const EPSILON: f64;
 
-    fn erase(view: ArrayView2<'_, Self>) -> View<'_>;
+    fn erase<E: Erasure>(value: E::Of<Self>) -> E;
+    /// The real and the imaginary part.
+    fn to_parts(self) -> [f64; 2];
 
     /// Rounds `PARTS` numbers to one value.
     fn from_parts(parts: &[f64]) -> Self;
@@ -59,12 +78,18 @@ macro_rules! scalar {
             type Real = $real;
         }
 
-        impl Sealed for $type {
+        impl Element for $type {
             const PARTS: usize = $count;
             const EPSILON: f64 = <$real>::EPSILON as f64;
 
-            fn erase(view: ArrayView2<'_, Self>) -> View<'_> {
-                View::$variant(view)
+            fn erase<E: Erasure>(value: E::Of<Self>) -> E {
+                E::$variant(value)
+            }
+
+            #[inline]
+            fn to_parts(self) -> [f64; 2] {
+                let value = num_complex::Complex::<$real>::from(self);
+                [value.re.into(), value.im.into()]
             }
 
             #[inline]

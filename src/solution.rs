@@ -2,10 +2,11 @@
 
 use std::fmt;
 
-use ndarray::{Array, Array1, Array2, ArrayView2, Axis, Dimension, Ix1, Ix2};
+use ndarray::{Array, Array2, Dimension, Ix1, Ix2};
 
-use crate::error::{Error, Result};
-use crate::kernel::{RealMatrix, Wide};
+use crate::error::Result;
+use crate::matrix::{from_real, with_axes};
+use crate::numeric::TripleDouble;
 use crate::scalar::Scalar;
 
 /// The method that produced a [`Solution`].
@@ -204,14 +205,6 @@ impl<T> Solution<T, Ix2> {
     }
 }
 
-fn with_axes<T, D: Dimension>(columns: Array2<T>, axes: usize) -> Result<Array<T, D>> {
-    let shaped = match (axes, columns.ncols()) {
-        (1, 1) => columns.remove_axis(Axis(1)).into_dimensionality(),
-        _ => columns.into_dimensionality(),
-    };
-    shaped.map_err(|_| Error::other("the solver did not return one column for each right-hand side"))
-}
-
 /// A solution before it is given its element type.
 pub(crate) struct Answer {
     pub(crate) x: Array2<f64>,
@@ -233,48 +226,13 @@ impl Answer {
     }
 
     /// x and any remainder.
-    pub(crate) fn into_wide(self) -> Array2<Wide> {
-        let mut x = self.x.mapv(Wide::from);
+    pub(crate) fn into_extended(self) -> Array2<TripleDouble> {
+        let mut x = self.x.mapv(TripleDouble::from);
         self.remainder.inspect(|remainder| x.zip_mut_with(remainder, |x, &rest| *x += rest.into()));
         x
     }
 
     pub(crate) fn typed<T: Scalar>(self) -> Result<Solution<T, Ix2>> {
         Ok(Solution { x: from_real(self.x.view(), "the solution")?, report: self.report })
-    }
-}
-
-/// Rounds real columns to `T`, or says that `what` overflows.
-pub(crate) fn from_real<T: Scalar>(real: ArrayView2<'_, f64>, what: &str) -> Result<Array2<T>> {
-    let typed = Array2::from_shape_fn((real.nrows() / T::PARTS, real.ncols()), |(i, j)| {
-        T::from_parts(&[real[(T::PARTS * i, j)], real[(T::PARTS * (i + 1) - 1, j)]])
-    });
-    check_range(&RealMatrix::vectors(typed.view()), what)?;
-    Ok(typed)
-}
-
-pub(crate) fn typed_array<T: Scalar, D: Dimension>(
-    real: ArrayView2<'_, f64>,
-    axes: usize,
-    what: &str,
-) -> Result<Array<T, D>> {
-    with_axes(from_real(real, what)?, axes)
-}
-
-pub(crate) fn typed_vector<T: Scalar>(real: &Array1<f64>, what: &str) -> Result<Array1<T>> {
-    typed_array(real.view().insert_axis(Axis(1)), 1, what)
-}
-
-pub(crate) fn typed_number<T: Scalar<Real = T>>(real: f64, what: &str) -> Result<T> {
-    let typed = typed_vector(&ndarray::array![real], what).map(|typed| typed[0]);
-    typed.map_err(|_| Error::out_of_range(format_args!("{what} is too large for its type")))
-}
-
-fn check_range(values: &RealMatrix<'_>, what: &str) -> Result<()> {
-    match values.find(|value| !value.is_finite()) {
-        None => Ok(()),
-        Some((row, ..)) => {
-            Err(Error::out_of_range(format_args!("row {row} of {what} is too large for its type")))
-        }
     }
 }

@@ -6,7 +6,7 @@
 
 use ndarray::Array2;
 
-use crate::kernel::scaling::{log_hypot, log_norm, times_power_of_two};
+use crate::numeric::{log_hypot, log_norm, times_power_of_two};
 
 /// Osborne's iteration is slow only along long cycles, and a block is valid after any sweep.
 const MAX_SWEEPS: usize = 1_000;

@@ -12,22 +12,22 @@ use faer::linalg::svd::bidiag::{bidiag_in_place, bidiag_in_place_scratch};
 use faer::{Conj, Mat, Par};
 use ndarray::{Array1, Array2, Axis, s};
 
-use super::ops::{parallelism, view, view_mut};
-use super::{SingularTriplets, column_major};
-use crate::kernel::scaling::{ROUNDOFF, max_abs};
+use super::library::SingularTriplets;
+use super::ops::{column_major, parallelism, view, view_mut};
+use crate::numeric::{ROUNDOFF, max_abs};
 
 /// Entries this far below 1 are lost in rounding, and their products can be subnormal, which is very slow.
 const UNDERFLOWING: f64 = 1e-30;
 
 /// The SVD of `a`, which is square, column-major, not empty and scaled near 1.
-pub(super) fn svd(a: Array2<f64>) -> Option<SingularTriplets> {
+pub(crate) fn svd(a: Array2<f64>) -> Option<SingularTriplets> {
     let identity = Array2::eye(a.nrows());
     let (values, [left, right]) = project(a, [identity.clone(), identity])?;
     Some(SingularTriplets { left: left.reversed_axes(), values, right: right.reversed_axes() })
 }
 
 /// For such an `a`: the falling singular values, and Uᵀ and Vᵀ times the two `sides`.
-pub(super) fn project(
+pub(crate) fn project(
     mut a: Array2<f64>,
     sides: [Array2<f64>; 2],
 ) -> Option<(Array1<f64>, [Array2<f64>; 2])> {

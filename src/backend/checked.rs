@@ -7,10 +7,12 @@
 use ndarray::{Array1, Array2, ArrayView2, Axis, s};
 use num_complex::Complex64;
 
-use super::{Backend, EigenPairs, Factorizations, SingularTriplets, bidiagonal, column_major, matmul};
+use super::bidiagonal;
+use super::dense::Backend;
+use super::library::{EigenPairs, Factorizations, SingularTriplets};
+use super::ops::{column_major, matmul};
 use crate::error::{Error, ErrorKind, Result};
-use crate::kernel::random_columns;
-use crate::kernel::scaling::{exponent, max_abs, norm, times_power_of_two};
+use crate::numeric::{exponent, max_abs, norm, random_columns, times_power_of_two};
 
 /// A fault escapes only if it is nearly orthogonal to every probe.
 const PROBES: usize = 2;

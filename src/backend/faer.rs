@@ -10,16 +10,18 @@ use faer::{ColMut, Par};
 use ndarray::{Array1, Array2, ShapeBuilder};
 use num_complex::Complex64;
 
+use super::householder;
+use super::library::{EigenPairs, Factorizations, SingularTriplets};
 use super::ops::{parallelism, view, view_mut};
-use super::{EigenPairs, Factorizations, SingularTriplets, householder};
+use crate::error::Result;
 
-pub(super) struct Faer;
+pub(crate) struct Faer;
 
 fn threads_for(a: &Array2<f64>) -> Par {
     parallelism(a.len() as f64 * a.nrows().min(a.ncols()) as f64 / 3.0)
 }
 
-pub(super) fn with_stack<R>(scratch: StackReq, job: impl FnOnce(&mut MemStack) -> R) -> R {
+pub(crate) fn with_stack<R>(scratch: StackReq, job: impl FnOnce(&mut MemStack) -> R) -> R {
     job(MemStack::new(&mut MemBuffer::new(scratch)))
 }
 

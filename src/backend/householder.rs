@@ -14,15 +14,15 @@ use faer::{Accum, Conj, Mat, MatMut, Par};
 
 use ndarray::{Array1, Array2, ArrayView2, ArrayViewMut2, s};
 
-use super::ops::{parallelism, view_mut};
-use super::stacked;
-use crate::kernel::scaling::column_norms;
-use crate::kernel::{NARROW, reflect_into, threads};
+use super::ops::{parallelism, stacked, view_mut};
+use crate::kernel::{NARROW, reflect_into};
+use crate::numeric::column_norms;
+use crate::threads;
 
 const PANEL: usize = 48;
 
 /// Leaves R in the upper triangle of `a`.
-pub(super) fn triangularize(mut a: MatMut<'_, f64>, par: Par) {
+pub(crate) fn triangularize(mut a: MatMut<'_, f64>, par: Par) {
     let (m, n) = a.shape();
     let mut buffer = MemBuffer::new(reflect_scratch::<f64>(m, PANEL, n));
     let stack = MemStack::new(&mut buffer);

@@ -6,9 +6,9 @@
 
 use ndarray::{Array1, Array2, ArrayView2, Axis, ShapeBuilder, aview1, s};
 
-use super::{column_major, solve_upper};
-use crate::kernel::scaling::{dot, norm};
-use crate::kernel::threads;
+use super::ops::{column_major, solve_upper};
+use crate::numeric::{column_norms, dot, norm, random_columns};
+use crate::threads;
 
 /// Columns count as dependent if a combination cancels to this share of its terms. That is about 100
 /// roundings, and ten times below the reach of refinement.
@@ -37,7 +37,7 @@ pub(crate) struct Pivoting<'p> {
     pub(crate) max_rank: usize,
 }
 
-struct Column<'c> {
+struct Candidate<'c> {
     index: usize,
     remainder: &'c mut [f64],
     /// Its column of R·[I K].
@@ -46,7 +46,7 @@ struct Column<'c> {
     terms: f64,
 }
 
-impl Column<'_> {
+impl Candidate<'_> {
     fn eliminate(&mut self, pivot: &Self, step: usize) {
         let coefficient = dot(pivot.remainder, self.remainder);
         self.coefficients[step] = coefficient;
@@ -65,11 +65,17 @@ impl Interpolative {
         let (mut work, mut r) = (column_major(matrix.to_owned()), Array2::zeros((most, n).f()));
         let (mut kept, mut terms) = (Vec::new(), rule.terms.clone());
         let lanes = work.axis_iter_mut(Axis(1)).zip(r.axis_iter_mut(Axis(1))).enumerate();
-        let mut open: Vec<Column<'_>> = lanes
+        let mut open: Vec<Candidate<'_>> = lanes
             .map(|(index, (remainder, coefficients))| {
                 let [remainder, coefficients] =
                     [remainder, coefficients].map(|lane| lane.into_slice().expect("columns are contiguous"));
-                Column { index, norm: norm(&aview1(remainder)), remainder, coefficients, terms: terms[index] }
+                Candidate {
+                    index,
+                    norm: norm(&aview1(remainder)),
+                    remainder,
+                    coefficients,
+                    terms: terms[index],
+                }
             })
             .collect();
         for step in 0..most {
@@ -119,11 +125,11 @@ impl Interpolative {
 
 #[test]
 fn the_rounding_of_large_columns_does_not_pass_for_a_small_column() {
-    let mut a = crate::kernel::random_columns(6, 4);
+    let mut a = random_columns(6, 4);
     let sum = (&a.column(0) + &a.column(1)) / 3.0;
     a.column_mut(2).assign(&sum);
     a.column_mut(3).mapv_inplace(|entry| entry * 1e-30);
-    let terms = crate::kernel::scaling::column_norms(&a);
+    let terms = column_norms(&a);
     let found = Interpolative::new(
         a.view(),
         &Pivoting { terms: &terms, units: None, threshold: RANK_THRESHOLD, max_rank: 4 },

@@ -7,9 +7,10 @@ use ndarray::{Array1, Array2, ShapeBuilder};
 use ndarray_linalg::{JobSvd, Lapack, MatrixLayout, UPLO};
 use num_complex::Complex64;
 
-use super::{EigenPairs, Factorizations, SingularTriplets};
+use super::library::{EigenPairs, Factorizations, SingularTriplets};
+use crate::error::Result;
 
-pub(super) struct NdarrayLinalg;
+pub(crate) struct NdarrayLinalg;
 
 /// The size limits keep both sides far below `i32::MAX`.
 fn raw(a: &mut Array2<f64>) -> (MatrixLayout, &mut [f64]) {

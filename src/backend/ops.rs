@@ -6,22 +6,22 @@ use faer::linalg::triangular_solve;
 use faer::{Accum, Mat, MatMut, MatRef, Par};
 use ndarray::{Array2, ArrayView2, ArrayViewMut2, ShapeBuilder};
 
-use crate::kernel::scaling::norm;
-use crate::kernel::{random_columns, threads};
+use crate::numeric::{norm, random_columns};
+use crate::threads;
 
-pub(super) fn view<T>(a: ArrayView2<'_, T>) -> MatRef<'_, T> {
+pub(crate) fn view<T>(a: ArrayView2<'_, T>) -> MatRef<'_, T> {
     // SAFETY: the pointer, shape and strides come from a view that is valid for this lifetime.
     unsafe { MatRef::from_raw_parts(a.as_ptr(), a.nrows(), a.ncols(), a.strides()[0], a.strides()[1]) }
 }
 
-pub(super) fn view_mut<T>(mut a: ArrayViewMut2<'_, T>) -> MatMut<'_, T> {
+pub(crate) fn view_mut<T>(mut a: ArrayViewMut2<'_, T>) -> MatMut<'_, T> {
     let (rows, columns, down, across) = (a.nrows(), a.ncols(), a.strides()[0], a.strides()[1]);
     // SAFETY: as in `view`; the mutable view is consumed, and its elements do not overlap.
     unsafe { MatMut::from_raw_parts_mut(a.as_mut_ptr(), rows, columns, down, across) }
 }
 
 /// Threads for `work` multiply-adds. Always passed explicitly, never read from faer's global.
-pub(super) fn parallelism(work: f64) -> Par {
+pub(crate) fn parallelism(work: f64) -> Par {
     // faer synchronises many times in one factorisation, so its threads pay off later than ours.
     match threads::count(work / 16.0) {
         #[cfg(feature = "rayon")]
@@ -71,12 +71,12 @@ pub(crate) fn solve_upper_transposed(r: ArrayView2<'_, f64>, vectors: ArrayViewM
     triangular_solve::solve_lower_triangular_in_place(view(r.t()), view_mut(vectors), par);
 }
 
-pub(super) fn solve_unit_lower(l: ArrayView2<'_, f64>, vectors: ArrayViewMut2<'_, f64>) {
+pub(crate) fn solve_unit_lower(l: ArrayView2<'_, f64>, vectors: ArrayViewMut2<'_, f64>) {
     let par = parallelism(l.nrows() as f64 * vectors.len() as f64 / 2.0);
     triangular_solve::solve_unit_lower_triangular_in_place(view(l), view_mut(vectors), par);
 }
 
-pub(super) fn solve_unit_lower_transposed(l: ArrayView2<'_, f64>, vectors: ArrayViewMut2<'_, f64>) {
+pub(crate) fn solve_unit_lower_transposed(l: ArrayView2<'_, f64>, vectors: ArrayViewMut2<'_, f64>) {
     triangular_solve::solve_unit_upper_triangular_in_place(view(l.t()), view_mut(vectors), Par::Seq);
 }
 
@@ -95,6 +95,33 @@ pub(crate) fn pivot_order(mut a: Array2<f64>) -> Vec<usize> {
         Default::default(),
     );
     order
+}
+
+/// `top` over `bottom`, column-major.
+pub(crate) fn stacked(top: ArrayView2<'_, f64>, bottom: ArrayView2<'_, f64>) -> Array2<f64> {
+    let mut out = Array2::zeros((top.nrows() + bottom.nrows(), top.ncols()).f());
+    let (mut upper, mut lower) = out.view_mut().split_at(ndarray::Axis(0), top.nrows());
+    upper.assign(&top);
+    lower.assign(&bottom);
+    out
+}
+
+pub(crate) fn column_major(a: Array2<f64>) -> Array2<f64> {
+    if a.t().is_standard_layout() { a } else { a.t().as_standard_layout().into_owned().reversed_axes() }
+}
+
+pub(crate) fn clear_lower(mut r: Array2<f64>) -> Array2<f64> {
+    let (rows, columns) = r.dim();
+    if r.is_standard_layout() {
+        for (i, mut row) in r.rows_mut().into_iter().enumerate() {
+            row.slice_mut(ndarray::s![..i.min(columns)]).fill(0.0);
+        }
+    } else {
+        for (j, mut column) in r.columns_mut().into_iter().enumerate() {
+            column.slice_mut(ndarray::s![(j + 1).min(rows)..]).fill(0.0);
+        }
+    }
+    r
 }
 
 #[test]

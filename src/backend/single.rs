@@ -6,17 +6,18 @@ use faer::linalg::triangular_solve::{solve_lower_triangular_in_place, solve_uppe
 use faer::{Accum, Par};
 use ndarray::{Array2, Axis, ShapeBuilder, s};
 
-use super::Inverse;
+use super::factors::MatrixFactor;
 use super::faer::with_stack;
 use super::ops::{parallelism, view, view_mut};
-use crate::kernel::scaling::{exponent, max_abs, times_power_of_two};
-use crate::kernel::{RealMatrix, threads};
+use crate::matrix::Matrix;
+use crate::numeric::{exponent, max_abs, times_power_of_two};
+use crate::threads;
 
 /// Rows that are converted, and added, at a time.
 pub(crate) const SINGLE_ROWS: usize = 1024;
 
 /// The lower triangle of BᵀB, column-major.
-pub(crate) fn single_gram(tall: RealMatrix<'_>) -> Array2<f32> {
+pub(crate) fn single_gram(tall: Matrix<'_>) -> Array2<f32> {
     let (m, n) = (tall.nrows(), tall.ncols());
     let (mut gram, mut room) = (
         Array2::zeros((n, n).f()),
@@ -47,7 +48,7 @@ pub(crate) fn single_gram(tall: RealMatrix<'_>) -> Array2<f32> {
 }
 
 /// From the lower triangle of a matrix with a diagonal near 1. `None` unless that is positive definite.
-pub(crate) fn single_cholesky(mut matrix: Array2<f32>) -> Option<Box<dyn Inverse>> {
+pub(crate) fn single_cholesky(mut matrix: Array2<f32>) -> Option<Box<dyn MatrixFactor>> {
     let par = parallelism((matrix.nrows() as f64).powi(3) / 3.0);
     let scratch = llt::cholesky_in_place_scratch::<f32>(matrix.nrows(), par, Default::default());
     with_stack(scratch, |stack| {
@@ -65,7 +66,7 @@ pub(crate) fn single_cholesky(mut matrix: Array2<f32>) -> Option<Box<dyn Inverse
 
 struct SingleRoot(Array2<f32>);
 
-impl Inverse for SingleRoot {
+impl MatrixFactor for SingleRoot {
     fn apply(&self, vectors: &mut Array2<f64>) {
         let exponents: Vec<i32> =
             vectors.columns().into_iter().map(|v| exponent(max_abs(&v)).unwrap_or(0)).collect();

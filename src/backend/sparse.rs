@@ -1,26 +1,40 @@
-//! faer's sparse Cholesky factorisation, after an ordering by approximate minimum degree.
+//! faer's sparse Cholesky factorisation, after an ordering by approximate minimum degree (Amestoy, Davis and
+//! Duff 1996).
+
+use std::sync::{Arc, OnceLock};
 
 use faer::dyn_stack::{MemBuffer, MemStack};
 use faer::sparse::linalg::cholesky::{LltRef, SymbolicCholesky, factorize_symbolic_cholesky};
+use faer::sparse::linalg::cholesky::{SymbolicCholeskyRaw, supernodal::SupernodalLltRef};
 use faer::sparse::{SparseColMatRef, SymbolicSparseColMatRef};
 use faer::{Conj, Par, Side};
 use ndarray::Array2;
 
+use super::factors::{MatrixFactor, Triangular};
 use super::ops::{parallelism, view_mut};
-use super::{Inverse, Triangular};
 use crate::error::{Error, Result};
-use crate::kernel::Csr;
+use crate::matrix::Csr;
+use crate::threads;
 
 /// The most entries in the matrix that is factored, and in its factor.
 const MAX_FILL: usize = 1 << 27;
 
+/// The ordering and the pattern of the factor. They depend on the pattern of the matrix alone, so they
+/// serve every λ but 0.
+#[derive(Default)]
+pub(crate) struct SparseOrdering(OnceLock<Arc<SymbolicCholesky<usize>>>);
+
 struct SparseCholesky {
-    symbolic: SymbolicCholesky<usize>,
+    symbolic: Arc<SymbolicCholesky<usize>>,
     values: Vec<f64>,
 }
 
-/// The inverse of `root`ᵀ`root` + `plus`, or `None` if that is not positive definite.
-pub(crate) fn sparse_cholesky(root: Csr, plus: Csr) -> Result<Option<Box<dyn Inverse>>> {
+/// The factor of `root`ᵀ`root` + `plus`, or `None` if that is not positive definite.
+pub(crate) fn factor_sparse(
+    root: Csr,
+    plus: Csr,
+    ordering: &SparseOrdering,
+) -> Result<Option<Box<dyn MatrixFactor>>> {
     let too_large = || {
         Error::invalid_argument(
             "a",
@@ -37,9 +51,12 @@ pub(crate) fn sparse_cholesky(root: Csr, plus: Csr) -> Result<Option<Box<dyn Inv
     }
     // The rows of an upper triangle are the columns of a lower one.
     let pattern = SymbolicSparseColMatRef::new_checked(n, n, &starts, None, &indices);
-    let symbolic = factorize_symbolic_cholesky(pattern, Side::Lower, Default::default(), Default::default());
-    let symbolic = symbolic.ok().filter(|symbolic| symbolic.len_val() <= MAX_FILL).ok_or_else(too_large)?;
-    let mut factor = SparseCholesky { values: vec![0.0; symbolic.len_val()], symbolic };
+    let symbolic = threads::try_cached(&ordering.0, || {
+        let symbolic =
+            factorize_symbolic_cholesky(pattern, Side::Lower, Default::default(), Default::default());
+        symbolic.ok().filter(|symbolic| symbolic.len_val() <= MAX_FILL).map(Arc::new).ok_or_else(too_large)
+    })?;
+    let mut factor = SparseCholesky { values: vec![0.0; symbolic.len_val()], symbolic: Arc::clone(symbolic) };
     let par = parallelism((factor.values.len() as f64).powi(2) / n as f64);
     let mut buffer =
         MemBuffer::new(factor.symbolic.factorize_numeric_llt_scratch::<f64>(par, Default::default()));
@@ -55,7 +72,25 @@ pub(crate) fn sparse_cholesky(root: Csr, plus: Csr) -> Result<Option<Box<dyn Inv
     Ok(factored.is_ok().then(|| Box::new(factor) as _))
 }
 
-impl Inverse for SparseCholesky {
+pub(crate) fn is_too_much_fill(error: &Error) -> bool {
+    error.to_string().contains("its sparse Cholesky factor would pass")
+}
+
+impl MatrixFactor for SparseCholesky {
+    fn log_determinant(&self) -> Option<f64> {
+        let sum: f64 = match self.symbolic.raw() {
+            // The diagonal entry is the first of its column.
+            SymbolicCholeskyRaw::Simplicial(columns) => {
+                columns.col_ptr()[..columns.ncols()].iter().map(|&first| self.values[first].ln()).sum()
+            }
+            SymbolicCholeskyRaw::Supernodal(nodes) => {
+                let factor = SupernodalLltRef::new(nodes, &self.values);
+                let blocks = (0..nodes.n_supernodes()).map(|node| factor.supernode(node).val());
+                blocks.flat_map(|block| (0..block.ncols()).map(move |j| block[(j, j)].ln())).sum()
+            }
+        };
+        Some(2.0 * sum)
+    }
     fn apply(&self, vectors: &mut Array2<f64>) {
         let mut buffer =
             MemBuffer::new(self.symbolic.solve_in_place_scratch::<f64>(vectors.ncols(), Par::Seq));
@@ -66,5 +101,21 @@ impl Inverse for SparseCholesky {
             Par::Seq,
             stack,
         );
+    }
+}
+
+/// I + 11ᵀ has the determinant n + 1. faer takes the larger one by supernodes.
+#[test]
+fn one_ordering_serves_several_values() {
+    for n in [3, 200] {
+        let ordering = SparseOrdering::default();
+        for shift in [1.0_f64, 4.0] {
+            let ones = Csr::collect((1, n), |visit| (0..n).for_each(|j| visit(0, j, 1.0)));
+            let plus = Csr::collect((n, n), |visit| (0..n).for_each(|j| visit(j, j, shift)));
+            let factor = factor_sparse(ones, plus, &ordering).unwrap().unwrap();
+            let expected = (n - 1) as f64 * shift.ln() + (n as f64 + shift).ln();
+            assert!((factor.log_determinant().unwrap() - expected).abs() < 1e-11);
+            assert_eq!(Arc::strong_count(ordering.0.get().unwrap()), 2);
+        }
     }
 }

@@ -4,14 +4,16 @@ use std::ops::Range;
 
 use ndarray::{Array1, Array2, ShapeBuilder, s};
 
-use super::{Backend, stacked};
-use crate::kernel::scaling::column_norms;
-use crate::kernel::{NARROW, Stack, reflect_into, threads};
+use super::dense::Backend;
+use super::ops::stacked;
+use crate::kernel::{NARROW, StackedRows, reflect_into};
+use crate::numeric::column_norms;
+use crate::threads;
 
 impl Backend {
     /// The square R with RᵀR = BᵀWB, or with targets the [`compressed`](Self::compressed) form of
     /// √W·[B Y]. The matrix is never copied whole.
-    pub(crate) fn tall_triangle(self, stack: &Stack<'_>) -> Array2<f64> {
+    pub(crate) fn tall_triangle(self, stack: &StackedRows<'_>) -> Array2<f64> {
         let (m, n) = (stack.matrix.nrows(), stack.matrix.ncols());
         // Not a power of two, which would send all columns of a block to the same few cache lines.
         let leaf = (4 * n).max(1000);
@@ -48,7 +50,7 @@ impl Backend {
 
     /// Merging in pairs keeps the rounding error logarithmic in the number of rows, so that a fixed
     /// threshold can decide the rank.
-    fn merged(self, stack: &Stack<'_>, rows: Range<usize>, leaf: usize, threaded: bool) -> Array2<f64> {
+    fn merged(self, stack: &StackedRows<'_>, rows: Range<usize>, leaf: usize, threaded: bool) -> Array2<f64> {
         if rows.len() > leaf {
             let middle = rows.start + rows.len().div_ceil(leaf) / 2 * leaf;
             let top = self.merged(stack, rows.start..middle, leaf, threaded);

@@ -3,16 +3,16 @@
 use ndarray::{ArrayView2, ArrayViewMut1, Axis};
 use pulp::{Arch, Simd};
 
-use super::RealMatrix;
 use super::simd::{Kernel, Level};
+use crate::matrix::Matrix;
 
-impl RealMatrix<'_> {
+impl Matrix<'_> {
     /// `out` ← this matrix, which is not transposed, times `x`, in plain arithmetic on one thread.
     pub(crate) fn times_into(&self, x: &[f64], out: ArrayViewMut1<'_, f64>) {
         self.times_into_at(Arch::new(), x, out);
     }
 
-    pub(super) fn times_into_at(&self, level: impl Level, x: &[f64], mut out: ArrayViewMut1<'_, f64>) {
+    pub(crate) fn times_into_at(&self, level: impl Level, x: &[f64], mut out: ArrayViewMut1<'_, f64>) {
         let [high, low] = self.column_offsets().unwrap_or_else(|| [(); 2].map(|()| vec![0.0; x.len()]));
         out.fill(-low.iter().zip(x).map(|(low, x)| low * x).sum::<f64>());
         self.centred(None).for_each_block(|rows, block| {

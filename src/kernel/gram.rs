@@ -5,22 +5,24 @@ use std::ops::Range;
 use ndarray::{Array2, ShapeBuilder, s};
 use pulp::{Arch, Simd};
 
-use super::pack::{Panels, Prefetcher, Transform};
+use super::pack::{EntryTransform, Panels, Prefetcher};
+use super::product::ScaledMatrix;
 use super::simd::{Kernel, Level, VECTORS};
 use super::tile::Sums;
-use super::wide::two_sum;
-use super::{RealMatrix, Scaled, threads};
+use crate::matrix::Matrix;
+use crate::numeric::two_sum;
+use crate::threads;
 
 /// All threads' sums together stay below this many numbers, unless one thread needs more.
 const MAX_SUMS: usize = 1 << 28;
 
 /// The matrix [B Y], scaled on both sides as it is read.
 #[derive(Clone, Copy)]
-pub(crate) struct Stack<'a> {
-    pub(crate) matrix: RealMatrix<'a>,
+pub(crate) struct StackedRows<'a> {
+    pub(crate) matrix: Matrix<'a>,
     pub(crate) column_scale: Option<&'a [f64]>,
     /// Y, and a factor for each of its columns.
-    pub(crate) targets: Option<(RealMatrix<'a>, &'a [f64])>,
+    pub(crate) targets: Option<(Matrix<'a>, &'a [f64])>,
     /// The square roots of the weights of a run of rows.
     pub(crate) row_scale: Option<&'a (dyn Fn(Range<usize>) -> Vec<f64> + Sync)>,
 }
@@ -29,15 +31,15 @@ pub(crate) struct Gram {
     /// BᵀWB, both triangles.
     pub(crate) matrix: Array2<f64>,
     /// BᵀWY.
-    pub(crate) cross: Array2<f64>,
+    pub(crate) rhs: Array2<f64>,
 }
 
 /// What a pass computes.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Part {
+pub(crate) enum Products {
     All,
     AllButTiny,
-    Cross,
+    Rhs,
 }
 
 /// Rows that are summed in plain arithmetic before compensation. Deeper blocks are faster for many
@@ -50,27 +52,28 @@ pub(crate) fn summation_depth(columns: usize) -> usize {
     }
 }
 
-impl Stack<'_> {
+impl StackedRows<'_> {
     pub(crate) fn gram(&self) -> Gram {
-        self.multiply(Arch::new(), Part::All)
+        self.multiply(Arch::new(), Products::All)
     }
 
     /// For a caller that scales each column whose diagonal entry comes out below 10⁻²⁰⁰. Entries below 10⁻¹⁴⁰
     /// may count as zero.
     pub(crate) fn gram_without_tiny(&self) -> Gram {
-        self.multiply(Arch::new(), Part::AllButTiny)
+        self.multiply(Arch::new(), Products::AllButTiny)
     }
 
     /// BᵀWY alone.
-    pub(crate) fn cross(&self) -> Array2<f64> {
-        self.multiply(Arch::new(), Part::Cross).cross
+    pub(crate) fn rhs(&self) -> Array2<f64> {
+        self.multiply(Arch::new(), Products::Rhs).rhs
     }
 
     /// A column-major copy of some rows.
     pub(crate) fn block(&self, rows: Range<usize>) -> Array2<f64> {
         let (roots, n) = (self.row_scale.map(|scale| scale(rows.clone())), self.matrix.ncols());
         let mut block = Array2::zeros((rows.len(), n + self.target_count()).f());
-        let scaled = |matrix, column_scale| Scaled { matrix, row_scale: roots.as_deref(), column_scale };
+        let scaled =
+            |matrix, column_scale| ScaledMatrix { matrix, row_scale: roots.as_deref(), column_scale };
         scaled(self.matrix.rows(rows.clone()), self.column_scale).copy_to(block.slice_mut(s![.., ..n]));
         if let Some((y, scale)) = self.targets {
             scaled(y.rows(rows), Some(scale)).copy_to(block.slice_mut(s![.., n..]));
@@ -82,16 +85,16 @@ impl Stack<'_> {
         self.targets.map_or(0, |(y, _)| y.ncols())
     }
 
-    pub(super) fn multiply(&self, level: impl Level, part: Part) -> Gram {
-        let with_matrix = part != Part::Cross;
+    pub(crate) fn multiply(&self, level: impl Level, part: Products) -> Gram {
+        let with_matrix = part != Products::Rhs;
         let (m, n, k) = (self.matrix.nrows(), self.matrix.ncols(), self.target_count());
         let order = if with_matrix { n } else { 0 };
         let entries = n * (order / 2 + k + 4);
         let threads = threads::count(m as f64 * entries as f64).min(MAX_SUMS / (2 * entries).max(1));
         let runs = threads::split(if n == 0 { 0 } else { m }, summation_depth(n), threads.max(1));
-        let shares = threads::map(runs, |rows| level.run(Pass { stack: self, rows, part }));
+        let shares = threads::map(runs, |rows| level.run(GramPass { stack: self, rows, part }));
 
-        let mut gram = Gram { matrix: Array2::zeros((order, order).f()), cross: Array2::zeros((n, k).f()) };
+        let mut gram = Gram { matrix: Array2::zeros((order, order).f()), rhs: Array2::zeros((n, k).f()) };
         if let Some(first) = shares.first() {
             for (index, tile) in first.tiles.iter().enumerate() {
                 for (i, row) in (tile.row..n + k).take(first.height).enumerate() {
@@ -103,7 +106,7 @@ impl Stack<'_> {
                             _ => compensated_sum(shares.iter().map(|share| share.values[at])),
                         };
                         if row >= n {
-                            gram.cross[(column, row - n)] = value;
+                            gram.rhs[(column, row - n)] = value;
                         } else if with_matrix {
                             gram.matrix[(row, column)] = value;
                             gram.matrix[(column, row)] = value;
@@ -147,28 +150,28 @@ fn tiles(wanted: Range<usize>, n: usize, height: usize, width: usize) -> Vec<Til
 }
 
 /// One thread's share of the rows.
-struct Pass<'a> {
-    stack: &'a Stack<'a>,
+struct GramPass<'a> {
+    stack: &'a StackedRows<'a>,
     rows: Range<usize>,
-    part: Part,
+    part: Products,
 }
 
-struct Share {
+struct PartialGram {
     tiles: Vec<Tile>,
     values: Vec<f64>,
     height: usize,
     width: usize,
 }
 
-impl Kernel for Pass<'_> {
-    type Output = Share;
+impl Kernel for GramPass<'_> {
+    type Output = PartialGram;
 
     #[inline(always)]
-    fn run<S: Simd, const HEIGHT: usize, const WIDTH: usize>(self, simd: S) -> Share {
+    fn run<S: Simd, const HEIGHT: usize, const WIDTH: usize>(self, simd: S) -> PartialGram {
         let Self { stack, rows, part } = self;
         let n = stack.matrix.ncols();
         let columns = n + stack.target_count();
-        let tiles = tiles(if part == Part::Cross { n } else { 0 }..columns, n, HEIGHT, WIDTH);
+        let tiles = tiles(if part == Products::Rhs { n } else { 0 }..columns, n, HEIGHT, WIDTH);
         let mut sums = vec![Sums::<HEIGHT, WIDTH>::ZERO; tiles.len()];
         let (mut packed, mut scratch) = (Vec::new(), Vec::new());
         let (depth, offsets) = (summation_depth(n), stack.matrix.column_offsets());
@@ -182,9 +185,9 @@ impl Kernel for Pass<'_> {
                 simd,
                 0,
                 values,
-                Transform { offsets: offsets.as_ref(), column_scale: stack.column_scale, row_scale },
+                EntryTransform { offsets: offsets.as_ref(), column_scale: stack.column_scale, row_scale },
             );
-            if part == Part::AllButTiny && n >= 256 {
+            if part == Products::AllButTiny && n >= 256 {
                 panels.drop_tiny();
             }
             if let Some((targets, scale)) = stack.targets {
@@ -193,7 +196,7 @@ impl Kernel for Pass<'_> {
                     simd,
                     n,
                     values,
-                    Transform { offsets: None, column_scale: Some(scale), row_scale },
+                    EntryTransform { offsets: None, column_scale: Some(scale), row_scale },
                 );
             }
 
@@ -210,6 +213,6 @@ impl Kernel for Pass<'_> {
             let pairs = tile.total.as_flattened().iter().zip(tile.lost.as_flattened());
             values.extend(pairs.map(|(total, lost)| total + lost));
         }
-        Share { tiles, values, height: HEIGHT, width: WIDTH }
+        PartialGram { tiles, values, height: HEIGHT, width: WIDTH }
     }
 }

@@ -7,8 +7,9 @@ use std::sync::{Mutex, PoisonError};
 use ndarray::{ArrayView2, ArrayViewMut1, Axis};
 
 use super::pack::prefetch;
-use super::scaling::dot;
-use super::{Csr, RealMatrix, threads};
+use crate::matrix::{Csr, Matrix};
+use crate::numeric::dot;
+use crate::threads;
 
 /// What an entry costs when it comes from memory, in multiply-adds of a matrix product.
 const ENTRY_COST: f64 = 16.0;
@@ -17,7 +18,7 @@ enum Entries<'a> {
     /// By rows. No row holds a column twice.
     Sparse { starts: Cow<'a, [usize]>, indices: Cow<'a, [usize]>, values: Cow<'a, [f64]> },
     /// With room for each thread to convert a block.
-    Dense(RealMatrix<'a>, Vec<Mutex<Vec<f64>>>),
+    Dense(Matrix<'a>, Vec<Mutex<Vec<f64>>>),
 }
 
 pub(crate) struct Matvec<'a> {
@@ -31,7 +32,7 @@ pub(crate) struct Matvec<'a> {
 }
 
 impl<'a> Matvec<'a> {
-    pub(crate) fn new(matrix: RealMatrix<'a>) -> Self {
+    pub(crate) fn new(matrix: Matrix<'a>) -> Self {
         let (m, n) = (matrix.nrows(), matrix.ncols());
         if let Some(((starts, indices, values), by_rows)) = matrix.direct_lines() {
             let entries =
@@ -177,7 +178,7 @@ fn scatter(indices: &[usize], values: &[f64], factor: f64, sums: &mut [f64]) {
 }
 
 fn for_each_block(
-    matrix: RealMatrix<'_>,
+    matrix: Matrix<'_>,
     scratch: &Mutex<Vec<f64>>,
     mut visit: impl FnMut(Range<usize>, ArrayView2<'_, f64>),
 ) {

@@ -5,7 +5,7 @@ use pulp::Simd;
 use pulp::bytemuck::cast_slice;
 
 /// A block laid out as panels: `WIDTH` columns each, stored row after row.
-pub(super) struct Panels<'a, const WIDTH: usize> {
+pub(crate) struct Panels<'a, const WIDTH: usize> {
     rows: &'a mut [[f64; WIDTH]],
     depth: usize,
 }
@@ -14,19 +14,19 @@ impl<'a, const WIDTH: usize> Panels<'a, WIDTH> {
     /// Room for `depth` rows of `columns` numbers. The padding holds stale values, which reach only
     /// lanes that nobody reads.
     #[inline(always)]
-    pub(super) fn new(buffer: &'a mut Vec<f64>, depth: usize, columns: usize) -> Self {
+    pub(crate) fn new(buffer: &'a mut Vec<f64>, depth: usize, columns: usize) -> Self {
         let room = super::simd::aligned(buffer, depth * columns.next_multiple_of(WIDTH));
         Self { rows: room.as_chunks_mut().0, depth }
     }
 
     #[inline(always)]
-    pub(super) fn panel(&self, index: usize) -> &[[f64; WIDTH]] {
+    pub(crate) fn panel(&self, index: usize) -> &[[f64; WIDTH]] {
         &self.rows[index * self.depth..][..self.depth]
     }
 
     /// Zeroes the entries whose products would be subnormal, and so very slow.
     #[inline(always)]
-    pub(super) fn drop_tiny(&mut self) {
+    pub(crate) fn drop_tiny(&mut self) {
         for value in self.rows.as_flattened_mut() {
             *value = if value.abs() < 1e-140 { 0.0 } else { *value };
         }
@@ -34,20 +34,22 @@ impl<'a, const WIDTH: usize> Panels<'a, WIDTH> {
 
     /// Writes `block`, after `transform`, from column `first` on.
     #[inline(always)]
-    pub(super) fn fill<S: Simd>(
+    pub(crate) fn fill<S: Simd>(
         &mut self,
         simd: S,
         first: usize,
         block: ArrayView2<'_, f64>,
-        transform: Transform<'_>,
+        transform: EntryTransform<'_>,
     ) {
         let by_rows = first.is_multiple_of(WIDTH) && block.ncols() > 1 && block.stride_of(Axis(1)) == 1;
-        if by_rows && matches!(transform, Transform { offsets: None, column_scale: None, row_scale: None }) {
+        if by_rows
+            && matches!(transform, EntryTransform { offsets: None, column_scale: None, row_scale: None })
+        {
             // A copy of the loop in which the compiler knows that there is nothing to do.
             self.fill_rows(
                 first / WIDTH,
                 block,
-                Transform { offsets: None, column_scale: None, row_scale: None },
+                EntryTransform { offsets: None, column_scale: None, row_scale: None },
             );
         } else if by_rows {
             self.fill_rows(first / WIDTH, block, transform);
@@ -57,7 +59,7 @@ impl<'a, const WIDTH: usize> Panels<'a, WIDTH> {
     }
 
     #[inline(always)]
-    fn fill_rows(&mut self, first_panel: usize, block: ArrayView2<'_, f64>, transform: Transform<'_>) {
+    fn fill_rows(&mut self, first_panel: usize, block: ArrayView2<'_, f64>, transform: EntryTransform<'_>) {
         let whole = block.ncols() / WIDTH;
         let panels = &mut self.rows[first_panel * self.depth..];
         for i in 0..self.depth {
@@ -91,7 +93,7 @@ impl<'a, const WIDTH: usize> Panels<'a, WIDTH> {
         first: usize,
         block: ArrayView2<'_, f64>,
         j: usize,
-        transform: Transform<'_>,
+        transform: EntryTransform<'_>,
     ) {
         // Interleaving may permute the rows, so their numbers go through it too.
         let numbers = [S::as_simd_f64s(&[0.0, 1.0, 2.0, 3.0, 4.0, 5.0, 6.0, 7.0]).0[0]; 4];
@@ -129,7 +131,7 @@ impl<'a, const WIDTH: usize> Panels<'a, WIDTH> {
         simd: S,
         first: usize,
         block: ArrayView2<'_, f64>,
-        transform: Transform<'_>,
+        transform: EntryTransform<'_>,
     ) {
         let is_even =
             WIDTH.is_multiple_of(4) && first.is_multiple_of(4) && self.depth.is_multiple_of(S::F64_LANES);
@@ -166,14 +168,14 @@ impl<'a, const WIDTH: usize> Panels<'a, WIDTH> {
 
 /// What happens to an entry on its way into a panel, in this order.
 #[derive(Clone, Copy)]
-pub(super) struct Transform<'a> {
+pub(crate) struct EntryTransform<'a> {
     /// Two words to subtract from each column.
-    pub(super) offsets: Option<&'a [Vec<f64>; 2]>,
-    pub(super) column_scale: Option<&'a [f64]>,
-    pub(super) row_scale: Option<&'a [f64]>,
+    pub(crate) offsets: Option<&'a [Vec<f64>; 2]>,
+    pub(crate) column_scale: Option<&'a [f64]>,
+    pub(crate) row_scale: Option<&'a [f64]>,
 }
 
-impl Transform<'_> {
+impl EntryTransform<'_> {
     #[inline(always)]
     fn apply_along_row<const N: usize>(&self, row: usize, first: usize, values: &mut [f64; N]) {
         if let Some([high, low]) = self.offsets {
@@ -198,7 +200,7 @@ impl Transform<'_> {
 }
 
 /// Asks for the next block's cache lines a few at a time, while this block is being multiplied.
-pub(super) struct Prefetcher {
+pub(crate) struct Prefetcher {
     run: *const u8,
     run_stride: isize,
     run_bytes: usize,
@@ -211,7 +213,7 @@ const LINE_BYTES: usize = 64;
 
 impl Prefetcher {
     /// Spreads the lines of `block` over `steps` calls of [`Self::step`].
-    pub(super) fn new(block: Option<ArrayView2<'_, f64>>, steps: usize) -> Self {
+    pub(crate) fn new(block: Option<ArrayView2<'_, f64>>, steps: usize) -> Self {
         let (start, (runs, length), stride) = match block {
             Some(b) if b.is_standard_layout() => (b.as_ptr(), (1, b.len()), 0),
             Some(b) if b.strides()[1] == 1 => (b.as_ptr(), b.dim(), b.strides()[0]),
@@ -230,7 +232,7 @@ impl Prefetcher {
     }
 
     #[inline(always)]
-    pub(super) fn step(&mut self) {
+    pub(crate) fn step(&mut self) {
         let mut bytes = self.lines_per_step * LINE_BYTES;
         while bytes > 0 && self.runs_left > 0 {
             let end = self.run_bytes.next_multiple_of(LINE_BYTES).min(self.offset + bytes);
@@ -248,7 +250,7 @@ impl Prefetcher {
 }
 
 #[inline(always)]
-pub(super) fn prefetch(address: *const u8) {
+pub(crate) fn prefetch(address: *const u8) {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: SSE is part of x86-64, and a prefetch never faults, whatever the address.
     unsafe {

@@ -5,10 +5,11 @@ use std::ops::Range;
 use ndarray::{Array2, ArrayView1, ArrayView2, ArrayViewMut2, Axis, ShapeBuilder, s};
 use pulp::{Arch, Simd};
 
-use super::pack::{Panels, Transform, prefetch};
-use super::scaling::ROUNDOFF;
+use super::pack::{EntryTransform, Panels, prefetch};
 use super::simd::{Kernel, Level, VECTORS};
-use super::{RealMatrix, Wide, threads};
+use crate::matrix::Matrix;
+use crate::numeric::{ROUNDOFF, TripleDouble};
+use crate::threads;
 
 /// The side of the blocks that are packed; a multiple of every panel width.
 pub(crate) const BLOCK: usize = 192;
@@ -16,9 +17,9 @@ pub(crate) const BLOCK: usize = 192;
 /// How many `f64` words a sum is kept in.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Precision {
-    One,
-    Two,
-    Three,
+    Double,
+    DoubleDouble,
+    TripleDouble,
 }
 
 impl Precision {
@@ -26,28 +27,28 @@ impl Precision {
     pub(crate) fn roundoff(self) -> f64 {
         BLOCK as f64
             * match self {
-                Self::One => ROUNDOFF / 4.0,
-                Self::Two => ROUNDOFF.powi(2),
-                Self::Three => 16.0 * ROUNDOFF.powi(3),
+                Self::Double => ROUNDOFF / 4.0,
+                Self::DoubleDouble => ROUNDOFF.powi(2),
+                Self::TripleDouble => 16.0 * ROUNDOFF.powi(3),
             }
     }
 }
 
 /// A matrix with its rows and columns scaled by powers of two, which is exact.
 #[derive(Clone, Copy)]
-pub(crate) struct Scaled<'a> {
-    pub(crate) matrix: RealMatrix<'a>,
+pub(crate) struct ScaledMatrix<'a> {
+    pub(crate) matrix: Matrix<'a>,
     pub(crate) row_scale: Option<&'a [f64]>,
     pub(crate) column_scale: Option<&'a [f64]>,
 }
 
-impl<'a> From<RealMatrix<'a>> for Scaled<'a> {
-    fn from(matrix: RealMatrix<'a>) -> Self {
+impl<'a> From<Matrix<'a>> for ScaledMatrix<'a> {
+    fn from(matrix: Matrix<'a>) -> Self {
         Self { matrix, row_scale: None, column_scale: None }
     }
 }
 
-impl Scaled<'_> {
+impl ScaledMatrix<'_> {
     pub(crate) fn t(self) -> Self {
         Self { matrix: self.matrix.t(), row_scale: self.column_scale, column_scale: self.row_scale }
     }
@@ -77,7 +78,11 @@ impl Scaled<'_> {
     }
 
     /// The whole product, on as many threads as pay.
-    pub(crate) fn times(self, vectors: ArrayView2<'_, Wide>, precision: Precision) -> Array2<Wide> {
+    pub(crate) fn times(
+        self,
+        vectors: ArrayView2<'_, TripleDouble>,
+        precision: Precision,
+    ) -> Array2<TripleDouble> {
         let (m, k) = (self.matrix.nrows(), vectors.ncols());
         let mut out = Array2::default((m, k).f());
         let threads = threads::count(8.0 * m as f64 * vectors.len() as f64);
@@ -104,19 +109,19 @@ impl Multiplier {
     /// `out += matrix · vectors`.
     pub(crate) fn add(
         &mut self,
-        out: ArrayViewMut2<'_, Wide>,
-        matrix: Scaled<'_>,
-        vectors: ArrayView2<'_, Wide>,
+        out: ArrayViewMut2<'_, TripleDouble>,
+        matrix: ScaledMatrix<'_>,
+        vectors: ArrayView2<'_, TripleDouble>,
     ) {
         self.add_at(Arch::new(), out, matrix, vectors);
     }
 
-    pub(super) fn add_at(
+    pub(crate) fn add_at(
         &mut self,
         level: impl Level,
-        mut out: ArrayViewMut2<'_, Wide>,
-        matrix: Scaled<'_>,
-        vectors: ArrayView2<'_, Wide>,
+        mut out: ArrayViewMut2<'_, TripleDouble>,
+        matrix: ScaledMatrix<'_>,
+        vectors: ArrayView2<'_, TripleDouble>,
     ) {
         if matrix.matrix.is_sparse() {
             return matrix.add_sparse(out, vectors);
@@ -126,8 +131,10 @@ impl Multiplier {
                 let part = matrix.matrix.slice(rows.clone(), columns.clone());
                 // The lower words of a centred matrix need less precision.
                 let words: &[Precision] = match (part.means(), self.precision) {
-                    (Some(_), Precision::Two) => &[Precision::Two, Precision::One],
-                    (Some(_), Precision::Three) => &[Precision::Three, Precision::Two, Precision::One],
+                    (Some(_), Precision::DoubleDouble) => &[Precision::DoubleDouble, Precision::Double],
+                    (Some(_), Precision::TripleDouble) => {
+                        &[Precision::TripleDouble, Precision::DoubleDouble, Precision::Double]
+                    }
                     _ => &[self.precision],
                 };
                 for (word, &precision) in words.iter().enumerate() {
@@ -151,11 +158,11 @@ impl Multiplier {
 }
 
 struct BlockProduct<'a> {
-    out: ArrayViewMut2<'a, Wide>,
+    out: ArrayViewMut2<'a, TripleDouble>,
     block: ArrayView2<'a, f64>,
     row_scale: Option<&'a [f64]>,
     column_scale: Option<&'a [f64]>,
-    vectors: ArrayView2<'a, Wide>,
+    vectors: ArrayView2<'a, TripleDouble>,
     packed: &'a mut Vec<f64>,
     precision: Precision,
 }
@@ -169,18 +176,18 @@ impl Kernel for BlockProduct<'_> {
         let is_unscaled = self.row_scale.is_none() && self.column_scale.is_none();
         if is_unscaled && self.vectors.ncols() == 1 && self.block.stride_of(Axis(0)) == 1 && height >= WIDTH {
             let words = match self.precision {
-                Precision::One => sum_of_columns::<S, 1>(simd, self.block, self.vectors.column(0)),
-                Precision::Two => sum_of_columns::<S, 2>(simd, self.block, self.vectors.column(0)),
-                Precision::Three => sum_of_columns::<S, 3>(simd, self.block, self.vectors.column(0)),
+                Precision::Double => sum_of_columns::<S, 1>(simd, self.block, self.vectors.column(0)),
+                Precision::DoubleDouble => sum_of_columns::<S, 2>(simd, self.block, self.vectors.column(0)),
+                Precision::TripleDouble => sum_of_columns::<S, 3>(simd, self.block, self.vectors.column(0)),
             };
             for (row, out) in self.out.iter_mut().enumerate() {
-                *out += Wide([words.0[0][row], words.0[1][row], words.0[2][row]]);
+                *out += TripleDouble([words.0[0][row], words.0[1][row], words.0[2][row]]);
             }
             return;
         }
         let mut panels = Panels::<WIDTH>::new(self.packed, depth, height);
         let transform =
-            Transform { offsets: None, row_scale: self.column_scale, column_scale: self.row_scale };
+            EntryTransform { offsets: None, row_scale: self.column_scale, column_scale: self.row_scale };
         panels.fill(simd, 0, self.block.t(), transform);
         for k in 0..self.vectors.ncols() {
             let vector = self.vectors.column(k);
@@ -190,12 +197,12 @@ impl Kernel for BlockProduct<'_> {
             for rows in threads::blocks(0..height, WIDTH) {
                 let panel = panels.panel(rows.start / WIDTH);
                 let words = match self.precision {
-                    Precision::One => panel_product::<S, WIDTH, 1>(simd, panel, vector),
-                    Precision::Two => panel_product::<S, WIDTH, 2>(simd, panel, vector),
-                    Precision::Three => panel_product::<S, WIDTH, 3>(simd, panel, vector),
+                    Precision::Double => panel_product::<S, WIDTH, 1>(simd, panel, vector),
+                    Precision::DoubleDouble => panel_product::<S, WIDTH, 2>(simd, panel, vector),
+                    Precision::TripleDouble => panel_product::<S, WIDTH, 3>(simd, panel, vector),
                 };
                 for (lane, row) in rows.enumerate() {
-                    out[row] += Wide([words[0][lane], words[1][lane], words[2][lane]]);
+                    out[row] += TripleDouble([words[0][lane], words[1][lane], words[2][lane]]);
                 }
             }
         }
@@ -206,10 +213,10 @@ impl Kernel for BlockProduct<'_> {
 fn panel_product<S: Simd, const WIDTH: usize, const WORDS: usize>(
     simd: S,
     panel: &[[f64; WIDTH]],
-    vector: &[Wide],
+    vector: &[TripleDouble],
 ) -> [[f64; WIDTH]; 3] {
     let mut sums = [[simd.splat_f64s(0.0); 3]; VECTORS];
-    for (row, Wide(factor)) in panel.iter().zip(vector) {
+    for (row, TripleDouble(factor)) in panel.iter().zip(vector) {
         let row = S::as_simd_f64s(row).0;
         let factor = [simd.splat_f64s(factor[0]), simd.splat_f64s(factor[1]), simd.splat_f64s(factor[2])];
         for (v, sum) in sums.iter_mut().enumerate() {
@@ -233,7 +240,7 @@ struct Words([[f64; BLOCK]; 3]);
 fn sum_of_columns<S: Simd, const WORDS: usize>(
     simd: S,
     block: ArrayView2<'_, f64>,
-    vector: ArrayView1<'_, Wide>,
+    vector: ArrayView1<'_, TripleDouble>,
 ) -> Words {
     let mut words = Words([[0.0; BLOCK]; 3]);
     let [first, second, third] = &mut words.0;
@@ -241,7 +248,7 @@ fn sum_of_columns<S: Simd, const WORDS: usize>(
     let ahead = 8 * block.stride_of(Axis(1));
     for j in 0..block.ncols() {
         let column = block.column(j).to_slice().expect("columns have unit stride");
-        let (Wide(factor), (whole, tail)) = (vector[j], S::as_simd_f64s(column));
+        let (TripleDouble(factor), (whole, tail)) = (vector[j], S::as_simd_f64s(column));
         let factor = [simd.splat_f64s(factor[0]), simd.splat_f64s(factor[1]), simd.splat_f64s(factor[2])];
         for v in 0..column.len().div_ceil(S::F64_LANES) {
             prefetch(column.as_ptr().wrapping_offset(ahead).wrapping_add(v * S::F64_LANES).cast());
@@ -291,10 +298,41 @@ fn two_product<S: Simd>(simd: S, a: S::f64s, b: S::f64s) -> (S::f64s, S::f64s) {
 
 /// Adds `term` to `sum` and returns the rounding error.
 #[inline(always)]
-pub(super) fn add_exactly<S: Simd>(simd: S, sum: &mut S::f64s, term: S::f64s) -> S::f64s {
+pub(crate) fn add_exactly<S: Simd>(simd: S, sum: &mut S::f64s, term: S::f64s) -> S::f64s {
     let before = *sum;
     *sum = simd.add_f64s(before, term);
     let from_term = simd.sub_f64s(*sum, before);
     let from_before = simd.sub_f64s(*sum, from_term);
     simd.add_f64s(simd.sub_f64s(before, from_before), simd.sub_f64s(term, from_term))
+}
+
+impl ScaledMatrix<'_> {
+    pub(crate) fn for_each_entry(&self, mut visit: impl FnMut(usize, usize, f64)) {
+        self.matrix.for_each_entry(|i, j, value| {
+            visit(i, j, value * factor(self.column_scale, j) * factor(self.row_scale, i));
+        });
+    }
+
+    /// `out += self · vectors`, in three words.
+    pub(crate) fn add_sparse(
+        &self,
+        mut out: ArrayViewMut2<'_, TripleDouble>,
+        vectors: ArrayView2<'_, TripleDouble>,
+    ) {
+        let centring = self.matrix.centring_factors();
+        for (mut out, vector) in out.columns_mut().into_iter().zip(vectors.columns()) {
+            self.for_each_entry(|i, j, value| out[i] += vector[j] * value);
+            if let Some((p, q)) = &centring {
+                let terms =
+                    q.iter().enumerate().map(|(j, &q)| vector[j] * (q * factor(self.column_scale, j)));
+                let along = terms.fold(TripleDouble::default(), |sum, term| sum - term);
+                out.indexed_iter_mut()
+                    .for_each(|(i, out)| *out += along * (p[i] * factor(self.row_scale, i)));
+            }
+        }
+    }
+}
+
+fn factor(scale: Option<&[f64]>, index: usize) -> f64 {
+    scale.map_or(1.0, |scale| scale[index])
 }

@@ -3,8 +3,8 @@
 use ndarray::{ArrayView2, ArrayViewMut2, Axis, aview1};
 use pulp::{Arch, Simd};
 
-use super::scaling::{dot, norm};
 use super::simd::{Kernel, Level};
+use crate::numeric::{dot, norm};
 
 const DEPTH: usize = 64;
 /// Up to this many columns, these reflections beat blocked ones.
@@ -12,7 +12,7 @@ pub(crate) const NARROW: usize = 100;
 
 #[derive(Clone, Copy)]
 #[repr(align(64))]
-struct Column([f64; DEPTH]);
+struct AlignedColumn([f64; DEPTH]);
 
 /// Makes the upper trapezoid `r` that of itself stacked on `rows`. Returns the norms of what is left
 /// of the columns beyond the square part.
@@ -20,20 +20,20 @@ pub(crate) fn reflect_into(r: ArrayViewMut2<'_, f64>, rows: ArrayView2<'_, f64>)
     reflect_at(Arch::new(), r, rows)
 }
 
-pub(super) fn reflect_at(
+pub(crate) fn reflect_at(
     level: impl Level,
     mut r: ArrayViewMut2<'_, f64>,
     rows: ArrayView2<'_, f64>,
 ) -> Vec<f64> {
     let (n, columns) = r.dim();
-    let (mut block, mut rest) = (vec![Column([0.0; DEPTH]); columns], vec![0.0_f64; columns - n]);
+    let (mut block, mut rest) = (vec![AlignedColumn([0.0; DEPTH]); columns], vec![0.0_f64; columns - n]);
     for part in rows.axis_chunks_iter(Axis(0), DEPTH) {
-        for (Column(column), from) in block.iter_mut().zip(part.columns()) {
+        for (AlignedColumn(column), from) in block.iter_mut().zip(part.columns()) {
             let (filled, padding) = column.split_at_mut(from.len());
             ndarray::aview_mut1(filled).assign(&from);
             padding.fill(0.0);
         }
-        level.run(Sweep { r: r.view_mut(), block: &mut block });
+        level.run(Reflections { r: r.view_mut(), block: &mut block });
         rest.iter_mut()
             .zip(&block[n..])
             .for_each(|(rest, column)| *rest = rest.hypot(norm(&aview1(&column.0))));
@@ -41,18 +41,19 @@ pub(super) fn reflect_at(
     rest
 }
 
-struct Sweep<'a> {
+struct Reflections<'a> {
     r: ArrayViewMut2<'a, f64>,
-    block: &'a mut [Column],
+    block: &'a mut [AlignedColumn],
 }
 
-impl Kernel for Sweep<'_> {
+impl Kernel for Reflections<'_> {
     type Output = ();
 
     #[inline(always)]
     fn run<S: Simd, const HEIGHT: usize, const WIDTH: usize>(mut self, simd: S) {
         for j in 0..self.r.nrows() {
-            let (Column(tail), later) = self.block[j..].split_first_mut().expect("r is not taller than wide");
+            let (AlignedColumn(tail), later) =
+                self.block[j..].split_first_mut().expect("r is not taller than wide");
             let (head, squares) = (self.r[(j, j)], dot(tail, tail));
             let (is_zero, length) = match (1e-280..1e280).contains(&squares) && head.abs() < 1e140 {
                 true => (false, (head * head + squares).sqrt()),
@@ -87,7 +88,7 @@ fn reflect<S: Simd, const COUNT: usize>(
     (v, tau): (&[f64; DEPTH], f64),
     r: &mut ArrayViewMut2<'_, f64>,
     (row, first): (usize, usize),
-    columns: &mut [Column; COUNT],
+    columns: &mut [AlignedColumn; COUNT],
 ) {
     let (v, mut sums) = (S::as_simd_f64s(v).0, [simd.splat_f64s(0.0); COUNT]);
     for (i, &v) in v.iter().enumerate() {

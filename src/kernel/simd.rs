@@ -3,10 +3,10 @@
 use pulp::{Arch, Simd, WithSimd};
 
 /// Vectors across one packed panel.
-pub(super) const VECTORS: usize = 3;
+pub(crate) const VECTORS: usize = 3;
 
 /// An instruction set. Outside tests this is the best that the machine has.
-pub(super) trait Level: Copy + Send + Sync {
+pub(crate) trait Level: Copy + Send + Sync {
     fn dispatch<Op: WithSimd>(self, op: Op) -> Op::Output;
 
     fn run<K: Kernel>(self, kernel: K) -> K::Output {
@@ -24,7 +24,7 @@ impl Level for Arch {
 ///
 /// Everything that `run` calls in a hot loop must be `#[inline(always)]`, or it is compiled
 /// without the instruction set.
-pub(super) trait Kernel {
+pub(crate) trait Kernel {
     type Output;
     fn run<S: Simd, const HEIGHT: usize, const WIDTH: usize>(self, simd: S) -> Self::Output;
 }
@@ -51,7 +51,7 @@ impl<K: Kernel> WithSimd for Shaped<K> {
 }
 
 /// A stretch of `buffer` that starts on a cache line.
-pub(super) fn aligned(buffer: &mut Vec<f64>, len: usize) -> &mut [f64] {
+pub(crate) fn aligned(buffer: &mut Vec<f64>, len: usize) -> &mut [f64] {
     const LINE: usize = 8;
     if buffer.len() < len + LINE {
         buffer.resize(len + LINE, 0.0);

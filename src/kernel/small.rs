@@ -3,10 +3,9 @@
 use ndarray::{ArrayView1, ArrayView2};
 use pulp::{Arch, Simd};
 
-use super::Wide;
 use super::product::add_exactly;
 use super::simd::{Kernel, Level};
-use super::wide::two_sum;
+use crate::numeric::{TripleDouble, two_sum};
 
 /// A multiple of the lanes of every instruction set.
 const LANES: usize = 8;
@@ -55,33 +54,33 @@ impl Small {
         self.gram_at(Arch::new(), out)
     }
 
-    pub(super) fn gram_at(&self, level: impl Level, out: &mut [f64]) -> usize {
-        level.run(Gram { small: self, out })
+    pub(crate) fn gram_at(&self, level: impl Level, out: &mut [f64]) -> usize {
+        level.run(SmallGram { small: self, out })
     }
 
     /// Replaces b by t = b − Bu, and returns Bᵀt. `sizes` bound the norms of the columns, and `terms` bounds
     /// ‖b‖ + Σ sizes·|u|. Both results are in two words, with errors of order ε² times those bounds.
-    pub(crate) fn residual(&mut self, u: &[f64], sizes: &[f64], terms: f64) -> Vec<Wide> {
+    pub(crate) fn residual(&mut self, u: &[f64], sizes: &[f64], terms: f64) -> Vec<TripleDouble> {
         self.residual_at(Arch::new(), u, sizes, terms)
     }
 
-    pub(super) fn residual_at(
+    pub(crate) fn residual_at(
         &mut self,
         level: impl Level,
         u: &[f64],
         sizes: &[f64],
         terms: f64,
-    ) -> Vec<Wide> {
+    ) -> Vec<TripleDouble> {
         level.run(Residual { small: self, u, sizes, terms })
     }
 }
 
-struct Gram<'a> {
+struct SmallGram<'a> {
     small: &'a Small,
     out: &'a mut [f64],
 }
 
-impl Kernel for Gram<'_> {
+impl Kernel for SmallGram<'_> {
     type Output = usize;
 
     #[inline(always)]
@@ -129,10 +128,10 @@ fn add_biased<S: Simd>(simd: S, high: &mut S::f64s, low: &mut S::f64s, a: S::f64
 }
 
 impl Kernel for Residual<'_> {
-    type Output = Vec<Wide>;
+    type Output = Vec<TripleDouble>;
 
     #[inline(always)]
-    fn run<S: Simd, const HEIGHT: usize, const WIDTH: usize>(self, simd: S) -> Vec<Wide> {
+    fn run<S: Simd, const HEIGHT: usize, const WIDTH: usize>(self, simd: S) -> Vec<TripleDouble> {
         let (Small { values, start, height, columns }, zero) = (self.small, simd.splat_f64s(0.0));
         let (matrix, t) = values[*start..].split_at_mut(*columns * *height);
         let (high, low) = t.split_at_mut(*height);
@@ -159,7 +158,7 @@ impl Kernel for Residual<'_> {
             // All lanes are small multiples of one unit, so their sum is exact.
             let total = simd.reduce_sum_f64s(simd.sub_f64s(sum, bias));
             let (total, rest) = two_sum(total, simd.reduce_sum_f64s(simd.add_f64s(lost, lower)));
-            products.push(Wide([total, rest, 0.0]));
+            products.push(TripleDouble([total, rest, 0.0]));
         }
         products
     }

@@ -5,9 +5,11 @@ use pulp::{Arch, Scalar128b, Scalar256b, Scalar512b, Simd, WithSimd};
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
 
-use super::gram::Part;
+use super::gram::{Products, StackedRows};
+use super::product::{Multiplier, Precision, ScaledMatrix};
 use super::simd::Level;
-use super::{Multiplier, Precision, RealMatrix, Scaled, Stack, Wide};
+use crate::matrix::Matrix;
+use crate::numeric::{TripleDouble, column_norms};
 
 #[derive(Clone, Copy, Debug)]
 enum AnyLevel {
@@ -56,22 +58,22 @@ fn gram_matrices_of_integers_are_exact_at_every_level() {
         let y = integers(rng, (m, [1, 3, 0, 30][index % 4]), index % 5 == 0, 10);
         let is_scaled = index >= 2 * SHAPES.len();
         let factor = |i: usize| if is_scaled { (1 + i % 3) as f64 } else { 1.0 };
-        let (columns, gains): (Vec<_>, Vec<_>) =
+        let (columns, rhs_exponents): (Vec<_>, Vec<_>) =
             ((0..n).map(factor).collect(), (0..y.ncols()).map(factor).collect());
         let roots = |rows: std::ops::Range<usize>| rows.map(factor).collect();
-        let stack = Stack {
-            matrix: RealMatrix::operator(a),
+        let stack = StackedRows {
+            matrix: Matrix::dense(a),
             column_scale: is_scaled.then_some(&columns),
-            targets: Some((RealMatrix::vectors(y.view()), &gains)),
+            targets: Some((Matrix::vectors(y.view()), &rhs_exponents)),
             row_scale: if is_scaled { Some(&roots) } else { None },
         };
         let b = Array2::from_shape_fn(a.dim(), |(i, j)| a[(i, j)] * factor(i) * factor(j));
         let c = Array2::from_shape_fn(y.dim(), |(i, j)| y[(i, j)] * factor(i) * factor(j));
         for level in levels() {
-            let gram = stack.multiply(level, Part::All);
+            let gram = stack.multiply(level, Products::All);
             assert!(gram.matrix == b.t().dot(&b), "{level:?} {m}×{n}");
-            assert!(gram.cross == b.t().dot(&c), "{level:?} {m}×{n}");
-            assert!(stack.multiply(level, Part::Cross).cross == gram.cross, "{level:?} {m}×{n}");
+            assert!(gram.rhs == b.t().dot(&c), "{level:?} {m}×{n}");
+            assert!(stack.multiply(level, Products::Rhs).rhs == gram.rhs, "{level:?} {m}×{n}");
         }
     }
 }
@@ -81,15 +83,15 @@ fn rounded_gram_matrices_agree_with_the_scalar_level() {
     let rng = &mut StdRng::seed_from_u64(2);
     for (m, n) in SHAPES {
         let a = integers(rng, (m, n), false, 52);
-        let stack = Stack {
-            matrix: RealMatrix::operator(a.view()),
+        let stack = StackedRows {
+            matrix: Matrix::dense(a.view()),
             column_scale: None,
             targets: None,
             row_scale: None,
         };
-        let expected = stack.multiply(SCALAR, Part::All).matrix;
+        let expected = stack.multiply(SCALAR, Products::All).matrix;
         for level in levels() {
-            for ((i, j), found) in stack.multiply(level, Part::All).matrix.indexed_iter() {
+            for ((i, j), found) in stack.multiply(level, Products::All).matrix.indexed_iter() {
                 let size = (expected[(i, i)] * expected[(j, j)]).sqrt();
                 assert!((found - expected[(i, j)]).abs() <= 16.0 * f64::EPSILON * size, "{level:?} {m}×{n}");
             }
@@ -100,14 +102,21 @@ fn rounded_gram_matrices_agree_with_the_scalar_level() {
 #[test]
 fn products_of_integers_are_exact_at_every_level() {
     let rng = &mut StdRng::seed_from_u64(3);
-    for (precision, bits) in [(Precision::One, 20), (Precision::Two, 44), (Precision::Three, 52)] {
+    for (precision, bits) in
+        [(Precision::Double, 20), (Precision::DoubleDouble, 44), (Precision::TripleDouble, 52)]
+    {
         for (index, (m, n)) in SHAPES.into_iter().flat_map(|(m, n)| [(m, n), (n, m)]).enumerate() {
             let count = 1 + index / 3 % 2;
             let (a, x) = (integers(rng, (m, n), index % 3 != 1, bits), integers(rng, (n, count), true, bits));
             for level in levels() {
                 let mut out = Array2::default((m, count));
-                let matrix = Scaled::from(RealMatrix::operator(a.view()));
-                Multiplier::new(precision).add_at(level, out.view_mut(), matrix, x.mapv(Wide::from).view());
+                let matrix = ScaledMatrix::from(Matrix::dense(a.view()));
+                Multiplier::new(precision).add_at(
+                    level,
+                    out.view_mut(),
+                    matrix,
+                    x.mapv(TripleDouble::from).view(),
+                );
                 for ((i, k), found) in out.indexed_iter() {
                     let expected: i128 = (0..n).map(|j| a[(i, j)] as i128 * x[(j, k)] as i128).sum();
                     let found: i128 = found.words().iter().map(|&word| word as i128).sum();
@@ -124,12 +133,12 @@ fn centred_integers_are_exact_at_every_level() {
     for (index, (m, n)) in SHAPES.into_iter().cycle().take(2 * SHAPES.len()).enumerate() {
         let (a, x) = (integers(rng, (m, n), index % 2 == 0, 10), integers(rng, (n, 1), true, 10));
         let words = integers(rng, (n, 2), false, 10);
-        let means: Vec<Wide> = words.rows().into_iter().map(|pair| Wide([pair[0], pair[1], 0.0])).collect();
-        let (matrix, b) =
-            (RealMatrix::operator(a.view()).centred(Some(&means)), &a - words.sum_axis(Axis(1)));
-        let stack = Stack { matrix, column_scale: None, targets: None, row_scale: None };
+        let means: Vec<TripleDouble> =
+            words.rows().into_iter().map(|pair| TripleDouble([pair[0], pair[1], 0.0])).collect();
+        let (matrix, b) = (Matrix::dense(a.view()).centred(Some(&means)), &a - words.sum_axis(Axis(1)));
+        let stack = StackedRows { matrix, column_scale: None, targets: None, row_scale: None };
         for level in levels() {
-            assert!(stack.multiply(level, Part::All).matrix == b.t().dot(&b), "{level:?} {m}×{n}");
+            assert!(stack.multiply(level, Products::All).matrix == b.t().dot(&b), "{level:?} {m}×{n}");
             let mut out = Array2::ones((m, 1));
             matrix.times_into_at(level, &x.column(0).to_vec(), out.column_mut(0));
             assert!(out == b.dot(&x), "{level:?} {m}×{n}");
@@ -172,7 +181,7 @@ fn small_matrices_of_integers_are_exact_at_every_level() {
                     .indexed_iter()
                     .all(|((i, j), &entry)| j > i || gram[i * (n + 1) + j] == entry)
             );
-            let sizes = super::scaling::column_norms(&both).to_vec();
+            let sizes = column_norms(&both).to_vec();
             let terms = sizes.iter().zip(&u).map(|(size, u)| size * u.abs()).sum::<f64>() + sizes[n];
             let sums = small.residual_at(level, u.as_slice().unwrap(), &sizes, terms);
             assert!(

@@ -7,18 +7,18 @@ use super::simd::VECTORS;
 /// A tile's running sums, and what rounding has so far lost from them.
 #[derive(Clone, Copy)]
 #[repr(align(64))]
-pub(super) struct Sums<const HEIGHT: usize, const WIDTH: usize> {
-    pub(super) total: [[f64; WIDTH]; HEIGHT],
-    pub(super) lost: [[f64; WIDTH]; HEIGHT],
+pub(crate) struct Sums<const HEIGHT: usize, const WIDTH: usize> {
+    pub(crate) total: [[f64; WIDTH]; HEIGHT],
+    pub(crate) lost: [[f64; WIDTH]; HEIGHT],
 }
 
 impl<const HEIGHT: usize, const WIDTH: usize> Sums<HEIGHT, WIDTH> {
-    pub(super) const ZERO: Self = Self { total: [[0.0; WIDTH]; HEIGHT], lost: [[0.0; WIDTH]; HEIGHT] };
+    pub(crate) const ZERO: Self = Self { total: [[0.0; WIDTH]; HEIGHT], lost: [[0.0; WIDTH]; HEIGHT] };
 
     /// Adds `left[.., first..][..rows]ᵀ · right`, over the first `vectors` vectors of `right`. More rows may
     /// be added than were asked for.
     #[inline(always)]
-    pub(super) fn add<S: Simd>(
+    pub(crate) fn add<S: Simd>(
         &mut self,
         simd: S,
         left: &[[f64; WIDTH]],
@@ -28,12 +28,12 @@ impl<const HEIGHT: usize, const WIDTH: usize> Sums<HEIGHT, WIDTH> {
     ) {
         let sums = self;
         match vectors {
-            1 => run(simd, Product::<HEIGHT, WIDTH, HEIGHT, 1> { sums, left, first, right }),
-            2 => run(simd, Product::<HEIGHT, WIDTH, HEIGHT, 2> { sums, left, first, right }),
+            1 => run(simd, TileProduct::<HEIGHT, WIDTH, HEIGHT, 1> { sums, left, first, right }),
+            2 => run(simd, TileProduct::<HEIGHT, WIDTH, HEIGHT, 2> { sums, left, first, right }),
             _ if HEIGHT > 4 && rows <= 4 => {
-                run(simd, Product::<HEIGHT, WIDTH, 4, VECTORS> { sums, left, first, right })
+                run(simd, TileProduct::<HEIGHT, WIDTH, 4, VECTORS> { sums, left, first, right })
             }
-            _ => run(simd, Product::<HEIGHT, WIDTH, HEIGHT, VECTORS> { sums, left, first, right }),
+            _ => run(simd, TileProduct::<HEIGHT, WIDTH, HEIGHT, VECTORS> { sums, left, first, right }),
         }
     }
 }
@@ -54,7 +54,7 @@ fn run_apart<S: Simd>(simd: S, product: impl WithSimd<Output = ()>) {
     simd.vectorize(product);
 }
 
-struct Product<'a, const HEIGHT: usize, const WIDTH: usize, const ROWS: usize, const COUNT: usize> {
+struct TileProduct<'a, const HEIGHT: usize, const WIDTH: usize, const ROWS: usize, const COUNT: usize> {
     sums: &'a mut Sums<HEIGHT, WIDTH>,
     left: &'a [[f64; WIDTH]],
     first: usize,
@@ -62,7 +62,7 @@ struct Product<'a, const HEIGHT: usize, const WIDTH: usize, const ROWS: usize, c
 }
 
 impl<const HEIGHT: usize, const WIDTH: usize, const ROWS: usize, const COUNT: usize> WithSimd
-    for Product<'_, HEIGHT, WIDTH, ROWS, COUNT>
+    for TileProduct<'_, HEIGHT, WIDTH, ROWS, COUNT>
 {
     type Output = ();
 

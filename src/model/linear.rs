@@ -4,31 +4,33 @@ use ndarray::{Array1, Array2, ArrayViewMut2, Axis, Zip, array};
 
 use crate::backend::matmul_serial;
 use crate::error::{Error, Result};
-use crate::kernel::scaling::max_abs;
-use crate::kernel::{Precision, RealMatrix, Scaled, Wide, threads};
-use crate::problem::check;
+use crate::kernel::{Precision, ScaledMatrix};
+use crate::matrix::{Matrix, check};
+use crate::numeric::{TripleDouble, max_abs};
+use crate::threads;
 
 /// η = level + (a − means)·x, with a column of x for each target.
 #[derive(Clone, Debug)]
 pub(crate) struct Linear {
     /// `None` without an intercept.
-    pub(crate) means: Option<Vec<Wide>>,
+    pub(crate) means: Option<Vec<TripleDouble>>,
     pub(crate) x: Array2<f64>,
     pub(crate) levels: Array1<f64>,
     pub(crate) intercepts: Array1<f64>,
 }
 
 impl Linear {
-    pub(crate) fn single(means: Option<Vec<Wide>>, x: Array1<f64>, level: f64) -> Self {
+    pub(crate) fn single(means: Option<Vec<TripleDouble>>, x: Array1<f64>, level: f64) -> Self {
         let terms = means.iter().flatten().zip(&x);
-        let intercept = terms.fold(Wide::from(level), |rest, (&mean, &x)| rest - mean * x).rounded();
+        let intercept = terms.fold(TripleDouble::from(level), |rest, (&mean, &x)| rest - mean * x).rounded();
         Self { means, x: x.insert_axis(Axis(1)), levels: array![level], intercepts: array![intercept] }
     }
 
     /// The same predictor of one target, about other `means`.
-    pub(crate) fn about(&self, means: Option<Vec<Wide>>) -> Self {
+    pub(crate) fn about(&self, means: Option<Vec<TripleDouble>>) -> Self {
         let shifts = means.iter().flatten().zip(self.means.iter().flatten()).map(|(&new, &old)| new - old);
-        let level = shifts.zip(&self.x).fold(Wide::from(self.levels[0]), |sum, (shift, &x)| sum + shift * x);
+        let level =
+            shifts.zip(&self.x).fold(TripleDouble::from(self.levels[0]), |sum, (shift, &x)| sum + shift * x);
         Self {
             means,
             levels: array![level.rounded()],
@@ -43,7 +45,7 @@ impl Linear {
             return self.clone();
         }
         Self::single(
-            has_intercept.then(|| vec![Wide::default(); self.x.nrows()]),
+            has_intercept.then(|| vec![TripleDouble::default(); self.x.nrows()]),
             self.x.column(0).to_owned(),
             0.0,
         )
@@ -54,12 +56,13 @@ impl Linear {
         Self { means: self.means.clone(), x: self.x.select(Axis(1), &[k]), levels, intercepts }
     }
 
-    pub(crate) fn predict(&self, a: RealMatrix<'_>) -> Result<Array2<f64>> {
+    pub(crate) fn predict(&self, a: Matrix<'_>) -> Result<Array2<f64>> {
         let single = (self.x.ncols() == 1).then(|| self.x.column(0).to_vec());
         let mut predicted = self.map_rows(a, self.x.ncols(), |rows, mut out| match &single {
             _ if a.is_sparse() => {
-                let product = Scaled::from(rows).times(self.x.mapv(Wide::from).view(), Precision::Two);
-                out.assign(&product.mapv(Wide::rounded));
+                let product = ScaledMatrix::from(rows)
+                    .times(self.x.mapv(TripleDouble::from).view(), Precision::DoubleDouble);
+                out.assign(&product.mapv(TripleDouble::rounded));
             }
             Some(x) => rows.times_into(x, out.column_mut(0)),
             None => out.assign(&matmul_serial(rows.read(&mut Vec::new()), self.x.view())),
@@ -71,9 +74,9 @@ impl Linear {
     /// Turns blocks of the centred rows of new data into rows of `width` numbers.
     pub(crate) fn map_rows(
         &self,
-        a: RealMatrix<'_>,
+        a: Matrix<'_>,
         width: usize,
-        job: impl Fn(RealMatrix<'_>, ArrayViewMut2<'_, f64>) + Sync,
+        job: impl Fn(Matrix<'_>, ArrayViewMut2<'_, f64>) + Sync,
     ) -> Result<Array2<f64>> {
         let (m, n) = a.stored_dim();
         if n != self.x.nrows() {

@@ -4,17 +4,18 @@ use ndarray::{Array1, Array2, Axis, Ix1};
 
 use super::constant::nearly_constant;
 use crate::backend::Backend;
+use crate::equations::WeightedRows;
 use crate::error::{Error, Result};
-use crate::kernel::scaling::{nearest_exponent, norm, times_power_of_two};
-use crate::kernel::{RealMatrix, fingerprint, threads};
+use crate::kernel::means_of;
+use crate::matrix::{Matrix, check, coefficients};
+use crate::numeric::{ScaledNumber, fingerprint, nearest_exponent, norm, times_power_of_two};
 use crate::penalty::{OwnedPenalty, Penalty, is_shared_null_vector};
-use crate::problem::check::means_of;
-use crate::problem::{Purpose, Regression, Task, coefficients};
-use crate::refine::WeightedRows;
+use crate::problem::{Purpose, RealProblem, Regression};
 use crate::scalar::{Borrowed, Scalar};
+use crate::threads;
 
 #[derive(Clone, Debug)]
-pub(crate) struct Options<'a, T> {
+pub(crate) struct ModelOptions<'a, T> {
     pub(crate) penalty: Penalty<'a, T>,
     pub(crate) weights: Option<Borrowed<'a, T, Ix1>>,
     pub(crate) has_intercept: bool,
@@ -22,13 +23,13 @@ pub(crate) struct Options<'a, T> {
     pub(crate) backend: Backend,
 }
 
-impl<T: Scalar<Real = T>> Options<'_, T> {
+impl<T: Scalar<Real = T>> ModelOptions<'_, T> {
     pub(crate) fn new() -> Self {
         let (penalty, backend) = (Penalty::identity(), Backend::default());
         Self { penalty, weights: None, has_intercept: true, standardize: false, backend }
     }
 
-    fn training(&self, a: RealMatrix<'_>) -> Result<Training> {
+    fn training(&self, a: Matrix<'_>) -> Result<Training> {
         let (penalty, weights) =
             (self.penalty.stored()?, self.weights.map(|w| coefficients::<T>(w.reborrow())));
         let problem = Regression { a, penalty, weights, prior: None, backend: self.backend };
@@ -38,8 +39,8 @@ impl<T: Scalar<Real = T>> Options<'_, T> {
     /// Runs `fit` on the training data. Where the intercept is what makes the fit singular, the error says so.
     pub(crate) fn fit<R>(
         &self,
-        a: RealMatrix<'_>,
-        fit: impl Fn(&Training, RealMatrix<'_>) -> Result<R>,
+        a: Matrix<'_>,
+        fit: impl Fn(&Training, Matrix<'_>) -> Result<R>,
     ) -> Result<R> {
         let training = self.training(a)?;
         training.with_matrix(a, |a| fit(&training, a)).map_err(|error| {
@@ -64,7 +65,7 @@ pub(crate) struct Training {
     pub(crate) weights: Option<Array2<f64>>,
     pub(crate) has_intercept: bool,
     /// In rising order, those that count as constant although rounding makes their entries differ.
-    pub(super) constant_columns: Vec<usize>,
+    pub(crate) constant_columns: Vec<usize>,
     pub(crate) rows: usize,
     pub(crate) fingerprint: u32,
     pub(crate) backend: Backend,
@@ -72,7 +73,7 @@ pub(crate) struct Training {
 
 impl Training {
     fn new(problem: Regression<'_>, has_intercept: bool, standardize: bool) -> Result<Self> {
-        Task::Regression(problem).check(0.0, Purpose::Other)?;
+        RealProblem::Regression(problem).check(0.0, Purpose::Other)?;
         if problem.observations() == 0 {
             return Err(match problem.a.nrows() {
                 0 => Error::invalid_argument("a", "has no rows, but a model needs at least one"),
@@ -81,7 +82,7 @@ impl Training {
         }
         let mut training = Self {
             penalty: OwnedPenalty::new(problem.penalty)?,
-            weights: problem.weights.map(RealMatrix::to_array),
+            weights: problem.weights.map(Matrix::to_array),
             has_intercept,
             constant_columns: Vec::new(),
             rows: problem.a.nrows(),
@@ -92,20 +93,21 @@ impl Training {
             let means = has_intercept.then(|| means_of("a", problem.a, problem.weights)).transpose()?;
             let scales = spreads(&training.problem(problem.a.centred(means.as_deref())))?;
             let root_weight = training.root_of_total_weight();
-            let mut scales = scales.mapv(|(norm, e)| times_power_of_two(norm / root_weight, e));
+            let mut scales =
+                scales.mapv(|norm| times_power_of_two(norm.significand / root_weight, norm.exponent));
             if let Some(means) = &means {
                 training.constant_columns = nearly_constant(&problem, means, &scales);
                 training.constant_columns.iter().for_each(|&j| scales[j] = 0.0);
             }
             training.penalty =
                 training.penalty.on_scaled(&scales.mapv(|s| if s == 0.0 { 1.0 } else { s }))?;
-            Task::Regression(training.problem(problem.a)).check(0.0, Purpose::Other)?;
+            RealProblem::Regression(training.problem(problem.a)).check(0.0, Purpose::Other)?;
         }
         Ok(training)
     }
 
-    pub(crate) fn problem<'p>(&'p self, a: RealMatrix<'p>) -> Regression<'p> {
-        let weights = self.weights.as_ref().map(|weights| RealMatrix::vectors(weights.view()));
+    pub(crate) fn problem<'p>(&'p self, a: Matrix<'p>) -> Regression<'p> {
+        let weights = self.weights.as_ref().map(|weights| Matrix::vectors(weights.view()));
         Regression { a, penalty: self.penalty.form(), weights, prior: None, backend: self.backend }
     }
 
@@ -120,8 +122,24 @@ impl Training {
         self.weights.as_ref().map_or((self.rows as f64).sqrt(), |weights| norm(&weights.sqrt()))
     }
 
+    /// Calls `job` with the matrix that the model is fitted to, given the caller's `a`.
+    pub(crate) fn with_matrix<R>(&self, a: Matrix<'_>, job: impl FnOnce(Matrix<'_>) -> R) -> R {
+        if self.constant_columns.is_empty() {
+            return job(a);
+        }
+        let mut levels = vec![None; a.ncols()];
+        let values: Array2<f64> = a.map_values(|i, j, value| {
+            let has_weight = self.weights.as_ref().is_none_or(|weights| weights[(i, 0)] > 0.0);
+            match has_weight && self.constant_columns.binary_search(&j).is_ok() {
+                true => *levels[j].get_or_insert(value),
+                false => value,
+            }
+        });
+        job(a.with_values(values.view()))
+    }
+
     /// Catches most other matrices, from the shape and a sample of the entries.
-    pub(crate) fn check_is_same(&self, a: RealMatrix<'_>, columns: usize) -> Result<()> {
+    pub(crate) fn check_is_same(&self, a: Matrix<'_>, columns: usize) -> Result<()> {
         if a.stored_dim() == (self.rows, columns) && sample(a) == self.fingerprint {
             return Ok(());
         }
@@ -133,30 +151,35 @@ impl Training {
     }
 }
 
-fn sample(a: RealMatrix<'_>) -> u32 {
+fn sample(a: Matrix<'_>) -> u32 {
     let (m, n) = a.stored_dim();
     let entry = |k: usize| (k * (m / 64).max(1) % m, k * (n / 64).max(1) % n);
     let entries = (0..if m == 0 || n == 0 { 0 } else { 64 }).map(entry);
     fingerprint(entries.map(|(i, j)| a.slice(i..i + 1, j..j + 1).to_array()[(0, 0)].to_bits()))
 }
 
-/// The norm of each weighted column, as a factor and a power of two.
-fn spreads(problem: &Regression<'_>) -> Result<Array1<(f64, i32)>> {
+/// The norm of each weighted column.
+fn spreads(problem: &Regression<'_>) -> Result<Array1<ScaledNumber>> {
     let (a, rows) = (problem.a, WeightedRows::of(problem)?);
     let logs = rows.log_norms(&a);
     if !logs.iter().all(|log| *log < f64::INFINITY) {
-        crate::problem::check::finite("a", &a)?;
+        check::finite("a", &a)?;
     }
     let exponents: Vec<i32> = logs.iter().map(|&log| nearest_exponent(log).unwrap_or(0)).collect();
+    let number = |(significand, exponent)| ScaledNumber { significand, exponent };
     if a.is_sparse() {
-        return Ok(logs.iter().zip(exponents).map(|(log, e)| ((log - f64::from(e)).exp2(), e)).collect());
+        return Ok(logs
+            .iter()
+            .zip(exponents)
+            .map(|(log, e)| number(((log - f64::from(e)).exp2(), e)))
+            .collect());
     }
     let blocks = threads::blocks(0..a.nrows(), (a.nrows().isqrt()).max(256));
     let squares = threads::map(blocks.collect(), |block| {
         rows.read(a, block, |j| exponents[j]).pow2().sum_axis(Axis(0))
     });
     let squares = squares.into_iter().fold(Array1::<f64>::zeros(a.ncols()), |total, part| total + part);
-    Ok(squares.sqrt().into_iter().zip(exponents).collect())
+    Ok(squares.sqrt().into_iter().zip(exponents).map(number).collect())
 }
 
 /// The builder methods of a model that has `options`.

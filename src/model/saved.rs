@@ -2,14 +2,15 @@
 
 use ndarray::{Array1, Array2};
 
-use super::{Linear, Training, Uncertainty};
+use super::linear::Linear;
+use super::options::Training;
+use super::uncertainty::Uncertainty;
 use crate::backend::Backend;
 use crate::error::Result;
-
-use crate::path::{Optimum, Selection};
 use crate::penalty::{Differences, OwnedPenalty};
-use crate::refine::{Basis, Root, Source};
-use crate::saved::{Saved, damaged};
+use crate::persist::{Saved, damaged};
+use crate::select::{Optimum, Selection};
+use crate::spectral::{Basis, Root, RootKind};
 
 /// In the order of their saved codes.
 const OPTIMA: [Optimum; 4] = [Optimum::Interior, Optimum::LowerEnd, Optimum::UpperEnd, Optimum::Flat];
@@ -20,7 +21,7 @@ impl Saved {
         self.put("levels", &linear.levels);
         self.put("intercepts", &linear.intercepts);
         if let Some(means) = &linear.means {
-            self.put_wide("means", means);
+            self.put_extended("means", means);
         }
         let Uncertainty { training, root, root_weight, refined, .. } = uncertainty;
         self.put_number("rows", training.rows as f64);
@@ -35,7 +36,7 @@ impl Saved {
         if let Some(root) = root {
             self.put("root", &root.matrix);
             self.put_number("root_exponent", root.exponent.into());
-            if let Source::Rows(Some(constant)) = &root.source {
+            if let RootKind::Rows(Some(constant)) = &root.source {
                 self.put("root_constant", constant);
             }
         }
@@ -79,7 +80,7 @@ impl Saved {
     pub(crate) fn model(&self) -> Result<(Linear, Uncertainty, Vec<Selection>)> {
         let x = self.table("coefficients", [None, None])?;
         let (n, targets) = x.dim();
-        let means = self.has("means").then(|| self.wide("means", n)).transpose()?;
+        let means = self.has("means").then(|| self.extended("means", n)).transpose()?;
         let (levels, intercepts) = (self.vector("levels", targets)?, self.vector("intercepts", targets)?);
         let training = self.training(n, means.is_some())?;
         let root = self.has("root_exponent").then(|| self.root(n, &training)).transpose()?;
@@ -98,7 +99,7 @@ impl Saved {
             return Err(damaged("root"));
         }
         let (exponent, source) = (self.integer("root_exponent", -3000..=3000)? as i32, constant.map(Some));
-        Ok(Root::new(matrix, exponent, source.map_or(Source::Qr, Source::Rows)))
+        Ok(Root::new(matrix, exponent, source.map_or(RootKind::Qr, RootKind::Rows)))
     }
 
     fn refined(&self, root: &Root) -> Result<Root> {

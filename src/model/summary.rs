@@ -4,9 +4,9 @@ use std::fmt;
 
 use ndarray::Array1;
 
-use super::Linear;
+use super::linear::Linear;
 use crate::error::{Error, Result};
-use crate::path::Optimum;
+use crate::select::Optimum;
 
 /// A printable account of a fit: its figures, and each coefficient with its standard error.
 ///
@@ -52,7 +52,7 @@ impl Summary {
         self
     }
 
-    pub(crate) fn figure(mut self, name: &'static str, value: Option<f64>) -> Self {
+    pub(crate) fn statistic(mut self, name: &'static str, value: Option<f64>) -> Self {
         self.figures.push((name, number(value)));
         self
     }

@@ -4,15 +4,16 @@ use std::sync::OnceLock;
 
 use ndarray::{Array1, Array2, Zip};
 
-use super::{Linear, Training};
+use super::linear::Linear;
+use super::options::Training;
 use crate::backend::{matmul, matmul_serial};
 use crate::error::{Error, ErrorKind, Result};
-use crate::kernel::scaling::{column_norms, norm, scaled_norms, times_power_of_two};
-use crate::kernel::{Precision, RealMatrix, Scaled, Wide, threads};
-
-use crate::problem::{Regression, check};
-use crate::refine::Root;
-use crate::spectrum::{BACKWARD_ERROR, Modes, STATISTIC_TOLERANCE, Unseen, filter, inaccurate};
+use crate::kernel::{Precision, ScaledMatrix};
+use crate::matrix::{Matrix, check};
+use crate::numeric::{TripleDouble, column_norms, norm, scaled_norms, times_power_of_two};
+use crate::problem::Regression;
+use crate::spectral::{BACKWARD_ERROR, Gsvd, NullSpace, Root, STATISTIC_TOLERANCE, filter, inaccurate};
+use crate::threads;
 
 /// A standard error is as good as zero below this share of what its column would have alone, σ/‖aⱼ‖.
 const NEGLIGIBLE: f64 = 1e-9;
@@ -21,13 +22,13 @@ const NEGLIGIBLE: f64 = 1e-9;
 pub(crate) struct Uncertainty {
     pub(crate) training: Training,
     /// Of the centred and weighted columns. `None` for large sparse data.
-    pub(super) root: Option<Root>,
+    pub(crate) root: Option<Root>,
     /// The root of the total weight that went into `root`.
-    pub(super) root_weight: f64,
+    pub(crate) root_weight: f64,
     /// The same in a basis, where `root` is too ill conditioned for the λ of the fit.
-    pub(super) refined: Option<Root>,
+    pub(crate) refined: Option<Root>,
     /// Those of `refined`, if there is one.
-    modes: OnceLock<Modes>,
+    modes: OnceLock<Gsvd>,
 }
 
 pub(crate) fn no_rows_left() -> Error {
@@ -38,12 +39,7 @@ pub(crate) fn no_rows_left() -> Error {
 }
 
 impl Uncertainty {
-    pub(crate) fn new(
-        training: Training,
-        root: Option<Root>,
-        root_weight: f64,
-        modes: Option<Modes>,
-    ) -> Self {
+    pub(crate) fn new(training: Training, root: Option<Root>, root_weight: f64, modes: Option<Gsvd>) -> Self {
         Self {
             training,
             root,
@@ -55,7 +51,7 @@ impl Uncertainty {
 
     /// Makes sure of the digits at `lambda` while the data of the fit, `problem`, is still at hand. Where
     /// that fails, the statistics say so when they are asked for.
-    pub(crate) fn secured(mut self, problem: &Regression<'_>, lambda: f64) -> Self {
+    pub(crate) fn with_basis_if_needed(mut self, problem: &Regression<'_>, lambda: f64) -> Self {
         let Ok((root, modes)) = self.root().and_then(|root| Ok((root, self.modes()?))) else { return self };
         // At λ = 0 a basis would resolve columns that the fit took for dependent.
         if self.spread(lambda, 1.0).is_ok() || (lambda == 0.0 && modes.clear_rank().is_some()) {
@@ -73,14 +69,14 @@ impl Uncertainty {
         })
     }
 
-    pub(crate) fn modes(&self) -> Result<&Modes> {
+    pub(crate) fn modes(&self) -> Result<&Gsvd> {
         threads::try_cached(&self.modes, || {
-            Modes::new(self.root()?, self.training.penalty.form(), self.training.backend)
+            Gsvd::new(self.root()?, self.training.penalty.form(), self.training.backend)
         })
     }
 
     /// The modes and the scaled λ, if they have their digits there.
-    fn at(&self, lambda: f64) -> Result<(&Modes, f64)> {
+    fn at(&self, lambda: f64) -> Result<(&Gsvd, f64)> {
         let modes = self.modes()?;
         match modes.error(modes.scaled(lambda)) <= STATISTIC_TOLERANCE {
             true => Ok((modes, modes.scaled(lambda))),
@@ -88,12 +84,12 @@ impl Uncertainty {
         }
     }
 
-    fn unseen(&self) -> Result<Option<Unseen<'_>>> {
-        Unseen::new(self.modes()?, self.root()?, self.training.penalty.form(), self.training.backend)
+    fn null_space(&self) -> Result<Option<NullSpace<'_>>> {
+        NullSpace::new(self.modes()?, self.root()?, self.training.penalty.form(), self.training.backend)
     }
 
     /// The dimension of the rows that no mode spans.
-    fn spare_rows(&self, modes: &Modes) -> f64 {
+    fn spare_rows(&self, modes: &Gsvd) -> f64 {
         self.training.observations() as f64
             - f64::from(self.training.has_intercept)
             - modes.values.len() as f64
@@ -148,7 +144,7 @@ impl Uncertainty {
     }
 
     /// The error of the norm of each row of S, of which `sizes` are the norms. A change Δ of A moves S by
-    /// (AᵀA + λM)⁻¹Δᵀ(I − H), and by a term that [`Modes::error`] bounds.
+    /// (AᵀA + λM)⁻¹Δᵀ(I − H), and by a term that [`Gsvd::error`] bounds.
     fn spread_errors(
         &self,
         spread: &Array2<f64>,
@@ -163,7 +159,7 @@ impl Uncertainty {
             .and(&modes.values)
             .map_collect(|data, of_value, &value| if value > 0.0 { data + of_value / value } else { 0.0 });
         let mut errors = scaled_norms(&relative, &spread.t());
-        if let Some(leakage) = self.unseen()?.map(|unseen| norms_in_x(unseen.leakage())) {
+        if let Some(leakage) = self.null_space()?.map(|null_space| norms_in_x(null_space.leakage())) {
             let least = modes.span().map_or(f64::INFINITY, |span| span.0);
             // Rows outside the modes are orthogonal to S, so their part adds in squares.
             let has_others = lambda > 0.0
@@ -192,17 +188,17 @@ impl Uncertainty {
         let [spread, of_x] = self.spread(lambda, sigma)?;
         // The intercept is the prediction at a row of zeros.
         let zeros = Array2::<f64>::zeros((1, of_x.nrows()));
-        let origin = self.in_root(RealMatrix::operator(zeros.view()).centred(linear.means.as_deref()));
+        let origin = self.in_root(Matrix::dense(zeros.view()).centred(linear.means.as_deref()));
         let of_level = f64::from(linear.means.is_some()) * sigma / self.root_weight;
         Ok((column_norms(&of_x.t()), norm(&matmul(origin.view(), spread.view())).hypot(of_level)))
     }
 
     /// Centred rows in the coordinates of the root.
-    fn in_root(&self, rows: RealMatrix<'_>) -> Array2<f64> {
+    fn in_root(&self, rows: Matrix<'_>) -> Array2<f64> {
         match self.refined.as_ref().and_then(|root| root.basis.as_ref()) {
-            Some(basis) => Scaled::from(rows)
-                .times(basis.vectors.mapv(Wide::from).view(), Precision::Two)
-                .mapv(Wide::rounded),
+            Some(basis) => ScaledMatrix::from(rows)
+                .times(basis.vectors.mapv(TripleDouble::from).view(), Precision::DoubleDouble)
+                .mapv(TripleDouble::rounded),
             None => rows.to_array_any_order(),
         }
     }
@@ -211,12 +207,12 @@ impl Uncertainty {
     pub(crate) fn predictive_deviations(
         &self,
         linear: &Linear,
-        a: RealMatrix<'_>,
+        a: Matrix<'_>,
         lambda: f64,
     ) -> Result<Array1<f64>> {
         let ((modes, scaled), root) = (self.at(lambda)?, self.root()?);
         let roots = modes.kept(scaled).sqrt();
-        let unseen = self.unseen()?;
+        let null_space = self.null_space()?;
         let of_level = f64::from(self.training.has_intercept) / self.root_weight;
         let found = linear.map_rows(a, 2, |rows, mut out| {
             let rows = self.in_root(rows);
@@ -225,7 +221,9 @@ impl Uncertainty {
             out.column_mut(0).zip_mut_with(&seen, |out, &seen| {
                 *out = times_power_of_two(seen, -root.exponent).hypot(of_level)
             });
-            let Some([rests, terms]) = unseen.as_ref().map(|unseen| unseen.parts(rows.view(), &along)) else {
+            let Some([rests, terms]) =
+                null_space.as_ref().map(|null_space| null_space.parts(rows.view(), &along))
+            else {
                 return;
             };
             Zip::from(out.rows_mut()).and(&rests).and(&terms).for_each(|mut out, &rest, &terms| {
@@ -240,7 +238,7 @@ impl Uncertainty {
             });
         })?;
         match found.column(0).iter().position(|deviation| deviation.is_infinite()) {
-            Some(row) if lambda == 0.0 && unseen.is_some() => Err(Error::invalid_argument(
+            Some(row) if lambda == 0.0 && null_space.is_some() => Err(Error::invalid_argument(
                 "a",
                 format_args!(
                     "has at row {row} a direction that the training data does not determine; fit with λ > 0"

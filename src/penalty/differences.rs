@@ -1,4 +1,5 @@
-//! Differences along a line of unknowns, or along both axes of a grid.
+//! Differences along a line of unknowns, or along both axes of a grid. Row i of the k-th differences holds
+//! (−1)ˢ·C(k, s) at the s-th neighbour of unknown i (Eilers 2003).
 
 use crate::error::{Error, Result};
 
@@ -15,7 +16,7 @@ pub struct Differences {
 }
 
 impl Differences {
-    pub(super) fn check(&self, n: usize) -> Result<()> {
+    pub(crate) fn check(&self, n: usize) -> Result<()> {
         let (order, (rows, columns)) = (self.order, self.grid.unwrap_or((1, n)));
         let longest = rows.max(columns);
         let fault = if rows.checked_mul(columns) != Some(n) {
@@ -30,41 +31,48 @@ impl Differences {
         Err(Error::invalid_argument("penalty", fault))
     }
 
-    /// For `n` real unknowns and each axis: the distance between neighbours, and the length of a line.
-    fn axes(&self, n: usize) -> impl Iterator<Item = (usize, usize)> {
+    /// One for each axis of `n` real unknowns.
+    pub(crate) fn stencils(&self, n: usize) -> impl Iterator<Item = Stencil> {
         let along_rows = (self.parts, self.grid.map_or(n / self.parts, |grid| grid.1));
         let along_columns = self.grid.map(|(rows, columns)| (columns * self.parts, rows));
-        [along_rows].into_iter().chain(along_columns).filter(move |_| n > 0)
-    }
-
-    pub(super) fn rows(&self, n: usize) -> usize {
-        self.axes(n).map(|(_, length)| n / length * length.saturating_sub(self.order)).sum()
+        let axes = [along_rows].into_iter().chain(along_columns).filter(move |_| n > 0);
+        axes.map(move |(stride, length)| Stencil { order: self.order, stride, length, unknowns: n })
     }
 
     /// What is left free is a polynomial of lower degree along each axis.
-    pub(super) fn rank(&self, n: usize) -> usize {
+    pub(crate) fn rank(&self, n: usize) -> usize {
         n.saturating_sub(
-            self.axes(n).map(|(_, length)| length.min(self.order)).product::<usize>() * self.parts,
+            self.stencils(n).map(|axis| axis.length.min(self.order)).product::<usize>() * self.parts,
         )
+    }
+}
+
+/// The differences along one axis.
+#[derive(Clone, Copy)]
+pub(crate) struct Stencil {
+    order: usize,
+    /// The distance between neighbours, and the length of a line.
+    stride: usize,
+    length: usize,
+    unknowns: usize,
+}
+
+impl Stencil {
+    pub(crate) fn rows(&self) -> usize {
+        self.unknowns / self.length * self.length.saturating_sub(self.order)
     }
 
     /// Visits the entries (row, column, value) that are not zero, by rows.
-    pub(super) fn for_each_entry(&self, n: usize, mut visit: impl FnMut(usize, usize, f64)) {
-        let next = |value: f64, step: usize| -value * (self.order - step) as f64 / (step + 1) as f64;
-        let stencil: Vec<f64> = (0..=self.order)
-            .scan(1.0, |value, step| Some(std::mem::replace(value, next(*value, step))))
-            .collect();
-        let mut row = 0;
-        for (stride, length) in self.axes(n) {
-            for slab in (0..n).step_by(stride * length) {
-                for first in slab..slab + stride * length.saturating_sub(self.order) {
-                    stencil
-                        .iter()
-                        .enumerate()
-                        .for_each(|(step, &value)| visit(row, first + step * stride, value));
-                    row += 1;
-                }
-            }
+    pub(crate) fn for_each_entry(&self, mut visit: impl FnMut(usize, usize, f64)) {
+        let Self { order, stride, length, unknowns } = *self;
+        let next = |value: f64, step: usize| -value * (order - step) as f64 / (step + 1) as f64;
+        let values: Vec<f64> =
+            (0..=order).scan(1.0, |value, step| Some(std::mem::replace(value, next(*value, step)))).collect();
+        let slabs = (0..unknowns).step_by(stride * length);
+        for (row, first) in
+            slabs.flat_map(|slab| slab..slab + stride * length.saturating_sub(order)).enumerate()
+        {
+            values.iter().enumerate().for_each(|(step, &value)| visit(row, first + step * stride, value));
         }
     }
 }

@@ -1,27 +1,55 @@
 //! A penalty with its element type erased, and its checks.
 
-use ndarray::{Array2, ShapeBuilder};
+use ndarray::Array2;
 
-use super::{Differences, OwnedPenalty, Term};
+use super::differences::Differences;
 use crate::error::{Error, Result};
-use crate::kernel::RealMatrix;
-use crate::problem::check;
+use crate::matrix::{Matrix, check};
 
 #[derive(Clone, Copy, Debug)]
 pub enum Form<'a> {
     Identity,
-    Diagonal(RealMatrix<'a>),
+    Diagonal(Matrix<'a>),
     /// diag(1/w), which is how weights appear in a wide problem's equations.
-    Reciprocal(RealMatrix<'a>),
-    NormOf(RealMatrix<'a>),
-    Quadratic(RealMatrix<'a>),
+    Reciprocal(Matrix<'a>),
+    NormOf(Matrix<'a>),
+    Quadratic(Matrix<'a>),
     Difference(Differences),
     /// A penalty that is not diagonal, on positive scales times x. Rounding the product into its entries
     /// would move its null space.
     Scaled(&'a OwnedPenalty, &'a [f64]),
 }
 
-impl Form<'_> {
+/// A real penalty that outlives the caller's arrays.
+#[derive(Clone, Debug)]
+pub enum OwnedPenalty {
+    Identity,
+    /// One column.
+    Diagonal(Array2<f64>),
+    NormOf(Array2<f64>),
+    Quadratic(Array2<f64>),
+    Difference(Differences),
+    Scaled(Box<Self>, Vec<f64>),
+}
+
+impl OwnedPenalty {
+    pub(crate) fn form(&self) -> Form<'_> {
+        match self {
+            Self::Identity => Form::Identity,
+            Self::Diagonal(d) => Form::Diagonal(Matrix::vectors(d.view())),
+            Self::NormOf(l) => Form::NormOf(Matrix::dense(l.view())),
+            Self::Quadratic(m) => Form::Quadratic(Matrix::dense(m.view())),
+            &Self::Difference(differences) => Form::Difference(differences),
+            Self::Scaled(penalty, scales) => Form::Scaled(penalty, scales),
+        }
+    }
+}
+
+impl<'a> Form<'a> {
+    /// L or M, if the caller gave one.
+    pub(crate) fn matrix(self) -> Option<Matrix<'a>> {
+        if let Self::NormOf(matrix) | Self::Quadratic(matrix) = self { Some(matrix) } else { None }
+    }
     /// The form without any scales.
     pub(crate) fn unscaled(self) -> Self {
         if let Self::Scaled(penalty, _) = self { penalty.form() } else { self }
@@ -58,7 +86,7 @@ impl Form<'_> {
         match &self.unscaled() {
             Self::Diagonal(d) => check::nonnegative("penalty", d),
             Self::NormOf(l) => check::finite("penalty", l),
-            Self::Quadratic(m) => {
+            Self::Quadratic(m) if !m.is_operator() => {
                 check::finite("penalty", m)?;
                 check::symmetric("penalty", m, "for ‖Lx‖² use `Penalty::norm_of`")
             }
@@ -84,18 +112,17 @@ impl Form<'_> {
             Self::Quadratic(m) => m.diagonal().iter().map(half_log).collect(),
             Self::Difference(differences) => {
                 let mut diagonal = vec![0.0; n];
-                differences.for_each_entry(n, |_, j, value| diagonal[j] += value * value);
+                differences
+                    .stencils(n)
+                    .for_each(|stencil| stencil.for_each_entry(|_, j, value| diagonal[j] += value * value));
                 diagonal.iter().map(half_log).collect()
             }
         }
     }
+}
 
-    pub(super) fn unscaled_matrix(&self, n: usize, parts: usize) -> Result<Array2<f64>> {
-        self.check_shape(n)?;
-        check::order("n", n, parts)?;
-        self.check_entries()?;
-        let mut matrix = Array2::zeros((n * parts, n * parts).f());
-        Term::new(*self, 1.0, &vec![0; n * parts]).add_to(&mut matrix);
-        Ok(matrix)
-    }
+pub(crate) const SHARED_NULL_VECTOR: &str = "no λ helps, because `a` and the `penalty` share a null vector, or nearly so: penalise that direction too";
+
+pub(crate) fn is_shared_null_vector(error: &Error) -> bool {
+    error.to_string().contains(SHARED_NULL_VECTOR)
 }

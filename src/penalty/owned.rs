@@ -1,22 +1,11 @@
-//! A real penalty that outlives the caller's arrays, in any units of x.
+//! Copies of a penalty, in any units of x.
 
 use ndarray::{Array1, Array2, Axis};
 
-use super::{Differences, Form};
+use super::form::{Form, OwnedPenalty};
+use super::scaled::ScaledPenalty;
 use crate::error::{Error, Result};
-use crate::kernel::RealMatrix;
-use crate::problem::check;
-
-#[derive(Clone, Debug)]
-pub enum OwnedPenalty {
-    Identity,
-    /// One column.
-    Diagonal(Array2<f64>),
-    NormOf(Array2<f64>),
-    Quadratic(Array2<f64>),
-    Difference(Differences),
-    Scaled(Box<Self>, Vec<f64>),
-}
+use crate::matrix::check;
 
 impl OwnedPenalty {
     pub(crate) fn new(form: Form<'_>) -> Result<Self> {
@@ -33,17 +22,6 @@ impl OwnedPenalty {
             Form::Difference(differences) => Self::Difference(differences),
             Form::Scaled(penalty, scales) => Self::Scaled(Box::new(penalty.clone()), scales.to_vec()),
         })
-    }
-
-    pub(crate) fn form(&self) -> Form<'_> {
-        match self {
-            Self::Identity => Form::Identity,
-            Self::Diagonal(d) => Form::Diagonal(RealMatrix::vectors(d.view())),
-            Self::NormOf(l) => Form::NormOf(RealMatrix::operator(l.view())),
-            Self::Quadratic(m) => Form::Quadratic(RealMatrix::operator(m.view())),
-            &Self::Difference(differences) => Form::Difference(differences),
-            Self::Scaled(penalty, scales) => Form::Scaled(penalty, scales),
-        }
     }
 
     /// The same penalty on `scales`·x, for positive scales.
@@ -80,8 +58,9 @@ impl OwnedPenalty {
             Self::Quadratic(m) => Self::Quadratic(product(m, m * &(&column * scales))?),
             Self::Difference(differences) => {
                 check::order("a", n, 1)?;
-                let mut l = Array2::zeros((differences.rows(n), n));
-                differences.for_each_entry(n, |i, j, value| l[(i, j)] = value);
+                let penalty = ScaledPenalty::unscaled(Form::Difference(*differences), 1.0, n);
+                let mut l = Array2::zeros((penalty.root_rows(), n));
+                penalty.for_each_root_entry(&mut |i, j, value| l[(i, j)] = value);
                 Self::NormOf(l).rounded_on_scaled(scales)?
             }
             Self::Scaled(penalty, own) => penalty.rounded_on_scaled(&(scales * &ndarray::aview1(own)))?,

@@ -5,14 +5,18 @@
 
 use ndarray::{Array1, Array2, ArrayView2, Axis, s};
 
-use super::{Form, Term};
+use super::form::Form;
+use super::scaled::ScaledPenalty;
 use crate::backend::{
-    Backend, Interpolative, Inverse, Pivoting, RANK_THRESHOLD, Triangular, matmul, singular_values,
+    Backend, Interpolative, MatrixFactor, Pivoting, RANK_THRESHOLD, Triangular, matmul, singular_values,
     solve_upper, stacked,
 };
 use crate::error::{Error, ErrorKind, Result};
-use crate::kernel::scaling::{column_norms, max_abs, nearest_exponent, scaled_norms, times_power_of_two};
-use crate::kernel::{Precision, RealMatrix, Scaled, Wide};
+use crate::kernel::{Precision, ScaledMatrix};
+use crate::matrix::Matrix;
+use crate::numeric::{
+    TripleDouble, column_norms, max_abs, nearest_exponent, scaled_norms, times_power_of_two,
+};
 
 /// For the penalty divided by 4^`exponent`.
 pub(crate) struct StandardForm {
@@ -54,7 +58,7 @@ impl StandardForm {
         // A unit diagonal makes the rank independent of the units of x.
         let own: Vec<i32> = logs.iter().map(|&log| -nearest_exponent(log).unwrap_or(exponent)).collect();
         let back: Array1<f64> = own.iter().map(|e| times_power_of_two(1.0, e + exponent)).collect();
-        let term = Term::new(form, 1.0, &own);
+        let term = ScaledPenalty::new(form, 1.0, &own);
         if let Some(diagonal) = term.diagonal() {
             let (rows, free): (Vec<usize>, Vec<usize>) = (0..n).partition(|&j| diagonal[j] > 0.0);
             let factors = rows.iter().map(|&j| back[j] / diagonal[j].sqrt()).collect();
@@ -98,10 +102,10 @@ impl StandardForm {
     ) -> Result<Self> {
         let (n, rank) = (basis.nrows(), basis.nrows() - free);
         let exponent = top_exponent(&form.log_diagonal(n));
-        let image =
-            Term::new(form, 1.0, &vec![-exponent; n]).times(basis.mapv(Wide::from).view(), Precision::Two);
-        let rows = Scaled::from(RealMatrix::operator(basis.slice(s![.., ..rank]).reversed_axes()));
-        let matrix = rows.times(image.view(), Precision::Two).mapv(Wide::rounded);
+        let image = ScaledPenalty::new(form, 1.0, &vec![-exponent; n])
+            .times(basis.mapv(TripleDouble::from).view(), Precision::DoubleDouble);
+        let rows = ScaledMatrix::from(Matrix::dense(basis.slice(s![.., ..rank]).reversed_axes()));
+        let matrix = rows.times(image.view(), Precision::DoubleDouble).mapv(TripleDouble::rounded);
         let (penalised, coupling) = matrix.view().split_at(Axis(1), rank);
         let triangle = backend.cholesky(penalised.to_owned()).map_err(|_| indefinite())?;
         let (mut inverse, mut shift) = (Array2::eye(rank), -&coupling);

@@ -21,15 +21,15 @@ const LEGEND: usize = 20;
 /// Characters of a label that fit the legend.
 const LABEL: usize = 40;
 
-pub(super) struct Series {
-    pub(super) label: String,
-    pub(super) points: Vec<(f64, f64)>,
-    pub(super) is_line: bool,
+pub(crate) struct Trace {
+    pub(crate) label: String,
+    pub(crate) points: Vec<(f64, f64)>,
+    pub(crate) is_line: bool,
 }
 
-pub(super) struct Axis {
-    pub(super) name: &'static str,
-    pub(super) is_log: bool,
+pub(crate) struct Axis {
+    pub(crate) name: &'static str,
+    pub(crate) is_log: bool,
 }
 
 /// An axis fitted to its values. Plotters sees only moderate numbers, since it can loop on others.
@@ -85,7 +85,7 @@ impl Scale {
 }
 
 /// The corner that holds the fewest points.
-fn emptiest_corner(series: &[Series], across: &Scale, up: &Scale) -> SeriesLabelPosition {
+fn emptiest_corner(series: &[Trace], across: &Scale, up: &Scale) -> SeriesLabelPosition {
     use SeriesLabelPosition::{LowerLeft, LowerRight, UpperLeft, UpperRight};
     let points = || series.iter().flat_map(|series| &series.points);
     let crowd = |right: usize, top: usize| {
@@ -96,7 +96,7 @@ fn emptiest_corner(series: &[Series], across: &Scale, up: &Scale) -> SeriesLabel
 }
 
 /// Points that an axis cannot show are left out.
-pub(super) fn draw(title: &str, x: Axis, y: Axis, mut series: Vec<Series>) -> Result<String> {
+pub(crate) fn draw(title: &str, x: Axis, y: Axis, mut series: Vec<Trace>) -> Result<String> {
     series.iter_mut().for_each(|series| series.points.retain(|point| x.shows(point.0) && y.shows(point.1)));
     let points = series.iter().flat_map(|series| &series.points);
     let (across, up) = (x.fitted(points.clone().map(|point| point.0)), y.fitted(points.map(|point| point.1)));

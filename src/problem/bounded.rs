@@ -2,8 +2,9 @@
 
 use ndarray::{Array1, AsArray, Ix1};
 
-use super::{LeastSquares, check, coefficients};
+use super::least_squares::LeastSquares;
 use crate::error::{Error, Result};
+use crate::matrix::{check, coefficients};
 use crate::scalar::{Borrowed, Scalar};
 
 /// A [`LeastSquares`] problem with bounds on each entry of x, for real data.

@@ -2,11 +2,10 @@
 
 use ndarray::{ArrayView1, AsArray, Axis, Ix1};
 
-use super::{Problem, Purpose, Regression, Sealed, Statement, Task, coefficients};
+use super::real::{RealProblem, Regression};
+use super::sealed::{Problem, Sealed};
 use crate::backend::Backend;
-use crate::error::Result;
-use crate::kernel::RealMatrix;
-use crate::operand::Operand;
+use crate::matrix::{Matrix, Operand, coefficients};
 use crate::penalty::Penalty;
 use crate::scalar::{Borrowed, Scalar};
 
@@ -133,17 +132,12 @@ impl<'a, T: Scalar> LeastSquares<'a, T> {
         self.prior
     }
 
-    pub(crate) fn regression(&self) -> Result<Regression<'a>> {
-        self.task(Purpose::Other).map(|_| self.outline())
-    }
-
-    /// Holds only the shape of an operator.
-    pub(crate) fn outline(&self) -> Regression<'a> {
+    pub(crate) fn regression(&self) -> Regression<'a> {
         Regression {
             a: self.a.real(),
             penalty: self.penalty.form,
             weights: self.weights.map(coefficients::<T>),
-            prior: self.prior.map(|prior| RealMatrix::vectors(prior.insert_axis(Axis(1)))),
+            prior: self.prior.map(|prior| Matrix::vectors(prior.insert_axis(Axis(1)))),
             backend: self.backend,
         }
     }
@@ -154,14 +148,10 @@ impl<T: Scalar> Problem for LeastSquares<'_, T> {
 }
 
 impl<T: Scalar> Sealed for LeastSquares<'_, T> {
-    fn statement<'f>(&self) -> Statement<'f>
+    fn real<'f>(&self) -> RealProblem<'f>
     where
         Self: 'f,
     {
-        Statement {
-            task: Task::Regression(self.outline()),
-            a: self.a.source(),
-            second: self.penalty.source(),
-        }
+        RealProblem::Regression(self.regression())
     }
 }

@@ -1,9 +1,10 @@
 //! The shifted system.
 
-use super::{Problem, Purpose, Sealed, ShiftedSystem, Statement, Task};
+use super::real::{Purpose, RealProblem, ShiftedSystem};
+use super::sealed::{Problem, Sealed};
 use crate::backend::Backend;
 use crate::error::Result;
-use crate::operand::Operand;
+use crate::matrix::Operand;
 use crate::scalar::Scalar;
 
 /// Solve (A + λL)x = y, for square A and any real λ. L is the identity unless [`by`](Self::by)
@@ -84,13 +85,12 @@ impl<'a, T: Scalar> Shifted<'a, T> {
 
     /// With shapes that a dense method takes.
     pub(crate) fn system(&self) -> Result<ShiftedSystem<'a>> {
-        let task = self.task(Purpose::Other)?;
+        let task = self.real().stored(Purpose::Other)?;
         task.check(0.0, Purpose::Other)?;
-        task.check_dense(Purpose::Other).map(|()| self.outline())
+        task.check_dense(Purpose::Other).map(|()| self.erased())
     }
 
-    /// Holds only the shape of an operator.
-    fn outline(&self) -> ShiftedSystem<'a> {
+    fn erased(&self) -> ShiftedSystem<'a> {
         ShiftedSystem { a: self.a.real(), l: self.l.as_ref().map(Operand::real), backend: self.backend }
     }
 }
@@ -100,14 +100,10 @@ impl<T: Scalar> Problem for Shifted<'_, T> {
 }
 
 impl<T: Scalar> Sealed for Shifted<'_, T> {
-    fn statement<'f>(&self) -> Statement<'f>
+    fn real<'f>(&self) -> RealProblem<'f>
     where
         Self: 'f,
     {
-        Statement {
-            task: Task::Shifted(self.outline()),
-            a: self.a.source(),
-            second: self.l.as_ref().map(Operand::source),
-        }
+        RealProblem::Shifted(self.erased())
     }
 }

@@ -2,49 +2,49 @@
 
 use ndarray::{Array2, ArrayView2, ShapeBuilder, s};
 
-use crate::backend::absorb;
-use crate::kernel::Wide;
+use crate::backend::{absorb, stacked};
+use crate::numeric::TripleDouble;
 
 /// Where rows that were centred had their mean.
 #[derive(Clone, Debug)]
-pub(super) struct Centre {
+pub(crate) struct Centre {
     /// Of the columns of A, then of y.
-    pub(super) means: Vec<Wide>,
-    pub(super) weight: Wide,
+    pub(crate) means: Vec<TripleDouble>,
+    pub(crate) weight: TripleDouble,
 }
 
 #[derive(Clone, Debug)]
-pub(super) struct Part {
+pub(crate) struct PartialFactor {
     /// [R Qᵀy], and below it the norm of what is left of each target.
-    pub(super) factor: Array2<f64>,
+    pub(crate) factor: Array2<f64>,
     /// `None` without an intercept, or without rows.
-    pub(super) centre: Option<Centre>,
+    pub(crate) centre: Option<Centre>,
     /// How often `factor` has been rounded.
-    pub(super) updates: usize,
+    pub(crate) updates: usize,
 }
 
-impl Part {
-    pub(super) fn empty(n: usize, targets: usize) -> Self {
+impl PartialFactor {
+    pub(crate) fn empty(n: usize, targets: usize) -> Self {
         Self { factor: Array2::zeros((n + 1, n + targets).f()), centre: None, updates: 0 }
     }
 
-    pub(super) fn clear(&mut self) {
+    pub(crate) fn clear(&mut self) {
         self.factor.fill(0.0);
         (self.centre, self.updates) = (None, 0);
     }
 
-    pub(super) fn merge(&mut self, other: &Self) {
+    pub(crate) fn merge(&mut self, other: &Self) {
         if other.updates > 0 {
             self.add(other.factor.view(), other.centre.as_ref());
         }
     }
 
     /// `rows` are weighted, and centred on `centre`.
-    pub(super) fn add(&mut self, rows: ArrayView2<'_, f64>, centre: Option<&Centre>) {
+    pub(crate) fn add(&mut self, rows: ArrayView2<'_, f64>, centre: Option<&Centre>) {
         match (&mut self.centre, centre) {
             (Some(own), Some(other)) => {
                 let between = own.merge(other);
-                self.rotate_in(crate::backend::stacked(rows, between.view()).view());
+                self.rotate_in(stacked(rows, between.view()).view());
             }
             _ => {
                 self.centre = centre.cloned();

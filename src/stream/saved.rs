@@ -5,11 +5,11 @@ use std::marker::PhantomData;
 use ndarray::{Dimension, s};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::Accumulator;
-use super::part::{Centre, Part};
-use super::state::{LEVELS, MAX_ROWS, State};
+use super::accumulator::Accumulator;
+use super::part::{Centre, PartialFactor};
+use super::rows::{LEVELS, MAX_ROWS, RowStream};
 use crate::error::{Error, Result};
-use crate::saved::{Saved, damaged};
+use crate::persist::{Saved, damaged};
 use crate::scalar::Scalar;
 
 const KIND: &str = "accumulator";
@@ -31,7 +31,10 @@ impl<T: Scalar, D: Dimension> Serialize for Accumulator<T, D> {
                 saved.put(&format!("factor_{level}"), &part.factor);
             }
             if let Some(centre) = &part.centre {
-                saved.put_wide(&format!("centre_{level}"), &[&centre.means[..], &[centre.weight]].concat());
+                saved.put_extended(
+                    &format!("centre_{level}"),
+                    &[&centre.means[..], &[centre.weight]].concat(),
+                );
             }
         }
         saved.sealed().serialize(serializer)
@@ -46,7 +49,7 @@ impl<'de, T: Scalar, D: Dimension> Deserialize<'de> for Accumulator<T, D> {
     }
 }
 
-fn load(saved: Saved, parts: usize, wanted_axes: Option<usize>) -> Result<State> {
+fn load(saved: Saved, parts: usize, wanted_axes: Option<usize>) -> Result<RowStream> {
     let saved = saved.opened(KIND)?;
     let count = |name: &str, most: usize| saved.integer(name, 0..=most as i64).map(|count| count as usize);
     let (axes, targets, saved_parts) = (count("axes", 2)?, count("targets", 1 << 28)?, count("parts", 2)?);
@@ -56,14 +59,14 @@ fn load(saved: Saved, parts: usize, wanted_axes: Option<usize>) -> Result<State>
             "the saved accumulator must be loaded as an `Accumulator<{element}, Ix{dimension}>`"
         )));
     }
-    let mut state = State::new(count("columns", MAX_ROWS)?, count("intercept", 2 - parts)? == 1);
+    let mut state = RowStream::new(count("columns", MAX_ROWS)?, count("intercept", 2 - parts)? == 1);
     (state.observations, state.targets) =
         (count("observations", MAX_ROWS)?, (axes > 0).then_some((axes, targets)));
     let n = state.columns * parts;
     for level in (0..LEVELS).filter(|_| axes > 0) {
         let (updates, name) = (count(&format!("updates_{level}"), MAX_ROWS)?, format!("factor_{level}"));
         if level > 0 && updates == 0 {
-            state.levels.push(Part::empty(n, targets));
+            state.levels.push(PartialFactor::empty(n, targets));
             continue;
         }
         let factor = saved.table(&name, [Some(n + 1), Some(n + targets)])?;
@@ -72,7 +75,7 @@ fn load(saved: Saved, parts: usize, wanted_axes: Option<usize>) -> Result<State>
         }
         let centre =
             (state.has_intercept && updates > 0).then(|| centre(&saved, level, n + targets)).transpose()?;
-        state.levels.push(Part { factor, centre, updates });
+        state.levels.push(PartialFactor { factor, centre, updates });
     }
     if (state.observations > 0) != state.levels.iter().any(|part| part.updates > 0) {
         return Err(damaged("observations"));
@@ -82,7 +85,7 @@ fn load(saved: Saved, parts: usize, wanted_axes: Option<usize>) -> Result<State>
 
 fn centre(saved: &Saved, level: usize, columns: usize) -> Result<Centre> {
     let name = format!("centre_{level}");
-    let mut means = saved.wide(&name, columns + 1)?;
+    let mut means = saved.extended(&name, columns + 1)?;
     let weight = means.pop().filter(|weight| weight.rounded() > 0.0).ok_or_else(|| damaged(&name))?;
     Ok(Centre { means, weight })
 }

@@ -2,26 +2,25 @@
 
 use ndarray::{Array2, Axis, s};
 
-use super::part::Part;
+use super::part::PartialFactor;
+use crate::auto::{Driver, Output};
 use crate::backend::{Backend, RANK_THRESHOLD, matmul, stacked};
 use crate::error::{Error, ErrorKind, Result};
-use crate::kernel::scaling::{column_norms, norm};
-use crate::kernel::{RealMatrix, random_columns};
+use crate::matrix::Matrix;
+use crate::numeric::{column_norms, norm, random_columns};
 use crate::penalty::Form;
-use crate::problem::{Regression, Targets, Task};
-
+use crate::problem::{RealProblem, Regression, Targets};
 use crate::solution::{Answer, Method};
-use crate::solver::{Auto, Sweep, Wanted};
 
 /// The small problem is solved exactly, so the error is that of the factor. Solving again, with each of
 /// its columns moved as rounding would move it, shows how much that is.
-pub(super) fn solve(whole: &Part, penalty: Form<'_>, lambda: f64) -> Result<Answer> {
+pub(crate) fn solve(whole: &PartialFactor, penalty: Form<'_>, lambda: f64) -> Result<Answer> {
     let (factor, n) = (&whole.factor, whole.factor.nrows() - 1);
-    let mut answer = exact(factor, penalty, lambda, Wanted::Report)?;
+    let mut answer = exact(factor, penalty, lambda, Output::Report)?;
     let sizes = column_norms(factor);
     let noise =
         random_columns(n + 1, factor.ncols()) * &sizes * (4.0 * f64::EPSILON / (n as f64 + 1.0).sqrt());
-    let change = exact(&(noise + factor), penalty, lambda, Wanted::X)?.x - &answer.x;
+    let change = exact(&(noise + factor), penalty, lambda, Output::X)?.x - &answer.x;
     let margin = 8.0 + 2.0 * (whole.updates as f64).sqrt();
     for (k, (x, change)) in answer.x.columns().into_iter().zip(change.columns()).enumerate() {
         let error = if norm(&change) == 0.0 { 0.0 } else { margin * norm(&change) / norm(&x) };
@@ -43,18 +42,13 @@ pub(super) fn solve(whole: &Part, penalty: Form<'_>, lambda: f64) -> Result<Answ
     Ok(answer)
 }
 
-fn exact(factor: &Array2<f64>, penalty: Form<'_>, lambda: f64, wanted: Wanted) -> Result<Answer> {
+fn exact(factor: &Array2<f64>, penalty: Form<'_>, lambda: f64, wanted: Output) -> Result<Answer> {
     let cleared = (lambda == 0.0).then(|| without_rounding_rows(factor)).transpose()?.flatten();
     let (a, y) = cleared.as_ref().unwrap_or(factor).view().split_at(Axis(1), factor.nrows() - 1);
-    let problem = Regression {
-        a: RealMatrix::operator(a),
-        penalty,
-        weights: None,
-        prior: None,
-        backend: Backend::default(),
-    };
-    let y = Targets::unchecked(RealMatrix::vectors(y));
-    Sweep::new(Task::Regression(problem), &y, Auto::new())?.solve(&y, None, lambda, wanted)
+    let problem =
+        Regression { a: Matrix::dense(a), penalty, weights: None, prior: None, backend: Backend::default() };
+    let y = Targets::unchecked(Matrix::vectors(y));
+    Driver::for_targets(RealProblem::Regression(problem), &y, None)?.solve(&y, None, lambda, wanted)
 }
 
 /// If A lacks full rank: the same problem, turned so that the rows of R that are only rounding are zero.

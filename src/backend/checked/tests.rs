@@ -3,7 +3,12 @@
 use std::f64::consts::PI;
 
 use super::*;
+
 use crate::backend::faer::Faer;
+use crate::backend::library::{EigenPairs, Factorizations, SingularTriplets};
+use crate::backend::ops::column_major;
+use crate::error::Result;
+use crate::numeric::max_abs;
 
 /// Spoils the values and the vectors that faer gives.
 struct Faulty(fn(&mut Array1<f64>, &mut Array2<f64>));

@@ -1,0 +1,85 @@
+//! The factorisations of dense matrices, on either library.
+
+use ndarray::{Array2, ShapeBuilder};
+
+use super::factors::{Eliminated, MatrixFactor, Orthogonal, Triangular};
+use super::faer::Faer;
+#[cfg(feature = "lapack")]
+use super::lapack::NdarrayLinalg;
+use super::library::Factorizations;
+use super::ops::{clear_lower, column_major, stacked};
+use crate::error::Result;
+use crate::numeric::max_abs;
+
+/// The library that factors dense matrices.
+///
+/// # Example
+///
+/// ```
+/// use ndarray::array;
+/// use ndarray_tikhonov::{Auto, Backend, LeastSquares, Solver};
+///
+/// let (a, y) = (array![[1.0_f64, 0.0], [0.0, 2.0]], array![2.0, 5.0]);
+/// let x = Auto::new().solve(&LeastSquares::new(&a).backend(Backend::Faer), &y, 1.0)?.into_x();
+/// assert!((x[0] - 1.0).abs() < 1e-9);
+/// # Ok::<(), ndarray_tikhonov::Error>(())
+/// ```
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Backend {
+    /// [faer](https://docs.rs/faer): pure Rust, with nothing to install or link.
+    #[default]
+    Faer,
+    /// LAPACK through [ndarray-linalg](https://docs.rs/ndarray-linalg). It needs the feature
+    /// `lapack`, and the application must link a provider.
+    #[cfg(feature = "lapack")]
+    Lapack,
+}
+
+impl Backend {
+    pub(crate) fn library(self) -> &'static dyn Factorizations {
+        match self {
+            Self::Faer => &Faer,
+            #[cfg(feature = "lapack")]
+            Self::Lapack => &NdarrayLinalg,
+        }
+    }
+
+    /// The upper triangular R with RᵀR = `symmetric`, or the first pivot that is not positive.
+    pub(crate) fn cholesky(self, symmetric: Array2<f64>) -> Result<Array2<f64>, usize> {
+        if symmetric.is_empty() {
+            return Ok(symmetric);
+        }
+        let symmetric = if symmetric.is_standard_layout() { symmetric.reversed_axes() } else { symmetric };
+        self.library().cholesky(column_major(symmetric)).map(clear_lower)
+    }
+
+    /// The R of `a` = QR, with `rows` rows: zero ones are added if `a` has fewer.
+    pub(crate) fn triangle(self, a: Array2<f64>, rows: usize, threaded: bool) -> Array2<f64> {
+        let mut r = Array2::zeros((rows, a.ncols()).f());
+        if !a.is_empty() {
+            let factored = self.library().triangle(column_major(a), threaded);
+            let top = ndarray::s![..rows.min(factored.nrows()), ..];
+            r.slice_mut(top).assign(&factored.slice(top));
+        }
+        clear_lower(r)
+    }
+
+    /// `None` if a pivot is exactly zero.
+    pub(crate) fn lu(self, a: Array2<f64>) -> Option<Box<dyn MatrixFactor>> {
+        if a.is_empty() {
+            return Some(Box::new(Triangular(a)));
+        }
+        let size = max_abs(&a).max(1.0);
+        let (factors, order) = self.library().lu(column_major(a))?;
+        let growth = max_abs(&factors) / size;
+        let is_regular = factors.diag().iter().all(|pivot| pivot.abs() > 0.0);
+        is_regular.then(|| Box::new(Eliminated { factors, order, growth }) as Box<dyn MatrixFactor>)
+    }
+
+    pub(crate) fn qr(self, square: &Array2<f64>) -> Box<dyn MatrixFactor> {
+        let n = square.nrows();
+        let beside_identity = stacked(square.t(), Array2::eye(n).view()).reversed_axes();
+        Box::new(Orthogonal(self.triangle(beside_identity, n, true)))
+    }
+}

@@ -1,0 +1,140 @@
+//! Least squares within bounds. Each step solves the bounded problem for an exact gradient and the
+//! factored H, so it refines the answer and its active set together.
+//!
+//! At λ = 0, H may be singular. The steps then keep the H of a small λ = μ and drop the penalty from the
+//! gradient, which is the proximal point method (Rockafellar 1976). It starts from the answer at μ, and
+//! a direction of singular value σ contracts by μ/(σ² + μ) a step.
+
+use ndarray::{Array1, Array2, Axis};
+
+use super::active_set::ActiveSet;
+use crate::equations::{Equations, Evaluation, NormalEquations};
+use crate::kernel::Precision;
+use crate::numeric::{TripleDouble, max_abs, norm, relative_error, rounded, times_power_of_two};
+use crate::problem::Targets;
+use crate::refine::{DirectSolution, NormalSolver, Preconditioner, Refinement, Step, iterate};
+
+impl NormalSolver<'_> {
+    /// For one target, in the primal form. `to_zero` asks for the limit as λ falls to 0. `None` unless the
+    /// factor is a triangle.
+    pub(crate) fn solve_bounded(
+        &self,
+        y: &Targets<'_>,
+        bounds: [&Array1<f64>; 2],
+        to_zero: bool,
+        tolerance: f64,
+    ) -> Option<DirectSolution> {
+        let (normal, aim) = (&self.normal, tolerance / 16.0);
+        let start: Array1<f64> =
+            bounds[0].iter().zip(bounds[1]).map(|(&low, &high)| 0.0_f64.clamp(low, high)).collect();
+        let unpenalised = normal.without_penalty();
+        let mut equations = NormalEquations::reaching(normal, y, &start);
+        let scaled = |x: &Array1<f64>| -> Vec<f64> {
+            x.iter()
+                .zip(&normal.exponents)
+                .map(|(&x, e)| times_power_of_two(x, equations.rhs_exponents[0] - e))
+                .collect()
+        };
+        let mut u = Array1::from(scaled(&start)).mapv(TripleDouble::from).insert_axis(Axis(1));
+        let (set, weights) = (ActiveSet::new(self.inverse.factor.triangle()?), normal.answer_weights());
+        let mut steps =
+            BoundedSteps { inverse: &self.inverse, set, bounds: bounds.map(scaled), weights, aim, count: 0 };
+        let mut refined = steps.run(&equations, &mut u, self.inverse.precision_for(aim / NOISE_MARGIN));
+        if to_zero && refined.error <= 2.0 * aim {
+            equations.normal = &unpenalised;
+            // No step takes back what rounding adds along a null vector.
+            refined = steps.run(&equations, &mut u, Precision::TripleDouble);
+            steps.snap(&mut u);
+            refined.error += 2.0 * aim;
+        } else if to_zero {
+            return None;
+        }
+        refined.steps = steps.count;
+        let mut solved = self.finish_refined(&equations, &u, &refined, normal.order(), tolerance);
+        // Scaling can round a bound that is tiny beside the answer.
+        solved.x.iter_mut().enumerate().for_each(|(j, x)| *x = x.clamp(bounds[0][j], bounds[1][j]));
+        Some(solved)
+    }
+}
+
+/// The rounding of a gradient must be this far below the aim, since it also decides the active set.
+const NOISE_MARGIN: f64 = 1e3;
+
+struct BoundedSteps<'b> {
+    inverse: &'b Preconditioner,
+    set: ActiveSet,
+    bounds: [Vec<f64>; 2],
+    /// The factor by which each unknown counts in the norm of x.
+    weights: Array1<f64>,
+    aim: f64,
+    count: usize,
+}
+
+impl BoundedSteps<'_> {
+    fn run(
+        &mut self,
+        equations: &dyn Equations,
+        u: &mut Array2<TripleDouble>,
+        precision: Precision,
+    ) -> Refinement {
+        iterate(equations, u, self.aim, precision, |u, evaluation, precision| {
+            Some(vec![self.step(u, evaluation, precision)?])
+        })
+        .0
+    }
+
+    fn step(
+        &mut self,
+        u: &mut Array2<TripleDouble>,
+        evaluation: &Evaluation,
+        precision: Precision,
+    ) -> Option<Step> {
+        let (inverse, pulls) = (self.inverse, evaluation.residual.column(0));
+        let gap = |(&bound, &u): (&f64, &TripleDouble)| {
+            if bound.is_finite() { (TripleDouble::from(bound) - u).rounded() } else { bound }
+        };
+        let [below, above] =
+            self.bounds.each_ref().map(|bounds| bounds.iter().zip(&*u).map(gap).collect::<Vec<_>>());
+        self.count += 1;
+        let (step, size) =
+            max_abs(&pulls).is_finite().then(|| self.set.solve(pulls, &below, &above, self.count > 1))??;
+        for (j, u) in u.iter_mut().enumerate() {
+            *u = match step[j] {
+                step if step <= below[j] => self.bounds[0][j].into(),
+                step if step >= above[j] => self.bounds[1][j].into(),
+                step => *u + step.into(),
+            };
+        }
+        // The whole step counts as error, since it may have changed the active set.
+        let (distance, root) = (size / (1.0 - inverse.contraction), inverse.inverse_norm.sqrt());
+        let noise = precision.roundoff() * root * evaluation.residual_terms[0];
+        // An error e moves an entry of the gradient by at most 2‖Re‖. What is pressed harder against its bound
+        // is exactly there, however much it would count in the norm of x.
+        let room = |j: usize| if pulls[j] < 0.0 { below[j] } else { above[j] };
+        let may_move =
+            |&j: &usize| pulls[j].abs() <= 4.0 * (distance + noise) || step[j] != 0.0 || room(j) != 0.0;
+        let heaviest = (0..u.len()).filter(may_move).map(|j| self.weights[j]).fold(0.0, f64::max);
+        let answer = norm(&(&rounded(u.view()).column(0) * &self.weights));
+        let relative = |error: f64| match self.count {
+            // The first step can miss a small pull.
+            1 => f64::INFINITY,
+            _ if answer == 0.0 && size == 0.0 => 0.0,
+            _ => relative_error(inverse.sensitivity.min(heaviest * root) * error, answer),
+        };
+        let is_noisy = self.count > 1 && relative(noise) > self.aim / NOISE_MARGIN;
+        Some(Step { size, remainder: relative(distance), error: relative(distance + noise), is_noisy })
+    }
+
+    /// Where the gradient vanishes on a bound, proximal steps move an entry off it by O(μ). This moves back
+    /// those that together change x by at most twice the aim.
+    fn snap(&self, u: &mut Array2<TripleDouble>) {
+        let (plain, share) =
+            (rounded(u.view()).remove_axis(Axis(1)), 2.0 * self.aim / (u.len() as f64).sqrt());
+        let (scaled_size, size) = (norm(&plain), norm(&(&plain * &self.weights)));
+        for (j, u) in u.iter_mut().enumerate() {
+            let is_near =
+                |bound: &f64| (plain[j] - bound).abs() <= share * scaled_size.min(size / self.weights[j]);
+            *u = self.bounds.iter().map(|bounds| bounds[j]).find(is_near).map_or(*u, TripleDouble::from);
+        }
+    }
+}

@@ -1,0 +1,50 @@
+//! The LU factorisation. Its backward error is about n·ε times the growth of the entries (Higham 2002, §9.3).
+
+use super::attempt::Attempt;
+use super::cholesky::check_convex;
+use crate::equations::{Balance, NormalMatrix, ShiftedMatrix};
+use crate::problem::ShiftedSystem;
+use crate::refine::ErrorModel;
+use crate::solution::Method;
+
+/// Gaussian elimination with partial pivoting on A + λL, which may be indefinite or unsymmetric.
+///
+/// Rare matrices make the entries grow so much that refinement fails. That is an error here, where
+/// [`Auto`](crate::Auto) goes on to QR. For least squares it factors the normal equations, with
+/// the limits of [`Cholesky`](crate::Cholesky) and twice its cost.
+///
+/// Reference: Higham, *Accuracy and Stability of Numerical Algorithms* (2002), chapters 9 and 12.
+///
+/// # Example: an unsymmetric system and a negative shift
+///
+/// ```
+/// use ndarray::array;
+/// use ndarray_tikhonov::{Lu, Shifted, Solver};
+///
+/// let a = array![[1.0, 2.0], [-1.0, 1.0]];
+/// assert_eq!(Lu::new().solve(&Shifted::new(&a), &array![4.0, -3.0], -1.0)?.x(), array![3.0, 2.0]);
+/// # Ok::<(), ndarray_tikhonov::Error>(())
+/// ```
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Lu {}
+
+impl Lu {
+    /// The solver.
+    ///
+    /// See [the example](Self#example-an-unsymmetric-system-and-a-negative-shift).
+    pub fn new() -> Self {
+        Self {}
+    }
+}
+
+pub(crate) fn of_normal(normal: NormalMatrix<'_>) -> Attempt<'_> {
+    check_convex(&normal)?;
+    let factor = normal.backend().lu(normal.matrix());
+    Ok(factor.and_then(|factor| normal.with_inverse(factor, ErrorModel::Unknown).factored(Method::Lu)))
+}
+
+pub(crate) fn of_shifted(system: ShiftedSystem<'_>, lambda: f64) -> Attempt<'_> {
+    let (scaled, matrix) = ShiftedMatrix::new(system, lambda, Balance::Largest)?;
+    Ok(system.backend.lu(matrix).and_then(|factor| scaled.factored(factor, Method::Lu)))
+}

@@ -1,0 +1,27 @@
+//! One direct method in each file. Each makes a factor, for refinement to use.
+
+mod active_set;
+mod attempt;
+mod bounded;
+pub(crate) mod cholesky;
+pub(crate) mod eigen_shift;
+pub(crate) mod lu;
+mod minimum_norm;
+mod neumann;
+pub(crate) mod qr;
+mod series;
+mod single;
+mod small;
+#[cfg(feature = "sparse")]
+pub(crate) mod sparse_cholesky;
+pub(crate) mod svd;
+
+pub(crate) use self::attempt::{Attempt, Factored, PencilCache};
+pub use self::cholesky::Cholesky;
+pub use self::eigen_shift::EigenShift;
+pub use self::lu::Lu;
+pub(crate) use self::neumann::DenseSeries;
+pub use self::qr::Qr;
+pub(crate) use self::single::in_single_precision;
+pub(crate) use self::small::{SmallProblem, is_small, solve_small};
+pub use self::svd::Svd;

@@ -1,0 +1,66 @@
+//! Large normal equations, factored in single precision and then refined as usual. That converges while
+//! ε₃₂·κ(H) < 1 (Langou and others 2006).
+
+use std::sync::Arc;
+
+use ndarray::{Zip, s};
+
+use super::attempt::Factored;
+use crate::backend::{Backend, single_cholesky, single_gram};
+use crate::equations::{Design, NormalMatrix};
+use crate::kernel::StackedRows;
+use crate::matrix::Matrix;
+use crate::problem::Regression;
+use crate::refine::{ErrorModel, NormalSolver};
+use crate::solution::Method;
+
+/// Columns and √λ within 2 to ± this power keep the Gram matrix in the range of an `f32`.
+const SINGLE_RANGE: f64 = 40.0;
+
+/// For plain ridge regression. `None` unless it is so well conditioned that rounding analysis vouches for the factor.
+pub(crate) fn in_single_precision(problem: Regression<'_>, lambda: f64) -> Option<Factored<'_>> {
+    if lambda.log2() > 2.0 * SINGLE_RANGE {
+        return None;
+    }
+    let mut design = Design::unmeasured(problem, problem.is_dual()).ok()?;
+    let mut matrix = looks_well_conditioned(design.tall, lambda).then(|| single_gram(design.tall))?;
+    design.data_logs = matrix.diag().iter().map(|&square| f64::from(square).log2() / 2.0).collect();
+    // This also turns away NaN, and what overflows or underflows in single precision.
+    if !design.data_logs.iter().all(|log| log.abs() < SINGLE_RANGE) {
+        return None;
+    }
+    let normal = NormalMatrix::new(&Arc::new(design), lambda).ok()?;
+    let (scale, shifts) =
+        (ndarray::aview1(&normal.scale).mapv(|scale| scale as f32), normal.term.diagonal()?);
+    let mut sums = ndarray::Array1::<f32>::zeros(scale.len());
+    for (j, shift) in shifts.into_iter().enumerate() {
+        let (mut column, outer) = (matrix.slice_mut(s![j.., j]), scale[j]);
+        Zip::from(&mut column).and(scale.slice(s![j..])).and(sums.slice_mut(s![j..])).for_each(
+            |entry, inner, sum| {
+                *entry *= outer * inner;
+                *sum += entry.abs();
+            },
+        );
+        sums[j] += column.slice(s![1..]).abs().sum() + shift as f32;
+        column[0] += shift as f32;
+    }
+    let one_norm = sums.fold(0.0, |top, &sum| sum.max(top));
+    Some(normal.with_inverse(single_cholesky(matrix)?, ErrorModel::Single(one_norm.into())))
+        .filter(NormalSolver::is_trusted)
+        .map(|solver| Factored::of_normal(solver, Method::Cholesky))
+}
+
+/// A look at an eighth of the columns, for a sixty-fourth of the work. The share of a column that those
+/// before it leave unexplained falls about evenly, and must not be heading for zero.
+fn looks_well_conditioned(tall: Matrix<'_>, lambda: f64) -> bool {
+    let count = (tall.ncols() / 8) & !1;
+    let mut gram =
+        StackedRows { matrix: tall.columns(0..count), column_scale: None, targets: None, row_scale: None }
+            .gram()
+            .matrix;
+    gram.diag_mut().mapv_inplace(|square| square + lambda);
+    let squares = gram.diag().to_owned();
+    Backend::Faer
+        .cholesky(gram)
+        .is_ok_and(|root| (root.diag().pow2() / squares).slice(s![-16..]).mean() >= Some(0.9))
+}

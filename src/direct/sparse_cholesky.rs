@@ -1,0 +1,106 @@
+//! Cholesky's method on a sparse A, without a dense matrix.
+
+use ndarray::{Array1, Array2, ShapeBuilder, array};
+
+use super::attempt::Attempt;
+use crate::backend::{MatrixFactor, SparseOrdering, factor_sparse, matmul};
+use crate::equations::{NormalMatrix, ShiftedMatrix};
+use crate::error::{Error, ErrorKind};
+use crate::kernel::ScaledMatrix;
+use crate::matrix::{Csr, check};
+use crate::numeric::{ScaledNumber, exponent, max_abs, times_power_of_two};
+use crate::problem::ShiftedSystem;
+use crate::refine::ErrorModel;
+use crate::solution::Method;
+
+pub(crate) fn of_normal<'a>(normal: NormalMatrix<'a>, ordering: &SparseOrdering) -> Attempt<'a> {
+    let (tall, n) = (normal.design.tall, normal.order());
+    let m = tall.nrows();
+    let roots = normal.design.weights.as_ref().map_or_else(|| vec![1.0; m], |weights| weights.roots(0..m));
+    let data = ScaledMatrix { matrix: tall, row_scale: Some(&roots), column_scale: Some(&normal.scale) };
+    let root = Csr::collect((m + normal.term.root_rows(), n), |visit| {
+        data.for_each_entry(&mut *visit);
+        normal.term.for_each_root_entry(&mut |i, j, value| visit(m + i, j, value));
+    });
+    let plus = Csr::collect((n, n), |visit| normal.term.for_each_quadratic_entry(visit));
+    let Some(mut inverse) = factor_sparse(root, plus, ordering)? else { return Ok(None) };
+    if let Some((p, q)) = tall.centring_factors() {
+        let p: Array1<f64> = p.iter().zip(&roots).map(|(p, root)| p.rounded() * root).collect();
+        let mut border = Array2::zeros((n, 2).f());
+        data.for_each_entry(|i, j, value| border[(j, 0)] += value * p[i]);
+        (0..n).for_each(|j| border[(j, 1)] = q[j].rounded() * normal.scale[j]);
+        inverse = Box::new(Centred::new(inverse, border, p.dot(&p)));
+    }
+    Ok(normal.with_inverse(inverse, ErrorModel::Nothing).factored(Method::Cholesky))
+}
+
+pub(crate) fn of_shifted<'a>(
+    system: ShiftedSystem<'a>,
+    lambda: f64,
+    ordering: &SparseOrdering,
+) -> Attempt<'a> {
+    system.check_entries()?;
+    system.check_symmetric(check::LARGE_UNSYMMETRIC_REMEDY)?;
+    let (n, ScaledNumber { significand: factor, exponent: e }) =
+        (system.a.nrows(), ScaledNumber::new(lambda));
+    let shifts = system.l.map_or_else(|| vec![1.0; n], |l| l.diagonal());
+    let size = |(a, l): (f64, f64)| exponent(a).max(exponent(l * factor).map(|size| size + e));
+    let exponents: Vec<i32> =
+        system.a.diagonal().into_iter().zip(shifts).map(|pair| -size(pair).unwrap_or(0) / 2).collect();
+    let plus = Csr::collect((n, n), |visit| {
+        let mut add = |i: usize, j: usize, value, e| {
+            visit(i, j, times_power_of_two(value, e + exponents[i] + exponents[j]))
+        };
+        system.a.for_each_entry(|i, j, a| add(i, j, a, 0));
+        match system.l {
+            Some(l) => l.for_each_entry(|i, j, l| add(i, j, l * factor, e)),
+            None => (0..n).for_each(|j| add(j, j, factor, e)),
+        }
+    });
+    let largest_term = max_abs(&ndarray::aview1(&plus.values)).max(1.0);
+
+    let factor = factor_sparse(Csr::collect((0, n), |_| ()), plus, ordering)?.ok_or_else(|| {
+        Error::new(
+            ErrorKind::NotPositiveDefinite { pivot: None },
+            format_args!(
+                "A + λL is not positive definite at `lambda` = {lambda:?}, so it has no sparse Cholesky factor; use the `Minres` solver, or a larger λ"
+            ),
+        )
+    })?;
+    let scaled = ShiftedMatrix {
+        system,
+        lambda,
+        row_exponents: exponents.clone(),
+        column_exponents: exponents,
+        largest_term,
+    };
+    Ok(scaled.factored(factor, Method::Cholesky))
+}
+
+/// Centring B to B − pqᵀ would fill it. But it only turns K = BᵀB + Λ into K − gqᵀ − qgᵀ + (pᵀp)qqᵀ,
+/// with g = Bᵀp, and Woodbury's formula inverts that.
+struct Centred {
+    uncentred: Box<dyn MatrixFactor>,
+    /// K⁻¹[g q].
+    solved: Array2<f64>,
+    middle: Array2<f64>,
+}
+
+impl Centred {
+    fn new(uncentred: Box<dyn MatrixFactor>, border: Array2<f64>, squares: f64) -> Self {
+        let mut solved = border.clone();
+        uncentred.apply(&mut solved);
+        let inner = matmul(border.t(), solved.view());
+        let (first, both, second) = (inner[(0, 0)] - squares, inner[(0, 1)] - 1.0, inner[(1, 1)]);
+        let middle = array![[second, -both], [-both, first]] / (first * second - both * both);
+        Self { uncentred, solved, middle }
+    }
+}
+
+impl MatrixFactor for Centred {
+    fn apply(&self, vectors: &mut Array2<f64>) {
+        let along = self.middle.dot(&matmul(self.solved.t(), vectors.view()));
+        self.uncentred.apply(vectors);
+        *vectors -= &matmul(self.solved.view(), along.view());
+    }
+}

@@ -1,0 +1,237 @@
+//! What a least-squares problem needs that does not depend on λ.
+
+use std::sync::OnceLock;
+
+use ndarray::{Array1, Array2};
+
+use super::evaluation::rhs_exponent;
+use super::weights::RowWeights;
+use crate::error::{Error, Result};
+use crate::kernel::StackedRows;
+use crate::matrix::{Matrix, check};
+use crate::numeric::{MAX_EXPONENT, nearest_exponent, power_of_two};
+use crate::penalty::Form;
+use crate::problem::{Regression, Targets};
+use crate::threads;
+
+/// Columns whose norms are within 2 to ± this power can be multiplied as they are.
+const SAFE_LOG: f64 = 300.0;
+
+/// The tall matrix B, its row weights ω, and the penalty M on its unknowns.
+///
+/// In the primal form B = A and the unknowns are x. In the dual form, for wide A and a diagonal
+/// penalty D, B = Aᵀ, ω = 1/D and M = 1/W.
+pub(crate) struct Design<'a> {
+    pub(crate) problem: Regression<'a>,
+    pub(crate) dual: bool,
+    pub(crate) tall: Matrix<'a>,
+    pub(crate) weights: Option<RowWeights<'a>>,
+    pub(crate) form: Form<'a>,
+    /// The exponents by which B's columns are scaled in `gram` and `triangle`.
+    pub(crate) prescale: Vec<i32>,
+    /// BᵀωB, which for sparse B waits until a dense method asks.
+    gram: OnceLock<Array2<f64>>,
+    triangle: OnceLock<Array2<f64>>,
+    /// log₂ of the norms of the columns of √ω·B.
+    pub(crate) data_logs: Vec<f64>,
+    /// log₂ √|Mⱼⱼ|, which is ∞ for a row of wide A that has no weight.
+    pub(crate) penalty_logs: Vec<f64>,
+}
+
+/// BᵀωY·2^gains, with B prescaled.
+#[derive(Clone)]
+pub(crate) struct NormalRhs {
+    pub(crate) values: Array2<f64>,
+    pub(crate) rhs_exponents: Vec<i32>,
+    /// log₂ of the norms of the columns of √ω·Y.
+    pub(crate) log_norms: Vec<f64>,
+}
+
+impl NormalRhs {
+    pub(crate) fn column(&self, k: usize) -> Self {
+        let values = self.values.select(ndarray::Axis(1), &[k]);
+        Self { values, rhs_exponents: vec![self.rhs_exponents[k]], log_norms: vec![self.log_norms[k]] }
+    }
+}
+
+impl<'a> Design<'a> {
+    /// Before any pass over A.
+    pub(crate) fn unmeasured(problem: Regression<'a>, dual: bool) -> Result<Self> {
+        let (tall, weights, form) = match (dual, problem.penalty) {
+            (false, form) => (problem.a, problem.weights.map(RowWeights::of).transpose()?, form),
+            (true, form) => {
+                let weights =
+                    if let Form::Diagonal(d) = form { Some(RowWeights::reciprocals_of(d)) } else { None };
+                (problem.a.t(), weights, problem.weights.map_or(Form::Identity, Form::Reciprocal))
+            }
+        };
+        let n = tall.ncols();
+        Ok(Self {
+            problem,
+            dual,
+            tall,
+            weights,
+            form,
+            prescale: vec![0; n],
+            gram: OnceLock::new(),
+            triangle: OnceLock::new(),
+            data_logs: Vec::new(),
+            penalty_logs: form.log_diagonal(n),
+        })
+    }
+
+    /// Makes the one pass over A, which takes `y` along where that helps.
+    pub(crate) fn new(
+        problem: Regression<'a>,
+        dual: bool,
+        y: Option<&Targets<'_>>,
+    ) -> Result<(Self, Option<NormalRhs>)> {
+        let mut design = Self::unmeasured(problem, dual)?;
+        let tall = design.tall;
+        if tall.is_sparse() {
+            check::finite("a", &problem.a)?;
+            design.data_logs = design.weighted_log_norms(&tall);
+            if !design.data_logs.iter().all(|log| *log < f64::INFINITY) {
+                return Err(Error::out_of_range("the norm of a column of `a` is too large for an f64"));
+            }
+            design.prescale = prescale(&design.data_logs);
+            return Ok((design, None));
+        }
+        let y = y.filter(|_| !dual && problem.prior.is_none());
+        let mut rhs = design.form_gram(y);
+        if !design.data_logs.iter().all(|log| log.abs() <= SAFE_LOG) {
+            // NaN, ∞, overflow, underflow and zero columns all show on the diagonal.
+            check::finite("a", &problem.a)?;
+            let logs = design.weighted_log_norms(&tall);
+            let is_safe = |log: &f64| log.abs() <= SAFE_LOG || *log == f64::NEG_INFINITY;
+            if !logs.iter().all(is_safe) || design.gram().diag().iter().any(|entry| !entry.is_finite()) {
+                design.prescale = prescale(&logs);
+                rhs = design.form_gram(y);
+            }
+            if design.gram().diag().iter().any(|entry| !entry.is_finite()) {
+                return Err(Error::out_of_range(
+                    "the rows of `a` differ in size by more than an f64 can hold",
+                ));
+            }
+        }
+        Ok((design, rhs))
+    }
+
+    fn form_gram(&mut self, y: Option<&Targets<'_>>) -> Option<NormalRhs> {
+        let (gram, rhs) = self.pass(y, true);
+        let log = |(entry, &e): (&f64, &i32)| entry.log2() / 2.0 - f64::from(e);
+        self.data_logs = gram.diag().iter().zip(&self.prescale).map(log).collect();
+        self.gram = gram.into();
+        rhs
+    }
+
+    pub(crate) fn gram(&self) -> &Array2<f64> {
+        threads::cached(&self.gram, || self.pass(None, true).0)
+    }
+
+    pub(crate) fn rhs(&self, y: &Targets<'_>) -> NormalRhs {
+        self.pass(Some(y), false).1.expect("a pass with targets gives their product")
+    }
+
+    fn pass(&self, y: Option<&Targets<'_>>, with_gram: bool) -> (Array2<f64>, Option<NormalRhs>) {
+        let log_norms = y.map_or(Vec::new(), |y| self.target_log_norms(y));
+        let rhs_exponents = y.map_or(Vec::new(), |y| rhs_exponents_of(y, &log_norms));
+        let factors: Vec<f64> = rhs_exponents.iter().copied().map(power_of_two).collect();
+        let (gram, values) = self.with_stack(y.map(|y| (y.values, &factors[..])), |stack| match with_gram {
+            true => {
+                let gram = stack.gram_without_tiny();
+                (gram.matrix, gram.rhs)
+            }
+            false => (Array2::zeros((0, 0)), stack.rhs()),
+        });
+        (gram, y.map(|_| NormalRhs { values, rhs_exponents, log_norms }))
+    }
+
+    pub(crate) fn with_stack<R>(
+        &self,
+        targets: Option<(Matrix<'_>, &[f64])>,
+        job: impl FnOnce(&StackedRows<'_>) -> R,
+    ) -> R {
+        let is_scaled = self.prescale.iter().any(|&e| e != 0);
+        let scale: Option<Vec<f64>> =
+            is_scaled.then(|| self.prescale.iter().copied().map(power_of_two).collect());
+        let roots = self.weights.as_ref().map(|weights| move |rows| weights.roots(rows));
+        let row_scale = roots.as_ref().map(|roots| roots as _);
+        job(&StackedRows { matrix: self.tall, column_scale: scale.as_deref(), targets, row_scale })
+    }
+
+    /// The R of the QR factorisation of √ω·B.
+    pub(crate) fn triangle(&self) -> &Array2<f64> {
+        threads::cached(&self.triangle, || {
+            self.with_stack(None, |stack| self.problem.backend.tall_triangle(stack))
+        })
+    }
+
+    fn weighted_log_norms(&self, matrix: &Matrix<'_>) -> Vec<f64> {
+        self.weights
+            .as_ref()
+            .map_or_else(|| matrix.column_log_norms(), |weights| weights.column_log_norms(matrix))
+    }
+
+    pub(crate) fn target_log_norms(&self, y: &Targets<'_>) -> Vec<f64> {
+        if self.weights.is_some() { self.weighted_log_norms(&y.values) } else { y.log_norms.clone() }
+    }
+
+    pub(crate) fn is_pinned(&self, unknown: usize) -> bool {
+        self.penalty_logs[unknown] == f64::INFINITY
+    }
+
+    /// Whether a row of wide A has no effect on x. Its y, over a tiny λ, would dwarf the others.
+    pub(crate) fn is_idle_row(&self, row: usize) -> bool {
+        self.is_pinned(row) || self.data_logs[row] == f64::NEG_INFINITY
+    }
+
+    pub(crate) fn weight_exponent(&self) -> i32 {
+        self.weights.as_ref().map_or(0, |weights| weights.exponent)
+    }
+
+    /// log₂ of the least λ at which the penalty on some unknown is as large as its data.
+    pub(crate) fn least_log_lambda(&self) -> f64 {
+        let ratios = self.data_logs.iter().zip(&self.penalty_logs).map(|(data, penalty)| data - penalty);
+        2.0 * ratios.filter(|log| log.is_finite()).reduce(f64::min).unwrap_or(0.0)
+            + f64::from(self.weight_exponent())
+    }
+
+    /// Whether a penalty that mixes the unknowns acts on some whose data and penalty are both far below the
+    /// data of others. Scaling the columns hides that from a solve, but not from the standard form.
+    pub(crate) fn is_graded(&self, lambda: f64) -> bool {
+        let floor = self.balanced_log_lambda() - 1e6_f64.log2();
+        let is_weak = |(data, penalty): (&f64, &f64)| {
+            2.0 * (data - penalty) + f64::from(self.weight_exponent()) < floor
+        };
+        !matches!(self.problem.penalty, Form::Identity | Form::Diagonal(_))
+            && lambda.log2() < floor
+            && self.data_logs.iter().zip(&self.penalty_logs).any(is_weak)
+    }
+
+    /// The norms of the weighted columns, over the largest.
+    pub(crate) fn relative_column_norms(&self) -> Array1<f64> {
+        let top = self.data_logs.iter().copied().fold(f64::MIN, f64::max);
+        self.data_logs.iter().map(|log| (log - top).exp2()).collect()
+    }
+
+    /// log₂ of the λ at which the penalty is as large as the data.
+    pub(crate) fn balanced_log_lambda(&self) -> f64 {
+        let largest = |logs: &[f64]| {
+            let live = logs.iter().enumerate().filter(|&(j, log)| log.is_finite() && !self.is_pinned(j));
+            live.map(|(_, &log)| log).reduce(f64::max).unwrap_or(0.0)
+        };
+        2.0 * (largest(&self.data_logs) - largest(&self.penalty_logs)) + f64::from(self.weight_exponent())
+    }
+}
+
+fn prescale(logs: &[f64]) -> Vec<i32> {
+    logs.iter().map(|&log| -nearest_exponent(log).unwrap_or(0).clamp(-MAX_EXPONENT, MAX_EXPONENT)).collect()
+}
+
+/// The gain for each column of `y`, where `sizes` are the log₂ that should reach the target.
+pub(crate) fn rhs_exponents_of(y: &Targets<'_>, sizes: &[f64]) -> Vec<i32> {
+    // A row with little weight can be far larger than the weighted norm.
+    let pairs = sizes.iter().zip(&y.log_norms);
+    pairs.map(|(&size, plain)| rhs_exponent(size).min((1000.0 - plain) as i32).min(MAX_EXPONENT)).collect()
+}

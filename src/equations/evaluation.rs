@@ -1,0 +1,56 @@
+//! What refinement asks of scaled equations H·u = b: their residual, and what a change of u does to the answer.
+
+use ndarray::{Array1, Array2, ArrayView2};
+
+use crate::kernel::Precision;
+use crate::numeric::{TripleDouble, exponent};
+
+/// Scaled equations with their right-hand sides, one in each column.
+pub(crate) trait Equations {
+    /// The residual of `u` for the right-hand sides times `multiple`.
+    fn evaluate(&self, u: ArrayView2<'_, TripleDouble>, multiple: f64, precision: Precision) -> Evaluation;
+
+    /// How far each answer moves when `correction` is added to u.
+    fn answer_change(&self, correction: &Array2<f64>) -> Array1<f64>;
+
+    /// The size of the terms that make up that change, where it is a product in which they cancel.
+    fn cancelling_terms(&self, correction: &Array2<f64>) -> Array1<f64> {
+        Array1::zeros(correction.ncols())
+    }
+
+    /// Whether answer `k`, whose norm is at most `size`, can be zero although its right-hand side is not.
+    fn may_vanish(&self, _k: usize, _size: f64) -> bool {
+        false
+    }
+}
+
+pub(crate) struct Evaluation {
+    pub(crate) residual: Array2<f64>,
+    /// The norm of the answer that u stands for.
+    pub(crate) answer_norms: Array1<f64>,
+    /// The size of the terms that cancelled in the residual.
+    pub(crate) residual_terms: Array1<f64>,
+    /// The size of the terms that cancelled in the answer, if that is a product and not u itself.
+    pub(crate) answer_terms: Option<Array1<f64>>,
+}
+
+/// An answer lost in noise counts as zero if the noise is this far below its natural size.
+pub(crate) const NEGLIGIBLE: f64 = 1e-15;
+
+/// Right-hand sides are scaled to about 2 to this power, which leaves room above for any
+/// amplification, and below for all three words of a tiny answer.
+pub(crate) const TARGET_EXPONENT: i32 = 400;
+
+/// The power of two that brings numbers of size 2^`log` to the target.
+pub(crate) fn rhs_exponent(log: f64) -> i32 {
+    if log.is_finite() { TARGET_EXPONENT - log as i32 } else { 0 }
+}
+
+/// log₂ of the largest of `values[i]`·2^`exponents(i)`, roughly.
+pub(crate) fn largest_log<'v>(
+    values: impl IntoIterator<Item = &'v f64>,
+    exponents: impl Fn(usize) -> i32,
+) -> f64 {
+    let logs = values.into_iter().enumerate().filter_map(|(i, &value)| Some(exponent(value)? + exponents(i)));
+    logs.max().map_or(f64::NEG_INFINITY, f64::from)
+}

@@ -1,0 +1,21 @@
+//! A problem scaled by powers of two, and its residual from the caller's own arrays in extended precision.
+
+mod design;
+mod evaluation;
+mod normal;
+mod normal_matrix;
+mod orthogonal;
+mod residual;
+mod rows;
+mod shifted;
+mod weights;
+
+pub(crate) use self::design::{Design, NormalRhs};
+pub(crate) use self::evaluation::{
+    Equations, Evaluation, NEGLIGIBLE, TARGET_EXPONENT, largest_log, rhs_exponent,
+};
+pub(crate) use self::normal::NormalEquations;
+pub(crate) use self::normal_matrix::NormalMatrix;
+pub(crate) use self::residual::{residual_norm, residual_norms};
+pub(crate) use self::rows::WeightedRows;
+pub(crate) use self::shifted::{Balance, ShiftedEquations, ShiftedMatrix};

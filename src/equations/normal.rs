@@ -1,0 +1,294 @@
+//! The normal equations with right-hand sides, and the pass that takes their residual.
+//!
+//! With B̂ = BS and Λ = λSMS, both forms are
+//!
+//! ```text
+//! t = ω(b − B̂u) + e,    residual = B̂ᵀt + c − Λ(u − u₀).
+//! ```
+//!
+//! The primal form has b = y and u₀ = S⁻¹x₀, and its answer is Su. The dual form has c = −Sy and
+//! e = x₀, and its answer is t.
+
+use std::ops::Range;
+
+use ndarray::{Array1, Array2, ArrayView2, ArrayViewMut2, Axis, ShapeBuilder, Zip, s};
+
+use super::design::rhs_exponents_of;
+use super::evaluation::{Equations, Evaluation, NEGLIGIBLE, largest_log, rhs_exponent};
+use super::normal_matrix::NormalMatrix;
+use super::orthogonal::is_orthogonal;
+use crate::kernel::{BLOCK, Multiplier, Precision, ScaledMatrix};
+use crate::matrix::Matrix;
+use crate::numeric::{
+    TripleDouble, column_norms, log_norm, max_abs, power_of_two, rounded, times_power_of_two,
+};
+use crate::problem::Targets;
+use crate::threads;
+
+pub(crate) struct NormalEquations<'n> {
+    pub(crate) normal: &'n NormalMatrix<'n>,
+    /// Column k of b, c, e and u₀ is multiplied by 2^`gains[k]`.
+    pub(crate) rhs_exponents: Vec<i32>,
+    y: Option<Matrix<'n>>,
+    pub(crate) c: Option<Array2<TripleDouble>>,
+    e: Option<Array2<f64>>,
+    u0: Option<Array2<f64>>,
+    /// The size of the terms that make up the right-hand side.
+    pub(crate) side_terms: Array1<f64>,
+    /// Whether the answer is u itself, unscaled.
+    plain: bool,
+}
+
+impl<'n> NormalEquations<'n> {
+    /// H·u = 0, for `count` columns.
+    pub(crate) fn homogeneous(normal: &'n NormalMatrix<'n>, count: usize) -> Self {
+        let (rhs_exponents, side_terms) = (vec![0; count], Array1::zeros(count));
+        Self { normal, rhs_exponents, y: None, c: None, e: None, u0: None, side_terms, plain: true }
+    }
+
+    /// `log_norms` are those of the weighted targets, and `rhs_exponents` theirs, if they are known.
+    pub(crate) fn new(
+        normal: &'n NormalMatrix<'n>,
+        y: &Targets<'n>,
+        known: Option<(&[f64], &[i32])>,
+    ) -> Self {
+        let (design, exponents) = (&normal.design, &normal.exponents);
+        let prior = design.problem.prior.map(|prior| prior.to_array());
+        let mut equations =
+            Self { plain: false, y: Some(y.values), ..Self::homogeneous(normal, y.values.ncols()) };
+        let spread = |values: &Array2<f64>, rhs_exponents: &[i32], exponent: &dyn Fn(usize) -> i32| {
+            Array2::from_shape_fn((values.nrows(), rhs_exponents.len()).f(), |(i, k)| {
+                times_power_of_two(values[(i, 0)], exponent(i) + rhs_exponents[k])
+            })
+        };
+        if design.dual {
+            let mut c = y.values.to_extended();
+            c.indexed_iter_mut().for_each(|((i, _), c)| {
+                *c = if design.is_idle_row(i) { TripleDouble::default() } else { -*c }
+            });
+            let values = rounded(c.view());
+            let prior_log = prior.as_ref().map_or(f64::NEG_INFINITY, |prior| log_norm(prior));
+            let sizes = values.columns().into_iter().map(|y| largest_log(y, |i| exponents[i]).max(prior_log));
+            equations.rhs_exponents = sizes.map(rhs_exponent).collect();
+            c.indexed_iter_mut()
+                .for_each(|((i, k), c)| *c = c.times_power_of_two(exponents[i] + equations.rhs_exponents[k]));
+            equations.side_terms = column_norms(&rounded(c.view()));
+            equations.c = Some(c);
+            equations.e = prior.map(|prior| spread(&prior, &equations.rhs_exponents, &|_| 0));
+        } else {
+            let log_norms = known.map_or_else(|| design.target_log_norms(y), |known| known.0.to_vec());
+            let prior_log =
+                prior.as_ref().map_or(f64::NEG_INFINITY, |prior| largest_log(prior, |i| -exponents[i]));
+            let sizes: Vec<f64> = log_norms.iter().map(|log| log.max(prior_log)).collect();
+            equations.rhs_exponents =
+                known.map_or_else(|| rhs_exponents_of(y, &sizes), |known| known.1.to_vec());
+            let largest = max_abs(&normal.column_sizes);
+            equations.side_terms = log_norms
+                .iter()
+                .zip(&equations.rhs_exponents)
+                .map(|(log, &e)| (log + f64::from(e)).exp2() * largest)
+                .collect();
+
+            equations.u0 = prior.map(|prior| spread(&prior, &equations.rhs_exponents, &|i| -exponents[i]));
+        }
+        equations
+    }
+
+    /// For one target in the primal form, with a gain that also keeps `x` in range.
+    pub(crate) fn reaching(normal: &'n NormalMatrix<'n>, y: &Targets<'n>, x: &Array1<f64>) -> Self {
+        let rhs_exponents = Self::new(normal, y, None).rhs_exponents;
+        let log = largest_log(x, |j| -normal.exponents[j]);
+        let is_larger =
+            log.is_finite() && (rhs_exponent(log) < rhs_exponents[0] || y.log_norms[0] == f64::NEG_INFINITY);
+        let rhs_exponents = if is_larger { vec![rhs_exponent(log)] } else { rhs_exponents };
+        Self::new(normal, y, Some((&normal.design.target_log_norms(y), &rhs_exponents)))
+    }
+
+    /// The unknowns that stand for the prior.
+    pub(crate) fn start(&self) -> Array2<TripleDouble> {
+        self.u0.as_ref().map_or_else(
+            || Array2::default((self.normal.order(), self.rhs_exponents.len()).f()),
+            |u0| u0.mapv(TripleDouble::from),
+        )
+    }
+
+    fn answers_with_t(&self) -> bool {
+        self.normal.design.dual && !self.plain
+    }
+
+    fn runs(&self, count: usize) -> Vec<Range<usize>> {
+        let tall = &self.normal.design.tall;
+        threads::split(
+            tall.nrows(),
+            BLOCK,
+            threads::count(8.0 * tall.nrows() as f64 * (tall.ncols() * count) as f64),
+        )
+    }
+
+    /// Visits B̂ and t, a block of rows at a time, so that a second product finds B̂ in cache.
+    fn for_each_block(
+        &self,
+        run: Range<usize>,
+        negated: ArrayView2<'_, TripleDouble>,
+        multiple: f64,
+        precision: Precision,
+        mut visit: impl FnMut(Range<usize>, ScaledMatrix<'_>, ArrayView2<'_, TripleDouble>, &mut Multiplier),
+    ) {
+        let design = &self.normal.design;
+        let (mut multiplier, height) = (Multiplier::new(precision), design.tall.block_height(BLOCK));
+        let mut buffer = Array2::<TripleDouble>::default((height.min(run.len()), negated.ncols()).f());
+        let amplified = |value: TripleDouble| if multiple == 1.0 { value } else { value * multiple };
+        for rows in threads::blocks(run, height) {
+            let mut t = buffer.slice_mut(s![..rows.len(), ..]);
+            match self.y.filter(|_| !design.dual) {
+                Some(b) => Zip::indexed(&mut t)
+                    .and(&b.rows(rows.clone()).to_extended())
+                    .for_each(|(_, k), t, &b| *t = amplified(b.times_power_of_two(self.rhs_exponents[k]))),
+                None => t.fill(TripleDouble::default()),
+            }
+            let weights = design.weights.as_ref().map(|weights| weights.exact(rows.clone()));
+            // A row without weight may hold numbers whose products overflow.
+            let mask: Option<Vec<f64>> = weights
+                .as_ref()
+                .filter(|weights| weights.contains(&TripleDouble::default()))
+                .map(|weights| {
+                    weights.iter().map(|&weight| f64::from(weight != TripleDouble::default())).collect()
+                });
+            let block = ScaledMatrix {
+                matrix: design.tall.rows(rows.clone()),
+                row_scale: mask.as_deref(),
+                column_scale: Some(&self.normal.scale),
+            };
+            multiplier.add(t.view_mut(), block, negated);
+            if let Some(weights) = &weights {
+                t.indexed_iter_mut().for_each(|((i, _), t)| *t = *t * weights[i]);
+            }
+            if let Some(e) = &self.e {
+                t.zip_mut_with(&e.slice(s![rows.clone(), ..]), |t, &e| *t += amplified(e.into()));
+            }
+            visit(rows, block, t.view(), &mut multiplier);
+        }
+    }
+
+    /// The answer, still scaled.
+    pub(crate) fn answer(&self, u: ArrayView2<'_, TripleDouble>, precision: Precision) -> Array2<f64> {
+        self.answer_part(u, precision, TripleDouble::rounded)
+    }
+
+    pub(crate) fn answer_part(
+        &self,
+        u: ArrayView2<'_, TripleDouble>,
+        precision: Precision,
+        part: fn(TripleDouble) -> f64,
+    ) -> Array2<f64> {
+        if !self.answers_with_t() {
+            return u.mapv(part);
+        }
+        let negated = u.mapv(|u| -u);
+        let mut x = Array2::zeros((self.normal.design.tall.nrows(), u.ncols()).f());
+        let runs = self.runs(u.ncols());
+        let step = runs.first().map_or(1, Range::len);
+        let parts = runs.into_iter().zip(x.axis_chunks_iter_mut(Axis(0), step)).collect();
+        threads::map(parts, |(run, mut x): (Range<usize>, ArrayViewMut2<'_, f64>)| {
+            self.for_each_block(run.clone(), negated.view(), 1.0, precision, |rows, _, t, _| {
+                x.slice_mut(s![rows.start - run.start..rows.end - run.start, ..])
+                    .zip_mut_with(&t, |x, &t| *x = part(t));
+            });
+        });
+        x
+    }
+
+    /// The size of the terms of ω·B̂u.
+    pub(crate) fn product_terms(&self, u: &Array2<f64>) -> Array1<f64> {
+        let root = self.normal.design.weights.as_ref().map_or(1.0, |weights| weights.greatest.sqrt());
+        (u.abs() * self.normal.column_sizes.view().insert_axis(Axis(1))).sum_axis(Axis(0)) * root
+    }
+}
+
+impl NormalMatrix<'_> {
+    /// The factor by which each unknown counts in the norm of x, at most 1.
+    pub(crate) fn answer_weights(&self) -> Array1<f64> {
+        let top = self.exponents.iter().max().unwrap_or(&0);
+        self.exponents.iter().map(|e| if self.design.dual { 1.0 } else { power_of_two(e - top) }).collect()
+    }
+}
+
+impl Equations for NormalEquations<'_> {
+    fn evaluate(&self, u: ArrayView2<'_, TripleDouble>, multiple: f64, precision: Precision) -> Evaluation {
+        let (normal, negated) = (self.normal, u.mapv(|u| -u));
+        let parts = threads::map(self.runs(u.ncols()), |run| {
+            let (mut sum, mut norms) = (Array2::default(u.dim().f()), Array1::<f64>::zeros(u.ncols()));
+            self.for_each_block(run, negated.view(), multiple, precision, |_, block, t, multiplier| {
+                multiplier.add(sum.view_mut(), block.t(), t);
+                if self.answers_with_t() {
+                    norms.zip_mut_with(&column_norms(&rounded(t)), |norm, part| *norm = norm.hypot(*part));
+                }
+            });
+            (sum, norms)
+        });
+        let mut offset = negated;
+        if let Some(u0) = &self.u0 {
+            offset.zip_mut_with(u0, |offset, &u0| *offset += TripleDouble::from(u0) * multiple);
+        }
+        let (mut residual, mut t_norms) =
+            (normal.term.times(offset.view(), precision), Array1::<f64>::zeros(u.ncols()));
+        for (sum, norms) in parts {
+            residual.zip_mut_with(&sum, |total, &part| *total += part);
+            t_norms.zip_mut_with(&norms, |norm, part| *norm = norm.hypot(*part));
+        }
+        if let Some(c) = &self.c {
+            residual.zip_mut_with(c, |total, &c| *total += c * multiple);
+        }
+
+        let (residual, u) = (rounded(residual.view()), rounded(u));
+        let one_norms = |values: &Array2<f64>| values.abs().sum_axis(Axis(0));
+        if self.answers_with_t() {
+            let unweighted =
+                normal.design.weights.as_ref().map_or(1.0, |weights| weights.least.sqrt().recip());
+            let prior_terms = self.e.as_ref().map_or_else(|| Array1::zeros(u.ncols()), |e| column_norms(e));
+            return Evaluation {
+                residual,
+                residual_terms: &self.side_terms + &t_norms * (unweighted * max_abs(&normal.column_sizes)),
+                answer_terms: Some(self.product_terms(&u) + prior_terms),
+                answer_norms: t_norms,
+            };
+        }
+        // The prior enters only through Λ.
+        let of_prior =
+            |u0: &Array2<f64>| one_norms(&(u0 * &normal.penalty_sizes.view().insert_axis(Axis(1))));
+        let terms = self.u0.iter().fold(&self.side_terms + one_norms(&u), |terms, u0| terms + of_prior(u0));
+        Evaluation {
+            residual,
+            answer_norms: self.answer_change(&u),
+            residual_terms: terms,
+            answer_terms: None,
+        }
+    }
+
+    fn cancelling_terms(&self, correction: &Array2<f64>) -> Array1<f64> {
+        self.product_terms(correction) * f64::from(self.answers_with_t())
+    }
+
+    fn may_vanish(&self, k: usize, size: f64) -> bool {
+        let problem = &self.normal.design.problem;
+        match (&self.u0, &self.e) {
+            // The scaled unknowns can be negligible where x is not.
+            (Some(u0), _) if max_abs(u0) > 0.0 => size <= NEGLIGIBLE * self.answer_change(u0)[k],
+            (_, Some(e)) if max_abs(e) > 0.0 => true,
+            _ => self.y.is_some_and(|y| is_orthogonal(problem, y.columns(k..k + 1))),
+        }
+    }
+
+    fn answer_change(&self, correction: &Array2<f64>) -> Array1<f64> {
+        if self.plain {
+            return column_norms(correction);
+        }
+        if self.answers_with_t() {
+            let product = Self { plain: false, ..Self::homogeneous(self.normal, correction.ncols()) };
+            return column_norms(
+                &product.answer(correction.mapv(TripleDouble::from).view(), Precision::DoubleDouble),
+            );
+        }
+        column_norms(&(correction * &self.normal.answer_weights().insert_axis(Axis(1))))
+    }
+}

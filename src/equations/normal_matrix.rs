@@ -1,0 +1,185 @@
+//! The normal equations in scaled form: H = S(BᵀωB + λM)S, with S a diagonal of powers of two.
+
+use std::sync::Arc;
+
+use ndarray::{Array1, Array2, Axis, ShapeBuilder, Zip};
+
+use super::design::Design;
+use crate::backend::Backend;
+use crate::error::{Error, ErrorKind, Result};
+use crate::numeric::{
+    MAX_EXPONENT, ScaledNumber, log_hypot, nearest_exponent, power_of_two, times_power_of_two,
+};
+use crate::penalty::ScaledPenalty;
+
+#[derive(Clone)]
+pub(crate) struct NormalMatrix<'a> {
+    pub(crate) design: Arc<Design<'a>>,
+    /// The multiple of M: λ over the scale of the weights.
+    pub(crate) shift: ScaledNumber,
+    pub(crate) exponents: Vec<i32>,
+    /// S, which is zero for an unknown that takes no part.
+    pub(crate) scale: Vec<f64>,
+    pub(crate) term: ScaledPenalty<'a>,
+    /// The norms of the columns of √ω·B·S.
+    pub(crate) column_sizes: Array1<f64>,
+    /// Bounds on the entries in each column of λSMS.
+    pub(crate) penalty_sizes: Array1<f64>,
+}
+
+impl<'a> NormalMatrix<'a> {
+    /// With a diagonal near 1.
+    pub(crate) fn new(design: &Arc<Design<'a>>, lambda: f64) -> Result<Self> {
+        Self::with_shift(design, ScaledNumber::new(lambda), false)
+    }
+
+    /// With S a multiple of I.
+    pub(crate) fn uniform(design: &Arc<Design<'a>>, lambda: f64) -> Result<Self> {
+        Self::with_shift(design, ScaledNumber::new(lambda), true)
+    }
+
+    /// At the λ, which need not fit an `f64`, where the penalty is as large as the data.
+    pub(crate) fn balanced(design: &Arc<Design<'a>>) -> Result<Self> {
+        Self::with_shift(
+            design,
+            ScaledNumber { significand: 1.0, exponent: design.balanced_log_lambda() as i32 & !1 },
+            false,
+        )
+    }
+
+    pub(crate) fn with_shift(design: &Arc<Design<'a>>, lambda: ScaledNumber, uniform: bool) -> Result<Self> {
+        let shift = ScaledNumber { exponent: lambda.exponent - design.weight_exponent(), ..lambda };
+        let (factor, half_log) = (shift.significand, shift.log2() / 2.0);
+        let n = design.data_logs.len();
+        let wanted = |j: usize| {
+            let log = log_hypot(design.data_logs[j], half_log + design.penalty_logs[j]);
+            nearest_exponent(log).map(|e| (-e).clamp(-MAX_EXPONENT, MAX_EXPONENT))
+        };
+        let wanted: Vec<_> = (0..n).map(|j| if design.is_pinned(j) { None } else { wanted(j) }).collect();
+        let least = wanted.iter().flatten().copied().min().unwrap_or(0);
+        let exponents: Vec<i32> = wanted.iter().map(|e| e.filter(|_| !uniform).unwrap_or(least)).collect();
+        let scale: Vec<f64> =
+            (0..n).map(|j| if design.is_pinned(j) { 0.0 } else { power_of_two(exponents[j]) }).collect();
+
+        let logs = (0..n).map(|j| {
+            if design.is_pinned(j) {
+                f64::NEG_INFINITY
+            } else {
+                design.data_logs[j] + f64::from(exponents[j])
+            }
+        });
+        let largest = logs.clone().fold(f64::NEG_INFINITY, f64::max);
+        let term_exponents: Vec<i32> = exponents.iter().map(|e| e + shift.exponent / 2).collect();
+        let term = ScaledPenalty::new(design.form, factor, &term_exponents);
+        let overflows = |j: usize| {
+            let size = design.penalty_logs[j] + f64::from(term_exponents[j]);
+            factor > 0.0
+                && size.is_finite()
+                && (size > 100.0 || (term_exponents[j] > MAX_EXPONENT && !term.is_diagonal()))
+        };
+        if (largest.is_finite() && largest < -1000.0) || (0..n).any(overflows) {
+            return Err(Error::out_of_range(
+                "λ times the penalty and `a` differ in size by more than an f64 can hold",
+            ));
+        }
+        let column_sizes = logs.map(f64::exp2).collect();
+        // |Λᵢⱼ| ≤ √(ΛᵢᵢΛⱼⱼ), unless Λ is indefinite.
+        let size = |j: usize| (design.penalty_logs[j] + f64::from(term_exponents[j])).exp2() * factor.sqrt();
+        let penalty_sizes =
+            (0..n).map(|j| if term.has_exact_root() { size(j).min(1.0) } else { 1.0 }).collect();
+        Ok(Self { design: Arc::clone(design), shift, exponents, scale, term, column_sizes, penalty_sizes })
+    }
+
+    /// The equations at λ = 0, in the same unknowns.
+    pub(crate) fn without_penalty(&self) -> Self {
+        Self { term: ScaledPenalty::new(self.design.form, 0.0, &self.exponents), ..self.clone() }
+    }
+
+    pub(crate) fn order(&self) -> usize {
+        self.exponents.len()
+    }
+
+    pub(crate) fn backend(&self) -> Backend {
+        self.design.problem.backend
+    }
+
+    /// Real unknowns for each of the caller's.
+    pub(crate) fn parts(&self) -> usize {
+        self.design.tall.parts()
+    }
+
+    pub(crate) fn lambda(&self) -> ScaledNumber {
+        ScaledNumber { exponent: self.shift.exponent + self.design.weight_exponent(), ..self.shift }
+    }
+
+    pub(crate) fn term(&self) -> &ScaledPenalty<'a> {
+        &self.term
+    }
+
+    /// What turns the design's prescaled columns into ours.
+    pub(crate) fn rescale(&self) -> Array1<f64> {
+        let factor = |j: usize| match self.scale[j] == 0.0 || self.design.data_logs[j] == f64::NEG_INFINITY {
+            true => 0.0,
+            false => times_power_of_two(1.0, self.exponents[j] - self.design.prescale[j]),
+        };
+        (0..self.order()).map(factor).collect()
+    }
+
+    /// The factors that carry the unknowns of `other` to ours, and our λ over its λ.
+    pub(crate) fn relative_to(&self, other: &Self) -> (Array1<f64>, f64) {
+        let factor = |j: usize| {
+            if self.scale[j] == 0.0 { 0.0 } else { power_of_two(other.exponents[j] - self.exponents[j]) }
+        };
+        let ratio = match self.shift == other.shift {
+            true => 1.0,
+            false => times_power_of_two(
+                self.shift.significand / other.shift.significand,
+                self.shift.exponent - other.shift.exponent,
+            ),
+        };
+        ((0..self.order()).map(factor).collect(), ratio)
+    }
+
+    /// S·BᵀωB·S.
+    pub(crate) fn gram(&self) -> Array2<f64> {
+        let (mut gram, rescale) = (self.design.gram().clone(), self.rescale());
+        for (column, outer) in gram.axis_iter_mut(Axis(1)).zip(&rescale) {
+            Zip::from(column).and(&rescale).for_each(|entry, inner| *entry = *entry * outer * inner);
+        }
+        gram
+    }
+
+    /// λSMS.
+    pub(crate) fn penalty_matrix(&self) -> Array2<f64> {
+        let mut matrix = Array2::zeros((self.order(), self.order()).f());
+        self.term.add_to(&mut matrix);
+        matrix
+    }
+
+    /// H.
+    pub(crate) fn matrix(&self) -> Array2<f64> {
+        let mut matrix = self.gram();
+        self.term.add_to(&mut matrix);
+        matrix
+    }
+
+    /// The triangle of √ω·B·S, from QR and not from the Gram matrix.
+    pub(crate) fn data_triangle(&self) -> Array2<f64> {
+        self.design.triangle() * &self.rescale()
+    }
+
+    /// F with FᵀF = λSMS.
+    pub(crate) fn penalty_root(&self) -> Result<Array2<f64>> {
+        self.term.root(self.backend())?.ok_or_else(|| {
+            Error::new(
+                ErrorKind::NotPositiveDefinite { pivot: None },
+                "the `penalty` matrix M is indefinite, so it has no square root for QR or the SVD; use `Cholesky` or `Auto`",
+            )
+        })
+    }
+
+    /// R with RᵀR = H.
+    pub(crate) fn triangle(&self) -> Result<Array2<f64>> {
+        Ok(self.backend().merge(&self.data_triangle(), &self.penalty_root()?, true))
+    }
+}

@@ -1,0 +1,117 @@
+//! Conjugate gradients.
+
+use super::options::{IterativeOptions, iterative_options};
+use super::recurrence::{IterativeMethod, Recurrence};
+use super::solver::IterativeSolver;
+use super::system::System;
+use super::vectors::{combine, normalize};
+use crate::error::{Error, ErrorKind, Result};
+use crate::matrix::check;
+use crate::numeric::dot;
+use crate::problem::{Problem, RealProblem};
+use crate::solution::Method;
+use crate::solver::{Factor, Solver};
+
+/// Solves a Hermitian positive definite A + λL from products alone, in about √κ steps for each digit.
+///
+/// A matrix that turns out to be indefinite is an error: [`Minres`](crate::Minres) takes those. For least
+/// squares it runs on the normal equations, which is less accurate than [`Lsmr`](crate::Lsmr) but takes
+/// every penalty.
+///
+/// Reference: Hestenes and Stiefel, *Methods of conjugate gradients for solving linear systems* (1952).
+///
+/// # Example: precondition by the diagonal
+///
+/// ```
+/// use ndarray::{Array2, array};
+/// use ndarray_tikhonov::{ConjugateGradient, Shifted, Solver};
+///
+/// let (a, y) = (array![[99.0_f64, 1.0], [1.0, 1.0]], array![101.0, 3.0]);
+/// let jacobi = Array2::from_diag(&(&a.diag() + 1.0).recip());
+/// let x = ConjugateGradient::new().preconditioner(&jacobi).solve(&Shifted::new(&a), &y, 1.0)?.into_x();
+/// assert!((x[0] - 1.0).abs() < 1e-10 && (x[1] - 1.0).abs() < 1e-10);
+/// # Ok::<(), ndarray_tikhonov::Error>(())
+/// ```
+#[derive(Clone, Debug, Default)]
+pub struct ConjugateGradient<'a> {
+    options: IterativeOptions<'a>,
+}
+
+impl<'a> ConjugateGradient<'a> {
+    /// The solver.
+    ///
+    /// See [the example](Self#example-precondition-by-the-diagonal).
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    iterative_options!();
+}
+
+impl<P: Problem> Solver<P> for ConjugateGradient<'_> {
+    fn factor<'f>(&self, problem: &P, lambda: f64) -> Result<Factor<'f, P::Scalar>>
+    where
+        P: 'f,
+        Self: 'f,
+    {
+        IterativeSolver::factor(CgMethod, problem.real(), &self.options, lambda)
+    }
+}
+
+#[derive(Clone)]
+struct CgMethod;
+
+impl IterativeMethod for CgMethod {
+    const METHOD: Method = Method::ConjugateGradient;
+
+    fn begin(
+        &self,
+        _: &RealProblem<'_>,
+        system: &mut System<'_>,
+        lambda: f64,
+    ) -> Result<Box<dyn Recurrence>> {
+        system.check_hermitian(check::LARGE_UNSYMMETRIC_REMEDY)?;
+        let [residual, direction, image] = std::array::from_fn(|_| vec![0.0; system.shape().1]);
+        Ok(Box::new(CgRecurrence { residual, direction, image, size: 0.0, lambda }))
+    }
+}
+
+struct CgRecurrence {
+    residual: Vec<f64>,
+    direction: Vec<f64>,
+    image: Vec<f64>,
+    /// The norm of the residual. `direction` is kept divided by it, so that its entries stay near 1.
+    size: f64,
+    lambda: f64,
+}
+
+impl Recurrence for CgRecurrence {
+    fn restart(&mut self, system: &mut System<'_>, x: &[f64]) -> Result<f64> {
+        system.residual(x, &mut self.residual)?;
+        self.size = system.precondition_definite(&self.residual, &mut self.direction)?;
+        normalize(&mut self.direction, self.size);
+        Ok(self.size)
+    }
+
+    fn step(&mut self, system: &mut System<'_>, x: &mut [f64]) -> Result<f64> {
+        system.times(&self.direction, &mut self.image)?;
+        let curvature = dot(&self.direction, &self.image);
+        if curvature <= 0.0 {
+            return Err(Error::new(
+                ErrorKind::NotPositiveDefinite { pivot: None },
+                format_args!(
+                    "the matrix is not positive definite at `lambda` = {:?}, which `ConjugateGradient` needs; use another λ, or for a shifted system the `Minres` solver",
+                    self.lambda
+                ),
+            ));
+        }
+        combine(1.0, x, self.size / curvature, &self.direction);
+        combine(1.0, &mut self.residual, -self.size / curvature, &self.image);
+        let size = system.precondition_definite(&self.residual, &mut self.image)?;
+        if size.is_normal() {
+            combine(size / self.size, &mut self.direction, size.recip(), &self.image);
+        }
+        self.size = size;
+        Ok(size)
+    }
+}

@@ -1,0 +1,73 @@
+//! Turns residuals into errors: ‖x − x*‖ ≤ ‖H⁻¹‖·‖b − Hx‖.
+//!
+//! How far x has moved from an earlier point, over the residual there, is how much H⁻¹ has been seen to
+//! magnify a residual. Each figure is kept in two norms: the plain one, and that of D·x with D the sizes of
+//! the columns, which does not depend on the units of the unknowns.
+
+/// A figure in the plain norm and in the scaled one.
+pub(crate) type Norms = [f64; 2];
+
+/// What a run has seen is only a lower bound on ‖H⁻¹‖, so it counts this many times.
+const MARGIN: f64 = 10.0;
+
+/// The distance between two vectors.
+pub(crate) fn distances(left: &[f64], right: impl IntoIterator<Item = f64>, scales: &[f64]) -> Norms {
+    let gaps = left.iter().zip(right).map(|(left, right)| left - right).zip(scales);
+    gaps.fold([0.0; 2], |sums, (gap, scale)| [sums[0] + gap * gap, sums[1] + (gap * scale).powi(2)])
+        .map(f64::sqrt)
+}
+
+pub(crate) fn lengths(x: &[f64], scales: &[f64]) -> Norms {
+    distances(x, std::iter::repeat(0.0), scales)
+}
+
+/// The larger of the two ratios.
+pub(crate) fn relative(errors: Norms, sizes: Norms) -> f64 {
+    (errors[0] / sizes[0]).max(errors[1] / sizes[1]).min(f64::MAX)
+}
+
+pub(crate) struct ErrorEstimator {
+    /// The first point and a recent one, with their residuals.
+    points: [(Vec<f64>, f64); 2],
+    /// The estimate of ‖H⁻¹‖.
+    pub(crate) magnification: Norms,
+}
+
+impl ErrorEstimator {
+    pub(crate) fn new(x: &[f64], residual: f64) -> Self {
+        Self { points: [(); 2].map(|()| (x.to_vec(), residual)), magnification: [0.0; 2] }
+    }
+
+    pub(crate) fn first_residual(&self) -> f64 {
+        self.points[0].1
+    }
+
+    /// Takes in an estimate from elsewhere, and says whether it is news.
+    pub(crate) fn raise(&mut self, magnification: Norms) -> bool {
+        let before = self.magnification;
+        self.magnification = [0, 1].map(|k| before[k].max(magnification[k]));
+        self.magnification != before
+    }
+
+    /// Takes in a true residual. One by recurrence can be far smaller, and would overstate ‖H⁻¹‖.
+    pub(crate) fn correct(&mut self, residual: f64) {
+        self.points[1].1 = self.points[1].1.max(residual);
+    }
+
+    /// Takes in the point `x`, and gives its relative error.
+    pub(crate) fn error(&mut self, x: &[f64], residual: f64, scales: &[f64]) -> f64 {
+        for k in 0..2 {
+            let (from, before) = &self.points[k];
+            self.raise(distances(x, from.iter().copied(), scales).map(|distance| MARGIN * distance / before));
+        }
+        if residual <= 0.1 * self.points[1].1 {
+            self.points[1].0.copy_from_slice(x);
+            self.points[1].1 = residual;
+        }
+        match residual {
+            0.0 => 0.0,
+            _ if self.magnification[1] == 0.0 => 1.0,
+            _ => relative(self.magnification.map(|factor| factor * residual), lengths(x, scales)),
+        }
+    }
+}

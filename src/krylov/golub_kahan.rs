@@ -1,0 +1,57 @@
+//! Golub–Kahan bidiagonalisation of the stacked matrix: BV = U·(α on the diagonal, β below it).
+
+use super::system::System;
+use super::vectors::{combine, length, normalize};
+use crate::error::Result;
+
+/// Only the newest columns are kept.
+pub(crate) struct GolubKahan {
+    pub(crate) alpha: f64,
+    pub(crate) beta: f64,
+    pub(crate) u: Vec<f64>,
+    pub(crate) v: Vec<f64>,
+    /// P⁻¹v, which lets a preconditioner P act without its square root.
+    dual: Vec<f64>,
+    /// Bᵀu before u is normalised, where one pass gives both.
+    back: Vec<f64>,
+}
+
+impl GolubKahan {
+    pub(crate) fn new((m, n): (usize, usize)) -> Self {
+        Self {
+            alpha: 0.0,
+            beta: 0.0,
+            u: vec![0.0; m],
+            v: vec![0.0; n],
+            dual: vec![0.0; n],
+            back: vec![0.0; n],
+        }
+    }
+
+    /// Starts from what the caller has put in `u`.
+    pub(crate) fn start(&mut self, system: &mut System<'_>) -> Result<()> {
+        self.dual.fill(0.0);
+        self.turn_back(system, false)
+    }
+
+    pub(crate) fn step(&mut self, system: &mut System<'_>) -> Result<()> {
+        let is_back = system.there_and_back(&self.v, -self.alpha, &mut self.u, &mut self.back)?;
+        if !is_back {
+            system.stacked(&self.v, -self.alpha, &mut self.u)?;
+        }
+        self.turn_back(system, is_back)
+    }
+
+    fn turn_back(&mut self, system: &mut System<'_>, is_back: bool) -> Result<()> {
+        self.beta = length(&self.u);
+        normalize(&mut self.u, self.beta);
+        match is_back && self.beta > 1e-100 {
+            true => combine(-self.beta, &mut self.dual, self.beta.recip(), &self.back),
+            false => system.stacked_transposed(&self.u, -self.beta, &mut self.dual)?,
+        }
+        self.alpha = system.precondition_definite(&self.dual, &mut self.v)?;
+        normalize(&mut self.v, self.alpha);
+        normalize(&mut self.dual, self.alpha);
+        Ok(())
+    }
+}

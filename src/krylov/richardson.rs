@@ -1,0 +1,140 @@
+//! A Neumann series, one term at a time: x ← x + P⁻¹(b − Hx).
+
+use ndarray::{Array2, aview1};
+
+use super::recurrence::{IterativeMethod, Recurrence};
+use super::system::System;
+use super::vectors::{combine, length, normalize, scale};
+use crate::backend::{DiagonalFactor, MatrixFactor};
+use crate::error::{Error, Result};
+use crate::matrix::check;
+use crate::numeric::{ScaledNumber, random_vector, times_power_of_two};
+use crate::penalty::{Form, ScaledPenalty};
+use crate::problem::RealProblem;
+use crate::solution::Method;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Richardson {
+    pub(crate) relaxed: bool,
+    pub(crate) terms: Option<usize>,
+}
+
+impl IterativeMethod for Richardson {
+    const METHOD: Method = Method::Neumann;
+
+    fn begin(
+        &self,
+        task: &RealProblem<'_>,
+        system: &mut System<'_>,
+        lambda: f64,
+    ) -> Result<Box<dyn Recurrence>> {
+        let n = system.shape().1;
+        let [residual, term, image] = std::array::from_fn(|_| vec![0.0; n]);
+        let mut state = RichardsonRecurrence { residual, term, image, factor: 1.0, inverse: None };
+        if self.relaxed {
+            system.check_hermitian(check::LARGE_UNSYMMETRIC_REMEDY)?;
+            state.factor =
+                state.largest_eigenvalue(system).map(|size| if size > 0.0 { size.recip() } else { 1.0 })?;
+        } else if !system.is_preconditioned() {
+            if lambda == 0.0 {
+                return Err(Error::invalid_argument(
+                    "lambda",
+                    "is 0, so there is no series about λL; use `Neumann::relaxed`",
+                ));
+            }
+            let ScaledNumber { significand, exponent } = ScaledNumber::new(lambda);
+            state.factor = times_power_of_two(significand.recip(), system.matrix_exponent() - exponent);
+            state.inverse = inverse_of_shift(task)?.map(|inverse| (inverse, Array2::zeros((n, 1))));
+        }
+        Ok(Box::new(state))
+    }
+
+    fn steps(&self) -> Option<usize> {
+        self.terms
+    }
+
+    fn divergence(&self) -> &'static str {
+        match self.relaxed {
+            true => "the matrix is not positive definite at this λ; use a larger one, or the `Minres` solver",
+            false => "|λ| must exceed the spectral radius of L⁻¹A; use such a λ, or `Neumann::relaxed`",
+        }
+    }
+}
+
+/// L⁻¹ or M⁻¹, or `None` for the identity.
+fn inverse_of_shift(task: &RealProblem<'_>) -> Result<Option<Box<dyn MatrixFactor>>> {
+    let ((name, second), n) = (task.second(), task.a().ncols());
+    let refusal = |fault| {
+        Error::invalid_argument(
+            name,
+            format_args!(
+                "{fault}; use `Neumann::relaxed`, or give the inverse of λL as the `preconditioner`"
+            ),
+        )
+    };
+    let singular = || refusal("is singular, so there is no series about it");
+    let (form, backend) = match task {
+        RealProblem::Regression(problem) => (problem.penalty, problem.backend),
+        RealProblem::Shifted(system) => (system.l.map_or(Form::Identity, Form::Quadratic), system.backend),
+    };
+    let term = ScaledPenalty::unscaled(form, 1.0, n);
+    match (form, term.diagonal()) {
+        (Form::Identity, _) => return Ok(None),
+        (_, Some(diagonal)) if diagonal.contains(&0.0) => return Err(singular()),
+        (_, Some(diagonal)) => return Ok(Some(Box::new(DiagonalFactor(aview1(&diagonal).recip())))),
+        _ if second.is_some_and(|second| second.is_operator()) => {
+            return Err(refusal("is an operator, whose inverse this series needs"));
+        }
+        _ => check::order(name, n, 1)?,
+    }
+    let mut matrix = Array2::zeros((n, n));
+    match form {
+        Form::Quadratic(l) => l.copy_to(matrix.view_mut()),
+        _ => term.add_to(&mut matrix),
+    }
+    backend.lu(matrix).map(Some).ok_or_else(singular)
+}
+
+struct RichardsonRecurrence {
+    residual: Vec<f64>,
+    term: Vec<f64>,
+    image: Vec<f64>,
+    /// P⁻¹ is this times `inverse`, or else times the preconditioner.
+    factor: f64,
+    inverse: Option<(Box<dyn MatrixFactor>, Array2<f64>)>,
+}
+
+impl RichardsonRecurrence {
+    /// Of the preconditioned H, by the power method. The series converges unless this is half too low.
+    fn largest_eigenvalue(&mut self, system: &mut System<'_>) -> Result<f64> {
+        let mut vector = random_vector(self.term.len());
+        for _ in 0..30 {
+            let size = length(&vector);
+            normalize(&mut vector, size);
+            system.times(&vector, &mut self.image)?;
+            system.precondition(&self.image, &mut vector)?;
+        }
+        Ok(length(&vector))
+    }
+}
+
+impl Recurrence for RichardsonRecurrence {
+    fn restart(&mut self, system: &mut System<'_>, x: &[f64]) -> Result<f64> {
+        system.residual(x, &mut self.residual)?;
+        Ok(length(&self.residual))
+    }
+
+    fn step(&mut self, system: &mut System<'_>, x: &mut [f64]) -> Result<f64> {
+        system.precondition(&self.residual, &mut self.term)?;
+        if let Some((inverse, column)) = &mut self.inverse {
+            column.column_mut(0).assign(&aview1(&self.term));
+            inverse.apply(column);
+            self.term.iter_mut().zip(&*column).for_each(|(term, solved)| *term = *solved);
+        }
+        scale(&mut self.term, self.factor);
+        combine(1.0, x, 1.0, &self.term);
+        system.times(&self.term, &mut self.image)?;
+        combine(1.0, &mut self.residual, -1.0, &self.image);
+        Ok(length(&self.residual))
+    }
+}

@@ -1,0 +1,136 @@
+//! What the iterative solvers share: options, checks, and one run for each right-hand side.
+
+use ndarray::{Array2, ArrayView2, Ix2, ShapeBuilder, aview1};
+
+use super::inverse_norm::InverseNorm;
+use super::options::{IterativeOptions, Settings};
+use super::recurrence::{IterativeMethod, Recurrence};
+use super::run::Run;
+use super::system::System;
+use crate::error::{Error, ErrorKind, Result};
+use crate::matrix::Matrix;
+use crate::numeric::norm;
+use crate::problem::RealProblem;
+use crate::scalar::Scalar;
+use crate::solution::{Answer, Method, Report, Solution};
+use crate::solver::{Factor, Factorization};
+use crate::threads;
+
+/// A checked problem and a method, at one λ.
+#[derive(Clone)]
+pub(crate) struct IterativeSolver<'a, S> {
+    iteration: S,
+    task: RealProblem<'a>,
+    options: IterativeOptions<'a>,
+    lambda: f64,
+}
+
+impl<'a, S: IterativeMethod + Clone + 'a> IterativeSolver<'a, S> {
+    pub(crate) fn factor<T: Scalar>(
+        iteration: S,
+        task: RealProblem<'a>,
+        options: &IterativeOptions<'a>,
+        lambda: f64,
+    ) -> Result<Factor<'a, T>> {
+        task.check_all(lambda)?;
+        options.check(&task)?;
+        Ok(Factor::new(Self { iteration, task, options: options.clone(), lambda }))
+    }
+
+    fn answer(&self, y: Matrix<'_>) -> Result<Answer> {
+        // A Neumann series is defined by its units.
+        let (answer, is_equilibrated) = self.attempt(y, S::METHOD != Method::Neumann)?;
+        match answer {
+            // Scaling serves dependent columns badly. It leaves them another least norm, and takes the run out
+            // of the row space of A.
+            Err(error) if is_equilibrated && self.may_retry(&error) => {
+                self.attempt(y, false)?.0.map_err(|_| error)
+            }
+            answer => answer,
+        }
+    }
+
+    /// A second run must not go past a limit that the caller set.
+    fn may_retry(&self, error: &Error) -> bool {
+        match error.kind() {
+            ErrorKind::NoConvergence { .. } => self.options.max_iterations.is_none(),
+            kind => matches!(kind, ErrorKind::IllConditioned { .. }),
+        }
+    }
+
+    /// The outcome of the runs, and whether they scaled the unknowns.
+    fn attempt(&self, y: Matrix<'_>, may_equilibrate: bool) -> Result<(Result<Answer>, bool)> {
+        let (task, lambda) = (&self.task, self.lambda);
+        let y = task.targets(y)?.values;
+        let mut system = System::new(task, lambda, self.options.preconditioner)?;
+        let mut method = self.iteration.begin(task, &mut system, lambda)?;
+        let settings = Settings::new(&self.options, S::METHOD, self.iteration.divergence(), y.parts());
+        let job = Job { task, options: &self.options, settings, lambda, steps: self.iteration.steps() };
+        // An operator stays on the caller's thread.
+        let others = [task.second().1, self.options.preconditioner];
+        let is_threaded = system.is_threaded() && !others.iter().flatten().any(Matrix::is_operator);
+        let mut solve = || {
+            system.measure_columns(may_equilibrate).and_then(|()| job.solve(&mut system, method.as_mut(), y))
+        };
+        let answer = if is_threaded { threads::in_pool(solve) } else { solve() };
+        Ok((answer, system.is_equilibrated))
+    }
+}
+
+impl<T: Scalar, S: IterativeMethod + Clone> Factorization<T> for IterativeSolver<'_, S> {
+    fn solve(&self, y: ArrayView2<'_, T>) -> Result<Solution<T, Ix2>> {
+        self.answer(Matrix::vectors(y))?.typed()
+    }
+
+    fn with_lambda<'f>(&self, lambda: f64) -> Result<Factor<'f, T>>
+    where
+        Self: 'f,
+    {
+        self.task.check_lambda(lambda)?;
+        Ok(Factor::new(Self { lambda, ..self.clone() }))
+    }
+}
+
+struct Job<'j> {
+    task: &'j RealProblem<'j>,
+    options: &'j IterativeOptions<'j>,
+    settings: Settings<'j>,
+    lambda: f64,
+    steps: Option<usize>,
+}
+
+impl Job<'_> {
+    fn solve(&self, system: &mut System<'_>, method: &mut dyn Recurrence, y: Matrix<'_>) -> Result<Answer> {
+        let tolerance = self.options.tolerance(y.epsilon())?;
+        let prior = if let RealProblem::Regression(problem) = *self.task { problem.prior } else { None };
+        let mut inverse_norm = InverseNorm::new(self.task, self.lambda, system, self.settings.method);
+        let start = self.options.start.filter(|_| inverse_norm.admits_start() && self.steps.is_none());
+        let mut x = Array2::zeros((system.shape().1, y.ncols()).f());
+        let mut report = Report { residual_norm: 0.0, ..Report::new(self.lambda, self.settings.method, 0.0) };
+        for (k, mut x) in x.columns_mut().into_iter().enumerate() {
+            system.pose(y.columns(k..k + 1), prior);
+            let mut run = Run::new(system, method, &self.settings)?;
+            if let Some(start) = start {
+                run.warm(start.to_array().into_iter())?;
+            }
+            let outcome = match self.steps {
+                Some(steps) => run.take(steps, &mut inverse_norm)?,
+                None => run.converge(tolerance, &mut inverse_norm)?,
+            };
+            x.assign(&aview1(&outcome.x));
+            let size = norm(&x);
+            let smallest =
+                if y.epsilon() > f64::EPSILON { f32::MIN_POSITIVE.into() } else { f64::MIN_POSITIVE };
+            let underflow = if outcome.error > 0.0 || size > 0.0 {
+                (smallest * y.epsilon() * x.len() as f64 / size).min(1.0)
+            } else {
+                0.0
+            };
+            report.error_estimate = report.error_estimate.max(outcome.error + y.epsilon() + underflow);
+            report.residual_norm = report.residual_norm.hypot(outcome.residual_norm);
+            report.iterations = report.iterations.max(outcome.iterations);
+            report.is_stopped |= outcome.is_stopped;
+        }
+        Ok(Answer::new(x, report))
+    }
+}

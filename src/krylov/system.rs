@@ -1,0 +1,387 @@
+//! A problem as products with vectors, scaled by powers of two so that its norm is near 1.
+//!
+//! The equations are Hx = b. For least squares they are the normal equations of the stacked matrix
+//! B = [√W·A; √λ·L].
+
+use std::mem::replace;
+
+use ndarray::{Array1, aview1};
+
+use super::estimator::lengths;
+use super::product::Product;
+use super::vectors::{combine, length, scale};
+use crate::error::{Error, Result};
+use crate::matrix::{Csr, Matrix};
+use crate::numeric::{dot, exponent, max_abs, power_of_two, random_vector, times_power_of_two};
+use crate::penalty::{Form, ScaledPenalty};
+use crate::problem::RealProblem;
+
+pub(crate) struct System<'s> {
+    a: Product<'s>,
+    /// The factor of each row of A: the scale, and the root of any weight.
+    row_factors: Vec<f64>,
+    /// L in the stacked matrix, and its factor.
+    root: Option<(Product<'s>, f64)>,
+    /// What is added to H as it is, and its factor: M, or the L of a shifted system.
+    shift: Option<(Product<'s>, f64)>,
+    is_shifted: bool,
+    /// With the power of two that it is multiplied by.
+    preconditioner: Option<(Product<'s>, i32)>,
+    /// B, or H for a shifted system, is the caller's times 2^−`exponent`.
+    pub(crate) exponent: i32,
+    /// About the norm of √W·A over that of B.
+    pub(crate) data_share: f64,
+    /// The same for the penalty's part of H, against all of H.
+    pub(crate) penalty_share: f64,
+    /// The sizes of the columns, once [`measure_columns`](Self::measure_columns) has run.
+    pub(crate) scales: Vec<f64>,
+    /// Whether the preconditioner is our own, from those sizes.
+    pub(crate) is_equilibrated: bool,
+    /// x is the caller's times 2^`x_exponent`.
+    pub(crate) x_exponent: i32,
+    targets: Vec<f64>,
+    pub(crate) prior: Vec<f64>,
+    /// The scaled norm that a [`Solution`](crate::Solution) reports, from the last true residual.
+    pub(crate) misfit: f64,
+    long: Vec<f64>,
+    down: Vec<f64>,
+    across: [Vec<f64>; 2],
+}
+
+impl<'s> System<'s> {
+    /// For a `task` that has been checked.
+    pub(crate) fn new(
+        task: &RealProblem<'s>,
+        lambda: f64,
+        preconditioner: Option<Matrix<'s>>,
+    ) -> Result<Self> {
+        let mut a = Product::new("a", task.a());
+        let (m, n) = a.shape;
+        let (weights, form) = match task {
+            RealProblem::Regression(problem) => (problem.weights, Some(problem.penalty)),
+            RealProblem::Shifted(_) => (None, None),
+        };
+        let row_factors = weights.map_or_else(|| Array1::ones(m), |w| w.to_array().column(0).sqrt());
+        let is_root = !matches!(form, None | Some(Form::Quadratic(_)));
+        let mut second = (lambda != 0.0).then(|| second_product(task, form.unwrap_or(Form::Identity)));
+        if form.is_some() {
+            a.check_adjoint()?;
+        }
+        match &mut second {
+            Some(l) if is_root => l.check_adjoint()?,
+            Some(m) if form.is_some() => m.check_hermitian("for ‖Lx‖² use `Penalty::norm_of`")?,
+            _ => {}
+        }
+
+        let factor = if is_root { lambda.sqrt() } else { lambda };
+        let a_size = size(&mut a, |image| image.iter_mut().zip(&row_factors).for_each(|(v, f)| *v *= f))?;
+        let second_size = second.as_mut().map(|second| size(second, |_| ())).transpose()?.flatten();
+        // M is on the scale of the square of A.
+        let power = if form.is_some() && !is_root { 2 } else { 1 };
+        let second_size = second_size.zip(exponent(factor)).map(|(size, e)| (size + e) / power);
+        let exponent = a_size.max(second_size).unwrap_or(0);
+
+        let second = second.map(|second| (second, times_power_of_two(factor, -power * exponent)));
+        let (root, shift) = if is_root { (second, None) } else { (None, second) };
+        let rows = m + root.as_ref().map_or(0, |(l, _)| l.shape.0);
+        Ok(Self {
+            row_factors: row_factors.iter().map(|&factor| times_power_of_two(factor, -exponent)).collect(),
+            is_shifted: form.is_none(),
+            preconditioner: preconditioner.map(|matrix| {
+                (Product::new("preconditioner", matrix), exponent * (1 + i32::from(form.is_some())))
+            }),
+            data_share: a_size.map_or(0.0, |size| times_power_of_two(1.0, size - exponent)),
+            penalty_share: second_size.map_or(0.0, |size| {
+                times_power_of_two(1.0, (size - exponent) * (1 + i32::from(form.is_some())))
+            }),
+            scales: Vec::new(),
+            is_equilibrated: false,
+            x_exponent: 0,
+            targets: Vec::new(),
+            prior: Vec::new(),
+            misfit: 0.0,
+            long: vec![0.0; rows],
+            down: vec![0.0; rows],
+            across: [vec![0.0; n], vec![0.0; n]],
+            a,
+            root,
+            shift,
+            exponent,
+        })
+    }
+
+    /// Preconditions by a diagonal as it stands, so that the projected matrix is A times its root.
+    pub(crate) fn divide_by_diagonal(&mut self, reciprocals: Option<Array1<f64>>) -> Result<()> {
+        let Some(reciprocals) = reciprocals else { return Ok(()) };
+        if !reciprocals.iter().all(|value| (1e-100..1e100).contains(value)) {
+            return Err(Error::out_of_range("the `penalty` has entries beyond 10^±100"));
+        }
+        self.precondition_by(&reciprocals.to_vec());
+        Ok(())
+    }
+
+    pub(crate) fn precondition_by(&mut self, diagonal: &[f64]) {
+        let n = diagonal.len();
+        let matrix = Csr::collect((n, n), |visit| {
+            diagonal.iter().enumerate().for_each(|(j, &value)| visit(j, j, value))
+        });
+        self.preconditioner = Some((Product::of_entries("penalty", matrix), 0));
+    }
+
+    /// Whether H is BᵀB and nothing else.
+    pub(crate) fn is_stacked(&self) -> bool {
+        !self.is_shifted && self.shift.is_none()
+    }
+
+    /// The shape of B.
+    pub(crate) fn shape(&self) -> (usize, usize) {
+        (self.down.len(), self.a.shape.1)
+    }
+
+    /// H is the caller's times 2 to minus this power.
+    pub(crate) fn matrix_exponent(&self) -> i32 {
+        self.exponent * if self.is_shifted { 1 } else { 2 }
+    }
+
+    pub(crate) fn is_threaded(&self) -> bool {
+        self.a.is_threaded()
+    }
+
+    pub(crate) fn is_preconditioned(&self) -> bool {
+        self.preconditioner.is_some()
+    }
+
+    pub(crate) fn check_hermitian(&mut self, remedy: &str) -> Result<()> {
+        if self.is_shifted {
+            self.a.check_hermitian(remedy)?;
+            self.shift.as_mut().map_or(Ok(()), |(l, _)| l.check_hermitian(remedy))?;
+        }
+        self.preconditioner
+            .as_mut()
+            .map_or(Ok(()), |(p, _)| p.check_hermitian("it must also be positive definite"))
+    }
+
+    /// Takes one right-hand side and the prior, and scales x to about 1.
+    pub(crate) fn pose(&mut self, y: Matrix<'_>, prior: Option<Matrix<'_>>) {
+        let y = y.to_array();
+        let prior =
+            prior.map_or_else(|| Array1::zeros(self.a.shape.1), |x0| x0.to_array().column(0).to_owned());
+        let live = y.iter().zip(&self.row_factors).map(|(&y, &factor)| if factor > 0.0 { y } else { 0.0 });
+        let e = exponent(live.clone().fold(0.0, |top, y| y.abs().max(top))).unwrap_or(0);
+        self.targets =
+            live.zip(&self.row_factors).map(|(y, factor)| times_power_of_two(y, -e) * factor).collect();
+        let size = exponent(max_abs(&aview1(&self.targets))).map(|size| size + e);
+        self.x_exponent = -size.max(exponent(max_abs(&prior))).unwrap_or(0);
+        self.targets.iter_mut().for_each(|y| *y = times_power_of_two(*y, e + self.x_exponent));
+        self.prior = prior.iter().map(|&x0| times_power_of_two(x0, self.x_exponent)).collect();
+    }
+
+    /// Runs `job` on the problem with y = Ax and the prior x, which `x` solves exactly. With `only_data` the
+    /// prior is zero instead.
+    pub(crate) fn with_answer<R>(
+        &mut self,
+        x: &[f64],
+        only_data: bool,
+        job: impl FnOnce(&mut Self) -> Result<R>,
+    ) -> Result<R> {
+        let mut targets = vec![0.0; self.row_factors.len()];
+        self.a.apply(x, &mut targets)?;
+        targets.iter_mut().zip(&self.row_factors).for_each(|(y, factor)| *y *= factor);
+        let prior = x.iter().map(|x| x * f64::from(!only_data)).collect();
+        let equations = (replace(&mut self.targets, targets), replace(&mut self.prior, prior), self.misfit);
+        let result = job(self);
+        (self.targets, self.prior, self.misfit) = equations;
+        result
+    }
+
+    /// About the rounding error of b − Hx, in the norm of the preconditioner. Entry j errs by ε·Dⱼ times a
+    /// typical term of what is summed against column j: of D·x, or for least squares of the last misfit.
+    pub(crate) fn residual_rounding(&mut self, x: &[f64]) -> Result<f64> {
+        let unit = (x.len() as f64).sqrt() / length(&self.scales);
+        let sizes: Vec<f64> = self.scales.iter().map(|scale| scale * unit).collect();
+        let of_x = lengths(x, &sizes)[1]
+            * if self.is_shifted { 1.0 } else { self.penalty_share * f64::from(self.shift.is_some()) };
+        let terms = of_x + if self.is_shifted { 0.0 } else { self.misfit * self.data_share };
+        let noise: Vec<f64> = random_vector(x.len()).iter().zip(&sizes).map(|(z, size)| z * size).collect();
+        let size = self.precondition_definite(&noise, &mut vec![0.0; x.len()])?;
+        // Stored entries are multiplied in double precision, whatever their own.
+        let epsilon = if self.a.stored().is_some() { f64::EPSILON } else { self.a.epsilon };
+        Ok(epsilon * terms * size / (x.len() as f64).sqrt())
+    }
+
+    /// ‖√W·(y − Ax)‖/‖√W·y‖, from the last true residual.
+    pub(crate) fn relative_misfit(&self) -> f64 {
+        self.misfit / length(&self.targets)
+    }
+
+    /// u ← Bv + `keep`·u.
+    pub(crate) fn stacked(&mut self, v: &[f64], keep: f64, u: &mut [f64]) -> Result<()> {
+        let m = self.row_factors.len();
+        let ((top, bottom), (image, rest)) = (u.split_at_mut(m), self.down.split_at_mut(m));
+        self.a.apply(v, image)?;
+        for ((u, image), factor) in top.iter_mut().zip(&*image).zip(&self.row_factors) {
+            *u = keep * *u + factor * image;
+        }
+        if let Some((l, factor)) = &mut self.root {
+            l.apply(v, rest)?;
+            combine(keep, bottom, *factor, rest);
+        }
+        Ok(())
+    }
+
+    /// u ← Bv + `keep`·u and `back` ← Bᵀu, in one pass over A. False where that cannot be done.
+    pub(crate) fn there_and_back(
+        &mut self,
+        v: &[f64],
+        keep: f64,
+        u: &mut [f64],
+        back: &mut [f64],
+    ) -> Result<bool> {
+        let m = self.row_factors.len();
+        let (top, bottom) = u.split_at_mut(m);
+        // u is not yet normalised, so nothing may be near underflow, or in single precision.
+        let is_safe =
+            self.exponent.abs() < 300 && self.root.as_mut().is_none_or(|(l, _)| l.stored().is_some());
+        if !(is_safe
+            && self.a.stored().is_some_and(|a| a.there_and_back(v, &self.row_factors, keep, top, back)))
+        {
+            return Ok(false);
+        }
+        if let Some((l, factor)) = &mut self.root {
+            l.apply(v, &mut self.down[m..])?;
+            combine(keep, bottom, *factor, &self.down[m..]);
+            l.apply_adjoint(bottom, &mut self.across[0])?;
+            combine(1.0, back, *factor, &self.across[0]);
+        }
+        Ok(true)
+    }
+
+    /// v ← Bᵀu + `keep`·v.
+    pub(crate) fn stacked_transposed(&mut self, u: &[f64], keep: f64, v: &mut [f64]) -> Result<()> {
+        let (m, [image, _]) = (self.row_factors.len(), &mut self.across);
+        // The scale comes afterwards, so that an operator in single precision sees numbers near 1.
+        let (before, after) = (power_of_two(self.exponent), power_of_two(-self.exponent));
+        for ((scaled, u), factor) in self.down.iter_mut().zip(u).zip(&self.row_factors) {
+            *scaled = u * (factor * before);
+        }
+        self.a.apply_adjoint(&self.down[..m], image)?;
+        combine(keep, v, after, image);
+        if let Some((l, factor)) = &mut self.root {
+            l.apply_adjoint(&u[m..], image)?;
+            combine(1.0, v, *factor, image);
+        }
+        Ok(())
+    }
+
+    /// u ← [√W(y − Ax); √λ·L(x₀ − x)].
+    pub(crate) fn stacked_residual(&mut self, x: &[f64], u: &mut [f64]) -> Result<()> {
+        let (top, bottom) = u.split_at_mut(self.row_factors.len());
+        top.fill(0.0);
+        if x.iter().any(|&x| x != 0.0) {
+            self.a.apply(x, top)?;
+        }
+        for ((u, y), factor) in top.iter_mut().zip(&self.targets).zip(&self.row_factors) {
+            *u = y - factor * *u;
+        }
+        self.misfit = length(top);
+        let offset = &mut self.across[1];
+        offset.iter_mut().zip(&self.prior).zip(x).for_each(|((offset, x0), x)| *offset = x0 - x);
+        if let Some((l, factor)) = &mut self.root {
+            l.apply(offset, bottom)?;
+            scale(bottom, *factor);
+        }
+        Ok(())
+    }
+
+    /// out ← b − Hx.
+    pub(crate) fn residual(&mut self, x: &[f64], out: &mut [f64]) -> Result<()> {
+        let mut long = std::mem::take(&mut self.long);
+        self.stacked_residual(x, &mut long)?;
+        self.bring_back(long, out)?;
+        if let Some((shift, factor)) = &mut self.shift {
+            let [image, offset] = &mut self.across;
+            shift.apply(offset, image)?;
+            combine(1.0, out, *factor, image);
+        }
+        if self.is_shifted {
+            self.misfit = length(out);
+        }
+        Ok(())
+    }
+
+    /// out ← Hv.
+    pub(crate) fn times(&mut self, v: &[f64], out: &mut [f64]) -> Result<()> {
+        let mut long = std::mem::take(&mut self.long);
+        self.stacked(v, 0.0, &mut long)?;
+        self.bring_back(long, out)?;
+        if let Some((shift, factor)) = &mut self.shift {
+            shift.apply(v, &mut self.across[0])?;
+            combine(1.0, out, *factor, &self.across[0]);
+        }
+        Ok(())
+    }
+
+    /// From the rows to the unknowns, which for a shifted system are the same.
+    fn bring_back(&mut self, long: Vec<f64>, out: &mut [f64]) -> Result<()> {
+        match self.is_shifted {
+            true => out.copy_from_slice(&long),
+            false => self.stacked_transposed(&long, 0.0, out)?,
+        }
+        self.long = long;
+        Ok(())
+    }
+
+    /// out ← Pr.
+    pub(crate) fn precondition(&mut self, r: &[f64], out: &mut [f64]) -> Result<()> {
+        match &mut self.preconditioner {
+            Some((preconditioner, e)) => {
+                preconditioner.apply(r, out)?;
+                out.iter_mut().for_each(|value| *value = times_power_of_two(*value, *e));
+            }
+            None => out.copy_from_slice(r),
+        }
+        Ok(())
+    }
+
+    /// The same, for a P that must be positive definite. Returns √(rᵀPr).
+    pub(crate) fn precondition_definite(&mut self, r: &[f64], out: &mut [f64]) -> Result<f64> {
+        self.precondition(r, out)?;
+        if !self.is_preconditioned() {
+            return Ok(length(r));
+        }
+        match dot(r, out) {
+            square if square <= 0.0 && length(r) > 1e-100 => Err(Error::invalid_argument(
+                "preconditioner",
+                "is not positive definite, which this solver needs",
+            )),
+            square => Ok(square.abs().sqrt()),
+        }
+    }
+}
+
+fn second_product<'s>(task: &RealProblem<'s>, form: Form<'_>) -> Product<'s> {
+    if let (name, Some(matrix)) = task.second() {
+        return Product::new(name, matrix);
+    }
+    let n = task.a().ncols();
+    let term = ScaledPenalty::unscaled(form, 1.0, n);
+    Product::of_entries(
+        "penalty",
+        Csr::collect((term.root_rows(), n), |visit| term.for_each_root_entry(visit)),
+    )
+}
+
+/// About log₂ of the norm, after `weigh` has changed the rows. `None` for zero.
+fn size(matrix: &mut Product<'_>, weigh: impl Fn(&mut [f64])) -> Result<Option<i32>> {
+    let (m, n) = matrix.shape;
+    let (probe, mut image) = (random_vector(n), vec![0.0; m]);
+    matrix.apply(&probe, &mut image)?;
+    weigh(&mut image);
+    let ratio = length(&image) / length(&probe).max(f64::MIN_POSITIVE);
+    if ratio != 0.0 && !(1e-290..1e290).contains(&ratio) {
+        return Err(Error::out_of_range(
+            "a matrix is too near the ends of the range of an f64 for an iteration",
+        ));
+    }
+    Ok(exponent(ratio))
+}

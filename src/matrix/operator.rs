@@ -1,0 +1,183 @@
+//! Matrices that are known only by their products.
+
+use std::fmt;
+
+use ndarray::{Array1, ArrayView1, ArrayViewMut1};
+use num_complex::{Complex32, Complex64};
+
+use super::product::{Multiply, OperatorProduct, check_pairing, check_sides};
+use crate::error::Result;
+use crate::scalar::{Erasure, Scalar};
+
+/// A matrix A that is known only by its products with vectors.
+///
+/// [`Operand::operator`](crate::Operand::operator) puts it in a problem or a penalty, for the
+/// iterative solvers. An error from a product ends the solve, and comes back unchanged.
+///
+/// # Example: running sums, and their adjoint
+///
+/// ```
+/// use ndarray::{ArrayView1, ArrayViewMut1, Axis, array, s};
+/// use ndarray_tikhonov::{LeastSquares, LinearOperator, Lsmr, Operand, Result, Solver};
+///
+/// struct Sums(usize);
+/// impl LinearOperator<f64> for Sums {
+///     fn shape(&self) -> (usize, usize) {
+///         (self.0, self.0)
+///     }
+///     fn apply(&self, x: ArrayView1<f64>, mut out: ArrayViewMut1<f64>) -> Result<()> {
+///         out.assign(&x);
+///         out.accumulate_axis_inplace(Axis(0), |before, entry| *entry += before);
+///         Ok(())
+///     }
+///     fn apply_adjoint(&self, y: ArrayView1<f64>, out: ArrayViewMut1<f64>) -> Result<()> {
+///         self.apply(y.slice(s![..;-1]), out.slice_move(s![..;-1]))
+///     }
+/// }
+/// Sums(3).check_adjoint()?;
+/// let problem = LeastSquares::new(Operand::operator(&Sums(3)));
+/// let x = Lsmr::new().solve(&problem, &array![1.0, 3.0, 6.0], 0.0)?.into_x();
+/// assert!((x[2] - 3.0).abs() < 1e-9);
+/// # Ok::<(), ndarray_tikhonov::Error>(())
+/// ```
+pub trait LinearOperator<T>: Sync {
+    /// The numbers of rows and columns.
+    fn shape(&self) -> (usize, usize);
+
+    /// Sets `out`, which arrives as zeros, to A·`x`. Both are contiguous.
+    ///
+    /// # Errors
+    ///
+    /// Whatever the implementation meets, as an [`Error::other`](crate::Error::other).
+    fn apply(&self, x: ArrayView1<'_, T>, out: ArrayViewMut1<'_, T>) -> Result<()>;
+
+    /// Sets `out` to Aᴴ·`y`, with the conjugate transpose. Shifted systems never call it.
+    ///
+    /// # Errors
+    ///
+    /// As [`apply`](Self::apply).
+    fn apply_adjoint(&self, y: ArrayView1<'_, T>, out: ArrayViewMut1<'_, T>) -> Result<()>;
+
+    /// Checks that ⟨Ax, y⟩ = ⟨x, Aᴴy⟩ for pseudo-random vectors, to half the digits of `T`. The
+    /// solvers make this check too.
+    ///
+    /// See [the example](Self#example-running-sums-and-their-adjoint).
+    ///
+    /// # Errors
+    ///
+    /// If the two differ, or a product fails or is not finite.
+    fn check_adjoint(&self) -> Result<()>
+    where
+        T: Scalar,
+    {
+        let (m, n) = self.shape();
+        check_sides("operator", (m, n), T::PARTS)?;
+        let shape = (m * T::PARTS, n * T::PARTS);
+        check_pairing(&mut product_of(self, "operator", (m, n)), "operator", shape, T::EPSILON, None)
+    }
+}
+
+fn product_of<T: Scalar>(
+    operator: &(impl LinearOperator<T> + ?Sized),
+    name: &'static str,
+    shape: (usize, usize),
+) -> impl Multiply {
+    OperatorProduct::new(name, shape, |is_adjoint, x: &Array1<T>, out: &mut Array1<T>| match is_adjoint {
+        true => operator.apply_adjoint(x.view(), out.view_mut()),
+        false => operator.apply(x.view(), out.view_mut()),
+    })
+}
+
+/// An operator whose element type is known only at run time.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum AnyOperator<'a> {
+    F32(&'a dyn LinearOperator<f32>),
+    F64(&'a dyn LinearOperator<f64>),
+    C32(&'a dyn LinearOperator<Complex32>),
+    C64(&'a dyn LinearOperator<Complex64>),
+}
+
+impl<'a> Erasure for AnyOperator<'a> {
+    type Of<T: 'static> = &'a dyn LinearOperator<T>;
+    const F32: fn(Self::Of<f32>) -> Self = Self::F32;
+    const F64: fn(Self::Of<f64>) -> Self = Self::F64;
+    const C32: fn(Self::Of<Complex32>) -> Self = Self::C32;
+    const C64: fn(Self::Of<Complex64>) -> Self = Self::C64;
+}
+
+impl<'a> AnyOperator<'a> {
+    pub(crate) fn product(self, name: &'static str, shape: (usize, usize)) -> Box<dyn Multiply + 'a> {
+        match self {
+            Self::F32(operator) => Box::new(product_of(operator, name, shape)),
+            Self::F64(operator) => Box::new(product_of(operator, name, shape)),
+            Self::C32(operator) => Box::new(product_of(operator, name, shape)),
+            Self::C64(operator) => Box::new(product_of(operator, name, shape)),
+        }
+    }
+}
+
+/// A [`LinearOperator`] made of two closures.
+///
+/// # Example: find a slip in an adjoint
+///
+/// ```
+/// use ndarray::array;
+/// use ndarray_tikhonov::{FnOperator, LinearOperator};
+///
+/// let a = array![[1.0, 2.0], [0.0, 1.0]];
+/// let operator = FnOperator::new::<f64>(
+///     a.dim(),
+///     |x, mut out| Ok(out.assign(&a.dot(&x))),
+///     |y, mut out| Ok(out.assign(&a.dot(&y))), // should be a.t()
+/// );
+/// assert!(operator.check_adjoint().is_err());
+/// ```
+#[derive(Clone)]
+pub struct FnOperator<F, G> {
+    shape: (usize, usize),
+    apply: F,
+    apply_adjoint: G,
+}
+
+impl<F, G> FnOperator<F, G> {
+    /// The closures are [`LinearOperator::apply`] and [`LinearOperator::apply_adjoint`].
+    ///
+    /// See [the example](Self#example-find-a-slip-in-an-adjoint).
+    pub fn new<T>(shape: (usize, usize), apply: F, apply_adjoint: G) -> Self
+    where
+        F: Fn(ArrayView1<'_, T>, ArrayViewMut1<'_, T>) -> Result<()> + Sync,
+        G: Fn(ArrayView1<'_, T>, ArrayViewMut1<'_, T>) -> Result<()> + Sync,
+    {
+        Self { shape, apply, apply_adjoint }
+    }
+}
+
+impl<T, F, G> LinearOperator<T> for FnOperator<F, G>
+where
+    F: Fn(ArrayView1<'_, T>, ArrayViewMut1<'_, T>) -> Result<()> + Sync,
+    G: Fn(ArrayView1<'_, T>, ArrayViewMut1<'_, T>) -> Result<()> + Sync,
+{
+    fn shape(&self) -> (usize, usize) {
+        self.shape
+    }
+
+    fn apply(&self, x: ArrayView1<'_, T>, out: ArrayViewMut1<'_, T>) -> Result<()> {
+        (self.apply)(x, out)
+    }
+
+    fn apply_adjoint(&self, y: ArrayView1<'_, T>, out: ArrayViewMut1<'_, T>) -> Result<()> {
+        (self.apply_adjoint)(y, out)
+    }
+}
+
+impl<F, G> fmt::Debug for FnOperator<F, G> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("FnOperator").field("shape", &self.shape).finish_non_exhaustive()
+    }
+}
+
+impl<T> fmt::Debug for dyn LinearOperator<T> + '_ {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("LinearOperator").field("shape", &self.shape()).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,126 @@
+//! A sparse [`Matrix`]. Any pass can read it as dense blocks; those here visit only its entries.
+
+use ndarray::ArrayViewMut2;
+
+use super::pattern::{Pattern, swapped};
+#[cfg(feature = "sparse")]
+use super::view::erased;
+use super::view::{Matrix, Storage};
+use crate::numeric::TripleDouble;
+#[cfg(feature = "sparse")]
+use crate::scalar::Scalar;
+use crate::scalar::View;
+
+/// The bounds of the lines, the indices and the values.
+type Lines<'a, T> = (&'a [usize], &'a [usize], &'a [T]);
+
+impl<'a> Matrix<'a> {
+    /// A valid compressed matrix, whose indices rise within each line.
+    #[cfg(feature = "sparse")]
+    pub(crate) fn sparse<T: Scalar>(
+        shape: (usize, usize),
+        by_rows: bool,
+        (starts, indices, values): Lines<'a, T>,
+    ) -> Self {
+        let pattern = Pattern { starts, indices, by_rows, corner: (0, 0), shape };
+        Self::new::<T>(Storage::Sparse(
+            pattern,
+            erased(ndarray::ArrayView1::from(values).insert_axis(ndarray::Axis(1))),
+        ))
+    }
+
+    /// The lines of a whole matrix, if they need no conversion, and whether they are rows.
+    pub(crate) fn direct_lines(&self) -> Option<(Lines<'a, f64>, bool)> {
+        let Storage::Sparse(Pattern { starts, indices, by_rows, corner: (0, 0), shape }, View::F64(values)) =
+            self.storage
+        else {
+            return None;
+        };
+        let lines = swapped(shape, !by_rows).0;
+        (starts.len() == lines + 1 && starts[0] == 0)
+            .then_some(((starts, indices, values.to_slice()?), by_rows))
+    }
+
+    /// The rows to multiply at once. Each block of a sparse matrix costs a visit to every column.
+    pub(crate) fn block_height(&self, if_dense: usize) -> usize {
+        if self.is_sparse() { self.nrows().max(1) } else { if_dense }
+    }
+
+    /// Visits (row, column, value), without the means, for at least every entry that is not zero.
+    pub(crate) fn for_each_entry(&self, mut visit: impl FnMut(usize, usize, f64)) {
+        let Storage::Sparse(pattern, values) = self.storage else {
+            return self.centred(None).for_each_block(|rows, block| {
+                let entries = block.indexed_iter().filter(|(_, value)| **value != 0.0);
+                entries.for_each(|((i, j), &value)| visit(rows.start + i, j, value));
+            });
+        };
+        let sign = if self.is_transposed() { -1.0 } else { 1.0 };
+        let complex = |visit: &mut dyn FnMut(usize, usize, f64), i: usize, j: usize, re: f64, im: f64| {
+            for (down, across, value) in [(0, 0, re), (1, 0, sign * im), (0, 1, -sign * im), (1, 1, re)] {
+                visit(2 * i + down, 2 * j + across, value);
+            }
+        };
+        match values {
+            View::F64(values) => pattern.walk(values, visit),
+            View::F32(values) => pattern.walk(values, |i, j, value| visit(i, j, value.into())),
+            View::C64(values) => pattern.walk(values, |i, j, z| complex(&mut visit, i, j, z.re, z.im)),
+            View::C32(values) => {
+                pattern.walk(values, |i, j, z| complex(&mut visit, i, j, z.re.into(), z.im.into()));
+            }
+        }
+    }
+
+    pub(crate) fn diagonal(&self) -> Vec<f64> {
+        let mut diagonal = vec![0.0; self.nrows()];
+        self.for_each_entry(|i, j, value| {
+            if i == j {
+                diagonal[i] = value;
+            }
+        });
+        diagonal
+    }
+
+    pub(crate) fn scatter_to(&self, mut out: ArrayViewMut2<'_, f64>) {
+        let centred = |i, j, value: f64| {
+            let [high, low, _] = self.mean_at(i, j).words();
+            (value - high) - low
+        };
+        match self.means {
+            Some(_) => out.indexed_iter_mut().for_each(|((i, j), out)| *out = centred(i, j, 0.0)),
+            None => out.fill(0.0),
+        }
+        self.for_each_entry(|i, j, value| out[(i, j)] = centred(i, j, value));
+    }
+
+    fn mean_at(&self, i: usize, j: usize) -> TripleDouble {
+        self.means.map_or(TripleDouble::default(), |means| means[if self.is_transposed() { i } else { j }])
+    }
+
+    /// p and q, where centring subtracts pqᵀ.
+    pub(crate) fn centring_factors(&self) -> Option<(Vec<TripleDouble>, Vec<TripleDouble>)> {
+        let count = if self.is_transposed() { self.ncols() } else { self.nrows() };
+        self.means.map(|means| swapped((vec![1.0.into(); count], means.to_vec()), self.is_transposed()))
+    }
+
+    /// The norm of each column, with row i times `roots[i]`.
+    pub(crate) fn sparse_column_norms(&self, roots: Option<&[f64]>) -> Vec<f64> {
+        let root = |i: usize| roots.map_or(1.0, |roots| roots[i]);
+        let mut norms = vec![0.0_f64; self.ncols()];
+        self.for_each_entry(|i, j, value| {
+            let [high, low, _] = self.mean_at(i, j).words();
+            norms[j] = norms[j].hypot(((value - high) - low) * root(i));
+        });
+        let Some((p, q)) = self.centring_factors() else { return norms };
+        // What is not stored is −pᵢqⱼ.
+        let square = |i: usize| TripleDouble::from((p[i].rounded() * root(i)).powi(2));
+        let total = (0..p.len()).map(square).fold(TripleDouble::default(), |sum, square| sum + square);
+        let mut unstored = vec![(total, p.len()); q.len()];
+        self.for_each_entry(|i, j, _| unstored[j] = (unstored[j].0 - square(i), unstored[j].1 - 1));
+        for ((norm, (squares, count)), q) in norms.iter_mut().zip(unstored).zip(q) {
+            if count > 0 {
+                *norm = norm.hypot(squares.rounded().abs().sqrt() * q.rounded());
+            }
+        }
+        norms
+    }
+}

@@ -1,0 +1,363 @@
+//! Any array of the caller's, seen as a real `f64` matrix without copying it.
+//!
+//! A complex entry a + bi of a matrix is the block [a −b; b a], and of a vector the pair [a; b].
+//! Products, adjoints, norms and condition numbers carry over, so everything above this file is
+//! written, and compiled, once.
+
+use std::ops::Range;
+
+use ndarray::{Array2, ArrayView2, ArrayViewMut2, Axis, ShapeBuilder, s};
+
+use super::operator::AnyOperator;
+use super::pattern::Pattern;
+use crate::error::{Error, Result};
+use crate::numeric::{TripleDouble, log_hypot, log_norm};
+use crate::scalar::{Scalar, View};
+use crate::threads;
+
+/// Entries of `f64` that fill 256 KiB, a quarter to a half of a second-level cache.
+pub(crate) const CACHED_ENTRIES: usize = 32_768;
+
+/// The structure of a matrix. An operator has only products, and [`Matrix::stored`] keeps it from every
+/// method that reads entries.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Storage<'a> {
+    Dense(View<'a>),
+    /// With its values in one column.
+    #[cfg_attr(not(feature = "sparse"), expect(dead_code))]
+    Sparse(Pattern<'a>, View<'a>),
+    /// With its shape, which is asked once.
+    Operator(AnyOperator<'a>, (usize, usize)),
+}
+
+/// Evaluates `$body` on the array in a [`View`].
+macro_rules! with_array {
+    ($view:expr, |$array:ident| $body:expr) => {
+        match $view {
+            View::F32($array) => $body,
+            View::F64($array) => $body,
+            View::C32($array) => $body,
+            View::C64($array) => $body,
+        }
+    };
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Matrix<'a> {
+    pub(crate) storage: Storage<'a>,
+    /// Real rows and columns for each stored entry.
+    spread: (usize, usize),
+    /// Whether this is the adjoint of the stored array.
+    conjugate: bool,
+    epsilon: f64,
+    /// What is subtracted from each stored column of real data.
+    pub(crate) means: Option<&'a [TripleDouble]>,
+}
+
+impl<'a> Matrix<'a> {
+    pub(crate) fn new<T: Scalar>(storage: Storage<'a>) -> Self {
+        Self { storage, spread: (T::PARTS, T::PARTS), conjugate: false, epsilon: T::EPSILON, means: None }
+    }
+
+    pub(crate) fn dense<T: Scalar>(matrix: ArrayView2<'a, T>) -> Self {
+        Self::new::<T>(Storage::Dense(erased(matrix)))
+    }
+
+    pub(crate) fn is_dense(&self) -> bool {
+        matches!(self.storage, Storage::Dense(_))
+    }
+
+    pub(crate) fn is_sparse(&self) -> bool {
+        matches!(self.storage, Storage::Sparse(..))
+    }
+
+    pub(crate) fn is_operator(&self) -> bool {
+        matches!(self.storage, Storage::Operator(..))
+    }
+
+    /// The argument `name`, for a method that reads its entries.
+    pub(crate) fn stored(self, name: &'static str) -> Result<Self> {
+        let refusal = "is an operator, but this call needs the entries; pass a dense or sparse matrix";
+        if self.is_operator() { Err(Error::invalid_argument(name, refusal)) } else { Ok(self) }
+    }
+
+    /// The same matrix after `pattern` or `array` has changed its layout.
+    fn rearranged(
+        self,
+        pattern: impl Fn(Pattern<'a>) -> Pattern<'a>,
+        array: impl Fn(View<'a>) -> View<'a>,
+    ) -> Self {
+        let storage = match self.storage {
+            Storage::Sparse(places, values) => Storage::Sparse(pattern(places), values),
+            _ => Storage::Dense(array(self.values())),
+        };
+        Self { storage, ..self }
+    }
+
+    /// The array of a dense matrix, or the values of a sparse one.
+    pub(crate) fn values(&self) -> View<'a> {
+        match self.storage {
+            Storage::Dense(values) | Storage::Sparse(_, values) => values,
+            Storage::Operator(..) => unreachable!("`stored` refuses an operator"),
+        }
+    }
+
+    /// One vector in each column.
+    pub(crate) fn vectors<T: Scalar>(columns: ArrayView2<'a, T>) -> Self {
+        Self::dense(columns).repeated(T::PARTS)
+    }
+
+    /// Repeats each row of a real column, so that it can weigh a vector of `parts` numbers an entry.
+    pub(crate) fn repeated(self, parts: usize) -> Self {
+        Self { spread: (parts, 1), ..self }
+    }
+
+    /// Real numbers for each stored entry of a vector: 2 for complex data.
+    pub(crate) fn parts(&self) -> usize {
+        self.spread.0
+    }
+
+    /// The shape as the caller knows it.
+    pub(crate) fn stored_dim(&self) -> (usize, usize) {
+        match self.storage {
+            Storage::Dense(view) => with_array!(view, |array| array.dim()),
+            Storage::Sparse(Pattern { shape, .. }, _) | Storage::Operator(_, shape) => shape,
+        }
+    }
+
+    pub(crate) fn nrows(&self) -> usize {
+        self.stored_dim().0.saturating_mul(self.spread.0)
+    }
+
+    pub(crate) fn ncols(&self) -> usize {
+        self.stored_dim().1.saturating_mul(self.spread.1)
+    }
+
+    /// The spacing of the stored numbers near 1.
+    pub(crate) fn epsilon(&self) -> f64 {
+        self.epsilon
+    }
+
+    /// The same numbers, judged and answered in another precision.
+    pub(crate) fn with_epsilon(self, epsilon: f64) -> Self {
+        Self { epsilon, ..self }
+    }
+
+    /// The stored values of a whole real matrix, each changed by `change(row, column, value)`.
+    pub(crate) fn map_values(&self, mut change: impl FnMut(usize, usize, f64) -> f64) -> Array2<f64> {
+        if self.is_sparse() {
+            let mut values = Vec::new();
+            self.for_each_entry(|i, j, value| values.push(change(i, j, value)));
+            return ndarray::Array1::from(values).insert_axis(Axis(1));
+        }
+        let mut values = self.to_array_any_order();
+        values.indexed_iter_mut().for_each(|((i, j), value)| *value = change(i, j, *value));
+        values
+    }
+
+    /// The same matrix with the `values` from [`map_values`](Self::map_values).
+    pub(crate) fn with_values(self, values: ArrayView2<'a, f64>) -> Self {
+        match self.storage {
+            Storage::Sparse(pattern, _) => {
+                Self { storage: Storage::Sparse(pattern, View::F64(values)), ..self }
+            }
+            _ => Self { storage: Storage::Dense(View::F64(values)), ..self },
+        }
+    }
+
+    /// The adjoint.
+    pub(crate) fn t(self) -> Self {
+        let turned = self
+            .rearranged(Pattern::transposed, |view| with_array!(view, |array| erased(array.reversed_axes())));
+        Self { conjugate: !self.conjugate, ..turned }
+    }
+
+    pub(crate) fn is_transposed(&self) -> bool {
+        self.conjugate
+    }
+
+    /// A part of the matrix. Its edges must not cut a complex entry.
+    pub(crate) fn slice(self, rows: Range<usize>, columns: Range<usize>) -> Self {
+        let (down, across) = self.spread;
+        debug_assert!(rows.start % down + rows.end % down == 0);
+        debug_assert!(columns.start % across + columns.end % across == 0);
+        let means =
+            self.means.map(|means| &means[if self.conjugate { rows.clone() } else { columns.clone() }]);
+        let (rows, columns) =
+            (rows.start / down..rows.end / down, columns.start / across..columns.end / across);
+        let part = s![rows.clone(), columns.clone()];
+        let window = |pattern: Pattern<'a>| pattern.window(rows.clone(), columns.clone());
+        Self {
+            means,
+            ..self.rearranged(window, |view| with_array!(view, |array| erased(array.slice_move(part))))
+        }
+    }
+
+    pub(crate) fn columns(self, columns: Range<usize>) -> Self {
+        self.slice(0..self.nrows(), columns)
+    }
+
+    pub(crate) fn rows(self, rows: Range<usize>) -> Self {
+        self.slice(rows, 0..self.ncols())
+    }
+
+    /// The caller's array, if this is all there is to it.
+    pub(crate) fn plain(&self) -> Option<View<'a>> {
+        (self.means.is_none() && self.is_dense()).then(|| self.values())
+    }
+
+    /// The caller's own memory, if it needs no conversion.
+    pub(crate) fn direct(&self) -> Option<ArrayView2<'a, f64>> {
+        match self.storage {
+            Storage::Dense(View::F64(v)) if self.spread == (1, 1) && self.means.is_none() => Some(v),
+            _ => None,
+        }
+    }
+
+    /// The entries as `f64`, converted into `scratch` where they must be.
+    pub(crate) fn read<'s>(&self, scratch: &'s mut Vec<f64>) -> ArrayView2<'s, f64>
+    where
+        'a: 's,
+    {
+        if let Some(view) = self.direct() {
+            return view;
+        }
+        let shape = (self.nrows(), self.ncols());
+        scratch.resize(shape.0 * shape.1, 0.0);
+        let mut out = ArrayViewMut2::from_shape(shape.set_f(self.is_column_major()), scratch)
+            .expect("the buffer was just given this size");
+        self.copy_to(out.view_mut());
+        ArrayView2::from_shape(shape.set_f(self.is_column_major()), scratch)
+            .expect("the buffer was just given this size")
+    }
+
+    /// A column-major copy.
+    pub(crate) fn to_array(self) -> Array2<f64> {
+        let mut out = Array2::zeros((self.nrows(), self.ncols()).f());
+        self.copy_to(out.view_mut());
+        out
+    }
+
+    /// A copy in the order that is cheaper to make.
+    pub(crate) fn to_array_any_order(self) -> Array2<f64> {
+        let mut out = Array2::zeros((self.nrows(), self.ncols()).set_f(self.is_column_major()));
+        self.copy_to(out.view_mut());
+        out
+    }
+
+    pub(crate) fn copy_to(&self, mut out: ArrayViewMut2<'_, f64>) {
+        match self.values() {
+            _ if self.is_sparse() => self.scatter_to(out),
+            View::F32(v) => self.copy_real(v, out),
+            View::F64(v) => self.copy_real(v, out),
+            View::C32(v) => self.copy_complex(v, &mut out),
+            View::C64(v) => self.copy_complex(v, &mut out),
+        }
+    }
+
+    fn copy_real<R: Copy + Into<f64>>(&self, from: ArrayView2<'_, R>, mut out: ArrayViewMut2<'_, f64>) {
+        if self.means.is_some() {
+            return self.zip_centred(from, out, |out, value, [high, low, _]| *out = (value - high) - low);
+        }
+        let down = self.spread.0;
+        for first in (0..down).take(out.nrows()) {
+            out.slice_mut(s![first..;down, ..]).zip_mut_with(&from, |o, &v| *o = v.into());
+        }
+    }
+
+    fn copy_complex<R: Copy + Into<f64>>(
+        &self,
+        from: ArrayView2<'_, num_complex::Complex<R>>,
+        out: &mut ArrayViewMut2<'_, f64>,
+    ) {
+        if from.is_empty() {
+            return;
+        }
+        let sign = if self.conjugate { -1.0 } else { 1.0 };
+        let across = self.spread.1;
+        let corners = [(0, 0, 1.0), (1, 0, sign), (0, 1, -sign), (1, 1, 1.0)];
+        for &(i, j, sign) in &corners[..2 * across] {
+            out.slice_mut(s![i..;2, j..;across])
+                .zip_mut_with(&from, |o, z| *o = sign * if i == j { z.re } else { z.im }.into());
+        }
+    }
+
+    /// Whether walking down a column is the cheaper direction.
+    pub(crate) fn is_column_major(&self) -> bool {
+        let Storage::Dense(view) = self.storage else { return false };
+        with_array!(view, |v| v.ncols() == 1 || v.stride_of(Axis(0)).abs() < v.stride_of(Axis(1)).abs())
+    }
+
+    /// Calls `visit` on runs of whole rows, small enough to stay in cache.
+    pub(crate) fn for_each_block(&self, mut visit: impl FnMut(Range<usize>, ArrayView2<'_, f64>)) {
+        if self.ncols() == 0 {
+            return;
+        }
+        let mut scratch = Vec::new();
+        let step = (CACHED_ENTRIES / self.ncols()).max(64) & !1;
+        for rows in threads::blocks(0..self.nrows(), step) {
+            visit(rows.clone(), self.rows(rows).read(&mut scratch));
+        }
+    }
+
+    /// log₂ of each column's norm; NaN or +∞ where the column holds one.
+    pub(crate) fn column_log_norms(&self) -> Vec<f64> {
+        if self.is_sparse() {
+            return self.sparse_column_norms(None).into_iter().map(f64::log2).collect();
+        }
+        let mut logs = vec![f64::NEG_INFINITY; self.ncols()];
+        self.for_each_block(|_, block| {
+            for (log, column) in logs.iter_mut().zip(block.columns()) {
+                *log = log_hypot(*log, log_norm(&column));
+            }
+        });
+        logs
+    }
+
+    /// The least and the greatest entry. A sparse matrix is taken to hold a zero.
+    pub(crate) fn range(&self) -> (f64, f64) {
+        if self.is_sparse() {
+            let mut range = (0.0_f64, 0.0_f64);
+            self.for_each_entry(|_, _, value| range = (range.0.min(value), range.1.max(value)));
+            return range;
+        }
+        let mut range = (f64::INFINITY, f64::NEG_INFINITY);
+        self.for_each_block(|_, block| {
+            // Branches that are rarely taken beat a chain of `min` and `max`.
+            block.for_each(|&value| {
+                if value < range.0 || value > range.1 {
+                    range = (range.0.min(value), range.1.max(value));
+                }
+            });
+        });
+        range
+    }
+
+    /// The first value that `is_bad`, with its row and column as the caller counts them.
+    pub(crate) fn find(&self, is_bad: impl Fn(f64) -> bool) -> Option<(usize, usize, f64)> {
+        let mut found = None;
+        if self.is_sparse() {
+            self.for_each_entry(|i, j, value| {
+                if is_bad(value) && found.is_none() {
+                    found = Some((i / self.spread.0, j / self.spread.1, value));
+                }
+            });
+            return found;
+        }
+        self.for_each_block(|rows, block| {
+            if found.is_none() && block.fold(false, |any, &v| any | is_bad(v)) {
+                // The first column of a complex block holds both parts with their own signs.
+                let stored = block.slice(s![.., ..;self.spread.1]);
+                found = stored
+                    .indexed_iter()
+                    .find(|(_, v)| is_bad(**v))
+                    .map(|((i, j), &v)| ((rows.start + i) / self.spread.0, j, v));
+            }
+        });
+        found
+    }
+}
+
+pub(crate) fn erased<T: Scalar>(array: ArrayView2<'_, T>) -> View<'_> {
+    T::erase(array)
+}

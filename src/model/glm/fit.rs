@@ -1,0 +1,295 @@
+//! A fitted GLM and its statistics.
+
+use std::sync::Arc;
+
+use ndarray::{Array1, Array2, ArrayRef1, Axis};
+
+use super::family::Family;
+use super::sample::column_of;
+use crate::error::{Error, Result};
+use crate::matrix::{Operand, coefficients, from_real, typed_number, typed_vector};
+use crate::model::linear::Linear;
+use crate::model::summary::Summary;
+use crate::model::uncertainty::Uncertainty;
+use crate::scalar::Scalar;
+use crate::select::Selection;
+
+/// A fit with its element type erased.
+#[derive(Clone, Debug)]
+pub(crate) struct GlmEstimate {
+    pub(crate) family: Family,
+    pub(crate) linear: Linear,
+    pub(crate) uncertainty: Arc<Uncertainty>,
+    pub(crate) lambda: f64,
+    pub(crate) selection: Option<Selection>,
+    pub(crate) iterations: usize,
+    pub(crate) has_offset: bool,
+    pub(crate) deviance: f64,
+    pub(crate) pearson: f64,
+    pub(crate) log_likelihood: f64,
+}
+
+/// A fitted [`Glm`](crate::Glm). It borrows nothing, and with the feature `serde` it can be saved and
+/// loaded.
+///
+/// The statistics are those of [`RidgeFit`](crate::RidgeFit), with the expected information G in place of
+/// the Gram matrix. m counts the rows of positive weight. A tuned λ is treated as if it had been fixed.
+///
+/// # Example: rates, with an exposure for each row
+///
+/// ```
+/// use ndarray::array;
+/// use ndarray_tikhonov::{Family, Glm};
+///
+/// let (treated, events) = (array![[0.0_f64], [1.0]], array![25.0, 100.0]);
+/// let log_years = array![10.0_f64, 80.0].ln();
+/// let fit = Glm::new(Family::Poisson, 0.0).offset(&log_years).fit(&treated, &events)?;
+/// assert!((fit.coefficients()[0].exp() - 0.5).abs() < 1e-9);
+/// assert!((fit.standard_errors()?[0] - 0.05_f64.sqrt()).abs() < 1e-7);
+/// assert!((fit.predict_with_offset(&treated, &log_years)?[1] - 100.0).abs() < 1e-7);
+/// # Ok::<(), ndarray_tikhonov::Error>(())
+/// ```
+///
+/// # Example: the figures of a fit
+///
+/// ```
+/// use ndarray::array;
+/// use ndarray_tikhonov::{Family, Glm};
+///
+/// let (a, y) = (array![[0.0_f64], [1.0]], array![2.0, 8.0]);
+/// let fit = Glm::new(Family::Poisson, 0.0).fit(&a, &y)?;
+/// assert!((fit.intercept().exp() - 2.0).abs() < 1e-9);
+/// assert_eq!(fit.family(), Family::Poisson);
+/// assert_eq!(fit.lambda(), 0.0);
+/// assert!(fit.selection().is_none()); // λ was given
+/// assert!(fit.iterations() < 10);
+/// assert!((fit.predict(&array![[0.5]])?[0] - 4.0).abs() < 1e-9);
+/// assert!((fit.linear_predictor(&a)?[1] - 8.0_f64.ln()).abs() < 1e-9);
+/// assert!(fit.deviance() < 1e-9); // a perfect fit
+/// assert!((fit.log_likelihood() + 3.276).abs() < 1e-3);
+/// assert!((fit.degrees_of_freedom()? - 2.0).abs() < 1e-9);
+/// assert_eq!(fit.dispersion()?, 1.0);
+/// assert!((fit.covariance()?[(0, 0)] - (1.0 / 2.0 + 1.0 / 8.0)).abs() < 1e-6);
+/// assert!((fit.intercept_standard_error()? - 0.5_f64.sqrt()).abs() < 1e-6);
+/// assert!(fit.summary()?.to_string().contains("deviance"));
+/// # Ok::<(), ndarray_tikhonov::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct GlmFit<T> {
+    pub(crate) estimate: GlmEstimate,
+    coefficients: Array1<T>,
+    intercept: T,
+}
+
+impl<T: Scalar<Real = T>> GlmFit<T> {
+    pub(crate) fn new(estimate: GlmEstimate) -> Result<Self> {
+        let coefficients = typed_vector(&estimate.linear.x.column(0).to_owned(), "the coefficients")?;
+        typed_number::<f64>(estimate.deviance + estimate.pearson, "the deviance")?;
+        Ok(Self {
+            coefficients,
+            intercept: typed_number(estimate.linear.intercepts[0], "the intercept")?,
+            estimate,
+        })
+    }
+
+    /// x, in the data's units.
+    ///
+    /// See [the example](Self#example-rates-with-an-exposure-for-each-row).
+    pub fn coefficients(&self) -> &Array1<T> {
+        &self.coefficients
+    }
+
+    /// b, or 0 if none was fitted.
+    ///
+    /// See [the example](Self#example-the-figures-of-a-fit).
+    pub fn intercept(&self) -> T {
+        self.intercept
+    }
+
+    /// The family that was fitted.
+    ///
+    /// See [the example](Self#example-the-figures-of-a-fit).
+    pub fn family(&self) -> Family {
+        self.estimate.family
+    }
+
+    /// The λ that was given or chosen.
+    ///
+    /// See [the example](Self#example-the-figures-of-a-fit).
+    pub fn lambda(&self) -> f64 {
+        self.estimate.lambda
+    }
+
+    /// For a tuned model: the mean weighted deviance of the rows left out, and whether that was a true minimum.
+    ///
+    /// See [the example](Self#example-the-figures-of-a-fit).
+    pub fn selection(&self) -> Option<&Selection> {
+        self.estimate.selection.as_ref()
+    }
+
+    /// The Newton steps at the final λ, without the last, small one.
+    ///
+    /// See [the example](Self#example-the-figures-of-a-fit).
+    pub fn iterations(&self) -> usize {
+        self.estimate.iterations
+    }
+
+    /// The mean of y at each row of `a`: for logistic regression, the probability of 1.
+    ///
+    /// See [the example](Self#example-the-figures-of-a-fit).
+    ///
+    /// # Errors
+    ///
+    /// As [`linear_predictor`](Self::linear_predictor), and if the model was fitted with an offset.
+    pub fn predict<'d>(&self, a: impl Into<Operand<'d, T>>) -> Result<Array1<T>> {
+        if self.estimate.has_offset {
+            return Err(Error::invalid_argument(
+                "offset",
+                "was part of the fit, so predictions need one too; call `predict_with_offset`",
+            ));
+        }
+        self.means(self.eta(&a.into())?)
+    }
+
+    /// The same, with `offset` added to η.
+    ///
+    /// See [the example](Self#example-rates-with-an-exposure-for-each-row).
+    ///
+    /// # Errors
+    ///
+    /// As [`linear_predictor`](Self::linear_predictor), and unless each row has one finite offset.
+    pub fn predict_with_offset<'d>(
+        &self,
+        a: impl Into<Operand<'d, T>>,
+        offset: &ArrayRef1<T>,
+    ) -> Result<Array1<T>> {
+        let eta = self.eta(&a.into())?;
+        self.means(column_of("offset", coefficients::<T>(offset.view()), eta.len())? + eta)
+    }
+
+    /// b + aᵢ·x for each row of `a`, without an offset: for logistic regression, the log odds.
+    ///
+    /// See [the example](Self#example-the-figures-of-a-fit).
+    ///
+    /// # Errors
+    ///
+    /// If `a` has the wrong number of columns or is not finite, or a prediction overflows.
+    pub fn linear_predictor<'d>(&self, a: impl Into<Operand<'d, T>>) -> Result<Array1<T>> {
+        typed_vector(&self.eta(&a.into())?, "the predictions")
+    }
+
+    fn eta(&self, a: &Operand<'_, T>) -> Result<Array1<f64>> {
+        Ok(self.estimate.linear.predict(a.stored("a")?)?.remove_axis(Axis(1)))
+    }
+
+    fn means(&self, eta: Array1<f64>) -> Result<Array1<T>> {
+        typed_vector(&eta.mapv_into(|eta| self.family().mean(eta)), "the predictions")
+    }
+
+    /// The weighted deviance, without the penalty.
+    ///
+    /// See [the example](Self#example-the-figures-of-a-fit).
+    pub fn deviance(&self) -> f64 {
+        self.estimate.deviance
+    }
+
+    /// The log-likelihood, without the penalty. For Gamma and Gaussian it takes the dispersion as the
+    /// deviance over m, and is ∞ for a perfect fit.
+    ///
+    /// See [the example](Self#example-the-figures-of-a-fit).
+    pub fn log_likelihood(&self) -> f64 {
+        self.estimate.log_likelihood
+    }
+
+    /// The effective number of coefficients, tr (G + λM)⁻¹G. The intercept counts 1.
+    ///
+    /// See [the example](Self#example-the-figures-of-a-fit).
+    ///
+    /// # Errors
+    ///
+    /// If the penalty is indefinite, or λ is too small for 6 digits.
+    pub fn degrees_of_freedom(&self) -> Result<f64> {
+        Ok(self.estimate.uncertainty.degrees_of_freedom(self.lambda())?.0)
+    }
+
+    /// φ: 1 for binomial and Poisson, and otherwise Pearson's χ² over m less the degrees of freedom.
+    ///
+    /// See [the example](Self#example-the-figures-of-a-fit).
+    ///
+    /// # Errors
+    ///
+    /// If it is estimated, and no row is left for that or the penalty is indefinite.
+    pub fn dispersion(&self) -> Result<f64> {
+        if !self.family().has_dispersion() {
+            return Ok(1.0);
+        }
+        typed_number(
+            self.estimate.pearson / self.estimate.uncertainty.rows_left(self.lambda(), 1e-14)?,
+            "the dispersion",
+        )
+    }
+
+    /// The sampling (sandwich) covariance of the coefficients: φ(G + λM)⁻¹G(G + λM)⁻¹. It leaves out the
+    /// bias of shrinking.
+    ///
+    /// See [the example](Self#example-the-figures-of-a-fit).
+    ///
+    /// # Errors
+    ///
+    /// As [`standard_errors`](Self::standard_errors), and for more than 20,000 columns.
+    pub fn covariance(&self) -> Result<Array2<T>> {
+        let covariance = self.estimate.uncertainty.covariance(self.lambda(), self.dispersion()?.sqrt())?;
+        from_real(covariance.view(), "the covariance")
+    }
+
+    /// The roots of the diagonal of the [`covariance`](Self::covariance), without forming it.
+    ///
+    /// See [the example](Self#example-rates-with-an-exposure-for-each-row).
+    ///
+    /// # Errors
+    ///
+    /// As [`dispersion`](Self::dispersion) and [`degrees_of_freedom`](Self::degrees_of_freedom).
+    pub fn standard_errors(&self) -> Result<Array1<T>> {
+        typed_vector(&self.errors()?.0, "the standard errors")
+    }
+
+    /// The same for the intercept, or 0 if none was fitted.
+    ///
+    /// See [the example](Self#example-the-figures-of-a-fit).
+    ///
+    /// # Errors
+    ///
+    /// As [`standard_errors`](Self::standard_errors).
+    pub fn intercept_standard_error(&self) -> Result<T> {
+        typed_number(self.errors()?.1, "the standard error")
+    }
+
+    fn errors(&self) -> Result<(Array1<f64>, f64)> {
+        self.estimate.uncertainty.standard_errors(
+            &self.estimate.linear,
+            self.lambda(),
+            self.dispersion()?.sqrt(),
+        )
+    }
+
+    /// The fit as a table.
+    ///
+    /// See [the example](Self#example-the-figures-of-a-fit).
+    ///
+    /// # Errors
+    ///
+    /// If the penalty is indefinite.
+    pub fn summary(&self) -> Result<Summary> {
+        let title =
+            format!("{:?} regression on {} rows", self.family(), self.estimate.uncertainty.training.rows);
+        Ok(Summary::new(title, &self.estimate.linear, self.errors().ok())
+            .lambda(self.lambda(), self.selection().map(Selection::optimum))
+            .statistic(
+                "degrees of freedom",
+                self.estimate.uncertainty.shown_degrees_of_freedom(self.lambda())?,
+            )
+            .statistic("deviance", Some(self.deviance()))
+            .statistic("dispersion", self.dispersion().ok())
+            .statistic("log-likelihood", Some(self.log_likelihood())))
+    }
+}

@@ -1,0 +1,16 @@
+//! Generalised linear models.
+
+mod family;
+mod fit;
+mod public;
+mod reweighting;
+mod sample;
+#[cfg(feature = "serde")]
+mod saved;
+mod separation;
+mod tuning;
+mod working;
+
+pub use self::family::Family;
+pub use self::fit::GlmFit;
+pub use self::public::Glm;

@@ -1,0 +1,190 @@
+//! Generalised linear models.
+
+use ndarray::{ArrayRef1, AsArray, Ix1};
+
+use super::family::Family;
+use super::fit::{GlmEstimate, GlmFit};
+use super::sample::Sample;
+use super::{reweighting, tuning};
+use crate::error::{Error, Result};
+use crate::matrix::{Operand, check, coefficients};
+use crate::model::linear::Linear;
+use crate::model::options::{ModelOptions, model_options};
+use crate::problem::{Purpose, RealProblem};
+use crate::scalar::{Borrowed, Scalar};
+
+/// A generalised linear model: minimise the deviance + λ·P(x), where the mean of row i follows
+/// ηᵢ = b + aᵢ·x + offsetᵢ and the intercept b is free.
+///
+/// Each Newton step is a weighted [`Ridge`](crate::Ridge) fit, so the data is not copied, its scale does
+/// not matter, and it may have more columns than rows. x is exact to about 10⁻⁹, relative to its norm.
+/// λ is scikit-learn's 1/`C` for logistic regression, and its `alpha`·Σw for Poisson and Gamma.
+///
+/// # Example: logistic regression
+///
+/// ```
+/// use ndarray::array;
+/// use ndarray_tikhonov::{Family, Glm};
+///
+/// let (a, y) = (array![[0.0_f64], [0.0], [1.0], [1.0]], array![0.0, 0.0, 1.0, 1.0]);
+/// let fit = Glm::new(Family::Binomial, 1.0).fit(&a, &y)?;
+/// assert!((fit.coefficients()[0] - 0.802).abs() < 1e-3);
+/// assert!((fit.predict(&array![[0.5]])?[0] - 0.5).abs() < 1e-12);
+///
+/// // The classes are separable, so without a penalty the slope would be infinite.
+/// assert!(Glm::new(Family::Binomial, 0.0).fit(&a, &y).is_err());
+/// # Ok::<(), ndarray_tikhonov::Error>(())
+/// ```
+///
+/// # Example: the options
+///
+/// ```
+/// use ndarray::array;
+/// use ndarray_tikhonov::{Family, Glm};
+///
+/// let (a, y) = (array![[1.0_f64], [2.0], [3.0], [4.0]], array![1.0, 3.0, 2.0, 4.0]);
+/// let fit = Glm::tuned(Family::Poisson).fit(&a, &y)?;
+/// assert!(fit.lambda() > 0.0);
+/// let fit = Glm::new(Family::Gaussian, 3.0).offset(&y).fit(&a, &y)?;
+/// assert!((fit.coefficients()[0] - 0.0).abs() < 1e-9);
+/// let first = Glm::new(Family::Poisson, 1.0).fit(&a, &y)?;
+/// let next = Glm::new(Family::Poisson, 1.1).warm_start(&first).fit(&a, &y)?;
+/// assert!(next.iterations() <= first.iterations());
+/// assert!(Glm::new(Family::Poisson, 0.0).max_iterations(1).fit(&a, &y).is_err());
+/// # Ok::<(), ndarray_tikhonov::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Glm<'a, T> {
+    family: Family,
+    /// `None` if it is tuned.
+    lambda: Option<f64>,
+    offset: Option<Borrowed<'a, T, Ix1>>,
+    start: Option<Linear>,
+    max_iterations: usize,
+    options: ModelOptions<'a, T>,
+}
+
+impl<'a, T: Scalar<Real = T>> Glm<'a, T> {
+    /// With a fixed λ ≥ 0.
+    ///
+    /// See [the example](Self#example-logistic-regression).
+    pub fn new(family: Family, lambda: f64) -> Self {
+        let mut model = Self::tuned(family);
+        model.lambda = Some(lambda);
+        model
+    }
+
+    /// With the λ that has the least deviance on rows left out one at a time.
+    ///
+    /// One Newton step stands for each refit. That is exact for the Gaussian family and close for the
+    /// others, unless single rows decide the fit. The search takes about 30 fits, each from the last.
+    ///
+    /// See [the example](Self#example-the-options).
+    pub fn tuned(family: Family) -> Self {
+        Self {
+            family,
+            lambda: None,
+            offset: None,
+            start: None,
+            max_iterations: 200,
+            options: ModelOptions::new(),
+        }
+    }
+
+    model_options!();
+
+    /// Sets a known part of η for each row, such as the log of an exposure.
+    ///
+    /// See [the example](Self#example-the-options).
+    #[must_use]
+    pub fn offset(mut self, offset: impl AsArray<'a, T>) -> Self {
+        self.offset = Some(offset.into());
+        self
+    }
+
+    /// Starts from the coefficients of `fit`, if they are better than none. That saves steps, and does not
+    /// move the answer.
+    ///
+    /// See [the example](Self#example-the-options).
+    #[must_use]
+    pub fn warm_start(mut self, fit: &GlmFit<T>) -> Self {
+        self.start = Some(fit.estimate.linear.clone());
+        self
+    }
+
+    /// Sets the most Newton steps from one start. The default is 200. With a penalty that is not diagonal, a fit
+    /// that is slow takes a second start, from rough fits at larger λ.
+    ///
+    /// See [the example](Self#example-the-options).
+    #[must_use]
+    pub fn max_iterations(mut self, max_iterations: usize) -> Self {
+        self.max_iterations = max_iterations;
+        self
+    }
+
+    /// Fits the rows of `a` to `y`.
+    ///
+    /// See [the example](Self#example-logistic-regression).
+    ///
+    /// # Errors
+    ///
+    /// As [`Ridge::fit`](crate::Ridge::fit); if a response is outside the family's range; if no finite
+    /// optimum exists; or if the fit does not converge.
+    pub fn fit<'d>(&self, a: impl Into<Operand<'d, T>>, y: &ArrayRef1<T>) -> Result<GlmFit<T>> {
+        self.lambda.map_or(Ok(()), |lambda| check::nonnegative_number("lambda", lambda))?;
+        let (a, offset) =
+            (a.into().stored("a")?, self.offset.map(|offset| coefficients::<T>(offset.reborrow())));
+        let mut estimate = self.options.fit(a, |training, a| {
+            RealProblem::Regression(training.problem(a)).check_dense(Purpose::Other)?;
+            let sample =
+                Sample::new(self.family, (a, coefficients::<T>(y.view())), offset, training.clone())?;
+            estimate(&sample, self.lambda, self.start.as_ref(), self.max_iterations)
+        })?;
+        estimate.has_offset = offset.is_some();
+        GlmFit::new(estimate)
+    }
+}
+
+fn estimate(
+    sample: &Sample<'_>,
+    lambda: Option<f64>,
+    start: Option<&Linear>,
+    limit: usize,
+) -> Result<GlmEstimate> {
+    let n = sample.a.ncols();
+    if let Some(found) = start.map(|start| start.x.nrows()).filter(|&found| found != n) {
+        let message = format_args!("has {found} coefficients, but `a` has {n} columns");
+        return Err(Error::invalid_argument("warm_start", message));
+    }
+    let (lambda, selection, start) = match lambda {
+        Some(lambda) => {
+            (lambda, None, start.map(|start| start.with_intercept(sample.training.has_intercept)))
+        }
+        None => tuning::select(sample, limit).map(|(best, start)| (best.lambda, Some(best), start))?,
+    };
+    let reweighting::Converged { point, uncertainty, iterations } =
+        reweighting::converge(sample, lambda, start.as_ref(), limit)?;
+    // Only for Gamma does the expected information differ from the observed.
+    let (linear, uncertainty) = match sample.family {
+        Family::Gamma => sample
+            .uncertainty(&sample.weights, lambda)
+            .map(|(about, u)| (point.linear.about(about.means), u))?,
+        _ => (point.linear, uncertainty),
+    };
+    let deviance = 2.0 * point.losses.total();
+    if !deviance.is_finite() {
+        return Err(Error::out_of_range("the deviance is too large for an f64"));
+    }
+    Ok(GlmEstimate {
+        family: sample.family,
+        linear,
+        uncertainty: uncertainty.into(),
+        lambda,
+        selection,
+        iterations,
+        has_offset: false,
+        deviance,
+        pearson: if sample.family.has_dispersion() { sample.pearson(&point.eta) } else { 0.0 },
+        log_likelihood: sample.log_likelihood(deviance),
+    })
+}

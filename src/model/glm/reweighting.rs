@@ -1,0 +1,281 @@
+//! Newton's method for a GLM: each step is a weighted ridge fit, followed by a line search.
+
+use ndarray::{Array1, Zip};
+
+use super::family::Family;
+use super::sample::{Losses, Sample};
+use crate::error::{Error, Result};
+use crate::model::linear::Linear;
+use crate::model::uncertainty::Uncertainty;
+use crate::numeric::{max_abs, norm, worst};
+use crate::optimize::{DescentProblem, End, StepSize, descend};
+use crate::penalty::ScaledPenalty;
+
+/// The step in η at which a run ends. Taking it leaves an error of about its square.
+const TOLERANCE: f64 = 1e-7;
+/// After this many steps that only separate, the separated rows are fitted to the last digit.
+const SEPARATING_STEPS: usize = 36;
+
+/// Most fits take under 10 steps. After this many, a better start is cheaper than going on.
+const SLOW_STEPS: usize = 30;
+/// Between one λ of a continuation and the next. At 1,000 the fits to histograms meet the obstacle again.
+const CONTINUATION_RATIO: f64 = 100.0;
+
+/// Coefficients, and what they give on the rows.
+pub(crate) struct GlmPoint {
+    pub(crate) linear: Linear,
+    pub(crate) eta: Array1<f64>,
+    pub(crate) losses: Losses,
+    cost: f64,
+}
+
+pub(crate) struct Converged {
+    pub(crate) point: GlmPoint,
+    /// From the observed information.
+    pub(crate) uncertainty: Uncertainty,
+    pub(crate) iterations: usize,
+}
+
+struct Reweighting<'s> {
+    sample: &'s Sample<'s>,
+    lambda: f64,
+    penalty: ScaledPenalty<'s>,
+    point: GlmPoint,
+    /// Whether `point` is still the caller's warm start.
+    is_warm: bool,
+    /// The minimum of the quadratic model, the steps in x and in η that lead there, and their relative size.
+    target: Linear,
+    x_step: Array1<f64>,
+    step: Array1<f64>,
+    size: f64,
+    uncertainty: Option<Uncertainty>,
+    trial: Option<(f64, GlmPoint)>,
+    separating_steps: usize,
+    /// The step at which to stop, unless the run is about to end anyway.
+    pause: Option<usize>,
+}
+
+pub(crate) fn converge(
+    sample: &Sample<'_>,
+    lambda: f64,
+    start: Option<&Linear>,
+    limit: usize,
+) -> Result<Converged> {
+    let mut run = Reweighting::new(sample, lambda, start)?;
+    run.pause = (lambda > 0.0 && !run.penalty.is_diagonal()).then_some(SLOW_STEPS);
+    let (mut iterations, end) = descend(&mut run, TOLERANCE, limit)?;
+    if end == End::Stopped {
+        let start = continuation(&run).unwrap_or(run.point.linear);
+        run = Reweighting::new(sample, lambda, Some(&start))?;
+        iterations += descend(&mut run, TOLERANCE, limit)?.0;
+    }
+    Ok(Converged {
+        uncertainty: run.uncertainty.expect("the last survey made it"),
+        point: run.point,
+        iterations,
+    })
+}
+
+/// A start for a `slow` run, from rough fits at a falling sequence of λ.
+///
+/// Under a smoothing penalty, a long stretch of zero counts is an obstacle that η must stay below. Newton's
+/// method moves a point of contact by about one row a step. The fits at larger λ keep η clear of it.
+fn continuation(slow: &Reweighting<'_>) -> Option<Linear> {
+    // At the first λ, the penalty of the present fit would be far above the cost of no fit at all.
+    let null_cost = Reweighting::new(slow.sample, slow.lambda, None).ok()?.point.cost;
+    let excess = 1e6 * null_cost / slow.penalty.value(&slow.point.linear.x.column(0));
+    let stages = (excess.log(CONTINUATION_RATIO).ceil() as i32).clamp(1, 20);
+    (1..=stages).rev().fold(None, |start, stage| {
+        let lambda = slow.lambda * CONTINUATION_RATIO.powi(stage);
+        let fit =
+            lambda.is_finite().then(|| Reweighting::new(slow.sample, lambda, start.as_ref()).ok()).flatten();
+        fit.and_then(|mut run| descend(&mut run, 0.1, SLOW_STEPS).ok().map(|_| run.point.linear)).or(start)
+    })
+}
+
+/// What a step in η is measured against. A row's weight has the relative error of e^η, and the statistics need
+/// six digits of it until it underflows.
+fn unit_of(eta: f64) -> f64 {
+    if eta.abs() < f64::MAX.ln() { eta.abs().clamp(1.0, 8.0) } else { eta.abs() }
+}
+
+impl GlmPoint {
+    fn new(sample: &Sample<'_>, penalty: &ScaledPenalty<'_>, linear: Linear, eta: Array1<f64>) -> Self {
+        let (losses, x) = (sample.losses(|i| eta[i]), linear.x.column(0));
+        Self { cost: losses.total() + penalty.value(&x) / 2.0, linear, eta, losses }
+    }
+}
+
+impl<'s> Reweighting<'s> {
+    /// At `start`, or at the null model if that is better.
+    fn new(sample: &'s Sample<'s>, lambda: f64, start: Option<&Linear>) -> Result<Self> {
+        let penalty = ScaledPenalty::unscaled(sample.training.penalty.form(), lambda, sample.a.ncols());
+        let (null, eta) = sample.null_model()?;
+        let null = GlmPoint::new(sample, &penalty, null, eta);
+        let warm = start
+            .map(|start| Ok(GlmPoint::new(sample, &penalty, start.clone(), sample.eta(start)?)))
+            .transpose()?;
+        let warm = warm.filter(|warm: &GlmPoint| warm.cost <= null.cost * (1.0 + 1e-9));
+        let (is_warm, point) = (warm.is_some(), warm.unwrap_or(null));
+        if !point.cost.is_finite() {
+            return Err(Error::out_of_range("the deviance of `y` does not fit an f64"));
+        }
+        Ok(Self {
+            sample,
+            lambda,
+            penalty,
+            target: point.linear.clone(),
+            point,
+            is_warm,
+            x_step: Array1::zeros(0),
+            step: Array1::zeros(0),
+            size: f64::from(!is_warm),
+            uncertainty: None,
+            trial: None,
+            separating_steps: 0,
+            pause: None,
+        })
+    }
+
+    fn at(&self, share: f64) -> GlmPoint {
+        let from = self.point.linear.about(self.target.means.clone());
+        let level = from.levels[0] + share * (self.target.levels[0] - from.levels[0]);
+        let linear = Linear::single(from.means, &self.x_step * share + from.x.column(0), level);
+        GlmPoint::new(self.sample, &self.penalty, linear, &self.step * share + &self.point.eta)
+    }
+
+    /// The decrease that the quadratic model promises for `share` of the step.
+    fn promise(&self, share: f64) -> f64 {
+        let (x_step, (slope, curvature)) = (&self.x_step, self.point.losses.along(&self.step));
+        let curvature = curvature + self.penalty.value(x_step);
+        let slope = slope + self.penalty.times_vector(&self.point.linear.x.column(0)).dot(x_step);
+        -share * (slope + share * curvature / 2.0)
+    }
+
+    /// An error once the steps show a direction in which every row gains and the penalty does not grow.
+    fn check_separation(&mut self) -> Result<()> {
+        if !self.sample.separates(&self.step) {
+            self.separating_steps = 0;
+            return Ok(());
+        }
+        // The penalised coefficients settle if some rows are separated, and fade if all are.
+        let [before, after] =
+            [&self.point.linear, &self.target].map(|linear| self.penalty.value(&linear.x.column(0)));
+        self.separating_steps += usize::from(after <= before * (1.0 + 1e-5));
+        let is_proof = self.lambda == 0.0 && self.sample.opposition(&self.step) < -1e-9;
+        if is_proof || self.separating_steps >= SEPARATING_STEPS {
+            self.separation()?;
+            self.separating_steps = 0;
+        }
+        Ok(())
+    }
+
+    /// An error, unless the penalty will stop the last separating step.
+    fn separation(&self) -> Result<()> {
+        match self.sample.separates_freely(&self.penalty, &self.x_step, &self.step) {
+            true => Err(self.sample.separated(self.lambda)),
+            false => Ok(()),
+        }
+    }
+
+    /// The log of the most by which the curvature of a row grows along `share` of the step.
+    fn curvature_growth(&self, share: f64) -> f64 {
+        let growth = |i: usize| self.sample.family.curvature_growth(self.point.eta[i], share * self.step[i]);
+        self.sample.live().map(growth).fold(0.0, f64::max)
+    }
+}
+
+impl DescentProblem for Reweighting<'_> {
+    fn newton_step(&mut self) -> Result<StepSize> {
+        let (sample, GlmPoint { eta, losses, .. }) = (self.sample, &self.point);
+        let is_quadratic = sample.family == Family::Gaussian;
+        let targets = if is_quadratic {
+            &sample.y - &sample.offset
+        } else {
+            eta - &sample.offset + losses.working_residuals()
+        };
+        // A step needs no more digits than the next one will keep.
+        let tolerance = if is_quadratic { 1e-12 } else { (1e-2 * self.size.powi(2)).clamp(1e-10, 1e-6) };
+        // A short step changes each weight by a factor of at most e^|Δη|.
+        let is_near = !self.step.is_empty() && max_abs(&self.step) <= 1.0;
+        let near = self.target.means.as_deref().filter(|_| is_near);
+        let (mut step, mut size) = (Array1::zeros(0), 0.0);
+        let measure = |target: &Linear, error: f64| {
+            step = sample.eta(target)? - eta;
+            step.zip_mut_with(&sample.weights, |step, &w| *step = if w > 0.0 { *step } else { 0.0 });
+            let relative = Zip::from(&step).and(eta).map_collect(|step, eta| step / unit_of(*eta));
+            size = if is_quadratic { 0.0 } else { worst(max_abs(&relative), 50.0 * error) };
+            Ok(size <= TOLERANCE)
+        };
+        let working =
+            sample.solve_working((&losses.curvatures(), &targets), near, self.lambda, tolerance, measure);
+        if working.is_err() && self.separating_steps > 3 {
+            self.separation()?;
+        }
+        let working = working?;
+        self.x_step = &working.linear.x.column(0) - &self.point.linear.x.column(0);
+        if !size.is_finite() {
+            return Err(Error::out_of_range("a step of the linear predictor does not fit an f64"));
+        }
+        (self.target, self.step, self.size, self.uncertainty) =
+            (working.linear, step, size, working.uncertainty);
+        self.check_separation()?;
+        Ok(StepSize { step: size, lax_step: f64::INFINITY })
+    }
+
+    fn is_stopped(&self, iteration: usize, newton_step: StepSize) -> bool {
+        self.pause.is_some_and(|pause| iteration >= pause)
+            && newton_step.step > 0.01
+            && self.separating_steps == 0
+    }
+
+    fn settle(&mut self) -> Result<bool> {
+        let change = (norm(&self.x_step), norm(&self.target.x));
+        let moved = (self.target.intercepts[0] - self.point.linear.intercepts[0]).abs();
+        if self.is_warm
+            && change.0 <= 1e-9 * change.1
+            && moved <= 1e-9 * change.1.hypot(self.target.intercepts[0])
+        {
+            self.point.linear = self.point.linear.about(self.target.means.clone());
+        } else {
+            self.point =
+                GlmPoint::new(self.sample, &self.penalty, self.target.clone(), &self.point.eta + &self.step);
+        }
+        Ok(true)
+    }
+
+    fn attempt(&mut self, share: f64) -> Result<Option<f64>> {
+        let trial = self.at(share);
+        let measured = (self.point.cost - trial.cost) / self.promise(share).abs();
+        // While no curvature grows by more than √e the step surely pays, whatever rounding shows.
+        let ratio = match share * max_abs(&self.step) <= 0.5 {
+            true => 1.0,
+            false if self.curvature_growth(share) <= 0.5 && trial.cost.is_finite() => measured.max(1.0),
+            false => measured,
+        };
+        self.trial = Some((share, trial));
+        Ok(Some(ratio))
+    }
+
+    fn accept(&mut self, ratio: f64) -> Result<()> {
+        let (mut share, mut best) = self.trial.take().expect("an attempt came first");
+        // Where the curvature fades along the step, a longer one gains more.
+        while ratio > 1.05 && (1.0..6.0).contains(&share) && self.separating_steps == 0 {
+            share *= 1.5;
+            match self.at(share) {
+                further if further.cost < best.cost => best = further,
+                _ => break,
+            }
+        }
+        (self.point, self.is_warm) = (best, false);
+        Ok(())
+    }
+
+    fn failure(&self, cause: &str) -> Error {
+        let message = format_args!(
+            "the fit {cause}: η still moves by {:.1e}; raise λ or `max_iterations`",
+            max_abs(&self.step)
+        );
+        Error::unconverged(message, self.point.linear.x.column(0).to_vec(), 1)
+    }
+}

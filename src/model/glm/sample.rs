@@ -1,0 +1,155 @@
+//! The data of a fit, and the sums over its rows.
+
+use ndarray::{Array1, Array2, ArrayRef1, ArrayView1, Axis, Zip};
+
+use super::family::{Family, Loss};
+use crate::error::{Error, ErrorKind, Result};
+use crate::kernel::means_of;
+use crate::matrix::{Matrix, check};
+use crate::model::linear::Linear;
+use crate::model::options::Training;
+use crate::numeric::TripleDouble;
+use crate::threads;
+
+pub(crate) struct Sample<'a> {
+    pub(crate) family: Family,
+    pub(crate) a: Matrix<'a>,
+    pub(crate) y: Array1<f64>,
+    pub(crate) weights: Array1<f64>,
+    pub(crate) offset: Array1<f64>,
+    pub(crate) training: Training,
+}
+
+/// A finite number for each of `rows` rows.
+pub(crate) fn column_of(name: &'static str, values: Matrix<'_>, rows: usize) -> Result<Array1<f64>> {
+    check::length(name, &values, rows, "row")?;
+    check::finite(name, &values)?;
+    Ok(values.to_array().remove_axis(Axis(1)))
+}
+
+pub(crate) fn no_optimum(cause: &str) -> Error {
+    let kind = ErrorKind::NoConvergence { suggested_lambda: None };
+    Error::new(kind, format_args!("no finite optimum exists: {cause}"))
+}
+
+impl<'a> Sample<'a> {
+    pub(crate) fn new(
+        family: Family,
+        (a, y): (Matrix<'a>, Matrix<'_>),
+        offset: Option<Matrix<'_>>,
+        mut training: Training,
+    ) -> Result<Self> {
+        let (m, y) = (a.nrows(), column_of("y", y, a.nrows())?);
+        if let Some((row, rule)) = y.iter().enumerate().find_map(|(i, &y)| Some((i, family.broken_rule(y)?)))
+        {
+            return Err(Error::invalid_argument(
+                "y",
+                format_args!("holds {:?} at row {row}, but a {family:?} response must be {rule}", y[row]),
+            ));
+        }
+        let offset = offset.map_or_else(|| Ok(Array1::zeros(m)), |offset| column_of("offset", offset, m))?;
+        // What a fit keeps of the weights is their count.
+        training.rows = training.observations();
+        let weights = training.weights.take().map_or_else(|| Array1::ones(m), |w| w.remove_axis(Axis(1)));
+        // Steps are taken in double precision, whatever the data's.
+        Ok(Self { family, a: a.with_epsilon(f64::EPSILON), y, weights, offset, training })
+    }
+
+    /// The rows that have weight.
+    pub(crate) fn live(&self) -> impl Iterator<Item = usize> {
+        (0..self.y.len()).filter(|&i| self.weights[i] > 0.0)
+    }
+
+    /// The model without slopes, and its η.
+    pub(crate) fn null_model(&self) -> Result<(Linear, Array1<f64>)> {
+        let n = self.a.ncols();
+        if !self.training.has_intercept {
+            return Ok((Linear::single(None, Array1::zeros(n), 0.0), self.offset.clone()));
+        }
+        let escapes: f64 = self.live().map(|i| self.family.escape(self.y[i])).sum();
+        if escapes.abs() == self.training.rows as f64 {
+            let only = u8::from(escapes > 0.0);
+            return Err(no_optimum(&format!(
+                "every `y` is {only}, so the free intercept runs off; add other responses or use `intercept(false)`"
+            )));
+        }
+        let mean =
+            |name, values| Ok::<_, Error>(means_of(name, column(values), Some(column(&self.weights)))?[0]);
+        let level = self.family.link(mean("y", &self.y)?.rounded()).clamp(f64::MIN, f64::MAX);
+        let level = if self.family == Family::Binomial { level.clamp(-36.0, 36.0) } else { level };
+        let level = level - mean("offset", &self.offset)?.rounded();
+        Ok((
+            Linear::single(Some(vec![TripleDouble::default(); n]), Array1::zeros(n), level),
+            &self.offset + level,
+        ))
+    }
+
+    pub(crate) fn eta(&self, linear: &Linear) -> Result<Array1<f64>> {
+        Ok(linear.predict(self.a)?.remove_axis(Axis(1)) + &self.offset)
+    }
+
+    /// Each row's loss times its weight, at η = `eta(row)`.
+    pub(crate) fn losses(&self, eta: impl Fn(usize) -> f64 + Sync) -> Losses {
+        let mut table = Array2::zeros((3, self.y.len()));
+        let blocks = table.axis_chunks_iter_mut(Axis(1), 8_192).enumerate().collect();
+        threads::map(blocks, |(block, mut part)| {
+            for k in 0..part.ncols() {
+                let (i, weight) = (block * 8_192 + k, self.weights[block * 8_192 + k]);
+                let loss = if weight > 0.0 { self.family.loss(self.y[i], eta(i)) } else { Loss::default() };
+                // A row far on the wrong side keeps its slope, and needs some curvature to carry it.
+                let curvature = loss.curvature.max(1e-12 * loss.slope.abs().min(1e290)).max(1e-290);
+                let curvature = if self.family == Family::Gaussian { 1.0 } else { curvature };
+                part[(0, k)] = weight * loss.value;
+                part[(1, k)] = weight * curvature;
+                part[(2, k)] = -loss.slope / curvature;
+            }
+        });
+        Losses(table)
+    }
+
+    /// Σ wᵢ(yᵢ − μᵢ)²/V(μᵢ), for the families whose dispersion is estimated.
+    pub(crate) fn pearson(&self, eta: &Array1<f64>) -> f64 {
+        self.live().map(|i| self.weights[i] * self.family.loss(self.y[i], eta[i]).slope.powi(2)).sum()
+    }
+
+    pub(crate) fn log_likelihood(&self, deviance: f64) -> f64 {
+        let dispersion =
+            if self.family.has_dispersion() { deviance / self.training.rows as f64 } else { 1.0 };
+        if dispersion == 0.0 {
+            return f64::INFINITY;
+        }
+        let saturated = self.live().map(|i| self.family.saturated(self.y[i], self.weights[i], dispersion));
+        saturated.sum::<f64>() - deviance / dispersion / 2.0
+    }
+}
+
+pub(crate) fn column(values: &ArrayRef1<f64>) -> Matrix<'_> {
+    Matrix::vectors(values.view().insert_axis(Axis(1)))
+}
+
+pub(crate) struct Losses(Array2<f64>);
+
+impl Losses {
+    /// Half the deviance.
+    pub(crate) fn total(&self) -> f64 {
+        self.0.row(0).sum()
+    }
+
+    /// The weights of the Hessian's Gram matrix.
+    pub(crate) fn curvatures(&self) -> ArrayView1<'_, f64> {
+        self.0.row(1)
+    }
+
+    /// The Newton step in η that each row would take alone.
+    pub(crate) fn working_residuals(&self) -> ArrayView1<'_, f64> {
+        self.0.row(2)
+    }
+
+    /// The first and second derivatives of the total along `step`.
+    pub(crate) fn along(&self, step: &Array1<f64>) -> (f64, f64) {
+        Zip::from(self.curvatures())
+            .and(self.working_residuals())
+            .and(step)
+            .fold((0.0, 0.0), |sums, w, wish, step| (sums.0 - w * wish * step, sums.1 + w * step * step))
+    }
+}

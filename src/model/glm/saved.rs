@@ -1,0 +1,56 @@
+//! Saving and loading a fit.
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use super::family::Family;
+use super::fit::{GlmEstimate, GlmFit};
+use crate::error::Result;
+use crate::persist::{Saved, damaged};
+use crate::scalar::Scalar;
+
+const KIND: &str = "glm";
+/// In the order of their saved codes.
+const FAMILIES: [Family; 4] = [Family::Binomial, Family::Poisson, Family::Gamma, Family::Gaussian];
+
+impl<T: Scalar<Real = T>> Serialize for GlmFit<T> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let (fit, mut saved) = (&self.estimate, Saved::new(KIND));
+        saved.put_model(&fit.linear, &fit.uncertainty, fit.selection.as_slice());
+        saved
+            .put_number("family", FAMILIES.iter().take_while(|&&family| family != fit.family).count() as f64);
+        saved.put_number("lambda", fit.lambda);
+        saved.put_number("iterations", fit.iterations as f64);
+        saved.put_number("has_offset", fit.has_offset.into());
+        saved.put_number("deviance", fit.deviance);
+        saved.put_number("pearson", fit.pearson);
+        saved.put_number("log_likelihood", fit.log_likelihood);
+        saved.sealed().serialize(serializer)
+    }
+}
+
+impl<'de, T: Scalar<Real = T>> Deserialize<'de> for GlmFit<T> {
+    fn deserialize<S: Deserializer<'de>>(deserializer: S) -> Result<Self, S::Error> {
+        load(Saved::deserialize(deserializer)?).and_then(Self::new).map_err(serde::de::Error::custom)
+    }
+}
+
+fn load(saved: Saved) -> Result<GlmEstimate> {
+    let saved = saved.opened(KIND)?;
+    let (linear, uncertainty, mut selections) = saved.model()?;
+    if linear.x.ncols() != 1 {
+        return Err(damaged("coefficients"));
+    }
+    Ok(GlmEstimate {
+        family: FAMILIES[saved.integer("family", 0..=3)? as usize],
+        linear,
+        uncertainty: uncertainty.into(),
+        lambda: saved.sizes("lambda", 1)?[0],
+        selection: selections.pop(),
+        iterations: saved.integer("iterations", 0..=u32::MAX.into())? as usize,
+        has_offset: saved.integer("has_offset", 0..=1)? == 1,
+        deviance: saved.sizes("deviance", 1)?[0],
+        pearson: saved.sizes("pearson", 1)?[0],
+        log_likelihood: saved.table_of("log_likelihood", [Some(1), Some(1)], |value| !value.is_nan())?
+            [(0, 0)],
+    })
+}

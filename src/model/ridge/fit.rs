@@ -1,0 +1,218 @@
+//! A fitted ridge model, for any number of targets.
+
+use ndarray::{Array, Array1, Array2, ArrayRef, Axis, Dimension, Ix1, Ix2};
+
+use super::estimate::{Means, RidgeEstimate};
+use crate::auto::Driver;
+use crate::error::{Error, Result};
+use crate::matrix::{Matrix, Operand, as_columns, typed_array, typed_vector};
+use crate::model::options::Training;
+use crate::numeric::norm;
+use crate::problem::{Purpose, RealProblem, Targets};
+use crate::scalar::Scalar;
+use crate::select::{DensePath, FullData};
+use crate::spectral::STATISTIC_TOLERANCE;
+
+/// A fitted [`Ridge`](crate::Ridge) model. It borrows nothing, and with the feature `serde` it can be
+/// saved and loaded.
+///
+/// The statistics of one target are methods of a fit to a vector, which [`target`](Self::target) takes
+/// from a fit to a matrix. Those that need a decomposition make it on first use. For that the fit keeps
+/// the weights and an n×n factor of the data, or the centred rows themselves if they are fewer.
+///
+/// Below, m counts the rows of positive weight, H maps y to the fitted values, and row i has
+/// independent Gaussian noise of variance σ²/wᵢ. A tuned λ is treated as if it had been fixed.
+///
+/// # Example: error bars for one of two targets
+///
+/// ```
+/// use ndarray::array;
+/// use ndarray_tikhonov::Ridge;
+///
+/// let a = array![[1.0_f64], [2.0], [3.0], [4.0]];
+/// let y = array![[1.0, 9.0], [3.0, 7.0], [2.0, 8.0], [4.0, 2.0]];
+/// let first = Ridge::new(0.0).fit(&a, &y)?.target(0)?;
+/// assert!((first.coefficients()[0] - 0.8).abs() < 1e-12);
+/// assert!((first.standard_errors()?[0] - 0.18_f64.sqrt()).abs() < 1e-12);
+/// let bounds = first.prediction_intervals(&array![[5.0]], 0.95)?;
+/// assert!(bounds[(0, 0)] < 4.5 && 4.5 < bounds[(0, 1)]);
+/// # Ok::<(), ndarray_tikhonov::Error>(())
+/// ```
+///
+/// # Example: the figures of a fit
+///
+/// ```
+/// use ndarray::array;
+/// use ndarray_tikhonov::Ridge;
+///
+/// let (a, y) = (array![[1.0_f64], [2.0], [3.0], [4.0]], array![1.0, 3.0, 2.0, 4.0]);
+/// let fit = Ridge::new(0.0).fit(&a, &y)?;
+/// assert!((fit.intercept() - 0.5).abs() < 1e-9);
+/// assert_eq!(fit.lambda(), 0.0);
+/// assert!(fit.selection().is_none()); // λ was given
+/// assert!((fit.r_squared() - 0.64).abs() < 1e-9);
+/// assert!((fit.log_likelihood() + 4.079).abs() < 1e-3);
+/// assert!((fit.degrees_of_freedom()? - 2.0).abs() < 1e-9);
+/// assert!((fit.maximum_likelihood_variance()? - 1.8 / 4.0).abs() < 1e-9);
+/// assert!((fit.unbiased_variance()? - 1.8 / 2.0).abs() < 1e-9);
+/// assert!((fit.covariance()?[(0, 0)] - 0.18).abs() < 1e-9);
+/// assert!((fit.intercept_standard_error()? - 1.35_f64.sqrt()).abs() < 1e-9);
+/// assert!(fit.summary()?.to_string().contains("R²"));
+/// assert!((fit.intercepts()[0] - 0.5).abs() < 1e-9);
+/// assert_eq!(fit.lambdas(), array![0.0]);
+/// assert!((fit.predict(&array![[5.0]])?[0] - 4.5).abs() < 1e-9);
+/// assert!((fit.leverages(&a)?[0] - 0.7).abs() < 1e-9);
+/// assert!((fit.leave_one_out_residuals(&a, &y)?[0] + 1.0).abs() < 1e-9);
+/// # Ok::<(), ndarray_tikhonov::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct RidgeFit<T, D: Dimension = Ix1> {
+    pub(crate) estimate: RidgeEstimate,
+    coefficients: Array<T, D>,
+    intercepts: Array1<T>,
+}
+
+impl<T: Scalar<Real = T>, D: Dimension> RidgeFit<T, D> {
+    pub(crate) fn new(estimate: RidgeEstimate, axes: usize) -> Result<Self> {
+        let coefficients = typed_array(estimate.linear.x.view(), axes, "the coefficients")?;
+        Ok(Self {
+            intercepts: typed_vector(&estimate.linear.intercepts, "the intercepts")?,
+            coefficients,
+            estimate,
+        })
+    }
+
+    /// x, in the data's units: an entry for each column of A, and a column for each column of y.
+    ///
+    /// See [the example](Self#example-error-bars-for-one-of-two-targets).
+    pub fn coefficients(&self) -> &Array<T, D> {
+        &self.coefficients
+    }
+
+    /// The intercept of each target, or 0 if none was fitted.
+    ///
+    /// See [the example](Self#example-the-figures-of-a-fit).
+    pub fn intercepts(&self) -> &Array1<T> {
+        &self.intercepts
+    }
+
+    /// The λ of each target.
+    ///
+    /// See [the example](Self#example-the-figures-of-a-fit).
+    pub fn lambdas(&self) -> &Array1<f64> {
+        &self.estimate.lambdas
+    }
+
+    /// b + aᵢ·x for each row of `a`.
+    ///
+    /// See [the example](Self#example-the-figures-of-a-fit).
+    ///
+    /// # Errors
+    ///
+    /// If `a` has the wrong number of columns or is not finite, or a prediction overflows.
+    pub fn predict<'d>(&self, a: impl Into<Operand<'d, T>>) -> Result<Array<T, D>> {
+        let predicted = self.estimate.linear.predict(a.into().stored("a")?)?;
+        typed_array(predicted.view(), self.coefficients.ndim(), "the predictions")
+    }
+
+    /// The diagonal of H for each target: how far each row pulls its own fitted value. `a` is the
+    /// matrix that was fitted, and is decomposed again.
+    ///
+    /// See [the example](Self#example-the-figures-of-a-fit).
+    ///
+    /// # Errors
+    ///
+    /// If `a` is another matrix, the penalty is indefinite, or λ is too small for 6 digits.
+    pub fn leverages<'d>(&self, a: impl Into<Operand<'d, T>>) -> Result<Array<T, D>> {
+        let (a, training) = (a.into().stored("a")?, &self.estimate.uncertainty.training);
+        training.check_is_same(a, self.estimate.linear.x.nrows())?;
+        let none = Array2::<T>::zeros((training.rows, 0));
+        let lambdas = self.estimate.lambdas.to_vec();
+        let leverages = with_task(training, a, Matrix::vectors(none.view()), |task, y| {
+            from_factor(task, y, &lambdas)
+                .map_or_else(|| DensePath::new(task, y, None)?.leverages(y, &lambdas), Ok)
+        })?;
+        typed_array(leverages.view(), self.coefficients.ndim(), "the leverages")
+    }
+
+    /// yᵢ less its prediction by the model fitted to all other rows at the same λ. It is in the units
+    /// of y, also with weights. `a` and `y` are the data that was fitted, and are decomposed again.
+    ///
+    /// See [the example](Self#example-the-figures-of-a-fit).
+    ///
+    /// # Errors
+    ///
+    /// If the data is not that of the fit, one row alone determines a free coefficient, or λ is too small
+    /// for 6 digits.
+    pub fn leave_one_out_residuals<'d>(
+        &self,
+        a: impl Into<Operand<'d, T>>,
+        y: &ArrayRef<T, D>,
+    ) -> Result<Array<T, D>> {
+        let RidgeEstimate { linear, uncertainty, lambdas, .. } = &self.estimate;
+        let (a, columns, training) =
+            (a.into().stored("a")?, Matrix::vectors(as_columns(y)?), &uncertainty.training);
+        training.check_is_same(a, linear.x.nrows())?;
+        let residuals = with_task(training, a, columns, |task, targets| {
+            self.estimate.check_same_targets(&task, targets)?;
+            DensePath::new(task, targets, None)?.hold_out(targets, &lambdas.to_vec())
+        })?;
+        typed_array(residuals.view(), y.ndim(), "the residuals")
+    }
+}
+
+impl<T: Scalar<Real = T>> RidgeFit<T, Ix2> {
+    /// The fit to column `index` of y. It shares its decomposition with the others.
+    ///
+    /// See [the example](Self#example-error-bars-for-one-of-two-targets).
+    ///
+    /// # Errors
+    ///
+    /// If y had no such column.
+    pub fn target(&self, index: usize) -> Result<RidgeFit<T>> {
+        let (all, count) = (&self.estimate, self.estimate.lambdas.len());
+        if index >= count {
+            return Err(Error::invalid_argument(
+                "index",
+                format_args!("is {index}, but the fit has {count} targets"),
+            ));
+        }
+        let [lambdas, residual_norms, target_norms] =
+            [&all.lambdas, &all.residual_norms, &all.target_norms].map(|all| all.select(Axis(0), &[index]));
+        let (linear, uncertainty) = (all.linear.target(index), all.uncertainty.clone());
+        let selections = all.selections.get(index).cloned().into_iter().collect();
+        RidgeFit::new(
+            RidgeEstimate { linear, uncertainty, lambdas, selections, residual_norms, target_norms },
+            1,
+        )
+    }
+}
+
+/// Calls `job` with the centred problem of the fit.
+fn with_task(
+    training: &Training,
+    a: Matrix<'_>,
+    y: Matrix<'_>,
+    job: impl FnOnce(RealProblem<'_>, &Targets<'_>) -> Result<Array2<f64>>,
+) -> Result<Array2<f64>> {
+    training.with_matrix(a, |a| {
+        let means = Means::new(training, a, y)?;
+        let (task, y) = means.centre(training, a, y)?;
+        task.check_dense(Purpose::Other)?;
+        job(task, &y)
+    })
+}
+
+/// The leverages at one shared λ, where the factor of a solve gives them. That saves the SVD.
+fn from_factor(task: RealProblem<'_>, y: &Targets<'_>, lambdas: &[f64]) -> Option<Array2<f64>> {
+    let lambda = *lambdas.first().filter(|first| lambdas.iter().all(|lambda| lambda == *first))?;
+    let driver = Driver::for_targets(task, y, None).ok().filter(|driver| !driver.design().dual)?;
+    let of_columns = driver
+        .first_success(lambda, None, |factored, _| Some(factored.normal()?.leverages(STATISTIC_TOLERANCE)));
+    let (of_columns, weights) = (of_columns.ok()???, FullData { task, y: y.values }.weights());
+    let (roots, has_intercept) = (weights.sqrt(), f64::from(task.a().means().is_some()));
+    let of_intercept = (&roots / norm(&roots)).pow2() * has_intercept;
+    Some(Array2::from_shape_fn((roots.len(), lambdas.len()), |(i, _)| {
+        (of_columns[i] + of_intercept[i]).min(1.0)
+    }))
+}

@@ -1,0 +1,51 @@
+//! Saving and loading a fit.
+
+use std::sync::Arc;
+
+use ndarray::Dimension;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use super::estimate::RidgeEstimate;
+use super::fit::RidgeFit;
+use crate::error::{Error, Result};
+use crate::persist::Saved;
+use crate::scalar::Scalar;
+
+const KIND: &str = "ridge";
+
+impl<T: Scalar<Real = T>, D: Dimension> Serialize for RidgeFit<T, D> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let (fit, mut saved) = (&self.estimate, Saved::new(KIND));
+        saved.put_model(&fit.linear, &fit.uncertainty, &fit.selections);
+        saved.put_number("axes", self.coefficients().ndim() as f64);
+        saved.put("lambdas", &fit.lambdas);
+        saved.put("residual_norms", &fit.residual_norms);
+        saved.put("target_norms", &fit.target_norms);
+        saved.sealed().serialize(serializer)
+    }
+}
+
+impl<'de, T: Scalar<Real = T>, D: Dimension> Deserialize<'de> for RidgeFit<T, D> {
+    fn deserialize<S: Deserializer<'de>>(deserializer: S) -> Result<Self, S::Error> {
+        load(Saved::deserialize(deserializer)?).map_err(serde::de::Error::custom)
+    }
+}
+
+fn load<T: Scalar<Real = T>, D: Dimension>(saved: Saved) -> Result<RidgeFit<T, D>> {
+    let saved = saved.opened(KIND)?;
+    let ((linear, uncertainty, selections), axes) = (saved.model()?, saved.integer("axes", 1..=2)? as usize);
+    if D::NDIM.is_some_and(|wanted| wanted != axes) {
+        let dimension = ["Ix1", "Ix2"][axes - 1];
+        return Err(Error::other(format_args!(
+            "the saved fit must be loaded as a `RidgeFit<_, {dimension}>`"
+        )));
+    }
+    let [lambdas, residual_norms, target_norms] =
+        ["lambdas", "residual_norms", "target_norms"].map(|name| saved.sizes(name, linear.x.ncols()));
+    let (lambdas, residual_norms, target_norms) = (lambdas?, residual_norms?, target_norms?);
+    let uncertainty = Arc::new(uncertainty);
+    RidgeFit::new(
+        RidgeEstimate { linear, uncertainty, lambdas, selections, residual_norms, target_norms },
+        axes,
+    )
+}

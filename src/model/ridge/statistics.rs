@@ -1,0 +1,207 @@
+//! The statistics of one target.
+
+use ndarray::{Array1, Array2, Ix1};
+use statrs::function::beta::beta_reg;
+
+use super::fit::RidgeFit;
+use crate::auto::REMAINDER_TOLERANCE;
+use crate::error::{Error, Result};
+use crate::matrix::{Operand, from_real, typed_number, typed_vector};
+use crate::model::summary::Summary;
+use crate::model::uncertainty::no_rows_left;
+use crate::scalar::Scalar;
+use crate::select::{Selection, search};
+
+impl<T: Scalar<Real = T>> RidgeFit<T, Ix1> {
+    /// b, or 0 if none was fitted.
+    ///
+    /// See [the example](Self#example-the-figures-of-a-fit).
+    pub fn intercept(&self) -> T {
+        self.intercepts()[0]
+    }
+
+    /// The λ that was given or chosen.
+    ///
+    /// See [the example](Self#example-the-figures-of-a-fit).
+    pub fn lambda(&self) -> f64 {
+        self.estimate.lambdas[0]
+    }
+
+    /// For a tuned model: the criterion's score, and whether that was a true minimum.
+    ///
+    /// See [the example](Self#example-the-figures-of-a-fit).
+    pub fn selection(&self) -> Option<&Selection> {
+        self.estimate.selections.first()
+    }
+
+    /// One less the share of the weighted squares of y that the residuals keep. Those squares are
+    /// about the mean, or about 0 without an intercept. It is 1 if there are none.
+    ///
+    /// See [the example](Self#example-the-figures-of-a-fit).
+    pub fn r_squared(&self) -> f64 {
+        match self.estimate.target_norms[0] {
+            0.0 => 1.0,
+            total => 1.0 - (self.estimate.residual_norms[0] / total).powi(2),
+        }
+    }
+
+    /// The Gaussian log-likelihood at the maximum-likelihood σ², without the penalty. It is ∞ for a
+    /// perfect fit.
+    ///
+    /// See [the example](Self#example-the-figures-of-a-fit).
+    pub fn log_likelihood(&self) -> f64 {
+        let training = &self.estimate.uncertainty.training;
+        let log_weights: f64 = training.weights.iter().flatten().filter(|&&w| w > 0.0).map(|w| w.ln()).sum();
+        let (m, residual) = (training.observations() as f64, self.estimate.residual_norms[0]);
+        (log_weights - m * ((std::f64::consts::TAU / m).ln() + 2.0 * residual.ln() + 1.0)) / 2.0
+    }
+
+    /// The effective number of coefficients, tr H. The intercept counts 1.
+    ///
+    /// See [the example](Self#example-the-figures-of-a-fit).
+    ///
+    /// # Errors
+    ///
+    /// If the penalty is indefinite, or λ is too small for 6 digits.
+    pub fn degrees_of_freedom(&self) -> Result<f64> {
+        Ok(self.estimate.uncertainty.degrees_of_freedom(self.lambda())?.0)
+    }
+
+    /// The maximum-likelihood σ²: Σ wᵢrᵢ²/m.
+    ///
+    /// See [the example](Self#example-the-figures-of-a-fit).
+    ///
+    /// # Errors
+    ///
+    /// If it overflows.
+    pub fn maximum_likelihood_variance(&self) -> Result<f64> {
+        let m = self.estimate.uncertainty.training.observations() as f64;
+        typed_number((self.estimate.residual_norms[0] / m.sqrt()).powi(2), "σ²")
+    }
+
+    /// The unbiased σ²: Σ wᵢrᵢ²/(m − tr H). For λ > 0 it is unbiased on average over coefficients
+    /// drawn from the prior that the penalty stands for.
+    ///
+    /// See [the example](Self#example-the-figures-of-a-fit).
+    ///
+    /// # Errors
+    ///
+    /// If m − tr H is 0, it overflows, or as [`degrees_of_freedom`](Self::degrees_of_freedom).
+    pub fn unbiased_variance(&self) -> Result<f64> {
+        typed_number(self.noise()?.0.powi(2), "σ²")
+    }
+
+    /// σ, and its degrees of freedom.
+    fn noise(&self) -> Result<(f64, f64)> {
+        let left = self.estimate.uncertainty.rows_left(self.lambda(), REMAINDER_TOLERANCE)?;
+        Ok((self.estimate.residual_norms[0] / left.sqrt(), left))
+    }
+
+    /// The sampling (sandwich) covariance of the coefficients: σ²(G + λM)⁻¹G(G + λM)⁻¹, with the
+    /// unbiased σ², the Gram matrix G of the centred columns, and the penalty's matrix M.
+    ///
+    /// It tells how x varies with the noise, and leaves out the bias of shrinking.
+    ///
+    /// See [the example](Self#example-the-figures-of-a-fit).
+    ///
+    /// # Errors
+    ///
+    /// As [`unbiased_variance`](Self::unbiased_variance), and for more than 20,000 columns.
+    pub fn covariance(&self) -> Result<Array2<T>> {
+        from_real(
+            self.estimate.uncertainty.covariance(self.lambda(), self.noise()?.0)?.view(),
+            "the covariance",
+        )
+    }
+
+    /// The roots of the diagonal of the [`covariance`](Self::covariance), without forming it.
+    ///
+    /// See [the example](Self#example-error-bars-for-one-of-two-targets).
+    ///
+    /// # Errors
+    ///
+    /// As [`unbiased_variance`](Self::unbiased_variance).
+    pub fn standard_errors(&self) -> Result<Array1<T>> {
+        typed_vector(&self.errors()?.0, "the standard errors")
+    }
+
+    /// The same for the intercept, or 0 if none was fitted.
+    ///
+    /// See [the example](Self#example-the-figures-of-a-fit).
+    ///
+    /// # Errors
+    ///
+    /// As [`unbiased_variance`](Self::unbiased_variance).
+    pub fn intercept_standard_error(&self) -> Result<T> {
+        typed_number(self.errors()?.1, "the standard error")
+    }
+
+    fn errors(&self) -> Result<(Array1<f64>, f64)> {
+        self.estimate.uncertainty.standard_errors(&self.estimate.linear, self.lambda(), self.noise()?.0)
+    }
+
+    /// For each row of `a`: the lower and upper end of an interval that holds a new y, of weight 1,
+    /// with the probability `level`.
+    ///
+    /// It uses the posterior covariance σ²(G + λM)⁻¹, which allows for the bias of shrinking, and
+    /// Student's t with m − tr H degrees of freedom. At λ = 0 that is the classical interval.
+    ///
+    /// See [the example](Self#example-error-bars-for-one-of-two-targets).
+    ///
+    /// # Errors
+    ///
+    /// As [`predict`](Self::predict) and [`unbiased_variance`](Self::unbiased_variance), unless
+    /// 0 < `level` < 1, and if at λ = 0 the training data does not determine a prediction.
+    pub fn prediction_intervals<'d>(&self, a: impl Into<Operand<'d, T>>, level: f64) -> Result<Array2<T>> {
+        if !(level > 0.0 && level < 1.0) {
+            return Err(Error::invalid_argument(
+                "level",
+                format_args!("is {level:?}, but must be between 0 and 1, such as 0.95"),
+            ));
+        }
+        let (a, linear, (sigma, freedom)) = (a.into().stored("a")?, &self.estimate.linear, self.noise()?);
+        let (centres, reach) = (linear.predict(a)?, sigma * student_quantile(level, freedom));
+        if !reach.is_finite() && freedom < 1.0 {
+            return Err(no_rows_left());
+        }
+        let deviations = self.estimate.uncertainty.predictive_deviations(linear, a, self.lambda())?;
+        let end =
+            |(i, side): (usize, usize)| centres[(i, 0)] + [-reach, reach][side] * deviations[i].hypot(1.0);
+        from_real(Array2::from_shape_fn((deviations.len(), 2), end).view(), "the intervals")
+    }
+
+    /// The fit as a table. Standard errors are shown as undefined if no row is left to estimate the noise,
+    /// or the data was large and sparse.
+    ///
+    /// See [the example](Self#example-the-figures-of-a-fit).
+    ///
+    /// # Errors
+    ///
+    /// If the penalty is indefinite.
+    pub fn summary(&self) -> Result<Summary> {
+        let estimate = &self.estimate;
+        let freedom = estimate.uncertainty.shown_degrees_of_freedom(self.lambda())?;
+        let title = format!("Ridge regression on {} rows", estimate.uncertainty.training.observations());
+        Ok(Summary::new(title, &estimate.linear, self.errors().ok())
+            .lambda(self.lambda(), self.selection().map(Selection::optimum))
+            .statistic("degrees of freedom", freedom)
+            .statistic("R²", Some(self.r_squared()))
+            .statistic("noise σ", self.noise().ok().map(|noise| noise.0))
+            .statistic("log-likelihood", Some(self.log_likelihood())))
+    }
+}
+
+/// The t with P(|T| ≤ t) = `level`, or ∞ if that is beyond 10¹⁴⁷.
+fn student_quantile(level: f64, freedom: f64) -> f64 {
+    // Beyond this the beta function loses more digits than the quantile still changes.
+    let freedom = freedom.min(1e7);
+    let is_below = |log: f64| match (2.0 * log).exp() {
+        square if square < freedom => beta_reg(0.5, freedom / 2.0, square / (square + freedom)) < level,
+        square => beta_reg(freedom / 2.0, 0.5, freedom / (square + freedom)) > 1.0 - level,
+    };
+    if freedom < 1e-6 || is_below(340.0) {
+        f64::INFINITY
+    } else {
+        search::bisect(-340.0, 340.0, is_below).exp()
+    }
+}

@@ -1,0 +1,89 @@
+//! Norms that neither overflow nor underflow: the entries are scaled only if the plain sum of squares leaves
+//! the range (Blue 1978).
+
+use ndarray::{Array1, ArrayRef, ArrayRef1, ArrayRef2, Dimension};
+
+use super::powers_of_two::{MAX_EXPONENT, ScaledNumber, exponent, power_of_two};
+
+/// The larger of two numbers. Unlike `f64::max` it keeps a NaN.
+pub(crate) fn worst(a: f64, b: f64) -> f64 {
+    if a > b || a.is_nan() { a } else { b }
+}
+
+/// The largest magnitude, or NaN if there is one.
+pub(crate) fn max_abs<D: Dimension>(values: &ArrayRef<f64, D>) -> f64 {
+    // As integers, magnitudes keep their order and NaN is above ∞.
+    f64::from_bits(values.fold(0, |top, v| top.max(v.abs().to_bits())))
+}
+
+/// Not ndarray's, which an application can send to a BLAS with threads of its own.
+#[inline(always)]
+pub(crate) fn dot(left: &[f64], right: &[f64]) -> f64 {
+    let ((left, other_left), (right, other_right)) = (left.as_chunks::<8>(), right.as_chunks::<8>());
+    let mut sums = [0.0; 8];
+    for (left, right) in left.iter().zip(right) {
+        (0..8).for_each(|k| sums[k] += left[k] * right[k]);
+    }
+    let rest: f64 = other_left.iter().zip(other_right).map(|(left, right)| left * right).sum();
+    ((sums[0] + sums[4]) + (sums[2] + sums[6])) + ((sums[1] + sums[5]) + (sums[3] + sums[7])) + rest
+}
+
+/// A sum of squares in this range has lost nothing that matters to underflow, however many terms it has.
+const SAFE_SQUARES: std::ops::Range<f64> = 1e-280..1e280;
+
+fn scaled_norm<D: Dimension>(values: &ArrayRef<f64, D>) -> ScaledNumber {
+    let squares = match values.as_slice_memory_order() {
+        Some(contiguous) => dot(contiguous, contiguous),
+        None => values.fold(0.0, |sum, v| sum + v * v),
+    };
+    if SAFE_SQUARES.contains(&squares) {
+        return ScaledNumber { significand: squares.sqrt(), exponent: 0 };
+    }
+    let e = exponent(max_abs(values)).unwrap_or(0).clamp(-MAX_EXPONENT, MAX_EXPONENT);
+    let squares = values.fold(0.0, |sum, v| sum + (v * power_of_two(-e)).powi(2));
+    ScaledNumber { significand: squares.sqrt(), exponent: e }
+}
+
+/// The 2-norm of all entries.
+pub(crate) fn norm<D: Dimension>(values: &ArrayRef<f64, D>) -> f64 {
+    scaled_norm(values).times_power_of_two(0)
+}
+
+/// log₂ of the 2-norm: −∞ for zeros, and NaN or +∞ only if an entry is not finite.
+pub(crate) fn log_norm<D: Dimension>(values: &ArrayRef<f64, D>) -> f64 {
+    scaled_norm(values).log2()
+}
+
+/// The 2-norm of each column.
+pub(crate) fn column_norms(matrix: &ArrayRef2<f64>) -> Array1<f64> {
+    matrix.columns().into_iter().map(|column| norm(&column)).collect()
+}
+
+/// The 2-norm of each column of diag(`scales`)·`matrix`.
+pub(crate) fn scaled_norms(scales: &ArrayRef1<f64>, matrix: &ArrayRef2<f64>) -> Array1<f64> {
+    matrix.columns().into_iter().map(|column| norm(&(&*column * scales))).collect()
+}
+
+/// The largest sum of magnitudes in a column.
+pub(crate) fn one_norm(matrix: &ArrayRef2<f64>) -> f64 {
+    let sums = matrix.columns().into_iter().map(|c| c.fold(0.0, |sum, v| sum + v.abs()));
+    sums.fold(0.0, worst)
+}
+
+/// log₂ √(a² + b²), from log₂ a and log₂ b.
+pub(crate) fn log_hypot(log_a: f64, log_b: f64) -> f64 {
+    let (high, low) = (worst(log_a, log_b), log_a.min(log_b));
+    if low == f64::NEG_INFINITY {
+        return high;
+    }
+    high + 0.5 * (1.0 + (2.0 * (low - high)).exp2()).log2()
+}
+
+/// `error / size`, where no error is none even of nothing, and NaN is the worst.
+pub(crate) fn relative_error(error: f64, size: f64) -> f64 {
+    match error / size.max(0.0) {
+        _ if error == 0.0 => 0.0,
+        ratio if ratio.is_nan() => f64::INFINITY,
+        ratio => ratio,
+    }
+}

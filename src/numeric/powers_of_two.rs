@@ -1,0 +1,64 @@
+//! Exact scaling by powers of two, which changes no digit (Higham 2002, §7.3).
+
+/// The largest relative error of one `f64` operation.
+pub(crate) const ROUNDOFF: f64 = f64::EPSILON / 2.0;
+
+/// The exponents for which 2ᵉ and 2⁻ᵉ are both normal numbers.
+pub(crate) const MAX_EXPONENT: i32 = 1022;
+
+/// 2ᵉ, with `e` clamped to the normal range.
+pub(crate) fn power_of_two(e: i32) -> f64 {
+    f64::from_bits(((e.clamp(-MAX_EXPONENT, MAX_EXPONENT) + 1023) as u64) << 52)
+}
+
+/// `value`·2ᵉ, also where 2ᵉ itself is out of range.
+pub(crate) fn times_power_of_two(value: f64, e: i32) -> f64 {
+    // The product is what `scalbn` returns, but it inlines into loops over entries.
+    if e.abs() <= MAX_EXPONENT { value * power_of_two(e) } else { libm::scalbn(value, e) }
+}
+
+/// ⌊log₂|`value`|⌋, or `None` for zero. NaN and ∞ count as just past the largest number.
+pub(crate) fn exponent(value: f64) -> Option<i32> {
+    (value != 0.0).then(|| if value.is_finite() { libm::ilogb(value) } else { f64::MAX_EXP })
+}
+
+/// `significand`·2^`exponent`, which need not fit an `f64`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct ScaledNumber {
+    pub(crate) significand: f64,
+    pub(crate) exponent: i32,
+}
+
+impl ScaledNumber {
+    /// With a significand below 4 and an even exponent, so that each side of a matrix can take half.
+    pub(crate) fn new(value: f64) -> Self {
+        let exponent = exponent(value).unwrap_or(0) & !1;
+        Self { significand: times_power_of_two(value, -exponent), exponent }
+    }
+
+    /// The number times 2ᵉ, rounded to an `f64`.
+    pub(crate) fn times_power_of_two(self, e: i32) -> f64 {
+        times_power_of_two(self.significand, self.exponent + e)
+    }
+
+    pub(crate) fn log2(self) -> f64 {
+        self.significand.log2() + f64::from(self.exponent)
+    }
+}
+
+/// The power of two nearest to a number whose log₂ is given, or `None` for zero.
+pub(crate) fn nearest_exponent(log: f64) -> Option<i32> {
+    log.is_finite().then(|| log.round() as i32)
+}
+
+#[test]
+fn scaling_agrees_with_scalbn_and_is_undone_exactly() {
+    for value in [1.0_f64, -0.1, 5e-324, f64::MAX, 2.0 - f64::EPSILON] {
+        assert!((-2200..2200).all(|e| times_power_of_two(value, e) == libm::scalbn(value, e)), "{value}");
+        let number = ScaledNumber::new(value);
+        assert!(
+            (1.0..4.0).contains(&number.significand.abs()) && number.times_power_of_two(0) == value,
+            "{value}"
+        );
+    }
+}

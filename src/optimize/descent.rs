@@ -1,0 +1,87 @@
+//! The one Newton loop: survey, stop or step, and shorten the step until it pays.
+
+use crate::error::{Error, Result};
+
+/// What the quadratic model says about the current point.
+#[derive(Clone, Copy)]
+pub(crate) struct StepSize {
+    /// The relative size of the Newton step.
+    pub(crate) step: f64,
+    /// The same once rounding allows no more progress, when a saddle of the model may be rounding too.
+    pub(crate) lax_step: f64,
+}
+
+/// A penalised cost, and a point on it.
+pub(crate) trait DescentProblem {
+    /// Builds the quadratic model at the current point.
+    fn newton_step(&mut self) -> Result<StepSize>;
+
+    /// Whether the caller wants to stop here.
+    fn is_stopped(&self, _iteration: usize, _survey: StepSize) -> bool {
+        false
+    }
+
+    /// Takes the last, small step. Returns false if it found a way further down instead.
+    fn settle(&mut self) -> Result<bool>;
+
+    /// Tries `share` of the step, and gives the decrease over the one that the model promised. `None`
+    /// if the step is too short to move the point.
+    fn attempt(&mut self, share: f64) -> Result<Option<f64>>;
+
+    /// Moves to the last attempt, which had this `ratio`.
+    fn accept(&mut self, ratio: f64) -> Result<()>;
+
+    /// The error for a run that ends for this `cause`.
+    fn failure(&self, cause: &str) -> Error;
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum End {
+    Converged,
+    /// Converged, as far as rounding lets anyone tell.
+    Stalled,
+    Stopped,
+}
+
+/// Returns the count of steps, without the last, small one.
+pub(crate) fn descend(
+    problem: &mut dyn DescentProblem,
+    tolerance: f64,
+    limit: usize,
+) -> Result<(usize, End)> {
+    let mut iteration = 0;
+    loop {
+        let newton_step = problem.newton_step()?;
+        if problem.is_stopped(iteration, newton_step) {
+            return Ok((iteration, End::Stopped));
+        }
+        let is_small = newton_step.step <= tolerance;
+        if is_small && problem.settle()? {
+            return Ok((iteration, End::Converged));
+        }
+        if iteration == limit {
+            return Err(problem.failure(&format!("did not converge within `max_iterations` = {limit}")));
+        }
+        if !is_small && !step(problem)? {
+            return match newton_step.lax_step <= tolerance {
+                true => Ok((iteration, End::Stalled)),
+                false => Err(problem.failure("did not converge, since no step lowers the cost")),
+            };
+        }
+        iteration += 1;
+    }
+}
+
+fn step(problem: &mut dyn DescentProblem) -> Result<bool> {
+    let mut share = 1.0;
+    while share > 0.0
+        && let Some(ratio) = problem.attempt(share)?
+    {
+        if ratio >= 0.05 {
+            problem.accept(ratio)?;
+            return Ok(true);
+        }
+        share /= 3.0;
+    }
+    Ok(false)
+}

@@ -1,0 +1,139 @@
+//! What Newton's method returns.
+
+use ndarray::{Array1, Array2};
+
+use super::descent::End;
+use super::region::Region;
+use crate::error::Result;
+use crate::matrix::{from_real, typed_vector};
+use crate::numeric::norm;
+use crate::scalar::Scalar;
+use crate::spectral::Definiteness;
+
+/// Where [`Newton`](crate::Newton) ended, and the evidence that it is a minimum. Every figure is of the
+/// penalised cost.
+///
+/// # Example
+///
+/// ```
+/// use ndarray::{Array1, Array2, ArrayView1, array};
+/// use ndarray_tikhonov::{Newton, Objective, Result};
+///
+/// struct Slope; // f(x) = −2x
+/// impl Objective<f64> for Slope {
+///     fn value(&self, x: ArrayView1<f64>) -> Result<f64> { Ok(-2.0 * x[0]) }
+///     fn gradient(&self, _: ArrayView1<f64>) -> Result<Array1<f64>> { Ok(array![-2.0]) }
+///     fn hessian(&self, _: ArrayView1<f64>) -> Result<Array2<f64>> { Ok(array![[0.0]]) }
+/// }
+/// let minimum = Newton::new(1.0).minimize(&Slope, &array![0.0])?;
+/// assert!((minimum.x()[0] - 2.0).abs() < 1e-9);
+/// # Ok::<(), ndarray_tikhonov::Error>(())
+/// ```
+///
+/// # Example: what a run found
+///
+/// ```
+/// use ndarray::{Array1, Array2, ArrayView1, array};
+/// use ndarray_tikhonov::{Definiteness, Newton, Objective, Result};
+///
+/// struct Slope; // f(x) = −2x
+/// impl Objective<f64> for Slope {
+///     fn value(&self, x: ArrayView1<f64>) -> Result<f64> { Ok(-2.0 * x[0]) }
+///     fn gradient(&self, _: ArrayView1<f64>) -> Result<Array1<f64>> { Ok(array![-2.0]) }
+///     fn hessian(&self, _: ArrayView1<f64>) -> Result<Array2<f64>> { Ok(array![[0.0]]) }
+/// }
+/// let minimum = Newton::new(1.0).minimize(&Slope, &array![0.0])?;
+/// assert!((minimum.value() + 2.0).abs() < 1e-9);
+/// assert!(minimum.gradient_norm() < 1e-9);
+/// assert_eq!(minimum.hessian(), array![[1.0]]);
+/// assert_eq!(minimum.definiteness(), Definiteness::Bowl);
+/// assert!(minimum.iterations() < 5);
+/// assert!(!minimum.is_stopped());
+/// assert!((minimum.into_x()[0] - 2.0).abs() < 1e-9);
+/// # Ok::<(), ndarray_tikhonov::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Minimum<T> {
+    x: Array1<T>,
+    value: f64,
+    gradient_norm: f64,
+    hessian: Array2<T>,
+    curvature: Definiteness,
+    iterations: usize,
+    is_stopped: bool,
+}
+
+impl<T: Scalar> Minimum<T> {
+    pub(crate) fn new(region: &Region<'_>, iterations: usize, end: End) -> Result<Self> {
+        Ok(Self {
+            x: typed_vector(&region.point.x, "the minimiser")?,
+            value: region.point.value,
+            gradient_norm: norm(&region.local.gradient),
+            hessian: from_real(region.local.hessian.view(), "the Hessian")?,
+            curvature: match (region.local.model.curvature, end) {
+                // No step along that curvature went down, so it is rounding.
+                (Definiteness::Saddle, End::Stalled) => Definiteness::Degenerate,
+                (curvature, _) => curvature,
+            },
+            iterations,
+            is_stopped: end == End::Stopped,
+        })
+    }
+
+    /// The minimiser.
+    ///
+    /// See [the example](Self#example).
+    pub fn x(&self) -> &Array1<T> {
+        &self.x
+    }
+
+    /// The minimiser, without the evidence.
+    ///
+    /// See [the example](Self#example-what-a-run-found).
+    pub fn into_x(self) -> Array1<T> {
+        self.x
+    }
+
+    /// f(x) + (λ/2)·P(x).
+    ///
+    /// See [the example](Self#example-what-a-run-found).
+    pub fn value(&self) -> f64 {
+        self.value
+    }
+
+    /// ‖∇f + λMx‖.
+    ///
+    /// See [the example](Self#example-what-a-run-found).
+    pub fn gradient_norm(&self) -> f64 {
+        self.gradient_norm
+    }
+
+    /// H + λM. [`Spectrum`](crate::Spectrum) gives its eigenvalues.
+    ///
+    /// See [the example](Self#example-what-a-run-found).
+    pub fn hessian(&self) -> &Array2<T> {
+        &self.hessian
+    }
+
+    /// The shape of the cost at x, judged with the rows of the Hessian scaled alike. Only a run that
+    /// was stopped can end on a saddle.
+    ///
+    /// See [the example](Self#example-what-a-run-found).
+    pub fn definiteness(&self) -> Definiteness {
+        self.curvature
+    }
+
+    /// The steps that were larger than the tolerance.
+    ///
+    /// See [the example](Self#example-what-a-run-found).
+    pub fn iterations(&self) -> usize {
+        self.iterations
+    }
+
+    /// Whether the callback ended the run, in which case x need not be a minimum.
+    ///
+    /// See [the example](Self#example-what-a-run-found).
+    pub fn is_stopped(&self) -> bool {
+        self.is_stopped
+    }
+}

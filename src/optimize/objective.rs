@@ -1,0 +1,180 @@
+//! A user's function, and the check of its derivatives.
+
+use ndarray::{Array1, Array2, ArrayRef1, ArrayView1, Axis, aview1, concatenate};
+
+use crate::error::{Error, Result};
+use crate::matrix::{Matrix, check, coefficients};
+use crate::scalar::{Scalar, from_reals};
+
+/// A twice differentiable function f of real numbers, without the penalty.
+///
+/// An error from any method ends the run, and reaches the caller unchanged. To say that a point is
+/// outside the domain, return a value of ∞ or NaN: the step is then shortened.
+///
+/// # Example: find a slip in a derivative
+///
+/// ```
+/// use ndarray::{Array1, Array2, ArrayView1, array};
+/// use ndarray_tikhonov::{Objective, Result};
+///
+/// struct Quartic;
+/// impl Objective<f64> for Quartic {
+///     fn value(&self, x: ArrayView1<f64>) -> Result<f64> {
+///         Ok(x.powi(4).sum())
+///     }
+///     fn gradient(&self, x: ArrayView1<f64>) -> Result<Array1<f64>> {
+///         Ok(4.0 * x.powi(3))
+///     }
+///     fn hessian(&self, x: ArrayView1<f64>) -> Result<Array2<f64>> {
+///         Ok(Array2::from_diag(&(4.0 * x.powi(2)))) // should be 12x²
+///     }
+/// }
+/// let error = Quartic.check_derivatives(&array![1.0, 2.0]).unwrap_err();
+/// assert!(error.to_string().contains("Hessian"));
+/// ```
+pub trait Objective<T: Scalar<Real = T>> {
+    /// f(x).
+    fn value(&self, x: ArrayView1<'_, T>) -> Result<T>;
+
+    /// The first derivatives.
+    fn gradient(&self, x: ArrayView1<'_, T>) -> Result<Array1<T>>;
+
+    /// The symmetric matrix of second derivatives.
+    fn hessian(&self, x: ArrayView1<'_, T>) -> Result<Array2<T>>;
+
+    /// Compares the gradient at `x` with central differences of the value, and the Hessian with those of
+    /// the gradient. It calls each of those two about 20 times for each unknown.
+    ///
+    /// See [the example](Self#example-find-a-slip-in-a-derivative).
+    ///
+    /// # Errors
+    ///
+    /// Names the first entry that differs by more than the differences' own error, with both figures.
+    fn check_derivatives(&self, x: &ArrayRef1<T>) -> Result<()> {
+        compare_derivatives(&Typed(self, std::marker::PhantomData), &start_of("x", x)?)
+    }
+}
+
+fn to_reals<T: Scalar<Real = T>>(values: &ArrayRef1<T>) -> Array1<f64> {
+    coefficients::<T>(values.view()).to_array().remove_axis(Axis(1))
+}
+
+pub(crate) fn start_of<T: Scalar<Real = T>>(name: &'static str, x: &ArrayRef1<T>) -> Result<Array1<f64>> {
+    check::order(name, x.len(), 1)?;
+    check::finite(name, &coefficients::<T>(x.view()))?;
+    Ok(to_reals(x))
+}
+
+/// An objective with its element type erased and its answers checked.
+pub(crate) trait Function {
+    fn epsilon(&self) -> f64;
+    /// The nearest point of the objective's type.
+    fn rounded(&self, x: &Array1<f64>) -> Array1<f64>;
+    fn value(&self, x: &Array1<f64>) -> Result<f64>;
+    fn gradient(&self, x: &Array1<f64>) -> Result<Array1<f64>>;
+    fn hessian(&self, x: &Array1<f64>) -> Result<Array2<f64>>;
+}
+
+pub(crate) struct Typed<'o, O: ?Sized, T>(pub(crate) &'o O, pub(crate) std::marker::PhantomData<T>);
+
+impl<O: Objective<T> + ?Sized, T: Scalar<Real = T>> Function for Typed<'_, O, T> {
+    fn epsilon(&self) -> f64 {
+        T::EPSILON
+    }
+
+    fn rounded(&self, x: &Array1<f64>) -> Array1<f64> {
+        to_reals(&from_reals::<T>(x))
+    }
+
+    fn value(&self, x: &Array1<f64>) -> Result<f64> {
+        let value = self.0.value(from_reals(x).view())?;
+        Ok(to_reals(&aview1(&[value]))[0])
+    }
+
+    fn gradient(&self, x: &Array1<f64>) -> Result<Array1<f64>> {
+        let gradient = self.0.gradient(from_reals(x).view())?;
+        check_answer("gradient", x.len(), 1, &coefficients::<T>(gradient.view()))?;
+        Ok(to_reals(&gradient))
+    }
+
+    fn hessian(&self, x: &Array1<f64>) -> Result<Array2<f64>> {
+        let hessian = self.0.hessian(from_reals(x).view())?;
+        let source = Matrix::dense(hessian.view());
+        check_answer("Hessian", x.len(), x.len(), &source)?;
+        let mut matrix = source.to_array();
+        // A Hessian is a long sum, so its triangles are allowed half their digits.
+        let lenient = source.with_epsilon(T::EPSILON.sqrt() / 16.0);
+        check::symmetrize("objective", &mut matrix, &lenient, "check its Hessian with `check_derivatives`")?;
+        Ok(matrix)
+    }
+}
+
+fn check_answer(what: &str, rows: usize, columns: usize, answer: &Matrix<'_>) -> Result<()> {
+    let fault = match (answer.stored_dim(), answer.find(|value| !value.is_finite())) {
+        ((m, n), _) if (m, n) != (rows, columns) => format!("is {m}×{n}, but must be {rows}×{columns}"),
+        (_, Some((row, _, value))) => format!("holds {value} at row {row}, where the value is finite"),
+        _ => return Ok(()),
+    };
+    Err(Error::invalid_argument("objective", format_args!("gave a {what} that {fault}")))
+}
+
+pub(crate) fn finite_value(name: &'static str, value: f64) -> Result<f64> {
+    match value.is_finite() {
+        true => Ok(value),
+        false => Err(Error::invalid_argument(
+            name,
+            format_args!("is a point where the cost is {value}; choose one where it is finite"),
+        )),
+    }
+}
+
+fn compare_derivatives(f: &dyn Function, x: &Array1<f64>) -> Result<()> {
+    finite_value("x", f.value(x)?)?;
+    let claimed = concatenate![Axis(0), f.gradient(x)?.insert_axis(Axis(0)), f.hessian(x)?];
+    let found: Vec<_> = (0..x.len()).map(|j| differences(f, x, j)).collect::<Result<_>>()?;
+    for ((i, j), &claimed) in claimed.indexed_iter() {
+        let (slope, error) = found[j][i];
+        if error == f64::INFINITY {
+            return Err(Error::invalid_argument("x", "is too near the edge of the domain for differences"));
+        }
+        if (claimed - slope).abs() > 10.0 * error + f.epsilon().sqrt() * claimed.abs() {
+            let entry = match i {
+                0 => format!("gradient with {claimed:e} at index {j}"),
+                _ => format!("Hessian with {claimed:e} at row {}, column {j}", i - 1),
+            };
+            let message = format_args!("has a {entry}, but finite differences give {slope:.5e}");
+            return Err(Error::invalid_argument("objective", message));
+        }
+    }
+    Ok(())
+}
+
+/// The slopes along xⱼ of the value and of each entry of the gradient, with their errors. Each comes
+/// from the width that suits it best.
+fn differences(f: &dyn Function, x: &Array1<f64>, j: usize) -> Result<Vec<(f64, f64)>> {
+    let sample = |offset: f64| {
+        let mut point = x.clone();
+        point[j] += offset;
+        let point = f.rounded(&point);
+        let value = f.value(&point)?;
+        let gradient = if value.is_finite() { f.gradient(&point)? } else { x * f64::NAN };
+        Ok((point[j], concatenate![Axis(0), [value], gradient]))
+    };
+    let central = |width: f64| -> Result<_> {
+        let ((high, above), (low, below)) = (sample(width)?, sample(-width)?);
+        Ok(((&above - &below) / (high - low), (above.abs() + below.abs()) * f.epsilon() / (high - low)))
+    };
+    let mut best = vec![(0.0, f64::INFINITY); x.len() + 1];
+    let widths = [1e-2, 1e-4, 1e-6].map(|share| share * x[j].abs().max(1.0));
+    for width in widths.into_iter().chain([1e-3, 1e-5].map(|share| share * x[j].abs())) {
+        let ((coarse, _), (fine, rounding)) = (central(width)?, central(width / 2.0)?);
+        for (i, best) in best.iter_mut().enumerate() {
+            let error = (coarse[i] - fine[i]).abs() + rounding[i];
+            // Where terms cancel, a narrow width can see no change at all.
+            if error < best.1 && (fine[i] != 0.0 || best.1 == f64::INFINITY) {
+                *best = (fine[i], error);
+            }
+        }
+    }
+    Ok(best)
+}

@@ -1,0 +1,167 @@
+//! The model gᵀp + ½pᵀHp, and its minimum within a radius (Moré and Sorensen, 1983).
+//!
+//! It works on q = Dp, where D gives every row of H a largest entry near 1, so that the units of x
+//! matter little.
+
+use ndarray::{Array1, Array2, Axis, Zip};
+
+use crate::backend::{Backend, EigenPairs, solve_upper, solve_upper_transposed};
+use crate::error::Result;
+use crate::numeric::{max_abs, norm};
+use crate::select::bisect;
+use crate::spectral::Definiteness;
+
+pub(crate) struct Quadratic {
+    scales: Array1<f64>,
+    hessian: Array2<f64>,
+    gradient: Array1<f64>,
+    /// Sizes below which an eigenvalue, and a slope in a flat direction, count as zero.
+    noise: (f64, f64),
+    backend: Backend,
+    /// Made only if Cholesky fails, or its step is too long.
+    pairs: Option<EigenPairs>,
+    /// The Newton step in q, with the magnitudes of the eigenvalues and without flat directions.
+    newton: Array1<f64>,
+    pub(crate) curvature: Definiteness,
+    /// A slope above this is never taken for rounding. A run down an endless incline hands it on, since
+    /// far enough out rounding would hide any slope.
+    pub(crate) real_slope: f64,
+    /// Whether the Newton step leads to a minimum of the model.
+    pub(crate) is_bounded: bool,
+}
+
+impl Quadratic {
+    /// `x` and the cost's `magnitude` tell how much rounding, of relative size `epsilon`, the gradient holds.
+    pub(crate) fn new(
+        (mut hessian, gradient): (Array2<f64>, &Array1<f64>),
+        (x, magnitude, real_slope): (&Array1<f64>, f64, f64),
+        epsilon: f64,
+        backend: Backend,
+    ) -> Result<Self> {
+        let scales = equilibrate(&mut hessian);
+        let (gradient, rounding) = (gradient / &scales, epsilon * (8 + x.len()) as f64);
+        let terms = norm(&(x * &scales)) + magnitude.sqrt() + norm(&gradient);
+        let noise = (rounding, real_slope.min(rounding * terms));
+        let (newton, curvature) = (-&gradient, Definiteness::Bowl);
+        let mut model = Self {
+            scales,
+            hessian,
+            gradient,
+            noise,
+            backend,
+            pairs: None,
+            newton,
+            curvature,
+            real_slope,
+            is_bounded: true,
+        };
+        match backend.cholesky(model.hessian.clone()) {
+            Ok(r) if r.diag().iter().all(|pivot| pivot * pivot > epsilon.sqrt()) => {
+                solve_upper_transposed(r.view(), model.newton.view_mut().insert_axis(Axis(1)));
+                solve_upper(r.view(), model.newton.view_mut().insert_axis(Axis(1)));
+            }
+            _ => model.classify()?,
+        }
+        if model.is_bounded {
+            model.real_slope = f64::INFINITY;
+        }
+        Ok(model)
+    }
+
+    fn classify(&mut self) -> Result<()> {
+        let (EigenPairs { values, vectors }, slopes) = self.decomposed()?;
+        let along =
+            Zip::from(&slopes).and(values).map_collect(|c, &v| if v == 0.0 { 0.0 } else { -c / v.abs() });
+        let is_bounded = values.iter().zip(&slopes).all(|(&v, &c)| v > 0.0 || (v == 0.0 && c == 0.0));
+        let incline = max_abs(&Zip::from(&slopes).and(values).map_collect(|c, &v| c * f64::from(v == 0.0)));
+        let curvature = match values[0] {
+            0.0 => Definiteness::Degenerate,
+            ..0.0 => Definiteness::Saddle,
+            _ => Definiteness::Bowl,
+        };
+        (self.newton, self.curvature, self.is_bounded) = (vectors.dot(&along), curvature, is_bounded);
+        if incline > 1e3 * self.noise.1 {
+            self.real_slope = incline / 10.0;
+        }
+        Ok(())
+    }
+
+    /// The eigenpairs, and the slope along each.
+    fn decomposed(&mut self) -> Result<(&EigenPairs, Array1<f64>)> {
+        let pairs = match self.pairs.take() {
+            Some(pairs) => pairs,
+            None => {
+                let mut pairs = self.backend.eigh(self.hessian.clone())?;
+                let resolution = self.noise.0 * max_abs(&pairs.values);
+                pairs.values.mapv_inplace(|value| if value.abs() <= resolution { 0.0 } else { value });
+                pairs
+            }
+        };
+        let mut slopes = self.gradient.dot(&pairs.vectors);
+        slopes.zip_mut_with(&pairs.values, |slope, &value| {
+            *slope *= f64::from(value != 0.0 || slope.abs() > self.noise.1);
+        });
+        Ok((self.pairs.insert(pairs), slopes))
+    }
+
+    pub(crate) fn newton_step(&self) -> Array1<f64> {
+        &self.newton / &self.scales
+    }
+
+    /// The length of `step`, in the units of a radius.
+    pub(crate) fn length(&self, step: &Array1<f64>) -> f64 {
+        norm(&(step * &self.scales))
+    }
+
+    /// For each variable, the step in it alone that has this `length`.
+    pub(crate) fn entries_of_length(&self, length: f64) -> Array1<f64> {
+        length / &self.scales
+    }
+
+    /// The decrease that the model promises.
+    pub(crate) fn promise(&self, step: &Array1<f64>) -> f64 {
+        let q = step * &self.scales;
+        -q.dot(&(self.hessian.dot(&q) / 2.0 + &self.gradient))
+    }
+
+    /// The directions in which the model says nothing.
+    pub(crate) fn flat_directions(&self) -> Vec<Array1<f64>> {
+        let all = self.pairs.iter().flat_map(|pairs| pairs.values.iter().zip(pairs.vectors.columns()));
+        all.filter(|(value, _)| **value == 0.0).map(|(_, vector)| &vector / &self.scales).collect()
+    }
+
+    /// −(H + μD²)⁻¹g for the least shift μ ≥ 0 that makes a bowl and keeps within `radius`.
+    pub(crate) fn step(&mut self, radius: f64) -> Result<Array1<f64>> {
+        if self.is_bounded && norm(&self.newton) <= radius {
+            return Ok(self.newton_step());
+        }
+        let (EigenPairs { values, vectors }, slopes) = self.decomposed()?;
+        let lifted = values - values[0].min(0.0);
+        let at = |log: f64| -&slopes / (&lifted + log.exp());
+        let mut along = at(bisect(-700.0, 700.0, |log| norm(&at(log)) > radius));
+        if values[0] < 0.0 && norm(&along) < radius {
+            // No slope leads along the most negative curvature, as on a saddle itself.
+            along[0] = 0.0;
+            along[0] = radius * (1.0 - (norm(&along) / radius).powi(2)).sqrt();
+        }
+        Ok(vectors.dot(&along) / &self.scales)
+    }
+}
+
+/// Ruiz's iteration. Returns D, and leaves D⁻¹HD⁻¹.
+fn equilibrate(matrix: &mut Array2<f64>) -> Array1<f64> {
+    let mut scales = Array1::ones(matrix.nrows());
+    for _ in 0..12 {
+        let factors = matrix.map_axis(Axis(0), |column| match max_abs(&column) {
+            0.0 => 1.0,
+            largest => largest.sqrt(),
+        });
+        *matrix /= &factors;
+        *matrix /= &factors.view().insert_axis(Axis(1));
+        scales *= &factors;
+        if factors.iter().all(|factor| (0.7..1.4).contains(factor)) {
+            break;
+        }
+    }
+    scales
+}

@@ -1,0 +1,284 @@
+//! A user's objective plus the penalty, descended within a trust region.
+
+use ndarray::{Array1, Array2, Zip};
+
+use super::accuracy::{History, relative};
+use super::descent::{DescentProblem, StepSize};
+use super::objective::{Function, finite_value};
+use super::quadratic::Quadratic;
+use crate::backend::Backend;
+use crate::error::{Error, ErrorKind, Result};
+use crate::numeric::{max_abs, norm};
+use crate::penalty::ScaledPenalty;
+use crate::progress::{Callback, Progress};
+use crate::spectral::Definiteness;
+
+/// The lengths at which a flat direction is tried. They span 60 decades.
+const PROBES: i32 = 30;
+
+pub(crate) struct Cost<'c> {
+    pub(crate) function: &'c dyn Function,
+    /// λM.
+    pub(crate) penalty: ScaledPenalty<'c>,
+    pub(crate) backend: Backend,
+}
+
+#[derive(Clone)]
+pub(crate) struct Point {
+    pub(crate) x: Array1<f64>,
+    pub(crate) value: f64,
+    /// The size of the terms of `value`.
+    magnitude: f64,
+}
+
+impl Cost<'_> {
+    fn at(&self, x: &Array1<f64>) -> Result<Point> {
+        let x = self.function.rounded(x);
+        let value = if max_abs(&x).is_finite() { self.function.value(&x)? } else { f64::NAN };
+        let penalty = self.penalty.value(&x) / 2.0;
+        if value == f64::NEG_INFINITY {
+            let kind = ErrorKind::NoConvergence { suggested_lambda: None };
+            return Err(Error::new(
+                kind,
+                "the `objective` falls to −∞, so it has no minimum; try a larger λ",
+            ));
+        }
+        Ok(Point { x, value: value + penalty, magnitude: value.abs() + penalty.abs() })
+    }
+
+    fn gradient(&self, x: &Array1<f64>) -> Result<Array1<f64>> {
+        Ok(self.function.gradient(x)? + self.penalty.times_vector(x))
+    }
+
+    fn hessian(&self, x: &Array1<f64>) -> Result<Array2<f64>> {
+        let mut hessian = self.function.hessian(x)?;
+        self.penalty.add_to(&mut hessian);
+        Ok(hessian)
+    }
+
+    fn local(&self, point: &Point, real_slope: f64) -> Result<Derivatives> {
+        let (gradient, hessian) = (self.gradient(&point.x)?, self.hessian(&point.x)?);
+        if !(max_abs(&hessian) + max_abs(&gradient)).is_finite() {
+            return Err(Error::out_of_range("the derivatives of the penalised cost overflow"));
+        }
+        let place = (&point.x, point.magnitude, real_slope);
+        let model =
+            Quadratic::new((hessian.clone(), &gradient), place, self.function.epsilon(), self.backend)?;
+        Ok(Derivatives { gradient, hessian, model })
+    }
+}
+
+/// The derivatives of the penalised cost.
+pub(crate) struct Derivatives {
+    pub(crate) gradient: Array1<f64>,
+    pub(crate) hessian: Array2<f64>,
+    pub(crate) model: Quadratic,
+}
+
+pub(crate) struct Region<'c> {
+    cost: Cost<'c>,
+    callback: Option<&'c Callback<'c>>,
+    pub(crate) point: Point,
+    pub(crate) local: Derivatives,
+    trial: Point,
+    /// A step whose length is the next radius. A vector keeps its meaning when the scales change.
+    stride: Option<Array1<f64>>,
+    radius: f64,
+    /// The last step that was tried, before x rounded it.
+    attempted: Array1<f64>,
+    /// The last step that was taken, and the diagonal of the Hessian before it.
+    last: Option<(Array1<f64>, Array1<f64>)>,
+    history: History,
+    tolerance: f64,
+    /// Whether the Newton step is so short that the model is as good as exact.
+    is_near: bool,
+}
+
+impl<'c> Region<'c> {
+    pub(crate) fn new(
+        cost: Cost<'c>,
+        start: &Array1<f64>,
+        tolerance: f64,
+        callback: Option<&'c Callback<'c>>,
+    ) -> Result<Self> {
+        let point = cost.at(start)?;
+        finite_value("start", point.value)?;
+        let (local, trial) = (cost.local(&point, f64::INFINITY)?, point.clone());
+        let history = History::new(start.len(), cost.function.epsilon());
+        Ok(Self {
+            cost,
+            callback,
+            point,
+            local,
+            trial,
+            stride: None,
+            radius: 0.0,
+            attempted: Array1::zeros(0),
+            last: None,
+            history,
+            tolerance,
+            is_near: false,
+        })
+    }
+
+    fn move_to(&mut self, point: Point) -> Result<()> {
+        self.last = Some((&point.x - &self.point.x, self.local.hessian.diag().to_owned()));
+        if point.x != self.point.x {
+            self.local = self.cost.local(&point, self.local.model.real_slope)?;
+        }
+        self.point = point;
+        Ok(())
+    }
+
+    /// The change of the value that rounding can hide.
+    fn noise(&self) -> f64 {
+        16.0 * self.cost.function.epsilon() * self.point.magnitude
+    }
+
+    /// The relative size of the Newton `step`, as [`accuracy`](super::accuracy) defines it, and the same with
+    /// a floor under every entry.
+    fn errors(&mut self, step: &Array1<f64>) -> Result<[f64; 2]> {
+        let (model, x) = (&self.local.model, &self.point.x);
+        let mut sizes = self.history.sizes(x, step);
+        let floors = model.entries_of_length(model.length(x).max(self.point.magnitude.sqrt()));
+        let floored = Zip::from(&sizes).and(&floors).map_collect(|size, &floor| size.max(floor));
+        let least = relative(step, &floored);
+        if least <= self.tolerance && relative(step, &sizes) > self.tolerance {
+            let next = self.cost.at(&(x + step))?;
+            if next.value.is_finite() {
+                let (after, allowed) = (self.cost.hessian(&next.x)?, self.cost.function.epsilon().powf(0.25));
+                for (j, before) in self.local.hessian.diag().iter().enumerate() {
+                    if (after[(j, j)] - before).abs() <= allowed * before.abs() {
+                        sizes[j] = floored[j];
+                    }
+                }
+            }
+        }
+        Ok([relative(step, &sizes), least])
+    }
+
+    /// A lower point where second derivatives cannot tell: x³ and x⁴ look alike at 0.
+    fn probe(&self, step: &Array1<f64>) -> Result<Option<Point>> {
+        let (model, x) = (&self.local.model, &self.point.x);
+        let mut directions = model.flat_directions();
+        if let Some((last, curvatures)) = &self.last {
+            directions.extend((model.length(step) > 0.1 * model.length(last)).then(|| step.clone()));
+            // The step of one variable can hide that of another, whose curvature is fading too.
+            let is_fading = |&j: &usize| self.local.hessian[(j, j)] < 0.9 * curvatures[j];
+            let axis = |j| Array1::from_shape_fn(x.len(), |i| f64::from(i == j));
+            directions.extend((0..x.len()).filter(is_fading).map(axis));
+        }
+        let sizes = self.history.extent.mapv(|extent| extent.max(max_abs(x)).max(1.0));
+        // A flat direction is known only to rounding, and so is the value of terms that cancel.
+        let slack = 16.0 * (self.noise() + self.cost.function.epsilon() * model.length(x).powi(2));
+        for direction in directions {
+            let reach = &direction / relative(&direction, &sizes);
+            // The units of x are unknown, so the lengths fall until the cost shows no change.
+            for length in [1e-3, 0.1].into_iter().chain((2..PROBES).map(|k| 0.1 * 0.01_f64.powi(k))) {
+                let mut is_level = length < 1e-3;
+                for side in [length, -length] {
+                    let other = self.cost.at(&(&reach * side + x))?;
+                    if other.value < self.point.value - slack {
+                        return Ok(Some(other));
+                    }
+                    is_level &= other.value <= self.point.value + slack;
+                }
+                if is_level {
+                    break;
+                }
+            }
+        }
+        Ok(None)
+    }
+}
+
+impl DescentProblem for Region<'_> {
+    fn newton_step(&mut self) -> Result<StepSize> {
+        let newton = self.local.model.newton_step();
+        let [step, floored] = self.errors(&newton)?;
+        let (model, x) = (&self.local.model, &self.point.x);
+        let reach = model.length(&newton) / model.length(x);
+        self.is_near = step.min(floored.max(reach)) <= self.cost.function.epsilon().powf(0.25);
+        // Near a saddle the last steps were short, and say nothing about the way down.
+        let stride = self.stride.as_ref().filter(|_| model.is_bounded || !self.is_near);
+        let usual = || model.length(&x.mapv(|x| x.abs().max(1.0)));
+        self.radius = match (model.is_bounded, stride) {
+            (true, stride) => {
+                stride.map_or(f64::INFINITY, |s| model.length(s)).min(model.length(&newton) * 1.01)
+            }
+            (false, stride) => stride.map_or_else(usual, |s| model.length(s)),
+        }
+        .min(1e300);
+        let is_level = model.is_bounded || model.curvature == Definiteness::Saddle;
+        Ok(StepSize {
+            step: if model.is_bounded && !step.is_nan() { step } else { f64::INFINITY },
+            lax_step: if is_level { step } else { f64::INFINITY },
+        })
+    }
+
+    fn is_stopped(&self, iteration: usize, newton_step: StepSize) -> bool {
+        self.callback.is_some_and(|callback| {
+            let (gradient_norm, value, x) =
+                (norm(&self.local.gradient), Some(self.point.value), self.point.x.to_vec());
+            callback.stops(&Progress {
+                iteration,
+                gradient_norm,
+                error_estimate: newton_step.step,
+                value,
+                x: &x,
+                parts: 1,
+            })
+        })
+    }
+
+    fn settle(&mut self) -> Result<bool> {
+        let step = self.local.model.newton_step();
+        if let Some(lower) = self.probe(&step)? {
+            self.stride = None;
+            return self.move_to(lower).map(|()| false);
+        }
+        let last = self.cost.at(&(&self.point.x + &step))?;
+        if last.value.is_finite() && last.x != self.point.x {
+            let local = self.cost.local(&last, f64::INFINITY)?;
+            // On the floor of a curved valley, rounding decides whether the model is bounded.
+            if local.model.is_bounded {
+                (self.point, self.local) = (last, local);
+            }
+        }
+        Ok(true)
+    }
+
+    fn attempt(&mut self, share: f64) -> Result<Option<f64>> {
+        self.attempted = self.local.model.step(share * self.radius)?;
+        self.trial = self.cost.at(&(&self.point.x + &self.attempted))?;
+        let step = &self.trial.x - &self.point.x;
+        if max_abs(&step) == 0.0 {
+            return Ok(None);
+        }
+        let (promise, mut decrease) = (self.local.model.promise(&step), self.point.value - self.trial.value);
+        let is_hidden = promise <= 100.0 * self.noise() || self.is_near;
+        if is_hidden && self.local.model.is_bounded && decrease.is_finite() {
+            // Slopes show a change that the rounding of the values hides.
+            decrease = -(self.cost.gradient(&self.trial.x)? + &self.local.gradient).dot(&step) / 2.0;
+        }
+        Ok(Some(if promise > 0.0 { decrease / promise } else { 0.0 }))
+    }
+
+    fn accept(&mut self, ratio: f64) -> Result<()> {
+        let growth = match ratio {
+            ..0.25 => 0.5,
+            ..0.75 => 1.0,
+            _ => 3.0,
+        };
+        self.stride = Some(&self.attempted * growth);
+        self.move_to(self.trial.clone())
+    }
+
+    fn failure(&self, cause: &str) -> Error {
+        let (gradient, size) = (norm(&self.local.gradient), max_abs(&self.point.x));
+        let message = format_args!(
+            "Newton's method {cause}: the gradient's norm is {gradient:.1e} and x reaches {size:.1e}; the cost may have no minimum at this λ, or need `check_derivatives` or a looser `tolerance`"
+        );
+        Error::unconverged(message, self.point.x.to_vec(), 1)
+    }
+}

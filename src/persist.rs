@@ -1,0 +1,142 @@
+//! The one container of everything that `serde` saves: named tables of numbers, with a checksum.
+//!
+//! Numbers are stored as their bits, since not every format returns a float unchanged.
+
+use std::collections::BTreeMap;
+
+use ndarray::{Array1, Array2, ArrayRef, Dimension};
+use serde::{Deserialize, Deserializer, Serialize};
+
+use crate::error::{Error, Result};
+use crate::numeric::{TripleDouble, fingerprint};
+
+const VERSION: u32 = 1;
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Saved {
+    version: Version,
+    kind: String,
+    tables: BTreeMap<String, Table>,
+    checksum: u32,
+}
+
+/// Refused as soon as it is read, since what follows may have another layout.
+#[derive(Serialize, Deserialize)]
+struct Version(#[serde(deserialize_with = "known_version")] u32);
+
+fn known_version<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u32, D::Error> {
+    match u32::deserialize(deserializer)? {
+        VERSION => Ok(VERSION),
+        version => Err(serde::de::Error::custom(format_args!(
+            "the format version is {version}, but this release of ndarray-tikhonov reads only {VERSION}"
+        ))),
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Table {
+    rows: usize,
+    columns: usize,
+    /// Row by row.
+    bits: Vec<i64>,
+}
+
+pub(crate) fn damaged(part: &str) -> Error {
+    Error::other(format_args!("the saved data is damaged: its {part} is missing or wrong"))
+}
+
+impl Saved {
+    pub(crate) fn new(kind: &str) -> Self {
+        Self { version: Version(VERSION), kind: kind.into(), tables: BTreeMap::new(), checksum: 0 }
+    }
+
+    /// A vector becomes a column.
+    pub(crate) fn put<D: Dimension>(&mut self, name: &str, values: &ArrayRef<f64, D>) {
+        let [rows, columns] = [0, 1].map(|axis| values.shape().get(axis).copied().unwrap_or(1));
+        let bits = values.iter().map(|value| value.to_bits().cast_signed()).collect();
+        self.tables.insert(name.into(), Table { rows, columns, bits });
+    }
+
+    pub(crate) fn put_number(&mut self, name: &str, value: f64) {
+        self.put(name, &ndarray::arr0(value));
+    }
+
+    /// A row of three words for each number.
+    pub(crate) fn put_extended(&mut self, name: &str, values: &[TripleDouble]) {
+        self.put(name, &Array2::from(values.iter().map(|value| value.words()).collect::<Vec<_>>()));
+    }
+
+    pub(crate) fn sealed(self) -> Self {
+        Self { checksum: self.digest(), ..self }
+    }
+
+    fn digest(&self) -> u32 {
+        fingerprint(self.tables.iter().flat_map(|(name, table)| {
+            let head = name.bytes().map(u64::from).chain([table.rows as u64, table.columns as u64]);
+            head.chain(table.bits.iter().map(|bits| bits.cast_unsigned()))
+        }))
+    }
+
+    pub(crate) fn opened(self, kind: &str) -> Result<Self> {
+        if self.kind != kind {
+            return Err(Error::other(format_args!(
+                "the saved data is of kind {:?}, not {kind:?}",
+                self.kind
+            )));
+        }
+        if self.checksum == self.digest() { Ok(self) } else { Err(damaged("checksum")) }
+    }
+
+    pub(crate) fn has(&self, name: &str) -> bool {
+        self.tables.contains_key(name)
+    }
+
+    /// With the given lengths, where they are known, and only entries that `are_valid`.
+    pub(crate) fn table_of(
+        &self,
+        name: &str,
+        shape: [Option<usize>; 2],
+        are_valid: fn(f64) -> bool,
+    ) -> Result<Array2<f64>> {
+        let read = |table: &Table| {
+            let values = table.bits.iter().map(|bits| f64::from_bits(bits.cast_unsigned())).collect();
+            let values = Array2::from_shape_vec((table.rows, table.columns), values).ok()?;
+            let fits =
+                shape.iter().zip(values.shape()).all(|(wanted, &found)| wanted.is_none_or(|n| n == found));
+            (fits && values.iter().all(|&value| are_valid(value))).then_some(values)
+        };
+        self.tables.get(name).and_then(read).ok_or_else(|| damaged(name))
+    }
+
+    pub(crate) fn table(&self, name: &str, shape: [Option<usize>; 2]) -> Result<Array2<f64>> {
+        self.table_of(name, shape, f64::is_finite)
+    }
+
+    pub(crate) fn vector(&self, name: &str, length: usize) -> Result<Array1<f64>> {
+        Ok(self.table(name, [Some(length), Some(1)])?.column(0).to_owned())
+    }
+
+    pub(crate) fn extended(&self, name: &str, length: usize) -> Result<Vec<TripleDouble>> {
+        Ok(self
+            .table(name, [Some(length), Some(3)])?
+            .outer_iter()
+            .map(|w| TripleDouble::from_words([w[0], w[1], w[2]]))
+            .collect())
+    }
+
+    /// A vector with no negative entry.
+    pub(crate) fn sizes(&self, name: &str, length: usize) -> Result<Array1<f64>> {
+        Some(self.vector(name, length)?)
+            .filter(|sizes| sizes.iter().all(|&size| size >= 0.0))
+            .ok_or_else(|| damaged(name))
+    }
+
+    pub(crate) fn integer(&self, name: &str, range: std::ops::RangeInclusive<i64>) -> Result<i64> {
+        let value = self.vector(name, 1)?[0];
+        Some(value as i64)
+            .filter(|whole| *whole as f64 == value && range.contains(whole))
+            .ok_or_else(|| damaged(name))
+    }
+}

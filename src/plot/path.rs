@@ -1,0 +1,186 @@
+//! Pictures of a path.
+
+use ndarray::{Array1, Dimension, Ix1};
+
+use super::chart::{Axis, Trace, draw};
+use crate::error::{Error, Result};
+use crate::matrix::Matrix;
+use crate::scalar::Scalar;
+use crate::select::{Criterion, LambdaPath};
+
+const LAMBDA: Axis = Axis { name: "λ", is_log: true };
+
+fn line(label: &str, points: Vec<(f64, f64)>) -> Trace {
+    Trace { label: label.into(), points, is_line: true }
+}
+
+fn mark(lambda: f64, point: (f64, f64)) -> Trace {
+    Trace { label: format!("λ = {lambda:.2e}"), points: vec![point], is_line: false }
+}
+
+/// Pictures as SVG text. They need the feature `plot`.
+///
+/// # Example: see why a λ was chosen
+///
+/// ```
+/// use ndarray::array;
+/// use ndarray_tikhonov::{Criterion, LambdaPath, LeastSquares};
+///
+/// let (a, y) = (array![[1.0, 0.9], [0.9, 1.0], [0.1, 0.2]], array![2.0, 1.7, 0.6]);
+/// let svg = LambdaPath::new(&LeastSquares::new(&a), &y)?.plot_criterion(Criterion::gcv())?;
+/// assert!(svg.starts_with("<svg"));
+/// # Ok::<(), ndarray_tikhonov::Error>(())
+/// ```
+impl<T: Scalar, D: Dimension> LambdaPath<'_, T, D> {
+    /// The penalty norm against the residual norm, with a mark at `lambda`.
+    ///
+    /// # Errors
+    ///
+    /// If λ is negative or not finite.
+    ///
+    /// # Example
+    ///
+    /// ```
+    /// use ndarray::array;
+    /// use ndarray_tikhonov::{LambdaPath, LeastSquares};
+    ///
+    /// let a = array![[1.0_f64, 0.0], [0.0, 2.0], [0.0, 0.0], [0.0, 0.0]];
+    /// let path = LambdaPath::new(&LeastSquares::new(&a), &array![2.0, 5.0, 0.6, 0.8])?;
+    /// assert!(path.plot_l_curve(0.1)?.starts_with("<svg"));
+    /// # Ok::<(), ndarray_tikhonov::Error>(())
+    /// ```
+    pub fn plot_l_curve(&self, lambda: f64) -> Result<String> {
+        let at = |lambda| Ok((self.residual_norm(lambda)?, self.penalty_norm(lambda)?));
+        let marked = mark(lambda, at(lambda)?);
+        let curve = line("", self.grid(200, lambda).into_iter().map(at).collect::<Result<_>>()?);
+        let [x, y] = ["residual norm", "penalty norm"].map(|name| Axis { name, is_log: true });
+        draw("L-curve", x, y, vec![curve, marked])
+    }
+
+    /// The score of `criterion` against λ, with a mark at its choice.
+    ///
+    /// # Errors
+    ///
+    /// As [`select`](Self::select).
+    ///
+    /// # Example
+    ///
+    /// ```
+    /// use ndarray::array;
+    /// use ndarray_tikhonov::{Criterion, LambdaPath, LeastSquares};
+    ///
+    /// let a = array![[1.0_f64, 0.0], [0.0, 2.0], [0.0, 0.0], [0.0, 0.0]];
+    /// let path = LambdaPath::new(&LeastSquares::new(&a), &array![2.0, 5.0, 0.6, 0.8])?;
+    /// assert!(path.plot_criterion(Criterion::gcv())?.starts_with("<svg"));
+    /// # Ok::<(), ndarray_tikhonov::Error>(())
+    /// ```
+    pub fn plot_criterion(&self, criterion: Criterion) -> Result<String> {
+        let best = self.select(criterion.clone())?;
+        let grid = self.grid(200, best.lambda());
+        let scores = self.scores(criterion.clone(), &grid)?;
+        let (title, is_log) = criterion.title();
+        let curve = line("", grid.into_iter().zip(scores).collect());
+        draw(
+            title,
+            LAMBDA,
+            Axis { name: "score", is_log },
+            vec![curve, mark(best.lambda(), (best.lambda(), best.score()))],
+        )
+    }
+
+    /// The singular values γ, the coefficients |uᴴy|, and their ratios, mode by mode. From where
+    /// the ratios start to climb, the modes hold only noise.
+    ///
+    /// # Errors
+    ///
+    /// If the drawing library fails.
+    ///
+    /// # Example
+    ///
+    /// ```
+    /// use ndarray::array;
+    /// use ndarray_tikhonov::{LambdaPath, LeastSquares};
+    ///
+    /// let a = array![[1.0_f64, 0.0], [0.0, 2.0], [0.0, 0.0], [0.0, 0.0]];
+    /// let path = LambdaPath::new(&LeastSquares::new(&a), &array![2.0, 5.0, 0.6, 0.8])?;
+    /// assert!(path.plot_picard()?.starts_with("<svg"));
+    /// # Ok::<(), ndarray_tikhonov::Error>(())
+    /// ```
+    pub fn plot_picard(&self) -> Result<String> {
+        let (values, sizes) = (self.singular_values(), self.picard_coefficients());
+        let shown = values.iter().filter(|&&value| value > 0.0).count();
+        let series =
+            [("γ", &values), ("|uᴴy|", &sizes), ("|uᴴy|/γ", &(&sizes / &values))].map(|(label, values)| {
+                let points = (1..=shown).map(|k| (k as f64, values[k - 1])).collect();
+                Trace { label: label.into(), points, is_line: false }
+            });
+        draw(
+            "Picard plot",
+            Axis { name: "mode", is_log: false },
+            Axis { name: "size", is_log: true },
+            series.into(),
+        )
+    }
+
+    /// Values of λ that cover the spectrum and `lambda`.
+    fn grid(&self, count: usize, lambda: f64) -> Array1<f64> {
+        let logs = self
+            .singular_values()
+            .into_iter()
+            .filter(|value| value.is_normal())
+            .map(|value| 2.0 * value.log10());
+        let (low, high) =
+            logs.map(|log| (log, log)).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1))).unwrap_or_default();
+        let marked = if lambda > 0.0 { lambda.log10() } else { low };
+        let [low, high] = [(low.max(high - 24.0) - 1.5).min(marked), (high + 1.5).max(marked)];
+        Array1::logspace(10.0, low.clamp(-307.0, 307.0), high.clamp(-307.0, 307.0), count)
+    }
+}
+
+impl<T: Scalar> LambdaPath<'_, T, Ix1> {
+    /// The ridge trace: each entry of x against λ, or its magnitude if it is complex. `labels` is
+    /// empty, or names each entry. The legend shows the first 20, cut to 40 characters.
+    ///
+    /// Where the spectrum is wide, the trace stops four decades below the default criterion's λ,
+    /// since magnified noise would flatten the rest of the picture.
+    ///
+    /// # Errors
+    ///
+    /// If the number of labels is wrong, or there is no λ at which to [`solve`](Self::solve).
+    ///
+    /// # Example
+    ///
+    /// ```
+    /// use ndarray::array;
+    /// use ndarray_tikhonov::{LambdaPath, LeastSquares};
+    ///
+    /// let a = array![[1.0_f64, 0.0], [0.0, 2.0], [0.0, 0.0], [0.0, 0.0]];
+    /// let path = LambdaPath::new(&LeastSquares::new(&a), &array![2.0, 5.0, 0.6, 0.8])?;
+    /// assert!(path.plot_trace(&["dose", "age"])?.starts_with("<svg"));
+    /// # Ok::<(), ndarray_tikhonov::Error>(())
+    /// ```
+    pub fn plot_trace(&self, labels: &[&str]) -> Result<String> {
+        let ends = self.grid(2, 0.0);
+        let chosen = self.select(Criterion::default()).map_or(0.0, |best| best.lambda());
+        let least = (1e-4 * chosen).min(1e-8 * ends[1]).max(ends[0]);
+        let grid = Array1::logspace(10.0, least.log10(), ends[1].log10(), 60);
+        let n = self.solve(grid[grid.len() - 1])?.x().len();
+        if !labels.is_empty() && labels.len() != n {
+            return Err(Error::invalid_argument(
+                "labels",
+                format_args!("has length {}, but x has {n} entries; name all of them or none", labels.len()),
+            ));
+        }
+        let mut series: Vec<_> = (0..n).map(|j| line(labels.get(j).unwrap_or(&""), Vec::new())).collect();
+        // The least λ may be too small to solve at.
+        for solution in grid.iter().rev().map_while(|&lambda| self.solve(lambda).ok()) {
+            let x = Matrix::vectors(solution.x().view().insert_axis(ndarray::Axis(1))).to_array();
+            for (series, parts) in series.iter_mut().zip(x.column(0).exact_chunks(T::PARTS)) {
+                series
+                    .points
+                    .push((solution.lambda(), parts.get(1).map_or(parts[0], |im| parts[0].hypot(*im))));
+            }
+        }
+        draw("Ridge trace", LAMBDA, Axis { name: "coefficient", is_log: false }, series)
+    }
+}

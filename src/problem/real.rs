@@ -1,0 +1,265 @@
+//! Problems with their element type erased, and the checks that span several arguments.
+
+use ndarray::Array2;
+
+use crate::backend::Backend;
+use crate::error::{Error, Result};
+use crate::matrix::{Matrix, check};
+use crate::penalty::Form;
+
+#[derive(Clone, Copy)]
+#[expect(clippy::large_enum_variant, reason = "views only, and there is one for each call")]
+pub enum RealProblem<'a> {
+    Regression(Regression<'a>),
+    Shifted(ShiftedSystem<'a>),
+}
+
+#[derive(Clone, Copy)]
+pub struct Regression<'a> {
+    pub(crate) a: Matrix<'a>,
+    pub(crate) penalty: Form<'a>,
+    pub(crate) weights: Option<Matrix<'a>>,
+    pub(crate) prior: Option<Matrix<'a>>,
+    pub(crate) backend: Backend,
+}
+
+#[derive(Clone, Copy)]
+pub struct ShiftedSystem<'a> {
+    pub(crate) a: Matrix<'a>,
+    pub(crate) l: Option<Matrix<'a>>,
+    pub(crate) backend: Backend,
+}
+
+/// Right-hand sides that have passed their checks.
+pub(crate) struct Targets<'y> {
+    pub(crate) values: Matrix<'y>,
+    /// log₂ of each one's norm.
+    pub(crate) log_norms: Vec<f64>,
+}
+
+impl<'a> RealProblem<'a> {
+    pub(crate) fn a(&self) -> Matrix<'a> {
+        match self {
+            Self::Regression(problem) => problem.a,
+            Self::Shifted(problem) => problem.a,
+        }
+    }
+
+    /// The name of the second matrix, and that matrix if the caller gave one: L, or M.
+    pub(crate) fn second(&self) -> (&'static str, Option<Matrix<'a>>) {
+        match self {
+            Self::Regression(problem) => ("penalty", problem.penalty.matrix()),
+            Self::Shifted(system) => ("l", system.l),
+        }
+    }
+
+    /// For a method that reads the entries.
+    pub(crate) fn stored(self, purpose: Purpose) -> Result<Self> {
+        let (name, second) = self.second();
+        let stored = self.a().stored("a").and_then(|a| second.unwrap_or(a).stored(name));
+        stored.map(|_| self).map_err(|error| self.advised(error, purpose))
+    }
+
+    pub(crate) fn check_lambda(&self, lambda: f64) -> Result<()> {
+        check::finite_number("lambda", lambda)?;
+        if lambda < 0.0 && matches!(self, Self::Regression(_)) {
+            return Err(Error::invalid_argument(
+                "lambda",
+                format_args!(
+                    "is {lambda:?}, but least squares needs λ ≥ 0; only a shifted system takes a negative λ"
+                ),
+            ));
+        }
+        Ok(())
+    }
+
+    /// For a direct solver. Leaves out the entries of the large matrices, where the first pass shows NaN and ∞.
+    pub(crate) fn check(&self, lambda: f64, purpose: Purpose) -> Result<()> {
+        self.check_lambda(lambda)?;
+        self.check_shapes()?;
+        if !self.a().is_sparse() {
+            self.check_dense(purpose)?;
+        }
+        self.check_small_entries()
+    }
+
+    /// For a solver that forms no matrix.
+    pub(crate) fn check_all(&self, lambda: f64) -> Result<()> {
+        self.check_lambda(lambda)?;
+        self.check_shapes()?;
+        self.check_small_entries()?;
+        match self {
+            Self::Regression(problem) => check::finite("a", &problem.a),
+            Self::Shifted(problem) => problem.check_entries(),
+        }
+    }
+
+    fn check_shapes(&self) -> Result<()> {
+        match self {
+            Self::Regression(problem) => problem.check_shapes(),
+            Self::Shifted(problem) => problem.check_shapes(),
+        }
+    }
+
+    fn check_small_entries(&self) -> Result<()> {
+        match self {
+            Self::Regression(problem) => problem.check_small_entries(),
+            Self::Shifted(_) => Ok(()),
+        }
+    }
+
+    /// The order of the matrix that a direct solver factors, in the caller's entries.
+    fn order(&self) -> usize {
+        let (m, n) = self.a().stored_dim();
+        if matches!(self, Self::Regression(problem) if problem.is_dual()) { m } else { n }
+    }
+
+    /// The limits of the dense methods, which read a sparse matrix as dense blocks.
+    pub(crate) fn check_dense(&self, purpose: Purpose) -> Result<()> {
+        check::order("a", self.order(), self.a().parts())
+            .and_then(|()| check::dense_size("a", &self.a()))
+            .map_err(|error| self.advised(error, purpose))
+    }
+
+    /// Whether a dense method would take seconds at most.
+    pub(crate) fn is_cheap_as_dense(&self) -> bool {
+        let a = self.a();
+        a.nrows() as f64 * a.ncols() as f64 * (self.order() * a.parts()) as f64 <= 3e10
+    }
+
+    pub(crate) fn check_targets_shape(&self, y: &Matrix<'_>) -> Result<()> {
+        check::length("y", y, self.a().stored_dim().0, "row")?;
+        check::size("y", y)?;
+        check::solution_size("y", &self.a(), y.ncols())
+    }
+
+    pub(crate) fn targets<'y>(&self, y: Matrix<'y>) -> Result<Targets<'y>> {
+        self.check_targets_shape(&y)?;
+        let log_norms = y.column_log_norms();
+        if !log_norms.iter().all(|log| *log < f64::INFINITY) {
+            check::finite("y", &y)?;
+        }
+        Ok(Targets { values: y, log_norms })
+    }
+}
+
+impl<'y> Targets<'y> {
+    pub(crate) fn unchecked(values: Matrix<'y>) -> Self {
+        Self { values, log_norms: values.column_log_norms() }
+    }
+
+    pub(crate) fn column(&self, k: usize) -> Self {
+        Self { values: self.values.columns(k..k + 1), log_norms: vec![self.log_norms[k]] }
+    }
+}
+
+impl Regression<'_> {
+    /// The real rows that have weight.
+    pub(crate) fn observations(&self) -> usize {
+        let Some(weights) = self.weights else { return self.a.nrows() };
+        let mut count = 0;
+        weights.for_each_block(|_, block| count += block.iter().filter(|&&weight| weight > 0.0).count());
+        count
+    }
+
+    /// Whether to solve for one unknown a row, and so work with AAᴴ.
+    ///
+    /// That needs the inverse of the penalty. Very uneven diagonals make AD⁻¹Aᴴ ill conditioned
+    /// where AᴴA + λD is not, so they take that road only when the other is too long.
+    pub(crate) fn is_dual(&self) -> bool {
+        self.a.nrows() < self.a.ncols()
+            && match self.penalty {
+                Form::Identity => true,
+                Form::Diagonal(d) => {
+                    let (least, greatest) = d.range();
+                    let spread = if self.a.ncols() > 4096 { 1e100 } else { 1e4 };
+                    least > 0.0 && greatest / least <= spread
+                }
+                _ => false,
+            }
+    }
+
+    fn check_shapes(&self) -> Result<()> {
+        let (m, n) = self.a.stored_dim();
+        check::size("a", &self.a)?;
+        check::solution_size("a", &self.a, 1)?;
+        self.penalty.check_shape(n)?;
+        self.weights.map_or(Ok(()), |weights| check::length("weights", &weights, m, "row"))?;
+        self.prior.map_or(Ok(()), |prior| check::length("prior", &prior, n, "column"))
+    }
+
+    fn check_small_entries(&self) -> Result<()> {
+        self.penalty.check_entries()?;
+        self.weights.map_or(Ok(()), |weights| check::nonnegative("weights", &weights))?;
+        self.prior.map_or(Ok(()), |prior| check::finite("prior", &prior))
+    }
+}
+
+impl ShiftedSystem<'_> {
+    fn check_shapes(&self) -> Result<()> {
+        let (m, n) = self.a.stored_dim();
+        if m != n {
+            return Err(Error::invalid_argument(
+                "a",
+                format_args!(
+                    "is {m}×{n}, but A + λL needs a square A; for other shapes use `tikhonov_solve` or `LeastSquares`"
+                ),
+            ));
+        }
+        check::size("a", &self.a)?;
+        self.l.map_or(Ok(()), |l| check::square("l", &l, n))
+    }
+
+    /// Makes `sum`, a scaled A + λL, exactly symmetric, or says which of A and L is not.
+    pub(crate) fn symmetrize_sum(&self, sum: &mut Array2<f64>) -> Result<()> {
+        if check::symmetrize("a", sum, &self.a, "").is_ok() {
+            return Ok(());
+        }
+        // Where A and λL cancel, their rounding is large beside the sum.
+        self.check_symmetric(check::UNSYMMETRIC_REMEDY)?;
+        *sum = (&*sum + &sum.t()) / 2.0;
+        Ok(())
+    }
+
+    pub(crate) fn check_symmetric(&self, remedy: &str) -> Result<()> {
+        check::symmetric("a", &self.a, remedy)?;
+        self.l.map_or(Ok(()), |l| check::symmetric("l", &l, remedy))
+    }
+
+    pub(crate) fn check_entries(&self) -> Result<()> {
+        check::finite("a", &self.a)?;
+        self.l.map_or(Ok(()), |l| check::finite("l", &l))
+    }
+}
+
+/// What a caller wants, which decides what can be advised when a direct method cannot take the problem.
+#[derive(Clone, Copy)]
+pub enum Purpose {
+    /// x at a given λ.
+    Solve,
+    /// A choice of λ.
+    Select,
+    /// Something that no iterative solver offers: a model, bounds, a spectrum.
+    Other,
+}
+
+impl RealProblem<'_> {
+    /// Adds to `refusal` the iterative call that serves the same purpose, if there is one.
+    pub(crate) fn advised(&self, refusal: Error, purpose: Purpose) -> Error {
+        let solver = match self {
+            Self::Shifted(_) => "`ConjugateGradient` or `Minres`",
+            Self::Regression(problem) if matches!(problem.penalty, Form::Quadratic(_)) => {
+                "`ConjugateGradient`"
+            }
+            Self::Regression(_) => "`Lsmr`",
+        };
+        match (purpose, self) {
+            (Purpose::Other, _) => refusal,
+            (Purpose::Solve, _) => refusal.or_else(format_args!("use the solver {solver}")),
+            (Purpose::Select, Self::Regression(problem)) if problem.penalty.is_positive_diagonal() => {
+                refusal.or_else("choose λ with `Lsmr::select`")
+            }
+            (Purpose::Select, _) => refusal.or_else(format_args!("give λ to the solver {solver}")),
+        }
+    }
+}

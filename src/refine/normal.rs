@@ -1,0 +1,257 @@
+//! Solves the normal equations: at once where the error bound allows, and by refinement otherwise.
+//!
+//! Forming and factoring H changes each entry by at most `entry_error`, so u errs by at most
+//! ‖P⁻¹‖·`entry_error`·(‖u‖₁ + the terms of the right-hand side) (Higham 2002, §20.4).
+
+use ndarray::{Array2, Axis, Zip};
+
+use super::estimate::refine;
+use super::iteration::Refinement;
+use super::preconditioner::Preconditioner;
+use super::solver::{DirectSolution, DirectSolver, unscale};
+use crate::backend::{MatrixFactor, SINGLE_ROWS, matmul};
+use crate::equations::{Equations, NormalEquations, NormalMatrix, NormalRhs};
+use crate::kernel::{BLOCK, Precision, ScaledMatrix, summation_depth};
+use crate::numeric::{
+    ROUNDOFF, TripleDouble, column_norms, max_abs, norm, random_columns, relative_error, rounded,
+};
+use crate::problem::Targets;
+use crate::threads;
+
+/// What is known about the rounding errors of an inverse.
+#[derive(Clone, Copy)]
+pub(crate) enum ErrorModel {
+    /// A stable factorisation of H, whose 1-norm is given.
+    Gram(f64),
+    /// The same in single precision.
+    Single(f64),
+    /// QR of the stacked matrix.
+    Triangle,
+    /// Nothing: it is compared with H.
+    Unknown,
+    /// Nothing, and H is not at hand: only a trial can vouch for it.
+    #[cfg(feature = "sparse")]
+    Nothing,
+}
+
+pub(crate) struct NormalSolver<'a> {
+    pub(crate) normal: NormalMatrix<'a>,
+    pub(crate) inverse: Preconditioner,
+    /// ‖I − P⁻¹H‖ beyond what the rounding of H explains.
+    defect: f64,
+    unrefined_error: Option<f64>,
+}
+
+/// The error in an entry of a Gram matrix with a unit diagonal, as formed and factored.
+pub(crate) fn entry_error(order: usize) -> f64 {
+    ROUNDOFF * (2.0 * (order as f64).sqrt() + summation_depth(order) as f64 / 4.0)
+}
+
+impl<'a> NormalMatrix<'a> {
+    /// A solver that must be [`verified`](NormalSolver::verified) unless it is trusted.
+    pub(crate) fn with_inverse(
+        self,
+        inverse: Box<dyn MatrixFactor>,
+        error_model: ErrorModel,
+    ) -> NormalSolver<'a> {
+        let n = self.order() as f64;
+        let defect =
+            if matches!(error_model, ErrorModel::Unknown) { self.defect(inverse.as_ref()) } else { 0.0 };
+        let mut inverse = Preconditioner::definite(inverse, self.answer_weights().view());
+        let inverse_norm = inverse.inverse_norm;
+        if self.design.dual {
+            let root = self.design.weights.as_ref().map_or(1.0, |weights| weights.greatest.sqrt());
+            inverse.sensitivity = root * (norm(&self.column_sizes) * inverse_norm.sqrt()).min(1.0);
+        }
+        inverse.contraction = match error_model {
+            ErrorModel::Gram(one_norm) => entry_error(self.order()) * one_norm.max(1.0) * inverse_norm,
+            ErrorModel::Single(one_norm) => {
+                // Its blocks of rows are added without compensation.
+                let sums = ROUNDOFF * self.design.tall.nrows() as f64 / SINGLE_ROWS as f64;
+                (entry_error(self.order()) + sums) * f64::from(f32::EPSILON) / f64::EPSILON
+                    * one_norm
+                    * inverse_norm
+            }
+            ErrorModel::Triangle if self.term.has_exact_root() => {
+                ROUNDOFF * (128.0 + 4.0 * n.sqrt()) * inverse_norm.sqrt()
+            }
+            ErrorModel::Triangle => f64::INFINITY,
+            #[cfg(feature = "sparse")]
+            ErrorModel::Nothing => f64::INFINITY,
+            ErrorModel::Unknown => {
+                2.0 * n * entry_error(self.order()) * inverse_norm
+                    + defect * (2.0 * n * inverse_norm.max(1.0)).sqrt()
+            }
+        };
+        let defect = if inverse.is_trusted() && !matches!(error_model, ErrorModel::Single(_)) {
+            defect
+        } else {
+            f64::INFINITY
+        };
+        NormalSolver { normal: self, inverse, defect, unrefined_error: None }
+    }
+
+    /// Takes one step from the prior with `inverse`, and reports `error`.
+    pub(crate) fn unrefined(self, inverse: Box<dyn MatrixFactor>, error: f64) -> NormalSolver<'a> {
+        let inverse = Preconditioner::unmeasured(inverse, self.order());
+        NormalSolver { normal: self, inverse, defect: f64::INFINITY, unrefined_error: Some(error) }
+    }
+
+    fn defect(&self, inverse: &dyn MatrixFactor) -> f64 {
+        let mut probes = random_columns(self.order(), 4);
+        inverse.clear_fixed(&mut probes);
+        let mut image = matmul(self.gram().view(), probes.view());
+        image +=
+            &rounded(self.term.times(probes.mapv(TripleDouble::from).view(), Precision::DoubleDouble).view());
+        inverse.apply(&mut image);
+        // Four probes of variance 1/3 estimate the Frobenius norm.
+        2.0 * norm(&(image - probes))
+    }
+}
+
+impl NormalSolver<'_> {
+    pub(crate) fn is_trusted(&self) -> bool {
+        self.inverse.is_trusted()
+    }
+
+    /// The diagonal of the hat matrix without the intercept's part, if the factor gives it to `tolerance`. The
+    /// relative error of bᵀP⁻¹b is at most the contraction.
+    pub(crate) fn leverages(&self, tolerance: f64) -> Option<Vec<f64>> {
+        let NormalMatrix { design, scale, term, .. } = &self.normal;
+        if design.dual || !term.has_exact_root() || self.inverse.contraction > tolerance {
+            return None;
+        }
+        let blocks = threads::blocks(0..design.tall.nrows(), 8 * BLOCK).map(|rows| {
+            let roots = design.weights.as_ref().map(|weights| weights.roots(rows.clone()));
+            let block = ScaledMatrix {
+                matrix: design.tall.rows(rows),
+                row_scale: roots.as_deref(),
+                column_scale: Some(scale),
+            };
+            self.inverse.factor.leverages(block.to_array()).filter(|leverages| max_abs(leverages).is_finite())
+        });
+        Some(blocks.collect::<Option<Vec<_>>>()?.into_iter().flatten().collect())
+    }
+
+    /// `None` unless refinement converges.
+    pub(crate) fn verified(self) -> Option<Self> {
+        let inverse = self.inverse.verified(&NormalEquations::homogeneous(&self.normal, 1))?;
+        Some(Self { inverse, ..self })
+    }
+
+    /// Solves in plain arithmetic. Returns the answer if it is within `tolerance`; otherwise leaves
+    /// in `u` the columns that are better than nothing.
+    fn first_step(
+        &self,
+        equations: &NormalEquations<'_>,
+        side: &Array2<f64>,
+        u: &mut Array2<TripleDouble>,
+        tolerance: f64,
+    ) -> Option<(Array2<f64>, f64)> {
+        let (normal, inverse) = (&self.normal, &self.inverse);
+        let (first, sizes) = inverse.correction(side);
+        let first_norms = column_norms(&first);
+        let perturbations =
+            (first.abs().sum_axis(Axis(0)) + &equations.side_terms) * entry_error(normal.order());
+        let errors = &perturbations * inverse.amplification() + &first_norms * self.defect.min(f64::MAX);
+        let worst = |errors: &ndarray::Array1<f64>, norms: &ndarray::Array1<f64>| {
+            Zip::from(errors)
+                .and(norms)
+                .fold(0.0, |top, &error, &norm| relative_error(error, norm - error).max(top))
+        };
+        *u = first.mapv(TripleDouble::from);
+        if normal.design.dual {
+            // The answer costs a pass, so first ask whether its largest possible norm would do.
+            let errors = errors + equations.product_terms(&first) * Precision::Double.roundoff();
+            if worst(&errors, &(sizes * inverse.sensitivity)) > tolerance {
+                return None;
+            }
+            let x = equations.answer(u.view(), Precision::Double);
+            let error = worst(&errors, &column_norms(&x));
+            return (error <= tolerance).then_some((x, error));
+        }
+        // The scaled unknowns must be accurate too, so that a large coefficient hides no bad one.
+        let scaled_errors = perturbations * inverse.inverse_norm;
+        let error = worst(&errors, &equations.answer_change(&first));
+        if error.max(worst(&scaled_errors, &first_norms)) <= tolerance {
+            return Some((first, error));
+        }
+        // From zero, an answer that is exactly zero stays so.
+        for (k, mut column) in u.columns_mut().into_iter().enumerate() {
+            if relative_error(scaled_errors[k], first_norms[k]) >= 1.0 {
+                column.fill(TripleDouble::default());
+            }
+        }
+        None
+    }
+
+    pub(crate) fn finish_refined(
+        &self,
+        equations: &NormalEquations<'_>,
+        u: &Array2<TripleDouble>,
+        refined: &Refinement,
+        rank: usize,
+        tolerance: f64,
+    ) -> DirectSolution {
+        let part = |part| equations.answer_part(u.view(), refined.precision, part);
+        self.finish(
+            equations,
+            (part(TripleDouble::rounded), (tolerance < ROUNDOFF).then(|| part(TripleDouble::remainder))),
+            refined,
+            rank,
+        )
+    }
+
+    fn finish(
+        &self,
+        equations: &NormalEquations<'_>,
+        x: (Array2<f64>, Option<Array2<f64>>),
+        refined: &Refinement,
+        rank: usize,
+    ) -> DirectSolution {
+        let NormalMatrix { design, exponents, shift, .. } = &self.normal;
+        let pinned = (0..exponents.len()).filter(|&j| design.is_pinned(j)).count();
+        let rank = (shift.significand == 0.0 && self.unrefined_error.is_none())
+            .then(|| (rank - pinned) / design.tall.parts());
+        DirectSolution {
+            rank,
+            ..unscale(x, (!design.dual).then_some(exponents), &equations.rhs_exponents, &design.tall, refined)
+        }
+    }
+}
+
+impl DirectSolver for NormalSolver<'_> {
+    fn solve(&self, y: &Targets<'_>, rhs: Option<NormalRhs>, tolerance: f64) -> DirectSolution {
+        let (normal, design) = (&self.normal, &self.normal.design);
+        // The first step below reads A as dense, and its bound is that of the dense Gram matrix.
+        let is_plain =
+            !design.tall.is_sparse() && design.problem.prior.is_none() && self.unrefined_error.is_none();
+        let rhs = rhs.or_else(|| (is_plain && !design.dual).then(|| design.rhs(y)));
+        let equations = NormalEquations::new(
+            normal,
+            y,
+            rhs.as_ref().map(|rhs| (&rhs.log_norms[..], &rhs.rhs_exponents[..])),
+        );
+        let mut u = equations.start();
+        if let Some(error) = self.unrefined_error {
+            let step =
+                self.inverse.apply(&equations.evaluate(u.view(), 1.0, Precision::DoubleDouble).residual);
+            u.zip_mut_with(&step, |u, &step| *u += step.into());
+            return self.finish_refined(&equations, &u, &Refinement::unrefined(error), 0, tolerance);
+        }
+        let side = match rhs {
+            Some(rhs) => Some(rhs.values * &normal.rescale().insert_axis(Axis(1))),
+            None => equations.c.as_ref().filter(|_| is_plain).map(|c| rounded(c.view())),
+        };
+        match side.filter(|side| max_abs(side).is_finite()) {
+            Some(side) => {
+                if let Some((x, error)) = self.first_step(&equations, &side, &mut u, tolerance) {
+                    return self.finish(&equations, (x, None), &Refinement::unrefined(error), normal.order());
+                }
+            }
+            None => u.fill(TripleDouble::default()),
+        }
+        let refined = refine(&equations, &self.inverse, &mut u, tolerance / 8.0);
+        self.finish_refined(&equations, &u, &refined, normal.order(), tolerance)
+    }
+}

@@ -1,0 +1,65 @@
+//! What a direct method gives for one λ, and the way from its scaled answer to the caller's numbers.
+
+use ndarray::Array2;
+
+use super::iteration::Refinement;
+use crate::equations::NormalRhs;
+use crate::matrix::Matrix;
+use crate::numeric::{max_abs, norm, times_power_of_two};
+use crate::problem::Targets;
+
+/// Multiplies entry (i, k) by 2^(`exponents[i]` − `gains[k]`), and rounds to the precision of `like`.
+pub(crate) fn unscale(
+    (mut x, mut remainder): (Array2<f64>, Option<Array2<f64>>),
+    exponents: Option<&[i32]>,
+    rhs_exponents: &[i32],
+    like: &Matrix<'_>,
+    refined: &Refinement,
+) -> DirectSolution {
+    let single = like.epsilon() > f64::EPSILON;
+    let spacing_at_zero = like.epsilon() * if single { f32::MIN_POSITIVE.into() } else { f64::MIN_POSITIVE };
+    let mut underflow = 0.0_f64;
+    for (k, mut column) in x.columns_mut().into_iter().enumerate() {
+        if refined.vanishing.contains(&k) || max_abs(&column) == 0.0 {
+            column.fill(0.0);
+            remainder.iter_mut().for_each(|remainder| remainder.column_mut(k).fill(0.0));
+            continue;
+        }
+        for (i, value) in column.iter_mut().enumerate() {
+            let e = exponents.map_or(0, |e| e[i]) - rhs_exponents[k];
+            let exact = times_power_of_two(*value, e);
+            *value = if single { (exact as f32).into() } else { exact };
+            if let Some(remainder) = &mut remainder {
+                remainder[(i, k)] = times_power_of_two(remainder[(i, k)], e) + (exact - *value);
+            }
+        }
+        underflow = underflow.max(spacing_at_zero / norm(&column) * (column.len() as f64).sqrt());
+    }
+    DirectSolution {
+        x,
+        remainder,
+        error: refined.error,
+        rounding: like.epsilon() / 2.0 + underflow.min(1.0),
+        steps: refined.steps,
+        rank: None,
+    }
+}
+
+/// A problem at one λ, ready for right-hand sides.
+pub(crate) trait DirectSolver: Send + Sync {
+    /// The best answer found, which may miss `tolerance`. `rhs` saves a pass over the data.
+    fn solve(&self, y: &Targets<'_>, rhs: Option<NormalRhs>, tolerance: f64) -> DirectSolution;
+}
+
+pub(crate) struct DirectSolution {
+    /// Rounded to the caller's precision.
+    pub(crate) x: Array2<f64>,
+    /// What that rounding lost. Only a tolerance below the roundoff asks for it.
+    pub(crate) remainder: Option<Array2<f64>>,
+    /// The relative error before that rounding.
+    pub(crate) error: f64,
+    /// What the rounding added.
+    pub(crate) rounding: f64,
+    pub(crate) steps: usize,
+    pub(crate) rank: Option<usize>,
+}

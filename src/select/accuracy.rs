@@ -1,0 +1,79 @@
+//! Whether the figures of a path have their digits at a λ.
+//!
+//! A change Δ of A moves r by −(I − H)·Δx and by a term of at most ‖Δ(AᵀA + λM)⁻¹Aᵀ‖·‖r‖ (Wedin 1973). The
+//! modes bound both, and [`Gsvd::error`](crate::spectrum::Gsvd::error) covers the second.
+
+use ndarray::Array1;
+
+use super::evaluator::{Evaluator, Statistic};
+use super::path::Path;
+use super::quadrature::Quadrature;
+use super::refined::FITTED;
+use super::scorer::Scorer;
+use crate::numeric::{max_abs, norm};
+use crate::spectral::{BACKWARD_ERROR, STATISTIC_TOLERANCE, filter};
+
+/// A refined residual is right to about 10⁻³⁰ of y, so below this share of y only that absolute error holds.
+const REFINED_FLOOR: f64 = 1e-23;
+
+impl Path {
+    /// For a scaled λ.
+    pub(crate) fn is_accurate(&self, statistic: Statistic, lambda: f64, evaluator: &Quadrature<'_>) -> bool {
+        let is_sound = self.modes.error(lambda) <= STATISTIC_TOLERANCE;
+        if !is_sound || statistic == Statistic::Trace {
+            return is_sound;
+        }
+        let (errors, limited) = (self.modes.filtered_errors(lambda, 1.0), self.range().limited(lambda));
+        let (fit, residual) =
+            (self.fit_error(&errors, lambda, evaluator), evaluator.squared_residual(limited).sqrt());
+        let shares = self.modes.values.mapv(|value| filter(value, limited).1);
+        if self.is_refined {
+            return fit <= STATISTIC_TOLERANCE * residual.max(REFINED_FLOOR);
+        }
+        // Where the modes span the rows, I − H is no larger than the greatest share that λ removes.
+        if fit * if self.is_complete { max_abs(&shares) } else { 1.0 } > STATISTIC_TOLERANCE * residual {
+            return false;
+        }
+        // A mode brings f·uᵀy/γ to √P. One that was not resolved could have γ² up to its error.
+        let of_mode = |(k, &value): (usize, &f64)| match value {
+            0.0 if lambda == 0.0 => 0.0,
+            0.0 => self.modes.errors.values[k].sqrt() / lambda * residual * STATISTIC_TOLERANCE.sqrt(),
+            _ => (filter(value, limited).0 * fit + errors[k] * residual) / value.abs().sqrt(),
+        };
+        statistic < Statistic::Penalty
+            || max_abs(&self.modes.values.iter().enumerate().map(of_mode).collect::<Array1<f64>>())
+                <= STATISTIC_TOLERANCE * evaluator.penalty_norm(limited)
+    }
+
+    pub(crate) fn accurate_scores(
+        &self,
+        scorer: &Scorer<'_, Quadrature<'_>>,
+        points: &[(f64, usize)],
+    ) -> Vec<Option<f64>> {
+        scorer.accurate_scores(points, |statistic, lambda, evaluator| {
+            self.is_accurate(statistic, lambda, evaluator)
+        })
+    }
+
+    /// ‖Δx‖ and the rounding of y, from the `errors` of the modes at a scaled λ.
+    pub(crate) fn fit_error(&self, errors: &Array1<f64>, lambda: f64, evaluator: &Quadrature<'_>) -> f64 {
+        let (sizes, values) = (evaluator.energies.sqrt(), &self.modes.values);
+        if self.is_refined {
+            // The coefficients fit the modes as they are. What is left is the modes' lack of orthogonality in
+            // the penalty, which couples j to k by √(gⱼ·fₖgₖ), and the rounding of r₀.
+            let limited = self.range().limited(lambda);
+            let shares = values.mapv(|value| filter(value, limited));
+            let coupling = shares.fold(0.0, |top, (kept, removed)| (kept * removed).abs().max(top)).sqrt();
+            let removed = norm(&(shares.mapv(|share| share.1.abs().sqrt()) * &sizes));
+            let unfitted = self.modes.errors.data.mapv(|error| f64::from(error > FITTED)) * errors * sizes;
+            return max_abs(errors) * (coupling * removed + evaluator.rest.sqrt()) + norm(&unfitted);
+        }
+        // The error of the penalty can tilt any mode, also a free one.
+        let tilts = values
+            .iter()
+            .zip(&self.modes.errors.penalty)
+            .map(|(&value, error)| error * filter(value, lambda).1);
+        norm(&(errors * &sizes))
+            + tilts.fold(BACKWARD_ERROR, f64::max) * norm(&sizes).hypot(evaluator.rest.sqrt())
+    }
+}

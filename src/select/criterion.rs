@@ -1,0 +1,290 @@
+//! The rules for choosing λ, and what they return.
+
+use std::sync::Arc;
+
+use crate::error::{Error, Result};
+
+/// A rule that scores each λ. The least score wins.
+///
+/// Each row of positive weight counts as one observation, and residuals are weighted. Below, r is
+/// the residual, m the number of observations, and H the matrix that maps y to the fitted values.
+///
+/// **Correlated noise or repeated measurements fool every rule that learns from the data**, except
+/// [`k_fold`](Self::k_fold) and [`grouped`](Self::grouped) with folds that keep the related rows
+/// together. The others take such noise for signal, and choose too small a λ.
+///
+/// # Example: hold out one patient at a time
+///
+/// ```
+/// use ndarray::array;
+/// use ndarray_tikhonov::{Criterion, LambdaPath, LeastSquares};
+///
+/// let a = array![[1.0, 0.2], [1.1, 0.1], [0.3, 0.9], [0.2, 1.0], [0.7, 0.6], [0.6, 0.7]];
+/// let (y, patient) = (array![1.3, 1.4, 0.9, 0.8, 1.7, 1.6], [0, 0, 1, 1, 2, 2]);
+/// let path = LambdaPath::new(&LeastSquares::new(&a), &y)?;
+/// let best = path.select(Criterion::grouped(patient))?;
+/// let cautious = path.select(Criterion::grouped(patient).one_standard_error())?;
+/// assert!(cautious.lambda() > best.lambda());
+/// # Ok::<(), ndarray_tikhonov::Error>(())
+/// ```
+///
+/// # Example: each rule
+///
+/// ```
+/// use ndarray::array;
+/// use ndarray_tikhonov::{Criterion, LambdaPath, LeastSquares, Optimum};
+///
+/// let a = array![[1.0_f64, 0.0], [0.0, 2.0], [0.0, 0.0], [0.0, 0.0]];
+/// let path = LambdaPath::new(&LeastSquares::new(&a), &array![2.0, 5.0, 0.6, 0.8])?;
+/// let best = path.select(Criterion::expected_error())?;
+/// assert_eq!(best.lambda(), path.select(Criterion::default())?.lambda());
+/// let best = path.select(Criterion::gcv())?;
+/// assert_eq!(best.optimum(), Optimum::Interior);
+/// let best = path.select(Criterion::robust_gcv(0.5))?;
+/// assert_eq!(best.optimum(), Optimum::Interior);
+/// // No other row can predict any of these, so the error is the mean square of y.
+/// assert!((path.scores(Criterion::leave_one_out(), &array![1.0])?[0] - 7.5).abs() < 1e-9);
+/// assert!((path.scores(Criterion::k_fold(2), &array![1.0])?[0] - 7.5).abs() < 1e-9);
+/// let best = path.select(Criterion::reml())?;
+/// assert_eq!(best.optimum(), Optimum::Interior);
+/// assert!((1.0..=4.01).contains(&path.select(Criterion::l_curve())?.lambda()));
+/// assert!((path.select(Criterion::discrepancy(3.0_f64.sqrt()))?.lambda() - 1.0).abs() < 1e-9);
+/// assert!((path.select(Criterion::degrees_of_freedom(1.3))?.lambda() - 1.0).abs() < 1e-9);
+/// # Ok::<(), ndarray_tikhonov::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Criterion {
+    pub(crate) rule: Rule,
+    pub(crate) one_standard_error: bool,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Rule {
+    ExpectedError,
+    /// Plain GCV has γ = 1.
+    Gcv(f64),
+    LeaveOneOut,
+    Blocks(usize),
+    Groups(Arc<[usize]>),
+    Reml,
+    LCurve,
+    Discrepancy(f64),
+    DegreesOfFreedom(f64),
+}
+
+impl Criterion {
+    fn of(rule: Rule) -> Self {
+        Self { rule, one_standard_error: false }
+    }
+
+    /// The error of x itself, as expected from the data. This is the default, and the rule of
+    /// [`tikhonov_auto`](crate::tikhonov_auto).
+    ///
+    /// It fits the noise level and the decay of the signal to the Picard coefficients, and averages
+    /// over the fits by their likelihood. The score is the squared error, measured by the penalty.
+    ///
+    /// See [the example](Self#example-each-rule).
+    pub fn expected_error() -> Self {
+        Self::of(Rule::ExpectedError)
+    }
+
+    /// Generalised cross-validation: m‖r‖²/(m − tr H)². It aims at good predictions, and now and
+    /// then picks far too small a λ for an inverse problem.
+    ///
+    /// See [the example](Self#example-each-rule).
+    pub fn gcv() -> Self {
+        Self::of(Rule::Gcv(1.0))
+    }
+
+    /// Lukas's robust GCV: GCV times γ + (1 − γ)·tr(H²)/m, for 0 < γ ≤ 1. 0.1 is usual.
+    ///
+    /// See [the example](Self#example-each-rule).
+    pub fn robust_gcv(gamma: f64) -> Self {
+        Self::of(Rule::Gcv(gamma))
+    }
+
+    /// The mean squared error of predicting each row from all the others. Exact, without refits.
+    ///
+    /// See [the example](Self#example-each-rule).
+    pub fn leave_one_out() -> Self {
+        Self::of(Rule::LeaveOneOut)
+    }
+
+    /// The mean squared error of predicting each of `folds` contiguous blocks of rows from the
+    /// others. Rows are not shuffled, and the first blocks take any that are left over.
+    ///
+    /// See [the example](Self#example-each-rule).
+    pub fn k_fold(folds: usize) -> Self {
+        Self::of(Rule::Blocks(folds))
+    }
+
+    /// As [`k_fold`](Self::k_fold), with a label for each row. Rows with equal labels form a fold.
+    ///
+    /// See [the example](Self#example-hold-out-one-patient-at-a-time).
+    pub fn grouped(groups: impl IntoIterator<Item = usize>) -> Self {
+        Self::of(Rule::Groups(groups.into_iter().collect()))
+    }
+
+    /// Restricted maximum likelihood, for Gaussian noise and a Gaussian x whose precision is the
+    /// penalty. The score is Wahba's GML: a variance, which falls as the likelihood rises.
+    ///
+    /// See [the example](Self#example-each-rule).
+    pub fn reml() -> Self {
+        Self::of(Rule::Reml)
+    }
+
+    /// The corner of the curve of log √P(x) against log ‖r‖. The score is minus its curvature, and
+    /// the search stays between the least and the greatest eigenvalue.
+    ///
+    /// See [the example](Self#example-each-rule).
+    pub fn l_curve() -> Self {
+        Self::of(Rule::LCurve)
+    }
+
+    /// Morozov's principle: the λ at which ‖r‖ equals `noise_norm`. For m rows with noise of standard
+    /// deviation σ, that is σ√m. The score is the distance between the two.
+    ///
+    /// See [the example](Self#example-each-rule).
+    pub fn discrepancy(noise_norm: f64) -> Self {
+        Self::of(Rule::Discrepancy(noise_norm))
+    }
+
+    /// The λ at which tr H equals `target`. Free coefficients and an intercept count 1 each. The
+    /// score is the distance between the two.
+    ///
+    /// See [the example](Self#example-each-rule).
+    pub fn degrees_of_freedom(target: f64) -> Self {
+        Self::of(Rule::DegreesOfFreedom(target))
+    }
+
+    /// For folds: takes the largest λ whose score is within one standard error of the best. That
+    /// error is the standard deviation of the folds' scores, over the root of their number.
+    ///
+    /// See [the example](Self#example-hold-out-one-patient-at-a-time).
+    #[must_use]
+    pub fn one_standard_error(self) -> Self {
+        Self { one_standard_error: true, ..self }
+    }
+
+    /// The rule's name, and whether its scores suit a logarithmic axis.
+    #[cfg(feature = "plot")]
+    pub(crate) fn title(&self) -> (&'static str, bool) {
+        match self.rule {
+            Rule::ExpectedError => ("Expected error", true),
+            Rule::Gcv(1.0) => ("GCV", true),
+            Rule::Gcv(_) => ("Robust GCV", true),
+            Rule::LeaveOneOut => ("Leave-one-out error", true),
+            Rule::Blocks(_) | Rule::Groups(_) => ("Cross-validation error", true),
+            Rule::Reml => ("REML", true),
+            Rule::LCurve => ("Minus the curvature of the L-curve", false),
+            Rule::Discrepancy(_) => ("Distance from the noise norm", false),
+            Rule::DegreesOfFreedom(_) => ("Distance from the degrees of freedom", false),
+        }
+    }
+
+    pub(crate) fn check(&self) -> Result<()> {
+        let fault = match self.rule {
+            Rule::Gcv(gamma) if !(gamma > 0.0 && gamma <= 1.0) => {
+                format!("has γ = {gamma:?}, but needs 0 < γ ≤ 1")
+            }
+            Rule::Discrepancy(target) | Rule::DegreesOfFreedom(target)
+                if !(0.0..f64::INFINITY).contains(&target) =>
+            {
+                format!("has the target {target:?}, which must be finite and not negative")
+            }
+            Rule::Blocks(_) | Rule::Groups(_) => return Ok(()),
+            _ if self.one_standard_error => "has no folds, which the one-standard-error rule needs".into(),
+            _ => return Ok(()),
+        };
+        Err(Error::invalid_argument("criterion", fault))
+    }
+}
+
+impl Default for Criterion {
+    fn default() -> Self {
+        Self::expected_error()
+    }
+}
+
+/// Where a [`Criterion`] found its best score.
+///
+/// # Example
+///
+/// ```
+/// use ndarray::array;
+/// use ndarray_tikhonov::{Criterion, LambdaPath, LeastSquares, Optimum};
+///
+/// let a = array![[1.0_f64, 0.0], [0.0, 2.0], [0.0, 0.0], [0.0, 0.0]];
+/// let path = LambdaPath::new(&LeastSquares::new(&a), &array![2.0, 5.0, 0.6, 0.8])?;
+/// // No λ leaves so small a residual.
+/// assert_eq!(path.select(Criterion::discrepancy(0.1))?.optimum(), Optimum::LowerEnd);
+/// # Ok::<(), ndarray_tikhonov::Error>(())
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Optimum {
+    /// At a true minimum.
+    Interior,
+    /// At the least λ that was searched: the criterion wants no regularisation.
+    LowerEnd,
+    /// At the greatest λ that was searched: the criterion wants all that it can get.
+    UpperEnd,
+    /// Nowhere: every λ scores the same, and the one returned is from the middle of the spectrum.
+    Flat,
+}
+
+/// The λ that a [`Criterion`] chose.
+///
+/// # Example: notice that y is only noise
+///
+/// ```
+/// use ndarray::array;
+/// use ndarray_tikhonov::{Criterion, LambdaPath, LeastSquares, Optimum};
+///
+/// let (a, y) = (array![[1.0], [1.0], [1.0], [1.0]], array![1.0, -1.0, 1.1, -1.0]);
+/// let selection = LambdaPath::new(&LeastSquares::new(&a), &y)?.select(Criterion::gcv())?;
+/// assert_eq!(selection.optimum(), Optimum::UpperEnd);
+/// # Ok::<(), ndarray_tikhonov::Error>(())
+/// ```
+///
+/// # Example: read the choice
+///
+/// ```
+/// use ndarray::array;
+/// use ndarray_tikhonov::{Criterion, LambdaPath, LeastSquares};
+///
+/// let a = array![[1.0_f64, 0.0], [0.0, 2.0], [0.0, 0.0], [0.0, 0.0]];
+/// let path = LambdaPath::new(&LeastSquares::new(&a), &array![2.0, 5.0, 0.6, 0.8])?;
+/// path.solve(path.select(Criterion::gcv())?.lambda())?;
+/// assert!(path.select(Criterion::gcv())?.score() <= path.scores(Criterion::gcv(), &array![1.0])?[0]);
+/// # Ok::<(), ndarray_tikhonov::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Selection {
+    pub(crate) lambda: f64,
+    pub(crate) score: f64,
+    pub(crate) optimum: Optimum,
+}
+
+impl Selection {
+    /// The chosen λ.
+    ///
+    /// See [the example](Self#example-read-the-choice).
+    pub fn lambda(&self) -> f64 {
+        self.lambda
+    }
+
+    /// The criterion's score there.
+    ///
+    /// See [the example](Self#example-read-the-choice).
+    pub fn score(&self) -> f64 {
+        self.score
+    }
+
+    /// Whether that is a true minimum, an end of the search, or part of a flat curve.
+    ///
+    /// See [the example](Self#example-notice-that-y-is-only-noise).
+    pub fn optimum(&self) -> Optimum {
+        self.optimum
+    }
+}

@@ -1,0 +1,185 @@
+//! The path of a problem whose rows are in memory, so that they can be held out and answers refined.
+
+use std::sync::OnceLock;
+
+use ndarray::{Array1, Array2, Axis, ShapeBuilder, s};
+
+use super::evaluator::{Dimensions, Statistic};
+use super::holdout::{FullData, Rows};
+use super::path::{Path, Scope};
+use super::refined::{RefinedPath, from_prior};
+use crate::auto::{Driver, Output};
+use crate::backend::{matmul, matmul_serial};
+use crate::equations::{WeightedRows, residual_norm};
+use crate::error::{Error, Result};
+use crate::kernel::{BLOCK, Multiplier, Precision, ScaledMatrix};
+use crate::matrix::Matrix;
+use crate::numeric::{TripleDouble, norm, times_power_of_two};
+use crate::penalty::ScaledPenalty;
+use crate::problem::{RealProblem, Regression, ShiftedSystem, Targets};
+use crate::solution::{Answer, Method, Report};
+use crate::threads;
+
+/// Every call must pass the `y` that this was made with.
+pub(crate) struct DensePath<'a> {
+    pub(crate) driver: Driver<'a>,
+    pub(crate) path: Path,
+    /// y − Ax₀, if there is a prior.
+    from_prior: Option<Array2<f64>>,
+    /// Made on first use: for λ > 0, and for a rank-deficient problem at λ = 0.
+    refined: [OnceLock<RefinedPath>; 2],
+}
+
+impl<'a> DensePath<'a> {
+    /// For a `task` that has been checked. Without a `scope`, it serves every purpose.
+    pub(crate) fn new(task: RealProblem<'a>, y: &Targets<'_>, scope: Option<Scope<'a>>) -> Result<Self> {
+        let (driver, refined) = (Driver::for_targets(task, y, None)?, Default::default());
+        if let RealProblem::Shifted(system) = task {
+            return Ok(Self { path: Path::of_system(&system, y)?, driver, from_prior: None, refined });
+        }
+        let design = driver.design();
+        let problem = design.problem;
+        let from_prior = problem.prior.map(|_| from_prior(&problem, y.values).mapv(TripleDouble::rounded));
+        let data = match &from_prior {
+            Some(moved) if !norm(moved).is_finite() => {
+                return Err(Error::out_of_range("`a` times the `prior` is too large for an f64"));
+            }
+            Some(moved) => design.compress(&Targets::unchecked(Matrix::vectors(moved.view())), None)?,
+            None => design.compress(y, driver.rhs())?,
+        };
+        let shape = Dimensions {
+            observations: problem.observations(),
+            has_intercept: problem.a.means().is_some(),
+            parts: problem.a.parts(),
+        };
+        let scope = scope.unwrap_or(Scope::Whole(problem.penalty));
+        Ok(Self { path: Path::new(data, scope, shape, problem.backend)?, driver, from_prior, refined })
+    }
+
+    pub(crate) fn original<'o>(&'o self, y: &Targets<'o>) -> FullData<'o> {
+        FullData { task: self.driver.problem, y: y.values }
+    }
+
+    /// The refined path that serves λ = 0, or the one that serves the others.
+    pub(crate) fn refined(&self, y: &Targets<'_>, is_zero: bool) -> Result<&RefinedPath> {
+        let rank = self.path.modes.clear_rank().filter(|_| is_zero);
+        let cell = &self.refined[usize::from(rank.is_some())];
+        threads::try_cached(cell, || RefinedPath::new(&self.path, &self.original(y), rank))
+    }
+
+    /// One step of refinement through the modes, for the columns `targets` of `x` at their own λ.
+    /// It needs a diagonal penalty, no prior, and numbers far from the ends of the range.
+    pub(crate) fn corrections(
+        &self,
+        y: &Targets<'_>,
+        x: &Array2<f64>,
+        lambdas: &[f64],
+        targets: &[usize],
+    ) -> Option<Array2<f64>> {
+        let RealProblem::Regression(problem) = self.driver.problem else { return None };
+        let (modes, e) = (&self.path.modes, self.path.root.exponent);
+        if targets.len() < 4 || e.abs() > 100 || modes.stretch.is_none() || problem.prior.is_some() {
+            return None;
+        }
+        let x = x.select(Axis(1), targets).mapv(TripleDouble::from);
+        let runs =
+            threads::split(problem.a.nrows(), BLOCK, threads::count((problem.a.nrows() * x.len()) as f64));
+        let parts = threads::map(runs, |run| {
+            let (mut sum, mut multiplier) =
+                (Array2::default(x.dim().f()), Multiplier::new(Precision::DoubleDouble));
+            for rows in threads::blocks(run, BLOCK) {
+                let (a, mut misfit) = (
+                    ScaledMatrix::from(problem.a.rows(rows.clone())),
+                    Array2::default((rows.len(), targets.len()).f()),
+                );
+                let all = y.values.rows(rows.clone()).to_extended();
+                misfit.indexed_iter_mut().for_each(|((i, k), misfit)| *misfit = -all[(i, targets[k])]);
+                multiplier.add(misfit.view_mut(), a, x.view());
+                if let Some(weights) = problem.weights {
+                    misfit.zip_mut_with(&weights.rows(rows).to_array(), |misfit, &w| *misfit = *misfit * w);
+                }
+                multiplier.add(sum.view_mut(), a.t(), misfit.view());
+            }
+            sum
+        });
+        let pull =
+            ScaledPenalty::unscaled(problem.penalty, 1.0, x.nrows()).times(x.view(), Precision::DoubleDouble);
+        let descent = Array2::from_shape_fn(x.dim(), |(j, k)| {
+            -parts.iter().fold(pull[(j, k)] * lambdas[targets[k]], |sum, part| sum + part[(j, k)]).rounded()
+        });
+        let mut along = matmul(modes.right.t(), descent.view());
+        for (mut column, &k) in along.columns_mut().into_iter().zip(targets) {
+            column *= &(modes.kept(modes.scaled(lambdas[k])) * times_power_of_two(1.0, -2 * e));
+        }
+        Some(matmul(modes.right.view(), along.view()))
+    }
+
+    /// In blocks, for the plain path.
+    pub(crate) fn live_rows(&self, y: &Targets<'_>) -> Result<Vec<Rows>> {
+        match self.driver.problem {
+            RealProblem::Regression(problem) => self.rows(&problem, y),
+            RealProblem::Shifted(ShiftedSystem { l: None, .. }) => Ok(vec![self.path.system_rows()]),
+            RealProblem::Shifted(_) => Err(Error::invalid_argument(
+                "criterion",
+                "holds rows out, but `l` couples them; use GCV or REML, or leave L the identity",
+            )),
+        }
+    }
+
+    fn rows(&self, problem: &Regression<'_>, y: &Targets<'_>) -> Result<Vec<Rows>> {
+        let (path, weighted, m) = (&self.path, WeightedRows::of(problem)?, problem.a.nrows());
+        let y = match &self.from_prior {
+            Some(moved) => Matrix::vectors(moved.view()),
+            None => y.values,
+        };
+        let height = Rows::height(problem.a.ncols());
+        let blocks: Vec<_> =
+            threads::blocks(0..m, height).map(|rows| (weighted.live(rows.clone()), rows)).collect();
+        let total =
+            blocks.iter().fold(0.0_f64, |total, ((_, roots), _)| total.hypot(norm(&ndarray::aview1(roots))));
+        let starts = blocks
+            .iter()
+            .scan(0, |next, ((places, _), _)| Some(std::mem::replace(next, *next + places.len())));
+        let starts: Vec<usize> = starts.collect();
+        Ok(threads::map(blocks.into_iter().zip(starts).collect(), |(((places, roots), rows), start)| {
+            let constant = Array1::from(roots) / total * f64::from(path.shape.has_intercept);
+            if path.is_complete {
+                let modes = path.modes.left.slice(s![start..start + places.len(), ..]).to_owned();
+                return Rows {
+                    residual: Array2::zeros((places.len(), y.ncols()).f()),
+                    places,
+                    modes,
+                    constant,
+                };
+            }
+            let a = weighted.read(problem.a, rows.clone(), |_| path.root.exponent);
+            let modes = matmul_serial(a.view(), path.modes.right.view());
+            // The product is column-major, which is how the scores read it.
+            let residual = -matmul_serial(modes.view(), path.coefficients.view())
+                + weighted.read(y, rows, |k| path.exponents[k]);
+            Rows { places, modes, constant, residual }
+        }))
+    }
+
+    /// All targets at one λ: from the modes where they are accurate enough, or else by [`Auto`].
+    pub(crate) fn solve(&self, y: &Targets<'_>, lambda: f64) -> Result<Answer> {
+        let (task, path) = (self.driver.problem, &self.path);
+        if matches!(task, RealProblem::Shifted(_)) {
+            return self.driver.solve(y, None, lambda, Output::Report);
+        }
+        let (x, errors) = path.filtered(&vec![lambda; y.values.ncols()]);
+        let error = errors.fold(0.0, |top, &error| error.max(top)) + y.values.epsilon() / 2.0;
+        let mut answer = match lambda > 0.0 && self.from_prior.is_none() && error <= self.driver.tolerance {
+            true => Answer::new(x, Report::new(lambda, Method::Svd, error)),
+            false => self.driver.solve(y, None, lambda, Output::X)?,
+        };
+        let has_errors = !path.modes.errors.data.is_empty();
+        answer.report.residual_norm = match has_errors
+            && path.is_accurate(Statistic::Residual, path.modes.scaled(lambda), &path.pooled())
+        {
+            true => path.residual_norm(lambda),
+            false => residual_norm(&task, answer.x.view(), y, lambda),
+        };
+        Ok(answer)
+    }
+}

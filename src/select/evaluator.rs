@@ -1,0 +1,102 @@
+//! What a criterion may ask of a problem, whatever decomposition is behind it.
+//!
+//! H is the hat matrix, which maps y to the fitted values, r = (I − H)y, and P is the penalty of the solution.
+//! Every λ is in the units of a [`LambdaRange`], and every count is of real numbers.
+
+use ndarray::{Array1, ArrayView1};
+
+/// This far outside the spectrum every filter factor has reached its limit, and its square is still in range.
+const BEYOND_SPECTRUM: f64 = 1e60;
+
+/// One right-hand side, or the sum of the squares of several.
+pub(crate) trait Evaluator: Sync {
+    /// The norms are the caller's over 2 to this power.
+    fn exponent(&self) -> i32;
+
+    /// The rows that have weight, less the dimensions that no λ acts on.
+    fn contrasts(&self) -> f64;
+
+    /// ‖r‖², also at λ = 0 and ∞.
+    fn squared_residual(&self, lambda: f64) -> f64;
+
+    /// ‖r‖² and m − tr H, neither by subtraction, for a λ that is positive and finite.
+    fn residual_and_trace(&self, lambda: f64) -> (f64, f64);
+
+    /// λ·P, and d‖r‖²/d ln λ.
+    fn penalty_and_slope(&self, lambda: f64) -> (f64, f64);
+
+    /// tr Hᵖ, for the `power` 1 or 2.
+    fn trace(&self, lambda: f64, power: i32) -> f64;
+
+    /// −ln det(I − H), over the contrasts.
+    fn log_determinant(&self, lambda: f64) -> f64;
+
+    /// The spectrum, where there is one.
+    fn picard(&self) -> Option<Picard<'_>> {
+        None
+    }
+}
+
+/// The generalised singular values, and the size of y along each.
+pub(crate) struct Picard<'p> {
+    /// γ², and the squared coefficients of y.
+    pub(crate) values: ArrayView1<'p, f64>,
+    pub(crate) energies: ArrayView1<'p, f64>,
+    /// How many dimensions each value stands for, if not one.
+    pub(crate) counts: Option<ArrayView1<'p, f64>>,
+    /// The squared norm of the part of y that none reaches.
+    pub(crate) rest: f64,
+}
+
+/// The errors on rows that are held out. A point is a λ and the index of an [`Evaluator`].
+pub(crate) trait CrossValidator: Sync {
+    /// The sum of their squares at each point. With `is_checked`, NaN where it may lack its digits.
+    fn squared_errors(&self, points: &[(f64, usize)], is_checked: bool) -> Vec<f64>;
+
+    /// The mean square in each fold.
+    fn fold_means(&self, point: (f64, usize)) -> Array1<f64>;
+
+    /// The least 1 − h at λ = 0.
+    fn least_slack(&self) -> f64;
+}
+
+/// Where λ matters, in units of 2^`exponent`.
+#[derive(Clone, Copy)]
+pub(crate) struct LambdaRange {
+    /// The least and the greatest eigenvalue that λ acts on, if there is any.
+    pub(crate) span: Option<(f64, f64)>,
+    /// The least λ at which the problem is sure to be solvable.
+    pub(crate) floor: f64,
+    pub(crate) exponent: i32,
+}
+
+impl LambdaRange {
+    pub(crate) fn ends(&self) -> (f64, f64) {
+        self.span.unwrap_or((1.0, 1.0))
+    }
+
+    /// Moves λ in from where scores have reached their limits, which at λ = 0 can be 0/0.
+    pub(crate) fn limited(&self, lambda: f64) -> f64 {
+        let (least, greatest) = self.ends();
+        lambda.clamp((least / BEYOND_SPECTRUM).max(f64::MIN_POSITIVE), greatest * BEYOND_SPECTRUM)
+    }
+}
+
+/// The size of the problem before it was compressed.
+#[derive(Clone, Copy)]
+pub(crate) struct Dimensions {
+    /// Real rows that have weight.
+    pub(crate) observations: usize,
+    pub(crate) has_intercept: bool,
+    /// Real numbers in each of the caller's.
+    pub(crate) parts: usize,
+}
+
+/// What is asked of a path. Each includes those before it.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+pub(crate) enum Statistic {
+    /// What does not depend on y.
+    Trace,
+    Residual,
+    Penalty,
+}

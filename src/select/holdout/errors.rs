@@ -1,0 +1,259 @@
+//! Cross-validation from one fit: the errors on held-out rows F are e = (I − H_FF)⁻¹·r_F (Golub, Heath and
+//! Wahba 1979).
+//!
+//! As λ → 0 both factors can vanish. So each is a part that does not depend on λ, plus what λ removes from
+//! the modes: I − H = S + U·diag(g)·Uᵀ and r = r₀ + U·diag(g)·Uᵀy, with g = λ/(γ² + λ).
+//!
+//! Each error comes with a bound. Those in doubt can be [refitted](super::refit).
+
+use std::collections::BTreeMap;
+
+use ndarray::{Array1, Array2, Axis, ShapeBuilder, Zip};
+
+use super::bounds::{HeldOutErrors, Perturbation, SMALL_SLACK, Slack};
+use super::folds::Fold;
+use super::refit::FullData;
+use super::rows::Rows;
+use crate::backend::matmul_serial;
+use crate::error::{Error, Result};
+use crate::numeric::column_norms;
+use crate::select::criterion::Rule;
+use crate::select::path::Path;
+use crate::spectral::filter;
+use crate::threads;
+
+/// Scores that are computed in one product.
+const BATCH: usize = 1024;
+
+/// A block of rows that are held out one at a time, with the diagonal of S.
+struct Singles {
+    rows: Rows,
+    slack: Array1<f64>,
+}
+
+pub(crate) struct Holdout<'p> {
+    path: &'p Path,
+    singles: Vec<Singles>,
+    /// For leave-one-out these are the rows of small slack, whose `singles` have an infinite one.
+    folds: Vec<Fold>,
+    /// The data, if what is in doubt is to be refitted.
+    refits: Option<&'p FullData<'p>>,
+}
+
+impl<'p> Holdout<'p> {
+    pub(crate) fn new(
+        path: &'p Path,
+        rows: Vec<Rows>,
+        rule: &Rule,
+        data: &'p FullData<'p>,
+        may_refit: bool,
+    ) -> Result<Self> {
+        let refits = may_refit.then_some(data);
+        let places = || {
+            rows.iter().enumerate().flat_map(|(block, rows)| (0..rows.places.len()).map(move |i| (block, i)))
+        };
+        if !matches!(rule, Rule::LeaveOneOut) {
+            let labels =
+                labels(path, data.rows(), rows.iter().flat_map(|rows| rows.places.iter().copied()), rule)?;
+            let mut members = BTreeMap::<usize, Vec<_>>::new();
+            labels
+                .into_iter()
+                .zip(places())
+                .for_each(|(label, place)| members.entry(label).or_default().push(place));
+            if members.len() < 2 {
+                return Err(Error::invalid_argument(
+                    "criterion",
+                    "needs at least 2 folds whose rows have weight",
+                ));
+            }
+            let folds = Fold::all(path, &rows, members.into_values().collect(), data)?;
+            return Ok(Self { path, singles: Vec::new(), folds, refits });
+        }
+        let mut slacks = threads::map(rows.iter().collect(), |rows| {
+            (1.0 - rows.leverages()) * f64::from(!path.is_complete)
+        });
+        let apart: Vec<_> =
+            places().filter(|&(block, i)| !path.is_complete && slacks[block][i] < SMALL_SLACK).collect();
+        apart.iter().for_each(|&(block, i)| slacks[block][i] = f64::INFINITY);
+        let folds = Fold::all(path, &rows, apart.into_iter().map(|place| vec![place]).collect(), data)?;
+        let singles = rows.into_iter().zip(slacks).map(|(rows, slack)| Singles { rows, slack }).collect();
+        Ok(Self { path, singles, folds, refits })
+    }
+
+    /// The least 1 − h at λ = 0, or 1 if the modes span all the rows.
+    pub(crate) fn least_slack(&self) -> f64 {
+        let singles = self.singles.iter().flat_map(|block| &block.slack);
+        let slacks = singles.chain(self.folds.iter().flat_map(|fold| &fold.slack));
+        if self.path.is_complete { 1.0 } else { slacks.fold(1.0, |least, &slack| slack.min(least)) }
+    }
+
+    /// The rows of each entry of [`HeldOutErrors`].
+    pub(crate) fn members(&self) -> Vec<&[usize]> {
+        let singles = self.singles.iter().flat_map(|block| block.rows.places.chunks(1).zip(&block.slack));
+        let singles = singles.filter(|(_, slack)| slack.is_finite()).map(|(place, _)| place);
+        singles.chain(self.folds.iter().map(|fold| &fold.places[..])).collect()
+    }
+
+    /// The sum of squared errors for each pair of a scaled λ and a target. With `is_checked`, NaN where one is in doubt.
+    pub(crate) fn squared_errors(&self, points: &[(f64, usize)], is_checked: bool) -> Vec<f64> {
+        if is_checked || self.refits.is_some() {
+            let sum = |errors: HeldOutErrors| {
+                if errors.doubtful(|_| 1.0).is_empty() { errors.values.pow2().sum() } else { f64::NAN }
+            };
+            return self.map_errors(points, |_| 1.0, sum);
+        }
+        let batch = |points: &[(f64, usize)]| {
+            let squares = |_: &Singles, errors: Array2<f64>, _: &dyn Fn(usize) -> Array1<f64>| {
+                column_norms(&errors).pow2()
+            };
+            let of_folds = self.each_fold(points, None).into_iter().map(|(errors, _)| errors.pow2());
+            self.each_block(points, squares)
+                .into_iter()
+                .chain(of_folds)
+                .fold(Array1::zeros(points.len()), |total, part| total + part)
+        };
+        points.chunks(BATCH).flat_map(batch).collect()
+    }
+
+    /// Calls `job` on the errors at each pair of a scaled λ and a target. `scale` says which to refit.
+    pub(crate) fn map_errors<R: Send>(
+        &self,
+        points: &[(f64, usize)],
+        scale: impl Fn(usize) -> f64 + Sync,
+        job: impl Fn(HeldOutErrors) -> R + Sync,
+    ) -> Vec<R> {
+        // All errors of a batch are in memory at once, so it is kept to a few million.
+        let batch = ((1 << 22) / self.path.shape.observations.max(1)).clamp(1, BATCH);
+        let each = points.chunks(batch).flat_map(|points| {
+            let mut errors = self.errors(points);
+            if let Some(data) = self.refits {
+                data.refit(self.path, &self.members(), points, &mut errors, &scale);
+            }
+            threads::map(errors, &job)
+        });
+        each.collect()
+    }
+
+    fn errors(&self, points: &[(f64, usize)]) -> Vec<HeldOutErrors> {
+        let perturbations = threads::map(points.to_vec(), |point| Perturbation::new(self.path, point));
+        let slack = if self.path.is_complete { Slack::Zero } else { Slack::Subtracted };
+        let blocks = self.each_block(points, |block, errors, reciprocals| {
+            let (reaches, mut bounds) = (block.rows.leverages().sqrt(), errors.clone());
+            for (k, (bounds, perturbation)) in
+                bounds.columns_mut().into_iter().zip(&perturbations).enumerate()
+            {
+                Zip::from(bounds).and(&reciprocals(k)).and(&reaches).for_each(
+                    |bound, &reciprocal, &reach| {
+                        *bound = perturbation.along(slack, reciprocal.recip(), reach, bound.abs())
+                            * reciprocal.abs();
+                    },
+                );
+            }
+            (errors, bounds)
+        });
+        let folds = self.each_fold(points, Some(&perturbations));
+        threads::map((0..points.len()).collect(), |k| {
+            let (mut values, mut bounds) = (Vec::new(), Vec::new());
+            for (block, part) in self.singles.iter().zip(&blocks) {
+                for i in (0..block.slack.len()).filter(|&i| block.slack[i].is_finite()) {
+                    values.push(part.0[(i, k)]);
+                    bounds.push(part.1[(i, k)]);
+                }
+            }
+            values.extend(folds.iter().map(|fold| fold.0[k]));
+            bounds.extend(folds.iter().map(|fold| fold.1[k]));
+            HeldOutErrors { values: values.into(), bounds: bounds.into() }
+        })
+    }
+
+    /// g at a scaled λ.
+    fn removed(&self, lambda: f64) -> Array1<f64> {
+        let lambda = self.path.range().limited(lambda);
+        self.path.modes.values.mapv(|value| filter(value, lambda).1)
+    }
+
+    /// For each fold: its error at each point, and with `perturbations` a bound on that.
+    fn each_fold(
+        &self,
+        points: &[(f64, usize)],
+        perturbations: Option<&[Perturbation]>,
+    ) -> Vec<(Array1<f64>, Array1<f64>)> {
+        let runs = points.chunk_by(|a, b| a.0 == b.0).filter(|_| !self.folds.is_empty());
+        let runs: Vec<(Array1<f64>, Vec<usize>)> =
+            runs.map(|run| (self.removed(run[0].0), run.iter().map(|point| point.1).collect())).collect();
+        threads::map(self.folds.iter().collect(), |fold| {
+            let (mut values, mut bounds) = (Vec::new(), Vec::new());
+            for (removed, targets) in &runs {
+                let perturbations = perturbations.map(|all| &all[values.len()..][..targets.len()]);
+                let found = fold.errors(self.path, removed, targets, perturbations);
+                values.extend(found.0);
+                bounds.extend(found.1);
+            }
+            (values.into(), bounds.into())
+        })
+    }
+
+    /// Calls `job` on each block, its errors with a column for each point, and the 1/(1 − h) of a point.
+    fn each_block<R: Send>(
+        &self,
+        points: &[(f64, usize)],
+        job: impl Fn(&Singles, Array2<f64>, &dyn Fn(usize) -> Array1<f64>) -> R + Sync,
+    ) -> Vec<R> {
+        let path = self.path;
+        let runs: Vec<_> = points.chunk_by(|a, b| a.0 == b.0).collect();
+        let shape = |columns| (path.modes.values.len(), columns).f();
+        let (mut filters, mut filtered) =
+            (Array2::zeros(shape(runs.len())), Array2::zeros(shape(points.len())));
+        let mut run_of = Vec::new();
+        for (index, run) in runs.iter().enumerate() {
+            filters.column_mut(index).assign(&self.removed(run[0].0));
+            for &(_, target) in *run {
+                Zip::from(filtered.column_mut(run_of.len()))
+                    .and(filters.column(index))
+                    .and(path.coefficients.column(target))
+                    .for_each(|out, filter, coefficient| *out = filter * coefficient);
+                run_of.push(index);
+            }
+        }
+        threads::map(self.singles.iter().collect(), |block| {
+            let Rows { modes, residual, .. } = &block.rows;
+            let mut errors = matmul_serial(modes.view(), filtered.view());
+            let mut factors = matmul_serial(modes.pow2().view(), filters.view());
+            factors.zip_mut_with(&block.slack.view().insert_axis(Axis(1)), |factor, slack| {
+                *factor = (*factor + slack).recip()
+            });
+            for (k, errors) in errors.columns_mut().into_iter().enumerate() {
+                Zip::from(errors)
+                    .and(residual.column(points[k].1))
+                    .and(factors.column(run_of[k]))
+                    .for_each(|error, residual, factor| *error = (*error + residual) * factor);
+            }
+            job(block, errors, &|k| factors.column(run_of[k]).to_owned())
+        })
+    }
+}
+
+/// The fold of each real row that has weight.
+fn labels(path: &Path, rows: usize, places: impl Iterator<Item = usize>, rule: &Rule) -> Result<Vec<usize>> {
+    let (m, rows) = (path.shape.observations / path.shape.parts, rows / path.shape.parts);
+    match *rule {
+        Rule::Groups(ref groups) if groups.len() == rows => {
+            Ok(places.map(|i| groups[i / path.shape.parts]).collect())
+        }
+        Rule::Groups(ref groups) => Err(Error::invalid_argument(
+            "criterion",
+            format_args!(
+                "has {} group labels, but `a` has {rows} rows; it needs one for each row",
+                groups.len()
+            ),
+        )),
+        Rule::Blocks(folds) if (2..=m).contains(&folds) => {
+            let size = |fold| (m / folds + usize::from(fold < m % folds)) * path.shape.parts;
+            Ok((0..folds).flat_map(|fold| std::iter::repeat_n(fold, size(fold))).collect())
+        }
+        _ => Err(Error::invalid_argument(
+            "criterion",
+            format_args!("needs from 2 folds to one for each of the {m} rows with weight"),
+        )),
+    }
+}

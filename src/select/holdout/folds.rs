@@ -1,0 +1,183 @@
+//! Rows that are held out together, turned so that S = I − U_F·U_Fᵀ is diagonal.
+//!
+//! Where the fold nearly determines a direction alone, subtraction loses its slack s. The other rows O give
+//! it without one. For an eigenvector z and w = U_Fᵀz, the identities UᵀU = I and Uᵀr₀ = 0 say that
+//! s(1 − s) = ‖U_O·w‖² and (1 − s)·zᵀr₀ = −(U_O·w)ᵀr₀.
+
+use ndarray::{Array1, Array2, Axis, concatenate, s};
+
+use super::bounds::{Perturbation, SMALL_SLACK, Slack};
+use super::refit::FullData;
+use super::rows::Rows;
+use crate::backend::{MatrixFactor, RANK_THRESHOLD, Triangular, matmul, matmul_serial};
+use crate::error::Result;
+use crate::numeric::{column_norms, max_abs, norm, random_columns, scaled_norms};
+use crate::select::path::Path;
+use crate::spectral::BACKWARD_ERROR;
+use crate::threads;
+
+/// The other rows are of use only if U is orthonormal to this, which leaves the bound room for 1/√s.
+const ORTHONORMAL: f64 = 1e-8;
+
+/// The largest of four samples is rarely under a third of the typical one.
+const PROBES: usize = 4;
+
+pub(crate) struct Fold {
+    pub(crate) places: Vec<usize>,
+    /// U_F with the intercept's column last, and r₀. Many rows are rotated into fewer.
+    modes: Array2<f64>,
+    residual: Array2<f64>,
+    /// The diagonal of S, rising, and how each entry was found.
+    pub(crate) slack: Array1<f64>,
+    kinds: Vec<Slack>,
+}
+
+fn with_constant(rows: &Rows) -> Array2<f64> {
+    concatenate![Axis(1), rows.modes, rows.constant.view().insert_axis(Axis(1))]
+}
+
+impl Fold {
+    /// `members` holds the block and the row within it of each row of each fold.
+    pub(crate) fn all(
+        path: &Path,
+        rows: &[Rows],
+        members: Vec<Vec<(usize, usize)>>,
+        data: &FullData<'_>,
+    ) -> Result<Vec<Self>> {
+        let folds = threads::map(members.iter().collect(), |members| Self::new(path, rows, members));
+        let mut folds: Vec<Self> = folds.into_iter().collect::<Result<_>>()?;
+        let small = |fold: &Self| fold.slack.iter().take_while(|&&slack| slack < SMALL_SLACK).count();
+        if path.is_complete
+            || path.modes.error(0.0) > ORTHONORMAL
+            || folds.iter().all(|fold| small(fold) == 0)
+        {
+            return Ok(folds);
+        }
+        let directions: Vec<_> =
+            folds.iter().map(|fold| fold.modes.slice(s![..small(fold), ..]).reversed_axes()).collect();
+        let w = concatenate(Axis(1), &directions).expect("every fold has all the modes");
+        // One step of Newton and Schulz's iteration makes up for what U lacks of orthonormality.
+        let images = threads::map(rows.iter().collect(), |rows| {
+            let u = with_constant(rows);
+            matmul_serial(u.t(), matmul_serial(u.view(), w.view()).view())
+        });
+        let w = images.into_iter().fold(2.0 * &w, |w, image| w - image);
+        let mut images =
+            threads::map(rows.iter().collect(), |rows| matmul_serial(with_constant(rows).view(), w.view()));
+
+        let mut first = 0;
+        for (fold, members) in folds.iter_mut().zip(&members).filter(|(fold, _)| small(fold) > 0) {
+            let own = first..first + small(fold);
+            first = own.end;
+            members.iter().for_each(|&(block, i)| images[block].slice_mut(s![i, own.clone()]).fill(0.0));
+            let outside: Vec<_> = images.iter().map(|block| block.slice(s![.., own.clone()])).collect();
+            let overlaps =
+                outside.iter().zip(rows).map(|(image, rows)| matmul(image.t(), rows.residual.view()));
+            let overlaps =
+                overlaps.fold(Array2::zeros((own.len(), fold.residual.ncols())), |sum, part| sum - part);
+            fold.set_small_slack(
+                path,
+                concatenate(Axis(0), &outside).expect("the blocks have equal widths"),
+                overlaps,
+            )?;
+        }
+        let mut alone: Vec<&mut Self> =
+            folds.iter_mut().filter(|fold| fold.kinds.contains(&Slack::Zero)).collect();
+        for k in data.outliers(&alone.iter().map(|fold| &fold.places[..]).collect::<Vec<_>>()) {
+            alone[k]
+                .kinds
+                .iter_mut()
+                .filter(|kind| **kind == Slack::Zero)
+                .for_each(|kind| *kind = Slack::Summed);
+        }
+        Ok(folds)
+    }
+
+    fn new(path: &Path, rows: &[Rows], members: &[(usize, usize)]) -> Result<Self> {
+        let (count, targets) = path.coefficients.dim();
+        let mut table = Array2::zeros((members.len(), count + 1 + targets));
+        for (mut row, &(block, i)) in table.rows_mut().into_iter().zip(members) {
+            row.slice_mut(s![..count]).assign(&rows[block].modes.row(i));
+            row[count] = rows[block].constant[i];
+            row.slice_mut(s![count + 1..]).assign(&rows[block].residual.row(i));
+        }
+        if members.len() > count + 2 {
+            table = path.backend.compressed(table, count + 1, false);
+        }
+        let (mut slack, kind) =
+            (Array1::zeros(table.nrows()), if path.is_complete { Slack::Zero } else { Slack::Subtracted });
+        if !path.is_complete {
+            let known = table.slice(s![.., ..=count]);
+            let pairs = path.backend.eigh(Array2::eye(table.nrows()) - matmul(known, known.t()))?;
+            (slack, table) = (pairs.values, matmul(keeping_signs(pairs.vectors).t(), table.view()));
+        }
+        Ok(Self {
+            places: members.iter().map(|&(block, i)| rows[block].places[i]).collect(),
+            modes: table.slice(s![.., ..=count]).to_owned(),
+            residual: table.slice(s![.., count + 1..]).to_owned(),
+            kinds: vec![kind; slack.len()],
+            slack,
+        })
+    }
+
+    /// From U_O·w and −(U_O·w)ᵀr₀ for the first few directions.
+    fn set_small_slack(&mut self, path: &Path, outside: Array2<f64>, overlaps: Array2<f64>) -> Result<()> {
+        let count = outside.ncols();
+        let (_, roots, turn) = path.backend.svd(path.backend.triangle(outside, count, true))?;
+        let turn = keeping_signs(turn);
+        let (modes, overlaps) =
+            (matmul(turn.t(), self.modes.slice(s![..count, ..])), matmul(turn.t(), overlaps.view()));
+        // The other rows are dependent, by the rule for any matrix, if U_O·w cancels to that share of its terms.
+        let rounding = scaled_norms(&path.modes.errors.data, &modes.slice(s![.., ..-1]).t());
+        for (k, &root) in roots.iter().enumerate() {
+            let threshold = (rounding[k] / BACKWARD_ERROR).max(1.0) * RANK_THRESHOLD;
+            let is_seen = f64::from(root > threshold);
+            self.slack[k] = is_seen * 2.0 * root * root / (1.0 + (1.0 - 4.0 * root * root).sqrt());
+            self.residual.row_mut(k).assign(&(&overlaps.row(k) * (is_seen / (1.0 - self.slack[k]))));
+            // Where many digits cancel in U itself, zero is only the best guess.
+            let is_zero = root <= threshold && threshold <= 100.0 * RANK_THRESHOLD;
+            self.kinds[k] = if is_zero { Slack::Zero } else { Slack::Summed };
+        }
+        self.modes.slice_mut(s![..count, ..]).assign(&modes);
+        Ok(())
+    }
+
+    /// The norm of the errors of each of `targets`, or the error itself for a single row. With
+    /// `perturbations`, a bound on each.
+    pub(crate) fn errors(
+        &self,
+        path: &Path,
+        removed: &Array1<f64>,
+        targets: &[usize],
+        perturbations: Option<&[Perturbation]>,
+    ) -> (Array1<f64>, Array1<f64>) {
+        let modes = self.modes.slice(s![.., ..-1]);
+        let filtered = &modes * removed;
+        let matrix = matmul(filtered.view(), modes.t()) + Array2::from_diag(&self.slack);
+        let diagonal = matrix.diag().to_owned();
+        let Ok(inverse) = path.backend.cholesky(matrix).map(Triangular) else {
+            return [(); 2].map(|()| Array1::from_elem(targets.len(), f64::INFINITY)).into();
+        };
+        let coefficients = path.coefficients.select(Axis(1), targets);
+        let mut errors =
+            matmul(filtered.view(), coefficients.view()) + self.residual.select(Axis(1), targets);
+        inverse.apply(&mut errors);
+        let sizes = if self.places.len() == 1 { errors.row(0).to_owned() } else { column_norms(&errors) };
+        let bound = |(perturbation, size): (&Perturbation, &f64)| {
+            // Rounding has no direction of its own, so random ones sample what the inverse makes of it.
+            let (mut changes, reach) = (random_columns(diagonal.len(), PROBES), norm(&self.modes).min(1.0));
+            changes.indexed_iter_mut().for_each(|((i, _), change)| {
+                *change *= perturbation.along(self.kinds[i], diagonal[i], reach, size.abs())
+            });
+            inverse.apply(&mut changes);
+            max_abs(&column_norms(&changes))
+        };
+        let bounds = perturbations.into_iter().flatten().zip(&sizes).map(bound).collect();
+        (sizes, bounds)
+    }
+}
+
+/// Orthogonal columns, with the signs that leave the error of a single row as it is.
+fn keeping_signs(turn: Array2<f64>) -> Array2<f64> {
+    &turn * &turn.diag().signum()
+}

@@ -1,0 +1,178 @@
+//! Held-out errors by their definition, where the formula from one fit has too few digits.
+
+use ndarray::{Array1, Array2, Axis};
+
+use super::bounds::HeldOutErrors;
+use crate::auto::{Driver, Output};
+use crate::error::{ErrorKind, Result};
+use crate::kernel::{Precision, ScaledMatrix};
+use crate::matrix::Matrix;
+use crate::numeric::{TripleDouble, norm, times_power_of_two};
+use crate::problem::{RealProblem, Regression, ShiftedSystem, Targets};
+use crate::select::path::Path;
+use crate::solution::Answer;
+
+/// This many folds are refitted whatever the size of the problem, and more while they take fewer
+/// multiply-adds than `AFFORDABLE`, which is seconds.
+const ALWAYS_REFITTED: usize = 32;
+const AFFORDABLE: f64 = 1e10;
+
+/// A fold is an outlier if, without it, the range of a column shrinks to under this share but not to nothing.
+const OUTLYING: f64 = 1e-2;
+
+/// The problem and its targets, as they were given.
+#[derive(Clone, Copy)]
+pub(crate) struct FullData<'o> {
+    pub(crate) task: RealProblem<'o>,
+    pub(crate) y: Matrix<'o>,
+}
+
+impl FullData<'_> {
+    /// The real rows, with or without weight.
+    pub(crate) fn rows(&self) -> usize {
+        self.y.nrows()
+    }
+
+    pub(crate) fn weights(&self) -> Array1<f64> {
+        match self.task {
+            RealProblem::Regression(Regression { weights: Some(weights), .. }) => {
+                weights.to_array().remove_axis(Axis(1))
+            }
+            _ => Array1::ones(self.rows()),
+        }
+    }
+
+    /// The `folds` that dwarf the other rows in some column, as a missing-value code does. To rounding, such a
+    /// fold determines that coefficient alone, and yet the other rows determine it very well.
+    pub(crate) fn outliers(&self, folds: &[&[usize]]) -> Vec<usize> {
+        if folds.is_empty() {
+            return Vec::new();
+        }
+        let (a, weights, mut groups) = (self.task.a(), self.weights(), vec![folds.len(); self.rows()]);
+        folds.iter().enumerate().for_each(|(k, rows)| rows.iter().for_each(|&i| groups[i] = k));
+        // Without an intercept, a column is measured from zero.
+        let empty = if a.means().is_some() { (f64::INFINITY, f64::NEG_INFINITY) } else { (0.0, 0.0) };
+        let join = |a: (f64, f64), b: (f64, f64)| (a.0.min(b.0), a.1.max(b.1));
+        let mut ranges = Array2::from_elem((folds.len() + 1, a.ncols()), empty);
+        a.centred(None).for_each_block(|rows, block| {
+            for (i, row) in rows.zip(block.rows()).filter(|&(i, _)| weights[i] > 0.0) {
+                let root = if a.means().is_some() { 1.0 } else { weights[i].sqrt() };
+                ranges
+                    .row_mut(groups[i])
+                    .zip_mut_with(&row, |range, &entry| *range = join(*range, (root * entry, root * entry)));
+            }
+        });
+        let mut outliers = Vec::new();
+        for ranges in ranges.columns() {
+            let without = |k| {
+                ranges
+                    .indexed_iter()
+                    .filter(|(other, _)| *other != k)
+                    .fold(empty, |all, (_, &range)| join(all, range))
+            };
+            let whole = without(usize::MAX);
+            let extremes = [
+                ranges.iter().position(|range| range.0 == whole.0),
+                ranges.iter().position(|range| range.1 == whole.1),
+            ];
+            outliers.extend(extremes.into_iter().flatten().filter(|&k| {
+                let rest = without(k);
+                k < folds.len() && rest.1 > rest.0 && rest.1 - rest.0 < OUTLYING * (whole.1 - whole.0)
+            }));
+        }
+        outliers
+    }
+
+    /// Replaces the doubtful ones of the `errors` at `points`. `members` holds the rows of each entry.
+    pub(crate) fn refit(
+        &self,
+        path: &Path,
+        members: &[&[usize]],
+        points: &[(f64, usize)],
+        errors: &mut [HeldOutErrors],
+        scale: &dyn Fn(usize) -> f64,
+    ) {
+        let (m, n) = (self.rows() as f64, self.task.a().ncols() as f64);
+        let limit = ALWAYS_REFITTED.max((AFFORDABLE / (m * n * m.min(n))) as usize);
+        let roots = self.weights().sqrt();
+        let has_free_modes = path.modes.values.iter().any(|value| value.is_infinite());
+        // A refit can lower the median, and so put others in doubt.
+        let (mut tried, mut wanted) =
+            (std::collections::BTreeSet::new(), std::collections::BTreeMap::<_, Vec<_>>::new());
+        loop {
+            for (point, errors) in errors.iter().enumerate() {
+                let doubtful = Some(errors.doubtful(scale)).filter(|doubtful| doubtful.len() <= limit);
+                let new = doubtful.into_iter().flatten().filter(|&entry| tried.insert((entry, point)));
+                new.for_each(|entry| wanted.entry(entry).or_default().push(point));
+            }
+            if wanted.is_empty() {
+                return;
+            }
+            while let Some((entry, indices)) = wanted.pop_first() {
+                let mut is_undefined = false;
+                let found = self.without(members[entry], |predict| {
+                    for &point in &indices {
+                        let (lambda, target) = (times_power_of_two(points[point].0, path.modes.exponent), points[point].1);
+                        let found = (!is_undefined).then(|| predict(lambda, target).map(|errors| errors * roots.select(Axis(0), members[entry])));
+                        is_undefined |= has_free_modes
+                            && matches!(&found, Some(Err(error)) if error.kind() == ErrorKind::IllConditioned { suggested_lambda: None });
+                        let value = match found {
+                            Some(Ok(found)) if found.len() == 1 => found[0],
+                            Some(Ok(found)) => norm(&found),
+                            _ if is_undefined => f64::INFINITY,
+                            _ => continue,
+                        };
+                        errors[point].values[entry] = times_power_of_two(value, -path.exponents[target]);
+                        errors[point].bounds[entry] = 0.0;
+                    }
+                });
+                // What cannot be refitted stays in doubt.
+                drop(found);
+            }
+        }
+    }
+
+    /// Gives `job` the errors on `rows` of the fit to the others, as a function of λ and the target.
+    pub(crate) fn without<R>(
+        &self,
+        rows: &[usize],
+        job: impl FnOnce(&dyn Fn(f64, usize) -> Result<Array1<f64>>) -> R,
+    ) -> Result<R> {
+        let (a, mut weights, parts) = (self.task.a(), self.weights(), self.task.a().parts());
+        rows.iter().for_each(|i| (0..parts).for_each(|part| weights[i / parts * parts + part] = 0.0));
+        let column = Some(Matrix::vectors(weights.view().insert_axis(Axis(1))));
+        let [a, y] = [a, self.y].map(|matrix| matrix.centred(None).with_epsilon(f64::EPSILON));
+        let [a_means, y_means] =
+            [a, y].map(|matrix| self.task.a().means().map(|_| matrix.column_means(column)));
+        let (a, y) = (a.centred(a_means.as_deref()), y.centred(y_means.as_deref()));
+        let (masked, masked_y);
+        let (task, targets) = match self.task {
+            RealProblem::Regression(problem) => {
+                (RealProblem::Regression(Regression { a, weights: column, ..problem }), y)
+            }
+            RealProblem::Shifted(system) => {
+                // A row and a column of the identity pin that unknown at zero.
+                let down = weights.view().insert_axis(Axis(1));
+                masked = a.to_array() * &weights * down + Array2::from_diag(&(1.0 - &weights));
+                masked_y = y.to_array() * down;
+                (
+                    RealProblem::Shifted(ShiftedSystem { a: Matrix::dense(masked.view()), ..system }),
+                    Matrix::vectors(masked_y.view()),
+                )
+            }
+        };
+        let targets = Targets::unchecked(targets);
+        let driver = Driver::for_targets(task, &targets, None)?;
+        Ok(job(&|lambda, target| {
+            let x = Answer::into_extended(driver.solve(&targets, Some(target), lambda, Output::Remainder)?);
+            let error = |&i: &usize| {
+                let entry = i / parts * parts..(i / parts + 1) * parts;
+                let fitted =
+                    ScaledMatrix::from(a.rows(entry.clone())).times(x.view(), Precision::TripleDouble);
+                let given: Array2<TripleDouble> = y.slice(entry, target..target + 1).to_extended();
+                (given[(i % parts, 0)] - fitted[(i % parts, 0)]).rounded()
+            };
+            Ok(rows.iter().map(error).collect())
+        }))
+    }
+}

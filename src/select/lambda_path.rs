@@ -1,0 +1,262 @@
+//! The public face of a path.
+
+use std::fmt;
+use std::marker::PhantomData;
+
+use ndarray::{Array1, Array2, ArrayRef, ArrayRef1, ArrayRef2, Dimension, Ix1, s};
+
+use super::criterion::{Criterion, Selection};
+use super::dense::DensePath;
+use super::evaluator::Statistic;
+use super::path::{Path, Scope};
+use crate::error::Result;
+use crate::matrix::{Matrix, as_columns, check};
+use crate::numeric::times_power_of_two;
+use crate::problem::{LeastSquares, Problem, Purpose, Targets};
+use crate::scalar::Scalar;
+use crate::solution::Solution;
+
+/// Ridge regression with λ chosen from the data, by [`Criterion::expected_error`]. It needs no
+/// noise level and no grid. The columns of a matrix `y` share one λ.
+///
+/// [`LambdaPath`] has other criteria and penalties, and says whether the optimum was a clear one.
+///
+/// # Errors
+///
+/// As [`tikhonov_solve`](crate::tikhonov_solve), and if the chosen λ does not fit an `f64`.
+///
+/// # Example: undo a blur
+///
+/// ```
+/// use ndarray::{Array1, Array2};
+/// use ndarray_tikhonov::tikhonov_auto;
+///
+/// let blur = Array2::from_shape_fn((40, 40), |(i, j)| (-(i.abs_diff(j).pow(2) as f64) / 8.0).exp());
+/// let truth = Array1::linspace(0.0_f64, 3.0, 40).sin();
+/// let noise = Array1::from_shape_fn(40, |i| 0.01 * ((i * i) as f64).sin());
+/// let solution = tikhonov_auto(&blur, &(blur.dot(&truth) + noise))?;
+/// assert!((solution.x() - &truth).iter().all(|error| error.abs() < 0.1));
+/// println!("λ = {}", solution.lambda());
+/// # Ok::<(), ndarray_tikhonov::Error>(())
+/// ```
+pub fn tikhonov_auto<T: Scalar, D: Dimension>(
+    a: &ArrayRef2<T>,
+    y: &ArrayRef<T, D>,
+) -> Result<Solution<T, D>> {
+    let path = LambdaPath::within(Some(Scope::RidgeScores), &LeastSquares::new(a), y)?;
+    // Only λ is taken, so its score needs no check.
+    path.solve(path.dense.path.select_without_rows(&Criterion::default(), "")?.lambda())
+}
+
+/// A problem and its right-hand sides, decomposed once so that any λ ≥ 0 is cheap.
+///
+/// The decomposition is into modes, with values γ²: the eigenvalues of AᴴWA relative to the penalty.
+/// λ keeps the share γ²/(γ² + λ) of each. Norms and most scores then cost O(n) for each λ. Several
+/// right-hand sides share one λ, and their norms and scores are taken together.
+///
+/// A [`Shifted`](crate::Shifted) problem must have a Hermitian semidefinite A, and is read as
+/// kernel ridge regression: the fitted values are Ax, the penalty is xᴴAx, and γ² are the
+/// eigenvalues of L⁻¹A. L must be positive definite, and L⁻¹ weighs the residuals.
+///
+/// # Example: compare two rules
+///
+/// ```
+/// use ndarray::{Array1, Array2};
+/// use ndarray_tikhonov::{Criterion, LambdaPath, LeastSquares, Penalty};
+///
+/// let y = Array1::from_shape_fn(50, |i| (i as f64 / 8.0).sin() + 0.2 * ((i * i) as f64).sin());
+/// let a = Array2::eye(50);
+/// let path = LambdaPath::new(&LeastSquares::new(&a).penalty(Penalty::difference(2)), &y)?;
+/// for criterion in [Criterion::gcv(), Criterion::reml()] {
+///     let lambda = path.select(criterion)?.lambda();
+///     assert!((4.0..12.0).contains(&path.degrees_of_freedom(lambda)?));
+///     let smooth = path.solve(lambda)?.into_x();
+/// }
+/// # Ok::<(), ndarray_tikhonov::Error>(())
+/// ```
+///
+/// # Example: the figures of a path
+///
+/// ```
+/// use ndarray::array;
+/// use ndarray_tikhonov::{Criterion, LambdaPath, LeastSquares};
+///
+/// let a = array![[1.0_f64, 0.0], [0.0, 2.0], [0.0, 0.0], [0.0, 0.0]];
+/// let path = LambdaPath::new(&LeastSquares::new(&a), &array![2.0, 5.0, 0.6, 0.8])?;
+/// let scores = path.scores(Criterion::gcv(), &array![0.1, 100.0])?;
+/// assert!(scores[0] < scores[1]);
+/// assert!((path.residual_norm(0.0)? - 1.0).abs() < 1e-9);
+/// assert!((path.penalty_norm(1.0)? - 5.0_f64.sqrt()).abs() < 1e-9);
+/// assert!((path.filter_factors(1.0)?[0] - 0.8).abs() < 1e-9);
+/// assert!((path.singular_values()[0] - 2.0).abs() < 1e-9);
+/// assert!((path.picard_coefficients()[0] - 5.0).abs() < 1e-9);
+/// # Ok::<(), ndarray_tikhonov::Error>(())
+/// ```
+pub struct LambdaPath<'a, T, D = Ix1> {
+    dense: DensePath<'a>,
+    y: Array2<T>,
+    log_norms: Vec<f64>,
+    axes: usize,
+    dimension: PhantomData<D>,
+}
+
+impl<'a, T: Scalar, D: Dimension> LambdaPath<'a, T, D> {
+    /// Decomposes `problem`, for a vector `y` or for the columns of a matrix `y`. It keeps a copy
+    /// of `y`, and of A unless A is tall.
+    ///
+    /// See [the example](Self#example-compare-two-rules).
+    ///
+    /// # Errors
+    ///
+    /// If an argument is invalid, if the penalty or a shifted A is indefinite, or if A and the
+    /// penalty share a null vector.
+    pub fn new<P: Problem<Scalar = T> + 'a>(problem: &P, y: &ArrayRef<T, D>) -> Result<Self> {
+        Self::within(None, problem, y)
+    }
+
+    fn within<P: Problem<Scalar = T> + 'a>(
+        scope: Option<Scope<'a>>,
+        problem: &P,
+        y: &ArrayRef<T, D>,
+    ) -> Result<Self> {
+        let (task, columns) = (problem.real().stored(Purpose::Select)?, as_columns(y)?);
+        task.check(0.0, Purpose::Select)?;
+        let targets = task.targets(Matrix::vectors(columns))?;
+        task.check_dense(Purpose::Select)?;
+        let dense = DensePath::new(task, &targets, scope)?;
+        Ok(Self {
+            dense,
+            y: columns.to_owned(),
+            log_norms: targets.log_norms,
+            axes: y.ndim(),
+            dimension: PhantomData,
+        })
+    }
+
+    fn targets(&self) -> Targets<'_> {
+        Targets { values: Matrix::vectors(self.y.view()), log_norms: self.log_norms.clone() }
+    }
+
+    /// The λ with the best score, searched over the whole spectrum and well beyond both its ends.
+    ///
+    /// See [the example](Self#example-compare-two-rules).
+    ///
+    /// # Errors
+    ///
+    /// If the criterion is invalid or has no finite score, or the λ does not fit an `f64`.
+    pub fn select(&self, criterion: Criterion) -> Result<Selection> {
+        Ok(self.dense.select(&criterion, true, &self.targets())?.remove(0))
+    }
+
+    /// The score of each of `lambdas`. At λ = 0 it is the limit, and where it is undefined it is ∞.
+    ///
+    /// See [the example](Self#example-the-figures-of-a-path).
+    ///
+    /// # Errors
+    ///
+    /// If the criterion is invalid, or a λ is negative, not finite, or too small for 6 digits.
+    pub fn scores(&self, criterion: Criterion, lambdas: &ArrayRef1<f64>) -> Result<Array1<f64>> {
+        let column = Matrix::vectors(lambdas.view().insert_axis(ndarray::Axis(1)));
+        check::size("lambdas", &column)?;
+        check::nonnegative("lambdas", &column)?;
+        self.dense.scores(&criterion, &self.targets(), &lambdas.to_vec())
+    }
+
+    /// The solution at `lambda`, as accurate as that of [`Auto`](crate::Auto).
+    ///
+    /// A well-conditioned tall problem takes it from the modes, in O(n²). Others factor the stored
+    /// Gram matrix or triangle at this λ, and refine.
+    ///
+    /// See [the example](Self#example-compare-two-rules).
+    ///
+    /// # Errors
+    ///
+    /// If λ is negative or not finite, or too small for that accuracy.
+    pub fn solve(&self, lambda: f64) -> Result<Solution<T, D>> {
+        check::nonnegative_number("lambda", lambda)?;
+        self.dense.solve(&self.targets(), lambda)?.typed()?.shaped(self.axes)
+    }
+
+    /// ‖√W·(Ax − y)‖ at `lambda`.
+    ///
+    /// See [the example](Self#example-the-figures-of-a-path).
+    ///
+    /// # Errors
+    ///
+    /// If λ is negative or not finite, or too small for 6 digits.
+    pub fn residual_norm(&self, lambda: f64) -> Result<f64> {
+        Ok(self.at(Statistic::Residual, lambda)?.0.residual_norm(lambda))
+    }
+
+    /// √P(x − x₀) at `lambda`: for ridge regression, ‖x‖.
+    ///
+    /// See [the example](Self#example-the-figures-of-a-path).
+    ///
+    /// # Errors
+    ///
+    /// If λ is negative or not finite, or too small for 6 digits.
+    pub fn penalty_norm(&self, lambda: f64) -> Result<f64> {
+        let (path, lambda) = self.at(Statistic::Penalty, lambda)?;
+        let (evaluator, e) = (path.pooled(), path.modes.exponent);
+        let scaled = evaluator.penalty_norm(lambda) / f64::from(1 + e.rem_euclid(2)).sqrt();
+        Ok(times_power_of_two(scaled, evaluator.exponent - e.div_euclid(2)))
+    }
+
+    /// The effective number of coefficients at `lambda`: the sum of the filter factors.
+    ///
+    /// See [the example](Self#example-compare-two-rules).
+    ///
+    /// # Errors
+    ///
+    /// If λ is negative or not finite, or too small for 6 digits.
+    pub fn degrees_of_freedom(&self, lambda: f64) -> Result<f64> {
+        Ok(self.filter_factors(lambda)?.sum())
+    }
+
+    /// γ²/(γ² + λ) for each mode.
+    ///
+    /// See [the example](Self#example-the-figures-of-a-path).
+    ///
+    /// # Errors
+    ///
+    /// If λ is negative or not finite, or too small for 6 digits.
+    pub fn filter_factors(&self, lambda: f64) -> Result<Array1<f64>> {
+        let (path, lambda) = self.at(Statistic::Trace, lambda)?;
+        Ok(path.modes.kept(lambda).slice(s![..;T::PARTS]).to_owned())
+    }
+
+    /// γ for each mode, falling: for ridge regression, the singular values of √W·A. It is ∞ for a
+    /// mode that the penalty leaves free, and 0 for one that is lost in rounding.
+    ///
+    /// See [the example](Self#example-the-figures-of-a-path).
+    pub fn singular_values(&self) -> Array1<f64> {
+        let modes = &self.dense.path.modes;
+        let (odd, half) = (f64::from(1 + modes.exponent.rem_euclid(2)), modes.exponent.div_euclid(2));
+        modes.values.slice(s![..;T::PARTS]).mapv(|value| times_power_of_two((value * odd).sqrt(), half))
+    }
+
+    /// The size |uᴴy| of the weighted y in each mode. Where these level off while γ keeps falling,
+    /// they are noise.
+    ///
+    /// See [the example](Self#example-the-figures-of-a-path).
+    pub fn picard_coefficients(&self) -> Array1<f64> {
+        let evaluator = self.dense.path.pooled();
+        let sizes = evaluator.energies.exact_chunks(T::PARTS).into_iter().map(|parts| parts.sum().sqrt());
+        sizes.map(|size| times_power_of_two(size, evaluator.exponent)).collect()
+    }
+
+    /// A path that has the digits of `statistic`, and the scaled λ.
+    fn at(&self, statistic: Statistic, lambda: f64) -> Result<(&Path, f64)> {
+        check::nonnegative_number("lambda", lambda)?;
+        let path = self.dense.accurate(statistic, &self.targets(), lambda)?;
+        Ok((path, path.modes.scaled(lambda)))
+    }
+}
+
+impl<T, D> fmt::Debug for LambdaPath<'_, T, D> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("LambdaPath")
+            .field("modes", &self.dense.path.modes.values.len())
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,29 @@
+//! The criteria, the search over λ, and the evaluators that they read.
+
+mod accuracy;
+mod criterion;
+mod dense;
+mod evaluator;
+mod holdout;
+mod hybrid;
+mod interpolant;
+mod lambda_path;
+mod path;
+mod posterior;
+mod quadrature;
+mod refined;
+mod scorer;
+mod scores;
+pub(crate) mod search;
+mod shifted;
+mod statistics;
+#[cfg(test)]
+mod tests;
+
+pub use self::criterion::{Criterion, Optimum, Selection};
+pub(crate) use self::dense::DensePath;
+pub(crate) use self::evaluator::Dimensions;
+pub(crate) use self::holdout::FullData;
+pub use self::lambda_path::{LambdaPath, tikhonov_auto};
+pub(crate) use self::path::Path;
+pub(crate) use self::search::bisect;

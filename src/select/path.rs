@@ -1,0 +1,207 @@
+//! A problem in the modes of its generalised SVD, where λ only filters each one.
+
+use ndarray::{Array1, Array2, s};
+
+use super::criterion::{Criterion, Selection};
+use super::evaluator::{Dimensions, LambdaRange};
+use super::quadrature::Quadrature;
+use super::scorer::Scored;
+use crate::backend::{Backend, matmul};
+use crate::error::Result;
+use crate::numeric::{ROUNDOFF, column_norms, exponent, max_abs, norm, times_power_of_two};
+use crate::penalty::Form;
+use crate::spectral::{Compressed, Gsvd, NOTHING, Root, RootKind, filter};
+
+/// The right-hand sides in the modes of a problem.
+pub(crate) struct Path {
+    pub(crate) modes: Gsvd,
+    pub(crate) root: Root,
+    /// Uᵀy, a column for each target, divided by 2^`exponents`.
+    pub(crate) coefficients: Array2<f64>,
+    pub(crate) exponents: Vec<i32>,
+    /// The norm of what U leaves of each target, in the same units.
+    pub(crate) rest: Array1<f64>,
+    /// Whether the modes and the intercept span all the rows.
+    pub(crate) is_complete: bool,
+    /// Whether `coefficients` and `rest` were refined in extended precision.
+    pub(crate) is_refined: bool,
+    /// For a shifted system: U is orthonormal in the inner product of L over 2 to this power.
+    pub(crate) l_exponent: i32,
+    pub(crate) shape: Dimensions,
+    pub(crate) backend: Backend,
+}
+
+/// What a path will be asked for.
+#[derive(Clone, Copy)]
+pub(crate) enum Scope<'a> {
+    /// Anything, under this penalty.
+    Whole(Form<'a>),
+    /// Only scores that hold no rows out, under ‖x‖² and with no intercept.
+    RidgeScores,
+}
+
+impl Path {
+    pub(crate) fn new(
+        data: Compressed,
+        scope: Scope<'_>,
+        shape: Dimensions,
+        backend: Backend,
+    ) -> Result<Self> {
+        let Compressed { root, targets, exponents, rest } = data;
+        let with_vectors = |penalty| {
+            let modes = Gsvd::new(&root, penalty, backend)?;
+            let coefficients = matmul(modes.left.t(), targets.view());
+            Ok((modes, coefficients))
+        };
+        let (modes, coefficients) = match scope {
+            Scope::Whole(penalty) => with_vectors(penalty)?,
+            Scope::RidgeScores => {
+                Gsvd::without_vectors(&root, &targets)?.map_or_else(|| with_vectors(Form::Identity), Ok)?
+            }
+        };
+        let is_complete = matches!(root.source, RootKind::Rows(_));
+        Ok(Self {
+            modes,
+            root,
+            coefficients,
+            exponents,
+            rest,
+            is_complete,
+            is_refined: false,
+            l_exponent: 0,
+            shape,
+            backend,
+        })
+    }
+
+    /// For `select_without_rows`, from [R Qᵀy] with `n` columns in R and the norms of what is left below.
+    pub(crate) fn of_triangle(
+        both: &Array2<f64>,
+        n: usize,
+        penalty: Form<'_>,
+        shape: Dimensions,
+    ) -> Result<Self> {
+        let (matrix, y) = (both.slice(s![..n, ..n]), both.slice(s![.., n..]));
+        let e = exponent(max_abs(&matrix)).unwrap_or(0);
+        let root = Root::new(matrix.mapv(|value| times_power_of_two(value, -e)), e, RootKind::Qr);
+        let exponents: Vec<i32> =
+            column_norms(&y).iter().map(|&norm| exponent(norm).unwrap_or(NOTHING)).collect();
+        let y = Array2::from_shape_fn(y.dim(), |(i, k)| times_power_of_two(y[(i, k)], -exponents[k]));
+        let data =
+            Compressed { root, targets: y.slice(s![..n, ..]).to_owned(), exponents, rest: y.row(n).abs() };
+        let mut path = Self::new(data, Scope::Whole(penalty), shape, Backend::default())?;
+        // With few rows, the last modes are only rounding.
+        let rank = shape.observations - usize::from(shape.has_intercept);
+        if rank <= n {
+            path.modes.values.slice_collapse(s![..rank]);
+            path.coefficients.slice_collapse(s![..rank, ..]);
+            path.rest.fill(0.0);
+        }
+        Ok(path)
+    }
+
+    /// The same targets in other modes.
+    pub(crate) fn refined(
+        &self,
+        modes: Gsvd,
+        root: Root,
+        coefficients: Array2<f64>,
+        rest: Array1<f64>,
+    ) -> Self {
+        Self { modes, root, coefficients, rest, exponents: self.exponents.clone(), is_refined: true, ..*self }
+    }
+
+    fn quadrature(&self, energies: Array1<f64>, rest: f64, exponent: i32) -> Quadrature<'_> {
+        let intercepts = f64::from(self.shape.has_intercept);
+        let spare = self.shape.observations as f64 - intercepts - energies.len() as f64;
+        Quadrature {
+            values: self.modes.values.view(),
+            energies,
+            counts: None,
+            rest,
+            spare,
+            intercepts,
+            exponent,
+        }
+    }
+
+    /// `evaluators` are the [pooled](Self::pooled) one, or one for each target.
+    pub(crate) fn scored<'p>(&self, evaluators: &'p [Quadrature<'p>]) -> Scored<'p, Quadrature<'p>> {
+        let targets = if evaluators.len() == 1 { self.exponents.len() } else { 1 };
+        Scored { evaluators, targets, range: self.range(), dimensions: self.shape }
+    }
+
+    pub(crate) fn select_without_rows(&self, criterion: &Criterion, why: &str) -> Result<Selection> {
+        self.scored(&[self.pooled()]).select_without_rows(criterion, why)
+    }
+
+    pub(crate) fn evaluator(&self, target: usize) -> Quadrature<'_> {
+        self.quadrature(
+            self.coefficients.column(target).pow2(),
+            self.rest[target].powi(2),
+            self.exponents[target],
+        )
+    }
+
+    pub(crate) fn pooled_exponent(&self) -> i32 {
+        self.exponents.iter().copied().max().unwrap_or(0)
+    }
+
+    /// The factor of each target's squares in the pooled curve.
+    pub(crate) fn shares(&self) -> Array1<f64> {
+        let top = self.pooled_exponent();
+        self.exponents.iter().map(|e| times_power_of_two(1.0, 2 * (e - top))).collect()
+    }
+
+    pub(crate) fn pooled(&self) -> Quadrature<'_> {
+        let shares = self.shares();
+        self.quadrature(
+            self.coefficients.pow2().dot(&shares),
+            self.rest.pow2().dot(&shares),
+            self.pooled_exponent(),
+        )
+    }
+
+    pub(crate) fn residual_norm(&self, lambda: f64) -> f64 {
+        self.pooled().residual_norm(self.modes.scaled(lambda))
+    }
+
+    pub(crate) fn range(&self) -> LambdaRange {
+        LambdaRange { span: self.modes.span(), floor: self.modes.floor, exponent: self.modes.exponent }
+    }
+
+    /// x for each target at its own λ, straight from the modes, and a bound on its relative error
+    /// where one is known.
+    pub(crate) fn filtered(&self, lambdas: &[f64]) -> (Array2<f64>, Array1<f64>) {
+        let (modes, lambdas) =
+            (&self.modes, lambdas.iter().map(|&lambda| self.modes.scaled(lambda)).collect::<Vec<_>>());
+        let mut kept = self.coefficients.clone();
+        kept.indexed_iter_mut().for_each(|((j, k), entry)| *entry *= filter(modes.values[j], lambdas[k]).0);
+        let mut x = matmul(modes.right.view(), kept.view());
+        let mut errors = Array1::from_elem(lambdas.len(), f64::INFINITY);
+        if let (RootKind::Gram(entry_error, _), Some((stretch, longest)), Some((_, greatest))) =
+            (&self.root.source, modes.stretch, modes.span())
+        {
+            let (sizes, least) = (
+                column_norms(&self.root.matrix),
+                modes.values.fold(greatest, |least, &value| least.min(value)),
+            );
+            let svd_error = 8.0 * ROUNDOFF * (sizes.len() as f64).sqrt() * greatest.sqrt();
+            let roots = modes.values.sqrt();
+            for (k, error) in errors.iter_mut().enumerate() {
+                let y = norm(&self.coefficients.column(k)).hypot(self.rest[k]);
+                let from_gram = entry_error * longest * (x.column(k).abs().dot(&sizes) + y);
+                let from_svd = svd_error * (greatest.sqrt() * norm(&(&kept.column(k) / &roots)) + y);
+                *error = stretch * (from_gram + from_svd) / (least + lambdas[k]) / norm(&x.column(k));
+            }
+        }
+        for (k, mut x) in x.columns_mut().into_iter().enumerate() {
+            x.mapv_inplace(|x| times_power_of_two(x, self.exponents[k] - self.root.exponent));
+            // Near the ends of the range, leave the rounding to the solver.
+            if !(errors[k] >= 0.0 && (1e-30..1e30).contains(&norm(&x))) {
+                errors[k] = f64::INFINITY;
+            }
+        }
+        (x, errors)
+    }
+}

@@ -1,0 +1,102 @@
+//! The evaluator of a spectrum. Each figure is a sum over the values γ² of a function of the filter factor
+//! f = γ²/(γ² + λ) and of g = 1 − f (Hansen 1998, §5.1).
+//!
+//! The values are those of a generalised SVD, or the nodes of the Gauss quadrature that a Krylov projection
+//! gives (Golub and Meurant 2010).
+
+use ndarray::{Array1, ArrayView1};
+
+use super::evaluator::{Evaluator, Picard};
+use crate::numeric::times_power_of_two;
+use crate::spectral::filter;
+
+pub(crate) struct Quadrature<'p> {
+    pub(crate) values: ArrayView1<'p, f64>,
+    /// The weights for norms, which are the squared coefficients of y, and those for traces, if they are not 1.
+    pub(crate) energies: Array1<f64>,
+    pub(crate) counts: Option<ArrayView1<'p, f64>>,
+    /// The squared norm and the dimension of the part of y that no value reaches.
+    pub(crate) rest: f64,
+    pub(crate) spare: f64,
+    /// The free dimensions that were taken out beforehand.
+    pub(crate) intercepts: f64,
+    pub(crate) exponent: i32,
+}
+
+impl Quadrature<'_> {
+    /// Σ `term(f, g)`·energy.
+    fn sum(&self, lambda: f64, term: impl Fn(f64, f64) -> f64) -> f64 {
+        let shares = self.values.iter().map(|&value| filter(value, lambda));
+        shares.zip(&self.energies).map(|((kept, removed), energy)| term(kept, removed) * energy).sum()
+    }
+
+    /// Σ `term(γ²)`·count.
+    fn count(&self, term: impl Fn(f64) -> f64) -> f64 {
+        match self.counts {
+            None => self.values.iter().map(|&value| term(value)).sum(),
+            Some(counts) => self.values.iter().zip(counts).map(|(&value, count)| count * term(value)).sum(),
+        }
+    }
+
+    /// In the caller's units.
+    pub(crate) fn residual_norm(&self, lambda: f64) -> f64 {
+        times_power_of_two(self.squared_residual(lambda).sqrt(), self.exponent)
+    }
+
+    /// √P. The filter factors are taken relative to the largest, whose square can underflow.
+    pub(crate) fn penalty_norm(&self, lambda: f64) -> f64 {
+        let active = || self.values.iter().zip(&self.energies).filter(|(value, _)| value.is_normal());
+        let top = active().map(|(&value, _)| filter(value, lambda).0).fold(f64::MIN_POSITIVE, f64::max);
+        let squares =
+            active().map(|(&value, energy)| (filter(value, lambda).0 / top).powi(2) * energy / value);
+        top * squares.sum::<f64>().abs().sqrt()
+    }
+}
+
+impl Evaluator for Quadrature<'_> {
+    fn exponent(&self) -> i32 {
+        self.exponent
+    }
+
+    fn contrasts(&self) -> f64 {
+        self.spare + self.count(|value| f64::from(value.is_finite()))
+    }
+
+    fn squared_residual(&self, lambda: f64) -> f64 {
+        self.rest + self.sum(lambda, |_, removed| removed * removed)
+    }
+
+    fn residual_and_trace(&self, lambda: f64) -> (f64, f64) {
+        let removed = self.values.mapv(|value| lambda / (value + lambda));
+        let trace = self.spare + self.counts.map_or_else(|| removed.sum(), |counts| counts.dot(&removed));
+        (self.rest + removed.mapv_into(|share| share * share).dot(&self.energies), trace)
+    }
+
+    fn penalty_and_slope(&self, lambda: f64) -> (f64, f64) {
+        (
+            self.sum(lambda, |kept, removed| kept * removed),
+            self.sum(lambda, |kept, removed| 2.0 * kept * removed * removed),
+        )
+    }
+
+    fn trace(&self, lambda: f64, power: i32) -> f64 {
+        self.intercepts + self.count(|value| filter(value, lambda).0.powi(power))
+    }
+
+    fn log_determinant(&self, lambda: f64) -> f64 {
+        self.count(|value| match value / lambda {
+            _ if !value.is_normal() => 0.0,
+            f64::INFINITY => value.ln() - lambda.ln(),
+            ratio => ratio.ln_1p(),
+        })
+    }
+
+    fn picard(&self) -> Option<Picard<'_>> {
+        Some(Picard {
+            values: self.values.view(),
+            energies: self.energies.view(),
+            counts: self.counts.as_ref().map(|counts| counts.view()),
+            rest: self.rest,
+        })
+    }
+}

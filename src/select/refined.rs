@@ -1,0 +1,132 @@
+//! A path again, with the products that cancel taken in extended precision.
+//!
+//! The modes of a path lose digits with the condition number, and its residuals with ‖y‖/‖r‖. In a
+//! [`Basis`](crate::refine::Basis) the data is well conditioned, which mends the first. One step of
+//! refinement of Uᵀy mends the second.
+
+use std::ops::Range;
+
+use ndarray::{Array1, Array2, Zip, s};
+
+use super::holdout::{FullData, Rows};
+use super::path::Path;
+use crate::backend::{Backend, matmul, solve_upper_transposed};
+use crate::equations::WeightedRows;
+use crate::error::{Error, Result};
+use crate::kernel::{Precision, ScaledMatrix};
+use crate::matrix::Matrix;
+use crate::numeric::{TripleDouble, column_norms, norm, times_power_of_two};
+use crate::problem::{RealProblem, Regression, ShiftedSystem};
+use crate::spectral::Gsvd;
+use crate::threads;
+
+/// The modes whose F·x is within this of their u are taken from y exactly. For the others that would trade
+/// an error in what λ keeps of them for one in what it removes.
+pub(crate) const FITTED: f64 = 2e-8;
+
+pub(crate) struct RefinedPath {
+    pub(crate) path: Path,
+    pub(crate) rows: Vec<Rows>,
+}
+
+fn times(matrix: &Array2<f64>, vectors: &Array2<TripleDouble>) -> Array2<TripleDouble> {
+    ScaledMatrix::from(Matrix::dense(matrix.view())).times(vectors.view(), Precision::TripleDouble)
+}
+
+/// Gram–Schmidt on columns that are each nearly of norm 1, or zero, and nearly orthogonal.
+fn orthonormalized(mut u: Array2<f64>, backend: Backend) -> Array2<f64> {
+    let mut gram = matmul(u.t(), u.view());
+    gram.diag_mut().mapv_inplace(|square| if square == 0.0 { 1.0 } else { square });
+    if let Ok(triangle) = backend.cholesky(gram) {
+        solve_upper_transposed(triangle.view(), u.view_mut().reversed_axes());
+    }
+    u
+}
+
+/// y − Ax₀.
+pub(crate) fn from_prior(problem: &Regression<'_>, y: Matrix<'_>) -> Array2<TripleDouble> {
+    let Some(prior) = problem.prior else { return y.to_extended() };
+    let product = ScaledMatrix::from(problem.a).times(prior.to_extended().view(), Precision::DoubleDouble);
+    Zip::from(&y.to_extended()).and_broadcast(&product).map_collect(|&y, &fit| y - fit)
+}
+
+impl RefinedPath {
+    /// With a `rank`, the modes past it count as zero.
+    pub(crate) fn new(plain: &Path, data: &FullData<'_>, rank: Option<usize>) -> Result<Self> {
+        match data.task {
+            RealProblem::Regression(problem) => Self::of_regression(plain, &problem, data.y, rank),
+            RealProblem::Shifted(system) => Self::of_system(plain, &system, data.y, rank),
+        }
+        .and_then(|refined| {
+            match (norm(&refined.path.coefficients) + norm(&refined.path.rest)).is_finite() {
+                true => Ok(refined),
+                false => Err(Error::out_of_range("a product in extended precision overflowed")),
+            }
+        })
+    }
+
+    fn of_regression(
+        plain: &Path,
+        problem: &Regression<'_>,
+        y: Matrix<'_>,
+        rank: Option<usize>,
+    ) -> Result<Self> {
+        let (weighted, y) = (WeightedRows::of(problem)?, from_prior(problem, y));
+        let (root, modes, images) = match plain.root.in_basis(problem, rank)? {
+            Some((root, rows)) => {
+                let mut modes = Gsvd::new(&root, problem.penalty, problem.backend)?;
+                modes.floor = times_power_of_two(plain.modes.floor, plain.modes.exponent - modes.exponent);
+                let images = matmul(rows.view(), modes.right.view());
+                (root, modes, images)
+            }
+            None => {
+                let rows = weighted.read(problem.a, 0..problem.a.nrows(), |_| plain.root.exponent);
+                (plain.root.clone(), plain.modes.clone(), matmul(rows.view(), plain.modes.right.view()))
+            }
+        };
+        let u = if plain.is_complete { modes.left.clone() } else { orthonormalized(images, problem.backend) };
+        // The fit of the modes with these coefficients, less y.
+        let misfit = |coefficients: &Array2<f64>| {
+            let z = times(&modes.right, &coefficients.mapv(TripleDouble::from));
+            let x = root.basis.iter().fold(z, |z, basis| times(&basis.vectors, &z));
+            weighted.misfit((problem.a, root.exponent), x.view(), Some((&y, &plain.exponents)))
+        };
+        let is_exact = |k: usize| modes.values[k] != 0.0 && modes.errors.data[k] <= FITTED;
+        let fitted = Array2::from_shape_fn((modes.values.len(), 1), |(k, _)| f64::from(is_exact(k)));
+        // Each step leaves `FITTED` of the error before it, so after two only the rounding of `rough` is left.
+        let step = |rough: Array2<f64>| &rough - matmul(u.t(), misfit(&rough).view()) * &fitted;
+        let rough = step(step(Array2::zeros((modes.values.len(), y.ncols()))));
+        let misfit = misfit(&rough);
+        let correction = matmul(u.t(), misfit.view());
+        let residual = (matmul(u.view(), correction.view()) - misfit) * f64::from(!plain.is_complete);
+
+        let (places, roots) = weighted.live(0..problem.a.nrows());
+        let roots = Array1::from(roots);
+        let constant = &roots / norm(&roots) * f64::from(plain.shape.has_intercept);
+        let path = plain.refined(modes, root, rough - correction, column_norms(&residual));
+        let block = |rows: Range<usize>| Rows {
+            modes: u.slice(s![rows.clone(), ..]).to_owned(),
+            constant: constant.slice(s![rows.clone()]).to_owned(),
+            residual: residual.slice(s![rows.clone(), ..]).to_owned(),
+            places: places[rows].to_vec(),
+        };
+        Ok(Self {
+            path,
+            rows: threads::blocks(0..places.len(), Rows::height(u.ncols())).map(block).collect(),
+        })
+    }
+
+    fn of_system(
+        plain: &Path,
+        system: &ShiftedSystem<'_>,
+        y: Matrix<'_>,
+        rank: Option<usize>,
+    ) -> Result<Self> {
+        let (modes, turn) = plain.modes.refined(system, plain.l_exponent, rank)?;
+        let (targets, factor) = plain.system_targets(y);
+        let along = times(&plain.modes.left.t().to_owned(), &targets.mapv(TripleDouble::from));
+        let coefficients = times(&turn.reversed_axes(), &along).mapv(TripleDouble::rounded) * factor;
+        let path = plain.refined(modes, plain.root.clone(), coefficients, plain.rest.clone());
+        Ok(Self { rows: vec![path.system_rows()], path })
+    }
+}

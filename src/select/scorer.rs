@@ -1,0 +1,287 @@
+//! From a criterion to its scores and its λ, for any [`Evaluator`].
+
+use ndarray::Array2;
+
+use super::criterion::{Criterion, Optimum, Rule, Selection};
+use super::evaluator::{CrossValidator, Dimensions, Evaluator, LambdaRange, Statistic};
+use super::interpolant::Interpolant;
+use super::posterior::Posterior;
+use super::scores::{curvature, gcv, reml};
+use super::search;
+use super::search::ScoredLambda;
+use crate::error::{Error, ErrorKind, Result};
+use crate::numeric::times_power_of_two;
+use crate::threads;
+
+/// From this many right-hand sides, one interpolant of their leave-one-out scores is cheaper than searching each.
+const MANY_TARGETS: usize = 64;
+/// The relative error up to which such an interpolant stands for the score.
+const INTERPOLATION_TOLERANCE: f64 = 1e-7;
+/// Points of the search grid in each decade, for a formula and for a costlier score.
+const GRID_DENSITIES: [f64; 2] = [10.0, 2.0];
+/// The signal may meet the noise from this factor below the spectrum to the second above it.
+const CROSSING_MARGINS: (f64, f64) = (1e-6, 1e3);
+
+/// What a criterion is applied to.
+pub(crate) struct Scored<'p, E> {
+    /// One for all the targets together, or one for each.
+    pub(crate) evaluators: &'p [E],
+    /// The targets that each stands for.
+    pub(crate) targets: usize,
+    pub(crate) range: LambdaRange,
+    pub(crate) dimensions: Dimensions,
+}
+
+pub(crate) type Folds<'p> = Box<dyn CrossValidator + 'p>;
+
+pub(crate) struct Scorer<'p, E> {
+    on: Scored<'p, E>,
+    criterion: &'p Criterion,
+    precomputed: Precomputed<'p>,
+}
+
+enum Precomputed<'p> {
+    Nothing,
+    Posteriors(Vec<Posterior>),
+    HeldOut(Folds<'p>),
+    /// Leave-one-out for many targets: its excess over GCV, and the targets for which that is accurate.
+    Interpolated(Folds<'p>, Box<Interpolant>, Vec<bool>),
+}
+
+impl<E: Evaluator> Scored<'_, E> {
+    /// The choice where there are no rows to hold out, for the reason `why`.
+    pub(crate) fn select_without_rows(self, criterion: &Criterion, why: &str) -> Result<Selection> {
+        let refusal = || {
+            Err(Error::invalid_argument(
+                "criterion",
+                format_args!("holds rows out, but {why}; use GCV or REML"),
+            ))
+        };
+        Ok(Scorer::new(self, criterion, refusal)?.select(|_| true)?.remove(0))
+    }
+
+    fn gcv(&self, (lambda, k): (f64, usize), gamma: f64) -> f64 {
+        self.dimensions.parts as f64
+            * gcv(&self.evaluators[k], self.dimensions.observations as f64, lambda, gamma)
+    }
+
+    /// The mean squares, over the rows as the caller counts them.
+    fn held_out(&self, folds: &Folds<'_>, points: &[(f64, usize)], is_checked: bool) -> Vec<f64> {
+        let rows = (self.dimensions.observations / self.dimensions.parts) as f64;
+        let mean = |sum: f64| if rows > 0.0 { sum / rows } else { sum + f64::INFINITY };
+        folds.squared_errors(points, is_checked).into_iter().map(mean).collect()
+    }
+
+    fn leave_one_out<'p>(&self, folds: Folds<'p>) -> Precomputed<'p> {
+        let (count, (least, greatest)) = (self.evaluators.len(), self.range.ends());
+        let mut lowest = vec![f64::INFINITY; count];
+        let sample = |lambdas: &[f64]| {
+            let points: Vec<_> = lambdas
+                .iter()
+                .flat_map(|&lambda| (0..count).map(move |k| (self.range.limited(lambda), k)))
+                .collect();
+            let scores = self.held_out(&folds, &points, false);
+            Array2::from_shape_fn((lambdas.len(), count), |(j, k)| {
+                lowest[k] = lowest[k].min(scores[j * count + k]);
+                scores[j * count + k] - self.gcv(points[j * count + k], 1.0)
+            })
+        };
+        // Leaving a row out lowers an eigenvalue by no more than the row's leverage.
+        let poles = (least * folds.least_slack(), greatest);
+        let Some(excess) = (count >= MANY_TARGETS).then(|| Interpolant::new(poles, sample)).flatten() else {
+            return Precomputed::HeldOut(folds);
+        };
+        let is_accurate = excess
+            .errors
+            .iter()
+            .zip(lowest)
+            .map(|(&error, lowest)| error <= INTERPOLATION_TOLERANCE * lowest)
+            .collect();
+        Precomputed::Interpolated(folds, Box::new(excess), is_accurate)
+    }
+
+    fn posteriors(&self) -> Result<Vec<Posterior>> {
+        let ((least, greatest), (below, above)) = (self.range.ends(), CROSSING_MARGINS);
+        let logs = ((least * below).max(self.range.floor).ln(), (greatest * above).ln());
+        let posteriors = threads::map(self.evaluators.iter().collect(), |each| {
+            Some(Posterior::new(&each.picard()?, each.contrasts(), logs))
+        });
+        let refusal = || Error::invalid_argument("criterion", "needs a spectrum; use GCV or REML");
+        posteriors.into_iter().collect::<Option<_>>().ok_or_else(refusal)
+    }
+}
+
+impl<'p, E: Evaluator> Scorer<'p, E> {
+    /// `folds` is called only by the criteria that hold rows out.
+    pub(crate) fn new(
+        on: Scored<'p, E>,
+        criterion: &'p Criterion,
+        folds: impl FnOnce() -> Result<Folds<'p>>,
+    ) -> Result<Self> {
+        criterion.check()?;
+        let precomputed = match &criterion.rule {
+            Rule::ExpectedError => Precomputed::Posteriors(on.posteriors()?),
+            Rule::LeaveOneOut => on.leave_one_out(folds()?),
+            Rule::Blocks(_) | Rule::Groups(_) => Precomputed::HeldOut(folds()?),
+            _ => Precomputed::Nothing,
+        };
+        Ok(Self { on, criterion, precomputed })
+    }
+
+    /// Scaled scores, for pairs of a scaled λ and an evaluator. They may be ∞, but not NaN.
+    fn scores(&self, given: &[(f64, usize)]) -> Vec<f64> {
+        let points: Vec<_> = given.iter().map(|&(lambda, k)| (self.on.range.limited(lambda), k)).collect();
+        let scores: Vec<f64> = match &self.precomputed {
+            Precomputed::Nothing => given.iter().map(|&point| self.closed_form(point)).collect(),
+            Precomputed::Posteriors(posteriors) => {
+                points.iter().map(|&(lambda, k)| posteriors[k].expected_error(lambda)).collect()
+            }
+            Precomputed::HeldOut(folds) => self.on.held_out(folds, &points, false),
+            Precomputed::Interpolated(folds, excess, is_accurate) => {
+                let others: Vec<_> = points.iter().copied().filter(|&(_, k)| !is_accurate[k]).collect();
+                let mut others = self.on.held_out(folds, &others, false).into_iter();
+                let interpolated = threads::map(points, |(lambda, k)| {
+                    is_accurate[k].then(|| self.on.gcv((lambda, k), 1.0) + excess.at(lambda, k))
+                });
+                interpolated.into_iter().filter_map(|score| score.or_else(|| others.next())).collect()
+            }
+        };
+        scores.into_iter().map(|score| if score.is_nan() { f64::INFINITY } else { score }).collect()
+    }
+
+    fn closed_form(&self, (lambda, k): (f64, usize)) -> f64 {
+        let (evaluator, limited) = (&self.on.evaluators[k], self.on.range.limited(lambda));
+        match self.criterion.rule {
+            Rule::Gcv(gamma) => self.on.gcv((limited, k), gamma),
+            Rule::Reml => self.on.dimensions.parts as f64 * reml(evaluator, lambda, limited),
+            Rule::LCurve => -curvature(evaluator, limited),
+            _ => self.excess(evaluator, lambda).abs(),
+        }
+    }
+
+    /// For a criterion with a target: the distance from it, which rises with λ.
+    fn excess(&self, evaluator: &E, lambda: f64) -> f64 {
+        match self.criterion.rule {
+            Rule::Discrepancy(norm) => {
+                times_power_of_two(evaluator.squared_residual(lambda).sqrt(), evaluator.exponent()) - norm
+            }
+            Rule::DegreesOfFreedom(target) => {
+                target - evaluator.trace(lambda, 1) / self.on.dimensions.parts as f64
+            }
+            _ => f64::NAN,
+        }
+    }
+
+    /// A score in the caller's units. Squares are averaged over the targets.
+    fn unscaled(&self, score: f64, k: usize) -> f64 {
+        let (mean, e) = (score / self.on.targets.max(1) as f64, 2 * self.on.evaluators[k].exponent());
+        match self.criterion.rule {
+            Rule::LCurve | Rule::Discrepancy(_) | Rule::DegreesOfFreedom(_) => score,
+            Rule::ExpectedError => times_power_of_two(mean, e - self.on.range.exponent),
+            _ => times_power_of_two(mean, e),
+        }
+    }
+
+    /// In the caller's units, for pairs of λ and an evaluator. `None` for a score that may lack its digits,
+    /// by the cross-validator's account or by `is_accurate`, which gets a scaled λ.
+    pub(crate) fn accurate_scores(
+        &self,
+        points: &[(f64, usize)],
+        is_accurate: impl Fn(Statistic, f64, &E) -> bool,
+    ) -> Vec<Option<f64>> {
+        let points: Vec<_> = points
+            .iter()
+            .map(|&(lambda, k)| (times_power_of_two(lambda, -self.on.range.exponent), k))
+            .collect();
+        let statistic = match self.criterion.rule {
+            Rule::DegreesOfFreedom(_) => Statistic::Trace,
+            Rule::LCurve => Statistic::Penalty,
+            _ => Statistic::Residual,
+        };
+        let checked = |(&(lambda, k), score): (&(f64, usize), f64)| {
+            if is_accurate(statistic, lambda, &self.on.evaluators[k]) { score } else { f64::NAN }
+        };
+        let scores = match &self.precomputed {
+            Precomputed::HeldOut(folds) | Precomputed::Interpolated(folds, ..) => {
+                self.on.held_out(folds, &points, true)
+            }
+            _ => points.iter().zip(self.scores(&points)).map(checked).collect(),
+        };
+        scores
+            .into_iter()
+            .zip(points)
+            .map(|(score, (_, k))| (!score.is_nan()).then(|| self.unscaled(score, k)))
+            .collect()
+    }
+
+    /// The choice for each evaluator, among the scaled λ that it `admits`.
+    pub(crate) fn select(&self, admits: impl Fn(f64) -> bool) -> Result<Vec<Selection>> {
+        let (range, density) =
+            (self.on.range, GRID_DENSITIES[usize::from(!matches!(self.precomputed, Precomputed::Nothing))]);
+        let mut grid =
+            search::grid(range.ends(), range.floor, density, !matches!(self.criterion.rule, Rule::LCurve));
+        grid.retain(|log| admits(log.exp()));
+        let scores = |points: &[(f64, usize)]| {
+            self.scores(&points.iter().map(|&(log, k)| (log.exp(), k)).collect::<Vec<_>>())
+        };
+        let found = match self.criterion.rule {
+            Rule::Discrepancy(_) | Rule::DegreesOfFreedom(_) => {
+                self.on.evaluators.iter().map(|evaluator| self.root(evaluator, &grid)).collect()
+            }
+            _ => search::minimize(&grid, self.on.evaluators.len(), scores),
+        };
+        let selection = |(k, found): (usize, Option<(ScoredLambda, Optimum)>)| {
+            let found = found.ok_or_else(|| {
+                Error::invalid_argument("criterion", "has no finite score at any λ: too few rows are left once the free coefficients are fitted")
+            })?;
+            let (point, optimum) = self.within_one_standard_error(found, k, &grid);
+            let lambda =
+                if range.span.is_some() { times_power_of_two(point.log.exp(), range.exponent) } else { 1.0 };
+            if lambda.is_normal() || (lambda < 1.0 && optimum == Optimum::LowerEnd) {
+                return Ok(Selection { lambda, score: self.unscaled(point.score, k), optimum });
+            }
+            Err(Error::new(ErrorKind::OutOfRange, "the chosen λ does not fit an f64; rescale `a`"))
+        };
+        found.into_iter().enumerate().map(selection).collect()
+    }
+
+    fn root(&self, evaluator: &E, grid: &[f64]) -> Option<(ScoredLambda, Optimum)> {
+        let excess = |log: f64| self.excess(evaluator, log.exp());
+        let (low, high) = (*grid.first()?, *grid.last()?);
+        let (log, optimum) = match (excess(low), excess(high)) {
+            (first, last)
+                if first == last
+                    && evaluator.squared_residual(low.exp()) == evaluator.squared_residual(high.exp()) =>
+            {
+                (grid[grid.len() / 2], Optimum::Flat)
+            }
+            (first, _) if first >= 0.0 => (low, Optimum::LowerEnd),
+            (_, last) if last <= 0.0 => (high, Optimum::UpperEnd),
+            _ => (search::bisect(low, high, |log| excess(log) <= 0.0), Optimum::Interior),
+        };
+        Some((ScoredLambda { log, score: excess(log).abs() }, optimum))
+    }
+
+    fn within_one_standard_error(
+        &self,
+        (best, optimum): (ScoredLambda, Optimum),
+        k: usize,
+        grid: &[f64],
+    ) -> (ScoredLambda, Optimum) {
+        let (Precomputed::HeldOut(folds), true) =
+            (&self.precomputed, self.criterion.one_standard_error && optimum != Optimum::Flat)
+        else {
+            return (best, optimum);
+        };
+        let means = folds.fold_means((best.log.exp(), k));
+        let limit = best.score + means.std(1.0) / (means.len() as f64).sqrt();
+        let at = |log: f64| ScoredLambda { log, score: self.scores(&[(log.exp(), k)])[0] };
+        let low =
+            grid.iter().copied().rev().take_while(|&log| log > best.log).find(|&log| at(log).score <= limit);
+        let low = low.unwrap_or(best.log);
+        match grid.iter().find(|&&log| log > low) {
+            Some(&high) => (at(search::bisect(low, high, |log| at(log).score <= limit)), Optimum::Interior),
+            None => (at(low), Optimum::UpperEnd),
+        }
+    }
+}

@@ -1,0 +1,152 @@
+//! The global minimum of curves over log λ: a grid, then parabolas. Many curves move in step, so
+//! that each round is one batch of scores.
+
+use super::criterion::Optimum;
+
+/// Scores that differ by less than this share are equal.
+const TIE: f64 = 1e-12;
+/// The step in ln λ at which polishing ends.
+const TOLERANCE: f64 = 2e-5;
+/// Local minima that are polished, for each curve.
+const CANDIDATES: usize = 4;
+
+/// Values of ln λ: even over the spectrum, and sparse beyond it, where a score has one basin.
+pub(crate) fn grid((least, greatest): (f64, f64), floor: f64, per_decade: f64, beyond: bool) -> Vec<f64> {
+    let decade = std::f64::consts::LN_10;
+    let (low, high) = (least.ln(), greatest.ln());
+    let steps = ((high - low) / decade * per_decade).ceil().max(1.0) as usize;
+    let mut grid: Vec<f64> = (0..=steps).map(|k| low + (high - low) * k as f64 / steps as f64).collect();
+    if beyond {
+        grid.extend([0.5, 1.0, 1.75, 3.0, 5.0, 9.0, 16.0].map(|decades| low - decades * decade));
+        grid.extend([0.5, 1.0, 1.75, 3.0, 5.0, 10.0].map(|decades| high + decades * decade));
+    }
+    grid.iter_mut().for_each(|log| *log = log.max(floor.max(f64::MIN_POSITIVE).ln()));
+    grid.sort_by(f64::total_cmp);
+    grid.dedup_by(|next, kept| *next - *kept < 1e-3);
+    grid
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct ScoredLambda {
+    pub(crate) log: f64,
+    pub(crate) score: f64,
+}
+
+/// The best point of each curve, or `None` if it has no finite score. `scores` takes pairs of ln λ
+/// and a curve, and gives ∞ and never NaN.
+pub(crate) fn minimize(
+    grid: &[f64],
+    curves: usize,
+    scores: impl Fn(&[(f64, usize)]) -> Vec<f64>,
+) -> Vec<Option<(ScoredLambda, Optimum)>> {
+    let all: Vec<_> = grid.iter().flat_map(|&log| (0..curves).map(move |curve| (log, curve))).collect();
+    let table = scores(&all);
+    let samples = |curve| {
+        grid.iter()
+            .enumerate()
+            .map(|(k, &log)| ScoredLambda { log, score: table[k * curves + curve] })
+            .collect::<Vec<_>>()
+    };
+    let mut brackets: Vec<Bracket> =
+        (0..curves).flat_map(|curve| Bracket::around_minima(&samples(curve), curve)).collect();
+    for _ in 0..100 {
+        let mut open: Vec<_> =
+            brackets.iter_mut().filter_map(|bracket| Some((bracket.next()?, bracket))).collect();
+        if open.is_empty() {
+            break;
+        }
+        let found = scores(&open.iter().map(|(log, bracket)| (*log, bracket.curve)).collect::<Vec<_>>());
+        open.iter_mut()
+            .zip(found)
+            .for_each(|((log, bracket), score)| bracket.add(ScoredLambda { log: *log, score }));
+    }
+    let mut polished = vec![Vec::new(); curves];
+    brackets.iter().for_each(|bracket| polished[bracket.curve].push(bracket.best[0]));
+    polished.iter().enumerate().map(|(curve, polished)| best_point(&samples(curve), polished)).collect()
+}
+
+fn best_point(samples: &[ScoredLambda], polished: &[ScoredLambda]) -> Option<(ScoredLambda, Optimum)> {
+    let finite: Vec<ScoredLambda> = samples.iter().copied().filter(|point| point.score.is_finite()).collect();
+    let best = *polished.iter().chain(&finite).min_by(|a, b| a.score.total_cmp(&b.score))?;
+    let ties = |point: &ScoredLambda, share: f64| point.score - best.score <= share * best.score.abs();
+    let (first, last) = (finite[0], finite[finite.len() - 1]);
+    Some(match () {
+        () if finite.iter().all(|point| ties(point, 100.0 * TIE)) => {
+            (finite[finite.len() / 2], Optimum::Flat)
+        }
+        () if ties(&last, TIE) => (last, Optimum::UpperEnd),
+        () if ties(&first, TIE) => (first, Optimum::LowerEnd),
+        () => (best, Optimum::Interior),
+    })
+}
+
+struct Bracket {
+    curve: usize,
+    ends: [f64; 2],
+    /// The three lowest points so far.
+    best: [ScoredLambda; 3],
+    /// The last two steps.
+    steps: [f64; 2],
+}
+
+impl Bracket {
+    /// One for each dip that could hide the least score.
+    fn around_minima(samples: &[ScoredLambda], curve: usize) -> Vec<Self> {
+        let least = samples.iter().map(|point| point.score).fold(f64::INFINITY, f64::min);
+        let is_promising = |three: &&[ScoredLambda]| {
+            let (middle, rim) = (three[1].score, three[0].score.max(three[2].score));
+            middle < three[0].score
+                && middle <= three[2].score
+                && rim - middle > TIE * middle.abs()
+                && middle - least <= rim - middle
+        };
+        let mut dips: Vec<&[ScoredLambda]> = samples.windows(3).filter(is_promising).collect();
+        dips.sort_by(|a, b| a[1].score.total_cmp(&b[1].score));
+        let bracket = |three: &&[ScoredLambda]| {
+            let mut best = [three[1], three[0], three[2]];
+            best.sort_by(|a, b| a.score.total_cmp(&b.score));
+            Self { curve, ends: [three[0].log, three[2].log], best, steps: [f64::INFINITY; 2] }
+        };
+        dips.iter().take(CANDIDATES).map(bracket).collect()
+    }
+
+    /// Where to look next: the vertex of a parabola, or a golden section if that makes no headway.
+    fn next(&self) -> Option<f64> {
+        let ([a, b, c], [low, high]) = (self.best, self.ends);
+        let slope = |point: ScoredLambda| (point.score - a.score) / (point.log - a.log);
+        let bend = (slope(c) - slope(b)) / (c.log - b.log);
+        let step = ((b.log - a.log) - slope(b) / bend) / 2.0;
+        let far = if high - a.log > a.log - low { high - a.log } else { low - a.log };
+        let width = (b.log - a.log).abs() * (c.log - a.log).abs();
+        let is_useful =
+            bend > 0.0 && step.abs() < self.steps[0] / 2.0 && low < a.log + step && a.log + step < high;
+        match () {
+            () if far.abs() < TOLERANCE || c.score - a.score <= 4.0 * f64::EPSILON * a.score.abs() => None,
+            () if !is_useful => Some(a.log + 0.382 * far),
+            // The vertex errs by about the product of the other two points' distances.
+            () if step.abs() < TOLERANCE && width < 10.0 * TOLERANCE => None,
+            () if step.abs() < TOLERANCE => Some(a.log + (far.abs() / 2.0).min(1e-3).copysign(far)),
+            () => Some(a.log + step),
+        }
+    }
+
+    fn add(&mut self, point: ScoredLambda) {
+        let centre = self.best[0];
+        self.steps = [self.steps[1], (point.log - centre.log).abs()];
+        let (winner, loser) = if point.score < centre.score { (point, centre) } else { (centre, point) };
+        self.ends[usize::from(loser.log > winner.log)] = loser.log;
+        if point.score < self.best[2].score {
+            self.best[2] = point;
+            self.best.sort_by(|a, b| a.score.total_cmp(&b.score));
+        }
+    }
+}
+
+/// The last ln λ in `low..high` at which `is_below` holds, given that it does at `low`.
+pub(crate) fn bisect(mut low: f64, mut high: f64, is_below: impl Fn(f64) -> bool) -> f64 {
+    while high - low > 1e-12 {
+        let middle = (low + high) / 2.0;
+        *if is_below(middle) { &mut low } else { &mut high } = middle;
+    }
+    low
+}

@@ -1,0 +1,59 @@
+//! The path of a shifted system, read as kernel ridge regression.
+
+use ndarray::{Array1, Array2};
+
+use super::evaluator::Dimensions;
+use super::holdout::Rows;
+use super::path::Path;
+use crate::backend::matmul;
+use crate::error::Result;
+use crate::matrix::Matrix;
+use crate::numeric::{nearest_exponent, times_power_of_two};
+use crate::problem::{ShiftedSystem, Targets};
+use crate::spectral::{Gsvd, NOTHING, Root, RootKind};
+
+impl Path {
+    pub(crate) fn of_system(system: &ShiftedSystem<'_>, y: &Targets<'_>) -> Result<Self> {
+        let (modes, l_exponent) = Gsvd::of_system(system)?;
+        let exponent = |&log| nearest_exponent(log).unwrap_or(NOTHING) - l_exponent.div_euclid(2);
+        let mut path = Self {
+            coefficients: Array2::zeros((0, 0)),
+            rest: Array1::zeros(y.log_norms.len()),
+            modes,
+            exponents: y.log_norms.iter().map(exponent).collect(),
+            root: Root::new(Array2::zeros((0, 0)), 0, RootKind::Rows(None)),
+            is_complete: true,
+            is_refined: false,
+            l_exponent,
+            shape: Dimensions {
+                observations: system.a.nrows(),
+                has_intercept: false,
+                parts: system.a.parts(),
+            },
+            backend: system.backend,
+        };
+        let (targets, factor) = path.system_targets(y.values);
+        path.coefficients = matmul(path.modes.left.t(), targets.view()) * factor;
+        Ok(path)
+    }
+
+    /// y in the units of the coefficients, as an exact array and a factor. L^−½ weighs it.
+    pub(crate) fn system_targets(&self, y: Matrix<'_>) -> (Array2<f64>, f64) {
+        let (mut targets, half) = (y.to_array(), self.l_exponent.div_euclid(2));
+        targets
+            .indexed_iter_mut()
+            .for_each(|((_, k), y)| *y = times_power_of_two(*y, -self.exponents[k] - half));
+        (targets, f64::from(1 + self.l_exponent.rem_euclid(2)).sqrt().recip())
+    }
+
+    pub(crate) fn system_rows(&self) -> Rows {
+        let m = self.shape.observations;
+        let residual = Array2::zeros((m, self.exponents.len()));
+        Rows {
+            places: (0..m).collect(),
+            modes: self.modes.left.clone(),
+            constant: Array1::zeros(m),
+            residual,
+        }
+    }
+}

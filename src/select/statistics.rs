@@ -1,0 +1,260 @@
+//! The figures of a [`DensePath`], each by the least effort that gives it its digits.
+
+use ndarray::{Array1, Array2, Axis};
+
+use super::criterion::{Criterion, Rule, Selection};
+use super::dense::DensePath;
+use super::evaluator::Statistic;
+use super::holdout::{FullData, Holdout, Pooled, Rows};
+use super::path::Path;
+use super::quadrature::Quadrature;
+use super::scorer::Scorer;
+use crate::backend::matmul;
+use crate::error::{Error, ErrorKind, Result};
+use crate::numeric::times_power_of_two;
+use crate::problem::Targets;
+use crate::spectral::{STATISTIC_TOLERANCE, inaccurate};
+
+#[derive(Clone, Copy, PartialEq)]
+enum AccuracyLevel {
+    Plain,
+    Refined,
+    /// Refined, and with refits of the held-out rows that are still in doubt.
+    Refitted,
+}
+
+const LEVELS_OF_ACCURACY: [AccuracyLevel; 3] =
+    [AccuracyLevel::Plain, AccuracyLevel::Refined, AccuracyLevel::Refitted];
+
+impl DensePath<'_> {
+    fn path_for(&self, level: AccuracyLevel, y: &Targets<'_>, is_zero: bool) -> Result<&Path> {
+        if level == AccuracyLevel::Plain { Ok(&self.path) } else { Ok(&self.refined(y, is_zero)?.path) }
+    }
+
+    fn rows_for(&self, level: AccuracyLevel, y: &Targets<'_>, is_zero: bool) -> Result<Vec<Rows>> {
+        if level == AccuracyLevel::Plain {
+            self.live_rows(y)
+        } else {
+            Ok(self.refined(y, is_zero)?.rows.clone())
+        }
+    }
+
+    fn holdout<'p>(
+        &'p self,
+        level: AccuracyLevel,
+        y: &Targets<'_>,
+        is_zero: bool,
+        rule: &Rule,
+        data: &'p FullData<'p>,
+    ) -> Result<Holdout<'p>> {
+        let rows = self.rows_for(level, y, is_zero)?;
+        Holdout::new(self.path_for(level, y, is_zero)?, rows, rule, data, level == AccuracyLevel::Refitted)
+    }
+
+    /// A result for each of `lambdas`. `attempt` gets the indices of some that are all zero or all positive,
+    /// and gives `None` for those that need more effort.
+    fn escalate<R>(
+        &self,
+        lambdas: &[f64],
+        attempt: impl Fn(AccuracyLevel, bool, &[usize]) -> Result<Vec<Option<R>>>,
+    ) -> Result<Vec<R>> {
+        let mut results: Vec<Option<R>> = lambdas.iter().map(|_| None).collect();
+        for (level, is_zero) in
+            LEVELS_OF_ACCURACY.into_iter().flat_map(|level| [(level, false), (level, true)])
+        {
+            let open: Vec<usize> = (0..lambdas.len())
+                .filter(|&k| results[k].is_none() && (lambdas[k] == 0.0) == is_zero)
+                .collect();
+            if !open.is_empty() {
+                open.iter().zip(attempt(level, is_zero, &open)?).for_each(|(&k, result)| results[k] = result);
+            }
+        }
+        results
+            .into_iter()
+            .zip(lambdas)
+            .map(|(result, &lambda)| result.ok_or_else(|| inaccurate(lambda)))
+            .collect()
+    }
+
+    /// A path on which `statistic` has its digits at `lambda`, for all targets together.
+    pub(crate) fn accurate(&self, statistic: Statistic, y: &Targets<'_>, lambda: f64) -> Result<&Path> {
+        let mut paths = self.escalate(&[lambda], |level, is_zero, _| {
+            let path = self.path_for(level, y, is_zero)?;
+            // A norm that a basis cannot vouch for is still exact for columns that have moved in their 28th digit.
+            let is_final = statistic != Statistic::Trace && path.root.basis.is_some();
+            Ok(vec![
+                (is_final || path.is_accurate(statistic, path.modes.scaled(lambda), &path.pooled()))
+                    .then_some(path),
+            ])
+        })?;
+        Ok(paths.remove(0))
+    }
+
+    /// For each target at its own λ.
+    pub(crate) fn residual_norms(&self, y: &Targets<'_>, lambdas: &[f64]) -> Result<Array1<f64>> {
+        let norms = self.escalate(lambdas, |level, is_zero, open| {
+            let path = self.path_for(level, y, is_zero)?;
+            let norm = |&k: &usize| {
+                let (evaluator, lambda) = (path.evaluator(k), path.modes.scaled(lambdas[k]));
+                path.is_accurate(Statistic::Residual, lambda, &evaluator)
+                    .then(|| evaluator.residual_norm(lambda))
+            };
+            Ok(open.iter().map(norm).collect())
+        });
+        norms.map(Array1::from)
+    }
+
+    /// Calls `job` with the scorer at a `level`, for all targets together or for each.
+    fn with_scorer<R>(
+        &self,
+        (level, is_zero): (AccuracyLevel, bool),
+        (criterion, is_pooled): (&Criterion, bool),
+        y: &Targets<'_>,
+        job: impl FnOnce(&Path, &Scorer<'_, Quadrature<'_>>) -> R,
+    ) -> Result<R> {
+        let (path, data) = (self.path_for(level, y, is_zero)?, self.original(y));
+        let evaluators = if is_pooled {
+            vec![path.pooled()]
+        } else {
+            (0..y.values.ncols()).map(|k| path.evaluator(k)).collect()
+        };
+        let folds =
+            || {
+                let holdout = self.holdout(level, y, is_zero, &criterion.rule, &data)?;
+                Ok(Box::new(Pooled {
+                    holdout,
+                    shares: is_pooled.then(|| path.shares()),
+                    parts: path.shape.parts,
+                }) as _)
+            };
+        Ok(job(path, &Scorer::new(path.scored(&evaluators), criterion, folds)?))
+    }
+
+    /// For all targets together.
+    pub(crate) fn scores(
+        &self,
+        criterion: &Criterion,
+        y: &Targets<'_>,
+        lambdas: &[f64],
+    ) -> Result<Array1<f64>> {
+        criterion.check()?;
+        let scores = self.escalate(lambdas, |level, is_zero, open| {
+            let points: Vec<_> = open.iter().map(|&k| (lambdas[k], 0)).collect();
+            self.with_scorer((level, is_zero), (criterion, true), y, |path, scorer| {
+                path.accurate_scores(scorer, &points)
+            })
+        });
+        scores.map(Array1::from)
+    }
+
+    /// The choice for all targets together, or for each. Rounding spoils a score gradually as λ falls, so a
+    /// minimum that it hides would draw the search to where the check fails.
+    pub(crate) fn select(
+        &self,
+        criterion: &Criterion,
+        is_pooled: bool,
+        y: &Targets<'_>,
+    ) -> Result<Vec<Selection>> {
+        let attempt = |level| {
+            self.with_scorer((level, false), (criterion, is_pooled), y, |path, scorer| {
+                let selections = scorer.select(|lambda| {
+                    level != AccuracyLevel::Refitted || path.modes.error(lambda) <= STATISTIC_TOLERANCE
+                })?;
+                let points: Vec<_> = selections.iter().map(Selection::lambda).zip(0..).collect();
+                let doubtful = path.accurate_scores(scorer, &points).iter().position(Option::is_none);
+                doubtful.map_or(Ok(selections), |k| Err(inaccurate(points[k].0)))
+            })
+        };
+        let [first, others @ ..] = LEVELS_OF_ACCURACY;
+        others.into_iter().try_fold(attempt(first)?, |outcome, level| match outcome {
+            Err(error) if error.kind() != ErrorKind::OutOfRange => attempt(level),
+            outcome => Ok(outcome),
+        })?
+    }
+
+    /// The diagonal of H, with a column for each of `lambdas`.
+    pub(crate) fn leverages(&self, y: &Targets<'_>, lambdas: &[f64]) -> Result<Array2<f64>> {
+        let columns = self.escalate(lambdas, |level, is_zero, open| {
+            let path = self.path_for(level, y, is_zero)?;
+            let scaled = |k: usize| path.modes.scaled(lambdas[k]);
+            let is_accurate = |k: usize| path.is_accurate(Statistic::Trace, scaled(k), &path.pooled());
+            if !open.iter().any(|&k| is_accurate(k)) {
+                return Ok(open.iter().map(|_| None).collect());
+            }
+            let mut blocks = self.rows_for(level, y, is_zero)?;
+            let mut kept = Array2::zeros((path.modes.values.len(), open.len()));
+            kept.columns_mut()
+                .into_iter()
+                .zip(open)
+                .for_each(|(mut column, &k)| column.assign(&path.modes.kept(scaled(k))));
+            let (mut leverages, mut first) = (Array2::zeros((y.values.nrows(), open.len())), 0);
+            for rows in &mut blocks {
+                if path.is_complete {
+                    // The entries of U are accurate to ε, and those of F·X to ε of their own row.
+                    let root = path.root.matrix.slice(ndarray::s![first..first + rows.places.len(), ..]);
+                    (rows.modes, first) = (matmul(root, path.modes.right.view()), first + rows.places.len());
+                }
+                let block =
+                    matmul(rows.modes.pow2().view(), kept.view()) + rows.constant.pow2().insert_axis(Axis(1));
+                for (&place, row) in rows.places.iter().zip(block.rows()) {
+                    leverages.row_mut(place).zip_mut_with(&row, |out, leverage| *out = leverage.min(1.0));
+                }
+            }
+            Ok(open
+                .iter()
+                .zip(leverages.columns())
+                .map(|(&k, column)| is_accurate(k).then(|| column.to_owned()))
+                .collect())
+        })?;
+        Ok(Array2::from_shape_fn((y.values.nrows(), lambdas.len()), |(i, k)| columns[k][i]))
+    }
+
+    /// The unweighted leave-one-out errors, with a λ for each target.
+    pub(crate) fn hold_out(&self, y: &Targets<'_>, lambdas: &[f64]) -> Result<Array2<f64>> {
+        let data = self.original(y);
+        let roots = data.weights().sqrt();
+        let columns = self.escalate(lambdas, |level, is_zero, open| {
+            let (path, holdout) = (
+                self.path_for(level, y, is_zero)?,
+                self.holdout(level, y, is_zero, &Rule::LeaveOneOut, &data)?,
+            );
+            let places: Vec<usize> = holdout.members().into_iter().flatten().copied().collect();
+            let (points, root) =
+                (open.iter().map(|&k| (path.modes.scaled(lambdas[k]), k)), |entry: usize| {
+                    roots[places[entry]]
+                });
+            Ok(holdout.map_errors(&points.collect::<Vec<_>>(), root, |errors| {
+                errors
+                    .doubtful(root)
+                    .is_empty()
+                    .then(|| places.iter().copied().zip(errors.values).collect::<Vec<_>>())
+            }))
+        })?;
+        let mut residuals = Array2::zeros((roots.len(), lambdas.len()));
+        // A row without weight is held out already.
+        let idle: Vec<usize> = (0..roots.len()).filter(|&row| roots[row] == 0.0).collect();
+        if !idle.is_empty() {
+            data.without(&idle, |predict| {
+                lambdas.iter().enumerate().try_for_each(|(k, &lambda)| {
+                    predict(lambda, k).map(|errors| {
+                        idle.iter().zip(errors).for_each(|(&row, error)| residuals[(row, k)] = error)
+                    })
+                })
+            })??;
+        }
+        for (k, column) in columns.into_iter().enumerate() {
+            for (row, error) in column {
+                if !error.is_finite() {
+                    return Err(Error::new(
+                        ErrorKind::IllConditioned { suggested_lambda: None },
+                        format_args!(
+                            "row {row} alone determines a free coefficient, so the other rows cannot predict it"
+                        ),
+                    ));
+                }
+                residuals[(row, k)] = times_power_of_two(error / roots[row], self.path.exponents[k]);
+            }
+        }
+        Ok(residuals)
+    }
+}

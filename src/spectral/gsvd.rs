@@ -1,0 +1,221 @@
+//! The generalised SVD of the data and the penalty, in which λ only filters each mode (Hansen 1998, §2.1).
+//!
+//! The computed modes are exact for data and a penalty whose columns have each moved by a few roundings.
+//! With D the column norms, that moves F·xₖ by ε‖D·xₖ‖, and [`Gsvd::error`] adds up what follows at a λ.
+
+use ndarray::{Array1, Array2, Axis, concatenate, s};
+
+use super::graded::{GradedSvd, is_uneven};
+use super::reduction::Reduction;
+use super::root::{Root, RootKind};
+use crate::backend::{Backend, RANK_THRESHOLD, project_on_singular_vectors};
+use crate::error::{Error, ErrorKind, Result};
+use crate::numeric::{ROUNDOFF, column_norms, exponent, max_abs, scaled_norms, times_power_of_two, worst};
+use crate::penalty::Form;
+
+/// The backward error of a QR factorisation and an SVD, relative to a column. It is measured at a few ε.
+pub(crate) const BACKWARD_ERROR: f64 = 16.0 * ROUNDOFF;
+
+/// Statistics are promised to 10⁻⁶. They square and divide a few figures, each of which must be within this.
+pub(crate) const STATISTIC_TOLERANCE: f64 = 2e-7;
+
+/// λ is kept above this share of a mode's squared terms, so that κ stays below 10¹³.
+const SOLVABLE: f64 = 1e-25;
+
+/// F·X = U and XᵀMX = diag(1/γ²), for the root F of the data. Then x = X·diag(f)·Uᵀy, with the
+/// filter factors f = γ²/(γ² + λ).
+#[derive(Clone, Debug)]
+pub(crate) struct Gsvd {
+    /// γ²·2^−`exponent`, falling. It is ∞ where the penalty is blind, and 0 where the data is.
+    pub(crate) values: Array1<f64>,
+    pub(crate) exponent: i32,
+    /// U.
+    pub(crate) left: Array2<f64>,
+    /// X, with zero columns where γ is.
+    pub(crate) right: Array2<f64>,
+    /// V of the standard form, if it does not span all the penalised directions.
+    pub(crate) seen: Option<Array2<f64>>,
+    pub(crate) errors: RoundingErrors,
+    /// The least λ, in the units of `values`, at which the problem is sure to be solvable.
+    pub(crate) floor: f64,
+    /// For a diagonal penalty: ‖T‖ and the longest column of F·T, where x = Tz in standard form.
+    pub(crate) stretch: Option<(f64, f64)>,
+}
+
+/// What rounding has done to each mode.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct RoundingErrors {
+    /// The error of its column of F·X.
+    pub(crate) data: Array1<f64>,
+    /// The further error of its value, in the same units. For a value of 0, the most that it could be.
+    pub(crate) values: Array1<f64>,
+    /// The relative error of its penalty.
+    pub(crate) penalty: Array1<f64>,
+    /// The size of what cancels where the data is blind, in the units of γ.
+    pub(crate) null_terms: f64,
+}
+
+/// The share of a mode that λ keeps, and the share that it removes. Neither is found by subtraction.
+pub(crate) fn filter(value: f64, lambda: f64) -> (f64, f64) {
+    match value / (value + lambda) {
+        _ if value == 0.0 => (0.0, 1.0),
+        _ if value == f64::INFINITY => (1.0, 0.0),
+        _ if lambda == f64::INFINITY => (0.0, 1.0),
+        kept => (kept, lambda / (value + lambda)),
+    }
+}
+
+/// The error for a statistic that would miss its accuracy.
+pub(crate) fn inaccurate(lambda: f64) -> Error {
+    Error::new(
+        ErrorKind::IllConditioned { suggested_lambda: None },
+        format_args!(
+            "at `lambda` = {lambda:?} the problem is too ill conditioned to give this statistic to 6 digits; use a larger λ"
+        ),
+    )
+}
+
+impl Gsvd {
+    pub(crate) fn new(root: &Root, penalty: Form<'_>, backend: Backend) -> Result<Self> {
+        let reduction = Reduction::new(root, penalty, backend)?;
+        let (form, free, e) = (&reduction.form, reduction.free(), reduction.exponent);
+        let GradedSvd { left, mut values, right, tops, terms, null_terms } =
+            GradedSvd::new(reduction.matrix(), &reduction.terms, backend)?;
+        let floor = drop_unresolved(&mut values, &terms);
+        let resolved: Vec<usize> = (0..values.len()).filter(|&k| values[k] > 0.0).collect();
+        let seen = (resolved.len() < right.nrows()).then(|| right.select(Axis(1), &resolved));
+        let z = right * values.mapv(|value| if value > 0.0 { value.recip() } else { 0.0 });
+        let with_free =
+            |filler: f64, others: Array1<f64>| concatenate![Axis(0), Array1::from_elem(free, filler), others];
+        let through_standard_form = with_free(0.0, scaled_norms(&reduction.terms, &z));
+        let right = reduction.right(z);
+
+        let gram = if let RootKind::Gram(_, error) = root.source { error } else { 0.0 };
+        let value_error = |k: usize| match values[k] {
+            // What a basis does not resolve is dependent to 28 digits, and counts as exactly so.
+            0.0 if root.basis.is_some() => 0.0,
+            0.0 => (RANK_THRESHOLD * terms[k]).powi(2),
+            value => (BACKWARD_ERROR * tops[k] + gram * value) * value,
+        };
+        // ‖Lx‖ is 1/γ, and errs by ε‖D·x‖, or its square by ε‖D·x‖². A free mode errs by as much of the others.
+        let reach = scaled_norms(&form.sizes, &right).mapv(|size| times_power_of_two(size, e));
+        let free_reach = max_abs(&reach.slice(s![..free]));
+        let penalty_error = |(&value, &reach): (&f64, &f64)| {
+            BACKWARD_ERROR * value * (reach + free_reach) * if form.is_squared { value * reach } else { 1.0 }
+        };
+        let mut data = scaled_norms(&root.sizes(), &right);
+        data.zip_mut_with(&through_standard_form, |terms, &more| *terms = BACKWARD_ERROR * terms.max(more));
+        data.slice_mut(s![..free]).mapv_inplace(|error| error + gram);
+        let dropped_terms = values.iter().zip(&terms).filter(|(value, _)| **value == 0.0);
+        let errors = RoundingErrors {
+            data,
+            values: with_free(0.0, (0..values.len()).map(value_error).collect()),
+            penalty: with_free(0.0, values.iter().zip(reach.slice(s![free..])).map(penalty_error).collect()),
+            null_terms: dropped_terms.fold(null_terms, |top, (_, &terms)| top.max(terms)),
+        };
+        Ok(Self {
+            values: with_free(f64::INFINITY, values.pow2()),
+            exponent: 2 * (root.exponent + e - form.exponent),
+            left: reduction.left(left),
+            right,
+            seen,
+            errors,
+            floor,
+            stretch: form
+                .diagonal_norm()
+                .map(|norm| (times_power_of_two(norm, -e), max_abs(&reduction.terms))),
+        })
+    }
+
+    /// Ridge regression's values and Uᵀ·`targets`, which is all that the choice of λ needs, in about half
+    /// the time. There is no U, no X and no errors. `None` where that would not pay, or would resolve less.
+    pub(crate) fn without_vectors(root: &Root, targets: &Array2<f64>) -> Result<Option<(Self, Array2<f64>)>> {
+        let ((p, q), e) = (root.matrix.dim(), exponent(max_abs(&root.matrix)).unwrap_or(0));
+        let is_uneven = is_uneven(&column_norms(&root.matrix), 1e3);
+        if p < 64 || 8 * targets.ncols() > p || (p == q && is_uneven) {
+            return Ok(None);
+        }
+        let scaled = root.matrix.mapv(|value| times_power_of_two(value, -e));
+        let square = if p < q {
+            Backend::Faer.triangle(scaled.reversed_axes(), p, true).reversed_axes()
+        } else {
+            scaled
+        };
+        let (mut values, coefficients) = project_on_singular_vectors(square, targets.clone())?;
+        let terms = Array1::from_elem(p, values[0]);
+        let modes = Self {
+            floor: drop_unresolved(&mut values, &terms),
+            values: values.pow2(),
+            exponent: 2 * (root.exponent + e),
+            left: Array2::zeros((0, p)),
+            right: Array2::zeros((0, p)),
+            seen: None,
+            errors: RoundingErrors::default(),
+            stretch: None,
+        };
+        Ok((modes.floor == 0.0 || !is_uneven).then_some((modes, coefficients)))
+    }
+
+    /// λ in the units of `values`.
+    pub(crate) fn scaled(&self, lambda: f64) -> f64 {
+        times_power_of_two(lambda, -self.exponent)
+    }
+
+    /// The filter factors at a scaled λ.
+    pub(crate) fn kept(&self, lambda: f64) -> Array1<f64> {
+        self.values.mapv(|value| filter(value, lambda).0)
+    }
+
+    /// The least and the greatest value that λ acts on.
+    pub(crate) fn span(&self) -> Option<(f64, f64)> {
+        active_span(&self.values)
+    }
+
+    /// The error that each mode brings to the fitted values at a scaled λ, for a y of norm 1 along it. The
+    /// error of F·x counts with the filter factor to this `power`.
+    pub(crate) fn filtered_errors(&self, lambda: f64, power: f64) -> Array1<f64> {
+        let RoundingErrors { data, values, penalty, .. } = &self.errors;
+        let error = |(k, &value): (usize, &f64)| {
+            let (kept, removed) = filter(value, lambda);
+            // At λ = 0, what is not resolved counts as dependent.
+            let of_value = if value + lambda == 0.0 { 0.0 } else { values[k] / (value + lambda).abs() };
+            data[k] * if power == 1.0 { kept.abs() } else { kept.abs().powf(power) }
+                + of_value
+                + penalty[k] * removed.abs()
+        };
+        self.values.iter().enumerate().map(error).collect()
+    }
+
+    /// The relative error of AᵀWA + λM along any direction, at a scaled λ. It bounds that of the degrees of
+    /// freedom, a leverage and a posterior variance. The columns of X·diag(f)^½ are orthonormal in that matrix.
+    pub(crate) fn error(&self, lambda: f64) -> f64 {
+        self.filtered_errors(lambda, 0.5).fold(0.0, |top, &error| worst(top, error))
+    }
+
+    /// The penalised modes that the data resolves, if a clear gap parts them from some that it does not.
+    pub(crate) fn clear_rank(&self) -> Option<usize> {
+        // The values of an ill-posed matrix fall evenly to the threshold, where their errors are near 1.
+        let is_clear = self.values.iter().any(|&value| value == 0.0) && self.error(0.0) < 1e-3;
+        is_clear.then(|| self.values.iter().filter(|value| value.is_normal()).count())
+    }
+}
+
+/// Zeroes the singular values that are lost in the rounding of their `terms`, and gives the floor of λ.
+fn drop_unresolved(values: &mut Array1<f64>, terms: &Array1<f64>) -> f64 {
+    let mut floor = 0.0_f64;
+    for (value, &terms) in values.iter_mut().zip(terms) {
+        if value.powi(2) < SOLVABLE * terms.powi(2) {
+            floor = floor.max(SOLVABLE * terms.powi(2));
+        }
+        if *value <= RANK_THRESHOLD * terms || value.powi(2) < f64::MIN_POSITIVE {
+            *value = 0.0;
+        }
+    }
+    floor
+}
+
+/// The least and the greatest of `values` that are positive and finite.
+pub(crate) fn active_span<'v>(values: impl IntoIterator<Item = &'v f64>) -> Option<(f64, f64)> {
+    let active = values.into_iter().filter(|&&value| value.is_normal() && value > 0.0);
+    active.map(|&value| (value, value)).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)))
+}

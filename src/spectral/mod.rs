@@ -1,0 +1,20 @@
+//! Decompositions that serve every λ, and the facts that eigenvalues give.
+
+mod graded;
+mod gsvd;
+mod hadamard;
+mod hermitian;
+mod null_space;
+mod pencil;
+mod reduction;
+mod root;
+mod semidefinite;
+mod singular;
+
+pub(crate) use self::gsvd::{BACKWARD_ERROR, Gsvd, STATISTIC_TOLERANCE, active_span, filter, inaccurate};
+pub use self::hadamard::WellPosedness;
+pub use self::hermitian::{Definiteness, Spectrum};
+pub(crate) use self::null_space::NullSpace;
+pub(crate) use self::pencil::Pencil;
+pub(crate) use self::root::{Basis, Compressed, NOTHING, Root, RootKind};
+pub(crate) use self::singular::spectral_radius;

@@ -1,0 +1,154 @@
+//! One basis that makes two symmetric matrices diagonal, and so their sum at every λ.
+
+use std::sync::Arc;
+
+use ndarray::{Array1, Array2, Axis};
+
+use super::gsvd::Gsvd;
+use super::null_space::NullSpace;
+use super::root::{Root, RootKind};
+use crate::backend::{Backend, Diagonalized, matmul, solve_upper, solve_upper_transposed};
+use crate::equations::NormalMatrix;
+use crate::error::{Error, ErrorKind, Result};
+use crate::matrix::{Matrix, check};
+use crate::numeric::{exponent, max_abs, times_power_of_two};
+use crate::penalty::Form;
+use crate::problem::ShiftedSystem;
+
+/// XᵀGX = diag(`data`) and XᵀMX = diag(`penalty`).
+pub(crate) struct Pencil {
+    pub(crate) vectors: Arc<Array2<f64>>,
+    pub(crate) data: Array1<f64>,
+    pub(crate) penalty: Array1<f64>,
+    /// The powers of two by which G and M were divided.
+    pub(crate) exponents: (i32, i32),
+}
+
+impl Pencil {
+    fn new(vectors: Array2<f64>, data: Array1<f64>, penalty: Array1<f64>) -> Option<Self> {
+        max_abs(&vectors).is_finite().then(|| Self {
+            vectors: vectors.into(),
+            data,
+            penalty,
+            exponents: (0, 0),
+        })
+    }
+
+    /// From the Gram matrix. `None` unless H is positive definite.
+    pub(crate) fn from_gram(normal: &NormalMatrix<'_>) -> Result<Option<Self>> {
+        let backend = normal.backend();
+        if let Some(scale) = whitening(normal) {
+            let column = scale.view().insert_axis(Axis(1));
+            let pairs = backend.eigh(normal.gram() * &scale * column)?;
+            return Ok(Self::new(
+                pairs.vectors * column,
+                pairs.values.mapv(|value| value.max(0.0)),
+                Array1::ones(scale.len()),
+            ));
+        }
+        let Ok(triangle) = backend.cholesky(normal.matrix()) else { return Ok(None) };
+        let (vectors, data) = congruent_eigh(normal.gram(), &triangle, backend)?;
+        // Not 1 − data, which loses the small values that matter at a large λ.
+        let penalty = (matmul(normal.penalty_matrix().view(), vectors.view()) * &vectors).sum_axis(Axis(0));
+        Ok(Self::new(vectors, data.mapv(|value| value.max(0.0)), penalty))
+    }
+
+    /// From the [generalised SVD](Gsvd) of the triangles of the data and the penalty. `None` if they share a
+    /// null vector, or the penalty is indefinite.
+    pub(crate) fn from_roots(normal: &NormalMatrix<'_>) -> Result<Option<Self>> {
+        let (backend, root) = (normal.backend(), Root::new(normal.data_triangle(), 0, RootKind::Qr));
+        let Some(l) = normal.term().root(backend)? else { return Ok(None) };
+        let squares = l.diag().pow2().insert_axis(Axis(1));
+        let form = if normal.term().is_diagonal() {
+            Form::Diagonal(Matrix::vectors(squares.view()))
+        } else {
+            Form::NormOf(Matrix::dense(l.view()))
+        };
+        let Ok(modes) = Gsvd::new(&root, form, backend) else { return Ok(None) };
+        // A mode has the data 1 and the penalty 1/γ². Where the data is blind, the standard form has the penalty 1.
+        let resolved: Vec<usize> = (0..modes.values.len()).filter(|&k| modes.values[k] > 0.0).collect();
+        let blind = NullSpace::new(&modes, &root, form, backend)?
+            .map_or_else(|| Array2::zeros((l.nrows(), 0)), |space| space.spanning_vectors());
+        let vectors = ndarray::concatenate![Axis(1), modes.right.select(Axis(1), &resolved), blind];
+        let data = (0..vectors.ncols()).map(|k| f64::from(k < resolved.len())).collect();
+        let penalty = (0..vectors.ncols()).map(|k| {
+            times_power_of_two(resolved.get(k).map_or(1.0, |&k| modes.values[k].recip()), -modes.exponent)
+        });
+        let penalty = penalty.collect();
+        Ok(Self::new(vectors, data, penalty))
+    }
+
+    /// For Hermitian A and positive definite L, with finite entries.
+    pub(crate) fn of_system(system: &ShiftedSystem<'_>) -> Result<Self> {
+        let backend = system.backend;
+        let (a, a_exponent) = normalized_symmetric("a", &system.a)?;
+        let penalty = Array1::ones(a.nrows());
+        let Some(l) = &system.l else {
+            let pairs = backend.eigh(a)?;
+            return Ok(Self {
+                vectors: pairs.vectors.into(),
+                data: pairs.values,
+                penalty,
+                exponents: (a_exponent, 0),
+            });
+        };
+        let (l, l_exponent) = normalized_symmetric("l", l)?;
+        let triangle = backend.cholesky(l).map_err(|pivot| {
+            let pivot = pivot / system.a.parts();
+            Error::new(
+                ErrorKind::NotPositiveDefinite { pivot: Some(pivot) },
+                format_args!("`l` is not positive definite (pivot {pivot}), which this method needs; use the `Lu` or `Auto` solver"),
+            )
+        })?;
+        let (vectors, data) = congruent_eigh(a, &triangle, backend)?;
+        Ok(Self { vectors: vectors.into(), data, penalty, exponents: (a_exponent, l_exponent) })
+    }
+
+    /// The eigenvalues of L⁻¹A, rising, for a pencil [of a system](Self::of_system).
+    pub(crate) fn eigenvalues(&self) -> Array1<f64> {
+        self.data.mapv(|value| times_power_of_two(value, self.exponents.0 - self.exponents.1))
+    }
+
+    /// Solves with `data_factor`·G + `penalty_factor`·M.
+    pub(crate) fn inverse(&self, data_factor: f64, penalty_factor: f64) -> Diagonalized {
+        Diagonalized::symmetric(
+            Arc::clone(&self.vectors),
+            &self.data * data_factor + &self.penalty * penalty_factor,
+        )
+    }
+
+    /// Solves with 2ᵉ(A + λL).
+    pub(crate) fn shifted_inverse(&self, lambda: f64, e: i32) -> Diagonalized {
+        let data_factor =
+            if max_abs(&self.data) == 0.0 { 0.0 } else { times_power_of_two(1.0, e + self.exponents.0) };
+        self.inverse(data_factor, times_power_of_two(lambda, e + self.exponents.1))
+    }
+}
+
+/// The scale that turns the penalty into I, if it is diagonal and nowhere small beside the data.
+fn whitening(normal: &NormalMatrix<'_>) -> Option<Array1<f64>> {
+    let diagonal = Array1::from(normal.term().diagonal()?);
+    diagonal.iter().all(|&entry| entry > 1e-4).then(|| diagonal.sqrt().recip())
+}
+
+/// X and d with XᵀAX = diag(d) and XᵀRᵀRX = I.
+fn congruent_eigh(
+    mut a: Array2<f64>,
+    r: &Array2<f64>,
+    backend: Backend,
+) -> Result<(Array2<f64>, Array1<f64>)> {
+    solve_upper_transposed(r.view(), a.view_mut());
+    solve_upper_transposed(r.view(), a.view_mut().reversed_axes());
+    let mut pairs = backend.eigh((&a + &a.t()) / 2.0)?;
+    solve_upper(r.view(), pairs.vectors.view_mut());
+    Ok((pairs.vectors, pairs.values))
+}
+
+/// `matrix`·2⁻ᵉ, with entries near 1, and e.
+fn normalized_symmetric(name: &'static str, matrix: &Matrix<'_>) -> Result<(Array2<f64>, i32)> {
+    let mut values = matrix.to_array_any_order();
+    let e = exponent(max_abs(&values)).unwrap_or(0);
+    values.mapv_inplace(|value| times_power_of_two(value, -e));
+    check::symmetrize(name, &mut values, matrix, check::UNSYMMETRIC_REMEDY)?;
+    Ok((values, e))
+}

@@ -1,0 +1,173 @@
+//! From the pair of a data root F and a penalty to one matrix G, whose SVD gives their generalised SVD.
+//!
+//! In standard form x = Tz + Nc. The free coefficients c fit whatever F·N spans, so G is the part of F·T
+//! that is orthogonal to it (Hansen 1998, §2.3).
+
+use ndarray::{Array1, Array2, ArrayView2, Axis, concatenate, s};
+
+use super::root::{Basis, Root, RootKind};
+use crate::backend::{Backend, Interpolative, Pivoting, RANK_THRESHOLD, matmul, solve_upper};
+use crate::equations::WeightedRows;
+use crate::error::{Error, ErrorKind, Result};
+use crate::kernel::{Precision, StackedRows};
+use crate::matrix::Matrix;
+use crate::numeric::{TripleDouble, exponent, max_abs, scaled_norms, times_power_of_two};
+use crate::penalty::{Form, SHARED_NULL_VECTOR, StandardForm};
+use crate::problem::Regression;
+
+pub(crate) struct Reduction {
+    pub(crate) form: StandardForm,
+    /// F·T over 2^`exponent`. With a split, its first rows are those of the free modes.
+    standard: Array2<f64>,
+    pub(crate) exponent: i32,
+    /// The size of what was rounded in each of its columns.
+    pub(crate) terms: Array1<f64>,
+    split: Option<Split>,
+}
+
+impl Root {
+    pub(crate) fn standard_form(&self, penalty: Form<'_>, backend: Backend) -> Result<StandardForm> {
+        match &self.basis {
+            None => StandardForm::new(penalty, &self.sizes(), backend),
+            Some(basis) => StandardForm::in_basis(penalty, &basis.vectors, basis.free, backend),
+        }
+    }
+
+    /// The root of `problem` in a [`Basis`], and the weighted rows in that basis. With a `rank`, the
+    /// penalised columns count as having only that.
+    ///
+    /// `None` if the matrix is so wide that a square basis would cost far more than its decomposition, or if
+    /// the product leaves the range of `f64`.
+    pub(crate) fn in_basis(
+        &self,
+        problem: &Regression<'_>,
+        rank: Option<usize>,
+    ) -> Result<Option<(Self, Array2<f64>)>> {
+        let (p, n) = self.matrix.dim();
+        if n > (2 * p).max(512) {
+            return Ok(None);
+        }
+        let reduction = Reduction::new(self, problem.penalty, problem.backend)?;
+        let (vectors, dependent) = reduction.basis(rank.unwrap_or(n));
+        let mut rows = WeightedRows::of(problem)?.misfit(
+            (problem.a, self.exponent),
+            vectors.mapv(TripleDouble::from).view(),
+            None,
+        );
+        let mut floors = scaled_norms(&self.sizes(), &vectors)
+            * (Precision::DoubleDouble.roundoff() / RANK_THRESHOLD * 16.0);
+        if rank.is_some() {
+            rows.slice_mut(s![.., ..dependent]).fill(0.0);
+            floors.slice_mut(s![..dependent]).fill(0.0);
+        }
+        if !(max_abs(&rows) + max_abs(&floors)).is_finite() {
+            return Ok(None);
+        }
+        let (matrix, source) = match self.source {
+            RootKind::Rows(_) => (rows.clone(), self.source.clone()),
+            _ => {
+                let matrix = Matrix::dense(rows.view());
+                let stack = StackedRows { matrix, column_scale: None, targets: None, row_scale: None };
+                (problem.backend.tall_triangle(&stack), RootKind::Qr)
+            }
+        };
+        let basis = Some(Basis { vectors, free: reduction.free(), floors });
+        Ok(Some((Self { matrix, exponent: self.exponent, source, basis }, rows)))
+    }
+}
+
+impl Reduction {
+    pub(crate) fn new(root: &Root, penalty: Form<'_>, backend: Backend) -> Result<Self> {
+        let form = root.standard_form(penalty, backend)?;
+        let (mut standard, mut terms) = (form.after(root.matrix.view()), form.terms_after(&root.sizes()));
+        let e = exponent(max_abs(&terms)).unwrap_or(0);
+        standard.mapv_inplace(|value| times_power_of_two(value, -e));
+        terms.mapv_inplace(|value| times_power_of_two(value, -e));
+        let split = Split::new(root, &form, backend)?;
+        if let Some(split) = &split {
+            standard = matmul(split.rotation.view(), standard.view());
+            // What the free modes take from a column brings their rounding with it.
+            let taken = scaled_norms(&split.terms, &standard.slice(s![..split.terms.len(), ..]));
+            terms.zip_mut_with(&taken, |terms, &taken| *terms = terms.max(taken));
+        }
+        Ok(Self { form, standard, exponent: e, terms, split })
+    }
+
+    /// The modes that the penalty leaves free.
+    pub(crate) fn free(&self) -> usize {
+        self.form.null_space.ncols()
+    }
+
+    /// G.
+    pub(crate) fn matrix(&self) -> ArrayView2<'_, f64> {
+        self.standard.slice(s![self.free().., ..])
+    }
+
+    /// Further rows of F as rows of G, given their coordinates `along` the free modes.
+    pub(crate) fn rows(&self, rows: ArrayView2<'_, f64>, along: ArrayView2<'_, f64>) -> Array2<f64> {
+        let standard = self.form.after(rows).mapv_into(|value| times_power_of_two(value, -self.exponent));
+        standard - matmul(along, self.standard.slice(s![..self.free(), ..]))
+    }
+
+    /// The free modes of U, and then `left`, which is in the rows of G.
+    pub(crate) fn left(&self, left: Array2<f64>) -> Array2<f64> {
+        let Some(split) = &self.split else { return left };
+        let (free, others) = split.rotation.t().split_at(Axis(1), self.free());
+        concatenate![Axis(1), free, matmul(others, left.view())]
+    }
+
+    /// The free modes of X, and then the x that F maps as G maps each column of `z`.
+    pub(crate) fn right(&self, z: Array2<f64>) -> Array2<f64> {
+        let coupling = matmul(self.standard.slice(s![..self.free(), ..]), z.view());
+        let x = self.form.times(z).mapv_into(|value| times_power_of_two(value, -self.exponent));
+        let Some(split) = self.split.as_ref().filter(|_| self.free() > 0) else { return x };
+        concatenate![Axis(1), split.right, x - matmul(split.right.view(), coupling.view())]
+    }
+
+    /// The vectors of a [`Basis`], and how many of the first the data does not resolve. With GΠ = QDR for a
+    /// unit triangle R, which pivoting keeps well conditioned, they are the columns of R⁻¹.
+    fn basis(&self, max_rank: usize) -> (Array2<f64>, usize) {
+        let rule = Pivoting { terms: &self.terms, units: None, threshold: RANK_THRESHOLD, max_rank };
+        let columns = Interpolative::new(self.matrix(), &rule);
+        let z = concatenate![Axis(1), columns.inverse() * columns.triangle.diag(), columns.null_space()];
+        let mut vectors = self.right(z.mapv_into(|entry| times_power_of_two(entry, self.exponent)));
+        vectors.invert_axis(Axis(1));
+        (vectors, columns.dependent.len())
+    }
+}
+
+/// A basis of the rows that starts with the free modes, and leaves out the intercept's.
+struct Split {
+    /// The basis vectors, in its rows.
+    rotation: Array2<f64>,
+    /// The free modes of X, and the size of the terms of F times each.
+    right: Array2<f64>,
+    terms: Array1<f64>,
+}
+
+impl Split {
+    fn new(root: &Root, form: &StandardForm, backend: Backend) -> Result<Option<Self>> {
+        let (p, free) = (root.matrix.nrows(), form.null_space.ncols());
+        let constant = match &root.source {
+            RootKind::Rows(Some(constant)) => (constant / max_abs(constant)).insert_axis(Axis(1)),
+            _ if free == 0 => return Ok(None),
+            _ => Array2::zeros((p, 0)),
+        };
+        let (first, last, sizes) = (constant.ncols(), constant.ncols() + free, root.sizes());
+        let unit = &form.null_space
+            / &scaled_norms(&sizes, &form.null_space).mapv(|terms| terms.max(f64::MIN_POSITIVE));
+        let images = matmul(root.matrix.view(), unit.view());
+        let factored = backend.triangle(concatenate![Axis(1), constant, images, Array2::eye(p)], p, true);
+        if last > p || !(first..last).all(|k| factored[(k, k)].abs() > 10.0 * RANK_THRESHOLD) {
+            return Err(Error::new(ErrorKind::IllConditioned { suggested_lambda: None }, SHARED_NULL_VECTOR));
+        }
+        let mut inverse = Array2::eye(free);
+        solve_upper(factored.slice(s![first..last, first..last]), inverse.view_mut());
+        let right = matmul(unit.view(), inverse.view());
+        Ok(Some(Self {
+            rotation: factored.slice(s![first.., last..]).to_owned(),
+            terms: scaled_norms(&sizes, &right),
+            right,
+        }))
+    }
+}

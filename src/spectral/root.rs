@@ -1,0 +1,224 @@
+//! A least-squares problem in at most n rows, with the same objective at every x.
+
+use ndarray::{Array1, Array2, ArrayView1, ArrayView2, Axis, s};
+
+use crate::backend::{Triangular, matmul, solve_upper, solve_upper_transposed, stacked};
+use crate::equations::{Design, NormalRhs, WeightedRows, residual_norms};
+use crate::error::Result;
+use crate::numeric::{
+    MAX_EXPONENT, TripleDouble, column_norms, nearest_exponent, one_norm, power_of_two, times_power_of_two,
+};
+use crate::problem::Targets;
+use crate::refine::{Preconditioner, entry_error};
+
+/// The relative error that a Gram matrix may pass on to what is derived from it.
+const GRAM_TOLERANCE: f64 = 1e-8;
+/// The exponent of a target that is zero.
+pub(crate) const NOTHING: i32 = -1200;
+
+/// F with FᵀF·4^`exponent` = AᵀWA.
+#[derive(Clone, Debug)]
+pub(crate) struct Root {
+    pub(crate) matrix: Array2<f64>,
+    pub(crate) exponent: i32,
+    pub(crate) source: RootKind,
+    /// If there is one, F is a root of A·B instead.
+    pub(crate) basis: Option<Basis>,
+}
+
+/// A basis B of the unknowns in which √W·A·B, formed in extended precision, has nearly orthogonal columns.
+/// Rounding them then costs no digits, however ill conditioned A is.
+#[derive(Clone, Debug)]
+pub(crate) struct Basis {
+    /// In the order of the rising weight of the data against the penalty.
+    pub(crate) vectors: Array2<f64>,
+    /// How many of the last vectors the penalty leaves free.
+    pub(crate) free: usize,
+    /// The size of a column of F whose rounding equals that of the extended product.
+    pub(crate) floors: Array1<f64>,
+}
+
+impl Root {
+    pub(crate) fn new(matrix: Array2<f64>, exponent: i32, source: RootKind) -> Self {
+        Self { matrix, exponent, source, basis: None }
+    }
+
+    /// The size of what was rounded in each column.
+    pub(crate) fn sizes(&self) -> Array1<f64> {
+        self.basis.iter().fold(column_norms(&self.matrix), |sizes, basis| sizes + &basis.floors)
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum RootKind {
+    /// Cholesky, of a Gram matrix whose entries have the first relative error, and whose
+    /// inverse has the second.
+    Gram(f64, f64),
+    /// Any other triangle.
+    Qr,
+    /// F is the rows that have weight. If they are centred, they are orthogonal to this vector.
+    Rows(Option<Array1<f64>>),
+}
+
+/// ‖√W·(Ax − yₖ)‖² = ‖2^`root.exponent`·Fx − 2^`exponents[k]`·`targets[k]`‖² + (2^`exponents[k]`·`rest[k]`)².
+pub(crate) struct Compressed {
+    pub(crate) root: Root,
+    pub(crate) targets: Array2<f64>,
+    pub(crate) exponents: Vec<i32>,
+    pub(crate) rest: Array1<f64>,
+}
+
+impl Design<'_> {
+    /// `rhs` is that of `y`, if it is known.
+    pub(crate) fn compress(&self, y: &Targets<'_>, rhs: Option<&NormalRhs>) -> Result<Compressed> {
+        let (m, n, rows) = (self.problem.a.nrows(), self.problem.a.ncols(), WeightedRows::of(&self.problem)?);
+        if self.is_short() {
+            let exponents = norm_exponents(rows.log_norms(&y.values));
+            let (targets, rest) =
+                (rows.read(y.values, 0..m, |k| exponents[k]), Array1::zeros(exponents.len()));
+            return Ok(Compressed { root: self.explicit_root(&rows), targets, exponents, rest });
+        }
+        let rhs = rhs.cloned().unwrap_or_else(|| self.rhs(y));
+        let exponents = norm_exponents(rhs.log_norms.iter().map(|log| log + f64::from(rows.exponent())));
+        // What turns column k of the cross product into our scale.
+        let factors: Array1<f64> = rhs
+            .rhs_exponents
+            .iter()
+            .zip(&exponents)
+            .map(|(rhs_exponent, e)| power_of_two(rows.exponent() - e - rhs_exponent))
+            .collect();
+        // The residual of that road is taken in the caller's units, which x must fit.
+        let fits = |&e: &i32| {
+            let is_moderate = |log: &f64| (f64::from(e - rows.exponent()) - log).abs() < 900.0;
+            e == NOTHING || (e.abs() < 900 && self.data_logs.iter().all(is_moderate))
+        };
+        let is_solvable = exponents.iter().all(fits) && self.data_logs.iter().all(|log| log.is_finite());
+        let Some((triangle, source)) = is_solvable.then(|| self.cholesky_root(GRAM_TOLERANCE)).flatten()
+        else {
+            let rhs_exponents: Vec<f64> =
+                exponents.iter().map(|e| power_of_two(rows.exponent() - e)).collect();
+            let mut both = self.with_stack(Some((y.values, &rhs_exponents)), |stack| {
+                self.problem.backend.tall_triangle(stack)
+            });
+            if rhs_exponents.is_empty() {
+                both = stacked(both.view(), Array2::zeros((1, n)).view());
+            }
+            let (targets, rest) = (both.slice(s![..n, n..]).to_owned(), both.slice(s![n, n..]).abs());
+            return Ok(Compressed {
+                root: self.root_from(both.slice(s![..n, ..n]), RootKind::Qr),
+                targets,
+                exponents,
+                rest,
+            });
+        };
+        let mut targets = &rhs.values * &factors;
+        solve_upper_transposed(triangle.view(), targets.view_mut());
+        let mut x = targets.clone();
+        solve_upper(triangle.view(), x.view_mut());
+        x.indexed_iter_mut().for_each(|((j, k), x)| {
+            *x = times_power_of_two(*x, self.prescale[j] + exponents[k] - rows.exponent());
+        });
+        let mut rest = self.residual_norms(x.view(), y, Some(&rhs));
+        rest.iter_mut().zip(&exponents).for_each(|(rest, e)| *rest = times_power_of_two(*rest, -e));
+        Ok(Compressed { root: self.root_from(triangle.view(), source), targets, exponents, rest })
+    }
+
+    /// The root alone. It takes another pass over the data unless the inverse of the Gram matrix is within
+    /// `tolerance`. The Gram matrix of dependent columns is of no use at any λ: its rounding would give
+    /// their null vector a singular value of √ε, and with it a standard error.
+    pub(crate) fn root(&self, tolerance: f64) -> Result<Root> {
+        if self.is_short() {
+            return Ok(self.explicit_root(&WeightedRows::of(&self.problem)?));
+        }
+        Ok(match self.cholesky_root(tolerance) {
+            Some((triangle, source)) => self.root_from(triangle.view(), source),
+            None => self.root_from(self.triangle().view(), RootKind::Qr),
+        })
+    }
+
+    /// Whether the rows with weight are so few that they serve as they are.
+    pub(crate) fn is_short(&self) -> bool {
+        self.dual
+            || self.problem.observations()
+                <= self.problem.a.ncols() + usize::from(self.problem.a.means().is_some())
+    }
+
+    fn explicit_root(&self, rows: &WeightedRows<'_>) -> Root {
+        let a = self.problem.a;
+        let exponent =
+            nearest_exponent(rows.log_norms(&a).into_iter().fold(f64::NEG_INFINITY, f64::max)).unwrap_or(0);
+        let source = RootKind::Rows(a.means().map(|_| rows.live(0..a.nrows()).1.into()));
+        Root::new(rows.read(a, 0..a.nrows(), |_| exponent), exponent, source)
+    }
+
+    /// The triangle of the Gram matrix, if the error of its inverse is within `tolerance`. Zero columns stay zero.
+    fn cholesky_root(&self, tolerance: f64) -> Option<(Array2<f64>, RootKind)> {
+        let sizes = self.gram().diag().sqrt();
+        let divisors = sizes.mapv(|size| size.max(f64::MIN_POSITIVE));
+        let mut unit = self.gram() / &divisors / divisors.view().insert_axis(Axis(1));
+        unit.diag_mut().fill(1.0);
+        let (size, entry_error) = (one_norm(&unit), entry_error(sizes.len()));
+        let triangle = size.is_finite().then(|| self.problem.backend.cholesky(unit).ok())??;
+        let inverse = Preconditioner::definite(
+            Box::new(Triangular(triangle.clone())),
+            Array1::ones(sizes.len()).view(),
+        );
+        let inverse_error = entry_error * size * inverse.inverse_norm;
+        (inverse_error <= tolerance).then(|| (triangle * sizes, RootKind::Gram(entry_error, inverse_error)))
+    }
+
+    fn root_from(&self, prescaled: ArrayView2<'_, f64>, source: RootKind) -> Root {
+        let top =
+            nearest_exponent(self.data_logs.iter().copied().fold(f64::NEG_INFINITY, f64::max)).unwrap_or(0);
+        let factors: Array1<f64> =
+            self.prescale.iter().map(|e| times_power_of_two(1.0, (-e - top).min(MAX_EXPONENT))).collect();
+        Root::new(&prescaled * &factors, top + self.weight_exponent() / 2, source)
+    }
+
+    /// ‖√W·(Ax − y)‖ for each column, from the Gram matrix unless too much cancels there.
+    pub(crate) fn residual_norms(
+        &self,
+        x: ArrayView2<'_, f64>,
+        y: &Targets<'_>,
+        rhs: Option<&NormalRhs>,
+    ) -> Array1<f64> {
+        let from_gram = |rhs: &NormalRhs| {
+            let u = Array2::from_shape_fn(x.dim(), |(j, k)| {
+                times_power_of_two(x[(j, k)], rhs.rhs_exponents[k] - self.prescale[j])
+            });
+            let change = ((matmul(self.gram().view(), u.view()) - 2.0 * &rhs.values) * &u).sum_axis(Axis(0));
+            let terms = column_norms(&(u * self.gram().diag().sqrt().insert_axis(Axis(1))));
+            let norm = |(k, (log, &rhs_exponent)): (usize, (&f64, &i32))| {
+                let size = (log - log.floor()).exp2();
+                let size = if log.is_finite() {
+                    times_power_of_two(size, log.floor() as i32 + rhs_exponent)
+                } else {
+                    0.0
+                };
+                let square = size * size + change[k];
+                let error =
+                    (entry_error(x.nrows()) + f64::EPSILON * log.abs().min(1e3)) * (size + terms[k]).powi(2);
+                (error <= 1e-10 * square && square.is_finite())
+                    .then(|| times_power_of_two(square.sqrt(), self.weight_exponent() / 2 - rhs_exponent))
+            };
+            rhs.log_norms.iter().zip(&rhs.rhs_exponents).enumerate().map(norm).collect::<Option<_>>()
+        };
+        rhs.and_then(from_gram)
+            .unwrap_or_else(|| residual_norms(&self.problem, x.mapv(TripleDouble::from).view(), y))
+    }
+
+    /// About the size of the terms of √W·A·`x`.
+    pub(crate) fn product_terms(&self, x: ArrayView1<'_, f64>) -> f64 {
+        // In the dual form the logarithms are those of the rows, of which the longest stands for all.
+        let longest = self.data_logs.iter().copied().fold(f64::NEG_INFINITY, f64::max);
+        let term = |(j, x): (usize, &f64)| {
+            let log = if self.dual { longest } else { self.data_logs[j] };
+            (log + x.abs().log2() + f64::from(self.weight_exponent()) / 2.0).exp2()
+        };
+        x.iter().enumerate().map(term).fold(0.0, f64::hypot)
+    }
+}
+
+fn norm_exponents(log_norms: impl IntoIterator<Item = f64>) -> Vec<i32> {
+    log_norms.into_iter().map(|log| nearest_exponent(log).unwrap_or(NOTHING)).collect()
+}

@@ -1,0 +1,95 @@
+//! The modes of A + λL for a semidefinite A, whose eigenvalues take the place of γ².
+
+use ndarray::{Array1, Array2, Axis, s};
+
+use super::graded::by_levels;
+use super::gsvd::{BACKWARD_ERROR, Gsvd, RoundingErrors};
+use super::pencil::Pencil;
+use crate::backend::{RANK_THRESHOLD, matmul};
+use crate::error::{Error, ErrorKind, Result};
+use crate::kernel::{Precision, ScaledMatrix};
+use crate::matrix::Matrix;
+use crate::numeric::{TripleDouble, max_abs, power_of_two, scaled_norms, times_power_of_two};
+use crate::problem::ShiftedSystem;
+
+impl Gsvd {
+    /// There is no X, and U is orthonormal in the inner product of L·2^−e, where e is returned too.
+    pub(crate) fn of_system(system: &ShiftedSystem<'_>) -> Result<(Self, i32)> {
+        system.check_entries()?;
+        let pencil = Pencil::of_system(system)?;
+        let (n, (a_exponent, l_exponent)) = (pencil.data.len(), pencil.exponents);
+        let (least, size) = (pencil.data.first().copied().unwrap_or(0.0), max_abs(&pencil.data));
+        // A kernel is often computed with cancellation, so its entries are allowed half their digits.
+        if least < -system.a.epsilon().sqrt() * size {
+            return Err(Error::new(
+                ErrorKind::NotPositiveDefinite { pivot: None },
+                format_args!(
+                    "`a` has the eigenvalue {:e}, but a path over λ needs it semidefinite; solve at one λ instead",
+                    pencil.eigenvalues()[0]
+                ),
+            ));
+        }
+        let (noise, left) =
+            ((BACKWARD_ERROR * size).max(-least), pencil.vectors.slice(s![.., ..;-1]).to_owned());
+        // The terms of uᵀAu are at most those of the diagonal, since |aᵢⱼ|² ≤ aᵢᵢaⱼⱼ.
+        let rounding = |matrix: Matrix<'_>, e: i32| {
+            let roots = matrix.diagonal().into_iter().map(|entry| times_power_of_two(entry.abs(), -e).sqrt());
+            scaled_norms(&roots.collect::<Array1<f64>>(), &left).pow2() * BACKWARD_ERROR
+        };
+        let errors = RoundingErrors {
+            data: Array1::from_elem(n, BACKWARD_ERROR),
+            values: rounding(system.a, a_exponent).mapv(|error| error.max(noise)),
+            penalty: system.l.map_or_else(|| Array1::zeros(n), |l| rounding(l, l_exponent)),
+            null_terms: 0.0,
+        };
+        let modes = Self {
+            values: pencil.data.slice(s![..;-1]).mapv(|value| if value > noise { value } else { 0.0 }),
+            exponent: a_exponent - l_exponent,
+            left,
+            right: Array2::zeros((0, n)),
+            seen: None,
+            errors,
+            floor: if least > 1e-12 * size {
+                0.0
+            } else {
+                (1e-12 * size).max(10.0 * (f64::EPSILON * size).max(-least))
+            },
+            stretch: None,
+        };
+        Ok((modes, l_exponent))
+    }
+
+    /// The modes again, from UᵀAU in extended precision, and the turn from the old U to the new. Values that
+    /// the rounding of A has made negative stay so. With a `rank`, the values past it count as zero.
+    pub(crate) fn refined(
+        &self,
+        system: &ShiftedSystem<'_>,
+        l_exponent: i32,
+        rank: Option<usize>,
+    ) -> Result<(Self, Array2<f64>)> {
+        let (n, e) = (self.values.len(), self.exponent + l_exponent);
+        let (rows, columns) = (vec![power_of_two(-e / 2); n], vec![power_of_two(e / 2 - e); n]);
+        let a = ScaledMatrix { matrix: system.a, row_scale: Some(&rows), column_scale: Some(&columns) };
+        let image = a.times(self.left.mapv(TripleDouble::from).view(), Precision::DoubleDouble);
+        let inner =
+            ScaledMatrix::from(Matrix::dense(self.left.t())).times(image.view(), Precision::DoubleDouble);
+        let inner = Array2::from_shape_fn((n, n), |(i, j)| (inner[(i, j)] + inner[(j, i)]).rounded() / 2.0);
+        let by_magnitude = |block: Array2<f64>| {
+            let pairs = system.backend.eigh((&block + &block.t()) / 2.0)?;
+            let mut order: Vec<usize> = (0..pairs.values.len()).collect();
+            order.sort_by(|&i, &j| pairs.values[j].abs().total_cmp(&pairs.values[i].abs()));
+            let vectors = pairs.vectors.select(Axis(1), &order);
+            Ok((vectors.clone(), pairs.values.select(Axis(0), &order), vectors))
+        };
+        let floor = RANK_THRESHOLD * max_abs(&self.errors.values);
+        let ((_, mut values, turn), tops) = by_levels(inner.view(), floor, by_magnitude)?;
+        let rank = rank.unwrap_or_else(|| values.iter().take_while(|value| value.abs() > floor).count());
+        let mut errors =
+            RoundingErrors { values: tops * BACKWARD_ERROR + floor / 64.0, ..self.errors.clone() };
+        errors.penalty = scaled_norms(&errors.penalty.sqrt(), &turn).pow2();
+        values.slice_mut(s![rank..]).fill(0.0);
+        errors.values.slice_mut(s![rank..]).fill(0.0);
+        let left = matmul(self.left.view(), turn.view());
+        Ok((Self { values, left, errors, right: self.right.clone(), seen: None, ..*self }, turn))
+    }
+}

@@ -1,0 +1,168 @@
+//! The λ at which A + λL is singular: minus the eigenvalues of L⁻¹A.
+
+use ndarray::{Array1, Array2, Axis};
+use num_complex::Complex64;
+
+use super::pencil::Pencil;
+use crate::backend::{Backend, balanced, strong_components};
+use crate::equations::{Balance, ShiftedMatrix};
+use crate::error::{Error, Result};
+use crate::kernel::{Precision, ScaledMatrix};
+use crate::matrix::Matrix;
+use crate::numeric::{TripleDouble, max_abs, one_norm};
+use crate::problem::{Shifted, ShiftedSystem, Targets};
+use crate::refine::DirectSolver;
+use crate::scalar::Scalar;
+
+impl<T: Scalar> Shifted<'_, T> {
+    /// The spectral radius λ₀ = ρ(L⁻¹A). A + λL is invertible for every |λ| > λ₀, and that is also
+    /// where [`Neumann::perturbation`](crate::Neumann::perturbation) converges.
+    ///
+    /// It is computed from eigenvalues, so it shares their sensitivity: one in a Jordan block of
+    /// order k has only 16/k digits.
+    ///
+    /// # Errors
+    ///
+    /// If A or L is invalid, or L is singular.
+    ///
+    /// # Example: a rotation, which no real shift makes singular
+    ///
+    /// ```
+    /// use ndarray::array;
+    /// use ndarray_tikhonov::Shifted;
+    ///
+    /// let a = array![[0.0, -2.0], [2.0, 0.0]];
+    /// assert!((Shifted::new(&a).invertible_above()? - 2.0).abs() < 1e-14);
+    /// assert!(Shifted::new(&a).singular_lambdas()?.is_empty());
+    /// # Ok::<(), ndarray_tikhonov::Error>(())
+    /// ```
+    pub fn invertible_above(&self) -> Result<f64> {
+        spectral_radius(&self.system()?)
+    }
+
+    /// The real λ at which A + λL is singular, rising. Those that agree to rounding appear once.
+    ///
+    /// # Errors
+    ///
+    /// If A or L is invalid, or L is singular.
+    ///
+    /// # Example: the shifts to avoid
+    ///
+    /// ```
+    /// use ndarray::array;
+    /// use ndarray_tikhonov::Shifted;
+    ///
+    /// let a = array![[1.0, 5.0], [0.0, -3.0]];
+    /// assert_eq!(Shifted::new(&a).singular_lambdas()?, array![-1.0, 3.0]);
+    /// # Ok::<(), ndarray_tikhonov::Error>(())
+    /// ```
+    pub fn singular_lambdas(&self) -> Result<Array1<f64>> {
+        singular_lambdas(&self.system()?)
+    }
+}
+
+pub(crate) fn spectral_radius(system: &ShiftedSystem<'_>) -> Result<f64> {
+    Ok(blocks(system)?.iter().map(|block| radius(&block.values)).fold(0.0, f64::max))
+}
+
+fn radius(values: &[Complex64]) -> f64 {
+    values.iter().map(|value| value.norm()).fold(0.0, f64::max)
+}
+
+fn singular_lambdas(system: &ShiftedSystem<'_>) -> Result<Array1<f64>> {
+    // Each λ, with the distance that rounding in its own block can move it.
+    let mut lambdas = Vec::new();
+    for Block { quotient, values } in blocks(system)? {
+        let size = radius(&values).max(max_abs(&quotient));
+        let rounding = f64::EPSILON * (16 + values.len()) as f64;
+        // Rounding splits a multiple real eigenvalue into complex ones, a root of ε away.
+        let is_split = |value: &Complex64| {
+            value.im > 0.0
+                && value.im <= 1e-2 * size
+                && distance_to_singular(system, &quotient, value.re, size) <= rounding
+        };
+        let real = values.iter().filter(|value| value.im == 0.0 || is_split(value));
+        let resolution = rounding * radius(&values);
+        lambdas.extend(real.map(|value| (0.0 - value.re, resolution)));
+    }
+    lambdas.sort_by(|a, b| a.0.total_cmp(&b.0));
+    lambdas.dedup_by(|next, kept| next.0 - kept.0 <= next.1.min(kept.1));
+    Ok(lambdas.into_iter().map(|(lambda, _)| lambda).collect())
+}
+
+/// About the least singular value of (`quotient` − `value`·I)/`size`, by inverse iteration.
+fn distance_to_singular(system: &ShiftedSystem<'_>, quotient: &Array2<f64>, value: f64, size: f64) -> f64 {
+    let mut matrix = quotient / size;
+    matrix.diag_mut().map_inplace(|entry| *entry -= value / size);
+    let Some(inverse) = system.backend.lu(matrix) else { return 0.0 };
+    let mut vector = Array2::from_shape_fn((quotient.nrows(), 1), |(i, _)| (1.0 + i as f64).sin());
+    inverse.apply(&mut vector);
+    vector /= one_norm(&vector);
+    inverse.apply_transposed(&mut vector);
+    Some(one_norm(&vector)).filter(|growth| growth.is_finite()).map_or(0.0, f64::recip)
+}
+
+/// A diagonal block of L⁻¹A in block triangular form, balanced, and its eigenvalues.
+struct Block {
+    quotient: Array2<f64>,
+    values: Vec<Complex64>,
+}
+
+fn blocks(system: &ShiftedSystem<'_>) -> Result<Vec<Block>> {
+    system.check_entries()?;
+    let (a, l, backend) = (system.a.to_array(), system.l.map(Matrix::to_array), system.backend);
+    // The pattern is taken from A and L, since rounding would fill the zeros of their quotient.
+    let is_edge = |i, j| a[(i, j)] != 0.0 || l.as_ref().is_some_and(|l| l[(i, j)] != 0.0);
+    let block = |members: Vec<usize>| {
+        let part = |whole: &Array2<f64>| whole.select(Axis(0), &members).select(Axis(1), &members);
+        let (a, l) = (part(&a), l.as_ref().map(part));
+        let quotient = balanced(l.as_ref().map_or_else(|| Ok(a.clone()), |l| divided(&a, l, backend))?);
+        let stored = |matrix| Matrix::dense(matrix).with_epsilon(system.a.epsilon());
+        let pair = ShiftedSystem { a: stored(a.view()), l: l.as_ref().map(|l| stored(l.view())), backend };
+        let values: Vec<_> = match definite_eigenvalues(&pair) {
+            Some(values) => values.iter().map(Complex64::from).collect(),
+            None => backend.eigenvalues(quotient.clone())?,
+        };
+        match radius(&values).is_finite() {
+            true => Ok(Block { quotient, values }),
+            false => Err(Error::out_of_range("an eigenvalue of L⁻¹A is too large for an f64")),
+        }
+    };
+    strong_components(a.nrows(), is_edge).into_iter().map(block).collect()
+}
+
+/// For Hermitian A and positive definite L.
+///
+/// Factoring L costs the eigenvalues ε·κ(L). The pencil of XᵀAX and XᵀLX has the same eigenvalues for any
+/// regular X. With the computed eigenvectors as X, and the products in extended precision, its κ is about 1.
+fn definite_eigenvalues(system: &ShiftedSystem<'_>) -> Option<Array1<f64>> {
+    let pencil = Pencil::of_system(system).ok()?;
+    // The vectors are normalised by a multiple of L whose entries are near 1, so ‖X‖² is about κ(L).
+    let Some(l) = system.l.filter(|_| max_abs(&pencil.vectors) > 10.0) else {
+        return Some(pencil.eigenvalues());
+    };
+    let congruent = |matrix: Matrix<'_>| {
+        let image = ScaledMatrix::from(matrix)
+            .times(pencil.vectors.mapv(TripleDouble::from).view(), Precision::DoubleDouble);
+        let inner = ScaledMatrix::from(Matrix::dense(pencil.vectors.t()))
+            .times(image.view(), Precision::DoubleDouble);
+        Array2::from_shape_fn(inner.dim(), |(i, j)| (inner[(i, j)] + inner[(j, i)]).rounded() / 2.0)
+    };
+    let (a, l) = (congruent(system.a), congruent(l));
+    let pair = ShiftedSystem { a: Matrix::dense(a.view()), l: Some(Matrix::dense(l.view())), ..*system };
+    Some(pair.check_entries().and_then(|()| Pencil::of_system(&pair)).ok()?.eigenvalues())
+}
+
+/// L⁻¹A.
+fn divided(a: &Array2<f64>, l: &Array2<f64>, backend: Backend) -> Result<Array2<f64>> {
+    let only_l = ShiftedSystem { a: Matrix::dense(l.view()), l: None, backend };
+    let (scaled, matrix) = ShiftedMatrix::new(only_l, 0.0, Balance::Largest)?;
+    let (columns, tolerance) = (Targets::unchecked(Matrix::vectors(a.view())), 1e-12);
+    let solved = scaled.refining(backend.qr(&matrix)).map(|solver| solver.solve(&columns, None, tolerance));
+    solved.filter(|solved| solved.error <= tolerance).map(|solved| solved.x).ok_or_else(|| {
+        Error::invalid_argument(
+            "l",
+            "is singular to working precision, so no λ is sure to help; L must be invertible",
+        )
+    })
+}

@@ -1,0 +1,228 @@
+//! Least squares over rows that come in batches.
+
+use std::marker::PhantomData;
+
+use ndarray::{Array1, ArrayRef, ArrayRef1, Dimension, Ix1};
+
+use super::rows::RowStream;
+use super::solve;
+use crate::error::{Error, Result};
+use crate::matrix::{Matrix, Operand, as_columns, check, coefficients, typed_vector};
+use crate::penalty::{Form, Penalty, is_shared_null_vector};
+use crate::scalar::Scalar;
+use crate::select::{Criterion, Dimensions, Path, Selection};
+use crate::solution::Solution;
+
+/// A [`LeastSquares`](crate::LeastSquares) problem whose rows come in batches, in O(n²) memory.
+///
+/// It keeps only triangular factors, so one pass serves any λ and any penalty, with the accuracy of QR
+/// whatever the order and size of the batches. **With the rows gone there is no refinement**, and so no
+/// promise of 12 digits: [`Solution::error_estimate`] tells how many there are.
+///
+/// Accumulators of separate rows [`merge`](Self::merge). With the feature `serde` they can be saved, and
+/// go on after loading as if nothing had happened. `D` is the dimension of y: `Ix2` for many targets.
+///
+/// # Example: two workers, one fit
+///
+/// ```
+/// use ndarray::array;
+/// use ndarray_tikhonov::{Accumulator, Criterion};
+///
+/// let (mut left, mut right) = (Accumulator::with_intercept(1), Accumulator::with_intercept(1));
+/// left.push(&array![[1.0_f64], [2.0]], &array![12.1, 13.9])?;
+/// right.push(&array![[3.0], [4.0], [5.0]], &array![16.0, 18.1, 19.9])?;
+/// left.merge(&right)?;
+/// let x = left.solve(left.select(Criterion::gcv())?.lambda())?.into_x();
+/// assert!((x[0] - 2.0).abs() < 0.1 && (left.intercepts(&x)?[0] - 10.0).abs() < 0.1);
+/// # Ok::<(), ndarray_tikhonov::Error>(())
+/// ```
+///
+/// # Example: the other calls
+///
+/// ```
+/// use ndarray::array;
+/// use ndarray_tikhonov::{Accumulator, Criterion, Penalty};
+///
+/// let mut rows = Accumulator::new(1);
+/// rows.push(&array![[1.0_f64], [2.0]], &array![3.0, 3.0])?;
+/// let x = rows.solve(4.0)?.into_x();
+/// assert!((x[0] - 1.0).abs() < 1e-9);
+/// rows.push_weighted(&array![[1.0]], &array![0.0], &array![4.0])?;
+/// let x = rows.solve(0.0)?.into_x();
+/// assert!((x[0] - 1.0).abs() < 1e-9);
+/// assert_eq!(rows.observations(), 3);
+/// let x = rows.solve_with(&Penalty::diagonal(&array![9.0]), 1.0)?.into_x();
+/// assert!((x[0] - 0.5).abs() < 1e-9);
+/// let best = rows.select_with(&Penalty::diagonal(&array![9.0]), Criterion::degrees_of_freedom(0.5))?;
+/// assert!((best.lambda() - 1.0).abs() < 1e-9);
+/// # Ok::<(), ndarray_tikhonov::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Accumulator<T, D = Ix1> {
+    pub(crate) state: RowStream,
+    pub(crate) types: PhantomData<(T, D)>,
+}
+
+impl<T: Scalar, D: Dimension> Accumulator<T, D> {
+    /// For an A with `columns` columns, and no intercept.
+    ///
+    /// See [the example](Self#example-the-other-calls).
+    pub fn new(columns: usize) -> Self {
+        Self { state: RowStream::new(columns, false), types: PhantomData }
+    }
+
+    /// Adds the rows of `a`, with a vector `y` or one column of `y` for each target.
+    ///
+    /// See [the example](Self#example-two-workers-one-fit).
+    ///
+    /// # Errors
+    ///
+    /// If a shape differs from the earlier ones, or a number is not finite or is beyond 10^±290. The
+    /// accumulator is then unchanged.
+    pub fn push<'d>(&mut self, a: impl Into<Operand<'d, T>>, y: &ArrayRef<T, D>) -> Result<()> {
+        self.state.push(a.into().stored("a")?, Matrix::vectors(as_columns(y)?), y.ndim(), None)
+    }
+
+    /// The same with a weight wᵢ ≥ 0 for each row. Those of [`push`](Self::push) have weight 1.
+    ///
+    /// See [the example](Self#example-the-other-calls).
+    ///
+    /// # Errors
+    ///
+    /// As [`push`](Self::push), and if a weight is negative.
+    pub fn push_weighted<'d>(
+        &mut self,
+        a: impl Into<Operand<'d, T>>,
+        y: &ArrayRef<T, D>,
+        weights: &ArrayRef1<T::Real>,
+    ) -> Result<()> {
+        let (columns, weights) = (Matrix::vectors(as_columns(y)?), coefficients::<T>(weights.view()));
+        self.state.push(a.into().stored("a")?, columns, y.ndim(), Some(weights))
+    }
+
+    /// Adds all the rows of `other`.
+    ///
+    /// See [the example](Self#example-two-workers-one-fit).
+    ///
+    /// # Errors
+    ///
+    /// If the two differ in their columns, targets or intercept. The accumulator is then unchanged.
+    pub fn merge(&mut self, other: &Self) -> Result<()> {
+        self.state.merge(&other.state)
+    }
+
+    /// The rows of positive weight so far.
+    ///
+    /// See [the example](Self#example-the-other-calls).
+    pub fn observations(&self) -> usize {
+        self.state.observations
+    }
+
+    /// Ridge regression on the rows so far. More can be pushed afterwards.
+    ///
+    /// See [the example](Self#example-two-workers-one-fit).
+    ///
+    /// # Errors
+    ///
+    /// If there are no rows, λ is negative or not finite, or no digit of x would be sure.
+    pub fn solve(&self, lambda: f64) -> Result<Solution<T, D>> {
+        self.solve_with(&Penalty::identity(), lambda)
+    }
+
+    /// The same with any penalty.
+    ///
+    /// See [the example](Self#example-the-other-calls).
+    ///
+    /// # Errors
+    ///
+    /// As [`solve`](Self::solve), and if the penalty is invalid or shares a null vector with A.
+    pub fn solve_with(&self, penalty: &Penalty<'_, T>, lambda: f64) -> Result<Solution<T, D>> {
+        check::nonnegative_number("lambda", lambda)?;
+        let answer = solve::solve(&self.state.whole()?, self.checked(penalty)?, lambda);
+        let mut answer = answer.map_err(|error| self.with_intercept_remedy(error))?;
+        answer.report.error_estimate += T::EPSILON / 2.0;
+        answer.report.rank = answer.report.rank.map(|rank| rank / T::PARTS);
+        answer.typed()?.shaped(self.state.targets.map_or(1, |(axes, _)| axes))
+    }
+
+    /// The λ of ridge regression that `criterion` chooses, for all targets together.
+    ///
+    /// See [the example](Self#example-two-workers-one-fit).
+    ///
+    /// # Errors
+    ///
+    /// As [`LambdaPath::select`](crate::LambdaPath::select), and if the criterion holds rows out.
+    pub fn select(&self, criterion: Criterion) -> Result<Selection> {
+        self.select_with(&Penalty::identity(), criterion)
+    }
+
+    /// The same with any semidefinite penalty.
+    ///
+    /// See [the example](Self#example-the-other-calls).
+    ///
+    /// # Errors
+    ///
+    /// As [`select`](Self::select) and [`LambdaPath::new`](crate::LambdaPath::new).
+    pub fn select_with(&self, penalty: &Penalty<'_, T>, criterion: Criterion) -> Result<Selection> {
+        let (&RowStream { columns, has_intercept, observations, .. }, whole) =
+            (&self.state, self.state.whole()?);
+        let shape = Dimensions { observations: observations * T::PARTS, has_intercept, parts: T::PARTS };
+        Path::of_triangle(&whole.factor, columns * T::PARTS, self.checked(penalty)?, shape)
+            .map_err(|error| self.with_intercept_remedy(error))?
+            .select_without_rows(&criterion, "an accumulator keeps none")
+    }
+
+    fn with_intercept_remedy(&self, error: Error) -> Error {
+        match self.state.has_intercept && is_shared_null_vector(&error) {
+            true => error.or_else("if it fits a constant, leave out the intercept with `Accumulator::new`"),
+            false => error,
+        }
+    }
+
+    fn checked<'p>(&self, penalty: &Penalty<'p, T>) -> Result<Form<'p>> {
+        let form = penalty.stored()?;
+        form.check_shape(self.state.columns).and_then(|()| form.check_entries()).map(|()| form)
+    }
+}
+
+impl<T: Scalar<Real = T>, D: Dimension> Accumulator<T, D> {
+    /// With a free intercept beside the `columns` columns. Batches are centred as they come, so large
+    /// means cost x no digits.
+    ///
+    /// See [the example](Self#example-two-workers-one-fit).
+    pub fn with_intercept(columns: usize) -> Self {
+        Self { state: RowStream::new(columns, true), types: PhantomData }
+    }
+
+    /// The intercept of each target that goes with the coefficients `x`, or 0 if there is none.
+    ///
+    /// See [the example](Self#example-two-workers-one-fit).
+    ///
+    /// # Errors
+    ///
+    /// If there are no rows, or `x` is not finite or lacks the shape of a solution.
+    pub fn intercepts(&self, x: &ArrayRef<T, D>) -> Result<Array1<T>> {
+        let (n, centre, x) =
+            (self.state.columns, self.state.whole()?.centre, Matrix::vectors(as_columns(x)?));
+        let targets = self.state.targets.map_or(0, |(_, count)| count);
+        if x.stored_dim() != (n, targets) {
+            let (rows, columns) = x.stored_dim();
+            return Err(Error::invalid_argument(
+                "x",
+                format_args!("is {rows}×{columns}, but a solution is {n}×{targets}"),
+            ));
+        }
+        check::finite("x", &x)?;
+        let x = x.to_array();
+        let intercept = |k: usize| {
+            let Some(centre) = &centre else { return 0.0 };
+            centre
+                .means
+                .iter()
+                .zip(x.column(k))
+                .fold(centre.means[n + k], |rest, (&mean, &x)| rest - mean * x)
+                .rounded()
+        };
+        typed_vector(&(0..targets).map(intercept).collect(), "the intercepts")
+    }
+}

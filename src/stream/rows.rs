@@ -1,0 +1,200 @@
+//! An accumulator with its element type erased, and how rows get into it.
+
+use ndarray::{Array2, Axis};
+
+use super::part::{Centre, PartialFactor};
+use crate::backend::Backend;
+use crate::equations::WeightedRows;
+use crate::error::{Error, Result};
+use crate::kernel::{StackedRows, means_of};
+use crate::matrix::{Matrix, check};
+use crate::numeric::{TripleDouble, column_norms, max_abs};
+use crate::penalty::Form;
+use crate::problem::{Purpose, RealProblem, Regression};
+
+/// Rounding grows with the updates of one factor. So after `FAN` of them it moves up into the next.
+pub(crate) const LEVELS: usize = 3;
+const FAN: usize = 128;
+/// Rows are counted in an `f64` where they are saved.
+pub(crate) const MAX_ROWS: usize = usize::MAX >> (usize::BITS.saturating_sub(52));
+/// Numbers below this can be merged `MAX_ROWS` times without overflow.
+pub(crate) const LARGEST: f64 = 1e290;
+
+#[derive(Clone, Debug)]
+pub(crate) struct RowStream {
+    /// As the caller counts them.
+    pub(crate) columns: usize,
+    pub(crate) has_intercept: bool,
+    /// The rows that had weight.
+    pub(crate) observations: usize,
+    /// The axes and the columns of y, and the factors. The first batch sets them.
+    pub(crate) targets: Option<(usize, usize)>,
+    pub(crate) levels: Vec<PartialFactor>,
+}
+
+impl RowStream {
+    pub(crate) fn new(columns: usize, has_intercept: bool) -> Self {
+        Self { columns, has_intercept, observations: 0, targets: None, levels: Vec::new() }
+    }
+
+    pub(crate) fn push(
+        &mut self,
+        a: Matrix<'_>,
+        y: Matrix<'_>,
+        axes: usize,
+        weights: Option<Matrix<'_>>,
+    ) -> Result<()> {
+        let problem =
+            Regression { a, penalty: Form::Identity, weights, prior: None, backend: Backend::default() };
+        self.check_batch(problem, &y, axes)?;
+        let (n, rows) = (a.ncols(), problem.observations() / a.parts());
+        let observations = self.count("a", rows)?;
+        let mut part = self.levels.first().cloned().unwrap_or_else(|| PartialFactor::empty(n, y.ncols()));
+        if rows == 0 {
+            check::finite("a", &a).and_then(|()| check::finite("y", &y))?;
+        } else {
+            let centre = self.has_intercept.then(|| centre_of(a, y, weights)).transpose()?;
+            let means = centre.as_ref().map(|centre| centre.means.split_at(n)).unzip();
+            let (problem, centred_y) = (Regression { a: a.centred(means.0), ..problem }, y.centred(means.1));
+            let block = compressed(&problem, centred_y);
+            part.add(block.view(), centre.as_ref());
+            // NaN and ∞ reach the factor, so the batch needs no pass of its own for them.
+            if !(max_abs(&part.factor) < LARGEST && max_abs(&block) < LARGEST) {
+                check::finite("a", &a).and_then(|()| check::finite("y", &y))?;
+                return Err(Error::out_of_range("the weighted rows are too large to accumulate"));
+            }
+            if column_norms(&part.factor).iter().any(|&norm| norm < 1.0 / LARGEST) {
+                check_underflow(&problem, &centred_y)?;
+            }
+        }
+        self.start((axes, y.ncols()), n);
+        (self.levels[0], self.observations) = (part, observations);
+        self.carry();
+        Ok(())
+    }
+
+    fn check_batch(&self, problem: Regression<'_>, y: &Matrix<'_>, axes: usize) -> Result<()> {
+        let (found, wanted) = (problem.a.stored_dim().1, self.columns);
+        if found != wanted {
+            return Err(Error::invalid_argument(
+                "a",
+                format_args!("has {found} columns, but the accumulator has {wanted}"),
+            ));
+        }
+        check::order("a", wanted, problem.a.parts())?;
+        check::dense_size("a", &problem.a)?;
+        RealProblem::Regression(problem).check(0.0, Purpose::Other)?;
+        RealProblem::Regression(problem).check_targets_shape(y)?;
+        self.check_targets("y", (axes, y.ncols()))
+    }
+
+    fn check_targets(&self, name: &'static str, found: (usize, usize)) -> Result<()> {
+        let describe =
+            |(axes, count)| if axes == 1 { "a vector y".into() } else { format!("{count} columns of y") };
+        match self.targets.filter(|&wanted| wanted != found) {
+            None => Ok(()),
+            Some(wanted) => Err(Error::invalid_argument(
+                name,
+                format_args!("has {}, but the rows so far had {}", describe(found), describe(wanted)),
+            )),
+        }
+    }
+
+    fn count(&self, name: &'static str, more: usize) -> Result<usize> {
+        let total = self.observations.checked_add(more).filter(|&total| total <= MAX_ROWS);
+        total.ok_or_else(|| {
+            Error::invalid_argument(name, format_args!("takes the rows past the limit of {MAX_ROWS}"))
+        })
+    }
+
+    fn start(&mut self, targets: (usize, usize), n: usize) {
+        self.targets = Some(targets);
+        self.levels.resize_with(LEVELS, || PartialFactor::empty(n, targets.1));
+    }
+
+    fn carry(&mut self) {
+        for level in 1..LEVELS {
+            if let [full, next] = &mut self.levels[level - 1..=level]
+                && full.updates >= FAN
+            {
+                next.merge(full);
+                full.clear();
+            }
+        }
+    }
+
+    pub(crate) fn merge(&mut self, other: &Self) -> Result<()> {
+        let describe = |state: &Self| {
+            format!(
+                "{} columns and {} intercept",
+                state.columns,
+                if state.has_intercept { "an" } else { "no" }
+            )
+        };
+        if (self.columns, self.has_intercept) != (other.columns, other.has_intercept) {
+            return Err(Error::invalid_argument(
+                "other",
+                format_args!("has {}, but this accumulator has {}", describe(other), describe(self)),
+            ));
+        }
+        let Some(targets) = other.targets else { return Ok(()) };
+        self.check_targets("other", targets)?;
+        self.observations = self.count("other", other.observations)?;
+        self.start(targets, other.levels[0].factor.nrows() - 1);
+        self.levels.iter_mut().zip(&other.levels).for_each(|(own, other)| own.merge(other));
+        self.carry();
+        Ok(())
+    }
+
+    /// All rows in one part, whose `updates` counts those of all levels.
+    pub(crate) fn whole(&self) -> Result<PartialFactor> {
+        let mut parts = self.levels.iter().filter(|part| part.updates > 0);
+        let mut whole = parts
+            .next()
+            .cloned()
+            .ok_or_else(|| Error::invalid_argument("a", "has had no rows with weight; `push` some first"))?;
+        for part in parts {
+            whole.merge(part);
+            whole.updates += part.updates;
+        }
+        Ok(whole)
+    }
+}
+
+fn centre_of(a: Matrix<'_>, y: Matrix<'_>, weights: Option<Matrix<'_>>) -> Result<Centre> {
+    let mut weight = TripleDouble::from(if weights.is_some() { 0.0 } else { a.nrows() as f64 });
+    weights.inspect(|weights| weights.for_each_entry(|_, _, w| weight += w.into()));
+    if !(1.0 / LARGEST..LARGEST).contains(&weight.rounded()) {
+        return Err(Error::out_of_range(
+            "the sum of the `weights` is too near the ends of the range of an f64",
+        ));
+    }
+    Ok(Centre { means: [means_of("a", a, weights)?, means_of("y", y, weights)?].concat(), weight })
+}
+
+/// √W·[A y], or if that has many rows, its triangle.
+fn compressed(problem: &Regression<'_>, y: Matrix<'_>) -> Array2<f64> {
+    let roots = problem
+        .weights
+        .map(|weights| move |rows| weights.rows(rows).to_array().index_axis(Axis(1), 0).sqrt().to_vec());
+    let (ones, (m, n)) = (vec![1.0; y.ncols()], (problem.a.nrows(), problem.a.ncols()));
+    let stack = StackedRows {
+        matrix: problem.a,
+        column_scale: None,
+        targets: Some((y, &ones)),
+        row_scale: roots.as_ref().map(|roots| roots as _),
+    };
+    if m <= (4 * n).max(256) { stack.block(0..m) } else { problem.backend.tall_triangle(&stack) }
+}
+
+fn check_underflow(problem: &Regression<'_>, y: &Matrix<'_>) -> Result<()> {
+    let rows = WeightedRows::of(problem)?;
+    for (name, matrix) in [("a", &problem.a), ("y", y)] {
+        if rows.log_norms(matrix).iter().any(|log| log.is_finite() && *log < -LARGEST.log2()) {
+            return Err(Error::out_of_range(format_args!(
+                "a weighted column of `{name}` is too small to accumulate"
+            )));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,88 @@
+//! Work split over the caller's rayon pool, in a way that depends only on the thread count.
+
+use std::convert::Infallible;
+use std::ops::Range;
+use std::sync::OnceLock;
+
+use crate::error::Result;
+
+/// Multiply-adds below which a thread costs more to wake than it saves.
+const WORK_PER_THREAD: f64 = 1e6;
+
+/// How many threads are worth using for `work` multiply-adds.
+pub(crate) fn count(work: f64) -> usize {
+    let wanted = (work / WORK_PER_THREAD) as usize;
+    #[cfg(feature = "rayon")]
+    if wanted > 1 {
+        return wanted.min(rayon::current_num_threads());
+    }
+    wanted.clamp(1, 1)
+}
+
+/// Cuts `0..len` into at most `threads` runs that start on multiples of `unit`.
+pub(crate) fn split(len: usize, unit: usize, threads: usize) -> Vec<Range<usize>> {
+    let step = len.div_ceil(unit).div_ceil(threads).max(1) * unit;
+    blocks(0..len, step).collect()
+}
+
+/// Consecutive runs of `step` indices; the last may be shorter.
+pub(crate) fn blocks(range: Range<usize>, step: usize) -> impl Iterator<Item = Range<usize>> {
+    let end = range.end;
+    range.step_by(step).map(move |start| start..end.min(start + step))
+}
+
+/// Runs `job` on each part, side by side, and returns the results in order.
+pub(crate) fn map<P: Send, R: Send>(parts: Vec<P>, job: impl Fn(P) -> R + Sync) -> Vec<R> {
+    #[cfg(feature = "rayon")]
+    if parts.len() > 1 {
+        use rayon::prelude::*;
+        return parts.into_par_iter().map(&job).collect();
+    }
+    parts.into_iter().map(job).collect()
+}
+
+/// Runs `job` on each numbered chunk of `values`, side by side. On a thread of the pool it allocates nothing.
+pub(crate) fn for_each_chunk(values: &mut [f64], step: usize, job: impl Fn(usize, &mut [f64]) + Sync) {
+    #[cfg(feature = "rayon")]
+    if values.len() > step {
+        use rayon::prelude::*;
+        return values.par_chunks_mut(step).enumerate().for_each(|(k, chunk)| job(k, chunk));
+    }
+    values.chunks_mut(step).enumerate().for_each(|(k, chunk)| job(k, chunk));
+}
+
+/// The same for two slices, each with its own step.
+pub(crate) fn for_each_pair(
+    [(left, left_step), (right, right_step)]: [(&mut [f64], usize); 2],
+    job: impl Fn(usize, &mut [f64], &mut [f64]) + Sync,
+) {
+    let job = |(k, (left, right))| job(k, left, right);
+    #[cfg(feature = "rayon")]
+    if left.len() > left_step {
+        use rayon::prelude::*;
+        return left
+            .par_chunks_mut(left_step)
+            .zip(right.par_chunks_mut(right_step))
+            .enumerate()
+            .for_each(job);
+    }
+    left.chunks_mut(left_step).zip(right.chunks_mut(right_step)).enumerate().for_each(job);
+}
+
+/// Runs `job` on a thread of the pool, from where work is shared far more cheaply than from outside.
+pub(crate) fn in_pool<R: Send>(job: impl FnOnce() -> R + Send) -> R {
+    #[cfg(feature = "rayon")]
+    return rayon::scope(|_| job());
+    #[cfg(not(feature = "rayon"))]
+    job()
+}
+
+/// `get_or_init`, with `make` outside the lock: a rayon worker that waits in it could steal a job that asks again.
+pub(crate) fn cached<T>(cell: &OnceLock<T>, make: impl FnOnce() -> T) -> &T {
+    let Ok(value) = try_cached(cell, || Ok::<_, Infallible>(make()));
+    value
+}
+
+pub(crate) fn try_cached<T, E>(cell: &OnceLock<T>, make: impl FnOnce() -> Result<T, E>) -> Result<&T, E> {
+    cell.get().map_or_else(|| make().map(|value| cell.get_or_init(|| value)), Ok)
+}
