@@ -177,3 +177,27 @@ impl Error {
         Self::new(ErrorKind::OutOfRange, format_args!("{cause}; rescale the data"))
     }
 }
+
+// An error of each kind, with a message as for `format!`.
+
+macro_rules! invalid {
+    ($argument:expr, $($message:tt)+) => { $crate::Error::invalid_argument($argument, format_args!($($message)+)) };
+}
+
+macro_rules! ill_conditioned {
+    ($($message:tt)+) => {
+        $crate::Error::new($crate::ErrorKind::IllConditioned { suggested_lambda: None }, format_args!($($message)+))
+    };
+}
+
+macro_rules! indefinite {
+    ($pivot:expr, $($message:tt)+) => {
+        $crate::Error::new($crate::ErrorKind::NotPositiveDefinite { pivot: $pivot }, format_args!($($message)+))
+    };
+}
+
+macro_rules! unconverged {
+    ($lambda:expr, $($message:tt)+) => {
+        $crate::Error::new($crate::ErrorKind::NoConvergence { suggested_lambda: $lambda }, format_args!($($message)+))
+    };
+}

@@ -10,11 +10,13 @@
 #![cfg_attr(docsrs, feature(doc_cfg))]
 #![warn(missing_docs, clippy::undocumented_unsafe_blocks)]
 
+#[macro_use]
+mod error;
+
 mod auto;
 mod backend;
 mod direct;
 mod equations;
-mod error;
 pub mod guide;
 mod kernel;
 mod krylov;
@@ -36,7 +38,6 @@ mod solution;
 mod solver;
 mod spectral;
 mod stream;
-mod threads;
 
 pub use auto::{Auto, Neumann, shifted_solve, tikhonov_solve};
 pub use backend::Backend;

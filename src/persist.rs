@@ -48,27 +48,27 @@ pub(crate) fn damaged(part: &str) -> Error {
 }
 
 impl Saved {
-    pub(crate) fn new(kind: &str) -> Self {
+    pub fn new(kind: &str) -> Self {
         Self { version: Version(VERSION), kind: kind.into(), tables: BTreeMap::new(), checksum: 0 }
     }
 
     /// A vector becomes a column.
-    pub(crate) fn put<D: Dimension>(&mut self, name: &str, values: &ArrayRef<f64, D>) {
+    pub fn put<D: Dimension>(&mut self, name: &str, values: &ArrayRef<f64, D>) {
         let [rows, columns] = [0, 1].map(|axis| values.shape().get(axis).copied().unwrap_or(1));
         let bits = values.iter().map(|value| value.to_bits().cast_signed()).collect();
         self.tables.insert(name.into(), Table { rows, columns, bits });
     }
 
-    pub(crate) fn put_number(&mut self, name: &str, value: f64) {
+    pub fn put_number(&mut self, name: &str, value: f64) {
         self.put(name, &ndarray::arr0(value));
     }
 
     /// A row of three words for each number.
-    pub(crate) fn put_extended(&mut self, name: &str, values: &[TripleDouble]) {
+    pub fn put_extended(&mut self, name: &str, values: &[TripleDouble]) {
         self.put(name, &Array2::from(values.iter().map(|value| value.words()).collect::<Vec<_>>()));
     }
 
-    pub(crate) fn sealed(self) -> Self {
+    pub fn sealed(self) -> Self {
         Self { checksum: self.digest(), ..self }
     }
 
@@ -79,7 +79,7 @@ impl Saved {
         }))
     }
 
-    pub(crate) fn opened(self, kind: &str) -> Result<Self> {
+    pub fn opened(self, kind: &str) -> Result<Self> {
         if self.kind != kind {
             return Err(Error::other(format_args!(
                 "the saved data is of kind {:?}, not {kind:?}",
@@ -89,12 +89,12 @@ impl Saved {
         if self.checksum == self.digest() { Ok(self) } else { Err(damaged("checksum")) }
     }
 
-    pub(crate) fn has(&self, name: &str) -> bool {
+    pub fn has(&self, name: &str) -> bool {
         self.tables.contains_key(name)
     }
 
     /// With the given lengths, where they are known, and only entries that `are_valid`.
-    pub(crate) fn table_of(
+    pub fn table_of(
         &self,
         name: &str,
         shape: [Option<usize>; 2],
@@ -110,15 +110,15 @@ impl Saved {
         self.tables.get(name).and_then(read).ok_or_else(|| damaged(name))
     }
 
-    pub(crate) fn table(&self, name: &str, shape: [Option<usize>; 2]) -> Result<Array2<f64>> {
+    pub fn table(&self, name: &str, shape: [Option<usize>; 2]) -> Result<Array2<f64>> {
         self.table_of(name, shape, f64::is_finite)
     }
 
-    pub(crate) fn vector(&self, name: &str, length: usize) -> Result<Array1<f64>> {
+    pub fn vector(&self, name: &str, length: usize) -> Result<Array1<f64>> {
         Ok(self.table(name, [Some(length), Some(1)])?.column(0).to_owned())
     }
 
-    pub(crate) fn extended(&self, name: &str, length: usize) -> Result<Vec<TripleDouble>> {
+    pub fn extended(&self, name: &str, length: usize) -> Result<Vec<TripleDouble>> {
         Ok(self
             .table(name, [Some(length), Some(3)])?
             .outer_iter()
@@ -127,13 +127,13 @@ impl Saved {
     }
 
     /// A vector with no negative entry.
-    pub(crate) fn sizes(&self, name: &str, length: usize) -> Result<Array1<f64>> {
+    pub fn sizes(&self, name: &str, length: usize) -> Result<Array1<f64>> {
         Some(self.vector(name, length)?)
             .filter(|sizes| sizes.iter().all(|&size| size >= 0.0))
             .ok_or_else(|| damaged(name))
     }
 
-    pub(crate) fn integer(&self, name: &str, range: std::ops::RangeInclusive<i64>) -> Result<i64> {
+    pub fn integer(&self, name: &str, range: std::ops::RangeInclusive<i64>) -> Result<i64> {
         let value = self.vector(name, 1)?[0];
         Some(value as i64)
             .filter(|whole| *whole as f64 == value && range.contains(whole))

@@ -95,12 +95,12 @@ type Shared<'a> = Arc<dyn Fn(&Progress<'_>) -> ControlFlow<()> + Send + Sync + '
 pub(crate) struct Callback<'a>(Shared<'a>);
 
 impl<'a> Callback<'a> {
-    pub(crate) fn new(callback: impl FnMut(&Progress<'_>) -> ControlFlow<()> + Send + 'a) -> Self {
+    pub fn new(callback: impl FnMut(&Progress<'_>) -> ControlFlow<()> + Send + 'a) -> Self {
         let callback = Mutex::new(callback);
         Self(Arc::new(move |progress| callback.lock().unwrap_or_else(PoisonError::into_inner)(progress)))
     }
 
-    pub(crate) fn stops(&self, progress: &Progress<'_>) -> bool {
+    pub fn stops(&self, progress: &Progress<'_>) -> bool {
         self.0(progress).is_break()
     }
 }

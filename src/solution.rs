@@ -99,18 +99,18 @@ pub struct Solution<T, D: Dimension = Ix1> {
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Report {
-    pub(crate) lambda: f64,
-    pub(crate) method: Method,
-    pub(crate) error_estimate: f64,
-    pub(crate) residual_norm: f64,
-    pub(crate) rank: Option<usize>,
-    pub(crate) iterations: usize,
-    pub(crate) is_stopped: bool,
+    pub lambda: f64,
+    pub method: Method,
+    pub error_estimate: f64,
+    pub residual_norm: f64,
+    pub rank: Option<usize>,
+    pub iterations: usize,
+    pub is_stopped: bool,
 }
 
 impl Report {
     /// With the residual norm still to be filled in.
-    pub(crate) fn new(lambda: f64, method: Method, error_estimate: f64) -> Self {
+    pub fn new(lambda: f64, method: Method, error_estimate: f64) -> Self {
         Self {
             lambda,
             method,
@@ -207,32 +207,32 @@ impl<T> Solution<T, Ix2> {
 
 /// A solution before it is given its element type.
 pub(crate) struct Answer {
-    pub(crate) x: Array2<f64>,
+    pub x: Array2<f64>,
     /// What rounding x lost, if that was asked for.
-    pub(crate) remainder: Option<Array2<f64>>,
+    pub remainder: Option<Array2<f64>>,
     /// A bound on the relative error of the inverse that was used, before any refinement.
-    pub(crate) contraction: f64,
-    pub(crate) report: Report,
+    pub contraction: f64,
+    pub report: Report,
 }
 
 impl Answer {
-    pub(crate) fn new(x: Array2<f64>, report: Report) -> Self {
+    pub fn new(x: Array2<f64>, report: Report) -> Self {
         Self { x, remainder: None, contraction: f64::INFINITY, report }
     }
 
     /// Whether κ is below about 10⁵, where even the errors of order ε·κ² are too small to show in a statistic.
-    pub(crate) fn is_well_conditioned(&self) -> bool {
+    pub fn is_well_conditioned(&self) -> bool {
         self.contraction <= if self.report.method == Method::Cholesky { 1e-4 } else { 1e-9 }
     }
 
     /// x and any remainder.
-    pub(crate) fn into_extended(self) -> Array2<TripleDouble> {
+    pub fn into_extended(self) -> Array2<TripleDouble> {
         let mut x = self.x.mapv(TripleDouble::from);
         self.remainder.inspect(|remainder| x.zip_mut_with(remainder, |x, &rest| *x += rest.into()));
         x
     }
 
-    pub(crate) fn typed<T: Scalar>(self) -> Result<Solution<T, Ix2>> {
+    pub fn typed<T: Scalar>(self) -> Result<Solution<T, Ix2>> {
         Ok(Solution { x: from_real(self.x.view(), "the solution")?, report: self.report })
     }
 }

@@ -15,18 +15,18 @@ const CHECK_L: &str = "no other λ that was tried helps: check that `l` is inver
 pub(crate) struct Subject(&'static str, Vec<f64>, &'static str);
 
 impl Subject {
-    pub(crate) fn of_design(design: &Design<'_>, lambda: f64) -> Self {
+    pub fn of_design(design: &Design<'_>, lambda: f64) -> Self {
         let otherwise =
             if matches!(design.problem.penalty, Form::Identity) { RESCALE } else { SHARED_NULL_VECTOR };
         Self("the least-squares problem", regression_candidates(design, lambda), otherwise)
     }
 
-    pub(crate) fn of_system(system: &ShiftedSystem<'_>, lambda: f64) -> Self {
+    pub fn of_system(system: &ShiftedSystem<'_>, lambda: f64) -> Self {
         Self("A + λL", shifted_candidates(system, lambda), if system.l.is_some() { CHECK_L } else { RESCALE })
     }
 
     /// `is_of_method` says that the automatic choice succeeds where the caller's did not.
-    pub(crate) fn refusal(
+    pub fn refusal(
         self,
         lambda: f64,
         tolerance: f64,

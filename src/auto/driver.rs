@@ -16,11 +16,11 @@ use crate::direct::{
 use crate::equations::{Design, NormalMatrix, NormalRhs, residual_norm};
 use crate::error::Result;
 use crate::matrix::check;
+use crate::numeric::threads;
 use crate::problem::{Purpose, RealProblem, Regression, Targets};
 use crate::refine::DirectSolution;
 use crate::solution::{Answer, Method, Report};
 use crate::spectral::Root;
-use crate::threads;
 
 /// What [`Output::Remainder`] aims at: twice the digits of an answer.
 pub(crate) const REMAINDER_TOLERANCE: f64 = 1e-24;
@@ -44,8 +44,8 @@ pub(crate) fn tolerance(asked: Option<f64>, epsilon: f64) -> Result<f64> {
 
 /// A checked problem, for any λ and any right-hand sides.
 pub(crate) struct Driver<'a> {
-    pub(crate) problem: RealProblem<'a>,
-    pub(crate) tolerance: f64,
+    pub problem: RealProblem<'a>,
+    pub tolerance: f64,
     request: Request,
     #[cfg_attr(not(feature = "sparse"), expect(dead_code))]
     purpose: Purpose,
@@ -58,7 +58,7 @@ pub(crate) struct Driver<'a> {
 }
 
 impl<'a> Driver<'a> {
-    pub(crate) fn new(
+    pub fn new(
         problem: RealProblem<'a>,
         request: Request,
         asked: Option<f64>,
@@ -81,11 +81,7 @@ impl<'a> Driver<'a> {
     }
 
     /// The automatic choice, after the one pass over the data. Every solve must be for this `y`.
-    pub(crate) fn for_targets(
-        problem: RealProblem<'a>,
-        y: &Targets<'_>,
-        tolerance: Option<f64>,
-    ) -> Result<Self> {
+    pub fn for_targets(problem: RealProblem<'a>, y: &Targets<'_>, tolerance: Option<f64>) -> Result<Self> {
         let driver = Self::new(problem, Request::Auto, tolerance, Purpose::Other)?;
         driver.first_pass(Some(y))?;
         Ok(driver)
@@ -102,19 +98,19 @@ impl<'a> Driver<'a> {
     }
 
     /// Makes the pass over A, unless that is done. It finds any NaN or ∞.
-    pub(crate) fn first_pass(&self, y: Option<&Targets<'_>>) -> Result<()> {
+    pub fn first_pass(&self, y: Option<&Targets<'_>>) -> Result<()> {
         let RealProblem::Regression(problem) = self.problem else { return Ok(()) };
         self.form(problem, self.request.is_dual(&self.problem), y).map(drop)
     }
 
     /// For least squares, after the first pass.
-    pub(crate) fn design(&self) -> &Design<'a> {
+    pub fn design(&self) -> &Design<'a> {
         let pass = self.designs[usize::from(self.request.is_dual(&self.problem))].get();
         &pass.expect("the first pass was made").0
     }
 
     /// That of the targets of the first pass. The dual form has none.
-    pub(crate) fn rhs(&self) -> Option<&NormalRhs> {
+    pub fn rhs(&self) -> Option<&NormalRhs> {
         self.designs[0].get().and_then(|pass| pass.1.as_ref())
     }
 
@@ -172,7 +168,7 @@ impl<'a> Driver<'a> {
 
     /// What `job` makes of the first factor that it accepts. `once` holds the targets of a call that has no
     /// others. If none is accepted, the last method in the first form has the last word.
-    pub(crate) fn first_success<R>(
+    pub fn first_success<R>(
         &self,
         lambda: f64,
         once: Option<&Targets<'_>>,
@@ -194,7 +190,7 @@ impl<'a> Driver<'a> {
     }
 
     /// `None` if it misses the tolerance. `rhs` is that of `y`, if it is known.
-    pub(crate) fn answer(
+    pub fn answer(
         &self,
         factored: &Factored<'_>,
         lambda: f64,
@@ -219,7 +215,7 @@ impl<'a> Driver<'a> {
     }
 
     /// For all the targets `y` of the first pass, or one `column` of them.
-    pub(crate) fn solve(
+    pub fn solve(
         &self,
         y: &Targets<'_>,
         column: Option<usize>,
@@ -230,7 +226,7 @@ impl<'a> Driver<'a> {
         self.solve_for(part.as_ref().unwrap_or(y), column, lambda, output, false)
     }
 
-    pub(crate) fn solve_for(
+    pub fn solve_for(
         &self,
         y: &Targets<'_>,
         column: Option<usize>,
@@ -253,7 +249,7 @@ impl<'a> Driver<'a> {
     }
 
     /// The result, or an error whose remedies were tried.
-    pub(crate) fn or_advice<R>(
+    pub fn or_advice<R>(
         &self,
         outcome: Result<Option<R>>,
         lambda: f64,
@@ -278,11 +274,11 @@ impl<'a> Driver<'a> {
     }
 
     /// The root of the data, for statistics.
-    pub(crate) fn root(&self) -> Result<Root> {
+    pub fn root(&self) -> Result<Root> {
         self.design().root(GRAM_TOLERANCES[usize::from(!self.is_cheap())])
     }
 
-    pub(crate) fn residual_norms(&self, x: ArrayView2<'_, f64>, y: &Targets<'_>) -> Array1<f64> {
+    pub fn residual_norms(&self, x: ArrayView2<'_, f64>, y: &Targets<'_>) -> Array1<f64> {
         self.design().residual_norms(x, y, self.rhs().filter(|_| !self.is_cheap()))
     }
 }

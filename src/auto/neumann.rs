@@ -3,7 +3,7 @@
 use super::named::factor_directly;
 use super::rules::{Algorithm, Request, sums_by_squaring};
 use crate::direct::DenseSeries;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::krylov::{IterativeOptions, IterativeSolver, Richardson, iterative_options};
 use crate::problem::Problem;
 use crate::solver::{Factor, Solver};
@@ -95,7 +95,7 @@ impl<P: Problem> Solver<P> for Neumann<'_> {
         let (Richardson { relaxed, terms }, options, task) =
             (self.series.clone(), &self.options, problem.real());
         if terms == Some(0) {
-            return Err(Error::invalid_argument("terms", "is 0, but a partial sum needs at least one term"));
+            return Err(invalid!("terms", "is 0, but a partial sum needs at least one term"));
         }
         if sums_by_squaring(&task, options) {
             let request = Request::Only(Algorithm::Series(DenseSeries { relaxed, terms }));

@@ -42,21 +42,21 @@ pub(crate) enum Request {
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Choice {
-    pub(crate) algorithm: Algorithm,
+    pub algorithm: Algorithm,
     /// Whether it works with AAᵀ.
-    pub(crate) is_dual: bool,
+    pub is_dual: bool,
     #[cfg_attr(not(test), expect(dead_code, reason = "for tests and readers"))]
-    pub(crate) reason: &'static str,
+    pub reason: &'static str,
 }
 
 impl Request {
     /// Whether a sparse matrix is factored as such.
-    pub(crate) fn keeps_sparse(self) -> bool {
+    pub fn keeps_sparse(self) -> bool {
         matches!(self, Self::Auto | Self::Only(Algorithm::Cholesky))
     }
 
     /// Whether the first attempt is in the dual form.
-    pub(crate) fn is_dual(self, problem: &RealProblem<'_>) -> bool {
+    pub fn is_dual(self, problem: &RealProblem<'_>) -> bool {
         self != Self::Triangle && matches!(problem, RealProblem::Regression(problem) if problem.is_dual())
     }
 }

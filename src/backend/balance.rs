@@ -6,7 +6,7 @@
 
 use ndarray::Array2;
 
-use crate::numeric::{log_hypot, log_norm, times_power_of_two};
+use crate::numeric::{log_hypot, log_norm, scalbn};
 
 /// Osborne's iteration is slow only along long cycles, and a block is valid after any sweep.
 const MAX_SWEEPS: usize = 1_000;
@@ -55,8 +55,8 @@ pub(crate) fn balanced(mut block: Array2<f64>) -> Array2<f64> {
             let e = ((row - column) / 2.0).round();
             // Only a real fall of the Frobenius norm counts, so that the sweeps end.
             if log_hypot(row - e, column + e) < log_hypot(row, column) - 0.05 {
-                block.row_mut(k).mapv_inplace(|entry| times_power_of_two(entry, -e as i32));
-                block.column_mut(k).mapv_inplace(|entry| times_power_of_two(entry, e as i32));
+                block.row_mut(k).mapv_inplace(|entry| scalbn(entry, -e as i32));
+                block.column_mut(k).mapv_inplace(|entry| scalbn(entry, e as i32));
                 has_changed = true;
             }
         }

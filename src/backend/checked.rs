@@ -11,8 +11,8 @@ use super::bidiagonal;
 use super::dense::Backend;
 use super::library::{EigenPairs, Factorizations, SingularTriplets};
 use super::ops::{column_major, matmul};
-use crate::error::{Error, ErrorKind, Result};
-use crate::numeric::{exponent, max_abs, norm, random_columns, times_power_of_two};
+use crate::error::{Error, Result};
+use crate::numeric::{exponent, max_abs, norm, random_columns, scalbn};
 
 /// A fault escapes only if it is nearly orthogonal to every probe.
 const PROBES: usize = 2;
@@ -31,7 +31,7 @@ impl Backend {
         }
         let (a, e) = prescaled(square)?;
         let SingularTriplets { left, values, right } = svd(self.library(), &a).ok_or_else(|| stuck("SVD"))?;
-        Ok((left, values.mapv_into(|value| times_power_of_two(value, e)), right))
+        Ok((left, values.mapv_into(|value| scalbn(value, e)), right))
     }
 
     pub(crate) fn eigh(self, symmetric: Array2<f64>) -> Result<EigenPairs> {
@@ -40,7 +40,7 @@ impl Backend {
         }
         let (a, e) = prescaled(symmetric)?;
         let mut pairs = eigh(self.library(), a).ok_or_else(|| stuck("eigenvalue"))?;
-        pairs.values.mapv_inplace(|value| times_power_of_two(value, e));
+        pairs.values.mapv_inplace(|value| scalbn(value, e));
         Ok(pairs)
     }
 
@@ -48,7 +48,7 @@ impl Backend {
     pub(crate) fn eigenvalues(self, block: Array2<f64>) -> Result<Vec<Complex64>> {
         let (a, e) = prescaled(block)?;
         let values = eigenvalues(self.library(), &a).ok_or_else(|| stuck("eigenvalue"))?;
-        let unscale = |part| times_power_of_two(part, e);
+        let unscale = |part| scalbn(part, e);
         Ok(values.into_iter().map(|z| Complex64::new(unscale(z.re), unscale(z.im))).collect())
     }
 }
@@ -73,7 +73,7 @@ pub(crate) fn project_on_singular_vectors(
     let (values, [projected, _]) = bidiagonal::project(a, [targets, Array2::zeros((order, 0))])
         .filter(|(values, _)| (norm(values) - size).abs() <= tolerance(order * order) * size)
         .ok_or_else(|| stuck("SVD"))?;
-    Ok((values.mapv_into(|value| times_power_of_two(value, e)), projected))
+    Ok((values.mapv_into(|value| scalbn(value, e)), projected))
 }
 
 fn svd(library: &dyn Factorizations, a: &Array2<f64>) -> Option<SingularTriplets> {
@@ -153,14 +153,11 @@ fn prescaled(a: Array2<f64>) -> Result<(Array2<f64>, i32)> {
         return Err(Error::out_of_range("a matrix overflowed before it could be decomposed"));
     }
     let e = exponent(largest).unwrap_or(0);
-    Ok((column_major(a).mapv_into(|value| times_power_of_two(value, -e)), e))
+    Ok((column_major(a).mapv_into(|value| scalbn(value, -e)), e))
 }
 
 fn stuck(iteration: &str) -> Error {
-    Error::new(
-        ErrorKind::NoConvergence { suggested_lambda: None },
-        format_args!("the {iteration} iteration did not converge, in the backend or in its fallback"),
-    )
+    unconverged!(None, "the {iteration} iteration did not converge, in the backend or in its fallback")
 }
 
 #[cfg(test)]

@@ -74,9 +74,9 @@ impl MatrixFactor for Triangular {
 
 /// L and U in one matrix; row `i` of LU is row `order[i]` of P.
 pub(crate) struct Eliminated {
-    pub(crate) factors: Array2<f64>,
-    pub(crate) order: Vec<usize>,
-    pub(crate) growth: f64,
+    pub factors: Array2<f64>,
+    pub order: Vec<usize>,
+    pub growth: f64,
 }
 
 impl MatrixFactor for Eliminated {
@@ -124,20 +124,20 @@ pub(crate) struct Diagonalized {
 }
 
 impl Diagonalized {
-    pub(crate) fn new(left: Arc<Array2<f64>>, values: Array1<f64>, right: Arc<Array2<f64>>) -> Self {
+    pub fn new(left: Arc<Array2<f64>>, values: Array1<f64>, right: Arc<Array2<f64>>) -> Self {
         Self { factors: Array1::ones(left.nrows()), left, values, right }
     }
 
-    pub(crate) fn symmetric(vectors: Arc<Array2<f64>>, values: Array1<f64>) -> Self {
+    pub fn symmetric(vectors: Arc<Array2<f64>>, values: Array1<f64>) -> Self {
         Self::new(Arc::clone(&vectors), values, vectors)
     }
 
     /// Sets F. An unknown with a zero factor is held fixed.
-    pub(crate) fn between(self, factors: Array1<f64>) -> Self {
+    pub fn between(self, factors: Array1<f64>) -> Self {
         Self { factors, ..self }
     }
 
-    pub(crate) fn is_definite(&self) -> bool {
+    pub fn is_definite(&self) -> bool {
         self.values.iter().all(|&value| value > 0.0)
     }
 

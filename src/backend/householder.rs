@@ -16,8 +16,7 @@ use ndarray::{Array1, Array2, ArrayView2, ArrayViewMut2, s};
 
 use super::ops::{parallelism, stacked, view_mut};
 use crate::kernel::{NARROW, reflect_into};
-use crate::numeric::column_norms;
-use crate::threads;
+use crate::numeric::{column_norms, threads};
 
 const PANEL: usize = 48;
 

@@ -7,8 +7,7 @@
 use ndarray::{Array1, Array2, ArrayView2, Axis, ShapeBuilder, aview1, s};
 
 use super::ops::{column_major, solve_upper};
-use crate::numeric::{column_norms, dot, norm, random_columns};
-use crate::threads;
+use crate::numeric::{dot, norm, threads};
 
 /// Columns count as dependent if a combination cancels to this share of its terms. That is about 100
 /// roundings, and ten times below the reach of refinement.
@@ -16,25 +15,25 @@ pub(crate) const RANK_THRESHOLD: f64 = 1e-14;
 
 pub(crate) struct Interpolative {
     /// The independent columns in the order of their pivots, and the others.
-    pub(crate) kept: Vec<usize>,
-    pub(crate) dependent: Vec<usize>,
+    pub kept: Vec<usize>,
+    pub dependent: Vec<usize>,
     /// R.
-    pub(crate) triangle: Array2<f64>,
+    pub triangle: Array2<f64>,
     /// K: each dependent column as a combination of the kept ones.
-    pub(crate) combinations: Array2<f64>,
+    pub combinations: Array2<f64>,
     /// The largest term that cancels in any of those combinations.
-    pub(crate) dependent_terms: f64,
+    pub dependent_terms: f64,
 }
 
 /// How pivots are chosen, and when they end.
 pub(crate) struct Pivoting<'p> {
     /// The size of what was rounded in each column.
-    pub(crate) terms: &'p Array1<f64>,
+    pub terms: &'p Array1<f64>,
     /// Remainders are compared in these units, if there are any.
-    pub(crate) units: Option<&'p Array1<f64>>,
+    pub units: Option<&'p Array1<f64>>,
     /// A remainder up to this share of its terms is zero.
-    pub(crate) threshold: f64,
-    pub(crate) max_rank: usize,
+    pub threshold: f64,
+    pub max_rank: usize,
 }
 
 struct Candidate<'c> {
@@ -59,7 +58,7 @@ impl Candidate<'_> {
 }
 
 impl Interpolative {
-    pub(crate) fn new(matrix: ArrayView2<'_, f64>, rule: &Pivoting<'_>) -> Self {
+    pub fn new(matrix: ArrayView2<'_, f64>, rule: &Pivoting<'_>) -> Self {
         let (m, n) = matrix.dim();
         let most = rule.max_rank.min(m).min(n);
         let (mut work, mut r) = (column_major(matrix.to_owned()), Array2::zeros((most, n).f()));
@@ -103,19 +102,19 @@ impl Interpolative {
     }
 
     /// Π·[R⁻¹; 0], which A maps to Q.
-    pub(crate) fn inverse(&self) -> Array2<f64> {
+    pub fn inverse(&self) -> Array2<f64> {
         let mut inverse = Array2::eye(self.kept.len());
         solve_upper(self.triangle.view(), inverse.view_mut());
         self.unpermuted(&inverse, &Array2::zeros((self.dependent.len(), self.kept.len())))
     }
 
     /// Π·[−K; I], which A maps to zero.
-    pub(crate) fn null_space(&self) -> Array2<f64> {
+    pub fn null_space(&self) -> Array2<f64> {
         self.unpermuted(&-&self.combinations, &Array2::eye(self.dependent.len()))
     }
 
     /// Π·[`top`; `bottom`].
-    pub(crate) fn unpermuted(&self, top: &Array2<f64>, bottom: &Array2<f64>) -> Array2<f64> {
+    pub fn unpermuted(&self, top: &Array2<f64>, bottom: &Array2<f64>) -> Array2<f64> {
         let mut out = Array2::zeros((top.nrows() + bottom.nrows(), top.ncols()));
         let rows = self.kept.iter().chain(&self.dependent).zip(top.outer_iter().chain(bottom.outer_iter()));
         rows.for_each(|(&j, row)| out.row_mut(j).assign(&row));
@@ -125,6 +124,8 @@ impl Interpolative {
 
 #[test]
 fn the_rounding_of_large_columns_does_not_pass_for_a_small_column() {
+    use crate::numeric::{column_norms, random_columns};
+
     let mut a = random_columns(6, 4);
     let sum = (&a.column(0) + &a.column(1)) / 3.0;
     a.column_mut(2).assign(&sum);

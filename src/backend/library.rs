@@ -7,15 +7,15 @@ use crate::error::Result;
 
 /// A = U·diag(values)·Vᵀ, with falling values.
 pub(crate) struct SingularTriplets {
-    pub(crate) left: Array2<f64>,
-    pub(crate) values: Array1<f64>,
-    pub(crate) right: Array2<f64>,
+    pub left: Array2<f64>,
+    pub values: Array1<f64>,
+    pub right: Array2<f64>,
 }
 
 /// A = Q·diag(values)·Qᵀ, with rising values.
 pub(crate) struct EigenPairs {
-    pub(crate) values: Array1<f64>,
-    pub(crate) vectors: Array2<f64>,
+    pub values: Array1<f64>,
+    pub vectors: Array2<f64>,
 }
 
 /// What a library provides. Every matrix is column-major and not empty. Those given to the

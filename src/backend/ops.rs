@@ -6,8 +6,7 @@ use faer::linalg::triangular_solve;
 use faer::{Accum, Mat, MatMut, MatRef, Par};
 use ndarray::{Array2, ArrayView2, ArrayViewMut2, ShapeBuilder};
 
-use crate::numeric::{norm, random_columns};
-use crate::threads;
+use crate::numeric::{norm, random_columns, threads};
 
 pub(crate) fn view<T>(a: ArrayView2<'_, T>) -> MatRef<'_, T> {
     // SAFETY: the pointer, shape and strides come from a view that is valid for this lifetime.

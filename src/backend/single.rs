@@ -10,8 +10,7 @@ use super::factors::MatrixFactor;
 use super::faer::with_stack;
 use super::ops::{parallelism, view, view_mut};
 use crate::matrix::Matrix;
-use crate::numeric::{exponent, max_abs, times_power_of_two};
-use crate::threads;
+use crate::numeric::{exponent, max_abs, scalbn, threads};
 
 /// Rows that are converted, and added, at a time.
 pub(crate) const SINGLE_ROWS: usize = 1024;
@@ -19,10 +18,8 @@ pub(crate) const SINGLE_ROWS: usize = 1024;
 /// The lower triangle of BᵀB, column-major.
 pub(crate) fn single_gram(tall: Matrix<'_>) -> Array2<f32> {
     let (m, n) = (tall.nrows(), tall.ncols());
-    let (mut gram, mut room) = (
-        Array2::zeros((n, n).f()),
-        Array2::<f32>::zeros((SINGLE_ROWS.min(m), n).set_f(tall.is_column_major())),
-    );
+    let mut gram = Array2::zeros((n, n).f());
+    let mut room = Array2::<f32>::zeros((SINGLE_ROWS.min(m), n).set_f(tall.is_column_major()));
     for rows in threads::blocks(0..m, SINGLE_ROWS) {
         let (part, mut block) = (tall.rows(rows.clone()), room.slice_mut(s![..rows.len(), ..]));
         let strips = threads::blocks(0..rows.len(), SINGLE_ROWS / 8)
@@ -70,13 +67,12 @@ impl MatrixFactor for SingleRoot {
     fn apply(&self, vectors: &mut Array2<f64>) {
         let exponents: Vec<i32> =
             vectors.columns().into_iter().map(|v| exponent(max_abs(&v)).unwrap_or(0)).collect();
-        let mut single = Array2::from_shape_fn(vectors.dim().f(), |(i, k)| {
-            times_power_of_two(vectors[(i, k)], -exponents[k]) as f32
-        });
+        let mut single =
+            Array2::from_shape_fn(vectors.dim().f(), |(i, k)| scalbn(vectors[(i, k)], -exponents[k]) as f32);
         solve_lower_triangular_in_place(view(self.0.view()), view_mut(single.view_mut()), Par::Seq);
         solve_upper_triangular_in_place(view(self.0.t()), view_mut(single.view_mut()), Par::Seq);
         vectors
             .indexed_iter_mut()
-            .for_each(|((i, k), out)| *out = times_power_of_two(single[(i, k)].into(), exponents[k]));
+            .for_each(|((i, k), out)| *out = scalbn(single[(i, k)].into(), exponents[k]));
     }
 }

@@ -14,7 +14,7 @@ use super::factors::{MatrixFactor, Triangular};
 use super::ops::{parallelism, view_mut};
 use crate::error::{Error, Result};
 use crate::matrix::Csr;
-use crate::threads;
+use crate::numeric::threads;
 
 /// The most entries in the matrix that is factored, and in its factor.
 const MAX_FILL: usize = 1 << 27;
@@ -36,11 +36,9 @@ pub(crate) fn factor_sparse(
     ordering: &SparseOrdering,
 ) -> Result<Option<Box<dyn MatrixFactor>>> {
     let too_large = || {
-        Error::invalid_argument(
+        invalid!(
             "a",
-            format_args!(
-                "is too large for a direct solver: its sparse Cholesky factor would pass the limit of {MAX_FILL} entries; use fewer unknowns"
-            ),
+            "is too large for a direct solver: its sparse Cholesky factor would pass the limit of {MAX_FILL} entries; use fewer unknowns"
         )
     };
     let Csr { starts, indices, values, columns: n } =

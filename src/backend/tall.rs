@@ -7,8 +7,7 @@ use ndarray::{Array1, Array2, ShapeBuilder, s};
 use super::dense::Backend;
 use super::ops::stacked;
 use crate::kernel::{NARROW, StackedRows, reflect_into};
-use crate::numeric::column_norms;
-use crate::threads;
+use crate::numeric::{column_norms, threads};
 
 impl Backend {
     /// The square R with RᵀR = BᵀWB, or with targets the [`compressed`](Self::compressed) form of

@@ -16,7 +16,7 @@ pub(crate) struct ActiveSet {
 }
 
 impl ActiveSet {
-    pub(crate) fn new(triangle: &Array2<f64>) -> Self {
+    pub fn new(triangle: &Array2<f64>) -> Self {
         let n = triangle.nrows();
         let mut rows = Array2::zeros((n, n + 1));
         rows.slice_mut(s![.., ..n]).assign(triangle);
@@ -26,7 +26,7 @@ impl ActiveSet {
     /// δ and ‖Rδ‖, for `lower` ≤ 0 ≤ `upper`. `None` if the sets go round in circles.
     ///
     /// An unknown that ends on a bound equals it exactly. `is_near` says that few will leave their bounds.
-    pub(crate) fn solve(
+    pub fn solve(
         &mut self,
         g: ArrayView1<'_, f64>,
         lower: &[f64],

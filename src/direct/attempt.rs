@@ -5,10 +5,10 @@ use std::sync::OnceLock;
 use crate::backend::MatrixFactor;
 use crate::equations::ShiftedMatrix;
 use crate::error::Result;
+use crate::numeric::threads;
 use crate::refine::{DirectSolver, NormalSolver};
 use crate::solution::Method;
 use crate::spectral::Pencil;
-use crate::threads;
 
 /// `None` if the problem is too ill conditioned for the method.
 pub(crate) type Attempt<'a> = Result<Option<Factored<'a>>>;
@@ -16,10 +16,10 @@ pub(crate) type Attempt<'a> = Result<Option<Factored<'a>>>;
 /// A factor that refinement is sure to converge with.
 pub(crate) struct Factored<'a> {
     solver: AnySolver<'a>,
-    pub(crate) method: Method,
+    pub method: Method,
     /// The terms of a series, and whether the caller cut it short, so that no tolerance applies.
-    pub(crate) terms: Option<usize>,
-    pub(crate) is_truncated: bool,
+    pub terms: Option<usize>,
+    pub is_truncated: bool,
 }
 
 #[expect(clippy::large_enum_variant, reason = "there is one for each call")]
@@ -29,15 +29,15 @@ enum AnySolver<'a> {
 }
 
 impl<'a> Factored<'a> {
-    pub(crate) fn new(solver: impl DirectSolver + 'a, method: Method) -> Self {
+    pub fn new(solver: impl DirectSolver + 'a, method: Method) -> Self {
         Self { solver: AnySolver::Other(Box::new(solver)), method, terms: None, is_truncated: false }
     }
 
-    pub(crate) fn of_normal(solver: NormalSolver<'a>, method: Method) -> Self {
+    pub fn of_normal(solver: NormalSolver<'a>, method: Method) -> Self {
         Self { solver: AnySolver::Normal(solver), method, terms: None, is_truncated: false }
     }
 
-    pub(crate) fn solver(&self) -> &dyn DirectSolver {
+    pub fn solver(&self) -> &dyn DirectSolver {
         match &self.solver {
             AnySolver::Normal(solver) => solver,
             AnySolver::Other(solver) => solver.as_ref(),
@@ -45,7 +45,7 @@ impl<'a> Factored<'a> {
     }
 
     /// The solver, if its factor is one of the whole normal matrix.
-    pub(crate) fn normal(&self) -> Option<&NormalSolver<'a>> {
+    pub fn normal(&self) -> Option<&NormalSolver<'a>> {
         if let AnySolver::Normal(solver) = &self.solver { Some(solver) } else { None }
     }
 }
@@ -55,21 +55,21 @@ impl<'a> Factored<'a> {
 pub(crate) struct PencilCache(OnceLock<Option<Pencil>>);
 
 impl PencilCache {
-    pub(crate) fn get(&self, make: impl FnOnce() -> Result<Option<Pencil>>) -> Result<Option<&Pencil>> {
+    pub fn get(&self, make: impl FnOnce() -> Result<Option<Pencil>>) -> Result<Option<&Pencil>> {
         threads::try_cached(&self.0, make).map(Option::as_ref)
     }
 }
 
 impl<'a> NormalSolver<'a> {
     /// `None` unless refinement converges.
-    pub(crate) fn factored(self, method: Method) -> Option<Factored<'a>> {
+    pub fn factored(self, method: Method) -> Option<Factored<'a>> {
         self.verified().map(|solver| Factored::of_normal(solver, method))
     }
 }
 
 impl<'a> ShiftedMatrix<'a> {
     /// `None` unless refinement with `factor` converges.
-    pub(crate) fn factored(self, factor: Box<dyn MatrixFactor>, method: Method) -> Option<Factored<'a>> {
+    pub fn factored(self, factor: Box<dyn MatrixFactor>, method: Method) -> Option<Factored<'a>> {
         self.refining(factor).map(|solver| Factored::new(solver, method))
     }
 }

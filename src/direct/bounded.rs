@@ -10,14 +10,14 @@ use ndarray::{Array1, Array2, Axis};
 use super::active_set::ActiveSet;
 use crate::equations::{Equations, Evaluation, NormalEquations};
 use crate::kernel::Precision;
-use crate::numeric::{TripleDouble, max_abs, norm, relative_error, rounded, times_power_of_two};
+use crate::numeric::{TripleDouble, max_abs, norm, relative_error, rounded, scalbn};
 use crate::problem::Targets;
 use crate::refine::{DirectSolution, NormalSolver, Preconditioner, Refinement, Step, iterate};
 
 impl NormalSolver<'_> {
     /// For one target, in the primal form. `to_zero` asks for the limit as λ falls to 0. `None` unless the
     /// factor is a triangle.
-    pub(crate) fn solve_bounded(
+    pub fn solve_bounded(
         &self,
         y: &Targets<'_>,
         bounds: [&Array1<f64>; 2],
@@ -30,10 +30,7 @@ impl NormalSolver<'_> {
         let unpenalised = normal.without_penalty();
         let mut equations = NormalEquations::reaching(normal, y, &start);
         let scaled = |x: &Array1<f64>| -> Vec<f64> {
-            x.iter()
-                .zip(&normal.exponents)
-                .map(|(&x, e)| times_power_of_two(x, equations.rhs_exponents[0] - e))
-                .collect()
+            x.iter().zip(&normal.exponents).map(|(&x, e)| scalbn(x, equations.rhs_exponents[0] - e)).collect()
         };
         let mut u = Array1::from(scaled(&start)).mapv(TripleDouble::from).insert_axis(Axis(1));
         let (set, weights) = (ActiveSet::new(self.inverse.factor.triangle()?), normal.answer_weights());

@@ -4,7 +4,7 @@
 use super::attempt::{Attempt, Factored};
 use crate::backend::Triangular;
 use crate::equations::{Balance, NormalMatrix, ShiftedMatrix};
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::Result;
 use crate::numeric::one_norm;
 use crate::problem::ShiftedSystem;
 use crate::refine::{ErrorModel, NormalSolver};
@@ -73,12 +73,10 @@ pub(crate) fn check_convex(normal: &NormalMatrix<'_>) -> Result<()> {
         return Ok(());
     }
     let Err(pivot) = normal.backend().cholesky(normal.matrix()) else { return Ok(()) };
-    let (pivot, lambda) = (pivot / normal.parts(), normal.lambda().times_power_of_two(0));
-    Err(Error::new(
-        ErrorKind::NotPositiveDefinite { pivot: Some(pivot) },
-        format_args!(
-            "the `penalty` matrix M is indefinite, and at `lambda` = {lambda:?} so is AᴴWA + λM (pivot {pivot}), which leaves no minimum; use a smaller λ or a semidefinite M"
-        ),
+    let (pivot, lambda) = (pivot / normal.parts(), normal.lambda().scalbn(0));
+    Err(indefinite!(
+        Some(pivot),
+        "the `penalty` matrix M is indefinite, and at `lambda` = {lambda:?} so is AᴴWA + λM (pivot {pivot}), which leaves no minimum; use a smaller λ or a semidefinite M"
     ))
 }
 
@@ -87,12 +85,7 @@ pub(crate) fn of_shifted(system: ShiftedSystem<'_>, lambda: f64) -> Attempt<'_> 
     system.symmetrize_sum(&mut matrix)?;
     let triangle = system.backend.cholesky(matrix).map_err(|pivot| {
             let pivot = pivot / system.a.parts();
-            Error::new(
-                ErrorKind::NotPositiveDefinite { pivot: Some(pivot) },
-                format_args!(
-                    "A + λL is not positive definite at `lambda` = {lambda:?}: pivot {pivot} is not positive; use the `Lu` or `Auto` solver, or a larger λ"
-                ),
-            )
+            indefinite!(Some(pivot), "A + λL is not positive definite at `lambda` = {lambda:?}: pivot {pivot} is not positive; use the `Lu` or `Auto` solver, or a larger λ")
         })?;
     Ok(scaled.factored(Box::new(Triangular(triangle)), Method::Cholesky))
 }

@@ -11,12 +11,11 @@ use crate::equations::{Equations, Evaluation, NormalEquations, NormalMatrix, Nor
 use crate::error::Result;
 use crate::kernel::{BLOCK, Precision, ScaledMatrix};
 use crate::numeric::{
-    ROUNDOFF, TripleDouble, column_norms, exponent, max_abs, power_of_two, relative_error, rounded,
+    ROUNDOFF, TripleDouble, column_norms, exponent, max_abs, power_of_two, relative_error, rounded, threads,
 };
 use crate::penalty::ScaledPenalty;
 use crate::problem::Targets;
 use crate::refine::{DirectSolution, DirectSolver, ErrorModel, NormalSolver, Preconditioner, refine};
-use crate::threads;
 
 pub(crate) struct MinimumNorm<'a> {
     basic: NormalSolver<'a>,
@@ -30,7 +29,7 @@ pub(crate) struct MinimumNorm<'a> {
 impl<'a> NormalMatrix<'a> {
     /// Decides the rank from the `triangle` of H. `None` unless λ is 0, a clear gap parts some singular values
     /// from the rest, and the penalty can choose among the minimisers.
-    pub(crate) fn minimum_norm(&self, triangle: &Array2<f64>) -> Result<Option<MinimumNorm<'a>>> {
+    pub fn minimum_norm(&self, triangle: &Array2<f64>) -> Result<Option<MinimumNorm<'a>>> {
         if self.shift.significand != 0.0 {
             return Ok(None);
         }
@@ -68,7 +67,7 @@ impl<'a> NormalMatrix<'a> {
         let aim = (1e-16 * ROUNDOFF / sensitivity).max(1e-60);
         let homogeneous = NormalEquations::homogeneous(self, n - rank);
         let basis_error = refine(&homogeneous, &basic.inverse.for_unknowns(), &mut basis, aim).error;
-        basis.mapv_inplace(|entry| entry.times_power_of_two(-TARGET_EXPONENT));
+        basis.mapv_inplace(|entry| entry.scalbn(-TARGET_EXPONENT));
         if !self.annihilates(&basis, (1e-6 * gap).min(1e-11)) {
             return Ok(None);
         }

@@ -9,7 +9,6 @@ pub(crate) mod lu;
 mod minimum_norm;
 mod neumann;
 pub(crate) mod qr;
-mod series;
 mod single;
 mod small;
 #[cfg(feature = "sparse")]

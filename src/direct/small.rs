@@ -29,10 +29,8 @@ impl DirectSolver for SmallProblem<'_> {
         let Self(a, lambda) = *self;
         let found = a.plain().zip(y.values.plain()).and_then(|(a, y)| solve_small(a, y, lambda, tolerance));
         let (x, error, steps) = found.unwrap_or((Vec::new(), f64::INFINITY, 0));
-        let (x, rank) = (
-            ndarray::Array1::from(x).insert_axis(ndarray::Axis(1)),
-            (lambda == 0.0).then(|| a.nrows().min(a.ncols())),
-        );
+        let x = ndarray::Array1::from(x).insert_axis(ndarray::Axis(1));
+        let rank = (lambda == 0.0).then(|| a.nrows().min(a.ncols()));
         DirectSolution { x, remainder: None, error, rounding: a.epsilon() / 2.0, steps, rank }
     }
 }

@@ -5,10 +5,9 @@ use ndarray::{Array1, Array2, ShapeBuilder, array};
 use super::attempt::Attempt;
 use crate::backend::{MatrixFactor, SparseOrdering, factor_sparse, matmul};
 use crate::equations::{NormalMatrix, ShiftedMatrix};
-use crate::error::{Error, ErrorKind};
 use crate::kernel::ScaledMatrix;
 use crate::matrix::{Csr, check};
-use crate::numeric::{ScaledNumber, exponent, max_abs, times_power_of_two};
+use crate::numeric::{ScaledNumber, exponent, max_abs, scalbn};
 use crate::problem::ShiftedSystem;
 use crate::refine::ErrorModel;
 use crate::solution::Method;
@@ -48,9 +47,8 @@ pub(crate) fn of_shifted<'a>(
     let exponents: Vec<i32> =
         system.a.diagonal().into_iter().zip(shifts).map(|pair| -size(pair).unwrap_or(0) / 2).collect();
     let plus = Csr::collect((n, n), |visit| {
-        let mut add = |i: usize, j: usize, value, e| {
-            visit(i, j, times_power_of_two(value, e + exponents[i] + exponents[j]))
-        };
+        let mut add =
+            |i: usize, j: usize, value, e| visit(i, j, scalbn(value, e + exponents[i] + exponents[j]));
         system.a.for_each_entry(|i, j, a| add(i, j, a, 0));
         match system.l {
             Some(l) => l.for_each_entry(|i, j, l| add(i, j, l * factor, e)),
@@ -60,12 +58,7 @@ pub(crate) fn of_shifted<'a>(
     let largest_term = max_abs(&ndarray::aview1(&plus.values)).max(1.0);
 
     let factor = factor_sparse(Csr::collect((0, n), |_| ()), plus, ordering)?.ok_or_else(|| {
-        Error::new(
-            ErrorKind::NotPositiveDefinite { pivot: None },
-            format_args!(
-                "A + λL is not positive definite at `lambda` = {lambda:?}, so it has no sparse Cholesky factor; use the `Minres` solver, or a larger λ"
-            ),
-        )
+        indefinite!(None, "A + λL is not positive definite at `lambda` = {lambda:?}, so it has no sparse Cholesky factor; use the `Minres` solver, or a larger λ")
     })?;
     let scaled = ShiftedMatrix {
         system,

@@ -9,10 +9,9 @@ use super::weights::RowWeights;
 use crate::error::{Error, Result};
 use crate::kernel::StackedRows;
 use crate::matrix::{Matrix, check};
-use crate::numeric::{MAX_EXPONENT, nearest_exponent, power_of_two};
+use crate::numeric::{MAX_EXPONENT, nearest_exponent, power_of_two, threads};
 use crate::penalty::Form;
 use crate::problem::{Regression, Targets};
-use crate::threads;
 
 /// Columns whose norms are within 2 to ± this power can be multiplied as they are.
 const SAFE_LOG: f64 = 300.0;
@@ -22,33 +21,33 @@ const SAFE_LOG: f64 = 300.0;
 /// In the primal form B = A and the unknowns are x. In the dual form, for wide A and a diagonal
 /// penalty D, B = Aᵀ, ω = 1/D and M = 1/W.
 pub(crate) struct Design<'a> {
-    pub(crate) problem: Regression<'a>,
-    pub(crate) dual: bool,
-    pub(crate) tall: Matrix<'a>,
-    pub(crate) weights: Option<RowWeights<'a>>,
-    pub(crate) form: Form<'a>,
+    pub problem: Regression<'a>,
+    pub dual: bool,
+    pub tall: Matrix<'a>,
+    pub weights: Option<RowWeights<'a>>,
+    pub form: Form<'a>,
     /// The exponents by which B's columns are scaled in `gram` and `triangle`.
-    pub(crate) prescale: Vec<i32>,
+    pub prescale: Vec<i32>,
     /// BᵀωB, which for sparse B waits until a dense method asks.
     gram: OnceLock<Array2<f64>>,
     triangle: OnceLock<Array2<f64>>,
     /// log₂ of the norms of the columns of √ω·B.
-    pub(crate) data_logs: Vec<f64>,
+    pub data_logs: Vec<f64>,
     /// log₂ √|Mⱼⱼ|, which is ∞ for a row of wide A that has no weight.
-    pub(crate) penalty_logs: Vec<f64>,
+    pub penalty_logs: Vec<f64>,
 }
 
 /// BᵀωY·2^gains, with B prescaled.
 #[derive(Clone)]
 pub(crate) struct NormalRhs {
-    pub(crate) values: Array2<f64>,
-    pub(crate) rhs_exponents: Vec<i32>,
+    pub values: Array2<f64>,
+    pub rhs_exponents: Vec<i32>,
     /// log₂ of the norms of the columns of √ω·Y.
-    pub(crate) log_norms: Vec<f64>,
+    pub log_norms: Vec<f64>,
 }
 
 impl NormalRhs {
-    pub(crate) fn column(&self, k: usize) -> Self {
+    pub fn column(&self, k: usize) -> Self {
         let values = self.values.select(ndarray::Axis(1), &[k]);
         Self { values, rhs_exponents: vec![self.rhs_exponents[k]], log_norms: vec![self.log_norms[k]] }
     }
@@ -56,7 +55,7 @@ impl NormalRhs {
 
 impl<'a> Design<'a> {
     /// Before any pass over A.
-    pub(crate) fn unmeasured(problem: Regression<'a>, dual: bool) -> Result<Self> {
+    pub fn unmeasured(problem: Regression<'a>, dual: bool) -> Result<Self> {
         let (tall, weights, form) = match (dual, problem.penalty) {
             (false, form) => (problem.a, problem.weights.map(RowWeights::of).transpose()?, form),
             (true, form) => {
@@ -81,7 +80,7 @@ impl<'a> Design<'a> {
     }
 
     /// Makes the one pass over A, which takes `y` along where that helps.
-    pub(crate) fn new(
+    pub fn new(
         problem: Regression<'a>,
         dual: bool,
         y: Option<&Targets<'_>>,
@@ -125,11 +124,11 @@ impl<'a> Design<'a> {
         rhs
     }
 
-    pub(crate) fn gram(&self) -> &Array2<f64> {
+    pub fn gram(&self) -> &Array2<f64> {
         threads::cached(&self.gram, || self.pass(None, true).0)
     }
 
-    pub(crate) fn rhs(&self, y: &Targets<'_>) -> NormalRhs {
+    pub fn rhs(&self, y: &Targets<'_>) -> NormalRhs {
         self.pass(Some(y), false).1.expect("a pass with targets gives their product")
     }
 
@@ -147,7 +146,7 @@ impl<'a> Design<'a> {
         (gram, y.map(|_| NormalRhs { values, rhs_exponents, log_norms }))
     }
 
-    pub(crate) fn with_stack<R>(
+    pub fn with_stack<R>(
         &self,
         targets: Option<(Matrix<'_>, &[f64])>,
         job: impl FnOnce(&StackedRows<'_>) -> R,
@@ -161,7 +160,7 @@ impl<'a> Design<'a> {
     }
 
     /// The R of the QR factorisation of √ω·B.
-    pub(crate) fn triangle(&self) -> &Array2<f64> {
+    pub fn triangle(&self) -> &Array2<f64> {
         threads::cached(&self.triangle, || {
             self.with_stack(None, |stack| self.problem.backend.tall_triangle(stack))
         })
@@ -173,25 +172,25 @@ impl<'a> Design<'a> {
             .map_or_else(|| matrix.column_log_norms(), |weights| weights.column_log_norms(matrix))
     }
 
-    pub(crate) fn target_log_norms(&self, y: &Targets<'_>) -> Vec<f64> {
+    pub fn target_log_norms(&self, y: &Targets<'_>) -> Vec<f64> {
         if self.weights.is_some() { self.weighted_log_norms(&y.values) } else { y.log_norms.clone() }
     }
 
-    pub(crate) fn is_pinned(&self, unknown: usize) -> bool {
+    pub fn is_pinned(&self, unknown: usize) -> bool {
         self.penalty_logs[unknown] == f64::INFINITY
     }
 
     /// Whether a row of wide A has no effect on x. Its y, over a tiny λ, would dwarf the others.
-    pub(crate) fn is_idle_row(&self, row: usize) -> bool {
+    pub fn is_idle_row(&self, row: usize) -> bool {
         self.is_pinned(row) || self.data_logs[row] == f64::NEG_INFINITY
     }
 
-    pub(crate) fn weight_exponent(&self) -> i32 {
+    pub fn weight_exponent(&self) -> i32 {
         self.weights.as_ref().map_or(0, |weights| weights.exponent)
     }
 
     /// log₂ of the least λ at which the penalty on some unknown is as large as its data.
-    pub(crate) fn least_log_lambda(&self) -> f64 {
+    pub fn least_log_lambda(&self) -> f64 {
         let ratios = self.data_logs.iter().zip(&self.penalty_logs).map(|(data, penalty)| data - penalty);
         2.0 * ratios.filter(|log| log.is_finite()).reduce(f64::min).unwrap_or(0.0)
             + f64::from(self.weight_exponent())
@@ -199,7 +198,7 @@ impl<'a> Design<'a> {
 
     /// Whether a penalty that mixes the unknowns acts on some whose data and penalty are both far below the
     /// data of others. Scaling the columns hides that from a solve, but not from the standard form.
-    pub(crate) fn is_graded(&self, lambda: f64) -> bool {
+    pub fn is_graded(&self, lambda: f64) -> bool {
         let floor = self.balanced_log_lambda() - 1e6_f64.log2();
         let is_weak = |(data, penalty): (&f64, &f64)| {
             2.0 * (data - penalty) + f64::from(self.weight_exponent()) < floor
@@ -210,13 +209,13 @@ impl<'a> Design<'a> {
     }
 
     /// The norms of the weighted columns, over the largest.
-    pub(crate) fn relative_column_norms(&self) -> Array1<f64> {
+    pub fn relative_column_norms(&self) -> Array1<f64> {
         let top = self.data_logs.iter().copied().fold(f64::MIN, f64::max);
         self.data_logs.iter().map(|log| (log - top).exp2()).collect()
     }
 
     /// log₂ of the λ at which the penalty is as large as the data.
-    pub(crate) fn balanced_log_lambda(&self) -> f64 {
+    pub fn balanced_log_lambda(&self) -> f64 {
         let largest = |logs: &[f64]| {
             let live = logs.iter().enumerate().filter(|&(j, log)| log.is_finite() && !self.is_pinned(j));
             live.map(|(_, &log)| log).reduce(f64::max).unwrap_or(0.0)

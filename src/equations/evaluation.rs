@@ -25,13 +25,13 @@ pub(crate) trait Equations {
 }
 
 pub(crate) struct Evaluation {
-    pub(crate) residual: Array2<f64>,
+    pub residual: Array2<f64>,
     /// The norm of the answer that u stands for.
-    pub(crate) answer_norms: Array1<f64>,
+    pub answer_norms: Array1<f64>,
     /// The size of the terms that cancelled in the residual.
-    pub(crate) residual_terms: Array1<f64>,
+    pub residual_terms: Array1<f64>,
     /// The size of the terms that cancelled in the answer, if that is a product and not u itself.
-    pub(crate) answer_terms: Option<Array1<f64>>,
+    pub answer_terms: Option<Array1<f64>>,
 }
 
 /// An answer lost in noise counts as zero if the noise is this far below its natural size.

@@ -4,9 +4,7 @@ mod design;
 mod evaluation;
 mod normal;
 mod normal_matrix;
-mod orthogonal;
 mod residual;
-mod rows;
 mod shifted;
 mod weights;
 
@@ -17,5 +15,5 @@ pub(crate) use self::evaluation::{
 pub(crate) use self::normal::NormalEquations;
 pub(crate) use self::normal_matrix::NormalMatrix;
 pub(crate) use self::residual::{residual_norm, residual_norms};
-pub(crate) use self::rows::WeightedRows;
 pub(crate) use self::shifted::{Balance, ShiftedEquations, ShiftedMatrix};
+pub(crate) use self::weights::WeightedRows;

@@ -16,49 +16,42 @@ use ndarray::{Array1, Array2, ArrayView2, ArrayViewMut2, Axis, ShapeBuilder, Zip
 use super::design::rhs_exponents_of;
 use super::evaluation::{Equations, Evaluation, NEGLIGIBLE, largest_log, rhs_exponent};
 use super::normal_matrix::NormalMatrix;
-use super::orthogonal::is_orthogonal;
+use super::residual::is_orthogonal;
 use crate::kernel::{BLOCK, Multiplier, Precision, ScaledMatrix};
 use crate::matrix::Matrix;
-use crate::numeric::{
-    TripleDouble, column_norms, log_norm, max_abs, power_of_two, rounded, times_power_of_two,
-};
+use crate::numeric::{TripleDouble, column_norms, log_norm, max_abs, power_of_two, rounded, scalbn, threads};
 use crate::problem::Targets;
-use crate::threads;
 
 pub(crate) struct NormalEquations<'n> {
-    pub(crate) normal: &'n NormalMatrix<'n>,
+    pub normal: &'n NormalMatrix<'n>,
     /// Column k of b, c, e and u₀ is multiplied by 2^`gains[k]`.
-    pub(crate) rhs_exponents: Vec<i32>,
+    pub rhs_exponents: Vec<i32>,
     y: Option<Matrix<'n>>,
-    pub(crate) c: Option<Array2<TripleDouble>>,
+    pub c: Option<Array2<TripleDouble>>,
     e: Option<Array2<f64>>,
     u0: Option<Array2<f64>>,
     /// The size of the terms that make up the right-hand side.
-    pub(crate) side_terms: Array1<f64>,
+    pub side_terms: Array1<f64>,
     /// Whether the answer is u itself, unscaled.
     plain: bool,
 }
 
 impl<'n> NormalEquations<'n> {
     /// H·u = 0, for `count` columns.
-    pub(crate) fn homogeneous(normal: &'n NormalMatrix<'n>, count: usize) -> Self {
+    pub fn homogeneous(normal: &'n NormalMatrix<'n>, count: usize) -> Self {
         let (rhs_exponents, side_terms) = (vec![0; count], Array1::zeros(count));
         Self { normal, rhs_exponents, y: None, c: None, e: None, u0: None, side_terms, plain: true }
     }
 
     /// `log_norms` are those of the weighted targets, and `rhs_exponents` theirs, if they are known.
-    pub(crate) fn new(
-        normal: &'n NormalMatrix<'n>,
-        y: &Targets<'n>,
-        known: Option<(&[f64], &[i32])>,
-    ) -> Self {
+    pub fn new(normal: &'n NormalMatrix<'n>, y: &Targets<'n>, known: Option<(&[f64], &[i32])>) -> Self {
         let (design, exponents) = (&normal.design, &normal.exponents);
         let prior = design.problem.prior.map(|prior| prior.to_array());
         let mut equations =
             Self { plain: false, y: Some(y.values), ..Self::homogeneous(normal, y.values.ncols()) };
         let spread = |values: &Array2<f64>, rhs_exponents: &[i32], exponent: &dyn Fn(usize) -> i32| {
             Array2::from_shape_fn((values.nrows(), rhs_exponents.len()).f(), |(i, k)| {
-                times_power_of_two(values[(i, 0)], exponent(i) + rhs_exponents[k])
+                scalbn(values[(i, 0)], exponent(i) + rhs_exponents[k])
             })
         };
         if design.dual {
@@ -71,7 +64,7 @@ impl<'n> NormalEquations<'n> {
             let sizes = values.columns().into_iter().map(|y| largest_log(y, |i| exponents[i]).max(prior_log));
             equations.rhs_exponents = sizes.map(rhs_exponent).collect();
             c.indexed_iter_mut()
-                .for_each(|((i, k), c)| *c = c.times_power_of_two(exponents[i] + equations.rhs_exponents[k]));
+                .for_each(|((i, k), c)| *c = c.scalbn(exponents[i] + equations.rhs_exponents[k]));
             equations.side_terms = column_norms(&rounded(c.view()));
             equations.c = Some(c);
             equations.e = prior.map(|prior| spread(&prior, &equations.rhs_exponents, &|_| 0));
@@ -95,7 +88,7 @@ impl<'n> NormalEquations<'n> {
     }
 
     /// For one target in the primal form, with a gain that also keeps `x` in range.
-    pub(crate) fn reaching(normal: &'n NormalMatrix<'n>, y: &Targets<'n>, x: &Array1<f64>) -> Self {
+    pub fn reaching(normal: &'n NormalMatrix<'n>, y: &Targets<'n>, x: &Array1<f64>) -> Self {
         let rhs_exponents = Self::new(normal, y, None).rhs_exponents;
         let log = largest_log(x, |j| -normal.exponents[j]);
         let is_larger =
@@ -105,7 +98,7 @@ impl<'n> NormalEquations<'n> {
     }
 
     /// The unknowns that stand for the prior.
-    pub(crate) fn start(&self) -> Array2<TripleDouble> {
+    pub fn start(&self) -> Array2<TripleDouble> {
         self.u0.as_ref().map_or_else(
             || Array2::default((self.normal.order(), self.rhs_exponents.len()).f()),
             |u0| u0.mapv(TripleDouble::from),
@@ -143,7 +136,7 @@ impl<'n> NormalEquations<'n> {
             match self.y.filter(|_| !design.dual) {
                 Some(b) => Zip::indexed(&mut t)
                     .and(&b.rows(rows.clone()).to_extended())
-                    .for_each(|(_, k), t, &b| *t = amplified(b.times_power_of_two(self.rhs_exponents[k]))),
+                    .for_each(|(_, k), t, &b| *t = amplified(b.scalbn(self.rhs_exponents[k]))),
                 None => t.fill(TripleDouble::default()),
             }
             let weights = design.weights.as_ref().map(|weights| weights.exact(rows.clone()));
@@ -171,11 +164,11 @@ impl<'n> NormalEquations<'n> {
     }
 
     /// The answer, still scaled.
-    pub(crate) fn answer(&self, u: ArrayView2<'_, TripleDouble>, precision: Precision) -> Array2<f64> {
+    pub fn answer(&self, u: ArrayView2<'_, TripleDouble>, precision: Precision) -> Array2<f64> {
         self.answer_part(u, precision, TripleDouble::rounded)
     }
 
-    pub(crate) fn answer_part(
+    pub fn answer_part(
         &self,
         u: ArrayView2<'_, TripleDouble>,
         precision: Precision,
@@ -199,7 +192,7 @@ impl<'n> NormalEquations<'n> {
     }
 
     /// The size of the terms of ω·B̂u.
-    pub(crate) fn product_terms(&self, u: &Array2<f64>) -> Array1<f64> {
+    pub fn product_terms(&self, u: &Array2<f64>) -> Array1<f64> {
         let root = self.normal.design.weights.as_ref().map_or(1.0, |weights| weights.greatest.sqrt());
         (u.abs() * self.normal.column_sizes.view().insert_axis(Axis(1))).sum_axis(Axis(0)) * root
     }
@@ -207,7 +200,7 @@ impl<'n> NormalEquations<'n> {
 
 impl NormalMatrix<'_> {
     /// The factor by which each unknown counts in the norm of x, at most 1.
-    pub(crate) fn answer_weights(&self) -> Array1<f64> {
+    pub fn answer_weights(&self) -> Array1<f64> {
         let top = self.exponents.iter().max().unwrap_or(&0);
         self.exponents.iter().map(|e| if self.design.dual { 1.0 } else { power_of_two(e - top) }).collect()
     }

@@ -6,40 +6,38 @@ use ndarray::{Array1, Array2, Axis, ShapeBuilder, Zip};
 
 use super::design::Design;
 use crate::backend::Backend;
-use crate::error::{Error, ErrorKind, Result};
-use crate::numeric::{
-    MAX_EXPONENT, ScaledNumber, log_hypot, nearest_exponent, power_of_two, times_power_of_two,
-};
+use crate::error::{Error, Result};
+use crate::numeric::{MAX_EXPONENT, ScaledNumber, log_hypot, nearest_exponent, power_of_two, scalbn};
 use crate::penalty::ScaledPenalty;
 
 #[derive(Clone)]
 pub(crate) struct NormalMatrix<'a> {
-    pub(crate) design: Arc<Design<'a>>,
+    pub design: Arc<Design<'a>>,
     /// The multiple of M: λ over the scale of the weights.
-    pub(crate) shift: ScaledNumber,
-    pub(crate) exponents: Vec<i32>,
+    pub shift: ScaledNumber,
+    pub exponents: Vec<i32>,
     /// S, which is zero for an unknown that takes no part.
-    pub(crate) scale: Vec<f64>,
-    pub(crate) term: ScaledPenalty<'a>,
+    pub scale: Vec<f64>,
+    pub term: ScaledPenalty<'a>,
     /// The norms of the columns of √ω·B·S.
-    pub(crate) column_sizes: Array1<f64>,
+    pub column_sizes: Array1<f64>,
     /// Bounds on the entries in each column of λSMS.
-    pub(crate) penalty_sizes: Array1<f64>,
+    pub penalty_sizes: Array1<f64>,
 }
 
 impl<'a> NormalMatrix<'a> {
     /// With a diagonal near 1.
-    pub(crate) fn new(design: &Arc<Design<'a>>, lambda: f64) -> Result<Self> {
+    pub fn new(design: &Arc<Design<'a>>, lambda: f64) -> Result<Self> {
         Self::with_shift(design, ScaledNumber::new(lambda), false)
     }
 
     /// With S a multiple of I.
-    pub(crate) fn uniform(design: &Arc<Design<'a>>, lambda: f64) -> Result<Self> {
+    pub fn uniform(design: &Arc<Design<'a>>, lambda: f64) -> Result<Self> {
         Self::with_shift(design, ScaledNumber::new(lambda), true)
     }
 
     /// At the λ, which need not fit an `f64`, where the penalty is as large as the data.
-    pub(crate) fn balanced(design: &Arc<Design<'a>>) -> Result<Self> {
+    pub fn balanced(design: &Arc<Design<'a>>) -> Result<Self> {
         Self::with_shift(
             design,
             ScaledNumber { significand: 1.0, exponent: design.balanced_log_lambda() as i32 & !1 },
@@ -47,7 +45,7 @@ impl<'a> NormalMatrix<'a> {
         )
     }
 
-    pub(crate) fn with_shift(design: &Arc<Design<'a>>, lambda: ScaledNumber, uniform: bool) -> Result<Self> {
+    pub fn with_shift(design: &Arc<Design<'a>>, lambda: ScaledNumber, uniform: bool) -> Result<Self> {
         let shift = ScaledNumber { exponent: lambda.exponent - design.weight_exponent(), ..lambda };
         let (factor, half_log) = (shift.significand, shift.log2() / 2.0);
         let n = design.data_logs.len();
@@ -91,48 +89,48 @@ impl<'a> NormalMatrix<'a> {
     }
 
     /// The equations at λ = 0, in the same unknowns.
-    pub(crate) fn without_penalty(&self) -> Self {
+    pub fn without_penalty(&self) -> Self {
         Self { term: ScaledPenalty::new(self.design.form, 0.0, &self.exponents), ..self.clone() }
     }
 
-    pub(crate) fn order(&self) -> usize {
+    pub fn order(&self) -> usize {
         self.exponents.len()
     }
 
-    pub(crate) fn backend(&self) -> Backend {
+    pub fn backend(&self) -> Backend {
         self.design.problem.backend
     }
 
     /// Real unknowns for each of the caller's.
-    pub(crate) fn parts(&self) -> usize {
+    pub fn parts(&self) -> usize {
         self.design.tall.parts()
     }
 
-    pub(crate) fn lambda(&self) -> ScaledNumber {
+    pub fn lambda(&self) -> ScaledNumber {
         ScaledNumber { exponent: self.shift.exponent + self.design.weight_exponent(), ..self.shift }
     }
 
-    pub(crate) fn term(&self) -> &ScaledPenalty<'a> {
+    pub fn term(&self) -> &ScaledPenalty<'a> {
         &self.term
     }
 
     /// What turns the design's prescaled columns into ours.
-    pub(crate) fn rescale(&self) -> Array1<f64> {
+    pub fn rescale(&self) -> Array1<f64> {
         let factor = |j: usize| match self.scale[j] == 0.0 || self.design.data_logs[j] == f64::NEG_INFINITY {
             true => 0.0,
-            false => times_power_of_two(1.0, self.exponents[j] - self.design.prescale[j]),
+            false => scalbn(1.0, self.exponents[j] - self.design.prescale[j]),
         };
         (0..self.order()).map(factor).collect()
     }
 
     /// The factors that carry the unknowns of `other` to ours, and our λ over its λ.
-    pub(crate) fn relative_to(&self, other: &Self) -> (Array1<f64>, f64) {
+    pub fn relative_to(&self, other: &Self) -> (Array1<f64>, f64) {
         let factor = |j: usize| {
             if self.scale[j] == 0.0 { 0.0 } else { power_of_two(other.exponents[j] - self.exponents[j]) }
         };
         let ratio = match self.shift == other.shift {
             true => 1.0,
-            false => times_power_of_two(
+            false => scalbn(
                 self.shift.significand / other.shift.significand,
                 self.shift.exponent - other.shift.exponent,
             ),
@@ -141,7 +139,7 @@ impl<'a> NormalMatrix<'a> {
     }
 
     /// S·BᵀωB·S.
-    pub(crate) fn gram(&self) -> Array2<f64> {
+    pub fn gram(&self) -> Array2<f64> {
         let (mut gram, rescale) = (self.design.gram().clone(), self.rescale());
         for (column, outer) in gram.axis_iter_mut(Axis(1)).zip(&rescale) {
             Zip::from(column).and(&rescale).for_each(|entry, inner| *entry = *entry * outer * inner);
@@ -150,36 +148,33 @@ impl<'a> NormalMatrix<'a> {
     }
 
     /// λSMS.
-    pub(crate) fn penalty_matrix(&self) -> Array2<f64> {
+    pub fn penalty_matrix(&self) -> Array2<f64> {
         let mut matrix = Array2::zeros((self.order(), self.order()).f());
         self.term.add_to(&mut matrix);
         matrix
     }
 
     /// H.
-    pub(crate) fn matrix(&self) -> Array2<f64> {
+    pub fn matrix(&self) -> Array2<f64> {
         let mut matrix = self.gram();
         self.term.add_to(&mut matrix);
         matrix
     }
 
     /// The triangle of √ω·B·S, from QR and not from the Gram matrix.
-    pub(crate) fn data_triangle(&self) -> Array2<f64> {
+    pub fn data_triangle(&self) -> Array2<f64> {
         self.design.triangle() * &self.rescale()
     }
 
     /// F with FᵀF = λSMS.
-    pub(crate) fn penalty_root(&self) -> Result<Array2<f64>> {
+    pub fn penalty_root(&self) -> Result<Array2<f64>> {
         self.term.root(self.backend())?.ok_or_else(|| {
-            Error::new(
-                ErrorKind::NotPositiveDefinite { pivot: None },
-                "the `penalty` matrix M is indefinite, so it has no square root for QR or the SVD; use `Cholesky` or `Auto`",
-            )
+            indefinite!(None, "the `penalty` matrix M is indefinite, so it has no square root for QR or the SVD; use `Cholesky` or `Auto`")
         })
     }
 
     /// R with RᵀR = H.
-    pub(crate) fn triangle(&self) -> Result<Array2<f64>> {
+    pub fn triangle(&self) -> Result<Array2<f64>> {
         Ok(self.backend().merge(&self.data_triangle(), &self.penalty_root()?, true))
     }
 }

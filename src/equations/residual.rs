@@ -1,14 +1,14 @@
-//! The residual of an answer as the caller receives it.
+//! The residual of an answer as the caller receives it, and the test for an answer of zero, which no relative
+//! error bound can vouch for.
 
 use ndarray::{Array1, Array2, ArrayView2, ShapeBuilder, Zip};
 
 use crate::kernel::{BLOCK, Multiplier, Precision, ScaledMatrix};
 use crate::matrix::Matrix;
 use crate::numeric::{
-    TripleDouble, column_norms, log_norm, max_abs, nearest_exponent, norm, times_power_of_two,
+    TripleDouble, column_norms, exponent, log_norm, max_abs, nearest_exponent, norm, scalbn, threads,
 };
 use crate::problem::{RealProblem, Regression, ShiftedSystem, Targets};
-use crate::threads;
 
 /// Infinite if it is too large to compute.
 pub(crate) fn residual_norm(
@@ -34,7 +34,7 @@ pub(crate) fn residual_norms(
 ) -> Array1<f64> {
     // The terms of Ax can be far larger than y.
     let e = y.log_norms.iter().fold(0.0_f64, |e, log| e.max(log - 900.0)) as i32;
-    let negated = x.mapv(|x| -x.times_power_of_two(-e));
+    let negated = x.mapv(|x| -x.scalbn(-e));
     let m = problem.a.nrows();
     let runs = threads::split(m, BLOCK, threads::count(8.0 * m as f64 * x.len() as f64));
     let parts = threads::map(runs, |run| {
@@ -42,7 +42,7 @@ pub(crate) fn residual_norms(
             (Multiplier::new(Precision::DoubleDouble), Array1::zeros(x.ncols()));
         for rows in threads::blocks(run, problem.a.block_height(8 * BLOCK)) {
             let roots = problem.weights.map(|w| w.rows(rows.clone()).to_array().mapv_into(f64::sqrt));
-            let mut r = y.values.rows(rows.clone()).to_extended().mapv_into(|y| y.times_power_of_two(-e));
+            let mut r = y.values.rows(rows.clone()).to_extended().mapv_into(|y| y.scalbn(-e));
             multiplier.add(r.view_mut(), problem.a.rows(rows).into(), negated.view());
             let mut r = r.mapv(TripleDouble::rounded);
             if let Some(roots) = roots {
@@ -52,7 +52,7 @@ pub(crate) fn residual_norms(
         }
         total
     });
-    parts.into_iter().fold(Array1::zeros(x.ncols()), hypot).mapv_into(|norm| times_power_of_two(norm, e))
+    parts.into_iter().fold(Array1::zeros(x.ncols()), hypot).mapv_into(|norm| scalbn(norm, e))
 }
 
 fn hypot(mut left: Array1<f64>, right: Array1<f64>) -> Array1<f64> {
@@ -65,7 +65,7 @@ fn shifted(system: &ShiftedSystem<'_>, x: ArrayView2<'_, f64>, y: Matrix<'_>, la
         return norm(&y.to_array());
     }
     let e = nearest_exponent(log_norm(&x)).unwrap_or(0);
-    let x = x.mapv(|x| TripleDouble::from(times_power_of_two(x, -e)));
+    let x = x.mapv(|x| TripleDouble::from(scalbn(x, -e)));
     // L can be as small as λ is large, or the reverse: the small one goes first.
     let (before, after) = if lambda.abs() < 1.0 { (lambda, 1.0) } else { (1.0, lambda) };
     let shift = x.mapv(|x| x * before);
@@ -77,8 +77,34 @@ fn shifted(system: &ShiftedSystem<'_>, x: ArrayView2<'_, f64>, y: Matrix<'_>, la
         .and(&ScaledMatrix::from(system.a).times(x.view(), Precision::DoubleDouble))
         .and(&shift)
         .and(&y.to_array())
-        .for_each(|r, &ax, &shift, &y| {
-            *r = (ax + shift * after - times_power_of_two(y, -e).into()).rounded()
-        });
-    times_power_of_two(norm(&r), e)
+        .for_each(|r, &ax, &shift, &y| *r = (ax + shift * after - scalbn(y, -e).into()).rounded());
+    scalbn(norm(&r), e)
+}
+
+/// Whether each entry of AᵀWy cancels to the last of three words, whatever the scales.
+pub(crate) fn is_orthogonal(problem: &Regression<'_>, y: Matrix<'_>) -> bool {
+    // Each sum is kept beside the exponent of its largest term.
+    let mut sums = vec![(TripleDouble::default(), i32::MIN / 2); problem.a.ncols()];
+    for rows in threads::blocks(0..problem.a.nrows(), problem.a.block_height(BLOCK)) {
+        let (a, y) = (problem.a.rows(rows.clone()), y.rows(rows.clone()).to_extended());
+        let weights = problem.weights.map(|w| w.rows(rows).to_extended());
+        let mut add = |i: usize, j: usize, a: TripleDouble| {
+            let factors = [a, y[(i, 0)], weights.as_ref().map_or(1.0.into(), |w| w[(i, 0)])];
+            if let [Some(a_size), Some(y_size), Some(w_size)] =
+                factors.map(|factor| exponent(factor.rounded()))
+            {
+                let [a, y, w] = [(0, a_size), (1, y_size), (2, w_size)].map(|(k, e)| factors[k].scalbn(-e));
+                let ((sum, old), e) = (sums[j], a_size + y_size + w_size);
+                let top = old.max(e);
+                sums[j] = (sum.scalbn(old - top) + (a * y * w).scalbn(e - top), top);
+            }
+        };
+        match a.is_sparse() {
+            // Where A is centred so is y, which is then orthogonal to the means.
+            true => a.for_each_entry(|i, j, a| add(i, j, a.into())),
+            false => a.to_extended().indexed_iter().for_each(|((i, j), &a)| add(i, j, a)),
+        }
+    }
+    let noise = Precision::TripleDouble.roundoff() * problem.a.nrows() as f64;
+    sums.iter().all(|(sum, _)| sum.rounded().abs() <= noise)
 }

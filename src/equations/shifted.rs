@@ -6,8 +6,7 @@ use super::evaluation::{Equations, Evaluation};
 use crate::error::{Error, Result};
 use crate::kernel::{Precision, ScaledMatrix};
 use crate::numeric::{
-    MAX_EXPONENT, ScaledNumber, TripleDouble, column_norms, exponent, max_abs, power_of_two, rounded,
-    times_power_of_two,
+    MAX_EXPONENT, ScaledNumber, TripleDouble, column_norms, exponent, max_abs, power_of_two, rounded, scalbn,
 };
 use crate::problem::ShiftedSystem;
 
@@ -23,21 +22,17 @@ pub(crate) enum Balance {
 }
 
 pub(crate) struct ShiftedMatrix<'a> {
-    pub(crate) system: ShiftedSystem<'a>,
-    pub(crate) lambda: f64,
-    pub(crate) row_exponents: Vec<i32>,
-    pub(crate) column_exponents: Vec<i32>,
+    pub system: ShiftedSystem<'a>,
+    pub lambda: f64,
+    pub row_exponents: Vec<i32>,
+    pub column_exponents: Vec<i32>,
     /// The largest entry of RAC, which exceeds 1 where A and λL cancel.
-    pub(crate) largest_term: f64,
+    pub largest_term: f64,
 }
 
 impl<'a> ShiftedMatrix<'a> {
     /// The equations and their matrix. This pass also finds any NaN or ∞.
-    pub(crate) fn new(
-        system: ShiftedSystem<'a>,
-        lambda: f64,
-        balance: Balance,
-    ) -> Result<(Self, Array2<f64>)> {
+    pub fn new(system: ShiftedSystem<'a>, lambda: f64, balance: Balance) -> Result<(Self, Array2<f64>)> {
         let (mut matrix, l) = (system.a.to_array_any_order(), system.l.map(|l| l.to_array_any_order()));
         let (a_size, l_size) = (max_abs(&matrix), l.as_ref().map_or(1.0, |l| max_abs(l)));
         if !(a_size.is_finite() && l_size.is_finite()) {
@@ -47,10 +42,10 @@ impl<'a> ShiftedMatrix<'a> {
         let shift_exponent = exponent(lambda).zip(exponent(l_size)).map(|(a, b)| a + b);
         let offset = exponent(a_size).max(shift_exponent).map_or(0, |top| top.clamp(-500, 1000) - top);
         if offset != 0 {
-            matrix.mapv_inplace(|a| times_power_of_two(a, offset));
+            matrix.mapv_inplace(|a| scalbn(a, offset));
         }
         let ScaledNumber { significand: factor, exponent: e } = ScaledNumber::new(lambda);
-        let add = |sum: &mut f64, l: f64| *sum = factor.mul_add(times_power_of_two(l, e + offset), *sum);
+        let add = |sum: &mut f64, l: f64| *sum = factor.mul_add(scalbn(l, e + offset), *sum);
         match &l {
             _ if lambda == 0.0 => {}
             Some(l) => matrix.zip_mut_with(l, |sum, &l| add(sum, l)),
@@ -82,7 +77,7 @@ impl<'a> ShiftedMatrix<'a> {
     }
 
     /// The `e` for which the matrix is 2ᵉ(A + λL), under [`Balance::Uniform`].
-    pub(crate) fn uniform_exponent(&self) -> i32 {
+    pub fn uniform_exponent(&self) -> i32 {
         self.row_exponents.first().map_or(0, |r| r + self.column_exponents[0])
     }
 
@@ -91,13 +86,13 @@ impl<'a> ShiftedMatrix<'a> {
         self.row_exponents
             .iter()
             .zip(&self.column_exponents)
-            .map(|(r, c)| times_power_of_two(self.lambda, r + c))
+            .map(|(r, c)| scalbn(self.lambda, r + c))
             .collect()
     }
 }
 
 fn powers(exponents: &[i32], offset: i32) -> Vec<f64> {
-    exponents.iter().map(|e| times_power_of_two(1.0, e + offset)).collect()
+    exponents.iter().map(|e| scalbn(1.0, e + offset)).collect()
 }
 
 fn scale_both_sides(matrix: &mut Array2<f64>, rows: &[f64], columns: &[f64]) {
@@ -138,8 +133,8 @@ fn balanced(matrix: &mut Array2<f64>, balance: Balance) -> (Vec<i32>, Vec<i32>) 
 }
 
 pub(crate) struct ShiftedEquations<'s, 'a> {
-    pub(crate) scaled: &'s ShiftedMatrix<'a>,
-    pub(crate) targets: Array2<f64>,
+    pub scaled: &'s ShiftedMatrix<'a>,
+    pub targets: Array2<f64>,
 }
 
 impl Equations for ShiftedEquations<'_, '_> {

@@ -10,8 +10,7 @@ use super::product::ScaledMatrix;
 use super::simd::{Kernel, Level, VECTORS};
 use super::tile::Sums;
 use crate::matrix::Matrix;
-use crate::numeric::two_sum;
-use crate::threads;
+use crate::numeric::{threads, two_sum};
 
 /// All threads' sums together stay below this many numbers, unless one thread needs more.
 const MAX_SUMS: usize = 1 << 28;
@@ -19,19 +18,19 @@ const MAX_SUMS: usize = 1 << 28;
 /// The matrix [B Y], scaled on both sides as it is read.
 #[derive(Clone, Copy)]
 pub(crate) struct StackedRows<'a> {
-    pub(crate) matrix: Matrix<'a>,
-    pub(crate) column_scale: Option<&'a [f64]>,
+    pub matrix: Matrix<'a>,
+    pub column_scale: Option<&'a [f64]>,
     /// Y, and a factor for each of its columns.
-    pub(crate) targets: Option<(Matrix<'a>, &'a [f64])>,
+    pub targets: Option<(Matrix<'a>, &'a [f64])>,
     /// The square roots of the weights of a run of rows.
-    pub(crate) row_scale: Option<&'a (dyn Fn(Range<usize>) -> Vec<f64> + Sync)>,
+    pub row_scale: Option<&'a (dyn Fn(Range<usize>) -> Vec<f64> + Sync)>,
 }
 
 pub(crate) struct Gram {
     /// BᵀWB, both triangles.
-    pub(crate) matrix: Array2<f64>,
+    pub matrix: Array2<f64>,
     /// BᵀWY.
-    pub(crate) rhs: Array2<f64>,
+    pub rhs: Array2<f64>,
 }
 
 /// What a pass computes.
@@ -53,23 +52,23 @@ pub(crate) fn summation_depth(columns: usize) -> usize {
 }
 
 impl StackedRows<'_> {
-    pub(crate) fn gram(&self) -> Gram {
+    pub fn gram(&self) -> Gram {
         self.multiply(Arch::new(), Products::All)
     }
 
     /// For a caller that scales each column whose diagonal entry comes out below 10⁻²⁰⁰. Entries below 10⁻¹⁴⁰
     /// may count as zero.
-    pub(crate) fn gram_without_tiny(&self) -> Gram {
+    pub fn gram_without_tiny(&self) -> Gram {
         self.multiply(Arch::new(), Products::AllButTiny)
     }
 
     /// BᵀWY alone.
-    pub(crate) fn rhs(&self) -> Array2<f64> {
+    pub fn rhs(&self) -> Array2<f64> {
         self.multiply(Arch::new(), Products::Rhs).rhs
     }
 
     /// A column-major copy of some rows.
-    pub(crate) fn block(&self, rows: Range<usize>) -> Array2<f64> {
+    pub fn block(&self, rows: Range<usize>) -> Array2<f64> {
         let (roots, n) = (self.row_scale.map(|scale| scale(rows.clone())), self.matrix.ncols());
         let mut block = Array2::zeros((rows.len(), n + self.target_count()).f());
         let scaled =
@@ -81,11 +80,11 @@ impl StackedRows<'_> {
         block
     }
 
-    pub(crate) fn target_count(&self) -> usize {
+    pub fn target_count(&self) -> usize {
         self.targets.map_or(0, |(y, _)| y.ncols())
     }
 
-    pub(crate) fn multiply(&self, level: impl Level, part: Products) -> Gram {
+    pub fn multiply(&self, level: impl Level, part: Products) -> Gram {
         let with_matrix = part != Products::Rhs;
         let (m, n, k) = (self.matrix.nrows(), self.matrix.ncols(), self.target_count());
         let order = if with_matrix { n } else { 0 };

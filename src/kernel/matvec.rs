@@ -8,8 +8,7 @@ use ndarray::{ArrayView2, ArrayViewMut1, Axis};
 
 use super::pack::prefetch;
 use crate::matrix::{Csr, Matrix};
-use crate::numeric::dot;
-use crate::threads;
+use crate::numeric::{dot, threads};
 
 /// What an entry costs when it comes from memory, in multiply-adds of a matrix product.
 const ENTRY_COST: f64 = 16.0;
@@ -32,7 +31,7 @@ pub(crate) struct Matvec<'a> {
 }
 
 impl<'a> Matvec<'a> {
-    pub(crate) fn new(matrix: Matrix<'a>) -> Self {
+    pub fn new(matrix: Matrix<'a>) -> Self {
         let (m, n) = (matrix.nrows(), matrix.ncols());
         if let Some(((starts, indices, values), by_rows)) = matrix.direct_lines() {
             let entries =
@@ -58,11 +57,11 @@ impl<'a> Matvec<'a> {
         Self { entries, is_flipped: false, partial: vec![0.0; runs.len() * n], runs }
     }
 
-    pub(crate) fn is_threaded(&self) -> bool {
+    pub fn is_threaded(&self) -> bool {
         self.runs.len() > 1
     }
 
-    pub(crate) fn multiply(&mut self, is_transposed: bool, x: &[f64], out: &mut [f64]) {
+    pub fn multiply(&mut self, is_transposed: bool, x: &[f64], out: &mut [f64]) {
         if is_transposed == self.is_flipped { self.times(x, out) } else { self.transposed_times(x, out) }
     }
 
@@ -109,7 +108,7 @@ impl<'a> Matvec<'a> {
 
     /// With F = diag(`factors`): u ← FAx + `keep`·u, and `back` ← AᵀFu, reading each row once for both.
     /// Returns false, and does nothing, unless A is sparse by rows.
-    pub(crate) fn there_and_back(
+    pub fn there_and_back(
         &mut self,
         x: &[f64],
         factors: &[f64],

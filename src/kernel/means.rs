@@ -6,8 +6,7 @@ use super::gram::StackedRows;
 use super::product::{BLOCK, Multiplier, Precision};
 use crate::error::{Error, Result};
 use crate::matrix::{Matrix, check};
-use crate::numeric::{TripleDouble, exponent, times_power_of_two};
-use crate::threads;
+use crate::numeric::{TripleDouble, exponent, scalbn, threads};
 
 impl Matrix<'_> {
     /// The weighted mean of each column, to 32 digits. Some weight must be positive.
@@ -22,7 +21,7 @@ impl Matrix<'_> {
             for rows in threads::blocks(run, self.block_height(8 * BLOCK)) {
                 let shares = weights
                     .map_or_else(|| Array2::ones((rows.len(), 1)), |w| w.rows(rows.clone()).to_array());
-                let shares = shares.mapv(|w| TripleDouble::from(times_power_of_two(w, -e)));
+                let shares = shares.mapv(|w| TripleDouble::from(scalbn(w, -e)));
                 total += match weights {
                     Some(_) => shares.fold(TripleDouble::default(), |sum, &share| sum + share),
                     None => shares[(0, 0)] * rows.len() as f64,

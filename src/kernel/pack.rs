@@ -14,19 +14,19 @@ impl<'a, const WIDTH: usize> Panels<'a, WIDTH> {
     /// Room for `depth` rows of `columns` numbers. The padding holds stale values, which reach only
     /// lanes that nobody reads.
     #[inline(always)]
-    pub(crate) fn new(buffer: &'a mut Vec<f64>, depth: usize, columns: usize) -> Self {
+    pub fn new(buffer: &'a mut Vec<f64>, depth: usize, columns: usize) -> Self {
         let room = super::simd::aligned(buffer, depth * columns.next_multiple_of(WIDTH));
         Self { rows: room.as_chunks_mut().0, depth }
     }
 
     #[inline(always)]
-    pub(crate) fn panel(&self, index: usize) -> &[[f64; WIDTH]] {
+    pub fn panel(&self, index: usize) -> &[[f64; WIDTH]] {
         &self.rows[index * self.depth..][..self.depth]
     }
 
     /// Zeroes the entries whose products would be subnormal, and so very slow.
     #[inline(always)]
-    pub(crate) fn drop_tiny(&mut self) {
+    pub fn drop_tiny(&mut self) {
         for value in self.rows.as_flattened_mut() {
             *value = if value.abs() < 1e-140 { 0.0 } else { *value };
         }
@@ -34,7 +34,7 @@ impl<'a, const WIDTH: usize> Panels<'a, WIDTH> {
 
     /// Writes `block`, after `transform`, from column `first` on.
     #[inline(always)]
-    pub(crate) fn fill<S: Simd>(
+    pub fn fill<S: Simd>(
         &mut self,
         simd: S,
         first: usize,
@@ -170,9 +170,9 @@ impl<'a, const WIDTH: usize> Panels<'a, WIDTH> {
 #[derive(Clone, Copy)]
 pub(crate) struct EntryTransform<'a> {
     /// Two words to subtract from each column.
-    pub(crate) offsets: Option<&'a [Vec<f64>; 2]>,
-    pub(crate) column_scale: Option<&'a [f64]>,
-    pub(crate) row_scale: Option<&'a [f64]>,
+    pub offsets: Option<&'a [Vec<f64>; 2]>,
+    pub column_scale: Option<&'a [f64]>,
+    pub row_scale: Option<&'a [f64]>,
 }
 
 impl EntryTransform<'_> {
@@ -213,7 +213,7 @@ const LINE_BYTES: usize = 64;
 
 impl Prefetcher {
     /// Spreads the lines of `block` over `steps` calls of [`Self::step`].
-    pub(crate) fn new(block: Option<ArrayView2<'_, f64>>, steps: usize) -> Self {
+    pub fn new(block: Option<ArrayView2<'_, f64>>, steps: usize) -> Self {
         let (start, (runs, length), stride) = match block {
             Some(b) if b.is_standard_layout() => (b.as_ptr(), (1, b.len()), 0),
             Some(b) if b.strides()[1] == 1 => (b.as_ptr(), b.dim(), b.strides()[0]),
@@ -232,7 +232,7 @@ impl Prefetcher {
     }
 
     #[inline(always)]
-    pub(crate) fn step(&mut self) {
+    pub fn step(&mut self) {
         let mut bytes = self.lines_per_step * LINE_BYTES;
         while bytes > 0 && self.runs_left > 0 {
             let end = self.run_bytes.next_multiple_of(LINE_BYTES).min(self.offset + bytes);

@@ -8,8 +8,7 @@ use pulp::{Arch, Simd};
 use super::pack::{EntryTransform, Panels, prefetch};
 use super::simd::{Kernel, Level, VECTORS};
 use crate::matrix::Matrix;
-use crate::numeric::{ROUNDOFF, TripleDouble};
-use crate::threads;
+use crate::numeric::{ROUNDOFF, TripleDouble, threads};
 
 /// The side of the blocks that are packed; a multiple of every panel width.
 pub(crate) const BLOCK: usize = 192;
@@ -24,7 +23,7 @@ pub(crate) enum Precision {
 
 impl Precision {
     /// The error of a sum, relative to the sum of its terms' magnitudes.
-    pub(crate) fn roundoff(self) -> f64 {
+    pub fn roundoff(self) -> f64 {
         BLOCK as f64
             * match self {
                 Self::Double => ROUNDOFF / 4.0,
@@ -37,9 +36,9 @@ impl Precision {
 /// A matrix with its rows and columns scaled by powers of two, which is exact.
 #[derive(Clone, Copy)]
 pub(crate) struct ScaledMatrix<'a> {
-    pub(crate) matrix: Matrix<'a>,
-    pub(crate) row_scale: Option<&'a [f64]>,
-    pub(crate) column_scale: Option<&'a [f64]>,
+    pub matrix: Matrix<'a>,
+    pub row_scale: Option<&'a [f64]>,
+    pub column_scale: Option<&'a [f64]>,
 }
 
 impl<'a> From<Matrix<'a>> for ScaledMatrix<'a> {
@@ -49,23 +48,23 @@ impl<'a> From<Matrix<'a>> for ScaledMatrix<'a> {
 }
 
 impl ScaledMatrix<'_> {
-    pub(crate) fn t(self) -> Self {
+    pub fn t(self) -> Self {
         Self { matrix: self.matrix.t(), row_scale: self.column_scale, column_scale: self.row_scale }
     }
 
-    pub(crate) fn rows(self, rows: Range<usize>) -> Self {
+    pub fn rows(self, rows: Range<usize>) -> Self {
         let row_scale = self.row_scale.map(|scale| &scale[rows.clone()]);
         Self { matrix: self.matrix.rows(rows), row_scale, ..self }
     }
 
     /// A column-major copy.
-    pub(crate) fn to_array(self) -> Array2<f64> {
+    pub fn to_array(self) -> Array2<f64> {
         let mut out = Array2::zeros((self.matrix.nrows(), self.matrix.ncols()).f());
         self.copy_to(out.view_mut());
         out
     }
 
-    pub(crate) fn copy_to(self, mut out: ArrayViewMut2<'_, f64>) {
+    pub fn copy_to(self, mut out: ArrayViewMut2<'_, f64>) {
         self.matrix.copy_to(out.view_mut());
         for (j, mut column) in out.columns_mut().into_iter().enumerate() {
             if let Some(scale) = self.column_scale {
@@ -78,11 +77,7 @@ impl ScaledMatrix<'_> {
     }
 
     /// The whole product, on as many threads as pay.
-    pub(crate) fn times(
-        self,
-        vectors: ArrayView2<'_, TripleDouble>,
-        precision: Precision,
-    ) -> Array2<TripleDouble> {
+    pub fn times(self, vectors: ArrayView2<'_, TripleDouble>, precision: Precision) -> Array2<TripleDouble> {
         let (m, k) = (self.matrix.nrows(), vectors.ncols());
         let mut out = Array2::default((m, k).f());
         let threads = threads::count(8.0 * m as f64 * vectors.len() as f64);
@@ -102,12 +97,12 @@ pub(crate) struct Multiplier {
 }
 
 impl Multiplier {
-    pub(crate) fn new(precision: Precision) -> Self {
+    pub fn new(precision: Precision) -> Self {
         Self { precision, packed: Vec::new(), scratch: Vec::new() }
     }
 
     /// `out += matrix · vectors`.
-    pub(crate) fn add(
+    pub fn add(
         &mut self,
         out: ArrayViewMut2<'_, TripleDouble>,
         matrix: ScaledMatrix<'_>,
@@ -116,7 +111,7 @@ impl Multiplier {
         self.add_at(Arch::new(), out, matrix, vectors);
     }
 
-    pub(crate) fn add_at(
+    pub fn add_at(
         &mut self,
         level: impl Level,
         mut out: ArrayViewMut2<'_, TripleDouble>,
@@ -307,14 +302,14 @@ pub(crate) fn add_exactly<S: Simd>(simd: S, sum: &mut S::f64s, term: S::f64s) ->
 }
 
 impl ScaledMatrix<'_> {
-    pub(crate) fn for_each_entry(&self, mut visit: impl FnMut(usize, usize, f64)) {
+    pub fn for_each_entry(&self, mut visit: impl FnMut(usize, usize, f64)) {
         self.matrix.for_each_entry(|i, j, value| {
             visit(i, j, value * factor(self.column_scale, j) * factor(self.row_scale, i));
         });
     }
 
     /// `out += self · vectors`, in three words.
-    pub(crate) fn add_sparse(
+    pub fn add_sparse(
         &self,
         mut out: ArrayViewMut2<'_, TripleDouble>,
         vectors: ArrayView2<'_, TripleDouble>,

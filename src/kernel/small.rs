@@ -22,7 +22,7 @@ pub(crate) struct Small {
 
 impl Small {
     /// b is zero if it is not given.
-    pub(crate) fn new<R: Copy + Into<f64>>(matrix: ArrayView2<'_, R>, b: Option<ArrayView1<'_, R>>) -> Self {
+    pub fn new<R: Copy + Into<f64>>(matrix: ArrayView2<'_, R>, b: Option<ArrayView1<'_, R>>) -> Self {
         let (height, columns) = (matrix.nrows().next_multiple_of(LANES), matrix.ncols());
         let mut values = vec![0.0; height * (columns + 2) + LANES];
         let start = values.as_ptr().align_offset(size_of::<[f64; LANES]>()).min(LANES);
@@ -45,26 +45,26 @@ impl Small {
     }
 
     #[inline(always)]
-    pub(crate) fn column(&self, j: usize) -> &[f64] {
+    pub fn column(&self, j: usize) -> &[f64] {
         &self.values[self.start + j * self.height..][..self.height]
     }
 
     /// Sets the lower triangle of [B b]ᵀ[B b], row by row. Returns the most terms that were added in a row.
-    pub(crate) fn gram(&self, out: &mut [f64]) -> usize {
+    pub fn gram(&self, out: &mut [f64]) -> usize {
         self.gram_at(Arch::new(), out)
     }
 
-    pub(crate) fn gram_at(&self, level: impl Level, out: &mut [f64]) -> usize {
+    pub fn gram_at(&self, level: impl Level, out: &mut [f64]) -> usize {
         level.run(SmallGram { small: self, out })
     }
 
     /// Replaces b by t = b − Bu, and returns Bᵀt. `sizes` bound the norms of the columns, and `terms` bounds
     /// ‖b‖ + Σ sizes·|u|. Both results are in two words, with errors of order ε² times those bounds.
-    pub(crate) fn residual(&mut self, u: &[f64], sizes: &[f64], terms: f64) -> Vec<TripleDouble> {
+    pub fn residual(&mut self, u: &[f64], sizes: &[f64], terms: f64) -> Vec<TripleDouble> {
         self.residual_at(Arch::new(), u, sizes, terms)
     }
 
-    pub(crate) fn residual_at(
+    pub fn residual_at(
         &mut self,
         level: impl Level,
         u: &[f64],

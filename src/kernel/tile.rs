@@ -8,17 +8,17 @@ use super::simd::VECTORS;
 #[derive(Clone, Copy)]
 #[repr(align(64))]
 pub(crate) struct Sums<const HEIGHT: usize, const WIDTH: usize> {
-    pub(crate) total: [[f64; WIDTH]; HEIGHT],
-    pub(crate) lost: [[f64; WIDTH]; HEIGHT],
+    pub total: [[f64; WIDTH]; HEIGHT],
+    pub lost: [[f64; WIDTH]; HEIGHT],
 }
 
 impl<const HEIGHT: usize, const WIDTH: usize> Sums<HEIGHT, WIDTH> {
-    pub(crate) const ZERO: Self = Self { total: [[0.0; WIDTH]; HEIGHT], lost: [[0.0; WIDTH]; HEIGHT] };
+    pub const ZERO: Self = Self { total: [[0.0; WIDTH]; HEIGHT], lost: [[0.0; WIDTH]; HEIGHT] };
 
     /// Adds `left[.., first..][..rows]ᵀ · right`, over the first `vectors` vectors of `right`. More rows may
     /// be added than were asked for.
     #[inline(always)]
-    pub(crate) fn add<S: Simd>(
+    pub fn add<S: Simd>(
         &mut self,
         simd: S,
         left: &[[f64; WIDTH]],

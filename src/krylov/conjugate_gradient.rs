@@ -5,7 +5,7 @@ use super::recurrence::{IterativeMethod, Recurrence};
 use super::solver::IterativeSolver;
 use super::system::System;
 use super::vectors::{combine, normalize};
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::Result;
 use crate::matrix::check;
 use crate::numeric::dot;
 use crate::problem::{Problem, RealProblem};
@@ -54,14 +54,11 @@ impl<P: Problem> Solver<P> for ConjugateGradient<'_> {
         P: 'f,
         Self: 'f,
     {
-        IterativeSolver::factor(CgMethod, problem.real(), &self.options, lambda)
+        IterativeSolver::factor(self.clone(), problem.real(), &self.options, lambda)
     }
 }
 
-#[derive(Clone)]
-struct CgMethod;
-
-impl IterativeMethod for CgMethod {
+impl IterativeMethod for ConjugateGradient<'_> {
     const METHOD: Method = Method::ConjugateGradient;
 
     fn begin(
@@ -97,12 +94,10 @@ impl Recurrence for CgRecurrence {
         system.times(&self.direction, &mut self.image)?;
         let curvature = dot(&self.direction, &self.image);
         if curvature <= 0.0 {
-            return Err(Error::new(
-                ErrorKind::NotPositiveDefinite { pivot: None },
-                format_args!(
-                    "the matrix is not positive definite at `lambda` = {:?}, which `ConjugateGradient` needs; use another λ, or for a shifted system the `Minres` solver",
-                    self.lambda
-                ),
+            return Err(indefinite!(
+                None,
+                "the matrix is not positive definite at `lambda` = {:?}, which `ConjugateGradient` needs; use another λ, or for a shifted system the `Minres` solver",
+                self.lambda
             ));
         }
         combine(1.0, x, self.size / curvature, &self.direction);

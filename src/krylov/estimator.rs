@@ -30,32 +30,32 @@ pub(crate) struct ErrorEstimator {
     /// The first point and a recent one, with their residuals.
     points: [(Vec<f64>, f64); 2],
     /// The estimate of ‖H⁻¹‖.
-    pub(crate) magnification: Norms,
+    pub magnification: Norms,
 }
 
 impl ErrorEstimator {
-    pub(crate) fn new(x: &[f64], residual: f64) -> Self {
+    pub fn new(x: &[f64], residual: f64) -> Self {
         Self { points: [(); 2].map(|()| (x.to_vec(), residual)), magnification: [0.0; 2] }
     }
 
-    pub(crate) fn first_residual(&self) -> f64 {
+    pub fn first_residual(&self) -> f64 {
         self.points[0].1
     }
 
     /// Takes in an estimate from elsewhere, and says whether it is news.
-    pub(crate) fn raise(&mut self, magnification: Norms) -> bool {
+    pub fn raise(&mut self, magnification: Norms) -> bool {
         let before = self.magnification;
         self.magnification = [0, 1].map(|k| before[k].max(magnification[k]));
         self.magnification != before
     }
 
     /// Takes in a true residual. One by recurrence can be far smaller, and would overstate ‖H⁻¹‖.
-    pub(crate) fn correct(&mut self, residual: f64) {
+    pub fn correct(&mut self, residual: f64) {
         self.points[1].1 = self.points[1].1.max(residual);
     }
 
     /// Takes in the point `x`, and gives its relative error.
-    pub(crate) fn error(&mut self, x: &[f64], residual: f64, scales: &[f64]) -> f64 {
+    pub fn error(&mut self, x: &[f64], residual: f64, scales: &[f64]) -> f64 {
         for k in 0..2 {
             let (from, before) = &self.points[k];
             self.raise(distances(x, from.iter().copied(), scales).map(|distance| MARGIN * distance / before));

@@ -6,10 +6,10 @@ use crate::error::Result;
 
 /// Only the newest columns are kept.
 pub(crate) struct GolubKahan {
-    pub(crate) alpha: f64,
-    pub(crate) beta: f64,
-    pub(crate) u: Vec<f64>,
-    pub(crate) v: Vec<f64>,
+    pub alpha: f64,
+    pub beta: f64,
+    pub u: Vec<f64>,
+    pub v: Vec<f64>,
     /// P⁻¹v, which lets a preconditioner P act without its square root.
     dual: Vec<f64>,
     /// Bᵀu before u is normalised, where one pass gives both.
@@ -17,7 +17,7 @@ pub(crate) struct GolubKahan {
 }
 
 impl GolubKahan {
-    pub(crate) fn new((m, n): (usize, usize)) -> Self {
+    pub fn new((m, n): (usize, usize)) -> Self {
         Self {
             alpha: 0.0,
             beta: 0.0,
@@ -29,12 +29,12 @@ impl GolubKahan {
     }
 
     /// Starts from what the caller has put in `u`.
-    pub(crate) fn start(&mut self, system: &mut System<'_>) -> Result<()> {
+    pub fn start(&mut self, system: &mut System<'_>) -> Result<()> {
         self.dual.fill(0.0);
         self.turn_back(system, false)
     }
 
-    pub(crate) fn step(&mut self, system: &mut System<'_>) -> Result<()> {
+    pub fn step(&mut self, system: &mut System<'_>) -> Result<()> {
         let is_back = system.there_and_back(&self.v, -self.alpha, &mut self.u, &mut self.back)?;
         if !is_back {
             system.stacked(&self.v, -self.alpha, &mut self.u)?;

@@ -1,13 +1,16 @@
-//! What vouches for ‖H⁻¹‖: the least entry of a diagonal penalty, or a [probe](super::probe).
+//! What vouches for ‖H⁻¹‖: the least entry of a diagonal penalty, or a probe.
+//!
+//! A run sees only the directions that its right-hand side reaches. Along a far weaker one x can be all wrong
+//! while the residual is tiny. A probe solves for a known random x, which has a part along every direction, and
+//! whose error can be seen.
 
-use super::estimator::Norms;
+use super::estimator::{ErrorEstimator, Norms, distances, lengths};
 use super::options::Settings;
-use super::probe::{ProbeResult, probe};
 use super::recurrence::Recurrence;
 use super::system::System;
 use crate::backend::RANK_THRESHOLD;
-use crate::error::{Error, ErrorKind, Result};
-use crate::numeric::times_power_of_two;
+use crate::error::{ErrorKind, Result};
+use crate::numeric::{random_vector, scalbn};
 use crate::penalty::Form;
 use crate::problem::RealProblem;
 use crate::solution::Method;
@@ -32,7 +35,7 @@ pub(crate) struct InverseNorm {
 }
 
 impl InverseNorm {
-    pub(crate) fn new(task: &RealProblem<'_>, lambda: f64, system: &System<'_>, method: Method) -> Self {
+    pub fn new(task: &RealProblem<'_>, lambda: f64, system: &System<'_>, method: Method) -> Self {
         let penalty = if let RealProblem::Regression(problem) = task { Some(problem.penalty) } else { None };
         let least = match penalty {
             Some(Form::Identity) => lambda,
@@ -41,7 +44,7 @@ impl InverseNorm {
         };
         let is_preconditioned = system.is_preconditioned();
         Self {
-            least: times_power_of_two(least, -system.matrix_exponent()),
+            least: scalbn(least, -system.matrix_exponent()),
             lambda,
             is_least_squares: penalty.is_some(),
             keeps_row_space: method == Method::Lsmr
@@ -53,18 +56,18 @@ impl InverseNorm {
     }
 
     /// Whether a start can be used without moving the answer.
-    pub(crate) fn admits_start(&self) -> bool {
+    pub fn admits_start(&self) -> bool {
         !(self.is_least_squares && (self.lambda == 0.0 || (self.least > 0.0 && self.least < FAINT)))
     }
 
     /// The penalty's bound, if rounding lets the residual fall far enough for it to prove the `tolerance`.
-    pub(crate) fn bound(&self, tolerance: f64) -> Option<Norms> {
+    pub fn bound(&self, tolerance: f64) -> Option<Norms> {
         (!self.is_preconditioned && self.least * tolerance >= 100.0 * f64::EPSILON)
             .then(|| [self.least.recip(), 0.0])
     }
 
     /// Whether A and the penalty were found to share a null vector, so that x is one of many minimisers.
-    pub(crate) fn is_ambiguous(&self) -> bool {
+    pub fn is_ambiguous(&self) -> bool {
         self.is_least_squares
             && self.usable_least() == 0.0
             && matches!(self.probed[0], Some(ProbeResult::Singular(_)))
@@ -76,7 +79,7 @@ impl InverseNorm {
     }
 
     /// For a partial sum of this many `steps`, which need not converge.
-    pub(crate) fn within(
+    pub fn within(
         &mut self,
         steps: usize,
         system: &mut System<'_>,
@@ -92,7 +95,7 @@ impl InverseNorm {
     }
 
     /// For a run that has converged as far as it can see.
-    pub(crate) fn probed(
+    pub fn probed(
         &mut self,
         system: &mut System<'_>,
         method: &mut dyn Recurrence,
@@ -125,23 +128,92 @@ impl InverseNorm {
                 Ok(magnification)
             }
             _ if least > 0.0 => Ok([least.recip(); 2]),
-            ProbeResult::Singular(_) if self.lambda == 0.0 && self.is_least_squares => Err(Error::new(
-                ErrorKind::IllConditioned { suggested_lambda: None },
-                "at `lambda` = 0 `a` has a null vector, or nearly so, and this iteration cannot choose among the minimisers; use λ > 0",
+            ProbeResult::Singular(_) if self.lambda == 0.0 && self.is_least_squares => Err(ill_conditioned!(
+                "at `lambda` = 0 `a` has a null vector, or nearly so, and this iteration cannot choose among the minimisers; use λ > 0"
             )),
-            ProbeResult::Singular(_) => Err(Error::new(
-                ErrorKind::IllConditioned { suggested_lambda: None },
-                format_args!(
-                    "at `lambda` = {:?} the problem is singular, or too ill conditioned for `{name}` to find all of x; use a larger λ",
-                    self.lambda
-                ),
+            ProbeResult::Singular(_) => Err(ill_conditioned!(
+                "at `lambda` = {:?} the problem is singular, or too ill conditioned for `{name}` to find all of x; use a larger λ",
+                self.lambda
             )),
-            ProbeResult::Unknown => Err(Error::new(
-                ErrorKind::NoConvergence { suggested_lambda: None },
-                format_args!(
-                    "`{name}` fits y, but does not converge on a random right-hand side, so a part of x may be unseen; use a larger λ, or add a `preconditioner`"
-                ),
+            ProbeResult::Unknown => Err(unconverged!(
+                None,
+                "`{name}` fits y, but does not converge on a random right-hand side, so a part of x may be unseen; use a larger λ, or add a `preconditioner`"
             )),
         }
     }
+}
+
+/// Each direction holds about 1 of the scaled x. One in ten thousand holds less than this, and can stay hidden.
+const GOAL: f64 = 1e-4;
+
+/// Error over residual comes within a small factor of ‖H⁻¹‖ while the run works on the weakest direction.
+const MARGIN: f64 = 3.0;
+
+#[derive(Clone, Copy)]
+pub(crate) enum ProbeResult {
+    /// With ‖H⁻¹‖.
+    Regular(Norms),
+    /// The residual fell to rounding and a part of x stayed unseen. With ‖H⁻¹‖ along the other directions.
+    Singular(Norms),
+    /// The run reached its limit, or broke down.
+    Unknown,
+}
+
+/// `least` is a lower bound on H, or 0. With `only_data` the penalty does not pull towards the known x, so
+/// a null vector of A stays out of the run.
+pub(crate) fn probe(
+    system: &mut System<'_>,
+    method: &mut dyn Recurrence,
+    limit: usize,
+    least: f64,
+    only_data: bool,
+) -> Result<ProbeResult> {
+    let known: Vec<f64> =
+        random_vector(system.shape().1).iter().zip(&system.scales).map(|(z, scale)| z / scale).collect();
+    system.with_answer(&known, only_data, |system| {
+        let mut x = vec![0.0; known.len()];
+        let first = method.restart(system, &x)?;
+        let (mut estimator, mut residual, mut magnification) =
+            (ErrorEstimator::new(&x, first), first, [0.0_f64; 2]);
+        // Once the residual is near rounding: the step, and what the run had seen by then.
+        let mut spent: Option<(usize, Norms)> = None;
+        for step in 0..limit {
+            let errors = distances(&x, known.iter().copied(), &system.scales);
+            if errors[1] <= GOAL {
+                return Ok(ProbeResult::Regular(magnification));
+            }
+            let is_exhausted = method.is_exhausted(residual, first);
+            if is_exhausted || (residual <= RANK_THRESHOLD * first && !method.has_more_to_fit(RANK_THRESHOLD))
+            {
+                spent.get_or_insert((step, estimator.magnification));
+            }
+            if is_exhausted || spent.is_some_and(|(since, _)| step > 2 * since) {
+                break;
+            }
+            magnification = [0, 1].map(|k| magnification[k].max(MARGIN * errors[k] / residual));
+            if !only_data && magnification[0] * least >= 0.1 {
+                return Ok(ProbeResult::Regular([least.recip(), magnification[1]]));
+            }
+            residual = match method.step(system, &mut x) {
+                Ok(residual) if (residual + lengths(&x, &system.scales)[0]).is_finite() => residual,
+                Err(error)
+                    if !matches!(
+                        error.kind(),
+                        ErrorKind::IllConditioned { .. } | ErrorKind::NotPositiveDefinite { .. }
+                    ) =>
+                {
+                    return Err(error);
+                }
+                _ => {
+                    // A method that breaks down on a small residual has met a null vector.
+                    spent = spent
+                        .or((residual <= f64::EPSILON.sqrt() * first)
+                            .then_some((step, estimator.magnification)));
+                    break;
+                }
+            };
+            estimator.error(&x, residual, &system.scales);
+        }
+        Ok(spent.map_or(ProbeResult::Unknown, |(_, magnification)| ProbeResult::Singular(magnification)))
+    })
 }

@@ -6,7 +6,7 @@ use super::recurrence::{IterativeMethod, Recurrence};
 use super::solver::IterativeSolver;
 use super::system::System;
 use super::vectors::combine;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::penalty::Form;
 use crate::problem::{LeastSquares, RealProblem, Sealed};
 use crate::scalar::Scalar;
@@ -78,21 +78,18 @@ impl<'p, T: Scalar> Solver<LeastSquares<'p, T>> for Lsmr<'_> {
         LeastSquares<'p, T>: 'f,
         Self: 'f,
     {
-        IterativeSolver::factor(LsmrMethod, problem.real(), &self.options, lambda)
+        IterativeSolver::factor(self.clone(), problem.real(), &self.options, lambda)
     }
 }
 
-#[derive(Clone)]
-struct LsmrMethod;
-
-impl IterativeMethod for LsmrMethod {
+impl IterativeMethod for Lsmr<'_> {
     const METHOD: Method = Method::Lsmr;
 
     fn begin(&self, task: &RealProblem<'_>, system: &mut System<'_>, _: f64) -> Result<Box<dyn Recurrence>> {
         if matches!(task, RealProblem::Regression(problem) if matches!(problem.penalty, Form::Quadratic(_))) {
-            return Err(Error::invalid_argument(
+            return Err(invalid!(
                 "penalty",
-                "is xᴴMx, but `Lsmr` needs its root; use `Penalty::norm_of`, or the `ConjugateGradient` solver",
+                "is xᴴMx, but `Lsmr` needs its root; use `Penalty::norm_of`, or the `ConjugateGradient` solver"
             ));
         }
         system.check_hermitian("")?;

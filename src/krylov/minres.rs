@@ -5,7 +5,7 @@ use super::recurrence::{IterativeMethod, Recurrence};
 use super::solver::IterativeSolver;
 use super::system::System;
 use super::vectors::{combine, normalize};
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::Result;
 use crate::matrix::check;
 use crate::numeric::dot;
 use crate::problem::{RealProblem, Sealed, Shifted};
@@ -53,14 +53,11 @@ impl<'p, T: Scalar> Solver<Shifted<'p, T>> for Minres<'_> {
         Shifted<'p, T>: 'f,
         Self: 'f,
     {
-        IterativeSolver::factor(MinresMethod, problem.real(), &self.options, lambda)
+        IterativeSolver::factor(self.clone(), problem.real(), &self.options, lambda)
     }
 }
 
-#[derive(Clone)]
-struct MinresMethod;
-
-impl IterativeMethod for MinresMethod {
+impl IterativeMethod for Minres<'_> {
     const METHOD: Method = Method::Minres;
 
     fn begin(
@@ -146,12 +143,9 @@ impl Recurrence for MinresRecurrence {
         let pivot = gamma_bar.hypot(beta);
         self.size = self.size.max(alpha.hypot(beta));
         if pivot <= 4.0 * f64::EPSILON * self.size {
-            return Err(Error::new(
-                ErrorKind::IllConditioned { suggested_lambda: None },
-                format_args!(
-                    "at `lambda` = {:?} A + λL is singular, or nearly so; use another λ",
-                    self.lambda
-                ),
+            return Err(ill_conditioned!(
+                "at `lambda` = {:?} A + λL is singular, or nearly so; use another λ",
+                self.lambda
             ));
         }
         normalize(&mut self.directions[1], pivot);

@@ -7,7 +7,6 @@ mod inverse_norm;
 mod lsmr;
 mod minres;
 mod options;
-mod probe;
 mod product;
 mod recurrence;
 mod richardson;

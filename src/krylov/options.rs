@@ -1,6 +1,6 @@
 //! The options of an iterative solver.
 
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::matrix::{Matrix, check};
 use crate::problem::RealProblem;
 use crate::progress::Callback;
@@ -10,24 +10,24 @@ const DEFAULT_LIMIT: usize = 20_000;
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct IterativeOptions<'a> {
-    pub(crate) tolerance: Option<f64>,
-    pub(crate) max_iterations: Option<usize>,
-    pub(crate) start: Option<Matrix<'a>>,
-    pub(crate) preconditioner: Option<Matrix<'a>>,
-    pub(crate) callback: Option<Callback<'a>>,
+    pub tolerance: Option<f64>,
+    pub max_iterations: Option<usize>,
+    pub start: Option<Matrix<'a>>,
+    pub preconditioner: Option<Matrix<'a>>,
+    pub callback: Option<Callback<'a>>,
 }
 
 impl IterativeOptions<'_> {
-    pub(crate) fn tolerance(&self, epsilon: f64) -> Result<f64> {
+    pub fn tolerance(&self, epsilon: f64) -> Result<f64> {
         check::tolerance(self.tolerance, epsilon, [1e-10, 1e-5])
     }
 
-    pub(crate) fn check(&self, task: &RealProblem<'_>) -> Result<()> {
+    pub fn check(&self, task: &RealProblem<'_>) -> Result<()> {
         let a = task.a();
         self.tolerance(a.epsilon())?;
         let check_entries = |name, matrix: &Matrix<'_>| match matrix.parts() == a.parts() {
             true => check::finite(name, matrix),
-            false => Err(Error::invalid_argument(name, "must be complex if the problem is, and real if not")),
+            false => Err(invalid!(name, "must be complex if the problem is, and real if not")),
         };
         if let Some(start) = &self.start {
             check::length("warm_start", start, a.stored_dim().1, "column")?;
@@ -45,15 +45,15 @@ impl IterativeOptions<'_> {
 /// What a run needs of the options, and of the method.
 #[derive(Clone)]
 pub(crate) struct Settings<'a> {
-    pub(crate) max_iterations: Option<usize>,
-    pub(crate) callback: Option<Callback<'a>>,
-    pub(crate) method: Method,
-    pub(crate) divergence: &'static str,
-    pub(crate) parts: usize,
+    pub max_iterations: Option<usize>,
+    pub callback: Option<Callback<'a>>,
+    pub method: Method,
+    pub divergence: &'static str,
+    pub parts: usize,
 }
 
 impl<'a> Settings<'a> {
-    pub(crate) fn new(
+    pub fn new(
         options: &IterativeOptions<'a>,
         method: Method,
         divergence: &'static str,
@@ -68,12 +68,12 @@ impl<'a> Settings<'a> {
         }
     }
 
-    pub(crate) fn limit(&self) -> usize {
+    pub fn limit(&self) -> usize {
         self.max_iterations.unwrap_or(DEFAULT_LIMIT)
     }
 
     /// A random right-hand side can take more steps than the caller allowed for theirs.
-    pub(crate) fn probe_limit(&self) -> usize {
+    pub fn probe_limit(&self) -> usize {
         self.limit().max(DEFAULT_LIMIT)
     }
 }

@@ -6,20 +6,20 @@ use crate::matrix::{Csr, Matrix, Multiply, Storage, check_pairing};
 
 enum Multiplication<'a> {
     Stored(Box<Matvec<'a>>),
-    Operator(Box<dyn Multiply + 'a>),
+    Operator(Box<Multiply<'a>>),
 }
 
 /// The argument `name`, ready to multiply without allocating.
 pub(crate) struct Product<'a> {
     kind: Multiplication<'a>,
     name: &'static str,
-    pub(crate) shape: (usize, usize),
+    pub shape: (usize, usize),
     /// That of the entries, or of an operator's arithmetic.
-    pub(crate) epsilon: f64,
+    pub epsilon: f64,
 }
 
 impl<'a> Product<'a> {
-    pub(crate) fn new(name: &'static str, matrix: Matrix<'a>) -> Self {
+    pub fn new(name: &'static str, matrix: Matrix<'a>) -> Self {
         let kind = match matrix.storage {
             Storage::Operator(operator, shape) => Multiplication::Operator(operator.product(name, shape)),
             _ => Multiplication::Stored(Box::new(Matvec::new(matrix))),
@@ -27,43 +27,46 @@ impl<'a> Product<'a> {
         Self { kind, name, shape: (matrix.nrows(), matrix.ncols()), epsilon: matrix.epsilon() }
     }
 
-    pub(crate) fn of_entries(name: &'static str, matrix: Csr) -> Self {
+    pub fn of_entries(name: &'static str, matrix: Csr) -> Self {
         let shape = (matrix.rows(), matrix.columns);
         Self { kind: Multiplication::Stored(Box::new(matrix.into())), name, shape, epsilon: f64::EPSILON }
     }
 
-    pub(crate) fn stored(&mut self) -> Option<&mut Matvec<'a>> {
+    pub fn stored(&mut self) -> Option<&mut Matvec<'a>> {
         if let Multiplication::Stored(matrix) = &mut self.kind { Some(matrix) } else { None }
     }
 
-    pub(crate) fn is_threaded(&self) -> bool {
+    pub fn is_threaded(&self) -> bool {
         matches!(&self.kind, Multiplication::Stored(matrix) if matrix.is_threaded())
     }
 
-    pub(crate) fn apply(&mut self, x: &[f64], out: &mut [f64]) -> Result<()> {
+    pub fn apply(&mut self, x: &[f64], out: &mut [f64]) -> Result<()> {
         self.multiply(false, x, out)
     }
 
-    pub(crate) fn apply_adjoint(&mut self, y: &[f64], out: &mut [f64]) -> Result<()> {
+    pub fn apply_adjoint(&mut self, y: &[f64], out: &mut [f64]) -> Result<()> {
         self.multiply(true, y, out)
     }
 
-    pub(crate) fn check_adjoint(&mut self) -> Result<()> {
-        let (name, shape, epsilon) = (self.name, self.shape, self.epsilon);
-        if self.stored().is_some() { Ok(()) } else { check_pairing(self, name, shape, epsilon, None) }
+    pub fn check_adjoint(&mut self) -> Result<()> {
+        if self.stored().is_some() { Ok(()) } else { self.check_pairing(None) }
     }
 
-    pub(crate) fn check_hermitian(&mut self, remedy: &str) -> Result<()> {
+    pub(crate) fn check_pairing(&mut self, hermitian: Option<&str>) -> Result<()> {
         let (name, shape, epsilon) = (self.name, self.shape, self.epsilon);
-        check_pairing(self, name, shape, epsilon, Some(remedy))
+        check_pairing(
+            &mut |is_adjoint, x, out| self.multiply(is_adjoint, x, out),
+            name,
+            shape,
+            epsilon,
+            hermitian,
+        )
     }
-}
 
-impl Multiply for Product<'_> {
     fn multiply(&mut self, is_adjoint: bool, x: &[f64], out: &mut [f64]) -> Result<()> {
         match &mut self.kind {
             Multiplication::Stored(matrix) => matrix.multiply(is_adjoint, x, out),
-            Multiplication::Operator(operator) => operator.multiply(is_adjoint, x, out)?,
+            Multiplication::Operator(operator) => operator(is_adjoint, x, out)?,
         }
         Ok(())
     }

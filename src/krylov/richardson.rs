@@ -6,17 +6,17 @@ use super::recurrence::{IterativeMethod, Recurrence};
 use super::system::System;
 use super::vectors::{combine, length, normalize, scale};
 use crate::backend::{DiagonalFactor, MatrixFactor};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::matrix::check;
-use crate::numeric::{ScaledNumber, random_vector, times_power_of_two};
+use crate::numeric::{ScaledNumber, random_vector, scalbn};
 use crate::penalty::{Form, ScaledPenalty};
 use crate::problem::RealProblem;
 use crate::solution::Method;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Richardson {
-    pub(crate) relaxed: bool,
-    pub(crate) terms: Option<usize>,
+    pub relaxed: bool,
+    pub terms: Option<usize>,
 }
 
 impl IterativeMethod for Richardson {
@@ -37,13 +37,13 @@ impl IterativeMethod for Richardson {
                 state.largest_eigenvalue(system).map(|size| if size > 0.0 { size.recip() } else { 1.0 })?;
         } else if !system.is_preconditioned() {
             if lambda == 0.0 {
-                return Err(Error::invalid_argument(
+                return Err(invalid!(
                     "lambda",
-                    "is 0, so there is no series about λL; use `Neumann::relaxed`",
+                    "is 0, so there is no series about λL; use `Neumann::relaxed`"
                 ));
             }
             let ScaledNumber { significand, exponent } = ScaledNumber::new(lambda);
-            state.factor = times_power_of_two(significand.recip(), system.matrix_exponent() - exponent);
+            state.factor = scalbn(significand.recip(), system.matrix_exponent() - exponent);
             state.inverse = inverse_of_shift(task)?.map(|inverse| (inverse, Array2::zeros((n, 1))));
         }
         Ok(Box::new(state))
@@ -65,12 +65,7 @@ impl IterativeMethod for Richardson {
 fn inverse_of_shift(task: &RealProblem<'_>) -> Result<Option<Box<dyn MatrixFactor>>> {
     let ((name, second), n) = (task.second(), task.a().ncols());
     let refusal = |fault| {
-        Error::invalid_argument(
-            name,
-            format_args!(
-                "{fault}; use `Neumann::relaxed`, or give the inverse of λL as the `preconditioner`"
-            ),
-        )
+        invalid!(name, "{fault}; use `Neumann::relaxed`, or give the inverse of λL as the `preconditioner`")
     };
     let singular = || refusal("is singular, so there is no series about it");
     let (form, backend) = match task {

@@ -9,7 +9,7 @@ use super::recurrence::Recurrence;
 use super::system::System;
 use super::vectors::length;
 use crate::error::{Error, ErrorKind, Result};
-use crate::numeric::times_power_of_two;
+use crate::numeric::scalbn;
 use crate::progress::Progress;
 
 /// An x that rounding keeps from the tolerance is an answer only with an error below this.
@@ -30,16 +30,16 @@ pub(crate) struct Run<'r, 's> {
 
 #[derive(Default)]
 pub(crate) struct Outcome {
-    pub(crate) x: Vec<f64>,
-    pub(crate) error: f64,
-    pub(crate) residual_norm: f64,
-    pub(crate) iterations: usize,
-    pub(crate) is_stopped: bool,
+    pub x: Vec<f64>,
+    pub error: f64,
+    pub residual_norm: f64,
+    pub iterations: usize,
+    pub is_stopped: bool,
 }
 
 impl<'r, 's> Run<'r, 's> {
     /// From the prior.
-    pub(crate) fn new(
+    pub fn new(
         system: &'r mut System<'s>,
         method: &'r mut dyn Recurrence,
         settings: &'r Settings<'r>,
@@ -61,8 +61,8 @@ impl<'r, 's> Run<'r, 's> {
     }
 
     /// Moves to `start`, if that is better than the prior.
-    pub(crate) fn warm(&mut self, start: impl Iterator<Item = f64>) -> Result<()> {
-        let start: Vec<f64> = start.map(|value| times_power_of_two(value, self.system.x_exponent)).collect();
+    pub fn warm(&mut self, start: impl Iterator<Item = f64>) -> Result<()> {
+        let start: Vec<f64> = start.map(|value| scalbn(value, self.system.x_exponent)).collect();
         if self.outcome.error == 0.0 || length(&start) > 1e20 {
             return Ok(());
         }
@@ -87,7 +87,7 @@ impl<'r, 's> Run<'r, 's> {
     }
 
     /// Iterates until x meets the tolerance, or can come no nearer, also along the weakest direction of H.
-    pub(crate) fn converge(mut self, tolerance: f64, inverse_norm: &mut InverseNorm) -> Result<Outcome> {
+    pub fn converge(mut self, tolerance: f64, inverse_norm: &mut InverseNorm) -> Result<Outcome> {
         let is_bounded = inverse_norm.bound(tolerance).map(|bound| self.estimator.raise(bound)).is_some();
         if self.residual != self.estimator.first_residual() {
             self.measure();
@@ -186,7 +186,7 @@ impl<'r, 's> Run<'r, 's> {
     }
 
     /// Takes `count` steps, or as many as change anything.
-    pub(crate) fn take(mut self, count: usize, inverse_norm: &mut InverseNorm) -> Result<Outcome> {
+    pub fn take(mut self, count: usize, inverse_norm: &mut InverseNorm) -> Result<Outcome> {
         let (first, limit) = (self.residual, self.settings.max_iterations.unwrap_or(count.min(1 << 24)));
         self.report();
         while self.outcome.iterations < count && self.step(first)? {
@@ -227,10 +227,7 @@ impl<'r, 's> Run<'r, 's> {
 
     fn show(&mut self) {
         let x_exponent = self.system.x_exponent;
-        self.shown
-            .iter_mut()
-            .zip(&self.x)
-            .for_each(|(shown, &x)| *shown = times_power_of_two(x, -x_exponent));
+        self.shown.iter_mut().zip(&self.x).for_each(|(shown, &x)| *shown = scalbn(x, -x_exponent));
     }
 
     fn report(&mut self) {
@@ -240,7 +237,7 @@ impl<'r, 's> Run<'r, 's> {
             / (1 + i32::from(self.system.is_preconditioned() && !self.system.is_equilibrated));
         self.outcome.is_stopped = callback.stops(&Progress {
             iteration: self.outcome.iterations,
-            gradient_norm: times_power_of_two(self.residual, e - self.system.x_exponent),
+            gradient_norm: scalbn(self.residual, e - self.system.x_exponent),
             error_estimate: self.outcome.error,
             value: None,
             x: &self.shown,
@@ -254,14 +251,13 @@ impl<'r, 's> Run<'r, 's> {
     }
 
     fn with_iterate(&self, error: Error) -> Error {
-        let x = self.x.iter().map(|&x| times_power_of_two(x, -self.system.x_exponent)).collect();
+        let x = self.x.iter().map(|&x| scalbn(x, -self.system.x_exponent)).collect();
         error.with_iterate(x, self.settings.parts)
     }
 
     fn finish(mut self) -> Outcome {
         self.show();
-        let residual_norm =
-            times_power_of_two(self.system.misfit, self.system.exponent - self.system.x_exponent);
+        let residual_norm = scalbn(self.system.misfit, self.system.exponent - self.system.x_exponent);
         Outcome { x: self.shown, residual_norm, ..self.outcome }
     }
 }

@@ -26,7 +26,7 @@ const ORDINARY: f64 = 16.0;
 impl System<'_> {
     /// Finds the sizes of the columns. If they are very uneven, the caller has no preconditioner and the method
     /// `may_equilibrate`, they become the preconditioner.
-    pub(crate) fn measure_columns(&mut self, may_equilibrate: bool) -> Result<()> {
+    pub fn measure_columns(&mut self, may_equilibrate: bool) -> Result<()> {
         self.scales = column_scales(self)?;
         self.is_equilibrated = may_equilibrate && !self.is_preconditioned() && spread(&self.scales) > UNEVEN;
         if self.is_equilibrated {
@@ -42,7 +42,7 @@ impl System<'_> {
     }
 
     /// The spread of the columns that the method still faces.
-    pub(crate) fn remaining_spread(&self) -> f64 {
+    pub fn remaining_spread(&self) -> f64 {
         if self.is_equilibrated { ORDINARY * ORDINARY } else { spread(&self.scales) }
     }
 }

@@ -9,12 +9,11 @@ use super::run::Run;
 use super::system::System;
 use crate::error::{Error, ErrorKind, Result};
 use crate::matrix::Matrix;
-use crate::numeric::norm;
+use crate::numeric::{norm, threads};
 use crate::problem::RealProblem;
 use crate::scalar::Scalar;
 use crate::solution::{Answer, Method, Report, Solution};
 use crate::solver::{Factor, Factorization};
-use crate::threads;
 
 /// A checked problem and a method, at one λ.
 #[derive(Clone)]
@@ -26,7 +25,7 @@ pub(crate) struct IterativeSolver<'a, S> {
 }
 
 impl<'a, S: IterativeMethod + Clone + 'a> IterativeSolver<'a, S> {
-    pub(crate) fn factor<T: Scalar>(
+    pub fn factor<T: Scalar>(
         iteration: S,
         task: RealProblem<'a>,
         options: &IterativeOptions<'a>,

@@ -12,7 +12,7 @@ use super::product::Product;
 use super::vectors::{combine, length, scale};
 use crate::error::{Error, Result};
 use crate::matrix::{Csr, Matrix};
-use crate::numeric::{dot, exponent, max_abs, power_of_two, random_vector, times_power_of_two};
+use crate::numeric::{dot, exponent, max_abs, power_of_two, random_vector, scalbn};
 use crate::penalty::{Form, ScaledPenalty};
 use crate::problem::RealProblem;
 
@@ -28,21 +28,21 @@ pub(crate) struct System<'s> {
     /// With the power of two that it is multiplied by.
     preconditioner: Option<(Product<'s>, i32)>,
     /// B, or H for a shifted system, is the caller's times 2^−`exponent`.
-    pub(crate) exponent: i32,
+    pub exponent: i32,
     /// About the norm of √W·A over that of B.
-    pub(crate) data_share: f64,
+    pub data_share: f64,
     /// The same for the penalty's part of H, against all of H.
-    pub(crate) penalty_share: f64,
+    pub penalty_share: f64,
     /// The sizes of the columns, once [`measure_columns`](Self::measure_columns) has run.
-    pub(crate) scales: Vec<f64>,
+    pub scales: Vec<f64>,
     /// Whether the preconditioner is our own, from those sizes.
-    pub(crate) is_equilibrated: bool,
+    pub is_equilibrated: bool,
     /// x is the caller's times 2^`x_exponent`.
-    pub(crate) x_exponent: i32,
+    pub x_exponent: i32,
     targets: Vec<f64>,
-    pub(crate) prior: Vec<f64>,
+    pub prior: Vec<f64>,
     /// The scaled norm that a [`Solution`](crate::Solution) reports, from the last true residual.
-    pub(crate) misfit: f64,
+    pub misfit: f64,
     long: Vec<f64>,
     down: Vec<f64>,
     across: [Vec<f64>; 2],
@@ -50,11 +50,7 @@ pub(crate) struct System<'s> {
 
 impl<'s> System<'s> {
     /// For a `task` that has been checked.
-    pub(crate) fn new(
-        task: &RealProblem<'s>,
-        lambda: f64,
-        preconditioner: Option<Matrix<'s>>,
-    ) -> Result<Self> {
+    pub fn new(task: &RealProblem<'s>, lambda: f64, preconditioner: Option<Matrix<'s>>) -> Result<Self> {
         let mut a = Product::new("a", task.a());
         let (m, n) = a.shape;
         let (weights, form) = match task {
@@ -69,7 +65,7 @@ impl<'s> System<'s> {
         }
         match &mut second {
             Some(l) if is_root => l.check_adjoint()?,
-            Some(m) if form.is_some() => m.check_hermitian("for ‖Lx‖² use `Penalty::norm_of`")?,
+            Some(m) if form.is_some() => m.check_pairing(Some("for ‖Lx‖² use `Penalty::norm_of`"))?,
             _ => {}
         }
 
@@ -81,19 +77,18 @@ impl<'s> System<'s> {
         let second_size = second_size.zip(exponent(factor)).map(|(size, e)| (size + e) / power);
         let exponent = a_size.max(second_size).unwrap_or(0);
 
-        let second = second.map(|second| (second, times_power_of_two(factor, -power * exponent)));
+        let second = second.map(|second| (second, scalbn(factor, -power * exponent)));
         let (root, shift) = if is_root { (second, None) } else { (None, second) };
         let rows = m + root.as_ref().map_or(0, |(l, _)| l.shape.0);
         Ok(Self {
-            row_factors: row_factors.iter().map(|&factor| times_power_of_two(factor, -exponent)).collect(),
+            row_factors: row_factors.iter().map(|&factor| scalbn(factor, -exponent)).collect(),
             is_shifted: form.is_none(),
             preconditioner: preconditioner.map(|matrix| {
                 (Product::new("preconditioner", matrix), exponent * (1 + i32::from(form.is_some())))
             }),
-            data_share: a_size.map_or(0.0, |size| times_power_of_two(1.0, size - exponent)),
-            penalty_share: second_size.map_or(0.0, |size| {
-                times_power_of_two(1.0, (size - exponent) * (1 + i32::from(form.is_some())))
-            }),
+            data_share: a_size.map_or(0.0, |size| scalbn(1.0, size - exponent)),
+            penalty_share: second_size
+                .map_or(0.0, |size| scalbn(1.0, (size - exponent) * (1 + i32::from(form.is_some())))),
             scales: Vec::new(),
             is_equilibrated: false,
             x_exponent: 0,
@@ -111,7 +106,7 @@ impl<'s> System<'s> {
     }
 
     /// Preconditions by a diagonal as it stands, so that the projected matrix is A times its root.
-    pub(crate) fn divide_by_diagonal(&mut self, reciprocals: Option<Array1<f64>>) -> Result<()> {
+    pub fn divide_by_diagonal(&mut self, reciprocals: Option<Array1<f64>>) -> Result<()> {
         let Some(reciprocals) = reciprocals else { return Ok(()) };
         if !reciprocals.iter().all(|value| (1e-100..1e100).contains(value)) {
             return Err(Error::out_of_range("the `penalty` has entries beyond 10^±100"));
@@ -120,7 +115,7 @@ impl<'s> System<'s> {
         Ok(())
     }
 
-    pub(crate) fn precondition_by(&mut self, diagonal: &[f64]) {
+    pub fn precondition_by(&mut self, diagonal: &[f64]) {
         let n = diagonal.len();
         let matrix = Csr::collect((n, n), |visit| {
             diagonal.iter().enumerate().for_each(|(j, &value)| visit(j, j, value))
@@ -129,56 +124,55 @@ impl<'s> System<'s> {
     }
 
     /// Whether H is BᵀB and nothing else.
-    pub(crate) fn is_stacked(&self) -> bool {
+    pub fn is_stacked(&self) -> bool {
         !self.is_shifted && self.shift.is_none()
     }
 
     /// The shape of B.
-    pub(crate) fn shape(&self) -> (usize, usize) {
+    pub fn shape(&self) -> (usize, usize) {
         (self.down.len(), self.a.shape.1)
     }
 
     /// H is the caller's times 2 to minus this power.
-    pub(crate) fn matrix_exponent(&self) -> i32 {
+    pub fn matrix_exponent(&self) -> i32 {
         self.exponent * if self.is_shifted { 1 } else { 2 }
     }
 
-    pub(crate) fn is_threaded(&self) -> bool {
+    pub fn is_threaded(&self) -> bool {
         self.a.is_threaded()
     }
 
-    pub(crate) fn is_preconditioned(&self) -> bool {
+    pub fn is_preconditioned(&self) -> bool {
         self.preconditioner.is_some()
     }
 
-    pub(crate) fn check_hermitian(&mut self, remedy: &str) -> Result<()> {
+    pub fn check_hermitian(&mut self, remedy: &str) -> Result<()> {
         if self.is_shifted {
-            self.a.check_hermitian(remedy)?;
-            self.shift.as_mut().map_or(Ok(()), |(l, _)| l.check_hermitian(remedy))?;
+            self.a.check_pairing(Some(remedy))?;
+            self.shift.as_mut().map_or(Ok(()), |(l, _)| l.check_pairing(Some(remedy)))?;
         }
         self.preconditioner
             .as_mut()
-            .map_or(Ok(()), |(p, _)| p.check_hermitian("it must also be positive definite"))
+            .map_or(Ok(()), |(p, _)| p.check_pairing(Some("it must also be positive definite")))
     }
 
     /// Takes one right-hand side and the prior, and scales x to about 1.
-    pub(crate) fn pose(&mut self, y: Matrix<'_>, prior: Option<Matrix<'_>>) {
+    pub fn pose(&mut self, y: Matrix<'_>, prior: Option<Matrix<'_>>) {
         let y = y.to_array();
         let prior =
             prior.map_or_else(|| Array1::zeros(self.a.shape.1), |x0| x0.to_array().column(0).to_owned());
         let live = y.iter().zip(&self.row_factors).map(|(&y, &factor)| if factor > 0.0 { y } else { 0.0 });
         let e = exponent(live.clone().fold(0.0, |top, y| y.abs().max(top))).unwrap_or(0);
-        self.targets =
-            live.zip(&self.row_factors).map(|(y, factor)| times_power_of_two(y, -e) * factor).collect();
+        self.targets = live.zip(&self.row_factors).map(|(y, factor)| scalbn(y, -e) * factor).collect();
         let size = exponent(max_abs(&aview1(&self.targets))).map(|size| size + e);
         self.x_exponent = -size.max(exponent(max_abs(&prior))).unwrap_or(0);
-        self.targets.iter_mut().for_each(|y| *y = times_power_of_two(*y, e + self.x_exponent));
-        self.prior = prior.iter().map(|&x0| times_power_of_two(x0, self.x_exponent)).collect();
+        self.targets.iter_mut().for_each(|y| *y = scalbn(*y, e + self.x_exponent));
+        self.prior = prior.iter().map(|&x0| scalbn(x0, self.x_exponent)).collect();
     }
 
     /// Runs `job` on the problem with y = Ax and the prior x, which `x` solves exactly. With `only_data` the
     /// prior is zero instead.
-    pub(crate) fn with_answer<R>(
+    pub fn with_answer<R>(
         &mut self,
         x: &[f64],
         only_data: bool,
@@ -196,7 +190,7 @@ impl<'s> System<'s> {
 
     /// About the rounding error of b − Hx, in the norm of the preconditioner. Entry j errs by ε·Dⱼ times a
     /// typical term of what is summed against column j: of D·x, or for least squares of the last misfit.
-    pub(crate) fn residual_rounding(&mut self, x: &[f64]) -> Result<f64> {
+    pub fn residual_rounding(&mut self, x: &[f64]) -> Result<f64> {
         let unit = (x.len() as f64).sqrt() / length(&self.scales);
         let sizes: Vec<f64> = self.scales.iter().map(|scale| scale * unit).collect();
         let of_x = lengths(x, &sizes)[1]
@@ -210,12 +204,12 @@ impl<'s> System<'s> {
     }
 
     /// ‖√W·(y − Ax)‖/‖√W·y‖, from the last true residual.
-    pub(crate) fn relative_misfit(&self) -> f64 {
+    pub fn relative_misfit(&self) -> f64 {
         self.misfit / length(&self.targets)
     }
 
     /// u ← Bv + `keep`·u.
-    pub(crate) fn stacked(&mut self, v: &[f64], keep: f64, u: &mut [f64]) -> Result<()> {
+    pub fn stacked(&mut self, v: &[f64], keep: f64, u: &mut [f64]) -> Result<()> {
         let m = self.row_factors.len();
         let ((top, bottom), (image, rest)) = (u.split_at_mut(m), self.down.split_at_mut(m));
         self.a.apply(v, image)?;
@@ -230,13 +224,7 @@ impl<'s> System<'s> {
     }
 
     /// u ← Bv + `keep`·u and `back` ← Bᵀu, in one pass over A. False where that cannot be done.
-    pub(crate) fn there_and_back(
-        &mut self,
-        v: &[f64],
-        keep: f64,
-        u: &mut [f64],
-        back: &mut [f64],
-    ) -> Result<bool> {
+    pub fn there_and_back(&mut self, v: &[f64], keep: f64, u: &mut [f64], back: &mut [f64]) -> Result<bool> {
         let m = self.row_factors.len();
         let (top, bottom) = u.split_at_mut(m);
         // u is not yet normalised, so nothing may be near underflow, or in single precision.
@@ -257,7 +245,7 @@ impl<'s> System<'s> {
     }
 
     /// v ← Bᵀu + `keep`·v.
-    pub(crate) fn stacked_transposed(&mut self, u: &[f64], keep: f64, v: &mut [f64]) -> Result<()> {
+    pub fn stacked_transposed(&mut self, u: &[f64], keep: f64, v: &mut [f64]) -> Result<()> {
         let (m, [image, _]) = (self.row_factors.len(), &mut self.across);
         // The scale comes afterwards, so that an operator in single precision sees numbers near 1.
         let (before, after) = (power_of_two(self.exponent), power_of_two(-self.exponent));
@@ -274,7 +262,7 @@ impl<'s> System<'s> {
     }
 
     /// u ← [√W(y − Ax); √λ·L(x₀ − x)].
-    pub(crate) fn stacked_residual(&mut self, x: &[f64], u: &mut [f64]) -> Result<()> {
+    pub fn stacked_residual(&mut self, x: &[f64], u: &mut [f64]) -> Result<()> {
         let (top, bottom) = u.split_at_mut(self.row_factors.len());
         top.fill(0.0);
         if x.iter().any(|&x| x != 0.0) {
@@ -294,7 +282,7 @@ impl<'s> System<'s> {
     }
 
     /// out ← b − Hx.
-    pub(crate) fn residual(&mut self, x: &[f64], out: &mut [f64]) -> Result<()> {
+    pub fn residual(&mut self, x: &[f64], out: &mut [f64]) -> Result<()> {
         let mut long = std::mem::take(&mut self.long);
         self.stacked_residual(x, &mut long)?;
         self.bring_back(long, out)?;
@@ -310,7 +298,7 @@ impl<'s> System<'s> {
     }
 
     /// out ← Hv.
-    pub(crate) fn times(&mut self, v: &[f64], out: &mut [f64]) -> Result<()> {
+    pub fn times(&mut self, v: &[f64], out: &mut [f64]) -> Result<()> {
         let mut long = std::mem::take(&mut self.long);
         self.stacked(v, 0.0, &mut long)?;
         self.bring_back(long, out)?;
@@ -332,11 +320,11 @@ impl<'s> System<'s> {
     }
 
     /// out ← Pr.
-    pub(crate) fn precondition(&mut self, r: &[f64], out: &mut [f64]) -> Result<()> {
+    pub fn precondition(&mut self, r: &[f64], out: &mut [f64]) -> Result<()> {
         match &mut self.preconditioner {
             Some((preconditioner, e)) => {
                 preconditioner.apply(r, out)?;
-                out.iter_mut().for_each(|value| *value = times_power_of_two(*value, *e));
+                out.iter_mut().for_each(|value| *value = scalbn(*value, *e));
             }
             None => out.copy_from_slice(r),
         }
@@ -344,16 +332,15 @@ impl<'s> System<'s> {
     }
 
     /// The same, for a P that must be positive definite. Returns √(rᵀPr).
-    pub(crate) fn precondition_definite(&mut self, r: &[f64], out: &mut [f64]) -> Result<f64> {
+    pub fn precondition_definite(&mut self, r: &[f64], out: &mut [f64]) -> Result<f64> {
         self.precondition(r, out)?;
         if !self.is_preconditioned() {
             return Ok(length(r));
         }
         match dot(r, out) {
-            square if square <= 0.0 && length(r) > 1e-100 => Err(Error::invalid_argument(
-                "preconditioner",
-                "is not positive definite, which this solver needs",
-            )),
+            square if square <= 0.0 && length(r) > 1e-100 => {
+                Err(invalid!("preconditioner", "is not positive definite, which this solver needs"))
+            }
             square => Ok(square.abs().sqrt()),
         }
     }

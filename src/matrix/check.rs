@@ -6,8 +6,7 @@ use super::csr::Csr;
 use super::product::check_sides;
 use super::view::Matrix;
 use crate::error::{Error, Result};
-use crate::numeric::max_abs;
-use crate::threads;
+use crate::numeric::{max_abs, threads};
 
 /// The most entries that an input array may have.
 const MAX_ENTRIES: usize = u32::MAX as usize;
@@ -35,11 +34,9 @@ pub(crate) fn dense_size(name: &'static str, array: &Matrix<'_>) -> Result<()> {
     if m.max(1).saturating_mul(n.max(1)) <= MAX_ENTRIES {
         return Ok(());
     }
-    Err(Error::invalid_argument(
+    Err(invalid!(
         name,
-        format_args!(
-            "is too large: its shape is {m}×{n} and the limit is {MAX_ENTRIES} entries; use fewer rows or columns"
-        ),
+        "is too large: its shape is {m}×{n} and the limit is {MAX_ENTRIES} entries; use fewer rows or columns"
     ))
 }
 
@@ -49,11 +46,9 @@ pub(crate) fn order(name: &'static str, order: usize, parts: usize) -> Result<()
     if order <= limit {
         return Ok(());
     }
-    Err(Error::invalid_argument(
+    Err(invalid!(
         name,
-        format_args!(
-            "is too large: a dense solver would form a matrix of order {order}, and the limit is {limit}; use fewer unknowns"
-        ),
+        "is too large: a dense solver would form a matrix of order {order}, and the limit is {limit}; use fewer unknowns"
     ))
 }
 
@@ -62,11 +57,9 @@ pub(crate) fn solution_size(name: &'static str, a: &Matrix<'_>, targets: usize) 
         return Ok(());
     }
     let (n, limit) = (a.stored_dim().1, MAX_SOLUTION / a.parts());
-    Err(Error::invalid_argument(
+    Err(invalid!(
         name,
-        format_args!(
-            "is too large: the solution would have {n}×{targets} entries, and the limit is {limit}; use fewer columns"
-        ),
+        "is too large: the solution would have {n}×{targets} entries, and the limit is {limit}; use fewer columns"
     ))
 }
 
@@ -76,11 +69,9 @@ pub(crate) fn length(name: &'static str, vector: &Matrix<'_>, wanted: usize, sid
     if found == wanted {
         return Ok(());
     }
-    Err(Error::invalid_argument(
+    Err(invalid!(
         name,
-        format_args!(
-            "has length {found}, but `a` has {wanted} {side}s; it needs one entry for each {side} of A"
-        ),
+        "has length {found}, but `a` has {wanted} {side}s; it needs one entry for each {side} of A"
     ))
 }
 
@@ -89,7 +80,7 @@ pub(crate) fn square(name: &'static str, matrix: &Matrix<'_>, order: usize) -> R
     if (m, n) == (order, order) {
         return Ok(());
     }
-    Err(Error::invalid_argument(name, format_args!("is {m}×{n}, but must be square, {order}×{order}")))
+    Err(invalid!(name, "is {m}×{n}, but must be square, {order}×{order}"))
 }
 
 /// An operator is checked on each product instead.
@@ -109,21 +100,21 @@ fn entries(name: &'static str, array: &Matrix<'_>, is_bad: impl Fn(f64) -> bool,
         ("a" | "l", _) | (_, 2..) => format!("row {row}, column {column}"),
         _ => format!("index {row}"),
     };
-    Err(Error::invalid_argument(name, format_args!("holds {value:?} at {place}; every entry must be {rule}")))
+    Err(invalid!(name, "holds {value:?} at {place}; every entry must be {rule}"))
 }
 
 pub(crate) fn finite_number(name: &'static str, value: f64) -> Result<()> {
     if value.is_finite() {
         return Ok(());
     }
-    Err(Error::invalid_argument(name, format_args!("is {value}, but must be finite")))
+    Err(invalid!(name, "is {value}, but must be finite"))
 }
 
 pub(crate) fn nonnegative_number(name: &'static str, value: f64) -> Result<()> {
     if (0.0..f64::INFINITY).contains(&value) {
         return Ok(());
     }
-    Err(Error::invalid_argument(name, format_args!("is {value:?}, but must be finite and not negative")))
+    Err(invalid!(name, "is {value:?}, but must be finite and not negative"))
 }
 
 /// The tolerance that was `asked` for, or the default for double or for single precision.
@@ -132,11 +123,9 @@ pub(crate) fn tolerance(asked: Option<f64>, epsilon: f64, defaults: [f64; 2]) ->
     match asked {
         None => Ok(defaults[usize::from(epsilon > f64::EPSILON)]),
         Some(tolerance) if (least..1.0).contains(&tolerance) => Ok(tolerance),
-        Some(tolerance) => Err(Error::invalid_argument(
+        Some(tolerance) => Err(invalid!(
             "tolerance",
-            format_args!(
-                "is {tolerance:?}, but must be below 1 and, in this precision, at least {least:.1e}"
-            ),
+            "is {tolerance:?}, but must be below 1 and, in this precision, at least {least:.1e}"
         )),
     }
 }
@@ -200,10 +189,8 @@ fn allowed_asymmetry(matrix: &Matrix<'_>) -> f64 {
 
 fn unsymmetric(name: &'static str, matrix: &Matrix<'_>, (i, j): (usize, usize), remedy: &str) -> Error {
     let (i, j) = (i / matrix.parts(), j / matrix.parts());
-    Error::invalid_argument(
+    invalid!(
         name,
-        format_args!(
-            "is not symmetric (Hermitian): the entries at ({i}, {j}) and ({j}, {i}) disagree by more than rounding; {remedy}"
-        ),
+        "is not symmetric (Hermitian): the entries at ({i}, {j}) and ({j}, {i}) disagree by more than rounding; {remedy}"
     )
 }

@@ -5,15 +5,15 @@ pub(crate) type Visit<'v> = &'v mut dyn FnMut(usize, usize, f64);
 
 /// A row may hold a column more than once, in any order. Such entries add up.
 pub(crate) struct Csr {
-    pub(crate) starts: Vec<usize>,
-    pub(crate) indices: Vec<usize>,
-    pub(crate) values: Vec<f64>,
-    pub(crate) columns: usize,
+    pub starts: Vec<usize>,
+    pub indices: Vec<usize>,
+    pub values: Vec<f64>,
+    pub columns: usize,
 }
 
 impl Csr {
     /// `entries` is called twice, and must visit the same places. A row keeps their order.
-    pub(crate) fn collect((rows, columns): (usize, usize), entries: impl Fn(Visit<'_>)) -> Self {
+    pub fn collect((rows, columns): (usize, usize), entries: impl Fn(Visit<'_>)) -> Self {
         let mut starts = vec![0; rows + 2];
         entries(&mut |i, _, _| starts[i + 2] += 1);
         (2..starts.len()).for_each(|i| starts[i] += starts[i - 1]);
@@ -26,18 +26,18 @@ impl Csr {
         Self { starts, indices, values, columns }
     }
 
-    pub(crate) fn rows(&self) -> usize {
+    pub fn rows(&self) -> usize {
         self.starts.len() - 1
     }
 
     #[inline(always)]
-    pub(crate) fn row(&self, i: usize) -> impl Iterator<Item = (usize, f64)> {
+    pub fn row(&self, i: usize) -> impl Iterator<Item = (usize, f64)> {
         let stored = self.starts[i]..self.starts[i + 1];
         self.indices[stored.clone()].iter().zip(&self.values[stored]).map(|(&j, &value)| (j, value))
     }
 
     /// Its rows are in rising order.
-    pub(crate) fn transposed(&self) -> Self {
+    pub fn transposed(&self) -> Self {
         Self::collect((self.columns, self.rows()), |visit| {
             (0..self.rows()).for_each(|i| self.row(i).for_each(|(j, value)| visit(j, i, value)));
         })
@@ -46,7 +46,7 @@ impl Csr {
     /// The upper triangle of `self`ᵀ`self` + `plus`, with its whole diagonal and with sorted rows.
     /// `None` if it has more than `limit` entries.
     #[cfg(feature = "sparse")]
-    pub(crate) fn upper_gram(&self, plus: &Self, limit: usize) -> Option<Self> {
+    pub fn upper_gram(&self, plus: &Self, limit: usize) -> Option<Self> {
         let longest = self.starts.windows(2).map(|bounds| bounds[1] - bounds[0]).max().unwrap_or(0);
         if longest.saturating_mul(longest) / 2 > limit {
             return None;

@@ -2,10 +2,10 @@
 
 use std::fmt;
 
-use ndarray::{Array1, ArrayView1, ArrayViewMut1};
+use ndarray::{ArrayView1, ArrayViewMut1};
 use num_complex::{Complex32, Complex64};
 
-use super::product::{Multiply, OperatorProduct, check_pairing, check_sides};
+use super::product::{Multiply, check_pairing, check_sides, real_products};
 use crate::error::Result;
 use crate::scalar::{Erasure, Scalar};
 
@@ -77,12 +77,12 @@ pub trait LinearOperator<T>: Sync {
     }
 }
 
-fn product_of<T: Scalar>(
-    operator: &(impl LinearOperator<T> + ?Sized),
+fn product_of<'m, T: Scalar>(
+    operator: &'m (impl LinearOperator<T> + ?Sized),
     name: &'static str,
     shape: (usize, usize),
-) -> impl Multiply {
-    OperatorProduct::new(name, shape, |is_adjoint, x: &Array1<T>, out: &mut Array1<T>| match is_adjoint {
+) -> Box<Multiply<'m>> {
+    real_products(name, shape, |is_adjoint, x, out| match is_adjoint {
         true => operator.apply_adjoint(x.view(), out.view_mut()),
         false => operator.apply(x.view(), out.view_mut()),
     })
@@ -106,12 +106,12 @@ impl<'a> Erasure for AnyOperator<'a> {
 }
 
 impl<'a> AnyOperator<'a> {
-    pub(crate) fn product(self, name: &'static str, shape: (usize, usize)) -> Box<dyn Multiply + 'a> {
+    pub fn product(self, name: &'static str, shape: (usize, usize)) -> Box<Multiply<'a>> {
         match self {
-            Self::F32(operator) => Box::new(product_of(operator, name, shape)),
-            Self::F64(operator) => Box::new(product_of(operator, name, shape)),
-            Self::C32(operator) => Box::new(product_of(operator, name, shape)),
-            Self::C64(operator) => Box::new(product_of(operator, name, shape)),
+            Self::F32(operator) => product_of(operator, name, shape),
+            Self::F64(operator) => product_of(operator, name, shape),
+            Self::C32(operator) => product_of(operator, name, shape),
+            Self::C64(operator) => product_of(operator, name, shape),
         }
     }
 }

@@ -7,12 +7,12 @@ use std::ops::Range;
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Pattern<'a> {
     /// The bounds of each line in `indices`, plus any constant.
-    pub(crate) starts: &'a [usize],
-    pub(crate) indices: &'a [usize],
-    pub(crate) by_rows: bool,
+    pub starts: &'a [usize],
+    pub indices: &'a [usize],
+    pub by_rows: bool,
     /// The first row and column of the window.
-    pub(crate) corner: (usize, usize),
-    pub(crate) shape: (usize, usize),
+    pub corner: (usize, usize),
+    pub shape: (usize, usize),
 }
 
 pub(crate) fn swapped<T>((a, b): (T, T), swap: bool) -> (T, T) {
@@ -20,18 +20,18 @@ pub(crate) fn swapped<T>((a, b): (T, T), swap: bool) -> (T, T) {
 }
 
 impl Pattern<'_> {
-    pub(crate) fn transposed(self) -> Self {
+    pub fn transposed(self) -> Self {
         let (corner, shape) = (swapped(self.corner, true), swapped(self.shape, true));
         Self { by_rows: !self.by_rows, corner, shape, ..self }
     }
 
-    pub(crate) fn window(self, rows: Range<usize>, columns: Range<usize>) -> Self {
+    pub fn window(self, rows: Range<usize>, columns: Range<usize>) -> Self {
         let corner = (self.corner.0 + rows.start, self.corner.1 + columns.start);
         Self { corner, shape: (rows.len(), columns.len()), ..self }
     }
 
     #[inline(always)]
-    pub(crate) fn walk<T: Copy>(&self, values: ArrayView2<'_, T>, mut visit: impl FnMut(usize, usize, T)) {
+    pub fn walk<T: Copy>(&self, values: ArrayView2<'_, T>, mut visit: impl FnMut(usize, usize, T)) {
         let (first_line, first) = swapped(self.corner, !self.by_rows);
         let (lines, length) = swapped(self.shape, !self.by_rows);
         let values = values.to_slice().expect("the values are one slice");

@@ -54,12 +54,10 @@ fn check_range(values: &Matrix<'_>, what: &str) -> Result<()> {
 pub(crate) fn as_columns<T, D: Dimension>(y: &ArrayRef<T, D>) -> Result<ArrayView2<'_, T>> {
     let vector = y.view().into_dimensionality::<Ix1>().map(|vector| vector.insert_axis(Axis(1)));
     vector.or_else(|_| y.view().into_dimensionality::<Ix2>()).map_err(|_| {
-        Error::invalid_argument(
+        invalid!(
             "y",
-            format_args!(
-                "has {} axes; pass a vector, or a matrix with one right-hand side in each column",
-                y.ndim()
-            ),
+            "has {} axes; pass a vector, or a matrix with one right-hand side in each column",
+            y.ndim()
         )
     })
 }

@@ -11,9 +11,8 @@ use ndarray::{Array2, ArrayView2, ArrayViewMut2, Axis, ShapeBuilder, s};
 use super::operator::AnyOperator;
 use super::pattern::Pattern;
 use crate::error::{Error, Result};
-use crate::numeric::{TripleDouble, log_hypot, log_norm};
+use crate::numeric::{TripleDouble, log_hypot, log_norm, threads};
 use crate::scalar::{Scalar, View};
-use crate::threads;
 
 /// Entries of `f64` that fill 256 KiB, a quarter to a half of a second-level cache.
 pub(crate) const CACHED_ENTRIES: usize = 32_768;

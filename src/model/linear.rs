@@ -3,31 +3,30 @@
 use ndarray::{Array1, Array2, ArrayViewMut2, Axis, Zip, array};
 
 use crate::backend::matmul_serial;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::kernel::{Precision, ScaledMatrix};
 use crate::matrix::{Matrix, check};
-use crate::numeric::{TripleDouble, max_abs};
-use crate::threads;
+use crate::numeric::{TripleDouble, max_abs, threads};
 
 /// η = level + (a − means)·x, with a column of x for each target.
 #[derive(Clone, Debug)]
 pub(crate) struct Linear {
     /// `None` without an intercept.
-    pub(crate) means: Option<Vec<TripleDouble>>,
-    pub(crate) x: Array2<f64>,
-    pub(crate) levels: Array1<f64>,
-    pub(crate) intercepts: Array1<f64>,
+    pub means: Option<Vec<TripleDouble>>,
+    pub x: Array2<f64>,
+    pub levels: Array1<f64>,
+    pub intercepts: Array1<f64>,
 }
 
 impl Linear {
-    pub(crate) fn single(means: Option<Vec<TripleDouble>>, x: Array1<f64>, level: f64) -> Self {
+    pub fn single(means: Option<Vec<TripleDouble>>, x: Array1<f64>, level: f64) -> Self {
         let terms = means.iter().flatten().zip(&x);
         let intercept = terms.fold(TripleDouble::from(level), |rest, (&mean, &x)| rest - mean * x).rounded();
         Self { means, x: x.insert_axis(Axis(1)), levels: array![level], intercepts: array![intercept] }
     }
 
     /// The same predictor of one target, about other `means`.
-    pub(crate) fn about(&self, means: Option<Vec<TripleDouble>>) -> Self {
+    pub fn about(&self, means: Option<Vec<TripleDouble>>) -> Self {
         let shifts = means.iter().flatten().zip(self.means.iter().flatten()).map(|(&new, &old)| new - old);
         let level =
             shifts.zip(&self.x).fold(TripleDouble::from(self.levels[0]), |sum, (shift, &x)| sum + shift * x);
@@ -40,7 +39,7 @@ impl Linear {
     }
 
     /// The same slopes for one target, in a model with or without an intercept.
-    pub(crate) fn with_intercept(&self, has_intercept: bool) -> Self {
+    pub fn with_intercept(&self, has_intercept: bool) -> Self {
         if has_intercept == self.means.is_some() {
             return self.clone();
         }
@@ -51,12 +50,12 @@ impl Linear {
         )
     }
 
-    pub(crate) fn target(&self, k: usize) -> Self {
+    pub fn target(&self, k: usize) -> Self {
         let [levels, intercepts] = [&self.levels, &self.intercepts].map(|all| all.select(Axis(0), &[k]));
         Self { means: self.means.clone(), x: self.x.select(Axis(1), &[k]), levels, intercepts }
     }
 
-    pub(crate) fn predict(&self, a: Matrix<'_>) -> Result<Array2<f64>> {
+    pub fn predict(&self, a: Matrix<'_>) -> Result<Array2<f64>> {
         let single = (self.x.ncols() == 1).then(|| self.x.column(0).to_vec());
         let mut predicted = self.map_rows(a, self.x.ncols(), |rows, mut out| match &single {
             _ if a.is_sparse() => {
@@ -72,7 +71,7 @@ impl Linear {
     }
 
     /// Turns blocks of the centred rows of new data into rows of `width` numbers.
-    pub(crate) fn map_rows(
+    pub fn map_rows(
         &self,
         a: Matrix<'_>,
         width: usize,
@@ -81,10 +80,7 @@ impl Linear {
         let (m, n) = a.stored_dim();
         if n != self.x.nrows() {
             let fitted = self.x.nrows();
-            return Err(Error::invalid_argument(
-                "a",
-                format_args!("has {n} columns, but the model was fitted to {fitted}"),
-            ));
+            return Err(invalid!("a", "has {n} columns, but the model was fitted to {fitted}"));
         }
         check::size("a", &a)?;
         check::solution_size("a", &a.t(), width)?;

@@ -8,23 +8,22 @@ use crate::equations::WeightedRows;
 use crate::error::{Error, Result};
 use crate::kernel::means_of;
 use crate::matrix::{Matrix, check, coefficients};
-use crate::numeric::{ScaledNumber, fingerprint, nearest_exponent, norm, times_power_of_two};
+use crate::numeric::{ScaledNumber, fingerprint, nearest_exponent, norm, scalbn, threads};
 use crate::penalty::{OwnedPenalty, Penalty, is_shared_null_vector};
 use crate::problem::{Purpose, RealProblem, Regression};
 use crate::scalar::{Borrowed, Scalar};
-use crate::threads;
 
 #[derive(Clone, Debug)]
 pub(crate) struct ModelOptions<'a, T> {
-    pub(crate) penalty: Penalty<'a, T>,
-    pub(crate) weights: Option<Borrowed<'a, T, Ix1>>,
-    pub(crate) has_intercept: bool,
-    pub(crate) standardize: bool,
-    pub(crate) backend: Backend,
+    pub penalty: Penalty<'a, T>,
+    pub weights: Option<Borrowed<'a, T, Ix1>>,
+    pub has_intercept: bool,
+    pub standardize: bool,
+    pub backend: Backend,
 }
 
 impl<T: Scalar<Real = T>> ModelOptions<'_, T> {
-    pub(crate) fn new() -> Self {
+    pub fn new() -> Self {
         let (penalty, backend) = (Penalty::identity(), Backend::default());
         Self { penalty, weights: None, has_intercept: true, standardize: false, backend }
     }
@@ -37,11 +36,7 @@ impl<T: Scalar<Real = T>> ModelOptions<'_, T> {
     }
 
     /// Runs `fit` on the training data. Where the intercept is what makes the fit singular, the error says so.
-    pub(crate) fn fit<R>(
-        &self,
-        a: Matrix<'_>,
-        fit: impl Fn(&Training, Matrix<'_>) -> Result<R>,
-    ) -> Result<R> {
+    pub fn fit<R>(&self, a: Matrix<'_>, fit: impl Fn(&Training, Matrix<'_>) -> Result<R>) -> Result<R> {
         let training = self.training(a)?;
         training.with_matrix(a, |a| fit(&training, a)).map_err(|error| {
             let without = Self { has_intercept: false, ..self.clone() };
@@ -60,15 +55,15 @@ impl<T: Scalar<Real = T>> ModelOptions<'_, T> {
 #[derive(Clone, Debug)]
 pub(crate) struct Training {
     /// On the coefficients in the data's units.
-    pub(crate) penalty: OwnedPenalty,
+    pub penalty: OwnedPenalty,
     /// One column.
-    pub(crate) weights: Option<Array2<f64>>,
-    pub(crate) has_intercept: bool,
+    pub weights: Option<Array2<f64>>,
+    pub has_intercept: bool,
     /// In rising order, those that count as constant although rounding makes their entries differ.
-    pub(crate) constant_columns: Vec<usize>,
-    pub(crate) rows: usize,
-    pub(crate) fingerprint: u32,
-    pub(crate) backend: Backend,
+    pub constant_columns: Vec<usize>,
+    pub rows: usize,
+    pub fingerprint: u32,
+    pub backend: Backend,
 }
 
 impl Training {
@@ -76,8 +71,8 @@ impl Training {
         RealProblem::Regression(problem).check(0.0, Purpose::Other)?;
         if problem.observations() == 0 {
             return Err(match problem.a.nrows() {
-                0 => Error::invalid_argument("a", "has no rows, but a model needs at least one"),
-                _ => Error::invalid_argument("weights", "are all zero, but a model needs a row with weight"),
+                0 => invalid!("a", "has no rows, but a model needs at least one"),
+                _ => invalid!("weights", "are all zero, but a model needs a row with weight"),
             });
         }
         let mut training = Self {
@@ -93,8 +88,7 @@ impl Training {
             let means = has_intercept.then(|| means_of("a", problem.a, problem.weights)).transpose()?;
             let scales = spreads(&training.problem(problem.a.centred(means.as_deref())))?;
             let root_weight = training.root_of_total_weight();
-            let mut scales =
-                scales.mapv(|norm| times_power_of_two(norm.significand / root_weight, norm.exponent));
+            let mut scales = scales.mapv(|norm| scalbn(norm.significand / root_weight, norm.exponent));
             if let Some(means) = &means {
                 training.constant_columns = nearly_constant(&problem, means, &scales);
                 training.constant_columns.iter().for_each(|&j| scales[j] = 0.0);
@@ -106,24 +100,24 @@ impl Training {
         Ok(training)
     }
 
-    pub(crate) fn problem<'p>(&'p self, a: Matrix<'p>) -> Regression<'p> {
+    pub fn problem<'p>(&'p self, a: Matrix<'p>) -> Regression<'p> {
         let weights = self.weights.as_ref().map(|weights| Matrix::vectors(weights.view()));
         Regression { a, penalty: self.penalty.form(), weights, prior: None, backend: self.backend }
     }
 
     /// The rows that have weight.
-    pub(crate) fn observations(&self) -> usize {
+    pub fn observations(&self) -> usize {
         self.weights
             .as_ref()
             .map_or(self.rows, |weights| weights.iter().filter(|&&weight| weight > 0.0).count())
     }
 
-    pub(crate) fn root_of_total_weight(&self) -> f64 {
+    pub fn root_of_total_weight(&self) -> f64 {
         self.weights.as_ref().map_or((self.rows as f64).sqrt(), |weights| norm(&weights.sqrt()))
     }
 
     /// Calls `job` with the matrix that the model is fitted to, given the caller's `a`.
-    pub(crate) fn with_matrix<R>(&self, a: Matrix<'_>, job: impl FnOnce(Matrix<'_>) -> R) -> R {
+    pub fn with_matrix<R>(&self, a: Matrix<'_>, job: impl FnOnce(Matrix<'_>) -> R) -> R {
         if self.constant_columns.is_empty() {
             return job(a);
         }
@@ -139,15 +133,12 @@ impl Training {
     }
 
     /// Catches most other matrices, from the shape and a sample of the entries.
-    pub(crate) fn check_is_same(&self, a: Matrix<'_>, columns: usize) -> Result<()> {
+    pub fn check_is_same(&self, a: Matrix<'_>, columns: usize) -> Result<()> {
         if a.stored_dim() == (self.rows, columns) && sample(a) == self.fingerprint {
             return Ok(());
         }
         let rows = self.rows;
-        Err(Error::invalid_argument(
-            "a",
-            format_args!("is not the {rows}×{columns} matrix that the model was fitted to"),
-        ))
+        Err(invalid!("a", "is not the {rows}×{columns} matrix that the model was fitted to"))
     }
 }
 

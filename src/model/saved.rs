@@ -16,7 +16,7 @@ use crate::spectral::{Basis, Root, RootKind};
 const OPTIMA: [Optimum; 4] = [Optimum::Interior, Optimum::LowerEnd, Optimum::UpperEnd, Optimum::Flat];
 
 impl Saved {
-    pub(crate) fn put_model(&mut self, linear: &Linear, uncertainty: &Uncertainty, selections: &[Selection]) {
+    pub fn put_model(&mut self, linear: &Linear, uncertainty: &Uncertainty, selections: &[Selection]) {
         self.put("coefficients", &linear.x);
         self.put("levels", &linear.levels);
         self.put("intercepts", &linear.intercepts);
@@ -77,7 +77,7 @@ impl Saved {
         }
     }
 
-    pub(crate) fn model(&self) -> Result<(Linear, Uncertainty, Vec<Selection>)> {
+    pub fn model(&self) -> Result<(Linear, Uncertainty, Vec<Selection>)> {
         let x = self.table("coefficients", [None, None])?;
         let (n, targets) = x.dim();
         let means = self.has("means").then(|| self.extended("means", n)).transpose()?;
@@ -138,10 +138,8 @@ impl Saved {
             true => penalty.on_scaled(&self.sizes("scales", n)?).map_err(|_| damaged("scales"))?,
             false => penalty,
         };
-        let (weights, fingerprint) = (
-            weights.map(|w| w.insert_axis(ndarray::Axis(1))),
-            self.integer("fingerprint", 0..=u32::MAX.into())? as u32,
-        );
+        let weights = weights.map(|w| w.insert_axis(ndarray::Axis(1)));
+        let fingerprint = self.integer("fingerprint", 0..=u32::MAX.into())? as u32;
         let flags = self.has("is_constant").then(|| self.sizes("is_constant", n)).transpose()?;
         let constant_columns =
             (0..n).filter(|&j| flags.as_ref().is_some_and(|flags| flags[j] > 0.0)).collect();

@@ -5,7 +5,7 @@ use std::fmt;
 use ndarray::Array1;
 
 use super::linear::Linear;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::select::Optimum;
 
 /// A printable account of a fit: its figures, and each coefficient with its standard error.
@@ -67,10 +67,7 @@ impl Summary {
     pub fn names(self, names: &[impl AsRef<str>]) -> Result<Self> {
         if names.len() != self.names.len() {
             let (found, wanted) = (names.len(), self.names.len());
-            return Err(Error::invalid_argument(
-                "names",
-                format_args!("has length {found}, but the model has {wanted} columns"),
-            ));
+            return Err(invalid!("names", "has length {found}, but the model has {wanted} columns"));
         }
         let shown = |c: char| if c.is_control() { c.escape_default().to_string() } else { c.to_string() };
         Ok(Self {

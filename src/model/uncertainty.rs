@@ -7,39 +7,35 @@ use ndarray::{Array1, Array2, Zip};
 use super::linear::Linear;
 use super::options::Training;
 use crate::backend::{matmul, matmul_serial};
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result};
 use crate::kernel::{Precision, ScaledMatrix};
 use crate::matrix::{Matrix, check};
-use crate::numeric::{TripleDouble, column_norms, norm, scaled_norms, times_power_of_two};
+use crate::numeric::{TripleDouble, column_norms, norm, scalbn, scaled_norms, threads};
 use crate::problem::Regression;
 use crate::spectral::{BACKWARD_ERROR, Gsvd, NullSpace, Root, STATISTIC_TOLERANCE, filter, inaccurate};
-use crate::threads;
 
 /// A standard error is as good as zero below this share of what its column would have alone, σ/‖aⱼ‖.
 const NEGLIGIBLE: f64 = 1e-9;
 
 #[derive(Debug)]
 pub(crate) struct Uncertainty {
-    pub(crate) training: Training,
+    pub training: Training,
     /// Of the centred and weighted columns. `None` for large sparse data.
-    pub(crate) root: Option<Root>,
+    pub root: Option<Root>,
     /// The root of the total weight that went into `root`.
-    pub(crate) root_weight: f64,
+    pub root_weight: f64,
     /// The same in a basis, where `root` is too ill conditioned for the λ of the fit.
-    pub(crate) refined: Option<Root>,
+    pub refined: Option<Root>,
     /// Those of `refined`, if there is one.
     modes: OnceLock<Gsvd>,
 }
 
 pub(crate) fn no_rows_left() -> Error {
-    Error::new(
-        ErrorKind::IllConditioned { suggested_lambda: None },
-        "the fit uses up every row, so none is left to estimate the noise; add rows or raise λ",
-    )
+    ill_conditioned!("the fit uses up every row, so none is left to estimate the noise; add rows or raise λ")
 }
 
 impl Uncertainty {
-    pub(crate) fn new(training: Training, root: Option<Root>, root_weight: f64, modes: Option<Gsvd>) -> Self {
+    pub fn new(training: Training, root: Option<Root>, root_weight: f64, modes: Option<Gsvd>) -> Self {
         Self {
             training,
             root,
@@ -51,7 +47,7 @@ impl Uncertainty {
 
     /// Makes sure of the digits at `lambda` while the data of the fit, `problem`, is still at hand. Where
     /// that fails, the statistics say so when they are asked for.
-    pub(crate) fn with_basis_if_needed(mut self, problem: &Regression<'_>, lambda: f64) -> Self {
+    pub fn with_basis_if_needed(mut self, problem: &Regression<'_>, lambda: f64) -> Self {
         let Ok((root, modes)) = self.root().and_then(|root| Ok((root, self.modes()?))) else { return self };
         // At λ = 0 a basis would resolve columns that the fit took for dependent.
         if self.spread(lambda, 1.0).is_ok() || (lambda == 0.0 && modes.clear_rank().is_some()) {
@@ -65,11 +61,11 @@ impl Uncertainty {
 
     fn root(&self) -> Result<&Root> {
         self.refined.as_ref().or(self.root.as_ref()).ok_or_else(|| {
-            Error::invalid_argument("a", "was sparse, and too large for the dense factor that this statistic needs; fit a dense copy to get it")
+            invalid!("a", "was sparse, and too large for the dense factor that this statistic needs; fit a dense copy to get it")
         })
     }
 
-    pub(crate) fn modes(&self) -> Result<&Gsvd> {
+    pub fn modes(&self) -> Result<&Gsvd> {
         threads::try_cached(&self.modes, || {
             Gsvd::new(self.root()?, self.training.penalty.form(), self.training.backend)
         })
@@ -96,7 +92,7 @@ impl Uncertainty {
     }
 
     /// tr H and m − tr H, neither by subtraction.
-    pub(crate) fn degrees_of_freedom(&self, lambda: f64) -> Result<(f64, f64)> {
+    pub fn degrees_of_freedom(&self, lambda: f64) -> Result<(f64, f64)> {
         let ((modes, lambda), intercepts) = (self.at(lambda)?, f64::from(self.training.has_intercept));
         let spare = self.spare_rows(modes);
         let shares = modes.values.iter().map(|&value| filter(value, lambda));
@@ -104,14 +100,14 @@ impl Uncertainty {
     }
 
     /// tr H for a summary, which shows it as undefined unless the penalty is at fault.
-    pub(crate) fn shown_degrees_of_freedom(&self, lambda: f64) -> Result<Option<f64>> {
+    pub fn shown_degrees_of_freedom(&self, lambda: f64) -> Result<Option<f64>> {
         self.root.as_ref().map(|_| self.modes()).transpose()?;
         Ok(self.degrees_of_freedom(lambda).ok().map(|freedom| freedom.0))
     }
 
     /// m − tr H, if that leaves something to estimate the noise from. The residuals fall in step with it, so
     /// if they are known to `resolution` of y, their digits run out first.
-    pub(crate) fn rows_left(&self, lambda: f64, resolution: f64) -> Result<f64> {
+    pub fn rows_left(&self, lambda: f64, resolution: f64) -> Result<f64> {
         let left = self.degrees_of_freedom(lambda)?.1;
         if left * STATISTIC_TOLERANCE > resolution { Ok(left) } else { Err(no_rows_left()) }
     }
@@ -140,7 +136,7 @@ impl Uncertainty {
         if !(0..sizes.len()).all(is_sure) {
             return Err(inaccurate(lambda));
         }
-        Ok([spread, of_x].map(|spread| spread * times_power_of_two(sigma, -root.exponent)))
+        Ok([spread, of_x].map(|spread| spread * scalbn(sigma, -root.exponent)))
     }
 
     /// The error of the norm of each row of S, of which `sizes` are the norms. A change Δ of A moves S by
@@ -172,19 +168,14 @@ impl Uncertainty {
         Ok(errors)
     }
 
-    pub(crate) fn covariance(&self, lambda: f64, sigma: f64) -> Result<Array2<f64>> {
+    pub fn covariance(&self, lambda: f64, sigma: f64) -> Result<Array2<f64>> {
         check::order("a", self.root()?.matrix.ncols(), 1)?;
         let [_, spread] = self.spread(lambda, sigma)?;
         Ok(matmul(spread.view(), spread.t()))
     }
 
     /// Of the coefficients, and of the intercept.
-    pub(crate) fn standard_errors(
-        &self,
-        linear: &Linear,
-        lambda: f64,
-        sigma: f64,
-    ) -> Result<(Array1<f64>, f64)> {
+    pub fn standard_errors(&self, linear: &Linear, lambda: f64, sigma: f64) -> Result<(Array1<f64>, f64)> {
         let [spread, of_x] = self.spread(lambda, sigma)?;
         // The intercept is the prediction at a row of zeros.
         let zeros = Array2::<f64>::zeros((1, of_x.nrows()));
@@ -204,12 +195,7 @@ impl Uncertainty {
     }
 
     /// The posterior deviation of the linear predictor at each row of `a`, where the penalty is the prior.
-    pub(crate) fn predictive_deviations(
-        &self,
-        linear: &Linear,
-        a: Matrix<'_>,
-        lambda: f64,
-    ) -> Result<Array1<f64>> {
+    pub fn predictive_deviations(&self, linear: &Linear, a: Matrix<'_>, lambda: f64) -> Result<Array1<f64>> {
         let ((modes, scaled), root) = (self.at(lambda)?, self.root()?);
         let roots = modes.kept(scaled).sqrt();
         let null_space = self.null_space()?;
@@ -218,9 +204,8 @@ impl Uncertainty {
             let rows = self.in_root(rows);
             let along = matmul_serial(rows.view(), modes.right.view());
             let seen = column_norms(&(&along * &roots).t());
-            out.column_mut(0).zip_mut_with(&seen, |out, &seen| {
-                *out = times_power_of_two(seen, -root.exponent).hypot(of_level)
-            });
+            out.column_mut(0)
+                .zip_mut_with(&seen, |out, &seen| *out = scalbn(seen, -root.exponent).hypot(of_level));
             let Some([rests, terms]) =
                 null_space.as_ref().map(|null_space| null_space.parts(rows.view(), &along))
             else {
@@ -230,7 +215,7 @@ impl Uncertainty {
                 // At λ = 0 any unseen part is fatal, so new rows are allowed more rounding than the rank is.
                 if lambda > 0.0 || rest > 1e-10 * terms {
                     let [rest, error] = [rest, BACKWARD_ERROR * terms]
-                        .map(|size| times_power_of_two(size / scaled.sqrt(), -root.exponent));
+                        .map(|size| scalbn(size / scaled.sqrt(), -root.exponent));
                     out[0] = out[0].hypot(rest);
                     // The new y has noise of its own, of deviation 1.
                     out[1] = error * (rest + error) / (1.0 + out[0].powi(2));
@@ -238,11 +223,9 @@ impl Uncertainty {
             });
         })?;
         match found.column(0).iter().position(|deviation| deviation.is_infinite()) {
-            Some(row) if lambda == 0.0 && null_space.is_some() => Err(Error::invalid_argument(
+            Some(row) if lambda == 0.0 && null_space.is_some() => Err(invalid!(
                 "a",
-                format_args!(
-                    "has at row {row} a direction that the training data does not determine; fit with λ > 0"
-                ),
+                "has at row {row} a direction that the training data does not determine; fit with λ > 0"
             )),
             _ if found.column(1).iter().any(|&error| error > STATISTIC_TOLERANCE) => Err(inaccurate(lambda)),
             _ => Ok(found.column(0).to_owned()),

@@ -4,6 +4,7 @@ mod checksum;
 mod norms;
 mod powers_of_two;
 mod random;
+pub(crate) mod threads;
 mod triple_double;
 
 pub(crate) use self::checksum::fingerprint;
@@ -11,7 +12,7 @@ pub(crate) use self::norms::{
     column_norms, dot, log_hypot, log_norm, max_abs, norm, one_norm, relative_error, scaled_norms, worst,
 };
 pub(crate) use self::powers_of_two::{
-    MAX_EXPONENT, ROUNDOFF, ScaledNumber, exponent, nearest_exponent, power_of_two, times_power_of_two,
+    MAX_EXPONENT, ROUNDOFF, ScaledNumber, exponent, nearest_exponent, power_of_two, scalbn,
 };
 pub(crate) use self::random::{random_columns, random_signs, random_vector};
 pub(crate) use self::triple_double::{TripleDouble, rounded, two_sum};

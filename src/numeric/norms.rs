@@ -46,7 +46,7 @@ fn scaled_norm<D: Dimension>(values: &ArrayRef<f64, D>) -> ScaledNumber {
 
 /// The 2-norm of all entries.
 pub(crate) fn norm<D: Dimension>(values: &ArrayRef<f64, D>) -> f64 {
-    scaled_norm(values).times_power_of_two(0)
+    scaled_norm(values).scalbn(0)
 }
 
 /// log₂ of the 2-norm: −∞ for zeros, and NaN or +∞ only if an entry is not finite.

@@ -12,7 +12,7 @@ pub(crate) fn power_of_two(e: i32) -> f64 {
 }
 
 /// `value`·2ᵉ, also where 2ᵉ itself is out of range.
-pub(crate) fn times_power_of_two(value: f64, e: i32) -> f64 {
+pub(crate) fn scalbn(value: f64, e: i32) -> f64 {
     // The product is what `scalbn` returns, but it inlines into loops over entries.
     if e.abs() <= MAX_EXPONENT { value * power_of_two(e) } else { libm::scalbn(value, e) }
 }
@@ -25,23 +25,23 @@ pub(crate) fn exponent(value: f64) -> Option<i32> {
 /// `significand`·2^`exponent`, which need not fit an `f64`.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct ScaledNumber {
-    pub(crate) significand: f64,
-    pub(crate) exponent: i32,
+    pub significand: f64,
+    pub exponent: i32,
 }
 
 impl ScaledNumber {
     /// With a significand below 4 and an even exponent, so that each side of a matrix can take half.
-    pub(crate) fn new(value: f64) -> Self {
+    pub fn new(value: f64) -> Self {
         let exponent = exponent(value).unwrap_or(0) & !1;
-        Self { significand: times_power_of_two(value, -exponent), exponent }
+        Self { significand: scalbn(value, -exponent), exponent }
     }
 
     /// The number times 2ᵉ, rounded to an `f64`.
-    pub(crate) fn times_power_of_two(self, e: i32) -> f64 {
-        times_power_of_two(self.significand, self.exponent + e)
+    pub fn scalbn(self, e: i32) -> f64 {
+        scalbn(self.significand, self.exponent + e)
     }
 
-    pub(crate) fn log2(self) -> f64 {
+    pub fn log2(self) -> f64 {
         self.significand.log2() + f64::from(self.exponent)
     }
 }
@@ -54,11 +54,8 @@ pub(crate) fn nearest_exponent(log: f64) -> Option<i32> {
 #[test]
 fn scaling_agrees_with_scalbn_and_is_undone_exactly() {
     for value in [1.0_f64, -0.1, 5e-324, f64::MAX, 2.0 - f64::EPSILON] {
-        assert!((-2200..2200).all(|e| times_power_of_two(value, e) == libm::scalbn(value, e)), "{value}");
+        assert!((-2200..2200).all(|e| scalbn(value, e) == libm::scalbn(value, e)), "{value}");
         let number = ScaledNumber::new(value);
-        assert!(
-            (1.0..4.0).contains(&number.significand.abs()) && number.times_power_of_two(0) == value,
-            "{value}"
-        );
+        assert!((1.0..4.0).contains(&number.significand.abs()) && number.scalbn(0) == value, "{value}");
     }
 }

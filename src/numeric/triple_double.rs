@@ -5,7 +5,7 @@
 
 use std::ops::{Add, AddAssign, Mul, Neg, Sub};
 
-use super::powers_of_two::times_power_of_two;
+use super::powers_of_two::scalbn;
 
 /// The words, largest first. A sum errs by about 2⁻¹⁵⁹ of its larger operand.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -27,39 +27,39 @@ fn two_product(a: f64, b: f64) -> (f64, f64) {
 }
 
 impl TripleDouble {
-    pub(crate) fn rounded(self) -> f64 {
+    pub fn rounded(self) -> f64 {
         self.0[0] + (self.0[1] + self.0[2])
     }
 
     /// What [`rounded`](Self::rounded) leaves out.
-    pub(crate) fn remainder(self) -> f64 {
+    pub fn remainder(self) -> f64 {
         (self - self.rounded().into()).rounded()
     }
 
-    pub(crate) fn divided_by(self, divisor: Self) -> Self {
+    pub fn divided_by(self, divisor: Self) -> Self {
         (0..3).fold(Self::default(), |sum, _| {
             sum + ((self - sum * divisor).rounded() / divisor.rounded()).into()
         })
     }
 
     #[cfg(feature = "serde")]
-    pub(crate) fn from_words(words: [f64; 3]) -> Self {
+    pub fn from_words(words: [f64; 3]) -> Self {
         Self(words)
     }
 
-    pub(crate) fn words(self) -> [f64; 3] {
+    pub fn words(self) -> [f64; 3] {
         self.0
     }
 
-    pub(crate) fn reciprocal(value: f64) -> Self {
+    pub fn reciprocal(value: f64) -> Self {
         let first = value.recip();
         let remainder = first.mul_add(-value, 1.0);
         let second = remainder / value;
         Self([first, second, second.mul_add(-value, remainder) / value])
     }
 
-    pub(crate) fn times_power_of_two(self, e: i32) -> Self {
-        Self(self.0.map(|word| times_power_of_two(word, e)))
+    pub fn scalbn(self, e: i32) -> Self {
+        Self(self.0.map(|word| scalbn(word, e)))
     }
 }
 

@@ -16,18 +16,18 @@ use crate::numeric::max_abs;
 pub(crate) struct History {
     epsilon: f64,
     /// The largest |xⱼ| so far.
-    pub(crate) extent: Array1<f64>,
+    pub extent: Array1<f64>,
     /// pⱼ/xⱼ at the last point.
     ratios: Array1<f64>,
 }
 
 impl History {
-    pub(crate) fn new(n: usize, epsilon: f64) -> Self {
+    pub fn new(n: usize, epsilon: f64) -> Self {
         Self { epsilon, extent: Array1::zeros(n), ratios: Array1::zeros(n) }
     }
 
     /// Takes in a new point, and gives the size against which each entry of its step is measured.
-    pub(crate) fn sizes(&mut self, x: &Array1<f64>, step: &Array1<f64>) -> Array1<f64> {
+    pub fn sizes(&mut self, x: &Array1<f64>, step: &Array1<f64>) -> Array1<f64> {
         let root = self.epsilon.sqrt();
         Zip::from(x).and(step).and(&mut self.extent).and(&mut self.ratios).map_collect(
             |x, p, extent, last| {

@@ -6,9 +6,9 @@ use crate::error::{Error, Result};
 #[derive(Clone, Copy)]
 pub(crate) struct StepSize {
     /// The relative size of the Newton step.
-    pub(crate) step: f64,
+    pub step: f64,
     /// The same once rounding allows no more progress, when a saddle of the model may be rounding too.
-    pub(crate) lax_step: f64,
+    pub lax_step: f64,
 }
 
 /// A penalised cost, and a point on it.

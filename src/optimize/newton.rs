@@ -10,7 +10,7 @@ use super::minimum::Minimum;
 use super::objective::{Objective, Typed, start_of};
 use super::region::{Cost, Region};
 use crate::backend::Backend;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::matrix::check;
 use crate::penalty::{Penalty, ScaledPenalty};
 use crate::progress::{Callback, Progress};
@@ -156,7 +156,7 @@ impl<'a, T: Scalar<Real = T>> Newton<'a, T> {
         let tolerance = check::tolerance(self.tolerance, T::EPSILON, [1e-8, 1e-4])?;
         let (start, form) = (start_of("start", start)?, self.penalty.stored()?);
         if start.is_empty() {
-            return Err(Error::invalid_argument("start", "is empty, but there must be an unknown"));
+            return Err(invalid!("start", "is empty, but there must be an unknown"));
         }
         form.check_shape(start.len())?;
         form.check_entries()?;

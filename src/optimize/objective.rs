@@ -115,16 +115,13 @@ fn check_answer(what: &str, rows: usize, columns: usize, answer: &Matrix<'_>) ->
         (_, Some((row, _, value))) => format!("holds {value} at row {row}, where the value is finite"),
         _ => return Ok(()),
     };
-    Err(Error::invalid_argument("objective", format_args!("gave a {what} that {fault}")))
+    Err(invalid!("objective", "gave a {what} that {fault}"))
 }
 
 pub(crate) fn finite_value(name: &'static str, value: f64) -> Result<f64> {
     match value.is_finite() {
         true => Ok(value),
-        false => Err(Error::invalid_argument(
-            name,
-            format_args!("is a point where the cost is {value}; choose one where it is finite"),
-        )),
+        false => Err(invalid!(name, "is a point where the cost is {value}; choose one where it is finite")),
     }
 }
 
@@ -135,7 +132,7 @@ fn compare_derivatives(f: &dyn Function, x: &Array1<f64>) -> Result<()> {
     for ((i, j), &claimed) in claimed.indexed_iter() {
         let (slope, error) = found[j][i];
         if error == f64::INFINITY {
-            return Err(Error::invalid_argument("x", "is too near the edge of the domain for differences"));
+            return Err(invalid!("x", "is too near the edge of the domain for differences"));
         }
         if (claimed - slope).abs() > 10.0 * error + f.epsilon().sqrt() * claimed.abs() {
             let entry = match i {

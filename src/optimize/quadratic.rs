@@ -22,17 +22,17 @@ pub(crate) struct Quadratic {
     pairs: Option<EigenPairs>,
     /// The Newton step in q, with the magnitudes of the eigenvalues and without flat directions.
     newton: Array1<f64>,
-    pub(crate) curvature: Definiteness,
+    pub curvature: Definiteness,
     /// A slope above this is never taken for rounding. A run down an endless incline hands it on, since
     /// far enough out rounding would hide any slope.
-    pub(crate) real_slope: f64,
+    pub real_slope: f64,
     /// Whether the Newton step leads to a minimum of the model.
-    pub(crate) is_bounded: bool,
+    pub is_bounded: bool,
 }
 
 impl Quadratic {
     /// `x` and the cost's `magnitude` tell how much rounding, of relative size `epsilon`, the gradient holds.
-    pub(crate) fn new(
+    pub fn new(
         (mut hessian, gradient): (Array2<f64>, &Array1<f64>),
         (x, magnitude, real_slope): (&Array1<f64>, f64, f64),
         epsilon: f64,
@@ -104,34 +104,34 @@ impl Quadratic {
         Ok((self.pairs.insert(pairs), slopes))
     }
 
-    pub(crate) fn newton_step(&self) -> Array1<f64> {
+    pub fn newton_step(&self) -> Array1<f64> {
         &self.newton / &self.scales
     }
 
     /// The length of `step`, in the units of a radius.
-    pub(crate) fn length(&self, step: &Array1<f64>) -> f64 {
+    pub fn length(&self, step: &Array1<f64>) -> f64 {
         norm(&(step * &self.scales))
     }
 
     /// For each variable, the step in it alone that has this `length`.
-    pub(crate) fn entries_of_length(&self, length: f64) -> Array1<f64> {
+    pub fn entries_of_length(&self, length: f64) -> Array1<f64> {
         length / &self.scales
     }
 
     /// The decrease that the model promises.
-    pub(crate) fn promise(&self, step: &Array1<f64>) -> f64 {
+    pub fn promise(&self, step: &Array1<f64>) -> f64 {
         let q = step * &self.scales;
         -q.dot(&(self.hessian.dot(&q) / 2.0 + &self.gradient))
     }
 
     /// The directions in which the model says nothing.
-    pub(crate) fn flat_directions(&self) -> Vec<Array1<f64>> {
+    pub fn flat_directions(&self) -> Vec<Array1<f64>> {
         let all = self.pairs.iter().flat_map(|pairs| pairs.values.iter().zip(pairs.vectors.columns()));
         all.filter(|(value, _)| **value == 0.0).map(|(_, vector)| &vector / &self.scales).collect()
     }
 
     /// −(H + μD²)⁻¹g for the least shift μ ≥ 0 that makes a bowl and keeps within `radius`.
-    pub(crate) fn step(&mut self, radius: f64) -> Result<Array1<f64>> {
+    pub fn step(&mut self, radius: f64) -> Result<Array1<f64>> {
         if self.is_bounded && norm(&self.newton) <= radius {
             return Ok(self.newton_step());
         }

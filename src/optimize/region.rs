@@ -17,16 +17,16 @@ use crate::spectral::Definiteness;
 const PROBES: i32 = 30;
 
 pub(crate) struct Cost<'c> {
-    pub(crate) function: &'c dyn Function,
+    pub function: &'c dyn Function,
     /// λM.
-    pub(crate) penalty: ScaledPenalty<'c>,
-    pub(crate) backend: Backend,
+    pub penalty: ScaledPenalty<'c>,
+    pub backend: Backend,
 }
 
 #[derive(Clone)]
 pub(crate) struct Point {
-    pub(crate) x: Array1<f64>,
-    pub(crate) value: f64,
+    pub x: Array1<f64>,
+    pub value: f64,
     /// The size of the terms of `value`.
     magnitude: f64,
 }
@@ -70,16 +70,16 @@ impl Cost<'_> {
 
 /// The derivatives of the penalised cost.
 pub(crate) struct Derivatives {
-    pub(crate) gradient: Array1<f64>,
-    pub(crate) hessian: Array2<f64>,
-    pub(crate) model: Quadratic,
+    pub gradient: Array1<f64>,
+    pub hessian: Array2<f64>,
+    pub model: Quadratic,
 }
 
 pub(crate) struct Region<'c> {
     cost: Cost<'c>,
     callback: Option<&'c Callback<'c>>,
-    pub(crate) point: Point,
-    pub(crate) local: Derivatives,
+    pub point: Point,
+    pub local: Derivatives,
     trial: Point,
     /// A step whose length is the next radius. A vector keeps its meaning when the scales change.
     stride: Option<Array1<f64>>,
@@ -95,7 +95,7 @@ pub(crate) struct Region<'c> {
 }
 
 impl<'c> Region<'c> {
-    pub(crate) fn new(
+    pub fn new(
         cost: Cost<'c>,
         start: &Array1<f64>,
         tolerance: f64,

@@ -58,12 +58,12 @@ pub(crate) struct Stencil {
 }
 
 impl Stencil {
-    pub(crate) fn rows(&self) -> usize {
+    pub fn rows(&self) -> usize {
         self.unknowns / self.length * self.length.saturating_sub(self.order)
     }
 
     /// Visits the entries (row, column, value) that are not zero, by rows.
-    pub(crate) fn for_each_entry(&self, mut visit: impl FnMut(usize, usize, f64)) {
+    pub fn for_each_entry(&self, mut visit: impl FnMut(usize, usize, f64)) {
         let Self { order, stride, length, unknowns } = *self;
         let next = |value: f64, step: usize| -value * (order - step) as f64 / (step + 1) as f64;
         let values: Vec<f64> =

@@ -61,19 +61,15 @@ impl<'a> Form<'a> {
 
     pub(crate) fn check_shape(&self, n: usize) -> Result<()> {
         match self.unscaled() {
-            Self::Diagonal(d) if d.stored_dim().0 != n => Err(Error::invalid_argument(
+            Self::Diagonal(d) if d.stored_dim().0 != n => Err(invalid!(
                 "penalty",
-                format_args!(
-                    "has length {}, but there are {n} unknowns; it needs one entry for each",
-                    d.stored_dim().0
-                ),
+                "has length {}, but there are {n} unknowns; it needs one entry for each",
+                d.stored_dim().0
             )),
-            Self::NormOf(l) if l.stored_dim().1 != n => Err(Error::invalid_argument(
+            Self::NormOf(l) if l.stored_dim().1 != n => Err(invalid!(
                 "penalty",
-                format_args!(
-                    "has {} columns, but there are {n} unknowns; L needs one for each",
-                    l.stored_dim().1
-                ),
+                "has {} columns, but there are {n} unknowns; L needs one for each",
+                l.stored_dim().1
             )),
             Self::NormOf(l) => check::size("penalty", &l),
             Self::Quadratic(m) => check::square("penalty", &m, n),

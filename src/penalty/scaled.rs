@@ -9,8 +9,8 @@ use super::term::{Term, TermKind};
 use crate::backend::{Backend, stacked};
 use crate::error::Result;
 use crate::kernel::Precision;
-use crate::matrix::{Matrix, Visit};
-use crate::numeric::{MAX_EXPONENT, ScaledNumber, TripleDouble, times_power_of_two};
+use crate::matrix::Visit;
+use crate::numeric::{MAX_EXPONENT, ScaledNumber, TripleDouble, scalbn};
 
 #[derive(Clone)]
 pub(crate) struct ScaledPenalty<'a> {
@@ -35,14 +35,14 @@ fn terms_of<'a>(form: Form<'a>, weight: f64, exponents: &[i32]) -> Vec<Term<'a>>
             diagonal(&|j, e| match ScaledNumber::new(w[(j, 0)]) {
                 // A row without weight takes no part; this pins its unknown at zero.
                 ScaledNumber { significand: 0.0, .. } => 1.0.into(),
-                w => (TripleDouble::reciprocal(w.significand) * weight).times_power_of_two(e - w.exponent),
+                w => (TripleDouble::reciprocal(w.significand) * weight).scalbn(e - w.exponent),
             })
         }
         _ if weight == 0.0 => diagonal(&|_, _| TripleDouble::default()),
-        Form::Identity => diagonal(&|_, e| times_power_of_two(weight, e).into()),
+        Form::Identity => diagonal(&|_, e| scalbn(weight, e).into()),
         Form::Diagonal(d) => {
             let d = d.to_array();
-            diagonal(&|j, e| TripleDouble::from(times_power_of_two(d[(j, 0)], e)) * weight)
+            diagonal(&|j, e| TripleDouble::from(scalbn(d[(j, 0)], e)) * weight)
         }
         Form::NormOf(l) => vec![term(TermKind::NormOf(l))],
         Form::Quadratic(m) => vec![term(TermKind::Quadratic(m))],
@@ -54,7 +54,7 @@ fn terms_of<'a>(form: Form<'a>, weight: f64, exponents: &[i32]) -> Vec<Term<'a>>
 
 impl<'a> ScaledPenalty<'a> {
     /// `weight` times the penalty, for Tⱼ = 2^`exponents[j]`.
-    pub(crate) fn new(form: Form<'a>, weight: f64, exponents: &[i32]) -> Self {
+    pub fn new(form: Form<'a>, weight: f64, exponents: &[i32]) -> Self {
         let (mut exponents, mut significands) = (exponents.to_vec(), None::<Vec<f64>>);
         if let Form::Scaled(_, scales) = form {
             let scales = scales.iter().map(|&scale| ScaledNumber::new(scale));
@@ -62,7 +62,7 @@ impl<'a> ScaledPenalty<'a> {
             significands = Some(scales.map(|scale| scale.significand).collect());
         }
         let entry = |(j, &e): (usize, &i32)| {
-            times_power_of_two(significands.as_ref().map_or(1.0, |all| all[j]), e.min(MAX_EXPONENT))
+            scalbn(significands.as_ref().map_or(1.0, |all| all[j]), e.min(MAX_EXPONENT))
         };
         Self {
             terms: terms_of(form, weight, &exponents),
@@ -72,16 +72,16 @@ impl<'a> ScaledPenalty<'a> {
     }
 
     /// On `n` unknowns in the caller's units.
-    pub(crate) fn unscaled(form: Form<'a>, weight: f64, n: usize) -> Self {
+    pub fn unscaled(form: Form<'a>, weight: f64, n: usize) -> Self {
         Self::new(form, weight, &vec![0; n])
     }
 
-    pub(crate) fn is_diagonal(&self) -> bool {
+    pub fn is_diagonal(&self) -> bool {
         self.terms.iter().all(|term| matches!(term.kind, TermKind::Diagonal(_)))
     }
 
     /// The entries of Λ, if it is diagonal.
-    pub(crate) fn diagonal(&self) -> Option<Vec<f64>> {
+    pub fn diagonal(&self) -> Option<Vec<f64>> {
         self.terms.iter().try_fold(vec![0.0; self.scale.len()], |mut sums, term| {
             let TermKind::Diagonal(entries) = &term.kind else { return None };
             sums.iter_mut().zip(entries).for_each(|(sum, entry)| *sum += term.weight * entry.rounded());
@@ -90,16 +90,12 @@ impl<'a> ScaledPenalty<'a> {
     }
 
     /// Whether [`root`](Self::root) is as accurate as the entries of a matrix, and not only of its square.
-    pub(crate) fn has_exact_root(&self) -> bool {
+    pub fn has_exact_root(&self) -> bool {
         !self.terms.iter().any(|term| matches!(term.kind, TermKind::Quadratic(_)))
     }
 
     /// Λ·`vectors`, from the caller's own arrays.
-    pub(crate) fn times(
-        &self,
-        vectors: ArrayView2<'_, TripleDouble>,
-        precision: Precision,
-    ) -> Array2<TripleDouble> {
+    pub fn times(&self, vectors: ArrayView2<'_, TripleDouble>, precision: Precision) -> Array2<TripleDouble> {
         let sum = |powers: &[f64], vectors: ArrayView2<'_, TripleDouble>| {
             let products = self.terms.iter().map(|term| term.times(powers, vectors, precision));
             products.reduce(|sum, product| sum + product).unwrap_or_else(|| Array2::default(vectors.dim()))
@@ -114,27 +110,27 @@ impl<'a> ScaledPenalty<'a> {
         scaled(sum(&powers, scaled(vectors).view()).view())
     }
 
-    pub(crate) fn times_vector(&self, vector: &ArrayRef1<f64>) -> Array1<f64> {
+    pub fn times_vector(&self, vector: &ArrayRef1<f64>) -> Array1<f64> {
         let column = vector.mapv(TripleDouble::from).insert_axis(Axis(1));
         self.times(column.view(), Precision::DoubleDouble).column(0).mapv(TripleDouble::rounded)
     }
 
     /// xᵀΛx.
-    pub(crate) fn value(&self, x: &ArrayRef1<f64>) -> f64 {
+    pub fn value(&self, x: &ArrayRef1<f64>) -> f64 {
         self.times_vector(x).dot(x)
     }
 
     /// `matrix` += Λ.
-    pub(crate) fn add_to(&self, matrix: &mut Array2<f64>) {
+    pub fn add_to(&self, matrix: &mut Array2<f64>) {
         self.terms.iter().for_each(|term| term.add_to(&self.scale, matrix));
     }
 
     /// The rows of the roots that the terms were given by, stacked.
-    pub(crate) fn root_rows(&self) -> usize {
+    pub fn root_rows(&self) -> usize {
         self.terms.iter().map(Term::root_rows).sum()
     }
 
-    pub(crate) fn for_each_root_entry(&self, visit: Visit<'_>) {
+    pub fn for_each_root_entry(&self, visit: Visit<'_>) {
         self.terms.iter().fold(0, |first, term| {
             term.for_each_root_entry(&self.scale, |i, j, value| visit(first + i, j, value));
             first + term.root_rows()
@@ -143,12 +139,12 @@ impl<'a> ScaledPenalty<'a> {
 
     /// The entries of the terms that have no such root.
     #[cfg(feature = "sparse")]
-    pub(crate) fn for_each_quadratic_entry(&self, visit: Visit<'_>) {
+    pub fn for_each_quadratic_entry(&self, visit: Visit<'_>) {
         self.terms.iter().for_each(|term| term.for_each_quadratic_entry(&self.scale, &mut *visit));
     }
 
     /// A square F with FᵀF = Λ, or `None` if a term is indefinite beyond the rounding of its input.
-    pub(crate) fn root(&self, backend: Backend) -> Result<Option<Array2<f64>>> {
+    pub fn root(&self, backend: Backend) -> Result<Option<Array2<f64>>> {
         let roots: Result<Option<Vec<_>>> =
             self.terms.iter().map(|term| term.root(&self.scale, backend)).collect();
         let merged = |sum: Array2<f64>, root: Array2<f64>| {
@@ -160,6 +156,8 @@ impl<'a> ScaledPenalty<'a> {
 
 #[test]
 fn overlapping_terms_add_up_with_their_weights() {
+    use crate::matrix::Matrix;
+
     let (l, m) = (ndarray::array![[1.0, 2.0]], ndarray::array![[2.0, 1.0], [1.0, 1.0]]);
     let [l, m] = [&l, &m].map(|matrix| Matrix::dense(matrix.view()));
     let terms = [(Form::NormOf(l), 3.0), (Form::Quadratic(m), 0.5), (Form::Identity, 4.0)];

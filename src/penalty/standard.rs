@@ -11,22 +11,20 @@ use crate::backend::{
     Backend, Interpolative, MatrixFactor, Pivoting, RANK_THRESHOLD, Triangular, matmul, singular_values,
     solve_upper, stacked,
 };
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result};
 use crate::kernel::{Precision, ScaledMatrix};
 use crate::matrix::Matrix;
-use crate::numeric::{
-    TripleDouble, column_norms, max_abs, nearest_exponent, scaled_norms, times_power_of_two,
-};
+use crate::numeric::{TripleDouble, column_norms, max_abs, nearest_exponent, scalbn, scaled_norms};
 
 /// For the penalty divided by 4^`exponent`.
 pub(crate) struct StandardForm {
     transform: Transform,
-    pub(crate) null_space: Array2<f64>,
-    pub(crate) exponent: i32,
+    pub null_space: Array2<f64>,
+    pub exponent: i32,
     /// The size of what was rounded in each column of L, which is nothing if L is diagonal.
-    pub(crate) sizes: Array1<f64>,
+    pub sizes: Array1<f64>,
     /// Whether it was LᵀL that was rounded, and not L.
-    pub(crate) is_squared: bool,
+    pub is_squared: bool,
 }
 
 enum Transform {
@@ -39,9 +37,9 @@ enum Transform {
 }
 
 fn indefinite() -> Error {
-    Error::new(
-        ErrorKind::NotPositiveDefinite { pivot: None },
-        "the `penalty` matrix M is indefinite, so not every λ has a solution; solve at one λ instead",
+    indefinite!(
+        None,
+        "the `penalty` matrix M is indefinite, so not every λ has a solution; solve at one λ instead"
     )
 }
 
@@ -52,12 +50,12 @@ fn top_exponent(logs: &[f64]) -> i32 {
 
 impl StandardForm {
     /// `data` holds the norms of the columns of the data.
-    pub(crate) fn new(form: Form<'_>, data: &Array1<f64>, backend: Backend) -> Result<Self> {
+    pub fn new(form: Form<'_>, data: &Array1<f64>, backend: Backend) -> Result<Self> {
         let (n, logs) = (data.len(), form.log_diagonal(data.len()));
         let exponent = top_exponent(&logs);
         // A unit diagonal makes the rank independent of the units of x.
         let own: Vec<i32> = logs.iter().map(|&log| -nearest_exponent(log).unwrap_or(exponent)).collect();
-        let back: Array1<f64> = own.iter().map(|e| times_power_of_two(1.0, e + exponent)).collect();
+        let back: Array1<f64> = own.iter().map(|e| scalbn(1.0, e + exponent)).collect();
         let term = ScaledPenalty::new(form, 1.0, &own);
         if let Some(diagonal) = term.diagonal() {
             let (rows, free): (Vec<usize>, Vec<usize>) = (0..n).partition(|&j| diagonal[j] > 0.0);
@@ -94,12 +92,7 @@ impl StandardForm {
 
     /// The same for the coordinates of x in `basis`, whose last `free` vectors nearly span the null space.
     /// BᵀMB is formed in extended precision, and without those it is well conditioned.
-    pub(crate) fn in_basis(
-        form: Form<'_>,
-        basis: &Array2<f64>,
-        free: usize,
-        backend: Backend,
-    ) -> Result<Self> {
+    pub fn in_basis(form: Form<'_>, basis: &Array2<f64>, free: usize, backend: Backend) -> Result<Self> {
         let (n, rank) = (basis.nrows(), basis.nrows() - free);
         let exponent = top_exponent(&form.log_diagonal(n));
         let image = ScaledPenalty::new(form, 1.0, &vec![-exponent; n])
@@ -121,7 +114,7 @@ impl StandardForm {
     }
 
     /// The size of the terms of each column of `matrix`·T, from the `sizes` of the columns of `matrix`.
-    pub(crate) fn terms_after(&self, sizes: &Array1<f64>) -> Array1<f64> {
+    pub fn terms_after(&self, sizes: &Array1<f64>) -> Array1<f64> {
         match &self.transform {
             Transform::Diagonal { rows, factors } => sizes.select(Axis(0), rows) * factors,
             Transform::Dense(transform) => scaled_norms(sizes, transform),
@@ -129,7 +122,7 @@ impl StandardForm {
     }
 
     /// `matrix`·T.
-    pub(crate) fn after(&self, matrix: ArrayView2<'_, f64>) -> Array2<f64> {
+    pub fn after(&self, matrix: ArrayView2<'_, f64>) -> Array2<f64> {
         match &self.transform {
             Transform::Diagonal { rows, factors } if rows.len() == matrix.ncols() => &matrix * factors,
             Transform::Diagonal { rows, factors } => matrix.select(Axis(1), rows) * factors,
@@ -138,7 +131,7 @@ impl StandardForm {
     }
 
     /// T·`z`.
-    pub(crate) fn times(&self, z: Array2<f64>) -> Array2<f64> {
+    pub fn times(&self, z: Array2<f64>) -> Array2<f64> {
         match &self.transform {
             Transform::Diagonal { rows, factors } if rows.len() == self.null_space.nrows() => {
                 z * factors.view().insert_axis(Axis(1))
@@ -153,7 +146,7 @@ impl StandardForm {
     }
 
     /// ‖T‖, if T is diagonal and invertible.
-    pub(crate) fn diagonal_norm(&self) -> Option<f64> {
+    pub fn diagonal_norm(&self) -> Option<f64> {
         match &self.transform {
             Transform::Diagonal { factors, .. } if self.null_space.is_empty() => Some(max_abs(factors)),
             _ => None,

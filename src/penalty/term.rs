@@ -11,8 +11,8 @@ use crate::numeric::{TripleDouble, max_abs};
 
 #[derive(Clone)]
 pub(crate) struct Term<'a> {
-    pub(crate) weight: f64,
-    pub(crate) kind: TermKind<'a>,
+    pub weight: f64,
+    pub kind: TermKind<'a>,
 }
 
 #[derive(Clone)]
@@ -39,7 +39,7 @@ fn stack<'s>(matrix: Matrix<'s>, scale: &'s [f64]) -> StackedRows<'s> {
 
 impl Term<'_> {
     /// The term times `vectors`, from the caller's own arrays. `scale` must hold powers of two.
-    pub(crate) fn times(
+    pub fn times(
         &self,
         scale: &[f64],
         vectors: ArrayView2<'_, TripleDouble>,
@@ -71,7 +71,7 @@ impl Term<'_> {
         if self.weight == 1.0 { out } else { out.mapv_into(|value| value * self.weight) }
     }
 
-    pub(crate) fn add_to(&self, scale: &[f64], matrix: &mut Array2<f64>) {
+    pub fn add_to(&self, scale: &[f64], matrix: &mut Array2<f64>) {
         match self.kind {
             TermKind::Diagonal(ref entries) => {
                 matrix
@@ -105,7 +105,7 @@ impl Term<'_> {
     }
 
     /// The rows of the root that the term was given by. xᵀMx has none.
-    pub(crate) fn root_rows(&self) -> usize {
+    pub fn root_rows(&self) -> usize {
         match &self.kind {
             TermKind::Diagonal(entries) => entries.len(),
             TermKind::NormOf(l) => l.nrows(),
@@ -114,7 +114,7 @@ impl Term<'_> {
         }
     }
 
-    pub(crate) fn for_each_root_entry(&self, scale: &[f64], mut visit: impl FnMut(usize, usize, f64)) {
+    pub fn for_each_root_entry(&self, scale: &[f64], mut visit: impl FnMut(usize, usize, f64)) {
         let root = self.weight.sqrt();
         match self.kind {
             TermKind::Diagonal(ref entries) => {
@@ -132,14 +132,14 @@ impl Term<'_> {
 
     /// The entries of the term itself, where it has no such root.
     #[cfg(feature = "sparse")]
-    pub(crate) fn for_each_quadratic_entry(&self, scale: &[f64], mut visit: impl FnMut(usize, usize, f64)) {
+    pub fn for_each_quadratic_entry(&self, scale: &[f64], mut visit: impl FnMut(usize, usize, f64)) {
         if let TermKind::Quadratic(m) = self.kind {
             both_scaled(m, scale).for_each_entry(|i, j, value| visit(i, j, value * self.weight));
         }
     }
 
     /// A square root, or `None` if the term is indefinite.
-    pub(crate) fn root(&self, scale: &[f64], backend: Backend) -> Result<Option<Array2<f64>>> {
+    pub fn root(&self, scale: &[f64], backend: Backend) -> Result<Option<Array2<f64>>> {
         let mut root = Array2::zeros((scale.len(), scale.len()).f());
         match self.kind {
             TermKind::NormOf(l) => root = backend.tall_triangle(&stack(l, scale)) * self.weight.sqrt(),

@@ -22,14 +22,14 @@ const LEGEND: usize = 20;
 const LABEL: usize = 40;
 
 pub(crate) struct Trace {
-    pub(crate) label: String,
-    pub(crate) points: Vec<(f64, f64)>,
-    pub(crate) is_line: bool,
+    pub label: String,
+    pub points: Vec<(f64, f64)>,
+    pub is_line: bool,
 }
 
 pub(crate) struct Axis {
-    pub(crate) name: &'static str,
-    pub(crate) is_log: bool,
+    pub name: &'static str,
+    pub is_log: bool,
 }
 
 /// An axis fitted to its values. Plotters sees only moderate numbers, since it can loop on others.

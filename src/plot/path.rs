@@ -3,7 +3,7 @@
 use ndarray::{Array1, Dimension, Ix1};
 
 use super::chart::{Axis, Trace, draw};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::matrix::Matrix;
 use crate::scalar::Scalar;
 use crate::select::{Criterion, LambdaPath};
@@ -166,9 +166,10 @@ impl<T: Scalar> LambdaPath<'_, T, Ix1> {
         let grid = Array1::logspace(10.0, least.log10(), ends[1].log10(), 60);
         let n = self.solve(grid[grid.len() - 1])?.x().len();
         if !labels.is_empty() && labels.len() != n {
-            return Err(Error::invalid_argument(
+            return Err(invalid!(
                 "labels",
-                format_args!("has length {}, but x has {n} entries; name all of them or none", labels.len()),
+                "has length {}, but x has {n} entries; name all of them or none",
+                labels.len()
             ));
         }
         let mut series: Vec<_> = (0..n).map(|j| line(labels.get(j).unwrap_or(&""), Vec::new())).collect();

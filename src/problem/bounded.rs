@@ -3,7 +3,7 @@
 use ndarray::{Array1, AsArray, Ix1};
 
 use super::least_squares::LeastSquares;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::matrix::{check, coefficients};
 use crate::scalar::{Borrowed, Scalar};
 
@@ -58,11 +58,9 @@ impl<'a, T: Scalar<Real = T>> Bounded<'a, T> {
         let [lower, upper] = [lower, upper].map(|bound| Array1::from_iter(bound.to_array()));
         for (j, (&low, &high)) in lower.iter().zip(&upper).enumerate() {
             if !(low <= high && low < f64::INFINITY && high > f64::NEG_INFINITY) {
-                return Err(Error::invalid_argument(
+                return Err(invalid!(
                     if high.is_nan() || high == f64::NEG_INFINITY { "upper" } else { "lower" },
-                    format_args!(
-                        "leaves no finite value at index {j}, where the bounds are {low:?} and {high:?}"
-                    ),
+                    "leaves no finite value at index {j}, where the bounds are {low:?} and {high:?}"
                 ));
             }
         }

@@ -2,8 +2,7 @@
 
 use ndarray::{ArrayView1, AsArray, Axis, Ix1};
 
-use super::real::{RealProblem, Regression};
-use super::sealed::{Problem, Sealed};
+use super::real::{Problem, RealProblem, Regression, Sealed};
 use crate::backend::Backend;
 use crate::matrix::{Matrix, Operand, coefficients};
 use crate::penalty::Penalty;

@@ -1,4 +1,4 @@
-//! Problems with their element type erased, and the checks that span several arguments.
+//! What the problems have in common: their real form, and the checks that span several arguments.
 
 use ndarray::Array2;
 
@@ -6,6 +6,7 @@ use crate::backend::Backend;
 use crate::error::{Error, Result};
 use crate::matrix::{Matrix, check};
 use crate::penalty::Form;
+use crate::scalar::Scalar;
 
 #[derive(Clone, Copy)]
 #[expect(clippy::large_enum_variant, reason = "views only, and there is one for each call")]
@@ -32,9 +33,9 @@ pub struct ShiftedSystem<'a> {
 
 /// Right-hand sides that have passed their checks.
 pub(crate) struct Targets<'y> {
-    pub(crate) values: Matrix<'y>,
+    pub values: Matrix<'y>,
     /// log₂ of each one's norm.
-    pub(crate) log_norms: Vec<f64>,
+    pub log_norms: Vec<f64>,
 }
 
 impl<'a> RealProblem<'a> {
@@ -63,11 +64,9 @@ impl<'a> RealProblem<'a> {
     pub(crate) fn check_lambda(&self, lambda: f64) -> Result<()> {
         check::finite_number("lambda", lambda)?;
         if lambda < 0.0 && matches!(self, Self::Regression(_)) {
-            return Err(Error::invalid_argument(
+            return Err(invalid!(
                 "lambda",
-                format_args!(
-                    "is {lambda:?}, but least squares needs λ ≥ 0; only a shifted system takes a negative λ"
-                ),
+                "is {lambda:?}, but least squares needs λ ≥ 0; only a shifted system takes a negative λ"
             ));
         }
         Ok(())
@@ -144,11 +143,11 @@ impl<'a> RealProblem<'a> {
 }
 
 impl<'y> Targets<'y> {
-    pub(crate) fn unchecked(values: Matrix<'y>) -> Self {
+    pub fn unchecked(values: Matrix<'y>) -> Self {
         Self { values, log_norms: values.column_log_norms() }
     }
 
-    pub(crate) fn column(&self, k: usize) -> Self {
+    pub fn column(&self, k: usize) -> Self {
         Self { values: self.values.columns(k..k + 1), log_norms: vec![self.log_norms[k]] }
     }
 }
@@ -199,11 +198,9 @@ impl ShiftedSystem<'_> {
     fn check_shapes(&self) -> Result<()> {
         let (m, n) = self.a.stored_dim();
         if m != n {
-            return Err(Error::invalid_argument(
+            return Err(invalid!(
                 "a",
-                format_args!(
-                    "is {m}×{n}, but A + λL needs a square A; for other shapes use `tikhonov_solve` or `LeastSquares`"
-                ),
+                "is {m}×{n}, but A + λL needs a square A; for other shapes use `tikhonov_solve` or `LeastSquares`"
             ));
         }
         check::size("a", &self.a)?;
@@ -262,4 +259,44 @@ impl RealProblem<'_> {
             (Purpose::Select, _) => refusal.or_else(format_args!("give λ to the solver {solver}")),
         }
     }
+}
+
+/// [`LeastSquares`] or [`Shifted`]. The trait is sealed.
+///
+/// A problem borrows its arrays and is cheap to clone. Building one never fails: its arguments are
+/// checked when it is solved.
+///
+/// # Example
+///
+/// ```
+/// use ndarray::array;
+/// use ndarray_tikhonov::{LeastSquares, Problem, Shifted};
+///
+/// let (a, y) = (array![[1.0_f64, 0.0], [0.0, 2.0]], array![2.0, 5.0]);
+/// assert!(LeastSquares::new(&a).check(-1.0).is_err());
+/// Shifted::new(&a).check(-1.0)?;
+/// # Ok::<(), ndarray_tikhonov::Error>(())
+/// ```
+pub trait Problem: Clone + Send + Sync + Sealed {
+    /// The element type of the arrays.
+    type Scalar: Scalar;
+
+    /// Checks λ and every array of the problem, as the built-in solvers do.
+    ///
+    /// See [the example](Self#example).
+    ///
+    /// # Errors
+    ///
+    /// [`ErrorKind::InvalidArgument`](crate::ErrorKind::InvalidArgument), naming the argument and
+    /// the place.
+    fn check(&self, lambda: f64) -> Result<()> {
+        self.real().check_all(lambda)
+    }
+}
+
+#[doc(hidden)]
+pub trait Sealed {
+    fn real<'f>(&self) -> RealProblem<'f>
+    where
+        Self: 'f;
 }

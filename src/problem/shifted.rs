@@ -1,7 +1,6 @@
 //! The shifted system.
 
-use super::real::{Purpose, RealProblem, ShiftedSystem};
-use super::sealed::{Problem, Sealed};
+use super::real::{Problem, Purpose, RealProblem, Sealed, ShiftedSystem};
 use crate::backend::Backend;
 use crate::error::Result;
 use crate::matrix::Operand;

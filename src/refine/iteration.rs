@@ -18,15 +18,15 @@ const LEAST_PROGRESS: f64 = 0.9;
 
 pub(crate) struct Refinement {
     /// The largest relative error of a column.
-    pub(crate) error: f64,
-    pub(crate) steps: usize,
-    pub(crate) precision: Precision,
+    pub error: f64,
+    pub steps: usize,
+    pub precision: Precision,
     /// The columns whose answer is zero.
-    pub(crate) vanishing: Vec<usize>,
+    pub vanishing: Vec<usize>,
 }
 
 impl Refinement {
-    pub(crate) fn unrefined(error: f64) -> Self {
+    pub fn unrefined(error: f64) -> Self {
         Self { error, steps: 0, precision: Precision::DoubleDouble, vanishing: Vec::new() }
     }
 }
@@ -40,12 +40,12 @@ struct Stagnation {
 /// What a correction has done to one column.
 pub(crate) struct Step {
     /// In any norm in which the corrections contract.
-    pub(crate) size: f64,
+    pub size: f64,
     /// The relative error that more steps could remove, and that with the rounding of the residual too.
-    pub(crate) remainder: f64,
-    pub(crate) error: f64,
+    pub remainder: f64,
+    pub error: f64,
     /// Whether that rounding alone would miss the aim.
-    pub(crate) is_noisy: bool,
+    pub is_noisy: bool,
 }
 
 impl Stagnation {

@@ -13,10 +13,9 @@ use crate::backend::{MatrixFactor, SINGLE_ROWS, matmul};
 use crate::equations::{Equations, NormalEquations, NormalMatrix, NormalRhs};
 use crate::kernel::{BLOCK, Precision, ScaledMatrix, summation_depth};
 use crate::numeric::{
-    ROUNDOFF, TripleDouble, column_norms, max_abs, norm, random_columns, relative_error, rounded,
+    ROUNDOFF, TripleDouble, column_norms, max_abs, norm, random_columns, relative_error, rounded, threads,
 };
 use crate::problem::Targets;
-use crate::threads;
 
 /// What is known about the rounding errors of an inverse.
 #[derive(Clone, Copy)]
@@ -35,8 +34,8 @@ pub(crate) enum ErrorModel {
 }
 
 pub(crate) struct NormalSolver<'a> {
-    pub(crate) normal: NormalMatrix<'a>,
-    pub(crate) inverse: Preconditioner,
+    pub normal: NormalMatrix<'a>,
+    pub inverse: Preconditioner,
     /// ‖I − P⁻¹H‖ beyond what the rounding of H explains.
     defect: f64,
     unrefined_error: Option<f64>,
@@ -49,11 +48,7 @@ pub(crate) fn entry_error(order: usize) -> f64 {
 
 impl<'a> NormalMatrix<'a> {
     /// A solver that must be [`verified`](NormalSolver::verified) unless it is trusted.
-    pub(crate) fn with_inverse(
-        self,
-        inverse: Box<dyn MatrixFactor>,
-        error_model: ErrorModel,
-    ) -> NormalSolver<'a> {
+    pub fn with_inverse(self, inverse: Box<dyn MatrixFactor>, error_model: ErrorModel) -> NormalSolver<'a> {
         let n = self.order() as f64;
         let defect =
             if matches!(error_model, ErrorModel::Unknown) { self.defect(inverse.as_ref()) } else { 0.0 };
@@ -92,7 +87,7 @@ impl<'a> NormalMatrix<'a> {
     }
 
     /// Takes one step from the prior with `inverse`, and reports `error`.
-    pub(crate) fn unrefined(self, inverse: Box<dyn MatrixFactor>, error: f64) -> NormalSolver<'a> {
+    pub fn unrefined(self, inverse: Box<dyn MatrixFactor>, error: f64) -> NormalSolver<'a> {
         let inverse = Preconditioner::unmeasured(inverse, self.order());
         NormalSolver { normal: self, inverse, defect: f64::INFINITY, unrefined_error: Some(error) }
     }
@@ -110,13 +105,13 @@ impl<'a> NormalMatrix<'a> {
 }
 
 impl NormalSolver<'_> {
-    pub(crate) fn is_trusted(&self) -> bool {
+    pub fn is_trusted(&self) -> bool {
         self.inverse.is_trusted()
     }
 
     /// The diagonal of the hat matrix without the intercept's part, if the factor gives it to `tolerance`. The
     /// relative error of bᵀP⁻¹b is at most the contraction.
-    pub(crate) fn leverages(&self, tolerance: f64) -> Option<Vec<f64>> {
+    pub fn leverages(&self, tolerance: f64) -> Option<Vec<f64>> {
         let NormalMatrix { design, scale, term, .. } = &self.normal;
         if design.dual || !term.has_exact_root() || self.inverse.contraction > tolerance {
             return None;
@@ -134,7 +129,7 @@ impl NormalSolver<'_> {
     }
 
     /// `None` unless refinement converges.
-    pub(crate) fn verified(self) -> Option<Self> {
+    pub fn verified(self) -> Option<Self> {
         let inverse = self.inverse.verified(&NormalEquations::homogeneous(&self.normal, 1))?;
         Some(Self { inverse, ..self })
     }
@@ -185,7 +180,7 @@ impl NormalSolver<'_> {
         None
     }
 
-    pub(crate) fn finish_refined(
+    pub fn finish_refined(
         &self,
         equations: &NormalEquations<'_>,
         u: &Array2<TripleDouble>,

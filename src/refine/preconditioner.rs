@@ -28,22 +28,22 @@ const SLOWEST: f64 = 0.8;
 
 #[derive(Clone)]
 pub(crate) struct Preconditioner {
-    pub(crate) factor: Arc<dyn MatrixFactor>,
+    pub factor: Arc<dyn MatrixFactor>,
     order: usize,
     /// Whether P is positive definite, so that corrections are measured as √(δᵀPδ). In that norm
     /// refinement contracts even where the plain norm first grows.
     definite: bool,
     /// ‖P⁻¹‖.
-    pub(crate) inverse_norm: f64,
+    pub inverse_norm: f64,
     /// The most that the answer moves for a correction of size 1.
-    pub(crate) sensitivity: f64,
+    pub sensitivity: f64,
     /// A bound on the factor by which one step shrinks the error.
-    pub(crate) contraction: f64,
+    pub contraction: f64,
 }
 
 impl Preconditioner {
     /// For a positive definite P, where the answer is u times `weights`.
-    pub(crate) fn definite(inverse: Box<dyn MatrixFactor>, weights: ArrayView1<'_, f64>) -> Self {
+    pub fn definite(inverse: Box<dyn MatrixFactor>, weights: ArrayView1<'_, f64>) -> Self {
         let (inverse_norm, weighted_norm) = inverse_norms(inverse.as_ref(), weights);
         let (order, sensitivity) = (weights.len(), weighted_norm.sqrt());
         Self {
@@ -57,13 +57,13 @@ impl Preconditioner {
     }
 
     /// For any P, where no entry of the answer is larger than that of u.
-    pub(crate) fn general(inverse: Box<dyn MatrixFactor>, order: usize) -> Self {
+    pub fn general(inverse: Box<dyn MatrixFactor>, order: usize) -> Self {
         let inverse_norm = inverse_norms(inverse.as_ref(), Array1::ones(order).view()).0;
         Self { inverse_norm, ..Self::unmeasured(inverse, order) }
     }
 
     /// For an inverse that is applied once, without refinement.
-    pub(crate) fn unmeasured(inverse: Box<dyn MatrixFactor>, order: usize) -> Self {
+    pub fn unmeasured(inverse: Box<dyn MatrixFactor>, order: usize) -> Self {
         Self {
             factor: inverse.into(),
             order,
@@ -75,28 +75,28 @@ impl Preconditioner {
     }
 
     /// The same positive definite P, where the answer is u itself.
-    pub(crate) fn for_unknowns(&self) -> Self {
+    pub fn for_unknowns(&self) -> Self {
         Self { sensitivity: self.inverse_norm.sqrt(), ..self.clone() }
     }
 
-    pub(crate) fn is_trusted(&self) -> bool {
+    pub fn is_trusted(&self) -> bool {
         self.contraction <= TRUSTED
     }
 
     /// The most that the answer moves for a residual of norm 1.
-    pub(crate) fn amplification(&self) -> f64 {
+    pub fn amplification(&self) -> f64 {
         self.sensitivity * if self.definite { self.inverse_norm.sqrt() } else { self.inverse_norm }
     }
 
     /// The least precision of residuals whose rounding leaves the answer a relative error of `aim`.
-    pub(crate) fn precision_for(&self, aim: f64) -> Precision {
+    pub fn precision_for(&self, aim: f64) -> Precision {
         match self.amplification() * Precision::DoubleDouble.roundoff() > aim {
             true => Precision::TripleDouble,
             false => Precision::DoubleDouble,
         }
     }
 
-    pub(crate) fn apply(&self, vectors: &Array2<f64>) -> Array2<f64> {
+    pub fn apply(&self, vectors: &Array2<f64>) -> Array2<f64> {
         let mut out = Array2::zeros(vectors.dim().f());
         out.assign(vectors);
         self.factor.apply(&mut out);
@@ -104,7 +104,7 @@ impl Preconditioner {
     }
 
     /// P⁻¹·`residual`, and the size of each column of it.
-    pub(crate) fn correction(&self, residual: &Array2<f64>) -> (Array2<f64>, Array1<f64>) {
+    pub fn correction(&self, residual: &Array2<f64>) -> (Array2<f64>, Array1<f64>) {
         let correction = self.apply(residual);
         let sizes = Zip::from(residual.columns()).and(correction.columns()).map_collect(|residual, step| {
             match norm(&residual) {
@@ -125,7 +125,7 @@ impl Preconditioner {
     /// Small corrections alone prove nothing: along a direction where P is far larger than H, the
     /// error stays and the corrections vanish. So this solves H·u = 0 from a random start, where
     /// the error is u itself and can be seen.
-    pub(crate) fn verified(mut self, homogeneous: &dyn Equations) -> Option<Self> {
+    pub fn verified(mut self, homogeneous: &dyn Equations) -> Option<Self> {
         // After much growth, rounding swamps the corrections for some right-hand sides and not for
         // others, so no trial can vouch for them.
         let (growth, order) = (self.factor.growth(), self.order as f64);

@@ -8,12 +8,12 @@ use super::preconditioner::Preconditioner;
 use super::solver::{DirectSolution, DirectSolver, unscale};
 use crate::backend::MatrixFactor;
 use crate::equations::{NormalRhs, ShiftedEquations, ShiftedMatrix, largest_log, rhs_exponent};
-use crate::numeric::{TripleDouble, rounded, times_power_of_two};
+use crate::numeric::{TripleDouble, rounded, scalbn};
 use crate::problem::Targets;
 
 impl<'a> ShiftedMatrix<'a> {
     /// `None` unless refinement with `inverse` converges.
-    pub(crate) fn refining(self, inverse: Box<dyn MatrixFactor>) -> Option<ShiftedSolver<'a>> {
+    pub fn refining(self, inverse: Box<dyn MatrixFactor>) -> Option<ShiftedSolver<'a>> {
         let inverse = Preconditioner::general(inverse, self.row_exponents.len());
         let inverse = inverse.verified(&ShiftedEquations {
             scaled: &self,
@@ -23,7 +23,7 @@ impl<'a> ShiftedMatrix<'a> {
     }
 
     /// Takes `inverse` as it is, and reports `error`.
-    pub(crate) fn unrefined(self, inverse: Box<dyn MatrixFactor>, error: f64) -> ShiftedSolver<'a> {
+    pub fn unrefined(self, inverse: Box<dyn MatrixFactor>, error: f64) -> ShiftedSolver<'a> {
         let inverse = Preconditioner::unmeasured(inverse, self.row_exponents.len());
         ShiftedSolver { scaled: self, inverse, unrefined_error: Some(error) }
     }
@@ -41,9 +41,7 @@ impl DirectSolver for ShiftedSolver<'_> {
         let mut targets = y.values.to_array();
         let rhs_exponents: Vec<i32> =
             targets.columns().into_iter().map(|y| rhs_exponent(largest_log(y, |i| rows[i]))).collect();
-        targets
-            .indexed_iter_mut()
-            .for_each(|((i, k), y)| *y = times_power_of_two(*y, rows[i] + rhs_exponents[k]));
+        targets.indexed_iter_mut().for_each(|((i, k), y)| *y = scalbn(*y, rows[i] + rhs_exponents[k]));
         let mut u = self.inverse.apply(&targets).mapv(TripleDouble::from);
         let refined = match self.unrefined_error {
             Some(error) => Refinement::unrefined(error),

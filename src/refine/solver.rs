@@ -5,7 +5,7 @@ use ndarray::Array2;
 use super::iteration::Refinement;
 use crate::equations::NormalRhs;
 use crate::matrix::Matrix;
-use crate::numeric::{max_abs, norm, times_power_of_two};
+use crate::numeric::{max_abs, norm, scalbn};
 use crate::problem::Targets;
 
 /// Multiplies entry (i, k) by 2^(`exponents[i]` − `gains[k]`), and rounds to the precision of `like`.
@@ -27,10 +27,10 @@ pub(crate) fn unscale(
         }
         for (i, value) in column.iter_mut().enumerate() {
             let e = exponents.map_or(0, |e| e[i]) - rhs_exponents[k];
-            let exact = times_power_of_two(*value, e);
+            let exact = scalbn(*value, e);
             *value = if single { (exact as f32).into() } else { exact };
             if let Some(remainder) = &mut remainder {
-                remainder[(i, k)] = times_power_of_two(remainder[(i, k)], e) + (exact - *value);
+                remainder[(i, k)] = scalbn(remainder[(i, k)], e) + (exact - *value);
             }
         }
         underflow = underflow.max(spacing_at_zero / norm(&column) * (column.len() as f64).sqrt());
@@ -53,13 +53,13 @@ pub(crate) trait DirectSolver: Send + Sync {
 
 pub(crate) struct DirectSolution {
     /// Rounded to the caller's precision.
-    pub(crate) x: Array2<f64>,
+    pub x: Array2<f64>,
     /// What that rounding lost. Only a tolerance below the roundoff asks for it.
-    pub(crate) remainder: Option<Array2<f64>>,
+    pub remainder: Option<Array2<f64>>,
     /// The relative error before that rounding.
-    pub(crate) error: f64,
+    pub error: f64,
     /// What the rounding added.
-    pub(crate) rounding: f64,
-    pub(crate) steps: usize,
-    pub(crate) rank: Option<usize>,
+    pub rounding: f64,
+    pub steps: usize,
+    pub rank: Option<usize>,
 }

@@ -18,7 +18,7 @@ const REFINED_FLOOR: f64 = 1e-23;
 
 impl Path {
     /// For a scaled λ.
-    pub(crate) fn is_accurate(&self, statistic: Statistic, lambda: f64, evaluator: &Quadrature<'_>) -> bool {
+    pub fn is_accurate(&self, statistic: Statistic, lambda: f64, evaluator: &Quadrature<'_>) -> bool {
         let is_sound = self.modes.error(lambda) <= STATISTIC_TOLERANCE;
         if !is_sound || statistic == Statistic::Trace {
             return is_sound;
@@ -45,7 +45,7 @@ impl Path {
                 <= STATISTIC_TOLERANCE * evaluator.penalty_norm(limited)
     }
 
-    pub(crate) fn accurate_scores(
+    pub fn accurate_scores(
         &self,
         scorer: &Scorer<'_, Quadrature<'_>>,
         points: &[(f64, usize)],
@@ -56,7 +56,7 @@ impl Path {
     }
 
     /// ‖Δx‖ and the rounding of y, from the `errors` of the modes at a scaled λ.
-    pub(crate) fn fit_error(&self, errors: &Array1<f64>, lambda: f64, evaluator: &Quadrature<'_>) -> f64 {
+    pub fn fit_error(&self, errors: &Array1<f64>, lambda: f64, evaluator: &Quadrature<'_>) -> f64 {
         let (sizes, values) = (evaluator.energies.sqrt(), &self.modes.values);
         if self.is_refined {
             // The coefficients fit the modes as they are. What is left is the modes' lack of orthogonality in

@@ -14,16 +14,15 @@ use crate::equations::{WeightedRows, residual_norm};
 use crate::error::{Error, Result};
 use crate::kernel::{BLOCK, Multiplier, Precision, ScaledMatrix};
 use crate::matrix::Matrix;
-use crate::numeric::{TripleDouble, norm, times_power_of_two};
+use crate::numeric::{TripleDouble, norm, scalbn, threads};
 use crate::penalty::ScaledPenalty;
 use crate::problem::{RealProblem, Regression, ShiftedSystem, Targets};
 use crate::solution::{Answer, Method, Report};
-use crate::threads;
 
 /// Every call must pass the `y` that this was made with.
 pub(crate) struct DensePath<'a> {
-    pub(crate) driver: Driver<'a>,
-    pub(crate) path: Path,
+    pub driver: Driver<'a>,
+    pub path: Path,
     /// y − Ax₀, if there is a prior.
     from_prior: Option<Array2<f64>>,
     /// Made on first use: for λ > 0, and for a rank-deficient problem at λ = 0.
@@ -32,7 +31,7 @@ pub(crate) struct DensePath<'a> {
 
 impl<'a> DensePath<'a> {
     /// For a `task` that has been checked. Without a `scope`, it serves every purpose.
-    pub(crate) fn new(task: RealProblem<'a>, y: &Targets<'_>, scope: Option<Scope<'a>>) -> Result<Self> {
+    pub fn new(task: RealProblem<'a>, y: &Targets<'_>, scope: Option<Scope<'a>>) -> Result<Self> {
         let (driver, refined) = (Driver::for_targets(task, y, None)?, Default::default());
         if let RealProblem::Shifted(system) = task {
             return Ok(Self { path: Path::of_system(&system, y)?, driver, from_prior: None, refined });
@@ -56,12 +55,12 @@ impl<'a> DensePath<'a> {
         Ok(Self { path: Path::new(data, scope, shape, problem.backend)?, driver, from_prior, refined })
     }
 
-    pub(crate) fn original<'o>(&'o self, y: &Targets<'o>) -> FullData<'o> {
+    pub fn original<'o>(&'o self, y: &Targets<'o>) -> FullData<'o> {
         FullData { task: self.driver.problem, y: y.values }
     }
 
     /// The refined path that serves λ = 0, or the one that serves the others.
-    pub(crate) fn refined(&self, y: &Targets<'_>, is_zero: bool) -> Result<&RefinedPath> {
+    pub fn refined(&self, y: &Targets<'_>, is_zero: bool) -> Result<&RefinedPath> {
         let rank = self.path.modes.clear_rank().filter(|_| is_zero);
         let cell = &self.refined[usize::from(rank.is_some())];
         threads::try_cached(cell, || RefinedPath::new(&self.path, &self.original(y), rank))
@@ -69,7 +68,7 @@ impl<'a> DensePath<'a> {
 
     /// One step of refinement through the modes, for the columns `targets` of `x` at their own λ.
     /// It needs a diagonal penalty, no prior, and numbers far from the ends of the range.
-    pub(crate) fn corrections(
+    pub fn corrections(
         &self,
         y: &Targets<'_>,
         x: &Array2<f64>,
@@ -88,10 +87,8 @@ impl<'a> DensePath<'a> {
             let (mut sum, mut multiplier) =
                 (Array2::default(x.dim().f()), Multiplier::new(Precision::DoubleDouble));
             for rows in threads::blocks(run, BLOCK) {
-                let (a, mut misfit) = (
-                    ScaledMatrix::from(problem.a.rows(rows.clone())),
-                    Array2::default((rows.len(), targets.len()).f()),
-                );
+                let a = ScaledMatrix::from(problem.a.rows(rows.clone()));
+                let mut misfit = Array2::default((rows.len(), targets.len()).f());
                 let all = y.values.rows(rows.clone()).to_extended();
                 misfit.indexed_iter_mut().for_each(|((i, k), misfit)| *misfit = -all[(i, targets[k])]);
                 multiplier.add(misfit.view_mut(), a, x.view());
@@ -109,19 +106,19 @@ impl<'a> DensePath<'a> {
         });
         let mut along = matmul(modes.right.t(), descent.view());
         for (mut column, &k) in along.columns_mut().into_iter().zip(targets) {
-            column *= &(modes.kept(modes.scaled(lambdas[k])) * times_power_of_two(1.0, -2 * e));
+            column *= &(modes.kept(modes.scaled(lambdas[k])) * scalbn(1.0, -2 * e));
         }
         Some(matmul(modes.right.view(), along.view()))
     }
 
     /// In blocks, for the plain path.
-    pub(crate) fn live_rows(&self, y: &Targets<'_>) -> Result<Vec<Rows>> {
+    pub fn live_rows(&self, y: &Targets<'_>) -> Result<Vec<Rows>> {
         match self.driver.problem {
             RealProblem::Regression(problem) => self.rows(&problem, y),
             RealProblem::Shifted(ShiftedSystem { l: None, .. }) => Ok(vec![self.path.system_rows()]),
-            RealProblem::Shifted(_) => Err(Error::invalid_argument(
+            RealProblem::Shifted(_) => Err(invalid!(
                 "criterion",
-                "holds rows out, but `l` couples them; use GCV or REML, or leave L the identity",
+                "holds rows out, but `l` couples them; use GCV or REML, or leave L the identity"
             )),
         }
     }
@@ -162,7 +159,7 @@ impl<'a> DensePath<'a> {
     }
 
     /// All targets at one λ: from the modes where they are accurate enough, or else by [`Auto`].
-    pub(crate) fn solve(&self, y: &Targets<'_>, lambda: f64) -> Result<Answer> {
+    pub fn solve(&self, y: &Targets<'_>, lambda: f64) -> Result<Answer> {
         let (task, path) = (self.driver.problem, &self.path);
         if matches!(task, RealProblem::Shifted(_)) {
             return self.driver.solve(y, None, lambda, Output::Report);

@@ -1,4 +1,5 @@
-//! What a criterion may ask of a problem, whatever decomposition is behind it.
+//! What a criterion may ask of a problem, whatever decomposition is behind it, and the criteria that are formulas
+//! in those figures.
 //!
 //! H is the hat matrix, which maps y to the fitted values, r = (I − H)y, and P is the penalty of the solution.
 //! Every λ is in the units of a [`LambdaRange`], and every count is of real numbers.
@@ -40,12 +41,12 @@ pub(crate) trait Evaluator: Sync {
 /// The generalised singular values, and the size of y along each.
 pub(crate) struct Picard<'p> {
     /// γ², and the squared coefficients of y.
-    pub(crate) values: ArrayView1<'p, f64>,
-    pub(crate) energies: ArrayView1<'p, f64>,
+    pub values: ArrayView1<'p, f64>,
+    pub energies: ArrayView1<'p, f64>,
     /// How many dimensions each value stands for, if not one.
-    pub(crate) counts: Option<ArrayView1<'p, f64>>,
+    pub counts: Option<ArrayView1<'p, f64>>,
     /// The squared norm of the part of y that none reaches.
-    pub(crate) rest: f64,
+    pub rest: f64,
 }
 
 /// The errors on rows that are held out. A point is a λ and the index of an [`Evaluator`].
@@ -64,19 +65,19 @@ pub(crate) trait CrossValidator: Sync {
 #[derive(Clone, Copy)]
 pub(crate) struct LambdaRange {
     /// The least and the greatest eigenvalue that λ acts on, if there is any.
-    pub(crate) span: Option<(f64, f64)>,
+    pub span: Option<(f64, f64)>,
     /// The least λ at which the problem is sure to be solvable.
-    pub(crate) floor: f64,
-    pub(crate) exponent: i32,
+    pub floor: f64,
+    pub exponent: i32,
 }
 
 impl LambdaRange {
-    pub(crate) fn ends(&self) -> (f64, f64) {
+    pub fn ends(&self) -> (f64, f64) {
         self.span.unwrap_or((1.0, 1.0))
     }
 
     /// Moves λ in from where scores have reached their limits, which at λ = 0 can be 0/0.
-    pub(crate) fn limited(&self, lambda: f64) -> f64 {
+    pub fn limited(&self, lambda: f64) -> f64 {
         let (least, greatest) = self.ends();
         lambda.clamp((least / BEYOND_SPECTRUM).max(f64::MIN_POSITIVE), greatest * BEYOND_SPECTRUM)
     }
@@ -86,10 +87,10 @@ impl LambdaRange {
 #[derive(Clone, Copy)]
 pub(crate) struct Dimensions {
     /// Real rows that have weight.
-    pub(crate) observations: usize,
-    pub(crate) has_intercept: bool,
+    pub observations: usize,
+    pub has_intercept: bool,
     /// Real numbers in each of the caller's.
-    pub(crate) parts: usize,
+    pub parts: usize,
 }
 
 /// What is asked of a path. Each includes those before it.
@@ -99,4 +100,30 @@ pub(crate) enum Statistic {
     Trace,
     Residual,
     Penalty,
+}
+
+/// m‖r‖²/(m − tr H)² (Golub, Heath and Wahba 1979), times γ + (1 − γ)·tr H²/m (Lukas 2006).
+pub(crate) fn gcv(problem: &impl Evaluator, m: f64, lambda: f64, gamma: f64) -> f64 {
+    let (squares, left_over) = problem.residual_and_trace(lambda);
+    let variance = if gamma < 1.0 { problem.trace(lambda, 2) } else { 0.0 };
+    m * squares / left_over.powi(2) * (gamma + (1.0 - gamma) * variance / m)
+}
+
+/// Wahba's (1985) GML: yᵀ(I − H)y/k/det(I − H)^(1/k), for k contrasts. `limited` is λ, or where every filter
+/// factor has reached its limit if λ is beyond that.
+pub(crate) fn reml(problem: &impl Evaluator, lambda: f64, limited: f64) -> f64 {
+    // A residual that no λ removes does not fall as the determinant rises, so then the score has no limit.
+    let has_limit = lambda >= limited || problem.squared_residual(0.0) == 0.0;
+    let log_determinant = problem.log_determinant(if has_limit { limited } else { lambda });
+    let (squares, k) =
+        (problem.squared_residual(limited) + problem.penalty_and_slope(limited).0, problem.contrasts());
+    squares / k * (log_determinant / k).exp()
+}
+
+/// The curvature of (ln ‖r‖, ln √P) (Hansen 2001). With R = ‖r‖², t = ln λ and s = R/(λP), the identity
+/// dR/dt = −λ·dP/dt leaves only one derivative in it: 2s·(R/Ṙ − s − 1)/(1 + s²)^(3/2).
+pub(crate) fn curvature(problem: &impl Evaluator, lambda: f64) -> f64 {
+    let (residual, (penalty, slope)) = (problem.squared_residual(lambda), problem.penalty_and_slope(lambda));
+    let ratio = residual / penalty;
+    if slope == 0.0 { 0.0 } else { 2.0 * ratio * (residual / slope - ratio - 1.0) / ratio.hypot(1.0).powi(3) }
 }

@@ -11,10 +11,10 @@ use super::evaluator::{Dimensions, Evaluator, LambdaRange};
 use super::path::{Path, Scope};
 use super::quadrature::Quadrature;
 use super::scorer::Scored;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result};
 use crate::krylov::{GolubKahan, IterativeOptions, Lsmr, System};
 use crate::matrix::Matrix;
-use crate::numeric::{exponent, norm, random_signs, times_power_of_two};
+use crate::numeric::{exponent, norm, random_signs, scalbn};
 use crate::penalty::Form;
 use crate::problem::{LeastSquares, Purpose, RealProblem, Regression, Sealed};
 use crate::progress::Progress;
@@ -98,15 +98,13 @@ fn select(
 
     let limit = options.max_iterations.unwrap_or(MAX_STEPS).min(MAX_STEPS);
     let (mut lambda, mut probes, mut progress) = (None, 1, (f64::INFINITY, 1.0));
-    let failure = |suggested_lambda, cause: &str| {
-        Error::new(ErrorKind::NoConvergence { suggested_lambda }, format_args!("the choice of λ {cause}"))
-    };
+    let failure = |suggested_lambda, cause: &str| unconverged!(suggested_lambda, "the choice of λ {cause}");
     for steps in 1..=limit {
         hybrid.extend(steps, probes)?;
         // Each look costs an SVD, so they come at steps 8, 12, 16, 24, 32 and so on.
         if steps == limit || (steps >= 8 && matches!(steps >> steps.trailing_zeros(), 1 | 3)) {
             let (selection, freedom) = hybrid.select(criterion)?;
-            let scaled = times_power_of_two(selection.lambda, -2 * hybrid.system.exponent);
+            let scaled = scalbn(selection.lambda, -2 * hybrid.system.exponent);
             progress = hybrid.data.progress(scaled);
             progress.1 = progress.1.max(hybrid.probes[0].progress(scaled).1 / 10.0);
             let is_steady = selection.optimum != Optimum::Interior
@@ -119,8 +117,7 @@ fn select(
             }
             lambda = Some(selection.lambda);
         }
-        let gradient_norm =
-            times_power_of_two(progress.0, 2 * hybrid.system.exponent - hybrid.system.x_exponent);
+        let gradient_norm = scalbn(progress.0, 2 * hybrid.system.exponent - hybrid.system.x_exponent);
         let state = Progress {
             iteration: steps,
             gradient_norm,
@@ -146,11 +143,9 @@ fn unsupported_penalty(task: &RealProblem<'_>) -> Error {
         (Ok(()), Err(_)) => "pass the entries of the operator to `LambdaPath`",
         (Err(_), _) => "use such a penalty",
     };
-    let refusal = Error::invalid_argument(
+    let refusal = invalid!(
         "penalty",
-        format_args!(
-            "must be the identity or a positive diagonal, since one projection serves every λ only for those; {remedy}"
-        ),
+        "must be the identity or a positive diagonal, since one projection serves every λ only for those; {remedy}"
     );
     task.advised(refusal, Purpose::Select)
 }
@@ -197,10 +192,8 @@ impl Hybrid<'_> {
         let mut counts = vec![0.0; values.len()];
         for probe in &self.probes {
             let Path { modes, coefficients, exponents, .. } = small(probe, 0)?;
-            values.extend(
-                modes.values.mapv(|value| times_power_of_two(value, modes.exponent - path.modes.exponent)),
-            );
-            let share = times_power_of_two(1.0, 2 * exponents[0]) / self.probes.len() as f64;
+            values.extend(modes.values.mapv(|value| scalbn(value, modes.exponent - path.modes.exponent)));
+            let share = scalbn(1.0, 2 * exponents[0]) / self.probes.len() as f64;
             counts.extend(coefficients.column(0).pow2() * share);
         }
         let energies = (0..values.len()).map(|k| of_y.energies.get(k).copied().unwrap_or(0.0)).collect();
@@ -247,7 +240,7 @@ impl Bidiagonalization {
             matrix.slice_mut(s![k..k + 2, k]).assign(&aview1(&[pair[0].0, pair[1].1]));
         }
         let e = exponent(self.entries[0].1).unwrap_or(0);
-        y[(0, 0)] = times_power_of_two(self.entries[0].1, -e);
+        y[(0, 0)] = scalbn(self.entries[0].1, -e);
         (matrix, y, e)
     }
 

@@ -18,12 +18,12 @@ pub(crate) struct Interpolant {
     /// A row for each node.
     values: Array2<f64>,
     /// An estimate of each curve's error.
-    pub(crate) errors: Array1<f64>,
+    pub errors: Array1<f64>,
 }
 
 impl Interpolant {
     /// `sample` takes values of λ, from ∞ to 0, and gives a row for each.
-    pub(crate) fn new((low, high): (f64, f64), sample: impl FnOnce(&[f64]) -> Array2<f64>) -> Option<Self> {
+    pub fn new((low, high): (f64, f64), sample: impl FnOnce(&[f64]) -> Array2<f64>) -> Option<Self> {
         let high = high.max(2.0 * low);
         let length = (high / low).ln();
         let rate = (TAU / length).asinh();
@@ -43,7 +43,7 @@ impl Interpolant {
         Some(Self { poles: (low, high), nodes, weights, values, errors })
     }
 
-    pub(crate) fn at(&self, lambda: f64, curve: usize) -> f64 {
+    pub fn at(&self, lambda: f64, curve: usize) -> f64 {
         let (low, high) = self.poles;
         let (phi, values) =
             (((low - high) / (lambda + high)).ln_1p(), self.values.index_axis(Axis(1), curve));

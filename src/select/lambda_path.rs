@@ -11,7 +11,7 @@ use super::evaluator::Statistic;
 use super::path::{Path, Scope};
 use crate::error::Result;
 use crate::matrix::{Matrix, as_columns, check};
-use crate::numeric::times_power_of_two;
+use crate::numeric::scalbn;
 use crate::problem::{LeastSquares, Problem, Purpose, Targets};
 use crate::scalar::Scalar;
 use crate::solution::Solution;
@@ -199,7 +199,7 @@ impl<'a, T: Scalar, D: Dimension> LambdaPath<'a, T, D> {
         let (path, lambda) = self.at(Statistic::Penalty, lambda)?;
         let (evaluator, e) = (path.pooled(), path.modes.exponent);
         let scaled = evaluator.penalty_norm(lambda) / f64::from(1 + e.rem_euclid(2)).sqrt();
-        Ok(times_power_of_two(scaled, evaluator.exponent - e.div_euclid(2)))
+        Ok(scalbn(scaled, evaluator.exponent - e.div_euclid(2)))
     }
 
     /// The effective number of coefficients at `lambda`: the sum of the filter factors.
@@ -232,7 +232,7 @@ impl<'a, T: Scalar, D: Dimension> LambdaPath<'a, T, D> {
     pub fn singular_values(&self) -> Array1<f64> {
         let modes = &self.dense.path.modes;
         let (odd, half) = (f64::from(1 + modes.exponent.rem_euclid(2)), modes.exponent.div_euclid(2));
-        modes.values.slice(s![..;T::PARTS]).mapv(|value| times_power_of_two((value * odd).sqrt(), half))
+        modes.values.slice(s![..;T::PARTS]).mapv(|value| scalbn((value * odd).sqrt(), half))
     }
 
     /// The size |uᴴy| of the weighted y in each mode. Where these level off while γ keeps falling,
@@ -242,7 +242,7 @@ impl<'a, T: Scalar, D: Dimension> LambdaPath<'a, T, D> {
     pub fn picard_coefficients(&self) -> Array1<f64> {
         let evaluator = self.dense.path.pooled();
         let sizes = evaluator.energies.exact_chunks(T::PARTS).into_iter().map(|parts| parts.sum().sqrt());
-        sizes.map(|size| times_power_of_two(size, evaluator.exponent)).collect()
+        sizes.map(|size| scalbn(size, evaluator.exponent)).collect()
     }
 
     /// A path that has the digits of `statistic`, and the scaled λ.

@@ -13,7 +13,6 @@ mod posterior;
 mod quadrature;
 mod refined;
 mod scorer;
-mod scores;
 pub(crate) mod search;
 mod shifted;
 mod statistics;

@@ -8,27 +8,27 @@ use super::quadrature::Quadrature;
 use super::scorer::Scored;
 use crate::backend::{Backend, matmul};
 use crate::error::Result;
-use crate::numeric::{ROUNDOFF, column_norms, exponent, max_abs, norm, times_power_of_two};
+use crate::numeric::{ROUNDOFF, column_norms, exponent, max_abs, norm, scalbn};
 use crate::penalty::Form;
 use crate::spectral::{Compressed, Gsvd, NOTHING, Root, RootKind, filter};
 
 /// The right-hand sides in the modes of a problem.
 pub(crate) struct Path {
-    pub(crate) modes: Gsvd,
-    pub(crate) root: Root,
+    pub modes: Gsvd,
+    pub root: Root,
     /// Uᵀy, a column for each target, divided by 2^`exponents`.
-    pub(crate) coefficients: Array2<f64>,
-    pub(crate) exponents: Vec<i32>,
+    pub coefficients: Array2<f64>,
+    pub exponents: Vec<i32>,
     /// The norm of what U leaves of each target, in the same units.
-    pub(crate) rest: Array1<f64>,
+    pub rest: Array1<f64>,
     /// Whether the modes and the intercept span all the rows.
-    pub(crate) is_complete: bool,
+    pub is_complete: bool,
     /// Whether `coefficients` and `rest` were refined in extended precision.
-    pub(crate) is_refined: bool,
+    pub is_refined: bool,
     /// For a shifted system: U is orthonormal in the inner product of L over 2 to this power.
-    pub(crate) l_exponent: i32,
-    pub(crate) shape: Dimensions,
-    pub(crate) backend: Backend,
+    pub l_exponent: i32,
+    pub shape: Dimensions,
+    pub backend: Backend,
 }
 
 /// What a path will be asked for.
@@ -41,12 +41,7 @@ pub(crate) enum Scope<'a> {
 }
 
 impl Path {
-    pub(crate) fn new(
-        data: Compressed,
-        scope: Scope<'_>,
-        shape: Dimensions,
-        backend: Backend,
-    ) -> Result<Self> {
+    pub fn new(data: Compressed, scope: Scope<'_>, shape: Dimensions, backend: Backend) -> Result<Self> {
         let Compressed { root, targets, exponents, rest } = data;
         let with_vectors = |penalty| {
             let modes = Gsvd::new(&root, penalty, backend)?;
@@ -75,18 +70,13 @@ impl Path {
     }
 
     /// For `select_without_rows`, from [R Qᵀy] with `n` columns in R and the norms of what is left below.
-    pub(crate) fn of_triangle(
-        both: &Array2<f64>,
-        n: usize,
-        penalty: Form<'_>,
-        shape: Dimensions,
-    ) -> Result<Self> {
+    pub fn of_triangle(both: &Array2<f64>, n: usize, penalty: Form<'_>, shape: Dimensions) -> Result<Self> {
         let (matrix, y) = (both.slice(s![..n, ..n]), both.slice(s![.., n..]));
         let e = exponent(max_abs(&matrix)).unwrap_or(0);
-        let root = Root::new(matrix.mapv(|value| times_power_of_two(value, -e)), e, RootKind::Qr);
+        let root = Root::new(matrix.mapv(|value| scalbn(value, -e)), e, RootKind::Qr);
         let exponents: Vec<i32> =
             column_norms(&y).iter().map(|&norm| exponent(norm).unwrap_or(NOTHING)).collect();
-        let y = Array2::from_shape_fn(y.dim(), |(i, k)| times_power_of_two(y[(i, k)], -exponents[k]));
+        let y = Array2::from_shape_fn(y.dim(), |(i, k)| scalbn(y[(i, k)], -exponents[k]));
         let data =
             Compressed { root, targets: y.slice(s![..n, ..]).to_owned(), exponents, rest: y.row(n).abs() };
         let mut path = Self::new(data, Scope::Whole(penalty), shape, Backend::default())?;
@@ -101,13 +91,7 @@ impl Path {
     }
 
     /// The same targets in other modes.
-    pub(crate) fn refined(
-        &self,
-        modes: Gsvd,
-        root: Root,
-        coefficients: Array2<f64>,
-        rest: Array1<f64>,
-    ) -> Self {
+    pub fn refined(&self, modes: Gsvd, root: Root, coefficients: Array2<f64>, rest: Array1<f64>) -> Self {
         Self { modes, root, coefficients, rest, exponents: self.exponents.clone(), is_refined: true, ..*self }
     }
 
@@ -126,16 +110,16 @@ impl Path {
     }
 
     /// `evaluators` are the [pooled](Self::pooled) one, or one for each target.
-    pub(crate) fn scored<'p>(&self, evaluators: &'p [Quadrature<'p>]) -> Scored<'p, Quadrature<'p>> {
+    pub fn scored<'p>(&self, evaluators: &'p [Quadrature<'p>]) -> Scored<'p, Quadrature<'p>> {
         let targets = if evaluators.len() == 1 { self.exponents.len() } else { 1 };
         Scored { evaluators, targets, range: self.range(), dimensions: self.shape }
     }
 
-    pub(crate) fn select_without_rows(&self, criterion: &Criterion, why: &str) -> Result<Selection> {
+    pub fn select_without_rows(&self, criterion: &Criterion, why: &str) -> Result<Selection> {
         self.scored(&[self.pooled()]).select_without_rows(criterion, why)
     }
 
-    pub(crate) fn evaluator(&self, target: usize) -> Quadrature<'_> {
+    pub fn evaluator(&self, target: usize) -> Quadrature<'_> {
         self.quadrature(
             self.coefficients.column(target).pow2(),
             self.rest[target].powi(2),
@@ -143,17 +127,17 @@ impl Path {
         )
     }
 
-    pub(crate) fn pooled_exponent(&self) -> i32 {
+    pub fn pooled_exponent(&self) -> i32 {
         self.exponents.iter().copied().max().unwrap_or(0)
     }
 
     /// The factor of each target's squares in the pooled curve.
-    pub(crate) fn shares(&self) -> Array1<f64> {
+    pub fn shares(&self) -> Array1<f64> {
         let top = self.pooled_exponent();
-        self.exponents.iter().map(|e| times_power_of_two(1.0, 2 * (e - top))).collect()
+        self.exponents.iter().map(|e| scalbn(1.0, 2 * (e - top))).collect()
     }
 
-    pub(crate) fn pooled(&self) -> Quadrature<'_> {
+    pub fn pooled(&self) -> Quadrature<'_> {
         let shares = self.shares();
         self.quadrature(
             self.coefficients.pow2().dot(&shares),
@@ -162,17 +146,17 @@ impl Path {
         )
     }
 
-    pub(crate) fn residual_norm(&self, lambda: f64) -> f64 {
+    pub fn residual_norm(&self, lambda: f64) -> f64 {
         self.pooled().residual_norm(self.modes.scaled(lambda))
     }
 
-    pub(crate) fn range(&self) -> LambdaRange {
+    pub fn range(&self) -> LambdaRange {
         LambdaRange { span: self.modes.span(), floor: self.modes.floor, exponent: self.modes.exponent }
     }
 
     /// x for each target at its own λ, straight from the modes, and a bound on its relative error
     /// where one is known.
-    pub(crate) fn filtered(&self, lambdas: &[f64]) -> (Array2<f64>, Array1<f64>) {
+    pub fn filtered(&self, lambdas: &[f64]) -> (Array2<f64>, Array1<f64>) {
         let (modes, lambdas) =
             (&self.modes, lambdas.iter().map(|&lambda| self.modes.scaled(lambda)).collect::<Vec<_>>());
         let mut kept = self.coefficients.clone();
@@ -182,10 +166,8 @@ impl Path {
         if let (RootKind::Gram(entry_error, _), Some((stretch, longest)), Some((_, greatest))) =
             (&self.root.source, modes.stretch, modes.span())
         {
-            let (sizes, least) = (
-                column_norms(&self.root.matrix),
-                modes.values.fold(greatest, |least, &value| least.min(value)),
-            );
+            let sizes = column_norms(&self.root.matrix);
+            let least = modes.values.fold(greatest, |least, &value| least.min(value));
             let svd_error = 8.0 * ROUNDOFF * (sizes.len() as f64).sqrt() * greatest.sqrt();
             let roots = modes.values.sqrt();
             for (k, error) in errors.iter_mut().enumerate() {
@@ -196,7 +178,7 @@ impl Path {
             }
         }
         for (k, mut x) in x.columns_mut().into_iter().enumerate() {
-            x.mapv_inplace(|x| times_power_of_two(x, self.exponents[k] - self.root.exponent));
+            x.mapv_inplace(|x| scalbn(x, self.exponents[k] - self.root.exponent));
             // Near the ends of the range, leave the rounding to the solver.
             if !(errors[k] >= 0.0 && (1e-30..1e30).contains(&norm(&x))) {
                 errors[k] = f64::INFINITY;

@@ -30,7 +30,7 @@ pub(crate) struct Posterior {
 
 impl Posterior {
     /// For `count` contrasts. α is searched between the ends of `range`, as logarithms.
-    pub(crate) fn new(curve: &Picard<'_>, count: f64, range: (f64, f64)) -> Self {
+    pub fn new(curve: &Picard<'_>, count: f64, range: (f64, f64)) -> Self {
         let modes = || curve.values.iter().copied().zip(curve.energies.iter().copied());
         let (values, energies): (Vec<f64>, Vec<f64>) =
             modes().filter(|&(value, _)| value.is_normal() && value > 0.0).unzip();
@@ -78,7 +78,7 @@ impl Posterior {
         Self { models: models.collect(), sizes: energies / &values, values, signal }
     }
 
-    pub(crate) fn expected_error(&self, lambda: f64) -> f64 {
+    pub fn expected_error(&self, lambda: f64) -> f64 {
         let kept = self.values.mapv(|value| filter(value, lambda).0);
         let logs = self.models.iter().zip(self.signal.rows()).map(|(&(weight, spread), shares)| {
             let misfit = &kept - &shares;

@@ -7,20 +7,20 @@
 use ndarray::{Array1, ArrayView1};
 
 use super::evaluator::{Evaluator, Picard};
-use crate::numeric::times_power_of_two;
+use crate::numeric::scalbn;
 use crate::spectral::filter;
 
 pub(crate) struct Quadrature<'p> {
-    pub(crate) values: ArrayView1<'p, f64>,
+    pub values: ArrayView1<'p, f64>,
     /// The weights for norms, which are the squared coefficients of y, and those for traces, if they are not 1.
-    pub(crate) energies: Array1<f64>,
-    pub(crate) counts: Option<ArrayView1<'p, f64>>,
+    pub energies: Array1<f64>,
+    pub counts: Option<ArrayView1<'p, f64>>,
     /// The squared norm and the dimension of the part of y that no value reaches.
-    pub(crate) rest: f64,
-    pub(crate) spare: f64,
+    pub rest: f64,
+    pub spare: f64,
     /// The free dimensions that were taken out beforehand.
-    pub(crate) intercepts: f64,
-    pub(crate) exponent: i32,
+    pub intercepts: f64,
+    pub exponent: i32,
 }
 
 impl Quadrature<'_> {
@@ -39,12 +39,12 @@ impl Quadrature<'_> {
     }
 
     /// In the caller's units.
-    pub(crate) fn residual_norm(&self, lambda: f64) -> f64 {
-        times_power_of_two(self.squared_residual(lambda).sqrt(), self.exponent)
+    pub fn residual_norm(&self, lambda: f64) -> f64 {
+        scalbn(self.squared_residual(lambda).sqrt(), self.exponent)
     }
 
     /// √P. The filter factors are taken relative to the largest, whose square can underflow.
-    pub(crate) fn penalty_norm(&self, lambda: f64) -> f64 {
+    pub fn penalty_norm(&self, lambda: f64) -> f64 {
         let active = || self.values.iter().zip(&self.energies).filter(|(value, _)| value.is_normal());
         let top = active().map(|(&value, _)| filter(value, lambda).0).fold(f64::MIN_POSITIVE, f64::max);
         let squares =

@@ -15,18 +15,17 @@ use crate::equations::WeightedRows;
 use crate::error::{Error, Result};
 use crate::kernel::{Precision, ScaledMatrix};
 use crate::matrix::Matrix;
-use crate::numeric::{TripleDouble, column_norms, norm, times_power_of_two};
+use crate::numeric::{TripleDouble, column_norms, norm, scalbn, threads};
 use crate::problem::{RealProblem, Regression, ShiftedSystem};
 use crate::spectral::Gsvd;
-use crate::threads;
 
 /// The modes whose F·x is within this of their u are taken from y exactly. For the others that would trade
 /// an error in what λ keeps of them for one in what it removes.
 pub(crate) const FITTED: f64 = 2e-8;
 
 pub(crate) struct RefinedPath {
-    pub(crate) path: Path,
-    pub(crate) rows: Vec<Rows>,
+    pub path: Path,
+    pub rows: Vec<Rows>,
 }
 
 fn times(matrix: &Array2<f64>, vectors: &Array2<TripleDouble>) -> Array2<TripleDouble> {
@@ -52,7 +51,7 @@ pub(crate) fn from_prior(problem: &Regression<'_>, y: Matrix<'_>) -> Array2<Trip
 
 impl RefinedPath {
     /// With a `rank`, the modes past it count as zero.
-    pub(crate) fn new(plain: &Path, data: &FullData<'_>, rank: Option<usize>) -> Result<Self> {
+    pub fn new(plain: &Path, data: &FullData<'_>, rank: Option<usize>) -> Result<Self> {
         match data.task {
             RealProblem::Regression(problem) => Self::of_regression(plain, &problem, data.y, rank),
             RealProblem::Shifted(system) => Self::of_system(plain, &system, data.y, rank),
@@ -75,7 +74,7 @@ impl RefinedPath {
         let (root, modes, images) = match plain.root.in_basis(problem, rank)? {
             Some((root, rows)) => {
                 let mut modes = Gsvd::new(&root, problem.penalty, problem.backend)?;
-                modes.floor = times_power_of_two(plain.modes.floor, plain.modes.exponent - modes.exponent);
+                modes.floor = scalbn(plain.modes.floor, plain.modes.exponent - modes.exponent);
                 let images = matmul(rows.view(), modes.right.view());
                 (root, modes, images)
             }

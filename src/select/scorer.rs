@@ -3,15 +3,13 @@
 use ndarray::Array2;
 
 use super::criterion::{Criterion, Optimum, Rule, Selection};
-use super::evaluator::{CrossValidator, Dimensions, Evaluator, LambdaRange, Statistic};
+use super::evaluator::{CrossValidator, Dimensions, Evaluator, LambdaRange, Statistic, curvature, gcv, reml};
 use super::interpolant::Interpolant;
 use super::posterior::Posterior;
-use super::scores::{curvature, gcv, reml};
 use super::search;
 use super::search::ScoredLambda;
 use crate::error::{Error, ErrorKind, Result};
-use crate::numeric::times_power_of_two;
-use crate::threads;
+use crate::numeric::{scalbn, threads};
 
 /// From this many right-hand sides, one interpolant of their leave-one-out scores is cheaper than searching each.
 const MANY_TARGETS: usize = 64;
@@ -25,11 +23,11 @@ const CROSSING_MARGINS: (f64, f64) = (1e-6, 1e3);
 /// What a criterion is applied to.
 pub(crate) struct Scored<'p, E> {
     /// One for all the targets together, or one for each.
-    pub(crate) evaluators: &'p [E],
+    pub evaluators: &'p [E],
     /// The targets that each stands for.
-    pub(crate) targets: usize,
-    pub(crate) range: LambdaRange,
-    pub(crate) dimensions: Dimensions,
+    pub targets: usize,
+    pub range: LambdaRange,
+    pub dimensions: Dimensions,
 }
 
 pub(crate) type Folds<'p> = Box<dyn CrossValidator + 'p>;
@@ -50,13 +48,8 @@ enum Precomputed<'p> {
 
 impl<E: Evaluator> Scored<'_, E> {
     /// The choice where there are no rows to hold out, for the reason `why`.
-    pub(crate) fn select_without_rows(self, criterion: &Criterion, why: &str) -> Result<Selection> {
-        let refusal = || {
-            Err(Error::invalid_argument(
-                "criterion",
-                format_args!("holds rows out, but {why}; use GCV or REML"),
-            ))
-        };
+    pub fn select_without_rows(self, criterion: &Criterion, why: &str) -> Result<Selection> {
+        let refusal = || Err(invalid!("criterion", "holds rows out, but {why}; use GCV or REML"));
         Ok(Scorer::new(self, criterion, refusal)?.select(|_| true)?.remove(0))
     }
 
@@ -106,14 +99,14 @@ impl<E: Evaluator> Scored<'_, E> {
         let posteriors = threads::map(self.evaluators.iter().collect(), |each| {
             Some(Posterior::new(&each.picard()?, each.contrasts(), logs))
         });
-        let refusal = || Error::invalid_argument("criterion", "needs a spectrum; use GCV or REML");
+        let refusal = || invalid!("criterion", "needs a spectrum; use GCV or REML");
         posteriors.into_iter().collect::<Option<_>>().ok_or_else(refusal)
     }
 }
 
 impl<'p, E: Evaluator> Scorer<'p, E> {
     /// `folds` is called only by the criteria that hold rows out.
-    pub(crate) fn new(
+    pub fn new(
         on: Scored<'p, E>,
         criterion: &'p Criterion,
         folds: impl FnOnce() -> Result<Folds<'p>>,
@@ -163,7 +156,7 @@ impl<'p, E: Evaluator> Scorer<'p, E> {
     fn excess(&self, evaluator: &E, lambda: f64) -> f64 {
         match self.criterion.rule {
             Rule::Discrepancy(norm) => {
-                times_power_of_two(evaluator.squared_residual(lambda).sqrt(), evaluator.exponent()) - norm
+                scalbn(evaluator.squared_residual(lambda).sqrt(), evaluator.exponent()) - norm
             }
             Rule::DegreesOfFreedom(target) => {
                 target - evaluator.trace(lambda, 1) / self.on.dimensions.parts as f64
@@ -177,22 +170,20 @@ impl<'p, E: Evaluator> Scorer<'p, E> {
         let (mean, e) = (score / self.on.targets.max(1) as f64, 2 * self.on.evaluators[k].exponent());
         match self.criterion.rule {
             Rule::LCurve | Rule::Discrepancy(_) | Rule::DegreesOfFreedom(_) => score,
-            Rule::ExpectedError => times_power_of_two(mean, e - self.on.range.exponent),
-            _ => times_power_of_two(mean, e),
+            Rule::ExpectedError => scalbn(mean, e - self.on.range.exponent),
+            _ => scalbn(mean, e),
         }
     }
 
     /// In the caller's units, for pairs of λ and an evaluator. `None` for a score that may lack its digits,
     /// by the cross-validator's account or by `is_accurate`, which gets a scaled λ.
-    pub(crate) fn accurate_scores(
+    pub fn accurate_scores(
         &self,
         points: &[(f64, usize)],
         is_accurate: impl Fn(Statistic, f64, &E) -> bool,
     ) -> Vec<Option<f64>> {
-        let points: Vec<_> = points
-            .iter()
-            .map(|&(lambda, k)| (times_power_of_two(lambda, -self.on.range.exponent), k))
-            .collect();
+        let points: Vec<_> =
+            points.iter().map(|&(lambda, k)| (scalbn(lambda, -self.on.range.exponent), k)).collect();
         let statistic = match self.criterion.rule {
             Rule::DegreesOfFreedom(_) => Statistic::Trace,
             Rule::LCurve => Statistic::Penalty,
@@ -215,7 +206,7 @@ impl<'p, E: Evaluator> Scorer<'p, E> {
     }
 
     /// The choice for each evaluator, among the scaled λ that it `admits`.
-    pub(crate) fn select(&self, admits: impl Fn(f64) -> bool) -> Result<Vec<Selection>> {
+    pub fn select(&self, admits: impl Fn(f64) -> bool) -> Result<Vec<Selection>> {
         let (range, density) =
             (self.on.range, GRID_DENSITIES[usize::from(!matches!(self.precomputed, Precomputed::Nothing))]);
         let mut grid =
@@ -232,11 +223,10 @@ impl<'p, E: Evaluator> Scorer<'p, E> {
         };
         let selection = |(k, found): (usize, Option<(ScoredLambda, Optimum)>)| {
             let found = found.ok_or_else(|| {
-                Error::invalid_argument("criterion", "has no finite score at any λ: too few rows are left once the free coefficients are fitted")
+                invalid!("criterion", "has no finite score at any λ: too few rows are left once the free coefficients are fitted")
             })?;
             let (point, optimum) = self.within_one_standard_error(found, k, &grid);
-            let lambda =
-                if range.span.is_some() { times_power_of_two(point.log.exp(), range.exponent) } else { 1.0 };
+            let lambda = if range.span.is_some() { scalbn(point.log.exp(), range.exponent) } else { 1.0 };
             if lambda.is_normal() || (lambda < 1.0 && optimum == Optimum::LowerEnd) {
                 return Ok(Selection { lambda, score: self.unscaled(point.score, k), optimum });
             }

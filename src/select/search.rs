@@ -28,8 +28,8 @@ pub(crate) fn grid((least, greatest): (f64, f64), floor: f64, per_decade: f64, b
 
 #[derive(Clone, Copy)]
 pub(crate) struct ScoredLambda {
-    pub(crate) log: f64,
-    pub(crate) score: f64,
+    pub log: f64,
+    pub score: f64,
 }
 
 /// The best point of each curve, or `None` if it has no finite score. `scores` takes pairs of ln λ

@@ -8,12 +8,12 @@ use super::path::Path;
 use crate::backend::matmul;
 use crate::error::Result;
 use crate::matrix::Matrix;
-use crate::numeric::{nearest_exponent, times_power_of_two};
+use crate::numeric::{nearest_exponent, scalbn};
 use crate::problem::{ShiftedSystem, Targets};
 use crate::spectral::{Gsvd, NOTHING, Root, RootKind};
 
 impl Path {
-    pub(crate) fn of_system(system: &ShiftedSystem<'_>, y: &Targets<'_>) -> Result<Self> {
+    pub fn of_system(system: &ShiftedSystem<'_>, y: &Targets<'_>) -> Result<Self> {
         let (modes, l_exponent) = Gsvd::of_system(system)?;
         let exponent = |&log| nearest_exponent(log).unwrap_or(NOTHING) - l_exponent.div_euclid(2);
         let mut path = Self {
@@ -38,15 +38,13 @@ impl Path {
     }
 
     /// y in the units of the coefficients, as an exact array and a factor. L^−½ weighs it.
-    pub(crate) fn system_targets(&self, y: Matrix<'_>) -> (Array2<f64>, f64) {
+    pub fn system_targets(&self, y: Matrix<'_>) -> (Array2<f64>, f64) {
         let (mut targets, half) = (y.to_array(), self.l_exponent.div_euclid(2));
-        targets
-            .indexed_iter_mut()
-            .for_each(|((_, k), y)| *y = times_power_of_two(*y, -self.exponents[k] - half));
+        targets.indexed_iter_mut().for_each(|((_, k), y)| *y = scalbn(*y, -self.exponents[k] - half));
         (targets, f64::from(1 + self.l_exponent.rem_euclid(2)).sqrt().recip())
     }
 
-    pub(crate) fn system_rows(&self) -> Rows {
+    pub fn system_rows(&self) -> Rows {
         let m = self.shape.observations;
         let residual = Array2::zeros((m, self.exponents.len()));
         Rows {

@@ -10,8 +10,8 @@ use super::path::Path;
 use super::quadrature::Quadrature;
 use super::scorer::Scorer;
 use crate::backend::matmul;
-use crate::error::{Error, ErrorKind, Result};
-use crate::numeric::times_power_of_two;
+use crate::error::{ErrorKind, Result};
+use crate::numeric::scalbn;
 use crate::problem::Targets;
 use crate::spectral::{STATISTIC_TOLERANCE, inaccurate};
 
@@ -77,7 +77,7 @@ impl DensePath<'_> {
     }
 
     /// A path on which `statistic` has its digits at `lambda`, for all targets together.
-    pub(crate) fn accurate(&self, statistic: Statistic, y: &Targets<'_>, lambda: f64) -> Result<&Path> {
+    pub fn accurate(&self, statistic: Statistic, y: &Targets<'_>, lambda: f64) -> Result<&Path> {
         let mut paths = self.escalate(&[lambda], |level, is_zero, _| {
             let path = self.path_for(level, y, is_zero)?;
             // A norm that a basis cannot vouch for is still exact for columns that have moved in their 28th digit.
@@ -91,7 +91,7 @@ impl DensePath<'_> {
     }
 
     /// For each target at its own λ.
-    pub(crate) fn residual_norms(&self, y: &Targets<'_>, lambdas: &[f64]) -> Result<Array1<f64>> {
+    pub fn residual_norms(&self, y: &Targets<'_>, lambdas: &[f64]) -> Result<Array1<f64>> {
         let norms = self.escalate(lambdas, |level, is_zero, open| {
             let path = self.path_for(level, y, is_zero)?;
             let norm = |&k: &usize| {
@@ -131,12 +131,7 @@ impl DensePath<'_> {
     }
 
     /// For all targets together.
-    pub(crate) fn scores(
-        &self,
-        criterion: &Criterion,
-        y: &Targets<'_>,
-        lambdas: &[f64],
-    ) -> Result<Array1<f64>> {
+    pub fn scores(&self, criterion: &Criterion, y: &Targets<'_>, lambdas: &[f64]) -> Result<Array1<f64>> {
         criterion.check()?;
         let scores = self.escalate(lambdas, |level, is_zero, open| {
             let points: Vec<_> = open.iter().map(|&k| (lambdas[k], 0)).collect();
@@ -149,12 +144,7 @@ impl DensePath<'_> {
 
     /// The choice for all targets together, or for each. Rounding spoils a score gradually as λ falls, so a
     /// minimum that it hides would draw the search to where the check fails.
-    pub(crate) fn select(
-        &self,
-        criterion: &Criterion,
-        is_pooled: bool,
-        y: &Targets<'_>,
-    ) -> Result<Vec<Selection>> {
+    pub fn select(&self, criterion: &Criterion, is_pooled: bool, y: &Targets<'_>) -> Result<Vec<Selection>> {
         let attempt = |level| {
             self.with_scorer((level, false), (criterion, is_pooled), y, |path, scorer| {
                 let selections = scorer.select(|lambda| {
@@ -173,7 +163,7 @@ impl DensePath<'_> {
     }
 
     /// The diagonal of H, with a column for each of `lambdas`.
-    pub(crate) fn leverages(&self, y: &Targets<'_>, lambdas: &[f64]) -> Result<Array2<f64>> {
+    pub fn leverages(&self, y: &Targets<'_>, lambdas: &[f64]) -> Result<Array2<f64>> {
         let columns = self.escalate(lambdas, |level, is_zero, open| {
             let path = self.path_for(level, y, is_zero)?;
             let scaled = |k: usize| path.modes.scaled(lambdas[k]);
@@ -210,14 +200,12 @@ impl DensePath<'_> {
     }
 
     /// The unweighted leave-one-out errors, with a λ for each target.
-    pub(crate) fn hold_out(&self, y: &Targets<'_>, lambdas: &[f64]) -> Result<Array2<f64>> {
+    pub fn hold_out(&self, y: &Targets<'_>, lambdas: &[f64]) -> Result<Array2<f64>> {
         let data = self.original(y);
         let roots = data.weights().sqrt();
         let columns = self.escalate(lambdas, |level, is_zero, open| {
-            let (path, holdout) = (
-                self.path_for(level, y, is_zero)?,
-                self.holdout(level, y, is_zero, &Rule::LeaveOneOut, &data)?,
-            );
+            let path = self.path_for(level, y, is_zero)?;
+            let holdout = self.holdout(level, y, is_zero, &Rule::LeaveOneOut, &data)?;
             let places: Vec<usize> = holdout.members().into_iter().flatten().copied().collect();
             let (points, root) =
                 (open.iter().map(|&k| (path.modes.scaled(lambdas[k]), k)), |entry: usize| {
@@ -245,14 +233,11 @@ impl DensePath<'_> {
         for (k, column) in columns.into_iter().enumerate() {
             for (row, error) in column {
                 if !error.is_finite() {
-                    return Err(Error::new(
-                        ErrorKind::IllConditioned { suggested_lambda: None },
-                        format_args!(
-                            "row {row} alone determines a free coefficient, so the other rows cannot predict it"
-                        ),
+                    return Err(ill_conditioned!(
+                        "row {row} alone determines a free coefficient, so the other rows cannot predict it"
                     ));
                 }
-                residuals[(row, k)] = times_power_of_two(error / roots[row], self.path.exponents[k]);
+                residuals[(row, k)] = scalbn(error / roots[row], self.path.exponents[k]);
             }
         }
         Ok(residuals)

@@ -3,10 +3,9 @@
 use ndarray::{Array1, Array2, Axis, array};
 
 use super::criterion::Criterion;
-use super::evaluator::{Dimensions, Evaluator, LambdaRange};
+use super::evaluator::{Dimensions, Evaluator, LambdaRange, curvature};
 use super::lambda_path::LambdaPath;
 use super::scorer::Scored;
-use super::scores::curvature;
 use crate::backend::{Backend, MatrixFactor, Triangular};
 use crate::numeric::random_columns;
 use crate::problem::LeastSquares;

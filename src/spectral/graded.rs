@@ -24,14 +24,14 @@ pub(crate) type Triplets = (Array2<f64>, Array1<f64>, Array2<f64>);
 
 /// For a p×q matrix: a square U, p values, and their q×p vectors V. Those past the rank are zero.
 pub(crate) struct GradedSvd {
-    pub(crate) left: Array2<f64>,
-    pub(crate) values: Array1<f64>,
-    pub(crate) right: Array2<f64>,
+    pub left: Array2<f64>,
+    pub values: Array1<f64>,
+    pub right: Array2<f64>,
     /// The largest value of each one's level.
-    pub(crate) tops: Array1<f64>,
+    pub tops: Array1<f64>,
     /// The size of what cancels in each value, and in the directions that have none.
-    pub(crate) terms: Array1<f64>,
-    pub(crate) null_terms: f64,
+    pub terms: Array1<f64>,
+    pub null_terms: f64,
 }
 
 pub(crate) fn is_uneven(sizes: &Array1<f64>, spread: f64) -> bool {
@@ -41,7 +41,7 @@ pub(crate) fn is_uneven(sizes: &Array1<f64>, spread: f64) -> bool {
 
 impl GradedSvd {
     /// `terms` holds the size of what was rounded in each column.
-    pub(crate) fn new(matrix: ArrayView2<'_, f64>, terms: &Array1<f64>, backend: Backend) -> Result<Self> {
+    pub fn new(matrix: ArrayView2<'_, f64>, terms: &Array1<f64>, backend: Backend) -> Result<Self> {
         let ((p, q), sizes) = (matrix.dim(), column_norms(&matrix));
         // A column that is tiny beside the others of a tall matrix is sure to leave a tiny value.
         if p < q || !is_uneven(&sizes, LEVEL_SPAN.recip()) {

@@ -9,8 +9,8 @@ use super::graded::{GradedSvd, is_uneven};
 use super::reduction::Reduction;
 use super::root::{Root, RootKind};
 use crate::backend::{Backend, RANK_THRESHOLD, project_on_singular_vectors};
-use crate::error::{Error, ErrorKind, Result};
-use crate::numeric::{ROUNDOFF, column_norms, exponent, max_abs, scaled_norms, times_power_of_two, worst};
+use crate::error::{Error, Result};
+use crate::numeric::{ROUNDOFF, column_norms, exponent, max_abs, scalbn, scaled_norms, worst};
 use crate::penalty::Form;
 
 /// The backward error of a QR factorisation and an SVD, relative to a column. It is measured at a few ε.
@@ -27,32 +27,32 @@ const SOLVABLE: f64 = 1e-25;
 #[derive(Clone, Debug)]
 pub(crate) struct Gsvd {
     /// γ²·2^−`exponent`, falling. It is ∞ where the penalty is blind, and 0 where the data is.
-    pub(crate) values: Array1<f64>,
-    pub(crate) exponent: i32,
+    pub values: Array1<f64>,
+    pub exponent: i32,
     /// U.
-    pub(crate) left: Array2<f64>,
+    pub left: Array2<f64>,
     /// X, with zero columns where γ is.
-    pub(crate) right: Array2<f64>,
+    pub right: Array2<f64>,
     /// V of the standard form, if it does not span all the penalised directions.
-    pub(crate) seen: Option<Array2<f64>>,
-    pub(crate) errors: RoundingErrors,
+    pub seen: Option<Array2<f64>>,
+    pub errors: RoundingErrors,
     /// The least λ, in the units of `values`, at which the problem is sure to be solvable.
-    pub(crate) floor: f64,
+    pub floor: f64,
     /// For a diagonal penalty: ‖T‖ and the longest column of F·T, where x = Tz in standard form.
-    pub(crate) stretch: Option<(f64, f64)>,
+    pub stretch: Option<(f64, f64)>,
 }
 
 /// What rounding has done to each mode.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct RoundingErrors {
     /// The error of its column of F·X.
-    pub(crate) data: Array1<f64>,
+    pub data: Array1<f64>,
     /// The further error of its value, in the same units. For a value of 0, the most that it could be.
-    pub(crate) values: Array1<f64>,
+    pub values: Array1<f64>,
     /// The relative error of its penalty.
-    pub(crate) penalty: Array1<f64>,
+    pub penalty: Array1<f64>,
     /// The size of what cancels where the data is blind, in the units of γ.
-    pub(crate) null_terms: f64,
+    pub null_terms: f64,
 }
 
 /// The share of a mode that λ keeps, and the share that it removes. Neither is found by subtraction.
@@ -67,16 +67,13 @@ pub(crate) fn filter(value: f64, lambda: f64) -> (f64, f64) {
 
 /// The error for a statistic that would miss its accuracy.
 pub(crate) fn inaccurate(lambda: f64) -> Error {
-    Error::new(
-        ErrorKind::IllConditioned { suggested_lambda: None },
-        format_args!(
-            "at `lambda` = {lambda:?} the problem is too ill conditioned to give this statistic to 6 digits; use a larger λ"
-        ),
+    ill_conditioned!(
+        "at `lambda` = {lambda:?} the problem is too ill conditioned to give this statistic to 6 digits; use a larger λ"
     )
 }
 
 impl Gsvd {
-    pub(crate) fn new(root: &Root, penalty: Form<'_>, backend: Backend) -> Result<Self> {
+    pub fn new(root: &Root, penalty: Form<'_>, backend: Backend) -> Result<Self> {
         let reduction = Reduction::new(root, penalty, backend)?;
         let (form, free, e) = (&reduction.form, reduction.free(), reduction.exponent);
         let GradedSvd { left, mut values, right, tops, terms, null_terms } =
@@ -98,7 +95,7 @@ impl Gsvd {
             value => (BACKWARD_ERROR * tops[k] + gram * value) * value,
         };
         // ‖Lx‖ is 1/γ, and errs by ε‖D·x‖, or its square by ε‖D·x‖². A free mode errs by as much of the others.
-        let reach = scaled_norms(&form.sizes, &right).mapv(|size| times_power_of_two(size, e));
+        let reach = scaled_norms(&form.sizes, &right).mapv(|size| scalbn(size, e));
         let free_reach = max_abs(&reach.slice(s![..free]));
         let penalty_error = |(&value, &reach): (&f64, &f64)| {
             BACKWARD_ERROR * value * (reach + free_reach) * if form.is_squared { value * reach } else { 1.0 }
@@ -121,21 +118,19 @@ impl Gsvd {
             seen,
             errors,
             floor,
-            stretch: form
-                .diagonal_norm()
-                .map(|norm| (times_power_of_two(norm, -e), max_abs(&reduction.terms))),
+            stretch: form.diagonal_norm().map(|norm| (scalbn(norm, -e), max_abs(&reduction.terms))),
         })
     }
 
     /// Ridge regression's values and Uᵀ·`targets`, which is all that the choice of λ needs, in about half
     /// the time. There is no U, no X and no errors. `None` where that would not pay, or would resolve less.
-    pub(crate) fn without_vectors(root: &Root, targets: &Array2<f64>) -> Result<Option<(Self, Array2<f64>)>> {
+    pub fn without_vectors(root: &Root, targets: &Array2<f64>) -> Result<Option<(Self, Array2<f64>)>> {
         let ((p, q), e) = (root.matrix.dim(), exponent(max_abs(&root.matrix)).unwrap_or(0));
         let is_uneven = is_uneven(&column_norms(&root.matrix), 1e3);
         if p < 64 || 8 * targets.ncols() > p || (p == q && is_uneven) {
             return Ok(None);
         }
-        let scaled = root.matrix.mapv(|value| times_power_of_two(value, -e));
+        let scaled = root.matrix.mapv(|value| scalbn(value, -e));
         let square = if p < q {
             Backend::Faer.triangle(scaled.reversed_axes(), p, true).reversed_axes()
         } else {
@@ -157,23 +152,23 @@ impl Gsvd {
     }
 
     /// λ in the units of `values`.
-    pub(crate) fn scaled(&self, lambda: f64) -> f64 {
-        times_power_of_two(lambda, -self.exponent)
+    pub fn scaled(&self, lambda: f64) -> f64 {
+        scalbn(lambda, -self.exponent)
     }
 
     /// The filter factors at a scaled λ.
-    pub(crate) fn kept(&self, lambda: f64) -> Array1<f64> {
+    pub fn kept(&self, lambda: f64) -> Array1<f64> {
         self.values.mapv(|value| filter(value, lambda).0)
     }
 
     /// The least and the greatest value that λ acts on.
-    pub(crate) fn span(&self) -> Option<(f64, f64)> {
+    pub fn span(&self) -> Option<(f64, f64)> {
         active_span(&self.values)
     }
 
     /// The error that each mode brings to the fitted values at a scaled λ, for a y of norm 1 along it. The
     /// error of F·x counts with the filter factor to this `power`.
-    pub(crate) fn filtered_errors(&self, lambda: f64, power: f64) -> Array1<f64> {
+    pub fn filtered_errors(&self, lambda: f64, power: f64) -> Array1<f64> {
         let RoundingErrors { data, values, penalty, .. } = &self.errors;
         let error = |(k, &value): (usize, &f64)| {
             let (kept, removed) = filter(value, lambda);
@@ -188,12 +183,12 @@ impl Gsvd {
 
     /// The relative error of AᵀWA + λM along any direction, at a scaled λ. It bounds that of the degrees of
     /// freedom, a leverage and a posterior variance. The columns of X·diag(f)^½ are orthonormal in that matrix.
-    pub(crate) fn error(&self, lambda: f64) -> f64 {
+    pub fn error(&self, lambda: f64) -> f64 {
         self.filtered_errors(lambda, 0.5).fold(0.0, |top, &error| worst(top, error))
     }
 
     /// The penalised modes that the data resolves, if a clear gap parts them from some that it does not.
-    pub(crate) fn clear_rank(&self) -> Option<usize> {
+    pub fn clear_rank(&self) -> Option<usize> {
         // The values of an ill-posed matrix fall evenly to the threshold, where their errors are near 1.
         let is_clear = self.values.iter().any(|&value| value == 0.0) && self.error(0.0) < 1e-3;
         is_clear.then(|| self.values.iter().filter(|value| value.is_normal()).count())

@@ -173,10 +173,7 @@ impl<T: Scalar> Spectrum<T> {
     /// Unless `condition` is finite and above 1, and the answer is finite.
     pub fn shift_for_condition(&self, condition: f64) -> Result<f64> {
         if !(condition > 1.0 && condition.is_finite()) {
-            return Err(Error::invalid_argument(
-                "condition",
-                format_args!("is {condition:?}, but must be finite and above 1"),
-            ));
+            return Err(invalid!("condition", "is {condition:?}, but must be finite and above 1"));
         }
         let (least, greatest) = (self.values[0], self.values[self.values.len() - 1]);
         let floor = (greatest / 2.0 - least / 2.0) / (condition - 1.0) * 2.0;
@@ -195,7 +192,7 @@ fn decompose(system: &ShiftedSystem<'_>) -> Result<(Array1<f64>, Arc<Array2<f64>
     check::square("a", &system.a, system.a.stored_dim().0)?;
     system.check_entries()?;
     if system.a.nrows() == 0 {
-        return Err(Error::invalid_argument("a", "is empty, so it has no eigenvalues"));
+        return Err(invalid!("a", "is empty, so it has no eigenvalues"));
     }
     let pencil = Pencil::of_system(system)?;
     let values = pencil.eigenvalues().slice(s![..;system.a.parts()]).to_owned();

@@ -23,12 +23,7 @@ pub(crate) struct NullSpace<'u> {
 
 impl<'u> NullSpace<'u> {
     /// `None` if the data sees every direction.
-    pub(crate) fn new(
-        modes: &'u Gsvd,
-        root: &Root,
-        penalty: Form<'_>,
-        backend: Backend,
-    ) -> Result<Option<Self>> {
+    pub fn new(modes: &'u Gsvd, root: &Root, penalty: Form<'_>, backend: Backend) -> Result<Option<Self>> {
         let unseen = |seen| Ok(Self { modes, seen, reduction: Reduction::new(root, penalty, backend)? });
         modes.seen.as_ref().map(unseen).transpose()
     }
@@ -45,13 +40,13 @@ impl<'u> NullSpace<'u> {
 
     /// For each of `rows`, in the units of the root: the norm of its unseen part in standard form, and the
     /// size of what cancelled there. `along` is `rows`·X.
-    pub(crate) fn parts(&self, rows: ArrayView2<'_, f64>, along: &Array2<f64>) -> [Array1<f64>; 2] {
+    pub fn parts(&self, rows: ArrayView2<'_, f64>, along: &Array2<f64>) -> [Array1<f64>; 2] {
         let rest = self.complement(self.reduction.rows(rows, along.slice(s![.., ..self.reduction.free()])));
         [column_norms(&rest.t()), column_norms(&along.t()) * self.modes.errors.null_terms]
     }
 
     /// Z with ZZᵀ/λ the part of (AᵀA + λM)⁻¹ that the modes leave out.
-    pub(crate) fn spanning_vectors(&self) -> Array2<f64> {
+    pub fn spanning_vectors(&self) -> Array2<f64> {
         self.in_x(Array2::eye(self.reduction.terms.len()))
     }
 
@@ -61,7 +56,7 @@ impl<'u> NullSpace<'u> {
     }
 
     /// Samples of x for the unseen part of Δᵀr, where Δ is the rounding of the data and ‖r‖ = 1.
-    pub(crate) fn leakage(&self) -> Array2<f64> {
+    pub fn leakage(&self) -> Array2<f64> {
         let terms = &self.reduction.terms;
         self.in_x(random_columns(PROBES, terms.len()) * terms * BACKWARD_ERROR)
     }

@@ -9,19 +9,19 @@ use super::null_space::NullSpace;
 use super::root::{Root, RootKind};
 use crate::backend::{Backend, Diagonalized, matmul, solve_upper, solve_upper_transposed};
 use crate::equations::NormalMatrix;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::Result;
 use crate::matrix::{Matrix, check};
-use crate::numeric::{exponent, max_abs, times_power_of_two};
+use crate::numeric::{exponent, max_abs, scalbn};
 use crate::penalty::Form;
 use crate::problem::ShiftedSystem;
 
 /// XᵀGX = diag(`data`) and XᵀMX = diag(`penalty`).
 pub(crate) struct Pencil {
-    pub(crate) vectors: Arc<Array2<f64>>,
-    pub(crate) data: Array1<f64>,
-    pub(crate) penalty: Array1<f64>,
+    pub vectors: Arc<Array2<f64>>,
+    pub data: Array1<f64>,
+    pub penalty: Array1<f64>,
     /// The powers of two by which G and M were divided.
-    pub(crate) exponents: (i32, i32),
+    pub exponents: (i32, i32),
 }
 
 impl Pencil {
@@ -35,7 +35,7 @@ impl Pencil {
     }
 
     /// From the Gram matrix. `None` unless H is positive definite.
-    pub(crate) fn from_gram(normal: &NormalMatrix<'_>) -> Result<Option<Self>> {
+    pub fn from_gram(normal: &NormalMatrix<'_>) -> Result<Option<Self>> {
         let backend = normal.backend();
         if let Some(scale) = whitening(normal) {
             let column = scale.view().insert_axis(Axis(1));
@@ -55,7 +55,7 @@ impl Pencil {
 
     /// From the [generalised SVD](Gsvd) of the triangles of the data and the penalty. `None` if they share a
     /// null vector, or the penalty is indefinite.
-    pub(crate) fn from_roots(normal: &NormalMatrix<'_>) -> Result<Option<Self>> {
+    pub fn from_roots(normal: &NormalMatrix<'_>) -> Result<Option<Self>> {
         let (backend, root) = (normal.backend(), Root::new(normal.data_triangle(), 0, RootKind::Qr));
         let Some(l) = normal.term().root(backend)? else { return Ok(None) };
         let squares = l.diag().pow2().insert_axis(Axis(1));
@@ -71,15 +71,14 @@ impl Pencil {
             .map_or_else(|| Array2::zeros((l.nrows(), 0)), |space| space.spanning_vectors());
         let vectors = ndarray::concatenate![Axis(1), modes.right.select(Axis(1), &resolved), blind];
         let data = (0..vectors.ncols()).map(|k| f64::from(k < resolved.len())).collect();
-        let penalty = (0..vectors.ncols()).map(|k| {
-            times_power_of_two(resolved.get(k).map_or(1.0, |&k| modes.values[k].recip()), -modes.exponent)
-        });
+        let penalty = (0..vectors.ncols())
+            .map(|k| scalbn(resolved.get(k).map_or(1.0, |&k| modes.values[k].recip()), -modes.exponent));
         let penalty = penalty.collect();
         Ok(Self::new(vectors, data, penalty))
     }
 
     /// For Hermitian A and positive definite L, with finite entries.
-    pub(crate) fn of_system(system: &ShiftedSystem<'_>) -> Result<Self> {
+    pub fn of_system(system: &ShiftedSystem<'_>) -> Result<Self> {
         let backend = system.backend;
         let (a, a_exponent) = normalized_symmetric("a", &system.a)?;
         let penalty = Array1::ones(a.nrows());
@@ -95,22 +94,19 @@ impl Pencil {
         let (l, l_exponent) = normalized_symmetric("l", l)?;
         let triangle = backend.cholesky(l).map_err(|pivot| {
             let pivot = pivot / system.a.parts();
-            Error::new(
-                ErrorKind::NotPositiveDefinite { pivot: Some(pivot) },
-                format_args!("`l` is not positive definite (pivot {pivot}), which this method needs; use the `Lu` or `Auto` solver"),
-            )
+            indefinite!(Some(pivot), "`l` is not positive definite (pivot {pivot}), which this method needs; use the `Lu` or `Auto` solver")
         })?;
         let (vectors, data) = congruent_eigh(a, &triangle, backend)?;
         Ok(Self { vectors: vectors.into(), data, penalty, exponents: (a_exponent, l_exponent) })
     }
 
     /// The eigenvalues of L⁻¹A, rising, for a pencil [of a system](Self::of_system).
-    pub(crate) fn eigenvalues(&self) -> Array1<f64> {
-        self.data.mapv(|value| times_power_of_two(value, self.exponents.0 - self.exponents.1))
+    pub fn eigenvalues(&self) -> Array1<f64> {
+        self.data.mapv(|value| scalbn(value, self.exponents.0 - self.exponents.1))
     }
 
     /// Solves with `data_factor`·G + `penalty_factor`·M.
-    pub(crate) fn inverse(&self, data_factor: f64, penalty_factor: f64) -> Diagonalized {
+    pub fn inverse(&self, data_factor: f64, penalty_factor: f64) -> Diagonalized {
         Diagonalized::symmetric(
             Arc::clone(&self.vectors),
             &self.data * data_factor + &self.penalty * penalty_factor,
@@ -118,10 +114,9 @@ impl Pencil {
     }
 
     /// Solves with 2ᵉ(A + λL).
-    pub(crate) fn shifted_inverse(&self, lambda: f64, e: i32) -> Diagonalized {
-        let data_factor =
-            if max_abs(&self.data) == 0.0 { 0.0 } else { times_power_of_two(1.0, e + self.exponents.0) };
-        self.inverse(data_factor, times_power_of_two(lambda, e + self.exponents.1))
+    pub fn shifted_inverse(&self, lambda: f64, e: i32) -> Diagonalized {
+        let data_factor = if max_abs(&self.data) == 0.0 { 0.0 } else { scalbn(1.0, e + self.exponents.0) };
+        self.inverse(data_factor, scalbn(lambda, e + self.exponents.1))
     }
 }
 
@@ -148,7 +143,7 @@ fn congruent_eigh(
 fn normalized_symmetric(name: &'static str, matrix: &Matrix<'_>) -> Result<(Array2<f64>, i32)> {
     let mut values = matrix.to_array_any_order();
     let e = exponent(max_abs(&values)).unwrap_or(0);
-    values.mapv_inplace(|value| times_power_of_two(value, -e));
+    values.mapv_inplace(|value| scalbn(value, -e));
     check::symmetrize(name, &mut values, matrix, check::UNSYMMETRIC_REMEDY)?;
     Ok((values, e))
 }

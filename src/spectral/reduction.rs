@@ -11,22 +11,22 @@ use crate::equations::WeightedRows;
 use crate::error::{Error, ErrorKind, Result};
 use crate::kernel::{Precision, StackedRows};
 use crate::matrix::Matrix;
-use crate::numeric::{TripleDouble, exponent, max_abs, scaled_norms, times_power_of_two};
+use crate::numeric::{TripleDouble, exponent, max_abs, scalbn, scaled_norms};
 use crate::penalty::{Form, SHARED_NULL_VECTOR, StandardForm};
 use crate::problem::Regression;
 
 pub(crate) struct Reduction {
-    pub(crate) form: StandardForm,
+    pub form: StandardForm,
     /// F·T over 2^`exponent`. With a split, its first rows are those of the free modes.
     standard: Array2<f64>,
-    pub(crate) exponent: i32,
+    pub exponent: i32,
     /// The size of what was rounded in each of its columns.
-    pub(crate) terms: Array1<f64>,
+    pub terms: Array1<f64>,
     split: Option<Split>,
 }
 
 impl Root {
-    pub(crate) fn standard_form(&self, penalty: Form<'_>, backend: Backend) -> Result<StandardForm> {
+    pub fn standard_form(&self, penalty: Form<'_>, backend: Backend) -> Result<StandardForm> {
         match &self.basis {
             None => StandardForm::new(penalty, &self.sizes(), backend),
             Some(basis) => StandardForm::in_basis(penalty, &basis.vectors, basis.free, backend),
@@ -38,7 +38,7 @@ impl Root {
     ///
     /// `None` if the matrix is so wide that a square basis would cost far more than its decomposition, or if
     /// the product leaves the range of `f64`.
-    pub(crate) fn in_basis(
+    pub fn in_basis(
         &self,
         problem: &Regression<'_>,
         rank: Option<usize>,
@@ -77,12 +77,12 @@ impl Root {
 }
 
 impl Reduction {
-    pub(crate) fn new(root: &Root, penalty: Form<'_>, backend: Backend) -> Result<Self> {
+    pub fn new(root: &Root, penalty: Form<'_>, backend: Backend) -> Result<Self> {
         let form = root.standard_form(penalty, backend)?;
         let (mut standard, mut terms) = (form.after(root.matrix.view()), form.terms_after(&root.sizes()));
         let e = exponent(max_abs(&terms)).unwrap_or(0);
-        standard.mapv_inplace(|value| times_power_of_two(value, -e));
-        terms.mapv_inplace(|value| times_power_of_two(value, -e));
+        standard.mapv_inplace(|value| scalbn(value, -e));
+        terms.mapv_inplace(|value| scalbn(value, -e));
         let split = Split::new(root, &form, backend)?;
         if let Some(split) = &split {
             standard = matmul(split.rotation.view(), standard.view());
@@ -94,32 +94,32 @@ impl Reduction {
     }
 
     /// The modes that the penalty leaves free.
-    pub(crate) fn free(&self) -> usize {
+    pub fn free(&self) -> usize {
         self.form.null_space.ncols()
     }
 
     /// G.
-    pub(crate) fn matrix(&self) -> ArrayView2<'_, f64> {
+    pub fn matrix(&self) -> ArrayView2<'_, f64> {
         self.standard.slice(s![self.free().., ..])
     }
 
     /// Further rows of F as rows of G, given their coordinates `along` the free modes.
-    pub(crate) fn rows(&self, rows: ArrayView2<'_, f64>, along: ArrayView2<'_, f64>) -> Array2<f64> {
-        let standard = self.form.after(rows).mapv_into(|value| times_power_of_two(value, -self.exponent));
+    pub fn rows(&self, rows: ArrayView2<'_, f64>, along: ArrayView2<'_, f64>) -> Array2<f64> {
+        let standard = self.form.after(rows).mapv_into(|value| scalbn(value, -self.exponent));
         standard - matmul(along, self.standard.slice(s![..self.free(), ..]))
     }
 
     /// The free modes of U, and then `left`, which is in the rows of G.
-    pub(crate) fn left(&self, left: Array2<f64>) -> Array2<f64> {
+    pub fn left(&self, left: Array2<f64>) -> Array2<f64> {
         let Some(split) = &self.split else { return left };
         let (free, others) = split.rotation.t().split_at(Axis(1), self.free());
         concatenate![Axis(1), free, matmul(others, left.view())]
     }
 
     /// The free modes of X, and then the x that F maps as G maps each column of `z`.
-    pub(crate) fn right(&self, z: Array2<f64>) -> Array2<f64> {
+    pub fn right(&self, z: Array2<f64>) -> Array2<f64> {
         let coupling = matmul(self.standard.slice(s![..self.free(), ..]), z.view());
-        let x = self.form.times(z).mapv_into(|value| times_power_of_two(value, -self.exponent));
+        let x = self.form.times(z).mapv_into(|value| scalbn(value, -self.exponent));
         let Some(split) = self.split.as_ref().filter(|_| self.free() > 0) else { return x };
         concatenate![Axis(1), split.right, x - matmul(split.right.view(), coupling.view())]
     }
@@ -130,7 +130,7 @@ impl Reduction {
         let rule = Pivoting { terms: &self.terms, units: None, threshold: RANK_THRESHOLD, max_rank };
         let columns = Interpolative::new(self.matrix(), &rule);
         let z = concatenate![Axis(1), columns.inverse() * columns.triangle.diag(), columns.null_space()];
-        let mut vectors = self.right(z.mapv_into(|entry| times_power_of_two(entry, self.exponent)));
+        let mut vectors = self.right(z.mapv_into(|entry| scalbn(entry, self.exponent)));
         vectors.invert_axis(Axis(1));
         (vectors, columns.dependent.len())
     }

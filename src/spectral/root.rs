@@ -6,7 +6,7 @@ use crate::backend::{Triangular, matmul, solve_upper, solve_upper_transposed, st
 use crate::equations::{Design, NormalRhs, WeightedRows, residual_norms};
 use crate::error::Result;
 use crate::numeric::{
-    MAX_EXPONENT, TripleDouble, column_norms, nearest_exponent, one_norm, power_of_two, times_power_of_two,
+    MAX_EXPONENT, TripleDouble, column_norms, nearest_exponent, one_norm, power_of_two, scalbn,
 };
 use crate::problem::Targets;
 use crate::refine::{Preconditioner, entry_error};
@@ -19,11 +19,11 @@ pub(crate) const NOTHING: i32 = -1200;
 /// F with FᵀF·4^`exponent` = AᵀWA.
 #[derive(Clone, Debug)]
 pub(crate) struct Root {
-    pub(crate) matrix: Array2<f64>,
-    pub(crate) exponent: i32,
-    pub(crate) source: RootKind,
+    pub matrix: Array2<f64>,
+    pub exponent: i32,
+    pub source: RootKind,
     /// If there is one, F is a root of A·B instead.
-    pub(crate) basis: Option<Basis>,
+    pub basis: Option<Basis>,
 }
 
 /// A basis B of the unknowns in which √W·A·B, formed in extended precision, has nearly orthogonal columns.
@@ -31,20 +31,20 @@ pub(crate) struct Root {
 #[derive(Clone, Debug)]
 pub(crate) struct Basis {
     /// In the order of the rising weight of the data against the penalty.
-    pub(crate) vectors: Array2<f64>,
+    pub vectors: Array2<f64>,
     /// How many of the last vectors the penalty leaves free.
-    pub(crate) free: usize,
+    pub free: usize,
     /// The size of a column of F whose rounding equals that of the extended product.
-    pub(crate) floors: Array1<f64>,
+    pub floors: Array1<f64>,
 }
 
 impl Root {
-    pub(crate) fn new(matrix: Array2<f64>, exponent: i32, source: RootKind) -> Self {
+    pub fn new(matrix: Array2<f64>, exponent: i32, source: RootKind) -> Self {
         Self { matrix, exponent, source, basis: None }
     }
 
     /// The size of what was rounded in each column.
-    pub(crate) fn sizes(&self) -> Array1<f64> {
+    pub fn sizes(&self) -> Array1<f64> {
         self.basis.iter().fold(column_norms(&self.matrix), |sizes, basis| sizes + &basis.floors)
     }
 }
@@ -62,15 +62,15 @@ pub(crate) enum RootKind {
 
 /// ‖√W·(Ax − yₖ)‖² = ‖2^`root.exponent`·Fx − 2^`exponents[k]`·`targets[k]`‖² + (2^`exponents[k]`·`rest[k]`)².
 pub(crate) struct Compressed {
-    pub(crate) root: Root,
-    pub(crate) targets: Array2<f64>,
-    pub(crate) exponents: Vec<i32>,
-    pub(crate) rest: Array1<f64>,
+    pub root: Root,
+    pub targets: Array2<f64>,
+    pub exponents: Vec<i32>,
+    pub rest: Array1<f64>,
 }
 
 impl Design<'_> {
     /// `rhs` is that of `y`, if it is known.
-    pub(crate) fn compress(&self, y: &Targets<'_>, rhs: Option<&NormalRhs>) -> Result<Compressed> {
+    pub fn compress(&self, y: &Targets<'_>, rhs: Option<&NormalRhs>) -> Result<Compressed> {
         let (m, n, rows) = (self.problem.a.nrows(), self.problem.a.ncols(), WeightedRows::of(&self.problem)?);
         if self.is_short() {
             let exponents = norm_exponents(rows.log_norms(&y.values));
@@ -116,17 +116,17 @@ impl Design<'_> {
         let mut x = targets.clone();
         solve_upper(triangle.view(), x.view_mut());
         x.indexed_iter_mut().for_each(|((j, k), x)| {
-            *x = times_power_of_two(*x, self.prescale[j] + exponents[k] - rows.exponent());
+            *x = scalbn(*x, self.prescale[j] + exponents[k] - rows.exponent());
         });
         let mut rest = self.residual_norms(x.view(), y, Some(&rhs));
-        rest.iter_mut().zip(&exponents).for_each(|(rest, e)| *rest = times_power_of_two(*rest, -e));
+        rest.iter_mut().zip(&exponents).for_each(|(rest, e)| *rest = scalbn(*rest, -e));
         Ok(Compressed { root: self.root_from(triangle.view(), source), targets, exponents, rest })
     }
 
     /// The root alone. It takes another pass over the data unless the inverse of the Gram matrix is within
     /// `tolerance`. The Gram matrix of dependent columns is of no use at any λ: its rounding would give
     /// their null vector a singular value of √ε, and with it a standard error.
-    pub(crate) fn root(&self, tolerance: f64) -> Result<Root> {
+    pub fn root(&self, tolerance: f64) -> Result<Root> {
         if self.is_short() {
             return Ok(self.explicit_root(&WeightedRows::of(&self.problem)?));
         }
@@ -137,7 +137,7 @@ impl Design<'_> {
     }
 
     /// Whether the rows with weight are so few that they serve as they are.
-    pub(crate) fn is_short(&self) -> bool {
+    pub fn is_short(&self) -> bool {
         self.dual
             || self.problem.observations()
                 <= self.problem.a.ncols() + usize::from(self.problem.a.means().is_some())
@@ -171,12 +171,12 @@ impl Design<'_> {
         let top =
             nearest_exponent(self.data_logs.iter().copied().fold(f64::NEG_INFINITY, f64::max)).unwrap_or(0);
         let factors: Array1<f64> =
-            self.prescale.iter().map(|e| times_power_of_two(1.0, (-e - top).min(MAX_EXPONENT))).collect();
+            self.prescale.iter().map(|e| scalbn(1.0, (-e - top).min(MAX_EXPONENT))).collect();
         Root::new(&prescaled * &factors, top + self.weight_exponent() / 2, source)
     }
 
     /// ‖√W·(Ax − y)‖ for each column, from the Gram matrix unless too much cancels there.
-    pub(crate) fn residual_norms(
+    pub fn residual_norms(
         &self,
         x: ArrayView2<'_, f64>,
         y: &Targets<'_>,
@@ -184,22 +184,19 @@ impl Design<'_> {
     ) -> Array1<f64> {
         let from_gram = |rhs: &NormalRhs| {
             let u = Array2::from_shape_fn(x.dim(), |(j, k)| {
-                times_power_of_two(x[(j, k)], rhs.rhs_exponents[k] - self.prescale[j])
+                scalbn(x[(j, k)], rhs.rhs_exponents[k] - self.prescale[j])
             });
             let change = ((matmul(self.gram().view(), u.view()) - 2.0 * &rhs.values) * &u).sum_axis(Axis(0));
             let terms = column_norms(&(u * self.gram().diag().sqrt().insert_axis(Axis(1))));
             let norm = |(k, (log, &rhs_exponent)): (usize, (&f64, &i32))| {
                 let size = (log - log.floor()).exp2();
-                let size = if log.is_finite() {
-                    times_power_of_two(size, log.floor() as i32 + rhs_exponent)
-                } else {
-                    0.0
-                };
+                let size =
+                    if log.is_finite() { scalbn(size, log.floor() as i32 + rhs_exponent) } else { 0.0 };
                 let square = size * size + change[k];
                 let error =
                     (entry_error(x.nrows()) + f64::EPSILON * log.abs().min(1e3)) * (size + terms[k]).powi(2);
                 (error <= 1e-10 * square && square.is_finite())
-                    .then(|| times_power_of_two(square.sqrt(), self.weight_exponent() / 2 - rhs_exponent))
+                    .then(|| scalbn(square.sqrt(), self.weight_exponent() / 2 - rhs_exponent))
             };
             rhs.log_norms.iter().zip(&rhs.rhs_exponents).enumerate().map(norm).collect::<Option<_>>()
         };
@@ -208,7 +205,7 @@ impl Design<'_> {
     }
 
     /// About the size of the terms of √W·A·`x`.
-    pub(crate) fn product_terms(&self, x: ArrayView1<'_, f64>) -> f64 {
+    pub fn product_terms(&self, x: ArrayView1<'_, f64>) -> f64 {
         // In the dual form the logarithms are those of the rows, of which the longest stands for all.
         let longest = self.data_logs.iter().copied().fold(f64::NEG_INFINITY, f64::max);
         let term = |(j, x): (usize, &f64)| {

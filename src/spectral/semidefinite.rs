@@ -6,34 +6,32 @@ use super::graded::by_levels;
 use super::gsvd::{BACKWARD_ERROR, Gsvd, RoundingErrors};
 use super::pencil::Pencil;
 use crate::backend::{RANK_THRESHOLD, matmul};
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::Result;
 use crate::kernel::{Precision, ScaledMatrix};
 use crate::matrix::Matrix;
-use crate::numeric::{TripleDouble, max_abs, power_of_two, scaled_norms, times_power_of_two};
+use crate::numeric::{TripleDouble, max_abs, power_of_two, scalbn, scaled_norms};
 use crate::problem::ShiftedSystem;
 
 impl Gsvd {
     /// There is no X, and U is orthonormal in the inner product of L·2^−e, where e is returned too.
-    pub(crate) fn of_system(system: &ShiftedSystem<'_>) -> Result<(Self, i32)> {
+    pub fn of_system(system: &ShiftedSystem<'_>) -> Result<(Self, i32)> {
         system.check_entries()?;
         let pencil = Pencil::of_system(system)?;
         let (n, (a_exponent, l_exponent)) = (pencil.data.len(), pencil.exponents);
         let (least, size) = (pencil.data.first().copied().unwrap_or(0.0), max_abs(&pencil.data));
         // A kernel is often computed with cancellation, so its entries are allowed half their digits.
         if least < -system.a.epsilon().sqrt() * size {
-            return Err(Error::new(
-                ErrorKind::NotPositiveDefinite { pivot: None },
-                format_args!(
-                    "`a` has the eigenvalue {:e}, but a path over λ needs it semidefinite; solve at one λ instead",
-                    pencil.eigenvalues()[0]
-                ),
+            return Err(indefinite!(
+                None,
+                "`a` has the eigenvalue {:e}, but a path over λ needs it semidefinite; solve at one λ instead",
+                pencil.eigenvalues()[0]
             ));
         }
         let (noise, left) =
             ((BACKWARD_ERROR * size).max(-least), pencil.vectors.slice(s![.., ..;-1]).to_owned());
         // The terms of uᵀAu are at most those of the diagonal, since |aᵢⱼ|² ≤ aᵢᵢaⱼⱼ.
         let rounding = |matrix: Matrix<'_>, e: i32| {
-            let roots = matrix.diagonal().into_iter().map(|entry| times_power_of_two(entry.abs(), -e).sqrt());
+            let roots = matrix.diagonal().into_iter().map(|entry| scalbn(entry.abs(), -e).sqrt());
             scaled_norms(&roots.collect::<Array1<f64>>(), &left).pow2() * BACKWARD_ERROR
         };
         let errors = RoundingErrors {
@@ -61,7 +59,7 @@ impl Gsvd {
 
     /// The modes again, from UᵀAU in extended precision, and the turn from the old U to the new. Values that
     /// the rounding of A has made negative stay so. With a `rank`, the values past it count as zero.
-    pub(crate) fn refined(
+    pub fn refined(
         &self,
         system: &ShiftedSystem<'_>,
         l_exponent: i32,

@@ -160,9 +160,6 @@ fn divided(a: &Array2<f64>, l: &Array2<f64>, backend: Backend) -> Result<Array2<
     let (columns, tolerance) = (Targets::unchecked(Matrix::vectors(a.view())), 1e-12);
     let solved = scaled.refining(backend.qr(&matrix)).map(|solver| solver.solve(&columns, None, tolerance));
     solved.filter(|solved| solved.error <= tolerance).map(|solved| solved.x).ok_or_else(|| {
-        Error::invalid_argument(
-            "l",
-            "is singular to working precision, so no λ is sure to help; L must be invertible",
-        )
+        invalid!("l", "is singular to working precision, so no λ is sure to help; L must be invertible")
     })
 }

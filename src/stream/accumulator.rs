@@ -207,10 +207,7 @@ impl<T: Scalar<Real = T>, D: Dimension> Accumulator<T, D> {
         let targets = self.state.targets.map_or(0, |(_, count)| count);
         if x.stored_dim() != (n, targets) {
             let (rows, columns) = x.stored_dim();
-            return Err(Error::invalid_argument(
-                "x",
-                format_args!("is {rows}×{columns}, but a solution is {n}×{targets}"),
-            ));
+            return Err(invalid!("x", "is {rows}×{columns}, but a solution is {n}×{targets}"));
         }
         check::finite("x", &x)?;
         let x = x.to_array();

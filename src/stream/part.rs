@@ -9,38 +9,38 @@ use crate::numeric::TripleDouble;
 #[derive(Clone, Debug)]
 pub(crate) struct Centre {
     /// Of the columns of A, then of y.
-    pub(crate) means: Vec<TripleDouble>,
-    pub(crate) weight: TripleDouble,
+    pub means: Vec<TripleDouble>,
+    pub weight: TripleDouble,
 }
 
 #[derive(Clone, Debug)]
 pub(crate) struct PartialFactor {
     /// [R Qᵀy], and below it the norm of what is left of each target.
-    pub(crate) factor: Array2<f64>,
+    pub factor: Array2<f64>,
     /// `None` without an intercept, or without rows.
-    pub(crate) centre: Option<Centre>,
+    pub centre: Option<Centre>,
     /// How often `factor` has been rounded.
-    pub(crate) updates: usize,
+    pub updates: usize,
 }
 
 impl PartialFactor {
-    pub(crate) fn empty(n: usize, targets: usize) -> Self {
+    pub fn empty(n: usize, targets: usize) -> Self {
         Self { factor: Array2::zeros((n + 1, n + targets).f()), centre: None, updates: 0 }
     }
 
-    pub(crate) fn clear(&mut self) {
+    pub fn clear(&mut self) {
         self.factor.fill(0.0);
         (self.centre, self.updates) = (None, 0);
     }
 
-    pub(crate) fn merge(&mut self, other: &Self) {
+    pub fn merge(&mut self, other: &Self) {
         if other.updates > 0 {
             self.add(other.factor.view(), other.centre.as_ref());
         }
     }
 
     /// `rows` are weighted, and centred on `centre`.
-    pub(crate) fn add(&mut self, rows: ArrayView2<'_, f64>, centre: Option<&Centre>) {
+    pub fn add(&mut self, rows: ArrayView2<'_, f64>, centre: Option<&Centre>) {
         match (&mut self.centre, centre) {
             (Some(own), Some(other)) => {
                 let between = own.merge(other);

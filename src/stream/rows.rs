@@ -23,21 +23,21 @@ pub(crate) const LARGEST: f64 = 1e290;
 #[derive(Clone, Debug)]
 pub(crate) struct RowStream {
     /// As the caller counts them.
-    pub(crate) columns: usize,
-    pub(crate) has_intercept: bool,
+    pub columns: usize,
+    pub has_intercept: bool,
     /// The rows that had weight.
-    pub(crate) observations: usize,
+    pub observations: usize,
     /// The axes and the columns of y, and the factors. The first batch sets them.
-    pub(crate) targets: Option<(usize, usize)>,
-    pub(crate) levels: Vec<PartialFactor>,
+    pub targets: Option<(usize, usize)>,
+    pub levels: Vec<PartialFactor>,
 }
 
 impl RowStream {
-    pub(crate) fn new(columns: usize, has_intercept: bool) -> Self {
+    pub fn new(columns: usize, has_intercept: bool) -> Self {
         Self { columns, has_intercept, observations: 0, targets: None, levels: Vec::new() }
     }
 
-    pub(crate) fn push(
+    pub fn push(
         &mut self,
         a: Matrix<'_>,
         y: Matrix<'_>,
@@ -76,10 +76,7 @@ impl RowStream {
     fn check_batch(&self, problem: Regression<'_>, y: &Matrix<'_>, axes: usize) -> Result<()> {
         let (found, wanted) = (problem.a.stored_dim().1, self.columns);
         if found != wanted {
-            return Err(Error::invalid_argument(
-                "a",
-                format_args!("has {found} columns, but the accumulator has {wanted}"),
-            ));
+            return Err(invalid!("a", "has {found} columns, but the accumulator has {wanted}"));
         }
         check::order("a", wanted, problem.a.parts())?;
         check::dense_size("a", &problem.a)?;
@@ -93,18 +90,15 @@ impl RowStream {
             |(axes, count)| if axes == 1 { "a vector y".into() } else { format!("{count} columns of y") };
         match self.targets.filter(|&wanted| wanted != found) {
             None => Ok(()),
-            Some(wanted) => Err(Error::invalid_argument(
-                name,
-                format_args!("has {}, but the rows so far had {}", describe(found), describe(wanted)),
-            )),
+            Some(wanted) => {
+                Err(invalid!(name, "has {}, but the rows so far had {}", describe(found), describe(wanted)))
+            }
         }
     }
 
     fn count(&self, name: &'static str, more: usize) -> Result<usize> {
         let total = self.observations.checked_add(more).filter(|&total| total <= MAX_ROWS);
-        total.ok_or_else(|| {
-            Error::invalid_argument(name, format_args!("takes the rows past the limit of {MAX_ROWS}"))
-        })
+        total.ok_or_else(|| invalid!(name, "takes the rows past the limit of {MAX_ROWS}"))
     }
 
     fn start(&mut self, targets: (usize, usize), n: usize) {
@@ -123,7 +117,7 @@ impl RowStream {
         }
     }
 
-    pub(crate) fn merge(&mut self, other: &Self) -> Result<()> {
+    pub fn merge(&mut self, other: &Self) -> Result<()> {
         let describe = |state: &Self| {
             format!(
                 "{} columns and {} intercept",
@@ -132,9 +126,11 @@ impl RowStream {
             )
         };
         if (self.columns, self.has_intercept) != (other.columns, other.has_intercept) {
-            return Err(Error::invalid_argument(
+            return Err(invalid!(
                 "other",
-                format_args!("has {}, but this accumulator has {}", describe(other), describe(self)),
+                "has {}, but this accumulator has {}",
+                describe(other),
+                describe(self)
             ));
         }
         let Some(targets) = other.targets else { return Ok(()) };
@@ -147,12 +143,12 @@ impl RowStream {
     }
 
     /// All rows in one part, whose `updates` counts those of all levels.
-    pub(crate) fn whole(&self) -> Result<PartialFactor> {
+    pub fn whole(&self) -> Result<PartialFactor> {
         let mut parts = self.levels.iter().filter(|part| part.updates > 0);
         let mut whole = parts
             .next()
             .cloned()
-            .ok_or_else(|| Error::invalid_argument("a", "has had no rows with weight; `push` some first"))?;
+            .ok_or_else(|| invalid!("a", "has had no rows with weight; `push` some first"))?;
         for part in parts {
             whole.merge(part);
             whole.updates += part.updates;

@@ -5,7 +5,7 @@ use ndarray::{Array2, Axis, s};
 use super::part::PartialFactor;
 use crate::auto::{Driver, Output};
 use crate::backend::{Backend, RANK_THRESHOLD, matmul, stacked};
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::Result;
 use crate::matrix::Matrix;
 use crate::numeric::{column_norms, norm, random_columns};
 use crate::penalty::Form;
@@ -26,11 +26,8 @@ pub(crate) fn solve(whole: &PartialFactor, penalty: Form<'_>, lambda: f64) -> Re
         let error = if norm(&change) == 0.0 { 0.0 } else { margin * norm(&change) / norm(&x) };
         // An x that explains nothing of y is zero as nearly as can be told.
         if error >= 1.0 && x.abs().dot(&sizes.slice(s![..n])) > 1e-12 * sizes[n + k] {
-            return Err(Error::new(
-                ErrorKind::IllConditioned { suggested_lambda: None },
-                format_args!(
-                    "at `lambda` = {lambda:?} no digit of x is sure, and an accumulator has no rows to refine with; use a larger λ"
-                ),
+            return Err(ill_conditioned!(
+                "at `lambda` = {lambda:?} no digit of x is sure, and an accumulator has no rows to refine with; use a larger λ"
             ));
         }
         answer.report.error_estimate = answer.report.error_estimate.max(error.min(1.0));

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 /// From the bottom up. A module imports only from those before it.
-const LAYERS: &str = "scalar error threads numeric matrix kernel backend penalty solution progress problem solver \
+const LAYERS: &str = "scalar error numeric matrix kernel backend penalty solution progress problem solver \
     equations refine spectral direct krylov auto select optimize persist model stream plot guide";
 
 /// The only modules that use threads, SIMD, `unsafe` or another library of linear algebra.
@@ -75,7 +75,7 @@ fn no_import_goes_upward() {
         let is_low_level = ["faer::", "pulp::", "ndarray_linalg::", "rayon::", "unsafe "]
             .iter()
             .any(|word| code.contains(word));
-        assert!(!is_low_level || LOW_LEVEL.contains(&module[0].as_str()), "{module:?}");
+        assert!(!is_low_level || module.iter().any(|name| LOW_LEVEL.contains(&name.as_str())), "{module:?}");
     }
 }
 

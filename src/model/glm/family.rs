@@ -32,9 +32,9 @@ pub enum Family {
 /// Half the deviance of one row, and its first two derivatives in η.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Loss {
-    pub(crate) value: f64,
-    pub(crate) slope: f64,
-    pub(crate) curvature: f64,
+    pub value: f64,
+    pub slope: f64,
+    pub curvature: f64,
 }
 
 fn x_ln_x(x: f64) -> f64 {

@@ -6,7 +6,7 @@ use ndarray::{Array1, Array2, ArrayRef1, Axis};
 
 use super::family::Family;
 use super::sample::column_of;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::matrix::{Operand, coefficients, from_real, typed_number, typed_vector};
 use crate::model::linear::Linear;
 use crate::model::summary::Summary;
@@ -17,16 +17,16 @@ use crate::select::Selection;
 /// A fit with its element type erased.
 #[derive(Clone, Debug)]
 pub(crate) struct GlmEstimate {
-    pub(crate) family: Family,
-    pub(crate) linear: Linear,
-    pub(crate) uncertainty: Arc<Uncertainty>,
-    pub(crate) lambda: f64,
-    pub(crate) selection: Option<Selection>,
-    pub(crate) iterations: usize,
-    pub(crate) has_offset: bool,
-    pub(crate) deviance: f64,
-    pub(crate) pearson: f64,
-    pub(crate) log_likelihood: f64,
+    pub family: Family,
+    pub linear: Linear,
+    pub uncertainty: Arc<Uncertainty>,
+    pub lambda: f64,
+    pub selection: Option<Selection>,
+    pub iterations: usize,
+    pub has_offset: bool,
+    pub deviance: f64,
+    pub pearson: f64,
+    pub log_likelihood: f64,
 }
 
 /// A fitted [`Glm`](crate::Glm). It borrows nothing, and with the feature `serde` it can be saved and
@@ -143,9 +143,9 @@ impl<T: Scalar<Real = T>> GlmFit<T> {
     /// As [`linear_predictor`](Self::linear_predictor), and if the model was fitted with an offset.
     pub fn predict<'d>(&self, a: impl Into<Operand<'d, T>>) -> Result<Array1<T>> {
         if self.estimate.has_offset {
-            return Err(Error::invalid_argument(
+            return Err(invalid!(
                 "offset",
-                "was part of the fit, so predictions need one too; call `predict_with_offset`",
+                "was part of the fit, so predictions need one too; call `predict_with_offset`"
             ));
         }
         self.means(self.eta(&a.into())?)

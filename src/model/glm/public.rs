@@ -4,8 +4,9 @@ use ndarray::{ArrayRef1, AsArray, Ix1};
 
 use super::family::Family;
 use super::fit::{GlmEstimate, GlmFit};
+use super::reweighting;
 use super::sample::Sample;
-use super::{reweighting, tuning};
+use super::tuning;
 use crate::error::{Error, Result};
 use crate::matrix::{Operand, check, coefficients};
 use crate::model::linear::Linear;

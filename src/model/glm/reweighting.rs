@@ -23,17 +23,17 @@ const CONTINUATION_RATIO: f64 = 100.0;
 
 /// Coefficients, and what they give on the rows.
 pub(crate) struct GlmPoint {
-    pub(crate) linear: Linear,
-    pub(crate) eta: Array1<f64>,
-    pub(crate) losses: Losses,
+    pub linear: Linear,
+    pub eta: Array1<f64>,
+    pub losses: Losses,
     cost: f64,
 }
 
 pub(crate) struct Converged {
-    pub(crate) point: GlmPoint,
+    pub point: GlmPoint,
     /// From the observed information.
-    pub(crate) uncertainty: Uncertainty,
-    pub(crate) iterations: usize,
+    pub uncertainty: Uncertainty,
+    pub iterations: usize,
 }
 
 struct Reweighting<'s> {

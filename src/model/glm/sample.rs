@@ -8,16 +8,15 @@ use crate::kernel::means_of;
 use crate::matrix::{Matrix, check};
 use crate::model::linear::Linear;
 use crate::model::options::Training;
-use crate::numeric::TripleDouble;
-use crate::threads;
+use crate::numeric::{TripleDouble, threads};
 
 pub(crate) struct Sample<'a> {
-    pub(crate) family: Family,
-    pub(crate) a: Matrix<'a>,
-    pub(crate) y: Array1<f64>,
-    pub(crate) weights: Array1<f64>,
-    pub(crate) offset: Array1<f64>,
-    pub(crate) training: Training,
+    pub family: Family,
+    pub a: Matrix<'a>,
+    pub y: Array1<f64>,
+    pub weights: Array1<f64>,
+    pub offset: Array1<f64>,
+    pub training: Training,
 }
 
 /// A finite number for each of `rows` rows.
@@ -33,7 +32,7 @@ pub(crate) fn no_optimum(cause: &str) -> Error {
 }
 
 impl<'a> Sample<'a> {
-    pub(crate) fn new(
+    pub fn new(
         family: Family,
         (a, y): (Matrix<'a>, Matrix<'_>),
         offset: Option<Matrix<'_>>,
@@ -42,9 +41,10 @@ impl<'a> Sample<'a> {
         let (m, y) = (a.nrows(), column_of("y", y, a.nrows())?);
         if let Some((row, rule)) = y.iter().enumerate().find_map(|(i, &y)| Some((i, family.broken_rule(y)?)))
         {
-            return Err(Error::invalid_argument(
+            return Err(invalid!(
                 "y",
-                format_args!("holds {:?} at row {row}, but a {family:?} response must be {rule}", y[row]),
+                "holds {:?} at row {row}, but a {family:?} response must be {rule}",
+                y[row]
             ));
         }
         let offset = offset.map_or_else(|| Ok(Array1::zeros(m)), |offset| column_of("offset", offset, m))?;
@@ -56,12 +56,12 @@ impl<'a> Sample<'a> {
     }
 
     /// The rows that have weight.
-    pub(crate) fn live(&self) -> impl Iterator<Item = usize> {
+    pub fn live(&self) -> impl Iterator<Item = usize> {
         (0..self.y.len()).filter(|&i| self.weights[i] > 0.0)
     }
 
     /// The model without slopes, and its η.
-    pub(crate) fn null_model(&self) -> Result<(Linear, Array1<f64>)> {
+    pub fn null_model(&self) -> Result<(Linear, Array1<f64>)> {
         let n = self.a.ncols();
         if !self.training.has_intercept {
             return Ok((Linear::single(None, Array1::zeros(n), 0.0), self.offset.clone()));
@@ -84,12 +84,12 @@ impl<'a> Sample<'a> {
         ))
     }
 
-    pub(crate) fn eta(&self, linear: &Linear) -> Result<Array1<f64>> {
+    pub fn eta(&self, linear: &Linear) -> Result<Array1<f64>> {
         Ok(linear.predict(self.a)?.remove_axis(Axis(1)) + &self.offset)
     }
 
     /// Each row's loss times its weight, at η = `eta(row)`.
-    pub(crate) fn losses(&self, eta: impl Fn(usize) -> f64 + Sync) -> Losses {
+    pub fn losses(&self, eta: impl Fn(usize) -> f64 + Sync) -> Losses {
         let mut table = Array2::zeros((3, self.y.len()));
         let blocks = table.axis_chunks_iter_mut(Axis(1), 8_192).enumerate().collect();
         threads::map(blocks, |(block, mut part)| {
@@ -108,11 +108,11 @@ impl<'a> Sample<'a> {
     }
 
     /// Σ wᵢ(yᵢ − μᵢ)²/V(μᵢ), for the families whose dispersion is estimated.
-    pub(crate) fn pearson(&self, eta: &Array1<f64>) -> f64 {
+    pub fn pearson(&self, eta: &Array1<f64>) -> f64 {
         self.live().map(|i| self.weights[i] * self.family.loss(self.y[i], eta[i]).slope.powi(2)).sum()
     }
 
-    pub(crate) fn log_likelihood(&self, deviance: f64) -> f64 {
+    pub fn log_likelihood(&self, deviance: f64) -> f64 {
         let dispersion =
             if self.family.has_dispersion() { deviance / self.training.rows as f64 } else { 1.0 };
         if dispersion == 0.0 {
@@ -131,22 +131,22 @@ pub(crate) struct Losses(Array2<f64>);
 
 impl Losses {
     /// Half the deviance.
-    pub(crate) fn total(&self) -> f64 {
+    pub fn total(&self) -> f64 {
         self.0.row(0).sum()
     }
 
     /// The weights of the Hessian's Gram matrix.
-    pub(crate) fn curvatures(&self) -> ArrayView1<'_, f64> {
+    pub fn curvatures(&self) -> ArrayView1<'_, f64> {
         self.0.row(1)
     }
 
     /// The Newton step in η that each row would take alone.
-    pub(crate) fn working_residuals(&self) -> ArrayView1<'_, f64> {
+    pub fn working_residuals(&self) -> ArrayView1<'_, f64> {
         self.0.row(2)
     }
 
     /// The first and second derivatives of the total along `step`.
-    pub(crate) fn along(&self, step: &Array1<f64>) -> (f64, f64) {
+    pub fn along(&self, step: &Array1<f64>) -> (f64, f64) {
         Zip::from(self.curvatures())
             .and(self.working_residuals())
             .and(step)

@@ -17,7 +17,7 @@ const MAX_COLUMNS: usize = 2_000;
 impl Sample<'_> {
     /// For a `step` in η of at least ½: how far it moves a row the wrong way, relative to its largest entry.
     /// It is negative if every row gains.
-    pub(crate) fn opposition(&self, step: &Array1<f64>) -> f64 {
+    pub fn opposition(&self, step: &Array1<f64>) -> f64 {
         let against = |i: usize| match self.family.escape(self.y[i]) {
             0.0 => step[i].abs(),
             sign => -sign * step[i],
@@ -29,14 +29,14 @@ impl Sample<'_> {
         }
     }
 
-    pub(crate) fn separates(&self, step: &Array1<f64>) -> bool {
+    pub fn separates(&self, step: &Array1<f64>) -> bool {
         // The other rows are still settling.
         self.opposition(step) <= 1e-3
     }
 
     /// Whether the part of the separating `step` that the penalty does not see separates too. A penalised
     /// column that is large looks free for many steps, but the penalty stops it in the end.
-    pub(crate) fn separates_freely(
+    pub fn separates_freely(
         &self,
         penalty: &ScaledPenalty<'_>,
         x_step: &Array1<f64>,
@@ -64,7 +64,7 @@ impl Sample<'_> {
         Some(basis.dot(&along.column(0)))
     }
 
-    pub(crate) fn separated(&self, lambda: f64) -> Error {
+    pub fn separated(&self, lambda: f64) -> Error {
         let rows = if self.family == Family::Binomial { "the classes" } else { "the zero counts" };
         let remedy = if lambda == 0.0 { "use λ > 0" } else { "penalise those coefficients too" };
         no_optimum(&format!("the columns separate {rows}, so the unpenalised coefficients run off; {remedy}"))

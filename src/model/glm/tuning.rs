@@ -7,7 +7,7 @@ use super::reweighting::{Converged, converge};
 use super::sample::Sample;
 use crate::error::{Error, ErrorKind, Result};
 use crate::model::linear::Linear;
-use crate::numeric::times_power_of_two;
+use crate::numeric::scalbn;
 use crate::select::{Optimum, Selection, search};
 use crate::spectral::STATISTIC_TOLERANCE;
 
@@ -51,8 +51,7 @@ pub(crate) fn select(sample: &Sample<'_>, limit: usize) -> Result<(Selection, Op
     let span = modes.span();
     // The curvatures fall as the fit improves, so the search goes well below the null model's spectrum.
     let grid = span.map_or(vec![0.0], |span| search::grid(span, modes.floor.max(1e-6 * span.0), 2.0, true));
-    let lambda_at =
-        |log: f64| if span.is_some() { times_power_of_two(log.exp(), modes.exponent) } else { 1.0 };
+    let lambda_at = |log: f64| if span.is_some() { scalbn(log.exp(), modes.exponent) } else { 1.0 };
 
     let (fits, failure) = (RefCell::new(Vec::<(f64, Linear)>::new()), RefCell::new(None::<(f64, Error)>));
     let nearest = |log: f64| {
@@ -80,12 +79,7 @@ pub(crate) fn select(sample: &Sample<'_>, limit: usize) -> Result<(Selection, Op
     };
     let Some((best, optimum)) = search::minimize(&grid, 1, scores).pop().flatten() else {
         return Err(failure.take().map_or_else(
-            || {
-                Error::invalid_argument(
-                    "a",
-                    "has too few rows, or too extreme a scale, to choose λ by leaving one out",
-                )
-            },
+            || invalid!("a", "has too few rows, or too extreme a scale, to choose λ by leaving one out"),
             |failure| failure.1,
         ));
     };

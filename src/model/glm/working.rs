@@ -13,9 +13,9 @@ use crate::problem::{RealProblem, Regression, Targets};
 use crate::select::DensePath;
 
 pub(crate) struct Working {
-    pub(crate) linear: Linear,
+    pub linear: Linear,
     /// Made only if `wants_uncertainty` said so.
-    pub(crate) uncertainty: Option<Uncertainty>,
+    pub uncertainty: Option<Uncertainty>,
 }
 
 type ColumnMeans = Option<Vec<TripleDouble>>;
@@ -49,7 +49,7 @@ impl Sample<'_> {
     }
 
     /// Each of `targets`, less its prediction by the weighted fit to the other rows.
-    pub(crate) fn held_out_residuals(
+    pub fn held_out_residuals(
         &self,
         weights: &ArrayRef1<f64>,
         targets: &ArrayRef1<f64>,
@@ -62,7 +62,7 @@ impl Sample<'_> {
 
     /// Fits `targets` with these `weights`, through the Gram kernel and to the given tolerance. `near`
     /// holds the means for weights within a small factor of these, if they are known.
-    pub(crate) fn solve_working(
+    pub fn solve_working(
         &self,
         (weights, targets): (&ArrayRef1<f64>, &ArrayRef1<f64>),
         near: Option<&[TripleDouble]>,
@@ -94,7 +94,7 @@ impl Sample<'_> {
     }
 
     /// The uncertainty that these `weights` leave, and the means that it is about.
-    pub(crate) fn uncertainty(&self, weights: &ArrayRef1<f64>, lambda: f64) -> Result<(Linear, Uncertainty)> {
+    pub fn uncertainty(&self, weights: &ArrayRef1<f64>, lambda: f64) -> Result<(Linear, Uncertainty)> {
         let working =
             self.solve_working((weights, &Array1::zeros(weights.len())), None, lambda, 1e-6, |_, _| {
                 Ok(true)

@@ -12,33 +12,32 @@ use crate::matrix::{Matrix, check};
 use crate::model::linear::Linear;
 use crate::model::options::Training;
 use crate::model::uncertainty::Uncertainty;
-use crate::numeric::{TripleDouble, norm};
+use crate::numeric::{TripleDouble, norm, threads};
 use crate::problem::{Purpose, RealProblem, Targets};
 use crate::select::{Criterion, DensePath, Selection};
 use crate::spectral::STATISTIC_TOLERANCE;
-use crate::threads;
 
 /// A fit with its element type erased.
 #[derive(Clone, Debug)]
 pub(crate) struct RidgeEstimate {
-    pub(crate) linear: Linear,
-    pub(crate) uncertainty: Arc<Uncertainty>,
-    pub(crate) lambdas: Array1<f64>,
+    pub linear: Linear,
+    pub uncertainty: Arc<Uncertainty>,
+    pub lambdas: Array1<f64>,
     /// Empty if λ was fixed.
-    pub(crate) selections: Vec<Selection>,
+    pub selections: Vec<Selection>,
     /// The weighted norms of the residuals, and of the centred targets.
-    pub(crate) residual_norms: Array1<f64>,
-    pub(crate) target_norms: Array1<f64>,
+    pub residual_norms: Array1<f64>,
+    pub target_norms: Array1<f64>,
 }
 
 impl RidgeEstimate {
-    pub(crate) fn check_same_targets(&self, task: &RealProblem<'_>, y: &Targets<'_>) -> Result<()> {
+    pub fn check_same_targets(&self, task: &RealProblem<'_>, y: &Targets<'_>) -> Result<()> {
         let norms = weighted_norms(task, y)?;
         let agree =
             |(found, fitted): (&f64, &f64)| found == fitted || (found - fitted).abs() <= 1e-9 * fitted;
         match norms.len() == self.target_norms.len() && norms.iter().zip(&self.target_norms).all(agree) {
             true => Ok(()),
-            false => Err(Error::invalid_argument("y", "is not the one that the model was fitted to")),
+            false => Err(invalid!("y", "is not the one that the model was fitted to")),
         }
     }
 }
@@ -58,14 +57,14 @@ fn weighted_norms(task: &RealProblem<'_>, y: &Targets<'_>) -> Result<Array1<f64>
 
 /// The means of the columns of A and of y, if there is an intercept.
 pub(crate) struct Means {
-    pub(crate) a: Option<Vec<TripleDouble>>,
+    pub a: Option<Vec<TripleDouble>>,
     y: Option<Vec<TripleDouble>>,
     /// The root mean square of `a`.
     typical: f64,
 }
 
 impl Means {
-    pub(crate) fn new(training: &Training, a: Matrix<'_>, y: Matrix<'_>) -> Result<Self> {
+    pub fn new(training: &Training, a: Matrix<'_>, y: Matrix<'_>) -> Result<Self> {
         let problem = training.problem(a);
         RealProblem::Regression(problem).check_targets_shape(&y)?;
         let of = |name, matrix| {
@@ -76,7 +75,7 @@ impl Means {
         Ok(Self { y, a, typical: norm(&rounded) / (rounded.len().max(1) as f64).sqrt() })
     }
 
-    pub(crate) fn centre<'p>(
+    pub fn centre<'p>(
         &'p self,
         training: &'p Training,
         a: Matrix<'p>,

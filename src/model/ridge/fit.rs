@@ -4,7 +4,7 @@ use ndarray::{Array, Array1, Array2, ArrayRef, Axis, Dimension, Ix1, Ix2};
 
 use super::estimate::{Means, RidgeEstimate};
 use crate::auto::Driver;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::matrix::{Matrix, Operand, as_columns, typed_array, typed_vector};
 use crate::model::options::Training;
 use crate::numeric::norm;
@@ -172,10 +172,7 @@ impl<T: Scalar<Real = T>> RidgeFit<T, Ix2> {
     pub fn target(&self, index: usize) -> Result<RidgeFit<T>> {
         let (all, count) = (&self.estimate, self.estimate.lambdas.len());
         if index >= count {
-            return Err(Error::invalid_argument(
-                "index",
-                format_args!("is {index}, but the fit has {count} targets"),
-            ));
+            return Err(invalid!("index", "is {index}, but the fit has {count} targets"));
         }
         let [lambdas, residual_norms, target_norms] =
             [&all.lambdas, &all.residual_norms, &all.target_norms].map(|all| all.select(Axis(0), &[index]));

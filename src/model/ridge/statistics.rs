@@ -5,7 +5,7 @@ use statrs::function::beta::beta_reg;
 
 use super::fit::RidgeFit;
 use crate::auto::REMAINDER_TOLERANCE;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::matrix::{Operand, from_real, typed_number, typed_vector};
 use crate::model::summary::Summary;
 use crate::model::uncertainty::no_rows_left;
@@ -154,10 +154,7 @@ impl<T: Scalar<Real = T>> RidgeFit<T, Ix1> {
     /// 0 < `level` < 1, and if at λ = 0 the training data does not determine a prediction.
     pub fn prediction_intervals<'d>(&self, a: impl Into<Operand<'d, T>>, level: f64) -> Result<Array2<T>> {
         if !(level > 0.0 && level < 1.0) {
-            return Err(Error::invalid_argument(
-                "level",
-                format_args!("is {level:?}, but must be between 0 and 1, such as 0.95"),
-            ));
+            return Err(invalid!("level", "is {level:?}, but must be between 0 and 1, such as 0.95"));
         }
         let (a, linear, (sigma, freedom)) = (a.into().stored("a")?, &self.estimate.linear, self.noise()?);
         let (centres, reach) = (linear.predict(a)?, sigma * student_quantile(level, freedom));

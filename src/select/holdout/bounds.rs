@@ -11,14 +11,14 @@ pub(crate) const SMALL_SLACK: f64 = 1e-3;
 
 /// The errors at one λ and target: an entry for each single row, and then the norm over each fold.
 pub(crate) struct HeldOutErrors {
-    pub(crate) values: Array1<f64>,
-    pub(crate) bounds: Array1<f64>,
+    pub values: Array1<f64>,
+    pub bounds: Array1<f64>,
 }
 
 impl HeldOutErrors {
     /// Those whose bound is too large beside both themselves and the median, once each is divided by its
     /// `scale`. A chance near miss of zero is thus not in doubt, and one huge error excuses no other.
-    pub(crate) fn doubtful(&self, scale: impl Fn(usize) -> f64) -> Vec<usize> {
+    pub fn doubtful(&self, scale: impl Fn(usize) -> f64) -> Vec<usize> {
         let size = |k: usize| self.values[k].abs() / scale(k);
         let mut sizes: Vec<f64> = (0..self.values.len()).map(size).filter(|size| size.is_finite()).collect();
         let middle = sizes.len().saturating_sub(1) / 2;
@@ -59,7 +59,7 @@ pub(crate) enum Slack {
 }
 
 impl Perturbation {
-    pub(crate) fn new(path: &Path, (lambda, target): (f64, usize)) -> Self {
+    pub fn new(path: &Path, (lambda, target): (f64, usize)) -> Self {
         let (modes, limited) = (&path.modes, path.range().limited(lambda));
         let shares = modes.values.mapv(|value| filter(value, limited).1);
         let removed = norm(&(&shares * &path.coefficients.column(target)));
@@ -79,7 +79,7 @@ impl Perturbation {
     }
 
     /// The error of r − Re along a direction with this `diagonal` entry of R, and this part of U.
-    pub(crate) fn along(&self, slack: Slack, diagonal: f64, reach: f64, error: f64) -> f64 {
+    pub fn along(&self, slack: Slack, diagonal: f64, reach: f64, error: f64) -> f64 {
         let (fit, hat) = self.unfiltered;
         match slack {
             Slack::Subtracted => reach * (self.fit + self.hat * (2.0 * error + self.residual)),

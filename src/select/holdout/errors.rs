@@ -15,12 +15,11 @@ use super::folds::Fold;
 use super::refit::FullData;
 use super::rows::Rows;
 use crate::backend::matmul_serial;
-use crate::error::{Error, Result};
-use crate::numeric::column_norms;
+use crate::error::Result;
+use crate::numeric::{column_norms, threads};
 use crate::select::criterion::Rule;
 use crate::select::path::Path;
 use crate::spectral::filter;
-use crate::threads;
 
 /// Scores that are computed in one product.
 const BATCH: usize = 1024;
@@ -41,7 +40,7 @@ pub(crate) struct Holdout<'p> {
 }
 
 impl<'p> Holdout<'p> {
-    pub(crate) fn new(
+    pub fn new(
         path: &'p Path,
         rows: Vec<Rows>,
         rule: &Rule,
@@ -61,10 +60,7 @@ impl<'p> Holdout<'p> {
                 .zip(places())
                 .for_each(|(label, place)| members.entry(label).or_default().push(place));
             if members.len() < 2 {
-                return Err(Error::invalid_argument(
-                    "criterion",
-                    "needs at least 2 folds whose rows have weight",
-                ));
+                return Err(invalid!("criterion", "needs at least 2 folds whose rows have weight"));
             }
             let folds = Fold::all(path, &rows, members.into_values().collect(), data)?;
             return Ok(Self { path, singles: Vec::new(), folds, refits });
@@ -81,21 +77,21 @@ impl<'p> Holdout<'p> {
     }
 
     /// The least 1 − h at λ = 0, or 1 if the modes span all the rows.
-    pub(crate) fn least_slack(&self) -> f64 {
+    pub fn least_slack(&self) -> f64 {
         let singles = self.singles.iter().flat_map(|block| &block.slack);
         let slacks = singles.chain(self.folds.iter().flat_map(|fold| &fold.slack));
         if self.path.is_complete { 1.0 } else { slacks.fold(1.0, |least, &slack| slack.min(least)) }
     }
 
     /// The rows of each entry of [`HeldOutErrors`].
-    pub(crate) fn members(&self) -> Vec<&[usize]> {
+    pub fn members(&self) -> Vec<&[usize]> {
         let singles = self.singles.iter().flat_map(|block| block.rows.places.chunks(1).zip(&block.slack));
         let singles = singles.filter(|(_, slack)| slack.is_finite()).map(|(place, _)| place);
         singles.chain(self.folds.iter().map(|fold| &fold.places[..])).collect()
     }
 
     /// The sum of squared errors for each pair of a scaled λ and a target. With `is_checked`, NaN where one is in doubt.
-    pub(crate) fn squared_errors(&self, points: &[(f64, usize)], is_checked: bool) -> Vec<f64> {
+    pub fn squared_errors(&self, points: &[(f64, usize)], is_checked: bool) -> Vec<f64> {
         if is_checked || self.refits.is_some() {
             let sum = |errors: HeldOutErrors| {
                 if errors.doubtful(|_| 1.0).is_empty() { errors.values.pow2().sum() } else { f64::NAN }
@@ -116,7 +112,7 @@ impl<'p> Holdout<'p> {
     }
 
     /// Calls `job` on the errors at each pair of a scaled λ and a target. `scale` says which to refit.
-    pub(crate) fn map_errors<R: Send>(
+    pub fn map_errors<R: Send>(
         &self,
         points: &[(f64, usize)],
         scale: impl Fn(usize) -> f64 + Sync,
@@ -240,20 +236,15 @@ fn labels(path: &Path, rows: usize, places: impl Iterator<Item = usize>, rule: &
         Rule::Groups(ref groups) if groups.len() == rows => {
             Ok(places.map(|i| groups[i / path.shape.parts]).collect())
         }
-        Rule::Groups(ref groups) => Err(Error::invalid_argument(
+        Rule::Groups(ref groups) => Err(invalid!(
             "criterion",
-            format_args!(
-                "has {} group labels, but `a` has {rows} rows; it needs one for each row",
-                groups.len()
-            ),
+            "has {} group labels, but `a` has {rows} rows; it needs one for each row",
+            groups.len()
         )),
         Rule::Blocks(folds) if (2..=m).contains(&folds) => {
             let size = |fold| (m / folds + usize::from(fold < m % folds)) * path.shape.parts;
             Ok((0..folds).flat_map(|fold| std::iter::repeat_n(fold, size(fold))).collect())
         }
-        _ => Err(Error::invalid_argument(
-            "criterion",
-            format_args!("needs from 2 folds to one for each of the {m} rows with weight"),
-        )),
+        _ => Err(invalid!("criterion", "needs from 2 folds to one for each of the {m} rows with weight")),
     }
 }

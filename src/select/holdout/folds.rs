@@ -11,10 +11,9 @@ use super::refit::FullData;
 use super::rows::Rows;
 use crate::backend::{MatrixFactor, RANK_THRESHOLD, Triangular, matmul, matmul_serial};
 use crate::error::Result;
-use crate::numeric::{column_norms, max_abs, norm, random_columns, scaled_norms};
+use crate::numeric::{column_norms, max_abs, norm, random_columns, scaled_norms, threads};
 use crate::select::path::Path;
 use crate::spectral::BACKWARD_ERROR;
-use crate::threads;
 
 /// The other rows are of use only if U is orthonormal to this, which leaves the bound room for 1/√s.
 const ORTHONORMAL: f64 = 1e-8;
@@ -23,12 +22,12 @@ const ORTHONORMAL: f64 = 1e-8;
 const PROBES: usize = 4;
 
 pub(crate) struct Fold {
-    pub(crate) places: Vec<usize>,
+    pub places: Vec<usize>,
     /// U_F with the intercept's column last, and r₀. Many rows are rotated into fewer.
     modes: Array2<f64>,
     residual: Array2<f64>,
     /// The diagonal of S, rising, and how each entry was found.
-    pub(crate) slack: Array1<f64>,
+    pub slack: Array1<f64>,
     kinds: Vec<Slack>,
 }
 
@@ -38,7 +37,7 @@ fn with_constant(rows: &Rows) -> Array2<f64> {
 
 impl Fold {
     /// `members` holds the block and the row within it of each row of each fold.
-    pub(crate) fn all(
+    pub fn all(
         path: &Path,
         rows: &[Rows],
         members: Vec<Vec<(usize, usize)>>,
@@ -144,7 +143,7 @@ impl Fold {
 
     /// The norm of the errors of each of `targets`, or the error itself for a single row. With
     /// `perturbations`, a bound on each.
-    pub(crate) fn errors(
+    pub fn errors(
         &self,
         path: &Path,
         removed: &Array1<f64>,

@@ -6,10 +6,10 @@ use super::errors::Holdout;
 use crate::select::evaluator::CrossValidator;
 
 pub(crate) struct Pooled<'p> {
-    pub(crate) holdout: Holdout<'p>,
+    pub holdout: Holdout<'p>,
     /// The factor of each target's squares in the sum. `None` keeps the targets apart.
-    pub(crate) shares: Option<Array1<f64>>,
-    pub(crate) parts: usize,
+    pub shares: Option<Array1<f64>>,
+    pub parts: usize,
 }
 
 impl Pooled<'_> {

@@ -7,7 +7,7 @@ use crate::auto::{Driver, Output};
 use crate::error::{ErrorKind, Result};
 use crate::kernel::{Precision, ScaledMatrix};
 use crate::matrix::Matrix;
-use crate::numeric::{TripleDouble, norm, times_power_of_two};
+use crate::numeric::{TripleDouble, norm, scalbn};
 use crate::problem::{RealProblem, Regression, ShiftedSystem, Targets};
 use crate::select::path::Path;
 use crate::solution::Answer;
@@ -23,17 +23,17 @@ const OUTLYING: f64 = 1e-2;
 /// The problem and its targets, as they were given.
 #[derive(Clone, Copy)]
 pub(crate) struct FullData<'o> {
-    pub(crate) task: RealProblem<'o>,
-    pub(crate) y: Matrix<'o>,
+    pub task: RealProblem<'o>,
+    pub y: Matrix<'o>,
 }
 
 impl FullData<'_> {
     /// The real rows, with or without weight.
-    pub(crate) fn rows(&self) -> usize {
+    pub fn rows(&self) -> usize {
         self.y.nrows()
     }
 
-    pub(crate) fn weights(&self) -> Array1<f64> {
+    pub fn weights(&self) -> Array1<f64> {
         match self.task {
             RealProblem::Regression(Regression { weights: Some(weights), .. }) => {
                 weights.to_array().remove_axis(Axis(1))
@@ -44,7 +44,7 @@ impl FullData<'_> {
 
     /// The `folds` that dwarf the other rows in some column, as a missing-value code does. To rounding, such a
     /// fold determines that coefficient alone, and yet the other rows determine it very well.
-    pub(crate) fn outliers(&self, folds: &[&[usize]]) -> Vec<usize> {
+    pub fn outliers(&self, folds: &[&[usize]]) -> Vec<usize> {
         if folds.is_empty() {
             return Vec::new();
         }
@@ -84,7 +84,7 @@ impl FullData<'_> {
     }
 
     /// Replaces the doubtful ones of the `errors` at `points`. `members` holds the rows of each entry.
-    pub(crate) fn refit(
+    pub fn refit(
         &self,
         path: &Path,
         members: &[&[usize]],
@@ -112,7 +112,7 @@ impl FullData<'_> {
                 let mut is_undefined = false;
                 let found = self.without(members[entry], |predict| {
                     for &point in &indices {
-                        let (lambda, target) = (times_power_of_two(points[point].0, path.modes.exponent), points[point].1);
+                        let (lambda, target) = (scalbn(points[point].0, path.modes.exponent), points[point].1);
                         let found = (!is_undefined).then(|| predict(lambda, target).map(|errors| errors * roots.select(Axis(0), members[entry])));
                         is_undefined |= has_free_modes
                             && matches!(&found, Some(Err(error)) if error.kind() == ErrorKind::IllConditioned { suggested_lambda: None });
@@ -122,7 +122,7 @@ impl FullData<'_> {
                             _ if is_undefined => f64::INFINITY,
                             _ => continue,
                         };
-                        errors[point].values[entry] = times_power_of_two(value, -path.exponents[target]);
+                        errors[point].values[entry] = scalbn(value, -path.exponents[target]);
                         errors[point].bounds[entry] = 0.0;
                     }
                 });
@@ -133,7 +133,7 @@ impl FullData<'_> {
     }
 
     /// Gives `job` the errors on `rows` of the fit to the others, as a function of λ and the target.
-    pub(crate) fn without<R>(
+    pub fn without<R>(
         &self,
         rows: &[usize],
         job: impl FnOnce(&dyn Fn(f64, usize) -> Result<Array1<f64>>) -> R,

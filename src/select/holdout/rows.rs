@@ -7,17 +7,17 @@ use crate::matrix::CACHED_ENTRIES;
 /// Rows that have weight.
 #[derive(Clone)]
 pub(crate) struct Rows {
-    pub(crate) places: Vec<usize>,
+    pub places: Vec<usize>,
     /// Their part of U, and of the unit vector that the intercept fits.
-    pub(crate) modes: Array2<f64>,
-    pub(crate) constant: Array1<f64>,
+    pub modes: Array2<f64>,
+    pub constant: Array1<f64>,
     /// r₀, with a column for each target.
-    pub(crate) residual: Array2<f64>,
+    pub residual: Array2<f64>,
 }
 
 impl Rows {
     /// At λ = 0.
-    pub(crate) fn leverages(&self) -> Array1<f64> {
+    pub fn leverages(&self) -> Array1<f64> {
         let mut sums = self.constant.pow2();
         self.modes
             .columns()
@@ -27,7 +27,7 @@ impl Rows {
     }
 
     /// An even number of rows whose modes fit in cache.
-    pub(crate) fn height(columns: usize) -> usize {
+    pub fn height(columns: usize) -> usize {
         (CACHED_ENTRIES / columns.max(1)).max(192) & !1
     }
 }
