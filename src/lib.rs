@@ -29,6 +29,7 @@ mod penalty;
 mod persist;
 #[cfg(feature = "plot")]
 mod plot;
+mod prelude;
 mod problem;
 mod progress;
 mod refine;

@@ -4,11 +4,9 @@
 
 use std::collections::BTreeMap;
 
-use ndarray::{Array1, Array2, ArrayRef, Dimension};
 use serde::{Deserialize, Deserializer, Serialize};
 
-use crate::error::{Error, Result};
-use crate::numeric::{TripleDouble, fingerprint};
+use crate::prelude::*;
 
 const VERSION: u32 = 1;
 

@@ -4,9 +4,8 @@ use std::fmt;
 use std::ops::ControlFlow;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use ndarray::Array1;
-
-use crate::scalar::{Scalar, from_reals};
+use crate::prelude::*;
+use crate::scalar::from_reals;
 
 /// The state of an iteration, as a callback sees it.
 ///

@@ -2,12 +2,14 @@
 
 use std::fmt;
 
-use ndarray::{Array, Array2, Dimension, Ix1, Ix2};
+use ndarray::{Ix1, Ix2};
 
-use crate::error::Result;
 use crate::matrix::{from_real, with_axes};
-use crate::numeric::TripleDouble;
-use crate::scalar::Scalar;
+use crate::prelude::*;
+
+/// The contractions, with their margins, of Cholesky and of QR at κ = 10⁵: about 100·ε·κ² and 100·ε·κ.
+const GRAM_CONTRACTION: f64 = 1e-4;
+const QR_CONTRACTION: f64 = 1e-9;
 
 /// The method that produced a [`Solution`].
 ///
@@ -222,7 +224,8 @@ impl Answer {
 
     /// Whether κ is below about 10⁵, where even the errors of order ε·κ² are too small to show in a statistic.
     pub fn is_well_conditioned(&self) -> bool {
-        self.contraction <= if self.report.method == Method::Cholesky { 1e-4 } else { 1e-9 }
+        self.contraction
+            <= if self.report.method == Method::Cholesky { GRAM_CONTRACTION } else { QR_CONTRACTION }
     }
 
     /// x and any remainder.

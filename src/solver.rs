@@ -2,12 +2,11 @@
 
 use std::fmt;
 
-use ndarray::{ArrayRef, ArrayView2, Dimension, Ix2};
+use ndarray::Ix2;
 
-use crate::error::Result;
 use crate::matrix::as_columns;
+use crate::prelude::*;
 use crate::problem::Problem;
-use crate::scalar::Scalar;
 use crate::solution::Solution;
 
 /// A method for problems of type `P`. The trait is open, and can be used as `dyn Solver<P>`.

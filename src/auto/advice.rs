@@ -3,9 +3,8 @@
 use std::f64::consts::LOG10_2;
 
 use crate::equations::Design;
-use crate::error::{Error, ErrorKind};
-use crate::matrix::Matrix;
 use crate::penalty::{Form, SHARED_NULL_VECTOR};
+use crate::prelude::*;
 use crate::problem::ShiftedSystem;
 
 const RESCALE: &str = "no other λ that was tried helps: rescale the data";

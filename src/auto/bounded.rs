@@ -1,16 +1,13 @@
-//! The active-set method for [`Bounded`].
-
-use ndarray::{Array1, Array2, ArrayRef, Axis, Dimension};
+//! Solves a bounded problem: at its λ, or by proximal steps towards λ = 0.
 
 use super::advice;
 use super::driver::Driver;
 use super::rules::Request;
 use crate::equations::residual_norm;
-use crate::error::Result;
-use crate::matrix::{Matrix, as_columns, check};
+use crate::matrix::as_columns;
 use crate::penalty::Form;
+use crate::prelude::*;
 use crate::problem::{Bounded, Purpose, RealProblem, Regression};
-use crate::scalar::Scalar;
 use crate::solution::{Answer, Method, Report, Solution};
 
 impl<T: Scalar<Real = T>> Bounded<'_, T> {

@@ -1,15 +1,12 @@
 //! The calls that use the default solver.
 
-use ndarray::{Array, ArrayRef, ArrayRef2, Dimension};
-
 use super::driver::{Output, tolerance};
 use super::named::{Auto, solve_directly};
 use super::rules::Request;
 use crate::direct::solve_small;
-use crate::error::Result;
 use crate::matrix::{as_columns, erased};
+use crate::prelude::*;
 use crate::problem::{LeastSquares, Sealed, Shifted};
-use crate::scalar::Scalar;
 use crate::solution::Solution;
 use crate::solver::Solver;
 

@@ -2,8 +2,6 @@
 
 use std::sync::{Arc, OnceLock};
 
-use ndarray::{Array1, ArrayView2};
-
 use super::advice;
 use super::rules::{Algorithm, Choice, Request, choose};
 #[cfg(feature = "sparse")]
@@ -14,13 +12,14 @@ use crate::direct::{
     Attempt, Factored, PencilCache, SmallProblem, cholesky, eigen_shift, in_single_precision, lu, qr, svd,
 };
 use crate::equations::{Design, NormalMatrix, NormalRhs, residual_norm};
-use crate::error::Result;
-use crate::matrix::check;
-use crate::numeric::threads;
+use crate::prelude::*;
 use crate::problem::{Purpose, RealProblem, Regression, Targets};
 use crate::refine::DirectSolution;
 use crate::solution::{Answer, Method, Report};
 use crate::spectral::Root;
+
+/// The promise of `docs/accuracy.md`, in double and in single precision.
+const TOLERANCES: [f64; 2] = [1e-12, 1e-6];
 
 /// What [`Output::Remainder`] aims at: twice the digits of an answer.
 pub(crate) const REMAINDER_TOLERANCE: f64 = 1e-24;
@@ -39,7 +38,7 @@ pub(crate) enum Output {
 }
 
 pub(crate) fn tolerance(asked: Option<f64>, epsilon: f64) -> Result<f64> {
-    check::tolerance(asked, epsilon, [1e-12, 1e-6])
+    check::tolerance(asked, epsilon, TOLERANCES)
 }
 
 /// A checked problem, for any λ and any right-hand sides.

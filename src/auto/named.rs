@@ -2,15 +2,14 @@
 
 use std::sync::Arc;
 
-use ndarray::{ArrayRef, ArrayView2, Dimension, Ix2};
+use ndarray::Ix2;
 
 use super::driver::{Driver, Output};
 use super::rules::{Algorithm, Request};
 use crate::direct::{Cholesky, EigenShift, Factored, Lu, Qr, Svd};
-use crate::error::Result;
-use crate::matrix::{Matrix, as_columns};
+use crate::matrix::as_columns;
+use crate::prelude::*;
 use crate::problem::{Problem, Purpose, RealProblem};
-use crate::scalar::Scalar;
 use crate::solution::{Answer, Solution};
 use crate::solver::{Factor, Factorization, Solver};
 

@@ -3,8 +3,8 @@
 use super::named::factor_directly;
 use super::rules::{Algorithm, Request, sums_by_squaring};
 use crate::direct::DenseSeries;
-use crate::error::Result;
 use crate::krylov::{IterativeOptions, IterativeSolver, Richardson, iterative_options};
+use crate::prelude::*;
 use crate::problem::Problem;
 use crate::solver::{Factor, Solver};
 

@@ -7,12 +7,10 @@ use crate::backend::Backend;
 use crate::direct::{DenseSeries, is_small};
 use crate::krylov::IterativeOptions;
 use crate::penalty::Form;
-use crate::problem::{RealProblem, Regression};
+use crate::problem::{MAX_PRIMAL_ORDER, RealProblem, Regression};
 
 /// Below this order, the passes of refinement cost more than single precision saves.
 const MIN_SINGLE_ORDER: usize = 1_000;
-/// The order up to which a second attempt in the primal form takes at most seconds.
-const MAX_RETRY_ORDER: usize = 4_096;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Algorithm {
@@ -104,7 +102,7 @@ pub(crate) fn choose(
         (is_dense && matches!(request, Request::Only(_)), named, "the caller named it"),
     ];
     // Only the primal form can scale a column, and one huge column makes the rows of A nearly parallel.
-    let may_retry = is_dual && lambda > 0.0 && a.ncols() <= MAX_RETRY_ORDER;
+    let may_retry = is_dual && lambda > 0.0 && a.ncols() <= MAX_PRIMAL_ORDER;
     let first = shortcuts.into_iter().chain(dense).map(move |rule| (rule, is_dual));
     let rules = first.chain(dense.into_iter().filter(move |_| may_retry).map(|rule| (rule, false)));
     rules.filter(|rule| rule.0.0).map(|((_, algorithm, reason), is_dual)| Choice {

@@ -1,18 +1,17 @@
 //! Which method the driver ends up with, and why.
 
-use ndarray::{Array1, Array2, array};
+use ndarray::array;
 
 use super::driver::{Driver, Output};
 use super::rules::{Algorithm, Choice, Request, choose};
-use crate::matrix::Matrix;
-use crate::numeric::random_columns;
 use crate::penalty::Penalty;
+use crate::prelude::*;
 use crate::problem::{LeastSquares, Purpose, Sealed, Shifted};
 
 /// The rule that answers a single solve.
 fn chosen(problem: &impl Sealed, request: Request, lambda: f64) -> Choice {
     let problem = problem.real();
-    let y = Array1::from_shape_fn(problem.a().nrows(), |i| (i as f64).cos()).insert_axis(ndarray::Axis(1));
+    let y = Array1::from_shape_fn(problem.a().nrows(), |i| (i as f64).cos()).insert_axis(Axis(1));
     let y = problem.targets(Matrix::vectors(y.view())).unwrap();
     let driver = Driver::new(problem, request, None, Purpose::Solve).unwrap();
     let job = |factored, choice| driver.answer(&factored, lambda, &y, None, Output::X).map(|_| choice);

@@ -4,9 +4,10 @@
 //! A permutation to block triangular form drops the entries that no eigenvalue depends on. Within each
 //! diagonal block, powers of two then make each row about as long as its column.
 
-use ndarray::Array2;
+use crate::prelude::*;
 
-use crate::numeric::{log_hypot, log_norm, scalbn};
+/// In bits of the norm. Parlett and Reinsch likewise ask for a fall of a few percent.
+const LEAST_GAIN: f64 = 0.05;
 
 /// Osborne's iteration is slow only along long cycles, and a block is valid after any sweep.
 const MAX_SWEEPS: usize = 1_000;
@@ -54,7 +55,7 @@ pub(crate) fn balanced(mut block: Array2<f64>) -> Array2<f64> {
             let (row, column) = (log_norm(&block.row(k)), log_norm(&block.column(k)));
             let e = ((row - column) / 2.0).round();
             // Only a real fall of the Frobenius norm counts, so that the sweeps end.
-            if log_hypot(row - e, column + e) < log_hypot(row, column) - 0.05 {
+            if log_hypot(row - e, column + e) < log_hypot(row, column) - LEAST_GAIN {
                 block.row_mut(k).mapv_inplace(|entry| scalbn(entry, -e as i32));
                 block.column_mut(k).mapv_inplace(|entry| scalbn(entry, e as i32));
                 has_changed = true;

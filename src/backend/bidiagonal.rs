@@ -10,11 +10,10 @@ use faer::linalg::householder::{
 };
 use faer::linalg::svd::bidiag::{bidiag_in_place, bidiag_in_place_scratch};
 use faer::{Conj, Mat, Par};
-use ndarray::{Array1, Array2, Axis, s};
 
 use super::library::SingularTriplets;
 use super::ops::{column_major, parallelism, view, view_mut};
-use crate::numeric::{ROUNDOFF, max_abs};
+use crate::prelude::*;
 
 /// Entries this far below 1 are lost in rounding, and their products can be subnormal, which is very slow.
 const UNDERFLOWING: f64 = 1e-30;
@@ -89,7 +88,7 @@ fn rotation(f: f64, g: f64) -> (f64, f64, f64) {
 impl Bidiagonal {
     /// Golub and Kahan's iteration, accurate relative to the largest value.
     fn diagonalize(&mut self) -> Option<()> {
-        let largest = |entries: &[f64]| max_abs(&ndarray::aview1(entries));
+        let largest = |entries: &[f64]| max_abs(&aview1(entries));
         // Between equal values, no shift can resolve an entry that is only one rounding wide.
         let negligible = 4.0 * ROUNDOFF * largest(&self.diagonal).max(largest(&self.above));
         for _ in 0..30 * self.diagonal.len() {

@@ -4,15 +4,13 @@
 //! 0.24's does on repeated singular values. So the factors must reproduce the matrix, and be orthogonal, on
 //! random probe vectors. That costs O(n²). Where they fail, [`bidiagonal`] takes over.
 
-use ndarray::{Array1, Array2, ArrayView2, Axis, s};
 use num_complex::Complex64;
 
 use super::bidiagonal;
 use super::dense::Backend;
 use super::library::{EigenPairs, Factorizations, SingularTriplets};
 use super::ops::{column_major, matmul};
-use crate::error::{Error, Result};
-use crate::numeric::{exponent, max_abs, norm, random_columns, scalbn};
+use crate::prelude::*;
 
 /// A fault escapes only if it is nearly orthogonal to every probe.
 const PROBES: usize = 2;

@@ -1,15 +1,12 @@
 //! The factorisations of dense matrices, on either library.
 
-use ndarray::{Array2, ShapeBuilder};
-
 use super::factors::{Eliminated, MatrixFactor, Orthogonal, Triangular};
 use super::faer::Faer;
 #[cfg(feature = "lapack")]
 use super::lapack::NdarrayLinalg;
 use super::library::Factorizations;
 use super::ops::{clear_lower, column_major, stacked};
-use crate::error::Result;
-use crate::numeric::max_abs;
+use crate::prelude::*;
 
 /// The library that factors dense matrices.
 ///
@@ -59,7 +56,7 @@ impl Backend {
         let mut r = Array2::zeros((rows, a.ncols()).f());
         if !a.is_empty() {
             let factored = self.library().triangle(column_major(a), threaded);
-            let top = ndarray::s![..rows.min(factored.nrows()), ..];
+            let top = s![..rows.min(factored.nrows()), ..];
             r.slice_mut(top).assign(&factored.slice(top));
         }
         clear_lower(r)

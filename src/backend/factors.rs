@@ -2,12 +2,14 @@
 
 use std::sync::Arc;
 
-use ndarray::{Array1, Array2, Axis, ShapeBuilder};
-
 use super::ops::{
     matmul, solve_unit_lower, solve_unit_lower_transposed, solve_upper, solve_upper_transposed,
 };
 use crate::kernel::substitute_twice;
+use crate::prelude::*;
+
+/// Up to this order faer's recursion costs more than the arithmetic.
+const SUBSTITUTION_ORDER: usize = 96;
 
 /// A factor P of a square matrix H: P⁻¹ is an approximate inverse of H.
 pub(crate) trait MatrixFactor: Send + Sync {
@@ -50,8 +52,8 @@ pub(crate) struct Triangular(pub(crate) Array2<f64>);
 
 impl MatrixFactor for Triangular {
     fn apply(&self, vectors: &mut Array2<f64>) {
-        // At this size faer's recursion costs more than the arithmetic.
-        if let (1..=96, ..=4, Some(r)) = (vectors.nrows(), vectors.ncols(), self.0.as_slice()) {
+        if let (1..=SUBSTITUTION_ORDER, ..=4, Some(r)) = (vectors.nrows(), vectors.ncols(), self.0.as_slice())
+        {
             return substitute_twice(r, vectors.view_mut());
         }
         solve_upper_transposed(self.0.view(), vectors.view_mut());

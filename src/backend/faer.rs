@@ -7,13 +7,12 @@ use faer::linalg::evd::{self, ComputeEigenvectors};
 use faer::linalg::lu::partial_pivoting::factor as lu;
 use faer::linalg::svd::{self, ComputeSvdVectors};
 use faer::{ColMut, Par};
-use ndarray::{Array1, Array2, ShapeBuilder};
 use num_complex::Complex64;
 
 use super::householder;
 use super::library::{EigenPairs, Factorizations, SingularTriplets};
 use super::ops::{parallelism, view, view_mut};
-use crate::error::Result;
+use crate::prelude::*;
 
 pub(crate) struct Faer;
 

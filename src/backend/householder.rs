@@ -12,12 +12,11 @@ use faer::linalg::matmul::matmul;
 use faer::reborrow::{Reborrow, ReborrowMut};
 use faer::{Accum, Conj, Mat, MatMut, Par};
 
-use ndarray::{Array1, Array2, ArrayView2, ArrayViewMut2, s};
-
 use super::ops::{parallelism, stacked, view_mut};
 use crate::kernel::{NARROW, reflect_into};
-use crate::numeric::{column_norms, threads};
+use crate::prelude::*;
 
+/// The columns of a block of reflections, which fills the tiles of a matrix product.
 const PANEL: usize = 48;
 
 /// Leaves R in the upper triangle of `a`.

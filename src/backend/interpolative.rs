@@ -4,10 +4,8 @@
 //! Its errors are relative to each column, not to the largest. A column is set aside as soon as its
 //! remainder is only rounding, since that of a large column could pass for a small column.
 
-use ndarray::{Array1, Array2, ArrayView2, Axis, ShapeBuilder, aview1, s};
-
 use super::ops::{column_major, solve_upper};
-use crate::numeric::{dot, norm, threads};
+use crate::prelude::*;
 
 /// Columns count as dependent if a combination cancels to this share of its terms. That is about 100
 /// roundings, and ten times below the reach of refinement.
@@ -124,8 +122,6 @@ impl Interpolative {
 
 #[test]
 fn the_rounding_of_large_columns_does_not_pass_for_a_small_column() {
-    use crate::numeric::{column_norms, random_columns};
-
     let mut a = random_columns(6, 4);
     let sum = (&a.column(0) + &a.column(1)) / 3.0;
     a.column_mut(2).assign(&sum);

@@ -3,12 +3,11 @@
 //! Its array methods treat row-major and reversed input differently, and form a full Q or U. These
 //! calls take plain column-major memory.
 
-use ndarray::{Array1, Array2, ShapeBuilder};
 use ndarray_linalg::{JobSvd, Lapack, MatrixLayout, UPLO};
 use num_complex::Complex64;
 
 use super::library::{EigenPairs, Factorizations, SingularTriplets};
-use crate::error::Result;
+use crate::prelude::*;
 
 pub(crate) struct NdarrayLinalg;
 

@@ -1,9 +1,8 @@
 //! What a library of dense factorisations provides.
 
-use ndarray::{Array1, Array2};
 use num_complex::Complex64;
 
-use crate::error::Result;
+use crate::prelude::*;
 
 /// A = U·diag(values)·Vᵀ, with falling values.
 pub(crate) struct SingularTriplets {

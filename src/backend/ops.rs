@@ -4,9 +4,8 @@ use faer::dyn_stack::{MemBuffer, MemStack};
 use faer::linalg::qr::col_pivoting::factor as pivoted;
 use faer::linalg::triangular_solve;
 use faer::{Accum, Mat, MatMut, MatRef, Par};
-use ndarray::{Array2, ArrayView2, ArrayViewMut2, ShapeBuilder};
 
-use crate::numeric::{norm, random_columns, threads};
+use crate::prelude::*;
 
 pub(crate) fn view<T>(a: ArrayView2<'_, T>) -> MatRef<'_, T> {
     // SAFETY: the pointer, shape and strides come from a view that is valid for this lifetime.
@@ -99,7 +98,7 @@ pub(crate) fn pivot_order(mut a: Array2<f64>) -> Vec<usize> {
 /// `top` over `bottom`, column-major.
 pub(crate) fn stacked(top: ArrayView2<'_, f64>, bottom: ArrayView2<'_, f64>) -> Array2<f64> {
     let mut out = Array2::zeros((top.nrows() + bottom.nrows(), top.ncols()).f());
-    let (mut upper, mut lower) = out.view_mut().split_at(ndarray::Axis(0), top.nrows());
+    let (mut upper, mut lower) = out.view_mut().split_at(Axis(0), top.nrows());
     upper.assign(&top);
     lower.assign(&bottom);
     out
@@ -113,11 +112,11 @@ pub(crate) fn clear_lower(mut r: Array2<f64>) -> Array2<f64> {
     let (rows, columns) = r.dim();
     if r.is_standard_layout() {
         for (i, mut row) in r.rows_mut().into_iter().enumerate() {
-            row.slice_mut(ndarray::s![..i.min(columns)]).fill(0.0);
+            row.slice_mut(s![..i.min(columns)]).fill(0.0);
         }
     } else {
         for (j, mut column) in r.columns_mut().into_iter().enumerate() {
-            column.slice_mut(ndarray::s![(j + 1).min(rows)..]).fill(0.0);
+            column.slice_mut(s![(j + 1).min(rows)..]).fill(0.0);
         }
     }
     r

@@ -4,13 +4,11 @@ use faer::linalg::cholesky::llt::factor as llt;
 use faer::linalg::matmul::triangular::{BlockStructure, matmul};
 use faer::linalg::triangular_solve::{solve_lower_triangular_in_place, solve_upper_triangular_in_place};
 use faer::{Accum, Par};
-use ndarray::{Array2, Axis, ShapeBuilder, s};
 
 use super::factors::MatrixFactor;
 use super::faer::with_stack;
 use super::ops::{parallelism, view, view_mut};
-use crate::matrix::Matrix;
-use crate::numeric::{exponent, max_abs, scalbn, threads};
+use crate::prelude::*;
 
 /// Rows that are converted, and added, at a time.
 pub(crate) const SINGLE_ROWS: usize = 1024;

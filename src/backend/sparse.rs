@@ -8,13 +8,11 @@ use faer::sparse::linalg::cholesky::{LltRef, SymbolicCholesky, factorize_symboli
 use faer::sparse::linalg::cholesky::{SymbolicCholeskyRaw, supernodal::SupernodalLltRef};
 use faer::sparse::{SparseColMatRef, SymbolicSparseColMatRef};
 use faer::{Conj, Par, Side};
-use ndarray::Array2;
 
 use super::factors::{MatrixFactor, Triangular};
 use super::ops::{parallelism, view_mut};
-use crate::error::{Error, Result};
 use crate::matrix::Csr;
-use crate::numeric::threads;
+use crate::prelude::*;
 
 /// The most entries in the matrix that is factored, and in its factor.
 const MAX_FILL: usize = 1 << 27;

@@ -1,13 +1,15 @@
-//! The triangular factor of a tall matrix, a block of rows at a time.
+//! The triangular factor of a tall matrix, from those of its blocks of rows: R([A; B]) = R([R(A); R(B)]) (Demmel,
+//! Grigori, Hoemmen and Langou 2012).
 
 use std::ops::Range;
-
-use ndarray::{Array1, Array2, ShapeBuilder, s};
 
 use super::dense::Backend;
 use super::ops::stacked;
 use crate::kernel::{NARROW, StackedRows, reflect_into};
-use crate::numeric::{column_norms, threads};
+use crate::prelude::*;
+
+/// The least rows of a block, so that merging triangles is a small part of the work.
+const LEAF_ROWS: usize = 1000;
 
 impl Backend {
     /// The square R with RᵀR = BᵀWB, or with targets the [`compressed`](Self::compressed) form of
@@ -15,7 +17,7 @@ impl Backend {
     pub(crate) fn tall_triangle(self, stack: &StackedRows<'_>) -> Array2<f64> {
         let (m, n) = (stack.matrix.nrows(), stack.matrix.ncols());
         // Not a power of two, which would send all columns of a block to the same few cache lines.
-        let leaf = (4 * n).max(1000);
+        let leaf = (4 * n).max(LEAF_ROWS);
         let runs = threads::split(m, leaf, threads::count(m as f64 * (n * n) as f64));
         let threaded = runs.len() == 1;
         let parts = threads::map(runs, |rows| self.merged(stack, rows, leaf, threaded));

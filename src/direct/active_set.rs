@@ -1,9 +1,11 @@
-//! Minimises ½‖Rδ‖² − gᵀδ within bounds, for a regular triangle R, by freeing and fixing unknowns.
-
-use ndarray::{Array1, Array2, ArrayView1, Axis, Zip, s};
+//! Minimises ½‖Rδ‖² − gᵀδ within bounds, for a regular triangle R, by freeing and fixing unknowns (Lawson and
+//! Hanson 1974, chapter 23).
 
 use crate::backend::solve_upper_transposed;
-use crate::numeric::{ROUNDOFF, column_norms, norm};
+use crate::prelude::*;
+
+/// For each unknown. Lawson and Hanson allow 3, and ill-posed problems take more.
+const MAX_EXCHANGES: usize = 30;
 
 /// R with its columns reordered, free unknowns first, and rotated to stay triangular.
 pub(crate) struct ActiveSet {
@@ -54,7 +56,7 @@ impl ActiveSet {
 
         let (mut delta, mut barred) = (Array1::<f64>::zeros(n), vec![false; n]);
         let mut newest = None;
-        for _ in 0..100 + 30 * n {
+        for _ in 0..100 + MAX_EXCHANGES * n {
             let step = self.free_step();
             let room = |(place, &change): (usize, &f64)| {
                 let j = self.order[place];

@@ -4,8 +4,7 @@ use std::sync::OnceLock;
 
 use crate::backend::MatrixFactor;
 use crate::equations::ShiftedMatrix;
-use crate::error::Result;
-use crate::numeric::threads;
+use crate::prelude::*;
 use crate::refine::{DirectSolver, NormalSolver};
 use crate::solution::Method;
 use crate::spectral::Pencil;

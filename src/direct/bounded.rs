@@ -5,12 +5,10 @@
 //! gradient, which is the proximal point method (Rockafellar 1976). It starts from the answer at μ, and
 //! a direction of singular value σ contracts by μ/(σ² + μ) a step.
 
-use ndarray::{Array1, Array2, Axis};
-
 use super::active_set::ActiveSet;
 use crate::equations::{Equations, Evaluation, NormalEquations};
 use crate::kernel::Precision;
-use crate::numeric::{TripleDouble, max_abs, norm, relative_error, rounded, scalbn};
+use crate::prelude::*;
 use crate::problem::Targets;
 use crate::refine::{DirectSolution, NormalSolver, Preconditioner, Refinement, Step, iterate};
 

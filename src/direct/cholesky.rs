@@ -4,8 +4,7 @@
 use super::attempt::{Attempt, Factored};
 use crate::backend::Triangular;
 use crate::equations::{Balance, NormalMatrix, ShiftedMatrix};
-use crate::error::Result;
-use crate::numeric::one_norm;
+use crate::prelude::*;
 use crate::problem::ShiftedSystem;
 use crate::refine::{ErrorModel, NormalSolver};
 use crate::solution::Method;

@@ -4,18 +4,22 @@
 //! others. The penalty chooses among them. N is refined like any other solution, since an error in
 //! it is multiplied by the spread of the columns' sizes.
 
-use ndarray::{Array1, Array2, ArrayView2, Axis, ShapeBuilder, Zip};
-
 use crate::backend::{MatrixFactor, RANK_THRESHOLD, Triangular, matmul, pivot_order, singular_values};
 use crate::equations::{Equations, Evaluation, NormalEquations, NormalMatrix, NormalRhs, TARGET_EXPONENT};
-use crate::error::Result;
 use crate::kernel::{BLOCK, Precision, ScaledMatrix};
-use crate::numeric::{
-    ROUNDOFF, TripleDouble, column_norms, exponent, max_abs, power_of_two, relative_error, rounded, threads,
-};
 use crate::penalty::ScaledPenalty;
+use crate::prelude::*;
 use crate::problem::Targets;
 use crate::refine::{DirectSolution, DirectSolver, ErrorModel, NormalSolver, Preconditioner, refine};
+
+/// The parts of the answer cancel, so each is refined to twice the digits of an `f64`.
+const AIM: f64 = 1e-16 * ROUNDOFF;
+/// Refinement stalls long before this; it only keeps the aim positive.
+const LEAST_AIM: f64 = 1e-60;
+/// A null vector must leave this much less of a row than the least singular value that counts.
+const CLEAR_GAP: f64 = 1e-6;
+/// And at most this, which allows a thousand times the threshold of the rank.
+const NULL_ROW: f64 = 1e-11;
 
 pub(crate) struct MinimumNorm<'a> {
     basic: NormalSolver<'a>,
@@ -64,11 +68,11 @@ impl<'a> NormalMatrix<'a> {
             .iter()
             .enumerate()
             .for_each(|(k, &j)| basis[(j, k)] = TripleDouble::from(power_of_two(TARGET_EXPONENT)));
-        let aim = (1e-16 * ROUNDOFF / sensitivity).max(1e-60);
+        let aim = (AIM / sensitivity).max(LEAST_AIM);
         let homogeneous = NormalEquations::homogeneous(self, n - rank);
         let basis_error = refine(&homogeneous, &basic.inverse.for_unknowns(), &mut basis, aim).error;
         basis.mapv_inplace(|entry| entry.scalbn(-TARGET_EXPONENT));
-        if !self.annihilates(&basis, (1e-6 * gap).min(1e-11)) {
+        if !self.annihilates(&basis, (CLEAR_GAP * gap).min(NULL_ROW)) {
             return Ok(None);
         }
         let basis_error = basis_error * sensitivity;
@@ -203,7 +207,7 @@ impl DirectSolver for MinimumNorm<'_> {
     fn solve(&self, y: &Targets<'_>, _: Option<NormalRhs>, tolerance: f64) -> DirectSolution {
         let (normal, projector) = (&self.basic.normal, &self.projector);
         let mut equations = NormalEquations::new(normal, y, None);
-        let (prior, aim) = (equations.start(), 1e-16 * ROUNDOFF);
+        let (prior, aim) = (equations.start(), AIM);
         let mut u = Array2::default(prior.dim().f());
         let mut error = self.basis_error;
         // In the dual form it is y that is projected: onto the range of A.

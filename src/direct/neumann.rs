@@ -1,21 +1,22 @@
 //! The Neumann series of a dense matrix as a factor: H⁻¹ = Σ Bʲ·P⁻¹, where H = P(I − B). It converges exactly
 //! when ρ(B) < 1, and k terms leave the relative error Bᵏ (Engl, Hanke and Neubauer 1996, §6.1).
 
-use ndarray::{Array1, Array2, ArrayView2, ShapeBuilder};
-
 use std::sync::Arc;
 
 use super::attempt::{Attempt, Factored};
 use super::cholesky::check_convex;
 use crate::backend::{Backend, DiagonalFactor, MatrixFactor, matmul};
 use crate::equations::{Balance, Design, NormalMatrix, ShiftedMatrix};
-use crate::error::Result;
-use crate::matrix::Matrix;
-use crate::numeric::{ROUNDOFF, ScaledNumber, max_abs, norm, one_norm, scalbn};
+use crate::prelude::*;
 use crate::problem::ShiftedSystem;
 use crate::refine::{DirectSolver, ErrorModel};
 use crate::solution::Method;
 use crate::spectral::{Pencil, spectral_radius};
+
+/// At the balanced λ, only a penalty that is singular but for rounding gives a larger ‖B‖.
+const SINGULAR_RATIO: f64 = 1e14;
+/// The relative error of the spectral radius of a normal matrix, with a margin.
+const RADIUS_ROUNDING: f64 = 1e-12;
 
 /// The series of a dense matrix.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -111,16 +112,20 @@ fn about_penalty(normal: &NormalMatrix<'_>) -> Option<Series> {
 /// ρ(M⁻¹AᴴWA).
 fn regression_radius(design: &Arc<Design<'_>>) -> Result<f64> {
     let balanced = NormalMatrix::balanced(design)?;
-    let series = about_penalty(&balanced).filter(|series| series.ratio_bound() < 1e14).ok_or_else(|| {
-        invalid!("penalty", "is singular, so there is no series about it; use `Neumann::relaxed` or `Auto`")
-    })?;
+    let series =
+        about_penalty(&balanced).filter(|series| series.ratio_bound() < SINGULAR_RATIO).ok_or_else(|| {
+            invalid!(
+                "penalty",
+                "is singular, so there is no series about it; use `Neumann::relaxed` or `Auto`"
+            )
+        })?;
     let ratio =
         ShiftedSystem { a: Matrix::dense(series.ratio().view()), l: None, backend: balanced.backend() };
     Ok(scalbn(spectral_radius(&ratio)?, balanced.lambda().exponent))
 }
 
 fn check_radius(radius: f64, lambda: f64) -> Result<()> {
-    if lambda.abs() > radius * (1.0 + 1e-12) {
+    if lambda.abs() > radius * (1.0 + RADIUS_ROUNDING) {
         return Ok(());
     }
     let enough = if radius > 0.0 { (1.25 * radius).copysign(lambda) } else { 1.0 };
@@ -134,7 +139,7 @@ fn check_radius(radius: f64, lambda: f64) -> Result<()> {
 /// Refuses a `matrix`, a multiple of A + λL, that has a clearly negative eigenvalue.
 fn check_semidefinite(system: &ShiftedSystem<'_>, matrix: &Array2<f64>, lambda: f64) -> Result<()> {
     let mut lifted = matrix.clone();
-    let rounding = system.a.epsilon() * (16 + matrix.nrows()) as f64 * one_norm(matrix).max(1.0);
+    let rounding = eigenvalue_rounding(matrix.nrows(), system.a.epsilon()) * one_norm(matrix).max(1.0);
     lifted.diag_mut().map_inplace(|entry| *entry += rounding);
     if system.backend.cholesky(lifted).is_ok() {
         return Ok(());

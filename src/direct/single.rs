@@ -3,16 +3,17 @@
 
 use std::sync::Arc;
 
-use ndarray::{Zip, s};
-
 use super::attempt::Factored;
 use crate::backend::{Backend, single_cholesky, single_gram};
 use crate::equations::{Design, NormalMatrix};
 use crate::kernel::StackedRows;
-use crate::matrix::Matrix;
+use crate::prelude::*;
 use crate::problem::Regression;
 use crate::refine::{ErrorModel, NormalSolver};
 use crate::solution::Method;
+
+/// With this share left after an eighth of the columns, an even fall leaves a fifth at the last.
+const UNEXPLAINED: f64 = 0.9;
 
 /// Columns and √λ within 2 to ± this power keep the Gram matrix in the range of an `f32`.
 const SINGLE_RANGE: f64 = 40.0;
@@ -30,9 +31,8 @@ pub(crate) fn in_single_precision(problem: Regression<'_>, lambda: f64) -> Optio
         return None;
     }
     let normal = NormalMatrix::new(&Arc::new(design), lambda).ok()?;
-    let (scale, shifts) =
-        (ndarray::aview1(&normal.scale).mapv(|scale| scale as f32), normal.term.diagonal()?);
-    let mut sums = ndarray::Array1::<f32>::zeros(scale.len());
+    let (scale, shifts) = (aview1(&normal.scale).mapv(|scale| scale as f32), normal.term.diagonal()?);
+    let mut sums = Array1::<f32>::zeros(scale.len());
     for (j, shift) in shifts.into_iter().enumerate() {
         let (mut column, outer) = (matrix.slice_mut(s![j.., j]), scale[j]);
         Zip::from(&mut column).and(scale.slice(s![j..])).and(sums.slice_mut(s![j..])).for_each(
@@ -62,5 +62,5 @@ fn looks_well_conditioned(tall: Matrix<'_>, lambda: f64) -> bool {
     let squares = gram.diag().to_owned();
     Backend::Faer
         .cholesky(gram)
-        .is_ok_and(|root| (root.diag().pow2() / squares).slice(s![-16..]).mean() >= Some(0.9))
+        .is_ok_and(|root| (root.diag().pow2() / squares).slice(s![-16..]).mean() >= Some(UNEXPLAINED))
 }

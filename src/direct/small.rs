@@ -3,15 +3,17 @@
 //! The steps are the usual ones, without scaling: Cholesky, a bound on the error, and at most one
 //! refinement. Whatever is out of the ordinary, bad input included, is left to the general solver.
 
-use ndarray::{ArrayView1, ArrayView2};
-
 use crate::equations::NormalRhs;
 use crate::kernel::Small;
-use crate::matrix::Matrix;
-use crate::numeric::{ROUNDOFF, TripleDouble, dot};
+use crate::prelude::*;
 use crate::problem::Targets;
-use crate::refine::{DirectSolution, DirectSolver};
+use crate::refine::{DirectSolution, DirectSolver, TRUSTED};
 use crate::scalar::View;
+
+/// An x whose squared norm is in this range fits an `f32`, with all its digits.
+const ORDINARY_ANSWER: std::ops::Range<f64> = 1e-60..1e60;
+/// A double-double residual errs by up to this many times the square of the error of an entry.
+const RESIDUAL_ROUNDING: f64 = 256.0;
 
 /// Up to these sizes a copy of A fits the second-level cache, and the general road's set-up dominates.
 const MAX_ORDER: usize = 32;
@@ -29,7 +31,7 @@ impl DirectSolver for SmallProblem<'_> {
         let Self(a, lambda) = *self;
         let found = a.plain().zip(y.values.plain()).and_then(|(a, y)| solve_small(a, y, lambda, tolerance));
         let (x, error, steps) = found.unwrap_or((Vec::new(), f64::INFINITY, 0));
-        let x = ndarray::Array1::from(x).insert_axis(ndarray::Axis(1));
+        let x = Array1::from(x).insert_axis(Axis(1));
         let rank = (lambda == 0.0).then(|| a.nrows().min(a.ncols()));
         DirectSolution { x, remainder: None, error, rounding: a.epsilon() / 2.0, steps, rank }
     }
@@ -57,7 +59,7 @@ fn solve<R: Copy + Into<f64>>(
 ) -> Option<(Vec<f64>, f64, usize)> {
     let (is_dual, (m, n)) = (a.nrows() < a.ncols(), a.dim());
     let order = m.min(n);
-    if !is_small((m, n)) || y.len() != m || !(0.0..1e100).contains(&lambda) {
+    if !is_small((m, n)) || y.len() != m || !(0.0..MULTIPLIABLE).contains(&lambda) {
         return None;
     }
     let mut tall = if is_dual { Small::new(a.t(), None) } else { Small::new(a, Some(y)) };
@@ -73,7 +75,7 @@ fn solve<R: Copy + Into<f64>>(
         side.iter_mut().zip(y).for_each(|(side, &y)| *side = y.into());
         side[order] = dot(&side[..order], &side[..order]);
     }
-    let is_ordinary = |square: f64| (1e-100..1e100).contains(&square);
+    let is_ordinary = |square: f64| (MULTIPLIABLE.recip()..MULTIPLIABLE).contains(&square);
     if !(is_ordinary(side[order]) && matrix.iter().step_by(order + 2).all(|&square| is_ordinary(square))) {
         return None;
     }
@@ -98,8 +100,10 @@ fn solve<R: Copy + Into<f64>>(
             false => ((dot(row_sums, row_sums) / squares).sqrt(), (scaled(row_sums) / scaled(&x)).sqrt()),
         };
         let [error, worst] = [error, worst].map(|error| 1.1 * entry_error * terms * error);
-        (contraction <= 0.05 && error.max(worst) <= tolerance.min(0.01) && (1e-60..1e60).contains(&squares))
-            .then_some((x, error))
+        (contraction <= TRUSTED
+            && error.max(worst) <= tolerance.min(0.01)
+            && ORDINARY_ANSWER.contains(&squares))
+        .then_some((x, error))
     };
     let combined = |tall: &Small, mut x: Vec<f64>, factors: &[f64]| {
         for (j, factor) in factors.iter().enumerate() {
@@ -119,7 +123,7 @@ fn solve<R: Copy + Into<f64>>(
             true => combined(&tall, tall.column(order)[..n].iter().map(|t| -t).collect(), step),
             false => u.iter().zip(&*step).map(|(u, step)| u + step).collect(),
         };
-        accepted(x, weighted(step) + 256.0 * entry_error * terms)
+        accepted(x, weighted(step) + RESIDUAL_ROUNDING * entry_error * terms)
             .map(|(x, error)| (x, error + f64::EPSILON, 1))
     })
 }

@@ -1,13 +1,13 @@
 //! Cholesky's method on a sparse A, without a dense matrix.
 
-use ndarray::{Array1, Array2, ShapeBuilder, array};
+use ndarray::array;
 
 use super::attempt::Attempt;
 use crate::backend::{MatrixFactor, SparseOrdering, factor_sparse, matmul};
 use crate::equations::{NormalMatrix, ShiftedMatrix};
 use crate::kernel::ScaledMatrix;
-use crate::matrix::{Csr, check};
-use crate::numeric::{ScaledNumber, exponent, max_abs, scalbn};
+use crate::matrix::Csr;
+use crate::prelude::*;
 use crate::problem::ShiftedSystem;
 use crate::refine::ErrorModel;
 use crate::solution::Method;
@@ -55,7 +55,7 @@ pub(crate) fn of_shifted<'a>(
             None => (0..n).for_each(|j| add(j, j, factor, e)),
         }
     });
-    let largest_term = max_abs(&ndarray::aview1(&plus.values)).max(1.0);
+    let largest_term = max_abs(&aview1(&plus.values)).max(1.0);
 
     let factor = factor_sparse(Csr::collect((0, n), |_| ()), plus, ordering)?.ok_or_else(|| {
         indefinite!(None, "A + λL is not positive definite at `lambda` = {lambda:?}, so it has no sparse Cholesky factor; use the `Minres` solver, or a larger λ")

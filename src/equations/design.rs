@@ -2,16 +2,15 @@
 
 use std::sync::OnceLock;
 
-use ndarray::{Array1, Array2};
-
 use super::evaluation::rhs_exponent;
 use super::weights::RowWeights;
-use crate::error::{Error, Result};
 use crate::kernel::StackedRows;
-use crate::matrix::{Matrix, check};
-use crate::numeric::{MAX_EXPONENT, nearest_exponent, power_of_two, threads};
 use crate::penalty::Form;
+use crate::prelude::*;
 use crate::problem::{Regression, Targets};
+
+/// A λ this far below the balanced one magnifies the rounding of the standard form enough to check it.
+const GRADED: f64 = 1e6;
 
 /// Columns whose norms are within 2 to ± this power can be multiplied as they are.
 const SAFE_LOG: f64 = 300.0;
@@ -48,7 +47,7 @@ pub(crate) struct NormalRhs {
 
 impl NormalRhs {
     pub fn column(&self, k: usize) -> Self {
-        let values = self.values.select(ndarray::Axis(1), &[k]);
+        let values = self.values.select(Axis(1), &[k]);
         Self { values, rhs_exponents: vec![self.rhs_exponents[k]], log_norms: vec![self.log_norms[k]] }
     }
 }
@@ -199,7 +198,7 @@ impl<'a> Design<'a> {
     /// Whether a penalty that mixes the unknowns acts on some whose data and penalty are both far below the
     /// data of others. Scaling the columns hides that from a solve, but not from the standard form.
     pub fn is_graded(&self, lambda: f64) -> bool {
-        let floor = self.balanced_log_lambda() - 1e6_f64.log2();
+        let floor = self.balanced_log_lambda() - GRADED.log2();
         let is_weak = |(data, penalty): (&f64, &f64)| {
             2.0 * (data - penalty) + f64::from(self.weight_exponent()) < floor
         };

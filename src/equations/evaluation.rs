@@ -1,9 +1,7 @@
 //! What refinement asks of scaled equations H·u = b: their residual, and what a change of u does to the answer.
 
-use ndarray::{Array1, Array2, ArrayView2};
-
 use crate::kernel::Precision;
-use crate::numeric::{TripleDouble, exponent};
+use crate::prelude::*;
 
 /// Scaled equations with their right-hand sides, one in each column.
 pub(crate) trait Equations {

@@ -11,15 +11,12 @@
 
 use std::ops::Range;
 
-use ndarray::{Array1, Array2, ArrayView2, ArrayViewMut2, Axis, ShapeBuilder, Zip, s};
-
 use super::design::rhs_exponents_of;
 use super::evaluation::{Equations, Evaluation, NEGLIGIBLE, largest_log, rhs_exponent};
 use super::normal_matrix::NormalMatrix;
 use super::residual::is_orthogonal;
 use crate::kernel::{BLOCK, Multiplier, Precision, ScaledMatrix};
-use crate::matrix::Matrix;
-use crate::numeric::{TripleDouble, column_norms, log_norm, max_abs, power_of_two, rounded, scalbn, threads};
+use crate::prelude::*;
 use crate::problem::Targets;
 
 pub(crate) struct NormalEquations<'n> {

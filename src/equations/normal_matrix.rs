@@ -1,14 +1,17 @@
-//! The normal equations in scaled form: H = S(BᵀωB + λM)S, with S a diagonal of powers of two.
+//! The matrix of the normal equations in scaled form: H = S(BᵀωB + λM)S, with S a diagonal of powers of two.
+//! A unit diagonal is within a factor n of the best κ that any S gives (van der Sluis 1969).
 
 use std::sync::Arc;
 
-use ndarray::{Array1, Array2, Axis, ShapeBuilder, Zip};
-
 use super::design::Design;
 use crate::backend::Backend;
-use crate::error::{Error, Result};
-use crate::numeric::{MAX_EXPONENT, ScaledNumber, log_hypot, nearest_exponent, power_of_two, scalbn};
 use crate::penalty::ScaledPenalty;
+use crate::prelude::*;
+
+/// Scaling brings the penalty to about 1. It is 2 to this power larger only if an exponent was clamped.
+const MAX_PENALTY_LOG: f64 = 100.0;
+/// Scaled data below 2 to this power would underflow.
+const MIN_DATA_LOG: f64 = -1000.0;
 
 #[derive(Clone)]
 pub(crate) struct NormalMatrix<'a> {
@@ -73,9 +76,9 @@ impl<'a> NormalMatrix<'a> {
             let size = design.penalty_logs[j] + f64::from(term_exponents[j]);
             factor > 0.0
                 && size.is_finite()
-                && (size > 100.0 || (term_exponents[j] > MAX_EXPONENT && !term.is_diagonal()))
+                && (size > MAX_PENALTY_LOG || (term_exponents[j] > MAX_EXPONENT && !term.is_diagonal()))
         };
-        if (largest.is_finite() && largest < -1000.0) || (0..n).any(overflows) {
+        if (largest.is_finite() && largest < MIN_DATA_LOG) || (0..n).any(overflows) {
             return Err(Error::out_of_range(
                 "λ times the penalty and `a` differ in size by more than an f64 can hold",
             ));

@@ -1,13 +1,8 @@
 //! The residual of an answer as the caller receives it, and the test for an answer of zero, which no relative
 //! error bound can vouch for.
 
-use ndarray::{Array1, Array2, ArrayView2, ShapeBuilder, Zip};
-
 use crate::kernel::{BLOCK, Multiplier, Precision, ScaledMatrix};
-use crate::matrix::Matrix;
-use crate::numeric::{
-    TripleDouble, column_norms, exponent, log_norm, max_abs, nearest_exponent, norm, scalbn, threads,
-};
+use crate::prelude::*;
 use crate::problem::{RealProblem, Regression, ShiftedSystem, Targets};
 
 /// Infinite if it is too large to compute.
@@ -33,7 +28,7 @@ pub(crate) fn residual_norms(
     y: &Targets<'_>,
 ) -> Array1<f64> {
     // The terms of Ax can be far larger than y.
-    let e = y.log_norms.iter().fold(0.0_f64, |e, log| e.max(log - 900.0)) as i32;
+    let e = y.log_norms.iter().fold(0.0_f64, |e, log| e.max(log - f64::from(ROOMY_EXPONENT))) as i32;
     let negated = x.mapv(|x| -x.scalbn(-e));
     let m = problem.a.nrows();
     let runs = threads::split(m, BLOCK, threads::count(8.0 * m as f64 * x.len() as f64));

@@ -1,13 +1,8 @@
 //! The shifted system in scaled form: R(A + λL)C·u = R·y and x = C·u, for diagonal R and C.
 
-use ndarray::{Array1, Array2, ArrayView2, Axis, Zip};
-
 use super::evaluation::{Equations, Evaluation};
-use crate::error::{Error, Result};
 use crate::kernel::{Precision, ScaledMatrix};
-use crate::numeric::{
-    MAX_EXPONENT, ScaledNumber, TripleDouble, column_norms, exponent, max_abs, power_of_two, rounded, scalbn,
-};
+use crate::prelude::*;
 use crate::problem::ShiftedSystem;
 
 /// How R and C are chosen.

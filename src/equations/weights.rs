@@ -1,14 +1,13 @@
 //! Row weights: the ω of the tall matrix, and the rows of √W·A that have any.
 
-use ndarray::{Array1, Array2, ArrayView2, Axis, ShapeBuilder};
-
 use std::ops::Range;
 
-use crate::error::{Error, Result};
 use crate::kernel::{Precision, ScaledMatrix};
-use crate::matrix::Matrix;
-use crate::numeric::{MAX_EXPONENT, TripleDouble, exponent, log_hypot, log_norm, power_of_two, scalbn};
+use crate::prelude::*;
 use crate::problem::Regression;
+
+/// Weights up to 2 to this power leave room for the squares of the data.
+const MAX_WEIGHT_EXPONENT: i32 = 200;
 
 /// ω = 2^−`exponent` times the caller's numbers, or times their reciprocals.
 pub(crate) struct RowWeights<'a> {
@@ -23,7 +22,7 @@ impl<'a> RowWeights<'a> {
     pub fn of(values: Matrix<'a>) -> Result<Self> {
         let (least, greatest) = values.range();
         // Scaling down could round the smallest weights, so it is left for when it is needed.
-        let e = exponent(greatest.max(0.0)).map_or(0, |e| e - e.clamp(0, 200)) & !1;
+        let e = exponent(greatest.max(0.0)).map_or(0, |e| e - e.clamp(0, MAX_WEIGHT_EXPONENT)) & !1;
         let is_lost = |w| w > 0.0 && scalbn(w, -e) < f64::MIN_POSITIVE;
         if let Some((row, _, weight)) = (e > 0).then(|| values.find(is_lost)).flatten() {
             return Err(Error::out_of_range(format_args!(
@@ -71,7 +70,7 @@ impl<'a> RowWeights<'a> {
         }
         let mut logs = vec![f64::NEG_INFINITY; matrix.ncols()];
         matrix.for_each_block(|rows, block| {
-            let roots = ndarray::Array1::from(self.roots(rows)) * scalbn(1.0, -shrink);
+            let roots = Array1::from(self.roots(rows)) * scalbn(1.0, -shrink);
             for (log, column) in logs.iter_mut().zip(block.columns()) {
                 *log = log_hypot(*log, log_norm(&(&column * &roots)) + f64::from(shrink));
             }

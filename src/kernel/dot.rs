@@ -1,10 +1,10 @@
 //! A centred matrix times one vector, read in place.
 
-use ndarray::{ArrayView2, ArrayViewMut1, Axis};
+use ndarray::ArrayViewMut1;
 use pulp::{Arch, Simd};
 
 use super::simd::{Kernel, Level};
-use crate::matrix::Matrix;
+use crate::prelude::*;
 
 impl Matrix<'_> {
     /// `out` ← this matrix, which is not transposed, times `x`, in plain arithmetic on one thread.
@@ -16,7 +16,7 @@ impl Matrix<'_> {
         let [high, low] = self.column_offsets().unwrap_or_else(|| [(); 2].map(|()| vec![0.0; x.len()]));
         out.fill(-low.iter().zip(x).map(|(low, x)| low * x).sum::<f64>());
         self.centred(None).for_each_block(|rows, block| {
-            level.run(Dots { block, offsets: &high, x, out: out.slice_mut(ndarray::s![rows]) });
+            level.run(Dots { block, offsets: &high, x, out: out.slice_mut(s![rows]) });
         });
     }
 }

@@ -2,15 +2,13 @@
 
 use std::ops::Range;
 
-use ndarray::{Array2, ShapeBuilder, s};
 use pulp::{Arch, Simd};
 
 use super::pack::{EntryTransform, Panels, Prefetcher};
 use super::product::ScaledMatrix;
 use super::simd::{Kernel, Level, VECTORS};
 use super::tile::Sums;
-use crate::matrix::Matrix;
-use crate::numeric::{threads, two_sum};
+use crate::prelude::*;
 
 /// All threads' sums together stay below this many numbers, unless one thread needs more.
 const MAX_SUMS: usize = 1 << 28;

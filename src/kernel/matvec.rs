@@ -4,11 +4,11 @@ use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::{Mutex, PoisonError};
 
-use ndarray::{ArrayView2, ArrayViewMut1, Axis};
+use ndarray::ArrayViewMut1;
 
 use super::pack::prefetch;
-use crate::matrix::{Csr, Matrix};
-use crate::numeric::{dot, threads};
+use crate::matrix::{CACHED_ENTRIES, Csr};
+use crate::prelude::*;
 
 /// What an entry costs when it comes from memory, in multiply-adds of a matrix product.
 const ENTRY_COST: f64 = 16.0;
@@ -182,7 +182,8 @@ fn for_each_block(
     mut visit: impl FnMut(Range<usize>, ArrayView2<'_, f64>),
 ) {
     let scratch = &mut scratch.lock().unwrap_or_else(PoisonError::into_inner);
-    let height = if matrix.direct().is_some() { matrix.nrows() } else { 32_768 / matrix.ncols().max(1) };
+    let height =
+        if matrix.direct().is_some() { matrix.nrows() } else { CACHED_ENTRIES / matrix.ncols().max(1) };
     for rows in threads::blocks(0..matrix.nrows(), height.max(16).next_multiple_of(2)) {
         visit(rows.clone(), matrix.rows(rows).read(scratch));
     }

@@ -1,12 +1,11 @@
 //! The weighted means of columns, in extended precision.
 
-use ndarray::{Array2, ArrayView1, Axis};
-
 use super::gram::StackedRows;
 use super::product::{BLOCK, Multiplier, Precision};
-use crate::error::{Error, Result};
-use crate::matrix::{Matrix, check};
-use crate::numeric::{TripleDouble, exponent, scalbn, threads};
+use crate::prelude::*;
+
+/// The relative error of a double-double mean of up to 2³² numbers.
+const MEAN_ROUNDING: f64 = 1e-28;
 
 impl Matrix<'_> {
     /// The weighted mean of each column, to 32 digits. Some weight must be positive.
@@ -38,7 +37,7 @@ impl Matrix<'_> {
                 .divided_by(total);
             let (high, low) = (mean.rounded(), mean.remainder());
             // A constant column must become exactly zero.
-            TripleDouble([high, if low.abs() <= 1e-28 * high.abs() { 0.0 } else { low }, 0.0])
+            TripleDouble([high, if low.abs() <= MEAN_ROUNDING * high.abs() { 0.0 } else { low }, 0.0])
         };
         (0..n).map(mean).collect()
     }
@@ -57,7 +56,7 @@ impl Matrix<'_> {
                 .rhs();
         let shifted = |(&mean, &shift): (&TripleDouble, &f64)| {
             let mean = mean + TripleDouble::from(shift);
-            (mean.rounded().abs() < 1e290).then(|| TripleDouble([mean.rounded(), mean.remainder(), 0.0]))
+            (mean.rounded().abs() < SUMMABLE).then(|| TripleDouble([mean.rounded(), mean.remainder(), 0.0]))
         };
         near.iter().zip(&shifts).map(shifted).collect()
     }
@@ -71,7 +70,7 @@ pub(crate) fn means_of(
 ) -> Result<Vec<TripleDouble>> {
     let means = matrix.column_means(weights);
     // Centring would spread a NaN over its column, and hide its row.
-    if means.iter().all(|mean| mean.rounded().abs() < 1e290) {
+    if means.iter().all(|mean| mean.rounded().abs() < SUMMABLE) {
         return Ok(means);
     }
     check::finite(name, &matrix)?;

@@ -1,8 +1,12 @@
 //! Copies of a block in the order that the SIMD loops read it.
 
-use ndarray::{ArrayView2, Axis};
 use pulp::Simd;
 use pulp::bytemuck::cast_slice;
+
+use crate::prelude::*;
+
+/// Products of smaller entries come near the subnormal numbers, which are slow.
+const TINY: f64 = 1e-140;
 
 /// A block laid out as panels: `WIDTH` columns each, stored row after row.
 pub(crate) struct Panels<'a, const WIDTH: usize> {
@@ -28,7 +32,7 @@ impl<'a, const WIDTH: usize> Panels<'a, WIDTH> {
     #[inline(always)]
     pub fn drop_tiny(&mut self) {
         for value in self.rows.as_flattened_mut() {
-            *value = if value.abs() < 1e-140 { 0.0 } else { *value };
+            *value = if value.abs() < TINY { 0.0 } else { *value };
         }
     }
 

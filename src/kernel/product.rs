@@ -1,14 +1,13 @@
-//! Matrix times vectors in one, two or three words of precision.
+//! Matrix times vectors in double, double-double or triple-double precision, by error-free products and sums
+//! (Ogita, Rump and Oishi 2005).
 
 use std::ops::Range;
 
-use ndarray::{Array2, ArrayView1, ArrayView2, ArrayViewMut2, Axis, ShapeBuilder, s};
 use pulp::{Arch, Simd};
 
 use super::pack::{EntryTransform, Panels, prefetch};
 use super::simd::{Kernel, Level, VECTORS};
-use crate::matrix::Matrix;
-use crate::numeric::{ROUNDOFF, TripleDouble, threads};
+use crate::prelude::*;
 
 /// The side of the blocks that are packed; a multiple of every panel width.
 pub(crate) const BLOCK: usize = 192;

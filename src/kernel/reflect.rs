@@ -1,11 +1,11 @@
 //! Householder reflections of a narrow matrix, on blocks that stay in the first-level cache.
 
-use ndarray::{ArrayView2, ArrayViewMut2, Axis, aview1};
 use pulp::{Arch, Simd};
 
 use super::simd::{Kernel, Level};
-use crate::numeric::{dot, norm};
+use crate::prelude::*;
 
+/// The rows of a block, so that some dozens of columns fit the first-level cache.
 const DEPTH: usize = 64;
 /// Up to this many columns, these reflections beat blocked ones.
 pub(crate) const NARROW: usize = 100;

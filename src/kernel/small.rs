@@ -1,11 +1,10 @@
 //! A matrix so small that a copy of it, column by column, is the quickest way to its products.
 
-use ndarray::{ArrayView1, ArrayView2};
 use pulp::{Arch, Simd};
 
 use super::product::add_exactly;
 use super::simd::{Kernel, Level};
-use crate::numeric::{TripleDouble, two_sum};
+use crate::prelude::*;
 
 /// A multiple of the lanes of every instruction set.
 const LANES: usize = 8;

@@ -1,9 +1,9 @@
 //! Solves with a small triangular factor, for up to four vectors side by side.
 
-use ndarray::ArrayViewMut2;
 use pulp::{Arch, Simd};
 
 use super::simd::{Kernel, Level};
+use crate::prelude::*;
 
 /// `vectors` ← (RᵀR)⁻¹·`vectors`, for an upper triangular R that is stored by rows and is not empty.
 pub(crate) fn substitute_twice(r: &[f64], mut vectors: ArrayViewMut2<'_, f64>) {

@@ -1,6 +1,5 @@
 //! Every instruction set that the machine has, against the scalar one and against integers.
 
-use ndarray::{Array2, Axis, ShapeBuilder, s};
 use pulp::{Arch, Scalar128b, Scalar256b, Scalar512b, Simd, WithSimd};
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
@@ -8,8 +7,7 @@ use rand::{Rng, SeedableRng};
 use super::gram::{Products, StackedRows};
 use super::product::{Multiplier, Precision, ScaledMatrix};
 use super::simd::Level;
-use crate::matrix::Matrix;
-use crate::numeric::{TripleDouble, column_norms};
+use crate::prelude::*;
 
 #[derive(Clone, Copy, Debug)]
 enum AnyLevel {

@@ -1,13 +1,12 @@
-//! Conjugate gradients.
+//! Conjugate gradients (Hestenes and Stiefel 1952): step k minimises ½xᵀHx − bᵀx over the Krylov space of
+//! order k of H.
 
 use super::options::{IterativeOptions, iterative_options};
 use super::recurrence::{IterativeMethod, Recurrence};
 use super::solver::IterativeSolver;
 use super::system::System;
 use super::vectors::{combine, normalize};
-use crate::error::Result;
-use crate::matrix::check;
-use crate::numeric::dot;
+use crate::prelude::*;
 use crate::problem::{Problem, RealProblem};
 use crate::solution::Method;
 use crate::solver::{Factor, Solver};

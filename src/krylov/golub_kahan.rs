@@ -1,8 +1,8 @@
-//! Golub–Kahan bidiagonalisation of the stacked matrix: BV = U·(α on the diagonal, β below it).
+//! Bidiagonalisation of the stacked matrix (Golub and Kahan 1965): BV = U·(α on the diagonal, β below it).
 
 use super::system::System;
 use super::vectors::{combine, length, normalize};
-use crate::error::Result;
+use crate::prelude::*;
 
 /// Only the newest columns are kept.
 pub(crate) struct GolubKahan {
@@ -45,7 +45,7 @@ impl GolubKahan {
     fn turn_back(&mut self, system: &mut System<'_>, is_back: bool) -> Result<()> {
         self.beta = length(&self.u);
         normalize(&mut self.u, self.beta);
-        match is_back && self.beta > 1e-100 {
+        match is_back && self.beta > MULTIPLIABLE.recip() {
             true => combine(-self.beta, &mut self.dual, self.beta.recip(), &self.back),
             false => system.stacked_transposed(&self.u, -self.beta, &mut self.dual)?,
         }

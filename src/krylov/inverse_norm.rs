@@ -9,11 +9,19 @@ use super::options::Settings;
 use super::recurrence::Recurrence;
 use super::system::System;
 use crate::backend::RANK_THRESHOLD;
-use crate::error::{ErrorKind, Result};
-use crate::numeric::{random_vector, scalbn};
 use crate::penalty::Form;
+use crate::prelude::*;
 use crate::problem::RealProblem;
 use crate::solution::Method;
+
+/// The spreads of the columns that cannot pass for a null vector at the threshold of the rank. The other
+/// methods square them.
+const LSMR_SPREAD: f64 = 1e8;
+const SQUARED_SPREAD: f64 = 1e3;
+/// A penalty above this share of H, which is √ε, cannot pass for none.
+const VISIBLE_PENALTY: f64 = 1e-8;
+/// The relative residual that a run can be counted on to reach.
+const LEAST_RESIDUAL: f64 = 100.0 * f64::EPSILON;
 
 /// A penalty below this share of H is too faint to take back what a start holds along a null vector of A.
 const FAINT: f64 = 1e-10;
@@ -62,7 +70,7 @@ impl InverseNorm {
 
     /// The penalty's bound, if rounding lets the residual fall far enough for it to prove the `tolerance`.
     pub fn bound(&self, tolerance: f64) -> Option<Norms> {
-        (!self.is_preconditioned && self.least * tolerance >= 100.0 * f64::EPSILON)
+        (!self.is_preconditioned && self.least * tolerance >= LEAST_RESIDUAL)
             .then(|| [self.least.recip(), 0.0])
     }
 
@@ -112,12 +120,12 @@ impl InverseNorm {
             .map_or_else(|| probe(system, method, settings.probe_limit(), least, only_data), Ok)?;
         // A null vector is believed only if neither the units of x nor a faint penalty can be mistaken for one.
         // `Lsmr` does not square them.
-        let spread = if settings.method == Method::Lsmr { 1e8 } else { 1e3 };
+        let spread = if settings.method == Method::Lsmr { LSMR_SPREAD } else { SQUARED_SPREAD };
         let is_null = system.remaining_spread() <= spread
             && if self.lambda == 0.0 {
                 !self.is_least_squares
             } else {
-                least == 0.0 && system.penalty_share >= 1e-8
+                least == 0.0 && system.penalty_share >= VISIBLE_PENALTY
             };
         let name = settings.method;
         match *self.probed[slot].insert(probed) {

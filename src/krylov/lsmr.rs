@@ -1,4 +1,4 @@
-//! LSMR.
+//! LSMR (Fong and Saunders 2011): step k minimises ‖Bᵀ(b − Bx)‖ over the Krylov space of order k of BᵀB.
 
 use super::golub_kahan::GolubKahan;
 use super::options::{IterativeOptions, iterative_options};
@@ -6,10 +6,9 @@ use super::recurrence::{IterativeMethod, Recurrence};
 use super::solver::IterativeSolver;
 use super::system::System;
 use super::vectors::combine;
-use crate::error::Result;
 use crate::penalty::Form;
+use crate::prelude::*;
 use crate::problem::{LeastSquares, RealProblem, Sealed};
-use crate::scalar::Scalar;
 use crate::solution::Method;
 use crate::solver::{Factor, Solver};
 

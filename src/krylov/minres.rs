@@ -1,15 +1,12 @@
-//! MINRES.
+//! MINRES (Paige and Saunders 1975): step k minimises ‖b − Hx‖ over the Krylov space of order k of H.
 
 use super::options::{IterativeOptions, iterative_options};
 use super::recurrence::{IterativeMethod, Recurrence};
 use super::solver::IterativeSolver;
 use super::system::System;
 use super::vectors::{combine, normalize};
-use crate::error::Result;
-use crate::matrix::check;
-use crate::numeric::dot;
+use crate::prelude::*;
 use crate::problem::{RealProblem, Sealed, Shifted};
-use crate::scalar::Scalar;
 use crate::solution::Method;
 use crate::solver::{Factor, Solver};
 

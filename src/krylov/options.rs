@@ -1,11 +1,11 @@
 //! The options of an iterative solver.
 
-use crate::error::Result;
-use crate::matrix::{Matrix, check};
+use crate::prelude::*;
 use crate::problem::RealProblem;
 use crate::progress::Callback;
 use crate::solution::Method;
 
+/// Enough for κ of about a thousand, at κ steps for each digit.
 const DEFAULT_LIMIT: usize = 20_000;
 
 #[derive(Clone, Debug, Default)]

@@ -1,8 +1,8 @@
 //! A matrix of any structure as products with vectors, which is all that an iteration sees of it.
 
-use crate::error::Result;
 use crate::kernel::Matvec;
-use crate::matrix::{Csr, Matrix, Multiply, Storage, check_pairing};
+use crate::matrix::{Csr, Multiply, Storage, check_pairing};
+use crate::prelude::*;
 
 enum Multiplication<'a> {
     Stored(Box<Matvec<'a>>),

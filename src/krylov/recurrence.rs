@@ -1,7 +1,7 @@
 //! What the one loop asks of an iterative method.
 
 use super::system::System;
-use crate::error::Result;
+use crate::prelude::*;
 use crate::problem::RealProblem;
 use crate::solution::Method;
 

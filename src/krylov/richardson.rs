@@ -1,15 +1,11 @@
-//! A Neumann series, one term at a time: x ← x + P⁻¹(b − Hx).
-
-use ndarray::{Array2, aview1};
+//! A Neumann series, one term at a time, which is Richardson's iteration: x ← x + P⁻¹(b − Hx) (Saad 2003, §4.2).
 
 use super::recurrence::{IterativeMethod, Recurrence};
 use super::system::System;
 use super::vectors::{combine, length, normalize, scale};
 use crate::backend::{DiagonalFactor, MatrixFactor};
-use crate::error::Result;
-use crate::matrix::check;
-use crate::numeric::{ScaledNumber, random_vector, scalbn};
 use crate::penalty::{Form, ScaledPenalty};
+use crate::prelude::*;
 use crate::problem::RealProblem;
 use crate::solution::Method;
 

@@ -8,9 +8,15 @@ use super::options::Settings;
 use super::recurrence::Recurrence;
 use super::system::System;
 use super::vectors::length;
-use crate::error::{Error, ErrorKind, Result};
-use crate::numeric::scalbn;
+use crate::prelude::*;
 use crate::progress::Progress;
+
+/// A run shows ‖H⁻¹‖ only once its residual has fallen by this.
+const FALL: f64 = 1e-2;
+/// A start this much larger than the answer would swamp it in rounding.
+const FARTHEST_START: f64 = 1e20;
+/// A residual that has grown this much will not come back with any digit.
+const DIVERGED: f64 = 1e25;
 
 /// An x that rounding keeps from the tolerance is an answer only with an error below this.
 const USABLE: f64 = 1e-3;
@@ -63,7 +69,7 @@ impl<'r, 's> Run<'r, 's> {
     /// Moves to `start`, if that is better than the prior.
     pub fn warm(&mut self, start: impl Iterator<Item = f64>) -> Result<()> {
         let start: Vec<f64> = start.map(|value| scalbn(value, self.system.x_exponent)).collect();
-        if self.outcome.error == 0.0 || length(&start) > 1e20 {
+        if self.outcome.error == 0.0 || length(&start) > FARTHEST_START {
             return Ok(());
         }
         let residual = self.method.restart(self.system, &start)?;
@@ -159,14 +165,14 @@ impl<'r, 's> Run<'r, 's> {
             let is_first = steps_before == 0;
             while passes < 2 && self.outcome.iterations < limit && self.step(before)? {
                 // One more step shows whether a sudden fall has left a weak direction unseen.
-                let is_near = self.outcome.error <= tolerance / 2.0 && self.residual <= 1e-2 * before;
+                let is_near = self.outcome.error <= tolerance / 2.0 && self.residual <= FALL * before;
                 passes = if is_near && !(is_first && self.method.has_more_to_fit(tolerance)) {
                     passes + 1
                 } else {
                     0
                 };
             }
-            let (has_fallen, expected) = (self.residual <= 1e-2 * before, self.outcome.error);
+            let (has_fallen, expected) = (self.residual <= FALL * before, self.outcome.error);
             self.restart()?;
             self.measure();
             let is_stalled = self.residual > 0.5 * before || self.outcome.iterations == steps_before;
@@ -216,7 +222,7 @@ impl<'r, 's> Run<'r, 's> {
         self.residual = self.method.step(self.system, &mut self.x)?;
         self.outcome.iterations += 1;
         finite(self.residual + length(&self.x))?;
-        if self.residual > 1e25 * self.estimator.first_residual() {
+        if self.residual > DIVERGED * self.estimator.first_residual() {
             let advice = self.settings.divergence;
             return Err(self.failure(format_args!("diverges: {advice}")));
         }

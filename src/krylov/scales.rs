@@ -1,8 +1,7 @@
 //! The size of each unknown's column, from products alone (Bradley and Murray 2011).
 
 use super::system::System;
-use crate::error::Result;
-use crate::numeric::{max_abs, random_columns};
+use crate::prelude::*;
 
 /// With four random vectors, an estimate is too low by a factor t about once in t⁴ columns.
 const PROBES: usize = 4;
@@ -88,7 +87,7 @@ fn sampled_norms(
 }
 
 fn normalized(sizes: Vec<f64>) -> Vec<f64> {
-    let largest = max_abs(&ndarray::aview1(&sizes));
+    let largest = max_abs(&aview1(&sizes));
     sizes
         .into_iter()
         .map(|size| if size > 0.0 && largest.is_finite() { (size / largest).max(LEAST) } else { 1.0 })

@@ -1,17 +1,14 @@
 //! What the iterative solvers share: options, checks, and one run for each right-hand side.
 
-use ndarray::{Array2, ArrayView2, Ix2, ShapeBuilder, aview1};
+use ndarray::Ix2;
 
 use super::inverse_norm::InverseNorm;
 use super::options::{IterativeOptions, Settings};
 use super::recurrence::{IterativeMethod, Recurrence};
 use super::run::Run;
 use super::system::System;
-use crate::error::{Error, ErrorKind, Result};
-use crate::matrix::Matrix;
-use crate::numeric::{norm, threads};
+use crate::prelude::*;
 use crate::problem::RealProblem;
-use crate::scalar::Scalar;
 use crate::solution::{Answer, Method, Report, Solution};
 use crate::solver::{Factor, Factorization};
 

@@ -5,16 +5,16 @@
 
 use std::mem::replace;
 
-use ndarray::{Array1, aview1};
-
 use super::estimator::lengths;
 use super::product::Product;
 use super::vectors::{combine, length, scale};
-use crate::error::{Error, Result};
-use crate::matrix::{Csr, Matrix};
-use crate::numeric::{dot, exponent, max_abs, power_of_two, random_vector, scalbn};
+use crate::matrix::Csr;
 use crate::penalty::{Form, ScaledPenalty};
+use crate::prelude::*;
 use crate::problem::RealProblem;
+
+/// Within 2 to ± this power, two products in a row neither overflow nor underflow.
+const SAFE_EXPONENT: i32 = 300;
 
 pub(crate) struct System<'s> {
     a: Product<'s>,
@@ -108,7 +108,7 @@ impl<'s> System<'s> {
     /// Preconditions by a diagonal as it stands, so that the projected matrix is A times its root.
     pub fn divide_by_diagonal(&mut self, reciprocals: Option<Array1<f64>>) -> Result<()> {
         let Some(reciprocals) = reciprocals else { return Ok(()) };
-        if !reciprocals.iter().all(|value| (1e-100..1e100).contains(value)) {
+        if !reciprocals.iter().all(|value| (MULTIPLIABLE.recip()..MULTIPLIABLE).contains(value)) {
             return Err(Error::out_of_range("the `penalty` has entries beyond 10^±100"));
         }
         self.precondition_by(&reciprocals.to_vec());
@@ -228,8 +228,8 @@ impl<'s> System<'s> {
         let m = self.row_factors.len();
         let (top, bottom) = u.split_at_mut(m);
         // u is not yet normalised, so nothing may be near underflow, or in single precision.
-        let is_safe =
-            self.exponent.abs() < 300 && self.root.as_mut().is_none_or(|(l, _)| l.stored().is_some());
+        let is_safe = self.exponent.abs() < SAFE_EXPONENT
+            && self.root.as_mut().is_none_or(|(l, _)| l.stored().is_some());
         if !(is_safe
             && self.a.stored().is_some_and(|a| a.there_and_back(v, &self.row_factors, keep, top, back)))
         {
@@ -338,7 +338,7 @@ impl<'s> System<'s> {
             return Ok(length(r));
         }
         match dot(r, out) {
-            square if square <= 0.0 && length(r) > 1e-100 => {
+            square if square <= 0.0 && length(r) > MULTIPLIABLE.recip() => {
                 Err(invalid!("preconditioner", "is not positive definite, which this solver needs"))
             }
             square => Ok(square.abs().sqrt()),
@@ -365,7 +365,7 @@ fn size(matrix: &mut Product<'_>, weigh: impl Fn(&mut [f64])) -> Result<Option<i
     matrix.apply(&probe, &mut image)?;
     weigh(&mut image);
     let ratio = length(&image) / length(&probe).max(f64::MIN_POSITIVE);
-    if ratio != 0.0 && !(1e-290..1e290).contains(&ratio) {
+    if ratio != 0.0 && !(SUMMABLE.recip()..SUMMABLE).contains(&ratio) {
         return Err(Error::out_of_range(
             "a matrix is too near the ends of the range of an f64 for an iteration",
         ));

@@ -1,8 +1,6 @@
 //! Steps on whole vectors, in place.
 
-use ndarray::aview1;
-
-use crate::numeric::norm;
+use crate::prelude::*;
 
 pub(crate) fn length(vector: &[f64]) -> f64 {
     norm(&aview1(vector))

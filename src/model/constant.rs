@@ -1,11 +1,8 @@
 //! Columns that are constant but for rounding, such as [0.3, 0.1 + 0.2]. Standardising would make a
 //! predictor of that rounding, so the model is fitted to a copy in which they are constant.
 
-use ndarray::Array1;
-
 use crate::backend::RANK_THRESHOLD;
-use crate::matrix::Matrix;
-use crate::numeric::TripleDouble;
+use crate::prelude::*;
 use crate::problem::Regression;
 
 /// The columns whose rows with weight differ, but only by rounding. `spreads` are their standard deviations.

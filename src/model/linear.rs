@@ -1,12 +1,11 @@
 //! The linear predictor, kept about the means of the columns so that large means cost no digits.
 
-use ndarray::{Array1, Array2, ArrayViewMut2, Axis, Zip, array};
+use ndarray::array;
 
 use crate::backend::matmul_serial;
-use crate::error::Result;
 use crate::kernel::{Precision, ScaledMatrix};
-use crate::matrix::{Matrix, check};
-use crate::numeric::{TripleDouble, max_abs, threads};
+use crate::matrix::CACHED_ENTRIES;
+use crate::prelude::*;
 
 /// η = level + (a − means)·x, with a column of x for each target.
 #[derive(Clone, Debug)]
@@ -84,8 +83,10 @@ impl Linear {
         }
         check::size("a", &a)?;
         check::solution_size("a", &a.t(), width)?;
-        let (mut out, height) =
-            (Array2::zeros((m, width)), (32_768 / n.max(1)).max(if a.is_sparse() { n } else { 0 }).max(64));
+        let (mut out, height) = (
+            Array2::zeros((m, width)),
+            (CACHED_ENTRIES / n.max(1)).max(if a.is_sparse() { n } else { 0 }).max(64),
+        );
         let blocks = threads::blocks(0..m, height).zip(out.axis_chunks_iter_mut(Axis(0), height));
         threads::map(blocks.collect(), |(rows, out)| job(a.centred(self.means.as_deref()).rows(rows), out));
         if out.is_empty() || !max_abs(&out).is_finite() {

@@ -1,17 +1,16 @@
 //! The options of a model, and what it remembers of its training data.
 
-use ndarray::{Array1, Array2, Axis, Ix1};
+use ndarray::Ix1;
 
 use super::constant::nearly_constant;
 use crate::backend::Backend;
 use crate::equations::WeightedRows;
-use crate::error::{Error, Result};
 use crate::kernel::means_of;
-use crate::matrix::{Matrix, check, coefficients};
-use crate::numeric::{ScaledNumber, fingerprint, nearest_exponent, norm, scalbn, threads};
+use crate::matrix::coefficients;
 use crate::penalty::{OwnedPenalty, Penalty, is_shared_null_vector};
+use crate::prelude::*;
 use crate::problem::{Purpose, RealProblem, Regression};
-use crate::scalar::{Borrowed, Scalar};
+use crate::scalar::Borrowed;
 
 #[derive(Clone, Debug)]
 pub(crate) struct ModelOptions<'a, T> {
@@ -144,8 +143,8 @@ impl Training {
 
 fn sample(a: Matrix<'_>) -> u32 {
     let (m, n) = a.stored_dim();
-    let entry = |k: usize| (k * (m / 64).max(1) % m, k * (n / 64).max(1) % n);
-    let entries = (0..if m == 0 || n == 0 { 0 } else { 64 }).map(entry);
+    let entry = |k: usize| (k * (m / SAMPLED_ENTRIES).max(1) % m, k * (n / SAMPLED_ENTRIES).max(1) % n);
+    let entries = (0..if m == 0 || n == 0 { 0 } else { SAMPLED_ENTRIES }).map(entry);
     fingerprint(entries.map(|(i, j)| a.slice(i..i + 1, j..j + 1).to_array()[(0, 0)].to_bits()))
 }
 
@@ -230,3 +229,6 @@ macro_rules! model_options {
     };
 }
 pub(crate) use model_options;
+
+/// The entries in the fingerprint of a matrix. Saved fits depend on this number.
+const SAMPLED_ENTRIES: usize = 64;

@@ -1,14 +1,12 @@
 //! The tables that every saved model has.
 
-use ndarray::{Array1, Array2};
-
 use super::linear::Linear;
 use super::options::Training;
 use super::uncertainty::Uncertainty;
 use crate::backend::Backend;
-use crate::error::Result;
 use crate::penalty::{Differences, OwnedPenalty};
 use crate::persist::{Saved, damaged};
+use crate::prelude::*;
 use crate::select::{Optimum, Selection};
 use crate::spectral::{Basis, Root, RootKind};
 
@@ -138,7 +136,7 @@ impl Saved {
             true => penalty.on_scaled(&self.sizes("scales", n)?).map_err(|_| damaged("scales"))?,
             false => penalty,
         };
-        let weights = weights.map(|w| w.insert_axis(ndarray::Axis(1)));
+        let weights = weights.map(|w| w.insert_axis(Axis(1)));
         let fingerprint = self.integer("fingerprint", 0..=u32::MAX.into())? as u32;
         let flags = self.has("is_constant").then(|| self.sizes("is_constant", n)).transpose()?;
         let constant_columns =

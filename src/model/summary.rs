@@ -2,10 +2,8 @@
 
 use std::fmt;
 
-use ndarray::Array1;
-
 use super::linear::Linear;
-use crate::error::Result;
+use crate::prelude::*;
 use crate::select::Optimum;
 
 /// A printable account of a fit: its figures, and each coefficient with its standard error.

@@ -2,17 +2,16 @@
 
 use std::sync::OnceLock;
 
-use ndarray::{Array1, Array2, Zip};
-
 use super::linear::Linear;
 use super::options::Training;
 use crate::backend::{matmul, matmul_serial};
-use crate::error::{Error, Result};
 use crate::kernel::{Precision, ScaledMatrix};
-use crate::matrix::{Matrix, check};
-use crate::numeric::{TripleDouble, column_norms, norm, scalbn, scaled_norms, threads};
+use crate::prelude::*;
 use crate::problem::Regression;
 use crate::spectral::{BACKWARD_ERROR, Gsvd, NullSpace, Root, STATISTIC_TOLERANCE, filter, inaccurate};
+
+/// The share of a new row that may lie along a null vector at λ = 0, and still count as rounding.
+const NEW_ROW_ROUNDING: f64 = 1e-10;
 
 /// A standard error is as good as zero below this share of what its column would have alone, σ/‖aⱼ‖.
 const NEGLIGIBLE: f64 = 1e-9;
@@ -213,7 +212,7 @@ impl Uncertainty {
             };
             Zip::from(out.rows_mut()).and(&rests).and(&terms).for_each(|mut out, &rest, &terms| {
                 // At λ = 0 any unseen part is fatal, so new rows are allowed more rounding than the rank is.
-                if lambda > 0.0 || rest > 1e-10 * terms {
+                if lambda > 0.0 || rest > NEW_ROW_ROUNDING * terms {
                     let [rest, error] = [rest, BACKWARD_ERROR * terms]
                         .map(|size| scalbn(size / scaled.sqrt(), -root.exponent));
                     out[0] = out[0].hypot(rest);

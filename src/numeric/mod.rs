@@ -12,7 +12,8 @@ pub(crate) use self::norms::{
     column_norms, dot, log_hypot, log_norm, max_abs, norm, one_norm, relative_error, scaled_norms, worst,
 };
 pub(crate) use self::powers_of_two::{
-    MAX_EXPONENT, ROUNDOFF, ScaledNumber, exponent, nearest_exponent, power_of_two, scalbn,
+    MAX_EXPONENT, MULTIPLIABLE, ROOMY_EXPONENT, ROUNDOFF, SUMMABLE, ScaledNumber, eigenvalue_rounding,
+    exponent, nearest_exponent, power_of_two, scalbn,
 };
 pub(crate) use self::random::{random_columns, random_signs, random_vector};
 pub(crate) use self::triple_double::{TripleDouble, rounded, two_sum};

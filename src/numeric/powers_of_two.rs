@@ -6,6 +6,21 @@ pub(crate) const ROUNDOFF: f64 = f64::EPSILON / 2.0;
 /// The exponents for which 2ᵉ and 2⁻ᵉ are both normal numbers.
 pub(crate) const MAX_EXPONENT: i32 = 1022;
 
+/// Numbers up to this, or down to its reciprocal, can be added 2⁵² times without leaving the range.
+pub(crate) const SUMMABLE: f64 = 1e290;
+
+/// The same for numbers that are multiplied by one or two others of their size.
+pub(crate) const MULTIPLIABLE: f64 = 1e100;
+
+/// log₂ of a size that leaves 37 digits of room at either end of the range, for sums and low words.
+pub(crate) const ROOMY_EXPONENT: i32 = 900;
+
+/// How far rounding by `epsilon` in the entries can move an eigenvalue of a matrix of this `order`, relative
+/// to the largest: n·ε by Weyl's inequality, and 16ε for the eigensolver on small matrices.
+pub(crate) fn eigenvalue_rounding(order: usize, epsilon: f64) -> f64 {
+    epsilon * (16 + order) as f64
+}
+
 /// 2ᵉ, with `e` clamped to the normal range.
 pub(crate) fn power_of_two(e: i32) -> f64 {
     f64::from_bits(((e.clamp(-MAX_EXPONENT, MAX_EXPONENT) + 1023) as u64) << 52)

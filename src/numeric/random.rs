@@ -11,6 +11,7 @@ fn uniform(mut state: u64) -> impl FnMut() -> f64 {
     }
 }
 
+/// Any value but 0 serves Marsaglia's xorshift generator, whose shifts are 13, 7 and 17.
 const SEED: u64 = 0x2545_f491_4f6c_dd1d;
 
 /// Numbers spread evenly over (−1, 1).

@@ -8,9 +8,7 @@
 //! - pⱼ/xⱼ is a negative constant from step to step, as near the minimum of x⁴. The entry then falls
 //!   geometrically to zero. The floor is √ε times the largest size that it has had.
 
-use ndarray::{Array1, Zip};
-
-use crate::numeric::max_abs;
+use crate::prelude::*;
 
 /// What the run so far says about each entry of x.
 pub(crate) struct History {

@@ -1,6 +1,10 @@
-//! The one Newton loop: survey, stop or step, and shorten the step until it pays.
+//! The one Newton loop: take the step of the quadratic model, and shorten it until the cost falls by a share of
+//! what the model promised (Nocedal and Wright 2006, chapter 4).
 
-use crate::error::{Error, Result};
+use crate::prelude::*;
+
+/// The share of the promised decrease at which a step is taken (Nocedal and Wright 2006, §4.1).
+const LEAST_RATIO: f64 = 0.05;
 
 /// What the quadratic model says about the current point.
 #[derive(Clone, Copy)]
@@ -77,7 +81,7 @@ fn step(problem: &mut dyn DescentProblem) -> Result<bool> {
     while share > 0.0
         && let Some(ratio) = problem.attempt(share)?
     {
-        if ratio >= 0.05 {
+        if ratio >= LEAST_RATIO {
             problem.accept(ratio)?;
             return Ok(true);
         }

@@ -1,13 +1,9 @@
 //! What Newton's method returns.
 
-use ndarray::{Array1, Array2};
-
 use super::descent::End;
 use super::region::Region;
-use crate::error::Result;
 use crate::matrix::{from_real, typed_vector};
-use crate::numeric::norm;
-use crate::scalar::Scalar;
+use crate::prelude::*;
 use crate::spectral::Definiteness;
 
 /// Where [`Newton`](crate::Newton) ended, and the evidence that it is a minimum. Every figure is of the

@@ -3,18 +3,14 @@
 use std::marker::PhantomData;
 use std::ops::ControlFlow;
 
-use ndarray::ArrayRef1;
-
 use super::descent::descend;
 use super::minimum::Minimum;
 use super::objective::{Objective, Typed, start_of};
 use super::region::{Cost, Region};
 use crate::backend::Backend;
-use crate::error::Result;
-use crate::matrix::check;
 use crate::penalty::{Penalty, ScaledPenalty};
+use crate::prelude::*;
 use crate::progress::{Callback, Progress};
-use crate::scalar::Scalar;
 
 /// Finds a local minimum of f(x) + (λ/2)·P(x), whose Hessian is H + λM.
 ///

@@ -1,10 +1,10 @@
 //! A user's function, and the check of its derivatives.
 
-use ndarray::{Array1, Array2, ArrayRef1, ArrayView1, Axis, aview1, concatenate};
+use ndarray::concatenate;
 
-use crate::error::{Error, Result};
-use crate::matrix::{Matrix, check, coefficients};
-use crate::scalar::{Scalar, from_reals};
+use crate::matrix::coefficients;
+use crate::prelude::*;
+use crate::scalar::from_reals;
 
 /// A twice differentiable function f of real numbers, without the penalty.
 ///

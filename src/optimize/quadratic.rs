@@ -3,13 +3,15 @@
 //! It works on q = Dp, where D gives every row of H a largest entry near 1, so that the units of x
 //! matter little.
 
-use ndarray::{Array1, Array2, Axis, Zip};
-
 use crate::backend::{Backend, EigenPairs, solve_upper, solve_upper_transposed};
-use crate::error::Result;
-use crate::numeric::{max_abs, norm};
+use crate::prelude::*;
 use crate::select::bisect;
 use crate::spectral::Definiteness;
+
+/// A slope counts as real from this many times its rounding.
+const REAL_SLOPE: f64 = 1e3;
+/// e to ± this power spans the range of an `f64`.
+const LOG_RANGE: f64 = 700.0;
 
 pub(crate) struct Quadratic {
     scales: Array1<f64>,
@@ -80,7 +82,7 @@ impl Quadratic {
             _ => Definiteness::Bowl,
         };
         (self.newton, self.curvature, self.is_bounded) = (vectors.dot(&along), curvature, is_bounded);
-        if incline > 1e3 * self.noise.1 {
+        if incline > REAL_SLOPE * self.noise.1 {
             self.real_slope = incline / 10.0;
         }
         Ok(())
@@ -138,7 +140,7 @@ impl Quadratic {
         let (EigenPairs { values, vectors }, slopes) = self.decomposed()?;
         let lifted = values - values[0].min(0.0);
         let at = |log: f64| -&slopes / (&lifted + log.exp());
-        let mut along = at(bisect(-700.0, 700.0, |log| norm(&at(log)) > radius));
+        let mut along = at(bisect(-LOG_RANGE, LOG_RANGE, |log| norm(&at(log)) > radius));
         if values[0] < 0.0 && norm(&along) < radius {
             // No slope leads along the most negative curvature, as on a saddle itself.
             along[0] = 0.0;

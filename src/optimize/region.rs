@@ -1,17 +1,23 @@
 //! A user's objective plus the penalty, descended within a trust region.
 
-use ndarray::{Array1, Array2, Zip};
-
 use super::accuracy::{History, relative};
 use super::descent::{DescentProblem, StepSize};
 use super::objective::{Function, finite_value};
 use super::quadratic::Quadratic;
 use crate::backend::Backend;
-use crate::error::{Error, ErrorKind, Result};
-use crate::numeric::{max_abs, norm};
 use crate::penalty::ScaledPenalty;
+use crate::prelude::*;
 use crate::progress::{Callback, Progress};
 use crate::spectral::Definiteness;
+
+/// The roundings that a caller's value is taken to carry.
+const ROUNDINGS: f64 = 16.0;
+/// Newton's steps shrink faster than this, unless the curvature vanishes at the limit.
+const SLOW: f64 = 0.1;
+/// At the minimum of xᵖ the curvature falls by at least half in a step. This leaves a margin.
+const FADING: f64 = 0.9;
+/// A decrease must be this many times the rounding of the value to be measured to 1%.
+const VISIBLE: f64 = 100.0;
 
 /// The lengths at which a flat direction is tried. They span 60 decades.
 const PROBES: i32 = 30;
@@ -132,7 +138,7 @@ impl<'c> Region<'c> {
 
     /// The change of the value that rounding can hide.
     fn noise(&self) -> f64 {
-        16.0 * self.cost.function.epsilon() * self.point.magnitude
+        ROUNDINGS * self.cost.function.epsilon() * self.point.magnitude
     }
 
     /// The relative size of the Newton `step`, as [`accuracy`](super::accuracy) defines it, and the same with
@@ -162,15 +168,15 @@ impl<'c> Region<'c> {
         let (model, x) = (&self.local.model, &self.point.x);
         let mut directions = model.flat_directions();
         if let Some((last, curvatures)) = &self.last {
-            directions.extend((model.length(step) > 0.1 * model.length(last)).then(|| step.clone()));
+            directions.extend((model.length(step) > SLOW * model.length(last)).then(|| step.clone()));
             // The step of one variable can hide that of another, whose curvature is fading too.
-            let is_fading = |&j: &usize| self.local.hessian[(j, j)] < 0.9 * curvatures[j];
+            let is_fading = |&j: &usize| self.local.hessian[(j, j)] < FADING * curvatures[j];
             let axis = |j| Array1::from_shape_fn(x.len(), |i| f64::from(i == j));
             directions.extend((0..x.len()).filter(is_fading).map(axis));
         }
         let sizes = self.history.extent.mapv(|extent| extent.max(max_abs(x)).max(1.0));
         // A flat direction is known only to rounding, and so is the value of terms that cancel.
-        let slack = 16.0 * (self.noise() + self.cost.function.epsilon() * model.length(x).powi(2));
+        let slack = ROUNDINGS * (self.noise() + self.cost.function.epsilon() * model.length(x).powi(2));
         for direction in directions {
             let reach = &direction / relative(&direction, &sizes);
             // The units of x are unknown, so the lengths fall until the cost shows no change.
@@ -256,7 +262,7 @@ impl DescentProblem for Region<'_> {
             return Ok(None);
         }
         let (promise, mut decrease) = (self.local.model.promise(&step), self.point.value - self.trial.value);
-        let is_hidden = promise <= 100.0 * self.noise() || self.is_near;
+        let is_hidden = promise <= VISIBLE * self.noise() || self.is_near;
         if is_hidden && self.local.model.is_bounded && decrease.is_finite() {
             // Slopes show a change that the rounding of the values hides.
             decrease = -(self.cost.gradient(&self.trial.x)? + &self.local.gradient).dot(&step) / 2.0;

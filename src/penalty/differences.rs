@@ -1,7 +1,7 @@
 //! Differences along a line of unknowns, or along both axes of a grid. Row i of the k-th differences holds
 //! (−1)ˢ·C(k, s) at the s-th neighbour of unknown i (Eilers 2003).
 
-use crate::error::{Error, Result};
+use crate::prelude::*;
 
 /// Binomial coefficients stay exact well beyond this, and no higher order is of use.
 const MAX_ORDER: usize = 32;

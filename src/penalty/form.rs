@@ -1,10 +1,7 @@
 //! A penalty with its element type erased, and its checks.
 
-use ndarray::Array2;
-
 use super::differences::Differences;
-use crate::error::{Error, Result};
-use crate::matrix::{Matrix, check};
+use crate::prelude::*;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Form<'a> {

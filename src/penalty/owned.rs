@@ -1,11 +1,8 @@
 //! Copies of a penalty, in any units of x.
 
-use ndarray::{Array1, Array2, Axis};
-
 use super::form::{Form, OwnedPenalty};
 use super::scaled::ScaledPenalty;
-use crate::error::{Error, Result};
-use crate::matrix::check;
+use crate::prelude::*;
 
 impl OwnedPenalty {
     pub(crate) fn new(form: Form<'_>) -> Result<Self> {
@@ -63,7 +60,7 @@ impl OwnedPenalty {
                 penalty.for_each_root_entry(&mut |i, j, value| l[(i, j)] = value);
                 Self::NormOf(l).rounded_on_scaled(scales)?
             }
-            Self::Scaled(penalty, own) => penalty.rounded_on_scaled(&(scales * &ndarray::aview1(own)))?,
+            Self::Scaled(penalty, own) => penalty.rounded_on_scaled(&(scales * &aview1(own)))?,
         })
     }
 }

@@ -2,14 +2,13 @@
 
 use std::marker::PhantomData;
 
-use ndarray::{Array2, AsArray, ShapeBuilder};
+use ndarray::AsArray;
 
 use super::differences::Differences;
 use super::form::Form;
 use super::scaled::ScaledPenalty;
-use crate::error::Result;
-use crate::matrix::{Operand, check, coefficients, from_real};
-use crate::scalar::Scalar;
+use crate::matrix::{Operand, coefficients, from_real};
+use crate::prelude::*;
 
 /// What a [`LeastSquares`](crate::LeastSquares) problem keeps small: a quadratic form P(x) = xᴴMx.
 ///
@@ -141,6 +140,6 @@ impl<'a, T: Scalar> Penalty<'a, T> {
         form.check_entries()?;
         let mut real = Array2::zeros((order, order).f());
         ScaledPenalty::unscaled(form, 1.0, order).add_to(&mut real);
-        from_real(real.slice(ndarray::s![.., ..;T::PARTS]), "the penalty's matrix")
+        from_real(real.slice(s![.., ..;T::PARTS]), "the penalty's matrix")
     }
 }

@@ -2,15 +2,12 @@
 //!
 //! T is a diagonal of powers of two, times any scales of the penalty itself. The weights include λ.
 
-use ndarray::{Array1, Array2, ArrayRef1, ArrayView2, Axis, ShapeBuilder};
-
 use super::form::Form;
 use super::term::{Term, TermKind};
 use crate::backend::{Backend, stacked};
-use crate::error::Result;
 use crate::kernel::Precision;
 use crate::matrix::Visit;
-use crate::numeric::{MAX_EXPONENT, ScaledNumber, TripleDouble, scalbn};
+use crate::prelude::*;
 
 #[derive(Clone)]
 pub(crate) struct ScaledPenalty<'a> {
@@ -156,8 +153,6 @@ impl<'a> ScaledPenalty<'a> {
 
 #[test]
 fn overlapping_terms_add_up_with_their_weights() {
-    use crate::matrix::Matrix;
-
     let (l, m) = (ndarray::array![[1.0, 2.0]], ndarray::array![[2.0, 1.0], [1.0, 1.0]]);
     let [l, m] = [&l, &m].map(|matrix| Matrix::dense(matrix.view()));
     let terms = [(Form::NormOf(l), 3.0), (Form::Quadratic(m), 0.5), (Form::Identity, 4.0)];

@@ -3,18 +3,14 @@
 //! T comes from a pivoted QR factorisation of L, with each column in the units of its column of data
 //! (Drmač 1998). It then adds to a column of data only lighter ones, and rounding swamps none.
 
-use ndarray::{Array1, Array2, ArrayView2, Axis, s};
-
 use super::form::Form;
 use super::scaled::ScaledPenalty;
 use crate::backend::{
     Backend, Interpolative, MatrixFactor, Pivoting, RANK_THRESHOLD, Triangular, matmul, singular_values,
     solve_upper, stacked,
 };
-use crate::error::{Error, Result};
 use crate::kernel::{Precision, ScaledMatrix};
-use crate::matrix::Matrix;
-use crate::numeric::{TripleDouble, column_norms, max_abs, nearest_exponent, scalbn, scaled_norms};
+use crate::prelude::*;
 
 /// For the penalty divided by 4^`exponent`.
 pub(crate) struct StandardForm {
@@ -74,7 +70,7 @@ impl StandardForm {
             Form::Difference(differences) => {
                 (RANK_THRESHOLD * f64::from(differences.grid.is_some()), differences.rank(n))
             }
-            Form::Quadratic(m) => numerical_rank((m.epsilon() * (16 + n) as f64).sqrt())?,
+            Form::Quadratic(m) => numerical_rank(eigenvalue_rounding(n, m.epsilon()).sqrt())?,
             _ => numerical_rank(RANK_THRESHOLD)?,
         };
         let (terms, units) = (column_norms(&root), data * &back);

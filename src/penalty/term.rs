@@ -1,13 +1,9 @@
 //! One term of a penalty: w·T·M·T, for a weight w and the diagonal `scale` T of the unknowns.
 
-use ndarray::{Array2, ArrayView2, ShapeBuilder, Zip};
-
 use super::differences::Stencil;
 use crate::backend::Backend;
-use crate::error::Result;
 use crate::kernel::{Precision, ScaledMatrix, StackedRows};
-use crate::matrix::Matrix;
-use crate::numeric::{TripleDouble, max_abs};
+use crate::prelude::*;
 
 #[derive(Clone)]
 pub(crate) struct Term<'a> {
@@ -159,7 +155,7 @@ fn semidefinite_root(matrix: Array2<f64>, epsilon: f64, backend: Backend) -> Res
         return Ok(Some(triangle));
     }
     let pairs = backend.eigh(matrix)?;
-    let rounding = epsilon * max_abs(&pairs.values) * (16 + pairs.values.len()) as f64;
+    let rounding = eigenvalue_rounding(pairs.values.len(), epsilon) * max_abs(&pairs.values);
     let roots = pairs.values.mapv(|value| value.max(0.0).sqrt());
     Ok((pairs.values[0] >= -rounding).then(|| (pairs.vectors * roots).reversed_axes()))
 }

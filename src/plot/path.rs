@@ -1,11 +1,9 @@
-//! Pictures of a path.
+//! The four pictures of a path.
 
-use ndarray::{Array1, Dimension, Ix1};
+use ndarray::Ix1;
 
 use super::chart::{Axis, Trace, draw};
-use crate::error::Result;
-use crate::matrix::Matrix;
-use crate::scalar::Scalar;
+use crate::prelude::*;
 use crate::select::{Criterion, LambdaPath};
 
 const LAMBDA: Axis = Axis { name: "λ", is_log: true };
@@ -175,7 +173,7 @@ impl<T: Scalar> LambdaPath<'_, T, Ix1> {
         let mut series: Vec<_> = (0..n).map(|j| line(labels.get(j).unwrap_or(&""), Vec::new())).collect();
         // The least λ may be too small to solve at.
         for solution in grid.iter().rev().map_while(|&lambda| self.solve(lambda).ok()) {
-            let x = Matrix::vectors(solution.x().view().insert_axis(ndarray::Axis(1))).to_array();
+            let x = Matrix::vectors(solution.x().view().insert_axis(Axis(1))).to_array();
             for (series, parts) in series.iter_mut().zip(x.column(0).exact_chunks(T::PARTS)) {
                 series
                     .points

@@ -1,11 +1,11 @@
 //! Least squares with bounds on x.
 
-use ndarray::{Array1, AsArray, Ix1};
+use ndarray::{AsArray, Ix1};
 
 use super::least_squares::LeastSquares;
-use crate::error::Result;
-use crate::matrix::{check, coefficients};
-use crate::scalar::{Borrowed, Scalar};
+use crate::matrix::coefficients;
+use crate::prelude::*;
+use crate::scalar::Borrowed;
 
 /// A [`LeastSquares`] problem with bounds on each entry of x, for real data.
 ///

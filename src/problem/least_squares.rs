@@ -1,12 +1,13 @@
 //! The least-squares problem.
 
-use ndarray::{ArrayView1, AsArray, Axis, Ix1};
+use ndarray::{AsArray, Ix1};
 
 use super::real::{Problem, RealProblem, Regression, Sealed};
 use crate::backend::Backend;
-use crate::matrix::{Matrix, Operand, coefficients};
+use crate::matrix::{Operand, coefficients};
 use crate::penalty::Penalty;
-use crate::scalar::{Borrowed, Scalar};
+use crate::prelude::*;
+use crate::scalar::Borrowed;
 
 /// Minimise Σ wᵢ|Ax − y|ᵢ² + λ·P(x − x₀), for A of any shape and λ ≥ 0.
 ///

@@ -8,5 +8,7 @@ mod shifted;
 pub use self::bounded::Bounded;
 pub use self::least_squares::LeastSquares;
 pub use self::real::Problem;
-pub(crate) use self::real::{Purpose, RealProblem, Regression, Sealed, ShiftedSystem, Targets};
+pub(crate) use self::real::{
+    MAX_PRIMAL_ORDER, Purpose, RealProblem, Regression, Sealed, ShiftedSystem, Targets,
+};
 pub use self::shifted::Shifted;

@@ -1,12 +1,15 @@
 //! What the problems have in common: their real form, and the checks that span several arguments.
 
-use ndarray::Array2;
-
 use crate::backend::Backend;
-use crate::error::{Error, Result};
-use crate::matrix::{Matrix, check};
 use crate::penalty::Form;
-use crate::scalar::Scalar;
+use crate::prelude::*;
+
+/// Multiply-adds that take seconds.
+const CHEAP_WORK: f64 = 3e10;
+/// The order up to which the primal form of a wide problem takes seconds.
+pub(crate) const MAX_PRIMAL_ORDER: usize = 4096;
+/// A spread of the diagonal that costs the dual form two digits of κ.
+const EVEN_DIAGONAL: f64 = 1e4;
 
 #[derive(Clone, Copy)]
 #[expect(clippy::large_enum_variant, reason = "views only, and there is one for each call")]
@@ -123,7 +126,7 @@ impl<'a> RealProblem<'a> {
     /// Whether a dense method would take seconds at most.
     pub(crate) fn is_cheap_as_dense(&self) -> bool {
         let a = self.a();
-        a.nrows() as f64 * a.ncols() as f64 * (self.order() * a.parts()) as f64 <= 3e10
+        a.nrows() as f64 * a.ncols() as f64 * (self.order() * a.parts()) as f64 <= CHEAP_WORK
     }
 
     pub(crate) fn check_targets_shape(&self, y: &Matrix<'_>) -> Result<()> {
@@ -171,7 +174,7 @@ impl Regression<'_> {
                 Form::Identity => true,
                 Form::Diagonal(d) => {
                     let (least, greatest) = d.range();
-                    let spread = if self.a.ncols() > 4096 { 1e100 } else { 1e4 };
+                    let spread = if self.a.ncols() > MAX_PRIMAL_ORDER { MULTIPLIABLE } else { EVEN_DIAGONAL };
                     least > 0.0 && greatest / least <= spread
                 }
                 _ => false,

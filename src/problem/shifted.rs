@@ -2,9 +2,8 @@
 
 use super::real::{Problem, Purpose, RealProblem, Sealed, ShiftedSystem};
 use crate::backend::Backend;
-use crate::error::Result;
 use crate::matrix::Operand;
-use crate::scalar::Scalar;
+use crate::prelude::*;
 
 /// Solve (A + λL)x = y, for square A and any real λ. L is the identity unless [`by`](Self::by)
 /// sets it.

@@ -3,13 +3,11 @@
 //! A step is δ = P⁻¹r. If ‖I − P⁻¹H‖ ≤ ρ, the error before it is at most ‖δ‖/(1 − ρ), and the error after it
 //! ρ times that. An error Δr of the residual adds ‖P⁻¹‖·‖Δr‖, which no step removes.
 
-use ndarray::{Array1, Array2, Axis};
-
 use super::iteration::{Refinement, Step, iterate};
 use super::preconditioner::Preconditioner;
 use crate::equations::{Equations, Evaluation, NEGLIGIBLE};
 use crate::kernel::Precision;
-use crate::numeric::{ROUNDOFF, TripleDouble, column_norms, norm, random_signs, relative_error, rounded};
+use crate::prelude::*;
 
 /// The length of a step comes from estimated norms, so the answer may have moved this much further.
 const LENGTH_MARGIN: f64 = 8.0;

@@ -3,11 +3,9 @@
 //!
 //! The caller supplies the correction and its error: that of a factor, or of an active-set method.
 
-use ndarray::Array2;
-
 use crate::equations::{Equations, Evaluation};
 use crate::kernel::Precision;
-use crate::numeric::TripleDouble;
+use crate::prelude::*;
 
 /// Enough for 48 digits at the slowest contraction that a preconditioner may have.
 const MAX_STEPS: usize = 500;

@@ -3,8 +3,6 @@
 //! Forming and factoring H changes each entry by at most `entry_error`, so u errs by at most
 //! ‖P⁻¹‖·`entry_error`·(‖u‖₁ + the terms of the right-hand side) (Higham 2002, §20.4).
 
-use ndarray::{Array2, Axis, Zip};
-
 use super::estimate::refine;
 use super::iteration::Refinement;
 use super::preconditioner::Preconditioner;
@@ -12,10 +10,11 @@ use super::solver::{DirectSolution, DirectSolver, unscale};
 use crate::backend::{MatrixFactor, SINGLE_ROWS, matmul};
 use crate::equations::{Equations, NormalEquations, NormalMatrix, NormalRhs};
 use crate::kernel::{BLOCK, Precision, ScaledMatrix, summation_depth};
-use crate::numeric::{
-    ROUNDOFF, TripleDouble, column_norms, max_abs, norm, random_columns, relative_error, rounded, threads,
-};
+use crate::prelude::*;
 use crate::problem::Targets;
+
+/// The backward error of the tall QR is this many roundings of a column, plus 4√n for the reflections.
+const QR_ROUNDINGS: f64 = 128.0;
 
 /// What is known about the rounding errors of an inverse.
 #[derive(Clone, Copy)]
@@ -68,7 +67,7 @@ impl<'a> NormalMatrix<'a> {
                     * inverse_norm
             }
             ErrorModel::Triangle if self.term.has_exact_root() => {
-                ROUNDOFF * (128.0 + 4.0 * n.sqrt()) * inverse_norm.sqrt()
+                ROUNDOFF * (QR_ROUNDINGS + 4.0 * n.sqrt()) * inverse_norm.sqrt()
             }
             ErrorModel::Triangle => f64::INFINITY,
             #[cfg(feature = "sparse")]
@@ -149,7 +148,7 @@ impl NormalSolver<'_> {
         let perturbations =
             (first.abs().sum_axis(Axis(0)) + &equations.side_terms) * entry_error(normal.order());
         let errors = &perturbations * inverse.amplification() + &first_norms * self.defect.min(f64::MAX);
-        let worst = |errors: &ndarray::Array1<f64>, norms: &ndarray::Array1<f64>| {
+        let worst = |errors: &Array1<f64>, norms: &Array1<f64>| {
             Zip::from(errors)
                 .and(norms)
                 .fold(0.0, |top, &error, &norm| relative_error(error, norm - error).max(top))

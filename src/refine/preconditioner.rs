@@ -5,18 +5,17 @@
 
 use std::sync::Arc;
 
-use ndarray::{Array1, Array2, ArrayView1, ShapeBuilder, Zip, s};
-
 use super::iteration::{Step, iterate};
 use crate::backend::MatrixFactor;
 use crate::equations::Equations;
 use crate::kernel::Precision;
-use crate::numeric::{
-    ROUNDOFF, TripleDouble, column_norms, max_abs, norm, random_columns, relative_error, rounded, worst,
-};
+use crate::prelude::*;
+
+/// Partial pivoting lets entries grow by less than this times n, but for contrived matrices.
+const USUAL_GROWTH: f64 = 16.0;
 
 /// Rounding analysis alone vouches for a contraction below this.
-const TRUSTED: f64 = 0.05;
+pub(crate) const TRUSTED: f64 = 0.05;
 /// The trial must shrink its start by this much more than √n, since each direction holds about 1/√n of it.
 const TRIAL_GOAL: f64 = 1e-6;
 /// The steps of a trial that may be slower than `SLOWEST`, since the plain norm can grow at first.
@@ -129,8 +128,8 @@ impl Preconditioner {
         // After much growth, rounding swamps the corrections for some right-hand sides and not for
         // others, so no trial can vouch for them.
         let (growth, order) = (self.factor.growth(), self.order as f64);
-        let is_stable =
-            growth <= 16.0 * order.max(1.0) || growth * order * ROUNDOFF * self.inverse_norm <= TRUSTED;
+        let is_stable = growth <= USUAL_GROWTH * order.max(1.0)
+            || growth * order * ROUNDOFF * self.inverse_norm <= TRUSTED;
         if !(is_stable && self.inverse_norm.is_finite()) {
             return None;
         }

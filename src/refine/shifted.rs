@@ -1,14 +1,12 @@
 //! Solves a shifted system with a factor of its scaled matrix, and refines.
 
-use ndarray::Array2;
-
 use super::estimate::refine;
 use super::iteration::Refinement;
 use super::preconditioner::Preconditioner;
 use super::solver::{DirectSolution, DirectSolver, unscale};
 use crate::backend::MatrixFactor;
 use crate::equations::{NormalRhs, ShiftedEquations, ShiftedMatrix, largest_log, rhs_exponent};
-use crate::numeric::{TripleDouble, rounded, scalbn};
+use crate::prelude::*;
 use crate::problem::Targets;
 
 impl<'a> ShiftedMatrix<'a> {

@@ -1,11 +1,8 @@
 //! What a direct method gives for one λ, and the way from its scaled answer to the caller's numbers.
 
-use ndarray::Array2;
-
 use super::iteration::Refinement;
 use crate::equations::NormalRhs;
-use crate::matrix::Matrix;
-use crate::numeric::{max_abs, norm, scalbn};
+use crate::prelude::*;
 use crate::problem::Targets;
 
 /// Multiplies entry (i, k) by 2^(`exponents[i]` − `gains[k]`), and rounds to the precision of `like`.

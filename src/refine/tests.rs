@@ -1,6 +1,6 @@
 //! Refinement on diag(3, 7)·u = (1, 1), with factors of a known quality.
 
-use ndarray::{Array1, Array2, ArrayView2, array};
+use ndarray::array;
 
 use super::estimate::refine;
 use super::iteration::{Step, iterate};
@@ -8,7 +8,7 @@ use super::preconditioner::Preconditioner;
 use crate::backend::DiagonalFactor;
 use crate::equations::{Equations, Evaluation};
 use crate::kernel::Precision;
-use crate::numeric::{TripleDouble, column_norms, norm, rounded};
+use crate::prelude::*;
 
 const DIAGONAL: [f64; 2] = [3.0, 7.0];
 

@@ -3,14 +3,12 @@
 //! A change Δ of A moves r by −(I − H)·Δx and by a term of at most ‖Δ(AᵀA + λM)⁻¹Aᵀ‖·‖r‖ (Wedin 1973). The
 //! modes bound both, and [`Gsvd::error`](crate::spectrum::Gsvd::error) covers the second.
 
-use ndarray::Array1;
-
 use super::evaluator::{Evaluator, Statistic};
 use super::path::Path;
 use super::quadrature::Quadrature;
 use super::refined::FITTED;
 use super::scorer::Scorer;
-use crate::numeric::{max_abs, norm};
+use crate::prelude::*;
 use crate::spectral::{BACKWARD_ERROR, STATISTIC_TOLERANCE, filter};
 
 /// A refined residual is right to about 10⁻³⁰ of y, so below this share of y only that absolute error holds.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::error::{Error, Result};
+use crate::prelude::*;
 
 /// A rule that scores each λ. The least score wins.
 ///

@@ -2,8 +2,6 @@
 
 use std::sync::OnceLock;
 
-use ndarray::{Array1, Array2, Axis, ShapeBuilder, s};
-
 use super::evaluator::{Dimensions, Statistic};
 use super::holdout::{FullData, Rows};
 use super::path::{Path, Scope};
@@ -11,13 +9,16 @@ use super::refined::{RefinedPath, from_prior};
 use crate::auto::{Driver, Output};
 use crate::backend::{matmul, matmul_serial};
 use crate::equations::{WeightedRows, residual_norm};
-use crate::error::{Error, Result};
 use crate::kernel::{BLOCK, Multiplier, Precision, ScaledMatrix};
-use crate::matrix::Matrix;
-use crate::numeric::{TripleDouble, norm, scalbn, threads};
 use crate::penalty::ScaledPenalty;
+use crate::prelude::*;
 use crate::problem::{RealProblem, Regression, ShiftedSystem, Targets};
 use crate::solution::{Answer, Method, Report};
+
+/// With fewer targets, a solve for each is as quick.
+const MANY_CORRECTIONS: usize = 4;
+/// The corrections are not scaled, so the data must be within 2 to ± this power.
+const ORDINARY_EXPONENT: i32 = 100;
 
 /// Every call must pass the `y` that this was made with.
 pub(crate) struct DensePath<'a> {
@@ -77,7 +78,11 @@ impl<'a> DensePath<'a> {
     ) -> Option<Array2<f64>> {
         let RealProblem::Regression(problem) = self.driver.problem else { return None };
         let (modes, e) = (&self.path.modes, self.path.root.exponent);
-        if targets.len() < 4 || e.abs() > 100 || modes.stretch.is_none() || problem.prior.is_some() {
+        if targets.len() < MANY_CORRECTIONS
+            || e.abs() > ORDINARY_EXPONENT
+            || modes.stretch.is_none()
+            || problem.prior.is_some()
+        {
             return None;
         }
         let x = x.select(Axis(1), targets).mapv(TripleDouble::from);
@@ -132,8 +137,7 @@ impl<'a> DensePath<'a> {
         let height = Rows::height(problem.a.ncols());
         let blocks: Vec<_> =
             threads::blocks(0..m, height).map(|rows| (weighted.live(rows.clone()), rows)).collect();
-        let total =
-            blocks.iter().fold(0.0_f64, |total, ((_, roots), _)| total.hypot(norm(&ndarray::aview1(roots))));
+        let total = blocks.iter().fold(0.0_f64, |total, ((_, roots), _)| total.hypot(norm(&aview1(roots))));
         let starts = blocks
             .iter()
             .scan(0, |next, ((places, _), _)| Some(std::mem::replace(next, *next + places.len())));

@@ -4,7 +4,7 @@
 //! H is the hat matrix, which maps y to the fitted values, r = (I − H)y, and P is the penalty of the solution.
 //! Every λ is in the units of a [`LambdaRange`], and every count is of real numbers.
 
-use ndarray::{Array1, ArrayView1};
+use crate::prelude::*;
 
 /// This far outside the spectrum every filter factor has reached its limit, and its square is still in range.
 const BEYOND_SPECTRUM: f64 = 1e60;

@@ -4,22 +4,20 @@
 //! value once, however many directions share it, so it cannot give traces. Those come from the same
 //! process on vectors of random signs, whose squared coefficients count the directions.
 
-use ndarray::{Array1, Array2, ArrayRef1, Axis, aview1, s};
-
 use super::criterion::{Criterion, Optimum, Selection};
 use super::evaluator::{Dimensions, Evaluator, LambdaRange};
 use super::path::{Path, Scope};
 use super::quadrature::Quadrature;
 use super::scorer::Scored;
-use crate::error::{Error, Result};
 use crate::krylov::{GolubKahan, IterativeOptions, Lsmr, System};
-use crate::matrix::Matrix;
-use crate::numeric::{exponent, norm, random_signs, scalbn};
 use crate::penalty::Form;
+use crate::prelude::*;
 use crate::problem::{LeastSquares, Purpose, RealProblem, Regression, Sealed};
 use crate::progress::Progress;
-use crate::scalar::Scalar;
 use crate::spectral::{Compressed, Root, RootKind, active_span};
+
+/// The change of ln λ between two looks at which the choice has settled.
+const STEADY: f64 = 0.1;
 
 /// The small problems are dense, so their order is bounded.
 const MAX_STEPS: usize = 2_000;
@@ -27,6 +25,7 @@ const MAX_STEPS: usize = 2_000;
 const TOLERANCE: f64 = 1e-2;
 /// Probes are added until, together, they have seen this many directions that λ keeps.
 const DIRECTIONS: f64 = 1_000.0;
+/// With few degrees of freedom the criterion is flat, and more probes would not pay.
 const MAX_PROBES: usize = 32;
 
 impl Lsmr<'_> {
@@ -57,7 +56,7 @@ impl Lsmr<'_> {
     /// let problem = LeastSquares::new(&blur);
     /// let lambda = Lsmr::new().select(&problem, &y, Criterion::default())?.lambda();
     /// let x = Lsmr::new().solve(&problem, &y, lambda)?.into_x();
-    /// assert!((x - truth).iter().all(|error| error.abs() < 0.1));
+    /// assert!((x - truth).iter().all(|error| error.abs() < STEADY));
     /// # Ok::<(), ndarray_tikhonov::Error>(())
     /// ```
     #[doc(alias = "hybrid")]
@@ -108,7 +107,7 @@ fn select(
             progress = hybrid.data.progress(scaled);
             progress.1 = progress.1.max(hybrid.probes[0].progress(scaled).1 / 10.0);
             let is_steady = selection.optimum != Optimum::Interior
-                || lambda.is_some_and(|old: f64| (selection.lambda / old).ln().abs() < 0.1);
+                || lambda.is_some_and(|old: f64| (selection.lambda / old).ln().abs() < STEADY);
             let wanted = ((DIRECTIONS / freedom).ceil() as usize).clamp(1, MAX_PROBES);
             match progress.1 <= TOLERANCE && is_steady {
                 true if 2 * probes > wanted => return Ok(selection),

@@ -5,7 +5,10 @@
 
 use std::f64::consts::{PI, TAU};
 
-use ndarray::{Array1, Array2, Axis};
+use crate::prelude::*;
+
+/// The Chebyshev coefficients must fall by e to this power, which is 4·10⁻⁸.
+const DECAY: f64 = 17.0;
 
 /// Beyond this many nodes, searching each curve by itself is as cheap.
 const MAX_NODES: usize = 40;
@@ -27,7 +30,7 @@ impl Interpolant {
         let high = high.max(2.0 * low);
         let length = (high / low).ln();
         let rate = (TAU / length).asinh();
-        let last = (17.0 / rate).ceil() as usize;
+        let last = (DECAY / rate).ceil() as usize;
         if !(1..MAX_NODES).contains(&last) {
             return None;
         }
@@ -47,7 +50,7 @@ impl Interpolant {
         let (low, high) = self.poles;
         let (phi, values) =
             (((low - high) / (lambda + high)).ln_1p(), self.values.index_axis(Axis(1), curve));
-        match self.nodes.iter().position(|node| (node - phi).abs() < 1e-100) {
+        match self.nodes.iter().position(|node| (node - phi).abs() < MULTIPLIABLE.recip()) {
             Some(node) => values[node],
             None => {
                 let shares = &self.weights / (phi - &self.nodes);

@@ -3,17 +3,15 @@
 use std::fmt;
 use std::marker::PhantomData;
 
-use ndarray::{Array1, Array2, ArrayRef, ArrayRef1, ArrayRef2, Dimension, Ix1, s};
+use ndarray::Ix1;
 
 use super::criterion::{Criterion, Selection};
 use super::dense::DensePath;
 use super::evaluator::Statistic;
 use super::path::{Path, Scope};
-use crate::error::Result;
-use crate::matrix::{Matrix, as_columns, check};
-use crate::numeric::scalbn;
+use crate::matrix::as_columns;
+use crate::prelude::*;
 use crate::problem::{LeastSquares, Problem, Purpose, Targets};
-use crate::scalar::Scalar;
 use crate::solution::Solution;
 
 /// Ridge regression with λ chosen from the data, by [`Criterion::expected_error`]. It needs no
@@ -156,7 +154,7 @@ impl<'a, T: Scalar, D: Dimension> LambdaPath<'a, T, D> {
     ///
     /// If the criterion is invalid, or a λ is negative, not finite, or too small for 6 digits.
     pub fn scores(&self, criterion: Criterion, lambdas: &ArrayRef1<f64>) -> Result<Array1<f64>> {
-        let column = Matrix::vectors(lambdas.view().insert_axis(ndarray::Axis(1)));
+        let column = Matrix::vectors(lambdas.view().insert_axis(Axis(1)));
         check::size("lambdas", &column)?;
         check::nonnegative("lambdas", &column)?;
         self.dense.scores(&criterion, &self.targets(), &lambdas.to_vec())

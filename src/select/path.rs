@@ -1,16 +1,16 @@
 //! A problem in the modes of its generalised SVD, where λ only filters each one.
 
-use ndarray::{Array1, Array2, s};
-
 use super::criterion::{Criterion, Selection};
 use super::evaluator::{Dimensions, LambdaRange};
 use super::quadrature::Quadrature;
 use super::scorer::Scored;
 use crate::backend::{Backend, matmul};
-use crate::error::Result;
-use crate::numeric::{ROUNDOFF, column_norms, exponent, max_abs, norm, scalbn};
 use crate::penalty::Form;
+use crate::prelude::*;
 use crate::spectral::{Compressed, Gsvd, NOTHING, Root, RootKind, filter};
+
+/// An x of such a norm fits an `f32`, with all its digits.
+const ORDINARY_NORM: std::ops::Range<f64> = 1e-30..1e30;
 
 /// The right-hand sides in the modes of a problem.
 pub(crate) struct Path {
@@ -180,7 +180,7 @@ impl Path {
         for (k, mut x) in x.columns_mut().into_iter().enumerate() {
             x.mapv_inplace(|x| scalbn(x, self.exponents[k] - self.root.exponent));
             // Near the ends of the range, leave the rounding to the solver.
-            if !(errors[k] >= 0.0 && (1e-30..1e30).contains(&norm(&x))) {
+            if !(errors[k] >= 0.0 && ORDINARY_NORM.contains(&norm(&x))) {
                 errors[k] = f64::INFINITY;
             }
         }

@@ -6,10 +6,12 @@
 //! weight of its likelihood. The score averages the logarithm of each one's expected error, so that
 //! an unlikely model with a huge error does not decide.
 
-use ndarray::{Array1, Array2};
-
 use super::evaluator::Picard;
+use crate::prelude::*;
 use crate::spectral::filter;
+
+/// The product of two variances up to this stays in range.
+const LARGEST_VARIANCE: f64 = 1e150;
 
 /// The powers p, in quarters.
 const POWERS: [i32; 7] = [4, 5, 6, 8, 10, 12, 16];
@@ -48,7 +50,7 @@ impl Posterior {
         let roots = values.powf(0.25);
         let ratios = |log: f64, power: i32| {
             let factor = (-log / 4.0).exp();
-            roots.mapv(|root| (root * factor).powi(power).min(1e150))
+            roots.mapv(|root| (root * factor).powi(power).min(LARGEST_VARIANCE))
         };
 
         let logs = (0..=((range.1 - range.0) / STEP) as usize).map(|k| range.1 - STEP * k as f64);
@@ -91,7 +93,7 @@ impl Posterior {
 /// For factors between 1 and 10¹⁵⁰, with few calls of the logarithm.
 fn log_of_product(factors: &Array1<f64>) -> f64 {
     let (log, product) = factors.fold((0.0, 1.0_f64), |(log, product), factor| {
-        if product > 1e150 { (log + product.ln(), *factor) } else { (log, product * factor) }
+        if product > LARGEST_VARIANCE { (log + product.ln(), *factor) } else { (log, product * factor) }
     });
     log + product.ln()
 }

@@ -4,10 +4,8 @@
 //! The values are those of a generalised SVD, or the nodes of the Gauss quadrature that a Krylov projection
 //! gives (Golub and Meurant 2010).
 
-use ndarray::{Array1, ArrayView1};
-
 use super::evaluator::{Evaluator, Picard};
-use crate::numeric::scalbn;
+use crate::prelude::*;
 use crate::spectral::filter;
 
 pub(crate) struct Quadrature<'p> {

@@ -6,16 +6,12 @@
 
 use std::ops::Range;
 
-use ndarray::{Array1, Array2, Zip, s};
-
 use super::holdout::{FullData, Rows};
 use super::path::Path;
 use crate::backend::{Backend, matmul, solve_upper_transposed};
 use crate::equations::WeightedRows;
-use crate::error::{Error, Result};
 use crate::kernel::{Precision, ScaledMatrix};
-use crate::matrix::Matrix;
-use crate::numeric::{TripleDouble, column_norms, norm, scalbn, threads};
+use crate::prelude::*;
 use crate::problem::{RealProblem, Regression, ShiftedSystem};
 use crate::spectral::Gsvd;
 

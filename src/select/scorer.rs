@@ -1,15 +1,12 @@
 //! From a criterion to its scores and its λ, for any [`Evaluator`].
 
-use ndarray::Array2;
-
 use super::criterion::{Criterion, Optimum, Rule, Selection};
 use super::evaluator::{CrossValidator, Dimensions, Evaluator, LambdaRange, Statistic, curvature, gcv, reml};
 use super::interpolant::Interpolant;
 use super::posterior::Posterior;
 use super::search;
 use super::search::ScoredLambda;
-use crate::error::{Error, ErrorKind, Result};
-use crate::numeric::{scalbn, threads};
+use crate::prelude::*;
 
 /// From this many right-hand sides, one interpolant of their leave-one-out scores is cheaper than searching each.
 const MANY_TARGETS: usize = 64;

@@ -1,7 +1,14 @@
-//! The global minimum of curves over log λ: a grid, then parabolas. Many curves move in step, so
-//! that each round is one batch of scores.
+//! The global minimum of curves over ln λ: a grid, then parabolas and golden sections (Brent 1973, chapter 5).
+//! Many curves move in step, so that each round is one batch of scores.
 
 use super::criterion::Optimum;
+
+/// Values of ln λ closer than this give a parabola no information.
+const LEAST_SPACING: f64 = 1e-3;
+/// (3 − √5)/2.
+const GOLDEN_SECTION: f64 = 0.382;
+/// The width in ln λ at which bisection ends, which is still above the spacing of numbers near 700.
+const ROOT_TOLERANCE: f64 = 1e-12;
 
 /// Scores that differ by less than this share are equal.
 const TIE: f64 = 1e-12;
@@ -22,7 +29,7 @@ pub(crate) fn grid((least, greatest): (f64, f64), floor: f64, per_decade: f64, b
     }
     grid.iter_mut().for_each(|log| *log = log.max(floor.max(f64::MIN_POSITIVE).ln()));
     grid.sort_by(f64::total_cmp);
-    grid.dedup_by(|next, kept| *next - *kept < 1e-3);
+    grid.dedup_by(|next, kept| *next - *kept < LEAST_SPACING);
     grid
 }
 
@@ -122,10 +129,10 @@ impl Bracket {
             bend > 0.0 && step.abs() < self.steps[0] / 2.0 && low < a.log + step && a.log + step < high;
         match () {
             () if far.abs() < TOLERANCE || c.score - a.score <= 4.0 * f64::EPSILON * a.score.abs() => None,
-            () if !is_useful => Some(a.log + 0.382 * far),
+            () if !is_useful => Some(a.log + GOLDEN_SECTION * far),
             // The vertex errs by about the product of the other two points' distances.
             () if step.abs() < TOLERANCE && width < 10.0 * TOLERANCE => None,
-            () if step.abs() < TOLERANCE => Some(a.log + (far.abs() / 2.0).min(1e-3).copysign(far)),
+            () if step.abs() < TOLERANCE => Some(a.log + (far.abs() / 2.0).min(LEAST_SPACING).copysign(far)),
             () => Some(a.log + step),
         }
     }
@@ -144,7 +151,7 @@ impl Bracket {
 
 /// The last ln λ in `low..high` at which `is_below` holds, given that it does at `low`.
 pub(crate) fn bisect(mut low: f64, mut high: f64, is_below: impl Fn(f64) -> bool) -> f64 {
-    while high - low > 1e-12 {
+    while high - low > ROOT_TOLERANCE {
         let middle = (low + high) / 2.0;
         *if is_below(middle) { &mut low } else { &mut high } = middle;
     }

@@ -1,14 +1,10 @@
 //! The path of a shifted system, read as kernel ridge regression.
 
-use ndarray::{Array1, Array2};
-
 use super::evaluator::Dimensions;
 use super::holdout::Rows;
 use super::path::Path;
 use crate::backend::matmul;
-use crate::error::Result;
-use crate::matrix::Matrix;
-use crate::numeric::{nearest_exponent, scalbn};
+use crate::prelude::*;
 use crate::problem::{ShiftedSystem, Targets};
 use crate::spectral::{Gsvd, NOTHING, Root, RootKind};
 

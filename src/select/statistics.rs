@@ -1,7 +1,5 @@
 //! The figures of a [`DensePath`], each by the least effort that gives it its digits.
 
-use ndarray::{Array1, Array2, Axis};
-
 use super::criterion::{Criterion, Rule, Selection};
 use super::dense::DensePath;
 use super::evaluator::Statistic;
@@ -10,8 +8,7 @@ use super::path::Path;
 use super::quadrature::Quadrature;
 use super::scorer::Scorer;
 use crate::backend::matmul;
-use crate::error::{ErrorKind, Result};
-use crate::numeric::scalbn;
+use crate::prelude::*;
 use crate::problem::Targets;
 use crate::spectral::{STATISTIC_TOLERANCE, inaccurate};
 
@@ -181,7 +178,7 @@ impl DensePath<'_> {
             for rows in &mut blocks {
                 if path.is_complete {
                     // The entries of U are accurate to ε, and those of F·X to ε of their own row.
-                    let root = path.root.matrix.slice(ndarray::s![first..first + rows.places.len(), ..]);
+                    let root = path.root.matrix.slice(s![first..first + rows.places.len(), ..]);
                     (rows.modes, first) = (matmul(root, path.modes.right.view()), first + rows.places.len());
                 }
                 let block =

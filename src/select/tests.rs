@@ -1,13 +1,13 @@
 //! The criteria give the same through an evaluator that has no spectrum, only a factor for each λ.
 
-use ndarray::{Array1, Array2, Axis, array};
+use ndarray::array;
 
 use super::criterion::Criterion;
 use super::evaluator::{Dimensions, Evaluator, LambdaRange, curvature};
 use super::lambda_path::LambdaPath;
 use super::scorer::Scored;
 use crate::backend::{Backend, MatrixFactor, Triangular};
-use crate::numeric::random_columns;
+use crate::prelude::*;
 use crate::problem::LeastSquares;
 
 struct ByFactors {

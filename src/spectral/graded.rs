@@ -5,13 +5,12 @@
 //! are taken out first, since their rounding would pass for a small value. For the perturbation theory see
 //! Demmel and others, *Computing the singular value decomposition with high relative accuracy* (1999).
 
-use ndarray::{Array1, Array2, ArrayView2, Axis, ShapeBuilder, concatenate, s};
+use ndarray::concatenate;
 
 use crate::backend::{
     Backend, Interpolative, Pivoting, RANK_THRESHOLD, matmul, solve_upper, solve_upper_transposed, stacked,
 };
-use crate::error::Result;
-use crate::numeric::{column_norms, max_abs, scaled_norms};
+use crate::prelude::*;
 
 /// A level keeps the values down to this share of its largest, which then have 12 digits.
 const LEVEL_SPAN: f64 = 1e-4;

@@ -3,15 +3,21 @@
 //! The computed modes are exact for data and a penalty whose columns have each moved by a few roundings.
 //! With D the column norms, that moves F·xₖ by ε‖D·xₖ‖, and [`Gsvd::error`] adds up what follows at a λ.
 
-use ndarray::{Array1, Array2, Axis, concatenate, s};
+use ndarray::concatenate;
 
 use super::graded::{GradedSvd, is_uneven};
 use super::reduction::Reduction;
 use super::root::{Root, RootKind};
 use crate::backend::{Backend, RANK_THRESHOLD, project_on_singular_vectors};
-use crate::error::{Error, Result};
-use crate::numeric::{ROUNDOFF, column_norms, exponent, max_abs, scalbn, scaled_norms, worst};
 use crate::penalty::Form;
+use crate::prelude::*;
+
+/// From this spread of the columns, a plain SVD may miss a value that the graded one resolves.
+const UNEVEN_COLUMNS: f64 = 1e3;
+/// Below this order, leaving out the vectors saves nothing.
+const MIN_PROJECTED_ORDER: usize = 64;
+/// The values that count have three digits or more, if a gap parts them from the others.
+const CLEAR_ERROR: f64 = 1e-3;
 
 /// The backward error of a QR factorisation and an SVD, relative to a column. It is measured at a few ε.
 pub(crate) const BACKWARD_ERROR: f64 = 16.0 * ROUNDOFF;
@@ -126,8 +132,8 @@ impl Gsvd {
     /// the time. There is no U, no X and no errors. `None` where that would not pay, or would resolve less.
     pub fn without_vectors(root: &Root, targets: &Array2<f64>) -> Result<Option<(Self, Array2<f64>)>> {
         let ((p, q), e) = (root.matrix.dim(), exponent(max_abs(&root.matrix)).unwrap_or(0));
-        let is_uneven = is_uneven(&column_norms(&root.matrix), 1e3);
-        if p < 64 || 8 * targets.ncols() > p || (p == q && is_uneven) {
+        let is_uneven = is_uneven(&column_norms(&root.matrix), UNEVEN_COLUMNS);
+        if p < MIN_PROJECTED_ORDER || 8 * targets.ncols() > p || (p == q && is_uneven) {
             return Ok(None);
         }
         let scaled = root.matrix.mapv(|value| scalbn(value, -e));
@@ -190,7 +196,7 @@ impl Gsvd {
     /// The penalised modes that the data resolves, if a clear gap parts them from some that it does not.
     pub fn clear_rank(&self) -> Option<usize> {
         // The values of an ill-posed matrix fall evenly to the threshold, where their errors are near 1.
-        let is_clear = self.values.iter().any(|&value| value == 0.0) && self.error(0.0) < 1e-3;
+        let is_clear = self.values.iter().any(|&value| value == 0.0) && self.error(0.0) < CLEAR_ERROR;
         is_clear.then(|| self.values.iter().filter(|value| value.is_normal()).count())
     }
 }

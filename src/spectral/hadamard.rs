@@ -2,14 +2,9 @@
 
 use std::fmt;
 
-use ndarray::{ArrayRef1, Axis};
-
 use super::hermitian::Spectrum;
 use crate::backend::matmul;
-use crate::error::Result;
-use crate::matrix::{Matrix, check};
-use crate::numeric::{max_abs, norm};
-use crate::scalar::Scalar;
+use crate::prelude::*;
 
 /// Whether (A + λI)x = y has a solution, has only one, and keeps it when the data moves a little.
 ///

@@ -4,15 +4,11 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
-use ndarray::{Array1, Array2, ArrayView1, Axis, ShapeBuilder, s};
-
 use super::pencil::Pencil;
 use crate::backend::Backend;
-use crate::error::{Error, Result};
-use crate::matrix::{Operand, check};
-use crate::numeric::{column_norms, max_abs};
+use crate::matrix::Operand;
+use crate::prelude::*;
 use crate::problem::{Shifted, ShiftedSystem};
-use crate::scalar::Scalar;
 
 /// The shape of the surface xᴴAx.
 ///

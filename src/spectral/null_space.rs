@@ -2,15 +2,12 @@
 //!
 //! In standard form they are the complement of V, and there (AᵀA + λM)⁻¹ is 1/λ.
 
-use ndarray::{Array1, Array2, ArrayView2, s};
-
 use super::gsvd::{BACKWARD_ERROR, Gsvd};
 use super::reduction::Reduction;
 use super::root::Root;
 use crate::backend::{Backend, matmul_serial};
-use crate::error::Result;
-use crate::numeric::{column_norms, max_abs, random_columns};
 use crate::penalty::Form;
+use crate::prelude::*;
 
 /// Random vectors that sample the rounding of the data. Four put an estimate within about a factor of 3.
 const PROBES: usize = 4;

@@ -1,19 +1,19 @@
-//! One basis that makes two symmetric matrices diagonal, and so their sum at every λ.
+//! One basis X that makes two symmetric matrices diagonal, and so their sum at every λ: Xᵀ(A + λL)X = D + λE
+//! (Golub and Van Loan 2013, §8.7).
 
 use std::sync::Arc;
-
-use ndarray::{Array1, Array2, Axis};
 
 use super::gsvd::Gsvd;
 use super::null_space::NullSpace;
 use super::root::{Root, RootKind};
 use crate::backend::{Backend, Diagonalized, matmul, solve_upper, solve_upper_transposed};
 use crate::equations::NormalMatrix;
-use crate::error::Result;
-use crate::matrix::{Matrix, check};
-use crate::numeric::{exponent, max_abs, scalbn};
 use crate::penalty::Form;
+use crate::prelude::*;
 use crate::problem::ShiftedSystem;
+
+/// Whitening by an entry this small beside the data costs four digits, which refinement restores.
+const LEAST_WHITENED: f64 = 1e-4;
 
 /// XᵀGX = diag(`data`) and XᵀMX = diag(`penalty`).
 pub(crate) struct Pencil {
@@ -123,7 +123,7 @@ impl Pencil {
 /// The scale that turns the penalty into I, if it is diagonal and nowhere small beside the data.
 fn whitening(normal: &NormalMatrix<'_>) -> Option<Array1<f64>> {
     let diagonal = Array1::from(normal.term().diagonal()?);
-    diagonal.iter().all(|&entry| entry > 1e-4).then(|| diagonal.sqrt().recip())
+    diagonal.iter().all(|&entry| entry > LEAST_WHITENED).then(|| diagonal.sqrt().recip())
 }
 
 /// X and d with XᵀAX = diag(d) and XᵀRᵀRX = I.

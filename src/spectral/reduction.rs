@@ -3,17 +3,18 @@
 //! In standard form x = Tz + Nc. The free coefficients c fit whatever F·N spans, so G is the part of F·T
 //! that is orthogonal to it (Hansen 1998, §2.3).
 
-use ndarray::{Array1, Array2, ArrayView2, Axis, concatenate, s};
+use ndarray::concatenate;
 
 use super::root::{Basis, Root, RootKind};
 use crate::backend::{Backend, Interpolative, Pivoting, RANK_THRESHOLD, matmul, solve_upper};
 use crate::equations::WeightedRows;
-use crate::error::{Error, ErrorKind, Result};
 use crate::kernel::{Precision, StackedRows};
-use crate::matrix::Matrix;
-use crate::numeric::{TripleDouble, exponent, max_abs, scalbn, scaled_norms};
 use crate::penalty::{Form, SHARED_NULL_VECTOR, StandardForm};
+use crate::prelude::*;
 use crate::problem::Regression;
+
+/// A square basis of this order costs a fraction of a second, however few the rows.
+const CHEAP_BASIS: usize = 512;
 
 pub(crate) struct Reduction {
     pub form: StandardForm,
@@ -44,7 +45,7 @@ impl Root {
         rank: Option<usize>,
     ) -> Result<Option<(Self, Array2<f64>)>> {
         let (p, n) = self.matrix.dim();
-        if n > (2 * p).max(512) {
+        if n > (2 * p).max(CHEAP_BASIS) {
             return Ok(None);
         }
         let reduction = Reduction::new(self, problem.penalty, problem.backend)?;

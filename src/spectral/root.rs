@@ -1,15 +1,14 @@
-//! A least-squares problem in at most n rows, with the same objective at every x.
-
-use ndarray::{Array1, Array2, ArrayView1, ArrayView2, Axis, s};
+//! A least-squares problem in at most n rows, with the same objective at every x: for √W·A = QF,
+//! ‖√W·(Ax − y)‖² = ‖Fx − Qᵀ√W·y‖² + a constant (Björck 1996, §1.3).
 
 use crate::backend::{Triangular, matmul, solve_upper, solve_upper_transposed, stacked};
 use crate::equations::{Design, NormalRhs, WeightedRows, residual_norms};
-use crate::error::Result;
-use crate::numeric::{
-    MAX_EXPONENT, TripleDouble, column_norms, nearest_exponent, one_norm, power_of_two, scalbn,
-};
+use crate::prelude::*;
 use crate::problem::Targets;
 use crate::refine::{Preconditioner, entry_error};
+
+/// The relative error at which ‖y‖² − 2xᵀAᵀy + xᵀAᵀAx may stand for a pass over the rows.
+const SQUARE_TOLERANCE: f64 = 1e-10;
 
 /// The relative error that a Gram matrix may pass on to what is derived from it.
 const GRAM_TOLERANCE: f64 = 1e-8;
@@ -89,8 +88,9 @@ impl Design<'_> {
             .collect();
         // The residual of that road is taken in the caller's units, which x must fit.
         let fits = |&e: &i32| {
-            let is_moderate = |log: &f64| (f64::from(e - rows.exponent()) - log).abs() < 900.0;
-            e == NOTHING || (e.abs() < 900 && self.data_logs.iter().all(is_moderate))
+            let is_moderate =
+                |log: &f64| (f64::from(e - rows.exponent()) - log).abs() < f64::from(ROOMY_EXPONENT);
+            e == NOTHING || (e.abs() < ROOMY_EXPONENT && self.data_logs.iter().all(is_moderate))
         };
         let is_solvable = exponents.iter().all(fits) && self.data_logs.iter().all(|log| log.is_finite());
         let Some((triangle, source)) = is_solvable.then(|| self.cholesky_root(GRAM_TOLERANCE)).flatten()
@@ -195,7 +195,7 @@ impl Design<'_> {
                 let square = size * size + change[k];
                 let error =
                     (entry_error(x.nrows()) + f64::EPSILON * log.abs().min(1e3)) * (size + terms[k]).powi(2);
-                (error <= 1e-10 * square && square.is_finite())
+                (error <= SQUARE_TOLERANCE * square && square.is_finite())
                     .then(|| scalbn(square.sqrt(), self.weight_exponent() / 2 - rhs_exponent))
             };
             rhs.log_norms.iter().zip(&rhs.rhs_exponents).enumerate().map(norm).collect::<Option<_>>()

@@ -1,16 +1,15 @@
 //! The modes of A + λL for a semidefinite A, whose eigenvalues take the place of γ².
 
-use ndarray::{Array1, Array2, Axis, s};
-
 use super::graded::by_levels;
 use super::gsvd::{BACKWARD_ERROR, Gsvd, RoundingErrors};
 use super::pencil::Pencil;
 use crate::backend::{RANK_THRESHOLD, matmul};
-use crate::error::Result;
 use crate::kernel::{Precision, ScaledMatrix};
-use crate::matrix::Matrix;
-use crate::numeric::{TripleDouble, max_abs, power_of_two, scalbn, scaled_norms};
+use crate::prelude::*;
 use crate::problem::ShiftedSystem;
+
+/// λ is kept above this share of the largest eigenvalue, so that κ stays below 10¹³.
+const LEAST_SHIFT: f64 = 1e-12;
 
 impl Gsvd {
     /// There is no X, and U is orthonormal in the inner product of L·2^−e, where e is returned too.
@@ -47,10 +46,10 @@ impl Gsvd {
             right: Array2::zeros((0, n)),
             seen: None,
             errors,
-            floor: if least > 1e-12 * size {
+            floor: if least > LEAST_SHIFT * size {
                 0.0
             } else {
-                (1e-12 * size).max(10.0 * (f64::EPSILON * size).max(-least))
+                (LEAST_SHIFT * size).max(10.0 * (f64::EPSILON * size).max(-least))
             },
             stretch: None,
         };

@@ -1,18 +1,19 @@
 //! The λ at which A + λL is singular: minus the eigenvalues of L⁻¹A.
 
-use ndarray::{Array1, Array2, Axis};
 use num_complex::Complex64;
 
 use super::pencil::Pencil;
 use crate::backend::{Backend, balanced, strong_components};
 use crate::equations::{Balance, ShiftedMatrix};
-use crate::error::{Error, Result};
 use crate::kernel::{Precision, ScaledMatrix};
-use crate::matrix::Matrix;
-use crate::numeric::{TripleDouble, max_abs, one_norm};
+use crate::prelude::*;
 use crate::problem::{Shifted, ShiftedSystem, Targets};
 use crate::refine::DirectSolver;
-use crate::scalar::Scalar;
+
+/// Rounding splits an eigenvalue of multiplicity k by ε^(1/k), which is this at k = 8.
+const WIDEST_SPLIT: f64 = 1e-2;
+/// Up to this size of X, κ(L) costs the eigenvalues at most about three digits.
+const WELL_CONDITIONED: f64 = 10.0;
 
 impl<T: Scalar> Shifted<'_, T> {
     /// The spectral radius λ₀ = ρ(L⁻¹A). A + λL is invertible for every |λ| > λ₀, and that is also
@@ -74,11 +75,11 @@ fn singular_lambdas(system: &ShiftedSystem<'_>) -> Result<Array1<f64>> {
     let mut lambdas = Vec::new();
     for Block { quotient, values } in blocks(system)? {
         let size = radius(&values).max(max_abs(&quotient));
-        let rounding = f64::EPSILON * (16 + values.len()) as f64;
+        let rounding = eigenvalue_rounding(values.len(), f64::EPSILON);
         // Rounding splits a multiple real eigenvalue into complex ones, a root of ε away.
         let is_split = |value: &Complex64| {
             value.im > 0.0
-                && value.im <= 1e-2 * size
+                && value.im <= WIDEST_SPLIT * size
                 && distance_to_singular(system, &quotient, value.re, size) <= rounding
         };
         let real = values.iter().filter(|value| value.im == 0.0 || is_split(value));
@@ -138,7 +139,7 @@ fn blocks(system: &ShiftedSystem<'_>) -> Result<Vec<Block>> {
 fn definite_eigenvalues(system: &ShiftedSystem<'_>) -> Option<Array1<f64>> {
     let pencil = Pencil::of_system(system).ok()?;
     // The vectors are normalised by a multiple of L whose entries are near 1, so ‖X‖² is about κ(L).
-    let Some(l) = system.l.filter(|_| max_abs(&pencil.vectors) > 10.0) else {
+    let Some(l) = system.l.filter(|_| max_abs(&pencil.vectors) > WELL_CONDITIONED) else {
         return Some(pencil.eigenvalues());
     };
     let congruent = |matrix: Matrix<'_>| {

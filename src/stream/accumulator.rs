@@ -1,15 +1,14 @@
-//! Least squares over rows that come in batches.
+//! The accumulator, as its callers see it.
 
 use std::marker::PhantomData;
 
-use ndarray::{Array1, ArrayRef, ArrayRef1, Dimension, Ix1};
+use ndarray::Ix1;
 
 use super::rows::RowStream;
 use super::solve;
-use crate::error::{Error, Result};
-use crate::matrix::{Matrix, Operand, as_columns, check, coefficients, typed_vector};
+use crate::matrix::{Operand, as_columns, coefficients, typed_vector};
 use crate::penalty::{Form, Penalty, is_shared_null_vector};
-use crate::scalar::Scalar;
+use crate::prelude::*;
 use crate::select::{Criterion, Dimensions, Path, Selection};
 use crate::solution::Solution;
 

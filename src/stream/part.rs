@@ -1,9 +1,7 @@
-//! Some rows of a stream, as a triangular factor.
-
-use ndarray::{Array2, ArrayView2, ShapeBuilder, s};
+//! Some rows of a stream, as the triangular factor [R Qᵀy]. New rows are reflected into it (Björck 1996, §3.2).
 
 use crate::backend::{absorb, stacked};
-use crate::numeric::TripleDouble;
+use crate::prelude::*;
 
 /// Where rows that were centred had their mean.
 #[derive(Clone, Debug)]

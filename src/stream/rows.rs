@@ -1,15 +1,11 @@
 //! An accumulator with its element type erased, and how rows get into it.
 
-use ndarray::{Array2, Axis};
-
 use super::part::{Centre, PartialFactor};
 use crate::backend::Backend;
 use crate::equations::WeightedRows;
-use crate::error::{Error, Result};
 use crate::kernel::{StackedRows, means_of};
-use crate::matrix::{Matrix, check};
-use crate::numeric::{TripleDouble, column_norms, max_abs};
 use crate::penalty::Form;
+use crate::prelude::*;
 use crate::problem::{Purpose, RealProblem, Regression};
 
 /// Rounding grows with the updates of one factor. So after `FAN` of them it moves up into the next.
@@ -17,8 +13,6 @@ pub(crate) const LEVELS: usize = 3;
 const FAN: usize = 128;
 /// Rows are counted in an `f64` where they are saved.
 pub(crate) const MAX_ROWS: usize = usize::MAX >> (usize::BITS.saturating_sub(52));
-/// Numbers below this can be merged `MAX_ROWS` times without overflow.
-pub(crate) const LARGEST: f64 = 1e290;
 
 #[derive(Clone, Debug)]
 pub(crate) struct RowStream {
@@ -59,11 +53,11 @@ impl RowStream {
             let block = compressed(&problem, centred_y);
             part.add(block.view(), centre.as_ref());
             // NaN and ∞ reach the factor, so the batch needs no pass of its own for them.
-            if !(max_abs(&part.factor) < LARGEST && max_abs(&block) < LARGEST) {
+            if !(max_abs(&part.factor) < SUMMABLE && max_abs(&block) < SUMMABLE) {
                 check::finite("a", &a).and_then(|()| check::finite("y", &y))?;
                 return Err(Error::out_of_range("the weighted rows are too large to accumulate"));
             }
-            if column_norms(&part.factor).iter().any(|&norm| norm < 1.0 / LARGEST) {
+            if column_norms(&part.factor).iter().any(|&norm| norm < 1.0 / SUMMABLE) {
                 check_underflow(&problem, &centred_y)?;
             }
         }
@@ -160,7 +154,7 @@ impl RowStream {
 fn centre_of(a: Matrix<'_>, y: Matrix<'_>, weights: Option<Matrix<'_>>) -> Result<Centre> {
     let mut weight = TripleDouble::from(if weights.is_some() { 0.0 } else { a.nrows() as f64 });
     weights.inspect(|weights| weights.for_each_entry(|_, _, w| weight += w.into()));
-    if !(1.0 / LARGEST..LARGEST).contains(&weight.rounded()) {
+    if !(1.0 / SUMMABLE..SUMMABLE).contains(&weight.rounded()) {
         return Err(Error::out_of_range(
             "the sum of the `weights` is too near the ends of the range of an f64",
         ));
@@ -186,7 +180,7 @@ fn compressed(problem: &Regression<'_>, y: Matrix<'_>) -> Array2<f64> {
 fn check_underflow(problem: &Regression<'_>, y: &Matrix<'_>) -> Result<()> {
     let rows = WeightedRows::of(problem)?;
     for (name, matrix) in [("a", &problem.a), ("y", y)] {
-        if rows.log_norms(matrix).iter().any(|log| log.is_finite() && *log < -LARGEST.log2()) {
+        if rows.log_norms(matrix).iter().any(|log| log.is_finite() && *log < -SUMMABLE.log2()) {
             return Err(Error::out_of_range(format_args!(
                 "a weighted column of `{name}` is too small to accumulate"
             )));

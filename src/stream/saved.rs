@@ -2,15 +2,13 @@
 
 use std::marker::PhantomData;
 
-use ndarray::{Dimension, s};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::accumulator::Accumulator;
 use super::part::{Centre, PartialFactor};
 use super::rows::{LEVELS, MAX_ROWS, RowStream};
-use crate::error::{Error, Result};
 use crate::persist::{Saved, damaged};
-use crate::scalar::Scalar;
+use crate::prelude::*;
 
 const KIND: &str = "accumulator";
 

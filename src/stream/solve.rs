@@ -1,16 +1,15 @@
 //! From the triangle of a stream to x.
 
-use ndarray::{Array2, Axis, s};
-
 use super::part::PartialFactor;
 use crate::auto::{Driver, Output};
 use crate::backend::{Backend, RANK_THRESHOLD, matmul, stacked};
-use crate::error::Result;
-use crate::matrix::Matrix;
-use crate::numeric::{column_norms, norm, random_columns};
 use crate::penalty::Form;
+use crate::prelude::*;
 use crate::problem::{RealProblem, Regression, Targets};
 use crate::solution::{Answer, Method};
+
+/// A share of y that is lost in the rounding of the triangle.
+const NOTHING_EXPLAINED: f64 = 1e-12;
 
 /// The small problem is solved exactly, so the error is that of the factor. Solving again, with each of
 /// its columns moved as rounding would move it, shows how much that is.
@@ -25,7 +24,7 @@ pub(crate) fn solve(whole: &PartialFactor, penalty: Form<'_>, lambda: f64) -> Re
     for (k, (x, change)) in answer.x.columns().into_iter().zip(change.columns()).enumerate() {
         let error = if norm(&change) == 0.0 { 0.0 } else { margin * norm(&change) / norm(&x) };
         // An x that explains nothing of y is zero as nearly as can be told.
-        if error >= 1.0 && x.abs().dot(&sizes.slice(s![..n])) > 1e-12 * sizes[n + k] {
+        if error >= 1.0 && x.abs().dot(&sizes.slice(s![..n])) > NOTHING_EXPLAINED * sizes[n + k] {
             return Err(ill_conditioned!(
                 "at `lambda` = {lambda:?} no digit of x is sure, and an accumulator has no rows to refine with; use a larger λ"
             ));

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 /// From the bottom up. A module imports only from those before it.
-const LAYERS: &str = "scalar error numeric matrix kernel backend penalty solution progress problem solver \
+const LAYERS: &str = "scalar error numeric matrix prelude kernel backend penalty solution progress problem solver \
     equations refine spectral direct krylov auto select optimize persist model stream plot guide";
 
 /// The only modules that use threads, SIMD, `unsafe` or another library of linear algebra.

@@ -4,6 +4,8 @@ use std::f64::consts::TAU;
 
 use statrs::function::gamma::ln_gamma;
 
+use crate::prelude::*;
+
 /// The distribution of y in a [`Glm`](crate::Glm), and the link from its mean μ to η = b + a·x.
 ///
 /// # Example: counts
@@ -132,7 +134,7 @@ impl Family {
             Self::Binomial => peak(weight * y) + peak(weight * (1.0 - y)) - peak(weight),
             Self::Poisson => weight * peak(y),
             // Its shape may be beyond an f64, and from 10¹⁰⁰ on it is as good as Gaussian.
-            Self::Gamma if weight / dispersion > 1e100 => (log_shape() - TAU.ln()) / 2.0 - y.ln(),
+            Self::Gamma if weight / dispersion > MULTIPLIABLE => (log_shape() - TAU.ln()) / 2.0 - y.ln(),
             Self::Gamma => peak(weight / dispersion) + log_shape() - y.ln(),
             Self::Gaussian => (log_shape() - TAU.ln()) / 2.0,
         }

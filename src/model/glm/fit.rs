@@ -2,17 +2,17 @@
 
 use std::sync::Arc;
 
-use ndarray::{Array1, Array2, ArrayRef1, Axis};
-
 use super::family::Family;
 use super::sample::column_of;
-use crate::error::Result;
 use crate::matrix::{Operand, coefficients, from_real, typed_number, typed_vector};
 use crate::model::linear::Linear;
 use crate::model::summary::Summary;
 use crate::model::uncertainty::Uncertainty;
-use crate::scalar::Scalar;
+use crate::prelude::*;
 use crate::select::Selection;
+
+/// η is rounded to one word, so the residuals are known to this share of y.
+const RESIDUAL_RESOLUTION: f64 = 1e-14;
 
 /// A fit with its element type erased.
 #[derive(Clone, Debug)]
@@ -224,7 +224,8 @@ impl<T: Scalar<Real = T>> GlmFit<T> {
             return Ok(1.0);
         }
         typed_number(
-            self.estimate.pearson / self.estimate.uncertainty.rows_left(self.lambda(), 1e-14)?,
+            self.estimate.pearson
+                / self.estimate.uncertainty.rows_left(self.lambda(), RESIDUAL_RESOLUTION)?,
             "the dispersion",
         )
     }

@@ -1,18 +1,18 @@
-//! Generalised linear models.
+//! The model and its options.
 
-use ndarray::{ArrayRef1, AsArray, Ix1};
+use ndarray::{AsArray, Ix1};
 
 use super::family::Family;
 use super::fit::{GlmEstimate, GlmFit};
 use super::reweighting;
 use super::sample::Sample;
 use super::tuning;
-use crate::error::{Error, Result};
-use crate::matrix::{Operand, check, coefficients};
+use crate::matrix::{Operand, coefficients};
 use crate::model::linear::Linear;
 use crate::model::options::{ModelOptions, model_options};
+use crate::prelude::*;
 use crate::problem::{Purpose, RealProblem};
-use crate::scalar::{Borrowed, Scalar};
+use crate::scalar::Borrowed;
 
 /// A generalised linear model: minimise the deviance + λ·P(x), where the mean of row i follows
 /// ηᵢ = b + aᵢ·x + offsetᵢ and the intercept b is free.

@@ -1,15 +1,31 @@
-//! Newton's method for a GLM: each step is a weighted ridge fit, followed by a line search.
-
-use ndarray::{Array1, Zip};
+//! Newton's method for a GLM, as iteratively reweighted least squares (McCullagh and Nelder 1989, §2.5). A step
+//! fits η plus the working residuals, with the curvatures as weights.
 
 use super::family::Family;
 use super::sample::{Losses, Sample};
-use crate::error::{Error, Result};
 use crate::model::linear::Linear;
 use crate::model::uncertainty::Uncertainty;
-use crate::numeric::{max_abs, norm, worst};
 use crate::optimize::{DescentProblem, End, StepSize, descend};
 use crate::penalty::ScaledPenalty;
+use crate::prelude::*;
+
+/// At the first λ, the penalty of the slow fit is this many times the cost of no fit, so it is far from that
+/// fit.
+const CONTINUATION_START: f64 = 1e6;
+/// A step in η at which a fit is near enough to start the next from.
+const ROUGH_STEP: f64 = 0.1;
+/// From a step in η this small, quadratic convergence ends the run in three more.
+const NEAR_STEP: f64 = 0.01;
+/// Relative differences below this are within the error of the working solves.
+const SAME: f64 = 1e-9;
+/// A separating step may raise the penalty by this share, since its direction is known only roughly.
+const LEVEL_PENALTY: f64 = 1e-5;
+/// A working solve needs a hundredth of the squared step, within these limits (Dembo and others 1982).
+const TIGHTEST_SOLVE: f64 = 1e-10;
+/// Looser than this would save nothing, since one Cholesky solve gives it.
+const LOOSEST_SOLVE: f64 = 1e-6;
+/// The error of a working solve counts this many times in the step, so that it cannot end the run.
+const SOLVE_MARGIN: f64 = 50.0;
 
 /// The step in η at which a run ends. Taking it leaves an error of about its square.
 const TOLERANCE: f64 = 1e-7;
@@ -81,15 +97,15 @@ pub(crate) fn converge(
 /// Under a smoothing penalty, a long stretch of zero counts is an obstacle that η must stay below. Newton's
 /// method moves a point of contact by about one row a step. The fits at larger λ keep η clear of it.
 fn continuation(slow: &Reweighting<'_>) -> Option<Linear> {
-    // At the first λ, the penalty of the present fit would be far above the cost of no fit at all.
     let null_cost = Reweighting::new(slow.sample, slow.lambda, None).ok()?.point.cost;
-    let excess = 1e6 * null_cost / slow.penalty.value(&slow.point.linear.x.column(0));
+    let excess = CONTINUATION_START * null_cost / slow.penalty.value(&slow.point.linear.x.column(0));
     let stages = (excess.log(CONTINUATION_RATIO).ceil() as i32).clamp(1, 20);
     (1..=stages).rev().fold(None, |start, stage| {
         let lambda = slow.lambda * CONTINUATION_RATIO.powi(stage);
         let fit =
             lambda.is_finite().then(|| Reweighting::new(slow.sample, lambda, start.as_ref()).ok()).flatten();
-        fit.and_then(|mut run| descend(&mut run, 0.1, SLOW_STEPS).ok().map(|_| run.point.linear)).or(start)
+        fit.and_then(|mut run| descend(&mut run, ROUGH_STEP, SLOW_STEPS).ok().map(|_| run.point.linear))
+            .or(start)
     })
 }
 
@@ -115,7 +131,7 @@ impl<'s> Reweighting<'s> {
         let warm = start
             .map(|start| Ok(GlmPoint::new(sample, &penalty, start.clone(), sample.eta(start)?)))
             .transpose()?;
-        let warm = warm.filter(|warm: &GlmPoint| warm.cost <= null.cost * (1.0 + 1e-9));
+        let warm = warm.filter(|warm: &GlmPoint| warm.cost <= null.cost * (1.0 + SAME));
         let (is_warm, point) = (warm.is_some(), warm.unwrap_or(null));
         if !point.cost.is_finite() {
             return Err(Error::out_of_range("the deviance of `y` does not fit an f64"));
@@ -161,8 +177,8 @@ impl<'s> Reweighting<'s> {
         // The penalised coefficients settle if some rows are separated, and fade if all are.
         let [before, after] =
             [&self.point.linear, &self.target].map(|linear| self.penalty.value(&linear.x.column(0)));
-        self.separating_steps += usize::from(after <= before * (1.0 + 1e-5));
-        let is_proof = self.lambda == 0.0 && self.sample.opposition(&self.step) < -1e-9;
+        self.separating_steps += usize::from(after <= before * (1.0 + LEVEL_PENALTY));
+        let is_proof = self.lambda == 0.0 && self.sample.opposition(&self.step) < -SAME;
         if is_proof || self.separating_steps >= SEPARATING_STEPS {
             self.separation()?;
             self.separating_steps = 0;
@@ -195,7 +211,11 @@ impl DescentProblem for Reweighting<'_> {
             eta - &sample.offset + losses.working_residuals()
         };
         // A step needs no more digits than the next one will keep.
-        let tolerance = if is_quadratic { 1e-12 } else { (1e-2 * self.size.powi(2)).clamp(1e-10, 1e-6) };
+        let tolerance = if is_quadratic {
+            1e-12
+        } else {
+            (1e-2 * self.size.powi(2)).clamp(TIGHTEST_SOLVE, LOOSEST_SOLVE)
+        };
         // A short step changes each weight by a factor of at most e^|Δη|.
         let is_near = !self.step.is_empty() && max_abs(&self.step) <= 1.0;
         let near = self.target.means.as_deref().filter(|_| is_near);
@@ -204,7 +224,7 @@ impl DescentProblem for Reweighting<'_> {
             step = sample.eta(target)? - eta;
             step.zip_mut_with(&sample.weights, |step, &w| *step = if w > 0.0 { *step } else { 0.0 });
             let relative = Zip::from(&step).and(eta).map_collect(|step, eta| step / unit_of(*eta));
-            size = if is_quadratic { 0.0 } else { worst(max_abs(&relative), 50.0 * error) };
+            size = if is_quadratic { 0.0 } else { worst(max_abs(&relative), SOLVE_MARGIN * error) };
             Ok(size <= TOLERANCE)
         };
         let working =
@@ -225,7 +245,7 @@ impl DescentProblem for Reweighting<'_> {
 
     fn is_stopped(&self, iteration: usize, newton_step: StepSize) -> bool {
         self.pause.is_some_and(|pause| iteration >= pause)
-            && newton_step.step > 0.01
+            && newton_step.step > NEAR_STEP
             && self.separating_steps == 0
     }
 
@@ -233,8 +253,8 @@ impl DescentProblem for Reweighting<'_> {
         let change = (norm(&self.x_step), norm(&self.target.x));
         let moved = (self.target.intercepts[0] - self.point.linear.intercepts[0]).abs();
         if self.is_warm
-            && change.0 <= 1e-9 * change.1
-            && moved <= 1e-9 * change.1.hypot(self.target.intercepts[0])
+            && change.0 <= SAME * change.1
+            && moved <= SAME * change.1.hypot(self.target.intercepts[0])
         {
             self.point.linear = self.point.linear.about(self.target.means.clone());
         } else {

@@ -1,14 +1,15 @@
 //! The data of a fit, and the sums over its rows.
 
-use ndarray::{Array1, Array2, ArrayRef1, ArrayView1, Axis, Zip};
-
 use super::family::{Family, Loss};
-use crate::error::{Error, ErrorKind, Result};
 use crate::kernel::means_of;
-use crate::matrix::{Matrix, check};
 use crate::model::linear::Linear;
 use crate::model::options::Training;
-use crate::numeric::{TripleDouble, threads};
+use crate::prelude::*;
+
+/// The η at which a probability rounds to 1: −ln ε.
+const SATURATED: f64 = 36.0;
+/// A curvature is kept above this share of its slope, so that the working residual stays in range.
+const LEAST_CURVATURE: f64 = 1e-12;
 
 pub(crate) struct Sample<'a> {
     pub family: Family,
@@ -76,7 +77,7 @@ impl<'a> Sample<'a> {
         let mean =
             |name, values| Ok::<_, Error>(means_of(name, column(values), Some(column(&self.weights)))?[0]);
         let level = self.family.link(mean("y", &self.y)?.rounded()).clamp(f64::MIN, f64::MAX);
-        let level = if self.family == Family::Binomial { level.clamp(-36.0, 36.0) } else { level };
+        let level = if self.family == Family::Binomial { level.clamp(-SATURATED, SATURATED) } else { level };
         let level = level - mean("offset", &self.offset)?.rounded();
         Ok((
             Linear::single(Some(vec![TripleDouble::default(); n]), Array1::zeros(n), level),
@@ -97,7 +98,10 @@ impl<'a> Sample<'a> {
                 let (i, weight) = (block * 8_192 + k, self.weights[block * 8_192 + k]);
                 let loss = if weight > 0.0 { self.family.loss(self.y[i], eta(i)) } else { Loss::default() };
                 // A row far on the wrong side keeps its slope, and needs some curvature to carry it.
-                let curvature = loss.curvature.max(1e-12 * loss.slope.abs().min(1e290)).max(1e-290);
+                let curvature = loss
+                    .curvature
+                    .max(LEAST_CURVATURE * loss.slope.abs().min(SUMMABLE))
+                    .max(SUMMABLE.recip());
                 let curvature = if self.family == Family::Gaussian { 1.0 } else { curvature };
                 part[(0, k)] = weight * loss.value;
                 part[(1, k)] = weight * curvature;

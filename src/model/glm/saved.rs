@@ -4,9 +4,8 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::family::Family;
 use super::fit::{GlmEstimate, GlmFit};
-use crate::error::Result;
 use crate::persist::{Saved, damaged};
-use crate::scalar::Scalar;
+use crate::prelude::*;
 
 const KIND: &str = "glm";
 /// In the order of their saved codes.

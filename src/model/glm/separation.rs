@@ -1,15 +1,15 @@
 //! Separation: a direction along which every row gains and the penalty stays, so that no finite optimum
 //! exists (Albert and Anderson 1984). Newton's steps then move η by about 1 each, for ever.
 
-use ndarray::{Array1, Axis};
-
 use super::family::Family;
 use super::sample::{Sample, no_optimum};
 use crate::backend::{MatrixFactor, Triangular};
-use crate::error::Error;
 use crate::model::linear::Linear;
-use crate::numeric::max_abs;
 use crate::penalty::{ScaledPenalty, StandardForm};
+use crate::prelude::*;
+
+/// A step counts as separating if no row loses more than this share of what the others gain.
+const OPPOSITION: f64 = 1e-3;
 
 /// The most columns for which the null space of a penalty that is not diagonal is worth its O(n³).
 const MAX_COLUMNS: usize = 2_000;
@@ -31,7 +31,7 @@ impl Sample<'_> {
 
     pub fn separates(&self, step: &Array1<f64>) -> bool {
         // The other rows are still settling.
-        self.opposition(step) <= 1e-3
+        self.opposition(step) <= OPPOSITION
     }
 
     /// Whether the part of the separating `step` that the penalty does not see separates too. A penalised

@@ -5,11 +5,13 @@ use std::cell::RefCell;
 
 use super::reweighting::{Converged, converge};
 use super::sample::Sample;
-use crate::error::{Error, ErrorKind, Result};
 use crate::model::linear::Linear;
-use crate::numeric::scalbn;
+use crate::prelude::*;
 use crate::select::{Optimum, Selection, search};
 use crate::spectral::STATISTIC_TOLERANCE;
+
+/// The curvatures fall as the fit improves, so the search goes this far below the null model's spectrum.
+const BELOW_SPECTRUM: f64 = 1e-6;
 
 /// The mean weighted deviance of the rows, each predicted without itself.
 fn held_out_deviance(sample: &Sample<'_>, fit: &Converged, lambda: f64) -> Result<f64> {
@@ -49,8 +51,9 @@ pub(crate) fn select(sample: &Sample<'_>, limit: usize) -> Result<(Selection, Op
         .1;
     let modes = uncertainty.modes()?;
     let span = modes.span();
-    // The curvatures fall as the fit improves, so the search goes well below the null model's spectrum.
-    let grid = span.map_or(vec![0.0], |span| search::grid(span, modes.floor.max(1e-6 * span.0), 2.0, true));
+
+    let grid = span
+        .map_or(vec![0.0], |span| search::grid(span, modes.floor.max(BELOW_SPECTRUM * span.0), 2.0, true));
     let lambda_at = |log: f64| if span.is_some() { scalbn(log.exp(), modes.exponent) } else { 1.0 };
 
     let (fits, failure) = (RefCell::new(Vec::<(f64, Linear)>::new()), RefCell::new(None::<(f64, Error)>));

@@ -1,14 +1,11 @@
 //! The weighted ridge problem that stands for the cost near one point.
 
-use ndarray::{Array1, ArrayRef1, Axis};
-
 use super::sample::{Sample, column};
 use crate::auto::{Driver, Output};
-use crate::error::{Error, Result};
 use crate::kernel::means_of;
 use crate::model::linear::Linear;
 use crate::model::uncertainty::Uncertainty;
-use crate::numeric::{TripleDouble, max_abs, norm};
+use crate::prelude::*;
 use crate::problem::{RealProblem, Regression, Targets};
 use crate::select::DensePath;
 

@@ -2,20 +2,25 @@
 
 use std::sync::Arc;
 
-use ndarray::{Array1, Array2, ArrayView1, Axis, Zip};
-
 use crate::auto::{Driver, Output};
 use crate::equations::{WeightedRows, residual_norms};
-use crate::error::{Error, Result};
 use crate::kernel::means_of;
-use crate::matrix::{Matrix, check};
 use crate::model::linear::Linear;
 use crate::model::options::Training;
 use crate::model::uncertainty::Uncertainty;
-use crate::numeric::{TripleDouble, norm, threads};
+use crate::prelude::*;
 use crate::problem::{Purpose, RealProblem, Targets};
 use crate::select::{Criterion, DensePath, Selection};
 use crate::spectral::STATISTIC_TOLERANCE;
+
+/// Norms of the same y differ by less, whatever the order of the sum.
+const SAME_NORM: f64 = 1e-9;
+/// The entries of a dense factor, 8 MB, that a fit to sparse data may keep.
+const MAX_SPARSE_ROOT: usize = 1 << 20;
+/// One correction squares the error, so from this it reaches 12 digits.
+const CORRECTABLE: f64 = 1e-7;
+/// The relative error of a correction is that of x, times up to this for its direction.
+const DIRECTION_MARGIN: f64 = 1e3;
 
 /// A fit with its element type erased.
 #[derive(Clone, Debug)]
@@ -34,7 +39,7 @@ impl RidgeEstimate {
     pub fn check_same_targets(&self, task: &RealProblem<'_>, y: &Targets<'_>) -> Result<()> {
         let norms = weighted_norms(task, y)?;
         let agree =
-            |(found, fitted): (&f64, &f64)| found == fitted || (found - fitted).abs() <= 1e-9 * fitted;
+            |(found, fitted): (&f64, &f64)| found == fitted || (found - fitted).abs() <= SAME_NORM * fitted;
         match norms.len() == self.target_norms.len() && norms.iter().zip(&self.target_norms).all(agree) {
             true => Ok(()),
             false => Err(invalid!("y", "is not the one that the model was fitted to")),
@@ -163,7 +168,7 @@ pub(crate) fn estimate(
 /// The root is n×n, or a dense copy of A if that is short. Beside a sparse solve it must be cheap.
 fn affords_root(task: &RealProblem<'_>) -> bool {
     let (m, n) = (task.a().nrows(), task.a().ncols());
-    !task.a().is_sparse() || (task.is_cheap_as_dense() && m.min(n) * n <= 1 << 20)
+    !task.a().is_sparse() || (task.is_cheap_as_dense() && m.min(n) * n <= MAX_SPARSE_ROOT)
 }
 
 /// Coefficients, with a bound on the relative error of each column.
@@ -195,11 +200,10 @@ impl<'m> Coefficients<'m> {
         let tolerance = dense.driver.tolerance;
         let is_doubtful = |&k: &usize| self.errors[k] > tolerance || self.is_magnified(k, tolerance);
         let targets: Vec<_> =
-            (0..self.lambdas.len()).filter(is_doubtful).filter(|&k| self.errors[k] < 1e-7).collect();
+            (0..self.lambdas.len()).filter(is_doubtful).filter(|&k| self.errors[k] < CORRECTABLE).collect();
         let Some(corrections) = dense.corrections(y, &self.x, &self.lambdas, &targets) else { return self };
         for (&k, correction) in targets.iter().zip(corrections.columns()) {
-            // The relative error of the correction is like that of x, with a margin for its direction.
-            let error = norm(&correction) / norm(&self.x.column(k)) * 1e3 * self.errors[k];
+            let error = norm(&correction) / norm(&self.x.column(k)) * DIRECTION_MARGIN * self.errors[k];
             if error < self.errors[k] {
                 self.intercepts[k] = self.means.intercept(k, [self.x.column(k), correction]);
                 self.x.column_mut(k).scaled_add(1.0, &correction);

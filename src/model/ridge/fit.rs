@@ -1,15 +1,13 @@
 //! A fitted ridge model, for any number of targets.
 
-use ndarray::{Array, Array1, Array2, ArrayRef, Axis, Dimension, Ix1, Ix2};
+use ndarray::{Ix1, Ix2};
 
 use super::estimate::{Means, RidgeEstimate};
 use crate::auto::Driver;
-use crate::error::Result;
-use crate::matrix::{Matrix, Operand, as_columns, typed_array, typed_vector};
+use crate::matrix::{Operand, as_columns, typed_array, typed_vector};
 use crate::model::options::Training;
-use crate::numeric::norm;
+use crate::prelude::*;
 use crate::problem::{Purpose, RealProblem, Targets};
-use crate::scalar::Scalar;
 use crate::select::{DensePath, FullData};
 use crate::spectral::STATISTIC_TOLERANCE;
 

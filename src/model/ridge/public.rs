@@ -1,14 +1,11 @@
-//! Ridge regression as a statistical model.
-
-use ndarray::{ArrayRef, Dimension};
+//! The model and its options.
 
 use super::estimate;
 use super::estimate::LambdaChoice;
 use super::fit::RidgeFit;
-use crate::error::Result;
-use crate::matrix::{Matrix, Operand, as_columns};
+use crate::matrix::{Operand, as_columns};
 use crate::model::options::{ModelOptions, model_options};
-use crate::scalar::Scalar;
+use crate::prelude::*;
 use crate::select::Criterion;
 
 /// Ridge regression: minimise Σ wᵢ(yᵢ − b − aᵢ·x)² + λ·P(x), with a free intercept b.

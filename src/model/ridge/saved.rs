@@ -2,14 +2,12 @@
 
 use std::sync::Arc;
 
-use ndarray::Dimension;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::estimate::RidgeEstimate;
 use super::fit::RidgeFit;
-use crate::error::{Error, Result};
 use crate::persist::Saved;
-use crate::scalar::Scalar;
+use crate::prelude::*;
 
 const KIND: &str = "ridge";
 

@@ -1,15 +1,14 @@
 //! The statistics of one target.
 
-use ndarray::{Array1, Array2, Ix1};
+use ndarray::Ix1;
 use statrs::function::beta::beta_reg;
 
 use super::fit::RidgeFit;
 use crate::auto::REMAINDER_TOLERANCE;
-use crate::error::Result;
 use crate::matrix::{Operand, from_real, typed_number, typed_vector};
 use crate::model::summary::Summary;
 use crate::model::uncertainty::no_rows_left;
-use crate::scalar::Scalar;
+use crate::prelude::*;
 use crate::select::{Selection, search};
 
 impl<T: Scalar<Real = T>> RidgeFit<T, Ix1> {

@@ -1,8 +1,6 @@
 //! Bounds on the rounding of held-out errors, from the perturbation theory of least squares (Wedin 1973).
 
-use ndarray::Array1;
-
-use crate::numeric::{max_abs, norm};
+use crate::prelude::*;
 use crate::select::path::Path;
 use crate::spectral::{STATISTIC_TOLERANCE, filter};
 

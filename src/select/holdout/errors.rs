@@ -8,18 +8,18 @@
 
 use std::collections::BTreeMap;
 
-use ndarray::{Array1, Array2, Axis, ShapeBuilder, Zip};
-
 use super::bounds::{HeldOutErrors, Perturbation, SMALL_SLACK, Slack};
 use super::folds::Fold;
 use super::refit::FullData;
 use super::rows::Rows;
 use crate::backend::matmul_serial;
-use crate::error::Result;
-use crate::numeric::{column_norms, threads};
+use crate::prelude::*;
 use crate::select::criterion::Rule;
 use crate::select::path::Path;
 use crate::spectral::filter;
+
+/// All errors of a batch are in memory at once, so it is kept to 32 MB.
+const BATCH_ENTRIES: usize = 1 << 22;
 
 /// Scores that are computed in one product.
 const BATCH: usize = 1024;
@@ -118,8 +118,7 @@ impl<'p> Holdout<'p> {
         scale: impl Fn(usize) -> f64 + Sync,
         job: impl Fn(HeldOutErrors) -> R + Sync,
     ) -> Vec<R> {
-        // All errors of a batch are in memory at once, so it is kept to a few million.
-        let batch = ((1 << 22) / self.path.shape.observations.max(1)).clamp(1, BATCH);
+        let batch = (BATCH_ENTRIES / self.path.shape.observations.max(1)).clamp(1, BATCH);
         let each = points.chunks(batch).flat_map(|points| {
             let mut errors = self.errors(points);
             if let Some(data) = self.refits {

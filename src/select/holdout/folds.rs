@@ -4,14 +4,13 @@
 //! it without one. For an eigenvector z and w = U_Fᵀz, the identities UᵀU = I and Uᵀr₀ = 0 say that
 //! s(1 − s) = ‖U_O·w‖² and (1 − s)·zᵀr₀ = −(U_O·w)ᵀr₀.
 
-use ndarray::{Array1, Array2, Axis, concatenate, s};
+use ndarray::concatenate;
 
 use super::bounds::{Perturbation, SMALL_SLACK, Slack};
 use super::refit::FullData;
 use super::rows::Rows;
 use crate::backend::{MatrixFactor, RANK_THRESHOLD, Triangular, matmul, matmul_serial};
-use crate::error::Result;
-use crate::numeric::{column_norms, max_abs, norm, random_columns, scaled_norms, threads};
+use crate::prelude::*;
 use crate::select::path::Path;
 use crate::spectral::BACKWARD_ERROR;
 

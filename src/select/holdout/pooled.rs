@@ -1,8 +1,7 @@
 //! Cross-validation of a path, for each target or for the sum over all of them.
 
-use ndarray::Array1;
-
 use super::errors::Holdout;
+use crate::prelude::*;
 use crate::select::evaluator::CrossValidator;
 
 pub(crate) struct Pooled<'p> {

@@ -1,13 +1,9 @@
 //! Held-out errors by their definition, where the formula from one fit has too few digits.
 
-use ndarray::{Array1, Array2, Axis};
-
 use super::bounds::HeldOutErrors;
 use crate::auto::{Driver, Output};
-use crate::error::{ErrorKind, Result};
 use crate::kernel::{Precision, ScaledMatrix};
-use crate::matrix::Matrix;
-use crate::numeric::{TripleDouble, norm, scalbn};
+use crate::prelude::*;
 use crate::problem::{RealProblem, Regression, ShiftedSystem, Targets};
 use crate::select::path::Path;
 use crate::solution::Answer;

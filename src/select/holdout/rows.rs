@@ -1,8 +1,7 @@
 //! Blocks of the rows of a path, in its modes.
 
-use ndarray::{Array1, Array2};
-
 use crate::matrix::CACHED_ENTRIES;
+use crate::prelude::*;
 
 /// Rows that have weight.
 #[derive(Clone)]
