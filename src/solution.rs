@@ -229,7 +229,7 @@ impl Answer {
     }
 
     /// x and any remainder.
-    pub fn into_extended(self) -> Array2<TripleDouble> {
+    pub fn into_extended(self) -> Extended {
         let mut x = self.x.mapv(TripleDouble::from);
         self.remainder.inspect(|remainder| x.zip_mut_with(remainder, |x, &rest| *x += rest.into()));
         x

@@ -92,15 +92,15 @@ impl<P: Problem> Solver<P> for Neumann<'_> {
         P: 'f,
         Self: 'f,
     {
-        let (Richardson { relaxed, terms }, options, task) =
+        let (Richardson { relaxed, terms }, options, problem) =
             (self.series.clone(), &self.options, problem.real());
         if terms == Some(0) {
             return Err(invalid!("terms", "is 0, but a partial sum needs at least one term"));
         }
-        if sums_by_squaring(&task, options) {
+        if sums_by_squaring(&problem, options) {
             let request = Request::Only(Algorithm::Series(DenseSeries { relaxed, terms }));
-            return factor_directly(task, request, options.tolerance, lambda);
+            return factor_directly(problem, request, options.tolerance, lambda);
         }
-        IterativeSolver::factor(self.series.clone(), task, options, lambda)
+        IterativeSolver::factor(self.series.clone(), problem, options, lambda)
     }
 }

@@ -22,7 +22,7 @@ pub(crate) fn view_mut<T>(mut a: ArrayViewMut2<'_, T>) -> MatMut<'_, T> {
 pub(crate) fn parallelism(work: f64) -> Par {
     // faer synchronises many times in one factorisation, so its threads pay off later than ours.
     match threads::count(work / 16.0) {
-        #[cfg(feature = "rayon")]
+        #[cfg(all(feature = "rayon", not(target_family = "wasm")))]
         count @ 2.. => Par::rayon(count),
         _ => Par::Seq,
     }

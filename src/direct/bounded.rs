@@ -66,24 +66,14 @@ struct BoundedSteps<'b> {
 }
 
 impl BoundedSteps<'_> {
-    fn run(
-        &mut self,
-        equations: &dyn Equations,
-        u: &mut Array2<TripleDouble>,
-        precision: Precision,
-    ) -> Refinement {
+    fn run(&mut self, equations: &dyn Equations, u: &mut Extended, precision: Precision) -> Refinement {
         iterate(equations, u, self.aim, precision, |u, evaluation, precision| {
             Some(vec![self.step(u, evaluation, precision)?])
         })
         .0
     }
 
-    fn step(
-        &mut self,
-        u: &mut Array2<TripleDouble>,
-        evaluation: &Evaluation,
-        precision: Precision,
-    ) -> Option<Step> {
+    fn step(&mut self, u: &mut Extended, evaluation: &Evaluation, precision: Precision) -> Option<Step> {
         let (inverse, pulls) = (self.inverse, evaluation.residual.column(0));
         let gap = |(&bound, &u): (&f64, &TripleDouble)| {
             if bound.is_finite() { (TripleDouble::from(bound) - u).rounded() } else { bound }
@@ -122,7 +112,7 @@ impl BoundedSteps<'_> {
 
     /// Where the gradient vanishes on a bound, proximal steps move an entry off it by O(μ). This moves back
     /// those that together change x by at most twice the aim.
-    fn snap(&self, u: &mut Array2<TripleDouble>) {
+    fn snap(&self, u: &mut Extended) {
         let (plain, share) =
             (rounded(u.view()).remove_axis(Axis(1)), 2.0 * self.aim / (u.len() as f64).sqrt());
         let (scaled_size, size) = (norm(&plain), norm(&(&plain * &self.weights)));

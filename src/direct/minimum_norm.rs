@@ -86,7 +86,7 @@ impl<'a> NormalMatrix<'a> {
 
     /// Whether each row of B̂N is negligible beside that row of B̂. Singular values alone cannot tell
     /// a dependence from small rows that the large ones drown out.
-    fn annihilates(&self, basis: &Array2<TripleDouble>, threshold: f64) -> bool {
+    fn annihilates(&self, basis: &Extended, threshold: f64) -> bool {
         let (design, basis_norms) = (&self.design, column_norms(&rounded(basis.view())));
         threads::blocks(0..design.tall.nrows(), 8 * BLOCK).all(|rows| {
             let roots = design.weights.as_ref().map(|weights| weights.roots(rows.clone()));
@@ -126,13 +126,13 @@ impl MatrixFactor for Restricted {
 
 /// Solves NᵀMN·a = Nᵀv, where the columns of N have M-norms near 1.
 struct Projector<'a> {
-    basis: Array2<TripleDouble>,
+    basis: Extended,
     metric: ScaledPenalty<'a>,
     inverse: Preconditioner,
 }
 
 impl<'a> Projector<'a> {
-    fn new(normal: &NormalMatrix<'a>, mut basis: Array2<TripleDouble>) -> Result<Option<Self>> {
+    fn new(normal: &NormalMatrix<'a>, mut basis: Extended) -> Result<Option<Self>> {
         let logs =
             normal.design.penalty_logs.iter().zip(&normal.exponents).map(|(log, &e)| log + f64::from(e));
         let largest = logs.filter(|log| log.is_finite()).reduce(f64::max).unwrap_or(0.0) as i32;
@@ -161,7 +161,7 @@ impl<'a> Projector<'a> {
     }
 
     /// N·a, and its error relative to the terms of Nᵀv.
-    fn solve(&self, v: Array2<TripleDouble>, aim: f64) -> (Array2<TripleDouble>, f64) {
+    fn solve(&self, v: Extended, aim: f64) -> (Extended, f64) {
         let mut a = Array2::default((self.basis.ncols(), v.ncols()).f());
         let error =
             refine(&Projection { basis: &self.basis, metric: &self.metric, v }, &self.inverse, &mut a, aim)
@@ -171,13 +171,13 @@ impl<'a> Projector<'a> {
 }
 
 struct Projection<'p> {
-    basis: &'p Array2<TripleDouble>,
+    basis: &'p Extended,
     metric: &'p ScaledPenalty<'p>,
-    v: Array2<TripleDouble>,
+    v: Extended,
 }
 
 impl Equations for Projection<'_> {
-    fn evaluate(&self, a: ArrayView2<'_, TripleDouble>, multiple: f64, precision: Precision) -> Evaluation {
+    fn evaluate(&self, a: ExtendedView<'_>, multiple: f64, precision: Precision) -> Evaluation {
         let mut rest = self.metric.times(extended_product(self.basis.view(), a).view(), precision);
         rest.zip_mut_with(&self.v, |rest, &v| *rest = v * multiple - *rest);
         let side_terms = matmul(rounded(self.basis.t()).abs().view(), rounded(self.v.view()).abs().view());
@@ -191,10 +191,7 @@ impl Equations for Projection<'_> {
     }
 }
 
-fn extended_product(
-    left: ArrayView2<'_, TripleDouble>,
-    right: ArrayView2<'_, TripleDouble>,
-) -> Array2<TripleDouble> {
+fn extended_product(left: ExtendedView<'_>, right: ExtendedView<'_>) -> Extended {
     Array2::from_shape_fn((left.nrows(), right.ncols()).f(), |(i, k)| {
         let term = |sum, &a: &TripleDouble, &b: &TripleDouble| {
             if a == TripleDouble::default() { sum } else { sum + a * b }
@@ -245,7 +242,7 @@ fn worst_after_cancellation(
     equations: &NormalEquations<'_>,
     error: f64,
     before: &Array1<f64>,
-    values: &mut Array2<TripleDouble>,
+    values: &mut Extended,
     norms: impl Fn(&Array2<f64>) -> Array1<f64>,
 ) -> f64 {
     let after = norms(&rounded(values.view()));

@@ -36,7 +36,7 @@ pub(crate) struct Design<'a> {
     pub penalty_logs: Vec<f64>,
 }
 
-/// BᵀωY·2^gains, with B prescaled.
+/// BᵀωY·2^`rhs_exponents`, with B prescaled.
 #[derive(Clone)]
 pub(crate) struct NormalRhs {
     pub values: Array2<f64>,
@@ -227,7 +227,7 @@ fn prescale(logs: &[f64]) -> Vec<i32> {
     logs.iter().map(|&log| -nearest_exponent(log).unwrap_or(0).clamp(-MAX_EXPONENT, MAX_EXPONENT)).collect()
 }
 
-/// The gain for each column of `y`, where `sizes` are the log₂ that should reach the target.
+/// The exponent for each column of `y`, where `sizes` are the log₂ that should reach the target.
 pub(crate) fn rhs_exponents_of(y: &Targets<'_>, sizes: &[f64]) -> Vec<i32> {
     // A row with little weight can be far larger than the weighted norm.
     let pairs = sizes.iter().zip(&y.log_norms);

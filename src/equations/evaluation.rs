@@ -6,7 +6,7 @@ use crate::prelude::*;
 /// Scaled equations with their right-hand sides, one in each column.
 pub(crate) trait Equations {
     /// The residual of `u` for the right-hand sides times `multiple`.
-    fn evaluate(&self, u: ArrayView2<'_, TripleDouble>, multiple: f64, precision: Precision) -> Evaluation;
+    fn evaluate(&self, u: ExtendedView<'_>, multiple: f64, precision: Precision) -> Evaluation;
 
     /// How far each answer moves when `correction` is added to u.
     fn answer_change(&self, correction: &Array2<f64>) -> Array1<f64>;

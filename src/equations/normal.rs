@@ -21,10 +21,10 @@ use crate::problem::Targets;
 
 pub(crate) struct NormalEquations<'n> {
     pub normal: &'n NormalMatrix<'n>,
-    /// Column k of b, c, e and u₀ is multiplied by 2^`gains[k]`.
+    /// Column k of b, c, e and u₀ is multiplied by 2^`rhs_exponents[k]`.
     pub rhs_exponents: Vec<i32>,
     y: Option<Matrix<'n>>,
-    pub c: Option<Array2<TripleDouble>>,
+    pub c: Option<Extended>,
     e: Option<Array2<f64>>,
     u0: Option<Array2<f64>>,
     /// The size of the terms that make up the right-hand side.
@@ -84,7 +84,7 @@ impl<'n> NormalEquations<'n> {
         equations
     }
 
-    /// For one target in the primal form, with a gain that also keeps `x` in range.
+    /// For one target in the primal form, with an exponent that also keeps `x` in range.
     pub fn reaching(normal: &'n NormalMatrix<'n>, y: &Targets<'n>, x: &Array1<f64>) -> Self {
         let rhs_exponents = Self::new(normal, y, None).rhs_exponents;
         let log = largest_log(x, |j| -normal.exponents[j]);
@@ -95,7 +95,7 @@ impl<'n> NormalEquations<'n> {
     }
 
     /// The unknowns that stand for the prior.
-    pub fn start(&self) -> Array2<TripleDouble> {
+    pub fn start(&self) -> Extended {
         self.u0.as_ref().map_or_else(
             || Array2::default((self.normal.order(), self.rhs_exponents.len()).f()),
             |u0| u0.mapv(TripleDouble::from),
@@ -119,10 +119,10 @@ impl<'n> NormalEquations<'n> {
     fn for_each_block(
         &self,
         run: Range<usize>,
-        negated: ArrayView2<'_, TripleDouble>,
+        negated: ExtendedView<'_>,
         multiple: f64,
         precision: Precision,
-        mut visit: impl FnMut(Range<usize>, ScaledMatrix<'_>, ArrayView2<'_, TripleDouble>, &mut Multiplier),
+        mut visit: impl FnMut(Range<usize>, ScaledMatrix<'_>, ExtendedView<'_>, &mut Multiplier),
     ) {
         let design = &self.normal.design;
         let (mut multiplier, height) = (Multiplier::new(precision), design.tall.block_height(BLOCK));
@@ -161,13 +161,13 @@ impl<'n> NormalEquations<'n> {
     }
 
     /// The answer, still scaled.
-    pub fn answer(&self, u: ArrayView2<'_, TripleDouble>, precision: Precision) -> Array2<f64> {
+    pub fn answer(&self, u: ExtendedView<'_>, precision: Precision) -> Array2<f64> {
         self.answer_part(u, precision, TripleDouble::rounded)
     }
 
     pub fn answer_part(
         &self,
-        u: ArrayView2<'_, TripleDouble>,
+        u: ExtendedView<'_>,
         precision: Precision,
         part: fn(TripleDouble) -> f64,
     ) -> Array2<f64> {
@@ -204,7 +204,7 @@ impl NormalMatrix<'_> {
 }
 
 impl Equations for NormalEquations<'_> {
-    fn evaluate(&self, u: ArrayView2<'_, TripleDouble>, multiple: f64, precision: Precision) -> Evaluation {
+    fn evaluate(&self, u: ExtendedView<'_>, multiple: f64, precision: Precision) -> Evaluation {
         let (normal, negated) = (self.normal, u.mapv(|u| -u));
         let parts = threads::map(self.runs(u.ncols()), |run| {
             let (mut sum, mut norms) = (Array2::default(u.dim().f()), Array1::<f64>::zeros(u.ncols()));

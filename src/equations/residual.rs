@@ -7,12 +7,12 @@ use crate::problem::{RealProblem, Regression, ShiftedSystem, Targets};
 
 /// Infinite if it is too large to compute.
 pub(crate) fn residual_norm(
-    task: &RealProblem<'_>,
+    problem: &RealProblem<'_>,
     x: ArrayView2<'_, f64>,
     y: &Targets<'_>,
     lambda: f64,
 ) -> f64 {
-    let residual = match task {
+    let residual = match problem {
         RealProblem::Regression(problem) => {
             norm(&residual_norms(problem, x.mapv(TripleDouble::from).view(), y))
         }
@@ -22,11 +22,7 @@ pub(crate) fn residual_norm(
 }
 
 /// ‖√W·(Ax − y)‖ for each column.
-pub(crate) fn residual_norms(
-    problem: &Regression<'_>,
-    x: ArrayView2<'_, TripleDouble>,
-    y: &Targets<'_>,
-) -> Array1<f64> {
+pub(crate) fn residual_norms(problem: &Regression<'_>, x: ExtendedView<'_>, y: &Targets<'_>) -> Array1<f64> {
     // The terms of Ax can be far larger than y.
     let e = y.log_norms.iter().fold(0.0_f64, |e, log| e.max(log - f64::from(ROOMY_EXPONENT))) as i32;
     let negated = x.mapv(|x| -x.scalbn(-e));

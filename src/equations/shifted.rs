@@ -133,7 +133,7 @@ pub(crate) struct ShiftedEquations<'s, 'a> {
 }
 
 impl Equations for ShiftedEquations<'_, '_> {
-    fn evaluate(&self, u: ArrayView2<'_, TripleDouble>, multiple: f64, precision: Precision) -> Evaluation {
+    fn evaluate(&self, u: ExtendedView<'_>, multiple: f64, precision: Precision) -> Evaluation {
         let ShiftedMatrix { system, lambda, row_exponents, column_exponents, largest_term } = self.scaled;
         let times = |matrix, e| {
             let (rows, columns) = (powers(row_exponents, e), powers(column_exponents, e));

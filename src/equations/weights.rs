@@ -131,8 +131,8 @@ impl<'a> WeightedRows<'a> {
     pub fn misfit(
         &self,
         (a, exponent): (Matrix<'_>, i32),
-        x: ArrayView2<'_, TripleDouble>,
-        y: Option<(&Array2<TripleDouble>, &[i32])>,
+        x: ExtendedView<'_>,
+        y: Option<(&Extended, &[i32])>,
     ) -> Array2<f64> {
         let (places, roots) = self.live(0..a.nrows());
         let scale = vec![power_of_two(self.exponent() - exponent); a.ncols()];

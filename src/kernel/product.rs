@@ -76,7 +76,7 @@ impl ScaledMatrix<'_> {
     }
 
     /// The whole product, on as many threads as pay.
-    pub fn times(self, vectors: ArrayView2<'_, TripleDouble>, precision: Precision) -> Array2<TripleDouble> {
+    pub fn times(self, vectors: ExtendedView<'_>, precision: Precision) -> Extended {
         let (m, k) = (self.matrix.nrows(), vectors.ncols());
         let mut out = Array2::default((m, k).f());
         let threads = threads::count(8.0 * m as f64 * vectors.len() as f64);
@@ -105,7 +105,7 @@ impl Multiplier {
         &mut self,
         out: ArrayViewMut2<'_, TripleDouble>,
         matrix: ScaledMatrix<'_>,
-        vectors: ArrayView2<'_, TripleDouble>,
+        vectors: ExtendedView<'_>,
     ) {
         self.add_at(Arch::new(), out, matrix, vectors);
     }
@@ -115,7 +115,7 @@ impl Multiplier {
         level: impl Level,
         mut out: ArrayViewMut2<'_, TripleDouble>,
         matrix: ScaledMatrix<'_>,
-        vectors: ArrayView2<'_, TripleDouble>,
+        vectors: ExtendedView<'_>,
     ) {
         if matrix.matrix.is_sparse() {
             return matrix.add_sparse(out, vectors);
@@ -308,11 +308,7 @@ impl ScaledMatrix<'_> {
     }
 
     /// `out += self · vectors`, in three words.
-    pub fn add_sparse(
-        &self,
-        mut out: ArrayViewMut2<'_, TripleDouble>,
-        vectors: ArrayView2<'_, TripleDouble>,
-    ) {
+    pub fn add_sparse(&self, mut out: ArrayViewMut2<'_, TripleDouble>, vectors: ExtendedView<'_>) {
         let centring = self.matrix.centring_factors();
         for (mut out, vector) in out.columns_mut().into_iter().zip(vectors.columns()) {
             self.for_each_entry(|i, j, value| out[i] += vector[j] * value);

@@ -7,7 +7,7 @@ use super::solver::IterativeSolver;
 use super::system::System;
 use super::vectors::{combine, normalize};
 use crate::prelude::*;
-use crate::problem::{Problem, RealProblem};
+use crate::problem::Problem;
 use crate::solution::Method;
 use crate::solver::{Factor, Solver};
 
@@ -60,15 +60,10 @@ impl<P: Problem> Solver<P> for ConjugateGradient<'_> {
 impl IterativeMethod for ConjugateGradient<'_> {
     const METHOD: Method = Method::ConjugateGradient;
 
-    fn begin(
-        &self,
-        _: &RealProblem<'_>,
-        system: &mut System<'_>,
-        lambda: f64,
-    ) -> Result<Box<dyn Recurrence>> {
+    fn begin(&self, system: &mut System<'_>) -> Result<Box<dyn Recurrence>> {
         system.check_hermitian(check::LARGE_UNSYMMETRIC_REMEDY)?;
         let [residual, direction, image] = std::array::from_fn(|_| vec![0.0; system.shape().1]);
-        Ok(Box::new(CgRecurrence { residual, direction, image, size: 0.0, lambda }))
+        Ok(Box::new(CgRecurrence { residual, direction, image, size: 0.0 }))
     }
 }
 
@@ -78,7 +73,6 @@ struct CgRecurrence {
     image: Vec<f64>,
     /// The norm of the residual. `direction` is kept divided by it, so that its entries stay near 1.
     size: f64,
-    lambda: f64,
 }
 
 impl Recurrence for CgRecurrence {
@@ -96,7 +90,7 @@ impl Recurrence for CgRecurrence {
             return Err(indefinite!(
                 None,
                 "the matrix is not positive definite at `lambda` = {:?}, which `ConjugateGradient` needs; use another λ, or for a shifted system the `Minres` solver",
-                self.lambda
+                system.lambda
             ));
         }
         combine(1.0, x, self.size / curvature, &self.direction);

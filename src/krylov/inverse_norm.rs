@@ -43,8 +43,10 @@ pub(crate) struct InverseNorm {
 }
 
 impl InverseNorm {
-    pub fn new(task: &RealProblem<'_>, lambda: f64, system: &System<'_>, method: Method) -> Self {
-        let penalty = if let RealProblem::Regression(problem) = task { Some(problem.penalty) } else { None };
+    pub fn new(system: &System<'_>, method: Method) -> Self {
+        let System { problem, lambda, .. } = *system;
+        let penalty =
+            if let RealProblem::Regression(problem) = problem { Some(problem.penalty) } else { None };
         let least = match penalty {
             Some(Form::Identity) => lambda,
             Some(Form::Diagonal(d)) => lambda * d.range().0,

@@ -84,8 +84,9 @@ impl<'p, T: Scalar> Solver<LeastSquares<'p, T>> for Lsmr<'_> {
 impl IterativeMethod for Lsmr<'_> {
     const METHOD: Method = Method::Lsmr;
 
-    fn begin(&self, task: &RealProblem<'_>, system: &mut System<'_>, _: f64) -> Result<Box<dyn Recurrence>> {
-        if matches!(task, RealProblem::Regression(problem) if matches!(problem.penalty, Form::Quadratic(_))) {
+    fn begin(&self, system: &mut System<'_>) -> Result<Box<dyn Recurrence>> {
+        if matches!(system.problem, RealProblem::Regression(problem) if matches!(problem.penalty, Form::Quadratic(_)))
+        {
             return Err(invalid!(
                 "penalty",
                 "is xᴴMx, but `Lsmr` needs its root; use `Penalty::norm_of`, or the `ConjugateGradient` solver"

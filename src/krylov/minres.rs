@@ -6,7 +6,7 @@ use super::solver::IterativeSolver;
 use super::system::System;
 use super::vectors::{combine, normalize};
 use crate::prelude::*;
-use crate::problem::{RealProblem, Sealed, Shifted};
+use crate::problem::{Sealed, Shifted};
 use crate::solution::Method;
 use crate::solver::{Factor, Solver};
 
@@ -57,12 +57,7 @@ impl<'p, T: Scalar> Solver<Shifted<'p, T>> for Minres<'_> {
 impl IterativeMethod for Minres<'_> {
     const METHOD: Method = Method::Minres;
 
-    fn begin(
-        &self,
-        _: &RealProblem<'_>,
-        system: &mut System<'_>,
-        lambda: f64,
-    ) -> Result<Box<dyn Recurrence>> {
+    fn begin(&self, system: &mut System<'_>) -> Result<Box<dyn Recurrence>> {
         system.check_hermitian(check::LARGE_UNSYMMETRIC_REMEDY)?;
         let [v, image, duals @ .., older, old] =
             std::array::from_fn::<_, 6, _>(|_| vec![0.0; system.shape().1]);
@@ -73,7 +68,6 @@ impl IterativeMethod for Minres<'_> {
             directions: [older, old],
             column: Rotated::default(),
             size: 0.0,
-            lambda,
         }))
     }
 }
@@ -88,7 +82,6 @@ struct MinresRecurrence {
     column: Rotated,
     /// About the norm of the tridiagonal matrix.
     size: f64,
-    lambda: f64,
 }
 
 /// What the QR factorisation of the tridiagonal matrix knows of its next column.
@@ -142,7 +135,7 @@ impl Recurrence for MinresRecurrence {
         if pivot <= 4.0 * f64::EPSILON * self.size {
             return Err(ill_conditioned!(
                 "at `lambda` = {:?} A + λL is singular, or nearly so; use another λ",
-                self.lambda
+                system.lambda
             ));
         }
         normalize(&mut self.directions[1], pivot);

@@ -22,8 +22,8 @@ impl IterativeOptions<'_> {
         check::tolerance(self.tolerance, epsilon, [1e-10, 1e-5])
     }
 
-    pub fn check(&self, task: &RealProblem<'_>) -> Result<()> {
-        let a = task.a();
+    pub fn check(&self, problem: &RealProblem<'_>) -> Result<()> {
+        let a = problem.a();
         self.tolerance(a.epsilon())?;
         let check_entries = |name, matrix: &Matrix<'_>| match matrix.parts() == a.parts() {
             true => check::finite(name, matrix),
@@ -42,34 +42,17 @@ impl IterativeOptions<'_> {
     }
 }
 
-/// What a run needs of the options, and of the method.
-#[derive(Clone)]
+/// What a run needs to know of the caller and of the method.
 pub(crate) struct Settings<'a> {
-    pub max_iterations: Option<usize>,
-    pub callback: Option<Callback<'a>>,
+    pub options: &'a IterativeOptions<'a>,
     pub method: Method,
     pub divergence: &'static str,
     pub parts: usize,
 }
 
-impl<'a> Settings<'a> {
-    pub fn new(
-        options: &IterativeOptions<'a>,
-        method: Method,
-        divergence: &'static str,
-        parts: usize,
-    ) -> Self {
-        Self {
-            max_iterations: options.max_iterations,
-            callback: options.callback.clone(),
-            method,
-            divergence,
-            parts,
-        }
-    }
-
+impl Settings<'_> {
     pub fn limit(&self) -> usize {
-        self.max_iterations.unwrap_or(DEFAULT_LIMIT)
+        self.options.max_iterations.unwrap_or(DEFAULT_LIMIT)
     }
 
     /// A random right-hand side can take more steps than the caller allowed for theirs.

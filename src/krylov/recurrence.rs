@@ -2,7 +2,6 @@
 
 use super::system::System;
 use crate::prelude::*;
-use crate::problem::RealProblem;
 use crate::solution::Method;
 
 /// A method's state between steps. Its residual is b − Hx, in the norm of the preconditioner.
@@ -29,12 +28,7 @@ pub(crate) trait IterativeMethod: Send + Sync {
     const METHOD: Method;
 
     /// Refuses a problem that the method does not take.
-    fn begin(
-        &self,
-        task: &RealProblem<'_>,
-        system: &mut System<'_>,
-        lambda: f64,
-    ) -> Result<Box<dyn Recurrence>>;
+    fn begin(&self, system: &mut System<'_>) -> Result<Box<dyn Recurrence>>;
 
     /// The steps that the caller asked for, in place of a tolerance.
     fn steps(&self) -> Option<usize> {

@@ -18,13 +18,8 @@ pub(crate) struct Richardson {
 impl IterativeMethod for Richardson {
     const METHOD: Method = Method::Neumann;
 
-    fn begin(
-        &self,
-        task: &RealProblem<'_>,
-        system: &mut System<'_>,
-        lambda: f64,
-    ) -> Result<Box<dyn Recurrence>> {
-        let n = system.shape().1;
+    fn begin(&self, system: &mut System<'_>) -> Result<Box<dyn Recurrence>> {
+        let (n, lambda) = (system.shape().1, system.lambda);
         let [residual, term, image] = std::array::from_fn(|_| vec![0.0; n]);
         let mut state = RichardsonRecurrence { residual, term, image, factor: 1.0, inverse: None };
         if self.relaxed {
@@ -40,7 +35,8 @@ impl IterativeMethod for Richardson {
             }
             let ScaledNumber { significand, exponent } = ScaledNumber::new(lambda);
             state.factor = scalbn(significand.recip(), system.matrix_exponent() - exponent);
-            state.inverse = inverse_of_shift(task)?.map(|inverse| (inverse, Array2::zeros((n, 1))));
+            state.inverse =
+                inverse_of_shift(&system.problem)?.map(|inverse| (inverse, Array2::zeros((n, 1))));
         }
         Ok(Box::new(state))
     }
@@ -58,13 +54,13 @@ impl IterativeMethod for Richardson {
 }
 
 /// L⁻¹ or M⁻¹, or `None` for the identity.
-fn inverse_of_shift(task: &RealProblem<'_>) -> Result<Option<Box<dyn MatrixFactor>>> {
-    let ((name, second), n) = (task.second(), task.a().ncols());
+fn inverse_of_shift(problem: &RealProblem<'_>) -> Result<Option<Box<dyn MatrixFactor>>> {
+    let ((name, second), n) = (problem.second(), problem.a().ncols());
     let refusal = |fault| {
         invalid!(name, "{fault}; use `Neumann::relaxed`, or give the inverse of λL as the `preconditioner`")
     };
     let singular = || refusal("is singular, so there is no series about it");
-    let (form, backend) = match task {
+    let (form, backend) = match problem {
         RealProblem::Regression(problem) => (problem.penalty, problem.backend),
         RealProblem::Shifted(system) => (system.l.map_or(Form::Identity, Form::Quadratic), system.backend),
     };

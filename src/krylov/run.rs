@@ -193,7 +193,8 @@ impl<'r, 's> Run<'r, 's> {
 
     /// Takes `count` steps, or as many as change anything.
     pub fn take(mut self, count: usize, inverse_norm: &mut InverseNorm) -> Result<Outcome> {
-        let (first, limit) = (self.residual, self.settings.max_iterations.unwrap_or(count.min(1 << 24)));
+        let (first, limit) =
+            (self.residual, self.settings.options.max_iterations.unwrap_or(count.min(1 << 24)));
         self.report();
         while self.outcome.iterations < count && self.step(first)? {
             if self.outcome.iterations >= limit && limit < count {
@@ -237,7 +238,7 @@ impl<'r, 's> Run<'r, 's> {
     }
 
     fn report(&mut self) {
-        let Some(callback) = &self.settings.callback else { return };
+        let Some(callback) = &self.settings.options.callback else { return };
         self.show();
         let e = self.system.matrix_exponent()
             / (1 + i32::from(self.system.is_preconditioned() && !self.system.is_equilibrated));

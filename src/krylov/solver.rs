@@ -16,7 +16,7 @@ use crate::solver::{Factor, Factorization};
 #[derive(Clone)]
 pub(crate) struct IterativeSolver<'a, S> {
     iteration: S,
-    task: RealProblem<'a>,
+    problem: RealProblem<'a>,
     options: IterativeOptions<'a>,
     lambda: f64,
 }
@@ -24,13 +24,13 @@ pub(crate) struct IterativeSolver<'a, S> {
 impl<'a, S: IterativeMethod + Clone + 'a> IterativeSolver<'a, S> {
     pub fn factor<T: Scalar>(
         iteration: S,
-        task: RealProblem<'a>,
+        problem: RealProblem<'a>,
         options: &IterativeOptions<'a>,
         lambda: f64,
     ) -> Result<Factor<'a, T>> {
-        task.check_all(lambda)?;
-        options.check(&task)?;
-        Ok(Factor::new(Self { iteration, task, options: options.clone(), lambda }))
+        problem.check_all(lambda)?;
+        options.check(&problem)?;
+        Ok(Factor::new(Self { iteration, problem, options: options.clone(), lambda }))
     }
 
     fn answer(&self, y: Matrix<'_>) -> Result<Answer> {
@@ -46,70 +46,27 @@ impl<'a, S: IterativeMethod + Clone + 'a> IterativeSolver<'a, S> {
         }
     }
 
-    /// A second run must not go past a limit that the caller set.
-    fn may_retry(&self, error: &Error) -> bool {
-        match error.kind() {
-            ErrorKind::NoConvergence { .. } => self.options.max_iterations.is_none(),
-            kind => matches!(kind, ErrorKind::IllConditioned { .. }),
-        }
-    }
-
-    /// The outcome of the runs, and whether they scaled the unknowns.
-    fn attempt(&self, y: Matrix<'_>, may_equilibrate: bool) -> Result<(Result<Answer>, bool)> {
-        let (task, lambda) = (&self.task, self.lambda);
-        let y = task.targets(y)?.values;
-        let mut system = System::new(task, lambda, self.options.preconditioner)?;
-        let mut method = self.iteration.begin(task, &mut system, lambda)?;
-        let settings = Settings::new(&self.options, S::METHOD, self.iteration.divergence(), y.parts());
-        let job = Job { task, options: &self.options, settings, lambda, steps: self.iteration.steps() };
-        // An operator stays on the caller's thread.
-        let others = [task.second().1, self.options.preconditioner];
-        let is_threaded = system.is_threaded() && !others.iter().flatten().any(Matrix::is_operator);
-        let mut solve = || {
-            system.measure_columns(may_equilibrate).and_then(|()| job.solve(&mut system, method.as_mut(), y))
+    fn run(&self, system: &mut System<'_>, method: &mut dyn Recurrence, y: Matrix<'_>) -> Result<Answer> {
+        let settings = Settings {
+            options: &self.options,
+            method: S::METHOD,
+            divergence: self.iteration.divergence(),
+            parts: y.parts(),
         };
-        let answer = if is_threaded { threads::in_pool(solve) } else { solve() };
-        Ok((answer, system.is_equilibrated))
-    }
-}
-
-impl<T: Scalar, S: IterativeMethod + Clone> Factorization<T> for IterativeSolver<'_, S> {
-    fn solve(&self, y: ArrayView2<'_, T>) -> Result<Solution<T, Ix2>> {
-        self.answer(Matrix::vectors(y))?.typed()
-    }
-
-    fn with_lambda<'f>(&self, lambda: f64) -> Result<Factor<'f, T>>
-    where
-        Self: 'f,
-    {
-        self.task.check_lambda(lambda)?;
-        Ok(Factor::new(Self { lambda, ..self.clone() }))
-    }
-}
-
-struct Job<'j> {
-    task: &'j RealProblem<'j>,
-    options: &'j IterativeOptions<'j>,
-    settings: Settings<'j>,
-    lambda: f64,
-    steps: Option<usize>,
-}
-
-impl Job<'_> {
-    fn solve(&self, system: &mut System<'_>, method: &mut dyn Recurrence, y: Matrix<'_>) -> Result<Answer> {
+        let steps = self.iteration.steps();
         let tolerance = self.options.tolerance(y.epsilon())?;
-        let prior = if let RealProblem::Regression(problem) = *self.task { problem.prior } else { None };
-        let mut inverse_norm = InverseNorm::new(self.task, self.lambda, system, self.settings.method);
-        let start = self.options.start.filter(|_| inverse_norm.admits_start() && self.steps.is_none());
+        let prior = if let RealProblem::Regression(problem) = self.problem { problem.prior } else { None };
+        let mut inverse_norm = InverseNorm::new(system, S::METHOD);
+        let start = self.options.start.filter(|_| inverse_norm.admits_start() && steps.is_none());
         let mut x = Array2::zeros((system.shape().1, y.ncols()).f());
-        let mut report = Report { residual_norm: 0.0, ..Report::new(self.lambda, self.settings.method, 0.0) };
+        let mut report = Report { residual_norm: 0.0, ..Report::new(self.lambda, S::METHOD, 0.0) };
         for (k, mut x) in x.columns_mut().into_iter().enumerate() {
             system.pose(y.columns(k..k + 1), prior);
-            let mut run = Run::new(system, method, &self.settings)?;
+            let mut run = Run::new(system, method, &settings)?;
             if let Some(start) = start {
                 run.warm(start.to_array().into_iter())?;
             }
-            let outcome = match self.steps {
+            let outcome = match steps {
                 Some(steps) => run.take(steps, &mut inverse_norm)?,
                 None => run.converge(tolerance, &mut inverse_norm)?,
             };
@@ -128,5 +85,43 @@ impl Job<'_> {
             report.is_stopped |= outcome.is_stopped;
         }
         Ok(Answer::new(x, report))
+    }
+
+    /// A second run must not go past a limit that the caller set.
+    fn may_retry(&self, error: &Error) -> bool {
+        match error.kind() {
+            ErrorKind::NoConvergence { .. } => self.options.max_iterations.is_none(),
+            kind => matches!(kind, ErrorKind::IllConditioned { .. }),
+        }
+    }
+
+    /// The outcome of the runs, and whether they scaled the unknowns.
+    fn attempt(&self, y: Matrix<'_>, may_equilibrate: bool) -> Result<(Result<Answer>, bool)> {
+        let (problem, lambda) = (&self.problem, self.lambda);
+        let y = problem.targets(y)?.values;
+        let mut system = System::new(problem, lambda, self.options.preconditioner)?;
+        let mut method = self.iteration.begin(&mut system)?;
+        // An operator stays on the caller's thread.
+        let others = [problem.second().1, self.options.preconditioner];
+        let is_threaded = system.is_threaded() && !others.iter().flatten().any(Matrix::is_operator);
+        let mut solve = || {
+            system.measure_columns(may_equilibrate).and_then(|()| self.run(&mut system, method.as_mut(), y))
+        };
+        let answer = if is_threaded { threads::in_pool(solve) } else { solve() };
+        Ok((answer, system.is_equilibrated))
+    }
+}
+
+impl<T: Scalar, S: IterativeMethod + Clone> Factorization<T> for IterativeSolver<'_, S> {
+    fn solve(&self, y: ArrayView2<'_, T>) -> Result<Solution<T, Ix2>> {
+        self.answer(Matrix::vectors(y))?.typed()
+    }
+
+    fn with_lambda<'f>(&self, lambda: f64) -> Result<Factor<'f, T>>
+    where
+        Self: 'f,
+    {
+        self.problem.check_lambda(lambda)?;
+        Ok(Factor::new(Self { lambda, ..self.clone() }))
     }
 }

@@ -17,6 +17,8 @@ use crate::problem::RealProblem;
 const SAFE_EXPONENT: i32 = 300;
 
 pub(crate) struct System<'s> {
+    pub problem: RealProblem<'s>,
+    pub lambda: f64,
     a: Product<'s>,
     /// The factor of each row of A: the scale, and the root of any weight.
     row_factors: Vec<f64>,
@@ -49,17 +51,17 @@ pub(crate) struct System<'s> {
 }
 
 impl<'s> System<'s> {
-    /// For a `task` that has been checked.
-    pub fn new(task: &RealProblem<'s>, lambda: f64, preconditioner: Option<Matrix<'s>>) -> Result<Self> {
-        let mut a = Product::new("a", task.a());
+    /// For a `problem` that has been checked.
+    pub fn new(problem: &RealProblem<'s>, lambda: f64, preconditioner: Option<Matrix<'s>>) -> Result<Self> {
+        let mut a = Product::new("a", problem.a());
         let (m, n) = a.shape;
-        let (weights, form) = match task {
+        let (weights, form) = match problem {
             RealProblem::Regression(problem) => (problem.weights, Some(problem.penalty)),
             RealProblem::Shifted(_) => (None, None),
         };
         let row_factors = weights.map_or_else(|| Array1::ones(m), |w| w.to_array().column(0).sqrt());
         let is_root = !matches!(form, None | Some(Form::Quadratic(_)));
-        let mut second = (lambda != 0.0).then(|| second_product(task, form.unwrap_or(Form::Identity)));
+        let mut second = (lambda != 0.0).then(|| second_product(problem, form.unwrap_or(Form::Identity)));
         if form.is_some() {
             a.check_adjoint()?;
         }
@@ -81,6 +83,8 @@ impl<'s> System<'s> {
         let (root, shift) = if is_root { (second, None) } else { (None, second) };
         let rows = m + root.as_ref().map_or(0, |(l, _)| l.shape.0);
         Ok(Self {
+            problem: *problem,
+            lambda,
             row_factors: row_factors.iter().map(|&factor| scalbn(factor, -exponent)).collect(),
             is_shifted: form.is_none(),
             preconditioner: preconditioner.map(|matrix| {
@@ -346,11 +350,11 @@ impl<'s> System<'s> {
     }
 }
 
-fn second_product<'s>(task: &RealProblem<'s>, form: Form<'_>) -> Product<'s> {
-    if let (name, Some(matrix)) = task.second() {
+fn second_product<'s>(problem: &RealProblem<'s>, form: Form<'_>) -> Product<'s> {
+    if let (name, Some(matrix)) = problem.second() {
         return Product::new(name, matrix);
     }
-    let n = task.a().ncols();
+    let n = problem.a().ncols();
     let term = ScaledPenalty::unscaled(form, 1.0, n);
     Product::of_entries(
         "penalty",

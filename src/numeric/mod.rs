@@ -16,4 +16,4 @@ pub(crate) use self::powers_of_two::{
     exponent, nearest_exponent, power_of_two, scalbn,
 };
 pub(crate) use self::random::{random_columns, random_signs, random_vector};
-pub(crate) use self::triple_double::{TripleDouble, rounded, two_sum};
+pub(crate) use self::triple_double::{Extended, ExtendedView, TripleDouble, rounded, two_sum};

@@ -11,6 +11,10 @@ use super::powers_of_two::scalbn;
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) struct TripleDouble(pub(crate) [f64; 3]);
 
+/// A matrix in extended precision.
+pub(crate) type Extended = ndarray::Array2<TripleDouble>;
+pub(crate) type ExtendedView<'a> = ndarray::ArrayView2<'a, TripleDouble>;
+
 /// The rounded sum and its rounding error.
 #[inline(always)]
 pub(crate) fn two_sum(a: f64, b: f64) -> (f64, f64) {
@@ -136,7 +140,7 @@ impl Mul for TripleDouble {
     }
 }
 
-pub(crate) fn rounded(values: ndarray::ArrayView2<'_, TripleDouble>) -> ndarray::Array2<f64> {
+pub(crate) fn rounded(values: ExtendedView<'_>) -> ndarray::Array2<f64> {
     values.mapv(TripleDouble::rounded)
 }
 

@@ -92,8 +92,8 @@ impl<'a> ScaledPenalty<'a> {
     }
 
     /// Λ·`vectors`, from the caller's own arrays.
-    pub fn times(&self, vectors: ArrayView2<'_, TripleDouble>, precision: Precision) -> Array2<TripleDouble> {
-        let sum = |powers: &[f64], vectors: ArrayView2<'_, TripleDouble>| {
+    pub fn times(&self, vectors: ExtendedView<'_>, precision: Precision) -> Extended {
+        let sum = |powers: &[f64], vectors: ExtendedView<'_>| {
             let products = self.terms.iter().map(|term| term.times(powers, vectors, precision));
             products.reduce(|sum, product| sum + product).unwrap_or_else(|| Array2::default(vectors.dim()))
         };
@@ -101,9 +101,8 @@ impl<'a> ScaledPenalty<'a> {
         // Only powers of two scale the entries of a matrix exactly, so the rest acts on the vectors.
         let powers: Vec<f64> =
             self.scale.iter().zip(significands).map(|(scale, rest)| scale / rest).collect();
-        let scaled = |v: ArrayView2<'_, TripleDouble>| {
-            Array2::from_shape_fn(v.dim().f(), |(j, k)| v[(j, k)] * significands[j])
-        };
+        let scaled =
+            |v: ExtendedView<'_>| Array2::from_shape_fn(v.dim().f(), |(j, k)| v[(j, k)] * significands[j]);
         scaled(sum(&powers, scaled(vectors).view()).view())
     }
 

@@ -35,12 +35,7 @@ fn stack<'s>(matrix: Matrix<'s>, scale: &'s [f64]) -> StackedRows<'s> {
 
 impl Term<'_> {
     /// The term times `vectors`, from the caller's own arrays. `scale` must hold powers of two.
-    pub fn times(
-        &self,
-        scale: &[f64],
-        vectors: ArrayView2<'_, TripleDouble>,
-        precision: Precision,
-    ) -> Array2<TripleDouble> {
+    pub fn times(&self, scale: &[f64], vectors: ExtendedView<'_>, precision: Precision) -> Extended {
         let mut out = Array2::default(vectors.dim().f());
         match self.kind {
             TermKind::Diagonal(ref entries) => {

@@ -83,9 +83,9 @@ impl<'a, T: Scalar> Shifted<'a, T> {
 
     /// With shapes that a dense method takes.
     pub(crate) fn system(&self) -> Result<ShiftedSystem<'a>> {
-        let task = self.real().stored(Purpose::Other)?;
-        task.check(0.0, Purpose::Other)?;
-        task.check_dense(Purpose::Other).map(|()| self.erased())
+        let problem = self.real().stored(Purpose::Other)?;
+        problem.check(0.0, Purpose::Other)?;
+        problem.check_dense(Purpose::Other).map(|()| self.erased())
     }
 
     fn erased(&self) -> ShiftedSystem<'a> {

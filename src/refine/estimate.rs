@@ -20,7 +20,7 @@ const NO_DIGIT: f64 = 0.1;
 pub(crate) fn refine(
     equations: &dyn Equations,
     inverse: &Preconditioner,
-    u: &mut Array2<TripleDouble>,
+    u: &mut Extended,
     aim: f64,
 ) -> Refinement {
     let (mut refined, errors) =
@@ -72,7 +72,7 @@ fn answer_noise(evaluation: &Evaluation, precision: Precision, k: usize) -> f64 
 fn measure(
     equations: &dyn Equations,
     inverse: &Preconditioner,
-    u: &Array2<TripleDouble>,
+    u: &Extended,
     bounds: &[f64],
     refined: &mut Refinement,
 ) {

@@ -63,10 +63,10 @@ impl Stagnation {
 /// gives up with `None`. Returns the errors of the columns too.
 pub(crate) fn iterate(
     equations: &dyn Equations,
-    u: &mut Array2<TripleDouble>,
+    u: &mut Extended,
     aim: f64,
     mut precision: Precision,
-    mut correct: impl FnMut(&mut Array2<TripleDouble>, &Evaluation, Precision) -> Option<Vec<Step>>,
+    mut correct: impl FnMut(&mut Extended, &Evaluation, Precision) -> Option<Vec<Step>>,
 ) -> (Refinement, Vec<f64>) {
     let (mut progress, mut steps) = (vec![Stagnation::START; u.ncols()], 0);
     loop {

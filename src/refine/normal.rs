@@ -139,7 +139,7 @@ impl NormalSolver<'_> {
         &self,
         equations: &NormalEquations<'_>,
         side: &Array2<f64>,
-        u: &mut Array2<TripleDouble>,
+        u: &mut Extended,
         tolerance: f64,
     ) -> Option<(Array2<f64>, f64)> {
         let (normal, inverse) = (&self.normal, &self.inverse);
@@ -182,7 +182,7 @@ impl NormalSolver<'_> {
     pub fn finish_refined(
         &self,
         equations: &NormalEquations<'_>,
-        u: &Array2<TripleDouble>,
+        u: &Extended,
         refined: &Refinement,
         rank: usize,
         tolerance: f64,

@@ -5,7 +5,7 @@ use crate::equations::NormalRhs;
 use crate::prelude::*;
 use crate::problem::Targets;
 
-/// Multiplies entry (i, k) by 2^(`exponents[i]` − `gains[k]`), and rounds to the precision of `like`.
+/// Multiplies entry (i, k) by 2^(`exponents[i]` − `rhs_exponents[k]`), and rounds to the precision of `like`.
 pub(crate) fn unscale(
     (mut x, mut remainder): (Array2<f64>, Option<Array2<f64>>),
     exponents: Option<&[i32]>,

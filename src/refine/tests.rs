@@ -16,7 +16,7 @@ const DIAGONAL: [f64; 2] = [3.0, 7.0];
 struct TwoEquations(f64);
 
 impl Equations for TwoEquations {
-    fn evaluate(&self, u: ArrayView2<'_, TripleDouble>, multiple: f64, _: Precision) -> Evaluation {
+    fn evaluate(&self, u: ExtendedView<'_>, multiple: f64, _: Precision) -> Evaluation {
         let entry = |(i, k)| (TripleDouble::from(self.0 * multiple) - u[(i, k)] * DIAGONAL[i]).rounded();
         let (residual, answer_norms) = (Array2::from_shape_fn(u.dim(), entry), column_norms(&rounded(u)));
         Evaluation { residual, answer_norms, residual_terms: array![4.0], answer_terms: None }

@@ -31,10 +31,10 @@ pub(crate) struct DensePath<'a> {
 }
 
 impl<'a> DensePath<'a> {
-    /// For a `task` that has been checked. Without a `scope`, it serves every purpose.
-    pub fn new(task: RealProblem<'a>, y: &Targets<'_>, scope: Option<Scope<'a>>) -> Result<Self> {
-        let (driver, refined) = (Driver::for_targets(task, y, None)?, Default::default());
-        if let RealProblem::Shifted(system) = task {
+    /// For a `problem` that has been checked. Without a `scope`, it serves every purpose.
+    pub fn new(problem: RealProblem<'a>, y: &Targets<'_>, scope: Option<Scope<'a>>) -> Result<Self> {
+        let (driver, refined) = (Driver::for_targets(problem, y, None)?, Default::default());
+        if let RealProblem::Shifted(system) = problem {
             return Ok(Self { path: Path::of_system(&system, y)?, driver, from_prior: None, refined });
         }
         let design = driver.design();
@@ -57,7 +57,7 @@ impl<'a> DensePath<'a> {
     }
 
     pub fn original<'o>(&'o self, y: &Targets<'o>) -> FullData<'o> {
-        FullData { task: self.driver.problem, y: y.values }
+        FullData { problem: self.driver.problem, y: y.values }
     }
 
     /// The refined path that serves λ = 0, or the one that serves the others.
@@ -164,8 +164,8 @@ impl<'a> DensePath<'a> {
 
     /// All targets at one λ: from the modes where they are accurate enough, or else by [`Auto`].
     pub fn solve(&self, y: &Targets<'_>, lambda: f64) -> Result<Answer> {
-        let (task, path) = (self.driver.problem, &self.path);
-        if matches!(task, RealProblem::Shifted(_)) {
+        let (problem, path) = (self.driver.problem, &self.path);
+        if matches!(problem, RealProblem::Shifted(_)) {
             return self.driver.solve(y, None, lambda, Output::Report);
         }
         let (x, errors) = path.filtered(&vec![lambda; y.values.ncols()]);
@@ -179,7 +179,7 @@ impl<'a> DensePath<'a> {
             && path.is_accurate(Statistic::Residual, path.modes.scaled(lambda), &path.pooled())
         {
             true => path.residual_norm(lambda),
-            false => residual_norm(&task, answer.x.view(), y, lambda),
+            false => residual_norm(&problem, answer.x.view(), y, lambda),
         };
         Ok(answer)
     }

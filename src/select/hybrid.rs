@@ -12,7 +12,7 @@ use super::scorer::Scored;
 use crate::krylov::{GolubKahan, IterativeOptions, Lsmr, System};
 use crate::penalty::Form;
 use crate::prelude::*;
-use crate::problem::{LeastSquares, Purpose, RealProblem, Regression, Sealed};
+use crate::problem::{LeastSquares, Purpose, RealProblem, Regression};
 use crate::progress::Progress;
 use crate::spectral::{Compressed, Root, RootKind, active_span};
 
@@ -67,27 +67,27 @@ impl Lsmr<'_> {
         criterion: Criterion,
     ) -> Result<Selection> {
         let y = Matrix::vectors(y.view().insert_axis(Axis(1)));
-        select(&problem.real(), problem.regression(), y, &criterion, &self.options)
+        select(problem.regression(), y, &criterion, &self.options)
     }
 }
 
 fn select(
-    task: &RealProblem<'_>,
     problem: Regression<'_>,
     y: Matrix<'_>,
     criterion: &Criterion,
     options: &IterativeOptions<'_>,
 ) -> Result<Selection> {
-    task.check_all(0.0)?;
-    task.targets(y)?;
+    let real = RealProblem::Regression(problem);
+    real.check_all(0.0)?;
+    real.targets(y)?;
     criterion.check()?;
     // With D⁻¹ as the preconditioner, the projection is that of A·D^−½, whose penalty is the identity.
     let reciprocals = match problem.penalty {
         Form::Identity => None,
         Form::Diagonal(d) if problem.penalty.is_positive_diagonal() => Some(d.to_array().column(0).recip()),
-        _ => return Err(unsupported_penalty(task)),
+        _ => return Err(unsupported_penalty(&real)),
     };
-    let mut system = System::new(task, 0.0, None)?;
+    let mut system = System::new(&real, 0.0, None)?;
     system.divide_by_diagonal(reciprocals)?;
     system.pose(y, problem.prior);
     let mut data = GolubKahan::new(system.shape());
@@ -136,8 +136,8 @@ fn select(
     Err(failure(lambda, &format!("did not settle in {limit} steps; {remedy}")))
 }
 
-fn unsupported_penalty(task: &RealProblem<'_>) -> Error {
-    let remedy = match (task.check_dense(Purpose::Other), task.stored(Purpose::Other)) {
+fn unsupported_penalty(problem: &RealProblem<'_>) -> Error {
+    let remedy = match (problem.check_dense(Purpose::Other), problem.stored(Purpose::Other)) {
         (Ok(()), Ok(_)) => "use `LambdaPath`",
         (Ok(()), Err(_)) => "pass the entries of the operator to `LambdaPath`",
         (Err(_), _) => "use such a penalty",
@@ -146,7 +146,7 @@ fn unsupported_penalty(task: &RealProblem<'_>) -> Error {
         "penalty",
         "must be the identity or a positive diagonal, since one projection serves every λ only for those; {remedy}"
     );
-    task.advised(refusal, Purpose::Select)
+    problem.advised(refusal, Purpose::Select)
 }
 
 struct Hybrid<'s> {

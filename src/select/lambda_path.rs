@@ -117,11 +117,11 @@ impl<'a, T: Scalar, D: Dimension> LambdaPath<'a, T, D> {
         problem: &P,
         y: &ArrayRef<T, D>,
     ) -> Result<Self> {
-        let (task, columns) = (problem.real().stored(Purpose::Select)?, as_columns(y)?);
-        task.check(0.0, Purpose::Select)?;
-        let targets = task.targets(Matrix::vectors(columns))?;
-        task.check_dense(Purpose::Select)?;
-        let dense = DensePath::new(task, &targets, scope)?;
+        let (problem, columns) = (problem.real().stored(Purpose::Select)?, as_columns(y)?);
+        problem.check(0.0, Purpose::Select)?;
+        let targets = problem.targets(Matrix::vectors(columns))?;
+        problem.check_dense(Purpose::Select)?;
+        let dense = DensePath::new(problem, &targets, scope)?;
         Ok(Self {
             dense,
             y: columns.to_owned(),

@@ -24,7 +24,7 @@ pub(crate) struct RefinedPath {
     pub rows: Vec<Rows>,
 }
 
-fn times(matrix: &Array2<f64>, vectors: &Array2<TripleDouble>) -> Array2<TripleDouble> {
+fn times(matrix: &Array2<f64>, vectors: &Extended) -> Extended {
     ScaledMatrix::from(Matrix::dense(matrix.view())).times(vectors.view(), Precision::TripleDouble)
 }
 
@@ -39,7 +39,7 @@ fn orthonormalized(mut u: Array2<f64>, backend: Backend) -> Array2<f64> {
 }
 
 /// y − Ax₀.
-pub(crate) fn from_prior(problem: &Regression<'_>, y: Matrix<'_>) -> Array2<TripleDouble> {
+pub(crate) fn from_prior(problem: &Regression<'_>, y: Matrix<'_>) -> Extended {
     let Some(prior) = problem.prior else { return y.to_extended() };
     let product = ScaledMatrix::from(problem.a).times(prior.to_extended().view(), Precision::DoubleDouble);
     Zip::from(&y.to_extended()).and_broadcast(&product).map_collect(|&y, &fit| y - fit)
@@ -48,7 +48,7 @@ pub(crate) fn from_prior(problem: &Regression<'_>, y: Matrix<'_>) -> Array2<Trip
 impl RefinedPath {
     /// With a `rank`, the modes past it count as zero.
     pub fn new(plain: &Path, data: &FullData<'_>, rank: Option<usize>) -> Result<Self> {
-        match data.task {
+        match data.problem {
             RealProblem::Regression(problem) => Self::of_regression(plain, &problem, data.y, rank),
             RealProblem::Shifted(system) => Self::of_system(plain, &system, data.y, rank),
         }

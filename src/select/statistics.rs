@@ -1,4 +1,4 @@
-//! The figures of a [`DensePath`], each by the least effort that gives it its digits.
+//! The figures of a [`DensePath`], each at the lowest level of accuracy that gives it its digits.
 
 use super::criterion::{Criterion, Rule, Selection};
 use super::dense::DensePath;
@@ -49,7 +49,7 @@ impl DensePath<'_> {
     }
 
     /// A result for each of `lambdas`. `attempt` gets the indices of some that are all zero or all positive,
-    /// and gives `None` for those that need more effort.
+    /// and gives `None` for those that need a higher one.
     fn escalate<R>(
         &self,
         lambdas: &[f64],

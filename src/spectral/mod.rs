@@ -16,5 +16,7 @@ pub use self::hadamard::WellPosedness;
 pub use self::hermitian::{Definiteness, Spectrum};
 pub(crate) use self::null_space::NullSpace;
 pub(crate) use self::pencil::Pencil;
-pub(crate) use self::root::{Basis, Compressed, NOTHING, Root, RootKind};
+#[cfg(feature = "serde")]
+pub(crate) use self::root::Basis;
+pub(crate) use self::root::{Compressed, NOTHING, Root, RootKind};
 pub(crate) use self::singular::spectral_radius;

@@ -79,7 +79,7 @@ impl Design<'_> {
         }
         let rhs = rhs.cloned().unwrap_or_else(|| self.rhs(y));
         let exponents = norm_exponents(rhs.log_norms.iter().map(|log| log + f64::from(rows.exponent())));
-        // What turns column k of the cross product into our scale.
+        // What turns column k of the right-hand side into our scale.
         let factors: Array1<f64> = rhs
             .rhs_exponents
             .iter()

@@ -41,8 +41,8 @@ impl Sample<'_> {
         (means, level): (&'p ColumnMeans, &'p ColumnMeans),
     ) -> Result<(RealProblem<'p>, Targets<'p>)> {
         let problem = self.training.problem(self.a.centred(means.as_deref()));
-        let task = RealProblem::Regression(Regression { weights: Some(column(weights)), ..problem });
-        Ok((task, task.targets(column(targets).centred(level.as_deref()))?))
+        let problem = RealProblem::Regression(Regression { weights: Some(column(weights)), ..problem });
+        Ok((problem, problem.targets(column(targets).centred(level.as_deref()))?))
     }
 
     /// Each of `targets`, less its prediction by the weighted fit to the other rows.
@@ -53,8 +53,8 @@ impl Sample<'_> {
         lambda: f64,
     ) -> Result<Array1<f64>> {
         let (means, level) = self.means(weights, targets, None)?;
-        let (task, y) = self.centred((weights, targets), (&means, &level))?;
-        Ok(DensePath::new(task, &y, None)?.hold_out(&y, &[lambda])?.remove_axis(Axis(1)))
+        let (problem, y) = self.centred((weights, targets), (&means, &level))?;
+        Ok(DensePath::new(problem, &y, None)?.hold_out(&y, &[lambda])?.remove_axis(Axis(1)))
     }
 
     /// Fits `targets` with these `weights`, through the Gram kernel and to the given tolerance. `near`
@@ -72,8 +72,8 @@ impl Sample<'_> {
             return Err(Error::out_of_range("the weighted means of the model do not fit an f64"));
         }
         let (means, level) = self.means(weights, targets, near)?;
-        let (task, y) = self.centred((weights, targets), (&means, &level))?;
-        let driver = Driver::for_targets(task, &y, Some(tolerance))?;
+        let (problem, y) = self.centred((weights, targets), (&means, &level))?;
+        let driver = Driver::for_targets(problem, &y, Some(tolerance))?;
         let answer = driver.solve(&y, None, lambda, Output::X)?;
         let (x, error) = (answer.x.index_axis(Axis(1), 0).to_owned(), answer.report.error_estimate);
         let linear = Linear::single(means.clone(), x, level.as_ref().map_or(0.0, |level| level[0].rounded()));

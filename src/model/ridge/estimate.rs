@@ -36,8 +36,8 @@ pub(crate) struct RidgeEstimate {
 }
 
 impl RidgeEstimate {
-    pub fn check_same_targets(&self, task: &RealProblem<'_>, y: &Targets<'_>) -> Result<()> {
-        let norms = weighted_norms(task, y)?;
+    pub fn check_same_targets(&self, problem: &RealProblem<'_>, y: &Targets<'_>) -> Result<()> {
+        let norms = weighted_norms(problem, y)?;
         let agree =
             |(found, fitted): (&f64, &f64)| found == fitted || (found - fitted).abs() <= SAME_NORM * fitted;
         match norms.len() == self.target_norms.len() && norms.iter().zip(&self.target_norms).all(agree) {
@@ -47,8 +47,8 @@ impl RidgeEstimate {
     }
 }
 
-fn weighted_norms(task: &RealProblem<'_>, y: &Targets<'_>) -> Result<Array1<f64>> {
-    let logs = match task {
+fn weighted_norms(problem: &RealProblem<'_>, y: &Targets<'_>) -> Result<Array1<f64>> {
+    let logs = match problem {
         RealProblem::Regression(problem) if problem.weights.is_some() => {
             WeightedRows::of(problem)?.log_norms(&y.values)
         }
@@ -86,8 +86,8 @@ impl Means {
         a: Matrix<'p>,
         y: Matrix<'p>,
     ) -> Result<(RealProblem<'p>, Targets<'p>)> {
-        let task = RealProblem::Regression(training.problem(a.centred(self.a.as_deref())));
-        Ok((task, task.targets(y.centred(self.y.as_deref()))?))
+        let problem = RealProblem::Regression(training.problem(a.centred(self.a.as_deref())));
+        Ok((problem, problem.targets(y.centred(self.y.as_deref()))?))
     }
 
     /// ȳ − μ·x, for the words of x.
@@ -112,15 +112,16 @@ pub(crate) fn estimate(
     // The statistics need the residuals of x before it is rounded to single precision.
     let [a, y] = [a, y].map(|matrix| matrix.with_epsilon(f64::EPSILON));
     let (means, count) = (Means::new(training, a, y)?, y.ncols());
-    let (task, y) = means.centre(training, a, y)?;
-    let target_norms = weighted_norms(&task, &y)?;
+    let (problem, y) = means.centre(training, a, y)?;
+    let target_norms = weighted_norms(&problem, &y)?;
     let uncertainty =
         |root, modes| Uncertainty::new(training.clone(), root, training.root_of_total_weight(), modes);
     let (found, selections, residual_norms, uncertainty) = match choice {
         &LambdaChoice::Fixed(lambda) => {
-            let driver = Driver::for_targets(task, &y, None)?;
+            let driver = Driver::for_targets(problem, &y, None)?;
             let answer = driver.solve(&y, None, lambda, Output::X)?;
-            let mut uncertainty = uncertainty(affords_root(&task).then(|| driver.root()).transpose()?, None);
+            let mut uncertainty =
+                uncertainty(affords_root(&problem).then(|| driver.root()).transpose()?, None);
             if !answer.is_well_conditioned() || driver.design().is_graded(lambda) {
                 uncertainty = uncertainty.with_basis_if_needed(&driver.design().problem, lambda);
             }
@@ -131,8 +132,8 @@ pub(crate) fn estimate(
             (found, Vec::new(), residual_norms, uncertainty)
         }
         LambdaChoice::Tuned(criterion) => {
-            task.check_dense(Purpose::Other)?;
-            let dense = DensePath::new(task, &y, None)?;
+            problem.check_dense(Purpose::Other)?;
+            let dense = DensePath::new(problem, &y, None)?;
             let selections: Vec<_> =
                 dense.select(criterion, !per_target, &y)?.into_iter().cycle().take(count).collect();
             let lambdas: Vec<f64> = selections.iter().map(Selection::lambda).collect();
@@ -166,9 +167,9 @@ pub(crate) fn estimate(
 }
 
 /// The root is n×n, or a dense copy of A if that is short. Beside a sparse solve it must be cheap.
-fn affords_root(task: &RealProblem<'_>) -> bool {
-    let (m, n) = (task.a().nrows(), task.a().ncols());
-    !task.a().is_sparse() || (task.is_cheap_as_dense() && m.min(n) * n <= MAX_SPARSE_ROOT)
+fn affords_root(problem: &RealProblem<'_>) -> bool {
+    let (m, n) = (problem.a().nrows(), problem.a().ncols());
+    !problem.a().is_sparse() || (problem.is_cheap_as_dense() && m.min(n) * n <= MAX_SPARSE_ROOT)
 }
 
 /// Coefficients, with a bound on the relative error of each column.
@@ -233,11 +234,11 @@ impl<'m> Coefficients<'m> {
             return Ok(norms);
         }
         // With no more rows than columns the residual falls with λ, beyond what any x shows. The modes have it.
-        let task = driver.problem;
+        let problem = driver.problem;
         if driver.design().is_short()
-            && affords_root(&task)
+            && affords_root(&problem)
             && let Ok(norms) =
-                DensePath::new(task, y, None).and_then(|dense| dense.residual_norms(y, &self.lambdas))
+                DensePath::new(problem, y, None).and_then(|dense| dense.residual_norms(y, &self.lambdas))
         {
             return Ok(norms);
         }

@@ -126,9 +126,9 @@ impl<T: Scalar<Real = T>, D: Dimension> RidgeFit<T, D> {
         training.check_is_same(a, self.estimate.linear.x.nrows())?;
         let none = Array2::<T>::zeros((training.rows, 0));
         let lambdas = self.estimate.lambdas.to_vec();
-        let leverages = with_task(training, a, Matrix::vectors(none.view()), |task, y| {
-            from_factor(task, y, &lambdas)
-                .map_or_else(|| DensePath::new(task, y, None)?.leverages(y, &lambdas), Ok)
+        let leverages = with_task(training, a, Matrix::vectors(none.view()), |problem, y| {
+            from_factor(problem, y, &lambdas)
+                .map_or_else(|| DensePath::new(problem, y, None)?.leverages(y, &lambdas), Ok)
         })?;
         typed_array(leverages.view(), self.coefficients.ndim(), "the leverages")
     }
@@ -151,9 +151,9 @@ impl<T: Scalar<Real = T>, D: Dimension> RidgeFit<T, D> {
         let (a, columns, training) =
             (a.into().stored("a")?, Matrix::vectors(as_columns(y)?), &uncertainty.training);
         training.check_is_same(a, linear.x.nrows())?;
-        let residuals = with_task(training, a, columns, |task, targets| {
-            self.estimate.check_same_targets(&task, targets)?;
-            DensePath::new(task, targets, None)?.hold_out(targets, &lambdas.to_vec())
+        let residuals = with_task(training, a, columns, |problem, targets| {
+            self.estimate.check_same_targets(&problem, targets)?;
+            DensePath::new(problem, targets, None)?.hold_out(targets, &lambdas.to_vec())
         })?;
         typed_array(residuals.view(), y.ndim(), "the residuals")
     }
@@ -192,20 +192,20 @@ fn with_task(
 ) -> Result<Array2<f64>> {
     training.with_matrix(a, |a| {
         let means = Means::new(training, a, y)?;
-        let (task, y) = means.centre(training, a, y)?;
-        task.check_dense(Purpose::Other)?;
-        job(task, &y)
+        let (problem, y) = means.centre(training, a, y)?;
+        problem.check_dense(Purpose::Other)?;
+        job(problem, &y)
     })
 }
 
 /// The leverages at one shared λ, where the factor of a solve gives them. That saves the SVD.
-fn from_factor(task: RealProblem<'_>, y: &Targets<'_>, lambdas: &[f64]) -> Option<Array2<f64>> {
+fn from_factor(problem: RealProblem<'_>, y: &Targets<'_>, lambdas: &[f64]) -> Option<Array2<f64>> {
     let lambda = *lambdas.first().filter(|first| lambdas.iter().all(|lambda| lambda == *first))?;
-    let driver = Driver::for_targets(task, y, None).ok().filter(|driver| !driver.design().dual)?;
+    let driver = Driver::for_targets(problem, y, None).ok().filter(|driver| !driver.design().dual)?;
     let of_columns = driver
         .first_success(lambda, None, |factored, _| Some(factored.normal()?.leverages(STATISTIC_TOLERANCE)));
-    let (of_columns, weights) = (of_columns.ok()???, FullData { task, y: y.values }.weights());
-    let (roots, has_intercept) = (weights.sqrt(), f64::from(task.a().means().is_some()));
+    let (of_columns, weights) = (of_columns.ok()???, FullData { problem, y: y.values }.weights());
+    let (roots, has_intercept) = (weights.sqrt(), f64::from(problem.a().means().is_some()));
     let of_intercept = (&roots / norm(&roots)).pow2() * has_intercept;
     Some(Array2::from_shape_fn((roots.len(), lambdas.len()), |(i, _)| {
         (of_columns[i] + of_intercept[i]).min(1.0)

@@ -19,7 +19,7 @@ const OUTLYING: f64 = 1e-2;
 /// The problem and its targets, as they were given.
 #[derive(Clone, Copy)]
 pub(crate) struct FullData<'o> {
-    pub task: RealProblem<'o>,
+    pub problem: RealProblem<'o>,
     pub y: Matrix<'o>,
 }
 
@@ -30,7 +30,7 @@ impl FullData<'_> {
     }
 
     pub fn weights(&self) -> Array1<f64> {
-        match self.task {
+        match self.problem {
             RealProblem::Regression(Regression { weights: Some(weights), .. }) => {
                 weights.to_array().remove_axis(Axis(1))
             }
@@ -44,7 +44,7 @@ impl FullData<'_> {
         if folds.is_empty() {
             return Vec::new();
         }
-        let (a, weights, mut groups) = (self.task.a(), self.weights(), vec![folds.len(); self.rows()]);
+        let (a, weights, mut groups) = (self.problem.a(), self.weights(), vec![folds.len(); self.rows()]);
         folds.iter().enumerate().for_each(|(k, rows)| rows.iter().for_each(|&i| groups[i] = k));
         // Without an intercept, a column is measured from zero.
         let empty = if a.means().is_some() { (f64::INFINITY, f64::NEG_INFINITY) } else { (0.0, 0.0) };
@@ -88,7 +88,7 @@ impl FullData<'_> {
         errors: &mut [HeldOutErrors],
         scale: &dyn Fn(usize) -> f64,
     ) {
-        let (m, n) = (self.rows() as f64, self.task.a().ncols() as f64);
+        let (m, n) = (self.rows() as f64, self.problem.a().ncols() as f64);
         let limit = ALWAYS_REFITTED.max((AFFORDABLE / (m * n * m.min(n))) as usize);
         let roots = self.weights().sqrt();
         let has_free_modes = path.modes.values.iter().any(|value| value.is_infinite());
@@ -134,15 +134,15 @@ impl FullData<'_> {
         rows: &[usize],
         job: impl FnOnce(&dyn Fn(f64, usize) -> Result<Array1<f64>>) -> R,
     ) -> Result<R> {
-        let (a, mut weights, parts) = (self.task.a(), self.weights(), self.task.a().parts());
+        let (a, mut weights, parts) = (self.problem.a(), self.weights(), self.problem.a().parts());
         rows.iter().for_each(|i| (0..parts).for_each(|part| weights[i / parts * parts + part] = 0.0));
         let column = Some(Matrix::vectors(weights.view().insert_axis(Axis(1))));
         let [a, y] = [a, self.y].map(|matrix| matrix.centred(None).with_epsilon(f64::EPSILON));
         let [a_means, y_means] =
-            [a, y].map(|matrix| self.task.a().means().map(|_| matrix.column_means(column)));
+            [a, y].map(|matrix| self.problem.a().means().map(|_| matrix.column_means(column)));
         let (a, y) = (a.centred(a_means.as_deref()), y.centred(y_means.as_deref()));
         let (masked, masked_y);
-        let (task, targets) = match self.task {
+        let (problem, targets) = match self.problem {
             RealProblem::Regression(problem) => {
                 (RealProblem::Regression(Regression { a, weights: column, ..problem }), y)
             }
@@ -158,14 +158,14 @@ impl FullData<'_> {
             }
         };
         let targets = Targets::unchecked(targets);
-        let driver = Driver::for_targets(task, &targets, None)?;
+        let driver = Driver::for_targets(problem, &targets, None)?;
         Ok(job(&|lambda, target| {
             let x = Answer::into_extended(driver.solve(&targets, Some(target), lambda, Output::Remainder)?);
             let error = |&i: &usize| {
                 let entry = i / parts * parts..(i / parts + 1) * parts;
                 let fitted =
                     ScaledMatrix::from(a.rows(entry.clone())).times(x.view(), Precision::TripleDouble);
-                let given: Array2<TripleDouble> = y.slice(entry, target..target + 1).to_extended();
+                let given: Extended = y.slice(entry, target..target + 1).to_extended();
                 (given[(i % parts, 0)] - fitted[(i % parts, 0)]).rounded()
             };
             Ok(rows.iter().map(error).collect())
