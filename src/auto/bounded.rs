@@ -26,7 +26,7 @@ impl<T: Scalar<Real = T>> Bounded<'_, T> {
     /// As [`LeastSquares::solve`](crate::LeastSquares::solve), and if the bounds are invalid.
     pub fn solve<D: Dimension>(&self, y: &ArrayRef<T, D>, lambda: f64) -> Result<Solution<T, D>> {
         let problem = self.problem.regression();
-        RealProblem::Regression(problem).stored(Purpose::Other)?.check(lambda, Purpose::Other)?;
+        RealProblem::Regression(problem).check(lambda, Purpose::Other)?;
         check::order("a", problem.a.ncols(), 1)?;
         check::dense_size("a", &problem.a)?;
         solve(problem, &self.bounds()?, Matrix::vectors(as_columns(y)?), lambda)?.typed()?.shaped(y.ndim())

@@ -73,7 +73,7 @@ pub(crate) fn solve_directly<T: Scalar, D: Dimension>(
         let y = problem.targets(y)?;
         Driver::new(problem, request, tolerance, Purpose::Solve)?.solve_for(&y, None, lambda, output, true)
     }
-    let problem = problem.stored(Purpose::Solve)?;
+
     solve(problem, (request, tolerance), Matrix::vectors(as_columns(y)?), lambda, output)?
         .typed()?
         .shaped(y.ndim())
@@ -85,7 +85,7 @@ pub(crate) fn factor_directly<T: Scalar>(
     tolerance: Option<f64>,
     lambda: f64,
 ) -> Result<Factor<'_, T>> {
-    problem.stored(Purpose::Solve)?.check(lambda, Purpose::Solve)?;
+    problem.check(lambda, Purpose::Solve)?;
     DirectFactorization::new(Arc::new(Driver::new(problem, request, tolerance, Purpose::Solve)?), lambda)
         .map(Factor::new)
 }

@@ -67,49 +67,47 @@ pub(crate) fn choose(
     is_used_once: bool,
 ) -> impl Iterator<Item = Choice> + use<> {
     use Algorithm::*;
-    let (a, is_dual, is_auto) = (problem.a(), request.is_dual(problem), request == Request::Auto);
-    let regression = if let RealProblem::Regression(problem) = problem { Some(problem) } else { None };
-    let is_ridge = |it: &&Regression<'_>| {
-        it.weights.is_none() && it.prior.is_none() && matches!(it.penalty, Form::Identity)
-    };
-    let ridge = regression.filter(is_ridge).filter(|_| is_auto && is_used_once && a.plain().is_some());
-    let is_large =
-        |it: &Regression<'_>| it.backend == Backend::Faer && a.nrows().min(a.ncols()) >= MIN_SINGLE_ORDER;
-    let is_sparse = a.is_sparse() && request.keeps_sparse();
-    let is_dense = !is_sparse || (is_auto && problem.is_cheap_as_dense());
-    let [is_squares, is_system] =
-        [regression.is_some(), regression.is_none()].map(|is| is && is_auto && is_dense);
-    let may_lack_root = regression.is_some_and(|it| matches!(it.penalty.unscaled(), Form::Quadratic(_)));
-    let named = if let Request::Only(algorithm) = request { algorithm } else { Cholesky };
-
-    let shortcuts = [
-        (
-            ridge.is_some() && is_small(a.stored_dim()),
-            SmallCholesky,
-            "scaling would cost more than the arithmetic",
+    let (a, is_auto, is_bounded) = (problem.a(), request == Request::Auto, request == Request::Triangle);
+    let (is_squares, is_ridge, is_faer, may_lack_root) = match problem {
+        RealProblem::Regression(Regression { penalty, weights, prior, backend, .. }) => (
+            true,
+            matches!((penalty, weights, prior), (Form::Identity, None, None)),
+            *backend == Backend::Faer,
+            matches!(penalty.unscaled(), Form::Quadratic(_)),
         ),
-        (ridge.is_some_and(is_large), SingleCholesky, "single precision halves the cubic cost"),
-        (is_sparse, SparseCholesky, "the factor stays sparse"),
+        RealProblem::Shifted(_) => Default::default(),
+    };
+    let one_ridge_solve = is_auto && is_ridge && is_used_once && a.plain().is_some();
+    let is_large = a.nrows().min(a.ncols()) >= MIN_SINGLE_ORDER;
+    let sparse = a.is_sparse() && request.keeps_sparse();
+    let dense = !sparse || (is_auto && problem.is_cheap_as_dense());
+    let (least_squares, shifted) = (is_auto && dense && is_squares, is_auto && dense && !is_squares);
+    let named = if let Request::Only(algorithm) = request { Some(algorithm) } else { None };
+
+    // Where a rule applies, its algorithm, and why.
+    let special = [
+        (one_ridge_solve && is_small(a.stored_dim()), SmallCholesky, "scaling would cost more than solving"),
+        (one_ridge_solve && is_large && is_faer, SingleCholesky, "single precision halves the cubic cost"),
+        (sparse, SparseCholesky, "the factor stays sparse"),
     ];
-    let dense = [
-        (is_squares || request == Request::Triangle, TrustedCholesky, "one pass forms the Gram matrix"),
-        (is_squares, RankRevealingQr, "QR does not square the condition number"),
-        (is_squares && may_lack_root, Cholesky, "an indefinite penalty has no root for QR"),
-        (request == Request::Triangle, Qr, "QR does not square the condition number"),
-        (is_system, Cholesky, "a positive definite matrix takes half the work of LU"),
-        (is_system, Lu, "the matrix is indefinite or unsymmetric"),
-        (is_system, Qr, "the entries grew in LU"),
-        (is_dense && matches!(request, Request::Only(_)), named, "the caller named it"),
+    let general = [
+        (least_squares || is_bounded, TrustedCholesky, "one pass forms the Gram matrix"),
+        (least_squares, RankRevealingQr, "QR does not square the condition number"),
+        (least_squares && may_lack_root, Cholesky, "an indefinite penalty has no root for QR"),
+        (is_bounded, Qr, "QR does not square the condition number"),
+        (shifted, Cholesky, "a positive definite matrix takes half the work of LU"),
+        (shifted, Lu, "the matrix is indefinite or unsymmetric"),
+        (shifted, Qr, "the entries grew in LU"),
+        (dense && named.is_some(), named.unwrap_or(Cholesky), "the caller named it"),
     ];
+    let in_form = |is_dual| {
+        move |(applies, algorithm, reason)| bool::then_some(applies, Choice { algorithm, is_dual, reason })
+    };
     // Only the primal form can scale a column, and one huge column makes the rows of A nearly parallel.
-    let may_retry = is_dual && lambda > 0.0 && a.ncols() <= MAX_PRIMAL_ORDER;
-    let first = shortcuts.into_iter().chain(dense).map(move |rule| (rule, is_dual));
-    let rules = first.chain(dense.into_iter().filter(move |_| may_retry).map(|rule| (rule, false)));
-    rules.filter(|rule| rule.0.0).map(|((_, algorithm, reason), is_dual)| Choice {
-        algorithm,
-        is_dual,
-        reason,
-    })
+    let is_dual = request.is_dual(problem);
+    let retries = (is_dual && lambda > 0.0 && a.ncols() <= MAX_PRIMAL_ORDER).then_some(general);
+    let first = special.into_iter().chain(general).filter_map(in_form(is_dual));
+    first.chain(retries.into_iter().flatten().filter_map(in_form(false)))
 }
 
 /// Whether a Neumann series is summed as a matrix, and not one term at a time.

@@ -21,9 +21,8 @@ pub(crate) struct Factored<'a> {
     pub is_truncated: bool,
 }
 
-#[expect(clippy::large_enum_variant, reason = "there is one for each call")]
 enum AnySolver<'a> {
-    Normal(NormalSolver<'a>),
+    Normal(Box<NormalSolver<'a>>),
     Other(Box<dyn DirectSolver + 'a>),
 }
 
@@ -33,12 +32,12 @@ impl<'a> Factored<'a> {
     }
 
     pub fn of_normal(solver: NormalSolver<'a>, method: Method) -> Self {
-        Self { solver: AnySolver::Normal(solver), method, terms: None, is_truncated: false }
+        Self { solver: AnySolver::Normal(Box::new(solver)), method, terms: None, is_truncated: false }
     }
 
     pub fn solver(&self) -> &dyn DirectSolver {
         match &self.solver {
-            AnySolver::Normal(solver) => solver,
+            AnySolver::Normal(solver) => solver.as_ref(),
             AnySolver::Other(solver) => solver.as_ref(),
         }
     }
@@ -51,11 +50,11 @@ impl<'a> Factored<'a> {
 
 /// The decomposition that serves every λ, made on first use.
 #[derive(Default)]
-pub(crate) struct PencilCache(OnceLock<Option<Pencil>>);
+pub(crate) struct PencilCache(OnceLock<Option<Box<Pencil>>>);
 
 impl PencilCache {
     pub fn get(&self, make: impl FnOnce() -> Result<Option<Pencil>>) -> Result<Option<&Pencil>> {
-        threads::try_cached(&self.0, make).map(Option::as_ref)
+        threads::try_cached(&self.0, || Ok(make()?.map(Box::new))).map(Option::as_deref)
     }
 }
 

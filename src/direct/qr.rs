@@ -45,10 +45,10 @@ impl Qr {
 /// With `finds_rank`, dependent columns at λ = 0 give the solution of least penalty.
 pub(crate) fn of_normal(normal: NormalMatrix<'_>, finds_rank: bool) -> Attempt<'_> {
     let triangle = normal.triangle()?;
-    let solver = normal.clone().with_inverse(Box::new(Triangular(triangle.clone())), ErrorModel::Triangle);
-    if finds_rank
-        && !solver.is_trusted()
-        && let Some(solver) = normal.minimum_norm(&triangle)?
+    let kept = (finds_rank && normal.shift.significand == 0.0).then(|| triangle.clone());
+    let solver = normal.with_inverse(Box::new(Triangular(triangle)), ErrorModel::Triangle);
+    if let Some(triangle) = kept.filter(|_| !solver.is_trusted())
+        && let Some(solver) = solver.normal.minimum_norm(&triangle)?
     {
         return Ok(Some(Factored::new(solver, Method::Svd)));
     }

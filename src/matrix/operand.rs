@@ -112,7 +112,7 @@ impl<'a, T: Scalar> Operand<'a, T> {
 
     /// The entries of the argument `name`.
     pub(crate) fn stored(&self, name: &'static str) -> Result<Matrix<'a>> {
-        self.real().stored(name)
+        self.real().check_stored(name).map(|()| self.real())
     }
 }
 

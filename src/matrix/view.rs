@@ -17,7 +17,7 @@ use crate::scalar::{Scalar, View};
 /// Entries of `f64` that fill 256 KiB, a quarter to a half of a second-level cache.
 pub(crate) const CACHED_ENTRIES: usize = 32_768;
 
-/// The structure of a matrix. An operator has only products, and [`Matrix::stored`] keeps it from every
+/// The structure of a matrix. An operator has only products, and [`Matrix::check_stored`] keeps it from every
 /// method that reads entries.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Storage<'a> {
@@ -74,10 +74,10 @@ impl<'a> Matrix<'a> {
         matches!(self.storage, Storage::Operator(..))
     }
 
-    /// The argument `name`, for a method that reads its entries.
-    pub(crate) fn stored(self, name: &'static str) -> Result<Self> {
+    /// Checks the argument `name`, for a method that reads its entries.
+    pub(crate) fn check_stored(&self, name: &'static str) -> Result<()> {
         let refusal = "is an operator, but this call needs the entries; pass a dense or sparse matrix";
-        if self.is_operator() { Err(Error::invalid_argument(name, refusal)) } else { Ok(self) }
+        if self.is_operator() { Err(Error::invalid_argument(name, refusal)) } else { Ok(()) }
     }
 
     /// The same matrix after `pattern` or `array` has changed its layout.
@@ -97,7 +97,7 @@ impl<'a> Matrix<'a> {
     pub(crate) fn values(&self) -> View<'a> {
         match self.storage {
             Storage::Dense(values) | Storage::Sparse(_, values) => values,
-            Storage::Operator(..) => unreachable!("`stored` refuses an operator"),
+            Storage::Operator(..) => unreachable!("`check_stored` refuses an operator"),
         }
     }
 
@@ -197,7 +197,8 @@ impl<'a> Matrix<'a> {
     }
 
     pub(crate) fn rows(self, rows: Range<usize>) -> Self {
-        self.slice(rows, 0..self.ncols())
+        // A small matrix is one block, and slicing it would take as long as its product.
+        if rows.len() == self.nrows() { self } else { self.slice(rows, 0..self.ncols()) }
     }
 
     /// The caller's array, if this is all there is to it.

@@ -64,7 +64,7 @@ impl<'a, T: Scalar> Penalty<'a, T> {
 
     /// The form, for a method that needs its entries.
     pub(crate) fn stored(&self) -> Result<Form<'a>> {
-        self.form.matrix().map_or(Ok(self.form), |matrix| matrix.stored("penalty").map(|_| self.form))
+        self.form.matrix().map_or(Ok(self.form), |matrix| matrix.check_stored("penalty").map(|()| self.form))
     }
 
     /// ‖x‖², the default.

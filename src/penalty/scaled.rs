@@ -2,6 +2,9 @@
 //!
 //! T is a diagonal of powers of two, times any scales of the penalty itself. The weights include λ.
 
+use std::borrow::Cow;
+use std::sync::Arc;
+
 use super::form::Form;
 use super::term::{Term, TermKind};
 use crate::backend::{Backend, stacked};
@@ -11,7 +14,7 @@ use crate::prelude::*;
 
 #[derive(Clone)]
 pub(crate) struct ScaledPenalty<'a> {
-    terms: Vec<Term<'a>>,
+    terms: Arc<[Term<'a>]>,
     /// T.
     scale: Vec<f64>,
     /// The factors near 1 in T, if it is not only powers of two.
@@ -52,17 +55,17 @@ fn terms_of<'a>(form: Form<'a>, weight: f64, exponents: &[i32]) -> Vec<Term<'a>>
 impl<'a> ScaledPenalty<'a> {
     /// `weight` times the penalty, for Tⱼ = 2^`exponents[j]`.
     pub fn new(form: Form<'a>, weight: f64, exponents: &[i32]) -> Self {
-        let (mut exponents, mut significands) = (exponents.to_vec(), None::<Vec<f64>>);
+        let (mut exponents, mut significands) = (Cow::from(exponents), None::<Vec<f64>>);
         if let Form::Scaled(_, scales) = form {
             let scales = scales.iter().map(|&scale| ScaledNumber::new(scale));
-            exponents.iter_mut().zip(scales.clone()).for_each(|(e, scale)| *e += scale.exponent);
+            exponents.to_mut().iter_mut().zip(scales.clone()).for_each(|(e, scale)| *e += scale.exponent);
             significands = Some(scales.map(|scale| scale.significand).collect());
         }
         let entry = |(j, &e): (usize, &i32)| {
             scalbn(significands.as_ref().map_or(1.0, |all| all[j]), e.min(MAX_EXPONENT))
         };
         Self {
-            terms: terms_of(form, weight, &exponents),
+            terms: terms_of(form, weight, &exponents).into(),
             scale: exponents.iter().enumerate().map(entry).collect(),
             significands,
         }

@@ -58,10 +58,13 @@ impl<'a> RealProblem<'a> {
     }
 
     /// For a method that reads the entries.
-    pub(crate) fn stored(self, purpose: Purpose) -> Result<Self> {
+    pub(crate) fn check_stored(&self, purpose: Purpose) -> Result<()> {
         let (name, second) = self.second();
-        let stored = self.a().stored("a").and_then(|a| second.unwrap_or(a).stored(name));
-        stored.map(|_| self).map_err(|error| self.advised(error, purpose))
+        let stored = self
+            .a()
+            .check_stored("a")
+            .and_then(|()| second.map_or(Ok(()), |second| second.check_stored(name)));
+        stored.map_err(|error| self.advised(error, purpose))
     }
 
     pub(crate) fn check_lambda(&self, lambda: f64) -> Result<()> {
@@ -77,6 +80,7 @@ impl<'a> RealProblem<'a> {
 
     /// For a direct solver. Leaves out the entries of the large matrices, where the first pass shows NaN and ∞.
     pub(crate) fn check(&self, lambda: f64, purpose: Purpose) -> Result<()> {
+        self.check_stored(purpose)?;
         self.check_lambda(lambda)?;
         self.check_shapes()?;
         if !self.a().is_sparse() {

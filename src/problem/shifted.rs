@@ -83,7 +83,7 @@ impl<'a, T: Scalar> Shifted<'a, T> {
 
     /// With shapes that a dense method takes.
     pub(crate) fn system(&self) -> Result<ShiftedSystem<'a>> {
-        let problem = self.real().stored(Purpose::Other)?;
+        let problem = self.real();
         problem.check(0.0, Purpose::Other)?;
         problem.check_dense(Purpose::Other).map(|()| self.erased())
     }

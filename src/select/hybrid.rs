@@ -137,7 +137,7 @@ fn select(
 }
 
 fn unsupported_penalty(problem: &RealProblem<'_>) -> Error {
-    let remedy = match (problem.check_dense(Purpose::Other), problem.stored(Purpose::Other)) {
+    let remedy = match (problem.check_dense(Purpose::Other), problem.check_stored(Purpose::Other)) {
         (Ok(()), Ok(_)) => "use `LambdaPath`",
         (Ok(()), Err(_)) => "pass the entries of the operator to `LambdaPath`",
         (Err(_), _) => "use such a penalty",

@@ -117,7 +117,7 @@ impl<'a, T: Scalar, D: Dimension> LambdaPath<'a, T, D> {
         problem: &P,
         y: &ArrayRef<T, D>,
     ) -> Result<Self> {
-        let (problem, columns) = (problem.real().stored(Purpose::Select)?, as_columns(y)?);
+        let (problem, columns) = (problem.real(), as_columns(y)?);
         problem.check(0.0, Purpose::Select)?;
         let targets = problem.targets(Matrix::vectors(columns))?;
         problem.check_dense(Purpose::Select)?;

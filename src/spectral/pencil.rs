@@ -57,13 +57,17 @@ impl Pencil {
     /// null vector, or the penalty is indefinite.
     pub fn from_roots(normal: &NormalMatrix<'_>) -> Result<Option<Self>> {
         let (backend, root) = (normal.backend(), Root::new(normal.data_triangle(), 0, RootKind::Qr));
+        // Against the identity it is the plain SVD.
+        if let Some(scale) = whitening(normal) {
+            let (_, values, right) = backend.svd(root.matrix * &scale)?;
+            return Ok(Self::new(
+                right * scale.insert_axis(Axis(1)),
+                values.pow2(),
+                Array1::ones(values.len()),
+            ));
+        }
         let Some(l) = normal.term().root(backend)? else { return Ok(None) };
-        let squares = l.diag().pow2().insert_axis(Axis(1));
-        let form = if normal.term().is_diagonal() {
-            Form::Diagonal(Matrix::vectors(squares.view()))
-        } else {
-            Form::NormOf(Matrix::dense(l.view()))
-        };
+        let form = Form::NormOf(Matrix::dense(l.view()));
         let Ok(modes) = Gsvd::new(&root, form, backend) else { return Ok(None) };
         // A mode has the data 1 and the penalty 1/γ². Where the data is blind, the standard form has the penalty 1.
         let resolved: Vec<usize> = (0..modes.values.len()).filter(|&k| modes.values[k] > 0.0).collect();
