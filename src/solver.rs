@@ -79,7 +79,7 @@ impl<P: Problem, S: Solver<P> + ?Sized> Solver<P> for Box<S> {
     }
 }
 
-/// What a [`Solver`](crate::Solver) outside this crate implements, to make a [`Factor`].
+/// What a [`Solver`] outside this crate implements, to make a [`Factor`].
 ///
 /// # Example: the work of a solver for diagonal systems
 ///
@@ -113,7 +113,7 @@ pub trait Factorization<T: Scalar>: Send + Sync {
     ///
     /// # Errors
     ///
-    /// As [`Solver::factor`](crate::Solver::factor).
+    /// As [`Solver::factor`].
     fn with_lambda<'f>(&self, lambda: f64) -> Result<Factor<'f, T>>
     where
         Self: 'f;
@@ -162,7 +162,7 @@ impl<'f, T: Scalar> Factor<'f, T> {
     ///
     /// # Errors
     ///
-    /// As [`Solver::factor`](crate::Solver::factor).
+    /// As [`Solver::factor`].
     pub fn with_lambda(&self, lambda: f64) -> Result<Self> {
         self.0.with_lambda(lambda)
     }

@@ -22,10 +22,10 @@ pub(crate) struct ScaledPenalty<'a> {
 }
 
 /// The terms of `weight` times the penalty, for Tⱼ = 2^`exponents[j]`.
-fn terms_of<'a>(form: Form<'a>, weight: f64, exponents: &[i32]) -> Vec<Term<'a>> {
+fn terms_of<'a>(form: Form<'a>, weight: f64, exponents: &[i32]) -> Arc<[Term<'a>]> {
     let diagonal = |entry: &dyn Fn(usize, i32) -> TripleDouble| {
         let entries = exponents.iter().enumerate().map(|(j, &e)| entry(j, 2 * e)).collect();
-        vec![Term { weight: 1.0, kind: TermKind::Diagonal(entries) }]
+        Arc::new([Term { weight: 1.0, kind: TermKind::Diagonal(entries) }])
     };
     let term = |kind| Term { weight, kind };
     match form {
@@ -44,8 +44,8 @@ fn terms_of<'a>(form: Form<'a>, weight: f64, exponents: &[i32]) -> Vec<Term<'a>>
             let d = d.to_array();
             diagonal(&|j, e| TripleDouble::from(scalbn(d[(j, 0)], e)) * weight)
         }
-        Form::NormOf(l) => vec![term(TermKind::NormOf(l))],
-        Form::Quadratic(m) => vec![term(TermKind::Quadratic(m))],
+        Form::NormOf(l) => Arc::new([term(TermKind::NormOf(l))]),
+        Form::Quadratic(m) => Arc::new([term(TermKind::Quadratic(m))]),
         Form::Difference(differences) => {
             differences.stencils(exponents.len()).map(TermKind::Differences).map(term).collect()
         }
@@ -65,7 +65,7 @@ impl<'a> ScaledPenalty<'a> {
             scalbn(significands.as_ref().map_or(1.0, |all| all[j]), e.min(MAX_EXPONENT))
         };
         Self {
-            terms: terms_of(form, weight, &exponents).into(),
+            terms: terms_of(form, weight, &exponents),
             scale: exponents.iter().enumerate().map(entry).collect(),
             significands,
         }
@@ -158,7 +158,8 @@ fn overlapping_terms_add_up_with_their_weights() {
     let (l, m) = (ndarray::array![[1.0, 2.0]], ndarray::array![[2.0, 1.0], [1.0, 1.0]]);
     let [l, m] = [&l, &m].map(|matrix| Matrix::dense(matrix.view()));
     let terms = [(Form::NormOf(l), 3.0), (Form::Quadratic(m), 0.5), (Form::Identity, 4.0)];
-    let terms = terms.into_iter().flat_map(|(form, weight)| terms_of(form, weight, &[0, 1])).collect();
+    let terms =
+        terms.into_iter().flat_map(|(form, weight)| terms_of(form, weight, &[0, 1]).to_vec()).collect();
     let penalty = ScaledPenalty { terms, scale: vec![1.0, 2.0], significands: None };
     let (expected, mut sum) = (ndarray::array![[8.0, 13.0], [13.0, 66.0]], Array2::zeros((2, 2)));
     penalty.add_to(&mut sum);

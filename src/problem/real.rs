@@ -268,7 +268,7 @@ impl RealProblem<'_> {
     }
 }
 
-/// [`LeastSquares`] or [`Shifted`]. The trait is sealed.
+/// [`LeastSquares`](crate::LeastSquares) or [`Shifted`](crate::Shifted). The trait is sealed.
 ///
 /// A problem borrows its arrays and is cheap to clone. Building one never fails: its arguments are
 /// checked when it is solved.
@@ -294,7 +294,7 @@ pub trait Problem: Clone + Send + Sync + Sealed {
     ///
     /// # Errors
     ///
-    /// [`ErrorKind::InvalidArgument`](crate::ErrorKind::InvalidArgument), naming the argument and
+    /// [`ErrorKind::InvalidArgument`], naming the argument and
     /// the place.
     fn check(&self, lambda: f64) -> Result<()> {
         self.real().check_all(lambda)

@@ -1,7 +1,7 @@
 //! Whether the figures of a path have their digits at a λ.
 //!
 //! A change Δ of A moves r by −(I − H)·Δx and by a term of at most ‖Δ(AᵀA + λM)⁻¹Aᵀ‖·‖r‖ (Wedin 1973). The
-//! modes bound both, and [`Gsvd::error`](crate::spectrum::Gsvd::error) covers the second.
+//! modes bound both, and [`Gsvd::error`](crate::spectral::Gsvd::error) covers the second.
 
 use super::evaluator::{Evaluator, Statistic};
 use super::path::Path;

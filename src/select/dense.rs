@@ -162,7 +162,7 @@ impl<'a> DensePath<'a> {
         }))
     }
 
-    /// All targets at one λ: from the modes where they are accurate enough, or else by [`Auto`].
+    /// All targets at one λ: from the modes where they are accurate enough, or else by the driver.
     pub fn solve(&self, y: &Targets<'_>, lambda: f64) -> Result<Answer> {
         let (problem, path) = (self.driver.problem, &self.path);
         if matches!(problem, RealProblem::Shifted(_)) {

@@ -1,7 +1,7 @@
 //! A path again, with the products that cancel taken in extended precision.
 //!
 //! The modes of a path lose digits with the condition number, and its residuals with ‖y‖/‖r‖. In a
-//! [`Basis`](crate::refine::Basis) the data is well conditioned, which mends the first. One step of
+//! [basis](crate::spectral::Root::basis) the data is well conditioned, which mends the first. One step of
 //! refinement of Uᵀy mends the second.
 
 use std::ops::Range;
