@@ -56,7 +56,7 @@ impl Lsmr<'_> {
     /// let problem = LeastSquares::new(&blur);
     /// let lambda = Lsmr::new().select(&problem, &y, Criterion::default())?.lambda();
     /// let x = Lsmr::new().solve(&problem, &y, lambda)?.into_x();
-    /// assert!((x - truth).iter().all(|error| error.abs() < STEADY));
+    /// assert!((x - truth).iter().all(|error| error.abs() < 0.1));
     /// # Ok::<(), ndarray_tikhonov::Error>(())
     /// ```
     #[doc(alias = "hybrid")]
