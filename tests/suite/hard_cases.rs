@@ -191,3 +191,10 @@ fn degenerate_shapes_and_values() {
         }
     }
 }
+
+#[test]
+fn weights_in_a_reversed_view() {
+    let (a, weights) = (array![[1.0], [1.0]], array![1.0, 3.0]);
+    let problem = least_squares(&a).weights(weights.slice(ndarray::s![..;-1]));
+    assert_close(problem.solve(&array![0.0, 4.0], 0.0).unwrap().x()[0], 1.0, 1e-12, "the weighted mean");
+}
