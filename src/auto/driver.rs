@@ -272,6 +272,11 @@ impl<'a> Driver<'a> {
         a.nrows() as f64 * (a.ncols() as f64).powi(2) < CHEAP_PASS
     }
 
+    /// Whether the statistics of the fit that gave `answer` may need more digits than its root has.
+    pub fn may_need_basis(&self, answer: &Answer) -> bool {
+        !answer.is_well_conditioned() || self.design().is_graded(answer.report.lambda)
+    }
+
     /// The root of the data, for statistics.
     pub fn root(&self) -> Result<Root> {
         self.design().root(GRAM_TOLERANCES[usize::from(!self.is_cheap())])

@@ -14,3 +14,4 @@ pub use self::calls::{shifted_solve, tikhonov_solve};
 pub(crate) use self::driver::{Driver, Output, REMAINDER_TOLERANCE};
 pub use self::named::Auto;
 pub use self::neumann::Neumann;
+pub(crate) use self::rules::Request;

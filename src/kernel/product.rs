@@ -307,6 +307,13 @@ impl ScaledMatrix<'_> {
         });
     }
 
+    /// The symmetric part of Xᵀ·`self`·X, formed in double-double and then rounded.
+    pub fn congruence(self, x: &Array2<f64>) -> Array2<f64> {
+        let image = self.times(x.mapv(TripleDouble::from).view(), Precision::DoubleDouble);
+        let inner = ScaledMatrix::from(Matrix::dense(x.t())).times(image.view(), Precision::DoubleDouble);
+        Array2::from_shape_fn(inner.dim(), |(i, j)| (inner[(i, j)] + inner[(j, i)]).rounded() / 2.0)
+    }
+
     /// `out += self · vectors`, in three words.
     pub fn add_sparse(&self, mut out: ArrayViewMut2<'_, TripleDouble>, vectors: ExtendedView<'_>) {
         let centring = self.matrix.centring_factors();

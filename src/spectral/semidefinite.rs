@@ -4,7 +4,7 @@ use super::graded::by_levels;
 use super::gsvd::{BACKWARD_ERROR, Gsvd, RoundingErrors};
 use super::pencil::Pencil;
 use crate::backend::{RANK_THRESHOLD, matmul};
-use crate::kernel::{Precision, ScaledMatrix};
+use crate::kernel::ScaledMatrix;
 use crate::prelude::*;
 use crate::problem::ShiftedSystem;
 
@@ -67,10 +67,7 @@ impl Gsvd {
         let (n, e) = (self.values.len(), self.exponent + l_exponent);
         let (rows, columns) = (vec![power_of_two(-e / 2); n], vec![power_of_two(e / 2 - e); n]);
         let a = ScaledMatrix { matrix: system.a, row_scale: Some(&rows), column_scale: Some(&columns) };
-        let image = a.times(self.left.mapv(TripleDouble::from).view(), Precision::DoubleDouble);
-        let inner =
-            ScaledMatrix::from(Matrix::dense(self.left.t())).times(image.view(), Precision::DoubleDouble);
-        let inner = Array2::from_shape_fn((n, n), |(i, j)| (inner[(i, j)] + inner[(j, i)]).rounded() / 2.0);
+        let inner = a.congruence(&self.left);
         let by_magnitude = |block: Array2<f64>| {
             let pairs = system.backend.eigh((&block + &block.t()) / 2.0)?;
             let mut order: Vec<usize> = (0..pairs.values.len()).collect();

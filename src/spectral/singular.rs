@@ -5,7 +5,7 @@ use num_complex::Complex64;
 use super::pencil::Pencil;
 use crate::backend::{Backend, balanced, strong_components};
 use crate::equations::{Balance, ShiftedMatrix};
-use crate::kernel::{Precision, ScaledMatrix};
+use crate::kernel::ScaledMatrix;
 use crate::prelude::*;
 use crate::problem::{Shifted, ShiftedSystem, Targets};
 use crate::refine::DirectSolver;
@@ -142,14 +142,7 @@ fn definite_eigenvalues(system: &ShiftedSystem<'_>) -> Option<Array1<f64>> {
     let Some(l) = system.l.filter(|_| max_abs(&pencil.vectors) > WELL_CONDITIONED) else {
         return Some(pencil.eigenvalues());
     };
-    let congruent = |matrix: Matrix<'_>| {
-        let image = ScaledMatrix::from(matrix)
-            .times(pencil.vectors.mapv(TripleDouble::from).view(), Precision::DoubleDouble);
-        let inner = ScaledMatrix::from(Matrix::dense(pencil.vectors.t()))
-            .times(image.view(), Precision::DoubleDouble);
-        Array2::from_shape_fn(inner.dim(), |(i, j)| (inner[(i, j)] + inner[(j, i)]).rounded() / 2.0)
-    };
-    let (a, l) = (congruent(system.a), congruent(l));
+    let [a, l] = [system.a, l].map(|matrix| ScaledMatrix::from(matrix).congruence(&pencil.vectors));
     let pair = ShiftedSystem { a: Matrix::dense(a.view()), l: Some(Matrix::dense(l.view())), ..*system };
     Some(pair.check_entries().and_then(|()| Pencil::of_system(&pair)).ok()?.eigenvalues())
 }

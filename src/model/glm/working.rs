@@ -80,10 +80,10 @@ impl Sample<'_> {
         let uncertainty = || {
             let plain =
                 Uncertainty::new(self.training.clone(), Some(driver.root()?), norm(&weights.sqrt()), None);
-            Ok(if answer.is_well_conditioned() && !driver.design().is_graded(lambda) {
-                plain
-            } else {
+            Ok(if driver.may_need_basis(&answer) {
                 plain.with_basis_if_needed(&driver.design().problem, lambda)
+            } else {
+                plain
             })
         };
         let uncertainty = wants_uncertainty(&linear, error)?.then(uncertainty).transpose()?;

@@ -122,7 +122,7 @@ pub(crate) fn estimate(
             let answer = driver.solve(&y, None, lambda, Output::X)?;
             let mut uncertainty =
                 uncertainty(affords_root(&problem).then(|| driver.root()).transpose()?, None);
-            if !answer.is_well_conditioned() || driver.design().is_graded(lambda) {
+            if driver.may_need_basis(&answer) {
                 uncertainty = uncertainty.with_basis_if_needed(&driver.design().problem, lambda);
             }
             let errors = Array1::from_elem(count, answer.report.error_estimate);

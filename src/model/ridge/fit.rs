@@ -3,7 +3,7 @@
 use ndarray::{Ix1, Ix2};
 
 use super::estimate::{Means, RidgeEstimate};
-use crate::auto::Driver;
+use crate::auto::{Driver, Request};
 use crate::matrix::{Operand, as_columns, typed_array, typed_vector};
 use crate::model::options::Training;
 use crate::prelude::*;
@@ -201,7 +201,10 @@ fn with_task(
 /// The leverages at one shared λ, where the factor of a solve gives them. That saves the SVD.
 fn from_factor(problem: RealProblem<'_>, y: &Targets<'_>, lambdas: &[f64]) -> Option<Array2<f64>> {
     let lambda = *lambdas.first().filter(|first| lambdas.iter().all(|lambda| lambda == *first))?;
-    let driver = Driver::for_targets(problem, y, None).ok().filter(|driver| !driver.design().dual)?;
+    if Request::Auto.is_dual(&problem) {
+        return None;
+    }
+    let driver = Driver::for_targets(problem, y, None).ok()?;
     let of_columns = driver
         .first_success(lambda, None, |factored, _| Some(factored.normal()?.leverages(STATISTIC_TOLERANCE)));
     let (of_columns, weights) = (of_columns.ok()???, FullData { problem, y: y.values }.weights());
