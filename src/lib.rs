@@ -52,8 +52,8 @@ pub use penalty::Penalty;
 pub use problem::{Bounded, LeastSquares, Problem, Shifted};
 pub use progress::Progress;
 pub use scalar::Scalar;
-pub use select::{Criterion, LambdaPath, Optimum, Selection, tikhonov_auto};
-pub use solution::{Method, Solution};
+pub use select::{Criterion, LambdaPath, tikhonov_auto};
+pub use solution::{Method, Optimum, Selection, Solution};
 pub use solver::{Factor, Factorization, Solver};
 pub use spectral::{Definiteness, Spectrum, WellPosedness};
 #[cfg(feature = "sparse")]

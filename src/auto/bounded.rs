@@ -1,9 +1,11 @@
 //! Solves a bounded problem: at its λ, or by proximal steps towards λ = 0.
 
 use super::advice;
-use super::driver::Driver;
+use super::driver::{Driver, tolerance};
+use super::entries::{AFFORDABLE_ORDER, WithEntries};
 use super::rules::Request;
 use crate::equations::residual_norm;
+use crate::krylov::{IterativeOptions, IterativeSolver, ProjectedGradients};
 use crate::matrix::as_columns;
 use crate::penalty::Form;
 use crate::prelude::*;
@@ -17,7 +19,8 @@ impl<T: Scalar<Real = T>> Bounded<'_, T> {
     /// At λ = 0 many x may fit equally well. The answer is then the limit as λ falls to 0, which has the least
     /// penalty. Where that is too ill conditioned, it is the one with the least Σ‖aⱼ‖²(x − x₀)ⱼ².
     ///
-    /// It works with an n×n triangle, also for wide A.
+    /// It works with an n×n triangle, also for wide A. With more than 512 unknowns, a sparse A or an operator is
+    /// iterated on first. An operator, or a sparse A with more than 4,096, has the accuracy of the iterative solvers.
     ///
     /// See [the example](Self#example-amounts-that-cannot-be-negative).
     ///
@@ -26,11 +29,51 @@ impl<T: Scalar<Real = T>> Bounded<'_, T> {
     /// As [`LeastSquares::solve`](crate::LeastSquares::solve), and if the bounds are invalid.
     pub fn solve<D: Dimension>(&self, y: &ArrayRef<T, D>, lambda: f64) -> Result<Solution<T, D>> {
         let problem = self.problem.regression();
-        RealProblem::Regression(problem).check(lambda, Purpose::Other)?;
-        check::order("a", problem.a.ncols(), 1)?;
-        check::dense_size("a", &problem.a)?;
-        solve(problem, &self.bounds()?, Matrix::vectors(as_columns(y)?), lambda)?.typed()?.shaped(y.ndim())
+        RealProblem::Regression(problem).check_without_large_entries(lambda)?;
+        solve_bounded(problem, &self.bounds()?, Matrix::vectors(as_columns(y)?), lambda)?
+            .typed()?
+            .shaped(y.ndim())
     }
+}
+
+/// Up to this many unknowns, a dense triangle is as quick as an iteration.
+const SMALL_TRIANGLE: usize = 512;
+
+/// For a `problem` whose shapes have been checked. A sparse one or an operator that is not small is iterated on,
+/// and factored only if that misses the accuracy and a factor is affordable.
+pub(crate) fn solve_bounded(
+    problem: Regression<'_>,
+    bounds: &[Array1<f64>; 2],
+    y: Matrix<'_>,
+    lambda: f64,
+) -> Result<Answer> {
+    let (real, n) = (RealProblem::Regression(problem), problem.a.ncols());
+    let aim = tolerance(None, problem.a.epsilon())?;
+    let mut iterated = None;
+    if n > SMALL_TRIANGLE && (real.has_operator() || (problem.a.is_sparse() && lambda > 0.0)) {
+        real.check_all(lambda)?;
+        let options =
+            IterativeOptions { tolerance: (!real.has_operator()).then_some(aim / 2.0), ..Default::default() };
+        let answer = IterativeSolver::new(ProjectedGradients(bounds), real, &options, lambda).answer(y);
+        let is_final = match &answer {
+            Ok(answer) => real.has_operator() || answer.report.error_estimate <= aim,
+            Err(error) => error.kind() == ErrorKind::Other,
+        };
+        if is_final || (n > AFFORDABLE_ORDER && (answer.is_ok() || check::order("a", n, 1).is_err())) {
+            return answer;
+        }
+        iterated = Some(answer);
+    }
+    let stored = if n <= AFFORDABLE_ORDER { WithEntries::new(real, n)? } else { None };
+    let real = stored.as_ref().map_or(real, WithEntries::problem);
+    if let (true, Some(answer)) = (real.has_operator(), iterated) {
+        return answer;
+    }
+    real.check(lambda, Purpose::Other)?;
+    check::order("a", n, 1)?;
+    check::dense_size("a", &real.a())?;
+    let RealProblem::Regression(problem) = real else { unreachable!("its kind is kept") };
+    solve(problem, bounds, y, lambda)
 }
 
 /// The shifts of the proximal steps, relative to the squared norm of each column. The first is about the

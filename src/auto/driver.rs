@@ -75,7 +75,7 @@ impl<'a> Driver<'a> {
             designs: Default::default(),
             pencils: Default::default(),
             #[cfg(feature = "sparse")]
-            orderings: Default::default(),
+            orderings: [(); 2].map(|()| SparseOrdering::new(request == Request::ThinFactor)),
         })
     }
 
@@ -209,7 +209,7 @@ impl<'a> Driver<'a> {
                 report.residual_norm = residual_norm(&self.problem, x.view(), y, lambda);
             }
             let contraction = factored.normal().map_or(f64::INFINITY, |solver| solver.inverse.contraction);
-            Answer { x, remainder, contraction, report }
+            Answer { x, remainder, contraction, report, selection: None }
         })
     }
 

@@ -1,17 +1,22 @@
-//! The choice of a direct method, and the driver that tries the choices in turn.
+//! The choice of a method, and the driver that tries the choices in turn.
 
 mod advice;
 mod bounded;
 mod calls;
 mod driver;
+mod entries;
+mod iterative;
 mod named;
 mod neumann;
 mod rules;
 #[cfg(test)]
 mod tests;
 
+pub(crate) use self::bounded::solve_bounded;
 pub use self::calls::{shifted_solve, tikhonov_solve};
 pub(crate) use self::driver::{Driver, Output, REMAINDER_TOLERANCE};
+pub(crate) use self::entries::{AFFORDABLE_ORDER, WithEntries};
+pub(crate) use self::iterative::AutoIteration;
 pub use self::named::Auto;
 pub use self::neumann::Neumann;
-pub(crate) use self::rules::Request;
+pub(crate) use self::rules::{Request, is_decomposed, is_worth_factoring};

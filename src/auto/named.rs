@@ -5,6 +5,7 @@ use std::sync::Arc;
 use ndarray::Ix2;
 
 use super::driver::{Driver, Output};
+use super::iterative::AutoIteration;
 use super::rules::{Algorithm, Request};
 use crate::direct::{Cholesky, EigenShift, Factored, Lu, Qr, Svd};
 use crate::matrix::as_columns;
@@ -18,6 +19,10 @@ use crate::solver::{Factor, Factorization, Solver};
 /// For least squares it tries [`Cholesky`], then [`Qr`], and at λ = 0 the SVD to decide the rank.
 /// For a shifted system it tries [`Cholesky`], [`Lu`] and [`Qr`]. Each is refined with residuals in
 /// extended precision where its own error is too large. [`Solution::method`] says which was used.
+///
+/// A problem that holds an operator goes to [`Lsmr`](crate::Lsmr), [`ConjugateGradient`](crate::ConjugateGradient) or
+/// [`Minres`](crate::Minres), and has their accuracy. If that fails and the order is at most 4,096, the operator's
+/// entries are found from its products, and factored.
 ///
 /// # Example: accept fewer digits
 ///
@@ -69,6 +74,9 @@ pub(crate) fn solve_directly<T: Scalar, D: Dimension>(
         lambda: f64,
         output: Output,
     ) -> Result<Answer> {
+        if request == Request::Auto && problem.has_operator() {
+            return AutoIteration::new(problem, tolerance, lambda)?.answer(y);
+        }
         problem.check(lambda, Purpose::Solve)?;
         let y = problem.targets(y)?;
         Driver::new(problem, request, tolerance, Purpose::Solve)?.solve_for(&y, None, lambda, output, true)
@@ -85,6 +93,9 @@ pub(crate) fn factor_directly<T: Scalar>(
     tolerance: Option<f64>,
     lambda: f64,
 ) -> Result<Factor<'_, T>> {
+    if request == Request::Auto && problem.has_operator() {
+        return AutoIteration::new(problem, tolerance, lambda).map(Factor::new);
+    }
     problem.check(lambda, Purpose::Solve)?;
     DirectFactorization::new(Arc::new(Driver::new(problem, request, tolerance, Purpose::Solve)?), lambda)
         .map(Factor::new)

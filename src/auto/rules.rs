@@ -1,4 +1,4 @@
-//! The one place that chooses a direct method.
+//! The one place that chooses a method.
 //!
 //! The rules that apply to a problem are tried in order. The first whose factor refinement converges with, and
 //! whose answer meets the tolerance, wins.
@@ -7,7 +7,8 @@ use crate::backend::Backend;
 use crate::direct::{DenseSeries, is_small};
 use crate::krylov::IterativeOptions;
 use crate::penalty::Form;
-use crate::problem::{MAX_PRIMAL_ORDER, RealProblem, Regression};
+use crate::problem::{MAX_PRIMAL_ORDER, Purpose, RealProblem, Regression};
+use crate::solution::Method;
 
 /// Below this order, the passes of refinement cost more than single precision saves.
 const MIN_SINGLE_ORDER: usize = 1_000;
@@ -35,6 +36,8 @@ pub(crate) enum Request {
     Auto,
     /// A triangular factor of the primal form, for an active-set method.
     Triangle,
+    /// A sparse factor that is not much larger than A, in place of a slow iteration.
+    ThinFactor,
     Only(Algorithm),
 }
 
@@ -50,7 +53,7 @@ pub(crate) struct Choice {
 impl Request {
     /// Whether a sparse matrix is factored as such.
     pub fn keeps_sparse(self) -> bool {
-        matches!(self, Self::Auto | Self::Only(Algorithm::Cholesky))
+        matches!(self, Self::Auto | Self::ThinFactor | Self::Only(Algorithm::Cholesky))
     }
 
     /// Whether the first attempt is in the dual form.
@@ -118,4 +121,39 @@ pub(crate) fn sums_by_squaring(problem: &RealProblem<'_>, options: &IterativeOpt
         return false;
     };
     problem.a().is_dense() && problem.second().1.is_none_or(|second| second.is_dense())
+}
+
+/// The iteration for a problem that has no factor.
+pub(crate) fn iterative_method(problem: &RealProblem<'_>) -> Method {
+    match problem {
+        RealProblem::Shifted(_) => Method::Minres,
+        RealProblem::Regression(Regression { penalty: Form::Quadratic(_), .. }) => Method::ConjugateGradient,
+        RealProblem::Regression(_) => Method::Lsmr,
+    }
+}
+
+/// The multiply-adds, about a second, up to which a sparse problem is decomposed as if it were dense.
+const QUICK_DECOMPOSITION: f64 = 2e9;
+
+/// Whether λ is chosen on a decomposition, and not on a projection. Only that serves a criterion that `needs_rows`.
+pub(crate) fn is_decomposed(problem: &RealProblem<'_>, needs_rows: bool) -> bool {
+    let a = problem.a();
+    !problem.has_operator()
+        && problem.check_dense(Purpose::Other).is_ok()
+        && match (a.is_dense(), needs_rows) {
+            (true, _) => needs_rows || problem.order() <= MAX_PRIMAL_ORDER,
+            (false, true) => problem.is_cheap_as_dense(),
+            (false, false) => {
+                a.nrows().max(a.ncols()) as f64 * ((problem.order() * a.parts()) as f64).powi(2)
+                    <= QUICK_DECOMPOSITION
+            }
+        }
+}
+
+/// A thin factor and its solves cost about as much as this many steps of an iteration.
+const STEPS_OF_A_FACTOR: usize = 100;
+
+/// Whether to try a [thin factor](Request::ThinFactor) in place of an iteration that has taken this many `steps`.
+pub(crate) fn is_worth_factoring(problem: &RealProblem<'_>, steps: usize) -> bool {
+    steps >= STEPS_OF_A_FACTOR && problem.a().is_sparse() && !problem.has_operator()
 }

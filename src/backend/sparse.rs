@@ -20,7 +20,18 @@ const MAX_FILL: usize = 1 << 27;
 /// The ordering and the pattern of the factor. They depend on the pattern of the matrix alone, so they
 /// serve every λ but 0.
 #[derive(Default)]
-pub(crate) struct SparseOrdering(OnceLock<Arc<SymbolicCholesky<usize>>>);
+pub(crate) struct SparseOrdering(OnceLock<Arc<SymbolicCholesky<usize>>>, bool);
+
+/// A thin factor has at most this many entries for each one that it was made from, or 2²² in all. That admits
+/// differences on a grid.
+const THIN_FILL: (usize, usize) = (16, 1 << 22);
+
+impl SparseOrdering {
+    /// With `is_thin`, it refuses a factor that is not.
+    pub fn new(is_thin: bool) -> Self {
+        Self(OnceLock::new(), is_thin)
+    }
+}
 
 struct SparseCholesky {
     symbolic: Arc<SymbolicCholesky<usize>>,
@@ -33,14 +44,15 @@ pub(crate) fn factor_sparse(
     plus: Csr,
     ordering: &SparseOrdering,
 ) -> Result<Option<Box<dyn MatrixFactor>>> {
+    let thin = (THIN_FILL.0 * (root.values.len() + plus.values.len())).max(THIN_FILL.1);
+    let limit = if ordering.1 { thin.min(MAX_FILL) } else { MAX_FILL };
     let too_large = || {
         invalid!(
             "a",
-            "is too large for a direct solver: its sparse Cholesky factor would pass the limit of {MAX_FILL} entries; use fewer unknowns"
+            "is too large for a direct solver: its sparse Cholesky factor would pass the limit of {limit} entries; use fewer unknowns"
         )
     };
-    let Csr { starts, indices, values, columns: n } =
-        root.upper_gram(&plus, MAX_FILL).ok_or_else(too_large)?;
+    let Csr { starts, indices, values, columns: n } = root.upper_gram(&plus, limit).ok_or_else(too_large)?;
     drop((root, plus));
     if n == 0 {
         return Ok(Some(Box::new(Triangular(Array2::zeros((0, 0))))));
@@ -50,7 +62,7 @@ pub(crate) fn factor_sparse(
     let symbolic = threads::try_cached(&ordering.0, || {
         let symbolic =
             factorize_symbolic_cholesky(pattern, Side::Lower, Default::default(), Default::default());
-        symbolic.ok().filter(|symbolic| symbolic.len_val() <= MAX_FILL).map(Arc::new).ok_or_else(too_large)
+        symbolic.ok().filter(|symbolic| symbolic.len_val() <= limit).map(Arc::new).ok_or_else(too_large)
     })?;
     let mut factor = SparseCholesky { values: vec![0.0; symbolic.len_val()], symbolic: Arc::clone(symbolic) };
     let par = parallelism((factor.values.len() as f64).powi(2) / n as f64);

@@ -50,7 +50,7 @@ impl<'r, 's> Run<'r, 's> {
         method: &'r mut dyn Recurrence,
         settings: &'r Settings<'r>,
     ) -> Result<Self> {
-        let x = system.prior.clone();
+        let x = system.start();
         let residual = finite(method.restart(system, &x)?)?;
         let estimator = ErrorEstimator::new(&x, residual);
         let error = f64::from(residual != 0.0);

@@ -30,10 +30,14 @@ impl<'a, S: IterativeMethod + Clone + 'a> IterativeSolver<'a, S> {
     ) -> Result<Factor<'a, T>> {
         problem.check_all(lambda)?;
         options.check(&problem)?;
-        Ok(Factor::new(Self { iteration, problem, options: options.clone(), lambda }))
+        Ok(Factor::new(Self::new(iteration, problem, options, lambda)))
     }
 
-    fn answer(&self, y: Matrix<'_>) -> Result<Answer> {
+    pub fn new(iteration: S, problem: RealProblem<'a>, options: &IterativeOptions<'a>, lambda: f64) -> Self {
+        Self { iteration, problem, options: options.clone(), lambda }
+    }
+
+    pub fn answer(&self, y: Matrix<'_>) -> Result<Answer> {
         // A Neumann series is defined by its units.
         let (answer, is_equilibrated) = self.attempt(y, S::METHOD != Method::Neumann)?;
         match answer {
@@ -55,13 +59,13 @@ impl<'a, S: IterativeMethod + Clone + 'a> IterativeSolver<'a, S> {
         };
         let steps = self.iteration.steps();
         let tolerance = self.options.tolerance(y.epsilon())?;
-        let prior = if let RealProblem::Regression(problem) = self.problem { problem.prior } else { None };
+
         let mut inverse_norm = InverseNorm::new(system, S::METHOD);
         let start = self.options.start.filter(|_| inverse_norm.admits_start() && steps.is_none());
         let mut x = Array2::zeros((system.shape().1, y.ncols()).f());
         let mut report = Report { residual_norm: 0.0, ..Report::new(self.lambda, S::METHOD, 0.0) };
         for (k, mut x) in x.columns_mut().into_iter().enumerate() {
-            system.pose(y.columns(k..k + 1), prior);
+            system.pose(y.columns(k..k + 1), self.problem.prior());
             let mut run = Run::new(system, method, &settings)?;
             if let Some(start) = start {
                 run.warm(start.to_array().into_iter())?;

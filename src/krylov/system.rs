@@ -26,7 +26,12 @@ pub(crate) struct System<'s> {
     root: Option<(Product<'s>, f64)>,
     /// What is added to H as it is, and its factor: M, or the L of a shifted system.
     shift: Option<(Product<'s>, f64)>,
-    is_shifted: bool,
+    pub is_shifted: bool,
+    /// log₂ of the λ at which the penalty is about as large as the data, and our λ over the one that we began with.
+    balance: i32,
+    moved: f64,
+    /// Lower and upper bounds on x, in the caller's units.
+    pub bounds: Option<[Array1<f64>; 2]>,
     /// With the power of two that it is multiplied by.
     preconditioner: Option<(Product<'s>, i32)>,
     /// B, or H for a shifted system, is the caller's times 2^−`exponent`.
@@ -76,6 +81,9 @@ impl<'s> System<'s> {
         let second_size = second.as_mut().map(|second| size(second, |_| ())).transpose()?.flatten();
         // M is on the scale of the square of A.
         let power = if form.is_some() && !is_root { 2 } else { 1 };
+        let balance = a_size
+            .zip(second_size)
+            .map_or(0, |(a, second)| if is_root { 2 * (a - second) } else { power * a - second });
         let second_size = second_size.zip(exponent(factor)).map(|(size, e)| (size + e) / power);
         let exponent = a_size.max(second_size).unwrap_or(0);
 
@@ -87,6 +95,9 @@ impl<'s> System<'s> {
             lambda,
             row_factors: row_factors.iter().map(|&factor| scalbn(factor, -exponent)).collect(),
             is_shifted: form.is_none(),
+            balance,
+            moved: 1.0,
+            bounds: None,
             preconditioner: preconditioner.map(|matrix| {
                 (Product::new("preconditioner", matrix), exponent * (1 + i32::from(form.is_some())))
             }),
@@ -109,14 +120,22 @@ impl<'s> System<'s> {
         })
     }
 
-    /// Preconditions by a diagonal as it stands, so that the projected matrix is A times its root.
-    pub fn divide_by_diagonal(&mut self, reciprocals: Option<Array1<f64>>) -> Result<()> {
-        let Some(reciprocals) = reciprocals else { return Ok(()) };
-        if !reciprocals.iter().all(|value| (MULTIPLIABLE.recip()..MULTIPLIABLE).contains(value)) {
-            return Err(Error::out_of_range("the `penalty` has entries beyond 10^±100"));
+    /// At the even power of two where the penalty is about as large as the data.
+    pub fn balanced(problem: &RealProblem<'s>) -> Result<Self> {
+        let system = Self::new(problem, 1.0, None)?;
+        match scalbn(1.0, system.balance & !1) {
+            1.0 => Ok(system),
+            lambda if (SUMMABLE.recip()..SUMMABLE).contains(&lambda) => Self::new(problem, lambda, None),
+            _ => Err(Error::out_of_range("the λ at which the penalty matters does not fit an f64")),
         }
-        self.precondition_by(&reciprocals.to_vec());
-        Ok(())
+    }
+
+    /// Makes λ this `multiple`, an even power of two, of the one that the system was made for.
+    pub fn move_lambda(&mut self, multiple: f64) {
+        let ratio = multiple / replace(&mut self.moved, multiple);
+        self.lambda *= ratio;
+        self.root.iter_mut().for_each(|(_, factor)| *factor *= ratio.sqrt());
+        self.shift.iter_mut().for_each(|(_, factor)| *factor *= ratio);
     }
 
     pub fn precondition_by(&mut self, diagonal: &[f64]) {
@@ -169,9 +188,106 @@ impl<'s> System<'s> {
         let e = exponent(live.clone().fold(0.0, |top, y| y.abs().max(top))).unwrap_or(0);
         self.targets = live.zip(&self.row_factors).map(|(y, factor)| scalbn(y, -e) * factor).collect();
         let size = exponent(max_abs(&aview1(&self.targets))).map(|size| size + e);
-        self.x_exponent = -size.max(exponent(max_abs(&prior))).unwrap_or(0);
+        // The point of the box that is nearest to 0.
+        let forced =
+            self.bounds.iter().flat_map(|[low, high]| low.iter().zip(high)).map(|(low, high)| low.max(-high));
+        self.x_exponent = -size.max(exponent(forced.fold(max_abs(&prior), f64::max))).unwrap_or(0);
         self.targets.iter_mut().for_each(|y| *y = scalbn(*y, e + self.x_exponent));
         self.prior = prior.iter().map(|&x0| scalbn(x0, self.x_exponent)).collect();
+    }
+
+    /// The bounds on each unknown, which may be infinite.
+    pub fn scaled_bounds(&self) -> Vec<[f64; 2]> {
+        let scaled = |j: usize| {
+            self.bounds.as_ref().map(|bounds| bounds.each_ref().map(|side| scalbn(side[j], self.x_exponent)))
+        };
+        (0..self.a.shape.1).map(|j| scaled(j).unwrap_or([f64::NEG_INFINITY, f64::INFINITY])).collect()
+    }
+
+    /// The prior, within any bounds.
+    pub fn start(&self) -> Vec<f64> {
+        match self.bounds {
+            None => self.prior.clone(),
+            Some(_) => self
+                .prior
+                .iter()
+                .zip(self.scaled_bounds())
+                .map(|(x0, [low, high])| x0.clamp(low, high))
+                .collect(),
+        }
+    }
+
+    /// √W·(y − Ax₀) for each column of `y`, with one `x_exponent` for all.
+    pub fn misfits_of_prior(&mut self, y: Matrix<'_>) -> Result<Vec<Vec<f64>>> {
+        let (prior, mut misfits) = (self.problem.prior(), Vec::new());
+        for k in 0..y.ncols() {
+            self.pose(y.columns(k..k + 1), prior);
+            let mut misfit = vec![0.0; self.down.len()];
+            self.stacked_residual(&self.prior.clone(), &mut misfit)?;
+            misfit.truncate(self.row_factors.len());
+            misfits.push((misfit, self.x_exponent));
+        }
+        let sizes = misfits.iter().filter_map(|(misfit, e)| Some(exponent(length(misfit))? - e));
+        self.x_exponent = -sizes.max().unwrap_or(0);
+        let rescaled = |(misfit, e): (Vec<f64>, i32)| {
+            misfit.into_iter().map(|entry| scalbn(entry, self.x_exponent - e)).collect()
+        };
+        Ok(misfits.into_iter().map(rescaled).collect())
+    }
+
+    /// Takes a right-hand side that is weighted and scaled already, and no prior.
+    pub fn pose_scaled(&mut self, target: &[f64]) {
+        (self.targets, self.prior) = (target.to_vec(), vec![0.0; self.a.shape.1]);
+    }
+
+    /// The y for which the caller's problem has the x that ours has for `target`.
+    pub fn unweighted(&self, target: &[f64]) -> Array1<f64> {
+        target
+            .iter()
+            .zip(&self.row_factors)
+            .map(|(y, &factor)| if factor > 0.0 { y / factor } else { 0.0 })
+            .collect()
+    }
+
+    /// `values` on the rows that have weight, and 0 on the others.
+    pub fn on_live_rows(&self, values: impl Iterator<Item = f64>) -> Vec<f64> {
+        values.zip(&self.row_factors).map(|(value, &factor)| value * f64::from(factor > 0.0)).collect()
+    }
+
+    /// A squared norm of a target is the caller's over 4 to the first number, and over the second. For a shifted
+    /// system the norm is that of L⁻¹, and our L is the caller's times `lambda`·2^−`exponent`.
+    pub fn target_unit(&self, lambda: f64) -> (i32, f64) {
+        let of_l = if self.is_shifted { exponent(lambda).unwrap_or(0) - self.exponent } else { 0 };
+        (self.exponent - self.x_exponent + of_l.div_euclid(2), f64::from(1 + of_l.rem_euclid(2)))
+    }
+
+    /// √W·A·v, and L·v or M·v times the factor that they have at the λ that the system was made for.
+    pub fn images(&mut self, v: &[f64]) -> Result<(Vec<f64>, Vec<f64>)> {
+        let mut data = vec![0.0; self.down.len()];
+        self.stacked(v, 0.0, &mut data)?;
+        let mut penalty = data.split_off(self.row_factors.len());
+        scale(&mut penalty, self.moved.sqrt().recip());
+        if let Some((shift, factor)) = &mut self.shift {
+            penalty = vec![0.0; v.len()];
+            shift.apply(v, &mut penalty)?;
+            scale(&mut penalty, *factor / self.moved);
+        }
+        data.shrink_to_fit();
+        Ok((data, penalty))
+    }
+
+    /// Without a prior: what x minimises, which there is yᵀ(I − H)y up to a constant; and about the squared residual.
+    pub fn objective(&mut self, x: &[f64]) -> Result<(f64, f64)> {
+        let (mut data, penalty) = self.images(x)?;
+        let penalty = self.moved * if self.is_stacked() { dot(&penalty, &penalty) } else { dot(&penalty, x) };
+        if self.is_shifted {
+            return Ok((
+                self.moved * (dot(&data, x) + penalty - 2.0 * dot(&self.targets, x)),
+                self.moved * penalty,
+            ));
+        }
+        combine(-1.0, &mut data, 1.0, &self.targets);
+        Ok((dot(&data, &data) + penalty, dot(&data, &data)))
     }
 
     /// Runs `job` on the problem with y = Ax and the prior x, which `x` solves exactly. With `only_data` the
@@ -187,7 +303,9 @@ impl<'s> System<'s> {
         targets.iter_mut().zip(&self.row_factors).for_each(|(y, factor)| *y *= factor);
         let prior = x.iter().map(|x| x * f64::from(!only_data)).collect();
         let equations = (replace(&mut self.targets, targets), replace(&mut self.prior, prior), self.misfit);
+        let bounds = self.bounds.take();
         let result = job(self);
+        self.bounds = bounds;
         (self.targets, self.prior, self.misfit) = equations;
         result
     }

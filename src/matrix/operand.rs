@@ -51,7 +51,8 @@ enum Borrow<'a, T> {
 }
 
 impl<'a, T: Scalar> Operand<'a, T> {
-    /// A matrix known only by its products. Only the iterative solvers take it.
+    /// A matrix known only by its products. The problems take it in `solve`, `solve_tuned` and
+    /// the iterative solvers.
     ///
     /// See [the example](Self#example-look-inside).
     pub fn operator(operator: &'a dyn LinearOperator<T>) -> Self {

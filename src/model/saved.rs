@@ -7,11 +7,12 @@ use crate::backend::Backend;
 use crate::penalty::{Differences, OwnedPenalty};
 use crate::persist::{Saved, damaged};
 use crate::prelude::*;
-use crate::select::{Optimum, Selection};
+use crate::solution::{Optimum, Selection};
 use crate::spectral::{Basis, Root, RootKind};
 
 /// In the order of their saved codes.
-const OPTIMA: [Optimum; 4] = [Optimum::Interior, Optimum::LowerEnd, Optimum::UpperEnd, Optimum::Flat];
+const OPTIMA: [Optimum; 5] =
+    [Optimum::Interior, Optimum::LowerEnd, Optimum::UpperEnd, Optimum::Flat, Optimum::Misled];
 
 impl Saved {
     pub fn put_model(&mut self, linear: &Linear, uncertainty: &Uncertainty, selections: &[Selection]) {

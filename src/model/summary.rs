@@ -4,7 +4,7 @@ use std::fmt;
 
 use super::linear::Linear;
 use crate::prelude::*;
-use crate::select::Optimum;
+use crate::solution::Optimum;
 
 /// A printable account of a fit: its figures, and each coefficient with its standard error.
 ///
@@ -45,6 +45,7 @@ impl Summary {
             Optimum::LowerEnd => " (tuned: the least that was tried)",
             Optimum::UpperEnd => " (tuned: the greatest that was tried)",
             Optimum::Flat => " (tuned: every λ scores the same)",
+            Optimum::Misled => " (tuned: too small, because rows are repeated)",
         });
         self.figures.push(("λ", number(Some(lambda)) + remark));
         self

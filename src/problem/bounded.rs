@@ -10,7 +10,7 @@ use crate::scalar::Borrowed;
 /// A [`LeastSquares`] problem with bounds on each entry of x, for real data.
 ///
 /// Clipping the unbounded solution does not give this one: the other entries must move to make up
-/// for it. Choose λ on the [`LambdaPath`](crate::LambdaPath) of the problem without bounds.
+/// for it. [`solve_tuned`](Self::solve_tuned) chooses λ.
 ///
 /// Reference: Stark and Parker, *Bounded-variable least-squares* (1995).
 ///

@@ -89,11 +89,24 @@ impl<'a> RealProblem<'a> {
         self.check_small_entries()
     }
 
-    /// For a solver that forms no matrix.
-    pub(crate) fn check_all(&self, lambda: f64) -> Result<()> {
+    pub(crate) fn prior(&self) -> Option<Matrix<'a>> {
+        if let Self::Regression(problem) = self { problem.prior } else { None }
+    }
+
+    pub(crate) fn has_operator(&self) -> bool {
+        self.a().is_operator() || self.second().1.is_some_and(|second| second.is_operator())
+    }
+
+    /// Before a method has been chosen.
+    pub(crate) fn check_without_large_entries(&self, lambda: f64) -> Result<()> {
         self.check_lambda(lambda)?;
         self.check_shapes()?;
-        self.check_small_entries()?;
+        self.check_small_entries()
+    }
+
+    /// For a solver that forms no matrix.
+    pub(crate) fn check_all(&self, lambda: f64) -> Result<()> {
+        self.check_without_large_entries(lambda)?;
         match self {
             Self::Regression(problem) => check::finite("a", &problem.a),
             Self::Shifted(problem) => problem.check_entries(),
@@ -115,7 +128,7 @@ impl<'a> RealProblem<'a> {
     }
 
     /// The order of the matrix that a direct solver factors, in the caller's entries.
-    fn order(&self) -> usize {
+    pub(crate) fn order(&self) -> usize {
         let (m, n) = self.a().stored_dim();
         if matches!(self, Self::Regression(problem) if problem.is_dual()) { m } else { n }
     }
@@ -260,10 +273,10 @@ impl RealProblem<'_> {
         match (purpose, self) {
             (Purpose::Other, _) => refusal,
             (Purpose::Solve, _) => refusal.or_else(format_args!("use the solver {solver}")),
-            (Purpose::Select, Self::Regression(problem)) if problem.penalty.is_positive_diagonal() => {
-                refusal.or_else("choose λ with `Lsmr::select`")
+            (Purpose::Select, Self::Regression(_)) => {
+                refusal.or_else("choose λ with `solve_tuned` or `Lsmr::select`")
             }
-            (Purpose::Select, _) => refusal.or_else(format_args!("give λ to the solver {solver}")),
+            (Purpose::Select, Self::Shifted(_)) => refusal.or_else("choose λ with `solve_tuned`"),
         }
     }
 }

@@ -1,4 +1,4 @@
-//! The rules for choosing λ, and what they return.
+//! The rules for choosing λ.
 
 use std::sync::Arc;
 
@@ -80,8 +80,8 @@ impl Criterion {
     /// The error of x itself, as expected from the data. This is the default, and the rule of
     /// [`tikhonov_auto`](crate::tikhonov_auto).
     ///
-    /// It fits the noise level and the decay of the signal to the Picard coefficients, and averages
-    /// over the fits by their likelihood. The score is the squared error, measured by the penalty.
+    /// It infers the noise level and the size of the signal in each mode from the Picard coefficients. The score
+    /// is the squared error, measured by the penalty. [The manual](crate::guide::choosing_lambda) derives it.
     ///
     /// See [the example](Self#example-each-rule).
     pub fn expected_error() -> Self {
@@ -182,6 +182,10 @@ impl Criterion {
         }
     }
 
+    pub(crate) fn holds_rows_out(&self) -> bool {
+        matches!(self.rule, Rule::LeaveOneOut | Rule::Blocks(_) | Rule::Groups(_))
+    }
+
     pub(crate) fn check(&self) -> Result<()> {
         let fault = match self.rule {
             Rule::Gcv(gamma) if !(gamma > 0.0 && gamma <= 1.0) => {
@@ -203,88 +207,5 @@ impl Criterion {
 impl Default for Criterion {
     fn default() -> Self {
         Self::expected_error()
-    }
-}
-
-/// Where a [`Criterion`] found its best score.
-///
-/// # Example
-///
-/// ```
-/// use ndarray::array;
-/// use ndarray_tikhonov::{Criterion, LambdaPath, LeastSquares, Optimum};
-///
-/// let a = array![[1.0_f64, 0.0], [0.0, 2.0], [0.0, 0.0], [0.0, 0.0]];
-/// let path = LambdaPath::new(&LeastSquares::new(&a), &array![2.0, 5.0, 0.6, 0.8])?;
-/// // No λ leaves so small a residual.
-/// assert_eq!(path.select(Criterion::discrepancy(0.1))?.optimum(), Optimum::LowerEnd);
-/// # Ok::<(), ndarray_tikhonov::Error>(())
-/// ```
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Optimum {
-    /// At a true minimum.
-    Interior,
-    /// At the least λ that was searched: the criterion wants no regularisation.
-    LowerEnd,
-    /// At the greatest λ that was searched: the criterion wants all that it can get.
-    UpperEnd,
-    /// Nowhere: every λ scores the same, and the one returned is from the middle of the spectrum.
-    Flat,
-}
-
-/// The λ that a [`Criterion`] chose.
-///
-/// # Example: notice that y is only noise
-///
-/// ```
-/// use ndarray::array;
-/// use ndarray_tikhonov::{Criterion, LambdaPath, LeastSquares, Optimum};
-///
-/// let (a, y) = (array![[1.0], [1.0], [1.0], [1.0]], array![1.0, -1.0, 1.1, -1.0]);
-/// let selection = LambdaPath::new(&LeastSquares::new(&a), &y)?.select(Criterion::gcv())?;
-/// assert_eq!(selection.optimum(), Optimum::UpperEnd);
-/// # Ok::<(), ndarray_tikhonov::Error>(())
-/// ```
-///
-/// # Example: read the choice
-///
-/// ```
-/// use ndarray::array;
-/// use ndarray_tikhonov::{Criterion, LambdaPath, LeastSquares};
-///
-/// let a = array![[1.0_f64, 0.0], [0.0, 2.0], [0.0, 0.0], [0.0, 0.0]];
-/// let path = LambdaPath::new(&LeastSquares::new(&a), &array![2.0, 5.0, 0.6, 0.8])?;
-/// path.solve(path.select(Criterion::gcv())?.lambda())?;
-/// assert!(path.select(Criterion::gcv())?.score() <= path.scores(Criterion::gcv(), &array![1.0])?[0]);
-/// # Ok::<(), ndarray_tikhonov::Error>(())
-/// ```
-#[derive(Clone, Debug)]
-pub struct Selection {
-    pub(crate) lambda: f64,
-    pub(crate) score: f64,
-    pub(crate) optimum: Optimum,
-}
-
-impl Selection {
-    /// The chosen λ.
-    ///
-    /// See [the example](Self#example-read-the-choice).
-    pub fn lambda(&self) -> f64 {
-        self.lambda
-    }
-
-    /// The criterion's score there.
-    ///
-    /// See [the example](Self#example-read-the-choice).
-    pub fn score(&self) -> f64 {
-        self.score
-    }
-
-    /// Whether that is a true minimum, an end of the search, or part of a flat curve.
-    ///
-    /// See [the example](Self#example-notice-that-y-is-only-noise).
-    pub fn optimum(&self) -> Optimum {
-        self.optimum
     }
 }

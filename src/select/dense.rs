@@ -2,6 +2,7 @@
 
 use std::sync::OnceLock;
 
+use super::copies::misleading_copies;
 use super::evaluator::{Dimensions, Statistic};
 use super::holdout::{FullData, Rows};
 use super::path::{Path, Scope};
@@ -53,7 +54,9 @@ impl<'a> DensePath<'a> {
             parts: problem.a.parts(),
         };
         let scope = scope.unwrap_or(Scope::Whole(problem.penalty));
-        Ok(Self { path: Path::new(data, scope, shape, problem.backend)?, driver, from_prior, refined })
+        let mut path = Path::new(data, scope, shape, problem.backend)?;
+        path.copies = misleading_copies(&problem, y.values, &path);
+        Ok(Self { path, driver, from_prior, refined })
     }
 
     pub fn original<'o>(&'o self, y: &Targets<'o>) -> FullData<'o> {

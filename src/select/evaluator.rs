@@ -45,8 +45,9 @@ pub(crate) struct Picard<'p> {
     pub energies: ArrayView1<'p, f64>,
     /// How many dimensions each value stands for, if not one.
     pub counts: Option<ArrayView1<'p, f64>>,
-    /// The squared norm of the part of y that none reaches.
+    /// The squared norm of the part of y that none reaches, and the dimension of its noise.
     pub rest: f64,
+    pub spare: f64,
 }
 
 /// The errors on rows that are held out. A point is a λ and the index of an [`Evaluator`].

@@ -5,19 +5,20 @@ use std::marker::PhantomData;
 
 use ndarray::Ix1;
 
-use super::criterion::{Criterion, Selection};
+use super::criterion::Criterion;
 use super::dense::DensePath;
 use super::evaluator::Statistic;
-use super::path::{Path, Scope};
+use super::path::Path;
 use crate::matrix::as_columns;
 use crate::prelude::*;
 use crate::problem::{LeastSquares, Problem, Purpose, Targets};
-use crate::solution::Solution;
+use crate::solution::{Selection, Solution};
 
 /// Ridge regression with λ chosen from the data, by [`Criterion::expected_error`]. It needs no
 /// noise level and no grid. The columns of a matrix `y` share one λ.
 ///
-/// [`LambdaPath`] has other criteria and penalties, and says whether the optimum was a clear one.
+/// [`Solution::selection`] says whether the optimum was a clear one. [`LeastSquares::solve_tuned`] takes other
+/// criteria, penalties and kinds of matrix.
 ///
 /// # Errors
 ///
@@ -41,9 +42,7 @@ pub fn tikhonov_auto<T: Scalar, D: Dimension>(
     a: &ArrayRef2<T>,
     y: &ArrayRef<T, D>,
 ) -> Result<Solution<T, D>> {
-    let path = LambdaPath::within(Some(Scope::RidgeScores), &LeastSquares::new(a), y)?;
-    // Only λ is taken, so its score needs no check.
-    path.solve(path.dense.path.select_without_rows(&Criterion::default(), "")?.lambda())
+    LeastSquares::new(a).solve_tuned(y, Criterion::default())
 }
 
 /// A problem and its right-hand sides, decomposed once so that any λ ≥ 0 is cheap.
@@ -109,19 +108,11 @@ impl<'a, T: Scalar, D: Dimension> LambdaPath<'a, T, D> {
     /// If an argument is invalid, if the penalty or a shifted A is indefinite, or if A and the
     /// penalty share a null vector.
     pub fn new<P: Problem<Scalar = T> + 'a>(problem: &P, y: &ArrayRef<T, D>) -> Result<Self> {
-        Self::within(None, problem, y)
-    }
-
-    fn within<P: Problem<Scalar = T> + 'a>(
-        scope: Option<Scope<'a>>,
-        problem: &P,
-        y: &ArrayRef<T, D>,
-    ) -> Result<Self> {
         let (problem, columns) = (problem.real(), as_columns(y)?);
         problem.check(0.0, Purpose::Select)?;
         let targets = problem.targets(Matrix::vectors(columns))?;
         problem.check_dense(Purpose::Select)?;
-        let dense = DensePath::new(problem, &targets, scope)?;
+        let dense = DensePath::new(problem, &targets, None)?;
         Ok(Self {
             dense,
             y: columns.to_owned(),

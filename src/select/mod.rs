@@ -1,15 +1,18 @@
 //! The criteria, the search over λ, and the evaluators that they read.
 
 mod accuracy;
+mod copies;
 mod criterion;
 mod dense;
 mod evaluator;
+mod expected_error;
 mod holdout;
 mod hybrid;
 mod interpolant;
 mod lambda_path;
 mod path;
-mod posterior;
+
+mod projection;
 mod quadrature;
 mod refined;
 mod scorer;
@@ -18,8 +21,9 @@ mod shifted;
 mod statistics;
 #[cfg(test)]
 mod tests;
+mod tuned;
 
-pub use self::criterion::{Criterion, Optimum, Selection};
+pub use self::criterion::Criterion;
 pub(crate) use self::dense::DensePath;
 pub(crate) use self::evaluator::Dimensions;
 pub(crate) use self::holdout::FullData;

@@ -1,12 +1,13 @@
 //! A problem in the modes of its generalised SVD, where λ only filters each one.
 
-use super::criterion::{Criterion, Selection};
+use super::criterion::Criterion;
 use super::evaluator::{Dimensions, LambdaRange};
 use super::quadrature::Quadrature;
 use super::scorer::Scored;
 use crate::backend::{Backend, matmul};
 use crate::penalty::Form;
 use crate::prelude::*;
+use crate::solution::Selection;
 use crate::spectral::{Compressed, Gsvd, NOTHING, Root, RootKind, filter};
 
 /// An x of such a norm fits an `f32`, with all its digits.
@@ -28,6 +29,8 @@ pub(crate) struct Path {
     /// For a shifted system: U is orthonormal in the inner product of L over 2 to this power.
     pub l_exponent: i32,
     pub shape: Dimensions,
+    /// The real rows that repeat others, where that makes the data look exact.
+    pub copies: usize,
     pub backend: Backend,
 }
 
@@ -65,6 +68,7 @@ impl Path {
             is_refined: false,
             l_exponent: 0,
             shape,
+            copies: 0,
             backend,
         })
     }
@@ -112,7 +116,7 @@ impl Path {
     /// `evaluators` are the [pooled](Self::pooled) one, or one for each target.
     pub fn scored<'p>(&self, evaluators: &'p [Quadrature<'p>]) -> Scored<'p, Quadrature<'p>> {
         let targets = if evaluators.len() == 1 { self.exponents.len() } else { 1 };
-        Scored { evaluators, targets, range: self.range(), dimensions: self.shape }
+        Scored { evaluators, targets, range: self.range(), dimensions: self.shape, copies: self.copies }
     }
 
     pub fn select_without_rows(&self, criterion: &Criterion, why: &str) -> Result<Selection> {

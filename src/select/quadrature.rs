@@ -95,6 +95,7 @@ impl Evaluator for Quadrature<'_> {
             energies: self.energies.view(),
             counts: self.counts.as_ref().map(|counts| counts.view()),
             rest: self.rest,
+            spare: self.spare,
         })
     }
 }

@@ -1,12 +1,15 @@
 //! From a criterion to its scores and its λ, for any [`Evaluator`].
 
-use super::criterion::{Criterion, Optimum, Rule, Selection};
-use super::evaluator::{CrossValidator, Dimensions, Evaluator, LambdaRange, Statistic, curvature, gcv, reml};
+use super::criterion::{Criterion, Rule};
+use super::evaluator::{
+    CrossValidator, Dimensions, Evaluator, LambdaRange, Picard, Statistic, curvature, gcv, reml,
+};
+use super::expected_error::ExpectedError;
 use super::interpolant::Interpolant;
-use super::posterior::Posterior;
 use super::search;
 use super::search::ScoredLambda;
 use crate::prelude::*;
+use crate::solution::{Optimum, Selection};
 
 /// From this many right-hand sides, one interpolant of their leave-one-out scores is cheaper than searching each.
 const MANY_TARGETS: usize = 64;
@@ -14,8 +17,6 @@ const MANY_TARGETS: usize = 64;
 const INTERPOLATION_TOLERANCE: f64 = 1e-7;
 /// Points of the search grid in each decade, for a formula and for a costlier score.
 const GRID_DENSITIES: [f64; 2] = [10.0, 2.0];
-/// The signal may meet the noise from this factor below the spectrum to the second above it.
-const CROSSING_MARGINS: (f64, f64) = (1e-6, 1e3);
 
 /// What a criterion is applied to.
 pub(crate) struct Scored<'p, E> {
@@ -25,6 +26,8 @@ pub(crate) struct Scored<'p, E> {
     pub targets: usize,
     pub range: LambdaRange,
     pub dimensions: Dimensions,
+    /// The real rows that repeat others, where that makes the data look exact.
+    pub copies: usize,
 }
 
 pub(crate) type Folds<'p> = Box<dyn CrossValidator + 'p>;
@@ -37,7 +40,7 @@ pub(crate) struct Scorer<'p, E> {
 
 enum Precomputed<'p> {
     Nothing,
-    Posteriors(Vec<Posterior>),
+    ExpectedErrors(Vec<ExpectedError>),
     HeldOut(Folds<'p>),
     /// Leave-one-out for many targets: its excess over GCV, and the targets for which that is accurate.
     Interpolated(Folds<'p>, Box<Interpolant>, Vec<bool>),
@@ -90,14 +93,13 @@ impl<E: Evaluator> Scored<'_, E> {
         Precomputed::Interpolated(folds, Box::new(excess), is_accurate)
     }
 
-    fn posteriors(&self) -> Result<Vec<Posterior>> {
-        let ((least, greatest), (below, above)) = (self.range.ends(), CROSSING_MARGINS);
-        let logs = ((least * below).max(self.range.floor).ln(), (greatest * above).ln());
-        let posteriors = threads::map(self.evaluators.iter().collect(), |each| {
-            Some(Posterior::new(&each.picard()?, each.contrasts(), logs))
+    fn expected_errors(&self) -> Result<Vec<ExpectedError>> {
+        let errors = threads::map(self.evaluators.iter().collect(), |each| {
+            let picard = each.picard()?;
+            Some(ExpectedError::new(&Picard { spare: picard.spare - self.copies as f64, ..picard }))
         });
         let refusal = || invalid!("criterion", "needs a spectrum; use GCV or REML");
-        posteriors.into_iter().collect::<Option<_>>().ok_or_else(refusal)
+        errors.into_iter().collect::<Option<_>>().ok_or_else(refusal)
     }
 }
 
@@ -110,7 +112,7 @@ impl<'p, E: Evaluator> Scorer<'p, E> {
     ) -> Result<Self> {
         criterion.check()?;
         let precomputed = match &criterion.rule {
-            Rule::ExpectedError => Precomputed::Posteriors(on.posteriors()?),
+            Rule::ExpectedError => Precomputed::ExpectedErrors(on.expected_errors()?),
             Rule::LeaveOneOut => on.leave_one_out(folds()?),
             Rule::Blocks(_) | Rule::Groups(_) => Precomputed::HeldOut(folds()?),
             _ => Precomputed::Nothing,
@@ -123,8 +125,8 @@ impl<'p, E: Evaluator> Scorer<'p, E> {
         let points: Vec<_> = given.iter().map(|&(lambda, k)| (self.on.range.limited(lambda), k)).collect();
         let scores: Vec<f64> = match &self.precomputed {
             Precomputed::Nothing => given.iter().map(|&point| self.closed_form(point)).collect(),
-            Precomputed::Posteriors(posteriors) => {
-                points.iter().map(|&(lambda, k)| posteriors[k].expected_error(lambda)).collect()
+            Precomputed::ExpectedErrors(errors) => {
+                points.iter().map(|&(lambda, k)| errors[k].at(lambda)).collect()
             }
             Precomputed::HeldOut(folds) => self.on.held_out(folds, &points, false),
             Precomputed::Interpolated(folds, excess, is_accurate) => {
@@ -223,13 +225,22 @@ impl<'p, E: Evaluator> Scorer<'p, E> {
                 invalid!("criterion", "has no finite score at any λ: too few rows are left once the free coefficients are fitted")
             })?;
             let (point, optimum) = self.within_one_standard_error(found, k, &grid);
+            let optimum = if self.is_misled(point.log) { Optimum::Misled } else { optimum };
             let lambda = if range.span.is_some() { scalbn(point.log.exp(), range.exponent) } else { 1.0 };
-            if lambda.is_normal() || (lambda < 1.0 && optimum == Optimum::LowerEnd) {
+            if lambda.is_normal() || (lambda < 1.0 && matches!(optimum, Optimum::LowerEnd | Optimum::Misled))
+            {
                 return Ok(Selection { lambda, score: self.unscaled(point.score, k), optimum });
             }
             Err(Error::new(ErrorKind::OutOfRange, "the chosen λ does not fit an f64; rescale `a`"))
         };
         found.into_iter().enumerate().map(selection).collect()
+    }
+
+    /// Whether copies of rows have drawn the choice, at `log` = ln λ, below the spectrum.
+    fn is_misled(&self, log: f64) -> bool {
+        let counts_rows =
+            matches!(self.criterion.rule, Rule::Gcv(_) | Rule::Reml | Rule::LeaveOneOut | Rule::Blocks(_));
+        counts_rows && self.on.copies > 0 && log < self.on.range.ends().0.ln()
     }
 
     fn root(&self, evaluator: &E, grid: &[f64]) -> Option<(ScoredLambda, Optimum)> {

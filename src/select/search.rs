@@ -1,7 +1,8 @@
 //! The global minimum of curves over ln λ: a grid, then parabolas and golden sections (Brent 1973, chapter 5).
 //! Many curves move in step, so that each round is one batch of scores.
 
-use super::criterion::Optimum;
+use crate::error::Result;
+use crate::solution::Optimum;
 
 /// Values of ln λ closer than this give a parabola no information.
 const LEAST_SPACING: f64 = 1e-3;
@@ -156,4 +157,33 @@ pub(crate) fn bisect(mut low: f64, mut high: f64, is_below: impl Fn(f64) -> bool
         *if is_below(middle) { &mut low } else { &mut high } = middle;
     }
     low
+}
+
+/// The ln λ at which a rising and costly `excess` is within `tolerance` of 0, or the end at which it is not. From
+/// the point `start` it goes in at most `count` steps until the sign changes or `excess` fails. It then closes in
+/// by false position, halving the value at an end that stays (the Illinois method).
+pub(crate) fn rising_root(
+    excess: impl Fn(f64) -> Result<f64>,
+    start: (f64, f64),
+    (step, count): (f64, usize),
+    tolerance: f64,
+) -> Result<(f64, Optimum)> {
+    let (mut kept, mut last, mut steps) = (start, start, 0);
+    while kept.1 * last.1 > 0.0 && last.1.abs() > tolerance {
+        let log = last.0 - step.copysign(last.1);
+        match excess(log) {
+            Ok(value) if steps < count && (value - last.1).abs() > tolerance => {
+                (kept, last) = (last, (log, value))
+            }
+            _ => return Ok((last.0, if last.1 > 0.0 { Optimum::LowerEnd } else { Optimum::UpperEnd })),
+        }
+        steps += 1;
+    }
+    while last.1.abs() > tolerance && (last.0 - kept.0).abs() > ROOT_TOLERANCE {
+        let log = (kept.0 * last.1 - last.0 * kept.1) / (last.1 - kept.1);
+        let next = (log, excess(log)?);
+        kept = if next.1 * last.1 < 0.0 { last } else { (kept.0, kept.1 / 2.0) };
+        last = next;
+    }
+    Ok((last.0, Optimum::Interior))
 }

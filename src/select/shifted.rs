@@ -26,6 +26,7 @@ impl Path {
                 has_intercept: false,
                 parts: system.a.parts(),
             },
+            copies: 0,
             backend: system.backend,
         };
         let (targets, factor) = path.system_targets(y.values);

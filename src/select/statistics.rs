@@ -1,6 +1,6 @@
 //! The figures of a [`DensePath`], each at the lowest level of accuracy that gives it its digits.
 
-use super::criterion::{Criterion, Rule, Selection};
+use super::criterion::{Criterion, Rule};
 use super::dense::DensePath;
 use super::evaluator::Statistic;
 use super::holdout::{FullData, Holdout, Pooled, Rows};
@@ -10,6 +10,7 @@ use super::scorer::Scorer;
 use crate::backend::matmul;
 use crate::prelude::*;
 use crate::problem::Targets;
+use crate::solution::Selection;
 use crate::spectral::{STATISTIC_TOLERANCE, inaccurate};
 
 #[derive(Clone, Copy, PartialEq)]

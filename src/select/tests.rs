@@ -69,7 +69,8 @@ fn factors_and_a_spectrum_choose_the_same_lambda() {
     let range = LambdaRange { span: Some((1e-3, 100.0)), floor: 1e-8, exponent: 0 };
     let dimensions = Dimensions { observations: 30, has_intercept: false, parts: 1 };
     let select = |criterion: &Criterion| {
-        Scored { evaluators: &evaluators, targets: 1, range, dimensions }.select_without_rows(criterion, "")
+        Scored { evaluators: &evaluators, targets: 1, range, dimensions, copies: 0 }
+            .select_without_rows(criterion, "")
     };
     for criterion in
         [Criterion::gcv(), Criterion::reml(), Criterion::discrepancy(2.0), Criterion::degrees_of_freedom(2.5)]

@@ -9,8 +9,8 @@ use super::solve;
 use crate::matrix::{Operand, as_columns, coefficients, typed_vector};
 use crate::penalty::{Form, Penalty, is_shared_null_vector};
 use crate::prelude::*;
-use crate::select::{Criterion, Dimensions, Path, Selection};
-use crate::solution::Solution;
+use crate::select::{Criterion, Dimensions, Path};
+use crate::solution::{Selection, Solution};
 
 /// A [`LeastSquares`](crate::LeastSquares) problem whose rows come in batches, in O(n²) memory.
 ///

@@ -9,7 +9,7 @@ use crate::model::linear::Linear;
 use crate::model::summary::Summary;
 use crate::model::uncertainty::Uncertainty;
 use crate::prelude::*;
-use crate::select::Selection;
+use crate::solution::Selection;
 
 /// η is rounded to one word, so the residuals are known to this share of y.
 const RESIDUAL_RESOLUTION: f64 = 1e-14;

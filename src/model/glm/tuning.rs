@@ -7,7 +7,8 @@ use super::reweighting::{Converged, converge};
 use super::sample::Sample;
 use crate::model::linear::Linear;
 use crate::prelude::*;
-use crate::select::{Optimum, Selection, search};
+use crate::select::search;
+use crate::solution::{Optimum, Selection};
 use crate::spectral::STATISTIC_TOLERANCE;
 
 /// The curvatures fall as the fit improves, so the search goes this far below the null model's spectrum.

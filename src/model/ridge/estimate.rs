@@ -10,7 +10,8 @@ use crate::model::options::Training;
 use crate::model::uncertainty::Uncertainty;
 use crate::prelude::*;
 use crate::problem::{Purpose, RealProblem, Targets};
-use crate::select::{Criterion, DensePath, Selection};
+use crate::select::{Criterion, DensePath};
+use crate::solution::Selection;
 use crate::spectral::STATISTIC_TOLERANCE;
 
 /// Norms of the same y differ by less, whatever the order of the sum.

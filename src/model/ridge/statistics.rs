@@ -9,7 +9,8 @@ use crate::matrix::{Operand, from_real, typed_number, typed_vector};
 use crate::model::summary::Summary;
 use crate::model::uncertainty::no_rows_left;
 use crate::prelude::*;
-use crate::select::{Selection, search};
+use crate::select::search;
+use crate::solution::Selection;
 
 impl<T: Scalar<Real = T>> RidgeFit<T, Ix1> {
     /// b, or 0 if none was fitted.

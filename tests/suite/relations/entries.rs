@@ -35,8 +35,8 @@ const MODEL: u16 = ANY | INTERCEPT | SAVED;
 pub type Entry = (&'static str, u16, fn(&Arguments) -> Result<Vec<Figure>>);
 
 pub const ENTRIES: &[Entry] = &[
-    ("tikhonov_solve", RIDGE, |it| plain(it, |a, y| tikhonov_solve(a, y, it.lambda))),
-    ("tikhonov_auto", TUNED, |it| plain(it, |a, y| Ok(tikhonov_auto(a, y)?.into_x()))),
+    ("tikhonov_solve", RIDGE, |it| plain(it, DIRECT, |a, y| tikhonov_solve(a, y, it.lambda))),
+    ("tikhonov_auto", TUNED, |it| plain(it, ROUNDED_CHOICE, |a, y| Ok(tikhonov_auto(a, y)?.into_x()))),
     ("Auto", SOLVER, |it| solved(it, Auto::new(), DIRECT)),
     ("Cholesky", SOLVER | LIMITED, |it| solved(it, Cholesky::new(), DIRECT)),
     ("Qr", SOLVER, |it| solved(it, Qr::new(), DIRECT)),
@@ -73,6 +73,8 @@ const ITERATED: f64 = 1e-9;
 pub const STATISTIC: f64 = 1e-6;
 /// A score is flat at its minimum, so the λ there has half its digits.
 const CHOSEN: f64 = 1e-3;
+/// The same search on scores that differ by rounding takes the same steps, and ends far nearer than that.
+const ROUNDED_CHOICE: f64 = 1e-9;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Index {
@@ -122,9 +124,10 @@ fn problem<'a>(it: &'a Arguments) -> LeastSquares<'a, f64> {
 
 fn plain(
     it: &Arguments,
+    tolerance: f64,
     call: impl Fn(&ndarray::ArrayRef2<f64>, &ndarray::ArrayRef1<f64>) -> Result<Array1<f64>>,
 ) -> Result<Vec<Figure>> {
-    Ok(vec![coefficients(call(&it.a.operand().as_dense().unwrap(), &it.y.view())?, DIRECT)])
+    Ok(vec![coefficients(call(&it.a.operand().as_dense().unwrap(), &it.y.view())?, tolerance)])
 }
 
 fn of_solution(solution: Solution<f64>, tolerance: f64) -> Vec<Figure> {

@@ -5,6 +5,8 @@ use std::f64::consts::PI;
 
 use ndarray::{Array1, Array2, array};
 
+use super::Random;
+
 pub struct Inverse {
     pub name: &'static str,
     pub a: Array2<f64>,
@@ -113,4 +115,31 @@ pub fn others(n: usize) -> Vec<Inverse> {
     let with_each =
         |(name, kernel)| solutions.map(|solution| midpoint(name, n, (0.0, 1.0), kernel, solution));
     kernels.into_iter().flat_map(with_each).collect()
+}
+
+/// Mild matrices and the classical ones, each with a smooth solution and with four rough ones.
+pub fn crossed(n: usize) -> Vec<Inverse> {
+    let random = &mut Random::new(n as u64);
+    let by_lag =
+        |entry: &dyn Fn(f64) -> f64| Array2::from_shape_fn((n, n), |(i, j)| entry(i as f64 - j as f64));
+    let mut mild = vec![
+        by_lag(&|lag| f64::from(lag >= 0.0) / n as f64),
+        by_lag(&|lag| 4.0 * f64::from(lag == 0.0) + f64::from(lag.abs() == 1.0)),
+        Array2::from_diag(&Array1::linspace(1.0, 2.0, n)),
+    ];
+    mild.extend([0.5, 1.0, 2.0].map(|width| by_lag(&|lag| bump(lag, 0.0, width * 2.0_f64.sqrt()))));
+    mild.extend([n, 3 * n, n / 2].map(|rows| random.matrix(rows, n)));
+    let vector = |entry: &dyn Fn(usize) -> f64| Array1::from_shape_fn(n, entry);
+    let smooth = vector(&|i| (i as f64 + 0.5) / n as f64).mapv(|t| (PI * t).sin() + t / 2.0);
+    let mild = mild.into_iter().map(|a| Inverse { name: "mild", a, x: smooth.clone() });
+    let with_each = |Inverse { name, a, x }| {
+        let step = vector(&|i| f64::from((i as f64 / n as f64 - 0.4).abs() < 0.15));
+        let spikes = vector(&|i| f64::from(i == n / 4) + 0.6 * f64::from(i == 2 * n / 3));
+        [x, random.vector(n), step, spikes, vector(&|i| (2.0 * i as f64).sin())].map(|x| Inverse {
+            name,
+            a: a.clone(),
+            x,
+        })
+    };
+    mild.chain(classical(n)).flat_map(with_each).collect()
 }

@@ -4,6 +4,7 @@ use std::fmt;
 
 use ndarray::{Ix1, Ix2};
 
+use super::selection::Selection;
 use crate::matrix::{from_real, with_axes};
 use crate::prelude::*;
 
@@ -97,6 +98,7 @@ impl fmt::Display for Method {
 pub struct Solution<T, D: Dimension = Ix1> {
     x: Array<T, D>,
     report: Report,
+    selection: Option<Selection>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -130,7 +132,11 @@ impl<T, D: Dimension> Solution<T, D> {
     ///
     /// See [the example](Self#example-see-how-an-answer-was-reached).
     pub fn new(x: Array<T, D>, lambda: f64, method: Method, error_estimate: f64, residual_norm: f64) -> Self {
-        Self { x, report: Report { residual_norm, ..Report::new(lambda, method, error_estimate) } }
+        Self {
+            x,
+            report: Report { residual_norm, ..Report::new(lambda, method, error_estimate) },
+            selection: None,
+        }
     }
 
     /// The answer.
@@ -152,6 +158,13 @@ impl<T, D: Dimension> Solution<T, D> {
     /// See [the example](Self#example-read-the-evidence).
     pub fn lambda(&self) -> f64 {
         self.report.lambda
+    }
+
+    /// If λ was chosen from the data: the criterion's score, and whether that was a true minimum.
+    ///
+    /// See [the example](crate::LeastSquares::solve_tuned).
+    pub fn selection(&self) -> Option<&Selection> {
+        self.selection.as_ref()
     }
 
     /// The method that was used.
@@ -203,7 +216,7 @@ impl<T, D: Dimension> Solution<T, D> {
 impl<T> Solution<T, Ix2> {
     /// Gives x the `axes` axes that y had.
     pub(crate) fn shaped<D: Dimension>(self, axes: usize) -> Result<Solution<T, D>> {
-        Ok(Solution { x: with_axes(self.x, axes)?, report: self.report })
+        Ok(Solution { x: with_axes(self.x, axes)?, report: self.report, selection: self.selection })
     }
 }
 
@@ -215,11 +228,12 @@ pub(crate) struct Answer {
     /// A bound on the relative error of the inverse that was used, before any refinement.
     pub contraction: f64,
     pub report: Report,
+    pub selection: Option<Selection>,
 }
 
 impl Answer {
     pub fn new(x: Array2<f64>, report: Report) -> Self {
-        Self { x, remainder: None, contraction: f64::INFINITY, report }
+        Self { x, remainder: None, contraction: f64::INFINITY, report, selection: None }
     }
 
     /// Whether κ is below about 10⁵, where even the errors of order ε·κ² are too small to show in a statistic.
@@ -236,6 +250,10 @@ impl Answer {
     }
 
     pub fn typed<T: Scalar>(self) -> Result<Solution<T, Ix2>> {
-        Ok(Solution { x: from_real(self.x.view(), "the solution")?, report: self.report })
+        Ok(Solution {
+            x: from_real(self.x.view(), "the solution")?,
+            report: self.report,
+            selection: self.selection,
+        })
     }
 }

@@ -1,0 +1,207 @@
+//! The problem for one right-hand side, projected on a few vectors V.
+//!
+//! If V holds the solutions at some values of λ, it is a rational Krylov space (Ruhe 1984). The Ritz values of the
+//! projected problem are then the nodes of a quadrature that gives yᵀ(I − H)y and its derivative exactly at each
+//! of those λ, and closely between them. An error in a solution enters only by its square.
+//!
+//! Everything is in the units of the [`System`], with the λ that it was made for as 1.
+
+use super::system::System;
+use super::vectors::{combine, length, normalize};
+use crate::backend::Backend;
+use crate::penalty::Form;
+use crate::prelude::*;
+use crate::problem::ShiftedSystem;
+use crate::spectral::{Gsvd, Pencil, Root, RootKind, filter};
+
+/// What Gram–Schmidt leaves of a vector is rounding below this share.
+const DEPENDENT: f64 = 1e-13;
+
+/// Orthonormal columns Q, and the triangle that makes the vectors that were given from them.
+#[derive(Default)]
+struct Orthonormal {
+    columns: Vec<Vec<f64>>,
+    triangle: Array2<f64>,
+}
+
+/// `matrix` with one more `column`, and one more row, which is its mirror image or zero.
+fn bordered(matrix: &Array2<f64>, column: &[f64], is_symmetric: bool) -> Array2<f64> {
+    let last = matrix.nrows();
+    Array2::from_shape_fn((last + 1, last + 1), |(i, j)| match (i == last, j == last) {
+        (_, true) => column[i],
+        (true, _) => column[j] * f64::from(is_symmetric),
+        _ => matrix[(i, j)],
+    })
+}
+
+impl Orthonormal {
+    /// Gram–Schmidt, twice (Giraud and others 2005). A dependent vector gives a column of zeros, and `false`.
+    fn push(&mut self, mut vector: Vec<f64>) -> bool {
+        let (size, mut along) = (length(&vector), vec![0.0; self.columns.len()]);
+        for k in (0..along.len()).chain(0..along.len()) {
+            let overlap = dot(&self.columns[k], &vector);
+            combine(1.0, &mut vector, -overlap, &self.columns[k]);
+            along[k] += overlap;
+        }
+        let rest = Some(length(&vector)).filter(|&rest| rest > DEPENDENT * size && rest.is_normal());
+        normalize(&mut vector, rest.unwrap_or(0.0));
+        along.push(rest.unwrap_or(0.0));
+        self.triangle = bordered(&self.triangle, &along, false);
+        self.columns.push(vector);
+        rest.is_some()
+    }
+
+    fn pop(&mut self) {
+        self.columns.pop();
+        self.triangle.slice_collapse(s![..-1, ..-1]);
+    }
+}
+
+/// The Ritz values γ², which are ∞ where the penalty is blind, and the right-hand side along their vectors.
+#[derive(Default)]
+pub(crate) struct RitzModes {
+    pub values: Array1<f64>,
+    /// Its squared coefficients, and the squared norm of what they leave.
+    pub energies: Array1<f64>,
+    pub rest: f64,
+    /// For a vector of random signs: how many modes each value stands for.
+    pub counts: Array1<f64>,
+    /// The part of x in each mode before it is filtered, in the coordinates of V.
+    parts: Array2<f64>,
+}
+
+pub(crate) struct Subspace {
+    pub target: Vec<f64>,
+    pub modes: RitzModes,
+    /// V, with each unknown times the size of its column.
+    basis: Orthonormal,
+    /// √W·A·V and L·V. Where the system has no such roots: VᵀAV, and VᵀMV or VᵀLV.
+    data: Orthonormal,
+    penalty: Orthonormal,
+    /// The target along the columns of `data`, and what is left of it. For a shifted system: Vᵀy and VᵀLy.
+    along: Vec<[f64; 2]>,
+    remainder: Vec<f64>,
+}
+
+impl Subspace {
+    pub fn new(system: &mut System<'_>, target: Vec<f64>) -> Result<Self> {
+        let mut subspace = Self {
+            modes: RitzModes { rest: dot(&target, &target), ..RitzModes::default() },
+            basis: Orthonormal::default(),
+            data: Orthonormal::default(),
+            penalty: Orthonormal::default(),
+            along: Vec::new(),
+            remainder: target.clone(),
+            target,
+        };
+        // As λ grows, the solution of (A + λI)x = y tends to a multiple of y.
+        if system.is_shifted {
+            subspace.add(system, &subspace.target.clone())?;
+        }
+        Ok(subspace)
+    }
+
+    fn vector(&self, system: &System<'_>, k: usize) -> Vec<f64> {
+        self.basis.columns[k].iter().zip(&system.scales).map(|(entry, scale)| entry / scale).collect()
+    }
+
+    /// Takes in one more vector.
+    pub fn add(&mut self, system: &mut System<'_>, x: &[f64]) -> Result<()> {
+        if !self.basis.push(x.iter().zip(&system.scales).map(|(x, scale)| x * scale).collect()) {
+            self.basis.pop();
+            return Ok(());
+        }
+        let vector = self.vector(system, self.along.len());
+        let (data, penalty) = system.images(&vector)?;
+        let grow = |gram: &Array2<f64>, image: &[f64]| {
+            let image: Vec<f64> =
+                image.iter().zip(&system.scales).map(|(entry, scale)| entry / scale).collect();
+            bordered(
+                gram,
+                &self.basis.columns.iter().map(|column| dot(column, &image)).collect::<Vec<_>>(),
+                true,
+            )
+        };
+        if system.is_shifted {
+            self.along.push([dot(&vector, &self.target), dot(&penalty, &self.target)]);
+            self.data.triangle = grow(&self.data.triangle, &data);
+        } else {
+            self.data.push(data);
+            let column = &self.data.columns[self.along.len()];
+            let overlap = dot(column, &self.remainder);
+            combine(1.0, &mut self.remainder, -overlap, column);
+            self.along.push([overlap; 2]);
+        }
+        if system.is_stacked() {
+            self.penalty.push(penalty);
+        } else {
+            self.penalty.triangle = grow(&self.penalty.triangle, &penalty);
+        }
+        self.modes = if system.is_shifted { self.of_shifted(system)? } else { self.of_regression(system)? };
+        Ok(())
+    }
+
+    fn of_regression(&self, system: &System<'_>) -> Result<RitzModes> {
+        let root = if system.is_stacked() {
+            self.penalty.triangle.clone()
+        } else {
+            let pairs = Backend::Faer.eigh(self.penalty.triangle.clone())?;
+            check_semidefinite("the `penalty` matrix M", &pairs.values, system)?;
+            (pairs.vectors * pairs.values.mapv(|value| value.max(0.0).sqrt())).reversed_axes()
+        };
+        let data = Root::new(self.data.triangle.clone(), 0, RootKind::Qr);
+        let modes = Gsvd::new(&data, Form::NormOf(Matrix::dense(root.view())), Backend::Faer)?;
+        let coefficients = aview1(&self.along).mapv(|along| along[0]).dot(&modes.left);
+        Ok(RitzModes {
+            values: modes.values.mapv(|value| scalbn(value, modes.exponent)),
+            energies: coefficients.pow2(),
+            rest: dot(&self.remainder, &self.remainder),
+            counts: coefficients.pow2(),
+            parts: modes.right * coefficients,
+        })
+    }
+
+    /// With AX = LX·diag(γ²) and XᵀLX = I, tr f(L⁻¹A) is the mean of zᵀLX·diag(f(γ²))·Xᵀz.
+    fn of_shifted(&self, system: &System<'_>) -> Result<RitzModes> {
+        let [a, l] = [&self.data, &self.penalty].map(|gram| Matrix::dense(gram.triangle.view()));
+        let pencil =
+            Pencil::of_system(&ShiftedSystem { a, l: Some(l), backend: Backend::Faer }).map_err(|_| {
+                indefinite!(
+                    None,
+                    "`l` is not positive definite, which a choice of λ needs; solve at one λ instead"
+                )
+            })?;
+        check_semidefinite("`a`", &pencil.data, system)?;
+        let vectors = pencil.vectors.as_ref() / scalbn(1.0, pencil.exponents.1).sqrt();
+        let [right, left] = [0, 1].map(|side| aview1(&self.along).mapv(|along| along[side]).dot(&vectors));
+        Ok(RitzModes {
+            values: pencil.eigenvalues().mapv(|value| value.max(0.0)),
+            energies: right.pow2(),
+            rest: 0.0,
+            counts: &right * left,
+            parts: vectors * right,
+        })
+    }
+
+    /// The best x in the subspace at `lambda`.
+    pub fn solution(&self, system: &System<'_>, lambda: f64) -> Vec<f64> {
+        let factor =
+            |value: f64| if system.is_shifted { (value + lambda).recip() } else { filter(value, lambda).0 };
+        let mut x = vec![0.0; system.scales.len()];
+        for (column, &weight) in
+            self.basis.columns.iter().zip(&self.modes.parts.dot(&self.modes.values.mapv(factor)))
+        {
+            combine(1.0, &mut x, weight, column);
+        }
+        x.iter_mut().zip(&system.scales).for_each(|(x, scale)| *x /= scale);
+        x
+    }
+}
+
+/// As on a dense path, the entries are allowed half their digits. The matrix has a norm of about 1 or more.
+fn check_semidefinite(name: &str, values: &Array1<f64>, system: &System<'_>) -> Result<()> {
+    if values[0] >= -system.problem.a().epsilon().sqrt() * max_abs(values).max(1.0) {
+        return Ok(());
+    }
+    Err(indefinite!(None, "{name} is indefinite, so not every λ has a solution; solve at one λ instead"))
+}

@@ -1,0 +1,110 @@
+//! The expected error of x under each model of the noise and the signal, and its mean over the models.
+//!
+//! If the share s of a coefficient β of y is signal, that of x has the mean s·β/γ and the variance s·σ²/γ². A
+//! filter factor f then leaves the squared error ((f − s)²·β² + s·σ²)/γ². The score is the geometric mean of the
+//! sums of these, with the posterior weight of each model, so that it minimises the mean log of the ratio to the
+//! best λ's error.
+
+use super::groups::{Group, Groups};
+use super::signal::{Chain, Shares, Smoothness, best_log_likelihood};
+
+use crate::select::evaluator::Picard;
+use crate::spectral::filter;
+
+/// The powers of γ² at which the variance of x falls. 0 is the model of REML, and at 2 Tikhonov's filter can
+/// gain no more from smoothness.
+const DECAYS: [f64; 4] = [0.0, 0.5, 1.0, 2.0];
+/// Models whose log-probability is this far below the best are dropped.
+const UNLIKELY: f64 = 8.0;
+
+/// The weight of a flat prior on x, which stands for the models being wrong. It keeps λ from costing many digits
+/// where it could gain only a few percent.
+const DOUBT: f64 = 0.01;
+/// The share of ‖y‖² that is noise under that prior, unless the data shows more: the square of the solvers' tolerance.
+const UNSEEN_NOISE: f64 = 1e-24;
+/// About the value of a mode that was lost in rounding. It still passes the share γ/λ of its noise.
+const LOST_VALUE: f64 = 1e-30;
+
+/// Lost modes are left out of the error that no filter can remove. So that it does not jump where a mode is lost,
+/// they fade from it below this value.
+const FAINT_VALUE: f64 = 1e-24;
+
+struct NoiseAndSignal {
+    weight: f64,
+    noise: f64,
+    shares: Vec<Shares>,
+    /// The error that no filter can remove.
+    spread: f64,
+}
+
+/// `None` inside if λ acts on nothing.
+pub(crate) struct ExpectedError(Option<(Groups, Vec<NoiseAndSignal>)>);
+
+impl NoiseAndSignal {
+    fn new(weight: f64, noise: f64, shares: Vec<Shares>, groups: &[Group]) -> Self {
+        let of_group = |(share, group): (&Shares, &Group)| {
+            (share.signal * noise + share.variance * group.mean) * group.count / (group.value + FAINT_VALUE)
+        };
+        Self { weight, noise, spread: shares.iter().zip(groups).map(of_group).sum(), shares }
+    }
+}
+
+fn likely_models(groups: &Groups) -> Vec<NoiseAndSignal> {
+    let mut levels = groups.noise_levels();
+    levels.iter_mut().for_each(|(noise, log)| *log += best_log_likelihood(groups, *noise));
+    levels.sort_by(|a, b| b.1.total_cmp(&a.1));
+    let kinds = DECAYS.map(|decay| [false, true].map(|is_irregular| Smoothness { decay, is_irregular }));
+    let (mut best, mut found, mut chains) = (f64::NEG_INFINITY, Vec::new(), Vec::new());
+    for (noise, bound) in levels {
+        if bound < best - UNLIKELY {
+            break;
+        }
+        let chain = Chain::new(&groups.all, noise);
+        for &kind in kinds.as_flattened() {
+            let (log, predicted) = chain.forward(kind);
+            best = best.max(bound + log);
+            found.push((bound + log, kind, chains.len(), predicted));
+        }
+        found.retain(|model| model.0 >= best - UNLIKELY);
+        chains.push((noise, chain));
+    }
+    let total: f64 = found.iter().map(|model| (model.0 - best).exp()).sum();
+    let model = |(log, kind, level, predicted): (f64, Smoothness, usize, Vec<f64>)| {
+        let ((noise, chain), weight) = (&chains[level], (1.0 - DOUBT) * (log - best).exp() / total);
+        NoiseAndSignal::new(weight, *noise, chain.backward(kind, &predicted), &groups.all)
+    };
+    found.into_iter().map(model).collect()
+}
+
+impl ExpectedError {
+    pub fn new(picard: &Picard<'_>) -> Self {
+        Self(Groups::new(picard).map(|groups| {
+            let mut models = likely_models(&groups);
+            let noise = groups.rest.mean.max(UNSEEN_NOISE / groups.dimensions);
+            let shares = groups.all.iter().map(|_| Shares { signal: 1.0, noise: 0.0, variance: 0.0 });
+            models.push(NoiseAndSignal::new(DOUBT, noise, shares.collect(), &groups.all));
+            (groups, models)
+        }))
+    }
+
+    pub fn at(&self, lambda: f64) -> f64 {
+        let Some((groups, models)) = &self.0 else { return 0.0 };
+        let (lambda, unit) = (lambda / groups.units.0, groups.units.1 / groups.units.0);
+        let filters: Vec<_> = groups
+            .all
+            .iter()
+            .map(|group| (filter(group.value, lambda), group.mean * group.count / group.value))
+            .collect();
+        let leak = groups.lost * LOST_VALUE / (lambda + LOST_VALUE).powi(2);
+        let log_error = |model: &NoiseAndSignal| {
+            let misfits = filters.iter().zip(&model.shares).map(|(&((kept, removed), size), share)| {
+                let gap =
+                    if share.signal < share.noise { kept - share.signal } else { removed - share.noise };
+                gap * gap * size
+            });
+            model.weight
+                * (misfits.sum::<f64>() + model.spread + leak * model.noise).max(f64::MIN_POSITIVE).ln()
+        };
+        models.iter().map(log_error).sum::<f64>().exp() * unit
+    }
+}

@@ -1,0 +1,230 @@
+//! The variance τ of the coefficients of x, as a hidden Markov chain along the modes (Rabiner 1989).
+//!
+//! A coefficient of y is Gaussian with the variance σ² + γ²τ. From one group to the next, τ falls as a power of
+//! γ², and in an irregular solution it may also jump. The states are values of τ, evenly spaced in ln τ; the
+//! first stands for all that the noise would hide.
+
+use super::groups::{Group, Groups};
+
+/// The spacing of the states in ln τ. A finer one chose no better λ.
+const SPACING: f64 = 1.5;
+/// The states reach from this far below ln σ² to this far above the largest ln τ that the data shows.
+const MARGINS: (f64, f64) = (8.0, 6.0);
+/// A mean square shows τ if it is this many times σ², which is five standard deviations.
+const VISIBLE: f64 = 25.0;
+/// The prior of the first ln τ falls at this rate on both sides of where one coefficient is as large as y.
+const FIRST_RATE: f64 = 0.25;
+
+/// The modes above this value have eight digits. Those below must not move the states with their rounding.
+const SHARP_VALUE: f64 = 1e-16;
+
+/// The probability of a jump at each step.
+const JUMP: f64 = 0.2;
+/// The rates at which the length of a jump in ln τ gets less likely: upwards, and downwards. The first is above 1,
+/// so that τ keeps a finite mean where the noise hides it.
+const JUMP_RATES: (f64, f64) = (2.0, 0.3);
+/// The probability that a group holds no signal, as every other one does for a symmetric solution.
+const ABSENT: f64 = 0.15;
+
+/// No probability is let fall below this, so that a product of three stays in range.
+const LEAST: f64 = 1e-90;
+
+#[derive(Clone, Copy)]
+pub(super) struct Smoothness {
+    /// τ falls as γ² to this power.
+    pub decay: f64,
+    /// Whether τ jumps, and groups may be absent.
+    pub is_irregular: bool,
+}
+
+/// What the data says of one group, given a model.
+pub(super) struct Shares {
+    /// The means of s = γ²τ/(σ² + γ²τ) and of 1 − s, neither by subtraction, and their variance.
+    pub signal: f64,
+    pub noise: f64,
+    pub variance: f64,
+}
+
+/// The chain for one noise level.
+pub(super) struct Chain<'g> {
+    groups: &'g [Group],
+    noise: f64,
+    /// τ, and its prior in the first group.
+    states: Vec<f64>,
+    first: Vec<f64>,
+    /// For each group and state: the likelihood over the most that any variance from σ² up would give.
+    likelihoods: Vec<f64>,
+}
+
+fn log_likelihood(group: &Group, variance: f64) -> f64 {
+    -group.weight / 2.0 * (variance.ln() + group.mean / variance)
+}
+
+/// What no model with this `noise` can pass. [`Chain::forward`] gives the log-likelihood less this.
+pub(super) fn best_log_likelihood(groups: &Groups, noise: f64) -> f64 {
+    let of_modes = groups.all.iter().map(|group| log_likelihood(group, group.mean.max(noise)));
+    of_modes.sum::<f64>() + log_likelihood(&groups.rest, noise)
+}
+
+impl<'g> Chain<'g> {
+    pub fn new(groups: &'g [Group], noise: f64) -> Self {
+        let shown = groups.iter().filter(|group| group.mean > VISIBLE * noise);
+        let high = shown.map(|group| (group.mean / group.value).ln()).fold(0.0, f64::max) + MARGINS.1;
+        // One state is the best constant τ for data without noise. Else rounding τ to a state would count against it.
+        let sharp = || groups.iter().filter(|group| group.value > SHARP_VALUE);
+        let sizes: f64 = sharp().map(|group| group.weight * group.mean / group.value).sum();
+        let anchor = (sizes.max(LEAST) / sharp().map(|group| group.weight).sum::<f64>().max(LEAST)).ln();
+        let index = |log: f64| ((log - anchor) / SPACING).round() as i32;
+        let logs = (index(noise.ln() - MARGINS.0)..=index(high)).map(|j| anchor + SPACING * f64::from(j));
+        let (mut states, mut first): (Vec<f64>, Vec<f64>) =
+            logs.map(|log| (log.exp(), (-FIRST_RATE * log.abs()).exp())).unzip();
+        (states[0], first[0]) = (0.0, first[0] / -(-FIRST_RATE * SPACING).exp_m1());
+
+        let mut likelihoods = Vec::with_capacity(groups.len() * states.len());
+        for group in groups {
+            let best = log_likelihood(group, group.mean.max(noise));
+            let relative = |state: &f64| log_likelihood(group, noise + group.value * state) - best;
+            likelihoods.extend(states.iter().map(|state| relative(state).max(LEAST.ln()).exp()));
+        }
+        Self { groups, noise, states, first, likelihoods }
+    }
+
+    /// The likelihood of group `k` in each state: if its signal is there, and the part that it gets if not.
+    fn emission(&self, k: usize, model: Smoothness) -> (impl Iterator<Item = f64>, f64) {
+        let (row, absent) =
+            (&self.likelihoods[k * self.states.len()..], ABSENT * f64::from(model.is_irregular));
+        (row.iter().map(move |likelihood| (1.0 - absent) * likelihood), absent * row[0])
+    }
+
+    /// Multiplies `weights` by the likelihood of group `k` and scales them to a sum of 1. Returns the sum they had.
+    fn observe(&self, k: usize, model: Smoothness, weights: &mut [f64]) -> f64 {
+        let (present, absent) = self.emission(k, model);
+        weights.iter_mut().zip(present).for_each(|(weight, present)| *weight *= present + absent);
+        let sum: f64 = weights.iter().sum();
+        let factor = sum.recip();
+        weights.iter_mut().for_each(|weight| *weight = *weight * factor + LEAST);
+        sum
+    }
+
+    /// How many states τ falls on the way to group `k`: a whole number, and the probability of one more.
+    fn fall(&self, k: usize, model: Smoothness) -> (usize, f64) {
+        let length = model.decay * (self.groups[k - 1].value / self.groups[k].value).ln() / SPACING;
+        (length as usize, length.fract())
+    }
+
+    /// The log-likelihood of a model, and the distribution of τ in each group given the groups before it.
+    pub fn forward(&self, model: Smoothness) -> (f64, Vec<f64>) {
+        let (mut weights, mut predicted) = (self.first.clone(), Vec::with_capacity(self.likelihoods.len()));
+        let (mut log, mut fallen) = (0.0, self.first.clone());
+        for k in 0..self.groups.len() {
+            if k > 0 {
+                let (whole, part) = self.fall(k, model);
+                fallen.fill(0.0);
+                for (j, weight) in weights.iter().enumerate() {
+                    fallen[j.saturating_sub(whole)] += weight * (1.0 - part);
+                    fallen[j.saturating_sub(whole + 1)] += weight * part;
+                }
+                jump(&fallen, &mut weights, model, false);
+            }
+            predicted.extend_from_slice(&weights);
+            log += self.observe(k, model, &mut weights).ln();
+        }
+        (log, predicted)
+    }
+
+    /// Given all groups, from what [`forward`](Self::forward) has `predicted`.
+    pub fn backward(&self, model: Smoothness, predicted: &[f64]) -> Vec<Shares> {
+        let (mut later, mut jumped) = (vec![1.0; self.states.len()], vec![0.0; self.states.len()]);
+        let mut shares = Vec::new();
+        for (k, predicted) in predicted.chunks(self.states.len()).enumerate().rev() {
+            let (present, absent) = self.emission(k, model);
+            let mut sums = [0.0; 5];
+            for (((before, after), present), state) in
+                predicted.iter().zip(&later).zip(present).zip(&self.states)
+            {
+                let (present, absent, power) =
+                    (before * after * present, before * after * absent, self.groups[k].value * state);
+                let precision = (self.noise + power).recip();
+                let (signal, noise) = (power * precision, self.noise * precision);
+                let terms = [
+                    present + absent,
+                    present * signal,
+                    present * signal * signal,
+                    present * noise + absent,
+                    present * noise * noise + absent,
+                ];
+                sums = std::array::from_fn(|i| sums[i] + terms[i]);
+            }
+            let [_, signal, signal_square, noise, noise_square] = sums.map(|sum| sum / sums[0]);
+            let variance =
+                if signal < noise { signal_square - signal * signal } else { noise_square - noise * noise };
+            shares.push(Shares { signal, noise, variance: variance.max(0.0) });
+            if k > 0 {
+                self.observe(k, model, &mut later);
+                jump(&later, &mut jumped, model, true);
+                let (whole, part) = self.fall(k, model);
+                for (j, later) in later.iter_mut().enumerate() {
+                    *later = jumped[j.saturating_sub(whole)] * (1.0 - part)
+                        + jumped[j.saturating_sub(whole + 1)] * part;
+                }
+            }
+        }
+        shares.reverse();
+        shares
+    }
+}
+
+/// Multiplies by the matrix of the jumps' probabilities, or by its transpose. Their lengths are geometric, so
+/// each direction is one running sum. What falls below the first state ends there.
+fn jump(from: &[f64], to: &mut [f64], model: Smoothness, is_transposed: bool) {
+    if !model.is_irregular {
+        return to.copy_from_slice(from);
+    }
+    let (up, down) = ((-JUMP_RATES.0 * SPACING).exp(), (-JUMP_RATES.1 * SPACING).exp());
+    let (rising, falling) = if is_transposed { (down, up) } else { (up, down) };
+    let mut sum = if is_transposed { from[0] / (1.0 - down) } else { 0.0 };
+    for (to, from) in to.iter_mut().zip(from) {
+        *to = (1.0 - JUMP) * from + JUMP / 2.0 * (1.0 - rising) * sum;
+        sum = sum * rising + from;
+    }
+    sum = 0.0;
+    for (to, from) in to.iter_mut().zip(from).rev() {
+        *to += JUMP / 2.0 * (1.0 - falling) * sum;
+        sum = sum * falling + from;
+    }
+    if !is_transposed {
+        to[0] += JUMP / 2.0 * sum;
+    }
+}
+
+/// Every path of a chain of three groups, summed one by one.
+#[test]
+fn the_recursions_sum_over_all_paths() {
+    let group = |value, mean| Group { value, mean, count: 1.0, weight: 1.0 };
+    let groups = [group(1.0, 0.7), group(0.3, 0.01), group(0.01, 0.2)];
+    let (chain, model) = (Chain::new(&groups, 0.02), Smoothness { decay: 0.5, is_irregular: true });
+    let count = chain.states.len();
+    let step = |k: usize, from: usize, to: usize| {
+        let (whole, part) = chain.fall(k, model);
+        let length = |rate: f64, states: usize| JUMP / 2.0 * (-rate * SPACING * (states - 1) as f64).exp();
+        let exactly = |rate: f64, states| length(rate, states) * -(-rate * SPACING).exp_m1();
+        let jumps = |from: usize| match to.cmp(&from) {
+            std::cmp::Ordering::Greater => exactly(JUMP_RATES.0, to - from),
+            std::cmp::Ordering::Equal => 1.0 - JUMP + JUMP / 2.0 * f64::from(to == 0),
+            std::cmp::Ordering::Less if to == 0 => length(JUMP_RATES.1, from),
+            std::cmp::Ordering::Less => exactly(JUMP_RATES.1, from - to),
+        };
+        (1.0 - part) * jumps(from.saturating_sub(whole)) + part * jumps(from.saturating_sub(whole + 1))
+    };
+    let present = |k: usize, j: usize| (1.0 - ABSENT) * chain.likelihoods[k * count + j];
+    let either = |k: usize, j: usize| present(k, j) + ABSENT * chain.likelihoods[k * count];
+    let (mut total, mut signal) = (0.0, 0.0);
+    for (i, j, l) in ndarray::indices((count, count, count)) {
+        let others = chain.first[i] * step(1, i, j) * either(1, j) * step(2, j, l) * either(2, l);
+        total += others * either(0, i);
+        signal += others * present(0, i) * chain.states[i] / (0.02 + chain.states[i]);
+    }
+    let (log, predicted) = chain.forward(model);
+    assert!((log - total.ln()).abs() < 1e-12);
+    assert!((chain.backward(model, &predicted)[0].signal - signal / total).abs() < 1e-12);
+}

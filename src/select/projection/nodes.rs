@@ -1,0 +1,134 @@
+//! The quadratures of the targets and of the probes, joined into what a criterion reads.
+
+use crate::krylov::Subspace;
+use crate::prelude::*;
+use crate::select::quadrature::Quadrature;
+use crate::spectral::filter;
+
+/// A node stands for the spectrum up to this distance in ln γ², which is that between two poles. Nodes that are
+/// further apart have a gap between them.
+const REACH: f64 = 1.4;
+/// A group is closed once it counts this many modes.
+const LEAST_COUNT: f64 = 0.5;
+/// The solves leave an error of up to this share of m − tr H in what lies below the least pole.
+const UNSOLVED: f64 = 0.03;
+
+/// Values γ², with the squared coefficient of y and the number of modes that each stands for.
+#[derive(Default)]
+pub(super) struct Nodes {
+    pub values: Vec<f64>,
+    energies: Vec<f64>,
+    counts: Vec<f64>,
+    /// The same two for what no node reaches.
+    rest: f64,
+    spare: f64,
+}
+
+impl Nodes {
+    /// Each node has either an energy or a count. Those `above` a value count as free.
+    pub fn joined(targets: &[Subspace], probes: &[Subspace], above: f64) -> Self {
+        let mut nodes = Self::default();
+        let share = (probes.len() as f64).recip();
+        let kinds = targets
+            .iter()
+            .map(|space| (space, 1.0, 0.0))
+            .chain(probes.iter().map(|space| (space, 0.0, share)));
+        for (Subspace { modes, .. }, of_energy, of_count) in kinds {
+            nodes
+                .values
+                .extend(modes.values.iter().map(|&value| if value > above { f64::INFINITY } else { value }));
+            nodes.energies.extend(&modes.energies * of_energy);
+            nodes.counts.extend(&modes.counts * of_count);
+            nodes.rest += modes.rest * of_energy;
+            nodes.spare += modes.rest * of_count;
+        }
+        nodes
+    }
+
+    /// For energies that are the caller's over 4^`exponent`, times `scale`.
+    pub fn quadrature(&self, exponent: i32, scale: f64) -> Quadrature<'_> {
+        Quadrature {
+            values: aview1(&self.values),
+            energies: &aview1(&self.energies) * scale,
+            counts: Some(aview1(&self.counts)),
+            rest: self.rest * scale,
+            spare: self.spare,
+            intercepts: 0.0,
+            exponent,
+        }
+    }
+
+    fn push(&mut self, value: f64, energy: f64, count: f64) {
+        self.values.push(value);
+        self.energies.push(energy);
+        self.counts.push(count);
+    }
+
+    /// The nodes of the `targets`, each with the modes that the `probes` find around it. What lies below the
+    /// `least` pole is not resolved, and is lumped with the rest.
+    pub fn paired(&self, targets: usize, probes: &[Subspace], least: f64) -> Self {
+        let mut of_y: Vec<(f64, f64)> = self
+            .values
+            .iter()
+            .copied()
+            .zip(self.energies.iter().copied())
+            .filter(|node| node.1 > 0.0)
+            .collect();
+        of_y.sort_by(|a, b| b.0.total_cmp(&a.0));
+        let (free, resolved) = (
+            of_y.partition_point(|node| node.0 == f64::INFINITY),
+            of_y.partition_point(|node| node.0 >= least),
+        );
+        let energy = |nodes: &[(f64, f64)]| nodes.iter().map(|node| node.1).sum::<f64>();
+        let count_above =
+            |log: f64| probes.iter().map(|probe| modes_above(probe, log)).sum::<f64>() / probes.len() as f64;
+
+        let mut paired = Self::default();
+        paired.push(f64::INFINITY, energy(&of_y[..free]), 0.0);
+        let mut counted: f64 = self
+            .values
+            .iter()
+            .zip(&self.counts)
+            .filter(|node| *node.0 == f64::INFINITY)
+            .map(|node| node.1)
+            .sum();
+        // A group takes a node of each target, and ends halfway to the next node.
+        let mut start = free;
+        for end in free + 1..=resolved {
+            let log = of_y[end - 1].0.ln();
+            let edge =
+                of_y.get(end).map_or(log - REACH, |next| ((log + next.0.ln()) / 2.0).max(least.ln() - REACH));
+            let (count, members) = (count_above(edge) - counted, &of_y[start..end]);
+            if (members.len() >= targets && count >= LEAST_COUNT) || end == resolved {
+                // The value at which the group gives x the same norm.
+                let value = energy(members) / members.iter().map(|node| node.1 / node.0).sum::<f64>();
+                paired.push(value, energy(members), count.max(LEAST_COUNT));
+                (start, counted) = (end, counted + count);
+            }
+        }
+        let spare = self.spare + self.counts.iter().sum::<f64>() - counted;
+        let removed =
+            self.values.iter().zip(&self.counts).map(|(&value, count)| filter(value, least).1 * count);
+        if spare >= LEAST_COUNT.max(UNSOLVED * (self.spare + removed.sum::<f64>())) {
+            (paired.rest, paired.spare) = (self.rest + energy(&of_y[resolved..]), spare);
+        }
+        paired
+    }
+}
+
+/// How many modes `probe` finds above ln γ² = `log`. The weights of the nodes above a point bracket the measure
+/// there (Chebyshev, Markov and Stieltjes), so each weight is spread evenly halfway to its neighbours.
+fn modes_above(probe: &Subspace, log: f64) -> f64 {
+    let (logs, counts) = (probe.modes.values.ln(), &probe.modes.counts);
+    let share = |&centre: &f64| {
+        let nearest = |side: f64| {
+            logs.iter()
+                .map(|other| side * (other - centre) / 2.0)
+                .filter(|&gap| gap > 0.0)
+                .fold(REACH, f64::min)
+        };
+        let (up, down) = (nearest(1.0), nearest(-1.0));
+        ((centre + up - log) / (up + down)).clamp(0.0, 1.0)
+    };
+    logs.map(share).dot(counts)
+}

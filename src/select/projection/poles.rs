@@ -1,0 +1,158 @@
+//! Solves at one λ, just well enough to serve as a vector of a projection: by iteration, or by a sparse factor
+//! once that is cheaper. λ is in units of the one at which the penalty is as large as the data.
+
+use crate::auto::{Driver, Request, is_worth_factoring};
+use crate::krylov::{IterativeOptions, Recurrence, Subspace, System, energy_minimizer};
+use crate::prelude::*;
+use crate::problem::{Purpose, RealProblem, Regression, Targets};
+use crate::progress::Progress;
+
+/// Ten digits take about ten times the steps of these solves, and a solver's own limit is 20,000.
+pub(super) const MAX_STEPS: usize = 2_000;
+/// A solve has converged when its residual has fallen by this factor, and the last quarter of its steps lowered
+/// the objective by less than `GAIN` times σ² for each degree of freedom. Then so much is the error of the trace.
+const FALL: f64 = 0.1;
+const GAIN: f64 = 3e-3;
+/// The objective costs a product, so it is found after this many steps at least.
+const STEPS_BETWEEN_CHECKS: usize = 3;
+/// The objective is a sum of squares, each rounded.
+const OBJECTIVE_ROUNDING: f64 = 16.0;
+/// What a factor's solutions are refined to.
+const FACTOR_TOLERANCE: f64 = 1e-6;
+
+pub(super) struct PoleSolver<'s> {
+    pub system: System<'s>,
+    method: Box<dyn Recurrence>,
+    options: &'s IterativeOptions<'s>,
+    /// The factor's driver, if one is in use, and whether one may still be tried.
+    driver: Option<Driver<'s>>,
+    may_factor: bool,
+    /// All steps so far, and whether the callback has stopped them.
+    steps: usize,
+    pub is_stopped: bool,
+    /// How far the search has come, for the callback.
+    pub distance: f64,
+}
+
+impl<'s> PoleSolver<'s> {
+    pub fn new(
+        problem: RealProblem<'s>,
+        options: &'s IterativeOptions<'s>,
+        may_factor: bool,
+    ) -> Result<Self> {
+        let mut system = System::balanced(&problem)?;
+        let method = energy_minimizer(&mut system)?;
+        system.measure_columns(true)?;
+        Ok(Self {
+            system,
+            method,
+            options,
+            driver: None,
+            may_factor,
+            steps: 0,
+            is_stopped: false,
+            distance: 1.0,
+        })
+    }
+
+    pub fn is_factoring(&self) -> bool {
+        self.driver.is_some()
+    }
+
+    pub fn limit(&self) -> usize {
+        self.options.max_iterations.unwrap_or(MAX_STEPS)
+    }
+
+    /// Adds to each of `spaces` its solution at `lambda`, where there is about this `share` of a degree of freedom
+    /// for each observation. `false` if λ is beyond the reach of the solver.
+    pub fn extend(&mut self, spaces: &mut [&mut Subspace], lambda: f64, share: f64) -> Result<bool> {
+        self.system.move_lambda(lambda);
+        for k in 0..spaces.len() {
+            if self.driver.is_some() {
+                return self.by_factor(&mut spaces[k..]);
+            }
+            if !self.by_iteration(spaces[k], lambda, share)? {
+                return if self.driver.is_some() { self.by_factor(&mut spaces[k..]) } else { Ok(false) };
+            }
+        }
+        Ok(true)
+    }
+
+    /// `false` if it did not converge, or has made way for a factor.
+    fn by_iteration(&mut self, space: &mut Subspace, lambda: f64, share: f64) -> Result<bool> {
+        self.system.pose_scaled(&space.target);
+        let mut x = space.solution(&self.system, lambda);
+        let first = self.method.restart(&mut self.system, &x)?;
+        let (mut residual, mut steps, mut check) = (first, 0, 0);
+        let (mut objective, mut is_converged) = (self.system.objective(&x)?.0, false);
+        while !(is_converged || self.method.is_exhausted(residual, first)) {
+            if self.is_stopped || steps >= self.limit() {
+                break;
+            }
+            if self.may_factor && is_worth_factoring(&self.system.problem, steps) && self.start_factoring() {
+                return Ok(false);
+            }
+            residual = self.method.step(&mut self.system, &mut x)?;
+            steps += 1;
+            self.report(residual);
+            if residual <= FALL * first && steps >= check + STEPS_BETWEEN_CHECKS.max(check / 3) {
+                let (now, squares) = self.system.objective(&x)?;
+                is_converged =
+                    objective - now <= GAIN * share * squares + OBJECTIVE_ROUNDING * f64::EPSILON * now.abs();
+                (objective, check) = (now, steps);
+            }
+        }
+        if !(residual + norm(&aview1(&x))).is_finite() {
+            return Err(Error::out_of_range("the iteration overflowed"));
+        }
+        space.add(&mut self.system, &x)?;
+        Ok(is_converged || self.method.is_exhausted(residual, first))
+    }
+
+    fn report(&mut self, residual: f64) {
+        self.steps += 1;
+        let state = Progress {
+            iteration: self.steps,
+            gradient_norm: scalbn(residual, self.system.matrix_exponent() - self.system.x_exponent),
+            error_estimate: self.distance,
+            value: None,
+            x: &[],
+            parts: 0,
+        };
+        self.is_stopped = self.options.callback.as_ref().is_some_and(|callback| callback.stops(&state));
+    }
+
+    /// Whether the problem has a factor that is sparse enough.
+    fn start_factoring(&mut self) -> bool {
+        let problem = match self.system.problem {
+            RealProblem::Regression(problem) => {
+                RealProblem::Regression(Regression { prior: None, ..problem })
+            }
+            shifted => shifted,
+        };
+        let has_factor = |driver: &Driver<'_>| {
+            matches!(driver.first_success(self.system.lambda, None, |_, _| Some(())), Ok(Some(())))
+        };
+        self.driver = Driver::new(problem, Request::ThinFactor, None, Purpose::Other).ok().filter(has_factor);
+        self.may_factor = false;
+        self.driver.is_some()
+    }
+
+    fn by_factor(&mut self, spaces: &mut [&mut Subspace]) -> Result<bool> {
+        let Some(driver) = &self.driver else { return Ok(false) };
+        let mut y = Array2::zeros((spaces[0].target.len(), spaces.len()).f());
+        for (mut y, space) in y.columns_mut().into_iter().zip(&*spaces) {
+            y.assign(&self.system.unweighted(&space.target));
+        }
+        let y = Targets::unchecked(Matrix::vectors(y.view()));
+        let solved = driver.first_success(self.system.lambda, None, |factored, _| {
+            Some(factored.solver().solve(&y, None, FACTOR_TOLERANCE))
+                .filter(|solved| max_abs(&solved.x).is_finite())
+        });
+        let Ok(Some(solved)) = solved else { return Ok(false) };
+        for (space, x) in spaces.iter_mut().zip(solved.x.columns()) {
+            space.add(&mut self.system, &x.to_vec())?;
+        }
+        Ok(true)
+    }
+}

@@ -1,0 +1,235 @@
+//! Adds poles, the values of λ that are solved for, until they surround the criterion's choice.
+
+use std::collections::BTreeSet;
+
+use super::nodes::Nodes;
+use super::poles::{MAX_STEPS, PoleSolver};
+use crate::krylov::{IterativeOptions, Subspace};
+use crate::prelude::*;
+use crate::problem::RealProblem;
+use crate::select::criterion::{Criterion, Rule};
+use crate::select::evaluator::{Dimensions, Evaluator, LambdaRange};
+use crate::select::scorer::{Scored, Scorer};
+use crate::solution::{Optimum, Selection};
+use crate::spectral::active_span;
+
+/// Pole k is this ratio to the power k. A filter factor falls from 0.8 to 0.2 over two such steps.
+const RATIO: f64 = 4.0;
+/// The poles that are wanted below the choice and above it. The noise shows only well below.
+const MARGINS: (i32, i32) = (3, 2);
+/// Where the projection shows no spectrum, poles are this many steps apart.
+const LONG_STRIDE: i32 = 4;
+/// The least pole with a root of the penalty (10⁻²²) and without (10⁻¹¹), and the greatest (10¹²). Beyond them
+/// the products lose the smaller term.
+const LEAST_POLES: [i32; 2] = [-36, -18];
+const GREATEST_POLE: i32 = 20;
+
+/// Probes are added until, together, they have seen this many directions that λ keeps. The error of the trace
+/// is then √(2/1000), or 4%, at most.
+const DIRECTIONS: f64 = 1_000.0;
+/// With few degrees of freedom the criterion is flat, and more probes would not pay.
+const MAX_PROBES: usize = 32;
+/// Nor are they added beyond this many rows and columns in all, which at 20 poles take about 500 MB.
+const PROBE_ENTRIES: usize = 1 << 21;
+
+pub(crate) struct Projection<'s> {
+    solver: PoleSolver<'s>,
+    targets: Vec<Subspace>,
+    probes: Vec<Subspace>,
+    poles: BTreeSet<i32>,
+    /// The poles that may be tried, and whether an iteration has given out beyond them.
+    reach: (i32, i32),
+    has_given_out: [bool; 2],
+    /// The λ of pole 0.
+    unit: f64,
+    dimensions: Dimensions,
+}
+
+impl<'s> Projection<'s> {
+    /// For a `problem` and a `y` that have been checked.
+    pub fn new(
+        problem: RealProblem<'s>,
+        y: Matrix<'_>,
+        options: &'s IterativeOptions<'s>,
+        may_factor: bool,
+    ) -> Result<Self> {
+        let mut solver = PoleSolver::new(problem, options, may_factor)?;
+        let system = &mut solver.system;
+        let targets = system.misfits_of_prior(y)?.into_iter().map(|target| Subspace::new(system, target));
+        let observations = match problem {
+            RealProblem::Regression(problem) => problem.observations(),
+            RealProblem::Shifted(system) => system.a.nrows(),
+        };
+        let mut projection = Self {
+            targets: targets.collect::<Result<_>>()?,
+            probes: Vec::new(),
+            poles: BTreeSet::new(),
+            reach: (LEAST_POLES[usize::from(!solver.system.is_stacked())], GREATEST_POLE),
+            has_given_out: [false; 2],
+            unit: solver.system.lambda,
+            dimensions: Dimensions { observations, has_intercept: false, parts: problem.a().parts() },
+            solver,
+        };
+        projection.add_probes(1)?;
+        Ok(projection)
+    }
+
+    fn nodes(&self) -> Nodes {
+        Nodes::joined(
+            &self.targets,
+            &self.probes,
+            if self.has_top() { f64::INFINITY } else { RATIO.powi(GREATEST_POLE) },
+        )
+    }
+
+    /// Whether large λ are easy to solve for, and leave nothing free.
+    fn has_top(&self) -> bool {
+        match self.solver.system.problem {
+            RealProblem::Regression(problem) => problem.penalty.is_positive_diagonal(),
+            RealProblem::Shifted(_) => true,
+        }
+    }
+
+    /// tr H at a λ in units of pole 0. The projection errs on the low side.
+    fn freedom(&self, lambda: f64) -> f64 {
+        self.nodes().quadrature(0, 1.0).trace(lambda, 1).max(1.0)
+    }
+
+    /// Solves at a pole, for the probes from the `first` on, and if that is 0 for the targets too.
+    fn solve_at(&mut self, pole: i32, first: usize) -> Result<bool> {
+        let lambda = RATIO.powi(pole);
+        let share = self.freedom(lambda) / self.dimensions.observations.max(1) as f64;
+        let targets = self.targets.iter_mut().filter(|_| first == 0);
+        let mut spaces: Vec<_> = targets.chain(&mut self.probes[first..]).collect();
+        self.solver.extend(&mut spaces, lambda, share)
+    }
+
+    fn add_probes(&mut self, count: usize) -> Result<()> {
+        let (first, system) = (self.probes.len(), &mut self.solver.system);
+        for index in first..count {
+            let signs = system.on_live_rows(random_signs(index));
+            self.probes.push(Subspace::new(system, signs)?);
+        }
+        self.poles.clone().into_iter().rev().try_for_each(|pole| self.solve_at(pole, first).map(drop))
+    }
+
+    /// The choice on the projection as it stands, in units of pole 0.
+    fn look(&self, criterion: &Criterion, nodes: &Nodes) -> Result<Selection> {
+        let least = RATIO.powi(self.poles.first().copied().unwrap_or(0));
+        let paired = matches!(criterion.rule, Rule::ExpectedError)
+            .then(|| nodes.paired(self.targets.len(), &self.probes, least));
+        let (system, unit) = (&self.solver.system, ScaledNumber::new(self.unit));
+        let (exponent, scale) = system.target_unit(self.unit);
+        let evaluators = [paired.as_ref().unwrap_or(nodes).quadrature(exponent, scale)];
+        let range = LambdaRange {
+            span: active_span(&nodes.values),
+            floor: RATIO.powi(self.reach.0),
+            exponent: unit.exponent,
+        };
+        let scored = Scored {
+            evaluators: &evaluators,
+            targets: self.targets.len(),
+            range,
+            dimensions: self.dimensions,
+            copies: 0,
+        };
+        let refusal =
+            || Err(invalid!("criterion", "holds rows out, which a projection cannot do; use GCV or REML"));
+        let greatest =
+            if self.has_top() && !self.has_given_out[1] { f64::INFINITY } else { RATIO.powi(self.reach.1) };
+        Ok(Scorer::new(scored, criterion, refusal)?
+            .select(|lambda| lambda <= greatest * (1.0 + f64::EPSILON.sqrt()))?
+            .remove(0))
+    }
+
+    /// The pole that the choice at pole `centre` needs next. The poles move out from the first in short steps, so
+    /// that each solve starts near its answer.
+    fn next_pole(&self, centre: i32, nodes: &Nodes) -> Option<i32> {
+        let (&least, &greatest) = self.poles.first().zip(self.poles.last())?;
+        let index = |value: f64| value.log(RATIO).round() as i32;
+        let (bottom, top) = active_span(&nodes.values).map_or((0, 0), |span| (index(span.0), index(span.1)));
+        let low = (centre - MARGINS.0).clamp(self.reach.0, self.reach.1);
+        let high =
+            if self.has_top() { top + 1 } else { centre + MARGINS.1 }.clamp(self.reach.0, self.reach.1);
+        let stride = |pole: i32| if (bottom - 1..=top + 1).contains(&pole) { 1 } else { LONG_STRIDE };
+        match () {
+            () if high > greatest => Some(high.min(greatest + stride(greatest))),
+            () if low < least => Some(low.max(least - stride(least))),
+            () => (low..=high.min(centre + MARGINS.1))
+                .rev()
+                .find(|&pole| stride(pole) == 1 && !self.poles.contains(&pole)),
+        }
+    }
+
+    pub fn select(&mut self, criterion: &Criterion) -> Result<Selection> {
+        let mut next = Some(0);
+        loop {
+            let nodes = self.nodes();
+            let selection = self.look(criterion, &nodes);
+            if !self.poles.is_empty() {
+                let selection = selection?;
+                let lambda = selection.lambda / self.unit;
+                if self.solver.is_stopped {
+                    return Err(unconverged!(
+                        Some(selection.lambda),
+                        "the choice of λ was stopped by the callback"
+                    ));
+                }
+                let centre = (lambda.log(RATIO).round() as i32).clamp(self.reach.0, self.reach.1);
+                next = self.next_pole(centre, &nodes);
+                self.solver.distance = next
+                    .map_or(0.0, |pole| RATIO.powi((centre - MARGINS.0).max(self.reach.0) - pole).min(1.0));
+                if next.is_none() {
+                    let (m, n) = self.solver.system.shape();
+                    let wanted = (DIRECTIONS / self.freedom(lambda)).ceil() as usize;
+                    let wanted = wanted.min(MAX_PROBES).min(PROBE_ENTRIES / (m + n).max(1));
+                    if 2 * self.probes.len() > wanted {
+                        return Ok(selection);
+                    }
+                    self.add_probes(wanted)?;
+                }
+            } else if criterion.holds_rows_out() {
+                return selection;
+            }
+            let Some(pole) = next else { continue };
+            let is_solved = self.solve_at(pole, 0)?;
+            let (least, greatest) =
+                self.poles.first().copied().zip(self.poles.last().copied()).unwrap_or((0, 0));
+            if !is_solved && pole <= least {
+                (self.reach.0, self.has_given_out[0]) = (least, true);
+            }
+            if !is_solved && pole > greatest {
+                (self.reach.1, self.has_given_out[1]) = (greatest, true);
+            }
+            self.poles.extend((is_solved || (least..=greatest).contains(&pole)).then_some(pole));
+        }
+    }
+
+    /// The error for a `selection` that only the limit on the steps has kept from going further.
+    pub fn unsettled(&self, selection: &Selection) -> Option<Error> {
+        let is_cut_short = match selection.optimum {
+            Optimum::LowerEnd => self.has_given_out[0],
+            Optimum::UpperEnd => self.has_given_out[1],
+            _ => self.has_given_out[0] && self.reach.0 == 0,
+        };
+        let limit = self.solver.limit();
+        let remedy = if limit < MAX_STEPS { "raise `max_iterations`, or give λ" } else { "give λ" };
+        is_cut_short.then(|| {
+            unconverged!(Some(selection.lambda), "the choice of λ did not settle in {limit} steps; {remedy}")
+        })
+    }
+
+    pub fn is_factoring(&self) -> bool {
+        self.solver.is_factoring()
+    }
+
+    /// The projection's x for the first target, in the caller's units and without the prior.
+    pub fn solution(&self, lambda: f64) -> Array1<f64> {
+        let system = &self.solver.system;
+        self.targets[0]
+            .solution(system, lambda / self.unit)
+            .iter()
+            .map(|&x| scalbn(x, -system.x_exponent))
+            .collect()
+    }
+}

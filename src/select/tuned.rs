@@ -1,0 +1,224 @@
+//! λ and x in one call, for a problem of any size.
+
+use super::criterion::Criterion;
+use super::dense::DensePath;
+use super::path::Scope;
+use super::projection::Projection;
+use super::search;
+use crate::auto::{
+    AFFORDABLE_ORDER, AutoIteration, Driver, Output, Request, WithEntries, is_decomposed, solve_bounded,
+};
+use crate::krylov::IterativeOptions;
+use crate::matrix::as_columns;
+use crate::penalty::Form;
+use crate::prelude::*;
+use crate::problem::{Bounded, LeastSquares, Purpose, RealProblem, Regression, Sealed, Shifted, Targets};
+use crate::select::criterion::Rule;
+use crate::solution::{Answer, Optimum, Selection, Solution};
+
+/// Up to this order, the entries of an operator take no more products than a projection.
+const SMALL_OPERATOR: usize = 1024;
+
+impl<T: Scalar> LeastSquares<'_, T> {
+    /// Chooses λ by `criterion`, and solves there. [`Solution::selection`] has the evidence. The columns of a
+    /// matrix `y` share one λ.
+    ///
+    /// It takes any matrix and any penalty. A small problem is decomposed, as by a
+    /// [`LambdaPath`](crate::LambdaPath). A large one is projected on its solutions at a few λ, and its traces are
+    /// sampled; [the manual](crate::guide::large_problems#choosing-λ) has the sizes and the accuracy.
+    ///
+    /// # Errors
+    ///
+    /// As [`solve`](Self::solve); if the criterion is invalid or has no finite score, or the penalty is
+    /// indefinite; and if the criterion holds rows out of a problem that is too large for that.
+    ///
+    /// # Example: smooth a noisy signal
+    ///
+    /// ```
+    /// use ndarray::{Array1, Array2};
+    /// use ndarray_tikhonov::{Criterion, LeastSquares, Optimum, Penalty};
+    ///
+    /// let truth = Array1::linspace(0.0_f64, 6.0, 200).sin();
+    /// let y = &truth + Array1::from_shape_fn(200, |i| 0.3 * ((i * i) as f64).sin());
+    /// let a = Array2::eye(200);
+    /// let solution = LeastSquares::new(&a).penalty(Penalty::difference(2)).solve_tuned(&y, Criterion::default())?;
+    /// assert_eq!(solution.selection().unwrap().optimum(), Optimum::Interior);
+    /// assert!((solution.x() - truth).iter().all(|error| error.abs() < 0.2));
+    /// # Ok::<(), ndarray_tikhonov::Error>(())
+    /// ```
+    pub fn solve_tuned<D: Dimension>(
+        &self,
+        y: &ArrayRef<T, D>,
+        criterion: Criterion,
+    ) -> Result<Solution<T, D>> {
+        tuned(self.real(), Matrix::vectors(as_columns(y)?), &criterion)?.typed()?.shaped(y.ndim())
+    }
+}
+
+impl<T: Scalar> Shifted<'_, T> {
+    /// As [`LeastSquares::solve_tuned`], for kernel ridge regression: A must be Hermitian and semidefinite, L
+    /// positive definite, and the fitted values are Ax.
+    ///
+    /// # Errors
+    ///
+    /// As [`LeastSquares::solve_tuned`], and if A or L is not as above.
+    ///
+    /// # Example: kernel ridge regression
+    ///
+    /// ```
+    /// use ndarray::{Array1, Array2};
+    /// use ndarray_tikhonov::{Criterion, Shifted};
+    ///
+    /// let kernel = Array2::from_shape_fn((60, 60), |(i, j)| (-(i.abs_diff(j).pow(2) as f64) / 200.0).exp());
+    /// let truth = Array1::linspace(0.0_f64, 6.0, 60).sin();
+    /// let y = &truth + Array1::from_shape_fn(60, |i| 0.1 * ((i * i) as f64).sin());
+    /// let x = Shifted::new(&kernel).solve_tuned(&y, Criterion::leave_one_out())?.into_x();
+    /// assert!((kernel.dot(&x) - truth).iter().all(|error| error.abs() < 0.1));
+    /// # Ok::<(), ndarray_tikhonov::Error>(())
+    /// ```
+    pub fn solve_tuned<D: Dimension>(
+        &self,
+        y: &ArrayRef<T, D>,
+        criterion: Criterion,
+    ) -> Result<Solution<T, D>> {
+        tuned(self.real(), Matrix::vectors(as_columns(y)?), &criterion)?.typed()?.shaped(y.ndim())
+    }
+}
+
+impl<T: Scalar<Real = T>> Bounded<'_, T> {
+    /// As [`LeastSquares::solve_tuned`]. The criterion scores the problem without its bounds, except that
+    /// [`Criterion::discrepancy`] is met by the residual within them.
+    ///
+    /// # Errors
+    ///
+    /// As [`solve`](Self::solve) and [`LeastSquares::solve_tuned`].
+    ///
+    /// # Example: a peak that cannot be negative
+    ///
+    /// ```
+    /// use ndarray::{Array1, Array2};
+    /// use ndarray_tikhonov::{Bounded, Criterion, LeastSquares};
+    ///
+    /// let blur = Array2::from_shape_fn((40, 40), |(i, j)| (-(i.abs_diff(j).pow(2) as f64) / 8.0).exp());
+    /// let truth = Array1::linspace(-3.0_f64, 6.0, 40).sin().mapv(|x| x.max(0.0));
+    /// let y = blur.dot(&truth) + Array1::from_shape_fn(40, |i| 0.01 * ((i * i) as f64).sin());
+    /// let x = Bounded::nonnegative(LeastSquares::new(&blur)).solve_tuned(&y, Criterion::default())?.into_x();
+    /// assert!(x.iter().all(|&x| x >= 0.0) && (x - truth).iter().all(|error| error.abs() < 0.1));
+    /// # Ok::<(), ndarray_tikhonov::Error>(())
+    /// ```
+    pub fn solve_tuned<D: Dimension>(
+        &self,
+        y: &ArrayRef<T, D>,
+        criterion: Criterion,
+    ) -> Result<Solution<T, D>> {
+        let (problem, columns) = (self.problem.regression(), Matrix::vectors(as_columns(y)?));
+        RealProblem::Regression(problem).check_all(0.0)?;
+        bounded(problem, &self.bounds()?, columns, &criterion)?.typed()?.shaped(y.ndim())
+    }
+}
+
+/// What has chosen λ, and may help to solve there.
+enum Chooser<'c, 'a> {
+    Path(&'c DensePath<'a>),
+    Projection(&'c Projection<'a>),
+}
+
+/// What `job` makes of the choice.
+fn with_choice<R>(
+    problem: RealProblem<'_>,
+    y: Matrix<'_>,
+    criterion: &Criterion,
+    job: impl FnOnce(Chooser<'_, '_>, &Targets<'_>, Selection) -> Result<R>,
+) -> Result<R> {
+    problem.check_without_large_entries(0.0)?;
+    let y = problem.targets(y)?;
+    criterion.check()?;
+    let needs_rows = criterion.holds_rows_out();
+    let stored = WithEntries::new(problem, if needs_rows { AFFORDABLE_ORDER } else { SMALL_OPERATOR })?;
+    let problem = stored.as_ref().map_or(problem, WithEntries::problem);
+    if is_decomposed(&problem, needs_rows) {
+        problem.check(0.0, Purpose::Other)?;
+        // The default rule reads only the values and Uᵀy, and its score is an estimate that needs no check.
+        let is_quick = matches!(criterion.rule, Rule::ExpectedError)
+            && matches!(
+                problem,
+                RealProblem::Regression(Regression { penalty: Form::Identity, prior: None, .. })
+            );
+        let dense = DensePath::new(problem, &y, is_quick.then_some(Scope::RidgeScores))?;
+        let selection = match criterion.rule {
+            Rule::ExpectedError => dense.path.select_without_rows(criterion, "")?,
+            _ => dense.select(criterion, true, &y)?.remove(0),
+        };
+        return job(Chooser::Path(&dense), &y, selection);
+    }
+    if needs_rows {
+        return Err(invalid!(
+            "criterion",
+            "holds rows out, which needs a decomposition, and this problem is too large for one; use `Criterion::gcv()`, which estimates the same error, or `Criterion::default()`"
+        ));
+    }
+    problem.check_all(0.0)?;
+    let options = IterativeOptions::default();
+    let mut projection = Projection::new(problem, y.values, &options, true)?;
+    let selection = projection.select(criterion)?;
+    job(Chooser::Projection(&projection), &y, selection)
+}
+
+pub(super) fn tuned(problem: RealProblem<'_>, y: Matrix<'_>, criterion: &Criterion) -> Result<Answer> {
+    with_choice(problem, y, criterion, |chooser, y, selection| {
+        let lambda = selection.lambda;
+        let answer = match chooser {
+            Chooser::Path(dense) => dense.solve(y, lambda)?,
+            Chooser::Projection(projection) if projection.is_factoring() => Driver::new(
+                problem,
+                Request::Auto,
+                None,
+                Purpose::Solve,
+            )?
+            .solve_for(y, None, lambda, Output::Report, true)?,
+            Chooser::Projection(projection) => {
+                let start = (y.values.ncols() == 1).then(|| projection.solution(lambda).insert_axis(Axis(1)));
+                let options = IterativeOptions {
+                    start: start.as_ref().map(|x| Matrix::vectors(x.view())),
+                    ..Default::default()
+                };
+                AutoIteration { problem, options, lambda }.answer(y.values)?
+            }
+        };
+        Ok(Answer { selection: Some(selection), ..answer })
+    })
+}
+
+/// Bounds can only raise the residual. The search for the discrepancy goes down in these steps of ln λ, a
+/// hundredfold each, and as far as the solver's reach.
+const DISCREPANCY_STEP: f64 = 4.6;
+const DISCREPANCY_STEPS: usize = 12;
+/// The relative miss of the noise norm at which it ends.
+const DISCREPANCY_TOLERANCE: f64 = 1e-7;
+
+fn bounded(
+    problem: Regression<'_>,
+    bounds: &[Array1<f64>; 2],
+    y: Matrix<'_>,
+    criterion: &Criterion,
+) -> Result<Answer> {
+    let mut selection =
+        with_choice(RealProblem::Regression(problem), y, criterion, |_, _, selection| Ok(selection))?;
+    let mut answer = solve_bounded(problem, bounds, y, selection.lambda)?;
+    if let Rule::Discrepancy(noise) = criterion.rule {
+        let excess =
+            |log: f64| Ok(solve_bounded(problem, bounds, y, log.exp())?.report.residual_norm - noise);
+        let start = (selection.lambda.ln(), answer.report.residual_norm - noise);
+        let steps = (DISCREPANCY_STEP, DISCREPANCY_STEPS);
+        let (log, optimum) = search::rising_root(excess, start, steps, DISCREPANCY_TOLERANCE * noise)?;
+        answer = solve_bounded(problem, bounds, y, log.exp())?;
+        let optimum =
+            if log == start.0 && optimum == Optimum::Interior { selection.optimum } else { optimum };
+        selection = Selection {
+            lambda: answer.report.lambda,
+            score: (answer.report.residual_norm - noise).abs(),
+            optimum,
+        };
+    }
+    Ok(Answer { selection: Some(selection), ..answer })
+}

@@ -1,0 +1,87 @@
+//! What a choice of λ returns.
+
+/// Where a [`Criterion`](crate::Criterion) found its best score.
+///
+/// # Example
+///
+/// ```
+/// use ndarray::array;
+/// use ndarray_tikhonov::{Criterion, LambdaPath, LeastSquares, Optimum};
+///
+/// let a = array![[1.0_f64, 0.0], [0.0, 2.0], [0.0, 0.0], [0.0, 0.0]];
+/// let path = LambdaPath::new(&LeastSquares::new(&a), &array![2.0, 5.0, 0.6, 0.8])?;
+/// // No λ leaves so small a residual.
+/// assert_eq!(path.select(Criterion::discrepancy(0.1))?.optimum(), Optimum::LowerEnd);
+/// # Ok::<(), ndarray_tikhonov::Error>(())
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Optimum {
+    /// At a true minimum.
+    Interior,
+    /// At the least λ that was searched: the criterion wants no regularisation.
+    LowerEnd,
+    /// At the greatest λ that was searched: the criterion wants all that it can get.
+    UpperEnd,
+    /// Nowhere: every λ scores the same, and the one returned is from the middle of the spectrum.
+    Flat,
+    /// At a λ too small to trust. Some rows repeat others exactly, y included, and the criterion took that
+    /// agreement for data without noise. Drop the copies, or use [`Criterion::expected_error`](crate::Criterion::expected_error), which allows for them.
+    Misled,
+}
+
+/// The λ that a [`Criterion`](crate::Criterion) chose.
+///
+/// # Example: notice that y is only noise
+///
+/// ```
+/// use ndarray::array;
+/// use ndarray_tikhonov::{Criterion, LambdaPath, LeastSquares, Optimum};
+///
+/// let (a, y) = (array![[1.0], [1.0], [1.0], [1.0]], array![1.0, -1.0, 1.1, -1.0]);
+/// let selection = LambdaPath::new(&LeastSquares::new(&a), &y)?.select(Criterion::gcv())?;
+/// assert_eq!(selection.optimum(), Optimum::UpperEnd);
+/// # Ok::<(), ndarray_tikhonov::Error>(())
+/// ```
+///
+/// # Example: read the choice
+///
+/// ```
+/// use ndarray::array;
+/// use ndarray_tikhonov::{Criterion, LambdaPath, LeastSquares};
+///
+/// let a = array![[1.0_f64, 0.0], [0.0, 2.0], [0.0, 0.0], [0.0, 0.0]];
+/// let path = LambdaPath::new(&LeastSquares::new(&a), &array![2.0, 5.0, 0.6, 0.8])?;
+/// path.solve(path.select(Criterion::gcv())?.lambda())?;
+/// assert!(path.select(Criterion::gcv())?.score() <= path.scores(Criterion::gcv(), &array![1.0])?[0]);
+/// # Ok::<(), ndarray_tikhonov::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Selection {
+    pub(crate) lambda: f64,
+    pub(crate) score: f64,
+    pub(crate) optimum: Optimum,
+}
+
+impl Selection {
+    /// The chosen λ.
+    ///
+    /// See [the example](Self#example-read-the-choice).
+    pub fn lambda(&self) -> f64 {
+        self.lambda
+    }
+
+    /// The criterion's score there.
+    ///
+    /// See [the example](Self#example-read-the-choice).
+    pub fn score(&self) -> f64 {
+        self.score
+    }
+
+    /// Whether that is a true minimum, an end of the search, or part of a flat curve.
+    ///
+    /// See [the example](Self#example-notice-that-y-is-only-noise).
+    pub fn optimum(&self) -> Optimum {
+        self.optimum
+    }
+}
