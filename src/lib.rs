@@ -1,6 +1,7 @@
 //! [accuracy]: crate::guide::accuracy
 //! [solvers]: crate::guide::solvers
 //! [choosing-lambda]: crate::guide::choosing_lambda
+//! [uncertainty]: crate::guide::uncertainty
 //! [regression]: crate::guide::regression
 //! [large-problems]: crate::guide::large_problems
 //! [other-libraries]: crate::guide::other_libraries
@@ -29,6 +30,7 @@ mod penalty;
 mod persist;
 #[cfg(feature = "plot")]
 mod plot;
+mod posterior;
 mod prelude;
 mod problem;
 mod progress;
@@ -39,6 +41,7 @@ mod solution;
 mod solver;
 mod spectral;
 mod stream;
+mod whitening;
 
 pub use auto::{Auto, Neumann, shifted_solve, tikhonov_solve};
 pub use backend::Backend;
@@ -49,6 +52,7 @@ pub use matrix::{FnOperator, LinearOperator, Operand};
 pub use model::{Family, Glm, GlmFit, Ridge, RidgeFit, Summary};
 pub use optimize::{Minimum, Newton, Objective};
 pub use penalty::Penalty;
+pub use posterior::Posterior;
 pub use problem::{Bounded, LeastSquares, Problem, Shifted};
 pub use progress::Progress;
 pub use scalar::Scalar;
@@ -59,4 +63,5 @@ pub use spectral::{Definiteness, Spectrum, WellPosedness};
 #[cfg(feature = "sparse")]
 pub use sprs;
 pub use stream::Accumulator;
+pub use whitening::Whitening;
 pub use {ndarray, num_complex};

@@ -64,8 +64,8 @@ pub(crate) fn solve_bounded(
         }
         iterated = Some(answer);
     }
-    let stored = if n <= AFFORDABLE_ORDER { WithEntries::new(real, n)? } else { None };
-    let real = stored.as_ref().map_or(real, WithEntries::problem);
+    let stored = WithEntries::new(real, if n <= AFFORDABLE_ORDER { n } else { 0 })?;
+    let real = stored.problem();
     if let (true, Some(answer)) = (real.has_operator(), iterated) {
         return answer;
     }

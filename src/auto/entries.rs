@@ -21,15 +21,15 @@ enum Stored {
 pub(crate) struct WithEntries<'a>(RealProblem<'a>, [Option<Stored>; 2]);
 
 impl<'a> WithEntries<'a> {
-    /// For a checked `problem`. `None` if it has no operator, or if that or the matrix to factor has more than
-    /// `order` rows and columns.
-    pub fn new(problem: RealProblem<'a>, order: usize) -> Result<Option<Self>> {
+    /// For a checked `problem`. Its operators stay as they are if one is too large, or if the matrix to factor has more
+    /// than `order` rows.
+    pub fn new(problem: RealProblem<'a>, order: usize) -> Result<Self> {
         let matrices = [("a", Some(problem.a())), problem.second()];
         let operators = matrices.map(|(name, matrix)| Some((name, matrix.filter(Matrix::is_operator)?)));
         let is_small =
             |(_, matrix): &(_, Matrix<'_>)| matrix.nrows().saturating_mul(matrix.ncols()) <= MAX_STORED;
-        if problem.order() > order || !problem.has_operator() || !operators.iter().flatten().all(is_small) {
-            return Ok(None);
+        if problem.order() > order || !operators.iter().flatten().all(is_small) {
+            return Ok(Self(problem, [None, None]));
         }
         let has_adjoint = |name| match problem {
             RealProblem::Regression(problem) => name == "a" || matches!(problem.penalty, Form::NormOf(_)),
@@ -38,7 +38,19 @@ impl<'a> WithEntries<'a> {
         let [a, second] = operators.map(|operator| {
             operator.map(|(name, matrix)| entries(name, matrix, has_adjoint(name))).transpose()
         });
-        Ok(Some(Self(problem, [a?, second?])))
+        Ok(Self(problem, [a?, second?]))
+    }
+
+    /// The same real system in double precision, without the asymmetry that its own precision allows.
+    pub fn in_double(mut self) -> Result<Self> {
+        let RealProblem::Shifted(system) = self.problem() else { return Ok(self) };
+        let copy = |name, matrix: Matrix<'_>| {
+            let mut entries = matrix.to_array();
+            check::symmetrize(name, &mut entries, &matrix, "a kernel matrix must be")
+                .map(|()| Stored::Real(entries))
+        };
+        self.1 = [Some(copy("a", system.a)?), system.l.map(|l| copy("l", l)).transpose()?];
+        Ok(Self(self.0.with_epsilon(f64::EPSILON), self.1))
     }
 
     pub fn problem(&self) -> RealProblem<'_> {

@@ -38,12 +38,13 @@ impl<'a> AutoIteration<'a> {
         };
         iterated.or_else(|error| {
             // The error of an operator itself comes back unchanged.
-            let stored = if error.kind() == ErrorKind::Other {
-                None
-            } else {
-                WithEntries::new(problem, AFFORDABLE_ORDER)?
-            };
-            let stored = stored.ok_or(error)?;
+            let stored = WithEntries::new(
+                problem,
+                if error.kind() == ErrorKind::Other { 0 } else { AFFORDABLE_ORDER },
+            )?;
+            if !problem.has_operator() || stored.problem().has_operator() {
+                return Err(error);
+            }
             stored.problem().check(lambda, Purpose::Other)?;
             let driver = Driver::new(stored.problem(), Request::Auto, options.tolerance, Purpose::Other)?;
             driver.solve_for(&y, None, lambda, Output::Report, true)

@@ -18,5 +18,6 @@ pub(crate) use self::driver::{Driver, Output, REMAINDER_TOLERANCE};
 pub(crate) use self::entries::{AFFORDABLE_ORDER, WithEntries};
 pub(crate) use self::iterative::AutoIteration;
 pub use self::named::Auto;
+pub(crate) use self::named::automatic_answer;
 pub use self::neumann::Neumann;
-pub(crate) use self::rules::{Request, is_decomposed, is_worth_factoring};
+pub(crate) use self::rules::{Request, is_decomposed, steps_before_factoring};

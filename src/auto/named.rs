@@ -59,6 +59,22 @@ impl Auto {
     }
 }
 
+/// This part is not generic, so it is compiled here and not in the caller's crate.
+pub(crate) fn automatic_answer(
+    problem: RealProblem<'_>,
+    (request, tolerance): (Request, Option<f64>),
+    y: Matrix<'_>,
+    lambda: f64,
+    output: Output,
+) -> Result<Answer> {
+    if request == Request::Auto && problem.has_operator() {
+        return AutoIteration::new(problem, tolerance, lambda)?.answer(y);
+    }
+    problem.check(lambda, Purpose::Solve)?;
+    let y = problem.targets(y)?;
+    Driver::new(problem, request, tolerance, Purpose::Solve)?.solve_for(&y, None, lambda, output, true)
+}
+
 pub(crate) fn solve_directly<T: Scalar, D: Dimension>(
     problem: RealProblem<'_>,
     (request, tolerance): (Request, Option<f64>),
@@ -66,23 +82,7 @@ pub(crate) fn solve_directly<T: Scalar, D: Dimension>(
     lambda: f64,
     output: Output,
 ) -> Result<Solution<T, D>> {
-    // This part is not generic, so it is compiled here and not in the caller's crate.
-    fn solve(
-        problem: RealProblem<'_>,
-        (request, tolerance): (Request, Option<f64>),
-        y: Matrix<'_>,
-        lambda: f64,
-        output: Output,
-    ) -> Result<Answer> {
-        if request == Request::Auto && problem.has_operator() {
-            return AutoIteration::new(problem, tolerance, lambda)?.answer(y);
-        }
-        problem.check(lambda, Purpose::Solve)?;
-        let y = problem.targets(y)?;
-        Driver::new(problem, request, tolerance, Purpose::Solve)?.solve_for(&y, None, lambda, output, true)
-    }
-
-    solve(problem, (request, tolerance), Matrix::vectors(as_columns(y)?), lambda, output)?
+    automatic_answer(problem, (request, tolerance), Matrix::vectors(as_columns(y)?), lambda, output)?
         .typed()?
         .shaped(y.ndim())
 }

@@ -150,10 +150,21 @@ pub(crate) fn is_decomposed(problem: &RealProblem<'_>, needs_rows: bool) -> bool
         }
 }
 
-/// A thin factor and its solves cost about as much as this many steps of an iteration.
-const STEPS_OF_A_FACTOR: usize = 100;
+/// A thin factor and its solves cost about as much as the first number of steps of an iteration. Forming the Gram
+/// matrix costs the second for each entry in a typical row.
+const STEPS_OF_A_FACTOR: (f64, f64) = (100.0, 4.0);
 
-/// Whether to try a [thin factor](Request::ThinFactor) in place of an iteration that has taken this many `steps`.
-pub(crate) fn is_worth_factoring(problem: &RealProblem<'_>, steps: usize) -> bool {
-    steps >= STEPS_OF_A_FACTOR && problem.a().is_sparse() && !problem.has_operator()
+/// After how many steps of an iteration a [thin factor](Request::ThinFactor) is worth a try, if there can be one.
+pub(crate) fn steps_before_factoring(problem: &RealProblem<'_>) -> Option<usize> {
+    (problem.a().is_sparse() && !problem.has_operator()).then(|| {
+        let mut lengths = Vec::new();
+        if let RealProblem::Regression(problem) = problem {
+            let tall = if problem.is_dual() { problem.a.t() } else { problem.a };
+            lengths.resize(tall.nrows(), 0.0_f64);
+            tall.for_each_entry(|i, _, _| lengths[i] += 1.0);
+        }
+        let typical =
+            lengths.iter().map(|length| length * length).sum::<f64>() / lengths.iter().sum::<f64>().max(1.0);
+        (STEPS_OF_A_FACTOR.0 + STEPS_OF_A_FACTOR.1 * typical) as usize
+    })
 }

@@ -2,7 +2,7 @@
 
 use faer::dyn_stack::{MemBuffer, MemStack};
 use faer::linalg::qr::col_pivoting::factor as pivoted;
-use faer::linalg::triangular_solve;
+use faer::linalg::{triangular_inverse, triangular_solve};
 use faer::{Accum, Mat, MatMut, MatRef, Par};
 
 use crate::prelude::*;
@@ -67,6 +67,13 @@ pub(crate) fn solve_upper(r: ArrayView2<'_, f64>, vectors: ArrayViewMut2<'_, f64
 pub(crate) fn solve_upper_transposed(r: ArrayView2<'_, f64>, vectors: ArrayViewMut2<'_, f64>) {
     let par = parallelism(r.nrows() as f64 * vectors.len() as f64 / 2.0);
     triangular_solve::solve_lower_triangular_in_place(view(r.t()), view_mut(vectors), par);
+}
+
+pub(crate) fn inverse_upper(r: ArrayView2<'_, f64>) -> Array2<f64> {
+    let (mut inverse, par) =
+        (Array2::zeros(r.dim().f()), parallelism(r.len() as f64 * r.nrows() as f64 / 6.0));
+    triangular_inverse::invert_upper_triangular(view_mut(inverse.view_mut()), view(r), par);
+    inverse
 }
 
 pub(crate) fn solve_unit_lower(l: ArrayView2<'_, f64>, vectors: ArrayViewMut2<'_, f64>) {

@@ -80,11 +80,19 @@ pub(crate) fn check_convex(normal: &NormalMatrix<'_>) -> Result<()> {
 }
 
 pub(crate) fn of_shifted(system: ShiftedSystem<'_>, lambda: f64) -> Attempt<'_> {
+    let (scaled, triangle) = shifted_triangle(system, lambda)?;
+    Ok(scaled.factored(Box::new(Triangular(triangle)), Method::Cholesky))
+}
+
+pub(crate) fn shifted_triangle(
+    system: ShiftedSystem<'_>,
+    lambda: f64,
+) -> Result<(ShiftedMatrix<'_>, Array2<f64>)> {
     let (scaled, mut matrix) = ShiftedMatrix::new(system, lambda, Balance::Diagonal)?;
     system.symmetrize_sum(&mut matrix)?;
     let triangle = system.backend.cholesky(matrix).map_err(|pivot| {
             let pivot = pivot / system.a.parts();
             indefinite!(Some(pivot), "A + λL is not positive definite at `lambda` = {lambda:?}: pivot {pivot} is not positive; use the `Lu` or `Auto` solver, or a larger λ")
         })?;
-    Ok(scaled.factored(Box::new(Triangular(triangle)), Method::Cholesky))
+    Ok((scaled, triangle))
 }

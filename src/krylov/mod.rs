@@ -23,7 +23,7 @@ pub use self::conjugate_gradient::ConjugateGradient;
 pub use self::lsmr::Lsmr;
 pub(crate) use self::minimizer::energy_minimizer;
 pub use self::minres::Minres;
-pub(crate) use self::options::{IterativeOptions, iterative_options};
+pub(crate) use self::options::{DEFAULT_LIMIT, IterativeOptions, iterative_options};
 pub(crate) use self::product::Product;
 pub(crate) use self::projected::ProjectedGradients;
 pub(crate) use self::recurrence::Recurrence;

@@ -6,7 +6,7 @@ use crate::progress::Callback;
 use crate::solution::Method;
 
 /// Enough for κ of about a thousand, at κ steps for each digit.
-const DEFAULT_LIMIT: usize = 20_000;
+pub(crate) const DEFAULT_LIMIT: usize = 20_000;
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct IterativeOptions<'a> {

@@ -66,6 +66,8 @@ pub(crate) struct RitzModes {
     pub rest: f64,
     /// For a vector of random signs: how many modes each value stands for.
     pub counts: Array1<f64>,
+    /// The squared norm of each mode's x, with each unknown times the size of its column, over its penalty.
+    pub sizes: Array1<f64>,
     /// The part of x in each mode before it is filtered, in the coordinates of V.
     parts: Array2<f64>,
 }
@@ -152,8 +154,10 @@ impl Subspace {
         let data = Root::new(self.data.triangle.clone(), 0, RootKind::Qr);
         let modes = Gsvd::new(&data, Form::NormOf(Matrix::dense(root.view())), Backend::Faer)?;
         let coefficients = aview1(&self.along).mapv(|along| along[0]).dot(&modes.left);
+        let values = modes.values.mapv(|value| scalbn(value, modes.exponent));
         Ok(RitzModes {
-            values: modes.values.mapv(|value| scalbn(value, modes.exponent)),
+            sizes: column_norms(&modes.right).pow2() * &values,
+            values,
             energies: coefficients.pow2(),
             rest: dot(&self.remainder, &self.remainder),
             counts: coefficients.pow2(),
@@ -178,6 +182,7 @@ impl Subspace {
             values: pencil.eigenvalues().mapv(|value| value.max(0.0)),
             energies: right.pow2(),
             rest: 0.0,
+            sizes: Array1::ones(right.len()),
             counts: &right * left,
             parts: vectors * right,
         })

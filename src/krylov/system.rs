@@ -276,6 +276,13 @@ impl<'s> System<'s> {
         Ok((data, penalty))
     }
 
+    /// About the mean of the penalty's diagonal, with each unknown times the size of its column.
+    pub fn mean_penalty(&mut self) -> Result<f64> {
+        let z: Vec<f64> = random_signs(0).zip(&self.scales).map(|(sign, scale)| sign / scale).collect();
+        let (_, image) = self.images(&z)?;
+        Ok(dot(&image, if self.is_stacked() { &image } else { &z }) / z.len().max(1) as f64)
+    }
+
     /// Without a prior: what x minimises, which there is yᵀ(I − H)y up to a constant; and about the squared residual.
     pub fn objective(&mut self, x: &[f64]) -> Result<(f64, f64)> {
         let (mut data, penalty) = self.images(x)?;

@@ -15,5 +15,5 @@ pub(crate) use self::powers_of_two::{
     MAX_EXPONENT, MULTIPLIABLE, ROOMY_EXPONENT, ROUNDOFF, SUMMABLE, ScaledNumber, eigenvalue_rounding,
     exponent, nearest_exponent, power_of_two, scalbn,
 };
-pub(crate) use self::random::{random_columns, random_signs, random_vector};
+pub(crate) use self::random::{normal_numbers, random_columns, random_signs, random_vector};
 pub(crate) use self::triple_double::{Extended, ExtendedView, TripleDouble, rounded, two_sum};

@@ -27,3 +27,15 @@ pub(crate) fn random_vector(length: usize) -> Vec<f64> {
 pub(crate) fn random_signs(index: usize) -> impl Iterator<Item = f64> {
     std::iter::repeat_with(uniform(SEED.wrapping_mul(2 * index as u64 + 3))).map(f64::signum)
 }
+
+/// Standard normal numbers, by the Box–Muller transform. SplitMix64 (Steele, Lea and Flood 2014) gives the uniform
+/// ones, since its streams for neighbouring seeds are unrelated.
+pub(crate) fn normal_numbers(mut seed: u64) -> impl FnMut() -> f64 {
+    let mut uniform = move || {
+        seed = seed.wrapping_add(0x9e37_79b9_7f4a_7c15);
+        let bits = (seed ^ (seed >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+        let bits = (bits ^ (bits >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
+        (((bits ^ (bits >> 31)) >> 12) as f64 + 0.5) * f64::EPSILON
+    };
+    move || (-2.0 * uniform().ln()).sqrt() * (std::f64::consts::TAU * uniform()).cos()
+}

@@ -21,10 +21,15 @@ const LEGEND: usize = 20;
 /// Characters of a label that fit the legend.
 const LABEL: usize = 40;
 
+/// The width and the height in pixels that a note keeps clear.
+const NOTE: (i32, i32) = (64, 22);
+
 pub(crate) struct Trace {
     pub label: String,
     pub points: Vec<(f64, f64)>,
     pub is_line: bool,
+    /// Texts for some points, the most wanted first. One that would touch an earlier one is left out.
+    pub notes: Vec<((f64, f64), String)>,
 }
 
 pub(crate) struct Axis {
@@ -98,6 +103,9 @@ fn emptiest_corner(series: &[Trace], across: &Scale, up: &Scale) -> SeriesLabelP
 /// Points that an axis cannot show are left out.
 pub(crate) fn draw(title: &str, x: Axis, y: Axis, mut series: Vec<Trace>) -> Result<String> {
     series.iter_mut().for_each(|series| series.points.retain(|point| x.shows(point.0) && y.shows(point.1)));
+    series
+        .iter_mut()
+        .for_each(|series| series.notes.retain(|(point, _)| x.shows(point.0) && y.shows(point.1)));
     let points = series.iter().flat_map(|series| &series.points);
     let (across, up) = (x.fitted(points.clone().map(|point| point.0)), y.fitted(points.map(|point| point.1)));
     let mut svg = String::new();
@@ -134,11 +142,28 @@ pub(crate) fn draw(title: &str, x: Axis, y: Axis, mut series: Vec<Trace>) -> Res
                 true => chart.draw_series(LineSeries::new(points, style))?,
                 false => chart.draw_series(points.map(|point| Circle::new(point, radius, style)))?,
             };
+
             if k < LEGEND && !series.label.is_empty() {
                 drawn.label(printable(&series.label)).legend(move |(x, y)| match is_line {
                     true => PathElement::new([(x, y), (x + 20, y)], style).into_dyn(),
                     false => Circle::new((x + 10, y), 4, style).into_dyn(),
                 });
+            }
+        }
+        let mut taken: Vec<(i32, i32)> = Vec::new();
+        for ((left, top), text) in series.iter().flat_map(|series| &series.notes) {
+            let point = (across.place(*left), up.place(*top));
+            let (pixel, is_right) = (chart.backend_coord(&point), across.ends(*left)[1]);
+            let is_clear =
+                |other: &(i32, i32)| (other.0 - pixel.0).abs() > NOTE.0 || (other.1 - pixel.1).abs() > NOTE.1;
+            if taken.iter().all(is_clear) {
+                taken.push(pixel);
+                let corner = if is_right { (-NOTE.0, 2) } else { (6, -NOTE.1 / 2 - 2) };
+                let (dot, words) = (
+                    Circle::new((0, 0), 3, BLACK.filled()),
+                    Text::new(text.clone(), corner, ("sans-serif", 14)),
+                );
+                chart.draw_series([EmptyElement::at(point) + dot + words])?;
             }
         }
         if series.iter().any(|series| !series.label.is_empty()) {

@@ -9,11 +9,11 @@ use crate::select::{Criterion, LambdaPath};
 const LAMBDA: Axis = Axis { name: "λ", is_log: true };
 
 fn line(label: &str, points: Vec<(f64, f64)>) -> Trace {
-    Trace { label: label.into(), points, is_line: true }
+    Trace { label: label.into(), points, is_line: true, notes: Vec::new() }
 }
 
 fn mark(lambda: f64, point: (f64, f64)) -> Trace {
-    Trace { label: format!("λ = {lambda:.2e}"), points: vec![point], is_line: false }
+    Trace { label: format!("λ = {lambda:.2e}"), points: vec![point], is_line: false, notes: Vec::new() }
 }
 
 /// Pictures as SVG text. They need the feature `plot`.
@@ -30,7 +30,7 @@ fn mark(lambda: f64, point: (f64, f64)) -> Trace {
 /// # Ok::<(), ndarray_tikhonov::Error>(())
 /// ```
 impl<T: Scalar, D: Dimension> LambdaPath<'_, T, D> {
-    /// The penalty norm against the residual norm, with a mark at `lambda`.
+    /// The penalty norm against the residual norm, with a mark at `lambda` and labels at powers of ten.
     ///
     /// # Errors
     ///
@@ -50,7 +50,16 @@ impl<T: Scalar, D: Dimension> LambdaPath<'_, T, D> {
     pub fn plot_l_curve(&self, lambda: f64) -> Result<String> {
         let at = |lambda| Ok((self.residual_norm(lambda)?, self.penalty_norm(lambda)?));
         let marked = mark(lambda, at(lambda)?);
-        let curve = line("", self.grid(200, lambda).into_iter().map(at).collect::<Result<_>>()?);
+        let grid = self.grid(200, lambda);
+        let mut curve = line("", grid.iter().copied().map(at).collect::<Result<_>>()?);
+        let [least, greatest] =
+            [grid[0].log10().ceil(), grid[grid.len() - 1].log10().floor()].map(|log| log as i32);
+        for power in (least..=greatest).rev() {
+            curve.notes.push((
+                at(10_f64.powi(power).clamp(grid[0], grid[grid.len() - 1]))?,
+                format!("λ = 1e{power}"),
+            ));
+        }
         let [x, y] = ["residual norm", "penalty norm"].map(|name| Axis { name, is_log: true });
         draw("L-curve", x, y, vec![curve, marked])
     }
@@ -110,7 +119,7 @@ impl<T: Scalar, D: Dimension> LambdaPath<'_, T, D> {
         let series =
             [("γ", &values), ("|uᴴy|", &sizes), ("|uᴴy|/γ", &(&sizes / &values))].map(|(label, values)| {
                 let points = (1..=shown).map(|k| (k as f64, values[k - 1])).collect();
-                Trace { label: label.into(), points, is_line: false }
+                Trace { label: label.into(), points, is_line: false, notes: Vec::new() }
             });
         draw(
             "Picard plot",

@@ -93,6 +93,17 @@ impl<'a> RealProblem<'a> {
         if let Self::Regression(problem) = self { problem.prior } else { None }
     }
 
+    /// The same numbers, judged and answered in another precision.
+    pub(crate) fn with_epsilon(self, epsilon: f64) -> Self {
+        let a = self.a().with_epsilon(epsilon);
+        match self {
+            Self::Regression(problem) => Self::Regression(Regression { a, ..problem }),
+            Self::Shifted(system) => {
+                Self::Shifted(ShiftedSystem { a, l: system.l.map(|l| l.with_epsilon(epsilon)), ..system })
+            }
+        }
+    }
+
     pub(crate) fn has_operator(&self) -> bool {
         self.a().is_operator() || self.second().1.is_some_and(|second| second.is_operator())
     }

@@ -15,5 +15,5 @@ mod tests;
 pub(crate) use self::estimate::refine;
 pub(crate) use self::iteration::{Refinement, Step, iterate};
 pub(crate) use self::normal::{ErrorModel, NormalSolver, entry_error};
-pub(crate) use self::preconditioner::{Preconditioner, TRUSTED};
+pub(crate) use self::preconditioner::{Preconditioner, TRUSTED, inverse_norm};
 pub(crate) use self::solver::{DirectSolution, DirectSolver};

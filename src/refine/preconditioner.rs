@@ -57,7 +57,7 @@ impl Preconditioner {
 
     /// For any P, where no entry of the answer is larger than that of u.
     pub fn general(inverse: Box<dyn MatrixFactor>, order: usize) -> Self {
-        let inverse_norm = inverse_norms(inverse.as_ref(), Array1::ones(order).view()).0;
+        let inverse_norm = inverse_norm(inverse.as_ref(), order);
         Self { inverse_norm, ..Self::unmeasured(inverse, order) }
     }
 
@@ -152,6 +152,11 @@ impl Preconditioner {
         self.contraction = if trial.steps == 1 { FASTEST } else { SLOWEST };
         (trial.error <= goal).then_some(self)
     }
+}
+
+/// An estimate of ‖P⁻¹‖.
+pub(crate) fn inverse_norm(inverse: &dyn MatrixFactor, order: usize) -> f64 {
+    inverse_norms(inverse, Array1::ones(order).view()).0
 }
 
 /// Estimates of ‖P⁻¹‖ and ‖D·P⁻¹·D‖ for D = diag(`weights`), by the power method.

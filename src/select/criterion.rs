@@ -81,7 +81,8 @@ impl Criterion {
     /// [`tikhonov_auto`](crate::tikhonov_auto).
     ///
     /// It infers the noise level and the size of the signal in each mode from the Picard coefficients. The score
-    /// is the squared error, measured by the penalty. [The manual](crate::guide::choosing_lambda) derives it.
+    /// is the squared error, with each unknown weighted by the diagonal of the penalty.
+    /// [The manual](crate::guide::choosing_lambda) derives it.
     ///
     /// See [the example](Self#example-each-rule).
     pub fn expected_error() -> Self {

@@ -45,6 +45,8 @@ pub(crate) struct Picard<'p> {
     pub energies: ArrayView1<'p, f64>,
     /// How many dimensions each value stands for, if not one.
     pub counts: Option<ArrayView1<'p, f64>>,
+    /// For the x of each mode: Σ Mⱼⱼxⱼ² over its penalty xᵀMx, if that is not 1.
+    pub sizes: Option<ArrayView1<'p, f64>>,
     /// The squared norm of the part of y that none reaches, and the dimension of its noise.
     pub rest: f64,
     pub spare: f64,

@@ -1,8 +1,9 @@
 //! λ from products alone, with a callback and a limit on the steps.
 
 use super::criterion::Criterion;
-use super::projection::Projection;
-use crate::krylov::{IterativeOptions, Lsmr};
+use super::projection::RationalKrylov;
+use crate::auto::AFFORDABLE_ORDER;
+use crate::krylov::{DEFAULT_LIMIT, IterativeOptions, Lsmr};
 use crate::prelude::*;
 use crate::problem::{LeastSquares, RealProblem, Sealed};
 use crate::solution::Selection;
@@ -12,7 +13,7 @@ impl Lsmr<'_> {
     /// without solving. Use it to watch or to limit the search, or to solve to a tolerance of your own.
     ///
     /// Of the options, only the callback and the limit apply. The limit is on the steps at each λ that is tried,
-    /// and is 2,000 by default.
+    /// and by default is 20,000, or 2,000 with more than 4,096 unknowns.
     ///
     /// # Errors
     ///
@@ -55,7 +56,10 @@ fn select(
     problem.check_all(0.0)?;
     problem.targets(y)?;
     criterion.check()?;
-    let mut projection = Projection::new(problem, y, options, false)?;
+    // Rounding delays an iteration most on a small problem, where many steps cost little.
+    let limit = options.max_iterations.or((problem.a().ncols() <= AFFORDABLE_ORDER).then_some(DEFAULT_LIMIT));
+    let options = &IterativeOptions { max_iterations: limit, ..options.clone() };
+    let mut projection = RationalKrylov::new(problem, y, options, false)?;
     let selection = projection.select(criterion)?;
     projection.unsettled(&selection).map_or(Ok(selection), Err)
 }

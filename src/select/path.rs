@@ -106,6 +106,7 @@ impl Path {
             values: self.modes.values.view(),
             energies,
             counts: None,
+            sizes: self.modes.sizes.as_ref().map(|sizes| sizes.view()),
             rest,
             spare,
             intercepts,

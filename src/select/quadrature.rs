@@ -13,6 +13,8 @@ pub(crate) struct Quadrature<'p> {
     /// The weights for norms, which are the squared coefficients of y, and those for traces, if they are not 1.
     pub energies: Array1<f64>,
     pub counts: Option<ArrayView1<'p, f64>>,
+    /// As in [`Picard`].
+    pub sizes: Option<ArrayView1<'p, f64>>,
     /// The squared norm and the dimension of the part of y that no value reaches.
     pub rest: f64,
     pub spare: f64,
@@ -94,6 +96,7 @@ impl Evaluator for Quadrature<'_> {
             values: self.values.view(),
             energies: self.energies.view(),
             counts: self.counts.as_ref().map(|counts| counts.view()),
+            sizes: self.sizes.as_ref().map(|sizes| sizes.view()),
             rest: self.rest,
             spare: self.spare,
         })

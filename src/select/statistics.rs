@@ -2,7 +2,7 @@
 
 use super::criterion::{Criterion, Rule};
 use super::dense::DensePath;
-use super::evaluator::Statistic;
+use super::evaluator::{Evaluator, Statistic};
 use super::holdout::{FullData, Holdout, Pooled, Rows};
 use super::path::Path;
 use super::quadrature::Quadrature;
@@ -86,6 +86,12 @@ impl DensePath<'_> {
             ])
         })?;
         Ok(paths.remove(0))
+    }
+
+    /// ‖r‖ and m − tr H, for all targets together.
+    pub fn residual_and_rows_left(&self, y: &Targets<'_>, lambda: f64) -> Result<(f64, f64)> {
+        let path = self.accurate(Statistic::Residual, y, lambda)?;
+        Ok((path.residual_norm(lambda), path.pooled().residual_and_trace(path.modes.scaled(lambda)).1))
     }
 
     /// For each target at its own λ.

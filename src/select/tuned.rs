@@ -3,7 +3,7 @@
 use super::criterion::Criterion;
 use super::dense::DensePath;
 use super::path::Scope;
-use super::projection::Projection;
+use super::projection::RationalKrylov;
 use super::search;
 use crate::auto::{
     AFFORDABLE_ORDER, AutoIteration, Driver, Output, Request, WithEntries, is_decomposed, solve_bounded,
@@ -120,7 +120,7 @@ impl<T: Scalar<Real = T>> Bounded<'_, T> {
 /// What has chosen λ, and may help to solve there.
 enum Chooser<'c, 'a> {
     Path(&'c DensePath<'a>),
-    Projection(&'c Projection<'a>),
+    Projection(&'c RationalKrylov<'a>),
 }
 
 /// What `job` makes of the choice.
@@ -135,7 +135,7 @@ fn with_choice<R>(
     criterion.check()?;
     let needs_rows = criterion.holds_rows_out();
     let stored = WithEntries::new(problem, if needs_rows { AFFORDABLE_ORDER } else { SMALL_OPERATOR })?;
-    let problem = stored.as_ref().map_or(problem, WithEntries::problem);
+    let problem = stored.problem();
     if is_decomposed(&problem, needs_rows) {
         problem.check(0.0, Purpose::Other)?;
         // The default rule reads only the values and Uᵀy, and its score is an estimate that needs no check.
@@ -159,7 +159,7 @@ fn with_choice<R>(
     }
     problem.check_all(0.0)?;
     let options = IterativeOptions::default();
-    let mut projection = Projection::new(problem, y.values, &options, true)?;
+    let mut projection = RationalKrylov::new(problem, y.values, &options, true)?;
     let selection = projection.select(criterion)?;
     job(Chooser::Projection(&projection), &y, selection)
 }

@@ -8,7 +8,7 @@ use ndarray::concatenate;
 use super::graded::{GradedSvd, is_uneven};
 use super::reduction::Reduction;
 use super::root::{Root, RootKind};
-use crate::backend::{Backend, RANK_THRESHOLD, project_on_singular_vectors};
+use crate::backend::{Backend, RANK_THRESHOLD, matmul, project_on_singular_vectors};
 use crate::penalty::Form;
 use crate::prelude::*;
 
@@ -41,6 +41,8 @@ pub(crate) struct Gsvd {
     pub right: Array2<f64>,
     /// V of the standard form, if it does not span all the penalised directions.
     pub seen: Option<Array2<f64>>,
+    /// For each mode: Σ Mⱼⱼxⱼ² over xᵀMx, unless M is diagonal.
+    pub sizes: Option<Array1<f64>>,
     pub errors: RoundingErrors,
     /// The least λ, in the units of `values`, at which the problem is sure to be solvable.
     pub floor: f64,
@@ -116,7 +118,15 @@ impl Gsvd {
             penalty: with_free(0.0, values.iter().zip(reach.slice(s![free..])).map(penalty_error).collect()),
             null_terms: dropped_terms.fold(null_terms, |top, (_, &terms)| top.max(terms)),
         };
+        let sizes = (!matches!(penalty, Form::Identity | Form::Diagonal(_))).then(|| {
+            let x = root.basis.as_ref().map(|basis| matmul(basis.vectors.view(), right.view()));
+            let (x, unit) = (x.as_ref().unwrap_or(&right), f64::from(e - form.exponent));
+            let roots: Array1<f64> =
+                penalty.log_diagonal(x.nrows()).iter().map(|log| (log + unit).exp2()).collect();
+            (scaled_norms(&roots, x) * with_free(0.0, values.clone())).pow2()
+        });
         Ok(Self {
+            sizes,
             values: with_free(f64::INFINITY, values.pow2()),
             exponent: 2 * (root.exponent + e - form.exponent),
             left: reduction.left(left),
@@ -151,6 +161,7 @@ impl Gsvd {
             left: Array2::zeros((0, p)),
             right: Array2::zeros((0, p)),
             seen: None,
+            sizes: None,
             errors: RoundingErrors::default(),
             stretch: None,
         };

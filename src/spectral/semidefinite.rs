@@ -45,6 +45,7 @@ impl Gsvd {
             left,
             right: Array2::zeros((0, n)),
             seen: None,
+            sizes: None,
             errors,
             floor: if least > LEAST_SHIFT * size {
                 0.0
@@ -84,6 +85,6 @@ impl Gsvd {
         values.slice_mut(s![rank..]).fill(0.0);
         errors.values.slice_mut(s![rank..]).fill(0.0);
         let left = matmul(self.left.view(), turn.view());
-        Ok((Self { values, left, errors, right: self.right.clone(), seen: None, ..*self }, turn))
+        Ok((Self { values, left, errors, right: self.right.clone(), seen: None, sizes: None, ..*self }, turn))
     }
 }

@@ -120,11 +120,8 @@ fn an_operator_where_entries_are_needed() {
     refusal(Qr::new().solve(&quadratic, &y, 1.0))
         .advises("use the solver `ConjugateGradient`", ConjugateGradient::new().solve(&quadratic, &y, 1.0));
     refusal(LambdaPath::new(&problem, &y))
-        .advises("choose λ with `Lsmr::select`", Lsmr::new().select(&problem, &y, Criterion::gcv()));
-    let smooth = problem.clone().penalty(Penalty::difference(1));
-    refusal(LambdaPath::new(&smooth, &y))
-        .advises("give λ to the solver `Lsmr`", Lsmr::new().solve(&smooth, &y, 1.0))
-        .is_silent_on("select");
+        .advises("`solve_tuned`", problem.solve_tuned(&y, Criterion::gcv()))
+        .advises("`Lsmr::select`", Lsmr::new().select(&problem, &y, Criterion::gcv()));
     let free_square = operator(&square);
     let shifted = system(Operand::operator(&free_square));
     refusal(Lu::new().solve(&shifted, &wave(4), 1.0))
@@ -133,22 +130,6 @@ fn an_operator_where_entries_are_needed() {
 
     let glm = Glm::new(Family::Gaussian, 1.0);
     refusal(glm.fit(Operand::operator(&free), &y)).advises(words, glm.fit(&a, &y)).is_silent_on("Lsmr");
-    refusal(Bounded::nonnegative(problem).solve(&y, 1.0))
-        .advises(words, Bounded::nonnegative(stored).solve(&y, 1.0))
-        .is_silent_on("Lsmr");
-}
-
-#[test]
-fn a_penalty_that_the_projection_does_not_take() {
-    let (a, y) = regression();
-    let (free, select) = (operator(&a), |problem| Lsmr::new().select(problem, &y, Criterion::gcv()));
-    let [stored, problem] =
-        [(&a).into(), Operand::operator(&free)].map(|a| least_squares(a).penalty(Penalty::difference(1)));
-    let path = || LambdaPath::new(&stored, &y)?.select(Criterion::gcv());
-    refusal(select(&stored)).advises("use `LambdaPath`", path());
-    refusal(select(&problem))
-        .advises("pass the entries of the operator to `LambdaPath`", path())
-        .advises("give λ to the solver `Lsmr`", Lsmr::new().solve(&problem, &y, 1.0));
 }
 
 #[test]

@@ -170,6 +170,7 @@ fn solvers_and_paths<T: Element>(inputs: &mut Inputs, m: usize, n: usize) {
                 .select(&problem, &y, criterion.clone())
                 .map(|best| ndarray::arr0(best.lambda())),
         );
+        inputs.solution(problem.solve_tuned(&ys, criterion.clone()));
         if let Ok(path) = LambdaPath::new(&problem, &ys) {
             inputs.solution(path.select(criterion.clone()).and_then(|best| path.solve(best.lambda())));
             inputs.figure(path.scores(criterion.clone(), &ndarray::array![lambda]).map(|scores| scores[0]));
@@ -200,6 +201,7 @@ fn solvers_and_paths<T: Element>(inputs: &mut Inputs, m: usize, n: usize) {
             LambdaPath::new(&problem, &x0)
                 .and_then(|path| path.solve(path.select(Criterion::gcv())?.lambda())),
         );
+        inputs.solution(problem.solve_tuned(&x0, Criterion::default()));
         inputs.finite(problem.singular_lambdas());
         inputs.finite(problem.invertible_above().map(ndarray::arr0));
         if let Ok(spectrum) = Spectrum::new(a) {
@@ -255,6 +257,25 @@ fn models() {
         );
         let (penalty, [is_tuned, has_intercept, standardize]) =
             (inputs.penalty(&d, &square), [(); 3].map(|()| inputs.random.index(2) == 0));
+        with_operand(inputs.random.index(6), &a, |a| {
+            let problem = least_squares(a.clone()).penalty(penalty.clone()).weights(&weights);
+            let criterion = inputs.criterion(m);
+            inputs.solution(Bounded::nonnegative(problem.clone()).solve_tuned(&y, criterion));
+            for posterior in [problem.posterior(&y, lambda), system(&square).posterior(&start, lambda)]
+                .into_iter()
+                .flatten()
+            {
+                let posterior = posterior.with_noise(level).unwrap_or(posterior);
+                inputs.finite(posterior.noise().map(ndarray::arr0));
+                inputs.finite(posterior.standard_deviations());
+                inputs.finite(posterior.resolution());
+                inputs.finite(posterior.samples(2, 0));
+                inputs.finite(posterior.variance_of(&start).map(ndarray::arr0));
+                inputs.finite(posterior.predictive_variances(&root, &d));
+            }
+            inputs.finite(Whitening::covariance(&square).and_then(|whitening| whitening.apply(&start)));
+            inputs.finite(Whitening::ar1(level).and_then(|whitening| whitening.apply(&y)));
+        });
         with_operand(1 + inputs.random.index(5), &a, |a| {
             let model = if is_tuned { Ridge::tuned(inputs.criterion(m)) } else { Ridge::new(lambda) };
             let model = model

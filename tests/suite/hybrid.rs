@@ -91,11 +91,6 @@ fn refusals_name_the_cause() {
         "criterion",
         "holds rows out",
     );
-    assert_invalid(
-        Lsmr::new().select(&problem.clone().penalty(Penalty::difference(1)), &y, Criterion::gcv()),
-        "penalty",
-        "diagonal",
-    );
     let stop = Lsmr::new().callback(|progress| {
         if progress.iteration() < 9 { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
     });

@@ -273,7 +273,7 @@ fn a_dense_method_given_an_operator_names_the_solver_to_use() {
     let (a, y) = (Array2::<f64>::eye(3), Array1::ones(3));
     let free = operator(&a);
     let free = || Operand::operator(&free);
-    for (_, solver) in solvers().into_iter().filter(|(name, _)| *name != "Neumann") {
+    for (_, solver) in solvers().into_iter().filter(|(name, _)| !["Auto", "Neumann"].contains(name)) {
         assert_invalid(solver.solve(&least_squares(free()), &y, 1.0), "a", "`Lsmr`");
         assert_invalid(
             solver.solve(&least_squares(&a).penalty(Penalty::norm_of(free())), &y, 1.0),
@@ -281,11 +281,11 @@ fn a_dense_method_given_an_operator_names_the_solver_to_use() {
             "`Lsmr`",
         );
     }
-    assert_invalid(system(&a).by(free()).solve(&y, 1.0), "l", "`ConjugateGradient`");
+    assert_invalid(Lu::new().solve(&system(&a).by(free()), &y, 1.0), "l", "`ConjugateGradient`");
     assert_invalid(system(free()).invertible_above(), "a", "operator");
     assert_invalid(Spectrum::new(free()), "a", "operator");
     assert_invalid(LambdaPath::new(&least_squares(free()), &y), "a", "`Lsmr::select`");
-    assert_invalid(Bounded::nonnegative(least_squares(free())).solve(&y, 1.0), "a", "operator");
+
     assert_invalid(Ridge::new(1.0).fit(free(), &y), "a", "operator");
     assert_invalid(
         Glm::new(Family::Poisson, 1.0).penalty(Penalty::quadratic(free())).fit(&a, &y),

@@ -22,6 +22,7 @@ mod path;
 mod penalties;
 #[cfg(feature = "plot")]
 mod pictures;
+mod posterior;
 mod reference_data;
 mod relations;
 mod ridge;
@@ -36,4 +37,5 @@ mod statistics;
 mod stream;
 mod support;
 mod theory;
+mod tuned;
 mod units;

@@ -29,6 +29,14 @@ fn labels_stay_text() {
 }
 
 #[test]
+fn the_l_curve_labels_its_points() {
+    let shaw = inverse::shaw(32);
+    let y = shaw.a.dot(&shaw.x) + Random::new(2).vector::<f64>(32) * 0.01;
+    let found = texts(&LambdaPath::new(&least_squares(&shaw.a), &y).unwrap().plot_l_curve(1e-4).unwrap());
+    assert!(found.iter().filter(|text| text.starts_with("λ = 1e")).count() >= 5, "{found:?}");
+}
+
+#[test]
 fn degenerate_and_extreme_paths_are_drawn() {
     let shaw = inverse::shaw(16);
     let y = shaw.a.dot(&shaw.x) + Random::new(2).vector::<f64>(16) * 0.01;

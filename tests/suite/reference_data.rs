@@ -252,3 +252,25 @@ fn harwell_boeing_as_sparse_matrices() {
         }
     }
 }
+
+#[test]
+#[ignore = "needs the reference data"]
+fn the_projection_chooses_as_well_as_the_path_on_harwell_boeing() {
+    let random = &mut Random::new(1);
+    for name in ["illc1033", "well1033"] {
+        let (a, own) = (matrix_market(name), matrix_market(&format!("{name}_rhs1")).column(0).to_owned());
+        let (problem, smooth) = (least_squares(&a), Array1::linspace(0.0_f64, 6.0, 320).sin());
+        for x in [problem.solve(&own, 0.0).unwrap().into_x(), Array1::ones(320), smooth, random.vector(320)] {
+            for level in [1e-1, 1e-2, 1e-3, 1e-5] {
+                let y = a.dot(&x) + random.vector::<f64>(1033) * (level * norm(&a.dot(&x)) / 1033_f64.sqrt());
+                let projected =
+                    ndarray_tikhonov::Lsmr::new().select(&problem, &y, Criterion::default()).unwrap();
+                let dense = problem.solve_tuned(&y, Criterion::default()).unwrap();
+                let ratio = distance(problem.solve(&y, projected.lambda()).unwrap().x(), &x)
+                    / distance(dense.x(), &x);
+                println!("{name}, noise {level:e}: {ratio:.3}");
+                assert!(ratio <= 1.2);
+            }
+        }
+    }
+}

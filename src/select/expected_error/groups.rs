@@ -9,8 +9,9 @@ use crate::select::evaluator::Picard;
 const GROUPS: usize = 64;
 /// Rounding mixes the vectors of values that differ by less than this share, so only their sum has a meaning.
 const TIE: f64 = 1e-8;
-/// The modes of a group do not quite share one variance, so together they count as this many at most.
-const GROUP_WEIGHT: f64 = 4.0;
+/// The modes of a group do not quite share one variance, so together they count as 4 at most, or as their share of
+/// this many.
+const GROUP_WEIGHT: (f64, f64) = (4.0, 128.0);
 /// The same for the noise outside the modes, where its dimension was only estimated.
 const ESTIMATED_WEIGHT: f64 = 64.0;
 
@@ -22,8 +23,17 @@ const SURPRISE: f64 = 5.0;
 const NOISE_STEP: f64 = 1.5;
 const EVEN_STEPS: usize = 7;
 const GROWTH: f64 = 1.6;
-/// The prior of ln σ² is flat until noise is this share of ‖y‖², and beyond that falls as σ⁻⁴.
+/// The prior of ln σ² is highest where noise is this share of ‖y‖². Above, it falls as σ⁻⁴. At a distance d below,
+/// it falls as 1/(`USUAL_RANGE` + d)², so that about one problem in four has noise under 10⁻³ of y.
 const USUAL_NOISE: f64 = 1.0 / 3.0;
+const USUAL_RANGE: f64 = 5.0;
+
+struct Mode {
+    value: f64,
+    energy: f64,
+    count: f64,
+    size: f64,
+}
 
 pub(super) struct Group {
     /// γ², and the mean squared coefficient.
@@ -32,6 +42,8 @@ pub(super) struct Group {
     /// Its modes, and what they count for in the likelihood.
     pub count: f64,
     pub weight: f64,
+    /// The mean of [`Picard::sizes`].
+    pub size: f64,
 }
 
 pub(super) struct Groups {
@@ -52,31 +64,41 @@ impl Groups {
     /// `None` if λ acts on nothing.
     pub fn new(picard: &Picard<'_>) -> Option<Self> {
         let count = |k: usize| picard.counts.map_or(1.0, |counts| counts[k]);
+        let size = |k: usize| picard.sizes.map_or(1.0, |sizes| sizes[k].min(MULTIPLIABLE));
         let (mut modes, mut free, mut noise, mut lost) = (Vec::new(), 0.0, picard.rest, 0.0);
         for (k, (&value, &energy)) in picard.values.iter().zip(picard.energies).enumerate() {
             match value {
                 f64::INFINITY => free += energy,
-                f64::MIN_POSITIVE.. if count(k) > 0.0 => modes.push((value, energy, count(k))),
+                f64::MIN_POSITIVE.. if count(k) > 0.0 => {
+                    modes.push(Mode { value, energy, count: count(k), size: size(k) })
+                }
                 _ => (noise, lost) = (noise + energy, lost + count(k)),
             }
         }
-        modes.sort_by(|a, b| b.0.total_cmp(&a.0));
-        let signal: f64 = modes.iter().map(|mode| mode.1).sum();
-        let (top, total) = (modes.first().filter(|_| signal > MULTIPLIABLE.powi(-2))?.0, signal + noise);
-        let group = |members: &[(f64, f64, f64)]| {
-            let [log, energy, count] = members.iter().fold([0.0; 3], |sums, &(value, energy, count)| {
-                [sums[0] + count * (value.ln() - top.ln()), sums[1] + energy, sums[2] + count]
-            });
-            let value = (log / count).exp().max(MULTIPLIABLE.powi(-2));
-            Group { value, mean: energy / total / count, count, weight: count.min(GROUP_WEIGHT) }
+        modes.sort_by(|a, b| b.value.total_cmp(&a.value));
+        let signal: f64 = modes.iter().map(|mode| mode.energy).sum();
+        let (top, total) = (modes.first().filter(|_| signal > MULTIPLIABLE.powi(-2))?.value, signal + noise);
+        let ends = boundaries(&modes);
+        let most = GROUP_WEIGHT.0.max(GROUP_WEIGHT.1 / ends.len() as f64);
+        let group = |members: &[Mode]| {
+            let sum = |term: &dyn Fn(&Mode) -> f64| members.iter().map(term).sum::<f64>();
+            let (count, log) =
+                (sum(&|mode| mode.count), sum(&|mode| mode.count * (mode.value.ln() - top.ln())));
+            Group {
+                value: (log / count).exp().max(MULTIPLIABLE.recip()),
+                mean: sum(&|mode| mode.energy) / total / count,
+                count,
+                weight: count.min(most),
+                size: sum(&|mode| mode.count * mode.size) / count,
+            }
         };
-        let all: Vec<Group> =
-            boundaries(&modes).windows(2).map(|ends| group(&modes[ends[0]..ends[1]])).collect();
+        let all: Vec<Group> = ends.windows(2).map(|ends| group(&modes[ends[0]..ends[1]])).collect();
         let spare = (picard.spare + lost).max(0.0);
         let rest = Group {
             value: 0.0,
             mean: if spare > 0.0 { noise / total / spare } else { 0.0 },
             count: spare,
+            size: 0.0,
             weight: if picard.counts.is_some() { spare.min(ESTIMATED_WEIGHT) } else { spare },
         };
         let dimensions = all.iter().map(|group| group.count).sum::<f64>() + spare;
@@ -101,7 +123,11 @@ impl Groups {
         while log > least {
             step *= if levels.len() < EVEN_STEPS { 1.0 } else { GROWTH };
             let excess = log + (self.dimensions / (USUAL_NOISE * self.whole)).ln();
-            levels.push((log.exp(), step.min(log - least).ln() - 2.0 * excess.max(0.0)));
+            levels.push((
+                log.exp(),
+                (step.min(log - least) / (USUAL_RANGE - excess.min(0.0)).powi(2)).ln()
+                    - 2.0 * excess.max(0.0),
+            ));
             log -= step;
         }
         levels
@@ -110,8 +136,8 @@ impl Groups {
 
 /// Where each group of `modes` starts, and their end. The groups are even in a blend of the index, its logarithm
 /// and ln γ², since a signal may be smooth in any of them.
-fn boundaries(modes: &[(f64, f64, f64)]) -> Vec<usize> {
-    let (n, depth) = (modes.len(), |k: usize| modes[0].0.ln() - modes[k].0.ln());
+fn boundaries(modes: &[Mode]) -> Vec<usize> {
+    let (n, depth) = (modes.len(), |k: usize| modes[0].value.ln() - modes[k].value.ln());
     let cell = |k: usize| {
         let shares =
             k as f64 / n as f64 + (k as f64).ln_1p() / (n as f64).ln() + depth(k) / depth(n - 1).max(1.0);

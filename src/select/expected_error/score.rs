@@ -3,7 +3,7 @@
 //! If the share s of a coefficient β of y is signal, that of x has the mean s·β/γ and the variance s·σ²/γ². A
 //! filter factor f then leaves the squared error ((f − s)²·β² + s·σ²)/γ². The score is the geometric mean of the
 //! sums of these, with the posterior weight of each model, so that it minimises the mean log of the ratio to the
-//! best λ's error.
+//! best λ's error. For a penalty that is not diagonal, each term is weighted by the size of its mode's x.
 
 use super::groups::{Group, Groups};
 use super::signal::{Chain, Shares, Smoothness, best_log_likelihood};
@@ -43,7 +43,8 @@ pub(crate) struct ExpectedError(Option<(Groups, Vec<NoiseAndSignal>)>);
 impl NoiseAndSignal {
     fn new(weight: f64, noise: f64, shares: Vec<Shares>, groups: &[Group]) -> Self {
         let of_group = |(share, group): (&Shares, &Group)| {
-            (share.signal * noise + share.variance * group.mean) * group.count / (group.value + FAINT_VALUE)
+            (share.signal * noise + share.variance * group.mean) * group.count * group.size
+                / (group.value + FAINT_VALUE)
         };
         Self { weight, noise, spread: shares.iter().zip(groups).map(of_group).sum(), shares }
     }
@@ -93,7 +94,7 @@ impl ExpectedError {
         let filters: Vec<_> = groups
             .all
             .iter()
-            .map(|group| (filter(group.value, lambda), group.mean * group.count / group.value))
+            .map(|group| (filter(group.value, lambda), group.mean * group.count * group.size / group.value))
             .collect();
         let leak = groups.lost * LOST_VALUE / (lambda + LOST_VALUE).powi(2);
         let log_error = |model: &NoiseAndSignal| {

@@ -15,8 +15,8 @@ const VISIBLE: f64 = 25.0;
 /// The prior of the first ln τ falls at this rate on both sides of where one coefficient is as large as y.
 const FIRST_RATE: f64 = 0.25;
 
-/// The modes above this value have eight digits. Those below must not move the states with their rounding.
-const SHARP_VALUE: f64 = 1e-16;
+/// The steps towards the best constant τ, which is needed to a few percent.
+const ANCHOR_STEPS: usize = 16;
 
 /// The probability of a jump at each step.
 const JUMP: f64 = 0.2;
@@ -24,7 +24,7 @@ const JUMP: f64 = 0.2;
 /// so that τ keeps a finite mean where the noise hides it.
 const JUMP_RATES: (f64, f64) = (2.0, 0.3);
 /// The probability that a group holds no signal, as every other one does for a symmetric solution.
-const ABSENT: f64 = 0.15;
+const ABSENT: f64 = 0.05;
 
 /// No probability is let fall below this, so that a product of three stays in range.
 const LEAST: f64 = 1e-90;
@@ -66,14 +66,23 @@ pub(super) fn best_log_likelihood(groups: &Groups, noise: f64) -> f64 {
     of_modes.sum::<f64>() + log_likelihood(&groups.rest, noise)
 }
 
+/// Where the likelihood of a constant τ is stationary: τ = Σ s²β²/γ² over Σ s, for the shares s of signal (MacKay 1992).
+fn best_constant(groups: &[Group], noise: f64) -> f64 {
+    (0..ANCHOR_STEPS).fold(1.0, |tau, _| {
+        let (squares, count) = groups.iter().fold((0.0, 0.0), |(squares, count), group| {
+            let share = group.value * tau / (noise + group.value * tau);
+            (squares + group.weight * share * share * group.mean / group.value, count + group.weight * share)
+        });
+        (squares / count).max(LEAST)
+    })
+}
+
 impl<'g> Chain<'g> {
     pub fn new(groups: &'g [Group], noise: f64) -> Self {
         let shown = groups.iter().filter(|group| group.mean > VISIBLE * noise);
         let high = shown.map(|group| (group.mean / group.value).ln()).fold(0.0, f64::max) + MARGINS.1;
-        // One state is the best constant τ for data without noise. Else rounding τ to a state would count against it.
-        let sharp = || groups.iter().filter(|group| group.value > SHARP_VALUE);
-        let sizes: f64 = sharp().map(|group| group.weight * group.mean / group.value).sum();
-        let anchor = (sizes.max(LEAST) / sharp().map(|group| group.weight).sum::<f64>().max(LEAST)).ln();
+        // One state is the best constant τ. Else the rounding of τ to a state would move λ by as much.
+        let anchor = best_constant(groups, noise).ln();
         let index = |log: f64| ((log - anchor) / SPACING).round() as i32;
         let logs = (index(noise.ln() - MARGINS.0)..=index(high)).map(|j| anchor + SPACING * f64::from(j));
         let (mut states, mut first): (Vec<f64>, Vec<f64>) =
@@ -200,7 +209,7 @@ fn jump(from: &[f64], to: &mut [f64], model: Smoothness, is_transposed: bool) {
 /// Every path of a chain of three groups, summed one by one.
 #[test]
 fn the_recursions_sum_over_all_paths() {
-    let group = |value, mean| Group { value, mean, count: 1.0, weight: 1.0 };
+    let group = |value, mean| Group { value, mean, count: 1.0, weight: 1.0, size: 1.0 };
     let groups = [group(1.0, 0.7), group(0.3, 0.01), group(0.01, 0.2)];
     let (chain, model) = (Chain::new(&groups, 0.02), Smoothness { decay: 0.5, is_irregular: true });
     let count = chain.states.len();

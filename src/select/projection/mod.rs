@@ -7,4 +7,4 @@ mod nodes;
 mod poles;
 mod search;
 
-pub(crate) use self::search::Projection;
+pub(crate) use self::search::RationalKrylov;

@@ -19,14 +19,16 @@ pub(super) struct Nodes {
     pub values: Vec<f64>,
     energies: Vec<f64>,
     counts: Vec<f64>,
-    /// The same two for what no node reaches.
+    sizes: Vec<f64>,
+    /// The energy and the count of what no node reaches.
     rest: f64,
     spare: f64,
 }
 
 impl Nodes {
-    /// Each node has either an energy or a count. Those `above` a value count as free.
-    pub fn joined(targets: &[Subspace], probes: &[Subspace], above: f64) -> Self {
+    /// Each node has either an energy or a count. Those `above` a value count as free. `diagonal` is the mean
+    /// of the penalty's diagonal in the units of the columns, unless the penalty is that diagonal.
+    pub fn joined(targets: &[Subspace], probes: &[Subspace], above: f64, diagonal: Option<f64>) -> Self {
         let mut nodes = Self::default();
         let share = (probes.len() as f64).recip();
         let kinds = targets
@@ -39,6 +41,7 @@ impl Nodes {
                 .extend(modes.values.iter().map(|&value| if value > above { f64::INFINITY } else { value }));
             nodes.energies.extend(&modes.energies * of_energy);
             nodes.counts.extend(&modes.counts * of_count);
+            nodes.sizes.extend(modes.sizes.iter().map(|size| diagonal.map_or(1.0, |mean| mean * size)));
             nodes.rest += modes.rest * of_energy;
             nodes.spare += modes.rest * of_count;
         }
@@ -51,6 +54,7 @@ impl Nodes {
             values: aview1(&self.values),
             energies: &aview1(&self.energies) * scale,
             counts: Some(aview1(&self.counts)),
+            sizes: Some(aview1(&self.sizes)),
             rest: self.rest * scale,
             spare: self.spare,
             intercepts: 0.0,
@@ -58,7 +62,8 @@ impl Nodes {
         }
     }
 
-    fn push(&mut self, value: f64, energy: f64, count: f64) {
+    fn push(&mut self, value: f64, energy: f64, count: f64, size: f64) {
+        self.sizes.push(size);
         self.values.push(value);
         self.energies.push(energy);
         self.counts.push(count);
@@ -67,24 +72,20 @@ impl Nodes {
     /// The nodes of the `targets`, each with the modes that the `probes` find around it. What lies below the
     /// `least` pole is not resolved, and is lumped with the rest.
     pub fn paired(&self, targets: usize, probes: &[Subspace], least: f64) -> Self {
-        let mut of_y: Vec<(f64, f64)> = self
-            .values
-            .iter()
-            .copied()
-            .zip(self.energies.iter().copied())
-            .filter(|node| node.1 > 0.0)
-            .collect();
+        let mut of_y: Vec<_> =
+            (0..self.values.len()).map(|k| (self.values[k], self.energies[k], self.sizes[k])).collect();
+        of_y.retain(|node| node.1 > 0.0);
         of_y.sort_by(|a, b| b.0.total_cmp(&a.0));
         let (free, resolved) = (
             of_y.partition_point(|node| node.0 == f64::INFINITY),
             of_y.partition_point(|node| node.0 >= least),
         );
-        let energy = |nodes: &[(f64, f64)]| nodes.iter().map(|node| node.1).sum::<f64>();
+        let energy = |nodes: &[(f64, f64, f64)]| nodes.iter().map(|node| node.1).sum::<f64>();
         let count_above =
             |log: f64| probes.iter().map(|probe| modes_above(probe, log)).sum::<f64>() / probes.len() as f64;
 
         let mut paired = Self::default();
-        paired.push(f64::INFINITY, energy(&of_y[..free]), 0.0);
+        paired.push(f64::INFINITY, energy(&of_y[..free]), 0.0, 0.0);
         let mut counted: f64 = self
             .values
             .iter()
@@ -99,10 +100,11 @@ impl Nodes {
             let edge =
                 of_y.get(end).map_or(log - REACH, |next| ((log + next.0.ln()) / 2.0).max(least.ln() - REACH));
             let (count, members) = (count_above(edge) - counted, &of_y[start..end]);
-            if (members.len() >= targets && count >= LEAST_COUNT) || end == resolved {
-                // The value at which the group gives x the same norm.
-                let value = energy(members) / members.iter().map(|node| node.1 / node.0).sum::<f64>();
-                paired.push(value, energy(members), count.max(LEAST_COUNT));
+            if (members.len() % targets == 0 && count >= LEAST_COUNT) || end == resolved {
+                // The value and the size at which the group gives x the same penalty and norm.
+                let penalty: f64 = members.iter().map(|node| node.1 / node.0).sum();
+                let size = members.iter().map(|node| node.1 / node.0 * node.2).sum::<f64>() / penalty;
+                paired.push(energy(members) / penalty, energy(members), count.max(LEAST_COUNT), size);
                 (start, counted) = (end, counted + count);
             }
         }

@@ -1,7 +1,7 @@
 //! Solves at one λ, just well enough to serve as a vector of a projection: by iteration, or by a sparse factor
 //! once that is cheaper. λ is in units of the one at which the penalty is as large as the data.
 
-use crate::auto::{Driver, Request, is_worth_factoring};
+use crate::auto::{Driver, Request, steps_before_factoring};
 use crate::krylov::{IterativeOptions, Recurrence, Subspace, System, energy_minimizer};
 use crate::prelude::*;
 use crate::problem::{Purpose, RealProblem, Regression, Targets};
@@ -24,9 +24,9 @@ pub(super) struct PoleSolver<'s> {
     pub system: System<'s>,
     method: Box<dyn Recurrence>,
     options: &'s IterativeOptions<'s>,
-    /// The factor's driver, if one is in use, and whether one may still be tried.
+    /// The factor's driver, if one is in use, and the steps of one solve after which it is tried.
     driver: Option<Driver<'s>>,
-    may_factor: bool,
+    patience: Option<usize>,
     /// All steps so far, and whether the callback has stopped them.
     steps: usize,
     pub is_stopped: bool,
@@ -48,7 +48,10 @@ impl<'s> PoleSolver<'s> {
             method,
             options,
             driver: None,
-            may_factor,
+            patience: may_factor
+                .then(|| steps_before_factoring(&problem))
+                .flatten()
+                .map(|steps| steps.min(MAX_STEPS - 1)),
             steps: 0,
             is_stopped: false,
             distance: 1.0,
@@ -89,10 +92,20 @@ impl<'s> PoleSolver<'s> {
             if self.is_stopped || steps >= self.limit() {
                 break;
             }
-            if self.may_factor && is_worth_factoring(&self.system.problem, steps) && self.start_factoring() {
+            if self.patience == Some(steps) && self.start_factoring() {
                 return Ok(false);
             }
-            residual = self.method.step(&mut self.system, &mut x)?;
+            residual = match self.method.step(&mut self.system, &mut x) {
+                // The entries of a semidefinite matrix are allowed half their digits.
+                Err(error) if matches!(error.kind(), ErrorKind::NotPositiveDefinite { .. }) => {
+                    return if lambda * lambda < self.system.problem.a().epsilon() {
+                        Ok(false)
+                    } else {
+                        Err(not_semidefinite())
+                    };
+                }
+                stepped => stepped?,
+            };
             steps += 1;
             self.report(residual);
             if residual <= FALL * first && steps >= check + STEPS_BETWEEN_CHECKS.max(check / 3) {
@@ -134,7 +147,7 @@ impl<'s> PoleSolver<'s> {
             matches!(driver.first_success(self.system.lambda, None, |_, _| Some(())), Ok(Some(())))
         };
         self.driver = Driver::new(problem, Request::ThinFactor, None, Purpose::Other).ok().filter(has_factor);
-        self.may_factor = false;
+        self.patience = None;
         self.driver.is_some()
     }
 
@@ -155,4 +168,8 @@ impl<'s> PoleSolver<'s> {
         }
         Ok(true)
     }
+}
+
+fn not_semidefinite() -> Error {
+    indefinite!(None, "a matrix is indefinite, so not every λ has a solution; solve at one λ instead")
 }

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use super::nodes::Nodes;
 use super::poles::{MAX_STEPS, PoleSolver};
 use crate::krylov::{IterativeOptions, Subspace};
+use crate::penalty::Form;
 use crate::prelude::*;
 use crate::problem::RealProblem;
 use crate::select::criterion::{Criterion, Rule};
@@ -16,23 +17,29 @@ use crate::spectral::active_span;
 /// Pole k is this ratio to the power k. A filter factor falls from 0.8 to 0.2 over two such steps.
 const RATIO: f64 = 4.0;
 /// The poles that are wanted below the choice and above it. The noise shows only well below.
-const MARGINS: (i32, i32) = (3, 2);
+const MARGINS: (i32, i32) = (2, 2);
+/// Each pole further down doubles the cost. Up to the first number of rows and columns, the default rule
+/// gets the second number more, since it reads the signal there.
+const DEEPER: (usize, i32) = (1 << 13, 2);
 /// Where the projection shows no spectrum, poles are this many steps apart.
 const LONG_STRIDE: i32 = 4;
-/// The least pole with a root of the penalty (10⁻²²) and without (10⁻¹¹), and the greatest (10¹²). Beyond them
+/// The least pole with a root of the penalty (10⁻²²) and without (10⁻¹¹), and the greatest (10¹⁵). Beyond them
 /// the products lose the smaller term.
 const LEAST_POLES: [i32; 2] = [-36, -18];
-const GREATEST_POLE: i32 = 20;
+const GREATEST_POLE: i32 = 25;
+/// A Ritz value beyond this pole is that of a direction which the penalty leaves free.
+const FREE_POLE: i32 = 32;
 
-/// Probes are added until, together, they have seen this many directions that λ keeps. The error of the trace
-/// is then √(2/1000), or 4%, at most.
-const DIRECTIONS: f64 = 1_000.0;
+/// Probes are added until, together, they have seen a number k of directions that λ keeps. The error of the trace
+/// is then √(2/k) at most. k is the first where probes are cheap, and the second elsewhere.
+const DIRECTIONS: [f64; 2] = [1_000.0, 100.0];
 /// With few degrees of freedom the criterion is flat, and more probes would not pay.
 const MAX_PROBES: usize = 32;
-/// Nor are they added beyond this many rows and columns in all, which at 20 poles take about 500 MB.
-const PROBE_ENTRIES: usize = 1 << 21;
+/// The rows and columns of all probes together: up to which they are cheap, and at most. At 20 poles, the second
+/// takes about 500 MB.
+const PROBE_ENTRIES: [usize; 2] = [1 << 15, 1 << 21];
 
-pub(crate) struct Projection<'s> {
+pub(crate) struct RationalKrylov<'s> {
     solver: PoleSolver<'s>,
     targets: Vec<Subspace>,
     probes: Vec<Subspace>,
@@ -42,10 +49,12 @@ pub(crate) struct Projection<'s> {
     has_given_out: [bool; 2],
     /// The λ of pole 0.
     unit: f64,
+    /// As for [`Nodes::joined`].
+    diagonal: Option<f64>,
     dimensions: Dimensions,
 }
 
-impl<'s> Projection<'s> {
+impl<'s> RationalKrylov<'s> {
     /// For a `problem` and a `y` that have been checked.
     pub fn new(
         problem: RealProblem<'s>,
@@ -56,12 +65,16 @@ impl<'s> Projection<'s> {
         let mut solver = PoleSolver::new(problem, options, may_factor)?;
         let system = &mut solver.system;
         let targets = system.misfits_of_prior(y)?.into_iter().map(|target| Subspace::new(system, target));
+        let targets = targets.collect::<Result<_>>()?;
+        let is_diagonal = !matches!(problem, RealProblem::Regression(problem) if !matches!(problem.penalty, Form::Identity | Form::Diagonal(_)));
+        let diagonal = (!is_diagonal).then(|| system.mean_penalty()).transpose()?;
         let observations = match problem {
             RealProblem::Regression(problem) => problem.observations(),
             RealProblem::Shifted(system) => system.a.nrows(),
         };
         let mut projection = Self {
-            targets: targets.collect::<Result<_>>()?,
+            targets,
+            diagonal,
             probes: Vec::new(),
             poles: BTreeSet::new(),
             reach: (LEAST_POLES[usize::from(!solver.system.is_stacked())], GREATEST_POLE),
@@ -75,11 +88,8 @@ impl<'s> Projection<'s> {
     }
 
     fn nodes(&self) -> Nodes {
-        Nodes::joined(
-            &self.targets,
-            &self.probes,
-            if self.has_top() { f64::INFINITY } else { RATIO.powi(GREATEST_POLE) },
-        )
+        let above = if self.has_top() { f64::INFINITY } else { RATIO.powi(FREE_POLE) };
+        Nodes::joined(&self.targets, &self.probes, above, self.diagonal)
     }
 
     /// Whether large λ are easy to solve for, and leave nothing free.
@@ -113,7 +123,7 @@ impl<'s> Projection<'s> {
         self.poles.clone().into_iter().rev().try_for_each(|pole| self.solve_at(pole, first).map(drop))
     }
 
-    /// The choice on the projection as it stands, in units of pole 0.
+    /// The choice on the projection as it stands.
     fn look(&self, criterion: &Criterion, nodes: &Nodes) -> Result<Selection> {
         let least = RATIO.powi(self.poles.first().copied().unwrap_or(0));
         let paired = matches!(criterion.rule, Rule::ExpectedError)
@@ -142,13 +152,21 @@ impl<'s> Projection<'s> {
             .remove(0))
     }
 
+    fn nearest_pole(&self, lambda: f64) -> i32 {
+        ((lambda / self.unit).log(RATIO).round() as i32).clamp(self.reach.0, self.reach.1)
+    }
+
     /// The pole that the choice at pole `centre` needs next. The poles move out from the first in short steps, so
     /// that each solve starts near its answer.
-    fn next_pole(&self, centre: i32, nodes: &Nodes) -> Option<i32> {
+    fn next_pole(&self, rule: &Rule, centre: i32, nodes: &Nodes) -> Option<i32> {
         let (&least, &greatest) = self.poles.first().zip(self.poles.last())?;
         let index = |value: f64| value.log(RATIO).round() as i32;
         let (bottom, top) = active_span(&nodes.values).map_or((0, 0), |span| (index(span.0), index(span.1)));
-        let low = (centre - MARGINS.0).clamp(self.reach.0, self.reach.1);
+        let (m, n) = self.solver.system.shape();
+        let low = (centre
+            - MARGINS.0
+            - DEEPER.1 * i32::from(m + n <= DEEPER.0 && matches!(rule, Rule::ExpectedError)))
+        .clamp(self.reach.0, self.reach.1);
         let high =
             if self.has_top() { top + 1 } else { centre + MARGINS.1 }.clamp(self.reach.0, self.reach.1);
         let stride = |pole: i32| if (bottom - 1..=top + 1).contains(&pole) { 1 } else { LONG_STRIDE };
@@ -162,6 +180,14 @@ impl<'s> Projection<'s> {
     }
 
     pub fn select(&mut self, criterion: &Criterion) -> Result<Selection> {
+        // An operator stays on the caller's thread.
+        match self.solver.system.is_threaded() && !self.solver.system.problem.has_operator() {
+            true => threads::in_pool(|| self.search(criterion)),
+            false => self.search(criterion),
+        }
+    }
+
+    fn search(&mut self, criterion: &Criterion) -> Result<Selection> {
         let mut next = Some(0);
         loop {
             let nodes = self.nodes();
@@ -175,14 +201,25 @@ impl<'s> Projection<'s> {
                         "the choice of λ was stopped by the callback"
                     ));
                 }
-                let centre = (lambda.log(RATIO).round() as i32).clamp(self.reach.0, self.reach.1);
-                next = self.next_pole(centre, &nodes);
+                let centre = self.nearest_pole(selection.lambda);
+                next = self.next_pole(&criterion.rule, centre, &nodes);
+                // An L-curve has small corners too, and the one that is wanted lies where the noise begins.
+                if next.is_none() && matches!(criterion.rule, Rule::LCurve) {
+                    next = self.next_pole(
+                        &criterion.rule,
+                        self.nearest_pole(self.look(&Criterion::default(), &nodes)?.lambda),
+                        &nodes,
+                    );
+                }
                 self.solver.distance = next
                     .map_or(0.0, |pole| RATIO.powi((centre - MARGINS.0).max(self.reach.0) - pole).min(1.0));
                 if next.is_none() {
                     let (m, n) = self.solver.system.shape();
-                    let wanted = (DIRECTIONS / self.freedom(lambda)).ceil() as usize;
-                    let wanted = wanted.min(MAX_PROBES).min(PROBE_ENTRIES / (m + n).max(1));
+                    let [cheap, needed] = [0, 1].map(|k| {
+                        ((DIRECTIONS[k] / self.freedom(lambda)).ceil() as usize)
+                            .min(PROBE_ENTRIES[k] / (m + n).max(1))
+                    });
+                    let wanted = cheap.max(needed).min(MAX_PROBES);
                     if 2 * self.probes.len() > wanted {
                         return Ok(selection);
                     }

@@ -22,8 +22,8 @@ pub const INTERCEPT: u16 = 256;
 pub const RIDGE: u16 = 512;
 /// It chooses λ, with each row as one observation.
 pub const TUNED: u16 = 1024;
-/// It samples a trace, so the order of the rows moves its answer.
-pub const SAMPLED: u16 = 2048;
+/// The order of the rows moves its answer: it samples a trace, or they are a series.
+pub const ORDERED: u16 = 2048;
 /// It works with AᵀA or without a factor, which limits the condition number.
 pub const LIMITED: u16 = 4096;
 
@@ -38,6 +38,7 @@ pub const ENTRIES: &[Entry] = &[
     ("tikhonov_solve", RIDGE, |it| plain(it, DIRECT, |a, y| tikhonov_solve(a, y, it.lambda))),
     ("tikhonov_auto", TUNED, |it| plain(it, ROUNDED_CHOICE, |a, y| Ok(tikhonov_auto(a, y)?.into_x()))),
     ("Auto", SOLVER, |it| solved(it, Auto::new(), DIRECT)),
+    ("Auto, operator", ITERATIVE, |it| solved(it, Auto::new(), ITERATED)),
     ("Cholesky", SOLVER | LIMITED, |it| solved(it, Cholesky::new(), DIRECT)),
     ("Qr", SOLVER, |it| solved(it, Qr::new(), DIRECT)),
     ("Svd", SOLVER, |it| solved(it, Svd::new(), DIRECT)),
@@ -51,11 +52,19 @@ pub const ENTRIES: &[Entry] = &[
     ("Shifted, ConjugateGradient", ITERATIVE, |it| shifted(it, ConjugateGradient::new())),
     ("Shifted, Minres", ITERATIVE, |it| shifted(it, Minres::new())),
     ("Shifted's spectrum", ANY | LIMITED, spectrum),
-    ("Bounded", ANY | PRIOR, bounded),
+    ("Bounded", ANY | PRIOR | OPERATOR, bounded),
     ("Newton", ANY | PRIOR | RIDGE | LIMITED, newton),
     ("LambdaPath", SOLVER, path),
     ("LambdaPath::select", ANY | PRIOR | TUNED, selected),
-    ("Lsmr::select", PENALTY | WEIGHTS | PRIOR | SPARSE | OPERATOR | TUNED | SAMPLED | LIMITED, projected),
+    ("Lsmr::select", ANY | PRIOR | OPERATOR | TUNED | ORDERED | LIMITED, projected),
+    ("solve_tuned", ANY | PRIOR | OPERATOR | TUNED, |it| {
+        tuned(problem(it).solve_tuned(&it.y.view(), Criterion::default())?)
+    }),
+    ("Shifted::solve_tuned", SPARSE | OPERATOR | TUNED | LIMITED, tuned_kernel),
+    ("Bounded::solve_tuned", ANY | PRIOR | OPERATOR | TUNED, tuned_bounded),
+    ("Posterior", SOLVER | OPERATOR | LIMITED, posterior),
+    ("Shifted's posterior", SPARSE | OPERATOR | LIMITED, process),
+    ("Whitening", PENALTY | GENERAL | PRIOR | SPARSE | OPERATOR | ORDERED | LIMITED, whitened),
     ("Accumulator", MODEL | RIDGE | LIMITED, accumulated),
     ("Ridge", MODEL | RIDGE, |it| ridge(it, Ridge::new(it.lambda))),
     ("Ridge, no intercept", MODEL & !INTERCEPT | RIDGE, |it| ridge(it, Ridge::new(it.lambda))),
@@ -225,6 +234,57 @@ fn selected(it: &Arguments) -> Result<Vec<Figure>> {
 fn projected(it: &Arguments) -> Result<Vec<Figure>> {
     let selection = Lsmr::new().select(&problem(it), &it.y.view(), Criterion::gcv())?;
     Ok(vec![Figure { tolerance: CHOSEN, ..statistic("least score", selection.score()) }])
+}
+
+fn tuned(solution: Solution<f64>) -> Result<Vec<Figure>> {
+    Ok(vec![coefficients(solution.into_x(), CHOSEN)])
+}
+
+fn tuned_bounded(it: &Arguments) -> Result<Vec<Figure>> {
+    let (lower, upper) = (it.case.held("lower", &it.case.lower), it.case.held("upper", &it.case.upper));
+    tuned(Bounded::new(problem(it), lower.view(), upper.view()).solve_tuned(&it.y.view(), Criterion::reml())?)
+}
+
+/// AAᵀ.
+fn kernel(it: &Arguments) -> super::case::Matrix {
+    let product = it.case.problem.a.dot(&it.case.problem.a.t());
+    it.case.matrix("a", &((&product + &product.t()) / 2.0))
+}
+
+fn tuned_kernel(it: &Arguments) -> Result<Vec<Figure>> {
+    let solution = system(kernel(it).operand()).solve_tuned(&it.y.view(), Criterion::leave_one_out())?;
+    Ok(vec![statistic("least score", solution.selection().unwrap().score())])
+}
+
+fn posterior(it: &Arguments) -> Result<Vec<Figure>> {
+    let posterior = problem(it).posterior(&it.y.view(), it.lambda)?;
+    let given = posterior.with_noise(0.5)?;
+    Ok(vec![
+        coefficients(posterior.mean()?, DIRECT),
+        statistic("σ", posterior.noise()?),
+        of_the_sum("degrees of freedom", posterior.resolution()?.sum()),
+        Figure {
+            is_of_the_sum: true,
+            ..statistics("deviations", Index::Columns, given.standard_deviations()?)
+        },
+    ])
+}
+
+fn process(it: &Arguments) -> Result<Vec<Figure>> {
+    let (kernel, own) = (kernel(it), it.case.problem.a.pow2().sum_axis(Axis(1)));
+    let posterior = system(kernel.operand()).posterior(&it.y.view(), it.lambda + 1e-3 * own.sum())?;
+    let cross = it.case.held("cross", &it.case.problem.a.dot(&it.case.problem.a.t()));
+    Ok(vec![
+        statistics("deviations", Index::Rows, posterior.standard_deviations()?),
+        statistics("variances", Index::Rows, posterior.predictive_variances(cross.view(), &own)?),
+    ])
+}
+
+fn whitened(it: &Arguments) -> Result<Vec<Figure>> {
+    let whitening = Whitening::ar1(0.5)?;
+    let a = whitening.operator(it.a.operand())?;
+    let problem = least_squares(Operand::operator(&a)).penalty(it.penalty()).prior(it.prior.view());
+    Ok(of_solution(problem.solve(&whitening.apply(&it.y.view())?, it.lambda)?, ITERATED))
 }
 
 fn accumulated(it: &Arguments) -> Result<Vec<Figure>> {

@@ -183,7 +183,7 @@ fn shuffled(count: usize) -> Vec<usize> {
 
 #[test]
 fn permuted_rows() {
-    assert_relation(0, SAMPLED, |case| {
+    assert_relation(0, ORDERED, |case| {
         vec![("rows".into(), Pair::with_rows(case, shuffled(case.offset.len())))]
     });
 }
@@ -214,7 +214,7 @@ fn weight_two_against_the_row_twice() {
 
 #[test]
 fn weight_zero_against_the_row_left_out() {
-    assert_relation(WEIGHTS, SAMPLED, |case| {
+    assert_relation(WEIGHTS, ORDERED, |case| {
         let pair = |factor: f64| {
             let mut pair = Pair::with_rows(case, (0..case.offset.len()).filter(|&i| i != 2).collect());
             pair.first.problem.weights[2] = 0.0;

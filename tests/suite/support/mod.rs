@@ -5,6 +5,8 @@ pub mod inverse;
 pub mod likelihood;
 pub mod random;
 pub mod statistics;
+#[cfg(feature = "sparse")]
+pub mod tomography;
 
 use std::fmt::Debug;
 

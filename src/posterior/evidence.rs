@@ -1,0 +1,145 @@
+//! A problem with its y and λ: the mean, the estimate of σ, and the factors that every figure shares.
+
+use std::sync::OnceLock;
+
+use super::kernel::{KernelFactor, KernelPosterior};
+use super::regression::RegressionPosterior;
+use super::root::InverseRoot;
+use crate::auto::{AFFORDABLE_ORDER, Output, Request, WithEntries, automatic_answer, is_decomposed};
+use crate::backend::matmul;
+use crate::matrix::typed_number;
+use crate::prelude::*;
+use crate::problem::{Purpose, RealProblem, Targets};
+use crate::select::DensePath;
+use crate::solution::Answer;
+
+/// x has 12 digits, so the residual has 6 only above this share of y.
+const CLEAR_RESIDUAL: f64 = 1e-5;
+
+/// What does not depend on a given σ.
+pub(super) struct Evidence<'a> {
+    pub given: RealProblem<'a>,
+    stored: WithEntries<'a>,
+    y: Array2<f64>,
+    pub lambda: f64,
+    answer: OnceLock<Answer>,
+    sigma: OnceLock<f64>,
+    root: OnceLock<InverseRoot>,
+    kernel: OnceLock<KernelFactor>,
+}
+
+pub(super) enum ProblemKind<'p> {
+    Regression(RegressionPosterior<'p>),
+    Kernel(KernelPosterior<'p>),
+}
+
+impl<'a> Evidence<'a> {
+    pub fn new(given: RealProblem<'a>, y: Matrix<'_>, lambda: f64) -> Result<Self> {
+        given.check_all(lambda)?;
+        given.targets(y)?;
+        let mut stored = WithEntries::new(
+            given,
+            if given.a().ncols() <= AFFORDABLE_ORDER { AFFORDABLE_ORDER } else { 0 },
+        )?;
+        if let RealProblem::Shifted(_) = given {
+            if lambda <= 0.0 {
+                return Err(invalid!(
+                    "lambda",
+                    "is {lambda:?}, but a Gaussian process needs λ > 0, the share of its noise"
+                ));
+            }
+            stored.problem().check_stored(Purpose::Other)?;
+            stored.problem().check_dense(Purpose::Other)?;
+            if given.a().epsilon() > f64::EPSILON {
+                stored = stored.in_double()?;
+            }
+        }
+        let (answer, sigma, root, kernel) = Default::default();
+        let evidence = Self { given, stored, y: y.to_array(), lambda, answer, sigma, root, kernel };
+        evidence.kind()?;
+        Ok(evidence)
+    }
+
+    fn problem(&self) -> RealProblem<'_> {
+        self.stored.problem()
+    }
+
+    pub fn kind(&self) -> Result<ProblemKind<'_>> {
+        let (problem, lambda) = (self.problem(), self.lambda);
+        let system = match problem {
+            RealProblem::Regression(problem) => {
+                return Ok(ProblemKind::Regression(RegressionPosterior {
+                    problem,
+                    lambda,
+                    root: &self.root,
+                }));
+            }
+            RealProblem::Shifted(system) => system,
+        };
+        let factor = threads::try_cached(&self.kernel, || KernelFactor::new(system, lambda))?;
+        Ok(ProblemKind::Kernel(KernelPosterior { system, lambda, factor, epsilon: self.given.a().epsilon() }))
+    }
+
+    /// In double precision, also for data in single.
+    fn answer(&self) -> Result<&Answer> {
+        threads::try_cached(&self.answer, || {
+            let (problem, y) = (self.problem(), Matrix::vectors(self.y.view()));
+            let problem = if problem.has_operator() { problem } else { problem.with_epsilon(f64::EPSILON) };
+            automatic_answer(problem, (Request::Auto, None), y, self.lambda, Output::Report)
+        })
+    }
+
+    /// y − Ax = λLx, for a kernel.
+    fn kernel_residual(&self, kernel: &KernelPosterior<'_>) -> Result<Array2<f64>> {
+        let x = &self.answer()?.x * self.lambda;
+        Ok(if kernel.system.l.is_some() { matmul(kernel.l().view(), x.view()) } else { x })
+    }
+
+    pub fn mean(&self) -> Result<Array2<f64>> {
+        match self.kind()? {
+            ProblemKind::Regression(_) => Ok(self.answer()?.x.clone()),
+            ProblemKind::Kernel(kernel) => Ok(&self.y - self.kernel_residual(&kernel)?),
+        }
+    }
+
+    pub fn noise(&self) -> Result<f64> {
+        threads::try_cached(&self.sigma, || self.estimated_noise()).copied()
+    }
+
+    /// ‖r‖/√(m − tr H). Where the factor at this λ does not give both their digits, a decomposition does.
+    fn estimated_noise(&self) -> Result<f64> {
+        let (residual, left) = match self.kind()? {
+            ProblemKind::Regression(regression) => {
+                let weighted = regression
+                    .problem
+                    .weights
+                    .map_or_else(|| self.y.clone(), |w| w.to_array().sqrt() * &self.y);
+                let (left, residual) = (regression.rows_left()?, self.answer()?.report.residual_norm);
+                (
+                    residual,
+                    left.filter(|_| {
+                        residual > CLEAR_RESIDUAL * norm(&weighted) || !is_decomposed(&self.problem(), true)
+                    }),
+                )
+            }
+            ProblemKind::Kernel(kernel) => {
+                let (residual, x) = (self.kernel_residual(&kernel)?, &self.answer()?.x * self.lambda);
+                let size = max_abs(&x).max(f64::MIN_POSITIVE);
+                (((residual / size) * (x / size)).sum().sqrt() * size, kernel.rows_left()?)
+            }
+        };
+        let (residual, left) = match left {
+            Some(left) => (residual, left),
+            None => {
+                let y = Targets::unchecked(Matrix::vectors(self.y.view()));
+                DensePath::new(self.problem(), &y, None)?.residual_and_rows_left(&y, self.lambda)?
+            }
+        };
+        if left > 0.0 {
+            return typed_number(residual / left.sqrt(), "σ");
+        }
+        Err(ill_conditioned!(
+            "the fit uses up every row, so none is left to estimate the noise; give it by `with_noise`, or raise λ"
+        ))
+    }
+}

@@ -1,0 +1,157 @@
+//! The posterior of a Gaussian process (Rasmussen and Williams 2006, §2.2). The function has the prior covariance
+//! σ²A/λ and the noise σ²L. With S = A + λL, a value with the prior variance σ²c/λ and the covariances σ²k/λ has the
+//! posterior variance σ²(c − kᵀS⁻¹k)/λ.
+//!
+//! Cholesky's method is exact for a scaled S whose entries have moved by δ, and that moves kᵀS⁻¹k by about
+//! δ‖S⁻¹k‖² ≤ δ‖S⁻¹‖·kᵀS⁻¹k. Where that is too much, S⁻¹k is refined.
+
+use std::sync::OnceLock;
+
+use crate::auto::{Driver, Output, Request};
+use crate::backend::{MatrixFactor, Triangular, inverse_upper, matmul, solve_upper_transposed};
+use crate::direct::cholesky;
+use crate::prelude::*;
+use crate::problem::{Purpose, RealProblem, ShiftedSystem, Targets};
+use crate::refine::{entry_error, inverse_norm};
+use crate::spectral::STATISTIC_TOLERANCE;
+
+/// S⁻¹k is refined to this, since nearly all of c can cancel.
+const REFINED_TOLERANCE: f64 = 1e-15;
+
+/// The fewest new points that are solved for together.
+const MIN_BLOCK: usize = 1024;
+/// A covariance can cancel three digits of S⁻¹L, so the factor alone serves only up to this error.
+const UNREFINED_ERROR: f64 = 1e-10;
+
+pub(super) struct KernelFactor {
+    /// Of DSD, and D.
+    triangle: Triangular,
+    scale: Array2<f64>,
+    /// δ‖S⁻¹‖.
+    error: f64,
+    /// λS⁻¹L, which is I − H transposed.
+    removed: OnceLock<Array2<f64>>,
+}
+
+impl KernelFactor {
+    pub fn new(system: ShiftedSystem<'_>, lambda: f64) -> Result<Self> {
+        let (scaled, triangle) = cholesky::shifted_triangle(system, lambda)?;
+        let (n, triangle) = (system.a.nrows(), Triangular(triangle));
+        // Any power of two that the two sides do not share goes half to each.
+        let scale = |(i, _): (usize, usize)| {
+            (f64::from(scaled.row_exponents[i] + scaled.column_exponents[i]) / 2.0).exp2()
+        };
+        let error = entry_error(n) * inverse_norm(&triangle, n);
+        Ok(Self { triangle, scale: Array2::from_shape_fn((n, 1), scale), error, removed: OnceLock::new() })
+    }
+}
+
+pub(super) struct KernelPosterior<'p> {
+    pub system: ShiftedSystem<'p>,
+    pub lambda: f64,
+    pub factor: &'p KernelFactor,
+    /// That of the caller's entries.
+    pub epsilon: f64,
+}
+
+impl KernelPosterior<'_> {
+    pub fn l(&self) -> Array2<f64> {
+        self.system.l.map_or_else(|| Array2::eye(self.system.a.nrows()), Matrix::to_array)
+    }
+
+    fn refined(&self, columns: &Array2<f64>) -> Result<Array2<f64>> {
+        let driver = Driver::new(
+            RealProblem::Shifted(self.system),
+            Request::Auto,
+            Some(REFINED_TOLERANCE),
+            Purpose::Other,
+        )?;
+        Ok(driver
+            .solve(&Targets::unchecked(Matrix::vectors(columns.view())), None, self.lambda, Output::X)?
+            .x)
+    }
+
+    /// S⁻¹·`columns`.
+    fn solve(&self, columns: Array2<f64>) -> Result<Array2<f64>> {
+        if self.factor.error > UNREFINED_ERROR {
+            return self.refined(&columns);
+        }
+        let mut scaled = columns * &self.factor.scale;
+        self.factor.triangle.apply(&mut scaled);
+        Ok(scaled * &self.factor.scale)
+    }
+
+    pub fn removed(&self) -> Result<&Array2<f64>> {
+        threads::try_cached(&self.factor.removed, || self.solve(self.l() * self.lambda))
+    }
+
+    /// m − tr H, if the factor has its digits.
+    pub fn rows_left(&self) -> Result<Option<f64>> {
+        if self.factor.error > STATISTIC_TOLERANCE {
+            return Ok(None);
+        }
+        Ok(Some(match self.system.l {
+            Some(_) => self.removed()?.diag().sum(),
+            None => norm(
+                &(inverse_upper(self.factor.triangle.0.view()) * &self.factor.scale * self.lambda.sqrt()),
+            )
+            .powi(2),
+        }))
+    }
+
+    /// The covariance of the function at the training points, over σ². It is AS⁻¹L = L − λLS⁻¹L, and a row cancels
+    /// less in the form where the smaller of A and λL multiplies.
+    pub fn covariance(&self) -> Result<Array2<f64>> {
+        let (a, l, removed) = (self.system.a.to_array(), self.l(), self.removed()?);
+        let ratios = &a.diag() / &l.diag() / self.lambda;
+        let by_kernel =
+            ratios.iter().any(|&ratio| ratio < 1.0).then(|| matmul(a.view(), removed.view()) / self.lambda);
+        let by_noise =
+            if self.system.l.is_none() { l - removed } else { &l - matmul(l.view(), removed.view()) };
+        let mut covariance = Array2::from_shape_fn(a.dim(), |(i, j)| {
+            let place = if (ratios[i], i) < (ratios[j], j) { (i, j) } else { (j, i) };
+            by_kernel.as_ref().filter(|_| ratios[place.0] < 1.0).unwrap_or(&by_noise)[place]
+        });
+        for (i, variance) in covariance.diag_mut().into_iter().enumerate() {
+            *variance = self.checked("a", i, *variance * self.lambda, a[(i, i)])? / self.lambda;
+        }
+        Ok(covariance)
+    }
+
+    /// A `variance` that rounding has made negative is 0. The entries of a kernel are allowed half their digits.
+    fn checked(&self, name: &str, point: usize, variance: f64, prior: f64) -> Result<f64> {
+        if variance >= -self.epsilon.sqrt() * prior.abs() {
+            return Ok(variance.max(0.0));
+        }
+        Err(indefinite!(
+            None,
+            "`{name}` gives point {point} a negative variance, so it does not come from a semidefinite kernel; compute every argument with the same kernel"
+        ))
+    }
+
+    /// c − kᵀS⁻¹k, for each row k of `cross` and entry c of `prior`.
+    pub fn unexplained(&self, cross: Matrix<'_>, prior: &ArrayRef1<f64>) -> Result<Array1<f64>> {
+        let mut explained = Array1::zeros(prior.len());
+        // A block as large as the factor keeps the solve at the speed of a matrix product.
+        for rows in threads::blocks(0..cross.nrows(), cross.ncols().max(MIN_BLOCK)) {
+            let mut columns = cross.rows(rows.clone()).to_array_any_order().reversed_axes();
+            columns *= &self.factor.scale;
+            solve_upper_transposed(self.factor.triangle.0.view(), columns.view_mut());
+            let mut block = column_norms(&columns).pow2();
+            let is_doubtful = |&k: &usize| {
+                self.factor.error * block[k] > STATISTIC_TOLERANCE * (prior[rows.start + k] - block[k])
+            };
+            let doubtful: Vec<usize> = (0..rows.len()).filter(is_doubtful).collect();
+            if !doubtful.is_empty() {
+                let columns =
+                    cross.rows(rows.clone()).to_array_any_order().select(Axis(0), &doubtful).reversed_axes();
+                let squares = (self.refined(&columns)? * columns).sum_axis(Axis(0));
+                doubtful.iter().zip(squares).for_each(|(&k, square)| block[k] = square);
+            }
+            explained.slice_mut(s![rows]).assign(&block);
+        }
+        (0..prior.len())
+            .map(|k| self.checked("prior_variances", k, prior[k] - explained[k], prior[k]))
+            .collect()
+    }
+}

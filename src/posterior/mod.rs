@@ -1,0 +1,9 @@
+//! The Gaussian posterior for which the regularised solution is the mean.
+
+mod evidence;
+mod kernel;
+mod public;
+mod regression;
+mod root;
+
+pub use self::public::Posterior;

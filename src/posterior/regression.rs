@@ -1,0 +1,147 @@
+//! The posterior of least squares: x is Gaussian with the covariance σ²H⁻¹, for H = AᵀWA + λM.
+//!
+//! A functional and a sample each take one solve with H, so a large problem has them by iteration.
+
+use std::sync::{Mutex, OnceLock, PoisonError};
+
+use ndarray::ArrayViewMut1;
+
+use super::root::InverseRoot;
+use crate::auto::{AFFORDABLE_ORDER, is_decomposed};
+use crate::backend::matmul;
+use crate::krylov::{ConjugateGradient, IterativeOptions, IterativeSolver, System};
+use crate::matrix::{FnOperator, Operand};
+use crate::penalty::Form;
+use crate::prelude::*;
+use crate::problem::{RealProblem, Regression, Sealed, Shifted};
+use crate::spectral::{STATISTIC_TOLERANCE, inaccurate};
+
+/// The vectors of random signs that estimate tr H. The error of m − tr H is then at most √(2/(8·(m − tr H))) of it.
+const PROBES: usize = 8;
+
+pub(super) struct RegressionPosterior<'p> {
+    pub problem: Regression<'p>,
+    pub lambda: f64,
+    pub root: &'p OnceLock<InverseRoot>,
+}
+
+impl RegressionPosterior<'_> {
+    fn real(&self) -> RealProblem<'_> {
+        RealProblem::Regression(self.problem)
+    }
+
+    /// Whether what an iteration could also give comes from the root.
+    fn is_small(&self) -> bool {
+        !self.real().has_operator() && self.problem.a.ncols() <= AFFORDABLE_ORDER
+    }
+
+    pub fn root(&self) -> Result<&InverseRoot> {
+        if self.real().has_operator() || check::order("a", self.problem.a.ncols(), 1).is_err() {
+            return Err(invalid!(
+                "a",
+                "is too large for this figure, which needs a dense factor; use `variance_of` for a few unknowns, or the spread of `samples` for all"
+            ));
+        }
+        threads::try_cached(self.root, || InverseRoot::new(self.problem, self.lambda))
+    }
+
+    /// m − tr H, unless a decomposition can give it better.
+    pub fn rows_left(&self) -> Result<Option<f64>> {
+        let (m, n) = (self.problem.observations() as f64, self.problem.a.ncols() as f64);
+        if self.is_small() {
+            let root = self.root()?;
+            let left = m - n + root.removed.sum();
+            return Ok((m >= n || root.error * n <= STATISTIC_TOLERANCE * left).then_some(left));
+        }
+        if is_decomposed(&self.real(), false) {
+            return Ok(None);
+        }
+        let mut system = System::new(&self.real(), self.lambda, None)?;
+        let mut signs = Array2::zeros((system.shape().0, PROBES).f());
+        for (k, mut column) in signs.columns_mut().into_iter().enumerate() {
+            column
+                .iter_mut()
+                .zip(system.on_live_rows(random_signs(k)))
+                .for_each(|(entry, sign)| *entry = sign);
+        }
+        let sides = brought_back(&mut system, &signs)?;
+        Ok(Some(m - (self.solve(system, &sides)? * sides).sum() / PROBES as f64))
+    }
+
+    /// H⁻¹·`sides`, in the units of `system`.
+    fn solve(&self, system: System<'_>, sides: &Array2<f64>) -> Result<Array2<f64>> {
+        let (n, system) = (sides.nrows(), Mutex::new(system));
+        let times = |x: ArrayView1<'_, f64>, out: ArrayViewMut1<'_, f64>| {
+            let (x, out) = x.to_slice().zip(out.into_slice()).expect("an operator gets contiguous vectors");
+            system.lock().unwrap_or_else(PoisonError::into_inner).times(x, out)
+        };
+        let matrix = FnOperator::new((n, n), times, times);
+        let options =
+            IterativeOptions { tolerance: Some(STATISTIC_TOLERANCE), ..IterativeOptions::default() };
+        let solver = IterativeSolver::new(
+            ConjugateGradient::new(),
+            Shifted::new(Operand::operator(&matrix)).real(),
+            &options,
+            0.0,
+        );
+        match solver.answer(Matrix::vectors(sides.view())) {
+            Ok(answer)
+                if answer.report.error_estimate
+                    <= 2.0 * STATISTIC_TOLERANCE.max(self.problem.a.epsilon().sqrt()) =>
+            {
+                Ok(answer.x)
+            }
+            Err(error) if error.kind() == ErrorKind::Other => Err(error),
+            _ => Err(inaccurate(self.lambda)),
+        }
+    }
+
+    /// √(cᵀH⁻¹c).
+    pub fn deviation_of(&self, c: Array2<f64>) -> Result<f64> {
+        if self.is_small() {
+            let root = self.root()?;
+            let scaled = Array2::from_shape_fn(c.dim(), |(j, _)| scalbn(c[(j, 0)], root.exponents[j]));
+            return Ok(norm(&matmul(root.matrix.t(), scaled.view())));
+        }
+        let (system, size) = (System::new(&self.real(), self.lambda, None)?, norm(&c).max(f64::MIN_POSITIVE));
+        let (e, c) = (system.exponent, c / size);
+        Ok(scalbn((self.solve(system, &c)? * c).sum().sqrt() * size, -e))
+    }
+
+    /// Draws of x less its mean. With B = [√W·A; √λ·L] and white z, H⁻¹Bᵀz has the covariance H⁻¹ (Papandreou and
+    /// Yuille 2010).
+    pub fn draws(&self, sigma: f64, count: usize, seed: u64) -> Result<Array2<f64>> {
+        let (n, mut normal) = (self.problem.a.ncols(), normal_numbers(seed));
+        if self.is_small() || matches!(self.problem.penalty, Form::Quadratic(_)) {
+            let root = self.root().map_err(|error| match self.is_small() {
+                true => error,
+                false => invalid!(
+                    "penalty",
+                    "is xᴴMx, but samples of so large a problem need its root; use `Penalty::norm_of`"
+                ),
+            })?;
+            return Ok(root.times(sigma, Some(&Array2::from_shape_simple_fn((n, count).f(), normal))));
+        }
+        let (mut system, mut sides) =
+            (System::new(&self.real(), self.lambda, None)?, Array2::zeros((n, count).f()));
+        for mut side in sides.columns_mut() {
+            let white = Array2::from_shape_simple_fn((system.shape().0, 1), &mut normal);
+            side.assign(&brought_back(&mut system, &white)?.column(0));
+        }
+        let factor = scalbn(sigma, -system.exponent);
+        Ok(self.solve(system, &sides)? * factor)
+    }
+}
+
+/// Bᵀ·`columns`, which are contiguous.
+fn brought_back(system: &mut System<'_>, columns: &Array2<f64>) -> Result<Array2<f64>> {
+    let mut sides = Array2::zeros((system.shape().1, columns.ncols()).f());
+    for (column, side) in columns.columns().into_iter().zip(sides.columns_mut()) {
+        system.stacked_transposed(
+            &column.to_vec(),
+            0.0,
+            side.into_slice().expect("columns are contiguous"),
+        )?;
+    }
+    Ok(sides)
+}
