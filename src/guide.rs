@@ -9,9 +9,14 @@
 pub mod solvers {}
 
 /// [accuracy]: crate::guide::accuracy
+/// [large-problems]: crate::guide::large_problems#choosing-λ
+/// [uncertainty]: crate::guide::uncertainty#correlated-noise
 ///
 #[doc = include_str!("../docs/choosing-lambda.md")]
 pub mod choosing_lambda {}
+
+#[doc = include_str!("../docs/uncertainty.md")]
+pub mod uncertainty {}
 
 /// [accuracy]: crate::guide::accuracy
 ///

@@ -9,6 +9,7 @@ from sklearn.linear_model import GammaRegressor, LogisticRegression, PoissonRegr
 
 import gsl
 import tikhonov_peers as ours
+from inverse import INVERSE_CASES
 
 
 def normal_equations(a, y, shift):
@@ -245,4 +246,5 @@ CASES = [
     smoothing(1_000_000),
     streaming(1_000),
     streaming(10_000),
+    *INVERSE_CASES,
 ]

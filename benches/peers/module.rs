@@ -5,8 +5,8 @@ mod rivals;
 use ndarray::Axis;
 use ndarray_tikhonov::sprs::CsMat;
 use ndarray_tikhonov::{
-    Accumulator, Bounded, Criterion, Family, Glm, LambdaPath, LeastSquares, Lsmr, Penalty, Ridge, Solution,
-    Solver,
+    Accumulator, Bounded, Criterion, Family, Glm, LambdaPath, LeastSquares, Lsmr, Penalty, Ridge, Shifted,
+    Solution, Solver,
 };
 use numpy::{PyArrayDyn, PyReadonlyArray1, PyReadonlyArray2, PyReadonlyArrayDyn};
 use pyo3::exceptions::PyValueError;
@@ -106,6 +106,21 @@ mod tikhonov_peers {
             answer(y.py(), solution.map(Solution::into_x))
         }
 
+        fn image_lambda(&self, y: PyReadonlyArray1<'_, f64>, side: usize) -> Option<f64> {
+            let problem = LeastSquares::new(&self.0).penalty(Penalty::grid_difference(1, (side, side)));
+            problem.solve_tuned(&y.as_array(), Criterion::default()).ok().map(|solution| solution.lambda())
+        }
+
+        /// Tuned, or by `Lsmr` at a given λ.
+        fn image<'py>(&self, y: Targets<'py>, side: usize, lambda: Option<f64>) -> Answer<'py> {
+            let problem = LeastSquares::new(&self.0).penalty(Penalty::grid_difference(1, (side, side)));
+            let solution = match lambda {
+                Some(lambda) => Lsmr::new().solve(&problem, &y.as_array(), lambda),
+                None => problem.solve_tuned(&y.as_array(), Criterion::default()),
+            };
+            answer(y.py(), solution.map(Solution::into_x))
+        }
+
         fn smooth<'py>(&self, y: Targets<'py>, lambda: f64) -> Answer<'py> {
             let problem = LeastSquares::new(&self.0).penalty(Penalty::difference(2));
             answer(y.py(), problem.solve(&y.as_array(), lambda).map(Solution::into_x))
@@ -121,6 +136,24 @@ mod tikhonov_peers {
         );
         let solution = batches.try_for_each(|(a, y)| rows.push(a, &y)).and_then(|()| rows.solve(lambda));
         answer(py, solution.map(Solution::into_x))
+    }
+
+    /// The means and the standard deviations at new points, in two rows.
+    #[pyfunction]
+    fn gaussian_process<'py>(
+        a: Matrix<'py>,
+        y: PyReadonlyArray1<'py, f64>,
+        lambda: f64,
+        cross: Matrix<'py>,
+        prior: PyReadonlyArray1<'py, f64>,
+    ) -> Answer<'py> {
+        let (problem, y, cross) = (Shifted::new(a.as_array()), y.as_array(), cross.as_array());
+        let both = || {
+            let posterior = problem.posterior(&y, lambda)?.with_noise(lambda.sqrt())?;
+            let variances = posterior.predictive_variances(cross, &prior.as_array())?;
+            Ok(ndarray::stack![Axis(0), posterior.predictive_means(cross)?, variances.sqrt()].into_dyn())
+        };
+        answer(a.py(), both())
     }
 
     #[pyfunction]

@@ -7,7 +7,7 @@ use std::mem::replace;
 
 use super::estimator::lengths;
 use super::product::Product;
-use super::vectors::{combine, length, scale};
+use super::vectors::{combine, length, normalize, scale};
 use crate::matrix::Csr;
 use crate::penalty::{Form, ScaledPenalty};
 use crate::prelude::*;
@@ -274,6 +274,17 @@ impl<'s> System<'s> {
         }
         data.shrink_to_fit();
         Ok((data, penalty))
+    }
+
+    /// About the largest eigenvalue of the data's part of H: its Rayleigh quotient along Aᵀ·`target`.
+    pub fn data_norm(&mut self, target: &[f64]) -> Result<f64> {
+        let (mut long, mut along) = (target.to_vec(), vec![0.0; self.a.shape.1]);
+        long.resize(self.down.len(), 0.0);
+        self.bring_back(long, &mut along)?;
+        let size = length(&along);
+        normalize(&mut along, size);
+        let (image, _) = self.images(&along)?;
+        Ok(dot(&image, if self.is_shifted { &along } else { &image }))
     }
 
     /// About the mean of the penalty's diagonal, with each unknown times the size of its column.

@@ -23,11 +23,13 @@ pub(super) struct Evidence<'a> {
     y: Array2<f64>,
     pub lambda: f64,
     answer: OnceLock<Answer>,
+    weights: OnceLock<Array2<f64>>,
     sigma: OnceLock<f64>,
     root: OnceLock<InverseRoot>,
     kernel: OnceLock<KernelFactor>,
 }
 
+#[expect(clippy::large_enum_variant, reason = "views only, and there is one for each call")]
 pub(super) enum ProblemKind<'p> {
     Regression(RegressionPosterior<'p>),
     Kernel(KernelPosterior<'p>),
@@ -54,8 +56,8 @@ impl<'a> Evidence<'a> {
                 stored = stored.in_double()?;
             }
         }
-        let (answer, sigma, root, kernel) = Default::default();
-        let evidence = Self { given, stored, y: y.to_array(), lambda, answer, sigma, root, kernel };
+        let (answer, weights, sigma, root, kernel) = Default::default();
+        let evidence = Self { given, stored, y: y.to_array(), lambda, answer, weights, sigma, root, kernel };
         evidence.kind()?;
         Ok(evidence)
     }
@@ -80,7 +82,12 @@ impl<'a> Evidence<'a> {
         Ok(ProblemKind::Kernel(KernelPosterior { system, lambda, factor, epsilon: self.given.a().epsilon() }))
     }
 
-    /// In double precision, also for data in single.
+    /// The solution of a kernel's system, by the factor that is at hand.
+    pub fn weights(&self, kernel: &KernelPosterior<'_>) -> Result<&Array2<f64>> {
+        threads::try_cached(&self.weights, || kernel.solve(self.y.clone()))
+    }
+
+    /// For least squares. It is in double precision, also for data in single.
     fn answer(&self) -> Result<&Answer> {
         threads::try_cached(&self.answer, || {
             let (problem, y) = (self.problem(), Matrix::vectors(self.y.view()));
@@ -91,7 +98,7 @@ impl<'a> Evidence<'a> {
 
     /// y − Ax = λLx, for a kernel.
     fn kernel_residual(&self, kernel: &KernelPosterior<'_>) -> Result<Array2<f64>> {
-        let x = &self.answer()?.x * self.lambda;
+        let x = self.weights(kernel)? * self.lambda;
         Ok(if kernel.system.l.is_some() { matmul(kernel.l().view(), x.view()) } else { x })
     }
 
@@ -123,7 +130,7 @@ impl<'a> Evidence<'a> {
                 )
             }
             ProblemKind::Kernel(kernel) => {
-                let (residual, x) = (self.kernel_residual(&kernel)?, &self.answer()?.x * self.lambda);
+                let (residual, x) = (self.kernel_residual(&kernel)?, self.weights(&kernel)? * self.lambda);
                 let size = max_abs(&x).max(f64::MIN_POSITIVE);
                 (((residual / size) * (x / size)).sum().sqrt() * size, kernel.rows_left()?)
             }

@@ -72,7 +72,7 @@ impl KernelPosterior<'_> {
     }
 
     /// S⁻¹·`columns`.
-    fn solve(&self, columns: Array2<f64>) -> Result<Array2<f64>> {
+    pub fn solve(&self, columns: Array2<f64>) -> Result<Array2<f64>> {
         if self.factor.error > UNREFINED_ERROR {
             return self.refined(&columns);
         }

@@ -5,6 +5,7 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 
 use super::evidence::{Evidence, ProblemKind};
+use super::kernel::KernelPosterior;
 use crate::backend::matmul;
 use crate::matrix::{Operand, from_real, typed_number, typed_vector};
 use crate::prelude::*;
@@ -236,9 +237,45 @@ impl<'a, T: Scalar<Real = T>> Posterior<'a, T> {
         from_real((draws + self.shared.mean()?).view(), "the samples")
     }
 
-    /// For a Gaussian process: the variance of the function at new points, without the noise of a new y. `cross` has
-    /// a row for each, with its kernel values against the training points. `prior_variances` has its kernel value
-    /// against itself. The means there are `cross` times the x of [`Shifted::solve`].
+    /// For a Gaussian process: the mean of the function at new points. `cross` has a row for each, with its kernel
+    /// values against the training points.
+    ///
+    /// See [the example](Self::predictive_variances).
+    ///
+    /// # Errors
+    ///
+    /// For the posterior of least squares, or if `cross` has the wrong shape or is not finite.
+    pub fn predictive_means<'c>(&self, cross: impl Into<Operand<'c, T>>) -> Result<Array1<T>> {
+        let cross = cross.into().real();
+        let (x, mut means) = (self.shared.weights(&self.kernel_for(&cross)?)?, Array1::zeros(cross.nrows()));
+        cross.for_each_block(|rows, block| {
+            means.slice_mut(s![rows]).assign(&matmul(block, x.view()).column(0))
+        });
+        typed_vector(&means, "the means")
+    }
+
+    fn kernel_for(&self, cross: &Matrix<'_>) -> Result<KernelPosterior<'_>> {
+        let ProblemKind::Kernel(kernel) = self.shared.kind()? else {
+            return Err(invalid!(
+                "cross",
+                "is for a Gaussian process, but this is the posterior of least squares; pass a new row to `variance_of`"
+            ));
+        };
+        let (columns, n) = (cross.ncols(), kernel.system.a.nrows());
+        if columns != n {
+            return Err(invalid!(
+                "cross",
+                "has {columns} columns, but there are {n} training points; it needs one for each"
+            ));
+        }
+        cross.check_stored("cross")?;
+        check::dense_size("cross", cross)?;
+        check::finite("cross", cross).map(|()| kernel)
+    }
+
+    /// For a Gaussian process: the variance of the function at new points, without the noise of a new y.
+    /// `cross` is as for the [means](Self::predictive_means), and `prior_variances` has the kernel value of each
+    /// point against itself.
     ///
     /// # Errors
     ///
@@ -257,6 +294,7 @@ impl<'a, T: Scalar<Real = T>> Posterior<'a, T> {
     /// let posterior = Shifted::new(&a).posterior(&t.sin(), 0.01)?.with_noise(0.1)?;
     /// let variances = posterior.predictive_variances(&kernel(&new), &Array1::ones(2))?;
     /// assert!(variances[0] < 0.02 && variances[1] > 0.99);
+    /// assert!((posterior.predictive_means(&kernel(&new))?[0] - 1.1_f64.sin()).abs() < 0.05);
     /// # Ok::<(), ndarray_tikhonov::Error>(())
     /// ```
     pub fn predictive_variances<'c>(
@@ -264,21 +302,9 @@ impl<'a, T: Scalar<Real = T>> Posterior<'a, T> {
         cross: impl Into<Operand<'c, T>>,
         prior_variances: &ArrayRef1<T>,
     ) -> Result<Array1<T>> {
-        let ProblemKind::Kernel(kernel) = self.shared.kind()? else {
-            return Err(invalid!(
-                "cross",
-                "is for a Gaussian process, but this is the posterior of least squares; pass a new row to `variance_of`"
-            ));
-        };
         let (cross, prior) =
-            (cross.into().stored("cross")?, Matrix::vectors(prior_variances.view().insert_axis(Axis(1))));
-        let ((points, columns), n) = (cross.stored_dim(), kernel.system.a.nrows());
-        if columns != n {
-            return Err(invalid!(
-                "cross",
-                "has {columns} columns, but there are {n} training points; it needs one for each"
-            ));
-        }
+            (cross.into().real(), Matrix::vectors(prior_variances.view().insert_axis(Axis(1))));
+        let (kernel, points) = (self.kernel_for(&cross)?, cross.nrows());
         if prior_variances.len() != points {
             return Err(invalid!(
                 "prior_variances",
@@ -286,8 +312,7 @@ impl<'a, T: Scalar<Real = T>> Posterior<'a, T> {
                 prior_variances.len()
             ));
         }
-        check::dense_size("cross", &cross)?;
-        check::finite("cross", &cross)?;
+
         check::nonnegative("prior_variances", &prior)?;
         let unit = (self.noise()? / kernel.lambda.sqrt()).powi(2);
         typed_vector(&(kernel.unexplained(cross, &prior.to_array().column(0))? * unit), "the variances")

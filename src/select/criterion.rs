@@ -9,9 +9,9 @@ use crate::prelude::*;
 /// Each row of positive weight counts as one observation, and residuals are weighted. Below, r is
 /// the residual, m the number of observations, and H the matrix that maps y to the fitted values.
 ///
-/// **Correlated noise or repeated measurements fool every rule that learns from the data**, except
-/// [`k_fold`](Self::k_fold) and [`grouped`](Self::grouped) with folds that keep the related rows
-/// together. The others take such noise for signal, and choose too small a λ.
+/// **Correlated noise fools every rule that learns from the data**: they take it for signal, and choose too small
+/// a λ. Apply a [`Whitening`](crate::Whitening) first. If the correlation is unknown, use [`k_fold`](Self::k_fold)
+/// or [`grouped`](Self::grouped), with folds that keep the related rows together.
 ///
 /// # Example: hold out one patient at a time
 ///

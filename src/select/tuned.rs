@@ -1,19 +1,20 @@
 //! λ and x in one call, for a problem of any size.
 
-use super::criterion::Criterion;
+use super::criterion::{Criterion, Rule};
 use super::dense::DensePath;
 use super::path::Scope;
 use super::projection::RationalKrylov;
 use super::search;
 use crate::auto::{
-    AFFORDABLE_ORDER, AutoIteration, Driver, Output, Request, WithEntries, is_decomposed, solve_bounded,
+    AFFORDABLE_ORDER, AutoIteration, Output, Request, WithEntries, automatic_answer, is_decomposed,
+    solve_bounded,
 };
 use crate::krylov::IterativeOptions;
 use crate::matrix::as_columns;
 use crate::penalty::Form;
 use crate::prelude::*;
 use crate::problem::{Bounded, LeastSquares, Purpose, RealProblem, Regression, Sealed, Shifted, Targets};
-use crate::select::criterion::Rule;
+
 use crate::solution::{Answer, Optimum, Selection, Solution};
 
 /// Up to this order, the entries of an operator take no more products than a projection.
@@ -167,22 +168,20 @@ fn with_choice<R>(
 pub(super) fn tuned(problem: RealProblem<'_>, y: Matrix<'_>, criterion: &Criterion) -> Result<Answer> {
     with_choice(problem, y, criterion, |chooser, y, selection| {
         let lambda = selection.lambda;
+        let by_factor = || automatic_answer(problem, (Request::Auto, None), y.values, lambda, Output::Report);
         let answer = match chooser {
             Chooser::Path(dense) => dense.solve(y, lambda)?,
-            Chooser::Projection(projection) if projection.is_factoring() => Driver::new(
-                problem,
-                Request::Auto,
-                None,
-                Purpose::Solve,
-            )?
-            .solve_for(y, None, lambda, Output::Report, true)?,
+            Chooser::Projection(projection) if projection.is_factoring() => by_factor()?,
             Chooser::Projection(projection) => {
-                let start = (y.values.ncols() == 1).then(|| projection.solution(lambda).insert_axis(Axis(1)));
+                let start = (y.values.ncols() == 1).then(|| projection.solution(lambda));
                 let options = IterativeOptions {
                     start: start.as_ref().map(|x| Matrix::vectors(x.view())),
                     ..Default::default()
                 };
-                AutoIteration { problem, options, lambda }.answer(y.values)?
+                let iterated = AutoIteration { problem, options, lambda }.answer(y.values);
+                iterated.or_else(|error| {
+                    if problem.has_operator() { Err(error) } else { by_factor().map_err(|_| error) }
+                })?
             }
         };
         Ok(Answer { selection: Some(selection), ..answer })

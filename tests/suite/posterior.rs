@@ -119,6 +119,8 @@ fn a_gaussian_process_agrees_with_exact_arithmetic() {
             &(real(&hat.dot(&Exact::new(l))) * lambda),
             SIX_DIGITS,
         );
+        let means = real(&Exact::new(&cross).dot(&x)).remove_axis(Axis(1));
+        assert!(distance(&found.predictive_means(&cross).unwrap(), &means) <= SIX_DIGITS, "{lambda}");
         let explained = Exact::new(&cross).dot(&inverse).dot(&Exact::new(&cross).adjoint());
         let expected = real(&Exact::identity(4).scaled(|_| 5.0).plus(-1.0, &explained)).diag().to_owned();
         let variances = found.predictive_variances(&cross, &Array1::from_elem(4, 5.0)).unwrap();

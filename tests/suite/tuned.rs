@@ -117,8 +117,14 @@ fn a_large_operator_gets_nearly_the_choice_of_its_blocks() {
             problem.solve_tuned(&long, criterion.clone()).unwrap(),
             problem.clone().prior(&prior).solve_tuned(&both, criterion).unwrap(),
         );
-        // The solves behind a choice are rough, and rounding sends them different ways.
-        assert_within(two.lambda(), one.lambda(), 1.1, "two targets");
+        // The solves behind a choice are rough, so it is the error at λ that agrees, and not λ to many digits.
+        let error = |lambda: f64| {
+            distance(
+                problem.solve(&long, lambda).unwrap().x(),
+                &Array1::from_shape_fn(40 * copies, |j| x[j % 40]),
+            )
+        };
+        assert_within(error(two.lambda()), error(one.lambda()), 1.02, "two targets");
         assert!(
             distance(&(&two.x().column(0) - &prior), problem.solve(&long, two.lambda()).unwrap().x()) <= 1e-8
         );
@@ -283,4 +289,29 @@ fn a_long_series_is_smoothed_by_sparse_factors() {
         assert_eq!(found.method(), Method::Cholesky);
         assert_within(distance(found.x(), &x), best, 1.2, criterion);
     }
+}
+
+/// Weights, a prior and each element type, on both roads of a large sparse problem.
+#[cfg(feature = "sparse")]
+#[test]
+fn a_large_sparse_problem_takes_every_argument() {
+    fn check<T: Element>() {
+        let (random, n) = (&mut Random::new(12), 3000);
+        let a = sprs::CsMat::new((n, n), (0..=n).collect(), (0..n).collect(), vec![T::of(2e3); n]);
+        let weights = Array1::from_shape_fn(n, |i| T::Real::of(f64::from(i % 10 != 3) * 4.0));
+        let prior = random.vector::<T>(n);
+        for (waves, method) in [(1500.0, Method::Lsmr), (10.0, Method::Cholesky)] {
+            let wave = Array1::linspace(0.0_f64, waves, n).sin().mapv(T::of);
+            let y = (noisy(random, wave.clone(), 0.3) + &prior).mapv(|y| y * T::of(2e3));
+            let problem = least_squares(&a).weights(&weights).prior(&prior).penalty(Penalty::difference(2));
+            let error = |x: Array1<T>| distance(&(x - &prior), &wave);
+            let best = Array1::logspace(10.0, 6.0, 16.0, 21)
+                .mapv(|lambda| error(problem.solve(&y, lambda).unwrap().into_x()));
+            let found = problem.solve_tuned(&y, Criterion::default()).unwrap();
+            assert_eq!(found.method(), method);
+            assert_within(error(found.into_x()), best.fold(f64::MAX, |a, &b| b.min(a)), 1.2, waves);
+        }
+    }
+    check::<f64>();
+    check::<num_complex::Complex32>();
 }

@@ -188,7 +188,11 @@ impl<'s> RationalKrylov<'s> {
     }
 
     fn search(&mut self, criterion: &Criterion) -> Result<Selection> {
-        let mut next = Some(0);
+        // The equations are best conditioned where the penalty is as large as the top of the data.
+        let top =
+            self.targets.first().map_or(Ok(1.0), |space| self.solver.system.data_norm(&space.target))?;
+        let first = (top.max(1.0).log(RATIO) as i32 - 1).clamp(0, GREATEST_POLE);
+        let mut next = Some(first);
         loop {
             let nodes = self.nodes();
             let selection = self.look(criterion, &nodes);
@@ -231,7 +235,7 @@ impl<'s> RationalKrylov<'s> {
             let Some(pole) = next else { continue };
             let is_solved = self.solve_at(pole, 0)?;
             let (least, greatest) =
-                self.poles.first().copied().zip(self.poles.last().copied()).unwrap_or((0, 0));
+                self.poles.first().copied().zip(self.poles.last().copied()).unwrap_or((first, first));
             if !is_solved && pole <= least {
                 (self.reach.0, self.has_given_out[0]) = (least, true);
             }
@@ -247,7 +251,7 @@ impl<'s> RationalKrylov<'s> {
         let is_cut_short = match selection.optimum {
             Optimum::LowerEnd => self.has_given_out[0],
             Optimum::UpperEnd => self.has_given_out[1],
-            _ => self.has_given_out[0] && self.reach.0 == 0,
+            _ => self.has_given_out[0] && self.poles.len() == 1,
         };
         let limit = self.solver.limit();
         let remedy = if limit < MAX_STEPS { "raise `max_iterations`, or give λ" } else { "give λ" };
@@ -260,13 +264,14 @@ impl<'s> RationalKrylov<'s> {
         self.solver.is_factoring()
     }
 
-    /// The projection's x for the first target, in the caller's units and without the prior.
-    pub fn solution(&self, lambda: f64) -> Array1<f64> {
+    /// The projection's x for the first target, as a column in the caller's units.
+    pub fn solution(&self, lambda: f64) -> Array2<f64> {
         let system = &self.solver.system;
-        self.targets[0]
-            .solution(system, lambda / self.unit)
+        let x = Array1::from(self.targets[0].solution(system, lambda / self.unit)).insert_axis(Axis(1));
+        system
+            .problem
+            .prior()
             .iter()
-            .map(|&x| scalbn(x, -system.x_exponent))
-            .collect()
+            .fold(x.mapv(|x| scalbn(x, -system.x_exponent)), |x, prior| x + prior.to_array())
     }
 }
