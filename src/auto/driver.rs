@@ -7,7 +7,7 @@ use super::rules::{Algorithm, Choice, Request, choose};
 #[cfg(feature = "sparse")]
 use crate::backend::{SparseOrdering, is_too_much_fill};
 #[cfg(feature = "sparse")]
-use crate::direct::sparse_cholesky;
+use crate::direct::sparse;
 use crate::direct::{
     Attempt, Factored, PencilCache, SmallProblem, cholesky, eigen_shift, in_single_precision, lu, qr, svd,
 };
@@ -27,6 +27,11 @@ pub(crate) const REMAINDER_TOLERANCE: f64 = 1e-24;
 const CHEAP_PASS: f64 = 1e7;
 /// The errors of its inverse at which a Gram matrix still serves the statistics: where QR is cheap, and elsewhere.
 const GRAM_TOLERANCES: [f64; 2] = [1e-13, 1e-9];
+
+/// The most columns that a row of a banded problem spans, which admits differences of any order. Rotations take
+/// several times the work of Cholesky's method, and at a greater width that outweighs its ordering.
+#[cfg(feature = "sparse")]
+const MAX_BANDWIDTH: usize = 33;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Output {
@@ -138,6 +143,10 @@ impl<'a> Driver<'a> {
                 Ok(Some(Factored::new(SmallProblem(problem.a, lambda), Method::Cholesky)))
             }
             Algorithm::SingleCholesky => Ok(in_single_precision(problem, lambda)),
+            #[cfg(feature = "sparse")]
+            Algorithm::BandedQr => Ok(sparse::banded_qr(normal()?, MAX_BANDWIDTH)),
+            #[cfg(not(feature = "sparse"))]
+            Algorithm::BandedQr => Ok(None),
             Algorithm::TrustedCholesky => cholesky::where_trusted(normal()?),
             Algorithm::Cholesky | Algorithm::SparseCholesky => cholesky::of_normal(normal()?),
             Algorithm::Qr | Algorithm::RankRevealingQr => {
@@ -154,11 +163,10 @@ impl<'a> Driver<'a> {
     fn sparse_factor(&self, is_dual: bool, lambda: f64) -> Attempt<'a> {
         let ordering = &self.orderings[usize::from(lambda == 0.0)];
         let attempt = match self.problem {
-            RealProblem::Regression(problem) => sparse_cholesky::of_normal(
-                NormalMatrix::new(self.form(problem, is_dual, None)?, lambda)?,
-                ordering,
-            ),
-            RealProblem::Shifted(system) => sparse_cholesky::of_shifted(system, lambda, ordering),
+            RealProblem::Regression(problem) => {
+                sparse::cholesky(NormalMatrix::new(self.form(problem, is_dual, None)?, lambda)?, ordering)
+            }
+            RealProblem::Shifted(system) => sparse::of_shifted(system, lambda, ordering),
         };
         attempt.map_err(|error| {
             if is_too_much_fill(&error) { self.problem.advised(error, self.purpose) } else { error }

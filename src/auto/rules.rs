@@ -17,6 +17,7 @@ const MIN_SINGLE_ORDER: usize = 1_000;
 pub(crate) enum Algorithm {
     SmallCholesky,
     SingleCholesky,
+    BandedQr,
     SparseCholesky,
     /// Only where rounding analysis vouches for the factor, since QR then costs less than slow refinement.
     TrustedCholesky,
@@ -87,10 +88,18 @@ pub(crate) fn choose(
     let (least_squares, shifted) = (is_auto && dense && is_squares, is_auto && dense && !is_squares);
     let named = if let Request::Only(algorithm) = request { Some(algorithm) } else { None };
 
+    // At λ = 0 the rank may need deciding, and dependent columns leave a QR factor a pivot that is only rounding.
+    let may_be_banded = sparse && is_squares && !may_lack_root && named.is_none() && lambda > 0.0;
+
     // Where a rule applies, its algorithm, and why.
     let special = [
         (one_ridge_solve && is_small(a.stored_dim()), SmallCholesky, "scaling would cost more than solving"),
         (one_ridge_solve && is_large && is_faer, SingleCholesky, "single precision halves the cubic cost"),
+        (
+            may_be_banded,
+            BandedQr,
+            "a banded QR factor takes linear time, and does not square the condition number",
+        ),
         (sparse, SparseCholesky, "the factor stays sparse"),
     ];
     let general = [

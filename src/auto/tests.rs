@@ -74,9 +74,12 @@ fn a_named_method_is_the_only_one() {
 #[test]
 fn sparse_data_becomes_dense_only_where_that_is_cheap() {
     let count = |a: sprs::CsMat<f64>| choose(&LeastSquares::new(&a).real(), Request::Auto, 1.0, true).count();
-    assert_eq!([100, 100_000].map(sprs::CsMat::eye).map(count), [3, 1]);
+    assert_eq!([100, 100_000].map(sprs::CsMat::eye).map(count), [4, 2]);
+    let identity = sprs::CsMat::<f64>::eye(1600);
+    let smoothing = |penalty| LeastSquares::new(&identity).penalty(penalty);
+    assert_choice(&smoothing(Penalty::difference(3)), 1.0, Algorithm::BandedQr, "linear time");
     assert_choice(
-        &LeastSquares::new(&sprs::CsMat::<f64>::eye(100)),
+        &smoothing(Penalty::grid_difference(1, (40, 40))),
         1.0,
         Algorithm::SparseCholesky,
         "sparse",

@@ -1,6 +1,8 @@
 //! Factorisations of real `f64` matrices, from faer or LAPACK.
 
 mod balance;
+#[cfg(feature = "sparse")]
+mod banded;
 mod bidiagonal;
 mod checked;
 mod dense;
@@ -18,6 +20,8 @@ mod sparse;
 mod tall;
 
 pub(crate) use self::balance::{balanced, strong_components};
+#[cfg(feature = "sparse")]
+pub(crate) use self::banded::BandedTriangle;
 pub(crate) use self::checked::{project_on_singular_vectors, singular_values};
 pub use self::dense::Backend;
 pub(crate) use self::factors::{DiagonalFactor, Diagonalized, MatrixFactor, Triangular};

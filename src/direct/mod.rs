@@ -12,7 +12,7 @@ pub(crate) mod qr;
 mod single;
 mod small;
 #[cfg(feature = "sparse")]
-pub(crate) mod sparse_cholesky;
+pub(crate) mod sparse;
 pub(crate) mod svd;
 
 pub(crate) use self::attempt::{Attempt, Factored, PencilCache};

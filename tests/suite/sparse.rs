@@ -247,7 +247,7 @@ fn ridge_on_data_too_large_to_be_dense() {
 }
 
 #[test]
-fn smoothing_holds_its_digits_until_cholesky_gives_out() {
+fn smoothing_holds_its_digits_beyond_the_reach_of_cholesky() {
     let n = 30_000;
     let (identity, x) =
         (CsMat::<f64>::eye(n), Array1::from_shape_fn(n, |i| (1e3 * (i as f64 / 700.0).sin()).round()));
@@ -264,7 +264,26 @@ fn smoothing_holds_its_digits_until_cholesky_gives_out() {
     for lambda in [1.0, 1e6, 1e14] {
         assert!(distance(smooth.solve(&targets(lambda), lambda).unwrap().x(), &x) <= 1e-12, "{lambda}");
     }
-    assert!(suggested_lambda(&smooth.solve(&x, 1e17).unwrap_err()) < 1e16);
+    assert!(suggested_lambda(&Cholesky::new().solve(&smooth, &x, 1e17).unwrap_err()) < 1e16);
+
+    let (short, y, l) = (
+        CsMat::<f64>::eye(150),
+        x.slice(ndarray::s![..;200]),
+        crate::support::statistics::differences(3, 150),
+    );
+    for lambda in [1e17, 1e23] {
+        let found = least_squares(&short).penalty(Penalty::difference(3)).solve(&y, lambda).unwrap();
+        assert!(exact::shifted(&Array2::eye(150), &l.t().dot(&l), &y, lambda).error_of(found.x()) <= 1e-12);
+    }
+}
+
+#[test]
+fn a_long_gap_is_bridged() {
+    let (identity, y) = (CsMat::<f64>::eye(8000), Array1::from_shape_fn(8000, |i| (i as f64 / 1000.0).sin()));
+    let weights = Array1::from_shape_fn(8000, |i| f64::from(!(500..3500).contains(&i)));
+    let found =
+        least_squares(&identity).weights(&weights).penalty(Penalty::difference(3)).solve(&y, 100.0).unwrap();
+    assert!((found.x()[2000] - 0.896342).abs() < 5e-7);
 }
 
 #[test]

@@ -286,7 +286,7 @@ fn a_long_series_is_smoothed_by_sparse_factors() {
     let best = Array1::logspace(10.0, 6.0, 11.0, 11).mapv(error).fold(f64::MAX, |a, &b| b.min(a));
     for criterion in [Criterion::default(), Criterion::gcv()] {
         let found = problem.solve_tuned(&y, criterion.clone()).unwrap();
-        assert_eq!(found.method(), Method::Cholesky);
+        assert_eq!(found.method(), Method::Qr);
         assert_within(distance(found.x(), &x), best, 1.2, criterion);
     }
 }
@@ -300,7 +300,7 @@ fn a_large_sparse_problem_takes_every_argument() {
         let a = sprs::CsMat::new((n, n), (0..=n).collect(), (0..n).collect(), vec![T::of(2e3); n]);
         let weights = Array1::from_shape_fn(n, |i| T::Real::of(f64::from(i % 10 != 3) * 4.0));
         let prior = random.vector::<T>(n);
-        for (waves, method) in [(1500.0, Method::Lsmr), (10.0, Method::Cholesky)] {
+        for (waves, method) in [(1500.0, Method::Lsmr), (10.0, Method::Qr)] {
             let wave = Array1::linspace(0.0_f64, waves, n).sin().mapv(T::of);
             let y = (noisy(random, wave.clone(), 0.3) + &prior).mapv(|y| y * T::of(2e3));
             let problem = least_squares(&a).weights(&weights).prior(&prior).penalty(Penalty::difference(2));

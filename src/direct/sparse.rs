@@ -1,9 +1,9 @@
-//! Cholesky's method on a sparse A, without a dense matrix.
+//! Factors of a sparse A, without a dense matrix: Cholesky's, and QR if the problem is banded.
 
 use ndarray::array;
 
-use super::attempt::Attempt;
-use crate::backend::{MatrixFactor, SparseOrdering, factor_sparse, matmul};
+use super::attempt::{Attempt, Factored};
+use crate::backend::{BandedTriangle, MatrixFactor, SparseOrdering, factor_sparse, matmul};
 use crate::equations::{NormalMatrix, ShiftedMatrix};
 use crate::kernel::ScaledMatrix;
 use crate::matrix::Csr;
@@ -12,25 +12,66 @@ use crate::problem::ShiftedSystem;
 use crate::refine::ErrorModel;
 use crate::solution::Method;
 
-pub(crate) fn of_normal<'a>(normal: NormalMatrix<'a>, ordering: &SparseOrdering) -> Attempt<'a> {
-    let (tall, n) = (normal.design.tall, normal.order());
-    let m = tall.nrows();
-    let roots = normal.design.weights.as_ref().map_or_else(|| vec![1.0; m], |weights| weights.roots(0..m));
-    let data = ScaledMatrix { matrix: tall, row_scale: Some(&roots), column_scale: Some(&normal.scale) };
-    let root = Csr::collect((m + normal.term.root_rows(), n), |visit| {
-        data.for_each_entry(&mut *visit);
-        normal.term.for_each_root_entry(&mut |i, j, value| visit(m + i, j, value));
-    });
+/// The bound on the rounding of QR allows for this many rotations in a column, whose errors add up at random.
+const TRUSTED_ROTATIONS: usize = 4096;
+
+pub(crate) fn cholesky<'a>(normal: NormalMatrix<'a>, ordering: &SparseOrdering) -> Attempt<'a> {
+    let n = normal.order();
     let plus = Csr::collect((n, n), |visit| normal.term.for_each_quadratic_entry(visit));
-    let Some(mut inverse) = factor_sparse(root, plus, ordering)? else { return Ok(None) };
-    if let Some((p, q)) = tall.centring_factors() {
-        let p: Array1<f64> = p.iter().zip(&roots).map(|(p, root)| p.rounded() * root).collect();
-        let mut border = Array2::zeros((n, 2).f());
-        data.for_each_entry(|i, j, value| border[(j, 0)] += value * p[i]);
-        (0..n).for_each(|j| border[(j, 1)] = q[j].rounded() * normal.scale[j]);
-        inverse = Box::new(Centred::new(inverse, border, p.dot(&p)));
-    }
-    Ok(normal.with_inverse(inverse, ErrorModel::Nothing).factored(Method::Cholesky))
+    let inverse = factor_sparse(stacked_root(&normal), plus, ordering)?;
+    Ok(inverse.and_then(|inverse| centred(normal, inverse, ErrorModel::Nothing, Method::Cholesky)))
+}
+
+/// `None` if a row of the data or of the penalty's root spans more than `max_width` columns.
+pub(crate) fn banded_qr(normal: NormalMatrix<'_>, max_width: usize) -> Option<Factored<'_>> {
+    let root = stacked_root(&normal);
+    let (triangle, mut counts) = (BandedTriangle::new(&root, max_width)?, vec![0_usize; root.columns]);
+    root.indices.iter().for_each(|&j| counts[j] += 1);
+    drop(root);
+    let is_trusted = counts.into_iter().all(|count| count * max_width <= TRUSTED_ROTATIONS);
+    centred(
+        normal,
+        Box::new(triangle),
+        if is_trusted { ErrorModel::Triangle } else { ErrorModel::Nothing },
+        Method::Qr,
+    )
+}
+
+fn weight_roots(normal: &NormalMatrix<'_>) -> Vec<f64> {
+    let m = normal.design.tall.nrows();
+    normal.design.weights.as_ref().map_or_else(|| vec![1.0; m], |weights| weights.roots(0..m))
+}
+
+/// [√W·A; √λ·L], scaled and not centred.
+fn stacked_root(normal: &NormalMatrix<'_>) -> Csr {
+    let (tall, roots) = (normal.design.tall, weight_roots(normal));
+    let data = ScaledMatrix { matrix: tall, row_scale: Some(&roots), column_scale: Some(&normal.scale) };
+    Csr::collect((roots.len() + normal.term.root_rows(), normal.order()), |visit| {
+        data.for_each_entry(&mut *visit);
+        normal.term.for_each_root_entry(&mut |i, j, value| visit(roots.len() + i, j, value));
+    })
+}
+
+/// Allows for any centring in `inverse`, which was made without it.
+fn centred<'a>(
+    normal: NormalMatrix<'a>,
+    inverse: Box<dyn MatrixFactor>,
+    error_model: ErrorModel,
+    method: Method,
+) -> Option<Factored<'a>> {
+    let (tall, n) = (normal.design.tall, normal.order());
+    let Some((p, q)) = tall.centring_factors() else {
+        return normal.with_inverse(inverse, error_model).factored(method);
+    };
+    let roots = weight_roots(&normal);
+    let data = ScaledMatrix { matrix: tall, row_scale: Some(&roots), column_scale: Some(&normal.scale) };
+    let p: Array1<f64> = p.iter().zip(&roots).map(|(p, root)| p.rounded() * root).collect();
+    let mut border = Array2::zeros((n, 2).f());
+    data.for_each_entry(|i, j, value| border[(j, 0)] += value * p[i]);
+    (0..n).for_each(|j| border[(j, 1)] = q[j].rounded() * normal.scale[j]);
+    normal
+        .with_inverse(Box::new(Centred::new(inverse, border, p.dot(&p))), ErrorModel::Nothing)
+        .factored(method)
 }
 
 pub(crate) fn of_shifted<'a>(
