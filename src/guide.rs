@@ -15,6 +15,11 @@ pub mod solvers {}
 #[doc = include_str!("../docs/choosing-lambda.md")]
 pub mod choosing_lambda {}
 
+/// [accuracy]: crate::guide::accuracy
+///
+#[doc = include_str!("../docs/smoothing.md")]
+pub mod smoothing {}
+
 #[doc = include_str!("../docs/uncertainty.md")]
 pub mod uncertainty {}
 

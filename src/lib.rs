@@ -2,6 +2,7 @@
 //! [solvers]: crate::guide::solvers
 //! [choosing-lambda]: crate::guide::choosing_lambda
 //! [uncertainty]: crate::guide::uncertainty
+//! [smoothing]: crate::guide::smoothing
 //! [regression]: crate::guide::regression
 //! [large-problems]: crate::guide::large_problems
 //! [other-libraries]: crate::guide::other_libraries
@@ -49,7 +50,7 @@ pub use direct::{Cholesky, EigenShift, Lu, Qr, Svd};
 pub use error::{Error, ErrorKind, Result};
 pub use krylov::{ConjugateGradient, Lsmr, Minres};
 pub use matrix::{FnOperator, LinearOperator, Operand};
-pub use model::{Family, Glm, GlmFit, Ridge, RidgeFit, Summary};
+pub use model::{Family, Glm, GlmFit, Ridge, RidgeFit, Smoother, SmootherFit, Spline, SplineFit, Summary};
 pub use optimize::{Minimum, Newton, Objective};
 pub use penalty::Penalty;
 pub use posterior::Posterior;

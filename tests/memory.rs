@@ -6,7 +6,8 @@ use std::ops::ControlFlow;
 use ndarray::linalg::general_mat_vec_mul;
 use ndarray::{Array1, Array2, ShapeBuilder, s};
 use ndarray_tikhonov::{
-    Accumulator, FnOperator, LeastSquares, Lsmr, Operand, Progress, Qr, Ridge, Solver, tikhonov_solve,
+    Accumulator, Criterion, FnOperator, LeastSquares, Lsmr, Operand, Progress, Qr, Ridge, Smoother, Solver,
+    Spline, tikhonov_solve,
 };
 use peak_alloc::PeakAlloc;
 
@@ -26,6 +27,7 @@ fn memory() {
     a_is_never_copied();
     a_solve_needs_no_more_for_more_rows();
     a_stream_needs_no_more_for_more_rows();
+    a_smoother_needs_under_100_bytes_a_point();
     let a = Array2::from_shape_fn((3000, 100), |(i, j)| ((i * (j + 1)) as f64).sin() / (1 + j) as f64);
     lsmr_allocates_nothing_in_its_loop((&a).into());
     lsmr_allocates_nothing_in_its_loop(Operand::operator(&FnOperator::new(
@@ -127,4 +129,14 @@ fn a_is_never_copied() {
             assert!(wide < 3 * m * size_of::<f64>(), "three solutions are less than {wide}");
         }
     });
+}
+
+fn a_smoother_needs_under_100_bytes_a_point() {
+    let t = Array1::from_shape_fn(1_000_000, |i| (i as f64 * 0.618_034).fract());
+    let (y, weights) = ((&t * 30.0).sin() + (&t * 1e9).sin(), &t + 1.0);
+    let smoother = || Smoother::tuned(Criterion::gcv()).weights(&weights).fit(&y)?.bands(0.95);
+    let spline = || Spline::tuned(Criterion::gcv()).weights(&weights).fit(&t, &y)?.predict(&t);
+    let bytes = [extra_bytes(smoother), extra_bytes(spline)].map(|bytes| bytes / t.len());
+    println!("bytes a point: {bytes:?}");
+    assert!(bytes.iter().all(|&bytes| bytes <= 100));
 }

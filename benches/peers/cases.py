@@ -10,6 +10,7 @@ from sklearn.linear_model import GammaRegressor, LogisticRegression, PoissonRegr
 import gsl
 import tikhonov_peers as ours
 from inverse import INVERSE_CASES
+from series import SERIES_CASES
 
 
 def normal_equations(a, y, shift):
@@ -247,4 +248,5 @@ CASES = [
     streaming(1_000),
     streaming(10_000),
     *INVERSE_CASES,
+    *SERIES_CASES,
 ]

@@ -23,6 +23,8 @@ def seconds(job):
     time.sleep(PAUSE)
     start = time.perf_counter()
     job()
+    if hasattr(job, "own_time"):
+        return job.own_time
     return (time.perf_counter() - start) / getattr(job, "repeats", 1)
 
 

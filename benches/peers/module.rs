@@ -6,7 +6,7 @@ use ndarray::Axis;
 use ndarray_tikhonov::sprs::CsMat;
 use ndarray_tikhonov::{
     Accumulator, Bounded, Criterion, Family, Glm, LambdaPath, LeastSquares, Lsmr, Penalty, Ridge, Shifted,
-    Solution, Solver,
+    Smoother, Solution, Solver, Spline,
 };
 use numpy::{PyArrayDyn, PyReadonlyArray1, PyReadonlyArray2, PyReadonlyArrayDyn};
 use pyo3::exceptions::PyValueError;
@@ -136,6 +136,33 @@ mod tikhonov_peers {
         );
         let solution = batches.try_for_each(|(a, y)| rows.push(a, &y)).and_then(|()| rows.solve(lambda));
         answer(py, solution.map(Solution::into_x))
+    }
+
+    /// Tuned by GCV, unless λ is given.
+    #[pyfunction]
+    fn smoother<'py>(y: Targets<'py>, lambda: Option<f64>) -> Answer<'py> {
+        let fit = lambda.map_or(Smoother::tuned(Criterion::gcv()), Smoother::new).fit(&y.as_array());
+        answer(y.py(), fit.map(|fit| fit.into_values()))
+    }
+
+    /// The same, with the values at `t`.
+    #[pyfunction]
+    fn spline<'py>(
+        t: PyReadonlyArray1<'py, f64>,
+        y: PyReadonlyArray1<'py, f64>,
+        lambda: Option<f64>,
+    ) -> Answer<'py> {
+        let fit =
+            lambda.map_or(Spline::tuned(Criterion::gcv()), Spline::new).fit(&t.as_array(), &y.as_array());
+        answer(y.py(), fit.and_then(|fit| Ok(fit.predict(&t.as_array())?.into_dyn())))
+    }
+
+    #[pyfunction]
+    fn whittaker_eilers<'py>(y: PyReadonlyArray1<'py, f64>, lambda: f64) -> Answer<'py> {
+        let values = y.as_slice()?;
+        let x = ::whittaker_eilers::WhittakerSmoother::new(lambda, 2, values.len(), None, None)
+            .and_then(|smoother| smoother.smooth(values));
+        answer(y.py(), x.map(|x| ndarray::Array1::from(x).into_dyn()).map_err(ndarray_tikhonov::Error::other))
     }
 
     /// The means and the standard deviations at new points, in two rows.

@@ -17,11 +17,11 @@ pub fn save(name: &str, svg: String) -> std::io::Result<()> {
     std::fs::write(format!("target/pictures/{name}.svg"), svg)
 }
 
-/// Three curves over the same rising `x`.
-pub fn curves(
+/// The truth, the data, a fit and perhaps the ends of its band, over the same rising `x`.
+pub fn curves<const N: usize>(
     title: &str,
     x: &Array1<f64>,
-    curves: [(&str, &Array1<f64>); 3],
+    curves: [(&str, &Array1<f64>); N],
 ) -> Result<String, Box<dyn Error>> {
     let values = curves.iter().flat_map(|curve| curve.1);
     let (low, high) =
@@ -41,9 +41,13 @@ pub fn curves(
             RGBColor(170, 170, 170).stroke_width(4),
             RGBColor(213, 94, 0).stroke_width(1),
             RGBColor(0, 114, 178).stroke_width(2),
+            RGBColor(0, 60, 100).stroke_width(1),
+            RGBColor(0, 60, 100).stroke_width(1),
         ];
         for ((label, y), style) in curves.into_iter().zip(styles) {
-            let line = chart.draw_series(LineSeries::new(x.iter().copied().zip(y.iter().copied()), style))?;
+            let points: Vec<_> = x.iter().copied().zip(y.iter().copied()).collect();
+            let pieces = points.split(|point| point.1.is_nan()).filter(|piece| !piece.is_empty());
+            let line = chart.draw_series(pieces.map(|piece| PathElement::new(piece, style)))?;
             line.label(label).legend(move |(x, y)| PathElement::new([(x, y), (x + 20, y)], style));
         }
         chart

@@ -2,6 +2,7 @@
 
 mod dot;
 mod gram;
+mod information;
 mod matvec;
 mod means;
 mod pack;
@@ -9,15 +10,18 @@ mod product;
 mod reflect;
 mod simd;
 mod small;
+mod smoothing;
 mod substitute;
 #[cfg(test)]
 mod tests;
 mod tile;
 
 pub(crate) use self::gram::{StackedRows, summation_depth};
+
 pub(crate) use self::matvec::Matvec;
 pub(crate) use self::means::means_of;
 pub(crate) use self::product::{BLOCK, Multiplier, Precision, ScaledMatrix};
 pub(crate) use self::reflect::{NARROW, reflect_into};
 pub(crate) use self::small::Small;
+pub(crate) use self::smoothing::Sequence;
 pub(crate) use self::substitute::substitute_twice;

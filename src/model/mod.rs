@@ -7,9 +7,12 @@ mod options;
 mod ridge;
 #[cfg(feature = "serde")]
 mod saved;
+mod smoothing;
+mod student;
 mod summary;
 mod uncertainty;
 
 pub use self::glm::{Family, Glm, GlmFit};
 pub use self::ridge::{Ridge, RidgeFit};
+pub use self::smoothing::{Smoother, SmootherFit, Spline, SplineFit};
 pub use self::summary::Summary;

@@ -11,6 +11,13 @@ use crate::penalty::{OwnedPenalty, Penalty, is_shared_null_vector};
 use crate::prelude::*;
 use crate::problem::{Purpose, RealProblem, Regression};
 use crate::scalar::Borrowed;
+use crate::select::Criterion;
+
+#[derive(Clone, Debug)]
+pub(crate) enum LambdaChoice {
+    Fixed(f64),
+    Tuned(Criterion),
+}
 
 #[derive(Clone, Debug)]
 pub(crate) struct ModelOptions<'a, T> {

@@ -45,6 +45,10 @@ impl Saved {
             self.put("basis_floors", &basis.floors);
             self.put_number("basis_free", basis.free as f64);
         }
+        self.put_selections(selections);
+    }
+
+    pub fn put_selections(&mut self, selections: &[Selection]) {
         let row = |selection: &Selection| {
             let code = OPTIMA.iter().take_while(|&&optimum| optimum != selection.optimum).count();
             [selection.lambda, selection.score, code as f64]
@@ -153,7 +157,7 @@ impl Saved {
         })
     }
 
-    fn selections(&self, targets: usize) -> Result<Vec<Selection>> {
+    pub fn selections(&self, targets: usize) -> Result<Vec<Selection>> {
         let table = self.table_of("selections", [None, Some(3)], |value| !value.is_nan())?;
         let selections = table.outer_iter().map(|row| {
             Some(Selection { lambda: row[0], score: row[1], optimum: *OPTIMA.get(row[2] as usize)? })

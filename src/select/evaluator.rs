@@ -32,6 +32,14 @@ pub(crate) trait Evaluator: Sync {
     /// −ln det(I − H), over the contrasts.
     fn log_determinant(&self, lambda: f64) -> f64;
 
+    /// The points of the search grid in each decade, if each λ costs a pass over the data.
+    fn grid_density(&self) -> Option<f64> {
+        None
+    }
+
+    /// Comes before a search that reads these figures, with its `grid` of ln λ.
+    fn prepare(&self, _grid: &[f64]) {}
+
     /// The spectrum, where there is one.
     fn picard(&self) -> Option<Picard<'_>> {
         None

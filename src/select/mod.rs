@@ -17,6 +17,7 @@ mod quadrature;
 mod refined;
 mod scorer;
 pub(crate) mod search;
+mod series;
 mod shifted;
 mod statistics;
 #[cfg(test)]
@@ -30,3 +31,4 @@ pub(crate) use self::holdout::FullData;
 pub use self::lambda_path::{LambdaPath, tikhonov_auto};
 pub(crate) use self::path::Path;
 pub(crate) use self::search::bisect;
+pub(crate) use self::series::{GREATEST_LAMBDA, select_for_series};

@@ -208,9 +208,13 @@ impl<'p, E: Evaluator> Scorer<'p, E> {
     pub fn select(&self, admits: impl Fn(f64) -> bool) -> Result<Vec<Selection>> {
         let (range, density) =
             (self.on.range, GRID_DENSITIES[usize::from(!matches!(self.precomputed, Precomputed::Nothing))]);
+        let density = self.on.evaluators.first().and_then(E::grid_density).unwrap_or(density);
         let mut grid =
             search::grid(range.ends(), range.floor, density, !matches!(self.criterion.rule, Rule::LCurve));
         grid.retain(|log| admits(log.exp()));
+        if let Precomputed::Nothing = self.precomputed {
+            self.on.evaluators.iter().for_each(|evaluator| evaluator.prepare(&grid));
+        }
         let scores = |points: &[(f64, usize)]| {
             self.scores(&points.iter().map(|&(log, k)| (log.exp(), k)).collect::<Vec<_>>())
         };
@@ -253,9 +257,12 @@ impl<'p, E: Evaluator> Scorer<'p, E> {
             {
                 (grid[grid.len() / 2], Optimum::Flat)
             }
-            (first, _) if first >= 0.0 => (low, Optimum::LowerEnd),
+            (first, _) if first >= 0.0 || grid.len() == 1 => (low, Optimum::LowerEnd),
             (_, last) if last <= 0.0 => (high, Optimum::UpperEnd),
-            _ => (search::bisect(low, high, |log| excess(log) <= 0.0), Optimum::Interior),
+            _ => {
+                let above = grid.partition_point(|&log| excess(log) <= 0.0).clamp(1, grid.len() - 1);
+                (search::bisect(grid[above - 1], grid[above], |log| excess(log) <= 0.0), Optimum::Interior)
+            }
         };
         Some((ScoredLambda { log, score: excess(log).abs() }, optimum))
     }

@@ -274,6 +274,22 @@ fn models() {
                 inputs.finite(posterior.predictive_variances(&root, &d));
             }
             inputs.finite(Whitening::covariance(&square).and_then(|whitening| whitening.apply(&start)));
+            let (criterion, order, t) =
+                (inputs.criterion(m), inputs.random.index(6), inputs.vector::<f64>(m, |v| v));
+            for smoother in [Smoother::new(lambda), Smoother::tuned(criterion.clone())] {
+                if let Ok(fit) = smoother.order(order).weights(&weights).fit(&y) {
+                    inputs.finite(fit.bands(level).map(|bands| bands.0));
+                    inputs.finite(Ok(ndarray::arr0(fit.degrees_of_freedom())));
+                }
+            }
+            for fit in [Spline::new(lambda), Spline::tuned(criterion)]
+                .into_iter()
+                .flat_map(|spline| spline.weights(&weights).fit(&t, &y))
+            {
+                inputs.finite(fit.derivative(&start, order));
+                inputs.finite(fit.bands(&start, level).map(|bands| bands.1));
+                inputs.finite(Ok(ndarray::arr0(fit.degrees_of_freedom())));
+            }
             inputs.finite(Whitening::ar1(level).and_then(|whitening| whitening.apply(&y)));
         });
         with_operand(1 + inputs.random.index(5), &a, |a| {

@@ -30,6 +30,7 @@ mod ridge;
 mod saved;
 mod shifted;
 mod shortcuts;
+mod smoothing;
 #[cfg(feature = "sparse")]
 mod sparse;
 mod spectrum;

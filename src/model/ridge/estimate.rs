@@ -6,11 +6,12 @@ use crate::auto::{Driver, Output};
 use crate::equations::{WeightedRows, residual_norms};
 use crate::kernel::means_of;
 use crate::model::linear::Linear;
+use crate::model::options::LambdaChoice;
 use crate::model::options::Training;
 use crate::model::uncertainty::Uncertainty;
 use crate::prelude::*;
 use crate::problem::{Purpose, RealProblem, Targets};
-use crate::select::{Criterion, DensePath};
+use crate::select::DensePath;
 use crate::solution::Selection;
 use crate::spectral::STATISTIC_TOLERANCE;
 
@@ -276,10 +277,4 @@ impl<'m> Coefficients<'m> {
         }
         Ok(())
     }
-}
-
-#[derive(Clone, Debug)]
-pub(crate) enum LambdaChoice {
-    Fixed(f64),
-    Tuned(Criterion),
 }

@@ -1,9 +1,10 @@
 //! The model and its options.
 
 use super::estimate;
-use super::estimate::LambdaChoice;
+
 use super::fit::RidgeFit;
 use crate::matrix::{Operand, as_columns};
+use crate::model::options::LambdaChoice;
 use crate::model::options::{ModelOptions, model_options};
 use crate::prelude::*;
 use crate::select::Criterion;

@@ -1,15 +1,14 @@
 //! The statistics of one target.
 
 use ndarray::Ix1;
-use statrs::function::beta::beta_reg;
 
 use super::fit::RidgeFit;
 use crate::auto::REMAINDER_TOLERANCE;
 use crate::matrix::{Operand, from_real, typed_number, typed_vector};
+use crate::model::student::interval_factor;
 use crate::model::summary::Summary;
 use crate::model::uncertainty::no_rows_left;
 use crate::prelude::*;
-use crate::select::search;
 use crate::solution::Selection;
 
 impl<T: Scalar<Real = T>> RidgeFit<T, Ix1> {
@@ -153,11 +152,8 @@ impl<T: Scalar<Real = T>> RidgeFit<T, Ix1> {
     /// As [`predict`](Self::predict) and [`unbiased_variance`](Self::unbiased_variance), unless
     /// 0 < `level` < 1, and if at λ = 0 the training data does not determine a prediction.
     pub fn prediction_intervals<'d>(&self, a: impl Into<Operand<'d, T>>, level: f64) -> Result<Array2<T>> {
-        if !(level > 0.0 && level < 1.0) {
-            return Err(invalid!("level", "is {level:?}, but must be between 0 and 1, such as 0.95"));
-        }
         let (a, linear, (sigma, freedom)) = (a.into().stored("a")?, &self.estimate.linear, self.noise()?);
-        let (centres, reach) = (linear.predict(a)?, sigma * student_quantile(level, freedom));
+        let (centres, reach) = (linear.predict(a)?, sigma * interval_factor(level, freedom)?);
         if !reach.is_finite() && freedom < 1.0 {
             return Err(no_rows_left());
         }
@@ -185,29 +181,5 @@ impl<T: Scalar<Real = T>> RidgeFit<T, Ix1> {
             .statistic("R²", Some(self.r_squared()))
             .statistic("noise σ", self.noise().ok().map(|noise| noise.0))
             .statistic("log-likelihood", Some(self.log_likelihood())))
-    }
-}
-
-/// Beyond this the beta function loses more digits than the quantile still changes.
-const MAX_FREEDOM: f64 = 1e7;
-/// Below this every quantile of use overflows.
-const MIN_FREEDOM: f64 = 1e-6;
-/// ln t for the largest t whose square is in range, 10¹⁴⁷.
-const MAX_LOG: f64 = 340.0;
-
-/// The t with P(|T| ≤ t) = `level`, or ∞ past the range, by bisection on statrs's incomplete beta function.
-///
-/// The `inverse_cdf` of statrs 0.18 does not serve. Against SciPy at the level 0.95, it is 7% low at 10⁷ degrees
-/// of freedom, and gives 7·10⁷ for 2·10¹² at 0.1.
-fn student_quantile(level: f64, freedom: f64) -> f64 {
-    let freedom = freedom.min(MAX_FREEDOM);
-    let is_below = |log: f64| match (2.0 * log).exp() {
-        square if square < freedom => beta_reg(0.5, freedom / 2.0, square / (square + freedom)) < level,
-        square => beta_reg(freedom / 2.0, 0.5, freedom / (square + freedom)) > 1.0 - level,
-    };
-    if freedom < MIN_FREEDOM || is_below(MAX_LOG) {
-        f64::INFINITY
-    } else {
-        search::bisect(-MAX_LOG, MAX_LOG, is_below).exp()
     }
 }

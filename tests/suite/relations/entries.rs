@@ -65,6 +65,8 @@ pub const ENTRIES: &[Entry] = &[
     ("Posterior", SOLVER | OPERATOR | LIMITED, posterior),
     ("Shifted's posterior", SPARSE | OPERATOR | LIMITED, process),
     ("Whitening", PENALTY | GENERAL | PRIOR | SPARSE | OPERATOR | ORDERED | LIMITED, whitened),
+    ("Smoother", WEIGHTS | ORDERED | TUNED, smoothed),
+    ("Spline", WEIGHTS | SAVED | TUNED, spline),
     ("Accumulator", MODEL | RIDGE | LIMITED, accumulated),
     ("Ridge", MODEL | RIDGE, |it| ridge(it, Ridge::new(it.lambda))),
     ("Ridge, no intercept", MODEL & !INTERCEPT | RIDGE, |it| ridge(it, Ridge::new(it.lambda))),
@@ -285,6 +287,20 @@ fn whitened(it: &Arguments) -> Result<Vec<Figure>> {
     let a = whitening.operator(it.a.operand())?;
     let problem = least_squares(Operand::operator(&a)).penalty(it.penalty()).prior(it.prior.view());
     Ok(of_solution(problem.solve(&whitening.apply(&it.y.view())?, it.lambda)?, ITERATED))
+}
+
+fn smoothed(it: &Arguments) -> Result<Vec<Figure>> {
+    let fit = Smoother::new(it.lambda).weights(it.weights.view()).fit(&it.y.view())?;
+    Ok(vec![Figure { tolerance: DIRECT, ..statistics("values", Index::Rows, fit.into_values()) }])
+}
+
+fn spline(it: &Arguments) -> Result<Vec<Figure>> {
+    let t = it.case.held("offset", &(&it.case.offset + &it.case.problem.y));
+    let fit = it.case.reopened(Spline::new(1e-3).weights(it.weights.view()).fit(&t.view(), &it.y.view())?);
+    Ok(vec![
+        of_the_sum("degrees of freedom", fit.degrees_of_freedom()),
+        statistics("values", Index::Rows, fit.predict(&t.view())?),
+    ])
 }
 
 fn accumulated(it: &Arguments) -> Result<Vec<Figure>> {

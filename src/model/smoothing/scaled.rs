@@ -1,0 +1,154 @@
+//! Sequence in units where a pass cannot overflow, their λ, and the statistics of their fit.
+
+use std::sync::OnceLock;
+
+use crate::kernel::Sequence;
+use crate::model::options::LambdaChoice;
+use crate::model::student::interval_factor;
+use crate::model::uncertainty::no_rows_left;
+use crate::prelude::*;
+use crate::select::{GREATEST_LAMBDA, select_for_series};
+use crate::solution::Selection;
+
+/// Below this λ a fit is its limit at 0, for any weights that are accepted.
+const LEAST_LAMBDA: f64 = 1e-80;
+/// The least positive weight, over the greatest.
+const LEAST_WEIGHT: f64 = 1e-40;
+
+/// All series have one length, and share the units.
+#[derive(Clone, Debug)]
+pub(super) struct ScaledSeries {
+    pub all: Vec<Sequence>,
+    /// y is the caller's over 2^`exponent`, less a level for each series.
+    pub exponent: i32,
+    pub levels: Vec<f64>,
+    /// The weights are the caller's over 2 to this even power, and λ over 2 to the next.
+    #[cfg_attr(not(feature = "serde"), expect(dead_code))]
+    pub weight_exponent: i32,
+    lambda_exponent: i32,
+    pub lambda: f64,
+    pub selection: Option<Selection>,
+    /// For each series: ‖r‖², m − tr H and tr H.
+    sums: OnceLock<Vec<[f64; 3]>>,
+}
+
+impl ScaledSeries {
+    /// For series in the caller's units, whose weights are finite and not negative, and y finite. Their means are taken out, unless y
+    /// `is_centred`.
+    pub fn new(mut all: Vec<Sequence>, is_centred: bool, choice: &LambdaChoice) -> Result<Self> {
+        let greatest = |part: fn(&Sequence) -> &[f64]| {
+            all.iter().map(|series| max_abs(&aview1(part(series)))).fold(0.0, f64::max)
+        };
+        let weight_exponent =
+            exponent(greatest(|series| series.weights.as_deref().unwrap_or(&[1.0]))).unwrap_or(0) & !1;
+        let exponent = exponent(greatest(|series| &series.y)).unwrap_or(0).clamp(-MAX_EXPONENT, MAX_EXPONENT);
+        let (mut levels, factor) = (Vec::new(), power_of_two(-exponent));
+        for series in &mut all {
+            for weight in series.weights.iter_mut().flatten().filter(|weight| **weight > 0.0) {
+                *weight = scalbn(*weight, -weight_exponent);
+                if *weight < LEAST_WEIGHT {
+                    return Err(invalid!(
+                        "weights",
+                        "differ by more than a factor 10⁴⁰; make the least of them 0"
+                    ));
+                }
+            }
+            // The penalty leaves a constant free, and the passes keep more digits without it.
+            let terms = series.y.iter().enumerate().map(|(i, y)| (series.weight(i), y * factor));
+            let (total, sum) =
+                terms.fold((0.0, 0.0), |(total, sum), (weight, y)| (total + weight, sum + weight * y));
+            let level = if is_centred { 0.0 } else { sum / total };
+            series.y.iter_mut().for_each(|y| *y = *y * factor - level);
+            levels.push(level);
+        }
+        let of_knots = all
+            .first()
+            .and_then(|series| series.knots.as_ref())
+            .and_then(|knots| crate::numeric::exponent(knots.1));
+        let lambda_exponent = weight_exponent - 3 * of_knots.unwrap_or(0);
+        let (lambda, selection) = match choice {
+            &LambdaChoice::Fixed(lambda) => {
+                (check::nonnegative_number("lambda", lambda).map(|()| lambda)?, None)
+            }
+            LambdaChoice::Tuned(criterion) => {
+                let selection =
+                    select_for_series(&all, (exponent + weight_exponent / 2, lambda_exponent), criterion)?;
+                (selection.lambda, Some(selection))
+            }
+        };
+        Ok(Self {
+            all,
+            exponent,
+            levels,
+            weight_exponent,
+            lambda_exponent,
+            lambda,
+            selection,
+            sums: OnceLock::new(),
+        })
+    }
+
+    pub fn scaled_lambda(&self) -> f64 {
+        scalbn(self.lambda, -self.lambda_exponent).clamp(LEAST_LAMBDA, GREATEST_LAMBDA)
+    }
+
+    /// If x at a point has the mean μ and the variance v without it, its residual is (y − μ)/(1 + wv), and its
+    /// leverage wv/(1 + wv).
+    fn sums(&self) -> &Vec<[f64; 3]> {
+        let of_series = |series: &Sequence| {
+            let mut sums = [0.0; 3];
+            series.leave_one_out(self.scaled_lambda(), &mut |i, mean, variance| {
+                let weight = series.weight(i);
+                let slack = f64::from(weight > 0.0) / (1.0 + weight * variance);
+                let terms =
+                    [weight * (slack * (series.y[i] - mean)).powi(2), slack, weight * variance * slack];
+                sums = std::array::from_fn(|k| sums[k] + terms[k]);
+            });
+            sums
+        };
+        threads::cached(&self.sums, || self.all.iter().map(of_series).collect())
+    }
+
+    /// The mean over the series of tr H.
+    pub fn degrees_of_freedom(&self) -> f64 {
+        self.sums().iter().map(|sums| sums[2]).sum::<f64>() / self.all.len().max(1) as f64
+    }
+
+    /// The half width of a band of series `k`, for a variance of 1 in the units of the series.
+    pub fn band_factor(&self, k: usize, level: f64) -> Result<f64> {
+        let [squares, left, _] = self.sums()[k];
+        let factor = interval_factor(level, left)?;
+        if factor.is_finite() {
+            Ok(scalbn((squares / left).sqrt() * factor, self.exponent))
+        } else {
+            Err(no_rows_left())
+        }
+    }
+}
+
+/// The checked `weights` of `n` points.
+pub(super) fn checked_weights(weights: Option<Matrix<'_>>, n: usize) -> Result<Option<Vec<f64>>> {
+    let Some(weights) = weights else { return Ok(None) };
+    if weights.nrows() != n {
+        return Err(invalid!(
+            "weights",
+            "has length {}, but `y` has {n} points; it needs one entry for each",
+            weights.nrows()
+        ));
+    }
+    check::nonnegative("weights", &weights)?;
+    Ok(Some(weights.to_array().into_raw_vec_and_offset().0))
+}
+
+/// Refuses ∞ in `y`, where NaN marks a gap, and more points than a solution may have.
+pub(super) fn check_points(y: &Matrix<'_>) -> Result<()> {
+    check::size("y", y)?;
+    check::solution_size("y", &y.t(), y.ncols())?;
+    match y.find(f64::is_infinite) {
+        Some((row, _, value)) => Err(invalid!(
+            "y",
+            "holds {value} at index {row}; every entry must be finite, or NaN to mark a gap"
+        )),
+        None => Ok(()),
+    }
+}

@@ -1,0 +1,33 @@
+//! The quantiles of Student's t.
+
+use statrs::function::beta::beta_reg;
+
+use crate::prelude::*;
+use crate::select::search;
+
+/// Beyond this the beta function loses more digits than the quantile still changes.
+const MAX_FREEDOM: f64 = 1e7;
+/// Below this every quantile of use overflows.
+const MIN_FREEDOM: f64 = 1e-6;
+/// ln t for the largest t whose square is in range, 10¹⁴⁷.
+const MAX_LOG: f64 = 340.0;
+
+/// The t with P(|T| ≤ t) = `level`, or ∞ past the range, by bisection on statrs's incomplete beta function.
+///
+/// The `inverse_cdf` of statrs 0.18 does not serve. Against SciPy at the level 0.95, it is 7% low at 10⁷ degrees
+/// of freedom, and gives 7·10⁷ for 2·10¹² at 0.1.
+pub(super) fn interval_factor(level: f64, freedom: f64) -> Result<f64> {
+    if !(level > 0.0 && level < 1.0) {
+        return Err(invalid!("level", "is {level:?}, but must be between 0 and 1, such as 0.95"));
+    }
+    let freedom = freedom.min(MAX_FREEDOM);
+    let is_below = |log: f64| match (2.0 * log).exp() {
+        square if square < freedom => beta_reg(0.5, freedom / 2.0, square / (square + freedom)) < level,
+        square => beta_reg(freedom / 2.0, 0.5, freedom / (square + freedom)) > 1.0 - level,
+    };
+    if freedom < MIN_FREEDOM || is_below(MAX_LOG) {
+        Ok(f64::INFINITY)
+    } else {
+        Ok(search::bisect(-MAX_LOG, MAX_LOG, is_below).exp())
+    }
+}

@@ -1,0 +1,221 @@
+//! The evaluator of a smoother, which takes one pass along the series for every few λ.
+//!
+//! With Q the least value of the objective and t = ln λ, dQ/dt is λ·P, and the derivative of the log-determinant is
+//! k − tr H for the order k. So a forward pass gives every figure but the leverages. They are analytic within π of
+//! the real axis of t, and between the points of the search grid they are interpolated at Chebyshev nodes.
+
+use std::f64::consts::{LN_10, PI};
+use std::sync::{Mutex, PoisonError};
+
+use super::criterion::{Criterion, Rule};
+use super::evaluator::{CrossValidator, Dimensions, Evaluator, LambdaRange};
+use super::scorer::{Scored, Scorer};
+use crate::kernel::Sequence;
+use crate::prelude::*;
+use crate::solution::Selection;
+
+/// λ is searched down to this share of the spectrum. ‖r‖² = Q − λ·P has 9 digits there.
+const FLOOR: f64 = 1e-6;
+/// Beyond this, in the units of a [`Sequence`], nothing changes any more.
+pub(crate) const GREATEST_LAMBDA: f64 = 1e100;
+/// Points of the search grid in each decade: up to this many points of data, and beyond. The scores of a long series
+/// are sums over many modes, and so are smooth.
+const DENSITIES: (usize, [f64; 2]) = (100_000, [2.0, 0.5]);
+/// The nodes of an interpolant that spans two steps of the grid.
+const NODES: usize = 16;
+/// The multiply-adds for a point in a pass.
+const POINT_COST: f64 = 100.0;
+
+/// ln Q, ln ‖r‖², ln(m − tr H) and the log-determinant.
+type Figures = [f64; 4];
+
+#[derive(Default)]
+struct Samples {
+    grid: Vec<(f64, Figures)>,
+    panels: Vec<Vec<(f64, Figures)>>,
+}
+
+struct SeriesEvaluator<'s> {
+    all: &'s [Sequence],
+    observations: usize,
+    exponent: i32,
+    /// The log-determinant as λ → ∞, which is that of the free polynomials.
+    free: Mutex<f64>,
+    samples: Mutex<Samples>,
+}
+
+/// One λ for `all` series, whose y are the caller's over 2^`exponents.0` with the weights taken in, and whose λ is
+/// the caller's over 2^`exponents.1`.
+pub(crate) fn select_for_series(
+    all: &[Sequence],
+    exponents: (i32, i32),
+    criterion: &Criterion,
+) -> Result<Selection> {
+    if !matches!(
+        criterion.rule,
+        Rule::Gcv(1.0) | Rule::LeaveOneOut | Rule::Reml | Rule::Discrepancy(_) | Rule::DegreesOfFreedom(_)
+    ) {
+        return Err(invalid!(
+            "criterion",
+            "is not one that a smoother has; use `Criterion::gcv()`, `leave_one_out`, `reml`, `discrepancy` or `degrees_of_freedom`"
+        ));
+    }
+    let weights = || {
+        all.iter()
+            .flat_map(|series| (0..series.y.len()).map(|i| series.weight(i)))
+            .filter(|&weight| weight > 0.0)
+    };
+    let (observations, total) = weights().fold((0, 0.0), |(count, sum), weight| (count + 1, sum + weight));
+    // The eigenvalues of W against M are about the mean weight times (wavelength/2π)²ᵏ, per unit of length.
+    let span = all.first().map(|series| {
+        let (n, power) = (series.y.len() as f64, 2 * series.order as i32);
+        let density = total / all.len() as f64 / n * if series.knots.is_some() { n.powi(-3) } else { 1.0 };
+        (
+            density * 0.5_f64.powi(power),
+            (density * (n / PI).max(1.0).powi(power)).min(GREATEST_LAMBDA.powf(0.8)),
+        )
+    });
+    let range = LambdaRange { span, floor: span.map_or(0.0, |span| FLOOR * span.0), exponent: exponents.1 };
+    let evaluators = [SeriesEvaluator {
+        all,
+        observations,
+        exponent: exponents.0,
+        free: Mutex::default(),
+        samples: Mutex::default(),
+    }];
+    let dimensions = Dimensions { observations, has_intercept: false, parts: 1 };
+    let scored = Scored { evaluators: &evaluators, targets: 1, range, dimensions, copies: 0 };
+    Ok(Scorer::new(scored, criterion, || Ok(Box::new(HeldOutPoints(all))))?.select(|_| true)?.remove(0))
+}
+
+/// `job` for each of `parts`, side by side if the series are long enough.
+fn for_each<P: Send, R: Send>(all: &[Sequence], parts: Vec<P>, job: impl Fn(P) -> R + Sync) -> Vec<R> {
+    let points: usize = all.iter().map(|series| series.y.len()).sum();
+    match threads::count(POINT_COST * (points * parts.len()) as f64) {
+        1 => parts.into_iter().map(job).collect(),
+        _ => threads::map(parts, job),
+    }
+}
+
+impl SeriesEvaluator<'_> {
+    fn measure(&self, logs: &[f64]) -> Vec<(f64, Figures)> {
+        let batch = |logs: &[f64]| {
+            let lambdas: Vec<f64> = logs.iter().map(|log| log.exp().min(GREATEST_LAMBDA)).collect();
+            let mut sums = vec![[0.0, 0.0, self.contrasts(), 0.0]; logs.len()];
+            for totals in self.all.iter().map(|series| series.totals(&lambdas)) {
+                for (sums, totals) in sums.iter_mut().zip(totals) {
+                    let ([objective, penalty], [log, slope]) = (totals.objective, totals.log_determinant);
+                    *sums = [
+                        sums[0] + objective,
+                        sums[1] + (objective - penalty),
+                        sums[2] + slope,
+                        sums[3] + log,
+                    ];
+                }
+            }
+            let figures = sums.iter().map(|sums| {
+                std::array::from_fn(|k| if k < 3 { sums[k].max(f64::MIN_POSITIVE).ln() } else { sums[k] })
+            });
+            logs.iter().copied().zip(figures).collect::<Vec<_>>()
+        };
+        for_each(self.all, logs.chunks(Sequence::lanes()).collect(), batch).concat()
+    }
+
+    fn at(&self, lambda: f64) -> Figures {
+        let (mut samples, log) = (self.samples.lock().unwrap_or_else(PoisonError::into_inner), lambda.ln());
+        let Samples { grid, panels } = &mut *samples;
+        let log = log.clamp(grid[0].0, grid[grid.len() - 1].0);
+        let nearest = (0..grid.len())
+            .min_by(|&a, &b| (grid[a].0 - log).abs().total_cmp(&(grid[b].0 - log).abs()))
+            .unwrap_or(0);
+        if (grid[nearest].0 - log).abs() <= f64::EPSILON * (1.0 + log.abs()) {
+            return grid[nearest].1;
+        }
+        let holds = |panel: &Vec<(f64, Figures)>| (panel[0].0..=panel[NODES - 1].0).contains(&log);
+        let index = panels.iter().position(holds).unwrap_or_else(|| {
+            let reach = (LN_10 / self.grid_density().unwrap_or(1.0)).max(2.0 * (grid[nearest].0 - log).abs());
+            let (low, high) = ((grid[nearest].0 - reach).max(grid[0].0), grid[nearest].0 + reach);
+            let node =
+                |j: usize| low + (high - low) * (1.0 - (PI * j as f64 / (NODES - 1) as f64).cos()) / 2.0;
+            panels.push(self.measure(&(0..NODES).map(node).collect::<Vec<_>>()));
+            panels.len() - 1
+        });
+        // The barycentric formula, on differences from one node so that equal values stay equal.
+        let (panel, mut sums, mut total) = (&panels[index], [0.0; 4], 0.0);
+        for (j, &(node, figures)) in panel.iter().enumerate() {
+            if node == log {
+                return figures;
+            }
+            let share = [1.0, -1.0][j % 2] * if j % (NODES - 1) == 0 { 0.5 } else { 1.0 } / (log - node);
+            (sums, total) =
+                (std::array::from_fn(|k| sums[k] + share * (figures[k] - panel[0].1[k])), total + share);
+        }
+        std::array::from_fn(|k| panel[0].1[k] + sums[k] / total)
+    }
+}
+
+impl Evaluator for SeriesEvaluator<'_> {
+    fn exponent(&self) -> i32 {
+        self.exponent
+    }
+
+    fn contrasts(&self) -> f64 {
+        (self.observations - self.all.iter().map(|series| series.order).sum::<usize>()) as f64
+    }
+
+    fn squared_residual(&self, lambda: f64) -> f64 {
+        self.at(lambda)[1].exp()
+    }
+
+    fn residual_and_trace(&self, lambda: f64) -> (f64, f64) {
+        let [_, squares, left, _] = self.at(lambda);
+        (squares.exp(), left.exp())
+    }
+
+    fn penalty_and_slope(&self, lambda: f64) -> (f64, f64) {
+        let [objective, squares, ..] = self.at(lambda);
+        (objective.exp() - squares.exp(), f64::NAN)
+    }
+
+    fn trace(&self, lambda: f64, _: i32) -> f64 {
+        (self.observations as f64 - self.at(lambda)[2].exp()) / self.all.len().max(1) as f64
+    }
+
+    fn log_determinant(&self, lambda: f64) -> f64 {
+        self.at(lambda)[3] - *self.free.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn grid_density(&self) -> Option<f64> {
+        Some(DENSITIES.1[usize::from(self.all.first().is_some_and(|series| series.y.len() > DENSITIES.0))])
+    }
+
+    fn prepare(&self, grid: &[f64]) {
+        let grid = self.measure(grid);
+        *self.free.lock().unwrap_or_else(PoisonError::into_inner) = grid.last().map_or(0.0, |last| last.1[3]);
+        self.samples.lock().unwrap_or_else(PoisonError::into_inner).grid = grid;
+    }
+}
+
+struct HeldOutPoints<'s>(&'s [Sequence]);
+
+impl CrossValidator for HeldOutPoints<'_> {
+    fn squared_errors(&self, points: &[(f64, usize)], _: bool) -> Vec<f64> {
+        for_each(self.0, points.to_vec(), |(lambda, _)| {
+            let mut sum = 0.0;
+            for series in self.0 {
+                series.leave_one_out(lambda.min(GREATEST_LAMBDA), &mut |i, mean, _| {
+                    sum += series.weight(i) * (series.y[i] - mean).powi(2)
+                });
+            }
+            sum
+        })
+    }
+
+    fn fold_means(&self, _: (f64, usize)) -> Array1<f64> {
+        unreachable!("`Criterion::check` refuses the one-standard-error rule without folds")
+    }
+
+    fn least_slack(&self) -> f64 {
+        0.0
+    }
+}
