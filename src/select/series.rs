@@ -51,6 +51,9 @@ pub(crate) fn select_for_series(
     exponents: (i32, i32),
     criterion: &Criterion,
 ) -> Result<Selection> {
+    // Here x is also the prediction, so GCV estimates its error.
+    let rule = if let Rule::ExpectedError = criterion.rule { Rule::Gcv(1.0) } else { criterion.rule.clone() };
+    let criterion = &Criterion { rule, ..*criterion };
     if !matches!(
         criterion.rule,
         Rule::Gcv(1.0) | Rule::LeaveOneOut | Rule::Reml | Rule::Discrepancy(_) | Rule::DegreesOfFreedom(_)

@@ -81,8 +81,7 @@ fn spline_penalty(steps: &[f64]) -> Exact {
 fn the_spline_agrees_with_exact_arithmetic() {
     let (random, n) = (&mut Random::new(2), 50);
     let steps: Vec<f64> = (1..n).map(|_| [8.0, 1.0, 0.25, 1.0, 2_f64.powi(-18)][random.index(5)]).collect();
-    let t: Array1<f64> =
-        [1.7e9].iter().chain(&steps).scan(0.0, |sum, step| Some(*sum += step).map(|()| *sum)).collect();
+    let t = Array1::from_shape_fn(n, |i| 1.7e9 + steps[..i].iter().sum::<f64>());
     let y = (&t / 10.0).sin() + 0.3 * random.vector::<f64>(n);
     // The points without weight show the curve and its band between the knots and beyond them.
     let weights = Array1::from_shape_fn(n, |i| f64::from(i > 1 && i < n - 2) * [2.0, 0.0, 0.5, 30.0][i % 4]);
@@ -257,6 +256,10 @@ fn extreme_and_bad_input() {
     assert_invalid(Smoother::new(1.0).order(0).fit(&y), "order", "from 1 to 32");
     assert_invalid(Smoother::new(1.0).weights(&-&y).fit(&y), "weights", "not negative");
     assert_invalid(Smoother::new(1.0).weights(y.slice(s![1..])).fit(&y), "weights", "length");
+    assert_eq!(
+        Smoother::tuned(Criterion::default()).fit(&y).unwrap().lambda(),
+        Smoother::tuned(Criterion::gcv()).fit(&y).unwrap().lambda()
+    );
     assert_invalid(Smoother::tuned(Criterion::k_fold(3)).fit(&y), "criterion", "use `Criterion::gcv()`");
     assert_invalid(Smoother::new(1.0).fit(&y).unwrap().bands(1.0), "level", "between 0 and 1");
     assert_invalid(Spline::new(1.0).fit(&Array1::ones(9), &y), "t", "2 distinct");
