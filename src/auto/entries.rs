@@ -5,12 +5,12 @@ use num_complex::Complex64;
 use crate::krylov::Product;
 use crate::penalty::Form;
 use crate::prelude::*;
-use crate::problem::{RealProblem, Regression, ShiftedSystem};
+use crate::problem::{MAX_PRIMAL_ORDER, RealProblem, Regression, ShiftedSystem};
 
 /// The most entries that are stored, which take 256 MiB.
 const MAX_STORED: usize = 1 << 25;
 /// The order up to which a direct method takes seconds.
-pub(crate) const AFFORDABLE_ORDER: usize = 4096;
+pub(crate) const AFFORDABLE_ORDER: usize = MAX_PRIMAL_ORDER;
 
 enum Stored {
     Real(Array2<f64>),

@@ -38,11 +38,11 @@ impl<'a> AutoIteration<'a> {
         };
         iterated.or_else(|error| {
             // The error of an operator itself comes back unchanged.
-            let stored = WithEntries::new(
-                problem,
-                if error.kind() == ErrorKind::Other { 0 } else { AFFORDABLE_ORDER },
-            )?;
-            if !problem.has_operator() || stored.problem().has_operator() {
+            if error.kind() == ErrorKind::Other || !problem.has_operator() {
+                return Err(error);
+            }
+            let stored = WithEntries::new(problem, AFFORDABLE_ORDER)?;
+            if stored.problem().has_operator() {
                 return Err(error);
             }
             stored.problem().check(lambda, Purpose::Other)?;

@@ -202,7 +202,7 @@ impl<'a> Design<'a> {
         let is_weak = |(data, penalty): (&f64, &f64)| {
             2.0 * (data - penalty) + f64::from(self.weight_exponent()) < floor
         };
-        !matches!(self.problem.penalty, Form::Identity | Form::Diagonal(_))
+        !self.problem.penalty.is_diagonal()
             && lambda.log2() < floor
             && self.data_logs.iter().zip(&self.penalty_logs).any(is_weak)
     }

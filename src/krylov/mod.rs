@@ -9,6 +9,7 @@ mod minimizer;
 mod minres;
 mod options;
 mod product;
+mod projectable;
 mod projected;
 mod recurrence;
 mod richardson;

@@ -52,6 +52,10 @@ impl<'a> Form<'a> {
         if let Self::Scaled(penalty, _) = self { penalty.form() } else { self }
     }
 
+    pub(crate) fn is_diagonal(&self) -> bool {
+        matches!(self, Self::Identity | Self::Diagonal(_))
+    }
+
     pub(crate) fn is_positive_diagonal(&self) -> bool {
         matches!(self, Self::Identity) || matches!(self, Self::Diagonal(d) if d.range().0 > 0.0)
     }

@@ -39,8 +39,6 @@ struct SeriesEvaluator<'s> {
     all: &'s [Sequence],
     observations: usize,
     exponent: i32,
-    /// The log-determinant as λ → ∞, which is that of the free polynomials.
-    free: Mutex<f64>,
     samples: Mutex<Samples>,
 }
 
@@ -79,13 +77,8 @@ pub(crate) fn select_for_series(
         )
     });
     let range = LambdaRange { span, floor: span.map_or(0.0, |span| FLOOR * span.0), exponent: exponents.1 };
-    let evaluators = [SeriesEvaluator {
-        all,
-        observations,
-        exponent: exponents.0,
-        free: Mutex::default(),
-        samples: Mutex::default(),
-    }];
+    let evaluators =
+        [SeriesEvaluator { all, observations, exponent: exponents.0, samples: Mutex::default() }];
     let dimensions = Dimensions { observations, has_intercept: false, parts: 1 };
     let scored = Scored { evaluators: &evaluators, targets: 1, range, dimensions, copies: 0 };
     Ok(Scorer::new(scored, criterion, || Ok(Box::new(HeldOutPoints(all))))?.select(|_| true)?.remove(0))
@@ -185,7 +178,8 @@ impl Evaluator for SeriesEvaluator<'_> {
     }
 
     fn log_determinant(&self, lambda: f64) -> f64 {
-        self.at(lambda)[3] - *self.free.lock().unwrap_or_else(PoisonError::into_inner)
+        // The limit as λ → ∞, at the end of the grid, is that of the free polynomials.
+        self.at(lambda)[3] - self.at(f64::INFINITY)[3]
     }
 
     fn grid_density(&self) -> Option<f64> {
@@ -194,7 +188,6 @@ impl Evaluator for SeriesEvaluator<'_> {
 
     fn prepare(&self, grid: &[f64]) {
         let grid = self.measure(grid);
-        *self.free.lock().unwrap_or_else(PoisonError::into_inner) = grid.last().map_or(0.0, |last| last.1[3]);
         self.samples.lock().unwrap_or_else(PoisonError::into_inner).grid = grid;
     }
 }

@@ -118,7 +118,7 @@ impl Gsvd {
             penalty: with_free(0.0, values.iter().zip(reach.slice(s![free..])).map(penalty_error).collect()),
             null_terms: dropped_terms.fold(null_terms, |top, (_, &terms)| top.max(terms)),
         };
-        let sizes = (!matches!(penalty, Form::Identity | Form::Diagonal(_))).then(|| {
+        let sizes = (!penalty.is_diagonal()).then(|| {
             let x = root.basis.as_ref().map(|basis| matmul(basis.vectors.view(), right.view()));
             let (x, unit) = (x.as_ref().unwrap_or(&right), f64::from(e - form.exponent));
             let roots: Array1<f64> =

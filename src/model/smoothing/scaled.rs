@@ -1,4 +1,4 @@
-//! Sequence in units where a pass cannot overflow, their λ, and the statistics of their fit.
+//! Series in units where a pass cannot overflow, their λ, and the statistics of their fit.
 
 use std::sync::OnceLock;
 

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::nodes::Nodes;
 use super::poles::{MAX_STEPS, PoleSolver};
 use crate::krylov::{IterativeOptions, Subspace};
-use crate::penalty::Form;
+
 use crate::prelude::*;
 use crate::problem::RealProblem;
 use crate::select::criterion::{Criterion, Rule};
@@ -66,8 +66,9 @@ impl<'s> RationalKrylov<'s> {
         let system = &mut solver.system;
         let targets = system.misfits_of_prior(y)?.into_iter().map(|target| Subspace::new(system, target));
         let targets = targets.collect::<Result<_>>()?;
-        let is_diagonal = !matches!(problem, RealProblem::Regression(problem) if !matches!(problem.penalty, Form::Identity | Form::Diagonal(_)));
-        let diagonal = (!is_diagonal).then(|| system.mean_penalty()).transpose()?;
+        let mixes_unknowns =
+            matches!(problem, RealProblem::Regression(problem) if !problem.penalty.is_diagonal());
+        let diagonal = mixes_unknowns.then(|| system.mean_penalty()).transpose()?;
         let observations = match problem {
             RealProblem::Regression(problem) => problem.observations(),
             RealProblem::Shifted(system) => system.a.nrows(),
@@ -192,58 +193,62 @@ impl<'s> RationalKrylov<'s> {
         let top =
             self.targets.first().map_or(Ok(1.0), |space| self.solver.system.data_norm(&space.target))?;
         let first = (top.max(1.0).log(RATIO) as i32 - 1).clamp(0, GREATEST_POLE);
-        let mut next = Some(first);
+        // This is refused, before any solve.
+        if criterion.holds_rows_out() {
+            return self.look(criterion, &self.nodes());
+        }
+        self.add_pole(first)?;
         loop {
             let nodes = self.nodes();
-            let selection = self.look(criterion, &nodes);
-            if !self.poles.is_empty() {
-                let selection = selection?;
-                let lambda = selection.lambda / self.unit;
-                if self.solver.is_stopped {
-                    return Err(unconverged!(
-                        Some(selection.lambda),
-                        "the choice of λ was stopped by the callback"
-                    ));
-                }
-                let centre = self.nearest_pole(selection.lambda);
-                next = self.next_pole(&criterion.rule, centre, &nodes);
-                // An L-curve has small corners too, and the one that is wanted lies where the noise begins.
-                if next.is_none() && matches!(criterion.rule, Rule::LCurve) {
-                    next = self.next_pole(
-                        &criterion.rule,
-                        self.nearest_pole(self.look(&Criterion::default(), &nodes)?.lambda),
-                        &nodes,
-                    );
-                }
-                self.solver.distance = next
-                    .map_or(0.0, |pole| RATIO.powi((centre - MARGINS.0).max(self.reach.0) - pole).min(1.0));
-                if next.is_none() {
-                    let (m, n) = self.solver.system.shape();
-                    let [cheap, needed] = [0, 1].map(|k| {
-                        ((DIRECTIONS[k] / self.freedom(lambda)).ceil() as usize)
-                            .min(PROBE_ENTRIES[k] / (m + n).max(1))
-                    });
-                    let wanted = cheap.max(needed).min(MAX_PROBES);
-                    if 2 * self.probes.len() > wanted {
-                        return Ok(selection);
-                    }
-                    self.add_probes(wanted)?;
-                }
-            } else if criterion.holds_rows_out() {
-                return selection;
+            let selection = self.look(criterion, &nodes)?;
+            if self.solver.is_stopped {
+                return Err(unconverged!(
+                    Some(selection.lambda),
+                    "the choice of λ was stopped by the callback"
+                ));
             }
-            let Some(pole) = next else { continue };
-            let is_solved = self.solve_at(pole, 0)?;
-            let (least, greatest) =
-                self.poles.first().copied().zip(self.poles.last().copied()).unwrap_or((first, first));
-            if !is_solved && pole <= least {
-                (self.reach.0, self.has_given_out[0]) = (least, true);
+            let centre = self.nearest_pole(selection.lambda);
+            let mut next = self.next_pole(&criterion.rule, centre, &nodes);
+            // An L-curve has small corners too, and the one that is wanted lies where the noise begins.
+            if next.is_none() && matches!(criterion.rule, Rule::LCurve) {
+                let noise = self.nearest_pole(self.look(&Criterion::default(), &nodes)?.lambda);
+                next = self.next_pole(&criterion.rule, noise, &nodes);
             }
-            if !is_solved && pole > greatest {
-                (self.reach.1, self.has_given_out[1]) = (greatest, true);
+            self.solver.distance =
+                next.map_or(0.0, |pole| RATIO.powi((centre - MARGINS.0).max(self.reach.0) - pole).min(1.0));
+            if let Some(pole) = next {
+                self.add_pole(pole)?;
+                continue;
             }
-            self.poles.extend((is_solved || (least..=greatest).contains(&pole)).then_some(pole));
+            let wanted = self.wanted_probes(selection.lambda / self.unit);
+            if 2 * self.probes.len() > wanted {
+                return Ok(selection);
+            }
+            self.add_probes(wanted)?;
         }
+    }
+
+    /// Solves there. A pole beyond the others at which that fails ends the reach on its side.
+    fn add_pole(&mut self, pole: i32) -> Result<()> {
+        let is_solved = self.solve_at(pole, 0)?;
+        let (least, greatest) =
+            self.poles.first().copied().zip(self.poles.last().copied()).unwrap_or((pole, pole));
+        if !is_solved && pole <= least {
+            (self.reach.0, self.has_given_out[0]) = (least, true);
+        }
+        if !is_solved && pole > greatest {
+            (self.reach.1, self.has_given_out[1]) = (greatest, true);
+        }
+        self.poles.extend((is_solved || (least..=greatest).contains(&pole)).then_some(pole));
+        Ok(())
+    }
+
+    /// At a λ in units of pole 0.
+    fn wanted_probes(&self, lambda: f64) -> usize {
+        let ((m, n), freedom) = (self.solver.system.shape(), self.freedom(lambda));
+        let [cheap, needed] = [0, 1]
+            .map(|k| ((DIRECTIONS[k] / freedom).ceil() as usize).min(PROBE_ENTRIES[k] / (m + n).max(1)));
+        cheap.max(needed).min(MAX_PROBES)
     }
 
     /// The error for a `selection` that only the limit on the steps has kept from going further.
