@@ -50,7 +50,9 @@ pub use direct::{Cholesky, EigenShift, Lu, Qr, Svd};
 pub use error::{Error, ErrorKind, Result};
 pub use krylov::{ConjugateGradient, Lsmr, Minres};
 pub use matrix::{FnOperator, LinearOperator, Operand};
-pub use model::{Family, Glm, GlmFit, Ridge, RidgeFit, Smoother, SmootherFit, Spline, SplineFit, Summary};
+pub use model::{
+    Family, Glm, GlmFit, Predictor, Ridge, RidgeFit, Smoother, SmootherFit, Spline, SplineFit, Summary,
+};
 pub use optimize::{Minimum, Newton, Objective};
 pub use penalty::Penalty;
 pub use posterior::Posterior;

@@ -6,9 +6,11 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Deserializer, Serialize};
 
+use crate::matrix::{MAX_SIDE, OwnedMatrix};
 use crate::prelude::*;
 
-const VERSION: u32 = 1;
+/// The newest format. Data that needs nothing of it is saved as format 1, which every release reads.
+const VERSION: u32 = 2;
 
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -25,9 +27,9 @@ struct Version(#[serde(deserialize_with = "known_version")] u32);
 
 fn known_version<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u32, D::Error> {
     match u32::deserialize(deserializer)? {
-        VERSION => Ok(VERSION),
+        version @ 1..=VERSION => Ok(version),
         version => Err(serde::de::Error::custom(format_args!(
-            "the format version is {version}, but this release of ndarray-tikhonov reads only {VERSION}"
+            "the format version is {version}, but this release of ndarray-tikhonov reads only 1 to {VERSION}"
         ))),
     }
 }
@@ -47,7 +49,43 @@ pub(crate) fn damaged(part: &str) -> Error {
 
 impl Saved {
     pub fn new(kind: &str) -> Self {
-        Self { version: Version(VERSION), kind: kind.into(), tables: BTreeMap::new(), checksum: 0 }
+        Self { version: Version(1), kind: kind.into(), tables: BTreeMap::new(), checksum: 0 }
+    }
+
+    /// For tables that a reader of format 1 would pass over, and so give wrong figures.
+    pub fn needs_format_2(&mut self) {
+        self.version = Version(2);
+    }
+
+    /// A sparse matrix becomes a table of (row, column, value), beside one of its shape.
+    pub fn put_matrix(&mut self, name: &str, matrix: &OwnedMatrix) {
+        let OwnedMatrix::Sparse(rows) = matrix else { return self.put(name, &matrix.matrix().to_array()) };
+        let entries =
+            (0..rows.rows()).flat_map(|i| rows.row(i).map(move |(j, value)| [i as f64, j as f64, value]));
+        self.put(name, &Array2::from(entries.collect::<Vec<_>>()));
+        self.put(&format!("{name}_shape"), &ndarray::array![rows.rows() as f64, rows.columns as f64]);
+        self.needs_format_2();
+    }
+
+    /// With this many `columns`.
+    pub fn matrix(&self, name: &str, columns: usize) -> Result<OwnedMatrix> {
+        let shape = format!("{name}_shape");
+        if !self.has(&shape) {
+            return self.table(name, [None, Some(columns)]).map(OwnedMatrix::Dense);
+        }
+        let (shape, entries) = (self.sizes(&shape, 2)?, self.table(name, [None, Some(3)])?);
+        let is_place = |value: f64, end: f64| value.fract() == 0.0 && (0.0..end).contains(&value);
+        let places = entries.outer_iter().map(|entry| (entry[0], entry[1]));
+        let is_valid = is_place(shape[0], MAX_SIDE as f64 + 1.0)
+            && shape[1] == columns as f64
+            && places.clone().all(|(i, j)| is_place(i, shape[0]) && is_place(j, shape[1]))
+            && places.is_sorted_by(|a, b| a < b);
+        if !is_valid {
+            return Err(damaged(name));
+        }
+        Ok(OwnedMatrix::of_entries((shape[0] as usize, columns), |visit| {
+            entries.outer_iter().for_each(|entry| visit(entry[0] as usize, entry[1] as usize, entry[2]))
+        }))
     }
 
     /// A vector becomes a column.

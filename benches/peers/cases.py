@@ -11,6 +11,7 @@ import gsl
 import tikhonov_peers as ours
 from inverse import INVERSE_CASES
 from series import SERIES_CASES
+from wide import WIDE_CASES, copy_of
 
 
 def normal_equations(a, y, shift):
@@ -134,10 +135,6 @@ def damped(rng):
     return lambda: ours.tikhonov_solve(a, y, 900.0), peer, 1e-11
 
 
-def copy_of(sparse):
-    return ours.Sparse(sparse.shape, sparse.indptr.tolist(), sparse.indices.tolist(), sparse.data.tolist())
-
-
 def sparse_lsmr(is_uneven):
     def make(rng):
         a = scipy.sparse.random_array((200_000, 20_000), density=5e-4, rng=rng, data_sampler=rng.standard_normal)
@@ -249,4 +246,5 @@ CASES = [
     streaming(10_000),
     *INVERSE_CASES,
     *SERIES_CASES,
+    *WIDE_CASES,
 ]

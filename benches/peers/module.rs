@@ -61,6 +61,20 @@ mod tikhonov_peers {
         answer(a.py(), fit.map(|fit| fit.coefficients().clone()))
     }
 
+    /// The `penalty` is "identity", the same with a "free" first column, or "smooth".
+    #[pyfunction]
+    fn wide_ridge<'py>(a: Matrix<'py>, y: Targets<'py>, penalty: &str, statistics: bool) -> Answer<'py> {
+        let diagonal = ndarray::Array1::from_shape_fn(a.as_array().ncols(), |j| f64::from(j > 0));
+        let penalty = match penalty {
+            "free" => Penalty::diagonal(&diagonal),
+            "smooth" => Penalty::difference(2),
+            _ => Penalty::identity(),
+        };
+        let model = Ridge::tuned(Criterion::leave_one_out()).per_target(true).penalty(penalty);
+        let fit = model.statistics(statistics).fit(a.as_array(), &y.as_array());
+        answer(a.py(), fit.map(|fit| fit.coefficients().clone()))
+    }
+
     #[pyfunction]
     fn glm<'py>(family: &str, a: Matrix<'py>, y: PyReadonlyArray1<'py, f64>, lambda: f64) -> Answer<'py> {
         let family = match family {
@@ -104,6 +118,37 @@ mod tikhonov_peers {
             let solution =
                 Lsmr::new().tolerance(tolerance).solve(&LeastSquares::new(&self.0), &y.as_array(), lambda);
             answer(y.py(), solution.map(Solution::into_x))
+        }
+
+        /// The coefficients of `Ridge`, or of logistic regression.
+        fn model<'py>(
+            &self,
+            y: PyReadonlyArray1<'py, f64>,
+            is_logistic: bool,
+            lambda: f64,
+            tolerance: Option<f64>,
+        ) -> Answer<'py> {
+            let x = if is_logistic {
+                let model = tolerance.into_iter().fold(Glm::new(Family::Binomial, lambda), Glm::tolerance);
+                model.fit(&self.0, &y.as_array()).map(|fit| fit.coefficients().clone())
+            } else {
+                let model = tolerance.into_iter().fold(Ridge::new(lambda), Ridge::tolerance);
+                model.fit(&self.0, &y.as_array()).map(|fit| fit.coefficients().clone())
+            };
+            answer(y.py(), x.map(|x| x.into_dyn()))
+        }
+
+        /// The λ of the same models.
+        fn tuned(&self, y: PyReadonlyArray1<'_, f64>, is_logistic: bool, rule: &str) -> PyResult<f64> {
+            let (y, criterion) =
+                (y.as_array(), if rule == "GCV" { Criterion::gcv() } else { Criterion::k_fold(5) });
+            let lambda = match is_logistic {
+                true => {
+                    Glm::tuned(Family::Binomial).criterion(criterion).fit(&self.0, &y).map(|fit| fit.lambda())
+                }
+                false => Ridge::tuned(criterion).fit(&self.0, &y).map(|fit| fit.lambda()),
+            };
+            lambda.map_err(|error| PyValueError::new_err(error.to_string()))
         }
 
         fn image_lambda(&self, y: PyReadonlyArray1<'_, f64>, side: usize) -> Option<f64> {

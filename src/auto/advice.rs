@@ -24,6 +24,17 @@ impl Subject {
         Self("A + λL", shifted_candidates(system, lambda), if system.l.is_some() { CHECK_L } else { RESCALE })
     }
 
+    /// Adds to the refusal of a factor a λ at which an iteration does without one.
+    #[cfg(feature = "sparse")]
+    pub fn or_larger_lambda(self, refusal: Error, works: impl Fn(f64) -> bool) -> Error {
+        match self.1.into_iter().find(|&other| other.is_normal() && works(other)) {
+            Some(other) => {
+                refusal.or_else(format_args!("raise λ until an iteration converges: λ = {other:?} works"))
+            }
+            None => refusal,
+        }
+    }
+
     /// `is_of_method` says that the automatic choice succeeds where the caller's did not.
     pub fn refusal(
         self,

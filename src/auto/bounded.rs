@@ -9,7 +9,7 @@ use crate::krylov::{IterativeOptions, IterativeSolver, ProjectedGradients};
 use crate::matrix::as_columns;
 use crate::penalty::Form;
 use crate::prelude::*;
-use crate::problem::{Bounded, Purpose, RealProblem, Regression};
+use crate::problem::{Bounded, Purpose, RealProblem, Regression, is_wide};
 use crate::solution::{Answer, Method, Report, Solution};
 
 impl<T: Scalar<Real = T>> Bounded<'_, T> {
@@ -19,7 +19,7 @@ impl<T: Scalar<Real = T>> Bounded<'_, T> {
     /// At λ = 0 many x may fit equally well. The answer is then the limit as λ falls to 0, which has the least
     /// penalty. Where that is too ill conditioned, it is the one with the least Σ‖aⱼ‖²(x − x₀)ⱼ².
     ///
-    /// It works with an n×n triangle, also for wide A. With more than 512 unknowns, a sparse A or an operator is
+    /// It works with an n×n triangle, also for wide A. With more than 512 unknowns, a sparse or wide A or an operator is
     /// iterated on first. An operator, or a sparse A with more than 4,096, has the accuracy of the iterative solvers.
     ///
     /// See [the example](Self#example-amounts-that-cannot-be-negative).
@@ -30,36 +30,46 @@ impl<T: Scalar<Real = T>> Bounded<'_, T> {
     pub fn solve<D: Dimension>(&self, y: &ArrayRef<T, D>, lambda: f64) -> Result<Solution<T, D>> {
         let problem = self.problem.regression();
         RealProblem::Regression(problem).check_without_large_entries(lambda)?;
-        solve_bounded(problem, &self.bounds()?, Matrix::vectors(as_columns(y)?), lambda)?
-            .typed()?
-            .shaped(y.ndim())
+        solve_bounded(
+            problem,
+            (&self.bounds()?, &IterativeOptions::default()),
+            Matrix::vectors(as_columns(y)?),
+            lambda,
+        )?
+        .typed()?
+        .shaped(y.ndim())
     }
 }
 
 /// Up to this many unknowns, a dense triangle is as quick as an iteration.
 const SMALL_TRIANGLE: usize = 512;
 
-/// For a `problem` whose shapes have been checked. A sparse one or an operator that is not small is iterated on,
+/// For a `problem` whose shapes have been checked. A sparse or wide one, or an operator, that is not small is iterated on,
 /// and factored only if that misses the accuracy and a factor is affordable.
 pub(crate) fn solve_bounded(
     problem: Regression<'_>,
-    bounds: &[Array1<f64>; 2],
+    (bounds, options): (&[Array1<f64>; 2], &IterativeOptions<'_>),
     y: Matrix<'_>,
     lambda: f64,
 ) -> Result<Answer> {
     let (real, n) = (RealProblem::Regression(problem), problem.a.ncols());
-    let aim = tolerance(None, problem.a.epsilon())?;
+    let aim = tolerance(options.tolerance, problem.a.epsilon())?;
     let mut iterated = None;
-    if n > SMALL_TRIANGLE && (real.has_operator() || (problem.a.is_sparse() && lambda > 0.0)) {
+    if n > SMALL_TRIANGLE
+        && (real.has_operator() || ((problem.a.is_sparse() || is_wide(problem.a.nrows(), n)) && lambda > 0.0))
+    {
         real.check_all(lambda)?;
         let options =
-            IterativeOptions { tolerance: (!real.has_operator()).then_some(aim / 2.0), ..Default::default() };
+            IterativeOptions { tolerance: (!real.has_operator()).then_some(aim / 2.0), ..options.clone() };
         let answer = IterativeSolver::new(ProjectedGradients(bounds), real, &options, lambda).answer(y);
         let is_final = match &answer {
             Ok(answer) => real.has_operator() || answer.report.error_estimate <= aim,
             Err(error) => error.kind() == ErrorKind::Other,
         };
-        if is_final || (n > AFFORDABLE_ORDER && (answer.is_ok() || check::order("a", n, 1).is_err())) {
+        if is_final
+            || (n > AFFORDABLE_ORDER
+                && ((answer.is_ok() && !problem.a.is_dense()) || check::order("a", n, 1).is_err()))
+        {
             return answer;
         }
         iterated = Some(answer);
@@ -90,7 +100,7 @@ fn solve(problem: Regression<'_>, bounds: &[Array1<f64>; 2], y: Matrix<'_>, lamb
     let (y, driver) = (RealProblem::Regression(problem).targets(y)?, driver_of(problem)?);
     let attempt = |driver: &Driver<'_>, lambda, to_zero| {
         let tolerance = driver.tolerance - y.values.epsilon() / 2.0;
-        driver.first_success(lambda, None, |factored, _| {
+        driver.first_success(lambda, |factored, _| {
             let mut x = Array2::zeros((problem.a.ncols(), y.values.ncols()));
             let mut report = Report::new(if to_zero { 0.0 } else { lambda }, Method::ActiveSet, 0.0);
             for (k, mut x) in x.columns_mut().into_iter().enumerate() {

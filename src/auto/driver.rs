@@ -3,35 +3,30 @@
 use std::sync::{Arc, OnceLock};
 
 use super::advice;
-use super::rules::{Algorithm, Choice, Request, choose};
+use super::costs::is_slow_to_factor;
+use super::rules::{Algorithm, Choice, Request, Use, choose};
 #[cfg(feature = "sparse")]
 use crate::backend::{SparseOrdering, is_too_much_fill};
-#[cfg(feature = "sparse")]
-use crate::direct::sparse;
-use crate::direct::{
-    Attempt, Factored, PencilCache, SmallProblem, cholesky, eigen_shift, in_single_precision, lu, qr, svd,
-};
-use crate::equations::{Design, NormalMatrix, NormalRhs, residual_norm};
+use crate::direct::{Factored, PencilCache};
+use crate::equations::{Design, NormalRhs, residual_norm};
+use crate::krylov::Guess;
 use crate::prelude::*;
 use crate::problem::{Purpose, RealProblem, Regression, Targets};
 use crate::refine::DirectSolution;
-use crate::solution::{Answer, Method, Report};
-use crate::spectral::Root;
+use crate::solution::{Answer, Report};
+use crate::spectral::{DualModes, Gsvd, Root};
 
 /// The promise of `docs/accuracy.md`, in double and in single precision.
 const TOLERANCES: [f64; 2] = [1e-12, 1e-6];
 
 /// What [`Output::Remainder`] aims at: twice the digits of an answer.
 pub(crate) const REMAINDER_TOLERANCE: f64 = 1e-24;
+/// An iteration is tried at no λ that is more than 2 to this power below the balanced one, where it would be slow.
+const QUICK_BELOW_BALANCE: f64 = 6.0;
 /// The multiply-adds, a few milliseconds, below which another pass over the data is not worth saving.
 const CHEAP_PASS: f64 = 1e7;
 /// The errors of its inverse at which a Gram matrix still serves the statistics: where QR is cheap, and elsewhere.
 const GRAM_TOLERANCES: [f64; 2] = [1e-13, 1e-9];
-
-/// The most columns that a row of a banded problem spans, which admits differences of any order. Rotations take
-/// several times the work of Cholesky's method, and at a greater width that outweighs its ordering.
-#[cfg(feature = "sparse")]
-const MAX_BANDWIDTH: usize = 33;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Output {
@@ -50,15 +45,20 @@ pub(crate) fn tolerance(asked: Option<f64>, epsilon: f64) -> Result<f64> {
 pub(crate) struct Driver<'a> {
     pub problem: RealProblem<'a>,
     pub tolerance: f64,
-    request: Request,
+    /// Where an iteration starts, for one target and one solve at a time.
+    pub guess: Option<&'a Guess>,
+    pub request: Request,
     #[cfg_attr(not(feature = "sparse"), expect(dead_code))]
-    purpose: Purpose,
+    pub purpose: Purpose,
     /// For the primal and the dual form, made on first use. With the targets that the pass took along.
     designs: [OnceLock<(Arc<Design<'a>>, Option<NormalRhs>)>; 2],
-    pencils: [PencilCache; 2],
+    pub pencils: [PencilCache; 2],
+    pub dual_modes: OnceLock<Option<Arc<DualModes<'a>>>>,
+    /// With the exponent of their root.
+    pub wide_modes: OnceLock<Option<(Arc<Gsvd>, i32)>>,
     /// For λ ≠ 0, and for λ = 0.
     #[cfg(feature = "sparse")]
-    orderings: [SparseOrdering; 2],
+    pub orderings: [SparseOrdering; 2],
 }
 
 impl<'a> Driver<'a> {
@@ -80,7 +80,10 @@ impl<'a> Driver<'a> {
             designs: Default::default(),
             pencils: Default::default(),
             #[cfg(feature = "sparse")]
-            orderings: [(); 2].map(|()| SparseOrdering::new(request == Request::ThinFactor)),
+            orderings: Default::default(),
+            guess: None,
+            dual_modes: OnceLock::new(),
+            wide_modes: OnceLock::new(),
         })
     }
 
@@ -91,7 +94,7 @@ impl<'a> Driver<'a> {
         Ok(driver)
     }
 
-    fn form(
+    pub fn form(
         &self,
         problem: Regression<'a>,
         is_dual: bool,
@@ -118,76 +121,32 @@ impl<'a> Driver<'a> {
         self.designs[0].get().and_then(|pass| pass.1.as_ref())
     }
 
-    fn factor(&self, Choice { algorithm, is_dual, .. }: Choice, lambda: f64) -> Attempt<'a> {
-        let pencil = &self.pencils[usize::from(is_dual)];
-        #[cfg(feature = "sparse")]
-        if algorithm == Algorithm::SparseCholesky {
-            return self.sparse_factor(is_dual, lambda);
-        }
-        let problem = match self.problem {
-            RealProblem::Regression(problem) => problem,
-            RealProblem::Shifted(system) => {
-                return match algorithm {
-                    Algorithm::Series(series) => series.of_shifted(system, lambda),
-                    Algorithm::EigenShift => eigen_shift::of_shifted(system, lambda, pencil),
-                    Algorithm::Svd => svd::of_shifted(system, lambda),
-                    Algorithm::Qr => qr::of_shifted(system, lambda),
-                    Algorithm::Lu => lu::of_shifted(system, lambda),
-                    _ => cholesky::of_shifted(system, lambda),
-                };
-            }
-        };
-        let normal = || NormalMatrix::new(self.form(problem, is_dual, None)?, lambda);
-        match algorithm {
-            Algorithm::SmallCholesky => {
-                Ok(Some(Factored::new(SmallProblem(problem.a, lambda), Method::Cholesky)))
-            }
-            Algorithm::SingleCholesky => Ok(in_single_precision(problem, lambda)),
-            #[cfg(feature = "sparse")]
-            Algorithm::BandedQr => Ok(sparse::banded_qr(normal()?, MAX_BANDWIDTH)),
-            #[cfg(not(feature = "sparse"))]
-            Algorithm::BandedQr => Ok(None),
-            Algorithm::TrustedCholesky => cholesky::where_trusted(normal()?),
-            Algorithm::Cholesky | Algorithm::SparseCholesky => cholesky::of_normal(normal()?),
-            Algorithm::Qr | Algorithm::RankRevealingQr => {
-                qr::of_normal(normal()?, algorithm != Algorithm::Qr)
-            }
-            Algorithm::Lu => lu::of_normal(normal()?),
-            Algorithm::Svd => svd::of_normal(normal()?, pencil),
-            Algorithm::EigenShift => eigen_shift::of_normal(normal()?, pencil),
-            Algorithm::Series(series) => series.of_design(self.form(problem, is_dual, None)?, lambda),
-        }
-    }
-
-    #[cfg(feature = "sparse")]
-    fn sparse_factor(&self, is_dual: bool, lambda: f64) -> Attempt<'a> {
-        let ordering = &self.orderings[usize::from(lambda == 0.0)];
-        let attempt = match self.problem {
-            RealProblem::Regression(problem) => {
-                sparse::cholesky(NormalMatrix::new(self.form(problem, is_dual, None)?, lambda)?, ordering)
-            }
-            RealProblem::Shifted(system) => sparse::of_shifted(system, lambda, ordering),
-        };
-        attempt.map_err(|error| {
-            if is_too_much_fill(&error) { self.problem.advised(error, self.purpose) } else { error }
-        })
-    }
-
-    /// What `job` makes of the first factor that it accepts. `once` holds the targets of a call that has no
-    /// others. If none is accepted, the last method in the first form has the last word.
+    /// What `job` makes of the first factor that it accepts. If none is, the last method in the first form has the last
+    /// word.
     pub fn first_success<R>(
         &self,
         lambda: f64,
-        once: Option<&Targets<'_>>,
+        job: impl Fn(Factored<'a>, Choice) -> Option<R>,
+    ) -> Result<Option<R>> {
+        self.first_success_for(lambda, (Use::Kept, None), job)
+    }
+
+    /// The same for another use. `y` holds the targets of a call that has no others.
+    pub fn first_success_for<R>(
+        &self,
+        lambda: f64,
+        (usage, y): (Use, Option<&Targets<'_>>),
         job: impl Fn(Factored<'a>, Choice) -> Option<R>,
     ) -> Result<Option<R>> {
         let (mut failure, is_dual) = (None, self.request.is_dual(&self.problem));
-        for choice in choose(&self.problem, self.request, lambda, once.is_some_and(|y| y.values.ncols() == 1))
-        {
-            if !matches!(choice.algorithm, Algorithm::SmallCholesky | Algorithm::SingleCholesky) {
-                self.first_pass(once)?;
+        for choice in choose(&self.problem, self.request, lambda, usage) {
+            if !matches!(
+                choice.algorithm,
+                Algorithm::SmallCholesky | Algorithm::SingleCholesky | Algorithm::DualModes
+            ) {
+                self.first_pass(y)?;
             }
-            match self.factor(choice, lambda).map(|factored| job(factored?, choice)) {
+            match self.factor(choice, lambda, usage).map(|factored| job(factored?, choice)) {
                 Ok(Some(result)) => return Ok(Some(result)),
                 outcome if choice.is_dual == is_dual => failure = outcome.err(),
                 _ => {}
@@ -241,18 +200,50 @@ impl<'a> Driver<'a> {
         output: Output,
         is_only_call: bool,
     ) -> Result<Answer> {
+        let count = y.values.ncols();
+        let usage = if is_only_call && count == 1 { Use::Once } else { Use::Solve(count) };
         let rhs = || self.rhs().map(|rhs| column.map_or_else(|| rhs.clone(), |k| rhs.column(k)));
-        let answer = self.first_success(lambda, is_only_call.then_some(y), |factored, _| {
+        let answer = self.first_success_for(lambda, (usage, is_only_call.then_some(y)), |factored, _| {
             self.answer(&factored, lambda, y, rhs(), output)
         });
+        if lambda == 0.0
+            && !matches!(answer, Ok(Some(_)))
+            && let Some(limit) = self.extrapolated(y, output)
+        {
+            return Ok(limit);
+        }
         self.or_advice(answer, lambda, Some(y))
     }
 
+    /// `None` if it fails, without a search for a remedy.
+    pub fn attempt(&self, y: &Targets<'_>, lambda: f64, output: Output) -> Option<Answer> {
+        let job = |factored, _| self.answer(&factored, lambda, y, None, output);
+        self.first_success_for(lambda, (Use::Solve(y.values.ncols()), None), job).ok()?
+    }
+
     fn succeeds(&self, lambda: f64, y: Option<&Targets<'_>>) -> bool {
-        let job = |factored, _| {
-            y.map_or(Some(()), |y| self.answer(&factored, lambda, y, None, Output::X).map(drop))
-        };
-        matches!(self.first_success(lambda, None, job), Ok(Some(())))
+        match y {
+            Some(y) => self.attempt(y, lambda, Output::X).is_some(),
+            None => matches!(self.first_success(lambda, |_, _| Some(())), Ok(Some(()))),
+        }
+    }
+
+    /// The entries of the sparse factor at `lambda`, if it has been analysed.
+    #[cfg_attr(not(feature = "sparse"), expect(unused_variables))]
+    pub fn fill(&self, lambda: f64) -> Option<usize> {
+        #[cfg(feature = "sparse")]
+        return self.orderings[usize::from(lambda == 0.0)].fill();
+        #[cfg(not(feature = "sparse"))]
+        None
+    }
+
+    /// After a failure at `lambda`: a driver that tries other λ by iteration alone, if their factors would be slow.
+    pub fn quicker(&self, lambda: f64) -> Option<Self> {
+        let is_sparse = matches!(self.problem, RealProblem::Regression(problem) if problem.a.is_sparse());
+        let is_slow =
+            self.request == Request::Auto && is_sparse && is_slow_to_factor(&self.problem, self.fill(lambda));
+        is_slow
+            .then(|| Self::new(self.problem, Request::Iteration, Some(self.tolerance), Purpose::Other).ok())?
     }
 
     /// The result, or an error whose remedies were tried.
@@ -262,7 +253,22 @@ impl<'a> Driver<'a> {
         lambda: f64,
         y: Option<&Targets<'_>>,
     ) -> Result<R> {
-        let works = |other| self.succeeds(other, y);
+        let quicker = y.filter(|_| !matches!(outcome, Ok(Some(_)))).and_then(|_| self.quicker(lambda));
+        let works = |other: f64| match &quicker {
+            Some(quicker) => {
+                other.log2() >= self.design().balanced_log_lambda() - QUICK_BELOW_BALANCE
+                    && quicker.succeeds(other, y)
+            }
+            None => self.succeeds(other, y),
+        };
+        #[cfg(feature = "sparse")]
+        if let (Err(error), Some(_)) = (&outcome, &quicker)
+            && is_too_much_fill(error)
+        {
+            return Err(
+                advice::Subject::of_design(self.design(), lambda).or_larger_lambda(error.clone(), works)
+            );
+        }
         outcome.map_err(|error| advice::with_tried_lambda(error, works))?.ok_or_else(|| {
             let automatic = || Self::new(self.problem, Request::Auto, Some(self.tolerance), Purpose::Other);
             let is_of_method =
@@ -287,6 +293,7 @@ impl<'a> Driver<'a> {
 
     /// The root of the data, for statistics.
     pub fn root(&self) -> Result<Root> {
+        self.first_pass(None)?;
         self.design().root(GRAM_TOLERANCES[usize::from(!self.is_cheap())])
     }
 

@@ -3,8 +3,11 @@
 mod advice;
 mod bounded;
 mod calls;
+mod costs;
 mod driver;
 mod entries;
+mod extrapolation;
+mod factors;
 mod iterative;
 mod named;
 mod neumann;
@@ -14,10 +17,11 @@ mod tests;
 
 pub(crate) use self::bounded::solve_bounded;
 pub use self::calls::{shifted_solve, tikhonov_solve};
-pub(crate) use self::driver::{Driver, Output, REMAINDER_TOLERANCE};
+pub(crate) use self::costs::steps_before_factoring;
+pub(crate) use self::driver::{Driver, Output, REMAINDER_TOLERANCE, tolerance};
 pub(crate) use self::entries::{AFFORDABLE_ORDER, WithEntries};
 pub(crate) use self::iterative::AutoIteration;
 pub use self::named::Auto;
 pub(crate) use self::named::automatic_answer;
 pub use self::neumann::Neumann;
-pub(crate) use self::rules::{Request, is_decomposed, steps_before_factoring};
+pub(crate) use self::rules::{Request, is_decomposed, selects_on_decomposition, tries_dual_modes};

@@ -70,7 +70,7 @@ pub(crate) fn automatic_answer(
     if request == Request::Auto && problem.has_operator() {
         return AutoIteration::new(problem, tolerance, lambda)?.answer(y);
     }
-    problem.check(lambda, Purpose::Solve)?;
+    request.check(&problem, lambda)?;
     let y = problem.targets(y)?;
     Driver::new(problem, request, tolerance, Purpose::Solve)?.solve_for(&y, None, lambda, output, true)
 }
@@ -96,7 +96,7 @@ pub(crate) fn factor_directly<T: Scalar>(
     if request == Request::Auto && problem.has_operator() {
         return AutoIteration::new(problem, tolerance, lambda).map(Factor::new);
     }
-    problem.check(lambda, Purpose::Solve)?;
+    request.check(&problem, lambda)?;
     DirectFactorization::new(Arc::new(Driver::new(problem, request, tolerance, Purpose::Solve)?), lambda)
         .map(Factor::new)
 }
@@ -110,11 +110,8 @@ struct DirectFactorization<'a> {
 impl<'a> DirectFactorization<'a> {
     fn new(driver: Arc<Driver<'a>>, lambda: f64) -> Result<Self> {
         driver.problem.check_lambda(lambda)?;
-        let factored = driver.or_advice(
-            driver.first_success(lambda, None, |factored, _| Some(factored)),
-            lambda,
-            None,
-        )?;
+        let factored =
+            driver.or_advice(driver.first_success(lambda, |factored, _| Some(factored)), lambda, None)?;
         Ok(Self { driver, lambda, factored })
     }
 

@@ -3,22 +3,39 @@
 //! The rules that apply to a problem are tried in order. The first whose factor refinement converges with, and
 //! whose answer meets the tolerance, wins.
 
+use super::costs::{dense_work, is_quick_to_factor};
 use crate::backend::Backend;
 use crate::direct::{DenseSeries, is_small};
 use crate::krylov::IterativeOptions;
-use crate::penalty::Form;
+use crate::penalty::{Form, StandardForm};
+use crate::prelude::*;
 use crate::problem::{MAX_PRIMAL_ORDER, Purpose, RealProblem, Regression};
 use crate::solution::Method;
 
 /// Below this order, the passes of refinement cost more than single precision saves.
 const MIN_SINGLE_ORDER: usize = 1_000;
 
+/// The multiply-adds, about a millisecond, below which QR decides the rank as quickly.
+const MIN_PSEUDOINVERSE_WORK: f64 = 1e6;
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Algorithm {
     SmallCholesky,
     SingleCholesky,
     BandedQr,
+    /// Conjugate gradients, for as long as it would take to form a sparse Gram matrix.
+    BriefIteration,
+    /// Only if the factor is not much larger than A.
+    ThinCholesky,
+    /// Conjugate gradients, for as long as a factor would take.
+    Iteration,
     SparseCholesky,
+    /// The eigenvalues of the Gram matrix of the rows, beside a few free columns.
+    DualModes,
+    /// The generalised SVD of a wide matrix and a diagonal or banded penalty.
+    WideModes,
+    /// The eigenvalues of a Gram matrix that is clearly singular.
+    Pseudoinverse,
     /// Only where rounding analysis vouches for the factor, since QR then costs less than slow refinement.
     TrustedCholesky,
     Cholesky,
@@ -39,6 +56,8 @@ pub(crate) enum Request {
     Triangle,
     /// A sparse factor that is not much larger than A, in place of a slow iteration.
     ThinFactor,
+    /// Conjugate gradients alone, where a sparse factor has turned out to be slow.
+    Iteration,
     Only(Algorithm),
 }
 
@@ -54,7 +73,15 @@ pub(crate) struct Choice {
 impl Request {
     /// Whether a sparse matrix is factored as such.
     pub fn keeps_sparse(self) -> bool {
-        matches!(self, Self::Auto | Self::ThinFactor | Self::Only(Algorithm::Cholesky))
+        matches!(self, Self::Auto | Self::ThinFactor | Self::Iteration | Self::Only(Algorithm::Cholesky))
+    }
+
+    pub fn check(self, problem: &RealProblem<'_>, lambda: f64) -> Result<()> {
+        if self == Self::Auto {
+            problem.check_automatic(lambda, Purpose::Solve)
+        } else {
+            problem.check(lambda, Purpose::Solve)
+        }
     }
 
     /// Whether the first attempt is in the dual form.
@@ -63,12 +90,23 @@ impl Request {
     }
 }
 
-/// The methods to try, in order. `is_used_once` says that the factor will serve one right-hand side and no other λ.
+/// What a factor will be used for.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Use {
+    /// One right-hand side, and no other λ.
+    Once,
+    /// One solve, for this many right-hand sides.
+    Solve(usize),
+    /// Any number of solves, or something else.
+    Kept,
+}
+
+/// The methods to try, in order.
 pub(crate) fn choose(
     problem: &RealProblem<'_>,
     request: Request,
     lambda: f64,
-    is_used_once: bool,
+    usage: Use,
 ) -> impl Iterator<Item = Choice> + use<> {
     use Algorithm::*;
     let (a, is_auto, is_bounded) = (problem.a(), request == Request::Auto, request == Request::Triangle);
@@ -81,15 +119,33 @@ pub(crate) fn choose(
         ),
         RealProblem::Shifted(_) => Default::default(),
     };
-    let one_ridge_solve = is_auto && is_ridge && is_used_once && a.plain().is_some();
+    let one_ridge_solve = is_auto && is_ridge && usage == Use::Once && a.plain().is_some();
     let is_large = a.nrows().min(a.ncols()) >= MIN_SINGLE_ORDER;
     let sparse = a.is_sparse() && request.keeps_sparse();
-    let dense = !sparse || (is_auto && problem.is_cheap_as_dense());
+    let wide = is_auto && problem.is_wide();
+    let dense = if sparse {
+        is_auto && problem.is_cheap_as_dense()
+    } else {
+        !wide || problem.check_dense(Purpose::Other).is_ok()
+    };
+    let only_iterates = request == Request::Iteration;
+    let iterates =
+        is_auto && is_squares && usage != Use::Kept && ((sparse && !is_quick_to_factor(problem)) || wide);
+    let (is_diagonal, has_least_norm) = match problem {
+        RealProblem::Regression(problem) => (
+            problem.penalty.is_diagonal(),
+            matches!((problem.penalty, problem.prior), (Form::Identity, None))
+                && !(problem.is_dual() && problem.weights.is_some()),
+        ),
+        RealProblem::Shifted(_) => (false, false),
+    };
+    let may_be_singular = lambda == 0.0 && has_least_norm && dense_work(problem) >= MIN_PSEUDOINVERSE_WORK;
     let (least_squares, shifted) = (is_auto && dense && is_squares, is_auto && dense && !is_squares);
     let named = if let Request::Only(algorithm) = request { Some(algorithm) } else { None };
 
     // At λ = 0 the rank may need deciding, and dependent columns leave a QR factor a pivot that is only rounding.
-    let may_be_banded = sparse && is_squares && !may_lack_root && named.is_none() && lambda > 0.0;
+    let may_be_banded =
+        sparse && is_squares && !may_lack_root && named.is_none() && lambda > 0.0 && !only_iterates;
 
     // Where a rule applies, its algorithm, and why.
     let special = [
@@ -100,10 +156,21 @@ pub(crate) fn choose(
             BandedQr,
             "a banded QR factor takes linear time, and does not square the condition number",
         ),
-        (sparse, SparseCholesky, "the factor stays sparse"),
+        (
+            wide && is_diagonal && usage != Use::Kept,
+            DualModes,
+            "the free columns only border the Gram matrix of the rows",
+        ),
+        (wide && lambda > 0.0, WideModes, "the standard form needs no matrix of order n"),
+        (iterates && sparse, BriefIteration, "a few products cost less than the Gram matrix"),
+        ((iterates && sparse) || request == Request::ThinFactor, ThinCholesky, "the factor stays sparse"),
+        ((iterates && (sparse || lambda > 0.0)) || only_iterates, Iteration, "the factor would fill in"),
     ];
+    let filled =
+        [(sparse && (is_auto || named.is_some()), SparseCholesky, "a sparse factor is all that is left")];
     let general = [
         (least_squares || is_bounded, TrustedCholesky, "one pass forms the Gram matrix"),
+        (least_squares && may_be_singular, Pseudoinverse, "a wide gap decides the rank without QR"),
         (least_squares, RankRevealingQr, "QR does not square the condition number"),
         (least_squares && may_lack_root, Cholesky, "an indefinite penalty has no root for QR"),
         (is_bounded, Qr, "QR does not square the condition number"),
@@ -118,8 +185,11 @@ pub(crate) fn choose(
     // Only the primal form can scale a column, and one huge column makes the rows of A nearly parallel.
     let is_dual = request.is_dual(problem);
     let retries = (is_dual && lambda > 0.0 && a.ncols() <= MAX_PRIMAL_ORDER).then_some(general);
-    let first = special.into_iter().chain(general).filter_map(in_form(is_dual));
-    first.chain(retries.into_iter().flatten().filter_map(in_form(false)))
+    let primal_iteration = [(is_dual && lambda > 0.0 && iterates, Iteration, "a column may be huge")];
+    (special.into_iter().filter_map(in_form(is_dual)))
+        .chain(primal_iteration.into_iter().filter_map(in_form(false)))
+        .chain(filled.into_iter().chain(general).filter_map(in_form(is_dual)))
+        .chain(retries.into_iter().flatten().filter_map(in_form(false)))
 }
 
 /// Whether a Neumann series is summed as a matrix, and not one term at a time.
@@ -144,36 +214,47 @@ pub(crate) fn iterative_method(problem: &RealProblem<'_>) -> Method {
 /// The multiply-adds, about a second, up to which a sparse problem is decomposed as if it were dense.
 const QUICK_DECOMPOSITION: f64 = 2e9;
 
-/// Whether λ is chosen on a decomposition, and not on a projection. Only that serves a criterion that `needs_rows`.
+/// Whether a decomposition is affordable, where other methods could serve. It is more so if one `needs_rows`.
 pub(crate) fn is_decomposed(problem: &RealProblem<'_>, needs_rows: bool) -> bool {
-    let a = problem.a();
     !problem.has_operator()
         && problem.check_dense(Purpose::Other).is_ok()
-        && match (a.is_dense(), needs_rows) {
+        && match (problem.a().is_dense(), needs_rows) {
             (true, _) => needs_rows || problem.order() <= MAX_PRIMAL_ORDER,
             (false, true) => problem.is_cheap_as_dense(),
-            (false, false) => {
-                a.nrows().max(a.ncols()) as f64 * ((problem.order() * a.parts()) as f64).powi(2)
-                    <= QUICK_DECOMPOSITION
-            }
+            (false, false) => dense_work(problem) <= QUICK_DECOMPOSITION,
         }
 }
 
-/// A thin factor and its solves cost about as much as the first number of steps of an iteration. Forming the Gram
-/// matrix costs the second for each entry in a typical row.
-const STEPS_OF_A_FACTOR: (f64, f64) = (100.0, 4.0);
-
-/// After how many steps of an iteration a [thin factor](Request::ThinFactor) is worth a try, if there can be one.
-pub(crate) fn steps_before_factoring(problem: &RealProblem<'_>) -> Option<usize> {
-    (problem.a().is_sparse() && !problem.has_operator()).then(|| {
-        let mut lengths = Vec::new();
-        if let RealProblem::Regression(problem) = problem {
-            let tall = if problem.is_dual() { problem.a.t() } else { problem.a };
-            lengths.resize(tall.nrows(), 0.0_f64);
-            tall.for_each_entry(|i, _, _| lengths[i] += 1.0);
+/// Whether λ is chosen on a decomposition, and not on a projection or by refits. Only least squares has refits for
+/// a criterion that `has_folds`, and they serve none that `leaves_one_out`.
+pub(crate) fn selects_on_decomposition(
+    problem: &RealProblem<'_>,
+    has_folds: bool,
+    leaves_one_out: bool,
+) -> bool {
+    let RealProblem::Regression(regression) = problem else {
+        return is_decomposed(problem, has_folds || leaves_one_out);
+    };
+    match regression.is_wide() {
+        true if has_wide_form(regression) => {
+            check::order("a", regression.a.stored_dim().0, regression.a.parts()).is_ok()
         }
-        let typical =
-            lengths.iter().map(|length| length * length).sum::<f64>() / lengths.iter().sum::<f64>().max(1.0);
-        (STEPS_OF_A_FACTOR.0 + STEPS_OF_A_FACTOR.1 * typical) as usize
-    })
+        _ if leaves_one_out => !problem.has_operator() && problem.check_dense(Purpose::Other).is_ok(),
+        is_wide => is_decomposed(problem, has_folds && regression.a.is_dense() && !is_wide),
+    }
+}
+
+fn has_wide_form(problem: &Regression<'_>) -> bool {
+    problem.penalty.is_diagonal()
+        || StandardForm::of_wide(problem.penalty, &Array1::ones(problem.a.ncols()), problem.a.nrows())
+            .is_some()
+}
+
+/// The multiply-adds, a few milliseconds, from which the Gram matrix of the rows saves time over their SVD.
+const MIN_DUAL_WORK: f64 = 1e7;
+
+/// Whether the eigenvalues of the Gram matrix of the rows are tried before the SVD.
+pub(crate) fn tries_dual_modes(problem: &Regression<'_>) -> bool {
+    let (m, n) = (problem.a.nrows(), problem.a.ncols());
+    problem.penalty.is_diagonal() && n > m && (m * m) as f64 * n as f64 >= MIN_DUAL_WORK
 }

@@ -3,7 +3,7 @@
 use ndarray::array;
 
 use super::driver::{Driver, Output};
-use super::rules::{Algorithm, Choice, Request, choose};
+use super::rules::{Algorithm, Choice, Request, Use, choose};
 use crate::penalty::Penalty;
 use crate::prelude::*;
 use crate::problem::{LeastSquares, Purpose, Sealed, Shifted};
@@ -15,7 +15,7 @@ fn chosen(problem: &impl Sealed, request: Request, lambda: f64) -> Choice {
     let y = problem.targets(Matrix::vectors(y.view())).unwrap();
     let driver = Driver::new(problem, request, None, Purpose::Solve).unwrap();
     let job = |factored, choice| driver.answer(&factored, lambda, &y, None, Output::X).map(|_| choice);
-    driver.first_success(lambda, Some(&y), job).unwrap().unwrap()
+    driver.first_success_for(lambda, (Use::Once, Some(&y)), job).unwrap().unwrap()
 }
 
 #[track_caller]
@@ -66,22 +66,24 @@ fn a_shifted_system_goes_by_its_symmetry_and_its_growth() {
 #[test]
 fn a_named_method_is_the_only_one() {
     let a = random_columns(6, 3);
-    let rules = choose(&LeastSquares::new(&a).real(), Request::Only(Algorithm::Lu), 1.0, true);
+    let rules = choose(&LeastSquares::new(&a).real(), Request::Only(Algorithm::Lu), 1.0, Use::Once);
     assert_eq!(rules.map(|choice| choice.algorithm).collect::<Vec<_>>(), [Algorithm::Lu]);
 }
 
 #[cfg(feature = "sparse")]
 #[test]
 fn sparse_data_becomes_dense_only_where_that_is_cheap() {
-    let count = |a: sprs::CsMat<f64>| choose(&LeastSquares::new(&a).real(), Request::Auto, 1.0, true).count();
-    assert_eq!([100, 100_000].map(sprs::CsMat::eye).map(count), [4, 2]);
+    let count =
+        |a: sprs::CsMat<f64>| choose(&LeastSquares::new(&a).real(), Request::Auto, 1.0, Use::Once).count();
+    assert_eq!([100, 100_000].map(sprs::CsMat::eye).map(count), [4, 5]);
     let identity = sprs::CsMat::<f64>::eye(1600);
     let smoothing = |penalty| LeastSquares::new(&identity).penalty(penalty);
     assert_choice(&smoothing(Penalty::difference(3)), 1.0, Algorithm::BandedQr, "linear time");
     assert_choice(
         &smoothing(Penalty::grid_difference(1, (40, 40))),
         1.0,
-        Algorithm::SparseCholesky,
-        "sparse",
+        Algorithm::BriefIteration,
+        "few products",
     );
+    assert_choice(&smoothing(Penalty::grid_difference(2, (40, 40))), 1e6, Algorithm::ThinCholesky, "sparse");
 }

@@ -8,16 +8,74 @@ use super::factors::MatrixFactor;
 use crate::matrix::Csr;
 use crate::prelude::*;
 
+/// In columns of norm 1, a pivot below this may be only rounding: the first of QR, the second of Cholesky's method.
+const NULL_PIVOTS: [f64; 2] = [1e-9, 1e-5];
+
 /// P = RᵀR, for an upper triangular R.
+#[derive(Debug)]
 pub(crate) struct BandedTriangle {
     width: usize,
-    /// Each row from its diagonal on, but with the reciprocal of the diagonal.
+    /// Each row from its diagonal on. Once R is complete, that entry is the reciprocal of the diagonal.
     rows: Vec<f64>,
 }
 
 impl BandedTriangle {
     /// `None` if a row of `matrix` spans more than `max_width` columns, or R is singular.
     pub fn new(matrix: &Csr, max_width: usize) -> Option<Self> {
+        Self::rotated(matrix, max_width)?.completed()
+    }
+
+    /// R with RᵀR = LᵀL + Σ eⱼeⱼᵀ, over the unknowns j that depend on those before them (Heath 1982). Returns
+    /// those too, unless there are more than `max_free`.
+    pub fn of_singular(l: &Csr, max_width: usize, max_free: usize) -> Option<(Self, Vec<usize>)> {
+        let (Self { width, mut rows }, mut free) = (Self::rotated(l, max_width)?, Vec::new());
+        for j in 0..l.columns {
+            let (row, later) = rows[j * width..].split_at_mut(width);
+            if row[0].abs() > NULL_PIVOTS[0] {
+                continue;
+            }
+            free.push(j);
+            if free.len() > max_free {
+                return None;
+            }
+            // The rest of its row belongs to the later unknowns.
+            for below in later.chunks_exact_mut(width) {
+                row.copy_within(1.., 0);
+                row[width - 1] = 0.0;
+                if row.iter().all(|&entry| entry == 0.0) {
+                    break;
+                }
+                rotate(below, row);
+            }
+            row.fill(0.0);
+            row[0] = 1.0;
+        }
+        Some((Self { width, rows }.completed()?, free))
+    }
+
+    /// The same for a semidefinite M in place of LᵀL, by Cholesky's method.
+    pub fn of_semidefinite(m: &Csr, max_width: usize, max_free: usize) -> Option<(Self, Vec<usize>)> {
+        let upper = |i: usize| m.row(i).filter(move |entry| entry.0 >= i && entry.1 != 0.0);
+        let width =
+            (0..m.columns).flat_map(|i| upper(i).map(move |entry| entry.0 - i + 1)).max().unwrap_or(1);
+        let (mut rows, mut free) = ((width <= max_width).then(|| vec![0.0; m.columns * width])?, Vec::new());
+        (0..m.columns).for_each(|i| upper(i).for_each(|(j, value)| rows[i * width + j - i] += value));
+        for j in 0..m.columns {
+            let (row, later) = rows[j * width..].split_at_mut(width);
+            if row[0].abs() <= NULL_PIVOTS[1].powi(2) {
+                free.push(j);
+                row[0] += 1.0;
+            }
+            let pivot = row[0].sqrt();
+            row.iter_mut().for_each(|entry| *entry /= pivot);
+            for (k, below) in (1..width).zip(later.chunks_exact_mut(width)) {
+                below.iter_mut().zip(&row[k..]).for_each(|(entry, above)| *entry -= row[k] * above);
+            }
+        }
+        Some((Self { width, rows }.completed()?, free)).filter(|(_, free)| free.len() <= max_free)
+    }
+
+    fn rotated(matrix: &Csr, max_width: usize) -> Option<Self> {
         let (mut order, mut width) = (Vec::with_capacity(matrix.rows()), 1);
         for i in 0..matrix.rows() {
             let columns = matrix.row(i).filter(|entry| entry.1 != 0.0).map(|(j, _)| (j, j));
@@ -36,8 +94,38 @@ impl BandedTriangle {
                 rotate(row, &mut incoming[k..]);
             }
         }
-        rows.iter_mut().step_by(width).for_each(|diagonal| *diagonal = diagonal.recip());
-        rows.iter().all(|entry| entry.is_finite()).then_some(Self { width, rows })
+        Some(Self { width, rows })
+    }
+
+    fn completed(mut self) -> Option<Self> {
+        self.rows.iter_mut().step_by(self.width).for_each(|diagonal| *diagonal = diagonal.recip());
+        self.rows.iter().all(|entry| entry.is_finite()).then_some(self)
+    }
+
+    /// R⁻¹·`vectors`, or with `is_transposed` R⁻ᵀ·`vectors`. All of them take each step together.
+    pub fn solved(&self, vectors: Array2<f64>, is_transposed: bool) -> Array2<f64> {
+        let mut vectors =
+            if vectors.is_standard_layout() { vectors } else { vectors.as_standard_layout().into_owned() };
+        let (n, count) = vectors.dim();
+        let entries = vectors.as_slice_mut().expect("the layout is standard");
+        for step in 0..if count == 0 { 0 } else { n } {
+            let j = if is_transposed { step } else { n - 1 - step };
+            let (row, (own, later)) =
+                (&self.rows[j * self.width..][..self.width], entries[j * count..].split_at_mut(count));
+            let others = later.chunks_exact_mut(count).zip(&row[1..]);
+            if is_transposed {
+                own.iter_mut().for_each(|x| *x *= row[0]);
+                others.for_each(|(other, entry)| {
+                    other.iter_mut().zip(&*own).for_each(|(other, x)| *other -= entry * x)
+                });
+            } else {
+                others.for_each(|(other, entry)| {
+                    own.iter_mut().zip(&*other).for_each(|(x, other)| *x -= entry * other)
+                });
+                own.iter_mut().for_each(|x| *x *= row[0]);
+            }
+        }
+        vectors
     }
 }
 

@@ -1,7 +1,6 @@
 //! Factorisations of real `f64` matrices, from faer or LAPACK.
 
 mod balance;
-#[cfg(feature = "sparse")]
 mod banded;
 mod bidiagonal;
 mod checked;
@@ -20,7 +19,6 @@ mod sparse;
 mod tall;
 
 pub(crate) use self::balance::{balanced, strong_components};
-#[cfg(feature = "sparse")]
 pub(crate) use self::banded::BandedTriangle;
 pub(crate) use self::checked::{project_on_singular_vectors, singular_values};
 pub use self::dense::Backend;

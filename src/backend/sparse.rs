@@ -14,22 +14,15 @@ use super::ops::{parallelism, view_mut};
 use crate::matrix::Csr;
 use crate::prelude::*;
 
-/// The most entries in the matrix that is factored, and in its factor.
-const MAX_FILL: usize = 1 << 27;
-
 /// The ordering and the pattern of the factor. They depend on the pattern of the matrix alone, so they
 /// serve every λ but 0.
 #[derive(Default)]
-pub(crate) struct SparseOrdering(OnceLock<Arc<SymbolicCholesky<usize>>>, bool);
-
-/// A thin factor has at most this many entries for each one that it was made from, or 2²² in all. That admits
-/// differences on a grid.
-const THIN_FILL: (usize, usize) = (16, 1 << 22);
+pub(crate) struct SparseOrdering(OnceLock<Arc<SymbolicCholesky<usize>>>);
 
 impl SparseOrdering {
-    /// With `is_thin`, it refuses a factor that is not.
-    pub fn new(is_thin: bool) -> Self {
-        Self(OnceLock::new(), is_thin)
+    /// The entries of the factor, once it has been analysed.
+    pub fn fill(&self) -> Option<usize> {
+        self.0.get().map(|symbolic| symbolic.len_val())
     }
 }
 
@@ -38,20 +31,22 @@ struct SparseCholesky {
     values: Vec<f64>,
 }
 
-/// The factor of `root`ᵀ`root` + `plus`, or `None` if that is not positive definite.
+/// The factor of `root`ᵀ`root` + `plus`, or `None` if that is not positive definite. Neither may have more
+/// than `limit` entries.
 pub(crate) fn factor_sparse(
     root: Csr,
     plus: Csr,
-    ordering: &SparseOrdering,
+    (ordering, limit): (&SparseOrdering, usize),
 ) -> Result<Option<Box<dyn MatrixFactor>>> {
-    let thin = (THIN_FILL.0 * (root.values.len() + plus.values.len())).max(THIN_FILL.1);
-    let limit = if ordering.1 { thin.min(MAX_FILL) } else { MAX_FILL };
     let too_large = || {
         invalid!(
             "a",
             "is too large for a direct solver: its sparse Cholesky factor would pass the limit of {limit} entries; use fewer unknowns"
         )
     };
+    if ordering.fill() > Some(limit) {
+        return Err(too_large());
+    }
     let Csr { starts, indices, values, columns: n } = root.upper_gram(&plus, limit).ok_or_else(too_large)?;
     drop((root, plus));
     if n == 0 {
@@ -62,8 +57,11 @@ pub(crate) fn factor_sparse(
     let symbolic = threads::try_cached(&ordering.0, || {
         let symbolic =
             factorize_symbolic_cholesky(pattern, Side::Lower, Default::default(), Default::default());
-        symbolic.ok().filter(|symbolic| symbolic.len_val() <= limit).map(Arc::new).ok_or_else(too_large)
+        symbolic.map(Arc::new).map_err(|_| too_large())
     })?;
+    if symbolic.len_val() > limit {
+        return Err(too_large());
+    }
     let mut factor = SparseCholesky { values: vec![0.0; symbolic.len_val()], symbolic: Arc::clone(symbolic) };
     let par = parallelism((factor.values.len() as f64).powi(2) / n as f64);
     let mut buffer =
@@ -120,7 +118,7 @@ fn one_ordering_serves_several_values() {
         for shift in [1.0_f64, 4.0] {
             let ones = Csr::collect((1, n), |visit| (0..n).for_each(|j| visit(0, j, 1.0)));
             let plus = Csr::collect((n, n), |visit| (0..n).for_each(|j| visit(j, j, shift)));
-            let factor = factor_sparse(ones, plus, &ordering).unwrap().unwrap();
+            let factor = factor_sparse(ones, plus, (&ordering, usize::MAX)).unwrap().unwrap();
             let expected = (n - 1) as f64 * shift.ln() + (n as f64 + shift).ln();
             assert!((factor.log_determinant().unwrap() - expected).abs() < 1e-11);
             assert_eq!(Arc::strong_count(ordering.0.get().unwrap()), 2);

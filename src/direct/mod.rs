@@ -8,12 +8,14 @@ pub(crate) mod eigen_shift;
 pub(crate) mod lu;
 mod minimum_norm;
 mod neumann;
+pub(crate) mod pseudoinverse;
 pub(crate) mod qr;
 mod single;
 mod small;
 #[cfg(feature = "sparse")]
 pub(crate) mod sparse;
 pub(crate) mod svd;
+pub(crate) mod wide;
 
 pub(crate) use self::attempt::{Attempt, Factored, PencilCache};
 pub use self::cholesky::Cholesky;

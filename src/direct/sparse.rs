@@ -5,7 +5,7 @@ use ndarray::array;
 use super::attempt::{Attempt, Factored};
 use crate::backend::{BandedTriangle, MatrixFactor, SparseOrdering, factor_sparse, matmul};
 use crate::equations::{NormalMatrix, ShiftedMatrix};
-use crate::kernel::ScaledMatrix;
+
 use crate::matrix::Csr;
 use crate::prelude::*;
 use crate::problem::ShiftedSystem;
@@ -15,21 +15,23 @@ use crate::solution::Method;
 /// The bound on the rounding of QR allows for this many rotations in a column, whose errors add up at random.
 const TRUSTED_ROTATIONS: usize = 4096;
 
-pub(crate) fn cholesky<'a>(normal: NormalMatrix<'a>, ordering: &SparseOrdering) -> Attempt<'a> {
-    let n = normal.order();
+/// With the ordering, and the most entries that the factor may have.
+pub(crate) fn cholesky<'a>(normal: NormalMatrix<'a>, ordering: (&SparseOrdering, usize)) -> Attempt<'a> {
+    let (n, rows) = (normal.order(), SparseRows::new(&normal));
     let plus = Csr::collect((n, n), |visit| normal.term.for_each_quadratic_entry(visit));
-    let inverse = factor_sparse(stacked_root(&normal), plus, ordering)?;
-    Ok(inverse.and_then(|inverse| centred(normal, inverse, ErrorModel::Nothing, Method::Cholesky)))
+    let inverse = factor_sparse(rows.stacked(&normal), plus, ordering)?;
+    Ok(inverse.and_then(|inverse| rows.centred(normal, inverse, ErrorModel::Nothing, Method::Cholesky)))
 }
 
 /// `None` if a row of the data or of the penalty's root spans more than `max_width` columns.
 pub(crate) fn banded_qr(normal: NormalMatrix<'_>, max_width: usize) -> Option<Factored<'_>> {
-    let root = stacked_root(&normal);
+    let rows = SparseRows::new(&normal);
+    let root = rows.stacked(&normal);
     let (triangle, mut counts) = (BandedTriangle::new(&root, max_width)?, vec![0_usize; root.columns]);
     root.indices.iter().for_each(|&j| counts[j] += 1);
     drop(root);
     let is_trusted = counts.into_iter().all(|count| count * max_width <= TRUSTED_ROTATIONS);
-    centred(
+    rows.centred(
         normal,
         Box::new(triangle),
         if is_trusted { ErrorModel::Triangle } else { ErrorModel::Nothing },
@@ -37,47 +39,67 @@ pub(crate) fn banded_qr(normal: NormalMatrix<'_>, max_width: usize) -> Option<Fa
     )
 }
 
-fn weight_roots(normal: &NormalMatrix<'_>) -> Vec<f64> {
-    let m = normal.design.tall.nrows();
-    normal.design.weights.as_ref().map_or_else(|| vec![1.0; m], |weights| weights.roots(0..m))
+/// The rows of √ω·B·S, in which only the columns that have an entry in every row are centred.
+///
+/// Only such a column can have a mean far above its spread, which Woodbury's formula would lose.
+struct SparseRows {
+    roots: Vec<f64>,
+    /// The means that are subtracted at once, or zeros.
+    means: Vec<TripleDouble>,
 }
 
-/// [√W·A; √λ·L], scaled and not centred.
-fn stacked_root(normal: &NormalMatrix<'_>) -> Csr {
-    let (tall, roots) = (normal.design.tall, weight_roots(normal));
-    let data = ScaledMatrix { matrix: tall, row_scale: Some(&roots), column_scale: Some(&normal.scale) };
-    Csr::collect((roots.len() + normal.term.root_rows(), normal.order()), |visit| {
-        data.for_each_entry(&mut *visit);
-        normal.term.for_each_root_entry(&mut |i, j, value| visit(roots.len() + i, j, value));
-    })
-}
+impl SparseRows {
+    fn new(normal: &NormalMatrix<'_>) -> Self {
+        let (tall, roots) = (normal.design.tall, normal.design.weight_roots());
+        let mut means = vec![TripleDouble::default(); tall.ncols()];
+        if let Some(all) = tall.means().filter(|_| !normal.design.dual) {
+            let (mut counts, live) = (vec![0; all.len()], roots.iter().filter(|&&root| root > 0.0).count());
+            tall.for_each_entry(|i, j, _| counts[j] += usize::from(roots[i] > 0.0));
+            (0..all.len()).filter(|&j| counts[j] == live).for_each(|j| means[j] = all[j]);
+        }
+        Self { roots, means }
+    }
 
-/// Allows for any centring in `inverse`, which was made without it.
-fn centred<'a>(
-    normal: NormalMatrix<'a>,
-    inverse: Box<dyn MatrixFactor>,
-    error_model: ErrorModel,
-    method: Method,
-) -> Option<Factored<'a>> {
-    let (tall, n) = (normal.design.tall, normal.order());
-    let Some((p, q)) = tall.centring_factors() else {
-        return normal.with_inverse(inverse, error_model).factored(method);
-    };
-    let roots = weight_roots(&normal);
-    let data = ScaledMatrix { matrix: tall, row_scale: Some(&roots), column_scale: Some(&normal.scale) };
-    let p: Array1<f64> = p.iter().zip(&roots).map(|(p, root)| p.rounded() * root).collect();
-    let mut border = Array2::zeros((n, 2).f());
-    data.for_each_entry(|i, j, value| border[(j, 0)] += value * p[i]);
-    (0..n).for_each(|j| border[(j, 1)] = q[j].rounded() * normal.scale[j]);
-    normal
-        .with_inverse(Box::new(Centred::new(inverse, border, p.dot(&p))), ErrorModel::Nothing)
-        .factored(method)
+    fn for_each_entry(&self, normal: &NormalMatrix<'_>, mut visit: impl FnMut(usize, usize, f64)) {
+        normal.design.tall.for_each_entry(|i, j, value| {
+            let [high, low, _] = self.means[j].words();
+            visit(i, j, ((value - high) - low) * normal.scale[j] * self.roots[i]);
+        });
+    }
+
+    /// With √λ·L below.
+    fn stacked(&self, normal: &NormalMatrix<'_>) -> Csr {
+        let m = self.roots.len();
+        Csr::collect((m + normal.term.root_rows(), normal.order()), |visit| {
+            self.for_each_entry(normal, &mut *visit);
+            normal.term.for_each_root_entry(&mut |i, j, value| visit(m + i, j, value));
+        })
+    }
+
+    /// Allows for the rest of the centring in `inverse`, which was made without it.
+    fn centred<'a>(
+        &self,
+        normal: NormalMatrix<'a>,
+        inverse: Box<dyn MatrixFactor>,
+        error_model: ErrorModel,
+        method: Method,
+    ) -> Option<Factored<'a>> {
+        let Some((p, q)) = normal.design.tall.rounded_centring() else {
+            return normal.with_inverse(inverse, error_model).factored(method);
+        };
+        let (p, mut border) = (Array1::from(p) * aview1(&self.roots), Array2::zeros((q.len(), 2).f()));
+        self.for_each_entry(&normal, |i, j, value| border[(j, 0)] += value * p[i]);
+        (0..q.len()).for_each(|j| border[(j, 1)] = (q[j] - self.means[j].rounded()) * normal.scale[j]);
+        normal
+            .with_inverse(Box::new(Centred::new(inverse, border, p.dot(&p))), ErrorModel::Nothing)
+            .factored(method)
+    }
 }
 
 pub(crate) fn of_shifted<'a>(
     system: ShiftedSystem<'a>,
     lambda: f64,
-    ordering: &SparseOrdering,
+    ordering: (&SparseOrdering, usize),
 ) -> Attempt<'a> {
     system.check_entries()?;
     system.check_symmetric(check::LARGE_UNSYMMETRIC_REMEDY)?;

@@ -27,13 +27,15 @@ pub(crate) struct Design<'a> {
     pub form: Form<'a>,
     /// The exponents by which B's columns are scaled in `gram` and `triangle`.
     pub prescale: Vec<i32>,
-    /// BᵀωB, which for sparse B waits until a dense method asks.
+    /// BᵀωB, which for a sparse or a wide B waits until a dense method asks.
     gram: OnceLock<Array2<f64>>,
     triangle: OnceLock<Array2<f64>>,
     /// log₂ of the norms of the columns of √ω·B.
     pub data_logs: Vec<f64>,
     /// log₂ √|Mⱼⱼ|, which is ∞ for a row of wide A that has no weight.
     pub penalty_logs: Vec<f64>,
+    /// For a sparse B: the norm of what centring takes from each column of √ω·B.
+    pub mean_norms: Vec<f64>,
 }
 
 /// BᵀωY·2^`rhs_exponents`, with B prescaled.
@@ -74,6 +76,7 @@ impl<'a> Design<'a> {
             gram: OnceLock::new(),
             triangle: OnceLock::new(),
             data_logs: Vec::new(),
+            mean_norms: Vec::new(),
             penalty_logs: form.log_diagonal(n),
         })
     }
@@ -86,13 +89,17 @@ impl<'a> Design<'a> {
     ) -> Result<(Self, Option<NormalRhs>)> {
         let mut design = Self::unmeasured(problem, dual)?;
         let tall = design.tall;
-        if tall.is_sparse() {
-            check::finite("a", &problem.a)?;
+        if tall.is_sparse() || problem.is_wide() {
             design.data_logs = design.weighted_log_norms(&tall);
             if !design.data_logs.iter().all(|log| *log < f64::INFINITY) {
+                check::finite("a", &problem.a)?;
                 return Err(Error::out_of_range("the norm of a column of `a` is too large for an f64"));
             }
             design.prescale = prescale(&design.data_logs);
+            if let Some((p, q)) = tall.rounded_centring().filter(|_| tall.is_sparse()) {
+                let size = norm(&(Array1::from(design.weight_roots()) * aview1(&p)));
+                design.mean_norms = q.iter().map(|q| q.abs() * size).collect();
+            }
             return Ok((design, None));
         }
         let y = y.filter(|_| !dual && problem.prior.is_none());
@@ -169,6 +176,17 @@ impl<'a> Design<'a> {
         self.weights
             .as_ref()
             .map_or_else(|| matrix.column_log_norms(), |weights| weights.column_log_norms(matrix))
+    }
+
+    /// √ω.
+    pub fn weight_roots(&self) -> Vec<f64> {
+        let m = self.tall.nrows();
+        self.weights.as_ref().map_or_else(|| vec![1.0; m], |weights| weights.roots(0..m))
+    }
+
+    /// Whether the columns can be multiplied as they are.
+    pub fn is_in_range(&self) -> bool {
+        self.data_logs.iter().all(|&log| log.abs() <= SAFE_LOG || log == f64::NEG_INFINITY)
     }
 
     pub fn target_log_norms(&self, y: &Targets<'_>) -> Vec<f64> {

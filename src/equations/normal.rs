@@ -19,6 +19,9 @@ use crate::kernel::{BLOCK, Multiplier, Precision, ScaledMatrix};
 use crate::prelude::*;
 use crate::problem::Targets;
 
+/// A sparse product is centred after it is summed. Means beyond this would take up the margin of two words.
+const LARGE_MEAN: f64 = 100.0;
+
 pub(crate) struct NormalEquations<'n> {
     pub normal: &'n NormalMatrix<'n>,
     /// Column k of b, c, e and u₀ is multiplied by 2^`rhs_exponents[k]`.
@@ -102,6 +105,17 @@ impl<'n> NormalEquations<'n> {
         )
     }
 
+    /// ωb, in the primal form.
+    pub fn weighted_targets(&self) -> Option<Array2<f64>> {
+        let (design, mut b) = (&self.normal.design, self.y.filter(|_| !self.normal.design.dual)?.to_array());
+        let weights = design.weights.as_ref().map(|weights| weights.exact(0..b.nrows()));
+        for ((i, k), b) in b.indexed_iter_mut() {
+            *b = scalbn(*b, self.rhs_exponents[k])
+                * weights.as_ref().map_or(1.0, |weights| weights[i].rounded());
+        }
+        Some(b)
+    }
+
     fn answers_with_t(&self) -> bool {
         self.normal.design.dual && !self.plain
     }
@@ -125,6 +139,7 @@ impl<'n> NormalEquations<'n> {
         mut visit: impl FnMut(Range<usize>, ScaledMatrix<'_>, ExtendedView<'_>, &mut Multiplier),
     ) {
         let design = &self.normal.design;
+        let precision = if self.normal.mean_size > LARGE_MEAN { Precision::TripleDouble } else { precision };
         let (mut multiplier, height) = (Multiplier::new(precision), design.tall.block_height(BLOCK));
         let mut buffer = Array2::<TripleDouble>::default((height.min(run.len()), negated.ncols()).f());
         let amplified = |value: TripleDouble| if multiple == 1.0 { value } else { value * multiple };

@@ -26,6 +26,8 @@ pub(crate) struct NormalMatrix<'a> {
     pub column_sizes: Array1<f64>,
     /// Bounds on the entries in each column of λSMS.
     pub penalty_sizes: Array1<f64>,
+    /// The most that centring takes from a column of a sparse √ω·B·S. It cancels in each product.
+    pub mean_size: f64,
 }
 
 impl<'a> NormalMatrix<'a> {
@@ -88,7 +90,18 @@ impl<'a> NormalMatrix<'a> {
         let size = |j: usize| (design.penalty_logs[j] + f64::from(term_exponents[j])).exp2() * factor.sqrt();
         let penalty_sizes =
             (0..n).map(|j| if term.has_exact_root() { size(j).min(1.0) } else { 1.0 }).collect();
-        Ok(Self { design: Arc::clone(design), shift, exponents, scale, term, column_sizes, penalty_sizes })
+        let mean_size =
+            design.mean_norms.iter().zip(&scale).fold(0.0, |top, (mean, scale)| worst(top, mean * scale));
+        Ok(Self {
+            design: Arc::clone(design),
+            mean_size,
+            shift,
+            exponents,
+            scale,
+            term,
+            column_sizes,
+            penalty_sizes,
+        })
     }
 
     /// The equations at λ = 0, in the same unknowns.

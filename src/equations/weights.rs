@@ -59,23 +59,9 @@ impl<'a> RowWeights<'a> {
     /// log₂ of the norm of each column of √ω·`matrix`.
     pub fn column_log_norms(&self, matrix: &Matrix<'_>) -> Vec<f64> {
         let shrink = exponent(self.greatest.max(1.0)).unwrap_or(0) / 2 + 1;
-        if matrix.is_sparse() {
-            let roots: Vec<f64> =
-                self.roots(0..matrix.nrows()).iter().map(|&root| scalbn(root, -shrink)).collect();
-            return matrix
-                .sparse_column_norms(Some(&roots))
-                .iter()
-                .map(|norm| norm.log2() + f64::from(shrink))
-                .collect();
-        }
-        let mut logs = vec![f64::NEG_INFINITY; matrix.ncols()];
-        matrix.for_each_block(|rows, block| {
-            let roots = Array1::from(self.roots(rows)) * scalbn(1.0, -shrink);
-            for (log, column) in logs.iter_mut().zip(block.columns()) {
-                *log = log_hypot(*log, log_norm(&(&column * &roots)) + f64::from(shrink));
-            }
-        });
-        logs
+        let roots: Vec<f64> =
+            self.roots(0..matrix.nrows()).iter().map(|&root| scalbn(root, -shrink)).collect();
+        matrix.weighted_log_norms(Some(&roots)).iter().map(|log| log + f64::from(shrink)).collect()
     }
 }
 

@@ -28,6 +28,8 @@ pub(crate) struct Matvec<'a> {
     runs: Vec<Range<usize>>,
     /// Each thread's part of a transposed product.
     partial: Vec<f64>,
+    /// p and q, where a sparse matrix is centred by subtracting pqᵀ.
+    centring: Option<(Vec<f64>, Vec<f64>)>,
 }
 
 impl<'a> Matvec<'a> {
@@ -38,11 +40,13 @@ impl<'a> Matvec<'a> {
                 Entries::Sparse { starts: starts.into(), indices: indices.into(), values: values.into() };
             return Self {
                 is_flipped: !by_rows,
+                centring: matrix.rounded_centring(),
                 ..Self::of(entries, if by_rows { (m, n) } else { (n, m) }, values.len())
             };
         }
         if matrix.is_sparse() {
-            return Csr::collect((m, n), |visit| matrix.for_each_entry(visit)).into();
+            let entries = Csr::collect((m, n), |visit| matrix.for_each_entry(visit));
+            return Self { centring: matrix.rounded_centring(), ..entries.into() };
         }
         let scratch = std::iter::repeat_with(Mutex::default)
             .take(threads::count(ENTRY_COST * (m * n) as f64))
@@ -54,7 +58,7 @@ impl<'a> Matvec<'a> {
         // Each thread has n sums of its own to clear and to add.
         let runs =
             threads::split(m, 2, threads::count(ENTRY_COST * count as f64).min(count / n.max(1)).max(1));
-        Self { entries, is_flipped: false, partial: vec![0.0; runs.len() * n], runs }
+        Self { entries, is_flipped: false, partial: vec![0.0; runs.len() * n], runs, centring: None }
     }
 
     pub fn is_threaded(&self) -> bool {
@@ -62,7 +66,15 @@ impl<'a> Matvec<'a> {
     }
 
     pub fn multiply(&mut self, is_transposed: bool, x: &[f64], out: &mut [f64]) {
-        if is_transposed == self.is_flipped { self.times(x, out) } else { self.transposed_times(x, out) }
+        if is_transposed == self.is_flipped {
+            self.times(x, out)
+        } else {
+            self.transposed_times(x, out)
+        }
+        if let Some((p, q)) = &self.centring {
+            let (along, spread) = if is_transposed { (dot(p, x), q) } else { (dot(q, x), p) };
+            out.iter_mut().zip(spread).for_each(|(out, factor)| *out -= along * factor);
+        }
     }
 
     fn times(&self, x: &[f64], out: &mut [f64]) {
@@ -107,7 +119,7 @@ impl<'a> Matvec<'a> {
     }
 
     /// With F = diag(`factors`): u ← FAx + `keep`·u, and `back` ← AᵀFu, reading each row once for both.
-    /// Returns false, and does nothing, unless A is sparse by rows.
+    /// Returns false, and does nothing, unless A is sparse by rows and not centred.
     pub fn there_and_back(
         &mut self,
         x: &[f64],
@@ -116,8 +128,8 @@ impl<'a> Matvec<'a> {
         u: &mut [f64],
         back: &mut [f64],
     ) -> bool {
-        let (Entries::Sparse { starts, indices, values }, false, Some(first), 1..) =
-            (&self.entries, self.is_flipped, self.runs.first(), x.len())
+        let (Entries::Sparse { starts, indices, values }, false, Some(first), 1.., None) =
+            (&self.entries, self.is_flipped, self.runs.first(), x.len(), &self.centring)
         else {
             return false;
         };
@@ -161,7 +173,14 @@ impl From<Csr> for Matvec<'_> {
 
 #[inline(always)]
 fn gather(indices: &[usize], values: &[f64], x: &[f64]) -> f64 {
-    indices.iter().zip(values).map(|(&j, value)| value * x[j]).sum()
+    let ((indices, other_indices), (values, other_values)) =
+        (indices.as_chunks::<4>(), values.as_chunks::<4>());
+    let mut sums = [0.0; 4];
+    for (indices, values) in indices.iter().zip(values) {
+        (0..4).for_each(|k| sums[k] += values[k] * x[indices[k]]);
+    }
+    other_indices.iter().zip(other_values).for_each(|(&j, value)| sums[0] += value * x[j]);
+    (sums[0] + sums[1]) + (sums[2] + sums[3])
 }
 
 #[inline(always)]

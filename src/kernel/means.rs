@@ -30,11 +30,10 @@ impl Matrix<'_> {
             (sums, total)
         });
         let total = parts.iter().fold(TripleDouble::default(), |total, part| total + part.1);
+        let reciprocal = TripleDouble::from(1.0).divided_by(total);
         let mean = |j| {
-            let mean = parts
-                .iter()
-                .fold(TripleDouble::default(), |sum, part| sum + part.0[(j, 0)])
-                .divided_by(total);
+            let sum = parts.iter().map(|part| part.0[(j, 0)]).reduce(|sum, part| sum + part);
+            let mean = reciprocal * sum.unwrap_or_default();
             let (high, low) = (mean.rounded(), mean.remainder());
             // A constant column must become exactly zero.
             TripleDouble([high, if low.abs() <= MEAN_ROUNDING * high.abs() { 0.0 } else { low }, 0.0])
@@ -43,13 +42,13 @@ impl Matrix<'_> {
     }
 
     /// The weighted means, as a correction to means that are `near` them. That costs half as much, and errs
-    /// by the rounding of the spread about `near`. `None` if a sum leaves the range of `f64`.
+    /// by the rounding of the spread about `near`. `None` if a sum leaves the range of `f64`, or the matrix is sparse.
     pub(crate) fn column_means_near(
         &self,
         near: &[TripleDouble],
         weights: ArrayView1<'_, f64>,
     ) -> Option<Vec<TripleDouble>> {
-        let share = [Some(weights.sum().recip()).filter(|share| share.is_normal())?];
+        let share = [Some(weights.sum().recip()).filter(|share| share.is_normal() && !self.is_sparse())?];
         let targets = Some((Matrix::vectors(weights.insert_axis(Axis(1))), &share[..]));
         let shifts =
             StackedRows { matrix: self.centred(Some(near)), column_scale: None, targets, row_scale: None }

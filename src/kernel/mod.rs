@@ -11,6 +11,7 @@ mod reflect;
 mod simd;
 mod small;
 mod smoothing;
+mod sparse;
 mod substitute;
 #[cfg(test)]
 mod tests;

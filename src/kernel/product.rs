@@ -118,7 +118,7 @@ impl Multiplier {
         vectors: ExtendedView<'_>,
     ) {
         if matrix.matrix.is_sparse() {
-            return matrix.add_sparse(out, vectors);
+            return matrix.add_sparse(level, self.precision, out, vectors);
         }
         for rows in threads::blocks(0..out.nrows(), BLOCK) {
             for columns in threads::blocks(0..vectors.nrows(), BLOCK) {
@@ -313,23 +313,8 @@ impl ScaledMatrix<'_> {
         let inner = ScaledMatrix::from(Matrix::dense(x.t())).times(image.view(), Precision::DoubleDouble);
         Array2::from_shape_fn(inner.dim(), |(i, j)| (inner[(i, j)] + inner[(j, i)]).rounded() / 2.0)
     }
-
-    /// `out += self · vectors`, in three words.
-    pub fn add_sparse(&self, mut out: ArrayViewMut2<'_, TripleDouble>, vectors: ExtendedView<'_>) {
-        let centring = self.matrix.centring_factors();
-        for (mut out, vector) in out.columns_mut().into_iter().zip(vectors.columns()) {
-            self.for_each_entry(|i, j, value| out[i] += vector[j] * value);
-            if let Some((p, q)) = &centring {
-                let terms =
-                    q.iter().enumerate().map(|(j, &q)| vector[j] * (q * factor(self.column_scale, j)));
-                let along = terms.fold(TripleDouble::default(), |sum, term| sum - term);
-                out.indexed_iter_mut()
-                    .for_each(|(i, out)| *out += along * (p[i] * factor(self.row_scale, i)));
-            }
-        }
-    }
 }
 
-fn factor(scale: Option<&[f64]>, index: usize) -> f64 {
+pub(super) fn factor(scale: Option<&[f64]>, index: usize) -> f64 {
     scale.map_or(1.0, |scale| scale[index])
 }

@@ -62,44 +62,81 @@ impl IterativeMethod for ConjugateGradient<'_> {
 
     fn begin(&self, system: &mut System<'_>) -> Result<Box<dyn Recurrence>> {
         system.check_hermitian(check::LARGE_UNSYMMETRIC_REMEDY)?;
-        let [residual, direction, image] = std::array::from_fn(|_| vec![0.0; system.shape().1]);
-        Ok(Box::new(CgRecurrence { residual, direction, image, size: 0.0 }))
+        Ok(Box::new(CgRecurrence::new(system.shape().1)))
     }
 }
 
-struct CgRecurrence {
-    residual: Vec<f64>,
+/// What conjugate gradients ask of H, and of the approximate inverse P.
+pub(super) trait DefiniteMatrix {
+    /// `out` ← H·`v`.
+    fn times(&mut self, v: &[f64], out: &mut [f64]) -> Result<()>;
+
+    /// `out` ← P·`r`. Returns √(rᵀPr).
+    fn precondition_definite(&mut self, r: &[f64], out: &mut [f64]) -> Result<f64>;
+}
+
+impl DefiniteMatrix for System<'_> {
+    fn times(&mut self, v: &[f64], out: &mut [f64]) -> Result<()> {
+        System::times(self, v, out)
+    }
+
+    fn precondition_definite(&mut self, r: &[f64], out: &mut [f64]) -> Result<f64> {
+        System::precondition_definite(self, r, out)
+    }
+}
+
+pub(super) struct CgRecurrence {
+    pub residual: Vec<f64>,
     direction: Vec<f64>,
     image: Vec<f64>,
     /// The norm of the residual. `direction` is kept divided by it, so that its entries stay near 1.
     size: f64,
 }
 
-impl Recurrence for CgRecurrence {
-    fn restart(&mut self, system: &mut System<'_>, x: &[f64]) -> Result<f64> {
-        system.residual(x, &mut self.residual)?;
-        self.size = system.precondition_definite(&self.residual, &mut self.direction)?;
+impl CgRecurrence {
+    pub fn new(order: usize) -> Self {
+        let [residual, direction, image] = std::array::from_fn(|_| vec![0.0; order]);
+        Self { residual, direction, image, size: 0.0 }
+    }
+
+    /// Begins from `residual`, and returns its norm.
+    pub fn begin(&mut self, matrix: &mut impl DefiniteMatrix) -> Result<f64> {
+        self.size = matrix.precondition_definite(&self.residual, &mut self.direction)?;
         normalize(&mut self.direction, self.size);
         Ok(self.size)
     }
 
-    fn step(&mut self, system: &mut System<'_>, x: &mut [f64]) -> Result<f64> {
-        system.times(&self.direction, &mut self.image)?;
+    /// Improves `x`, and returns the norm of the residual. `None` if H is not positive along the step.
+    pub fn advance(&mut self, matrix: &mut impl DefiniteMatrix, x: &mut [f64]) -> Result<Option<f64>> {
+        matrix.times(&self.direction, &mut self.image)?;
         let curvature = dot(&self.direction, &self.image);
         if curvature <= 0.0 {
-            return Err(indefinite!(
-                None,
-                "the matrix is not positive definite at `lambda` = {:?}, which `ConjugateGradient` needs; use another λ, or for a shifted system the `Minres` solver",
-                system.lambda
-            ));
+            return Ok(None);
         }
         combine(1.0, x, self.size / curvature, &self.direction);
         combine(1.0, &mut self.residual, -self.size / curvature, &self.image);
-        let size = system.precondition_definite(&self.residual, &mut self.image)?;
+        let size = matrix.precondition_definite(&self.residual, &mut self.image)?;
         if size.is_normal() {
             combine(size / self.size, &mut self.direction, size.recip(), &self.image);
         }
         self.size = size;
-        Ok(size)
+        Ok(Some(size))
+    }
+}
+
+impl Recurrence for CgRecurrence {
+    fn restart(&mut self, system: &mut System<'_>, x: &[f64]) -> Result<f64> {
+        system.residual(x, &mut self.residual)?;
+        self.begin(system)
+    }
+
+    fn step(&mut self, system: &mut System<'_>, x: &mut [f64]) -> Result<f64> {
+        self.advance(system, x)?.ok_or_else(|| {
+indefinite!(
+                None,
+                "the matrix is not positive definite at `lambda` = {:?}, which `ConjugateGradient` needs; use another λ, or for a shifted system the `Minres` solver",
+                system.lambda
+)
+})
     }
 }

@@ -1,17 +1,20 @@
 //! The iterative methods, which need only products with vectors.
 
 mod conjugate_gradient;
+mod correction;
 mod estimator;
 mod golub_kahan;
 mod inverse_norm;
 mod lsmr;
 mod minimizer;
 mod minres;
+mod normal_product;
 mod options;
 mod product;
 mod projectable;
 mod projected;
 mod recurrence;
+mod refined;
 mod richardson;
 mod run;
 mod scales;
@@ -28,6 +31,7 @@ pub(crate) use self::options::{DEFAULT_LIMIT, IterativeOptions, iterative_option
 pub(crate) use self::product::Product;
 pub(crate) use self::projected::ProjectedGradients;
 pub(crate) use self::recurrence::Recurrence;
+pub(crate) use self::refined::{Guess, RefinedIteration};
 pub(crate) use self::richardson::Richardson;
 pub(crate) use self::solver::IterativeSolver;
 pub(crate) use self::subspace::Subspace;

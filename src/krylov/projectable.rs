@@ -59,9 +59,17 @@ impl<'s> System<'s> {
             .collect()
     }
 
-    /// `values` on the rows that have weight, and 0 on the others.
+    /// `values` on the rows that have weight, and 0 on the others, less what an intercept fits of them.
     pub fn on_live_rows(&self, values: impl Iterator<Item = f64>) -> Vec<f64> {
-        values.zip(&self.row_factors).map(|(value, &factor)| value * f64::from(factor > 0.0)).collect()
+        let mut values: Vec<f64> =
+            values.zip(&self.row_factors).map(|(value, &factor)| value * f64::from(factor > 0.0)).collect();
+        if self.problem.a().means().is_some() {
+            let mut constant = self.row_factors.clone();
+            normalize(&mut constant, length(&self.row_factors));
+            let along = dot(&values, &constant);
+            combine(1.0, &mut values, -along, &constant);
+        }
+        values
     }
 
     /// The caller's squared norm of a target is ours times 4 to the first number, times the second. For a shifted

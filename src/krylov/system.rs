@@ -65,7 +65,7 @@ impl<'s> System<'s> {
             RealProblem::Shifted(_) => (None, None),
         };
         let row_factors = weights.map_or_else(|| Array1::ones(m), |w| w.to_array().column(0).sqrt());
-        let is_root = !matches!(form, None | Some(Form::Quadratic(_)));
+        let is_root = !matches!(form.map(Form::unscaled), None | Some(Form::Quadratic(_)));
         let mut second = (lambda != 0.0).then(|| second_product(problem, form.unwrap_or(Form::Identity)));
         if form.is_some() {
             a.check_adjoint()?;
@@ -381,12 +381,9 @@ fn second_product<'s>(problem: &RealProblem<'s>, form: Form<'_>) -> Product<'s> 
     if let (name, Some(matrix)) = problem.second() {
         return Product::new(name, matrix);
     }
-    let n = problem.a().ncols();
-    let term = ScaledPenalty::unscaled(form, 1.0, n);
-    Product::of_entries(
-        "penalty",
-        Csr::collect((term.root_rows(), n), |visit| term.for_each_root_entry(visit)),
-    )
+    let term = ScaledPenalty::unscaled(form, 1.0, problem.a().ncols());
+    let [root, quadratic] = term.sparse_parts();
+    Product::of_entries("penalty", if term.has_exact_root() { root } else { quadratic })
 }
 
 /// About log₂ of the norm, after `weigh` has changed the rows. `None` for zero.

@@ -4,7 +4,8 @@
 pub(crate) type Visit<'v> = &'v mut dyn FnMut(usize, usize, f64);
 
 /// A row may hold a column more than once, in any order. Such entries add up.
-pub(crate) struct Csr {
+#[derive(Clone, Debug)]
+pub struct Csr {
     pub starts: Vec<usize>,
     pub indices: Vec<usize>,
     pub values: Vec<f64>,

@@ -3,8 +3,10 @@
 mod centring;
 pub(crate) mod check;
 mod csr;
+mod norms;
 mod operand;
 mod operator;
+mod owned;
 mod pattern;
 mod product;
 mod sparse;
@@ -14,6 +16,10 @@ mod view;
 pub(crate) use self::csr::{Csr, Visit};
 pub use self::operand::Operand;
 pub use self::operator::{FnOperator, LinearOperator};
+pub(crate) use self::owned::OwnedMatrix;
+pub(crate) use self::pattern::Pattern;
+#[cfg(feature = "serde")]
+pub(crate) use self::product::MAX_SIDE;
 pub(crate) use self::product::{Multiply, check_pairing};
 pub(crate) use self::typed::{
     as_columns, coefficients, from_real, typed_array, typed_number, typed_vector, with_axes,

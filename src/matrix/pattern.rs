@@ -30,19 +30,35 @@ impl Pattern<'_> {
         Self { corner, shape: (rows.len(), columns.len()), ..self }
     }
 
+    /// The indices and the values of each line. An index counts from [`first_index`](Self::first_index).
     #[inline(always)]
-    pub fn walk<T: Copy>(&self, values: ArrayView2<'_, T>, mut visit: impl FnMut(usize, usize, T)) {
+    pub fn lines<'v, T>(&'v self, values: ArrayView2<'v, T>) -> impl Iterator<Item = (&'v [usize], &'v [T])> {
         let (first_line, first) = swapped(self.corner, !self.by_rows);
         let (lines, length) = swapped(self.shape, !self.by_rows);
         let values = values.to_slice().expect("the values are one slice");
-        for (line, bounds) in self.starts.windows(2).skip(first_line).take(lines).enumerate() {
+        self.starts[first_line..].windows(2).take(lines).map(move |bounds| {
             let stored = bounds[0] - self.starts[0]..bounds[1] - self.starts[0];
             let (indices, values) = (&self.indices[stored.clone()], &values[stored]);
-            let skipped = if first == 0 { 0 } else { indices.partition_point(|&index| index < first) };
-            for (&index, &value) in indices[skipped..].iter().zip(&values[skipped..]) {
-                if index >= first + length {
-                    break;
+            let start = if first == 0 { 0 } else { indices.partition_point(|&index| index < first) };
+            let end = match indices.last() {
+                Some(&last) if last >= first + length => {
+                    indices.partition_point(|&index| index < first + length)
                 }
+                _ => indices.len(),
+            };
+            (&indices[start..end], &values[start..end])
+        })
+    }
+
+    pub fn first_index(&self) -> usize {
+        swapped(self.corner, !self.by_rows).1
+    }
+
+    #[inline(always)]
+    pub fn walk<T: Copy>(&self, values: ArrayView2<'_, T>, mut visit: impl FnMut(usize, usize, T)) {
+        let first = self.first_index();
+        for (line, (indices, values)) in self.lines(values.view()).enumerate() {
+            for (&index, &value) in indices.iter().zip(values) {
                 let (i, j) = swapped((line, index - first), !self.by_rows);
                 visit(i, j, value);
             }

@@ -7,7 +7,7 @@ use crate::numeric::{max_abs, norm, random_vector};
 use crate::scalar::Scalar;
 
 /// The most real numbers along a side of a sparse matrix or an operator.
-const MAX_SIDE: usize = 1 << 28;
+pub(crate) const MAX_SIDE: usize = 1 << 28;
 
 pub(crate) fn check_sides(name: &'static str, (m, n): (usize, usize), parts: usize) -> Result<()> {
     let limit = MAX_SIDE / parts;

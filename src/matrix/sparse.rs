@@ -3,11 +3,9 @@
 use ndarray::ArrayViewMut2;
 
 use super::pattern::{Pattern, swapped};
-#[cfg(feature = "sparse")]
 use super::view::erased;
 use super::view::{Matrix, Storage};
 use crate::numeric::TripleDouble;
-#[cfg(feature = "sparse")]
 use crate::scalar::Scalar;
 use crate::scalar::View;
 
@@ -16,7 +14,6 @@ type Lines<'a, T> = (&'a [usize], &'a [usize], &'a [T]);
 
 impl<'a> Matrix<'a> {
     /// A valid compressed matrix, whose indices rise within each line.
-    #[cfg(feature = "sparse")]
     pub(crate) fn sparse<T: Scalar>(
         shape: (usize, usize),
         by_rows: bool,
@@ -39,6 +36,34 @@ impl<'a> Matrix<'a> {
         let lines = swapped(shape, !by_rows).0;
         (starts.len() == lines + 1 && starts[0] == 0)
             .then_some(((starts, indices, values.to_slice()?), by_rows))
+    }
+
+    /// The real numbers that a whole matrix stores.
+    pub(crate) fn entries(&self) -> usize {
+        match self.storage {
+            Storage::Sparse(pattern, _) => pattern.indices.len() * self.parts().pow(2),
+            _ => self.nrows().saturating_mul(self.ncols()),
+        }
+    }
+
+    /// False if a look at some of the entries shows a row that spans more than `width` columns.
+    #[cfg(feature = "sparse")]
+    pub(crate) fn may_be_banded(&self, width: usize) -> bool {
+        let (m, n) = (self.nrows(), self.ncols());
+        let by_rows = matches!(self.storage, Storage::Sparse(Pattern { by_rows: true, .. }, _));
+        let part = if by_rows {
+            self.rows(0..m.min(64))
+        } else {
+            self.columns(0..n.min(16 * width.next_multiple_of(2)))
+        };
+        let (mut firsts, mut is_banded) = (vec![usize::MAX; part.nrows()], true);
+        part.for_each_entry(|i, j, value| {
+            if value != 0.0 {
+                firsts[i] = firsts[i].min(j);
+                is_banded &= j - firsts[i] < width;
+            }
+        });
+        is_banded
     }
 
     /// The rows to multiply at once. Each block of a sparse matrix costs a visit to every column.
@@ -92,7 +117,7 @@ impl<'a> Matrix<'a> {
         self.for_each_entry(|i, j, value| out[(i, j)] = centred(i, j, value));
     }
 
-    fn mean_at(&self, i: usize, j: usize) -> TripleDouble {
+    pub(super) fn mean_at(&self, i: usize, j: usize) -> TripleDouble {
         self.means.map_or(TripleDouble::default(), |means| means[if self.is_transposed() { i } else { j }])
     }
 
@@ -102,25 +127,10 @@ impl<'a> Matrix<'a> {
         self.means.map(|means| swapped((vec![1.0.into(); count], means.to_vec()), self.is_transposed()))
     }
 
-    /// The norm of each column, with row i times `roots[i]`.
-    pub(crate) fn sparse_column_norms(&self, roots: Option<&[f64]>) -> Vec<f64> {
-        let root = |i: usize| roots.map_or(1.0, |roots| roots[i]);
-        let mut norms = vec![0.0_f64; self.ncols()];
-        self.for_each_entry(|i, j, value| {
-            let [high, low, _] = self.mean_at(i, j).words();
-            norms[j] = norms[j].hypot(((value - high) - low) * root(i));
-        });
-        let Some((p, q)) = self.centring_factors() else { return norms };
-        // What is not stored is −pᵢqⱼ.
-        let square = |i: usize| TripleDouble::from((p[i].rounded() * root(i)).powi(2));
-        let total = (0..p.len()).map(square).fold(TripleDouble::default(), |sum, square| sum + square);
-        let mut unstored = vec![(total, p.len()); q.len()];
-        self.for_each_entry(|i, j, _| unstored[j] = (unstored[j].0 - square(i), unstored[j].1 - 1));
-        for ((norm, (squares, count)), q) in norms.iter_mut().zip(unstored).zip(q) {
-            if count > 0 {
-                *norm = norm.hypot(squares.rounded().abs().sqrt() * q.rounded());
-            }
-        }
-        norms
+    /// The same, rounded.
+    pub(crate) fn rounded_centring(&self) -> Option<(Vec<f64>, Vec<f64>)> {
+        let count = if self.is_transposed() { self.ncols() } else { self.nrows() };
+        let rounded = |means: &[TripleDouble]| means.iter().map(|mean| mean.rounded()).collect();
+        self.means.map(|means| swapped((vec![1.0; count], rounded(means)), self.is_transposed()))
     }
 }

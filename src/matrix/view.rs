@@ -11,7 +11,7 @@ use ndarray::{Array2, ArrayView2, ArrayViewMut2, Axis, ShapeBuilder, s};
 use super::operator::AnyOperator;
 use super::pattern::Pattern;
 use crate::error::{Error, Result};
-use crate::numeric::{TripleDouble, log_hypot, log_norm, threads};
+use crate::numeric::{TripleDouble, threads};
 use crate::scalar::{Scalar, View};
 
 /// Entries of `f64` that fill 256 KiB, a quarter to a half of a second-level cache.
@@ -23,7 +23,6 @@ pub(crate) const CACHED_ENTRIES: usize = 32_768;
 pub(crate) enum Storage<'a> {
     Dense(View<'a>),
     /// With its values in one column.
-    #[cfg_attr(not(feature = "sparse"), expect(dead_code))]
     Sparse(Pattern<'a>, View<'a>),
     /// With its shape, which is asked once.
     Operator(AnyOperator<'a>, (usize, usize)),
@@ -298,20 +297,6 @@ impl<'a> Matrix<'a> {
         for rows in threads::blocks(0..self.nrows(), step) {
             visit(rows.clone(), self.rows(rows).read(&mut scratch));
         }
-    }
-
-    /// log₂ of each column's norm; NaN or +∞ where the column holds one.
-    pub(crate) fn column_log_norms(&self) -> Vec<f64> {
-        if self.is_sparse() {
-            return self.sparse_column_norms(None).into_iter().map(f64::log2).collect();
-        }
-        let mut logs = vec![f64::NEG_INFINITY; self.ncols()];
-        self.for_each_block(|_, block| {
-            for (log, column) in logs.iter_mut().zip(block.columns()) {
-                *log = log_hypot(*log, log_norm(&column));
-            }
-        });
-        logs
     }
 
     /// The least and the greatest entry. A sparse matrix is taken to hold a zero.

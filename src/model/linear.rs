@@ -3,7 +3,7 @@
 use ndarray::array;
 
 use crate::backend::matmul_serial;
-use crate::kernel::{Precision, ScaledMatrix};
+use crate::kernel::{Multiplier, Precision};
 use crate::matrix::CACHED_ENTRIES;
 use crate::prelude::*;
 
@@ -56,15 +56,20 @@ impl Linear {
 
     pub fn predict(&self, a: Matrix<'_>) -> Result<Array2<f64>> {
         let single = (self.x.ncols() == 1).then(|| self.x.column(0).to_vec());
-        let mut predicted = self.map_rows(a, self.x.ncols(), |rows, mut out| match &single {
-            _ if a.is_sparse() => {
-                let product = ScaledMatrix::from(rows)
-                    .times(self.x.mapv(TripleDouble::from).view(), Precision::DoubleDouble);
-                out.assign(&product.mapv(TripleDouble::rounded));
-            }
-            Some(x) => rows.times_into(x, out.column_mut(0)),
-            None => out.assign(&matmul_serial(rows.read(&mut Vec::new()), self.x.view())),
-        })?;
+        // A sparse product is centred after it is summed, so it needs two words.
+        let extended = a.is_sparse().then(|| self.x.mapv(TripleDouble::from));
+        let height =
+            a.is_sparse().then(|| a.nrows().div_ceil(threads::count(16.0 * a.entries() as f64)).max(1));
+        let mut predicted =
+            self.map_blocks(a, (height, self.x.ncols()), |rows, mut out| match (&extended, &single) {
+                (Some(x), _) => {
+                    let mut product = Array2::default(out.dim().f());
+                    Multiplier::new(Precision::DoubleDouble).add(product.view_mut(), rows.into(), x.view());
+                    out.zip_mut_with(&product, |out, product: &TripleDouble| *out = product.rounded());
+                }
+                (_, Some(x)) => rows.times_into(x, out.column_mut(0)),
+                _ => out.assign(&matmul_serial(rows.read(&mut Vec::new()), self.x.view())),
+            })?;
         Zip::from(&mut predicted).and_broadcast(&self.levels).for_each(|value, level| *value += level);
         Ok(predicted)
     }
@@ -76,6 +81,16 @@ impl Linear {
         width: usize,
         job: impl Fn(Matrix<'_>, ArrayViewMut2<'_, f64>) + Sync,
     ) -> Result<Array2<f64>> {
+        self.map_blocks(a, (None, width), job)
+    }
+
+    /// Without a `height`, the blocks fit in cache when they are read as dense.
+    fn map_blocks(
+        &self,
+        a: Matrix<'_>,
+        (height, width): (Option<usize>, usize),
+        job: impl Fn(Matrix<'_>, ArrayViewMut2<'_, f64>) + Sync,
+    ) -> Result<Array2<f64>> {
         let (m, n) = a.stored_dim();
         if n != self.x.nrows() {
             let fitted = self.x.nrows();
@@ -83,10 +98,8 @@ impl Linear {
         }
         check::size("a", &a)?;
         check::solution_size("a", &a.t(), width)?;
-        let (mut out, height) = (
-            Array2::zeros((m, width)),
-            (CACHED_ENTRIES / n.max(1)).max(if a.is_sparse() { n } else { 0 }).max(64),
-        );
+        let (mut out, height) =
+            (Array2::zeros((m, width)), height.unwrap_or((CACHED_ENTRIES / n.max(1)).max(64)));
         let blocks = threads::blocks(0..m, height).zip(out.axis_chunks_iter_mut(Axis(0), height));
         threads::map(blocks.collect(), |(rows, out)| job(a.centred(self.means.as_deref()).rows(rows), out));
         if out.is_empty() || !max_abs(&out).is_finite() {

@@ -1,9 +1,12 @@
 //! What the statistical models share: options, the linear predictor, its uncertainty, and summaries.
 
 mod constant;
+mod family;
 mod glm;
 mod linear;
 mod options;
+mod predictor;
+mod retained;
 mod ridge;
 #[cfg(feature = "serde")]
 mod saved;
@@ -12,7 +15,9 @@ mod student;
 mod summary;
 mod uncertainty;
 
-pub use self::glm::{Family, Glm, GlmFit};
+pub use self::family::Family;
+pub use self::glm::{Glm, GlmFit};
+pub use self::predictor::Predictor;
 pub use self::ridge::{Ridge, RidgeFit};
 pub use self::smoothing::{Smoother, SmootherFit, Spline, SplineFit};
 pub use self::summary::Summary;

@@ -3,15 +3,18 @@
 use ndarray::Ix1;
 
 use super::constant::nearly_constant;
+use crate::auto::{solve_bounded, tolerance};
 use crate::backend::Backend;
 use crate::equations::WeightedRows;
 use crate::kernel::means_of;
+use crate::krylov::IterativeOptions;
 use crate::matrix::coefficients;
 use crate::penalty::{OwnedPenalty, Penalty, is_shared_null_vector};
 use crate::prelude::*;
-use crate::problem::{Purpose, RealProblem, Regression};
+use crate::problem::{Purpose, RealProblem, Regression, checked_bounds};
 use crate::scalar::Borrowed;
 use crate::select::Criterion;
+use crate::solution::Answer;
 
 #[derive(Clone, Debug)]
 pub(crate) enum LambdaChoice {
@@ -26,19 +29,68 @@ pub(crate) struct ModelOptions<'a, T> {
     pub has_intercept: bool,
     pub standardize: bool,
     pub backend: Backend,
+    pub tolerance: Option<f64>,
+    /// The inner `None` stands for x ≥ 0.
+    pub bounds: Option<Option<[Borrowed<'a, T, Ix1>; 2]>>,
+    pub statistics: bool,
+}
+
+/// The options that a saved fit has no use for.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Controls {
+    pub tolerance: Option<f64>,
+    pub bounds: Option<[Array1<f64>; 2]>,
+    pub statistics: bool,
+}
+
+impl Controls {
+    /// The answer within the `bounds`, and whether one of them holds it. An iteration begins at `start`.
+    pub fn solve_bounded(
+        bounds: &[Array1<f64>; 2],
+        problem: Regression<'_>,
+        y: Matrix<'_>,
+        lambda: f64,
+        (tolerance, start): (f64, Option<Matrix<'_>>),
+    ) -> Result<(Answer, bool)> {
+        let options = IterativeOptions { tolerance: Some(tolerance), start, ..Default::default() };
+        let answer = solve_bounded(problem, (bounds, &options), y, lambda)?;
+        if answer.report.error_estimate > tolerance {
+            let reached = answer.report.error_estimate;
+            return Err(ill_conditioned!(
+                "within the bounds, the iteration stalls at an error of {reached:.0e}; raise `tolerance` or λ"
+            ));
+        }
+        let is_held = answer.x.indexed_iter().any(|((j, _), &x)| x == bounds[0][j] || x == bounds[1][j]);
+        Ok((answer, is_held))
+    }
 }
 
 impl<T: Scalar<Real = T>> ModelOptions<'_, T> {
     pub fn new() -> Self {
         let (penalty, backend) = (Penalty::identity(), Backend::default());
-        Self { penalty, weights: None, has_intercept: true, standardize: false, backend }
+        Self {
+            penalty,
+            weights: None,
+            has_intercept: true,
+            standardize: false,
+            backend,
+            tolerance: None,
+            bounds: None,
+            statistics: true,
+        }
     }
 
     fn training(&self, a: Matrix<'_>) -> Result<Training> {
         let (penalty, weights) =
             (self.penalty.stored()?, self.weights.map(|w| coefficients::<T>(w.reborrow())));
         let problem = Regression { a, penalty, weights, prior: None, backend: self.backend };
-        Training::new(problem, self.has_intercept, self.standardize)
+        let training = Training::new(problem, self.has_intercept, self.standardize)?;
+        let tolerance = self.tolerance.map(|asked| tolerance(Some(asked), T::EPSILON)).transpose()?;
+        let bounds = self
+            .bounds
+            .map(|bounds| checked_bounds::<T>(bounds.map(|both| both.map(|side| side.reborrow())), a.ncols()))
+            .transpose()?;
+        Ok(Training { controls: Controls { tolerance, bounds, statistics: self.statistics }, ..training })
     }
 
     /// Runs `fit` on the training data. Where the intercept is what makes the fit singular, the error says so.
@@ -70,11 +122,12 @@ pub(crate) struct Training {
     pub rows: usize,
     pub fingerprint: u32,
     pub backend: Backend,
+    pub controls: Controls,
 }
 
 impl Training {
     fn new(problem: Regression<'_>, has_intercept: bool, standardize: bool) -> Result<Self> {
-        RealProblem::Regression(problem).check(0.0, Purpose::Other)?;
+        RealProblem::Regression(problem).check_automatic(0.0, Purpose::Other)?;
         if problem.observations() == 0 {
             return Err(match problem.a.nrows() {
                 0 => invalid!("a", "has no rows, but a model needs at least one"),
@@ -89,6 +142,7 @@ impl Training {
             rows: problem.a.nrows(),
             fingerprint: sample(problem.a),
             backend: problem.backend,
+            controls: Controls::default(),
         };
         if standardize {
             let means = has_intercept.then(|| means_of("a", problem.a, problem.weights)).transpose()?;
@@ -101,7 +155,7 @@ impl Training {
             }
             training.penalty =
                 training.penalty.on_scaled(&scales.mapv(|s| if s == 0.0 { 1.0 } else { s }))?;
-            RealProblem::Regression(training.problem(problem.a)).check(0.0, Purpose::Other)?;
+            RealProblem::Regression(training.problem(problem.a)).check_automatic(0.0, Purpose::Other)?;
         }
         Ok(training)
     }
@@ -222,6 +276,55 @@ macro_rules! model_options {
         #[must_use]
         pub fn standardize(mut self, standardize: bool) -> Self {
             self.options.standardize = standardize;
+            self
+        }
+
+        /// Asks only for ‖x − x*‖ ≤ `tolerance`·‖x*‖, where x* is the exact fit. On sparse data, each digit that is
+        /// given up saves time. The statistics keep about half as many digits as x.
+        ///
+        /// It must be below 1, and at least twice the machine epsilon of the data.
+        ///
+        /// See [the example for `Ridge`](crate::Ridge#example-bounds-and-less-work).
+        #[must_use]
+        pub fn tolerance(mut self, tolerance: f64) -> Self {
+            self.options.tolerance = Some(tolerance);
+            self
+        }
+
+        /// Keeps every coefficient at 0 or above, as [`bounds`](Self::bounds) would.
+        ///
+        /// See [the example for `Ridge`](crate::Ridge#example-bounds-and-less-work).
+        #[must_use]
+        pub fn nonnegative(mut self) -> Self {
+            self.options.bounds = Some(None);
+            self
+        }
+
+        /// Keeps `lower` ≤ x ≤ `upper`, in the data's units. A bound may be infinite, and equal bounds fix a
+        /// coefficient. The intercept stays free.
+        ///
+        /// A coefficient on a bound equals it exactly. If there is one, the statistics that rest on a linear fit,
+        /// such as standard errors, are errors. A criterion with folds scores the fits within the bounds, and any
+        /// other scores those without.
+        ///
+        /// See [the example for `Ridge`](crate::Ridge#example-bounds-and-less-work).
+        #[must_use]
+        pub fn bounds(
+            mut self,
+            lower: impl ndarray::AsArray<'a, T>,
+            upper: impl ndarray::AsArray<'a, T>,
+        ) -> Self {
+            self.options.bounds = Some(Some([lower.into(), upper.into()]));
+            self
+        }
+
+        /// Whether the fit keeps what degrees of freedom, standard errors and intervals need, which is the
+        /// default. For wide or sparse data that is a copy of A. Without it, those statistics are errors.
+        ///
+        /// See [the example for `Ridge`](crate::Ridge#example-bounds-and-less-work).
+        #[must_use]
+        pub fn statistics(mut self, statistics: bool) -> Self {
+            self.options.statistics = statistics;
             self
         }
 

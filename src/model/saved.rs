@@ -1,7 +1,14 @@
 //! The tables that every saved model has.
 
+use std::sync::Arc;
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use super::family::Family;
 use super::linear::Linear;
-use super::options::Training;
+use super::options::{Controls, Training};
+use super::predictor::Predictor;
+use super::retained::{Retained, Withheld};
 use super::uncertainty::Uncertainty;
 use crate::backend::Backend;
 use crate::penalty::{Differences, OwnedPenalty};
@@ -14,15 +21,33 @@ use crate::spectral::{Basis, Root, RootKind};
 const OPTIMA: [Optimum; 5] =
     [Optimum::Interior, Optimum::LowerEnd, Optimum::UpperEnd, Optimum::Flat, Optimum::Misled];
 
+const FAMILIES: [Family; 4] = [Family::Binomial, Family::Poisson, Family::Gamma, Family::Gaussian];
+
+const PREDICTOR: &str = "predictor";
+
 impl Saved {
-    pub fn put_model(&mut self, linear: &Linear, uncertainty: &Uncertainty, selections: &[Selection]) {
+    pub fn put_linear(&mut self, linear: &Linear) {
         self.put("coefficients", &linear.x);
         self.put("levels", &linear.levels);
         self.put("intercepts", &linear.intercepts);
         if let Some(means) = &linear.means {
             self.put_extended("means", means);
         }
-        let Uncertainty { training, root, root_weight, refined, .. } = uncertainty;
+    }
+
+    pub fn put_family(&mut self, family: Family) {
+        self.put_number("family", FAMILIES.iter().take_while(|&&other| other != family).count() as f64);
+    }
+
+    /// Makes the factor for the statistics, if the fit has put that off.
+    pub fn put_model(
+        &mut self,
+        linear: &Linear,
+        retained: &Retained,
+        selections: &[Selection],
+    ) -> Result<()> {
+        self.put_linear(linear);
+        let training = &retained.training;
         self.put_number("rows", training.rows as f64);
         self.put_number("fingerprint", training.fingerprint.into());
         training.weights.iter().for_each(|weights| self.put("weights", weights));
@@ -31,13 +56,21 @@ impl Saved {
             let is_constant = |j| f64::from(training.constant_columns.binary_search(&j).is_ok());
             self.put("is_constant", &Array1::from_shape_fn(linear.x.nrows(), is_constant));
         }
-        self.put_number("root_weight", *root_weight);
-        if let Some(root) = root {
-            self.put("root", &root.matrix);
-            self.put_number("root_exponent", root.exponent.into());
-            if let RootKind::Rows(Some(constant)) = &root.source {
-                self.put("root_constant", constant);
+        self.put_selections(selections);
+        if let Some(why) = retained.withheld() {
+            self.put_number("root_weight", training.root_of_total_weight());
+            if why != Withheld::LargeSparse {
+                self.put_number("withheld", f64::from(why as u8));
+                self.needs_format_2();
             }
+            return Ok(());
+        }
+        let Uncertainty { root, root_weight, refined, .. } = retained.uncertainty()?;
+        self.put_number("root_weight", *root_weight);
+        self.put("root", &root.matrix);
+        self.put_number("root_exponent", root.exponent.into());
+        if let RootKind::Rows(Some(constant)) = &root.source {
+            self.put("root_constant", constant);
         }
         if let Some(Root { matrix, basis: Some(basis), .. }) = refined {
             self.put("basis_root", matrix);
@@ -45,7 +78,7 @@ impl Saved {
             self.put("basis_floors", &basis.floors);
             self.put_number("basis_free", basis.free as f64);
         }
-        self.put_selections(selections);
+        Ok(())
     }
 
     pub fn put_selections(&mut self, selections: &[Selection]) {
@@ -61,8 +94,8 @@ impl Saved {
         match penalty {
             OwnedPenalty::Identity => {}
             OwnedPenalty::Diagonal(d) => self.put(&name("diagonal"), d),
-            OwnedPenalty::NormOf(l) => self.put(&name("norm_of"), l),
-            OwnedPenalty::Quadratic(m) => self.put(&name("quadratic"), m),
+            OwnedPenalty::NormOf(l) => self.put_matrix(&name("norm_of"), l),
+            OwnedPenalty::Quadratic(m) => self.put_matrix(&name("quadratic"), m),
             &OwnedPenalty::Difference(Differences { order, grid, .. }) => {
                 self.put_number(&name("difference"), order as f64);
                 grid.iter().for_each(|grid| self.put_number(&name("grid_rows"), grid.0 as f64));
@@ -71,27 +104,57 @@ impl Saved {
                 let scales = Array1::from(scales.clone());
                 self.put("scales", &scales);
                 self.put_penalty("unscaled_penalty", penalty);
-                // A reader that knows no scales finds the product, rounded.
-                penalty
-                    .rounded_on_scaled(&scales)
-                    .iter()
-                    .for_each(|rounded| self.put_penalty(prefix, rounded));
+                self.needs_format_2();
             }
         }
     }
 
-    pub fn model(&self) -> Result<(Linear, Uncertainty, Vec<Selection>)> {
+    pub fn linear(&self) -> Result<Linear> {
         let x = self.table("coefficients", [None, None])?;
         let (n, targets) = x.dim();
         let means = self.has("means").then(|| self.extended("means", n)).transpose()?;
-        let (levels, intercepts) = (self.vector("levels", targets)?, self.vector("intercepts", targets)?);
-        let training = self.training(n, means.is_some())?;
-        let root = self.has("root_exponent").then(|| self.root(n, &training)).transpose()?;
-        let refined =
-            root.as_ref().filter(|_| self.has("basis")).map(|root| self.refined(root)).transpose()?;
-        let mut uncertainty = Uncertainty::new(training, root, self.sizes("root_weight", 1)?[0], None);
-        uncertainty.refined = refined;
-        Ok((Linear { means, x, levels, intercepts }, uncertainty, self.selections(targets)?))
+        Ok(Linear {
+            means,
+            x,
+            levels: self.vector("levels", targets)?,
+            intercepts: self.vector("intercepts", targets)?,
+        })
+    }
+
+    pub fn family(&self) -> Result<Family> {
+        Ok(FAMILIES[self.integer("family", 0..=FAMILIES.len() as i64 - 1)? as usize])
+    }
+
+    /// Those of y. The type to load, whose `name` this is, must have as many.
+    pub fn axes<D: Dimension>(&self, name: &str) -> Result<usize> {
+        let axes = self.integer("axes", 1..=2)? as usize;
+        if D::NDIM.is_some_and(|wanted| wanted != axes) {
+            let dimension = ["Ix1", "Ix2"][axes - 1];
+            return Err(Error::other(format_args!(
+                "the saved fit must be loaded as a `{name}<_, {dimension}>`"
+            )));
+        }
+        Ok(axes)
+    }
+
+    pub fn model(&self) -> Result<(Linear, Retained, Vec<Selection>)> {
+        let linear = self.linear()?;
+        let (n, targets) = linear.x.dim();
+        let (training, root_weight) =
+            (Arc::new(self.training(n, linear.means.is_some())?), self.sizes("root_weight", 1)?[0]);
+        let retained = if self.has("root_exponent") {
+            let mut uncertainty =
+                Uncertainty::new(Arc::clone(&training), self.root(n, &training)?, root_weight, None);
+            uncertainty.refined = self.has("basis").then(|| self.refined(&uncertainty.root)).transpose()?;
+            Retained::of_factor(uncertainty)
+        } else {
+            let code = if self.has("withheld") { self.integer("withheld", 0..=2)? } else { 0 };
+            Retained::nothing(
+                training,
+                [Withheld::LargeSparse, Withheld::Declined, Withheld::OnBound][code as usize],
+            )
+        };
+        Ok((linear, retained, self.selections(targets)?))
     }
 
     fn root(&self, n: usize, training: &Training) -> Result<Root> {
@@ -119,8 +182,8 @@ impl Saved {
         let has = |kind: &str| Some(format!("{prefix}_{kind}")).filter(|name| self.has(name));
         let penalty = match (has("diagonal"), has("norm_of"), has("quadratic"), has("difference")) {
             (Some(name), ..) => OwnedPenalty::Diagonal(self.table(&name, [Some(n), Some(1)])?),
-            (_, Some(name), ..) => OwnedPenalty::NormOf(self.table(&name, [None, Some(n)])?),
-            (_, _, Some(name), _) => OwnedPenalty::Quadratic(self.table(&name, [Some(n), Some(n)])?),
+            (_, Some(name), ..) => OwnedPenalty::NormOf(self.matrix(&name, n)?),
+            (_, _, Some(name), _) => OwnedPenalty::Quadratic(self.matrix(&name, n)?),
             (.., Some(name)) => {
                 let rows = has("grid_rows").map(|name| self.integer(&name, 1..=n as i64)).transpose()?;
                 let grid = rows.map(|rows| (rows as usize, n / rows as usize));
@@ -154,6 +217,7 @@ impl Saved {
             rows,
             fingerprint,
             backend: Backend::default(),
+            controls: Controls::default(),
         })
     }
 
@@ -164,5 +228,30 @@ impl Saved {
         });
         let selections: Option<Vec<_>> = selections.collect();
         selections.filter(|all| all.is_empty() || all.len() == targets).ok_or_else(|| damaged("selections"))
+    }
+}
+
+impl<T: Scalar<Real = T>, D: Dimension> Serialize for Predictor<T, D> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut saved = Saved::new(PREDICTOR);
+        saved.put_linear(&self.linear);
+        saved.put_family(self.family);
+        saved.put_number("has_offset", self.has_offset.into());
+        saved.put_number("axes", self.axes as f64);
+        saved.sealed().serialize(serializer)
+    }
+}
+
+impl<'de, T: Scalar<Real = T>, D: Dimension> Deserialize<'de> for Predictor<T, D> {
+    fn deserialize<S: Deserializer<'de>>(deserializer: S) -> Result<Self, S::Error> {
+        let load = |saved: Saved| {
+            let saved = saved.opened(PREDICTOR)?;
+            let (linear, axes) = (saved.linear()?, saved.axes::<D>("Predictor")?);
+            if axes == 1 && linear.x.ncols() != 1 {
+                return Err(damaged("coefficients"));
+            }
+            Ok(Self::new(linear, saved.family()?, saved.integer("has_offset", 0..=1)? == 1, axes))
+        };
+        load(Saved::deserialize(deserializer)?).map_err(serde::de::Error::custom)
     }
 }

@@ -1,13 +1,13 @@
 //! How the noise in y reaches the coefficients. Deviations are for noise of unit variance.
 
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use super::linear::Linear;
 use super::options::Training;
 use crate::backend::{matmul, matmul_serial};
 use crate::kernel::{Precision, ScaledMatrix};
 use crate::prelude::*;
-use crate::problem::Regression;
+use crate::problem::{Regression, is_wide};
 use crate::spectral::{BACKWARD_ERROR, Gsvd, NullSpace, Root, STATISTIC_TOLERANCE, filter, inaccurate};
 
 /// The share of a new row that may lie along a null vector at λ = 0, and still count as rounding.
@@ -18,9 +18,9 @@ const NEGLIGIBLE: f64 = 1e-9;
 
 #[derive(Debug)]
 pub(crate) struct Uncertainty {
-    pub training: Training,
-    /// Of the centred and weighted columns. `None` for large sparse data.
-    pub root: Option<Root>,
+    pub training: Arc<Training>,
+    /// Of the centred and weighted columns.
+    pub root: Root,
     /// The root of the total weight that went into `root`.
     pub root_weight: f64,
     /// The same in a basis, where `root` is too ill conditioned for the λ of the fit.
@@ -34,7 +34,7 @@ pub(crate) fn no_rows_left() -> Error {
 }
 
 impl Uncertainty {
-    pub fn new(training: Training, root: Option<Root>, root_weight: f64, modes: Option<Gsvd>) -> Self {
+    pub fn new(training: Arc<Training>, root: Root, root_weight: f64, modes: Option<Gsvd>) -> Self {
         Self {
             training,
             root,
@@ -47,7 +47,11 @@ impl Uncertainty {
     /// Makes sure of the digits at `lambda` while the data of the fit, `problem`, is still at hand. Where
     /// that fails, the statistics say so when they are asked for.
     pub fn with_basis_if_needed(mut self, problem: &Regression<'_>, lambda: f64) -> Self {
-        let Ok((root, modes)) = self.root().and_then(|root| Ok((root, self.modes()?))) else { return self };
+        let (root, (rows, columns)) = (&self.root, self.root.matrix.dim());
+        if is_wide(rows, columns) {
+            return self;
+        }
+        let Ok(modes) = self.modes() else { return self };
         // At λ = 0 a basis would resolve columns that the fit took for dependent.
         if self.spread(lambda, 1.0).is_ok() || (lambda == 0.0 && modes.clear_rank().is_some()) {
             return self;
@@ -58,15 +62,13 @@ impl Uncertainty {
         self
     }
 
-    fn root(&self) -> Result<&Root> {
-        self.refined.as_ref().or(self.root.as_ref()).ok_or_else(|| {
-            invalid!("a", "was sparse, and too large for the dense factor that this statistic needs; fit a dense copy to get it")
-        })
+    fn root(&self) -> &Root {
+        self.refined.as_ref().unwrap_or(&self.root)
     }
 
     pub fn modes(&self) -> Result<&Gsvd> {
         threads::try_cached(&self.modes, || {
-            Gsvd::new(self.root()?, self.training.penalty.form(), self.training.backend)
+            Gsvd::new(self.root(), self.training.penalty.form(), self.training.backend)
         })
     }
 
@@ -80,7 +82,7 @@ impl Uncertainty {
     }
 
     fn null_space(&self) -> Result<Option<NullSpace<'_>>> {
-        NullSpace::new(self.modes()?, self.root()?, self.training.penalty.form(), self.training.backend)
+        self.modes().map(NullSpace::new)
     }
 
     /// The dimension of the rows that no mode spans.
@@ -98,12 +100,6 @@ impl Uncertainty {
         Ok(shares.fold((intercepts, spare), |sums, (kept, removed)| (sums.0 + kept, sums.1 + removed)))
     }
 
-    /// tr H for a summary, which shows it as undefined unless the penalty is at fault.
-    pub fn shown_degrees_of_freedom(&self, lambda: f64) -> Result<Option<f64>> {
-        self.root.as_ref().map(|_| self.modes()).transpose()?;
-        Ok(self.degrees_of_freedom(lambda).ok().map(|freedom| freedom.0))
-    }
-
     /// m − tr H, if that leaves something to estimate the noise from. The residuals fall in step with it, so
     /// if they are known to `resolution` of y, their digits run out first.
     pub fn rows_left(&self, lambda: f64, resolution: f64) -> Result<f64> {
@@ -114,7 +110,7 @@ impl Uncertainty {
     /// S with the sandwich covariance SSᵀ for noise of deviation `sigma`, in the coordinates of the root and
     /// in those of x.
     fn spread(&self, lambda: f64, sigma: f64) -> Result<[Array2<f64>; 2]> {
-        let ((modes, scaled), root) = (self.at(lambda)?, self.root()?);
+        let ((modes, scaled), root) = (self.at(lambda)?, self.root());
         let kept = modes.kept(scaled);
         let spread = &modes.right * &kept;
         // One Newton step on Uᵀ·F·S = diag(f) takes out most of the SVD's own error.
@@ -127,7 +123,7 @@ impl Uncertainty {
         let sizes = column_norms(&of_x.t());
         let errors = self.spread_errors(&of_x, &sizes, scaled, |leakage| column_norms(&in_x(leakage).t()))?;
         // A column that free ones account for has a standard error of zero, which has no relative accuracy.
-        let columns = self.root.as_ref().map_or_else(|| root.sizes(), Root::sizes);
+        let columns = self.root.sizes();
         let is_sure = |j: usize| {
             errors[j] <= STATISTIC_TOLERANCE * sizes[j]
                 || (sizes[j] <= errors[j] && errors[j] * columns[j] <= NEGLIGIBLE)
@@ -168,7 +164,7 @@ impl Uncertainty {
     }
 
     pub fn covariance(&self, lambda: f64, sigma: f64) -> Result<Array2<f64>> {
-        check::order("a", self.root()?.matrix.ncols(), 1)?;
+        check::order("a", self.root().matrix.ncols(), 1)?;
         let [_, spread] = self.spread(lambda, sigma)?;
         Ok(matmul(spread.view(), spread.t()))
     }
@@ -195,7 +191,7 @@ impl Uncertainty {
 
     /// The posterior deviation of the linear predictor at each row of `a`, where the penalty is the prior.
     pub fn predictive_deviations(&self, linear: &Linear, a: Matrix<'_>, lambda: f64) -> Result<Array1<f64>> {
-        let ((modes, scaled), root) = (self.at(lambda)?, self.root()?);
+        let ((modes, scaled), root) = (self.at(lambda)?, self.root());
         let roots = modes.kept(scaled).sqrt();
         let null_space = self.null_space()?;
         let of_level = f64::from(self.training.has_intercept) / self.root_weight;

@@ -1,6 +1,7 @@
 //! A penalty with its element type erased, and its checks.
 
 use super::differences::Differences;
+use crate::matrix::OwnedMatrix;
 use crate::prelude::*;
 
 #[derive(Clone, Copy, Debug)]
@@ -23,8 +24,8 @@ pub enum OwnedPenalty {
     Identity,
     /// One column.
     Diagonal(Array2<f64>),
-    NormOf(Array2<f64>),
-    Quadratic(Array2<f64>),
+    NormOf(OwnedMatrix),
+    Quadratic(OwnedMatrix),
     Difference(Differences),
     Scaled(Box<Self>, Vec<f64>),
 }
@@ -34,8 +35,8 @@ impl OwnedPenalty {
         match self {
             Self::Identity => Form::Identity,
             Self::Diagonal(d) => Form::Diagonal(Matrix::vectors(d.view())),
-            Self::NormOf(l) => Form::NormOf(Matrix::dense(l.view())),
-            Self::Quadratic(m) => Form::Quadratic(Matrix::dense(m.view())),
+            Self::NormOf(l) => Form::NormOf(l.matrix()),
+            Self::Quadratic(m) => Form::Quadratic(m.matrix()),
             &Self::Difference(differences) => Form::Difference(differences),
             Self::Scaled(penalty, scales) => Form::Scaled(penalty, scales),
         }
@@ -50,6 +51,18 @@ impl<'a> Form<'a> {
     /// The form without any scales.
     pub(crate) fn unscaled(self) -> Self {
         if let Self::Scaled(penalty, _) = self { penalty.form() } else { self }
+    }
+
+    /// About the entries of its root, or of M, for `n` real unknowns.
+    #[cfg(feature = "sparse")]
+    pub(crate) fn entries(&self, n: usize) -> usize {
+        match self.unscaled() {
+            Self::NormOf(matrix) | Self::Quadratic(matrix) => matrix.entries(),
+            Self::Difference(differences) => {
+                differences.stencils(n).map(|stencil| stencil.rows() * (differences.order + 1)).sum()
+            }
+            _ => n,
+        }
     }
 
     pub(crate) fn is_diagonal(&self) -> bool {

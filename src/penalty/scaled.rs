@@ -9,6 +9,7 @@ use super::form::Form;
 use super::term::{Term, TermKind};
 use crate::backend::{Backend, stacked};
 use crate::kernel::Precision;
+use crate::matrix::Csr;
 use crate::matrix::Visit;
 use crate::prelude::*;
 
@@ -137,9 +138,17 @@ impl<'a> ScaledPenalty<'a> {
     }
 
     /// The entries of the terms that have no such root.
-    #[cfg(feature = "sparse")]
     pub fn for_each_quadratic_entry(&self, visit: Visit<'_>) {
         self.terms.iter().for_each(|term| term.for_each_quadratic_entry(&self.scale, &mut *visit));
+    }
+
+    /// L and M with Λ = LᵀL + M.
+    pub fn sparse_parts(&self) -> [Csr; 2] {
+        let n = self.scale.len();
+        [
+            Csr::collect((self.root_rows(), n), |visit| self.for_each_root_entry(visit)),
+            Csr::collect((n, n), |visit| self.for_each_quadratic_entry(visit)),
+        ]
     }
 
     /// A square F with FᵀF = Λ, or `None` if a term is indefinite beyond the rounding of its input.

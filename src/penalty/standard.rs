@@ -9,10 +9,17 @@ use crate::backend::{
     Backend, Interpolative, MatrixFactor, Pivoting, RANK_THRESHOLD, Triangular, matmul, singular_values,
     solve_upper, stacked,
 };
+use crate::backend::{BandedTriangle, inverse_upper};
 use crate::kernel::{Precision, ScaledMatrix};
 use crate::prelude::*;
 
+/// A band may be wider than the data has rows while its factor takes fewer multiply-adds than this, about a second.
+const BAND_WORK: usize = 1 << 30;
+/// Polynomials of degree 3 on 100,000 points need two.
+const NULL_ROUNDS: usize = 4;
+
 /// For the penalty divided by 4^`exponent`.
+#[derive(Debug)]
 pub(crate) struct StandardForm {
     transform: Transform,
     pub null_space: Array2<f64>,
@@ -23,6 +30,7 @@ pub(crate) struct StandardForm {
     pub is_squared: bool,
 }
 
+#[derive(Debug)]
 enum Transform {
     /// Column k of T has the one entry `factors[k]`, in row `rows[k]`.
     Diagonal {
@@ -30,6 +38,8 @@ enum Transform {
         factors: Array1<f64>,
     },
     Dense(Array2<f64>),
+    /// T = D·R⁻¹, for a diagonal D. It is square: the columns for the unknowns that R pins lie in the null space.
+    Banded(Array1<f64>, BandedTriangle),
 }
 
 fn indefinite() -> Error {
@@ -44,15 +54,71 @@ fn top_exponent(logs: &[f64]) -> i32 {
     nearest_exponent(logs.iter().copied().fold(f64::NEG_INFINITY, f64::max)).unwrap_or(0)
 }
 
+/// The penalty in units that give it a diagonal near 1, so that its rank does not depend on those of x. With the
+/// factors that lead back from them, for the penalty over 4 to the power of the last number.
+fn with_unit_diagonal(form: Form<'_>, n: usize) -> (ScaledPenalty<'_>, Array1<f64>, i32) {
+    let logs = form.log_diagonal(n);
+    let exponent = top_exponent(&logs);
+    let own: Vec<i32> = logs.iter().map(|&log| -nearest_exponent(log).unwrap_or(exponent)).collect();
+    (ScaledPenalty::new(form, 1.0, &own), own.iter().map(|e| scalbn(1.0, e + exponent)).collect(), exponent)
+}
+
+/// An orthonormal basis of the null space, from the unknowns that `triangle` pins. `None` unless the penalty of each
+/// vector falls to `threshold`.
+fn null_vectors(
+    term: &ScaledPenalty<'_>,
+    (triangle, pinned): &(BandedTriangle, Vec<usize>),
+    n: usize,
+    threshold: f64,
+) -> Option<Array2<f64>> {
+    let units = Array2::from_shape_fn((n, pinned.len()), |(j, k)| f64::from(j == pinned[k]));
+    let mut vectors = triangle.solved(units, false);
+    // They are nearly parallel, so each round leaves an error that the next takes out.
+    for _ in 0..NULL_ROUNDS {
+        let turn = inverse_upper(Backend::Faer.triangle(vectors.clone(), pinned.len(), false).view());
+        let turned = ScaledMatrix::from(Matrix::dense(vectors.view()))
+            .times(turn.mapv(TripleDouble::from).view(), Precision::DoubleDouble);
+        vectors = rounded(turned.view());
+        let pull =
+            rounded(term.times(vectors.mapv(TripleDouble::from).view(), Precision::DoubleDouble).view());
+        if (&pull * &vectors).sum_axis(Axis(0)).iter().all(|penalty| penalty.abs() <= threshold) {
+            return Some(vectors);
+        }
+        vectors -= &triangle.solved(triangle.solved(pull, true), false);
+    }
+    None
+}
+
 impl StandardForm {
+    /// Without a matrix of order n, for data with `rows` rows. `None` unless the penalty is diagonal or banded, and
+    /// leaves at most that many directions free.
+    pub fn of_wide(form: Form<'_>, data: &Array1<f64>, rows: usize) -> Option<Self> {
+        let n = data.len();
+        let (term, back, exponent) = with_unit_diagonal(form, n);
+        if let Some(diagonal) = term.diagonal() {
+            let free = diagonal.iter().filter(|&&entry| entry == 0.0).count();
+            return (free <= rows).then(|| Self::new(form, data, Backend::Faer).ok()).flatten();
+        }
+        if form.unscaled().matrix().is_some_and(|matrix| !matrix.is_sparse()) {
+            return None;
+        }
+        let ([root, quadratic], max_width) = (term.sparse_parts(), rows.max((BAND_WORK / n).isqrt()));
+        let (factored, threshold) = match form.unscaled() {
+            Form::Quadratic(m) => (
+                BandedTriangle::of_semidefinite(&quadratic, max_width, rows)?,
+                eigenvalue_rounding(0, m.epsilon()),
+            ),
+            _ => (BandedTriangle::of_singular(&root, max_width, rows)?, RANK_THRESHOLD.powi(2)),
+        };
+        let null_space = null_vectors(&term, &factored, n, threshold)? * back.view().insert_axis(Axis(1));
+        // The columns of the root have a norm of at most 2 in those units.
+        let (sizes, is_squared) = (2.0 / &back, !term.has_exact_root());
+        Some(Self { transform: Transform::Banded(back, factored.0), null_space, exponent, sizes, is_squared })
+    }
     /// `data` holds the norms of the columns of the data.
     pub fn new(form: Form<'_>, data: &Array1<f64>, backend: Backend) -> Result<Self> {
-        let (n, logs) = (data.len(), form.log_diagonal(data.len()));
-        let exponent = top_exponent(&logs);
-        // A unit diagonal makes the rank independent of the units of x.
-        let own: Vec<i32> = logs.iter().map(|&log| -nearest_exponent(log).unwrap_or(exponent)).collect();
-        let back: Array1<f64> = own.iter().map(|e| scalbn(1.0, e + exponent)).collect();
-        let term = ScaledPenalty::new(form, 1.0, &own);
+        let n = data.len();
+        let (term, back, exponent) = with_unit_diagonal(form, n);
         if let Some(diagonal) = term.diagonal() {
             let (rows, free): (Vec<usize>, Vec<usize>) = (0..n).partition(|&j| diagonal[j] > 0.0);
             let factors = rows.iter().map(|&j| back[j] / diagonal[j].sqrt()).collect();
@@ -60,6 +126,7 @@ impl StandardForm {
             let transform = Transform::Diagonal { rows, factors };
             return Ok(Self { transform, null_space, exponent, sizes: Array1::zeros(n), is_squared: false });
         }
+        check::order("penalty", n, 1)?;
         let root = term.root(backend)?.ok_or_else(indefinite)?;
         let numerical_rank = |threshold: f64| {
             let values = singular_values(root.clone())?;
@@ -114,6 +181,11 @@ impl StandardForm {
         match &self.transform {
             Transform::Diagonal { rows, factors } => sizes.select(Axis(0), rows) * factors,
             Transform::Dense(transform) => scaled_norms(sizes, transform),
+            // Substitution carries the rounding of one column into the next, so the largest stands for all.
+            Transform::Banded(..) => {
+                let samples = self.after((random_columns(4, sizes.len()) * sizes).view());
+                Array1::from_elem(sizes.len(), 2.0 * max_abs(&samples))
+            }
         }
     }
 
@@ -123,6 +195,12 @@ impl StandardForm {
             Transform::Diagonal { rows, factors } if rows.len() == matrix.ncols() => &matrix * factors,
             Transform::Diagonal { rows, factors } => matrix.select(Axis(1), rows) * factors,
             Transform::Dense(transform) => matmul(matrix, transform.view()),
+            Transform::Banded(factors, triangle) => {
+                let scaled = Array2::from_shape_fn((matrix.ncols(), matrix.nrows()), |(j, i)| {
+                    matrix[(i, j)] * factors[j]
+                });
+                triangle.solved(scaled, true).reversed_axes()
+            }
         }
     }
 
@@ -138,6 +216,9 @@ impl StandardForm {
                 x
             }
             Transform::Dense(transform) => matmul(transform.view(), z.view()),
+            Transform::Banded(factors, triangle) => {
+                triangle.solved(z, false) * factors.view().insert_axis(Axis(1))
+            }
         }
     }
 

@@ -122,7 +122,6 @@ impl Term<'_> {
     }
 
     /// The entries of the term itself, where it has no such root.
-    #[cfg(feature = "sparse")]
     pub fn for_each_quadratic_entry(&self, scale: &[f64], mut visit: impl FnMut(usize, usize, f64)) {
         if let TermKind::Quadratic(m) = self.kind {
             both_scaled(m, scale).for_each_entry(|i, j, value| visit(i, j, value * self.weight));

@@ -28,7 +28,7 @@ impl InverseRoot {
     pub fn new(problem: Regression<'_>, lambda: f64) -> Result<Self> {
         check::order("a", problem.a.ncols(), 1)?;
         let driver = Driver::new(RealProblem::Regression(problem), Request::Triangle, None, Purpose::Other)?;
-        driver.first_success(lambda, None, |factored, _| Self::of_factor(factored.normal()?))?.ok_or_else(|| match lambda {
+        driver.first_success(lambda, |factored, _| Self::of_factor(factored.normal()?))?.ok_or_else(|| match lambda {
             0.0 => ill_conditioned!("at `lambda` = 0 the data alone does not determine x, so its variance is infinite; use λ > 0"),
             _ => inaccurate(lambda),
         })

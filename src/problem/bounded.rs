@@ -48,22 +48,29 @@ impl<'a, T: Scalar<Real = T>> Bounded<'a, T> {
 
     /// The checked bounds.
     pub(crate) fn bounds(&self) -> Result<[Array1<f64>; 2]> {
-        let n = self.problem.matrix().shape().1;
-        let Some(bounds) = self.bounds else {
-            return Ok([0.0, f64::INFINITY].map(|bound| Array1::from_elem(n, bound)));
-        };
-        let [lower, upper] = bounds.map(coefficients::<T>);
-        check::length("lower", &lower, n, "column")?;
-        check::length("upper", &upper, n, "column")?;
-        let [lower, upper] = [lower, upper].map(|bound| Array1::from_iter(bound.to_array()));
-        for (j, (&low, &high)) in lower.iter().zip(&upper).enumerate() {
-            if !(low <= high && low < f64::INFINITY && high > f64::NEG_INFINITY) {
-                return Err(invalid!(
-                    if high.is_nan() || high == f64::NEG_INFINITY { "upper" } else { "lower" },
-                    "leaves no finite value at index {j}, where the bounds are {low:?} and {high:?}"
-                ));
-            }
-        }
-        Ok([lower, upper])
+        checked_bounds::<T>(self.bounds, self.problem.matrix().shape().1)
     }
+}
+
+/// The lower and upper bounds on `n` unknowns. `None` stands for x ≥ 0.
+pub(crate) fn checked_bounds<T: Scalar<Real = T>>(
+    bounds: Option<[Borrowed<'_, T, Ix1>; 2]>,
+    n: usize,
+) -> Result<[Array1<f64>; 2]> {
+    let Some(bounds) = bounds else {
+        return Ok([0.0, f64::INFINITY].map(|bound| Array1::from_elem(n, bound)));
+    };
+    let [lower, upper] = bounds.map(coefficients::<T>);
+    check::length("lower", &lower, n, "column")?;
+    check::length("upper", &upper, n, "column")?;
+    let [lower, upper] = [lower, upper].map(|bound| Array1::from_iter(bound.to_array()));
+    for (j, (&low, &high)) in lower.iter().zip(&upper).enumerate() {
+        if !(low <= high && low < f64::INFINITY && high > f64::NEG_INFINITY) {
+            return Err(invalid!(
+                if high.is_nan() || high == f64::NEG_INFINITY { "upper" } else { "lower" },
+                "leaves no finite value at index {j}, where the bounds are {low:?} and {high:?}"
+            ));
+        }
+    }
+    Ok([lower, upper])
 }

@@ -6,9 +6,10 @@ mod real;
 mod shifted;
 
 pub use self::bounded::Bounded;
+pub(crate) use self::bounded::checked_bounds;
 pub use self::least_squares::LeastSquares;
 pub use self::real::Problem;
 pub(crate) use self::real::{
-    MAX_PRIMAL_ORDER, Purpose, RealProblem, Regression, Sealed, ShiftedSystem, Targets,
+    MAX_PRIMAL_ORDER, Purpose, RealProblem, Regression, Sealed, ShiftedSystem, Targets, is_wide,
 };
 pub use self::shifted::Shifted;

@@ -8,6 +8,8 @@ use crate::prelude::*;
 const CHEAP_WORK: f64 = 3e10;
 /// The order up to which the primal form of a wide problem takes seconds.
 pub(crate) const MAX_PRIMAL_ORDER: usize = 4096;
+/// A square matrix of this order costs a fraction of a second, however few the rows.
+const CHEAP_ORDER: usize = 512;
 /// A spread of the diagonal that costs the dual form two digits of κ.
 const EVEN_DIAGONAL: f64 = 1e4;
 
@@ -80,13 +82,23 @@ impl<'a> RealProblem<'a> {
 
     /// For a direct solver. Leaves out the entries of the large matrices, where the first pass shows NaN and ∞.
     pub(crate) fn check(&self, lambda: f64, purpose: Purpose) -> Result<()> {
+        self.check_automatic(lambda, purpose)?;
+        if self.is_wide() { self.check_dense(purpose) } else { Ok(()) }
+    }
+
+    /// The same for the automatic choice, which forms no large matrix for a wide problem.
+    pub(crate) fn check_automatic(&self, lambda: f64, purpose: Purpose) -> Result<()> {
         self.check_stored(purpose)?;
         self.check_lambda(lambda)?;
         self.check_shapes()?;
-        if !self.a().is_sparse() {
+        if !(self.a().is_sparse() || self.is_wide()) {
             self.check_dense(purpose)?;
         }
         self.check_small_entries()
+    }
+
+    pub(crate) fn is_wide(&self) -> bool {
+        matches!(self, Self::Regression(problem) if problem.is_wide())
     }
 
     pub(crate) fn prior(&self) -> Option<Matrix<'a>> {
@@ -183,6 +195,11 @@ impl<'y> Targets<'y> {
     }
 }
 
+/// Whether a matrix with a row and a column for each of the `n` unknowns would cost far more than the `m` rows.
+pub(crate) fn is_wide(m: usize, n: usize) -> bool {
+    n > m.saturating_mul(2).max(CHEAP_ORDER)
+}
+
 impl Regression<'_> {
     /// The real rows that have weight.
     pub(crate) fn observations(&self) -> usize {
@@ -207,6 +224,15 @@ impl Regression<'_> {
                 }
                 _ => false,
             }
+    }
+
+    /// Whether the dual form does not apply, and yet a matrix of order n would be far larger than a dense A and
+    /// its penalty.
+    pub(crate) fn is_wide(&self) -> bool {
+        self.a.is_dense()
+            && is_wide(self.a.nrows(), self.a.ncols())
+            && !self.is_dual()
+            && self.penalty.unscaled().matrix().is_none_or(|matrix| matrix.is_sparse())
     }
 
     fn check_shapes(&self) -> Result<()> {

@@ -28,7 +28,6 @@ pub(crate) enum ErrorModel {
     /// Nothing: it is compared with H.
     Unknown,
     /// Nothing, and H is not at hand: only a trial can vouch for it.
-    #[cfg(feature = "sparse")]
     Nothing,
 }
 
@@ -70,7 +69,6 @@ impl<'a> NormalMatrix<'a> {
                 ROUNDOFF * (QR_ROUNDINGS + 4.0 * n.sqrt()) * inverse_norm.sqrt()
             }
             ErrorModel::Triangle => f64::INFINITY,
-            #[cfg(feature = "sparse")]
             ErrorModel::Nothing => f64::INFINITY,
             ErrorModel::Unknown => {
                 2.0 * n * entry_error(self.order()) * inverse_norm
@@ -187,30 +185,32 @@ impl NormalSolver<'_> {
         rank: usize,
         tolerance: f64,
     ) -> DirectSolution {
-        let part = |part| equations.answer_part(u.view(), refined.precision, part);
-        self.finish(
-            equations,
-            (part(TripleDouble::rounded), (tolerance < ROUNDOFF).then(|| part(TripleDouble::remainder))),
-            refined,
-            rank,
-        )
+        self.with_rank(equations.solution(u, refined, tolerance), rank)
     }
 
-    fn finish(
-        &self,
-        equations: &NormalEquations<'_>,
-        x: (Array2<f64>, Option<Array2<f64>>),
-        refined: &Refinement,
-        rank: usize,
-    ) -> DirectSolution {
+    fn with_rank(&self, solution: DirectSolution, rank: usize) -> DirectSolution {
         let NormalMatrix { design, exponents, shift, .. } = &self.normal;
         let pinned = (0..exponents.len()).filter(|&j| design.is_pinned(j)).count();
         let rank = (shift.significand == 0.0 && self.unrefined_error.is_none())
             .then(|| (rank - pinned) / design.tall.parts());
-        DirectSolution {
-            rank,
-            ..unscale(x, (!design.dual).then_some(exponents), &equations.rhs_exponents, &design.tall, refined)
-        }
+        DirectSolution { rank, ..solution }
+    }
+}
+
+impl NormalEquations<'_> {
+    /// The answer that `u` stands for, in the caller's units.
+    pub fn solution(&self, u: &Extended, refined: &Refinement, tolerance: f64) -> DirectSolution {
+        let part = |part| self.answer_part(u.view(), refined.precision, part);
+        self.unscaled(
+            (part(TripleDouble::rounded), (tolerance < ROUNDOFF).then(|| part(TripleDouble::remainder))),
+            refined,
+        )
+    }
+
+    /// The same from the scaled answer, and what its rounding lost.
+    pub fn unscaled(&self, x: (Array2<f64>, Option<Array2<f64>>), refined: &Refinement) -> DirectSolution {
+        let NormalMatrix { design, exponents, .. } = self.normal;
+        unscale(x, (!design.dual).then_some(exponents), &self.rhs_exponents, &design.tall, refined)
     }
 }
 
@@ -240,7 +240,10 @@ impl DirectSolver for NormalSolver<'_> {
         match side.filter(|side| max_abs(side).is_finite()) {
             Some(side) => {
                 if let Some((x, error)) = self.first_step(&equations, &side, &mut u, tolerance) {
-                    return self.finish(&equations, (x, None), &Refinement::unrefined(error), normal.order());
+                    return self.with_rank(
+                        equations.unscaled((x, None), &Refinement::unrefined(error)),
+                        normal.order(),
+                    );
                 }
             }
             None => u.fill(TripleDouble::default()),

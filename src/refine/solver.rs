@@ -60,3 +60,16 @@ pub(crate) struct DirectSolution {
     pub steps: usize,
     pub rank: Option<usize>,
 }
+
+impl DirectSolution {
+    pub fn failed() -> Self {
+        Self {
+            x: Array2::zeros((0, 0)),
+            remainder: None,
+            error: f64::INFINITY,
+            rounding: 0.0,
+            steps: 0,
+            rank: None,
+        }
+    }
+}

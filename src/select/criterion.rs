@@ -1,5 +1,6 @@
 //! The rules for choosing λ.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use crate::prelude::*;
@@ -183,6 +184,10 @@ impl Criterion {
         }
     }
 
+    pub(crate) fn has_folds(&self) -> bool {
+        matches!(self.rule, Rule::Blocks(_) | Rule::Groups(_))
+    }
+
     pub(crate) fn holds_rows_out(&self) -> bool {
         matches!(self.rule, Rule::LeaveOneOut | Rule::Blocks(_) | Rule::Groups(_))
     }
@@ -202,6 +207,42 @@ impl Criterion {
             _ => return Ok(()),
         };
         Err(Error::invalid_argument("criterion", fault))
+    }
+}
+
+impl Rule {
+    /// For blocks or groups: the members of each fold, as indices into `live`. That lists the real rows that have
+    /// weight, out of `rows`.
+    pub(crate) fn folds(&self, live: &[usize], rows: usize, parts: usize) -> Result<Vec<Vec<usize>>> {
+        let (m, rows) = (live.len() / parts, rows / parts);
+        let labels: Vec<usize> = match *self {
+            Self::Groups(ref groups) if groups.len() == rows => {
+                live.iter().map(|i| groups[i / parts]).collect()
+            }
+            Self::Groups(ref groups) => {
+                return Err(invalid!(
+                    "criterion",
+                    "has {} group labels, but `a` has {rows} rows; it needs one for each row",
+                    groups.len()
+                ));
+            }
+            Self::Blocks(folds) if (2..=m).contains(&folds) => {
+                let size = |fold| (m / folds + usize::from(fold < m % folds)) * parts;
+                (0..folds).flat_map(|fold| std::iter::repeat_n(fold, size(fold))).collect()
+            }
+            _ => {
+                return Err(invalid!(
+                    "criterion",
+                    "needs from 2 folds to one for each of the {m} rows with weight"
+                ));
+            }
+        };
+        let mut members = BTreeMap::<usize, Vec<usize>>::new();
+        labels.into_iter().enumerate().for_each(|(k, label)| members.entry(label).or_default().push(k));
+        if members.len() < 2 {
+            return Err(invalid!("criterion", "needs at least 2 folds whose rows have weight"));
+        }
+        Ok(members.into_values().collect())
     }
 }
 

@@ -1,21 +1,24 @@
 //! The path of a problem whose rows are in memory, so that they can be held out and answers refined.
 
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use super::copies::misleading_copies;
+use super::criterion::{Criterion, Rule};
 use super::evaluator::{Dimensions, Statistic};
 use super::holdout::{FullData, Rows};
 use super::path::{Path, Scope};
 use super::refined::{RefinedPath, from_prior};
-use crate::auto::{Driver, Output};
+use crate::auto::{Driver, Output, Request, tries_dual_modes};
 use crate::backend::{matmul, matmul_serial};
 use crate::equations::{WeightedRows, residual_norm};
 use crate::kernel::{BLOCK, Multiplier, Precision, ScaledMatrix};
 use crate::penalty::ScaledPenalty;
 use crate::prelude::*;
-use crate::problem::{RealProblem, Regression, ShiftedSystem, Targets};
+use crate::problem::{Purpose, RealProblem, Regression, ShiftedSystem, Targets};
 use crate::solution::{Answer, Method, Report};
 
+/// The entries of the root of a sparse matrix, 2 GB. Its decomposition takes about five such arrays.
+const MAX_ROOT: usize = 1 << 28;
 /// With fewer targets, a solve for each is as quick.
 const MANY_CORRECTIONS: usize = 4;
 /// The corrections are not scaled, so the data must be within 2 to ± this power.
@@ -25,6 +28,8 @@ const ORDINARY_EXPONENT: i32 = 100;
 pub(crate) struct DensePath<'a> {
     pub driver: Driver<'a>,
     pub path: Path,
+    /// Whether the modes are from the Gram matrix of the rows, and so have no root and no X.
+    pub is_dual: bool,
     /// y − Ax₀, if there is a prior.
     from_prior: Option<Array2<f64>>,
     /// Made on first use: for λ > 0, and for a rank-deficient problem at λ = 0.
@@ -36,7 +41,13 @@ impl<'a> DensePath<'a> {
     pub fn new(problem: RealProblem<'a>, y: &Targets<'_>, scope: Option<Scope<'a>>) -> Result<Self> {
         let (driver, refined) = (Driver::for_targets(problem, y, None)?, Default::default());
         if let RealProblem::Shifted(system) = problem {
-            return Ok(Self { path: Path::of_system(&system, y)?, driver, from_prior: None, refined });
+            return Ok(Self {
+                path: Path::of_system(&system, y)?,
+                driver,
+                is_dual: false,
+                from_prior: None,
+                refined,
+            });
         }
         let design = driver.design();
         let problem = design.problem;
@@ -48,15 +59,63 @@ impl<'a> DensePath<'a> {
             Some(moved) => design.compress(&Targets::unchecked(Matrix::vectors(moved.view())), None)?,
             None => design.compress(y, driver.rhs())?,
         };
-        let shape = Dimensions {
-            observations: problem.observations(),
-            has_intercept: problem.a.means().is_some(),
-            parts: problem.a.parts(),
-        };
         let scope = scope.unwrap_or(Scope::Whole(problem.penalty));
-        let mut path = Path::new(data, scope, shape, problem.backend)?;
+        let mut path = Path::new(data, scope, Dimensions::of(&problem), problem.backend)?;
         path.copies = misleading_copies(&problem, y.values, &path);
-        Ok(Self { path, driver, from_prior, refined })
+        if problem.is_wide() {
+            driver.wide_modes.get_or_init(|| Some((Arc::new(path.modes.clone()), path.root.exponent)));
+        }
+        Ok(Self { path, driver, is_dual: false, from_prior, refined })
+    }
+
+    /// What `job` makes of the quickest path that has the digits for it.
+    pub fn with<R>(
+        problem: RealProblem<'a>,
+        y: &Targets<'_>,
+        (criterion, scope): (&Criterion, Option<Scope<'a>>),
+        job: impl Fn(Self) -> Result<R>,
+    ) -> Result<R> {
+        // These rules read the weak modes, however large the λ that they choose.
+        let needs_all = matches!(criterion.rule, Rule::ExpectedError | Rule::LCurve);
+        if let Some(dual) =
+            Self::of_dual_modes(problem, y).filter(|dual| dual.path.modes.floor == 0.0 || !needs_all)
+        {
+            match job(dual) {
+                Err(error) if !matches!(error.kind(), ErrorKind::InvalidArgument { .. }) => {}
+                outcome => return outcome,
+            }
+        }
+        let a = problem.a();
+        if a.is_sparse() && a.nrows().min(a.ncols()).saturating_mul(a.ncols()) > MAX_ROOT {
+            check::finite("a", &a)?;
+            return Err(invalid!(
+                "criterion",
+                "needs a dense copy of the sparse `a`, which would pass {MAX_ROOT} entries; use `Criterion::k_fold(5)`"
+            ));
+        }
+        job(Self::new(problem, y, scope)?)
+    }
+
+    fn of_dual_modes(problem: RealProblem<'a>, y: &Targets<'_>) -> Option<Self> {
+        let RealProblem::Regression(regression) = problem else { return None };
+        let driver = Driver::new(problem, Request::Auto, None, Purpose::Other)
+            .ok()
+            .filter(|_| tries_dual_modes(&regression))?;
+        let dual = driver.dual_modes()?;
+        let targets =
+            Some(dual.weighted(&y.values.to_array())).filter(|targets| norm(targets).is_finite())?;
+        let mut path =
+            Path::of_dual_modes(dual.modes.clone(), targets, Dimensions::of(&regression), regression.backend);
+        path.copies = misleading_copies(&regression, y.values, &path);
+        Some(Self { path, driver, is_dual: true, from_prior: None, refined: Default::default() })
+    }
+
+    /// x for each target at its own λ, from the modes, and a bound on its relative error where one is known.
+    pub fn filtered(&self, y: &Targets<'_>, lambdas: &[f64]) -> (Array2<f64>, Array1<f64>) {
+        match self.is_dual.then(|| self.driver.dual_modes()).flatten() {
+            Some(dual) => dual.solve(y.values, lambdas, self.driver.tolerance - y.values.epsilon() / 2.0),
+            None => self.path.filtered(lambdas),
+        }
     }
 
     pub fn original<'o>(&'o self, y: &Targets<'o>) -> FullData<'o> {
@@ -65,6 +124,9 @@ impl<'a> DensePath<'a> {
 
     /// The refined path that serves λ = 0, or the one that serves the others.
     pub fn refined(&self, y: &Targets<'_>, is_zero: bool) -> Result<&RefinedPath> {
+        if self.is_dual {
+            return Err(ill_conditioned!("the Gram matrix of the rows has too few digits"));
+        }
         let rank = self.path.modes.clear_rank().filter(|_| is_zero);
         let cell = &self.refined[usize::from(rank.is_some())];
         threads::try_cached(cell, || RefinedPath::new(&self.path, &self.original(y), rank))
@@ -171,10 +233,13 @@ impl<'a> DensePath<'a> {
         if matches!(problem, RealProblem::Shifted(_)) {
             return self.driver.solve(y, None, lambda, Output::Report);
         }
-        let (x, errors) = path.filtered(&vec![lambda; y.values.ncols()]);
+        let (x, errors) = self.filtered(y, &vec![lambda; y.values.ncols()]);
         let error = errors.fold(0.0, |top, &error| error.max(top)) + y.values.epsilon() / 2.0;
         let mut answer = match lambda > 0.0 && self.from_prior.is_none() && error <= self.driver.tolerance {
-            true => Answer::new(x, Report::new(lambda, Method::Svd, error)),
+            true => Answer::new(
+                x,
+                Report::new(lambda, if self.is_dual { Method::EigenShift } else { Method::Svd }, error),
+            ),
             false => self.driver.solve(y, None, lambda, Output::X)?,
         };
         let has_errors = !path.modes.errors.data.is_empty();

@@ -5,6 +5,7 @@
 //! Every λ is in the units of a [`LambdaRange`], and every count is of real numbers.
 
 use crate::prelude::*;
+use crate::problem::Regression;
 
 /// This far outside the spectrum every filter factor has reached its limit, and its square is still in range.
 const BEYOND_SPECTRUM: f64 = 1e60;
@@ -102,6 +103,16 @@ pub(crate) struct Dimensions {
     pub has_intercept: bool,
     /// Real numbers in each of the caller's.
     pub parts: usize,
+}
+
+impl Dimensions {
+    pub fn of(problem: &Regression<'_>) -> Self {
+        Self {
+            observations: problem.observations(),
+            has_intercept: problem.a.means().is_some(),
+            parts: problem.a.parts(),
+        }
+    }
 }
 
 /// What is asked of a path. Each includes those before it.

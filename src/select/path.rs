@@ -57,8 +57,28 @@ impl Path {
                 Gsvd::without_vectors(&root, &targets)?.map_or_else(|| with_vectors(Form::Identity), Ok)?
             }
         };
+        Ok(Self::of_modes((modes, root), coefficients, (exponents, rest), shape, backend))
+    }
+
+    /// With U alone, and a root that has no entries. `targets` are weighted, on the rows that have weight.
+    pub fn of_dual_modes(modes: Gsvd, mut targets: Array2<f64>, shape: Dimensions, backend: Backend) -> Self {
+        let exponents: Vec<i32> =
+            column_norms(&targets).iter().map(|&norm| exponent(norm).unwrap_or(NOTHING)).collect();
+        targets.indexed_iter_mut().for_each(|((_, k), y)| *y = scalbn(*y, -exponents[k]));
+        let (coefficients, rest) = (matmul(modes.left.t(), targets.view()), Array1::zeros(exponents.len()));
+        let root = Root::new(Array2::zeros((targets.nrows(), 0)), 0, RootKind::Rows(None));
+        Self::of_modes((modes, root), coefficients, (exponents, rest), shape, backend)
+    }
+
+    fn of_modes(
+        (modes, root): (Gsvd, Root),
+        coefficients: Array2<f64>,
+        (exponents, rest): (Vec<i32>, Array1<f64>),
+        shape: Dimensions,
+        backend: Backend,
+    ) -> Self {
         let is_complete = matches!(root.source, RootKind::Rows(_));
-        Ok(Self {
+        Self {
             modes,
             root,
             coefficients,
@@ -70,7 +90,7 @@ impl Path {
             shape,
             copies: 0,
             backend,
-        })
+        }
     }
 
     /// For `select_without_rows`, from [R Qᵀy] with `n` columns in R and the norms of what is left below.

@@ -222,7 +222,7 @@ impl<'p, E: Evaluator> Scorer<'p, E> {
             Rule::Discrepancy(_) | Rule::DegreesOfFreedom(_) => {
                 self.on.evaluators.iter().map(|evaluator| self.root(evaluator, &grid)).collect()
             }
-            _ => search::minimize(&grid, self.on.evaluators.len(), scores),
+            _ => search::minimize(&grid, self.on.evaluators.len(), search::TOLERANCE, scores),
         };
         let selection = |(k, found): (usize, Option<(ScoredLambda, Optimum)>)| {
             let found = found.ok_or_else(|| {
@@ -279,14 +279,8 @@ impl<'p, E: Evaluator> Scorer<'p, E> {
             return (best, optimum);
         };
         let means = folds.fold_means((best.log.exp(), k));
-        let limit = best.score + means.std(1.0) / (means.len() as f64).sqrt();
-        let at = |log: f64| ScoredLambda { log, score: self.scores(&[(log.exp(), k)])[0] };
-        let low =
-            grid.iter().copied().rev().take_while(|&log| log > best.log).find(|&log| at(log).score <= limit);
-        let low = low.unwrap_or(best.log);
-        match grid.iter().find(|&&log| log > low) {
-            Some(&high) => (at(search::bisect(low, high, |log| at(log).score <= limit)), Optimum::Interior),
-            None => (at(low), Optimum::UpperEnd),
-        }
+        search::within_one_standard_error(best, &means, (grid, search::ROOT_TOLERANCE), |log| {
+            self.scores(&[(log.exp(), k)])[0]
+        })
     }
 }

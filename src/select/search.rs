@@ -1,7 +1,7 @@
 //! The global minimum of curves over ln λ: a grid, then parabolas and golden sections (Brent 1973, chapter 5).
 //! Many curves move in step, so that each round is one batch of scores.
 
-use crate::error::Result;
+use crate::prelude::*;
 use crate::solution::Optimum;
 
 /// Values of ln λ closer than this give a parabola no information.
@@ -9,12 +9,12 @@ const LEAST_SPACING: f64 = 1e-3;
 /// (3 − √5)/2.
 const GOLDEN_SECTION: f64 = 0.382;
 /// The width in ln λ at which bisection ends, which is still above the spacing of numbers near 700.
-const ROOT_TOLERANCE: f64 = 1e-12;
+pub(crate) const ROOT_TOLERANCE: f64 = 1e-12;
 
 /// Scores that differ by less than this share are equal.
 const TIE: f64 = 1e-12;
-/// The step in ln λ at which polishing ends.
-const TOLERANCE: f64 = 2e-5;
+/// The step in ln λ at which polishing ends, where a score is cheap.
+pub(crate) const TOLERANCE: f64 = 2e-5;
 /// Local minima that are polished, for each curve.
 const CANDIDATES: usize = 4;
 
@@ -45,6 +45,7 @@ pub(crate) struct ScoredLambda {
 pub(crate) fn minimize(
     grid: &[f64],
     curves: usize,
+    tolerance: f64,
     scores: impl Fn(&[(f64, usize)]) -> Vec<f64>,
 ) -> Vec<Option<(ScoredLambda, Optimum)>> {
     let all: Vec<_> = grid.iter().flat_map(|&log| (0..curves).map(move |curve| (log, curve))).collect();
@@ -59,7 +60,7 @@ pub(crate) fn minimize(
         (0..curves).flat_map(|curve| Bracket::around_minima(&samples(curve), curve)).collect();
     for _ in 0..100 {
         let mut open: Vec<_> =
-            brackets.iter_mut().filter_map(|bracket| Some((bracket.next()?, bracket))).collect();
+            brackets.iter_mut().filter_map(|bracket| Some((bracket.next(tolerance)?, bracket))).collect();
         if open.is_empty() {
             break;
         }
@@ -119,7 +120,7 @@ impl Bracket {
     }
 
     /// Where to look next: the vertex of a parabola, or a golden section if that makes no headway.
-    fn next(&self) -> Option<f64> {
+    fn next(&self, tolerance: f64) -> Option<f64> {
         let ([a, b, c], [low, high]) = (self.best, self.ends);
         let slope = |point: ScoredLambda| (point.score - a.score) / (point.log - a.log);
         let bend = (slope(c) - slope(b)) / (c.log - b.log);
@@ -129,11 +130,13 @@ impl Bracket {
         let is_useful =
             bend > 0.0 && step.abs() < self.steps[0] / 2.0 && low < a.log + step && a.log + step < high;
         match () {
-            () if far.abs() < TOLERANCE || c.score - a.score <= 4.0 * f64::EPSILON * a.score.abs() => None,
+            () if far.abs() < tolerance || c.score - a.score <= 4.0 * f64::EPSILON * a.score.abs() => None,
             () if !is_useful => Some(a.log + GOLDEN_SECTION * far),
             // The vertex errs by about the product of the other two points' distances.
-            () if step.abs() < TOLERANCE && width < 10.0 * TOLERANCE => None,
-            () if step.abs() < TOLERANCE => Some(a.log + (far.abs() / 2.0).min(LEAST_SPACING).copysign(far)),
+            () if step.abs() < tolerance && width < 10.0 * tolerance => None,
+            () if step.abs() < tolerance => {
+                Some(a.log + (far.abs() / 2.0).min(LEAST_SPACING.max(2.0 * tolerance)).copysign(far))
+            }
             () => Some(a.log + step),
         }
     }
@@ -151,8 +154,29 @@ impl Bracket {
 }
 
 /// The last ln λ in `low..high` at which `is_below` holds, given that it does at `low`.
-pub(crate) fn bisect(mut low: f64, mut high: f64, is_below: impl Fn(f64) -> bool) -> f64 {
-    while high - low > ROOT_TOLERANCE {
+pub(crate) fn bisect(low: f64, high: f64, is_below: impl Fn(f64) -> bool) -> f64 {
+    bisect_to(low, high, ROOT_TOLERANCE, is_below)
+}
+
+/// The largest ln λ whose `score` is within one standard error of the `best`, given the `means` of the folds there.
+pub(crate) fn within_one_standard_error(
+    best: ScoredLambda,
+    means: &Array1<f64>,
+    (grid, tolerance): (&[f64], f64),
+    score: impl Fn(f64) -> f64,
+) -> (ScoredLambda, Optimum) {
+    let limit = best.score + means.std(1.0) / (means.len() as f64).sqrt();
+    let low = grid.iter().copied().rev().take_while(|&log| log > best.log).find(|&log| score(log) <= limit);
+    let low = low.unwrap_or(best.log);
+    let (log, optimum) = match grid.iter().find(|&&log| log > low) {
+        Some(&high) => (bisect_to(low, high, tolerance, |log| score(log) <= limit), Optimum::Interior),
+        None => (low, Optimum::UpperEnd),
+    };
+    (ScoredLambda { log, score: score(log) }, optimum)
+}
+
+fn bisect_to(mut low: f64, mut high: f64, tolerance: f64, is_below: impl Fn(f64) -> bool) -> f64 {
+    while high - low > tolerance {
         let middle = (low + high) / 2.0;
         *if is_below(middle) { &mut low } else { &mut high } = middle;
     }

@@ -4,10 +4,11 @@ use super::criterion::{Criterion, Rule};
 use super::dense::DensePath;
 use super::path::Scope;
 use super::projection::RationalKrylov;
+use super::refits::select_by_refits;
 use super::search;
 use crate::auto::{
-    AFFORDABLE_ORDER, AutoIteration, Output, Request, WithEntries, automatic_answer, is_decomposed,
-    solve_bounded,
+    AFFORDABLE_ORDER, AutoIteration, Output, Request, WithEntries, automatic_answer,
+    selects_on_decomposition, solve_bounded,
 };
 use crate::krylov::IterativeOptions;
 use crate::matrix::as_columns;
@@ -122,6 +123,7 @@ impl<T: Scalar<Real = T>> Bounded<'_, T> {
 enum Chooser<'c, 'a> {
     Path(&'c DensePath<'a>),
     Projection(&'c RationalKrylov<'a>),
+    Refits,
 }
 
 /// What `job` makes of the choice.
@@ -129,7 +131,7 @@ fn with_choice<R>(
     problem: RealProblem<'_>,
     y: Matrix<'_>,
     criterion: &Criterion,
-    job: impl FnOnce(Chooser<'_, '_>, &Targets<'_>, Selection) -> Result<R>,
+    job: impl Fn(Chooser<'_, '_>, &Targets<'_>, Selection) -> Result<R>,
 ) -> Result<R> {
     problem.check_without_large_entries(0.0)?;
     let y = problem.targets(y)?;
@@ -137,32 +139,69 @@ fn with_choice<R>(
     let needs_rows = criterion.holds_rows_out();
     let stored = WithEntries::new(problem, if needs_rows { AFFORDABLE_ORDER } else { SMALL_OPERATOR })?;
     let problem = stored.problem();
-    if is_decomposed(&problem, needs_rows) {
-        problem.check(0.0, Purpose::Other)?;
-        // The default rule reads only the values and Uᵀy, and its score is an estimate that needs no check.
-        let is_quick = matches!(criterion.rule, Rule::ExpectedError)
-            && matches!(
-                problem,
-                RealProblem::Regression(Regression { penalty: Form::Identity, prior: None, .. })
-            );
-        let dense = DensePath::new(problem, &y, is_quick.then_some(Scope::RidgeScores))?;
-        let selection = match criterion.rule {
-            Rule::ExpectedError => dense.path.select_without_rows(criterion, "")?,
-            _ => dense.select(criterion, true, &y)?.remove(0),
-        };
-        return job(Chooser::Path(&dense), &y, selection);
+    if !needs_decomposition(&problem, criterion) {
+        return by_solves(problem, &y, criterion, job);
     }
-    if needs_rows {
-        return Err(invalid!(
-            "criterion",
-            "holds rows out, which needs a decomposition, and this problem is too large for one; use `Criterion::gcv()`, which estimates the same error, or `Criterion::default()`"
-        ));
+    problem.check_automatic(0.0, Purpose::Other)?;
+    // The default rule reads only the values and Uᵀy, and its score is an estimate that needs no check.
+    let is_default = matches!(criterion.rule, Rule::ExpectedError);
+    let is_quick = is_default
+        && matches!(
+            problem,
+            RealProblem::Regression(Regression { penalty: Form::Identity, prior: None, .. })
+        );
+    DensePath::with(problem, &y, (criterion, is_quick.then_some(Scope::RidgeScores)), |dense| {
+        let selection = match is_default && !dense.is_dual {
+            true => dense.path.select_without_rows(criterion, "")?,
+            false => dense.select(criterion, true, &y)?.remove(0),
+        };
+        job(Chooser::Path(&dense), &y, selection)
+    })
+}
+
+/// Whether a [`DensePath`] is the road for this `criterion`.
+pub(crate) fn needs_decomposition(problem: &RealProblem<'_>, criterion: &Criterion) -> bool {
+    selects_on_decomposition(problem, criterion.has_folds(), matches!(criterion.rule, Rule::LeaveOneOut))
+}
+
+/// The choice for all of `y` on any other road.
+pub(crate) fn select_by_solves(
+    problem: RealProblem<'_>,
+    y: &Targets<'_>,
+    criterion: &Criterion,
+) -> Result<Selection> {
+    by_solves(problem, y, criterion, |_, _, selection| Ok(selection))
+}
+
+fn by_solves<R>(
+    problem: RealProblem<'_>,
+    y: &Targets<'_>,
+    criterion: &Criterion,
+    job: impl Fn(Chooser<'_, '_>, &Targets<'_>, Selection) -> Result<R>,
+) -> Result<R> {
+    let refitted = match problem {
+        RealProblem::Regression(regression) if !problem.has_operator() => Some(regression),
+        _ => None,
+    };
+    if criterion.holds_rows_out() {
+        let Some(problem) = refitted.filter(|_| criterion.has_folds()) else {
+            let others = if refitted.is_some() {
+                "`Criterion::k_fold(5)` or `Criterion::default()`"
+            } else {
+                "or `Criterion::default()`"
+            };
+            return Err(invalid!(
+                "criterion",
+                "holds rows out, which needs a decomposition, and this problem is too large for one; use `Criterion::gcv()`, which estimates the same error, {others}"
+            ));
+        };
+        return job(Chooser::Refits, y, select_by_refits(problem, y.values, criterion, None)?);
     }
     problem.check_all(0.0)?;
     let options = IterativeOptions::default();
     let mut projection = RationalKrylov::new(problem, y.values, &options, true)?;
     let selection = projection.select(criterion)?;
-    job(Chooser::Projection(&projection), &y, selection)
+    job(Chooser::Projection(&projection), y, selection)
 }
 
 pub(super) fn tuned(problem: RealProblem<'_>, y: Matrix<'_>, criterion: &Criterion) -> Result<Answer> {
@@ -171,6 +210,7 @@ pub(super) fn tuned(problem: RealProblem<'_>, y: Matrix<'_>, criterion: &Criteri
         let by_factor = || automatic_answer(problem, (Request::Auto, None), y.values, lambda, Output::Report);
         let answer = match chooser {
             Chooser::Path(dense) => dense.solve(y, lambda)?,
+            Chooser::Refits => by_factor()?,
             Chooser::Projection(projection) if projection.is_factoring() => by_factor()?,
             Chooser::Projection(projection) => {
                 let start = (y.values.ncols() == 1).then(|| projection.solution(lambda));
@@ -203,14 +243,18 @@ fn bounded(
 ) -> Result<Answer> {
     let mut selection =
         with_choice(RealProblem::Regression(problem), y, criterion, |_, _, selection| Ok(selection))?;
-    let mut answer = solve_bounded(problem, bounds, y, selection.lambda)?;
+    let mut answer = solve_bounded(problem, (bounds, &IterativeOptions::default()), y, selection.lambda)?;
     if let Rule::Discrepancy(noise) = criterion.rule {
-        let excess =
-            |log: f64| Ok(solve_bounded(problem, bounds, y, log.exp())?.report.residual_norm - noise);
+        let excess = |log: f64| {
+            Ok(solve_bounded(problem, (bounds, &IterativeOptions::default()), y, log.exp())?
+                .report
+                .residual_norm
+                - noise)
+        };
         let start = (selection.lambda.ln(), answer.report.residual_norm - noise);
         let steps = (DISCREPANCY_STEP, DISCREPANCY_STEPS);
         let (log, optimum) = search::rising_root(excess, start, steps, DISCREPANCY_TOLERANCE * noise)?;
-        answer = solve_bounded(problem, bounds, y, log.exp())?;
+        answer = solve_bounded(problem, (bounds, &IterativeOptions::default()), y, log.exp())?;
         let optimum =
             if log == start.0 && optimum == Optimum::Interior { selection.optimum } else { optimum };
         selection = Selection {

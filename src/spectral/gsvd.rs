@@ -3,14 +3,17 @@
 //! The computed modes are exact for data and a penalty whose columns have each moved by a few roundings.
 //! With D the column norms, that moves F·xₖ by ε‖D·xₖ‖, and [`Gsvd::error`] adds up what follows at a λ.
 
+use std::sync::Arc;
+
 use ndarray::concatenate;
 
 use super::graded::{GradedSvd, is_uneven};
 use super::reduction::Reduction;
 use super::root::{Root, RootKind};
 use crate::backend::{Backend, RANK_THRESHOLD, matmul, project_on_singular_vectors};
-use crate::penalty::Form;
+use crate::penalty::{Form, StandardForm};
 use crate::prelude::*;
+use crate::problem::{MAX_PRIMAL_ORDER, is_wide};
 
 /// From this spread of the columns, a plain SVD may miss a value that the graded one resolves.
 const UNEVEN_COLUMNS: f64 = 1e3;
@@ -39,8 +42,8 @@ pub(crate) struct Gsvd {
     pub left: Array2<f64>,
     /// X, with zero columns where γ is.
     pub right: Array2<f64>,
-    /// V of the standard form, if it does not span all the penalised directions.
-    pub seen: Option<Array2<f64>>,
+    /// V, and the standard form that it belongs to, if it does not span all the penalised directions.
+    pub seen: Option<Arc<(Array2<f64>, Reduction)>>,
     /// For each mode: Σ Mⱼⱼxⱼ² over xᵀMx, unless M is diagonal.
     pub sizes: Option<Array1<f64>>,
     pub errors: RoundingErrors,
@@ -82,7 +85,31 @@ pub(crate) fn inaccurate(lambda: f64) -> Error {
 
 impl Gsvd {
     pub fn new(root: &Root, penalty: Form<'_>, backend: Backend) -> Result<Self> {
-        let reduction = Reduction::new(root, penalty, backend)?;
+        let (p, n) = root.matrix.dim();
+        if is_wide(p, n)
+            && root.basis.is_none()
+            && let Some(modes) = Self::of_wide(root, penalty, backend)?
+        {
+            // The dense standard form resolves more where the columns are graded, but takes O(n³).
+            let is_graded = modes.floor > 0.0 && is_uneven(&root.sizes(), UNEVEN_COLUMNS);
+            if penalty.is_diagonal()
+                || n > MAX_PRIMAL_ORDER
+                || (modes.error(0.0) <= STATISTIC_TOLERANCE && !is_graded)
+            {
+                return Ok(modes);
+            }
+        }
+        Self::in_form(root, penalty, root.standard_form(penalty, backend)?, backend)
+    }
+
+    /// In O(p²n) for a root of p rows. `None` unless the penalty is diagonal or banded.
+    pub fn of_wide(root: &Root, penalty: Form<'_>, backend: Backend) -> Result<Option<Self>> {
+        let form = StandardForm::of_wide(penalty, &root.sizes(), root.matrix.nrows());
+        form.map(|form| Self::in_form(root, penalty, form, backend)).transpose()
+    }
+
+    fn in_form(root: &Root, penalty: Form<'_>, form: StandardForm, backend: Backend) -> Result<Self> {
+        let reduction = Reduction::new(root, form, backend)?;
         let (form, free, e) = (&reduction.form, reduction.free(), reduction.exponent);
         let GradedSvd { left, mut values, right, tops, terms, null_terms } =
             GradedSvd::new(reduction.matrix(), &reduction.terms, backend)?;
@@ -131,10 +158,10 @@ impl Gsvd {
             exponent: 2 * (root.exponent + e - form.exponent),
             left: reduction.left(left),
             right,
-            seen,
             errors,
             floor,
             stretch: form.diagonal_norm().map(|norm| (scalbn(norm, -e), max_abs(&reduction.terms))),
+            seen: seen.map(|seen| Arc::new((seen, reduction.without_matrix()))),
         })
     }
 

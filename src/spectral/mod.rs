@@ -1,5 +1,6 @@
 //! Decompositions that serve every λ, and the facts that eigenvalues give.
 
+mod dual;
 mod graded;
 mod gsvd;
 mod hadamard;
@@ -11,6 +12,7 @@ mod root;
 mod semidefinite;
 mod singular;
 
+pub(crate) use self::dual::DualModes;
 pub(crate) use self::gsvd::{BACKWARD_ERROR, Gsvd, STATISTIC_TOLERANCE, active_span, filter, inaccurate};
 pub use self::hadamard::WellPosedness;
 pub use self::hermitian::{Definiteness, Spectrum};

@@ -71,7 +71,7 @@ impl Pencil {
         let Ok(modes) = Gsvd::new(&root, form, backend) else { return Ok(None) };
         // A mode has the data 1 and the penalty 1/γ². Where the data is blind, the standard form has the penalty 1.
         let resolved: Vec<usize> = (0..modes.values.len()).filter(|&k| modes.values[k] > 0.0).collect();
-        let blind = NullSpace::new(&modes, &root, form, backend)?
+        let blind = NullSpace::new(&modes)
             .map_or_else(|| Array2::zeros((l.nrows(), 0)), |space| space.spanning_vectors());
         let vectors = ndarray::concatenate![Axis(1), modes.right.select(Axis(1), &resolved), blind];
         let data = (0..vectors.ncols()).map(|k| f64::from(k < resolved.len())).collect();

@@ -11,11 +11,9 @@ use crate::equations::WeightedRows;
 use crate::kernel::{Precision, StackedRows};
 use crate::penalty::{Form, SHARED_NULL_VECTOR, StandardForm};
 use crate::prelude::*;
-use crate::problem::Regression;
+use crate::problem::{Regression, is_wide};
 
-/// A square basis of this order costs a fraction of a second, however few the rows.
-const CHEAP_BASIS: usize = 512;
-
+#[derive(Debug)]
 pub(crate) struct Reduction {
     pub form: StandardForm,
     /// F·T over 2^`exponent`. With a split, its first rows are those of the free modes.
@@ -45,10 +43,11 @@ impl Root {
         rank: Option<usize>,
     ) -> Result<Option<(Self, Array2<f64>)>> {
         let (p, n) = self.matrix.dim();
-        if n > (2 * p).max(CHEAP_BASIS) {
+        if is_wide(p, n) {
             return Ok(None);
         }
-        let reduction = Reduction::new(self, problem.penalty, problem.backend)?;
+        let reduction =
+            Reduction::new(self, self.standard_form(problem.penalty, problem.backend)?, problem.backend)?;
         let (vectors, dependent) = reduction.basis(rank.unwrap_or(n));
         let mut rows = WeightedRows::of(problem)?.misfit(
             (problem.a, self.exponent),
@@ -78,8 +77,7 @@ impl Root {
 }
 
 impl Reduction {
-    pub fn new(root: &Root, penalty: Form<'_>, backend: Backend) -> Result<Self> {
-        let form = root.standard_form(penalty, backend)?;
+    pub fn new(root: &Root, form: StandardForm, backend: Backend) -> Result<Self> {
         let (mut standard, mut terms) = (form.after(root.matrix.view()), form.terms_after(&root.sizes()));
         let e = exponent(max_abs(&terms)).unwrap_or(0);
         standard.mapv_inplace(|value| scalbn(value, -e));
@@ -92,6 +90,11 @@ impl Reduction {
             terms.zip_mut_with(&taken, |terms, &taken| *terms = terms.max(taken));
         }
         Ok(Self { form, standard, exponent: e, terms, split })
+    }
+
+    /// Drops G, and keeps what maps other rows and other z.
+    pub fn without_matrix(self) -> Self {
+        Self { standard: self.standard.slice(s![..self.free(), ..]).to_owned(), ..self }
     }
 
     /// The modes that the penalty leaves free.
@@ -138,6 +141,7 @@ impl Reduction {
 }
 
 /// A basis of the rows that starts with the free modes, and leaves out the intercept's.
+#[derive(Debug)]
 struct Split {
     /// The basis vectors, in its rows.
     rotation: Array2<f64>,

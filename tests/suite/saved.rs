@@ -31,7 +31,7 @@ fn assert_damage_is_refused<V: DeserializeOwned>(text: &str) {
         part["tables"].as_object_mut().unwrap().remove(name);
         assert!(complaint::<V>(&part.to_string()).contains("damaged"));
     }
-    assert!(complaint::<V>(r#"{"version":2,"layout":"new"}"#).contains("format version is 2"));
+    assert!(complaint::<V>(r#"{"version":3,"layout":"new"}"#).contains("format version is 3"));
 }
 
 #[test]

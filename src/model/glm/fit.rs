@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
-use super::family::Family;
-use super::sample::column_of;
-use crate::matrix::{Operand, coefficients, from_real, typed_number, typed_vector};
+use crate::model::family::Family;
+
+use crate::matrix::{Operand, coefficients, from_real, typed_array, typed_number, typed_vector};
 use crate::model::linear::Linear;
+use crate::model::predictor::{Predictor, means};
+use crate::model::retained::Retained;
 use crate::model::summary::Summary;
-use crate::model::uncertainty::Uncertainty;
 use crate::prelude::*;
 use crate::solution::Selection;
 
@@ -19,7 +20,7 @@ const RESIDUAL_RESOLUTION: f64 = 1e-14;
 pub(crate) struct GlmEstimate {
     pub family: Family,
     pub linear: Linear,
-    pub uncertainty: Arc<Uncertainty>,
+    pub retained: Arc<Retained>,
     pub lambda: f64,
     pub selection: Option<Selection>,
     pub iterations: usize,
@@ -142,13 +143,7 @@ impl<T: Scalar<Real = T>> GlmFit<T> {
     ///
     /// As [`linear_predictor`](Self::linear_predictor), and if the model was fitted with an offset.
     pub fn predict<'d>(&self, a: impl Into<Operand<'d, T>>) -> Result<Array1<T>> {
-        if self.estimate.has_offset {
-            return Err(invalid!(
-                "offset",
-                "was part of the fit, so predictions need one too; call `predict_with_offset`"
-            ));
-        }
-        self.means(self.eta(&a.into())?)
+        self.means(&a.into(), None)
     }
 
     /// The same, with `offset` added to η.
@@ -163,8 +158,14 @@ impl<T: Scalar<Real = T>> GlmFit<T> {
         a: impl Into<Operand<'d, T>>,
         offset: &ArrayRef1<T>,
     ) -> Result<Array1<T>> {
-        let eta = self.eta(&a.into())?;
-        self.means(column_of("offset", coefficients::<T>(offset.view()), eta.len())? + eta)
+        self.means(&a.into(), Some(coefficients::<T>(offset.view())))
+    }
+
+    /// What [`predict`](Self::predict) needs, and no more: a few numbers for each coefficient.
+    ///
+    /// See [the example](crate::Predictor#example).
+    pub fn predictor(&self) -> Predictor<T> {
+        Predictor::new(self.estimate.linear.clone(), self.family(), self.estimate.has_offset, 1)
     }
 
     /// b + aᵢ·x for each row of `a`, without an offset: for logistic regression, the log odds.
@@ -175,15 +176,16 @@ impl<T: Scalar<Real = T>> GlmFit<T> {
     ///
     /// If `a` has the wrong number of columns or is not finite, or a prediction overflows.
     pub fn linear_predictor<'d>(&self, a: impl Into<Operand<'d, T>>) -> Result<Array1<T>> {
-        typed_vector(&self.eta(&a.into())?, "the predictions")
+        typed_array(self.estimate.linear.predict(a.into().stored("a")?)?.view(), 1, "the predictions")
     }
 
-    fn eta(&self, a: &Operand<'_, T>) -> Result<Array1<f64>> {
-        Ok(self.estimate.linear.predict(a.stored("a")?)?.remove_axis(Axis(1)))
-    }
-
-    fn means(&self, eta: Array1<f64>) -> Result<Array1<T>> {
-        typed_vector(&eta.mapv_into(|eta| self.family().mean(eta)), "the predictions")
+    fn means(&self, a: &Operand<'_, T>, offset: Option<Matrix<'_>>) -> Result<Array1<T>> {
+        let GlmEstimate { linear, family, has_offset, .. } = &self.estimate;
+        typed_array(
+            means((linear, *family, *has_offset), a.stored("a")?, offset)?.view(),
+            1,
+            "the predictions",
+        )
     }
 
     /// The weighted deviance, without the penalty.
@@ -209,7 +211,7 @@ impl<T: Scalar<Real = T>> GlmFit<T> {
     ///
     /// If the penalty is indefinite, or λ is too small for 6 digits.
     pub fn degrees_of_freedom(&self) -> Result<f64> {
-        Ok(self.estimate.uncertainty.degrees_of_freedom(self.lambda())?.0)
+        Ok(self.estimate.retained.uncertainty()?.degrees_of_freedom(self.lambda())?.0)
     }
 
     /// φ: 1 for binomial and Poisson, and otherwise Pearson's χ² over m less the degrees of freedom.
@@ -225,7 +227,7 @@ impl<T: Scalar<Real = T>> GlmFit<T> {
         }
         typed_number(
             self.estimate.pearson
-                / self.estimate.uncertainty.rows_left(self.lambda(), RESIDUAL_RESOLUTION)?,
+                / self.estimate.retained.uncertainty()?.rows_left(self.lambda(), RESIDUAL_RESOLUTION)?,
             "the dispersion",
         )
     }
@@ -239,7 +241,8 @@ impl<T: Scalar<Real = T>> GlmFit<T> {
     ///
     /// As [`standard_errors`](Self::standard_errors), and for more than 20,000 columns.
     pub fn covariance(&self) -> Result<Array2<T>> {
-        let covariance = self.estimate.uncertainty.covariance(self.lambda(), self.dispersion()?.sqrt())?;
+        let covariance =
+            self.estimate.retained.uncertainty()?.covariance(self.lambda(), self.dispersion()?.sqrt())?;
         from_real(covariance.view(), "the covariance")
     }
 
@@ -266,7 +269,7 @@ impl<T: Scalar<Real = T>> GlmFit<T> {
     }
 
     fn errors(&self) -> Result<(Array1<f64>, f64)> {
-        self.estimate.uncertainty.standard_errors(
+        self.estimate.retained.uncertainty()?.standard_errors(
             &self.estimate.linear,
             self.lambda(),
             self.dispersion()?.sqrt(),
@@ -282,13 +285,10 @@ impl<T: Scalar<Real = T>> GlmFit<T> {
     /// If the penalty is indefinite.
     pub fn summary(&self) -> Result<Summary> {
         let title =
-            format!("{:?} regression on {} rows", self.family(), self.estimate.uncertainty.training.rows);
+            format!("{:?} regression on {} rows", self.family(), self.estimate.retained.training.rows);
         Ok(Summary::new(title, &self.estimate.linear, self.errors().ok())
             .lambda(self.lambda(), self.selection().map(Selection::optimum))
-            .statistic(
-                "degrees of freedom",
-                self.estimate.uncertainty.shown_degrees_of_freedom(self.lambda())?,
-            )
+            .statistic("degrees of freedom", self.estimate.retained.shown_degrees_of_freedom(self.lambda())?)
             .statistic("deviance", Some(self.deviance()))
             .statistic("dispersion", self.dispersion().ok())
             .statistic("log-likelihood", Some(self.log_likelihood())))

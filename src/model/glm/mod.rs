@@ -1,7 +1,7 @@
 //! Generalised linear models.
 
-mod family;
 mod fit;
+mod folds;
 mod public;
 mod reweighting;
 mod sample;
@@ -11,6 +11,5 @@ mod separation;
 mod tuning;
 mod working;
 
-pub use self::family::Family;
 pub use self::fit::GlmFit;
 pub use self::public::Glm;

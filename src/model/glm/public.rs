@@ -2,23 +2,23 @@
 
 use ndarray::{AsArray, Ix1};
 
-use super::family::Family;
 use super::fit::{GlmEstimate, GlmFit};
 use super::reweighting;
 use super::sample::Sample;
 use super::tuning;
 use crate::matrix::{Operand, coefficients};
+use crate::model::family::Family;
 use crate::model::linear::Linear;
 use crate::model::options::{ModelOptions, model_options};
 use crate::prelude::*;
-use crate::problem::{Purpose, RealProblem};
 use crate::scalar::Borrowed;
+use crate::select::Criterion;
 
 /// A generalised linear model: minimise the deviance + λ·P(x), where the mean of row i follows
 /// ηᵢ = b + aᵢ·x + offsetᵢ and the intercept b is free.
 ///
-/// Each Newton step is a weighted [`Ridge`](crate::Ridge) fit, so the data is not copied, its scale does
-/// not matter, and it may have more columns than rows. x is exact to about 10⁻⁹, relative to its norm.
+/// Each Newton step is a weighted [`Ridge`](crate::Ridge) fit, so the scale of the data does not matter, and it
+/// may be sparse or wide. By default the last step leaves x about 12 digits, and at least 9, relative to its norm.
 /// λ is scikit-learn's 1/`C` for logistic regression, and its `alpha`·Σw for Poisson and Gamma.
 ///
 /// # Example: logistic regression
@@ -41,10 +41,12 @@ use crate::scalar::Borrowed;
 ///
 /// ```
 /// use ndarray::array;
-/// use ndarray_tikhonov::{Family, Glm};
+/// use ndarray_tikhonov::{Criterion, Family, Glm};
 ///
 /// let (a, y) = (array![[1.0_f64], [2.0], [3.0], [4.0]], array![1.0, 3.0, 2.0, 4.0]);
 /// let fit = Glm::tuned(Family::Poisson).fit(&a, &y)?;
+/// assert!(fit.lambda() > 0.0);
+/// let fit = Glm::tuned(Family::Poisson).criterion(Criterion::k_fold(2)).fit(&a, &y)?;
 /// assert!(fit.lambda() > 0.0);
 /// let fit = Glm::new(Family::Gaussian, 3.0).offset(&y).fit(&a, &y)?;
 /// assert!((fit.coefficients()[0] - 0.0).abs() < 1e-9);
@@ -59,6 +61,7 @@ pub struct Glm<'a, T> {
     family: Family,
     /// `None` if it is tuned.
     lambda: Option<f64>,
+    criterion: Criterion,
     offset: Option<Borrowed<'a, T, Ix1>>,
     start: Option<Linear>,
     max_iterations: usize,
@@ -80,11 +83,15 @@ impl<'a, T: Scalar<Real = T>> Glm<'a, T> {
     /// One Newton step stands for each refit. That is exact for the Gaussian family and close for the
     /// others, unless single rows decide the fit. The search takes about 30 fits, each from the last.
     ///
+    /// With bounds, or with sparse data that is too large to decompose, the rows are left out in five folds instead:
+    /// every fifth row.
+    ///
     /// See [the example](Self#example-the-options).
     pub fn tuned(family: Family) -> Self {
         Self {
             family,
             lambda: None,
+            criterion: Criterion::default(),
             offset: None,
             start: None,
             max_iterations: 200,
@@ -93,6 +100,20 @@ impl<'a, T: Scalar<Real = T>> Glm<'a, T> {
     }
 
     model_options!();
+
+    /// Sets how [`tuned`](Self::tuned) scores a λ. It has no effect on a fixed one.
+    ///
+    /// [`k_fold`](Criterion::k_fold) and [`grouped`](Criterion::grouped) refit without each fold, and score the mean
+    /// weighted deviance there. [`leave_one_out`](Criterion::leave_one_out) takes one Newton step for each refit.
+    /// [`gcv`](Criterion::gcv) has the deviance in place of ‖r‖². The default is as for `tuned`, and any other rule is an
+    /// error when the model is fitted.
+    ///
+    /// See [the example](Self#example-the-options).
+    #[must_use]
+    pub fn criterion(mut self, criterion: Criterion) -> Self {
+        self.criterion = criterion;
+        self
+    }
 
     /// Sets a known part of η for each row, such as the log of an exposure.
     ///
@@ -136,10 +157,9 @@ impl<'a, T: Scalar<Real = T>> Glm<'a, T> {
         let (a, offset) =
             (a.into().stored("a")?, self.offset.map(|offset| coefficients::<T>(offset.reborrow())));
         let mut estimate = self.options.fit(a, |training, a| {
-            RealProblem::Regression(training.problem(a)).check_dense(Purpose::Other)?;
             let sample =
                 Sample::new(self.family, (a, coefficients::<T>(y.view())), offset, training.clone())?;
-            estimate(&sample, self.lambda, self.start.as_ref(), self.max_iterations)
+            estimate(&sample, (self.lambda, &self.criterion), self.start.as_ref(), self.max_iterations)
         })?;
         estimate.has_offset = offset.is_some();
         GlmFit::new(estimate)
@@ -148,7 +168,7 @@ impl<'a, T: Scalar<Real = T>> Glm<'a, T> {
 
 fn estimate(
     sample: &Sample<'_>,
-    lambda: Option<f64>,
+    (lambda, criterion): (Option<f64>, &Criterion),
     start: Option<&Linear>,
     limit: usize,
 ) -> Result<GlmEstimate> {
@@ -161,16 +181,18 @@ fn estimate(
         Some(lambda) => {
             (lambda, None, start.map(|start| start.with_intercept(sample.training.has_intercept)))
         }
-        None => tuning::select(sample, limit).map(|(best, start)| (best.lambda, Some(best), start))?,
+        None => {
+            tuning::select(sample, criterion, limit).map(|(best, start)| (best.lambda, Some(best), start))?
+        }
     };
-    let reweighting::Converged { point, uncertainty, iterations } =
+    let reweighting::Converged { point, retained, iterations } =
         reweighting::converge(sample, lambda, start.as_ref(), limit)?;
     // Only for Gamma does the expected information differ from the observed.
-    let (linear, uncertainty) = match sample.family {
-        Family::Gamma => sample
-            .uncertainty(&sample.weights, lambda)
-            .map(|(about, u)| (point.linear.about(about.means), u))?,
-        _ => (point.linear, uncertainty),
+    let (linear, retained) = match sample.family {
+        Family::Gamma if retained.withheld().is_none() => {
+            sample.retained(&sample.weights, lambda).map(|(about, u)| (point.linear.about(about.means), u))?
+        }
+        _ => (point.linear, retained),
     };
     let deviance = 2.0 * point.losses.total();
     if !deviance.is_finite() {
@@ -179,7 +201,7 @@ fn estimate(
     Ok(GlmEstimate {
         family: sample.family,
         linear,
-        uncertainty: uncertainty.into(),
+        retained: retained.into(),
         lambda,
         selection,
         iterations,

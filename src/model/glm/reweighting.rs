@@ -1,10 +1,10 @@
 //! Newton's method for a GLM, as iteratively reweighted least squares (McCullagh and Nelder 1989, §2.5). A step
 //! fits η plus the working residuals, with the curvatures as weights.
 
-use super::family::Family;
 use super::sample::{Losses, Sample};
+use crate::model::family::Family;
 use crate::model::linear::Linear;
-use crate::model::uncertainty::Uncertainty;
+use crate::model::retained::Retained;
 use crate::optimize::{DescentProblem, End, StepSize, descend};
 use crate::penalty::ScaledPenalty;
 use crate::prelude::*;
@@ -24,9 +24,12 @@ const LEVEL_PENALTY: f64 = 1e-5;
 const TIGHTEST_SOLVE: f64 = 1e-10;
 /// Looser than this would save nothing, since one Cholesky solve gives it.
 const LOOSEST_SOLVE: f64 = 1e-6;
-/// The error of a working solve counts this many times in the step, so that it cannot end the run.
-const SOLVE_MARGIN: f64 = 50.0;
-
+/// The last solve by an iteration, which unlike a factor gives no digit more than it is asked for.
+const FULL_SOLVE: f64 = 1e-12;
+/// A step of Newton's method costs as much as several digits of an iteration, so that gets the cube of the step.
+const LOOSEST_ITERATION: f64 = 1e-3;
+/// No curvature grows by more than √e along a step in η this short.
+const SHORT_STEP: f64 = 0.5;
 /// The step in η at which a run ends. Taking it leaves an error of about its square.
 const TOLERANCE: f64 = 1e-7;
 /// After this many steps that only separate, the separated rows are fitted to the last digit.
@@ -48,7 +51,7 @@ pub(crate) struct GlmPoint {
 pub(crate) struct Converged {
     pub point: GlmPoint,
     /// From the observed information.
-    pub uncertainty: Uncertainty,
+    pub retained: Retained,
     pub iterations: usize,
 }
 
@@ -59,12 +62,14 @@ struct Reweighting<'s> {
     point: GlmPoint,
     /// Whether `point` is still the caller's warm start.
     is_warm: bool,
+    /// Whether a rough solve has gone astray.
+    is_wary: bool,
     /// The minimum of the quadratic model, the steps in x and in η that lead there, and their relative size.
     target: Linear,
     x_step: Array1<f64>,
     step: Array1<f64>,
     size: f64,
-    uncertainty: Option<Uncertainty>,
+    retained: Option<Retained>,
     trial: Option<(f64, GlmPoint)>,
     separating_steps: usize,
     /// The step at which to stop, unless the run is about to end anyway.
@@ -85,11 +90,7 @@ pub(crate) fn converge(
         run = Reweighting::new(sample, lambda, Some(&start))?;
         iterations += descend(&mut run, TOLERANCE, limit)?.0;
     }
-    Ok(Converged {
-        uncertainty: run.uncertainty.expect("the last survey made it"),
-        point: run.point,
-        iterations,
-    })
+    Ok(Converged { retained: run.retained.expect("the last survey made it"), point: run.point, iterations })
 }
 
 /// A start for a `slow` run, from rough fits at a falling sequence of λ.
@@ -126,10 +127,11 @@ impl<'s> Reweighting<'s> {
     /// At `start`, or at the null model if that is better.
     fn new(sample: &'s Sample<'s>, lambda: f64, start: Option<&Linear>) -> Result<Self> {
         let penalty = ScaledPenalty::unscaled(sample.training.penalty.form(), lambda, sample.a.ncols());
-        let (null, eta) = sample.null_model()?;
+        let (null, eta) = sample.origin()?;
         let null = GlmPoint::new(sample, &penalty, null, eta);
         let warm = start
-            .map(|start| Ok(GlmPoint::new(sample, &penalty, start.clone(), sample.eta(start)?)))
+            .map(|start| sample.feasible(start))
+            .map(|start| sample.eta(&start).map(|eta| GlmPoint::new(sample, &penalty, start, eta)))
             .transpose()?;
         let warm = warm.filter(|warm: &GlmPoint| warm.cost <= null.cost * (1.0 + SAME));
         let (is_warm, point) = (warm.is_some(), warm.unwrap_or(null));
@@ -143,10 +145,11 @@ impl<'s> Reweighting<'s> {
             target: point.linear.clone(),
             point,
             is_warm,
+            is_wary: false,
             x_step: Array1::zeros(0),
             step: Array1::zeros(0),
-            size: f64::from(!is_warm),
-            uncertainty: None,
+            size: f64::from(!is_warm || sample.a.is_sparse()),
+            retained: None,
             trial: None,
             separating_steps: 0,
             pause: None,
@@ -170,7 +173,7 @@ impl<'s> Reweighting<'s> {
 
     /// An error once the steps show a direction in which every row gains and the penalty does not grow.
     fn check_separation(&mut self) -> Result<()> {
-        if !self.sample.separates(&self.step) {
+        if !self.sample.separates(&self.step) || self.nears_a_bound() {
             self.separating_steps = 0;
             return Ok(());
         }
@@ -184,6 +187,39 @@ impl<'s> Reweighting<'s> {
             self.separating_steps = 0;
         }
         Ok(())
+    }
+
+    /// Whether a coefficient that has not settled is on its way to a finite bound.
+    fn nears_a_bound(&self) -> bool {
+        let Some(bounds) = &self.sample.training.controls.bounds else { return false };
+        let moves = self
+            .x_step
+            .iter()
+            .zip(&self.target.x)
+            .enumerate()
+            .filter(|(_, (step, x))| step.abs() > LEVEL_PENALTY * x.abs());
+        moves.into_iter().any(|(j, (&step, _))| bounds[usize::from(step > 0.0)][j].is_finite())
+    }
+
+    /// What the next working solve needs, and what the last one does. A step needs no more digits than the next
+    /// one will keep.
+    fn tolerances(&self) -> (f64, f64) {
+        let (asked, is_sparse) = (self.sample.training.controls.tolerance, self.sample.a.is_sparse());
+        let is_quadratic = self.sample.family == Family::Gaussian;
+        let default = if is_quadratic || (is_sparse && self.sample.training.controls.bounds.is_none()) {
+            FULL_SOLVE
+        } else {
+            TIGHTEST_SOLVE
+        };
+        let last = asked.map_or(default, |asked| (asked / 2.0).max(2.0 * f64::EPSILON));
+        let next = match () {
+            () if is_quadratic => last,
+            () if is_sparse && !self.is_wary => {
+                (LOOSEST_ITERATION * self.size.powi(3)).min(LOOSEST_ITERATION)
+            }
+            () => (1e-2 * self.size.powi(2)).min(LOOSEST_SOLVE),
+        };
+        (next.max(last), last)
     }
 
     /// An error, unless the penalty will stop the last separating step.
@@ -210,25 +246,38 @@ impl DescentProblem for Reweighting<'_> {
         } else {
             eta - &sample.offset + losses.working_residuals()
         };
-        // A step needs no more digits than the next one will keep.
-        let tolerance = if is_quadratic {
-            1e-12
-        } else {
-            (1e-2 * self.size.powi(2)).clamp(TIGHTEST_SOLVE, LOOSEST_SOLVE)
-        };
+        let (tolerance, last) = self.tolerances();
         // A short step changes each weight by a factor of at most e^|Δη|.
         let is_near = !self.step.is_empty() && max_abs(&self.step) <= 1.0;
         let near = self.target.means.as_deref().filter(|_| is_near);
-        let (mut step, mut size) = (Array1::zeros(0), 0.0);
+        let (mut step, mut size, mut is_last) = (Array1::zeros(0), 0.0, false);
         let measure = |target: &Linear, error: f64| {
             step = sample.eta(target)? - eta;
             step.zip_mut_with(&sample.weights, |step, &w| *step = if w > 0.0 { *step } else { 0.0 });
             let relative = Zip::from(&step).and(eta).map_collect(|step, eta| step / unit_of(*eta));
-            size = if is_quadratic { 0.0 } else { worst(max_abs(&relative), SOLVE_MARGIN * error) };
-            Ok(size <= TOLERANCE)
+            size = if is_quadratic { 0.0 } else { max_abs(&relative) };
+            is_last = error <= last
+                && match sample.training.controls.tolerance {
+                    // The step changes each curvature by the share |Δη|, and so errs by about that share of itself.
+                    Some(asked) => {
+                        size <= asked.sqrt()
+                            && size * norm(&(&target.x - &self.point.linear.x)) <= last * norm(&target.x)
+                            || size <= asked.min(TOLERANCE)
+                    }
+                    None => size <= TOLERANCE,
+                };
+            // A step within the error of its solve says nothing about the distance that is left.
+            size = if is_quadratic { size } else { worst(size, error) };
+            Ok(is_last)
         };
-        let working =
-            sample.solve_working((&losses.curvatures(), &targets), near, self.lambda, tolerance, measure);
+        let start = Some(&self.point.linear);
+        let working = sample.solve_working(
+            (&losses.curvatures(), &targets),
+            (near, start),
+            self.lambda,
+            tolerance,
+            measure,
+        );
         if working.is_err() && self.separating_steps > 3 {
             self.separation()?;
         }
@@ -237,10 +286,19 @@ impl DescentProblem for Reweighting<'_> {
         if !size.is_finite() {
             return Err(Error::out_of_range("a step of the linear predictor does not fit an f64"));
         }
-        (self.target, self.step, self.size, self.uncertainty) =
-            (working.linear, step, size, working.uncertainty);
+        (self.target, self.step, self.size, self.retained) = (working.linear, step, size, working.retained);
+        // The error of a rough solve can turn a step uphill.
+        if tolerance > LOOSEST_SOLVE
+            && !is_last
+            && !self.is_wary
+            && max_abs(&self.step) > SHORT_STEP
+            && self.promise(1.0) <= 0.0
+        {
+            self.is_wary = true;
+            return self.newton_step();
+        }
         self.check_separation()?;
-        Ok(StepSize { step: size, lax_step: f64::INFINITY })
+        Ok(StepSize { step: if is_last { 0.0 } else { size.max(2.0 * TOLERANCE) }, lax_step: f64::INFINITY })
     }
 
     fn is_stopped(&self, iteration: usize, newton_step: StepSize) -> bool {
@@ -252,9 +310,11 @@ impl DescentProblem for Reweighting<'_> {
     fn settle(&mut self) -> Result<bool> {
         let change = (norm(&self.x_step), norm(&self.target.x));
         let moved = (self.target.intercepts[0] - self.point.linear.intercepts[0]).abs();
+        let same = self.sample.training.controls.tolerance.map_or(SAME, |asked| SAME.min(asked / 2.0));
         if self.is_warm
-            && change.0 <= SAME * change.1
-            && moved <= SAME * change.1.hypot(self.target.intercepts[0])
+            && self.sample.training.controls.bounds.is_none()
+            && change.0 <= same * change.1
+            && moved <= same * change.1.hypot(self.target.intercepts[0])
         {
             self.point.linear = self.point.linear.about(self.target.means.clone());
         } else {
@@ -268,7 +328,7 @@ impl DescentProblem for Reweighting<'_> {
         let trial = self.at(share);
         let measured = (self.point.cost - trial.cost) / self.promise(share).abs();
         // While no curvature grows by more than √e the step surely pays, whatever rounding shows.
-        let ratio = match share * max_abs(&self.step) <= 0.5 {
+        let ratio = match share * max_abs(&self.step) <= SHORT_STEP {
             true => 1.0,
             false if self.curvature_growth(share) <= 0.5 && trial.cost.is_finite() => measured.max(1.0),
             false => measured,
@@ -280,7 +340,11 @@ impl DescentProblem for Reweighting<'_> {
     fn accept(&mut self, ratio: f64) -> Result<()> {
         let (mut share, mut best) = self.trial.take().expect("an attempt came first");
         // Where the curvature fades along the step, a longer one gains more.
-        while ratio > 1.05 && (1.0..6.0).contains(&share) && self.separating_steps == 0 {
+        while ratio > 1.05
+            && (1.0..6.0).contains(&share)
+            && self.separating_steps == 0
+            && self.sample.training.controls.bounds.is_none()
+        {
             share *= 1.5;
             match self.at(share) {
                 further if further.cost < best.cost => best = further,

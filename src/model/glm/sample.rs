@@ -1,9 +1,12 @@
 //! The data of a fit, and the sums over its rows.
 
-use super::family::{Family, Loss};
+use std::sync::Arc;
+
 use crate::kernel::means_of;
+use crate::krylov::Guess;
+use crate::model::family::{Family, Loss};
 use crate::model::linear::Linear;
-use crate::model::options::Training;
+use crate::model::options::{Controls, Training};
 use crate::prelude::*;
 
 /// The η at which a probability rounds to 1: −ln ε.
@@ -17,7 +20,9 @@ pub(crate) struct Sample<'a> {
     pub y: Array1<f64>,
     pub weights: Array1<f64>,
     pub offset: Array1<f64>,
-    pub training: Training,
+    pub training: Arc<Training>,
+    /// Carries the unknowns of one iterative solve to the next.
+    pub guess: Guess,
 }
 
 /// A finite number for each of `rows` rows.
@@ -53,7 +58,55 @@ impl<'a> Sample<'a> {
         training.rows = training.observations();
         let weights = training.weights.take().map_or_else(|| Array1::ones(m), |w| w.remove_axis(Axis(1)));
         // Steps are taken in double precision, whatever the data's.
-        Ok(Self { family, a: a.with_epsilon(f64::EPSILON), y, weights, offset, training })
+        Ok(Self {
+            family,
+            a: a.with_epsilon(f64::EPSILON),
+            y,
+            weights,
+            offset,
+            training: Arc::new(training),
+            guess: Guess::default(),
+        })
+    }
+
+    /// The same data with other `weights` and `controls`.
+    pub fn reweighted(&self, weights: Array1<f64>, controls: Controls) -> Self {
+        let rows = weights.iter().filter(|&&weight| weight > 0.0).count();
+        let training = Arc::new(Training { rows, controls, ..Training::clone(&self.training) });
+        Self {
+            y: self.y.clone(),
+            weights,
+            offset: self.offset.clone(),
+            training,
+            guess: Guess::default(),
+            ..*self
+        }
+    }
+
+    /// The nearest model within any bounds.
+    pub fn feasible(&self, linear: &Linear) -> Linear {
+        let Some([lower, upper]) = &self.training.controls.bounds else { return linear.clone() };
+        let x = Zip::from(linear.x.column(0))
+            .and(lower)
+            .and(upper)
+            .map_collect(|x, &low, &high| x.clamp(low, high));
+        Linear::single(linear.means.clone(), x, linear.levels[0])
+    }
+
+    /// The null model, or the nearest to it within any bounds, and its η.
+    pub fn origin(&self) -> Result<(Linear, Array1<f64>)> {
+        let (null, eta) = self.null_model()?;
+        if self.training.controls.bounds.is_none() {
+            return Ok((null, eta));
+        }
+        // About the means, the slopes that the bounds force leave the average η as it is.
+        let means = self
+            .training
+            .has_intercept
+            .then(|| means_of("a", self.a, Some(column(&self.weights))))
+            .transpose()?;
+        let origin = self.feasible(&Linear { means, ..null });
+        self.eta(&origin).map(|eta| (origin, eta))
     }
 
     /// The rows that have weight.

@@ -2,21 +2,18 @@
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::family::Family;
 use super::fit::{GlmEstimate, GlmFit};
 use crate::persist::{Saved, damaged};
 use crate::prelude::*;
 
 const KIND: &str = "glm";
-/// In the order of their saved codes.
-const FAMILIES: [Family; 4] = [Family::Binomial, Family::Poisson, Family::Gamma, Family::Gaussian];
-
 impl<T: Scalar<Real = T>> Serialize for GlmFit<T> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let (fit, mut saved) = (&self.estimate, Saved::new(KIND));
-        saved.put_model(&fit.linear, &fit.uncertainty, fit.selection.as_slice());
         saved
-            .put_number("family", FAMILIES.iter().take_while(|&&family| family != fit.family).count() as f64);
+            .put_model(&fit.linear, &fit.retained, fit.selection.as_slice())
+            .map_err(serde::ser::Error::custom)?;
+        saved.put_family(fit.family);
         saved.put_number("lambda", fit.lambda);
         saved.put_number("iterations", fit.iterations as f64);
         saved.put_number("has_offset", fit.has_offset.into());
@@ -35,14 +32,14 @@ impl<'de, T: Scalar<Real = T>> Deserialize<'de> for GlmFit<T> {
 
 fn load(saved: Saved) -> Result<GlmEstimate> {
     let saved = saved.opened(KIND)?;
-    let (linear, uncertainty, mut selections) = saved.model()?;
+    let (linear, retained, mut selections) = saved.model()?;
     if linear.x.ncols() != 1 {
         return Err(damaged("coefficients"));
     }
     Ok(GlmEstimate {
-        family: FAMILIES[saved.integer("family", 0..=3)? as usize],
+        family: saved.family()?,
         linear,
-        uncertainty: uncertainty.into(),
+        retained: retained.into(),
         lambda: saved.sizes("lambda", 1)?[0],
         selection: selections.pop(),
         iterations: saved.integer("iterations", 0..=u32::MAX.into())? as usize,

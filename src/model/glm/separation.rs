@@ -1,9 +1,9 @@
 //! Separation: a direction along which every row gains and the penalty stays, so that no finite optimum
 //! exists (Albert and Anderson 1984). Newton's steps then move η by about 1 each, for ever.
 
-use super::family::Family;
 use super::sample::{Sample, no_optimum};
 use crate::backend::{MatrixFactor, Triangular};
+use crate::model::family::Family;
 use crate::model::linear::Linear;
 use crate::penalty::{ScaledPenalty, StandardForm};
 use crate::prelude::*;

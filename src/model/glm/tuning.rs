@@ -1,16 +1,21 @@
-//! λ by approximate leave-one-out: one Newton step from the full fit stands for each refit (Rahnama Rad
-//! and Maleki, 2020).
+//! λ from one fit at each: by GCV, or by approximate leave-one-out, in which one Newton step from the full fit stands
+//! for each refit (Rahnama Rad and Maleki, 2020).
 
 use std::cell::RefCell;
 
+use super::folds;
 use super::reweighting::{Converged, converge};
 use super::sample::Sample;
 use crate::model::linear::Linear;
+use crate::model::options::Controls;
 use crate::prelude::*;
-use crate::select::search;
+use crate::problem::{RealProblem, is_wide};
+use crate::select::{Criterion, LambdaRange, Rule, needs_decomposition, search};
 use crate::solution::{Optimum, Selection};
 use crate::spectral::STATISTIC_TOLERANCE;
 
+/// The folds of the default rule, where it leaves no single row out.
+const DEFAULT_FOLDS: usize = 5;
 /// The curvatures fall as the fit improves, so the search goes this far below the null model's spectrum.
 const BELOW_SPECTRUM: f64 = 1e-6;
 
@@ -18,15 +23,27 @@ const BELOW_SPECTRUM: f64 = 1e-6;
 fn held_out_deviance(sample: &Sample<'_>, fit: &Converged, lambda: f64) -> Result<f64> {
     let point = &fit.point;
     let (weights, working_residuals) = (point.losses.curvatures(), point.losses.working_residuals());
-    let deviations = fit.uncertainty.predictive_deviations(&point.linear, sample.a, lambda)?;
-    let leverages = (deviations * weights.sqrt()).pow2();
-    // The subtraction in 1 − h magnifies the error of h. Such rows are held out of the working problem.
-    let modes = fit.uncertainty.modes()?;
-    let least_slack = 10.0 * modes.error(modes.scaled(lambda)).max(f64::EPSILON) / STATISTIC_TOLERANCE;
+    let targets = &point.eta - &sample.offset + working_residuals;
+    let residuals = || {
+        sample.with_path((&weights, &targets), |dense, y| {
+            Ok(dense.hold_out(y, &[lambda])?.remove_axis(Axis(1)))
+        })
+    };
+    let (leverages, least_slack) = match fit.retained.uncertainty() {
+        Ok(uncertainty) => {
+            let (deviations, modes) =
+                (uncertainty.predictive_deviations(&point.linear, sample.a, lambda)?, uncertainty.modes()?);
+            (
+                (deviations * weights.sqrt()).pow2(),
+                10.0 * modes.error(modes.scaled(lambda)).max(f64::EPSILON) / STATISTIC_TOLERANCE,
+            )
+        }
+        Err(_) => (Array1::ones(weights.len()), 1.0),
+    };
+    // The subtraction in 1 − h magnifies the error of h. Such rows are held out of the working problem, as are all
+    // where the fit keeps no factor.
     let is_tight = |i: usize| leverages[i] > 0.5 && 1.0 - leverages[i] < least_slack;
-    let residuals = sample.live().any(is_tight).then(|| {
-        sample.held_out_residuals(&weights, &(&point.eta - &sample.offset + working_residuals), lambda)
-    });
+    let residuals = sample.live().any(is_tight).then(residuals);
     let held_out = |i: usize| match residuals.as_ref().filter(|_| is_tight(i)) {
         Some(residuals) => residuals
             .as_ref()
@@ -37,26 +54,86 @@ fn held_out_deviance(sample: &Sample<'_>, fit: &Converged, lambda: f64) -> Resul
     Ok(if score.is_nan() { f64::INFINITY } else { score })
 }
 
-/// The choice, and the coefficients there.
-pub(crate) fn select(sample: &Sample<'_>, limit: usize) -> Result<(Selection, Option<Linear>)> {
+/// m·deviance/(m − tr H)².
+fn gcv(sample: &Sample<'_>, fit: &Converged, lambda: f64) -> Result<f64> {
+    let (losses, m) = (&fit.point.losses, sample.training.rows as f64);
+    let left = match fit.retained.uncertainty() {
+        Ok(uncertainty) => uncertainty.degrees_of_freedom(lambda)?.1,
+        Err(_) => sample.with_path((&losses.curvatures(), &losses.working_residuals()), |dense, y| {
+            Ok(dense.residual_and_rows_left(y, lambda)?.1)
+        })?,
+    };
+    Ok(Some(2.0 * m * losses.total() / left.powi(2)).filter(|score| !score.is_nan()).unwrap_or(f64::INFINITY))
+}
+
+/// Where λ matters for the model without slopes.
+fn null_range(sample: &Sample<'_>) -> Result<LambdaRange> {
     let eta = sample.null_model()?.1;
     let losses = sample.losses(|i| eta[i]);
-    let uncertainty = sample
-        .uncertainty(&losses.curvatures(), 0.0)
-        .or_else(|error| match error.kind() {
-            ErrorKind::IllConditioned { suggested_lambda: Some(lambda) } => {
-                sample.uncertainty(&losses.curvatures(), lambda)
-            }
-            _ => Err(error),
-        })?
-        .1;
-    let modes = uncertainty.modes()?;
-    let span = modes.span();
+    if !sample.training.controls.statistics {
+        return sample.with_path((&losses.curvatures(), &losses.working_residuals()), |dense, _| {
+            Ok(dense.path.range())
+        });
+    }
+    let at = |lambda| sample.retained(&losses.curvatures(), lambda);
+    let (_, retained) = at(0.0).or_else(|error| match error.kind() {
+        ErrorKind::IllConditioned { suggested_lambda: Some(lambda) } => at(lambda),
+        _ => Err(error),
+    })?;
+    let modes = retained.uncertainty()?.modes()?;
+    Ok(LambdaRange { span: modes.span(), floor: modes.floor, exponent: modes.exponent })
+}
 
-    let grid = span
-        .map_or(vec![0.0], |span| search::grid(span, modes.floor.max(BELOW_SPECTRUM * span.0), 2.0, true));
-    let lambda_at = |log: f64| if span.is_some() { scalbn(log.exp(), modes.exponent) } else { 1.0 };
+/// The choice, and coefficients near it.
+pub(crate) fn select(
+    sample: &Sample<'_>,
+    criterion: &Criterion,
+    limit: usize,
+) -> Result<(Selection, Option<Linear>)> {
+    criterion.check()?;
+    let problem = RealProblem::Regression(sample.training.problem(sample.a));
+    let is_decomposed = needs_decomposition(&problem, &Criterion::leave_one_out());
+    let is_quick = is_decomposed && (sample.a.is_dense() || needs_decomposition(&problem, &Criterion::gcv()));
+    let score = match criterion.rule {
+        Rule::Blocks(_) | Rule::Groups(_) => return folds::select(sample, criterion, limit),
+        Rule::ExpectedError if !is_quick || sample.training.controls.bounds.is_some() => {
+            let mut count = 0;
+            let labels = sample.weights.iter().map(|&weight| {
+                count += usize::from(weight > 0.0);
+                count % DEFAULT_FOLDS
+            });
+            return folds::select(sample, &Criterion::grouped(labels), limit);
+        }
+        Rule::LeaveOneOut | Rule::Gcv(1.0) if !is_decomposed => {
+            return Err(invalid!(
+                "criterion",
+                "needs a decomposition, and this problem is too large for one; use `Criterion::k_fold(5)`"
+            ));
+        }
+        Rule::ExpectedError | Rule::LeaveOneOut => held_out_deviance,
+        Rule::Gcv(1.0) => gcv,
+        _ => {
+            return Err(invalid!(
+                "criterion",
+                "is a rule for least squares; a `Glm` takes `k_fold`, `grouped`, `leave_one_out` or `gcv`"
+            ));
+        }
+    };
+    // The path of a wide matrix is quicker than the factor that a fit would keep.
+    let controls =
+        Controls { statistics: !is_wide(sample.a.nrows(), sample.a.ncols()), ..Controls::default() };
+    minimize(&sample.reweighted(sample.weights.clone(), controls), score, limit)
+}
 
+fn minimize(
+    sample: &Sample<'_>,
+    score_of: fn(&Sample<'_>, &Converged, f64) -> Result<f64>,
+    limit: usize,
+) -> Result<(Selection, Option<Linear>)> {
+    let LambdaRange { span, floor, exponent } = null_range(sample)?;
+    let grid =
+        span.map_or(vec![0.0], |span| search::grid(span, floor.max(BELOW_SPECTRUM * span.0), 2.0, true));
+    let lambda_at = |log: f64| if span.is_some() { scalbn(log.exp(), exponent) } else { 1.0 };
     let (fits, failure) = (RefCell::new(Vec::<(f64, Linear)>::new()), RefCell::new(None::<(f64, Error)>));
     let nearest = |log: f64| {
         let fits = fits.borrow();
@@ -69,7 +146,7 @@ pub(crate) fn select(sample: &Sample<'_>, limit: usize) -> Result<(Selection, Op
         }
         let scored = converge(sample, lambda_at(log), nearest(log).as_ref(), limit).and_then(|fit| {
             fits.borrow_mut().push((log, fit.point.linear.clone()));
-            held_out_deviance(sample, &fit, lambda_at(log))
+            score_of(sample, &fit, lambda_at(log))
         });
         scored.unwrap_or_else(|error| {
             failure.replace(Some((log, error)));
@@ -81,7 +158,7 @@ pub(crate) fn select(sample: &Sample<'_>, limit: usize) -> Result<(Selection, Op
         let falling: Vec<f64> = points.iter().rev().map(|point| score(point.0)).collect();
         falling.into_iter().rev().collect()
     };
-    let Some((best, optimum)) = search::minimize(&grid, 1, scores).pop().flatten() else {
+    let Some((best, optimum)) = search::minimize(&grid, 1, search::TOLERANCE, scores).pop().flatten() else {
         return Err(failure.take().map_or_else(
             || invalid!("a", "has too few rows, or too extreme a scale, to choose λ by leaving one out"),
             |failure| failure.1,

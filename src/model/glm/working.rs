@@ -1,18 +1,21 @@
 //! The weighted ridge problem that stands for the cost near one point.
 
+use std::sync::Arc;
+
 use super::sample::{Sample, column};
-use crate::auto::{Driver, Output};
+use crate::auto::{Driver, Output, Request};
 use crate::kernel::means_of;
 use crate::model::linear::Linear;
-use crate::model::uncertainty::Uncertainty;
+use crate::model::options::Controls;
+use crate::model::retained::{Retained, Withheld};
 use crate::prelude::*;
-use crate::problem::{RealProblem, Regression, Targets};
-use crate::select::DensePath;
+use crate::problem::{Purpose, RealProblem, Regression, Targets};
+use crate::select::{Criterion, DensePath};
 
 pub(crate) struct Working {
     pub linear: Linear,
-    /// Made only if `wants_uncertainty` said so.
-    pub uncertainty: Option<Uncertainty>,
+    /// Made only if `is_last` said so.
+    pub retained: Option<Retained>,
 }
 
 type ColumnMeans = Option<Vec<TripleDouble>>;
@@ -45,27 +48,26 @@ impl Sample<'_> {
         Ok((problem, problem.targets(column(targets).centred(level.as_deref()))?))
     }
 
-    /// Each of `targets`, less its prediction by the weighted fit to the other rows.
-    pub fn held_out_residuals(
+    /// What `job` makes of the path of the weighted fit to `targets`.
+    pub fn with_path<R>(
         &self,
-        weights: &ArrayRef1<f64>,
-        targets: &ArrayRef1<f64>,
-        lambda: f64,
-    ) -> Result<Array1<f64>> {
+        (weights, targets): (&ArrayRef1<f64>, &ArrayRef1<f64>),
+        job: impl Fn(&DensePath<'_>, &Targets<'_>) -> Result<R>,
+    ) -> Result<R> {
         let (means, level) = self.means(weights, targets, None)?;
         let (problem, y) = self.centred((weights, targets), (&means, &level))?;
-        Ok(DensePath::new(problem, &y, None)?.hold_out(&y, &[lambda])?.remove_axis(Axis(1)))
+        DensePath::with(problem, &y, (&Criterion::leave_one_out(), None), |dense| job(&dense, &y))
     }
 
-    /// Fits `targets` with these `weights`, through the Gram kernel and to the given tolerance. `near`
-    /// holds the means for weights within a small factor of these, if they are known.
+    /// Fits `targets` with these `weights` and within any bounds, to the given tolerance. `near` holds the means for
+    /// weights within a small factor of these, if they are known. `is_last` gets the fit and its error.
     pub fn solve_working(
         &self,
         (weights, targets): (&ArrayRef1<f64>, &ArrayRef1<f64>),
-        near: Option<&[TripleDouble]>,
+        (near, start): (Option<&[TripleDouble]>, Option<&Linear>),
         lambda: f64,
         tolerance: f64,
-        wants_uncertainty: impl FnOnce(&Linear, f64) -> Result<bool>,
+        is_last: impl FnOnce(&Linear, f64) -> Result<bool>,
     ) -> Result<Working> {
         let heaviest = max_abs(weights);
         if !(heaviest + max_abs(targets)).is_finite() || heaviest == 0.0 {
@@ -73,29 +75,38 @@ impl Sample<'_> {
         }
         let (means, level) = self.means(weights, targets, near)?;
         let (problem, y) = self.centred((weights, targets), (&means, &level))?;
-        let driver = Driver::for_targets(problem, &y, Some(tolerance))?;
-        let answer = driver.solve(&y, None, lambda, Output::X)?;
+        let mut driver = Driver::new(problem, Request::Auto, Some(tolerance), Purpose::Other)?;
+        driver.guess = Some(&self.guess);
+        let (answer, is_held) = match (&self.training.controls.bounds, problem) {
+            (Some(bounds), RealProblem::Regression(problem)) => {
+                let start = start.map(|start| Matrix::vectors(start.x.view()));
+                Controls::solve_bounded(bounds, problem, y.values, lambda, (tolerance, start))?
+            }
+            _ => {
+                driver.first_pass(Some(&y))?;
+                (driver.solve(&y, None, lambda, Output::X)?, false)
+            }
+        };
         let (x, error) = (answer.x.index_axis(Axis(1), 0).to_owned(), answer.report.error_estimate);
         let linear = Linear::single(means.clone(), x, level.as_ref().map_or(0.0, |level| level[0].rounded()));
-        let uncertainty = || {
-            let plain =
-                Uncertainty::new(self.training.clone(), Some(driver.root()?), norm(&weights.sqrt()), None);
-            Ok(if driver.may_need_basis(&answer) {
-                plain.with_basis_if_needed(&driver.design().problem, lambda)
-            } else {
-                plain
-            })
+        let retained = || match is_held {
+            true => Ok(Retained::nothing(Arc::clone(&self.training), Withheld::OnBound)),
+            false => Retained::new(&self.training, &driver, lambda, false, || driver.may_need_basis(&answer)),
         };
-        let uncertainty = wants_uncertainty(&linear, error)?.then(uncertainty).transpose()?;
-        Ok(Working { linear, uncertainty })
+        Ok(Working { retained: is_last(&linear, error)?.then(retained).transpose()?, linear })
     }
 
-    /// The uncertainty that these `weights` leave, and the means that it is about.
-    pub fn uncertainty(&self, weights: &ArrayRef1<f64>, lambda: f64) -> Result<(Linear, Uncertainty)> {
-        let working =
-            self.solve_working((weights, &Array1::zeros(weights.len())), None, lambda, 1e-6, |_, _| {
-                Ok(true)
-            })?;
-        Ok((working.linear, working.uncertainty.expect("it was asked for")))
+    /// What the statistics need with these `weights`, and the means that it is about.
+    pub fn retained(&self, weights: &ArrayRef1<f64>, lambda: f64) -> Result<(Linear, Retained)> {
+        let free =
+            self.reweighted(self.weights.clone(), Controls { statistics: true, ..Controls::default() });
+        let working = free.solve_working(
+            (weights, &Array1::zeros(weights.len())),
+            (None, None),
+            lambda,
+            1e-6,
+            |_, _| Ok(true),
+        )?;
+        Ok((working.linear, working.retained.expect("it was asked for")))
     }
 }

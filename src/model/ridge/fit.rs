@@ -2,13 +2,16 @@
 
 use ndarray::{Ix1, Ix2};
 
-use super::estimate::{Means, RidgeEstimate};
+use super::coefficients::Means;
+use super::estimate::RidgeEstimate;
 use crate::auto::{Driver, Request};
 use crate::matrix::{Operand, as_columns, typed_array, typed_vector};
+use crate::model::family::Family;
 use crate::model::options::Training;
+use crate::model::predictor::Predictor;
 use crate::prelude::*;
 use crate::problem::{Purpose, RealProblem, Targets};
-use crate::select::{DensePath, FullData};
+use crate::select::{Criterion, DensePath, FullData};
 use crate::spectral::STATISTIC_TOLERANCE;
 
 /// A fitted [`Ridge`](crate::Ridge) model. It borrows nothing, and with the feature `serde` it can be
@@ -16,7 +19,7 @@ use crate::spectral::STATISTIC_TOLERANCE;
 ///
 /// The statistics of one target are methods of a fit to a vector, which [`target`](Self::target) takes
 /// from a fit to a matrix. Those that need a decomposition make it on first use. For that the fit keeps
-/// the weights and an n×n factor of the data, or the centred rows themselves if they are fewer.
+/// the weights and an n×n factor of the data, or a copy of wide or sparse data. Its [`predictor`](Self::predictor) does not.
 ///
 /// Below, m counts the rows of positive weight, H maps y to the fitted values, and row i has
 /// independent Gaussian noise of variance σ²/wᵢ. A tuned λ is treated as if it had been fixed.
@@ -113,6 +116,13 @@ impl<T: Scalar<Real = T>, D: Dimension> RidgeFit<T, D> {
         typed_array(predicted.view(), self.coefficients.ndim(), "the predictions")
     }
 
+    /// What [`predict`](Self::predict) needs, and no more: a few numbers for each coefficient.
+    ///
+    /// See [the example](crate::Predictor#example).
+    pub fn predictor(&self) -> Predictor<T, D> {
+        Predictor::new(self.estimate.linear.clone(), Family::Gaussian, false, self.coefficients.ndim())
+    }
+
     /// The diagonal of H for each target: how far each row pulls its own fitted value. `a` is the
     /// matrix that was fitted, and is decomposed again.
     ///
@@ -122,8 +132,8 @@ impl<T: Scalar<Real = T>, D: Dimension> RidgeFit<T, D> {
     ///
     /// If `a` is another matrix, the penalty is indefinite, or λ is too small for 6 digits.
     pub fn leverages<'d>(&self, a: impl Into<Operand<'d, T>>) -> Result<Array<T, D>> {
-        let (a, training) = (a.into().stored("a")?, &self.estimate.uncertainty.training);
-        training.check_is_same(a, self.estimate.linear.x.nrows())?;
+        let (a, training) = (a.into().stored("a")?, &self.estimate.retained.training);
+        self.estimate.check_same_matrix(a)?;
         let none = Array2::<T>::zeros((training.rows, 0));
         let lambdas = self.estimate.lambdas.to_vec();
         let leverages = with_task(training, a, Matrix::vectors(none.view()), |problem, y| {
@@ -147,13 +157,15 @@ impl<T: Scalar<Real = T>, D: Dimension> RidgeFit<T, D> {
         a: impl Into<Operand<'d, T>>,
         y: &ArrayRef<T, D>,
     ) -> Result<Array<T, D>> {
-        let RidgeEstimate { linear, uncertainty, lambdas, .. } = &self.estimate;
+        let RidgeEstimate { retained, lambdas, .. } = &self.estimate;
         let (a, columns, training) =
-            (a.into().stored("a")?, Matrix::vectors(as_columns(y)?), &uncertainty.training);
-        training.check_is_same(a, linear.x.nrows())?;
+            (a.into().stored("a")?, Matrix::vectors(as_columns(y)?), &retained.training);
+        self.estimate.check_same_matrix(a)?;
         let residuals = with_task(training, a, columns, |problem, targets| {
             self.estimate.check_same_targets(&problem, targets)?;
-            DensePath::new(problem, targets, None)?.hold_out(targets, &lambdas.to_vec())
+            DensePath::with(problem, targets, (&Criterion::leave_one_out(), None), |dense| {
+                dense.hold_out(targets, &lambdas.to_vec())
+            })
         })?;
         typed_array(residuals.view(), y.ndim(), "the residuals")
     }
@@ -174,10 +186,10 @@ impl<T: Scalar<Real = T>> RidgeFit<T, Ix2> {
         }
         let [lambdas, residual_norms, target_norms] =
             [&all.lambdas, &all.residual_norms, &all.target_norms].map(|all| all.select(Axis(0), &[index]));
-        let (linear, uncertainty) = (all.linear.target(index), all.uncertainty.clone());
+        let (linear, retained) = (all.linear.target(index), all.retained.clone());
         let selections = all.selections.get(index).cloned().into_iter().collect();
         RidgeFit::new(
-            RidgeEstimate { linear, uncertainty, lambdas, selections, residual_norms, target_norms },
+            RidgeEstimate { linear, retained, lambdas, selections, residual_norms, target_norms },
             1,
         )
     }
@@ -193,7 +205,9 @@ fn with_task(
     training.with_matrix(a, |a| {
         let means = Means::new(training, a, y)?;
         let (problem, y) = means.centre(training, a, y)?;
-        problem.check_dense(Purpose::Other)?;
+        if !problem.is_wide() {
+            problem.check_dense(Purpose::Other)?;
+        }
         job(problem, &y)
     })
 }
@@ -201,12 +215,12 @@ fn with_task(
 /// The leverages at one shared λ, where the factor of a solve gives them. That saves the SVD.
 fn from_factor(problem: RealProblem<'_>, y: &Targets<'_>, lambdas: &[f64]) -> Option<Array2<f64>> {
     let lambda = *lambdas.first().filter(|first| lambdas.iter().all(|lambda| lambda == *first))?;
-    if Request::Auto.is_dual(&problem) {
+    if Request::Auto.is_dual(&problem) || problem.is_wide() {
         return None;
     }
     let driver = Driver::for_targets(problem, y, None).ok()?;
-    let of_columns = driver
-        .first_success(lambda, None, |factored, _| Some(factored.normal()?.leverages(STATISTIC_TOLERANCE)));
+    let of_columns =
+        driver.first_success(lambda, |factored, _| Some(factored.normal()?.leverages(STATISTIC_TOLERANCE)));
     let (of_columns, weights) = (of_columns.ok()???, FullData { problem, y: y.values }.weights());
     let (roots, has_intercept) = (weights.sqrt(), f64::from(problem.a().means().is_some()));
     let of_intercept = (&roots / norm(&roots)).pow2() * has_intercept;

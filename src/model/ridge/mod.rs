@@ -1,5 +1,6 @@
 //! Ridge regression as a statistical model.
 
+mod coefficients;
 mod estimate;
 mod fit;
 mod public;

@@ -11,8 +11,8 @@ use crate::select::Criterion;
 
 /// Ridge regression: minimise Σ wᵢ(yᵢ − b − aᵢ·x)² + λ·P(x), with a free intercept b.
 ///
-/// The data is real. It is centred as it is read, so it is not copied and large means cost no
-/// digits. x is exact to 12 digits, and so are b and x taken as one vector. λ is scikit-learn's `alpha`.
+/// The data is real. It is centred as it is read, so large means cost no digits and a sparse matrix stays
+/// sparse. x is exact to 12 digits, and so are b and x taken as one vector. λ is scikit-learn's `alpha`.
 ///
 /// # Example: let the data choose λ
 ///
@@ -50,6 +50,23 @@ use crate::select::Criterion;
 /// let ys = ndarray::stack![ndarray::Axis(1), y, a.column(0)];
 /// let fit = Ridge::tuned(Criterion::gcv()).per_target(true).fit(&a, &ys)?;
 /// assert!(fit.lambdas()[0] > fit.lambdas()[1]); // the second has no noise
+/// # Ok::<(), ndarray_tikhonov::Error>(())
+/// ```
+///
+/// # Example: bounds, and less work
+///
+/// ```
+/// use ndarray::array;
+/// use ndarray_tikhonov::Ridge;
+///
+/// let (a, y) = (array![[1.0_f64, 0.0], [0.0, 1.0], [0.0, 0.0]], array![4.0, -2.0, 0.0]);
+/// let model = Ridge::new(1.0).intercept(false);
+/// assert_eq!(model.clone().nonnegative().fit(&a, &y)?.coefficients(), array![2.0, 0.0]);
+/// let (lower, upper) = (array![f64::NEG_INFINITY, -0.5], array![1.5, 0.5]);
+/// assert_eq!(model.clone().bounds(&lower, &upper).fit(&a, &y)?.coefficients(), array![1.5, -0.5]);
+///
+/// let quick = model.tolerance(1e-6).statistics(false).fit(&a, &y)?;
+/// assert!((quick.coefficients()[1] + 1.0).abs() < 1e-5 && quick.standard_errors().is_err());
 /// # Ok::<(), ndarray_tikhonov::Error>(())
 /// ```
 #[derive(Clone, Debug)]

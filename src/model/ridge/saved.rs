@@ -14,7 +14,7 @@ const KIND: &str = "ridge";
 impl<T: Scalar<Real = T>, D: Dimension> Serialize for RidgeFit<T, D> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let (fit, mut saved) = (&self.estimate, Saved::new(KIND));
-        saved.put_model(&fit.linear, &fit.uncertainty, &fit.selections);
+        saved.put_model(&fit.linear, &fit.retained, &fit.selections).map_err(serde::ser::Error::custom)?;
         saved.put_number("axes", self.coefficients().ndim() as f64);
         saved.put("lambdas", &fit.lambdas);
         saved.put("residual_norms", &fit.residual_norms);
@@ -31,19 +31,10 @@ impl<'de, T: Scalar<Real = T>, D: Dimension> Deserialize<'de> for RidgeFit<T, D>
 
 fn load<T: Scalar<Real = T>, D: Dimension>(saved: Saved) -> Result<RidgeFit<T, D>> {
     let saved = saved.opened(KIND)?;
-    let ((linear, uncertainty, selections), axes) = (saved.model()?, saved.integer("axes", 1..=2)? as usize);
-    if D::NDIM.is_some_and(|wanted| wanted != axes) {
-        let dimension = ["Ix1", "Ix2"][axes - 1];
-        return Err(Error::other(format_args!(
-            "the saved fit must be loaded as a `RidgeFit<_, {dimension}>`"
-        )));
-    }
+    let ((linear, retained, selections), axes) = (saved.model()?, saved.axes::<D>("RidgeFit")?);
     let [lambdas, residual_norms, target_norms] =
         ["lambdas", "residual_norms", "target_norms"].map(|name| saved.sizes(name, linear.x.ncols()));
     let (lambdas, residual_norms, target_norms) = (lambdas?, residual_norms?, target_norms?);
-    let uncertainty = Arc::new(uncertainty);
-    RidgeFit::new(
-        RidgeEstimate { linear, uncertainty, lambdas, selections, residual_norms, target_norms },
-        axes,
-    )
+    let retained = Arc::new(retained);
+    RidgeFit::new(RidgeEstimate { linear, retained, lambdas, selections, residual_norms, target_norms }, axes)
 }

@@ -49,7 +49,7 @@ impl<T: Scalar<Real = T>> RidgeFit<T, Ix1> {
     ///
     /// See [the example](Self#example-the-figures-of-a-fit).
     pub fn log_likelihood(&self) -> f64 {
-        let training = &self.estimate.uncertainty.training;
+        let training = &self.estimate.retained.training;
         let log_weights: f64 = training.weights.iter().flatten().filter(|&&w| w > 0.0).map(|w| w.ln()).sum();
         let (m, residual) = (training.observations() as f64, self.estimate.residual_norms[0]);
         (log_weights - m * ((std::f64::consts::TAU / m).ln() + 2.0 * residual.ln() + 1.0)) / 2.0
@@ -63,7 +63,7 @@ impl<T: Scalar<Real = T>> RidgeFit<T, Ix1> {
     ///
     /// If the penalty is indefinite, or λ is too small for 6 digits.
     pub fn degrees_of_freedom(&self) -> Result<f64> {
-        Ok(self.estimate.uncertainty.degrees_of_freedom(self.lambda())?.0)
+        Ok(self.estimate.retained.uncertainty()?.degrees_of_freedom(self.lambda())?.0)
     }
 
     /// The maximum-likelihood σ²: Σ wᵢrᵢ²/m.
@@ -74,7 +74,7 @@ impl<T: Scalar<Real = T>> RidgeFit<T, Ix1> {
     ///
     /// If it overflows.
     pub fn maximum_likelihood_variance(&self) -> Result<f64> {
-        let m = self.estimate.uncertainty.training.observations() as f64;
+        let m = self.estimate.retained.training.observations() as f64;
         typed_number((self.estimate.residual_norms[0] / m.sqrt()).powi(2), "σ²")
     }
 
@@ -92,7 +92,7 @@ impl<T: Scalar<Real = T>> RidgeFit<T, Ix1> {
 
     /// σ, and its degrees of freedom.
     fn noise(&self) -> Result<(f64, f64)> {
-        let left = self.estimate.uncertainty.rows_left(self.lambda(), REMAINDER_TOLERANCE)?;
+        let left = self.estimate.retained.uncertainty()?.rows_left(self.lambda(), REMAINDER_TOLERANCE)?;
         Ok((self.estimate.residual_norms[0] / left.sqrt(), left))
     }
 
@@ -108,7 +108,7 @@ impl<T: Scalar<Real = T>> RidgeFit<T, Ix1> {
     /// As [`unbiased_variance`](Self::unbiased_variance), and for more than 20,000 columns.
     pub fn covariance(&self) -> Result<Array2<T>> {
         from_real(
-            self.estimate.uncertainty.covariance(self.lambda(), self.noise()?.0)?.view(),
+            self.estimate.retained.uncertainty()?.covariance(self.lambda(), self.noise()?.0)?.view(),
             "the covariance",
         )
     }
@@ -136,7 +136,11 @@ impl<T: Scalar<Real = T>> RidgeFit<T, Ix1> {
     }
 
     fn errors(&self) -> Result<(Array1<f64>, f64)> {
-        self.estimate.uncertainty.standard_errors(&self.estimate.linear, self.lambda(), self.noise()?.0)
+        self.estimate.retained.uncertainty()?.standard_errors(
+            &self.estimate.linear,
+            self.lambda(),
+            self.noise()?.0,
+        )
     }
 
     /// For each row of `a`: the lower and upper end of an interval that holds a new y, of weight 1,
@@ -157,7 +161,8 @@ impl<T: Scalar<Real = T>> RidgeFit<T, Ix1> {
         if !reach.is_finite() && freedom < 1.0 {
             return Err(no_rows_left());
         }
-        let deviations = self.estimate.uncertainty.predictive_deviations(linear, a, self.lambda())?;
+        let deviations =
+            self.estimate.retained.uncertainty()?.predictive_deviations(linear, a, self.lambda())?;
         let end =
             |(i, side): (usize, usize)| centres[(i, 0)] + [-reach, reach][side] * deviations[i].hypot(1.0);
         from_real(Array2::from_shape_fn((deviations.len(), 2), end).view(), "the intervals")
@@ -173,8 +178,8 @@ impl<T: Scalar<Real = T>> RidgeFit<T, Ix1> {
     /// If the penalty is indefinite.
     pub fn summary(&self) -> Result<Summary> {
         let estimate = &self.estimate;
-        let freedom = estimate.uncertainty.shown_degrees_of_freedom(self.lambda())?;
-        let title = format!("Ridge regression on {} rows", estimate.uncertainty.training.observations());
+        let freedom = estimate.retained.shown_degrees_of_freedom(self.lambda())?;
+        let title = format!("Ridge regression on {} rows", estimate.retained.training.observations());
         Ok(Summary::new(title, &estimate.linear, self.errors().ok())
             .lambda(self.lambda(), self.selection().map(Selection::optimum))
             .statistic("degrees of freedom", freedom)

@@ -6,8 +6,6 @@
 //!
 //! Each error comes with a bound. Those in doubt can be [refitted](super::refit).
 
-use std::collections::BTreeMap;
-
 use super::bounds::{HeldOutErrors, Perturbation, SMALL_SLACK, Slack};
 use super::folds::Fold;
 use super::refit::FullData;
@@ -52,17 +50,11 @@ impl<'p> Holdout<'p> {
             rows.iter().enumerate().flat_map(|(block, rows)| (0..rows.places.len()).map(move |i| (block, i)))
         };
         if !matches!(rule, Rule::LeaveOneOut) {
-            let labels =
-                labels(path, data.rows(), rows.iter().flat_map(|rows| rows.places.iter().copied()), rule)?;
-            let mut members = BTreeMap::<usize, Vec<_>>::new();
-            labels
-                .into_iter()
-                .zip(places())
-                .for_each(|(label, place)| members.entry(label).or_default().push(place));
-            if members.len() < 2 {
-                return Err(invalid!("criterion", "needs at least 2 folds whose rows have weight"));
-            }
-            let folds = Fold::all(path, &rows, members.into_values().collect(), data)?;
+            let (live, all): (Vec<usize>, Vec<_>) =
+                (rows.iter().flat_map(|rows| rows.places.iter().copied()).collect(), places().collect());
+            let folds = rule.folds(&live, data.rows(), path.shape.parts)?;
+            let members = folds.into_iter().map(|fold| fold.into_iter().map(|k| all[k]).collect()).collect();
+            let folds = Fold::all(path, &rows, members, data)?;
             return Ok(Self { path, singles: Vec::new(), folds, refits });
         }
         let mut slacks = threads::map(rows.iter().collect(), |rows| {
@@ -225,25 +217,5 @@ impl<'p> Holdout<'p> {
             }
             job(block, errors, &|k| factors.column(run_of[k]).to_owned())
         })
-    }
-}
-
-/// The fold of each real row that has weight.
-fn labels(path: &Path, rows: usize, places: impl Iterator<Item = usize>, rule: &Rule) -> Result<Vec<usize>> {
-    let (m, rows) = (path.shape.observations / path.shape.parts, rows / path.shape.parts);
-    match *rule {
-        Rule::Groups(ref groups) if groups.len() == rows => {
-            Ok(places.map(|i| groups[i / path.shape.parts]).collect())
-        }
-        Rule::Groups(ref groups) => Err(invalid!(
-            "criterion",
-            "has {} group labels, but `a` has {rows} rows; it needs one for each row",
-            groups.len()
-        )),
-        Rule::Blocks(folds) if (2..=m).contains(&folds) => {
-            let size = |fold| (m / folds + usize::from(fold < m % folds)) * path.shape.parts;
-            Ok((0..folds).flat_map(|fold| std::iter::repeat_n(fold, size(fold))).collect())
-        }
-        _ => Err(invalid!("criterion", "needs from 2 folds to one for each of the {m} rows with weight")),
     }
 }

@@ -144,7 +144,7 @@ impl<'s> PoleSolver<'s> {
             shifted => shifted,
         };
         let has_factor = |driver: &Driver<'_>| {
-            matches!(driver.first_success(self.system.lambda, None, |_, _| Some(())), Ok(Some(())))
+            matches!(driver.first_success(self.system.lambda, |_, _| Some(())), Ok(Some(())))
         };
         self.driver = Driver::new(problem, Request::ThinFactor, None, Purpose::Other).ok().filter(has_factor);
         self.patience = None;
@@ -158,7 +158,7 @@ impl<'s> PoleSolver<'s> {
             y.assign(&self.system.unweighted(&space.target));
         }
         let y = Targets::unchecked(Matrix::vectors(y.view()));
-        let solved = driver.first_success(self.system.lambda, None, |factored, _| {
+        let solved = driver.first_success(self.system.lambda, |factored, _| {
             Some(factored.solver().solve(&y, None, FACTOR_TOLERANCE))
                 .filter(|solved| max_abs(&solved.x).is_finite())
         });

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use super::nodes::Nodes;
 use super::poles::{MAX_STEPS, PoleSolver};
 use crate::krylov::{IterativeOptions, Subspace};
+use crate::select::quadrature::Quadrature;
 
 use crate::prelude::*;
 use crate::problem::RealProblem;
@@ -81,7 +82,11 @@ impl<'s> RationalKrylov<'s> {
             reach: (LEAST_POLES[usize::from(!solver.system.is_stacked())], GREATEST_POLE),
             has_given_out: [false; 2],
             unit: solver.system.lambda,
-            dimensions: Dimensions { observations, has_intercept: false, parts: problem.a().parts() },
+            dimensions: Dimensions {
+                observations,
+                has_intercept: problem.a().means().is_some(),
+                parts: problem.a().parts(),
+            },
             solver,
         };
         projection.add_probes(1)?;
@@ -131,7 +136,10 @@ impl<'s> RationalKrylov<'s> {
             .then(|| nodes.paired(self.targets.len(), &self.probes, least));
         let (system, unit) = (&self.solver.system, ScaledNumber::new(self.unit));
         let (exponent, scale) = system.target_unit(self.unit);
-        let evaluators = [paired.as_ref().unwrap_or(nodes).quadrature(exponent, scale)];
+        let evaluators = [Quadrature {
+            intercepts: f64::from(self.dimensions.has_intercept),
+            ..paired.as_ref().unwrap_or(nodes).quadrature(exponent, scale)
+        }];
         let range = LambdaRange {
             span: active_span(&nodes.values),
             floor: RATIO.powi(self.reach.0),

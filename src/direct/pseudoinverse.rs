@@ -1,0 +1,134 @@
+//! Least squares of least norm at λ = 0, from the eigenvalues of the Gram matrix H, where a wide gap parts its null
+//! space from the rest.
+//!
+//! The computed range of H is tilted by an angle e, the rounding of H over its least eigenvalue. Refinement starts
+//! from a product with the exact H, which has no part in the null space. Its corrections are of order e, so the
+//! tilt leaves an error of order e².
+
+use std::sync::Arc;
+
+use super::attempt::Factored;
+use crate::backend::{Diagonalized, RANK_THRESHOLD, matmul};
+use crate::equations::{Equations, NormalEquations, NormalMatrix, NormalRhs, TARGET_EXPONENT};
+use crate::kernel::{Precision, ScaledMatrix};
+use crate::prelude::*;
+use crate::problem::Targets;
+use crate::refine::{DirectSolution, DirectSolver, ErrorModel, NormalSolver, entry_error, refine};
+use crate::solution::Method;
+
+/// The largest e, whose square leaves a hundredth of the tolerance.
+const MAX_TILT: f64 = 1e-7;
+/// The rank is that of columns of equal size. Within this spread, a gap in H is also one for those.
+const EVEN_COLUMNS: f64 = 1e3;
+/// Random null vectors that stand for all of them, and the accuracy that they are refined to.
+const PROBES: usize = 2;
+const NULL_AIM: f64 = 1e-17;
+/// A null vector leaves at most this of each row, so that large rows drown out no small ones.
+const NULL_ROW: f64 = 1e-13;
+
+struct Pseudoinverse<'a> {
+    solver: NormalSolver<'a>,
+    null_space: Array2<f64>,
+}
+
+/// For a `normal` matrix that is scaled uniformly. `None` unless it has such a gap.
+pub(crate) fn of_normal(normal: NormalMatrix<'_>) -> Option<Factored<'_>> {
+    let (sizes, gram) = (normal.column_sizes.clone(), normal.gram());
+    if sizes.iter().any(|&size| size > 0.0 && size * EVEN_COLUMNS < max_abs(&sizes)) {
+        return None;
+    }
+    let (one_norm, is_live) = (one_norm(&gram), sizes.mapv(|size| f64::from(size > 0.0)));
+    let (pairs, noise) = (normal.backend().eigh(gram).ok()?, entry_error(normal.order()) * one_norm);
+    let nullity = pairs.values.iter().take_while(|&&value| value <= noise).count();
+    if nullity == 0 || noise > MAX_TILT * pairs.values.get(nullity)? {
+        return None;
+    }
+    let (null_space, range) = pairs.vectors.view().split_at(Axis(1), nullity);
+    let inverse =
+        Diagonalized::symmetric(Arc::new(range.to_owned()), pairs.values.slice(s![nullity..]).to_owned());
+    let solver = normal.with_inverse(Box::new(inverse.between(is_live.clone())), ErrorModel::Gram(one_norm));
+    let found = Pseudoinverse { solver, null_space: &null_space * &is_live.view().insert_axis(Axis(1)) };
+    // A probe holds about 1/√k of each of k null vectors.
+    let count = nullity as f64 - (is_live.len() as f64 - is_live.sum());
+    let largest = max_abs(&pairs.values).sqrt() / max_abs(&sizes);
+    (count == 0.0 || found.is_null(RANK_THRESHOLD * largest / count.sqrt()))
+        .then(|| Factored::new(found, Method::Svd))
+}
+
+impl Pseudoinverse<'_> {
+    /// The null vector next to each of `vectors`.
+    fn null_part(&self, vectors: &Array2<f64>) -> (Extended, f64) {
+        let along = matmul(self.null_space.t(), vectors.view());
+        let mut part = matmul(self.null_space.view(), along.view()).mapv(TripleDouble::from);
+        let equations = NormalEquations::homogeneous(&self.solver.normal, vectors.ncols());
+        let error = refine(&equations, &self.solver.inverse.for_unknowns(), &mut part, NULL_AIM).error;
+        (part, error)
+    }
+
+    /// Whether the columns cancel to this `threshold` along the null space. H shows only half those digits.
+    fn is_null(&self, threshold: f64) -> bool {
+        let NormalMatrix { design, scale, column_sizes, .. } = &self.solver.normal;
+        let (vectors, _) =
+            self.null_part(&(random_columns(scale.len(), PROBES) * power_of_two(TARGET_EXPONENT)));
+        let data = ScaledMatrix { matrix: design.tall, row_scale: None, column_scale: Some(scale) };
+        let (images, vectors) =
+            (rounded(data.times(vectors.view(), Precision::DoubleDouble).view()), rounded(vectors.view()));
+        let (roots, rows) = (Array1::from(design.weight_roots()), design.tall.t().column_log_norms());
+        let (terms, lengths) =
+            (scaled_norms(column_sizes, &vectors), column_norms(&vectors) * max_abs(&aview1(scale)));
+        scaled_norms(&roots, &images).iter().zip(&terms).all(|(&image, terms)| image <= threshold * terms)
+            && images.indexed_iter().all(|((i, k), image)| {
+                roots[i] == 0.0 || image.abs() <= NULL_ROW * rows[i].exp2() * lengths[k]
+            })
+    }
+}
+
+impl DirectSolver for Pseudoinverse<'_> {
+    fn solve(&self, y: &Targets<'_>, rhs: Option<NormalRhs>, tolerance: f64) -> DirectSolution {
+        let NormalSolver { normal, inverse, .. } = &self.solver;
+        let (design, tilt) = (&normal.design, inverse.contraction);
+        // The start is rounded to one word.
+        if tolerance < ROUNDOFF {
+            return DirectSolution::failed();
+        }
+        let rhs = rhs.or_else(|| (!design.dual).then(|| design.rhs(y)));
+        let mut equations = NormalEquations::new(
+            normal,
+            y,
+            rhs.as_ref().map(|rhs| (&rhs.log_norms[..], &rhs.rhs_exponents[..])),
+        );
+        let mut floor = 4.0 * ROUNDOFF;
+        let start = match (rhs, &mut equations.c) {
+            // In the dual form it is y that is projected, and x is a product with Aᵀ anyway.
+            (_, Some(c)) => {
+                let (part, error) = self.null_part(&rounded(c.view()));
+                c.zip_mut_with(&part, |c, &part| *c = *c - part);
+                let (start, answers) = inverse.correction(&rounded(c.view()));
+                let leaks = &equations.side_terms * (inverse.amplification() * (tilt * tilt + error));
+                floor += Zip::from(&leaks)
+                    .and(&answers)
+                    .fold(0.0, |top, &leak, &answer| worst(top, relative_error(leak, answer)));
+                start
+            }
+            (Some(rhs), None) => {
+                let z = inverse.apply(&inverse.apply(&(rhs.values * &normal.rescale().insert_axis(Axis(1)))));
+                let product = NormalEquations::homogeneous(normal, z.ncols());
+                -product.evaluate(z.mapv(TripleDouble::from).view(), 1.0, Precision::DoubleDouble).residual
+            }
+            (None, None) => return DirectSolution::failed(),
+        };
+        let mut u = start.mapv(TripleDouble::from);
+        let mut refined = refine(&equations, inverse, &mut u, tolerance / 8.0);
+        let (moves, sizes) = (column_norms(&(rounded(u.view()) - start)), column_norms(&rounded(u.view())));
+        refined.error += Zip::from(&moves)
+            .and(&sizes)
+            .fold(floor, |top, &moved, &size| worst(top, relative_error(tilt * moved, size)));
+        self.solver.finish_refined(
+            &equations,
+            &u,
+            &refined,
+            normal.order() - self.null_space.ncols(),
+            tolerance,
+        )
+    }
+}

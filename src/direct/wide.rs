@@ -1,0 +1,61 @@
+//! Factors for a wide, dense A whose penalty has no diagonal inverse. Neither forms a matrix of order n.
+
+use std::sync::Arc;
+
+use super::attempt::Factored;
+use crate::backend::{MatrixFactor, matmul};
+use crate::equations::{NormalMatrix, NormalRhs};
+use crate::prelude::*;
+use crate::problem::Targets;
+use crate::refine::{DirectSolution, DirectSolver, ErrorModel, Refinement, unscale};
+use crate::solution::Method;
+use crate::spectral::{DualModes, Gsvd, NullSpace};
+
+/// With the `modes` of a root whose entries are the data's over 2^`exponent`, for λ > 0.
+pub(crate) fn by_modes<'a>(
+    normal: NormalMatrix<'a>,
+    (modes, exponent): &(Arc<Gsvd>, i32),
+) -> Option<Factored<'a>> {
+    let (lambda, half) = (normal.lambda().scalbn(-modes.exponent), normal.design.weight_exponent() / 2);
+    let factors = normal.exponents.iter().map(|e| scalbn(1.0, half - exponent - e)).collect();
+    let inverse = ModeFactor { kept: modes.kept(lambda), modes: Arc::clone(modes), lambda, factors };
+    normal.with_inverse(Box::new(inverse), ErrorModel::Nothing).factored(Method::Svd)
+}
+
+/// (AᵀWA + λM)⁻¹ = X·diag(f)·Xᵀ + ZZᵀ/λ, between the `factors` that lead to the scaled unknowns.
+struct ModeFactor {
+    modes: Arc<Gsvd>,
+    kept: Array1<f64>,
+    lambda: f64,
+    factors: Array1<f64>,
+}
+
+impl MatrixFactor for ModeFactor {
+    fn apply(&self, vectors: &mut Array2<f64>) {
+        let rows = &vectors.t() * &self.factors;
+        let along = matmul(rows.view(), self.modes.right.view());
+        vectors.assign(&matmul(self.modes.right.view(), (&along * &self.kept).t()));
+        if let Some(unseen) = NullSpace::new(&self.modes) {
+            vectors.scaled_add(self.lambda.recip(), &unseen.times(rows.view(), &along));
+        }
+        *vectors *= &self.factors.view().insert_axis(Axis(1));
+    }
+}
+
+pub(crate) fn by_dual_modes<'a>(modes: Arc<DualModes<'a>>, lambda: f64) -> Factored<'a> {
+    Factored::new(DualSolver(modes, lambda), Method::EigenShift)
+}
+
+struct DualSolver<'a>(Arc<DualModes<'a>>, f64);
+
+impl DirectSolver for DualSolver<'_> {
+    fn solve(&self, y: &Targets<'_>, _: Option<NormalRhs>, tolerance: f64) -> DirectSolution {
+        // Its products are in one word.
+        if tolerance < ROUNDOFF {
+            return DirectSolution::failed();
+        }
+        let count = y.values.ncols();
+        let (x, errors) = self.0.solve(y.values, &vec![self.1; count], tolerance);
+        unscale((x, None), None, &vec![0; count], &y.values, &Refinement::unrefined(max_abs(&errors)))
+    }
+}

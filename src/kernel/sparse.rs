@@ -1,0 +1,124 @@
+//! A sparse matrix times vectors, in two or three words. Centring is a term of rank one, so it fills nothing.
+
+use pulp::Simd;
+
+use super::product::{Precision, ScaledMatrix, factor};
+use super::simd::{Kernel, Level};
+use crate::matrix::{Pattern, Storage};
+use crate::prelude::*;
+use crate::scalar::View;
+
+impl ScaledMatrix<'_> {
+    /// `out += self · vectors`.
+    pub fn add_sparse(
+        &self,
+        level: impl Level,
+        precision: Precision,
+        mut out: ArrayViewMut2<'_, TripleDouble>,
+        vectors: ExtendedView<'_>,
+    ) {
+        for (mut out, vector) in out.columns_mut().into_iter().zip(vectors.columns()) {
+            let sums = match (self.matrix.storage, precision) {
+                (_, Precision::TripleDouble) => None,
+                (Storage::Sparse(pattern, View::F64(values)), _) => {
+                    Some(level.run(SparseProduct { matrix: *self, pattern, values, vector }))
+                }
+                (Storage::Sparse(pattern, View::F32(values)), _) => {
+                    Some(level.run(SparseProduct { matrix: *self, pattern, values, vector }))
+                }
+                _ => None,
+            };
+            let Some(sums) = sums else {
+                self.add_in_three_words(out, vector);
+                continue;
+            };
+            for (out, Sum([high, low])) in out.iter_mut().zip(sums) {
+                let sum = TripleDouble([high, low, 0.0]);
+                *out = if out.0[0] == 0.0 && out.0[1] == 0.0 && out.0[2] == 0.0 { sum } else { *out + sum };
+            }
+        }
+    }
+
+    fn add_in_three_words(
+        &self,
+        mut out: ndarray::ArrayViewMut1<'_, TripleDouble>,
+        vector: ArrayView1<'_, TripleDouble>,
+    ) {
+        self.for_each_entry(|i, j, value| out[i] += vector[j] * value);
+        if let Some((p, q)) = self.matrix.centring_factors() {
+            let terms = q.iter().enumerate().map(|(j, &q)| vector[j] * (q * factor(self.column_scale, j)));
+            let along = terms.fold(TripleDouble::default(), |sum, term| sum - term);
+            out.indexed_iter_mut().for_each(|(i, out)| *out += along * (p[i] * factor(self.row_scale, i)));
+        }
+    }
+}
+
+/// A double-double.
+#[derive(Clone, Copy, Default)]
+struct Sum([f64; 2]);
+
+impl Sum {
+    /// The low word grows with each term, until it is [`carried`](Self::carried).
+    #[inline(always)]
+    fn plus(self, entry: f64, [high, low]: [f64; 2]) -> Self {
+        let product = entry * high;
+        let (sum, carry) = two_sum(self.0[0], product);
+        Self([sum, self.0[1] + (carry + entry.mul_add(low, entry.mul_add(high, -product)))])
+    }
+
+    #[inline(always)]
+    fn carried(self) -> Self {
+        let high = self.0[0] + self.0[1];
+        Self([high, self.0[1] - (high - self.0[0])])
+    }
+}
+
+struct SparseProduct<'a, 'v, T> {
+    matrix: ScaledMatrix<'a>,
+    pattern: Pattern<'a>,
+    values: ArrayView2<'a, T>,
+    vector: ArrayView1<'v, TripleDouble>,
+}
+
+impl<T: Copy + Into<f64>> Kernel for SparseProduct<'_, '_, T> {
+    type Output = Vec<Sum>;
+
+    #[inline(always)]
+    fn run<S: Simd, const HEIGHT: usize, const WIDTH: usize>(self, _: S) -> Vec<Sum> {
+        let Self { matrix: ScaledMatrix { matrix, row_scale, column_scale }, pattern, values, vector } = self;
+        let x: Vec<[f64; 2]> = vector.iter().map(|x| [x.0[0], x.0[1] + x.0[2]]).collect();
+        let (mut sums, first) = (vec![Sum::default(); matrix.nrows()], pattern.first_index());
+        for (line, (indices, values)) in pattern.lines(values.view()).enumerate() {
+            if pattern.by_rows {
+                let (mut sum, outer) = (Sum::default(), factor(row_scale, line));
+                for (indices, values) in indices.chunks(WIDTH).zip(values.chunks(WIDTH)) {
+                    for (&j, &value) in indices.iter().zip(values) {
+                        sum = sum.plus(value.into() * factor(column_scale, j - first) * outer, x[j - first]);
+                    }
+                    sum = sum.carried();
+                }
+                sums[line] = sum;
+            } else {
+                let (x, inner) = (x[line], factor(column_scale, line));
+                for (&i, &value) in indices.iter().zip(values) {
+                    let sum = &mut sums[i - first];
+                    *sum = sum.plus(value.into() * inner * factor(row_scale, i - first), x).carried();
+                }
+            }
+        }
+        let Some(means) = matrix.means() else { return sums };
+        // Centring subtracts pqᵀ, where one of the two holds the means and the other ones.
+        let (one, mut along) = (TripleDouble::from(1.0), Sum::default());
+        for (j, &x) in x.iter().enumerate() {
+            let (q, scale) = (if matrix.is_transposed() { one } else { means[j] }, -factor(column_scale, j));
+            along = along.plus(q.0[0] * scale, x);
+            along = Sum([along.0[0], along.0[1] + q.0[1] * scale * x[0]]).carried();
+        }
+        for (i, sum) in sums.iter_mut().enumerate() {
+            let (p, scale) = (if matrix.is_transposed() { means[i] } else { one }, factor(row_scale, i));
+            let Sum([high, low]) = sum.plus(p.0[0] * scale, along.0);
+            *sum = Sum(two_sum(high, low + p.0[1] * scale * along.0[0]).into());
+        }
+        sums
+    }
+}

@@ -1,0 +1,109 @@
+//! Products with the matrix H = S(BᵀωB + λM)S of the normal equations, which is never formed.
+
+use super::conjugate_gradient::DefiniteMatrix;
+use super::vectors::combine;
+use crate::equations::NormalMatrix;
+use crate::kernel::Matvec;
+use crate::prelude::*;
+
+/// Λ = λSMS.
+enum PenaltyProduct {
+    Diagonal(Vec<f64>),
+    /// L and M with Λ = LᵀL + M, and room for a product with L.
+    Parts(Box<[Matvec<'static>; 2]>, Vec<f64>),
+}
+
+pub(super) struct NormalProduct<'a> {
+    data: Matvec<'a>,
+    weights: Option<Vec<f64>>,
+    scale: Vec<f64>,
+    penalty: PenaltyProduct,
+    /// The reciprocals of the diagonal of H, which are the preconditioner.
+    pub jacobi: Vec<f64>,
+    short: Vec<f64>,
+    long: Vec<f64>,
+}
+
+impl<'a> NormalProduct<'a> {
+    pub fn new(normal: &NormalMatrix<'a>) -> Self {
+        let (design, n) = (&normal.design, normal.order());
+        let mut diagonal = normal.column_sizes.pow2().to_vec();
+        let penalty = match normal.term.diagonal() {
+            Some(entries) => {
+                combine(1.0, &mut diagonal, 1.0, &entries);
+                PenaltyProduct::Diagonal(entries)
+            }
+            None => {
+                let [root, quadratic] = normal.term.sparse_parts();
+                root.indices.iter().zip(&root.values).for_each(|(&j, value)| diagonal[j] += value * value);
+                (0..n).for_each(|j| {
+                    diagonal[j] +=
+                        quadratic.row(j).filter(|entry| entry.0 == j).map(|entry| entry.1).sum::<f64>()
+                });
+                let image = vec![0.0; root.rows()];
+                PenaltyProduct::Parts(Box::new([root.into(), quadratic.into()]), image)
+            }
+        };
+        let weights = design.weights.as_ref().map(|weights| weights.exact(0..design.tall.nrows()));
+        Self {
+            data: Matvec::new(design.tall),
+            weights: weights.map(|weights| weights.into_iter().map(TripleDouble::rounded).collect()),
+            scale: normal.scale.clone(),
+            penalty,
+            jacobi: diagonal.into_iter().map(|entry| if entry > 0.0 { entry.recip() } else { 1.0 }).collect(),
+            short: vec![0.0; n],
+            long: vec![0.0; design.tall.nrows()],
+        }
+    }
+
+    pub fn is_threaded(&self) -> bool {
+        self.data.is_threaded()
+    }
+
+    /// The entries of Λ, if it is diagonal.
+    pub fn penalty_diagonal(&self) -> Option<&[f64]> {
+        if let PenaltyProduct::Diagonal(entries) = &self.penalty { Some(entries) } else { None }
+    }
+
+    /// ω·BS·`v`.
+    pub fn image(&mut self, v: &[f64]) -> &[f64] {
+        self.short.iter_mut().zip(v).zip(&self.scale).for_each(|((scaled, v), scale)| *scaled = v * scale);
+        self.data.multiply(false, &self.short, &mut self.long);
+        if let Some(weights) = &self.weights {
+            self.long.iter_mut().zip(weights).for_each(|(value, weight)| *value *= weight);
+        }
+        &self.long
+    }
+
+    /// SBᵀ·`t`.
+    pub fn transposed_times(&mut self, t: &[f64]) -> Vec<f64> {
+        self.data.multiply(true, t, &mut self.short);
+        self.short.iter().zip(&self.scale).map(|(value, scale)| value * scale).collect()
+    }
+}
+
+impl DefiniteMatrix for NormalProduct<'_> {
+    fn times(&mut self, v: &[f64], out: &mut [f64]) -> Result<()> {
+        self.image(v);
+        self.data.multiply(true, &self.long, out);
+        out.iter_mut().zip(&self.scale).for_each(|(out, scale)| *out *= scale);
+        match &mut self.penalty {
+            PenaltyProduct::Diagonal(entries) => {
+                out.iter_mut().zip(v).zip(&*entries).for_each(|((out, v), entry)| *out += entry * v)
+            }
+            PenaltyProduct::Parts(parts, image) => {
+                parts[0].multiply(false, v, image);
+                parts[0].multiply(true, image, &mut self.short);
+                combine(1.0, out, 1.0, &self.short);
+                parts[1].multiply(false, v, &mut self.short);
+                combine(1.0, out, 1.0, &self.short);
+            }
+        }
+        Ok(())
+    }
+
+    fn precondition_definite(&mut self, r: &[f64], out: &mut [f64]) -> Result<f64> {
+        out.iter_mut().zip(r).zip(&self.jacobi).for_each(|((out, r), factor)| *out = r * factor);
+        Ok(dot(r, out).sqrt())
+    }
+}

@@ -1,0 +1,106 @@
+//! The norms of the columns of a matrix, with row i times `roots[i]`: from plain sums of squares, and entry by
+//! entry where those would leave the range or cancel.
+
+use ndarray::{Axis, aview1};
+
+use super::view::{CACHED_ENTRIES, Matrix};
+use crate::numeric::{MULTIPLIABLE, TripleDouble, dot, log_hypot, log_norm, threads};
+
+/// A sum of squares in this range has lost nothing that matters to underflow.
+const SAFE_SQUARES: std::ops::Range<f64> = 1e-200..1e200;
+/// The squares of a mean may be this many times those about it, which costs under two digits.
+const MILD_CENTRING: f64 = 16.0;
+
+impl Matrix<'_> {
+    /// log₂ of each column's norm; NaN or +∞ where the column holds one.
+    pub(crate) fn column_log_norms(&self) -> Vec<f64> {
+        self.weighted_log_norms(None)
+    }
+
+    pub(crate) fn weighted_log_norms(&self, roots: Option<&[f64]>) -> Vec<f64> {
+        if self.is_sparse() {
+            let norms = self.summed_sparse_norms(roots).unwrap_or_else(|| self.careful_sparse_norms(roots));
+            return norms.into_iter().map(f64::log2).collect();
+        }
+        if self.is_column_major() || self.parts() > 1 || self.nrows() * self.ncols() < CACHED_ENTRIES {
+            return self.careful_log_norms(roots);
+        }
+        let log = |(j, square): (usize, f64)| match SAFE_SQUARES.contains(&square) {
+            true => square.log2() / 2.0,
+            false => self.columns(j..j + 1).careful_log_norms(roots)[0],
+        };
+        self.squares_by_rows(roots).into_iter().enumerate().map(log).collect()
+    }
+
+    fn careful_log_norms(&self, roots: Option<&[f64]>) -> Vec<f64> {
+        let mut logs = vec![f64::NEG_INFINITY; self.ncols()];
+        self.for_each_block(|rows, block| {
+            let roots = roots.map(|roots| aview1(&roots[rows]));
+            for (log, column) in logs.iter_mut().zip(block.columns()) {
+                *log = log_hypot(
+                    *log,
+                    roots.map_or_else(|| log_norm(&column), |roots| log_norm(&(&column * &roots))),
+                );
+            }
+        });
+        logs
+    }
+
+    /// In strips whose sums stay in the first-level cache.
+    fn squares_by_rows(&self, roots: Option<&[f64]>) -> Vec<f64> {
+        const STRIP: usize = 512;
+        let mut squares = vec![0.0; self.ncols()];
+        threads::for_each_chunk(&mut squares, STRIP, |strip, squares| {
+            self.columns(strip * STRIP..strip * STRIP + squares.len()).for_each_block(|rows, block| {
+                for (i, row) in rows.zip(block.axis_iter(Axis(0))) {
+                    let root = roots.map_or(1.0, |roots| roots[i]);
+                    ndarray::aview_mut1(squares)
+                        .zip_mut_with(&row, |sum, value| *sum += (value * root).powi(2));
+                }
+            });
+        });
+        squares
+    }
+
+    /// With centring by pqᵀ, Σ rᵢ²(aᵢⱼ − pᵢqⱼ)² = Σ rᵢ²aᵢⱼ(aᵢⱼ − 2pᵢqⱼ) + qⱼ²·Σ rᵢ²pᵢ².
+    fn summed_sparse_norms(&self, roots: Option<&[f64]>) -> Option<Vec<f64>> {
+        let (m, n) = (self.nrows(), self.ncols());
+        let (mut p, q) = self.rounded_centring().unwrap_or_else(|| (vec![0.0; m], vec![0.0; n]));
+        let roots = roots.map_or_else(|| vec![1.0; m], <[f64]>::to_vec);
+        p.iter_mut().zip(&roots).for_each(|(p, root)| *p *= root);
+        let (mut squares, mut has_tiny) = (vec![0.0; n], false);
+        self.for_each_entry(|i, j, value| {
+            let value = value * roots[i];
+            squares[j] += value * (value - 2.0 * p[i] * q[j]);
+            has_tiny |= (value != 0.0) & (value.abs() < MULTIPLIABLE.recip());
+        });
+        let total = dot(&p, &p);
+        let norm = |(square, q): (f64, f64)| {
+            let (of_mean, square) = (total * q * q, square + total * q * q);
+            let is_safe = SAFE_SQUARES.contains(&square) || (square == 0.0 && q == 0.0);
+            (is_safe && !has_tiny && of_mean <= MILD_CENTRING * square).then(|| square.sqrt())
+        };
+        squares.into_iter().zip(q).map(norm).collect()
+    }
+
+    fn careful_sparse_norms(&self, roots: Option<&[f64]>) -> Vec<f64> {
+        let root = |i: usize| roots.map_or(1.0, |roots| roots[i]);
+        let mut norms = vec![0.0_f64; self.ncols()];
+        self.for_each_entry(|i, j, value| {
+            let [high, low, _] = self.mean_at(i, j).words();
+            norms[j] = norms[j].hypot(((value - high) - low) * root(i));
+        });
+        let Some((p, q)) = self.rounded_centring() else { return norms };
+        // What is not stored is −pᵢqⱼ.
+        let square = |i: usize| TripleDouble::from((p[i] * root(i)).powi(2));
+        let total = (0..p.len()).map(square).fold(TripleDouble::default(), |sum, square| sum + square);
+        let mut unstored = vec![(total, p.len()); q.len()];
+        self.for_each_entry(|i, j, _| unstored[j] = (unstored[j].0 - square(i), unstored[j].1 - 1));
+        for ((norm, (squares, count)), q) in norms.iter_mut().zip(unstored).zip(q) {
+            if count > 0 {
+                *norm = norm.hypot(squares.rounded().abs().sqrt() * q);
+            }
+        }
+        norms
+    }
+}

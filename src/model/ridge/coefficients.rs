@@ -1,0 +1,162 @@
+//! Brings the coefficients, the intercepts and the residuals of a fit to their digits.
+
+use crate::auto::{Driver, Output};
+use crate::equations::residual_norms;
+use crate::kernel::means_of;
+use crate::model::options::Training;
+use crate::prelude::*;
+use crate::problem::{RealProblem, Targets};
+use crate::select::{Criterion, DensePath};
+use crate::spectral::STATISTIC_TOLERANCE;
+
+/// The entries of the rows of a sparse matrix, 8 MB, that are made dense for the sake of its residuals.
+const MAX_SPARSE_ROWS: usize = 1 << 20;
+/// One correction squares the error, so from this it reaches 12 digits.
+const CORRECTABLE: f64 = 1e-7;
+/// The relative error of a correction is that of x, times up to this for its direction.
+const DIRECTION_MARGIN: f64 = 1e3;
+
+/// The means of the columns of A and of y, if there is an intercept.
+pub(crate) struct Means {
+    pub a: Option<Vec<TripleDouble>>,
+    pub y: Option<Vec<TripleDouble>>,
+    /// The root mean square of `a`.
+    typical: f64,
+}
+
+impl Means {
+    pub fn new(training: &Training, a: Matrix<'_>, y: Matrix<'_>) -> Result<Self> {
+        let problem = training.problem(a);
+        RealProblem::Regression(problem).check_targets_shape(&y)?;
+        let of = |name, matrix| {
+            training.has_intercept.then(|| means_of(name, matrix, problem.weights)).transpose()
+        };
+        let (y, a) = (of("y", y)?, of("a", a)?);
+        let rounded: Array1<f64> = a.iter().flatten().map(|mean| mean.rounded()).collect();
+        Ok(Self { y, a, typical: norm(&rounded) / (rounded.len().max(1) as f64).sqrt() })
+    }
+
+    pub fn centre<'p>(
+        &'p self,
+        training: &'p Training,
+        a: Matrix<'p>,
+        y: Matrix<'p>,
+    ) -> Result<(RealProblem<'p>, Targets<'p>)> {
+        let problem = RealProblem::Regression(training.problem(a.centred(self.a.as_deref())));
+        Ok((problem, problem.targets(y.centred(self.y.as_deref()))?))
+    }
+
+    /// ȳ − μ·x, for the words of x.
+    fn intercept<'x>(&self, target: usize, words: impl IntoIterator<Item = ArrayView1<'x, f64>>) -> f64 {
+        let (Some(a), Some(y)) = (&self.a, &self.y) else { return 0.0 };
+        let terms = words.into_iter().flat_map(|x| a.iter().zip(x));
+        terms.fold(y[target], |rest, (&mean, &x)| rest - mean * x).rounded()
+    }
+}
+
+/// Coefficients, with a bound on the relative error of each column.
+pub(super) struct Coefficients<'m> {
+    means: &'m Means,
+    pub x: Array2<f64>,
+    /// What rounding x lost, where that was found.
+    remainder: Array2<f64>,
+    errors: Array1<f64>,
+    pub intercepts: Array1<f64>,
+    pub lambdas: Vec<f64>,
+}
+
+impl<'m> Coefficients<'m> {
+    pub fn new(means: &'m Means, x: Array2<f64>, errors: Array1<f64>, lambdas: Vec<f64>) -> Self {
+        let intercepts = x.axis_iter(Axis(1)).enumerate().map(|(k, x)| means.intercept(k, [x])).collect();
+        Self { means, remainder: Array2::zeros(x.dim()), x, errors, intercepts, lambdas }
+    }
+
+    /// Whether the means magnify the error of x, in the intercept, beyond the tolerance.
+    fn is_magnified(&self, k: usize, tolerance: f64) -> bool {
+        // Rounding errors do not line up with the means, so each counts for its share.
+        let (size, means) = (norm(&self.x.column(k)), self.means.typical);
+        means * self.errors[k] * size > tolerance * size.hypot(self.intercepts[k])
+    }
+
+    /// Refines all doubtful targets at once, which is far cheaper than a solve at each one's λ.
+    pub fn corrected(mut self, dense: &DensePath<'_>, y: &Targets<'_>) -> Self {
+        let tolerance = dense.driver.tolerance;
+        let is_doubtful = |&k: &usize| self.errors[k] > tolerance || self.is_magnified(k, tolerance);
+        let targets: Vec<_> =
+            (0..self.lambdas.len()).filter(is_doubtful).filter(|&k| self.errors[k] < CORRECTABLE).collect();
+        let Some(corrections) = dense.corrections(y, &self.x, &self.lambdas, &targets) else { return self };
+        for (&k, correction) in targets.iter().zip(corrections.columns()) {
+            let error = norm(&correction) / norm(&self.x.column(k)) * DIRECTION_MARGIN * self.errors[k];
+            if error < self.errors[k] {
+                self.intercepts[k] = self.means.intercept(k, [self.x.column(k), correction]);
+                self.x.column_mut(k).scaled_add(1.0, &correction);
+                self.errors[k] = error.max(1e-12 * self.errors[k]);
+            }
+        }
+        self
+    }
+
+    /// Solves again wherever x or the intercept misses the tolerance.
+    pub fn settled(mut self, driver: &Driver<'_>, y: &Targets<'_>) -> Result<Self> {
+        let (tolerance, count) = (driver.tolerance, self.lambdas.len());
+        let rough = (0..count).filter(|&k| self.errors[k] > tolerance).collect();
+        self.solve_again(driver, y, rough, Output::X)?;
+        let magnified = (0..count).filter(|&k| self.is_magnified(k, tolerance)).collect();
+        self.solve_again(driver, y, magnified, Output::Remainder)?;
+        Ok(self)
+    }
+
+    /// Those of the exact solution. Where the error of x would show in them, it is solved to twice the digits.
+    pub fn residual_norms(&mut self, driver: &Driver<'_>, y: &Targets<'_>) -> Result<Array1<f64>> {
+        let norms = driver.residual_norms(self.x.view(), y);
+        let noise = |k: usize| driver.tolerance * driver.design().product_terms(self.x.column(k));
+        let doubtful: Vec<usize> = (0..norms.len())
+            .filter(|&k| noise(k) > STATISTIC_TOLERANCE.max(driver.tolerance.sqrt() / 10.0) * norms[k])
+            .collect();
+        if doubtful.is_empty() {
+            return Ok(norms);
+        }
+        // With no more rows than columns the residual falls with λ, beyond what any x shows. The modes have it.
+        let problem = driver.problem;
+        if driver.design().is_short()
+            && (problem.a().is_dense() || problem.a().nrows() * problem.a().ncols() <= MAX_SPARSE_ROWS)
+            && let Ok(norms) = DensePath::with(problem, y, (&Criterion::gcv(), None), |dense| {
+                dense.residual_norms(y, &self.lambdas)
+            })
+        {
+            return Ok(norms);
+        }
+        self.solve_again(driver, y, doubtful, Output::Remainder)?;
+        let x = Zip::from(&self.x)
+            .and(&self.remainder)
+            .map_collect(|&x, &rest| TripleDouble::from(x) + rest.into());
+        Ok(residual_norms(&driver.design().problem, x.view(), y))
+    }
+
+    fn solve_again(
+        &mut self,
+        driver: &Driver<'_>,
+        y: &Targets<'_>,
+        targets: Vec<usize>,
+        wanted: Output,
+    ) -> Result<()> {
+        let is_shared = targets.len() > 1 && self.lambdas.iter().all(|&lambda| lambda == self.lambdas[0]);
+        let columns = if is_shared { vec![None] } else { targets.into_iter().map(Some).collect() };
+        let solve = |column: Option<usize>| {
+            let first = column.unwrap_or(0);
+            driver.solve(y, column, self.lambdas[first], wanted).map(|answer| (first, answer))
+        };
+        for solved in threads::map(columns, solve) {
+            let (first, answer) = solved?;
+            for (j, x) in answer.x.axis_iter(Axis(1)).enumerate() {
+                let remainder = answer.remainder.as_ref().map(|remainder| remainder.column(j));
+                self.intercepts[first + j] =
+                    self.means.intercept(first + j, [x].into_iter().chain(remainder));
+                self.errors[first + j] = answer.report.error_estimate;
+                self.x.column_mut(first + j).assign(&x);
+                remainder.inspect(|remainder| self.remainder.column_mut(first + j).assign(remainder));
+            }
+        }
+        Ok(())
+    }
+}

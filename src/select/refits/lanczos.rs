@@ -1,0 +1,169 @@
+//! The fits without each fold at every λ, from one run of Lanczos's method for each (Frommer and Maass 1999).
+//!
+//! For a positive diagonal penalty D, let Ã = √W·A·D^−½ on the other rows. A shift does not change the Krylov space of
+//! ÃᵀÃ and Ãᵀy. With its basis V and the tridiagonal T = VᵀÃᵀÃV, the iterate of conjugate gradients is
+//! V(T + λI)⁻¹βe₁. Only the images of V on the held-out rows are kept, which each product gives for nothing.
+
+use super::partition::Partition;
+use crate::kernel::Matvec;
+use crate::prelude::*;
+use crate::problem::Regression;
+
+/// The numbers that all runs may keep, which take 1 GB.
+const MAX_STORED: usize = 1 << 27;
+/// Beyond this many steps a fit by a factor is the better hope.
+const MAX_STEPS: usize = 1_000;
+/// The bound on the error of the predictions, relative to y.
+const TOLERANCE: f64 = 1e-6;
+/// The rounding of T, relative to its largest entry.
+const ROUNDING: f64 = 16.0 * ROUNDOFF;
+
+pub(super) struct FoldRuns<'a> {
+    rows: FoldMatrix<'a>,
+    /// For each fold, a run for each target.
+    runs: Vec<Vec<LanczosRun>>,
+    limit: usize,
+}
+
+struct FoldMatrix<'a> {
+    data: Matvec<'a>,
+    partition: &'a Partition,
+    /// D^−½.
+    stretch: Vec<f64>,
+    has_intercept: bool,
+    long: Vec<f64>,
+    short: Vec<f64>,
+}
+
+impl FoldMatrix<'_> {
+    /// Centres `long` on the rows with `weights`, adds its weighted held-out part to `held`, and leaves Ãᵀ times the
+    /// rest in `short`. Returns the squared norm of that rest.
+    fn back(&mut self, fold: usize, weights: &[f64], held: &mut Vec<f64>) -> f64 {
+        let mean = if self.has_intercept { dot(weights, &self.long) / aview1(weights).sum() } else { 0.0 };
+        held.extend(
+            self.partition.folds[fold]
+                .iter()
+                .map(|&i| (self.long[i] - mean) * self.partition.weights[i].sqrt()),
+        );
+        let mut squares = 0.0;
+        for (value, weight) in self.long.iter_mut().zip(weights) {
+            squares += weight * (*value - mean).powi(2);
+            *value = weight * (*value - mean);
+        }
+        self.data.multiply(true, &self.long, &mut self.short);
+        self.short.iter_mut().zip(&self.stretch).for_each(|(value, factor)| *value *= factor);
+        squares
+    }
+}
+
+#[derive(Default)]
+struct LanczosRun {
+    /// The weighted targets of the fold, and then the image of each vector there.
+    held: Vec<f64>,
+    /// The norm of the other targets.
+    size: f64,
+    /// The last two vectors of V.
+    vectors: [Vec<f64>; 2],
+    /// The diagonal of T, and β followed by its off-diagonal.
+    alphas: Vec<f64>,
+    betas: Vec<f64>,
+}
+
+impl LanczosRun {
+    fn push(&mut self, vector: &[f64]) {
+        let beta = norm(&aview1(vector));
+        self.vectors.swap(0, 1);
+        let factor = if beta.is_normal() { beta.recip() } else { 0.0 };
+        self.vectors[1].iter_mut().zip(vector).for_each(|(unit, value)| *unit = value * factor);
+        self.betas.push(beta);
+    }
+
+    fn step(&mut self, rows: &mut FoldMatrix<'_>, fold: usize, weights: &[f64]) {
+        let [before, last] = &self.vectors;
+        rows.short.iter_mut().zip(last).zip(&rows.stretch).for_each(|((x, z), factor)| *x = z * factor);
+        rows.data.multiply(false, &rows.short, &mut rows.long);
+        let (alpha, beta) = (rows.back(fold, weights, &mut self.held), self.betas[self.alphas.len()]);
+        rows.short
+            .iter_mut()
+            .zip(last)
+            .zip(before)
+            .for_each(|((next, last), before)| *next -= alpha * last + beta * before);
+        self.alphas.push(alpha);
+        self.push(&rows.short);
+    }
+
+    /// (T + λI)⁻¹βe₁, and the norm of the residual that it leaves.
+    fn solution(&self, lambda: f64) -> (Vec<f64>, f64) {
+        let (mut pivots, mut c, mut side) = (Vec::<f64>::new(), Vec::new(), self.betas[0]);
+        for (k, alpha) in self.alphas.iter().enumerate() {
+            let pivot = alpha + lambda - pivots.last().map_or(0.0, |last| self.betas[k].powi(2) / last);
+            c.push(side / pivot);
+            pivots.push(pivot);
+            side *= -self.betas[k + 1] / pivot;
+        }
+        (1..c.len()).rev().for_each(|k| c[k - 1] -= self.betas[k] * c[k] / pivots[k - 1]);
+        (c, side.abs())
+    }
+}
+
+impl<'a> FoldRuns<'a> {
+    /// `None` unless A is sparse and the penalty a positive diagonal.
+    pub fn new(problem: &Regression<'a>, y: Matrix<'_>, partition: &'a Partition) -> Option<Self> {
+        let (m, n, y) = (problem.a.nrows(), problem.a.ncols(), y.to_array());
+        let room = (MAX_STORED / y.ncols().max(1)).checked_sub(2 * n * partition.folds.len())?;
+        if !(problem.a.is_sparse() && problem.penalty.is_positive_diagonal() && problem.prior.is_none()) {
+            return None;
+        }
+        let mut rows = FoldMatrix {
+            data: Matvec::new(problem.a),
+            partition,
+            stretch: problem.penalty.log_diagonal(n).iter().map(|log| (-log).exp2()).collect(),
+            has_intercept: problem.a.means().is_some(),
+            long: vec![0.0; m],
+            short: vec![0.0; n],
+        };
+        let mut start = |fold: usize, y: ArrayView1<'_, f64>| {
+            let mut run = LanczosRun { vectors: [vec![0.0; n], vec![0.0; n]], ..LanczosRun::default() };
+            rows.long = y.to_vec();
+            run.size = rows.back(fold, &partition.without(fold).to_vec(), &mut run.held).sqrt();
+            run.push(&rows.short);
+            run
+        };
+        let runs = (0..partition.folds.len())
+            .map(|fold| y.columns().into_iter().map(|y| start(fold, y)).collect())
+            .collect();
+        Some(Self { rows, runs, limit: MAX_STEPS.min(room / m) })
+    }
+
+    /// The weighted squares of the errors on a `fold`, over all targets. `None` where the runs cannot vouch for them.
+    pub fn squared_errors(&mut self, fold: usize, lambda: f64) -> Option<f64> {
+        let (Self { rows, runs, limit }, mut sum) = (self, 0.0);
+        let weights = rows.partition.without(fold).to_vec();
+        for run in &mut runs[fold] {
+            let c = loop {
+                let ((c, residual), top) = (run.solution(lambda), max_abs(&aview1(&run.alphas)));
+                let is_ordinary = |size: f64| (MULTIPLIABLE.recip()..MULTIPLIABLE).contains(&size);
+                if !(is_ordinary(run.size)
+                    && is_ordinary(lambda)
+                    && ROUNDING * top <= TOLERANCE * lambda
+                    && residual.is_finite())
+                {
+                    return None;
+                }
+                // x errs by at most the residual over λ, and the fold's rows are like the others.
+                if residual == 0.0 || (top > 0.0 && top.sqrt() * residual <= TOLERANCE * lambda * run.size) {
+                    break c;
+                }
+                if run.alphas.len() >= *limit {
+                    return None;
+                }
+                run.step(rows, fold, &weights);
+            };
+            let mut lines = run.held.chunks_exact(rows.partition.folds[fold].len()).map(aview1);
+            let mut errors = lines.next()?.to_owned();
+            lines.zip(c).for_each(|(image, c)| errors.scaled_add(-c, &image));
+            sum += norm(&errors).powi(2);
+        }
+        Some(sum)
+    }
+}

@@ -1,0 +1,11 @@
+//! Cross-validation by its definition, with a fit to the rows outside each fold. It serves what no decomposition
+//! does: large sparse data, bounds, and likelihoods.
+
+mod lanczos;
+mod partition;
+mod search;
+mod squares;
+
+pub(crate) use self::partition::Partition;
+pub(crate) use self::search::{Effort, cross_validate};
+pub(crate) use self::squares::select_by_refits;

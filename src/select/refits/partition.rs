@@ -1,0 +1,31 @@
+//! The rows of each fold.
+
+use crate::prelude::*;
+use crate::problem::Regression;
+use crate::select::criterion::Criterion;
+
+pub(crate) struct Partition {
+    /// The real rows with weight in each fold.
+    pub folds: Vec<Vec<usize>>,
+    pub weights: Array1<f64>,
+}
+
+impl Partition {
+    pub fn new(problem: &Regression<'_>, criterion: &Criterion) -> Result<Self> {
+        let m = problem.a.nrows();
+        let weights = problem.weights.map_or_else(|| Array1::ones(m), |w| w.to_array().remove_axis(Axis(1)));
+        let live: Vec<usize> = (0..m).filter(|&i| weights[i] > 0.0).collect();
+        let folds = criterion.rule.folds(&live, m, problem.a.parts())?;
+        Ok(Self {
+            folds: folds.into_iter().map(|fold| fold.into_iter().map(|k| live[k]).collect()).collect(),
+            weights,
+        })
+    }
+
+    /// The weights of the other rows, and zeros.
+    pub fn without(&self, fold: usize) -> Array1<f64> {
+        let mut weights = self.weights.clone();
+        self.folds[fold].iter().for_each(|&i| weights[i] = 0.0);
+        weights
+    }
+}

@@ -1,0 +1,168 @@
+//! The search over λ where each score takes fits. It walks down from a large λ, so that each fit starts from its
+//! neighbour, and ends once the score has turned.
+
+use std::cell::RefCell;
+use std::f64::consts::LN_10;
+
+use super::partition::Partition;
+use crate::equations::WeightedRows;
+use crate::prelude::*;
+use crate::problem::Regression;
+use crate::select::criterion::Criterion;
+use crate::select::search::{self, ScoredLambda};
+use crate::solution::{Optimum, Selection};
+
+/// The walk goes at most this many decades beyond the λ that balance the columns. Differences of order k need
+/// 2k·log₁₀ n above them.
+const FARTHEST: [f64; 2] = [16.0, 30.0];
+/// A quick walk starts at most the first number of decades above the λ that balances a typical column. Until it is
+/// within the second, a rise only shows that a few long columns are noise.
+const ABOVE_TYPICAL: [f64; 2] = [4.0, 2.0];
+/// A full walk goes on for this many decades below the shortest column.
+const BELOW_LEAST: f64 = 2.0;
+/// The multiply-adds of one fit, a few milliseconds, up to which a full walk takes about a second.
+const CHEAP_FIT: f64 = 1e7;
+/// A sparse fit takes about this many for each entry.
+const SPARSE_PASSES: f64 = 100.0;
+
+/// How closely the curve is followed.
+#[derive(Clone, Copy)]
+pub(crate) struct Effort {
+    /// Whether the walk ends at the first rise.
+    is_quick: bool,
+    /// The step of the walk, and the one at which polishing ends, in ln λ.
+    step: f64,
+    resolution: f64,
+    /// Scores within this share of each other have reached their limit.
+    flat: f64,
+    /// What each fit is solved to.
+    pub tolerance: f64,
+}
+
+impl Effort {
+    const FULL: Self = Self {
+        is_quick: false,
+        step: LN_10 / 2.0,
+        resolution: search::TOLERANCE,
+        flat: 1e-9,
+        tolerance: 1e-10,
+    };
+    /// A score changes by about the square of a step near its minimum, so three digits place λ within a third.
+    const QUICK: Self = Self { is_quick: true, step: LN_10, resolution: 0.3, flat: 1e-3, tolerance: 1e-3 };
+    /// Where one run serves every λ above the least.
+    pub(super) const SHARED: Self =
+        Self { is_quick: true, step: LN_10 / 2.0, resolution: 1e-3, flat: 1e-5, tolerance: 1e-7 };
+
+    pub fn of(a: Matrix<'_>) -> Self {
+        let passes = if a.is_sparse() { SPARSE_PASSES } else { a.nrows().min(a.ncols()) as f64 };
+        if a.entries() as f64 * passes + (a.nrows() + a.ncols()) as f64 * SPARSE_PASSES <= CHEAP_FIT {
+            Self::FULL
+        } else {
+            Self::QUICK
+        }
+    }
+}
+
+/// The least, the median and the greatest ln λ at which a column's penalty equals its squared norm.
+fn balances(problem: &Regression<'_>) -> Result<Option<[f64; 3]>> {
+    let (data, penalty) =
+        (WeightedRows::of(problem)?.log_norms(&problem.a), problem.penalty.log_diagonal(problem.a.ncols()));
+    if !data.iter().all(|log| *log < f64::INFINITY) {
+        check::finite("a", &problem.a)?;
+    }
+    let mut logs: Vec<f64> =
+        data.iter().zip(penalty).map(|(data, penalty)| (data - penalty) * 4_f64.ln()).collect();
+    logs.retain(|log| log.is_finite());
+    logs.sort_unstable_by(f64::total_cmp);
+    Ok(logs.last().map(|&greatest| [logs[0], logs[logs.len() / 2], greatest]))
+}
+
+/// The scores so far.
+struct Curve<F> {
+    sums: F,
+    rows: f64,
+    points: Vec<(ScoredLambda, Vec<f64>)>,
+    failure: Option<Error>,
+}
+
+impl<F: FnMut(f64) -> Result<Vec<f64>>> Curve<F> {
+    /// ∞ where a fit fails.
+    fn at(&mut self, log: f64) -> &(ScoredLambda, Vec<f64>) {
+        let known = self.points.iter().position(|point| point.0.log == log);
+        let index = known.unwrap_or_else(|| {
+            let sums = if log.exp().is_normal() {
+                (self.sums)(log.exp())
+            } else {
+                Err(Error::out_of_range("λ does not fit an f64"))
+            };
+            let sums = sums.unwrap_or_else(|error| {
+                self.failure.get_or_insert(error);
+                vec![f64::INFINITY]
+            });
+            let score = Some(sums.iter().sum::<f64>() / self.rows).filter(|score| !score.is_nan());
+            self.points.push((ScoredLambda { log, score: score.unwrap_or(f64::INFINITY) }, sums));
+            self.points.len() - 1
+        });
+        &self.points[index]
+    }
+
+    /// Takes steps from `log` until a fit fails, or `ends(ln λ, is_flat, is_rising)`.
+    fn walk(&mut self, mut log: f64, (step, flat): (f64, f64), ends: impl Fn(f64, bool, bool) -> bool) {
+        let (mut last, mut is_flat) = (self.at(log).0.score, false);
+        let is_rising =
+            |curve: &Self, score: f64| curve.points.iter().any(|point| point.0.score * (1.0 + flat) < score);
+        while last.is_finite() && !ends(log, is_flat, is_rising(self, last)) {
+            log += step;
+            let score = self.at(log).0.score;
+            (is_flat, last) = ((score - last).abs() <= flat * last, score);
+        }
+    }
+}
+
+/// The λ with the least mean loss on the rows that are held out. `sums(λ)` gives the loss of each fold.
+pub(crate) fn cross_validate(
+    problem: &Regression<'_>,
+    (criterion, partition): (&Criterion, &Partition),
+    effort: Effort,
+    sums: impl FnMut(f64) -> Result<Vec<f64>>,
+) -> Result<Selection> {
+    let counts: Array1<f64> =
+        partition.folds.iter().map(|fold| (fold.len() / problem.a.parts()) as f64).collect();
+    let mut curve = Curve { sums, rows: counts.sum(), points: Vec::new(), failure: None };
+    match balances(problem)? {
+        None => drop(curve.at(0.0)),
+        Some([least, typical, greatest]) => {
+            let (start, turn) = match effort.is_quick {
+                true => {
+                    (greatest.min(typical + ABOVE_TYPICAL[0] * LN_10), typical + ABOVE_TYPICAL[1] * LN_10)
+                }
+                false => (greatest, least - BELOW_LEAST * LN_10),
+            };
+            curve.walk(start, (-effort.step, effort.flat), |log, is_flat, is_rising| {
+                (is_rising && log <= turn) || (is_flat && log < least) || log < least - FARTHEST[0] * LN_10
+            });
+            curve.walk(start, (effort.step, effort.flat), |log, is_flat, is_rising| {
+                (is_rising && effort.is_quick && !criterion.one_standard_error)
+                    || (is_flat && log > greatest)
+                    || log > greatest + FARTHEST[1] * LN_10
+            });
+        }
+    }
+    let mut grid: Vec<f64> = curve.points.iter().map(|point| point.0.log).collect();
+    grid.sort_by(f64::total_cmp);
+    let curve = RefCell::new(curve);
+    let score = |log: f64| curve.borrow_mut().at(log).0.score;
+    let found = search::minimize(&grid, 1, effort.resolution, |points| {
+        points.iter().map(|point| score(point.0)).collect()
+    });
+    let Some((mut best, mut optimum)) = found[0] else {
+        return Err(curve.into_inner().failure.unwrap_or_else(|| {
+            Error::out_of_range("the loss on the held-out rows is too large for an f64")
+        }));
+    };
+    if criterion.one_standard_error && optimum != Optimum::Flat {
+        let means = &aview1(&curve.borrow_mut().at(best.log).1) / &counts;
+        (best, optimum) = search::within_one_standard_error(best, &means, (&grid, effort.resolution), score);
+    }
+    Ok(Selection { lambda: best.log.exp(), score: best.score, optimum })
+}

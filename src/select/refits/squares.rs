@@ -1,0 +1,62 @@
+//! Cross-validation of least squares by refits.
+
+use super::lanczos::FoldRuns;
+use super::partition::Partition;
+use super::search::{Effort, cross_validate};
+use crate::auto::{Driver, Output, solve_bounded};
+use crate::equations::residual_norms;
+use crate::krylov::{Guess, IterativeOptions};
+use crate::prelude::*;
+use crate::problem::{RealProblem, Regression, Targets};
+use crate::select::criterion::Criterion;
+use crate::solution::Selection;
+use crate::spectral::inaccurate;
+
+/// One λ for all the columns of `y`, by a `criterion` that has folds.
+pub(crate) fn select_by_refits(
+    problem: Regression<'_>,
+    y: Matrix<'_>,
+    criterion: &Criterion,
+    bounds: Option<&[Array1<f64>; 2]>,
+) -> Result<Selection> {
+    let partition = Partition::new(&problem, criterion)?;
+    let mut runs = bounds.is_none().then(|| FoldRuns::new(&problem, y, &partition)).flatten();
+    let effort = if runs.is_some() { Effort::SHARED } else { Effort::of(problem.a) };
+    let guesses: Vec<Guess> = partition.folds.iter().map(|_| Guess::default()).collect();
+    let refit = |fold: usize, lambda: f64| {
+        let others = partition.without(fold).insert_axis(Axis(1));
+        let weights = Some(Matrix::vectors(others.view()));
+        let [a, y] = [problem.a, y].map(|matrix| matrix.centred(None).with_epsilon(f64::EPSILON));
+        let [a_means, y_means] = [a, y].map(|matrix| problem.a.means().map(|_| matrix.column_means(weights)));
+        let (fitted, y) = (
+            Regression { a: a.centred(a_means.as_deref()), weights, ..problem },
+            Targets::unchecked(y.centred(y_means.as_deref())),
+        );
+        let answer = match bounds {
+            Some(bounds) => {
+                let options = IterativeOptions { tolerance: Some(effort.tolerance), ..Default::default() };
+                solve_bounded(fitted, (bounds, &options), y.values, lambda)?
+            }
+            None => {
+                let mut driver =
+                    Driver::for_targets(RealProblem::Regression(fitted), &y, Some(effort.tolerance))?;
+                driver.guess = Some(&guesses[fold]);
+                driver.attempt(&y, lambda, Output::X).ok_or_else(|| inaccurate(lambda))?
+            }
+        };
+        let held = &partition.weights.view().insert_axis(Axis(1)) - &others;
+        let held = Regression { weights: Some(Matrix::vectors(held.view())), ..fitted };
+        Ok(residual_norms(&held, answer.into_extended().view(), &y).pow2().sum())
+    };
+    let sums = |lambda: f64| {
+        let of_fold = |fold| {
+            runs.as_mut()
+                .and_then(|runs| runs.squared_errors(fold, lambda))
+                .map_or_else(|| refit(fold, lambda), Ok)
+        };
+        let sums: Result<Vec<f64>> = (0..partition.folds.len()).map(of_fold).collect();
+        sums.map(|sums| sums.into_iter().map(|sum| sum / y.ncols().max(1) as f64).collect())
+    };
+    let select = || cross_validate(&problem, (criterion, &partition), effort, sums);
+    if problem.a.is_sparse() { threads::in_pool(select) } else { select() }
+}

@@ -1,0 +1,306 @@
+//! The modes of a wide problem with a diagonal penalty D, from the eigenvalues of K = √W·A·D⁺·Aᵀ·√W. A is not copied.
+//!
+//! The intercept and the columns that D leaves free span QR. The multipliers α are orthogonal to Q, and solve
+//! (K + λI)α + QRc = √W·y for the free coefficients c. The others are D⁺Aᵀ√W·α (Wahba 1990, §1.3).
+//!
+//! Forming K squares the condition number, so every figure comes with a bound, and the caller has a slower road.
+
+use ndarray::concatenate;
+
+use super::gsvd::{BACKWARD_ERROR, Gsvd, RoundingErrors};
+use crate::backend::{inverse_upper, matmul, matmul_serial};
+use crate::equations::WeightedRows;
+use crate::kernel::StackedRows;
+use crate::matrix::CACHED_ENTRIES;
+use crate::penalty::Form;
+use crate::prelude::*;
+use crate::problem::Regression;
+use crate::refine::entry_error;
+
+/// The squares of the means may be this many times those about them, and Q still centres K well enough.
+const MILD_MEANS: f64 = 16.0;
+/// The most that the free columns may magnify a rounding, by being nearly dependent.
+const MAX_MAGNIFICATION: f64 = 1e4;
+/// The roundings in a product with A, each relative to its Frobenius norm.
+const PRODUCT_ROUNDINGS: f64 = 4.0;
+/// λ is kept above this many times the rounding of K.
+const LEAST_SHIFT: f64 = 100.0;
+
+pub(crate) struct DualModes<'a> {
+    pub modes: Gsvd,
+    /// Centred only where Q cannot see to that.
+    a: Matrix<'a>,
+    /// The rows that have weight, and the roots of their weights.
+    live: Vec<usize>,
+    roots: Array2<f64>,
+    /// D⁺.
+    reciprocals: Array1<f64>,
+    free: FreeColumns,
+    /// QᵀK.
+    coupling: Array2<f64>,
+    /// The error of K in the 2-norm, and the root of its trace.
+    noise: f64,
+    size: f64,
+}
+
+struct FreeColumns {
+    places: Vec<usize>,
+    /// Q, with any intercept first.
+    basis: Array2<f64>,
+    /// The rows of R⁻¹ for the columns.
+    inverse: Array2<f64>,
+    /// About the condition number of those columns, once each has the norm 1.
+    magnification: f64,
+}
+
+impl FreeColumns {
+    fn new(
+        problem: &Regression<'_>,
+        places: Vec<usize>,
+        live: &[usize],
+        roots: &Array2<f64>,
+    ) -> Option<Self> {
+        let first = usize::from(problem.a.means().is_some());
+        let count = first + places.len();
+        let mut columns = (count < live.len()).then(|| Array2::ones((live.len(), count)))?;
+        for (k, &j) in places.iter().enumerate() {
+            columns
+                .column_mut(first + k)
+                .assign(&problem.a.columns(j..j + 1).to_array().column(0).select(Axis(0), live));
+        }
+        columns *= roots;
+        let sizes = column_norms(&columns);
+        let (mut basis, mut inverse) = (columns / &sizes, Array2::eye(count));
+        // The second round makes up for what the first leaves of orthogonality.
+        for _ in 0..2 {
+            let turn = max_abs(&basis)
+                .is_finite()
+                .then(|| inverse_upper(problem.backend.triangle(basis.clone(), count, false).view()))?;
+            (basis, inverse) = (matmul(basis.view(), turn.view()), matmul(inverse.view(), turn.view()));
+        }
+        let magnification = worst(max_abs(&inverse), 1.0);
+        let inverse = (inverse / sizes.insert_axis(Axis(1))).slice_move(s![first.., ..]);
+        (magnification <= MAX_MAGNIFICATION).then_some(Self { places, basis, inverse, magnification })
+    }
+}
+
+fn is_ordinary(size: f64) -> bool {
+    (MULTIPLIABLE.recip()..MULTIPLIABLE).contains(&size)
+}
+
+impl<'a> DualModes<'a> {
+    /// `None` for any other penalty, for complex data or a prior, and for numbers that are not finite or would
+    /// need scaling.
+    pub fn new(problem: Regression<'a>) -> Option<Self> {
+        let (m, n) = (problem.a.nrows(), problem.a.ncols());
+        let diagonal = match problem.penalty {
+            _ if problem.a.parts() > 1 || problem.prior.is_some() => return None,
+            Form::Identity => Array1::ones(n),
+            Form::Diagonal(d) => d.to_array().remove_axis(Axis(1)),
+            _ => return None,
+        };
+        let rows = WeightedRows::of(&problem).ok()?;
+        let (live, roots) = rows.live(0..m);
+        let roots = (Array1::from(roots) * power_of_two(rows.exponent())).insert_axis(Axis(1));
+        if !roots.iter().chain(&diagonal).all(|&entry| entry == 0.0 || is_ordinary(entry)) {
+            return None;
+        }
+        let free =
+            FreeColumns::new(&problem, (0..n).filter(|&j| diagonal[j] == 0.0).collect(), &live, &roots)?;
+        let reciprocals = diagonal.mapv(|entry| if entry == 0.0 { 0.0 } else { entry.recip() });
+        let squares = |row: Matrix<'_>| row.to_array().row(0).pow2().dot(&reciprocals);
+        let first = problem.a.rows(live[0]..live[0] + 1);
+        let is_mild = squares(first.centred(None)) <= MILD_MEANS * squares(first);
+        let a = if is_mild { problem.a.centred(None) } else { problem.a };
+
+        let factors = |columns: std::ops::Range<usize>| reciprocals.slice(s![columns]).sqrt().to_vec();
+        let row_scale = (!matches!(problem.penalty, Form::Identity)).then_some(&factors as _);
+        let mut kernel = StackedRows { matrix: a.t(), column_scale: None, targets: None, row_scale }
+            .gram_without_tiny()
+            .matrix;
+        if !max_abs(&kernel).is_finite() {
+            return None;
+        }
+        if problem.weights.is_some() {
+            kernel = kernel.select(Axis(0), &live).select(Axis(1), &live) * &roots * roots.t();
+        }
+        let trace = Some(kernel.diag().sum()).filter(|&trace| is_ordinary(trace))?;
+        // (I − QQᵀ)K(I − QQᵀ) − s·QQᵀ, whose first eigenvectors are then those in Q.
+        let (q, count) = (&free.basis, free.basis.ncols());
+        let coupling = matmul(q.t(), kernel.view());
+        let inner =
+            matmul(coupling.view(), q.view()) - Array2::<f64>::eye(count) * (trace / live.len() as f64);
+        let half = matmul(q.view(), (&coupling - matmul(inner.view(), q.t()) / 2.0).view());
+        Zip::from(&mut kernel).and(&half).and(half.t()).for_each(|entry, left, right| *entry -= left + right);
+        let pairs = problem.backend.eigh(kernel).ok()?;
+        let (values, vectors) = (pairs.values.slice(s![count..;-1]), pairs.vectors.slice(s![.., count..;-1]));
+        // The eigensolver errs by a share of the largest value. Q's rounding lets through a share of what it removes.
+        let top = max_abs(&values).max(trace / live.len() as f64);
+        let noise =
+            (entry_error(live.len()) * top + 8.0 * ROUNDOFF * (top * trace).sqrt()) * free.magnification;
+        let with_free = |filler: f64, others: Array1<f64>| {
+            concatenate![Axis(0), Array1::from_elem(free.places.len(), filler), others]
+        };
+        let total = free.places.len() + values.len();
+        let modes = Gsvd {
+            floor: if values.iter().all(|&value| value > LEAST_SHIFT * noise) {
+                0.0
+            } else {
+                LEAST_SHIFT * noise
+            },
+            errors: RoundingErrors {
+                data: Array1::from_elem(total, BACKWARD_ERROR * free.magnification),
+                values: with_free(0.0, Array1::from_elem(values.len(), noise)),
+                penalty: Array1::zeros(total),
+                null_terms: 0.0,
+            },
+            values: with_free(f64::INFINITY, values.mapv(|value| if value > noise { value } else { 0.0 })),
+            exponent: 0,
+            left: concatenate![Axis(1), q.slice(s![.., count - free.places.len()..]), vectors],
+            right: Array2::zeros((0, total)),
+            seen: None,
+            sizes: None,
+            stretch: None,
+        };
+        Some(Self { modes, a, live, roots, reciprocals, free, coupling, noise, size: trace.sqrt() })
+    }
+
+    /// √W·`y`, on the rows that have weight.
+    pub fn weighted(&self, y: &Array2<f64>) -> Array2<f64> {
+        y.select(Axis(0), &self.live) * &self.roots
+    }
+
+    /// Runs of columns for the threads, and the width of a block that stays in cache.
+    fn runs(&self, vectors: usize) -> (Vec<std::ops::Range<usize>>, usize) {
+        let (m, n) = (self.a.nrows(), self.a.ncols());
+        let width = if self.a.direct().is_some() {
+            16 * CACHED_ENTRIES / vectors.max(1)
+        } else {
+            4 * CACHED_ENTRIES / m
+        };
+        (threads::split(n, 8, threads::count(m as f64 * n as f64 * (4 + vectors) as f64)), width.max(64))
+    }
+
+    /// α and x for the weighted right-hand sides `b`, each with its own λ.
+    fn step(&self, b: &Array2<f64>, lambdas: &[f64]) -> (Array2<f64>, Array2<f64>) {
+        let first = self.free.places.len();
+        let (u, values) = (self.modes.left.slice(s![.., first..]), self.modes.values.slice(s![first..]));
+        let mut along = matmul(u.t(), b.view());
+        along.indexed_iter_mut().for_each(|((j, k), entry)| *entry /= values[j] + lambdas[k]);
+        let alpha = matmul(u, along.view());
+        let mut spread = Array2::zeros((self.a.nrows(), b.ncols()));
+        self.live
+            .iter()
+            .zip((&alpha * &self.roots).rows())
+            .for_each(|(&i, row)| spread.row_mut(i).assign(&row));
+        let (mut x, (runs, width)) = (Array2::zeros((self.a.ncols(), b.ncols())), self.runs(b.ncols()));
+        let parts = x.axis_chunks_iter_mut(Axis(0), runs[0].len()).zip(runs).collect();
+        threads::map(parts, |(mut x, run): (ArrayViewMut2<'_, f64>, std::ops::Range<usize>)| {
+            let mut scratch = Vec::new();
+            for (mut x, columns) in x.axis_chunks_iter_mut(Axis(0), width).zip(threads::blocks(run, width)) {
+                let product = matmul_serial(spread.t(), self.a.columns(columns.clone()).read(&mut scratch));
+                let factors = self.reciprocals.slice(s![columns, ndarray::NewAxis]);
+                Zip::from(&mut x)
+                    .and(product.t())
+                    .and_broadcast(factors)
+                    .for_each(|x, sum, factor| *x = sum * factor);
+            }
+        });
+        let rest = matmul(self.free.basis.t(), b.view()) - matmul(self.coupling.view(), alpha.view());
+        let of_free = matmul(self.free.inverse.view(), rest.view());
+        self.free.places.iter().zip(of_free.rows()).for_each(|(&j, row)| x.row_mut(j).assign(&row));
+        (alpha, x)
+    }
+
+    /// √W·A·`x`.
+    fn fitted(&self, x: &Array2<f64>) -> Array2<f64> {
+        let (runs, width) = self.runs(x.ncols());
+        let zeros = || Array2::<f64>::zeros((self.a.nrows(), x.ncols()).f());
+        let parts = threads::map(runs, |run| {
+            let mut scratch = Vec::new();
+            threads::blocks(run, width).fold(zeros(), |sum, columns| {
+                sum + matmul_serial(
+                    self.a.columns(columns.clone()).read(&mut scratch),
+                    x.slice(s![columns, ..]),
+                )
+            })
+        });
+        self.weighted(&parts.into_iter().fold(zeros(), |sum, part| sum + part))
+    }
+
+    /// The most that x moves when the equations for α change by a vector of norm `change`, and √D·x by `rounding`.
+    fn moved(&self, lambda: f64, change: f64, rounding: f64) -> f64 {
+        let values = self.modes.values.slice(s![self.free.places.len()..]);
+        let gain = values.fold(0.0, |top, value| {
+            worst(top, (value + self.noise).sqrt() / (value + lambda - self.noise).max(0.0))
+        });
+        let (of_z, rows) = (gain * change + rounding, self.free.basis.ncols() - self.free.places.len()..);
+        // The free coefficients make up for both.
+        let reach = matmul(self.coupling.slice(s![rows.clone(), ..]), self.free.basis.slice(s![.., rows]))
+            .diag()
+            .sum()
+            .abs()
+            .sqrt();
+        of_z * max_abs(&self.reciprocals).sqrt() + norm(&self.free.inverse) * (change + reach * of_z)
+    }
+
+    /// x for each column of `y` at its own λ, and a bound on its relative error. Where that misses `tolerance`, one
+    /// step of refinement with products by A takes it from about ε·κ² to ε·κ.
+    pub fn solve(&self, y: Matrix<'_>, lambdas: &[f64], tolerance: f64) -> (Array2<f64>, Array1<f64>) {
+        let b = self.weighted(&y.to_array());
+        let (alpha, mut x) = self.step(&b, lambdas);
+        let (of_b, of_alpha, product) =
+            (column_norms(&b), column_norms(&alpha), PRODUCT_ROUNDINGS * ROUNDOFF * self.size);
+        let of_x = row_major_norms(&x, |_| 1.0);
+        let errors = |change: &dyn Fn(usize) -> f64| {
+            Array1::from_shape_fn(lambdas.len(), |k| {
+                let change = change(k) + BACKWARD_ERROR * self.free.magnification * of_b[k];
+                let error = self.moved(lambdas[k], change, product * of_alpha[k]);
+                if of_b[k] == 0.0 || (is_ordinary(of_b[k]) && is_ordinary(of_x[k])) {
+                    relative_error(error, of_x[k] - error)
+                } else {
+                    f64::INFINITY
+                }
+            })
+        };
+        let first = errors(&|k| self.noise * of_alpha[k]);
+        if max_abs(&first) <= tolerance {
+            return (x, first);
+        }
+        // With A as it is read, the free columns bring their own rounding.
+        let sizes: Vec<f64> = self
+            .free
+            .places
+            .iter()
+            .map(|&j| norm(&self.weighted(&self.a.columns(j..j + 1).to_array())))
+            .collect();
+        let of_z =
+            row_major_norms(
+                &x,
+                |j| if self.reciprocals[j] > 0.0 { self.reciprocals[j].recip() } else { 0.0 },
+            );
+        let of_free = scaled_norms(&aview1(&sizes), &x.select(Axis(0), &self.free.places));
+        let rounding = |k: usize| product * of_z[k] + PRODUCT_ROUNDINGS * ROUNDOFF * of_free[k];
+        if errors(&rounding)
+            .iter()
+            .zip(&first)
+            .all(|(&floor, &first)| floor > tolerance || first <= tolerance)
+        {
+            return (x, first);
+        }
+        let (correction, change) = self.step(&(b - self.fitted(&x) - &alpha * &aview1(lambdas)), lambdas);
+        x += &change;
+        let of_correction = column_norms(&correction);
+        (x, errors(&|k| rounding(k) + self.noise * of_correction[k]))
+    }
+}
+
+/// The roots of Σⱼ `weight(j)`·xⱼₖ².
+fn row_major_norms(x: &Array2<f64>, weight: impl Fn(usize) -> f64) -> Array1<f64> {
+    let mut squares = vec![0.0; x.ncols()];
+    for (j, row) in x.as_slice().expect("the layout is standard").chunks(x.ncols().max(1)).enumerate() {
+        let weight = weight(j);
+        squares.iter_mut().zip(row).for_each(|(sum, x)| *sum += weight * x * x);
+    }
+    Array1::from(squares).sqrt()
+}
