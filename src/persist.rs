@@ -109,10 +109,12 @@ impl Saved {
     }
 
     fn digest(&self) -> u32 {
-        fingerprint(self.tables.iter().flat_map(|(name, table)| {
+        // Format 1 left its version out.
+        let version = Some(u64::from(self.version.0)).filter(|&version| version > 1);
+        fingerprint(version.into_iter().chain(self.tables.iter().flat_map(|(name, table)| {
             let head = name.bytes().map(u64::from).chain([table.rows as u64, table.columns as u64]);
             head.chain(table.bits.iter().map(|bits| bits.cast_unsigned()))
-        }))
+        })))
     }
 
     pub fn opened(self, kind: &str) -> Result<Self> {

@@ -6,8 +6,8 @@ use std::ops::ControlFlow;
 use ndarray::linalg::general_mat_vec_mul;
 use ndarray::{Array1, Array2, ShapeBuilder, s};
 use ndarray_tikhonov::{
-    Accumulator, Criterion, FnOperator, LeastSquares, Lsmr, Operand, Progress, Qr, Ridge, Smoother, Solver,
-    Spline, tikhonov_solve,
+    Accumulator, Criterion, FnOperator, LeastSquares, Lsmr, Operand, Penalty, Progress, Qr, Ridge, Smoother,
+    Solver, Spline, tikhonov_solve,
 };
 use peak_alloc::PeakAlloc;
 
@@ -25,6 +25,7 @@ fn extra_bytes<R>(job: impl FnOnce() -> ndarray_tikhonov::Result<R> + Send) -> u
 fn memory() {
     rayon::ThreadPoolBuilder::new().num_threads(2).build_global().unwrap();
     a_is_never_copied();
+    wide_models_need_no_copy_without_statistics();
     a_solve_needs_no_more_for_more_rows();
     a_stream_needs_no_more_for_more_rows();
     a_smoother_needs_under_100_bytes_a_point();
@@ -45,6 +46,7 @@ fn memory() {
     {
         lsmr_allocates_nothing_in_its_loop((&sprs::CsMat::csr_from_dense(a.view(), 0.0)).into());
         smoothing_takes_linear_memory();
+        sparse_models_take_linear_memory();
     }
 }
 
@@ -97,9 +99,7 @@ fn lsmr_allocates_nothing_in_its_loop(a: Operand<f64>) {
 fn smoothing_takes_linear_memory() {
     for n in [100_000, 1_000_000] {
         let (a, y) = (sprs::CsMat::<f64>::eye(n), Array1::linspace(0.0_f64, 1e3, n).sin());
-        let used = extra_bytes(|| {
-            LeastSquares::new(&a).penalty(ndarray_tikhonov::Penalty::difference(2)).solve(&y, 1e4)
-        });
+        let used = extra_bytes(|| LeastSquares::new(&a).penalty(Penalty::difference(2)).solve(&y, 1e4));
         assert!(used < 600 * n, "{used} for {n} points");
     }
 }
@@ -139,4 +139,35 @@ fn a_smoother_needs_under_100_bytes_a_point() {
     let bytes = [extra_bytes(smoother), extra_bytes(spline)].map(|bytes| bytes / t.len());
     println!("bytes a point: {bytes:?}");
     assert!(bytes.iter().all(|&bytes| bytes <= 100));
+}
+
+fn wide_models_need_no_copy_without_statistics() {
+    let (m, n) = (200, 40_000);
+    let a = Array2::from_shape_fn((m, n), |(i, j)| (((i + 1) * (j + 1) * (i + j)) as f64).sin());
+    let (y, free) =
+        (a.slice(s![.., ..4_000]).sum_axis(ndarray::Axis(1)), Array1::from_shape_fn(n, |j| f64::from(j > 0)));
+    for penalty in [Penalty::identity(), Penalty::diagonal(&free)] {
+        for model in [Ridge::tuned(Criterion::leave_one_out()), Ridge::new(1e3)] {
+            let model = model.penalty(penalty.clone());
+            let [kept, bare] = [true, false].map(|statistics| {
+                extra_bytes(|| model.clone().statistics(statistics).fit(&a, &y)) as f64 / (8 * m * n) as f64
+            });
+            assert!(kept < 1.3 && bare < 0.3, "{kept} and {bare} of A");
+        }
+    }
+}
+
+#[cfg(feature = "sparse")]
+fn sparse_models_take_linear_memory() {
+    let (n, length) = (20_000, 10);
+    let mut entries = sprs::TriMat::new((n, n));
+    (0..n * length).for_each(|k| entries.add_triplet(k / length, k * k % 1_000_003 % n, (k as f64).sin()));
+    let (a, identity) = (entries.to_csr::<usize>(), sprs::CsMat::<f64>::eye(n));
+    let y = Array1::from_shape_fn(n, |i| f64::from(i * i % 7 < 2));
+    let used = [
+        extra_bytes(|| Ridge::new(1.0).penalty(Penalty::norm_of(&identity)).standardize(true).fit(&a, &y)),
+        extra_bytes(|| Ridge::tuned(Criterion::k_fold(5)).fit(&a, &y)),
+        extra_bytes(|| ndarray_tikhonov::Glm::new(ndarray_tikhonov::Family::Binomial, 1.0).fit(&a, &y)),
+    ];
+    assert!(used.iter().all(|&bytes| bytes < 100 * a.nnz()), "{used:?}");
 }

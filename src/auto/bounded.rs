@@ -66,10 +66,8 @@ pub(crate) fn solve_bounded(
             Ok(answer) => real.has_operator() || answer.report.error_estimate <= aim,
             Err(error) => error.kind() == ErrorKind::Other,
         };
-        if is_final
-            || (n > AFFORDABLE_ORDER
-                && ((answer.is_ok() && !problem.a.is_dense()) || check::order("a", n, 1).is_err()))
-        {
+        let is_last = n > AFFORDABLE_ORDER && (answer.is_ok() || check::order("a", n, 1).is_err());
+        if is_final || (is_last && (real.has_operator() || problem.a.is_sparse())) {
             return answer;
         }
         iterated = Some(answer);

@@ -34,7 +34,7 @@ pub(crate) enum Algorithm {
     DualModes,
     /// The generalised SVD of a wide matrix and a diagonal or banded penalty.
     WideModes,
-    /// The eigenvalues of a Gram matrix that is clearly singular.
+    /// Cholesky's method with pivoting, for a Gram matrix that is clearly singular.
     Pseudoinverse,
     /// Only where rounding analysis vouches for the factor, since QR then costs less than slow refinement.
     TrustedCholesky,
@@ -164,7 +164,11 @@ pub(crate) fn choose(
         (wide && lambda > 0.0, WideModes, "the standard form needs no matrix of order n"),
         (iterates && sparse, BriefIteration, "a few products cost less than the Gram matrix"),
         ((iterates && sparse) || request == Request::ThinFactor, ThinCholesky, "the factor stays sparse"),
-        ((iterates && (sparse || lambda > 0.0)) || only_iterates, Iteration, "the factor would fill in"),
+        (
+            (iterates && (sparse || (lambda > 0.0 && !is_diagonal))) || only_iterates,
+            Iteration,
+            "the factor would fill in",
+        ),
     ];
     let filled =
         [(sparse && (is_auto || named.is_some()), SparseCholesky, "a sparse factor is all that is left")];

@@ -5,6 +5,7 @@
 //! each meet at most w rows of R, so the work is O(w²) a row.
 
 use super::factors::MatrixFactor;
+use crate::kernel::substitute_banded;
 use crate::matrix::Csr;
 use crate::prelude::*;
 
@@ -102,29 +103,13 @@ impl BandedTriangle {
         self.rows.iter().all(|entry| entry.is_finite()).then_some(self)
     }
 
-    /// R⁻¹·`vectors`, or with `is_transposed` R⁻ᵀ·`vectors`. All of them take each step together.
+    /// R⁻¹·`vectors`, or with `is_transposed` R⁻ᵀ·`vectors`.
     pub fn solved(&self, vectors: Array2<f64>, is_transposed: bool) -> Array2<f64> {
         let mut vectors =
             if vectors.is_standard_layout() { vectors } else { vectors.as_standard_layout().into_owned() };
-        let (n, count) = vectors.dim();
+        let count = vectors.ncols();
         let entries = vectors.as_slice_mut().expect("the layout is standard");
-        for step in 0..if count == 0 { 0 } else { n } {
-            let j = if is_transposed { step } else { n - 1 - step };
-            let (row, (own, later)) =
-                (&self.rows[j * self.width..][..self.width], entries[j * count..].split_at_mut(count));
-            let others = later.chunks_exact_mut(count).zip(&row[1..]);
-            if is_transposed {
-                own.iter_mut().for_each(|x| *x *= row[0]);
-                others.for_each(|(other, entry)| {
-                    other.iter_mut().zip(&*own).for_each(|(other, x)| *other -= entry * x)
-                });
-            } else {
-                others.for_each(|(other, entry)| {
-                    own.iter_mut().zip(&*other).for_each(|(x, other)| *x -= entry * other)
-                });
-                own.iter_mut().for_each(|x| *x *= row[0]);
-            }
-        }
+        substitute_banded((&self.rows, self.width), (entries, count), is_transposed);
         vectors
     }
 }

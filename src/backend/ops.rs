@@ -1,6 +1,7 @@
 //! Products and triangular solves, which both backends take from faer.
 
 use faer::dyn_stack::{MemBuffer, MemStack};
+use faer::linalg::cholesky::llt_pivoting::factor as semidefinite;
 use faer::linalg::qr::col_pivoting::factor as pivoted;
 use faer::linalg::{triangular_inverse, triangular_solve};
 use faer::{Accum, Mat, MatMut, MatRef, Par};
@@ -100,6 +101,27 @@ pub(crate) fn pivot_order(mut a: Array2<f64>) -> Vec<usize> {
         Default::default(),
     );
     order
+}
+
+/// For a semidefinite matrix that is not zero: an order of the unknowns, and the first rows of R with RᵀR equal to it in
+/// that order. They end before a pivot whose square is at most `threshold`.
+pub(crate) fn pivoted_cholesky(a: Array2<f64>, threshold: f64) -> Option<(Vec<usize>, Array2<f64>)> {
+    let (n, mut a) = (a.nrows(), column_major(a));
+    let (mut order, mut inverse, par) =
+        (vec![0; n], vec![0; n], parallelism(a.len() as f64 * n as f64 / 6.0));
+    let mut buffer =
+        MemBuffer::new(semidefinite::cholesky_in_place_scratch::<usize, f64>(n, par, Default::default()));
+    let stack = MemStack::new(&mut buffer);
+    let factored = semidefinite::cholesky_in_place(
+        view_mut(a.view_mut()),
+        &mut order,
+        &mut inverse,
+        par,
+        stack,
+        Default::default(),
+    );
+    let rank = (0..factored.ok()?.0.rank).take_while(|&j| a[(j, j)].powi(2) > threshold).count();
+    Some((order, clear_lower(a.slice(s![.., ..rank]).t().to_owned())))
 }
 
 /// `top` over `bottom`, column-major.

@@ -105,10 +105,10 @@ impl<'a> NormalMatrix<'a> {
 }
 
 /// Solves for the kept unknowns, and leaves the others alone.
-struct Restricted {
-    inverse: Triangular,
-    kept: Vec<usize>,
-    fixed: Vec<usize>,
+pub(super) struct Restricted {
+    pub inverse: Triangular,
+    pub kept: Vec<usize>,
+    pub fixed: Vec<usize>,
 }
 
 impl MatrixFactor for Restricted {

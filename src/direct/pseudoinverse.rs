@@ -1,4 +1,4 @@
-//! Least squares of least norm at λ = 0, from the eigenvalues of the Gram matrix H, where a wide gap parts its null
+//! Least squares of least norm at λ = 0, from a pivoted Cholesky factor of the Gram matrix H, where a wide gap parts its null
 //! space from the rest.
 //!
 //! The computed range of H is tilted by an angle e, the rounding of H over its least eigenvalue. Refinement starts
@@ -8,16 +8,19 @@
 use std::sync::Arc;
 
 use super::attempt::Factored;
-use crate::backend::{Diagonalized, RANK_THRESHOLD, matmul};
+use super::minimum_norm::Restricted;
+use crate::backend::{MatrixFactor, RANK_THRESHOLD, Triangular, matmul, pivoted_cholesky, solve_upper};
 use crate::equations::{Equations, NormalEquations, NormalMatrix, NormalRhs, TARGET_EXPONENT};
 use crate::kernel::{Precision, ScaledMatrix};
 use crate::prelude::*;
 use crate::problem::Targets;
-use crate::refine::{DirectSolution, DirectSolver, ErrorModel, NormalSolver, entry_error, refine};
+use crate::refine::{
+    DirectSolution, DirectSolver, ErrorModel, NormalSolver, entry_error, inverse_norm, refine,
+};
 use crate::solution::Method;
 
-/// The largest e, whose square leaves a hundredth of the tolerance.
-const MAX_TILT: f64 = 1e-7;
+/// The largest e, whose square leaves a tenth of the tolerance.
+const MAX_TILT: f64 = 3e-7;
 /// The rank is that of columns of equal size. Within this spread, a gap in H is also one for those.
 const EVEN_COLUMNS: f64 = 1e3;
 /// Random null vectors that stand for all of them, and the accuracy that they are refined to.
@@ -28,7 +31,33 @@ const NULL_ROW: f64 = 1e-13;
 
 struct Pseudoinverse<'a> {
     solver: NormalSolver<'a>,
-    null_space: Array2<f64>,
+    null_space: Arc<NullBasis>,
+}
+
+/// N = [−R₁⁻¹R₂; I] for the rows [R₁ R₂] of the factor, and the triangle of NᵀN. Pivoting keeps that well conditioned.
+struct NullBasis {
+    vectors: Array2<f64>,
+    metric: Triangular,
+}
+
+impl NullBasis {
+    /// The orthogonal projection of `vectors` on it.
+    fn part(&self, vectors: &Array2<f64>) -> Array2<f64> {
+        let mut along = matmul(self.vectors.t(), vectors.view());
+        self.metric.apply(&mut along);
+        matmul(self.vectors.view(), along.view())
+    }
+}
+
+/// H⁺ = (I − Π)·H⁻·(I − Π), for the projection Π on the null space and any generalised inverse H⁻.
+struct ProjectedInverse(Restricted, Arc<NullBasis>);
+
+impl MatrixFactor for ProjectedInverse {
+    fn apply(&self, vectors: &mut Array2<f64>) {
+        *vectors -= &self.1.part(vectors);
+        self.0.apply(vectors);
+        *vectors -= &self.1.part(vectors);
+    }
 }
 
 /// For a `normal` matrix that is scaled uniformly. `None` unless it has such a gap.
@@ -37,20 +66,33 @@ pub(crate) fn of_normal(normal: NormalMatrix<'_>) -> Option<Factored<'_>> {
     if sizes.iter().any(|&size| size > 0.0 && size * EVEN_COLUMNS < max_abs(&sizes)) {
         return None;
     }
-    let (one_norm, is_live) = (one_norm(&gram), sizes.mapv(|size| f64::from(size > 0.0)));
-    let (pairs, noise) = (normal.backend().eigh(gram).ok()?, entry_error(normal.order()) * one_norm);
-    let nullity = pairs.values.iter().take_while(|&&value| value <= noise).count();
-    if nullity == 0 || noise > MAX_TILT * pairs.values.get(nullity)? {
+    let (n, one_norm) = (sizes.len(), one_norm(&gram));
+    // The mean of the eigenvalues, each weighted by itself, is at most the largest.
+    let largest = Some(norm(&gram) / norm(&sizes) / max_abs(&sizes)).filter(|size| size.is_finite())?;
+    // Any pivot that leaves a wide gap is above this.
+    let (order, rows) = pivoted_cholesky(gram, entry_error(n) * one_norm / MAX_TILT)?;
+    let ((kept, fixed), (triangle, rest)) =
+        (order.split_at(rows.nrows()), rows.view().split_at(Axis(1), rows.nrows()));
+    let (mut combinations, mut vectors) = (-&rest, Array2::zeros((n, fixed.len())));
+    solve_upper(triangle, combinations.view_mut());
+    kept.iter().zip(combinations.rows()).for_each(|(&j, row)| vectors.row_mut(j).assign(&row));
+    fixed.iter().enumerate().for_each(|(k, &j)| vectors[(j, k)] = 1.0);
+    let metric = matmul(combinations.t(), combinations.view()) + Array2::<f64>::eye(fixed.len());
+    let null_space =
+        Arc::new(NullBasis { vectors, metric: Triangular(normal.backend().cholesky(metric).ok()?) });
+    let basic =
+        Restricted { inverse: Triangular(triangle.to_owned()), kept: kept.to_vec(), fixed: fixed.to_vec() };
+    // N errs by the rounding of H over the least eigenvalue of the columns that are kept.
+    let of_kept = entry_error(n) * one_norm * inverse_norm(&basic, n);
+    let mut solver = normal
+        .with_inverse(Box::new(ProjectedInverse(basic, Arc::clone(&null_space))), ErrorModel::Gram(one_norm));
+    solver.inverse.contraction = solver.inverse.contraction.max(of_kept);
+    if fixed.is_empty() || kept.is_empty() || solver.inverse.contraction > MAX_TILT {
         return None;
     }
-    let (null_space, range) = pairs.vectors.view().split_at(Axis(1), nullity);
-    let inverse =
-        Diagonalized::symmetric(Arc::new(range.to_owned()), pairs.values.slice(s![nullity..]).to_owned());
-    let solver = normal.with_inverse(Box::new(inverse.between(is_live.clone())), ErrorModel::Gram(one_norm));
-    let found = Pseudoinverse { solver, null_space: &null_space * &is_live.view().insert_axis(Axis(1)) };
-    // A probe holds about 1/√k of each of k null vectors.
-    let count = nullity as f64 - (is_live.len() as f64 - is_live.sum());
-    let largest = max_abs(&pairs.values).sqrt() / max_abs(&sizes);
+    // A probe holds about 1/√k of each of k null vectors. Columns of zeros need none.
+    let (found, count) =
+        (Pseudoinverse { solver, null_space }, fixed.iter().filter(|&&j| sizes[j] > 0.0).count() as f64);
     (count == 0.0 || found.is_null(RANK_THRESHOLD * largest / count.sqrt()))
         .then(|| Factored::new(found, Method::Svd))
 }
@@ -58,8 +100,7 @@ pub(crate) fn of_normal(normal: NormalMatrix<'_>) -> Option<Factored<'_>> {
 impl Pseudoinverse<'_> {
     /// The null vector next to each of `vectors`.
     fn null_part(&self, vectors: &Array2<f64>) -> (Extended, f64) {
-        let along = matmul(self.null_space.t(), vectors.view());
-        let mut part = matmul(self.null_space.view(), along.view()).mapv(TripleDouble::from);
+        let mut part = self.null_space.part(vectors).mapv(TripleDouble::from);
         let equations = NormalEquations::homogeneous(&self.solver.normal, vectors.ncols());
         let error = refine(&equations, &self.solver.inverse.for_unknowns(), &mut part, NULL_AIM).error;
         (part, error)
@@ -68,8 +109,9 @@ impl Pseudoinverse<'_> {
     /// Whether the columns cancel to this `threshold` along the null space. H shows only half those digits.
     fn is_null(&self, threshold: f64) -> bool {
         let NormalMatrix { design, scale, column_sizes, .. } = &self.solver.normal;
+        let sizes = column_sizes.mapv(|size| f64::from(size > 0.0) * power_of_two(TARGET_EXPONENT));
         let (vectors, _) =
-            self.null_part(&(random_columns(scale.len(), PROBES) * power_of_two(TARGET_EXPONENT)));
+            self.null_part(&(random_columns(scale.len(), PROBES) * sizes.insert_axis(Axis(1))));
         let data = ScaledMatrix { matrix: design.tall, row_scale: None, column_scale: Some(scale) };
         let (images, vectors) =
             (rounded(data.times(vectors.view(), Precision::DoubleDouble).view()), rounded(vectors.view()));
@@ -127,7 +169,7 @@ impl DirectSolver for Pseudoinverse<'_> {
             &equations,
             &u,
             &refined,
-            normal.order() - self.null_space.ncols(),
+            normal.order() - self.null_space.vectors.ncols(),
             tolerance,
         )
     }

@@ -119,7 +119,7 @@ impl<'a> Matvec<'a> {
     }
 
     /// With F = diag(`factors`): u ← FAx + `keep`·u, and `back` ← AᵀFu, reading each row once for both.
-    /// Returns false, and does nothing, unless A is sparse by rows and not centred.
+    /// Returns false, and does nothing, unless A is sparse by rows.
     pub fn there_and_back(
         &mut self,
         x: &[f64],
@@ -128,12 +128,19 @@ impl<'a> Matvec<'a> {
         u: &mut [f64],
         back: &mut [f64],
     ) -> bool {
-        let (Entries::Sparse { starts, indices, values }, false, Some(first), 1.., None) =
-            (&self.entries, self.is_flipped, self.runs.first(), x.len(), &self.centring)
+        let (Entries::Sparse { starts, indices, values }, false, Some(first), 1..) =
+            (&self.entries, self.is_flipped, self.runs.first(), x.len())
         else {
             return false;
         };
-        let (indices, values) = (&indices[..], &values[..]);
+        let (indices, values, mut keep) = (&indices[..], &values[..], keep);
+        if let Some((p, q)) = &self.centring {
+            let (along, before) = (dot(q, x), std::mem::replace(&mut keep, 1.0));
+            u.iter_mut()
+                .zip(p)
+                .zip(factors)
+                .for_each(|((u, p), factor)| *u = before * *u - along * p * factor);
+        }
         threads::for_each_pair([(u, first.len()), (&mut self.partial, x.len())], |k, u, sums| {
             let first = self.runs[k].start;
             sums.fill(0.0);
@@ -148,6 +155,18 @@ impl<'a> Matvec<'a> {
             }
         });
         self.add_partial(back);
+        if let Some((p, q)) = &self.centring {
+            let mut sums = [0.0; 4];
+            for ((u, p), factors) in u.chunks(4).zip(p.chunks(4)).zip(factors.chunks(4)) {
+                sums.iter_mut()
+                    .zip(u)
+                    .zip(p)
+                    .zip(factors)
+                    .for_each(|(((sum, u), p), factor)| *sum += u * p * factor);
+            }
+            let along: f64 = sums.iter().sum();
+            back.iter_mut().zip(q).for_each(|(back, q)| *back -= along * q);
+        }
         true
     }
 
@@ -173,6 +192,10 @@ impl From<Csr> for Matvec<'_> {
 
 #[inline(always)]
 fn gather(indices: &[usize], values: &[f64], x: &[f64]) -> f64 {
+    // A short line gains less from several sums than it loses on a second loop.
+    if indices.len() < 32 {
+        return indices.iter().zip(values).map(|(&j, value)| value * x[j]).sum();
+    }
     let ((indices, other_indices), (values, other_values)) =
         (indices.as_chunks::<4>(), values.as_chunks::<4>());
     let mut sums = [0.0; 4];

@@ -30,11 +30,14 @@ impl Matrix<'_> {
             (sums, total)
         });
         let total = parts.iter().fold(TripleDouble::default(), |total, part| total + part.1);
-        let reciprocal = TripleDouble::from(1.0).divided_by(total);
+        let [divisor, divisor_rest] = [total.rounded(), total.remainder()];
         let mean = |j| {
             let sum = parts.iter().map(|part| part.0[(j, 0)]).reduce(|sum, part| sum + part);
-            let mean = reciprocal * sum.unwrap_or_default();
-            let (high, low) = (mean.rounded(), mean.remainder());
+            let [first, second, third] = sum.unwrap_or_default().words();
+            // Long division. The fused product gives the remainder exactly.
+            let rough = first / divisor;
+            let rest = rough.mul_add(-divisor, first) + ((second + third) - rough * divisor_rest);
+            let (high, low) = two_sum(rough, rest / divisor);
             // A constant column must become exactly zero.
             TripleDouble([high, if low.abs() <= MEAN_ROUNDING * high.abs() { 0.0 } else { low }, 0.0])
         };

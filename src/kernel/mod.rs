@@ -1,5 +1,6 @@
 //! The passes over the caller's data: SIMD, threads and extended precision.
 
+mod banded;
 mod dot;
 mod gram;
 mod information;
@@ -17,6 +18,7 @@ mod substitute;
 mod tests;
 mod tile;
 
+pub(crate) use self::banded::substitute_banded;
 pub(crate) use self::gram::{StackedRows, summation_depth};
 
 pub(crate) use self::matvec::Matvec;
@@ -25,4 +27,5 @@ pub(crate) use self::product::{BLOCK, Multiplier, Precision, ScaledMatrix};
 pub(crate) use self::reflect::{NARROW, reflect_into};
 pub(crate) use self::small::Small;
 pub(crate) use self::smoothing::Sequence;
+pub(crate) use self::sparse::extended_dot;
 pub(crate) use self::substitute::substitute_twice;

@@ -1,6 +1,8 @@
 //! A sparse matrix times vectors, in two or three words. Centring is a term of rank one, so it fills nothing.
 
-use pulp::Simd;
+use std::array::from_fn;
+
+use pulp::{Arch, Simd};
 
 use super::product::{Precision, ScaledMatrix, factor};
 use super::simd::{Kernel, Level};
@@ -73,6 +75,73 @@ impl Sum {
     }
 }
 
+const LANES: usize = 4;
+
+/// The high and the low words of several sums, which the compiler keeps in vectors.
+#[derive(Clone, Copy, Default)]
+struct Lanes([[f64; LANES]; 2]);
+
+impl Lanes {
+    #[inline(always)]
+    fn map(mut self, change: impl Fn(usize, Sum) -> Sum) -> Self {
+        for k in 0..LANES {
+            Sum([self.0[0][k], self.0[1][k]]) = change(k, Sum([self.0[0][k], self.0[1][k]]));
+        }
+        self
+    }
+
+    #[inline(always)]
+    fn plus(self, entries: [f64; LANES], [high, low]: [[f64; LANES]; 2]) -> Self {
+        self.map(
+            #[inline(always)]
+            |k, sum| sum.plus(entries[k], [high[k], low[k]]),
+        )
+    }
+
+    #[inline(always)]
+    fn carried(self) -> Self {
+        self.map(
+            #[inline(always)]
+            |_, sum| sum.carried(),
+        )
+    }
+
+    #[inline(always)]
+    fn total(self, mut sum: Sum) -> Sum {
+        for k in 0..LANES {
+            let (high, carry) = two_sum(sum.0[0], self.0[0][k]);
+            sum = Sum([high, sum.0[1] + (carry + self.0[1][k])]);
+        }
+        Sum(two_sum(sum.0[0], sum.0[1]).into())
+    }
+}
+
+/// `left`·`right`, in two words.
+pub(crate) fn extended_dot(left: &[TripleDouble], right: &[f64]) -> TripleDouble {
+    let Sum([high, low]) = Arch::new().run(ExtendedDot(left, right));
+    TripleDouble([high, low, 0.0])
+}
+
+struct ExtendedDot<'a>(&'a [TripleDouble], &'a [f64]);
+
+impl Kernel for ExtendedDot<'_> {
+    type Output = Sum;
+
+    #[inline(always)]
+    fn run<S: Simd, const HEIGHT: usize, const WIDTH: usize>(self, _: S) -> Sum {
+        let ((left, other_left), (right, other_right)) =
+            (self.0.as_chunks::<LANES>(), self.1.as_chunks::<LANES>());
+        let (mut lanes, mut sum) = (Lanes::default(), Sum::default());
+        for (left, &right) in left.iter().zip(right) {
+            lanes = lanes.plus(right, [from_fn(|k| left[k].0[0]), from_fn(|k| left[k].0[1])]).carried();
+        }
+        for (left, &right) in other_left.iter().zip(other_right) {
+            sum = sum.plus(right, [left.0[0], left.0[1]]);
+        }
+        lanes.total(sum)
+    }
+}
+
 struct SparseProduct<'a, 'v, T> {
     matrix: ScaledMatrix<'a>,
     pattern: Pattern<'a>,
@@ -89,20 +158,38 @@ impl<T: Copy + Into<f64>> Kernel for SparseProduct<'_, '_, T> {
         let x: Vec<[f64; 2]> = vector.iter().map(|x| [x.0[0], x.0[1] + x.0[2]]).collect();
         let (mut sums, first) = (vec![Sum::default(); matrix.nrows()], pattern.first_index());
         for (line, (indices, values)) in pattern.lines(values.view()).enumerate() {
+            let ((whole, other_indices), (entries, other_values)) =
+                (indices.as_chunks::<LANES>(), values.as_chunks::<LANES>());
+            let (whole, others) = (whole.iter().zip(entries), other_indices.iter().zip(other_values));
             if pattern.by_rows {
-                let (mut sum, outer) = (Sum::default(), factor(row_scale, line));
-                for (indices, values) in indices.chunks(WIDTH).zip(values.chunks(WIDTH)) {
-                    for (&j, &value) in indices.iter().zip(values) {
-                        sum = sum.plus(value.into() * factor(column_scale, j - first) * outer, x[j - first]);
-                    }
-                    sum = sum.carried();
+                let (mut lanes, mut sum, outer) = (Lanes::default(), Sum::default(), factor(row_scale, line));
+                let entry = |j: usize, value: T| value.into() * factor(column_scale, j - first) * outer;
+                for (count, (j, value)) in whole.enumerate() {
+                    let x: [[f64; 2]; LANES] = from_fn(|k| x[j[k] - first]);
+                    lanes = lanes.plus(
+                        from_fn(|k| entry(j[k], value[k])),
+                        [from_fn(|k| x[k][0]), from_fn(|k| x[k][1])],
+                    );
+                    lanes = if count % 16 == 15 { lanes.carried() } else { lanes };
                 }
-                sums[line] = sum;
+                for (&j, &value) in others {
+                    sum = sum.plus(entry(j, value), x[j - first]);
+                }
+                sums[line] = if indices.len() < LANES { sum.carried() } else { lanes.total(sum) };
             } else {
                 let (x, inner) = (x[line], factor(column_scale, line));
-                for (&i, &value) in indices.iter().zip(values) {
-                    let sum = &mut sums[i - first];
-                    *sum = sum.plus(value.into() * inner * factor(row_scale, i - first), x).carried();
+                let entry = |i: usize, value: T| value.into() * inner * factor(row_scale, i - first);
+                // No line holds an index twice.
+                for (i, value) in whole {
+                    let before: [Sum; LANES] = from_fn(|k| sums[i[k] - first]);
+                    let before = Lanes([from_fn(|k| before[k].0[0]), from_fn(|k| before[k].0[1])]);
+                    let Lanes([high, low]) = before
+                        .plus(from_fn(|k| entry(i[k], value[k])), [[x[0]; LANES], [x[1]; LANES]])
+                        .carried();
+                    (0..LANES).for_each(|k| sums[i[k] - first] = Sum([high[k], low[k]]));
+                }
+                for (&i, &value) in others {
+                    sums[i - first] = sums[i - first].plus(entry(i, value), x).carried();
                 }
             }
         }

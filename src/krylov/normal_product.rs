@@ -15,7 +15,9 @@ enum PenaltyProduct {
 
 pub(super) struct NormalProduct<'a> {
     data: Matvec<'a>,
+    /// ω, unless it is 1, and √ω.
     weights: Option<Vec<f64>>,
+    roots: Vec<f64>,
     scale: Vec<f64>,
     penalty: PenaltyProduct,
     /// The reciprocals of the diagonal of H, which are the preconditioner.
@@ -48,6 +50,7 @@ impl<'a> NormalProduct<'a> {
         Self {
             data: Matvec::new(design.tall),
             weights: weights.map(|weights| weights.into_iter().map(TripleDouble::rounded).collect()),
+            roots: design.weight_roots(),
             scale: normal.scale.clone(),
             penalty,
             jacobi: diagonal.into_iter().map(|entry| if entry > 0.0 { entry.recip() } else { 1.0 }).collect(),
@@ -84,8 +87,11 @@ impl<'a> NormalProduct<'a> {
 
 impl DefiniteMatrix for NormalProduct<'_> {
     fn times(&mut self, v: &[f64], out: &mut [f64]) -> Result<()> {
-        self.image(v);
-        self.data.multiply(true, &self.long, out);
+        self.short.iter_mut().zip(v).zip(&self.scale).for_each(|((scaled, v), scale)| *scaled = v * scale);
+        if !self.data.there_and_back(&self.short, &self.roots, 0.0, &mut self.long, out) {
+            self.image(v);
+            self.data.multiply(true, &self.long, out);
+        }
         out.iter_mut().zip(&self.scale).for_each(|(out, scale)| *out *= scale);
         match &mut self.penalty {
             PenaltyProduct::Diagonal(entries) => {

@@ -1,13 +1,16 @@
 //! The norms of the columns of a matrix, with row i times `roots[i]`: from plain sums of squares, and entry by
 //! entry where those would leave the range or cancel.
 
+use std::ops::Range;
+
 use ndarray::{Axis, aview1};
 
-use super::view::{CACHED_ENTRIES, Matrix};
+use super::view::{CACHED_ENTRIES, Matrix, Storage};
 use crate::numeric::{MULTIPLIABLE, TripleDouble, dot, log_hypot, log_norm, threads};
+use crate::scalar::View;
 
 /// A sum of squares in this range has lost nothing that matters to underflow.
-const SAFE_SQUARES: std::ops::Range<f64> = 1e-200..1e200;
+const SAFE_SQUARES: Range<f64> = 1e-200..1e200;
 /// The squares of a mean may be this many times those about it, which costs under two digits.
 const MILD_CENTRING: f64 = 16.0;
 
@@ -68,17 +71,41 @@ impl Matrix<'_> {
         let (mut p, q) = self.rounded_centring().unwrap_or_else(|| (vec![0.0; m], vec![0.0; n]));
         let roots = roots.map_or_else(|| vec![1.0; m], <[f64]>::to_vec);
         p.iter_mut().zip(&roots).for_each(|(p, root)| *p *= root);
-        let (mut squares, mut has_tiny) = (vec![0.0; n], false);
-        self.for_each_entry(|i, j, value| {
-            let value = value * roots[i];
-            squares[j] += value * (value - 2.0 * p[i] * q[j]);
-            has_tiny |= (value != 0.0) & (value.abs() < MULTIPLIABLE.recip());
-        });
+        let of_columns = |columns: Range<usize>| {
+            let (part, q) = (self.columns(columns.clone()), &q[columns]);
+            let (mut squares, mut least) = (vec![0.0; q.len()], f64::INFINITY);
+            let mut term = |i: usize, q: f64, value: f64| {
+                let value = value * roots[i];
+                if value.abs() < least && value != 0.0 {
+                    least = value.abs();
+                }
+                value * (value - 2.0 * p[i] * q)
+            };
+            match part.storage {
+                Storage::Sparse(pattern, View::F64(values)) if !pattern.by_rows => {
+                    let sum = |((indices, values), &q): ((&[usize], &[f64]), &f64)| {
+                        indices
+                            .iter()
+                            .zip(values)
+                            .map(|(&i, &value)| term(i - pattern.first_index(), q, value))
+                            .sum::<f64>()
+                    };
+                    squares = pattern.lines(values.view()).zip(q).map(sum).collect();
+                }
+                _ => part.for_each_entry(|i, j, value| squares[j] += term(i, q[j], value)),
+            }
+            (least >= MULTIPLIABLE.recip()).then_some(squares)
+        };
+        // Threads that shared the rows would each read all of them.
+        let is_by_columns = matches!(self.storage, Storage::Sparse(pattern, _) if !pattern.by_rows);
+        let runs =
+            threads::split(n, 2, if is_by_columns { threads::count(8.0 * self.entries() as f64) } else { 1 });
+        let squares = threads::map(runs, of_columns).into_iter().collect::<Option<Vec<_>>>()?.concat();
         let total = dot(&p, &p);
         let norm = |(square, q): (f64, f64)| {
             let (of_mean, square) = (total * q * q, square + total * q * q);
             let is_safe = SAFE_SQUARES.contains(&square) || (square == 0.0 && q == 0.0);
-            (is_safe && !has_tiny && of_mean <= MILD_CENTRING * square).then(|| square.sqrt())
+            (is_safe && of_mean <= MILD_CENTRING * square).then(|| square.sqrt())
         };
         squares.into_iter().zip(q).map(norm).collect()
     }

@@ -3,7 +3,7 @@
 use ndarray::array;
 
 use crate::backend::matmul_serial;
-use crate::kernel::{Multiplier, Precision};
+use crate::kernel::{Multiplier, Precision, ScaledMatrix, extended_dot};
 use crate::matrix::CACHED_ENTRIES;
 use crate::prelude::*;
 
@@ -17,18 +17,34 @@ pub(crate) struct Linear {
     pub intercepts: Array1<f64>,
 }
 
+/// `means`·x for each column of `x`.
+pub(crate) fn dots(
+    means: &[TripleDouble],
+    x: ArrayView2<'_, f64>,
+    precision: Precision,
+) -> Array1<TripleDouble> {
+    if let (Precision::DoubleDouble, 1, Some(x)) = (precision, x.ncols(), x.as_slice()) {
+        return array![extended_dot(means, x)];
+    }
+    ScaledMatrix::from(Matrix::dense(x.t()))
+        .times(aview1(means).insert_axis(Axis(1)), precision)
+        .remove_axis(Axis(1))
+}
+
 impl Linear {
     pub fn single(means: Option<Vec<TripleDouble>>, x: Array1<f64>, level: f64) -> Self {
-        let terms = means.iter().flatten().zip(&x);
-        let intercept = terms.fold(TripleDouble::from(level), |rest, (&mean, &x)| rest - mean * x).rounded();
-        Self { means, x: x.insert_axis(Axis(1)), levels: array![level], intercepts: array![intercept] }
+        let x = x.insert_axis(Axis(1));
+        let intercept = means.as_ref().map_or(level, |means| {
+            (TripleDouble::from(level) - dots(means, x.view(), Precision::DoubleDouble)[0]).rounded()
+        });
+        Self { means, x, levels: array![level], intercepts: array![intercept] }
     }
 
     /// The same predictor of one target, about other `means`.
     pub fn about(&self, means: Option<Vec<TripleDouble>>) -> Self {
-        let shifts = means.iter().flatten().zip(self.means.iter().flatten()).map(|(&new, &old)| new - old);
-        let level =
-            shifts.zip(&self.x).fold(TripleDouble::from(self.levels[0]), |sum, (shift, &x)| sum + shift * x);
+        let along = |means| dots(means, self.x.view(), Precision::DoubleDouble)[0];
+        let shift = means.as_deref().zip(self.means.as_deref()).map(|(new, old)| along(new) - along(old));
+        let level = TripleDouble::from(self.levels[0]) + shift.unwrap_or_default();
         Self {
             means,
             levels: array![level.rounded()],

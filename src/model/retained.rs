@@ -9,9 +9,9 @@ use crate::matrix::OwnedMatrix;
 use crate::prelude::*;
 use crate::problem::{Purpose, RealProblem, Regression, is_wide};
 
-/// The most entries in the dense factor of sparse data: for a fit that is one solve, which takes seconds, and for
+/// The most entries in the dense factor of sparse data: for a fit that is one solve, which takes a second, and for
 /// any other, which takes minutes.
-const MAX_SPARSE_ROOTS: [usize; 2] = [1 << 22, 1 << 27];
+const MAX_SPARSE_ROOTS: [usize; 2] = [1 << 20, 1 << 27];
 
 /// Why a fit has no statistics, in the order of the saved codes.
 #[derive(Clone, Copy, Debug, PartialEq)]

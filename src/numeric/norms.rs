@@ -56,12 +56,29 @@ pub(crate) fn log_norm<D: Dimension>(values: &ArrayRef<f64, D>) -> f64 {
 
 /// The 2-norm of each column.
 pub(crate) fn column_norms(matrix: &ArrayRef2<f64>) -> Array1<f64> {
-    matrix.columns().into_iter().map(|column| norm(&column)).collect()
+    norms_by_rows(|_| 1.0, matrix)
+        .unwrap_or_else(|| matrix.columns().into_iter().map(|column| norm(&column)).collect())
 }
 
 /// The 2-norm of each column of diag(`scales`)·`matrix`.
 pub(crate) fn scaled_norms(scales: &ArrayRef1<f64>, matrix: &ArrayRef2<f64>) -> Array1<f64> {
-    matrix.columns().into_iter().map(|column| norm(&(&*column * scales))).collect()
+    let by_columns = || matrix.columns().into_iter().map(|column| norm(&(&*column * scales))).collect();
+    norms_by_rows(|i| scales[i], matrix).unwrap_or_else(by_columns)
+}
+
+/// Along the memory order, if the rows are contiguous and long enough to fill a vector.
+fn norms_by_rows(scale: impl Fn(usize) -> f64, matrix: &ArrayRef2<f64>) -> Option<Array1<f64>> {
+    let (entries, mut squares) =
+        (matrix.as_slice().filter(|_| matrix.ncols() >= 8)?, vec![0.0; matrix.ncols()]);
+    for (i, row) in entries.chunks_exact(squares.len()).enumerate() {
+        let scale = scale(i);
+        squares.iter_mut().zip(row).for_each(|(sum, value)| *sum += (value * scale).powi(2));
+    }
+    let root = |(j, square): (usize, f64)| match SAFE_SQUARES.contains(&square) {
+        true => square.sqrt(),
+        false => norm(&Array1::from_shape_fn(matrix.nrows(), |i| matrix[(i, j)] * scale(i))),
+    };
+    Some(squares.into_iter().enumerate().map(root).collect())
 }
 
 /// The largest sum of magnitudes in a column.

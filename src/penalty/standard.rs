@@ -181,7 +181,7 @@ impl StandardForm {
         match &self.transform {
             Transform::Diagonal { rows, factors } => sizes.select(Axis(0), rows) * factors,
             Transform::Dense(transform) => scaled_norms(sizes, transform),
-            // Substitution carries the rounding of one column into the next, so the largest stands for all.
+            // T carries the rounding of one column into the next, so the largest stands for all.
             Transform::Banded(..) => {
                 let samples = self.after((random_columns(4, sizes.len()) * sizes).view());
                 Array1::from_elem(sizes.len(), 2.0 * max_abs(&samples))

@@ -251,7 +251,7 @@ impl<'a> DualModes<'a> {
         let (alpha, mut x) = self.step(&b, lambdas);
         let (of_b, of_alpha, product) =
             (column_norms(&b), column_norms(&alpha), PRODUCT_ROUNDINGS * ROUNDOFF * self.size);
-        let of_x = row_major_norms(&x, |_| 1.0);
+        let of_x = column_norms(&x);
         let errors = |change: &dyn Fn(usize) -> f64| {
             Array1::from_shape_fn(lambdas.len(), |k| {
                 let change = change(k) + BACKWARD_ERROR * self.free.magnification * of_b[k];
@@ -274,11 +274,10 @@ impl<'a> DualModes<'a> {
             .iter()
             .map(|&j| norm(&self.weighted(&self.a.columns(j..j + 1).to_array())))
             .collect();
-        let of_z =
-            row_major_norms(
-                &x,
-                |j| if self.reciprocals[j] > 0.0 { self.reciprocals[j].recip() } else { 0.0 },
-            );
+        let of_z = scaled_norms(
+            &self.reciprocals.mapv(|entry| if entry > 0.0 { entry.recip().sqrt() } else { 0.0 }),
+            &x,
+        );
         let of_free = scaled_norms(&aview1(&sizes), &x.select(Axis(0), &self.free.places));
         let rounding = |k: usize| product * of_z[k] + PRODUCT_ROUNDINGS * ROUNDOFF * of_free[k];
         if errors(&rounding)
@@ -293,14 +292,4 @@ impl<'a> DualModes<'a> {
         let of_correction = column_norms(&correction);
         (x, errors(&|k| rounding(k) + self.noise * of_correction[k]))
     }
-}
-
-/// The roots of Σⱼ `weight(j)`·xⱼₖ².
-fn row_major_norms(x: &Array2<f64>, weight: impl Fn(usize) -> f64) -> Array1<f64> {
-    let mut squares = vec![0.0; x.ncols()];
-    for (j, row) in x.as_slice().expect("the layout is standard").chunks(x.ncols().max(1)).enumerate() {
-        let weight = weight(j);
-        squares.iter_mut().zip(row).for_each(|(sum, x)| *sum += weight * x * x);
-    }
-    Array1::from(squares).sqrt()
 }

@@ -168,7 +168,7 @@ fn sparse_problems_past_a_limit() {
     let full_row =
         CsMat::new((n, n), (0..=n).map(|i| n * i.min(1)).collect(), (0..n).collect(), vec![1.0; n]);
     let (problem, y) = (least_squares(&full_row), Array1::ones(n));
-    refusal(problem.solve(&y, 1.0)).advises("`Lsmr`", Lsmr::new().solve(&problem, &y, 1.0));
+    refusal(Cholesky::new().solve(&problem, &y, 1.0)).advises("`Lsmr`", Lsmr::new().solve(&problem, &y, 1.0));
 
     let (mut a, y) = (CsMat::<f64>::eye(n), wave(n));
     a.insert(7, 7, -3.0);

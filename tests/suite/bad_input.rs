@@ -139,7 +139,7 @@ fn sizes_past_the_limits() {
     assert_invalid(tikhonov_solve(&matrix(2, 2), &matrix(2, 1 << 40), 1.0), "y", "too large");
     assert_invalid(tikhonov_solve(&matrix(1, 1 << 20), &matrix(1, 1 << 20), 1.0), "y", "too large");
     let smooth = least_squares(matrix(2, 1 << 20)).penalty(Penalty::difference(1));
-    assert_invalid(smooth.solve(&vector(2), 1.0), "a", "too large");
+    assert_invalid(ndarray_tikhonov::Cholesky::new().solve(&smooth, &vector(2), 1.0), "a", "too large");
     let long = least_squares(matrix(2, 2)).penalty(Penalty::norm_of(matrix(1 << 40, 2)));
     assert_invalid(long.solve(&vector(2), 1.0), "penalty", "too large");
 }

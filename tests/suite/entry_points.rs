@@ -299,6 +299,8 @@ fn models() {
                 .weights(&weights)
                 .intercept(has_intercept)
                 .standardize(standardize);
+            let is_bounded = inputs.random.index(4) == 0;
+            let model = if is_bounded { model.nonnegative().tolerance(level / 100.0) } else { model };
             if let Ok(fit) = model.fit(a.clone(), &y) {
                 for values in [
                     Ok(fit.coefficients().clone()),
@@ -318,6 +320,7 @@ fn models() {
             let family = likelihood::FAMILIES[inputs.random.index(4)];
             let model =
                 if is_tuned && m == 7 { Glm::tuned(family) } else { Glm::new(family, lambda).offset(&y) };
+            let model = if is_bounded { model.nonnegative().criterion(inputs.criterion(m)) } else { model };
             if let Ok(fit) =
                 model.penalty(penalty.clone()).weights(&weights).intercept(has_intercept).fit(a.clone(), &y)
             {

@@ -15,6 +15,7 @@ mod hybrid;
 mod interface;
 mod iterative;
 mod layers;
+mod model_options;
 mod neumann;
 mod newton;
 mod openness;
@@ -33,6 +34,8 @@ mod shortcuts;
 mod smoothing;
 #[cfg(feature = "sparse")]
 mod sparse;
+#[cfg(feature = "sparse")]
+mod sparse_models;
 mod spectrum;
 mod statistics;
 mod stream;
@@ -40,3 +43,4 @@ mod support;
 mod theory;
 mod tuned;
 mod units;
+mod wide;

@@ -239,7 +239,7 @@ fn ridge_on_data_too_large_to_be_dense() {
         assert!(distance(&fit.predict(&a).unwrap(), &(&a * fit.coefficients() + fit.intercept())) < 1e-13);
         assert_invalid(fit.standard_errors(), "a", "sparse");
         assert!(fit.summary().unwrap().to_string().contains("undefined"));
-        assert_invalid(Ridge::tuned(Criterion::gcv()).fit(&a, &y), "a", "too large");
+        assert_invalid(Ridge::tuned(Criterion::leave_one_out()).fit(&a, &y), "criterion", "too large");
         assert_invalid(Qr::new().solve(&least_squares(&a), &y, 1.0), "a", "`Lsmr`");
         #[cfg(feature = "serde")]
         assert_eq!(crate::saved::reloaded(&fit).predict(&a).unwrap(), fit.predict(&a).unwrap());
@@ -318,7 +318,9 @@ fn bad_entries_and_too_much_fill_are_named() {
     let n = 100_000;
     let full_row =
         CsMat::new((n, n), (0..=n).map(|i| n * i.min(1)).collect(), (0..n).collect(), vec![1.0; n]);
-    assert_invalid(least_squares(&full_row).solve(&Array1::ones(n), 1.0), "a", "`Lsmr`");
+    assert_invalid(Cholesky::new().solve(&least_squares(&full_row), &Array1::ones(n), 1.0), "a", "`Lsmr`");
+    let solution = least_squares(&full_row).solve(&Array1::ones(n), 1.0).unwrap();
+    assert!(distance(solution.x(), &Array1::from_elem(n, 1.0 / (n + 1) as f64)) < 1e-12);
 }
 
 #[test]

@@ -2,7 +2,9 @@
 
 use crate::auto::{Driver, Output};
 use crate::equations::residual_norms;
+use crate::kernel::Precision;
 use crate::kernel::means_of;
+use crate::model::linear::dots;
 use crate::model::options::Training;
 use crate::prelude::*;
 use crate::problem::{RealProblem, Targets};
@@ -67,15 +69,22 @@ pub(super) struct Coefficients<'m> {
 
 impl<'m> Coefficients<'m> {
     pub fn new(means: &'m Means, x: Array2<f64>, errors: Array1<f64>, lambdas: Vec<f64>) -> Self {
-        let intercepts = x.axis_iter(Axis(1)).enumerate().map(|(k, x)| means.intercept(k, [x])).collect();
+        let intercepts = match means.a.as_deref().zip(means.y.as_deref()) {
+            Some((a, y)) => dots(a, x.view(), Precision::TripleDouble)
+                .iter()
+                .zip(y)
+                .map(|(&along, &mean)| (mean - along).rounded())
+                .collect(),
+            None => Array1::zeros(x.ncols()),
+        };
         Self { means, remainder: Array2::zeros(x.dim()), x, errors, intercepts, lambdas }
     }
 
     /// Whether the means magnify the error of x, in the intercept, beyond the tolerance.
     fn is_magnified(&self, k: usize, tolerance: f64) -> bool {
         // Rounding errors do not line up with the means, so each counts for its share.
-        let (size, means) = (norm(&self.x.column(k)), self.means.typical);
-        means * self.errors[k] * size > tolerance * size.hypot(self.intercepts[k])
+        let (error, size) = (self.means.typical * self.errors[k], || norm(&self.x.column(k)));
+        error > tolerance && error * size() > tolerance * size().hypot(self.intercepts[k])
     }
 
     /// Refines all doubtful targets at once, which is far cheaper than a solve at each one's λ.

@@ -78,14 +78,14 @@ fn balances(problem: &Regression<'_>) -> Result<Option<[f64; 3]>> {
 }
 
 /// The scores so far.
-struct Curve<F> {
+struct ScoreCurve<F> {
     sums: F,
     rows: f64,
     points: Vec<(ScoredLambda, Vec<f64>)>,
     failure: Option<Error>,
 }
 
-impl<F: FnMut(f64) -> Result<Vec<f64>>> Curve<F> {
+impl<F: FnMut(f64) -> Result<Vec<f64>>> ScoreCurve<F> {
     /// ∞ where a fit fails.
     fn at(&mut self, log: f64) -> &(ScoredLambda, Vec<f64>) {
         let known = self.points.iter().position(|point| point.0.log == log);
@@ -128,7 +128,7 @@ pub(crate) fn cross_validate(
 ) -> Result<Selection> {
     let counts: Array1<f64> =
         partition.folds.iter().map(|fold| (fold.len() / problem.a.parts()) as f64).collect();
-    let mut curve = Curve { sums, rows: counts.sum(), points: Vec::new(), failure: None };
+    let mut curve = ScoreCurve { sums, rows: counts.sum(), points: Vec::new(), failure: None };
     match balances(problem)? {
         None => drop(curve.at(0.0)),
         Some([least, typical, greatest]) => {

@@ -76,6 +76,11 @@ pub const ENTRIES: &[Entry] = &[
     ("Glm, Poisson", MODEL, |it| glm(it, Family::Poisson, Some(it.lambda))),
     ("Glm, Gamma", MODEL, |it| glm(it, Family::Gamma, Some(it.lambda))),
     ("Glm::tuned", MODEL | TUNED, |it| glm(it, Family::Poisson, None)),
+    ("Ridge, bounded", MODEL, bounded_ridge),
+    ("Glm, bounded", MODEL, |it| bounded_glm(it, Glm::new(Family::Poisson, it.lambda))),
+    ("Glm, bounded folds", MODEL | TUNED | ORDERED, |it| {
+        bounded_glm(it, Glm::tuned(Family::Poisson).criterion(Criterion::k_fold(3)))
+    }),
 ];
 
 /// The accuracies that `docs/accuracy.md` states.
@@ -357,6 +362,27 @@ fn glm(it: &Arguments, family: Family, lambda: Option<f64>) -> Result<Vec<Figure
         statistics("standard errors", Index::Columns, fit.standard_errors()?),
         statistics("means", Index::Rows, fit.predict_with_offset(it.a.operand(), &offset.view())?),
     ];
+    Ok(after_choice(figures, fit.selection()))
+}
+
+fn bounded_ridge(it: &Arguments) -> Result<Vec<Figure>> {
+    let (lower, upper) = (it.case.held("lower", &it.case.lower), it.case.held("upper", &it.case.upper));
+    let model = Ridge::new(it.lambda).backend(BACKEND).penalty(it.penalty()).weights(it.weights.view());
+    let fit = it.case.reopened(model.bounds(lower.view(), upper.view()).fit(it.a.operand(), &it.y.view())?);
+    let predicted = it.case.reopened(fit.predictor()).predict(it.a.operand())?;
+    Ok(vec![
+        coefficients(fit.coefficients().clone(), DIRECT),
+        statistics("predictions", Index::Rows, predicted),
+    ])
+}
+
+fn bounded_glm(it: &Arguments, model: Glm<f64>) -> Result<Vec<Figure>> {
+    let (lower, upper) = (it.case.held("lower", &it.case.lower), it.case.held("upper", &it.case.upper));
+    let y = it.case.held("y", &(it.case.problem.y.exp() * 5.0).ceil());
+    let model = model.backend(BACKEND).penalty(it.penalty()).weights(it.weights.view());
+    let fit = it.case.reopened(model.bounds(lower.view(), upper.view()).fit(it.a.operand(), &y.view())?);
+    let figures =
+        vec![coefficients(fit.coefficients().clone(), ITERATED), of_the_sum("deviance", fit.deviance())];
     Ok(after_choice(figures, fit.selection()))
 }
 

@@ -3,6 +3,7 @@
 pub mod exact;
 pub mod inverse;
 pub mod likelihood;
+pub mod planted;
 pub mod random;
 pub mod statistics;
 #[cfg(feature = "sparse")]
