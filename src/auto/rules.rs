@@ -7,7 +7,7 @@ use super::costs::{dense_work, is_quick_to_factor};
 use crate::backend::Backend;
 use crate::direct::{DenseSeries, is_small};
 use crate::krylov::IterativeOptions;
-use crate::penalty::{Form, StandardForm};
+use crate::penalty::{Differences, Form, StandardForm};
 use crate::prelude::*;
 use crate::problem::{MAX_PRIMAL_ORDER, Purpose, RealProblem, Regression};
 use crate::solution::Method;
@@ -250,6 +250,7 @@ pub(crate) fn selects_on_decomposition(
 
 fn has_wide_form(problem: &Regression<'_>) -> bool {
     problem.penalty.is_diagonal()
+        || matches!(problem.penalty.unscaled(), Form::Difference(Differences { order: ..=2, grid: None, .. }))
         || StandardForm::of_wide(problem.penalty, &Array1::ones(problem.a.ncols()), problem.a.nrows())
             .is_some()
 }

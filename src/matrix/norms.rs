@@ -73,28 +73,29 @@ impl Matrix<'_> {
         p.iter_mut().zip(&roots).for_each(|(p, root)| *p *= root);
         let of_columns = |columns: Range<usize>| {
             let (part, q) = (self.columns(columns.clone()), &q[columns]);
-            let (mut squares, mut least) = (vec![0.0; q.len()], f64::INFINITY);
-            let mut term = |i: usize, q: f64, value: f64| {
+            // Less one, the bits of a magnitude keep their order, and those of zero are the greatest.
+            let term = |i: usize, q: f64, value: f64| {
                 let value = value * roots[i];
-                if value.abs() < least && value != 0.0 {
-                    least = value.abs();
-                }
-                value * (value - 2.0 * p[i] * q)
+                (value * (value - 2.0 * p[i] * q), value.abs().to_bits().wrapping_sub(1))
             };
+            let (mut squares, mut least) = (vec![0.0; q.len()], u64::MAX);
             match part.storage {
                 Storage::Sparse(pattern, View::F64(values)) if !pattern.by_rows => {
-                    let sum = |((indices, values), &q): ((&[usize], &[f64]), &f64)| {
-                        indices
-                            .iter()
-                            .zip(values)
-                            .map(|(&i, &value)| term(i - pattern.first_index(), q, value))
-                            .sum::<f64>()
-                    };
-                    squares = pattern.lines(values.view()).zip(q).map(sum).collect();
+                    let first = pattern.first_index();
+                    for (((indices, values), &q), square) in
+                        pattern.lines(values.view()).zip(q).zip(&mut squares)
+                    {
+                        let terms = indices.iter().zip(values).map(|(&i, &value)| term(i - first, q, value));
+                        (*square, least) =
+                            terms.fold((0.0, least), |sums, term| (sums.0 + term.0, sums.1.min(term.1)));
+                    }
                 }
-                _ => part.for_each_entry(|i, j, value| squares[j] += term(i, q[j], value)),
+                _ => part.for_each_entry(|i, j, value| {
+                    let (square, bits) = term(i, q[j], value);
+                    (squares[j], least) = (squares[j] + square, least.min(bits));
+                }),
             }
-            (least >= MULTIPLIABLE.recip()).then_some(squares)
+            (least >= MULTIPLIABLE.recip().to_bits()).then_some(squares)
         };
         // Threads that shared the rows would each read all of them.
         let is_by_columns = matches!(self.storage, Storage::Sparse(pattern, _) if !pattern.by_rows);

@@ -8,7 +8,6 @@ mod scaled;
 mod standard;
 mod term;
 
-#[cfg(feature = "serde")]
 pub(crate) use self::differences::Differences;
 pub(crate) use self::form::{Form, OwnedPenalty, SHARED_NULL_VECTOR, is_shared_null_vector};
 pub use self::public::Penalty;

@@ -139,8 +139,9 @@ fn a_banded_penalty_has_the_statistics_of_its_dense_copy() {
         let dense = model.clone().penalty(Penalty::norm_of(&l)).fit(&a, &y).unwrap();
         let tuned = model.penalty(Penalty::difference(2)).fit(&a, &y).unwrap();
         assert_close(tuned.selection().unwrap().score(), dense.selection().unwrap().score(), 1e-6, "score");
-        let model = Ridge::new(dense.lambda()).standardize(standardize).penalty(Penalty::difference(2));
-        let fit = model.fit(&a, &y).unwrap();
+        let model = Ridge::new(1e3).backend(BACKEND).standardize(standardize);
+        let [fit, dense] = [Penalty::difference(2), Penalty::norm_of(&l)]
+            .map(|penalty| model.clone().penalty(penalty).fit(&a, &y).unwrap());
         assert!(distance(fit.coefficients(), dense.coefficients()) < 2e-12);
         assert_close(fit.degrees_of_freedom().unwrap(), dense.degrees_of_freedom().unwrap(), 1e-6, "tr H");
         let figures = |fit: &RidgeFit<f64>| {
@@ -280,7 +281,7 @@ fn wide_faults_are_named() {
 #[test]
 fn dependent_columns_give_the_least_norm() {
     let random = &mut Random::new(8);
-    for (m, n, rank) in [(400, 90, 40), (100, 120, 60), (60, 900, 25), (300, 60, 59)] {
+    for (m, n, rank) in [(400, 90, 40), (100, 120, 60), (60, 900, 25), (300, 60, 58)] {
         let half = random.integers(m / 2, rank, 3).dot(&random.integers(rank, n, 3));
         let mut a = concatenate![Axis(0), half, half];
         a.column_mut(5).fill(0.0);

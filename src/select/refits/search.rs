@@ -47,8 +47,8 @@ impl Effort {
         flat: 1e-9,
         tolerance: 1e-10,
     };
-    /// A score changes by about the square of a step near its minimum, so three digits place λ within a third.
-    const QUICK: Self = Self { is_quick: true, step: LN_10, resolution: 0.3, flat: 1e-3, tolerance: 1e-3 };
+    /// A score changes by about the square of a step near its minimum, so three digits place λ within about a quarter.
+    const QUICK: Self = Self { is_quick: true, step: LN_10, resolution: 0.15, flat: 1e-3, tolerance: 1e-3 };
     /// Where one run serves every λ above the least.
     pub(super) const SHARED: Self =
         Self { is_quick: true, step: LN_10 / 2.0, resolution: 1e-3, flat: 1e-5, tolerance: 1e-7 };
