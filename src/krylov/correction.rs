@@ -9,8 +9,8 @@ use super::vectors::scale;
 use crate::equations::NormalMatrix;
 use crate::prelude::*;
 
-/// Beyond this factor from a residual to an error, rounding keeps a correction from showing any gain.
-const MAX_AMPLIFICATION: f64 = 1e11;
+/// Where G is below this share of the diagonal of H, rounding keeps a correction from showing any gain.
+const LEAST_EIGENVALUE: f64 = 1e-11;
 /// A residual by recurrence that has fallen by this is below the true one.
 const DEEPEST_FALL: f64 = 1e-15;
 /// Each direction holds about 1 of the known answer. One in ten thousand holds less than this, and can stay hidden.
@@ -56,25 +56,23 @@ impl<'a> Corrector<'a> {
         let (product, recurrence) = (NormalProduct::new(normal), CgRecurrence::new(normal.order()));
         let mut corrector =
             Self { product, recurrence, gains: Vec::new(), amplification: f64::INFINITY, limit, steps: 0 };
-        if let Some(entries) = corrector.product.penalty_diagonal() {
-            corrector.bound_by(normal, entries.iter().map(|entry| entry.sqrt().recip()).collect());
-        }
-        if !corrector.is_bounded() {
-            let least = corrector.in_pool(Self::least_eigenvalue)? / PROBE_MARGIN;
-            corrector.bound_by(
-                normal,
-                corrector.product.jacobi.iter().map(|factor| (factor / least).sqrt()).collect(),
-            );
-        }
-        corrector.is_bounded().then_some(corrector)
+        let jacobi = corrector.product.jacobi.clone();
+        let is_clear = |entries: &&[f64]| {
+            entries.iter().zip(&jacobi).all(|(entry, factor)| entry * factor >= LEAST_EIGENVALUE)
+        };
+        let roots = match corrector.product.penalty_diagonal().filter(is_clear) {
+            Some(entries) => entries.iter().map(|entry| entry.sqrt().recip()).collect(),
+            None => {
+                let least = corrector.in_pool(Self::least_eigenvalue)? / PROBE_MARGIN;
+                jacobi.iter().map(|factor| (factor / least).sqrt()).collect()
+            }
+        };
+        corrector.bound_by(normal, roots);
+        Some(corrector)
     }
 
     pub fn in_pool<R: Send>(&mut self, job: impl FnOnce(&mut Self) -> R + Send) -> R {
         if self.product.is_threaded() { threads::in_pool(|| job(self)) } else { job(self) }
-    }
-
-    fn is_bounded(&self) -> bool {
-        self.amplification <= MAX_AMPLIFICATION
     }
 
     /// From the `roots` of G⁻¹. The answer ωBSe of the dual form has a norm of at most √(max ω·eᵀHe).
@@ -104,7 +102,7 @@ impl<'a> Corrector<'a> {
                 return Some(least);
             }
             least = least.min(-dot(&e, &self.recurrence.residual) / error.powi(2));
-            if !(least > MAX_AMPLIFICATION.recip() && size > DEEPEST_FALL * first)
+            if !(least > LEAST_EIGENVALUE && size > DEEPEST_FALL * first)
                 || is_hopeless(step, start / error, error / PROBE_GOAL, limit)
             {
                 return None;

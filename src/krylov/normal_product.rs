@@ -20,6 +20,11 @@ pub(super) struct NormalProduct<'a> {
     roots: Vec<f64>,
     scale: Vec<f64>,
     penalty: PenaltyProduct,
+    /// In the dual form with an intercept: a multiple v of S·1, and vvᵀ is added to H.
+    ///
+    /// Centred rows add up to zero with their weights w, so only the penalty holds H up along w, and x does not see
+    /// that direction. Since Hw is a multiple of 1, the term moves a solution along w alone.
+    constant: Option<Vec<f64>>,
     /// The reciprocals of the diagonal of H, which are the preconditioner.
     pub jacobi: Vec<f64>,
     short: Vec<f64>,
@@ -47,13 +52,21 @@ impl<'a> NormalProduct<'a> {
             }
         };
         let weights = design.weights.as_ref().map(|weights| weights.exact(0..design.tall.nrows()));
+        let jacobi: Vec<f64> =
+            diagonal.into_iter().map(|entry| if entry > 0.0 { entry.recip() } else { 1.0 }).collect();
+        // Its size gives it the eigenvalue 1, which is that of a typical direction.
+        let constant = (design.dual && design.tall.means().is_some()).then(|| {
+            let size = norm(&(aview1(&jacobi).sqrt() * aview1(&normal.scale))).max(f64::MIN_POSITIVE);
+            normal.scale.iter().map(|scale| scale / size).collect()
+        });
         Self {
+            constant,
             data: Matvec::new(design.tall),
             weights: weights.map(|weights| weights.into_iter().map(TripleDouble::rounded).collect()),
             roots: design.weight_roots(),
             scale: normal.scale.clone(),
             penalty,
-            jacobi: diagonal.into_iter().map(|entry| if entry > 0.0 { entry.recip() } else { 1.0 }).collect(),
+            jacobi,
             short: vec![0.0; n],
             long: vec![0.0; design.tall.nrows()],
         }
@@ -93,6 +106,9 @@ impl DefiniteMatrix for NormalProduct<'_> {
             self.data.multiply(true, &self.long, out);
         }
         out.iter_mut().zip(&self.scale).for_each(|(out, scale)| *out *= scale);
+        if let Some(constant) = &self.constant {
+            combine(1.0, out, dot(constant, v), constant);
+        }
         match &mut self.penalty {
             PenaltyProduct::Diagonal(entries) => {
                 out.iter_mut().zip(v).zip(&*entries).for_each(|((out, v), entry)| *out += entry * v)

@@ -40,6 +40,16 @@ fn an_iteration_keeps_the_digits_that_were_asked_for() {
 }
 
 #[test]
+fn wide_text_is_interpolated_with_the_least_norm() {
+    let random = &mut Random::new(12);
+    let a = random.counts(2_500, 12_000, 40);
+    let planted = Planted::ridge(random, a);
+    let [a, _] = compressed(&planted.a);
+    let fit = Ridge::new(0.0).weights(&planted.weights).fit(&a, &planted.y(0.0)).unwrap();
+    assert!(distance(fit.coefficients(), &planted.x) < 1e-12 && (fit.r_squared() - 1.0).abs() < 1e-12);
+}
+
+#[test]
 fn an_iteration_takes_every_kind_of_problem() {
     let (random, n) = (&mut Random::new(2), 600);
     let (a, x) = (random.counts(2_500, n, 30), random.integers(n, 1, 5).remove_axis(Axis(1)));

@@ -24,6 +24,7 @@ impl Random {
     }
 
     /// Counts of `length` words in each row, of which the first are the most frequent.
+    #[cfg(feature = "sparse")]
     pub fn counts(&mut self, m: usize, n: usize, length: usize) -> Array2<f64> {
         let mut a = Array2::zeros((m, n));
         for mut row in a.rows_mut() {
