@@ -59,8 +59,7 @@ impl<'a> RowWeights<'a> {
     /// log₂ of the norm of each column of √ω·`matrix`.
     pub fn column_log_norms(&self, matrix: &Matrix<'_>) -> Vec<f64> {
         let shrink = exponent(self.greatest.max(1.0)).unwrap_or(0) / 2 + 1;
-        let roots: Vec<f64> =
-            self.roots(0..matrix.nrows()).iter().map(|&root| scalbn(root, -shrink)).collect();
+        let roots = |rows| self.roots(rows).iter().map(|&root| scalbn(root, -shrink)).collect();
         matrix.weighted_log_norms(Some(&roots)).iter().map(|log| log + f64::from(shrink)).collect()
     }
 }

@@ -3,7 +3,7 @@
 
 use std::ops::Range;
 
-use ndarray::{Axis, aview1};
+use ndarray::{Array1, Axis};
 
 use super::view::{CACHED_ENTRIES, Matrix, Storage};
 use crate::numeric::{MULTIPLIABLE, TripleDouble, dot, log_hypot, log_norm, threads};
@@ -14,14 +14,19 @@ const SAFE_SQUARES: Range<f64> = 1e-200..1e200;
 /// The squares of a mean may be this many times those about it, which costs under two digits.
 const MILD_CENTRING: f64 = 16.0;
 
+/// The factors of some rows. A dense matrix asks for a block at a time, and so needs no memory for each row.
+type Roots<'r> = &'r (dyn Fn(Range<usize>) -> Vec<f64> + Sync);
+
 impl Matrix<'_> {
     /// log₂ of each column's norm; NaN or +∞ where the column holds one.
     pub(crate) fn column_log_norms(&self) -> Vec<f64> {
         self.weighted_log_norms(None)
     }
 
-    pub(crate) fn weighted_log_norms(&self, roots: Option<&[f64]>) -> Vec<f64> {
+    pub(crate) fn weighted_log_norms(&self, roots: Option<Roots<'_>>) -> Vec<f64> {
         if self.is_sparse() {
+            let roots = roots.map(|roots| roots(0..self.nrows()));
+            let roots = roots.as_deref();
             let norms = self.summed_sparse_norms(roots).unwrap_or_else(|| self.careful_sparse_norms(roots));
             return norms.into_iter().map(f64::log2).collect();
         }
@@ -35,14 +40,14 @@ impl Matrix<'_> {
         self.squares_by_rows(roots).into_iter().enumerate().map(log).collect()
     }
 
-    fn careful_log_norms(&self, roots: Option<&[f64]>) -> Vec<f64> {
+    fn careful_log_norms(&self, roots: Option<Roots<'_>>) -> Vec<f64> {
         let mut logs = vec![f64::NEG_INFINITY; self.ncols()];
         self.for_each_block(|rows, block| {
-            let roots = roots.map(|roots| aview1(&roots[rows]));
+            let roots = roots.map(|roots| Array1::from(roots(rows)));
             for (log, column) in logs.iter_mut().zip(block.columns()) {
                 *log = log_hypot(
                     *log,
-                    roots.map_or_else(|| log_norm(&column), |roots| log_norm(&(&column * &roots))),
+                    roots.as_ref().map_or_else(|| log_norm(&column), |roots| log_norm(&(&column * roots))),
                 );
             }
         });
@@ -50,13 +55,14 @@ impl Matrix<'_> {
     }
 
     /// In strips whose sums stay in the first-level cache.
-    fn squares_by_rows(&self, roots: Option<&[f64]>) -> Vec<f64> {
+    fn squares_by_rows(&self, roots: Option<Roots<'_>>) -> Vec<f64> {
         const STRIP: usize = 512;
         let mut squares = vec![0.0; self.ncols()];
         threads::for_each_chunk(&mut squares, STRIP, |strip, squares| {
             self.columns(strip * STRIP..strip * STRIP + squares.len()).for_each_block(|rows, block| {
-                for (i, row) in rows.zip(block.axis_iter(Axis(0))) {
-                    let root = roots.map_or(1.0, |roots| roots[i]);
+                let roots = roots.map(|roots| roots(rows));
+                for (i, row) in block.axis_iter(Axis(0)).enumerate() {
+                    let root = roots.as_ref().map_or(1.0, |roots| roots[i]);
                     ndarray::aview_mut1(squares)
                         .zip_mut_with(&row, |sum, value| *sum += (value * root).powi(2));
                 }
