@@ -24,9 +24,13 @@ pub mod smoothing {}
 pub mod uncertainty {}
 
 /// [accuracy]: crate::guide::accuracy
+/// [large-problems]: crate::guide::large_problems
 ///
 #[doc = include_str!("../docs/regression.md")]
 pub mod regression {}
+
+#[doc = include_str!("../docs/several-penalties.md")]
+pub mod several_penalties {}
 
 /// [accuracy]: crate::guide::accuracy
 /// [choosing-lambda]: crate::guide::choosing_lambda
@@ -38,6 +42,8 @@ pub mod large_problems {}
 #[doc = include_str!("../docs/other-libraries.md")]
 pub mod other_libraries {}
 
+/// [large-problems]: crate::guide::large_problems
+///
 #[doc = include_str!("../docs/accuracy.md")]
 pub mod accuracy {}
 

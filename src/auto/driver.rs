@@ -94,6 +94,15 @@ impl<'a> Driver<'a> {
         Ok(driver)
     }
 
+    /// Cholesky's method in the dual form, as for [`Design::of_kernel`].
+    pub fn of_kernel(problem: Regression<'a>, kernel: Array2<f64>, tolerance: Option<f64>) -> Option<Self> {
+        let driver =
+            Self::new(RealProblem::Regression(problem), Request::Dual, tolerance, Purpose::Other).ok()?;
+        let design = Arc::new(Design::of_kernel(problem, kernel)?);
+        driver.designs[1].get_or_init(|| (design, None));
+        Some(driver)
+    }
+
     pub fn form(
         &self,
         problem: Regression<'a>,

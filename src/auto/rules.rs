@@ -58,6 +58,8 @@ pub(crate) enum Request {
     ThinFactor,
     /// Conjugate gradients alone, where a sparse factor has turned out to be slow.
     Iteration,
+    /// Cholesky's method in the dual form, whose Gram matrix is at hand.
+    Dual,
     Only(Algorithm),
 }
 
@@ -86,7 +88,9 @@ impl Request {
 
     /// Whether the first attempt is in the dual form.
     pub fn is_dual(self, problem: &RealProblem<'_>) -> bool {
-        self != Self::Triangle && matches!(problem, RealProblem::Regression(problem) if problem.is_dual())
+        self == Self::Dual
+            || (self != Self::Triangle
+                && matches!(problem, RealProblem::Regression(problem) if problem.is_dual()))
     }
 }
 
@@ -115,7 +119,7 @@ pub(crate) fn choose(
             true,
             matches!((penalty, weights, prior), (Form::Identity, None, None)),
             *backend == Backend::Faer,
-            matches!(penalty.unscaled(), Form::Quadratic(_)),
+            penalty.has_quadratic(),
         ),
         RealProblem::Shifted(_) => Default::default(),
     };
@@ -141,7 +145,11 @@ pub(crate) fn choose(
     };
     let may_be_singular = lambda == 0.0 && has_least_norm && dense_work(problem) >= MIN_PSEUDOINVERSE_WORK;
     let (least_squares, shifted) = (is_auto && dense && is_squares, is_auto && dense && !is_squares);
-    let named = if let Request::Only(algorithm) = request { Some(algorithm) } else { None };
+    let named = if let Request::Only(algorithm) = request {
+        Some(algorithm)
+    } else {
+        (request == Request::Dual).then_some(Cholesky)
+    };
 
     // At λ = 0 the rank may need deciding, and dependent columns leave a QR factor a pivot that is only rounding.
     let may_be_banded =
@@ -188,7 +196,8 @@ pub(crate) fn choose(
     };
     // Only the primal form can scale a column, and one huge column makes the rows of A nearly parallel.
     let is_dual = request.is_dual(problem);
-    let retries = (is_dual && lambda > 0.0 && a.ncols() <= MAX_PRIMAL_ORDER).then_some(general);
+    let retries = (is_dual && request != Request::Dual && lambda > 0.0 && a.ncols() <= MAX_PRIMAL_ORDER)
+        .then_some(general);
     let primal_iteration = [(is_dual && lambda > 0.0 && iterates, Iteration, "a column may be huge")];
     (special.into_iter().filter_map(in_form(is_dual)))
         .chain(primal_iteration.into_iter().filter_map(in_form(false)))
@@ -210,7 +219,7 @@ pub(crate) fn sums_by_squaring(problem: &RealProblem<'_>, options: &IterativeOpt
 pub(crate) fn iterative_method(problem: &RealProblem<'_>) -> Method {
     match problem {
         RealProblem::Shifted(_) => Method::Minres,
-        RealProblem::Regression(Regression { penalty: Form::Quadratic(_), .. }) => Method::ConjugateGradient,
+        RealProblem::Regression(problem) if problem.penalty.has_quadratic() => Method::ConjugateGradient,
         RealProblem::Regression(_) => Method::Lsmr,
     }
 }

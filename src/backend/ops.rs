@@ -77,6 +77,32 @@ pub(crate) fn inverse_upper(r: ArrayView2<'_, f64>) -> Array2<f64> {
     inverse
 }
 
+/// RRᵀ for an upper triangular R, in a sixth of the work of a full product.
+pub(crate) fn upper_times_transposed(r: ArrayView2<'_, f64>) -> Array2<f64> {
+    use faer::linalg::matmul::triangular::{
+        BlockStructure::{TriangularLower, TriangularUpper},
+        matmul,
+    };
+    let (n, mut out) = (r.nrows(), Array2::zeros(r.dim().f()));
+    let par = parallelism(r.len() as f64 * n as f64 / 6.0);
+    matmul(
+        view_mut(out.view_mut()),
+        TriangularLower,
+        Accum::Replace,
+        view(r),
+        TriangularUpper,
+        view(r.t()),
+        TriangularLower,
+        1.0,
+        par,
+    );
+    for columns in threads::blocks(0..n, 32) {
+        (columns.start..n)
+            .for_each(|i| (columns.start..columns.end.min(i)).for_each(|j| out[(j, i)] = out[(i, j)]));
+    }
+    out
+}
+
 pub(crate) fn solve_unit_lower(l: ArrayView2<'_, f64>, vectors: ArrayViewMut2<'_, f64>) {
     let par = parallelism(l.nrows() as f64 * vectors.len() as f64 / 2.0);
     triangular_solve::solve_unit_lower_triangular_in_place(view(l), view_mut(vectors), par);

@@ -122,6 +122,16 @@ impl<'a> Design<'a> {
         Ok((design, rhs))
     }
 
+    /// The dual form of a problem with a positive diagonal penalty D, whose `kernel` AD⁻¹Aᵀ is known.
+    pub fn of_kernel(problem: Regression<'a>, mut kernel: Array2<f64>) -> Option<Self> {
+        let mut design =
+            problem.penalty.is_positive_diagonal().then(|| Self::unmeasured(problem, true).ok())??;
+        kernel *= scalbn(1.0, -design.weight_exponent());
+        design.data_logs = kernel.diag().iter().map(|entry| entry.log2() / 2.0).collect();
+        design.gram = kernel.into();
+        (design.is_in_range() && problem.a.is_dense()).then_some(design)
+    }
+
     fn form_gram(&mut self, y: Option<&Targets<'_>>) -> Option<NormalRhs> {
         let (gram, rhs) = self.pass(y, true);
         let log = |(entry, &e): (&f64, &i32)| entry.log2() / 2.0 - f64::from(e);

@@ -34,7 +34,7 @@ impl ScaledMatrix<'_> {
                 self.add_in_three_words(out, vector);
                 continue;
             };
-            for (out, Sum([high, low])) in out.iter_mut().zip(sums) {
+            for (out, TwoWords([high, low])) in out.iter_mut().zip(sums) {
                 let sum = TripleDouble([high, low, 0.0]);
                 *out = if out.0[0] == 0.0 && out.0[1] == 0.0 && out.0[2] == 0.0 { sum } else { *out + sum };
             }
@@ -57,9 +57,9 @@ impl ScaledMatrix<'_> {
 
 /// A double-double.
 #[derive(Clone, Copy, Default)]
-struct Sum([f64; 2]);
+struct TwoWords([f64; 2]);
 
-impl Sum {
+impl TwoWords {
     /// The low word grows with each term, until it is [`carried`](Self::carried).
     #[inline(always)]
     fn plus(self, entry: f64, [high, low]: [f64; 2]) -> Self {
@@ -83,9 +83,9 @@ struct Lanes([[f64; LANES]; 2]);
 
 impl Lanes {
     #[inline(always)]
-    fn map(mut self, change: impl Fn(usize, Sum) -> Sum) -> Self {
+    fn map(mut self, change: impl Fn(usize, TwoWords) -> TwoWords) -> Self {
         for k in 0..LANES {
-            Sum([self.0[0][k], self.0[1][k]]) = change(k, Sum([self.0[0][k], self.0[1][k]]));
+            TwoWords([self.0[0][k], self.0[1][k]]) = change(k, TwoWords([self.0[0][k], self.0[1][k]]));
         }
         self
     }
@@ -107,31 +107,31 @@ impl Lanes {
     }
 
     #[inline(always)]
-    fn total(self, mut sum: Sum) -> Sum {
+    fn total(self, mut sum: TwoWords) -> TwoWords {
         for k in 0..LANES {
             let (high, carry) = two_sum(sum.0[0], self.0[0][k]);
-            sum = Sum([high, sum.0[1] + (carry + self.0[1][k])]);
+            sum = TwoWords([high, sum.0[1] + (carry + self.0[1][k])]);
         }
-        Sum(two_sum(sum.0[0], sum.0[1]).into())
+        TwoWords(two_sum(sum.0[0], sum.0[1]).into())
     }
 }
 
 /// `left`·`right`, in two words.
 pub(crate) fn extended_dot(left: &[TripleDouble], right: &[f64]) -> TripleDouble {
-    let Sum([high, low]) = Arch::new().run(ExtendedDot(left, right));
+    let TwoWords([high, low]) = Arch::new().run(ExtendedDot(left, right));
     TripleDouble([high, low, 0.0])
 }
 
 struct ExtendedDot<'a>(&'a [TripleDouble], &'a [f64]);
 
 impl Kernel for ExtendedDot<'_> {
-    type Output = Sum;
+    type Output = TwoWords;
 
     #[inline(always)]
-    fn run<S: Simd, const HEIGHT: usize, const WIDTH: usize>(self, _: S) -> Sum {
+    fn run<S: Simd, const HEIGHT: usize, const WIDTH: usize>(self, _: S) -> TwoWords {
         let ((left, other_left), (right, other_right)) =
             (self.0.as_chunks::<LANES>(), self.1.as_chunks::<LANES>());
-        let (mut lanes, mut sum) = (Lanes::default(), Sum::default());
+        let (mut lanes, mut sum) = (Lanes::default(), TwoWords::default());
         for (left, &right) in left.iter().zip(right) {
             lanes = lanes.plus(right, [from_fn(|k| left[k].0[0]), from_fn(|k| left[k].0[1])]).carried();
         }
@@ -150,19 +150,20 @@ struct SparseProduct<'a, 'v, T> {
 }
 
 impl<T: Copy + Into<f64>> Kernel for SparseProduct<'_, '_, T> {
-    type Output = Vec<Sum>;
+    type Output = Vec<TwoWords>;
 
     #[inline(always)]
-    fn run<S: Simd, const HEIGHT: usize, const WIDTH: usize>(self, _: S) -> Vec<Sum> {
+    fn run<S: Simd, const HEIGHT: usize, const WIDTH: usize>(self, _: S) -> Vec<TwoWords> {
         let Self { matrix: ScaledMatrix { matrix, row_scale, column_scale }, pattern, values, vector } = self;
         let x: Vec<[f64; 2]> = vector.iter().map(|x| [x.0[0], x.0[1] + x.0[2]]).collect();
-        let (mut sums, first) = (vec![Sum::default(); matrix.nrows()], pattern.first_index());
+        let (mut sums, first) = (vec![TwoWords::default(); matrix.nrows()], pattern.first_index());
         for (line, (indices, values)) in pattern.lines(values.view()).enumerate() {
             let ((whole, other_indices), (entries, other_values)) =
                 (indices.as_chunks::<LANES>(), values.as_chunks::<LANES>());
             let (whole, others) = (whole.iter().zip(entries), other_indices.iter().zip(other_values));
             if pattern.by_rows {
-                let (mut lanes, mut sum, outer) = (Lanes::default(), Sum::default(), factor(row_scale, line));
+                let (mut lanes, mut sum, outer) =
+                    (Lanes::default(), TwoWords::default(), factor(row_scale, line));
                 let entry = |j: usize, value: T| value.into() * factor(column_scale, j - first) * outer;
                 for (count, (j, value)) in whole.enumerate() {
                     let x: [[f64; 2]; LANES] = from_fn(|k| x[j[k] - first]);
@@ -181,12 +182,12 @@ impl<T: Copy + Into<f64>> Kernel for SparseProduct<'_, '_, T> {
                 let entry = |i: usize, value: T| value.into() * inner * factor(row_scale, i - first);
                 // No line holds an index twice.
                 for (i, value) in whole {
-                    let before: [Sum; LANES] = from_fn(|k| sums[i[k] - first]);
+                    let before: [TwoWords; LANES] = from_fn(|k| sums[i[k] - first]);
                     let before = Lanes([from_fn(|k| before[k].0[0]), from_fn(|k| before[k].0[1])]);
                     let Lanes([high, low]) = before
                         .plus(from_fn(|k| entry(i[k], value[k])), [[x[0]; LANES], [x[1]; LANES]])
                         .carried();
-                    (0..LANES).for_each(|k| sums[i[k] - first] = Sum([high[k], low[k]]));
+                    (0..LANES).for_each(|k| sums[i[k] - first] = TwoWords([high[k], low[k]]));
                 }
                 for (&i, &value) in others {
                     sums[i - first] = sums[i - first].plus(entry(i, value), x).carried();
@@ -195,16 +196,16 @@ impl<T: Copy + Into<f64>> Kernel for SparseProduct<'_, '_, T> {
         }
         let Some(means) = matrix.means() else { return sums };
         // Centring subtracts pqᵀ, where one of the two holds the means and the other ones.
-        let (one, mut along) = (TripleDouble::from(1.0), Sum::default());
+        let (one, mut along) = (TripleDouble::from(1.0), TwoWords::default());
         for (j, &x) in x.iter().enumerate() {
             let (q, scale) = (if matrix.is_transposed() { one } else { means[j] }, -factor(column_scale, j));
             along = along.plus(q.0[0] * scale, x);
-            along = Sum([along.0[0], along.0[1] + q.0[1] * scale * x[0]]).carried();
+            along = TwoWords([along.0[0], along.0[1] + q.0[1] * scale * x[0]]).carried();
         }
         for (i, sum) in sums.iter_mut().enumerate() {
             let (p, scale) = (if matrix.is_transposed() { means[i] } else { one }, factor(row_scale, i));
-            let Sum([high, low]) = sum.plus(p.0[0] * scale, along.0);
-            *sum = Sum(two_sum(high, low + p.0[1] * scale * along.0[0]).into());
+            let TwoWords([high, low]) = sum.plus(p.0[0] * scale, along.0);
+            *sum = TwoWords(two_sum(high, low + p.0[1] * scale * along.0[0]).into());
         }
         sums
     }

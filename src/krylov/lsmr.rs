@@ -6,7 +6,6 @@ use super::recurrence::{IterativeMethod, Recurrence};
 use super::solver::IterativeSolver;
 use super::system::System;
 use super::vectors::combine;
-use crate::penalty::Form;
 use crate::prelude::*;
 use crate::problem::{LeastSquares, RealProblem, Sealed};
 use crate::solution::Method;
@@ -85,8 +84,7 @@ impl IterativeMethod for Lsmr<'_> {
     const METHOD: Method = Method::Lsmr;
 
     fn begin(&self, system: &mut System<'_>) -> Result<Box<dyn Recurrence>> {
-        if matches!(system.problem, RealProblem::Regression(problem) if matches!(problem.penalty, Form::Quadratic(_)))
-        {
+        if matches!(system.problem, RealProblem::Regression(problem) if problem.penalty.has_quadratic()) {
             return Err(invalid!(
                 "penalty",
                 "is xᴴMx, but `Lsmr` needs its root; use `Penalty::norm_of`, or the `ConjugateGradient` solver"

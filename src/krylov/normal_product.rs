@@ -1,6 +1,7 @@
 //! Products with the matrix H = S(BᵀωB + λM)S of the normal equations, which is never formed.
 
 use super::conjugate_gradient::DefiniteMatrix;
+use super::product::Product;
 use super::vectors::combine;
 use crate::equations::NormalMatrix;
 use crate::kernel::Matvec;
@@ -9,8 +10,7 @@ use crate::prelude::*;
 /// Λ = λSMS.
 enum PenaltyProduct {
     Diagonal(Vec<f64>),
-    /// L and M with Λ = LᵀL + M, and room for a product with L.
-    Parts(Box<[Matvec<'static>; 2]>, Vec<f64>),
+    General(Product<'static>),
 }
 
 pub(super) struct NormalProduct<'a> {
@@ -47,8 +47,7 @@ impl<'a> NormalProduct<'a> {
                     diagonal[j] +=
                         quadratic.row(j).filter(|entry| entry.0 == j).map(|entry| entry.1).sum::<f64>()
                 });
-                let image = vec![0.0; root.rows()];
-                PenaltyProduct::Parts(Box::new([root.into(), quadratic.into()]), image)
+                PenaltyProduct::General(Product::of_parts("penalty", root, quadratic))
             }
         };
         let weights = design.weights.as_ref().map(|weights| weights.exact(0..design.tall.nrows()));
@@ -113,11 +112,8 @@ impl DefiniteMatrix for NormalProduct<'_> {
             PenaltyProduct::Diagonal(entries) => {
                 out.iter_mut().zip(v).zip(&*entries).for_each(|((out, v), entry)| *out += entry * v)
             }
-            PenaltyProduct::Parts(parts, image) => {
-                parts[0].multiply(false, v, image);
-                parts[0].multiply(true, image, &mut self.short);
-                combine(1.0, out, 1.0, &self.short);
-                parts[1].multiply(false, v, &mut self.short);
+            PenaltyProduct::General(product) => {
+                product.apply(v, &mut self.short)?;
                 combine(1.0, out, 1.0, &self.short);
             }
         }

@@ -32,6 +32,25 @@ impl<'a> Product<'a> {
         Self { kind: Multiplication::Stored(Box::new(matrix.into())), name, shape, epsilon: f64::EPSILON }
     }
 
+    /// LᵀL + M, for a symmetric M.
+    pub fn of_parts(name: &'static str, l: Csr, m: Csr) -> Self {
+        let (n, mut image) = (m.columns, vec![0.0; l.rows()]);
+        let (mut l, mut m, mut part) = (Matvec::from(l), Matvec::from(m), vec![0.0; n]);
+        let multiply = move |_, x: &[f64], out: &mut [f64]| {
+            l.multiply(false, x, &mut image);
+            l.multiply(true, &image, out);
+            m.multiply(false, x, &mut part);
+            out.iter_mut().zip(&part).for_each(|(out, part)| *out += part);
+            Ok(())
+        };
+        Self {
+            kind: Multiplication::Operator(Box::new(multiply)),
+            name,
+            shape: (n, n),
+            epsilon: f64::EPSILON,
+        }
+    }
+
     pub fn stored(&mut self) -> Option<&mut Matvec<'a>> {
         if let Multiplication::Stored(matrix) = &mut self.kind { Some(matrix) } else { None }
     }

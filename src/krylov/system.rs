@@ -65,7 +65,7 @@ impl<'s> System<'s> {
             RealProblem::Shifted(_) => (None, None),
         };
         let row_factors = weights.map_or_else(|| Array1::ones(m), |w| w.to_array().column(0).sqrt());
-        let is_root = !matches!(form.map(Form::unscaled), None | Some(Form::Quadratic(_)));
+        let is_root = form.is_some_and(|form| !form.has_quadratic());
         let mut second = (lambda != 0.0).then(|| second_product(problem, form.unwrap_or(Form::Identity)));
         if form.is_some() {
             a.check_adjoint()?;
@@ -383,7 +383,11 @@ fn second_product<'s>(problem: &RealProblem<'s>, form: Form<'_>) -> Product<'s> 
     }
     let term = ScaledPenalty::unscaled(form, 1.0, problem.a().ncols());
     let [root, quadratic] = term.sparse_parts();
-    Product::of_entries("penalty", if term.has_exact_root() { root } else { quadratic })
+    if form.has_quadratic() {
+        Product::of_parts("penalty", root, quadratic)
+    } else {
+        Product::of_entries("penalty", root)
+    }
 }
 
 /// About log₂ of the norm, after `weigh` has changed the rows. `None` for zero.

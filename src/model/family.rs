@@ -104,6 +104,16 @@ impl Family {
         Loss { value: if value < 0.0 { 0.0 } else { value }, slope, curvature }
     }
 
+    /// The first two derivatives in η of the `curvature` there.
+    pub(crate) fn bends(self, eta: f64, curvature: f64) -> [f64; 2] {
+        match self {
+            Self::Binomial => [-curvature * (eta / 2.0).tanh(), curvature * (1.0 - 6.0 * curvature)],
+            Self::Poisson => [curvature; 2],
+            Self::Gamma => [-curvature, curvature],
+            Self::Gaussian => [0.0; 2],
+        }
+    }
+
     /// A bound on the log of the factor by which the curvature grows between `eta` and `eta` + `step`.
     pub(crate) fn curvature_growth(self, eta: f64, step: f64) -> f64 {
         match self {

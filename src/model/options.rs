@@ -9,12 +9,12 @@ use crate::equations::WeightedRows;
 use crate::kernel::means_of;
 use crate::krylov::IterativeOptions;
 use crate::matrix::coefficients;
-use crate::penalty::{OwnedPenalty, Penalty, is_shared_null_vector};
+use crate::penalty::{Form, OwnedPenalty, Penalty, is_shared_null_vector};
 use crate::prelude::*;
 use crate::problem::{Purpose, RealProblem, Regression, checked_bounds};
 use crate::scalar::Borrowed;
 use crate::select::Criterion;
-use crate::solution::Answer;
+use crate::solution::{Answer, Selection};
 
 #[derive(Clone, Debug)]
 pub(crate) enum LambdaChoice {
@@ -114,6 +114,9 @@ impl<T: Scalar<Real = T>> ModelOptions<'_, T> {
 pub(crate) struct Training {
     /// On the coefficients in the data's units.
     pub penalty: OwnedPenalty,
+    /// Its terms before they were weighted and standardised, if each has its own λ, and the scales of that.
+    pub terms: Vec<OwnedPenalty>,
+    pub scales: Option<Array1<f64>>,
     /// One column.
     pub weights: Option<Array2<f64>>,
     pub has_intercept: bool,
@@ -134,8 +137,11 @@ impl Training {
                 _ => invalid!("weights", "are all zero, but a model needs a row with weight"),
             });
         }
+        let (n, terms) = (problem.a.ncols(), problem.penalty.tuned_terms().unwrap_or_default());
         let mut training = Self {
-            penalty: OwnedPenalty::new(problem.penalty)?,
+            penalty: OwnedPenalty::new(problem.penalty, n)?.merged(n),
+            terms: terms.into_iter().map(|term| OwnedPenalty::new(term, n)).collect::<Result<_>>()?,
+            scales: None,
             weights: problem.weights.map(Matrix::to_array),
             has_intercept,
             constant_columns: Vec::new(),
@@ -153,11 +159,36 @@ impl Training {
                 training.constant_columns = nearly_constant(&problem, means, &scales);
                 training.constant_columns.iter().for_each(|&j| scales[j] = 0.0);
             }
-            training.penalty =
-                training.penalty.on_scaled(&scales.mapv(|s| if s == 0.0 { 1.0 } else { s }))?;
+            let scales = scales.mapv(|s| if s == 0.0 { 1.0 } else { s });
+            training.penalty = training.penalty.on_scaled(&scales)?;
+            training.scales = (!training.terms.is_empty()).then_some(scales);
             RealProblem::Regression(training.problem(problem.a)).check_automatic(0.0, Purpose::Other)?;
         }
         Ok(training)
+    }
+
+    fn weighted(&self, terms: &[(Form<'_>, f64)], n: usize) -> Result<OwnedPenalty> {
+        let sum = OwnedPenalty::sum(terms, n)?.merged(n);
+        self.scales.iter().try_fold(sum, OwnedPenalty::on_scaled)
+    }
+
+    /// Each term that has its own λ, or else the whole penalty, on `n` coefficients in the data's units.
+    pub fn each_term(&self, n: usize) -> Result<Vec<OwnedPenalty>> {
+        if self.terms.is_empty() {
+            return Ok(vec![self.penalty.clone()]);
+        }
+        self.terms.iter().map(|term| self.weighted(&[(term.form(), 1.0)], n)).collect()
+    }
+
+    /// With the terms weighted by their `lambdas`, so that the λ of the whole is 1.
+    pub fn with_lambdas(&self, lambdas: &Array1<f64>, n: usize) -> Result<Self> {
+        let terms: Vec<_> = self.terms.iter().map(OwnedPenalty::form).zip(lambdas.iter().copied()).collect();
+        Ok(Self { penalty: self.weighted(&terms, n)?, ..self.clone() })
+    }
+
+    /// Those of a fit at `lambda`, which may have been chosen.
+    pub fn term_lambdas(&self, lambda: f64, selection: Option<&Selection>) -> Array1<f64> {
+        selection.map_or_else(|| Array1::from_elem(self.terms.len().max(1), lambda), Selection::term_lambdas)
     }
 
     pub fn problem<'p>(&'p self, a: Matrix<'p>) -> Regression<'p> {
@@ -243,6 +274,16 @@ macro_rules! model_options {
         pub fn penalty(mut self, penalty: $crate::Penalty<'a, T>) -> Self {
             self.options.penalty = penalty;
             self
+        }
+
+        /// Sets the penalty to the sum of `terms`, and a tuned model chooses a λ for each, by REML, GCV or
+        /// leave-one-out. The default criterion is then REML. A fixed λ is shared by all.
+        ///
+        /// See [the example for `Ridge`](crate::Ridge#example-a-λ-for-each-group), and
+        /// [the manual](crate::guide::several_penalties).
+        #[must_use]
+        pub fn penalties(self, terms: &'a [$crate::Penalty<'a, T>]) -> Self {
+            self.penalty($crate::Penalty::each(terms))
         }
 
         /// Sets a weight wᵢ ≥ 0 for each row. They are not normalised: at a fixed λ, weight 2 gives the

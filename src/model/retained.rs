@@ -3,11 +3,13 @@
 use std::sync::{Arc, OnceLock};
 
 use super::options::Training;
+use super::summary::{Label, TermRow};
 use super::uncertainty::Uncertainty;
 use crate::auto::{Driver, Request};
 use crate::matrix::OwnedMatrix;
 use crate::prelude::*;
 use crate::problem::{Purpose, RealProblem, Regression, is_wide};
+use crate::solution::Selection;
 
 /// The most entries in the dense factor of sparse data: for a fit that is one solve, which takes a second, and for
 /// any other, which takes minutes.
@@ -52,7 +54,7 @@ struct KeptRows {
 #[derive(Debug)]
 enum Source {
     Factor(Box<Uncertainty>),
-    Rows(KeptRows, OnceLock<Box<Uncertainty>>),
+    Rows(Arc<KeptRows>, OnceLock<Box<Uncertainty>>),
     Nothing(Withheld),
 }
 
@@ -104,7 +106,37 @@ impl Retained {
         }
         let (means, weights) = (problem.a.means().map(<[_]>::to_vec), problem.weights.map(Matrix::to_array));
         let rows = KeptRows { a: OwnedMatrix::new(problem.a), means, weights, lambda };
-        Ok(Self { training, source: Source::Rows(rows, OnceLock::new()) })
+        Ok(Self { training, source: Source::Rows(Arc::new(rows), OnceLock::new()) })
+    }
+
+    /// The same data under another penalty.
+    pub fn with_training(&self, training: Arc<Training>) -> Self {
+        match &self.source {
+            Source::Factor(own) => {
+                Self::of_factor(Uncertainty::new(training, own.root.clone(), own.root_weight, None))
+            }
+            Source::Rows(rows, _) => {
+                Self { training, source: Source::Rows(Arc::clone(rows), OnceLock::new()) }
+            }
+            &Source::Nothing(why) => Self::nothing(training, why),
+        }
+    }
+
+    /// A row for each term that has its own λ: that λ, where it was found, and any degrees of freedom.
+    pub fn term_rows(&self, lambda: f64, selection: Option<&Selection>) -> Vec<TermRow> {
+        if self.training.terms.is_empty() {
+            return Vec::new();
+        }
+        let (freedom, optima) = (
+            self.uncertainty().and_then(|own| own.term_freedom(lambda)).ok(),
+            selection.map(Selection::term_optima),
+        );
+        let row = |(k, lambda): (usize, f64)| TermRow {
+            label: Label::Text(format!("term {k}")),
+            freedom: freedom.as_ref().map(|all| all[k]),
+            lambdas: vec![(lambda, optima.as_ref().map(|all| all[k]))],
+        };
+        self.training.term_lambdas(lambda, selection).into_iter().enumerate().map(row).collect()
     }
 
     pub fn withheld(&self) -> Option<Withheld> {

@@ -11,7 +11,7 @@ use super::predictor::Predictor;
 use super::retained::{Retained, Withheld};
 use super::uncertainty::Uncertainty;
 use crate::backend::Backend;
-use crate::penalty::{Differences, OwnedPenalty};
+use crate::penalty::{Differences, OwnedPenalty, OwnedTerm};
 use crate::persist::{Saved, damaged};
 use crate::prelude::*;
 use crate::solution::{Optimum, Selection};
@@ -22,6 +22,9 @@ const OPTIMA: [Optimum; 5] =
     [Optimum::Interior, Optimum::LowerEnd, Optimum::UpperEnd, Optimum::Flat, Optimum::Misled];
 
 const FAMILIES: [Family; 4] = [Family::Binomial, Family::Poisson, Family::Gamma, Family::Gaussian];
+
+/// Far more terms than a search can take.
+const MAX_TERMS: i64 = 1 << 20;
 
 const PREDICTOR: &str = "predictor";
 
@@ -52,6 +55,16 @@ impl Saved {
         self.put_number("fingerprint", training.fingerprint.into());
         training.weights.iter().for_each(|weights| self.put("weights", weights));
         self.put_penalty("penalty", &training.penalty);
+        if !training.terms.is_empty() {
+            self.put_number("term_count", training.terms.len() as f64);
+            training
+                .terms
+                .iter()
+                .enumerate()
+                .for_each(|(k, term)| self.put_penalty(&format!("term_{k}"), term));
+            training.scales.iter().for_each(|scales| self.put("term_scales", scales));
+            self.needs_format_2();
+        }
         if !training.constant_columns.is_empty() {
             let is_constant = |j| f64::from(training.constant_columns.binary_search(&j).is_ok());
             self.put("is_constant", &Array1::from_shape_fn(linear.x.nrows(), is_constant));
@@ -82,17 +95,35 @@ impl Saved {
     }
 
     pub fn put_selections(&mut self, selections: &[Selection]) {
-        let row = |selection: &Selection| {
-            let code = OPTIMA.iter().take_while(|&&optimum| optimum != selection.optimum).count();
-            [selection.lambda, selection.score, code as f64]
-        };
-        self.put("selections", &Array2::from(selections.iter().map(row).collect::<Vec<_>>()));
+        let code = |optimum: Optimum| OPTIMA.iter().take_while(|&&other| other != optimum).count() as f64;
+        let rows =
+            selections.iter().map(|selection| [selection.lambda, selection.score, code(selection.optimum)]);
+        self.put("selections", &Array2::from(rows.collect::<Vec<_>>()));
+        let terms: Vec<_> = selections
+            .iter()
+            .flat_map(|selection| &selection.terms)
+            .map(|term| [term.0, code(term.1)])
+            .collect();
+        if !terms.is_empty() {
+            self.put("term_selections", &Array2::from(terms));
+        }
     }
 
     fn put_penalty(&mut self, prefix: &str, penalty: &OwnedPenalty) {
         let name = |kind: &str| format!("{prefix}_{kind}");
         match penalty {
             OwnedPenalty::Identity => {}
+            OwnedPenalty::Sum(terms) => {
+                let rows = terms
+                    .iter()
+                    .map(|term| [term.columns.start as f64, term.columns.end as f64, term.weight]);
+                self.put(&name("sum"), &Array2::from(rows.collect::<Vec<_>>()));
+                terms
+                    .iter()
+                    .enumerate()
+                    .for_each(|(k, term)| self.put_penalty(&name(&k.to_string()), &term.penalty));
+                self.needs_format_2();
+            }
             OwnedPenalty::Diagonal(d) => self.put(&name("diagonal"), d),
             OwnedPenalty::NormOf(l) => self.put_matrix(&name("norm_of"), l),
             OwnedPenalty::Quadratic(m) => self.put_matrix(&name("quadratic"), m),
@@ -154,7 +185,18 @@ impl Saved {
                 [Withheld::LargeSparse, Withheld::Declined, Withheld::OnBound][code as usize],
             )
         };
-        Ok((linear, retained, self.selections(targets)?))
+        let (mut selections, count) = (self.selections(targets)?, retained.training.terms.len());
+        if count > 0 && !selections.is_empty() {
+            let table = self.table_of("term_selections", [Some(count * targets), Some(2)], |value| {
+                (0.0..f64::INFINITY).contains(&value)
+            })?;
+            for (selection, rows) in selections.iter_mut().zip(table.axis_chunks_iter(Axis(0), count)) {
+                let terms: Option<_> =
+                    rows.outer_iter().map(|row| Some((row[0], *OPTIMA.get(row[1] as usize)?))).collect();
+                selection.terms = terms.ok_or_else(|| damaged("term_selections"))?;
+            }
+        }
+        Ok((linear, retained, selections))
     }
 
     fn root(&self, n: usize, training: &Training) -> Result<Root> {
@@ -175,12 +217,24 @@ impl Saved {
         Ok(Root { matrix: self.table("basis_root", [Some(rows), Some(n)])?, basis, ..root.clone() })
     }
 
-    fn training(&self, n: usize, has_intercept: bool) -> Result<Training> {
-        let rows = self.integer("rows", 1..=u32::MAX.into())? as usize;
-        let weights = self.has("weights").then(|| self.sizes("weights", rows)).transpose()?;
-        let prefix = if self.has("scales") { "unscaled_penalty" } else { "penalty" };
+    /// On `n` unknowns, from the tables whose names begin with `prefix`.
+    fn penalty(&self, prefix: &str, n: usize, may_be_sum: bool) -> Result<OwnedPenalty> {
         let has = |kind: &str| Some(format!("{prefix}_{kind}")).filter(|name| self.has(name));
+        let term = |(k, row): (usize, ArrayView1<'_, f64>)| {
+            let columns = Some(row[0] as usize..row[1] as usize)
+                .filter(|columns| !columns.is_empty() && columns.end <= n)
+                .ok_or_else(|| damaged(prefix))?;
+            Ok(OwnedTerm {
+                penalty: self.penalty(&format!("{prefix}_{k}"), columns.len(), false)?,
+                columns,
+                weight: row[2],
+            })
+        };
         let penalty = match (has("diagonal"), has("norm_of"), has("quadratic"), has("difference")) {
+            _ if may_be_sum && has("sum").is_some() => {
+                let rows = self.table(&format!("{prefix}_sum"), [None, Some(3)])?;
+                OwnedPenalty::Sum(rows.outer_iter().enumerate().map(term).collect::<Result<_>>()?)
+            }
             (Some(name), ..) => OwnedPenalty::Diagonal(self.table(&name, [Some(n), Some(1)])?),
             (_, Some(name), ..) => OwnedPenalty::NormOf(self.matrix(&name, n)?),
             (_, _, Some(name), _) => OwnedPenalty::Quadratic(self.matrix(&name, n)?),
@@ -200,6 +254,17 @@ impl Saved {
             .check_shape(n)
             .and_then(|()| penalty.form().check_entries())
             .map_err(|_| damaged("penalty"))?;
+        Ok(penalty)
+    }
+
+    fn training(&self, n: usize, has_intercept: bool) -> Result<Training> {
+        let rows = self.integer("rows", 1..=u32::MAX.into())? as usize;
+        let weights = self.has("weights").then(|| self.sizes("weights", rows)).transpose()?;
+        let prefix = if self.has("scales") { "unscaled_penalty" } else { "penalty" };
+        let penalty = self.penalty(prefix, n, true)?;
+        let count = if self.has("term_count") { self.integer("term_count", 1..=MAX_TERMS)? } else { 0 };
+        let terms = (0..count).map(|k| self.penalty(&format!("term_{k}"), n, true)).collect::<Result<_>>()?;
+        let scales = self.has("term_scales").then(|| self.sizes("term_scales", n)).transpose()?;
         let penalty = match self.has("scales") {
             true => penalty.on_scaled(&self.sizes("scales", n)?).map_err(|_| damaged("scales"))?,
             false => penalty,
@@ -211,6 +276,8 @@ impl Saved {
             (0..n).filter(|&j| flags.as_ref().is_some_and(|flags| flags[j] > 0.0)).collect();
         Ok(Training {
             penalty,
+            terms,
+            scales,
             weights,
             has_intercept,
             constant_columns,
@@ -223,9 +290,8 @@ impl Saved {
 
     pub fn selections(&self, targets: usize) -> Result<Vec<Selection>> {
         let table = self.table_of("selections", [None, Some(3)], |value| !value.is_nan())?;
-        let selections = table.outer_iter().map(|row| {
-            Some(Selection { lambda: row[0], score: row[1], optimum: *OPTIMA.get(row[2] as usize)? })
-        });
+        let selections =
+            table.outer_iter().map(|row| Some(Selection::new(row[0], row[1], *OPTIMA.get(row[2] as usize)?)));
         let selections: Option<Vec<_>> = selections.collect();
         selections.filter(|all| all.is_empty() || all.len() == targets).ok_or_else(|| damaged("selections"))
     }

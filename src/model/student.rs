@@ -3,7 +3,6 @@
 use statrs::function::beta::beta_reg;
 
 use crate::prelude::*;
-use crate::select::search;
 
 /// Beyond this the beta function loses more digits than the quantile still changes.
 const MAX_FREEDOM: f64 = 1e7;
@@ -28,6 +27,6 @@ pub(super) fn interval_factor(level: f64, freedom: f64) -> Result<f64> {
     if freedom < MIN_FREEDOM || is_below(MAX_LOG) {
         Ok(f64::INFINITY)
     } else {
-        Ok(search::bisect(-MAX_LOG, MAX_LOG, is_below).exp())
+        Ok(bisect(-MAX_LOG, MAX_LOG, is_below).exp())
     }
 }

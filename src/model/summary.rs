@@ -24,19 +24,71 @@ pub struct Summary {
     title: String,
     figures: Vec<(&'static str, String)>,
     names: Vec<String>,
-    /// Estimates and standard errors. The intercept, if there is one, comes before the named terms.
-    terms: Vec<(f64, Option<f64>)>,
+    /// Estimates and standard errors.
+    coefficients: Vec<(Label, f64, Option<f64>)>,
+    terms: Vec<TermRow>,
+    /// Whether the errors are those of the posterior.
+    is_posterior: bool,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Label {
+    Text(String),
+    Column(usize),
+    /// A function of some columns.
+    Function(&'static str, Vec<usize>),
+}
+
+/// A term of the penalty, or of an additive model.
+#[derive(Clone, Debug)]
+pub(crate) struct TermRow {
+    pub label: Label,
+    pub freedom: Option<f64>,
+    pub lambdas: Vec<(f64, Option<Optimum>)>,
 }
 
 impl Summary {
     /// `errors` are those of the coefficients and of the intercept.
     pub(crate) fn new(title: String, linear: &Linear, errors: Option<(Array1<f64>, f64)>) -> Self {
-        let intercept =
-            linear.means.as_ref().map(|_| (linear.intercepts[0], errors.as_ref().map(|errors| errors.1)));
-        let slopes =
-            linear.x.iter().enumerate().map(|(j, &x)| (x, errors.as_ref().map(|errors| errors.0[j])));
-        let names = (0..linear.x.nrows()).map(|j| format!("x{j}")).collect();
-        Self { title, figures: Vec::new(), names, terms: intercept.into_iter().chain(slopes).collect() }
+        let intercept = linear.means.as_ref().map(|_| {
+            (Label::Text("intercept".into()), linear.intercepts[0], errors.as_ref().map(|errors| errors.1))
+        });
+        let slopes = linear
+            .x
+            .iter()
+            .enumerate()
+            .map(|(j, &x)| (Label::Column(j), x, errors.as_ref().map(|errors| errors.0[j])));
+        Self {
+            is_posterior: false,
+            ..Self::of_posterior(title, linear.x.nrows(), intercept.into_iter().chain(slopes).collect())
+        }
+    }
+
+    /// For data with this many `columns`.
+    pub(crate) fn of_posterior(
+        title: String,
+        columns: usize,
+        coefficients: Vec<(Label, f64, Option<f64>)>,
+    ) -> Self {
+        let names = (0..columns).map(|j| format!("x{j}")).collect();
+        Self { title, figures: Vec::new(), names, coefficients, terms: Vec::new(), is_posterior: true }
+    }
+
+    /// In place of the one λ, if there are any.
+    pub(crate) fn terms(mut self, terms: Vec<TermRow>) -> Self {
+        self.figures.retain(|figure| terms.is_empty() || figure.0 != "λ");
+        Self { terms, ..self }
+    }
+
+    fn text(&self, label: &Label) -> String {
+        match label {
+            Label::Text(text) => text.clone(),
+            &Label::Column(j) => self.names[j].clone(),
+            Label::Function(name, columns) => format!(
+                "{name}({})",
+                columns.iter().map(|&j| &self.names[j][..]).collect::<Vec<_>>().join(", ")
+            ),
+        }
     }
 
     pub(crate) fn lambda(mut self, lambda: f64, optimum: Option<Optimum>) -> Self {
@@ -92,21 +144,40 @@ impl fmt::Display for Summary {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "{}", self.title)?;
         self.figures.iter().try_for_each(|(name, value)| writeln!(f, "  {name:<20}{value}"))?;
-        let width = self.names.iter().map(|name| name.chars().count()).fold(9, usize::max).min(40);
-        writeln!(f, "\n  {:<width$} {:>13} {:>15}", "", "estimate", "standard error")?;
-        let intercept = std::iter::repeat_n("intercept", self.terms.len() - self.names.len());
-        for (name, &(value, error)) in intercept.chain(self.names.iter().map(String::as_str)).zip(&self.terms)
-        {
+        let labels =
+            self.coefficients.iter().map(|row| &row.0).chain(self.terms.iter().map(|row| &row.label));
+        let width = labels.map(|label| self.text(label).chars().count()).fold(9, usize::max).min(40);
+        if !self.terms.is_empty() {
+            writeln!(f, "\n  {:<width$} {:>18}   λ", "", "degrees of freedom")?;
+        }
+        for TermRow { label, freedom, lambdas } in &self.terms {
+            let shown = |&(lambda, optimum): &(f64, Option<Optimum>)| match optimum {
+                Some(Optimum::LowerEnd) => "→ 0".into(),
+                Some(Optimum::UpperEnd) => "→ ∞".into(),
+                Some(Optimum::Flat) => "any".into(),
+                _ => number(Some(lambda)),
+            };
             writeln!(
                 f,
-                "  {name:<width$} {:>13} {:>15}",
-                number(Some(value)),
+                "  {:<width$} {:>18}   {}",
+                self.text(label),
+                number(*freedom),
+                lambdas.iter().map(shown).collect::<Vec<_>>().join(", ")
+            )?;
+        }
+        writeln!(f, "\n  {:<width$} {:>13} {:>15}", "", "estimate", "standard error")?;
+        for (label, value, error) in &self.coefficients {
+            writeln!(
+                f,
+                "  {:<width$} {:>13} {:>15}",
+                self.text(label),
+                number(Some(*value)),
                 number(error.filter(|e| e.is_finite()))
             )?;
         }
-        write!(
-            f,
-            "\nStandard errors are the sampling spread at this λ. They leave out the bias of shrinking."
-        )
+        f.write_str(match self.is_posterior {
+true => "\nStandard errors are those of the posterior at these λ. They allow for the bias of smoothing.",
+false => "\nStandard errors are the sampling spread at this λ. They leave out the bias of shrinking.",
+})
     }
 }

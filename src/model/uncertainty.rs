@@ -6,6 +6,7 @@ use super::linear::Linear;
 use super::options::Training;
 use crate::backend::{matmul, matmul_serial};
 use crate::kernel::{Precision, ScaledMatrix};
+use crate::penalty::OwnedPenalty;
 use crate::prelude::*;
 use crate::problem::{Regression, is_wide};
 use crate::spectral::{BACKWARD_ERROR, Gsvd, NullSpace, Root, STATISTIC_TOLERANCE, filter, inaccurate};
@@ -117,11 +118,10 @@ impl Uncertainty {
         let reached = matmul(modes.left.t(), matmul(root.matrix.view(), spread.view()).view());
         let correction = matmul(spread.view(), (Array2::from_diag(&kept) - reached).view());
         let spread = spread + correction;
-        let in_x =
-            |z: Array2<f64>| root.basis.iter().fold(z, |z, basis| matmul(basis.vectors.view(), z.view()));
-        let of_x = in_x(spread.clone());
+        let of_x = self.in_x(spread.clone());
         let sizes = column_norms(&of_x.t());
-        let errors = self.spread_errors(&of_x, &sizes, scaled, |leakage| column_norms(&in_x(leakage).t()))?;
+        let errors =
+            self.spread_errors(&of_x, &sizes, scaled, |leakage| column_norms(&self.in_x(leakage).t()))?;
         // A column that free ones account for has a standard error of zero, which has no relative accuracy.
         let columns = self.root.sizes();
         let is_sure = |j: usize| {
@@ -167,6 +167,54 @@ impl Uncertainty {
         check::order("a", self.root().matrix.ncols(), 1)?;
         let [_, spread] = self.spread(lambda, sigma)?;
         Ok(matmul(spread.view(), spread.t()))
+    }
+
+    /// `sigma`²·(G + λM)⁻¹.
+    pub fn posterior_covariance(&self, lambda: f64, sigma: f64) -> Result<Array2<f64>> {
+        let ((modes, scaled), root) = (self.at(lambda)?, self.root());
+        check::order("a", root.matrix.ncols(), 1)?;
+        let mut spread = &modes.right * &modes.kept(scaled).sqrt();
+        if let Some(null_space) = self.null_space()? {
+            if lambda == 0.0 {
+                return Err(ill_conditioned!(
+                    "at `lambda` = 0 the data alone does not determine x, so its variance is infinite; use λ > 0"
+                ));
+            }
+            spread = ndarray::concatenate![Axis(1), spread, null_space.spanning_vectors() / scaled.sqrt()];
+        }
+        let spread = self.in_x(spread) * scalbn(sigma, -root.exponent);
+        Ok(matmul(spread.view(), spread.t()))
+    }
+
+    /// From the coordinates of the root.
+    fn in_x(&self, z: Array2<f64>) -> Array2<f64> {
+        self.root().basis.iter().fold(z, |z, basis| matmul(basis.vectors.view(), z.view()))
+    }
+
+    /// The diagonal of (G + λM)⁻¹G = X·diag(f)·XᵀG, which is each coefficient's share of the degrees of freedom.
+    pub fn coefficient_freedom(&self, lambda: f64) -> Result<Array1<f64>> {
+        let (modes, scaled) = self.at(lambda)?;
+        let x = self.in_x(modes.right.clone());
+        let images = if self.refined.is_some() {
+            matmul(self.root.matrix.view(), x.view())
+        } else {
+            modes.left.clone()
+        };
+        Ok((x * matmul(self.root.matrix.t(), images.view())).dot(&modes.kept(scaled)))
+    }
+
+    /// Their sum over the coefficients that each term acts on.
+    pub fn term_freedom(&self, lambda: f64) -> Result<Array1<f64>> {
+        let shares = self.coefficient_freedom(lambda)?;
+        let of_term = |term: &OwnedPenalty| {
+            shares
+                .iter()
+                .zip(term.form().log_diagonal(shares.len()))
+                .filter(|(_, log)| log.is_finite())
+                .map(|(share, _)| share)
+                .sum()
+        };
+        Ok(self.training.each_term(shares.len())?.iter().map(of_term).collect())
     }
 
     /// Of the coefficients, and of the intercept.

@@ -21,6 +21,11 @@ pub(crate) fn eigenvalue_rounding(order: usize, epsilon: f64) -> f64 {
     epsilon * (16 + order) as f64
 }
 
+/// Whether a positive number is [multipliable](MULTIPLIABLE).
+pub(crate) fn is_ordinary(size: f64) -> bool {
+    (MULTIPLIABLE.recip()..MULTIPLIABLE).contains(&size)
+}
+
 /// 2ᵉ, with `e` clamped to the normal range.
 pub(crate) fn power_of_two(e: i32) -> f64 {
     f64::from_bits(((e.clamp(-MAX_EXPONENT, MAX_EXPONENT) + 1023) as u64) << 52)

@@ -5,7 +5,7 @@
 
 use crate::backend::{Backend, EigenPairs, solve_upper, solve_upper_transposed};
 use crate::prelude::*;
-use crate::select::bisect;
+
 use crate::spectral::Definiteness;
 
 /// A slope counts as real from this many times its rounding.

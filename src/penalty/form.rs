@@ -1,34 +1,10 @@
-//! A penalty with its element type erased, and its checks.
+//! What can be asked of a penalty, and its checks.
 
-use super::differences::Differences;
-use crate::matrix::OwnedMatrix;
+use super::kinds::{Form, OwnedPenalty, Sum};
 use crate::prelude::*;
 
-#[derive(Clone, Copy, Debug)]
-pub enum Form<'a> {
-    Identity,
-    Diagonal(Matrix<'a>),
-    /// diag(1/w), which is how weights appear in a wide problem's equations.
-    Reciprocal(Matrix<'a>),
-    NormOf(Matrix<'a>),
-    Quadratic(Matrix<'a>),
-    Difference(Differences),
-    /// A penalty that is not diagonal, on positive scales times x. Rounding the product into its entries
-    /// would move its null space.
-    Scaled(&'a OwnedPenalty, &'a [f64]),
-}
-
-/// A real penalty that outlives the caller's arrays.
-#[derive(Clone, Debug)]
-pub enum OwnedPenalty {
-    Identity,
-    /// One column.
-    Diagonal(Array2<f64>),
-    NormOf(OwnedMatrix),
-    Quadratic(OwnedMatrix),
-    Difference(Differences),
-    Scaled(Box<Self>, Vec<f64>),
-}
+/// A dense block of this order costs a fraction of a second.
+const SMALL_BLOCK: usize = 512;
 
 impl OwnedPenalty {
     pub(crate) fn form(&self) -> Form<'_> {
@@ -39,6 +15,7 @@ impl OwnedPenalty {
             Self::Quadratic(m) => Form::Quadratic(m.matrix()),
             &Self::Difference(differences) => Form::Difference(differences),
             Self::Scaled(penalty, scales) => Form::Scaled(penalty, scales),
+            Self::Sum(terms) => Form::Sum(Sum::of_owned(terms)),
         }
     }
 }
@@ -56,21 +33,43 @@ impl<'a> Form<'a> {
     /// About the entries of its root, or of M, for `n` real unknowns.
     #[cfg(feature = "sparse")]
     pub(crate) fn entries(&self, n: usize) -> usize {
-        match self.unscaled() {
+        let of_term = |form: Self, n: usize| match form {
             Self::NormOf(matrix) | Self::Quadratic(matrix) => matrix.entries(),
             Self::Difference(differences) => {
                 differences.stencils(n).map(|stencil| stencil.rows() * (differences.order + 1)).sum()
             }
             _ => n,
-        }
+        };
+        self.terms(n).into_iter().map(|term| of_term(term.form, term.columns.len())).sum()
     }
 
     pub(crate) fn is_diagonal(&self) -> bool {
-        matches!(self, Self::Identity | Self::Diagonal(_))
+        !self.has_term(|form| !matches!(form, Self::Identity | Self::Diagonal(_)))
     }
 
+    /// Whether it is one term, and that has a diagonal inverse.
     pub(crate) fn is_positive_diagonal(&self) -> bool {
         matches!(self, Self::Identity) || matches!(self, Self::Diagonal(d) if d.range().0 > 0.0)
+    }
+
+    /// Whether a term is xᴴMx, whose root is lost.
+    pub(crate) fn has_quadratic(&self) -> bool {
+        self.has_term(|form| matches!(form, Self::Quadratic(_)))
+    }
+
+    /// The coarsest precision of such a term.
+    pub(crate) fn quadratic_epsilon(&self) -> Option<f64> {
+        let epsilon = |form| if let Self::Quadratic(m) = form { Some(m.epsilon()) } else { None };
+        self.terms(0).into_iter().filter_map(|term| epsilon(term.form)).reduce(f64::max)
+    }
+
+    /// Whether no term is an operator, or a dense matrix that is not small.
+    pub(crate) fn is_sparse(&self) -> bool {
+        !self.has_term(|form| {
+            form.matrix().is_some_and(|matrix| {
+                matrix.is_operator() || (matrix.is_dense() && matrix.ncols() > SMALL_BLOCK)
+            })
+        })
     }
 
     pub(crate) fn check_shape(&self, n: usize) -> Result<()> {
@@ -88,6 +87,7 @@ impl<'a> Form<'a> {
             Self::NormOf(l) => check::size("penalty", &l),
             Self::Quadratic(m) => check::square("penalty", &m, n),
             Self::Difference(differences) => differences.check(n),
+            Self::Sum(sum) => sum.check_shape(n),
             _ => Ok(()),
         }
     }
@@ -96,6 +96,12 @@ impl<'a> Form<'a> {
         match &self.unscaled() {
             Self::Diagonal(d) => check::nonnegative("penalty", d),
             Self::NormOf(l) => check::finite("penalty", l),
+            Self::Sum(_) => {
+                self.terms(0).into_iter().try_for_each(|term| match term.weight.rounded().is_finite() {
+                    true => term.form.check_entries(),
+                    false => Err(invalid!("penalty", "has weights whose product is too large for an f64")),
+                })
+            }
             Self::Quadratic(m) if !m.is_operator() => {
                 check::finite("penalty", m)?;
                 check::symmetric("penalty", m, "for ‖Lx‖² use `Penalty::norm_of`")
@@ -119,6 +125,14 @@ impl<'a> Form<'a> {
             Self::Diagonal(d) => d.to_array().iter().map(half_log).collect(),
             Self::Reciprocal(w) => w.to_array().iter().map(|w| -half_log(w)).collect(),
             Self::NormOf(l) => l.column_log_norms(),
+            Self::Sum(_) => self.terms(n).into_iter().fold(vec![f64::NEG_INFINITY; n], |mut logs, term| {
+                let own = term.form.log_diagonal(term.columns.len());
+                logs[term.columns]
+                    .iter_mut()
+                    .zip(own)
+                    .for_each(|(log, own)| *log = log_hypot(*log, own + half_log(&term.weight.rounded())));
+                logs
+            }),
             Self::Quadratic(m) => m.diagonal().iter().map(half_log).collect(),
             Self::Difference(differences) => {
                 let mut diagonal = vec![0.0; n];

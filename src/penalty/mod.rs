@@ -2,14 +2,17 @@
 
 mod differences;
 mod form;
+mod kinds;
 mod owned;
 mod public;
 mod scaled;
 mod standard;
+mod sum;
 mod term;
 
 pub(crate) use self::differences::Differences;
-pub(crate) use self::form::{Form, OwnedPenalty, SHARED_NULL_VECTOR, is_shared_null_vector};
-pub use self::public::Penalty;
+pub(crate) use self::form::{SHARED_NULL_VECTOR, is_shared_null_vector};
+pub use self::kinds::Penalty;
+pub(crate) use self::kinds::{Form, OwnedPenalty, OwnedTerm};
 pub(crate) use self::scaled::ScaledPenalty;
 pub(crate) use self::standard::StandardForm;

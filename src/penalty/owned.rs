@@ -1,12 +1,13 @@
 //! Copies of a penalty, in any units of x.
 
-use super::form::{Form, OwnedPenalty};
+use super::kinds::{Form, OwnedPenalty, OwnedTerm};
 use super::scaled::ScaledPenalty;
 use crate::matrix::OwnedMatrix;
 use crate::prelude::*;
 
 impl OwnedPenalty {
-    pub(crate) fn new(form: Form<'_>) -> Result<Self> {
+    /// For `n` unknowns.
+    pub(crate) fn new(form: Form<'_>, n: usize) -> Result<Self> {
         if let Some(matrix) = form.matrix().filter(Matrix::is_dense) {
             check::order("penalty", matrix.ncols(), 1)?;
         }
@@ -18,7 +19,37 @@ impl OwnedPenalty {
             Form::Quadratic(m) => Self::Quadratic(OwnedMatrix::new(m)),
             Form::Difference(differences) => Self::Difference(differences),
             Form::Scaled(penalty, scales) => Self::Scaled(Box::new(penalty.clone()), scales.to_vec()),
+            Form::Sum(_) => Self::sum(&[(form, 1.0)], n)?,
         })
+    }
+
+    /// The weighted sum of `forms` that have no scales.
+    pub(crate) fn sum(forms: &[(Form<'_>, f64)], n: usize) -> Result<Self> {
+        let mut terms = Vec::new();
+        for (term, weight) in
+            forms.iter().flat_map(|&(form, weight)| form.terms(n).into_iter().map(move |term| (term, weight)))
+        {
+            let penalty = Self::new(term.form, term.columns.len())?;
+            terms.push(OwnedTerm {
+                penalty,
+                columns: term.columns,
+                weight: (term.weight * weight).rounded(),
+            });
+        }
+        Ok(Self::Sum(terms))
+    }
+
+    /// One diagonal in place of a sum of them, which opens the dual form.
+    pub(crate) fn merged(self, n: usize) -> Self {
+        if !(matches!(self, Self::Sum(_)) && self.form().is_diagonal()) {
+            return self;
+        }
+        let diagonal = ScaledPenalty::unscaled(self.form(), 1.0, n).diagonal().unwrap_or_default();
+        let is_kept = |(entry, log): (&f64, f64)| entry.is_normal() || log == f64::NEG_INFINITY;
+        match diagonal.iter().zip(self.form().log_diagonal(n)).all(is_kept) {
+            true => Self::Diagonal(Array1::from(diagonal).insert_axis(Axis(1))),
+            false => self,
+        }
     }
 
     /// The same penalty on `scales`·x, for positive scales.

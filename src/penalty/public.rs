@@ -1,61 +1,15 @@
 //! The penalty that a caller states.
 
 use std::marker::PhantomData;
+use std::ops::Range;
 
 use ndarray::AsArray;
 
 use super::differences::Differences;
-use super::form::Form;
+use super::kinds::{Form, Penalty, Sum, Summands};
 use super::scaled::ScaledPenalty;
 use crate::matrix::{Operand, coefficients, from_real};
 use crate::prelude::*;
-
-/// What a [`LeastSquares`](crate::LeastSquares) problem keeps small: a quadratic form P(x) = xᴴMx.
-///
-/// A penalty may leave some directions free, as long as A determines them.
-///
-/// # Example: leave an intercept unpenalised
-///
-/// ```
-/// use ndarray::array;
-/// use ndarray_tikhonov::{LeastSquares, Penalty};
-///
-/// let (a, y) = (array![[1.0_f64, -1.0], [1.0, 0.0], [1.0, 1.0]], array![9.0, 10.0, 11.0]);
-/// let slope_only = array![0.0, 1.0];
-/// let x = LeastSquares::new(&a).penalty(Penalty::diagonal(&slope_only)).solve(&y, 2.0)?.into_x();
-/// assert!((x[0] - 10.0).abs() < 1e-12 && (x[1] - 0.5).abs() < 1e-12);
-/// # Ok::<(), ndarray_tikhonov::Error>(())
-/// ```
-///
-/// # Example: each penalty
-///
-/// ```
-/// use ndarray::array;
-/// use ndarray_tikhonov::{LeastSquares, Penalty};
-///
-/// let (a, y) = (array![[1.0_f64, 0.0], [0.0, 2.0]], array![2.0, 5.0]);
-/// let problem = LeastSquares::new(&a).penalty(Penalty::identity());
-/// let x = problem.solve(&y, 1.0)?.into_x();
-/// assert!((x[0] - 1.0).abs() < 1e-9);
-/// let l = array![[3.0, 0.0]];
-/// let problem = LeastSquares::new(&a).penalty(Penalty::norm_of(&l));
-/// let x = problem.solve(&y, 1.0)?.into_x();
-/// assert!((x[0] - 0.2).abs() < 1e-9);
-/// let m = array![[3.0, 0.0], [0.0, 1.0]];
-/// let problem = LeastSquares::new(&a).penalty(Penalty::quadratic(&m));
-/// let x = problem.solve(&y, 1.0)?.into_x();
-/// assert!((x[0] - 0.5).abs() < 1e-9);
-/// let problem = LeastSquares::new(&a).penalty(Penalty::difference(1));
-/// let x = problem.solve(&y, 1.0)?.into_x();
-/// assert!((x[0] - 20.0 / 9.0).abs() < 1e-9);
-/// assert_eq!(Penalty::<f64>::difference(1).to_matrix(y.len())?, array![[1.0, -1.0], [-1.0, 1.0]]);
-/// # Ok::<(), ndarray_tikhonov::Error>(())
-/// ```
-#[derive(Clone, Debug)]
-pub struct Penalty<'a, T> {
-    pub(crate) form: Form<'a>,
-    element: PhantomData<fn() -> T>,
-}
 
 impl<'a, T: Scalar> Penalty<'a, T> {
     fn of(form: Form<'a>) -> Self {
@@ -124,6 +78,46 @@ impl<'a, T: Scalar> Penalty<'a, T> {
     /// ```
     pub fn grid_difference(order: usize, shape: (usize, usize)) -> Self {
         Self::of(Form::Difference(Differences { order, parts: T::PARTS, grid: Some(shape) }))
+    }
+
+    /// The same penalty on the unknowns in `range` alone, as if they were all. It leaves the others free.
+    ///
+    /// See [the example of `sum`](Self::sum).
+    #[must_use]
+    pub fn on(self, range: Range<usize>) -> Self {
+        let sum = match self.form {
+            Form::Sum(sum) => sum,
+            Form::Diagonal(d) => Sum::new(Summands::Diagonal(d), T::PARTS),
+            Form::NormOf(l) => Sum::new(Summands::NormOf(l), T::PARTS),
+            Form::Quadratic(m) => Sum::new(Summands::Quadratic(m), T::PARTS),
+            Form::Difference(differences) => Sum::new(Summands::Difference(differences), T::PARTS),
+            Form::Identity => Sum::new(Summands::Identity, T::PARTS),
+            Form::Reciprocal(_) | Form::Scaled(..) => unreachable!("no constructor makes these"),
+        };
+        Self::of(Form::Sum(sum.on(range)))
+    }
+
+    /// Σ wₖ·Pₖ(x), for one weight wₖ ≥ 0 for each of `terms`. They may overlap, and λ scales the whole sum.
+    /// To have the weights chosen, see [`LeastSquares::penalties`](crate::LeastSquares::penalties).
+    ///
+    /// # Example
+    ///
+    /// ```
+    /// use ndarray::array;
+    /// use ndarray_tikhonov::Penalty;
+    ///
+    /// let terms = [Penalty::<f64>::identity().on(0..2), Penalty::difference(1).on(1..3)];
+    /// let expected = array![[1.0, 0.0, 0.0], [0.0, 11.0, -10.0], [0.0, -10.0, 10.0]];
+    /// assert_eq!(Penalty::sum(&terms, &[1.0, 10.0]).to_matrix(3)?, expected);
+    /// # Ok::<(), ndarray_tikhonov::Error>(())
+    /// ```
+    pub fn sum(terms: &'a [Self], weights: &'a [f64]) -> Self {
+        Self::of(Self::each(terms).form.with_weights(weights))
+    }
+
+    /// The sum in which each term gets its own λ.
+    pub(crate) fn each(terms: &'a [Self]) -> Self {
+        Self::of(Form::Sum(Sum::new(Summands::Terms(T::erase(terms), None), T::PARTS)))
     }
 
     /// The matrix M for `n` unknowns, for solvers outside this crate.

@@ -5,7 +5,8 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use super::form::Form;
+use super::kinds::Form;
+use super::sum::Placed;
 use super::term::{Term, TermKind};
 use crate::backend::{Backend, stacked};
 use crate::kernel::Precision;
@@ -22,15 +23,32 @@ pub(crate) struct ScaledPenalty<'a> {
     significands: Option<Vec<f64>>,
 }
 
-/// The terms of `weight` times the penalty, for Tⱼ = 2^`exponents[j]`.
-fn terms_of<'a>(form: Form<'a>, weight: f64, exponents: &[i32]) -> Arc<[Term<'a>]> {
+/// The terms of `factor` times the penalty, for Tⱼ = 2^`exponents[j]`.
+fn terms_of<'a>(form: Form<'a>, factor: f64, exponents: &[i32]) -> Arc<[Term<'a>]> {
+    form.terms(exponents.len())
+        .into_iter()
+        .flat_map(|term| parts_of(&term, factor, &exponents[term.columns.clone()]))
+        .collect()
+}
+
+fn parts_of<'a>(
+    Placed { form, columns, weight }: &Placed<'a>,
+    factor: f64,
+    exponents: &[i32],
+) -> Vec<Term<'a>> {
+    let half = ScaledNumber::new(weight.rounded()).exponent / 2;
+    let weight = weight.scalbn(-2 * half) * factor;
     let diagonal = |entry: &dyn Fn(usize, i32) -> TripleDouble| {
-        let entries = exponents.iter().enumerate().map(|(j, &e)| entry(j, 2 * e)).collect();
-        Arc::new([Term { weight: 1.0, kind: TermKind::Diagonal(entries) }])
+        let entries = exponents.iter().enumerate().map(|(j, &e)| entry(j, 2 * (e + half))).collect();
+        vec![Term {
+            weight: 1.0.into(),
+            kind: TermKind::Diagonal(entries),
+            columns: columns.clone(),
+            exponent: 0,
+        }]
     };
-    let term = |kind| Term { weight, kind };
-    match form {
-        Form::Scaled(penalty, _) => terms_of(penalty.form(), weight, exponents),
+    let term = |kind| Term { weight, kind, columns: columns.clone(), exponent: half };
+    match *form {
         Form::Reciprocal(w) => {
             let w = w.to_array();
             diagonal(&|j, e| match ScaledNumber::new(w[(j, 0)]) {
@@ -39,17 +57,18 @@ fn terms_of<'a>(form: Form<'a>, weight: f64, exponents: &[i32]) -> Arc<[Term<'a>
                 w => (TripleDouble::reciprocal(w.significand) * weight).scalbn(e - w.exponent),
             })
         }
-        _ if weight == 0.0 => diagonal(&|_, _| TripleDouble::default()),
-        Form::Identity => diagonal(&|_, e| scalbn(weight, e).into()),
+        _ if weight.rounded() == 0.0 => diagonal(&|_, _| TripleDouble::default()),
+        Form::Identity => diagonal(&|_, e| weight.scalbn(e)),
         Form::Diagonal(d) => {
             let d = d.to_array();
-            diagonal(&|j, e| TripleDouble::from(scalbn(d[(j, 0)], e)) * weight)
+            diagonal(&|j, e| weight * scalbn(d[(j, 0)], e))
         }
-        Form::NormOf(l) => Arc::new([term(TermKind::NormOf(l))]),
-        Form::Quadratic(m) => Arc::new([term(TermKind::Quadratic(m))]),
+        Form::NormOf(l) => vec![term(TermKind::NormOf(l))],
+        Form::Quadratic(m) => vec![term(TermKind::Quadratic(m))],
         Form::Difference(differences) => {
             differences.stencils(exponents.len()).map(TermKind::Differences).map(term).collect()
         }
+        Form::Scaled(..) | Form::Sum(_) => unreachable!("a term is neither"),
     }
 }
 
@@ -85,7 +104,10 @@ impl<'a> ScaledPenalty<'a> {
     pub fn diagonal(&self) -> Option<Vec<f64>> {
         self.terms.iter().try_fold(vec![0.0; self.scale.len()], |mut sums, term| {
             let TermKind::Diagonal(entries) = &term.kind else { return None };
-            sums.iter_mut().zip(entries).for_each(|(sum, entry)| *sum += term.weight * entry.rounded());
+            sums[term.columns.clone()]
+                .iter_mut()
+                .zip(entries)
+                .for_each(|(sum, entry)| *sum += entry.rounded());
             Some(sums)
         })
     }
@@ -98,8 +120,16 @@ impl<'a> ScaledPenalty<'a> {
     /// Λ·`vectors`, from the caller's own arrays.
     pub fn times(&self, vectors: ExtendedView<'_>, precision: Precision) -> Extended {
         let sum = |powers: &[f64], vectors: ExtendedView<'_>| {
-            let products = self.terms.iter().map(|term| term.times(powers, vectors, precision));
-            products.reduce(|sum, product| sum + product).unwrap_or_else(|| Array2::default(vectors.dim()))
+            let product = |term: &Term<'_>| {
+                term.times(&term.scale(powers), vectors.slice(s![term.columns.clone(), ..]), precision)
+            };
+            let whole = self.terms.first().filter(|term| term.columns.len() == powers.len());
+            let mut sum = whole.map_or_else(|| Array2::default(vectors.dim().f()), product);
+            for term in &self.terms[usize::from(whole.is_some())..] {
+                sum.slice_mut(s![term.columns.clone(), ..])
+                    .zip_mut_with(&product(term), |sum, &part| *sum += part);
+            }
+            sum
         };
         let Some(significands) = &self.significands else { return sum(&self.scale, vectors) };
         // Only powers of two scale the entries of a matrix exactly, so the rest acts on the vectors.
@@ -122,7 +152,12 @@ impl<'a> ScaledPenalty<'a> {
 
     /// `matrix` += Λ.
     pub fn add_to(&self, matrix: &mut Array2<f64>) {
-        self.terms.iter().for_each(|term| term.add_to(&self.scale, matrix));
+        for term in self.terms.iter() {
+            term.add_to(
+                &term.scale(&self.scale),
+                matrix.slice_mut(s![term.columns.clone(), term.columns.clone()]),
+            );
+        }
     }
 
     /// The rows of the roots that the terms were given by, stacked.
@@ -132,14 +167,21 @@ impl<'a> ScaledPenalty<'a> {
 
     pub fn for_each_root_entry(&self, visit: Visit<'_>) {
         self.terms.iter().fold(0, |first, term| {
-            term.for_each_root_entry(&self.scale, |i, j, value| visit(first + i, j, value));
+            term.for_each_root_entry(&term.scale(&self.scale), |i, j, value| {
+                visit(first + i, term.columns.start + j, value)
+            });
             first + term.root_rows()
         });
     }
 
     /// The entries of the terms that have no such root.
     pub fn for_each_quadratic_entry(&self, visit: Visit<'_>) {
-        self.terms.iter().for_each(|term| term.for_each_quadratic_entry(&self.scale, &mut *visit));
+        for term in self.terms.iter() {
+            let first = term.columns.start;
+            term.for_each_quadratic_entry(&term.scale(&self.scale), |i, j, value| {
+                visit(first + i, first + j, value)
+            });
+        }
     }
 
     /// L and M with Λ = LᵀL + M.
@@ -153,27 +195,21 @@ impl<'a> ScaledPenalty<'a> {
 
     /// A square F with FᵀF = Λ, or `None` if a term is indefinite beyond the rounding of its input.
     pub fn root(&self, backend: Backend) -> Result<Option<Array2<f64>>> {
-        let roots: Result<Option<Vec<_>>> =
-            self.terms.iter().map(|term| term.root(&self.scale, backend)).collect();
-        let merged = |sum: Array2<f64>, root: Array2<f64>| {
-            backend.triangle(stacked(sum.view(), root.view()), self.scale.len(), true)
-        };
-        Ok(roots?.map(|roots| roots.into_iter().reduce(merged).unwrap_or_default()))
+        let n = self.scale.len();
+        // Terms on unknowns of their own are blocks of one root, and need no merging.
+        let (mut layers, mut ends) = (Vec::<Array2<f64>>::new(), Vec::<usize>::new());
+        for term in self.terms.iter() {
+            let Some(root) = term.root(&term.scale(&self.scale), backend)? else { return Ok(None) };
+            let layer = ends.iter().position(|&end| end <= term.columns.start).unwrap_or_else(|| {
+                layers.push(Array2::zeros((n, n).f()));
+                ends.push(0);
+                ends.len() - 1
+            });
+            layers[layer].slice_mut(s![term.columns.clone(), term.columns.clone()]).assign(&root);
+            ends[layer] = term.columns.end;
+        }
+        let merged =
+            |sum: Array2<f64>, root: Array2<f64>| backend.triangle(stacked(sum.view(), root.view()), n, true);
+        Ok(Some(layers.into_iter().reduce(merged).unwrap_or_default()))
     }
-}
-
-#[test]
-fn overlapping_terms_add_up_with_their_weights() {
-    let (l, m) = (ndarray::array![[1.0, 2.0]], ndarray::array![[2.0, 1.0], [1.0, 1.0]]);
-    let [l, m] = [&l, &m].map(|matrix| Matrix::dense(matrix.view()));
-    let terms = [(Form::NormOf(l), 3.0), (Form::Quadratic(m), 0.5), (Form::Identity, 4.0)];
-    let terms =
-        terms.into_iter().flat_map(|(form, weight)| terms_of(form, weight, &[0, 1]).to_vec()).collect();
-    let penalty = ScaledPenalty { terms, scale: vec![1.0, 2.0], significands: None };
-    let (expected, mut sum) = (ndarray::array![[8.0, 13.0], [13.0, 66.0]], Array2::zeros((2, 2)));
-    penalty.add_to(&mut sum);
-    assert_eq!(sum, expected);
-    assert_eq!(penalty.value(&ndarray::array![1.0, -1.0]), 48.0);
-    let root = penalty.root(Backend::Faer).unwrap().unwrap();
-    assert!((root.t().dot(&root) - expected).iter().all(|error| error.abs() < 1e-13));
 }

@@ -3,7 +3,7 @@
 //! T comes from a pivoted QR factorisation of L, with each column in the units of its column of data
 //! (Drmač 1998). It then adds to a column of data only lighter ones, and rounding swamps none.
 
-use super::form::Form;
+use super::kinds::Form;
 use super::scaled::ScaledPenalty;
 use crate::backend::{
     Backend, Interpolative, MatrixFactor, Pivoting, RANK_THRESHOLD, Triangular, matmul, singular_values,
@@ -99,16 +99,17 @@ impl StandardForm {
             let free = diagonal.iter().filter(|&&entry| entry == 0.0).count();
             return (free <= rows).then(|| Self::new(form, data, Backend::Faer).ok()).flatten();
         }
-        if form.unscaled().matrix().is_some_and(|matrix| !matrix.is_sparse()) {
+        if !form.is_sparse() {
             return None;
         }
         let ([root, quadratic], max_width) = (term.sparse_parts(), rows.max((BAND_WORK / n).isqrt()));
-        let (factored, threshold) = match form.unscaled() {
-            Form::Quadratic(m) => (
+        let (factored, threshold) = match form.quadratic_epsilon() {
+            Some(_) if root.values.iter().any(|&entry| entry != 0.0) => return None,
+            Some(epsilon) => (
                 BandedTriangle::of_semidefinite(&quadratic, max_width, rows)?,
-                eigenvalue_rounding(0, m.epsilon()),
+                eigenvalue_rounding(0, epsilon),
             ),
-            _ => (BandedTriangle::of_singular(&root, max_width, rows)?, RANK_THRESHOLD.powi(2)),
+            None => (BandedTriangle::of_singular(&root, max_width, rows)?, RANK_THRESHOLD.powi(2)),
         };
         let null_space = null_vectors(&term, &factored, n, threshold)? * back.view().insert_axis(Axis(1));
         // The columns of the root have a norm of at most 2 in those units.
@@ -137,8 +138,10 @@ impl StandardForm {
             Form::Difference(differences) => {
                 (RANK_THRESHOLD * f64::from(differences.grid.is_some()), differences.rank(n))
             }
-            Form::Quadratic(m) => numerical_rank(eigenvalue_rounding(n, m.epsilon()).sqrt())?,
-            _ => numerical_rank(RANK_THRESHOLD)?,
+            _ => numerical_rank(
+                form.quadratic_epsilon()
+                    .map_or(RANK_THRESHOLD, |epsilon| eigenvalue_rounding(n, epsilon).sqrt()),
+            )?,
         };
         let (terms, units) = (column_norms(&root), data * &back);
         let lightest = units.iter().copied().filter(|&unit| unit > 0.0).fold(f64::MAX, f64::min);

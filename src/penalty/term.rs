@@ -1,5 +1,8 @@
 //! One term of a penalty: w·T·M·T, for a weight w and the diagonal `scale` T of the unknowns.
 
+use std::borrow::Cow;
+use std::ops::Range;
+
 use super::differences::Stencil;
 use crate::backend::Backend;
 use crate::kernel::{Precision, ScaledMatrix, StackedRows};
@@ -7,8 +10,12 @@ use crate::prelude::*;
 
 #[derive(Clone)]
 pub(crate) struct Term<'a> {
-    pub weight: f64,
+    pub weight: TripleDouble,
     pub kind: TermKind<'a>,
+    /// The unknowns that it acts on. Every method below sees those alone.
+    pub columns: Range<usize>,
+    /// A power of two in the root of the weight, which is taken into T.
+    pub exponent: i32,
 }
 
 #[derive(Clone)]
@@ -34,6 +41,16 @@ fn stack<'s>(matrix: Matrix<'s>, scale: &'s [f64]) -> StackedRows<'s> {
 }
 
 impl Term<'_> {
+    /// Its own part of T.
+    pub fn scale<'s>(&self, whole: &'s [f64]) -> Cow<'s, [f64]> {
+        let own = &whole[self.columns.clone()];
+        if self.exponent == 0 {
+            own.into()
+        } else {
+            own.iter().map(|&scale| scalbn(scale, self.exponent)).collect()
+        }
+    }
+
     /// The term times `vectors`, from the caller's own arrays. `scale` must hold powers of two.
     pub fn times(&self, scale: &[f64], vectors: ExtendedView<'_>, precision: Precision) -> Extended {
         let mut out = Array2::default(vectors.dim().f());
@@ -59,25 +76,25 @@ impl Term<'_> {
                 }
             }
         }
-        if self.weight == 1.0 { out } else { out.mapv_into(|value| value * self.weight) }
+        if self.weight == 1.0.into() { out } else { out.mapv_into(|value| value * self.weight) }
     }
 
-    pub fn add_to(&self, scale: &[f64], matrix: &mut Array2<f64>) {
+    pub fn add_to(&self, scale: &[f64], mut matrix: ArrayViewMut2<'_, f64>) {
         match self.kind {
             TermKind::Diagonal(ref entries) => {
                 matrix
                     .diag_mut()
                     .iter_mut()
                     .zip(entries)
-                    .for_each(|(sum, entry)| *sum += self.weight * entry.rounded());
+                    .for_each(|(sum, entry)| *sum += self.weight.rounded() * entry.rounded());
             }
-            TermKind::NormOf(l) => matrix.scaled_add(self.weight, &stack(l, scale).gram().matrix),
+            TermKind::NormOf(l) => matrix.scaled_add(self.weight.rounded(), &stack(l, scale).gram().matrix),
             TermKind::Quadratic(m) => {
                 let m = both_scaled(m, scale).to_array();
                 Zip::from(matrix)
                     .and(&m)
                     .and(m.t())
-                    .for_each(|sum, a, b| *sum += self.weight * (a + b) / 2.0);
+                    .for_each(|sum, a, b| *sum += self.weight.rounded() * (a + b) / 2.0);
             }
             TermKind::Differences(stencil) => {
                 let (mut row, mut current) = (Vec::new(), 0);
@@ -87,7 +104,7 @@ impl Term<'_> {
                     }
                     row.push((j, value * scale[j]));
                     for &(k, other) in &row {
-                        matrix[(j, k)] += self.weight * (value * scale[j]) * other;
+                        matrix[(j, k)] += self.weight.rounded() * (value * scale[j]) * other;
                         matrix[(k, j)] = matrix[(j, k)];
                     }
                 });
@@ -106,7 +123,7 @@ impl Term<'_> {
     }
 
     pub fn for_each_root_entry(&self, scale: &[f64], mut visit: impl FnMut(usize, usize, f64)) {
-        let root = self.weight.sqrt();
+        let root = self.weight.rounded().sqrt();
         match self.kind {
             TermKind::Diagonal(ref entries) => {
                 entries.iter().enumerate().for_each(|(j, entry)| visit(j, j, entry.rounded().sqrt() * root))
@@ -124,7 +141,7 @@ impl Term<'_> {
     /// The entries of the term itself, where it has no such root.
     pub fn for_each_quadratic_entry(&self, scale: &[f64], mut visit: impl FnMut(usize, usize, f64)) {
         if let TermKind::Quadratic(m) = self.kind {
-            both_scaled(m, scale).for_each_entry(|i, j, value| visit(i, j, value * self.weight));
+            both_scaled(m, scale).for_each_entry(|i, j, value| visit(i, j, value * self.weight.rounded()));
         }
     }
 
@@ -132,9 +149,11 @@ impl Term<'_> {
     pub fn root(&self, scale: &[f64], backend: Backend) -> Result<Option<Array2<f64>>> {
         let mut root = Array2::zeros((scale.len(), scale.len()).f());
         match self.kind {
-            TermKind::NormOf(l) => root = backend.tall_triangle(&stack(l, scale)) * self.weight.sqrt(),
+            TermKind::NormOf(l) => {
+                root = backend.tall_triangle(&stack(l, scale)) * self.weight.rounded().sqrt()
+            }
             TermKind::Quadratic(m) => {
-                self.add_to(scale, &mut root);
+                self.add_to(scale, root.view_mut());
                 return semidefinite_root(root, m.epsilon(), backend);
             }
             _ => self.for_each_root_entry(scale, |i, j, value| root[(i, j)] = value),

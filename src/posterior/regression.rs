@@ -11,7 +11,6 @@ use crate::auto::{AFFORDABLE_ORDER, is_decomposed};
 use crate::backend::matmul;
 use crate::krylov::{ConjugateGradient, IterativeOptions, IterativeSolver, System};
 use crate::matrix::{FnOperator, Operand};
-use crate::penalty::Form;
 use crate::prelude::*;
 use crate::problem::{RealProblem, Regression, Sealed, Shifted};
 use crate::spectral::{STATISTIC_TOLERANCE, inaccurate};
@@ -112,7 +111,7 @@ impl RegressionPosterior<'_> {
     /// Yuille 2010).
     pub fn draws(&self, sigma: f64, count: usize, seed: u64) -> Result<Array2<f64>> {
         let (n, mut normal) = (self.problem.a.ncols(), normal_numbers(seed));
-        if self.is_small() || matches!(self.problem.penalty, Form::Quadratic(_)) {
+        if self.is_small() || self.problem.penalty.has_quadratic() {
             let root = self.root().map_err(|error| match self.is_small() {
                 true => error,
                 false => invalid!(

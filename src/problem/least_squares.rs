@@ -80,6 +80,28 @@ impl<'a, T: Scalar> LeastSquares<'a, T> {
         Self { penalty, ..self }
     }
 
+    /// Sets P to the sum of `terms`, for which [`solve_tuned`](Self::solve_tuned) chooses a λ each. Any other call
+    /// gives them all its one λ. [The manual](crate::guide::several_penalties) has the rules and the limits.
+    ///
+    /// # Example: shrink only the columns that are noise
+    ///
+    /// ```
+    /// use ndarray::{Array1, Array2};
+    /// use ndarray_tikhonov::{Criterion, LeastSquares, Penalty};
+    ///
+    /// let a = Array2::from_shape_fn((40, 6), |(i, j)| ((i * i * (j + 1)) as f64).sin());
+    /// let y = &a.column(0) + &a.column(1) + Array1::from_shape_fn(40, |i| ((i * i * 9) as f64).sin() / 10.0);
+    /// let terms = [Penalty::identity().on(0..2), Penalty::identity().on(2..6)];
+    /// let solution = LeastSquares::new(&a).penalties(&terms).solve_tuned(&y, Criterion::reml())?;
+    /// let lambdas = solution.selection().unwrap().term_lambdas();
+    /// assert!(lambdas[1] > 100.0 * lambdas[0]);
+    /// # Ok::<(), ndarray_tikhonov::Error>(())
+    /// ```
+    #[must_use]
+    pub fn penalties(self, terms: &'a [Penalty<'a, T>]) -> Self {
+        self.penalty(Penalty::each(terms))
+    }
+
     /// Sets a weight wᵢ ≥ 0 for each row. Weights are not normalised: 2 equals the row twice.
     ///
     /// See [the example](Self#example-smooth-a-noisy-signal-that-has-a-gap).

@@ -232,7 +232,7 @@ impl Regression<'_> {
         self.a.is_dense()
             && is_wide(self.a.nrows(), self.a.ncols())
             && !self.is_dual()
-            && self.penalty.unscaled().matrix().is_none_or(|matrix| matrix.is_sparse())
+            && self.penalty.is_sparse()
     }
 
     fn check_shapes(&self) -> Result<()> {
@@ -302,9 +302,7 @@ impl RealProblem<'_> {
     pub(crate) fn advised(&self, refusal: Error, purpose: Purpose) -> Error {
         let solver = match self {
             Self::Shifted(_) => "`ConjugateGradient` or `Minres`",
-            Self::Regression(problem) if matches!(problem.penalty, Form::Quadratic(_)) => {
-                "`ConjugateGradient`"
-            }
+            Self::Regression(problem) if problem.penalty.has_quadratic() => "`ConjugateGradient`",
             Self::Regression(_) => "`Lsmr`",
         };
         match (purpose, self) {

@@ -21,6 +21,7 @@ pub(crate) mod search;
 mod series;
 mod shifted;
 mod statistics;
+mod terms;
 #[cfg(test)]
 mod tests;
 mod tuned;
@@ -33,6 +34,8 @@ pub(crate) use self::holdout::FullData;
 pub use self::lambda_path::{LambdaPath, tikhonov_auto};
 pub(crate) use self::path::Path;
 pub(crate) use self::refits::{Effort, Partition, cross_validate, select_by_refits};
-pub(crate) use self::search::bisect;
 pub(crate) use self::series::{GREATEST_LAMBDA, select_for_series};
+pub(crate) use self::terms::{
+    GroupKernels, Jet, TermRoots, TermRule, check_size, minimize_terms, select_terms,
+};
 pub(crate) use self::tuned::{needs_decomposition, select_by_solves};

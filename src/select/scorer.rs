@@ -233,7 +233,7 @@ impl<'p, E: Evaluator> Scorer<'p, E> {
             let lambda = if range.span.is_some() { scalbn(point.log.exp(), range.exponent) } else { 1.0 };
             if lambda.is_normal() || (lambda < 1.0 && matches!(optimum, Optimum::LowerEnd | Optimum::Misled))
             {
-                return Ok(Selection { lambda, score: self.unscaled(point.score, k), optimum });
+                return Ok(Selection::new(lambda, self.unscaled(point.score, k), optimum));
             }
             Err(Error::new(ErrorKind::OutOfRange, "the chosen λ does not fit an f64; rescale `a`"))
         };
@@ -261,7 +261,7 @@ impl<'p, E: Evaluator> Scorer<'p, E> {
             (_, last) if last <= 0.0 => (high, Optimum::UpperEnd),
             _ => {
                 let above = grid.partition_point(|&log| excess(log) <= 0.0).clamp(1, grid.len() - 1);
-                (search::bisect(grid[above - 1], grid[above], |log| excess(log) <= 0.0), Optimum::Interior)
+                (bisect(grid[above - 1], grid[above], |log| excess(log) <= 0.0), Optimum::Interior)
             }
         };
         Some((ScoredLambda { log, score: excess(log).abs() }, optimum))
@@ -279,7 +279,7 @@ impl<'p, E: Evaluator> Scorer<'p, E> {
             return (best, optimum);
         };
         let means = folds.fold_means((best.log.exp(), k));
-        search::within_one_standard_error(best, &means, (grid, search::ROOT_TOLERANCE), |log| {
+        search::within_one_standard_error(best, &means, (grid, ROOT_TOLERANCE), |log| {
             self.scores(&[(log.exp(), k)])[0]
         })
     }

@@ -8,9 +8,6 @@ use crate::solution::Optimum;
 const LEAST_SPACING: f64 = 1e-3;
 /// (3 − √5)/2.
 const GOLDEN_SECTION: f64 = 0.382;
-/// The width in ln λ at which bisection ends, which is still above the spacing of numbers near 700.
-pub(crate) const ROOT_TOLERANCE: f64 = 1e-12;
-
 /// Scores that differ by less than this share are equal.
 const TIE: f64 = 1e-12;
 /// The step in ln λ at which polishing ends, where a score is cheap.
@@ -153,11 +150,6 @@ impl Bracket {
     }
 }
 
-/// The last ln λ in `low..high` at which `is_below` holds, given that it does at `low`.
-pub(crate) fn bisect(low: f64, high: f64, is_below: impl Fn(f64) -> bool) -> f64 {
-    bisect_to(low, high, ROOT_TOLERANCE, is_below)
-}
-
 /// The largest ln λ whose `score` is within one standard error of the `best`, given the `means` of the folds there.
 pub(crate) fn within_one_standard_error(
     best: ScoredLambda,
@@ -173,14 +165,6 @@ pub(crate) fn within_one_standard_error(
         None => (low, Optimum::UpperEnd),
     };
     (ScoredLambda { log, score: score(log) }, optimum)
-}
-
-fn bisect_to(mut low: f64, mut high: f64, tolerance: f64, is_below: impl Fn(f64) -> bool) -> f64 {
-    while high - low > tolerance {
-        let middle = (low + high) / 2.0;
-        *if is_below(middle) { &mut low } else { &mut high } = middle;
-    }
-    low
 }
 
 /// The ln λ at which a rising and costly `excess` is within `tolerance` of 0, or the end at which it is not. From

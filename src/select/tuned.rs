@@ -6,6 +6,7 @@ use super::path::Scope;
 use super::projection::RationalKrylov;
 use super::refits::select_by_refits;
 use super::search;
+use super::terms::select_terms;
 use crate::auto::{
     AFFORDABLE_ORDER, AutoIteration, Output, Request, WithEntries, automatic_answer,
     selects_on_decomposition, solve_bounded,
@@ -204,7 +205,31 @@ fn by_solves<R>(
     job(Chooser::Projection(&projection), y, selection)
 }
 
+/// If each term of the penalty gets its own λ: the answer that `solve` gives with those as weights.
+fn with_term_lambdas(
+    problem: Regression<'_>,
+    y: Matrix<'_>,
+    criterion: &Criterion,
+    solve: impl FnOnce(Regression<'_>) -> Result<Answer>,
+) -> Option<Result<Answer>> {
+    let (terms, real) = (problem.penalty.tuned_terms()?, RealProblem::Regression(problem));
+    Some(real.check_automatic(0.0, Purpose::Other).and_then(|()| {
+        let selection =
+            select_terms(problem, &real.targets(y)?, &terms, criterion, false)?.selections.remove(0);
+        let lambdas = selection.term_lambdas().to_vec();
+        let answer = solve(Regression { penalty: problem.penalty.with_weights(&lambdas), ..problem })?;
+        Ok(Answer { selection: Some(selection), ..answer })
+    }))
+}
+
 pub(super) fn tuned(problem: RealProblem<'_>, y: Matrix<'_>, criterion: &Criterion) -> Result<Answer> {
+    if let RealProblem::Regression(problem) = problem
+        && let Some(answer) = with_term_lambdas(problem, y, criterion, |problem| {
+            automatic_answer(RealProblem::Regression(problem), (Request::Auto, None), y, 1.0, Output::Report)
+        })
+    {
+        return answer;
+    }
     with_choice(problem, y, criterion, |chooser, y, selection| {
         let lambda = selection.lambda;
         let by_factor = || automatic_answer(problem, (Request::Auto, None), y.values, lambda, Output::Report);
@@ -241,6 +266,11 @@ fn bounded(
     y: Matrix<'_>,
     criterion: &Criterion,
 ) -> Result<Answer> {
+    let within_bounds =
+        |problem: Regression<'_>| solve_bounded(problem, (bounds, &IterativeOptions::default()), y, 1.0);
+    if let Some(answer) = with_term_lambdas(problem, y, criterion, within_bounds) {
+        return answer;
+    }
     let mut selection =
         with_choice(RealProblem::Regression(problem), y, criterion, |_, _, selection| Ok(selection))?;
     let mut answer = solve_bounded(problem, (bounds, &IterativeOptions::default()), y, selection.lambda)?;
@@ -257,11 +287,8 @@ fn bounded(
         answer = solve_bounded(problem, (bounds, &IterativeOptions::default()), y, log.exp())?;
         let optimum =
             if log == start.0 && optimum == Optimum::Interior { selection.optimum } else { optimum };
-        selection = Selection {
-            lambda: answer.report.lambda,
-            score: (answer.report.residual_norm - noise).abs(),
-            optimum,
-        };
+        selection =
+            Selection::new(answer.report.lambda, (answer.report.residual_norm - noise).abs(), optimum);
     }
     Ok(Answer { selection: Some(selection), ..answer })
 }

@@ -61,10 +61,45 @@ pub struct Selection {
     pub(crate) lambda: f64,
     pub(crate) score: f64,
     pub(crate) optimum: Optimum,
+    /// Empty unless each term of the penalty has its own λ.
+    pub(crate) terms: Vec<(f64, Optimum)>,
 }
 
 impl Selection {
-    /// The chosen λ.
+    pub(crate) fn new(lambda: f64, score: f64, optimum: Optimum) -> Self {
+        Self { lambda, score, optimum, terms: Vec::new() }
+    }
+
+    /// The λ of the whole sum is 1, and its optimum is that of the terms, if they agree.
+    pub(crate) fn of_terms(terms: Vec<(f64, Optimum)>, score: f64) -> Self {
+        let shared =
+            terms.first().map(|term| term.1).filter(|&first| terms.iter().all(|term| term.1 == first));
+        Self { lambda: 1.0, score, optimum: shared.unwrap_or(Optimum::Interior), terms }
+    }
+
+    /// The λ of each term that [`penalties`](crate::LeastSquares::penalties) set, or else the one λ.
+    ///
+    /// See [the example](crate::LeastSquares::penalties).
+    pub fn term_lambdas(&self) -> ndarray::Array1<f64> {
+        if self.terms.is_empty() {
+            ndarray::array![self.lambda]
+        } else {
+            self.terms.iter().map(|term| term.0).collect()
+        }
+    }
+
+    /// The same for [`optimum`](Self::optimum). At an end, a term's λ stands for 0 or ∞: it is so far out that the
+    /// score has reached its limit.
+    ///
+    /// See [the example](crate::Ridge#example-a-λ-for-each-group).
+    pub fn term_optima(&self) -> Vec<Optimum> {
+        if self.terms.is_empty() {
+            vec![self.optimum]
+        } else {
+            self.terms.iter().map(|term| term.1).collect()
+        }
+    }
+    /// The chosen λ. It is 1 where each term of the penalty has [its own](Self::term_lambdas).
     ///
     /// See [the example](Self#example-read-the-choice).
     pub fn lambda(&self) -> f64 {

@@ -12,7 +12,7 @@ use crate::backend::{inverse_upper, matmul, matmul_serial};
 use crate::equations::WeightedRows;
 use crate::kernel::StackedRows;
 use crate::matrix::CACHED_ENTRIES;
-use crate::penalty::Form;
+use crate::penalty::{Form, ScaledPenalty};
 use crate::prelude::*;
 use crate::problem::Regression;
 use crate::refine::entry_error;
@@ -84,10 +84,6 @@ impl FreeColumns {
     }
 }
 
-fn is_ordinary(size: f64) -> bool {
-    (MULTIPLIABLE.recip()..MULTIPLIABLE).contains(&size)
-}
-
 impl<'a> DualModes<'a> {
     /// `None` for any other penalty, for complex data or a prior, and for numbers that are not finite or would
     /// need scaling.
@@ -97,7 +93,7 @@ impl<'a> DualModes<'a> {
             _ if problem.a.parts() > 1 || problem.prior.is_some() => return None,
             Form::Identity => Array1::ones(n),
             Form::Diagonal(d) => d.to_array().remove_axis(Axis(1)),
-            _ => return None,
+            form => ScaledPenalty::unscaled(form, 1.0, n).diagonal()?.into(),
         };
         let rows = WeightedRows::of(&problem).ok()?;
         let (live, roots) = rows.live(0..m);

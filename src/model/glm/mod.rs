@@ -8,6 +8,7 @@ mod sample;
 #[cfg(feature = "serde")]
 mod saved;
 mod separation;
+mod terms;
 mod tuning;
 mod working;
 

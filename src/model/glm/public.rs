@@ -105,8 +105,9 @@ impl<'a, T: Scalar<Real = T>> Glm<'a, T> {
     ///
     /// [`k_fold`](Criterion::k_fold) and [`grouped`](Criterion::grouped) refit without each fold, and score the mean
     /// weighted deviance there. [`leave_one_out`](Criterion::leave_one_out) takes one Newton step for each refit.
-    /// [`gcv`](Criterion::gcv) has the deviance in place of ‖r‖². The default is as for `tuned`, and any other rule is an
-    /// error when the model is fitted.
+    /// [`gcv`](Criterion::gcv) has the deviance in place of ‖r‖². [`reml`](Criterion::reml) takes Laplace's approximation,
+    /// and scores −2 ln of the restricted likelihood, or for the Gaussian family as for least squares.
+    /// The default is as for `tuned`, and any other rule is an error when the model is fitted.
     ///
     /// See [the example](Self#example-the-options).
     #[must_use]
@@ -185,6 +186,12 @@ fn estimate(
             tuning::select(sample, criterion, limit).map(|(best, start)| (best.lambda, Some(best), start))?
         }
     };
+    let weighted = selection
+        .as_ref()
+        .filter(|selection| !selection.terms.is_empty())
+        .map(|selection| sample.training.with_lambdas(&selection.term_lambdas(), n));
+    let weighted = weighted.transpose()?.map(|training| sample.with_training(training));
+    let sample = weighted.as_ref().unwrap_or(sample);
     let reweighting::Converged { point, retained, iterations } =
         reweighting::converge(sample, lambda, start.as_ref(), limit)?;
     // Only for Gamma does the expected information differ from the observed.

@@ -83,6 +83,10 @@ impl<'a> Sample<'a> {
         }
     }
 
+    pub fn with_training(&self, training: Training) -> Self {
+        Self { training: Arc::new(training), ..self.reweighted(self.weights.clone(), Controls::default()) }
+    }
+
     /// The nearest model within any bounds.
     pub fn feasible(&self, linear: &Linear) -> Linear {
         let Some([lower, upper]) = &self.training.controls.bounds else { return linear.clone() };

@@ -6,6 +6,7 @@ use std::cell::RefCell;
 use super::folds;
 use super::reweighting::{Converged, converge};
 use super::sample::Sample;
+use super::terms;
 use crate::model::linear::Linear;
 use crate::model::options::Controls;
 use crate::prelude::*;
@@ -91,6 +92,9 @@ pub(crate) fn select(
     limit: usize,
 ) -> Result<(Selection, Option<Linear>)> {
     criterion.check()?;
+    if !sample.training.terms.is_empty() || matches!(criterion.rule, Rule::Reml) {
+        return terms::select(sample, criterion, limit);
+    }
     let problem = RealProblem::Regression(sample.training.problem(sample.a));
     let is_decomposed = needs_decomposition(&problem, &Criterion::leave_one_out());
     let is_quick = is_decomposed && (sample.a.is_dense() || needs_decomposition(&problem, &Criterion::gcv()));
@@ -115,7 +119,7 @@ pub(crate) fn select(
         _ => {
             return Err(invalid!(
                 "criterion",
-                "is a rule for least squares; a `Glm` takes `k_fold`, `grouped`, `leave_one_out` or `gcv`"
+                "is a rule for least squares; a `Glm` takes `k_fold`, `grouped`, `leave_one_out`, `gcv` or `reml`"
             ));
         }
     };
@@ -169,5 +173,5 @@ fn minimize(
     {
         return Err(error);
     }
-    Ok((Selection { lambda: lambda_at(best.log), score: best.score, optimum }, nearest(best.log)))
+    Ok((Selection::new(lambda_at(best.log), best.score, optimum), nearest(best.log)))
 }

@@ -38,6 +38,10 @@ impl Means {
         Ok(Self { y, a, typical: norm(&rounded) / (rounded.len().max(1) as f64).sqrt() })
     }
 
+    pub fn of_targets(&self, targets: std::ops::Range<usize>) -> Self {
+        Self { a: self.a.clone(), y: self.y.as_ref().map(|y| y[targets].to_vec()), typical: self.typical }
+    }
+
     pub fn centre<'p>(
         &'p self,
         training: &'p Training,

@@ -1,6 +1,9 @@
 //! From the data to the coefficients.
 
+use std::ops::Range;
 use std::sync::Arc;
+
+use ndarray::concatenate;
 
 use super::coefficients::{Coefficients, Means};
 use crate::auto::{Driver, Output, Request};
@@ -12,7 +15,9 @@ use crate::model::retained::{Retained, Withheld, root_weight};
 use crate::model::uncertainty::Uncertainty;
 use crate::prelude::*;
 use crate::problem::{Purpose, RealProblem, Regression, Targets};
-use crate::select::{Criterion, DensePath, needs_decomposition, select_by_refits, select_by_solves};
+use crate::select::{
+    Criterion, DensePath, needs_decomposition, select_by_refits, select_by_solves, select_terms,
+};
 use crate::solution::Selection;
 
 /// Norms of the same y differ by less, whatever the order of the sum.
@@ -32,6 +37,48 @@ pub(crate) struct RidgeEstimate {
 }
 
 impl RidgeEstimate {
+    /// Whether the targets differ in the λ of a term.
+    pub fn has_own_penalties(&self) -> bool {
+        self.selections.iter().any(|selection| selection.terms != self.selections[0].terms)
+    }
+
+    pub fn target(&self, k: usize) -> Result<Self> {
+        let [lambdas, residual_norms, target_norms] =
+            [&self.lambdas, &self.residual_norms, &self.target_norms].map(|all| all.select(Axis(0), &[k]));
+        let retained = match k > 0 && self.has_own_penalties() {
+            true => {
+                let training = self
+                    .retained
+                    .training
+                    .with_lambdas(&self.selections[k].term_lambdas(), self.linear.x.nrows())?;
+                Arc::new(self.retained.with_training(Arc::new(training)))
+            }
+            false => Arc::clone(&self.retained),
+        };
+        let selections = self.selections.get(k).cloned().into_iter().collect();
+        Ok(Self {
+            linear: self.linear.target(k),
+            retained,
+            lambdas,
+            selections,
+            residual_norms,
+            target_norms,
+        })
+    }
+
+    /// The columns that `job` gives for some targets, which it gets together as far as they share their penalty.
+    pub fn by_penalty(
+        &self,
+        job: impl Fn(&Self, Range<usize>) -> Result<Array2<f64>>,
+    ) -> Result<Array2<f64>> {
+        if !self.has_own_penalties() {
+            return job(self, 0..self.lambdas.len());
+        }
+        let columns: Vec<_> =
+            (0..self.lambdas.len()).map(|k| job(&self.target(k)?, k..k + 1)).collect::<Result<_>>()?;
+        Ok(Array2::from_shape_fn((columns[0].nrows(), columns.len()), |(i, k)| columns[k][(i, 0)]))
+    }
+
     /// For the statistics that take the data again.
     pub fn check_same_matrix(&self, a: Matrix<'_>) -> Result<()> {
         match self.retained.withheld() {
@@ -81,14 +128,15 @@ pub(crate) fn estimate(
     let (problem, y) = means.centre(training, a, y)?;
     let target_norms = weighted_norms(&problem, &y)?;
     let task = Task { training, means: &means, problem, y: &y };
-    let (selections, Solved { found, residual_norms, retained }) = match choice {
+    let (selections, Solved { x, intercepts, lambdas, residual_norms, retained }) = match choice {
         &LambdaChoice::Fixed(lambda) => (Vec::new(), task.solve(vec![lambda; count], true)?),
-        LambdaChoice::Tuned(criterion) => task.tune(criterion, per_target)?,
+        LambdaChoice::Tuned(criterion) if training.terms.is_empty() => task.tune(criterion, per_target)?,
+        LambdaChoice::Tuned(criterion) => task.tune_terms(criterion, per_target)?,
     };
     if !residual_norms.iter().all(|norm| norm.is_finite()) {
         return Err(Error::out_of_range("a fitted value is too large for an f64"));
     }
-    let Coefficients { x, intercepts, lambdas, .. } = found;
+
     let levels = (0..count).map(|k| means.y.as_ref().map_or(0.0, |y| y[k].rounded())).collect();
     Ok(RidgeEstimate {
         linear: Linear { means: means.a, x, levels, intercepts },
@@ -109,10 +157,22 @@ struct Task<'t> {
     y: &'t Targets<'t>,
 }
 
-struct Solved<'t> {
-    found: Coefficients<'t>,
+struct Solved {
+    x: Array2<f64>,
+    intercepts: Array1<f64>,
+    lambdas: Vec<f64>,
     residual_norms: Array1<f64>,
     retained: Retained,
+}
+
+impl Solved {
+    fn new(
+        Coefficients { x, intercepts, lambdas, .. }: Coefficients<'_>,
+        residual_norms: Array1<f64>,
+        retained: Retained,
+    ) -> Self {
+        Self { x, intercepts, lambdas, residual_norms, retained }
+    }
 }
 
 fn least(lambdas: &[f64]) -> f64 {
@@ -125,10 +185,16 @@ impl<'t> Task<'t> {
     }
 
     /// With a λ for each target. `is_given` says that they were not tuned.
-    fn solve(&self, lambdas: Vec<f64>, is_given: bool) -> Result<Solved<'t>> {
-        let (Self { training, means, problem, y }, guess, count) = (*self, Guess::default(), lambdas.len());
-        let mut driver = Driver::new(problem, Request::Auto, training.controls.tolerance, Purpose::Other)?;
-        driver.guess = (count == 1).then_some(&guess);
+    fn solve(&self, lambdas: Vec<f64>, is_given: bool) -> Result<Solved> {
+        let guess = Guess::default();
+        let mut driver =
+            Driver::new(self.problem, Request::Auto, self.training.controls.tolerance, Purpose::Other)?;
+        driver.guess = (lambdas.len() == 1).then_some(&guess);
+        self.solve_by(driver, lambdas, is_given)
+    }
+
+    fn solve_by(&self, driver: Driver<'_>, lambdas: Vec<f64>, is_given: bool) -> Result<Solved> {
+        let (Self { training, means, problem, y }, count) = (*self, lambdas.len());
         let (lambda, is_shared) = (least(&lambdas), lambdas.iter().all(|&lambda| lambda == lambdas[0]));
         if let Some(bounds) = &training.controls.bounds {
             let (mut x, mut is_held) = (Array2::zeros((problem.a().ncols(), count)), false);
@@ -149,11 +215,11 @@ impl<'t> Task<'t> {
                 false => Retained::new(training, &driver, lambda, is_given, || true)?,
             };
             let residual_norms = residual_norms(&self.regression(), x.mapv(TripleDouble::from).view(), y);
-            return Ok(Solved {
-                found: Coefficients::new(means, x, Array1::zeros(count), lambdas),
+            return Ok(Solved::new(
+                Coefficients::new(means, x, Array1::zeros(count), lambdas),
                 residual_norms,
                 retained,
-            });
+            ));
         }
         driver.first_pass(Some(y))?;
         let answer =
@@ -166,10 +232,11 @@ impl<'t> Task<'t> {
         );
         let mut found =
             Coefficients::new(means, x, Array1::from_elem(count, error), lambdas).settled(&driver, y)?;
-        Ok(Solved { residual_norms: found.residual_norms(&driver, y)?, found, retained })
+        let residual_norms = found.residual_norms(&driver, y)?;
+        Ok(Solved::new(found, residual_norms, retained))
     }
 
-    fn tune(&self, criterion: &Criterion, per_target: bool) -> Result<(Vec<Selection>, Solved<'t>)> {
+    fn tune(&self, criterion: &Criterion, per_target: bool) -> Result<(Vec<Selection>, Solved)> {
         let (problem, y, bounds) = (self.problem, self.y, self.training.controls.bounds.as_ref());
         let for_each = |selections: Vec<Selection>| -> (Vec<Selection>, Vec<f64>) {
             selections
@@ -202,7 +269,45 @@ impl<'t> Task<'t> {
         })
     }
 
-    fn on_path(&self, dense: DensePath<'_>, lambdas: Vec<f64>) -> Result<Solved<'t>> {
+    fn tune_terms(&self, criterion: &Criterion, per_target: bool) -> Result<(Vec<Selection>, Solved)> {
+        let (a, n, count) = (self.problem.a(), self.problem.a().ncols(), self.y.values.ncols());
+        let terms = self.training.each_term(n)?;
+        let forms: Vec<_> = terms.iter().map(|term| term.form()).collect();
+        let found = select_terms(self.regression(), self.y, &forms, criterion, per_target && count > 1)?;
+        // The fit keeps the data once, with the penalty of its first target.
+        let solve = |(k, selection): (usize, &Selection)| {
+            let (lambdas, columns) =
+                (selection.term_lambdas(), if found.selections.len() == 1 { 0..count } else { k..k + 1 });
+            let mut training = self.training.with_lambdas(&lambdas, n)?;
+            training.controls.statistics &= k == 0;
+            let (training, means, y) = (
+                &Arc::new(training),
+                &self.means.of_targets(columns.clone()),
+                &Targets::unchecked(self.y.values.columns(columns.clone())),
+            );
+            let task = Task { training, means, problem: RealProblem::Regression(training.problem(a)), y };
+            let driver = found.kernels.as_ref().and_then(|kernels| {
+                Driver::of_kernel(task.regression(), kernels.combined(&lambdas)?, training.controls.tolerance)
+            });
+            let quick = driver.and_then(|driver| task.solve_by(driver, vec![1.0; columns.len()], false).ok());
+            quick.map_or_else(|| task.solve(vec![1.0; columns.len()], false), Ok)
+        };
+        let mut parts = threads::map(found.selections.iter().enumerate().collect(), solve).into_iter();
+        let mut all = parts.next().expect("there is a selection")?;
+        for part in parts {
+            let part = part?;
+            all.x.push_column(part.x.column(0)).expect("the targets have the same coefficients");
+            all.intercepts = concatenate![Axis(0), all.intercepts, part.intercepts];
+            all.residual_norms = concatenate![Axis(0), all.residual_norms, part.residual_norms];
+            all.lambdas.push(1.0);
+            if let Some(why @ Withheld::OnBound) = part.retained.withheld() {
+                all.retained = Retained::nothing(all.retained.training, why);
+            }
+        }
+        Ok((found.selections.into_iter().cycle().take(count).collect(), all))
+    }
+
+    fn on_path(&self, dense: DensePath<'_>, lambdas: Vec<f64>) -> Result<Solved> {
         let (Self { training, means, y, .. }, lambda) = (*self, least(&lambdas));
         let residual_norms = dense.residual_norms(y, &lambdas)?;
         let (x, errors) = dense.filtered(y, &lambdas);
@@ -216,6 +321,6 @@ impl<'t> Task<'t> {
                 Uncertainty::new(Arc::clone(training), path.root, root_weight(&problem), Some(path.modes));
             Retained::of_factor(uncertainty.with_basis_if_needed(&problem, lambda))
         };
-        Ok(Solved { found, residual_norms, retained })
+        Ok(Solved::new(found, residual_norms, retained))
     }
 }

@@ -132,13 +132,15 @@ impl<T: Scalar<Real = T>, D: Dimension> RidgeFit<T, D> {
     ///
     /// If `a` is another matrix, the penalty is indefinite, or λ is too small for 6 digits.
     pub fn leverages<'d>(&self, a: impl Into<Operand<'d, T>>) -> Result<Array<T, D>> {
-        let (a, training) = (a.into().stored("a")?, &self.estimate.retained.training);
+        let a = a.into().stored("a")?;
         self.estimate.check_same_matrix(a)?;
-        let none = Array2::<T>::zeros((training.rows, 0));
-        let lambdas = self.estimate.lambdas.to_vec();
-        let leverages = with_task(training, a, Matrix::vectors(none.view()), |problem, y| {
-            from_factor(problem, y, &lambdas)
-                .map_or_else(|| DensePath::new(problem, y, None)?.leverages(y, &lambdas), Ok)
+        let none = Array2::<T>::zeros((a.nrows(), 0));
+        let leverages = self.estimate.by_penalty(|fit, _| {
+            let lambdas = fit.lambdas.to_vec();
+            with_task(&fit.retained.training, a, Matrix::vectors(none.view()), |problem, y| {
+                from_factor(problem, y, &lambdas)
+                    .map_or_else(|| DensePath::new(problem, y, None)?.leverages(y, &lambdas), Ok)
+            })
         })?;
         typed_array(leverages.view(), self.coefficients.ndim(), "the leverages")
     }
@@ -157,14 +159,17 @@ impl<T: Scalar<Real = T>, D: Dimension> RidgeFit<T, D> {
         a: impl Into<Operand<'d, T>>,
         y: &ArrayRef<T, D>,
     ) -> Result<Array<T, D>> {
-        let RidgeEstimate { retained, lambdas, .. } = &self.estimate;
-        let (a, columns, training) =
-            (a.into().stored("a")?, Matrix::vectors(as_columns(y)?), &retained.training);
+        let (a, columns) = (a.into().stored("a")?, Matrix::vectors(as_columns(y)?));
         self.estimate.check_same_matrix(a)?;
-        let residuals = with_task(training, a, columns, |problem, targets| {
-            self.estimate.check_same_targets(&problem, targets)?;
-            DensePath::with(problem, targets, (&Criterion::leave_one_out(), None), |dense| {
-                dense.hold_out(targets, &lambdas.to_vec())
+        let residuals = self.estimate.by_penalty(|fit, own| {
+            // A y with other columns is passed whole, and refused there.
+            let columns =
+                if columns.ncols() == self.estimate.lambdas.len() { columns.columns(own) } else { columns };
+            with_task(&fit.retained.training, a, columns, |problem, targets| {
+                fit.check_same_targets(&problem, targets)?;
+                DensePath::with(problem, targets, (&Criterion::leave_one_out(), None), |dense| {
+                    dense.hold_out(targets, &fit.lambdas.to_vec())
+                })
             })
         })?;
         typed_array(residuals.view(), y.ndim(), "the residuals")
@@ -184,14 +189,7 @@ impl<T: Scalar<Real = T>> RidgeFit<T, Ix2> {
         if index >= count {
             return Err(invalid!("index", "is {index}, but the fit has {count} targets"));
         }
-        let [lambdas, residual_norms, target_norms] =
-            [&all.lambdas, &all.residual_norms, &all.target_norms].map(|all| all.select(Axis(0), &[index]));
-        let (linear, retained) = (all.linear.target(index), all.retained.clone());
-        let selections = all.selections.get(index).cloned().into_iter().collect();
-        RidgeFit::new(
-            RidgeEstimate { linear, retained, lambdas, selections, residual_norms, target_norms },
-            1,
-        )
+        RidgeFit::new(all.target(index)?, 1)
     }
 }
 

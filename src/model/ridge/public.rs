@@ -53,6 +53,22 @@ use crate::select::Criterion;
 /// # Ok::<(), ndarray_tikhonov::Error>(())
 /// ```
 ///
+/// # Example: a λ for each group
+///
+/// ```
+/// use ndarray::{Array1, Array2};
+/// use ndarray_tikhonov::{Criterion, Optimum, Penalty, Ridge};
+///
+/// let a = Array2::from_shape_fn((40, 6), |(i, j)| ((i * i * (j + 1)) as f64).sin());
+/// let y = &a.column(0) + &a.column(1) + Array1::from_shape_fn(40, |i| ((i * i * 9) as f64).sin() / 10.0);
+/// let terms = [Penalty::identity().on(0..2), Penalty::identity().on(2..6)];
+/// let fit = Ridge::tuned(Criterion::reml()).penalties(&terms).fit(&a, &y)?;
+/// assert!(fit.term_lambdas()[0] < 0.1 && fit.term_degrees_of_freedom()?[0] > 1.99);
+/// assert_eq!(fit.selection().unwrap().term_optima()[0], Optimum::Interior);
+/// assert!(fit.posterior_covariance()?[(0, 0)].sqrt() < 0.05);
+/// # Ok::<(), ndarray_tikhonov::Error>(())
+/// ```
+///
 /// # Example: bounds, and less work
 ///
 /// ```

@@ -19,7 +19,7 @@ impl<T: Scalar<Real = T>> RidgeFit<T, Ix1> {
         self.intercepts()[0]
     }
 
-    /// The λ that was given or chosen.
+    /// The λ that was given or chosen. It is 1 where each term has [its own](Self::term_lambdas).
     ///
     /// See [the example](Self#example-the-figures-of-a-fit).
     pub fn lambda(&self) -> f64 {
@@ -113,6 +113,45 @@ impl<T: Scalar<Real = T>> RidgeFit<T, Ix1> {
         )
     }
 
+    /// The λ of each term that `penalties` set, or else the one λ. [`Selection::term_optima`] tells which stand for
+    /// 0 or ∞.
+    ///
+    /// See [the example](crate::Ridge#example-a-λ-for-each-group).
+    pub fn term_lambdas(&self) -> Array1<f64> {
+        self.estimate.retained.training.term_lambdas(self.lambda(), self.selection())
+    }
+
+    /// For each of those terms: the degrees of freedom of the coefficients that it acts on. Where terms overlap, a
+    /// coefficient counts in each.
+    ///
+    /// See [the example](crate::Ridge#example-a-λ-for-each-group).
+    ///
+    /// # Errors
+    ///
+    /// As [`degrees_of_freedom`](Self::degrees_of_freedom).
+    pub fn term_degrees_of_freedom(&self) -> Result<Array1<f64>> {
+        self.estimate.retained.uncertainty()?.term_freedom(self.lambda())
+    }
+
+    /// σ²(G + λM)⁻¹, the covariance of the coefficients where the penalty is their prior. Unlike the
+    /// [`covariance`](Self::covariance) it allows for the bias of shrinking.
+    ///
+    /// See [the example](crate::Ridge#example-a-λ-for-each-group).
+    ///
+    /// # Errors
+    ///
+    /// As [`covariance`](Self::covariance), and if at λ = 0 the data does not determine x.
+    pub fn posterior_covariance(&self) -> Result<Array2<T>> {
+        from_real(
+            self.estimate
+                .retained
+                .uncertainty()?
+                .posterior_covariance(self.lambda(), self.noise()?.0)?
+                .view(),
+            "the covariance",
+        )
+    }
+
     /// The roots of the diagonal of the [`covariance`](Self::covariance), without forming it.
     ///
     /// See [the example](Self#example-error-bars-for-one-of-two-targets).
@@ -182,6 +221,7 @@ impl<T: Scalar<Real = T>> RidgeFit<T, Ix1> {
         let title = format!("Ridge regression on {} rows", estimate.retained.training.observations());
         Ok(Summary::new(title, &estimate.linear, self.errors().ok())
             .lambda(self.lambda(), self.selection().map(Selection::optimum))
+            .terms(self.estimate.retained.term_rows(self.lambda(), self.selection()))
             .statistic("degrees of freedom", freedom)
             .statistic("R²", Some(self.r_squared()))
             .statistic("noise σ", self.noise().ok().map(|noise| noise.0))

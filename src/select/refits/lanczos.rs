@@ -142,7 +142,7 @@ impl<'a> FoldRuns<'a> {
         for run in &mut runs[fold] {
             let c = loop {
                 let ((c, residual), top) = (run.solution(lambda), max_abs(&aview1(&run.alphas)));
-                let is_ordinary = |size: f64| (MULTIPLIABLE.recip()..MULTIPLIABLE).contains(&size);
+
                 if !(is_ordinary(run.size)
                     && is_ordinary(lambda)
                     && ROUNDING * top <= TOLERANCE * lambda

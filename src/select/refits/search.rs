@@ -164,5 +164,5 @@ pub(crate) fn cross_validate(
         let means = &aview1(&curve.borrow_mut().at(best.log).1) / &counts;
         (best, optimum) = search::within_one_standard_error(best, &means, (&grid, effort.resolution), score);
     }
-    Ok(Selection { lambda: best.log.exp(), score: best.score, optimum })
+    Ok(Selection::new(best.log.exp(), best.score, optimum))
 }

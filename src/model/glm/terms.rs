@@ -1,0 +1,242 @@
+//! A λ for each term of a GLM's penalty. The fit moves with them, and so do the weights in its Hessian (Wood 2011).
+
+use std::f64::consts::TAU;
+
+use ndarray::concatenate;
+use statrs::function::gamma::digamma;
+
+use super::reweighting::converge;
+use super::sample::{Sample, column};
+use crate::backend::matmul;
+use crate::kernel::{StackedRows, means_of};
+use crate::matrix::OwnedMatrix;
+use crate::model::family::Family;
+use crate::model::linear::Linear;
+use crate::model::options::{Controls, Training};
+use crate::penalty::{OwnedPenalty, OwnedTerm};
+use crate::prelude::*;
+use crate::problem::{RealProblem, Regression};
+use crate::select::{
+    Criterion, GroupKernels, Jet, TermRoots, TermRule, check_size, minimize_terms, select_terms,
+};
+use crate::solution::Selection;
+
+/// From this shape on, two terms of a series give ν(ln ν − ψ(ν)) more digits than the subtraction.
+const LARGE_SHAPE: f64 = 1e4;
+/// The relative step of the difference that gives the curvature of a profile.
+const PROFILE_STEP: f64 = 1e-4;
+
+/// The choice, and coefficients near it.
+pub(super) fn select(
+    sample: &Sample<'_>,
+    criterion: &Criterion,
+    limit: usize,
+) -> Result<(Selection, Option<Linear>)> {
+    let (rule, training) = (TermRule::of(criterion)?, &sample.training);
+    let terms = training.each_term(sample.a.ncols())?;
+    let (forms, weights): (Vec<_>, _) =
+        (terms.iter().map(OwnedPenalty::form).collect(), Some(column(&sample.weights)));
+    let centre = |name, matrix| training.has_intercept.then(|| means_of(name, matrix, weights)).transpose();
+    let means = centre("a", sample.a)?;
+    let a = sample.a.centred(means.as_deref());
+    let (selection, start) = if sample.family == Family::Gaussian {
+        let y = &sample.y - &sample.offset;
+        let (level, problem) = (centre("y", column(&y))?, Regression { weights, ..training.problem(a) });
+        let y = RealProblem::Regression(problem).targets(column(&y).centred(level.as_deref()))?;
+        (select_terms(problem, &y, &forms, criterion, false)?.selections.remove(0), None)
+    } else if let Some(groups) = GroupKernels::new(a, &forms)? {
+        let (mut columns, mut terms) = (groups.free_columns(a)?, Vec::new());
+        for block in groups.compressed() {
+            let own = columns.ncols()..columns.ncols() + block.ncols();
+            terms.push(OwnedPenalty::Sum(vec![OwnedTerm {
+                penalty: OwnedPenalty::Identity,
+                columns: own,
+                weight: 1.0,
+            }]));
+            columns = concatenate![Axis(1), columns, block];
+        }
+        let columns = OwnedMatrix::Dense(columns);
+        let narrow = Sample {
+            a: columns.matrix(),
+            ..sample.with_training(Training { terms, scales: None, ..Training::clone(training) })
+        };
+        (MovingFit::new(&narrow, rule, limit)?.minimize()?.0, None)
+    } else {
+        MovingFit::new(sample, rule, limit)?.minimize()?
+    };
+    Ok(match selection.terms[..] {
+        [(lambda, optimum)] if training.terms.is_empty() => {
+            (Selection::new(lambda, selection.score, optimum), start)
+        }
+        _ => (selection, start),
+    })
+}
+
+struct MovingFit<'s> {
+    sample: &'s Sample<'s>,
+    rule: TermRule,
+    limit: usize,
+    means: Option<Vec<TripleDouble>>,
+    /// The centred columns, after one of ones if there is an intercept.
+    design: Array2<f64>,
+    roots: TermRoots,
+    last: Option<Linear>,
+}
+
+impl<'s> MovingFit<'s> {
+    fn new(sample: &'s Sample<'s>, rule: TermRule, limit: usize) -> Result<Self> {
+        let (training, m, n) = (&sample.training, sample.a.nrows(), sample.a.ncols());
+        let (terms, leading) = (training.each_term(n)?, usize::from(training.has_intercept));
+        check_size(n, m, terms.len())?;
+        let means = training
+            .has_intercept
+            .then(|| means_of("a", sample.a, Some(column(&sample.weights))))
+            .transpose()?;
+        check::finite("a", &sample.a)?;
+        let mut design = Array2::ones((m, leading + n).f());
+        sample.a.centred(means.as_deref()).copy_to(design.slice_mut(s![.., leading..]));
+        (0..m).filter(|&i| sample.weights[i] == 0.0).for_each(|i| design.row_mut(i).fill(0.0));
+        let roots = TermRoots::new(
+            &terms.iter().map(OwnedPenalty::form).collect::<Vec<_>>(),
+            (leading, n),
+            training.backend,
+        )?;
+        Ok(Self { sample, rule, limit, means, design, roots, last: None })
+    }
+
+    /// The triangle of the design with these `weights`.
+    fn triangle(&self, weights: ArrayView1<'_, f64>) -> Array2<f64> {
+        let roots = |rows: std::ops::Range<usize>| weights.slice(s![rows]).sqrt().to_vec();
+        let rows = StackedRows {
+            matrix: Matrix::dense(self.design.view()),
+            column_scale: None,
+            targets: None,
+            row_scale: Some(&roots),
+        };
+        self.sample.training.backend.tall_triangle(&rows)
+    }
+
+    fn minimize(mut self) -> Result<(Selection, Option<Linear>)> {
+        let (eta, m) = (self.sample.null_model()?.1, self.sample.training.rows);
+        let data = self.triangle(self.sample.losses(|i| eta[i]).curvatures());
+        if !max_abs(&data).is_finite() {
+            return Err(Error::out_of_range("the weighted columns of `a` are too large for an f64"));
+        }
+        self.roots.free_determinant(data.view())?;
+        let (mut start, rule) = (self.roots.start(data.view()), self.rule);
+        let mut score = |logs: &Array1<f64>, has_derivatives| self.at(logs, has_derivatives);
+        if rule != TermRule::Reml {
+            start = start.scanned(&mut score);
+        }
+        let (logs, value) = minimize_terms(&mut score, &start, m, TermRule::TOLERANCE)?;
+        let score = match rule {
+            TermRule::Reml => value,
+            TermRule::Gcv => (value / m as f64).exp() * m as f64,
+            TermRule::LeaveOneOut => (value / m as f64).exp() / m as f64,
+        };
+        Ok((TermRule::selection(logs, 0, score)?, self.last))
+    }
+
+    /// −2 ln of the restricted likelihood; or for another rule m times the logarithm of its score, less a constant.
+    fn at(&mut self, logs: &Array1<f64>, has_derivatives: bool) -> Result<Jet> {
+        let (sample, lambdas, n) = (self.sample, logs.exp(), self.sample.a.ncols());
+        let out_of_range = || {
+            Error::out_of_range(
+                "the terms of the `penalty` and `a` differ in size by more than an f64 can hold",
+            )
+        };
+        if !lambdas.iter().all(|lambda| lambda.is_normal()) {
+            return Err(out_of_range());
+        }
+        let (training, lambda) = match sample.training.terms.is_empty() {
+            true => (Training::clone(&sample.training), lambdas[0]),
+            false => (sample.training.with_lambdas(&lambdas, n)?, 1.0),
+        };
+        let free = sample.with_training(Training { controls: Controls::default(), ..training });
+        let point = converge(&free, lambda, self.last.as_ref(), self.limit)?.point;
+        let linear = self.last.insert(point.linear.about(self.means.clone()));
+        let unknowns: Array1<f64> = self
+            .means
+            .as_ref()
+            .map(|_| linear.levels[0])
+            .into_iter()
+            .chain(linear.x.iter().copied())
+            .collect();
+
+        let stack = self
+            .roots
+            .stack(self.triangle(point.losses.curvatures()).view(), logs, has_derivatives)
+            .ok_or_else(out_of_range)?;
+        let (z, b) = (matmul(self.design.view(), stack.inverse.view()), stack.triangle.dot(&unknowns));
+        // A row's weighted loss and its first four derivatives in η.
+        let row = |i: usize, eta: f64| {
+            let loss = sample.family.loss(sample.y[i], eta);
+            let [third, fourth] = sample.family.bends(eta, loss.curvature);
+            [loss.value, loss.slope, loss.curvature, third, fourth]
+                .map(|entry| if sample.weights[i] > 0.0 { entry * sample.weights[i] } else { 0.0 })
+        };
+        let rows: Vec<[f64; 5]> = point.eta.iter().enumerate().map(|(i, &eta)| row(i, eta)).collect();
+        let eta = stack.expansion.fitted(&z, b.view(), Some(&rows.iter().map(|row| row[3]).collect()));
+        let derivative =
+            |order: usize| eta.map(|i, _| [rows[i][order], rows[i][order + 1], rows[i][order + 2]]);
+        let (weights, m) = (derivative(2), sample.training.rows as f64);
+        if self.rule == TermRule::Reml {
+            let penalised = stack.expansion.penalised(
+                2.0 * point.losses.total() + self.roots.value(logs, &unknowns),
+                &b.insert_axis(Axis(1)),
+            );
+            let determinant = stack.expansion.log_determinant(stack.log_determinant(), Some((&z, &weights)));
+            return Ok(penalised.map(|_, value| self.profile(value)) + &determinant
+                - &self.roots.log_determinant(logs, has_derivatives).ok_or_else(out_of_range)?);
+        }
+        let variances = stack.expansion.diagonal(&z, Some(&weights));
+        let leverages = &weights * &variances;
+        if self.rule == TermRule::Gcv {
+            let left = leverages.sum().scaled(-1.0).shifted(&aview1(&[m])).reciprocal(TermRule::LEAST_SLACK);
+            return Ok((derivative(0).sum().scaled(2.0).ln() + &left.ln().scaled(2.0)).scaled(m));
+        }
+        // One Newton step without row i moves its η by ℓ′·zᵢᵀzᵢ/(1 − hᵢ).
+        let factors =
+            leverages.scaled(-1.0).shifted(&Array1::ones(rows.len())).reciprocal(TermRule::LEAST_SLACK);
+        let moved = (&(&derivative(1) * &variances) * &factors + &eta).shifted(&(&point.eta - &eta.values()));
+        let losses = moved.map(|i, eta| {
+            let [value, slope, curvature, ..] = row(i, eta);
+            [value, slope, curvature]
+        });
+        Ok(losses.sum().scaled(2.0).ln().scaled(m))
+    }
+
+    /// What the deviance plus the penalty, D, adds to the restricted likelihood, with its two derivatives. That is
+    /// D/φ − 2ℓ − M·ln 2πφ, for the saturated log-likelihood ℓ and M free coefficients, at the best dispersion φ.
+    fn profile(&self, penalised: f64) -> [f64; 3] {
+        let (sample, free) = (self.sample, self.roots.null_space.ncols() as f64);
+        let value = |phi: f64| {
+            let saturated: f64 =
+                sample.live().map(|i| sample.family.saturated(sample.y[i], sample.weights[i], phi)).sum();
+            penalised / phi - 2.0 * saturated - free * (TAU * phi).ln()
+        };
+        if !sample.family.has_dispersion() {
+            return [value(1.0), 1.0, 0.0];
+        }
+        if penalised == 0.0 {
+            return [f64::NEG_INFINITY, 0.0, 0.0];
+        }
+        // φ solves D/φ + M = Σ 2ν(ln ν − ψ(ν)) for the shapes ν = w/φ. Each term is between 1 and 2.
+        let (m, weights) =
+            (sample.training.rows as f64, sample.live().map(|i| sample.weights[i]).collect::<Vec<_>>());
+        let term = |shape: f64| {
+            if shape > LARGE_SHAPE {
+                1.0 + 1.0 / (6.0 * shape)
+            } else {
+                2.0 * shape * (shape.ln() - digamma(shape))
+            }
+        };
+        let count = |phi: f64| {
+            weights.chunk_by(|a, b| a == b).map(|run| run.len() as f64 * term(run[0] / phi)).sum::<f64>()
+        };
+        let ends = [2.0 * m, (m - free).max(0.5)].map(|rows| (penalised / rows).ln());
+        let phi = bisect(ends[0], ends[1], |log| penalised / log.exp() + free > count(log.exp())).exp();
+        let growth = (count(phi * (1.0 + PROFILE_STEP)) - count(phi)) / PROFILE_STEP;
+        [value(phi), phi.recip(), -1.0 / (phi * (penalised + phi * growth))]
+    }
+}

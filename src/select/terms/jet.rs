@@ -1,0 +1,162 @@
+//! Numbers with their first and second derivatives in ρ, which the chain rule carries through a formula.
+
+use std::ops::{Add, Mul, Sub};
+
+use ndarray::ArrayViewMut1;
+
+use crate::prelude::*;
+
+/// A column for each number. Its rows are the value, a slope for each term, and a curvature for each of the [`pairs`].
+#[derive(Clone)]
+pub(crate) struct Jet {
+    terms: usize,
+    table: Array2<f64>,
+}
+
+/// Every (k, l) with l ≤ k.
+pub(super) fn pairs(terms: usize) -> impl Iterator<Item = (usize, usize)> {
+    (0..terms).flat_map(|k| (0..=k).map(move |l| (k, l)))
+}
+
+impl Jet {
+    pub fn constant(terms: usize, values: &ArrayRef1<f64>) -> Self {
+        let mut table = Array2::zeros((1 + terms + terms * (terms + 1) / 2, values.len()));
+        table.row_mut(0).assign(values);
+        Self { terms, table }
+    }
+
+    /// One number, from its derivatives.
+    pub fn number(
+        terms: usize,
+        value: f64,
+        slope: impl Fn(usize) -> f64,
+        curvature: impl Fn(usize, usize) -> f64,
+    ) -> Self {
+        let rows = [value]
+            .into_iter()
+            .chain((0..terms).map(slope))
+            .chain(pairs(terms).map(|(k, l)| curvature(k, l)));
+        Self { terms, table: Array1::from_iter(rows).insert_axis(Axis(1)) }
+    }
+
+    fn place(&self, k: usize, l: usize) -> usize {
+        1 + self.terms + k.max(l) * (k.max(l) + 1) / 2 + k.min(l)
+    }
+
+    pub fn values(&self) -> ArrayView1<'_, f64> {
+        self.table.row(0)
+    }
+
+    /// Of the first number.
+    pub fn value(&self) -> f64 {
+        self.table[(0, 0)]
+    }
+
+    pub fn slopes(&self, k: usize) -> ArrayView1<'_, f64> {
+        self.table.row(1 + k)
+    }
+
+    pub fn curvatures(&self, k: usize, l: usize) -> ArrayView1<'_, f64> {
+        self.table.row(self.place(k, l))
+    }
+
+    pub fn slopes_mut(&mut self, k: usize) -> ArrayViewMut1<'_, f64> {
+        self.table.row_mut(1 + k)
+    }
+
+    pub fn curvatures_mut(&mut self, k: usize, l: usize) -> ArrayViewMut1<'_, f64> {
+        let place = self.place(k, l);
+        self.table.row_mut(place)
+    }
+
+    pub fn is_finite(&self) -> bool {
+        max_abs(&self.table).is_finite()
+    }
+
+    pub fn shifted(mut self, constants: &ArrayRef1<f64>) -> Self {
+        self.table.row_mut(0).scaled_add(1.0, constants);
+        self
+    }
+
+    pub fn scaled(self, factor: f64) -> Self {
+        Self { table: self.table * factor, ..self }
+    }
+
+    pub fn sum(&self) -> Self {
+        Self { terms: self.terms, table: self.table.sum_axis(Axis(1)).insert_axis(Axis(1)) }
+    }
+
+    /// f of each number, where `derivatives(index, value)` gives f, f′ and f″.
+    pub fn map(&self, derivatives: impl Fn(usize, f64) -> [f64; 3]) -> Self {
+        let all: Vec<[f64; 3]> =
+            self.values().iter().enumerate().map(|(i, &value)| derivatives(i, value)).collect();
+        let [values, first, second] =
+            [0, 1, 2].map(|order| all.iter().map(|own| own[order]).collect::<Array1<f64>>());
+        let mut mapped = Self { terms: self.terms, table: &self.table * &first };
+        mapped.table.row_mut(0).assign(&values);
+        for (k, l) in pairs(self.terms) {
+            Zip::from(mapped.curvatures_mut(k, l))
+                .and(&second)
+                .and(self.slopes(k))
+                .and(self.slopes(l))
+                .for_each(|sum, second, a, b| *sum += second * a * b);
+        }
+        mapped
+    }
+
+    pub fn ln(&self) -> Self {
+        let mut log =
+            Self { terms: self.terms, table: &self.table / &self.values() }.map(|_, _| [0.0, 1.0, -1.0]);
+        log.table.row_mut(0).assign(&self.values().ln());
+        log
+    }
+
+    /// Not finite for a number that is at most `least`.
+    pub fn reciprocal(&self, least: f64) -> Self {
+        self.map(|_, value| {
+            if value > least { [value.recip(), -value.powi(-2), 2.0 * value.powi(-3)] } else { [f64::NAN; 3] }
+        })
+    }
+}
+
+impl Add<&Self> for Jet {
+    type Output = Self;
+
+    fn add(self, other: &Self) -> Self {
+        Self { table: self.table + &other.table, ..self }
+    }
+}
+
+impl Sub<&Self> for Jet {
+    type Output = Self;
+
+    fn sub(self, other: &Self) -> Self {
+        Self { table: self.table - &other.table, ..self }
+    }
+}
+
+impl Mul for &Jet {
+    type Output = Jet;
+
+    fn mul(self, other: Self) -> Jet {
+        let mut product =
+            Jet { terms: self.terms, table: &self.table * &other.values() + &other.table * &self.values() };
+        product.table.row_mut(0).assign(&(&self.values() * &other.values()));
+        for (k, l) in pairs(self.terms) {
+            let crossed = &self.slopes(k) * &other.slopes(l) + &self.slopes(l) * &other.slopes(k);
+            product.curvatures_mut(k, l).scaled_add(1.0, &crossed);
+        }
+        product
+    }
+}
+
+/// With u = e^ρ₀ and v = e^ρ₁ at ρ = (ln 2, ln 3): ln(u·v/(u + v)) has the slopes v/(u + v) and u/(u + v).
+#[test]
+fn the_chain_rule() {
+    let [u, v] = [(0, 2.0), (1, 3.0)].map(|(own, value)| {
+        Jet::number(2, value, |k| value * f64::from(k == own), |k, l| value * f64::from(k == own && l == own))
+    });
+    let found = (&(&u * &v) * &(u.clone() + &v).reciprocal(0.0)).ln();
+    let expected = ndarray::array![1.2_f64.ln(), 0.6, 0.4, -0.24, 0.24, -0.24];
+    assert!(max_abs(&(found.table.column(0).to_owned() - expected)) < 1e-15);
+}

@@ -1,0 +1,207 @@
+//! Newton's method on ρ = ln λ, for a score in the units of −2 ln likelihood.
+//!
+//! Where λ wants 0 or ∞ the score nears its limit like e^∓ρ, so the Newton step stays 1 however little is left to gain.
+//! That tells an end from a minimum, and a run of such steps is lengthened.
+
+use super::jet::Jet;
+use crate::backend::{Backend, matmul};
+use crate::optimize::{DescentProblem, StepSize, descend};
+use crate::prelude::*;
+use crate::solution::Optimum;
+
+/// The common shifts of ρ from which the best is the start.
+const SHIFTS: [f64; 5] = [3.0, -3.0, 6.0, -6.0, 10.0];
+/// The quadratic model is trusted for at most this change of a ρ.
+const LONGEST_STEP: f64 = 5.0;
+/// A step above this heads for an end. Each one in a row is taken this many times as far as the last.
+const TAIL_STEP: f64 = 0.5;
+const TAIL_GROWTH: f64 = 2.5;
+/// A slope or a curvature below this may be rounding.
+const FLAT: f64 = 1e-10;
+/// A ρ that is flat after it has gone this far has reached an end.
+const FAR: f64 = 3.0;
+/// The rounding of a score, relative to the number of observations.
+const ROUNDING: f64 = 1e-11;
+/// A run to the bounds takes about 20 steps.
+const MAX_STEPS: usize = 200;
+
+/// ρ, and the least and the greatest that it may be.
+#[derive(Clone)]
+pub(crate) struct Start {
+    pub logs: Array1<f64>,
+    pub bounds: [Array1<f64>; 2],
+}
+
+/// The score at ρ, with its derivatives if they are asked for.
+type Score<'s> = &'s mut dyn FnMut(&Array1<f64>, bool) -> Result<Jet>;
+
+impl Start {
+    fn clamped(&self, logs: Array1<f64>) -> Array1<f64> {
+        Zip::from(&logs)
+            .and(&self.bounds[0])
+            .and(&self.bounds[1])
+            .map_collect(|log, &low, &high| log.clamp(low, high))
+    }
+
+    /// Moved by the common shift that scores best. GCV can have a dip that a step from the middle would miss.
+    pub fn scanned(self, score: Score<'_>) -> Self {
+        let mut scored = |logs: Array1<f64>| {
+            (score(&logs, false).ok().filter(Jet::is_finite).map_or(f64::INFINITY, |jet| jet.value()), logs)
+        };
+        let first = scored(self.logs.clone());
+        let all = SHIFTS.map(|shift| scored(self.clamped(&self.logs + shift)));
+        let (_, logs) = all
+            .into_iter()
+            .fold(first, |best, other| if other.0 < best.0 - FLAT.sqrt() { other } else { best });
+        Self { logs, ..self }
+    }
+}
+
+struct Search<'s> {
+    score: Score<'s>,
+    start: &'s Start,
+    rounding: f64,
+    logs: Array1<f64>,
+    jet: Jet,
+    /// The Newton step, and for each ρ the factor by which it is lengthened.
+    step: Array1<f64>,
+    boosts: Array1<f64>,
+    trial: Option<(Array1<f64>, Jet)>,
+}
+
+impl Search<'_> {
+    fn slopes(&self) -> Array1<f64> {
+        (0..self.logs.len()).map(|k| self.jet.slopes(k)[0]).collect()
+    }
+
+    /// The end at which a ρ is held by its bound.
+    fn held(&self, k: usize) -> Option<Optimum> {
+        let (slope, [lower, upper]) = (self.jet.slopes(k)[0], &self.start.bounds);
+        let below = (self.logs[k] <= lower[k] && slope >= 0.0).then_some(Optimum::LowerEnd);
+        below.or((self.logs[k] >= upper[k] && slope <= 0.0).then_some(Optimum::UpperEnd))
+    }
+
+    fn is_flat(&self, k: usize) -> bool {
+        self.jet.slopes(k)[0].abs().max(self.jet.curvatures(k, k)[0].abs()) <= FLAT
+    }
+
+    fn optimum(&self, k: usize) -> Optimum {
+        let (way, least, otherwise) = match self.is_flat(k) {
+            true => (self.logs[k] - self.start.logs[k], FAR, Optimum::Flat),
+            false => (self.step[k], TAIL_STEP / 2.0, Optimum::Interior),
+        };
+        let end = if way > 0.0 { Optimum::UpperEnd } else { Optimum::LowerEnd };
+        self.held(k).unwrap_or(if way.abs() > least { end } else { otherwise })
+    }
+}
+
+impl DescentProblem for Search<'_> {
+    /// Its size is the gain that it promises.
+    fn newton_step(&mut self) -> Result<StepSize> {
+        let free: Vec<usize> =
+            (0..self.logs.len()).filter(|&k| self.held(k).is_none() && !self.is_flat(k)).collect();
+        let slopes = self.slopes().select(Axis(0), &free);
+        // In these units a ρ near its end has the curvature 1 too.
+        let units: Array1<f64> = free
+            .iter()
+            .zip(&slopes)
+            .map(|(&k, slope)| (self.jet.curvatures(k, k)[0].abs().max(slope.abs() / LONGEST_STEP)).sqrt())
+            .collect();
+        let hessian = Array2::from_shape_fn((free.len(), free.len()), |(i, j)| {
+            self.jet.curvatures(free[i], free[j])[0] / units[i] / units[j]
+        });
+        let pairs = Backend::Faer.eigh(hessian)?;
+        let along = matmul(pairs.vectors.t(), (&slopes / &units).insert_axis(Axis(1)).view());
+        // The magnitudes of the eigenvalues give a step downhill. Each direction is cut to the longest step by itself.
+        let (mut step, mut gain) = (Array1::zeros(free.len()), 0.0);
+        for ((vector, &value), &slope) in pairs.vectors.columns().into_iter().zip(&pairs.values).zip(&along) {
+            let direction = &vector / &units;
+            let length = (slope.abs() / value.abs().max(FLAT.sqrt())).min(LONGEST_STEP / max_abs(&direction));
+            step.scaled_add(-length.copysign(slope), &direction);
+            // On a plateau that bends down, the gain grows with every step.
+            gain += if value < 0.0 && slope.abs() * length > 1e2 * FLAT {
+                f64::INFINITY
+            } else {
+                slope.abs() * length
+            };
+        }
+        let last = std::mem::replace(&mut self.step, Array1::zeros(self.logs.len()));
+        free.iter().zip(step).for_each(|(&k, step)| self.step[k] = step);
+        Zip::from(&mut self.boosts).and(&last).and(&self.step).for_each(|boost, &last, &step| {
+            let is_tail = last * step > 0.0 && last.abs().min(step.abs()) > TAIL_STEP;
+            *boost = if is_tail { (*boost * TAIL_GROWTH).min(LONGEST_STEP) } else { 1.0 };
+        });
+        // The derivatives are exact, so only rounding can keep a step from paying.
+        Ok(StepSize { step: gain, lax_step: 0.0 })
+    }
+
+    fn settle(&mut self) -> Result<bool> {
+        Ok(true)
+    }
+
+    fn attempt(&mut self, share: f64) -> Result<Option<f64>> {
+        if share < 1.0 {
+            self.boosts.fill(1.0);
+        }
+        let plain = &self.step * share;
+        let step = (&plain * &self.boosts).mapv(|step| step.clamp(-LONGEST_STEP, LONGEST_STEP));
+        let (logs, promise) = (self.start.clamped(&self.logs + &step), -self.slopes().dot(&plain) / 2.0);
+        if max_abs(&(&logs - &self.logs)) <= FLAT.sqrt() {
+            return Ok(None);
+        }
+        self.trial = (self.score)(&logs, true).ok().filter(Jet::is_finite).map(|jet| (logs, jet));
+        let decrease =
+            self.trial.as_ref().map_or(f64::NEG_INFINITY, |trial| self.jet.value() - trial.1.value());
+        Ok(Some(if share == 1.0 && promise <= self.rounding && decrease >= -self.rounding {
+            1.0
+        } else {
+            decrease / promise
+        }))
+    }
+
+    fn accept(&mut self, _: f64) -> Result<()> {
+        (self.logs, self.jet) = self.trial.take().expect("an attempt came first");
+        Ok(())
+    }
+
+    fn failure(&self, cause: &str) -> Error {
+        let cause = if cause.contains("max_iterations") { "did not converge" } else { cause };
+        unconverged!(
+            None,
+            "the search for the λ of each term {cause}; use fewer terms, or another `criterion`"
+        )
+    }
+}
+
+/// Each ρ with its kind of optimum, and the score there. The search ends when a step would gain under `tolerance`.
+pub(crate) fn minimize_terms(
+    score: Score<'_>,
+    start: &Start,
+    observations: usize,
+    tolerance: f64,
+) -> Result<(Vec<(f64, Optimum)>, f64)> {
+    let (logs, count) = (start.clamped(start.logs.clone()), start.logs.len());
+    let jet = score(&logs, true)?;
+    if jet.value() == f64::NEG_INFINITY {
+        return Ok((logs.iter().map(|&log| (log, Optimum::Flat)).collect(), f64::NEG_INFINITY));
+    }
+    if !jet.is_finite() {
+        return Err(invalid!(
+            "criterion",
+            "has no finite score: too few rows are left once the free coefficients are fitted"
+        ));
+    }
+    let (step, boosts) = (Array1::zeros(count), Array1::ones(count));
+    let mut search = Search {
+        score,
+        start,
+        rounding: ROUNDING * observations as f64,
+        logs,
+        jet,
+        step,
+        boosts,
+        trial: None,
+    };
+    descend(&mut search, tolerance, MAX_STEPS)?;
+    Ok(((0..count).map(|k| (search.logs[k], search.optimum(k))).collect(), search.jet.value()))
+}

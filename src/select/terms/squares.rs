@@ -1,0 +1,329 @@
+//! The criteria of least squares as functions of ρ, in either form.
+
+use std::f64::consts::LN_2;
+use std::ops::Range;
+
+use ndarray::concatenate;
+
+use super::expansion::Expansion;
+use super::jet::Jet;
+use super::kernels::{Contrasts, GroupKernels};
+use super::newton::{Start, minimize_terms};
+use super::roots::{TermRoots, check_size};
+use crate::backend::matmul;
+use crate::equations::{Design, WeightedRows};
+use crate::penalty::Form;
+use crate::prelude::*;
+use crate::problem::{Regression, Targets};
+use crate::select::criterion::{Criterion, Rule};
+use crate::select::evaluator::Dimensions;
+use crate::select::refined::from_prior;
+use crate::solution::{Optimum, Selection};
+use crate::spectral::{Compressed, NOTHING};
+
+/// The gain, in −2 ln likelihood, below which a search ends: as a rule, and for one of many targets of wide data.
+const TOLERANCES: [f64; 2] = [1e-7, 1e-3];
+/// Below this, 1 − h and m − tr H have lost half their digits to the subtraction.
+const LEAST_SLACK: f64 = 1e-8;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum TermRule {
+    Reml,
+    Gcv,
+    LeaveOneOut,
+}
+
+impl TermRule {
+    pub const TOLERANCE: f64 = TOLERANCES[0];
+    pub const LEAST_SLACK: f64 = LEAST_SLACK;
+
+    pub fn of(criterion: &Criterion) -> Result<Self> {
+        criterion.check()?;
+        match criterion.rule {
+            Rule::Reml | Rule::ExpectedError => Ok(Self::Reml),
+            Rule::Gcv(1.0) => Ok(Self::Gcv),
+            Rule::LeaveOneOut => Ok(Self::LeaveOneOut),
+            _ => Err(invalid!(
+                "criterion",
+                "cannot choose a λ for each term; use `reml`, `gcv` or `leave_one_out`"
+            )),
+        }
+    }
+
+    /// From ρ in units of 2^`exponent`.
+    pub fn selection(logs: Vec<(f64, Optimum)>, exponent: i32, score: f64) -> Result<Selection> {
+        let terms: Vec<_> = logs
+            .into_iter()
+            .map(|(log, optimum)| ((log + f64::from(exponent) * LN_2).exp(), optimum))
+            .collect();
+        match terms.iter().all(|term| term.0.is_normal()) {
+            true => Ok(Selection::of_terms(terms, score)),
+            false => Err(Error::new(ErrorKind::OutOfRange, "the chosen λ does not fit an f64; rescale `a`")),
+        }
+    }
+}
+
+/// The rows whose residuals a criterion reads, and the targets there.
+struct ScoredRows {
+    /// In the dual form, the basis of the contrasts in its columns.
+    matrix: Array2<f64>,
+    targets: Array2<f64>,
+    /// 1 less the leverage of the intercept.
+    room: Array1<f64>,
+}
+
+enum Side {
+    /// With the root of the data, and ln det of its part in the null space.
+    Primal(TermRoots, Array2<f64>, f64),
+    Dual(Contrasts),
+}
+
+struct Surface {
+    rule: TermRule,
+    side: Side,
+    shape: Dimensions,
+    contrasts: usize,
+    /// Qᵀy and the norm of what that leaves. Each target is the caller's over 2 to its exponent.
+    targets: Array2<f64>,
+    rest: Array1<f64>,
+    exponents: Vec<i32>,
+    /// That of λ.
+    exponent: i32,
+    rows: ScoredRows,
+}
+
+impl Surface {
+    fn primal(problem: Regression<'_>, y: &Targets<'_>, terms: &[Form<'_>], rule: TermRule) -> Result<Self> {
+        let (shape, m, n) = (Dimensions::of(&problem), problem.a.nrows(), problem.a.ncols());
+        check_size(n, if rule == TermRule::LeaveOneOut { m } else { 0 }, terms.len())?;
+        check::dense_size("a", &problem.a)?;
+        let (design, rhs) = Design::new(Regression { prior: None, ..problem }, false, Some(y))?;
+        let Compressed { root, targets, exponents, rest } = design.compress(y, rhs.as_ref())?;
+        let roots = TermRoots::new(terms, (0, n), problem.backend)?;
+        let rows = match rule {
+            TermRule::LeaveOneOut => {
+                let weighted = WeightedRows::of(&problem)?;
+                let weights = Array1::from(weighted.live(0..m).1);
+                let room = 1.0 - (&weights / norm(&weights)).pow2() * f64::from(shape.has_intercept);
+                ScoredRows {
+                    matrix: weighted.read(problem.a, 0..m, |_| root.exponent),
+                    targets: weighted.read(y.values, 0..m, |k| exponents[k]),
+                    room,
+                }
+            }
+            _ => ScoredRows { matrix: root.matrix.clone(), targets: targets.clone(), room: Array1::zeros(0) },
+        };
+        let (free, contrasts) = (
+            roots.free_determinant(root.matrix.view())?,
+            shape.observations.saturating_sub(usize::from(shape.has_intercept) + roots.null_space.ncols()),
+        );
+        Ok(Self {
+            rule,
+            exponent: 2 * root.exponent,
+            side: Side::Primal(roots, root.matrix, free),
+            shape,
+            contrasts,
+            targets,
+            rest,
+            exponents,
+            rows,
+        })
+    }
+
+    fn dual(problem: Regression<'_>, y: &Targets<'_>, groups: &GroupKernels, rule: TermRule) -> Result<Self> {
+        let (contrasts, weighted) = (Contrasts::new(&problem, groups)?, WeightedRows::of(&problem)?);
+        let exponents: Vec<i32> = weighted
+            .log_norms(&y.values)
+            .into_iter()
+            .map(|log| nearest_exponent(log).unwrap_or(NOTHING))
+            .collect();
+        let targets = matmul(
+            contrasts.basis.view(),
+            weighted.read(y.values, 0..problem.a.nrows(), |k| exponents[k]).view(),
+        );
+        let rows = ScoredRows {
+            matrix: contrasts.basis.t().to_owned(),
+            targets: Array2::zeros((0, exponents.len())),
+            room: Array1::zeros(0),
+        };
+        let (shape, rest) = (Dimensions::of(&problem), Array1::zeros(exponents.len()));
+        Ok(Self {
+            rule,
+            contrasts: targets.nrows(),
+            side: Side::Dual(contrasts),
+            shape,
+            targets,
+            rest,
+            exponents,
+            exponent: 0,
+            rows,
+        })
+    }
+
+    fn start(&self) -> Start {
+        match &self.side {
+            Side::Primal(roots, data, _) => roots.start(data.view()),
+            Side::Dual(contrasts) => contrasts.start(),
+        }
+    }
+
+    /// The exponent that some `columns` of y share, and the factor that brings each to it.
+    fn pooled(&self, columns: &Range<usize>) -> (i32, Array1<f64>) {
+        let top = self.exponents[columns.clone()].iter().copied().max().unwrap_or(0);
+        (top, self.exponents[columns.clone()].iter().map(|e| scalbn(1.0, e - top)).collect())
+    }
+
+    /// The rows that the criterion counts, times the logarithm of its score, less a constant.
+    fn at(&self, columns: &Range<usize>, logs: &Array1<f64>, has_derivatives: bool) -> Option<Jet> {
+        let factors = self.pooled(columns).1;
+        let (y, rest) = (
+            &self.targets.slice(s![.., columns.clone()]) * &factors,
+            norm(&(&self.rest.slice(s![columns.clone()]) * &factors)).powi(2),
+        );
+        let (inverse, b, expansion, likelihood) = match &self.side {
+            Side::Primal(roots, data, free) => {
+                let stack =
+                    roots.stack(concatenate![Axis(1), data.view(), y].view(), logs, has_derivatives)?;
+                let likelihood = (self.rule == TermRule::Reml).then(|| {
+                    let determinant = stack.expansion.log_determinant(stack.log_determinant() - free, None);
+                    Some((stack.squares + rest, determinant - &roots.log_determinant(logs, has_derivatives)?))
+                });
+                (stack.inverse, stack.targets, stack.expansion, likelihood)
+            }
+            Side::Dual(contrasts) => {
+                let (inverse, determinant) = contrasts.inverse_root(logs)?;
+                let (b, expansion) =
+                    (matmul(inverse.t(), y.view()), contrasts.expansion(&inverse, logs, has_derivatives));
+                let likelihood = (self.rule == TermRule::Reml)
+                    .then(|| Some((norm(&b).powi(2), expansion.log_determinant(determinant, None))));
+                (inverse, b, expansion, likelihood)
+            }
+        };
+        match likelihood {
+            Some(likelihood) => likelihood.map(|(squares, determinant)| {
+                expansion.penalised(squares, &b).ln().scaled(self.contrasts as f64) + &determinant
+            }),
+            None => Some(self.predictive(
+                &expansion,
+                (&matmul(self.rows.matrix.view(), inverse.view()), &b),
+                (columns, &factors),
+                rest,
+            )),
+        }
+    }
+
+    /// The same for GCV and leave-one-out.
+    fn predictive(
+        &self,
+        expansion: &Expansion,
+        (z, b): (&Array2<f64>, &Array2<f64>),
+        (columns, factors): (&Range<usize>, &Array1<f64>),
+        rest: f64,
+    ) -> Jet {
+        let (m, is_dual, diagonal) =
+            (self.shape.observations as f64, matches!(self.side, Side::Dual(_)), expansion.diagonal(z, None));
+        let residuals = |k: usize| match expansion.fitted(z, b.column(k), None) {
+            residuals if is_dual => residuals,
+            fitted => {
+                fitted.scaled(-1.0).shifted(&(&self.rows.targets.column(columns.start + k) * factors[k]))
+            }
+        };
+        let squares = |rest: f64, errors: &dyn Fn(usize) -> Jet| {
+            (0..columns.len())
+                .map(errors)
+                .fold(Jet::constant(expansion.terms(), &aview1(&[rest])), |sum, errors| {
+                    sum + &(&errors * &errors).sum()
+                })
+        };
+        // The dual form has I − H itself, so nothing is subtracted.
+        let least = if is_dual { 0.0 } else { LEAST_SLACK };
+        if self.rule == TermRule::Gcv {
+            let rows = m - f64::from(self.shape.has_intercept);
+            let left =
+                if is_dual { diagonal.sum() } else { diagonal.sum().scaled(-1.0).shifted(&aview1(&[rows])) };
+            return (squares(rest, &residuals).ln() + &left.reciprocal(least).ln().scaled(2.0)).scaled(m);
+        }
+        let factors =
+            if is_dual { diagonal } else { diagonal.scaled(-1.0).shifted(&self.rows.room) }.reciprocal(least);
+        squares(0.0, &|k| &residuals(k) * &factors).ln().scaled(m)
+    }
+
+    /// The choice for some `columns` of y together, and the start that it came from.
+    fn select(&self, columns: Range<usize>, start: &Start, is_one_of_many: bool) -> Result<Selection> {
+        let quick = match &self.side {
+            Side::Dual(contrasts) if is_one_of_many && self.rule == TermRule::Reml => Some(contrasts),
+            _ => None,
+        };
+        let mut score = |logs: &Array1<f64>, has_derivatives: bool| {
+            let jet = match quick {
+                Some(contrasts) => {
+                    contrasts.average_information(self.targets.slice(s![.., columns.clone()]), logs)
+                }
+                None => self.at(&columns, logs, has_derivatives),
+            };
+            jet.ok_or_else(|| {
+                Error::out_of_range(
+                    "the terms of the `penalty` and `a` differ in size by more than an f64 can hold",
+                )
+            })
+        };
+        let start = if quick.is_some() { start.clone() } else { start.clone().scanned(&mut score) };
+        let (logs, value) = minimize_terms(
+            &mut score,
+            &start,
+            self.shape.observations,
+            TOLERANCES[usize::from(quick.is_some())],
+        )?;
+        let (m, q) = (self.shape.observations as f64, self.contrasts as f64);
+        let score = match self.rule {
+            TermRule::Reml => (value / q).exp() / q,
+            TermRule::Gcv => (value / m).exp() * m,
+            TermRule::LeaveOneOut => (value / m).exp() / m,
+        };
+        let score = score * self.shape.parts as f64 / columns.len().max(1) as f64;
+        TermRule::selection(logs, self.exponent, scalbn(score, 2 * self.pooled(&columns).0))
+    }
+}
+
+pub(crate) struct TermChoices {
+    /// One for all targets, or one for each.
+    pub selections: Vec<Selection>,
+    /// If the dual form was used.
+    pub kernels: Option<GroupKernels>,
+}
+
+/// For a `problem` that has been checked. Its own penalty takes no part.
+pub(crate) fn select_terms(
+    problem: Regression<'_>,
+    y: &Targets<'_>,
+    terms: &[Form<'_>],
+    criterion: &Criterion,
+    per_target: bool,
+) -> Result<TermChoices> {
+    let (rule, count) = (TermRule::of(criterion)?, y.values.ncols());
+    let moved = problem.prior.map(|_| from_prior(&problem, y.values).mapv(TripleDouble::rounded));
+    if moved.as_ref().is_some_and(|moved| !norm(moved).is_finite()) {
+        check::finite("a", &problem.a)?;
+        return Err(Error::out_of_range("`a` times the `prior` is too large for an f64"));
+    }
+    let y = &Targets::unchecked(moved.as_ref().map_or(y.values, |moved| Matrix::vectors(moved.view())));
+    let kernels = GroupKernels::new(problem.a, terms)?;
+    let surface = kernels.as_ref().map_or_else(
+        || Surface::primal(problem, y, terms, rule),
+        |groups| Surface::dual(problem, y, groups, rule),
+    )?;
+    if surface.contrasts == 0 {
+        return Err(invalid!(
+            "criterion",
+            "has no finite score: too few rows are left once the free coefficients are fitted"
+        ));
+    }
+    let start = surface.start();
+    let selections = match per_target && count != 1 {
+        true => threads::map((0..count).collect(), |k| surface.select(k..k + 1, &start, true))
+            .into_iter()
+            .collect::<Result<_>>()?,
+        false => vec![surface.select(0..count, &start, false)?],
+    };
+    Ok(TermChoices { selections, kernels })
+}
