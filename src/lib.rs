@@ -51,7 +51,8 @@ pub use error::{Error, ErrorKind, Result};
 pub use krylov::{ConjugateGradient, Lsmr, Minres};
 pub use matrix::{FnOperator, LinearOperator, Operand};
 pub use model::{
-    Family, Glm, GlmFit, Predictor, Ridge, RidgeFit, Smoother, SmootherFit, Spline, SplineFit, Summary,
+    Additive, AdditiveFit, Family, Glm, GlmFit, Predictor, Ridge, RidgeFit, Smoother, SmootherFit, Spline,
+    SplineFit, Summary,
 };
 pub use optimize::{Minimum, Newton, Objective};
 pub use penalty::Penalty;

@@ -149,9 +149,11 @@ fn wide_models_need_no_copy_without_statistics() {
     for penalty in [Penalty::identity(), Penalty::diagonal(&free)] {
         for model in [Ridge::tuned(Criterion::leave_one_out()), Ridge::new(1e3)] {
             let model = model.penalty(penalty.clone());
-            let [kept, bare] = [true, false].map(|statistics| {
+            // The first run leaves the matrix library with its buffers.
+            let [first, kept, bare] = [false, true, false].map(|statistics| {
                 extra_bytes(|| model.clone().statistics(statistics).fit(&a, &y)) as f64 / (8 * m * n) as f64
             });
+            println!("{first} {kept} {bare}");
             assert!(kept < 1.3 && bare < 0.3, "{kept} and {bare} of A");
         }
     }

@@ -11,6 +11,7 @@ import gsl
 import tikhonov_peers as ours
 from inverse import INVERSE_CASES
 from series import SERIES_CASES
+from terms import TERM_CASES
 from wide import WIDE_CASES, copy_of
 
 
@@ -247,4 +248,5 @@ CASES = [
     *INVERSE_CASES,
     *SERIES_CASES,
     *WIDE_CASES,
+    *TERM_CASES,
 ]

@@ -5,8 +5,8 @@ mod rivals;
 use ndarray::Axis;
 use ndarray_tikhonov::sprs::CsMat;
 use ndarray_tikhonov::{
-    Accumulator, Bounded, Criterion, Family, Glm, LambdaPath, LeastSquares, Lsmr, Penalty, Ridge, Shifted,
-    Smoother, Solution, Solver, Spline,
+    Accumulator, Additive, Bounded, Criterion, Family, Glm, LambdaPath, LeastSquares, Lsmr, Penalty, Ridge,
+    Shifted, Smoother, Solution, Solver, Spline,
 };
 use numpy::{PyArrayDyn, PyReadonlyArray1, PyReadonlyArray2, PyReadonlyArrayDyn};
 use pyo3::exceptions::PyValueError;
@@ -73,6 +73,23 @@ mod tikhonov_peers {
         let model = Ridge::tuned(Criterion::leave_one_out()).per_target(true).penalty(penalty);
         let fit = model.statistics(statistics).fit(a.as_array(), &y.as_array());
         answer(a.py(), fit.map(|fit| fit.coefficients().clone()))
+    }
+
+    /// The fitted values for a smooth of each column.
+    #[pyfunction]
+    fn additive<'py>(a: Matrix<'py>, y: PyReadonlyArray1<'py, f64>, knots: usize) -> Answer<'py> {
+        let model = (0..a.as_array().ncols())
+            .fold(Additive::new(Family::Gaussian), |model, j| model.smooth(j).knots(knots));
+        let fit = model.fit(a.as_array(), &y.as_array());
+        answer(a.py(), fit.and_then(|fit| Ok(fit.predict(a.as_array())?.into_dyn())))
+    }
+
+    /// The coefficients for groups of columns between these `edges`, with a λ for each group and target.
+    #[pyfunction]
+    fn grouped_ridge<'py>(a: Matrix<'py>, y: Targets<'py>, edges: Vec<usize>) -> Answer<'py> {
+        let terms: Vec<_> = edges.windows(2).map(|ends| Penalty::identity().on(ends[0]..ends[1])).collect();
+        let model = Ridge::tuned(Criterion::reml()).penalties(&terms).per_target(true).intercept(false);
+        answer(a.py(), model.fit(a.as_array(), &y.as_array()).map(|fit| fit.coefficients().clone()))
     }
 
     #[pyfunction]

@@ -1,5 +1,6 @@
 //! What the statistical models share: options, the linear predictor, its uncertainty, and summaries.
 
+mod additive;
 mod constant;
 mod family;
 mod glm;
@@ -15,9 +16,12 @@ mod student;
 mod summary;
 mod uncertainty;
 
+pub use self::additive::{Additive, AdditiveFit};
 pub use self::family::Family;
 pub use self::glm::{Glm, GlmFit};
 pub use self::predictor::Predictor;
 pub use self::ridge::{Ridge, RidgeFit};
 pub use self::smoothing::{Smoother, SmootherFit, Spline, SplineFit};
 pub use self::summary::Summary;
+#[cfg(feature = "plot")]
+pub(crate) use self::{additive::TermBasis, summary::Label};

@@ -86,17 +86,27 @@ pub(crate) fn means(
     a: Matrix<'_>,
     offset: Option<Matrix<'_>>,
 ) -> Result<Array2<f64>> {
-    if has_offset && offset.is_none() {
-        return Err(invalid!(
-            "offset",
-            "was part of the fit, so predictions need one too; call `predict_with_offset`"
-        ));
-    }
-    let mut eta = linear.predict(a)?;
-    if let Some(offset) = offset {
-        check::length("offset", &offset, eta.nrows(), "row")?;
-        check::finite("offset", &offset)?;
-        eta += &offset.to_array();
-    }
+    let offset = offset_for(has_offset, offset, a.nrows())?;
+    let eta = offset.iter().fold(linear.predict(a)?, |eta, offset| eta + offset);
     Ok(eta.mapv_into(|eta| family.mean(eta)))
+}
+
+/// The `offset` of a prediction on this many `rows`, in one column.
+pub(super) fn offset_for(
+    has_offset: bool,
+    offset: Option<Matrix<'_>>,
+    rows: usize,
+) -> Result<Option<Array2<f64>>> {
+    let Some(offset) = offset else {
+        return match has_offset {
+            true => Err(invalid!(
+                "offset",
+                "was part of the fit, so predictions need one too; call `predict_with_offset`"
+            )),
+            false => Ok(None),
+        };
+    };
+    check::length("offset", &offset, rows, "row")?;
+    check::finite("offset", &offset)?;
+    Ok(Some(offset.to_array()))
 }

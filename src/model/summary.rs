@@ -80,7 +80,7 @@ impl Summary {
         Self { terms, ..self }
     }
 
-    fn text(&self, label: &Label) -> String {
+    pub(crate) fn text(&self, label: &Label) -> String {
         match label {
             Label::Text(text) => text.clone(),
             &Label::Column(j) => self.names[j].clone(),

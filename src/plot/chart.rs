@@ -24,16 +24,35 @@ const LABEL: usize = 40;
 /// The width and the height in pixels that a note keeps clear.
 const NOTE: (i32, i32) = (64, 22);
 
+/// The width and the height of a chart in pixels.
+pub(crate) const SIZE: (u32, u32) = (720, 450);
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Mark {
+    Line,
+    Dots,
+    /// The area that the points enclose, in a light tint of the first colour.
+    Band,
+    /// A line between each two points, in that tint.
+    Bars,
+}
+
 pub(crate) struct Trace {
     pub label: String,
     pub points: Vec<(f64, f64)>,
-    pub is_line: bool,
+    pub mark: Mark,
     /// Texts for some points, the most wanted first. One that would touch an earlier one is left out.
     pub notes: Vec<((f64, f64), String)>,
 }
 
-pub(crate) struct Axis {
-    pub name: &'static str,
+impl Trace {
+    pub fn new(label: &str, mark: Mark, points: Vec<(f64, f64)>) -> Self {
+        Self { label: label.into(), points, mark, notes: Vec::new() }
+    }
+}
+
+pub(crate) struct Axis<'n> {
+    pub name: &'n str,
     pub is_log: bool,
 }
 
@@ -44,7 +63,7 @@ struct Scale {
     range: Range<f64>,
 }
 
-impl Axis {
+impl Axis<'_> {
     fn shows(&self, value: f64) -> bool {
         value.is_finite() && (value > 0.0 || !self.is_log)
     }
@@ -101,7 +120,7 @@ fn emptiest_corner(series: &[Trace], across: &Scale, up: &Scale) -> SeriesLabelP
 }
 
 /// Points that an axis cannot show are left out.
-pub(crate) fn draw(title: &str, x: Axis, y: Axis, mut series: Vec<Trace>) -> Result<String> {
+pub(crate) fn draw(title: &str, x: Axis<'_>, y: Axis<'_>, mut series: Vec<Trace>) -> Result<String> {
     series.iter_mut().for_each(|series| series.points.retain(|point| x.shows(point.0) && y.shows(point.1)));
     series
         .iter_mut()
@@ -110,10 +129,10 @@ pub(crate) fn draw(title: &str, x: Axis, y: Axis, mut series: Vec<Trace>) -> Res
     let (across, up) = (x.fitted(points.clone().map(|point| point.0)), y.fitted(points.map(|point| point.1)));
     let mut svg = String::new();
     let mut paint = || {
-        let page = SVGBackend::with_string(&mut svg, (720, 450)).into_drawing_area();
+        let page = SVGBackend::with_string(&mut svg, SIZE).into_drawing_area();
         page.fill(&WHITE)?;
         let mut chart = ChartBuilder::on(&page)
-            .caption(title, ("sans-serif", 22))
+            .caption(printable(title), ("sans-serif", 22))
             .margin(16)
             .x_label_area_size(44)
             .y_label_area_size(76)
@@ -123,24 +142,34 @@ pub(crate) fn draw(title: &str, x: Axis, y: Axis, mut series: Vec<Trace>) -> Res
             .max_light_lines(0)
             .bold_line_style(BLACK.mix(0.08))
             .label_style(("sans-serif", 15))
-            .x_desc(x.name)
+            .x_desc(printable(x.name))
             .y_desc(y.name)
             .x_label_formatter(&|&place| across.tick(place))
             .y_label_formatter(&|&place| up.tick(place))
             .draw()?;
         for (k, series) in series.iter().enumerate() {
             let colour = COLOURS[k % COLOURS.len()];
-            let style = if series.is_line {
+            let style = if series.mark == Mark::Line {
                 colour.stroke_width(if k < COLOURS.len() { 2 } else { 1 })
             } else {
                 colour.filled()
             };
-            let (points, is_line) =
-                (series.points.iter().map(|&(x, y)| (across.place(x), up.place(y))), series.is_line);
+            let (points, is_line) = (
+                series.points.iter().map(|&(x, y)| (across.place(x), up.place(y))),
+                series.mark == Mark::Line,
+            );
             let radius = if series.points.len() == 1 { 6 } else { 2 };
-            let drawn = match is_line {
-                true => chart.draw_series(LineSeries::new(points, style))?,
-                false => chart.draw_series(points.map(|point| Circle::new(point, radius, style)))?,
+            let tint = COLOURS[0].mix(0.25);
+            let drawn = match series.mark {
+                Mark::Line => chart.draw_series(LineSeries::new(points, style))?,
+                Mark::Dots => chart.draw_series(points.map(|point| Circle::new(point, radius, style)))?,
+                Mark::Band => chart.draw_series([Polygon::new(points.collect::<Vec<_>>(), tint)])?,
+                Mark::Bars => chart.draw_series(
+                    points
+                        .collect::<Vec<_>>()
+                        .chunks(2)
+                        .map(|ends| PathElement::new(ends, tint.stroke_width(4))),
+                )?,
             };
 
             if k < LEGEND && !series.label.is_empty() {

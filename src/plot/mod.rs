@@ -1,4 +1,5 @@
-//! Pictures of a path.
+//! Pictures of a path, and of the terms of a model.
 
 mod chart;
 mod path;
+mod terms;

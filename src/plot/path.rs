@@ -2,18 +2,18 @@
 
 use ndarray::Ix1;
 
-use super::chart::{Axis, Trace, draw};
+use super::chart::{Axis, Mark, Trace, draw};
 use crate::prelude::*;
 use crate::select::{Criterion, LambdaPath};
 
-const LAMBDA: Axis = Axis { name: "λ", is_log: true };
+const LAMBDA: Axis<'static> = Axis { name: "λ", is_log: true };
 
 fn line(label: &str, points: Vec<(f64, f64)>) -> Trace {
-    Trace { label: label.into(), points, is_line: true, notes: Vec::new() }
+    Trace::new(label, Mark::Line, points)
 }
 
 fn mark(lambda: f64, point: (f64, f64)) -> Trace {
-    Trace { label: format!("λ = {lambda:.2e}"), points: vec![point], is_line: false, notes: Vec::new() }
+    Trace::new(&format!("λ = {lambda:.2e}"), Mark::Dots, vec![point])
 }
 
 /// Pictures as SVG text. They need the feature `plot`.
@@ -119,7 +119,7 @@ impl<T: Scalar, D: Dimension> LambdaPath<'_, T, D> {
         let series =
             [("γ", &values), ("|uᴴy|", &sizes), ("|uᴴy|/γ", &(&sizes / &values))].map(|(label, values)| {
                 let points = (1..=shown).map(|k| (k as f64, values[k - 1])).collect();
-                Trace { label: label.into(), points, is_line: false, notes: Vec::new() }
+                Trace::new(label, Mark::Dots, points)
             });
         draw(
             "Picard plot",

@@ -294,11 +294,12 @@ fn models() {
         });
         with_operand(1 + inputs.random.index(5), &a, |a| {
             let model = if is_tuned { Ridge::tuned(inputs.criterion(m)) } else { Ridge::new(lambda) };
-            let model = model
-                .penalty(penalty.clone())
-                .weights(&weights)
-                .intercept(has_intercept)
-                .standardize(standardize);
+            let terms = [penalty.clone(), Penalty::identity().on(inputs.count(0)..inputs.count(n.min(2)))];
+            let term_weights = [inputs.number(1.0), inputs.number(3.0)];
+            let way = inputs.random.index(4);
+            let penalty = if way == 0 { Penalty::sum(&terms, &term_weights) } else { penalty.clone() };
+            let model = if way == 1 { model.penalties(&terms) } else { model.penalty(penalty.clone()) };
+            let model = model.weights(&weights).intercept(has_intercept).standardize(standardize);
             let is_bounded = inputs.random.index(4) == 0;
             let model = if is_bounded { model.nonnegative().tolerance(level / 100.0) } else { model };
             if let Ok(fit) = model.fit(a.clone(), &y) {
@@ -306,24 +307,39 @@ fn models() {
                     Ok(fit.coefficients().clone()),
                     fit.predict(&new),
                     fit.standard_errors(),
+                    fit.term_degrees_of_freedom(),
                     fit.leverages(a.clone()),
                     fit.leave_one_out_residuals(a.clone(), &y),
                 ] {
                     inputs.finite(values);
                 }
                 inputs.finite(fit.covariance());
+                inputs.finite(fit.posterior_covariance());
                 inputs.finite(fit.prediction_intervals(&new, level));
                 fit.summary()
                     .iter()
                     .for_each(|summary| assert!(!summary.to_string().contains("NaN"), "{summary}"));
             }
             let family = likelihood::FAMILIES[inputs.random.index(4)];
+            let (additive, column) = (Additive::new(family).weights(&weights), inputs.count(0));
+            let additive = [
+                additive.clone().smooth(column).linear(1),
+                additive.clone().periodic(column, level),
+                additive.clone().tensor(column, 1).knots(inputs.count(3)),
+                additive.random(column),
+            ];
+            if let Ok(fit) = additive[inputs.random.index(4)].fit(a.clone(), &y) {
+                inputs.finite(fit.bands(&new, level).map(|bands| bands.1));
+                inputs.finite(fit.effect_bands(0, &start, level).map(|bands| bands.0));
+                fit.summary()
+                    .iter()
+                    .for_each(|summary| assert!(!summary.to_string().contains("NaN"), "{summary}"));
+            }
             let model =
                 if is_tuned && m == 7 { Glm::tuned(family) } else { Glm::new(family, lambda).offset(&y) };
             let model = if is_bounded { model.nonnegative().criterion(inputs.criterion(m)) } else { model };
-            if let Ok(fit) =
-                model.penalty(penalty.clone()).weights(&weights).intercept(has_intercept).fit(a.clone(), &y)
-            {
+            let model = if way == 1 { model.penalties(&terms) } else { model.penalty(penalty.clone()) };
+            if let Ok(fit) = model.weights(&weights).intercept(has_intercept).fit(a.clone(), &y) {
                 for values in [
                     fit.linear_predictor(&new),
                     fit.predict_with_offset(a.clone(), &y),

@@ -1,6 +1,7 @@
 //! The crate as its users see it. With the feature `lapack`, the same tests run on that backend.
 
 mod accuracy;
+mod additive;
 mod advice;
 mod automatic;
 mod bad_input;
@@ -39,7 +40,9 @@ mod sparse_models;
 mod spectrum;
 mod statistics;
 mod stream;
+mod sums;
 mod support;
+mod term_lambdas;
 mod theory;
 mod tuned;
 mod units;

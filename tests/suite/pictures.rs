@@ -59,3 +59,15 @@ fn degenerate_and_extreme_paths_are_drawn() {
         }
     }
 }
+
+#[test]
+fn each_term_has_a_chart() {
+    let (a, y) = crate::additive::gaussian_data();
+    let fit = crate::additive::every_term(ndarray_tikhonov::Family::Gaussian).fit(&a, &y).unwrap();
+    let found = texts(&fit.plot_terms(0.95, &["<script>", "hour", "east", "north", "a\0b", "R&D"]).unwrap());
+    for title in ["smooth(<script>)", "periodic(hour)", "tensor(east, north)", "random(R&D)"] {
+        assert!(found.iter().any(|text| text == title), "{title} is not in {found:?}");
+    }
+    assert!(texts(&fit.plot_terms(0.5, &[]).unwrap()).contains(&"smooth(x0)".into()));
+    assert_invalid(fit.plot_terms(0.95, &["one"]), "names", "6");
+}

@@ -1,7 +1,7 @@
 //! Saving and loading.
 
 use ndarray::{Array1, Array2, Ix2, array};
-use ndarray_tikhonov::{Accumulator, Criterion, Family, Glm, GlmFit, Penalty, Ridge, RidgeFit};
+use ndarray_tikhonov::{Accumulator, AdditiveFit, Criterion, Family, Glm, GlmFit, Penalty, Ridge, RidgeFit};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -40,6 +40,7 @@ fn a_ridge_fit_comes_back_whole() {
     for (m, n) in [(20, 4), (5, 8), (5, 5), (6, 5)] {
         let (a, ys): (Array2<f64>, _) = (random.matrix(m, n), random.matrix(m, 2));
         let (l, diagonal) = (random.matrix::<f64>(n, n), random.vector::<f64>(n).exp());
+        let terms = [Penalty::identity().on(0..3), Penalty::norm_of(&l)];
         let (square, weights) = (l.t().dot(&l), Array1::from_shape_fn(m, |i| (i % 5) as f64));
         for model in [
             Ridge::new(0.5),
@@ -49,6 +50,8 @@ fn a_ridge_fit_comes_back_whole() {
             Ridge::new(0.5).standardize(true).penalty(Penalty::quadratic(&square)),
             Ridge::tuned(Criterion::reml()).per_target(true).penalty(Penalty::diagonal(&diagonal)),
             Ridge::tuned(Criterion::gcv()).penalty(Penalty::norm_of(&l)).weights(&weights),
+            Ridge::new(0.5).penalty(Penalty::sum(&terms, &[2.0, 0.3])),
+            Ridge::tuned(Criterion::reml()).per_target(true).standardize(true).penalties(&terms),
         ] {
             let fit = model.fit(&a, &ys).unwrap();
             let back = reloaded(&fit);
@@ -113,6 +116,29 @@ fn a_glm_fit_of_version_1_opens() {
 fn a_damaged_glm_fit_is_refused() {
     assert_damage_is_refused::<GlmFit<f64>>(GLM);
     assert!(complaint::<GlmFit<f64>>(RIDGE).contains("ridge"));
+}
+
+#[test]
+fn an_additive_fit_comes_back_whole() {
+    let (a, beyond) = (mgcv::table("a"), mgcv::table("beyond"));
+    for (k, family) in likelihood::FAMILIES.into_iter().enumerate() {
+        let fit = crate::additive::every_term(family).fit(&a, &mgcv::table("responses").column(k)).unwrap();
+        let back = reloaded(&fit);
+        assert_eq!(back.predict(&beyond).unwrap(), fit.predict(&beyond).unwrap());
+        assert!(distance(&back.bands(&beyond, 0.9).unwrap().1, &fit.bands(&beyond, 0.9).unwrap().1) < 1e-9);
+        assert_eq!(back.summary().unwrap().to_string(), fit.summary().unwrap().to_string());
+    }
+}
+
+const ADDITIVE: &str = include_str!("saved/additive-2.json");
+
+#[test]
+fn an_additive_fit_of_version_2_opens() {
+    // The line 2t, and groups at −3, 0 and 3 with mean squares of 36 between and 1 within, by hand.
+    let fit: AdditiveFit<f64> = serde_json::from_str(ADDITIVE).unwrap();
+    assert_close(fit.dispersion().unwrap(), 1.0, 1e-6, "dispersion");
+    assert_close(fit.predict(&array![[10.0, 2.0]]).unwrap()[0], 20.0 + 3.0 * 35.0 / 36.0, 1e-6, "prediction");
+    assert_damage_is_refused::<AdditiveFit<f64>>(ADDITIVE);
 }
 
 #[test]

@@ -14,3 +14,4 @@ mod working;
 
 pub use self::fit::GlmFit;
 pub use self::public::Glm;
+pub(super) use self::sample::{column_of, responses};

@@ -32,6 +32,19 @@ pub(crate) fn column_of(name: &'static str, values: Matrix<'_>, rows: usize) -> 
     Ok(values.to_array().remove_axis(Axis(1)))
 }
 
+/// The same, within the range of the `family`.
+pub(crate) fn responses(family: Family, y: Matrix<'_>, rows: usize) -> Result<Array1<f64>> {
+    let y = column_of("y", y, rows)?;
+    if let Some((row, rule)) = y.iter().enumerate().find_map(|(i, &y)| Some((i, family.broken_rule(y)?))) {
+        return Err(invalid!(
+            "y",
+            "holds {:?} at row {row}, but a {family:?} response must be {rule}",
+            y[row]
+        ));
+    }
+    Ok(y)
+}
+
 pub(crate) fn no_optimum(cause: &str) -> Error {
     let kind = ErrorKind::NoConvergence { suggested_lambda: None };
     Error::new(kind, format_args!("no finite optimum exists: {cause}"))
@@ -44,15 +57,7 @@ impl<'a> Sample<'a> {
         offset: Option<Matrix<'_>>,
         mut training: Training,
     ) -> Result<Self> {
-        let (m, y) = (a.nrows(), column_of("y", y, a.nrows())?);
-        if let Some((row, rule)) = y.iter().enumerate().find_map(|(i, &y)| Some((i, family.broken_rule(y)?)))
-        {
-            return Err(invalid!(
-                "y",
-                "holds {:?} at row {row}, but a {family:?} response must be {rule}",
-                y[row]
-            ));
-        }
+        let (m, y) = (a.nrows(), responses(family, y, a.nrows())?);
         let offset = offset.map_or_else(|| Ok(Array1::zeros(m)), |offset| column_of("offset", offset, m))?;
         // What a fit keeps of the weights is their count.
         training.rows = training.observations();

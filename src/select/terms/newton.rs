@@ -203,5 +203,9 @@ pub(crate) fn minimize_terms(
         trial: None,
     };
     descend(&mut search, tolerance, MAX_STEPS)?;
-    Ok(((0..count).map(|k| (search.logs[k], search.optimum(k))).collect(), search.jet.value()))
+    // The last step is too short to need a trial, and squares the error.
+let optima: Vec<_> = (0..count).map(|k| search.optimum(k)).collect();
+let step = Zip::from(&search.step).and(&optima).map_collect(|&step, &optimum| if optimum == Optimum::Interior { step } else { 0.0 });
+let score = search.jet.value() + search.slopes().dot(&step) / 2.0;
+Ok((start.clamped(search.logs + step).into_iter().zip(optima).collect(), score))
 }

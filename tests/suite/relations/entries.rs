@@ -76,6 +76,18 @@ pub const ENTRIES: &[Entry] = &[
     ("Glm, Poisson", MODEL, |it| glm(it, Family::Poisson, Some(it.lambda))),
     ("Glm, Gamma", MODEL, |it| glm(it, Family::Gamma, Some(it.lambda))),
     ("Glm::tuned", MODEL | TUNED, |it| glm(it, Family::Poisson, None)),
+    ("Penalty::sum", SOLVER, |it| {
+        let terms = [it.penalty(), it.penalty().on(0..it.a.operand().shape().1)];
+        Ok(of_solution(
+            problem(it).penalty(Penalty::sum(&terms, &[0.25, 0.75])).solve(&it.y.view(), it.lambda)?,
+            DIRECT,
+        ))
+    }),
+    ("solve_tuned, terms", ANY | PRIOR | TUNED, |it| {
+        tuned(problem(it).penalties(&[it.penalty()]).solve_tuned(&it.y.view(), Criterion::reml())?)
+    }),
+    ("Glm::tuned, terms", MODEL | TUNED, glm_terms),
+    ("Additive", WEIGHTS | SPARSE | SAVED | TUNED, additive),
     ("Ridge, bounded", MODEL, bounded_ridge),
     ("Glm, bounded", MODEL, |it| bounded_glm(it, Glm::new(Family::Poisson, it.lambda))),
     ("Glm, bounded folds", MODEL | TUNED | ORDERED, |it| {
@@ -363,6 +375,27 @@ fn glm(it: &Arguments, family: Family, lambda: Option<f64>) -> Result<Vec<Figure
         statistics("means", Index::Rows, fit.predict_with_offset(it.a.operand(), &offset.view())?),
     ];
     Ok(after_choice(figures, fit.selection()))
+}
+
+fn glm_terms(it: &Arguments) -> Result<Vec<Figure>> {
+    let (terms, y) = ([it.penalty()], it.case.held("y", &(it.case.problem.y.exp() * 5.0).ceil()));
+    let model = Glm::tuned(Family::Poisson).backend(BACKEND).penalties(&terms).weights(it.weights.view());
+    let fit = it.case.reopened(model.fit(it.a.operand(), &y.view())?);
+    let figures = vec![
+        coefficients(fit.coefficients().clone(), ITERATED),
+        statistics("freedom", Index::None, fit.term_degrees_of_freedom()?),
+    ];
+    Ok(after_choice(figures, fit.selection()))
+}
+
+fn additive(it: &Arguments) -> Result<Vec<Figure>> {
+    let (case, offset) = (it.case, it.case.held("offset", &it.case.offset));
+    let a = case.matrix("a", &(&case.offset + &case.problem.y).insert_axis(Axis(1)));
+    let model =
+        Additive::new(Family::Gaussian).smooth(0).knots(4).weights(it.weights.view()).offset(offset.view());
+    let fit = case.reopened(model.fit(a.operand(), &it.y.view())?);
+    let upper = fit.bands_with_offset(a.operand(), &offset.view(), 0.9)?.1;
+    Ok(after_choice(vec![statistics("bands", Index::Rows, upper)], fit.selection()))
 }
 
 fn bounded_ridge(it: &Arguments) -> Result<Vec<Figure>> {

@@ -3,6 +3,7 @@
 pub mod exact;
 pub mod inverse;
 pub mod likelihood;
+pub mod mgcv;
 pub mod planted;
 pub mod random;
 pub mod statistics;
@@ -172,6 +173,12 @@ pub fn norm<T: Element, D: Dimension>(values: &ArrayRef<T, D>) -> f64 {
 
 pub fn distance<T: Element, D: Dimension>(found: &ArrayRef<T, D>, expected: &ArrayRef<T, D>) -> f64 {
     norm(&(found - expected)) / norm(expected)
+}
+
+/// The greatest difference of an entry.
+pub fn gap<D: Dimension>(found: &ArrayRef<f64, D>, expected: &ArrayRef<f64, D>) -> f64 {
+    assert_eq!(found.shape(), expected.shape());
+    (found - expected).fold(0.0, |top: f64, e| if e.is_nan() { f64::INFINITY } else { top.max(e.abs()) })
 }
 
 #[track_caller]

@@ -1,0 +1,120 @@
+//! Cubic regression splines of one variable (Wood 2017, §5.3.1 and §5.3.2).
+//!
+//! A spline with the values v at its knots has the second derivatives c there, where Bc = Dv, and ∫f″² = ‖R⁻ᵀDv‖² for
+//! RᵀR = B. The basis is the right singular vectors of R⁻ᵀD, in which that penalty is diagonal.
+
+use crate::backend::{Backend, matmul, solve_upper, solve_upper_transposed};
+use crate::prelude::*;
+
+/// Knots nearer than this share of the range are merged. The roughness goes as h⁻³, so it then spans 10¹⁸.
+const LEAST_GAP: f64 = 1e-6;
+
+/// Functions of t = (x − `origin`)/`span`, with knots from 0 to 1. The first is constant, and unless they are
+/// periodic the second is linear.
+#[derive(Clone, Debug)]
+pub(crate) struct CubicBasis {
+    pub origin: f64,
+    pub span: f64,
+    pub is_periodic: bool,
+    pub knots: Vec<f64>,
+    /// A row for each knot, and a column for each function.
+    pub values: Array2<f64>,
+    pub curvatures: Array2<f64>,
+    /// ∫f″² dt for each function.
+    pub roughness: Array1<f64>,
+}
+
+impl CubicBasis {
+    /// With at most `count` knots, at quantiles of the rising `distinct` values. `None` if fewer than 3 are left.
+    pub fn natural(distinct: &[f64], count: usize) -> Result<Option<Self>> {
+        let (last, count) = (distinct.len() - 1, count.min(distinct.len()));
+        let (origin, span) = (distinct[0], distinct[last] - distinct[0]);
+        let mut knots = vec![0.0];
+        for k in 1..count.saturating_sub(1) {
+            let (below, share) =
+                (k * last / (count - 1), (k * last % (count - 1)) as f64 / (count - 1) as f64);
+            let knot = ((distinct[below] - origin) + share * (distinct[below + 1] - distinct[below])) / span;
+            if (knot - knots[knots.len() - 1]).min(1.0 - knot) >= LEAST_GAP {
+                knots.push(knot);
+            }
+        }
+        knots.push(1.0);
+        (knots.len() >= 3).then(|| Self::new(origin, span, false, knots)).transpose()
+    }
+
+    /// With `count` even knots in each period.
+    pub fn periodic(period: f64, count: usize) -> Result<Self> {
+        Self::new(0.0, period, true, (0..=count).map(|k| k as f64 / count as f64).collect())
+    }
+
+    fn new(origin: f64, span: f64, is_periodic: bool, knots: Vec<f64>) -> Result<Self> {
+        // A periodic spline's last knot is its first. A natural one has no curvature at either.
+        let (count, intervals) = (knots.len() - usize::from(is_periodic), knots.len() - 1);
+        let (first, bent) = if is_periodic { (0, count) } else { (1, count - 2) };
+        let (mut b, mut root) = (Array2::zeros((count, count)), Array2::zeros((count, count)));
+        for (left, right, h) in (0..intervals).map(|j| (j, (j + 1) % count, knots[j + 1] - knots[j])) {
+            for (own, other) in [(left, right), (right, left)] {
+                b[(own, own)] += h / 3.0;
+                b[(own, other)] += h / 6.0;
+                root[(own, own)] -= h.recip();
+                root[(own, other)] += h.recip();
+            }
+        }
+        let inner = first..first + bent;
+        let triangle = Backend::Faer
+            .cholesky(b.slice(s![inner.clone(), inner.clone()]).to_owned())
+            .expect("B is diagonally dominant");
+        root.slice_mut(s![..first, ..]).fill(0.0);
+        root.slice_mut(s![inner.end.., ..]).fill(0.0);
+        solve_upper_transposed(triangle.view(), root.slice_mut(s![inner.clone(), ..]));
+        let (_, singular, right) = Backend::Faer.svd(root.clone())?;
+
+        // Each function has the mean square 1 on the knots. Those without roughness are known exactly.
+        let (smooth, size) = (count - bent, (count as f64).sqrt());
+        let (mut values, mut roughness) = (Array2::ones((count, count)), Array1::zeros(count));
+        values.slice_mut(s![.., smooth..]).assign(&(&right.slice(s![.., ..bent; -1]) * size));
+        roughness.slice_mut(s![smooth..]).assign(&(&singular.slice(s![..bent; -1]) * size).pow2());
+        if !is_periodic {
+            let centred = &aview1(&knots) - knots.iter().sum::<f64>() / count as f64;
+            values.column_mut(1).assign(&(&centred * (size / norm(&centred))));
+        }
+        let mut curvatures = matmul(root.view(), values.view());
+        solve_upper(triangle.view(), curvatures.slice_mut(s![inner, ..]));
+        curvatures.slice_mut(s![.., ..smooth]).fill(0.0);
+        let at_knots =
+            |table: Array2<f64>| Array2::from_shape_fn((knots.len(), count), |(i, j)| table[(i % count, j)]);
+        Ok(Self {
+            origin,
+            span,
+            is_periodic,
+            values: at_knots(values),
+            curvatures: at_knots(curvatures),
+            roughness,
+            knots,
+        })
+    }
+
+    pub fn len(&self) -> usize {
+        self.values.ncols()
+    }
+
+    /// Each function at `x`. Beyond the knots it goes on as a straight line.
+    pub fn evaluate(&self, x: f64, out: &mut [f64]) {
+        let t = if self.is_periodic { x.rem_euclid(self.span) } else { x - self.origin } / self.span;
+        let j = self.knots[1..self.knots.len() - 1].partition_point(|&knot| knot <= t);
+        let h = self.knots[j + 1] - self.knots[j];
+        let (left, right) = ((self.knots[j + 1] - t) / h, (t - self.knots[j]) / h);
+        // a³ − a, or outside the knots its tangent at 0. An end knot has no curvature to multiply.
+        let bend = |a: f64| h * h / 6.0 * a.min(1.0) * (a.clamp(0.0, 1.0).powi(2) - 1.0);
+        let [values, curvatures] = [&self.values, &self.curvatures].map(|table| {
+            table.as_slice().expect("it is in row-major order")[j * out.len()..].split_at(out.len())
+        });
+        let (bent_left, bent_right) = (bend(left), bend(right));
+        for (k, out) in out.iter_mut().enumerate() {
+            *out = left * values.0[k]
+                + right * values.1[k]
+                + bent_left * curvatures.0[k]
+                + bent_right * curvatures.1[k];
+        }
+    }
+}

@@ -1,0 +1,233 @@
+//! The model and its terms.
+
+use ndarray::{AsArray, Ix1};
+
+use super::fit::{AdditiveEstimate, AdditiveFit};
+use super::terms::{TermRequest, TermShape, build, places};
+use crate::matrix::{Operand, coefficients};
+use crate::model::family::Family;
+use crate::model::glm::{Glm, column_of, responses};
+use crate::penalty::Penalty;
+use crate::prelude::*;
+use crate::scalar::Borrowed;
+use crate::select::Criterion;
+
+/// The default knots of a smooth, and in each direction of a tensor product.
+const KNOTS: [usize; 2] = [12, 5];
+
+/// A generalised additive model: η = b + f₁ + f₂ + … + offset, where each term is a function of one or two columns.
+/// REML chooses how smooth each is.
+///
+/// Terms count from 0, in the order of the calls that add them. [The manual](crate::guide::several_penalties) has the
+/// bases and the limits.
+///
+/// # Example: a curve, a slope and a factor
+///
+/// ```
+/// use ndarray::{Array1, Array2, array};
+/// use ndarray_tikhonov::{Additive, Family};
+///
+/// let noise = |i: usize| ((i * i) as f64).sin();
+/// let a = Array2::from_shape_fn((300, 3), |(i, j)| [i as f64 / 50.0, noise(i + 300), (i % 5) as f64][j]);
+/// let y = a.column(0).sin() + 2.0 * &a.column(1) + a.column(2).cos() + Array1::from_shape_fn(300, noise) / 10.0;
+///
+/// let fit = Additive::new(Family::Gaussian).smooth(0).linear(1).random(2).fit(&a, &y)?;
+/// let curve = fit.effect(0, &array![1.57, 4.71])?;
+/// assert!((curve[0] - curve[1] - 2.0).abs() < 0.1);
+/// let (lower, upper) = fit.bands(&a, 0.95)?;
+/// assert!(lower[0] < fit.predict(&a)?[0] && upper[0] < lower[0] + 0.2);
+/// println!("{}", fit.summary()?.names(&["time", "dose", "site"])?);
+/// # Ok::<(), ndarray_tikhonov::Error>(())
+/// ```
+///
+/// # Example: counts by season and place
+///
+/// ```
+/// use ndarray::{Array1, Array2, array};
+/// use ndarray_tikhonov::{Additive, Family};
+///
+/// let a = Array2::from_shape_fn((240, 3), |(i, j)| [i, i * i % 17, i * 7 % 23][j] as f64);
+/// let y = a.column(0).mapv(|month| (20.0 + 10.0 * (month * 0.5236).sin()).round());
+/// let (log_days, weights) = (Array1::from_elem(240, 30.0_f64.ln()), Array1::ones(240));
+///
+/// let model = Additive::new(Family::Poisson).periodic(0, 12.0).knots(8).tensor(1, 2);
+/// let fit = model.offset(&log_days).weights(&weights).fit(&a, &y)?;
+/// assert!((fit.predict_with_offset(&a, &log_days)?[3] - 30.0).abs() < 1.0);
+/// assert!(fit.bands_with_offset(&a, &log_days, 0.95)?.1[3] > 30.0);
+/// assert!(fit.effect(1, &array![[4.0, 9.0]])?[0].abs() < 0.01);
+/// # Ok::<(), ndarray_tikhonov::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Additive<'a, T> {
+    family: Family,
+    terms: Vec<TermRequest>,
+    has_stray_knots: bool,
+    weights: Option<Borrowed<'a, T, Ix1>>,
+    offset: Option<Borrowed<'a, T, Ix1>>,
+}
+
+impl<'a, T: Scalar<Real = T>> Additive<'a, T> {
+    /// With an intercept, and no terms yet.
+    ///
+    /// See [the example](Self#example-a-curve-a-slope-and-a-factor).
+    pub fn new(family: Family) -> Self {
+        Self { family, terms: Vec::new(), has_stray_knots: false, weights: None, offset: None }
+    }
+
+    fn with(mut self, shape: TermShape, columns: &[usize]) -> Self {
+        self.terms.push(TermRequest { shape, columns: columns.into(), knots: KNOTS[columns.len() - 1] });
+        self
+    }
+
+    /// Adds a cubic spline of `column`, with the penalty ∫f″². Beyond the data it goes on as a straight line.
+    ///
+    /// See [the example](Self#example-a-curve-a-slope-and-a-factor).
+    #[must_use]
+    pub fn smooth(self, column: usize) -> Self {
+        self.with(TermShape::Smooth, &[column])
+    }
+
+    /// Adds such a spline that repeats after `period`, such as 24 for the hour.
+    ///
+    /// See [the example](Self#example-counts-by-season-and-place).
+    #[must_use]
+    pub fn periodic(self, column: usize, period: f64) -> Self {
+        self.with(TermShape::Periodic(period), &[column])
+    }
+
+    /// Adds a smooth surface over two columns, with a λ for each direction. It holds their own effects too, and
+    /// their units do not matter.
+    ///
+    /// See [the example](Self#example-counts-by-season-and-place).
+    #[must_use]
+    pub fn tensor(self, first: usize, second: usize) -> Self {
+        self.with(TermShape::Smooth, &[first, second])
+    }
+
+    /// Adds a multiple of `column`, without a penalty.
+    ///
+    /// See [the example](Self#example-a-curve-a-slope-and-a-factor).
+    #[must_use]
+    pub fn linear(self, column: usize) -> Self {
+        self.with(TermShape::Linear, &[column])
+    }
+
+    /// Adds a Gaussian random effect for each distinct value in `column`. Their variance is the dispersion over the
+    /// term's λ. A value that the fit has not seen has the effect 0.
+    ///
+    /// See [the example](Self#example-a-curve-a-slope-and-a-factor).
+    #[must_use]
+    pub fn random(self, column: usize) -> Self {
+        self.with(TermShape::Random, &[column])
+    }
+
+    /// Sets the knots of the spline that was added last, from 3 to 512. The default is 12, or 5 in each direction of
+    /// a tensor product. Raise it if the term's degrees of freedom come near it.
+    ///
+    /// See [the example](Self#example-counts-by-season-and-place).
+    #[must_use]
+    pub fn knots(mut self, count: usize) -> Self {
+        match self.terms.last_mut() {
+            Some(term) if !matches!(term.shape, TermShape::Linear | TermShape::Random) => term.knots = count,
+            _ => self.has_stray_knots = true,
+        }
+        self
+    }
+
+    /// Sets a weight wᵢ ≥ 0 for each row, as for [`Glm`]. A row without weight takes no part.
+    ///
+    /// See [the example](Self#example-counts-by-season-and-place).
+    #[must_use]
+    pub fn weights(mut self, weights: impl AsArray<'a, T>) -> Self {
+        self.weights = Some(weights.into());
+        self
+    }
+
+    /// Sets a known part of η for each row, such as the log of an exposure.
+    ///
+    /// See [the example](Self#example-counts-by-season-and-place).
+    #[must_use]
+    pub fn offset(mut self, offset: impl AsArray<'a, T>) -> Self {
+        self.offset = Some(offset.into());
+        self
+    }
+
+    /// Fits the rows of `a` to `y`. Columns that no term names are not read.
+    ///
+    /// See [the example](Self#example-a-curve-a-slope-and-a-factor).
+    ///
+    /// # Errors
+    ///
+    /// As [`Glm::fit`]; without terms, or if one is repeated; and if a column is missing, is constant, or has too few
+    /// values for its term.
+    pub fn fit<'d>(&self, a: impl Into<Operand<'d, T>>, y: &ArrayRef1<T>) -> Result<AdditiveFit<T>> {
+        self.check_terms()?;
+        let [weights, offset] =
+            [self.weights, self.offset].map(|given| given.map(|values| coefficients::<T>(values.reborrow())));
+        fit(self.family, &self.terms, (a.into().stored("a")?, coefficients::<T>(y.view())), [weights, offset])
+            .map(AdditiveFit::new)
+    }
+
+    fn check_terms(&self) -> Result<()> {
+        if self.has_stray_knots {
+            return Err(invalid!("knots", "must come right after `smooth`, `periodic` or `tensor`"));
+        }
+        if self.terms.is_empty() {
+            return Err(invalid!("terms", "are missing; add one, as by `smooth(0)`"));
+        }
+        let key = |term: &TermRequest| {
+            (
+                term.shape,
+                term.columns.len(),
+                term.columns.iter().min().copied(),
+                term.columns.iter().max().copied(),
+            )
+        };
+        let is_repeated = |k: usize| {
+            self.terms[k].columns[1..].contains(&self.terms[k].columns[0])
+                || self.terms[..k].iter().any(|earlier| key(earlier) == key(&self.terms[k]))
+        };
+        match (0..self.terms.len()).find(|&k| is_repeated(k)) {
+            Some(k) => Err(invalid!(
+                "terms",
+                "name column {} twice in the same way; leave one out",
+                self.terms[k].columns[0]
+            )),
+            None => Ok(()),
+        }
+    }
+}
+
+fn fit(
+    family: Family,
+    requests: &[TermRequest],
+    (a, y): (Matrix<'_>, Matrix<'_>),
+    [weights, offset]: [Option<Matrix<'_>>; 2],
+) -> Result<AdditiveEstimate> {
+    check::size("a", &a)?;
+    let (m, y) = (a.nrows(), responses(family, y, a.nrows())?);
+    weights.iter().try_for_each(|weights| check::nonnegative("weights", weights))?;
+    let [weights, offset] = [("weights", weights), ("offset", offset)]
+        .map(|(name, given)| given.map(|values| column_of(name, values, m)).transpose());
+    let (weights, offset) = (weights?, offset?);
+    let live: Vec<usize> =
+        (0..m).filter(|&i| weights.as_ref().is_none_or(|weights| weights[i] > 0.0)).collect();
+    if live.is_empty() {
+        return Err(invalid!("a", "has no rows with weight, but a model needs some"));
+    }
+    let (terms, matrix) = build(requests, a, &live)?;
+    let diagonals: Vec<_> = terms
+        .iter()
+        .zip(places(&terms))
+        .flat_map(|(term, place)| term.penalties().into_iter().map(move |diagonal| (diagonal, place.clone())))
+        .collect();
+    let penalties: Vec<_> =
+        diagonals.iter().map(|(diagonal, place)| Penalty::diagonal(diagonal).on(place.clone())).collect();
+    let [weights, offset] = [weights, offset].map(|given| given.map(|values| values.select(Axis(0), &live)));
+    let model = match penalties.is_empty() {
+        true => Glm::new(family, 0.0),
+        false => Glm::tuned(family).criterion(Criterion::reml()).penalties(&penalties),
+    };
+    let model = offset.iter().fold(weights.iter().fold(model, Glm::weights), Glm::offset);
+    Ok(AdditiveEstimate { glm: model.fit(&matrix, &y.select(Axis(0), &live))?, terms, width: a.ncols() })
+}
