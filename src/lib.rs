@@ -4,6 +4,7 @@
 //! [uncertainty]: crate::guide::uncertainty
 //! [smoothing]: crate::guide::smoothing
 //! [regression]: crate::guide::regression
+//! [several-penalties]: crate::guide::several_penalties
 //! [large-problems]: crate::guide::large_problems
 //! [other-libraries]: crate::guide::other_libraries
 //! [theory]: crate::guide::theory

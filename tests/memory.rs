@@ -150,10 +150,10 @@ fn wide_models_need_no_copy_without_statistics() {
         for model in [Ridge::tuned(Criterion::leave_one_out()), Ridge::new(1e3)] {
             let model = model.penalty(penalty.clone());
             // The first run leaves the matrix library with its buffers.
-            let [first, kept, bare] = [false, true, false].map(|statistics| {
+            let [_, kept, bare] = [false, true, false].map(|statistics| {
                 extra_bytes(|| model.clone().statistics(statistics).fit(&a, &y)) as f64 / (8 * m * n) as f64
             });
-            println!("{first} {kept} {bare}");
+
             assert!(kept < 1.3 && bare < 0.3, "{kept} and {bare} of A");
         }
     }
@@ -171,5 +171,6 @@ fn sparse_models_take_linear_memory() {
         extra_bytes(|| Ridge::tuned(Criterion::k_fold(5)).fit(&a, &y)),
         extra_bytes(|| ndarray_tikhonov::Glm::new(ndarray_tikhonov::Family::Binomial, 1.0).fit(&a, &y)),
     ];
-    assert!(used.iter().all(|&bytes| bytes < 100 * a.nnz()), "{used:?}");
+    // The first weighs a sparse factor, for which it forms AᵀA: `length` entries for each of A.
+    assert!(used[0] < 32 * length * a.nnz() && used[1].max(used[2]) < 100 * a.nnz(), "{used:?}");
 }

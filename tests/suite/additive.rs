@@ -117,7 +117,7 @@ fn gu_and_wahbas_function_is_fitted_as_well_as_by_mgcv() {
 #[test]
 fn a_balanced_layout_has_the_variance_components_of_anova() {
     let random = &mut Random::new(1);
-    for (groups, size, spread) in [(8, 5, 1.5), (30, 2, 2.0), (4, 50, 0.5)] {
+    for (groups, size, spread) in [(8, 5, 1.5), (30, 2, 2.0), (4, 50, 0.5), (5, 50, 3.0)] {
         let table = random.matrix::<f64>(groups, size) + spread * random.matrix::<f64>(groups, 1) + 7.0;
         let (within, between) = (
             table.var_axis(Axis(1), 1.0).mean().unwrap(),
@@ -126,9 +126,15 @@ fn a_balanced_layout_has_the_variance_components_of_anova() {
         let a = Array2::from_shape_fn((groups * size, 1), |(i, _)| (i / size) as f64);
         let fit = Additive::new(Family::Gaussian).random(0).fit(&a, &table.flatten()).unwrap();
         let found = array![fit.dispersion().unwrap(), fit.dispersion().unwrap() / fit.term_lambdas()[0]];
+        // ANOVA's estimate is then negative. REML's is 0, with all rows pooled.
+        if between < within {
+            assert_eq!(fit.selection().unwrap().optimum(), Optimum::UpperEnd);
+            assert!(gap(&found, &array![table.var(1.0), 0.0]) < 1e-7, "{found}");
+            continue;
+        }
         let error = gap(&(found / array![within, (between - within) / size as f64]), &Array1::ones(2));
         println!("{groups} groups: {error:.1e}");
-        assert!(error < 1e-6, "{groups}");
+        assert!(error < 1e-9, "{groups}: {within} within, {between} between");
     }
 }
 

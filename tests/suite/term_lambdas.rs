@@ -194,16 +194,25 @@ fn kernels_choose_as_the_columns_do() {
             Penalty::identity().on(100..150),
         ];
         let general = [diagonal[0].clone(), diagonal[1].clone(), Penalty::norm_of(&eye).on(100..150)];
-        for criterion in criteria() {
-            let [dual, primal] = [&diagonal, &general].map(|terms| {
-                Ridge::tuned(criterion.clone()).penalties(terms).weights(&weights).fit(&a, &y).unwrap()
-            });
-            println!("{:?} {:?}", dual.selection(), primal.selection());assert_close(dual.selection().unwrap().score(),
-                primal.selection().unwrap().score(),
-                1e-6,
-                (first, &criterion),
-            );
-            assert!(distance(dual.coefficients(), primal.coefficients()) < 1e-3, "{first} {criterion:?}");
+        let model = |criterion, terms| {
+            Ridge::tuned(criterion).penalties(terms).weights(&weights).fit(&a, &y).unwrap()
+        };
+        let [dual, primal] = [&diagonal, &general].map(|terms| model(Criterion::reml(), terms));
+        assert_close(dual.selection().unwrap().score(), primal.selection().unwrap().score(), 1e-9, first);
+        assert!(distance(dual.coefficients(), primal.coefficients()) < 1e-6, "{first}");
+        // These have several minima here, so each choice is checked by the statistics of fits near it.
+        for rule in [1, 2] {
+            let score = |lambdas: &Array1<f64>| {
+                let sum = Penalty::sum(&diagonal, lambdas.as_slice().unwrap());
+                let fit = Ridge::new(1.0).penalty(sum).weights(&weights).fit(&a, &y).unwrap();
+                match rule {
+                    1 => 50.0 * fit.unbiased_variance().unwrap() / (50.0 - fit.degrees_of_freedom().unwrap()),
+                    _ => fit.leave_one_out_residuals(&a, &y).unwrap().pow2().dot(&weights) / 50.0,
+                }
+            };
+            let selection = model(criteria()[rule].clone(), &diagonal).selection().unwrap().clone();
+            assert_least(&selection, score, 1e-8, (first, rule));
+            assert_close(selection.score(), score(&selection.term_lambdas()), 1e-6, (first, rule));
         }
         let counts = (y.mapv(f64::tanh).exp() * 4.0).floor();
         let [dual, primal] = [&diagonal, &general].map(|terms| {

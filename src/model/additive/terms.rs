@@ -37,7 +37,7 @@ pub(super) struct TermRequest {
 #[derive(Clone, Debug)]
 pub(crate) enum TermBasis {
     /// With the least and the greatest value.
-    Linear([f64; 2]),
+    Linear(#[cfg_attr(not(any(feature = "plot", feature = "serde")), expect(dead_code))] [f64; 2]),
     /// An indicator for each of these rising values.
     Levels(Vec<f64>),
     /// Products of one function from each margin. `kept` counts them with the last margin fastest, and each has

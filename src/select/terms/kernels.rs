@@ -176,6 +176,7 @@ impl Contrasts {
 
     /// q·ln(yᵀV⁻¹y) + ln det V for one target `y` of q contrasts, without a product of matrices. The slopes are exact.
     /// In the curvatures tr(V⁻¹KₖV⁻¹Kₗ) is replaced by the form in y whose mean it is (Gilmour, Thompson and Cullis 1995).
+    /// The slope on their diagonal vanishes at a minimum. Its magnitude keeps them definite, and is exact toward an end.
     pub fn average_information(&self, y: ArrayView2<'_, f64>, logs: &Array1<f64>) -> Option<Jet> {
         let (inverse, log_determinant) = self.inverse_root(logs)?;
         let (precision, count) = (upper_times_transposed(inverse.view()), y.nrows() as f64);
@@ -201,7 +202,7 @@ impl Contrasts {
             .map(|k| count * shares[(k, 0)] - (-logs[k]).exp() * trace(&self.kernels[k]))
             .collect();
         let curvature = |k: usize, l: usize| {
-            count * (crossed[(k, l)] - shares[(k, 0)] * shares[(l, 0)]) - f64::from(k == l) * slopes[k]
+            count * (crossed[(k, l)] - shares[(k, 0)] * shares[(l, 0)]) + f64::from(k == l) * slopes[k].abs()
         };
         Some(Jet::number(logs.len(), count * squares.ln() + log_determinant, |k| slopes[k], curvature))
     }

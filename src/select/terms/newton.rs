@@ -204,8 +204,10 @@ pub(crate) fn minimize_terms(
     };
     descend(&mut search, tolerance, MAX_STEPS)?;
     // The last step is too short to need a trial, and squares the error.
-let optima: Vec<_> = (0..count).map(|k| search.optimum(k)).collect();
-let step = Zip::from(&search.step).and(&optima).map_collect(|&step, &optimum| if optimum == Optimum::Interior { step } else { 0.0 });
-let score = search.jet.value() + search.slopes().dot(&step) / 2.0;
-Ok((start.clamped(search.logs + step).into_iter().zip(optima).collect(), score))
+    let optima: Vec<_> = (0..count).map(|k| search.optimum(k)).collect();
+    let step = Zip::from(&search.step)
+        .and(&optima)
+        .map_collect(|&step, &optimum| if optimum == Optimum::Interior { step } else { 0.0 });
+    let score = search.jet.value() + search.slopes().dot(&step) / 2.0;
+    Ok((start.clamped(search.logs + step).into_iter().zip(optima).collect(), score))
 }
