@@ -52,10 +52,10 @@ pub use error::{Error, ErrorKind, Result};
 pub use krylov::{ConjugateGradient, Lsmr, Minres};
 pub use matrix::{FnOperator, LinearOperator, Operand};
 pub use model::{
-    Additive, AdditiveFit, Family, Glm, GlmFit, Predictor, Ridge, RidgeFit, Smoother, SmootherFit, Spline,
-    SplineFit, Summary,
+    Additive, AdditiveFit, Family, Glm, GlmFit, Multinomial, MultinomialFit, Predictor, Ridge, RidgeFit,
+    Smoother, SmootherFit, Spline, SplineFit, Summary,
 };
-pub use optimize::{Minimum, Newton, Objective};
+pub use optimize::{MatrixFreeObjective, Minimum, Newton, NewtonCg, Objective};
 pub use penalty::Penalty;
 pub use posterior::Posterior;
 pub use problem::{Bounded, LeastSquares, Problem, Shifted};

@@ -5,10 +5,11 @@ import numpy as np
 import scipy.linalg
 import scipy.optimize
 import scipy.sparse.linalg
-from sklearn.linear_model import GammaRegressor, LogisticRegression, PoissonRegressor, Ridge, RidgeCV
+from sklearn.linear_model import GammaRegressor, LogisticRegression, PoissonRegressor, Ridge, RidgeCV, TweedieRegressor
 
 import gsl
 import tikhonov_peers as ours
+from costs import COST_CASES
 from inverse import INVERSE_CASES
 from series import SERIES_CASES
 from terms import TERM_CASES
@@ -123,6 +124,10 @@ def likelihood(family, m, n):
             "logistic": (rng.logistic(2 * eta) > 0, LogisticRegression(C=1 / 4.0, **options)),
             "poisson": (rng.poisson(np.exp(eta)), PoissonRegressor(alpha=4.0 / m, **options)),
             "gamma": (rng.gamma(3.0, np.exp(eta)), GammaRegressor(alpha=4.0 / m, **options)),
+            "tweedie": (
+                rng.gamma(rng.poisson(np.exp(eta / 2)), np.exp(eta / 2)),
+                TweedieRegressor(power=1.5, alpha=4.0 / m, **options),
+            ),
         }[family]
         y = y.astype(float)
         return lambda: ours.glm(family, a, y, 4.0), lambda: model.fit(a, y).coef_.ravel(), 1e-7
@@ -238,6 +243,7 @@ CASES = [
     likelihood("logistic", 100_000, 100),
     likelihood("poisson", 100_000, 100),
     likelihood("gamma", 100_000, 100),
+    likelihood("tweedie", 100_000, 100),
     ("2,000×50, λ = damp²", "`lsmr`", damped),
     sparse_lsmr(is_uneven=False),
     sparse_lsmr(is_uneven=True),
@@ -249,4 +255,5 @@ CASES = [
     *SERIES_CASES,
     *WIDE_CASES,
     *TERM_CASES,
+    *COST_CASES,
 ]

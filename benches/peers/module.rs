@@ -2,11 +2,12 @@
 
 mod rivals;
 
-use ndarray::Axis;
+use ndarray::{Array1, ArrayView1, Axis};
 use ndarray_tikhonov::sprs::CsMat;
 use ndarray_tikhonov::{
-    Accumulator, Additive, Bounded, Criterion, Family, Glm, LambdaPath, LeastSquares, Lsmr, Penalty, Ridge,
-    Shifted, Smoother, Solution, Solver, Spline,
+    Accumulator, Additive, Bounded, Criterion, Family, Glm, LambdaPath, LeastSquares, Lsmr,
+    MatrixFreeObjective, Multinomial, NewtonCg, Operand, Penalty, Ridge, Shifted, Smoother, Solution, Solver,
+    Spline,
 };
 use numpy::{PyArrayDyn, PyReadonlyArray1, PyReadonlyArray2, PyReadonlyArrayDyn};
 use pyo3::exceptions::PyValueError;
@@ -18,6 +19,54 @@ type Answer<'py> = PyResult<Bound<'py, PyArrayDyn<f64>>>;
 
 fn answer(py: Python<'_>, x: ndarray_tikhonov::Result<numpy::ndarray::ArrayD<f64>>) -> Answer<'_> {
     x.map(|x| PyArrayDyn::from_owned_array(py, x)).map_err(|error| PyValueError::new_err(error.to_string()))
+}
+
+fn softmax<'py>(a: Operand<'_, f64>, labels: PyReadonlyArray1<'py, usize>) -> Answer<'py> {
+    answer(
+        labels.py(),
+        Multinomial::new(1.0).fit(a, &labels.as_array()).map(|fit| fit.coefficients().clone().into_dyn()),
+    )
+}
+
+/// An object with the methods `value`, `gradient` and `product`.
+struct InPython<'py>(Bound<'py, PyAny>);
+
+impl InPython<'_> {
+    fn call(&self, method: &str, arrays: &[ArrayView1<f64>]) -> ndarray_tikhonov::Result<Array1<f64>> {
+        let call = || {
+            let arguments = pyo3::types::PyTuple::new(
+                self.0.py(),
+                arrays.iter().map(|array| numpy::PyArray1::from_array(self.0.py(), array)),
+            )?;
+            PyResult::Ok(
+                self.0
+                    .call_method1(method, arguments)?
+                    .extract::<Targets<'_>>()?
+                    .as_array()
+                    .flatten()
+                    .to_owned(),
+            )
+        };
+        call().map_err(ndarray_tikhonov::Error::other)
+    }
+}
+
+impl MatrixFreeObjective<f64> for InPython<'_> {
+    fn value(&self, x: ArrayView1<f64>) -> ndarray_tikhonov::Result<f64> {
+        Ok(self.call("value", &[x])?[0])
+    }
+
+    fn gradient(&self, x: ArrayView1<f64>) -> ndarray_tikhonov::Result<Array1<f64>> {
+        self.call("gradient", &[x])
+    }
+
+    fn hessian_product(
+        &self,
+        x: ArrayView1<f64>,
+        v: ArrayView1<f64>,
+    ) -> ndarray_tikhonov::Result<Array1<f64>> {
+        self.call("product", &[x.view(), v.view()])
+    }
 }
 
 #[pymodule]
@@ -64,7 +113,7 @@ mod tikhonov_peers {
     /// The `penalty` is "identity", the same with a "free" first column, or "smooth".
     #[pyfunction]
     fn wide_ridge<'py>(a: Matrix<'py>, y: Targets<'py>, penalty: &str, statistics: bool) -> Answer<'py> {
-        let diagonal = ndarray::Array1::from_shape_fn(a.as_array().ncols(), |j| f64::from(j > 0));
+        let diagonal = Array1::from_shape_fn(a.as_array().ncols(), |j| f64::from(j > 0));
         let penalty = match penalty {
             "free" => Penalty::diagonal(&diagonal),
             "smooth" => Penalty::difference(2),
@@ -93,10 +142,40 @@ mod tikhonov_peers {
     }
 
     #[pyfunction]
+    fn multinomial<'py>(a: Matrix<'py>, labels: PyReadonlyArray1<'py, usize>) -> Answer<'py> {
+        softmax(a.as_array().into(), labels)
+    }
+
+    #[pyfunction]
+    fn sparse_multinomial<'py>(a: &Sparse, labels: PyReadonlyArray1<'py, usize>) -> Answer<'py> {
+        softmax((&a.0).into(), labels)
+    }
+
+    /// The slopes, and last θ.
+    #[pyfunction]
+    fn negative_binomial<'py>(a: Matrix<'py>, y: PyReadonlyArray1<'py, f64>) -> Answer<'py> {
+        let fit = Glm::new(Family::NegativeBinomial, 0.0).fit(a.as_array(), &y.as_array());
+        answer(
+            a.py(),
+            fit.map(|fit| {
+                Array1::from_iter(fit.coefficients().iter().copied().chain(fit.theta())).into_dyn()
+            }),
+        )
+    }
+
+    #[pyfunction]
+    fn newton_cg<'py>(objective: Bound<'py, PyAny>, start: PyReadonlyArray1<'py, f64>) -> Answer<'py> {
+        let minimum =
+            NewtonCg::new(0.0).max_iterations(5_000).minimize(&InPython(objective), &start.as_array());
+        answer(start.py(), minimum.map(|minimum| minimum.into_x().into_dyn()))
+    }
+
+    #[pyfunction]
     fn glm<'py>(family: &str, a: Matrix<'py>, y: PyReadonlyArray1<'py, f64>, lambda: f64) -> Answer<'py> {
         let family = match family {
             "poisson" => Family::Poisson,
             "gamma" => Family::Gamma,
+            "tweedie" => Family::Tweedie,
             _ => Family::Binomial,
         };
         let fit = Glm::new(family, lambda).fit(a.as_array(), &y.as_array());
@@ -224,7 +303,7 @@ mod tikhonov_peers {
         let values = y.as_slice()?;
         let x = ::whittaker_eilers::WhittakerSmoother::new(lambda, 2, values.len(), None, None)
             .and_then(|smoother| smoother.smooth(values));
-        answer(y.py(), x.map(|x| ndarray::Array1::from(x).into_dyn()).map_err(ndarray_tikhonov::Error::other))
+        answer(y.py(), x.map(|x| Array1::from(x).into_dyn()).map_err(ndarray_tikhonov::Error::other))
     }
 
     /// The means and the standard deviations at new points, in two rows.

@@ -15,7 +15,7 @@ from sklearn.linear_model import LogisticRegression, Ridge
 WORDS = 50_000
 
 
-def text(rng: np.random.Generator, documents: int) -> tuple[Any, Any]:
+def text(rng: np.random.Generator, documents: int, is_binary: bool = True) -> tuple[Any, Any]:
     """Tf-idf of about 170 words each, drawn by Zipf's law. Half of them come from one of 20 topics."""
     topics = rng.integers(20, size=documents)
     rows = np.repeat(np.arange(documents), rng.lognormal(5, 0.5, documents).astype(int))
@@ -27,7 +27,7 @@ def text(rng: np.random.Generator, documents: int) -> tuple[Any, Any]:
     counts = scipy.sparse.csr_array((np.ones(len(rows)), (rows, rng.permutation(WORDS)[words])), (documents, WORDS))
     a = TfidfTransformer().fit_transform(counts)
     a.indices, a.indptr = a.indices.astype(np.int32), a.indptr.astype(np.int32)
-    return a, ((topics < 10) ^ (rng.random(documents) < 0.05)).astype(float)
+    return a, ((topics < 10) ^ (rng.random(documents) < 0.05)).astype(float) if is_binary else topics
 
 
 def scattered(rng: np.random.Generator) -> tuple[Any, Any]:

@@ -27,8 +27,8 @@ pub(crate) use self::householder::absorb;
 pub(crate) use self::interpolative::{Interpolative, Pivoting, RANK_THRESHOLD};
 pub(crate) use self::library::EigenPairs;
 pub(crate) use self::ops::{
-    inverse_upper, matmul, matmul_serial, pivot_order, pivoted_cholesky, solve_upper, solve_upper_transposed,
-    stacked, upper_times_transposed,
+    add_product, inverse_upper, matmul, matmul_serial, pivot_order, pivoted_cholesky, solve_upper,
+    solve_upper_transposed, stacked, upper_times_transposed,
 };
 pub(crate) use self::single::{SINGLE_ROWS, single_cholesky, single_gram};
 #[cfg(feature = "sparse")]

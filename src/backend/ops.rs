@@ -52,6 +52,11 @@ pub(crate) fn matmul_serial(a: ArrayView2<'_, f64>, b: ArrayView2<'_, f64>) -> A
     product(a, b, Par::Seq)
 }
 
+/// Adds AB to `out`, on one thread.
+pub(crate) fn add_product(out: ArrayViewMut2<'_, f64>, a: ArrayView2<'_, f64>, b: ArrayView2<'_, f64>) {
+    faer::linalg::matmul::matmul(view_mut(out), Accum::Add, view(a), view(b), 1.0, Par::Seq);
+}
+
 fn product(a: ArrayView2<'_, f64>, b: ArrayView2<'_, f64>, par: Par) -> Array2<f64> {
     let mut out = Array2::zeros((a.nrows(), b.ncols()).f());
     faer::linalg::matmul::matmul(view_mut(out.view_mut()), Accum::Replace, view(a), view(b), 1.0, par);

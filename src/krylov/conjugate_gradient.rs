@@ -67,7 +67,7 @@ impl IterativeMethod for ConjugateGradient<'_> {
 }
 
 /// What conjugate gradients ask of H, and of the approximate inverse P.
-pub(super) trait DefiniteMatrix {
+pub(crate) trait DefiniteMatrix {
     /// `out` ← H·`v`.
     fn times(&mut self, v: &[f64], out: &mut [f64]) -> Result<()>;
 
@@ -87,10 +87,10 @@ impl DefiniteMatrix for System<'_> {
 
 pub(super) struct CgRecurrence {
     pub residual: Vec<f64>,
-    direction: Vec<f64>,
+    pub direction: Vec<f64>,
     image: Vec<f64>,
     /// The norm of the residual. `direction` is kept divided by it, so that its entries stay near 1.
-    size: f64,
+    pub size: f64,
 }
 
 impl CgRecurrence {
@@ -108,11 +108,23 @@ impl CgRecurrence {
 
     /// Improves `x`, and returns the norm of the residual. `None` if H is not positive along the step.
     pub fn advance(&mut self, matrix: &mut impl DefiniteMatrix, x: &mut [f64]) -> Result<Option<f64>> {
+        let curvature = self.curvature(matrix)?;
+        if curvature <= 0.0 { Ok(None) } else { self.step_with(curvature, matrix, x).map(Some) }
+    }
+
+    /// dᵀHd for the direction d, whose product with the residual is `size`.
+    pub fn curvature(&mut self, matrix: &mut impl DefiniteMatrix) -> Result<f64> {
         matrix.times(&self.direction, &mut self.image)?;
-        let curvature = dot(&self.direction, &self.image);
-        if curvature <= 0.0 {
-            return Ok(None);
-        }
+        Ok(dot(&self.direction, &self.image))
+    }
+
+    /// The rest of a step, after that.
+    pub fn step_with(
+        &mut self,
+        curvature: f64,
+        matrix: &mut impl DefiniteMatrix,
+        x: &mut [f64],
+    ) -> Result<f64> {
         combine(1.0, x, self.size / curvature, &self.direction);
         combine(1.0, &mut self.residual, -self.size / curvature, &self.image);
         let size = matrix.precondition_definite(&self.residual, &mut self.image)?;
@@ -120,7 +132,7 @@ impl CgRecurrence {
             combine(size / self.size, &mut self.direction, size.recip(), &self.image);
         }
         self.size = size;
-        Ok(Some(size))
+        Ok(size)
     }
 }
 

@@ -21,9 +21,11 @@ mod scales;
 mod solver;
 mod subspace;
 mod system;
+mod truncated;
 mod vectors;
 
 pub use self::conjugate_gradient::ConjugateGradient;
+pub(crate) use self::conjugate_gradient::DefiniteMatrix;
 pub use self::lsmr::Lsmr;
 pub(crate) use self::minimizer::energy_minimizer;
 pub use self::minres::Minres;
@@ -36,3 +38,4 @@ pub(crate) use self::richardson::Richardson;
 pub(crate) use self::solver::IterativeSolver;
 pub(crate) use self::subspace::Subspace;
 pub(crate) use self::system::System;
+pub(crate) use self::truncated::TruncatedStep;

@@ -2,9 +2,12 @@
 
 mod additive;
 mod constant;
+mod density;
+mod distribution;
 mod family;
 mod glm;
 mod linear;
+mod multinomial;
 mod options;
 mod predictor;
 mod retained;
@@ -19,6 +22,7 @@ mod uncertainty;
 pub use self::additive::{Additive, AdditiveFit};
 pub use self::family::Family;
 pub use self::glm::{Glm, GlmFit};
+pub use self::multinomial::{Multinomial, MultinomialFit};
 pub use self::predictor::Predictor;
 pub use self::ridge::{Ridge, RidgeFit};
 pub use self::smoothing::{Smoother, SmootherFit, Spline, SplineFit};

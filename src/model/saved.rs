@@ -21,7 +21,14 @@ use crate::spectral::{Basis, Root, RootKind};
 const OPTIMA: [Optimum; 5] =
     [Optimum::Interior, Optimum::LowerEnd, Optimum::UpperEnd, Optimum::Flat, Optimum::Misled];
 
-const FAMILIES: [Family; 4] = [Family::Binomial, Family::Poisson, Family::Gamma, Family::Gaussian];
+const FAMILIES: [Family; 6] = [
+    Family::Binomial,
+    Family::Poisson,
+    Family::Gamma,
+    Family::Gaussian,
+    Family::NegativeBinomial,
+    Family::Tweedie,
+];
 
 /// Far more terms than a search can take.
 const MAX_TERMS: i64 = 1 << 20;
@@ -39,6 +46,9 @@ impl Saved {
     }
 
     pub fn put_family(&mut self, family: Family) {
+        if matches!(family, Family::NegativeBinomial | Family::Tweedie) {
+            self.needs_format_2();
+        }
         self.put_number("family", FAMILIES.iter().take_while(|&&other| other != family).count() as f64);
     }
 

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use super::family::Family;
 use super::linear::Linear;
 use crate::prelude::*;
 use crate::solution::Optimum;
@@ -100,6 +101,15 @@ impl Summary {
             Optimum::Misled => " (tuned: too small, because rows are repeated)",
         });
         self.figures.push(("λ", number(Some(lambda)) + remark));
+        self
+    }
+
+    pub(crate) fn parameter(mut self, family: Family, value: Option<f64>) -> Self {
+        self.figures.extend(value.map(|value| match (family, value) {
+            (Family::Tweedie, _) => ("variance power", value.to_string()),
+            (_, f64::INFINITY) => ("θ", "∞ (the counts are not over-dispersed)".into()),
+            _ => ("θ", number(Some(value))),
+        }));
         self
     }
 

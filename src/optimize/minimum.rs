@@ -1,5 +1,6 @@
 //! What Newton's method returns.
 
+use super::cost::Point;
 use super::descent::End;
 use super::region::Region;
 use crate::matrix::{from_real, typed_vector};
@@ -7,7 +8,7 @@ use crate::prelude::*;
 use crate::spectral::Definiteness;
 
 /// Where [`Newton`](crate::Newton) ended, and the evidence that it is a minimum. Every figure is of the
-/// penalised cost.
+/// penalised cost. From [`NewtonCg`](crate::NewtonCg) it has no Hessian, and `H` is `()`.
 ///
 /// # Example
 ///
@@ -49,11 +50,11 @@ use crate::spectral::Definiteness;
 /// # Ok::<(), ndarray_tikhonov::Error>(())
 /// ```
 #[derive(Clone, Debug)]
-pub struct Minimum<T> {
+pub struct Minimum<T, H = Array2<T>> {
     x: Array1<T>,
     value: f64,
     gradient_norm: f64,
-    hessian: Array2<T>,
+    hessian: H,
     curvature: Definiteness,
     iterations: usize,
     is_stopped: bool,
@@ -76,6 +77,44 @@ impl<T: Scalar> Minimum<T> {
         })
     }
 
+    /// H + λM. [`Spectrum`](crate::Spectrum) gives its eigenvalues.
+    ///
+    /// See [the example](Self#example-what-a-run-found).
+    pub fn hessian(&self) -> &Array2<T> {
+        &self.hessian
+    }
+
+    /// The shape of the cost at x, judged with the rows of the Hessian scaled alike. Only a run that
+    /// was stopped can end on a saddle.
+    ///
+    /// See [the example](Self#example-what-a-run-found).
+    pub fn definiteness(&self) -> Definiteness {
+        self.curvature
+    }
+}
+
+impl<T: Scalar> Minimum<T, ()> {
+    pub(super) fn without_hessian(
+        point: &Point,
+        gradient: &Array1<f64>,
+        iterations: usize,
+        end: End,
+    ) -> Result<Self> {
+        let (x, value, gradient_norm) =
+            (typed_vector(&point.x, "the minimiser")?, point.value, norm(gradient));
+        Ok(Self {
+            x,
+            value,
+            gradient_norm,
+            hessian: (),
+            curvature: Definiteness::Degenerate,
+            iterations,
+            is_stopped: end == End::Stopped,
+        })
+    }
+}
+
+impl<T: Scalar, H> Minimum<T, H> {
     /// The minimiser.
     ///
     /// See [the example](Self#example).
@@ -102,21 +141,6 @@ impl<T: Scalar> Minimum<T> {
     /// See [the example](Self#example-what-a-run-found).
     pub fn gradient_norm(&self) -> f64 {
         self.gradient_norm
-    }
-
-    /// H + λM. [`Spectrum`](crate::Spectrum) gives its eigenvalues.
-    ///
-    /// See [the example](Self#example-what-a-run-found).
-    pub fn hessian(&self) -> &Array2<T> {
-        &self.hessian
-    }
-
-    /// The shape of the cost at x, judged with the rows of the Hessian scaled alike. Only a run that
-    /// was stopped can end on a saddle.
-    ///
-    /// See [the example](Self#example-what-a-run-found).
-    pub fn definiteness(&self) -> Definiteness {
-        self.curvature
     }
 
     /// The steps that were larger than the tolerance.

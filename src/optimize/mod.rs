@@ -1,9 +1,12 @@
 //! Newton's method: one step control and one stopping test.
 
 mod accuracy;
+mod cost;
 mod descent;
+mod free_region;
 mod minimum;
 mod newton;
+mod newton_cg;
 mod objective;
 mod quadratic;
 mod region;
@@ -11,4 +14,5 @@ mod region;
 pub(crate) use self::descent::{DescentProblem, End, StepSize, descend};
 pub use self::minimum::Minimum;
 pub use self::newton::Newton;
-pub use self::objective::Objective;
+pub use self::newton_cg::NewtonCg;
+pub use self::objective::{MatrixFreeObjective, Objective};

@@ -3,10 +3,11 @@
 use std::marker::PhantomData;
 use std::ops::ControlFlow;
 
+use super::cost::Cost;
 use super::descent::descend;
 use super::minimum::Minimum;
-use super::objective::{Objective, Typed, start_of};
-use super::region::{Cost, Region};
+use super::objective::{Objective, Typed, WithHessian, start_of};
+use super::region::Region;
 use crate::backend::Backend;
 use crate::penalty::{Penalty, ScaledPenalty};
 use crate::prelude::*;
@@ -17,6 +18,7 @@ use crate::progress::{Callback, Progress};
 /// Where that matrix is not positive definite, or its step does not pay, a trust region shifts it
 /// further for that step only, so the answer minimises the stated cost. Saddles and maxima are left
 /// along negative curvature, also from a start exactly on one. A step costs O(n³), for n ≤ 20,000.
+/// [`NewtonCg`](crate::NewtonCg) takes more unknowns.
 ///
 /// Reference: Nocedal and Wright, *Numerical Optimization* (2006), chapter 4.
 ///
@@ -75,8 +77,8 @@ pub struct Newton<'a, T> {
     lambda: f64,
     penalty: Penalty<'a, T>,
     tolerance: Option<f64>,
-    max_iterations: usize,
-    callback: Option<Callback<'a>>,
+    pub(super) max_iterations: usize,
+    pub(super) callback: Option<Callback<'a>>,
     backend: Backend,
 }
 
@@ -148,6 +150,17 @@ impl<'a, T: Scalar<Real = T>> Newton<'a, T> {
         objective: &(impl Objective<T> + ?Sized),
         start: &ArrayRef1<T>,
     ) -> Result<Minimum<T>> {
+        check::order("start", start.len(), 1)?;
+        let (start, penalty, tolerance) = self.checked(start)?;
+        let function: &dyn WithHessian = &Typed(objective, PhantomData);
+        let mut region =
+            Region::new(Cost { function, penalty }, self.backend, &start, tolerance, self.callback.as_ref())?;
+        let (iterations, end) = descend(&mut region, tolerance, self.max_iterations)?;
+        Minimum::new(&region, iterations, end)
+    }
+
+    /// The start, λM and the tolerance.
+    pub(super) fn checked(&self, start: &ArrayRef1<T>) -> Result<(Array1<f64>, ScaledPenalty<'a>, f64)> {
         check::nonnegative_number("lambda", self.lambda)?;
         let tolerance = check::tolerance(self.tolerance, T::EPSILON, [1e-8, 1e-4])?;
         let (start, form) = (start_of("start", start)?, self.penalty.stored()?);
@@ -157,9 +170,6 @@ impl<'a, T: Scalar<Real = T>> Newton<'a, T> {
         form.check_shape(start.len())?;
         form.check_entries()?;
         let penalty = ScaledPenalty::unscaled(form, self.lambda, start.len());
-        let cost = Cost { function: &Typed(objective, PhantomData), penalty, backend: self.backend };
-        let mut region = Region::new(cost, &start, tolerance, self.callback.as_ref())?;
-        let (iterations, end) = descend(&mut region, tolerance, self.max_iterations)?;
-        Minimum::new(&region, iterations, end)
+        Ok((start, penalty, tolerance))
     }
 }

@@ -51,8 +51,41 @@ pub trait Objective<T: Scalar<Real = T>> {
     ///
     /// Names the first entry that differs by more than the differences' own error, with both figures.
     fn check_derivatives(&self, x: &ArrayRef1<T>) -> Result<()> {
+        check::order("x", x.len(), 1)?;
         compare_derivatives(&Typed(self, std::marker::PhantomData), &start_of("x", x)?)
     }
+}
+
+/// A twice differentiable function f for [`NewtonCg`](crate::NewtonCg), whose Hessian is never formed.
+///
+/// See [the example](crate::NewtonCg#example-many-unknowns).
+pub trait MatrixFreeObjective<T: Scalar<Real = T>> {
+    /// f(x). Outside its domain, return NaN or ∞, and the step is shortened.
+    ///
+    /// See [the example](crate::NewtonCg#example-many-unknowns).
+    ///
+    /// # Errors
+    ///
+    /// Any error ends the run, and is handed to its caller.
+    fn value(&self, x: ArrayView1<'_, T>) -> Result<T>;
+
+    /// ∇f(x).
+    ///
+    /// See [the example](crate::NewtonCg#example-many-unknowns).
+    ///
+    /// # Errors
+    ///
+    /// As [`value`](Self::value).
+    fn gradient(&self, x: ArrayView1<'_, T>) -> Result<Array1<T>>;
+
+    /// H(x)·v. Many calls in a row have the same x.
+    ///
+    /// See [the example](crate::NewtonCg#example-many-unknowns).
+    ///
+    /// # Errors
+    ///
+    /// As [`value`](Self::value).
+    fn hessian_product(&self, x: ArrayView1<'_, T>, v: ArrayView1<'_, T>) -> Result<Array1<T>>;
 }
 
 fn to_reals<T: Scalar<Real = T>>(values: &ArrayRef1<T>) -> Array1<f64> {
@@ -60,7 +93,7 @@ fn to_reals<T: Scalar<Real = T>>(values: &ArrayRef1<T>) -> Array1<f64> {
 }
 
 pub(crate) fn start_of<T: Scalar<Real = T>>(name: &'static str, x: &ArrayRef1<T>) -> Result<Array1<f64>> {
-    check::order(name, x.len(), 1)?;
+    check::solution_size(name, &coefficients::<T>(x.view()).t(), 1)?;
     check::finite(name, &coefficients::<T>(x.view()))?;
     Ok(to_reals(x))
 }
@@ -72,31 +105,56 @@ pub(crate) trait Function {
     fn rounded(&self, x: &Array1<f64>) -> Array1<f64>;
     fn value(&self, x: &Array1<f64>) -> Result<f64>;
     fn gradient(&self, x: &Array1<f64>) -> Result<Array1<f64>>;
+}
+
+pub(crate) trait WithHessian: Function {
     fn hessian(&self, x: &Array1<f64>) -> Result<Array2<f64>>;
+}
+
+pub(crate) trait WithProducts: Function {
+    fn product(&self, x: &Array1<f64>, v: ArrayView1<'_, f64>) -> Result<Array1<f64>>;
 }
 
 pub(crate) struct Typed<'o, O: ?Sized, T>(pub(crate) &'o O, pub(crate) std::marker::PhantomData<T>);
 
-impl<O: Objective<T> + ?Sized, T: Scalar<Real = T>> Function for Typed<'_, O, T> {
-    fn epsilon(&self) -> f64 {
-        T::EPSILON
-    }
+pub(crate) struct TypedProducts<'o, O: ?Sized, T>(pub(crate) &'o O, pub(crate) std::marker::PhantomData<T>);
 
-    fn rounded(&self, x: &Array1<f64>) -> Array1<f64> {
-        to_reals(&from_reals::<T>(x))
-    }
+macro_rules! function {
+    ($typed:ident, $objective:ident) => {
+        impl<O: $objective<T> + ?Sized, T: Scalar<Real = T>> Function for $typed<'_, O, T> {
+            fn epsilon(&self) -> f64 {
+                T::EPSILON
+            }
 
-    fn value(&self, x: &Array1<f64>) -> Result<f64> {
-        let value = self.0.value(from_reals(x).view())?;
-        Ok(to_reals(&aview1(&[value]))[0])
-    }
+            fn rounded(&self, x: &Array1<f64>) -> Array1<f64> {
+                to_reals(&from_reals::<T>(x))
+            }
 
-    fn gradient(&self, x: &Array1<f64>) -> Result<Array1<f64>> {
-        let gradient = self.0.gradient(from_reals(x).view())?;
-        check_answer("gradient", x.len(), 1, &coefficients::<T>(gradient.view()))?;
-        Ok(to_reals(&gradient))
-    }
+            fn value(&self, x: &Array1<f64>) -> Result<f64> {
+                let value = self.0.value(from_reals(x).view())?;
+                Ok(to_reals(&aview1(&[value]))[0])
+            }
 
+            fn gradient(&self, x: &Array1<f64>) -> Result<Array1<f64>> {
+                let gradient = self.0.gradient(from_reals(x).view())?;
+                check_answer("gradient", x.len(), 1, &coefficients::<T>(gradient.view()))?;
+                Ok(to_reals(&gradient))
+            }
+        }
+    };
+}
+function!(Typed, Objective);
+function!(TypedProducts, MatrixFreeObjective);
+
+impl<O: MatrixFreeObjective<T> + ?Sized, T: Scalar<Real = T>> WithProducts for TypedProducts<'_, O, T> {
+    fn product(&self, x: &Array1<f64>, v: ArrayView1<'_, f64>) -> Result<Array1<f64>> {
+        let product = self.0.hessian_product(from_reals(x).view(), from_reals(&v.to_owned()).view())?;
+        check_answer("Hessian product", x.len(), 1, &coefficients::<T>(product.view()))?;
+        Ok(to_reals(&product))
+    }
+}
+
+impl<O: Objective<T> + ?Sized, T: Scalar<Real = T>> WithHessian for Typed<'_, O, T> {
     fn hessian(&self, x: &Array1<f64>) -> Result<Array2<f64>> {
         let hessian = self.0.hessian(from_reals(x).view())?;
         let source = Matrix::dense(hessian.view());
@@ -125,7 +183,7 @@ pub(crate) fn finite_value(name: &'static str, value: f64) -> Result<f64> {
     }
 }
 
-fn compare_derivatives(f: &dyn Function, x: &Array1<f64>) -> Result<()> {
+fn compare_derivatives(f: &dyn WithHessian, x: &Array1<f64>) -> Result<()> {
     finite_value("x", f.value(x)?)?;
     let claimed = concatenate![Axis(0), f.gradient(x)?.insert_axis(Axis(0)), f.hessian(x)?];
     let found: Vec<_> = (0..x.len()).map(|j| differences(f, x, j)).collect::<Result<_>>()?;
@@ -148,7 +206,7 @@ fn compare_derivatives(f: &dyn Function, x: &Array1<f64>) -> Result<()> {
 
 /// The slopes along xⱼ of the value and of each entry of the gradient, with their errors. Each comes
 /// from the width that suits it best.
-fn differences(f: &dyn Function, x: &Array1<f64>, j: usize) -> Result<Vec<(f64, f64)>> {
+fn differences(f: &dyn WithHessian, x: &Array1<f64>, j: usize) -> Result<Vec<(f64, f64)>> {
     let sample = |offset: f64| {
         let mut point = x.clone();
         point[j] += offset;

@@ -1,75 +1,39 @@
-//! A user's objective plus the penalty, descended within a trust region.
+//! A trust region on a cost whose Hessian is at hand.
 
 use super::accuracy::{History, relative};
+use super::cost::{Cost, Point, ROUNDINGS, growth};
 use super::descent::{DescentProblem, StepSize};
-use super::objective::{Function, finite_value};
+use super::objective::{WithHessian, finite_value};
 use super::quadratic::Quadratic;
 use crate::backend::Backend;
-use crate::penalty::ScaledPenalty;
+
 use crate::prelude::*;
-use crate::progress::{Callback, Progress};
+use crate::progress::Callback;
 use crate::spectral::Definiteness;
 
-/// The roundings that a caller's value is taken to carry.
-const ROUNDINGS: f64 = 16.0;
 /// Newton's steps shrink faster than this, unless the curvature vanishes at the limit.
 const SLOW: f64 = 0.1;
 /// At the minimum of xᵖ the curvature falls by at least half in a step. This leaves a margin.
 const FADING: f64 = 0.9;
-/// A decrease must be this many times the rounding of the value to be measured to 1%.
-const VISIBLE: f64 = 100.0;
-
 /// The lengths at which a flat direction is tried. They span 60 decades.
 const PROBES: i32 = 30;
 
-pub(crate) struct Cost<'c> {
-    pub function: &'c dyn Function,
-    /// λM.
-    pub penalty: ScaledPenalty<'c>,
-    pub backend: Backend,
-}
+type DenseCost<'c> = Cost<'c, dyn WithHessian + 'c>;
 
-#[derive(Clone)]
-pub(crate) struct Point {
-    pub x: Array1<f64>,
-    pub value: f64,
-    /// The size of the terms of `value`.
-    magnitude: f64,
-}
-
-impl Cost<'_> {
-    fn at(&self, x: &Array1<f64>) -> Result<Point> {
-        let x = self.function.rounded(x);
-        let value = if max_abs(&x).is_finite() { self.function.value(&x)? } else { f64::NAN };
-        let penalty = self.penalty.value(&x) / 2.0;
-        if value == f64::NEG_INFINITY {
-            let kind = ErrorKind::NoConvergence { suggested_lambda: None };
-            return Err(Error::new(
-                kind,
-                "the `objective` falls to −∞, so it has no minimum; try a larger λ",
-            ));
-        }
-        Ok(Point { x, value: value + penalty, magnitude: value.abs() + penalty.abs() })
-    }
-
-    fn gradient(&self, x: &Array1<f64>) -> Result<Array1<f64>> {
-        Ok(self.function.gradient(x)? + self.penalty.times_vector(x))
-    }
-
+impl DenseCost<'_> {
     fn hessian(&self, x: &Array1<f64>) -> Result<Array2<f64>> {
         let mut hessian = self.function.hessian(x)?;
         self.penalty.add_to(&mut hessian);
         Ok(hessian)
     }
 
-    fn local(&self, point: &Point, real_slope: f64) -> Result<Derivatives> {
+    fn local(&self, point: &Point, real_slope: f64, backend: Backend) -> Result<Derivatives> {
         let (gradient, hessian) = (self.gradient(&point.x)?, self.hessian(&point.x)?);
         if !(max_abs(&hessian) + max_abs(&gradient)).is_finite() {
             return Err(Error::out_of_range("the derivatives of the penalised cost overflow"));
         }
         let place = (&point.x, point.magnitude, real_slope);
-        let model =
-            Quadratic::new((hessian.clone(), &gradient), place, self.function.epsilon(), self.backend)?;
+        let model = Quadratic::new((hessian.clone(), &gradient), place, self.function.epsilon(), backend)?;
         Ok(Derivatives { gradient, hessian, model })
     }
 }
@@ -82,7 +46,8 @@ pub(crate) struct Derivatives {
 }
 
 pub(crate) struct Region<'c> {
-    cost: Cost<'c>,
+    cost: DenseCost<'c>,
+    backend: Backend,
     callback: Option<&'c Callback<'c>>,
     pub point: Point,
     pub local: Derivatives,
@@ -102,17 +67,19 @@ pub(crate) struct Region<'c> {
 
 impl<'c> Region<'c> {
     pub fn new(
-        cost: Cost<'c>,
+        cost: DenseCost<'c>,
+        backend: Backend,
         start: &Array1<f64>,
         tolerance: f64,
         callback: Option<&'c Callback<'c>>,
     ) -> Result<Self> {
         let point = cost.at(start)?;
         finite_value("start", point.value)?;
-        let (local, trial) = (cost.local(&point, f64::INFINITY)?, point.clone());
+        let (local, trial) = (cost.local(&point, f64::INFINITY, backend)?, point.clone());
         let history = History::new(start.len(), cost.function.epsilon());
         Ok(Self {
             cost,
+            backend,
             callback,
             point,
             local,
@@ -130,15 +97,10 @@ impl<'c> Region<'c> {
     fn move_to(&mut self, point: Point) -> Result<()> {
         self.last = Some((&point.x - &self.point.x, self.local.hessian.diag().to_owned()));
         if point.x != self.point.x {
-            self.local = self.cost.local(&point, self.local.model.real_slope)?;
+            self.local = self.cost.local(&point, self.local.model.real_slope, self.backend)?;
         }
         self.point = point;
         Ok(())
-    }
-
-    /// The change of the value that rounding can hide.
-    fn noise(&self) -> f64 {
-        ROUNDINGS * self.cost.function.epsilon() * self.point.magnitude
     }
 
     /// The relative size of the Newton `step`, as [`accuracy`](super::accuracy) defines it, and the same with
@@ -176,7 +138,8 @@ impl<'c> Region<'c> {
         }
         let sizes = self.history.extent.mapv(|extent| extent.max(max_abs(x)).max(1.0));
         // A flat direction is known only to rounding, and so is the value of terms that cancel.
-        let slack = ROUNDINGS * (self.noise() + self.cost.function.epsilon() * model.length(x).powi(2));
+        let slack = ROUNDINGS
+            * (self.cost.noise(&self.point) + self.cost.function.epsilon() * model.length(x).powi(2));
         for direction in directions {
             let reach = &direction / relative(&direction, &sizes);
             // The units of x are unknown, so the lengths fall until the cost shows no change.
@@ -223,18 +186,7 @@ impl DescentProblem for Region<'_> {
     }
 
     fn is_stopped(&self, iteration: usize, newton_step: StepSize) -> bool {
-        self.callback.is_some_and(|callback| {
-            let (gradient_norm, value, x) =
-                (norm(&self.local.gradient), Some(self.point.value), self.point.x.to_vec());
-            callback.stops(&Progress {
-                iteration,
-                gradient_norm,
-                error_estimate: newton_step.step,
-                value,
-                x: &x,
-                parts: 1,
-            })
-        })
+        self.point.is_stopped_by(self.callback, &self.local.gradient, iteration, newton_step)
     }
 
     fn settle(&mut self) -> Result<bool> {
@@ -245,7 +197,7 @@ impl DescentProblem for Region<'_> {
         }
         let last = self.cost.at(&(&self.point.x + &step))?;
         if last.value.is_finite() && last.x != self.point.x {
-            let local = self.cost.local(&last, f64::INFINITY)?;
+            let local = self.cost.local(&last, f64::INFINITY, self.backend)?;
             // On the floor of a curved valley, rounding decides whether the model is bounded.
             if local.model.is_bounded {
                 (self.point, self.local) = (last, local);
@@ -261,30 +213,23 @@ impl DescentProblem for Region<'_> {
         if max_abs(&step) == 0.0 {
             return Ok(None);
         }
-        let (promise, mut decrease) = (self.local.model.promise(&step), self.point.value - self.trial.value);
-        let is_hidden = promise <= VISIBLE * self.noise() || self.is_near;
-        if is_hidden && self.local.model.is_bounded && decrease.is_finite() {
-            // Slopes show a change that the rounding of the values hides.
-            decrease = -(self.cost.gradient(&self.trial.x)? + &self.local.gradient).dot(&step) / 2.0;
-        }
-        Ok(Some(if promise > 0.0 { decrease / promise } else { 0.0 }))
+        let Derivatives { gradient, model, .. } = &self.local;
+        self.cost
+            .ratio(
+                (&self.point, gradient),
+                &self.trial,
+                model.promise(&step),
+                [model.is_bounded, self.is_near],
+            )
+            .map(Some)
     }
 
     fn accept(&mut self, ratio: f64) -> Result<()> {
-        let growth = match ratio {
-            ..0.25 => 0.5,
-            ..0.75 => 1.0,
-            _ => 3.0,
-        };
-        self.stride = Some(&self.attempted * growth);
+        self.stride = Some(&self.attempted * growth(ratio));
         self.move_to(self.trial.clone())
     }
 
     fn failure(&self, cause: &str) -> Error {
-        let (gradient, size) = (norm(&self.local.gradient), max_abs(&self.point.x));
-        let message = format_args!(
-            "Newton's method {cause}: the gradient's norm is {gradient:.1e} and x reaches {size:.1e}; the cost may have no minimum at this λ, or need `check_derivatives` or a looser `tolerance`"
-        );
-        Error::unconverged(message, self.point.x.to_vec(), 1)
+        self.point.failure(&self.local.gradient, cause, "`check_derivatives`")
     }
 }

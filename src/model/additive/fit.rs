@@ -30,7 +30,7 @@ impl AdditiveEstimate {
     fn band_factor(&self, level: f64) -> Result<f64> {
         let (glm, rows) = (&self.glm, self.glm.estimate.retained.training.rows as f64);
         let (dispersion, left) = (glm.dispersion()?, rows - glm.degrees_of_freedom()?);
-        Ok(interval_factor(level, if glm.family().has_dispersion() { left } else { f64::INFINITY })?
+        Ok(interval_factor(level, if glm.estimate.has_dispersion() { left } else { f64::INFINITY })?
             * dispersion.sqrt())
     }
 
@@ -278,6 +278,14 @@ impl<T: Scalar<Real = T>> AdditiveFit<T> {
         self.estimate.glm.family()
     }
 
+    /// θ of the negative binomial, as given or estimated, and `None` for another family. It is ∞ if the counts are not
+    /// over-dispersed, and the fit is then Poisson's. The other statistics take it as known.
+    ///
+    /// See [the example](crate::Glm#example-counts-and-amounts-that-vary-more).
+    pub fn theta(&self) -> Option<f64> {
+        self.estimate.glm.theta()
+    }
+
     /// In the order of the terms, where a linear one has no λ and a tensor product has two.
     ///
     /// See [the example](Self#example-the-figures-of-a-fit).
@@ -378,6 +386,7 @@ impl<T: Scalar<Real = T>> AdditiveFit<T> {
             .terms(rows)
             .statistic("degrees of freedom", Some(self.degrees_of_freedom()?))
             .statistic("deviance", Some(self.deviance()))
+            .parameter(self.family(), glm.estimate.parameter)
             .statistic("dispersion", self.dispersion().ok())
             .statistic("log-likelihood", Some(glm.log_likelihood())))
     }

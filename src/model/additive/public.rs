@@ -5,6 +5,7 @@ use ndarray::{AsArray, Ix1};
 use super::fit::{AdditiveEstimate, AdditiveFit};
 use super::terms::{TermRequest, TermShape, build, places};
 use crate::matrix::{Operand, coefficients};
+use crate::model::distribution::{FamilyOptions, family_options};
 use crate::model::family::Family;
 use crate::model::glm::{Glm, column_of, responses};
 use crate::penalty::Penalty;
@@ -59,7 +60,7 @@ const KNOTS: [usize; 2] = [12, 5];
 /// ```
 #[derive(Clone, Debug)]
 pub struct Additive<'a, T> {
-    family: Family,
+    family: FamilyOptions,
     terms: Vec<TermRequest>,
     has_stray_knots: bool,
     weights: Option<Borrowed<'a, T, Ix1>>,
@@ -71,8 +72,16 @@ impl<'a, T: Scalar<Real = T>> Additive<'a, T> {
     ///
     /// See [the example](Self#example-a-curve-a-slope-and-a-factor).
     pub fn new(family: Family) -> Self {
-        Self { family, terms: Vec::new(), has_stray_knots: false, weights: None, offset: None }
+        Self {
+            family: FamilyOptions::new(family),
+            terms: Vec::new(),
+            has_stray_knots: false,
+            weights: None,
+            offset: None,
+        }
     }
+
+    family_options!();
 
     fn with(mut self, shape: TermShape, columns: &[usize]) -> Self {
         self.terms.push(TermRequest { shape, columns: columns.into(), knots: KNOTS[columns.len() - 1] });
@@ -199,7 +208,7 @@ impl<'a, T: Scalar<Real = T>> Additive<'a, T> {
 }
 
 fn fit(
-    family: Family,
+    family: FamilyOptions,
     requests: &[TermRequest],
     (a, y): (Matrix<'_>, Matrix<'_>),
     [weights, offset]: [Option<Matrix<'_>>; 2],
@@ -225,9 +234,10 @@ fn fit(
         diagonals.iter().map(|(diagonal, place)| Penalty::diagonal(diagonal).on(place.clone())).collect();
     let [weights, offset] = [weights, offset].map(|given| given.map(|values| values.select(Axis(0), &live)));
     let model = match penalties.is_empty() {
-        true => Glm::new(family, 0.0),
-        false => Glm::tuned(family).criterion(Criterion::reml()).penalties(&penalties),
+        true => Glm::new(family.family, 0.0),
+        false => Glm::tuned(family.family).criterion(Criterion::reml()).penalties(&penalties),
     };
-    let model = offset.iter().fold(weights.iter().fold(model, Glm::weights), Glm::offset);
+    let mut model = offset.iter().fold(weights.iter().fold(model, Glm::weights), Glm::offset);
+    model.family = family;
     Ok(AdditiveEstimate { glm: model.fit(&matrix, &y.select(Axis(0), &live))?, terms, width: a.ncols() })
 }

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use crate::model::family::Family;
-
 use crate::matrix::{Operand, coefficients, from_real, typed_array, typed_number, typed_vector};
+use crate::model::distribution::Distribution;
+use crate::model::family::Family;
 use crate::model::linear::Linear;
 use crate::model::predictor::{Predictor, means};
 use crate::model::retained::Retained;
@@ -19,6 +19,8 @@ const RESIDUAL_RESOLUTION: f64 = 1e-14;
 #[derive(Clone, Debug)]
 pub(crate) struct GlmEstimate {
     pub family: Family,
+    /// θ, or the variance power.
+    pub parameter: Option<f64>,
     pub linear: Linear,
     pub retained: Arc<Retained>,
     pub lambda: f64,
@@ -28,6 +30,12 @@ pub(crate) struct GlmEstimate {
     pub deviance: f64,
     pub pearson: f64,
     pub log_likelihood: f64,
+}
+
+impl GlmEstimate {
+    pub fn has_dispersion(&self) -> bool {
+        Distribution::new(self.family, self.parameter).has_dispersion()
+    }
 }
 
 /// A fitted [`Glm`](crate::Glm). It borrows nothing, and with the feature `serde` it can be saved and
@@ -114,6 +122,14 @@ impl<T: Scalar<Real = T>> GlmFit<T> {
         self.estimate.family
     }
 
+    /// θ of the negative binomial, as given or estimated, and `None` for another family. It is ∞ if the counts are not
+    /// over-dispersed, and the fit is then Poisson's. The other statistics take it as known.
+    ///
+    /// See [the example](crate::Glm#example-counts-and-amounts-that-vary-more).
+    pub fn theta(&self) -> Option<f64> {
+        self.estimate.parameter.filter(|_| self.family() == Family::NegativeBinomial)
+    }
+
     /// The λ that was given or chosen. It is 1 where each term has [its own](Self::term_lambdas).
     ///
     /// See [the example](Self#example-the-figures-of-a-fit).
@@ -195,7 +211,7 @@ impl<T: Scalar<Real = T>> GlmFit<T> {
         self.estimate.deviance
     }
 
-    /// The log-likelihood, without the penalty. For Gamma and Gaussian it takes the dispersion as the
+    /// The log-likelihood, without the penalty. For Gamma, Gaussian and Tweedie it takes the dispersion as the
     /// deviance over m, and is ∞ for a perfect fit.
     ///
     /// See [the example](Self#example-the-figures-of-a-fit).
@@ -214,7 +230,7 @@ impl<T: Scalar<Real = T>> GlmFit<T> {
         Ok(self.estimate.retained.uncertainty()?.degrees_of_freedom(self.lambda())?.0)
     }
 
-    /// φ: 1 for binomial and Poisson, and otherwise Pearson's χ² over m less the degrees of freedom.
+    /// φ: 1 for the binomial and the counts, and otherwise Pearson's χ² over m less the degrees of freedom.
     ///
     /// See [the example](Self#example-the-figures-of-a-fit).
     ///
@@ -222,7 +238,7 @@ impl<T: Scalar<Real = T>> GlmFit<T> {
     ///
     /// If it is estimated, and no row is left for that or the penalty is indefinite.
     pub fn dispersion(&self) -> Result<f64> {
-        if !self.family().has_dispersion() {
+        if !self.estimate.has_dispersion() {
             return Ok(1.0);
         }
         typed_number(
@@ -330,6 +346,7 @@ impl<T: Scalar<Real = T>> GlmFit<T> {
             .terms(self.estimate.retained.term_rows(self.lambda(), self.selection()))
             .statistic("degrees of freedom", self.estimate.retained.shown_degrees_of_freedom(self.lambda())?)
             .statistic("deviance", Some(self.deviance()))
+            .parameter(self.family(), self.estimate.parameter)
             .statistic("dispersion", self.dispersion().ok())
             .statistic("log-likelihood", Some(self.log_likelihood())))
     }

@@ -58,7 +58,7 @@ pub(super) fn select(
             own.fits.remove(0);
         }
         own.fits.push((lambda, fit.point.linear));
-        let loss = |&i: &usize| sample.weights[i] * sample.family.loss(sample.y[i], eta[i]).value;
+        let loss = |&i: &usize| sample.weights[i] * sample.distribution.loss(sample.y[i], eta[i]).value;
         Ok(2.0 * partition.folds[fold].iter().map(loss).sum::<f64>())
     };
     // λ is measured against the curvature of the model without slopes.

@@ -1,5 +1,6 @@
 //! Generalised linear models.
 
+mod estimate;
 mod fit;
 mod folds;
 mod public;
@@ -9,9 +10,10 @@ mod sample;
 mod saved;
 mod separation;
 mod terms;
+mod theta;
 mod tuning;
 mod working;
 
 pub use self::fit::GlmFit;
 pub use self::public::Glm;
-pub(super) use self::sample::{column_of, responses};
+pub(super) use self::sample::{column_of, no_optimum, responses};

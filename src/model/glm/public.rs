@@ -2,11 +2,11 @@
 
 use ndarray::{AsArray, Ix1};
 
-use super::fit::{GlmEstimate, GlmFit};
-use super::reweighting;
+use super::estimate::estimate;
+use super::fit::GlmFit;
 use super::sample::Sample;
-use super::tuning;
 use crate::matrix::{Operand, coefficients};
+use crate::model::distribution::{FamilyOptions, family_options};
 use crate::model::family::Family;
 use crate::model::linear::Linear;
 use crate::model::options::{ModelOptions, model_options};
@@ -19,7 +19,7 @@ use crate::select::Criterion;
 ///
 /// Each Newton step is a weighted [`Ridge`](crate::Ridge) fit, so the scale of the data does not matter, and it
 /// may be sparse or wide. By default the last step leaves x about 12 digits, and at least 9, relative to its norm.
-/// λ is scikit-learn's 1/`C` for logistic regression, and its `alpha`·Σw for Poisson and Gamma.
+/// λ is scikit-learn's 1/`C` for logistic regression, and its `alpha`·Σw for Poisson, Gamma and Tweedie.
 ///
 /// # Example: logistic regression
 ///
@@ -34,6 +34,22 @@ use crate::select::Criterion;
 ///
 /// // The classes are separable, so without a penalty the slope would be infinite.
 /// assert!(Glm::new(Family::Binomial, 0.0).fit(&a, &y).is_err());
+/// # Ok::<(), ndarray_tikhonov::Error>(())
+/// ```
+///
+/// # Example: counts and amounts that vary more
+///
+/// ```
+/// use ndarray::array;
+/// use ndarray_tikhonov::{Family, Glm};
+///
+/// let (a, y) = (array![[0.0_f64], [0.0], [0.0], [1.0], [1.0], [1.0]], array![0.0, 1.0, 8.0, 2.0, 5.0, 29.0]);
+/// let model = Glm::new(Family::NegativeBinomial, 0.0);
+/// assert!(model.fit(&a, &y)?.theta() < Some(1.0));
+/// assert_eq!(model.fit(&a, &array![2.0, 3.0, 4.0, 8.0, 9.0, 9.0])?.theta(), Some(f64::INFINITY));
+/// assert!((model.theta(2.0).fit(&a, &y)?.coefficients()[0].exp() - 4.0).abs() < 1e-9);
+/// let fit = Glm::new(Family::Tweedie, 0.0).variance_power(1.3).fit(&a, &y)?;
+/// assert!((fit.intercept().exp() - 3.0).abs() < 1e-9);
 /// # Ok::<(), ndarray_tikhonov::Error>(())
 /// ```
 ///
@@ -58,7 +74,7 @@ use crate::select::Criterion;
 /// ```
 #[derive(Clone, Debug)]
 pub struct Glm<'a, T> {
-    family: Family,
+    pub(crate) family: FamilyOptions,
     /// `None` if it is tuned.
     lambda: Option<f64>,
     criterion: Criterion,
@@ -89,7 +105,7 @@ impl<'a, T: Scalar<Real = T>> Glm<'a, T> {
     /// See [the example](Self#example-the-options).
     pub fn tuned(family: Family) -> Self {
         Self {
-            family,
+            family: FamilyOptions::new(family),
             lambda: None,
             criterion: Criterion::default(),
             offset: None,
@@ -100,6 +116,7 @@ impl<'a, T: Scalar<Real = T>> Glm<'a, T> {
     }
 
     model_options!();
+    family_options!();
 
     /// Sets how [`tuned`](Self::tuned) scores a λ. It has no effect on a fixed one.
     ///
@@ -160,61 +177,15 @@ impl<'a, T: Scalar<Real = T>> Glm<'a, T> {
         let mut estimate = self.options.fit(a, |training, a| {
             let sample =
                 Sample::new(self.family, (a, coefficients::<T>(y.view())), offset, training.clone())?;
-            estimate(&sample, (self.lambda, &self.criterion), self.start.as_ref(), self.max_iterations)
+            estimate(
+                &sample,
+                self.family,
+                (self.lambda, &self.criterion),
+                self.start.as_ref(),
+                self.max_iterations,
+            )
         })?;
         estimate.has_offset = offset.is_some();
         GlmFit::new(estimate)
     }
-}
-
-fn estimate(
-    sample: &Sample<'_>,
-    (lambda, criterion): (Option<f64>, &Criterion),
-    start: Option<&Linear>,
-    limit: usize,
-) -> Result<GlmEstimate> {
-    let n = sample.a.ncols();
-    if let Some(found) = start.map(|start| start.x.nrows()).filter(|&found| found != n) {
-        let message = format_args!("has {found} coefficients, but `a` has {n} columns");
-        return Err(Error::invalid_argument("warm_start", message));
-    }
-    let (lambda, selection, start) = match lambda {
-        Some(lambda) => {
-            (lambda, None, start.map(|start| start.with_intercept(sample.training.has_intercept)))
-        }
-        None => {
-            tuning::select(sample, criterion, limit).map(|(best, start)| (best.lambda, Some(best), start))?
-        }
-    };
-    let weighted = selection
-        .as_ref()
-        .filter(|selection| !selection.terms.is_empty())
-        .map(|selection| sample.training.with_lambdas(&selection.term_lambdas(), n));
-    let weighted = weighted.transpose()?.map(|training| sample.with_training(training));
-    let sample = weighted.as_ref().unwrap_or(sample);
-    let reweighting::Converged { point, retained, iterations } =
-        reweighting::converge(sample, lambda, start.as_ref(), limit)?;
-    // Only for Gamma does the expected information differ from the observed.
-    let (linear, retained) = match sample.family {
-        Family::Gamma if retained.withheld().is_none() => {
-            sample.retained(&sample.weights, lambda).map(|(about, u)| (point.linear.about(about.means), u))?
-        }
-        _ => (point.linear, retained),
-    };
-    let deviance = 2.0 * point.losses.total();
-    if !deviance.is_finite() {
-        return Err(Error::out_of_range("the deviance is too large for an f64"));
-    }
-    Ok(GlmEstimate {
-        family: sample.family,
-        linear,
-        retained: retained.into(),
-        lambda,
-        selection,
-        iterations,
-        has_offset: false,
-        deviance,
-        pearson: if sample.family.has_dispersion() { sample.pearson(&point.eta) } else { 0.0 },
-        log_likelihood: sample.log_likelihood(deviance),
-    })
 }

@@ -232,7 +232,8 @@ impl<'s> Reweighting<'s> {
 
     /// The log of the most by which the curvature of a row grows along `share` of the step.
     fn curvature_growth(&self, share: f64) -> f64 {
-        let growth = |i: usize| self.sample.family.curvature_growth(self.point.eta[i], share * self.step[i]);
+        let growth =
+            |i: usize| self.sample.distribution.curvature_growth(self.point.eta[i], share * self.step[i]);
         self.sample.live().map(growth).fold(0.0, f64::max)
     }
 }

@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use crate::kernel::means_of;
 use crate::krylov::Guess;
-use crate::model::family::{Family, Loss};
+use crate::model::distribution::{Distribution, FamilyOptions, Loss};
+use crate::model::family::Family;
 use crate::model::linear::Linear;
 use crate::model::options::{Controls, Training};
 use crate::prelude::*;
@@ -16,6 +17,7 @@ const LEAST_CURVATURE: f64 = 1e-12;
 
 pub(crate) struct Sample<'a> {
     pub family: Family,
+    pub distribution: Distribution,
     pub a: Matrix<'a>,
     pub y: Array1<f64>,
     pub weights: Array1<f64>,
@@ -32,10 +34,13 @@ pub(crate) fn column_of(name: &'static str, values: Matrix<'_>, rows: usize) -> 
     Ok(values.to_array().remove_axis(Axis(1)))
 }
 
-/// The same, within the range of the `family`.
-pub(crate) fn responses(family: Family, y: Matrix<'_>, rows: usize) -> Result<Array1<f64>> {
+/// The same, within the range of the family.
+pub(crate) fn responses(options: FamilyOptions, y: Matrix<'_>, rows: usize) -> Result<Array1<f64>> {
+    let (family, distribution) = (options.family, options.distribution()?);
     let y = column_of("y", y, rows)?;
-    if let Some((row, rule)) = y.iter().enumerate().find_map(|(i, &y)| Some((i, family.broken_rule(y)?))) {
+    if let Some((row, rule)) =
+        y.iter().enumerate().find_map(|(i, &y)| Some((i, distribution.broken_rule(y)?)))
+    {
         return Err(invalid!(
             "y",
             "holds {:?} at row {row}, but a {family:?} response must be {rule}",
@@ -52,19 +57,20 @@ pub(crate) fn no_optimum(cause: &str) -> Error {
 
 impl<'a> Sample<'a> {
     pub fn new(
-        family: Family,
+        options: FamilyOptions,
         (a, y): (Matrix<'a>, Matrix<'_>),
         offset: Option<Matrix<'_>>,
         mut training: Training,
     ) -> Result<Self> {
-        let (m, y) = (a.nrows(), responses(family, y, a.nrows())?);
+        let (m, y) = (a.nrows(), responses(options, y, a.nrows())?);
         let offset = offset.map_or_else(|| Ok(Array1::zeros(m)), |offset| column_of("offset", offset, m))?;
         // What a fit keeps of the weights is their count.
         training.rows = training.observations();
         let weights = training.weights.take().map_or_else(|| Array1::ones(m), |w| w.remove_axis(Axis(1)));
         // Steps are taken in double precision, whatever the data's.
         Ok(Self {
-            family,
+            family: options.family,
+            distribution: options.distribution()?,
             a: a.with_epsilon(f64::EPSILON),
             y,
             weights,
@@ -85,6 +91,14 @@ impl<'a> Sample<'a> {
             training,
             guess: Guess::default(),
             ..*self
+        }
+    }
+
+    /// The same for a negative binomial of this `theta`.
+    pub fn with_theta(&self, theta: f64) -> Self {
+        Self {
+            distribution: Distribution::new(self.family, Some(theta)),
+            ..self.with_training(Training::clone(&self.training))
         }
     }
 
@@ -158,7 +172,8 @@ impl<'a> Sample<'a> {
         threads::map(blocks, |(block, mut part)| {
             for k in 0..part.ncols() {
                 let (i, weight) = (block * 8_192 + k, self.weights[block * 8_192 + k]);
-                let loss = if weight > 0.0 { self.family.loss(self.y[i], eta(i)) } else { Loss::default() };
+                let loss =
+                    if weight > 0.0 { self.distribution.loss(self.y[i], eta(i)) } else { Loss::default() };
                 // A row far on the wrong side keeps its slope, and needs some curvature to carry it.
                 let curvature = loss
                     .curvature
@@ -175,17 +190,24 @@ impl<'a> Sample<'a> {
 
     /// Σ wᵢ(yᵢ − μᵢ)²/V(μᵢ), for the families whose dispersion is estimated.
     pub fn pearson(&self, eta: &Array1<f64>) -> f64 {
-        self.live().map(|i| self.weights[i] * self.family.loss(self.y[i], eta[i]).slope.powi(2)).sum()
+        let square = |i: usize| match self.distribution.loss(self.y[i], eta[i]).slope {
+            0.0 => 0.0,
+            slope => {
+                self.weights[i]
+                    * slope
+                    * (slope / self.distribution.expected_curvature(eta[i]).unwrap_or(1.0))
+            }
+        };
+        self.live().map(square).sum()
     }
 
     pub fn log_likelihood(&self, deviance: f64) -> f64 {
         let dispersion =
-            if self.family.has_dispersion() { deviance / self.training.rows as f64 } else { 1.0 };
+            if self.distribution.has_dispersion() { deviance / self.training.rows as f64 } else { 1.0 };
         if dispersion == 0.0 {
             return f64::INFINITY;
         }
-        let saturated = self.live().map(|i| self.family.saturated(self.y[i], self.weights[i], dispersion));
-        saturated.sum::<f64>() - deviance / dispersion / 2.0
+        self.distribution.saturated(&self.y, &self.weights, dispersion)[0] - deviance / dispersion / 2.0
     }
 }
 

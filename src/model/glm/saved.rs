@@ -29,6 +29,7 @@ impl Saved {
     pub fn put_glm(&mut self, fit: &GlmEstimate) -> Result<()> {
         self.put_model(&fit.linear, &fit.retained, fit.selection.as_slice())?;
         self.put_family(fit.family);
+        fit.parameter.into_iter().for_each(|value| self.put_number("family_parameter", value));
         self.put_number("lambda", fit.lambda);
         self.put_number("iterations", fit.iterations as f64);
         self.put_number("has_offset", fit.has_offset.into());
@@ -45,6 +46,11 @@ impl Saved {
         }
         Ok(GlmEstimate {
             family: self.family()?,
+            parameter: self
+                .has("family_parameter")
+                .then(|| self.table_of("family_parameter", [Some(1); 2], |value| value > 0.0))
+                .transpose()?
+                .map(|table| table[(0, 0)]),
             linear,
             retained: retained.into(),
             lambda: self.sizes("lambda", 1)?[0],

@@ -3,7 +3,6 @@
 use std::f64::consts::TAU;
 
 use ndarray::concatenate;
-use statrs::function::gamma::digamma;
 
 use super::reweighting::converge;
 use super::sample::{Sample, column};
@@ -21,8 +20,6 @@ use crate::select::{
 };
 use crate::solution::Selection;
 
-/// From this shape on, two terms of a series give ν(ln ν − ψ(ν)) more digits than the subtraction.
-const LARGE_SHAPE: f64 = 1e4;
 /// The relative step of the difference that gives the curvature of a profile.
 const PROFILE_STEP: f64 = 1e-4;
 
@@ -170,8 +167,8 @@ impl<'s> MovingFit<'s> {
         let (z, b) = (matmul(self.design.view(), stack.inverse.view()), stack.triangle.dot(&unknowns));
         // A row's weighted loss and its first four derivatives in η.
         let row = |i: usize, eta: f64| {
-            let loss = sample.family.loss(sample.y[i], eta);
-            let [third, fourth] = sample.family.bends(eta, loss.curvature);
+            let loss = sample.distribution.loss(sample.y[i], eta);
+            let [third, fourth] = sample.distribution.bends(sample.y[i], eta, loss.curvature);
             [loss.value, loss.slope, loss.curvature, third, fourth]
                 .map(|entry| if sample.weights[i] > 0.0 { entry * sample.weights[i] } else { 0.0 })
         };
@@ -210,32 +207,23 @@ impl<'s> MovingFit<'s> {
     /// D/φ − 2ℓ − M·ln 2πφ, for the saturated log-likelihood ℓ and M free coefficients, at the best dispersion φ.
     fn profile(&self, penalised: f64) -> [f64; 3] {
         let (sample, free) = (self.sample, self.roots.null_space.ncols() as f64);
-        let value = |phi: f64| {
-            let saturated: f64 =
-                sample.live().map(|i| sample.family.saturated(sample.y[i], sample.weights[i], phi)).sum();
-            penalised / phi - 2.0 * saturated - free * (TAU * phi).ln()
-        };
-        if !sample.family.has_dispersion() {
+        let saturated = |phi: f64| sample.distribution.saturated(&sample.y, &sample.weights, phi);
+        let value = |phi: f64| penalised / phi - 2.0 * saturated(phi)[0] - free * (TAU * phi).ln();
+        if !sample.distribution.has_dispersion() {
             return [value(1.0), 1.0, 0.0];
         }
         if penalised == 0.0 {
             return [f64::NEG_INFINITY, 0.0, 0.0];
         }
-        // φ solves D/φ + M = Σ 2ν(ln ν − ψ(ν)) for the shapes ν = w/φ. Each term is between 1 and 2.
-        let (m, weights) =
-            (sample.training.rows as f64, sample.live().map(|i| sample.weights[i]).collect::<Vec<_>>());
-        let term = |shape: f64| {
-            if shape > LARGE_SHAPE {
-                1.0 + 1.0 / (6.0 * shape)
-            } else {
-                2.0 * shape * (shape.ln() - digamma(shape))
-            }
-        };
-        let count = |phi: f64| {
-            weights.chunk_by(|a, b| a == b).map(|run| run.len() as f64 * term(run[0] / phi)).sum::<f64>()
-        };
-        let ends = [2.0 * m, (m - free).max(0.5)].map(|rows| (penalised / rows).ln());
-        let phi = bisect(ends[0], ends[1], |log| penalised / log.exp() + free > count(log.exp())).exp();
+        // φ solves D/φ + M = −2·dℓ/d ln φ. The right side is near m and changes slowly, so a narrow bracket comes first.
+        let count = |phi: f64| saturated(phi)[1];
+        let is_below = |log: f64| penalised / log.exp() + free > count(log.exp());
+        let mut log = (penalised / sample.training.rows as f64).ln();
+        let step = if is_below(log) { 1.0 } else { -1.0 };
+        while is_below(log + step) == (step > 0.0) && log.abs() < f64::MAX.ln() {
+            log += step;
+        }
+        let phi = bisect(log.min(log + step), log.max(log + step), is_below).exp();
         let growth = (count(phi * (1.0 + PROFILE_STEP)) - count(phi)) / PROFILE_STEP;
         [value(phi), phi.recip(), -1.0 / (phi * (penalised + phi * growth))]
     }

@@ -63,3 +63,21 @@ for (k in 1:4) {
     put(name("beyond"), do.call(cbind, predict(found, rows(beyond, 0), se.fit = TRUE)))
     put(name("effects"), predict(found, rows(beyond, 0), type = "terms")[, c(2, 3, 4, 1, 5)])
 }
+
+# Over-dispersed counts, and amounts with zeros, on the same columns.
+counts <- qnbinom(uniform(m), 2, mu = 3 * exp(eta))
+claims <- qpois(uniform(m), w * exp(0.7 * eta))
+amounts <- round(ifelse(claims > 0, qgamma(uniform(m), pmax(claims, 1) * 7 / 3) * exp(0.3 * eta) / w, 0), 6)
+put("more_responses", cbind(counts, amounts))
+found <- MASS::glm.nb(counts ~ a + offset(o), weights = w, control = glm.control(1e-14, 200))
+put("negative_binomial", c(found$theta, found$twologlik / 2, coef(found), sqrt(diag(vcov(found)))), 13)
+for (p in c(1.05, 1.3, 1.9)) {
+    found <- gam(amounts ~ a + offset(o), Tweedie(p, "log"), weights = w, control = tight)
+    density <- mapply(function(y, mu, w) ldTweedie(y, mu, p, deviance(found) / m / w)[1], amounts, fitted(found), w)
+    put(paste0("tweedie_", p), c(sum(residuals(found, "pearson")^2) / (m - 7), sum(density), coef(found), sqrt(diag(vcov(found, dispersion = 1)))), 13)
+}
+for (k in 1:2) {
+    data <- cbind(rows(a, o), y = cbind(counts, amounts)[, k])
+    found <- gam(y ~ s(X1, bs = "cr", k = 8) + s(g, bs = "re") + offset(o), list(negbin(2), Tweedie(1.3, "log"))[[k]], data, method = "REML", control = tight)
+    put(paste0("more_fitted_", k - 1), fitted(found))
+}

@@ -1,4 +1,4 @@
-//! The numbers of mgcv 1.8-41, which `peers/mgcv.R` wrote.
+//! The numbers of mgcv 1.8-41 and MASS, which `peers/mgcv.R` wrote.
 
 use ndarray::{Array1, Array2};
 

@@ -1,0 +1,83 @@
+//! Conjugate gradients on the model gᵀp + ½pᵀHp, ended early: by the caller, at the edge of a trust region, or on a
+//! direction that does not curve up (Steihaug 1983).
+
+use super::conjugate_gradient::{CgRecurrence, DefiniteMatrix};
+use super::vectors::{combine, length};
+use crate::prelude::*;
+
+pub(crate) struct TruncatedStep {
+    pub step: Vec<f64>,
+    /// gᵀp and pᵀHp.
+    pub slope: f64,
+    pub curvature: f64,
+    pub products: usize,
+    /// The preconditioned residual, and its share of the first.
+    pub residual: f64,
+    pub share: f64,
+    /// The least and the greatest pivot of the Lanczos matrix, which lie within the spectrum.
+    pub pivots: [f64; 2],
+    /// Whether the step ends on the edge, and the direction that led there if it does not curve up.
+    pub is_cut: bool,
+    pub descent: Option<Vec<f64>>,
+}
+
+impl TruncatedStep {
+    /// The first of the `radii` holds while the model curves up, and the second where it does not.
+    pub fn new(
+        matrix: &mut impl DefiniteMatrix,
+        gradient: &[f64],
+        radii: [f64; 2],
+        mut is_enough: impl FnMut(&Self) -> bool,
+    ) -> Result<Self> {
+        let mut run = CgRecurrence::new(gradient.len());
+        combine(0.0, &mut run.residual, -1.0, gradient);
+        let (first, step, mut model) = (run.begin(matrix)?, vec![0.0; gradient.len()], 0.0);
+        let mut found = Self {
+            step,
+            slope: 0.0,
+            curvature: 0.0,
+            products: 0,
+            residual: first,
+            share: 0.0,
+            pivots: [f64::INFINITY, 0.0],
+            is_cut: false,
+            descent: None,
+        };
+        while found.residual.is_normal() && !found.is_cut && (found.products == 0 || !is_enough(&found)) {
+            let (curvature, size) = (run.curvature(matrix)?, run.size);
+            found.products += 1;
+            let edge = Some(radii[usize::from(curvature <= 0.0)])
+                .filter(|radius| radius.is_finite())
+                .map_or(f64::INFINITY, |radius| to_edge(&found.step, &run.direction, radius));
+            found.is_cut = curvature <= 0.0 || size / curvature >= edge;
+            let along = if found.is_cut { edge } else { size / curvature };
+            model -= along * (size - along * curvature / 2.0);
+            if found.is_cut {
+                combine(1.0, &mut found.step, along, &run.direction);
+                found.descent = (curvature <= 0.0).then(|| run.direction.clone());
+            } else {
+                found.residual = run.step_with(curvature, matrix, &mut found.step)?;
+                found.pivots = [found.pivots[0].min(curvature), found.pivots[1].max(curvature)];
+            }
+            found.share = found.residual / first;
+        }
+        found.slope = dot(gradient, &found.step);
+        found.curvature = 2.0 * (model - found.slope);
+        match (found.residual + found.curvature).is_finite() {
+            true => Ok(found),
+            false => Err(Error::out_of_range("the derivatives of the penalised cost overflow")),
+        }
+    }
+
+    /// The decrease that the model promises for this `share` of the step.
+    pub fn promise(&self, share: f64) -> f64 {
+        -share * (self.slope + share * self.curvature / 2.0)
+    }
+}
+
+/// The τ ≥ 0 with ‖`step` + τ·`direction`‖ = `radius`, or 0 from outside.
+fn to_edge(step: &[f64], direction: &[f64], radius: f64) -> f64 {
+    let (used, size) = (length(step) / radius, length(direction));
+    let along = dot(step, direction) / size / radius;
+    if used < 1.0 { ((along * along + 1.0 - used * used).sqrt() - along) * radius / size } else { 0.0 }
+}

@@ -1,0 +1,123 @@
+//! The log-likelihood of rows whose means are their own y. With the deviance that gives the true log-likelihood.
+
+use std::f64::consts::TAU;
+
+use statrs::function::gamma::{digamma, ln_gamma};
+
+use super::distribution::Distribution;
+use crate::prelude::*;
+
+/// From here on, the series for ψ(x) − ln x is exact to rounding.
+const LARGE_ARGUMENT: f64 = 30.0;
+/// The terms of Tweedie's series whose constant part is tabulated.
+const TABULATED: usize = 512;
+/// A term this far below the greatest, in its logarithm, no longer counts.
+const NEGLIGIBLE: f64 = 36.0;
+/// From this precision on, the first correction to the saddlepoint density is below 10⁻¹⁰.
+const NORMAL: f64 = 1e10;
+/// Rows that one thread takes at a time.
+pub(super) const BLOCK: usize = 4_096;
+
+/// ψ(x) − ln x.
+pub(super) fn digamma_less_log(x: f64) -> f64 {
+    let square = x.powi(-2);
+    match x < LARGE_ARGUMENT {
+        true => digamma(x) - x.ln(),
+        false => {
+            -0.5 / x
+                - square * (1.0 / 12.0 - square * (1.0 / 120.0 - square * (1.0 / 252.0 - square / 240.0)))
+        }
+    }
+}
+
+/// ln(kᵏ/k!) − k, which is small where its terms are large.
+fn peak(k: f64) -> f64 {
+    match k {
+        0.0 => 0.0,
+        ..1e3 => k * k.ln() - k - ln_gamma(k + 1.0),
+        _ => -(TAU.ln() + k.ln()) / 2.0 - 1.0 / (12.0 * k) + 1.0 / (360.0 * k.powi(3)),
+    }
+}
+
+/// A Tweedie y is the sum of a Poisson number j of Gamma variables of shape α = (2 − p)/(p − 1) (Dunn and Smyth 2005).
+/// At μ = y that number has the mean κ = y²⁻ᵖ/(φ(2 − p)), and y times the density is the sum over j ≥ 1 of
+/// jα·exp(peak(j) + peak(jα) − (1 + α)(j·ln(j/κ) + κ − j)).
+struct TweedieSeries {
+    alpha: f64,
+    /// From j = 1 on: ln j, and the part without κ.
+    table: Vec<[f64; 2]>,
+}
+
+impl TweedieSeries {
+    fn new(power: f64) -> Self {
+        let empty = Self { alpha: (2.0 - power) / (power - 1.0), table: Vec::new() };
+        Self {
+            table: (1..=TABULATED).map(|j| [(j as f64).ln(), empty.constant(j as f64)]).collect(),
+            ..empty
+        }
+    }
+
+    fn constant(&self, j: f64) -> f64 {
+        peak(j) + peak(j * self.alpha) + (j * self.alpha).ln()
+    }
+
+    /// The logarithm of the sum, and −2 times its derivative in ln φ, for ln κ.
+    fn sum(&self, log: f64) -> [f64; 2] {
+        let (kappa, stiffness) = (log.exp(), 1.0 + self.alpha);
+        if kappa * self.alpha.min(1.0) > NORMAL {
+            return [(log + (self.alpha / stiffness / TAU).ln()) / 2.0, 1.0];
+        }
+        let term = |j: f64| match self.table.get(j as usize - 1) {
+            Some([own, constant]) => constant - stiffness * (j * (own - log) + kappa - j),
+            None => self.constant(j) - stiffness * (j * ((j - kappa) / kappa).ln_1p() + (kappa - j)),
+        };
+        // The terms are a bell of this width, which the trapezoid rule sums to rounding from points half a width apart.
+        let width = (kappa / stiffness).sqrt();
+        let (stride, below) =
+            (if width >= 8.0 { (width / 2.0).floor() } else { 1.0 }, kappa.floor().max(1.0));
+        let first = if term(below + 1.0) > term(below) { below + 1.0 } else { below };
+        let (top, mut sum, mut moment) = (term(first), 1.0, first - kappa);
+        for step in [stride, -stride] {
+            let places = (1..).map(|k| first + f64::from(k) * step).take_while(|&j| j >= 1.0);
+            for (j, log) in places.map(|j| (j, term(j) - top)).take_while(|term| term.1 > -NEGLIGIBLE) {
+                (sum, moment) = (sum + log.exp(), moment + log.exp() * (j - kappa));
+            }
+        }
+        [top + (sum * stride).ln(), 2.0 * stiffness * moment / sum]
+    }
+}
+
+impl Distribution {
+    /// That log-likelihood ℓ over the rows with weight, and −2·dℓ/d ln φ, which is near their number. A row's variance
+    /// is that of the family times φ/weight, except that the weight of a count multiplies its log-likelihood.
+    pub(crate) fn saturated(self, y: &Array1<f64>, weights: &Array1<f64>, dispersion: f64) -> [f64; 2] {
+        let series = if let Self::Tweedie(power) = self { Some(TweedieSeries::new(power)) } else { None };
+        let row = |y: f64, weight: f64| {
+            let (shape, log_shape) = (weight / dispersion, || weight.ln() - dispersion.ln());
+            match (self, &series) {
+                (Self::Binomial, _) if y == 0.0 || y == 1.0 => [0.0; 2],
+                (Self::Binomial, _) => [peak(weight * y) + peak(weight * (1.0 - y)) - peak(weight), 0.0],
+                (Self::Poisson, _) => [weight * peak(y), 0.0],
+                (Self::NegativeBinomial(theta), _) => {
+                    [weight * (peak(y) + peak(theta) - peak(y + theta) - (y / theta).ln_1p()), 0.0]
+                }
+                // Its shape may be beyond an f64, and from 10¹⁰⁰ on it is as good as Gaussian.
+                (Self::Gamma, _) if shape > MULTIPLIABLE => [(log_shape() - TAU.ln()) / 2.0 - y.ln(), 1.0],
+                (Self::Gamma, _) => {
+                    [peak(shape) + log_shape() - y.ln(), -2.0 * shape * digamma_less_log(shape)]
+                }
+                (Self::Gaussian, _) => [(log_shape() - TAU.ln()) / 2.0, 1.0],
+                (Self::Tweedie(power), Some(series)) if y > 0.0 => {
+                    let [log, count] = series.sum((2.0 - power) * y.ln() + log_shape() - (2.0 - power).ln());
+                    [log - y.ln(), count]
+                }
+                (Self::Tweedie(_), _) => [0.0; 2],
+            }
+        };
+        let add = |sums: [f64; 2], part: [f64; 2]| [sums[0] + part[0], sums[1] + part[1]];
+        let block = |rows: std::ops::Range<usize>| {
+            rows.filter(|&i| weights[i] > 0.0).map(|i| row(y[i], weights[i])).fold([0.0; 2], add)
+        };
+        threads::map(threads::blocks(0..y.len(), BLOCK).collect(), block).into_iter().fold([0.0; 2], add)
+    }
+}

@@ -1,0 +1,214 @@
+//! The matrix B of a fit: the centred columns, scaled by powers of two, and last a constant one for the intercept.
+//! Its products have a column for each class, and are row-major.
+
+use std::ops::Range;
+
+use crate::backend::add_product;
+use crate::equations::WeightedRows;
+use crate::kernel::{Precision, add_row_products, means_of};
+use crate::matrix::{CACHED_ENTRIES, Csr};
+use crate::model::linear::{Linear, dots};
+use crate::model::options::Training;
+use crate::prelude::*;
+use crate::problem::MAX_PRIMAL_ORDER;
+
+/// Up to this many columns, a factor for each class costs less than the products that it saves.
+const FEW_COLUMNS: usize = 512;
+/// A sparse matrix of this many places is as quick when dense.
+const FEW_PLACES: usize = 1 << 20;
+/// Sparse rows that one thread takes at a time.
+const SPARSE_BLOCK: usize = 512;
+
+pub(super) enum Stored {
+    Dense(Array2<f64>),
+    /// By rows and by columns, and what centring takes off each column.
+    Sparse(Box<[Csr; 2]>, Array1<f64>),
+}
+
+pub(super) struct Columns {
+    pub stored: Stored,
+    /// Whether the preconditioner is a factor.
+    pub is_factored: bool,
+    /// A coefficient is its unknown times 2 to this power.
+    pub exponents: Vec<i32>,
+    pub means: Option<Vec<TripleDouble>>,
+    /// The entry of the constant column.
+    level: f64,
+    pub dim: (usize, usize),
+}
+
+impl Columns {
+    /// The unknowns are scaled for `lambda`, if it is given.
+    pub fn new(a: Matrix<'_>, training: &Training, lambda: Option<f64>) -> Result<Self> {
+        let (m, n, problem) = (a.nrows(), a.ncols(), training.problem(a));
+        let means = training.has_intercept.then(|| means_of("a", a, problem.weights)).transpose()?;
+        let (a, width, is_free) =
+            (a.centred(means.as_deref()), n + usize::from(training.has_intercept), lambda == Some(0.0));
+        let logs = WeightedRows::of(&problem)?.log_norms(&a);
+        if problem.weights.is_some() || !logs.iter().all(|log| *log < f64::INFINITY) {
+            check::finite("a", &a)?;
+        }
+        if is_free && n > MAX_PRIMAL_ORDER {
+            return Err(invalid!(
+                "lambda",
+                "is 0, which a multinomial model takes for at most {MAX_PRIMAL_ORDER} columns; use λ > 0"
+            ));
+        }
+        let size = |(data, penalty): (&f64, f64)| {
+            lambda.map_or(*data, |lambda| log_hypot(*data, penalty + lambda.log2() / 2.0))
+        };
+        let exponents: Vec<i32> = logs
+            .iter()
+            .zip(problem.penalty.log_diagonal(n))
+            .map(|logs| -nearest_exponent(size(logs)).unwrap_or(0).clamp(-MAX_EXPONENT, MAX_EXPONENT))
+            .collect();
+        let (scales, level) = (
+            exponents.iter().map(|&e| power_of_two(e)).collect::<Array1<f64>>(),
+            training.root_of_total_weight().recip(),
+        );
+        let is_factored =
+            is_free || (n <= FEW_COLUMNS && (a.is_dense() || m.saturating_mul(n) <= FEW_PLACES));
+        let stored = if a.is_dense() || is_factored {
+            check::dense_size("a", &a)?;
+            let (mut rows, height) = (Array2::zeros((m, width)), (CACHED_ENTRIES / width.max(1)).max(1));
+            threads::map(
+                threads::blocks(0..m, height).zip(rows.axis_chunks_iter_mut(Axis(0), height)).collect(),
+                |(rows, mut out)| {
+                    a.rows(rows).copy_to(out.slice_mut(s![.., ..n]));
+                    out.slice_mut(s![.., ..n]).zip_mut_with(&scales, |entry, scale| *entry *= scale);
+                    out.slice_mut(s![.., n..]).fill(level);
+                },
+            );
+            Stored::Dense(rows)
+        } else {
+            // A full column is centred now, since its mean may be as large as a timestamp.
+            let (mut counts, mean) =
+                (vec![0; n], |j: usize| means.as_ref().map_or_else(TripleDouble::default, |means| means[j]));
+            a.for_each_entry(|_, j, _| counts[j] += 1);
+            let rows = Csr::collect((m, width), |visit| {
+                a.for_each_entry(|i, j, value| {
+                    visit(
+                        i,
+                        j,
+                        scales[j]
+                            * if counts[j] == m {
+                                (TripleDouble::from(value) - mean(j)).rounded()
+                            } else {
+                                value
+                            },
+                    )
+                });
+                (0..m).for_each(|i| (n..width).for_each(|j| visit(i, j, level)));
+            });
+            let centring = Array1::from_shape_fn(width, |j| {
+                if j < n && counts[j] < m { mean(j).rounded() * scales[j] } else { 0.0 }
+            });
+            let columns = rows.transposed();
+            Stored::Sparse(Box::new([rows, columns]), centring)
+        };
+        Ok(Self { stored, is_factored, exponents, means, level, dim: (m, width) })
+    }
+
+    /// The rows that one thread takes at a time.
+    pub fn height(&self) -> usize {
+        if let Stored::Dense(_) = self.stored {
+            (CACHED_ENTRIES / self.dim.1.max(1)).max(64)
+        } else {
+            SPARSE_BLOCK
+        }
+    }
+
+    /// What adds some rows of B·`v` to a block.
+    pub fn multiplier<'s>(
+        &'s self,
+        v: ArrayView2<'s, f64>,
+    ) -> impl Fn(Range<usize>, ArrayViewMut2<'_, f64>) + Sync {
+        let mut shift = Array1::zeros(v.ncols());
+        if let Stored::Sparse(_, centring) = &self.stored {
+            add_product(shift.view_mut().insert_axis(Axis(1)), v.t(), centring.view().insert_axis(Axis(1)));
+        }
+        move |rows, mut out| match &self.stored {
+            Stored::Dense(matrix) => add_product(out, matrix.slice(s![rows, ..]), v),
+            Stored::Sparse(both, _) => {
+                out -= &shift;
+                add_row_products(
+                    &both[0],
+                    rows,
+                    v.to_slice().expect("it is row-major"),
+                    out.as_slice_mut().expect("it is row-major"),
+                );
+            }
+        }
+    }
+
+    /// A matrix of m rows, whose blocks of zeros `fill` writes.
+    pub fn filled(
+        &self,
+        classes: usize,
+        fill: impl Fn(Range<usize>, ArrayViewMut2<'_, f64>) + Sync,
+    ) -> Array2<f64> {
+        let mut all = Array2::zeros((self.dim.0, classes));
+        let blocks = threads::blocks(0..self.dim.0, self.height())
+            .zip(all.axis_chunks_iter_mut(Axis(0), self.height()));
+        threads::map(blocks.collect(), |(rows, block)| fill(rows, block));
+        all
+    }
+
+    /// Adds Bᵀ times such a matrix to `out`. A dense block is still in the cache from `fill`.
+    pub fn add_transposed(
+        &self,
+        mut out: ArrayViewMut2<'_, f64>,
+        fill: impl Fn(Range<usize>, ArrayViewMut2<'_, f64>) + Sync,
+    ) {
+        let (dim, classes) = (out.dim(), out.ncols());
+        match &self.stored {
+            Stored::Dense(matrix) => {
+                let of_run = |run: Range<usize>| {
+                    let mut sum = Array2::zeros(dim.f());
+                    for rows in threads::blocks(run, self.height()) {
+                        let mut block = Array2::zeros((rows.len(), classes));
+                        fill(rows.clone(), block.view_mut());
+                        add_product(sum.view_mut(), matrix.slice(s![rows, ..]).t(), block.view());
+                    }
+                    sum
+                };
+                let runs =
+                    threads::split(self.dim.0, 1, threads::count(4.0 * (matrix.len() * classes) as f64));
+                threads::map(runs, of_run).iter().for_each(|sum| out += sum);
+            }
+            Stored::Sparse(both, centring) => {
+                let all = self.filled(classes, fill);
+                let sums = all.sum_axis(Axis(0)).to_vec();
+                threads::for_each_chunk(
+                    out.as_slice_mut().expect("it is row-major"),
+                    SPARSE_BLOCK * classes,
+                    |k, out| {
+                        let rows = k * SPARSE_BLOCK..k * SPARSE_BLOCK + out.len() / classes;
+                        for (row, j) in out.chunks_exact_mut(classes).zip(rows.clone()) {
+                            row.iter_mut().zip(&sums).for_each(|(out, sum)| *out -= centring[j] * sum);
+                        }
+                        add_row_products(&both[1], rows, all.as_slice().expect("it is row-major"), out);
+                    },
+                );
+            }
+        }
+    }
+
+    /// Unknowns that give every row these `scores`, if there is an intercept.
+    pub fn constant(&self, scores: &Array1<f64>) -> Array2<f64> {
+        let mut unknowns = Array2::zeros((self.dim.1, scores.len()));
+        unknowns.slice_mut(s![self.exponents.len().., ..]).assign(&(scores / self.level));
+        unknowns
+    }
+
+    pub fn linear(&self, unknowns: &Array2<f64>) -> Linear {
+        let (n, means) = (self.exponents.len(), self.means.clone());
+        let x =
+            &unknowns.slice(s![..n, ..]) * &aview1(&self.exponents).mapv(power_of_two).insert_axis(Axis(1));
+        let levels = unknowns.slice(s![n.., ..]).sum_axis(Axis(0)) * self.level;
+        let shifts = means
+            .iter()
+            .map(|means| dots(means, x.view(), Precision::DoubleDouble).mapv(TripleDouble::rounded));
+        Linear { intercepts: shifts.fold(levels.clone(), |levels, shifts| levels - shifts), means, x, levels }
+    }
+}

@@ -1,0 +1,130 @@
+//! A fitted multinomial model.
+
+use super::newton::softmax;
+use crate::matrix::{Operand, from_real, typed_vector};
+use crate::model::linear::Linear;
+use crate::prelude::*;
+use crate::solution::Selection;
+
+/// A fit with its element type erased.
+#[derive(Clone, Debug)]
+pub(super) struct MultinomialEstimate {
+    /// With a target for each class.
+    pub linear: Linear,
+    pub labels: Vec<usize>,
+    pub lambda: f64,
+    pub selection: Option<Selection>,
+    pub iterations: usize,
+    pub deviance: f64,
+}
+
+impl MultinomialEstimate {
+    /// In row-major order.
+    fn scores(&self, a: Matrix<'_>) -> Result<Array2<f64>> {
+        let scores = self.linear.predict(a)?;
+        if max_abs(&scores).is_finite() {
+            Ok(scores)
+        } else {
+            Err(Error::out_of_range("a score is too large for an f64"))
+        }
+    }
+}
+
+/// A fitted [`Multinomial`](crate::Multinomial) model. It borrows nothing, keeps nothing of the data but the means of its
+/// columns, and with the feature `serde` it can be saved and loaded.
+///
+/// See [the example](crate::Multinomial#example-three-classes).
+#[derive(Clone, Debug)]
+pub struct MultinomialFit<T> {
+    pub(super) estimate: MultinomialEstimate,
+    coefficients: Array2<T>,
+    intercepts: Array1<T>,
+}
+
+impl<T: Scalar<Real = T>> MultinomialFit<T> {
+    pub(super) fn new(estimate: MultinomialEstimate) -> Result<Self> {
+        let (coefficients, intercepts) = (
+            from_real(estimate.linear.x.view(), "the coefficients")?,
+            typed_vector(&estimate.linear.intercepts, "the intercepts")?,
+        );
+        Ok(Self { estimate, coefficients, intercepts })
+    }
+
+    /// The label of each class, in rising order.
+    ///
+    /// See [the example](crate::Multinomial#example-three-classes).
+    pub fn labels(&self) -> &[usize] {
+        &self.estimate.labels
+    }
+
+    /// A row for each column of the data, in its units, and a column for each class.
+    ///
+    /// See [the example](crate::Multinomial#example-three-classes).
+    pub fn coefficients(&self) -> &Array2<T> {
+        &self.coefficients
+    }
+
+    /// One for each class, or zeros if none were fitted.
+    ///
+    /// See [the example](crate::Multinomial#example-three-classes).
+    pub fn intercepts(&self) -> &Array1<T> {
+        &self.intercepts
+    }
+
+    /// The λ that was given or chosen.
+    ///
+    /// See [the example](crate::Multinomial#example-the-options).
+    pub fn lambda(&self) -> f64 {
+        self.estimate.lambda
+    }
+
+    /// For a tuned model: the mean weighted deviance of the rows left out, and whether that was a true minimum.
+    ///
+    /// See [the example](crate::Multinomial#example-the-options).
+    pub fn selection(&self) -> Option<&Selection> {
+        self.estimate.selection.as_ref()
+    }
+
+    /// The Newton steps at the final λ, without the last, small one.
+    ///
+    /// See [the example](crate::Multinomial#example-three-classes).
+    pub fn iterations(&self) -> usize {
+        self.estimate.iterations
+    }
+
+    /// −2 times the weighted log-likelihood, without the penalty.
+    ///
+    /// See [the example](crate::Multinomial#example-three-classes).
+    pub fn deviance(&self) -> f64 {
+        self.estimate.deviance
+    }
+
+    /// A row for each row of `a`, and a column for each class, in the order of the [`labels`](Self::labels).
+    ///
+    /// See [the example](crate::Multinomial#example-three-classes).
+    ///
+    /// # Errors
+    ///
+    /// If `a` has the wrong number of columns or is not finite, or a score overflows.
+    pub fn probabilities<'d>(&self, a: impl Into<Operand<'d, T>>) -> Result<Array2<T>> {
+        let mut scores = self.estimate.scores(a.into().stored("a")?)?;
+        for row in scores.rows_mut() {
+            softmax(row.into_slice().expect("it is row-major"), 0);
+        }
+        from_real(scores.view(), "the probabilities")
+    }
+
+    /// The likeliest label for each row of `a`. A tie goes to the least.
+    ///
+    /// See [the example](crate::Multinomial#example-three-classes).
+    ///
+    /// # Errors
+    ///
+    /// As [`probabilities`](Self::probabilities).
+    pub fn predict<'d>(&self, a: impl Into<Operand<'d, T>>) -> Result<Array1<usize>> {
+        let likeliest = |row: ArrayView1<'_, f64>| {
+            self.labels()[(0..row.len()).fold(0, |best, k| if row[k] > row[best] { k } else { best })]
+        };
+        Ok(self.estimate.scores(a.into().stored("a")?)?.rows().into_iter().map(likeliest).collect())
+    }
+}

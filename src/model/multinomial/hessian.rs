@@ -1,0 +1,277 @@
+//! The Hessian of the cost, and its preconditioner.
+//!
+//! Row i adds wᵢ·bᵢbᵢᵀ ⊗ (diag pᵢ − pᵢpᵢᵀ). The preconditioner keeps each class's own block, or for large data the
+//! diagonal of that. A shift of all classes alike changes no probability, so every vector is kept to the sum 0 over them.
+
+use std::ops::Range;
+
+use super::columns::{Columns, Stored};
+use crate::backend::{Backend, add_product, inverse_upper, upper_times_transposed};
+use crate::kernel::{Precision, StackedRows, add_row_products};
+use crate::krylov::DefiniteMatrix;
+use crate::matrix::Csr;
+use crate::penalty::{Form, SHARED_NULL_VECTOR, ScaledPenalty};
+use crate::prelude::*;
+
+/// The blocks come from about this many rows for each column. That leaves their eigenvalues within a third.
+const SAMPLED_ROWS: usize = 40;
+/// A sample can miss a rare column, so this share of the Gram matrix of all rows is added.
+const WHOLE_SHARE: f64 = 0.02;
+/// The same without a sample. It keeps a block definite where probabilities underflow.
+const LEAST_SHARE: f64 = 1e-9;
+/// A pivot below this share of its diagonal entry shows a dependent column.
+const DEPENDENT: f64 = 1e-13;
+/// Rows of the unknowns that one thread takes at a time.
+const BLOCK: usize = 2_048;
+
+/// λM on the scaled unknowns.
+pub(super) struct ClassPenalty<'p> {
+    whole: ScaledPenalty<'p>,
+    /// With 0 for the intercept.
+    diagonal: Vec<f64>,
+    is_diagonal: bool,
+    columns: usize,
+}
+
+impl<'p> ClassPenalty<'p> {
+    pub fn new(form: Form<'p>, lambda: f64, columns: &Columns) -> Self {
+        let (whole, n) = (ScaledPenalty::new(form, lambda, &columns.exponents), columns.exponents.len());
+        let of_logs = || {
+            form.log_diagonal(n)
+                .iter()
+                .zip(&columns.exponents)
+                .map(|(log, &e)| (2.0 * (log + f64::from(e)) + lambda.log2()).exp2())
+                .collect()
+        };
+        let mut diagonal = whole.diagonal().unwrap_or_else(of_logs);
+        diagonal.resize(columns.dim.1, 0.0);
+        Self { is_diagonal: whole.is_diagonal(), whole, diagonal, columns: n }
+    }
+
+    /// Sets `out` to λM·`v`.
+    pub fn times(&self, v: ArrayView2<'_, f64>, mut out: ArrayViewMut2<'_, f64>) {
+        let (classes, n) = (v.ncols(), self.columns);
+        if !self.is_diagonal {
+            out.fill(0.0);
+            let product = self
+                .whole
+                .times(v.slice(s![..n, ..]).mapv(TripleDouble::from).view(), Precision::DoubleDouble);
+            return out.slice_mut(s![..n, ..]).assign(&product.mapv(TripleDouble::rounded));
+        }
+        let v = v.to_slice().expect("it is row-major");
+        threads::for_each_chunk(out.as_slice_mut().expect("it is row-major"), BLOCK * classes, |k, out| {
+            for ((out, v), entry) in out
+                .chunks_exact_mut(classes)
+                .zip(v[k * BLOCK * classes..].chunks_exact(classes))
+                .zip(&self.diagonal[k * BLOCK..])
+            {
+                out.iter_mut().zip(v).for_each(|(out, v)| *out = entry * v);
+            }
+        });
+    }
+}
+
+/// What the preconditioner takes from the data at every step.
+pub(super) enum Squares {
+    /// BᵀWB.
+    Gram(Array2<f64>),
+    /// The squared entries, by columns.
+    Entries(Csr),
+    Dense,
+}
+
+fn gram(rows: ArrayView2<'_, f64>, weights: &Array1<f64>) -> Array2<f64> {
+    let roots = |rows: Range<usize>| weights.slice(s![rows]).sqrt().to_vec();
+    StackedRows { matrix: Matrix::dense(rows), column_scale: None, targets: None, row_scale: Some(&roots) }
+        .gram_without_tiny()
+        .matrix
+}
+
+/// The Cholesky factor of `block` + λM. A column of zeros gets a pivot, and its unknown stays 0.
+fn factor(mut block: Array2<f64>, penalty: &ClassPenalty<'_>) -> Option<Array2<f64>> {
+    let mut own = Array2::zeros((penalty.columns, penalty.columns));
+    penalty.whole.add_to(&mut own);
+    block.slice_mut(s![..penalty.columns, ..penalty.columns]).scaled_add(1.0, &own);
+    block.diag_mut().mapv_inplace(|entry| if entry == 0.0 { 1.0 } else { entry });
+    let diagonal = block.diag().to_owned();
+    let triangle = max_abs(&block).is_finite().then(|| Backend::Faer.cholesky(block).ok())??;
+    triangle
+        .diag()
+        .iter()
+        .zip(&diagonal)
+        .all(|(pivot, entry)| pivot * pivot > DEPENDENT * entry)
+        .then_some(triangle)
+}
+
+impl Squares {
+    pub fn new(columns: &Columns, weights: &Array1<f64>) -> Self {
+        match &columns.stored {
+            Stored::Dense(rows) if columns.is_factored => Self::Gram(gram(rows.view(), weights)),
+            Stored::Dense(_) => Self::Dense,
+            Stored::Sparse(both, _) => Self::Entries(Csr {
+                values: both[1].values.iter().map(|value| value * value).collect(),
+                ..both[1].clone()
+            }),
+        }
+    }
+
+    pub fn check_is_determined(&self, penalty: &ClassPenalty<'_>) -> Result<()> {
+        match self {
+            Self::Gram(gram) if factor(gram.clone(), penalty).is_none() => {
+                Err(ill_conditioned!("{SHARED_NULL_VECTOR}, or λ is too small for these dependent columns"))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+enum BlockInverse {
+    /// One for each class.
+    Blocks(Vec<Array2<f64>>),
+    /// The reciprocals, with a column for each class.
+    Diagonal(Array2<f64>),
+}
+
+pub(super) struct ClassHessian<'h> {
+    columns: &'h Columns,
+    penalty: &'h ClassPenalty<'h>,
+    classes: &'h [usize],
+    weights: &'h Array1<f64>,
+    probabilities: &'h Array2<f64>,
+    inverse: BlockInverse,
+}
+
+impl<'h> ClassHessian<'h> {
+    pub fn new(
+        (columns, squares): (&'h Columns, &Squares),
+        penalty: &'h ClassPenalty<'h>,
+        (classes, weights): (&'h [usize], &'h Array1<f64>),
+        probabilities: &'h Array2<f64>,
+    ) -> Self {
+        let ((m, width), count) = (columns.dim, probabilities.ncols());
+        let curvature = |i: usize, k: usize| {
+            weights[i] * probabilities[(i, k)] * (1.0 - probabilities[(i, k)]).max(f64::EPSILON)
+        };
+        let jacobi = |mut sums: Array2<f64>| {
+            Zip::from(sums.rows_mut()).and(&penalty.diagonal).for_each(|mut row, own| {
+                row.mapv_inplace(|sum| if (sum + own).is_normal() { (sum + own).recip() } else { 1.0 })
+            });
+            BlockInverse::Diagonal(sums)
+        };
+        let inverse = match (squares, &columns.stored) {
+            (Squares::Gram(whole), Stored::Dense(rows)) => {
+                // An odd stride is less likely to follow a pattern in the rows.
+                let stride = (m / (SAMPLED_ROWS * width.max(1))) | 1;
+                let (sample, total) = (rows.slice(s![..;stride, ..]), weights.slice(s![..;stride]).sum());
+                let block = |k: usize| {
+                    let curvatures =
+                        Array1::from_shape_fn(sample.nrows(), |i| curvature(i * stride, k) * stride as f64);
+                    let mean = if total > 0.0 { curvatures.sum() / stride as f64 / total } else { 1.0 };
+                    let (own, share) =
+                        (gram(sample, &curvatures), if stride > 1 { WHOLE_SHARE } else { LEAST_SHARE });
+                    let triangle = factor(own + whole * (share * mean), penalty)
+                        .or_else(|| factor(whole.clone(), penalty));
+                    upper_times_transposed(
+                        inverse_upper(triangle.expect("the Gram matrix was checked").view()).view(),
+                    )
+                };
+                BlockInverse::Blocks(threads::map((0..count).collect(), block))
+            }
+            (Squares::Entries(squares), _) => {
+                let (curvatures, mut sums) = (
+                    Array2::from_shape_fn((m, count), |(i, k)| curvature(i, k)),
+                    Array2::zeros((width, count)),
+                );
+                threads::for_each_chunk(
+                    sums.as_slice_mut().expect("it is row-major"),
+                    BLOCK * count,
+                    |k, out| {
+                        add_row_products(
+                            squares,
+                            k * BLOCK..k * BLOCK + out.len() / count,
+                            curvatures.as_slice().expect("it is row-major"),
+                            out,
+                        );
+                    },
+                );
+                jacobi(sums)
+            }
+            (_, Stored::Dense(rows)) => {
+                let mut sums = Array2::zeros((width, count));
+                for block in threads::blocks(0..m, columns.height()) {
+                    let curvatures =
+                        Array2::from_shape_fn((block.len(), count), |(i, k)| curvature(block.start + i, k));
+                    add_product(sums.view_mut(), rows.slice(s![block, ..]).pow2().t(), curvatures.view());
+                }
+                jacobi(sums)
+            }
+            _ => unreachable!("sparse columns have their squares"),
+        };
+        Self { columns, penalty, classes, weights, probabilities, inverse }
+    }
+}
+
+impl DefiniteMatrix for ClassHessian<'_> {
+    fn times(&mut self, v: &[f64], out: &mut [f64]) -> Result<()> {
+        let dim = (self.columns.dim.1, self.probabilities.ncols());
+        let (v, mut out) = ArrayView2::from_shape(dim, v)
+            .and_then(|v| Ok((v, ArrayViewMut2::from_shape(dim, out)?)))
+            .expect("they have that size");
+        self.penalty.times(v, out.view_mut());
+        let (multiply, probabilities) =
+            (self.columns.multiplier(v), self.probabilities.as_slice().expect("it is row-major"));
+        self.columns.add_transposed(out, |rows, mut block| {
+            multiply(rows.clone(), block.view_mut());
+            for (i, moves) in rows.zip(block.as_slice_mut().expect("it is row-major").chunks_exact_mut(dim.1))
+            {
+                // About the row's own class, so that nothing cancels where its probability is near 1.
+                let (own, weight, chances) =
+                    (moves[self.classes[i]], self.weights[i], &probabilities[i * dim.1..][..dim.1]);
+                let mean: f64 = moves.iter().zip(chances).map(|(step, p)| p * (step - own)).sum();
+                moves
+                    .iter_mut()
+                    .zip(chances)
+                    .for_each(|(step, p)| *step = weight * p * ((*step - own) - mean));
+            }
+        });
+        Ok(())
+    }
+
+    fn precondition_definite(&mut self, r: &[f64], out: &mut [f64]) -> Result<f64> {
+        let classes = self.probabilities.ncols();
+        let centre = |row: &mut [f64]| {
+            let mean = row.iter().sum::<f64>() / classes as f64;
+            row.iter_mut().for_each(|entry| *entry -= mean);
+        };
+        match &self.inverse {
+            BlockInverse::Blocks(blocks) => {
+                out.copy_from_slice(r);
+                out.chunks_exact_mut(classes).for_each(centre);
+                for (k, block) in blocks.iter().enumerate() {
+                    let own: Vec<f64> = out.iter().skip(k).step_by(classes).copied().collect();
+                    out.iter_mut().skip(k).step_by(classes).zip(block.columns()).for_each(|(out, column)| {
+                        *out = dot(column.to_slice().expect("it is column-major"), &own)
+                    });
+                }
+                out.chunks_exact_mut(classes).for_each(centre);
+            }
+            BlockInverse::Diagonal(factors) => threads::for_each_chunk(out, BLOCK * classes, |k, out| {
+                let [r, factors] = [r, factors.as_slice().expect("it is row-major")]
+                    .map(|all| all[k * BLOCK * classes..].chunks_exact(classes));
+                for ((out, r), factors) in out.chunks_exact_mut(classes).zip(r).zip(factors) {
+                    // The solution of the diagonal system whose sum is 0.
+                    let sums = r
+                        .iter()
+                        .zip(factors)
+                        .fold((0.0, 0.0), |sums, (r, factor)| (sums.0 + r * factor, sums.1 + factor));
+                    let mean = sums.0 / sums.1;
+                    out.iter_mut()
+                        .zip(r)
+                        .zip(factors)
+                        .for_each(|((out, r), factor)| *out = (r - mean) * factor);
+                }
+            }),
+        }
+        Ok(dot(r, out).max(0.0).sqrt())
+    }
+}

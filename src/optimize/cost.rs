@@ -1,0 +1,108 @@
+//! A user's objective plus the penalty, and the rules of a trust region on it.
+
+use super::descent::StepSize;
+use super::objective::Function;
+use crate::penalty::ScaledPenalty;
+use crate::prelude::*;
+use crate::progress::{Callback, Progress};
+
+/// The roundings that a caller's value is taken to carry.
+pub(super) const ROUNDINGS: f64 = 16.0;
+/// A decrease must be this many times the rounding of the value to be measured to 1%.
+const VISIBLE: f64 = 100.0;
+
+pub(crate) struct Cost<'c, F: ?Sized> {
+    pub function: &'c F,
+    /// λM.
+    pub penalty: ScaledPenalty<'c>,
+}
+
+#[derive(Clone)]
+pub(crate) struct Point {
+    pub x: Array1<f64>,
+    pub value: f64,
+    /// The size of the terms of `value`.
+    pub magnitude: f64,
+}
+
+impl<F: Function + ?Sized> Cost<'_, F> {
+    pub fn at(&self, x: &Array1<f64>) -> Result<Point> {
+        let x = self.function.rounded(x);
+        let value = if max_abs(&x).is_finite() { self.function.value(&x)? } else { f64::NAN };
+        let penalty = self.penalty.value(&x) / 2.0;
+        if value == f64::NEG_INFINITY {
+            let kind = ErrorKind::NoConvergence { suggested_lambda: None };
+            return Err(Error::new(
+                kind,
+                "the `objective` falls to −∞, so it has no minimum; try a larger λ",
+            ));
+        }
+        Ok(Point { x, value: value + penalty, magnitude: value.abs() + penalty.abs() })
+    }
+
+    pub fn gradient(&self, x: &Array1<f64>) -> Result<Array1<f64>> {
+        Ok(self.function.gradient(x)? + self.penalty.times_vector(x))
+    }
+
+    /// The change of the value that rounding can hide.
+    pub fn noise(&self, point: &Point) -> f64 {
+        ROUNDINGS * self.function.epsilon() * point.magnitude
+    }
+
+    /// The decrease from a point with this gradient to `trial`, over the `promise` of the model. A model that
+    /// `is_bounded` may also be so near that it is as good as exact.
+    pub fn ratio(
+        &self,
+        (point, gradient): (&Point, &Array1<f64>),
+        trial: &Point,
+        promise: f64,
+        [is_bounded, is_near]: [bool; 2],
+    ) -> Result<f64> {
+        let mut decrease = point.value - trial.value;
+        if (promise <= VISIBLE * self.noise(point) || is_near) && is_bounded && decrease.is_finite() {
+            // Slopes show a change that the rounding of the values hides.
+            decrease = -(self.gradient(&trial.x)? + gradient).dot(&(&trial.x - &point.x)) / 2.0;
+        }
+        Ok(if promise > 0.0 { decrease / promise } else { 0.0 })
+    }
+}
+
+/// The next radius over the length of a step that had this `ratio`.
+pub(super) fn growth(ratio: f64) -> f64 {
+    match ratio {
+        ..0.25 => 0.5,
+        ..0.75 => 1.0,
+        _ => 3.0,
+    }
+}
+
+impl Point {
+    pub fn is_stopped_by(
+        &self,
+        callback: Option<&Callback<'_>>,
+        gradient: &Array1<f64>,
+        iteration: usize,
+        newton_step: StepSize,
+    ) -> bool {
+        callback.is_some_and(|callback| {
+            let (gradient_norm, value, x) = (norm(gradient), Some(self.value), self.x.to_vec());
+            callback.stops(&Progress {
+                iteration,
+                gradient_norm,
+                error_estimate: newton_step.step,
+                value,
+                x: &x,
+                parts: 1,
+            })
+        })
+    }
+
+    /// The error for a run that ends here. `doubt` names what to look at.
+    pub fn failure(&self, gradient: &Array1<f64>, cause: &str, doubt: &str) -> Error {
+        let (gradient, size) = (norm(gradient), max_abs(&self.x));
+        let message = format_args!(
+            "Newton's method {cause}: the gradient's norm is {gradient:.1e} and x reaches {size:.1e}; the cost may have no minimum at this λ, or need {doubt} or a looser `tolerance`"
+        );
+        Error::unconverged(message, self.x.to_vec(), 1)
+    }
+}

@@ -1,0 +1,112 @@
+//! Newton's method from products with the Hessian.
+
+use std::marker::PhantomData;
+use std::ops::ControlFlow;
+
+use super::cost::Cost;
+use super::descent::descend;
+use super::free_region::FreeRegion;
+use super::minimum::Minimum;
+use super::newton::Newton;
+use super::objective::{MatrixFreeObjective, TypedProducts, WithProducts};
+use crate::penalty::Penalty;
+use crate::prelude::*;
+use crate::progress::Progress;
+
+/// [`Newton`] for many unknowns: it finds a local minimum of f(x) + (λ/2)·P(x) in O(n) memory.
+///
+/// Each step runs conjugate gradients within a trust region, and follows any negative curvature that they meet. Before
+/// it ends, a short run from a random vector looks for more. That leaves a saddle or a maximum, but can miss curvature
+/// that is only slightly negative. There is no preconditioner, so give the unknowns like scales.
+///
+/// Reference: Steihaug, *SIAM Journal on Numerical Analysis* 20 (1983).
+///
+/// # Example: many unknowns
+///
+/// ```
+/// use ndarray::{Array1, ArrayView1};
+/// use ndarray_tikhonov::{MatrixFreeObjective, NewtonCg, Penalty, Result};
+///
+/// struct Cosines;
+/// impl MatrixFreeObjective<f64> for Cosines {
+///     fn value(&self, x: ArrayView1<f64>) -> Result<f64> {
+///         Ok(x.cos().sum())
+///     }
+///     fn gradient(&self, x: ArrayView1<f64>) -> Result<Array1<f64>> {
+///         Ok(-x.sin())
+///     }
+///     fn hessian_product(&self, x: ArrayView1<f64>, v: ArrayView1<f64>) -> Result<Array1<f64>> {
+///         Ok(-x.cos() * v)
+///     }
+/// }
+/// let (newton, start) = (NewtonCg::new(0.5), Array1::linspace(1.0, 2.0, 30_000));
+/// let x = newton.minimize(&Cosines, &start)?.into_x();
+/// assert!(x.iter().all(|x| (x.sin() - 0.5 * x).abs() < 1e-9));
+///
+/// let newton = newton.penalty(Penalty::difference(1)).tolerance(1e-4).max_iterations(50);
+/// assert!(newton.callback(|_| std::ops::ControlFlow::Break(())).minimize(&Cosines, &start)?.is_stopped());
+/// # Ok::<(), ndarray_tikhonov::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct NewtonCg<'a, T>(Newton<'a, T>);
+
+impl<'a, T: Scalar<Real = T>> NewtonCg<'a, T> {
+    /// With λ ≥ 0 and P(x) = ‖x‖².
+    ///
+    /// See [the example](Self#example-many-unknowns).
+    pub fn new(lambda: f64) -> Self {
+        Self(Newton::new(lambda))
+    }
+
+    /// Sets P.
+    ///
+    /// See [the example](Self#example-many-unknowns).
+    #[must_use]
+    pub fn penalty(self, penalty: Penalty<'a, T>) -> Self {
+        Self(self.0.penalty(penalty))
+    }
+
+    /// As [`Newton::tolerance`], except that a small entry is measured against the root mean square of x.
+    ///
+    /// See [the example](Self#example-many-unknowns).
+    #[must_use]
+    pub fn tolerance(self, tolerance: f64) -> Self {
+        Self(self.0.tolerance(tolerance))
+    }
+
+    /// Sets the most steps. The default is 500.
+    ///
+    /// See [the example](Self#example-many-unknowns).
+    #[must_use]
+    pub fn max_iterations(self, max_iterations: usize) -> Self {
+        Self(self.0.max_iterations(max_iterations))
+    }
+
+    /// As [`Newton::callback`].
+    ///
+    /// See [the example](Self#example-many-unknowns).
+    #[must_use]
+    pub fn callback(self, callback: impl FnMut(&Progress<'_>) -> ControlFlow<()> + Send + 'a) -> Self {
+        Self(self.0.callback(callback))
+    }
+
+    /// Descends from `start`.
+    ///
+    /// See [the example](Self#example-many-unknowns).
+    ///
+    /// # Errors
+    ///
+    /// As [`Newton::minimize`].
+    pub fn minimize(
+        &self,
+        objective: &(impl MatrixFreeObjective<T> + ?Sized),
+        start: &ArrayRef1<T>,
+    ) -> Result<Minimum<T, ()>> {
+        let (start, penalty, tolerance) = self.0.checked(start)?;
+        let function: &dyn WithProducts = &TypedProducts(objective, PhantomData);
+        let mut region =
+            FreeRegion::new(Cost { function, penalty }, &start, tolerance, self.0.callback.as_ref())?;
+        let (iterations, end) = descend(&mut region, tolerance, self.0.max_iterations)?;
+        Minimum::without_hessian(&region.point, &region.gradient, iterations, end)
+    }
+}
