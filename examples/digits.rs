@@ -15,16 +15,25 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let fit = Multinomial::tuned(Criterion::default()).fit(training, &known)?;
 
     let right = fit.predict(test)?.iter().zip(truth).filter(|(found, label)| found == label).count();
-    println!("Five folds chose λ = {:.1}. {right} of {} new digits are read rightly.", fit.lambda(), truth.len());
+    println!(
+        "Five folds chose λ = {:.1}. {right} of {} new digits are read rightly.",
+        fit.lambda(),
+        truth.len()
+    );
     let mut apart = Array2::zeros((test.nrows(), fit.labels().len()));
     for (k, &digit) in fit.labels().iter().enumerate() {
-        let one = Glm::new(Family::Binomial, fit.lambda()).fit(training, &known.mapv(|label| f64::from(label == digit)))?;
+        let one = Glm::new(Family::Binomial, fit.lambda())
+            .fit(training, &known.mapv(|label| f64::from(label == digit)))?;
         apart.slice_mut(s![.., k]).assign(&one.predict(test)?);
     }
     apart /= &apart.sum_axis(Axis(1)).insert_axis(Axis(1));
     for (name, chances) in [("multinomial", fit.probabilities(test)?), ("binomials", apart)] {
-        let loss = |(i, label)| fit.labels().binary_search(label).map_or(f64::INFINITY, |k| -chances[(i, k)].ln());
-        println!("log loss of the {name}: {:.3}", truth.iter().enumerate().map(loss).sum::<f64>() / truth.len() as f64);
+        let loss =
+            |(i, label)| fit.labels().binary_search(label).map_or(f64::INFINITY, |k| -chances[(i, k)].ln());
+        println!(
+            "log loss of the {name}: {:.3}",
+            truth.iter().enumerate().map(loss).sum::<f64>() / truth.len() as f64
+        );
     }
     Ok(())
 }

@@ -36,7 +36,8 @@ struct Pass {
 /// W and V.
 fn layers(weights: ArrayView1<'_, f64>) -> [ArrayView2<'_, f64>; 2] {
     let (first, second) = weights.split_at(Axis(0), INPUTS * UNITS);
-    [(first, (INPUTS, UNITS)), (second, (UNITS, CLASSES))].map(|(part, dim)| part.into_shape_with_order(dim).unwrap())
+    [(first, (INPUTS, UNITS)), (second, (UNITS, CLASSES))]
+        .map(|(part, dim)| part.into_shape_with_order(dim).unwrap())
 }
 
 fn row_sums(table: &Array2<f64>) -> Array2<f64> {
@@ -45,8 +46,14 @@ fn row_sums(table: &Array2<f64>) -> Array2<f64> {
 
 impl Network {
     fn new(pixels: ArrayView2<f64>, labels: ArrayView1<usize>) -> Self {
-        let a = Array2::from_shape_fn((labels.len(), INPUTS), |(i, j)| pixels.get((i, j)).map_or(1.0, |level| level / 16.0 - 0.25));
-        Self { a, y: Array2::from_shape_fn((labels.len(), CLASSES), |(i, k)| f64::from(labels[i] == k)), last: None.into() }
+        let a = Array2::from_shape_fn((labels.len(), INPUTS), |(i, j)| {
+            pixels.get((i, j)).map_or(1.0, |level| level / 16.0 - 0.25)
+        });
+        Self {
+            a,
+            y: Array2::from_shape_fn((labels.len(), CLASSES), |(i, k)| f64::from(labels[i] == k)),
+            last: None.into(),
+        }
     }
 
     fn pass(&self, weights: ArrayView1<f64>) -> Rc<Pass> {
@@ -70,7 +77,13 @@ impl MatrixFreeObjective<f64> for Network {
 
     fn gradient(&self, weights: ArrayView1<f64>) -> Result<Array1<f64>> {
         let pass = self.pass(weights);
-        Ok(self.a.t().dot(&pass.blame).into_iter().chain(pass.hidden.t().dot(&(&pass.chances - &self.y))).collect())
+        Ok(self
+            .a
+            .t()
+            .dot(&pass.blame)
+            .into_iter()
+            .chain(pass.hidden.t().dot(&(&pass.chances - &self.y)))
+            .collect())
     }
 
     /// The derivative of each step of the gradient along the `direction` (Pearlmutter 1994).
@@ -80,25 +93,40 @@ impl MatrixFreeObjective<f64> for Network {
         let d_hidden = &d_input * &pass.gain;
         let weighted = (d_hidden.dot(&v) + pass.hidden.dot(&d_v)) * &pass.chances;
         let d_errors = &weighted - &pass.chances * &row_sums(&weighted);
-        let d_blame = (d_errors.dot(&v.t()) + errors.dot(&d_v.t())) * &pass.gain - d_input * &pass.blame * &pass.hidden * 2.0;
-        Ok(self.a.t().dot(&d_blame).into_iter().chain(d_hidden.t().dot(&errors) + pass.hidden.t().dot(&d_errors)).collect())
+        let d_blame = (d_errors.dot(&v.t()) + errors.dot(&d_v.t())) * &pass.gain
+            - d_input * &pass.blame * &pass.hidden * 2.0;
+        Ok(self
+            .a
+            .t()
+            .dot(&d_blame)
+            .into_iter()
+            .chain(d_hidden.t().dot(&errors) + pass.hidden.t().dot(&d_errors))
+            .collect())
     }
 }
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     let (pixels, labels) = pictures::digits()?;
     let split = labels.len() / 4;
-    let [test, training] = [0..split, split..labels.len()].map(|rows| Network::new(pixels.slice(s![rows.clone(), ..]), labels.slice(s![rows])));
+    let [test, training] = [0..split, split..labels.len()]
+        .map(|rows| Network::new(pixels.slice(s![rows.clone(), ..]), labels.slice(s![rows])));
     let mut random = rand::rngs::StdRng::seed_from_u64(1);
     let start = Array1::from_shape_simple_fn((INPUTS + CLASSES) * UNITS, || random.random_range(-0.1..0.1));
 
     // Units can trade their roles at almost no cost, so the weights settle long after the predictions. The run
     // is stopped once the gradient is small.
     let (clock, stop) = (std::time::Instant::now(), std::ops::ControlFlow::Break(()));
-    let newton = NewtonCg::new(0.3).callback(|now| if now.gradient_norm() < 0.05 { stop } else { std::ops::ControlFlow::Continue(()) });
+    let newton = NewtonCg::new(0.3)
+        .callback(|now| if now.gradient_norm() < 0.05 { stop } else { std::ops::ControlFlow::Continue(()) });
     let minimum = newton.minimize(&training, &start)?;
 
-    println!("{} weights, {} steps, {:.1?}; the cost is {:.2}", start.len(), minimum.iterations(), clock.elapsed(), minimum.value());
+    println!(
+        "{} weights, {} steps, {:.1?}; the cost is {:.2}",
+        start.len(),
+        minimum.iterations(),
+        clock.elapsed(),
+        minimum.value()
+    );
     let chances = &test.pass(minimum.x().view()).chances;
     let is_right = |i: &usize| chances.row(*i).iter().all(|&other| other <= chances[(*i, labels[*i])]);
     println!("{} of {split} new digits are read rightly.", (0..split).filter(is_right).count());

@@ -2,6 +2,7 @@
 
 mod banded;
 mod dot;
+mod exp;
 mod gram;
 mod information;
 mod matvec;
@@ -22,6 +23,7 @@ mod tile;
 pub(crate) use self::banded::substitute_banded;
 pub(crate) use self::gram::{StackedRows, summation_depth};
 
+pub(crate) use self::exp::exp_of_nonpositive;
 pub(crate) use self::matvec::Matvec;
 pub(crate) use self::means::means_of;
 pub(crate) use self::product::{BLOCK, Multiplier, Precision, ScaledMatrix};

@@ -16,6 +16,10 @@ pub(crate) struct TruncatedStep {
     pub share: f64,
     /// The least and the greatest pivot of the Lanczos matrix, which lie within the spectrum.
     pub pivots: [f64; 2],
+    /// The least of those and of pᵀHp/pᵀp, which the least eigenvalues dominate.
+    pub least: f64,
+    /// ‖p‖ before any cut.
+    pub length: f64,
     /// Whether the step ends on the edge, and the direction that led there if it does not curve up.
     pub is_cut: bool,
     pub descent: Option<Vec<f64>>,
@@ -40,6 +44,8 @@ impl TruncatedStep {
             residual: first,
             share: 0.0,
             pivots: [f64::INFINITY, 0.0],
+            least: f64::INFINITY,
+            length: 0.0,
             is_cut: false,
             descent: None,
         };
@@ -48,7 +54,7 @@ impl TruncatedStep {
             found.products += 1;
             let edge = Some(radii[usize::from(curvature <= 0.0)])
                 .filter(|radius| radius.is_finite())
-                .map_or(f64::INFINITY, |radius| to_edge(&found.step, &run.direction, radius));
+                .map_or(f64::INFINITY, |radius| to_edge(&found, &run.direction, radius));
             found.is_cut = curvature <= 0.0 || size / curvature >= edge;
             let along = if found.is_cut { edge } else { size / curvature };
             model -= along * (size - along * curvature / 2.0);
@@ -58,6 +64,8 @@ impl TruncatedStep {
             } else {
                 found.residual = run.step_with(curvature, matrix, &mut found.step)?;
                 found.pivots = [found.pivots[0].min(curvature), found.pivots[1].max(curvature)];
+                found.length = length(&found.step);
+                found.least = found.least.min(curvature).min(-2.0 * model / found.length / found.length);
             }
             found.share = found.residual / first;
         }
@@ -75,9 +83,9 @@ impl TruncatedStep {
     }
 }
 
-/// The τ ≥ 0 with ‖`step` + τ·`direction`‖ = `radius`, or 0 from outside.
-fn to_edge(step: &[f64], direction: &[f64], radius: f64) -> f64 {
-    let (used, size) = (length(step) / radius, length(direction));
+/// The τ ≥ 0 with ‖p + τ·`direction`‖ = `radius`, or 0 from outside.
+fn to_edge(found: &TruncatedStep, direction: &[f64], radius: f64) -> f64 {
+    let (step, used, size) = (&found.step, found.length / radius, length(direction));
     let along = dot(step, direction) / size / radius;
     if used < 1.0 { ((along * along + 1.0 - used * used).sqrt() - along) * radius / size } else { 0.0 }
 }

@@ -15,6 +15,8 @@ pub(crate) struct Cost<'c, F: ?Sized> {
     pub function: &'c F,
     /// λM.
     pub penalty: ScaledPenalty<'c>,
+    /// Its entries, if it is diagonal and its products should be quick.
+    pub diagonal: Option<Array1<f64>>,
 }
 
 #[derive(Clone)]
@@ -26,10 +28,16 @@ pub(crate) struct Point {
 }
 
 impl<F: Function + ?Sized> Cost<'_, F> {
+    /// λM·`x`.
+    pub fn pull(&self, x: &ArrayRef1<f64>) -> Array1<f64> {
+        self.diagonal.as_ref().map_or_else(|| self.penalty.times_vector(x), |diagonal| diagonal * &x.view())
+    }
+
     pub fn at(&self, x: &Array1<f64>) -> Result<Point> {
         let x = self.function.rounded(x);
         let value = if max_abs(&x).is_finite() { self.function.value(&x)? } else { f64::NAN };
-        let penalty = self.penalty.value(&x) / 2.0;
+        let penalty =
+            if self.diagonal.is_some() { (self.pull(&x) * &x).sum() } else { self.penalty.value(&x) } / 2.0;
         if value == f64::NEG_INFINITY {
             let kind = ErrorKind::NoConvergence { suggested_lambda: None };
             return Err(Error::new(
@@ -41,7 +49,7 @@ impl<F: Function + ?Sized> Cost<'_, F> {
     }
 
     pub fn gradient(&self, x: &Array1<f64>) -> Result<Array1<f64>> {
-        Ok(self.function.gradient(x)? + self.penalty.times_vector(x))
+        Ok(self.function.gradient(x)? + self.pull(x))
     }
 
     /// The change of the value that rounding can hide.

@@ -11,11 +11,13 @@ use crate::progress::Callback;
 /// The most of the gradient that a step leaves in its residual. Less is left as the gradient falls.
 const LOOSEST: f64 = 0.5;
 /// The least curvature that has been seen is above the true one. A bound that uses it gets this margin.
-const MARGIN: f64 = 4.0;
+const MARGIN: f64 = 2.0;
 /// A step takes at most this many products for each unknown. Without rounding, one would do.
 const PRODUCTS_PER_UNKNOWN: usize = 10;
 /// The search for negative curvature takes at most this many products, or this share of all so far if that is more.
 const PROBE: (usize, f64) = (20, 0.1);
+/// With up to this many unknowns it may take as many as a step, and so finds any curvature, however small.
+const FEW_UNKNOWNS: usize = 100;
 /// The lengths at which such a direction is tried. Each is a tenth of the last.
 const PROBE_LENGTHS: i32 = 16;
 
@@ -23,20 +25,14 @@ type FreeCost<'c> = Cost<'c, dyn WithProducts + 'c>;
 
 struct Products<'p> {
     cost: &'p FreeCost<'p>,
-    diagonal: Option<&'p [f64]>,
+
     x: &'p Array1<f64>,
 }
 
 impl DefiniteMatrix for Products<'_> {
     fn times(&mut self, v: &[f64], out: &mut [f64]) -> Result<()> {
-        let mut out = ndarray::aview_mut1(out);
-        match self.diagonal {
-            Some(diagonal) => {
-                Zip::from(&mut out).and(v).and(diagonal).for_each(|out, v, entry| *out = entry * v)
-            }
-            None => out.assign(&self.cost.penalty.times_vector(&aview1(v))),
-        }
-        out += &self.cost.function.product(self.x, aview1(v))?;
+        let (pull, product) = (self.cost.pull(&aview1(v)), self.cost.function.product(self.x, aview1(v))?);
+        Zip::from(out).and(&pull).and(&product).for_each(|out, pull, product| *out = pull + product);
         Ok(())
     }
 
@@ -48,8 +44,7 @@ impl DefiniteMatrix for Products<'_> {
 
 pub(super) struct FreeRegion<'c> {
     cost: FreeCost<'c>,
-    /// That of λM, if it has nothing else.
-    diagonal: Option<Vec<f64>>,
+
     callback: Option<&'c Callback<'c>>,
     tolerance: f64,
     pub point: Point,
@@ -78,11 +73,9 @@ impl<'c> FreeRegion<'c> {
         finite_value("start", point.value)?;
         let (gradient, history) =
             (cost.gradient(&point.x)?, History::new(start.len(), cost.function.epsilon()));
-        let (diagonal, steepest, radius, least) =
-            (cost.penalty.diagonal(), 0.0, f64::INFINITY, f64::INFINITY);
+        let (steepest, radius, least) = (0.0, f64::INFINITY, f64::INFINITY);
         Ok(Self {
             cost,
-            diagonal,
             callback,
             tolerance,
             point,
@@ -110,17 +103,12 @@ impl<'c> FreeRegion<'c> {
         radii: [f64; 2],
         is_enough: impl FnMut(&TruncatedStep) -> bool,
     ) -> Result<TruncatedStep> {
-        TruncatedStep::new(
-            &mut Products { cost: &self.cost, diagonal: self.diagonal.as_deref(), x: &self.point.x },
-            gradient,
-            radii,
-            is_enough,
-        )
+        TruncatedStep::new(&mut Products { cost: &self.cost, x: &self.point.x }, gradient, radii, is_enough)
     }
 
     /// ‖H⁻¹r‖ ≤ ‖r‖/μ for the least curvature μ.
     fn is_accurate(&self, step: &TruncatedStep) -> bool {
-        MARGIN * step.residual <= self.allowed * self.least.min(step.pivots[0]) || step.residual == 0.0
+        MARGIN * step.residual <= self.allowed * self.least.min(step.least) || step.residual == 0.0
     }
 
     fn move_to(&mut self, point: Point) -> Result<()> {
@@ -155,7 +143,7 @@ impl DescentProblem for FreeRegion<'_> {
         );
         let found = self.solve(&self.gradient.to_vec(), radii, |found| {
             // A step that looks like the last must be known to the tolerance.
-            let is_short = || max_abs(&aview1(&found.step)) <= self.tolerance * floor;
+            let is_short = || found.length <= self.allowed;
             self.is_accurate(found)
                 || (found.share <= forcing && !is_short())
                 || found.products >= PRODUCTS_PER_UNKNOWN * n
@@ -165,7 +153,7 @@ impl DescentProblem for FreeRegion<'_> {
         self.is_near = !found.is_cut && size <= epsilon.powf(0.25);
         (self.products, self.least) = (
             self.products + found.products,
-            if self.is_near { self.least.min(found.pivots[0]) } else { f64::INFINITY },
+            if self.is_near { self.least.min(found.least) } else { f64::INFINITY },
         );
         let is_known = !found.is_cut && self.is_accurate(&found);
         // Where only rounding is left of the gradient, the model may seem to curve down, or to lead far.
@@ -191,10 +179,11 @@ impl DescentProblem for FreeRegion<'_> {
     /// that direction, which conjugate gradients cannot remove without finding it.
     fn settle(&mut self) -> Result<bool> {
         let (n, limit) = (self.gradient.len(), PROBE.0.max((PROBE.1 * self.products as f64) as usize));
+        let limit = if n <= FEW_UNKNOWNS { limit.max(PRODUCTS_PER_UNKNOWN * n) } else { limit };
         let probe = self.solve(&random_vector(n), [f64::INFINITY, 1.0], |found| {
             found.share * (n as f64).sqrt() <= 0.01 || found.products >= limit
         })?;
-        self.least = self.least.min(probe.pivots[0]);
+        self.least = self.least.min(probe.least);
         if let Some(lower) =
             probe.descent.map(|direction| self.lower_along(&direction)).transpose()?.flatten()
         {

@@ -153,8 +153,13 @@ impl<'a, T: Scalar<Real = T>> Newton<'a, T> {
         check::order("start", start.len(), 1)?;
         let (start, penalty, tolerance) = self.checked(start)?;
         let function: &dyn WithHessian = &Typed(objective, PhantomData);
-        let mut region =
-            Region::new(Cost { function, penalty }, self.backend, &start, tolerance, self.callback.as_ref())?;
+        let mut region = Region::new(
+            Cost { function, penalty, diagonal: None },
+            self.backend,
+            &start,
+            tolerance,
+            self.callback.as_ref(),
+        )?;
         let (iterations, end) = descend(&mut region, tolerance, self.max_iterations)?;
         Minimum::new(&region, iterations, end)
     }

@@ -17,7 +17,8 @@ use crate::progress::Progress;
 ///
 /// Each step runs conjugate gradients within a trust region, and follows any negative curvature that they meet. Before
 /// it ends, a short run from a random vector looks for more. That leaves a saddle or a maximum, but can miss curvature
-/// that is only slightly negative. There is no preconditioner, so give the unknowns like scales.
+/// that is only slightly negative. **Give the unknowns like scales.** There is no preconditioner, and the error is judged
+/// by the least curvature that the run has met, so among over 100 unknowns one with far less can go unnoticed.
 ///
 /// Reference: Steihaug, *SIAM Journal on Numerical Analysis* 20 (1983).
 ///
@@ -104,8 +105,12 @@ impl<'a, T: Scalar<Real = T>> NewtonCg<'a, T> {
     ) -> Result<Minimum<T, ()>> {
         let (start, penalty, tolerance) = self.0.checked(start)?;
         let function: &dyn WithProducts = &TypedProducts(objective, PhantomData);
-        let mut region =
-            FreeRegion::new(Cost { function, penalty }, &start, tolerance, self.0.callback.as_ref())?;
+        let mut region = FreeRegion::new(
+            Cost { function, diagonal: penalty.diagonal().map(Array1::from), penalty },
+            &start,
+            tolerance,
+            self.0.callback.as_ref(),
+        )?;
         let (iterations, end) = descend(&mut region, tolerance, self.0.max_iterations)?;
         Minimum::without_hessian(&region.point, &region.gradient, iterations, end)
     }

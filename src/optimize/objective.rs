@@ -89,7 +89,7 @@ pub trait MatrixFreeObjective<T: Scalar<Real = T>> {
 }
 
 fn to_reals<T: Scalar<Real = T>>(values: &ArrayRef1<T>) -> Array1<f64> {
-    coefficients::<T>(values.view()).to_array().remove_axis(Axis(1))
+    values.mapv(|value| value.to_parts()[0])
 }
 
 pub(crate) fn start_of<T: Scalar<Real = T>>(name: &'static str, x: &ArrayRef1<T>) -> Result<Array1<f64>> {
@@ -148,7 +148,7 @@ function!(TypedProducts, MatrixFreeObjective);
 
 impl<O: MatrixFreeObjective<T> + ?Sized, T: Scalar<Real = T>> WithProducts for TypedProducts<'_, O, T> {
     fn product(&self, x: &Array1<f64>, v: ArrayView1<'_, f64>) -> Result<Array1<f64>> {
-        let product = self.0.hessian_product(from_reals(x).view(), from_reals(&v.to_owned()).view())?;
+        let product = self.0.hessian_product(from_reals(x).view(), from_reals(v).view())?;
         check_answer("Hessian product", x.len(), 1, &coefficients::<T>(product.view()))?;
         Ok(to_reals(&product))
     }

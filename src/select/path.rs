@@ -36,6 +36,7 @@ pub(crate) struct Path {
 
 /// What a path will be asked for.
 #[derive(Clone, Copy)]
+#[expect(clippy::large_enum_variant, reason = "it is only passed, never stored")]
 pub(crate) enum Scope<'a> {
     /// Anything, under this penalty.
     Whole(Form<'a>),

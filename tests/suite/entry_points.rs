@@ -320,12 +320,21 @@ fn models() {
                     .iter()
                     .for_each(|summary| assert!(!summary.to_string().contains("NaN"), "{summary}"));
             }
-            let softmax = if is_tuned { Multinomial::tuned(inputs.criterion(m)) } else { Multinomial::new(lambda) };
-let softmax = softmax.penalty(penalty.clone()).weights(&weights).intercept(has_intercept).standardize(standardize);
-if let Ok(fit) = softmax.fit(a.clone(), &Array1::from_shape_fn(m, |i| i % 3)) {
-inputs.finite(fit.probabilities(&new));
-}
-let family = *likelihood::FAMILIES.iter().chain(&[Family::NegativeBinomial, Family::Tweedie]).nth(inputs.random.index(6)).unwrap();
+            let softmax =
+                if is_tuned { Multinomial::tuned(inputs.criterion(m)) } else { Multinomial::new(lambda) };
+            let softmax = softmax
+                .penalty(penalty.clone())
+                .weights(&weights)
+                .intercept(has_intercept)
+                .standardize(standardize);
+            if let Ok(fit) = softmax.fit(a.clone(), &Array1::from_shape_fn(m, |i| i % 3)) {
+                inputs.finite(fit.probabilities(&new));
+            }
+            let family = *likelihood::FAMILIES
+                .iter()
+                .chain(&[Family::NegativeBinomial, Family::Tweedie])
+                .nth(inputs.random.index(6))
+                .unwrap();
             let (additive, column) = (Additive::new(family).weights(&weights), inputs.count(0));
             let additive = [
                 additive.clone().smooth(column).linear(1),

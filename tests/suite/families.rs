@@ -6,7 +6,12 @@ use ndarray_tikhonov::*;
 use crate::support::*;
 
 fn data(response: usize) -> (Array2<f64>, Array1<f64>, Array1<f64>, Array1<f64>) {
-    (mgcv::table("a"), mgcv::table("more_responses").column(response).to_owned(), mgcv::vector("weights"), mgcv::vector("offset"))
+    (
+        mgcv::table("a"),
+        mgcv::table("more_responses").column(response).to_owned(),
+        mgcv::vector("weights"),
+        mgcv::vector("offset"),
+    )
 }
 
 /// `expected` has two figures, then the intercept and the slopes, and then their errors at dispersion 1.
@@ -14,8 +19,18 @@ fn data(response: usize) -> (Array2<f64>, Array1<f64>, Array1<f64>, Array1<f64>)
 fn assert_fit(fit: &GlmFit<f64>, first: f64, expected: &Array1<f64>) {
     assert_close(first, expected[0], 1e-6, "first");
     assert_close(fit.log_likelihood(), expected[1], 1e-8, "likelihood");
-    assert!(distance(&concatenate![Axis(0), [fit.intercept()], fit.coefficients().view()], &expected.slice(s![2..9])) < 1e-7);
-    assert!(distance(&(fit.standard_errors().unwrap() / fit.dispersion().unwrap().sqrt()), &expected.slice(s![10..])) < 1e-6);
+    assert!(
+        distance(
+            &concatenate![Axis(0), [fit.intercept()], fit.coefficients().view()],
+            &expected.slice(s![2..9])
+        ) < 1e-7
+    );
+    assert!(
+        distance(
+            &(fit.standard_errors().unwrap() / fit.dispersion().unwrap().sqrt()),
+            &expected.slice(s![10..])
+        ) < 1e-6
+    );
 }
 
 #[test]
@@ -29,7 +44,12 @@ fn the_negative_binomial_agrees_with_mass() {
 fn tweedie_agrees_with_mgcv() {
     let (a, y, weights, offset) = data(1);
     for power in [1.05, 1.3, 1.9] {
-        let fit = Glm::new(Family::Tweedie, 0.0).variance_power(power).weights(&weights).offset(&offset).fit(&a, &y).unwrap();
+        let fit = Glm::new(Family::Tweedie, 0.0)
+            .variance_power(power)
+            .weights(&weights)
+            .offset(&offset)
+            .fit(&a, &y)
+            .unwrap();
         assert_fit(&fit, fit.dispersion().unwrap(), &mgcv::vector(&format!("tweedie_{power}")));
         assert_eq!(fit.theta(), None);
     }
@@ -37,15 +57,27 @@ fn tweedie_agrees_with_mgcv() {
 
 #[test]
 fn additive_models_agree_with_mgcv() {
-    for (k, model) in [Additive::new(Family::NegativeBinomial).theta(2.0), Additive::new(Family::Tweedie).variance_power(1.3)].into_iter().enumerate() {
+    for (k, model) in [
+        Additive::new(Family::NegativeBinomial).theta(2.0),
+        Additive::new(Family::Tweedie).variance_power(1.3),
+    ]
+    .into_iter()
+    .enumerate()
+    {
         let (a, y, _, offset) = data(k);
         let fit = model.smooth(0).knots(8).random(5).offset(&offset).fit(&a, &y).unwrap();
-        let error = gap(&fit.predict_with_offset(&a, &offset).unwrap(), &mgcv::vector(&format!("more_fitted_{k}")));
+        let error =
+            gap(&fit.predict_with_offset(&a, &offset).unwrap(), &mgcv::vector(&format!("more_fitted_{k}")));
         assert!(error < 1e-4, "{k}: {error}");
     }
     // The counts were drawn with θ = 2.
     let (a, y, _, offset) = data(0);
-    let theta = crate::additive::every_term(Family::NegativeBinomial).offset(&offset).fit(&a, &y).unwrap().theta().unwrap();
+    let theta = crate::additive::every_term(Family::NegativeBinomial)
+        .offset(&offset)
+        .fit(&a, &y)
+        .unwrap()
+        .theta()
+        .unwrap();
     assert!((1.0..6.0).contains(&theta), "{theta}");
 }
 
@@ -74,7 +106,12 @@ fn counts_that_are_not_over_dispersed_say_so() {
         let fit = model.fit(&a, &y).unwrap();
         assert_eq!(fit.theta(), Some(f64::INFINITY));
         assert!(fit.summary().unwrap().to_string().contains("not over-dispersed"));
-        assert!(distance(fit.coefficients(), Glm::new(Family::Poisson, fit.lambda()).fit(&a, &y).unwrap().coefficients()) < 1e-8);
+        assert!(
+            distance(
+                fit.coefficients(),
+                Glm::new(Family::Poisson, fit.lambda()).fit(&a, &y).unwrap().coefficients()
+            ) < 1e-8
+        );
     }
 }
 
@@ -83,8 +120,14 @@ fn a_tuned_fit_is_the_fit_at_its_own_choices() {
     for (k, family) in [Family::NegativeBinomial, Family::Tweedie].into_iter().enumerate() {
         let (a, y, weights, offset) = data(k);
         for criterion in [Criterion::default(), Criterion::k_fold(4), Criterion::gcv(), Criterion::reml()] {
-            let tuned = Glm::tuned(family).criterion(criterion).weights(&weights).offset(&offset).fit(&a, &y).unwrap();
-            let fixed = Glm::new(family, tuned.lambda()).weights(&weights).offset(&offset).fit(&a, &y).unwrap();
+            let tuned = Glm::tuned(family)
+                .criterion(criterion)
+                .weights(&weights)
+                .offset(&offset)
+                .fit(&a, &y)
+                .unwrap();
+            let fixed =
+                Glm::new(family, tuned.lambda()).weights(&weights).offset(&offset).fit(&a, &y).unwrap();
             assert!(distance(tuned.coefficients(), fixed.coefficients()) < 1e-7, "{family:?}");
             assert_close(tuned.theta().unwrap_or(1.0), fixed.theta().unwrap_or(1.0), 1e-7, family);
         }

@@ -17,35 +17,62 @@ fn softmax(scores: Array2<f64>) -> Array2<f64> {
 }
 
 /// The intercepts and then the slopes, by the textbook's Newton steps on the whole Hessian, solved exactly.
-fn optimum(a: &Array2<f64>, labels: &Array1<usize>, weights: &Array1<f64>, shift: &Array2<f64>, count: usize) -> Array2<f64> {
+fn optimum(
+    a: &Array2<f64>,
+    labels: &Array1<usize>,
+    weights: &Array1<f64>,
+    shift: &Array2<f64>,
+    count: usize,
+) -> Array2<f64> {
     let (a, shift) = (with_ones(a), likelihood::bordered(shift));
     let (width, mut beta) = (a.ncols(), Array2::<f64>::zeros((a.ncols(), count)));
     for _ in 0..12 {
         let p = softmax(a.dot(&beta));
-        let gradient = a.t().dot(&Array2::from_shape_fn(p.dim(), |(i, k)| weights[i] * (p[(i, k)] - f64::from(labels[i] == k)))) + shift.dot(&beta);
+        let gradient = a.t().dot(&Array2::from_shape_fn(p.dim(), |(i, k)| {
+            weights[i] * (p[(i, k)] - f64::from(labels[i] == k))
+        })) + shift.dot(&beta);
         // The last term holds the sum over the classes at 0.
         let hessian = Array2::from_shape_fn((width * count, width * count), |(r, c)| {
             let ((j, k), (l, q)) = ((r / count, r % count), (c / count, c % count));
-            let rows = (0..a.nrows()).map(|i| weights[i] * a[(i, j)] * a[(i, l)] * p[(i, k)] * (f64::from(k == q) - p[(i, q)]));
+            let rows = (0..a.nrows())
+                .map(|i| weights[i] * a[(i, j)] * a[(i, l)] * p[(i, k)] * (f64::from(k == q) - p[(i, q)]));
             rows.sum::<f64>() + shift[(j, l)] * f64::from(k == q) + f64::from(j == l)
         });
-        beta -= &real(&Exact::new(&hessian).solve(&Exact::column(&gradient.flatten()))).to_shape((width, count)).unwrap();
+        beta -= &real(&Exact::new(&hessian).solve(&Exact::column(&gradient.flatten())))
+            .to_shape((width, count))
+            .unwrap();
     }
     beta
 }
 
 #[test]
 fn the_fit_is_the_textbook_optimum() {
-    for (m, n, count, lambda) in [(80, 5, 3, 0.0), (80, 4, 4, 0.3), (12, 14, 3, 2.0), (700, 2, 5, 1e-3), (60, 4, 2, 1e6)] {
+    for (m, n, count, lambda) in
+        [(80, 5, 3, 0.0), (80, 4, 4, 0.3), (12, 14, 3, 2.0), (700, 2, 5, 1e-3), (60, 4, 2, 1e6)]
+    {
         let (a, labels) = classes(1, m, n, count);
-        let (weights, d) = (Array1::from_shape_fn(m, |i| [1.0, 0.5, 3.0, 2.0, 1.0, 1.0, 0.0][i % 7]), statistics::differences(1, n));
-        for (penalty, matrix) in [(Penalty::identity(), Array2::eye(n)), (Penalty::difference(1), d.t().dot(&d))] {
+        let (weights, d) = (
+            Array1::from_shape_fn(m, |i| [1.0, 0.5, 3.0, 2.0, 1.0, 1.0, 0.0][i % 7]),
+            statistics::differences(1, n),
+        );
+        for (penalty, matrix) in
+            [(Penalty::identity(), Array2::eye(n)), (Penalty::difference(1), d.t().dot(&d))]
+        {
             let expected = optimum(&a, &labels, &weights, &(matrix * lambda), count);
             let fit = Multinomial::new(lambda).penalty(penalty).weights(&weights).fit(&a, &labels).unwrap();
             assert!(distance(fit.coefficients(), &expected.slice(s![1.., ..])) < 1e-7, "{m} {lambda}");
             let p = softmax(with_ones(&a).dot(&expected));
-            assert!(gap(fit.intercepts(), &expected.row(0)) < 1e-7 && gap(&fit.probabilities(&a).unwrap(), &p) < 1e-7, "{m} {lambda}");
-            assert_close(fit.deviance(), (0..m).map(|i| -2.0 * weights[i] * p[(i, labels[i])].ln()).sum(), 1e-7, m);
+            assert!(
+                gap(fit.intercepts(), &expected.row(0)) < 1e-7
+                    && gap(&fit.probabilities(&a).unwrap(), &p) < 1e-7,
+                "{m} {lambda}"
+            );
+            assert_close(
+                fit.deviance(),
+                (0..m).map(|i| -2.0 * weights[i] * p[(i, labels[i])].ln()).sum(),
+                1e-7,
+                m,
+            );
         }
     }
 }
@@ -56,10 +83,21 @@ fn two_classes_are_a_binomial_at_half_of_lambda() {
         let (mut a, labels) = classes(2, m, n, 2);
         a.column_mut(0).mapv_inplace(|v| 1.7e9 + 1e6 * v);
         for (standardize, has_intercept) in [(false, true), (true, true), (true, false)] {
-            let fit = Multinomial::new(0.4).standardize(standardize).intercept(has_intercept).fit(&a, &labels.mapv(|k| k * usize::MAX)).unwrap();
-            let binomial = Glm::new(Family::Binomial, 0.2).standardize(standardize).intercept(has_intercept).fit(&a, &labels.mapv(|k| k as f64)).unwrap();
+            let fit = Multinomial::new(0.4)
+                .standardize(standardize)
+                .intercept(has_intercept)
+                .fit(&a, &labels.mapv(|k| k * usize::MAX))
+                .unwrap();
+            let binomial = Glm::new(Family::Binomial, 0.2)
+                .standardize(standardize)
+                .intercept(has_intercept)
+                .fit(&a, &labels.mapv(|k| k as f64))
+                .unwrap();
             assert_eq!(fit.labels(), [0, usize::MAX]);
-            assert!(gap(&fit.probabilities(&a).unwrap().column(1), &binomial.predict(&a).unwrap()) < 1e-7, "{n} {standardize} {has_intercept}");
+            assert!(
+                gap(&fit.probabilities(&a).unwrap().column(1), &binomial.predict(&a).unwrap()) < 1e-7,
+                "{n} {standardize} {has_intercept}"
+            );
         }
     }
 }
@@ -69,8 +107,12 @@ fn large_data_meets_the_condition_for_a_minimum() {
     let (mut a, labels) = classes(3, 400, 3_000, 7);
     a.mapv_inplace(|v| if v.abs() > 2.2 { v } else { 0.0 });
     let fit = Multinomial::new(0.5).fit(&a, &labels).unwrap();
-    let residuals = Array2::from_shape_fn((400, 7), |(i, k)| f64::from(labels[i] == k)) - softmax(a.dot(fit.coefficients()) + fit.intercepts());
-    assert!(distance(&(a.t().dot(&residuals) / 0.5), fit.coefficients()) < 1e-6 && norm(&residuals.sum_axis(Axis(0))) < 1e-6);
+    let residuals = Array2::from_shape_fn((400, 7), |(i, k)| f64::from(labels[i] == k))
+        - softmax(a.dot(fit.coefficients()) + fit.intercepts());
+    assert!(
+        distance(&(a.t().dot(&residuals) / 0.5), fit.coefficients()) < 1e-6
+            && norm(&residuals.sum_axis(Axis(0))) < 1e-6
+    );
     #[cfg(feature = "sparse")]
     for sparse in crate::sparse::compressed(&a) {
         let other = Multinomial::new(0.5).fit(&sparse, &labels).unwrap();
@@ -86,9 +128,17 @@ fn folds_score_as_refits_by_hand_do() {
     let score = |lambda: f64| {
         let of_fold = |fold: usize| {
             let weights = Array1::from_shape_fn(90, |i| f64::from(i / 30 != fold));
-            let p = Multinomial::new(lambda).weights(&weights).fit(&a, &labels).unwrap().probabilities(&a).unwrap();
+            let p = Multinomial::new(lambda)
+                .weights(&weights)
+                .fit(&a, &labels)
+                .unwrap()
+                .probabilities(&a)
+                .unwrap();
             // The class of one row is absent without its fold.
-            (30 * fold..30 * fold + 30).filter(|&i| i != 5).map(|i| -2.0 * p[(i, labels[i])].ln()).sum::<f64>()
+            (30 * fold..30 * fold + 30)
+                .filter(|&i| i != 5)
+                .map(|i| -2.0 * p[(i, labels[i])].ln())
+                .sum::<f64>()
         };
         (0..3).map(of_fold).sum::<f64>() / 89.0
     };
@@ -101,9 +151,19 @@ fn folds_score_as_refits_by_hand_do() {
 #[test]
 fn columns_that_say_nothing_leave_the_shares_of_the_classes() {
     let labels = array![0, 1, 1, 2, 0, 1, 1, 2];
-    for a in [Array2::zeros((8, 0)), Array2::ones((8, 2)), Array2::from_shape_fn((8, 1), |(i, _)| (i / 4) as f64 * 0.3)] {
-        for model in [Multinomial::new(0.0), Multinomial::new(1.0), Multinomial::tuned(Criterion::k_fold(2))] {
-            assert!(gap(&model.fit(&a, &labels).unwrap().probabilities(&a).unwrap().row(0), &array![0.25, 0.5, 0.25]) < 1e-9);
+    for a in [
+        Array2::zeros((8, 0)),
+        Array2::ones((8, 2)),
+        Array2::from_shape_fn((8, 1), |(i, _)| (i / 4) as f64 * 0.3),
+    ] {
+        for model in [Multinomial::new(0.0), Multinomial::new(1.0), Multinomial::tuned(Criterion::k_fold(2))]
+        {
+            assert!(
+                gap(
+                    &model.fit(&a, &labels).unwrap().probabilities(&a).unwrap().row(0),
+                    &array![0.25, 0.5, 0.25]
+                ) < 1e-9
+            );
         }
     }
 }
@@ -115,7 +175,11 @@ fn what_has_no_fit_is_named() {
     let mut one = a.clone();
     one.column_mut(0).assign(&labels.mapv(|k| f64::from(k == 0)));
     let (all, free) = (labels.mapv(|k| k as f64).insert_axis(Axis(1)), array![0.0, 1.0, 1.0]);
-    for (model, a) in [(Multinomial::new(0.0), &one), (Multinomial::new(0.0), &all), (Multinomial::new(1.0).penalty(Penalty::diagonal(&free)), &one)] {
+    for (model, a) in [
+        (Multinomial::new(0.0), &one),
+        (Multinomial::new(0.0), &all),
+        (Multinomial::new(1.0).penalty(Penalty::diagonal(&free)), &one),
+    ] {
         assert!(complaint(model.clone(), a).contains("separate"), "{}", complaint(model, a));
     }
     assert_eq!(Multinomial::new(1e-9).fit(&all, &labels).unwrap().predict(&all).unwrap(), labels);
@@ -126,6 +190,14 @@ fn what_has_no_fit_is_named() {
     assert_invalid(Multinomial::new(-1.0).fit(&a, &labels), "lambda", "-1");
     assert_invalid(Multinomial::new(1.0).fit(&(&a * f64::NAN), &labels), "a", "NaN");
     assert_invalid(Multinomial::tuned(Criterion::gcv()).fit(&a, &labels), "criterion", "k_fold");
-    assert_invalid(Multinomial::tuned(Criterion::k_fold(3)).fit(&a, &Array1::from_shape_fn(60, |i| i / 20)), "criterion", "shuffle");
-    assert_invalid(Multinomial::new(1.0).fit(&Array2::<f64>::ones((10_000, 1)), &(0..10_000).collect::<Array1<_>>()), "labels", "10000 classes");
+    assert_invalid(
+        Multinomial::tuned(Criterion::k_fold(3)).fit(&a, &Array1::from_shape_fn(60, |i| i / 20)),
+        "criterion",
+        "shuffle",
+    );
+    assert_invalid(
+        Multinomial::new(1.0).fit(&Array2::<f64>::ones((10_000, 1)), &(0..10_000).collect::<Array1<_>>()),
+        "labels",
+        "10000 classes",
+    );
 }

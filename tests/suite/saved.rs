@@ -132,16 +132,22 @@ fn an_additive_fit_comes_back_whole() {
 
 #[test]
 fn labels_and_parameters_come_back() {
-let (a, y) = (array![[0.0], [1.0], [2.0], [3.0]], array![0.0, 9.0, 1.0, 30.0]);
-let fit = ndarray_tikhonov::Multinomial::new(1.0).fit(&a, &array![usize::MAX, 0, usize::MAX - 1, 0]).unwrap();
-assert_eq!((reloaded(&fit).labels(), reloaded(&fit).probabilities(&a).unwrap()), (fit.labels(), fit.probabilities(&a).unwrap()));
-assert_damage_is_refused::<ndarray_tikhonov::MultinomialFit<f64>>(&serde_json::to_string(&fit).unwrap());
-let counts = Glm::new(Family::NegativeBinomial, 1.0);
-for model in [counts.clone(), counts.theta(f64::INFINITY), Glm::new(Family::Tweedie, 1.0).variance_power(1.0)] {
-let fit = model.fit(&a, &y).unwrap();
-assert_eq!(reloaded(&fit).summary().unwrap().to_string(), fit.summary().unwrap().to_string());
-assert_eq!(reloaded(&fit.predictor()).predict(&a).unwrap(), fit.predict(&a).unwrap());
-}
+    let (a, y) = (array![[0.0], [1.0], [2.0], [3.0]], array![0.0, 9.0, 1.0, 30.0]);
+    let fit =
+        ndarray_tikhonov::Multinomial::new(1.0).fit(&a, &array![usize::MAX, 0, usize::MAX - 1, 0]).unwrap();
+    assert_eq!(
+        (reloaded(&fit).labels(), reloaded(&fit).probabilities(&a).unwrap()),
+        (fit.labels(), fit.probabilities(&a).unwrap())
+    );
+    assert_damage_is_refused::<ndarray_tikhonov::MultinomialFit<f64>>(&serde_json::to_string(&fit).unwrap());
+    let counts = Glm::new(Family::NegativeBinomial, 1.0);
+    for model in
+        [counts.clone(), counts.theta(f64::INFINITY), Glm::new(Family::Tweedie, 1.0).variance_power(1.0)]
+    {
+        let fit = model.fit(&a, &y).unwrap();
+        assert_eq!(reloaded(&fit).summary().unwrap().to_string(), fit.summary().unwrap().to_string());
+        assert_eq!(reloaded(&fit.predictor()).predict(&a).unwrap(), fit.predict(&a).unwrap());
+    }
 }
 
 const ADDITIVE: &str = include_str!("saved/additive-2.json");

@@ -19,14 +19,14 @@ const FEW_PLACES: usize = 1 << 20;
 /// Sparse rows that one thread takes at a time.
 const SPARSE_BLOCK: usize = 512;
 
-pub(super) enum Stored {
+pub(super) enum StoredColumns {
     Dense(Array2<f64>),
     /// By rows and by columns, and what centring takes off each column.
     Sparse(Box<[Csr; 2]>, Array1<f64>),
 }
 
 pub(super) struct Columns {
-    pub stored: Stored,
+    pub stored: StoredColumns,
     /// Whether the preconditioner is a factor.
     pub is_factored: bool,
     /// A coefficient is its unknown times 2 to this power.
@@ -79,7 +79,7 @@ impl Columns {
                     out.slice_mut(s![.., n..]).fill(level);
                 },
             );
-            Stored::Dense(rows)
+            StoredColumns::Dense(rows)
         } else {
             // A full column is centred now, since its mean may be as large as a timestamp.
             let (mut counts, mean) =
@@ -104,14 +104,14 @@ impl Columns {
                 if j < n && counts[j] < m { mean(j).rounded() * scales[j] } else { 0.0 }
             });
             let columns = rows.transposed();
-            Stored::Sparse(Box::new([rows, columns]), centring)
+            StoredColumns::Sparse(Box::new([rows, columns]), centring)
         };
         Ok(Self { stored, is_factored, exponents, means, level, dim: (m, width) })
     }
 
     /// The rows that one thread takes at a time.
     pub fn height(&self) -> usize {
-        if let Stored::Dense(_) = self.stored {
+        if let StoredColumns::Dense(_) = self.stored {
             (CACHED_ENTRIES / self.dim.1.max(1)).max(64)
         } else {
             SPARSE_BLOCK
@@ -124,12 +124,12 @@ impl Columns {
         v: ArrayView2<'s, f64>,
     ) -> impl Fn(Range<usize>, ArrayViewMut2<'_, f64>) + Sync {
         let mut shift = Array1::zeros(v.ncols());
-        if let Stored::Sparse(_, centring) = &self.stored {
+        if let StoredColumns::Sparse(_, centring) = &self.stored {
             add_product(shift.view_mut().insert_axis(Axis(1)), v.t(), centring.view().insert_axis(Axis(1)));
         }
         move |rows, mut out| match &self.stored {
-            Stored::Dense(matrix) => add_product(out, matrix.slice(s![rows, ..]), v),
-            Stored::Sparse(both, _) => {
+            StoredColumns::Dense(matrix) => add_product(out, matrix.slice(s![rows, ..]), v),
+            StoredColumns::Sparse(both, _) => {
                 out -= &shift;
                 add_row_products(
                     &both[0],
@@ -162,7 +162,7 @@ impl Columns {
     ) {
         let (dim, classes) = (out.dim(), out.ncols());
         match &self.stored {
-            Stored::Dense(matrix) => {
+            StoredColumns::Dense(matrix) => {
                 let of_run = |run: Range<usize>| {
                     let mut sum = Array2::zeros(dim.f());
                     for rows in threads::blocks(run, self.height()) {
@@ -176,7 +176,7 @@ impl Columns {
                     threads::split(self.dim.0, 1, threads::count(4.0 * (matrix.len() * classes) as f64));
                 threads::map(runs, of_run).iter().for_each(|sum| out += sum);
             }
-            Stored::Sparse(both, centring) => {
+            StoredColumns::Sparse(both, centring) => {
                 let all = self.filled(classes, fill);
                 let sums = all.sum_axis(Axis(0)).to_vec();
                 threads::for_each_chunk(

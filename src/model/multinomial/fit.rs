@@ -108,9 +108,7 @@ impl<T: Scalar<Real = T>> MultinomialFit<T> {
     /// If `a` has the wrong number of columns or is not finite, or a score overflows.
     pub fn probabilities<'d>(&self, a: impl Into<Operand<'d, T>>) -> Result<Array2<T>> {
         let mut scores = self.estimate.scores(a.into().stored("a")?)?;
-        for row in scores.rows_mut() {
-            softmax(row.into_slice().expect("it is row-major"), 0);
-        }
+        softmax(scores.as_slice_mut().expect("it is row-major"), self.labels().len(), |_| (0, 0.0));
         from_real(scores.view(), "the probabilities")
     }
 

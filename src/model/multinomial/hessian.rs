@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use super::columns::{Columns, Stored};
+use super::columns::{Columns, StoredColumns};
 use crate::backend::{Backend, add_product, inverse_upper, upper_times_transposed};
 use crate::kernel::{Precision, StackedRows, add_row_products};
 use crate::krylov::DefiniteMatrix;
@@ -46,6 +46,11 @@ impl<'p> ClassPenalty<'p> {
         let mut diagonal = whole.diagonal().unwrap_or_else(of_logs);
         diagonal.resize(columns.dim.1, 0.0);
         Self { is_diagonal: whole.is_diagonal(), whole, diagonal, columns: n }
+    }
+
+    /// Whether it may leave some coefficients free.
+    pub fn may_be_singular(&self) -> bool {
+        !self.is_diagonal || self.diagonal[..self.columns].contains(&0.0)
     }
 
     /// Sets `out` to λM·`v`.
@@ -106,9 +111,9 @@ fn factor(mut block: Array2<f64>, penalty: &ClassPenalty<'_>) -> Option<Array2<f
 impl Squares {
     pub fn new(columns: &Columns, weights: &Array1<f64>) -> Self {
         match &columns.stored {
-            Stored::Dense(rows) if columns.is_factored => Self::Gram(gram(rows.view(), weights)),
-            Stored::Dense(_) => Self::Dense,
-            Stored::Sparse(both, _) => Self::Entries(Csr {
+            StoredColumns::Dense(rows) if columns.is_factored => Self::Gram(gram(rows.view(), weights)),
+            StoredColumns::Dense(_) => Self::Dense,
+            StoredColumns::Sparse(both, _) => Self::Entries(Csr {
                 values: both[1].values.iter().map(|value| value * value).collect(),
                 ..both[1].clone()
             }),
@@ -159,7 +164,7 @@ impl<'h> ClassHessian<'h> {
             BlockInverse::Diagonal(sums)
         };
         let inverse = match (squares, &columns.stored) {
-            (Squares::Gram(whole), Stored::Dense(rows)) => {
+            (Squares::Gram(whole), StoredColumns::Dense(rows)) => {
                 // An odd stride is less likely to follow a pattern in the rows.
                 let stride = (m / (SAMPLED_ROWS * width.max(1))) | 1;
                 let (sample, total) = (rows.slice(s![..;stride, ..]), weights.slice(s![..;stride]).sum());
@@ -196,7 +201,7 @@ impl<'h> ClassHessian<'h> {
                 );
                 jacobi(sums)
             }
-            (_, Stored::Dense(rows)) => {
+            (_, StoredColumns::Dense(rows)) => {
                 let mut sums = Array2::zeros((width, count));
                 for block in threads::blocks(0..m, columns.height()) {
                     let curvatures =

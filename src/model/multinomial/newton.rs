@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use super::columns::Columns;
 use super::hessian::{ClassHessian, ClassPenalty, Squares};
+use crate::kernel::exp_of_nonpositive;
 use crate::krylov::{DEFAULT_LIMIT, TruncatedStep};
 use crate::model::glm::no_optimum;
 use crate::optimize::{DescentProblem, StepSize, descend};
@@ -34,19 +35,26 @@ pub(super) struct Labelled<'d> {
     pub classes: Vec<usize>,
 }
 
-/// Turns scores into probabilities. Returns −ln of that of `class`.
-pub(super) fn softmax(scores: &mut [f64], class: usize) -> f64 {
-    let (top, greatest) = scores
-        .iter()
-        .copied()
-        .enumerate()
-        .fold((0, f64::NEG_INFINITY), |best, other| if other.1 > best.1 { other } else { best });
-    let behind = greatest - scores[class];
-    scores.iter_mut().for_each(|score| *score = (*score - greatest).exp());
-    let rest: f64 = scores[..top].iter().chain(&scores[top + 1..]).sum();
-    let factor = (1.0 + rest).recip();
-    scores.iter_mut().for_each(|score| *score *= factor);
-    behind + rest.ln_1p()
+/// Turns rows of `width` scores into probabilities. Returns Σ w·(−ln p), where `own(row)` gives the class and w.
+pub(super) fn softmax(scores: &mut [f64], width: usize, own: impl Fn(usize) -> (usize, f64)) -> f64 {
+    let mut loss = 0.0;
+    for (i, row) in scores.chunks_exact_mut(width).enumerate() {
+        let (greatest, (class, weight)) =
+            (row.iter().fold(f64::NEG_INFINITY, |top, &score| if score > top { score } else { top }), own(i));
+        row.iter_mut().for_each(|score| *score -= greatest);
+        loss -= weight * row[class];
+    }
+    exp_of_nonpositive(scores);
+    for (i, row) in scores.chunks_exact_mut(width).enumerate() {
+        // Without the 1 of the greatest, so that a small loss keeps its digits.
+        let (small, ones) = row.iter().fold((0.0, 0.0), |sums, &odds| {
+            if odds == 1.0 { (sums.0, sums.1 + 1.0) } else { (sums.0 + odds, sums.1) }
+        });
+        let (rest, factor): (f64, f64) = (small + (ones - 1.0), 1.0 / (small + ones));
+        row.iter_mut().for_each(|odds| *odds *= factor);
+        loss += own(i).1 * rest.ln_1p();
+    }
+    loss
 }
 
 pub(super) struct SoftmaxPoint {
@@ -112,9 +120,8 @@ impl<'d> Labelled<'d> {
         let blocks = threads::blocks(0..scores.nrows(), height)
             .zip(probabilities.axis_chunks_iter_mut(Axis(0), height));
         let of_block = |(rows, mut block): (Range<usize>, ArrayViewMut2<'_, f64>)| {
-            let rows =
-                rows.zip(block.as_slice_mut().expect("it is row-major").chunks_exact_mut(self.labels.len()));
-            rows.map(|(i, row)| self.weights[i] * softmax(row, self.classes[i])).sum::<f64>()
+            let own = |i: usize| (self.classes[rows.start + i], self.weights[rows.start + i]);
+            softmax(block.as_slice_mut().expect("it is row-major"), self.labels.len(), own)
         };
         let loss = threads::map(blocks.collect(), of_block).into_iter().sum();
         penalty.times(unknowns.view(), pull.view_mut());
@@ -242,7 +249,7 @@ impl DescentProblem for SoftmaxRun<'_> {
         // Unknowns that move the scores by less than ε^¼ are as good as zero.
         let scale = norm(&self.point.unknowns)
             .max(f64::EPSILON.powf(0.25) * data.weights.sum().sqrt() * f64::from(self.lambda == 0.0));
-        let relative = |found: &TruncatedStep| dot(&found.step, &found.step).sqrt() / scale;
+        let relative = |found: &TruncatedStep| if found.is_cut { 1.0 } else { found.length / scale };
         let spread = |found: &TruncatedStep| self.spread.max(found.pivots[1] / found.pivots[0]);
         let forcing = LOOSEST.min(self.size).max(f64::EPSILON.sqrt());
         let found = TruncatedStep::new(
@@ -302,7 +309,8 @@ impl DescentProblem for SoftmaxRun<'_> {
 
     fn accept(&mut self, ratio: f64) -> Result<()> {
         let (mut share, mut best) = self.trial.take().expect("an attempt came first");
-        while ratio > 1.1 && (1.0..EXTENSION[1]).contains(&share) && self.separating_steps == 0 {
+        // Long steps along a free direction would reach rounding before they showed a separation.
+        while ratio > 1.1 && (1.0..EXTENSION[1]).contains(&share) && !self.penalty.may_be_singular() {
             share *= EXTENSION[0];
             match self.at(share) {
                 further if further.loss + further.penalty < best.loss + best.penalty => best = further,

@@ -70,8 +70,9 @@ pub(super) fn select(
             })?;
         *start = ((*fold + 1) * fit.unknowns.len() <= MAX_STORED).then_some(fit.unknowns);
         let loss = |&i: &usize| {
-            weights[i]
-                * softmax(fit.scores.row_mut(i).into_slice().expect("it is row-major"), data.classes[i])
+            softmax(fit.scores.row_mut(i).into_slice().expect("it is row-major"), data.labels.len(), |_| {
+                (data.classes[i], weights[i])
+            })
         };
         Ok(2.0 * rows.iter().map(loss).sum::<f64>())
     };

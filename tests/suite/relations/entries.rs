@@ -89,10 +89,10 @@ pub const ENTRIES: &[Entry] = &[
     ("Glm::tuned, terms", MODEL | TUNED, glm_terms),
     ("Additive", WEIGHTS | SPARSE | SAVED | TUNED, additive),
     ("Glm, negative binomial", MODEL, |it| glm(it, Family::NegativeBinomial, Some(it.lambda))),
-("Glm, Tweedie", MODEL, |it| glm(it, Family::Tweedie, Some(it.lambda))),
-("Multinomial", MODEL, multinomial),
-("NewtonCg", ANY | PRIOR | LIMITED, newton_cg),
-("Ridge, bounded", MODEL, bounded_ridge),
+    ("Glm, Tweedie", MODEL, |it| glm(it, Family::Tweedie, Some(it.lambda))),
+    ("Multinomial", MODEL, multinomial),
+    ("NewtonCg", ANY | PRIOR | LIMITED, newton_cg),
+    ("Ridge, bounded", MODEL, bounded_ridge),
     ("Glm, bounded", MODEL, |it| bounded_glm(it, Glm::new(Family::Poisson, it.lambda))),
     ("Glm, bounded folds", MODEL | TUNED | ORDERED, |it| {
         bounded_glm(it, Glm::tuned(Family::Poisson).criterion(Criterion::k_fold(3)))
@@ -403,16 +403,21 @@ fn additive(it: &Arguments) -> Result<Vec<Figure>> {
 }
 
 fn multinomial(it: &Arguments) -> Result<Vec<Figure>> {
-let labels = it.case.problem.y.mapv(|y| (y.abs() * 100.0) as usize % 3);
-let model = Multinomial::new(it.lambda).penalty(it.penalty()).weights(it.weights.view());
-let fit = it.case.reopened(model.fit(it.a.operand(), &labels)?);
-Ok(vec![coefficients(fit.coefficients().column(0).to_owned(), STATISTIC), of_the_sum("deviance", fit.deviance())])
+    let labels = it.case.problem.y.mapv(|y| (y.abs() * 100.0) as usize % 3);
+    let model = Multinomial::new(it.lambda).penalty(it.penalty()).weights(it.weights.view());
+    let fit = it.case.reopened(model.fit(it.a.operand(), &labels)?);
+    Ok(vec![
+        coefficients(fit.coefficients().column(0).to_owned(), STATISTIC),
+        of_the_sum("deviance", fit.deviance()),
+    ])
 }
 
 fn newton_cg(it: &Arguments) -> Result<Vec<Figure>> {
-let (gram, _, side) = normal_equations(it.case);
-let minimum = NewtonCg::new(it.lambda).penalty(it.penalty()).minimize(&crate::newton_cg::ByProducts(Bowl(gram, side)), &it.prior.view())?;
-Ok(vec![of_the_sum("cost", minimum.value())])
+    let (gram, _, side) = normal_equations(it.case);
+    let minimum = NewtonCg::new(it.lambda)
+        .penalty(it.penalty())
+        .minimize(&crate::newton_cg::ByProducts(Bowl(gram, side)), &it.prior.view())?;
+    Ok(vec![of_the_sum("cost", minimum.value())])
 }
 
 fn bounded_ridge(it: &Arguments) -> Result<Vec<Figure>> {
