@@ -35,7 +35,7 @@ def multinomial(name: str, data: Callable[[np.random.Generator], Any], solver: s
                 return LogisticRegression(solver=solver, tol=tol, max_iter=1_000).fit(a, labels).coef_.T
 
         ours_found = fit()
-        for tol in np.logspace(-8, -14, 7):
+        for tol in (1e-8, 1e-9, 1e-10, 1e-11, 1e-14):
             gap = np.linalg.norm(peer(tol) - ours_found) / np.linalg.norm(ours_found)
             if gap <= 1e-7:
                 break
@@ -132,7 +132,7 @@ def products(name: str, problem: Callable[[np.random.Generator], tuple[Counted, 
 
 CLASSES: list[tuple[str, Callable[[np.random.Generator], Any], list[str]]] = [
     ("digits", lambda _: load_digits(return_X_y=True), ["newton-cholesky", "newton-cg"]),
-    ("100,000×100, 10 classes", correlated, ["newton-cg"]),
+    ("100,000×100, 10 classes", correlated, ["newton-cg", "lbfgs"]),
     ("text 10,000×50,000, 20 classes", partial(text, documents=10_000, is_binary=False), ["newton-cg"]),
 ]
 COST_CASES: list[Case] = [

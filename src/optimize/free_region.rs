@@ -23,13 +23,13 @@ const PROBE_LENGTHS: i32 = 16;
 
 type FreeCost<'c> = Cost<'c, dyn WithProducts + 'c>;
 
-struct Products<'p> {
+struct PenalisedHessian<'p> {
     cost: &'p FreeCost<'p>,
 
     x: &'p Array1<f64>,
 }
 
-impl DefiniteMatrix for Products<'_> {
+impl DefiniteMatrix for PenalisedHessian<'_> {
     fn times(&mut self, v: &[f64], out: &mut [f64]) -> Result<()> {
         let (pull, product) = (self.cost.pull(&aview1(v)), self.cost.function.product(self.x, aview1(v))?);
         Zip::from(out).and(&pull).and(&product).for_each(|out, pull, product| *out = pull + product);
@@ -103,7 +103,12 @@ impl<'c> FreeRegion<'c> {
         radii: [f64; 2],
         is_enough: impl FnMut(&TruncatedStep) -> bool,
     ) -> Result<TruncatedStep> {
-        TruncatedStep::new(&mut Products { cost: &self.cost, x: &self.point.x }, gradient, radii, is_enough)
+        TruncatedStep::new(
+            &mut PenalisedHessian { cost: &self.cost, x: &self.point.x },
+            gradient,
+            radii,
+            is_enough,
+        )
     }
 
     /// ‖H⁻¹r‖ ≤ ‖r‖/μ for the least curvature μ.
