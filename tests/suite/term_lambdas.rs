@@ -297,3 +297,17 @@ fn what_cannot_be_tuned_is_named() {
         "4096",
     );
 }
+
+/// Most λ of such data run to an end, and must not hold the others back.
+#[test]
+fn every_search_on_noise_ends() {
+    let (random, terms) =
+        (&mut Random::new(5), [0, 50, 100].map(|first| Penalty::identity().on(first..first + 50)));
+    for (m, criterion) in [10, 40, 160].into_iter().flat_map(|m| criteria().map(|criterion| (m, criterion))) {
+        for _ in 0..if m < 100 { 40 } else { 2 } {
+            let (a, y) = (random.matrix::<f64>(m, 150), random.vector::<f64>(m));
+            let fit = Ridge::tuned(criterion.clone()).penalties(&terms).fit(&a, &y);
+            assert!(fit.is_ok(), "{m} {criterion:?}: {fit:?}");
+        }
+    }
+}

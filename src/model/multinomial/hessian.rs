@@ -10,7 +10,7 @@ use crate::backend::{Backend, add_product, inverse_upper, upper_times_transposed
 use crate::kernel::{Precision, StackedRows, add_row_products};
 use crate::krylov::DefiniteMatrix;
 use crate::matrix::Csr;
-use crate::penalty::{Form, SHARED_NULL_VECTOR, ScaledPenalty};
+use crate::penalty::{Form, ScaledPenalty};
 use crate::prelude::*;
 
 /// The blocks come from about this many rows for each column. That leaves their eigenvalues within a third.
@@ -122,9 +122,9 @@ impl Squares {
 
     pub fn check_is_determined(&self, penalty: &ClassPenalty<'_>) -> Result<()> {
         match self {
-            Self::Gram(gram) if factor(gram.clone(), penalty).is_none() => {
-                Err(ill_conditioned!("{SHARED_NULL_VECTOR}, or λ is too small for these dependent columns"))
-            }
+            Self::Gram(gram) if factor(gram.clone(), penalty).is_none() => Err(ill_conditioned!(
+                "the columns of `a` and any intercept are dependent, or nearly so, and the penalty is too weak there to settle their coefficients; raise λ, penalise those too, or drop a column"
+            )),
             _ => Ok(()),
         }
     }

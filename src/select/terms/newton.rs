@@ -13,6 +13,8 @@ use crate::solution::Optimum;
 const SHIFTS: [f64; 5] = [3.0, -3.0, 6.0, -6.0, 10.0];
 /// The quadratic model is trusted for at most this change of a ρ.
 const LONGEST_STEP: f64 = 5.0;
+/// A step counts as held back if another promises this many times as much.
+const HELD_BACK: f64 = 4.0;
 /// A step above this heads for an end. Each one in a row is taken this many times as far as the last.
 const TAIL_STEP: f64 = 0.5;
 const TAIL_GROWTH: f64 = 2.5;
@@ -113,18 +115,26 @@ impl DescentProblem for Search<'_> {
         let pairs = Backend::Faer.eigh(hessian)?;
         let along = matmul(pairs.vectors.t(), (&slopes / &units).insert_axis(Axis(1)).view());
         // The magnitudes of the eigenvalues give a step downhill. Each direction is cut to the longest step by itself.
-        let (mut step, mut gain) = (Array1::zeros(free.len()), 0.0);
-        for ((vector, &value), &slope) in pairs.vectors.columns().into_iter().zip(&pairs.values).zip(&along) {
-            let direction = &vector / &units;
-            let length = (slope.abs() / value.abs().max(FLAT.sqrt())).min(LONGEST_STEP / max_abs(&direction));
-            step.scaled_add(-length.copysign(slope), &direction);
-            // On a plateau that bends down, the gain grows with every step.
-            gain += if value < 0.0 && slope.abs() * length > 1e2 * FLAT {
-                f64::INFINITY
-            } else {
-                slope.abs() * length
-            };
-        }
+        let (along, directions) = (along.column(0), &pairs.vectors / &units.insert_axis(Axis(1)));
+        let cut = Zip::from(along).and(&pairs.values).and(directions.columns()).map_collect(
+            |slope, value, direction| {
+                (slope.abs() / value.abs().max(FLAT.sqrt()))
+                    .min(LONGEST_STEP / max_abs(&direction))
+                    .copysign(*slope)
+            },
+        );
+        // Where eigenvalues are alike, each direction may hold a ρ near its end, and be cut for a part that the others
+        // would cancel. A shift of all eigenvalues keeps that cancellation.
+        let shifted = |log: f64| &along / &(pairs.values.abs() + log.exp());
+        let is_long = |log: f64| max_abs(&directions.dot(&shifted(log))) > LONGEST_STEP;
+        let shifted = shifted(bisect_to(FLAT.sqrt().ln(), -FLAT.ln(), 0.1, is_long));
+        let lengths = if shifted.dot(&along) > HELD_BACK * cut.dot(&along) { shifted } else { cut };
+        // On a plateau that bends down, the gain grows with every step.
+        let gains = (&lengths * &along).into_iter().zip(&pairs.values);
+        let gain = gains
+            .map(|(gain, &value)| if value < 0.0 && gain > 1e2 * FLAT { f64::INFINITY } else { gain })
+            .sum();
+        let step = -directions.dot(&lengths);
         let last = std::mem::replace(&mut self.step, Array1::zeros(self.logs.len()));
         free.iter().zip(step).for_each(|(&k, step)| self.step[k] = step);
         Zip::from(&mut self.boosts).and(&last).and(&self.step).for_each(|boost, &last, &step| {
