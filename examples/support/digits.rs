@@ -12,14 +12,24 @@ const STROKES: [&str; 10] =
 /// From the CSV file that the first argument names, with the label last and no header. Without one, 1,800 are drawn.
 pub fn digits() -> Result<(Array2<f64>, Array1<usize>), Box<dyn Error>> {
     let Some(path) = std::env::args().nth(1) else { return Ok(drawn(1_800)) };
-    let rows: Vec<Vec<u8>> = csv::ReaderBuilder::new()
-        .has_headers(false)
-        .from_path(path)?
-        .deserialize()
-        .collect::<Result<_, _>>()?;
-    let table = Array2::from_shape_vec((rows.len(), 65), rows.concat())
-        .map_err(|_| "each row needs 64 pixels and a label")?;
-    Ok((table.slice(s![.., ..64]).mapv(f64::from), table.column(64).mapv(usize::from)))
+    let read = || {
+        csv::ReaderBuilder::new()
+            .has_headers(false)
+            .trim(csv::Trim::All)
+            .from_path(&path)?
+            .deserialize()
+            .collect()
+    };
+    let rows: csv::Result<Vec<Vec<f64>>> = read();
+    let rows =
+        rows.map_err(|error| format!("{path} must hold numbers between commas, and no header: {error}"))?;
+    if let Some(i) =
+        rows.iter().position(|row| row.len() != 65 || !(0..10).any(|digit| f64::from(digit) == row[64]))
+    {
+        return Err(format!("row {} of {path} needs 64 pixels, and then a label from 0 to 9", i + 1).into());
+    }
+    let table = Array2::from_shape_vec((rows.len(), 65), rows.concat())?;
+    Ok((table.slice(s![.., ..64]).to_owned(), table.column(64).mapv(|label| label as usize)))
 }
 
 /// By an unsteady hand.
