@@ -123,7 +123,7 @@ impl<'a, T: Scalar<Real = T>> Glm<'a, T> {
     /// [`k_fold`](Criterion::k_fold) and [`grouped`](Criterion::grouped) refit without each fold, and score the mean
     /// weighted deviance there. [`leave_one_out`](Criterion::leave_one_out) takes one Newton step for each refit.
     /// [`gcv`](Criterion::gcv) has the deviance in place of ‖r‖². [`reml`](Criterion::reml) takes Laplace's approximation,
-    /// and scores −2 ln of the restricted likelihood, or for the Gaussian family as for least squares.
+    /// and scores −2 ln of the restricted likelihood up to a constant, or for the Gaussian family as for least squares.
     /// The default is as for `tuned`, and any other rule is an error when the model is fitted.
     ///
     /// See [the example](Self#example-the-options).

@@ -119,7 +119,7 @@ impl<'s> MovingFit<'s> {
         if !max_abs(&data).is_finite() {
             return Err(Error::out_of_range("the weighted columns of `a` are too large for an f64"));
         }
-        self.roots.free_determinant(data.view())?;
+        let free = self.roots.free_determinant(data.view())?;
         let (mut start, rule) = (self.roots.start(data.view()), self.rule);
         let mut score = |logs: &Array1<f64>, has_derivatives| self.at(logs, has_derivatives);
         if rule != TermRule::Reml {
@@ -127,7 +127,8 @@ impl<'s> MovingFit<'s> {
         }
         let (logs, value) = minimize_terms(&mut score, &start, m, TermRule::TOLERANCE)?;
         let score = match rule {
-            TermRule::Reml => value,
+            // The flat prior is in units of the null model's information, so no basis of the free coefficients matters.
+            TermRule::Reml => value - free,
             TermRule::Gcv => (value / m as f64).exp() * m as f64,
             TermRule::LeaveOneOut => (value / m as f64).exp() / m as f64,
         };
