@@ -4,7 +4,7 @@
 mod support;
 
 use ndarray::{Array1, Array2};
-use ndarray_tikhonov::{Bounded, Criterion, LambdaPath, LeastSquares};
+use ndarray_tikhonov::{Bounded, Criterion, LeastSquares};
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     let (times, logs) =
@@ -15,12 +15,9 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let y = decays.dot(&truth) + support::noise(1000, 0.05);
 
     let problem = LeastSquares::new(&decays);
-    let path = LambdaPath::new(&problem, &y)?;
-    let lambda = path.select(Criterion::default())?.lambda();
-    let free = path.solve(lambda)?.into_x();
-    let bounded = Bounded::nonnegative(problem).solve(&y, lambda)?.into_x();
+    let free = problem.solve_tuned(&y, Criterion::default())?.into_x();
+    let bounded = Bounded::nonnegative(problem).solve_tuned(&y, Criterion::default())?.into_x();
 
-    println!("λ = {lambda:.1e}");
     for (name, x) in
         [("unbounded", &free), ("clipped", &free.mapv(|x| x.max(0.0))), ("non-negative", &bounded)]
     {

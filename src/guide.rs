@@ -39,6 +39,11 @@ pub mod several_penalties {}
 #[doc = include_str!("../docs/large-problems.md")]
 pub mod large_problems {}
 
+/// [large-problems]: crate::guide::large_problems#operators
+///
+#[doc = include_str!("../docs/images.md")]
+pub mod images {}
+
 #[doc = include_str!("../docs/other-libraries.md")]
 pub mod other_libraries {}
 

@@ -6,6 +6,7 @@
 //! [regression]: crate::guide::regression
 //! [several-penalties]: crate::guide::several_penalties
 //! [large-problems]: crate::guide::large_problems
+//! [images]: crate::guide::images
 //! [other-libraries]: crate::guide::other_libraries
 //! [theory]: crate::guide::theory
 //!
@@ -43,6 +44,7 @@ mod solution;
 mod solver;
 mod spectral;
 mod stream;
+mod structured;
 mod whitening;
 
 pub use auto::{Auto, Neumann, shifted_solve, tikhonov_solve};
@@ -58,7 +60,7 @@ pub use model::{
 pub use optimize::{MatrixFreeObjective, Minimum, Newton, NewtonCg, Objective};
 pub use penalty::Penalty;
 pub use posterior::Posterior;
-pub use problem::{Bounded, LeastSquares, Problem, Shifted};
+pub use problem::{Bounded, Constrained, LeastSquares, Problem, Shifted};
 pub use progress::Progress;
 pub use scalar::Scalar;
 pub use select::{Criterion, LambdaPath, tikhonov_auto};
@@ -68,5 +70,8 @@ pub use spectral::{Definiteness, Spectrum, WellPosedness};
 #[cfg(feature = "sparse")]
 pub use sprs;
 pub use stream::Accumulator;
+pub use structured::Kronecker;
+#[cfg(feature = "fft")]
+pub use structured::{Convolution, Edges};
 pub use whitening::Whitening;
 pub use {ndarray, num_complex};

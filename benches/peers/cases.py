@@ -10,7 +10,9 @@ from sklearn.linear_model import GammaRegressor, LogisticRegression, PoissonRegr
 import gsl
 import tikhonov_peers as ours
 from costs import COST_CASES
+from images import IMAGE_CASES
 from inverse import INVERSE_CASES
+from scalars import SCALAR_CASES
 from series import SERIES_CASES
 from terms import TERM_CASES
 from wide import WIDE_CASES, copy_of
@@ -114,12 +116,12 @@ def tuned_ridge(m, n, targets, values):
     return f"`Ridge::tuned` {m:,}×{n:,}{notes}", f"`RidgeCV`, {values} values", make
 
 
-def likelihood(family, m, n):
+def likelihood(family, m, n, solver="newton-cholesky"):
     def make(rng):
         # Neighbouring columns have correlation 0.9.
         a = rng.standard_normal((m, n)) @ scipy.linalg.cholesky(scipy.linalg.toeplitz(0.9 ** np.arange(n)))
         eta = a @ rng.standard_normal(n) / np.sqrt(n)
-        options = {"solver": "newton-cholesky", "tol": 1e-8}
+        options = {"solver": solver, "tol": 1e-8, "max_iter": 1_000}
         y, model = {
             "logistic": (rng.logistic(2 * eta) > 0, LogisticRegression(C=1 / 4.0, **options)),
             "poisson": (rng.poisson(np.exp(eta)), PoissonRegressor(alpha=4.0 / m, **options)),
@@ -130,9 +132,9 @@ def likelihood(family, m, n):
             ),
         }[family]
         y = y.astype(float)
-        return lambda: ours.glm(family, a, y, 4.0), lambda: model.fit(a, y).coef_.ravel(), 1e-7
+        return lambda: ours.glm(family, a, y, 4.0), lambda: model.fit(a, y).coef_.ravel(), 1e-7 if solver == "newton-cholesky" else 1e-4
 
-    return f"`Glm`, {family}, {m:,}×{n:,}", "`newton-cholesky`", make
+    return f"`Glm`, {family}, {m:,}×{n:,}", f"`{solver}`", make
 
 
 def damped(rng):
@@ -251,7 +253,10 @@ CASES = [
     smoothing(1_000_000),
     streaming(1_000),
     streaming(10_000),
+    *(likelihood("logistic", 100_000, 100, solver) for solver in ["lbfgs", "newton-cg"]),
+    *SCALAR_CASES,
     *INVERSE_CASES,
+    *IMAGE_CASES,
     *SERIES_CASES,
     *WIDE_CASES,
     *TERM_CASES,

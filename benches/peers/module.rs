@@ -5,11 +5,11 @@ mod rivals;
 use ndarray::{Array1, ArrayView1, Axis};
 use ndarray_tikhonov::sprs::CsMat;
 use ndarray_tikhonov::{
-    Accumulator, Additive, Bounded, Criterion, Family, Glm, LambdaPath, LeastSquares, Lsmr,
-    MatrixFreeObjective, Multinomial, NewtonCg, Operand, Penalty, Ridge, Shifted, Smoother, Solution, Solver,
-    Spline,
+    Accumulator, Additive, Bounded, Convolution, Criterion, Edges, Family, Glm, Kronecker, LambdaPath,
+    LeastSquares, Lsmr, MatrixFreeObjective, Multinomial, NewtonCg, Operand, Penalty, Ridge, Shifted,
+    Smoother, Solution, Solver, Spline,
 };
-use numpy::{PyArrayDyn, PyReadonlyArray1, PyReadonlyArray2, PyReadonlyArrayDyn};
+use numpy::{Complex64, PyArrayDyn, PyReadonlyArray1, PyReadonlyArray2, PyReadonlyArrayDyn};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
@@ -26,6 +26,21 @@ fn softmax<'py>(a: Operand<'_, f64>, labels: PyReadonlyArray1<'py, usize>) -> An
         labels.py(),
         Multinomial::new(1.0).fit(a, &labels.as_array()).map(|fit| fit.coefficients().clone().into_dyn()),
     )
+}
+
+fn nonnegative_on<'py>(
+    a: Operand<'_, f64>,
+    y: Targets<'py>,
+    lambda: f64,
+    tolerance: Option<f64>,
+) -> Answer<'py> {
+    let problem = tolerance.into_iter().fold(Bounded::nonnegative(LeastSquares::new(a)), Bounded::tolerance);
+    answer(y.py(), problem.solve(&y.as_array(), lambda).map(Solution::into_x))
+}
+
+fn periodic(kernel: Matrix<'_>, side: usize) -> PyResult<Convolution<f64>> {
+    Convolution::image(&kernel.as_array(), (side, side), Edges::Periodic)
+        .map_err(|error| PyValueError::new_err(error.to_string()))
 }
 
 /// An object with the methods `value`, `gradient` and `product`.
@@ -79,6 +94,30 @@ mod tikhonov_peers {
     }
 
     #[pyfunction]
+    fn single_solve<'py>(
+        a: PyReadonlyArray2<'py, f32>,
+        y: PyReadonlyArray1<'py, f32>,
+        lambda: f64,
+    ) -> Answer<'py> {
+        answer(
+            a.py(),
+            ndarray_tikhonov::tikhonov_solve(&a.as_array(), &y.as_array(), lambda)
+                .map(|x| x.mapv(f64::from).into_dyn()),
+        )
+    }
+
+    /// The real and the imaginary parts, in two rows.
+    #[pyfunction]
+    fn complex_solve<'py>(
+        a: PyReadonlyArray2<'py, Complex64>,
+        y: PyReadonlyArray1<'py, Complex64>,
+        lambda: f64,
+    ) -> Answer<'py> {
+        let x = ndarray_tikhonov::tikhonov_solve(&a.as_array(), &y.as_array(), lambda);
+        answer(a.py(), x.map(|x| ndarray::stack![Axis(0), x.mapv(|z| z.re), x.mapv(|z| z.im)].into_dyn()))
+    }
+
+    #[pyfunction]
     fn tikhonov_auto<'py>(a: Matrix<'py>, y: Targets<'py>) -> Answer<'py> {
         answer(a.py(), ndarray_tikhonov::tikhonov_auto(&a.as_array(), &y.as_array()).map(Solution::into_x))
     }
@@ -92,8 +131,52 @@ mod tikhonov_peers {
 
     #[pyfunction]
     fn nonnegative<'py>(a: Matrix<'py>, y: Targets<'py>, lambda: f64) -> Answer<'py> {
-        let problem = Bounded::nonnegative(LeastSquares::new(a.as_array()));
-        answer(a.py(), problem.solve(&y.as_array(), lambda).map(Solution::into_x))
+        nonnegative_on(a.as_array().into(), y, lambda, None)
+    }
+
+    #[pyfunction]
+    fn nonnegative_kronecker<'py>(
+        a: Matrix<'py>,
+        b: Matrix<'py>,
+        y: Targets<'py>,
+        lambda: f64,
+    ) -> Answer<'py> {
+        nonnegative_on((&Kronecker::new(a.as_array(), b.as_array())).into(), y, lambda, None)
+    }
+
+    #[pyfunction]
+    fn nonnegative_sparse<'py>(
+        a: &Sparse,
+        y: Targets<'py>,
+        lambda: f64,
+        tolerance: Option<f64>,
+    ) -> Answer<'py> {
+        nonnegative_on((&a.0).into(), y, lambda, tolerance)
+    }
+
+    #[pyfunction]
+    fn nonnegative_image<'py>(
+        kernel: Matrix<'py>,
+        side: usize,
+        y: Targets<'py>,
+        lambda: f64,
+        tolerance: Option<f64>,
+    ) -> Answer<'py> {
+        nonnegative_on((&periodic(kernel, side)?).into(), y, lambda, tolerance)
+    }
+
+    /// With automatic λ. The penalty is ‖x‖², or that of the kernel `rough`.
+    #[pyfunction]
+    fn deblur<'py>(
+        kernel: Matrix<'py>,
+        rough: Option<Matrix<'py>>,
+        side: usize,
+        y: Targets<'py>,
+    ) -> Answer<'py> {
+        let (blur, rough) = (periodic(kernel, side)?, rough.map(|rough| periodic(rough, side)).transpose()?);
+        let problem =
+            LeastSquares::new(&blur).penalty(rough.as_ref().map_or(Penalty::identity(), Penalty::norm_of));
+        answer(y.py(), problem.solve_tuned(&y.as_array(), Criterion::default()).map(Solution::into_x))
     }
 
     #[pyfunction]

@@ -6,6 +6,7 @@ use crate::equations::Design;
 use crate::penalty::{Form, SHARED_NULL_VECTOR};
 use crate::prelude::*;
 use crate::problem::ShiftedSystem;
+use crate::spectral::ModalProblem;
 
 const RESCALE: &str = "no other λ that was tried helps: rescale the data";
 const CHECK_L: &str = "no other λ that was tried helps: check that `l` is invertible";
@@ -15,9 +16,18 @@ pub(crate) struct Subject(&'static str, Vec<f64>, &'static str);
 
 impl Subject {
     pub fn of_design(design: &Design<'_>, lambda: f64) -> Self {
-        let otherwise =
-            if matches!(design.problem.penalty, Form::Identity) { RESCALE } else { SHARED_NULL_VECTOR };
-        Self("the least-squares problem", regression_candidates(design, lambda), otherwise)
+        Self::of_regression(design.problem.penalty, design.balanced_log_lambda(), lambda)
+    }
+
+    pub fn of_modes(modal: &ModalProblem<'_>, lambda: f64) -> Self {
+        let balanced = 2.0 * (modal.size / modal.root.map_or(1.0, |root| root.1)).log2();
+        Self::of_regression(modal.problem.penalty, balanced, lambda)
+    }
+
+    /// `balanced` is log₂ of the λ at which the penalty is as large as the data.
+    fn of_regression(penalty: Form<'_>, balanced: f64, lambda: f64) -> Self {
+        let otherwise = if matches!(penalty, Form::Identity) { RESCALE } else { SHARED_NULL_VECTOR };
+        Self("the least-squares problem", regression_candidates(balanced, lambda), otherwise)
     }
 
     pub fn of_system(system: &ShiftedSystem<'_>, lambda: f64) -> Self {
@@ -78,8 +88,8 @@ fn power_of_ten(e: i32) -> f64 {
 
 /// From the given λ towards the one at which the penalty is as large as the data, and then beyond,
 /// for penalties with very uneven entries.
-fn regression_candidates(design: &Design<'_>, lambda: f64) -> Vec<f64> {
-    let balanced = (design.balanced_log_lambda() * LOG10_2).round() as i32;
+fn regression_candidates(balanced: f64, lambda: f64) -> Vec<f64> {
+    let balanced = (balanced * LOG10_2).round() as i32;
     let side = if lambda.log10() > f64::from(balanced) { 1 } else { -1 };
     let towards = [24, 20, 16, 12, 8, 4, 0].map(|distance| power_of_ten(balanced + side * distance));
     let beyond = [16, 64, 256].map(|distance| power_of_ten(balanced + distance));

@@ -1,16 +1,16 @@
-//! Solves a bounded problem: at its λ, or by proximal steps towards λ = 0.
+//! Tries the methods for a bounded problem in turn.
 
-use super::advice;
-use super::driver::{Driver, tolerance};
+use super::bounded_methods::BoundedSolve;
+use super::bounded_rules::{has_triangle, iterates, only_iterates};
+use super::driver::tolerance;
 use super::entries::{AFFORDABLE_ORDER, WithEntries};
-use super::rules::Request;
-use crate::equations::residual_norm;
-use crate::krylov::{IterativeOptions, IterativeSolver, ProjectedGradients};
+use super::wide_limit::wide_limit;
+use crate::krylov::IterativeOptions;
 use crate::matrix::as_columns;
-use crate::penalty::Form;
+use crate::penalty::SHARED_NULL_VECTOR;
 use crate::prelude::*;
-use crate::problem::{Bounded, Purpose, RealProblem, Regression, is_wide};
-use crate::solution::{Answer, Method, Report, Solution};
+use crate::problem::{Bounded, Purpose, RealProblem, Regression};
+use crate::solution::{Answer, Solution};
 
 impl<T: Scalar<Real = T>> Bounded<'_, T> {
     /// Solves for a vector `y`, or for each column of a matrix `y`, to the same accuracy as without
@@ -19,8 +19,8 @@ impl<T: Scalar<Real = T>> Bounded<'_, T> {
     /// At λ = 0 many x may fit equally well. The answer is then the limit as λ falls to 0, which has the least
     /// penalty. Where that is too ill conditioned, it is the one with the least Σ‖aⱼ‖²(x − x₀)ⱼ².
     ///
-    /// It works with an n×n triangle, also for wide A. With more than 512 unknowns, a sparse or wide A or an operator is
-    /// iterated on first. An operator, or a sparse A with more than 4,096, has the accuracy of the iterative solvers.
+    /// It takes any matrix at any size. A large operator or sparse matrix is iterated on, and has the accuracy of the
+    /// iterative solvers. [The manual](crate::guide::images#bounds) has the methods and their sizes.
     ///
     /// See [the example](Self#example-amounts-that-cannot-be-negative).
     ///
@@ -30,22 +30,12 @@ impl<T: Scalar<Real = T>> Bounded<'_, T> {
     pub fn solve<D: Dimension>(&self, y: &ArrayRef<T, D>, lambda: f64) -> Result<Solution<T, D>> {
         let problem = self.problem.regression();
         RealProblem::Regression(problem).check_without_large_entries(lambda)?;
-        solve_bounded(
-            problem,
-            (&self.bounds()?, &IterativeOptions::default()),
-            Matrix::vectors(as_columns(y)?),
-            lambda,
-        )?
-        .typed()?
-        .shaped(y.ndim())
+        let (bounds, columns) = (self.bounds()?, Matrix::vectors(as_columns(y)?));
+        solve_bounded(problem, (&bounds, &self.steering.into()), columns, lambda)?.typed()?.shaped(y.ndim())
     }
 }
 
-/// Up to this many unknowns, a dense triangle is as quick as an iteration.
-const SMALL_TRIANGLE: usize = 512;
-
-/// For a `problem` whose shapes have been checked. A sparse or wide one, or an operator, that is not small is iterated on,
-/// and factored only if that misses the accuracy and a factor is affordable.
+/// For a `problem` whose shapes have been checked.
 pub(crate) fn solve_bounded(
     problem: Regression<'_>,
     (bounds, options): (&[Array1<f64>; 2], &IterativeOptions<'_>),
@@ -53,89 +43,67 @@ pub(crate) fn solve_bounded(
     lambda: f64,
 ) -> Result<Answer> {
     let (real, n) = (RealProblem::Regression(problem), problem.a.ncols());
-    let aim = tolerance(options.tolerance, problem.a.epsilon())?;
+    let y = real.targets(y)?;
+    options.check(&real)?;
+    real.check_all(lambda)?;
+    let job = BoundedSolve {
+        bounds,
+        options,
+        y: &y,
+        lambda,
+        tolerance: tolerance(options.tolerance, problem.a.epsilon())?,
+    };
+    if let Some(answer) = job.by_dual(problem)? {
+        return Ok(answer);
+    }
+    if let Some(answer) = wide_limit(&job, problem)? {
+        return Ok(answer);
+    }
     let mut iterated = None;
-    if n > SMALL_TRIANGLE
-        && (real.has_operator() || ((problem.a.is_sparse() || is_wide(problem.a.nrows(), n)) && lambda > 0.0))
-    {
-        real.check_all(lambda)?;
-        let options =
-            IterativeOptions { tolerance: (!real.has_operator()).then_some(aim / 2.0), ..options.clone() };
-        let answer = IterativeSolver::new(ProjectedGradients(bounds), real, &options, lambda).answer(y);
-        let is_final = match &answer {
-            Ok(answer) => real.has_operator() || answer.report.error_estimate <= aim,
-            Err(error) => error.kind() == ErrorKind::Other,
+    if iterates(&real, lambda) {
+        let tolerance = match real.has_operator() {
+            true => options.tolerance,
+            false => Some((job.tolerance / 2.0).max(2.0 * problem.a.epsilon())),
         };
-        let is_last = n > AFFORDABLE_ORDER && (answer.is_ok() || check::order("a", n, 1).is_err());
-        if is_final || (is_last && (real.has_operator() || problem.a.is_sparse())) {
+        let answer = job
+            .by_iteration(problem, &IterativeOptions { tolerance, ..options.clone() }, y.values)
+            .and_then(|answer| {
+                let is_one_of_many = answer.report.error_estimate >= 1.0
+                    && !answer.report.is_stopped
+                    && max_abs(&answer.x) > 0.0;
+                if is_one_of_many && !real.has_operator() {
+                    Err(ill_conditioned!("{SHARED_NULL_VECTOR}"))
+                } else {
+                    Ok(answer)
+                }
+            });
+        let is_final = match &answer {
+            Ok(Answer { report, .. }) => {
+                only_iterates(&real) || report.is_stopped || report.error_estimate <= job.tolerance
+            }
+            Err(error) => match error.kind() {
+                ErrorKind::NoConvergence { .. } => options.max_iterations.is_some(),
+                kind => kind == ErrorKind::Other,
+            },
+        };
+        if is_final {
             return answer;
         }
         iterated = Some(answer);
     }
     let stored = WithEntries::new(real, if n <= AFFORDABLE_ORDER { n } else { 0 })?;
-    let real = stored.problem();
-    if let (true, Some(answer)) = (real.has_operator(), iterated) {
-        return answer;
+    let RealProblem::Regression(entries) = stored.problem() else { unreachable!("its kind is kept") };
+    if let Some(answer) = real.has_operator().then(|| job.by_dual(entries)).transpose()?.flatten() {
+        return Ok(answer);
     }
-    real.check(lambda, Purpose::Other)?;
-    check::order("a", n, 1)?;
-    check::dense_size("a", &real.a())?;
-    let RealProblem::Regression(problem) = real else { unreachable!("its kind is kept") };
-    solve(problem, bounds, y, lambda)
-}
-
-/// The shifts of the proximal steps, relative to the squared norm of each column. The first is about the
-/// least that QR can factor, and converges fastest. The second stands still along a singular value that is
-/// only rounding, and leaves no error unseen along one above 10⁻¹⁴.
-const PROXIMAL_SHIFTS: [f64; 2] = [1e-23, 1e-15];
-
-fn driver_of(problem: Regression<'_>) -> Result<Driver<'_>> {
-    let driver = Driver::new(RealProblem::Regression(problem), Request::Triangle, None, Purpose::Other)?;
-    driver.first_pass(None).map(|()| driver)
-}
-
-fn solve(problem: Regression<'_>, bounds: &[Array1<f64>; 2], y: Matrix<'_>, lambda: f64) -> Result<Answer> {
-    let (y, driver) = (RealProblem::Regression(problem).targets(y)?, driver_of(problem)?);
-    let attempt = |driver: &Driver<'_>, lambda, to_zero| {
-        let tolerance = driver.tolerance - y.values.epsilon() / 2.0;
-        driver.first_success(lambda, |factored, _| {
-            let mut x = Array2::zeros((problem.a.ncols(), y.values.ncols()));
-            let mut report = Report::new(if to_zero { 0.0 } else { lambda }, Method::ActiveSet, 0.0);
-            for (k, mut x) in x.columns_mut().into_iter().enumerate() {
-                let solved =
-                    factored.normal()?.solve_bounded(&y.column(k), bounds.each_ref(), to_zero, tolerance);
-                let solved = solved.filter(|solved| solved.error <= tolerance)?;
-                x.assign(&solved.x.column(0));
-                report.error_estimate = report.error_estimate.max(solved.error + solved.rounding);
-                report.iterations = report.iterations.max(solved.steps);
-            }
-            Some(Answer::new(x, report))
-        })
+    let guess = match iterated {
+        Some(answer) if !has_triangle(&stored.problem(), answer.is_err() && lambda == 0.0) => return answer,
+        Some(Ok(answer)) => Some(answer.x),
+        Some(Err(error)) => error.last_iterate::<f64>().map(|x| x.insert_axis(Axis(1))),
+        None => None,
     };
-    let limit = |driver: &Driver<'_>| {
-        let lambdas =
-            PROXIMAL_SHIFTS.map(|shift| (driver.design().least_log_lambda() + shift.log2()).round().exp2());
-        lambdas
-            .into_iter()
-            .filter(|lambda| lambda.is_normal())
-            .find_map(|lambda| attempt(driver, lambda, true).ok()?)
-    };
-    // The limit for the penalty that weighs every column alike.
-    let scaled_limit = || {
-        let squares =
-            driver.design().relative_column_norms().mapv(|norm| if norm > 0.0 { norm * norm } else { 1.0 });
-        let penalty = Form::Diagonal(Matrix::vectors(squares.view().insert_axis(Axis(1))));
-        limit(&driver_of(Regression { penalty, ..problem }).ok()?)
-    };
-    let found = match attempt(&driver, lambda, false)? {
-        None if lambda == 0.0 => limit(&driver).or_else(scaled_limit),
-        found => found,
-    };
-    let works = |other| matches!(attempt(&driver, other, false), Ok(Some(_)));
-    let refusal = || {
-        advice::Subject::of_design(driver.design(), lambda).refusal(lambda, driver.tolerance, false, works)
-    };
-    let mut answer = found.ok_or_else(refusal)?;
-    answer.report.residual_norm = residual_norm(&driver.problem, answer.x.view(), &y, lambda);
-    Ok(answer)
+    stored.problem().check_stored(Purpose::Other)?;
+    check::dense_size("a", &entries.a)?;
+    let answer = job.watched(entries, || job.by_triangle(entries, guess).map(Some))?;
+    Ok(answer.expect("the triangle answers or fails"))
 }

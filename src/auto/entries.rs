@@ -79,6 +79,7 @@ impl<'a> WithEntries<'a> {
 
 /// By columns, or by rows if there are fewer and it `has_adjoint`.
 fn entries(name: &'static str, operator: Matrix<'_>, has_adjoint: bool) -> Result<Stored> {
+    check::finite(name, &operator)?;
     let (mut product, parts) = (Product::new(name, operator), operator.parts());
     if has_adjoint {
         product.check_adjoint()?;
@@ -89,6 +90,9 @@ fn entries(name: &'static str, operator: Matrix<'_>, has_adjoint: bool) -> Resul
     let (mut unit, mut lines) = (vec![0.0; count], Array2::zeros((count / parts, length)));
     for (k, line) in lines.rows_mut().into_iter().enumerate() {
         let line = line.into_slice().expect("rows are contiguous");
+        if !by_rows && operator.structure().is_some_and(|structure| structure.exact_column(k, line)) {
+            continue;
+        }
         unit[k * parts] = 1.0;
         if by_rows {
             product.apply_adjoint(&unit, line)?

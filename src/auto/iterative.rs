@@ -1,16 +1,18 @@
-//! The automatic choice where a factor is out of reach: an iteration, and if that fails on a small operator, a
-//! direct method on its entries.
+//! The automatic choice for an operator: its modes if they are exact, else an iteration, and if that fails on a small
+//! operator, a direct method on its entries.
 
 use ndarray::Ix2;
 
-use super::driver::{Driver, Output};
+use super::advice::Subject;
+use super::driver::{Driver, Output, tolerance};
 use super::entries::{AFFORDABLE_ORDER, WithEntries};
-use super::rules::{Request, iterative_method};
+use super::rules::{Request, iterative_method, uses_modes};
 use crate::krylov::{ConjugateGradient, IterativeOptions, IterativeSolver, Lsmr, Minres};
 use crate::prelude::*;
 use crate::problem::{Purpose, RealProblem};
 use crate::solution::{Answer, Method, Solution};
 use crate::solver::{Factor, Factorization};
+use crate::spectral::{ModalInverse, ModalProblem};
 
 /// A checked problem at one λ.
 #[derive(Clone)]
@@ -29,26 +31,50 @@ impl<'a> AutoIteration<'a> {
     }
 
     pub fn answer(&self, y: Matrix<'_>) -> Result<Answer> {
-        let Self { problem, options, lambda } = self.clone();
+        let Self { problem, ref options, lambda } = *self;
         let y = problem.targets(y)?;
-        let iterated = match iterative_method(&problem) {
-            Method::Lsmr => IterativeSolver::new(Lsmr::new(), problem, &options, lambda).answer(y.values),
-            Method::Minres => IterativeSolver::new(Minres::new(), problem, &options, lambda).answer(y.values),
-            _ => IterativeSolver::new(ConjugateGradient::new(), problem, &options, lambda).answer(y.values),
+        let modal = ModalProblem::new(&problem).filter(|modal| uses_modes(modal, lambda));
+        let first = match &modal {
+            Some(modal) if modal.is_exact => self.on_modes(modal, y.values),
+            Some(modal) => self.preconditioned(&modal.inverse(lambda), y.values),
+            None => self.iterated(options, y.values),
         };
-        iterated.or_else(|error| {
+        first.or_else(|error| {
             // The error of an operator itself comes back unchanged.
             if error.kind() == ErrorKind::Other || !problem.has_operator() {
                 return Err(error);
             }
             let stored = WithEntries::new(problem, AFFORDABLE_ORDER)?;
-            if stored.problem().has_operator() {
+            // Exact modes fail only where the rounding of an entry would decide the answer.
+            if stored.problem().has_operator() || modal.is_some_and(|modal| modal.is_exact && lambda > 0.0) {
                 return Err(error);
             }
             stored.problem().check(lambda, Purpose::Other)?;
             let driver = Driver::new(stored.problem(), Request::Auto, options.tolerance, Purpose::Other)?;
             driver.solve_for(&y, None, lambda, Output::Report, true)
         })
+    }
+
+    fn on_modes(&self, modal: &ModalProblem<'_>, y: Matrix<'_>) -> Result<Answer> {
+        let tolerance = tolerance(self.options.tolerance, y.epsilon())?;
+        let works = |other| matches!(modal.solve(y, other, tolerance), Ok(Some(_)));
+        let refusal = || Subject::of_modes(modal, self.lambda).refusal(self.lambda, tolerance, false, works);
+        modal.solve(y, self.lambda, tolerance)?.ok_or_else(refusal)
+    }
+
+    fn preconditioned(&self, inverse: &ModalInverse<'_>, y: Matrix<'_>) -> Result<Answer> {
+        let n = self.problem.a().ncols();
+        let preconditioner = Some(Matrix::of_structure(inverse, (n, n)));
+        self.iterated(&IterativeOptions { preconditioner, ..self.options.clone() }, y)
+    }
+
+    fn iterated(&self, options: &IterativeOptions<'_>, y: Matrix<'_>) -> Result<Answer> {
+        let Self { problem, lambda, .. } = *self;
+        match iterative_method(&problem) {
+            Method::Lsmr => IterativeSolver::new(Lsmr::new(), problem, options, lambda).answer(y),
+            Method::Minres => IterativeSolver::new(Minres::new(), problem, options, lambda).answer(y),
+            _ => IterativeSolver::new(ConjugateGradient::new(), problem, options, lambda).answer(y),
+        }
     }
 }
 

@@ -2,7 +2,11 @@
 
 mod advice;
 mod bounded;
+mod bounded_methods;
+mod bounded_rules;
 mod calls;
+mod columns;
+mod constrained;
 mod costs;
 mod driver;
 mod entries;
@@ -14,9 +18,12 @@ mod neumann;
 mod rules;
 #[cfg(test)]
 mod tests;
+mod wide_limit;
 
 pub(crate) use self::bounded::solve_bounded;
 pub use self::calls::{shifted_solve, tikhonov_solve};
+pub(crate) use self::columns::with_columns;
+pub(crate) use self::constrained::solve_constrained;
 pub(crate) use self::costs::steps_before_factoring;
 pub(crate) use self::driver::{Driver, Output, REMAINDER_TOLERANCE, tolerance};
 pub(crate) use self::entries::{AFFORDABLE_ORDER, WithEntries};

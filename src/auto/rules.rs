@@ -11,6 +11,7 @@ use crate::penalty::{Differences, Form, StandardForm};
 use crate::prelude::*;
 use crate::problem::{MAX_PRIMAL_ORDER, Purpose, RealProblem, Regression};
 use crate::solution::Method;
+use crate::spectral::ModalProblem;
 
 /// Below this order, the passes of refinement cost more than single precision saves.
 const MIN_SINGLE_ORDER: usize = 1_000;
@@ -222,6 +223,22 @@ pub(crate) fn iterative_method(problem: &RealProblem<'_>) -> Method {
         RealProblem::Regression(problem) if problem.penalty.has_quadratic() => Method::ConjugateGradient,
         RealProblem::Regression(_) => Method::Lsmr,
     }
+}
+
+/// A preconditioner triples the cost of a step and needs a probe. Below this κ(H) it saves fewer steps than that.
+const WORTH_PRECONDITIONING: f64 = 300.0;
+/// Beyond this κ(H), what the modes miss at the edges outweighs the rest of the spectrum.
+const BEYOND_PRECONDITIONING: f64 = 1e12;
+
+/// Whether the modes of a structured operator solve the problem or, if they are not exact, precondition it.
+pub(crate) fn uses_modes(modal: &ModalProblem<'_>, lambda: f64) -> bool {
+    if modal.is_exact {
+        // Only the entries decide a rank whatever the units of the columns.
+        return lambda > 0.0 || !modal.lacks_unknowns() || modal.problem.a.ncols() > MAX_PRIMAL_ORDER;
+    }
+    let inverse = modal.inverse(lambda);
+    let condition = inverse.norm() * max_abs(&aview1(&inverse.reciprocals).recip());
+    lambda > 0.0 && (WORTH_PRECONDITIONING..BEYOND_PRECONDITIONING).contains(&condition)
 }
 
 /// The multiply-adds, about a second, up to which a sparse problem is decomposed as if it were dense.

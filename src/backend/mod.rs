@@ -1,4 +1,4 @@
-//! Factorisations of real `f64` matrices, from faer or LAPACK.
+//! Factorisations of real `f64` matrices, from faer or LAPACK, and transforms from RustFFT.
 
 mod balance;
 mod banded;
@@ -7,6 +7,8 @@ mod checked;
 mod dense;
 mod factors;
 mod faer;
+#[cfg(feature = "fft")]
+mod fourier;
 mod householder;
 mod interpolative;
 #[cfg(feature = "lapack")]
@@ -23,6 +25,8 @@ pub(crate) use self::banded::BandedTriangle;
 pub(crate) use self::checked::{project_on_singular_vectors, singular_values};
 pub use self::dense::Backend;
 pub(crate) use self::factors::{DiagonalFactor, Diagonalized, MatrixFactor, Triangular};
+#[cfg(feature = "fft")]
+pub(crate) use self::fourier::{GridDct, GridFft};
 pub(crate) use self::householder::absorb;
 pub(crate) use self::interpolative::{Interpolative, Pivoting, RANK_THRESHOLD};
 pub(crate) use self::library::EigenPairs;

@@ -1,11 +1,13 @@
 //! Minimises ½‖Rδ‖² − gᵀδ within bounds, for a regular triangle R, by freeing and fixing unknowns (Lawson and
 //! Hanson 1974, chapter 23).
 
-use crate::backend::solve_upper_transposed;
+use crate::backend::{Backend, solve_upper_transposed};
 use crate::prelude::*;
 
 /// For each unknown. Lawson and Hanson allow 3, and ill-posed problems take more.
 const MAX_EXCHANGES: usize = 30;
+/// From this order on, a new QR factorisation reorders the columns more quickly than rotations do.
+const MIN_REFACTORED: usize = 64;
 
 /// R with its columns reordered, free unknowns first, and rotated to stay triangular.
 pub(crate) struct ActiveSet {
@@ -18,11 +20,22 @@ pub(crate) struct ActiveSet {
 }
 
 impl ActiveSet {
-    pub fn new(triangle: &Array2<f64>) -> Self {
+    /// With the unknowns that start free in front.
+    pub fn new(triangle: &Array2<f64>, is_free: impl Fn(usize) -> bool, backend: Backend) -> Self {
         let n = triangle.nrows();
-        let mut rows = Array2::zeros((n, n + 1));
-        rows.slice_mut(s![.., ..n]).assign(triangle);
-        Self { rows, order: (0..n).collect(), free: 0, sizes: column_norms(triangle) }
+        let (mut order, mut rows): (Vec<usize>, _) = ((0..n).collect(), Array2::zeros((n, n + 1)));
+        if n >= MIN_REFACTORED {
+            order.sort_by_key(|&j| !is_free(j));
+        }
+        match order.is_sorted() {
+            true => rows.slice_mut(s![.., ..n]).assign(triangle),
+            false => rows.slice_mut(s![.., ..n]).assign(&backend.triangle(
+                triangle.select(Axis(1), &order),
+                n,
+                true,
+            )),
+        }
+        Self { rows, order, free: 0, sizes: column_norms(triangle) }
     }
 
     /// δ and ‖Rδ‖, for `lower` ≤ 0 ≤ `upper`. `None` if the sets go round in circles.

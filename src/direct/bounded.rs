@@ -13,27 +13,30 @@ use crate::problem::Targets;
 use crate::refine::{DirectSolution, NormalSolver, Preconditioner, Refinement, Step, iterate};
 
 impl NormalSolver<'_> {
-    /// For one target, in the primal form. `to_zero` asks for the limit as λ falls to 0. `None` unless the
-    /// factor is a triangle.
+    /// For one target, in the primal form, from a `start` within the bounds. `to_zero` asks for the limit as λ falls
+    /// to 0. `None` unless the factor is a triangle.
     pub fn solve_bounded(
         &self,
         y: &Targets<'_>,
-        bounds: [&Array1<f64>; 2],
+        (bounds, start): (&[Array1<f64>; 2], &Array1<f64>),
         to_zero: bool,
         tolerance: f64,
     ) -> Option<DirectSolution> {
         let (normal, aim) = (&self.normal, tolerance / 16.0);
-        let start: Array1<f64> =
-            bounds[0].iter().zip(bounds[1]).map(|(&low, &high)| 0.0_f64.clamp(low, high)).collect();
         let unpenalised = normal.without_penalty();
-        let mut equations = NormalEquations::reaching(normal, y, &start);
-        let scaled = |x: &Array1<f64>| -> Vec<f64> {
-            x.iter().zip(&normal.exponents).map(|(&x, e)| scalbn(x, equations.rhs_exponents[0] - e)).collect()
+        let mut equations = NormalEquations::reaching(normal, y, start);
+        let (scaled, mut u) =
+            ScaledBounds::new(bounds.each_ref(), start, |j| equations.rhs_exponents[0] - normal.exponents[j]);
+        let is_free = |j: usize| bounds[0][j] < start[j] && start[j] < bounds[1][j];
+        let set = ActiveSet::new(self.inverse.factor.triangle()?, is_free, normal.backend());
+        let mut steps = BoundedSteps {
+            inverse: &self.inverse,
+            set,
+            bounds: scaled,
+            weights: normal.answer_weights(),
+            aim,
+            count: 0,
         };
-        let mut u = Array1::from(scaled(&start)).mapv(TripleDouble::from).insert_axis(Axis(1));
-        let (set, weights) = (ActiveSet::new(self.inverse.factor.triangle()?), normal.answer_weights());
-        let mut steps =
-            BoundedSteps { inverse: &self.inverse, set, bounds: bounds.map(scaled), weights, aim, count: 0 };
         let mut refined = steps.run(&equations, &mut u, self.inverse.precision_for(aim / NOISE_MARGIN));
         if to_zero && refined.error <= 2.0 * aim {
             equations.normal = &unpenalised;
@@ -45,10 +48,43 @@ impl NormalSolver<'_> {
             return None;
         }
         refined.steps = steps.count;
-        let mut solved = self.finish_refined(&equations, &u, &refined, normal.order(), tolerance);
-        // Scaling can round a bound that is tiny beside the answer.
-        solved.x.iter_mut().enumerate().for_each(|(j, x)| *x = x.clamp(bounds[0][j], bounds[1][j]));
-        Some(solved)
+        Some(self.finish_refined(&equations, &u, &refined, normal.order(), tolerance))
+    }
+}
+
+/// The lower and the upper bounds on scaled unknowns.
+pub(super) struct ScaledBounds([Vec<f64>; 2]);
+
+impl ScaledBounds {
+    /// With the scaled `start`. Unknown j is the caller's times 2^`exponent(j)`.
+    pub fn new(
+        bounds: [&Array1<f64>; 2],
+        start: &Array1<f64>,
+        exponent: impl Fn(usize) -> i32,
+    ) -> (Self, Extended) {
+        let scaled = |x: &Array1<f64>| -> Vec<f64> {
+            x.indexed_iter().map(|(j, &x)| scalbn(x, exponent(j))).collect()
+        };
+        (Self(bounds.map(scaled)), Array1::from(scaled(start)).mapv(TripleDouble::from).insert_axis(Axis(1)))
+    }
+
+    /// The steps from `u` to each bound.
+    pub fn gaps(&self, u: &Extended) -> [Vec<f64>; 2] {
+        let gap = |(&bound, &u): (&f64, &TripleDouble)| {
+            if bound.is_finite() { (TripleDouble::from(bound) - u).rounded() } else { bound }
+        };
+        self.0.each_ref().map(|bounds| bounds.iter().zip(u).map(gap).collect())
+    }
+
+    /// An unknown whose `step` reaches a bound lands on it exactly.
+    pub fn advance(&self, u: &mut Extended, step: &Array1<f64>, [below, above]: &[Vec<f64>; 2]) {
+        for (j, u) in u.iter_mut().enumerate() {
+            *u = match step[j] {
+                step if step <= below[j] => self.0[0][j].into(),
+                step if step >= above[j] => self.0[1][j].into(),
+                step => *u + step.into(),
+            };
+        }
     }
 }
 
@@ -58,7 +94,7 @@ const NOISE_MARGIN: f64 = 1e3;
 struct BoundedSteps<'b> {
     inverse: &'b Preconditioner,
     set: ActiveSet,
-    bounds: [Vec<f64>; 2],
+    bounds: ScaledBounds,
     /// The factor by which each unknown counts in the norm of x.
     weights: Array1<f64>,
     aim: f64,
@@ -75,21 +111,12 @@ impl BoundedSteps<'_> {
 
     fn step(&mut self, u: &mut Extended, evaluation: &Evaluation, precision: Precision) -> Option<Step> {
         let (inverse, pulls) = (self.inverse, evaluation.residual.column(0));
-        let gap = |(&bound, &u): (&f64, &TripleDouble)| {
-            if bound.is_finite() { (TripleDouble::from(bound) - u).rounded() } else { bound }
-        };
-        let [below, above] =
-            self.bounds.each_ref().map(|bounds| bounds.iter().zip(&*u).map(gap).collect::<Vec<_>>());
+        let gaps = self.bounds.gaps(u);
+        let [below, above] = &gaps;
         self.count += 1;
         let (step, size) =
-            max_abs(&pulls).is_finite().then(|| self.set.solve(pulls, &below, &above, self.count > 1))??;
-        for (j, u) in u.iter_mut().enumerate() {
-            *u = match step[j] {
-                step if step <= below[j] => self.bounds[0][j].into(),
-                step if step >= above[j] => self.bounds[1][j].into(),
-                step => *u + step.into(),
-            };
-        }
+            max_abs(&pulls).is_finite().then(|| self.set.solve(pulls, below, above, self.count > 1))??;
+        self.bounds.advance(u, &step, &gaps);
         // The whole step counts as error, since it may have changed the active set.
         let (distance, root) = (size / (1.0 - inverse.contraction), inverse.inverse_norm.sqrt());
         let noise = precision.roundoff() * root * evaluation.residual_terms[0];
@@ -119,7 +146,7 @@ impl BoundedSteps<'_> {
         for (j, u) in u.iter_mut().enumerate() {
             let is_near =
                 |bound: &f64| (plain[j] - bound).abs() <= share * scaled_size.min(size / self.weights[j]);
-            *u = self.bounds.iter().map(|bounds| bounds[j]).find(is_near).map_or(*u, TripleDouble::from);
+            *u = self.bounds.0.iter().map(|bounds| bounds[j]).find(is_near).map_or(*u, TripleDouble::from);
         }
     }
 }

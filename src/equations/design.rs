@@ -87,21 +87,11 @@ impl<'a> Design<'a> {
         dual: bool,
         y: Option<&Targets<'_>>,
     ) -> Result<(Self, Option<NormalRhs>)> {
+        if problem.a.is_sparse() || problem.is_wide() {
+            return Ok((Self::without_gram(problem, dual)?, None));
+        }
         let mut design = Self::unmeasured(problem, dual)?;
         let tall = design.tall;
-        if tall.is_sparse() || problem.is_wide() {
-            design.data_logs = design.weighted_log_norms(&tall);
-            if !design.data_logs.iter().all(|log| *log < f64::INFINITY) {
-                check::finite("a", &problem.a)?;
-                return Err(Error::out_of_range("the norm of a column of `a` is too large for an f64"));
-            }
-            design.prescale = prescale(&design.data_logs);
-            if let Some((p, q)) = tall.rounded_centring().filter(|_| tall.is_sparse()) {
-                let size = norm(&(Array1::from(design.weight_roots()) * aview1(&p)));
-                design.mean_norms = q.iter().map(|q| q.abs() * size).collect();
-            }
-            return Ok((design, None));
-        }
         let y = y.filter(|_| !dual && problem.prior.is_none());
         let mut rhs = design.form_gram(y);
         if !design.data_logs.iter().all(|log| log.abs() <= SAFE_LOG) {
@@ -120,6 +110,23 @@ impl<'a> Design<'a> {
             }
         }
         Ok((design, rhs))
+    }
+
+    /// After a pass that takes only the norms of the columns.
+    pub fn without_gram(problem: Regression<'a>, dual: bool) -> Result<Self> {
+        let mut design = Self::unmeasured(problem, dual)?;
+        let tall = design.tall;
+        design.data_logs = design.weighted_log_norms(&tall);
+        if !design.data_logs.iter().all(|log| *log < f64::INFINITY) {
+            check::finite("a", &problem.a)?;
+            return Err(Error::out_of_range("the norm of a column of `a` is too large for an f64"));
+        }
+        design.prescale = prescale(&design.data_logs);
+        if let Some((p, q)) = tall.rounded_centring().filter(|_| tall.is_sparse()) {
+            let size = norm(&(Array1::from(design.weight_roots()) * aview1(&p)));
+            design.mean_norms = q.iter().map(|q| q.abs() * size).collect();
+        }
+        Ok(design)
     }
 
     /// The dual form of a problem with a positive diagonal penalty D, whose `kernel` AD⁻¹Aᵀ is known.

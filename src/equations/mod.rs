@@ -1,13 +1,16 @@
 //! A problem scaled by powers of two, and its residual from the caller's own arrays in extended precision.
 
+mod constraints;
 mod design;
 mod evaluation;
 mod normal;
 mod normal_matrix;
 mod residual;
 mod shifted;
+mod structured;
 mod weights;
 
+pub(crate) use self::constraints::RowScales;
 pub(crate) use self::design::{Design, NormalRhs};
 pub(crate) use self::evaluation::{
     Equations, Evaluation, NEGLIGIBLE, TARGET_EXPONENT, largest_log, rhs_exponent,
@@ -16,4 +19,5 @@ pub(crate) use self::normal::NormalEquations;
 pub(crate) use self::normal_matrix::NormalMatrix;
 pub(crate) use self::residual::{residual_norm, residual_norms};
 pub(crate) use self::shifted::{Balance, ShiftedEquations, ShiftedMatrix};
+pub(crate) use self::structured::StructuredEquations;
 pub(crate) use self::weights::WeightedRows;

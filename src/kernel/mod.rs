@@ -1,6 +1,7 @@
 //! The passes over the caller's data: SIMD, threads and extended precision.
 
 mod banded;
+mod distances;
 mod dot;
 mod exp;
 mod gram;
@@ -9,6 +10,7 @@ mod matvec;
 mod means;
 mod pack;
 mod product;
+mod projected;
 mod reflect;
 mod rows;
 mod simd;
@@ -23,10 +25,12 @@ mod tile;
 pub(crate) use self::banded::substitute_banded;
 pub(crate) use self::gram::{StackedRows, summation_depth};
 
+pub(crate) use self::distances::distances_to;
 pub(crate) use self::exp::exp_of_nonpositive;
 pub(crate) use self::matvec::Matvec;
 pub(crate) use self::means::means_of;
 pub(crate) use self::product::{BLOCK, Multiplier, Precision, ScaledMatrix};
+pub(crate) use self::projected::{BoxStep, BoxSums, part_of, shortened};
 pub(crate) use self::reflect::{NARROW, reflect_into};
 pub(crate) use self::rows::add_row_products;
 pub(crate) use self::small::Small;

@@ -21,6 +21,14 @@ pub(crate) enum Precision {
 }
 
 impl Precision {
+    pub fn of_words(words: usize) -> Self {
+        [Self::Double, Self::DoubleDouble, Self::TripleDouble][words - 1]
+    }
+
+    pub fn words(self) -> usize {
+        self as usize + 1
+    }
+
     /// The error of a sum, relative to the sum of its terms' magnitudes.
     pub fn roundoff(self) -> f64 {
         BLOCK as f64

@@ -4,6 +4,8 @@
 //! magnify a residual. Each figure is kept in two norms: the plain one, and that of D·x with D the sizes of
 //! the columns, which does not depend on the units of the unknowns.
 
+use crate::kernel::distances_to;
+
 /// A figure in the plain norm and in the scaled one.
 pub(crate) type Norms = [f64; 2];
 
@@ -11,14 +13,12 @@ pub(crate) type Norms = [f64; 2];
 const MARGIN: f64 = 10.0;
 
 /// The distance between two vectors.
-pub(crate) fn distances(left: &[f64], right: impl IntoIterator<Item = f64>, scales: &[f64]) -> Norms {
-    let gaps = left.iter().zip(right).map(|(left, right)| left - right).zip(scales);
-    gaps.fold([0.0; 2], |sums, (gap, scale)| [sums[0] + gap * gap, sums[1] + (gap * scale).powi(2)])
-        .map(f64::sqrt)
+pub(crate) fn distances(left: &[f64], right: &[f64], scales: &[f64]) -> Norms {
+    distances_to(left, [right; 2], scales)[0]
 }
 
 pub(crate) fn lengths(x: &[f64], scales: &[f64]) -> Norms {
-    distances(x, std::iter::repeat(0.0), scales)
+    distances_to(x, [x; 2], scales)[2]
 }
 
 /// The larger of the two ratios.
@@ -56,9 +56,9 @@ impl ErrorEstimator {
 
     /// Takes in the point `x`, and gives its relative error.
     pub fn error(&mut self, x: &[f64], residual: f64, scales: &[f64]) -> f64 {
-        for k in 0..2 {
-            let (from, before) = &self.points[k];
-            self.raise(distances(x, from.iter().copied(), scales).map(|distance| MARGIN * distance / before));
+        let [first, recent, sizes] = distances_to(x, [&self.points[0].0, &self.points[1].0], scales);
+        for (distances, before) in [(first, self.points[0].1), (recent, self.points[1].1)] {
+            self.raise(distances.map(|distance| MARGIN * distance / before));
         }
         if residual <= 0.1 * self.points[1].1 {
             self.points[1].0.copy_from_slice(x);
@@ -67,7 +67,7 @@ impl ErrorEstimator {
         match residual {
             0.0 => 0.0,
             _ if self.magnification[1] == 0.0 => 1.0,
-            _ => relative(self.magnification.map(|factor| factor * residual), lengths(x, scales)),
+            _ => relative(self.magnification.map(|factor| factor * residual), sizes),
         }
     }
 }

@@ -188,7 +188,7 @@ pub(crate) fn probe(
         // Once the residual is near rounding: the step, and what the run had seen by then.
         let mut spent: Option<(usize, Norms)> = None;
         for step in 0..limit {
-            let errors = distances(&x, known.iter().copied(), &system.scales);
+            let errors = distances(&x, &known, &system.scales);
             if errors[1] <= GOAL {
                 return Ok(ProbeResult::Regular(magnification));
             }

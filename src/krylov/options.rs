@@ -1,7 +1,7 @@
 //! The options of an iterative solver.
 
 use crate::prelude::*;
-use crate::problem::RealProblem;
+use crate::problem::{RealProblem, Steering};
 use crate::progress::Callback;
 use crate::solution::Method;
 
@@ -15,6 +15,12 @@ pub(crate) struct IterativeOptions<'a> {
     pub start: Option<Matrix<'a>>,
     pub preconditioner: Option<Matrix<'a>>,
     pub callback: Option<Callback<'a>>,
+}
+
+impl<'a> From<Steering<'a>> for IterativeOptions<'a> {
+    fn from(Steering { tolerance, max_iterations, start, callback }: Steering<'a>) -> Self {
+        Self { tolerance, max_iterations, start, preconditioner: None, callback: callback.map(Callback::new) }
+    }
 }
 
 impl IterativeOptions<'_> {

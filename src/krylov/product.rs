@@ -4,6 +4,9 @@ use crate::kernel::Matvec;
 use crate::matrix::{Csr, Multiply, Storage, check_pairing};
 use crate::prelude::*;
 
+/// The points from which a transform is shared among threads.
+const THREADED_CONVOLUTION: usize = 1 << 15;
+
 enum Multiplication<'a> {
     Stored(Box<Matvec<'a>>),
     Operator(Box<Multiply<'a>>),
@@ -16,6 +19,7 @@ pub(crate) struct Product<'a> {
     pub shape: (usize, usize),
     /// That of the entries, or of an operator's arithmetic.
     pub epsilon: f64,
+    is_convolution: bool,
 }
 
 impl<'a> Product<'a> {
@@ -24,12 +28,24 @@ impl<'a> Product<'a> {
             Storage::Operator(operator, shape) => Multiplication::Operator(operator.product(name, shape)),
             _ => Multiplication::Stored(Box::new(Matvec::new(matrix))),
         };
-        Self { kind, name, shape: (matrix.nrows(), matrix.ncols()), epsilon: matrix.epsilon() }
+        Self {
+            kind,
+            name,
+            shape: (matrix.nrows(), matrix.ncols()),
+            epsilon: matrix.epsilon(),
+            is_convolution: matrix.is_convolution(),
+        }
     }
 
     pub fn of_entries(name: &'static str, matrix: Csr) -> Self {
         let shape = (matrix.rows(), matrix.columns);
-        Self { kind: Multiplication::Stored(Box::new(matrix.into())), name, shape, epsilon: f64::EPSILON }
+        Self {
+            kind: Multiplication::Stored(Box::new(matrix.into())),
+            name,
+            shape,
+            epsilon: f64::EPSILON,
+            is_convolution: false,
+        }
     }
 
     /// LᵀL + M, for a symmetric M.
@@ -48,6 +64,7 @@ impl<'a> Product<'a> {
             name,
             shape: (n, n),
             epsilon: f64::EPSILON,
+            is_convolution: false,
         }
     }
 
@@ -57,6 +74,7 @@ impl<'a> Product<'a> {
 
     pub fn is_threaded(&self) -> bool {
         matches!(&self.kind, Multiplication::Stored(matrix) if matrix.is_threaded())
+            || (self.is_convolution && self.shape.1 >= THREADED_CONVOLUTION)
     }
 
     pub fn apply(&mut self, x: &[f64], out: &mut [f64]) -> Result<()> {
@@ -68,7 +86,7 @@ impl<'a> Product<'a> {
     }
 
     pub fn check_adjoint(&mut self) -> Result<()> {
-        if self.stored().is_some() { Ok(()) } else { self.check_pairing(None) }
+        if self.stored().is_some() || self.is_convolution { Ok(()) } else { self.check_pairing(None) }
     }
 
     pub(crate) fn check_pairing(&mut self, hermitian: Option<&str>) -> Result<()> {

@@ -1,126 +1,214 @@
-//! Conjugate gradients within bounds on x: on a face of the box, with projected steps that move to another
-//! (Moré and Toraldo 1991; Dostál 1997).
+//! Conjugate gradients within bounds on x, at one product a step.
+//!
+//! A step tries x = Π(z + t·d), where Π projects on the box and d is conjugate to the last step s = x − z among the
+//! unknowns that are off their bounds. The product Hs then gives the residual of x, and the point z ← z + α·s at which
+//! the slope along those unknowns vanishes. z may lie outside the box, as the extrapolated point of an accelerated
+//! gradient method does, and the next step takes that back. While no bound is met, the z are the iterates of conjugate
+//! gradients, whatever t is.
+//!
+//! The objective need not fall at every step. Where it has not over several, the run goes back and takes a projected
+//! gradient step, which makes it converge (Grippo, Lampariello and Lucidi 1986).
 //!
 //! The residual is the projected gradient g. As without bounds, ‖x − x*‖ ≤ ‖H⁻¹‖·‖g‖, since the objective is
 //! strongly convex. The only preconditioner is the diagonal that evens the columns.
 
+use std::ops::Range;
+
 use super::recurrence::{IterativeMethod, Recurrence};
 use super::system::System;
-use super::vectors::combine;
+use crate::kernel::{BoxStep, BoxSums, part_of, shortened};
 use crate::prelude::*;
+use crate::problem::{RealProblem, Regression};
 use crate::solution::Method;
 
-/// A projected step must gain this share of what the gradient promises (Armijo's rule).
-const SUFFICIENT: f64 = 0.1;
+/// The steps over which the objective must fall.
+const PERIOD: usize = 20;
+/// t follows the best length αt by this power of α. The best lengths scatter, and their mean serves better.
+const ADAPTATION: f64 = 0.25;
+/// The least α that it follows, and what shortens a gradient step that failed.
+const SHORTENING: f64 = 0.1;
+/// What a pass costs for each unknown, in multiply-adds of a matrix product.
+const PASS_COST: f64 = 64.0;
 
 /// With the lower and the upper bounds.
 #[derive(Clone)]
 pub(crate) struct ProjectedGradients<'b>(pub &'b [Array1<f64>; 2]);
+
+impl ProjectedGradients<'_> {
+    /// The norms of the projected gradient and of the weighted misfit at `x`, for one right-hand side.
+    pub fn measure(
+        &self,
+        problem: Regression<'_>,
+        lambda: f64,
+        y: Matrix<'_>,
+        x: &[f64],
+    ) -> Result<(f64, f64)> {
+        let mut system = System::new(&RealProblem::Regression(problem), lambda, None)?;
+        let mut method = self.begin(&mut system)?;
+        system.pose(y, problem.prior);
+        let x: Vec<f64> = x.iter().map(|&x| scalbn(x, system.x_exponent)).collect();
+        let gradient = scalbn(method.restart(&mut system, &x)?, system.matrix_exponent() - system.x_exponent);
+        Ok((gradient, scalbn(system.misfit, system.exponent - system.x_exponent)))
+    }
+}
 
 impl IterativeMethod for ProjectedGradients<'_> {
     const METHOD: Method = Method::ActiveSet;
 
     fn begin(&self, system: &mut System<'_>) -> Result<Box<dyn Recurrence>> {
         system.bounds = Some(self.0.clone());
-        let [residual, diagonal, direction, image, step] =
-            std::array::from_fn(|_| vec![0.0; system.shape().1]);
+        let n = system.shape().1;
+        let zeros = || vec![0.0; n];
         Ok(Box::new(ProjectedRecurrence {
-            bounds: Vec::new(),
-            residual,
-            diagonal,
-            direction,
-            image,
-            step,
-            square: 0.0,
+            bounds: Default::default(),
+            runs: threads::split(n, 8, threads::count(PASS_COST * n as f64)),
+            diagonal: Vec::new(),
+            residual: zeros(),
+            step: zeros(),
+            image: zeros(),
+            saved: [zeros(), zeros()],
+            course: Course::default(),
         }))
     }
 }
 
 struct ProjectedRecurrence {
-    /// In the units of x.
-    bounds: Vec<[f64; 2]>,
-    /// b − Hx, and the preconditioner.
-    residual: Vec<f64>,
+    /// In the units of x. These and the preconditioner may be shortened.
+    bounds: [Vec<f64>; 2],
+    /// The unknowns of each thread.
+    runs: Vec<Range<usize>>,
+    /// The preconditioner.
     diagonal: Vec<f64>,
-    direction: Vec<f64>,
-    image: Vec<f64>,
+    /// b − Hx, s and Hs.
+    residual: Vec<f64>,
     step: Vec<f64>,
-    /// The residual times the direction.
-    square: f64,
+    image: Vec<f64>,
+    /// The last x that was known to be the best, and its residual.
+    saved: [Vec<f64>; 2],
+    course: Course,
+}
+
+/// The numbers that pass from step to step.
+#[derive(Default)]
+struct Course {
+    /// t, once it is known, α − 1, and the share of s in the next direction.
+    length: Option<f64>,
+    overshoot: f64,
+    conjugation: f64,
+    /// The steps since the run began or went back, and what the objective has gained up to z since x was saved.
+    steps: usize,
+    gain: f64,
 }
 
 impl ProjectedRecurrence {
-    /// Finds the next direction and returns ‖g‖. It is conjugate to the last, if `is_on_face` still and the unknowns
-    /// that want to leave their bounds hold less of g than the free ones.
-    fn turn(&mut self, x: &[f64], is_on_face: bool) -> f64 {
-        let is_free = |j: usize| self.bounds[j][0] < x[j] && x[j] < self.bounds[j][1];
-        let mut squares = [0.0; 2];
-        for (j, &r) in self.residual.iter().enumerate() {
-            let can_move = if r > 0.0 { x[j] < self.bounds[j][1] } else { x[j] > self.bounds[j][0] };
-            self.step[j] = if can_move { r * self.diagonal[j] } else { 0.0 };
-            squares[usize::from(is_free(j))] += self.step[j] * r;
-        }
-        let [bound, free] = squares;
-        if is_on_face && bound <= free {
-            let keep = free / self.square;
-            for (j, direction) in self.direction.iter_mut().enumerate() {
-                *direction = if is_free(j) { self.step[j] + keep * *direction } else { 0.0 };
-            }
-            self.square = free;
-        } else {
-            self.direction.copy_from_slice(&self.step);
-            self.square = bound + free;
-        }
-        (bound + free).sqrt()
+    fn sums(&mut self, x: &[f64]) -> BoxSums {
+        let height = self.runs.first().map_or(1, Range::len);
+        let parts = self.runs.iter().cloned().zip(self.residual.chunks_mut(height)).collect();
+        let sums = threads::map(parts, |(run, residual): (Range<usize>, &mut [f64])| {
+            let given = part_of(
+                [&self.bounds[0], &self.bounds[1], &self.diagonal, &self.image],
+                run.clone(),
+                self.image.len(),
+            );
+            BoxSums::after_step(given, (&x[run.clone()], &self.step[run]), residual)
+        });
+        sums.into_iter().reduce(|a, b| a + b).unwrap_or_default()
     }
+
+    fn advance(&mut self, x: &mut [f64], step: BoxStep) {
+        let height = self.runs.first().map_or(1, Range::len);
+        let changed =
+            x.chunks_mut(height).zip(self.residual.chunks_mut(height)).zip(self.step.chunks_mut(height));
+        threads::map(self.runs.iter().cloned().zip(changed).collect(), |(run, ((x, residual), last))| {
+            let given = part_of(
+                [&self.bounds[0], &self.bounds[1], &self.diagonal, &self.image],
+                run.clone(),
+                self.image.len(),
+            );
+            step.take(given, [x, residual, last]);
+        });
+    }
+
+    /// Begins anew from the saved x, and returns ‖g‖.
+    fn resume(&mut self, length: Option<f64>) -> f64 {
+        self.course = Course { length, ..Course::default() };
+        self.residual.copy_from_slice(&self.saved[1]);
+        self.step.fill(0.0);
+        self.image.fill(0.0);
+        let x = std::mem::take(&mut self.saved[0]);
+        let size = self.sums(&x).gradient.sqrt();
+        self.saved[0] = x;
+        size
+    }
+
+    /// The length that is best along the projected gradient, if no bound stops it.
+    fn steepest_length(&mut self, system: &mut System<'_>, x: &[f64]) -> Result<f64> {
+        for (j, (direction, &r)) in self.step.iter_mut().zip(&self.residual).enumerate() {
+            let at = |all: &[f64]| *all.get(j).unwrap_or(&all[0]);
+            let can_move = if r > 0.0 { x[j] < at(&self.bounds[1]) } else { x[j] > at(&self.bounds[0]) };
+            *direction = if can_move { r * at(&self.diagonal) } else { 0.0 };
+        }
+        system.times(&self.step, &mut self.image)?;
+        Ok(dot(&self.step, &self.residual) / positive(dot(&self.step, &self.image), system)?)
+    }
+}
+
+fn positive(curvature: f64, system: &System<'_>) -> Result<f64> {
+    if curvature > 0.0 || curvature.is_nan() {
+        return Ok(curvature);
+    }
+    Err(indefinite!(
+        None,
+        "the problem is not strictly convex at `lambda` = {:?}, which bounds on an iteration need; use a larger λ",
+        system.lambda
+    ))
 }
 
 impl Recurrence for ProjectedRecurrence {
     fn restart(&mut self, system: &mut System<'_>, x: &[f64]) -> Result<f64> {
-        self.bounds = system.scaled_bounds();
-        system.precondition(&vec![1.0; x.len()], &mut self.diagonal)?;
-        system.residual(x, &mut self.residual)?;
-        Ok(self.turn(x, false))
+        self.bounds = system.scaled_bounds().map(shortened);
+        self.step.fill(1.0);
+        system.precondition(&self.step, &mut self.image)?;
+        self.diagonal = shortened(self.image.clone());
+        self.saved[0].copy_from_slice(x);
+        system.residual(x, &mut self.saved[1])?;
+        Ok(self.resume(None))
     }
 
     fn step(&mut self, system: &mut System<'_>, x: &mut [f64]) -> Result<f64> {
-        system.times(&self.direction, &mut self.image)?;
-        let curvature = dot(&self.direction, &self.image);
-        if curvature <= 0.0 {
-            return Err(indefinite!(
-                None,
-                "the problem is not strictly convex at `lambda` = {:?}, which bounds on an iteration need; use a larger λ",
-                system.lambda
-            ));
+        let length = self.course.length.map_or_else(|| self.steepest_length(system, x), Ok)?;
+        let Course { overshoot, conjugation, steps, gain, .. } = self.course;
+        self.advance(x, BoxStep { length, overshoot, conjugation });
+        system.times(&self.step, &mut self.image)?;
+        let sums = self.sums(x);
+        if sums.curvature != 0.0 {
+            positive(sums.curvature, system)?;
         }
-        let mut length = dot(&self.direction, &self.residual) / curvature;
-        let room = |((x, p), [low, high]): ((&f64, &f64), &[f64; 2])| {
-            ((if *p > 0.0 { high } else { low } - x) / p).abs()
-        };
-        let feasible =
-            x.iter().zip(&self.direction).zip(&self.bounds).map(room).fold(f64::INFINITY, f64::min);
-        if length <= feasible {
-            combine(1.0, &mut self.residual, -length, &self.image);
-        }
-        let is_on_face = length <= feasible;
-        let moved = |j: usize, x: f64, length: f64| {
-            (x + length * self.direction[j]).clamp(self.bounds[j][0], self.bounds[j][1])
-        };
-        // Halving ends at the first bound, or a rounding beyond it, where the step is straight and so a gain.
-        let shortest = feasible * (1.0 + 4.0 * f64::EPSILON);
-        while length > feasible {
-            self.step.iter_mut().enumerate().for_each(|(j, step)| *step = moved(j, x[j], length) - x[j]);
-            system.times(&self.step, &mut self.image)?;
-            let slope = dot(&self.step, &self.residual);
-            if length <= shortest
-                || (slope > 0.0 && dot(&self.step, &self.image) / 2.0 <= (1.0 - SUFFICIENT) * slope)
-            {
-                combine(1.0, &mut self.residual, -1.0, &self.image);
-                break;
+
+        let mut gain = gain + sums.slope + sums.curvature / 2.0;
+        if steps.is_multiple_of(PERIOD) {
+            if gain <= 0.0 {
+                x.copy_from_slice(&self.saved[0]);
+                return Ok(self.resume((steps == 0).then_some(SHORTENING * length)));
             }
-            length = (length / 2.0).max(shortest);
+            self.saved[0].copy_from_slice(x);
+            self.saved[1].copy_from_slice(&self.residual);
+            gain = 0.0;
         }
-        x.iter_mut().enumerate().for_each(|(j, x)| *x = moved(j, *x, length));
-        Ok(self.turn(x, is_on_face))
+        let (overshoot, conjugation) = match sums.inner_curvature {
+            curvature if curvature > 0.0 => {
+                let overshoot = (sums.inner_slope / curvature).max(-1.0);
+                (overshoot, ((overshoot * sums.image_square - sums.coupling) / curvature).max(0.0))
+            }
+            _ => (0.0, 0.0),
+        };
+        self.course = Course {
+            length: Some(length * (1.0 + overshoot).max(SHORTENING).powf(ADAPTATION)),
+            overshoot,
+            conjugation,
+            steps: steps + 1,
+            gain: gain + overshoot * (sums.slope - overshoot * sums.curvature / 2.0),
+        };
+        Ok(sums.gradient.sqrt())
     }
 }

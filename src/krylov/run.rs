@@ -50,7 +50,7 @@ impl<'r, 's> Run<'r, 's> {
         method: &'r mut dyn Recurrence,
         settings: &'r Settings<'r>,
     ) -> Result<Self> {
-        let x = system.start();
+        let x = system.within_bounds(system.prior.clone());
         let residual = finite(method.restart(system, &x)?)?;
         let estimator = ErrorEstimator::new(&x, residual);
         let error = f64::from(residual != 0.0);
@@ -68,7 +68,8 @@ impl<'r, 's> Run<'r, 's> {
 
     /// Moves to `start`, if that is better than the prior.
     pub fn warm(&mut self, start: impl Iterator<Item = f64>) -> Result<()> {
-        let start: Vec<f64> = start.map(|value| scalbn(value, self.system.x_exponent)).collect();
+        let start =
+            self.system.within_bounds(start.map(|value| scalbn(value, self.system.x_exponent)).collect());
         if self.outcome.error == 0.0 || length(&start) > FARTHEST_START {
             return Ok(());
         }
@@ -180,7 +181,7 @@ impl<'r, 's> Run<'r, 's> {
                 // The residual is only rounding now, and the last correction was a sample of its effect.
                 let scales = &self.system.scales;
                 let sampled =
-                    10.0 * relative(distances(&self.x, from, scales), lengths(&self.x, scales)) + expected;
+                    10.0 * relative(distances(&self.x, &from, scales), lengths(&self.x, scales)) + expected;
                 self.outcome.error = self.outcome.error.min(if has_fallen { sampled } else { f64::MAX });
                 if self.outcome.error <= tolerance.max(USABLE) {
                     break;

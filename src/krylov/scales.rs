@@ -1,7 +1,9 @@
 //! The size of each unknown's column, from products alone (Bradley and Murray 2011).
 
 use super::system::System;
+use crate::penalty::Form;
 use crate::prelude::*;
+use crate::problem::{RealProblem, Regression};
 
 /// With four random vectors, an estimate is too low by a factor t about once in t⁴ columns.
 const PROBES: usize = 4;
@@ -49,6 +51,16 @@ impl System<'_> {
 /// D ≈ √diag(H), with a largest entry of 1. An unknown that takes no part has 1 too.
 pub(crate) fn column_scales(system: &mut System<'_>) -> Result<Vec<f64>> {
     let (m, n) = system.shape();
+    if let RealProblem::Regression(Regression {
+        a,
+        penalty: Form::Identity | Form::Difference(_),
+        weights: None,
+        ..
+    }) = system.problem
+        && a.is_convolution()
+    {
+        return Ok(vec![1.0; n]);
+    }
     if system.is_stacked() {
         // The mean square of Bᵀz is the diagonal of BᵀB.
         return Ok(normalized(sampled_norms((m, n), |z, out| system.stacked_transposed(z, 0.0, out))?));

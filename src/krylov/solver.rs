@@ -105,9 +105,11 @@ impl<'a, S: IterativeMethod + Clone + 'a> IterativeSolver<'a, S> {
         let y = problem.targets(y)?.values;
         let mut system = System::new(problem, lambda, self.options.preconditioner)?;
         let mut method = self.iteration.begin(&mut system)?;
-        // An operator stays on the caller's thread.
-        let others = [problem.second().1, self.options.preconditioner];
-        let is_threaded = system.is_threaded() && !others.iter().flatten().any(Matrix::is_operator);
+        // A caller's operator stays on the caller's thread.
+        let is_callers = |matrix: Matrix<'_>| matrix.is_operator() && !matrix.is_convolution();
+        let is_threaded = system.is_threaded()
+            && !problem.second().1.is_some_and(is_callers)
+            && !self.options.preconditioner.is_some_and(is_callers);
         let mut solve = || {
             system.measure_columns(may_equilibrate).and_then(|()| self.run(&mut system, method.as_mut(), y))
         };

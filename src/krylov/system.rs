@@ -8,10 +8,10 @@ use std::mem::replace;
 use super::estimator::lengths;
 use super::product::Product;
 use super::vectors::{combine, length, scale};
-use crate::matrix::Csr;
+use crate::matrix::{Csr, MultiplyTwice};
 use crate::penalty::{Form, ScaledPenalty};
 use crate::prelude::*;
-use crate::problem::RealProblem;
+use crate::problem::{RealProblem, Regression};
 
 /// Within 2 to ± this power, two products in a row neither overflow nor underflow.
 const SAFE_EXPONENT: i32 = 300;
@@ -20,6 +20,8 @@ pub(crate) struct System<'s> {
     pub problem: RealProblem<'s>,
     pub lambda: f64,
     pub a: Product<'s>,
+    /// AᵀA, where a structure has a quick product with it and there are no weights.
+    normal: Option<Box<MultiplyTwice<'s>>>,
     /// The factor of each row of A: the scale, and the root of any weight.
     pub row_factors: Vec<f64>,
     /// L in the stacked matrix, and its factor.
@@ -95,6 +97,7 @@ impl<'s> System<'s> {
             lambda,
             row_factors: row_factors.iter().map(|&factor| scalbn(factor, -exponent)).collect(),
             is_shifted: form.is_none(),
+            normal: problem.a().structure().filter(|_| weights.is_none()).and_then(|a| a.normal_product()),
             balance,
             moved: 1.0,
             bounds: None,
@@ -121,11 +124,7 @@ impl<'s> System<'s> {
     }
 
     pub fn precondition_by(&mut self, diagonal: &[f64]) {
-        let n = diagonal.len();
-        let matrix = Csr::collect((n, n), |visit| {
-            diagonal.iter().enumerate().for_each(|(j, &value)| visit(j, j, value))
-        });
-        self.preconditioner = Some((Product::of_entries("penalty", matrix), 0));
+        self.preconditioner = Some((Product::of_entries("penalty", Csr::diagonal(diagonal.to_vec())), 0));
     }
 
     /// Whether H is BᵀB and nothing else.
@@ -178,25 +177,23 @@ impl<'s> System<'s> {
         self.prior = prior.iter().map(|&x0| scalbn(x0, self.x_exponent)).collect();
     }
 
-    /// The bounds on each unknown, which may be infinite.
-    pub fn scaled_bounds(&self) -> Vec<[f64; 2]> {
-        let scaled = |j: usize| {
-            self.bounds.as_ref().map(|bounds| bounds.each_ref().map(|side| scalbn(side[j], self.x_exponent)))
-        };
-        (0..self.a.shape.1).map(|j| scaled(j).unwrap_or([f64::NEG_INFINITY, f64::INFINITY])).collect()
+    /// The lower and the upper bound on each unknown, which may be infinite.
+    pub fn scaled_bounds(&self) -> [Vec<f64>; 2] {
+        match &self.bounds {
+            Some(bounds) => bounds
+                .each_ref()
+                .map(|side| side.iter().map(|&bound| scalbn(bound, self.x_exponent)).collect()),
+            None => [f64::NEG_INFINITY, f64::INFINITY].map(|bound| vec![bound; self.a.shape.1]),
+        }
     }
 
-    /// The prior, within any bounds.
-    pub fn start(&self) -> Vec<f64> {
-        match self.bounds {
-            None => self.prior.clone(),
-            Some(_) => self
-                .prior
-                .iter()
-                .zip(self.scaled_bounds())
-                .map(|(x0, [low, high])| x0.clamp(low, high))
-                .collect(),
+    /// The nearest point within any bounds.
+    pub fn within_bounds(&self, mut x: Vec<f64>) -> Vec<f64> {
+        if let Some([low, high]) = &self.bounds {
+            let scaled = |bound: f64| scalbn(bound, self.x_exponent);
+            x.iter_mut().enumerate().for_each(|(j, x)| *x = x.clamp(scaled(low[j]), scaled(high[j])));
         }
+        x
     }
 
     /// Runs `job` on the problem with y = Ax and the prior x, which `x` solves exactly. With `only_data` the
@@ -330,12 +327,48 @@ impl<'s> System<'s> {
 
     /// out ← Hv.
     pub fn times(&mut self, v: &[f64], out: &mut [f64]) -> Result<()> {
-        let mut long = std::mem::take(&mut self.long);
-        self.stacked(v, 0.0, &mut long)?;
-        self.bring_back(long, out)?;
+        if let Some(scale) = self.data_times(v, out) {
+            self.add_root_times(v, scale, out)?;
+        } else {
+            let mut long = std::mem::take(&mut self.long);
+            self.stacked(v, 0.0, &mut long)?;
+            self.bring_back(long, out)?;
+        }
         if let Some((shift, factor)) = &mut self.shift {
             shift.apply(v, &mut self.across[0])?;
             combine(1.0, out, *factor, &self.across[0]);
+        }
+        Ok(())
+    }
+
+    /// The data's part of Hv is `out` times the result, if that can be found more quickly than by two products.
+    fn data_times(&mut self, v: &[f64], out: &mut [f64]) -> Option<f64> {
+        if self.is_shifted || self.exponent.abs() >= SAFE_EXPONENT {
+            return None;
+        }
+        if let Some(normal) = &mut self.normal {
+            normal(v, out);
+            return Some(power_of_two(-2 * self.exponent));
+        }
+        let image = &mut self.long[..self.row_factors.len()];
+        image.fill(0.0);
+        self.a.stored()?.there_and_back(v, &self.row_factors, 0.0, image, out).then_some(1.0)
+    }
+
+    /// out ← `keep`·out + λ·LᵀLv.
+    fn add_root_times(&mut self, v: &[f64], keep: f64, out: &mut [f64]) -> Result<()> {
+        let (image, [back, _]) = (&mut self.down[self.row_factors.len()..], &mut self.across);
+        match (&mut self.root, self.problem) {
+            (None, _) => scale(out, keep),
+            (Some((_, factor)), RealProblem::Regression(Regression { penalty: Form::Identity, .. })) => {
+                combine(keep, out, *factor * *factor, v);
+            }
+            (Some((l, factor)), _) => {
+                l.apply(v, image)?;
+                scale(image, *factor);
+                l.apply_adjoint(image, back)?;
+                combine(keep, out, *factor, back);
+            }
         }
         Ok(())
     }
@@ -381,7 +414,11 @@ fn second_product<'s>(problem: &RealProblem<'s>, form: Form<'_>) -> Product<'s> 
     if let (name, Some(matrix)) = problem.second() {
         return Product::new(name, matrix);
     }
-    let term = ScaledPenalty::unscaled(form, 1.0, problem.a().ncols());
+    let n = problem.a().ncols();
+    if let Form::Identity = form {
+        return Product::of_entries("penalty", Csr::diagonal(vec![1.0; n]));
+    }
+    let term = ScaledPenalty::unscaled(form, 1.0, n);
     let [root, quadratic] = term.sparse_parts();
     if form.has_quadratic() {
         Product::of_parts("penalty", root, quadratic)

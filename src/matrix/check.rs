@@ -83,9 +83,12 @@ pub(crate) fn square(name: &'static str, matrix: &Matrix<'_>, order: usize) -> R
     Err(invalid!(name, "is {m}×{n}, but must be square, {order}×{order}"))
 }
 
-/// An operator is checked on each product instead.
+/// A caller's operator is checked on each product instead.
 pub(crate) fn finite(name: &'static str, array: &Matrix<'_>) -> Result<()> {
-    if array.is_operator() { Ok(()) } else { entries(name, array, |value| !value.is_finite(), "finite") }
+    match array.is_operator() {
+        true => array.structure().map_or(Ok(()), |structure| structure.check(name)),
+        false => entries(name, array, |value| !value.is_finite(), "finite"),
+    }
 }
 
 pub(crate) fn nonnegative(name: &'static str, array: &Matrix<'_>) -> Result<()> {

@@ -27,6 +27,11 @@ impl Csr {
         Self { starts, indices, values, columns }
     }
 
+    pub fn diagonal(values: Vec<f64>) -> Self {
+        let n = values.len();
+        Self { starts: (0..=n).collect(), indices: (0..n).collect(), values, columns: n }
+    }
+
     pub fn rows(&self) -> usize {
         self.starts.len() - 1
     }

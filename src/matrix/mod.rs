@@ -10,6 +10,7 @@ mod owned;
 mod pattern;
 mod product;
 mod sparse;
+mod structure;
 mod typed;
 mod view;
 
@@ -20,7 +21,12 @@ pub(crate) use self::owned::OwnedMatrix;
 pub(crate) use self::pattern::Pattern;
 #[cfg(feature = "serde")]
 pub(crate) use self::product::MAX_SIDE;
+#[cfg(feature = "fft")]
+pub(crate) use self::product::check_sides;
 pub(crate) use self::product::{Multiply, check_pairing};
+#[cfg(feature = "fft")]
+pub(crate) use self::structure::GridBasis;
+pub(crate) use self::structure::{Modes, MultiplyTwice, SingularSide, Structure};
 pub(crate) use self::typed::{
     as_columns, coefficients, from_real, typed_array, typed_number, typed_vector, with_axes,
 };

@@ -2,7 +2,8 @@
 
 use ndarray::{ArrayBase, ArrayRef2, ArrayView2, Data, Ix2};
 
-use super::operator::LinearOperator;
+use super::operator::{AnyOperator, LinearOperator};
+use super::structure::Structure;
 use super::view::{Matrix, Storage};
 use crate::error::Result;
 use crate::scalar::{Borrowed, Scalar};
@@ -11,6 +12,7 @@ use crate::scalar::{Borrowed, Scalar};
 ///
 /// Calls that keep a matrix take `impl Into<Operand>`, so pass them `&a`, `a.view()`, `a.t()` or a
 /// slice. With the feature `sparse`, a `&CsMat` or `CsMatView` of sprs works too, in CSR or CSC form.
+/// So does a reference to a [`Kronecker`](crate::Kronecker) product, or with the feature `fft` to a `Convolution`.
 ///
 /// # Example: a transpose without a copy
 ///
@@ -47,7 +49,7 @@ enum Borrow<'a, T> {
     #[cfg(feature = "sparse")]
     Sparse(sprs::CsMatView<'a, T>),
     /// With its shape, which is asked once.
-    Operator(&'a dyn LinearOperator<T>, (usize, usize)),
+    Operator(&'a dyn LinearOperator<T>, (usize, usize), Option<&'a dyn Structure>),
 }
 
 impl<'a, T: Scalar> Operand<'a, T> {
@@ -56,7 +58,11 @@ impl<'a, T: Scalar> Operand<'a, T> {
     ///
     /// See [the example](Self#example-look-inside).
     pub fn operator(operator: &'a dyn LinearOperator<T>) -> Self {
-        Self(Borrow::Operator(operator, operator.shape()))
+        Self(Borrow::Operator(operator, operator.shape(), None))
+    }
+
+    pub(crate) fn structured(operator: &'a dyn LinearOperator<T>, structure: &'a dyn Structure) -> Self {
+        Self(Borrow::Operator(operator, operator.shape(), Some(structure)))
     }
 
     /// The numbers of rows and columns.
@@ -95,7 +101,7 @@ impl<'a, T: Scalar> Operand<'a, T> {
     ///
     /// See [the example](Self#example-look-inside).
     pub fn as_operator(&self) -> Option<&'a dyn LinearOperator<T>> {
-        if let Borrow::Operator(operator, _) = self.0 { Some(operator) } else { None }
+        if let Borrow::Operator(operator, ..) = self.0 { Some(operator) } else { None }
     }
 
     pub(crate) fn real(&self) -> Matrix<'a> {
@@ -105,9 +111,10 @@ impl<'a, T: Scalar> Operand<'a, T> {
             Borrow::Sparse(sparse) => {
                 Matrix::sparse(sparse.shape(), sparse.is_csr(), sparse.into_raw_storage())
             }
-            Borrow::Operator(operator, shape) => {
-                Matrix::new::<T>(Storage::Operator(T::erase(operator), shape))
-            }
+            Borrow::Operator(operator, shape, structure) => Matrix::new::<T>(Storage::Operator(
+                structure.map_or_else(|| T::erase(operator), AnyOperator::Structured),
+                shape,
+            )),
         }
     }
 

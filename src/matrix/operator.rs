@@ -6,6 +6,7 @@ use ndarray::{ArrayView1, ArrayViewMut1};
 use num_complex::{Complex32, Complex64};
 
 use super::product::{Multiply, check_pairing, check_sides, real_products};
+use super::structure::Structure;
 use crate::error::Result;
 use crate::scalar::{Erasure, Scalar};
 
@@ -95,6 +96,7 @@ pub(crate) enum AnyOperator<'a> {
     F64(&'a dyn LinearOperator<f64>),
     C32(&'a dyn LinearOperator<Complex32>),
     C64(&'a dyn LinearOperator<Complex64>),
+    Structured(&'a dyn Structure),
 }
 
 impl<'a> Erasure for AnyOperator<'a> {
@@ -112,6 +114,7 @@ impl<'a> AnyOperator<'a> {
             Self::F64(operator) => product_of(operator, name, shape),
             Self::C32(operator) => product_of(operator, name, shape),
             Self::C64(operator) => product_of(operator, name, shape),
+            Self::Structured(structure) => structure.products(),
         }
     }
 }

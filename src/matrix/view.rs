@@ -10,6 +10,7 @@ use ndarray::{Array2, ArrayView2, ArrayViewMut2, Axis, ShapeBuilder, s};
 
 use super::operator::AnyOperator;
 use super::pattern::Pattern;
+use super::structure::Structure;
 use crate::error::{Error, Result};
 use crate::numeric::{TripleDouble, threads};
 use crate::scalar::{Scalar, View};
@@ -71,6 +72,22 @@ impl<'a> Matrix<'a> {
 
     pub(crate) fn is_operator(&self) -> bool {
         matches!(self.storage, Storage::Operator(..))
+    }
+
+    pub(crate) fn of_structure(structure: &'a dyn Structure, shape: (usize, usize)) -> Self {
+        Self::new::<f64>(Storage::Operator(AnyOperator::Structured(structure), shape))
+    }
+
+    pub(crate) fn structure(&self) -> Option<&'a dyn Structure> {
+        if let Storage::Operator(AnyOperator::Structured(structure), _) = self.storage {
+            Some(structure)
+        } else {
+            None
+        }
+    }
+
+    pub(crate) fn is_convolution(&self) -> bool {
+        self.structure().is_some_and(Structure::is_convolution)
     }
 
     /// Checks the argument `name`, for a method that reads its entries.

@@ -102,7 +102,8 @@ impl<'a> Form<'a> {
                     false => Err(invalid!("penalty", "has weights whose product is too large for an f64")),
                 })
             }
-            Self::Quadratic(m) if !m.is_operator() => {
+            Self::Quadratic(m) if m.is_operator() => check::finite("penalty", m),
+            Self::Quadratic(m) => {
                 check::finite("penalty", m)?;
                 check::symmetric("penalty", m, "for ‖Lx‖² use `Penalty::norm_of`")
             }

@@ -3,6 +3,7 @@
 use ndarray::{AsArray, Ix1};
 
 use super::least_squares::LeastSquares;
+use super::steering::{Steering, steering_options};
 use crate::matrix::coefficients;
 use crate::prelude::*;
 use crate::scalar::Borrowed;
@@ -25,10 +26,27 @@ use crate::scalar::Borrowed;
 /// assert!((x[0] - 2.0).abs() < 1e-12 && x[1] == 0.0);
 /// # Ok::<(), ndarray_tikhonov::Error>(())
 /// ```
+///
+/// # Example: the options
+///
+/// ```
+/// use std::ops::ControlFlow;
+/// use ndarray::array;
+/// use ndarray_tikhonov::{Bounded, LeastSquares};
+///
+/// let (a, y) = (array![[1.0_f64, 1.0], [0.0, 1.0]], array![3.0, -3.0]);
+/// let problem = Bounded::nonnegative(LeastSquares::new(&a)).tolerance(1e-4).max_iterations(500);
+/// let before = problem.solve(&y, 1.0)?.into_x();
+/// let x = problem.clone().warm_start(&before).solve(&y, 0.5)?.into_x();
+/// assert!((x[0] - 2.0).abs() < 2e-4);
+/// assert!(problem.callback(&|_| ControlFlow::Break(())).solve(&y, 0.5)?.is_stopped());
+/// # Ok::<(), ndarray_tikhonov::Error>(())
+/// ```
 #[derive(Clone, Debug)]
 pub struct Bounded<'a, T: Scalar<Real = T>> {
     pub(crate) problem: LeastSquares<'a, T>,
     bounds: Option<[Borrowed<'a, T, Ix1>; 2]>,
+    pub(crate) steering: Steering<'a>,
 }
 
 impl<'a, T: Scalar<Real = T>> Bounded<'a, T> {
@@ -36,15 +54,17 @@ impl<'a, T: Scalar<Real = T>> Bounded<'a, T> {
     ///
     /// See [the example](Self#example-amounts-that-cannot-be-negative).
     pub fn nonnegative(problem: LeastSquares<'a, T>) -> Self {
-        Self { problem, bounds: None }
+        Self { problem, bounds: None, steering: Steering::default() }
     }
 
     /// `lower` ≤ x ≤ `upper`. A bound may be infinite, and equal bounds fix an entry.
     ///
     /// See [the example](Self#example-amounts-that-cannot-be-negative).
     pub fn new(problem: LeastSquares<'a, T>, lower: impl AsArray<'a, T>, upper: impl AsArray<'a, T>) -> Self {
-        Self { problem, bounds: Some([lower.into(), upper.into()]) }
+        Self { problem, bounds: Some([lower.into(), upper.into()]), steering: Steering::default() }
     }
+
+    steering_options!();
 
     /// The checked bounds.
     pub(crate) fn bounds(&self) -> Result<[Array1<f64>; 2]> {

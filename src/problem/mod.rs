@@ -1,15 +1,20 @@
 //! What is asked, and the checks on it.
 
 mod bounded;
+mod constrained;
 mod least_squares;
 mod real;
 mod shifted;
+mod steering;
 
 pub use self::bounded::Bounded;
 pub(crate) use self::bounded::checked_bounds;
+pub use self::constrained::Constrained;
+pub(crate) use self::constrained::Constraints;
 pub use self::least_squares::LeastSquares;
 pub use self::real::Problem;
 pub(crate) use self::real::{
     MAX_PRIMAL_ORDER, Purpose, RealProblem, Regression, Sealed, ShiftedSystem, Targets, is_wide,
 };
 pub use self::shifted::Shifted;
+pub(crate) use self::steering::Steering;

@@ -1,6 +1,8 @@
 //! The criteria, the search over λ, and the evaluators that they read.
 
 mod accuracy;
+mod bins;
+mod constrained;
 mod copies;
 mod criterion;
 mod dense;
@@ -10,6 +12,7 @@ mod holdout;
 mod hybrid;
 mod interpolant;
 mod lambda_path;
+mod modal;
 mod path;
 
 mod projection;

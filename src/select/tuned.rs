@@ -2,22 +2,23 @@
 
 use super::criterion::{Criterion, Rule};
 use super::dense::DensePath;
+use super::modal::select_on_modes;
 use super::path::Scope;
 use super::projection::RationalKrylov;
 use super::refits::select_by_refits;
-use super::search;
+
 use super::terms::select_terms;
 use crate::auto::{
-    AFFORDABLE_ORDER, AutoIteration, Output, Request, WithEntries, automatic_answer,
-    selects_on_decomposition, solve_bounded,
+    AFFORDABLE_ORDER, AutoIteration, Output, Request, WithEntries, automatic_answer, selects_on_decomposition,
 };
 use crate::krylov::IterativeOptions;
 use crate::matrix::as_columns;
 use crate::penalty::Form;
 use crate::prelude::*;
-use crate::problem::{Bounded, LeastSquares, Purpose, RealProblem, Regression, Sealed, Shifted, Targets};
+use crate::problem::{LeastSquares, Purpose, RealProblem, Regression, Sealed, Shifted, Targets};
+use crate::spectral::ModalProblem;
 
-use crate::solution::{Answer, Optimum, Selection, Solution};
+use crate::solution::{Answer, Selection, Solution};
 
 /// Up to this order, the entries of an operator take no more products than a projection.
 const SMALL_OPERATOR: usize = 1024;
@@ -88,43 +89,12 @@ impl<T: Scalar> Shifted<'_, T> {
     }
 }
 
-impl<T: Scalar<Real = T>> Bounded<'_, T> {
-    /// As [`LeastSquares::solve_tuned`]. The criterion scores the problem without its bounds, except that
-    /// [`Criterion::discrepancy`] is met by the residual within them.
-    ///
-    /// # Errors
-    ///
-    /// As [`solve`](Self::solve) and [`LeastSquares::solve_tuned`].
-    ///
-    /// # Example: a peak that cannot be negative
-    ///
-    /// ```
-    /// use ndarray::{Array1, Array2};
-    /// use ndarray_tikhonov::{Bounded, Criterion, LeastSquares};
-    ///
-    /// let blur = Array2::from_shape_fn((40, 40), |(i, j)| (-(i.abs_diff(j).pow(2) as f64) / 8.0).exp());
-    /// let truth = Array1::linspace(-3.0_f64, 6.0, 40).sin().mapv(|x| x.max(0.0));
-    /// let y = blur.dot(&truth) + Array1::from_shape_fn(40, |i| 0.01 * ((i * i) as f64).sin());
-    /// let x = Bounded::nonnegative(LeastSquares::new(&blur)).solve_tuned(&y, Criterion::default())?.into_x();
-    /// assert!(x.iter().all(|&x| x >= 0.0) && (x - truth).iter().all(|error| error.abs() < 0.1));
-    /// # Ok::<(), ndarray_tikhonov::Error>(())
-    /// ```
-    pub fn solve_tuned<D: Dimension>(
-        &self,
-        y: &ArrayRef<T, D>,
-        criterion: Criterion,
-    ) -> Result<Solution<T, D>> {
-        let (problem, columns) = (self.problem.regression(), Matrix::vectors(as_columns(y)?));
-        RealProblem::Regression(problem).check_all(0.0)?;
-        bounded(problem, &self.bounds()?, columns, &criterion)?.typed()?.shaped(y.ndim())
-    }
-}
-
 /// What has chosen λ, and may help to solve there.
 enum Chooser<'c, 'a> {
     Path(&'c DensePath<'a>),
     Projection(&'c RationalKrylov<'a>),
-    Refits,
+    /// Refits, or the modes of a structured operator.
+    Other,
 }
 
 /// What `job` makes of the choice.
@@ -138,7 +108,18 @@ fn with_choice<R>(
     let y = problem.targets(y)?;
     criterion.check()?;
     let needs_rows = criterion.holds_rows_out();
-    let stored = WithEntries::new(problem, if needs_rows { AFFORDABLE_ORDER } else { SMALL_OPERATOR })?;
+    let order = if needs_rows { AFFORDABLE_ORDER } else { SMALL_OPERATOR };
+    if problem.a().structure().is_some() && !criterion.has_folds() {
+        problem.check_all(0.0)?;
+        if let Some(modal) = ModalProblem::exact(&problem) {
+            let (selection, is_held_back) = select_on_modes(&modal, y.values, criterion)?;
+            // The entries of a small operator reach further down.
+            if !is_held_back || problem.order() > SMALL_OPERATOR {
+                return job(Chooser::Other, &y, selection);
+            }
+        }
+    }
+    let stored = WithEntries::new(problem, order)?;
     let problem = stored.problem();
     if !needs_decomposition(&problem, criterion) {
         return by_solves(problem, &y, criterion, job);
@@ -158,6 +139,11 @@ fn with_choice<R>(
         };
         job(Chooser::Path(&dense), &y, selection)
     })
+}
+
+/// λ alone.
+pub(super) fn choice(problem: RealProblem<'_>, y: Matrix<'_>, criterion: &Criterion) -> Result<Selection> {
+    with_choice(problem, y, criterion, |_, _, selection| Ok(selection))
 }
 
 /// Whether a [`DensePath`] is the road for this `criterion`.
@@ -196,7 +182,7 @@ fn by_solves<R>(
                 "holds rows out, which needs a decomposition, and this problem is too large for one; use `Criterion::gcv()`, which estimates the same error, {others}"
             ));
         };
-        return job(Chooser::Refits, y, select_by_refits(problem, y.values, criterion, None)?);
+        return job(Chooser::Other, y, select_by_refits(problem, y.values, criterion, None)?);
     }
     problem.check_all(0.0)?;
     let options = IterativeOptions::default();
@@ -206,7 +192,7 @@ fn by_solves<R>(
 }
 
 /// If each term of the penalty gets its own λ: the answer that `solve` gives with those as weights.
-fn with_term_lambdas(
+pub(super) fn with_term_lambdas(
     problem: Regression<'_>,
     y: Matrix<'_>,
     criterion: &Criterion,
@@ -235,7 +221,7 @@ pub(super) fn tuned(problem: RealProblem<'_>, y: Matrix<'_>, criterion: &Criteri
         let by_factor = || automatic_answer(problem, (Request::Auto, None), y.values, lambda, Output::Report);
         let answer = match chooser {
             Chooser::Path(dense) => dense.solve(y, lambda)?,
-            Chooser::Refits => by_factor()?,
+            Chooser::Other => by_factor()?,
             Chooser::Projection(projection) if projection.is_factoring() => by_factor()?,
             Chooser::Projection(projection) => {
                 let start = (y.values.ncols() == 1).then(|| projection.solution(lambda));
@@ -251,44 +237,4 @@ pub(super) fn tuned(problem: RealProblem<'_>, y: Matrix<'_>, criterion: &Criteri
         };
         Ok(Answer { selection: Some(selection), ..answer })
     })
-}
-
-/// Bounds can only raise the residual. The search for the discrepancy goes down in these steps of ln λ, a
-/// hundredfold each, and as far as the solver's reach.
-const DISCREPANCY_STEP: f64 = 4.6;
-const DISCREPANCY_STEPS: usize = 12;
-/// The relative miss of the noise norm at which it ends.
-const DISCREPANCY_TOLERANCE: f64 = 1e-7;
-
-fn bounded(
-    problem: Regression<'_>,
-    bounds: &[Array1<f64>; 2],
-    y: Matrix<'_>,
-    criterion: &Criterion,
-) -> Result<Answer> {
-    let within_bounds =
-        |problem: Regression<'_>| solve_bounded(problem, (bounds, &IterativeOptions::default()), y, 1.0);
-    if let Some(answer) = with_term_lambdas(problem, y, criterion, within_bounds) {
-        return answer;
-    }
-    let mut selection =
-        with_choice(RealProblem::Regression(problem), y, criterion, |_, _, selection| Ok(selection))?;
-    let mut answer = solve_bounded(problem, (bounds, &IterativeOptions::default()), y, selection.lambda)?;
-    if let Rule::Discrepancy(noise) = criterion.rule {
-        let excess = |log: f64| {
-            Ok(solve_bounded(problem, (bounds, &IterativeOptions::default()), y, log.exp())?
-                .report
-                .residual_norm
-                - noise)
-        };
-        let start = (selection.lambda.ln(), answer.report.residual_norm - noise);
-        let steps = (DISCREPANCY_STEP, DISCREPANCY_STEPS);
-        let (log, optimum) = search::rising_root(excess, start, steps, DISCREPANCY_TOLERANCE * noise)?;
-        answer = solve_bounded(problem, (bounds, &IterativeOptions::default()), y, log.exp())?;
-        let optimum =
-            if log == start.0 && optimum == Optimum::Interior { selection.optimum } else { optimum };
-        selection =
-            Selection::new(answer.report.lambda, (answer.report.residual_norm - noise).abs(), optimum);
-    }
-    Ok(Answer { selection: Some(selection), ..answer })
 }

@@ -5,6 +5,7 @@ mod graded;
 mod gsvd;
 mod hadamard;
 mod hermitian;
+mod modal;
 mod null_space;
 mod pencil;
 mod reduction;
@@ -16,6 +17,7 @@ pub(crate) use self::dual::DualModes;
 pub(crate) use self::gsvd::{BACKWARD_ERROR, Gsvd, STATISTIC_TOLERANCE, active_span, filter, inaccurate};
 pub use self::hadamard::WellPosedness;
 pub use self::hermitian::{Definiteness, Spectrum};
+pub(crate) use self::modal::{ModalInverse, ModalProblem};
 pub(crate) use self::null_space::NullSpace;
 pub(crate) use self::pencil::Pencil;
 #[cfg(feature = "serde")]

@@ -154,9 +154,9 @@ fn too_many_unknowns_for_a_dense_method() {
     refusal(Qr::new().solve(&problem.clone().penalty(Penalty::difference(1)), &y, 1.0))
         .advises("use fewer unknowns", Qr::new().solve(&least_squares(few), &y, 1.0));
     refusal(Qr::new().solve(&problem, &y, 1.0)).advises("`Lsmr`", Lsmr::new().solve(&problem, &y, 1.0));
+    // The free column is zero.
     refusal(Bounded::nonnegative(problem).solve(&y, 1.0))
-        .advises("use fewer unknowns", Bounded::nonnegative(least_squares(few)).solve(&y, 1.0))
-        .is_silent_on("Lsmr");
+        .advises("penalise that direction", Bounded::nonnegative(least_squares(&a)).solve(&y, 1.0));
 }
 
 #[cfg(feature = "sparse")]

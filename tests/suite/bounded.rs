@@ -11,7 +11,7 @@ use crate::support::*;
 /// Takes from `x` only which entries are on a bound. The exact minimiser with those held there must
 /// equal x, and its gradient must push them outwards.
 #[track_caller]
-fn assert_optimal<T: Element>(
+pub fn assert_optimal<T: Element>(
     (problem, penalty): (&LeastSquares<T>, &Owned<T>),
     (lower, upper): (&Array1<T>, &Array1<T>),
     (y, lambda): (&Array1<T>, f64),

@@ -368,6 +368,11 @@ fn models() {
             inputs.solution(
                 Bounded::new(least_squares(a.clone()).penalty(penalty.clone()), &-&d, &d).solve(&y, lambda),
             );
+            let (c, targets) = (inputs.matrix(m % 3, n, |v| v), inputs.vector(m % 3, |v| v));
+            let constrained =
+                Constrained::new(least_squares(a.clone()).penalty(penalty.clone()), &c, &targets);
+            inputs.solution(constrained.clone().solve(&y, lambda));
+            inputs.solution(constrained.nonnegative().warm_start(&d).solve_tuned(&y, Criterion::default()));
             let mut rows = Accumulator::with_intercept(n);
             let pushed = rows.push_weighted(a.clone(), &y, &weights).and(rows.push(a, &y));
             inputs.finite(pushed.and_then(|()| rows.intercepts(rows.solve(lambda)?.x())));
@@ -381,5 +386,34 @@ fn models() {
                     .map(Minimum::into_x),
             );
         }
+    });
+}
+
+fn structures<T: Element>(inputs: &mut Inputs, m: usize, n: usize) {
+    let (height, width) = (inputs.random.index(4), 1 + inputs.random.index(3));
+    let (a, kernel) = (inputs.matrix::<T>(m, n, |v| v), inputs.matrix::<T>(height, width, |v| v));
+    let (lambda, criterion) = (inputs.number(0.5), inputs.criterion(m));
+    let (y, prior) = (inputs.matrix::<T>(m * height, n % 3, |v| v), inputs.vector::<T>(n * width, |v| v));
+    let both = Kronecker::new(&a, &kernel);
+    inputs.solution(least_squares(&both).prior(&prior).solve(&y, lambda));
+    inputs.solution(least_squares(&both).solve_tuned(&y, criterion.clone()));
+    #[cfg(feature = "fft")]
+    for edges in [Edges::Zero, Edges::Periodic, Edges::Reflect] {
+        let Ok(blur) = Convolution::image(&kernel, (m, n), edges) else { continue };
+        let penalties =
+            [Penalty::identity(), Penalty::grid_difference(inputs.count(1), (m, n)), Penalty::norm_of(&blur)];
+        let problem = least_squares(&blur).penalty(penalties[inputs.random.index(3)].clone());
+        let y = inputs.matrix::<T>(m * n, m % 3, |v| v);
+        inputs.solution(problem.solve(&y, lambda));
+        inputs.solution(problem.solve_tuned(&y, criterion.clone()));
+    }
+}
+
+#[test]
+fn convolutions_and_kronecker_products() {
+    for_each_seed(|inputs, m, n| match inputs.random.index(4) {
+        0 => structures::<f32>(inputs, m, n),
+        1 => structures::<num_complex::Complex64>(inputs, m, n),
+        _ => structures::<f64>(inputs, m, n),
     });
 }

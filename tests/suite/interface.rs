@@ -158,3 +158,27 @@ fn the_calls_run() -> Result<()> {
     large_problems(random.matrix(30, 6), random.vector(30))?;
     general_forms(a, l, y, weights, random.vector(6))
 }
+
+#[cfg(feature = "fft")]
+fn images(kernel: Matrix, a: Matrix, b: Matrix, c: Matrix, d: Vector, y: Vector) -> Result<()> {
+    // Images are flattened row by row.
+    let blur = Convolution::image(&kernel, (512, 512), Edges::Periodic)?; // or Zero, Reflect
+    LeastSquares::new(&blur).solve_tuned(&y, Criterion::default())?;
+    let x: Vector = Bounded::nonnegative(LeastSquares::new(&blur)).solve(&y, 1e-3)?.into_x();
+    let line = Convolution::signal(&kernel.row(0), 4096, Edges::Zero)?;
+
+    let both = Kronecker::new(&a, &b); // X ↦ A·X·Bᵀ
+    Bounded::nonnegative(LeastSquares::new(&both)).solve(&y, 0.1)?;
+
+    Constrained::new(LeastSquares::new(&a), &c, &d).nonnegative().solve(&y, 0.1)?; // Cx = d
+    Ok(())
+}
+
+#[cfg(feature = "fft")]
+#[test]
+fn the_calls_for_images_run() -> Result<()> {
+    // All of them take one y, of 512² entries, so the two small problems have that many rows.
+    let y = Array1::from_shape_fn(512 * 512, |k| 2.0 + (k as f64).sin());
+    let a = Array2::from_shape_fn((512 * 512, 2), |(i, j)| ((i * j) as f64).cos());
+    images(Array2::eye(1), a, Array2::eye(1), Array2::ones((1, 2)), Array1::ones(1), y)
+}

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 /// From the bottom up. A module imports only from those before it.
-const LAYERS: &str = "scalar error numeric matrix prelude kernel backend penalty solution progress problem solver \
+const LAYERS: &str = "scalar error numeric matrix prelude kernel backend structured penalty solution progress problem solver \
     equations refine spectral direct krylov whitening auto optimize select posterior persist model stream plot guide";
 
 /// The only modules that use threads, SIMD, `unsafe` or another library of linear algebra.
@@ -72,9 +72,18 @@ fn no_import_goes_upward() {
         for target in imports(module, code, &sources) {
             assert!(layer(&target) <= layer(module), "{module:?} imports {target:?}");
         }
-        let is_low_level = ["faer::", "pulp::", "ndarray_linalg::", "rayon::", "unsafe "]
-            .iter()
-            .any(|word| code.contains(word));
+        let is_low_level = [
+            "faer::",
+            "pulp::",
+            "ndarray_linalg::",
+            "rayon::",
+            "realfft::",
+            "rustdct::",
+            "rustfft::",
+            "unsafe ",
+        ]
+        .iter()
+        .any(|word| code.contains(word));
         assert!(!is_low_level || module.iter().any(|name| LOW_LEVEL.contains(&name.as_str())), "{module:?}");
     }
 }

@@ -6,6 +6,9 @@ mod advice;
 mod automatic;
 mod bad_input;
 mod bounded;
+mod constrained;
+#[cfg(feature = "fft")]
+mod convolution;
 mod criteria;
 mod decompositions;
 mod entry_points;
@@ -16,6 +19,8 @@ mod hard_cases;
 mod hybrid;
 mod interface;
 mod iterative;
+mod kronecker;
+mod large_bounded;
 mod layers;
 mod model_options;
 mod multinomial;

@@ -65,7 +65,8 @@ impl Groups {
     pub fn new(picard: &Picard<'_>) -> Option<Self> {
         let count = |k: usize| picard.counts.map_or(1.0, |counts| counts[k]);
         let size = |k: usize| picard.sizes.map_or(1.0, |sizes| sizes[k].min(MULTIPLIABLE));
-        let (mut modes, mut free, mut noise, mut lost) = (Vec::new(), 0.0, picard.rest, 0.0);
+        let (mut modes, mut free, mut noise, mut lost) =
+            (Vec::with_capacity(picard.values.len()), 0.0, picard.rest, 0.0);
         for (k, (&value, &energy)) in picard.values.iter().zip(picard.energies).enumerate() {
             match value {
                 f64::INFINITY => free += energy,
@@ -75,7 +76,7 @@ impl Groups {
                 _ => (noise, lost) = (noise + energy, lost + count(k)),
             }
         }
-        modes.sort_by(|a, b| b.value.total_cmp(&a.value));
+        modes.sort_unstable_by_key(|mode| !mode.value.to_bits());
         let signal: f64 = modes.iter().map(|mode| mode.energy).sum();
         let (top, total) = (modes.first().filter(|_| signal > MULTIPLIABLE.powi(-2))?.value, signal + noise);
         let ends = boundaries(&modes);
@@ -143,6 +144,15 @@ fn boundaries(modes: &[Mode]) -> Vec<usize> {
             k as f64 / n as f64 + (k as f64).ln_1p() / (n as f64).ln() + depth(k) / depth(n - 1).max(1.0);
         if n <= GROUPS { k } else { (shares / 3.0 * GROUPS as f64) as usize }
     };
-    let is_start = |&k: &usize| k == 0 || k == n || (cell(k) != cell(k - 1) && depth(k) - depth(k - 1) > TIE);
-    (0..=n).filter(is_start).collect()
+    // The cells rise with k, so the end of each is found by halving.
+    let end_of = |start: usize| {
+        let (mut inside, mut beyond) = (start, n);
+        while beyond - inside > 1 {
+            let middle = inside.midpoint(beyond);
+            *if cell(middle) == cell(start) { &mut inside } else { &mut beyond } = middle;
+        }
+        beyond
+    };
+    let starts = std::iter::successors(Some(0), |&start| (start < n).then(|| end_of(start)));
+    starts.filter(|&k| k == 0 || k == n || depth(k) - depth(k - 1) > TIE).collect()
 }

@@ -53,6 +53,8 @@ pub const ENTRIES: &[Entry] = &[
     ("Shifted, Minres", ITERATIVE, |it| shifted(it, Minres::new())),
     ("Shifted's spectrum", ANY | LIMITED, spectrum),
     ("Bounded", ANY | PRIOR | OPERATOR, bounded),
+    ("Constrained", ANY | PRIOR | OPERATOR, constrained),
+    ("Kronecker", ITERATIVE, kronecker),
     ("Newton", ANY | PRIOR | RIDGE | LIMITED, newton),
     ("LambdaPath", SOLVER, path),
     ("LambdaPath::select", ANY | PRIOR | TUNED, selected),
@@ -209,6 +211,22 @@ fn bounded(it: &Arguments) -> Result<Vec<Figure>> {
         Bounded::new(problem(it), lower.view(), upper.view()).solve(&it.y.view(), it.lambda)?,
         DIRECT,
     ))
+}
+
+/// The fitted values have the weighted sum that they have in the middle of the bounds.
+fn constrained(it: &Arguments) -> Result<Vec<Figure>> {
+    let (case, row) = (it.case, it.case.problem.weights.dot(&it.case.problem.a).insert_axis(Axis(0)));
+    let (lower, upper) = (case.held("lower", &case.lower), case.held("upper", &case.upper));
+    let (c, d) = (case.held("a", &row), row.dot(&(&case.lower + &case.upper)) / 2.0);
+    let problem = Constrained::new(problem(it), c.view(), &d).bounds(lower.view(), upper.view());
+    Ok(of_solution(problem.solve(&it.y.view(), it.lambda)?, ITERATED))
+}
+
+fn kronecker(it: &Arguments) -> Result<Vec<Figure>> {
+    let one = array![[1.0]];
+    let a = Kronecker::new(it.a.operand(), &one);
+    let problem = least_squares(&a).penalty(it.penalty()).weights(it.weights.view()).prior(it.prior.view());
+    Ok(of_solution(problem.solve(&it.y.view(), it.lambda)?, ITERATED))
 }
 
 /// ½xᵀGx − bᵀx.

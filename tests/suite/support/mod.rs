@@ -8,6 +8,7 @@ pub mod planted;
 pub mod random;
 pub mod statistics;
 #[cfg(feature = "sparse")]
+#[path = "../../../examples/support/tomography.rs"]
 pub mod tomography;
 
 use std::fmt::Debug;

@@ -1,4 +1,4 @@
-//! Parallel-beam tomography of a square image, which the tests and the benchmarks share.
+//! Parallel-beam tomography of a square image, which an example and the tests share.
 
 use std::f64::consts::{PI, SQRT_2};
 

@@ -1,0 +1,70 @@
+//! The choice of a method for a problem with bounds. They are tried in this order, until one has the accuracy.
+
+use super::entries::AFFORDABLE_ORDER;
+use crate::direct::NEGLIGIBLE_MODE;
+use crate::prelude::*;
+use crate::problem::{RealProblem, Regression, is_wide};
+use crate::spectral::ModalProblem;
+
+/// Up to this many unknowns, the exchanges on a triangle take no longer than any other method.
+const SMALL_TRIANGLE: usize = 128;
+/// Up to this many, an iteration only guesses for the triangle.
+const GUESSED_TRIANGLE: usize = 512;
+/// The most multiply-adds in a step of Newton's method on the dual, about a tenth of a second. It takes up to 60.
+const MAX_DUAL_STEP: f64 = 1e10;
+/// The most entries of a sparse matrix or of some modes that it holds as dense, which take 256 MiB.
+const MAX_DUAL_ENTRIES: usize = 1 << 25;
+/// A step of an iteration reads each entry of A, at this cost in multiply-adds of a matrix product.
+const ENTRY_COST: f64 = 16.0;
+/// The fewest steps that give a useful guess, and the most that are spent on one.
+const GUESS_STEPS: (f64, f64) = (10.0, 1_000.0);
+
+fn has_quick_dual(rank: usize, n: usize) -> bool {
+    n > SMALL_TRIANGLE && 2 * rank <= n && (rank as f64).powi(2) * n as f64 <= MAX_DUAL_STEP
+}
+
+/// The exact modes for Newton's method on the dual, if so few matter at this λ that it is quick.
+pub(super) fn low_rank_modes<'a>(problem: &RealProblem<'a>, lambda: f64) -> Option<ModalProblem<'a>> {
+    let is_ridge =
+        matches!(problem, RealProblem::Regression(problem) if problem.penalty.is_positive_diagonal());
+    let modal = (is_ridge && lambda > 0.0).then(|| ModalProblem::exact(problem))??;
+    let rank = modal.modes.values().iter().filter(|value| value.powi(2) > NEGLIGIBLE_MODE * lambda).count();
+    let n = problem.a().ncols();
+    (modal.modes.transform().is_none() && has_quick_dual(rank, n) && rank * n <= MAX_DUAL_ENTRIES)
+        .then_some(modal)
+}
+
+/// Whether that method takes the rows of a stored matrix. A sparse one with many is iterated on more quickly.
+pub(super) fn has_few_rows(problem: &Regression<'_>, lambda: f64) -> bool {
+    let (a, m, n) = (problem.a, problem.a.nrows(), problem.a.ncols());
+    lambda > 0.0
+        && problem.penalty.is_positive_diagonal()
+        && has_quick_dual(m, n)
+        && (a.is_dense() || (a.is_sparse() && m <= SMALL_TRIANGLE && m * n <= MAX_DUAL_ENTRIES))
+}
+
+/// Whether conjugate gradients run to the tolerance. At λ = 0 they cannot choose among the minimisers.
+pub(super) fn iterates(problem: &RealProblem<'_>, lambda: f64) -> bool {
+    let (a, n) = (problem.a(), problem.a().ncols());
+    let is_cheap = a.is_sparse() || is_wide(a.nrows(), n);
+    n > AFFORDABLE_ORDER || (n > GUESSED_TRIANGLE && (problem.has_operator() || (is_cheap && lambda > 0.0)))
+}
+
+/// Whether the accuracy of that iteration is all that is offered.
+pub(super) fn only_iterates(problem: &RealProblem<'_>) -> bool {
+    problem.has_operator() || (problem.a().ncols() > AFFORDABLE_ORDER && !problem.a().is_dense())
+}
+
+/// Whether the triangle is tried after an iteration that has failed, or has too few digits.
+pub(super) fn has_triangle(problem: &RealProblem<'_>, has_failed: bool) -> bool {
+    let (a, n) = (problem.a(), problem.a().ncols());
+    let is_allowed = check::order("a", n, 1).and_then(|()| check::dense_size("a", &a)).is_ok();
+    !problem.has_operator() && is_allowed && (n <= AFFORDABLE_ORDER || a.is_dense() || has_failed)
+}
+
+/// The steps of an iteration that guess which unknowns are on their bounds, in a part of the n³ that exchanges cost.
+pub(super) fn guessing_steps(problem: &Regression<'_>) -> Option<usize> {
+    let n = problem.a.ncols();
+    let steps = ((n as f64).powi(3) * 2.0 / (ENTRY_COST * problem.a.entries() as f64)).min(GUESS_STEPS.1);
+    (n > SMALL_TRIANGLE && steps >= GUESS_STEPS.0).then_some(steps as usize)
+}

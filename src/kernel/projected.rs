@@ -1,0 +1,175 @@
+//! The two passes over the unknowns in a step of conjugate gradients within bounds, which `krylov/projected.rs`
+//! derives. Each is given the lower bounds, the upper bounds, the diagonal preconditioner D, and Hs.
+//!
+//! The passes are bound by memory. So an array whose entries are all equal may be [`shortened`] to one block.
+
+use pulp::{Arch, Simd};
+
+use super::simd::{Kernel, Level};
+use crate::prelude::*;
+
+/// The unknowns whose terms are summed while they are in the first-level cache.
+const BLOCK: usize = 256;
+
+pub(crate) fn shortened(mut values: Vec<f64>) -> Vec<f64> {
+    if values.iter().all(|&value| value == values[0]) {
+        values.truncate(BLOCK);
+        values.shrink_to_fit();
+    }
+    values
+}
+
+/// The `given` arrays for the unknowns in `part` of `n`.
+#[inline(always)]
+pub(crate) fn part_of(given: [&[f64]; 4], part: std::ops::Range<usize>, n: usize) -> [&[f64]; 4] {
+    given.map(|all| if all.len() < n { all } else { &all[part.clone()] })
+}
+
+/// t, α − 1, and the share of the last step in the direction.
+#[derive(Clone, Copy)]
+pub(crate) struct BoxStep {
+    pub length: f64,
+    pub overshoot: f64,
+    pub conjugation: f64,
+}
+
+impl BoxStep {
+    /// Moves `x`, makes `residual` that of z, and `step` the new s.
+    pub fn take(self, given: [&[f64]; 4], [x, residual, step]: [&mut [f64]; 3]) {
+        Arch::new().run(Advance(self, given, [x, residual, step]));
+    }
+
+    #[inline(always)]
+    fn on_slices(self, given: [&[f64]; 4], x: &mut [f64], residual: &mut [f64], step: &mut [f64]) {
+        let n = x.len();
+        let (low, high, diagonal, image) = (&given[0][..n], &given[1][..n], &given[2][..n], &given[3][..n]);
+        let (residual, step) = (&mut residual[..n], &mut step[..n]);
+        for j in 0..n {
+            residual[j] -= self.overshoot * image[j];
+            let (below, above, pull) = (low[j] - x[j], high[j] - x[j], residual[j] * diagonal[j]);
+            let (beyond, is_inner) = (self.overshoot * step[j], (below < 0.0) & (above > 0.0));
+            let can_move = is_inner | ((pull > 0.0) & (above > 0.0)) | ((pull < 0.0) & (below < 0.0));
+            let direction = pull + if is_inner { self.conjugation * step[j] } else { 0.0 };
+            let wanted = if can_move { beyond + self.length * direction } else { 0.0 };
+            // s is not taken from the rounded x, which would keep the residual from falling below that rounding.
+            step[j] = clamped(wanted, below, above) - beyond;
+            x[j] = clamped(x[j] + wanted, low[j], high[j]);
+        }
+    }
+}
+
+/// Unlike `f64::clamp`, it has no branch.
+#[inline(always)]
+fn clamped(value: f64, low: f64, high: f64) -> f64 {
+    let raised = if value < low { low } else { value };
+    if raised > high { high } else { raised }
+}
+
+/// With r the residual of x.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct BoxSums {
+    /// sᵀr and sᵀHs.
+    pub slope: f64,
+    pub curvature: f64,
+    /// The same over the unknowns that are off their bounds.
+    pub inner_slope: f64,
+    pub inner_curvature: f64,
+    /// Over the unknowns that can move: rᵀDr, rᵀD(Hs) and (Hs)ᵀD(Hs).
+    pub gradient: f64,
+    pub coupling: f64,
+    pub image_square: f64,
+}
+
+impl BoxSums {
+    /// Makes `residual`, which is that of z, that of x.
+    pub fn after_step(given: [&[f64]; 4], (x, step): (&[f64], &[f64]), residual: &mut [f64]) -> Self {
+        Arch::new().run(Measure(given, x, step, residual))
+    }
+
+    #[inline(always)]
+    fn of_block(
+        given: [&[f64]; 4],
+        x: &[f64],
+        step: &[f64],
+        residual: &mut [f64],
+        terms: &mut [[f64; BLOCK]; 3],
+    ) -> Self {
+        let n = residual.len();
+        let (low, high, diagonal, image) = (&given[0][..n], &given[1][..n], &given[2][..n], &given[3][..n]);
+        let (x, step, [inner, gradient, scaled]) = (&x[..n], &step[..n], terms);
+        let (inner, gradient, scaled) = (&mut inner[..n], &mut gradient[..n], &mut scaled[..n]);
+        for j in 0..n {
+            let (r, can_fall, can_rise) = (residual[j] - image[j], x[j] > low[j], x[j] < high[j]);
+            let (weight, own) = (diagonal[j], step[j]);
+            let weight =
+                if (can_fall & (can_rise | (r < 0.0))) | (can_rise & (r > 0.0)) { weight } else { 0.0 };
+            (residual[j], gradient[j], scaled[j]) = (r, weight * r, weight * image[j]);
+            inner[j] = if can_fall & can_rise { own } else { 0.0 };
+        }
+        Self {
+            slope: dot(step, residual),
+            curvature: dot(step, image),
+            inner_slope: dot(inner, residual),
+            inner_curvature: dot(inner, image),
+            gradient: dot(gradient, residual),
+            coupling: dot(gradient, image),
+            image_square: dot(scaled, image),
+        }
+    }
+}
+
+impl std::ops::Add for BoxSums {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self {
+            slope: self.slope + other.slope,
+            curvature: self.curvature + other.curvature,
+            inner_slope: self.inner_slope + other.inner_slope,
+            inner_curvature: self.inner_curvature + other.inner_curvature,
+            gradient: self.gradient + other.gradient,
+            coupling: self.coupling + other.coupling,
+            image_square: self.image_square + other.image_square,
+        }
+    }
+}
+
+struct Advance<'a>(BoxStep, [&'a [f64]; 4], [&'a mut [f64]; 3]);
+
+impl Kernel for Advance<'_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn run<S: Simd, const HEIGHT: usize, const WIDTH: usize>(self, _: S) {
+        let Self(step, given, [x, residual, last]) = self;
+        let n = x.len();
+        for block in threads::blocks(0..n, BLOCK) {
+            let given = part_of(given, block.clone(), n);
+            step.on_slices(given, &mut x[block.clone()], &mut residual[block.clone()], &mut last[block]);
+        }
+    }
+}
+
+struct Measure<'a>([&'a [f64]; 4], &'a [f64], &'a [f64], &'a mut [f64]);
+
+impl Kernel for Measure<'_> {
+    type Output = BoxSums;
+
+    #[inline(always)]
+    fn run<S: Simd, const HEIGHT: usize, const WIDTH: usize>(self, _: S) -> BoxSums {
+        let (Self(given, x, step, residual), mut sums, mut terms) =
+            (self, BoxSums::default(), [[0.0; BLOCK]; 3]);
+        for (k, residual) in residual.chunks_mut(BLOCK).enumerate() {
+            let from = k * BLOCK;
+            sums = sums
+                + BoxSums::of_block(
+                    part_of(given, from..from + residual.len(), x.len()),
+                    &x[from..],
+                    &step[from..],
+                    residual,
+                    &mut terms,
+                );
+        }
+        sums
+    }
+}

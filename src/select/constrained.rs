@@ -1,0 +1,193 @@
+//! λ for a problem with bounds or equalities.
+//!
+//! An answer within bounds is that of the problem on its free unknowns alone, which is better conditioned and so wants
+//! a smaller λ. The default rule therefore chooses again on those.
+
+use super::criterion::{Criterion, Rule};
+use super::search;
+use super::tuned::{choice, with_term_lambdas};
+use crate::auto::{solve_bounded, solve_constrained, with_columns};
+use crate::krylov::{IterativeOptions, Product};
+use crate::matrix::as_columns;
+
+use crate::prelude::*;
+use crate::problem::{Bounded, Constrained, RealProblem, Regression};
+use crate::solution::{Answer, Optimum, Selection, Solution};
+
+/// Constraints can only raise the residual. The search for the discrepancy goes down in these steps of ln λ, a
+/// hundredfold each, and as far as the solver's reach.
+const DISCREPANCY_STEP: f64 = 4.6;
+const DISCREPANCY_STEPS: usize = 12;
+/// The relative miss of the noise norm at which it ends.
+const DISCREPANCY_TOLERANCE: f64 = 1e-7;
+
+/// The most choices on the free unknowns. They end once λ moves by less than the factor, over which an error is flat.
+const RECHOICES: (usize, f64) = (3, 3.0);
+/// With a smaller share of the unknowns on their bounds, the choice hardly moves.
+const MIN_HELD: f64 = 0.1;
+/// The tolerance of a solve that only shows which unknowns are free.
+const ROUGH: f64 = 1e-3;
+
+impl<T: Scalar<Real = T>> Bounded<'_, T> {
+    /// As [`LeastSquares::solve_tuned`](crate::LeastSquares::solve_tuned).
+    ///
+    /// The default criterion chooses again on the unknowns that are off their bounds, which often want a smaller λ.
+    /// [`Criterion::discrepancy`] is met by the residual within the bounds. The others score the problem without them.
+    /// A callback sees each solve in turn.
+    ///
+    /// # Errors
+    ///
+    /// As [`solve`](Self::solve) and [`LeastSquares::solve_tuned`](crate::LeastSquares::solve_tuned).
+    ///
+    /// # Example: a peak that cannot be negative
+    ///
+    /// ```
+    /// use ndarray::{Array1, Array2};
+    /// use ndarray_tikhonov::{Bounded, Criterion, LeastSquares};
+    ///
+    /// let blur = Array2::from_shape_fn((40, 40), |(i, j)| (-(i.abs_diff(j).pow(2) as f64) / 8.0).exp());
+    /// let truth = Array1::linspace(-3.0_f64, 6.0, 40).sin().mapv(|x| x.max(0.0));
+    /// let y = blur.dot(&truth) + Array1::from_shape_fn(40, |i| 0.01 * ((i * i) as f64).sin());
+    /// let x = Bounded::nonnegative(LeastSquares::new(&blur)).solve_tuned(&y, Criterion::default())?.into_x();
+    /// assert!(x.iter().all(|&x| x >= 0.0) && (x - truth).iter().all(|error| error.abs() < 0.1));
+    /// # Ok::<(), ndarray_tikhonov::Error>(())
+    /// ```
+    pub fn solve_tuned<D: Dimension>(
+        &self,
+        y: &ArrayRef<T, D>,
+        criterion: Criterion,
+    ) -> Result<Solution<T, D>> {
+        let (problem, columns) = (self.problem.regression(), Matrix::vectors(as_columns(y)?));
+        RealProblem::Regression(problem).check_all(0.0)?;
+        let bounds = self.bounds()?;
+        let solve: Solve<'_> =
+            &|problem, options, lambda| solve_bounded(problem, (&bounds, options), columns, lambda);
+        tuned_within(problem, (Some(&bounds), &self.steering.into(), solve), columns, &criterion)?
+            .typed()?
+            .shaped(y.ndim())
+    }
+}
+
+impl<T: Scalar<Real = T>> Constrained<'_, T> {
+    /// As [`Bounded::solve_tuned`]. Of the criteria, only [`Criterion::discrepancy`] sees the equalities.
+    ///
+    /// # Errors
+    ///
+    /// As [`solve`](Self::solve) and [`LeastSquares::solve_tuned`](crate::LeastSquares::solve_tuned).
+    ///
+    /// # Example: a smooth curve with a fixed end
+    ///
+    /// ```
+    /// use ndarray::{Array1, Array2, array};
+    /// use ndarray_tikhonov::{Constrained, Criterion, LeastSquares, Penalty};
+    ///
+    /// let y = Array1::from_shape_fn(50, |i| (i as f64 / 9.0).sin() + 0.2 * ((i * i) as f64).cos());
+    /// let (a, start) = (Array2::eye(50), array![0.0]);
+    /// let problem = LeastSquares::new(&a).penalty(Penalty::difference(2));
+    /// let pinned = Constrained::new(problem, a.slice(ndarray::s![..1, ..]), &start);
+    /// assert!(pinned.solve_tuned(&y, Criterion::default())?.x()[0].abs() < 1e-11);
+    /// # Ok::<(), ndarray_tikhonov::Error>(())
+    /// ```
+    pub fn solve_tuned<D: Dimension>(
+        &self,
+        y: &ArrayRef<T, D>,
+        criterion: Criterion,
+    ) -> Result<Solution<T, D>> {
+        let (problem, columns) = (self.problem.regression(), Matrix::vectors(as_columns(y)?));
+        RealProblem::Regression(problem).check_all(0.0)?;
+        let constraints = self.constraints()?;
+        let solve: Solve<'_> =
+            &|problem, options, lambda| solve_constrained(problem, (&constraints, options), columns, lambda);
+        let parts = (constraints.bounds.as_ref(), &self.steering.into(), solve);
+        tuned_within(problem, parts, columns, &criterion)?.typed()?.shaped(y.ndim())
+    }
+}
+
+/// The answer within the constraints, at a λ.
+type Solve<'s> = &'s dyn Fn(Regression<'_>, &IterativeOptions<'_>, f64) -> Result<Answer>;
+
+fn tuned_within(
+    problem: Regression<'_>,
+    (bounds, options, solve): (Option<&[Array1<f64>; 2]>, &IterativeOptions<'_>, Solve<'_>),
+    y: Matrix<'_>,
+    criterion: &Criterion,
+) -> Result<Answer> {
+    options.check(&RealProblem::Regression(problem))?;
+    if let Some(answer) = with_term_lambdas(problem, y, criterion, |problem| solve(problem, options, 1.0)) {
+        return answer;
+    }
+    let from = |last: &Option<Answer>, tolerance: Option<f64>, lambda: f64| {
+        let start =
+            last.as_ref().filter(|last| last.x.ncols() == 1).map(|last| Matrix::vectors(last.x.view()));
+        solve(
+            problem,
+            &IterativeOptions { tolerance, start: start.or(options.start), ..options.clone() },
+            lambda,
+        )
+    };
+    let (mut selection, mut last) = (choice(RealProblem::Regression(problem), y, criterion)?, None);
+    if let (Rule::ExpectedError, Some(bounds)) = (&criterion.rule, bounds) {
+        for _ in 0..RECHOICES.0 {
+            let rough = from(
+                &last,
+                Some(options.tolerance.map_or(ROUGH, |asked| asked.max(ROUGH))),
+                selection.lambda,
+            )?;
+            if rough.report.is_stopped {
+                return Ok(Answer { selection: Some(selection), ..rough });
+            }
+            let Some(again) = on_free_unknowns(problem, bounds, &last.insert(rough).x, y)? else { break };
+            let ratio = again.lambda / std::mem::replace(&mut selection, again.clone()).lambda;
+            if ratio.max(ratio.recip()) < RECHOICES.1 {
+                break;
+            }
+        }
+    }
+    let mut answer = from(&last, options.tolerance, selection.lambda)?;
+    if let (Rule::Discrepancy(noise), false) = (&criterion.rule, answer.report.is_stopped) {
+        let excess = |log: f64| Ok(solve(problem, options, log.exp())?.report.residual_norm - noise);
+        let start = (selection.lambda.ln(), answer.report.residual_norm - noise);
+        let steps = (DISCREPANCY_STEP, DISCREPANCY_STEPS);
+        let (log, optimum) = search::rising_root(excess, start, steps, DISCREPANCY_TOLERANCE * noise)?;
+        answer = solve(problem, options, log.exp())?;
+        let optimum =
+            if log == start.0 && optimum == Optimum::Interior { selection.optimum } else { optimum };
+        selection =
+            Selection::new(answer.report.lambda, (answer.report.residual_norm - noise).abs(), optimum);
+    }
+    Ok(Answer { selection: Some(selection), ..answer })
+}
+
+/// The default rule on the unknowns that `x` leaves free. Each column of y has its own, and they share the geometric
+/// mean of their λ. `None` if one has too few or too many, or no choice.
+fn on_free_unknowns(
+    problem: Regression<'_>,
+    [low, high]: &[Array1<f64>; 2],
+    x: &Array2<f64>,
+    y: Matrix<'_>,
+) -> Result<Option<Selection>> {
+    let mut choices = Vec::new();
+    for (k, x) in x.columns().into_iter().enumerate() {
+        let free: Vec<usize> = (0..x.len()).filter(|&j| low[j] < x[j] && x[j] < high[j]).collect();
+        if free.is_empty() || free.len() as f64 > (1.0 - MIN_HELD) * x.len() as f64 {
+            return Ok(None);
+        }
+        let (mut held, mut fitted) = (x.to_vec(), vec![0.0; y.nrows()]);
+        free.iter().for_each(|&j| held[j] = 0.0);
+        Product::new("a", problem.a).apply(&held, &mut fitted)?;
+        let rest = y.columns(k..k + 1).to_array() - aview1(&fitted).insert_axis(Axis(1));
+        let rest = Matrix::vectors(rest.view()).with_epsilon(y.epsilon());
+        match with_columns(problem, &free, |part| {
+            choice(RealProblem::Regression(part), rest, &Criterion::default())
+        }) {
+            Ok(selection) => choices.push(selection),
+            Err(error) if error.kind() == ErrorKind::Other => return Err(error),
+            Err(_) => return Ok(None),
+        }
+    }
+    let mean = |term: fn(&Selection) -> f64| choices.iter().map(term).sum::<f64>() / choices.len() as f64;
+    let optimum =
+        choices.iter().map(|each| each.optimum).reduce(|a, b| if a == b { a } else { Optimum::Interior });
+    Ok(optimum
+        .map(|optimum| Selection::new(mean(|each| each.lambda.ln()).exp(), mean(|each| each.score), optimum)))
+}

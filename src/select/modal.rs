@@ -1,0 +1,145 @@
+//! The choice of λ in the modes of a structured operator, where γ² = σ²/p.
+
+use super::bins::binned;
+use super::criterion::{Criterion, Rule};
+use super::evaluator::{CrossValidator, Dimensions, LambdaRange};
+use super::quadrature::Quadrature;
+use super::scorer::{Folds, Scored, Scorer};
+use crate::equations::StructuredEquations;
+use crate::matrix::SingularSide;
+use crate::penalty::SHARED_NULL_VECTOR;
+use crate::prelude::*;
+use crate::solution::{Optimum, Selection};
+use crate::spectral::{ModalProblem, active_span, filter};
+
+/// σ errs by about 10⁻¹⁵·‖A‖. A filter factor keeps seven digits while σ² + λp is above this share of ‖A‖².
+const LEAST_EIGENVALUE: f64 = 1e-16;
+/// From this many modes on, bins have fewer points than the spectrum.
+const LONG_SPECTRUM: usize = 4_096;
+
+/// The choice, and whether only the rounding of the modes has kept it from a smaller λ. `criterion` has no folds.
+pub(super) fn select_on_modes(
+    modal: &ModalProblem<'_>,
+    y: Matrix<'_>,
+    criterion: &Criterion,
+) -> Result<(Selection, bool)> {
+    let (values, floor) = values_of(modal)?;
+    let posed = |k| StructuredEquations::new(modal.problem, modal.size, y.columns(k..k + 1), 0.0, 0.0);
+    let mut targets = Vec::new();
+    for equations in (0..y.ncols()).map(posed) {
+        let (coefficients, rest) = modal.split(&equations.misfit_of_prior()?);
+        targets.push((Array1::from(coefficients), rest, -equations.exponent));
+    }
+    let of_size = exponent(modal.size).unwrap_or(0);
+    let top =
+        targets.iter().filter(|target| max_abs(&target.0) > 0.0).map(|target| target.2).max().unwrap_or(0)
+            + of_size;
+    let (mut energies, mut rest) = (Array1::zeros(values.len()), 0.0);
+    for (coefficients, others, e) in &mut targets {
+        let scale = scalbn(1.0, (*e - top).min(ROOMY_EXPONENT));
+        *coefficients *= scale;
+        energies.zip_mut_with(coefficients, |energy, value| *energy += value * value);
+        if let Some(others) = others {
+            *others *= scale;
+            rest += others.pow2().sum();
+        }
+    }
+
+    // All rows of a circulant matrix have one leverage, which makes the two scores equal.
+    let is_circulant = modal.modes.transform().is_some_and(|transform| !transform.is_cosine);
+    let (gcv, leaves_out) = (Criterion::gcv(), matches!(criterion.rule, Rule::LeaveOneOut));
+    let criterion = if is_circulant && leaves_out { &gcv } else { criterion };
+    let is_default = matches!(criterion.rule, Rule::ExpectedError);
+    let bins = (!is_default && values.len() >= LONG_SPECTRUM)
+        .then(|| binned(&values, energies.as_slice().expect("it is contiguous")));
+    let sizes = (is_default && !modal.problem.penalty.is_diagonal()).then(|| {
+        let symbol = Array1::from_shape_fn(values.len(), |k| modal.penalty(k));
+        symbol.sum() / values.len() as f64 / symbol
+    });
+    let evaluators = [Quadrature {
+        values: aview1(bins.as_ref().map_or(&values, |bins| &bins[0])),
+        energies: bins.as_ref().map_or(energies, |bins| bins[1].clone().into()),
+        counts: bins.as_ref().map(|bins| aview1(&bins[2])),
+        sizes: sizes.as_ref().map(|sizes| sizes.view()),
+        rest,
+        spare: (y.nrows() - values.len()) as f64,
+        intercepts: 0.0,
+        exponent: top,
+    }];
+    let range = LambdaRange { span: active_span(&values), floor, exponent: 0 };
+    let scored = Scored {
+        evaluators: &evaluators,
+        targets: y.ncols(),
+        range,
+        dimensions: Dimensions::of(&modal.problem),
+        copies: 0,
+    };
+    let folds = || {
+        let unreached = (values.len() < y.nrows()).then(|| {
+            Array1::from(modal.modes.leverages(&vec![1.0; values.len()])).mapv_into(|h| (1.0 - h).max(0.0))
+        });
+        Ok(Box::new(ModalRows { modal, values: &values, targets: &targets, unreached }) as Folds<'_>)
+    };
+    let selection = Scorer::new(scored, criterion, folds)?.select(|_| true)?.remove(0);
+    let is_held_back = floor > 0.0 && selection.optimum == Optimum::LowerEnd;
+    Ok((selection, is_held_back))
+}
+
+/// γ², and the least λ at which the scores have their digits.
+fn values_of(modal: &ModalProblem<'_>) -> Result<(Vec<f64>, f64)> {
+    let least = LEAST_EIGENVALUE * modal.size.powi(2);
+    let mut floor = if modal.lacks_unknowns() { least } else { 0.0 };
+    let value = |(k, &value): (usize, &f64)| {
+        if value * value < least {
+            floor = floor.max(least / modal.penalty(k));
+        }
+        modal.resolved(value).powi(2) / modal.penalty(k)
+    };
+    let values = modal.modes.values().iter().enumerate().map(value).collect();
+    if floor.is_finite() { Ok((values, floor)) } else { Err(ill_conditioned!("{SHARED_NULL_VECTOR}")) }
+}
+
+/// Leave-one-out: row i errs by rᵢ/(1 − hᵢ).
+struct ModalRows<'m> {
+    modal: &'m ModalProblem<'m>,
+    values: &'m [f64],
+    /// Uᵀy, and what U leaves of y.
+    targets: &'m [(Array1<f64>, Option<Array1<f64>>, i32)],
+    /// 1 − h at λ = 0, unless U spans the rows.
+    unreached: Option<Array1<f64>>,
+}
+
+impl ModalRows<'_> {
+    /// The squared error of each real row, summed over the targets.
+    fn squares(&self, lambda: f64) -> Array1<f64> {
+        let removed: Vec<f64> = self.values.iter().map(|&value| filter(value, lambda).1).collect();
+        let mut slack = Array1::from(self.modal.modes.leverages(&removed));
+        self.unreached.iter().for_each(|unreached| slack += unreached);
+        let mut squares = Array1::zeros(slack.len());
+        for (coefficients, rest, _) in self.targets {
+            let left: Vec<f64> =
+                coefficients.iter().zip(&removed).map(|(value, share)| value * share).collect();
+            let mut residual = Array1::from(self.modal.modes.synthesise(SingularSide::Left, &left));
+            rest.iter().for_each(|rest| residual += rest);
+            Zip::from(&mut squares)
+                .and(&residual)
+                .and(&slack)
+                .for_each(|sum, r, slack| *sum += (r / slack).powi(2));
+        }
+        squares
+    }
+}
+
+impl CrossValidator for ModalRows<'_> {
+    fn squared_errors(&self, points: &[(f64, usize)], _: bool) -> Vec<f64> {
+        points.iter().map(|point| self.squares(point.0).sum()).collect()
+    }
+
+    fn fold_means(&self, point: (f64, usize)) -> Array1<f64> {
+        self.squares(point.0)
+    }
+
+    fn least_slack(&self) -> f64 {
+        self.unreached.iter().flatten().fold(1.0, |least, &slack| slack.min(least))
+    }
+}

@@ -1,0 +1,163 @@
+//! A structured operator in its own modes, with a penalty that they diagonalise, or nearly so:
+//! AᵀA + λM = V·diag(σ² + λ·p)·Vᵀ.
+
+use crate::backend::RANK_THRESHOLD;
+use crate::matrix::{Modes, Multiply, SingularSide, Structure};
+use crate::penalty::{Differences, Form};
+use crate::prelude::*;
+use crate::problem::{RealProblem, Regression};
+
+/// Within this factor of 1, ‖A‖ and ‖L‖ leave room for every product of their squares. Beyond it, the iterations scale.
+const ORDINARY_SIZE: f64 = 1e40;
+/// A diagonal that varies by at most this factor is near enough to its mean for a preconditioner.
+const EVEN_DIAGONAL: f64 = 16.0;
+
+pub(crate) struct ModalProblem<'a> {
+    pub problem: Regression<'a>,
+    pub modes: &'a dyn Modes,
+    /// ‖A‖.
+    pub size: f64,
+    /// p, unless it is 1.
+    symbol: Option<Vec<f64>>,
+    /// The modes of L, and ‖L‖, if it is an operator.
+    pub root: Option<(&'a dyn Modes, f64)>,
+    /// What stands for the weights.
+    weight: f64,
+    pub is_exact: bool,
+}
+
+/// With ‖A‖.
+fn modes_of<'a>(matrix: Matrix<'a>) -> Option<(&'a dyn Modes, f64)> {
+    let modes = matrix.structure()?.modes()?;
+    let size = max_abs(&aview1(modes.values()));
+    (ORDINARY_SIZE.recip()..ORDINARY_SIZE).contains(&size).then_some((modes, size))
+}
+
+/// The geometric mean of its least and its greatest entry.
+fn level_of(diagonal: Matrix<'_>) -> Option<f64> {
+    let (least, greatest) = diagonal.range();
+    (least > 0.0 && greatest <= EVEN_DIAGONAL * least).then(|| least.sqrt() * greatest.sqrt())
+}
+
+impl<'a> ModalProblem<'a> {
+    /// For a checked `problem`.
+    pub fn new(problem: &RealProblem<'a>) -> Option<Self> {
+        let &RealProblem::Regression(problem) = problem else { return None };
+        problem.a.structure()?;
+        let weight = problem.weights.map_or(Some(1.0), level_of)?;
+        let (modes, size) = modes_of(problem.a)?;
+        let mut root = None;
+        let (symbol, is_exact) = match problem.penalty {
+            Form::Identity => (None, true),
+            Form::Diagonal(d) => (Some(vec![level_of(d)?; modes.values().len()]), false),
+            Form::Difference(Differences { order, grid, .. }) => {
+                let (transform, n) = (modes.transform()?, problem.a.stored_dim().1);
+                let is_line = grid.is_none() && (transform.image == (1, n) || transform.image == (n, 1));
+                // Differences end at the edges, which first ones do as if the image were mirrored there.
+                (order > 0 && (is_line || grid == Some(transform.image))).then_some(())?;
+                (Some(modes.differences(order)?), transform.is_cosine && order == 1)
+            }
+            Form::NormOf(l) => {
+                let transform = modes.transform()?;
+                let (own, size) = *root.insert(modes_of(l).filter(|l| l.0.transform() == Some(transform))?);
+                let square =
+                    |value: &f64| if value.abs() > RANK_THRESHOLD * size { value * value } else { 0.0 };
+                (Some(own.values().iter().map(square).collect()), own.is_exact())
+            }
+            _ => return None,
+        };
+        let is_exact = is_exact && modes.is_exact() && problem.weights.is_none();
+        Some(Self { problem, modes, size, symbol, root, weight, is_exact })
+    }
+
+    pub fn exact(problem: &RealProblem<'a>) -> Option<Self> {
+        Self::new(problem).filter(|modal| modal.is_exact)
+    }
+
+    /// p, for mode `k`.
+    pub fn penalty(&self, k: usize) -> f64 {
+        self.symbol.as_ref().map_or(1.0, |symbol| symbol[k])
+    }
+
+    /// σ, or 0 if that is only rounding.
+    pub fn resolved(&self, value: f64) -> f64 {
+        if value.abs() > RANK_THRESHOLD * self.size { value } else { 0.0 }
+    }
+
+    /// Whether V leaves out directions, which only the penalty sees.
+    pub fn lacks_unknowns(&self) -> bool {
+        self.modes.values().len() < self.problem.a.ncols()
+    }
+
+    /// Uᵀy, and what U leaves of y, if it can leave anything.
+    pub fn split(&self, y: &[f64]) -> (Vec<f64>, Option<Array1<f64>>) {
+        let coefficients = self.modes.analyse(SingularSide::Left, y);
+        let rest = (coefficients.len() < y.len())
+            .then(|| &aview1(y) - Array1::from(self.modes.synthesise(SingularSide::Left, &coefficients)));
+        (coefficients, rest)
+    }
+
+    pub fn inverse(&self, lambda: f64) -> ModalInverse<'a> {
+        let reciprocal = |(k, &value): (usize, &f64)| {
+            let value = if lambda == 0.0 { self.resolved(value) } else { value };
+            match self.weight * value * value + lambda * self.penalty(k) {
+                0.0 if lambda == 0.0 => 0.0,
+                eigenvalue => eigenvalue.recip(),
+            }
+        };
+        // Only a diagonal penalty goes with such a V, and it has one p.
+        let outside =
+            if self.lacks_unknowns() && lambda > 0.0 { (lambda * self.penalty(0)).recip() } else { 0.0 };
+        ModalInverse {
+            modes: self.modes,
+            reciprocals: self.modes.values().iter().enumerate().map(reciprocal).collect(),
+            outside,
+        }
+    }
+}
+
+/// (AᵀWA + λM)⁻¹, or at λ = 0 the pseudoinverse.
+pub(crate) struct ModalInverse<'a> {
+    modes: &'a dyn Modes,
+    /// Its eigenvalues: along each mode, and on what V leaves out.
+    pub reciprocals: Vec<f64>,
+    pub outside: f64,
+}
+
+impl ModalInverse<'_> {
+    pub fn norm(&self) -> f64 {
+        worst(max_abs(&aview1(&self.reciprocals)), self.outside)
+    }
+
+    pub fn apply(&self, vector: &[f64]) -> Array1<f64> {
+        let mut coefficients = self.modes.analyse(SingularSide::Right, vector);
+        coefficients
+            .iter_mut()
+            .zip(&self.reciprocals)
+            .for_each(|(value, factor)| *value *= factor - self.outside);
+        let mut image = Array1::from(self.modes.synthesise(SingularSide::Right, &coefficients));
+        if self.outside > 0.0 {
+            image.scaled_add(self.outside, &aview1(vector));
+        }
+        image
+    }
+}
+
+impl Structure for ModalInverse<'_> {
+    fn is_convolution(&self) -> bool {
+        self.modes.transform().is_some()
+    }
+
+    fn products(&self) -> Box<Multiply<'_>> {
+        Box::new(|_, x, out| {
+            ndarray::aview_mut1(out).assign(&self.apply(x));
+            Ok(())
+        })
+    }
+}
+
+impl std::fmt::Debug for ModalInverse<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("ModalInverse")
+    }
+}

@@ -1,0 +1,237 @@
+//! A convolution that wraps around its grid. The Fourier transform diagonalises it (Hansen, Nagy and O'Leary 2006,
+//! §4.2), and with ĥ the transform of the kernel, σ = |ĥ| and U = V·ĥ/|ĥ|.
+//!
+//! The coefficients of a real grid are √2 times the two parts of each entry of half its transform. A column that is
+//! its own mirror image gives Re − Im instead, as in Hartley's transform. So there is one for each point.
+
+use std::f64::consts::{PI, SQRT_2};
+use std::sync::OnceLock;
+
+use num_complex::Complex64;
+
+use super::padding::Padding;
+use super::slices::Slicing;
+use crate::backend::GridFft;
+use crate::matrix::{GridBasis, Modes, SingularSide};
+use crate::prelude::*;
+
+/// A transform errs by about 0.6·√log₂N·u in norm (Gentleman and Sande 1966), under 4u at any size here. A product
+/// takes three, whose errors are independent.
+pub(super) const TRANSFORM_ERROR: f64 = 8.0 * ROUNDOFF;
+
+/// A kernel with its shape. It is stored row by row, and a complex entry is two numbers.
+pub(super) type Taps<'k> = (&'k [f64], (usize, usize));
+
+#[derive(Clone)]
+pub(super) struct Circulant {
+    pub fft: GridFft,
+    pub padding: Padding,
+    /// ĥ, with a row for each column of the transform.
+    response: Array2<Complex64>,
+    /// The real numbers in the kernel.
+    taps: usize,
+    values: OnceLock<Vec<f64>>,
+}
+
+/// What a product needs beside its vectors.
+pub(super) struct Workspace {
+    spectrum: Array2<Complex64>,
+    grid: Vec<f64>,
+}
+
+/// The transform of a kernel whose centre is moved to the origin, with a row for each column.
+pub(super) fn response_of(fft: &GridFft, (kernel, (height, width)): Taps<'_>) -> Array2<Complex64> {
+    let ((rows, columns), parts) = (fft.shape, fft.parts);
+    let (mut grid, mut spectrum) = (vec![0.0; fft.points() * parts], fft.spectrum());
+    for (k, entry) in kernel.chunks(parts).enumerate() {
+        let (i, j) = ((k / width + rows - height / 2) % rows, (k % width + columns - width / 2) % columns);
+        grid[(i * columns + j) * parts..][..parts].copy_from_slice(entry);
+    }
+    fft.forward_rows(&grid, &mut spectrum);
+    // Where ĥ is only rounding, its phases would otherwise lack the symmetry that keeps U real.
+    fft.columns(&mut spectrum, [true, false], |j, column| {
+        for i in (0..=rows / 2).filter(|_| fft.is_self_conjugate(j)) {
+            let mean = (column[i] + column[(rows - i) % rows].conj()) / 2.0;
+            (column[i], column[(rows - i) % rows]) = (mean, mean.conj());
+        }
+    });
+    spectrum.t().as_standard_layout().into_owned()
+}
+
+/// The symbol of the differences of this `order` at a frequency, in turns.
+pub(super) fn difference_symbol(turns: f64, order: usize) -> f64 {
+    (2.0 * (PI * turns.min(1.0 - turns)).sin()).powi(2 * order as i32)
+}
+
+/// |z|. `hypot` is slow, and modes are used only where squares are in range.
+fn magnitude(z: Complex64) -> f64 {
+    z.norm_sqr().sqrt()
+}
+
+impl Circulant {
+    pub fn new(fft: GridFft, padding: Padding, kernel: Taps<'_>) -> Self {
+        Self {
+            response: response_of(&fft, kernel),
+            taps: kernel.0.len(),
+            values: OnceLock::new(),
+            fft,
+            padding,
+        }
+    }
+
+    fn is_padded(&self) -> bool {
+        self.padding.image != self.fft.shape
+    }
+
+    pub fn workspace(&self) -> Workspace {
+        let size = if self.is_padded() { self.padding.sizes().1 } else { 0 };
+        Workspace { spectrum: self.fft.spectrum(), grid: vec![0.0; size] }
+    }
+
+    pub fn slicing(&self) -> Slicing {
+        Slicing::new(self.taps, self.padding.sizes().0)
+    }
+
+    fn forward_rows(&self, image: &[f64], is_mirrored: bool, work: &mut Workspace) {
+        if self.is_padded() {
+            self.padding.embed(image, &mut work.grid);
+            if is_mirrored {
+                self.padding.mirror(&mut work.grid);
+            }
+        }
+        self.fft.forward_rows(if self.is_padded() { &work.grid } else { image }, &mut work.spectrum);
+    }
+
+    fn inverse_rows(&self, work: &mut Workspace, is_folded: bool, image: &mut [f64]) {
+        if !self.is_padded() {
+            return self.fft.inverse_rows(&mut work.spectrum, image);
+        }
+        self.fft.inverse_rows(&mut work.spectrum, &mut work.grid);
+        if is_folded {
+            self.padding.fold(&mut work.grid);
+        }
+        self.padding.crop(&work.grid, image);
+    }
+
+    /// Multiplies each entry of the transform by a function of its ĥ, between the transforms that are `wanted`.
+    fn filter(
+        &self,
+        work: &mut Workspace,
+        wanted: [bool; 2],
+        factor: impl Fn(Complex64) -> Complex64 + Sync,
+    ) {
+        let (response, height) = (self.response.as_slice().expect("it is row-major"), self.fft.shape.0);
+        self.fft.columns(&mut work.spectrum, wanted, |j, column| {
+            column.iter_mut().zip(&response[j * height..]).for_each(|(entry, &gain)| *entry *= factor(gain));
+        });
+    }
+
+    /// The convolution of an image, or its adjoint.
+    pub fn multiply(&self, is_adjoint: bool, x: &[f64], out: &mut [f64], work: &mut Workspace) {
+        let scale = (self.fft.points() as f64).recip();
+        let signed = if is_adjoint { -scale } else { scale };
+        self.forward_rows(x, !is_adjoint, work);
+        self.filter(work, [true; 2], |gain| Complex64::new(gain.re * scale, gain.im * signed));
+        self.inverse_rows(work, is_adjoint, out);
+    }
+
+    /// Both in one, where nothing is cropped between them.
+    pub fn multiply_twice(&self, x: &[f64], out: &mut [f64], work: &mut Workspace) {
+        let scale = (self.fft.points() as f64).recip();
+        self.forward_rows(x, false, work);
+        self.filter(work, [true; 2], |gain| (gain.norm_sqr() * scale).into());
+        self.inverse_rows(work, false, out);
+    }
+
+    /// One number for each coefficient, from the row and the column of its entry in the transform.
+    fn for_each_mode(&self, value: impl Fn(usize, usize) -> f64) -> Vec<f64> {
+        let ((rows, columns), parts) = (self.fft.shape, self.fft.parts);
+        let mut values = Vec::with_capacity(rows * columns * parts);
+        (0..rows).for_each(|i| values.extend((0..columns * parts).map(|k| value(i, (k + 2 - parts) / 2))));
+        values
+    }
+
+    /// The place in its row of the first coefficient of column `j` of the transform.
+    fn place(&self, j: usize) -> usize {
+        (2 * j + self.fft.parts).saturating_sub(2)
+    }
+
+    /// What makes the coefficients of `side` from the transform, for one ĥ.
+    fn rotation(&self, side: SingularSide) -> impl Fn(Complex64) -> Complex64 + Sync {
+        let scale = (self.fft.points() as f64).sqrt().recip();
+        move |gain| match magnitude(gain) {
+            size if side == SingularSide::Left && size > MULTIPLIABLE.recip() => gain.conj() * (scale / size),
+            _ => scale.into(),
+        }
+    }
+}
+
+impl Modes for Circulant {
+    fn values(&self) -> &[f64] {
+        threads::cached::<Vec<f64>>(&self.values, || {
+            let sizes = self.response.mapv(magnitude);
+            self.for_each_mode(|i, j| sizes[(j, i)])
+        })
+    }
+
+    fn is_exact(&self) -> bool {
+        !self.is_padded()
+    }
+
+    fn roundoff(&self, words: usize) -> f64 {
+        TRANSFORM_ERROR * self.slicing().gain(words)
+    }
+
+    fn analyse(&self, side: SingularSide, vector: &[f64]) -> Vec<f64> {
+        let (mut work, mut coefficients) = (self.workspace(), vec![0.0; self.padding.sizes().1]);
+        self.forward_rows(vector, false, &mut work);
+        self.filter(&mut work, [true, false], self.rotation(side));
+        let (weight, last) = (if self.fft.parts == 1 { SQRT_2 } else { 1.0 }, work.spectrum.ncols() - 1);
+        for (out, row) in coefficients.chunks_mut(self.fft.shape.1 * self.fft.parts).zip(work.spectrum.rows())
+        {
+            for (j, z) in row.iter().enumerate() {
+                match (j == 0 || j == last) && self.fft.is_self_conjugate(j) {
+                    true => out[self.place(j)] = z.re - z.im,
+                    false => out[self.place(j)..][..2].copy_from_slice(&[weight * z.re, weight * z.im]),
+                }
+            }
+        }
+        coefficients
+    }
+
+    fn synthesise(&self, side: SingularSide, coefficients: &[f64]) -> Vec<f64> {
+        let (mut work, mut image) = (self.workspace(), vec![0.0; self.padding.sizes().0]);
+        let (weight, last) =
+            (if self.fft.parts == 1 { SQRT_2.recip() } else { 1.0 }, work.spectrum.ncols() - 1);
+        let (rows, width) = (self.fft.shape.0, self.fft.shape.1 * self.fft.parts);
+        for (i, row) in work.spectrum.rows_mut().into_iter().enumerate() {
+            let [own, mirrored] = [i, (rows - i) % rows].map(|i| &coefficients[i * width..][..width]);
+            for (j, z) in row.into_iter().enumerate() {
+                let k = self.place(j);
+                *z = match (j == 0 || j == last) && self.fft.is_self_conjugate(j) {
+                    true => Complex64::new(mirrored[k] + own[k], mirrored[k] - own[k]) / 2.0,
+                    false => Complex64::new(own[k], own[k + 1]) * weight,
+                };
+            }
+        }
+        let rotation = self.rotation(side);
+        self.filter(&mut work, [false, true], |gain| rotation(gain).conj());
+        self.inverse_rows(&mut work, false, &mut image);
+        image
+    }
+
+    fn leverages(&self, shares: &[f64]) -> Vec<f64> {
+        vec![aview1(shares).sum() / shares.len() as f64; shares.len()]
+    }
+
+    fn transform(&self) -> Option<GridBasis> {
+        Some(GridBasis { is_cosine: false, image: self.padding.image, grid: self.fft.shape })
+    }
+
+    fn differences(&self, order: usize) -> Option<Vec<f64>> {
+        let along =
+            |n: usize| (0..n).map(|k| difference_symbol(k as f64 / n as f64, order)).collect::<Vec<_>>();
+        let (down, across) = (along(self.fft.shape.0), along(self.fft.shape.1));
+        Some(self.for_each_mode(|i, j| down[i] + across[j]))
+    }
+}

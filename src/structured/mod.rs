@@ -1,0 +1,25 @@
+//! Operators whose structure gives quick products, and often a singular value decomposition.
+
+#[cfg(feature = "fft")]
+mod circulant;
+mod columns;
+#[cfg(feature = "fft")]
+mod convolution;
+#[cfg(feature = "fft")]
+mod cosine;
+mod factor_modes;
+mod kronecker;
+#[cfg(feature = "fft")]
+mod padding;
+#[cfg(feature = "fft")]
+mod slices;
+mod stack;
+mod typed;
+
+pub(crate) use self::columns::SomeColumns;
+#[cfg(feature = "fft")]
+pub use self::convolution::Convolution;
+pub use self::kronecker::Kronecker;
+#[cfg(feature = "fft")]
+pub use self::padding::Edges;
+pub(crate) use self::stack::TwoBlocks;

@@ -1,0 +1,25 @@
+//! One real matrix over another, as an operator.
+
+use super::typed::products_of;
+use crate::matrix::{Multiply, Structure};
+use crate::prelude::*;
+
+/// With the name of each argument.
+#[derive(Debug)]
+pub(crate) struct TwoBlocks<'a>(pub [(&'static str, Matrix<'a>); 2]);
+
+impl Structure for TwoBlocks<'_> {
+    fn products(&self) -> Box<Multiply<'_>> {
+        let [mut top, mut bottom] = self.0.map(|(name, matrix)| products_of(name, matrix));
+        let (m, mut part) = (self.0[0].1.nrows(), vec![0.0; self.0[0].1.ncols()]);
+        Box::new(move |is_adjoint, x, out| {
+            if !is_adjoint {
+                return top(false, x, &mut out[..m]).and_then(|()| bottom(false, x, &mut out[m..]));
+            }
+            top(true, &x[..m], out)?;
+            bottom(true, &x[m..], &mut part)?;
+            out.iter_mut().zip(&part).for_each(|(out, part)| *out += part);
+            Ok(())
+        })
+    }
+}

@@ -1,0 +1,195 @@
+//! Equality constraints, held to the Karush–Kuhn–Tucker conditions in exact arithmetic.
+
+use ndarray::{Array1, Array2, Axis, array, concatenate, s, stack};
+use ndarray_tikhonov::*;
+
+use crate::extremes::seeds;
+use crate::path::weights_of;
+use crate::penalties::for_each_problem;
+use crate::support::*;
+
+/// The exact minimiser with Cx = d, for independent rows of C, and then the multipliers.
+fn lagrange((hessian, right): (&Exact, &Exact), c: &Array2<f64>, d: &Array1<f64>) -> Array1<f64> {
+    let (n, eye) = (c.ncols(), Array2::<f64>::eye(c.ncols() + c.nrows()));
+    let [top, bottom] = [s![.., ..n], s![.., n..]].map(|part| Exact::new(&eye.slice(part)));
+    let border = bottom.dot(&Exact::new(c)).dot(&top.adjoint());
+    let matrix = top.dot(hessian).dot(&top.adjoint()).plus(1.0, &border).plus(1.0, &border.adjoint());
+    matrix.solve(&top.dot(right).plus(1.0, &bottom.dot(&Exact::column(d)))).rounded().mapv(|z| z.re)
+}
+
+fn ridge_equations(a: &Array2<f64>, y: &Array1<f64>, lambda: f64) -> (Exact, Exact) {
+    let (adjoint, shift) = (Exact::new(a).adjoint(), exact::shift(Exact::identity(a.ncols()), lambda));
+    (adjoint.dot(&Exact::new(a)).plus(1.0, &shift), adjoint.dot(&Exact::column(y)))
+}
+
+/// With `is_nonnegative`, each zero of `x` is one more equality, whose multiplier must push outwards.
+#[track_caller]
+fn assert_optimal(
+    equations: (&Exact, &Exact),
+    (c, d): (&Array2<f64>, &Array1<f64>),
+    is_nonnegative: bool,
+    x: &Array1<f64>,
+    tolerance: f64,
+) {
+    let held: Vec<usize> = (0..x.len()).filter(|&j| is_nonnegative && x[j] == 0.0).collect();
+    let rows = concatenate![Axis(0), Array2::eye(x.len()).select(Axis(0), &held), c.view()];
+    let best = lagrange(equations, &rows, &concatenate![Axis(0), Array1::zeros(held.len()), d.view()]);
+    assert!(
+        distance(x, &best.slice(s![..x.len()])) <= tolerance,
+        "{:e}",
+        distance(x, &best.slice(s![..x.len()]))
+    );
+    assert!(best.iter().skip(x.len()).take(held.len()).all(|&multiplier| multiplier <= 0.0));
+    assert!(!is_nonnegative || x.iter().all(|&x| x >= 0.0));
+}
+
+#[test]
+fn every_penalty_alone_and_with_bounds() {
+    let random = &mut Random::new(1);
+    let (c, d) = (stack![Axis(0), Array1::ones(7), Array1::linspace(0.0, 3.0, 7)], array![1.0, 1.4]);
+    for m in [15, 5] {
+        let (a, y) = (random.conditioned::<f64>(m, 7, 1e3), random.vector::<f64>(m));
+        for_each_problem(random, &a, |problem, penalty, _| {
+            let (a, w) = (Exact::new(&problem.matrix().as_dense().unwrap()), weights_of(problem));
+            let (weighted, shift) = (a.scaled(|i| w[i]).adjoint(), exact::shift(penalty.exact(7), 0.01));
+            let prior = Exact::column(&problem.get_prior().map_or(Array1::zeros(7), |x0| x0.to_owned()));
+            let equations = (
+                &weighted.dot(&a).plus(1.0, &shift),
+                &weighted.dot(&Exact::column(&y)).plus(1.0, &shift.dot(&prior)),
+            );
+            let constrained = Constrained::new(problem.clone(), &c, &d);
+            assert_optimal(equations, (&c, &d), false, constrained.solve(&y, 0.01).unwrap().x(), 1e-12);
+            assert_optimal(
+                equations,
+                (&c, &d),
+                true,
+                constrained.nonnegative().solve(&y, 0.01).unwrap().x(),
+                1e-12,
+            );
+        });
+    }
+}
+
+#[test]
+fn random_problems_in_uneven_units() {
+    let mut answers = 0;
+    for seed in seeds() {
+        let random = &mut Random::new(seed);
+        let (m, n, lambda) =
+            (2 + random.index(10), 4 + random.index(5), 10_f64.powf(random.uniform(-12.0, 3.0)));
+        let (p, decades) = (1 + random.index(3), [0.0, 2.0, 6.0][random.index(3)]);
+        let units = Array1::from_shape_fn(n, |_| 10_f64.powf(decades * random.uniform(-1.0, 1.0)));
+        let (a, y) = (random.conditioned::<f64>(m, n, 1e5) * &units, random.vector::<f64>(m));
+        let c = random.matrix::<f64>(p, n) * 10_f64.powf(random.uniform(-30.0, 30.0));
+        let (d, (hessian, right)) = (c.dot(&random.vector::<f64>(n).abs()), ridge_equations(&a, &y, lambda));
+        let problem = Constrained::new(least_squares(&a), &c, &d);
+        for (is_nonnegative, problem) in [(false, problem.clone()), (true, problem.nonnegative())] {
+            match problem.solve(&y, lambda) {
+                Ok(solution) => {
+                    assert_optimal((&hessian, &right), (&c, &d), is_nonnegative, solution.x(), 1e-12)
+                }
+                Err(error) => {
+                    assert!(matches!(error.kind(), ErrorKind::IllConditioned { .. }), "{seed}: {error}");
+                    continue;
+                }
+            }
+            answers += 1;
+        }
+    }
+    assert!(answers > seeds().end * 19 / 10, "{answers} of {}", 2 * seeds().end);
+}
+
+#[test]
+fn redundant_constraints_change_nothing() {
+    let (a, y) = (Random::new(2).matrix::<f64>(9, 4), Random::new(3).vector::<f64>(9));
+    let (c, d) = (array![[0.1, 0.2, 0.3, 0.4], [1.0, 0.0, 0.0, 0.0]], array![0.7, 0.3]);
+    // The sums are rounded, and one row is zero.
+    let mix = array![[1.0, 0.0], [0.0, 1.0], [0.3, 0.7], [1e9, 0.0], [0.0, 0.0], [1.0, -1.0]];
+    let (more, others, (hessian, right)) = (mix.dot(&c), mix.dot(&d), ridge_equations(&a, &y, 0.1));
+    let problem = Constrained::new(least_squares(&a), &more, &others);
+    assert_optimal((&hessian, &right), (&c, &d), false, problem.solve(&y, 0.1).unwrap().x(), 1e-12);
+    assert_optimal(
+        (&hessian, &right),
+        (&c, &d),
+        true,
+        problem.nonnegative().solve(&y, 0.1).unwrap().x(),
+        1e-12,
+    );
+
+    let [a, more] = [a, more].map(|matrix| matrix.mapv(|value| value as f32));
+    let [y, others] = [y, others].map(|vector| vector.mapv(|value| value as f32));
+    let x = Constrained::new(least_squares(&a), &more, &others).solve(&y, 0.1).unwrap().x().mapv(f64::from);
+    assert_optimal((&hessian, &right), (&c, &d), false, &x, 1e-6);
+}
+
+#[test]
+fn contradictions_and_bad_arguments_are_named() {
+    let (a, y) = (Random::new(4).matrix::<f64>(6, 3), Random::new(5).vector::<f64>(6));
+    let solve = |c: Array2<f64>, d: Array1<f64>, is_nonnegative: bool| {
+        let problem = Constrained::new(least_squares(&a), &c, &d);
+        if is_nonnegative { problem.nonnegative() } else { problem }.solve(&y, 0.1)
+    };
+    for miss in [1.0, 1e-7] {
+        assert_invalid(
+            solve(array![[1.0, 1.0, 1.0], [2.0, 2.0, 2.0]], array![1.0, 2.0 + miss], false),
+            "c",
+            "contradict each other",
+        );
+        assert_invalid(solve(array![[1.0, 1.0, 1.0]], array![-miss], true), "c", "contradict the bounds");
+        assert_invalid(
+            solve(array![[1.0, 1.0, 0.0], [1.0, 1.0, 1.0]], array![1.0, 1.0 - miss], true),
+            "c",
+            "contradict the bounds",
+        );
+    }
+    assert_invalid(solve(Array2::zeros((1, 3)), array![1.0], false), "c", "row 0 is zero");
+    assert_invalid(solve(Array2::ones((1, 2)), array![1.0], false), "c", "2 columns");
+    assert_invalid(solve(Array2::ones((1, 3)), array![1.0, 2.0], false), "d", "length 2");
+    assert_invalid(solve(array![[1.0, f64::NAN, 0.0]], array![1.0], false), "c", "NaN");
+    assert_invalid(solve(Array2::ones((1, 3)), array![f64::INFINITY], false), "d", "inf");
+    let error = solve(array![[1.0, 1.0, 1.0], [1.0, 1.0, 1.0 + 1e-5]], array![1.0, 1.0], false).unwrap_err();
+    assert!(error.to_string().contains("nearly dependent"), "{error}");
+}
+
+#[test]
+fn constraints_that_decide_everything_or_nothing() {
+    let (a, y, eye) = (Random::new(6).matrix::<f64>(2, 3), array![1.0, 2.0], Array2::eye(3));
+    let solve = |c: &Array2<f64>, d: &Array1<f64>, lambda| {
+        Constrained::new(least_squares(&a), c, d).solve(&y, lambda).unwrap().into_x()
+    };
+    assert!(distance(&solve(&eye, &array![1.0, 2.0, 3.0], 0.1), &array![1.0, 2.0, 3.0]) <= 1e-12);
+    assert_eq!(solve(&eye, &Array1::zeros(3), 0.1), Array1::<f64>::zeros(3));
+    for lambda in [0.1, 0.0] {
+        assert!(
+            exact::ridge(&a, &y, f64::max(lambda, 1e-40)).error_of(&solve(
+                &Array2::zeros((0, 3)),
+                &Array1::zeros(0),
+                lambda
+            )) <= 1e-12
+        );
+    }
+    let (sum, zero) = (Array2::ones((1, 3)), array![0.0]);
+    let x = Constrained::new(least_squares(&a), &sum, &zero).nonnegative().solve(&y, 0.1).unwrap().into_x();
+    assert_eq!(x, Array1::<f64>::zeros(3));
+}
+
+#[test]
+fn a_large_operator_and_its_entries_agree() {
+    let (a, b) = (crate::kronecker::decays(20, 26), crate::kronecker::decays(16, 25));
+    let (both, whole) = (Kronecker::new(&a, &b), ndarray::linalg::kron(&a, &b));
+    let truth = Array1::<f64>::linspace(0.0, 20.0, 650).mapv(|t| (t.sin() - 0.5).max(0.0) / 70.0);
+    let y = whole.dot(&truth) + Random::new(7).vector::<f64>(320) * 1e-3;
+    let (c, d) =
+        (Array2::from_shape_fn((2, 650), |(i, j)| f64::from(i == 0 || j == 649)), array![1.0, 0.002]);
+    let problems =
+        [Constrained::new(least_squares(&both), &c, &d), Constrained::new(least_squares(&whole), &c, &d)];
+    for problems in [problems.clone(), problems.map(Constrained::nonnegative)] {
+        let [found, expected] = problems.map(|problem| problem.solve(&y, 1.0).unwrap());
+        assert!(
+            distance(found.x(), expected.x()) <= found.error_estimate().max(1e-10)
+                && found.error_estimate() < 1e-8
+        );
+        assert!(distance(&c.dot(expected.x()), &d) <= 1e-12);
+        assert_close(found.residual_norm(), norm(&(whole.dot(expected.x()) - &y)), 1e-6, "residual");
+    }
+}
