@@ -125,7 +125,7 @@ pub(crate) fn choose(
         RealProblem::Shifted(_) => Default::default(),
     };
     let one_ridge_solve = is_auto && is_ridge && usage == Use::Once && a.plain().is_some();
-    let is_large = a.nrows().min(a.ncols()) >= MIN_SINGLE_ORDER;
+    let is_large = a.nrows().min(a.ncols()) / a.parts() >= MIN_SINGLE_ORDER;
     let sparse = a.is_sparse() && request.keeps_sparse();
     let wide = is_auto && problem.is_wide();
     let dense = if sparse {

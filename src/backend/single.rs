@@ -5,16 +5,27 @@ use faer::linalg::matmul::triangular::{BlockStructure, matmul};
 use faer::linalg::triangular_solve::{solve_lower_triangular_in_place, solve_upper_triangular_in_place};
 use faer::{Accum, Par};
 
+use num_complex::Complex;
+
 use super::factors::MatrixFactor;
 use super::faer::with_stack;
 use super::ops::{parallelism, view, view_mut};
 use crate::prelude::*;
+use crate::scalar::View;
+
+/// Columns that are assembled together, so that a matrix and its transpose are both read in whole cache lines.
+const STRIP: usize = 16;
 
 /// Rows that are converted, and added, at a time.
 pub(crate) const SINGLE_ROWS: usize = 1024;
 
 /// The lower triangle of BᵀB, column-major.
 pub(crate) fn single_gram(tall: Matrix<'_>) -> Array2<f32> {
+    match tall.values() {
+        View::C64(array) => return complex_gram(array, tall.is_transposed()),
+        View::C32(array) => return complex_gram(array, tall.is_transposed()),
+        _ => {}
+    }
     let (m, n) = (tall.nrows(), tall.ncols());
     let mut gram = Array2::zeros((n, n).f());
     let mut room = Array2::<f32>::zeros((SINGLE_ROWS.min(m), n).set_f(tall.is_column_major()));
@@ -25,20 +36,61 @@ pub(crate) fn single_gram(tall: Matrix<'_>) -> Array2<f32> {
         threads::map(strips.collect(), |(rows, mut out)| {
             out.zip_mut_with(&part.rows(rows).read(&mut Vec::new()), |out, &value| *out = value as f32);
         });
-        let (block, whole, par) =
-            (view(block.view()), BlockStructure::Rectangular, parallelism((rows.len() * n * n) as f64));
-        matmul(
-            view_mut(gram.view_mut()),
-            BlockStructure::TriangularLower,
-            Accum::Add,
-            block.transpose(),
-            whole,
-            block,
-            whole,
-            1.0,
-            par,
-        );
+        add_products(&mut gram, BlockStructure::TriangularLower, block.view(), block.view());
     }
+    gram
+}
+
+/// Adds this `part` of `left`ᵀ·`right`.
+fn add_products(
+    sums: &mut Array2<f32>,
+    part: BlockStructure,
+    left: ArrayView2<'_, f32>,
+    right: ArrayView2<'_, f32>,
+) {
+    let (whole, par) = (BlockStructure::Rectangular, parallelism(left.len() as f64 * right.ncols() as f64));
+    matmul(view_mut(sums.view_mut()), part, Accum::Add, view(left.t()), whole, view(right), whole, 1.0, par);
+}
+
+/// From M = YᵀX and S = (X + Y)ᵀ(X + Y), as in `kernel/gram_pass.rs`.
+fn complex_gram<R: Copy + Into<f64> + Sync>(
+    array: ArrayView2<'_, Complex<R>>,
+    is_conjugate: bool,
+) -> Array2<f32> {
+    let (n, sign) = (array.ncols(), if is_conjugate { -1.0 } else { 1.0 });
+    let shape = (SINGLE_ROWS.min(array.nrows()), n).set_f(array.stride_of(Axis(0)) == 1);
+    let (mut planes, [mut mixed, mut sums]) =
+        ([(); 3].map(|()| Array2::zeros(shape)), [(); 2].map(|()| Array2::zeros((n, n).f())));
+    for block in array.axis_chunks_iter(Axis(0), SINGLE_ROWS) {
+        let [mut x, mut y, mut both] =
+            planes.each_mut().map(|plane| plane.slice_mut(s![..block.nrows(), ..]));
+        let height = block.nrows().div_ceil(threads::count(STRIP as f64 * block.len() as f64));
+        let [xs, ys, boths] =
+            [&mut x, &mut y, &mut both].map(|plane| plane.axis_chunks_iter_mut(Axis(0), height));
+        threads::map(
+            xs.zip(ys).zip(boths).zip(block.axis_chunks_iter(Axis(0), height)).collect(),
+            |(((x, y), both), block)| {
+                Zip::from(x).and(y).and(both).and(block).for_each(|x, y, both, z| {
+                    (*x, *y) = (z.re.into() as f32, sign * z.im.into() as f32);
+                    *both = *x + *y;
+                });
+            },
+        );
+        add_products(&mut mixed, BlockStructure::Rectangular, y.view(), x.view());
+        add_products(&mut sums, BlockStructure::TriangularLower, both.view(), both.view());
+    }
+    let mut gram = Array2::zeros((2 * n, 2 * n).f());
+    let strips = gram.axis_chunks_iter_mut(Axis(1), 2 * STRIP).zip(threads::blocks(0..n, STRIP)).collect();
+    threads::map(strips, |(mut out, columns): (ArrayViewMut2<'_, f32>, std::ops::Range<usize>)| {
+        for i in columns.start..n {
+            for (k, j) in (columns.start..columns.end.min(i + 1)).enumerate() {
+                let (re, im) = (sums[(i, j)] - mixed[(i, j)] - mixed[(j, i)], mixed[(j, i)] - mixed[(i, j)]);
+                for (down, across, value) in [(0, 0, re), (1, 0, im), (0, 1, -im), (1, 1, re)] {
+                    out[(2 * i + down, 2 * k + across)] = value;
+                }
+            }
+        }
+    });
     gram
 }
 

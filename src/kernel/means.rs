@@ -1,7 +1,8 @@
 //! The weighted means of columns, in extended precision.
 
-use super::gram::StackedRows;
 use super::product::{BLOCK, Multiplier, Precision};
+use super::sparse::extended_dot;
+use super::stacked::StackedRows;
 use crate::prelude::*;
 
 /// The relative error of a double-double mean of up to 2³² numbers.
@@ -22,7 +23,10 @@ impl Matrix<'_> {
                     .map_or_else(|| Array2::ones((rows.len(), 1)), |w| w.rows(rows.clone()).to_array());
                 let shares = shares.mapv(|w| TripleDouble::from(scalbn(w, -e)));
                 total += match weights {
-                    Some(_) => shares.fold(TripleDouble::default(), |sum, &share| sum + share),
+                    Some(_) => extended_dot(
+                        shares.as_slice_memory_order().expect("it is one new column"),
+                        &vec![1.0; rows.len()],
+                    ),
                     None => shares[(0, 0)] * rows.len() as f64,
                 };
                 multiplier.add(sums.view_mut(), self.rows(rows).t().into(), shares.view());

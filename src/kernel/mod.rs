@@ -5,6 +5,7 @@ mod distances;
 mod dot;
 mod exp;
 mod gram;
+mod gram_pass;
 mod information;
 mod matvec;
 mod means;
@@ -17,13 +18,14 @@ mod simd;
 mod small;
 mod smoothing;
 mod sparse;
+mod stacked;
 mod substitute;
 #[cfg(test)]
 mod tests;
 mod tile;
 
 pub(crate) use self::banded::substitute_banded;
-pub(crate) use self::gram::{StackedRows, summation_depth};
+pub(crate) use self::stacked::{StackedRows, summation_depth};
 
 pub(crate) use self::distances::distances_to;
 pub(crate) use self::exp::exp_of_nonpositive;

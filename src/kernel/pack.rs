@@ -1,5 +1,6 @@
 //! Copies of a block in the order that the SIMD loops read it.
 
+use num_complex::Complex;
 use pulp::Simd;
 use pulp::bytemuck::cast_slice;
 
@@ -45,44 +46,104 @@ impl<'a, const WIDTH: usize> Panels<'a, WIDTH> {
         block: ArrayView2<'_, f64>,
         transform: EntryTransform<'_>,
     ) {
-        let by_rows = first.is_multiple_of(WIDTH) && block.ncols() > 1 && block.stride_of(Axis(1)) == 1;
-        if by_rows
-            && matches!(transform, EntryTransform { offsets: None, column_scale: None, row_scale: None })
-        {
-            // A copy of the loop in which the compiler knows that there is nothing to do.
-            self.fill_rows(
-                first / WIDTH,
-                block,
-                EntryTransform { offsets: None, column_scale: None, row_scale: None },
-            );
-        } else if by_rows {
-            self.fill_rows(first / WIDTH, block, transform);
+        if first.is_multiple_of(WIDTH) && has_contiguous_rows(&block) {
+            self.fill_by_rows(first / WIDTH, block, transform);
         } else {
             self.fill_columns(simd, first, block, transform);
         }
     }
 
+    /// The same for a block that [`has_contiguous_rows`], in either precision.
     #[inline(always)]
-    fn fill_rows(&mut self, first_panel: usize, block: ArrayView2<'_, f64>, transform: EntryTransform<'_>) {
+    pub fn fill_by_rows<R: Copy + Into<f64>>(
+        &mut self,
+        first_panel: usize,
+        block: ArrayView2<'_, R>,
+        transform: EntryTransform<'_>,
+    ) {
+        match transform {
+            // A copy of the loop in which the compiler knows that there is nothing to do.
+            EntryTransform { offsets: None, column_scale: None, row_scale: None } => {
+                self.fill_rows(first_panel, block, EntryTransform::NONE)
+            }
+            _ => self.fill_rows(first_panel, block, transform),
+        }
+    }
+
+    /// Writes the real parts of `block` from panel 0 on, and `sign` times the imaginary ones from panel `second` on.
+    #[inline(always)]
+    pub fn fill_parts<R: Copy + Into<f64>>(
+        &mut self,
+        second: usize,
+        block: ArrayView2<'_, Complex<R>>,
+        sign: f64,
+        transform: EntryTransform<'_>,
+    ) {
+        let (real, imaginary) = self.rows.split_at_mut(second * self.depth);
+        let mut put = |i: usize, j: usize, z: &Complex<R>| {
+            let mut parts = [[z.re.into()], [sign * z.im.into()]];
+            parts.iter_mut().for_each(|part| transform.apply_along_row(i, j, part));
+            let (row, lane) = (j / WIDTH * self.depth + i, j % WIDTH);
+            (real[row][lane], imaginary[row][lane]) = (parts[0][0], parts[1][0]);
+        };
+        let grouped =
+            if WIDTH.is_multiple_of(4) && has_contiguous_rows(&block) { block.ncols() / 4 * 4 } else { 0 };
+        for j in grouped..block.ncols() {
+            block.column(j).iter().enumerate().for_each(|(i, z)| put(i, j, z));
+        }
+        for i in (0..self.depth).filter(|_| grouped > 0) {
+            let row = block.row(i).to_slice().expect("rows have unit stride");
+            for (k, run) in row.as_chunks::<4>().0.iter().enumerate() {
+                let (mut re, mut im) = ([0.0; 4], [0.0; 4]);
+                for lane in 0..4 {
+                    (re[lane], im[lane]) = (run[lane].re.into(), sign * run[lane].im.into());
+                }
+                transform.apply_along_row(i, 4 * k, &mut re);
+                transform.apply_along_row(i, 4 * k, &mut im);
+                let (row, lane) = (4 * k / WIDTH * self.depth + i, 4 * k % WIDTH);
+                real[row][lane..][..4].copy_from_slice(&re);
+                imaginary[row][lane..][..4].copy_from_slice(&im);
+            }
+        }
+    }
+
+    /// Makes the last third of the panels the sum of the other two.
+    #[inline(always)]
+    pub fn add_thirds(&mut self) {
+        let all = self.rows.as_flattened_mut();
+        let (parts, sums) = all.split_at_mut(all.len() / 3 * 2);
+        let (first, second) = parts.split_at(sums.len());
+        for ((sum, first), second) in sums.iter_mut().zip(first).zip(second) {
+            *sum = first + second;
+        }
+    }
+
+    #[inline(always)]
+    fn fill_rows<R: Copy + Into<f64>>(
+        &mut self,
+        first_panel: usize,
+        block: ArrayView2<'_, R>,
+        transform: EntryTransform<'_>,
+    ) {
         let whole = block.ncols() / WIDTH;
         let panels = &mut self.rows[first_panel * self.depth..];
         for i in 0..self.depth {
             let row = block.row(i).to_slice().expect("rows have unit stride");
             let (chunks, tail) = row.as_chunks::<WIDTH>();
             for (p, chunk) in chunks.iter().enumerate() {
-                let mut values = *chunk;
+                let mut values = widened(chunk);
                 transform.apply_along_row(i, p * WIDTH, &mut values);
                 panels[p * self.depth + i] = values;
             }
             // Short runs of a known length become single vector instructions.
             let (runs, rest) = tail.as_chunks::<4>();
             for (k, run) in runs.iter().enumerate() {
-                let mut values = *run;
+                let mut values = widened(run);
                 transform.apply_along_row(i, whole * WIDTH + 4 * k, &mut values);
                 panels[whole * self.depth + i][4 * k..][..4].copy_from_slice(&values);
             }
             for (j, &value) in (4 * runs.len()..).zip(rest) {
-                let mut values = [value];
+                let mut values = [value.into()];
                 transform.apply_along_row(i, whole * WIDTH + j, &mut values);
                 panels[whole * self.depth + i][j] = values[0];
             }
@@ -170,6 +231,20 @@ impl<'a, const WIDTH: usize> Panels<'a, WIDTH> {
     }
 }
 
+#[inline(always)]
+pub(crate) fn has_contiguous_rows<R>(block: &ArrayView2<'_, R>) -> bool {
+    block.ncols() > 1 && block.stride_of(Axis(1)) == 1
+}
+
+#[inline(always)]
+fn widened<R: Copy + Into<f64>, const N: usize>(values: &[R; N]) -> [f64; N] {
+    let mut wide = [0.0; N];
+    for j in 0..N {
+        wide[j] = values[j].into();
+    }
+    wide
+}
+
 /// What happens to an entry on its way into a panel, in this order.
 #[derive(Clone, Copy)]
 pub(crate) struct EntryTransform<'a> {
@@ -180,6 +255,8 @@ pub(crate) struct EntryTransform<'a> {
 }
 
 impl EntryTransform<'_> {
+    const NONE: Self = Self { offsets: None, column_scale: None, row_scale: None };
+
     #[inline(always)]
     fn apply_along_row<const N: usize>(&self, row: usize, first: usize, values: &mut [f64; N]) {
         if let Some([high, low]) = self.offsets {
@@ -217,17 +294,18 @@ const LINE_BYTES: usize = 64;
 
 impl Prefetcher {
     /// Spreads the lines of `block` over `steps` calls of [`Self::step`].
-    pub fn new(block: Option<ArrayView2<'_, f64>>, steps: usize) -> Self {
+    #[inline(always)]
+    pub fn new<R>(block: Option<ArrayView2<'_, R>>, steps: usize) -> Self {
         let (start, (runs, length), stride) = match block {
             Some(b) if b.is_standard_layout() => (b.as_ptr(), (1, b.len()), 0),
             Some(b) if b.strides()[1] == 1 => (b.as_ptr(), b.dim(), b.strides()[0]),
             Some(b) if b.strides()[0] == 1 => (b.as_ptr(), b.t().dim(), b.strides()[1]),
             _ => (std::ptr::null(), (0, 0), 0),
         };
-        let run_bytes = length * size_of::<f64>();
+        let run_bytes = length * size_of::<R>();
         Self {
             run: start.cast(),
-            run_stride: stride * size_of::<f64>() as isize,
+            run_stride: stride * size_of::<R>() as isize,
             run_bytes,
             runs_left: runs,
             offset: 0,
@@ -235,8 +313,15 @@ impl Prefetcher {
         }
     }
 
+    /// For a tile of `depth` rows. A burst of requests stalls, so a contiguous block is left to the tile's own loop.
     #[inline(always)]
-    pub fn step(&mut self) {
+    pub fn step(&mut self, depth: usize) -> Lookahead {
+        let stride = (self.lines_per_step * LINE_BYTES).div_ceil(depth);
+        if self.run_stride == 0 && self.runs_left == 1 && stride <= LINE_BYTES {
+            let next = self.run.wrapping_add(self.offset);
+            self.offset += stride * depth;
+            return Lookahead { next, stride };
+        }
         let mut bytes = self.lines_per_step * LINE_BYTES;
         while bytes > 0 && self.runs_left > 0 {
             let end = self.run_bytes.next_multiple_of(LINE_BYTES).min(self.offset + bytes);
@@ -250,6 +335,22 @@ impl Prefetcher {
                 self.runs_left -= 1;
             }
         }
+        Lookahead { next: std::ptr::from_ref(self).cast(), stride: 0 }
+    }
+}
+
+/// The address that a tile asks for at its next row, and how far it moves with each.
+#[derive(Clone, Copy)]
+pub(crate) struct Lookahead {
+    next: *const u8,
+    stride: usize,
+}
+
+impl Lookahead {
+    #[inline(always)]
+    pub fn advance(&mut self) {
+        prefetch(self.next);
+        self.next = self.next.wrapping_add(self.stride);
     }
 }
 

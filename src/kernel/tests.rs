@@ -4,9 +4,9 @@ use pulp::{Arch, Scalar128b, Scalar256b, Scalar512b, Simd, WithSimd};
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
 
-use super::gram::{Products, StackedRows};
 use super::product::{Multiplier, Precision, ScaledMatrix};
 use super::simd::Level;
+use super::stacked::{Products, StackedRows};
 use crate::prelude::*;
 
 #[derive(Clone, Copy, Debug)]
@@ -71,6 +71,34 @@ fn gram_matrices_of_integers_are_exact_at_every_level() {
             let gram = stack.multiply(level, Products::All);
             assert!(gram.matrix == b.t().dot(&b), "{level:?} {m}×{n}");
             assert!(gram.rhs == b.t().dot(&c), "{level:?} {m}×{n}");
+            assert!(stack.multiply(level, Products::Rhs).rhs == gram.rhs, "{level:?} {m}×{n}");
+        }
+    }
+}
+
+#[test]
+fn complex_gram_matrices_of_integers_are_exact_at_every_level() {
+    let rng = &mut StdRng::seed_from_u64(4);
+    for (index, (m, n)) in SHAPES[..7].iter().copied().cycle().take(28).enumerate() {
+        let mut complex = |shape| {
+            let [re, im] = [(); 2].map(|()| integers(rng, shape, index % 2 == 0, 10));
+            Zip::from(&re).and(&im).map_collect(|&re, &im| num_complex::Complex64::new(re, im))
+        };
+        let (stored, y) =
+            (complex(if index % 3 == 0 { (n, m) } else { (m, n) }), complex((m, [1, 3, 0, 30][index % 4])));
+        let matrix =
+            if index % 3 == 0 { Matrix::dense(stored.view()).t() } else { Matrix::dense(stored.view()) };
+        let factor = |i: usize| (1 + i / 2 % 3) as f64;
+        let (columns, of_targets): (Vec<_>, Vec<_>) =
+            ((0..2 * n).map(factor).collect(), (0..y.ncols()).map(factor).collect());
+        let roots = |rows: std::ops::Range<usize>| rows.map(factor).collect();
+        let targets = Some((Matrix::vectors(y.view()), &of_targets[..]));
+        let stack = StackedRows { matrix, column_scale: Some(&columns), targets, row_scale: Some(&roots) };
+        let whole = stack.block(0..2 * m);
+        let (b, c) = whole.view().split_at(Axis(1), 2 * n);
+        for level in levels() {
+            let gram = stack.multiply(level, Products::All);
+            assert!(gram.matrix == b.t().dot(&b) && gram.rhs == b.t().dot(&c), "{level:?} {m}×{n}");
             assert!(stack.multiply(level, Products::Rhs).rhs == gram.rhs, "{level:?} {m}×{n}");
         }
     }

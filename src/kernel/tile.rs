@@ -1,5 +1,6 @@
 //! The register tile of the Gram kernel.
 
+use super::pack::Lookahead;
 use pulp::{Simd, WithSimd};
 
 use super::simd::VECTORS;
@@ -25,15 +26,20 @@ impl<const HEIGHT: usize, const WIDTH: usize> Sums<HEIGHT, WIDTH> {
         first: usize,
         right: &[[f64; WIDTH]],
         (rows, vectors): (usize, usize),
+        ahead: Lookahead,
     ) {
         let sums = self;
         match vectors {
-            1 => run(simd, TileProduct::<HEIGHT, WIDTH, HEIGHT, 1> { sums, left, first, right }),
-            2 => run(simd, TileProduct::<HEIGHT, WIDTH, HEIGHT, 2> { sums, left, first, right }),
-            _ if HEIGHT > 4 && rows <= 4 => {
-                run(simd, TileProduct::<HEIGHT, WIDTH, 4, VECTORS> { sums, left, first, right })
+            // One right-hand side after a whole number of tiles.
+            2.. if rows == 1 => {
+                run(simd, TileProduct::<HEIGHT, WIDTH, 1, VECTORS> { sums, left, first, right, ahead })
             }
-            _ => run(simd, TileProduct::<HEIGHT, WIDTH, HEIGHT, VECTORS> { sums, left, first, right }),
+            1 => run(simd, TileProduct::<HEIGHT, WIDTH, HEIGHT, 1> { sums, left, first, right, ahead }),
+            2 => run(simd, TileProduct::<HEIGHT, WIDTH, HEIGHT, 2> { sums, left, first, right, ahead }),
+            _ if HEIGHT > 4 && rows <= 4 => {
+                run(simd, TileProduct::<HEIGHT, WIDTH, 4, VECTORS> { sums, left, first, right, ahead })
+            }
+            _ => run(simd, TileProduct::<HEIGHT, WIDTH, HEIGHT, VECTORS> { sums, left, first, right, ahead }),
         }
     }
 }
@@ -59,6 +65,7 @@ struct TileProduct<'a, const HEIGHT: usize, const WIDTH: usize, const ROWS: usiz
     left: &'a [[f64; WIDTH]],
     first: usize,
     right: &'a [[f64; WIDTH]],
+    ahead: Lookahead,
 }
 
 impl<const HEIGHT: usize, const WIDTH: usize, const ROWS: usize, const COUNT: usize> WithSimd
@@ -68,21 +75,26 @@ impl<const HEIGHT: usize, const WIDTH: usize, const ROWS: usize, const COUNT: us
 
     #[inline(always)]
     fn with_simd<S: Simd>(self, simd: S) {
-        let Self { sums: Sums { total, lost }, left, first, right } = self;
+        let Self { sums: Sums { total, lost }, left, first, right, mut ahead } = self;
         assert!(first <= WIDTH - HEIGHT);
         let mut block = [[simd.splat_f64s(0.0); COUNT]; ROWS];
-        for (left, right) in left.iter().zip(right) {
-            let right: [S::f64s; COUNT] = std::array::from_fn(|v| S::as_simd_f64s(right).0[v]);
-            for (i, sums) in block.iter_mut().enumerate() {
-                let factor = simd.splat_f64s(left[first + i]);
-                for (v, sum) in sums.iter_mut().enumerate() {
-                    *sum = simd.mul_add_e_f64s(factor, right[v], *sum);
-                }
-                if is_tight::<S>() {
-                    // Keeps the next factor from being loaded early, into a register that a sum needs.
-                    std::hint::black_box(());
-                }
+        // A multiply-add takes four cycles, and two start in each. A small tile needs a second set of sums to fill them.
+        let paired = if ROWS * COUNT <= 4 { left.len() & !1 } else { 0 };
+        if paired > 0 {
+            let mut odd = block;
+            for (left, right) in left.as_chunks::<2>().0.iter().zip(right.as_chunks::<2>().0) {
+                ahead.advance();
+                ahead.advance();
+                add_row(simd, &mut block, &left[0], first, &right[0]);
+                add_row(simd, &mut odd, &left[1], first, &right[1]);
             }
+            for (sum, odd) in block.as_flattened_mut().iter_mut().zip(odd.as_flattened()) {
+                *sum = simd.add_f64s(*sum, *odd);
+            }
+        }
+        for (left, right) in left[paired..].iter().zip(&right[paired..]) {
+            ahead.advance();
+            add_row(simd, &mut block, left, first, right);
         }
         // Kahan's summation over blocks keeps the error independent of the number of rows.
         for (i, sums) in block.iter().enumerate() {
@@ -94,6 +106,27 @@ impl<const HEIGHT: usize, const WIDTH: usize, const ROWS: usize, const COUNT: us
                 lost[v] = simd.sub_f64s(term, simd.sub_f64s(next, total[v]));
                 total[v] = next;
             }
+        }
+    }
+}
+
+#[inline(always)]
+fn add_row<S: Simd, const WIDTH: usize, const ROWS: usize, const COUNT: usize>(
+    simd: S,
+    block: &mut [[S::f64s; COUNT]; ROWS],
+    left: &[f64; WIDTH],
+    first: usize,
+    right: &[f64; WIDTH],
+) {
+    let right: [S::f64s; COUNT] = std::array::from_fn(|v| S::as_simd_f64s(right).0[v]);
+    for (i, sums) in block.iter_mut().enumerate() {
+        let factor = simd.splat_f64s(left[first + i]);
+        for (v, sum) in sums.iter_mut().enumerate() {
+            *sum = simd.mul_add_e_f64s(factor, right[v], *sum);
+        }
+        if is_tight::<S>() && ROWS * COUNT > 8 {
+            // Keeps the next factor from being loaded early, into a register that a sum needs.
+            std::hint::black_box(());
         }
     }
 }

@@ -222,6 +222,19 @@ impl<'a> Matrix<'a> {
         (self.means.is_none() && self.is_dense()).then(|| self.values())
     }
 
+    /// Whether it is a dense matrix, and not vectors, of complex entries.
+    pub(crate) fn is_dense_complex(&self) -> bool {
+        self.is_dense() && self.spread == (2, 2)
+    }
+
+    /// The caller's array of single precision, if it needs no other conversion.
+    pub(crate) fn direct_single(&self) -> Option<ArrayView2<'a, f32>> {
+        match self.plain() {
+            Some(View::F32(array)) if self.spread == (1, 1) => Some(array),
+            _ => None,
+        }
+    }
+
     /// The caller's own memory, if it needs no conversion.
     pub(crate) fn direct(&self) -> Option<ArrayView2<'a, f64>> {
         match self.storage {
@@ -291,6 +304,31 @@ impl<'a> Matrix<'a> {
         }
         let sign = if self.conjugate { -1.0 } else { 1.0 };
         let across = self.spread.1;
+        if let (1, 1, Some(from), Some(out)) = (across, from.ncols(), from.to_slice(), out.as_slice_mut()) {
+            let pairs = out.as_chunks_mut::<2>().0.iter_mut();
+            return pairs.zip(from).for_each(|(out, z)| *out = [z.re.into(), sign * z.im.into()]);
+        }
+        if across == 2 {
+            // The transpose of a block is that of the conjugate.
+            let (from, mut out, sign) = match out.stride_of(Axis(0)) {
+                1 => (from.t(), out.view_mut().reversed_axes(), -sign),
+                _ => (from.view(), out.view_mut(), sign),
+            };
+            if from.stride_of(Axis(1)) == 1 && out.stride_of(Axis(1)) == 1 {
+                for (from, pair) in from.rows().into_iter().zip(out.axis_chunks_iter_mut(Axis(0), 2)) {
+                    let mut pair = pair
+                        .into_outer_iter_mut()
+                        .filter_map(|row| Some(row.into_slice()?.as_chunks_mut::<2>().0));
+                    let ((top, bottom), from) =
+                        pair.next().zip(pair.next()).zip(from.to_slice()).expect("rows are contiguous");
+                    for ((top, bottom), z) in top.iter_mut().zip(bottom).zip(from) {
+                        (*top, *bottom) =
+                            ([z.re.into(), -sign * z.im.into()], [sign * z.im.into(), z.re.into()]);
+                    }
+                }
+                return;
+            }
+        }
         let corners = [(0, 0, 1.0), (1, 0, sign), (0, 1, -sign), (1, 1, 1.0)];
         for &(i, j, sign) in &corners[..2 * across] {
             out.slice_mut(s![i..;2, j..;across])

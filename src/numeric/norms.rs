@@ -12,6 +12,20 @@ pub(crate) fn worst(a: f64, b: f64) -> f64 {
 
 /// The largest magnitude, or NaN if there is one.
 pub(crate) fn max_abs<D: Dimension>(values: &ArrayRef<f64, D>) -> f64 {
+    if let Some((whole, rest)) =
+        values.as_slice_memory_order().filter(|all| all.len() >= 64).map(<[f64]>::as_chunks::<8>)
+    {
+        // Lanes of comparisons become vector instructions. Only a NaN makes a sum of magnitudes NaN.
+        let (mut tops, mut sums) = ([0.0_f64; 8], [0.0; 8]);
+        for chunk in whole {
+            for k in 0..8 {
+                tops[k] = if chunk[k].abs() > tops[k] { chunk[k].abs() } else { tops[k] };
+                sums[k] += chunk[k].abs();
+            }
+        }
+        let top = tops.iter().chain(rest).fold(0.0, |top, value| worst(top, value.abs()));
+        return if sums.iter().any(|sum| sum.is_nan()) { f64::NAN } else { top };
+    }
     // As integers, magnitudes keep their order and NaN is above ∞.
     f64::from_bits(values.fold(0, |top, v| top.max(v.abs().to_bits())))
 }
