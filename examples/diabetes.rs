@@ -1,4 +1,4 @@
-//! Ridge regression on the diabetes data: `cargo run --release --example diabetes`.
+//! Ridge regression on the diabetes data: `cargo run --example diabetes`.
 
 use std::error::Error;
 

@@ -12,11 +12,10 @@ import skimage.restoration
 import tikhonov_peers as ours
 from inverse import Case, Job, Race, projector
 
-Array = np.ndarray
 SIDE = 512
 
 
-def matched(solve: Callable[[float], Array], peer: Job, objective: Callable[[Array], float]) -> Race:
+def matched(solve: Callable[[float], np.ndarray], peer: Job, objective: Callable[[np.ndarray], float]) -> Race:
     """Takes the loosest of a ladder of tolerances at which our objective is no higher than the peer's."""
     reached = objective(peer())
     tolerance = next(0.9 / 2**k for k in range(40) if objective(solve(0.9 / 2**k)) <= reached)
@@ -24,11 +23,11 @@ def matched(solve: Callable[[float], Array], peer: Job, objective: Callable[[Arr
     return lambda: solve(tolerance), peer, None
 
 
-def decays(times: int, rates: int) -> Array:
+def decays(times: int, rates: int) -> np.ndarray:
     return np.exp(-np.logspace(-3, 1, times)[:, None] * np.logspace(-1, 3, rates))
 
 
-def butler_reeds_dawson(a: Array, b: Array, y: Array, shift: float) -> Array:
+def butler_reeds_dawson(a: np.ndarray, b: np.ndarray, y: np.ndarray, shift: float) -> np.ndarray:
     """Newton's method on the dual, after the factors' SVDs have compressed the data (Venkataramanan, Song and
     Hürlimann 2002). λ falls in decades, which is quicker than one solve at the last."""
     (ua, sa, va), (ub, sb, vb) = (np.linalg.svd(factor, full_matrices=False) for factor in (a, b))
@@ -36,7 +35,7 @@ def butler_reeds_dawson(a: Array, b: Array, y: Array, shift: float) -> Array:
     k = ((sa[:, None] * va)[i, :, None] * (sb[:, None] * vb)[j, None, :]).reshape(len(i), -1)
     data, c = (ua.T @ y @ ub)[i, j], np.zeros(len(i))
 
-    def dual(c: Array, alpha: float) -> tuple[float, Array]:
+    def dual(c: np.ndarray, alpha: float) -> tuple[float, np.ndarray]:
         x = np.maximum(c @ k, 0)
         return (x @ x + alpha * c @ c) / 2 - c @ data, x
 
@@ -68,11 +67,11 @@ def tomography(side: int, angles: int, shift: float) -> Case:
         y, turned = clean + 0.01 * np.sqrt(np.mean(clean**2)) * rng.standard_normal(len(clean)), a.T.tocsr()
         copy, zero = ours.Sparse(a.shape, a.indptr.tolist(), a.indices.tolist(), a.data.tolist()), np.zeros(side * side)
 
-        def cost(x: Array) -> tuple[float, Array]:
+        def cost(x: np.ndarray) -> tuple[float, np.ndarray]:
             misfit = a @ x - y
             return (misfit @ misfit + shift * x @ x) / 2, turned @ misfit + shift * x
 
-        def peer() -> Array:
+        def peer() -> np.ndarray:
             return scipy.optimize.minimize(cost, zero, jac=True, method="L-BFGS-B", bounds=scipy.optimize.Bounds(0)).x
 
         return matched(lambda tolerance: ours.nonnegative_sparse(copy, y, shift, tolerance), peer, lambda x: cost(x)[0])
@@ -80,7 +79,7 @@ def tomography(side: int, angles: int, shift: float) -> Case:
     return f"`Bounded`, tomography {side}×{side}", "L-BFGS-B", make
 
 
-def blurred(image: Array, noise: float, rng: np.random.Generator) -> tuple[Array, Array]:
+def blurred(image: np.ndarray, noise: float, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     line = np.exp(-np.arange(-7, 8) ** 2 / 8)
     kernel = np.outer(line, line) / line.sum() ** 2
     return kernel, scipy.ndimage.convolve(image, kernel, mode="wrap") + noise * rng.standard_normal(image.shape)
@@ -92,11 +91,11 @@ def nonnegative_image(is_stars: bool) -> Case:
         kernel, y = blurred(stars if is_stars else np.maximum(skimage.data.camera() / 255 - 0.2, 0), 0.01, rng)
         response = scipy.fft.rfft2(np.roll(np.pad(kernel, (0, SIDE - 15)), (-7, -7), (0, 1)))
 
-        def cost(x: Array) -> float:
+        def cost(x: np.ndarray) -> float:
             misfit = scipy.fft.irfft2(response * scipy.fft.rfft2(x.reshape(y.shape))) - y
             return np.sum(misfit**2) + 1e-3 * np.sum(x**2)
 
-        def fista() -> Array:
+        def fista() -> np.ndarray:
             gain = (abs(response) ** 2 + 1e-3) / 1.001
             keep, pull = 1 - gain, scipy.fft.irfft2(response.conj() * scipy.fft.rfft2(y)) / 1.001
             x, z, t = np.zeros_like(y), np.zeros_like(y), 1.0

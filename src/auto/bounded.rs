@@ -97,7 +97,7 @@ pub(crate) fn solve_bounded(
         return Ok(answer);
     }
     let guess = match iterated {
-        Some(answer) if !has_triangle(&stored.problem(), answer.is_err() && lambda == 0.0) => return answer,
+        Some(answer) if !has_triangle(&stored.problem(), answer.is_err()) => return answer,
         Some(Ok(answer)) => Some(answer.x),
         Some(Err(error)) => error.last_iterate::<f64>().map(|x| x.insert_axis(Axis(1))),
         None => None,

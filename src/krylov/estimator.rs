@@ -31,11 +31,13 @@ pub(crate) struct ErrorEstimator {
     points: [(Vec<f64>, f64); 2],
     /// The estimate of ‖H⁻¹‖.
     pub magnification: Norms,
+    /// The norm of the last point, or ∞ if its square overflows.
+    pub size: f64,
 }
 
 impl ErrorEstimator {
     pub fn new(x: &[f64], residual: f64) -> Self {
-        Self { points: [(); 2].map(|()| (x.to_vec(), residual)), magnification: [0.0; 2] }
+        Self { points: [(); 2].map(|()| (x.to_vec(), residual)), magnification: [0.0; 2], size: 0.0 }
     }
 
     pub fn first_residual(&self) -> f64 {
@@ -60,6 +62,7 @@ impl ErrorEstimator {
         for (distances, before) in [(first, self.points[0].1), (recent, self.points[1].1)] {
             self.raise(distances.map(|distance| MARGIN * distance / before));
         }
+        self.size = sizes[0];
         if residual <= 0.1 * self.points[1].1 {
             self.points[1].0.copy_from_slice(x);
             self.points[1].1 = residual;

@@ -223,12 +223,12 @@ impl<'r, 's> Run<'r, 's> {
         }
         self.residual = self.method.step(self.system, &mut self.x)?;
         self.outcome.iterations += 1;
-        finite(self.residual + length(&self.x))?;
+        self.measure();
+        finite(self.residual + if self.estimator.size.is_finite() { 0.0 } else { length(&self.x) })?;
         if self.residual > DIVERGED * self.estimator.first_residual() {
             let advice = self.settings.divergence;
             return Err(self.failure(format_args!("diverges: {advice}")));
         }
-        self.measure();
         self.report();
         Ok(true)
     }

@@ -327,9 +327,7 @@ impl<'s> System<'s> {
 
     /// out ← Hv.
     pub fn times(&mut self, v: &[f64], out: &mut [f64]) -> Result<()> {
-        if let Some(scale) = self.data_times(v, out) {
-            self.add_root_times(v, scale, out)?;
-        } else {
+        if !self.times_at_once(v, out)? {
             let mut long = std::mem::take(&mut self.long);
             self.stacked(v, 0.0, &mut long)?;
             self.bring_back(long, out)?;
@@ -341,36 +339,31 @@ impl<'s> System<'s> {
         Ok(())
     }
 
-    /// The data's part of Hv is `out` times the result, if that can be found more quickly than by two products.
-    fn data_times(&mut self, v: &[f64], out: &mut [f64]) -> Option<f64> {
+    /// out ← BᵀBv, if that can be found more quickly than by two products.
+    fn times_at_once(&mut self, v: &[f64], out: &mut [f64]) -> Result<bool> {
         if self.is_shifted || self.exponent.abs() >= SAFE_EXPONENT {
-            return None;
+            return Ok(false);
         }
+        let is_ridge =
+            matches!(self.problem, RealProblem::Regression(Regression { penalty: Form::Identity, .. }));
+        let shift = self.root.as_ref().filter(|_| is_ridge).map_or(0.0, |(_, factor)| factor * factor);
+        let (image, rest) = self.long.split_at_mut(self.row_factors.len());
         if let Some(normal) = &mut self.normal {
-            normal(v, out);
-            return Some(power_of_two(-2 * self.exponent));
-        }
-        let image = &mut self.long[..self.row_factors.len()];
-        image.fill(0.0);
-        self.a.stored()?.there_and_back(v, &self.row_factors, 0.0, image, out).then_some(1.0)
-    }
-
-    /// out ← `keep`·out + λ·LᵀLv.
-    fn add_root_times(&mut self, v: &[f64], keep: f64, out: &mut [f64]) -> Result<()> {
-        let (image, [back, _]) = (&mut self.down[self.row_factors.len()..], &mut self.across);
-        match (&mut self.root, self.problem) {
-            (None, _) => scale(out, keep),
-            (Some((_, factor)), RealProblem::Regression(Regression { penalty: Form::Identity, .. })) => {
-                combine(keep, out, *factor * *factor, v);
+            normal([power_of_two(-2 * self.exponent), shift], v, out);
+        } else {
+            image.fill(0.0);
+            if !self.a.stored().is_some_and(|a| a.there_and_back(v, &self.row_factors, 0.0, image, out)) {
+                return Ok(false);
             }
-            (Some((l, factor)), _) => {
-                l.apply(v, image)?;
-                scale(image, *factor);
-                l.apply_adjoint(image, back)?;
-                combine(keep, out, *factor, back);
-            }
+            combine(1.0, out, shift, v);
         }
-        Ok(())
+        if let Some((l, factor)) = self.root.as_mut().filter(|_| !is_ridge) {
+            l.apply(v, rest)?;
+            scale(rest, *factor);
+            l.apply_adjoint(rest, &mut self.across[0])?;
+            combine(1.0, out, *factor, &self.across[0]);
+        }
+        Ok(true)
     }
 
     /// From the rows to the unknowns, which for a shifted system are the same.

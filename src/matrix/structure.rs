@@ -8,8 +8,8 @@ use super::product::Multiply;
 use crate::error::Result;
 use crate::numeric::TripleDouble;
 
-/// `out` ← AᵀA·`x`.
-pub(crate) type MultiplyTwice<'m> = dyn FnMut(&[f64], &mut [f64]) + Send + 'm;
+/// From the factors a and b, and x: (a·AᵀA + b·I)·x.
+pub(crate) type MultiplyTwice<'m> = dyn FnMut([f64; 2], &[f64], &mut [f64]) + Send + 'm;
 
 /// An operator on real vectors, which works in double precision whatever the type of its entries.
 pub(crate) trait Structure: Sync + Debug {

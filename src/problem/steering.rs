@@ -6,13 +6,15 @@ use std::ops::ControlFlow;
 use crate::prelude::*;
 use crate::progress::Progress;
 
+type Watcher<'a> = &'a (dyn Fn(&Progress<'_>) -> ControlFlow<()> + Sync);
+
 /// It only borrows. A closure of its own would give `Bounded` a destructor, and its borrows would last longer.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Steering<'a> {
     pub tolerance: Option<f64>,
     pub max_iterations: Option<usize>,
     pub start: Option<Matrix<'a>>,
-    pub callback: Option<&'a (dyn Fn(&Progress<'_>) -> ControlFlow<()> + Sync)>,
+    pub callback: Option<Watcher<'a>>,
 }
 
 impl fmt::Debug for Steering<'_> {

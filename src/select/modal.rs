@@ -99,12 +99,14 @@ fn values_of(modal: &ModalProblem<'_>) -> Result<(Vec<f64>, f64)> {
     if floor.is_finite() { Ok((values, floor)) } else { Err(ill_conditioned!("{SHARED_NULL_VECTOR}")) }
 }
 
+/// Uᵀy, what U leaves of y, and the exponent of their unit before they were given a common one.
+type SplitTarget = (Array1<f64>, Option<Array1<f64>>, i32);
+
 /// Leave-one-out: row i errs by rᵢ/(1 − hᵢ).
 struct ModalRows<'m> {
     modal: &'m ModalProblem<'m>,
     values: &'m [f64],
-    /// Uᵀy, and what U leaves of y.
-    targets: &'m [(Array1<f64>, Option<Array1<f64>>, i32)],
+    targets: &'m [SplitTarget],
     /// 1 − h at λ = 0, unless U spans the rows.
     unreached: Option<Array1<f64>>,
 }

@@ -135,11 +135,11 @@ impl Circulant {
         self.inverse_rows(work, is_adjoint, out);
     }
 
-    /// Both in one, where nothing is cropped between them.
-    pub fn multiply_twice(&self, x: &[f64], out: &mut [f64], work: &mut Workspace) {
-        let scale = (self.fft.points() as f64).recip();
+    /// (a·AᵀA + b·I)·x in one, where nothing is cropped between the two.
+    pub fn multiply_twice(&self, factors: [f64; 2], x: &[f64], out: &mut [f64], work: &mut Workspace) {
+        let [a, b] = factors.map(|factor| factor / self.fft.points() as f64);
         self.forward_rows(x, false, work);
-        self.filter(work, [true; 2], |gain| (gain.norm_sqr() * scale).into());
+        self.filter(work, [true; 2], |gain| (a * gain.norm_sqr() + b).into());
         self.inverse_rows(work, false, out);
     }
 

@@ -175,7 +175,7 @@ impl Structure for RealConvolution {
 
     fn normal_product(&self) -> Option<Box<MultiplyTwice<'_>>> {
         let mut work = self.circulant.is_exact().then(|| self.circulant.workspace())?;
-        Some(Box::new(move |x, out| self.circulant.multiply_twice(x, out, &mut work)))
+        Some(Box::new(move |factors, x, out| self.circulant.multiply_twice(factors, x, out, &mut work)))
     }
 
     fn modes(&self) -> Option<&dyn Modes> {

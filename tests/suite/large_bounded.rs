@@ -124,7 +124,7 @@ fn an_operator_takes_a_tolerance_a_start_and_a_callback() {
     let error = problem.clone().max_iterations(5).solve(&y, 0.01).unwrap_err();
     assert_eq!(error.last_iterate::<f64>().unwrap().len(), 600);
     assert_invalid(problem.clone().tolerance(2.0).solve(&y, 0.01), "tolerance", "below 1");
-    assert_invalid(problem.warm_start(&y.slice(ndarray::s![..9])).solve(&y, 0.01), "warm_start", "length 9");
+    assert_invalid(problem.warm_start(y.slice(ndarray::s![..9])).solve(&y, 0.01), "warm_start", "length 9");
 }
 
 #[test]

@@ -15,6 +15,9 @@ type Result<T> = std::result::Result<T, Box<dyn Error>>;
 const USAGE: &str = "usage: tikhonov-mpi COLUMNS SHARD.npy...
 Each shard is a 2-D array of float64 with COLUMNS columns of A, and then y.";
 
+/// The bytes in a message. MPI counts them in 32 bits, which a wide triangle would overflow.
+const PIECE: usize = 1 << 18;
+
 fn push_shard(rows: &mut Accumulator<f64>, path: &Path, columns: usize) -> Result<()> {
     let table: Array2<f64> = ndarray_npy::read_npy(path)?;
     if table.ncols().checked_sub(1) != Some(columns) {
@@ -23,17 +26,27 @@ fn push_shard(rows: &mut Accumulator<f64>, path: &Path, columns: usize) -> Resul
     Ok(rows.push(table.slice(s![.., ..columns]), &table.column(columns))?)
 }
 
+/// In pieces, and then an empty message.
+fn send(to: &impl Destination, rows: &Accumulator<f64>) -> Result<()> {
+    postcard::to_allocvec(rows)?.chunks(PIECE).chain([&[][..]]).for_each(|piece| to.send(piece));
+    Ok(())
+}
+
+fn receive(from: &impl Source) -> Result<Accumulator<f64>> {
+    let pieces = std::iter::repeat_with(|| from.receive_vec::<u8>().0).take_while(|piece| !piece.is_empty());
+    Ok(postcard::from_bytes(&pieces.flatten().collect::<Vec<u8>>())?)
+}
+
 /// Merges in pairs, so that rank 0 has everything after log₂(ranks) rounds. The others get `None`.
 fn reduce(world: &SimpleCommunicator, mut rows: Accumulator<f64>) -> Result<Option<Accumulator<f64>>> {
     let (rank, mut distance) = (world.rank(), 1);
     while distance < world.size() {
         if rank & distance != 0 {
-            world.process_at_rank(rank - distance).send(&serde_json::to_vec(&rows)?[..]);
+            send(&world.process_at_rank(rank - distance), &rows)?;
             return Ok(None);
         }
         if rank + distance < world.size() {
-            let (bytes, _) = world.process_at_rank(rank + distance).receive_vec::<u8>();
-            rows.merge(&serde_json::from_slice(&bytes)?)?;
+            rows.merge(&receive(&world.process_at_rank(rank + distance))?)?;
         }
         distance *= 2;
     }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::process::{Command, Output};
 
 use ndarray_npy::write_npy;
-use ndarray_tikhonov::ndarray::{Array2, Axis, s};
+use ndarray_tikhonov::ndarray::{Array1, Array2, Axis, s};
 use ndarray_tikhonov::{Criterion, Ridge};
 
 fn table() -> Array2<f64> {
@@ -15,22 +15,22 @@ fn table() -> Array2<f64> {
     table
 }
 
-fn shards(folder: &str, height: usize) -> Vec<PathBuf> {
+fn shards(folder: &str, table: &Array2<f64>, height: usize) -> Vec<PathBuf> {
     let folder = PathBuf::from(env!("CARGO_TARGET_TMPDIR")).join(folder);
     std::fs::create_dir_all(&folder).unwrap();
     let write = |(k, rows)| {
         let path = folder.join(format!("shard-{k}.npy"));
         write_npy(&path, &rows).map(|()| path).unwrap()
     };
-    table().axis_chunks_iter(Axis(0), height).enumerate().map(write).collect()
+    table.axis_chunks_iter(Axis(0), height).enumerate().map(write).collect()
 }
 
-fn three_ranks(shards: &[PathBuf]) -> Output {
+fn three_ranks(columns: &str, shards: &[PathBuf]) -> Output {
     // The ranks share this machine, however few cores it has, and talk through memory alone.
     Command::new("timeout")
         .args("--signal=KILL 60 mpirun --quiet --allow-run-as-root --oversubscribe".split(' '))
         .args("--mca btl self,vader -n 3".split(' '))
-        .args([env!("CARGO_BIN_EXE_tikhonov-mpi"), "4"])
+        .args([env!("CARGO_BIN_EXE_tikhonov-mpi"), columns])
         .args(shards)
         .output()
         .expect("mpirun is installed")
@@ -42,7 +42,7 @@ fn the_fit_is_that_of_one_process() {
     let tuned = Ridge::tuned(Criterion::gcv()).fit(a, &y).unwrap().lambda();
     // With two shards, one rank has none.
     for height in [90, 400] {
-        let output = three_ranks(&shards("good", height));
+        let output = three_ranks("4", &shards("good", &table, height));
         assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
         let found: serde_json::Value = serde_json::from_slice(&output.stdout).unwrap();
         let is_near = |found: &serde_json::Value, expected: f64, tolerance| {
@@ -62,10 +62,21 @@ fn the_fit_is_that_of_one_process() {
     }
 }
 
+fn a_triangle_travels_in_several_messages() {
+    let table = Array2::from_shape_fn((1_200, 401), |(i, j)| ((i * i * (j + 2)) as f64).sin());
+    let output = three_ranks("400", &shards("wide", &table, 400));
+    let found: serde_json::Value = serde_json::from_slice(&output.stdout).unwrap();
+    let fit = Ridge::new(found["lambda"].as_f64().unwrap())
+        .fit(table.slice(s![.., ..400]), &table.column(400))
+        .unwrap();
+    let x: Array1<f64> = (0..400).map(|j| found["coefficients"][j].as_f64().unwrap()).collect();
+    assert!((x - fit.coefficients()).pow2().sum() <= 1e-24 * fit.coefficients().pow2().sum());
+}
+
 fn a_bad_shard_ends_the_job_and_is_named() {
-    let shards = shards("bad", 90);
+    let shards = shards("bad", &table(), 90);
     let check = |cause: &str| {
-        let (start, output) = (std::time::Instant::now(), three_ranks(&shards));
+        let (start, output) = (std::time::Instant::now(), three_ranks("4", &shards));
         let message = String::from_utf8_lossy(&output.stderr);
         assert!(
             !output.status.success() && output.stdout.is_empty() && start.elapsed().as_secs() < 50,
@@ -91,5 +102,6 @@ fn a_bad_shard_ends_the_job_and_is_named() {
 #[test]
 fn three_ranks_on_one_machine() {
     the_fit_is_that_of_one_process();
+    a_triangle_travels_in_several_messages();
     a_bad_shard_ends_the_job_and_is_named();
 }

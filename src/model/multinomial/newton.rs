@@ -92,9 +92,7 @@ struct SoftmaxRun<'r> {
 
 impl<'d> Labelled<'d> {
     pub fn new(columns: &'d Columns, all: &[usize], weights: Array1<f64>) -> Self {
-        let labels: std::collections::BTreeSet<usize> =
-            all.iter().zip(&weights).filter(|row| *row.1 > 0.0).map(|row| *row.0).collect();
-        let labels = Vec::from_iter(labels);
+        let labels = classes_of(all, &weights);
         Self {
             columns,
             classes: all.iter().map(|label| labels.binary_search(label).unwrap_or(0)).collect(),
@@ -329,4 +327,10 @@ impl DescentProblem for SoftmaxRun<'_> {
             self.reach
         )
     }
+}
+
+/// The labels that have weight, rising.
+pub(super) fn classes_of(labels: &[usize], weights: &Array1<f64>) -> Vec<usize> {
+    let live = labels.iter().zip(weights).filter(|row| *row.1 > 0.0).map(|row| *row.0);
+    std::collections::BTreeSet::from_iter(live).into_iter().collect()
 }

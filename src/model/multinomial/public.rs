@@ -4,7 +4,7 @@ use ndarray::AsArray;
 
 use super::columns::Columns;
 use super::fit::{MultinomialEstimate, MultinomialFit};
-use super::newton::Labelled;
+use super::newton::{Labelled, classes_of};
 use super::tuning;
 use crate::matrix::Operand;
 use crate::model::options::{LambdaChoice, ModelOptions, Training};
@@ -174,25 +174,26 @@ fn estimate(
             .as_ref()
             .map_or_else(|| Array1::ones(labels.len()), |weights| weights.column(0).to_owned()),
     );
-    let columns = Columns::new(a, training, given)?;
-    let data = Labelled::new(&columns, labels, weights);
-    let ((m, width), count) = (columns.dim, data.labels.len());
+    let classes = classes_of(labels, &weights);
+    let (m, n, count) = (a.nrows(), a.ncols(), classes.len());
     if count == 1 {
-        return Err(invalid!(
-            "labels",
-            "are all {}, but a model needs two classes with weight",
-            data.labels[0]
-        ));
+        return Err(invalid!("labels", "are all {}, but a model needs two classes with weight", classes[0]));
     }
-    if count.saturating_mul(m.max(width)) > MAX_ENTRIES
-        || (columns.is_factored && count.saturating_mul(width * width) > MAX_FACTORS)
-    {
-        return Err(invalid!(
+    let too_many = || {
+        invalid!(
             "labels",
-            "has {count} classes, which is too many for {m} rows and {} columns; merge rare ones",
-            a.ncols()
-        ));
+            "has {count} classes, which is too many for {m} rows and {n} columns; merge rare ones"
+        )
+    };
+    let width = n + usize::from(training.has_intercept);
+    if count.saturating_mul(m.max(width)) > MAX_ENTRIES {
+        return Err(too_many());
     }
+    let columns = Columns::new(a, training, given)?;
+    if columns.is_factored && count.saturating_mul(width * width) > MAX_FACTORS {
+        return Err(too_many());
+    }
+    let data = Labelled::new(&columns, labels, weights);
     let (lambda, selection) = match choice {
         &LambdaChoice::Fixed(lambda) => (lambda, None),
         LambdaChoice::Tuned(criterion) => {
