@@ -149,8 +149,11 @@ fn wide_models_need_no_copy_without_statistics() {
     for penalty in [Penalty::identity(), Penalty::diagonal(&free)] {
         for model in [Ridge::tuned(Criterion::leave_one_out()), Ridge::new(1e3)] {
             let model = model.penalty(penalty.clone());
-            // The first run leaves the matrix library with its buffers.
-            let [_, kept, bare] = [false, true, false].map(|statistics| {
+            // The matrix library keeps a buffer for each thread that has multiplied, here or in the pool.
+            let fit = || model.fit(&a, &y).map(drop).unwrap();
+            rayon::broadcast(|_| fit());
+            fit();
+            let [kept, bare] = [true, false].map(|statistics| {
                 extra_bytes(|| model.clone().statistics(statistics).fit(&a, &y)) as f64 / (8 * m * n) as f64
             });
 

@@ -53,10 +53,10 @@ pub(crate) fn solve_bounded(
         lambda,
         tolerance: tolerance(options.tolerance, problem.a.epsilon())?,
     };
-    if let Some(answer) = job.by_dual(problem)? {
-        return Ok(answer);
-    }
-    if let Some(answer) = wide_limit(&job, problem)? {
+    let of_low_rank = |problem: Regression<'_>| {
+        job.by_dual(problem)?.map_or_else(|| wide_limit(&job, problem), |answer| Ok(Some(answer)))
+    };
+    if let Some(answer) = of_low_rank(problem)? {
         return Ok(answer);
     }
     let mut iterated = None;
@@ -93,7 +93,7 @@ pub(crate) fn solve_bounded(
     }
     let stored = WithEntries::new(real, if n <= AFFORDABLE_ORDER { n } else { 0 })?;
     let RealProblem::Regression(entries) = stored.problem() else { unreachable!("its kind is kept") };
-    if let Some(answer) = real.has_operator().then(|| job.by_dual(entries)).transpose()?.flatten() {
+    if let Some(answer) = real.has_operator().then(|| of_low_rank(entries)).transpose()?.flatten() {
         return Ok(answer);
     }
     let guess = match iterated {

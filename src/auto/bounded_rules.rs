@@ -47,8 +47,11 @@ pub(super) fn has_few_rows(problem: &Regression<'_>, lambda: f64) -> bool {
 pub(super) fn iterates(problem: &RealProblem<'_>, lambda: f64) -> bool {
     let (a, n) = (problem.a(), problem.a().ncols());
     let is_cheap = a.is_sparse() || is_wide(a.nrows(), n);
+    let may_be_regular = lambda > 0.0 || a.nrows() >= n;
     let has_no_triangle = check::order("a", n, 1).is_err() || (n > AFFORDABLE_ORDER && !a.is_dense());
-    has_no_triangle || (n > GUESSED_TRIANGLE && (problem.has_operator() || (is_cheap && lambda > 0.0)))
+    has_no_triangle
+        || (n > GUESSED_TRIANGLE
+            && ((problem.has_operator() && may_be_regular) || (is_cheap && lambda > 0.0)))
 }
 
 /// Whether the accuracy of that iteration is all that is offered.

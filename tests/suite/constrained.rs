@@ -193,3 +193,18 @@ fn a_large_operator_and_its_entries_agree() {
         assert_close(found.residual_norm(), norm(&(whole.dot(expected.x()) - &y)), 1e-6, "residual");
     }
 }
+
+/// Fully constrained least squares, as in spectral unmixing. Many answers lie on an edge or a corner of the simplex.
+#[test]
+fn mixtures_without_a_penalty() {
+    let random = &mut Random::new(8);
+    let (a, (c, d)) = (random.matrix::<f64>(12, 4).abs(), (Array2::ones((1, 4)), array![1.0]));
+    let y = a.dot(&random.matrix::<f64>(4, 60)) + random.matrix::<f64>(12, 60) * 0.1;
+    let x = Constrained::new(least_squares(&a), &c, &d).nonnegative().solve(&y, 0.0).unwrap().into_x();
+    for (x, y) in x.columns().into_iter().zip(y.columns()) {
+        let (hessian, right) = ridge_equations(&a, &y.to_owned(), 0.0);
+        assert_optimal((&hessian, &right), (&c, &d), true, &x.to_owned(), 1e-12);
+    }
+    let pure = Constrained::new(least_squares(&a), &c, &d).nonnegative().solve(&a, 0.0).unwrap().into_x();
+    assert!(gap(&pure, &Array2::eye(4)) <= 1e-12);
+}

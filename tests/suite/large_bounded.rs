@@ -86,7 +86,7 @@ fn relaxometry_in_two_dimensions() {
     let (a, b) = (short(decays(12, 24)), short(decays(14, 20)));
     let (both, whole) = (Kronecker::new(&a, &b), kron(&a, &b));
     let y = whole.dot(&peaks(480)) + Random::new(3).vector::<f64>(168) * 0.05;
-    for lambda in [0.3, 1e-2, 1e-6] {
+    for lambda in [0.3, 1e-2, 1e-6, 0.0] {
         let solution = Bounded::nonnegative(least_squares(&both)).solve(&y, lambda).unwrap();
         assert_nonnegative_minimum((&whole, &Array1::ones(480)), (&y, lambda), solution.x(), 2e-12);
         assert_close(solution.residual_norm(), norm(&(whole.dot(solution.x()) - &y)), 1e-9, lambda);
