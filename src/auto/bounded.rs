@@ -45,7 +45,12 @@ pub(crate) fn solve_bounded(
     let (real, n) = (RealProblem::Regression(problem), problem.a.ncols());
     let y = real.targets(y)?;
     options.check(&real)?;
-    real.check_all(lambda)?;
+    real.check_without_large_entries(lambda)?;
+    let is_iterated = iterates(&real, lambda);
+    // A method that factors finds NaN and ∞ in its first pass. Products do not, and a callback is given a gradient.
+    if is_iterated || real.has_operator() || options.callback.is_some() {
+        check::finite("a", &problem.a)?;
+    }
     let job = BoundedSolve {
         bounds,
         options,
@@ -60,14 +65,13 @@ pub(crate) fn solve_bounded(
         return Ok(answer);
     }
     let mut iterated = None;
-    if iterates(&real, lambda) {
+    if is_iterated {
         let tolerance = match real.has_operator() {
             true => options.tolerance,
             false => Some((job.tolerance / 2.0).max(2.0 * problem.a.epsilon())),
         };
-        let answer = job
-            .by_iteration(problem, &IterativeOptions { tolerance, ..options.clone() }, y.values)
-            .and_then(|answer| {
+        let answer = job.by_iteration(problem, &IterativeOptions { tolerance, ..options.clone() }).and_then(
+            |answer| {
                 let is_one_of_many = answer.report.error_estimate >= 1.0
                     && !answer.report.is_stopped
                     && max_abs(&answer.x) > 0.0;
@@ -76,7 +80,8 @@ pub(crate) fn solve_bounded(
                 } else {
                     Ok(answer)
                 }
-            });
+            },
+        );
         let is_final = match &answer {
             Ok(Answer { report, .. }) => {
                 only_iterates(&real) || report.is_stopped || report.error_estimate <= job.tolerance

@@ -38,12 +38,8 @@ impl BoundedSolve<'_> {
         Array1::from_shape_fn(low.len(), |j| guess.map_or(0.0, |guess| guess[j]).clamp(low[j], high[j]))
     }
 
-    pub fn by_iteration(
-        &self,
-        problem: Regression<'_>,
-        options: &IterativeOptions<'_>,
-        y: Matrix<'_>,
-    ) -> Result<Answer> {
+    pub fn by_iteration(&self, problem: Regression<'_>, options: &IterativeOptions<'_>) -> Result<Answer> {
+        let y = self.y.values;
         // The answer without bounds costs a few transforms, and saves a quarter to a half of the steps.
         let is_useful = problem.a.is_convolution() && options.start.is_none() && y.ncols() == 1;
         let modal = is_useful.then(|| ModalProblem::exact(&RealProblem::Regression(problem))).flatten();
@@ -156,7 +152,7 @@ impl BoundedSolve<'_> {
         });
         let options =
             IterativeOptions { callback: Some(callback), start: self.options.start, ..Default::default() };
-        Some(self.by_iteration(problem, &options, self.y.values).ok()?.x)
+        Some(self.by_iteration(problem, &options).ok()?.x)
     }
 
     /// The active-set method. `guess` has a column for each of y, or one for all.

@@ -31,3 +31,8 @@ pub(crate) fn with_columns<R>(
     };
     job(problem)
 }
+
+/// The entries of `x` that are off their bounds.
+pub(crate) fn free_unknowns([low, high]: &[Array1<f64>; 2], x: &ArrayRef1<f64>) -> Vec<usize> {
+    (0..x.len()).filter(|&j| low[j] < x[j] && x[j] < high[j]).collect()
+}

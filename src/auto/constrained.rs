@@ -190,6 +190,11 @@ impl Multipliers<'_> {
         let (mut excess, mut steps) = (Array1::zeros(d.len()), 0);
         // The last x with the length of its violation, and the norm of the first.
         let (mut last, mut first): (Option<(Array1<f64>, f64)>, _) = (None, None);
+        // No relative error vouches for an answer of zero, towards which x only falls.
+        let admits_zero = max_abs(d) == 0.0
+            && bounds
+                .iter()
+                .all(|[low, high]| low.iter().all(|&low| low <= 0.0) && high.iter().all(|&high| high >= 0.0));
         for _ in 0..MAX_ROUNDS {
             let weights = scaled.norms.mapv(|norm| if norm > 0.0 { weight / norm / norm } else { 0.0 });
             let answer =
@@ -217,11 +222,6 @@ impl Multipliers<'_> {
             if own.is_stopped || error <= (self.tolerance / 2.0).max(4.0 * own.error_estimate) {
                 return Ok((x, report(error.min(1.0) + own.error_estimate)));
             }
-            // No relative error vouches for an answer of zero, towards which x only falls.
-            let admits_zero = max_abs(d) == 0.0
-                && bounds.iter().all(|[low, high]| {
-                    low.iter().all(|&low| low <= 0.0) && high.iter().all(|&high| high >= 0.0)
-                });
             if admits_zero && size <= f64::EPSILON * *first.get_or_insert(size) / self.tolerance.sqrt() {
                 return Ok((Array1::zeros(x.len()), report(own.error_estimate)));
             }

@@ -22,7 +22,7 @@ mod wide_limit;
 
 pub(crate) use self::bounded::solve_bounded;
 pub use self::calls::{shifted_solve, tikhonov_solve};
-pub(crate) use self::columns::with_columns;
+pub(crate) use self::columns::{free_unknowns, with_columns};
 pub(crate) use self::constrained::solve_constrained;
 pub(crate) use self::costs::steps_before_factoring;
 pub(crate) use self::driver::{Driver, Output, REMAINDER_TOLERANCE, tolerance};

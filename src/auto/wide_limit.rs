@@ -7,7 +7,7 @@
 
 use super::bounded_methods::BoundedSolve;
 use super::bounded_rules::has_few_rows;
-use super::columns::with_columns;
+use super::columns::{free_unknowns, with_columns};
 use crate::equations::{Design, residual_norm};
 use crate::krylov::{IterativeOptions, Product};
 use crate::prelude::*;
@@ -41,7 +41,11 @@ pub(super) fn wide_limit(job: &BoundedSolve<'_>, problem: Regression<'_>) -> Res
                 residual_norm(&RealProblem::Regression(problem), x.insert_axis(Axis(1)), job.y, 0.0)
             };
             let found = match misfit(near.view()) > EXACT_FIT * misfit(Array1::zeros(n).view()) {
-                true => on_few_columns(&job, problem, sample(&free_in(&job, &near), problem.a.nrows()))?,
+                true => on_few_columns(
+                    &job,
+                    problem,
+                    sample(&free_unknowns(job.bounds, &near), problem.a.nrows()),
+                )?,
                 false => extrapolated(&job, problem, least)?,
             };
             let Some((x, error)) = found else { return Ok(None) };
@@ -70,10 +74,6 @@ fn at(job: &BoundedSolve<'_>, problem: Regression<'_>, lambda: f64) -> Result<Op
         .map(|answer| answer.x.remove_axis(Axis(1))))
 }
 
-fn free_in(job: &BoundedSolve<'_>, x: &Array1<f64>) -> Vec<usize> {
-    (0..x.len()).filter(|&j| job.bounds[0][j] < x[j] && x[j] < job.bounds[1][j]).collect()
-}
-
 /// With x(λ) = x + aλ + bλ², 2x(λ) − x(2λ) errs by 2bλ², which is a third of its distance from the same at 2λ.
 fn extrapolated(
     job: &BoundedSolve<'_>,
@@ -85,10 +85,10 @@ fn extrapolated(
         .map(|multiple| at(job, problem, multiple * lambda))
         .collect::<Result<Option<Vec<_>>>>()?;
     let Some([first, second, third]) = points.as_deref() else { return Ok(None) };
-    let (x, free) = (first + (first - second), free_in(job, first));
+    let (x, free) = (first + (first - second), free_unknowns(job.bounds, first));
     let error = relative_error(norm(&(&x - second - (second - third))) / 3.0, norm(&x)) + job.tolerance / 4.0;
     let is_smooth = norm(&(first - second)) <= SMOOTH * norm(&x)
-        && [&x, second, third].iter().all(|x| free_in(job, x) == free);
+        && [&x, second, third].iter().all(|x| free_unknowns(job.bounds, x) == free);
     Ok((is_smooth && error <= job.tolerance).then_some((x, error)))
 }
 

@@ -6,7 +6,7 @@
 use super::criterion::{Criterion, Rule};
 use super::search;
 use super::tuned::{choice, with_term_lambdas};
-use crate::auto::{solve_bounded, solve_constrained, with_columns};
+use crate::auto::{free_unknowns, solve_bounded, solve_constrained, with_columns};
 use crate::krylov::{IterativeOptions, Product};
 use crate::matrix::as_columns;
 
@@ -162,13 +162,13 @@ fn tuned_within(
 /// mean of their λ. `None` if one has too few or too many, or no choice.
 fn on_free_unknowns(
     problem: Regression<'_>,
-    [low, high]: &[Array1<f64>; 2],
+    bounds: &[Array1<f64>; 2],
     x: &Array2<f64>,
     y: Matrix<'_>,
 ) -> Result<Option<Selection>> {
     let mut choices = Vec::new();
     for (k, x) in x.columns().into_iter().enumerate() {
-        let free: Vec<usize> = (0..x.len()).filter(|&j| low[j] < x[j] && x[j] < high[j]).collect();
+        let free = free_unknowns(bounds, &x);
         if free.is_empty() || free.len() as f64 > (1.0 - MIN_HELD) * x.len() as f64 {
             return Ok(None);
         }

@@ -179,3 +179,22 @@ fn the_least_norm_among_exact_fits() {
     assert!(distance(&x, &near) < 1e-9 && distance(&a.dot(&x), &y) < 1e-12);
     assert_nonnegative_minimum((&a, &Array1::ones(25_000)), (&y, 1e-6), &near, 2e-12);
 }
+
+#[test]
+fn every_method_names_an_entry_that_is_not_finite() {
+    for (shape, lambda) in
+        [((9, 4), 1.0), ((300, 200), 1.0), ((5, 200), 1.0), ((5, 200), 0.0), ((5, 600), 1.0)]
+    {
+        let (mut a, y) = (Random::new(7).matrix::<f64>(shape.0, shape.1), Array1::ones(shape.0));
+        a[(3, 2)] = f64::NAN;
+        for penalty in [Penalty::identity(), Penalty::difference(1)] {
+            let problem = Bounded::nonnegative(least_squares(&a).penalty(penalty));
+            assert_invalid(problem.solve(&y, lambda), "a", "row 3, column 2");
+            assert_invalid(
+                problem.callback(&|_| ControlFlow::Continue(())).solve(&y, lambda),
+                "a",
+                "row 3, column 2",
+            );
+        }
+    }
+}
