@@ -8,7 +8,7 @@ use super::rules::{Algorithm, Choice, Request, Use, choose};
 #[cfg(feature = "sparse")]
 use crate::backend::{SparseOrdering, is_too_much_fill};
 use crate::direct::{Factored, PencilCache};
-use crate::equations::{Design, NormalRhs, residual_norm};
+use crate::equations::{Design, FirstPass, NormalRhs, residual_norm};
 use crate::krylov::Guess;
 use crate::prelude::*;
 use crate::problem::{Purpose, RealProblem, Regression, Targets};
@@ -119,6 +119,13 @@ impl<'a> Driver<'a> {
         self.form(problem, self.request.is_dual(&self.problem), y).map(drop)
     }
 
+    /// Takes over a `pass` that was made for `y`, in place of the first.
+    pub fn adopt(&self, y: &Targets<'_>, pass: &FirstPass) -> Result<()> {
+        let RealProblem::Regression(problem) = self.problem else { return Ok(()) };
+        let make = || Design::after(problem, y, pass.clone()).map(|(design, rhs)| (Arc::new(design), rhs));
+        threads::try_cached(&self.designs[0], make).map(drop)
+    }
+
     /// For least squares, after the first pass.
     pub fn design(&self) -> &Design<'a> {
         let pass = self.designs[usize::from(self.request.is_dual(&self.problem))].get();
@@ -151,11 +158,14 @@ impl<'a> Driver<'a> {
         for choice in choose(&self.problem, self.request, lambda, usage) {
             if !matches!(
                 choice.algorithm,
-                Algorithm::SmallCholesky | Algorithm::SingleCholesky | Algorithm::DualModes
+                Algorithm::SmallCholesky
+                    | Algorithm::SingleCholesky
+                    | Algorithm::SingleGram
+                    | Algorithm::DualModes
             ) {
                 self.first_pass(y)?;
             }
-            match self.factor(choice, lambda, usage).map(|factored| job(factored?, choice)) {
+            match self.factor(choice, lambda, (usage, y)).map(|factored| job(factored?, choice)) {
                 Ok(Some(result)) => return Ok(Some(result)),
                 outcome if choice.is_dual == is_dual => failure = outcome.err(),
                 _ => {}
@@ -176,7 +186,7 @@ impl<'a> Driver<'a> {
         let before_rounding = self.tolerance - y.values.epsilon() / 2.0;
         let aim = if output == Output::Remainder { REMAINDER_TOLERANCE } else { before_rounding };
         let DirectSolution { x, remainder, error, rounding, steps, rank } =
-            factored.solver().solve(y, rhs, aim);
+            factored.solver().solve(y, rhs.or_else(|| factored.rhs.clone()), aim);
         (factored.is_truncated || error <= before_rounding).then(|| {
             let iterations = factored.terms.unwrap_or(steps);
             let mut report =

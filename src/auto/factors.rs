@@ -13,12 +13,12 @@ use crate::backend::is_too_much_fill;
 use crate::direct::sparse;
 use crate::direct::{
     Attempt, Factored, SmallProblem, cholesky, eigen_shift, in_single_precision, lu, pseudoinverse, qr, svd,
-    wide,
+    wide, with_single_gram,
 };
 use crate::equations::NormalMatrix;
 use crate::krylov::RefinedIteration;
 use crate::prelude::*;
-use crate::problem::{RealProblem, Regression};
+use crate::problem::{RealProblem, Regression, Targets};
 use crate::solution::Method;
 use crate::spectral::{DualModes, Gsvd};
 
@@ -34,7 +34,7 @@ impl<'a> Driver<'a> {
         &self,
         Choice { algorithm, is_dual, .. }: Choice,
         lambda: f64,
-        usage: Use,
+        (usage, y): (Use, Option<&Targets<'_>>),
     ) -> Attempt<'a> {
         let pencil = &self.pencils[usize::from(is_dual)];
         #[cfg(feature = "sparse")]
@@ -60,6 +60,7 @@ impl<'a> Driver<'a> {
                 Ok(Some(Factored::new(SmallProblem(problem.a, lambda), Method::Cholesky)))
             }
             Algorithm::SingleCholesky => Ok(in_single_precision(problem, lambda)),
+            Algorithm::SingleGram => Ok(y.and_then(|y| with_single_gram(problem, y, lambda))),
             #[cfg(feature = "sparse")]
             Algorithm::BandedQr if self.form(problem, is_dual, None)?.tall.may_be_banded(MAX_BANDWIDTH) => {
                 Ok(sparse::banded_qr(normal()?, MAX_BANDWIDTH))

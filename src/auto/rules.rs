@@ -16,6 +16,12 @@ use crate::spectral::ModalProblem;
 /// Below this order, the passes of refinement cost more than single precision saves.
 const MIN_SINGLE_ORDER: usize = 1_000;
 
+/// The columns from which half the Gram matrix costs more than the residuals that then follow: one for data in single
+/// precision, and two in double. A complex matrix has three times the products for twice the bytes.
+const MIN_SINGLE_GRAM: [[usize; 2]; 2] = [[48, 32], [256, 160]];
+/// Fewer rows for each column, or fewer multiply-adds, would not repay the look at a sample.
+const MIN_SINGLE_ROWS: (usize, f64) = (16, 5e7);
+
 /// The multiply-adds, about a millisecond, below which QR decides the rank as quickly.
 const MIN_PSEUDOINVERSE_WORK: f64 = 1e6;
 
@@ -23,6 +29,8 @@ const MIN_PSEUDOINVERSE_WORK: f64 = 1e6;
 pub(crate) enum Algorithm {
     SmallCholesky,
     SingleCholesky,
+    /// Only the Gram matrix is in single precision.
+    SingleGram,
     BandedQr,
     /// Conjugate gradients, for as long as it would take to form a sparse Gram matrix.
     BriefIteration,
@@ -159,6 +167,11 @@ pub(crate) fn choose(
     // Where a rule applies, its algorithm, and why.
     let special = [
         (one_ridge_solve && is_small(a.stored_dim()), SmallCholesky, "scaling would cost more than solving"),
+        (
+            one_ridge_solve && !is_large && repays_single_gram(problem),
+            SingleGram,
+            "single precision halves the pass",
+        ),
         (one_ridge_solve && is_large && is_faer, SingleCholesky, "single precision halves the cubic cost"),
         (
             may_be_banded,
@@ -204,6 +217,14 @@ pub(crate) fn choose(
         .chain(primal_iteration.into_iter().filter_map(in_form(false)))
         .chain(filled.into_iter().chain(general).filter_map(in_form(is_dual)))
         .chain(retries.into_iter().flatten().filter_map(in_form(false)))
+}
+
+fn repays_single_gram(problem: &RealProblem<'_>) -> bool {
+    let (a, (m, n)) = (problem.a(), problem.a().stored_dim());
+    n >= MIN_SINGLE_GRAM[usize::from(a.epsilon() == f64::EPSILON)][a.parts() - 1]
+        && m / n >= MIN_SINGLE_ROWS.0
+        && dense_work(problem) >= MIN_SINGLE_ROWS.1
+        && a.has_normal_residual()
 }
 
 /// Whether a Neumann series is summed as a matrix, and not one term at a time.

@@ -32,6 +32,9 @@ fn least_squares_goes_by_size_and_condition() {
     ridge(&random_columns(40, 32), 1.0, Algorithm::SmallCholesky, "scaling");
     ridge(&random_columns(40, 33), 1.0, Algorithm::TrustedCholesky, "one pass");
     ridge(&random_columns(2100, 1000), 1.0, Algorithm::SingleCholesky, "single precision");
+    ridge(&random_columns(4096, 256), 1.0, Algorithm::SingleGram, "single precision");
+    ridge(&(random_columns(4096, 256) + 30.0), 1.0, Algorithm::TrustedCholesky, "one pass");
+    ridge(&random_columns(4096, 255), 1.0, Algorithm::TrustedCholesky, "one pass");
     let hilbert = Array2::from_shape_fn((12, 8), |(i, j)| 1.0 / (i + j + 1) as f64);
     ridge(&hilbert, 1e-20, Algorithm::RankRevealingQr, "condition number");
     ridge(&Array2::ones((5, 3)), 0.0, Algorithm::RankRevealingQr, "condition number");

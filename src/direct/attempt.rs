@@ -3,7 +3,7 @@
 use std::sync::OnceLock;
 
 use crate::backend::MatrixFactor;
-use crate::equations::ShiftedMatrix;
+use crate::equations::{NormalRhs, ShiftedMatrix};
 use crate::prelude::*;
 use crate::refine::{DirectSolver, NormalSolver};
 use crate::solution::Method;
@@ -19,6 +19,8 @@ pub(crate) struct Factored<'a> {
     /// The terms of a series, and whether the caller cut it short, so that no tolerance applies.
     pub terms: Option<usize>,
     pub is_truncated: bool,
+    /// That of the only targets, if the method made its own pass over the data.
+    pub rhs: Option<NormalRhs>,
 }
 
 enum AnySolver<'a> {
@@ -28,11 +30,23 @@ enum AnySolver<'a> {
 
 impl<'a> Factored<'a> {
     pub fn new(solver: impl DirectSolver + 'a, method: Method) -> Self {
-        Self { solver: AnySolver::Other(Box::new(solver)), method, terms: None, is_truncated: false }
+        Self {
+            solver: AnySolver::Other(Box::new(solver)),
+            method,
+            terms: None,
+            is_truncated: false,
+            rhs: None,
+        }
     }
 
     pub fn of_normal(solver: NormalSolver<'a>, method: Method) -> Self {
-        Self { solver: AnySolver::Normal(Box::new(solver)), method, terms: None, is_truncated: false }
+        Self {
+            solver: AnySolver::Normal(Box::new(solver)),
+            method,
+            terms: None,
+            is_truncated: false,
+            rhs: None,
+        }
     }
 
     pub fn solver(&self) -> &dyn DirectSolver {

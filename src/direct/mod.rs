@@ -28,6 +28,6 @@ pub(crate) use self::low_rank::{solve_modes_in_bounds, solve_wide_in_bounds};
 pub use self::lu::Lu;
 pub(crate) use self::neumann::DenseSeries;
 pub use self::qr::Qr;
-pub(crate) use self::single::in_single_precision;
+pub(crate) use self::single::{in_single_precision, with_single_gram};
 pub(crate) use self::small::{SmallProblem, is_small, solve_small};
 pub use self::svd::Svd;

@@ -1,19 +1,24 @@
-//! Large normal equations, factored in single precision and then refined as usual. That converges while
+//! Large normal equations, formed in single precision and then refined as usual. That converges while
 //! ε₃₂·κ(H) < 1 (Langou and others 2006).
 
 use std::sync::Arc;
 
 use super::attempt::Factored;
-use crate::backend::{Backend, single_cholesky, single_gram};
-use crate::equations::{Design, NormalMatrix};
+use crate::backend::{Backend, SINGLE_ROWS, Triangular, single_cholesky, single_gram};
+use crate::equations::{Design, FirstPass, NormalMatrix};
 use crate::kernel::StackedRows;
 use crate::prelude::*;
-use crate::problem::Regression;
+use crate::problem::{Regression, Targets};
 use crate::refine::{ErrorModel, NormalSolver};
 use crate::solution::Method;
 
 /// With this share left after an eighth of the columns, an even fall leaves a fifth at the last.
 const UNEXPLAINED: f64 = 0.9;
+
+/// The corner of a tall matrix that is looked at first: its most columns, and its rows for each. Four random rows for
+/// each overstate κ(H) about ninefold, which makes up for the columns that are left out.
+const SAMPLED_COLUMNS: usize = 96;
+const SAMPLED_ROWS: usize = 4;
 
 /// Columns and √λ within 2 to ± this power keep the Gram matrix in the range of an `f32`.
 const SINGLE_RANGE: f64 = 40.0;
@@ -44,10 +49,38 @@ pub(crate) fn in_single_precision(problem: Regression<'_>, lambda: f64) -> Optio
         sums[j] += column.slice(s![1..]).abs().sum() + shift as f32;
         column[0] += shift as f32;
     }
-    let one_norm = sums.fold(0.0, |top, &sum| sum.max(top));
-    Some(normal.with_inverse(single_cholesky(matrix)?, ErrorModel::Single(one_norm.into())))
+    let (one_norm, blocks) =
+        (sums.fold(0.0, |top, &sum| sum.max(top)), normal.design.tall.nrows().div_ceil(SINGLE_ROWS));
+    Some(normal.with_inverse(single_cholesky(matrix)?, ErrorModel::Single(one_norm.into(), blocks)))
         .filter(NormalSolver::is_trusted)
         .map(|solver| Factored::of_normal(solver, Method::Cholesky))
+}
+
+/// The same for one target and a tall matrix, whose factor is cheap and stays in double precision.
+pub(crate) fn with_single_gram<'a>(
+    problem: Regression<'a>,
+    y: &Targets<'_>,
+    lambda: f64,
+) -> Option<Factored<'a>> {
+    let (m, columns) = (problem.a.nrows(), problem.a.ncols().min(SAMPLED_COLUMNS));
+    let rows = m.min(SAMPLED_ROWS * columns);
+    let sample =
+        Design::new(Regression { a: problem.a.slice(0..rows, 0..columns), ..problem }, false, None).ok()?.0;
+    trusted_in_single(sample, lambda * (rows as f64 / m as f64))?;
+    let (design, rhs) =
+        Design::after(problem, y, FirstPass::in_single_precision(problem.a, y, SINGLE_RANGE)?).ok()?;
+    let mut factored = Factored::of_normal(trusted_in_single(design, lambda)?, Method::Cholesky);
+    factored.rhs = rhs;
+    Some(factored)
+}
+
+/// `None` unless a Gram matrix with the errors of single precision would do.
+fn trusted_in_single(design: Design<'_>, lambda: f64) -> Option<NormalSolver<'_>> {
+    let normal = NormalMatrix::new(&Arc::new(design), lambda).ok()?;
+    let matrix = normal.matrix();
+    let (error_model, triangle) =
+        (ErrorModel::Single(one_norm(&matrix), 0), normal.backend().cholesky(matrix).ok()?);
+    Some(normal.with_inverse(Box::new(Triangular(triangle)), error_model)).filter(NormalSolver::is_trusted)
 }
 
 /// A look at an eighth of the columns, for a sixty-fourth of the work. The share of a column that those

@@ -4,7 +4,7 @@ use std::sync::OnceLock;
 
 use super::evaluation::rhs_exponent;
 use super::weights::RowWeights;
-use crate::kernel::StackedRows;
+use crate::kernel::{Gram, StackedRows};
 use crate::penalty::Form;
 use crate::prelude::*;
 use crate::problem::{Regression, Targets};
@@ -45,6 +45,33 @@ pub(crate) struct NormalRhs {
     pub rhs_exponents: Vec<i32>,
     /// log₂ of the norms of the columns of √ω·Y.
     pub log_norms: Vec<f64>,
+}
+
+/// BᵀB and the right-hand sides, from a pass that was made before its [`Design`].
+#[derive(Clone)]
+pub(crate) struct FirstPass(Array2<f64>, NormalRhs);
+
+impl FirstPass {
+    /// For the columns of `a` about their means, which the same pass finds, and centred `y`. `None` as for
+    /// [`Matrix::means_and_gram`].
+    pub fn with_means(a: Matrix<'_>, y: &Targets<'_>) -> Option<(Vec<TripleDouble>, Self)> {
+        let (log_norms, rhs_exponents) = (y.log_norms.clone(), rhs_exponents_of(y, &y.log_norms));
+        let factors: Vec<f64> = rhs_exponents.iter().copied().map(power_of_two).collect();
+        let (means, gram) = a.means_and_gram((y.values, &factors))?;
+        Some((means, Self(gram.matrix, NormalRhs { values: gram.rhs, rhs_exponents, log_norms })))
+    }
+
+    /// With the rounding of single precision, for one target. `None` unless the norm of each column is within 2 to ± `range`.
+    pub fn in_single_precision(a: Matrix<'_>, y: &Targets<'_>, range: f64) -> Option<Self> {
+        let (log_norms, rhs_exponents) = (y.log_norms.clone(), rhs_exponents_of(y, &y.log_norms));
+        let e = nearest_exponent(log_norms[0])?;
+        let targets = Some((y.values, &[power_of_two(-e)][..]));
+        let Gram { matrix, rhs, .. } =
+            StackedRows { matrix: a, column_scale: None, targets, row_scale: None }.single_gram();
+        let values = rhs.mapv(|sum| scalbn(sum, e + rhs_exponents[0]));
+        let is_in_range = matrix.diag().iter().all(|square| square.log2().abs() < 2.0 * range);
+        is_in_range.then_some(Self(matrix, NormalRhs { values, rhs_exponents, log_norms }))
+    }
 }
 
 impl NormalRhs {
@@ -90,10 +117,30 @@ impl<'a> Design<'a> {
         if problem.a.is_sparse() || problem.is_wide() {
             return Ok((Self::without_gram(problem, dual)?, None));
         }
-        let mut design = Self::unmeasured(problem, dual)?;
-        let tall = design.tall;
-        let y = y.filter(|_| !dual && problem.prior.is_none());
-        let mut rhs = design.form_gram(y);
+        let (mut design, y) =
+            (Self::unmeasured(problem, dual)?, y.filter(|_| !dual && problem.prior.is_none()));
+        let rhs = design.form_gram(y);
+        design.checked(y, rhs)
+    }
+
+    /// The primal form without weights or a prior, whose `pass` has been made for `y`.
+    pub fn after(
+        problem: Regression<'a>,
+        y: &Targets<'_>,
+        pass: FirstPass,
+    ) -> Result<(Self, Option<NormalRhs>)> {
+        let mut design = Self::unmeasured(problem, false)?;
+        design.set_gram(pass.0);
+        design.checked(Some(y), Some(pass.1))
+    }
+
+    /// Makes the pass again, on scaled columns, if the first has left the range.
+    fn checked(
+        self,
+        y: Option<&Targets<'_>>,
+        mut rhs: Option<NormalRhs>,
+    ) -> Result<(Self, Option<NormalRhs>)> {
+        let (problem, tall, mut design) = (self.problem, self.tall, self);
         if !design.data_logs.iter().all(|log| log.abs() <= SAFE_LOG) {
             // NaN, ∞, overflow, underflow and zero columns all show on the diagonal.
             check::finite("a", &problem.a)?;
@@ -141,10 +188,14 @@ impl<'a> Design<'a> {
 
     fn form_gram(&mut self, y: Option<&Targets<'_>>) -> Option<NormalRhs> {
         let (gram, rhs) = self.pass(y, true);
+        self.set_gram(gram);
+        rhs
+    }
+
+    fn set_gram(&mut self, gram: Array2<f64>) {
         let log = |(entry, &e): (&f64, &i32)| entry.log2() / 2.0 - f64::from(e);
         self.data_logs = gram.diag().iter().zip(&self.prescale).map(log).collect();
         self.gram = gram.into();
-        rhs
     }
 
     pub fn gram(&self) -> &Array2<f64> {

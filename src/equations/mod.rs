@@ -11,7 +11,7 @@ mod structured;
 mod weights;
 
 pub(crate) use self::constraints::RowScales;
-pub(crate) use self::design::{Design, NormalRhs};
+pub(crate) use self::design::{Design, FirstPass, NormalRhs};
 pub(crate) use self::evaluation::{
     Equations, Evaluation, NEGLIGIBLE, TARGET_EXPONENT, largest_log, rhs_exponent,
 };

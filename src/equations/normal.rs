@@ -175,6 +175,18 @@ impl<'n> NormalEquations<'n> {
         }
     }
 
+    /// B̂ᵀt over a `run` of rows in double precision, where one pass in place gives it.
+    fn plain_sum(&self, run: Range<usize>, u: ExtendedView<'_>, multiple: f64) -> Option<Extended> {
+        let NormalMatrix { design, scale, .. } = self.normal;
+        let y = self.y.filter(|y| {
+            y.ncols() == 1 && !design.dual && design.weights.is_none() && design.tall.has_normal_residual()
+        })?;
+        let x: Vec<f64> = u.iter().zip(scale).map(|(u, scale)| u.rounded() * scale).collect();
+        let y = (y.rows(run.clone()), multiple * power_of_two(self.rhs_exponents[0]));
+        let sums = design.tall.rows(run).normal_residual(&x, y);
+        Some(Array2::from_shape_fn(u.dim(), |(j, _)| sums[j] * scale[j]))
+    }
+
     /// The answer, still scaled.
     pub fn answer(&self, u: ExtendedView<'_>, precision: Precision) -> Array2<f64> {
         self.answer_part(u, precision, TripleDouble::rounded)
@@ -223,6 +235,11 @@ impl Equations for NormalEquations<'_> {
         let (normal, negated) = (self.normal, u.mapv(|u| -u));
         let parts = threads::map(self.runs(u.ncols()), |run| {
             let (mut sum, mut norms) = (Array2::default(u.dim().f()), Array1::<f64>::zeros(u.ncols()));
+            if let Some(sum) =
+                (precision == Precision::Double).then(|| self.plain_sum(run.clone(), u, multiple)).flatten()
+            {
+                return (sum, norms);
+            }
             self.for_each_block(run, negated.view(), multiple, precision, |_, block, t, multiplier| {
                 multiplier.add(sum.view_mut(), block.t(), t);
                 if self.answers_with_t() {

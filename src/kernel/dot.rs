@@ -1,9 +1,10 @@
-//! A centred matrix times one vector, read in place.
+//! A centred matrix, or its transpose, times one vector, read in place.
 
 use ndarray::ArrayViewMut1;
 use pulp::{Arch, Simd};
 
 use super::simd::{Kernel, Level};
+use super::stacked::summation_depth;
 use crate::prelude::*;
 
 impl Matrix<'_> {
@@ -18,6 +19,60 @@ impl Matrix<'_> {
         self.centred(None).for_each_block(|rows, block| {
             level.run(Dots { block, offsets: &high, x, out: out.slice_mut(s![rows]) });
         });
+    }
+
+    /// The transpose of this matrix, which is not transposed, times `x`, on one thread. Each block of rows is summed in
+    /// plain arithmetic.
+    pub(crate) fn transposed_times(&self, x: &[f64]) -> Array1<f64> {
+        self.transposed_times_at(Arch::new(), x)
+    }
+
+    pub(crate) fn transposed_times_at(&self, level: impl Level, x: &[f64]) -> Array1<f64> {
+        let [high, low] = self.column_offsets().unwrap_or_else(|| [(); 2].map(|()| vec![0.0; self.ncols()]));
+        let mut words = [(); 3].map(|()| vec![0.0; high.len()]);
+        self.centred(None).for_each_block(|rows, block| {
+            level.run(Combination { block, offsets: &high, x: &x[rows], words: &mut words });
+        });
+        let total: f64 = x.iter().sum();
+        (0..high.len()).map(|j| words[0][j] + (words[1][j] - low[j] * total)).collect()
+    }
+}
+
+/// Adds the centred rows times `x` to the first two `words`. The third is room.
+struct Combination<'a> {
+    block: ArrayView2<'a, f64>,
+    offsets: &'a [f64],
+    x: &'a [f64],
+    words: &'a mut [Vec<f64>; 3],
+}
+
+impl Kernel for Combination<'_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn run<S: Simd, const HEIGHT: usize, const WIDTH: usize>(self, _: S) {
+        let Self { block, offsets, x, words: [high, low, sums] } = self;
+        for rows in threads::blocks(0..block.nrows(), summation_depth(0)) {
+            let (part, x) = (block.slice(s![rows.clone(), ..]), &x[rows]);
+            if block.stride_of(Axis(1)) == 1 {
+                for (i, x) in x.iter().enumerate() {
+                    let row = part.row(i).to_slice().expect("rows have unit stride");
+                    for ((sum, value), offset) in sums.iter_mut().zip(row).zip(offsets) {
+                        *sum += (value - offset) * x;
+                    }
+                }
+            } else {
+                for (j, offset) in offsets.iter().enumerate() {
+                    sums[j] = Zip::from(part.column(j))
+                        .and(x)
+                        .fold(0.0, |sum, value, x| sum + (value - offset) * x);
+                }
+            }
+            for ((high, low), sum) in high.iter_mut().zip(low.iter_mut()).zip(sums.iter_mut()) {
+                let (total, error) = two_sum(*high, std::mem::take(sum));
+                (*high, *low) = (total, *low + error);
+            }
+        }
     }
 }
 

@@ -10,11 +10,19 @@ use crate::prelude::*;
 /// All threads' sums together stay below this many numbers, unless one thread needs more.
 const MAX_SUMS: usize = 1 << 28;
 
+/// With several runs of rows for each thread, one that wakes late or shares its core takes fewer. Each run has sums of
+/// its own, so they must be few and the runs long.
+const RUNS_PER_THREAD: usize = 8;
+const FEW_SUMS: usize = 8_192;
+const LONG_RUN: usize = 4_096;
+
 pub(crate) struct Gram {
     /// BᵀWB, both triangles.
     pub matrix: Array2<f64>,
     /// BᵀWY.
     pub rhs: Array2<f64>,
+    /// For [`Products::AllAndSums`].
+    pub(super) column_sums: Vec<TripleDouble>,
 }
 
 impl StackedRows<'_> {
@@ -28,6 +36,11 @@ impl StackedRows<'_> {
         self.multiply(Arch::new(), Products::AllButTiny)
     }
 
+    /// For numbers whose products fit an `f32`, with the errors of that type.
+    pub fn single_gram(&self) -> Gram {
+        self.multiply(Arch::new(), Products::AllInSingle)
+    }
+
     /// BᵀWY alone.
     pub fn rhs(&self) -> Array2<f64> {
         self.multiply(Arch::new(), Products::Rhs).rhs
@@ -36,18 +49,31 @@ impl StackedRows<'_> {
     pub fn multiply(&self, level: impl Level, part: Products) -> Gram {
         let (m, n, k) = (self.matrix.nrows(), self.matrix.ncols(), self.target_count());
         let order = if part == Products::Rhs { 0 } else { n };
-        let mut gram = Gram { matrix: Array2::zeros((order, order).f()), rhs: Array2::zeros((n, k).f()) };
+
         let is_in_pairs = |scale: &[f64]| scale.chunks(2).all(|pair| pair[0] == pair[1]);
         let parts =
             1 + usize::from(self.matrix.is_dense_complex() && self.column_scale.is_none_or(is_in_pairs));
         let entries = n * (order / 2 + k + 4);
-        let threads =
-            threads::count((m / parts) as f64 * entries as f64).min(MAX_SUMS / (2 * entries).max(1));
-        let runs = threads::split(if n == 0 { 0 } else { m / parts }, summation_depth(n), threads.max(1));
-        let shares = threads::map(runs, |rows| match parts {
-            1 => level.run(GramPass::<false> { stack: self, rows, part }),
-            _ => level.run(GramPass::<true> { stack: self, rows, part }),
+        let work = (m / parts) as f64 * entries as f64;
+        let threads = threads::count(work).min(MAX_SUMS / (2 * entries).max(1)).max(1);
+        let is_shared_out = threads > 1 && entries <= FEW_SUMS && m >= threads * RUNS_PER_THREAD * LONG_RUN;
+        let count = if is_shared_out { threads * RUNS_PER_THREAD } else { threads };
+        let runs = threads::split(if n == 0 { 0 } else { m / parts }, summation_depth(n), count);
+        let shares = threads::map(runs, |rows| match (parts, part) {
+            (1, Products::AllInSingle) => level.run(GramPass::<f32, false>::new(self, rows, part)),
+            (1, _) => level.run(GramPass::<f64, false>::new(self, rows, part)),
+            (_, Products::AllInSingle) => level.run(GramPass::<f32, true>::new(self, rows, part)),
+            _ => level.run(GramPass::<f64, true>::new(self, rows, part)),
         });
+        let column_sum =
+            |j: usize| shares.iter().fold(TripleDouble::default(), |sum, share| sum + share.column_sums[j]);
+        let mut gram = Gram {
+            matrix: Array2::zeros((order, order).f()),
+            rhs: Array2::zeros((n, k).f()),
+            column_sums: (0..shares.first().map_or(0, |share| share.column_sums.len()))
+                .map(column_sum)
+                .collect(),
+        };
         if parts == 2 {
             gram.add_complex(&shares, n / 2);
             return gram;

@@ -8,15 +8,21 @@ use std::ops::Range;
 use ndarray::Slice;
 use pulp::Simd;
 
-use super::pack::{EntryTransform, Panels, Prefetcher, has_contiguous_rows};
+use super::lane::Lane;
+use super::pack::{EntryTransform, Panels, has_contiguous_rows};
+use super::prefetch::Prefetcher;
 use super::simd::{Kernel, VECTORS};
 use super::stacked::{Products, StackedRows, summation_depth};
 use super::tile::Sums;
 use crate::prelude::*;
 use crate::scalar::View;
 
-/// From this many columns, a pass that zeroes tiny entries costs nothing beside the products.
+/// Products of smaller entries come near the subnormal numbers, which are slow.
+const TINY: f64 = 1e-140;
+/// From this many columns, zeroing tiny entries costs nothing beside the products.
 const MIN_CLEANED: usize = 256;
+/// Blocks whose columns are summed in two words, which errs by less than 10⁻²⁸ of the magnitudes.
+const SUMMED_BLOCKS: usize = 8;
 
 /// Its corner among the packed columns, the rows that follow there, and its own columns.
 pub(super) struct Tile {
@@ -61,11 +67,18 @@ fn complex_tiles(first: usize, n: usize, end: usize, plane: usize, shape: (usize
     all
 }
 
-/// The `rows` are complex ones if `COMPLEX`.
-pub(super) struct GramPass<'a, const COMPLEX: bool> {
-    pub stack: &'a StackedRows<'a>,
-    pub rows: Range<usize>,
-    pub part: Products,
+/// It multiplies in the precision of `L`. The `rows` are complex ones if `COMPLEX`.
+pub(super) struct GramPass<'a, L, const COMPLEX: bool> {
+    stack: &'a StackedRows<'a>,
+    rows: Range<usize>,
+    part: Products,
+    packed: Vec<L>,
+}
+
+impl<'a, L, const COMPLEX: bool> GramPass<'a, L, COMPLEX> {
+    pub fn new(stack: &'a StackedRows<'a>, rows: Range<usize>, part: Products) -> Self {
+        Self { stack, rows, part, packed: Vec::new() }
+    }
 }
 
 pub(super) struct PartialGram {
@@ -73,6 +86,8 @@ pub(super) struct PartialGram {
     pub values: Vec<f64>,
     pub height: usize,
     pub width: usize,
+    /// For [`Products::AllAndSums`].
+    pub column_sums: Vec<TripleDouble>,
 }
 
 #[inline(always)]
@@ -81,12 +96,13 @@ fn rows_of<'r, R>(mut array: ArrayView2<'r, R>, rows: &Range<usize>) -> ArrayVie
     array
 }
 
-impl<const COMPLEX: bool> Kernel for GramPass<'_, COMPLEX> {
+impl<L: Lane, const COMPLEX: bool> Kernel for GramPass<'_, L, COMPLEX> {
     type Output = PartialGram;
+    const IS_SINGLE: bool = size_of::<L>() == size_of::<f32>();
 
     #[inline(always)]
     fn run<S: Simd, const HEIGHT: usize, const WIDTH: usize>(self, simd: S) -> PartialGram {
-        let (Self { stack, rows, part }, parts) = (self, 1 + usize::from(COMPLEX));
+        let (Self { stack, rows, part, mut packed }, parts) = (self, 1 + usize::from(COMPLEX));
         let n = stack.matrix.ncols() / parts;
         let (first, end) = (if part == Products::Rhs { n } else { 0 }, n + stack.target_count());
         let plane = end.next_multiple_of(WIDTH);
@@ -94,8 +110,11 @@ impl<const COMPLEX: bool> Kernel for GramPass<'_, COMPLEX> {
             true => (complex_tiles(first, n, end, plane, (HEIGHT, WIDTH)), 3 * plane),
             false => (tiles(0..end, first, 0..n, (HEIGHT, WIDTH)), end),
         };
-        let mut sums = vec![Sums::<HEIGHT, WIDTH>::ZERO; tiles.len()];
-        let (mut packed, mut scratch) = (Vec::new(), Vec::new());
+        let mut sums = vec![Sums::<L, HEIGHT, WIDTH>::ZERO; tiles.len()];
+        let (mut scratch, summed) = (Vec::new(), if part == Products::AllAndSums { n } else { 0 });
+        let (mut column_sums, mut recent) =
+            (vec![TripleDouble::default(); summed], [(); 2].map(|()| vec![0.0; summed]));
+        let floor = if part == Products::AllButTiny && n * parts >= MIN_CLEANED { TINY } else { 0.0 };
         let (depth, offsets) = (summation_depth(n * parts), stack.matrix.column_offsets());
         let matrix = if offsets.is_some() { stack.matrix.centred(None) } else { stack.matrix };
         let (direct, single) =
@@ -103,32 +122,44 @@ impl<const COMPLEX: bool> Kernel for GramPass<'_, COMPLEX> {
         let each = |scale: &[f64]| scale.iter().copied().step_by(parts).collect::<Vec<_>>();
         let column_scale = stack.column_scale.map(each);
 
-        for block in threads::blocks(rows.clone(), depth) {
+        for (index, block) in threads::blocks(rows.clone(), depth).enumerate() {
             let (real, next) =
                 (block.start * parts..block.end * parts, block.end..rows.end.min(block.end + depth));
             let row_scale = stack
                 .row_scale
                 .map(|scale| if COMPLEX { each(&scale(real.clone())) } else { scale(real.clone()) });
-            let mut panels = Panels::<WIDTH>::new(&mut packed, block.len(), columns);
+            let mut panels = Panels::<L, WIDTH>::new(&mut packed, block.len(), columns);
             let row_scale = row_scale.as_deref();
             let transform = EntryTransform {
                 offsets: offsets.as_ref(),
                 column_scale: column_scale.as_deref(),
                 row_scale,
+                floor,
             };
             let mut prefetcher = if COMPLEX {
                 let sign = if matrix.is_transposed() { -1.0 } else { 1.0 };
                 match matrix.values() {
                     View::C64(array) => {
-                        panels.fill_parts(plane / WIDTH, rows_of(array, &block), sign, transform);
+                        panels.fill_parts(rows_of(array, &block), sign, transform);
                         Prefetcher::new(Some(rows_of(array, &next)), tiles.len())
                     }
                     View::C32(array) => {
-                        panels.fill_parts(plane / WIDTH, rows_of(array, &block), sign, transform);
+                        panels.fill_parts(rows_of(array, &block), sign, transform);
                         Prefetcher::new(Some(rows_of(array, &next)), tiles.len())
                     }
                     _ => unreachable!("the matrix is complex"),
                 }
+            } else if let (false, 1.., Some(array), Some([shifts, _])) =
+                (Self::IS_SINGLE, summed, direct, &offsets)
+            {
+                panels.fill_and_sum(simd, rows_of(array, &block), shifts, &mut recent);
+                if (index + 1) % SUMMED_BLOCKS == 0 || next.is_empty() {
+                    let [high, low] = &mut recent;
+                    for ((sum, high), low) in column_sums.iter_mut().zip(high).zip(low) {
+                        *sum += TripleDouble([std::mem::take(high), std::mem::take(low), 0.0]);
+                    }
+                }
+                Prefetcher::new(Some(rows_of(array, &next)), tiles.len())
             } else if let Some(array) = single {
                 panels.fill_by_rows(0, rows_of(array, &block), transform);
                 Prefetcher::new(Some(rows_of(array, &next)), tiles.len())
@@ -136,13 +167,11 @@ impl<const COMPLEX: bool> Kernel for GramPass<'_, COMPLEX> {
                 panels.fill(simd, 0, read(&matrix, &block, &mut scratch), transform);
                 Prefetcher::new(direct.map(|array| rows_of(array, &next)), tiles.len())
             };
-            if part == Products::AllButTiny && n * parts >= MIN_CLEANED {
-                panels.drop_tiny();
-            }
+
             if let Some((targets, scale)) = &stack.targets {
                 let (values, transform) = (
                     read(targets, &real, &mut scratch),
-                    EntryTransform { offsets: None, column_scale: Some(scale), row_scale },
+                    EntryTransform { column_scale: Some(scale), row_scale, ..EntryTransform::NONE },
                 );
                 for k in 0..parts {
                     let values = if COMPLEX { values.slice(s![k..;2, ..]) } else { values };
@@ -150,7 +179,7 @@ impl<const COMPLEX: bool> Kernel for GramPass<'_, COMPLEX> {
                 }
             }
             if COMPLEX {
-                panels.add_thirds();
+                panels.add_thirds(n..end);
             }
             for (tile, sums) in tiles.iter().zip(&mut sums) {
                 let ahead = prefetcher.step(block.len());
@@ -168,9 +197,9 @@ impl<const COMPLEX: bool> Kernel for GramPass<'_, COMPLEX> {
         let mut values = Vec::with_capacity(sums.len() * HEIGHT * WIDTH);
         for tile in &sums {
             let pairs = tile.total.as_flattened().iter().zip(tile.lost.as_flattened());
-            values.extend(pairs.map(|(total, lost)| total + lost));
+            values.extend(pairs.map(|(&total, &lost)| total.into() + lost.into()));
         }
-        PartialGram { tiles, values, height: HEIGHT, width: WIDTH }
+        PartialGram { tiles, values, height: HEIGHT, width: WIDTH, column_sums }
     }
 }
 

@@ -6,7 +6,7 @@ use std::sync::{Mutex, PoisonError};
 
 use ndarray::ArrayViewMut1;
 
-use super::pack::prefetch;
+use super::prefetch::prefetch;
 use crate::matrix::{CACHED_ENTRIES, Csr};
 use crate::prelude::*;
 

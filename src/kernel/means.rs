@@ -1,12 +1,21 @@
 //! The weighted means of columns, in extended precision.
 
+use pulp::Arch;
+
+use super::gram::Gram;
+use super::pack::has_contiguous_rows;
 use super::product::{BLOCK, Multiplier, Precision};
 use super::sparse::extended_dot;
-use super::stacked::StackedRows;
+use super::stacked::{Products, StackedRows};
 use crate::prelude::*;
 
 /// The relative error of a double-double mean of up to 2³² numbers.
 const MEAN_ROUNDING: f64 = 1e-28;
+/// The share by which a shift other than the mean may raise the squares of a column, and so their rounding.
+const NEAR_SHARE: f64 = 0.125;
+/// The mean of this many rows meets that share unless it errs by over five standard deviations.
+const SAMPLED_ROWS: usize = 256;
+const GOLDEN_RATIO: f64 = 1.618_033_988_749_895;
 
 impl Matrix<'_> {
     /// The weighted mean of each column, to 32 digits. Some weight must be positive.
@@ -29,23 +38,50 @@ impl Matrix<'_> {
                     ),
                     None => shares[(0, 0)] * rows.len() as f64,
                 };
-                multiplier.add(sums.view_mut(), self.rows(rows).t().into(), shares.view());
+                match (self.rows(rows.clone()).direct().and_then(|block| block.to_slice()), shares.as_slice())
+                {
+                    (Some(column), Some(shares)) if n == 1 => sums[(0, 0)] += extended_dot(shares, column),
+                    _ => multiplier.add(sums.view_mut(), self.rows(rows).t().into(), shares.view()),
+                }
             }
             (sums, total)
         });
         let total = parts.iter().fold(TripleDouble::default(), |total, part| total + part.1);
-        let [divisor, divisor_rest] = [total.rounded(), total.remainder()];
-        let mean = |j| {
-            let sum = parts.iter().map(|part| part.0[(j, 0)]).reduce(|sum, part| sum + part);
-            let [first, second, third] = sum.unwrap_or_default().words();
-            // Long division. The fused product gives the remainder exactly.
-            let rough = first / divisor;
-            let rest = rough.mul_add(-divisor, first) + ((second + third) - rough * divisor_rest);
-            let (high, low) = two_sum(rough, rest / divisor);
-            // A constant column must become exactly zero.
-            TripleDouble([high, if low.abs() <= MEAN_ROUNDING * high.abs() { 0.0 } else { low }, 0.0])
+        let sum = |j| parts.iter().map(|part| part.0[(j, 0)]).reduce(|sum, part| sum + part);
+        (0..n).map(|j| mean_of(sum(j).unwrap_or_default(), total)).collect()
+    }
+
+    /// The means μ of the columns, and from the same pass the Gram matrix about them and its product with centred
+    /// `targets`. The pass takes them about the means c of a few rows, which adds m(μ − c)(μ − c)ᵀ to the first and
+    /// nothing to the second (Chan, Golub and LeVeque 1983).
+    ///
+    /// `None` unless the matrix is tall and has contiguous rows of `f64`, and c turns out to be near μ.
+    pub(crate) fn means_and_gram(&self, targets: (Matrix<'_>, &[f64])) -> Option<(Vec<TripleDouble>, Gram)> {
+        let (m, n) = (self.nrows(), self.ncols());
+        let array =
+            self.direct().filter(|array| has_contiguous_rows(array) && m >= 4 * SAMPLED_ROWS.max(n))?;
+        // The golden ratio spreads the rows evenly, and in step with no period of the data.
+        let row = |k: usize| array.row(((k as f64 * GOLDEN_RATIO).fract() * m as f64) as usize);
+        // About the first row, a constant column gives exactly its value.
+        let mut sums = Array1::<f64>::zeros(n);
+        for k in 0..SAMPLED_ROWS {
+            Zip::from(&mut sums).and(row(k)).and(row(0)).for_each(|sum, value, first| *sum += value - first);
+        }
+        let shifts: Vec<TripleDouble> =
+            (sums / SAMPLED_ROWS as f64 + row(0)).iter().map(|&shift| shift.into()).collect();
+        let stack = StackedRows {
+            matrix: self.centred(Some(&shifts)),
+            column_scale: None,
+            targets: Some(targets),
+            row_scale: None,
         };
-        (0..n).map(mean).collect()
+        let mut gram = stack.multiply(Arch::new(), Products::AllAndSums);
+        let means: Vec<_> = gram.column_sums.iter().map(|&sum| mean_of(sum, (m as f64).into())).collect();
+        let gaps: Array1<f64> =
+            means.iter().zip(shifts).map(|(&mean, shift)| (mean - shift).rounded()).collect();
+        Zip::indexed(&mut gram.matrix).for_each(|(i, j), entry| *entry -= m as f64 * (gaps[i] * gaps[j]));
+        let is_near = |j: usize| m as f64 * gaps[j].powi(2) <= NEAR_SHARE * gram.matrix[(j, j)];
+        (0..n).all(|j| is_near(j) && means[j].rounded().abs() < SUMMABLE).then_some((means, gram))
     }
 
     /// The weighted means, as a correction to means that are `near` them. That costs half as much, and errs
@@ -55,17 +91,31 @@ impl Matrix<'_> {
         near: &[TripleDouble],
         weights: ArrayView1<'_, f64>,
     ) -> Option<Vec<TripleDouble>> {
-        let share = [Some(weights.sum().recip()).filter(|share| share.is_normal() && !self.is_sparse())?];
-        let targets = Some((Matrix::vectors(weights.insert_axis(Axis(1))), &share[..]));
-        let shifts =
-            StackedRows { matrix: self.centred(Some(near)), column_scale: None, targets, row_scale: None }
-                .rhs();
+        let share = Some(weights.sum().recip()).filter(|share| share.is_normal() && !self.is_sparse())?;
+        let (shares, (m, n)) = ((&weights * share).to_vec(), (self.nrows(), self.ncols()));
+        let runs = threads::split(m, BLOCK, threads::count(8.0 * m as f64 * n as f64));
+        let parts = threads::map(runs, |run| {
+            self.centred(Some(near)).rows(run.clone()).transposed_times(&shares[run])
+        });
+        let shifts = parts.into_iter().fold(Array1::zeros(n), |sum, part| sum + part);
         let shifted = |(&mean, &shift): (&TripleDouble, &f64)| {
             let mean = mean + TripleDouble::from(shift);
             (mean.rounded().abs() < SUMMABLE).then(|| TripleDouble([mean.rounded(), mean.remainder(), 0.0]))
         };
         near.iter().zip(&shifts).map(shifted).collect()
     }
+}
+
+/// In two words.
+fn mean_of(sum: TripleDouble, total: TripleDouble) -> TripleDouble {
+    let ([divisor, divisor_rest], [first, second, third]) =
+        ([total.rounded(), total.remainder()], sum.words());
+    // Long division. The fused product gives the remainder exactly.
+    let rough = first / divisor;
+    let rest = rough.mul_add(-divisor, first) + ((second + third) - rough * divisor_rest);
+    let (high, low) = two_sum(rough, rest / divisor);
+    // A constant column must become exactly zero.
+    TripleDouble([high, if low.abs() <= MEAN_ROUNDING * high.abs() { 0.0 } else { low }, 0.0])
 }
 
 /// The weighted means of the columns of the argument `name`.

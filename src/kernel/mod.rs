@@ -1,15 +1,19 @@
 //! The passes over the caller's data: SIMD, threads and extended precision.
 
 mod banded;
+mod copy;
 mod distances;
 mod dot;
 mod exp;
 mod gram;
 mod gram_pass;
 mod information;
+mod lane;
 mod matvec;
 mod means;
+mod normal_residual;
 mod pack;
+mod prefetch;
 mod product;
 mod projected;
 mod reflect;
@@ -27,8 +31,10 @@ mod tile;
 pub(crate) use self::banded::substitute_banded;
 pub(crate) use self::stacked::{StackedRows, summation_depth};
 
+pub(crate) use self::copy::large_zeros;
 pub(crate) use self::distances::distances_to;
 pub(crate) use self::exp::exp_of_nonpositive;
+pub(crate) use self::gram::Gram;
 pub(crate) use self::matvec::Matvec;
 pub(crate) use self::means::means_of;
 pub(crate) use self::product::{BLOCK, Multiplier, Precision, ScaledMatrix};

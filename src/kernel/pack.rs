@@ -1,40 +1,36 @@
 //! Copies of a block in the order that the SIMD loops read it.
 
+use std::ops::Range;
+
 use num_complex::Complex;
 use pulp::Simd;
 use pulp::bytemuck::cast_slice;
 
+use super::lane::{Lane, add_exactly};
 use crate::prelude::*;
 
-/// Products of smaller entries come near the subnormal numbers, which are slow.
-const TINY: f64 = 1e-140;
+/// The rows that go into one panel before the next is begun. The same row of all panels falls into one set of the
+/// cache, and the whole height of a wide block would not stay in it.
+const STRIP: usize = 32;
 
 /// A block laid out as panels: `WIDTH` columns each, stored row after row.
-pub(crate) struct Panels<'a, const WIDTH: usize> {
-    rows: &'a mut [[f64; WIDTH]],
+pub(crate) struct Panels<'a, L, const WIDTH: usize> {
+    rows: &'a mut [[L; WIDTH]],
     depth: usize,
 }
 
-impl<'a, const WIDTH: usize> Panels<'a, WIDTH> {
+impl<'a, L: Lane, const WIDTH: usize> Panels<'a, L, WIDTH> {
     /// Room for `depth` rows of `columns` numbers. The padding holds stale values, which reach only
     /// lanes that nobody reads.
     #[inline(always)]
-    pub fn new(buffer: &'a mut Vec<f64>, depth: usize, columns: usize) -> Self {
+    pub fn new(buffer: &'a mut Vec<L>, depth: usize, columns: usize) -> Self {
         let room = super::simd::aligned(buffer, depth * columns.next_multiple_of(WIDTH));
         Self { rows: room.as_chunks_mut().0, depth }
     }
 
     #[inline(always)]
-    pub fn panel(&self, index: usize) -> &[[f64; WIDTH]] {
+    pub fn panel(&self, index: usize) -> &[[L; WIDTH]] {
         &self.rows[index * self.depth..][..self.depth]
-    }
-
-    /// Zeroes the entries whose products would be subnormal, and so very slow.
-    #[inline(always)]
-    pub fn drop_tiny(&mut self) {
-        for value in self.rows.as_flattened_mut() {
-            *value = if value.abs() < TINY { 0.0 } else { *value };
-        }
     }
 
     /// Writes `block`, after `transform`, from column `first` on.
@@ -55,99 +51,98 @@ impl<'a, const WIDTH: usize> Panels<'a, WIDTH> {
 
     /// The same for a block that [`has_contiguous_rows`], in either precision.
     #[inline(always)]
-    pub fn fill_by_rows<R: Copy + Into<f64>>(
+    pub fn fill_by_rows<R: Lane>(
         &mut self,
         first_panel: usize,
         block: ArrayView2<'_, R>,
         transform: EntryTransform<'_>,
     ) {
-        match transform {
-            // A copy of the loop in which the compiler knows that there is nothing to do.
-            EntryTransform { offsets: None, column_scale: None, row_scale: None } => {
-                self.fill_rows(first_panel, block, EntryTransform::NONE)
-            }
-            _ => self.fill_rows(first_panel, block, transform),
+        let mut panels = Panels { rows: &mut self.rows[first_panel * self.depth..], depth: self.depth };
+        match transform.is_identity() {
+            true => panels.for_each_run(block.ncols(), &mut RealRuns::<R, false> { block, transform }),
+            false => panels.for_each_run(block.ncols(), &mut RealRuns::<R, true> { block, transform }),
         }
     }
 
-    /// Writes the real parts of `block` from panel 0 on, and `sign` times the imaginary ones from panel `second` on.
+    /// Subtracts `shifts` from a block that [`has_contiguous_rows`], and adds its own columns to the two words of `sums`.
     #[inline(always)]
-    pub fn fill_parts<R: Copy + Into<f64>>(
+    pub fn fill_and_sum<S: Simd>(
         &mut self,
-        second: usize,
+        simd: S,
+        block: ArrayView2<'_, f64>,
+        shifts: &[f64],
+        sums: &mut [Vec<f64>; 2],
+    ) {
+        self.for_each_run(block.ncols(), &mut SummedRuns { simd, block, shifts, sums });
+    }
+
+    /// Writes the real parts of `block`, `sign` times the imaginary ones, and the sums of the two, each into a third of
+    /// the panels.
+    #[inline(always)]
+    pub fn fill_parts<R: Lane>(
+        &mut self,
         block: ArrayView2<'_, Complex<R>>,
         sign: f64,
         transform: EntryTransform<'_>,
     ) {
-        let (real, imaginary) = self.rows.split_at_mut(second * self.depth);
-        let mut put = |i: usize, j: usize, z: &Complex<R>| {
-            let mut parts = [[z.re.into()], [sign * z.im.into()]];
-            parts.iter_mut().for_each(|part| transform.apply_along_row(i, j, part));
-            let (row, lane) = (j / WIDTH * self.depth + i, j % WIDTH);
-            (real[row][lane], imaginary[row][lane]) = (parts[0][0], parts[1][0]);
-        };
-        let grouped =
-            if WIDTH.is_multiple_of(4) && has_contiguous_rows(&block) { block.ncols() / 4 * 4 } else { 0 };
-        for j in grouped..block.ncols() {
-            block.column(j).iter().enumerate().for_each(|(i, z)| put(i, j, z));
-        }
-        for i in (0..self.depth).filter(|_| grouped > 0) {
-            let row = block.row(i).to_slice().expect("rows have unit stride");
-            for (k, run) in row.as_chunks::<4>().0.iter().enumerate() {
-                let (mut re, mut im) = ([0.0; 4], [0.0; 4]);
-                for lane in 0..4 {
-                    (re[lane], im[lane]) = (run[lane].re.into(), sign * run[lane].im.into());
+        if has_contiguous_rows(&block) {
+            return match transform.is_identity() && sign == 1.0 {
+                true => {
+                    self.for_each_run(block.ncols(), &mut ComplexRuns::<R, false> { block, sign, transform })
                 }
-                transform.apply_along_row(i, 4 * k, &mut re);
-                transform.apply_along_row(i, 4 * k, &mut im);
-                let (row, lane) = (4 * k / WIDTH * self.depth + i, 4 * k % WIDTH);
-                real[row][lane..][..4].copy_from_slice(&re);
-                imaginary[row][lane..][..4].copy_from_slice(&im);
+                false => {
+                    self.for_each_run(block.ncols(), &mut ComplexRuns::<R, true> { block, sign, transform })
+                }
+            };
+        }
+        let third = self.rows.len() / 3;
+        for j in 0..block.ncols() {
+            let (column, start) = (transform.of_columns::<1>(j), j / WIDTH * self.depth);
+            for (i, z) in block.column(j).iter().enumerate() {
+                let [re] = column.apply([z.re.into()], transform.of_row(i));
+                let [im] = column.apply([z.im.into()], sign * transform.of_row(i));
+                for (part, value) in [re, im, re + im].into_iter().enumerate() {
+                    self.rows[part * third + start + i][j % WIDTH] = L::rounded(value);
+                }
             }
         }
     }
 
-    /// Makes the last third of the panels the sum of the other two.
+    /// Makes some `columns` of the last third of the panels the sum of those in the other two.
     #[inline(always)]
-    pub fn add_thirds(&mut self) {
-        let all = self.rows.as_flattened_mut();
-        let (parts, sums) = all.split_at_mut(all.len() / 3 * 2);
-        let (first, second) = parts.split_at(sums.len());
-        for ((sum, first), second) in sums.iter_mut().zip(first).zip(second) {
-            *sum = first + second;
+    pub fn add_thirds(&mut self, columns: Range<usize>) {
+        let third = self.rows.len() / 3;
+        for j in columns {
+            let (start, lane) = (j / WIDTH * self.depth, j % WIDTH);
+            for i in start..start + self.depth {
+                self.rows[2 * third + i][lane] = self.rows[i][lane] + self.rows[third + i][lane];
+            }
         }
     }
 
+    /// Covers `count` columns with runs that each lie in one panel.
     #[inline(always)]
-    fn fill_rows<R: Copy + Into<f64>>(
-        &mut self,
-        first_panel: usize,
-        block: ArrayView2<'_, R>,
-        transform: EntryTransform<'_>,
-    ) {
-        let whole = block.ncols() / WIDTH;
-        let panels = &mut self.rows[first_panel * self.depth..];
-        for i in 0..self.depth {
-            let row = block.row(i).to_slice().expect("rows have unit stride");
-            let (chunks, tail) = row.as_chunks::<WIDTH>();
-            for (p, chunk) in chunks.iter().enumerate() {
-                let mut values = widened(chunk);
-                transform.apply_along_row(i, p * WIDTH, &mut values);
-                panels[p * self.depth + i] = values;
+    fn for_each_run(&mut self, count: usize, runs: &mut impl Runs) {
+        for strip in threads::blocks(0..self.depth, STRIP) {
+            let mut j = 0;
+            while j + WIDTH <= count {
+                runs.fill::<L, WIDTH, WIDTH>(self, strip.clone(), j);
+                j += WIDTH;
             }
-            // Short runs of a known length become single vector instructions.
-            let (runs, rest) = tail.as_chunks::<4>();
-            for (k, run) in runs.iter().enumerate() {
-                let mut values = widened(run);
-                transform.apply_along_row(i, whole * WIDTH + 4 * k, &mut values);
-                panels[whole * self.depth + i][4 * k..][..4].copy_from_slice(&values);
+            while j + 4 <= count {
+                runs.fill::<L, WIDTH, 4>(self, strip.clone(), j);
+                j += 4;
             }
-            for (j, &value) in (4 * runs.len()..).zip(rest) {
-                let mut values = [value.into()];
-                transform.apply_along_row(i, whole * WIDTH + j, &mut values);
-                panels[whole * self.depth + i][j] = values[0];
+            for j in j..count {
+                runs.fill::<L, WIDTH, 1>(self, strip.clone(), j);
             }
         }
+    }
+
+    /// These `rows` of the panel that holds column `j`.
+    #[inline(always)]
+    fn part(&mut self, rows: &Range<usize>, j: usize) -> &mut [[L; WIDTH]] {
+        &mut self.rows[j / WIDTH * self.depth..][rows.clone()]
     }
 
     /// Four contiguous columns from `j` on, which are transposed in registers.
@@ -167,25 +162,29 @@ impl<'a, const WIDTH: usize> Panels<'a, WIDTH> {
         for (place, numbers) in places.iter_mut().zip(cast_slice::<_, [f64; 4]>(&numbers)) {
             *place = numbers[0] as usize % S::F64_LANES;
         }
-        let (mut columns, mut constants) = ([&[][..]; 4], [[simd.splat_f64s(0.0); 3]; 4]);
-        for k in 0..4 {
-            columns[k] = S::as_simd_f64s(block.column(j + k).to_slice().expect("columns have unit stride")).0;
-            let [high, low] = transform.offsets.map_or([0.0; 2], |[high, low]| [high[j + k], low[j + k]]);
-            let factor = transform.column_scale.map_or(1.0, |scale| scale[j + k]);
-            constants[k] = [simd.splat_f64s(high), simd.splat_f64s(low), simd.splat_f64s(factor)];
+        let (mut columns, run) = ([&[][..]; 4], transform.of_columns::<4>(j));
+        for (k, column) in columns.iter_mut().enumerate() {
+            *column = S::as_simd_f64s(block.column(j + k).to_slice().expect("columns have unit stride")).0;
         }
-        let (panel, lane) = ((first + j) / WIDTH, (first + j) % WIDTH);
-        let (out, one) = (&mut self.rows[panel * self.depth..][..self.depth], simd.splat_f64s(1.0));
+        let (out, lane) = (self.part(&(0..block.nrows()), first + j), (first + j) % WIDTH);
+        let (zero, one, floor) = (simd.splat_f64s(0.0), simd.splat_f64s(1.0), simd.splat_f64s(run.floor));
         for (i, rows) in out.chunks_exact_mut(S::F64_LANES).enumerate() {
-            let scale = transform.row_scale.map_or(one, |scale| S::as_simd_f64s(scale).0[i]);
-            let mut values = [one; 4];
-            for (k, [high, low, factor]) in constants.into_iter().enumerate() {
-                let centred = simd.sub_f64s(simd.sub_f64s(columns[k][i], high), low);
-                values[k] = simd.mul_f64s(simd.mul_f64s(centred, factor), scale);
+            let mut values = [columns[0][i], columns[1][i], columns[2][i], columns[3][i]];
+            if !transform.only_floors() {
+                let factor =
+                    if let Some(scale) = transform.row_scale { S::as_simd_f64s(scale).0[i] } else { one };
+                for (k, value) in values.iter_mut().enumerate() {
+                    let rough = simd.sub_f64s(*value, simd.splat_f64s(run.offsets[0][k]));
+                    let centred = simd.sub_f64s(rough, simd.splat_f64s(run.offsets[1][k]));
+                    *value = simd.mul_f64s(simd.mul_f64s(centred, simd.splat_f64s(run.scale[k])), factor);
+                }
+            }
+            for value in &mut values {
+                *value = simd.select_f64s(simd.less_than_f64s(simd.abs_f64s(*value), floor), zero, *value);
             }
             let values = simd.interleave_shfl_f64s(values);
-            for (&place, values) in places.iter().zip(cast_slice::<_, [f64; 4]>(&values)) {
-                rows[place][lane..][..4].copy_from_slice(values);
+            for (&place, &values) in places.iter().zip(cast_slice::<_, [f64; 4]>(&values)) {
+                put(&mut rows[place], lane, values);
             }
         }
     }
@@ -205,29 +204,176 @@ impl<'a, const WIDTH: usize> Panels<'a, WIDTH> {
             self.fill_four_columns(simd, first, block, j, transform);
         }
         for j in grouped..block.ncols() {
-            let column = block.column(j);
-            let (panel, lane) = ((first + j) / WIDTH, (first + j) % WIDTH);
-            let out = &mut self.rows[panel * self.depth..][..self.depth];
-            let factor = transform.column_scale.map_or(1.0, |scale| scale[j]);
-            let [high, low] = transform.offsets.map_or([0.0; 2], |[high, low]| [high[j], low[j]]);
-            match (column.as_slice(), transform.row_scale) {
-                (Some(values), None) if transform.offsets.is_none() => {
+            let (column, run) = (block.column(j), transform.of_columns::<1>(j));
+            let (out, lane) = (self.part(&(0..block.nrows()), first + j), (first + j) % WIDTH);
+            match (column.as_slice(), transform) {
+                (Some(values), EntryTransform { offsets: None, row_scale: None, floor: 0.0, .. }) => {
                     for (row, value) in out.iter_mut().zip(values) {
-                        row[lane] = value * factor;
+                        row[lane] = L::rounded(value * run.scale[0]);
                     }
                 }
-                (Some(values), Some(scale)) => {
-                    for ((row, value), scale) in out.iter_mut().zip(values).zip(scale) {
-                        row[lane] = (value - high - low) * factor * scale;
-                    }
-                }
-                (_, scale) => {
+                _ => {
                     for (i, row) in out.iter_mut().enumerate() {
-                        row[lane] = (column[i] - high - low) * factor * scale.map_or(1.0, |scale| scale[i]);
+                        put(row, lane, run.apply([column[i]], transform.of_row(i)));
                     }
                 }
             }
         }
+    }
+}
+
+/// A block that [`has_contiguous_rows`], on its way into panels.
+trait Runs {
+    /// Writes these `rows` of `N` columns from `j` on. The known length makes vector instructions of them.
+    fn fill<L: Lane, const WIDTH: usize, const N: usize>(
+        &mut self,
+        panels: &mut Panels<'_, L, WIDTH>,
+        rows: Range<usize>,
+        j: usize,
+    );
+}
+
+struct RealRuns<'b, 't, R, const IS_TRANSFORMED: bool> {
+    block: ArrayView2<'b, R>,
+    transform: EntryTransform<'t>,
+}
+
+impl<R: Lane, const IS_TRANSFORMED: bool> Runs for RealRuns<'_, '_, R, IS_TRANSFORMED> {
+    #[inline(always)]
+    fn fill<L: Lane, const WIDTH: usize, const N: usize>(
+        &mut self,
+        panels: &mut Panels<'_, L, WIDTH>,
+        rows: Range<usize>,
+        j: usize,
+    ) {
+        let run = if IS_TRANSFORMED { self.transform } else { EntryTransform::NONE }.of_columns::<N>(j);
+        let source = Strided::<R, N>::new(self.block, &rows, j);
+        for ((out, from), i) in panels.part(&rows, j).iter_mut().zip(source).zip(rows) {
+            let mut values = [0.0; N];
+            for k in 0..N {
+                values[k] = from[k].into();
+            }
+            put(
+                out,
+                j % WIDTH,
+                if IS_TRANSFORMED { run.apply(values, self.transform.of_row(i)) } else { values },
+            );
+        }
+    }
+}
+
+struct SummedRuns<'b, 's, S> {
+    simd: S,
+    block: ArrayView2<'b, f64>,
+    shifts: &'s [f64],
+    sums: &'s mut [Vec<f64>; 2],
+}
+
+impl<S: Simd> Runs for SummedRuns<'_, '_, S> {
+    #[inline(always)]
+    fn fill<L: Lane, const WIDTH: usize, const N: usize>(
+        &mut self,
+        panels: &mut Panels<'_, L, WIDTH>,
+        rows: Range<usize>,
+        j: usize,
+    ) {
+        let (shifts, mut high, mut low) =
+            (run_of::<N>(self.shifts, j), run_of::<N>(&self.sums[0], j), run_of::<N>(&self.sums[1], j));
+        for (out, from) in panels.part(&rows, j).iter_mut().zip(Strided::<f64, N>::new(self.block, &rows, j))
+        {
+            let mut values = *from;
+            let (vectors, rest) = S::as_simd_f64s(from);
+            for (v, &value) in vectors.iter().enumerate() {
+                let error = add_exactly(self.simd, &mut S::as_mut_simd_f64s(&mut high).0[v], value);
+                let low = &mut S::as_mut_simd_f64s(&mut low).0[v];
+                *low = self.simd.add_f64s(*low, error);
+            }
+            for k in N - rest.len()..N {
+                let (sum, error) = two_sum(high[k], from[k]);
+                (high[k], low[k]) = (sum, low[k] + error);
+            }
+            for k in 0..N {
+                values[k] -= shifts[k];
+            }
+            put(out, j % WIDTH, values);
+        }
+        self.sums[0][j..][..N].copy_from_slice(&high);
+        self.sums[1][j..][..N].copy_from_slice(&low);
+    }
+}
+
+struct ComplexRuns<'b, 't, R, const IS_TRANSFORMED: bool> {
+    block: ArrayView2<'b, Complex<R>>,
+    sign: f64,
+    transform: EntryTransform<'t>,
+}
+
+impl<R: Lane, const IS_TRANSFORMED: bool> Runs for ComplexRuns<'_, '_, R, IS_TRANSFORMED> {
+    #[inline(always)]
+    fn fill<L: Lane, const WIDTH: usize, const N: usize>(
+        &mut self,
+        panels: &mut Panels<'_, L, WIDTH>,
+        rows: Range<usize>,
+        j: usize,
+    ) {
+        // Complex data is never centred.
+        let (run, third) =
+            (EntryTransform { offsets: None, ..self.transform }.of_columns::<N>(j), panels.rows.len() / 3);
+        let (start, lane) = (j / WIDTH * panels.depth + rows.start, j % WIDTH);
+        let (real, others) = panels.rows[start..].split_at_mut(third);
+        let (imaginary, sums) = others.split_at_mut(third);
+        let outs = real.iter_mut().zip(imaginary).zip(sums);
+        for ((((real, imaginary), sums), from), i) in
+            outs.zip(Strided::<_, N>::new(self.block, &rows, j)).zip(rows)
+        {
+            let (mut re, mut im) = ([L::ZERO; N], [L::ZERO; N]);
+            for k in 0..N {
+                (re[k], im[k]) = (L::rounded(from[k].re.into()), L::rounded(from[k].im.into()));
+            }
+            if IS_TRANSFORMED {
+                let (mut wide_re, mut wide_im, factor) = ([0.0; N], [0.0; N], self.transform.of_row(i));
+                for k in 0..N {
+                    (wide_re[k], wide_im[k]) = (from[k].re.into(), self.sign * from[k].im.into());
+                }
+                put(&mut re, 0, run.apply(wide_re, factor));
+                put(&mut im, 0, run.apply(wide_im, factor));
+            }
+            put(real, lane, re);
+            put(imaginary, lane, im);
+            for k in 0..N {
+                re[k] = re[k] + im[k];
+            }
+            put(sums, lane, re);
+        }
+    }
+}
+
+/// `N` neighbours from each of some rows, with the bounds checked once.
+struct Strided<'b, R, const N: usize> {
+    block: ArrayView2<'b, R>,
+    next: *const R,
+    left: usize,
+}
+
+impl<'b, R, const N: usize> Strided<'b, R, N> {
+    #[inline(always)]
+    fn new(block: ArrayView2<'b, R>, rows: &Range<usize>, j: usize) -> Self {
+        assert!(block.strides()[1] == 1 && rows.end <= block.nrows() && j + N <= block.ncols());
+        let next = block.as_ptr().wrapping_offset(rows.start as isize * block.strides()[0]).wrapping_add(j);
+        Self { block, next, left: rows.len() }
+    }
+}
+
+impl<'b, R, const N: usize> Iterator for Strided<'b, R, N> {
+    type Item = &'b [R; N];
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<Self::Item> {
+        self.left = self.left.checked_sub(1)?;
+        // SAFETY: `new` checked that this row is in the block, and has `N` contiguous entries from here on.
+        let run = unsafe { &*self.next.cast() };
+        self.next = self.next.wrapping_offset(self.block.strides()[0]);
+        Some(run)
     }
 }
 
@@ -237,12 +383,20 @@ pub(crate) fn has_contiguous_rows<R>(block: &ArrayView2<'_, R>) -> bool {
 }
 
 #[inline(always)]
-fn widened<R: Copy + Into<f64>, const N: usize>(values: &[R; N]) -> [f64; N] {
-    let mut wide = [0.0; N];
-    for j in 0..N {
-        wide[j] = values[j].into();
+fn put<L: Lane, R: Lane, const WIDTH: usize, const N: usize>(
+    row: &mut [L; WIDTH],
+    lane: usize,
+    values: [R; N],
+) {
+    let out = if N == WIDTH { &mut row[..N] } else { &mut row[lane..][..N] };
+    for k in 0..N {
+        out[k] = L::rounded(values[k].into());
     }
-    wide
+}
+
+#[inline(always)]
+fn run_of<const N: usize>(values: &[f64], first: usize) -> [f64; N] {
+    *values[first..].first_chunk().expect("there is a number for each column")
 }
 
 /// What happens to an entry on its way into a panel, in this order.
@@ -252,115 +406,55 @@ pub(crate) struct EntryTransform<'a> {
     pub offsets: Option<&'a [Vec<f64>; 2]>,
     pub column_scale: Option<&'a [f64]>,
     pub row_scale: Option<&'a [f64]>,
+    /// Smaller magnitudes become zero.
+    pub floor: f64,
+}
+
+/// An [`EntryTransform`] for `N` columns, without a branch.
+struct RunTransform<const N: usize> {
+    offsets: [[f64; N]; 2],
+    scale: [f64; N],
+    floor: f64,
 }
 
 impl EntryTransform<'_> {
-    const NONE: Self = Self { offsets: None, column_scale: None, row_scale: None };
+    pub const NONE: Self = Self { offsets: None, column_scale: None, row_scale: None, floor: 0.0 };
 
     #[inline(always)]
-    fn apply_along_row<const N: usize>(&self, row: usize, first: usize, values: &mut [f64; N]) {
+    fn is_identity(&self) -> bool {
+        self.only_floors() && self.floor == 0.0
+    }
+
+    #[inline(always)]
+    fn only_floors(&self) -> bool {
+        matches!(self, Self { offsets: None, column_scale: None, row_scale: None, .. })
+    }
+
+    #[inline(always)]
+    fn of_columns<const N: usize>(&self, first: usize) -> RunTransform<N> {
+        let mut run = RunTransform { offsets: [[0.0; N]; 2], scale: [1.0; N], floor: self.floor };
         if let Some([high, low]) = self.offsets {
-            let (high, low) = (&high[first..][..N], &low[first..][..N]);
-            for j in 0..N {
-                values[j] = values[j] - high[j] - low[j];
-            }
+            run.offsets = [run_of(high, first), run_of(low, first)];
         }
         if let Some(scale) = self.column_scale {
-            let scale = &scale[first..][..N];
-            for j in 0..N {
-                values[j] *= scale[j];
-            }
+            run.scale = run_of(scale, first);
         }
-        if let Some(scale) = self.row_scale {
-            let factor = scale[row];
-            for value in values {
-                *value *= factor;
-            }
-        }
+        run
     }
-}
 
-/// Asks for the next block's cache lines a few at a time, while this block is being multiplied.
-pub(crate) struct Prefetcher {
-    run: *const u8,
-    run_stride: isize,
-    run_bytes: usize,
-    runs_left: usize,
-    offset: usize,
-    lines_per_step: usize,
-}
-
-const LINE_BYTES: usize = 64;
-
-impl Prefetcher {
-    /// Spreads the lines of `block` over `steps` calls of [`Self::step`].
     #[inline(always)]
-    pub fn new<R>(block: Option<ArrayView2<'_, R>>, steps: usize) -> Self {
-        let (start, (runs, length), stride) = match block {
-            Some(b) if b.is_standard_layout() => (b.as_ptr(), (1, b.len()), 0),
-            Some(b) if b.strides()[1] == 1 => (b.as_ptr(), b.dim(), b.strides()[0]),
-            Some(b) if b.strides()[0] == 1 => (b.as_ptr(), b.t().dim(), b.strides()[1]),
-            _ => (std::ptr::null(), (0, 0), 0),
-        };
-        let run_bytes = length * size_of::<R>();
-        Self {
-            run: start.cast(),
-            run_stride: stride * size_of::<R>() as isize,
-            run_bytes,
-            runs_left: runs,
-            offset: 0,
-            lines_per_step: (runs * run_bytes.div_ceil(LINE_BYTES)).div_ceil(steps.max(1)),
-        }
+    fn of_row(&self, row: usize) -> f64 {
+        if let Some(scale) = self.row_scale { scale[row] } else { 1.0 }
     }
+}
 
-    /// For a tile of `depth` rows. A burst of requests stalls, so a contiguous block is left to the tile's own loop.
+impl<const N: usize> RunTransform<N> {
     #[inline(always)]
-    pub fn step(&mut self, depth: usize) -> Lookahead {
-        let stride = (self.lines_per_step * LINE_BYTES).div_ceil(depth);
-        if self.run_stride == 0 && self.runs_left == 1 && stride <= LINE_BYTES {
-            let next = self.run.wrapping_add(self.offset);
-            self.offset += stride * depth;
-            return Lookahead { next, stride };
+    fn apply(&self, mut values: [f64; N], row_factor: f64) -> [f64; N] {
+        for (k, value) in values.iter_mut().enumerate() {
+            let scaled = (*value - self.offsets[0][k] - self.offsets[1][k]) * self.scale[k] * row_factor;
+            *value = if scaled.abs() < self.floor { 0.0 } else { scaled };
         }
-        let mut bytes = self.lines_per_step * LINE_BYTES;
-        while bytes > 0 && self.runs_left > 0 {
-            let end = self.run_bytes.next_multiple_of(LINE_BYTES).min(self.offset + bytes);
-            for offset in (self.offset..end).step_by(LINE_BYTES) {
-                prefetch(self.run.wrapping_add(offset));
-            }
-            (bytes, self.offset) = (bytes - (end - self.offset), end);
-            if self.offset >= self.run_bytes {
-                self.offset = 0;
-                self.run = self.run.wrapping_offset(self.run_stride);
-                self.runs_left -= 1;
-            }
-        }
-        Lookahead { next: std::ptr::from_ref(self).cast(), stride: 0 }
+        values
     }
-}
-
-/// The address that a tile asks for at its next row, and how far it moves with each.
-#[derive(Clone, Copy)]
-pub(crate) struct Lookahead {
-    next: *const u8,
-    stride: usize,
-}
-
-impl Lookahead {
-    #[inline(always)]
-    pub fn advance(&mut self) {
-        prefetch(self.next);
-        self.next = self.next.wrapping_add(self.stride);
-    }
-}
-
-#[inline(always)]
-pub(crate) fn prefetch(address: *const u8) {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: SSE is part of x86-64, and a prefetch never faults, whatever the address.
-    unsafe {
-        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(address.cast());
-    }
-    #[cfg(not(target_arch = "x86_64"))]
-    let _ = address;
 }

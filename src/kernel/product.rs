@@ -5,7 +5,9 @@ use std::ops::Range;
 
 use pulp::{Arch, Simd};
 
-use super::pack::{EntryTransform, Panels, prefetch};
+use super::lane::add_exactly;
+use super::pack::{EntryTransform, Panels};
+use super::prefetch::prefetch;
 use super::simd::{Kernel, Level, VECTORS};
 use crate::prelude::*;
 
@@ -187,9 +189,12 @@ impl Kernel for BlockProduct<'_> {
             }
             return;
         }
-        let mut panels = Panels::<WIDTH>::new(self.packed, depth, height);
-        let transform =
-            EntryTransform { offsets: None, row_scale: self.column_scale, column_scale: self.row_scale };
+        let mut panels = Panels::<f64, WIDTH>::new(self.packed, depth, height);
+        let transform = EntryTransform {
+            row_scale: self.column_scale,
+            column_scale: self.row_scale,
+            ..EntryTransform::NONE
+        };
         panels.fill(simd, 0, self.block.t(), transform);
         for k in 0..self.vectors.ncols() {
             let vector = self.vectors.column(k);
@@ -296,16 +301,6 @@ fn add_term<S: Simd, const WORDS: usize>(
 fn two_product<S: Simd>(simd: S, a: S::f64s, b: S::f64s) -> (S::f64s, S::f64s) {
     let product = simd.mul_f64s(a, b);
     (product, simd.mul_add_f64s(a, b, simd.neg_f64s(product)))
-}
-
-/// Adds `term` to `sum` and returns the rounding error.
-#[inline(always)]
-pub(crate) fn add_exactly<S: Simd>(simd: S, sum: &mut S::f64s, term: S::f64s) -> S::f64s {
-    let before = *sum;
-    *sum = simd.add_f64s(before, term);
-    let from_term = simd.sub_f64s(*sum, before);
-    let from_before = simd.sub_f64s(*sum, from_term);
-    simd.add_f64s(simd.sub_f64s(before, from_before), simd.sub_f64s(term, from_term))
 }
 
 impl ScaledMatrix<'_> {

@@ -2,6 +2,9 @@
 
 use pulp::{Arch, Simd, WithSimd};
 
+use super::lane::Lane;
+use super::prefetch::LINE_BYTES;
+
 /// Vectors across one packed panel.
 pub(crate) const VECTORS: usize = 3;
 
@@ -26,6 +29,8 @@ impl Level for Arch {
 /// without the instruction set.
 pub(crate) trait Kernel {
     type Output;
+    /// Whether the tiles are in single precision, and so twice as wide.
+    const IS_SINGLE: bool = false;
     fn run<S: Simd, const HEIGHT: usize, const WIDTH: usize>(self, simd: S) -> Self::Output;
 }
 
@@ -38,7 +43,13 @@ impl<K: Kernel> WithSimd for Shaped<K> {
     // copy serves as both operands.
     #[inline(always)]
     fn with_simd<S: Simd>(self, simd: S) -> K::Output {
-        if const { S::F64_LANES == 8 } {
+        if const { K::IS_SINGLE && S::F64_LANES == 8 } {
+            self.0.run::<S, 8, 48>(simd)
+        } else if const { K::IS_SINGLE && S::F64_LANES == 4 } {
+            self.0.run::<S, 4, 24>(simd)
+        } else if const { K::IS_SINGLE && S::F64_LANES == 2 } {
+            self.0.run::<S, 6, 12>(simd)
+        } else if const { S::F64_LANES == 8 } {
             self.0.run::<S, 8, 24>(simd)
         } else if const { S::F64_LANES == 4 } {
             self.0.run::<S, 4, 12>(simd)
@@ -51,11 +62,11 @@ impl<K: Kernel> WithSimd for Shaped<K> {
 }
 
 /// A stretch of `buffer` that starts on a cache line.
-pub(crate) fn aligned(buffer: &mut Vec<f64>, len: usize) -> &mut [f64] {
-    const LINE: usize = 8;
-    if buffer.len() < len + LINE {
-        buffer.resize(len + LINE, 0.0);
+pub(crate) fn aligned<L: Lane>(buffer: &mut Vec<L>, len: usize) -> &mut [L] {
+    let line = LINE_BYTES / size_of::<L>();
+    if buffer.len() < len + line {
+        buffer.resize(len + line, L::ZERO);
     }
-    let start = buffer.as_ptr().align_offset(LINE * size_of::<f64>()).min(LINE);
+    let start = buffer.as_ptr().align_offset(LINE_BYTES).min(line);
     &mut buffer[start..start + len]
 }

@@ -2,7 +2,7 @@
 
 use pulp::{Arch, Simd};
 
-use super::product::add_exactly;
+use super::lane::add_exactly;
 use super::simd::{Kernel, Level};
 use crate::prelude::*;
 

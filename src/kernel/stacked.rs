@@ -21,6 +21,10 @@ pub(crate) struct StackedRows<'a> {
 pub(crate) enum Products {
     All,
     AllButTiny,
+    /// With the sums of the stored columns. B must be `f64` in contiguous rows, unscaled, and centred by one word.
+    AllAndSums,
+    /// Rounded to single precision and multiplied in it.
+    AllInSingle,
     Rhs,
 }
 

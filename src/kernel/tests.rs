@@ -1,5 +1,6 @@
 //! Every instruction set that the machine has, against the scalar one and against integers.
 
+use num_complex::{Complex32, Complex64};
 use pulp::{Arch, Scalar128b, Scalar256b, Scalar512b, Simd, WithSimd};
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
@@ -82,7 +83,7 @@ fn complex_gram_matrices_of_integers_are_exact_at_every_level() {
     for (index, (m, n)) in SHAPES[..7].iter().copied().cycle().take(28).enumerate() {
         let mut complex = |shape| {
             let [re, im] = [(); 2].map(|()| integers(rng, shape, index % 2 == 0, 10));
-            Zip::from(&re).and(&im).map_collect(|&re, &im| num_complex::Complex64::new(re, im))
+            Zip::from(&re).and(&im).map_collect(|&re, &im| Complex64::new(re, im))
         };
         let (stored, y) =
             (complex(if index % 3 == 0 { (n, m) } else { (m, n) }), complex((m, [1, 3, 0, 30][index % 4])));
@@ -100,6 +101,75 @@ fn complex_gram_matrices_of_integers_are_exact_at_every_level() {
             let gram = stack.multiply(level, Products::All);
             assert!(gram.matrix == b.t().dot(&b) && gram.rhs == b.t().dot(&c), "{level:?} {m}×{n}");
             assert!(stack.multiply(level, Products::Rhs).rhs == gram.rhs, "{level:?} {m}×{n}");
+        }
+    }
+}
+
+/// Real and complex integers of three bits, whose sums of products fit an `f32`.
+fn small_integers(
+    rng: &mut StdRng,
+    shape: (usize, usize),
+    column_major: bool,
+) -> (Array2<f64>, Array2<Complex64>) {
+    let [re, im] = [(); 2].map(|()| integers(rng, shape, column_major, 3));
+    let complex = Zip::from(&re).and(&im).map_collect(|&re, &im| Complex64::new(re, im));
+    (re, complex)
+}
+
+#[test]
+fn single_precision_and_residuals_are_exact_at_every_level() {
+    let rng = &mut StdRng::seed_from_u64(7);
+    for (index, (m, n)) in
+        SHAPES.into_iter().chain([(1_601, 5), (5, 801)]).flat_map(|shape| [shape; 2]).enumerate()
+    {
+        let ((a, z), (y, w)) =
+            (small_integers(rng, (m, n), index % 2 == 0), small_integers(rng, (m, 1), false));
+        let (single, single_z) = (a.mapv(|a| a as f32), z.mapv(|z| Complex32::new(z.re as f32, z.im as f32)));
+        let (y, w) = (Matrix::vectors(y.view()), Matrix::vectors(w.view()));
+        let matrices = [
+            Matrix::dense(a.view()),
+            Matrix::dense(single.view()),
+            Matrix::dense(z.view()),
+            Matrix::dense(single_z.view()),
+        ];
+        for (matrix, y) in matrices.into_iter().zip([y, y, w, w]) {
+            let stack =
+                StackedRows { matrix, column_scale: None, targets: Some((y, &[2.0])), row_scale: None };
+            let (b, c, x) =
+                (matrix.to_array(), y.to_array() * 2.0, integers(rng, (matrix.ncols(), 1), false, 10));
+            let (expected, residual) =
+                ((n < 100).then(|| (b.t().dot(&b), b.t().dot(&c))), b.t().dot(&(c - b.dot(&x))));
+            for level in levels() {
+                if let Some(expected) = &expected {
+                    let gram = stack.multiply(level, Products::AllInSingle);
+                    assert!((gram.matrix, gram.rhs) == *expected, "{level:?} {m}×{n}");
+                }
+                if matrix.parts() == 1 || (index % 2 == 1 && n > 1) {
+                    assert!(matrix.has_normal_residual());
+                    let found = matrix.normal_residual_at(level, &x.column(0).to_vec(), (y, 2.0));
+                    assert!(
+                        found.iter().map(|sum| sum.rounded()).eq(residual.iter().copied()),
+                        "{level:?} {m}×{n}"
+                    );
+                }
+            }
+        }
+    }
+}
+
+#[test]
+fn the_sums_of_a_gram_pass_are_exact_at_every_level() {
+    let rng = &mut StdRng::seed_from_u64(8);
+    for (m, n) in [(3, 2), (1_100, 29), (2_049, 77)] {
+        let (a, shifts) = (integers(rng, (m, n), false, 52), vec![TripleDouble::from(3.0); n]);
+        let matrix = Matrix::dense(a.view()).centred(Some(&shifts));
+        let stack = StackedRows { matrix, column_scale: None, targets: None, row_scale: None };
+        for level in levels() {
+            let gram = stack.multiply(level, Products::AllAndSums);
+            assert!(gram.matrix == stack.multiply(level, Products::All).matrix, "{level:?} {m}×{n}");
+            let found =
+                gram.column_sums.iter().map(|sum| sum.words().iter().map(|&word| word as i128).sum::<i128>());
+            assert!(found.eq(a.mapv(|a| a as i128).sum_axis(Axis(0))), "{level:?} {m}×{n}");
         }
     }
 }
@@ -168,6 +238,11 @@ fn centred_integers_are_exact_at_every_level() {
             let mut out = Array2::ones((m, 1));
             matrix.times_into_at(level, &x.column(0).to_vec(), out.column_mut(0));
             assert!(out == b.dot(&x), "{level:?} {m}×{n}");
+            let factors = a.column(0).to_vec();
+            assert!(
+                matrix.transposed_times_at(level, &factors) == b.t().dot(&a.column(0)),
+                "{level:?} {m}×{n}"
+            );
         }
     }
 }

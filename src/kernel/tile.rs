@@ -1,20 +1,21 @@
 //! The register tile of the Gram kernel.
 
-use super::pack::Lookahead;
 use pulp::{Simd, WithSimd};
 
+use super::lane::Lane;
+use super::prefetch::Lookahead;
 use super::simd::VECTORS;
 
 /// A tile's running sums, and what rounding has so far lost from them.
 #[derive(Clone, Copy)]
 #[repr(align(64))]
-pub(crate) struct Sums<const HEIGHT: usize, const WIDTH: usize> {
-    pub total: [[f64; WIDTH]; HEIGHT],
-    pub lost: [[f64; WIDTH]; HEIGHT],
+pub(crate) struct Sums<L, const HEIGHT: usize, const WIDTH: usize> {
+    pub total: [[L; WIDTH]; HEIGHT],
+    pub lost: [[L; WIDTH]; HEIGHT],
 }
 
-impl<const HEIGHT: usize, const WIDTH: usize> Sums<HEIGHT, WIDTH> {
-    pub const ZERO: Self = Self { total: [[0.0; WIDTH]; HEIGHT], lost: [[0.0; WIDTH]; HEIGHT] };
+impl<L: Lane, const HEIGHT: usize, const WIDTH: usize> Sums<L, HEIGHT, WIDTH> {
+    pub const ZERO: Self = Self { total: [[L::ZERO; WIDTH]; HEIGHT], lost: [[L::ZERO; WIDTH]; HEIGHT] };
 
     /// Adds `left[.., first..][..rows]ᵀ · right`, over the first `vectors` vectors of `right`. More rows may
     /// be added than were asked for.
@@ -22,9 +23,9 @@ impl<const HEIGHT: usize, const WIDTH: usize> Sums<HEIGHT, WIDTH> {
     pub fn add<S: Simd>(
         &mut self,
         simd: S,
-        left: &[[f64; WIDTH]],
+        left: &[[L; WIDTH]],
         first: usize,
-        right: &[[f64; WIDTH]],
+        right: &[[L; WIDTH]],
         (rows, vectors): (usize, usize),
         ahead: Lookahead,
     ) {
@@ -32,14 +33,17 @@ impl<const HEIGHT: usize, const WIDTH: usize> Sums<HEIGHT, WIDTH> {
         match vectors {
             // One right-hand side after a whole number of tiles.
             2.. if rows == 1 => {
-                run(simd, TileProduct::<HEIGHT, WIDTH, 1, VECTORS> { sums, left, first, right, ahead })
+                run(simd, TileProduct::<L, HEIGHT, WIDTH, 1, VECTORS> { sums, left, first, right, ahead })
             }
-            1 => run(simd, TileProduct::<HEIGHT, WIDTH, HEIGHT, 1> { sums, left, first, right, ahead }),
-            2 => run(simd, TileProduct::<HEIGHT, WIDTH, HEIGHT, 2> { sums, left, first, right, ahead }),
+            1 => run(simd, TileProduct::<L, HEIGHT, WIDTH, HEIGHT, 1> { sums, left, first, right, ahead }),
+            2 => run(simd, TileProduct::<L, HEIGHT, WIDTH, HEIGHT, 2> { sums, left, first, right, ahead }),
             _ if HEIGHT > 4 && rows <= 4 => {
-                run(simd, TileProduct::<HEIGHT, WIDTH, 4, VECTORS> { sums, left, first, right, ahead })
+                run(simd, TileProduct::<L, HEIGHT, WIDTH, 4, VECTORS> { sums, left, first, right, ahead })
             }
-            _ => run(simd, TileProduct::<HEIGHT, WIDTH, HEIGHT, VECTORS> { sums, left, first, right, ahead }),
+            _ => run(
+                simd,
+                TileProduct::<L, HEIGHT, WIDTH, HEIGHT, VECTORS> { sums, left, first, right, ahead },
+            ),
         }
     }
 }
@@ -60,16 +64,16 @@ fn run_apart<S: Simd>(simd: S, product: impl WithSimd<Output = ()>) {
     simd.vectorize(product);
 }
 
-struct TileProduct<'a, const HEIGHT: usize, const WIDTH: usize, const ROWS: usize, const COUNT: usize> {
-    sums: &'a mut Sums<HEIGHT, WIDTH>,
-    left: &'a [[f64; WIDTH]],
+struct TileProduct<'a, L, const HEIGHT: usize, const WIDTH: usize, const ROWS: usize, const COUNT: usize> {
+    sums: &'a mut Sums<L, HEIGHT, WIDTH>,
+    left: &'a [[L; WIDTH]],
     first: usize,
-    right: &'a [[f64; WIDTH]],
+    right: &'a [[L; WIDTH]],
     ahead: Lookahead,
 }
 
-impl<const HEIGHT: usize, const WIDTH: usize, const ROWS: usize, const COUNT: usize> WithSimd
-    for TileProduct<'_, HEIGHT, WIDTH, ROWS, COUNT>
+impl<L: Lane, const HEIGHT: usize, const WIDTH: usize, const ROWS: usize, const COUNT: usize> WithSimd
+    for TileProduct<'_, L, HEIGHT, WIDTH, ROWS, COUNT>
 {
     type Output = ();
 
@@ -77,7 +81,7 @@ impl<const HEIGHT: usize, const WIDTH: usize, const ROWS: usize, const COUNT: us
     fn with_simd<S: Simd>(self, simd: S) {
         let Self { sums: Sums { total, lost }, left, first, right, mut ahead } = self;
         assert!(first <= WIDTH - HEIGHT);
-        let mut block = [[simd.splat_f64s(0.0); COUNT]; ROWS];
+        let mut block = [[L::ZERO.splat(simd); COUNT]; ROWS];
         // A multiply-add takes four cycles, and two start in each. A small tile needs a second set of sums to fill them.
         let paired = if ROWS * COUNT <= 4 { left.len() & !1 } else { 0 };
         if paired > 0 {
@@ -89,7 +93,7 @@ impl<const HEIGHT: usize, const WIDTH: usize, const ROWS: usize, const COUNT: us
                 add_row(simd, &mut odd, &left[1], first, &right[1]);
             }
             for (sum, odd) in block.as_flattened_mut().iter_mut().zip(odd.as_flattened()) {
-                *sum = simd.add_f64s(*sum, *odd);
+                *sum = L::plus(simd, *sum, *odd);
             }
         }
         for (left, right) in left[paired..].iter().zip(&right[paired..]) {
@@ -98,12 +102,12 @@ impl<const HEIGHT: usize, const WIDTH: usize, const ROWS: usize, const COUNT: us
         }
         // Kahan's summation over blocks keeps the error independent of the number of rows.
         for (i, sums) in block.iter().enumerate() {
-            let total = S::as_mut_simd_f64s(&mut total[i]).0;
-            let lost = S::as_mut_simd_f64s(&mut lost[i]).0;
+            let total = L::vectors_mut::<S>(&mut total[i]);
+            let lost = L::vectors_mut::<S>(&mut lost[i]);
             for (v, &sum) in sums.iter().enumerate() {
-                let term = simd.add_f64s(sum, lost[v]);
-                let next = simd.add_f64s(total[v], term);
-                lost[v] = simd.sub_f64s(term, simd.sub_f64s(next, total[v]));
+                let term = L::plus(simd, sum, lost[v]);
+                let next = L::plus(simd, total[v], term);
+                lost[v] = L::minus(simd, term, L::minus(simd, next, total[v]));
                 total[v] = next;
             }
         }
@@ -111,18 +115,18 @@ impl<const HEIGHT: usize, const WIDTH: usize, const ROWS: usize, const COUNT: us
 }
 
 #[inline(always)]
-fn add_row<S: Simd, const WIDTH: usize, const ROWS: usize, const COUNT: usize>(
+fn add_row<S: Simd, L: Lane, const WIDTH: usize, const ROWS: usize, const COUNT: usize>(
     simd: S,
-    block: &mut [[S::f64s; COUNT]; ROWS],
-    left: &[f64; WIDTH],
+    block: &mut [[L::Vector<S>; COUNT]; ROWS],
+    left: &[L; WIDTH],
     first: usize,
-    right: &[f64; WIDTH],
+    right: &[L; WIDTH],
 ) {
-    let right: [S::f64s; COUNT] = std::array::from_fn(|v| S::as_simd_f64s(right).0[v]);
+    let right: [L::Vector<S>; COUNT] = std::array::from_fn(|v| L::vectors::<S>(right)[v]);
     for (i, sums) in block.iter_mut().enumerate() {
-        let factor = simd.splat_f64s(left[first + i]);
+        let factor = left[first + i].splat(simd);
         for (v, sum) in sums.iter_mut().enumerate() {
-            *sum = simd.mul_add_e_f64s(factor, right[v], *sum);
+            *sum = L::mul_add(simd, factor, right[v], *sum);
         }
         if is_tight::<S>() && ROWS * COUNT > 8 {
             // Keeps the next factor from being loaded early, into a register that a sum needs.

@@ -41,17 +41,31 @@ impl Matrix<'_> {
     }
 
     fn careful_log_norms(&self, roots: Option<Roots<'_>>) -> Vec<f64> {
-        let mut logs = vec![f64::NEG_INFINITY; self.ncols()];
-        self.for_each_block(|rows, block| {
-            let roots = roots.map(|roots| Array1::from(roots(rows)));
-            for (log, column) in logs.iter_mut().zip(block.columns()) {
-                *log = log_hypot(
-                    *log,
-                    roots.as_ref().map_or_else(|| log_norm(&column), |roots| log_norm(&(&column * roots))),
-                );
-            }
-        });
-        logs
+        let of_run = |run: Range<usize>| {
+            let mut logs = vec![f64::NEG_INFINITY; self.ncols()];
+            self.rows(run.clone()).for_each_block(|rows, block| {
+                let roots =
+                    roots.map(|roots| Array1::from(roots(run.start + rows.start..run.start + rows.end)));
+                for (log, column) in logs.iter_mut().zip(block.columns()) {
+                    *log = log_hypot(
+                        *log,
+                        roots
+                            .as_ref()
+                            .map_or_else(|| log_norm(&column), |roots| log_norm(&(&column * roots))),
+                    );
+                }
+            });
+            logs
+        };
+        // An entry from memory costs as much as several multiply-adds.
+        let count = threads::count(4.0 * self.nrows() as f64 * self.ncols() as f64);
+        if count == 1 {
+            return of_run(0..self.nrows());
+        }
+        let parts = threads::map(threads::split(self.nrows(), 2, count), of_run);
+        (0..self.ncols())
+            .map(|j| parts.iter().fold(f64::NEG_INFINITY, |log, part| log_hypot(log, part[j])))
+            .collect()
     }
 
     /// In strips whose sums stay in the first-level cache.

@@ -9,6 +9,10 @@ use crate::error::Result;
 /// Multiply-adds below which a thread costs more to wake than it saves.
 const WORK_PER_THREAD: f64 = 1e6;
 
+/// Rayon would cut a job into two pieces a thread, and a slow thread would then keep the others waiting.
+#[cfg(feature = "rayon")]
+const PIECES: usize = 64;
+
 /// How many threads are worth using for `work` multiply-adds.
 pub(crate) fn count(work: f64) -> usize {
     let wanted = (work / WORK_PER_THREAD) as usize;
@@ -36,7 +40,8 @@ pub(crate) fn map<P: Send, R: Send>(parts: Vec<P>, job: impl Fn(P) -> R + Sync) 
     #[cfg(feature = "rayon")]
     if parts.len() > 1 {
         use rayon::prelude::*;
-        return parts.into_par_iter().map(&job).collect();
+        let most = parts.len().div_ceil(PIECES);
+        return parts.into_par_iter().with_max_len(most).map(&job).collect();
     }
     parts.into_iter().map(job).collect()
 }

@@ -33,12 +33,14 @@ pub(crate) fn refine(
                 let rounding = hidden_error(evaluation, inverse, k) + 4.0 * ROUNDOFF * cancelling[k];
                 let (remainder, noise) =
                     (inverse.contraction * distance + rounding, noise(evaluation, inverse, precision, k));
+                // Cheap residuals go on while the next step would still end above their noise.
+                let can_wait = precision == Precision::Double && inverse.contraction * remainder > noise;
                 // The norm is that before the step.
                 let (norm, least) =
                     (evaluation.answer_norms[k], evaluation.answer_norms[k] - LENGTH_MARGIN * distance);
                 let [remainder, error] =
                     [remainder, remainder + noise].map(|error| relative_error(error, least));
-                Step { size, remainder, error, is_noisy: noise > aim * (norm + distance) }
+                Step { size, remainder, error, is_noisy: noise > aim * (norm + distance) && !can_wait }
             };
             Some(sizes.iter().enumerate().map(step).collect())
         });

@@ -82,12 +82,12 @@ pub(crate) fn iterate(
         let errors: Vec<f64> = columns.iter().map(|step| step.error).collect();
         let error = errors.iter().copied().fold(0.0, f64::max);
         let may_gain_digits =
-            precision == Precision::DoubleDouble && (is_finished || columns.iter().any(|step| step.is_noisy));
+            precision != Precision::TripleDouble && (is_finished || columns.iter().any(|step| step.is_noisy));
         if error <= 2.0 * aim || steps >= MAX_STEPS || (is_finished && !may_gain_digits) {
             return (Refinement { error, steps, precision, vanishing: Vec::new() }, errors);
         }
         if may_gain_digits {
-            precision = Precision::TripleDouble;
+            precision = Precision::of_words(precision.words() + 1);
             progress.fill(Stagnation::START);
         }
     }

@@ -7,7 +7,7 @@ use super::estimate::refine;
 use super::iteration::Refinement;
 use super::preconditioner::Preconditioner;
 use super::solver::{DirectSolution, DirectSolver, unscale};
-use crate::backend::{MatrixFactor, SINGLE_ROWS, matmul};
+use crate::backend::{MatrixFactor, matmul};
 use crate::equations::{Equations, NormalEquations, NormalMatrix, NormalRhs};
 use crate::kernel::{BLOCK, Precision, ScaledMatrix, summation_depth};
 use crate::prelude::*;
@@ -21,8 +21,8 @@ const QR_ROUNDINGS: f64 = 128.0;
 pub(crate) enum ErrorModel {
     /// A stable factorisation of H, whose 1-norm is given.
     Gram(f64),
-    /// The same in single precision.
-    Single(f64),
+    /// The same in single precision, where so many blocks of rows were added without compensation.
+    Single(f64, usize),
     /// QR of the stacked matrix.
     Triangle,
     /// Nothing: it is compared with H.
@@ -58,10 +58,9 @@ impl<'a> NormalMatrix<'a> {
         }
         inverse.contraction = match error_model {
             ErrorModel::Gram(one_norm) => entry_error(self.order()) * one_norm.max(1.0) * inverse_norm,
-            ErrorModel::Single(one_norm) => {
-                // Its blocks of rows are added without compensation.
-                let sums = ROUNDOFF * self.design.tall.nrows() as f64 / SINGLE_ROWS as f64;
-                (entry_error(self.order()) + sums) * f64::from(f32::EPSILON) / f64::EPSILON
+            ErrorModel::Single(one_norm, blocks) => {
+                (entry_error(self.order()) + ROUNDOFF * blocks as f64) * f64::from(f32::EPSILON)
+                    / f64::EPSILON
                     * one_norm
                     * inverse_norm
             }
@@ -75,11 +74,8 @@ impl<'a> NormalMatrix<'a> {
                     + defect * (2.0 * n * inverse_norm.max(1.0)).sqrt()
             }
         };
-        let defect = if inverse.is_trusted() && !matches!(error_model, ErrorModel::Single(_)) {
-            defect
-        } else {
-            f64::INFINITY
-        };
+        inverse.is_single = matches!(error_model, ErrorModel::Single(..));
+        let defect = if inverse.is_trusted() && !inverse.is_single { defect } else { f64::INFINITY };
         NormalSolver { normal: self, inverse, defect, unrefined_error: None }
     }
 
@@ -248,7 +244,9 @@ impl DirectSolver for NormalSolver<'_> {
             }
             None => u.fill(TripleDouble::default()),
         }
-        let refined = refine(&equations, &self.inverse, &mut u, tolerance / 8.0);
+        // A residual in double precision is held to the same bound as the first step above, which has its own margin.
+        let aim = tolerance / if self.inverse.is_single { 2.0 } else { 8.0 };
+        let refined = refine(&equations, &self.inverse, &mut u, aim);
         self.finish_refined(&equations, &u, &refined, normal.order(), tolerance)
     }
 }

@@ -38,6 +38,8 @@ pub(crate) struct Preconditioner {
     pub sensitivity: f64,
     /// A bound on the factor by which one step shrinks the error.
     pub contraction: f64,
+    /// Whether P is in single precision, so that a first residual in double precision gains all that a step can.
+    pub is_single: bool,
 }
 
 impl Preconditioner {
@@ -52,6 +54,7 @@ impl Preconditioner {
             inverse_norm,
             sensitivity,
             contraction: f64::INFINITY,
+            is_single: false,
         }
     }
 
@@ -70,6 +73,7 @@ impl Preconditioner {
             inverse_norm: f64::INFINITY,
             sensitivity: 1.0,
             contraction: f64::INFINITY,
+            is_single: false,
         }
     }
 
@@ -87,9 +91,10 @@ impl Preconditioner {
         self.sensitivity * if self.definite { self.inverse_norm.sqrt() } else { self.inverse_norm }
     }
 
-    /// The least precision of residuals whose rounding leaves the answer a relative error of `aim`.
+    /// The precision of the first residuals. As a rule it is the least whose rounding leaves a relative error of `aim`.
     pub fn precision_for(&self, aim: f64) -> Precision {
         match self.amplification() * Precision::DoubleDouble.roundoff() > aim {
+            _ if self.is_single => Precision::Double,
             true => Precision::TripleDouble,
             false => Precision::DoubleDouble,
         }

@@ -1,7 +1,8 @@
 //! The quick roads of `Auto` keep its promise.
 
-use ndarray::{Array2, s};
-use ndarray_tikhonov::{LeastSquares, tikhonov_solve};
+use ndarray::{Array1, Array2, Axis, ShapeBuilder, array, s};
+use ndarray_tikhonov::{LeastSquares, Ridge, tikhonov_solve};
+use num_complex::{Complex32, Complex64};
 
 use crate::extremes::{awkward, magnitude, seeds};
 use crate::support::*;
@@ -55,6 +56,88 @@ fn a_factor_in_single_precision_still_gives_twelve_digits() {
         // One step of refinement is enough for a factor in double precision.
         assert_eq!(found.iterations() > 1, is_single, "{k}");
     }
+}
+
+/// The same construction, with integers small enough for `T`. The residual has a few entries of ±1.
+#[test]
+fn a_gram_matrix_in_single_precision_costs_no_digit() {
+    fn check<T: Element>(m: usize, n: usize, size: f64) {
+        let random = &mut Random::new(3);
+        let whole = |z: Complex64| Complex64::new(z.re.round(), z.im.round());
+        let a = random.matrix::<T>(m, n).mapv(|entry| whole(entry.widen() * size));
+        let with_last = |make: &dyn Fn(usize) -> Complex64| {
+            let mut changed = a.clone();
+            // Below the rows that are looked at first.
+            (m / 2..m).for_each(|i| changed[(i, n - 1)] = make(i));
+            changed
+        };
+        let mut dependent = with_last(&|i| a[(i, 0)]);
+        dependent.slice_mut(s![400..m / 2, ..]).fill(0.0.into());
+        dependent.slice_mut(s![..400, ..]).mapv_inplace(|z| whole(z * 2.0 / size));
+        let mut by_columns = Array2::zeros((m, n).f());
+        by_columns.assign(&a);
+        let cases = [
+            (&a, 0),
+            (&by_columns, 0),
+            (&with_last(&|i| a[(i, 0)]), 0),
+            (&dependent, 0),
+            (&a, 20),
+            (&a, 45),
+            (&a, -45),
+        ];
+        for (k, (a, e)) in cases.into_iter().enumerate() {
+            let (residual, scale) =
+                (Array1::from_shape_fn(m, |i| Complex64::from(f64::from(i % (m / 3) == 7))), 2.0_f64.powi(e));
+            let x = residual.dot(a).mapv(|z| z.conj());
+            let y = (a.dot(&x) + residual).mapv(|z| z * scale);
+            let (stored, targets) = (a.mapv(|z| T::narrow(z * scale)), y.mapv(T::narrow));
+            assert!(targets.mapv(T::widen) == y);
+            let found = least_squares(&stored).solve(&targets, scale * scale).unwrap();
+            let error = distance(&found.x().mapv(T::widen), &x);
+            assert!(error <= T::TOLERANCE.min(10.0 * found.error_estimate()), "{k}: {error:e}");
+            // Such data needs no refinement after a Gram matrix in double precision.
+            assert!(found.iterations() > 0 || k > 0);
+        }
+        let (mut stored, y) = (a.mapv(T::narrow), Array1::from_elem(m, T::of(1.0)));
+        assert_eq!(norm(&tikhonov_solve(&stored, &y.mapv(|_| T::of(0.0)), 1.0).unwrap()), 0.0);
+        stored[(m - 1, 1)] = T::of(f64::NAN);
+        assert_invalid(tikhonov_solve(&stored, &y, 1.0), "a", &format!("row {}", m - 1));
+    }
+    check::<f32>(22_001, 49, 200.0);
+    check::<Complex32>(12_001, 33, 200.0);
+    check::<f64>(4_201, 257, 1e4);
+    check::<Complex64>(2_601, 161, 1e4);
+}
+
+/// From 1,024 contiguous rows, `Ridge` finds the means in its one pass, unless a sample of the rows is far from them.
+#[test]
+fn means_from_the_same_pass_cost_no_digit() {
+    let random = &mut Random::new(4);
+    let plain = random.matrix::<f64>(1_030, 5);
+    let changes: [&dyn Fn(usize, f64) -> f64; 7] = [
+        &|_, entry| entry,
+        &|_, entry| 1.7e9 + entry * 1e-3,
+        &|_, _| 0.1,
+        &|i, _| i as f64,
+        &|i, entry| if i == 1 { 1e9 } else { entry },
+        &|_, entry| entry * 1e-170,
+        &|_, entry| (entry + 5.0) * 1e170,
+    ];
+    for (k, change) in changes.into_iter().enumerate() {
+        let mut a = plain.clone();
+        a.column_mut(2).indexed_iter_mut().for_each(|(i, entry)| *entry = change(i, *entry));
+        let y = plain.dot(&random.vector::<f64>(5)) + random.vector::<f64>(1_030) * 1e-3 + 1e3;
+        let (design, shift) =
+            (Exact::new(&with_ones(&a)), Array2::from_diag(&array![0.0, 2.0, 2.0, 2.0, 2.0, 2.0]));
+        let system = design.adjoint().dot(&design).plus(1.0, &Exact::new(&shift));
+        let expected = real(&system.solve(&design.adjoint().dot(&Exact::column(&y)))).remove_axis(Axis(1));
+        let fit = Ridge::new(2.0).backend(BACKEND).fit(&a, &y).unwrap();
+        assert!(distance(fit.coefficients(), &expected.slice(s![1..])) <= 1e-12, "{k}");
+        assert_close(fit.intercepts()[0], expected[0], 1e-12, k);
+    }
+    let mut a = plain.clone();
+    a[(1_000, 3)] = f64::INFINITY;
+    assert_invalid(Ridge::new(2.0).fit(&a, &plain.column(0)), "a", "row 1000");
 }
 
 #[test]

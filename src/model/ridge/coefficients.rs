@@ -1,7 +1,7 @@
 //! Brings the coefficients, the intercepts and the residuals of a fit to their digits.
 
 use crate::auto::{Driver, Output};
-use crate::equations::residual_norms;
+use crate::equations::{FirstPass, residual_norms};
 use crate::kernel::Precision;
 use crate::kernel::means_of;
 use crate::model::linear::dots;
@@ -28,14 +28,31 @@ pub(crate) struct Means {
 
 impl Means {
     pub fn new(training: &Training, a: Matrix<'_>, y: Matrix<'_>) -> Result<Self> {
+        Self::with_pass(training, a, y, false).map(|both| both.0)
+    }
+
+    /// If it `is_wanted`, the pass that finds the means may form the Gram matrix too.
+    pub fn with_pass(
+        training: &Training,
+        a: Matrix<'_>,
+        y: Matrix<'_>,
+        is_wanted: bool,
+    ) -> Result<(Self, Option<FirstPass>)> {
         let problem = training.problem(a);
         RealProblem::Regression(problem).check_targets_shape(&y)?;
         let of = |name, matrix| {
             training.has_intercept.then(|| means_of(name, matrix, problem.weights)).transpose()
         };
-        let (y, a) = (of("y", y)?, of("a", a)?);
+        let of_y = of("y", y)?;
+        let both = of_y.as_deref().filter(|_| is_wanted && problem.weights.is_none()).and_then(|means| {
+            FirstPass::with_means(a, &RealProblem::Regression(problem).targets(y.centred(Some(means))).ok()?)
+        });
+        let (a, pass) = match both {
+            Some((means, pass)) => (Some(means), Some(pass)),
+            None => (of("a", a)?, None),
+        };
         let rounded: Array1<f64> = a.iter().flatten().map(|mean| mean.rounded()).collect();
-        Ok(Self { y, a, typical: norm(&rounded) / (rounded.len().max(1) as f64).sqrt() })
+        Ok((Self { y: of_y, a, typical: norm(&rounded) / (rounded.len().max(1) as f64).sqrt() }, pass))
     }
 
     pub fn of_targets(&self, targets: std::ops::Range<usize>) -> Self {

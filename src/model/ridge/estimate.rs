@@ -7,7 +7,7 @@ use ndarray::concatenate;
 
 use super::coefficients::{Coefficients, Means};
 use crate::auto::{Driver, Output, Request};
-use crate::equations::{WeightedRows, residual_norms};
+use crate::equations::{FirstPass, WeightedRows, residual_norms};
 use crate::krylov::Guess;
 use crate::model::linear::Linear;
 use crate::model::options::{Controls, LambdaChoice, Training};
@@ -124,10 +124,12 @@ pub(crate) fn estimate(
     }
     // The statistics need the residuals of x before it is rounded to single precision.
     let [a, y] = [a, y].map(|matrix| matrix.with_epsilon(f64::EPSILON));
-    let (means, count, training) = (Means::new(training, a, y)?, y.ncols(), &Arc::new(training.clone()));
+    let is_one_pass = matches!(choice, LambdaChoice::Fixed(_)) && training.controls.bounds.is_none();
+    let (means, pass) = Means::with_pass(training, a, y, is_one_pass)?;
+    let (count, training) = (y.ncols(), &Arc::new(training.clone()));
     let (problem, y) = means.centre(training, a, y)?;
     let target_norms = weighted_norms(&problem, &y)?;
-    let task = Task { training, means: &means, problem, y: &y };
+    let task = Task { training, means: &means, problem, y: &y, pass: pass.as_ref() };
     let (selections, Solved { x, intercepts, lambdas, residual_norms, retained }) = match choice {
         &LambdaChoice::Fixed(lambda) => (Vec::new(), task.solve(vec![lambda; count], true)?),
         LambdaChoice::Tuned(criterion) if training.terms.is_empty() => task.tune(criterion, per_target)?,
@@ -155,6 +157,7 @@ struct Task<'t> {
     means: &'t Means,
     problem: RealProblem<'t>,
     y: &'t Targets<'t>,
+    pass: Option<&'t FirstPass>,
 }
 
 struct Solved {
@@ -190,11 +193,12 @@ impl<'t> Task<'t> {
         let mut driver =
             Driver::new(self.problem, Request::Auto, self.training.controls.tolerance, Purpose::Other)?;
         driver.guess = (lambdas.len() == 1).then_some(&guess);
+        self.pass.map_or(Ok(()), |pass| driver.adopt(self.y, pass))?;
         self.solve_by(driver, lambdas, is_given)
     }
 
     fn solve_by(&self, driver: Driver<'_>, lambdas: Vec<f64>, is_given: bool) -> Result<Solved> {
-        let (Self { training, means, problem, y }, count) = (*self, lambdas.len());
+        let (Self { training, means, problem, y, .. }, count) = (*self, lambdas.len());
         let (lambda, is_shared) = (least(&lambdas), lambdas.iter().all(|&lambda| lambda == lambdas[0]));
         if let Some(bounds) = &training.controls.bounds {
             let (mut x, mut is_held) = (Array2::zeros((problem.a().ncols(), count)), false);
@@ -285,7 +289,13 @@ impl<'t> Task<'t> {
                 &self.means.of_targets(columns.clone()),
                 &Targets::unchecked(self.y.values.columns(columns.clone())),
             );
-            let task = Task { training, means, problem: RealProblem::Regression(training.problem(a)), y };
+            let task = Task {
+                training,
+                means,
+                problem: RealProblem::Regression(training.problem(a)),
+                y,
+                pass: None,
+            };
             let driver = found.kernels.as_ref().and_then(|kernels| {
                 Driver::of_kernel(task.regression(), kernels.combined(&lambdas)?, training.controls.tolerance)
             });

@@ -1,0 +1,74 @@
+//! Arithmetic on vectors, in the two precisions in which panels are stored.
+
+use pulp::Simd;
+use pulp::bytemuck::Pod;
+
+pub(crate) trait Lane: Pod + Into<f64> + std::ops::Add<Output = Self> {
+    const ZERO: Self;
+    type Vector<S: Simd>: Copy;
+
+    fn rounded(value: f64) -> Self;
+    fn vectors<S: Simd>(values: &[Self]) -> &[Self::Vector<S>];
+    fn vectors_mut<S: Simd>(values: &mut [Self]) -> &mut [Self::Vector<S>];
+    fn splat<S: Simd>(self, simd: S) -> Self::Vector<S>;
+    fn plus<S: Simd>(simd: S, a: Self::Vector<S>, b: Self::Vector<S>) -> Self::Vector<S>;
+    fn minus<S: Simd>(simd: S, a: Self::Vector<S>, b: Self::Vector<S>) -> Self::Vector<S>;
+    /// a·b + c.
+    fn mul_add<S: Simd>(
+        simd: S,
+        a: Self::Vector<S>,
+        b: Self::Vector<S>,
+        c: Self::Vector<S>,
+    ) -> Self::Vector<S>;
+}
+
+macro_rules! lane {
+    ($real:ty, $vector:ident, $view:ident, $view_mut:ident, $splat:ident, $add:ident, $sub:ident, $mul_add:ident) => {
+        impl Lane for $real {
+            const ZERO: Self = 0.0;
+            type Vector<S: Simd> = S::$vector;
+
+            #[inline(always)]
+            fn rounded(value: f64) -> Self {
+                value as Self
+            }
+            #[inline(always)]
+            fn vectors<S: Simd>(values: &[Self]) -> &[S::$vector] {
+                S::$view(values).0
+            }
+            #[inline(always)]
+            fn vectors_mut<S: Simd>(values: &mut [Self]) -> &mut [S::$vector] {
+                S::$view_mut(values).0
+            }
+            #[inline(always)]
+            fn splat<S: Simd>(self, simd: S) -> S::$vector {
+                simd.$splat(self)
+            }
+            #[inline(always)]
+            fn plus<S: Simd>(simd: S, a: S::$vector, b: S::$vector) -> S::$vector {
+                simd.$add(a, b)
+            }
+            #[inline(always)]
+            fn minus<S: Simd>(simd: S, a: S::$vector, b: S::$vector) -> S::$vector {
+                simd.$sub(a, b)
+            }
+            #[inline(always)]
+            fn mul_add<S: Simd>(simd: S, a: S::$vector, b: S::$vector, c: S::$vector) -> S::$vector {
+                simd.$mul_add(a, b, c)
+            }
+        }
+    };
+}
+
+lane!(f32, f32s, as_simd_f32s, as_mut_simd_f32s, splat_f32s, add_f32s, sub_f32s, mul_add_e_f32s);
+lane!(f64, f64s, as_simd_f64s, as_mut_simd_f64s, splat_f64s, add_f64s, sub_f64s, mul_add_e_f64s);
+
+/// Adds `term` to `sum` and returns the rounding error.
+#[inline(always)]
+pub(crate) fn add_exactly<S: Simd>(simd: S, sum: &mut S::f64s, term: S::f64s) -> S::f64s {
+    let before = *sum;
+    *sum = simd.add_f64s(before, term);
+    let from_term = simd.sub_f64s(*sum, before);
+    let from_before = simd.sub_f64s(*sum, from_term);
+    simd.add_f64s(simd.sub_f64s(before, from_before), simd.sub_f64s(term, from_term))
+}

@@ -1,0 +1,221 @@
+//! Aᴴ(y − Ax) in double precision, reading A from memory once and in place.
+//!
+//! A complex row is read as the real row r of its parts. Its product with x is r·x̄ + i·r·(ix̄), and with a misfit t it
+//! adds to the conjugate of the sum Re t·r − i·Im t·r.
+
+use num_complex::Complex;
+use pulp::bytemuck::{Pod, cast_slice};
+use pulp::{Arch, Simd};
+
+use super::lane::Lane;
+use super::pack::has_contiguous_rows;
+use super::prefetch::prefetch;
+use super::product::BLOCK;
+use super::simd::{Kernel, Level};
+use crate::prelude::*;
+use crate::scalar::View;
+
+/// The rows or columns that are read together, each with sums of its own to hide the latency of an addition.
+const LINES: usize = 4;
+/// The entries of a line that make one vector.
+const RUN: usize = 4;
+/// Sums of this many terms, four at a time, take the `BLOCK` additions that `Precision::roundoff` allows.
+const TERMS: usize = 4 * BLOCK;
+
+impl Matrix<'_> {
+    /// Whether it is the caller's dense array, with contiguous rows or with contiguous real columns.
+    pub(crate) fn has_normal_residual(&self) -> bool {
+        match self.plain().filter(|_| !self.is_transposed()) {
+            Some(View::F32(a)) => a.strides().contains(&1),
+            Some(View::F64(a)) => a.strides().contains(&1),
+            Some(View::C32(a)) => has_contiguous_rows(&a),
+            Some(View::C64(a)) => has_contiguous_rows(&a),
+            None => false,
+        }
+    }
+
+    /// For one column `y`, which is multiplied by `factor`. The matrix must [have one](Self::has_normal_residual).
+    pub(crate) fn normal_residual(&self, x: &[f64], (y, factor): (Matrix<'_>, f64)) -> Vec<TripleDouble> {
+        self.normal_residual_at(Arch::new(), x, (y, factor))
+    }
+
+    pub(crate) fn normal_residual_at(
+        &self,
+        level: impl Level,
+        x: &[f64],
+        (y, factor): (Matrix<'_>, f64),
+    ) -> Vec<TripleDouble> {
+        let (parts, mut total) = (self.parts(), vec![TripleDouble::default(); x.len()]);
+        let (mut misfit, mut sums) = (Vec::new(), vec![0.0; parts * x.len()]);
+        let pairs = x.as_chunks::<2>().0.iter();
+        let x = match parts {
+            1 => x.to_vec(),
+            _ => pairs
+                .clone()
+                .flat_map(|&[re, im]| [re, -im])
+                .chain(pairs.flat_map(|&[re, im]| [im, re]))
+                .collect(),
+        };
+        for rows in threads::blocks(0..self.nrows(), parts * TERMS) {
+            misfit.resize(rows.len(), 0.0);
+            y.rows(rows.clone()).copy_to(ndarray::aview_mut1(&mut misfit).insert_axis(Axis(1)));
+            misfit.iter_mut().for_each(|y| *y *= -factor);
+            let work = Buffers { x: &x, misfit: &mut misfit, sums: &mut sums };
+            match self.rows(rows).values() {
+                View::F32(block) => level.run(NormalResidual::<_, f32, 1>::new(block, work)),
+                View::F64(block) => level.run(NormalResidual::<_, f64, 1>::new(block, work)),
+                View::C32(block) => level.run(NormalResidual::<Complex<f32>, f32, 2>::new(block, work)),
+                View::C64(block) => level.run(NormalResidual::<Complex<f64>, f64, 2>::new(block, work)),
+            }
+            let n = total.len();
+            for (j, total) in total.iter_mut().enumerate() {
+                *total += TripleDouble::from(match (parts, j % 2) {
+                    (1, _) => -sums[j],
+                    (_, 0) => -sums[j] - sums[n + j + 1],
+                    _ => sums[j] - sums[n + j - 1],
+                });
+            }
+            sums.fill(0.0);
+        }
+        total
+    }
+}
+
+/// For complex data, `x` and `sums` have two halves.
+struct Buffers<'b> {
+    x: &'b [f64],
+    /// −y, to which Ax is added.
+    misfit: &'b mut [f64],
+    sums: &'b mut [f64],
+}
+
+/// For a block whose entries `T` have `PARTS` numbers `R`.
+struct NormalResidual<'a, 'b, T, R, const PARTS: usize> {
+    block: ArrayView2<'a, T>,
+    buffers: Buffers<'b>,
+    real: std::marker::PhantomData<R>,
+}
+
+impl<'a, 'b, T, R, const PARTS: usize> NormalResidual<'a, 'b, T, R, PARTS> {
+    fn new(block: ArrayView2<'a, T>, buffers: Buffers<'b>) -> Self {
+        Self { block, buffers, real: std::marker::PhantomData }
+    }
+}
+
+impl<T: Pod, R: Lane, const PARTS: usize> Kernel for NormalResidual<'_, '_, T, R, PARTS> {
+    type Output = ();
+
+    #[inline(always)]
+    fn run<S: Simd, const HEIGHT: usize, const WIDTH: usize>(self, _: S) {
+        let Self { block, buffers: Buffers { x, misfit, sums }, .. } = self;
+        let n = PARTS * block.ncols();
+        if PARTS == 2 || block.stride_of(Axis(1)) == 1 {
+            let ahead = (2 * LINES * PARTS) as isize * block.stride_of(Axis(0));
+            for (k, misfit) in misfit.chunks(LINES * PARTS).enumerate() {
+                let lines = lines_of::<T, R>(block, k);
+                for part in 0..PARTS {
+                    let mut factors = dots::<S, R>(lines, &x[part * n..][..n]);
+                    for (i, factor) in factors.iter_mut().enumerate() {
+                        *factor =
+                            if PARTS * i < misfit.len() { *factor + misfit[PARTS * i + part] } else { 0.0 };
+                    }
+                    add_lines::<S, R>(lines, factors, &mut sums[part * n..][..n], ahead);
+                }
+            }
+            return;
+        }
+        for (k, x) in x.chunks(LINES).enumerate() {
+            let factors = std::array::from_fn(|j| x.get(j).copied().unwrap_or(0.0));
+            add_lines::<S, R>(
+                lines_of(block.t(), k),
+                factors,
+                misfit,
+                LINES as isize * block.stride_of(Axis(1)),
+            );
+        }
+        for (k, sums) in sums.chunks_mut(LINES).enumerate() {
+            sums.copy_from_slice(&dots::<S, R>(lines_of(block.t(), k), misfit)[..sums.len()]);
+        }
+    }
+}
+
+/// Group `k` of the rows. The last row stands in for those beyond it.
+#[inline(always)]
+fn lines_of<T: Pod, R: Pod>(block: ArrayView2<'_, T>, k: usize) -> [&[R]; LINES] {
+    let mut lines = [&[][..]; LINES];
+    for (i, line) in lines.iter_mut().enumerate() {
+        let row = block.index_axis_move(Axis(0), (LINES * k + i).min(block.nrows() - 1));
+        *line = cast_slice(row.to_slice().expect("it has unit stride"));
+    }
+    lines
+}
+
+#[inline(always)]
+fn runs_of<R>(lines: [&[R]; LINES], count: usize) -> [&[[R; RUN]]; LINES] {
+    let mut runs = [&[][..]; LINES];
+    for i in 0..LINES {
+        runs[i] = &lines[i].as_chunks().0[..count];
+    }
+    runs
+}
+
+#[inline(always)]
+fn dots<S: Simd, R: Lane>(lines: [&[R]; LINES], x: &[f64]) -> [f64; LINES] {
+    let (whole, mut dots) = (x.as_chunks::<RUN>().0, [0.0; LINES]);
+    let runs = runs_of(lines, whole.len());
+    for part in threads::blocks(0..whole.len(), BLOCK) {
+        let mut sums = [[0.0; RUN]; LINES];
+        for k in part {
+            for i in 0..LINES {
+                for lane in 0..RUN {
+                    sums[i][lane] = mul_add::<S>(runs[i][k][lane].into(), whole[k][lane], sums[i][lane]);
+                }
+            }
+        }
+        // Otherwise the compiler lays its vectors across the lines, to suit these sums.
+        for (dot, sums) in dots.iter_mut().zip(std::hint::black_box(sums)) {
+            *dot += (sums[0] + sums[2]) + (sums[1] + sums[3]);
+        }
+    }
+    for j in RUN * whole.len()..x.len() {
+        for i in 0..LINES {
+            dots[i] += lines[i][j].into() * x[j];
+        }
+    }
+    dots
+}
+
+/// Adds the `lines` times their `factors` to `out`, and asks for the entries that lie so far `ahead`.
+#[inline(always)]
+fn add_lines<S: Simd, R: Lane>(lines: [&[R]; LINES], factors: [f64; LINES], out: &mut [f64], ahead: isize) {
+    let (whole, rest) = out.as_chunks_mut::<RUN>();
+    let (runs, done) = (runs_of(lines, whole.len()), RUN * whole.len());
+    for (k, out) in whole.iter_mut().enumerate() {
+        // One cache line for each 64 bytes that are read.
+        let step = size_of::<R>() / size_of::<f32>();
+        for i in 0..step {
+            prefetch(
+                lines[(step * k + i) % LINES].as_ptr().wrapping_offset(ahead).wrapping_add(RUN * k).cast(),
+            );
+        }
+        let mut sums = [0.0; RUN];
+        for i in 0..LINES {
+            for lane in 0..RUN {
+                sums[lane] = mul_add::<S>(runs[i][k][lane].into(), factors[i], sums[lane]);
+            }
+        }
+        for lane in 0..RUN {
+            sums[lane] += out[lane];
+        }
+        *out = sums;
+    }
+    for (j, out) in (done..).zip(rest) {
+        *out += (0..LINES).map(|i| lines[i][j].into() * factors[i]).sum::<f64>();
+    }
+}
+
+/// a·b + c, fused where the instruction set is sure to have that.
+#[inline(always)]
+fn mul_add<S: Simd>(a: f64, b: f64, c: f64) -> f64 {
+    if S::F64_LANES > 1 { a.mul_add(b, c) } else { a * b + c }
+}

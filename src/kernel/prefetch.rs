@@ -1,0 +1,88 @@
+//! Requests for cache lines ahead of their use.
+
+use crate::prelude::*;
+
+/// Asks for the next block's cache lines a few at a time, while this block is being multiplied.
+pub(crate) struct Prefetcher {
+    run: *const u8,
+    run_stride: isize,
+    run_bytes: usize,
+    runs_left: usize,
+    offset: usize,
+    lines_per_step: usize,
+}
+
+pub(super) const LINE_BYTES: usize = 64;
+
+impl Prefetcher {
+    /// Spreads the lines of `block` over `steps` calls of [`Self::step`].
+    #[inline(always)]
+    pub fn new<R>(block: Option<ArrayView2<'_, R>>, steps: usize) -> Self {
+        let (start, (runs, length), stride) = match block {
+            Some(b) if b.is_standard_layout() => (b.as_ptr(), (1, b.len()), 0),
+            Some(b) if b.strides()[1] == 1 => (b.as_ptr(), b.dim(), b.strides()[0]),
+            Some(b) if b.strides()[0] == 1 => (b.as_ptr(), b.t().dim(), b.strides()[1]),
+            _ => (std::ptr::null(), (0, 0), 0),
+        };
+        let run_bytes = length * size_of::<R>();
+        Self {
+            run: start.cast(),
+            run_stride: stride * size_of::<R>() as isize,
+            run_bytes,
+            runs_left: runs,
+            offset: 0,
+            lines_per_step: (runs * run_bytes.div_ceil(LINE_BYTES)).div_ceil(steps.max(1)),
+        }
+    }
+
+    /// For a tile of `depth` rows. A burst of requests stalls, so a contiguous block is left to the tile's own loop.
+    #[inline(always)]
+    pub fn step(&mut self, depth: usize) -> Lookahead {
+        let stride = (self.lines_per_step * LINE_BYTES).div_ceil(depth);
+        if self.run_stride == 0 && self.runs_left == 1 && stride <= LINE_BYTES {
+            let next = self.run.wrapping_add(self.offset);
+            self.offset += stride * depth;
+            return Lookahead { next, stride };
+        }
+        let mut bytes = self.lines_per_step * LINE_BYTES;
+        while bytes > 0 && self.runs_left > 0 {
+            let end = self.run_bytes.next_multiple_of(LINE_BYTES).min(self.offset + bytes);
+            for offset in (self.offset..end).step_by(LINE_BYTES) {
+                prefetch(self.run.wrapping_add(offset));
+            }
+            (bytes, self.offset) = (bytes - (end - self.offset), end);
+            if self.offset >= self.run_bytes {
+                self.offset = 0;
+                self.run = self.run.wrapping_offset(self.run_stride);
+                self.runs_left -= 1;
+            }
+        }
+        Lookahead { next: std::ptr::from_ref(self).cast(), stride: 0 }
+    }
+}
+
+/// The address that a tile asks for at its next row, and how far it moves with each.
+#[derive(Clone, Copy)]
+pub(crate) struct Lookahead {
+    next: *const u8,
+    stride: usize,
+}
+
+impl Lookahead {
+    #[inline(always)]
+    pub fn advance(&mut self) {
+        prefetch(self.next);
+        self.next = self.next.wrapping_add(self.stride);
+    }
+}
+
+#[inline(always)]
+pub(crate) fn prefetch(address: *const u8) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: SSE is part of x86-64, and a prefetch never faults, whatever the address.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(address.cast());
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = address;
+}
