@@ -204,7 +204,9 @@ mod tikhonov_peers {
         };
         let model = Ridge::tuned(Criterion::leave_one_out()).per_target(true).penalty(penalty);
         let fit = model.statistics(statistics).fit(a.as_array(), &y.as_array());
-        answer(a.py(), fit.map(|fit| fit.coefficients().clone()))
+        // NumPy's allocator makes the large copy, as it does for the peer.
+        fit.map(|fit| PyArrayDyn::from_array(a.py(), fit.coefficients()))
+            .map_err(|error| PyValueError::new_err(error.to_string()))
     }
 
     /// The fitted values for a smooth of each column.

@@ -2,9 +2,9 @@
 
 use std::sync::OnceLock;
 
-use super::evaluation::rhs_exponent;
+use super::first_pass::{FirstPass, NormalRhs, rhs_exponents_of};
 use super::weights::RowWeights;
-use crate::kernel::{Gram, StackedRows};
+use crate::kernel::StackedRows;
 use crate::penalty::Form;
 use crate::prelude::*;
 use crate::problem::{Regression, Targets};
@@ -36,49 +36,6 @@ pub(crate) struct Design<'a> {
     pub penalty_logs: Vec<f64>,
     /// For a sparse B: the norm of what centring takes from each column of √ω·B.
     pub mean_norms: Vec<f64>,
-}
-
-/// BᵀωY·2^`rhs_exponents`, with B prescaled.
-#[derive(Clone)]
-pub(crate) struct NormalRhs {
-    pub values: Array2<f64>,
-    pub rhs_exponents: Vec<i32>,
-    /// log₂ of the norms of the columns of √ω·Y.
-    pub log_norms: Vec<f64>,
-}
-
-/// BᵀB and the right-hand sides, from a pass that was made before its [`Design`].
-#[derive(Clone)]
-pub(crate) struct FirstPass(Array2<f64>, NormalRhs);
-
-impl FirstPass {
-    /// For the columns of `a` about their means, which the same pass finds, and centred `y`. `None` as for
-    /// [`Matrix::means_and_gram`].
-    pub fn with_means(a: Matrix<'_>, y: &Targets<'_>) -> Option<(Vec<TripleDouble>, Self)> {
-        let (log_norms, rhs_exponents) = (y.log_norms.clone(), rhs_exponents_of(y, &y.log_norms));
-        let factors: Vec<f64> = rhs_exponents.iter().copied().map(power_of_two).collect();
-        let (means, gram) = a.means_and_gram((y.values, &factors))?;
-        Some((means, Self(gram.matrix, NormalRhs { values: gram.rhs, rhs_exponents, log_norms })))
-    }
-
-    /// With the rounding of single precision, for one target. `None` unless the norm of each column is within 2 to ± `range`.
-    pub fn in_single_precision(a: Matrix<'_>, y: &Targets<'_>, range: f64) -> Option<Self> {
-        let (log_norms, rhs_exponents) = (y.log_norms.clone(), rhs_exponents_of(y, &y.log_norms));
-        let e = nearest_exponent(log_norms[0])?;
-        let targets = Some((y.values, &[power_of_two(-e)][..]));
-        let Gram { matrix, rhs, .. } =
-            StackedRows { matrix: a, column_scale: None, targets, row_scale: None }.single_gram();
-        let values = rhs.mapv(|sum| scalbn(sum, e + rhs_exponents[0]));
-        let is_in_range = matrix.diag().iter().all(|square| square.log2().abs() < 2.0 * range);
-        is_in_range.then_some(Self(matrix, NormalRhs { values, rhs_exponents, log_norms }))
-    }
-}
-
-impl NormalRhs {
-    pub fn column(&self, k: usize) -> Self {
-        let values = self.values.select(Axis(1), &[k]);
-        Self { values, rhs_exponents: vec![self.rhs_exponents[k]], log_norms: vec![self.log_norms[k]] }
-    }
 }
 
 impl<'a> Design<'a> {
@@ -311,11 +268,4 @@ impl<'a> Design<'a> {
 
 fn prescale(logs: &[f64]) -> Vec<i32> {
     logs.iter().map(|&log| -nearest_exponent(log).unwrap_or(0).clamp(-MAX_EXPONENT, MAX_EXPONENT)).collect()
-}
-
-/// The exponent for each column of `y`, where `sizes` are the log₂ that should reach the target.
-pub(crate) fn rhs_exponents_of(y: &Targets<'_>, sizes: &[f64]) -> Vec<i32> {
-    // A row with little weight can be far larger than the weighted norm.
-    let pairs = sizes.iter().zip(&y.log_norms);
-    pairs.map(|(&size, plain)| rhs_exponent(size).min((1000.0 - plain) as i32).min(MAX_EXPONENT)).collect()
 }

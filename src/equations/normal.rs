@@ -11,8 +11,8 @@
 
 use std::ops::Range;
 
-use super::design::rhs_exponents_of;
 use super::evaluation::{Equations, Evaluation, NEGLIGIBLE, largest_log, rhs_exponent};
+use super::first_pass::rhs_exponents_of;
 use super::normal_matrix::NormalMatrix;
 use super::residual::is_orthogonal;
 use crate::kernel::{BLOCK, Multiplier, Precision, ScaledMatrix};

@@ -6,6 +6,9 @@ use num_traits::Zero;
 use crate::matrix::{Csr, OwnedMatrix};
 use crate::prelude::*;
 
+/// The entries, 4 MiB, that a thread copies at a time.
+const PIECE: usize = 1 << 19;
+
 impl OwnedMatrix {
     /// Without any means.
     pub(crate) fn new(matrix: Matrix<'_>) -> Self {
@@ -27,7 +30,7 @@ impl OwnedMatrix {
 /// Row-major.
 fn copied(matrix: Matrix<'_>) -> Array2<f64> {
     let mut copy = large_zeros((matrix.nrows(), matrix.ncols()));
-    let runs = threads::split(matrix.nrows(), 1, threads::count(16.0 * copy.len() as f64));
+    let runs = threads::split(matrix.nrows(), 1, (copy.len() / PIECE).max(1));
     let parts =
         copy.axis_chunks_iter_mut(Axis(0), runs.first().map_or(1, |run| run.len())).zip(runs).collect();
     threads::map(parts, |(out, rows)| matrix.rows(rows).copy_to(out));

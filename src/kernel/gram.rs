@@ -11,10 +11,10 @@ use crate::prelude::*;
 const MAX_SUMS: usize = 1 << 28;
 
 /// With several runs of rows for each thread, one that wakes late or shares its core takes fewer. Each run has sums of
-/// its own, so they must be few and the runs long.
-const RUNS_PER_THREAD: usize = 8;
-const FEW_SUMS: usize = 8_192;
-const LONG_RUN: usize = 4_096;
+/// its own, which bounds their count, and needs enough rows to repay adding them.
+const MAX_RUNS: usize = 32;
+const SPARE_SUMS: usize = 1 << 16;
+const LEAST_RUN: usize = 4_096;
 
 pub(crate) struct Gram {
     /// BᵀWB, both triangles.
@@ -56,8 +56,8 @@ impl StackedRows<'_> {
         let entries = n * (order / 2 + k + 4);
         let work = (m / parts) as f64 * entries as f64;
         let threads = threads::count(work).min(MAX_SUMS / (2 * entries).max(1)).max(1);
-        let is_shared_out = threads > 1 && entries <= FEW_SUMS && m >= threads * RUNS_PER_THREAD * LONG_RUN;
-        let count = if is_shared_out { threads * RUNS_PER_THREAD } else { threads };
+        let runs_each = (SPARE_SUMS / entries.max(1)).min(m / (threads * LEAST_RUN)).clamp(1, MAX_RUNS);
+        let count = if threads > 1 { threads * runs_each } else { 1 };
         let runs = threads::split(if n == 0 { 0 } else { m / parts }, summation_depth(n), count);
         let shares = threads::map(runs, |rows| match (parts, part) {
             (1, Products::AllInSingle) => level.run(GramPass::<f32, false>::new(self, rows, part)),

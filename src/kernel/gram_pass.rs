@@ -9,11 +9,12 @@ use ndarray::Slice;
 use pulp::Simd;
 
 use super::lane::Lane;
-use super::pack::{EntryTransform, Panels, has_contiguous_rows};
+use super::pack::{Panels, has_contiguous_rows};
 use super::prefetch::Prefetcher;
 use super::simd::{Kernel, VECTORS};
 use super::stacked::{Products, StackedRows, summation_depth};
 use super::tile::Sums;
+use super::transform::EntryTransform;
 use crate::prelude::*;
 use crate::scalar::View;
 
@@ -182,7 +183,7 @@ impl<L: Lane, const COMPLEX: bool> Kernel for GramPass<'_, L, COMPLEX> {
                 panels.add_thirds(n..end);
             }
             for (tile, sums) in tiles.iter().zip(&mut sums) {
-                let ahead = prefetcher.step(block.len());
+                let ahead = prefetcher.step(depth / 2);
                 let (left, right) = (panels.panel(tile.row / WIDTH), panels.panel(tile.column / WIDTH));
                 sums.add(
                     simd,

@@ -27,6 +27,7 @@ mod substitute;
 #[cfg(test)]
 mod tests;
 mod tile;
+mod transform;
 
 pub(crate) use self::banded::substitute_banded;
 pub(crate) use self::stacked::{StackedRows, summation_depth};

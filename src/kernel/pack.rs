@@ -7,6 +7,7 @@ use pulp::Simd;
 use pulp::bytemuck::cast_slice;
 
 use super::lane::{Lane, add_exactly};
+use super::transform::{EntryTransform, run_of};
 use crate::prelude::*;
 
 /// The rows that go into one panel before the next is begun. The same row of all panels falls into one set of the
@@ -167,7 +168,7 @@ impl<'a, L: Lane, const WIDTH: usize> Panels<'a, L, WIDTH> {
             *column = S::as_simd_f64s(block.column(j + k).to_slice().expect("columns have unit stride")).0;
         }
         let (out, lane) = (self.part(&(0..block.nrows()), first + j), (first + j) % WIDTH);
-        let (zero, one, floor) = (simd.splat_f64s(0.0), simd.splat_f64s(1.0), simd.splat_f64s(run.floor));
+        let one = simd.splat_f64s(1.0);
         for (i, rows) in out.chunks_exact_mut(S::F64_LANES).enumerate() {
             let mut values = [columns[0][i], columns[1][i], columns[2][i], columns[3][i]];
             if !transform.only_floors() {
@@ -179,12 +180,17 @@ impl<'a, L: Lane, const WIDTH: usize> Panels<'a, L, WIDTH> {
                     *value = simd.mul_f64s(simd.mul_f64s(centred, simd.splat_f64s(run.scale[k])), factor);
                 }
             }
-            for value in &mut values {
-                *value = simd.select_f64s(simd.less_than_f64s(simd.abs_f64s(*value), floor), zero, *value);
-            }
             let values = simd.interleave_shfl_f64s(values);
             for (&place, &values) in places.iter().zip(cast_slice::<_, [f64; 4]>(&values)) {
                 put(&mut rows[place], lane, values);
+            }
+        }
+        // Within the loop above, the compiler would take the vectors apart for this.
+        if run.floor > 0.0 {
+            for row in out {
+                for value in &mut row[lane..][..4] {
+                    *value = L::rounded(run.floored((*value).into()));
+                }
             }
         }
     }
@@ -391,70 +397,5 @@ fn put<L: Lane, R: Lane, const WIDTH: usize, const N: usize>(
     let out = if N == WIDTH { &mut row[..N] } else { &mut row[lane..][..N] };
     for k in 0..N {
         out[k] = L::rounded(values[k].into());
-    }
-}
-
-#[inline(always)]
-fn run_of<const N: usize>(values: &[f64], first: usize) -> [f64; N] {
-    *values[first..].first_chunk().expect("there is a number for each column")
-}
-
-/// What happens to an entry on its way into a panel, in this order.
-#[derive(Clone, Copy)]
-pub(crate) struct EntryTransform<'a> {
-    /// Two words to subtract from each column.
-    pub offsets: Option<&'a [Vec<f64>; 2]>,
-    pub column_scale: Option<&'a [f64]>,
-    pub row_scale: Option<&'a [f64]>,
-    /// Smaller magnitudes become zero.
-    pub floor: f64,
-}
-
-/// An [`EntryTransform`] for `N` columns, without a branch.
-struct RunTransform<const N: usize> {
-    offsets: [[f64; N]; 2],
-    scale: [f64; N],
-    floor: f64,
-}
-
-impl EntryTransform<'_> {
-    pub const NONE: Self = Self { offsets: None, column_scale: None, row_scale: None, floor: 0.0 };
-
-    #[inline(always)]
-    fn is_identity(&self) -> bool {
-        self.only_floors() && self.floor == 0.0
-    }
-
-    #[inline(always)]
-    fn only_floors(&self) -> bool {
-        matches!(self, Self { offsets: None, column_scale: None, row_scale: None, .. })
-    }
-
-    #[inline(always)]
-    fn of_columns<const N: usize>(&self, first: usize) -> RunTransform<N> {
-        let mut run = RunTransform { offsets: [[0.0; N]; 2], scale: [1.0; N], floor: self.floor };
-        if let Some([high, low]) = self.offsets {
-            run.offsets = [run_of(high, first), run_of(low, first)];
-        }
-        if let Some(scale) = self.column_scale {
-            run.scale = run_of(scale, first);
-        }
-        run
-    }
-
-    #[inline(always)]
-    fn of_row(&self, row: usize) -> f64 {
-        if let Some(scale) = self.row_scale { scale[row] } else { 1.0 }
-    }
-}
-
-impl<const N: usize> RunTransform<N> {
-    #[inline(always)]
-    fn apply(&self, mut values: [f64; N], row_factor: f64) -> [f64; N] {
-        for (k, value) in values.iter_mut().enumerate() {
-            let scaled = (*value - self.offsets[0][k] - self.offsets[1][k]) * self.scale[k] * row_factor;
-            *value = if scaled.abs() < self.floor { 0.0 } else { scaled };
-        }
-        values
     }
 }

@@ -35,13 +35,13 @@ impl Prefetcher {
         }
     }
 
-    /// For a tile of `depth` rows. A burst of requests stalls, so a contiguous block is left to the tile's own loop.
+    /// For a tile whose loop has `turns`, a power of two. A burst of requests stalls, so a contiguous block is left to the tile's own loop.
     #[inline(always)]
-    pub fn step(&mut self, depth: usize) -> Lookahead {
-        let stride = (self.lines_per_step * LINE_BYTES).div_ceil(depth);
+    pub fn step(&mut self, turns: usize) -> Lookahead {
+        let stride = (self.lines_per_step * LINE_BYTES + turns - 1) >> turns.ilog2();
         if self.run_stride == 0 && self.runs_left == 1 && stride <= LINE_BYTES {
             let next = self.run.wrapping_add(self.offset);
-            self.offset += stride * depth;
+            self.offset += stride * turns;
             return Lookahead { next, stride };
         }
         let mut bytes = self.lines_per_step * LINE_BYTES;
@@ -61,7 +61,7 @@ impl Prefetcher {
     }
 }
 
-/// The address that a tile asks for at its next row, and how far it moves with each.
+/// The address that a tile asks for at the next turn of its loop, and how far it moves with each.
 #[derive(Clone, Copy)]
 pub(crate) struct Lookahead {
     next: *const u8,

@@ -6,9 +6,10 @@ use std::ops::Range;
 use pulp::{Arch, Simd};
 
 use super::lane::add_exactly;
-use super::pack::{EntryTransform, Panels};
+use super::pack::Panels;
 use super::prefetch::prefetch;
 use super::simd::{Kernel, Level, VECTORS};
+use super::transform::EntryTransform;
 use crate::prelude::*;
 
 /// The side of the blocks that are packed; a multiple of every panel width.

@@ -83,22 +83,20 @@ impl<L: Lane, const HEIGHT: usize, const WIDTH: usize, const ROWS: usize, const 
         assert!(first <= WIDTH - HEIGHT);
         let mut block = [[L::ZERO.splat(simd); COUNT]; ROWS];
         // A multiply-add takes four cycles, and two start in each. A small tile needs a second set of sums to fill them.
-        let paired = if ROWS * COUNT <= 4 { left.len() & !1 } else { 0 };
-        if paired > 0 {
-            let mut odd = block;
-            for (left, right) in left.as_chunks::<2>().0.iter().zip(right.as_chunks::<2>().0) {
-                ahead.advance();
-                ahead.advance();
-                add_row(simd, &mut block, &left[0], first, &right[0]);
-                add_row(simd, &mut odd, &left[1], first, &right[1]);
-            }
+        let (mut odd, is_small) = (block, ROWS * COUNT <= 4);
+        let (pairs, last) = left.as_chunks::<2>();
+        for (left, right) in pairs.iter().zip(right.as_chunks::<2>().0) {
+            ahead.advance();
+            add_row(simd, &mut block, &left[0], first, &right[0]);
+            add_row(simd, if is_small { &mut odd } else { &mut block }, &left[1], first, &right[1]);
+        }
+        if let ([left], Some(right)) = (last, right.last()) {
+            add_row(simd, &mut block, left, first, right);
+        }
+        if is_small {
             for (sum, odd) in block.as_flattened_mut().iter_mut().zip(odd.as_flattened()) {
                 *sum = L::plus(simd, *sum, *odd);
             }
-        }
-        for (left, right) in left[paired..].iter().zip(&right[paired..]) {
-            ahead.advance();
-            add_row(simd, &mut block, left, first, right);
         }
         // Kahan's summation over blocks keeps the error independent of the number of rows.
         for (i, sums) in block.iter().enumerate() {

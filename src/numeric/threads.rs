@@ -2,7 +2,10 @@
 
 use std::convert::Infallible;
 use std::ops::Range;
-use std::sync::OnceLock;
+use std::sync::{Mutex, OnceLock, PoisonError};
+
+#[cfg(feature = "rayon")]
+use rayon::prelude::*;
 
 use crate::error::Result;
 
@@ -37,23 +40,47 @@ pub(crate) fn blocks(range: Range<usize>, step: usize) -> impl Iterator<Item = R
 
 /// Runs `job` on each part, side by side, and returns the results in order.
 pub(crate) fn map<P: Send, R: Send>(parts: Vec<P>, job: impl Fn(P) -> R + Sync) -> Vec<R> {
-    #[cfg(feature = "rayon")]
-    if parts.len() > 1 {
-        use rayon::prelude::*;
-        let most = parts.len().div_ceil(PIECES);
-        return parts.into_par_iter().with_max_len(most).map(&job).collect();
+    map_erased(parts, &job)
+}
+
+// Jobs reach rayon as trait objects. Its generics would otherwise be compiled for each of over a hundred.
+fn map_erased<P: Send, R: Send>(mut parts: Vec<P>, job: &(dyn Fn(P) -> R + Sync)) -> Vec<R> {
+    let mut results = Vec::with_capacity(parts.len());
+    if parts.len() <= 1 || !cfg!(feature = "rayon") {
+        for part in parts {
+            results.push(job(part));
+        }
+        return results;
     }
-    parts.into_iter().map(job).collect()
+    let mut slots = Vec::with_capacity(parts.len());
+    while let Some(part) = parts.pop() {
+        slots.push(Mutex::new((Some(part), None)));
+    }
+    for_each_index(slots.len(), &|k| {
+        let (part, result) = &mut *slots[slots.len() - 1 - k].lock().unwrap_or_else(PoisonError::into_inner);
+        *result = part.take().map(job);
+    });
+    while let Some(slot) = slots.pop() {
+        results.push(slot.into_inner().unwrap_or_else(PoisonError::into_inner).1.expect("each job has run"));
+    }
+    results
+}
+
+fn for_each_index(count: usize, job: &(dyn Fn(usize) + Sync)) {
+    #[cfg(feature = "rayon")]
+    (0..count).into_par_iter().with_max_len(count.div_ceil(PIECES)).for_each(job);
+    #[cfg(not(feature = "rayon"))]
+    (0..count).for_each(job);
 }
 
 /// Runs `job` on each numbered chunk of `values`, side by side. On a thread of the pool it allocates nothing.
 pub(crate) fn for_each_chunk(values: &mut [f64], step: usize, job: impl Fn(usize, &mut [f64]) + Sync) {
+    let job = |(k, chunk)| job(k, chunk);
     #[cfg(feature = "rayon")]
     if values.len() > step {
-        use rayon::prelude::*;
-        return values.par_chunks_mut(step).enumerate().for_each(|(k, chunk)| job(k, chunk));
+        return values.par_chunks_mut(step).enumerate().for_each(job);
     }
-    values.chunks_mut(step).enumerate().for_each(|(k, chunk)| job(k, chunk));
+    values.chunks_mut(step).enumerate().for_each(job);
 }
 
 /// The same for two slices, each with its own step.
@@ -64,7 +91,6 @@ pub(crate) fn for_each_pair(
     let job = |(k, (left, right))| job(k, left, right);
     #[cfg(feature = "rayon")]
     if left.len() > left_step {
-        use rayon::prelude::*;
         return left
             .par_chunks_mut(left_step)
             .zip(right.par_chunks_mut(right_step))

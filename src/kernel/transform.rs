@@ -1,0 +1,71 @@
+//! Centring and scaling, applied to entries as they are packed.
+
+/// What happens to an entry on its way into a panel, in this order.
+#[derive(Clone, Copy)]
+pub(crate) struct EntryTransform<'a> {
+    /// Two words to subtract from each column.
+    pub offsets: Option<&'a [Vec<f64>; 2]>,
+    pub column_scale: Option<&'a [f64]>,
+    pub row_scale: Option<&'a [f64]>,
+    /// Smaller magnitudes become zero.
+    pub floor: f64,
+}
+
+/// An [`EntryTransform`] for `N` columns, without a branch.
+pub(super) struct RunTransform<const N: usize> {
+    pub offsets: [[f64; N]; 2],
+    pub scale: [f64; N],
+    pub floor: f64,
+}
+
+impl EntryTransform<'_> {
+    pub const NONE: Self = Self { offsets: None, column_scale: None, row_scale: None, floor: 0.0 };
+
+    #[inline(always)]
+    pub(super) fn is_identity(&self) -> bool {
+        self.only_floors() && self.floor == 0.0
+    }
+
+    #[inline(always)]
+    pub(super) fn only_floors(&self) -> bool {
+        matches!(self, Self { offsets: None, column_scale: None, row_scale: None, .. })
+    }
+
+    #[inline(always)]
+    pub(super) fn of_columns<const N: usize>(&self, first: usize) -> RunTransform<N> {
+        let mut run = RunTransform { offsets: [[0.0; N]; 2], scale: [1.0; N], floor: self.floor };
+        if let Some([high, low]) = self.offsets {
+            run.offsets = [run_of(high, first), run_of(low, first)];
+        }
+        if let Some(scale) = self.column_scale {
+            run.scale = run_of(scale, first);
+        }
+        run
+    }
+
+    #[inline(always)]
+    pub(super) fn of_row(&self, row: usize) -> f64 {
+        if let Some(scale) = self.row_scale { scale[row] } else { 1.0 }
+    }
+}
+
+impl<const N: usize> RunTransform<N> {
+    #[inline(always)]
+    pub(super) fn apply(&self, mut values: [f64; N], row_factor: f64) -> [f64; N] {
+        for (k, value) in values.iter_mut().enumerate() {
+            *value =
+                self.floored((*value - self.offsets[0][k] - self.offsets[1][k]) * self.scale[k] * row_factor);
+        }
+        values
+    }
+
+    #[inline(always)]
+    pub(super) fn floored(&self, value: f64) -> f64 {
+        if value.abs() < self.floor { 0.0 } else { value }
+    }
+}
+
+#[inline(always)]
+pub(super) fn run_of<const N: usize>(values: &[f64], first: usize) -> [f64; N] {
+    *values[first..].first_chunk().expect("there is a number for each column")
+}
