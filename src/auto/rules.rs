@@ -18,7 +18,7 @@ const MIN_SINGLE_ORDER: usize = 1_000;
 
 /// The columns from which half the Gram matrix costs more than the residuals that then follow: one for data in single
 /// precision, and two in double. A complex matrix has three times the products for twice the bytes.
-const MIN_SINGLE_GRAM: [[usize; 2]; 2] = [[48, 32], [256, 160]];
+const MIN_SINGLE_GRAM: [[usize; 2]; 2] = [[48, 32], [256, 96]];
 /// Fewer rows for each column, or fewer multiply-adds, would not repay the look at a sample.
 const MIN_SINGLE_ROWS: (usize, f64) = (16, 5e7);
 

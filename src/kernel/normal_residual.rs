@@ -108,25 +108,21 @@ impl<T: Pod, R: Lane, const PARTS: usize> Kernel for NormalResidual<'_, '_, T, R
     #[inline(always)]
     fn run<S: Simd, const HEIGHT: usize, const WIDTH: usize>(self, _: S) {
         let Self { block, buffers: Buffers { x, misfit, sums }, .. } = self;
-        let n = PARTS * block.ncols();
         if PARTS == 2 || block.stride_of(Axis(1)) == 1 {
             let ahead = (2 * LINES * PARTS) as isize * block.stride_of(Axis(0));
             for (k, misfit) in misfit.chunks(LINES * PARTS).enumerate() {
                 let lines = lines_of::<T, R>(block, k);
-                for part in 0..PARTS {
-                    let mut factors = dots::<S, R>(lines, &x[part * n..][..n]);
-                    for (i, factor) in factors.iter_mut().enumerate() {
-                        *factor =
-                            if PARTS * i < misfit.len() { *factor + misfit[PARTS * i + part] } else { 0.0 };
-                    }
-                    add_lines::<S, R>(lines, factors, &mut sums[part * n..][..n], ahead);
+                let mut factors = dots::<S, R, PARTS>(lines, x);
+                for (i, factor) in factors.as_flattened_mut().iter_mut().enumerate() {
+                    *factor = if i < misfit.len() { *factor + misfit[i] } else { 0.0 };
                 }
+                add_lines::<S, R, PARTS>(lines, factors, sums, ahead);
             }
             return;
         }
         for (k, x) in x.chunks(LINES).enumerate() {
-            let factors = std::array::from_fn(|j| x.get(j).copied().unwrap_or(0.0));
-            add_lines::<S, R>(
+            let factors = std::array::from_fn(|j| [x.get(j).copied().unwrap_or(0.0)]);
+            add_lines::<S, R, 1>(
                 lines_of(block.t(), k),
                 factors,
                 misfit,
@@ -134,7 +130,9 @@ impl<T: Pod, R: Lane, const PARTS: usize> Kernel for NormalResidual<'_, '_, T, R
             );
         }
         for (k, sums) in sums.chunks_mut(LINES).enumerate() {
-            sums.copy_from_slice(&dots::<S, R>(lines_of(block.t(), k), misfit)[..sums.len()]);
+            sums.copy_from_slice(
+                &dots::<S, R, 1>(lines_of(block.t(), k), misfit).as_flattened()[..sums.len()],
+            );
         }
     }
 }
@@ -159,38 +157,52 @@ fn runs_of<R>(lines: [&[R]; LINES], count: usize) -> [&[[R; RUN]]; LINES] {
     runs
 }
 
+/// Each of the `lines` times each of the `PARTS` vectors in `x`.
 #[inline(always)]
-fn dots<S: Simd, R: Lane>(lines: [&[R]; LINES], x: &[f64]) -> [f64; LINES] {
-    let (whole, mut dots) = (x.as_chunks::<RUN>().0, [0.0; LINES]);
-    let runs = runs_of(lines, whole.len());
-    for part in threads::blocks(0..whole.len(), BLOCK) {
-        let mut sums = [[0.0; RUN]; LINES];
-        for k in part {
+fn dots<S: Simd, R: Lane, const PARTS: usize>(lines: [&[R]; LINES], x: &[f64]) -> [[f64; PARTS]; LINES] {
+    let (n, mut dots) = (x.len() / PARTS, [[0.0; PARTS]; LINES]);
+    let runs = runs_of(lines, n / RUN);
+    let vectors = [&x[..n], &x[x.len() - n..]].map(|x| &x.as_chunks::<RUN>().0[..n / RUN]);
+    for block in threads::blocks(0..n / RUN, BLOCK) {
+        let mut sums = [[[0.0; RUN]; PARTS]; LINES];
+        for k in block {
             for i in 0..LINES {
-                for lane in 0..RUN {
-                    sums[i][lane] = mul_add::<S>(runs[i][k][lane].into(), whole[k][lane], sums[i][lane]);
+                for part in 0..PARTS {
+                    for lane in 0..RUN {
+                        let sum = &mut sums[i][part][lane];
+                        *sum = mul_add::<S>(runs[i][k][lane].into(), vectors[part][k][lane], *sum);
+                    }
                 }
             }
         }
         // Otherwise the compiler lays its vectors across the lines, to suit these sums.
-        for (dot, sums) in dots.iter_mut().zip(std::hint::black_box(sums)) {
+        let sums = std::hint::black_box(sums);
+        for (dot, sums) in dots.as_flattened_mut().iter_mut().zip(sums.as_flattened()) {
             *dot += (sums[0] + sums[2]) + (sums[1] + sums[3]);
         }
     }
-    for j in RUN * whole.len()..x.len() {
+    for j in n / RUN * RUN..n {
         for i in 0..LINES {
-            dots[i] += lines[i][j].into() * x[j];
+            for part in 0..PARTS {
+                dots[i][part] += lines[i][j].into() * x[part * n + j];
+            }
         }
     }
     dots
 }
 
-/// Adds the `lines` times their `factors` to `out`, and asks for the entries that lie so far `ahead`.
+/// Adds the `lines` times their `factors` to each of the `PARTS` vectors in `out`, and asks for the entries that lie so far
+/// `ahead`.
 #[inline(always)]
-fn add_lines<S: Simd, R: Lane>(lines: [&[R]; LINES], factors: [f64; LINES], out: &mut [f64], ahead: isize) {
-    let (whole, rest) = out.as_chunks_mut::<RUN>();
-    let (runs, done) = (runs_of(lines, whole.len()), RUN * whole.len());
-    for (k, out) in whole.iter_mut().enumerate() {
+fn add_lines<S: Simd, R: Lane, const PARTS: usize>(
+    lines: [&[R]; LINES],
+    factors: [[f64; PARTS]; LINES],
+    out: &mut [f64],
+    ahead: isize,
+) {
+    let n = out.len() / PARTS;
+    let runs = runs_of(lines, n / RUN);
+    for k in 0..n / RUN {
         // One cache line for each 64 bytes that are read.
         let step = size_of::<R>() / size_of::<f32>();
         for i in 0..step {
@@ -198,19 +210,27 @@ fn add_lines<S: Simd, R: Lane>(lines: [&[R]; LINES], factors: [f64; LINES], out:
                 lines[(step * k + i) % LINES].as_ptr().wrapping_offset(ahead).wrapping_add(RUN * k).cast(),
             );
         }
-        let mut sums = [0.0; RUN];
+        let mut sums = [[0.0; RUN]; PARTS];
         for i in 0..LINES {
-            for lane in 0..RUN {
-                sums[lane] = mul_add::<S>(runs[i][k][lane].into(), factors[i], sums[lane]);
+            for part in 0..PARTS {
+                for lane in 0..RUN {
+                    sums[part][lane] =
+                        mul_add::<S>(runs[i][k][lane].into(), factors[i][part], sums[part][lane]);
+                }
             }
         }
-        for lane in 0..RUN {
-            sums[lane] += out[lane];
+        for (part, mut sums) in sums.into_iter().enumerate() {
+            let out = &mut out[part * n + RUN * k..][..RUN];
+            for lane in 0..RUN {
+                sums[lane] += out[lane];
+            }
+            out.copy_from_slice(&sums);
         }
-        *out = sums;
     }
-    for (j, out) in (done..).zip(rest) {
-        *out += (0..LINES).map(|i| lines[i][j].into() * factors[i]).sum::<f64>();
+    for j in n / RUN * RUN..n {
+        for part in 0..PARTS {
+            out[part * n + j] += (0..LINES).map(|i| lines[i][j].into() * factors[i][part]).sum::<f64>();
+        }
     }
 }
 

@@ -106,7 +106,7 @@ fn a_gram_matrix_in_single_precision_costs_no_digit() {
     check::<f32>(22_001, 49, 200.0);
     check::<Complex32>(12_001, 33, 200.0);
     check::<f64>(4_201, 257, 1e4);
-    check::<Complex64>(2_601, 161, 1e4);
+    check::<Complex64>(2_601, 97, 1e4);
 }
 
 /// From 1,024 contiguous rows, `Ridge` finds the means in its one pass, unless a sample of the rows is far from them.
