@@ -13,11 +13,6 @@ use crate::prelude::*;
 /// What an entry costs when it comes from memory, in multiply-adds of a matrix product.
 const ENTRY_COST: f64 = 16.0;
 
-/// Below this many entries, the mispredicted end of a row is a large part of its cost.
-const SHORT_ROW: usize = 32;
-/// The rows that are put in order of length. Their entries stay in cache, and their places fit a byte.
-const SORTED_ROWS: usize = 256;
-
 enum Entries<'a> {
     /// By rows. No row holds a column twice.
     Sparse { starts: Cow<'a, [usize]>, indices: Cow<'a, [usize]>, values: Cow<'a, [f64]> },
@@ -31,8 +26,6 @@ pub(crate) struct Matvec<'a> {
     is_flipped: bool,
     /// The rows of each thread.
     runs: Vec<Range<usize>>,
-    /// For short sparse rows: their places within each group of `SORTED_ROWS`, by length. Made on first use.
-    order: Vec<u8>,
     /// Each thread's part of a transposed product.
     partial: Vec<f64>,
     /// p and q, where a sparse matrix is centred by subtracting pqᵀ.
@@ -65,14 +58,7 @@ impl<'a> Matvec<'a> {
         // Each thread has n sums of its own to clear and to add.
         let runs =
             threads::split(m, 2, threads::count(ENTRY_COST * count as f64).min(count / n.max(1)).max(1));
-        Self {
-            entries,
-            is_flipped: false,
-            partial: vec![0.0; runs.len() * n],
-            runs,
-            order: Vec::new(),
-            centring: None,
-        }
+        Self { entries, is_flipped: false, partial: vec![0.0; runs.len() * n], runs, centring: None }
     }
 
     pub fn is_threaded(&self) -> bool {
@@ -155,26 +141,17 @@ impl<'a> Matvec<'a> {
                 .zip(factors)
                 .for_each(|((u, p), factor)| *u = before * *u - along * p * factor);
         }
-        let mean = values.len() / u.len();
-        if self.order.is_empty() && mean < SHORT_ROW / 2 {
-            self.order = by_length(starts, &self.runs);
-        }
-        let ahead = if self.order.is_empty() { 256 } else { SORTED_ROWS * (mean + 1) };
         threads::for_each_pair([(u, first.len()), (&mut self.partial, x.len())], |k, u, sums| {
             let first = self.runs[k].start;
-            let (starts, factors) = (&starts[first..], &factors[first..]);
-            let order = self.order.get(self.runs[k].clone());
             sums.fill(0.0);
-            for i in 0..u.len() {
-                let i = order.map_or(i, |order| i - i % SORTED_ROWS + usize::from(order[i]));
-                let (indices, values) =
-                    (&indices[starts[i]..starts[i + 1]], &values[starts[i]..starts[i + 1]]);
-                for ahead in [ahead, ahead + 8] {
+            for ((bounds, u), factor) in starts[first..].windows(2).zip(u).zip(&factors[first..]) {
+                let (indices, values) = (&indices[bounds[0]..bounds[1]], &values[bounds[0]..bounds[1]]);
+                for ahead in [256, 264] {
                     prefetch(indices.as_ptr().wrapping_add(ahead).cast());
                     prefetch(values.as_ptr().wrapping_add(ahead).cast());
                 }
-                u[i] = keep * u[i] + factors[i] * gather(indices, values, x);
-                scatter(indices, values, u[i] * factors[i], sums);
+                *u = keep * *u + factor * gather(indices, values, x);
+                scatter(indices, values, *u * factor, sums);
             }
         });
         self.add_partial(back);
@@ -213,26 +190,10 @@ impl From<Csr> for Matvec<'_> {
     }
 }
 
-/// A counting sort of each group of rows in each of the `runs`.
-fn by_length(starts: &[usize], runs: &[Range<usize>]) -> Vec<u8> {
-    let mut order = vec![0; starts.len() - 1];
-    for group in runs.iter().flat_map(|run| threads::blocks(run.clone(), SORTED_ROWS)) {
-        let length = |i: usize| (starts[i + 1] - starts[i]).min(SHORT_ROW);
-        let mut next = [0; SHORT_ROW + 2];
-        group.clone().for_each(|i| next[length(i) + 1] += 1);
-        (1..next.len()).for_each(|k| next[k] += next[k - 1]);
-        for i in group.clone() {
-            order[group.start + next[length(i)]] = (i - group.start) as u8;
-            next[length(i)] += 1;
-        }
-    }
-    order
-}
-
 #[inline(always)]
 fn gather(indices: &[usize], values: &[f64], x: &[f64]) -> f64 {
-    // It gains less from several sums than it would lose on a second loop.
-    if indices.len() < SHORT_ROW {
+    // A short line gains less from several sums than it loses on a second loop.
+    if indices.len() < 32 {
         return indices.iter().zip(values).map(|(&j, value)| value * x[j]).sum();
     }
     let ((indices, other_indices), (values, other_values)) =
