@@ -43,24 +43,27 @@ impl Cholesky {
     }
 }
 
-/// Fails with the first pivot that is not positive.
-fn factor(normal: NormalMatrix<'_>) -> Result<NormalSolver<'_>, usize> {
+/// Fails with the first pivot that is not positive. `error_model` gets the 1-norm of H.
+pub(super) fn factor(
+    normal: NormalMatrix<'_>,
+    error_model: fn(f64) -> ErrorModel,
+) -> Result<NormalSolver<'_>, usize> {
     let matrix = normal.matrix();
-    let error_model = ErrorModel::Gram(one_norm(&matrix));
+    let error_model = error_model(one_norm(&matrix));
     let triangle = normal.backend().cholesky(matrix)?;
     Ok(normal.with_inverse(Box::new(Triangular(triangle)), error_model))
 }
 
 /// Only where rounding analysis alone vouches for the factor.
 pub(crate) fn where_trusted(normal: NormalMatrix<'_>) -> Attempt<'_> {
-    Ok(factor(normal)
+    Ok(factor(normal, ErrorModel::Gram)
         .ok()
         .filter(NormalSolver::is_trusted)
         .map(|solver| Factored::of_normal(solver, Method::Cholesky)))
 }
 
 pub(crate) fn of_normal(normal: NormalMatrix<'_>) -> Attempt<'_> {
-    match factor(normal.clone()) {
+    match factor(normal.clone(), ErrorModel::Gram) {
         Ok(solver) => Ok(solver.factored(Method::Cholesky)),
         Err(_) => check_convex(&normal).map(|()| None),
     }

@@ -4,7 +4,8 @@
 use std::sync::Arc;
 
 use super::attempt::Factored;
-use crate::backend::{Backend, SINGLE_ROWS, Triangular, single_cholesky, single_gram};
+use super::cholesky;
+use crate::backend::{Backend, SINGLE_ROWS, single_cholesky, single_gram};
 use crate::equations::{Design, FirstPass, NormalMatrix};
 use crate::kernel::StackedRows;
 use crate::prelude::*;
@@ -77,10 +78,7 @@ pub(crate) fn with_single_gram<'a>(
 /// `None` unless a Gram matrix with the errors of single precision would do.
 fn trusted_in_single(design: Design<'_>, lambda: f64) -> Option<NormalSolver<'_>> {
     let normal = NormalMatrix::new(&Arc::new(design), lambda).ok()?;
-    let matrix = normal.matrix();
-    let (error_model, triangle) =
-        (ErrorModel::Single(one_norm(&matrix), 0), normal.backend().cholesky(matrix).ok()?);
-    Some(normal.with_inverse(Box::new(Triangular(triangle)), error_model)).filter(NormalSolver::is_trusted)
+    cholesky::factor(normal, |one_norm| ErrorModel::Single(one_norm, 0)).ok().filter(NormalSolver::is_trusted)
 }
 
 /// A look at an eighth of the columns, for a sixty-fourth of the work. The share of a column that those

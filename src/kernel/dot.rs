@@ -14,11 +14,15 @@ impl Matrix<'_> {
     }
 
     pub(crate) fn times_into_at(&self, level: impl Level, x: &[f64], mut out: ArrayViewMut1<'_, f64>) {
-        let [high, low] = self.column_offsets().unwrap_or_else(|| [(); 2].map(|()| vec![0.0; x.len()]));
+        let [high, low] = self.offsets_or_zeros();
         out.fill(-low.iter().zip(x).map(|(low, x)| low * x).sum::<f64>());
         self.centred(None).for_each_block(|rows, block| {
             level.run(Dots { block, offsets: &high, x, out: out.slice_mut(s![rows]) });
         });
+    }
+
+    fn offsets_or_zeros(&self) -> [Vec<f64>; 2] {
+        self.column_offsets().unwrap_or_else(|| [(); 2].map(|()| vec![0.0; self.ncols()]))
     }
 
     /// The transpose of this matrix, which is not transposed, times `x`, on one thread. Each block of rows is summed in
@@ -28,7 +32,7 @@ impl Matrix<'_> {
     }
 
     pub(crate) fn transposed_times_at(&self, level: impl Level, x: &[f64]) -> Array1<f64> {
-        let [high, low] = self.column_offsets().unwrap_or_else(|| [(); 2].map(|()| vec![0.0; self.ncols()]));
+        let [high, low] = self.offsets_or_zeros();
         let mut words = [(); 3].map(|()| vec![0.0; high.len()]);
         self.centred(None).for_each_block(|rows, block| {
             level.run(Combination { block, offsets: &high, x: &x[rows], words: &mut words });
