@@ -131,27 +131,24 @@ impl Gram {
     }
 }
 
-/// Visits the row, the column and the sum over all `shares`, for each entry of each tile.
+/// Visits the row, the column and the compensated sum over all `shares`, for each entry of each tile.
 fn for_each_sum(shares: &[PartialGram], mut visit: impl FnMut(usize, usize, f64)) {
-    let Some(first) = shares.first() else { return };
+    let Some((first, others)) = shares.split_first() else { return };
+    let size = first.height * first.width;
+    let (mut sums, mut lost) = (vec![0.0; size], vec![0.0; size]);
     for (index, tile) in first.tiles.iter().enumerate() {
+        sums.copy_from_slice(&first.values[index * size..][..size]);
+        lost.fill(0.0);
+        for share in others {
+            for ((sum, lost), &term) in sums.iter_mut().zip(&mut lost).zip(&share.values[index * size..]) {
+                let (next, error) = two_sum(*sum, term);
+                (*sum, *lost) = (next, *lost + error);
+            }
+        }
         for i in 0..first.height.min(tile.rows) {
-            let start = (index * first.height + i) * first.width;
-            for (at, column) in (start..).zip(tile.column..tile.column + tile.columns) {
-                let value = match shares.len() {
-                    1 => first.values[at],
-                    _ => compensated_sum(shares.iter().map(|share| share.values[at])),
-                };
-                visit(tile.row + i, column, value);
+            for (at, column) in (i * first.width..).zip(tile.column..tile.column + tile.columns) {
+                visit(tile.row + i, column, sums[at] + lost[at]);
             }
         }
     }
-}
-
-fn compensated_sum(terms: impl Iterator<Item = f64>) -> f64 {
-    let (sum, lost) = terms.fold((0.0, 0.0), |(sum, lost), term| {
-        let (sum, error) = two_sum(sum, term);
-        (sum, lost + error)
-    });
-    sum + lost
 }

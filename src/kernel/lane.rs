@@ -5,7 +5,7 @@ use pulp::bytemuck::Pod;
 
 pub(crate) trait Lane: Pod + Into<f64> + std::ops::Add<Output = Self> {
     const ZERO: Self;
-    type Vector<S: Simd>: Copy;
+    type Vector<S: Simd>: Pod;
 
     fn rounded(value: f64) -> Self;
     fn vectors<S: Simd>(values: &[Self]) -> &[Self::Vector<S>];

@@ -27,6 +27,7 @@ mod substitute;
 #[cfg(test)]
 mod tests;
 mod tile;
+mod tiling;
 mod transform;
 
 pub(crate) use self::banded::substitute_banded;

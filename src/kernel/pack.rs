@@ -7,12 +7,52 @@ use pulp::Simd;
 use pulp::bytemuck::cast_slice;
 
 use super::lane::{Lane, add_exactly};
+use super::tile::TileRows;
 use super::transform::{EntryTransform, run_of};
 use crate::prelude::*;
 
 /// The rows that go into one panel before the next is begun. The same row of all panels falls into one set of the
 /// cache, and the whole height of a wide block would not stay in it.
 const STRIP: usize = 32;
+
+/// A block as the tiles read it. Entry (i, j) is at i·`row_stride` + ⌊j/`WIDTH`⌋·`panel_stride` + j mod `WIDTH`.
+pub(super) struct TiledBlock<'a, L, const WIDTH: usize> {
+    values: &'a [L],
+    row_stride: usize,
+    panel_stride: usize,
+}
+
+impl<'a, L, const WIDTH: usize> TiledBlock<'a, L, WIDTH> {
+    #[inline(always)]
+    pub fn columns_from(&self, j: usize) -> TileRows<'a, L> {
+        TileRows {
+            values: &self.values[j / WIDTH * self.panel_stride + j % WIDTH..],
+            stride: self.row_stride,
+        }
+    }
+}
+
+/// Some `rows` of a row-major matrix of `n` columns, in place. Only another precision needs a copy, and the last rows,
+/// since a tile reads beyond the end of a row into lanes that nobody uses.
+#[inline(always)]
+pub(super) fn unpacked<'a, R: Lane, L: Lane, const WIDTH: usize>(
+    all: &'a [R],
+    n: usize,
+    rows: &Range<usize>,
+    buffer: &'a mut Vec<L>,
+) -> TiledBlock<'a, L, WIDTH> {
+    let (rest, len) = (&all[rows.start * n..], rows.len() * n);
+    let values = if size_of::<R>() == size_of::<L>() && len + WIDTH <= rest.len() {
+        cast_slice(rest)
+    } else {
+        let copy = super::simd::aligned(buffer, len + WIDTH);
+        for (out, &value) in copy.iter_mut().zip(&rest[..len]) {
+            *out = L::rounded(value.into());
+        }
+        &*copy
+    };
+    TiledBlock { values, row_stride: n, panel_stride: WIDTH }
+}
 
 /// A block laid out as panels: `WIDTH` columns each, stored row after row.
 pub(crate) struct Panels<'a, L, const WIDTH: usize> {
@@ -32,6 +72,11 @@ impl<'a, L: Lane, const WIDTH: usize> Panels<'a, L, WIDTH> {
     #[inline(always)]
     pub fn panel(&self, index: usize) -> &[[L; WIDTH]] {
         &self.rows[index * self.depth..][..self.depth]
+    }
+
+    #[inline(always)]
+    pub(super) fn into_block(self) -> TiledBlock<'a, L, WIDTH> {
+        TiledBlock { values: self.rows.as_flattened(), row_stride: WIDTH, panel_stride: self.depth * WIDTH }
     }
 
     /// Writes `block`, after `transform`, from column `first` on.

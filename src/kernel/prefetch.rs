@@ -35,6 +35,20 @@ impl Prefetcher {
         }
     }
 
+    /// The same for contiguous `values`.
+    #[inline(always)]
+    pub fn along<R>(values: &[R], steps: usize) -> Self {
+        let run_bytes = size_of_val(values);
+        Self {
+            run: values.as_ptr().cast(),
+            run_stride: 0,
+            run_bytes,
+            runs_left: 1,
+            offset: 0,
+            lines_per_step: run_bytes.div_ceil(LINE_BYTES).div_ceil(steps.max(1)),
+        }
+    }
+
     /// For a tile whose loop has `turns`, a power of two. A burst of requests stalls, so a contiguous block is left to the tile's own loop.
     #[inline(always)]
     pub fn step(&mut self, turns: usize) -> Lookahead {

@@ -28,12 +28,15 @@ pub(crate) enum Products {
     Rhs,
 }
 
+/// A block of this many columns stays in the first-level cache, or nearly, and so gains nothing from packing.
+pub(super) const MAX_NARROW: usize = 71;
+
 /// Rows that are summed in plain arithmetic before compensation. Deeper blocks are faster for many
 /// columns; shallow ones keep the error bound small where it is tight, for few.
 pub(crate) fn summation_depth(columns: usize) -> usize {
     match columns {
-        0..=71 => 64,
-        72..=768 => 128,
+        _ if columns <= MAX_NARROW => 64,
+        ..=768 => 128,
         _ => 256,
     }
 }

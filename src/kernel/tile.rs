@@ -1,5 +1,6 @@
 //! The register tile of the Gram kernel.
 
+use pulp::bytemuck::{Pod, cast};
 use pulp::{Simd, WithSimd};
 
 use super::lane::Lane;
@@ -14,36 +15,36 @@ pub(crate) struct Sums<L, const HEIGHT: usize, const WIDTH: usize> {
     pub lost: [[L; WIDTH]; HEIGHT],
 }
 
+/// One operand of a tile: rows that begin `stride` numbers apart.
+#[derive(Clone, Copy)]
+pub(crate) struct TileRows<'a, L> {
+    pub values: &'a [L],
+    pub stride: usize,
+}
+
+/// `left`ᵀ·`right` over `depth` rows.
+pub(crate) struct TileFactors<'a, L> {
+    pub left: TileRows<'a, L>,
+    pub right: TileRows<'a, L>,
+    pub depth: usize,
+    pub ahead: Lookahead,
+}
+
 impl<L: Lane, const HEIGHT: usize, const WIDTH: usize> Sums<L, HEIGHT, WIDTH> {
     pub const ZERO: Self = Self { total: [[L::ZERO; WIDTH]; HEIGHT], lost: [[L::ZERO; WIDTH]; HEIGHT] };
 
-    /// Adds `left[.., first..][..rows]ᵀ · right`, over the first `vectors` vectors of `right`. More rows may
-    /// be added than were asked for.
+    /// Adds the product for `rows` columns of the left factor, and `vectors` vectors of the right one. Unless `rows` is 1,
+    /// it may read `HEIGHT` of the first. It may always read `WIDTH` numbers of the second.
     #[inline(always)]
-    pub fn add<S: Simd>(
-        &mut self,
-        simd: S,
-        left: &[[L; WIDTH]],
-        first: usize,
-        right: &[[L; WIDTH]],
-        (rows, vectors): (usize, usize),
-        ahead: Lookahead,
-    ) {
-        let sums = self;
+    pub fn add<S: Simd>(&mut self, simd: S, factors: &TileFactors<'_, L>, (rows, vectors): (usize, usize)) {
         match vectors {
-            // One right-hand side after a whole number of tiles.
-            2.. if rows == 1 => {
-                run(simd, TileProduct::<L, HEIGHT, WIDTH, 1, VECTORS> { sums, left, first, right, ahead })
-            }
-            1 => run(simd, TileProduct::<L, HEIGHT, WIDTH, HEIGHT, 1> { sums, left, first, right, ahead }),
-            2 => run(simd, TileProduct::<L, HEIGHT, WIDTH, HEIGHT, 2> { sums, left, first, right, ahead }),
+            _ if rows == 1 => run(simd, TileProduct::<L, HEIGHT, WIDTH, 1, VECTORS>(self, factors)),
+            1 => run(simd, TileProduct::<L, HEIGHT, WIDTH, HEIGHT, 1>(self, factors)),
+            2 => run(simd, TileProduct::<L, HEIGHT, WIDTH, HEIGHT, 2>(self, factors)),
             _ if HEIGHT > 4 && rows <= 4 => {
-                run(simd, TileProduct::<L, HEIGHT, WIDTH, 4, VECTORS> { sums, left, first, right, ahead })
+                run(simd, TileProduct::<L, HEIGHT, WIDTH, 4, VECTORS>(self, factors))
             }
-            _ => run(
-                simd,
-                TileProduct::<L, HEIGHT, WIDTH, HEIGHT, VECTORS> { sums, left, first, right, ahead },
-            ),
+            _ => run(simd, TileProduct::<L, HEIGHT, WIDTH, HEIGHT, VECTORS>(self, factors)),
         }
     }
 }
@@ -64,13 +65,10 @@ fn run_apart<S: Simd>(simd: S, product: impl WithSimd<Output = ()>) {
     simd.vectorize(product);
 }
 
-struct TileProduct<'a, L, const HEIGHT: usize, const WIDTH: usize, const ROWS: usize, const COUNT: usize> {
-    sums: &'a mut Sums<L, HEIGHT, WIDTH>,
-    left: &'a [[L; WIDTH]],
-    first: usize,
-    right: &'a [[L; WIDTH]],
-    ahead: Lookahead,
-}
+struct TileProduct<'a, L, const HEIGHT: usize, const WIDTH: usize, const ROWS: usize, const COUNT: usize>(
+    &'a mut Sums<L, HEIGHT, WIDTH>,
+    &'a TileFactors<'a, L>,
+);
 
 impl<L: Lane, const HEIGHT: usize, const WIDTH: usize, const ROWS: usize, const COUNT: usize> WithSimd
     for TileProduct<'_, L, HEIGHT, WIDTH, ROWS, COUNT>
@@ -79,19 +77,27 @@ impl<L: Lane, const HEIGHT: usize, const WIDTH: usize, const ROWS: usize, const 
 
     #[inline(always)]
     fn with_simd<S: Simd>(self, simd: S) {
-        let Self { sums: Sums { total, lost }, left, first, right, mut ahead } = self;
-        assert!(first <= WIDTH - HEIGHT);
+        let Self(Sums { total, lost }, &TileFactors { left, right, depth, mut ahead }) = self;
+        let columns = COUNT * WIDTH / VECTORS;
+        let fits = |rows: TileRows<'_, L>, count| (depth - 1) * rows.stride + count <= rows.values.len();
+        assert!(depth > 0 && fits(left, ROWS) && fits(right, columns));
+        // SAFETY: the assertion covers each row i below `depth`.
+        let row = |i: usize| unsafe {
+            (
+                left.values.get_unchecked(i * left.stride..i * left.stride + ROWS),
+                right.values.get_unchecked(i * right.stride..i * right.stride + columns),
+            )
+        };
         let mut block = [[L::ZERO.splat(simd); COUNT]; ROWS];
         // A multiply-add takes four cycles, and two start in each. A small tile needs a second set of sums to fill them.
         let (mut odd, is_small) = (block, ROWS * COUNT <= 4);
-        let (pairs, last) = left.as_chunks::<2>();
-        for (left, right) in pairs.iter().zip(right.as_chunks::<2>().0) {
+        for pair in 0..depth / 2 {
             ahead.advance();
-            add_row(simd, &mut block, &left[0], first, &right[0]);
-            add_row(simd, if is_small { &mut odd } else { &mut block }, &left[1], first, &right[1]);
+            add_row(simd, &mut block, row(2 * pair));
+            add_row(simd, if is_small { &mut odd } else { &mut block }, row(2 * pair + 1));
         }
-        if let ([left], Some(right)) = (last, right.last()) {
-            add_row(simd, &mut block, left, first, right);
+        if depth % 2 == 1 {
+            add_row(simd, &mut block, row(depth - 1));
         }
         if is_small {
             for (sum, odd) in block.as_flattened_mut().iter_mut().zip(odd.as_flattened()) {
@@ -113,22 +119,41 @@ impl<L: Lane, const HEIGHT: usize, const WIDTH: usize, const ROWS: usize, const 
 }
 
 #[inline(always)]
-fn add_row<S: Simd, L: Lane, const WIDTH: usize, const ROWS: usize, const COUNT: usize>(
+fn add_row<S: Simd, L: Lane, const ROWS: usize, const COUNT: usize>(
     simd: S,
     block: &mut [[L::Vector<S>; COUNT]; ROWS],
-    left: &[L; WIDTH],
-    first: usize,
-    right: &[L; WIDTH],
+    (left, right): (&[L], &[L]),
 ) {
     let right: [L::Vector<S>; COUNT] = std::array::from_fn(|v| L::vectors::<S>(right)[v]);
     for (i, sums) in block.iter_mut().enumerate() {
-        let factor = left[first + i].splat(simd);
+        let factor = left[i].splat(simd);
         for (v, sum) in sums.iter_mut().enumerate() {
             *sum = L::mul_add(simd, factor, right[v], *sum);
         }
-        if is_tight::<S>() && ROWS * COUNT > 8 {
-            // Keeps the next factor from being loaded early, into a register that a sum needs.
-            std::hint::black_box(());
+        if ROWS * COUNT > 8 {
+            finish::<S, _>(sums);
         }
     }
+}
+
+/// Makes the compiler form `sums` before any later load. With AVX2 it would otherwise load the next factor early, into a
+/// register that a sum needs, which halves the speed.
+#[inline(always)]
+fn finish<S: Simd, V: Pod>(sums: &[V]) {
+    #[cfg(target_arch = "x86_64")]
+    if std::any::TypeId::of::<S>() == std::any::TypeId::of::<pulp::x86::V3>() {
+        use std::arch::x86_64::__m256d;
+
+        #[inline]
+        #[target_feature(enable = "avx")]
+        fn read([a, b, c]: [__m256d; VECTORS]) {
+            // SAFETY: there is no instruction.
+            unsafe {
+                std::arch::asm!("/* {} {} {} */", in(ymm_reg) a, in(ymm_reg) b, in(ymm_reg) c, options(nostack, preserves_flags))
+            };
+        }
+        // SAFETY: vectors of this instruction set exist only on a machine that has AVX.
+        unsafe { read([cast(sums[0]), cast(sums[1]), cast(sums[2])]) };
+    }
+    let _ = sums;
 }
