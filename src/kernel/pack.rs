@@ -298,7 +298,7 @@ impl<R: Lane, const IS_TRANSFORMED: bool> Runs for RealRuns<'_, '_, R, IS_TRANSF
         j: usize,
     ) {
         let run = if IS_TRANSFORMED { self.transform } else { EntryTransform::NONE }.of_columns::<N>(j);
-        let source = Strided::<R, N>::new(self.block, &rows, j);
+        let source = strided::<R, N>(self.block, &rows, j);
         for ((out, from), i) in panels.part(&rows, j).iter_mut().zip(source).zip(rows) {
             let mut values = [0.0; N];
             for k in 0..N {
@@ -330,8 +330,7 @@ impl<S: Simd> Runs for SummedRuns<'_, '_, S> {
     ) {
         let (shifts, mut high, mut low) =
             (run_of::<N>(self.shifts, j), run_of::<N>(&self.sums[0], j), run_of::<N>(&self.sums[1], j));
-        for (out, from) in panels.part(&rows, j).iter_mut().zip(Strided::<f64, N>::new(self.block, &rows, j))
-        {
+        for (out, from) in panels.part(&rows, j).iter_mut().zip(strided::<f64, N>(self.block, &rows, j)) {
             let mut values = *from;
             let (vectors, rest) = S::as_simd_f64s(from);
             for (v, &value) in vectors.iter().enumerate() {
@@ -375,7 +374,7 @@ impl<R: Lane, const IS_TRANSFORMED: bool> Runs for ComplexRuns<'_, '_, R, IS_TRA
         let (imaginary, sums) = others.split_at_mut(third);
         let outs = real.iter_mut().zip(imaginary).zip(sums);
         for ((((real, imaginary), sums), from), i) in
-            outs.zip(Strided::<_, N>::new(self.block, &rows, j)).zip(rows)
+            outs.zip(strided::<_, N>(self.block, &rows, j)).zip(rows)
         {
             let (mut re, mut im) = ([L::ZERO; N], [L::ZERO; N]);
             for k in 0..N {
@@ -399,33 +398,17 @@ impl<R: Lane, const IS_TRANSFORMED: bool> Runs for ComplexRuns<'_, '_, R, IS_TRA
     }
 }
 
-/// `N` neighbours from each of some rows, with the bounds checked once.
-struct Strided<'b, R, const N: usize> {
+/// `N` neighbours from each of some `rows`. The bounds are checked once, and a loop that zips this has one exit.
+#[inline(always)]
+fn strided<'b, R, const N: usize>(
     block: ArrayView2<'b, R>,
-    next: *const R,
-    left: usize,
-}
-
-impl<'b, R, const N: usize> Strided<'b, R, N> {
-    #[inline(always)]
-    fn new(block: ArrayView2<'b, R>, rows: &Range<usize>, j: usize) -> Self {
-        assert!(block.strides()[1] == 1 && rows.end <= block.nrows() && j + N <= block.ncols());
-        let next = block.as_ptr().wrapping_offset(rows.start as isize * block.strides()[0]).wrapping_add(j);
-        Self { block, next, left: rows.len() }
-    }
-}
-
-impl<'b, R, const N: usize> Iterator for Strided<'b, R, N> {
-    type Item = &'b [R; N];
-
-    #[inline(always)]
-    fn next(&mut self) -> Option<Self::Item> {
-        self.left = self.left.checked_sub(1)?;
-        // SAFETY: `new` checked that this row is in the block, and has `N` contiguous entries from here on.
-        let run = unsafe { &*self.next.cast() };
-        self.next = self.next.wrapping_offset(self.block.strides()[0]);
-        Some(run)
-    }
+    rows: &Range<usize>,
+    j: usize,
+) -> impl Iterator<Item = &'b [R; N]> + use<'b, R, N> {
+    assert!(block.strides()[1] == 1 && rows.end <= block.nrows() && j + N <= block.ncols());
+    let (first, stride) = (block.as_ptr().wrapping_add(j), block.strides()[0]);
+    // SAFETY: this row is in the block, and has `N` contiguous entries from column j on.
+    rows.clone().map(move |i| unsafe { &*first.offset(i as isize * stride).cast() })
 }
 
 #[inline(always)]
