@@ -27,10 +27,13 @@ impl Matrix<'_> {
         let parts = threads::map(runs, |run| {
             let (mut sums, mut total) = (Array2::<TripleDouble>::default((n, 1)), TripleDouble::default());
             let mut multiplier = Multiplier::new(Precision::DoubleDouble);
+            let mut shares = Array2::default((0, 1));
             for rows in threads::blocks(run, self.block_height(8 * BLOCK)) {
-                let shares = weights
-                    .map_or_else(|| Array2::ones((rows.len(), 1)), |w| w.rows(rows.clone()).to_array());
-                let shares = shares.mapv(|w| TripleDouble::from(scalbn(w, -e)));
+                if weights.is_some() || shares.nrows() != rows.len() {
+                    let block = weights
+                        .map_or_else(|| Array2::ones((rows.len(), 1)), |w| w.rows(rows.clone()).to_array());
+                    shares = block.mapv(|w| TripleDouble::from(scalbn(w, -e)));
+                }
                 total += match weights {
                     Some(_) => extended_dot(
                         shares.as_slice_memory_order().expect("it is one new column"),

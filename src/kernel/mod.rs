@@ -1,6 +1,7 @@
 //! The passes over the caller's data: SIMD, threads and extended precision.
 
 mod banded;
+mod blocks;
 mod copy;
 mod distances;
 mod dot;

@@ -32,12 +32,12 @@ impl<'a, L, const WIDTH: usize> TiledBlock<'a, L, WIDTH> {
     }
 }
 
-/// Some `rows` of a row-major matrix of `n` columns, in place. Only another precision needs a copy, and the last rows,
+/// At most `depth` `rows` of a row-major matrix of `n` columns, in place. Only another precision needs a copy, and the last rows,
 /// since a tile reads beyond the end of a row into lanes that nobody uses.
 #[inline(always)]
 pub(super) fn unpacked<'a, R: Lane, L: Lane, const WIDTH: usize>(
     all: &'a [R],
-    n: usize,
+    (depth, n): (usize, usize),
     rows: &Range<usize>,
     buffer: &'a mut Vec<L>,
 ) -> TiledBlock<'a, L, WIDTH> {
@@ -45,7 +45,7 @@ pub(super) fn unpacked<'a, R: Lane, L: Lane, const WIDTH: usize>(
     let values = if size_of::<R>() == size_of::<L>() && len + WIDTH <= rest.len() {
         cast_slice(rest)
     } else {
-        let copy = super::simd::aligned(buffer, len + WIDTH);
+        let copy = super::simd::aligned(buffer, depth * n + WIDTH);
         for (out, &value) in copy.iter_mut().zip(&rest[..len]) {
             *out = L::rounded(value.into());
         }

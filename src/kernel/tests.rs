@@ -7,7 +7,7 @@ use rand::{Rng, SeedableRng};
 
 use super::product::{Multiplier, Precision, ScaledMatrix};
 use super::simd::Level;
-use super::stacked::{Products, StackedRows};
+use super::stacked::{MAX_NARROW, Products, StackedRows};
 use crate::prelude::*;
 
 #[derive(Clone, Copy, Debug)]
@@ -73,6 +73,30 @@ fn gram_matrices_of_integers_are_exact_at_every_level() {
             assert!(gram.matrix == b.t().dot(&b), "{level:?} {m}×{n}");
             assert!(gram.rhs == b.t().dot(&c), "{level:?} {m}×{n}");
             assert!(stack.multiply(level, Products::Rhs).rhs == gram.rhs, "{level:?} {m}×{n}");
+        }
+    }
+}
+
+/// Narrow rows are read in place, and a tile then reaches into the next row.
+#[test]
+fn every_narrow_width_is_exact_and_blind_to_the_rows_that_follow() {
+    let rng = &mut StdRng::seed_from_u64(9);
+    for n in 1..=MAX_NARROW + 1 {
+        let m = [63, 64, 65, 128, 577][n % 5];
+        let (mut stored, y) = (integers(rng, (m + 30, n), false, 3), integers(rng, (m, 1), false, 3));
+        stored.slice_mut(s![m.., ..]).fill(f64::NAN);
+        let (a, single) = (stored.slice(s![..m, ..]), stored.mapv(|a| a as f32));
+        let expected = (a.t().dot(&a), a.t().dot(&y) * 2.0);
+        for matrix in [Matrix::dense(a), Matrix::dense(single.slice(s![..m, ..]))] {
+            let targets = Some((Matrix::vectors(y.view()), &[2.0][..]));
+            let stack = StackedRows { matrix, column_scale: None, targets, row_scale: None };
+            for level in levels() {
+                for part in [Products::All, Products::AllInSingle] {
+                    let gram = stack.multiply(level, part);
+                    assert!((gram.matrix, gram.rhs) == expected, "{level:?} {m}×{n}");
+                }
+                assert!(stack.multiply(level, Products::Rhs).rhs == expected.1, "{level:?} {m}×{n}");
+            }
         }
     }
 }

@@ -1,0 +1,162 @@
+//! Brings each block of rows into the form that the tiles read: in place if it is narrow, and otherwise in panels.
+
+use std::ops::Range;
+
+use ndarray::Slice;
+use pulp::Simd;
+
+use super::lane::Lane;
+use super::pack::{Panels, TiledBlock, has_contiguous_rows, unpacked};
+use super::prefetch::Prefetcher;
+use super::stacked::{MAX_NARROW, Products, StackedRows, summation_depth};
+use super::transform::EntryTransform;
+use crate::prelude::*;
+use crate::scalar::View;
+
+/// Products of smaller entries come near the subnormal numbers, which are slow.
+const TINY: f64 = 1e-140;
+/// From this many columns, zeroing tiny entries costs nothing beside the products.
+const MIN_CLEANED: usize = 256;
+
+pub(super) struct RowBlock<'a> {
+    pub rows: Range<usize>,
+    /// The rows to ask the cache for meanwhile.
+    pub next: Range<usize>,
+    /// The square roots of the weights.
+    pub roots: Option<&'a [f64]>,
+    /// The targets that go into the panels, and their factors.
+    pub targets: Option<(ArrayView2<'a, f64>, &'a [f64])>,
+}
+
+/// It counts complex rows and columns if `COMPLEX`.
+pub(super) struct BlockReader<'a, L, const COMPLEX: bool> {
+    /// Without the means, if `offsets` has them.
+    matrix: Matrix<'a>,
+    double: Option<ArrayView2<'a, f64>>,
+    single: Option<ArrayView2<'a, f32>>,
+    /// All entries in either precision, if they need no panels.
+    whole: (Option<&'a [f64]>, Option<&'a [f32]>),
+    /// Of a full block.
+    shape: (usize, usize),
+    target_count: usize,
+    offsets: Option<[Vec<f64>; 2]>,
+    column_scale: Option<Vec<f64>>,
+    floor: f64,
+    packed: Vec<L>,
+    scratch: Vec<f64>,
+    /// Two words to which each column is added. They are empty but for [`Products::AllAndSums`].
+    pub sums: [Vec<f64>; 2],
+}
+
+impl<'a, L: Lane, const COMPLEX: bool> BlockReader<'a, L, COMPLEX> {
+    const PARTS: usize = 1 + COMPLEX as usize;
+
+    pub fn new(stack: &StackedRows<'a>, part: Products) -> Self {
+        let (n, offsets) = (stack.matrix.ncols(), stack.matrix.column_offsets());
+        let matrix = if offsets.is_some() { stack.matrix.centred(None) } else { stack.matrix };
+        let (double, single) = (matrix.direct(), matrix.direct_single().filter(has_contiguous_rows));
+        let is_plain = offsets.is_none() && stack.column_scale.is_none() && stack.row_scale.is_none();
+        let summed = if part == Products::AllAndSums { n } else { 0 };
+        assert!(summed == 0 || (double.is_some() && offsets.is_some()), "only centred doubles are summed");
+        Self {
+            matrix,
+            double,
+            single,
+            whole: match is_plain && n <= MAX_NARROW && stack.target_count() <= 1 {
+                true => (double.and_then(|a| a.to_slice()), single.and_then(|a| a.to_slice())),
+                false => (None, None),
+            },
+            shape: (summation_depth(n), n / Self::PARTS),
+            target_count: stack.target_count(),
+            offsets,
+            column_scale: stack
+                .column_scale
+                .map(|scale| scale.iter().copied().step_by(Self::PARTS).collect()),
+            floor: if part == Products::AllButTiny && n >= MIN_CLEANED { TINY } else { 0.0 },
+            packed: Vec::new(),
+            scratch: Vec::new(),
+            sums: [vec![0.0; summed], vec![0.0; summed]],
+        }
+    }
+
+    /// Also returns the requests for the next rows, spread over so many `steps`.
+    #[inline(always)]
+    pub fn read<S: Simd, const WIDTH: usize>(
+        &mut self,
+        simd: S,
+        block: RowBlock<'_>,
+        steps: usize,
+    ) -> (TiledBlock<'_, L, WIDTH>, Prefetcher) {
+        let (n, RowBlock { rows, next, .. }) = (self.shape.1, &block);
+        let next = next.start * n..next.end * n;
+        match self.whole {
+            (Some(all), _) if !COMPLEX => {
+                (unpacked(all, self.shape, rows, &mut self.packed), Prefetcher::along(&all[next], steps))
+            }
+            (_, Some(all)) if !COMPLEX => {
+                (unpacked(all, self.shape, rows, &mut self.packed), Prefetcher::along(&all[next], steps))
+            }
+            _ => self.pack(simd, block, steps),
+        }
+    }
+
+    #[inline(always)]
+    fn pack<S: Simd, const WIDTH: usize>(
+        &mut self,
+        simd: S,
+        block: RowBlock<'_>,
+        steps: usize,
+    ) -> (TiledBlock<'_, L, WIDTH>, Prefetcher) {
+        let RowBlock { rows, next, roots: row_scale, targets } = block;
+        let (n, end) = (self.shape.1, self.shape.1 + self.target_count);
+        let plane = end.next_multiple_of(WIDTH);
+        let mut panels = Panels::new(&mut self.packed, rows.len(), if COMPLEX { 3 * plane } else { plane });
+        let (offsets, column_scale) = (self.offsets.as_ref(), self.column_scale.as_deref());
+        let transform = EntryTransform { offsets, column_scale, row_scale, floor: self.floor };
+        let is_summed = size_of::<L>() == size_of::<f64>() && !self.sums[0].is_empty();
+        let prefetcher = if COMPLEX {
+            let sign = if self.matrix.is_transposed() { -1.0 } else { 1.0 };
+            match self.matrix.values() {
+                View::C64(array) => {
+                    panels.fill_parts(rows_of(array, &rows), sign, transform);
+                    Prefetcher::new(Some(rows_of(array, &next)), steps)
+                }
+                View::C32(array) => {
+                    panels.fill_parts(rows_of(array, &rows), sign, transform);
+                    Prefetcher::new(Some(rows_of(array, &next)), steps)
+                }
+                _ => unreachable!("the matrix is complex"),
+            }
+        } else if let Some(array) = self.single {
+            panels.fill_by_rows(0, rows_of(array, &rows), transform);
+            Prefetcher::new(Some(rows_of(array, &next)), steps)
+        } else {
+            let values = match self.double {
+                Some(array) => rows_of(array, &rows),
+                None => self.matrix.rows(rows).read(&mut self.scratch),
+            };
+            match offsets {
+                Some([shifts, _]) if is_summed => panels.fill_and_sum(simd, values, shifts, &mut self.sums),
+                _ => panels.fill(simd, 0, values, transform),
+            }
+            Prefetcher::new(self.double.map(|array| rows_of(array, &next)), steps)
+        };
+        if let Some((y, scale)) = targets {
+            let transform = EntryTransform { column_scale: Some(scale), row_scale, ..EntryTransform::NONE };
+            for k in 0..Self::PARTS {
+                panels.fill(simd, k * plane + n, if COMPLEX { y.slice(s![k..;2, ..]) } else { y }, transform);
+            }
+        }
+        if COMPLEX {
+            panels.add_thirds(n..end);
+        }
+        (panels.into_block(), prefetcher)
+    }
+}
+
+/// At a few columns, slicing with `s!` or through a `Matrix` would take a tenth of the time.
+#[inline(always)]
+pub(super) fn rows_of<'r, R>(mut array: ArrayView2<'r, R>, rows: &Range<usize>) -> ArrayView2<'r, R> {
+    array.slice_axis_inplace(Axis(0), Slice::from(rows.clone()));
+    array
+}
