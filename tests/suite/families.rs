@@ -2,6 +2,9 @@
 
 use ndarray::{Array1, Array2, Axis, array, concatenate, s};
 use ndarray_tikhonov::*;
+use rand::rngs::StdRng;
+use rand::{Rng, SeedableRng};
+use rand_distr::{Gamma, Poisson, StandardNormal};
 
 use crate::support::*;
 
@@ -132,6 +135,37 @@ fn a_tuned_fit_is_the_fit_at_its_own_choices() {
             assert_close(tuned.theta().unwrap_or(1.0), fixed.theta().unwrap_or(1.0), 1e-7, family);
         }
     }
+}
+
+/// Counts with a θ and a strength of signal that the seed picks.
+fn few_counts(seed: u64, (m, n): (usize, usize)) -> (Array2<f64>, Array1<f64>) {
+    let rng = &mut StdRng::seed_from_u64(seed);
+    let (theta, signal) =
+        ([0.5, 3.0, 30.0, 1e6][rng.random_range(0..4)], [0.0, 0.3, 1.0][rng.random_range(0..3)]);
+    let a = Array2::from_shape_simple_fn((m, n), || rng.sample::<f64, _>(StandardNormal));
+    let x =
+        Array1::from_shape_simple_fn(n, || signal * rng.sample::<f64, _>(StandardNormal) / (n as f64).sqrt());
+    let y = a.dot(&x).mapv(|eta| {
+        let factor = rng.sample(Gamma::new(theta, 1.0 / theta).unwrap());
+        rng.sample(Poisson::new((eta + 1.5).exp() * factor + 1e-9).unwrap())
+    });
+    (a, y)
+}
+
+#[test]
+fn a_tuned_lambda_is_the_choice_at_the_estimated_theta_or_an_error() {
+    // This takes eleven rounds, and ends at Poisson's model.
+    let (a, y) = few_counts(233, (30, 60));
+    let [fit, limit] = [Family::NegativeBinomial, Family::Poisson]
+        .map(|family| Glm::tuned(family).criterion(Criterion::reml()).fit(&a, &y).unwrap());
+    assert_eq!(fit.theta(), Some(f64::INFINITY));
+    assert_close(fit.lambda(), limit.lambda(), 1e-3, "λ");
+
+    // The λ for θ = ∞ gives θ = 4.3, and the λ for that gives ∞ again.
+    let (a, y) = few_counts(221, (30, 60));
+    let model = Glm::tuned(Family::NegativeBinomial).criterion(Criterion::default());
+    assert!(model.fit(&a, &y).unwrap_err().to_string().contains("set `theta`"));
+    assert!(model.theta(4.3).fit(&a, &y).is_ok());
 }
 
 #[test]

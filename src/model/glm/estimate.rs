@@ -12,8 +12,9 @@ use crate::prelude::*;
 use crate::select::Criterion;
 use crate::solution::Selection;
 
-/// A tuned λ and an estimated θ are found in turn, until ln θ moves by less than this, or for so many rounds.
-const THETA_ROUNDS: (f64, usize) = (1e-3, 10);
+/// A tuned λ and an estimated θ are found in turn, until ln θ moves by less than this. That takes up to a dozen
+/// rounds on small samples, but some of those jump for ever between two pairs.
+const THETA_ROUNDS: (f64, usize) = (1e-3, 30);
 
 /// The fit at the given or the chosen λ, with θ if that is estimated.
 fn tuned_fit(
@@ -71,8 +72,14 @@ pub(super) fn estimate(
         let (fit, selection, next) = tuned_fit(sample, theta, (lambda, criterion), start, limit)?;
         let has_moved = theta.zip(next).is_some_and(|both| !is_same(both.into(), THETA_ROUNDS.0));
         (theta, rounds) = (next, rounds + 1);
-        if lambda.is_some() || !has_moved || rounds == THETA_ROUNDS.1 {
+        if lambda.is_some() || !has_moved {
             break (fit, selection);
+        }
+        if rounds == THETA_ROUNDS.1 {
+            let message = format_args!(
+                "λ and θ, found in turn, have not settled after {rounds} rounds; set `theta`, or fix λ"
+            );
+            return Err(Error::unconverged(message, fit.point.linear.x.column(0).to_vec(), 1));
         }
     };
     let (lambda, with_theta) = (
