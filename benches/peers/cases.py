@@ -12,6 +12,7 @@ import tikhonov_peers as ours
 from costs import COST_CASES
 from images import IMAGE_CASES
 from inverse import INVERSE_CASES
+from limits import beside_limits
 from scalars import SCALAR_CASES
 from series import SERIES_CASES
 from terms import TERM_CASES
@@ -262,3 +263,4 @@ CASES = [
     *TERM_CASES,
     *COST_CASES,
 ]
+CASES += beside_limits(CASES)

@@ -1,5 +1,6 @@
 //! The calls that `compare.py` times. They read NumPy's arrays in place.
 
+mod limits;
 mod rivals;
 
 use ndarray::{Array1, ArrayView1, Axis};
@@ -104,6 +105,14 @@ mod tikhonov_peers {
             ndarray_tikhonov::tikhonov_solve(&a.as_array(), &y.as_array(), lambda)
                 .map(|x| x.mapv(f64::from).into_dyn()),
         )
+    }
+
+    /// `count` multiply-adds, and then one reading of `bytes`.
+    #[pyfunction]
+    fn least_work(count: usize, bytes: PyReadonlyArray1<'_, u8>) -> PyResult<()> {
+        limits::multiply_adds(count);
+        limits::read(bytes.as_slice()?);
+        Ok(())
     }
 
     /// The real and the imaginary parts, in two rows.
