@@ -1,6 +1,6 @@
 //! The register tile of the Gram kernel.
 
-use pulp::bytemuck::{Pod, cast};
+use pulp::bytemuck::Pod;
 use pulp::{Simd, WithSimd};
 
 use super::lane::Lane;
@@ -143,6 +143,8 @@ fn finish<S: Simd, V: Pod>(sums: &[V]) {
     #[cfg(target_arch = "x86_64")]
     if std::any::TypeId::of::<S>() == std::any::TypeId::of::<pulp::x86::V3>() {
         use std::arch::x86_64::__m256d;
+
+        use pulp::bytemuck::cast;
 
         #[inline]
         #[target_feature(enable = "avx")]

@@ -22,6 +22,9 @@ impl Number {
     }
 
     fn add_product(&mut self, a: &Self, b: &Self) {
+        if a.is_zero() || b.is_zero() {
+            return;
+        }
         self.0 += &a.0 * &b.0;
         if a.1 != Real::ZERO || b.1 != Real::ZERO {
             self.0 -= &a.1 * &b.1;
@@ -94,9 +97,7 @@ impl Exact {
         let eliminate = |row: &mut Vec<Number>, pivot: &[Number], k: usize| {
             let factor = Number(-&row[k].0, -&row[k].1);
             for (entry, term) in row.iter_mut().zip(pivot).skip(k) {
-                if !(factor.is_zero() || term.is_zero()) {
-                    entry.add_product(&factor, term);
-                }
+                entry.add_product(&factor, term);
             }
             row[k] = Number(real(0.0), real(0.0));
         };

@@ -111,6 +111,8 @@ pub struct Statistics {
     /// The rows of A, each with a last entry of 1 for an intercept, and of L.
     rows: Vec<Vec<Real>>,
     root: Array2<Real>,
+    /// The lower triangles of AᵀWA and of M = LᵀL.
+    terms: Vec<Vec<[Real; 2]>>,
     hessian: Factored,
     /// (AᵀWA + λM)⁻¹ times each row.
     solved: Vec<Vec<Real>>,
@@ -135,12 +137,14 @@ impl Statistics {
             problem: problem.clone(),
             bits,
             residuals: rows.iter().zip(&problem.y).map(|(row, &y)| real(y) - dot(row, &prior)).collect(),
+            terms: Vec::new(),
             hessian: Factored(Vec::new()),
             solved: Vec::new(),
             step: Vec::new(),
             rows,
             root,
         };
+        all.terms = all.terms();
         all.hessian = all.factored(&real(problem.lambda));
         all.solved = all.rows.iter().map(|row| all.hessian.solve(row.clone())).collect();
         let weighted = all.weighted(&all.residuals);
@@ -162,14 +166,24 @@ impl Statistics {
             .collect()
     }
 
+    fn terms(&self) -> Vec<Vec<[Real; 2]>> {
+        let row = |i: usize| {
+            let weighted = self.weighted(self.rows.iter().map(|row| &row[i]));
+            let entry = |j: usize| {
+                let penalty = if i < self.root.ncols() {
+                    dot(self.root.column(i), self.root.column(j))
+                } else {
+                    Real::ZERO
+                };
+                [dot(&weighted, self.rows.iter().map(|row| &row[j])), penalty]
+            };
+            (0..=i).map(entry).collect()
+        };
+        (0..self.rows[0].len()).map(row).collect()
+    }
+
     fn factored(&self, lambda: &Real) -> Factored {
-        let (n, order) = (self.root.ncols(), self.rows[0].len());
-        let weighted: Vec<_> =
-            (0..order).map(|j| self.weighted(self.rows.iter().map(|row| &row[j]))).collect();
-        Factored::new(order, |i, j| {
-            let penalty = if i < n { dot(self.root.column(i), self.root.column(j)) } else { Real::ZERO };
-            lambda * penalty + dot(&weighted[i], self.rows.iter().map(|row| &row[j]))
-        })
+        Factored::new(self.terms.len(), |i, j| &self.terms[i][j][0] + lambda * &self.terms[i][j][1])
     }
 
     /// An entry of I − H.
@@ -267,7 +281,8 @@ impl Statistics {
         let deviation = |row: &ArrayRef1<f64>| {
             let row: Vec<Real> =
                 row.iter().chain([&1.0]).take(self.step.len()).map(|&entry| self.real(entry)).collect();
-            (1.0 + rounded(&dot(&row, &self.hessian.solve(row.clone())))).sqrt()
+            let known = self.rows.iter().position(|own| *own == row).map(|i| self.solved[i].clone());
+            (1.0 + rounded(&dot(&row, &known.unwrap_or_else(|| self.hessian.solve(row.clone()))))).sqrt()
         };
         a.outer_iter().map(|row| deviation(&row) * self.noise()).collect()
     }
