@@ -8,7 +8,8 @@ use pulp::Simd;
 use super::lane::Lane;
 use super::pack::{Panels, TiledBlock, has_contiguous_rows, unpacked};
 use super::prefetch::Prefetcher;
-use super::stacked::{MAX_NARROW, Products, StackedRows, summation_depth};
+use super::stacked::{MAX_NARROW, Products, StackedRows};
+use super::tiling::Layout;
 use super::transform::EntryTransform;
 use crate::prelude::*;
 use crate::scalar::View;
@@ -36,9 +37,7 @@ pub(super) struct BlockReader<'a, L, const COMPLEX: bool> {
     single: Option<ArrayView2<'a, f32>>,
     /// All entries in either precision, if they need no panels.
     whole: (Option<&'a [f64]>, Option<&'a [f32]>),
-    /// Of a full block.
-    shape: (usize, usize),
-    target_count: usize,
+    layout: Layout,
     offsets: Option<[Vec<f64>; 2]>,
     column_scale: Option<Vec<f64>>,
     floor: f64,
@@ -51,7 +50,7 @@ pub(super) struct BlockReader<'a, L, const COMPLEX: bool> {
 impl<'a, L: Lane, const COMPLEX: bool> BlockReader<'a, L, COMPLEX> {
     const PARTS: usize = 1 + COMPLEX as usize;
 
-    pub fn new(stack: &StackedRows<'a>, part: Products) -> Self {
+    pub fn new(stack: &StackedRows<'a>, layout: Layout, part: Products) -> Self {
         let (n, offsets) = (stack.matrix.ncols(), stack.matrix.column_offsets());
         let matrix = if offsets.is_some() { stack.matrix.centred(None) } else { stack.matrix };
         let (double, single) = (matrix.direct(), matrix.direct_single().filter(has_contiguous_rows));
@@ -62,12 +61,11 @@ impl<'a, L: Lane, const COMPLEX: bool> BlockReader<'a, L, COMPLEX> {
             matrix,
             double,
             single,
-            whole: match is_plain && n <= MAX_NARROW && stack.target_count() <= 1 {
+            whole: match is_plain && n <= MAX_NARROW && layout.packed_targets == 0 {
                 true => (double.and_then(|a| a.to_slice()), single.and_then(|a| a.to_slice())),
                 false => (None, None),
             },
-            shape: (summation_depth(n), n / Self::PARTS),
-            target_count: stack.target_count(),
+            layout,
             offsets,
             column_scale: stack
                 .column_scale
@@ -87,14 +85,14 @@ impl<'a, L: Lane, const COMPLEX: bool> BlockReader<'a, L, COMPLEX> {
         block: RowBlock<'_>,
         steps: usize,
     ) -> (TiledBlock<'_, L, WIDTH>, Prefetcher) {
-        let (n, RowBlock { rows, next, .. }) = (self.shape.1, &block);
+        let (Layout { columns: n, depth, .. }, RowBlock { rows, next, .. }) = (self.layout, &block);
         let next = next.start * n..next.end * n;
         match self.whole {
             (Some(all), _) if !COMPLEX => {
-                (unpacked(all, self.shape, rows, &mut self.packed), Prefetcher::along(&all[next], steps))
+                (unpacked(all, (depth, n), rows, &mut self.packed), Prefetcher::along(&all[next], steps))
             }
             (_, Some(all)) if !COMPLEX => {
-                (unpacked(all, self.shape, rows, &mut self.packed), Prefetcher::along(&all[next], steps))
+                (unpacked(all, (depth, n), rows, &mut self.packed), Prefetcher::along(&all[next], steps))
             }
             _ => self.pack(simd, block, steps),
         }
@@ -108,8 +106,7 @@ impl<'a, L: Lane, const COMPLEX: bool> BlockReader<'a, L, COMPLEX> {
         steps: usize,
     ) -> (TiledBlock<'_, L, WIDTH>, Prefetcher) {
         let RowBlock { rows, next, roots: row_scale, targets } = block;
-        let (n, end) = (self.shape.1, self.shape.1 + self.target_count);
-        let plane = end.next_multiple_of(WIDTH);
+        let (n, plane) = (self.layout.columns, self.layout.plane(WIDTH));
         let mut panels = Panels::new(&mut self.packed, rows.len(), if COMPLEX { 3 * plane } else { plane });
         let (offsets, column_scale) = (self.offsets.as_ref(), self.column_scale.as_deref());
         let transform = EntryTransform { offsets, column_scale, row_scale, floor: self.floor };
@@ -142,13 +139,13 @@ impl<'a, L: Lane, const COMPLEX: bool> BlockReader<'a, L, COMPLEX> {
             Prefetcher::new(self.double.map(|array| rows_of(array, &next)), steps)
         };
         if let Some((y, scale)) = targets {
-            let transform = EntryTransform { column_scale: Some(scale), row_scale, ..EntryTransform::NONE };
+            let transform = EntryTransform::scaling(scale, row_scale);
             for k in 0..Self::PARTS {
                 panels.fill(simd, k * plane + n, if COMPLEX { y.slice(s![k..;2, ..]) } else { y }, transform);
             }
         }
         if COMPLEX {
-            panels.add_thirds(n..end);
+            panels.add_thirds(n..self.layout.end());
         }
         (panels.into_block(), prefetcher)
     }

@@ -12,9 +12,9 @@ const MAX_SUMS: usize = 1 << 28;
 
 /// With several runs of rows for each thread, one that wakes late or shares its core takes fewer. Each run has sums of
 /// its own, which bounds their count, and needs enough rows to repay adding them.
-const MAX_RUNS: usize = 32;
+const MAX_RUNS: usize = 6;
 const SPARE_SUMS: usize = 1 << 16;
-const LEAST_RUN: usize = 4_096;
+const LEAST_RUN: usize = 2_048;
 
 pub(crate) struct Gram {
     /// BᵀWB, both triangles.
@@ -56,9 +56,21 @@ impl StackedRows<'_> {
         let entries = n * (order / 2 + k + 4);
         let work = (m / parts) as f64 * entries as f64;
         let threads = threads::count(work).min(MAX_SUMS / (2 * entries).max(1)).max(1);
-        let runs_each = (SPARE_SUMS / entries.max(1)).min(m / (threads * LEAST_RUN)).clamp(1, MAX_RUNS);
-        let count = if threads > 1 { threads * runs_each } else { 1 };
-        let runs = threads::split(if n == 0 { 0 } else { m / parts }, summation_depth(n), count);
+        let (rows, depth) = (if n == 0 { 0 } else { m / parts }, summation_depth(n));
+        let spare_runs = if threads > 1 { (SPARE_SUMS / entries.max(1)).min(MAX_RUNS) } else { 0 };
+        let mut runs = Vec::new();
+        for share in threads::split(rows, depth, threads) {
+            // Each run takes half of what is left, so that few runs end in short ones (Polychronopoulos and Kuck 1987).
+            let mut start = share.start;
+            for _ in 1..spare_runs {
+                let half = ((share.end - start) / 2).next_multiple_of(depth);
+                if half >= LEAST_RUN {
+                    runs.push(start..start + half);
+                    start += half;
+                }
+            }
+            runs.push(start..share.end);
+        }
         let shares = threads::map(runs, |rows| match (parts, part) {
             (1, Products::AllInSingle) => level.run(GramPass::<f32, false>::new(self, rows, part)),
             (1, _) => level.run(GramPass::<f64, false>::new(self, rows, part)),
@@ -75,7 +87,7 @@ impl StackedRows<'_> {
                 .collect(),
         };
         if parts == 2 {
-            gram.add_complex(&shares, n / 2);
+            gram.add_complex(&shares);
             return gram;
         }
         for_each_sum(&shares, |row, column, value| match row.checked_sub(n) {
@@ -90,11 +102,11 @@ impl StackedRows<'_> {
 }
 
 impl Gram {
-    /// From the sums over `n` complex columns and the targets, as `gram_pass.rs` lays them out.
-    fn add_complex(&mut self, shares: &[PartialGram], n: usize) {
-        let Some(first) = shares.first() else { return };
-        let (order, end) = (self.matrix.nrows() / 2, n + self.rhs.ncols());
-        let plane = end.next_multiple_of(first.width);
+    /// From the products that `gram_pass.rs` forms of complex columns.
+    fn add_complex(&mut self, shares: &[PartialGram]) {
+        let Some(PartialGram { layout, width, .. }) = shares.first() else { return };
+        let (order, n, end, plane) =
+            (self.matrix.nrows() / 2, layout.columns, layout.end(), layout.plane(*width));
         // Adds `re` + i·`im` to the product of columns i and j, for j ≤ i, with the conjugate on column j.
         let mut add = |i: usize, j: usize, re: f64, im: f64| {
             let entry = match i {

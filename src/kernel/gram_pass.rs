@@ -11,9 +11,10 @@ use pulp::Simd;
 use super::blocks::{BlockReader, RowBlock, rows_of};
 use super::lane::Lane;
 use super::simd::{Kernel, VECTORS};
-use super::stacked::{Products, StackedRows, summation_depth};
+use super::stacked::{Products, StackedRows};
 use super::tile::{Sums, TileFactors, TileRows};
-use super::tiling::{Tile, complex_tiles, real_tiles};
+use super::tiling::{Layout, Tile};
+use super::transform::EntryTransform;
 use crate::prelude::*;
 
 /// The blocks whose weights and single target are read at once. Their columns are summed in two words, which errs by
@@ -35,6 +36,7 @@ impl<'a, L, const COMPLEX: bool> GramPass<'a, L, COMPLEX> {
 }
 
 pub(super) struct PartialGram {
+    pub layout: Layout,
     pub tiles: Vec<Tile>,
     pub values: Vec<f64>,
     pub height: usize,
@@ -50,25 +52,23 @@ impl<L: Lane, const COMPLEX: bool> Kernel for GramPass<'_, L, COMPLEX> {
     #[inline(always)]
     fn run<S: Simd, const HEIGHT: usize, const WIDTH: usize>(self, simd: S) -> PartialGram {
         let (Self { stack, rows, part, .. }, parts) = (self, 1 + usize::from(COMPLEX));
-        let (n, count) = (stack.matrix.ncols() / parts, stack.target_count());
-        let (first, end) = (if part == Products::Rhs { n } else { 0 }, n + count);
-        let tiles = match COMPLEX {
-            true => complex_tiles(first, n, end, end.next_multiple_of(WIDTH), (HEIGHT, WIDTH)),
-            false => real_tiles(first, n, end, (HEIGHT, WIDTH)),
-        };
-        let (mut reader, depth) = (BlockReader::<L, COMPLEX>::new(stack, part), summation_depth(n * parts));
+        let layout = Layout::new(stack, COMPLEX);
+        let (tiles, depth) = (layout.tiles(part, (HEIGHT, WIDTH)), layout.depth);
+        let mut reader = BlockReader::<L, COMPLEX>::new(stack, layout, part);
         let mut sums = vec![Sums::<L, HEIGHT, WIDTH>::ZERO; tiles.len()];
         let mut column_sums = vec![TripleDouble::default(); reader.sums[0].len()];
-        // A single real target is read from a vector of its own, which saves scattering it over a panel.
-        let (is_apart, mut target, mut scratch) = (!COMPLEX && count == 1, Vec::<L>::new(), Vec::new());
+        let (mut target, mut scratch) = (Vec::<L>::new(), Vec::new());
 
-        for group in threads::blocks(rows.clone(), if count > 1 { depth } else { GROUPED_BLOCKS * depth }) {
+        for group in threads::blocks(
+            rows.clone(),
+            if stack.target_count() > 1 { depth } else { GROUPED_BLOCKS * depth },
+        ) {
             let real = group.start * parts..group.end * parts;
             let roots = stack.row_scale.map(|scale| scale(real.clone()));
             let roots = if COMPLEX { roots.map(|both| both.into_iter().step_by(2).collect()) } else { roots };
             let mut targets = stack.targets.map(|(y, scale)| (y.rows(real).read(&mut scratch), scale));
-            if let Some((y, scale)) = targets.take_if(|_| is_apart) {
-                scale_target(y.column(0), scale[0], roots.as_deref(), &mut target);
+            if let Some((y, scale)) = targets.take_if(|_| layout.has_target_apart) {
+                EntryTransform::scaling(scale, roots.as_deref()).copy_column(y.column(0), &mut target);
             }
             for inner in threads::blocks(0..group.len(), depth) {
                 let end = group.start + inner.end;
@@ -81,7 +81,7 @@ impl<L: Lane, const COMPLEX: bool> Kernel for GramPass<'_, L, COMPLEX> {
                 };
                 let (block, mut prefetcher) = reader.read::<S, WIDTH>(simd, block, tiles.len());
                 for (tile, sums) in tiles.iter().zip(&mut sums) {
-                    let left = match is_apart && tile.row == n {
+                    let left = match layout.has_target_apart && tile.row == layout.columns {
                         true => TileRows { values: &target[inner.start..], stride: 1 },
                         false => block.columns_from(tile.row),
                     };
@@ -100,15 +100,6 @@ impl<L: Lane, const COMPLEX: bool> Kernel for GramPass<'_, L, COMPLEX> {
             let pairs = tile.total.as_flattened().iter().zip(tile.lost.as_flattened());
             values.extend(pairs.map(|(&total, &lost)| total.into() + lost.into()));
         }
-        PartialGram { tiles, values, height: HEIGHT, width: WIDTH, column_sums }
-    }
-}
-
-fn scale_target<L: Lane>(y: ArrayView1<'_, f64>, factor: f64, roots: Option<&[f64]>, out: &mut Vec<L>) {
-    out.resize(y.len(), L::ZERO);
-    let pairs = Zip::from(&mut out[..]).and(y);
-    match roots {
-        Some(roots) => pairs.and(roots).for_each(|out, y, root| *out = L::rounded(y * factor * root)),
-        None => pairs.for_each(|out, y| *out = L::rounded(y * factor)),
+        PartialGram { layout, tiles, values, height: HEIGHT, width: WIDTH, column_sums }
     }
 }

@@ -1,8 +1,22 @@
-//! The tiles that cover a Gram matrix and its right-hand sides.
+//! Where a pass puts the columns of [B Y], and the tiles that cover their products.
 
 use std::ops::Range;
 
+use super::stacked::{Products, StackedRows, summation_depth};
 use crate::prelude::*;
+
+/// It counts complex rows and columns as one.
+#[derive(Clone, Copy)]
+pub(super) struct Layout {
+    pub columns: usize,
+    /// Those that follow the columns in the panels.
+    pub packed_targets: usize,
+    /// A single real target is read from a vector of its own, which saves scattering it over a panel.
+    pub has_target_apart: bool,
+    /// The rows of a full block.
+    pub depth: usize,
+    is_complex: bool,
+}
 
 /// Its corner among the packed columns, the rows that follow there, and its own columns.
 pub(super) struct Tile {
@@ -12,9 +26,63 @@ pub(super) struct Tile {
     pub columns: usize,
 }
 
+impl Layout {
+    pub fn new(stack: &StackedRows<'_>, is_complex: bool) -> Self {
+        let (n, has_target_apart) = (stack.matrix.ncols(), !is_complex && stack.target_count() == 1);
+        Self {
+            columns: if is_complex { n / 2 } else { n },
+            packed_targets: if has_target_apart { 0 } else { stack.target_count() },
+            has_target_apart,
+            depth: summation_depth(n),
+            is_complex,
+        }
+    }
+
+    pub fn end(&self) -> usize {
+        self.columns + self.packed_targets
+    }
+
+    /// The columns of all panels. For complex X + iY there are three such planes: X, Y and X + Y.
+    pub fn plane(&self, width: usize) -> usize {
+        self.end().next_multiple_of(width)
+    }
+
+    pub fn tiles(&self, part: Products, (height, width): (usize, usize)) -> Vec<Tile> {
+        let (n, end, plane, shape) = (self.columns, self.end(), self.plane(width), (height, width));
+        let first = if part == Products::Rhs { n } else { 0 };
+        if self.is_complex {
+            let mut all = lower_tiles(plane..plane + end, 0, 0..end, shape);
+            all.retain(|tile| {
+                let (row, last) =
+                    (tile.row - plane, (tile.row - plane + height).max(tile.column + tile.columns));
+                row.min(tile.column) < n && last > first
+            });
+            all.extend(lower_tiles(
+                2 * plane..2 * plane + end,
+                2 * plane + first,
+                2 * plane..2 * plane + n,
+                shape,
+            ));
+            return all;
+        }
+        if !self.has_target_apart {
+            return lower_tiles(0..end, first, 0..n, shape);
+        }
+        let mut all = Vec::new();
+        for panel in threads::blocks(0..n, width) {
+            if first < n {
+                all.extend(lower_tiles(panel.clone(), 0, 0..n, shape));
+            }
+            // The panel is now in the first-level cache.
+            all.push(Tile { row: n, column: panel.start, rows: 1, columns: panel.len() });
+        }
+        all
+    }
+}
+
 /// The tiles on `rows` and `columns` that lie on or below the diagonal and hold a row from `wanted` on. Those that read the
 /// same two panels are neighbours, so the panels stay in the first-level cache.
-fn tiles(
+fn lower_tiles(
     rows: Range<usize>,
     wanted: usize,
     columns: Range<usize>,
@@ -34,32 +102,4 @@ fn tiles(
         }
     }
     tiles
-}
-
-/// For `n` real columns and the targets up to `end`, without the rows before `first`. A single target has tiles of its own.
-pub(super) fn real_tiles(first: usize, n: usize, end: usize, shape: (usize, usize)) -> Vec<Tile> {
-    if end != n + 1 {
-        return tiles(0..end, first, 0..n, shape);
-    }
-    let of_target = |run: Range<usize>| Tile { row: n, column: run.start, rows: 1, columns: run.len() };
-    let mut all = if first < n { tiles(0..n, 0, 0..n, shape) } else { Vec::new() };
-    all.extend(threads::blocks(0..n, shape.1).map(of_target));
-    all
-}
-
-/// For `n` complex columns and the targets up to `end`. X, Y and X + Y begin at multiples of `plane`.
-pub(super) fn complex_tiles(
-    first: usize,
-    n: usize,
-    end: usize,
-    plane: usize,
-    shape: (usize, usize),
-) -> Vec<Tile> {
-    let mut all = tiles(plane..plane + end, 0, 0..end, shape);
-    all.retain(|tile| {
-        let (row, last) = (tile.row - plane, (tile.row - plane + shape.0).max(tile.column + tile.columns));
-        row.min(tile.column) < n && last > first
-    });
-    all.extend(tiles(2 * plane..2 * plane + end, 2 * plane + first, 2 * plane..2 * plane + n, shape));
-    all
 }

@@ -1,5 +1,8 @@
 //! Centring and scaling, applied to entries as they are packed.
 
+use super::lane::Lane;
+use crate::prelude::*;
+
 /// What happens to an entry on its way into a panel, in this order.
 #[derive(Clone, Copy)]
 pub(crate) struct EntryTransform<'a> {
@@ -18,8 +21,24 @@ pub(super) struct RunTransform<const N: usize> {
     pub floor: f64,
 }
 
-impl EntryTransform<'_> {
+impl<'a> EntryTransform<'a> {
     pub const NONE: Self = Self { offsets: None, column_scale: None, row_scale: None, floor: 0.0 };
+
+    #[inline(always)]
+    pub(super) fn scaling(column_scale: &'a [f64], row_scale: Option<&'a [f64]>) -> Self {
+        Self { column_scale: Some(column_scale), row_scale, ..Self::NONE }
+    }
+
+    /// For a matrix that has only this `column`.
+    #[inline(always)]
+    pub(super) fn copy_column<L: Lane>(&self, column: ArrayView1<'_, f64>, out: &mut Vec<L>) {
+        let (run, values) = (self.of_columns::<1>(0), column.as_standard_layout());
+        let values = values.as_slice().expect("it is contiguous");
+        out.resize(values.len(), L::ZERO);
+        for (i, (out, &value)) in out.iter_mut().zip(values).enumerate() {
+            *out = L::rounded(run.apply([value], self.of_row(i))[0]);
+        }
+    }
 
     #[inline(always)]
     pub(super) fn is_identity(&self) -> bool {
