@@ -24,6 +24,8 @@ pub(crate) struct Means {
     pub y: Option<Vec<TripleDouble>>,
     /// The root mean square of `a`.
     typical: f64,
+    /// log₂ of the norms of the centred targets, if a pass has needed them.
+    target_logs: Option<Vec<f64>>,
 }
 
 impl Means {
@@ -44,19 +46,28 @@ impl Means {
             training.has_intercept.then(|| means_of(name, matrix, problem.weights)).transpose()
         };
         let of_y = of("y", y)?;
-        let both = of_y.as_deref().filter(|_| is_wanted && problem.weights.is_none()).and_then(|means| {
-            FirstPass::with_means(a, &RealProblem::Regression(problem).targets(y.centred(Some(means))).ok()?)
-        });
+        let centred = of_y
+            .as_deref()
+            .filter(|_| is_wanted && problem.weights.is_none())
+            .and_then(|means| RealProblem::Regression(problem).targets(y.centred(Some(means))).ok());
+        let both = centred.as_ref().and_then(|y| FirstPass::with_means(a, y));
+        let target_logs = centred.map(|y| y.log_norms);
         let (a, pass) = match both {
             Some((means, pass)) => (Some(means), Some(pass)),
             None => (of("a", a)?, None),
         };
         let rounded: Array1<f64> = a.iter().flatten().map(|mean| mean.rounded()).collect();
-        Ok((Self { y: of_y, a, typical: norm(&rounded) / (rounded.len().max(1) as f64).sqrt() }, pass))
+        let typical = norm(&rounded) / (rounded.len().max(1) as f64).sqrt();
+        Ok((Self { y: of_y, a, typical, target_logs }, pass))
     }
 
     pub fn of_targets(&self, targets: std::ops::Range<usize>) -> Self {
-        Self { a: self.a.clone(), y: self.y.as_ref().map(|y| y[targets].to_vec()), typical: self.typical }
+        Self {
+            a: self.a.clone(),
+            y: self.y.as_ref().map(|y| y[targets].to_vec()),
+            typical: self.typical,
+            target_logs: None,
+        }
     }
 
     pub fn centre<'p>(
@@ -66,7 +77,14 @@ impl Means {
         y: Matrix<'p>,
     ) -> Result<(RealProblem<'p>, Targets<'p>)> {
         let problem = RealProblem::Regression(training.problem(a.centred(self.a.as_deref())));
-        Ok((problem, problem.targets(y.centred(self.y.as_deref()))?))
+        let values = y.centred(self.y.as_deref());
+        Ok((
+            problem,
+            match &self.target_logs {
+                Some(logs) => Targets { values, log_norms: logs.clone() },
+                None => problem.targets(values)?,
+            },
+        ))
     }
 
     /// ȳ − μ·x, for the words of x.
