@@ -1,4 +1,6 @@
-"""Cases again, beside the work that they cannot avoid."""
+"""The work that some cases cannot avoid, beside our time and beside the peer's."""
+
+from functools import partial
 
 import numpy as np
 import tikhonov_peers as ours
@@ -16,13 +18,16 @@ LEAST_WORK = [
 
 
 def beside_limits(cases: list[Case]) -> list[Case]:
-    def limit(name: str, rows: int, columns: int, size: int) -> Case:
-        def make(rng: np.random.Generator) -> Race:
-            job, again = next(case[2] for case in cases if case[0] == name)(rng)[0], np.ones(size, np.uint8)
-            return job, lambda: ours.least_work(rows * columns * (columns + 1) // 2, again), None
+    def limit(name: str, rows: int, columns: int, size: int, against_peer: bool) -> Case:
+        _, peer_name, make_race = next(case for case in cases if case[0] == name)
 
-        return name, "the least work", make
+        def make(rng: np.random.Generator) -> Race:
+            (job, peer, *_), again = make_race(rng), np.ones(size, np.uint8)
+            least = partial(ours.least_work, rows * columns * (columns + 1) // 2, again)
+            return (least, peer, None) if against_peer else (job, least, None)
+
+        return (f"the least work of {name}", peer_name, make) if against_peer else (name, "the least work", make)
 
     # The Rust peers time themselves, without a pause.
     cases = [case for case in cases if case[1] not in ("ndarray-linalg", "faer")]
-    return [limit(*row) for row in LEAST_WORK]
+    return [limit(*row, against_peer) for row in LEAST_WORK for against_peer in (False, True)]

@@ -11,7 +11,7 @@ const PIECES: usize = 64;
 const SUMS: usize = 12;
 const LINE_BYTES: usize = 64;
 
-/// So many multiply-adds in double precision, between registers.
+/// So many multiply-adds in double precision, and their loads from the first-level cache. Nothing waits for a load.
 struct MultiplyAdds(usize);
 
 impl WithSimd for MultiplyAdds {
@@ -19,14 +19,19 @@ impl WithSimd for MultiplyAdds {
 
     #[inline(always)]
     fn with_simd<S: Simd>(self, simd: S) {
-        let [left, right] = black_box([simd.splat_f64s(0.3), simd.splat_f64s(0.7)]);
-        let mut sums = black_box([left; SUMS]);
+        // A tile of a × b sums takes a + b loads. With 16 registers the best is 4 × 3, and 32 need over four for as many sums.
+        let (operands, loads) = (black_box(&[0.3; SUMS]), if S::REGISTER_COUNT > 16 { 4 } else { 7 });
+        let (factor, mut sums) = (simd.splat_f64s(operands[0]), operands.map(|start| simd.splat_f64s(start)));
         for _ in 0..self.0 / (SUMS * S::F64_LANES) {
+            for operand in &operands[..loads] {
+                // SAFETY: it is a reference.
+                unsafe { std::ptr::read_volatile(operand) };
+            }
             for sum in &mut sums {
-                *sum = simd.mul_add_e_f64s(left, right, *sum);
+                *sum = simd.mul_add_e_f64s(factor, factor, *sum);
             }
         }
-        black_box(sums);
+        black_box(sums.into_iter().reduce(|total, sum| simd.add_f64s(total, sum)));
     }
 }
 
