@@ -6,8 +6,9 @@ use std::sync::{Arc, Mutex, PoisonError};
 use ndarray::ArrayViewMut1;
 
 use crate::backend::{Backend, solve_upper, solve_upper_transposed};
+use crate::kernel::typed_array;
 use crate::krylov::Product;
-use crate::matrix::{FnOperator, LinearOperator, Operand, as_columns, typed_array};
+use crate::matrix::{FnOperator, LinearOperator, Operand, as_columns};
 use crate::prelude::*;
 
 /// The map that makes correlated noise white. Apply it to both A and y. Every criterion, and the

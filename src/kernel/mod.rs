@@ -30,6 +30,7 @@ mod tests;
 mod tile;
 mod tiling;
 mod transform;
+mod typed;
 
 pub(crate) use self::banded::substitute_banded;
 pub(crate) use self::stacked::{StackedRows, summation_depth};
@@ -48,3 +49,4 @@ pub(crate) use self::small::Small;
 pub(crate) use self::smoothing::Sequence;
 pub(crate) use self::sparse::extended_dot;
 pub(crate) use self::substitute::substitute_twice;
+pub(crate) use self::typed::{from_real, typed_array, typed_number, typed_vector, with_axes};

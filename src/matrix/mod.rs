@@ -11,7 +11,7 @@ mod pattern;
 mod product;
 mod sparse;
 mod structure;
-mod typed;
+mod vectors;
 mod view;
 
 pub(crate) use self::csr::{Csr, Visit};
@@ -27,7 +27,5 @@ pub(crate) use self::product::{Multiply, check_pairing};
 #[cfg(feature = "fft")]
 pub(crate) use self::structure::GridBasis;
 pub(crate) use self::structure::{Modes, MultiplyTwice, SingularSide, Structure};
-pub(crate) use self::typed::{
-    as_columns, coefficients, from_real, typed_array, typed_number, typed_vector, with_axes,
-};
+pub(crate) use self::vectors::{as_columns, coefficients};
 pub(crate) use self::view::{CACHED_ENTRIES, Matrix, Storage, erased};

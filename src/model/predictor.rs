@@ -6,7 +6,8 @@ use ndarray::Ix1;
 
 use super::family::Family;
 use super::linear::Linear;
-use crate::matrix::{Operand, coefficients, typed_array};
+use crate::kernel::typed_array;
+use crate::matrix::{Operand, coefficients};
 use crate::prelude::*;
 
 /// The coefficients of a [`RidgeFit`](crate::RidgeFit) or a [`GlmFit`](crate::GlmFit), without anything that its

@@ -3,7 +3,7 @@
 use super::cost::Point;
 use super::descent::End;
 use super::region::Region;
-use crate::matrix::{from_real, typed_vector};
+use crate::kernel::{from_real, typed_vector};
 use crate::prelude::*;
 use crate::spectral::Definiteness;
 

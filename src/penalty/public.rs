@@ -8,7 +8,8 @@ use ndarray::AsArray;
 use super::differences::Differences;
 use super::kinds::{Form, Penalty, Sum, Summands};
 use super::scaled::ScaledPenalty;
-use crate::matrix::{Operand, coefficients, from_real};
+use crate::kernel::from_real;
+use crate::matrix::{Operand, coefficients};
 use crate::prelude::*;
 
 impl<'a, T: Scalar> Penalty<'a, T> {

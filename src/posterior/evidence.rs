@@ -7,7 +7,7 @@ use super::regression::RegressionPosterior;
 use super::root::InverseRoot;
 use crate::auto::{AFFORDABLE_ORDER, Output, Request, WithEntries, automatic_answer, is_decomposed};
 use crate::backend::matmul;
-use crate::matrix::typed_number;
+use crate::kernel::typed_number;
 use crate::prelude::*;
 use crate::problem::{Purpose, RealProblem, Targets};
 use crate::select::DensePath;

@@ -7,7 +7,8 @@ use std::sync::Arc;
 use super::evidence::{Evidence, ProblemKind};
 use super::kernel::KernelPosterior;
 use crate::backend::matmul;
-use crate::matrix::{Operand, from_real, typed_number, typed_vector};
+use crate::kernel::{from_real, typed_number, typed_vector};
+use crate::matrix::Operand;
 use crate::prelude::*;
 use crate::problem::{LeastSquares, RealProblem, Sealed, Shifted};
 

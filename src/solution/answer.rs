@@ -5,7 +5,7 @@ use std::fmt;
 use ndarray::{Ix1, Ix2};
 
 use super::selection::Selection;
-use crate::matrix::{from_real, with_axes};
+use crate::kernel::{from_real, with_axes};
 use crate::prelude::*;
 
 /// The contractions, with their margins, of Cholesky and of QR at κ = 10⁵: about 100·ε·κ² and 100·ε·κ.

@@ -6,7 +6,8 @@ use ndarray::Ix1;
 
 use super::rows::RowStream;
 use super::solve;
-use crate::matrix::{Operand, as_columns, coefficients, typed_vector};
+use crate::kernel::typed_vector;
+use crate::matrix::{Operand, as_columns, coefficients};
 use crate::penalty::{Form, Penalty, is_shared_null_vector};
 use crate::prelude::*;
 use crate::select::{Criterion, Dimensions, Path};

@@ -3,7 +3,8 @@
 use std::marker::PhantomData;
 
 use super::terms::{ModelTerm, TermBasis, model_matrix, places, read};
-use crate::matrix::{Operand, as_columns, coefficients, typed_vector};
+use crate::kernel::typed_vector;
+use crate::matrix::{Operand, as_columns, coefficients};
 use crate::model::family::Family;
 use crate::model::glm::GlmFit;
 use crate::model::predictor::offset_for;

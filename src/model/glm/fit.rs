@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use crate::matrix::{Operand, coefficients, from_real, typed_array, typed_number, typed_vector};
+use crate::kernel::{from_real, typed_array, typed_number, typed_vector};
+use crate::matrix::{Operand, coefficients};
 use crate::model::distribution::Distribution;
 use crate::model::family::Family;
 use crate::model::linear::Linear;

@@ -1,7 +1,8 @@
 //! A fitted multinomial model.
 
 use super::newton::softmax;
-use crate::matrix::{Operand, from_real, typed_vector};
+use crate::kernel::{from_real, typed_vector};
+use crate::matrix::Operand;
 use crate::model::linear::Linear;
 use crate::prelude::*;
 use crate::solution::Selection;

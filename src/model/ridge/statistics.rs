@@ -4,7 +4,8 @@ use ndarray::Ix1;
 
 use super::fit::RidgeFit;
 use crate::auto::REMAINDER_TOLERANCE;
-use crate::matrix::{Operand, from_real, typed_number, typed_vector};
+use crate::kernel::{from_real, typed_number, typed_vector};
+use crate::matrix::Operand;
 use crate::model::student::interval_factor;
 use crate::model::summary::Summary;
 use crate::model::uncertainty::no_rows_left;

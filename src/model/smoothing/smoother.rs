@@ -3,8 +3,8 @@
 use ndarray::{AsArray, Ix1};
 
 use super::scaled::{ScaledSeries, check_points, checked_weights};
-use crate::kernel::Sequence;
-use crate::matrix::{as_columns, coefficients, typed_array, with_axes};
+use crate::kernel::{Sequence, typed_array, with_axes};
+use crate::matrix::{as_columns, coefficients};
 use crate::model::options::LambdaChoice;
 use crate::prelude::*;
 use crate::scalar::Borrowed;

@@ -5,8 +5,8 @@ use std::marker::PhantomData;
 use ndarray::{AsArray, Ix1};
 
 use super::scaled::{ScaledSeries, check_points, checked_weights};
-use crate::kernel::Sequence;
-use crate::matrix::{coefficients, typed_vector};
+use crate::kernel::{Sequence, typed_vector};
+use crate::matrix::coefficients;
 use crate::model::options::LambdaChoice;
 use crate::prelude::*;
 use crate::scalar::Borrowed;

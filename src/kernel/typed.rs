@@ -1,11 +1,7 @@
 //! From real columns back to the caller's element type.
 
-use ndarray::ArrayRef;
-use ndarray::{Array, Array1, Array2, ArrayView2, Axis, Dimension, Ix1, Ix2};
-
-use super::view::Matrix;
-use crate::error::{Error, Result};
-use crate::scalar::Scalar;
+use super::copy::large_zeros;
+use crate::prelude::*;
 
 pub(crate) fn with_axes<T, D: Dimension>(columns: Array2<T>, axes: usize) -> Result<Array<T, D>> {
     let shaped = match (axes, columns.ncols()) {
@@ -17,9 +13,12 @@ pub(crate) fn with_axes<T, D: Dimension>(columns: Array2<T>, axes: usize) -> Res
 
 /// Rounds real columns to `T`, or says that `what` overflows.
 pub(crate) fn from_real<T: Scalar>(real: ArrayView2<'_, f64>, what: &str) -> Result<Array2<T>> {
-    let typed = Array2::from_shape_fn((real.nrows() / T::PARTS, real.ncols()), |(i, j)| {
-        T::from_parts(&[real[(T::PARTS * i, j)], real[(T::PARTS * (i + 1) - 1, j)]])
-    });
+    let mut typed = large_zeros((real.nrows() / T::PARTS, real.ncols()));
+    let [first, last] = [0, T::PARTS - 1].map(|part| real.slice(s![part.min(real.nrows())..;T::PARTS, ..]));
+    Zip::from(&mut typed)
+        .and(first)
+        .and(last)
+        .for_each(|out, &first, &last| *out = T::from_parts(&[first, last]));
     check_range(&Matrix::vectors(typed.view()), what)?;
     Ok(typed)
 }
@@ -48,21 +47,4 @@ fn check_range(values: &Matrix<'_>, what: &str) -> Result<()> {
             Err(Error::out_of_range(format_args!("row {row} of {what} is too large for its type")))
         }
     }
-}
-
-/// `y` with one right-hand side in each column.
-pub(crate) fn as_columns<T, D: Dimension>(y: &ArrayRef<T, D>) -> Result<ArrayView2<'_, T>> {
-    let vector = y.view().into_dimensionality::<Ix1>().map(|vector| vector.insert_axis(Axis(1)));
-    vector.or_else(|_| y.view().into_dimensionality::<Ix2>()).map_err(|_| {
-        invalid!(
-            "y",
-            "has {} axes; pass a vector, or a matrix with one right-hand side in each column",
-            y.ndim()
-        )
-    })
-}
-
-/// One real number for each entry of a vector of `T`.
-pub(crate) fn coefficients<T: Scalar>(values: ndarray::ArrayView1<'_, T::Real>) -> Matrix<'_> {
-    Matrix::vectors(values.insert_axis(Axis(1))).repeated(T::PARTS)
 }
