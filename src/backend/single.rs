@@ -20,7 +20,8 @@ const STRIP: usize = 16;
 /// Rows that are converted, and added, at a time.
 pub(crate) const SINGLE_ROWS: usize = 1024;
 
-/// The lower triangle of BᵀB, column-major.
+/// The lower triangle of BᵀB, column-major. It serves large orders, where the kernel's compensated sums for each thread
+/// would take several times the memory of the result.
 pub(crate) fn single_gram(tall: Matrix<'_>) -> Array2<f32> {
     match tall.values() {
         View::C64(array) => return complex_gram(array, tall.is_transposed()),

@@ -1,5 +1,7 @@
 //! BᵀWB and BᵀWY in one pass over the rows, with no copy of B.
 
+use std::ops::Range;
+
 use pulp::Arch;
 
 use super::gram_pass::{GramPass, PartialGram};
@@ -57,20 +59,11 @@ impl StackedRows<'_> {
         let work = (m / parts) as f64 * entries as f64;
         let threads = threads::count(work).min(MAX_SUMS / (2 * entries).max(1)).max(1);
         let (rows, depth) = (if n == 0 { 0 } else { m / parts }, summation_depth(n));
-        let spare_runs = if threads > 1 { (SPARE_SUMS / entries.max(1)).min(MAX_RUNS) } else { 0 };
-        let mut runs = Vec::new();
-        for share in threads::split(rows, depth, threads) {
-            // Each run takes half of what is left, so that few runs end in short ones (Polychronopoulos and Kuck 1987).
-            let mut start = share.start;
-            for _ in 1..spare_runs {
-                let half = ((share.end - start) / 2).next_multiple_of(depth);
-                if half >= LEAST_RUN {
-                    runs.push(start..start + half);
-                    start += half;
-                }
-            }
-            runs.push(start..share.end);
-        }
+        let runs_each = if threads > 1 { (SPARE_SUMS / entries.max(1)).min(MAX_RUNS) } else { 0 };
+        let runs = threads::split(rows, depth, threads)
+            .into_iter()
+            .flat_map(|share| halved(share, depth, runs_each))
+            .collect();
         let shares = threads::map(runs, |rows| match (parts, part) {
             (1, Products::AllInSingle) => level.run(GramPass::<f32, false>::new(self, rows, part)),
             (1, _) => level.run(GramPass::<f64, false>::new(self, rows, part)),
@@ -99,6 +92,19 @@ impl StackedRows<'_> {
         });
         gram
     }
+}
+
+/// Cuts `rows` into one run or up to `count`, which start on multiples of `unit`. Each takes half of what is left, so
+/// the last are short although there are few (Polychronopoulos and Kuck 1987).
+fn halved(mut rows: Range<usize>, unit: usize, count: usize) -> Vec<Range<usize>> {
+    let mut runs = Vec::new();
+    while runs.len() + 1 < count && rows.len() >= 2 * LEAST_RUN {
+        let middle = rows.start + (rows.len() / 2).next_multiple_of(unit);
+        runs.push(rows.start..middle);
+        rows.start = middle;
+    }
+    runs.push(rows);
+    runs
 }
 
 impl Gram {

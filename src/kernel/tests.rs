@@ -320,3 +320,16 @@ fn small_matrices_of_integers_are_exact_at_every_level() {
         }
     }
 }
+
+#[test]
+fn a_gram_matrix_that_threads_share_counts_each_row_once() {
+    let rng = &mut StdRng::seed_from_u64(10);
+    for (m, n) in [(8_191, 24), (20_001, 75), (300_007, 3)] {
+        let (a, y) = (integers(rng, (m, n), false, 10), integers(rng, (m, 1), false, 10));
+        let targets = Some((Matrix::vectors(y.view()), &[1.0][..]));
+        let gram =
+            StackedRows { matrix: Matrix::dense(a.view()), column_scale: None, targets, row_scale: None }
+                .gram();
+        assert!((gram.matrix, gram.rhs) == (a.t().dot(&a), a.t().dot(&y)), "{m}×{n}");
+    }
+}
