@@ -2,8 +2,6 @@
 
 use ndarray::{Array1, Array2, Axis, array, concatenate, s};
 use ndarray_tikhonov::*;
-use rand::rngs::StdRng;
-use rand::{Rng, SeedableRng};
 use rand_distr::{Gamma, Poisson, StandardNormal};
 
 use crate::support::*;
@@ -139,12 +137,10 @@ fn a_tuned_fit_is_the_fit_at_its_own_choices() {
 
 /// Counts with a θ and a strength of signal that the seed picks.
 fn few_counts(seed: u64, (m, n): (usize, usize)) -> (Array2<f64>, Array1<f64>) {
-    let rng = &mut StdRng::seed_from_u64(seed);
-    let (theta, signal) =
-        ([0.5, 3.0, 30.0, 1e6][rng.random_range(0..4)], [0.0, 0.3, 1.0][rng.random_range(0..3)]);
-    let a = Array2::from_shape_simple_fn((m, n), || rng.sample::<f64, _>(StandardNormal));
-    let x =
-        Array1::from_shape_simple_fn(n, || signal * rng.sample::<f64, _>(StandardNormal) / (n as f64).sqrt());
+    let rng = &mut Random::new(seed);
+    let (theta, signal) = ([0.5, 3.0, 30.0, 1e6][rng.index(4)], [0.0, 0.3, 1.0][rng.index(3)]);
+    let a = Array2::from_shape_simple_fn((m, n), || rng.sample(StandardNormal));
+    let x = Array1::from_shape_simple_fn(n, || signal * rng.sample(StandardNormal) / (n as f64).sqrt());
     let y = a.dot(&x).mapv(|eta| {
         let factor = rng.sample(Gamma::new(theta, 1.0 / theta).unwrap());
         rng.sample(Poisson::new((eta + 1.5).exp() * factor + 1e-9).unwrap())

@@ -10,9 +10,7 @@ use crate::problem::Regression;
 use crate::select::{Criterion, Effort, Partition, cross_validate};
 use crate::solution::Selection;
 
-/// The numbers that the starts of all folds may take, which is 1 GB. Each holds about 8 for each row and column, at
-/// each λ that it remembers.
-const MAX_STORED: usize = 1 << 27;
+/// The values of λ at which a fold keeps its fit. Each takes about 8 numbers for each row and column.
 const REMEMBERED: usize = 3;
 
 /// The fits without one fold.
@@ -40,7 +38,7 @@ pub(super) fn select(
     let controls =
         Controls { tolerance: Some(effort.tolerance), statistics: false, ..sample.training.controls.clone() };
     // Folds beyond these share the starts of the others.
-    let slots = (MAX_STORED / (8 * REMEMBERED * (sample.a.nrows() + sample.a.ncols())))
+    let slots = (Partition::MAX_STORED / (8 * REMEMBERED * (sample.a.nrows() + sample.a.ncols())))
         .clamp(1, partition.folds.len());
     let without = |fold| sample.reweighted(partition.without(fold), controls.clone());
     let mut all: Vec<Refits<'_>> =
@@ -50,9 +48,8 @@ pub(super) fn select(
         if slots < partition.folds.len() {
             own.sample = without(fold);
         }
-        let fit = converge(&own.sample, lambda, own.nearest(lambda), limit).map_err(|error| {
-            Error::new(error.kind(), format_args!("without fold {fold} of the `criterion`, {error}"))
-        })?;
+        let fit = converge(&own.sample, lambda, own.nearest(lambda), limit)
+            .map_err(|error| Partition::failure(fold, error))?;
         let eta = sample.eta(&fit.point.linear)?;
         if own.fits.len() == REMEMBERED {
             own.fits.remove(0);

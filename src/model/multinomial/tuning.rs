@@ -9,8 +9,6 @@ use crate::select::{Criterion, Effort, Partition, Rule, cross_validate};
 use crate::solution::Selection;
 
 const DEFAULT_FOLDS: usize = 5;
-/// The numbers that the starts of all folds may take, which is 1 GB. Further folds start afresh.
-const MAX_STORED: usize = 1 << 27;
 
 /// Folds that deal out the rows of each class in turn.
 fn stratified(labels: &[usize], weights: &Array1<f64>) -> Criterion {
@@ -65,10 +63,9 @@ pub(super) fn select(
         let data = without(*fold);
         let (mut fit, _) = data
             .converge((problem.penalty, lambda), start.take(), effort.tolerance, limit)
-            .map_err(|error| {
-                Error::new(error.kind(), format_args!("without fold {fold} of the `criterion`, {error}"))
-            })?;
-        *start = ((*fold + 1) * fit.unknowns.len() <= MAX_STORED).then_some(fit.unknowns);
+            .map_err(|error| Partition::failure(*fold, error))?;
+        // Further folds start afresh.
+        *start = ((*fold + 1) * fit.unknowns.len() <= Partition::MAX_STORED).then_some(fit.unknowns);
         let loss = |&i: &usize| {
             softmax(fit.scores.row_mut(i).into_slice().expect("it is row-major"), data.labels.len(), |_| {
                 (data.classes[i], weights[i])

@@ -11,6 +11,14 @@ pub(crate) struct Partition {
 }
 
 impl Partition {
+    /// The numbers that the starts of all folds may take, which is 1 GB.
+    pub const MAX_STORED: usize = 1 << 27;
+
+    /// The `error` of a fit without this `fold`.
+    pub fn failure(fold: usize, error: Error) -> Error {
+        Error::new(error.kind(), format_args!("without fold {fold} of the `criterion`, {error}"))
+    }
+
     pub fn new(problem: &Regression<'_>, criterion: &Criterion) -> Result<Self> {
         let m = problem.a.nrows();
         let weights = problem.weights.map_or_else(|| Array1::ones(m), |w| w.to_array().remove_axis(Axis(1)));

@@ -4,7 +4,7 @@ use ndarray::{Array1, Array2, ArrayRef1};
 use num_complex::Complex64;
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
-use rand_distr::StandardNormal;
+use rand_distr::{Distribution, StandardNormal};
 
 use super::{Element, adjoint, norm};
 
@@ -21,6 +21,10 @@ impl Random {
 
     pub fn uniform(&mut self, low: f64, high: f64) -> f64 {
         self.0.random_range(low..high)
+    }
+
+    pub fn sample(&mut self, distribution: impl Distribution<f64>) -> f64 {
+        self.0.sample(distribution)
     }
 
     pub fn number<T: Element>(&mut self) -> T {
