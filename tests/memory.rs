@@ -60,6 +60,8 @@ fn a_solve_needs_no_more_for_more_rows() {
         })
     });
     assert!(many <= few && few < 1 << 20, "{few} and {many}");
+    // Its thread would end in the background, and what it frees would lower a later measurement.
+    std::mem::forget(pool);
 }
 
 fn a_stream_needs_no_more_for_more_rows() {
