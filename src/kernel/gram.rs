@@ -60,10 +60,7 @@ impl StackedRows<'_> {
         let threads = threads::count(work).min(MAX_SUMS / (2 * entries).max(1)).max(1);
         let (rows, depth) = (if n == 0 { 0 } else { m / parts }, summation_depth(n));
         let runs_each = if threads > 1 { (SPARE_SUMS / entries.max(1)).min(MAX_RUNS) } else { 0 };
-        let runs = threads::split(rows, depth, threads)
-            .into_iter()
-            .flat_map(|share| halved(share, depth, runs_each))
-            .collect();
+        let runs = shrinking_runs(rows, depth, threads, runs_each);
         let shares = threads::map(runs, |rows| match (parts, part) {
             (1, Products::AllInSingle) => level.run(GramPass::<f32, false>::new(self, rows, part)),
             (1, _) => level.run(GramPass::<f64, false>::new(self, rows, part)),
@@ -94,16 +91,19 @@ impl StackedRows<'_> {
     }
 }
 
-/// Cuts `rows` into one run or up to `count`, which start on multiples of `unit`. Each takes half of what is left, so
-/// the last are short although there are few (Polychronopoulos and Kuck 1987).
-fn halved(mut rows: Range<usize>, unit: usize, count: usize) -> Vec<Range<usize>> {
-    let mut runs = Vec::new();
-    while runs.len() + 1 < count && rows.len() >= 2 * LEAST_RUN {
-        let middle = rows.start + (rows.len() / 2).next_multiple_of(unit);
-        runs.push(rows.start..middle);
-        rows.start = middle;
+/// Cuts `0..len` into up to `rounds` runs for each thread, which start on multiples of `unit`. Each round takes half of what
+/// is left, so the last runs are short although there are few (factoring: Hummel, Schonberg and Flynn 1992).
+fn shrinking_runs(len: usize, unit: usize, threads: usize, rounds: usize) -> Vec<Range<usize>> {
+    let (mut runs, mut start) = (Vec::new(), 0);
+    for round in 1.. {
+        let is_last = round >= rounds || len - start < 2 * threads * LEAST_RUN;
+        let taken = if is_last { len - start } else { ((len - start) / 2).next_multiple_of(unit) };
+        runs.extend(threads::split(taken, unit, threads).iter().map(|run| start + run.start..start + run.end));
+        if is_last {
+            break;
+        }
+        start += taken;
     }
-    runs.push(rows);
     runs
 }
 

@@ -12,7 +12,7 @@ use super::blocks::{BlockReader, RowBlock, rows_of};
 use super::lane::Lane;
 use super::simd::{Kernel, VECTORS};
 use super::stacked::{Products, StackedRows};
-use super::tile::{Sums, TileFactors, TileRows};
+use super::tile::{Sums, TileFactors, TileRows, rows_per_request};
 use super::tiling::{Layout, Tile};
 use super::transform::EntryTransform;
 use crate::prelude::*;
@@ -85,7 +85,7 @@ impl<L: Lane, const COMPLEX: bool> Kernel for GramPass<'_, L, COMPLEX> {
                         true => TileRows { values: &target[inner.start..], stride: 1 },
                         false => block.columns_from(tile.row),
                     };
-                    let (right, ahead) = (block.columns_from(tile.column), prefetcher.step(depth / 2));
+                    let (right, ahead) = (block.columns_from(tile.column), prefetcher.step(depth / rows_per_request::<S>()));
                     let factors = TileFactors { left, right, depth: inner.len(), ahead };
                     sums.add(simd, &factors, (tile.rows, tile.columns.div_ceil(WIDTH / VECTORS)));
                 }

@@ -54,6 +54,12 @@ const fn is_tight<S: Simd>() -> bool {
     S::F64_LANES == 4
 }
 
+/// A tile asks for one line of the next block in so many rows. With AVX-512 a narrow block has fewer pairs of rows in all
+/// its tiles than it has lines.
+pub(crate) const fn rows_per_request<S: Simd>() -> usize {
+    if S::F64_LANES == 8 { 1 } else { 2 }
+}
+
 #[inline(always)]
 fn run<S: Simd>(simd: S, product: impl WithSimd<Output = ()>) {
     if is_tight::<S>() { run_apart(simd, product) } else { product.with_simd(simd) }
@@ -94,6 +100,9 @@ impl<L: Lane, const HEIGHT: usize, const WIDTH: usize, const ROWS: usize, const 
         for pair in 0..depth / 2 {
             ahead.advance();
             add_row(simd, &mut block, row(2 * pair));
+            if rows_per_request::<S>() == 1 {
+                ahead.advance();
+            }
             add_row(simd, if is_small { &mut odd } else { &mut block }, row(2 * pair + 1));
         }
         if depth % 2 == 1 {

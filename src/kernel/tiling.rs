@@ -91,7 +91,7 @@ fn lower_tiles(
     let mut tiles = Vec::new();
     for band in threads::blocks(rows.clone(), width) {
         for column in (columns.start..columns.end.min(band.end)).step_by(width) {
-            for row in band.clone().step_by(height).filter(|row| row + height > wanted) {
+            for row in band.clone().step_by(height).rev().filter(|row| row + height > wanted) {
                 tiles.push(Tile {
                     row,
                     column,

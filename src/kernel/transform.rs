@@ -35,8 +35,19 @@ impl<'a> EntryTransform<'a> {
         let (run, values) = (self.of_columns::<1>(0), column.as_standard_layout());
         let values = values.as_slice().expect("it is contiguous");
         out.resize(values.len(), L::ZERO);
-        for (i, (out, &value)) in out.iter_mut().zip(values).enumerate() {
-            *out = L::rounded(run.apply([value], self.of_row(i))[0]);
+        // With the choice outside them, the loops become vector instructions.
+        let pairs = out.iter_mut().zip(values);
+        match self.row_scale {
+            Some(scale) => {
+                for ((out, &value), &factor) in pairs.zip(scale) {
+                    *out = L::rounded(run.apply([value], factor)[0]);
+                }
+            }
+            None => {
+                for (out, &value) in pairs {
+                    *out = L::rounded(run.apply([value], 1.0)[0]);
+                }
+            }
         }
     }
 

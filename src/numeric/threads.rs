@@ -12,7 +12,7 @@ use crate::error::Result;
 /// Multiply-adds below which a thread costs more to wake than it saves.
 const WORK_PER_THREAD: f64 = 1e6;
 
-/// Rayon would cut a job into two pieces a thread, and a slow thread would then keep the others waiting.
+/// A job of many parts is handed out in this many pieces, so that the threads seldom meet at the counter.
 #[cfg(feature = "rayon")]
 const PIECES: usize = 64;
 
@@ -66,10 +66,22 @@ fn map_erased<P: Send, R: Send>(mut parts: Vec<P>, job: &(dyn Fn(P) -> R + Sync)
     results
 }
 
+/// Each free thread takes the next indices. Rayon's own halving would leave a slow thread with a long share.
+#[cfg(feature = "rayon")]
 fn for_each_index(count: usize, job: &(dyn Fn(usize) + Sync)) {
-    #[cfg(feature = "rayon")]
-    (0..count).into_par_iter().with_max_len(count.div_ceil(PIECES)).for_each(job);
-    #[cfg(not(feature = "rayon"))]
+    use std::sync::atomic::{AtomicUsize, Ordering};
+
+    let (next, step) = (AtomicUsize::new(0), count.div_ceil(PIECES));
+    (0..count.min(rayon::current_num_threads())).into_par_iter().with_max_len(1).for_each(|_| {
+        let starts = std::iter::repeat_with(|| next.fetch_add(step, Ordering::Relaxed));
+        for start in starts.take_while(|&start| start < count) {
+            (start..count.min(start + step)).for_each(job);
+        }
+    });
+}
+
+#[cfg(not(feature = "rayon"))]
+fn for_each_index(count: usize, job: &(dyn Fn(usize) + Sync)) {
     (0..count).for_each(job);
 }
 
