@@ -175,6 +175,10 @@ impl<'a, L: Lane, const WIDTH: usize> Panels<'a, L, WIDTH> {
                 runs.fill::<L, WIDTH, WIDTH>(self, strip.clone(), j);
                 j += WIDTH;
             }
+            while WIDTH > 16 && j + 8 <= count {
+                runs.fill::<L, WIDTH, 8>(self, strip.clone(), j);
+                j += 8;
+            }
             while j + 4 <= count {
                 runs.fill::<L, WIDTH, 4>(self, strip.clone(), j);
                 j += 4;

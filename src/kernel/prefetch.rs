@@ -81,6 +81,12 @@ pub(crate) struct Lookahead {
 }
 
 impl Lookahead {
+    /// A line of `value` at each turn.
+    #[inline(always)]
+    pub fn over<T>(value: &T) -> Self {
+        Self { next: std::ptr::from_ref(value).cast(), stride: LINE_BYTES }
+    }
+
     #[inline(always)]
     pub fn advance(&mut self) {
         prefetch(self.next);

@@ -83,7 +83,7 @@ impl<L: Lane, const HEIGHT: usize, const WIDTH: usize, const ROWS: usize, const 
 
     #[inline(always)]
     fn with_simd<S: Simd>(self, simd: S) {
-        let Self(Sums { total, lost }, &TileFactors { left, right, depth, mut ahead }) = self;
+        let Self(sums, &TileFactors { left, right, depth, mut ahead }) = self;
         let columns = COUNT * WIDTH / VECTORS;
         let fits = |rows: TileRows<'_, L>, count| (depth - 1) * rows.stride + count <= rows.values.len();
         assert!(depth > 0 && fits(left, ROWS) && fits(right, columns));
@@ -97,8 +97,13 @@ impl<L: Lane, const HEIGHT: usize, const WIDTH: usize, const ROWS: usize, const 
         let mut block = [[L::ZERO.splat(simd); COUNT]; ROWS];
         // A multiply-add takes four cycles, and two start in each. A small tile needs a second set of sums to fill them.
         let (mut odd, is_small) = (block, ROWS * COUNT <= 4);
+        let mut own = Lookahead::over(sums);
         for pair in 0..depth / 2 {
             ahead.advance();
+            // At 500 columns the sums of all tiles outgrow the second-level cache, and a large tile would wait for its own.
+            if ROWS * COUNT > 16 {
+                own.advance();
+            }
             add_row(simd, &mut block, row(2 * pair));
             if rows_per_request::<S>() == 1 {
                 ahead.advance();
@@ -114,10 +119,10 @@ impl<L: Lane, const HEIGHT: usize, const WIDTH: usize, const ROWS: usize, const 
             }
         }
         // Kahan's summation over blocks keeps the error independent of the number of rows.
-        for (i, sums) in block.iter().enumerate() {
-            let total = L::vectors_mut::<S>(&mut total[i]);
-            let lost = L::vectors_mut::<S>(&mut lost[i]);
-            for (v, &sum) in sums.iter().enumerate() {
+        for (i, row) in block.iter().enumerate() {
+            let total = L::vectors_mut::<S>(&mut sums.total[i]);
+            let lost = L::vectors_mut::<S>(&mut sums.lost[i]);
+            for (v, &sum) in row.iter().enumerate() {
                 let term = L::plus(simd, sum, lost[v]);
                 let next = L::plus(simd, total[v], term);
                 lost[v] = L::minus(simd, term, L::minus(simd, next, total[v]));
