@@ -7,7 +7,7 @@ use crate::matrix::{Csr, OwnedMatrix};
 use crate::prelude::*;
 
 /// The entries, 4 MiB, that a thread copies at a time.
-const PIECE: usize = 1 << 19;
+pub(super) const PIECE: usize = 1 << 19;
 
 impl OwnedMatrix {
     /// Without any means.
@@ -37,10 +37,13 @@ fn copied(matrix: Matrix<'_>) -> Array2<f64> {
     copy
 }
 
-/// For an array that is about to be filled. Linux is asked to back a large one with huge pages, which take 512 times
-/// fewer faults.
+/// For an array that is about to be filled.
 pub(crate) fn large_zeros<T: Clone + Zero>(shape: impl ShapeBuilder<Dim = Ix2>) -> Array2<T> {
-    let array = Array2::<T>::zeros(shape);
+    with_huge_pages(Array2::zeros(shape))
+}
+
+/// Asks Linux to back a large new array with huge pages, which take 512 times fewer faults.
+pub(super) fn with_huge_pages<T>(array: Array2<T>) -> Array2<T> {
     #[cfg(target_os = "linux")]
     {
         const HUGE_PAGE: usize = 2 << 20;

@@ -98,7 +98,9 @@ fn shrinking_runs(len: usize, unit: usize, threads: usize, rounds: usize) -> Vec
     for round in 1.. {
         let is_last = round >= rounds || len - start < 2 * threads * LEAST_RUN;
         let taken = if is_last { len - start } else { ((len - start) / 2).next_multiple_of(unit) };
-        runs.extend(threads::split(taken, unit, threads).iter().map(|run| start + run.start..start + run.end));
+        runs.extend(
+            threads::split(taken, unit, threads).iter().map(|run| start + run.start..start + run.end),
+        );
         if is_last {
             break;
         }

@@ -85,7 +85,8 @@ impl<L: Lane, const COMPLEX: bool> Kernel for GramPass<'_, L, COMPLEX> {
                         true => TileRows { values: &target[inner.start..], stride: 1 },
                         false => block.columns_from(tile.row),
                     };
-                    let (right, ahead) = (block.columns_from(tile.column), prefetcher.step(depth / rows_per_request::<S>()));
+                    let (right, ahead) =
+                        (block.columns_from(tile.column), prefetcher.step(depth / rows_per_request::<S>()));
                     let factors = TileFactors { left, right, depth: inner.len(), ahead };
                     sums.add(simd, &factors, (tile.rows, tile.columns.div_ceil(WIDTH / VECTORS)));
                 }

@@ -26,7 +26,7 @@ pub(crate) struct Matvec<'a> {
     is_flipped: bool,
     /// The rows of each thread.
     runs: Vec<Range<usize>>,
-    /// Each thread's part of a transposed product.
+    /// Each thread's part of a transposed product, and then of the product with p.
     partial: Vec<f64>,
     /// p and q, where a sparse matrix is centred by subtracting pqᵀ.
     centring: Option<(Vec<f64>, Vec<f64>)>,
@@ -58,7 +58,7 @@ impl<'a> Matvec<'a> {
         // Each thread has n sums of its own to clear and to add.
         let runs =
             threads::split(m, 2, threads::count(ENTRY_COST * count as f64).min(count / n.max(1)).max(1));
-        Self { entries, is_flipped: false, partial: vec![0.0; runs.len() * n], runs, centring: None }
+        Self { entries, is_flipped: false, partial: vec![0.0; runs.len() * (n + 1)], runs, centring: None }
     }
 
     pub fn is_threaded(&self) -> bool {
@@ -98,7 +98,7 @@ impl<'a> Matvec<'a> {
     }
 
     fn transposed_times(&mut self, y: &[f64], out: &mut [f64]) {
-        threads::for_each_chunk(&mut self.partial, out.len().max(1), |k, sums| {
+        threads::for_each_chunk(&mut self.partial, out.len() + 1, |k, sums| {
             let (run, y) = (self.runs[k].clone(), &y[self.runs[k].clone()]);
             sums.fill(0.0);
             match &self.entries {
@@ -133,38 +133,29 @@ impl<'a> Matvec<'a> {
         else {
             return false;
         };
-        let (indices, values, mut keep) = (&indices[..], &values[..], keep);
-        if let Some((p, q)) = &self.centring {
-            let (along, before) = (dot(q, x), std::mem::replace(&mut keep, 1.0));
-            u.iter_mut()
-                .zip(p)
-                .zip(factors)
-                .for_each(|((u, p), factor)| *u = before * *u - along * p * factor);
-        }
-        threads::for_each_pair([(u, first.len()), (&mut self.partial, x.len())], |k, u, sums| {
-            let first = self.runs[k].start;
+        let (indices, values, n) = (&indices[..], &values[..], x.len());
+        let centring = self.centring.as_ref().map(|(p, q)| (&p[..], dot(q, x)));
+        threads::for_each_pair([(u, first.len()), (&mut self.partial, n + 1)], |k, u, sums| {
+            let (first, mut along_p) = (self.runs[k].start, 0.0);
             sums.fill(0.0);
-            for ((bounds, u), factor) in starts[first..].windows(2).zip(u).zip(&factors[first..]) {
+            for (i, ((bounds, u), factor)) in
+                (first..).zip(starts[first..].windows(2).zip(u).zip(&factors[first..]))
+            {
                 let (indices, values) = (&indices[bounds[0]..bounds[1]], &values[bounds[0]..bounds[1]]);
                 for ahead in [256, 264] {
                     prefetch(indices.as_ptr().wrapping_add(ahead).cast());
                     prefetch(values.as_ptr().wrapping_add(ahead).cast());
                 }
-                *u = keep * *u + factor * gather(indices, values, x);
+                let (p, along_q) = centring.map_or((0.0, 0.0), |(p, along_q)| (p[i], along_q));
+                *u = (keep * *u - along_q * p * factor) + factor * gather(indices, values, x);
                 scatter(indices, values, *u * factor, sums);
+                along_p += *u * factor * p;
             }
+            sums[n] = along_p;
         });
         self.add_partial(back);
-        if let Some((p, q)) = &self.centring {
-            let mut sums = [0.0; 4];
-            for ((u, p), factors) in u.chunks(4).zip(p.chunks(4)).zip(factors.chunks(4)) {
-                sums.iter_mut()
-                    .zip(u)
-                    .zip(p)
-                    .zip(factors)
-                    .for_each(|(((sum, u), p), factor)| *sum += u * p * factor);
-            }
-            let along: f64 = sums.iter().sum();
+        if let Some((_, q)) = &self.centring {
+            let along: f64 = self.partial.chunks(n + 1).map(|sums| sums[n]).sum();
             back.iter_mut().zip(q).for_each(|(back, q)| *back -= along * q);
         }
         true
@@ -172,7 +163,7 @@ impl<'a> Matvec<'a> {
 
     fn add_partial(&self, out: &mut [f64]) {
         out.fill(0.0);
-        for sums in self.partial.chunks(out.len().max(1)) {
+        for sums in self.partial.chunks(out.len() + 1) {
             out.iter_mut().zip(sums).for_each(|(out, sum)| *out += sum);
         }
     }

@@ -1,6 +1,8 @@
 //! From real columns back to the caller's element type.
 
-use super::copy::large_zeros;
+use std::mem::MaybeUninit;
+
+use super::copy::{PIECE, with_huge_pages};
 use crate::prelude::*;
 
 pub(crate) fn with_axes<T, D: Dimension>(columns: Array2<T>, axes: usize) -> Result<Array<T, D>> {
@@ -13,14 +15,29 @@ pub(crate) fn with_axes<T, D: Dimension>(columns: Array2<T>, axes: usize) -> Res
 
 /// Rounds real columns to `T`, or says that `what` overflows.
 pub(crate) fn from_real<T: Scalar>(real: ArrayView2<'_, f64>, what: &str) -> Result<Array2<T>> {
-    let mut typed = large_zeros((real.nrows() / T::PARTS, real.ncols()));
-    let [first, last] = [0, T::PARTS - 1].map(|part| real.slice(s![part.min(real.nrows())..;T::PARTS, ..]));
-    Zip::from(&mut typed)
-        .and(first)
-        .and(last)
-        .for_each(|out, &first, &last| *out = T::from_parts(&[first, last]));
-    check_range(&Matrix::vectors(typed.view()), what)?;
-    Ok(typed)
+    // Zeros could be written, and their pages touched, by this thread alone.
+    let mut typed = with_huge_pages(Array2::uninit((real.nrows() / T::PARTS, real.ncols())));
+    let fill = |(mut typed, real): (ArrayViewMut2<'_, MaybeUninit<T>>, ArrayView2<'_, f64>)| {
+        let [first, last] =
+            [0, T::PARTS - 1].map(|part| real.slice(s![part.min(real.nrows())..;T::PARTS, ..]));
+        Zip::from(first).and(last).map_assign_into(&mut typed, |&first, &last| T::from_parts(&[first, last]));
+        // SAFETY: each entry has just been written.
+        let typed = unsafe { typed.assume_init() };
+        Matrix::vectors(typed.view()).find(|value| !value.is_finite()).map(|(row, ..)| row)
+    };
+    let height = PIECE.div_ceil(real.ncols().max(1));
+    let row = if typed.nrows() <= height {
+        fill((typed.view_mut(), real))
+    } else {
+        let pieces = real.axis_chunks_iter(Axis(0), T::PARTS * height);
+        let rows = threads::map(typed.axis_chunks_iter_mut(Axis(0), height).zip(pieces).collect(), fill);
+        rows.iter().enumerate().find_map(|(k, row)| row.map(|row| k * height + row))
+    };
+    match row {
+        // SAFETY: the pieces cover the array, and `fill` has written each.
+        None => Ok(unsafe { typed.assume_init() }),
+        Some(row) => Err(Error::out_of_range(format_args!("row {row} of {what} is too large for its type"))),
+    }
 }
 
 pub(crate) fn typed_array<T: Scalar, D: Dimension>(
@@ -38,13 +55,4 @@ pub(crate) fn typed_vector<T: Scalar>(real: &Array1<f64>, what: &str) -> Result<
 pub(crate) fn typed_number<T: Scalar<Real = T>>(real: f64, what: &str) -> Result<T> {
     let typed = typed_vector(&ndarray::array![real], what).map(|typed| typed[0]);
     typed.map_err(|_| Error::out_of_range(format_args!("{what} is too large for its type")))
-}
-
-fn check_range(values: &Matrix<'_>, what: &str) -> Result<()> {
-    match values.find(|value| !value.is_finite()) {
-        None => Ok(()),
-        Some((row, ..)) => {
-            Err(Error::out_of_range(format_args!("row {row} of {what} is too large for its type")))
-        }
-    }
 }

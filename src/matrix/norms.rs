@@ -13,6 +13,8 @@ use crate::scalar::View;
 const SAFE_SQUARES: Range<f64> = 1e-200..1e200;
 /// The squares of a mean may be this many times those about it, which costs under two digits.
 const MILD_CENTRING: f64 = 16.0;
+/// What a stored entry costs, with its index, in multiply-adds of a matrix product.
+const SPARSE_ENTRY_COST: f64 = 16.0;
 
 /// The factors of some rows. A dense matrix asks for a block at a time, and so needs no memory for each row.
 type Roots<'r> = &'r (dyn Fn(Range<usize>) -> Vec<f64> + Sync);
@@ -91,8 +93,9 @@ impl Matrix<'_> {
         let (mut p, q) = self.rounded_centring().unwrap_or_else(|| (vec![0.0; m], vec![0.0; n]));
         let roots = roots.map_or_else(|| vec![1.0; m], <[f64]>::to_vec);
         p.iter_mut().zip(&roots).for_each(|(p, root)| *p *= root);
-        let of_columns = |columns: Range<usize>| {
-            let (part, q) = (self.columns(columns.clone()), &q[columns]);
+        let of_part = |(rows, columns): (Range<usize>, Range<usize>)| {
+            let part = self.slice(rows.clone(), columns.clone());
+            let (roots, p, q) = (&roots[rows.clone()], &p[rows], &q[columns]);
             // Less one, the bits of a magnitude keep their order, and those of zero are the greatest.
             let term = |i: usize, q: f64, value: f64| {
                 let value = value * roots[i];
@@ -117,11 +120,21 @@ impl Matrix<'_> {
             }
             (least >= MULTIPLIABLE.recip().to_bits()).then_some(squares)
         };
-        // Threads that shared the rows would each read all of them.
-        let is_by_columns = matches!(self.storage, Storage::Sparse(pattern, _) if !pattern.by_rows);
-        let runs =
-            threads::split(n, 2, if is_by_columns { threads::count(8.0 * self.entries() as f64) } else { 1 });
-        let squares = threads::map(runs, of_columns).into_iter().collect::<Option<Vec<_>>>()?.concat();
+        // The threads share the stored lines. Each that takes rows has n sums of its own to clear and to add.
+        let count = threads::count(SPARSE_ENTRY_COST * self.entries() as f64);
+        let parts: Vec<_> = match self.storage {
+            Storage::Sparse(pattern, _) if !pattern.by_rows => {
+                threads::split(n, 2, count).into_iter().map(|columns| (0..m, columns)).collect()
+            }
+            _ => {
+                let count = count.min(self.entries() / n.max(1)).max(1);
+                threads::split(m, 2, count).into_iter().map(|rows| (rows, 0..n)).collect()
+            }
+        };
+        let mut squares = vec![0.0; n];
+        for (sums, (_, columns)) in threads::map(parts.clone(), of_part).into_iter().zip(parts) {
+            squares[columns].iter_mut().zip(sums?).for_each(|(square, sum)| *square += sum);
+        }
         let total = dot(&p, &p);
         let norm = |(square, q): (f64, f64)| {
             let (of_mean, square) = (total * q * q, square + total * q * q);
