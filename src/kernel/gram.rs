@@ -6,7 +6,8 @@ use pulp::Arch;
 
 use super::gram_pass::{GramPass, PartialGram};
 use super::simd::Level;
-use super::stacked::{Products, StackedRows, summation_depth};
+use super::stacked::{Products, StackedRows};
+use super::tiling::Layout;
 use crate::prelude::*;
 
 /// All threads' sums together stay below this many numbers, unless one thread needs more.
@@ -58,14 +59,14 @@ impl StackedRows<'_> {
         let entries = n * (order / 2 + k + 4);
         let work = (m / parts) as f64 * entries as f64;
         let threads = threads::count(work).min(MAX_SUMS / (2 * entries).max(1)).max(1);
-        let (rows, depth) = (if n == 0 { 0 } else { m / parts }, summation_depth(n));
+        let (rows, layout) = (if n == 0 { 0 } else { m / parts }, Layout::new(self, part, parts == 2));
         let runs_each = if threads > 1 { (SPARE_SUMS / entries.max(1)).min(MAX_RUNS) } else { 0 };
-        let runs = shrinking_runs(rows, depth, threads, runs_each);
+        let runs = shrinking_runs(rows, layout.depth, threads, runs_each);
         let shares = threads::map(runs, |rows| match (parts, part) {
-            (1, Products::AllInSingle) => level.run(GramPass::<f32, false>::new(self, rows, part)),
-            (1, _) => level.run(GramPass::<f64, false>::new(self, rows, part)),
-            (_, Products::AllInSingle) => level.run(GramPass::<f32, true>::new(self, rows, part)),
-            _ => level.run(GramPass::<f64, true>::new(self, rows, part)),
+            (1, Products::AllInSingle) => level.run(GramPass::<f32, false>::new(self, layout, rows, part)),
+            (1, _) => level.run(GramPass::<f64, false>::new(self, layout, rows, part)),
+            (_, Products::AllInSingle) => level.run(GramPass::<f32, true>::new(self, layout, rows, part)),
+            _ => level.run(GramPass::<f64, true>::new(self, layout, rows, part)),
         });
         let column_sum =
             |j: usize| shares.iter().fold(TripleDouble::default(), |sum, share| sum + share.column_sums[j]);

@@ -24,14 +24,15 @@ const GROUPED_BLOCKS: usize = 8;
 /// It multiplies in the precision of `L`. The `rows` are complex ones if `COMPLEX`.
 pub(super) struct GramPass<'a, L, const COMPLEX: bool> {
     stack: &'a StackedRows<'a>,
+    layout: Layout,
     rows: Range<usize>,
     part: Products,
     lane: PhantomData<L>,
 }
 
 impl<'a, L, const COMPLEX: bool> GramPass<'a, L, COMPLEX> {
-    pub fn new(stack: &'a StackedRows<'a>, rows: Range<usize>, part: Products) -> Self {
-        Self { stack, rows, part, lane: PhantomData }
+    pub fn new(stack: &'a StackedRows<'a>, layout: Layout, rows: Range<usize>, part: Products) -> Self {
+        Self { stack, layout, rows, part, lane: PhantomData }
     }
 }
 
@@ -51,8 +52,7 @@ impl<L: Lane, const COMPLEX: bool> Kernel for GramPass<'_, L, COMPLEX> {
 
     #[inline(always)]
     fn run<S: Simd, const HEIGHT: usize, const WIDTH: usize>(self, simd: S) -> PartialGram {
-        let (Self { stack, rows, part, .. }, parts) = (self, 1 + usize::from(COMPLEX));
-        let layout = Layout::new(stack, COMPLEX);
+        let (Self { stack, layout, rows, part, .. }, parts) = (self, 1 + usize::from(COMPLEX));
         let (tiles, depth) = (layout.tiles(part, (HEIGHT, WIDTH)), layout.depth);
         let mut reader = BlockReader::<L, COMPLEX>::new(stack, layout, part);
         let mut sums = vec![Sums::<L, HEIGHT, WIDTH>::ZERO; tiles.len()];

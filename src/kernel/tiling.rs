@@ -2,8 +2,11 @@
 
 use std::ops::Range;
 
-use super::stacked::{Products, StackedRows, summation_depth};
+use super::stacked::{MAX_NARROW, Products, StackedRows, summation_depth};
 use crate::prelude::*;
+
+/// A block that serves one product gains nothing from depth. With so few rows its panels stay in the second-level cache.
+const SHALLOW_DEPTH: usize = 16;
 
 /// It counts complex rows and columns as one.
 #[derive(Clone, Copy)]
@@ -27,13 +30,15 @@ pub(super) struct Tile {
 }
 
 impl Layout {
-    pub fn new(stack: &StackedRows<'_>, is_complex: bool) -> Self {
+    pub fn new(stack: &StackedRows<'_>, part: Products, is_complex: bool) -> Self {
         let (n, has_target_apart) = (stack.matrix.ncols(), !is_complex && stack.target_count() == 1);
+        let is_read_once = part == Products::Rhs && stack.target_count() == 1;
+        let is_shallow = is_read_once && n > MAX_NARROW && !stack.matrix.is_column_major();
         Self {
             columns: if is_complex { n / 2 } else { n },
             packed_targets: if has_target_apart { 0 } else { stack.target_count() },
             has_target_apart,
-            depth: summation_depth(n),
+            depth: if is_shallow { SHALLOW_DEPTH } else { summation_depth(n) },
             is_complex,
         }
     }
