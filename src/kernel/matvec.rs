@@ -100,6 +100,7 @@ impl<'a> Matvec<'a> {
     fn transposed_times(&mut self, y: &[f64], out: &mut [f64]) {
         threads::for_each_chunk(&mut self.partial, out.len() + 1, |k, sums| {
             let (run, y) = (self.runs[k].clone(), &y[self.runs[k].clone()]);
+            let sums = &mut sums[..out.len()];
             sums.fill(0.0);
             match &self.entries {
                 Entries::Sparse { starts, indices, values } => {

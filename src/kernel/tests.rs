@@ -8,6 +8,8 @@ use rand::{Rng, SeedableRng};
 use super::product::{Multiplier, Precision, ScaledMatrix};
 use super::simd::Level;
 use super::stacked::{MAX_NARROW, Products, StackedRows};
+use super::{Matvec, from_real};
+use crate::matrix::OwnedMatrix;
 use crate::prelude::*;
 
 #[derive(Clone, Copy, Debug)]
@@ -167,6 +169,7 @@ fn single_precision_and_residuals_are_exact_at_every_level() {
                 if let Some(expected) = &expected {
                     let gram = stack.multiply(level, Products::AllInSingle);
                     assert!((gram.matrix, gram.rhs) == *expected, "{level:?} {m}×{n}");
+                    assert!(stack.multiply(level, Products::Rhs).rhs == expected.1, "{level:?} {m}×{n}");
                 }
                 if matrix.parts() == 1 || (index % 2 == 1 && n > 1) {
                     assert!(matrix.has_normal_residual());
@@ -327,9 +330,61 @@ fn a_gram_matrix_that_threads_share_counts_each_row_once() {
     for (m, n) in [(8_191, 24), (20_001, 75), (300_007, 3)] {
         let (a, y) = (integers(rng, (m, n), false, 10), integers(rng, (m, 1), false, 10));
         let targets = Some((Matrix::vectors(y.view()), &[1.0][..]));
-        let gram =
-            StackedRows { matrix: Matrix::dense(a.view()), column_scale: None, targets, row_scale: None }
-                .gram();
-        assert!((gram.matrix, gram.rhs) == (a.t().dot(&a), a.t().dot(&y)), "{m}×{n}");
+        let stack =
+            StackedRows { matrix: Matrix::dense(a.view()), column_scale: None, targets, row_scale: None };
+        let expected = (a.t().dot(&a), a.t().dot(&y));
+        in_each_pool(|| {
+            let gram = stack.gram();
+            assert!((gram.matrix, gram.rhs) == expected && stack.rhs() == expected.1, "{m}×{n}");
+        });
     }
+}
+
+fn in_each_pool(check: impl Fn() + Sync) {
+    for count in [1, 2, 3, 7] {
+        rayon::ThreadPoolBuilder::new().num_threads(count).build().unwrap().install(&check);
+    }
+}
+
+#[test]
+fn centred_sparse_integers_are_exact_on_any_number_of_threads() {
+    let (rng, (m, n)) = (&mut StdRng::seed_from_u64(11), (20_001, 45));
+    let a = integers(rng, (m, n), false, 5).mapv(|value| if value % 2.0 == 0.0 { 0.0 } else { value });
+    let [means, x, factors, start] =
+        [n, n, m, m].map(|len| integers(rng, (len, 1), false, 2).remove_axis(Axis(1)));
+    let (b, means) = (&a - &means, means.mapv(TripleDouble::from).to_vec());
+    let (u, squares) = (&factors * b.dot(&x) + &start * 3.0, b.pow2().sum_axis(Axis(0)));
+    let back = b.t().dot(&(&factors * &u));
+    let stored = [a.view(), a.t()]
+        .map(|a| OwnedMatrix::of_entries(a.dim(), |visit| Matrix::dense(a).for_each_entry(visit)));
+    in_each_pool(|| {
+        let (by_rows, by_columns) = (stored[0].matrix(), stored[1].matrix().t());
+        let (mut found_u, mut found_back) = (start.to_vec(), vec![0.0; n]);
+        let mut product = Matvec::new(by_rows.centred(Some(&means)));
+        assert!(product.there_and_back(&x.to_vec(), &factors.to_vec(), 3.0, &mut found_u, &mut found_back));
+        assert!(found_u == u.to_vec() && found_back == back.to_vec());
+        let logs = squares.sqrt().log2().to_vec();
+        assert_eq!(by_rows.centred(Some(&means)).column_log_norms(), logs);
+        assert_eq!(by_columns.column_log_norms(), a.pow2().sum_axis(Axis(0)).sqrt().log2().to_vec());
+        for matrix in [by_rows, Matrix::dense(a.view())] {
+            Matvec::new(matrix.centred(Some(&means))).multiply(
+                true,
+                &(&factors * &u).to_vec(),
+                &mut found_back,
+            );
+            assert_eq!(found_back, back.to_vec());
+        }
+    });
+}
+
+#[test]
+fn a_large_result_is_rounded_whole_and_names_the_first_row_that_overflows() {
+    let mut real = integers(&mut StdRng::seed_from_u64(12), (800_002, 3), true, 20);
+    let complex = Zip::from(real.slice(s![..;2, ..])).and(real.slice(s![1..;2, ..]));
+    let complex = complex.map_collect(|&re, &im| Complex32::new(re as f32, im as f32));
+    assert!(from_real::<f64>(real.view(), "x").unwrap() == real);
+    assert!(from_real::<Complex32>(real.view(), "x").unwrap() == complex);
+    (real[(400_001, 2)], real[(800_001, 0)]) = (1e39, 1e39);
+    assert!(from_real::<f32>(real.view(), "x").unwrap_err().to_string().contains("row 400001 of x"));
+    assert!(from_real::<Complex32>(real.view(), "x").unwrap_err().to_string().contains("row 200000 of x"));
 }
