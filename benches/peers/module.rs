@@ -3,12 +3,12 @@
 mod limits;
 mod rivals;
 
-use ndarray::{Array1, ArrayView1, Axis};
+use ndarray::{Array1, ArrayView1, Axis, IxDyn};
 use ndarray_tikhonov::sprs::CsMat;
 use ndarray_tikhonov::{
     Accumulator, Additive, Bounded, Convolution, Criterion, Edges, Family, Glm, Kronecker, LambdaPath,
-    LeastSquares, Lsmr, MatrixFreeObjective, Multinomial, NewtonCg, Operand, Penalty, Ridge, Shifted,
-    Smoother, Solution, Solver, Spline,
+    LeastSquares, Lsmr, MatrixFreeObjective, Multinomial, NewtonCg, Operand, Penalty, Ridge, RidgeFit,
+    Shifted, Smoother, Solution, Solver, Spline,
 };
 use numpy::{Complex64, PyArrayDyn, PyReadonlyArray1, PyReadonlyArray2, PyReadonlyArrayDyn};
 use pyo3::exceptions::PyValueError;
@@ -213,10 +213,15 @@ mod tikhonov_peers {
         };
         let model = Ridge::tuned(Criterion::leave_one_out()).per_target(true).penalty(penalty);
         let fit = model.statistics(statistics).fit(a.as_array(), &y.as_array());
-        // NumPy's allocator makes the large copy, as it does for the peer.
-        fit.map(|fit| PyArrayDyn::from_array(a.py(), fit.coefficients()))
-            .map_err(|error| PyValueError::new_err(error.to_string()))
+        let owner =
+            Bound::new(a.py(), Fitted(fit.map_err(|error| PyValueError::new_err(error.to_string()))?))?;
+        // SAFETY: the array keeps its owner alive, and a frozen class never changes.
+        Ok(unsafe { PyArrayDyn::borrow_from_array(owner.get().0.coefficients(), owner.clone().into_any()) })
     }
+
+    /// It lends its coefficients. A Rust caller makes no copy of them, and nor does the peer.
+    #[pyclass(frozen)]
+    struct Fitted(RidgeFit<f64, IxDyn>);
 
     /// The fitted values for a smooth of each column.
     #[pyfunction]
