@@ -51,7 +51,7 @@ pub(crate) struct Driver<'a> {
     #[cfg_attr(not(feature = "sparse"), expect(dead_code))]
     pub purpose: Purpose,
     /// For the primal and the dual form, made on first use. With the targets that the pass took along.
-    designs: [OnceLock<(Arc<Design<'a>>, Option<NormalRhs>)>; 2],
+    pub(super) designs: [OnceLock<(Arc<Design<'a>>, Option<NormalRhs>)>; 2],
     pub pencils: [PencilCache; 2],
     pub dual_modes: OnceLock<Option<Arc<DualModes<'a>>>>,
     /// With the exponent of their root.
@@ -185,8 +185,11 @@ impl<'a> Driver<'a> {
     ) -> Option<Answer> {
         let before_rounding = self.tolerance - y.values.epsilon() / 2.0;
         let aim = if output == Output::Remainder { REMAINDER_TOLERANCE } else { before_rounding };
-        let DirectSolution { x, remainder, error, rounding, steps, rank } =
-            factored.solver().solve(y, rhs.or_else(|| factored.rhs.clone()), aim);
+        let mut solution = factored.solver().solve(y, rhs.or_else(|| factored.rhs.clone()), aim);
+        if solution.error <= before_rounding && !factored.is_truncated {
+            solution = self.with_accurate_fit(factored, y, solution)?;
+        }
+        let DirectSolution { x, remainder, error, rounding, steps, rank } = solution;
         (factored.is_truncated || error <= before_rounding).then(|| {
             let iterations = factored.terms.unwrap_or(steps);
             let mut report =

@@ -12,6 +12,7 @@ mod driver;
 mod entries;
 mod extrapolation;
 mod factors;
+mod fitted;
 mod iterative;
 mod named;
 mod neumann;

@@ -1,7 +1,9 @@
 //! Convergence does not depend on the units of a variable.
 
 use ndarray::{Array1, Array2, Axis, array, s};
-use ndarray_tikhonov::{ConjugateGradient, Family, Glm, GlmFit, Lsmr, Objective, Penalty, Solution, Solver};
+use ndarray_tikhonov::{
+    ConjugateGradient, Family, Glm, GlmFit, Lsmr, Objective, Penalty, Ridge, Solution, Solver, tikhonov_solve,
+};
 
 use crate::newton::{Smooth, newton};
 use crate::support::likelihood::Likelihood;
@@ -195,4 +197,29 @@ fn wide_data_with_a_column_of_nanoseconds() {
         "nanoseconds",
         Ridged { has_intercept: true, ..Ridged::new(a, y, 1.0) },
     );
+}
+
+/// An x that is right in norm can be far off in the entry of a huge column, and Ax with it.
+#[test]
+fn wide_data_with_a_huge_column_has_accurate_fitted_values() {
+    let y = Array1::range(0.0, 8.0, 1.0_f64).cos();
+    for (size, phase) in
+        [1e7, 1e10, 1e13, 1e15, 1e17].into_iter().flat_map(|size| (0..40).map(move |k| (size, k)))
+    {
+        let entry = |(i, j): (usize, usize)| (((i + 1).pow(2) * (j + 1)) as f64 + 0.37 * phase as f64).sin();
+        let mut a = Array2::from_shape_fn((8, 12), entry);
+        a.column_mut(0).mapv_inplace(|entry| size * (entry + (phase % 2 * 17) as f64));
+        let (single, single_y) = (a.mapv(|a| a as f32), y.mapv(|y| y as f32));
+        let [expected, expected_single] = [exact::ridge(&a, &y, 1.0), exact::ridge(&single, &single_y, 1.0)]
+            .map(|x| a.dot(&x.rounded().mapv(|x| x.re)));
+        let gaussian = Glm::new(Family::Gaussian, 1.0).intercept(false).fit(&a, &y).unwrap();
+        let ridge = Ridge::new(1.0).intercept(false).fit(&a, &y).unwrap();
+        for x in [&tikhonov_solve(&a, &y, 1.0).unwrap(), ridge.coefficients(), gaussian.coefficients()] {
+            assert!(distance(&a.dot(x), &expected) <= 1e-10, "{size:e} {phase}");
+        }
+        let deviance = (&y - &expected).pow2().sum();
+        assert!((gaussian.deviance() - deviance).abs() <= 1e-6 * deviance, "{size:e} {phase}");
+        let x = tikhonov_solve(&single, &single_y, 1.0).unwrap().mapv(f64::from);
+        assert!(distance(&a.dot(&x), &expected_single) <= 1e-4, "{size:e} {phase}");
+    }
 }
