@@ -21,6 +21,8 @@ const LINES: usize = 4;
 const RUN: usize = 4;
 /// Sums of this many terms, four at a time, take the `BLOCK` additions that `Precision::roundoff` allows.
 const TERMS: usize = 4 * BLOCK;
+/// Rows are asked for this far ahead, which covers the latency of memory and fits the first-level cache.
+const AHEAD_BYTES: usize = 12 << 10;
 
 impl Matrix<'_> {
     /// Whether it is the caller's dense array, with contiguous rows or with contiguous real columns.
@@ -109,7 +111,8 @@ impl<T: Pod, R: Lane, const PARTS: usize> Kernel for NormalResidual<'_, '_, T, R
     fn run<S: Simd, const HEIGHT: usize, const WIDTH: usize>(self, _: S) {
         let Self { block, buffers: Buffers { x, misfit, sums }, .. } = self;
         if PARTS == 2 || block.stride_of(Axis(1)) == 1 {
-            let ahead = (2 * LINES * PARTS) as isize * block.stride_of(Axis(0));
+            let groups = (AHEAD_BYTES / (LINES * size_of::<T>() * block.ncols().max(1))).max(2);
+            let ahead = (groups * LINES * PARTS) as isize * block.stride_of(Axis(0));
             for (k, misfit) in misfit.chunks(LINES * PARTS).enumerate() {
                 let lines = lines_of::<T, R>(block, k);
                 let mut factors = dots::<S, R, PARTS>(lines, x);
