@@ -59,6 +59,8 @@ pub(crate) struct Picard<'p> {
     /// The squared norm of the part of y that none reaches, and the dimension of its noise.
     pub rest: f64,
     pub spare: f64,
+    /// The excess of rows over unknowns. So much of that dimension is known, and holds no signal.
+    pub excess: f64,
 }
 
 /// The errors on rows that are held out. A point is a λ and the index of an [`Evaluator`].

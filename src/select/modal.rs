@@ -56,13 +56,15 @@ pub(super) fn select_on_modes(
         let symbol = Array1::from_shape_fn(values.len(), |k| modal.penalty(k));
         symbol.sum() / values.len() as f64 / symbol
     });
+    let spare = (y.nrows() - values.len()) as f64;
     let evaluators = [Quadrature {
         values: aview1(bins.as_ref().map_or(&values, |bins| &bins[0])),
         energies: bins.as_ref().map_or(energies, |bins| bins[1].clone().into()),
         counts: bins.as_ref().map(|bins| aview1(&bins[2])),
         sizes: sizes.as_ref().map(|sizes| sizes.view()),
         rest,
-        spare: (y.nrows() - values.len()) as f64,
+        spare,
+        excess: spare,
         intercepts: 0.0,
         exponent: top,
     }];

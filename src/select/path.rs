@@ -130,6 +130,7 @@ impl Path {
             sizes: self.modes.sizes.as_ref().map(|sizes| sizes.view()),
             rest,
             spare,
+            excess: spare,
             intercepts,
             exponent,
         }

@@ -18,6 +18,8 @@ pub(crate) struct Quadrature<'p> {
     /// The squared norm and the dimension of the part of y that no value reaches.
     pub rest: f64,
     pub spare: f64,
+    /// As in [`Picard`].
+    pub excess: f64,
     /// The free dimensions that were taken out beforehand.
     pub intercepts: f64,
     pub exponent: i32,
@@ -99,6 +101,7 @@ impl Evaluator for Quadrature<'_> {
             sizes: self.sizes.as_ref().map(|sizes| sizes.view()),
             rest: self.rest,
             spare: self.spare,
+            excess: self.excess,
         })
     }
 }

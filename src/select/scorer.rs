@@ -96,7 +96,8 @@ impl<E: Evaluator> Scored<'_, E> {
     fn expected_errors(&self) -> Result<Vec<ExpectedError>> {
         let errors = threads::map(self.evaluators.iter().collect(), |each| {
             let picard = each.picard()?;
-            Some(ExpectedError::new(&Picard { spare: picard.spare - self.copies as f64, ..picard }))
+            let [spare, excess] = [picard.spare, picard.excess].map(|count| count - self.copies as f64);
+            Some(ExpectedError::new(&Picard { spare, excess, ..picard }))
         });
         let refusal = || invalid!("criterion", "needs a spectrum; use GCV or REML");
         errors.into_iter().collect::<Option<_>>().ok_or_else(refusal)

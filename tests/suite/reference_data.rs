@@ -274,3 +274,22 @@ fn the_projection_chooses_as_well_as_the_path_on_harwell_boeing() {
         }
     }
 }
+
+/// The last modes of illc1033 hold a signal of a few times this noise. Only a well-known noise level shows it.
+#[cfg(feature = "sparse")]
+#[test]
+#[ignore = "needs the reference data"]
+fn the_projection_sees_a_weak_signal_in_a_tall_problem() {
+    let (a, random) = (matrix_market("illc1033"), &mut Random::new(2));
+    let [sparse, _] = crate::sparse::compressed(&a);
+    let (problem, x) = (least_squares(&a), Array1::linspace(0.0_f64, 6.0, 320).sin());
+    let ratios = Array1::from_shape_simple_fn(20, || {
+        let y = a.dot(&x) + random.vector::<f64>(1033) * (1e-2 * norm(&a.dot(&x)) / 1033_f64.sqrt());
+        let projected =
+            ndarray_tikhonov::Lsmr::new().select(&least_squares(&sparse), &y, Criterion::default()).unwrap();
+        distance(problem.solve(&y, projected.lambda()).unwrap().x(), &x)
+            / distance(problem.solve_tuned(&y, Criterion::default()).unwrap().x(), &x)
+    });
+    println!("{ratios:.2}, mean {:.3}", ratios.mean().unwrap());
+    assert!(ratios.mean().unwrap() <= 1.1);
+}

@@ -12,7 +12,11 @@ const TIE: f64 = 1e-8;
 /// The modes of a group do not quite share one variance, so together they count as 4 at most, or as their share of
 /// this many.
 const GROUP_WEIGHT: (f64, f64) = (4.0, 128.0);
-/// The same for the noise outside the modes, where its dimension was only estimated.
+/// Values that each stand for many modes, as the few nodes of a projection do, share the weight of all the groups
+/// that those modes would make. With less, a weak signal goes unseen and λ comes out too large.
+const COUNTED_WEIGHT: f64 = GROUP_WEIGHT.0 * GROUPS as f64;
+/// The most weight of the noise outside the modes, where its dimension was only estimated and faint modes may add signal.
+/// A weight w stands for a relative error of √(2/w), so where only a share u of it is in doubt, it counts as w/u².
 const ESTIMATED_WEIGHT: f64 = 64.0;
 
 /// The least share of ‖y‖² that is noise: that of its rounding.
@@ -80,7 +84,8 @@ impl Groups {
         let signal: f64 = modes.iter().map(|mode| mode.energy).sum();
         let (top, total) = (modes.first().filter(|_| signal > MULTIPLIABLE.powi(-2))?.value, signal + noise);
         let ends = boundaries(&modes);
-        let most = GROUP_WEIGHT.0.max(GROUP_WEIGHT.1 / ends.len() as f64);
+        let shared = if picard.counts.is_some() { COUNTED_WEIGHT } else { GROUP_WEIGHT.1 };
+        let most = GROUP_WEIGHT.0.max(shared / ends.len() as f64);
         let group = |members: &[Mode]| {
             let sum = |term: &dyn Fn(&Mode) -> f64| members.iter().map(term).sum::<f64>();
             let (count, log) =
@@ -95,12 +100,14 @@ impl Groups {
         };
         let all: Vec<Group> = ends.windows(2).map(|ends| group(&modes[ends[0]..ends[1]])).collect();
         let spare = (picard.spare + lost).max(0.0);
+        let doubtful =
+            if picard.counts.is_some() { (1.0 - picard.excess / spare).clamp(0.0, 1.0) } else { 0.0 };
         let rest = Group {
             value: 0.0,
             mean: if spare > 0.0 { noise / total / spare } else { 0.0 },
             count: spare,
             size: 0.0,
-            weight: if picard.counts.is_some() { spare.min(ESTIMATED_WEIGHT) } else { spare },
+            weight: if spare > 0.0 { spare.min(ESTIMATED_WEIGHT / doubtful.powi(2)) } else { 0.0 },
         };
         let dimensions = all.iter().map(|group| group.count).sum::<f64>() + spare;
         Some(Self { all, rest, lost, dimensions, units: (top, total), whole: 1.0 + free / total })

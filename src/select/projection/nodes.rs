@@ -57,6 +57,7 @@ impl Nodes {
             sizes: Some(aview1(&self.sizes)),
             rest: self.rest * scale,
             spare: self.spare,
+            excess: 0.0,
             intercepts: 0.0,
             exponent,
         }

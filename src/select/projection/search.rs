@@ -33,7 +33,7 @@ const FREE_POLE: i32 = 32;
 
 /// Probes are added until, together, they have seen a number k of directions that λ keeps. The error of the trace
 /// is then √(2/k) at most. k is the first where probes are cheap, and the second elsewhere.
-const DIRECTIONS: [f64; 2] = [1_000.0, 100.0];
+const DIRECTIONS: [f64; 2] = [2_000.0, 100.0];
 /// With few degrees of freedom the criterion is flat, and more probes would not pay.
 const MAX_PROBES: usize = 32;
 /// The rows and columns of all probes together: up to which they are cheap, and at most. At 20 poles, the second
@@ -136,8 +136,10 @@ impl<'s> RationalKrylov<'s> {
             .then(|| nodes.paired(self.targets.len(), &self.probes, least));
         let (system, unit) = (&self.solver.system, ScaledNumber::new(self.unit));
         let (exponent, scale) = system.target_unit(self.unit);
+        let intercepts = f64::from(self.dimensions.has_intercept);
         let evaluators = [Quadrature {
-            intercepts: f64::from(self.dimensions.has_intercept),
+            intercepts,
+            excess: self.dimensions.observations as f64 - system.shape().1 as f64 - intercepts,
             ..paired.as_ref().unwrap_or(nodes).quadrature(exponent, scale)
         }];
         let range = LambdaRange {
