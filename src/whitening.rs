@@ -1,7 +1,7 @@
 //! Generalised least squares as ordinary least squares (Aitken 1935): if the noise has the covariance σ²RᵀR, then
 //! that of R⁻ᵀy is white, and R⁻ᵀA is its matrix.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use ndarray::ArrayViewMut1;
 
@@ -9,6 +9,7 @@ use crate::backend::{Backend, solve_upper, solve_upper_transposed};
 use crate::kernel::typed_array;
 use crate::krylov::Product;
 use crate::matrix::{FnOperator, LinearOperator, Operand, as_columns};
+use crate::numeric::threads::Workspaces;
 use crate::prelude::*;
 
 /// The map that makes correlated noise white. Apply it to both A and y. Every criterion, and the
@@ -172,17 +173,13 @@ impl Whitening {
         self.check_rows("a", a.stored_dim().0)?;
         check::size("a", &a)?;
         check::finite("a", &a)?;
-        let product = Arc::new(Mutex::new(Product::new("a", a)));
+        let products = Arc::new(Workspaces::of(Product::new("a", a)));
         let times = |is_adjoint: bool| {
-            let product = Arc::clone(&product);
+            let products = Arc::clone(&products);
             move |x: ArrayView1<'_, T>, mut out: ArrayViewMut1<'_, T>| {
                 let x = Matrix::vectors(x.insert_axis(Axis(1))).to_array();
-                let image = self.product(
-                    &mut product.lock().unwrap_or_else(PoisonError::into_inner),
-                    x,
-                    T::PARTS,
-                    is_adjoint,
-                )?;
+                let image =
+                    products.with(|| Product::new("a", a), |a| self.product(a, x, T::PARTS, is_adjoint))?;
                 typed_array(image.view(), 1, "a whitened product").map(|image: Array1<T>| out.assign(&image))
             }
         };

@@ -99,7 +99,7 @@ impl<'a> Driver<'a> {
         let driver =
             Self::new(RealProblem::Regression(problem), Request::Dual, tolerance, Purpose::Other).ok()?;
         let design = Arc::new(Design::of_kernel(problem, kernel)?);
-        driver.designs[1].get_or_init(|| (design, None));
+        threads::cached(&driver.designs[1], || (design, None));
         Some(driver)
     }
 

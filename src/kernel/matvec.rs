@@ -2,12 +2,12 @@
 
 use std::borrow::Cow;
 use std::ops::Range;
-use std::sync::{Mutex, PoisonError};
 
 use ndarray::ArrayViewMut1;
 
 use super::prefetch::prefetch;
 use crate::matrix::{CACHED_ENTRIES, Csr};
+use crate::numeric::threads::Workspaces;
 use crate::prelude::*;
 
 /// What an entry costs when it comes from memory, in multiply-adds of a matrix product.
@@ -17,7 +17,7 @@ enum Entries<'a> {
     /// By rows. No row holds a column twice.
     Sparse { starts: Cow<'a, [usize]>, indices: Cow<'a, [usize]>, values: Cow<'a, [f64]> },
     /// With room for each thread to convert a block.
-    Dense(Matrix<'a>, Vec<Mutex<Vec<f64>>>),
+    Dense(Matrix<'a>, Vec<Workspaces<Vec<f64>>>),
 }
 
 pub(crate) struct Matvec<'a> {
@@ -48,7 +48,7 @@ impl<'a> Matvec<'a> {
             let entries = Csr::collect((m, n), |visit| matrix.for_each_entry(visit));
             return Self { centring: matrix.rounded_centring(), ..entries.into() };
         }
-        let scratch = std::iter::repeat_with(Mutex::default)
+        let scratch = std::iter::repeat_with(Workspaces::default)
             .take(threads::count(ENTRY_COST * (m * n) as f64))
             .collect();
         Self::of(Entries::Dense(matrix, scratch), (m, n), m * n)
@@ -212,15 +212,16 @@ fn scatter(indices: &[usize], values: &[f64], factor: f64, sums: &mut [f64]) {
 
 fn for_each_block(
     matrix: Matrix<'_>,
-    scratch: &Mutex<Vec<f64>>,
+    scratch: &Workspaces<Vec<f64>>,
     mut visit: impl FnMut(Range<usize>, ArrayView2<'_, f64>),
 ) {
-    let scratch = &mut scratch.lock().unwrap_or_else(PoisonError::into_inner);
     let height =
         if matrix.direct().is_some() { matrix.nrows() } else { CACHED_ENTRIES / matrix.ncols().max(1) };
-    for rows in threads::blocks(0..matrix.nrows(), height.max(16).next_multiple_of(2)) {
-        visit(rows.clone(), matrix.rows(rows).read(scratch));
-    }
+    scratch.with(Vec::new, |scratch| {
+        for rows in threads::blocks(0..matrix.nrows(), height.max(16).next_multiple_of(2)) {
+            visit(rows.clone(), matrix.rows(rows).read(scratch));
+        }
+    });
 }
 
 /// `out += block · x`, along the memory order.

@@ -126,7 +126,7 @@ macro_rules! iterative_options {
             mut self,
             callback: impl FnMut(&$crate::Progress<'_>) -> std::ops::ControlFlow<()> + Send + 'a,
         ) -> Self {
-            self.options.callback = Some($crate::progress::Callback::new(callback));
+            self.options.callback = Some($crate::progress::Callback::in_turns(callback));
             self
         }
     };

@@ -1,13 +1,12 @@
 //! Conjugate gradients on the normal equations, primal or dual, in place of a factor. Refinement takes its
 //! corrections from them, so the answer has the accuracy of a direct method.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
 use super::conjugate_gradient::DefiniteMatrix;
 use super::correction::Corrector;
 use super::vectors::{combine, scale};
 use crate::equations::{Equations, Evaluation, NormalEquations, NormalMatrix, NormalRhs};
 use crate::kernel::Precision;
+use crate::numeric::threads::Workspaces;
 use crate::prelude::*;
 use crate::problem::Targets;
 use crate::refine::{DirectSolution, DirectSolver, Refinement, Step, entry_error, iterate};
@@ -17,15 +16,12 @@ const AIM: f64 = 0.8;
 
 /// The unknowns of the last solve for one target, primal and dual, from which that of a similar problem starts.
 #[derive(Debug, Default)]
-pub(crate) struct Guess([Mutex<Vec<f64>>; 2]);
-
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
+pub(crate) struct Guess([Workspaces<Vec<f64>>; 2]);
 
 pub(crate) struct RefinedIteration<'a> {
     normal: NormalMatrix<'a>,
-    corrector: Mutex<Corrector<'a>>,
+    correctors: Workspaces<Corrector<'a>>,
+    limit: usize,
     guess: Option<&'a Guess>,
 }
 
@@ -33,7 +29,7 @@ impl<'a> RefinedIteration<'a> {
     /// `None` unless the error of runs of at most `limit` steps can be bounded.
     pub fn new(normal: NormalMatrix<'a>, limit: usize, guess: Option<&'a Guess>) -> Option<Self> {
         let corrector = normal.design.is_in_range().then(|| Corrector::new(&normal, limit))??;
-        Some(Self { normal, corrector: corrector.into(), guess })
+        Some(Self { normal, correctors: Workspaces::of(corrector), limit, guess })
     }
 
     /// What the rounding of a run's `steps` products does to the answer, for `terms` that are each about a column.
@@ -52,7 +48,7 @@ impl<'a> RefinedIteration<'a> {
     ) -> (Vec<f64>, Vec<f64>) {
         let (normal, mut residual) = (&self.normal, side.to_vec());
         if let Some((guess, e)) = self.guess.zip(exponent) {
-            let last = locked(&guess.0[usize::from(normal.design.dual)]);
+            let last = guess.0[usize::from(normal.design.dual)].with(Vec::new, |last| last.clone());
             let scaled = |((&last, &scale), own): ((&f64, &f64), &i32)| {
                 if scale == 0.0 { 0.0 } else { scalbn(last, e - own) }
             };
@@ -140,7 +136,7 @@ impl<'a> RefinedIteration<'a> {
     fn remember(&self, u: ArrayView2<'_, f64>, equations: &NormalEquations<'_>) {
         if let (Some(guess), &[e]) = (self.guess, &equations.rhs_exponents[..]) {
             let unscaled = u.iter().zip(&self.normal.exponents).map(|(&u, own)| scalbn(u, own - e));
-            *locked(&guess.0[usize::from(self.normal.design.dual)]) = unscaled.collect();
+            guess.0[usize::from(self.normal.design.dual)].with(Vec::new, |last| *last = unscaled.collect());
         }
     }
 
@@ -186,11 +182,17 @@ impl<'a> RefinedIteration<'a> {
 impl DirectSolver for RefinedIteration<'_> {
     fn solve(&self, y: &Targets<'_>, _: Option<NormalRhs>, tolerance: f64) -> DirectSolution {
         let equations = NormalEquations::new(&self.normal, y, None);
-        locked(&self.corrector).in_pool(|corrector| {
+        let Some(mut corrector) = self.correctors.take().or_else(|| Corrector::new(&self.normal, self.limit))
+        else {
+            return DirectSolution::failed();
+        };
+        let solution = corrector.in_pool(|corrector| {
             corrector.steps = 0;
             let solution =
                 self.solve_with(corrector, &equations, tolerance).unwrap_or_else(DirectSolution::failed);
             DirectSolution { steps: corrector.steps, ..solution }
-        })
+        });
+        self.correctors.put(corrector);
+        solution
     }
 }

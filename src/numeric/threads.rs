@@ -1,8 +1,11 @@
 //! Work split over the caller's rayon pool, in a way that depends only on the thread count.
+//!
+//! No lock is held across threaded work or a caller's code: a worker that waits there runs other jobs, and one of those
+//! may ask for the same lock. Shared state is taken out of its lock, used, and put back.
 
 use std::convert::Infallible;
 use std::ops::Range;
-use std::sync::{Mutex, OnceLock, PoisonError};
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
 #[cfg(feature = "rayon")]
 use rayon::prelude::*;
@@ -57,8 +60,10 @@ fn map_erased<P: Send, R: Send>(mut parts: Vec<P>, job: &(dyn Fn(P) -> R + Sync)
         slots.push(Mutex::new((Some(part), None)));
     }
     for_each_index(slots.len(), &|k| {
-        let (part, result) = &mut *slots[slots.len() - 1 - k].lock().unwrap_or_else(PoisonError::into_inner);
-        *result = part.take().map(job);
+        let slot = &slots[slots.len() - 1 - k];
+        let part = locked(slot).0.take();
+        let result = part.map(job);
+        locked(slot).1 = result;
     });
     while let Some(slot) = slots.pop() {
         results.push(slot.into_inner().unwrap_or_else(PoisonError::into_inner).1.expect("each job has run"));
@@ -128,4 +133,35 @@ pub(crate) fn cached<T>(cell: &OnceLock<T>, make: impl FnOnce() -> T) -> &T {
 
 pub(crate) fn try_cached<T, E>(cell: &OnceLock<T>, make: impl FnOnce() -> Result<T, E>) -> Result<&T, E> {
     cell.get().map_or_else(|| make().map(|value| cell.get_or_init(|| value)), Ok)
+}
+
+/// A panic leaves nothing half done, since no lock is held across work.
+pub(crate) fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Workspaces that are not in use. A thread that finds none makes its own.
+#[derive(Debug, Default)]
+pub(crate) struct Workspaces<T>(Mutex<Vec<T>>);
+
+impl<T> Workspaces<T> {
+    pub fn of(first: T) -> Self {
+        Self(Mutex::new(vec![first]))
+    }
+
+    pub fn take(&self) -> Option<T> {
+        locked(&self.0).pop()
+    }
+
+    pub fn put(&self, workspace: T) {
+        locked(&self.0).push(workspace);
+    }
+
+    /// Runs `job` on a free workspace, or on one from `make`.
+    pub fn with<R>(&self, make: impl FnOnce() -> T, job: impl FnOnce(&mut T) -> R) -> R {
+        let mut workspace = self.take().unwrap_or_else(make);
+        let result = job(&mut workspace);
+        self.put(workspace);
+        result
+    }
 }

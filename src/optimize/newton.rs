@@ -126,7 +126,7 @@ impl<'a, T: Scalar<Real = T>> Newton<'a, T> {
     /// See [the example](Self#example-the-options).
     #[must_use]
     pub fn callback(self, callback: impl FnMut(&Progress<'_>) -> ControlFlow<()> + Send + 'a) -> Self {
-        Self { callback: Some(Callback::new(callback)), ..self }
+        Self { callback: Some(Callback::in_turns(callback)), ..self }
     }
 
     /// Sets the library that factors matrices.

@@ -2,7 +2,7 @@
 //!
 //! A functional and a sample each take one solve with H, so a large problem has them by iteration.
 
-use std::sync::{Mutex, OnceLock, PoisonError};
+use std::sync::OnceLock;
 
 use ndarray::ArrayViewMut1;
 
@@ -11,6 +11,7 @@ use crate::auto::{AFFORDABLE_ORDER, is_decomposed};
 use crate::backend::matmul;
 use crate::krylov::{ConjugateGradient, IterativeOptions, IterativeSolver, System};
 use crate::matrix::{FnOperator, Operand};
+use crate::numeric::threads::Workspaces;
 use crate::prelude::*;
 use crate::problem::{RealProblem, Regression, Sealed, Shifted};
 use crate::spectral::{STATISTIC_TOLERANCE, inaccurate};
@@ -69,10 +70,12 @@ impl RegressionPosterior<'_> {
 
     /// H⁻¹·`sides`, in the units of `system`.
     fn solve(&self, system: System<'_>, sides: &Array2<f64>) -> Result<Array2<f64>> {
-        let (n, system) = (sides.nrows(), Mutex::new(system));
+        let n = sides.nrows();
+        let systems = Workspaces::of(system);
         let times = |x: ArrayView1<'_, f64>, out: ArrayViewMut1<'_, f64>| {
             let (x, out) = x.to_slice().zip(out.into_slice()).expect("an operator gets contiguous vectors");
-            system.lock().unwrap_or_else(PoisonError::into_inner).times(x, out)
+            systems
+                .with(|| unreachable!("one solve takes its products in turn"), |system| system.times(x, out))
         };
         let matrix = FnOperator::new((n, n), times, times);
         let options =

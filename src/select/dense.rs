@@ -63,7 +63,7 @@ impl<'a> DensePath<'a> {
         let mut path = Path::new(data, scope, Dimensions::of(&problem), problem.backend)?;
         path.copies = misleading_copies(&problem, y.values, &path);
         if problem.is_wide() {
-            driver.wide_modes.get_or_init(|| Some((Arc::new(path.modes.clone()), path.root.exponent)));
+            threads::cached(&driver.wide_modes, || Some((Arc::new(path.modes.clone()), path.root.exponent)));
         }
         Ok(Self { path, driver, is_dual: false, from_prior, refined })
     }

@@ -5,12 +5,13 @@
 //! the real axis of t, and between the points of the search grid they are interpolated at Chebyshev nodes.
 
 use std::f64::consts::{LN_10, PI};
-use std::sync::{Mutex, PoisonError};
+use std::sync::OnceLock;
 
 use super::criterion::{Criterion, Rule};
 use super::evaluator::{CrossValidator, Dimensions, Evaluator, LambdaRange};
 use super::scorer::{Scored, Scorer};
 use crate::kernel::Sequence;
+use crate::numeric::threads::Workspaces;
 use crate::prelude::*;
 use crate::solution::Selection;
 
@@ -29,17 +30,16 @@ const POINT_COST: f64 = 100.0;
 /// ln Q, ln ‖r‖², ln(m − tr H) and the log-determinant.
 type Figures = [f64; 4];
 
-#[derive(Default)]
-struct Samples {
-    grid: Vec<(f64, Figures)>,
-    panels: Vec<Vec<(f64, Figures)>>,
-}
+/// The figures at rising ln λ.
+type Samples = Vec<(f64, Figures)>;
 
 struct SeriesEvaluator<'s> {
     all: &'s [Sequence],
     observations: usize,
     exponent: i32,
-    samples: Mutex<Samples>,
+    grid: OnceLock<Samples>,
+    /// The nodes of each interpolant so far.
+    panels: Workspaces<Vec<Samples>>,
 }
 
 /// One λ for `all` series, whose y are the caller's over 2^`exponents.0` with the weights taken in, and whose λ is
@@ -77,8 +77,13 @@ pub(crate) fn select_for_series(
         )
     });
     let range = LambdaRange { span, floor: span.map_or(0.0, |span| FLOOR * span.0), exponent: exponents.1 };
-    let evaluators =
-        [SeriesEvaluator { all, observations, exponent: exponents.0, samples: Mutex::default() }];
+    let evaluators = [SeriesEvaluator {
+        all,
+        observations,
+        exponent: exponents.0,
+        grid: OnceLock::new(),
+        panels: Workspaces::default(),
+    }];
     let dimensions = Dimensions { observations, has_intercept: false, parts: 1 };
     let scored = Scored { evaluators: &evaluators, targets: 1, range, dimensions, copies: 0 };
     Ok(Scorer::new(scored, criterion, || Ok(Box::new(HeldOutPoints(all))))?.select(|_| true)?.remove(0))
@@ -94,7 +99,7 @@ fn for_each<P: Send, R: Send>(all: &[Sequence], parts: Vec<P>, job: impl Fn(P) -
 }
 
 impl SeriesEvaluator<'_> {
-    fn measure(&self, logs: &[f64]) -> Vec<(f64, Figures)> {
+    fn measure(&self, logs: &[f64]) -> Samples {
         let batch = |logs: &[f64]| {
             let lambdas: Vec<f64> = logs.iter().map(|log| log.exp().min(GREATEST_LAMBDA)).collect();
             let mut sums = vec![[0.0, 0.0, self.contrasts(), 0.0]; logs.len()];
@@ -118,36 +123,42 @@ impl SeriesEvaluator<'_> {
     }
 
     fn at(&self, lambda: f64) -> Figures {
-        let (mut samples, log) = (self.samples.lock().unwrap_or_else(PoisonError::into_inner), lambda.ln());
-        let Samples { grid, panels } = &mut *samples;
-        let log = log.clamp(grid[0].0, grid[grid.len() - 1].0);
+        let grid = self.grid.get().expect("the search prepares its grid first");
+        let log = lambda.ln().clamp(grid[0].0, grid[grid.len() - 1].0);
         let nearest = (0..grid.len())
             .min_by(|&a, &b| (grid[a].0 - log).abs().total_cmp(&(grid[b].0 - log).abs()))
             .unwrap_or(0);
         if (grid[nearest].0 - log).abs() <= f64::EPSILON * (1.0 + log.abs()) {
             return grid[nearest].1;
         }
-        let holds = |panel: &Vec<(f64, Figures)>| (panel[0].0..=panel[NODES - 1].0).contains(&log);
-        let index = panels.iter().position(holds).unwrap_or_else(|| {
-            let reach = (LN_10 / self.grid_density().unwrap_or(1.0)).max(2.0 * (grid[nearest].0 - log).abs());
-            let (low, high) = ((grid[nearest].0 - reach).max(grid[0].0), grid[nearest].0 + reach);
-            let node =
-                |j: usize| low + (high - low) * (1.0 - (PI * j as f64 / (NODES - 1) as f64).cos()) / 2.0;
-            panels.push(self.measure(&(0..NODES).map(node).collect::<Vec<_>>()));
-            panels.len() - 1
-        });
-        // The barycentric formula, on differences from one node so that equal values stay equal.
-        let (panel, mut sums, mut total) = (&panels[index], [0.0; 4], 0.0);
-        for (j, &(node, figures)) in panel.iter().enumerate() {
-            if node == log {
-                return figures;
-            }
-            let share = [1.0, -1.0][j % 2] * if j % (NODES - 1) == 0 { 0.5 } else { 1.0 } / (log - node);
-            (sums, total) =
-                (std::array::from_fn(|k| sums[k] + share * (figures[k] - panel[0].1[k])), total + share);
-        }
-        std::array::from_fn(|k| panel[0].1[k] + sums[k] / total)
+        let holds = |panel: &Samples| (panel[0].0..=panel[NODES - 1].0).contains(&log);
+        self.panels.with(Vec::new, |panels| {
+            let index = panels.iter().position(holds).unwrap_or_else(|| {
+                let reach =
+                    (LN_10 / self.grid_density().unwrap_or(1.0)).max(2.0 * (grid[nearest].0 - log).abs());
+                let (low, high) = ((grid[nearest].0 - reach).max(grid[0].0), grid[nearest].0 + reach);
+                let node =
+                    |j: usize| low + (high - low) * (1.0 - (PI * j as f64 / (NODES - 1) as f64).cos()) / 2.0;
+                panels.push(self.measure(&(0..NODES).map(node).collect::<Vec<_>>()));
+                panels.len() - 1
+            });
+            interpolated(&panels[index], log)
+        })
     }
+}
+
+/// The barycentric formula, on differences from one node so that equal values stay equal.
+fn interpolated(panel: &Samples, log: f64) -> Figures {
+    let (mut sums, mut total) = ([0.0; 4], 0.0);
+    for (j, &(node, figures)) in panel.iter().enumerate() {
+        if node == log {
+            return figures;
+        }
+        let share = [1.0, -1.0][j % 2] * if j % (NODES - 1) == 0 { 0.5 } else { 1.0 } / (log - node);
+        (sums, total) =
+            (std::array::from_fn(|k| sums[k] + share * (figures[k] - panel[0].1[k])), total + share);
+    }
+    std::array::from_fn(|k| panel[0].1[k] + sums[k] / total)
 }
 
 impl Evaluator for SeriesEvaluator<'_> {
@@ -187,8 +198,7 @@ impl Evaluator for SeriesEvaluator<'_> {
     }
 
     fn prepare(&self, grid: &[f64]) {
-        let grid = self.measure(grid);
-        self.samples.lock().unwrap_or_else(PoisonError::into_inner).grid = grid;
+        threads::cached(&self.grid, || self.measure(grid));
     }
 }
 

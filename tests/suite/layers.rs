@@ -116,3 +116,14 @@ fn no_two_types_share_a_name() {
         }
     }
 }
+
+/// Those two modules take what a lock guards out of it before any work. The rest must go through them.
+#[test]
+fn locks_stay_in_the_modules_that_never_hold_them_across_work() {
+    for (module, code) in sources() {
+        let has_lock = ["Mutex", "RwLock", "LazyLock", "locked("].iter().any(|word| code.contains(word));
+        assert!(!has_lock || ["threads", "callback"].contains(&&module[module.len() - 1][..]), "{module:?}");
+        let initialises_under_a_lock = code.contains("get_or_init") && module != ["numeric", "threads"];
+        assert!(!initialises_under_a_lock, "{module:?}");
+    }
+}

@@ -38,6 +38,8 @@ mod relations;
 mod ridge;
 #[cfg(feature = "serde")]
 mod saved;
+#[cfg(feature = "rayon")]
+mod sharing;
 mod shifted;
 mod shortcuts;
 mod smoothing;

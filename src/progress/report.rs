@@ -1,13 +1,13 @@
 //! What an iteration tells its caller on the way.
 
-use std::fmt;
-use std::ops::ControlFlow;
-use std::sync::{Arc, Mutex, PoisonError};
-
 use crate::prelude::*;
 use crate::scalar::from_reals;
 
 /// The state of an iteration, as a callback sees it.
+///
+/// Solves that share a solver take turns with its callback. A callback that uses rayon can come to wait for one of those
+/// solves, which therefore go on if a call has not returned within a second. The callback gets their reports afterwards,
+/// up to 128 MiB of them, and can stop those solves only at a later step.
 ///
 /// # Example: stop after two steps
 ///
@@ -84,28 +84,5 @@ impl Progress<'_> {
     /// See [the example](Self#example-watch-an-iteration).
     pub fn x<T: Scalar>(&self) -> Option<Array1<T>> {
         (T::PARTS == self.parts).then(|| from_reals(self.x))
-    }
-}
-
-type Shared<'a> = Arc<dyn Fn(&Progress<'_>) -> ControlFlow<()> + Send + Sync + 'a>;
-
-/// A caller's `FnMut`, in a form that a configuration can clone and share between threads.
-#[derive(Clone)]
-pub(crate) struct Callback<'a>(Shared<'a>);
-
-impl<'a> Callback<'a> {
-    pub fn new(callback: impl FnMut(&Progress<'_>) -> ControlFlow<()> + Send + 'a) -> Self {
-        let callback = Mutex::new(callback);
-        Self(Arc::new(move |progress| callback.lock().unwrap_or_else(PoisonError::into_inner)(progress)))
-    }
-
-    pub fn stops(&self, progress: &Progress<'_>) -> bool {
-        self.0(progress).is_break()
-    }
-}
-
-impl fmt::Debug for Callback<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("Callback")
     }
 }

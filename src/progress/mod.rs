@@ -1,0 +1,7 @@
+//! What an iteration tells its caller on the way, and how the caller is called.
+
+mod callback;
+mod report;
+
+pub(crate) use self::callback::Callback;
+pub use self::report::Progress;
