@@ -10,7 +10,6 @@ use num_complex::Complex;
 use super::factors::MatrixFactor;
 use super::faer::with_stack;
 use super::ops::{parallelism, view, view_mut};
-use crate::kernel::large_zeros;
 use crate::prelude::*;
 use crate::scalar::View;
 
@@ -29,8 +28,8 @@ pub(crate) fn single_gram(tall: Matrix<'_>) -> Array2<f32> {
         _ => {}
     }
     let (m, n) = (tall.nrows(), tall.ncols());
-    let mut gram = large_zeros((n, n).f());
-    let mut room = large_zeros::<f32>((SINGLE_ROWS.min(m), n).set_f(tall.is_column_major()));
+    let mut gram = Array2::zeros((n, n).f());
+    let mut room = Array2::<f32>::zeros((SINGLE_ROWS.min(m), n).set_f(tall.is_column_major()));
     for rows in threads::blocks(0..m, SINGLE_ROWS) {
         let (part, mut block) = (tall.rows(rows.clone()), room.slice_mut(s![..rows.len(), ..]));
         let strips = threads::blocks(0..rows.len(), SINGLE_ROWS / 8)
@@ -62,7 +61,7 @@ fn complex_gram<R: Copy + Into<f64> + Sync>(
     let (n, sign) = (array.ncols(), if is_conjugate { -1.0 } else { 1.0 });
     let shape = (SINGLE_ROWS.min(array.nrows()), n).set_f(array.stride_of(Axis(0)) == 1);
     let (mut planes, [mut mixed, mut sums]) =
-        ([(); 3].map(|()| large_zeros(shape)), [(); 2].map(|()| large_zeros((n, n).f())));
+        ([(); 3].map(|()| Array2::zeros(shape)), [(); 2].map(|()| Array2::zeros((n, n).f())));
     for block in array.axis_chunks_iter(Axis(0), SINGLE_ROWS) {
         let [mut x, mut y, mut both] =
             planes.each_mut().map(|plane| plane.slice_mut(s![..block.nrows(), ..]));
@@ -81,7 +80,7 @@ fn complex_gram<R: Copy + Into<f64> + Sync>(
         add_products(&mut mixed, BlockStructure::Rectangular, y.view(), x.view());
         add_products(&mut sums, BlockStructure::TriangularLower, both.view(), both.view());
     }
-    let mut gram = large_zeros((2 * n, 2 * n).f());
+    let mut gram = Array2::zeros((2 * n, 2 * n).f());
     let strips = gram.axis_chunks_iter_mut(Axis(1), 2 * STRIP).zip(threads::blocks(0..n, STRIP)).collect();
     threads::map(strips, |(mut out, columns): (ArrayViewMut2<'_, f32>, std::ops::Range<usize>)| {
         for i in columns.start..n {

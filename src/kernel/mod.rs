@@ -35,7 +35,6 @@ mod typed;
 pub(crate) use self::banded::substitute_banded;
 pub(crate) use self::stacked::{StackedRows, summation_depth};
 
-pub(crate) use self::copy::large_zeros;
 pub(crate) use self::distances::distances_to;
 pub(crate) use self::exp::exp_of_nonpositive;
 pub(crate) use self::gram::Gram;

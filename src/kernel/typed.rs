@@ -2,7 +2,7 @@
 
 use std::mem::MaybeUninit;
 
-use super::copy::{PIECE, with_huge_pages};
+use super::copy::PIECE;
 use crate::prelude::*;
 
 pub(crate) fn with_axes<T, D: Dimension>(columns: Array2<T>, axes: usize) -> Result<Array<T, D>> {
@@ -16,7 +16,7 @@ pub(crate) fn with_axes<T, D: Dimension>(columns: Array2<T>, axes: usize) -> Res
 /// Rounds real columns to `T`, or says that `what` overflows.
 pub(crate) fn from_real<T: Scalar>(real: ArrayView2<'_, f64>, what: &str) -> Result<Array2<T>> {
     // Zeros could be written, and their pages touched, by this thread alone.
-    let mut typed = with_huge_pages(Array2::uninit((real.nrows() / T::PARTS, real.ncols())));
+    let mut typed = Array2::uninit((real.nrows() / T::PARTS, real.ncols()));
     let fill = |(mut typed, real): (ArrayViewMut2<'_, MaybeUninit<T>>, ArrayView2<'_, f64>)| {
         let [first, last] =
             [0, T::PARTS - 1].map(|part| real.slice(s![part.min(real.nrows())..;T::PARTS, ..]));

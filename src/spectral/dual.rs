@@ -10,7 +10,7 @@ use ndarray::concatenate;
 use super::gsvd::{BACKWARD_ERROR, Gsvd, RoundingErrors};
 use crate::backend::{inverse_upper, matmul, matmul_serial};
 use crate::equations::WeightedRows;
-use crate::kernel::{StackedRows, large_zeros};
+use crate::kernel::StackedRows;
 use crate::matrix::CACHED_ENTRIES;
 use crate::penalty::{Form, ScaledPenalty};
 use crate::prelude::*;
@@ -189,7 +189,7 @@ impl<'a> DualModes<'a> {
             .iter()
             .zip((&alpha * &self.roots).rows())
             .for_each(|(&i, row)| spread.row_mut(i).assign(&row));
-        let (mut x, (runs, width)) = (large_zeros((self.a.ncols(), b.ncols())), self.runs(b.ncols()));
+        let (mut x, (runs, width)) = (Array2::zeros((self.a.ncols(), b.ncols())), self.runs(b.ncols()));
         let parts = x.axis_chunks_iter_mut(Axis(0), runs[0].len()).zip(runs).collect();
         threads::map(parts, |(mut x, run): (ArrayViewMut2<'_, f64>, std::ops::Range<usize>)| {
             let mut scratch = Vec::new();
