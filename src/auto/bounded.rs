@@ -10,7 +10,7 @@ use crate::matrix::as_columns;
 use crate::penalty::SHARED_NULL_VECTOR;
 use crate::prelude::*;
 use crate::problem::{Bounded, Purpose, RealProblem, Regression};
-use crate::solution::{Answer, Solution};
+use crate::solution::{Answer, Method, Solution};
 
 impl<T: Scalar<Real = T>> Bounded<'_, T> {
     /// Solves for a vector `y`, or for each column of a matrix `y`, to the same accuracy as without
@@ -109,6 +109,6 @@ pub(crate) fn solve_bounded(
     };
     stored.problem().check_stored(Purpose::Other)?;
     check::dense_size("a", &entries.a)?;
-    let answer = job.watched(entries, || job.by_triangle(entries, guess).map(Some))?;
+    let answer = job.watched(entries, Method::ActiveSet, || job.by_triangle(entries, guess).map(Some))?;
     Ok(answer.expect("the triangle answers or fails"))
 }

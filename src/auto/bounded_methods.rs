@@ -55,12 +55,18 @@ impl BoundedSolve<'_> {
         .answer(y)
     }
 
-    /// Runs a `method` that factors, between two calls of the callback.
+    /// Runs a `method` that factors, between two calls of the callback. Its answer gets this `name`.
     pub fn watched(
         &self,
         problem: Regression<'_>,
+        name: Method,
         method: impl FnOnce() -> Result<Option<Answer>>,
     ) -> Result<Option<Answer>> {
+        let method = || {
+            let named =
+                |answer: Answer| Answer { report: Report { method: name, ..answer.report }, ..answer };
+            Ok(method()?.map(named))
+        };
         let Some(callback) = &self.options.callback else { return method() };
         let start =
             self.start(self.options.start.map(Matrix::to_array).as_ref().map(|start| start.column(0)));
@@ -88,10 +94,8 @@ impl BoundedSolve<'_> {
             }
             Ok(stops)
         };
-        let mut first = Answer::new(
-            start,
-            Report { is_stopped: true, ..Report::new(self.lambda, Method::ActiveSet, 1.0) },
-        );
+        let mut first =
+            Answer::new(start, Report { is_stopped: true, ..Report::new(self.lambda, name, 1.0) });
         if shown(&mut first)? {
             return Ok(Some(first));
         }
@@ -122,7 +126,7 @@ impl BoundedSolve<'_> {
             return Ok(None);
         }
         let (start, aims) = (self.start(None), (lambda, self.tolerance - self.y.values.epsilon() / 2.0));
-        self.watched(problem, || {
+        self.watched(problem, Method::DualNewton, || {
             let Some(modal) = modal else {
                 let columns = solve_wide_in_bounds(problem, (self.bounds, &start), self.y, aims)?;
                 return Ok(columns.map(|columns| self.with_residual(&real, self.collected(columns, lambda))));

@@ -31,9 +31,9 @@ pub(super) fn wide_limit(job: &BoundedSolve<'_>, problem: Regression<'_>) -> Res
     let (design, n) = (Design::without_gram(problem, false)?, problem.a.ncols());
     let [showing, least] = SHIFTS.map(|shift| shift * n as f64 * design.balanced_log_lambda().exp2());
     let options = &IterativeOptions { tolerance: job.options.tolerance, ..Default::default() };
-    job.watched(problem, || {
+    job.watched(problem, Method::DualNewton, || {
         let mut answer =
-            Answer::new(Array2::zeros((n, job.y.values.ncols())), Report::new(0.0, Method::ActiveSet, 0.0));
+            Answer::new(Array2::zeros((n, job.y.values.ncols())), Report::new(0.0, Method::DualNewton, 0.0));
         for k in 0..answer.x.ncols() {
             let job = BoundedSolve { y: &job.y.column(k), options, ..*job };
             let Some(near) = at(&job, problem, showing)? else { return Ok(None) };

@@ -94,7 +94,7 @@ pub(crate) fn of_normal(normal: NormalMatrix<'_>) -> Option<Factored<'_>> {
     let (found, count) =
         (Pseudoinverse { solver, null_space }, fixed.iter().filter(|&&j| sizes[j] > 0.0).count() as f64);
     (count == 0.0 || found.is_null(RANK_THRESHOLD * largest / count.sqrt()))
-        .then(|| Factored::new(found, Method::Svd))
+        .then(|| Factored::new(found, Method::Cholesky))
 }
 
 impl Pseudoinverse<'_> {

@@ -53,7 +53,7 @@ impl ProjectedGradients<'_> {
 }
 
 impl IterativeMethod for ProjectedGradients<'_> {
-    const METHOD: Method = Method::ActiveSet;
+    const METHOD: Method = Method::ConjugateGradient;
 
     fn begin(&self, system: &mut System<'_>) -> Result<Box<dyn Recurrence>> {
         system.bounds = Some(self.0.clone());

@@ -28,7 +28,7 @@ const QR_CONTRACTION: f64 = 1e-9;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Method {
-    /// A Cholesky factorisation.
+    /// A Cholesky factorisation, with pivoting where it decides the rank at λ = 0.
     Cholesky,
     /// A QR factorisation.
     Qr,
@@ -42,12 +42,14 @@ pub enum Method {
     Neumann,
     /// LSMR.
     Lsmr,
-    /// Conjugate gradients.
+    /// Conjugate gradients, which are projected where x has bounds.
     ConjugateGradient,
     /// MINRES.
     Minres,
     /// An active-set method, for bounds on x.
     ActiveSet,
+    /// Newton's method on the dual problem, for bounds on the x of a wide matrix.
+    DualNewton,
     /// A solver outside this crate, by name.
     Other(&'static str),
 }
