@@ -4,8 +4,8 @@ use statrs::function::beta::beta_reg;
 
 use crate::prelude::*;
 
-/// Beyond this the beta function loses more digits than the quantile still changes.
-const MAX_FREEDOM: f64 = 1e7;
+/// Beyond this the beta function loses more digits than the first term of the quantile's series in 1/ν leaves out.
+const MAX_FREEDOM: f64 = 1e6;
 /// Below this every quantile of use overflows.
 const MIN_FREEDOM: f64 = 1e-6;
 /// ln t for the largest t whose square is in range, 10¹⁴⁷.
@@ -19,14 +19,18 @@ pub(super) fn interval_factor(level: f64, freedom: f64) -> Result<f64> {
     if !(level > 0.0 && level < 1.0) {
         return Err(invalid!("level", "is {level:?}, but must be between 0 and 1, such as 0.95"));
     }
-    let freedom = freedom.min(MAX_FREEDOM);
+    let capped = freedom.min(MAX_FREEDOM);
+    // The smaller of the two probabilities is compared, since the larger has lost the digits of its distance from 1.
     let is_below = |log: f64| match (2.0 * log).exp() {
-        square if square < freedom => beta_reg(0.5, freedom / 2.0, square / (square + freedom)) < level,
-        square => beta_reg(freedom / 2.0, 0.5, freedom / (square + freedom)) > 1.0 - level,
+        square if level < 0.5 && square < capped => {
+            beta_reg(0.5, capped / 2.0, square / (square + capped)) < level
+        }
+        square => beta_reg(capped / 2.0, 0.5, capped / (square + capped)) > 1.0 - level,
     };
     if freedom < MIN_FREEDOM || is_below(MAX_LOG) {
-        Ok(f64::INFINITY)
-    } else {
-        Ok(bisect(-MAX_LOG, MAX_LOG, is_below).exp())
+        return Ok(f64::INFINITY);
     }
+    // For the normal quantile z, t = z + (z³ + z)/(4ν) + O(ν⁻²).
+    let t = bisect(-MAX_LOG, MAX_LOG, is_below).exp();
+    Ok(t * (1.0 + (t * t + 1.0) / 4.0 * (freedom.recip() - capped.recip())))
 }
