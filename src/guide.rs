@@ -29,6 +29,9 @@ pub mod uncertainty {}
 #[doc = include_str!("../docs/regression.md")]
 pub mod regression {}
 
+#[doc = include_str!("../docs/saving.md")]
+pub mod saving {}
+
 #[doc = include_str!("../docs/several-penalties.md")]
 pub mod several_penalties {}
 

@@ -6,11 +6,16 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Deserializer, Serialize};
 
-use crate::matrix::{MAX_SIDE, OwnedMatrix};
+use crate::matrix::OwnedMatrix;
 use crate::prelude::*;
 
-/// The newest format. Data that needs nothing of it is saved as format 1, which every release reads.
-const VERSION: u32 = 2;
+/// The format that is written. Every earlier one is read.
+const VERSION: u32 = 3;
+
+/// Each size in a file must match the entries that are there. A table without entries may have a side of up to this.
+const MAX_EMPTY_SIDE: usize = 1 << 20;
+/// A sparse matrix may have this many rows beyond its entries. They take no memory once it is loaded.
+const MAX_EMPTY_ROWS: usize = 1 << 24;
 
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -49,12 +54,7 @@ pub(crate) fn damaged(part: &str) -> Error {
 
 impl Saved {
     pub fn new(kind: &str) -> Self {
-        Self { version: Version(1), kind: kind.into(), tables: BTreeMap::new(), checksum: 0 }
-    }
-
-    /// For tables that a reader of format 1 would pass over, and so give wrong figures.
-    pub fn needs_format_2(&mut self) {
-        self.version = Version(2);
+        Self { version: Version(VERSION), kind: kind.into(), tables: BTreeMap::new(), checksum: 0 }
     }
 
     /// A sparse matrix becomes a table of (row, column, value), beside one of its shape.
@@ -64,27 +64,32 @@ impl Saved {
             (0..rows.rows()).flat_map(|i| rows.row(i).map(move |(j, value)| [i as f64, j as f64, value]));
         self.put(name, &Array2::from(entries.collect::<Vec<_>>()));
         self.put(&format!("{name}_shape"), &ndarray::array![rows.rows() as f64, rows.columns as f64]);
-        self.needs_format_2();
     }
 
-    /// With this many `columns`.
-    pub fn matrix(&self, name: &str, columns: usize) -> Result<OwnedMatrix> {
+    /// With this many `columns`, and as many `rows` if they are given. If not, rows without entries are left out.
+    pub fn matrix(&self, name: &str, rows: Option<usize>, columns: usize) -> Result<OwnedMatrix> {
         let shape = format!("{name}_shape");
         if !self.has(&shape) {
-            return self.table(name, [None, Some(columns)]).map(OwnedMatrix::Dense);
+            return self.table(name, [rows, Some(columns)]).map(OwnedMatrix::Dense);
         }
         let (shape, entries) = (self.sizes(&shape, 2)?, self.table(name, [None, Some(3)])?);
         let is_place = |value: f64, end: f64| value.fract() == 0.0 && (0.0..end).contains(&value);
         let places = entries.outer_iter().map(|entry| (entry[0], entry[1]));
-        let is_valid = is_place(shape[0], MAX_SIDE as f64 + 1.0)
+        let is_valid = rows
+            .map_or(shape[0] <= (entries.nrows() + MAX_EMPTY_ROWS) as f64, |rows| shape[0] == rows as f64)
+            && shape[0].fract() == 0.0
             && shape[1] == columns as f64
             && places.clone().all(|(i, j)| is_place(i, shape[0]) && is_place(j, shape[1]))
             && places.is_sorted_by(|a, b| a < b);
         if !is_valid {
             return Err(damaged(name));
         }
-        Ok(OwnedMatrix::of_entries((shape[0] as usize, columns), |visit| {
-            entries.outer_iter().for_each(|entry| visit(entry[0] as usize, entry[1] as usize, entry[2]))
+        let mut filled = entries.column(0).to_vec();
+        filled.dedup();
+        let row =
+            |i: f64| if rows.is_some() { i as usize } else { filled.partition_point(|&earlier| earlier < i) };
+        Ok(OwnedMatrix::of_entries((rows.unwrap_or(filled.len()), columns), |visit| {
+            entries.outer_iter().for_each(|entry| visit(row(entry[0]), entry[1] as usize, entry[2]))
         }))
     }
 
@@ -127,6 +132,10 @@ impl Saved {
         if self.checksum == self.digest() { Ok(self) } else { Err(damaged("checksum")) }
     }
 
+    pub fn table_count(&self) -> usize {
+        self.tables.len()
+    }
+
     pub fn has(&self, name: &str) -> bool {
         self.tables.contains_key(name)
     }
@@ -139,6 +148,9 @@ impl Saved {
         are_valid: fn(f64) -> bool,
     ) -> Result<Array2<f64>> {
         let read = |table: &Table| {
+            if table.rows.max(table.columns) > table.bits.len().max(MAX_EMPTY_SIDE) {
+                return None;
+            }
             let values = table.bits.iter().map(|bits| f64::from_bits(bits.cast_unsigned())).collect();
             let values = Array2::from_shape_vec((table.rows, table.columns), values).ok()?;
             let fits =

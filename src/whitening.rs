@@ -151,7 +151,7 @@ impl Whitening {
         let axes = || invalid!("data", "has {} axes; pass a vector or a matrix", data.ndim());
         let columns = Matrix::vectors(as_columns(data).map_err(|_| axes())?);
         self.check_rows("data", columns.stored_dim().0)?;
-        check::size("data", &columns)?;
+        check::sides("data", &columns)?;
         check::finite("data", &columns)?;
         let mut white = columns.to_array();
         self.whiten(white.view_mut(), T::PARTS, false);
@@ -171,7 +171,7 @@ impl Whitening {
     ) -> Result<impl LinearOperator<T> + 'a> {
         let a = a.into().real();
         self.check_rows("a", a.stored_dim().0)?;
-        check::size("a", &a)?;
+        check::sides("a", &a)?;
         check::finite("a", &a)?;
         let products = Arc::new(Workspaces::of(Product::new("a", a)));
         let times = |is_adjoint: bool| {

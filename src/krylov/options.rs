@@ -41,7 +41,6 @@ impl IterativeOptions<'_> {
         }
         if let Some(matrix) = &self.preconditioner {
             check::square("preconditioner", matrix, a.stored_dim().1)?;
-            check::size("preconditioner", matrix)?;
             check_entries("preconditioner", matrix)?;
         }
         Ok(())

@@ -28,6 +28,11 @@ pub(crate) fn size(name: &'static str, array: &Matrix<'_>) -> Result<()> {
     }
 }
 
+/// For a call that keeps numbers for each row or column, as every call on a sparse matrix or an operator does.
+pub(crate) fn sides(name: &'static str, array: &Matrix<'_>) -> Result<()> {
+    size(name, array).and_then(|()| check_sides(name, array.stored_dim(), array.parts()))
+}
+
 /// For a pass that reads the zeros of a sparse matrix too.
 pub(crate) fn dense_size(name: &'static str, array: &Matrix<'_>) -> Result<()> {
     let (m, n) = array.stored_dim();
@@ -78,7 +83,7 @@ pub(crate) fn length(name: &'static str, vector: &Matrix<'_>, wanted: usize, sid
 pub(crate) fn square(name: &'static str, matrix: &Matrix<'_>, order: usize) -> Result<()> {
     let (m, n) = matrix.stored_dim();
     if (m, n) == (order, order) {
-        return Ok(());
+        return size(name, matrix);
     }
     Err(invalid!(name, "is {m}×{n}, but must be square, {order}×{order}"))
 }

@@ -18,6 +18,16 @@ impl OwnedMatrix {
         Self::Sparse(Csr::collect(shape, entries))
     }
 
+    /// A matrix with the same ‖Lx‖.
+    #[cfg(feature = "serde")]
+    pub(crate) fn without_empty_rows(&self) -> Self {
+        let mut copy = self.clone();
+        if let Self::Sparse(rows) = &mut copy {
+            rows.starts.dedup();
+        }
+        copy
+    }
+
     pub(crate) fn matrix(&self) -> Matrix<'_> {
         match self {
             Self::Dense(array) => Matrix::dense(array.view()),

@@ -14,7 +14,10 @@ pub(crate) fn check_sides(name: &'static str, (m, n): (usize, usize), parts: usi
     if m.max(n) <= limit {
         return Ok(());
     }
-    Err(invalid!(name, "is too large: its shape is {m}×{n}, and the limit is {limit} rows or columns"))
+    Err(invalid!(
+        name,
+        "is too large: its shape is {m}×{n}, and the limit is {limit} rows or columns; use fewer"
+    ))
 }
 
 /// Entries below this cannot make a sound operator overflow, even in single precision.

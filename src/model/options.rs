@@ -83,6 +83,9 @@ impl<T: Scalar<Real = T>> ModelOptions<'_, T> {
     fn training(&self, a: Matrix<'_>) -> Result<Training> {
         let (penalty, weights) =
             (self.penalty.stored()?, self.weights.map(|w| coefficients::<T>(w.reborrow())));
+        if weights.is_some() || self.bounds.is_some() {
+            check::sides("a", &a)?;
+        }
         let problem = Regression { a, penalty, weights, prior: None, backend: self.backend };
         let training = Training::new(problem, self.has_intercept, self.standardize)?;
         let tolerance = self.tolerance.map(|asked| tolerance(Some(asked), T::EPSILON)).transpose()?;

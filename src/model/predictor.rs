@@ -108,6 +108,7 @@ pub(super) fn offset_for(
         };
     };
     check::length("offset", &offset, rows, "row")?;
+    check::sides("offset", &offset)?;
     check::finite("offset", &offset)?;
     Ok(Some(offset.to_array()))
 }

@@ -21,6 +21,8 @@ pub(crate) enum Withheld {
     LargeSparse,
     Declined,
     OnBound,
+    #[cfg(feature = "serde")]
+    NotSaved,
 }
 
 impl Withheld {
@@ -37,6 +39,11 @@ impl Withheld {
             Self::OnBound => invalid!(
                 "bounds",
                 "hold a coefficient, so the fit is not linear in y and this statistic does not apply; fit the other columns alone to get it"
+            ),
+            #[cfg(feature = "serde")]
+            Self::NotSaved => invalid!(
+                "with_saved_data",
+                "was not called on this fit before it was saved, and with no more rows than coefficients this statistic needs the training rows; save `fit.with_saved_data()` to keep them"
             ),
         }
     }

@@ -30,36 +30,43 @@ const FAMILIES: [Family; 6] = [
     Family::Tweedie,
 ];
 
-/// Far more terms than a search can take.
-const MAX_TERMS: i64 = 1 << 20;
+/// A term that is ‖x‖² on all coefficients has no table, so nothing else bounds how many a file may claim.
+const MAX_PLAIN_TERMS: usize = 256;
 
 const PREDICTOR: &str = "predictor";
 
 impl Saved {
+    /// For prediction alone, which does not read the mean of a column without a coefficient. The means of a fit to
+    /// one row are that row, and all its coefficients are zero.
     pub fn put_linear(&mut self, linear: &Linear) {
         self.put("coefficients", &linear.x);
         self.put("levels", &linear.levels);
         self.put("intercepts", &linear.intercepts);
         if let Some(means) = &linear.means {
-            self.put_extended("means", means);
+            let used = |(&mean, x): (&TripleDouble, ArrayView1<'_, f64>)| {
+                if max_abs(&x) > 0.0 { mean } else { 0.0.into() }
+            };
+            self.put_extended("means", &means.iter().zip(linear.x.rows()).map(used).collect::<Vec<_>>());
         }
     }
 
     pub fn put_family(&mut self, family: Family) {
-        if matches!(family, Family::NegativeBinomial | Family::Tweedie) {
-            self.needs_format_2();
-        }
         self.put_number("family", FAMILIES.iter().take_while(|&&other| other != family).count() as f64);
     }
 
-    /// Makes the factor for the statistics, if the fit has put that off.
+    /// Makes the factor for the statistics, if the fit has put that off. With no more rows than columns that factor is
+    /// the rows themselves, and is written only if the fit `saves_data`.
     pub fn put_model(
         &mut self,
         linear: &Linear,
         retained: &Retained,
         selections: &[Selection],
+        saves_data: bool,
     ) -> Result<()> {
         self.put_linear(linear);
+        if saves_data {
+            self.put_number("saves_data", 1.0);
+        }
         let training = &retained.training;
         self.put_number("rows", training.rows as f64);
         self.put_number("fingerprint", training.fingerprint.into());
@@ -73,42 +80,50 @@ impl Saved {
                 .enumerate()
                 .for_each(|(k, term)| self.put_penalty(&format!("term_{k}"), term));
             training.scales.iter().for_each(|scales| self.put("term_scales", scales));
-            self.needs_format_2();
         }
         if !training.constant_columns.is_empty() {
             let is_constant = |j| f64::from(training.constant_columns.binary_search(&j).is_ok());
             self.put("is_constant", &Array1::from_shape_fn(linear.x.nrows(), is_constant));
         }
         self.put_selections(selections);
-        if let Some(why) = retained.withheld() {
+        let n = linear.x.nrows();
+        let would_disclose = !saves_data && training.observations() <= n;
+        if let Some(why) = retained.withheld().or(would_disclose.then_some(Withheld::NotSaved)) {
             self.put_number("root_weight", training.root_of_total_weight());
-            if why != Withheld::LargeSparse {
-                self.put_number("withheld", f64::from(why as u8));
-                self.needs_format_2();
-            }
+            self.put_number("withheld", f64::from(why as u8));
             return Ok(());
         }
         let Uncertainty { root, root_weight, refined, .. } = retained.uncertainty()?;
+        linear.means.iter().for_each(|means| self.put_extended("means", means));
         self.put_number("root_weight", *root_weight);
-        self.put("root", &root.matrix);
         self.put_number("root_exponent", root.exponent.into());
-        if let RootKind::Rows(Some(constant)) = &root.source {
-            self.put("root_constant", constant);
-        }
+        // The root of n + 1 centred rows is those rows. Their triangle has the same Gram matrix.
+        let is_long = root.matrix.nrows() > n;
+        let mut put_root = |name, matrix: &Array2<f64>| match is_long {
+            true => self.put(name, &Backend::Faer.triangle(matrix.clone(), n, true)),
+            false => self.put(name, matrix),
+        };
+        put_root("root", &root.matrix);
         if let Some(Root { matrix, basis: Some(basis), .. }) = refined {
-            self.put("basis_root", matrix);
+            put_root("basis_root", matrix);
             self.put("basis", &basis.vectors);
             self.put("basis_floors", &basis.floors);
             self.put_number("basis_free", basis.free as f64);
+        }
+        if let (RootKind::Rows(Some(constant)), false) = (&root.source, is_long) {
+            self.put("root_constant", constant);
         }
         Ok(())
     }
 
     pub fn put_selections(&mut self, selections: &[Selection]) {
         let code = |optimum: Optimum| OPTIMA.iter().take_while(|&&other| other != optimum).count() as f64;
-        let rows =
-            selections.iter().map(|selection| [selection.lambda, selection.score, code(selection.optimum)]);
+        let rows = selections
+            .iter()
+            .map(|selection| [selection.lambda, selection.score.significand, code(selection.optimum)]);
         self.put("selections", &Array2::from(rows.collect::<Vec<_>>()));
+        let exponents = selections.iter().map(|selection| f64::from(selection.score.exponent));
+        self.put("score_exponents", &Array1::from_iter(exponents));
         let terms: Vec<_> = selections
             .iter()
             .flat_map(|selection| &selection.terms)
@@ -132,10 +147,9 @@ impl Saved {
                     .iter()
                     .enumerate()
                     .for_each(|(k, term)| self.put_penalty(&name(&k.to_string()), &term.penalty));
-                self.needs_format_2();
             }
             OwnedPenalty::Diagonal(d) => self.put(&name("diagonal"), d),
-            OwnedPenalty::NormOf(l) => self.put_matrix(&name("norm_of"), l),
+            OwnedPenalty::NormOf(l) => self.put_matrix(&name("norm_of"), &l.without_empty_rows()),
             OwnedPenalty::Quadratic(m) => self.put_matrix(&name("quadratic"), m),
             &OwnedPenalty::Difference(Differences { order, grid, .. }) => {
                 self.put_number(&name("difference"), order as f64);
@@ -145,7 +159,6 @@ impl Saved {
                 let scales = Array1::from(scales.clone());
                 self.put("scales", &scales);
                 self.put_penalty("unscaled_penalty", penalty);
-                self.needs_format_2();
             }
         }
     }
@@ -189,10 +202,11 @@ impl Saved {
             uncertainty.refined = self.has("basis").then(|| self.refined(&uncertainty.root)).transpose()?;
             Retained::of_factor(uncertainty)
         } else {
-            let code = if self.has("withheld") { self.integer("withheld", 0..=2)? } else { 0 };
+            let code = if self.has("withheld") { self.integer("withheld", 0..=3)? } else { 0 };
             Retained::nothing(
                 training,
-                [Withheld::LargeSparse, Withheld::Declined, Withheld::OnBound][code as usize],
+                [Withheld::LargeSparse, Withheld::Declined, Withheld::OnBound, Withheld::NotSaved]
+                    [code as usize],
             )
         };
         let (mut selections, count) = (self.selections(targets)?, retained.training.terms.len());
@@ -246,8 +260,8 @@ impl Saved {
                 OwnedPenalty::Sum(rows.outer_iter().enumerate().map(term).collect::<Result<_>>()?)
             }
             (Some(name), ..) => OwnedPenalty::Diagonal(self.table(&name, [Some(n), Some(1)])?),
-            (_, Some(name), ..) => OwnedPenalty::NormOf(self.matrix(&name, n)?),
-            (_, _, Some(name), _) => OwnedPenalty::Quadratic(self.matrix(&name, n)?),
+            (_, Some(name), ..) => OwnedPenalty::NormOf(self.matrix(&name, None, n)?),
+            (_, _, Some(name), _) => OwnedPenalty::Quadratic(self.matrix(&name, Some(n), n)?),
             (.., Some(name)) => {
                 let rows = has("grid_rows").map(|name| self.integer(&name, 1..=n as i64)).transpose()?;
                 let grid = rows.map(|rows| (rows as usize, n / rows as usize));
@@ -272,7 +286,8 @@ impl Saved {
         let weights = self.has("weights").then(|| self.sizes("weights", rows)).transpose()?;
         let prefix = if self.has("scales") { "unscaled_penalty" } else { "penalty" };
         let penalty = self.penalty(prefix, n, true)?;
-        let count = if self.has("term_count") { self.integer("term_count", 1..=MAX_TERMS)? } else { 0 };
+        let most = (self.table_count() + MAX_PLAIN_TERMS) as i64;
+        let count = if self.has("term_count") { self.integer("term_count", 1..=most)? } else { 0 };
         let terms = (0..count).map(|k| self.penalty(&format!("term_{k}"), n, true)).collect::<Result<_>>()?;
         let scales = self.has("term_scales").then(|| self.sizes("term_scales", n)).transpose()?;
         let penalty = match self.has("scales") {
@@ -300,8 +315,15 @@ impl Saved {
 
     pub fn selections(&self, targets: usize) -> Result<Vec<Selection>> {
         let table = self.table_of("selections", [None, Some(3)], |value| !value.is_nan())?;
-        let selections =
-            table.outer_iter().map(|row| Some(Selection::new(row[0], row[1], *OPTIMA.get(row[2] as usize)?)));
+        let exponents = match self.has("score_exponents") {
+            true => self.vector("score_exponents", table.nrows())?,
+            false => Array1::zeros(table.nrows()),
+        };
+        let selections = table.outer_iter().zip(exponents).map(|(row, exponent)| {
+            let score = ScaledNumber { significand: row[1], exponent: (exponent as i16).into() };
+            let is_valid = (0.0..f64::INFINITY).contains(&row[0]) && f64::from(score.exponent) == exponent;
+            is_valid.then_some(Selection::new(row[0], score, *OPTIMA.get(row[2] as usize)?))
+        });
         let selections: Option<Vec<_>> = selections.collect();
         selections.filter(|all| all.is_empty() || all.len() == targets).ok_or_else(|| damaged("selections"))
     }

@@ -24,12 +24,16 @@ use crate::solution::Optimum;
 pub struct Summary {
     title: String,
     figures: Vec<(&'static str, String)>,
-    names: Vec<String>,
+    /// The columns of the data, and their names if the caller gave them.
+    columns: usize,
+    names: Option<Vec<String>>,
     /// Estimates and standard errors.
     coefficients: Vec<(Label, f64, Option<f64>)>,
     terms: Vec<TermRow>,
     /// Whether the errors are those of the posterior.
     is_posterior: bool,
+    /// Why the fit has no statistics.
+    withheld: Option<Error>,
 }
 
 #[derive(Clone, Debug)]
@@ -71,8 +75,20 @@ impl Summary {
         columns: usize,
         coefficients: Vec<(Label, f64, Option<f64>)>,
     ) -> Self {
-        let names = (0..columns).map(|j| format!("x{j}")).collect();
-        Self { title, figures: Vec::new(), names, coefficients, terms: Vec::new(), is_posterior: true }
+        Self {
+            title,
+            figures: Vec::new(),
+            columns,
+            names: None,
+            coefficients,
+            terms: Vec::new(),
+            is_posterior: true,
+            withheld: None,
+        }
+    }
+
+    pub(crate) fn withheld(self, withheld: Option<Error>) -> Self {
+        Self { withheld, ..self }
     }
 
     /// In place of the one λ, if there are any.
@@ -82,13 +98,14 @@ impl Summary {
     }
 
     pub(crate) fn text(&self, label: &Label) -> String {
+        let name_of =
+            |j: usize| self.names.as_ref().map_or_else(|| format!("x{j}"), |names| names[j].clone());
         match label {
             Label::Text(text) => text.clone(),
-            &Label::Column(j) => self.names[j].clone(),
-            Label::Function(name, columns) => format!(
-                "{name}({})",
-                columns.iter().map(|&j| &self.names[j][..]).collect::<Vec<_>>().join(", ")
-            ),
+            &Label::Column(j) => name_of(j),
+            Label::Function(name, columns) => {
+                format!("{name}({})", columns.iter().map(|&j| name_of(j)).collect::<Vec<_>>().join(", "))
+            }
         }
     }
 
@@ -126,13 +143,13 @@ impl Summary {
     ///
     /// Unless there is one name for each column.
     pub fn names(self, names: &[impl AsRef<str>]) -> Result<Self> {
-        if names.len() != self.names.len() {
-            let (found, wanted) = (names.len(), self.names.len());
+        if names.len() != self.columns {
+            let (found, wanted) = (names.len(), self.columns);
             return Err(invalid!("names", "has length {found}, but the model has {wanted} columns"));
         }
         let shown = |c: char| if c.is_control() { c.escape_default().to_string() } else { c.to_string() };
         Ok(Self {
-            names: names.iter().map(|name| name.as_ref().chars().map(shown).collect()).collect(),
+            names: Some(names.iter().map(|name| name.as_ref().chars().map(shown).collect()).collect()),
             ..self
         })
     }
@@ -184,6 +201,9 @@ impl fmt::Display for Summary {
                 number(Some(*value)),
                 number(error.filter(|e| e.is_finite()))
             )?;
+        }
+        if let Some(cause) = &self.withheld {
+            return write!(f, "\nSome figures are undefined, because {cause}.");
         }
         f.write_str(match self.is_posterior {
 true => "\nStandard errors are those of the posterior at these λ. They allow for the bias of smoothing.",

@@ -49,6 +49,12 @@ pub(crate) struct ScaledNumber {
     pub exponent: i32,
 }
 
+impl From<f64> for ScaledNumber {
+    fn from(significand: f64) -> Self {
+        Self { significand, exponent: 0 }
+    }
+}
+
 impl ScaledNumber {
     /// With a significand below 4 and an even exponent, so that each side of a matrix can take half.
     pub fn new(value: f64) -> Self {

@@ -10,6 +10,7 @@ impl OwnedPenalty {
     pub(crate) fn new(form: Form<'_>, n: usize) -> Result<Self> {
         if let Some(matrix) = form.matrix().filter(Matrix::is_dense) {
             check::order("penalty", matrix.ncols(), 1)?;
+            check::sides("penalty", &matrix)?;
         }
         Ok(match form {
             Form::Identity => Self::Identity,

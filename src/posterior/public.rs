@@ -270,6 +270,7 @@ impl<'a, T: Scalar<Real = T>> Posterior<'a, T> {
             ));
         }
         cross.check_stored("cross")?;
+        check::sides("cross", cross)?;
         check::dense_size("cross", cross)?;
         check::finite("cross", cross).map(|()| kernel)
     }

@@ -96,7 +96,7 @@ impl<'a> Constraints<'a> {
                 d.nrows()
             ));
         }
-        check::size("c", &c)?;
+        check::sides("c", &c)?;
         check::finite("c", &c)?;
         check::finite("d", &d)?;
         Ok(Self { c, d: d.to_array().remove_axis(Axis(1)), bounds })

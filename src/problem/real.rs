@@ -120,16 +120,22 @@ impl<'a> RealProblem<'a> {
         self.a().is_operator() || self.second().1.is_some_and(|second| second.is_operator())
     }
 
-    /// Before a method has been chosen.
+    /// Before a method has been chosen, which may keep numbers for each row.
     pub(crate) fn check_without_large_entries(&self, lambda: f64) -> Result<()> {
         self.check_lambda(lambda)?;
         self.check_shapes()?;
+        check::sides("a", &self.a())?;
+        self.second().1.map_or(Ok(()), |second| check::sides(self.second().0, &second))?;
         self.check_small_entries()
     }
 
     /// For a solver that forms no matrix.
     pub(crate) fn check_all(&self, lambda: f64) -> Result<()> {
         self.check_without_large_entries(lambda)?;
+        self.check_large_entries()
+    }
+
+    fn check_large_entries(&self) -> Result<()> {
         match self {
             Self::Regression(problem) => check::finite("a", &problem.a),
             Self::Shifted(problem) => problem.check_entries(),
@@ -345,7 +351,11 @@ pub trait Problem: Clone + Send + Sync + Sealed {
     /// [`ErrorKind::InvalidArgument`], naming the argument and
     /// the place.
     fn check(&self, lambda: f64) -> Result<()> {
-        self.real().check_all(lambda)
+        let problem = self.real();
+        problem.check_lambda(lambda)?;
+        problem.check_shapes()?;
+        problem.check_small_entries()?;
+        problem.check_large_entries()
     }
 }
 

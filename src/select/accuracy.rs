@@ -47,7 +47,7 @@ impl Path {
         &self,
         scorer: &Scorer<'_, Quadrature<'_>>,
         points: &[(f64, usize)],
-    ) -> Vec<Option<f64>> {
+    ) -> Vec<Option<ScaledNumber>> {
         scorer.accurate_scores(points, |statistic, lambda, evaluator| {
             self.is_accurate(statistic, lambda, evaluator)
         })

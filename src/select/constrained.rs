@@ -185,9 +185,11 @@ fn on_free_unknowns(
             Err(_) => return Ok(None),
         }
     }
-    let mean = |term: fn(&Selection) -> f64| choices.iter().map(term).sum::<f64>() / choices.len() as f64;
+    let mean =
+        |term: &dyn Fn(&Selection) -> f64| choices.iter().map(term).sum::<f64>() / choices.len() as f64;
+    let exponent = choices.iter().map(|each| each.score.exponent).max().unwrap_or(0);
+    let score = ScaledNumber { significand: mean(&|each| each.score.scalbn(-exponent)), exponent };
     let optimum =
         choices.iter().map(|each| each.optimum).reduce(|a, b| if a == b { a } else { Optimum::Interior });
-    Ok(optimum
-        .map(|optimum| Selection::new(mean(|each| each.lambda.ln()).exp(), mean(|each| each.score), optimum)))
+    Ok(optimum.map(|optimum| Selection::new(mean(&|each| each.lambda.ln()).exp(), score, optimum)))
 }

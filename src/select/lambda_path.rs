@@ -9,6 +9,7 @@ use super::criterion::Criterion;
 use super::dense::DensePath;
 use super::evaluator::Statistic;
 use super::path::Path;
+use crate::kernel::typed_number;
 use crate::matrix::as_columns;
 use crate::prelude::*;
 use crate::problem::{LeastSquares, Problem, Purpose, Targets};
@@ -110,8 +111,9 @@ impl<'a, T: Scalar, D: Dimension> LambdaPath<'a, T, D> {
     pub fn new<P: Problem<Scalar = T> + 'a>(problem: &P, y: &ArrayRef<T, D>) -> Result<Self> {
         let (problem, columns) = (problem.real(), as_columns(y)?);
         problem.check(0.0, Purpose::Select)?;
-        let targets = problem.targets(Matrix::vectors(columns))?;
+        check::sides("a", &problem.a())?;
         problem.check_dense(Purpose::Select)?;
+        let targets = problem.targets(Matrix::vectors(columns))?;
         let dense = DensePath::new(problem, &targets, None)?;
         Ok(Self {
             dense,
@@ -143,12 +145,16 @@ impl<'a, T: Scalar, D: Dimension> LambdaPath<'a, T, D> {
     ///
     /// # Errors
     ///
-    /// If the criterion is invalid, or a λ is negative, not finite, or too small for 6 digits.
+    /// If the criterion is invalid; if a λ is negative, not finite, or too small for 6 digits; or if a score overflows.
     pub fn scores(&self, criterion: Criterion, lambdas: &ArrayRef1<f64>) -> Result<Array1<f64>> {
         let column = Matrix::vectors(lambdas.view().insert_axis(Axis(1)));
-        check::size("lambdas", &column)?;
+        check::sides("lambdas", &column)?;
         check::nonnegative("lambdas", &column)?;
-        self.dense.scores(&criterion, &self.targets(), &lambdas.to_vec())
+        let in_range = |score: ScaledNumber| match score.significand {
+            f64::INFINITY => Ok(f64::INFINITY),
+            _ => typed_number(score.scalbn(0), "a score"),
+        };
+        self.dense.scores(&criterion, &self.targets(), &lambdas.to_vec())?.into_iter().map(in_range).collect()
     }
 
     /// The solution at `lambda`, as accurate as that of [`Auto`](crate::Auto).
@@ -174,7 +180,10 @@ impl<'a, T: Scalar, D: Dimension> LambdaPath<'a, T, D> {
     ///
     /// If λ is negative or not finite, or too small for 6 digits.
     pub fn residual_norm(&self, lambda: f64) -> Result<f64> {
-        Ok(self.at(Statistic::Residual, lambda)?.0.residual_norm(lambda))
+        typed_number(
+            self.at(Statistic::Residual, lambda)?.0.residual_norm(lambda),
+            "the norm of the residual",
+        )
     }
 
     /// √P(x − x₀) at `lambda`: for ridge regression, ‖x‖.
@@ -188,7 +197,7 @@ impl<'a, T: Scalar, D: Dimension> LambdaPath<'a, T, D> {
         let (path, lambda) = self.at(Statistic::Penalty, lambda)?;
         let (evaluator, e) = (path.pooled(), path.modes.exponent);
         let scaled = evaluator.penalty_norm(lambda) / f64::from(1 + e.rem_euclid(2)).sqrt();
-        Ok(scalbn(scaled, evaluator.exponent - e.div_euclid(2)))
+        typed_number(scalbn(scaled, evaluator.exponent - e.div_euclid(2)), "the norm of the penalty")
     }
 
     /// The effective number of coefficients at `lambda`: the sum of the filter factors.

@@ -166,13 +166,13 @@ impl<'p, E: Evaluator> Scorer<'p, E> {
     }
 
     /// A score in the caller's units. Squares are averaged over the targets.
-    fn unscaled(&self, score: f64, k: usize) -> f64 {
-        let (mean, e) = (score / self.on.targets.max(1) as f64, 2 * self.on.evaluators[k].exponent());
-        match self.criterion.rule {
-            Rule::LCurve | Rule::Discrepancy(_) | Rule::DegreesOfFreedom(_) => score,
-            Rule::ExpectedError => scalbn(mean, e - self.on.range.exponent),
-            _ => scalbn(mean, e),
-        }
+    fn unscaled(&self, score: f64, k: usize) -> ScaledNumber {
+        let exponent = match self.criterion.rule {
+            Rule::LCurve | Rule::Discrepancy(_) | Rule::DegreesOfFreedom(_) => return score.into(),
+            Rule::ExpectedError => 2 * self.on.evaluators[k].exponent() - self.on.range.exponent,
+            _ => 2 * self.on.evaluators[k].exponent(),
+        };
+        ScaledNumber { significand: score / self.on.targets.max(1) as f64, exponent }
     }
 
     /// In the caller's units, for pairs of λ and an evaluator. `None` for a score that may lack its digits,
@@ -181,7 +181,7 @@ impl<'p, E: Evaluator> Scorer<'p, E> {
         &self,
         points: &[(f64, usize)],
         is_accurate: impl Fn(Statistic, f64, &E) -> bool,
-    ) -> Vec<Option<f64>> {
+    ) -> Vec<Option<ScaledNumber>> {
         let points: Vec<_> =
             points.iter().map(|&(lambda, k)| (scalbn(lambda, -self.on.range.exponent), k)).collect();
         let statistic = match self.criterion.rule {

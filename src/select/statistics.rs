@@ -135,15 +135,19 @@ impl DensePath<'_> {
     }
 
     /// For all targets together.
-    pub fn scores(&self, criterion: &Criterion, y: &Targets<'_>, lambdas: &[f64]) -> Result<Array1<f64>> {
+    pub fn scores(
+        &self,
+        criterion: &Criterion,
+        y: &Targets<'_>,
+        lambdas: &[f64],
+    ) -> Result<Vec<ScaledNumber>> {
         criterion.check()?;
-        let scores = self.escalate(lambdas, |level, is_zero, open| {
+        self.escalate(lambdas, |level, is_zero, open| {
             let points: Vec<_> = open.iter().map(|&k| (lambdas[k], 0)).collect();
             self.with_scorer((level, is_zero), (criterion, true), y, |path, scorer| {
                 path.accurate_scores(scorer, &points)
             })
-        });
-        scores.map(Array1::from)
+        })
     }
 
     /// The choice for all targets together, or for each. Rounding spoils a score gradually as λ falls, so a

@@ -1,5 +1,7 @@
 //! What a choice of λ returns.
 
+use crate::numeric::ScaledNumber;
+
 /// Where a [`Criterion`](crate::Criterion) found its best score.
 ///
 /// # Example
@@ -52,26 +54,30 @@ pub enum Optimum {
 ///
 /// let a = array![[1.0_f64, 0.0], [0.0, 2.0], [0.0, 0.0], [0.0, 0.0]];
 /// let path = LambdaPath::new(&LeastSquares::new(&a), &array![2.0, 5.0, 0.6, 0.8])?;
-/// path.solve(path.select(Criterion::gcv())?.lambda())?;
-/// assert!(path.select(Criterion::gcv())?.score() <= path.scores(Criterion::gcv(), &array![1.0])?[0]);
+/// let best = path.select(Criterion::gcv())?;
+/// path.solve(best.lambda())?;
+/// assert!(best.score() <= path.scores(Criterion::gcv(), &array![1.0])?[0]);
+/// let (significand, exponent) = best.score_parts();
+/// assert_eq!(significand * 2.0_f64.powi(exponent), best.score());
 /// # Ok::<(), ndarray_tikhonov::Error>(())
 /// ```
 #[derive(Clone, Debug)]
 pub struct Selection {
     pub(crate) lambda: f64,
-    pub(crate) score: f64,
+    /// A mean square of y need not fit an `f64`.
+    pub(crate) score: ScaledNumber,
     pub(crate) optimum: Optimum,
     /// Empty unless each term of the penalty has its own λ.
     pub(crate) terms: Vec<(f64, Optimum)>,
 }
 
 impl Selection {
-    pub(crate) fn new(lambda: f64, score: f64, optimum: Optimum) -> Self {
-        Self { lambda, score, optimum, terms: Vec::new() }
+    pub(crate) fn new(lambda: f64, score: impl Into<ScaledNumber>, optimum: Optimum) -> Self {
+        Self { lambda, score: score.into(), optimum, terms: Vec::new() }
     }
 
     /// The λ of the whole sum is 1, and its optimum is that of the terms, if they agree.
-    pub(crate) fn of_terms(terms: Vec<(f64, Optimum)>, score: f64) -> Self {
+    pub(crate) fn of_terms(terms: Vec<(f64, Optimum)>, score: ScaledNumber) -> Self {
         let shared =
             terms.first().map(|term| term.1).filter(|&first| terms.iter().all(|term| term.1 == first));
         Self { lambda: 1.0, score, optimum: shared.unwrap_or(Optimum::Interior), terms }
@@ -106,11 +112,19 @@ impl Selection {
         self.lambda
     }
 
-    /// The criterion's score there.
+    /// The `f64` that is nearest to the criterion's score there. Most scores are squares of y, and leave the range
+    /// of that type where y is beyond 10^±154. [`score_parts`](Self::score_parts) has the digits of any.
     ///
     /// See [the example](Self#example-read-the-choice).
     pub fn score(&self) -> f64 {
-        self.score
+        self.score.scalbn(0).clamp(f64::MIN, f64::MAX)
+    }
+
+    /// The score as (s, e), which stands for s·2ᵉ.
+    ///
+    /// See [the example](Self#example-read-the-choice).
+    pub fn score_parts(&self) -> (f64, i32) {
+        (self.score.significand, self.score.exponent)
     }
 
     /// Whether that is a true minimum, an end of the search, or part of a flat curve.

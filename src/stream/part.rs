@@ -3,6 +3,9 @@
 use crate::backend::{absorb, stacked};
 use crate::prelude::*;
 
+/// The share of its weight that a full part keeps. It is then about as large as one batch, and rounds no worse.
+const KEPT_SHARE: f64 = 1.0 / 256.0;
+
 /// Where rows that were centred had their mean.
 #[derive(Clone, Debug)]
 pub(crate) struct Centre {
@@ -26,9 +29,19 @@ impl PartialFactor {
         Self { factor: Array2::zeros((n + 1, n + targets).f()), centre: None, updates: 0 }
     }
 
-    pub fn clear(&mut self) {
-        self.factor.fill(0.0);
-        (self.centre, self.updates) = (None, 0);
+    /// Moves all but a small share of each row's weight into `next`. An emptied part would show the next row that it is
+    /// given, and its y, to anyone who reads a saved file.
+    pub fn carry_into(&mut self, next: &mut Self) {
+        let mut moved = self.clone();
+        moved.reweight(1.0 - KEPT_SHARE);
+        next.merge(&moved);
+        self.reweight(KEPT_SHARE);
+        self.updates = 1;
+    }
+
+    fn reweight(&mut self, share: f64) {
+        self.factor *= share.sqrt();
+        self.centre.iter_mut().for_each(|centre| centre.weight = centre.weight * share);
     }
 
     pub fn merge(&mut self, other: &Self) {

@@ -105,8 +105,7 @@ impl RowStream {
             if let [full, next] = &mut self.levels[level - 1..=level]
                 && full.updates >= FAN
             {
-                next.merge(full);
-                full.clear();
+                full.carry_into(next);
             }
         }
     }

@@ -8,6 +8,7 @@ use crate::matrix::{Operand, as_columns, coefficients};
 use crate::model::family::Family;
 use crate::model::glm::GlmFit;
 use crate::model::predictor::offset_for;
+use crate::model::retained::Withheld;
 use crate::model::student::interval_factor;
 use crate::model::summary::{Label, Summary, TermRow};
 use crate::prelude::*;
@@ -74,7 +75,7 @@ impl AdditiveEstimate {
                 self.width
             ));
         }
-        check::size("a", &a)?;
+        check::sides("a", &a)?;
         let offset = offset_for(self.glm.estimate.has_offset, offset, a.nrows())?;
         let values: Vec<_> = self.terms.iter().map(|term| read(a, &term.columns)).collect::<Result<_>>()?;
         let all = self.banded(a.nrows(), level, |rows| {
@@ -105,7 +106,7 @@ impl AdditiveEstimate {
                 own[0].columns.len()
             ));
         }
-        check::size("at", &at)?;
+        check::sides("at", &at)?;
         check::finite("at", &at)?;
         let (values, place) = ([at.to_array()], places(&self.terms).swap_remove(term));
         let centre: Array1<f64> =
@@ -265,6 +266,16 @@ impl<T: Scalar<Real = T>> AdditiveFit<T> {
         ends(self.estimate.effect(term, Matrix::vectors(as_columns(at)?), Some(level))?)
     }
 
+    /// Makes `serde` write the training rows where the statistics need them, which is with no more rows than
+    /// coefficients. Otherwise a file holds no rows, and those statistics are errors after loading.
+    ///
+    /// See [the manual](crate::guide::saving).
+    #[must_use]
+    pub fn with_saved_data(mut self) -> Self {
+        self.estimate.glm.estimate.saves_data = true;
+        self
+    }
+
     /// b, which with the effects adds up to η.
     ///
     /// See [the example](Self#example-the-figures-of-a-fit).
@@ -352,7 +363,9 @@ impl<T: Scalar<Real = T>> AdditiveFit<T> {
     /// As [`GlmFit::degrees_of_freedom`].
     pub fn summary(&self) -> Result<Summary> {
         let AdditiveEstimate { terms, glm, width } = &self.estimate;
-        let (freedom, covariance) = (self.term_degrees_of_freedom()?, glm.posterior_covariance().ok());
+        let has_statistics = glm.estimate.retained.withheld().is_none();
+        let freedom = has_statistics.then(|| self.term_degrees_of_freedom()).transpose()?;
+        let covariance = glm.posterior_covariance().ok();
         let of_level = self
             .estimate
             .deviations(&Array2::zeros((1, glm.coefficients().len())))
@@ -365,7 +378,7 @@ impl<T: Scalar<Real = T>> AdditiveFit<T> {
         )];
         let (mut rows, mut lambdas) =
             (Vec::new(), self.selection().into_iter().flat_map(|selection| &selection.terms));
-        for ((term, place), freedom) in terms.iter().zip(places(terms)).zip(freedom) {
+        for (k, (term, place)) in terms.iter().zip(places(terms)).enumerate() {
             if let TermBasis::Linear(_) = term.basis {
                 let j = place.start;
                 estimates.push((
@@ -378,14 +391,19 @@ impl<T: Scalar<Real = T>> AdditiveFit<T> {
                     .by_ref()
                     .take(term.columns.len())
                     .map(|&(lambda, optimum)| (lambda, Some(optimum)));
-                rows.push(TermRow { label: term.label(), freedom: Some(freedom), lambdas: own.collect() });
+                rows.push(TermRow {
+                    label: term.label(),
+                    freedom: freedom.as_ref().map(|all| all[k]),
+                    lambdas: own.collect(),
+                });
             }
         }
         let title =
             format!("{:?} additive model on {} rows", self.family(), glm.estimate.retained.training.rows);
         Ok(Summary::of_posterior(title, *width, estimates)
             .terms(rows)
-            .statistic("degrees of freedom", Some(self.degrees_of_freedom()?))
+            .withheld(glm.estimate.retained.withheld().map(Withheld::error))
+            .statistic("degrees of freedom", has_statistics.then(|| self.degrees_of_freedom()).transpose()?)
             .statistic("deviance", Some(self.deviance()))
             .parameter(self.family(), glm.estimate.parameter)
             .statistic("dispersion", self.dispersion().ok())

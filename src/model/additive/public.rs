@@ -213,9 +213,11 @@ fn fit(
     (a, y): (Matrix<'_>, Matrix<'_>),
     [weights, offset]: [Option<Matrix<'_>>; 2],
 ) -> Result<AdditiveEstimate> {
-    check::size("a", &a)?;
+    check::sides("a", &a)?;
     let (m, y) = (a.nrows(), responses(family, y, a.nrows())?);
-    weights.iter().try_for_each(|weights| check::nonnegative("weights", weights))?;
+    weights.iter().try_for_each(|weights| {
+        check::length("weights", weights, m, "row").and_then(|()| check::nonnegative("weights", weights))
+    })?;
     let [weights, offset] = [("weights", weights), ("offset", offset)]
         .map(|(name, given)| given.map(|values| column_of(name, values, m)).transpose());
     let (weights, offset) = (weights?, offset?);

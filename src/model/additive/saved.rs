@@ -5,6 +5,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use super::cubic::CubicBasis;
 use super::fit::{AdditiveEstimate, AdditiveFit};
 use super::terms::{ModelTerm, TermBasis};
+use crate::matrix::MAX_SIDE;
 use crate::model::glm::GlmFit;
 use crate::persist::{Saved, damaged};
 use crate::prelude::*;
@@ -14,7 +15,6 @@ const KIND: &str = "additive";
 impl<T: Scalar<Real = T>> Serialize for AdditiveFit<T> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let (fit, mut saved) = (&self.estimate, Saved::new(KIND));
-        saved.needs_format_2();
         saved.put_glm(&fit.glm.estimate).map_err(serde::ser::Error::custom)?;
         saved.put_number("width", fit.width as f64);
         fit.terms.iter().enumerate().for_each(|(k, term)| put_term(&mut saved, &format!("effect_{k}"), term));
@@ -111,7 +111,7 @@ fn term(saved: &Saved, prefix: &str, width: usize) -> Result<ModelTerm> {
 
 fn load(saved: Saved) -> Result<AdditiveEstimate> {
     let saved = saved.opened(KIND)?;
-    let (glm, width) = (GlmFit::new(saved.glm()?)?, saved.integer("width", 1..=u32::MAX.into())? as usize);
+    let (glm, width) = (GlmFit::new(saved.glm()?)?, saved.integer("width", 1..=MAX_SIDE as i64)? as usize);
     let prefixes =
         (0..).map(|k| format!("effect_{k}")).take_while(|prefix| saved.has(&format!("{prefix}_columns")));
     let terms: Vec<_> = prefixes.map(|prefix| term(&saved, &prefix, width)).collect::<Result<_>>()?;

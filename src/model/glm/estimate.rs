@@ -119,5 +119,6 @@ pub(super) fn estimate(
         deviance,
         pearson: if sample.distribution.has_dispersion() { sample.pearson(&point.eta) } else { 0.0 },
         log_likelihood: sample.log_likelihood(deviance),
+        saves_data: false,
     })
 }

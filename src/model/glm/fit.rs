@@ -8,7 +8,7 @@ use crate::model::distribution::Distribution;
 use crate::model::family::Family;
 use crate::model::linear::Linear;
 use crate::model::predictor::{Predictor, means};
-use crate::model::retained::Retained;
+use crate::model::retained::{Retained, Withheld};
 use crate::model::summary::Summary;
 use crate::prelude::*;
 use crate::solution::Selection;
@@ -31,6 +31,8 @@ pub(crate) struct GlmEstimate {
     pub deviance: f64,
     pub pearson: f64,
     pub log_likelihood: f64,
+    /// Whether `serde` may write the training rows.
+    pub saves_data: bool,
 }
 
 impl GlmEstimate {
@@ -183,6 +185,16 @@ impl<T: Scalar<Real = T>> GlmFit<T> {
     /// See [the example](crate::Predictor#example).
     pub fn predictor(&self) -> Predictor<T> {
         Predictor::new(self.estimate.linear.clone(), self.family(), self.estimate.has_offset, 1)
+    }
+
+    /// Makes `serde` write the training rows where the statistics need them, which is with no more rows than
+    /// coefficients. Otherwise a file holds no rows, and those statistics are errors after loading.
+    ///
+    /// See [the manual](crate::guide::saving).
+    #[must_use]
+    pub fn with_saved_data(mut self) -> Self {
+        self.estimate.saves_data = true;
+        self
     }
 
     /// b + aᵢ·x for each row of `a`, without an offset: for logistic regression, the log odds.
@@ -346,6 +358,7 @@ impl<T: Scalar<Real = T>> GlmFit<T> {
             .lambda(self.lambda(), self.selection().map(Selection::optimum))
             .terms(self.estimate.retained.term_rows(self.lambda(), self.selection()))
             .statistic("degrees of freedom", self.estimate.retained.shown_degrees_of_freedom(self.lambda())?)
+            .withheld(self.estimate.retained.withheld().map(Withheld::error))
             .statistic("deviance", Some(self.deviance()))
             .parameter(self.family(), self.estimate.parameter)
             .statistic("dispersion", self.dispersion().ok())

@@ -174,6 +174,7 @@ impl<'a, T: Scalar<Real = T>> Glm<'a, T> {
         self.lambda.map_or(Ok(()), |lambda| check::nonnegative_number("lambda", lambda))?;
         let (a, offset) =
             (a.into().stored("a")?, self.offset.map(|offset| coefficients::<T>(offset.reborrow())));
+        check::sides("a", &a)?;
         let mut estimate = self.options.fit(a, |training, a| {
             let sample =
                 Sample::new(self.family, (a, coefficients::<T>(y.view())), offset, training.clone())?;

@@ -27,7 +27,7 @@ impl<'de, T: Scalar<Real = T>> Deserialize<'de> for GlmFit<T> {
 
 impl Saved {
     pub fn put_glm(&mut self, fit: &GlmEstimate) -> Result<()> {
-        self.put_model(&fit.linear, &fit.retained, fit.selection.as_slice())?;
+        self.put_model(&fit.linear, &fit.retained, fit.selection.as_slice(), fit.saves_data)?;
         self.put_family(fit.family);
         fit.parameter.into_iter().for_each(|value| self.put_number("family_parameter", value));
         self.put_number("lambda", fit.lambda);
@@ -52,6 +52,7 @@ impl Saved {
                 .transpose()?
                 .map(|table| table[(0, 0)]),
             linear,
+            saves_data: self.has("saves_data"),
             retained: retained.into(),
             lambda: self.sizes("lambda", 1)?[0],
             selection: selections.pop(),

@@ -132,7 +132,7 @@ impl<'s> MovingFit<'s> {
             TermRule::Gcv => (value / m as f64).exp() * m as f64,
             TermRule::LeaveOneOut => (value / m as f64).exp() / m as f64,
         };
-        Ok((TermRule::selection(logs, 0, score)?, self.last))
+        Ok((TermRule::selection(logs, 0, score.into())?, self.last))
     }
 
     /// −2 ln of the restricted likelihood; or for another rule m times the logarithm of its score, less a constant.

@@ -153,6 +153,13 @@ impl<'a, T: Scalar<Real = T>> Multinomial<'a, T> {
         if labels.len() != a.nrows() {
             return Err(invalid!("labels", "has length {}, but `a` has {} rows", labels.len(), a.nrows()));
         }
+        if a.nrows() > MAX_ENTRIES / 2 {
+            return Err(invalid!(
+                "a",
+                "is too large: it has {} rows, and the limit is {MAX_ENTRIES} for the rows times the classes; use fewer rows",
+                a.nrows()
+            ));
+        }
         MultinomialFit::new(self.options.fit(a, |training, a| {
             estimate(training, (a, &labels.to_vec()), &self.choice, self.max_iterations)
         })?)

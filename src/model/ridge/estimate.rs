@@ -34,6 +34,8 @@ pub(crate) struct RidgeEstimate {
     /// The weighted norms of the residuals, and of the centred targets.
     pub residual_norms: Array1<f64>,
     pub target_norms: Array1<f64>,
+    /// Whether `serde` may write the training rows.
+    pub saves_data: bool,
 }
 
 impl RidgeEstimate {
@@ -63,6 +65,7 @@ impl RidgeEstimate {
             selections,
             residual_norms,
             target_norms,
+            saves_data: self.saves_data,
         })
     }
 
@@ -120,7 +123,7 @@ pub(crate) fn estimate(
 ) -> Result<RidgeEstimate> {
     match choice {
         LambdaChoice::Fixed(lambda) => check::nonnegative_number("lambda", *lambda)?,
-        LambdaChoice::Tuned(criterion) => criterion.check()?,
+        LambdaChoice::Tuned(criterion) => criterion.check().and_then(|()| check::sides("a", &a))?,
     }
     // The statistics need the residuals of x before it is rounded to single precision.
     let [a, y] = [a, y].map(|matrix| matrix.with_epsilon(f64::EPSILON));
@@ -147,6 +150,7 @@ pub(crate) fn estimate(
         selections,
         residual_norms,
         target_norms,
+        saves_data: false,
     })
 }
 

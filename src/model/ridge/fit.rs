@@ -124,6 +124,16 @@ impl<T: Scalar<Real = T>, D: Dimension> RidgeFit<T, D> {
         Predictor::new(self.estimate.linear.clone(), Family::Gaussian, false, self.coefficients.ndim())
     }
 
+    /// Makes `serde` write the training rows where the statistics need them, which is with no more rows than
+    /// coefficients. Otherwise a file holds no rows, and those statistics are errors after loading.
+    ///
+    /// See [the manual](crate::guide::saving).
+    #[must_use]
+    pub fn with_saved_data(mut self) -> Self {
+        self.estimate.saves_data = true;
+        self
+    }
+
     /// The diagonal of H for each target: how far each row pulls its own fitted value. `a` is the
     /// matrix that was fitted, and is decomposed again.
     ///
@@ -201,6 +211,7 @@ fn with_task(
     y: Matrix<'_>,
     job: impl FnOnce(RealProblem<'_>, &Targets<'_>) -> Result<Array2<f64>>,
 ) -> Result<Array2<f64>> {
+    check::sides("a", &a)?;
     training.with_matrix(a, |a| {
         let means = Means::new(training, a, y)?;
         let (problem, y) = means.centre(training, a, y)?;

@@ -6,7 +6,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::estimate::RidgeEstimate;
 use super::fit::RidgeFit;
-use crate::persist::Saved;
+use crate::persist::{Saved, damaged};
 use crate::prelude::*;
 
 const KIND: &str = "ridge";
@@ -14,7 +14,9 @@ const KIND: &str = "ridge";
 impl<T: Scalar<Real = T>, D: Dimension> Serialize for RidgeFit<T, D> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let (fit, mut saved) = (&self.estimate, Saved::new(KIND));
-        saved.put_model(&fit.linear, &fit.retained, &fit.selections).map_err(serde::ser::Error::custom)?;
+        saved
+            .put_model(&fit.linear, &fit.retained, &fit.selections, fit.saves_data)
+            .map_err(serde::ser::Error::custom)?;
         saved.put_number("axes", self.coefficients().ndim() as f64);
         saved.put("lambdas", &fit.lambdas);
         saved.put("residual_norms", &fit.residual_norms);
@@ -35,6 +37,13 @@ fn load<T: Scalar<Real = T>, D: Dimension>(saved: Saved) -> Result<RidgeFit<T, D
     let [lambdas, residual_norms, target_norms] =
         ["lambdas", "residual_norms", "target_norms"].map(|name| saved.sizes(name, linear.x.ncols()));
     let (lambdas, residual_norms, target_norms) = (lambdas?, residual_norms?, target_norms?);
+    if axes == 1 && linear.x.ncols() != 1 {
+        return Err(damaged("coefficients"));
+    }
     let retained = Arc::new(retained);
-    RidgeFit::new(RidgeEstimate { linear, retained, lambdas, selections, residual_norms, target_norms }, axes)
+    let saves_data = saved.has("saves_data");
+    RidgeFit::new(
+        RidgeEstimate { linear, retained, lambdas, selections, residual_norms, target_norms, saves_data },
+        axes,
+    )
 }

@@ -6,6 +6,7 @@ use super::fit::RidgeFit;
 use crate::auto::REMAINDER_TOLERANCE;
 use crate::kernel::{from_real, typed_number, typed_vector};
 use crate::matrix::Operand;
+use crate::model::retained::Withheld;
 use crate::model::student::interval_factor;
 use crate::model::summary::Summary;
 use crate::model::uncertainty::no_rows_left;
@@ -209,7 +210,7 @@ impl<T: Scalar<Real = T>> RidgeFit<T, Ix1> {
     }
 
     /// The fit as a table. Standard errors are shown as undefined if no row is left to estimate the noise,
-    /// or the data was large and sparse.
+    /// or the fit has no statistics. The table then says why.
     ///
     /// See [the example](Self#example-the-figures-of-a-fit).
     ///
@@ -224,6 +225,7 @@ impl<T: Scalar<Real = T>> RidgeFit<T, Ix1> {
             .lambda(self.lambda(), self.selection().map(Selection::optimum))
             .terms(self.estimate.retained.term_rows(self.lambda(), self.selection()))
             .statistic("degrees of freedom", freedom)
+            .withheld(estimate.retained.withheld().map(Withheld::error))
             .statistic("R²", Some(self.r_squared()))
             .statistic("noise σ", self.noise().ok().map(|noise| noise.0))
             .statistic("log-likelihood", Some(self.log_likelihood())))

@@ -1,4 +1,5 @@
-//! Saving and loading a spline: its points as they were scaled, from which one pass gives the same curve again.
+//! Saving and loading a spline. A file holds the curve and the sums that its bands need, or else, if the fit was asked
+//! to save them, the scaled values of y, from which one pass gives the same curve again.
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
@@ -13,7 +14,15 @@ impl<T: Scalar<Real = T>> Serialize for SplineFit<T> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let (scaled, mut saved) = (&self.curve.series, Saved::new(KIND));
         saved.put("knots", &aview1(self.curve.knots().0));
-        saved.put("y", &aview1(&scaled.all[0].y));
+        if self.saves_data {
+            saved.put_number("saves_data", 1.0);
+        }
+        if self.saves_data && self.curve.has_y {
+            saved.put("y", &aview1(&scaled.all[0].y));
+        } else {
+            saved.put("derivatives", &aview1(&self.curve.derivatives));
+            saved.put("sums", &aview1(&scaled.sums()[0]));
+        }
         saved.put_number("level", scaled.levels[0]);
         saved.put_number("exponent", scaled.exponent.into());
         if let Some(weights) = &scaled.all[0].weights {
@@ -27,28 +36,40 @@ impl<T: Scalar<Real = T>> Serialize for SplineFit<T> {
 
 impl<'de, T: Scalar<Real = T>> Deserialize<'de> for SplineFit<T> {
     fn deserialize<S: Deserializer<'de>>(deserializer: S) -> Result<Self, S::Error> {
-        load(Saved::deserialize(deserializer)?).map(Self::of).map_err(serde::de::Error::custom)
+        load(Saved::deserialize(deserializer)?).map_err(serde::de::Error::custom)
     }
 }
 
-fn load(saved: Saved) -> Result<Curve> {
+fn load<T: Scalar<Real = T>>(saved: Saved) -> Result<SplineFit<T>> {
     let saved = saved.opened(KIND)?;
     let knots = saved.table("knots", [None, Some(1)])?.column(0).to_vec();
     if !knots.is_sorted() {
         return Err(damaged("knots"));
     }
-    let (y, lambda) = (saved.vector("y", knots.len())?.to_vec(), saved.sizes("lambda", 1)?[0]);
+    // The variances of a band do not depend on y, so zeros can stand in for it.
+    let y = if saved.has("y") { saved.vector("y", knots.len())?.to_vec() } else { vec![0.0; knots.len()] };
+    let lambda = saved.sizes("lambda", 1)?[0];
     let weights = saved.has("weights").then(|| saved.sizes("weights", knots.len())).transpose()?;
+    if weights.iter().flatten().any(|&weight| weight == 0.0) {
+        return Err(damaged("weights"));
+    }
     let mut curve = Curve::of_sorted(
         knots,
         (y, true),
         weights.map(|weights| weights.to_vec()),
         &LambdaChoice::Fixed(lambda),
     )?;
+    if !saved.has("y") {
+        let sums = saved.sizes("sums", 3)?;
+        curve.derivatives = saved.vector("derivatives", curve.derivatives.len())?.to_vec();
+        curve.series.sums = vec![[sums[0], sums[1], sums[2]]].into();
+        curve.has_y = false;
+    }
     // The level has been taken from y already, and scaling it again changes no digit.
     let series = &mut curve.series;
     series.levels[0] += scalbn(saved.vector("level", 1)?[0], -series.exponent);
     series.exponent += saved.integer("exponent", -3000..=3000)? as i32;
     series.selection = saved.selections(1)?.pop();
-    Ok(curve)
+    let fit = SplineFit::of(curve);
+    Ok(if saved.has("saves_data") { fit.with_saved_data() } else { fit })
 }

@@ -29,7 +29,7 @@ pub(super) struct ScaledSeries {
     pub lambda: f64,
     pub selection: Option<Selection>,
     /// For each series: ‖r‖², m − tr H and tr H.
-    sums: OnceLock<Vec<[f64; 3]>>,
+    pub sums: OnceLock<Vec<[f64; 3]>>,
 }
 
 impl ScaledSeries {
@@ -94,7 +94,7 @@ impl ScaledSeries {
 
     /// If x at a point has the mean μ and the variance v without it, its residual is (y − μ)/(1 + wv), and its
     /// leverage wv/(1 + wv).
-    fn sums(&self) -> &Vec<[f64; 3]> {
+    pub fn sums(&self) -> &Vec<[f64; 3]> {
         let of_series = |series: &Sequence| {
             let mut sums = [0.0; 3];
             series.leave_one_out(self.scaled_lambda(), &mut |i, mean, variance| {

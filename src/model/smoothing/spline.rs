@@ -105,7 +105,10 @@ impl<'a, T: Scalar<Real = T>> Spline<'a, T> {
 pub(super) struct Curve {
     pub series: ScaledSeries,
     /// f, f′ and f″ at each knot, in the units of the series.
-    derivatives: Vec<f64>,
+    pub derivatives: Vec<f64>,
+    /// False after loading a file that was saved without y.
+    #[cfg(feature = "serde")]
+    pub has_y: bool,
 }
 
 impl Curve {
@@ -147,7 +150,12 @@ impl Curve {
         };
         let knots = Some((t, power_of_two((-e - 1).clamp(-MAX_EXPONENT, MAX_EXPONENT))));
         let series = ScaledSeries::new(vec![Sequence { order: 2, knots, weights, y }], is_centred, choice)?;
-        Ok(Self { derivatives: series.all[0].solution(series.scaled_lambda()), series })
+        Ok(Self {
+            derivatives: series.all[0].solution(series.scaled_lambda()),
+            series,
+            #[cfg(feature = "serde")]
+            has_y: true,
+        })
     }
 
     pub fn knots(&self) -> (&[f64], f64) {
@@ -200,18 +208,28 @@ impl Curve {
     }
 }
 
-/// What a [`Spline`] returns. With the feature `serde` it can be saved, and holds the points that it was fitted to.
+/// What a [`Spline`] returns. With the feature `serde` it can be [saved](crate::guide::saving).
 ///
 /// See [the example](Spline#example-a-slope-from-noisy-points).
 #[derive(Clone, Debug)]
 pub struct SplineFit<T> {
     pub(super) curve: Curve,
+    pub(super) saves_data: bool,
     element: PhantomData<T>,
 }
 
 impl<T: Scalar<Real = T>> SplineFit<T> {
     pub(super) fn of(curve: Curve) -> Self {
-        Self { curve, element: PhantomData }
+        Self { curve, saves_data: false, element: PhantomData }
+    }
+
+    /// Makes `serde` write the values of y in place of the curve, which halves the file. Either file gives every figure.
+    ///
+    /// See [the manual](crate::guide::saving).
+    #[must_use]
+    pub fn with_saved_data(mut self) -> Self {
+        self.saves_data = true;
+        self
     }
 
     /// f at each of `t`.

@@ -51,7 +51,7 @@ impl TermRule {
     }
 
     /// From ρ in units of 2^`exponent`.
-    pub fn selection(logs: Vec<(f64, Optimum)>, exponent: i32, score: f64) -> Result<Selection> {
+    pub fn selection(logs: Vec<(f64, Optimum)>, exponent: i32, score: ScaledNumber) -> Result<Selection> {
         let terms: Vec<_> = logs
             .into_iter()
             .map(|(log, optimum)| ((log + f64::from(exponent) * LN_2).exp(), optimum))
@@ -281,7 +281,11 @@ impl Surface {
             TermRule::LeaveOneOut => (value / m).exp() / m,
         };
         let score = score * self.shape.parts as f64 / columns.len().max(1) as f64;
-        TermRule::selection(logs, self.exponent, scalbn(score, 2 * self.pooled(&columns).0))
+        TermRule::selection(
+            logs,
+            self.exponent,
+            ScaledNumber { significand: score, exponent: 2 * self.pooled(&columns).0 },
+        )
     }
 }
 
