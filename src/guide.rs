@@ -25,6 +25,7 @@ pub mod uncertainty {}
 
 /// [accuracy]: crate::guide::accuracy
 /// [large-problems]: crate::guide::large_problems
+/// [saving]: crate::guide::saving
 ///
 #[doc = include_str!("../docs/regression.md")]
 pub mod regression {}
@@ -37,7 +38,7 @@ pub mod several_penalties {}
 
 /// [accuracy]: crate::guide::accuracy
 /// [choosing-lambda]: crate::guide::choosing_lambda
-/// [regression-saving]: crate::guide::regression#saving
+/// [saving]: crate::guide::saving
 ///
 #[doc = include_str!("../docs/large-problems.md")]
 pub mod large_problems {}

@@ -8,6 +8,7 @@
 //! [large-problems]: crate::guide::large_problems
 //! [images]: crate::guide::images
 //! [other-libraries]: crate::guide::other_libraries
+//! [saving]: crate::guide::saving
 //! [theory]: crate::guide::theory
 //!
 #![doc = include_str!("../README.md")]

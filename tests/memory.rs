@@ -11,6 +11,12 @@ use ndarray_tikhonov::{
 };
 use peak_alloc::PeakAlloc;
 
+#[path = "memory/limits.rs"]
+mod limits;
+#[cfg(feature = "serde")]
+#[path = "memory/loader.rs"]
+mod loader;
+
 #[global_allocator]
 static ALLOCATOR: PeakAlloc = PeakAlloc;
 
@@ -24,6 +30,9 @@ fn extra_bytes<R>(job: impl FnOnce() -> ndarray_tikhonov::Result<R> + Send) -> u
 #[test]
 fn memory() {
     rayon::ThreadPoolBuilder::new().num_threads(2).build_global().unwrap();
+    limits::too_many_rows_are_refused_before_any_copy();
+    #[cfg(feature = "serde")]
+    loader::edited_files_are_refused_or_harmless();
     a_is_never_copied();
     wide_models_need_no_copy_without_statistics();
     a_solve_needs_no_more_for_more_rows();

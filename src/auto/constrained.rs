@@ -30,6 +30,8 @@ const MAX_WEIGHT: f64 = 1e26;
 const MAX_ROUNDS: usize = 40;
 /// The share of the tolerance that each solve gets.
 const SOLVE_SHARE: f64 = 0.125;
+/// The targets are moved by this many times their doubt, to see how far x follows beyond the error of a solve.
+const NUDGE: f64 = 1e4;
 
 impl<T: Scalar<Real = T>> Constrained<'_, T> {
     /// Solves for a vector `y`, or for each column of a matrix `y`, to the accuracy of
@@ -195,31 +197,49 @@ impl Multipliers<'_> {
             && bounds
                 .iter()
                 .all(|[low, high]| low.iter().all(|&low| low <= 0.0) && high.iter().all(|&high| high >= 0.0));
+        // How far x follows a change of the targets, once that has been measured.
+        let mut gain = None;
         for _ in 0..MAX_ROUNDS {
             let weights = scaled.norms.mapv(|norm| if norm > 0.0 { weight / norm / norm } else { 0.0 });
-            let answer =
-                match self.round(y, (&weights, &(d + &excess)), last.as_ref().map(|last| &last.0), steps) {
-                    // A large weight can take an ill-conditioned problem out of reach.
-                    Err(error)
-                        if matches!(error.kind(), ErrorKind::IllConditioned { .. })
-                            && last.is_none()
-                            && weight > 1.0 =>
-                    {
-                        weight = 1.0;
-                        continue;
-                    }
-                    answer => answer?,
-                };
+            let answer = match self.round(
+                y,
+                (&weights, &(d + &excess)),
+                last.as_ref().map(|last| &last.0),
+                Some(steps),
+            ) {
+                // A large weight can take an ill-conditioned problem out of reach.
+                Err(error)
+                    if matches!(error.kind(), ErrorKind::IllConditioned { .. })
+                        && last.is_none()
+                        && weight > 1.0 =>
+                {
+                    weight = 1.0;
+                    continue;
+                }
+                answer => answer?,
+            };
             let (x, own) = (answer.x.remove_axis(Axis(1)), answer.report);
             steps += own.iterations.max(1);
             let (violation, size) = (self.constraints.violation(&x), norm(&x));
             let change = last.as_ref().map_or(1.0, |last| relative_error(norm(&(&x - &last.0)), size));
             // Rounding the targets leaves a violation that no round can see.
-            let unseen = plain.relative(&((d + &excess).abs() * ROUNDOFF + violation.abs()), &x) / self.least;
-            let error = change.max(unseen).max(scaled.relative(&violation, &x));
-            let report = |error| Report { error_estimate: error, iterations: steps, ..own };
+            let doubt = (d + &excess).abs() * ROUNDOFF + violation.abs();
+            let unseen = plain.relative(&doubt, &x) / self.least;
+            let mut error = change.max(unseen).max(scaled.relative(&violation, &x));
             // An iteration that stalls says so in its estimate, and the rounds can do no better.
-            if own.is_stopped || error <= (self.tolerance / 2.0).max(4.0 * own.error_estimate) {
+            let aim = (self.tolerance / 2.0).max(4.0 * own.error_estimate);
+            // x follows the targets along H⁻¹Cᵀ, which an ill-conditioned H makes far longer than the shortest way.
+            let doubt = doubt + self.constraints.rounding(&x);
+            if error <= aim && !own.is_stopped && max_abs(&doubt) > 0.0 {
+                if gain.is_none() {
+                    let nudge = &doubt * Array1::from_iter(random_signs(0).take(d.len())) * NUDGE;
+                    let moved = self.round(y, (&weights, &(d + &excess + &nudge)), Some(&x), None)?.x;
+                    gain = Some(norm(&(&moved.column(0) - &x)) / plain.length(&nudge));
+                }
+                error = error.max(gain.unwrap_or(0.0) * plain.relative(&doubt, &x));
+            }
+            let report = |error| Report { error_estimate: error, iterations: steps, ..own };
+            if own.is_stopped || error <= aim {
                 return Ok((x, report(error.min(1.0) + own.error_estimate)));
             }
             if admits_zero && size <= f64::EPSILON * *first.get_or_insert(size) / self.tolerance.sqrt() {
@@ -245,18 +265,18 @@ impl Multipliers<'_> {
             last = Some((x, length));
         }
         Err(ill_conditioned!(
-            "the constraints cannot be met to {:e}: rows of `c` are nearly dependent, or nearly contradict each other or the bounds; drop one, make the rows orthogonal, or raise `tolerance`",
+            "the constraints cannot be met to {:e}: rows of `c` are nearly dependent, or nearly contradict each other or the bounds, or rounding `d` would move x too far at this λ; drop one, make the rows orthogonal, or raise `tolerance`",
             self.tolerance
         ))
     }
 
-    /// Solves with these `weights` and `targets` on the rows of C. The callback counts on from `steps`.
+    /// Solves with these `weights` and `targets` on the rows of C. The callback counts on from `steps`, and is not called without them.
     fn round(
         &self,
         y: Matrix<'_>,
         (weights, targets): (&Array1<f64>, &Array1<f64>),
         start: Option<&Array1<f64>>,
-        steps: usize,
+        steps: Option<usize>,
     ) -> Result<Answer> {
         if !max_abs(weights).is_finite() {
             return Err(Error::out_of_range("`a` and `c` differ in size by more than an f64 can hold"));
@@ -271,7 +291,7 @@ impl Multipliers<'_> {
         let (y, epsilon) = (joined(y.to_array(), targets), self.problem.a.epsilon());
         let y = Matrix::vectors(y.view()).with_epsilon(epsilon);
         let problem = Regression { weights: Some(Matrix::vectors(weights.view())), ..self.problem };
-        let callback = self.options.callback.clone().map(|callback| {
+        let callback = self.options.callback.clone().zip(steps).map(|(callback, steps)| {
             crate::progress::Callback::new(move |progress| {
                 let stops = callback.stops(&Progress { iteration: steps + progress.iteration, ..*progress });
                 if stops { std::ops::ControlFlow::Break(()) } else { std::ops::ControlFlow::Continue(()) }

@@ -198,7 +198,7 @@ impl<'a> Driver<'a> {
                 report.residual_norm = residual_norm(&self.problem, x.view(), y, lambda);
             }
             let contraction = factored.normal().map_or(f64::INFINITY, |solver| solver.inverse.contraction);
-            Answer { x, remainder, contraction, report, selection: None }
+            Answer { x, remainder, extended_error: error, contraction, report, selection: None }
         })
     }
 

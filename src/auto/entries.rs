@@ -1,24 +1,19 @@
-//! The entries of small operators, from their products with unit vectors, so that a direct method can take them.
-
-use num_complex::Complex64;
+//! A problem with the entries of its small operators, so that a direct method can take it.
 
 use crate::krylov::Product;
+use crate::matrix::ExactEntries;
 use crate::penalty::Form;
 use crate::prelude::*;
 use crate::problem::{MAX_PRIMAL_ORDER, RealProblem, Regression, ShiftedSystem};
+use crate::structured::operator_entries;
 
-/// The most entries that are stored, which take 256 MiB.
+/// The most entries that are stored, which take 256 MiB for each of their words.
 const MAX_STORED: usize = 1 << 25;
 /// The order up to which a direct method takes seconds.
 pub(crate) const AFFORDABLE_ORDER: usize = MAX_PRIMAL_ORDER;
 
-enum Stored {
-    Real(Array2<f64>),
-    Complex(Array2<Complex64>),
-}
-
 /// A problem, with the entries of A and of its second matrix where they are operators.
-pub(crate) struct WithEntries<'a>(RealProblem<'a>, [Option<Stored>; 2]);
+pub(crate) struct WithEntries<'a>(RealProblem<'a>, [Option<ExactEntries>; 2]);
 
 impl<'a> WithEntries<'a> {
     /// For a checked `problem`. Its operators stay as they are if one is too large, or if the matrix to factor has more
@@ -47,7 +42,7 @@ impl<'a> WithEntries<'a> {
         let copy = |name, matrix: Matrix<'_>| {
             let mut entries = matrix.to_array();
             check::symmetrize(name, &mut entries, &matrix, "a kernel matrix must be")
-                .map(|()| Stored::Real(entries))
+                .map(|()| ExactEntries::Real(vec![entries]))
         };
         self.1 = [Some(copy("a", system.a)?), system.l.map(|l| copy("l", l)).transpose()?];
         Ok(Self(self.0.with_epsilon(f64::EPSILON), self.1))
@@ -55,8 +50,7 @@ impl<'a> WithEntries<'a> {
 
     pub fn problem(&self) -> RealProblem<'_> {
         let matrix = |k: usize, given: Matrix<'a>| match &self.1[k] {
-            Some(Stored::Real(entries)) => Matrix::dense(entries.view()).with_epsilon(given.epsilon()),
-            Some(Stored::Complex(entries)) => Matrix::dense(entries.view()).with_epsilon(given.epsilon()),
+            Some(entries) => entries.matrix().with_epsilon(given.epsilon()),
             None => given,
         };
         match self.0 {
@@ -77,35 +71,10 @@ impl<'a> WithEntries<'a> {
     }
 }
 
-/// By columns, or by rows if there are fewer and it `has_adjoint`.
-fn entries(name: &'static str, operator: Matrix<'_>, has_adjoint: bool) -> Result<Stored> {
+fn entries(name: &'static str, operator: Matrix<'_>, has_adjoint: bool) -> Result<ExactEntries> {
     check::finite(name, &operator)?;
-    let (mut product, parts) = (Product::new(name, operator), operator.parts());
     if has_adjoint {
-        product.check_adjoint()?;
+        Product::new(name, operator).check_adjoint()?;
     }
-    let (m, n) = product.shape;
-    let by_rows = has_adjoint && m < n;
-    let (count, length) = if by_rows { (m, n) } else { (n, m) };
-    let (mut unit, mut lines) = (vec![0.0; count], Array2::zeros((count / parts, length)));
-    for (k, line) in lines.rows_mut().into_iter().enumerate() {
-        let line = line.into_slice().expect("rows are contiguous");
-        if !by_rows && operator.structure().is_some_and(|structure| structure.exact_column(k, line)) {
-            continue;
-        }
-        unit[k * parts] = 1.0;
-        if by_rows {
-            product.apply_adjoint(&unit, line)?
-        } else {
-            product.apply(&unit, line)?
-        }
-        unit[k * parts] = 0.0;
-    }
-    if parts == 1 {
-        return Ok(Stored::Real(if by_rows { lines } else { lines.reversed_axes() }));
-    }
-    let lines = Array2::from_shape_fn((count / 2, length / 2), |(k, i)| {
-        Complex64::new(lines[(k, 2 * i)], lines[(k, 2 * i + 1)])
-    });
-    Ok(Stored::Complex(if by_rows { lines.mapv(|entry| entry.conj()) } else { lines.reversed_axes() }))
+    operator_entries(name, operator, has_adjoint)
 }

@@ -1,4 +1,4 @@
-//! The automatic choice for an operator: its modes if they are exact, else an iteration, and if that fails on a small
+//! The automatic choice for an operator: its modes if they are exact, else an iteration, and if that falls short on a small
 //! operator, a direct method on its entries.
 
 use ndarray::Ix2;
@@ -9,10 +9,13 @@ use super::entries::{AFFORDABLE_ORDER, WithEntries};
 use super::rules::{Request, iterative_method, uses_modes};
 use crate::krylov::{ConjugateGradient, IterativeOptions, IterativeSolver, Lsmr, Minres};
 use crate::prelude::*;
-use crate::problem::{Purpose, RealProblem};
+use crate::problem::{Purpose, RealProblem, Targets};
 use crate::solution::{Answer, Method, Solution};
 use crate::solver::{Factor, Factorization};
 use crate::spectral::{ModalInverse, ModalProblem};
+
+/// The order up to which a direct method takes a fraction of a second, and so is worth a few more digits.
+const QUICK_ORDER: usize = 512;
 
 /// A checked problem at one λ.
 #[derive(Clone)]
@@ -39,20 +42,33 @@ impl<'a> AutoIteration<'a> {
             Some(modal) => self.preconditioned(&modal.inverse(lambda), y.values),
             None => self.iterated(options, y.values),
         };
-        first.or_else(|error| {
+        let has_structure =
+            [Some(problem.a()), problem.second().1].iter().flatten().any(|m| m.structure().is_some());
+        let aim = options.tolerance(y.values.epsilon())?;
+        // Exact modes fail only where the rounding of an entry would decide the answer.
+        let is_final = !problem.has_operator() || modal.is_some_and(|modal| modal.is_exact && lambda > 0.0);
+        match first {
+            _ if is_final => first,
             // The error of an operator itself comes back unchanged.
-            if error.kind() == ErrorKind::Other || !problem.has_operator() {
-                return Err(error);
+            Err(error) if error.kind() != ErrorKind::Other => {
+                self.on_entries(&y, AFFORDABLE_ORDER)?.ok_or(error)
             }
-            let stored = WithEntries::new(problem, AFFORDABLE_ORDER)?;
-            // Exact modes fail only where the rounding of an entry would decide the answer.
-            if stored.problem().has_operator() || modal.is_some_and(|modal| modal.is_exact && lambda > 0.0) {
-                return Err(error);
+            Ok(stalled) if has_structure && stalled.report.error_estimate > aim => {
+                Ok(self.on_entries(&y, QUICK_ORDER).ok().flatten().unwrap_or(stalled))
             }
-            stored.problem().check(lambda, Purpose::Other)?;
-            let driver = Driver::new(stored.problem(), Request::Auto, options.tolerance, Purpose::Other)?;
-            driver.solve_for(&y, None, lambda, Output::Report, true)
-        })
+            _ => first,
+        }
+    }
+
+    /// `None` if an operator is too large to store, or the problem is above this `order`.
+    fn on_entries(&self, y: &Targets<'_>, order: usize) -> Result<Option<Answer>> {
+        let stored = WithEntries::new(self.problem, order)?;
+        if stored.problem().has_operator() {
+            return Ok(None);
+        }
+        stored.problem().check(self.lambda, Purpose::Other)?;
+        let driver = Driver::new(stored.problem(), Request::Auto, self.options.tolerance, Purpose::Other)?;
+        driver.solve_for(y, None, self.lambda, Output::Report, true).map(Some)
     }
 
     fn on_modes(&self, modal: &ModalProblem<'_>, y: Matrix<'_>) -> Result<Answer> {

@@ -25,7 +25,11 @@ const COLUMNS_A_ROW: usize = 8;
 
 /// `None` if the method does not apply, or fails.
 pub(super) fn wide_limit(job: &BoundedSolve<'_>, problem: Regression<'_>) -> Result<Option<Answer>> {
-    if job.lambda != 0.0 || !has_few_rows(&problem, 1.0) || problem.a.means().is_some() {
+    if job.lambda != 0.0
+        || !has_few_rows(&problem, 1.0)
+        || problem.a.means().is_some()
+        || problem.a.has_lower_words()
+    {
         return Ok(None);
     }
     let (design, n) = (Design::without_gram(problem, false)?, problem.a.ncols());

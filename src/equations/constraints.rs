@@ -50,6 +50,12 @@ impl Constraints<'_> {
             .map_collect(|&d, &image| (TripleDouble::from(d) - image).rounded())
     }
 
+    /// About how much rounding `x` has changed each entry of Cx.
+    pub fn rounding(&self, x: &Array1<f64>) -> Array1<f64> {
+        let logs = self.c.t().weighted_log_norms(Some(&|columns| x.slice(s![columns]).abs().to_vec()));
+        Array1::from(logs).mapv_into(|log| log.exp2() * ROUNDOFF / 2.0)
+    }
+
     /// The least singular value of C with rows of length 1, apart from those of rows that repeat others. It is taken as
     /// 1 for a C that is too large to decompose.
     pub fn least_singular_value(&self, plain: &RowScales) -> Result<f64> {

@@ -134,22 +134,20 @@ impl Multiplier {
         for rows in threads::blocks(0..out.nrows(), BLOCK) {
             for columns in threads::blocks(0..vectors.nrows(), BLOCK) {
                 let part = matrix.matrix.slice(rows.clone(), columns.clone());
-                // The lower words of a centred matrix need less precision.
-                let words: &[Precision] = match (part.means(), self.precision) {
-                    (Some(_), Precision::DoubleDouble) => &[Precision::DoubleDouble, Precision::Double],
-                    (Some(_), Precision::TripleDouble) => {
-                        &[Precision::TripleDouble, Precision::DoubleDouble, Precision::Double]
-                    }
-                    _ => &[self.precision],
-                };
-                for (word, &precision) in words.iter().enumerate() {
+                let has_lower_words = part.means().is_some() || part.has_lower_words();
+                for word in 0..if has_lower_words { self.precision.words() } else { 1 } {
+                    let block = match (word, part.means(), part.lower_word(word)) {
+                        (0, ..) => part.read(&mut self.scratch),
+                        (1, Some(_), _) => part.read_word::<1>(&mut self.scratch),
+                        (_, Some(_), _) => part.read_word::<2>(&mut self.scratch),
+                        (_, None, Some(lower)) => lower.read(&mut self.scratch),
+                        (_, None, None) => break,
+                    };
+                    // Each lower word needs one word less of precision.
+                    let precision = Precision::of_words(self.precision.words() - word);
                     level.run(BlockProduct {
                         out: out.slice_mut(s![rows.clone(), ..]),
-                        block: match word {
-                            0 => part.read(&mut self.scratch),
-                            1 => part.read_word::<1>(&mut self.scratch),
-                            _ => part.read_word::<2>(&mut self.scratch),
-                        },
+                        block,
                         row_scale: matrix.row_scale.map(|scale| &scale[rows.clone()]),
                         column_scale: matrix.column_scale.map(|scale| &scale[columns.clone()]),
                         vectors: vectors.slice(s![columns.clone(), ..]),

@@ -139,7 +139,7 @@ impl Sequence {
         self.pass(TotalsPass(lambdas))
     }
 
-    /// x at each point. For a spline: the value, the slope and the second derivative.
+    /// x at each point. For a spline: the value and three derivatives, the last of them from the right.
     pub fn solution(&self, lambda: f64) -> Vec<f64> {
         self.pass(SolutionPass(lambda))
     }
@@ -258,21 +258,22 @@ impl Pass for SolutionPass {
         k: usize,
     ) -> Vec<f64> {
         let (n, width, outputs) =
-            (series.y.len(), (k + 1) * (1 + usize::from(IS_SPLINE)), if IS_SPLINE { 3 } else { 1 });
+            (series.y.len(), (k + 1) * (1 + usize::from(IS_SPLINE)), if IS_SPLINE { 4 } else { 1 });
         let (mut state, mut rows) = (Information::<f64, N>::none(0.0), vec![0.0; n.min(BLOCK) * width]);
         let mut starts = Vec::new();
         for points in threads::blocks(0..n, BLOCK) {
             starts.push((points.clone(), state));
             self.eliminate::<N, IS_SPLINE>(series, k, points, &mut state, &mut rows);
         }
-        let (mut s, mut curvature, mut x) = (state.solution(k), 0.0, vec![0.0; n * outputs]);
+        let (mut s, mut x) = (state.solution(k), vec![0.0; n * outputs]);
+        let (mut curvature, mut third) = (0.0, 0.0);
         for (points, mut state) in starts.into_iter().rev() {
             if points.end < n {
                 self.eliminate::<N, IS_SPLINE>(series, k, points.clone(), &mut state, &mut rows);
             }
             // Back substitution.
             for (i, stored) in points.zip(rows.chunks_exact(width)).rev() {
-                x[i * outputs..][..outputs].copy_from_slice(&[s[0], s[k - 1], curvature][..outputs]);
+                x[i * outputs..][..outputs].copy_from_slice(&[s[0], s[k - 1], curvature, third][..outputs]);
                 let disturbance =
                     |row: &[f64], s: &[f64; N]| (0..k).fold(-row[k], |sum, l| sum + row[l] * s[l]);
                 if !IS_SPLINE {
@@ -284,7 +285,9 @@ impl Pass for SolutionPass {
                     let v = disturbance(stored, &s);
                     s[k - 1] -= v;
                     s[0] -= h / 2.0 * s[k - 1];
-                    curvature = (v + 6.0 * u / h) / h;
+                    let inverse = h.recip();
+                    curvature = (v + 6.0 * u * inverse) * inverse;
+                    third = -12.0 * u * inverse * inverse * inverse;
                 }
             }
         }

@@ -5,6 +5,7 @@
 
 use super::conjugate_gradient::{CgRecurrence, DefiniteMatrix};
 use super::normal_product::NormalProduct;
+use super::survey::SURVEY_GOAL;
 use super::vectors::scale;
 use crate::equations::NormalMatrix;
 use crate::prelude::*;
@@ -13,8 +14,6 @@ use crate::prelude::*;
 const LEAST_EIGENVALUE: f64 = 1e-11;
 /// A residual by recurrence that has fallen by this is below the true one.
 const DEEPEST_FALL: f64 = 1e-15;
-/// Each direction holds about 1 of the known answer. One in ten thousand holds less than this, and can stay hidden.
-const PROBE_GOAL: f64 = 1e-4;
 /// The error's Rayleigh quotient comes within this of the least eigenvalue while a run works on its direction.
 const PROBE_MARGIN: f64 = 10.0;
 /// The pace of a run says little before this many steps, or before this share of its limit.
@@ -98,12 +97,12 @@ impl<'a> Corrector<'a> {
         let limit = self.limit / 2;
         for step in 0..limit {
             let error = weighted_norm(&sizes, &e);
-            if error <= PROBE_GOAL {
+            if error <= SURVEY_GOAL {
                 return Some(least);
             }
             least = least.min(-dot(&e, &self.recurrence.residual) / error.powi(2));
             if !(least > LEAST_EIGENVALUE && size > DEEPEST_FALL * first)
-                || is_hopeless(step, start / error, error / PROBE_GOAL, limit)
+                || is_hopeless(step, start / error, error / SURVEY_GOAL, limit)
             {
                 return None;
             }

@@ -169,6 +169,28 @@ pub(crate) enum ProbeResult {
     Unknown,
 }
 
+/// Error over residual along the direction that a preconditioner magnifies most, which the power method finds. A good
+/// one lets a probe finish before its error lies there, and yet rounding in the residual moves x along it.
+fn along_preconditioner(
+    system: &mut System<'_>,
+    method: &mut dyn Recurrence,
+    known: &[f64],
+) -> Result<Norms> {
+    if !system.is_preconditioned() || system.is_equilibrated {
+        return Ok([0.0; 2]);
+    }
+    let mut direction = known.to_vec();
+    let mut image = known.to_vec();
+    for _ in 0..2 {
+        system.precondition(&direction, &mut image)?;
+        let size = (norm(&aview1(&image)) / norm(&aview1(known))).max(f64::MIN_POSITIVE);
+        direction.iter_mut().zip(&image).for_each(|(entry, image)| *entry = image / size);
+    }
+    let residual = method.restart(system, &(&aview1(known) + &aview1(&direction)).to_vec())?;
+    Ok(lengths(&direction, &system.scales)
+        .map(|error| if residual > 0.0 { MARGIN * error / residual } else { 0.0 }))
+}
+
 /// `least` is a lower bound on H, or 0. With `only_data` the penalty does not pull towards the known x, so
 /// a null vector of A stays out of the run.
 pub(crate) fn probe(
@@ -181,10 +203,12 @@ pub(crate) fn probe(
     let known: Vec<f64> =
         random_vector(system.shape().1).iter().zip(&system.scales).map(|(z, scale)| z / scale).collect();
     system.with_answer(&known, only_data, |system| {
+        let least_magnification = along_preconditioner(system, method, &known)?;
         let mut x = vec![0.0; known.len()];
         let first = method.restart(system, &x)?;
         let (mut estimator, mut residual, mut magnification) =
-            (ErrorEstimator::new(&x, first), first, [0.0_f64; 2]);
+            (ErrorEstimator::new(&x, first), first, least_magnification);
+        estimator.raise(least_magnification);
         // Once the residual is near rounding: the step, and what the run had seen by then.
         let mut spent: Option<(usize, Norms)> = None;
         for step in 0..limit {

@@ -65,12 +65,19 @@ pub(crate) fn column_scales(system: &mut System<'_>) -> Result<Vec<f64>> {
         // The mean square of Bᵀz is the diagonal of BᵀB.
         return Ok(normalized(sampled_norms((m, n), |z, out| system.stacked_transposed(z, 0.0, out))?));
     }
-    // Ruiz's iteration makes the rows of D⁻¹HD⁻¹ equally long.
+    equilibrating_scales(n, |z, out| system.times(z, out))
+}
+
+/// The same for a symmetric H of order `n`. Ruiz's iteration makes the rows of D⁻¹HD⁻¹ equally long.
+pub(crate) fn equilibrating_scales(
+    n: usize,
+    mut times: impl FnMut(&[f64], &mut [f64]) -> Result<()>,
+) -> Result<Vec<f64>> {
     let mut scales = vec![1.0; n];
     for _ in 0..MAX_PASSES {
         let rows = sampled_norms((n, n), |z, out| {
             z.iter_mut().zip(&scales).for_each(|(z, scale)| *z /= scale);
-            system.times(z, out)
+            times(z, out)
         })?;
         let rows: Vec<f64> = rows.iter().zip(&scales).map(|(row, scale)| row / scale).collect();
         scales = normalized(rows.iter().zip(&scales).map(|(row, scale)| row.sqrt() * scale).collect());

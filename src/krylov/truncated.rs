@@ -16,8 +16,8 @@ pub(crate) struct TruncatedStep {
     pub share: f64,
     /// The least and the greatest pivot of the Lanczos matrix, which lie within the spectrum.
     pub pivots: [f64; 2],
-    /// The least of those and of pᵀHp/pᵀp, which the least eigenvalues dominate.
-    pub least: f64,
+    /// The trace of the inverse of that matrix, which is at least the reciprocal of its least eigenvalue.
+    pub inverse_trace: f64,
     /// ‖p‖ before any cut.
     pub length: f64,
     /// Whether the step ends on the edge, and the direction that led there if it does not curve up.
@@ -26,12 +26,13 @@ pub(crate) struct TruncatedStep {
 }
 
 impl TruncatedStep {
-    /// The first of the `radii` holds while the model curves up, and the second where it does not.
+    /// The first of the `radii` holds while the model curves up, and the second where it does not. `is_enough` also
+    /// gets the residual −g − Hp.
     pub fn new(
         matrix: &mut impl DefiniteMatrix,
         gradient: &[f64],
         radii: [f64; 2],
-        mut is_enough: impl FnMut(&Self) -> bool,
+        mut is_enough: impl FnMut(&Self, &[f64]) -> bool,
     ) -> Result<Self> {
         let mut run = CgRecurrence::new(gradient.len());
         combine(0.0, &mut run.residual, -1.0, gradient);
@@ -44,12 +45,17 @@ impl TruncatedStep {
             residual: first,
             share: 0.0,
             pivots: [f64::INFINITY, 0.0],
-            least: f64::INFINITY,
+            inverse_trace: 0.0,
             length: 0.0,
             is_cut: false,
             descent: None,
         };
-        while found.residual.is_normal() && !found.is_cut && (found.products == 0 || !is_enough(&found)) {
+        // The squared length of the direction in the norm of P⁻¹. Each direction adds that over its pivot to the trace.
+        let mut direction_square = 1.0;
+        while found.residual.is_normal()
+            && !found.is_cut
+            && (found.products == 0 || !is_enough(&found, &run.residual))
+        {
             let (curvature, size) = (run.curvature(matrix)?, run.size);
             found.products += 1;
             let edge = Some(radii[usize::from(curvature <= 0.0)])
@@ -65,7 +71,8 @@ impl TruncatedStep {
                 found.residual = run.step_with(curvature, matrix, &mut found.step)?;
                 found.pivots = [found.pivots[0].min(curvature), found.pivots[1].max(curvature)];
                 found.length = length(&found.step);
-                found.least = found.least.min(curvature).min(-2.0 * model / found.length / found.length);
+                found.inverse_trace += direction_square / curvature;
+                direction_square = 1.0 + direction_square * (found.residual / size).powi(2);
             }
             found.share = found.residual / first;
         }

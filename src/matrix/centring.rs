@@ -26,11 +26,15 @@ impl<'a> Matrix<'a> {
         Some([0, 1].map(|word| means.iter().map(|mean| mean.0[word]).collect()))
     }
 
-    /// A column-major copy that is exact, also if the matrix is centred.
+    /// A column-major copy that is exact, also if the matrix is centred or has lower words.
     pub(crate) fn to_extended(self) -> Array2<TripleDouble> {
         let stored = self.centred(None).to_array();
         if self.means.is_none() {
-            return stored.mapv(TripleDouble::from);
+            let mut exact = stored.mapv(TripleDouble::from);
+            for lower in [1, 2].into_iter().filter_map(|word| self.lower_word(word)) {
+                exact.zip_mut_with(&lower.to_array(), |entry, &word| *entry += word.into());
+            }
+            return exact;
         }
         let mut out = Array2::default(stored.dim().f());
         self.zip_centred(stored.view(), out.view_mut(), |out, value, mean| {

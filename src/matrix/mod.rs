@@ -3,6 +3,7 @@
 mod centring;
 pub(crate) mod check;
 mod csr;
+mod exact;
 mod norms;
 mod operand;
 mod operator;
@@ -13,8 +14,10 @@ mod sparse;
 mod structure;
 mod vectors;
 mod view;
+mod words;
 
 pub(crate) use self::csr::{Csr, Visit};
+pub(crate) use self::exact::ExactEntries;
 pub use self::operand::Operand;
 pub use self::operator::{FnOperator, LinearOperator};
 pub(crate) use self::owned::OwnedMatrix;

@@ -4,6 +4,7 @@ use std::fmt::Debug;
 
 use ndarray::Array2;
 
+use super::exact::ExactEntries;
 use super::product::Multiply;
 use crate::error::Result;
 use crate::numeric::TripleDouble;
@@ -25,12 +26,12 @@ pub(crate) trait Structure: Sync + Debug {
         false
     }
 
-    /// Sets `out` to a `column`, as the caller counts them, if a product with a unit vector would round it.
-    fn exact_column(&self, _column: usize, _out: &mut [f64]) -> bool {
-        false
+    /// Its entries, unless they are just its products with unit vectors.
+    fn exact_entries(&self) -> Option<Result<ExactEntries>> {
+        None
     }
 
-    /// If that is cheaper than two products.
+    /// Returns a fused product with AᵀA, if the operator has one.
     fn normal_product(&self) -> Option<Box<MultiplyTwice<'_>>> {
         None
     }

@@ -8,6 +8,7 @@ use std::ops::Range;
 
 use ndarray::{Array2, ArrayView2, ArrayViewMut2, Axis, ShapeBuilder, s};
 
+use super::exact::ExactWindow;
 use super::operator::AnyOperator;
 use super::pattern::Pattern;
 use super::structure::Structure;
@@ -51,11 +52,20 @@ pub struct Matrix<'a> {
     epsilon: f64,
     /// What is subtracted from each stored column of real data.
     pub(crate) means: Option<&'a [TripleDouble]>,
+    /// Where the stored array holds only the leading words of the entries.
+    pub(super) exact: Option<ExactWindow<'a>>,
 }
 
 impl<'a> Matrix<'a> {
     pub(crate) fn new<T: Scalar>(storage: Storage<'a>) -> Self {
-        Self { storage, spread: (T::PARTS, T::PARTS), conjugate: false, epsilon: T::EPSILON, means: None }
+        Self {
+            storage,
+            spread: (T::PARTS, T::PARTS),
+            conjugate: false,
+            epsilon: T::EPSILON,
+            means: None,
+            exact: None,
+        }
     }
 
     pub(crate) fn dense<T: Scalar>(matrix: ArrayView2<'a, T>) -> Self {
@@ -202,8 +212,13 @@ impl<'a> Matrix<'a> {
             (rows.start / down..rows.end / down, columns.start / across..columns.end / across);
         let part = s![rows.clone(), columns.clone()];
         let window = |pattern: Pattern<'a>| pattern.window(rows.clone(), columns.clone());
+        let exact = self.exact.map(|window| match self.conjugate {
+            true => window.shifted(columns.start, rows.start),
+            false => window.shifted(rows.start, columns.start),
+        });
         Self {
             means,
+            exact,
             ..self.rearranged(window, |view| with_array!(view, |array| erased(array.slice_move(part))))
         }
     }
@@ -219,7 +234,7 @@ impl<'a> Matrix<'a> {
 
     /// The caller's array, if this is all there is to it.
     pub(crate) fn plain(&self) -> Option<View<'a>> {
-        (self.means.is_none() && self.is_dense()).then(|| self.values())
+        (self.means.is_none() && self.exact.is_none() && self.is_dense()).then(|| self.values())
     }
 
     /// Whether it is a dense matrix, and not vectors, of complex entries.

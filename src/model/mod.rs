@@ -28,4 +28,7 @@ pub use self::ridge::{Ridge, RidgeFit};
 pub use self::smoothing::{Smoother, SmootherFit, Spline, SplineFit};
 pub use self::summary::Summary;
 #[cfg(feature = "plot")]
-pub(crate) use self::{additive::TermBasis, summary::Label};
+pub(crate) use self::{
+    additive::{CubicBasis, TermBasis},
+    summary::Label,
+};

@@ -76,6 +76,7 @@ impl Uncertainty {
     /// The modes and the scaled λ, if they have their digits there.
     fn at(&self, lambda: f64) -> Result<(&Gsvd, f64)> {
         let modes = self.modes()?;
+        modes.check_range(lambda)?;
         match modes.error(modes.scaled(lambda)) <= STATISTIC_TOLERANCE {
             true => Ok((modes, modes.scaled(lambda))),
             false => Err(inaccurate(lambda)),

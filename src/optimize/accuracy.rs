@@ -39,6 +39,6 @@ impl History {
 }
 
 /// maxⱼ |pⱼ|/sizeⱼ.
-pub(crate) fn relative(step: &Array1<f64>, sizes: &Array1<f64>) -> f64 {
+pub(crate) fn relative(step: &ArrayRef1<f64>, sizes: &Array1<f64>) -> f64 {
     max_abs(&Zip::from(step).and(sizes).map_collect(|&p, size| if p == 0.0 { 0.0 } else { p / size }))
 }

@@ -3,13 +3,14 @@
 mod accuracy;
 mod cost;
 mod descent;
-mod free_region;
 mod minimum;
 mod newton;
 mod newton_cg;
 mod objective;
 mod quadratic;
 mod region;
+mod scaled_hessian;
+mod steihaug;
 
 pub(crate) use self::descent::{DescentProblem, End, StepSize, descend};
 pub use self::minimum::Minimum;

@@ -74,7 +74,7 @@ use crate::progress::{Callback, Progress};
 /// ```
 #[derive(Clone, Debug)]
 pub struct Newton<'a, T> {
-    lambda: f64,
+    pub(super) lambda: f64,
     penalty: Penalty<'a, T>,
     tolerance: Option<f64>,
     pub(super) max_iterations: usize,

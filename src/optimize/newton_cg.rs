@@ -5,20 +5,20 @@ use std::ops::ControlFlow;
 
 use super::cost::Cost;
 use super::descent::descend;
-use super::free_region::FreeRegion;
 use super::minimum::Minimum;
 use super::newton::Newton;
 use super::objective::{MatrixFreeObjective, TypedProducts, WithProducts};
+use super::steihaug::SteihaugTrustRegion;
 use crate::penalty::Penalty;
 use crate::prelude::*;
 use crate::progress::Progress;
 
 /// [`Newton`] for many unknowns: it finds a local minimum of f(x) + (λ/2)·P(x) in O(n) memory.
 ///
-/// Each step runs conjugate gradients within a trust region, and follows any negative curvature that they meet. Before
-/// it ends, a short run from a random vector looks for more. That leaves a saddle or a maximum, but can miss curvature
-/// that is only slightly negative. **Give the unknowns like scales.** There is no preconditioner, and the error is judged
-/// by the least curvature that the run has met, so among over 100 unknowns one with far less can go unnoticed.
+/// Each step runs conjugate gradients within a trust region, and follows any negative curvature that they meet. The
+/// unknowns are scaled by estimates of the Hessian's diagonal, which come from its products, so their units do not matter.
+/// Before it ends, a run from a random vector finds the least curvature. That leaves a saddle or a maximum, and bounds the
+/// error of x. It costs about as much as one accurate step. [`MatrixFreeObjective::precondition`] saves products in both.
 ///
 /// Reference: Steihaug, *SIAM Journal on Numerical Analysis* 20 (1983).
 ///
@@ -48,6 +48,32 @@ use crate::progress::Progress;
 /// assert!(newton.callback(|_| std::ops::ControlFlow::Break(())).minimize(&Cosines, &start)?.is_stopped());
 /// # Ok::<(), ndarray_tikhonov::Error>(())
 /// ```
+///
+/// # Example: a preconditioner
+///
+/// ```
+/// use ndarray::{Array1, ArrayView1};
+/// use ndarray_tikhonov::{MatrixFreeObjective, NewtonCg, Result};
+///
+/// struct Bowl(Array1<f64>); // ½ Σ dᵢ(xᵢ − 1)²
+/// impl MatrixFreeObjective<f64> for Bowl {
+///     fn value(&self, x: ArrayView1<f64>) -> Result<f64> {
+///         Ok((&x - 1.0).pow2().dot(&self.0) / 2.0)
+///     }
+///     fn gradient(&self, x: ArrayView1<f64>) -> Result<Array1<f64>> {
+///         Ok((&x - 1.0) * &self.0)
+///     }
+///     fn hessian_product(&self, _: ArrayView1<f64>, v: ArrayView1<f64>) -> Result<Array1<f64>> {
+///         Ok(&v * &self.0)
+///     }
+///     fn precondition(&self, _: ArrayView1<f64>, lambda: f64, r: ArrayView1<f64>) -> Result<Option<Array1<f64>>> {
+///         Ok(Some(&r / (&self.0 + lambda)))
+///     }
+/// }
+/// let minimum = NewtonCg::new(1.0).minimize(&Bowl(Array1::linspace(1.0, 1e3, 500)), &Array1::zeros(500))?;
+/// assert!(minimum.iterations() == 1 && (minimum.x()[0] - 0.5).abs() < 1e-12);
+/// # Ok::<(), ndarray_tikhonov::Error>(())
+/// ```
 #[derive(Clone, Debug)]
 pub struct NewtonCg<'a, T>(Newton<'a, T>);
 
@@ -67,7 +93,9 @@ impl<'a, T: Scalar<Real = T>> NewtonCg<'a, T> {
         Self(self.0.penalty(penalty))
     }
 
-    /// As [`Newton::tolerance`], except that a small entry is measured against the root mean square of x.
+    /// Asks for ‖x − x*‖ ≤ `tolerance`·‖x*‖, and the same with each unknown times the root of its curvature. An x that
+    /// tends slowly to zero is measured against √ε times the largest size that it has had. The default is 10⁻⁸, or 10⁻⁴ in
+    /// single precision.
     ///
     /// See [the example](Self#example-many-unknowns).
     #[must_use]
@@ -105,8 +133,9 @@ impl<'a, T: Scalar<Real = T>> NewtonCg<'a, T> {
     ) -> Result<Minimum<T, ()>> {
         let (start, penalty, tolerance) = self.0.checked(start)?;
         let function: &dyn WithProducts = &TypedProducts(objective, PhantomData);
-        let mut region = FreeRegion::new(
+        let mut region = SteihaugTrustRegion::new(
             Cost { function, diagonal: penalty.diagonal().map(Array1::from), penalty },
+            self.0.lambda,
             &start,
             tolerance,
             self.0.callback.as_ref(),

@@ -86,6 +86,24 @@ pub trait MatrixFreeObjective<T: Scalar<Real = T>> {
     ///
     /// As [`value`](Self::value).
     fn hessian_product(&self, x: ArrayView1<'_, T>, v: ArrayView1<'_, T>) -> Result<Array1<T>>;
+
+    /// P·`r`, for a symmetric positive definite P that is near the **inverse** of H(x) + λM. It saves products, and does
+    /// not move the answer. The default, `None`, leaves `NewtonCg` to scale the unknowns by itself.
+    ///
+    /// See [the example](crate::NewtonCg#example-a-preconditioner).
+    ///
+    /// # Errors
+    ///
+    /// As [`value`](Self::value).
+    fn precondition(
+        &self,
+        x: ArrayView1<'_, T>,
+        lambda: f64,
+        r: ArrayView1<'_, T>,
+    ) -> Result<Option<Array1<T>>> {
+        let _ = (x, lambda, r);
+        Ok(None)
+    }
 }
 
 fn to_reals<T: Scalar<Real = T>>(values: &ArrayRef1<T>) -> Array1<f64> {
@@ -113,6 +131,7 @@ pub(crate) trait WithHessian: Function {
 
 pub(crate) trait WithProducts: Function {
     fn product(&self, x: &Array1<f64>, v: ArrayView1<'_, f64>) -> Result<Array1<f64>>;
+    fn precondition(&self, x: &Array1<f64>, lambda: f64, r: &Array1<f64>) -> Result<Option<Array1<f64>>>;
 }
 
 pub(crate) struct Typed<'o, O: ?Sized, T>(pub(crate) &'o O, pub(crate) std::marker::PhantomData<T>);
@@ -151,6 +170,14 @@ impl<O: MatrixFreeObjective<T> + ?Sized, T: Scalar<Real = T>> WithProducts for T
         let product = self.0.hessian_product(from_reals(x).view(), from_reals(v).view())?;
         check_answer("Hessian product", x.len(), 1, &coefficients::<T>(product.view()))?;
         Ok(to_reals(&product))
+    }
+
+    fn precondition(&self, x: &Array1<f64>, lambda: f64, r: &Array1<f64>) -> Result<Option<Array1<f64>>> {
+        let Some(image) = self.0.precondition(from_reals(x).view(), lambda, from_reals(r).view())? else {
+            return Ok(None);
+        };
+        check_answer("preconditioned vector", x.len(), 1, &coefficients::<T>(image.view()))?;
+        Ok(Some(to_reals(&image)))
     }
 }
 

@@ -92,8 +92,16 @@ impl Scale {
             return String::new();
         }
         let value = if self.is_log { 10_f64.powf(place) } else { (place * 1e6).round() / 1e6 * self.unit };
+        if value.is_infinite() {
+            return String::new();
+        }
         let decimals = if self.is_log && width >= 0.3 { 1 } else { 3 };
-        let rounded = format!("{value:.decimals$e}").parse().unwrap_or(value) + 0.0;
+        let rounded = format!("{value:.decimals$e}")
+            .parse()
+            .ok()
+            .filter(|rounded: &f64| rounded.is_finite())
+            .unwrap_or(value)
+            + 0.0;
         if rounded == 0.0 || (1e-2..1e4).contains(&rounded.abs()) {
             format!("{rounded}")
         } else {

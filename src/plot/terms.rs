@@ -1,7 +1,7 @@
 //! The terms of an additive model, a chart for each.
 
 use super::chart::{Axis, Mark, SIZE, Trace, draw};
-use crate::model::{AdditiveFit, Label, TermBasis};
+use crate::model::{AdditiveFit, CubicBasis, Label, TermBasis};
 use crate::prelude::*;
 
 /// The points of a curve.
@@ -43,14 +43,17 @@ impl<T: Scalar<Real = T>> AdditiveFit<T> {
             let grid = |low: f64, high: f64, count| {
                 Array1::linspace(0.0, 1.0, count).mapv_into(|t: f64| (1.0 - t) * low + t * high).to_vec()
             };
-            let of_margin = |origin: f64, span: f64, count| grid(origin, origin + span, count);
+            let of_margin = |margin: &CubicBasis, count| {
+                let [low, high] =
+                    [0, margin.knots.len() - 1].map(|k| margin.origin + margin.span * margin.knots[k]);
+                grid(low, high, count)
+            };
             let (xs, cuts) = match &term.basis {
                 &TermBasis::Linear([low, high]) => (grid(low, high, POINTS), None),
                 TermBasis::Levels(levels) => (levels.clone(), None),
-                TermBasis::Splines { margins, .. } => (
-                    of_margin(margins[0].origin, margins[0].span, POINTS),
-                    margins.get(1).map(|other| of_margin(other.origin, other.span, CUTS)),
-                ),
+                TermBasis::Splines { margins, .. } => {
+                    (of_margin(&margins[0], POINTS), margins.get(1).map(|other| of_margin(other, CUTS)))
+                }
             };
             let at = |cut: Option<f64>| {
                 let rows = Array2::from_shape_fn((xs.len(), term.columns.len()), |(i, side)| {

@@ -83,7 +83,7 @@ impl<'a> Evidence<'a> {
     }
 
     /// The solution of a kernel's system, by the factor that is at hand.
-    pub fn weights(&self, kernel: &KernelPosterior<'_>) -> Result<&Array2<f64>> {
+    fn weights(&self, kernel: &KernelPosterior<'_>) -> Result<&Array2<f64>> {
         threads::try_cached(&self.weights, || kernel.solve(self.y.clone()))
     }
 
@@ -105,8 +105,13 @@ impl<'a> Evidence<'a> {
     pub fn mean(&self) -> Result<Array2<f64>> {
         match self.kind()? {
             ProblemKind::Regression(_) => Ok(self.answer()?.x.clone()),
-            ProblemKind::Kernel(kernel) => Ok(&self.y - self.kernel_residual(&kernel)?),
+            ProblemKind::Kernel(kernel) => self.means_at(&kernel, kernel.system.a),
         }
+    }
+
+    /// The means of a Gaussian process at the points whose covariances with the data are the rows of `cross`.
+    pub fn means_at(&self, kernel: &KernelPosterior<'_>, cross: Matrix<'_>) -> Result<Array2<f64>> {
+        kernel.means(cross, &self.y, self.weights(kernel)?)
     }
 
     pub fn noise(&self) -> Result<f64> {

@@ -5,18 +5,23 @@
 //! Cholesky's method is exact for a scaled S whose entries have moved by δ, and that moves kᵀS⁻¹k by about
 //! δ‖S⁻¹k‖² ≤ δ‖S⁻¹‖·kᵀS⁻¹k. Where that is too much, S⁻¹k is refined.
 
+use std::fmt::Display;
 use std::sync::OnceLock;
 
 use crate::auto::{Driver, Output, Request};
 use crate::backend::{MatrixFactor, Triangular, inverse_upper, matmul, solve_upper_transposed};
 use crate::direct::cholesky;
+use crate::kernel::{Precision, ScaledMatrix, extended_dot};
 use crate::prelude::*;
 use crate::problem::{Purpose, RealProblem, ShiftedSystem, Targets};
 use crate::refine::{entry_error, inverse_norm};
-use crate::spectral::STATISTIC_TOLERANCE;
+use crate::solution::Answer;
+use crate::spectral::{STATISTIC_TOLERANCE, inaccurate};
 
-/// S⁻¹k is refined to this, since nearly all of c can cancel.
+/// A refined S⁻¹k has at least this accuracy, and is kept in two words, since nearly all of a product with it can cancel.
 const REFINED_TOLERANCE: f64 = 1e-15;
+/// Means that cancel to zero are right to this share of the greatest |y|.
+const NEGLIGIBLE_MEAN: f64 = 1e-12;
 
 /// The fewest new points that are solved for together.
 const MIN_BLOCK: usize = 1024;
@@ -59,26 +64,56 @@ impl KernelPosterior<'_> {
         self.system.l.map_or_else(|| Array2::eye(self.system.a.nrows()), Matrix::to_array)
     }
 
-    fn refined(&self, columns: &Array2<f64>) -> Result<Array2<f64>> {
+    fn refined(&self, columns: &Array2<f64>, output: Output) -> Result<Answer> {
         let driver = Driver::new(
             RealProblem::Shifted(self.system),
             Request::Auto,
             Some(REFINED_TOLERANCE),
             Purpose::Other,
         )?;
-        Ok(driver
-            .solve(&Targets::unchecked(Matrix::vectors(columns.view())), None, self.lambda, Output::X)?
-            .x)
+        driver.solve(&Targets::unchecked(Matrix::vectors(columns.view())), None, self.lambda, output)
     }
 
     /// S⁻¹·`columns`.
     pub fn solve(&self, columns: Array2<f64>) -> Result<Array2<f64>> {
         if self.factor.error > UNREFINED_ERROR {
-            return self.refined(&columns);
+            return Ok(self.refined(&columns, Output::X)?.x);
         }
         let mut scaled = columns * &self.factor.scale;
         self.factor.triangle.apply(&mut scaled);
         Ok(scaled * &self.factor.scale)
+    }
+
+    /// `cross`·S⁻¹y, where `weights` is S⁻¹y from [`solve`](Self::solve). At a small λ the weights are large, and cancel.
+    pub fn means(&self, cross: Matrix<'_>, y: &Array2<f64>, weights: &Array2<f64>) -> Result<Array2<f64>> {
+        // The error of the weights is relative to their norm in the scaled unknowns, and so is each row's share of it.
+        let scale = self.factor.scale.column(0);
+        let mut means = Array2::zeros((cross.nrows(), 1));
+        let mut rows_norm = 0.0_f64;
+        cross.for_each_block(|rows, block| {
+            means.slice_mut(s![rows, ..]).assign(&matmul(block, weights.view()));
+            rows_norm = rows_norm.hypot(norm(&(&block * &scale)));
+        });
+        let terms = rows_norm * norm(&(weights / &self.factor.scale));
+        if self.factor.error.min(UNREFINED_ERROR) * terms <= STATISTIC_TOLERANCE * norm(&means) {
+            return Ok(means);
+        }
+        let refined = self.refined(y, Output::Remainder)?;
+        let error = refined.extended_error.max(Precision::DoubleDouble.roundoff()) * terms;
+        let means = ScaledMatrix::from(cross).times(refined.into_extended().view(), Precision::DoubleDouble);
+        let means = rounded(means.view());
+        let allowed = (STATISTIC_TOLERANCE * norm(&means)).max(NEGLIGIBLE_MEAN * max_abs(y));
+        if error <= allowed { Ok(means) } else { Err(inaccurate(self.lambda)) }
+    }
+
+    /// cᵀAS⁻¹Lc, the variance of cᵀf over σ². The entries of the covariance would cancel in it.
+    pub fn variance_of(&self, c: &Array2<f64>) -> Result<f64> {
+        let side = self.system.l.map_or_else(|| c.clone(), |l| matmul(l.to_array().view(), c.view()));
+        let solved = self.refined(&side, Output::Remainder)?.into_extended();
+        let image = ScaledMatrix::from(self.system.a).times(solved.view(), Precision::TripleDouble);
+        let variance = inner(c.column(0), image.column(0));
+        let prior = (c.column(0).abs() * aview1(&self.system.a.diagonal()).abs().sqrt()).sum().powi(2);
+        Ok(self.checked("a", "the functional", variance * self.lambda, prior)? / self.lambda)
     }
 
     pub fn removed(&self) -> Result<&Array2<f64>> {
@@ -113,19 +148,20 @@ impl KernelPosterior<'_> {
             by_kernel.as_ref().filter(|_| ratios[place.0] < 1.0).unwrap_or(&by_noise)[place]
         });
         for (i, variance) in covariance.diag_mut().into_iter().enumerate() {
-            *variance = self.checked("a", i, *variance * self.lambda, a[(i, i)])? / self.lambda;
+            *variance = self.checked("a", format_args!("point {i}"), *variance * self.lambda, a[(i, i)])?
+                / self.lambda;
         }
         Ok(covariance)
     }
 
     /// A `variance` that rounding has made negative is 0. The entries of a kernel are allowed half their digits.
-    fn checked(&self, name: &str, point: usize, variance: f64, prior: f64) -> Result<f64> {
+    fn checked(&self, name: &str, subject: impl Display, variance: f64, prior: f64) -> Result<f64> {
         if variance >= -self.epsilon.sqrt() * prior.abs() {
             return Ok(variance.max(0.0));
         }
         Err(indefinite!(
             None,
-            "`{name}` gives point {point} a negative variance, so it does not come from a semidefinite kernel; compute every argument with the same kernel"
+            "`{name}` gives {subject} a negative variance, so it does not come from a semidefinite kernel; compute every argument with the same kernel"
         ))
     }
 
@@ -145,13 +181,21 @@ impl KernelPosterior<'_> {
             if !doubtful.is_empty() {
                 let columns =
                     cross.rows(rows.clone()).to_array_any_order().select(Axis(0), &doubtful).reversed_axes();
-                let squares = (self.refined(&columns)? * columns).sum_axis(Axis(0));
-                doubtful.iter().zip(squares).for_each(|(&k, square)| block[k] = square);
+                let solved = self.refined(&columns, Output::Remainder)?.into_extended();
+                for (place, &k) in doubtful.iter().enumerate() {
+                    block[k] = inner(columns.column(place), solved.column(place));
+                }
             }
             explained.slice_mut(s![rows]).assign(&block);
         }
         (0..prior.len())
-            .map(|k| self.checked("prior_variances", k, prior[k] - explained[k], prior[k]))
+            .map(|k| {
+                self.checked("prior_variances", format_args!("point {k}"), prior[k] - explained[k], prior[k])
+            })
             .collect()
     }
+}
+
+fn inner(left: ArrayView1<'_, f64>, right: ArrayView1<'_, TripleDouble>) -> f64 {
+    extended_dot(&right.to_vec(), &left.to_vec()).rounded()
 }

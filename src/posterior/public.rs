@@ -189,9 +189,7 @@ impl<'a, T: Scalar<Real = T>> Posterior<'a, T> {
         let c = c.to_array();
         let deviation = match self.shared.kind()? {
             ProblemKind::Regression(regression) => regression.deviation_of(c)?,
-            ProblemKind::Kernel(kernel) => {
-                (matmul(kernel.covariance()?.view(), c.view()) * c).sum().max(0.0).sqrt()
-            }
+            ProblemKind::Kernel(kernel) => kernel.variance_of(&c)?.sqrt(),
         };
         typed_number((deviation * self.noise()?).powi(2), "the variance")
     }
@@ -248,11 +246,8 @@ impl<'a, T: Scalar<Real = T>> Posterior<'a, T> {
     /// For the posterior of least squares, or if `cross` has the wrong shape or is not finite.
     pub fn predictive_means<'c>(&self, cross: impl Into<Operand<'c, T>>) -> Result<Array1<T>> {
         let cross = cross.into().real();
-        let (x, mut means) = (self.shared.weights(&self.kernel_for(&cross)?)?, Array1::zeros(cross.nrows()));
-        cross.for_each_block(|rows, block| {
-            means.slice_mut(s![rows]).assign(&matmul(block, x.view()).column(0))
-        });
-        typed_vector(&means, "the means")
+        let means = self.shared.means_at(&self.kernel_for(&cross)?, cross)?;
+        typed_vector(&means.remove_axis(Axis(1)), "the means")
     }
 
     fn kernel_for(&self, cross: &Matrix<'_>) -> Result<KernelPosterior<'_>> {

@@ -51,7 +51,7 @@ impl DirectSolver for ShiftedSolver<'_> {
             ),
         };
         unscale(
-            (rounded(u.view()), None),
+            (rounded(u.view()), (tolerance < ROUNDOFF).then(|| u.mapv(TripleDouble::remainder))),
             Some(&self.scaled.column_exponents),
             &rhs_exponents,
             &self.scaled.system.a,

@@ -56,6 +56,7 @@ impl DensePath<'_> {
         lambdas: &[f64],
         attempt: impl Fn(AccuracyLevel, bool, &[usize]) -> Result<Vec<Option<R>>>,
     ) -> Result<Vec<R>> {
+        lambdas.iter().try_for_each(|&lambda| self.path.modes.check_range(lambda))?;
         let mut results: Vec<Option<R>> = lambdas.iter().map(|_| None).collect();
         for (level, is_zero) in
             LEVELS_OF_ACCURACY.into_iter().flat_map(|level| [(level, false), (level, true)])

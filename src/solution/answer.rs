@@ -227,6 +227,8 @@ pub(crate) struct Answer {
     pub x: Array2<f64>,
     /// What rounding x lost, if that was asked for.
     pub remainder: Option<Array2<f64>>,
+    /// The relative error of x with that remainder.
+    pub extended_error: f64,
     /// A bound on the relative error of the inverse that was used, before any refinement.
     pub contraction: f64,
     pub report: Report,
@@ -235,7 +237,14 @@ pub(crate) struct Answer {
 
 impl Answer {
     pub fn new(x: Array2<f64>, report: Report) -> Self {
-        Self { x, remainder: None, contraction: f64::INFINITY, report, selection: None }
+        Self {
+            x,
+            remainder: None,
+            extended_error: report.error_estimate,
+            contraction: f64::INFINITY,
+            report,
+            selection: None,
+        }
     }
 
     /// Whether κ is below about 10⁵, where even the errors of order ε·κ² are too small to show in a statistic.

@@ -149,6 +149,7 @@ impl<'a> DualModes<'a> {
                 values: with_free(0.0, Array1::from_elem(values.len(), noise)),
                 penalty: Array1::zeros(total),
                 null_terms: 0.0,
+                may_underflow: false,
             },
             values: with_free(f64::INFINITY, values.mapv(|value| if value > noise { value } else { 0.0 })),
             exponent: 0,

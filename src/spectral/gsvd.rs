@@ -64,6 +64,8 @@ pub(crate) struct RoundingErrors {
     pub penalty: Array1<f64>,
     /// The size of what cancels where the data is blind, in the units of γ.
     pub null_terms: f64,
+    /// Whether a value of 0 may be the underflow of one that the data does resolve.
+    pub may_underflow: bool,
 }
 
 /// The share of a mode that λ keeps, and the share that it removes. Neither is found by subtraction.
@@ -147,6 +149,8 @@ impl Gsvd {
             values: with_free(0.0, (0..values.len()).map(value_error).collect()),
             penalty: with_free(0.0, values.iter().zip(reach.slice(s![free..])).map(penalty_error).collect()),
             null_terms: dropped_terms.fold(null_terms, |top, (_, &terms)| top.max(terms)),
+            may_underflow: values.iter().any(|&value| value == 0.0)
+                && [&root.sizes(), &reduction.terms].iter().any(|sizes| is_uneven(sizes, SUMMABLE.sqrt())),
         };
         let sizes = (!penalty.is_diagonal()).then(|| {
             let x = root.basis.as_ref().map(|basis| matmul(basis.vectors.view(), right.view()));
@@ -201,6 +205,16 @@ impl Gsvd {
     /// λ in the units of `values`.
     pub fn scaled(&self, lambda: f64) -> f64 {
         scalbn(lambda, -self.exponent)
+    }
+
+    /// Refuses a λ so small that a value which has underflowed could count.
+    pub fn check_range(&self, lambda: f64) -> Result<()> {
+        if self.errors.may_underflow && self.scaled(lambda) < SUMMABLE.recip() {
+            return Err(Error::out_of_range(format_args!(
+                "at `lambda` = {lambda:?} this statistic needs columns of `a` whose squares differ by more than an f64 can hold"
+            )));
+        }
+        Ok(())
     }
 
     /// The filter factors at a scaled λ.

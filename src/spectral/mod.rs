@@ -14,6 +14,7 @@ mod semidefinite;
 mod singular;
 
 pub(crate) use self::dual::DualModes;
+pub(crate) use self::graded::GradedSvd;
 pub(crate) use self::gsvd::{BACKWARD_ERROR, Gsvd, STATISTIC_TOLERANCE, active_span, filter, inaccurate};
 pub use self::hadamard::WellPosedness;
 pub use self::hermitian::{Definiteness, Spectrum};

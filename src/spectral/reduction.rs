@@ -13,6 +13,9 @@ use crate::penalty::{Form, SHARED_NULL_VECTOR, StandardForm};
 use crate::prelude::*;
 use crate::problem::{Regression, is_wide};
 
+/// Sizes within 2 to ± this power have squares in range, and so have their rounding errors.
+const SQUARABLE_EXPONENT: i32 = 400;
+
 #[derive(Debug)]
 pub(crate) struct Reduction {
     pub form: StandardForm,
@@ -79,7 +82,12 @@ impl Root {
 impl Reduction {
     pub fn new(root: &Root, form: StandardForm, backend: Backend) -> Result<Self> {
         let (mut standard, mut terms) = (form.after(root.matrix.view()), form.terms_after(&root.sizes()));
-        let e = exponent(max_abs(&terms)).unwrap_or(0);
+        // The values are squared later, so the columns are scaled down only as far as the least of them allows. They are
+        // not scaled up for that, since no λ could be as small as such a square.
+        let top = exponent(max_abs(&terms)).unwrap_or(0);
+        let bottom = terms.iter().filter_map(|&size| exponent(size)).min().unwrap_or(top);
+        let room = (top + root.exponent - form.exponent).clamp(0, SQUARABLE_EXPONENT);
+        let e = top - (top - bottom - SQUARABLE_EXPONENT).clamp(0, room);
         standard.mapv_inplace(|value| scalbn(value, -e));
         terms.mapv_inplace(|value| scalbn(value, -e));
         let split = Split::new(root, &form, backend)?;

@@ -12,6 +12,9 @@ const SQUARE_TOLERANCE: f64 = 1e-10;
 
 /// The relative error that a Gram matrix may pass on to what is derived from it.
 const GRAM_TOLERANCE: f64 = 1e-8;
+/// A column is scaled to no less than 2 to this power of the longest. So far down no statistic reads its size, but one
+/// that has become zero would pass for a column of zeros.
+const LEAST_COLUMN: i32 = -1000;
 /// The exponent of a target that is zero.
 pub(crate) const NOTHING: i32 = -1200;
 
@@ -145,10 +148,12 @@ impl Design<'_> {
 
     fn explicit_root(&self, rows: &WeightedRows<'_>) -> Root {
         let a = self.problem.a;
-        let exponent =
-            nearest_exponent(rows.log_norms(&a).into_iter().fold(f64::NEG_INFINITY, f64::max)).unwrap_or(0);
+        let logs = rows.log_norms(&a);
+        let exponent = nearest_exponent(logs.iter().copied().fold(f64::NEG_INFINITY, f64::max)).unwrap_or(0);
+        let of_column =
+            |j: usize| nearest_exponent(logs[j]).map_or(exponent, |own| exponent.min(own - LEAST_COLUMN));
         let source = RootKind::Rows(a.means().map(|_| rows.live(0..a.nrows()).1.into()));
-        Root::new(rows.read(a, 0..a.nrows(), |_| exponent), exponent, source)
+        Root::new(rows.read(a, 0..a.nrows(), of_column), exponent, source)
     }
 
     /// The triangle of the Gram matrix, if the error of its inverse is within `tolerance`. Zero columns stay zero.
@@ -171,7 +176,7 @@ impl Design<'_> {
         let top =
             nearest_exponent(self.data_logs.iter().copied().fold(f64::NEG_INFINITY, f64::max)).unwrap_or(0);
         let factors: Array1<f64> =
-            self.prescale.iter().map(|e| scalbn(1.0, (-e - top).min(MAX_EXPONENT))).collect();
+            self.prescale.iter().map(|e| scalbn(1.0, (-e - top).clamp(LEAST_COLUMN, MAX_EXPONENT))).collect();
         Root::new(&prescaled * &factors, top + self.weight_exponent() / 2, source)
     }
 

@@ -38,6 +38,7 @@ impl Gsvd {
             values: rounding(system.a, a_exponent).mapv(|error| error.max(noise)),
             penalty: system.l.map_or_else(|| Array1::zeros(n), |l| rounding(l, l_exponent)),
             null_terms: 0.0,
+            may_underflow: false,
         };
         let modes = Self {
             values: pencil.data.slice(s![..;-1]).mapv(|value| if value > noise { value } else { 0.0 }),

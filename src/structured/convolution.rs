@@ -11,7 +11,9 @@ use super::cosine::Cosines;
 use super::padding::{Edges, Padding};
 use super::typed::apply;
 use crate::backend::GridFft;
-use crate::matrix::{LinearOperator, Modes, Multiply, MultiplyTwice, Operand, Structure, check_sides};
+use crate::matrix::{
+    ExactEntries, LinearOperator, Modes, Multiply, MultiplyTwice, Operand, Structure, check_sides,
+};
 use crate::prelude::*;
 
 /// The matrix that blurs a signal or an image with a kernel h: (Ax)(i) = Σ h(k)·x(i + c − k), whose centre is c = len/2.
@@ -164,13 +166,15 @@ impl Structure for RealConvolution {
         true
     }
 
-    fn exact_column(&self, column: usize, out: &mut [f64]) -> bool {
-        let (padding, parts) = (&self.circulant.padding, self.circulant.fft.parts);
-        out.fill(0.0);
-        padding.for_each_tap(column, self.shape, |tap, point| {
-            (0..parts).for_each(|k| out[point * parts + k] += self.kernel[tap * parts + k]);
-        });
-        true
+    fn exact_entries(&self) -> Option<Result<ExactEntries>> {
+        let padding = &self.circulant.padding;
+        let parts = self.circulant.fft.parts;
+        let points = padding.image.0 * padding.image.1;
+        Some(ExactEntries::from_columns((points, points), parts, |column, out| {
+            padding.for_each_tap(column, self.shape, |tap, point| {
+                (0..parts).for_each(|k| out[point * parts + k] += self.kernel[tap * parts + k].into());
+            });
+        }))
     }
 
     fn normal_product(&self) -> Option<Box<MultiplyTwice<'_>>> {

@@ -5,10 +5,11 @@ use std::sync::OnceLock;
 
 use ndarray::ArrayViewMut1;
 
+use super::entries::extended_entries;
 use super::factor_modes::{FactorModes, acts_first, sandwich};
 use super::typed::{apply, products_of};
 use crate::kernel::{Precision, ScaledMatrix};
-use crate::matrix::{LinearOperator, Modes, Multiply, Operand, Structure};
+use crate::matrix::{ExactEntries, LinearOperator, Modes, Multiply, Operand, Structure};
 use crate::prelude::*;
 
 /// The order up to which the SVD of a factor takes under a minute, and the most entries, which take 512 MiB.
@@ -101,6 +102,28 @@ impl RealKronecker<'_> {
             Ok(())
         })
     }
+
+    /// Column (j, l) is column j of A times column l of B.
+    fn entries(&self) -> Result<ExactEntries> {
+        let parts = self.factors[0].parts();
+        let [(a_rows, a_columns), (b_rows, b_columns)] = self.factors.map(|factor| factor.stored_dim());
+        let shape = (a_rows * b_rows, a_columns * b_columns);
+        if shape.0 == 0 || shape.1 == 0 {
+            return ExactEntries::from_columns(shape, parts, |_, _| ());
+        }
+        let a = extended_entries("a", self.factors[0])?;
+        let b = extended_entries("a", self.factors[1])?;
+        ExactEntries::from_columns(shape, parts, |column, out| {
+            let of_b = b.column(column % b_columns * parts);
+            for (row, entry) in out.chunks_exact_mut(parts).enumerate() {
+                // The real form of a complex entry of A is a 2×2 block, which multiplies the two parts of B's.
+                let (top, left) = (row / b_rows * parts, column / b_columns * parts);
+                for (p, q) in (0..parts).flat_map(|p| (0..parts).map(move |q| (p, q))) {
+                    entry[p] += a[(top + p, left + q)] * of_b[row % b_rows * parts + q];
+                }
+            }
+        })
+    }
 }
 
 impl Structure for RealKronecker<'_> {
@@ -122,6 +145,10 @@ impl Structure for RealKronecker<'_> {
             out.copy_from_slice(&sandwich(a, x, b));
             Ok(())
         })
+    }
+
+    fn exact_entries(&self) -> Option<Result<ExactEntries>> {
+        Some(self.entries())
     }
 
     fn modes(&self) -> Option<&dyn Modes> {

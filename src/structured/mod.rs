@@ -7,6 +7,7 @@ mod columns;
 mod convolution;
 #[cfg(feature = "fft")]
 mod cosine;
+mod entries;
 mod factor_modes;
 mod kronecker;
 #[cfg(feature = "fft")]
@@ -19,6 +20,7 @@ mod typed;
 pub(crate) use self::columns::SomeColumns;
 #[cfg(feature = "fft")]
 pub use self::convolution::Convolution;
+pub(crate) use self::entries::operator_entries;
 pub use self::kronecker::Kronecker;
 #[cfg(feature = "fft")]
 pub use self::padding::Edges;

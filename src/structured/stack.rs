@@ -1,10 +1,11 @@
 //! One real matrix over another, as an operator.
 
+use super::entries::operator_entries;
 use super::typed::products_of;
-use crate::matrix::{Multiply, Structure};
+use crate::matrix::{ExactEntries, Multiply, Structure};
 use crate::prelude::*;
 
-/// With the name of each argument.
+/// With the name of each argument. The lower block is stored.
 #[derive(Debug)]
 pub(crate) struct TwoBlocks<'a>(pub [(&'static str, Matrix<'a>); 2]);
 
@@ -21,5 +22,17 @@ impl Structure for TwoBlocks<'_> {
             out.iter_mut().zip(&part).for_each(|(out, part)| *out += part);
             Ok(())
         })
+    }
+
+    fn exact_entries(&self) -> Option<Result<ExactEntries>> {
+        let [(name, top), (_, bottom)] = self.0;
+        top.structure()?;
+        Some(operator_entries(name, top, true).and_then(|top| {
+            let blocks = [top.matrix(), bottom];
+            ExactEntries::from_columns((blocks[0].nrows() + bottom.nrows(), bottom.ncols()), 1, |j, out| {
+                let column = blocks.into_iter().flat_map(|block| block.columns(j..j + 1).to_extended());
+                out.iter_mut().zip(column).for_each(|(out, entry)| *out = entry);
+            })
+        }))
     }
 }

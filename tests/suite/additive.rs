@@ -235,7 +235,7 @@ fn bad_input_names_its_column() {
     let mut a = Array2::from_shape_fn((5_000, 6), |(i, j)| {
         [i as f64, 1.0, (i % 2) as f64, 2.0 * i as f64 + 1.0, i as f64, (i % 9) as f64][j]
     });
-    (a[(3, 4)], a[(0, 5)]) = (f64::NAN, 1e12);
+    (a[(3, 4)], a[(0, 5)]) = (f64::NAN, 1e15);
     let (y, model) = (a.column(0).sin(), || Additive::new(Family::Gaussian));
     for (model, name, words) in [
         (model(), "terms", "missing"),
@@ -269,4 +269,37 @@ fn bad_input_names_its_column() {
     assert_invalid(fit.effect(1, &y), "term", "1 terms");
     assert_invalid(fit.effect(0, &a), "at", "6 columns");
     assert_invalid(fit.effect(0, &array![f64::NAN]), "at", "NaN");
+}
+
+#[test]
+fn far_outliers_leave_the_knots_among_the_other_rows() {
+    let truth = Array1::from_shape_fn(300, |i| (i as f64 / 50.0).sin());
+    let y = &truth + Array1::from_shape_fn(300, |i| 0.2 * ((i * i) as f64).sin());
+    // The errors have reached their limits at outliers of 5,000. The first two are those of mgcv 1.8-41 there, with
+    // `s(x, bs = "cr", k = 12)`, and the third is that of the same model in 60 digits.
+    for (sign, is_two_sided, expected) in
+        [(1.0, false, 0.02357), (-1.0, false, 0.02246), (1.0, true, 0.02495)]
+    {
+        for outlier in [5e3, 5e5, 1e6, 1e9, 1e12].map(|size| sign * size) {
+            let mut a = Array2::from_shape_fn((300, 1), |(i, _)| i as f64 / 300.0);
+            a[(0, 0)] = outlier;
+            if is_two_sided {
+                a[(299, 0)] = -0.7 * outlier;
+            }
+            let fit = Additive::new(Family::Gaussian).smooth(0).fit(&a, &y).unwrap();
+            let (lower, upper) = fit.bands(&a, 0.9).unwrap();
+            assert_close(norm(&((lower + upper) / 2.0 - &truth)) / 300_f64.sqrt(), expected, 1e-3, outlier);
+        }
+    }
+}
+
+#[test]
+fn values_that_differ_by_rounding_share_a_knot() {
+    let clean = Array2::from_shape_fn((60, 1), |(i, _)| (i % 6) as f64 / 10.0);
+    let mut rounded = clean.clone();
+    (rounded[(0, 0)], rounded[(3, 0)]) = (0.1 + 0.2 - 0.3, 0.1 + 0.2);
+    let y = (&clean.column(0) * 9.0).sin() + Array1::from_shape_fn(60, |i| 0.2 * ((i * i) as f64).sin());
+    let [expected, found] = [&clean, &rounded]
+        .map(|a| Additive::new(Family::Gaussian).smooth(0).fit(a, &y).unwrap().predict(a).unwrap());
+    assert!(gap(&found, &expected) < 1e-9);
 }

@@ -208,3 +208,25 @@ fn mixtures_without_a_penalty() {
     let pure = Constrained::new(least_squares(&a), &c, &d).nonnegative().solve(&a, 0.0).unwrap().into_x();
     assert!(gap(&pure, &Array2::eye(4)) <= 1e-12);
 }
+
+/// The sum is nearly the strongest direction of A, so the rounding of d moves x far along the weak ones.
+#[test]
+fn an_equality_that_rounding_would_magnify_is_met_or_is_an_error() {
+    let random = &mut Random::new(12);
+    let (total, sum) = (Array2::ones((1, 6)), array![1.0]);
+    for level in [1e1, 1e3, 1e5, 1e7, 1e8, 1e9] {
+        let (mut a, y) = (random.matrix::<f64>(6, 6) * 1e-3 + level, random.vector::<f64>(6));
+        a.diag_mut().mapv_inplace(|entry| entry + 1e-3);
+        let exact = Exact::new(&a);
+        // A huge weight on the constraint stands for it.
+        let on_total = Exact::new(&total).adjoint().scaled(|_| 1e200);
+        let normal = exact
+            .adjoint()
+            .dot(&exact)
+            .plus(1e-3, &Exact::identity(6))
+            .plus(1.0, &on_total.dot(&Exact::new(&total)));
+        let expected = normal.solve(&exact.adjoint().dot(&Exact::column(&y)).plus(1.0, &on_total));
+        let found = Constrained::new(least_squares(&a), &total, &sum).solve(&y, 1e-3);
+        assert!(assert_accurate_or_refused(found, &expected, level) || level > 1e1);
+    }
+}

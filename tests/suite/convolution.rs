@@ -26,7 +26,11 @@ fn bell(order: usize) -> Array2<f64> {
     Array2::from_shape_fn((order + 1, order + 1), |(i, j)| line[i] * line[j])
 }
 
-fn written_out<T: Element>(kernel: &Array2<T>, (rows, columns): (usize, usize), edges: Edges) -> Array2<T> {
+pub fn written_out<T: Element>(
+    kernel: &Array2<T>,
+    (rows, columns): (usize, usize),
+    edges: Edges,
+) -> Array2<T> {
     let source = |i: usize, k: usize, taps: usize, n: usize| {
         let (place, n) = ((i + taps / 2) as isize - k as isize, n as isize);
         let inside = match edges {

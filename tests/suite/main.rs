@@ -33,6 +33,7 @@ mod penalties;
 #[cfg(feature = "plot")]
 mod pictures;
 mod posterior;
+mod range;
 mod reference_data;
 mod relations;
 mod ridge;
@@ -50,6 +51,7 @@ mod sparse_models;
 mod spectrum;
 mod statistics;
 mod stream;
+mod structures;
 mod sums;
 mod support;
 mod term_lambdas;

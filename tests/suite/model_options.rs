@@ -210,7 +210,8 @@ fn a_predictor_predicts_as_its_fit_and_holds_no_rows() {
     let (lines, counts) = (ridge.predictor(), glm.predictor());
     #[cfg(feature = "serde")]
     let (lines, counts) = {
-        let (text, whole) = (serde_json::to_string(&lines).unwrap(), serde_json::to_string(&ridge).unwrap());
+        let text = serde_json::to_string(&lines).unwrap();
+        let whole = serde_json::to_string(&ridge.clone().with_saved_data()).unwrap();
         assert!(text.len() < 120 * 600 && whole.len() > 15 * a.len());
         assert!(serde_json::from_str::<Predictor<f64>>(&text).unwrap_err().to_string().contains("Ix2"));
         (crate::saved::reloaded(&lines), crate::saved::reloaded(&counts))

@@ -201,3 +201,19 @@ fn what_has_no_fit_is_named() {
         "10000 classes",
     );
 }
+
+#[test]
+fn dependent_free_columns_are_an_error_at_any_width() {
+    for n in [20, 600] {
+        let random = &mut Random::new(9);
+        let mut a = random.matrix::<f64>(300, n);
+        a.column_mut(2).fill(0.0);
+        let labels = Array1::from_shape_fn(300, |i| i % 3);
+        let diagonal = Array1::from_shape_fn(n, |j| f64::from(j > 2));
+        let model = Multinomial::new(10.0).penalty(Penalty::diagonal(&diagonal));
+        model.fit(&a, &labels).unwrap();
+        let copy = 3.0 * &a.column(0) + 1.0;
+        a.column_mut(1).assign(&copy);
+        assert!(model.fit(&a, &labels).unwrap_err().to_string().contains("dependent"), "{n}");
+    }
+}

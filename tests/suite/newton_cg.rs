@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 
-use ndarray::{Array1, ArrayView1, array};
+use ndarray::{Array1, Array2, ArrayView1, array};
 use ndarray_tikhonov::*;
 
 use crate::support::*;
@@ -172,4 +172,124 @@ fn a_cost_without_a_minimum_is_an_error() {
         "objective",
         "Hessian product",
     );
+}
+
+/// ½‖Ax − y‖², with a count of its products, and perhaps a preconditioner.
+struct Squares {
+    a: Array2<f64>,
+    y: Array1<f64>,
+    inverse: Option<Array2<f64>>,
+    products: Cell<usize>,
+}
+
+impl Squares {
+    fn solved_by(a: Array2<f64>, x: &Array1<f64>) -> Self {
+        Self { y: a.dot(x), a, inverse: None, products: Cell::new(0) }
+    }
+}
+
+impl MatrixFreeObjective<f64> for Squares {
+    fn value(&self, x: ArrayView1<f64>) -> Result<f64> {
+        Ok((self.a.dot(&x) - &self.y).pow2().sum() / 2.0)
+    }
+
+    fn gradient(&self, x: ArrayView1<f64>) -> Result<Array1<f64>> {
+        Ok((self.a.dot(&x) - &self.y).dot(&self.a))
+    }
+
+    fn hessian_product(&self, _: ArrayView1<f64>, v: ArrayView1<f64>) -> Result<Array1<f64>> {
+        self.products.set(self.products.get() + 1);
+        Ok(self.a.dot(&v).dot(&self.a))
+    }
+
+    fn precondition(&self, _: ArrayView1<f64>, _: f64, r: ArrayView1<f64>) -> Result<Option<Array1<f64>>> {
+        Ok(self.inverse.as_ref().map(|inverse| inverse.dot(&r)))
+    }
+}
+
+fn from_zeros(objective: &impl MatrixFreeObjective<f64>, n: usize) -> Result<Array1<f64>> {
+    NewtonCg::new(0.0).minimize(objective, &Array1::zeros(n)).map(Minimum::into_x)
+}
+
+#[test]
+fn one_weak_unknown_among_many_is_found() {
+    for (n, weak) in [(101, 1e-10), (101, 1e-30), (5_000, 1e-10), (5_000, 1e-100), (300, 1e20)] {
+        let curvature = |j: usize| if j == 0 { weak } else { 1.0 + 999.0 * j as f64 / (n - 1) as f64 };
+        let bowl = |j: usize, x: f64| [(x - 1.0).powi(2) / 2.0, x - 1.0, 1.0].map(|term| term * curvature(j));
+        assert!(gap(&from_zeros(&Separable(bowl), n).unwrap(), &Array1::ones(n)) < 1e-8, "{n} {weak:e}");
+        for depth in [0.01, weak] {
+            let wells = |j: usize, x: f64| match j {
+                0 => [(x * x - 1.0).powi(2) / 4.0, x * (x * x - 1.0), 3.0 * x * x - 1.0]
+                    .map(|term| term * depth),
+                _ => bowl(j, x),
+            };
+            match from_zeros(&Separable(wells), n) {
+                Ok(x) => assert!(gap(&x.abs(), &Array1::ones(n)) < 1e-8, "{n} {depth:e}: {}", x[0]),
+                // The rounding of the other terms hides so shallow a well.
+                Err(error) => assert!(depth <= 1e-30 && error.to_string().contains("saddle"), "{error}"),
+            }
+        }
+    }
+}
+
+#[test]
+fn the_units_of_the_columns_do_not_matter() {
+    let random = &mut Random::new(2);
+    let (a, ones) = (random.matrix::<f64>(200, 120), Array1::ones(120));
+    let one_small = Array1::from_shape_fn(120, |j| if j == 0 { 1e-6 } else { 1.0 });
+    assert!(gap(&from_zeros(&Squares::solved_by(&a * &one_small, &ones), 120).unwrap(), &ones) < 1e-8);
+    for decades in [1.0, 2.0, 4.0, 10.0, 40.0] {
+        let units = Array1::from_shape_simple_fn(120, || 10_f64.powf(random.uniform(-decades, decades)));
+        let x = from_zeros(&Squares::solved_by(&a * &units, &units.recip()), 120).unwrap();
+        assert!(gap(&(x * units), &ones) < 1e-8, "{decades}");
+    }
+}
+
+#[test]
+fn a_weak_direction_across_the_axes_is_found_or_is_an_error() {
+    let random = &mut Random::new(3);
+    let (turn, ones) = (random.orthonormal::<f64>(150, 150).mapv(|z| z.re), Array1::ones(150));
+    for weak in [1e-2, 1e-4, 1e-5, 1e-6] {
+        let values = Array1::from_shape_fn(150, |j| if j == 0 { weak } else { 1.0 + j as f64 / 15.0 });
+        match from_zeros(&Squares::solved_by((&turn * &values).dot(&turn.t()), &ones), 150) {
+            Ok(x) => assert!(distance(&x, &ones) < 1e-8, "{weak:e}"),
+            Err(error) => assert!(weak < 1e-4 && error.last_iterate::<f64>().is_some(), "{weak:e}: {error}"),
+        }
+    }
+}
+
+#[test]
+fn a_far_start_and_a_minimum_at_zero() {
+    let a = Random::new(4).matrix::<f64>(60, 30);
+    let (ones, zeros) = (Array1::ones(30), Array1::zeros(30));
+    let far = NewtonCg::new(0.0).minimize(&Squares::solved_by(a.clone(), &ones), &(&ones * 1e20)).unwrap();
+    assert!(gap(far.x(), &ones) < 1e-8);
+    assert!(norm(NewtonCg::new(0.0).minimize(&Squares::solved_by(a, &zeros), &ones).unwrap().x()) < 1e-12);
+}
+
+#[test]
+fn a_valley_of_minima_is_reached() {
+    let random = &mut Random::new(5);
+    for (m, rank, n) in [(50, 50, 200), (300, 119, 120), (10, 2, 3)] {
+        let a = random.matrix::<f64>(m, rank).dot(&random.matrix::<f64>(rank, n));
+        let cost = Squares { y: random.vector(m), ..Squares::solved_by(a, &Array1::zeros(n)) };
+        let slope = |x: &Array1<f64>| norm(&cost.gradient(x.view()).unwrap());
+        let x = from_zeros(&cost, n).unwrap();
+        assert!(slope(&x) < 1e-8 * slope(&Array1::zeros(n)), "{m} {n}: {x}");
+    }
+}
+
+#[test]
+fn a_preconditioner_saves_products_and_does_not_move_the_answer() {
+    let turn = Random::new(6).orthonormal::<f64>(100, 100).mapv(|z| z.re);
+    let (values, ones) = (random::falling(100, 300.0), Array1::ones(100));
+    let run = |power: Option<f64>, sign: f64| {
+        let inverse = power.map(|power| (&turn * &values.powf(power) * sign).dot(&turn.t()));
+        let cost = Squares { inverse, ..Squares::solved_by((&turn * &values).dot(&turn.t()), &ones) };
+        from_zeros(&cost, 100).map(|x| (distance(&x, &ones), cost.products.get()))
+    };
+    let [plain, rough, exact] = [None, Some(-1.5), Some(-2.0)].map(|power| run(power, 1.0).unwrap());
+    assert!(plain.0.max(rough.0).max(exact.0) < 1e-8);
+    assert!(exact.1 < 20 && 3 * rough.1 < plain.1, "{plain:?} {rough:?} {exact:?}");
+    assert_invalid(run(Some(-2.0), -1.0), "objective", "positive definite");
 }

@@ -1,7 +1,7 @@
 //! Saving and loading.
 
 use ndarray::{Array1, Array2, Ix2, array};
-use ndarray_tikhonov::{Accumulator, AdditiveFit, Criterion, Family, Glm, GlmFit, Penalty, Ridge, RidgeFit};
+use ndarray_tikhonov::*;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -31,7 +31,7 @@ fn assert_damage_is_refused<V: DeserializeOwned>(text: &str) {
         part["tables"].as_object_mut().unwrap().remove(name);
         assert!(complaint::<V>(&part.to_string()).contains("damaged"));
     }
-    assert!(complaint::<V>(r#"{"version":3,"layout":"new"}"#).contains("format version is 3"));
+    assert!(complaint::<V>(r#"{"version":4,"layout":"new"}"#).contains("format version is 4"));
 }
 
 #[test]
@@ -53,7 +53,7 @@ fn a_ridge_fit_comes_back_whole() {
             Ridge::new(0.5).penalty(Penalty::sum(&terms, &[2.0, 0.3])),
             Ridge::tuned(Criterion::reml()).per_target(true).standardize(true).penalties(&terms),
         ] {
-            let fit = model.fit(&a, &ys).unwrap();
+            let fit = model.fit(&a, &ys).unwrap().with_saved_data();
             let back = reloaded(&fit);
             assert_eq!((back.coefficients(), back.intercepts()), (fit.coefficients(), fit.intercepts()));
             assert_eq!(back.predict(&a).unwrap(), fit.predict(&a).unwrap());
@@ -92,7 +92,7 @@ fn a_glm_fit_comes_back_whole() {
     for (family, (m, n)) in likelihood::FAMILIES.into_iter().zip([(20, 4), (6, 9), (30, 2), (20, 4)]) {
         let data = likelihood::Likelihood::random(&mut Random::new(2), family, m, n);
         for model in [Glm::new(family, 0.5).offset(&data.offset), Glm::tuned(family).standardize(true)] {
-            let fit = model.fit(&data.a, &data.y).unwrap();
+            let fit = model.fit(&data.a, &data.y).unwrap().with_saved_data();
             let back = reloaded(&fit);
             assert_eq!((back.coefficients(), back.intercept()), (fit.coefficients(), fit.intercept()));
             assert_eq!(back.predict(&data.a).ok(), fit.predict(&data.a).ok());
@@ -236,4 +236,140 @@ fn fits_with_scales_constant_columns_or_a_basis_come_back_whole() {
         }
         assert_eq!(back.leave_one_out_residuals(a, &y).unwrap(), fit.leave_one_out_residuals(a, &y).unwrap());
     }
+}
+
+/// Whether some row of a table in the file, or a stretch of one, is a multiple of `row`.
+fn holds(value: &impl Serialize, row: &Array1<f64>) -> bool {
+    let file = serde_json::to_value(value).unwrap();
+    assert_eq!(file["version"], 3);
+    file["tables"].as_object().unwrap().values().any(|table| {
+        let number = |bits: &Value| f64::from_bits(bits.as_i64().unwrap() as u64);
+        let numbers: Array1<f64> = table["bits"].as_array().unwrap().iter().map(number).collect();
+        // Means have three words each.
+        [1, 3].into_iter().any(|step| {
+            let numbers = numbers.slice(ndarray::s![..;step]);
+            let is_multiple = |part: ndarray::ArrayView1<f64>| {
+                part.dot(row).abs() > (1.0 - 1e-12) * norm(&part) * norm(row)
+            };
+            numbers.windows(row.len()).into_iter().any(is_multiple)
+        })
+    })
+}
+
+/// As it is, or centred on `means`.
+fn holds_a_row(value: &impl Serialize, a: &Array2<f64>, means: &Array1<f64>) -> bool {
+    a.outer_iter().any(|row| holds(value, &row.to_owned()) || holds(value, &(&row - means)))
+}
+
+#[test]
+fn a_file_holds_rows_only_if_it_was_asked_to() {
+    let random = &mut Random::new(5);
+    for (m, n) in [(1, 6), (3, 6), (6, 6), (7, 6), (8, 6), (4, 600)] {
+        let (a, y) = (random.matrix::<f64>(m, n), random.vector::<f64>(m));
+        let means = a.mean_axis(ndarray::Axis(0)).unwrap();
+        for has_intercept in [true, false].into_iter().take(m) {
+            let ridge = Ridge::new(1.0).intercept(has_intercept).fit(&a, &y).unwrap();
+            let glm = Glm::new(Family::Gaussian, 1.0).intercept(has_intercept).fit(&a, &y).unwrap();
+            assert!(!holds_a_row(&ridge, &a, &means) && !holds_a_row(&glm, &a, &means), "{m}×{n}");
+            assert!(!holds_a_row(&ridge.predictor(), &a, &means));
+            let (back, glm_back) = (reloaded(&ridge), reloaded(&glm));
+            assert_eq!(back.predict(&a).unwrap(), ridge.predict(&a).unwrap());
+            assert_eq!(glm_back.predict(&a).unwrap(), glm.predict(&a).unwrap());
+            assert_eq!(back.leverages(&a).unwrap(), ridge.leverages(&a).unwrap());
+            if m > n {
+                assert!(distance(&back.standard_errors().unwrap(), &ridge.standard_errors().unwrap()) < 1e-9);
+                assert!(distance(&glm_back.covariance().unwrap(), &glm.covariance().unwrap()) < 1e-9);
+                continue;
+            }
+            assert_invalid(back.standard_errors(), "with_saved_data", "fit.with_saved_data()");
+            assert_invalid(
+                reloaded(&glm_back).degrees_of_freedom(),
+                "with_saved_data",
+                "fit.with_saved_data()",
+            );
+            assert!(back.summary().unwrap().to_string().contains("with_saved_data"));
+            let whole = ridge.clone().with_saved_data();
+            assert!(holds_a_row(&whole, &a, &means) && holds_a_row(&glm.with_saved_data(), &a, &means));
+            let twice = reloaded(&reloaded(&whole));
+            assert_close(twice.degrees_of_freedom().unwrap(), ridge.degrees_of_freedom().unwrap(), 1e-9, m);
+        }
+    }
+}
+
+#[test]
+fn rows_without_weight_do_not_hide_that_a_fit_is_wide() {
+    let random = &mut Random::new(6);
+    let (a, y) = (random.matrix::<f64>(30, 6), random.vector::<f64>(30));
+    let weights = Array1::from_shape_fn(30, |i| f64::from(i < 4));
+    let fit = Ridge::new(1.0).weights(&weights).intercept(false).fit(&a, &y).unwrap();
+    assert!(!holds(&fit, &a.row(0).to_owned()) && holds(&fit.with_saved_data(), &a.row(0).to_owned()));
+}
+
+#[test]
+fn an_additive_fit_of_more_coefficients_than_rows_holds_no_model_matrix() {
+    let random = &mut Random::new(7);
+    let (a, y) = (random.matrix::<f64>(20, 2), random.vector::<f64>(20));
+    let fit = Additive::new(Family::Gaussian).smooth(0).smooth(1).fit(&a, &y).unwrap();
+    assert!(serde_json::to_value(&fit).unwrap()["tables"].get("root").is_none());
+    let back = reloaded(&fit);
+    assert_eq!(back.predict(&a).unwrap(), fit.predict(&a).unwrap());
+    assert_invalid(back.bands(&a, 0.9), "with_saved_data", "fit.with_saved_data()");
+    assert!(back.summary().unwrap().to_string().contains("with_saved_data"));
+    let whole = reloaded(&fit.clone().with_saved_data());
+    assert!(distance(&whole.bands(&a, 0.9).unwrap().1, &fit.bands(&a, 0.9).unwrap().1) < 1e-9);
+}
+
+#[test]
+fn a_spline_keeps_every_figure_without_y() {
+    let random = &mut Random::new(8);
+    let t = Array1::from_shape_fn(40, |i| (i / 2 * (i / 2)) as f64);
+    let (y, weights) = ((&t / 50.0).sin() + random.vector::<f64>(40), random.vector::<f64>(40).exp());
+    let centred = &y - y.dot(&weights) / weights.sum();
+    let fit = Spline::tuned(Criterion::reml()).weights(&weights).fit(&t, &y).unwrap();
+    let whole = fit.clone().with_saved_data();
+    assert!(!holds(&fit, &centred) && !holds(&fit, &y) && holds(&whole, &centred));
+    let at = Array1::linspace(-20.0, 400.0, 30);
+    for back in [reloaded(&fit), reloaded(&whole), reloaded(&reloaded(&fit).with_saved_data())] {
+        (0..4).for_each(|order| {
+            assert_eq!(back.derivative(&at, order).unwrap(), fit.derivative(&at, order).unwrap())
+        });
+        assert_eq!(back.bands(&at, 0.9).unwrap(), fit.bands(&at, 0.9).unwrap());
+        assert_eq!((back.lambda(), back.degrees_of_freedom()), (fit.lambda(), fit.degrees_of_freedom()));
+        assert_eq!(back.selection().unwrap().score(), fit.selection().unwrap().score());
+    }
+}
+
+#[test]
+fn a_long_stream_never_holds_its_last_row_alone() {
+    let random = &mut Random::new(9);
+    for mut stream in [Accumulator::<f64>::new(4), Accumulator::with_intercept(4)] {
+        for count in 0..260 {
+            let a = random.matrix::<f64>(1, 4);
+            stream.push(&a, &random.vector(1)).unwrap();
+            assert!(count < 4 || !holds(&stream, &a.row(0).to_owned()), "{count}");
+        }
+    }
+}
+
+/// Release 0.2.0 wrote these. The expected values are by hand.
+#[test]
+fn files_that_hold_their_data_open_whole_and_are_saved_again_without_it() {
+    // A = [I I], y = (3, 6) and λ = 1. Then H = ⅔·I, and σ² = 5/(⅔).
+    let wide: RidgeFit<f64> = serde_json::from_str(include_str!("saved/wide-ridge-2.json")).unwrap();
+    assert_close(wide.degrees_of_freedom().unwrap(), 4.0 / 3.0, 1e-14, "freedom");
+    assert_close(wide.standard_errors().unwrap()[0], 7.5_f64.sqrt() / 3.0, 1e-12, "standard error");
+    assert!(
+        reloaded(&wide).standard_errors().is_err()
+            && reloaded(&wide.with_saved_data()).standard_errors().is_ok()
+    );
+
+    // The points (0, 0), (1, 3) and (2, 0) at λ = 1/9, which halves their one curved mode.
+    let spline: SplineFit<f64> = serde_json::from_str(include_str!("saved/spline-1.json")).unwrap();
+    assert!(gap(&spline.predict(&array![0.0, 1.0]).unwrap(), &array![0.5, 2.0]) < 1e-14);
+    assert_close(spline.degrees_of_freedom(), 2.5, 1e-14, "freedom");
+    assert!(!holds(&spline, &array![-1.0, 2.0, -1.0]));
+
+    // The ridge fit of version 1, with its penalty as one entry in 1,000 sparse rows.
+    let sparse: RidgeFit<f64> = serde_json::from_str(include_str!("saved/sparse-penalty-2.json")).unwrap();
+    assert_close(reloaded(&sparse).degrees_of_freedom().unwrap(), 1.625, 1e-14, "freedom");
 }

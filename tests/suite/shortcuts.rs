@@ -1,7 +1,7 @@
 //! The quick roads of `Auto` keep its promise.
 
 use ndarray::{Array1, Array2, Axis, ShapeBuilder, array, s};
-use ndarray_tikhonov::{LeastSquares, Ridge, tikhonov_solve};
+use ndarray_tikhonov::{Bounded, LeastSquares, Method, Operand, Ridge, tikhonov_solve};
 use num_complex::{Complex32, Complex64};
 
 use crate::extremes::{awkward, magnitude, seeds};
@@ -153,4 +153,19 @@ fn columns_of_tiny_entries_are_not_taken_for_zero() {
         found[7] *= scale;
         assert!(distance(&found, &x) < 1e-12, "{scale:e}");
     }
+}
+
+#[test]
+fn a_solution_names_the_method_that_ran() {
+    let random = &mut Random::new(11);
+    let dependent =
+        random.matrix::<f64>(400, 40).mapv(f64::round).dot(&random.matrix::<f64>(40, 80).mapv(f64::round));
+    let pivoted = LeastSquares::new(&dependent).solve(&random.vector(400), 0.0).unwrap();
+    assert_eq!((pivoted.method(), pivoted.rank()), (Method::Cholesky, Some(40)));
+    let (wide, y) = (random.matrix::<f64>(20, 600), random.vector::<f64>(20));
+    let method =
+        |a: Operand<'_, f64>| Bounded::nonnegative(LeastSquares::new(a)).solve(&y, 10.0).unwrap().method();
+    assert_eq!(method((&wide).into()), Method::DualNewton);
+    assert_eq!(method(Operand::operator(&operator(&wide))), Method::ConjugateGradient);
+    assert_eq!(method(wide.slice(ndarray::s![.., ..10]).into()), Method::ActiveSet);
 }

@@ -5,11 +5,14 @@
 
 use crate::backend::{Backend, matmul, solve_upper, solve_upper_transposed};
 use crate::prelude::*;
+use crate::spectral::GradedSvd;
 
-/// Knots nearer than this share of the range are merged. The roughness goes as h⁻³, so it then spans 10¹⁸.
-const LEAST_GAP: f64 = 1e-6;
+/// Knots count as one if they differ by less than this share of their size, or of the median gap, as rounding makes them.
+const TIED_KNOTS: f64 = 1e-13;
+/// The least gap between other knots, over their range. The smoothest function's roughness errs by ε over this.
+pub(super) const LEAST_GAP: f64 = 5e-14;
 
-/// Functions of t = (x − `origin`)/`span`, with knots from 0 to 1. The first is constant, and unless they are
+/// Functions of t = (x − `origin`)/`span`, with knots that span 1. The first is constant, and unless they are
 /// periodic the second is linear.
 #[derive(Clone, Debug)]
 pub(crate) struct CubicBasis {
@@ -24,22 +27,30 @@ pub(crate) struct CubicBasis {
     pub roughness: Array1<f64>,
 }
 
+/// At most `count` knots, at quantiles of the rising `distinct` values.
+pub(super) fn quantile_knots(distinct: &[f64], count: usize) -> Vec<f64> {
+    let last = distinct.len() - 1;
+    let intervals = (count - 1).min(last);
+    let quantile = |k: usize| {
+        let below = k * last / intervals;
+        let share = (k * last % intervals) as f64 / intervals as f64;
+        distinct[below] + share * (distinct[last.min(below + 1)] - distinct[below])
+    };
+    let mut knots: Vec<f64> = (0..=intervals).map(quantile).collect();
+    let mut gaps: Vec<f64> = knots.windows(2).map(|pair| pair[1] - pair[0]).collect();
+    let median_gap = *gaps.select_nth_unstable_by((intervals - 1) / 2, f64::total_cmp).1;
+    knots.dedup_by(|next, kept| *next - *kept <= TIED_KNOTS * median_gap.max(kept.abs()));
+    knots
+}
+
 impl CubicBasis {
-    /// With at most `count` knots, at quantiles of the rising `distinct` values. `None` if fewer than 3 are left.
-    pub fn natural(distinct: &[f64], count: usize) -> Result<Option<Self>> {
-        let (last, count) = (distinct.len() - 1, count.min(distinct.len()));
-        let (origin, span) = (distinct[0], distinct[last] - distinct[0]);
-        let mut knots = vec![0.0];
-        for k in 1..count.saturating_sub(1) {
-            let (below, share) =
-                (k * last / (count - 1), (k * last % (count - 1)) as f64 / (count - 1) as f64);
-            let knot = ((distinct[below] - origin) + share * (distinct[below + 1] - distinct[below])) / span;
-            if (knot - knots[knots.len() - 1]).min(1.0 - knot) >= LEAST_GAP {
-                knots.push(knot);
-            }
-        }
-        knots.push(1.0);
-        (knots.len() >= 3).then(|| Self::new(origin, span, false, knots)).transpose()
+    /// With these rising `knots`, of which there are at least 3.
+    pub fn natural(knots: &[f64]) -> Result<Self> {
+        let (first, last) = (knots[0], knots[knots.len() - 1]);
+        // About the point of the range that is nearest to 0, no x loses a digit to an outlier.
+        let origin = 0.0_f64.clamp(first, last);
+        let span = last - first;
+        Self::new(origin, span, false, knots.iter().map(|knot| (knot - origin) / span).collect())
     }
 
     /// With `count` even knots in each period.
@@ -67,7 +78,9 @@ impl CubicBasis {
         root.slice_mut(s![..first, ..]).fill(0.0);
         root.slice_mut(s![inner.end.., ..]).fill(0.0);
         solve_upper_transposed(triangle.view(), root.slice_mut(s![inner.clone(), ..]));
-        let (_, singular, right) = Backend::Faer.svd(root.clone())?;
+        // The roughness of an interval goes as h⁻³, so uneven knots grade the rows.
+        let GradedSvd { left: right, values: singular, .. } =
+            GradedSvd::new(root.t(), &column_norms(&root.t()), Backend::Faer)?;
 
         // Each function has the mean square 1 on the knots. Those without roughness are known exactly.
         let (smooth, size) = (count - bent, (count as f64).sqrt());

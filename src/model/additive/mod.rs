@@ -7,6 +7,8 @@ mod public;
 mod saved;
 mod terms;
 
+#[cfg(feature = "plot")]
+pub(crate) use self::cubic::CubicBasis;
 pub use self::fit::AdditiveFit;
 pub use self::public::Additive;
 #[cfg(feature = "plot")]

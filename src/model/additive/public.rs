@@ -3,7 +3,7 @@
 use ndarray::{AsArray, Ix1};
 
 use super::fit::{AdditiveEstimate, AdditiveFit};
-use super::terms::{TermRequest, TermShape, build, places};
+use super::terms::{TermRequest, TermShape, build, check_size, places};
 use crate::matrix::{Operand, coefficients};
 use crate::model::distribution::{FamilyOptions, family_options};
 use crate::model::family::Family;
@@ -214,10 +214,15 @@ fn fit(
     [weights, offset]: [Option<Matrix<'_>>; 2],
 ) -> Result<AdditiveEstimate> {
     check::sides("a", &a)?;
-    let (m, y) = (a.nrows(), responses(family, y, a.nrows())?);
+    let m = a.nrows();
     weights.iter().try_for_each(|weights| {
         check::length("weights", weights, m, "row").and_then(|()| check::nonnegative("weights", weights))
     })?;
+    let mut rows = if weights.is_some() { 0 } else { m };
+    weights.inspect(|weights| weights.for_each_entry(|_, _, weight| rows += usize::from(weight > 0.0)));
+    let least = requests.iter().map(TermRequest::least_len).sum();
+    check_size(rows, least, requests[0].columns[0], requests[0].least_len())?;
+    let y = responses(family, y, m)?;
     let [weights, offset] = [("weights", weights), ("offset", offset)]
         .map(|(name, given)| given.map(|values| column_of(name, values, m)).transpose());
     let (weights, offset) = (weights?, offset?);

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::cubic::CubicBasis;
+use super::cubic::{CubicBasis, LEAST_GAP, quantile_knots};
 use crate::backend::Backend;
 use crate::model::summary::Label;
 use crate::prelude::*;
@@ -71,7 +71,43 @@ pub(super) fn read(a: Matrix<'_>, columns: &[usize]) -> Result<Array2<f64>> {
     Ok(values)
 }
 
+/// For column `j`, which has these rising `distinct` values.
+fn natural_basis(j: usize, distinct: &[f64], count: usize) -> Result<CubicBasis> {
+    let knots = quantile_knots(distinct, count);
+    if knots.len() < 3 {
+        return Err(invalid!(
+            "a",
+            "has only {} distinct values in column {j}, and a smooth needs 3; use `linear`",
+            knots.len()
+        ));
+    }
+    let range = knots[knots.len() - 1] - knots[0];
+    if knots.windows(2).any(|pair| pair[1] - pair[0] < LEAST_GAP * range) {
+        return Err(invalid!(
+            "a",
+            "has many values of column {j} within {LEAST_GAP:e} of its range, which is {range:e}; drop the outliers, or transform it, as by a logarithm"
+        ));
+    }
+    CubicBasis::natural(&knots)
+}
+
+/// Refuses a model matrix of at least `n` columns, of which the term of `column` has `widest`.
+pub(super) fn check_size(rows: usize, n: usize, column: usize, widest: usize) -> Result<()> {
+    if n <= MAX_PRIMAL_ORDER && n.saturating_mul(rows) <= MAX_ENTRIES {
+        return Ok(());
+    }
+    Err(invalid!(
+        "a",
+        "gives a model of at least {n} coefficients on {rows} rows, {widest} of them for column {column}; the limits are {MAX_PRIMAL_ORDER} coefficients and {MAX_ENTRIES} entries"
+    ))
+}
+
 impl TermRequest {
+    /// The fewest coefficients that it can have.
+    pub fn least_len(&self) -> usize {
+        if self.shape == TermShape::Linear { 1 } else { 2 }
+    }
+
     /// For the `values` of its columns, on the rows that have weight.
     fn basis(&self, values: &Array2<f64>) -> Result<TermBasis> {
         let mut margins = Vec::new();
@@ -91,22 +127,33 @@ impl TermRequest {
                 TermShape::Linear => return Ok(TermBasis::Linear(ends)),
                 TermShape::Random => return Ok(TermBasis::Levels(distinct)),
                 _ if !(3..=MAX_KNOTS).contains(&self.knots) => {
-                    return Err(invalid!("knots", "is {} for column {j}, but must be from 3 to {MAX_KNOTS}", self.knots));
+                    return Err(invalid!(
+                        "knots",
+                        "is {} for column {j}, but must be from 3 to {MAX_KNOTS}",
+                        self.knots
+                    ));
                 }
                 TermShape::Periodic(period) if !(period > 0.0 && period.is_finite()) => {
-                    return Err(invalid!("period", "is {period:?} for column {j}, but must be positive and finite"));
+                    return Err(invalid!(
+                        "period",
+                        "is {period:?} for column {j}, but must be positive and finite"
+                    ));
                 }
-                TermShape::Periodic(period) if distinct.iter().all(|x| x.rem_euclid(period) == ends[0].rem_euclid(period)) => {
-                    return Err(invalid!("period", "is {period:?}, so every row of column {j} is at the same point of the cycle"));
+                TermShape::Periodic(period)
+                    if distinct.iter().all(|x| x.rem_euclid(period) == ends[0].rem_euclid(period)) =>
+                {
+                    return Err(invalid!(
+                        "period",
+                        "is {period:?}, so every row of column {j} is at the same point of the cycle"
+                    ));
                 }
                 TermShape::Periodic(period) => CubicBasis::periodic(period, self.knots)?,
                 _ if (ends[1] - ends[0]).is_infinite() => {
-                    return Err(Error::out_of_range(format_args!("the range of column {j} of `a` is too large for an f64")));
+                    return Err(Error::out_of_range(format_args!(
+                        "the range of column {j} of `a` is too large for an f64"
+                    )));
                 }
-                TermShape::Smooth => CubicBasis::natural(&distinct, self.knots)?.ok_or_else(|| match distinct.len() {
-                    2 => invalid!("a", "has only 2 distinct values in column {j}, and a smooth needs 3; use `linear`"),
-                    _ => invalid!("a", "has nearly all of column {j} within a millionth of its range; transform it, as by a logarithm"),
-                })?,
+                TermShape::Smooth => natural_basis(j, &distinct, self.knots)?,
             });
         }
         // The constant is left to the intercept.
@@ -215,17 +262,7 @@ pub(super) fn build(
         threads::map(requests.iter().collect(), term).into_iter().collect::<Result<_>>()?;
     let (n, widest) =
         (terms.iter().map(ModelTerm::len).sum::<usize>(), terms.iter().max_by_key(|term| term.len()));
-    if let Some(widest) =
-        widest.filter(|_| n > MAX_PRIMAL_ORDER || n.saturating_mul(live.len()) > MAX_ENTRIES)
-    {
-        return Err(invalid!(
-            "a",
-            "gives a model of {n} coefficients on {} rows, {} of them for column {}; the limits are {MAX_PRIMAL_ORDER} coefficients and {MAX_ENTRIES} entries",
-            live.len(),
-            widest.len(),
-            widest.columns[0]
-        ));
-    }
+    widest.map_or(Ok(()), |widest| check_size(live.len(), n, widest.columns[0], widest.len()))?;
     let mut matrix = model_matrix(&terms, &values, 0..live.len());
     let dependent = dependent_columns(&terms, &matrix)?;
     if !dependent.is_empty() {

@@ -8,7 +8,7 @@ use std::ops::Range;
 use super::columns::{Columns, StoredColumns};
 use crate::backend::{Backend, add_product, inverse_upper, upper_times_transposed};
 use crate::kernel::{Precision, StackedRows, add_row_products};
-use crate::krylov::DefiniteMatrix;
+use crate::krylov::{DEFAULT_LIMIT, DefiniteMatrix, Survey, Weakest};
 use crate::matrix::Csr;
 use crate::penalty::{Form, ScaledPenalty};
 use crate::prelude::*;
@@ -120,13 +120,9 @@ impl Squares {
         }
     }
 
-    pub fn check_is_determined(&self, penalty: &ClassPenalty<'_>) -> Result<()> {
-        match self {
-            Self::Gram(gram) if factor(gram.clone(), penalty).is_none() => Err(ill_conditioned!(
-                "the columns of `a` and any intercept are dependent, or nearly so, and the penalty is too weak there to settle their coefficients; raise λ, penalise those too, or drop a column"
-            )),
-            _ => Ok(()),
-        }
+    /// Whether there is a Gram matrix, and it shows dependent columns that the penalty does not settle.
+    pub fn is_singular(&self, penalty: &ClassPenalty<'_>) -> bool {
+        matches!(self, Self::Gram(gram) if factor(gram.clone(), penalty).is_none())
     }
 }
 
@@ -213,6 +209,26 @@ impl<'h> ClassHessian<'h> {
             _ => unreachable!("sparse columns have their squares"),
         };
         Self { columns, penalty, classes, weights, probabilities, inverse }
+    }
+
+    /// Whether it has a null vector beside the shifts of all classes alike.
+    pub fn is_singular(&mut self) -> Result<bool> {
+        let mut start = random_columns(self.probabilities.ncols(), self.columns.dim.1);
+        start -= &start.mean_axis(Axis(0)).expect("there are classes");
+        // The unknown of a column of zeros stays 0.
+        let mut image = vec![0.0; start.len()];
+        self.times(start.as_slice_memory_order().expect("it is contiguous"), &mut image)?;
+        let start: Vec<f64> = start
+            .t()
+            .iter()
+            .zip(image)
+            .map(|(&entry, image)| if image == 0.0 { 0.0 } else { entry })
+            .collect();
+        if max_abs(&aview1(&start)) == 0.0 {
+            return Ok(false);
+        }
+        let survey = Survey::new(self, &start, f64::EPSILON, DEFAULT_LIMIT)?;
+        Ok(matches!(survey.weakest, Weakest::Flat(_) | Weakest::Negative(..)))
     }
 }
 

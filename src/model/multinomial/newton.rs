@@ -126,6 +126,17 @@ impl<'d> Labelled<'d> {
         SoftmaxPoint { penalty: inner(&unknowns, &pull) / 2.0, unknowns, scores, probabilities, loss, pull }
     }
 
+    /// Whether the penalty leaves free some columns that depend on each other. Any positive probabilities show that.
+    fn is_undetermined(&self, squares: &Squares, penalty: &ClassPenalty<'_>) -> Result<bool> {
+        if self.columns.is_factored || !penalty.may_be_singular() {
+            return Ok(squares.is_singular(penalty));
+        }
+        let count = self.labels.len();
+        let even = Array2::from_elem((self.classes.len(), count), (count as f64).recip());
+        ClassHessian::new((self.columns, squares), penalty, (&self.classes, &self.weights), &even)
+            .is_singular()
+    }
+
     /// The minimum, to this `tolerance` relative to the norm of the unknowns, and the steps to it.
     pub fn converge(
         &self,
@@ -136,7 +147,11 @@ impl<'d> Labelled<'d> {
     ) -> Result<(SoftmaxPoint, usize)> {
         let (penalty, squares) =
             (ClassPenalty::new(form, lambda, self.columns), Squares::new(self.columns, &self.weights));
-        squares.check_is_determined(&penalty)?;
+        if self.is_undetermined(&squares, &penalty)? {
+            return Err(ill_conditioned!(
+                "the columns of `a` and any intercept are dependent, or nearly so, and the penalty is too weak there to settle their coefficients; raise λ, penalise those too, or drop a column"
+            ));
+        }
         let unknowns = start.unwrap_or_else(|| self.null());
         let scores = self.scores(unknowns.view());
         let point = self.point(&penalty, unknowns, scores);
@@ -254,7 +269,7 @@ impl DescentProblem for SoftmaxRun<'_> {
             &mut hessian,
             gradient.as_slice().expect("it is row-major"),
             [f64::INFINITY, scale],
-            |found| {
+            |found, _| {
                 found.share <= forcing
                     || found.products >= DEFAULT_LIMIT
                     || (found.share <= LOOSEST

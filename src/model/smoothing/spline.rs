@@ -104,7 +104,7 @@ impl<'a, T: Scalar<Real = T>> Spline<'a, T> {
 #[derive(Clone, Debug)]
 pub(super) struct Curve {
     pub series: ScaledSeries,
-    /// f, f′ and f″ at each knot, in the units of the series.
+    /// f and its three derivatives at each knot, in the units of the series.
     pub derivatives: Vec<f64>,
     /// False after loading a file that was saved without y.
     #[cfg(feature = "serde")]
@@ -175,15 +175,10 @@ impl Curve {
                 .find(|&k| is_after(k))
                 .unwrap_or_else(|| knots.partition_point(|&knot| knot <= place));
             let i = after.saturating_sub(1);
-            let ([f, slope, curvature], h) =
-                ([0, 1, 2].map(|d| self.derivatives[3 * i + d]), place * scale - knots[i] * scale);
-            let (curvature, third) = match after == 0 || after == knots.len() {
-                true => (0.0, 0.0),
-                false => (
-                    curvature,
-                    (self.derivatives[3 * after + 2] - curvature) / (knots[after] * scale - knots[i] * scale),
-                ),
-            };
+            let [f, slope, curvature, third] = self.derivatives.as_chunks().0[i];
+            let h = place * scale - knots[i] * scale;
+            let is_outside = after == 0 || after == knots.len();
+            let (curvature, third) = if is_outside { (0.0, 0.0) } else { (curvature, third) };
             let value = match order {
                 0 => self.series.levels[0] + (f + h * (slope + h * (curvature / 2.0 + h * third / 6.0))),
                 1 => slope + h * (curvature + h * third / 2.0),
@@ -223,7 +218,7 @@ impl<T: Scalar<Real = T>> SplineFit<T> {
         Self { curve, saves_data: false, element: PhantomData }
     }
 
-    /// Makes `serde` write the values of y in place of the curve, which halves the file. Either file gives every figure.
+    /// Makes `serde` write the values of y in place of the curve, which makes the file smaller. Either file gives every figure.
     ///
     /// See [the manual](crate::guide::saving).
     #[must_use]

@@ -153,7 +153,7 @@ impl Contrasts {
             .map(|kernel| Some(kernel.diag().sum()).filter(|&trace| trace > 0.0).unwrap_or(1.0))
             .collect();
         let logs = (&traces * (traces.len() as f64 / self.basis.nrows().max(1) as f64)).ln();
-        Start { logs, bounds: REACH.map(|share| (&traces * share).ln()) }
+        Start { spans: Vec::new(), logs, bounds: REACH.map(|share| (&traces * share).ln()) }
     }
 
     /// R⁻¹ for RᵀR = V, and ln det V.

@@ -11,6 +11,10 @@ use crate::solution::Optimum;
 
 /// The common shifts of ρ from which the best is the start.
 const SHIFTS: [f64; 5] = [3.0, -3.0, 6.0, -6.0, 10.0];
+/// A term whose columns balance the data at ρ further apart than this is scanned between them.
+const WIDE_SPAN: f64 = 20.0;
+/// The step of that scan.
+const SCAN_STEP: f64 = 3.0;
 /// The quadratic model is trusted for at most this change of a ρ.
 const LONGEST_STEP: f64 = 5.0;
 /// A step counts as held back if another promises this many times as much.
@@ -32,6 +36,8 @@ const MAX_STEPS: usize = 200;
 pub(crate) struct Start {
     pub logs: Array1<f64>,
     pub bounds: [Array1<f64>; 2],
+    /// The least and the greatest ρ at which a column of each term balances the data, if they are known.
+    pub spans: Vec<(f64, f64)>,
 }
 
 /// The score at ρ, with its derivatives if they are asked for.
@@ -47,15 +53,31 @@ impl Start {
 
     /// Moved by the common shift that scores best. GCV can have a dip that a step from the middle would miss.
     pub fn scanned(self, score: Score<'_>) -> Self {
+        let logs = self.best(score, self.logs.clone(), SHIFTS.map(|shift| &self.logs + shift));
+        Self { logs, ..self }
+    }
+
+    /// The ρ to descend from. Columns of very different sizes, as an outlier gives a spline, each have a dip of their own.
+    fn across_spans(&self, score: Score<'_>) -> Array1<f64> {
+        let wide = self.spans.iter().enumerate().filter(|(_, (low, high))| high - low > WIDE_SPAN);
+        wide.fold(self.clamped(self.logs.clone()), |logs, (k, &(low, high))| {
+            let moved = |log| Array1::from_shape_fn(logs.len(), |j| if j == k { log } else { logs[j] });
+            self.best(score, logs.clone(), Array1::range(high, low, -SCAN_STEP).into_iter().map(moved))
+        })
+    }
+
+    fn best(
+        &self,
+        score: Score<'_>,
+        first: Array1<f64>,
+        others: impl IntoIterator<Item = Array1<f64>>,
+    ) -> Array1<f64> {
         let mut scored = |logs: Array1<f64>| {
             (score(&logs, false).ok().filter(Jet::is_finite).map_or(f64::INFINITY, |jet| jet.value()), logs)
         };
-        let first = scored(self.logs.clone());
-        let all = SHIFTS.map(|shift| scored(self.clamped(&self.logs + shift)));
-        let (_, logs) = all
-            .into_iter()
-            .fold(first, |best, other| if other.0 < best.0 - FLAT.sqrt() { other } else { best });
-        Self { logs, ..self }
+        let first = scored(first);
+        let others = others.into_iter().map(|logs| scored(self.clamped(logs)));
+        others.fold(first, |best, other| if other.0 < best.0 - FLAT.sqrt() { other } else { best }).1
     }
 }
 
@@ -190,7 +212,7 @@ pub(crate) fn minimize_terms(
     observations: usize,
     tolerance: f64,
 ) -> Result<(Vec<(f64, Optimum)>, f64)> {
-    let (logs, count) = (start.clamped(start.logs.clone()), start.logs.len());
+    let (logs, count) = (start.across_spans(score), start.logs.len());
     let jet = score(&logs, true)?;
     if jet.value() == f64::NEG_INFINITY {
         return Ok((logs.iter().map(|&log| (log, Optimum::Flat)).collect(), f64::NEG_INFINITY));

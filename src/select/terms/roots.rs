@@ -136,15 +136,18 @@ impl TermRoots {
     /// Where each term's diagonal is as large as the data's, on geometric average.
     pub fn start(&self, data: ArrayView2<'_, f64>) -> Start {
         let sizes = column_norms(&data);
-        let balanced = |root: &Array2<f64>| {
-            let logs: Array1<f64> =
-                (sizes.ln() - column_norms(root).ln()).into_iter().filter(|log| log.is_finite()).collect();
-            2.0 * logs.mean().unwrap_or(0.0)
+        let balances = |root: &Array2<f64>| -> Array1<f64> {
+            (2.0 * (sizes.ln() - column_norms(root).ln())).into_iter().filter(|log| log.is_finite()).collect()
         };
-        let logs: Array1<f64> = self.roots.iter().map(balanced).collect();
+        let balances: Vec<_> = self.roots.iter().map(balances).collect();
+        let logs: Array1<f64> = balances.iter().map(|own| own.mean().unwrap_or(0.0)).collect();
+        let span = |(own, &mean): (&Array1<f64>, &f64)| {
+            own.fold((mean, mean), |(low, high), &log| (low.min(log), high.max(log)))
+        };
+        let spans = balances.iter().zip(&logs).map(span).collect();
         let reach: Array1<f64> =
             self.is_quadratic.iter().map(|&is| if is { QUADRATIC_REACH } else { REACH[1] }).collect();
-        Start { bounds: [&logs - REACH[0], &logs + reach], logs }
+        Start { bounds: [&logs - REACH[0], &logs + reach], logs, spans }
     }
 
     /// ln det NᵀGN for the Gram matrix G of `data`, or an error if it does not determine what the terms leave free.

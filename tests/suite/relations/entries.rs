@@ -354,7 +354,8 @@ fn accumulated(it: &Arguments) -> Result<Vec<Figure>> {
 fn ridge<'a>(it: &'a Arguments, model: Ridge<'a, f64>) -> Result<Vec<Figure>> {
     let model = model.backend(BACKEND).penalty(it.penalty()).weights(it.weights.view());
     let (a, y) = (|| it.a.operand(), it.y.view());
-    let fit = it.case.reopened(model.intercept(it.case.problem.has_intercept).fit(a(), &y)?);
+    let fit =
+        it.case.reopened(model.intercept(it.case.problem.has_intercept).fit(a(), &y)?.with_saved_data());
     if fit.selection().is_some_and(|selection| selection.optimum() == Optimum::LowerEnd) {
         // Such a fit may interpolate, and leave no noise to estimate.
         return Ok(vec![coefficients(fit.coefficients().clone(), CHOSEN)]);
@@ -387,7 +388,7 @@ fn glm(it: &Arguments, family: Family, lambda: Option<f64>) -> Result<Vec<Figure
     };
     let (y, offset) = (case.held("y", &y), case.held("offset", &case.offset));
     let model = model.backend(BACKEND).penalty(it.penalty()).weights(it.weights.view()).offset(offset.view());
-    let fit = case.reopened(model.fit(it.a.operand(), &y.view())?);
+    let fit = case.reopened(model.fit(it.a.operand(), &y.view())?.with_saved_data());
     let figures = vec![
         coefficients(fit.coefficients().clone(), ITERATED),
         of_the_sum("intercept", fit.intercept()),
@@ -402,7 +403,7 @@ fn glm(it: &Arguments, family: Family, lambda: Option<f64>) -> Result<Vec<Figure
 fn glm_terms(it: &Arguments) -> Result<Vec<Figure>> {
     let (terms, y) = ([it.penalty()], it.case.held("y", &(it.case.problem.y.exp() * 5.0).ceil()));
     let model = Glm::tuned(Family::Poisson).backend(BACKEND).penalties(&terms).weights(it.weights.view());
-    let fit = it.case.reopened(model.fit(it.a.operand(), &y.view())?);
+    let fit = it.case.reopened(model.fit(it.a.operand(), &y.view())?.with_saved_data());
     let figures = vec![
         coefficients(fit.coefficients().clone(), ITERATED),
         statistics("freedom", Index::None, fit.term_degrees_of_freedom()?),
@@ -415,7 +416,7 @@ fn additive(it: &Arguments) -> Result<Vec<Figure>> {
     let a = case.matrix("a", &(&case.offset + &case.problem.y).insert_axis(Axis(1)));
     let model =
         Additive::new(Family::Gaussian).smooth(0).knots(4).weights(it.weights.view()).offset(offset.view());
-    let fit = case.reopened(model.fit(a.operand(), &it.y.view())?);
+    let fit = case.reopened(model.fit(a.operand(), &it.y.view())?.with_saved_data());
     let upper = fit.bands_with_offset(a.operand(), &offset.view(), 0.9)?.1;
     Ok(after_choice(vec![statistics("bands", Index::Rows, upper)], fit.selection()))
 }
@@ -441,7 +442,9 @@ fn newton_cg(it: &Arguments) -> Result<Vec<Figure>> {
 fn bounded_ridge(it: &Arguments) -> Result<Vec<Figure>> {
     let (lower, upper) = (it.case.held("lower", &it.case.lower), it.case.held("upper", &it.case.upper));
     let model = Ridge::new(it.lambda).backend(BACKEND).penalty(it.penalty()).weights(it.weights.view());
-    let fit = it.case.reopened(model.bounds(lower.view(), upper.view()).fit(it.a.operand(), &it.y.view())?);
+    let fit = it.case.reopened(
+        model.bounds(lower.view(), upper.view()).fit(it.a.operand(), &it.y.view())?.with_saved_data(),
+    );
     let predicted = it.case.reopened(fit.predictor()).predict(it.a.operand())?;
     Ok(vec![
         coefficients(fit.coefficients().clone(), DIRECT),
@@ -453,7 +456,9 @@ fn bounded_glm(it: &Arguments, model: Glm<f64>) -> Result<Vec<Figure>> {
     let (lower, upper) = (it.case.held("lower", &it.case.lower), it.case.held("upper", &it.case.upper));
     let y = it.case.held("y", &(it.case.problem.y.exp() * 5.0).ceil());
     let model = model.backend(BACKEND).penalty(it.penalty()).weights(it.weights.view());
-    let fit = it.case.reopened(model.bounds(lower.view(), upper.view()).fit(it.a.operand(), &y.view())?);
+    let fit = it
+        .case
+        .reopened(model.bounds(lower.view(), upper.view()).fit(it.a.operand(), &y.view())?.with_saved_data());
     let figures =
         vec![coefficients(fit.coefficients().clone(), ITERATED), of_the_sum("deviance", fit.deviance())];
     Ok(after_choice(figures, fit.selection()))

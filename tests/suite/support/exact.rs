@@ -71,6 +71,12 @@ impl Exact {
         }))
     }
 
+    pub fn kronecker(&self, other: &Self) -> Self {
+        let (m, n) = other.0.dim();
+        let entry = |(i, j): (usize, usize)| self.0[(i / m, j / n)].times(&other.0[(i % m, j % n)]);
+        Self(Array2::from_shape_fn((self.0.nrows() * m, self.0.ncols() * n), entry))
+    }
+
     /// Multiplies row `i` by `factor(i)`.
     pub fn scaled(&self, factor: impl Fn(usize) -> f64) -> Self {
         let entry = |(i, j)| Number(real(factor(i)), real(0.0)).times(&self.0[(i, j)]);

@@ -1,0 +1,67 @@
+//! The weakest curvature of a symmetric H, from conjugate gradients on He = 0 with a random start.
+//!
+//! The iterate e is its own error, and holds about 1 of every eigenvector. Conjugate gradients cannot remove one without
+//! placing a Ritz value near its eigenvalue. So once e is small the run has seen the whole spectrum, however little of
+//! it a gradient would reach. If instead eᵀHe falls to rounding while e does not, e is a null vector.
+
+use super::conjugate_gradient::DefiniteMatrix;
+use super::truncated::TruncatedStep;
+use crate::prelude::*;
+
+/// One eigenvector in ten thousand holds less than this of the start, and can stay hidden.
+pub(super) const SURVEY_GOAL: f64 = 1e-4;
+/// A curvature within this many roundings of the typical one counts as zero.
+pub(crate) const FLAT_ROUNDINGS: f64 = 16.0;
+
+pub(crate) struct Survey {
+    pub weakest: Weakest,
+    /// ‖He‖/‖e‖ at the start.
+    pub typical_curvature: f64,
+    /// At least the reciprocal of the least positive eigenvalue of PH that the run has met.
+    pub inverse_trace: f64,
+}
+
+pub(crate) enum Weakest {
+    Positive,
+    /// With a direction whose curvature is zero but for rounding.
+    Flat(Vec<f64>),
+    /// With a direction and its curvature.
+    Negative(Vec<f64>, f64),
+    /// The run reached its limit.
+    Unknown,
+}
+
+impl Survey {
+    /// From a random `start` with entries of about 1, in at most `limit` products, which are rounded to `epsilon`.
+    pub fn new(matrix: &mut impl DefiniteMatrix, start: &[f64], epsilon: f64, limit: usize) -> Result<Self> {
+        let mut image = vec![0.0; start.len()];
+        matrix.times(start, &mut image)?;
+        let typical_curvature = norm(&aview1(&image)) / norm(&aview1(start));
+        let flat = FLAT_ROUNDINGS * epsilon * typical_curvature;
+        let error_after = |run: &TruncatedStep| &aview1(start) + &aview1(&run.step);
+        let mut is_flat = false;
+        let run = TruncatedStep::new(matrix, &image, [f64::INFINITY, 1.0], |run, residual| {
+            let error = error_after(run);
+            let size = norm(&error);
+            is_flat = -error.dot(&aview1(residual)) <= flat * size * size;
+            is_flat || size <= SURVEY_GOAL || run.products >= limit
+        })?;
+        let error = error_after(&run);
+        let is_removed = norm(&error) <= SURVEY_GOAL;
+        let is_left = !is_removed && (is_flat || !run.residual.is_normal());
+        let weakest = match run.descent.or_else(|| is_left.then(|| error.to_vec())) {
+            Some(direction) => {
+                matrix.times(&direction, &mut image)?;
+                let curvature = dot(&direction, &image) / dot(&direction, &direction);
+                if curvature < -flat {
+                    Weakest::Negative(direction, curvature)
+                } else {
+                    Weakest::Flat(direction)
+                }
+            }
+            None if is_removed => Weakest::Positive,
+            None => Weakest::Unknown,
+        };
+        Ok(Self { weakest, typical_curvature, inverse_trace: run.inverse_trace })
+    }
+}

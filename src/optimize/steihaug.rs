@@ -1,0 +1,347 @@
+//! A trust region on a cost that gives only products with its Hessian (Nocedal and Wright 2006, §7.1).
+//!
+//! Steps are taken in the scaled unknowns z = Dx. A gradient can be too small to show a weak direction, so a step that
+//! looks like the last is not believed until a [`Survey`] of the Hessian has met its least eigenvalue θ. With the
+//! preconditioner P, a step that leaves the residual r then errs by at most √(‖P‖·rᵀPr)/θ in z.
+
+use super::accuracy::relative;
+use super::cost::{Point, ROUNDINGS, growth};
+use super::descent::{DescentProblem, StepSize};
+use super::objective::finite_value;
+use super::scaled_hessian::{ProductCost, ScaledHessian};
+use crate::krylov::{FLAT_ROUNDINGS, Survey, TruncatedStep, Weakest, spread};
+use crate::prelude::*;
+use crate::progress::Callback;
+
+/// The most of the gradient that a step leaves in its residual. Less is left as the gradient falls.
+const LOOSEST_FORCING: f64 = 0.5;
+/// A run of conjugate gradients takes at most this many products for each unknown. Without rounding, one would do.
+const PRODUCTS_PER_UNKNOWN: usize = 10;
+/// With few unknowns, a survey may take this many all the same.
+const MIN_SURVEY_LIMIT: usize = 2_000;
+/// The scales are estimated again after this many products, of which that takes about a tenth.
+const RESCALING_PERIOD: usize = 80;
+/// Newton's steps shrink by more than this, unless rounding or a vanishing curvature holds them back.
+const SLOW_CONTRACTION: f64 = 0.1;
+/// The most lengths at which a direction that does not curve up is tried. Each is a tenth of the last.
+const MAX_LENGTHS: i32 = 200;
+
+pub(super) struct SteihaugTrustRegion<'c> {
+    cost: ProductCost<'c>,
+    /// λ, if the objective has a preconditioner.
+    preconditioned_at: Option<f64>,
+    callback: Option<&'c Callback<'c>>,
+    tolerance: f64,
+    pub point: Point,
+    pub gradient: Array1<f64>,
+    /// D, and the products since it was estimated.
+    scales: Array1<f64>,
+    products: usize,
+    /// The greatest size that each entry of x, and of the gradient, has had.
+    extent: Array1<f64>,
+    steepest: Array1<f64>,
+    /// In z.
+    radius: f64,
+    /// The last move in x, and whether it was over a tenth of the one before.
+    last_move: f64,
+    is_slow: bool,
+    /// Whether the step is so short that the model is as good as exact.
+    is_near: bool,
+    /// It holds for as long as that is so.
+    verdict: Option<Verdict>,
+    step: Option<TruncatedStep>,
+    trial: Option<(f64, Point)>,
+}
+
+/// What a survey has shown of the current point.
+struct Verdict {
+    /// At least 1/θ, and √‖P‖.
+    inverse_trace: f64,
+    preconditioner_root: f64,
+    /// Whether some curvature is zero but for rounding.
+    is_singular: bool,
+    /// A point that shows this one to be no minimum.
+    lower: Option<Point>,
+}
+
+impl<'c> SteihaugTrustRegion<'c> {
+    pub fn new(
+        cost: ProductCost<'c>,
+        lambda: f64,
+        start: &Array1<f64>,
+        tolerance: f64,
+        callback: Option<&'c Callback<'c>>,
+    ) -> Result<Self> {
+        let point = cost.at(start)?;
+        finite_value("start", point.value)?;
+        let gradient = cost.gradient(&point.x)?;
+        let ones = Array1::ones(start.len());
+        Ok(Self {
+            preconditioned_at: cost.function.precondition(&point.x, lambda, &ones)?.map(|_| lambda),
+            cost,
+            callback,
+            tolerance,
+            extent: point.x.abs(),
+            steepest: gradient.abs(),
+            point,
+            gradient,
+            scales: ones,
+            products: 0,
+            radius: f64::INFINITY,
+            last_move: f64::INFINITY,
+            is_slow: false,
+            is_near: false,
+            verdict: None,
+            step: None,
+            trial: None,
+        })
+    }
+
+    fn hessian(&self) -> ScaledHessian<'_> {
+        let Self { cost, point, scales, preconditioned_at, .. } = self;
+        ScaledHessian { cost, x: &point.x, scales, preconditioned_at: *preconditioned_at }
+    }
+
+    /// The length in z of a move in x.
+    fn length(&self, step: &Array1<f64>) -> f64 {
+        norm(&(step * &self.scales))
+    }
+
+    /// A length at which to try a direction that does not curve up.
+    fn usual_length(&self) -> f64 {
+        self.length(&self.point.x.mapv(|x| x.abs().max(1.0)))
+    }
+
+    /// The radius becomes the length that the last step has in the new scales.
+    fn rescale(&mut self) -> Result<()> {
+        let scales = self.hessian().estimate_scales()?;
+        if let Some(last) = self.step.as_ref().map(|last| aview1(&last.step)).filter(|last| norm(last) > 0.0)
+        {
+            self.radius *= norm(&(&last * &scales / &self.scales)) / norm(&last);
+        }
+        self.scales = scales;
+        self.products = 0;
+        self.verdict = None;
+        Ok(())
+    }
+
+    fn move_to(&mut self, point: Point) -> Result<()> {
+        let distance = norm(&(&point.x - &self.point.x));
+        self.is_slow = distance > SLOW_CONTRACTION * self.last_move;
+        self.last_move = distance;
+        self.gradient = self.cost.gradient(&point.x)?;
+        self.extent.zip_mut_with(&point.x, |extent, x| *extent = extent.max(x.abs()));
+        self.steepest.zip_mut_with(&self.gradient, |steepest, slope| *steepest = steepest.max(slope.abs()));
+        self.point = point;
+        Ok(())
+    }
+
+    /// The norms of x and of z. No relative error vouches for a limit of zero, so ε² of the greatest that they have had
+    /// stands in, or √ε of it once the steps have stopped shrinking quickly.
+    fn norms(&self) -> (f64, f64) {
+        let share = self.cost.function.epsilon().powf(if self.is_slow { 0.5 } else { 2.0 });
+        let x = &self.point.x;
+        (norm(x).max(share * norm(&self.extent)), self.length(x).max(share * self.length(&self.extent)))
+    }
+
+    /// Solves for the step, as accurately as its size calls for, and returns that relative size. It is above the
+    /// tolerance if the step may be wrong by as much, and 0 if there is no step to take.
+    fn solve(&mut self) -> Result<f64> {
+        let n = self.gradient.len();
+        let epsilon = self.cost.function.epsilon();
+        let gradient = (&self.gradient / &self.scales).to_vec();
+        let fallen = norm(&aview1(&gradient)) / norm(&(&self.steepest / &self.scales));
+        let forcing = fallen.sqrt().min(LOOSEST_FORCING);
+
+        // A small entry is measured against the root mean square of x or of z, whichever is stricter.
+        let (x_norm, z_norm) = self.norms();
+        let sizes = Zip::from(&self.point.x)
+            .and(&self.scales)
+            .map_collect(|x, scale| (x.abs() * scale).max((x_norm * scale).min(z_norm) / (n as f64).sqrt()));
+        let size_of = |found: &TruncatedStep| relative(&aview1(&found.step), &sizes);
+        let allowed =
+            self.tolerance * z_norm.min(x_norm / spread(self.scales.as_slice().expect("it is contiguous")));
+        let is_accurate = |found: &TruncatedStep| {
+            let error = |verdict: &Verdict| {
+                found.residual * verdict.preconditioner_root * verdict.inverse_trace.max(found.inverse_trace)
+            };
+            !found.residual.is_normal()
+                || self.verdict.as_ref().is_some_and(|verdict| error(verdict) <= allowed)
+        };
+        let radii = [self.radius, if self.radius.is_finite() { self.radius } else { self.usual_length() }];
+        let is_enough = |found: &TruncatedStep| {
+            let is_done = match self.verdict {
+                Some(_) => found.share <= forcing && size_of(found) > self.tolerance,
+                // A step that is far below the tolerance only calls for a survey.
+                None => {
+                    found.share <= forcing
+                        || (found.share <= LOOSEST_FORCING && size_of(found) <= self.tolerance * found.share)
+                }
+            };
+            is_done || is_accurate(found)
+        };
+        let is_flat =
+            |found: &TruncatedStep| FLAT_ROUNDINGS * epsilon * found.inverse_trace * found.pivots[1] > 1.0;
+        let run = |limit: usize| {
+            TruncatedStep::new(&mut self.hessian(), &gradient, radii, |found, _| {
+                is_enough(found) || is_flat(found) || found.products >= limit
+            })
+        };
+        let mut found = run(PRODUCTS_PER_UNKNOWN * n)?;
+        // A curvature that may be only rounding would throw x far along a null vector, so the run ends before it.
+        let has_met_flat = is_flat(&found) && found.products > 1;
+        if has_met_flat {
+            self.products += found.products;
+            found = TruncatedStep::new(&mut self.hessian(), &gradient, radii, |run, _| {
+                run.products + 1 >= found.products
+            })?;
+        }
+
+        let size = size_of(&found);
+        let is_singular = self.verdict.as_ref().map(|verdict| verdict.is_singular);
+        let is_known = !found.is_cut && (is_singular.is_none() || is_accurate(&found));
+        // Where only rounding is left of the gradient, a singular model may seem to curve down, or to lead far.
+        let is_level = is_singular.unwrap_or(found.is_cut || has_met_flat)
+            && (!is_known || size > self.tolerance)
+            && (found.promise(1.0) <= self.cost.noise(&self.point) || size <= self.tolerance)
+            && fallen <= epsilon.sqrt();
+        self.is_near = !found.is_cut && size <= epsilon.powf(0.25);
+        self.products += found.products;
+        self.step = Some(found).filter(|_| !is_level);
+        Ok(if is_level {
+            0.0
+        } else if is_known {
+            size
+        } else {
+            size.max(2.0 * self.tolerance)
+        })
+    }
+
+    /// Looks for curvature that the gradient does not show, as at a saddle that x is exactly on.
+    fn survey(&self) -> Result<Verdict> {
+        let n = self.gradient.len();
+        let epsilon = self.cost.function.epsilon();
+        let limit = (PRODUCTS_PER_UNKNOWN * n).max(MIN_SURVEY_LIMIT);
+        let Survey { weakest, typical_curvature, inverse_trace } =
+            Survey::new(&mut self.hessian(), &random_vector(n), epsilon, limit)?;
+        let noise = self.cost.noise(&self.point);
+        let lower = match &weakest {
+            Weakest::Positive => None,
+            Weakest::Flat(direction) => {
+                // That direction is known only to rounding, and so is the value of terms that cancel.
+                let terms = typical_curvature * self.length(&self.point.x).powi(2);
+                self.lower_along(direction, typical_curvature, ROUNDINGS * (noise + epsilon * terms))?
+            }
+            Weakest::Negative(direction, curvature) => {
+                let lower = self.lower_along(direction, -curvature, noise)?;
+                // Beside a curved valley of minima, a slight negative curvature leads nowhere.
+                if lower.is_none() && -curvature > epsilon.powf(0.25) * typical_curvature {
+                    return Err(self.failure("ended on a saddle, from which no step lowers the cost"));
+                }
+                lower
+            }
+            Weakest::Unknown => {
+                return Err(self.point.failure(
+                    &self.gradient,
+                    &format!("could not find the least curvature in {limit} products"),
+                    "a larger λ, a preconditioner (`MatrixFreeObjective::precondition`)",
+                ));
+            }
+        };
+        Ok(Verdict {
+            inverse_trace,
+            preconditioner_root: self.hessian().preconditioner_norm()?.sqrt(),
+            is_singular: !matches!(weakest, Weakest::Positive),
+            lower,
+        })
+    }
+
+    /// A point along a `direction` in z that is lower by more than `slack`. The units of x are unknown, so the lengths
+    /// begin where this `curvature` would change the whole cost, and fall until the cost shows no change.
+    fn lower_along(&self, direction: &[f64], curvature: f64, slack: f64) -> Result<Option<Point>> {
+        let natural = Some((self.point.magnitude / curvature).sqrt()).filter(|length| length.is_finite());
+        let longest = self.usual_length().max(natural.unwrap_or(0.0));
+        let reach = &aview1(direction) / norm(&aview1(direction)) * longest / &self.scales;
+        for length in (0..MAX_LENGTHS).map(|k| 0.1_f64.powi(k)) {
+            let mut is_level = length < 1.0;
+            for side in [length, -length] {
+                let other = self.cost.at(&(&reach * side + &self.point.x))?;
+                if other.value < self.point.value - slack {
+                    return Ok(Some(other));
+                }
+                is_level &= other.value <= self.point.value + slack;
+            }
+            if is_level {
+                break;
+            }
+        }
+        Ok(None)
+    }
+}
+
+impl DescentProblem for SteihaugTrustRegion<'_> {
+    fn newton_step(&mut self) -> Result<StepSize> {
+        if self.products >= RESCALING_PERIOD && self.verdict.is_none() {
+            self.rescale()?;
+        }
+        let mut size = self.solve()?;
+        if self.verdict.is_none() && size <= self.tolerance {
+            self.rescale()?;
+            self.radius = f64::INFINITY;
+            let verdict = self.survey()?;
+            // `settle` moves to a lower point, if there is one.
+            if self.verdict.insert(verdict).lower.is_none() {
+                size = self.solve()?;
+            }
+        }
+        if !self.is_near && size > self.tolerance {
+            self.verdict = None;
+        }
+        Ok(StepSize { step: size, lax_step: size })
+    }
+
+    fn is_stopped(&self, iteration: usize, newton_step: StepSize) -> bool {
+        self.point.is_stopped_by(self.callback, &self.gradient, iteration, newton_step)
+    }
+
+    fn settle(&mut self) -> Result<bool> {
+        if let Some(lower) = self.verdict.take().and_then(|verdict| verdict.lower) {
+            return self.move_to(lower).map(|()| false);
+        }
+        let Some(step) = &self.step else { return Ok(true) };
+        let last = self.cost.at(&(&aview1(&step.step) / &self.scales + &self.point.x))?;
+        if last.value.is_finite() {
+            self.move_to(last)?;
+        }
+        Ok(true)
+    }
+
+    /// A step that fails is shortened along itself, which takes no more products.
+    fn attempt(&mut self, share: f64) -> Result<Option<f64>> {
+        let step = self.step.as_ref().expect("a step came first");
+        let trial = self.cost.at(&(&aview1(&step.step) / &self.scales * share + &self.point.x))?;
+        if trial.x == self.point.x {
+            return Ok(None);
+        }
+        let ratio = self.cost.ratio(
+            (&self.point, &self.gradient),
+            &trial,
+            step.promise(share),
+            [step.descent.is_none(), self.is_near],
+        )?;
+        self.trial = Some((share, trial));
+        Ok(Some(ratio))
+    }
+
+    fn accept(&mut self, ratio: f64) -> Result<()> {
+        let (share, trial) = self.trial.take().expect("an attempt came first");
+        // A step that conjugate gradients ended early says nothing against the radius.
+        let grown = (self.length(&(&trial.x - &self.point.x)) * growth(ratio)).min(1e300);
+        self.radius = if share == 1.0 && growth(ratio) >= 1.0 { self.radius.max(grown) } else { grown };
+        self.move_to(trial)
+    }
+
+    fn failure(&self, cause: &str) -> Error {
+        self.point.failure(&self.gradient, cause, "a check of its derivatives")
+    }
+}
