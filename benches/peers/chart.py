@@ -8,7 +8,7 @@ import sys
 
 SHAPES = ["6×7", "50×8", "442×10", "1,000×50", "1,000,000×20", "100,000×100", "20,000×500", "500×20,000", "5,000×2,000"]
 PEERS = {
-    "normal equations": ("NumPy and SciPy", "#0072b2"),
+    "normal equations": ("SciPy", "#0072b2"),
     "ndarray-linalg": ("ndarray-linalg", "#e69f00"),
     "faer": ("faer", "#009e73"),
 }
@@ -27,7 +27,7 @@ def main():
     rows = [[cell.strip() for cell in line.split("|")[1:-1]] for line in sys.stdin]
     ratios = {(row[0], row[1]): float(row[4]) for row in rows if len(row) > 4 and row[0] in SHAPES and row[1] in PEERS}
     ticks = math.ceil(max(ratios.values()))
-    parts, y = [text(LEFT, 18, "Time of the normal equations over that of tikhonov_solve: beyond 1, we are faster")], 56
+    parts, y = [text(LEFT, 18, "Time of the normal equations over that of tikhonov_solve, on well-conditioned data")], 56
     for k, (name, colour) in enumerate(PEERS.values()):
         parts += [rectangle(LEFT + 150 * k, 30, BAR, colour), text(LEFT + 150 * k + 18, 40, name)]
     for shape in SHAPES:

@@ -1,7 +1,6 @@
 """The cases of many classes, over-dispersed counts, and Newton's method from products."""
 
 import subprocess
-import warnings
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -10,10 +9,13 @@ import numpy as np
 import scipy.linalg
 import scipy.optimize
 import tikhonov_peers as ours
-from inverse import Case, Race
+from by_hand import whitened_softmax
+from race import Case, Race, as_accurate, in_each_layout
 from sklearn.datasets import load_digits
 from sklearn.linear_model import LogisticRegression
 from wide import copy_of, text
+
+BY_HAND = "whitened L-BFGS, by hand"
 
 
 def correlated(rng: np.random.Generator) -> tuple[Any, Any]:
@@ -30,35 +32,37 @@ def multinomial(name: str, data: Callable[[np.random.Generator], Any], solver: s
         call = partial(ours.multinomial, a) if isinstance(a, np.ndarray) else partial(ours.sparse_multinomial, copy_of(a))
         fit = partial(call, labels.astype(np.uint64))
 
-        def peer(tol: float) -> Any:
-            with warnings.catch_warnings(action="ignore"):
-                return LogisticRegression(solver=solver, tol=tol, max_iter=1_000).fit(a, labels).coef_.T
+        def peer(a: Any, tol: float) -> Any:
+            if solver == BY_HAND:
+                return whitened_softmax(a, labels, tol)
+            return LogisticRegression(solver=solver, tol=tol, max_iter=1_000).fit(a, labels).coef_.T
 
-        ours_found = fit()
-        for tol in (1e-8, 1e-9, 1e-10, 1e-11, 1e-14):
-            gap = np.linalg.norm(peer(tol) - ours_found) / np.linalg.norm(ours_found)
-            if gap <= 1e-7:
-                break
-        print(f"the peer's tolerance is {tol:.0e}, and the answers differ by {gap:.1e}")
-        return fit, partial(peer, tol), None
+        layouts: Any = in_each_layout(a, {"": peer}) if isinstance(a, np.ndarray) else {"": partial(peer, a)}
+        return fit, {name: as_accurate(way, fit(), 1e-7) for name, way in layouts.items()}, 1e-4
 
-    return f"`Multinomial`, {name}", f"`{solver}`", make
+    return f"`Multinomial`, {name}", solver if solver == BY_HAND else f"`{solver}`", make
+
+
+class Quine:
+    """The data stays in R's MASS. R's own clock times ten calls after the first."""
+
+    SCRIPT = """
+        call <- function() MASS::glm.nb(Days ~ ., MASS::quine)
+        fit <- call()
+        time <- system.time(replicate(10, call()))[["elapsed"]] / 10
+        cat(time, t(rbind(cbind(model.matrix(fit)[, -1], fit$y), c(coef(fit)[-1], fit$theta))))
+    """
+
+    def __call__(self) -> Any:
+        numbers = np.array(subprocess.check_output(["Rscript", "-e", self.SCRIPT.strip()]).split(), float)
+        self.own_time, self.rows = numbers[0], numbers[1:-7].reshape(-1, 7)
+        return numbers[-7:]
 
 
 def quine(_: np.random.Generator) -> Race:
-    """The data stays in R's MASS. The time of the peer includes R's start."""
-    script = """
-        fit <- MASS::glm.nb(Days ~ ., MASS::quine, control = glm.control(1e-13, 100))
-        cat(t(rbind(cbind(model.matrix(fit)[, -1], fit$y), c(coef(fit)[-1], fit$theta))))
-    """
-
-    def table() -> Any:
-        return np.array(subprocess.check_output(["Rscript", "-e", script.strip()]).split(), float).reshape(-1, 7)
-
-    rows = table()[:-1]
-    fit = partial(ours.negative_binomial, rows[:, :-1], rows[:, -1])
-    print(f"θ = {fit()[-1]:.6f}")
-    return fit, lambda: table()[-1], 1e-6
+    peer = Quine()
+    peer()
+    return partial(ours.negative_binomial, peer.rows[:, :-1], peer.rows[:, -1]), peer, 1e-4
 
 
 class Counted:
@@ -130,9 +134,10 @@ def products(name: str, problem: Callable[[np.random.Generator], tuple[Counted, 
     return f"`NewtonCg`, {name}", "`trust-ncg`", make
 
 
+# Of scikit-learn's solvers, each has the quickest. At 100,000 rows that takes several times as long as the one by hand.
 CLASSES: list[tuple[str, Callable[[np.random.Generator], Any], list[str]]] = [
-    ("digits", lambda _: load_digits(return_X_y=True), ["newton-cholesky", "newton-cg"]),
-    ("100,000×100, 10 classes", correlated, ["newton-cg", "lbfgs"]),
+    ("digits", lambda _: load_digits(return_X_y=True), ["newton-cholesky", BY_HAND]),
+    ("100,000×100, 10 classes", correlated, [BY_HAND]),
     ("text 10,000×50,000, 20 classes", partial(text, documents=10_000, is_binary=False), ["newton-cg"]),
 ]
 COST_CASES: list[Case] = [

@@ -1,62 +1,52 @@
 """The cases of images and bounds. Our answer must have an objective as low as the peer's, or an error as small."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 import scipy.fft
-import scipy.linalg
 import scipy.ndimage
 import scipy.optimize
 import skimage.data
 import skimage.restoration
 import tikhonov_peers as ours
-from inverse import Case, Job, Race, projector
+from by_hand import deconvolved_by_gcv, dual_newton
+from inverse import projector
+from race import Case, Race, Ways, distance
 
 SIDE = 512
+WORKERS = {"one thread": 1, "threads": -1}
 
 
-def matched(solve: Callable[[float], np.ndarray], peer: Job, objective: Callable[[np.ndarray], float]) -> Race:
+def matched(solve: Callable[[float], np.ndarray], ways: Ways, objective: Callable[[np.ndarray], float]) -> Race:
     """Takes the loosest of a ladder of tolerances at which our objective is no higher than the peer's."""
-    reached = objective(peer())
+    reached = min(objective(peer()) for peer in ways.values())
     tolerance = next(0.9 / 2**k for k in range(40) if objective(solve(0.9 / 2**k)) <= reached)
     print(f"<!-- tolerance {tolerance:.0e} -->")
-    return lambda: solve(tolerance), peer, None
+    return lambda: solve(tolerance), ways, None
 
 
 def decays(times: int, rates: int) -> np.ndarray:
     return np.exp(-np.logspace(-3, 1, times)[:, None] * np.logspace(-1, 3, rates))
 
 
-def butler_reeds_dawson(a: np.ndarray, b: np.ndarray, y: np.ndarray, shift: float) -> np.ndarray:
-    """Newton's method on the dual, after the factors' SVDs have compressed the data (Venkataramanan, Song and
-    Hürlimann 2002). λ falls in decades, which is quicker than one solve at the last."""
-    (ua, sa, va), (ub, sb, vb) = (np.linalg.svd(factor, full_matrices=False) for factor in (a, b))
-    i, j = np.nonzero(np.outer(sa, sb) ** 2 > 1e-6 * shift)
-    k = ((sa[:, None] * va)[i, :, None] * (sb[:, None] * vb)[j, None, :]).reshape(len(i), -1)
-    data, c = (ua.T @ y @ ub)[i, j], np.zeros(len(i))
+def compressed(a: np.ndarray, y: np.ndarray, shift: float, decades: int) -> np.ndarray:
+    """The SVD of the factor of A ⊗ A compresses the data first (Venkataramanan, Song and Hürlimann 2002)."""
+    left, values, right = np.linalg.svd(a, full_matrices=False)
+    (i, j), scaled = np.nonzero(np.outer(values, values) ** 2 > 1e-6 * shift), right.T * values
+    columns = np.ascontiguousarray((scaled[:, None, i] * scaled[None, :, j]).reshape(-1, len(i)))
+    return dual_newton(columns, (left.T @ y @ left)[i, j], shift, decades)
 
-    def dual(c: np.ndarray, alpha: float) -> tuple[float, np.ndarray]:
-        x = np.maximum(c @ k, 0)
-        return (x @ x + alpha * c @ c) / 2 - c @ data, x
 
-    for alpha in shift * 10.0 ** np.arange(6, -1, -1):
-        value, x = dual(c, alpha)
-        for _ in range(100):
-            gradient, free = k @ x + alpha * c - data, k[:, x > 0]
-            if np.linalg.norm(gradient) <= (1e-9 if alpha == shift else 1e-3) * np.linalg.norm(data):
-                break
-            step = scipy.linalg.solve(free @ free.T + alpha * np.eye(len(c)), gradient, assume_a="pos")
-            while (trial := dual(c - step, alpha))[0] > value + 1e-14 * abs(value):
-                step /= 2
-            c, (value, x) = c - step, trial
-    return x
+def through_decades(peer: Callable[[int], np.ndarray]) -> Ways:
+    return {f"{decades} decades of λ": partial(peer, decades) for decades in (0, 2, 4, 6)}
 
 
 def relaxometry(rng: np.random.Generator) -> Race:
     a, (s, t) = decays(32, 64), np.meshgrid(*[np.linspace(0, 1, 64)] * 2)
     truth = np.exp(-(np.hypot(s - 0.3, t - 0.35) / 0.06) ** 2) + np.exp(-(np.hypot(s - 0.7, t - 0.6) / 0.08) ** 2)
     y = a @ truth @ a.T + 0.1 * rng.standard_normal((32, 32))
-    return lambda: ours.nonnegative_kronecker(a, a, y.ravel(), 0.1), lambda: butler_reeds_dawson(a, a, y, 0.1), 1e-4
+    return lambda: ours.nonnegative_kronecker(a, a, y.ravel(), 0.1), through_decades(partial(compressed, a, y, 0.1)), 1e-4
 
 
 def tomography(side: int, angles: int, shift: float) -> Case:
@@ -74,7 +64,7 @@ def tomography(side: int, angles: int, shift: float) -> Case:
         def peer() -> np.ndarray:
             return scipy.optimize.minimize(cost, zero, jac=True, method="L-BFGS-B", bounds=scipy.optimize.Bounds(0)).x
 
-        return matched(lambda tolerance: ours.nonnegative_sparse(copy, y, shift, tolerance), peer, lambda x: cost(x)[0])
+        return matched(lambda tolerance: ours.nonnegative_sparse(copy, y, shift, tolerance), {"": peer}, lambda x: cost(x)[0])
 
     return f"`Bounded`, tomography {side}×{side}", "L-BFGS-B", make
 
@@ -95,16 +85,18 @@ def nonnegative_image(is_stars: bool) -> Case:
             misfit = scipy.fft.irfft2(response * scipy.fft.rfft2(x.reshape(y.shape))) - y
             return np.sum(misfit**2) + 1e-3 * np.sum(x**2)
 
-        def fista() -> np.ndarray:
+        def fista(workers: int) -> np.ndarray:
             gain = (abs(response) ** 2 + 1e-3) / 1.001
             keep, pull = 1 - gain, scipy.fft.irfft2(response.conj() * scipy.fft.rfft2(y)) / 1.001
             x, z, t = np.zeros_like(y), np.zeros_like(y), 1.0
             for _ in range(100):
-                new, later = np.maximum(np.fft.irfft2(keep * np.fft.rfft2(z)) + pull, 0), (1 + (1 + 4 * t * t) ** 0.5) / 2
+                kept = scipy.fft.irfft2(keep * scipy.fft.rfft2(z, workers=workers), overwrite_x=True, workers=workers)
+                new, later = np.maximum(kept + pull, 0), (1 + (1 + 4 * t * t) ** 0.5) / 2
                 x, z, t = new, new + (t - 1) / later * (new - x), later
             return x
 
-        return matched(lambda tolerance: ours.nonnegative_image(kernel, SIDE, y.ravel(), 1e-3, tolerance), fista, cost)
+        ways: Ways = {name: partial(fista, workers) for name, workers in WORKERS.items()}
+        return matched(lambda tolerance: ours.nonnegative_image(kernel, SIDE, y.ravel(), 1e-3, tolerance), ways, cost)
 
     return f"`Bounded`, deblurring 512×512, {'stars' if is_stars else 'a photograph'}", "FISTA, 100 steps", make
 
@@ -114,25 +106,22 @@ def automatic_image(is_smooth: bool) -> Case:
         truth = skimage.data.camera() / 255
         kernel, y = blurred(truth, 0.01, rng)
         rough = np.array([[0.0, 1, 0], [1, -4, 1], [0, 1, 0]]) if is_smooth else None
-        jobs = (
-            lambda: ours.deblur(kernel, rough, SIDE, y.ravel()).reshape(y.shape),
-            lambda: skimage.restoration.unsupervised_wiener(y, kernel, clip=False, rng=0)[0],
-        )
-        own, other = (np.linalg.norm(job() - truth) / np.linalg.norm(truth) for job in jobs)
-        print(f"<!-- error {own:.4f}, the peer's {other:.4f} -->")
-        return *jobs, None
 
-    return f"`solve_tuned`, deblurring 512×512, {'Laplacian' if is_smooth else '‖x‖²'}", "`unsupervised_wiener`", make
+        def fit() -> np.ndarray:
+            return ours.deblur(kernel, rough, SIDE, y.ravel()).reshape(y.shape)
+
+        ways: Ways = {f"by hand, {name}": partial(deconvolved_by_gcv, kernel, rough, y, workers) for name, workers in WORKERS.items()}
+        ways["`unsupervised_wiener`"] = lambda: skimage.restoration.unsupervised_wiener(y, kernel, clip=False, rng=0)[0]
+        print(f"<!-- error {distance(fit(), truth):.4f}, the peer's", *(f"{distance(way(), truth):.4f}" for way in ways.values()), "-->")
+        return fit, ways, None
+
+    return f"`solve_tuned`, deblurring 512×512, {'Laplacian' if is_smooth else '‖x‖²'}", "a tuned Wiener filter", make
 
 
-def wide(shift: float) -> Case:
-    def make(rng: np.random.Generator) -> Race:
-        a = decays(100, 3_000)
-        y = a @ np.exp(-(np.linspace(-9, 20, 3_000) ** 2)) / 10 + 0.05 * rng.standard_normal(100)
-        stacked, padded = np.vstack([a, shift**0.5 * np.eye(3_000)]), np.pad(y, (0, 3_000))
-        return lambda: ours.nonnegative(a, y, shift), lambda: scipy.optimize.nnls(stacked, padded)[0], 1e-8
-
-    return "`Bounded` 100×3,000, decays", "`nnls`", make
+def wide(rng: np.random.Generator) -> Race:
+    a = decays(100, 3_000)
+    y = a @ np.exp(-(np.linspace(-9, 20, 3_000) ** 2)) / 10 + 0.05 * rng.standard_normal(100)
+    return lambda: ours.nonnegative(a, y, 0.01), through_decades(partial(dual_newton, a.T.copy(), y, 0.01)), 1e-8
 
 
 IMAGE_CASES: list[Case] = [
@@ -143,5 +132,5 @@ IMAGE_CASES: list[Case] = [
     nonnegative_image(is_stars=False),
     automatic_image(is_smooth=False),
     automatic_image(is_smooth=True),
-    wide(0.01),
+    ("`Bounded` 100×3,000, decays", "Butler–Reeds–Dawson", wide),
 ]

@@ -1,17 +1,11 @@
 """The cases of inverse problems: choosing λ at a large size, and error bars."""
 
-from collections.abc import Callable
-from typing import Any
-
 import numpy as np
 import scipy.sparse
 import tikhonov_peers as ours
+from race import Case, Race
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import RBF
-
-Job = Callable[[], Any]
-Race = tuple[Job, Job, float | None]
-Case = tuple[str, str, Callable[[np.random.Generator], Race]]
 
 
 def projector(side: int, angles: int) -> scipy.sparse.csr_array:

@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 import tikhonov_peers as ours
-from inverse import Case, Race
+from race import Case, Race
 
 # The name of a case, the rows and columns of its Gram matrix with y, and the bytes that are read a second time.
 # In single precision an instruction does twice the work, which counts here as half the rows.

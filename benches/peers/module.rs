@@ -115,7 +115,7 @@ mod tikhonov_peers {
         Ok(())
     }
 
-    /// The real and the imaginary parts, in two rows.
+    /// The real and the imaginary part of each entry in turn.
     #[pyfunction]
     fn complex_solve<'py>(
         a: PyReadonlyArray2<'py, Complex64>,
@@ -123,7 +123,7 @@ mod tikhonov_peers {
         lambda: f64,
     ) -> Answer<'py> {
         let x = ndarray_tikhonov::tikhonov_solve(&a.as_array(), &y.as_array(), lambda);
-        answer(a.py(), x.map(|x| ndarray::stack![Axis(0), x.mapv(|z| z.re), x.mapv(|z| z.im)].into_dyn()))
+        answer(a.py(), x.map(|x| Array1::from_iter(x.iter().flat_map(|z| [z.re, z.im])).into_dyn()))
     }
 
     #[pyfunction]
@@ -288,8 +288,8 @@ mod tikhonov_peers {
     #[pymethods]
     impl Library {
         #[new]
-        fn new(name: &str, a: Matrix<'_>, y: PyReadonlyArray1<'_, f64>, lambda: f64) -> Self {
-            Self(rivals::prepare(name, a.as_array().to_owned(), y.as_array().to_owned(), lambda))
+        fn new(name: &str, a: Matrix<'_>, y: PyReadonlyArray1<'_, f64>, lambda: f64, setting: usize) -> Self {
+            Self(rivals::prepare(name, a.as_array().to_owned(), y.as_array().to_owned(), lambda, setting))
         }
 
         fn fit<'py>(&self, py: Python<'py>, repeats: usize) -> Answer<'py> {

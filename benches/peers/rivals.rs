@@ -3,6 +3,7 @@
 use faer::linalg::matmul::triangular::{BlockStructure, matmul};
 use faer::linalg::solvers::Solve;
 use faer::{Accum, ColRef, Mat, MatRef, Par, Side};
+use linfa_ndarray::ShapeBuilder;
 use ndarray::{Array1, Array2};
 use ndarray_linalg::SolveC;
 use smartcore::linalg::basic::arrays::Array as _;
@@ -11,9 +12,10 @@ use smartcore::linear::ridge_regression::{RidgeRegression, RidgeRegressionParame
 
 pub type Fit = Box<dyn Fn() -> Array1<f64>>;
 
-/// `a` is row-major.
-pub fn prepare(library: &str, a: Array2<f64>, y: Array1<f64>, lambda: f64) -> Fit {
-    let ((m, n), entries) = (a.dim(), || a.iter().copied().collect::<Vec<_>>());
+/// `a` is contiguous, by rows or by columns. The `setting` is linfa's number of sweeps, or faer's of threads (0 for all).
+pub fn prepare(library: &str, a: Array2<f64>, y: Array1<f64>, lambda: f64, setting: usize) -> Fit {
+    let ((m, n), by_columns) = (a.dim(), !a.is_standard_layout());
+    let entries = || a.as_slice_memory_order().unwrap().to_vec();
     match library {
         "ndarray-linalg" => Box::new(move || {
             let mut gram = a.t().dot(&a);
@@ -21,9 +23,12 @@ pub fn prepare(library: &str, a: Array2<f64>, y: Array1<f64>, lambda: f64) -> Fi
             gram.solvec_into(a.t().dot(&y)).unwrap()
         }),
         "faer" => Box::new(move || {
-            let a = MatRef::from_row_major_slice(a.as_slice().unwrap(), m, n);
-            // Threads slow small problems down, so the peer is spared them there.
-            let par = if m * n * n < 10_000_000 { Par::Seq } else { Par::rayon(0) };
+            let entries = a.as_slice_memory_order().unwrap();
+            let a = match by_columns {
+                true => MatRef::from_column_major_slice(entries, m, n),
+                false => MatRef::from_row_major_slice(entries, m, n),
+            };
+            let par = if setting == 1 { Par::Seq } else { Par::rayon(setting) };
             faer::set_global_parallelism(par);
             let (mut gram, whole) = (Mat::zeros(n, n), BlockStructure::Rectangular);
             matmul(
@@ -47,19 +52,19 @@ pub fn prepare(library: &str, a: Array2<f64>, y: Array1<f64>, lambda: f64) -> Fi
         }),
         "linfa-elasticnet" => {
             let data = linfa::Dataset::new(
-                linfa_ndarray::Array2::from_shape_vec((m, n), entries()).unwrap(),
+                linfa_ndarray::Array2::from_shape_vec((m, n).set_f(by_columns), entries()).unwrap(),
                 linfa_ndarray::Array1::from(y.to_vec()),
             );
             let model = linfa_elasticnet::ElasticNet::params()
                 .l1_ratio(0.0)
                 .penalty(lambda / m as f64)
                 .with_intercept(false);
-            // With its default limit it runs all 1,000 sweeps, long after it has converged.
-            let model = model.tolerance(1e-8).max_iterations(if m > 4 * n { 30 } else { 1000 });
+            // A tolerance that it never meets spares it the duality gap until the last sweep.
+            let model = model.tolerance(1e-300).max_iterations(setting as u32);
             Box::new(move || linfa::traits::Fit::fit(&model, &data).unwrap().hyperplane().to_vec().into())
         }
         "smartcore" => {
-            let (a, y) = (DenseMatrix::new(m, n, entries(), false).unwrap(), y.to_vec());
+            let (a, y) = (DenseMatrix::new(m, n, entries(), by_columns).unwrap(), y.to_vec());
             let options = RidgeRegressionParameters::default().with_alpha(lambda).with_normalize(false);
             Box::new(move || {
                 RidgeRegression::fit(&a, &y, options.clone())

@@ -2,6 +2,7 @@
 
 import subprocess
 import tempfile
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,8 @@ import numpy as np
 import scipy.interpolate
 import scipy.linalg
 import tikhonov_peers as ours
-from inverse import Case, Race
+from by_hand import reinsch
+from race import Case, Race, Ways
 
 SHIFT = 1e4
 
@@ -25,11 +27,15 @@ def beside_banded_cholesky(is_tuned: bool) -> Case:
         stencils = np.ones(len(y) - 2)
         bands = SHIFT * np.array([np.convolve(stencils, row) for row in ([0, 0, 1], [0, -2, -2], [1, 4, 1])])
         bands[2] += 1
-        bands = np.asfortranarray(bands)
-        shift = None if is_tuned else SHIFT
-        return lambda: ours.smoother(y, shift), lambda: scipy.linalg.solveh_banded(bands, y), None if is_tuned else 1e-10
+        halves = {"upper": np.asfortranarray(bands), "lower": np.asfortranarray(bands[::-1, ::-1])}
 
-    return f"`Smoother{'::tuned' if is_tuned else ''}`, 1,000,000 points", "one `solveh_banded`", make
+        def peer(half: str) -> Any:
+            return scipy.linalg.lapack.dpbsv(halves[half], y, lower=half == "lower")[1]
+
+        ways: Ways = {half: partial(peer, half) for half in halves}
+        return partial(ours.smoother, y, None if is_tuned else SHIFT), ways, None if is_tuned else 1e-10
+
+    return f"`Smoother{'::tuned' if is_tuned else ''}`, 1,000,000 points", "one `dpbsv`", make
 
 
 def beside_the_crate(rng: np.random.Generator) -> Race:
@@ -39,15 +45,21 @@ def beside_the_crate(rng: np.random.Generator) -> Race:
 
 def beside_scipy(rng: np.random.Generator) -> Race:
     t, y = np.cumsum(rng.uniform(0.5, 1.5, 100_000)), noisy_wave(rng, 100_000)
-    return lambda: ours.spline(t, y, SHIFT), lambda: scipy.interpolate.make_smoothing_spline(t, y, lam=SHIFT)(t), 1e-9
+    ways: Ways = {
+        "`make_smoothing_spline`": lambda: scipy.interpolate.make_smoothing_spline(t, y, lam=SHIFT)(t),
+        "Reinsch's, by hand": lambda: reinsch(t, y, SHIFT),
+    }
+    return lambda: ours.spline(t, y, SHIFT), ways, 1e-9
 
 
 class SmoothSpline:
-    """R's own clock times the call, without its start and the files."""
+    """R's own clock times the call, without its start and the files. It need find `spar` only to 0.01, or λ to 20%."""
 
     SCRIPT = """
         points <- matrix(readBin("points", "double", file.size("points") / 8), ncol = 2)
-        cat(system.time(smooth.spline(points[, 1], points[, 2], all.knots = TRUE, tol = 1e-9))[["elapsed"]])
+        options <- list(all.knots = TRUE, tol = 1e-9, keep.data = FALSE, control.spar = list(tol = 0.01))
+        fit <- function(...) smooth.spline(points[, 1], points[, 2], ...)
+        cat(system.time(do.call(fit, options))[["elapsed"]])
     """
 
     def __init__(self, t: Any, y: Any) -> None:
@@ -82,7 +94,7 @@ SERIES_CASES: list[Case] = [
     beside_banded_cholesky(is_tuned=False),
     beside_banded_cholesky(is_tuned=True),
     ("`Smoother`, 1,000,000 points", "whittaker-eilers", beside_the_crate),
-    ("`Spline`, 100,000 points", "`make_smoothing_spline`", beside_scipy),
+    ("`Spline`, 100,000 points", "SciPy", beside_scipy),
     ("`Spline::tuned`, 1,000,000 points", "`smooth.spline`", beside_r),
     *map(more_points, ["Smoother", "Smoother::tuned", "Spline::tuned"]),
 ]

@@ -1,14 +1,14 @@
 """The cases of wide and of sparse models."""
 
-import warnings
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import numpy as np
+import scipy.linalg
 import scipy.sparse
 import tikhonov_peers as ours
-from inverse import Case, Race
+from race import Case, Race, as_accurate, in_each_layout
 from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.linear_model import LogisticRegression, Ridge
 
@@ -40,14 +40,6 @@ def copy_of(a: Any) -> Any:
     return ours.Sparse(a.shape, a.indptr.tolist(), a.indices.tolist(), a.data.tolist())
 
 
-def as_accurate(peer: Callable[[float], Any], exact: Any, error: float) -> Callable[[], Any]:
-    """The peer at its loosest tolerance that reaches `error`, or at its tightest."""
-    for tolerance in np.logspace(-3, -16, 27):
-        if np.linalg.norm(peer(tolerance) - exact) <= error * np.linalg.norm(exact):
-            break
-    return partial(peer, tolerance)
-
-
 def sparse_model(name: str, data: Callable[[np.random.Generator], Any], solver: str, tolerance: float | None) -> Case:
     is_logistic = solver != "sparse_cg"
 
@@ -55,13 +47,14 @@ def sparse_model(name: str, data: Callable[[np.random.Generator], Any], solver: 
         a, y = data(rng)
         fit = partial(copy_of(a).model, y, is_logistic, 1.0)
 
-        def peer(tol: float) -> Any:
-            model = LogisticRegression(solver=solver, max_iter=1_000) if is_logistic else Ridge(solver=solver)
-            with warnings.catch_warnings(action="ignore"):
-                return model.set_params(tol=tol).fit(a, y).coef_.ravel()
+        def peer(a: Any, tol: float) -> Any:
+            model = LogisticRegression(solver=solver, max_iter=1_000) if is_logistic else Ridge(solver=solver, copy_X=False)
+            return model.set_params(tol=tol).fit(a, y).coef_.ravel()
 
         # The peer need reach only what we promise, which is less than what we reach.
-        return partial(fit, tolerance), as_accurate(peer, fit(1e-14), tolerance or 1e-12), 2e-6
+        layouts = {"by rows": a} if is_logistic else {"by rows": a, "by columns": a.tocsc()}
+        ways = {name: as_accurate(partial(peer, copy), fit(1e-14), tolerance or 1e-12) for name, copy in layouts.items()}
+        return partial(fit, tolerance), ways, 1e-5
 
     model = "`Glm`, logistic" if is_logistic else "`Ridge`"
     return f"{model}, {name}, {tolerance or 'default'}", f"`{solver}`, as accurate", make
@@ -100,7 +93,7 @@ def genotypes(rng: np.random.Generator, n: int, targets: int) -> tuple[Any, Any]
 def wide(n: int, targets: int, statistics: bool) -> Case:
     def make(rng: np.random.Generator) -> Race:
         a, y = genotypes(rng, n, targets)
-        return partial(ours.wide_ridge, a, y, "identity", statistics), partial(by_eigenvalues, a, y), None
+        return partial(ours.wide_ridge, a, y, "identity", statistics), in_each_layout(a, {"": partial(by_eigenvalues, y=y)}), None
 
     notes = (f", {targets} targets" if targets > 1 else "") + ("" if statistics else ", no statistics")
     return f"wide `Ridge::tuned` 500×{n:,}{notes}", "NumPy's `eigh` by hand", make
@@ -135,7 +128,12 @@ def spectra(rng: np.random.Generator) -> Race:
 def rank_deficient(m: int, n: int, rank: int) -> Case:
     def make(rng: np.random.Generator) -> Race:
         a, y = rng.standard_normal((m, rank)) @ rng.standard_normal((rank, n)), rng.standard_normal(m)
-        return partial(ours.tikhonov_solve, a, y, 0.0), lambda: np.linalg.lstsq(a, y)[0], 1e-11
+
+        def peer(driver: str, a: Any) -> Any:
+            return scipy.linalg.lstsq(a, y, 1e-12, check_finite=False, lapack_driver=driver)[0]
+
+        ways = in_each_layout(a, {f"`{driver}`": partial(peer, driver) for driver in ("gelsd", "gelsy")})
+        return partial(ours.tikhonov_solve, a, y, 0.0), ways, 1e-11
 
     return f"{m:,}×{n:,} of rank {rank:,}, λ = 0", "`lstsq`", make
 
