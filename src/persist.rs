@@ -16,6 +16,8 @@ const VERSION: u32 = 3;
 const MAX_EMPTY_SIDE: usize = 1 << 20;
 /// A sparse matrix may have this many rows beyond its entries. They take no memory once it is loaded.
 const MAX_EMPTY_ROWS: usize = 1 << 24;
+/// All sparse matrices together may have this many columns beyond the entries of the file. Each takes a word of memory.
+const MAX_EMPTY_COLUMNS: usize = 1 << 22;
 
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -129,7 +131,18 @@ impl Saved {
                 self.kind
             )));
         }
-        if self.checksum == self.digest() { Ok(self) } else { Err(damaged("checksum")) }
+        if self.checksum != self.digest() {
+            return Err(damaged("checksum"));
+        }
+        let entries: usize = self.tables.values().map(|table| table.bits.len()).sum();
+        let mut columns = 0.0;
+        for name in self.tables.keys().filter(|name| name.ends_with("_shape")) {
+            columns += self.sizes(name, 2)?[1];
+            if columns > (entries + MAX_EMPTY_COLUMNS) as f64 {
+                return Err(damaged(name));
+            }
+        }
+        Ok(self)
     }
 
     pub fn table_count(&self) -> usize {

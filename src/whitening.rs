@@ -152,6 +152,7 @@ impl Whitening {
         let columns = Matrix::vectors(as_columns(data).map_err(|_| axes())?);
         self.check_rows("data", columns.stored_dim().0)?;
         check::sides("data", &columns)?;
+        check::copy_size("data", &columns, "use `Whitening::operator`")?;
         check::finite("data", &columns)?;
         let mut white = columns.to_array();
         self.whiten(white.view_mut(), T::PARTS, false);

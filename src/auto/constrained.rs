@@ -61,6 +61,7 @@ pub(crate) fn solve_constrained(
     lambda: f64,
 ) -> Result<Answer> {
     let (real, a, c) = (RealProblem::Regression(problem), problem.a, constraints.c);
+    check::copy_size("a", &a, "pass it as an operator")?;
     let y = real.targets(y)?;
     options.check(&real)?;
     real.check_all(lambda)?;

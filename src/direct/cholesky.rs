@@ -95,7 +95,7 @@ pub(crate) fn shifted_triangle(
     system.symmetrize_sum(&mut matrix)?;
     let triangle = system.backend.cholesky(matrix).map_err(|pivot| {
             let pivot = pivot / system.a.parts();
-            indefinite!(Some(pivot), "A + λL is not positive definite at `lambda` = {lambda:?}: pivot {pivot} is not positive; use the `Lu` or `Auto` solver, or a larger λ")
+            indefinite!(Some(pivot), "A + λL is not positive definite at `lambda` = {lambda:?}: pivot {pivot} is not positive; use a larger λ, or for x alone the `Lu` or `Auto` solver")
         })?;
     Ok((scaled, triangle))
 }

@@ -12,6 +12,8 @@ use crate::numeric::{max_abs, threads};
 const MAX_ENTRIES: usize = u32::MAX as usize;
 /// The most real numbers in a solution.
 const MAX_SOLUTION: usize = 1 << 28;
+/// The most real numbers in a copy of a dense input, which take 8 GiB.
+const MAX_COPY: usize = 1 << 30;
 /// The largest order of a real square matrix that is formed and factored.
 const MAX_ORDER: usize = 20_000;
 
@@ -42,6 +44,18 @@ pub(crate) fn dense_size(name: &'static str, array: &Matrix<'_>) -> Result<()> {
     Err(invalid!(
         name,
         "is too large: its shape is {m}×{n} and the limit is {MAX_ENTRIES} entries; use fewer rows or columns"
+    ))
+}
+
+/// For a call that copies a dense `array`, and can avoid that if the caller takes the `remedy`.
+pub(crate) fn copy_size(name: &'static str, array: &Matrix<'_>, remedy: &str) -> Result<()> {
+    if !array.is_dense() || array.nrows().saturating_mul(array.ncols()) <= MAX_COPY {
+        return Ok(());
+    }
+    let (m, n) = array.stored_dim();
+    Err(invalid!(
+        name,
+        "is too large to copy: its shape is {m}×{n} and the limit is {MAX_COPY} real numbers; {remedy}"
     ))
 }
 

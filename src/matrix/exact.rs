@@ -51,9 +51,9 @@ fn words_of<T: Scalar>(
         if !column.iter().all(|entry| entry.rounded().is_finite()) {
             return Err(Error::out_of_range("an entry of the operator is too large for an f64"));
         }
-        for (i, rest) in column.chunks_exact_mut(T::PARTS).enumerate() {
+        for (i, remainder) in column.chunks_exact_mut(T::PARTS).enumerate() {
             for word in 0..3 {
-                let leading = [rest[0].rounded(), rest[T::PARTS - 1].rounded()];
+                let leading = [remainder[0].rounded(), remainder[T::PARTS - 1].rounded()];
                 if leading == [0.0; 2] {
                     break;
                 }
@@ -61,7 +61,10 @@ fn words_of<T: Scalar>(
                     words.push(Array2::zeros((m, n).f()));
                 }
                 words[word][(i, j)] = T::from_parts(&leading);
-                rest.iter_mut().zip(leading).for_each(|(rest, leading)| *rest += (-leading).into());
+                remainder
+                    .iter_mut()
+                    .zip(leading)
+                    .for_each(|(remainder, leading)| *remainder += (-leading).into());
             }
         }
     }

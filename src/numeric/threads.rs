@@ -135,6 +135,42 @@ pub(crate) fn try_cached<T, E>(cell: &OnceLock<T>, make: impl FnOnce() -> Result
     cell.get().map_or_else(|| make().map(|value| cell.get_or_init(|| value)), Ok)
 }
 
+/// Runs `job` so that no job of the current rayon pool can be stolen beneath it, or beneath its parallel work. A worker
+/// hands it to a pool of one thread, and waits on a channel, since a worker that waits for a pool steals too.
+pub(crate) fn apart_from_pool<R: Send>(job: impl Fn() -> R + Sync) -> R {
+    #[cfg(feature = "rayon")]
+    if rayon::current_thread_index().is_some() && rayon::current_num_threads() > 1 {
+        use std::sync::mpsc::{RecvTimeoutError, sync_channel};
+        use std::time::Duration;
+
+        /// A job that takes longer may have sent work back to this pool, so the worker resumes its share of that.
+        const IDLE_WAIT: Duration = Duration::from_secs(1);
+        thread_local! {
+            static HELPER: Option<rayon::ThreadPool> = rayon::ThreadPoolBuilder::new().num_threads(1).build().ok();
+        }
+        let job = &job;
+        let hand_over = |helper: &rayon::ThreadPool| {
+            helper.in_place_scope(|scope| {
+                let (sender, receiver) = sync_channel(1);
+                scope.spawn(move |_| drop(sender.send(job())));
+                let mut wait = IDLE_WAIT;
+                loop {
+                    match receiver.recv_timeout(wait) {
+                        Err(RecvTimeoutError::Timeout) => _ = rayon::yield_now(),
+                        // If the job has panicked, the scope passes that on.
+                        outcome => return outcome.ok(),
+                    }
+                    wait = Duration::from_millis(1);
+                }
+            })
+        };
+        if let Some(result) = HELPER.with(|helper| helper.as_ref().and_then(hand_over)) {
+            return result;
+        }
+    }
+    job()
+}
+
 /// A panic leaves nothing half done, since no lock is held across work.
 pub(crate) fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)

@@ -16,14 +16,15 @@ pub(super) type ProductCost<'c> = Cost<'c, dyn WithProducts + 'c>;
 pub(super) struct ScaledHessian<'h> {
     pub cost: &'h ProductCost<'h>,
     pub x: &'h Array1<f64>,
-    /// D.
+    /// The diagonal of D.
     pub scales: &'h Array1<f64>,
     /// λ, if the objective has a preconditioner.
     pub preconditioned_at: Option<f64>,
 }
 
 impl ScaledHessian<'_> {
-    fn unscaled_product(&self, v: &ArrayRef1<f64>) -> Result<Array1<f64>> {
+    /// (H + λM)v.
+    pub fn unscaled_product(&self, v: &ArrayRef1<f64>) -> Result<Array1<f64>> {
         Ok(self.cost.function.product(self.x, v.view())? + self.cost.pull(v))
     }
 

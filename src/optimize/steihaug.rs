@@ -19,12 +19,16 @@ const LOOSEST_FORCING: f64 = 0.5;
 const PRODUCTS_PER_UNKNOWN: usize = 10;
 /// With few unknowns, a survey may take this many all the same.
 const MIN_SURVEY_LIMIT: usize = 2_000;
+/// A run through flat directions takes this many times the products that met them. A true null vector never ends it.
+const FLAT_RUN_FACTOR: usize = 4;
 /// The scales are estimated again after this many products, of which that takes about a tenth.
 const RESCALING_PERIOD: usize = 80;
 /// Newton's steps shrink by more than this, unless rounding or a vanishing curvature holds them back.
 const SLOW_CONTRACTION: f64 = 0.1;
 /// The most lengths at which a direction that does not curve up is tried. Each is a tenth of the last.
 const MAX_LENGTHS: i32 = 200;
+/// An unknown without curvature is moved by up to 10 to ± this power. That is in range in single precision too.
+const MAX_DECADES_OF_UNITS: i32 = 30;
 
 pub(super) struct SteihaugTrustRegion<'c> {
     cost: ProductCost<'c>,
@@ -34,21 +38,24 @@ pub(super) struct SteihaugTrustRegion<'c> {
     tolerance: f64,
     pub point: Point,
     pub gradient: Array1<f64>,
-    /// D, and the products since it was estimated.
+    /// The diagonal of D.
     scales: Array1<f64>,
+    /// The products since D was estimated.
     products: usize,
     /// The greatest size that each entry of x, and of the gradient, has had.
     extent: Array1<f64>,
     steepest: Array1<f64>,
-    /// In z.
+    /// The radius of the trust region, in z.
     radius: f64,
     /// The last move in x, and whether it was over a tenth of the one before.
     last_move: f64,
     is_slow: bool,
     /// Whether the step is so short that the model is as good as exact.
     is_near: bool,
-    /// It holds for as long as that is so.
+    /// The last survey, which holds for as long as the steps are that short.
     verdict: Option<Verdict>,
+    /// Whether the cost has fallen along a direction that seemed flat. No curvature is then taken for rounding.
+    has_weak_curvature: bool,
     step: Option<TruncatedStep>,
     trial: Option<(f64, Point)>,
 }
@@ -62,6 +69,11 @@ struct Verdict {
     is_singular: bool,
     /// A point that shows this one to be no minimum.
     lower: Option<Point>,
+}
+
+/// Whether a `run` has met a curvature that may be only rounding.
+fn is_flat(run: &TruncatedStep, epsilon: f64) -> bool {
+    FLAT_ROUNDINGS * epsilon * run.inverse_trace * run.pivots[1] > 1.0
 }
 
 impl<'c> SteihaugTrustRegion<'c> {
@@ -92,6 +104,7 @@ impl<'c> SteihaugTrustRegion<'c> {
             is_slow: false,
             is_near: false,
             verdict: None,
+            has_weak_curvature: false,
             step: None,
             trial: None,
         })
@@ -180,16 +193,15 @@ impl<'c> SteihaugTrustRegion<'c> {
             };
             is_done || is_accurate(found)
         };
-        let is_flat =
-            |found: &TruncatedStep| FLAT_ROUNDINGS * epsilon * found.inverse_trace * found.pivots[1] > 1.0;
+        let seems_flat = |found: &TruncatedStep| !self.has_weak_curvature && is_flat(found, epsilon);
         let run = |limit: usize| {
             TruncatedStep::new(&mut self.hessian(), &gradient, radii, |found, _| {
-                is_enough(found) || is_flat(found) || found.products >= limit
+                is_enough(found) || seems_flat(found) || found.products >= limit
             })
         };
         let mut found = run(PRODUCTS_PER_UNKNOWN * n)?;
         // A curvature that may be only rounding would throw x far along a null vector, so the run ends before it.
-        let has_met_flat = is_flat(&found) && found.products > 1;
+        let has_met_flat = seems_flat(&found) && found.products > 1;
         if has_met_flat {
             self.products += found.products;
             found = TruncatedStep::new(&mut self.hessian(), &gradient, radii, |run, _| {
@@ -218,7 +230,7 @@ impl<'c> SteihaugTrustRegion<'c> {
     }
 
     /// Looks for curvature that the gradient does not show, as at a saddle that x is exactly on.
-    fn survey(&self) -> Result<Verdict> {
+    fn survey(&mut self) -> Result<Verdict> {
         let n = self.gradient.len();
         let epsilon = self.cost.function.epsilon();
         let limit = (PRODUCTS_PER_UNKNOWN * n).max(MIN_SURVEY_LIMIT);
@@ -230,7 +242,16 @@ impl<'c> SteihaugTrustRegion<'c> {
             Weakest::Flat(direction) => {
                 // That direction is known only to rounding, and so is the value of terms that cancel.
                 let terms = typical_curvature * self.length(&self.point.x).powi(2);
-                self.lower_along(direction, typical_curvature, ROUNDINGS * (noise + epsilon * terms))?
+                let slack = ROUNDINGS * (noise + epsilon * terms);
+                let measured_slack = slack.min(ROUNDINGS * (noise + self.measured_rounding()?));
+                let through = self.lower_through_flat(measured_slack)?;
+                self.has_weak_curvature |= through.is_some();
+                match through
+                    .map_or_else(|| self.lower_without_curvature(measured_slack), |lower| Ok(Some(lower)))?
+                {
+                    None => self.lower_along(direction, typical_curvature, slack)?,
+                    lower => lower,
+                }
             }
             Weakest::Negative(direction, curvature) => {
                 let lower = self.lower_along(direction, -curvature, noise)?;
@@ -248,12 +269,74 @@ impl<'c> SteihaugTrustRegion<'c> {
                 ));
             }
         };
+        let is_weak = self.has_weak_curvature && !matches!(weakest, Weakest::Positive);
         Ok(Verdict {
-            inverse_trace,
+            inverse_trace: if is_weak {
+                inverse_trace.max(1.0 / (epsilon * typical_curvature))
+            } else {
+                inverse_trace
+            },
             preconditioner_root: self.hessian().preconditioner_norm()?.sqrt(),
-            is_singular: !matches!(weakest, Weakest::Positive),
+            is_singular: !is_weak && !matches!(weakest, Weakest::Positive),
             lower,
         })
+    }
+
+    /// The end of Newton's step with the flat directions in it, if that is lower than the end of the step without them by
+    /// more than `slack`. Only the cost can tell a weak curvature from the rounding of none.
+    fn lower_through_flat(&self, slack: f64) -> Result<Option<Point>> {
+        let gradient = (&self.gradient / &self.scales).to_vec();
+        let epsilon = self.cost.function.epsilon();
+        let run = |limit: usize, ends_at_flat: bool| {
+            TruncatedStep::new(&mut self.hessian(), &gradient, [f64::INFINITY, 0.0], |run, _| {
+                run.products >= limit || run.share <= epsilon || (ends_at_flat && is_flat(run, epsilon))
+            })
+        };
+        let end_of = |run: TruncatedStep| self.cost.at(&(&aview1(&run.step) / &self.scales + &self.point.x));
+        let products = run(PRODUCTS_PER_UNKNOWN * gradient.len(), true)?.products;
+        let without = if products > 1 { end_of(run(products - 1, false)?)?.value } else { f64::INFINITY };
+        let with = end_of(run(FLAT_RUN_FACTOR * (products + 1), false)?)?;
+        Ok((with.value < without.min(self.point.value) - slack).then_some(with))
+    }
+
+    /// The greatest change of the cost under a few moves of x that are no larger than its rounding.
+    fn measured_rounding(&self) -> Result<f64> {
+        let jitter =
+            Array1::from(random_vector(self.point.x.len())) * &self.point.x * self.cost.function.epsilon();
+        [-16.0, -4.0, 4.0, 16.0].into_iter().try_fold(0.0_f64, |greatest, roundings| {
+            let other = self.cost.at(&(&jitter * roundings + &self.point.x))?;
+            Ok(greatest.max((other.value - self.point.value).abs()))
+        })
+    }
+
+    /// A point that is lower by more than `slack`, and differs only in unknowns whose rows of the Hessian are zero. Nothing
+    /// gives their units, so the lengths grow until the cost rises. Those with a slope are tried first, and downhill.
+    fn lower_without_curvature(&self, slack: f64) -> Result<Option<Point>> {
+        let image = self.hessian().unscaled_product(&Array1::from(random_vector(self.gradient.len())))?;
+        let moving = |sign_of: fn(f64) -> f64| {
+            let step = |&image: &f64, &slope: &f64, x: &f64| {
+                if image == 0.0 { sign_of(slope) * x.abs().max(1.0) } else { 0.0 }
+            };
+            Zip::from(&image).and(&self.gradient).and(&self.point.x).map_collect(step)
+        };
+        let downhill = moving(|slope| if slope == 0.0 { 0.0 } else { -slope.signum() });
+        let level = moving(|slope| f64::from(slope == 0.0));
+        for direction in [downhill, -&level, level].iter().filter(|direction| max_abs(direction) > 0.0) {
+            let mut lowest: Option<Point> = None;
+            for length in (-MAX_DECADES_OF_UNITS..MAX_DECADES_OF_UNITS).map(|k| 10_f64.powi(k)) {
+                let other = self.cost.at(&(direction * length + &self.point.x))?;
+                let least = lowest.as_ref().unwrap_or(&self.point).value;
+                if other.value < least - slack {
+                    lowest = Some(other);
+                } else if other.value > least + slack || !other.value.is_finite() {
+                    break;
+                }
+            }
+            if lowest.is_some() {
+                return Ok(lowest);
+            }
+        }
+        Ok(None)
     }
 
     /// A point along a `direction` in z that is lower by more than `slack`. The units of x are unknown, so the lengths

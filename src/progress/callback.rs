@@ -2,7 +2,8 @@
 //!
 //! An `FnMut` runs one call at a time, but a lock around it can deadlock. A rayon worker that waits for parallel work
 //! runs other jobs meanwhile, so a call can end up beneath another solve, and cannot return until that solve does.
-//! A solve therefore waits for its turn only briefly. After that it leaves its report for the current caller to deliver.
+//! Calls from a worker therefore run apart from its pool. A call can still wait for such a solve by the caller's own doing,
+//! so a solve gives up waiting in the end, and leaves its report for the current caller to deliver.
 
 use std::collections::VecDeque;
 use std::fmt;
@@ -12,10 +13,10 @@ use std::thread::{self, ThreadId};
 use std::time::Duration;
 
 use super::report::Progress;
-use crate::numeric::threads::locked;
+use crate::numeric::threads::{apart_from_pool, locked};
 
 /// A call that has not returned in this time may be waiting for the solve that waits for it.
-const PATIENCE: Duration = Duration::from_secs(1);
+const PATIENCE: Duration = Duration::from_secs(10);
 /// The most entries of x in the reports that wait for delivery, which take 128 MiB.
 const MAX_BACKLOG: usize = 1 << 24;
 
@@ -40,7 +41,7 @@ impl<'a> Callback<'a> {
             backlog: VecDeque::new(),
         };
         let turns = Turns { state: Mutex::new(state), returned: Condvar::new() };
-        Self::new(move |progress| turns.call(progress))
+        Self::new(move |progress| apart_from_pool(|| turns.call(progress)))
     }
 
     pub fn stops(&self, progress: &Progress<'_>) -> bool {

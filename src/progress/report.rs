@@ -5,9 +5,10 @@ use crate::scalar::from_reals;
 
 /// The state of an iteration, as a callback sees it.
 ///
-/// Solves that share a solver take turns with its callback. A callback that uses rayon can come to wait for one of those
-/// solves, which therefore go on if a call has not returned within a second. The callback gets their reports afterwards,
-/// up to 128 MiB of them, and can stop those solves only at a later step.
+/// Solves that share a solver take turns with its callback. Within a rayon pool the callback runs on a thread of its own, and
+/// so does any parallel work that it starts. A solve goes on if a call for another has not returned within ten seconds,
+/// since that call may be waiting for it. The callback then gets its reports late, up to 128 MiB of them, and cannot stop
+/// it at those steps.
 ///
 /// # Example: stop after two steps
 ///

@@ -15,11 +15,14 @@ pub(crate) fn operator_entries(
     if let Some(entries) = operator.structure().and_then(Structure::exact_entries) {
         return entries;
     }
-    let (m, n, parts) = (operator.nrows(), operator.ncols(), operator.parts());
+    let m = operator.nrows();
+    let n = operator.ncols();
+    let parts = operator.parts();
     let mut multiply = products_of(name, operator);
     let by_rows = has_adjoint && m < n;
     let (count, length) = if by_rows { (m, n) } else { (n, m) };
-    let (mut unit, mut lines) = (vec![0.0; count], Array2::zeros((count / parts, length)));
+    let mut unit = vec![0.0; count];
+    let mut lines = Array2::zeros((count / parts, length));
     for (k, line) in lines.rows_mut().into_iter().enumerate() {
         unit[k * parts] = 1.0;
         multiply(by_rows, &unit, line.into_slice().expect("rows are contiguous"))?;

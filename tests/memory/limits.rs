@@ -61,6 +61,13 @@ pub fn too_many_rows_are_refused_before_any_copy() {
     let quadratic = LeastSquares::new(one.broadcast((1, n)).unwrap()).penalty(Penalty::quadratic(square));
     assert_refused![
         ConjugateGradient::new().solve(&quadratic, &one, 1.0),
+        whitening.apply(&one.broadcast((65_535, 65_535)).unwrap()),
+        Constrained::new(
+            LeastSquares::new(one.broadcast((1 << 24, 200)).unwrap()),
+            one.broadcast((1, 200)).unwrap(),
+            &one
+        )
+        .solve(&one.broadcast(1 << 24).unwrap(), 1.0),
         line().smooth(0).fit(one.broadcast((rows, 1)).unwrap(), &column),
         Multinomial::new(1.0).fit(one.broadcast((rows, 1)).unwrap(), &label.broadcast(rows).unwrap()),
     ];

@@ -193,7 +193,28 @@ fn with_entry(text: &str, table: &str, value: f64) -> Value {
     sealed(file)
 }
 
+/// A fit without targets, so that no entry stands for its 2²⁰ columns, whose penalty is 200 empty sparse matrices.
+fn with_many_empty_terms() -> Value {
+    let (a, y) = (data(9, 3).0, data(9, 2).0);
+    let mut file = serde_json::to_value(Ridge::new(1.0).intercept(false).fit(&a, &y).unwrap()).unwrap();
+    let table = |rows: usize, columns: usize, values: &[f64]| json!({"rows": rows, "columns": columns, "bits": values.iter().copied().map(bits).collect::<Vec<_>>()});
+    let (tables, n) = (&mut file["tables"], 1 << 20);
+    tables["coefficients"] = table(n, 0, &[]);
+    tables["root"] = table(0, n, &[]);
+    for name in ["levels", "intercepts", "lambdas", "residual_norms", "target_norms"] {
+        tables[name] = table(0, 1, &[]);
+    }
+    tables["penalty_sum"] = table(200, 3, &[0.0, n as f64, 1.0].repeat(200));
+    for k in 0..200 {
+        tables[format!("penalty_{k}_quadratic")] = table(0, 3, &[]);
+        tables[format!("penalty_{k}_quadratic_shape")] = table(2, 1, &[n as f64; 2]);
+    }
+    sealed(file)
+}
+
 pub fn edited_files_are_refused_or_harmless() {
+    let refusal = serde_json::from_value::<RidgeFit<f64, Ix2>>(with_many_empty_terms()).unwrap_err();
+    assert!(refusal.to_string().contains("quadratic_shape"));
     let wide = with_entry(include_str!("../suite/saved/additive-2.json"), "width", u32::MAX.into());
     assert!(serde_json::from_value::<AdditiveFit<f64>>(wide).unwrap_err().to_string().contains("width"));
     let table = "penalty_norm_of_shape";

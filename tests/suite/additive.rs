@@ -303,3 +303,32 @@ fn values_that_differ_by_rounding_share_a_knot() {
         .map(|a| Additive::new(Family::Gaussian).smooth(0).fit(a, &y).unwrap().predict(a).unwrap());
     assert!(gap(&found, &expected) < 1e-9);
 }
+
+#[test]
+fn close_timestamps_keep_their_knots() {
+    let y = Array1::from_shape_fn(300, |i| (i as f64 / 20.0).sin() + 0.2 * ((i * i) as f64).sin());
+    let fitted = |origin: f64, step: f64| {
+        let a = Array2::from_shape_fn((300, 1), |(i, _)| origin + step * i as f64);
+        Additive::new(Family::Gaussian).smooth(0).fit(&a, &y).unwrap().predict(&a).unwrap()
+    };
+    for (origin, step) in [(1.7e15, 1.0), (1.7e15, 4.0), (1.7e18, 2048.0), (-1.7e9, 2_f64.powi(-19))] {
+        // The knots are rounded to the precision of the timestamps.
+        assert!(distance(&fitted(origin, step), &fitted(0.0, 1.0)) < 1e-3, "{origin:e} {step:e}");
+    }
+}
+
+/// The root mean squares of the residuals are mgcv's, with `bs = "cr"`, 12 knots and REML.
+#[test]
+fn several_far_outliers_leave_the_curve_its_shape() {
+    let y = Array1::from_shape_fn(300, |i| (i as f64 / 50.0).sin() + 0.2 * ((i * i) as f64).sin());
+    for (outliers, expected) in [
+        (&[1e3, 1e6][..], 0.1590153),
+        (&[999.0, 9999.0, 99999.0], 0.1621527),
+        (&[1e4, 2e4, 3e4], 0.1584191),
+        (&[1e2, 1e4, 1e6], 0.1634301),
+    ] {
+        let a = Array2::from_shape_fn((300, 1), |(i, _)| outliers.get(i).map_or(i as f64 / 300.0, |&x| x));
+        let fitted = Additive::new(Family::Gaussian).smooth(0).fit(&a, &y).unwrap().predict(&a).unwrap();
+        assert_close(norm(&(fitted - &y)) / 300_f64.sqrt(), expected, 1e-3, outliers);
+    }
+}

@@ -259,6 +259,55 @@ fn a_weak_direction_across_the_axes_is_found_or_is_an_error() {
 }
 
 #[test]
+fn an_unknown_without_curvature_at_the_start_is_found_in_any_units() {
+    let huber = |t: f64| match 10.0 * (t - 1.0) {
+        r if r.abs() < 1.0 => [r * r / 20.0, r, 10.0],
+        r => [(r.abs() - 0.5) / 10.0, r.signum(), 0.0],
+    };
+    let flat_maximum =
+        |t: f64| [t.powi(6) / 6.0 - t.powi(4) / 4.0, t.powi(5) - t.powi(3), 5.0 * t.powi(4) - 3.0 * t * t];
+    for term in [huber, flat_maximum] {
+        for unit in [1.0, 1e6, 1e7, 1e12, 1e20] {
+            let cost = Separable(|j: usize, x: f64| match (j, term(x / unit)) {
+                (0, [value, slope, curvature]) => [value, slope / unit, curvature / unit / unit],
+                _ => [(x - 1.0).powi(2) / 2.0, x - 1.0, 1.0].map(|part| part * 10.0 * j as f64),
+            });
+            assert_close(from_zeros(&cost, 101).unwrap()[0].abs(), unit, 1e-8, unit);
+        }
+    }
+}
+
+#[test]
+fn a_column_with_a_large_offset_is_fitted_or_is_an_error() {
+    for offset in [1e3, 1e5, 1e6, 1e7, 1e8] {
+        let a = Array2::from_shape_fn((200, 120), |(i, j)| match j {
+            0 => 1.0,
+            1 => offset + ((i * i) as f64).sin(),
+            _ => ((i * (j + 1) + j).pow(2) as f64).sin(),
+        });
+        let x = Array1::from_shape_fn(120, |j| if j == 0 { -offset } else { 1.0 });
+        match from_zeros(&Squares::solved_by(a, &x), 120) {
+            Ok(found) => assert_close(found[1], 1.0, 1e-6, offset),
+            Err(error) => {
+                assert!(offset > 1e3 && error.last_iterate::<f64>().is_some(), "{offset:e}: {error}")
+            }
+        }
+    }
+}
+
+#[test]
+fn a_line_is_fitted_to_timestamps() {
+    let y = Array1::from_shape_fn(200, |i| 3.0 + i as f64 + ((i * i) as f64).sin());
+    let steps = Array1::linspace(-99.5, 99.5, 200);
+    let slope = steps.dot(&y) / steps.dot(&steps);
+    for (origin, step) in [(1.7e9, 1.0), (1.7e9, 2.0), (1.7e9, 5.0), (1.7e9, 0.125), (1.7e12, 1000.0)] {
+        let a = Array2::from_shape_fn((200, 2), |(i, j)| [1.0, origin + step * i as f64][j]);
+        let cost = Squares { y: y.clone(), ..Squares::solved_by(a, &Array1::zeros(2)) };
+        assert_close(from_zeros(&cost, 2).unwrap()[1] * step, slope, 1e-7, (origin, step));
+    }
+}
+
+#[test]
 fn a_far_start_and_a_minimum_at_zero() {
     let a = Random::new(4).matrix::<f64>(60, 30);
     let (ones, zeros) = (Array1::ones(30), Array1::zeros(30));

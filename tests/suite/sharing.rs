@@ -97,13 +97,37 @@ fn a_callback_that_uses_rayon_gets_every_report() {
 fn a_shared_callback_stops_each_solve_at_its_own_step() {
     crowded(|| {
         let (a, y) = data(30, 6);
-        let solver = ConjugateGradient::new().callback(|progress| match progress.iteration() {
-            3 => ControlFlow::Break(()),
-            _ => ControlFlow::Continue(()),
+        let solver = ConjugateGradient::new().callback(|progress| {
+            nested_work();
+            if progress.iteration() == 3 { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
         });
         (0..SOLVES).into_par_iter().for_each(|_| {
             let solution = solver.solve(&LeastSquares::new(&a), &y, 1.0).unwrap();
             assert!(solution.is_stopped() && solution.iterations() == 3);
+        });
+    });
+}
+
+#[test]
+fn solves_wait_for_the_verdict_of_a_slow_call() {
+    crowded(|| {
+        let ((a, y), mut pause) = (data(30, 6), std::time::Duration::from_millis(1500));
+        let solver = ConjugateGradient::new().callback(|_| {
+            std::thread::sleep(std::mem::take(&mut pause));
+            ControlFlow::Break(())
+        });
+        let solve = || assert!(solver.solve(&LeastSquares::new(&a), &y, 1.0).unwrap().is_stopped());
+        (0..SOLVES).into_par_iter().for_each(|_| solve());
+    });
+}
+
+#[test]
+fn a_callback_may_send_work_back_to_a_pool_whose_workers_all_solve() {
+    crowded(|| {
+        let ((a, y), pool) = (data(30, 6), rayon::ThreadPoolBuilder::new().num_threads(2).build().unwrap());
+        pool.broadcast(|_| {
+            let solver = ConjugateGradient::new().callback(|_| pool.install(|| ControlFlow::Break(())));
+            assert!(solver.solve(&LeastSquares::new(&a), &y, 1.0).unwrap().is_stopped());
         });
     });
 }

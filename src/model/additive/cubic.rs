@@ -7,8 +7,11 @@ use crate::backend::{Backend, matmul, solve_upper, solve_upper_transposed};
 use crate::prelude::*;
 use crate::spectral::GradedSvd;
 
-/// Knots count as one if they differ by less than this share of their size, or of the median gap, as rounding makes them.
+/// Knots count as one if they differ by less than this share of the median gap, as 0 and 0.1 + 0.2 − 0.3 do.
 const TIED_KNOTS: f64 = 1e-13;
+/// They also do if they differ by a few roundings of their size, unless that is more than this share of their range, as
+/// it is for close timestamps.
+const NEGLIGIBLE_GAP: f64 = 1e-6;
 /// The least gap between other knots, over their range. The smoothest function's roughness errs by ε over this.
 pub(super) const LEAST_GAP: f64 = 5e-14;
 
@@ -39,7 +42,9 @@ pub(super) fn quantile_knots(distinct: &[f64], count: usize) -> Vec<f64> {
     let mut knots: Vec<f64> = (0..=intervals).map(quantile).collect();
     let mut gaps: Vec<f64> = knots.windows(2).map(|pair| pair[1] - pair[0]).collect();
     let median_gap = *gaps.select_nth_unstable_by((intervals - 1) / 2, f64::total_cmp).1;
-    knots.dedup_by(|next, kept| *next - *kept <= TIED_KNOTS * median_gap.max(kept.abs()));
+    let negligible = NEGLIGIBLE_GAP * (distinct[last] - distinct[0]);
+    let rounding = |knot: f64| (8.0 * f64::EPSILON * knot.abs()).min(negligible);
+    knots.dedup_by(|next, kept| *next - *kept <= rounding(*kept).max(TIED_KNOTS * median_gap));
     knots
 }
 

@@ -203,7 +203,8 @@ impl Curve {
     }
 }
 
-/// What a [`Spline`] returns. With the feature `serde` it can be [saved](crate::guide::saving).
+/// What a [`Spline`] returns. With the feature `serde` it can be [saved](crate::guide::saving). Its curve
+/// determines the points that it was fitted to.
 ///
 /// See [the example](Spline#example-a-slope-from-noisy-points).
 #[derive(Clone, Debug)]

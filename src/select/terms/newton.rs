@@ -12,7 +12,7 @@ use crate::solution::Optimum;
 /// The common shifts of ρ from which the best is the start.
 const SHIFTS: [f64; 5] = [3.0, -3.0, 6.0, -6.0, 10.0];
 /// A term whose columns balance the data at ρ further apart than this is scanned between them.
-const WIDE_SPAN: f64 = 20.0;
+const WIDE_SPAN: f64 = 14.0;
 /// The step of that scan.
 const SCAN_STEP: f64 = 3.0;
 /// The quadratic model is trusted for at most this change of a ρ.

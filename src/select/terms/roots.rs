@@ -136,18 +136,33 @@ impl TermRoots {
     /// Where each term's diagonal is as large as the data's, on geometric average.
     pub fn start(&self, data: ArrayView2<'_, f64>) -> Start {
         let sizes = column_norms(&data);
-        let balances = |root: &Array2<f64>| -> Array1<f64> {
+        let balances = |sizes: &Array1<f64>, root: &Array2<f64>| -> Array1<f64> {
             (2.0 * (sizes.ln() - column_norms(root).ln())).into_iter().filter(|log| log.is_finite()).collect()
         };
-        let balances: Vec<_> = self.roots.iter().map(balances).collect();
-        let logs: Array1<f64> = balances.iter().map(|own| own.mean().unwrap_or(0.0)).collect();
-        let span = |(own, &mean): (&Array1<f64>, &f64)| {
-            own.fold((mean, mean), |(low, high), &log| (low.min(log), high.max(log)))
+        // Far outliers make up most of each column. The pivots of a term's columns show what the other rows add.
+        let pivots = |root: &Array2<f64>| {
+            let own: Vec<usize> = (0..sizes.len()).filter(|&j| max_abs(&root.column(j)) > 0.0).collect();
+            let triangle = self.backend.triangle(data.select(Axis(1), &own), own.len(), false);
+            let mut pivots = sizes.clone();
+            for (&j, pivot) in own.iter().zip(triangle.diag().abs()) {
+                if pivot > DEPENDENT * sizes[j] {
+                    pivots[j] = pivot;
+                }
+            }
+            pivots
         };
-        let spans = balances.iter().zip(&logs).map(span).collect();
+        let logs: Array1<f64> =
+            self.roots.iter().map(|root| balances(&sizes, root).mean().unwrap_or(0.0)).collect();
+        let span = |(root, &mean): (&Array2<f64>, &f64)| {
+            let low = balances(&pivots(root), root).fold(mean, |low, &log| low.min(log));
+            (low, balances(&sizes, root).fold(mean, |high, &log| high.max(log)))
+        };
+        let spans: Vec<_> = self.roots.iter().zip(&logs).map(span).collect();
+        let least =
+            logs.iter().zip(&spans).map(|(mean, (low, _))| (mean - REACH[0]).min(low - REACH[0] / 2.0));
         let reach: Array1<f64> =
             self.is_quadratic.iter().map(|&is| if is { QUADRATIC_REACH } else { REACH[1] }).collect();
-        Start { bounds: [&logs - REACH[0], &logs + reach], logs, spans }
+        Start { bounds: [least.collect(), &logs + reach], logs, spans }
     }
 
     /// ln det NᵀGN for the Gram matrix G of `data`, or an error if it does not determine what the terms leave free.
