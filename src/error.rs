@@ -59,6 +59,8 @@ pub struct Error {
     kind: ErrorKind,
     message: String,
     iterate: Option<Box<Iterate>>,
+    /// The message for a caller who gave no λ, if the other asks for a larger one.
+    if_tuned: Option<Box<str>>,
 }
 
 #[derive(Clone)]
@@ -154,7 +156,7 @@ impl Error {
     }
 
     pub(crate) fn new(kind: ErrorKind, message: impl Display) -> Self {
-        Self { kind, message: message.to_string(), iterate: None }
+        Self { kind, message: message.to_string(), iterate: None, if_tuned: None }
     }
 
     /// `reals` has `parts` numbers for each entry of the last iterate.
@@ -171,6 +173,25 @@ impl Error {
     /// Adds another remedy to a message that ends with one.
     pub(crate) fn or_else(self, remedy: impl Display) -> Self {
         Self::new(self.kind(), format_args!("{self}, or {remedy}"))
+    }
+
+    /// Adds to a cause the remedy for a caller who has `given` λ, and that for one whose λ was `tuned`.
+    pub(crate) fn with_remedies(self, given: impl Display, tuned: &str) -> Self {
+        Self {
+            message: format!("{self}; {given}"),
+            if_tuned: Some(format!("{self}; {tuned}").into()),
+            ..self
+        }
+    }
+
+    /// Adds to a cause that only a larger λ helps.
+    pub(crate) fn needs_larger_lambda(self) -> Self {
+        self.with_remedies("use a larger λ", "try another `criterion`, or give λ")
+    }
+
+    /// As a caller who gave no λ should read it.
+    pub(crate) fn of_tuned_call(mut self) -> Self {
+        Self { message: self.if_tuned.take().map_or(self.message, String::from), ..self }
     }
 
     pub(crate) fn out_of_range(cause: impl Display) -> Self {

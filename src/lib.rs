@@ -65,7 +65,7 @@ pub use problem::{Bounded, Constrained, LeastSquares, Problem, Shifted};
 pub use progress::Progress;
 pub use scalar::Scalar;
 pub use select::{Criterion, LambdaPath, tikhonov_auto};
-pub use solution::{Method, Optimum, Selection, Solution};
+pub use solution::{CriterionKind, Method, Optimum, Selection, Solution};
 pub use solver::{Factor, Factorization, Solver};
 pub use spectral::{Definiteness, Spectrum, WellPosedness};
 #[cfg(feature = "sparse")]

@@ -1,5 +1,6 @@
 //! The calls that `compare.py` times. They read NumPy's arrays in place.
 
+mod defaults;
 mod limits;
 mod rivals;
 
@@ -129,6 +130,25 @@ mod tikhonov_peers {
     #[pyfunction]
     fn tikhonov_auto<'py>(a: Matrix<'py>, y: Targets<'py>) -> Answer<'py> {
         answer(a.py(), ndarray_tikhonov::tikhonov_auto(&a.as_array(), &y.as_array()).map(Solution::into_x))
+    }
+
+    #[pyfunction]
+    fn restore<'py>(kernel: Matrix<'py>, y: Matrix<'py>, is_periodic: bool, is_smooth: bool) -> Answer<'py> {
+        answer(
+            y.py(),
+            defaults::restore(kernel.as_array(), y.as_array(), is_periodic, is_smooth).map(Array1::into_dyn),
+        )
+    }
+
+    #[pyfunction]
+    fn predict<'py>(
+        family: &str,
+        a: Matrix<'py>,
+        y: PyReadonlyArray1<'py, f64>,
+        new: Matrix<'py>,
+        lambda: Option<f64>,
+    ) -> Answer<'py> {
+        answer(a.py(), defaults::predict(family, a.as_array(), y.as_array(), new.as_array(), lambda))
     }
 
     #[pyfunction]

@@ -38,9 +38,10 @@ impl Subject {
     #[cfg(feature = "sparse")]
     pub fn or_larger_lambda(self, refusal: Error, works: impl Fn(f64) -> bool) -> Error {
         match self.1.into_iter().find(|&other| other.is_normal() && works(other)) {
-            Some(other) => {
-                refusal.or_else(format_args!("raise λ until an iteration converges: λ = {other:?} works"))
-            }
+            Some(other) => refusal.with_remedies(
+                format_args!("or raise λ until an iteration converges: λ = {other:?} works"),
+                "or give λ",
+            ),
             None => refusal,
         }
     }

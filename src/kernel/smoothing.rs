@@ -12,9 +12,6 @@ use pulp::{Arch, Simd, WithSimd};
 use super::information::{Duals, Information, Number, WeightedRow};
 use crate::numeric::threads;
 
-/// Knots closer than this share of their range count as tied. The weight of u stays in range above it.
-const TIED: f64 = 1e-30;
-
 /// Weights and y are at most about 1, and so is the range of the knots.
 #[derive(Clone, Debug)]
 pub(crate) struct Sequence {
@@ -75,7 +72,7 @@ fn forward<V: Number, const N: usize, const IS_SPLINE: bool>(
         state.advance(k, 1.0);
         return [Some((1.0, state.disturb(k, k - 1, lambda))), None];
     }
-    if h < TIED {
+    if h < Sequence::TIED {
         return [None, None];
     }
     let inverse = h.recip();
@@ -96,7 +93,7 @@ fn backward<const N: usize, const IS_SPLINE: bool>(
     if !IS_SPLINE {
         state.disturb(k, k - 1, lambda);
         state.retreat(k, 1.0);
-    } else if h >= TIED {
+    } else if h >= Sequence::TIED {
         state.disturb(k, 0, lambda * 12.0 / h.powi(3));
         state.retreat(k, h / 2.0);
         state.disturb(k, 1, lambda / h);
@@ -105,6 +102,8 @@ fn backward<const N: usize, const IS_SPLINE: bool>(
 }
 
 impl Sequence {
+    /// Knots closer than this share of their range count as tied. The weight of u stays in range above it.
+    pub const TIED: f64 = 1e-30;
     pub const MAX_ORDER: usize = 32;
 
     #[inline(always)]
@@ -279,7 +278,7 @@ impl Pass for SolutionPass {
                 if !IS_SPLINE {
                     s[k - 1] -= disturbance(stored, &s);
                     (1..k).rev().for_each(|j| s[j - 1] -= s[j]);
-                } else if let Some(h) = (i > 0).then(|| series.step(i)).filter(|&h| h >= TIED) {
+                } else if let Some(h) = (i > 0).then(|| series.step(i)).filter(|&h| h >= Sequence::TIED) {
                     let u = disturbance(&stored[k + 1..], &s);
                     s[0] -= u + h / 2.0 * s[k - 1];
                     let v = disturbance(stored, &s);

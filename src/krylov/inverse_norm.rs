@@ -142,13 +142,13 @@ impl InverseNorm {
                 "at `lambda` = 0 `a` has a null vector, or nearly so, and this iteration cannot choose among the minimisers; use λ > 0"
             )),
             ProbeResult::Singular(_) => Err(ill_conditioned!(
-                "at `lambda` = {:?} the problem is singular, or too ill conditioned for `{name}` to find all of x; use a larger λ",
+                "at `lambda` = {:?} the problem is singular, or too ill conditioned for `{name}` to find all of x",
                 self.lambda
-            )),
+            ).needs_larger_lambda()),
             ProbeResult::Unknown => Err(unconverged!(
                 None,
-                "`{name}` fits y, but does not converge on a random right-hand side, so a part of x may be unseen; use a larger λ, or add a `preconditioner`"
-            )),
+                "`{name}` fits y, but does not converge on a random right-hand side, so a part of x may be unseen"
+            ).with_remedies("use a larger λ, or add a `preconditioner`", "try another `criterion`, or give λ")),
         }
     }
 }

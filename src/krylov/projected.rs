@@ -159,9 +159,10 @@ fn positive(curvature: f64, system: &System<'_>) -> Result<f64> {
     }
     Err(indefinite!(
         None,
-        "the problem is not strictly convex at `lambda` = {:?}, which bounds on an iteration need; use a larger λ",
+        "the problem is not strictly convex at `lambda` = {:?}, which bounds on an iteration need",
         system.lambda
-    ))
+    )
+    .needs_larger_lambda())
 }
 
 impl Recurrence for ProjectedRecurrence {

@@ -134,9 +134,9 @@ impl<'r, 's> Run<'r, 's> {
 
     fn stalled(&self) -> Error {
         self.failure(format_args!(
-            "stalls at an error of about {:.0e}: the problem is singular, or too ill conditioned for its precision; use a larger λ",
+            "stalls at an error of about {:.0e}: the problem is singular, or too ill conditioned for its precision",
             self.outcome.error
-        ))
+        )).needs_larger_lambda()
     }
 
     /// For an x that nothing has vouched for. Its error is at most about 1, or what the penalty allows.
@@ -157,9 +157,9 @@ impl<'r, 's> Run<'r, 's> {
         while self.outcome.error > tolerance && !self.outcome.is_stopped {
             if self.outcome.iterations >= limit {
                 return Err(self.failure(format_args!(
-                    "did not converge in {limit} iterations: the error is about {:.0e}, and the tolerance is {tolerance:e}; raise `max_iterations`, `tolerance` or λ, or add a `preconditioner`",
+                    "did not converge in {limit} iterations: the error is about {:.0e}, and the tolerance is {tolerance:e}",
                     self.outcome.error
-                )));
+                )).with_remedies("raise `max_iterations`, `tolerance` or λ, or add a `preconditioner`", "raise `max_iterations` or `tolerance`, or give λ"));
             }
             let (before, from) = (self.residual, self.x.clone());
             let (mut passes, steps_before) = (0, self.outcome.iterations);

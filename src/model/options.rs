@@ -57,8 +57,9 @@ impl Controls {
         if answer.report.error_estimate > tolerance {
             let reached = answer.report.error_estimate;
             return Err(ill_conditioned!(
-                "within the bounds, the iteration stalls at an error of {reached:.0e}; raise `tolerance` or λ"
-            ));
+                "within the bounds, the iteration stalls at an error of {reached:.0e}"
+            )
+            .with_remedies("raise `tolerance` or λ", "raise `tolerance`"));
         }
         let is_held = answer.x.indexed_iter().any(|((j, _), &x)| x == bounds[0][j] || x == bounds[1][j]);
         Ok((answer, is_held))

@@ -14,12 +14,24 @@ use crate::backend::Backend;
 use crate::penalty::{Differences, OwnedPenalty, OwnedTerm};
 use crate::persist::{Saved, damaged};
 use crate::prelude::*;
-use crate::solution::{Optimum, Selection};
+use crate::solution::{CriterionKind, Optimum, Selection};
 use crate::spectral::{Basis, Root, RootKind};
 
 /// In the order of their saved codes.
 const OPTIMA: [Optimum; 5] =
     [Optimum::Interior, Optimum::LowerEnd, Optimum::UpperEnd, Optimum::Flat, Optimum::Misled];
+
+const CRITERIA: [CriterionKind; 9] = [
+    CriterionKind::ExpectedError,
+    CriterionKind::Gcv,
+    CriterionKind::RobustGcv,
+    CriterionKind::LeaveOneOut,
+    CriterionKind::Folds,
+    CriterionKind::Reml,
+    CriterionKind::LCurve,
+    CriterionKind::Discrepancy,
+    CriterionKind::DegreesOfFreedom,
+];
 
 const FAMILIES: [Family; 6] = [
     Family::Binomial,
@@ -124,6 +136,12 @@ impl Saved {
         self.put("selections", &Array2::from(rows.collect::<Vec<_>>()));
         let exponents = selections.iter().map(|selection| f64::from(selection.score.exponent));
         self.put("score_exponents", &Array1::from_iter(exponents));
+        let criteria = selections
+            .iter()
+            .map(|selection| CRITERIA.iter().position(|&kind| Some(kind) == selection.criterion));
+        if let Some(codes) = criteria.map(|code| Some(code? as f64)).collect::<Option<Array1<f64>>>() {
+            self.put("criteria", &codes);
+        }
         let terms: Vec<_> = selections
             .iter()
             .flat_map(|selection| &selection.terms)
@@ -319,10 +337,16 @@ impl Saved {
             true => self.vector("score_exponents", table.nrows())?,
             false => Array1::zeros(table.nrows()),
         };
-        let selections = table.outer_iter().zip(exponents).map(|(row, exponent)| {
+        let codes = self.has("criteria").then(|| self.sizes("criteria", table.nrows())).transpose()?;
+        let selections = table.outer_iter().zip(exponents).enumerate().map(|(k, (row, exponent))| {
             let score = ScaledNumber { significand: row[1], exponent: (exponent as i16).into() };
             let is_valid = (0.0..f64::INFINITY).contains(&row[0]) && f64::from(score.exponent) == exponent;
-            is_valid.then_some(Selection::new(row[0], score, *OPTIMA.get(row[2] as usize)?))
+            let criterion = match &codes {
+                Some(codes) => Some(*CRITERIA.get(codes[k] as usize)?),
+                None => None,
+            };
+            let optimum = *OPTIMA.get(row[2] as usize)?;
+            is_valid.then_some(Selection { lambda: row[0], score, optimum, criterion, terms: Vec::new() })
         });
         let selections: Option<Vec<_>> = selections.collect();
         selections.filter(|all| all.is_empty() || all.len() == targets).ok_or_else(|| damaged("selections"))

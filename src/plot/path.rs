@@ -5,6 +5,7 @@ use ndarray::Ix1;
 use super::chart::{Axis, Mark, Trace, draw};
 use crate::prelude::*;
 use crate::select::{Criterion, LambdaPath};
+use crate::solution::CriterionKind;
 
 const LAMBDA: Axis<'static> = Axis { name: "λ", is_log: true };
 
@@ -85,7 +86,17 @@ impl<T: Scalar, D: Dimension> LambdaPath<'_, T, D> {
         let best = self.select(criterion.clone())?;
         let grid = self.grid(200, best.lambda());
         let scores = self.scores(criterion.clone(), &grid)?;
-        let (title, is_log) = criterion.title();
+        let (title, is_log) = match criterion.kind() {
+            CriterionKind::ExpectedError => ("Expected error", true),
+            CriterionKind::Gcv => ("GCV", true),
+            CriterionKind::RobustGcv => ("Robust GCV", true),
+            CriterionKind::LeaveOneOut => ("Leave-one-out error", true),
+            CriterionKind::Folds => ("Cross-validation error", true),
+            CriterionKind::Reml => ("REML", true),
+            CriterionKind::LCurve => ("Minus the curvature of the L-curve", false),
+            CriterionKind::Discrepancy => ("Distance from the noise norm", false),
+            CriterionKind::DegreesOfFreedom => ("Distance from the degrees of freedom", false),
+        };
         let curve = line("", grid.into_iter().zip(scores).collect());
         draw(
             title,

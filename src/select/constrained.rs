@@ -12,7 +12,7 @@ use crate::matrix::as_columns;
 
 use crate::prelude::*;
 use crate::problem::{Bounded, Constrained, RealProblem, Regression};
-use crate::solution::{Answer, Optimum, Selection, Solution};
+use crate::solution::{Answer, CriterionKind, Optimum, Selection, Solution};
 
 /// Constraints can only raise the residual. The search for the discrepancy goes down in these steps of ln λ, a
 /// hundredfold each, and as far as the solver's reach.
@@ -99,7 +99,10 @@ impl<T: Scalar<Real = T>> Constrained<'_, T> {
         let solve: Solve<'_> =
             &|problem, options, lambda| solve_constrained(problem, (&constraints, options), columns, lambda);
         let parts = (constraints.bounds.as_ref(), &self.steering.into(), solve);
-        tuned_within(problem, parts, columns, &criterion)?.typed()?.shaped(y.ndim())
+        tuned_within(problem, parts, columns, &criterion)
+            .map_err(Error::of_tuned_call)?
+            .typed()?
+            .shaped(y.ndim())
     }
 }
 
@@ -152,13 +155,17 @@ fn tuned_within(
         answer = solve(problem, options, log.exp())?;
         let optimum =
             if log == start.0 && optimum == Optimum::Interior { selection.optimum } else { optimum };
-        selection =
-            Selection::new(answer.report.lambda, (answer.report.residual_norm - noise).abs(), optimum);
+        selection = Selection::new(
+            criterion.kind(),
+            answer.report.lambda,
+            (answer.report.residual_norm - noise).abs(),
+            optimum,
+        );
     }
     Ok(Answer { selection: Some(selection), ..answer })
 }
 
-/// The default rule on the unknowns that `x` leaves free. Each column of y has its own, and they share the geometric
+/// The expected error on the unknowns that `x` leaves free. Each column of y has its own, and they share the geometric
 /// mean of their λ. `None` if one has too few or too many, or no choice.
 fn on_free_unknowns(
     problem: Regression<'_>,
@@ -178,7 +185,7 @@ fn on_free_unknowns(
         let rest = y.columns(k..k + 1).to_array() - aview1(&fitted).insert_axis(Axis(1));
         let rest = Matrix::vectors(rest.view()).with_epsilon(y.epsilon());
         match with_columns(problem, &free, |part| {
-            choice(RealProblem::Regression(part), rest, &Criterion::default())
+            choice(RealProblem::Regression(part), rest, &Criterion::expected_error())
         }) {
             Ok(selection) => choices.push(selection),
             Err(error) if error.kind() == ErrorKind::Other => return Err(error),
@@ -191,5 +198,7 @@ fn on_free_unknowns(
     let score = ScaledNumber { significand: mean(&|each| each.score.scalbn(-exponent)), exponent };
     let optimum =
         choices.iter().map(|each| each.optimum).reduce(|a, b| if a == b { a } else { Optimum::Interior });
-    Ok(optimum.map(|optimum| Selection::new(mean(&|each| each.lambda.ln()).exp(), score, optimum)))
+    Ok(optimum.map(|optimum| {
+        Selection::new(CriterionKind::ExpectedError, mean(&|each| each.lambda.ln()).exp(), score, optimum)
+    }))
 }

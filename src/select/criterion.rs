@@ -4,15 +4,17 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use crate::prelude::*;
+use crate::solution::CriterionKind;
 
 /// A rule that scores each λ. The least score wins.
 ///
 /// Each row of positive weight counts as one observation, and residuals are weighted. Below, r is
 /// the residual, m the number of observations, and H the matrix that maps y to the fitted values.
 ///
-/// **Correlated noise fools every rule that learns from the data**: they take it for signal, and choose too small
-/// a λ. Apply a [`Whitening`](crate::Whitening) first. If the correlation is unknown, use [`k_fold`](Self::k_fold)
-/// or [`grouped`](Self::grouped), with folds that keep the related rows together.
+/// [The default](Self::default) suits its call, and [`expected_error`](Self::expected_error) allows for noise that is
+/// not white. The other rules that learn from the data take correlated noise for signal, and choose too small a λ.
+/// Apply a [`Whitening`](crate::Whitening) first, or use [`k_fold`](Self::k_fold) or [`grouped`](Self::grouped) with
+/// folds that keep the related rows together.
 ///
 /// # Example: hold out one patient at a time
 ///
@@ -57,6 +59,8 @@ use crate::prelude::*;
 pub struct Criterion {
     pub(crate) rule: Rule,
     pub(crate) one_standard_error: bool,
+    /// Whether the caller has left the rule to us.
+    pub(super) is_default: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -75,13 +79,13 @@ pub(crate) enum Rule {
 
 impl Criterion {
     fn of(rule: Rule) -> Self {
-        Self { rule, one_standard_error: false }
+        Self { rule, one_standard_error: false, is_default: false }
     }
 
-    /// The error of x itself, as expected from the data. This is the default, and the rule of
+    /// The error of x itself, as expected from the data. This is the default for a problem, and the rule of
     /// [`tikhonov_auto`](crate::tikhonov_auto).
     ///
-    /// It infers the noise level and the size of the signal in each mode from the Picard coefficients. The score
+    /// It infers the level and the colour of the noise, and the size of the signal in each mode from the Picard coefficients. The score
     /// is the squared error, with each unknown weighted by the diagonal of the penalty.
     /// [The manual](crate::guide::choosing_lambda) derives it.
     ///
@@ -114,6 +118,8 @@ impl Criterion {
 
     /// The mean squared error of predicting each of `folds` contiguous blocks of rows from the
     /// others. Rows are not shuffled, and the first blocks take any that are left over.
+    ///
+    /// For a model of classes, if one of these blocks would lack a class, each class is cut into blocks by itself.
     ///
     /// See [the example](Self#example-each-rule).
     pub fn k_fold(folds: usize) -> Self {
@@ -168,19 +174,17 @@ impl Criterion {
         Self { one_standard_error: true, ..self }
     }
 
-    /// The rule's name, and whether its scores suit a logarithmic axis.
-    #[cfg(feature = "plot")]
-    pub(crate) fn title(&self) -> (&'static str, bool) {
+    pub(crate) fn kind(&self) -> CriterionKind {
         match self.rule {
-            Rule::ExpectedError => ("Expected error", true),
-            Rule::Gcv(1.0) => ("GCV", true),
-            Rule::Gcv(_) => ("Robust GCV", true),
-            Rule::LeaveOneOut => ("Leave-one-out error", true),
-            Rule::Blocks(_) | Rule::Groups(_) => ("Cross-validation error", true),
-            Rule::Reml => ("REML", true),
-            Rule::LCurve => ("Minus the curvature of the L-curve", false),
-            Rule::Discrepancy(_) => ("Distance from the noise norm", false),
-            Rule::DegreesOfFreedom(_) => ("Distance from the degrees of freedom", false),
+            Rule::ExpectedError => CriterionKind::ExpectedError,
+            Rule::Gcv(1.0) => CriterionKind::Gcv,
+            Rule::Gcv(_) => CriterionKind::RobustGcv,
+            Rule::LeaveOneOut => CriterionKind::LeaveOneOut,
+            Rule::Blocks(_) | Rule::Groups(_) => CriterionKind::Folds,
+            Rule::Reml => CriterionKind::Reml,
+            Rule::LCurve => CriterionKind::LCurve,
+            Rule::Discrepancy(_) => CriterionKind::Discrepancy,
+            Rule::DegreesOfFreedom(_) => CriterionKind::DegreesOfFreedom,
         }
     }
 
@@ -243,11 +247,5 @@ impl Rule {
             return Err(invalid!("criterion", "needs at least 2 folds whose rows have weight"));
         }
         Ok(members.into_values().collect())
-    }
-}
-
-impl Default for Criterion {
-    fn default() -> Self {
-        Self::expected_error()
     }
 }

@@ -43,7 +43,7 @@ impl Lsmr<'_> {
         criterion: Criterion,
     ) -> Result<Selection> {
         let y = Matrix::vectors(y.view().insert_axis(Axis(1)));
-        select(problem.real(), y, &criterion, &self.options)
+        select(problem.real(), y, &criterion, &self.options).map_err(Error::of_tuned_call)
     }
 }
 

@@ -136,7 +136,7 @@ impl<'a, T: Scalar, D: Dimension> LambdaPath<'a, T, D> {
     ///
     /// If the criterion is invalid or has no finite score, or the λ does not fit an `f64`.
     pub fn select(&self, criterion: Criterion) -> Result<Selection> {
-        Ok(self.dense.select(&criterion, true, &self.targets())?.remove(0))
+        Ok(self.dense.select(&criterion, true, &self.targets()).map_err(Error::of_tuned_call)?.remove(0))
     }
 
     /// The score of each of `lambdas`. At λ = 0 it is the limit, and where it is undefined it is ∞.

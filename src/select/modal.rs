@@ -48,11 +48,12 @@ pub(super) fn select_on_modes(
     // All rows of a circulant matrix have one leverage, which makes the two scores equal.
     let is_circulant = modal.modes.transform().is_some_and(|transform| !transform.is_cosine);
     let (gcv, leaves_out) = (Criterion::gcv(), matches!(criterion.rule, Rule::LeaveOneOut));
+    let kind = criterion.kind();
     let criterion = if is_circulant && leaves_out { &gcv } else { criterion };
-    let is_default = matches!(criterion.rule, Rule::ExpectedError);
-    let bins = (!is_default && values.len() >= LONG_SPECTRUM)
+    let reads_spectrum = matches!(criterion.rule, Rule::ExpectedError);
+    let bins = (!reads_spectrum && values.len() >= LONG_SPECTRUM)
         .then(|| binned(&values, energies.as_slice().expect("it is contiguous")));
-    let sizes = (is_default && !modal.problem.penalty.is_diagonal()).then(|| {
+    let sizes = (reads_spectrum && !modal.problem.penalty.is_diagonal()).then(|| {
         let symbol = Array1::from_shape_fn(values.len(), |k| modal.penalty(k));
         symbol.sum() / values.len() as f64 / symbol
     });
@@ -84,7 +85,7 @@ pub(super) fn select_on_modes(
     };
     let selection = Scorer::new(scored, criterion, folds)?.select(|_| true)?.remove(0);
     let is_held_back = floor > 0.0 && selection.optimum == Optimum::LowerEnd;
-    Ok((selection, is_held_back))
+    Ok((Selection { criterion: Some(kind), ..selection }, is_held_back))
 }
 
 /// γ², and the least λ at which the scores have their digits.

@@ -234,7 +234,12 @@ impl<'p, E: Evaluator> Scorer<'p, E> {
             let lambda = if range.span.is_some() { scalbn(point.log.exp(), range.exponent) } else { 1.0 };
             if lambda.is_normal() || (lambda < 1.0 && matches!(optimum, Optimum::LowerEnd | Optimum::Misled))
             {
-                return Ok(Selection::new(lambda, self.unscaled(point.score, k), optimum));
+                return Ok(Selection::new(
+                    self.criterion.kind(),
+                    lambda,
+                    self.unscaled(point.score, k),
+                    optimum,
+                ));
             }
             Err(Error::new(ErrorKind::OutOfRange, "the chosen λ does not fit an f64; rescale `a`"))
         };
@@ -280,7 +285,7 @@ impl<'p, E: Evaluator> Scorer<'p, E> {
             return (best, optimum);
         };
         let means = folds.fold_means((best.log.exp(), k));
-        search::within_one_standard_error(best, &means, (grid, ROOT_TOLERANCE), |log| {
+        search::within_one_standard_error(best, &means, grid, ROOT_TOLERANCE, |log| {
             self.scores(&[(log.exp(), k)])[0]
         })
     }

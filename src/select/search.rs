@@ -12,6 +12,10 @@ const GOLDEN_SECTION: f64 = 0.382;
 const TIE: f64 = 1e-12;
 /// The step in ln λ at which polishing ends, where a score is cheap.
 pub(crate) const TOLERANCE: f64 = 2e-5;
+/// The deviance of m rows that each get the probability 1 − 1/m.
+pub(crate) const NEGLIGIBLE_DEVIANCE: f64 = 2.0;
+/// The step in ln λ to which the point of that deviance is found.
+const SEPARATION_TOLERANCE: f64 = 0.01;
 /// Local minima that are polished, for each curve.
 const CANDIDATES: usize = 4;
 
@@ -76,12 +80,16 @@ fn best_point(samples: &[ScoredLambda], polished: &[ScoredLambda]) -> Option<(Sc
     let best = *polished.iter().chain(&finite).min_by(|a, b| a.score.total_cmp(&b.score))?;
     let ties = |point: &ScoredLambda, share: f64| point.score - best.score <= share * best.score.abs();
     let (first, last) = (finite[0], finite[finite.len() - 1]);
+    // A λ without a score ends the range, so a point beside it is no true minimum.
+    let has_failed = |sample: Option<&ScoredLambda>| sample.is_some_and(|sample| !sample.score.is_finite());
     Some(match () {
         () if finite.iter().all(|point| ties(point, 100.0 * TIE)) => {
             (finite[finite.len() / 2], Optimum::Flat)
         }
         () if ties(&last, TIE) => (last, Optimum::UpperEnd),
         () if ties(&first, TIE) => (first, Optimum::LowerEnd),
+        () if has_failed(samples.iter().rfind(|sample| sample.log < best.log)) => (best, Optimum::LowerEnd),
+        () if has_failed(samples.iter().find(|sample| sample.log > best.log)) => (best, Optimum::UpperEnd),
         () => (best, Optimum::Interior),
     })
 }
@@ -101,7 +109,8 @@ impl Bracket {
         let least = samples.iter().map(|point| point.score).fold(f64::INFINITY, f64::min);
         let is_promising = |three: &&[ScoredLambda]| {
             let (middle, rim) = (three[1].score, three[0].score.max(three[2].score));
-            middle < three[0].score
+            rim.is_finite()
+                && middle < three[0].score
                 && middle <= three[2].score
                 && rim - middle > TIE * middle.abs()
                 && middle - least <= rim - middle
@@ -154,10 +163,39 @@ impl Bracket {
 pub(crate) fn within_one_standard_error(
     best: ScoredLambda,
     means: &Array1<f64>,
-    (grid, tolerance): (&[f64], f64),
+    grid: &[f64],
+    tolerance: f64,
     score: impl Fn(f64) -> f64,
 ) -> (ScoredLambda, Optimum) {
-    let limit = best.score + means.std(1.0) / (means.len() as f64).sqrt();
+    largest_within(best, means.std(1.0) / (means.len() as f64).sqrt(), grid, tolerance, score)
+}
+
+/// Where the columns separate classes or zero counts, a held-out deviance falls all the way to λ = 0, and the fit there
+/// is certain of every new row. But m rows that are all predicted rightly only show that about 1/m of new rows are
+/// not (Laplace's rule of succession). So λ is the largest whose deviance is within that of one such row of the least.
+///
+/// A score is a weighted mean, and `row_weight` is the weight of a typical row over their number.
+pub(crate) fn short_of_separation(
+    (best, optimum): (ScoredLambda, Optimum),
+    row_weight: f64,
+    grid: &[f64],
+    score: impl Fn(f64) -> f64,
+) -> (ScoredLambda, Optimum) {
+    let margin = NEGLIGIBLE_DEVIANCE * row_weight;
+    match optimum == Optimum::LowerEnd || (optimum == Optimum::Interior && best.score < margin) {
+        true => (largest_within(best, margin, grid, SEPARATION_TOLERANCE, score).0, Optimum::LowerEnd),
+        false => (best, optimum),
+    }
+}
+
+fn largest_within(
+    best: ScoredLambda,
+    margin: f64,
+    grid: &[f64],
+    tolerance: f64,
+    score: impl Fn(f64) -> f64,
+) -> (ScoredLambda, Optimum) {
+    let limit = best.score + margin;
     let low = grid.iter().copied().rev().take_while(|&log| log > best.log).find(|&log| score(log) <= limit);
     let low = low.unwrap_or(best.log);
     let (log, optimum) = match grid.iter().find(|&&log| log > low) {

@@ -9,6 +9,7 @@ use std::sync::OnceLock;
 
 use super::criterion::{Criterion, Rule};
 use super::evaluator::{CrossValidator, Dimensions, Evaluator, LambdaRange};
+use super::goal::Goal;
 use super::scorer::{Scored, Scorer};
 use crate::kernel::Sequence;
 use crate::numeric::threads::Workspaces;
@@ -36,6 +37,7 @@ type Samples = Vec<(f64, Figures)>;
 struct SeriesEvaluator<'s> {
     all: &'s [Sequence],
     observations: usize,
+    copies: usize,
     exponent: i32,
     grid: OnceLock<Samples>,
     /// The nodes of each interpolant so far.
@@ -49,9 +51,7 @@ pub(crate) fn select_for_series(
     exponents: (i32, i32),
     criterion: &Criterion,
 ) -> Result<Selection> {
-    // Here x is also the prediction, so GCV estimates its error.
-    let rule = if let Rule::ExpectedError = criterion.rule { Rule::Gcv(1.0) } else { criterion.rule.clone() };
-    let criterion = &Criterion { rule, ..*criterion };
+    let criterion = &criterion.resolved(Goal::Smoothness)?;
     if !matches!(
         criterion.rule,
         Rule::Gcv(1.0) | Rule::LeaveOneOut | Rule::Reml | Rule::Discrepancy(_) | Rule::DegreesOfFreedom(_)
@@ -67,12 +67,12 @@ pub(crate) fn select_for_series(
             .filter(|&weight| weight > 0.0)
     };
     let (observations, total) = weights().fold((0, 0.0), |(count, sum), weight| (count + 1, sum + weight));
-    // The eigenvalues of W against M are about the mean weight times (wavelength/2π)²ᵏ, per unit of length.
+    // The greatest eigenvalue of W against M is about the weight per unit of length, times (length/π)²ᵏ.
     let span = all.first().map(|series| {
         let (n, power) = (series.y.len() as f64, 2 * series.order as i32);
         let density = total / all.len() as f64 / n * if series.knots.is_some() { n.powi(-3) } else { 1.0 };
         (
-            density * 0.5_f64.powi(power),
+            all.iter().map(least_eigenvalue).fold(density, f64::min),
             (density * (n / PI).max(1.0).powi(power)).min(GREATEST_LAMBDA.powf(0.8)),
         )
     });
@@ -80,13 +80,52 @@ pub(crate) fn select_for_series(
     let evaluators = [SeriesEvaluator {
         all,
         observations,
+        copies: all.iter().map(misleading_copies).sum(),
         exponent: exponents.0,
         grid: OnceLock::new(),
         panels: Workspaces::default(),
     }];
     let dimensions = Dimensions { observations, has_intercept: false, parts: 1 };
-    let scored = Scored { evaluators: &evaluators, targets: 1, range, dimensions, copies: 0 };
+    let scored =
+        Scored { evaluators: &evaluators, targets: 1, range, dimensions, copies: evaluators[0].copies };
     Ok(Scorer::new(scored, criterion, || Ok(Box::new(HeldOutPoints(all))))?.select(|_| true)?.remove(0))
+}
+
+/// The harmonic mean of the eigenvalues of W against M that belong to single points. As λ → 0, m − tr H is about mλ
+/// over it, so it also shows how far down the figures keep their digits.
+///
+/// A point of weight w whose nearer neighbour is at the distance h, and whose two are at H on average, has an eigenvalue
+/// of about w·h²·H²ᵏ⁻³/4ᵏ.
+fn least_eigenvalue(series: &Sequence) -> f64 {
+    let power = 2 * series.order as i32;
+    if series.knots.is_none() && series.weights.is_none() {
+        return 0.5_f64.powi(power);
+    }
+    let place = |i: usize| series.knots.as_ref().map_or(i as f64, |(knots, scale)| knots[i] * scale);
+    let mut points = (0..series.y.len()).filter(|&i| series.weight(i) > 0.0).peekable();
+    let (mut before, mut count, mut sum) = (None, 0.0, 0.0);
+    while let Some(i) = points.next() {
+        // Of tied points, the last stands for all.
+        let after = points.peek().map(|&next| place(next) - place(i));
+        if after.is_some_and(|gap| gap <= Sequence::TIED) {
+            continue;
+        }
+        if let Some((left, right)) = before.or(after).zip(after.or(before)) {
+            sum +=
+                (series.weight(i) * left.min(right).powi(2) * left.midpoint(right).powi(power - 3)).recip();
+            count += 1.0;
+        }
+        before = after;
+    }
+    count / sum * 0.5_f64.powi(power)
+}
+
+/// The points that repeat their neighbour, y included, if all tied points do. A spline then fits every point exactly
+/// with fewer parameters than there are points, and the data would pass for free of noise.
+fn misleading_copies(series: &Sequence) -> usize {
+    let Some((knots, _)) = &series.knots else { return 0 };
+    let mut tied = (1..knots.len()).filter(|&i| knots[i] == knots[i - 1]);
+    tied.try_fold(0, |count, i| (series.y[i] == series.y[i - 1]).then_some(count + 1)).unwrap_or(0)
 }
 
 /// `job` for each of `parts`, side by side if the series are long enough.
@@ -99,10 +138,15 @@ fn for_each<P: Send, R: Send>(all: &[Sequence], parts: Vec<P>, job: impl Fn(P) -
 }
 
 impl SeriesEvaluator<'_> {
+    /// m − tr H at λ = ∞.
+    fn rows_left(&self) -> f64 {
+        (self.observations - self.all.iter().map(|series| series.order).sum::<usize>()) as f64
+    }
+
     fn measure(&self, logs: &[f64]) -> Samples {
         let batch = |logs: &[f64]| {
             let lambdas: Vec<f64> = logs.iter().map(|log| log.exp().min(GREATEST_LAMBDA)).collect();
-            let mut sums = vec![[0.0, 0.0, self.contrasts(), 0.0]; logs.len()];
+            let mut sums = vec![[0.0, 0.0, self.rows_left(), 0.0]; logs.len()];
             for totals in self.all.iter().map(|series| series.totals(&lambdas)) {
                 for (sums, totals) in sums.iter_mut().zip(totals) {
                     let ([objective, penalty], [log, slope]) = (totals.objective, totals.log_determinant);
@@ -167,7 +211,7 @@ impl Evaluator for SeriesEvaluator<'_> {
     }
 
     fn contrasts(&self) -> f64 {
-        (self.observations - self.all.iter().map(|series| series.order).sum::<usize>()) as f64
+        (self.rows_left() - self.copies as f64).max(1.0)
     }
 
     fn squared_residual(&self, lambda: f64) -> f64 {

@@ -55,7 +55,10 @@ impl<T: Scalar> LeastSquares<'_, T> {
         y: &ArrayRef<T, D>,
         criterion: Criterion,
     ) -> Result<Solution<T, D>> {
-        tuned(self.real(), Matrix::vectors(as_columns(y)?), &criterion)?.typed()?.shaped(y.ndim())
+        tuned(self.real(), Matrix::vectors(as_columns(y)?), &criterion)
+            .map_err(Error::of_tuned_call)?
+            .typed()?
+            .shaped(y.ndim())
     }
 }
 
@@ -85,7 +88,10 @@ impl<T: Scalar> Shifted<'_, T> {
         y: &ArrayRef<T, D>,
         criterion: Criterion,
     ) -> Result<Solution<T, D>> {
-        tuned(self.real(), Matrix::vectors(as_columns(y)?), &criterion)?.typed()?.shaped(y.ndim())
+        tuned(self.real(), Matrix::vectors(as_columns(y)?), &criterion)
+            .map_err(Error::of_tuned_call)?
+            .typed()?
+            .shaped(y.ndim())
     }
 }
 
@@ -125,15 +131,15 @@ fn with_choice<R>(
         return by_solves(problem, &y, criterion, job);
     }
     problem.check_automatic(0.0, Purpose::Other)?;
-    // The default rule reads only the values and Uᵀy, and its score is an estimate that needs no check.
-    let is_default = matches!(criterion.rule, Rule::ExpectedError);
-    let is_quick = is_default
+    // The expected error reads only the values and Uᵀy, and its score is an estimate that needs no check.
+    let reads_spectrum = matches!(criterion.rule, Rule::ExpectedError);
+    let is_quick = reads_spectrum
         && matches!(
             problem,
             RealProblem::Regression(Regression { penalty: Form::Identity, prior: None, .. })
         );
     DensePath::with(problem, &y, (criterion, is_quick.then_some(Scope::RidgeScores)), |dense| {
-        let selection = match is_default && !dense.is_dual {
+        let selection = match reads_spectrum && !dense.is_dual {
             true => dense.path.select_without_rows(criterion, "")?,
             false => dense.select(criterion, true, &y)?.remove(0),
         };

@@ -5,4 +5,4 @@ mod selection;
 
 pub(crate) use self::answer::{Answer, Report};
 pub use self::answer::{Method, Solution};
-pub use self::selection::{Optimum, Selection};
+pub use self::selection::{CriterionKind, Optimum, Selection};

@@ -21,7 +21,8 @@ use crate::numeric::ScaledNumber;
 pub enum Optimum {
     /// At a true minimum.
     Interior,
-    /// At the least λ that was searched: the criterion wants no regularisation.
+    /// At the least λ that was searched or could be fitted: the criterion wants no regularisation. For classes or counts
+    /// that the columns separate, it is the greatest λ that fits them about as well.
     LowerEnd,
     /// At the greatest λ that was searched: the criterion wants all that it can get.
     UpperEnd,
@@ -30,6 +31,42 @@ pub enum Optimum {
     /// At a λ too small to trust. Some rows repeat others exactly, y included, and the criterion took that
     /// agreement for data without noise. Drop the copies, or use [`Criterion::expected_error`](crate::Criterion::expected_error), which allows for them.
     Misled,
+}
+
+/// Which [`Criterion`](crate::Criterion) ran, without its arguments.
+///
+/// # Example: see what the default stood for
+///
+/// ```
+/// use ndarray::Array1;
+/// use ndarray_tikhonov::{Criterion, CriterionKind, Smoother};
+///
+/// let y = Array1::from_shape_fn(50, |i| (i as f64 / 8.0).sin() + 0.1 * ((i * i) as f64).sin());
+/// let fit = Smoother::tuned(Criterion::default()).fit(&y)?;
+/// assert_eq!(fit.selection().unwrap().criterion(), Some(CriterionKind::Reml));
+/// # Ok::<(), ndarray_tikhonov::Error>(())
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum CriterionKind {
+    /// The expected error of x.
+    ExpectedError,
+    /// Generalised cross-validation.
+    Gcv,
+    /// Robust GCV, with γ < 1.
+    RobustGcv,
+    /// Cross-validation on single rows.
+    LeaveOneOut,
+    /// Cross-validation on folds of rows: blocks, groups, or those that a model deals out.
+    Folds,
+    /// Restricted maximum likelihood.
+    Reml,
+    /// The corner of the L-curve.
+    LCurve,
+    /// The discrepancy principle.
+    Discrepancy,
+    /// A given number of degrees of freedom.
+    DegreesOfFreedom,
 }
 
 /// The λ that a [`Criterion`](crate::Criterion) chose.
@@ -67,20 +104,30 @@ pub struct Selection {
     /// A mean square of y need not fit an `f64`.
     pub(crate) score: ScaledNumber,
     pub(crate) optimum: Optimum,
+    pub(crate) criterion: Option<CriterionKind>,
     /// Empty unless each term of the penalty has its own λ.
     pub(crate) terms: Vec<(f64, Optimum)>,
 }
 
 impl Selection {
-    pub(crate) fn new(lambda: f64, score: impl Into<ScaledNumber>, optimum: Optimum) -> Self {
-        Self { lambda, score: score.into(), optimum, terms: Vec::new() }
+    pub(crate) fn new(
+        criterion: CriterionKind,
+        lambda: f64,
+        score: impl Into<ScaledNumber>,
+        optimum: Optimum,
+    ) -> Self {
+        Self { lambda, score: score.into(), optimum, criterion: Some(criterion), terms: Vec::new() }
     }
 
     /// The λ of the whole sum is 1, and its optimum is that of the terms, if they agree.
-    pub(crate) fn of_terms(terms: Vec<(f64, Optimum)>, score: ScaledNumber) -> Self {
+    pub(crate) fn of_terms(
+        criterion: CriterionKind,
+        terms: Vec<(f64, Optimum)>,
+        score: ScaledNumber,
+    ) -> Self {
         let shared =
             terms.first().map(|term| term.1).filter(|&first| terms.iter().all(|term| term.1 == first));
-        Self { lambda: 1.0, score, optimum: shared.unwrap_or(Optimum::Interior), terms }
+        Self { terms, ..Self::new(criterion, 1.0, score, shared.unwrap_or(Optimum::Interior)) }
     }
 
     /// The λ of each term that [`penalties`](crate::LeastSquares::penalties) set, or else the one λ.
@@ -105,6 +152,15 @@ impl Selection {
             self.terms.iter().map(|term| term.1).collect()
         }
     }
+
+    /// The rule that ran, which for [the default](crate::Criterion::default) depends on the call. `None` in a fit
+    /// that version 0.2.0 or earlier saved.
+    ///
+    /// See [the example](CriterionKind#example-see-what-the-default-stood-for).
+    pub fn criterion(&self) -> Option<CriterionKind> {
+        self.criterion
+    }
+
     /// The chosen λ. It is 1 where each term of the penalty has [its own](Self::term_lambdas).
     ///
     /// See [the example](Self#example-read-the-choice).

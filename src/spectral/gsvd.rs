@@ -81,8 +81,9 @@ pub(crate) fn filter(value: f64, lambda: f64) -> (f64, f64) {
 /// The error for a statistic that would miss its accuracy.
 pub(crate) fn inaccurate(lambda: f64) -> Error {
     ill_conditioned!(
-        "at `lambda` = {lambda:?} the problem is too ill conditioned to give this statistic to 6 digits; use a larger λ"
+        "at `lambda` = {lambda:?} the problem is too ill conditioned to give this statistic to 6 digits"
     )
+    .needs_larger_lambda()
 }
 
 impl Gsvd {

@@ -69,7 +69,8 @@ pub(super) fn estimate(
     let (mut theta, mut rounds) =
         (is_estimated.then(|| sample.null_model().map(|null| best_theta(sample, &null.1))).transpose()?, 0);
     let (Converged { point, retained, iterations }, selection) = loop {
-        let (fit, selection, next) = tuned_fit(sample, theta, (lambda, criterion), start, limit)?;
+        let (fit, selection, next) = tuned_fit(sample, theta, (lambda, criterion), start, limit)
+            .map_err(|error| if lambda.is_none() { error.of_tuned_call() } else { error })?;
         let has_moved = theta.zip(next).is_some_and(|both| !is_same(both.into(), THETA_ROUNDS.0));
         (theta, rounds) = (next, rounds + 1);
         if lambda.is_some() || !has_moved {

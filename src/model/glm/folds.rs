@@ -1,5 +1,7 @@
 //! λ by the deviance on folds of rows. Each fold's fit starts from its own at the nearest λ.
 
+use std::cell::RefCell;
+
 use super::reweighting::converge;
 use super::sample::{Sample, column};
 use crate::kernel::means_of;
@@ -7,7 +9,7 @@ use crate::model::linear::Linear;
 use crate::model::options::Controls;
 use crate::prelude::*;
 use crate::problem::Regression;
-use crate::select::{Criterion, Effort, Partition, cross_validate};
+use crate::select::{Criterion, Effort, Folds, Partition, cross_validate};
 use crate::solution::Selection;
 
 /// The values of λ at which a fold keeps its fit. Each takes about 8 numbers for each row and column.
@@ -41,10 +43,11 @@ pub(super) fn select(
     let slots = (Partition::MAX_STORED / (8 * REMEMBERED * (sample.a.nrows() + sample.a.ncols())))
         .clamp(1, partition.folds.len());
     let without = |fold| sample.reweighted(partition.without(fold), controls.clone());
-    let mut all: Vec<Refits<'_>> =
-        (0..slots).map(|fold| Refits { sample: without(fold), fits: Vec::new() }).collect();
-    let mut deviance = |fold: usize, lambda: f64| {
-        let own = &mut all[fold % slots];
+    let all = RefCell::new(Vec::from_iter(
+        (0..slots).map(|fold| Refits { sample: without(fold), fits: Vec::new() }),
+    ));
+    let deviance = |fold: usize, lambda: f64| {
+        let own = &mut all.borrow_mut()[fold % slots];
         if slots < partition.folds.len() {
             own.sample = without(fold);
         }
@@ -65,7 +68,9 @@ pub(super) fn select(
     let means = sample.training.has_intercept.then(|| means_of("a", sample.a, weights)).transpose()?;
     let working = Regression { a: sample.a.centred(means.as_deref()), weights, ..problem };
     let sums = |lambda| (0..partition.folds.len()).map(|fold| deviance(fold, lambda)).collect();
-    let selection = cross_validate(&working, (criterion, &partition), effort, sums)?;
-    let start = all[0].nearest(selection.lambda).cloned();
-    Ok((selection, start))
+    let whole = sample.reweighted(sample.weights.clone(), controls.clone());
+    let fit =
+        |lambda| Ok(Some(converge(&whole, lambda, all.borrow()[0].nearest(lambda), limit)?.point.linear));
+    let folds = Folds { criterion, partition: &partition, effort, can_separate: sample.can_separate() };
+    cross_validate(&working, &folds, sums, fit)
 }

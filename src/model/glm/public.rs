@@ -99,8 +99,8 @@ impl<'a, T: Scalar<Real = T>> Glm<'a, T> {
     /// One Newton step stands for each refit. That is exact for the Gaussian family and close for the
     /// others, unless single rows decide the fit. The search takes about 30 fits, each from the last.
     ///
-    /// With bounds, or with sparse data that is too large to decompose, the rows are left out in five folds instead:
-    /// every fifth row.
+    /// With bounds, or with sparse data that is too large to decompose, the rows are left out in
+    /// [five folds](Criterion::default) instead.
     ///
     /// See [the example](Self#example-the-options).
     pub fn tuned(family: Family) -> Self {

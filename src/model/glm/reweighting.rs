@@ -357,10 +357,8 @@ impl DescentProblem for Reweighting<'_> {
     }
 
     fn failure(&self, cause: &str) -> Error {
-        let message = format_args!(
-            "the fit {cause}: η still moves by {:.1e}; raise λ or `max_iterations`",
-            max_abs(&self.step)
-        );
+        let message = format_args!("the fit {cause}: η still moves by {:.1e}", max_abs(&self.step));
         Error::unconverged(message, self.point.linear.x.column(0).to_vec(), 1)
+            .with_remedies("raise λ or `max_iterations`", "raise `max_iterations`")
     }
 }

@@ -15,6 +15,11 @@ const OPPOSITION: f64 = 1e-3;
 const MAX_COLUMNS: usize = 2_000;
 
 impl Sample<'_> {
+    /// Whether there are classes or zero counts, and the deviance has no unit.
+    pub fn can_separate(&self) -> bool {
+        !self.distribution.has_dispersion() && self.live().any(|i| self.family.escape(self.y[i]) != 0.0)
+    }
+
     /// For a `step` in η of at least ½: how far it moves a row the wrong way, relative to its largest entry.
     /// It is negative if every row gains.
     pub fn opposition(&self, step: &Array1<f64>) -> f64 {

@@ -16,9 +16,9 @@ use crate::penalty::{OwnedPenalty, OwnedTerm};
 use crate::prelude::*;
 use crate::problem::{RealProblem, Regression};
 use crate::select::{
-    Criterion, GroupKernels, Jet, TermRoots, TermRule, check_size, minimize_terms, select_terms,
+    Criterion, GroupKernels, Jet, TermRoots, TermRule, check_size, minimize_terms, search, select_terms,
 };
-use crate::solution::Selection;
+use crate::solution::{Optimum, Selection};
 
 /// The relative step of the difference that gives the curvature of a profile.
 const PROFILE_STEP: f64 = 1e-4;
@@ -63,10 +63,22 @@ pub(super) fn select(
     };
     Ok(match selection.terms[..] {
         [(lambda, optimum)] if training.terms.is_empty() => {
-            (Selection::new(lambda, selection.score, optimum), start)
+            (Selection { lambda, optimum, terms: Vec::new(), ..selection }, start)
         }
         _ => (selection, start),
     })
+}
+
+/// Where the columns separate the classes, every score falls without end as the deviance D goes to 0, at most as
+/// m·ln D. This adds m·ln²(D₀/D) below the deviance D₀ that m rows cannot tell from none, which stops the search there.
+/// It comes with its derivatives in the `loss` D/2.
+fn barrier(sample: &Sample<'_>, loss: f64) -> [f64; 3] {
+    let m = sample.training.rows as f64;
+    let depth = (search::NEGLIGIBLE_DEVIANCE * sample.weights.sum() / m / (2.0 * loss)).ln();
+    match sample.can_separate() && depth > 0.0 {
+        true => [m * depth * depth, -2.0 * m * depth / loss, 2.0 * m * (1.0 + depth) / (loss * loss)],
+        false => [0.0; 3],
+    }
 }
 
 struct MovingFit<'s> {
@@ -78,6 +90,8 @@ struct MovingFit<'s> {
     design: Array2<f64>,
     roots: TermRoots,
     last: Option<Linear>,
+    /// What the last score got for the nearness of a perfect fit.
+    last_barrier: f64,
 }
 
 impl<'s> MovingFit<'s> {
@@ -98,7 +112,7 @@ impl<'s> MovingFit<'s> {
             (leading, n),
             training.backend,
         )?;
-        Ok(Self { sample, rule, limit, means, design, roots, last: None })
+        Ok(Self { sample, rule, limit, means, design, roots, last: None, last_barrier: 0.0 })
     }
 
     /// The triangle of the design with these `weights`.
@@ -125,14 +139,20 @@ impl<'s> MovingFit<'s> {
         if rule != TermRule::Reml {
             start = start.scanned(&mut score);
         }
-        let (logs, value) = minimize_terms(&mut score, &start, m, TermRule::TOLERANCE)?;
+        let (mut logs, mut value) = minimize_terms(&mut score, &start, m, TermRule::TOLERANCE)?;
+        if self.last_barrier > 0.0 {
+            value -= self.last_barrier;
+            logs.iter_mut()
+                .filter(|log| log.1 == Optimum::Interior)
+                .for_each(|log| log.1 = Optimum::LowerEnd);
+        }
         let score = match rule {
             // The flat prior is in units of the null model's information, so no basis of the free coefficients matters.
             TermRule::Reml => value - free,
             TermRule::Gcv => (value / m as f64).exp() * m as f64,
             TermRule::LeaveOneOut => (value / m as f64).exp() / m as f64,
         };
-        Ok((TermRule::selection(logs, 0, score.into())?, self.last))
+        Ok((rule.selection(logs, 0, score.into())?, self.last))
     }
 
     /// −2 ln of the restricted likelihood; or for another rule m times the logarithm of its score, less a constant.
@@ -178,20 +198,22 @@ impl<'s> MovingFit<'s> {
         let derivative =
             |order: usize| eta.map(|i, _| [rows[i][order], rows[i][order + 1], rows[i][order + 2]]);
         let (weights, m) = (derivative(2), sample.training.rows as f64);
+        let barrier = derivative(0).sum().map(|_, loss| barrier(sample, loss));
+        self.last_barrier = barrier.value();
         if self.rule == TermRule::Reml {
             let penalised = stack.expansion.penalised(
                 2.0 * point.losses.total() + self.roots.value(logs, &unknowns),
                 &b.insert_axis(Axis(1)),
             );
             let determinant = stack.expansion.log_determinant(stack.log_determinant(), Some((&z, &weights)));
-            return Ok(penalised.map(|_, value| self.profile(value)) + &determinant
+            return Ok(penalised.map(|_, value| self.profile(value)) + &determinant + &barrier
                 - &self.roots.log_determinant(logs, has_derivatives).ok_or_else(out_of_range)?);
         }
         let variances = stack.expansion.diagonal(&z, Some(&weights));
         let leverages = &weights * &variances;
         if self.rule == TermRule::Gcv {
             let left = leverages.sum().scaled(-1.0).shifted(&aview1(&[m])).reciprocal(TermRule::LEAST_SLACK);
-            return Ok((derivative(0).sum().scaled(2.0).ln() + &left.ln().scaled(2.0)).scaled(m));
+            return Ok((derivative(0).sum().scaled(2.0).ln() + &left.ln().scaled(2.0)).scaled(m) + &barrier);
         }
         // One Newton step without row i moves its η by ℓ′·zᵢᵀzᵢ/(1 − hᵢ).
         let factors =
@@ -201,7 +223,7 @@ impl<'s> MovingFit<'s> {
             let [value, slope, curvature, ..] = row(i, eta);
             [value, slope, curvature]
         });
-        Ok(losses.sum().scaled(2.0).ln().scaled(m))
+        Ok(losses.sum().scaled(2.0).ln().scaled(m) + &barrier)
     }
 
     /// What the deviance plus the penalty, D, adds to the restricted likelihood, with its two derivatives. That is

@@ -5,18 +5,17 @@ use std::cell::RefCell;
 
 use super::folds;
 use super::reweighting::{Converged, converge};
-use super::sample::Sample;
+use super::sample::{Sample, column};
 use super::terms;
+use crate::model::family::Family;
 use crate::model::linear::Linear;
 use crate::model::options::Controls;
 use crate::prelude::*;
-use crate::problem::{RealProblem, is_wide};
-use crate::select::{Criterion, LambdaRange, Rule, needs_decomposition, search};
-use crate::solution::{Optimum, Selection};
+use crate::problem::{RealProblem, Regression, is_wide};
+use crate::select::{Criterion, Goal, LambdaRange, Response, Rows, Rule, needs_decomposition, search};
+use crate::solution::{CriterionKind, Selection};
 use crate::spectral::STATISTIC_TOLERANCE;
 
-/// The folds of the default rule, where it leaves no single row out.
-const DEFAULT_FOLDS: usize = 5;
 /// The curvatures fall as the fit improves, so the search goes this far below the null model's spectrum.
 const BELOW_SPECTRUM: f64 = 1e-6;
 
@@ -91,30 +90,29 @@ pub(crate) fn select(
     criterion: &Criterion,
     limit: usize,
 ) -> Result<(Selection, Option<Linear>)> {
-    criterion.check()?;
     if !sample.training.terms.is_empty() || matches!(criterion.rule, Rule::Reml) {
         return terms::select(sample, criterion, limit);
     }
-    let problem = RealProblem::Regression(sample.training.problem(sample.a));
-    let is_decomposed = needs_decomposition(&problem, &Criterion::leave_one_out());
-    let is_quick = is_decomposed && (sample.a.is_dense() || needs_decomposition(&problem, &Criterion::gcv()));
+    let has_classes =
+        sample.family == Family::Binomial && sample.live().all(|i| sample.family.escape(sample.y[i]) != 0.0);
+    let problem = Regression { weights: Some(column(&sample.weights)), ..sample.training.problem(sample.a) };
+    let criterion = &criterion.resolved(Goal::Prediction(&Rows {
+        problem,
+        has_intercept: sample.training.has_intercept,
+        y: column(&sample.y),
+        response: if has_classes { Response::Classes } else { Response::Numbers },
+        has_leverages: sample.training.controls.bounds.is_none(),
+    }))?;
+    let is_decomposed = needs_decomposition(&RealProblem::Regression(problem), &Criterion::leave_one_out());
     let score = match criterion.rule {
         Rule::Blocks(_) | Rule::Groups(_) => return folds::select(sample, criterion, limit),
-        Rule::ExpectedError if !is_quick || sample.training.controls.bounds.is_some() => {
-            let mut count = 0;
-            let labels = sample.weights.iter().map(|&weight| {
-                count += usize::from(weight > 0.0);
-                count % DEFAULT_FOLDS
-            });
-            return folds::select(sample, &Criterion::grouped(labels), limit);
-        }
         Rule::LeaveOneOut | Rule::Gcv(1.0) if !is_decomposed => {
             return Err(invalid!(
                 "criterion",
                 "needs a decomposition, and this problem is too large for one; use `Criterion::k_fold(5)`"
             ));
         }
-        Rule::ExpectedError | Rule::LeaveOneOut => held_out_deviance,
+        Rule::LeaveOneOut => held_out_deviance,
         Rule::Gcv(1.0) => gcv,
         _ => {
             return Err(invalid!(
@@ -126,11 +124,12 @@ pub(crate) fn select(
     // The path of a wide matrix is quicker than the factor that a fit would keep.
     let controls =
         Controls { statistics: !is_wide(sample.a.nrows(), sample.a.ncols()), ..Controls::default() };
-    minimize(&sample.reweighted(sample.weights.clone(), controls), score, limit)
+    minimize(&sample.reweighted(sample.weights.clone(), controls), criterion.kind(), score, limit)
 }
 
 fn minimize(
     sample: &Sample<'_>,
+    kind: CriterionKind,
     score_of: fn(&Sample<'_>, &Converged, f64) -> Result<f64>,
     limit: usize,
 ) -> Result<(Selection, Option<Linear>)> {
@@ -144,8 +143,11 @@ fn minimize(
         fits.iter().min_by(|a, b| (a.0 - log).abs().total_cmp(&(b.0 - log).abs())).map(|fit| fit.1.clone())
     };
     let score = |log: f64| {
-        // A fit that fails would fail at every smaller λ, and slowly.
-        if !lambda_at(log).is_normal() || failure.borrow().as_ref().is_some_and(|failure| log < failure.0) {
+        // Below a λ that could be fitted, a fit that fails would fail at every smaller λ, and slowly.
+        let is_beyond = |failed: f64| log < failed && fits.borrow().iter().any(|fit| fit.0 > failed);
+        if !lambda_at(log).is_normal()
+            || failure.borrow().as_ref().is_some_and(|failure| is_beyond(failure.0))
+        {
             return f64::INFINITY;
         }
         let scored = converge(sample, lambda_at(log), nearest(log).as_ref(), limit).and_then(|fit| {
@@ -162,16 +164,16 @@ fn minimize(
         let falling: Vec<f64> = points.iter().rev().map(|point| score(point.0)).collect();
         falling.into_iter().rev().collect()
     };
-    let Some((best, optimum)) = search::minimize(&grid, 1, search::TOLERANCE, scores).pop().flatten() else {
+    let Some(found) = search::minimize(&grid, 1, search::TOLERANCE, scores).pop().flatten() else {
         return Err(failure.take().map_or_else(
             || invalid!("a", "has too few rows, or too extreme a scale, to choose λ by leaving one out"),
             |failure| failure.1,
         ));
     };
-    if let (Optimum::LowerEnd, Some((_, error))) = (optimum, failure.take())
-        && matches!(error.kind(), ErrorKind::NoConvergence { .. })
-    {
-        return Err(error);
-    }
-    Ok((Selection::new(lambda_at(best.log), best.score, optimum), nearest(best.log)))
+    let row_weight = sample.weights.sum() / (sample.training.rows as f64).powi(2);
+    let (best, optimum) = match sample.can_separate() {
+        true => search::short_of_separation(found, row_weight, &grid, score),
+        false => found,
+    };
+    Ok((Selection::new(kind, lambda_at(best.log), best.score, optimum), nearest(best.log)))
 }

@@ -149,8 +149,8 @@ impl<'d> Labelled<'d> {
             (ClassPenalty::new(form, lambda, self.columns), Squares::new(self.columns, &self.weights));
         if self.is_undetermined(&squares, &penalty)? {
             return Err(ill_conditioned!(
-                "the columns of `a` and any intercept are dependent, or nearly so, and the penalty is too weak there to settle their coefficients; raise λ, penalise those too, or drop a column"
-            ));
+                "the columns of `a` and any intercept are dependent, or nearly so, and the penalty is too weak there to settle their coefficients"
+            ).with_remedies("raise λ, penalise those too, or drop a column", "penalise those too, or drop a column"));
         }
         let unknowns = start.unwrap_or_else(|| self.null());
         let scores = self.scores(unknowns.view());
@@ -336,10 +336,9 @@ impl DescentProblem for SoftmaxRun<'_> {
     }
 
     fn failure(&self, cause: &str) -> Error {
-        unconverged!(
-            None,
-            "the fit {cause}: a score still moves by {:.1e}; raise λ, `tolerance` or `max_iterations`",
-            self.reach
+        unconverged!(None, "the fit {cause}: a score still moves by {:.1e}", self.reach).with_remedies(
+            "raise λ, `tolerance` or `max_iterations`",
+            "raise `tolerance` or `max_iterations`",
         )
     }
 }

@@ -73,8 +73,8 @@ impl<'a, T: Scalar<Real = T>> Multinomial<'a, T> {
     }
 
     /// With the λ that has the least deviance on the folds of [`k_fold`](Criterion::k_fold) or
-    /// [`grouped`](Criterion::grouped). The default criterion deals each class out to five folds. A row is not scored
-    /// if the other folds lack its class.
+    /// [`grouped`](Criterion::grouped). [The default](Criterion::default) deals each class out to five folds. A
+    /// row is not scored if the other folds lack its class.
     ///
     /// See [the example](crate::Multinomial#example-the-options).
     pub fn tuned(criterion: Criterion) -> Self {
@@ -201,19 +201,16 @@ fn estimate(
         return Err(too_many());
     }
     let data = Labelled::new(&columns, labels, weights);
-    let (lambda, selection) = match choice {
-        &LambdaChoice::Fixed(lambda) => (lambda, None),
+    let tolerance = training.controls.tolerance.unwrap_or(TOLERANCE);
+    let fit = |lambda| data.converge((training.penalty.form(), lambda), None, tolerance, limit);
+    let (lambda, selection, (point, iterations)) = match choice {
+        &LambdaChoice::Fixed(lambda) => (lambda, None, fit(lambda)?),
         LambdaChoice::Tuned(criterion) => {
-            tuning::select((a, &columns), (labels, &data.weights), training, criterion, limit)
-                .map(|best| (best.lambda, Some(best)))?
+            let (best, fitted) =
+                tuning::select(a, &data, training, criterion, limit, fit).map_err(Error::of_tuned_call)?;
+            (best.lambda, Some(best), fitted)
         }
     };
-    let (point, iterations) = data.converge(
-        (training.penalty.form(), lambda),
-        None,
-        training.controls.tolerance.unwrap_or(TOLERANCE),
-        limit,
-    )?;
     Ok(MultinomialEstimate {
         linear: columns.linear(&point.unknowns),
         labels: data.labels,

@@ -16,9 +16,10 @@ use crate::model::uncertainty::Uncertainty;
 use crate::prelude::*;
 use crate::problem::{Purpose, RealProblem, Regression, Targets};
 use crate::select::{
-    Criterion, DensePath, needs_decomposition, select_by_refits, select_by_solves, select_terms,
+    Criterion, DensePath, Goal, Response, Rows, needs_decomposition, select_by_refits, select_by_solves,
+    select_terms,
 };
-use crate::solution::Selection;
+use crate::solution::{Optimum, Selection};
 
 /// Norms of the same y differ by less, whatever the order of the sum.
 const SAME_NORM: f64 = 1e-9;
@@ -135,8 +136,12 @@ pub(crate) fn estimate(
     let task = Task { training, means: &means, problem, y: &y, pass: pass.as_ref() };
     let (selections, Solved { x, intercepts, lambdas, residual_norms, retained }) = match choice {
         &LambdaChoice::Fixed(lambda) => (Vec::new(), task.solve(vec![lambda; count], true)?),
-        LambdaChoice::Tuned(criterion) if training.terms.is_empty() => task.tune(criterion, per_target)?,
-        LambdaChoice::Tuned(criterion) => task.tune_terms(criterion, per_target)?,
+        LambdaChoice::Tuned(criterion) if training.terms.is_empty() => {
+            task.tune(criterion, per_target).map_err(Error::of_tuned_call)?
+        }
+        LambdaChoice::Tuned(criterion) => {
+            task.tune_terms(criterion, per_target).map_err(Error::of_tuned_call)?
+        }
     };
     if !residual_norms.iter().all(|norm| norm.is_finite()) {
         return Err(Error::out_of_range("a fitted value is too large for an f64"));
@@ -245,6 +250,23 @@ impl<'t> Task<'t> {
     }
 
     fn tune(&self, criterion: &Criterion, per_target: bool) -> Result<(Vec<Selection>, Solved)> {
+        let resolved = criterion.resolved(Goal::Prediction(&Rows {
+            problem: self.regression(),
+            has_intercept: self.training.has_intercept,
+            y: self.y.values,
+            response: Response::Squares,
+            has_leverages: self.training.controls.bounds.is_none(),
+        }))?;
+        let outcome = self.tune_by(&resolved, per_target);
+        let is_sound =
+            outcome.as_ref().is_ok_and(|(all, _)| all.iter().all(|each| each.optimum != Optimum::Misled));
+        match criterion.fallback().filter(|_| !is_sound) {
+            Some(fallback) => self.tune_by(&fallback, per_target),
+            None => outcome,
+        }
+    }
+
+    fn tune_by(&self, criterion: &Criterion, per_target: bool) -> Result<(Vec<Selection>, Solved)> {
         let (problem, y, bounds) = (self.problem, self.y, self.training.controls.bounds.as_ref());
         let for_each = |selections: Vec<Selection>| -> (Vec<Selection>, Vec<f64>) {
             selections

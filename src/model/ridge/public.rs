@@ -100,7 +100,7 @@ impl<'a, T: Scalar<Real = T>> Ridge<'a, T> {
         Self { choice: LambdaChoice::Fixed(lambda), per_target: false, options: ModelOptions::new() }
     }
 
-    /// With the λ that `criterion` chooses.
+    /// With the λ that `criterion` chooses. [The default](Criterion::default) aims at good predictions.
     ///
     /// See [the example](Self#example-let-the-data-choose-λ).
     pub fn tuned(criterion: Criterion) -> Self {

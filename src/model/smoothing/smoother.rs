@@ -62,7 +62,7 @@ impl<'a, T: Scalar<Real = T>> Smoother<'a, T> {
     }
 
     /// With the λ that `criterion` chooses: GCV, leave-one-out, REML, the discrepancy principle, or a number of
-    /// degrees of freedom. The default criterion stands for GCV. Several series share one λ.
+    /// degrees of freedom. The default criterion stands for REML. Several series share one λ.
     ///
     /// See [the example](Self#example-fill-a-gap-with-a-band).
     pub fn tuned(criterion: Criterion) -> Self {

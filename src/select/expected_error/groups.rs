@@ -1,4 +1,4 @@
-//! The Picard coefficients in groups of neighbouring modes, and the noise levels that they allow.
+//! The Picard coefficients in groups of neighbouring modes.
 //!
 //! Values are relative to the largest, and squared coefficients to their sum.
 
@@ -9,28 +9,26 @@ use crate::select::evaluator::Picard;
 const GROUPS: usize = 64;
 /// Rounding mixes the vectors of values that differ by less than this share, so only their sum has a meaning.
 const TIE: f64 = 1e-8;
-/// The modes of a group do not quite share one variance, so together they count as 4 at most, or as their share of
-/// this many.
-const GROUP_WEIGHT: (f64, f64) = (4.0, 128.0);
-/// Values that each stand for many modes, as the few nodes of a projection do, share the weight of all the groups
-/// that those modes would make. With less, a weak signal goes unseen and λ comes out too large.
-const COUNTED_WEIGHT: f64 = GROUP_WEIGHT.0 * GROUPS as f64;
+/// The modes of a group do not quite share one variance, so they count as fewer. All groups together may always count
+/// as this many.
+const TOTAL_WEIGHT: f64 = 96.0;
+/// The same for values that each stand for many modes, as the few nodes of a projection do. With less, a weak signal
+/// goes unseen and λ comes out too large.
+const COUNTED_WEIGHT: f64 = 256.0;
+/// The most that a group counts for where it and its neighbours lie on a smooth curve.
+const SMOOTH_WEIGHT: f64 = 32.0;
+/// The groups on each side that show how smooth that curve is.
+const NEIGHBOURS: usize = 3;
 /// The most weight of the noise outside the modes, where its dimension was only estimated and faint modes may add signal.
 /// A weight w stands for a relative error of √(2/w), so where only a share u of it is in doubt, it counts as w/u².
 const ESTIMATED_WEIGHT: f64 = 64.0;
 
-/// The least share of ‖y‖² that is noise: that of its rounding.
-const LEAST_NOISE: f64 = 1e-32;
-/// The noise passes its upper bound with a probability of e to minus this power.
-const SURPRISE: f64 = 5.0;
-/// The longest step in ln σ² near that bound. After `EVEN_STEPS` of them, each is `GROWTH` times the last.
-const NOISE_STEP: f64 = 1.5;
-const EVEN_STEPS: usize = 7;
-const GROWTH: f64 = 1.6;
-/// The prior of ln σ² is highest where noise is this share of ‖y‖². Above, it falls as σ⁻⁴. At a distance d below,
-/// it falls as 1/(`USUAL_RANGE` + d)², so that about one problem in four has noise under 10⁻³ of y.
-const USUAL_NOISE: f64 = 1.0 / 3.0;
-const USUAL_RANGE: f64 = 5.0;
+/// The least mean squared coefficient, which keeps logarithms finite.
+const LEAST_MEAN: f64 = 1e-300;
+/// From one mode to the next, ln β² of Gaussian noise changes by 2.3 on average. Below this, it is a smooth function.
+const SMOOTH_CHANGE: f64 = 0.5;
+/// Noise passes that test with a probability under 10⁻³ in this many modes.
+const LEAST_TAIL: usize = 8;
 
 struct Mode {
     value: f64,
@@ -61,7 +59,9 @@ pub(super) struct Groups {
     /// The unit of the values, and that of the squared coefficients.
     pub units: (f64, f64),
     /// ‖y‖² with the modes that the penalty leaves free.
-    whole: f64,
+    pub whole: f64,
+    /// Whether the coefficients of the weaker half of the modes are too regular to be random.
+    pub has_smooth_tail: bool,
 }
 
 impl Groups {
@@ -84,8 +84,6 @@ impl Groups {
         let signal: f64 = modes.iter().map(|mode| mode.energy).sum();
         let (top, total) = (modes.first().filter(|_| signal > MULTIPLIABLE.powi(-2))?.value, signal + noise);
         let ends = boundaries(&modes);
-        let shared = if picard.counts.is_some() { COUNTED_WEIGHT } else { GROUP_WEIGHT.1 };
-        let most = GROUP_WEIGHT.0.max(shared / ends.len() as f64);
         let group = |members: &[Mode]| {
             let sum = |term: &dyn Fn(&Mode) -> f64| members.iter().map(term).sum::<f64>();
             let (count, log) =
@@ -94,11 +92,12 @@ impl Groups {
                 value: (log / count).exp().max(MULTIPLIABLE.recip()),
                 mean: sum(&|mode| mode.energy) / total / count,
                 count,
-                weight: count.min(most),
+                weight: count,
                 size: sum(&|mode| mode.count * mode.size) / count,
             }
         };
-        let all: Vec<Group> = ends.windows(2).map(|ends| group(&modes[ends[0]..ends[1]])).collect();
+        let mut all: Vec<Group> = ends.windows(2).map(|ends| group(&modes[ends[0]..ends[1]])).collect();
+        limit_weights(&mut all, if picard.counts.is_some() { COUNTED_WEIGHT } else { TOTAL_WEIGHT });
         let spare = (picard.spare + lost).max(0.0);
         let doubtful =
             if picard.counts.is_some() { (1.0 - picard.excess / spare).clamp(0.0, 1.0) } else { 0.0 };
@@ -110,36 +109,36 @@ impl Groups {
             weight: if spare > 0.0 { spare.min(ESTIMATED_WEIGHT / doubtful.powi(2)) } else { 0.0 },
         };
         let dimensions = all.iter().map(|group| group.count).sum::<f64>() + spare;
-        Some(Self { all, rest, lost, dimensions, units: (top, total), whole: 1.0 + free / total })
+        let has_smooth_tail = picard.counts.is_none() && is_smooth(&modes[modes.len() / 2..]);
+        Some(Self {
+            all,
+            rest,
+            lost,
+            dimensions,
+            units: (top, total),
+            whole: 1.0 + free / total,
+            has_smooth_tail,
+        })
     }
+}
 
-    /// The nodes σ² of a quadrature over the prior of the noise, falling, with the logarithms of their weights.
-    ///
-    /// The last k coefficients are at least noise. Their mean square falls below σ²·e^−d, for d = 2√(s/k) + 2s/k,
-    /// with a probability under e^−s (Chernoff). The least of these bounds is the first node. The likelihood
-    /// changes on the scale of d near it, and slowly further down, where the noise is out of sight.
-    pub fn noise_levels(&self) -> Vec<(f64, f64)> {
-        let least = (LEAST_NOISE / self.dimensions).ln();
-        let tails = [&self.rest].into_iter().chain(self.all.iter().rev()).filter(|group| group.weight > 0.0);
-        let bounds = tails.scan((0.0, 0.0), |(sum, k), group| {
-            (*sum, *k) = (*sum + group.mean * group.weight, *k + group.weight);
-            let margin = 2.0 * ((SURPRISE / *k).sqrt() + SURPRISE / *k);
-            Some(((*sum / *k).ln().max(least) + margin, margin))
-        });
-        let (bound, margin) = bounds.min_by(|a, b| a.0.total_cmp(&b.0)).unwrap_or((0.0, 1.0));
-        let (mut log, mut step, mut levels) = (bound.min(SURPRISE), NOISE_STEP.min(margin / 3.0), Vec::new());
-        while log > least {
-            step *= if levels.len() < EVEN_STEPS { 1.0 } else { GROWTH };
-            let excess = log + (self.dimensions / (USUAL_NOISE * self.whole)).ln();
-            levels.push((
-                log.exp(),
-                (step.min(log - least) / (USUAL_RANGE - excess.min(0.0)).powi(2)).ln()
-                    - 2.0 * excess.max(0.0),
-            ));
-            log -= step;
-        }
-        levels
+/// The logarithm of a mean of w squares has a variance of about 2/w, and a second difference of such logarithms has
+/// six times that. So the scatter of the groups shows their weight.
+fn limit_weights(groups: &mut [Group], total: f64) {
+    let logs: Vec<f64> = groups.iter().map(|group| group.mean.max(LEAST_MEAN).ln()).collect();
+    let variances: Vec<f64> =
+        logs.windows(3).map(|logs| (logs[0] - 2.0 * logs[1] + logs[2]).powi(2) / 6.0).collect();
+    let share = total / (groups.len() + 1) as f64;
+    for (k, group) in groups.iter_mut().enumerate() {
+        let near = &variances[k.saturating_sub(NEIGHBOURS + 1)..variances.len().min(k + NEIGHBOURS)];
+        let shown = 2.0 * near.len() as f64 / near.iter().sum::<f64>().max(LEAST_MEAN);
+        group.weight = shown.min(SMOOTH_WEIGHT).max(share).min(group.count);
     }
+}
+
+fn is_smooth(modes: &[Mode]) -> bool {
+    let changes = modes.windows(2).map(|pair| (pair[0].energy / pair[1].energy).ln().abs());
+    modes.len() >= LEAST_TAIL && changes.sum::<f64>() < SMOOTH_CHANGE * (modes.len() - 1) as f64
 }
 
 /// Where each group of `modes` starts, and their end. The groups are even in a blend of the index, its logarithm

@@ -1,6 +1,7 @@
-//! The default criterion: the error of x that the data leads us to expect. `docs/choosing-lambda.md` derives it.
+//! The error of x that the data leads us to expect. `docs/choosing-lambda.md` derives it.
 
 mod groups;
+mod noise;
 mod score;
 mod signal;
 

@@ -6,6 +6,7 @@
 //! best λ's error. For a penalty that is not diagonal, each term is weighted by the size of its mode's x.
 
 use super::groups::{Group, Groups};
+use super::noise::Noise;
 use super::signal::{Chain, Shares, Smoothness, best_log_likelihood};
 
 use crate::select::evaluator::Picard;
@@ -20,6 +21,8 @@ const UNLIKELY: f64 = 8.0;
 /// The weight of a flat prior on x, which stands for the models being wrong. It keeps λ from costing many digits
 /// where it could gain only a few percent.
 const DOUBT: f64 = 0.01;
+/// The same where the weak coefficients are not random. They then come from a few rows, and may be exact data.
+const DOUBT_OF_SMOOTH_TAIL: f64 = 0.03;
 /// The share of ‖y‖² that is noise under that prior, unless the data shows more: the square of the solvers' tolerance.
 const UNSEEN_NOISE: f64 = 1e-24;
 /// About the value of a mode that was lost in rounding. It still passes the share γ/λ of its noise.
@@ -31,6 +34,7 @@ const FAINT_VALUE: f64 = 1e-24;
 
 struct NoiseAndSignal {
     weight: f64,
+    /// Its variance outside the modes.
     noise: f64,
     shares: Vec<Shares>,
     /// The error that no filter can remove.
@@ -41,18 +45,23 @@ struct NoiseAndSignal {
 pub(crate) struct ExpectedError(Option<(Groups, Vec<NoiseAndSignal>)>);
 
 impl NoiseAndSignal {
-    fn new(weight: f64, noise: f64, shares: Vec<Shares>, groups: &[Group]) -> Self {
-        let of_group = |(share, group): (&Shares, &Group)| {
+    fn new(weight: f64, noise: &Noise, shares: Vec<Shares>, groups: &[Group]) -> Self {
+        let of_group = |((share, group), noise): ((&Shares, &Group), &f64)| {
             (share.signal * noise + share.variance * group.mean) * group.count * group.size
                 / (group.value + FAINT_VALUE)
         };
-        Self { weight, noise, spread: shares.iter().zip(groups).map(of_group).sum(), shares }
+        let spread = shares.iter().zip(groups).zip(&noise.variances).map(of_group).sum();
+        Self { weight, noise: noise.rest, spread, shares }
     }
 }
 
-fn likely_models(groups: &Groups) -> Vec<NoiseAndSignal> {
-    let mut levels = groups.noise_levels();
-    levels.iter_mut().for_each(|(noise, log)| *log += best_log_likelihood(groups, *noise));
+/// Their weights add up to `probability`.
+fn likely_models(groups: &Groups, probability: f64) -> Vec<NoiseAndSignal> {
+    let hypotheses = Noise::hypotheses(groups);
+    let mut levels: Vec<_> = hypotheses
+        .iter()
+        .map(|noise| (noise, noise.log_prior + best_log_likelihood(groups, noise)))
+        .collect();
     levels.sort_by(|a, b| b.1.total_cmp(&a.1));
     let kinds = DECAYS.map(|decay| [false, true].map(|is_irregular| Smoothness { decay, is_irregular }));
     let (mut best, mut found, mut chains) = (f64::NEG_INFINITY, Vec::new(), Vec::new());
@@ -60,7 +69,7 @@ fn likely_models(groups: &Groups) -> Vec<NoiseAndSignal> {
         if bound < best - UNLIKELY {
             break;
         }
-        let chain = Chain::new(&groups.all, noise);
+        let chain = Chain::new(&groups.all, &noise.variances);
         for &kind in kinds.as_flattened() {
             let (log, predicted) = chain.forward(kind);
             best = best.max(bound + log);
@@ -71,8 +80,8 @@ fn likely_models(groups: &Groups) -> Vec<NoiseAndSignal> {
     }
     let total: f64 = found.iter().map(|model| (model.0 - best).exp()).sum();
     let model = |(log, kind, level, predicted): (f64, Smoothness, usize, Vec<f64>)| {
-        let ((noise, chain), weight) = (&chains[level], (1.0 - DOUBT) * (log - best).exp() / total);
-        NoiseAndSignal::new(weight, *noise, chain.backward(kind, &predicted), &groups.all)
+        let ((noise, chain), weight) = (&chains[level], probability * (log - best).exp() / total);
+        NoiseAndSignal::new(weight, noise, chain.backward(kind, &predicted), &groups.all)
     };
     found.into_iter().map(model).collect()
 }
@@ -80,10 +89,11 @@ fn likely_models(groups: &Groups) -> Vec<NoiseAndSignal> {
 impl ExpectedError {
     pub fn new(picard: &Picard<'_>) -> Self {
         Self(Groups::new(picard).map(|groups| {
-            let mut models = likely_models(&groups);
-            let noise = groups.rest.mean.max(UNSEEN_NOISE / groups.dimensions);
+            let doubt = if groups.has_smooth_tail { DOUBT_OF_SMOOTH_TAIL } else { DOUBT };
+            let mut models = likely_models(&groups, 1.0 - doubt);
+            let noise = Noise::white(&groups, groups.rest.mean.max(UNSEEN_NOISE / groups.dimensions), 0.0);
             let shares = groups.all.iter().map(|_| Shares { signal: 1.0, noise: 0.0, variance: 0.0 });
-            models.push(NoiseAndSignal::new(DOUBT, noise, shares.collect(), &groups.all));
+            models.push(NoiseAndSignal::new(doubt, &noise, shares.collect(), &groups.all));
             (groups, models)
         }))
     }

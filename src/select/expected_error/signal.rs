@@ -5,11 +5,15 @@
 //! first stands for all that the noise would hide.
 
 use super::groups::{Group, Groups};
+use super::noise::Noise;
 
-/// The spacing of the states in ln τ. A finer one chose no better λ.
+/// The widest spacing of the states in ln τ. A finer one chose no better λ.
 const SPACING: f64 = 1.5;
+/// A group of weight w shows ln τ to about √(2/w), so the spacing is also at most this over √w.
+const RESOLUTION: f64 = 4.0;
 /// The states reach from this far below ln σ² to this far above the largest ln τ that the data shows.
-const MARGINS: (f64, f64) = (8.0, 6.0);
+const MARGIN_BELOW: f64 = 8.0;
+const MARGIN_ABOVE: f64 = 6.0;
 /// A mean square shows τ if it is this many times σ², which is five standard deviations.
 const VISIBLE: f64 = 25.0;
 /// The prior of the first ln τ falls at this rate on both sides of where one coefficient is as large as y.
@@ -18,11 +22,13 @@ const FIRST_RATE: f64 = 0.25;
 /// The steps towards the best constant τ, which is needed to a few percent.
 const ANCHOR_STEPS: usize = 16;
 
-/// The probability of a jump at each step.
-const JUMP: f64 = 0.2;
-/// The rates at which the length of a jump in ln τ gets less likely: upwards, and downwards. The first is above 1,
-/// so that τ keeps a finite mean where the noise hides it.
-const JUMP_RATES: (f64, f64) = (2.0, 0.3);
+/// The probability of a jump in either direction, at each step. Upwards it is divided by the modes in the group: one
+/// coefficient of x may well be large, but many that rise together break the Picard condition.
+const JUMP: f64 = 0.1;
+/// The rates at which the length of a jump in ln τ gets less likely. The first is above 1, so that τ keeps a finite
+/// mean where the noise hides it.
+const UPWARD_RATE: f64 = 2.0;
+const DOWNWARD_RATE: f64 = 0.3;
 /// The probability that a group holds no signal, as every other one does for a symmetric solution.
 const ABSENT: f64 = 0.05;
 
@@ -45,10 +51,11 @@ pub(super) struct Shares {
     pub variance: f64,
 }
 
-/// The chain for one noise level.
+/// The chain for one hypothesis about the noise.
 pub(super) struct Chain<'g> {
     groups: &'g [Group],
-    noise: f64,
+    noise: &'g [f64],
+    spacing: f64,
     /// τ, and its prior in the first group.
     states: Vec<f64>,
     first: Vec<f64>,
@@ -61,41 +68,51 @@ fn log_likelihood(group: &Group, variance: f64) -> f64 {
 }
 
 /// What no model with this `noise` can pass. [`Chain::forward`] gives the log-likelihood less this.
-pub(super) fn best_log_likelihood(groups: &Groups, noise: f64) -> f64 {
-    let of_modes = groups.all.iter().map(|group| log_likelihood(group, group.mean.max(noise)));
-    of_modes.sum::<f64>() + log_likelihood(&groups.rest, noise)
+pub(super) fn best_log_likelihood(groups: &Groups, noise: &Noise) -> f64 {
+    let of_modes = groups
+        .all
+        .iter()
+        .zip(&noise.variances)
+        .map(|(group, &noise)| log_likelihood(group, group.mean.max(noise)));
+    of_modes.sum::<f64>() + log_likelihood(&groups.rest, noise.rest)
 }
 
 /// Where the likelihood of a constant τ is stationary: τ = Σ s²β²/γ² over Σ s, for the shares s of signal (MacKay 1992).
-fn best_constant(groups: &[Group], noise: f64) -> f64 {
+fn best_constant(groups: &[Group], noise: &[f64]) -> f64 {
     (0..ANCHOR_STEPS).fold(1.0, |tau, _| {
-        let (squares, count) = groups.iter().fold((0.0, 0.0), |(squares, count), group| {
-            let share = group.value * tau / (noise + group.value * tau);
-            (squares + group.weight * share * share * group.mean / group.value, count + group.weight * share)
-        });
+        let (squares, count) =
+            groups.iter().zip(noise).fold((0.0, 0.0), |(squares, count), (group, noise)| {
+                let share = group.value * tau / (noise + group.value * tau);
+                (
+                    squares + group.weight * share * share * group.mean / group.value,
+                    count + group.weight * share,
+                )
+            });
         (squares / count).max(LEAST)
     })
 }
 
 impl<'g> Chain<'g> {
-    pub fn new(groups: &'g [Group], noise: f64) -> Self {
-        let shown = groups.iter().filter(|group| group.mean > VISIBLE * noise);
-        let high = shown.map(|group| (group.mean / group.value).ln()).fold(0.0, f64::max) + MARGINS.1;
+    pub fn new(groups: &'g [Group], noise: &'g [f64]) -> Self {
+        let spacing = groups.iter().map(|group| RESOLUTION / group.weight.sqrt()).fold(SPACING, f64::min);
+        let shown = groups.iter().zip(noise).filter(|&(group, noise)| group.mean > VISIBLE * noise);
+        let high = shown.map(|(group, _)| (group.mean / group.value).ln()).fold(0.0, f64::max) + MARGIN_ABOVE;
         // One state is the best constant τ. Else the rounding of τ to a state would move λ by as much.
         let anchor = best_constant(groups, noise).ln();
-        let index = |log: f64| ((log - anchor) / SPACING).round() as i32;
-        let logs = (index(noise.ln() - MARGINS.0)..=index(high)).map(|j| anchor + SPACING * f64::from(j));
+        let index = |log: f64| ((log - anchor) / spacing).round() as i32;
+        let logs =
+            (index(noise[0].ln() - MARGIN_BELOW)..=index(high)).map(|j| anchor + spacing * f64::from(j));
         let (mut states, mut first): (Vec<f64>, Vec<f64>) =
             logs.map(|log| (log.exp(), (-FIRST_RATE * log.abs()).exp())).unzip();
-        (states[0], first[0]) = (0.0, first[0] / -(-FIRST_RATE * SPACING).exp_m1());
+        (states[0], first[0]) = (0.0, first[0] / -(-FIRST_RATE * spacing).exp_m1());
 
         let mut likelihoods = Vec::with_capacity(groups.len() * states.len());
-        for group in groups {
+        for (group, &noise) in groups.iter().zip(noise) {
             let best = log_likelihood(group, group.mean.max(noise));
             let relative = |state: &f64| log_likelihood(group, noise + group.value * state) - best;
             likelihoods.extend(states.iter().map(|state| relative(state).max(LEAST.ln()).exp()));
         }
-        Self { groups, noise, states, first, likelihoods }
+        Self { groups, noise, spacing, states, first, likelihoods }
     }
 
     /// The likelihood of group `k` in each state: if its signal is there, and the part that it gets if not.
@@ -117,7 +134,7 @@ impl<'g> Chain<'g> {
 
     /// How many states τ falls on the way to group `k`: a whole number, and the probability of one more.
     fn fall(&self, k: usize, model: Smoothness) -> (usize, f64) {
-        let length = model.decay * (self.groups[k - 1].value / self.groups[k].value).ln() / SPACING;
+        let length = model.decay * (self.groups[k - 1].value / self.groups[k].value).ln() / self.spacing;
         (length as usize, length.fract())
     }
 
@@ -133,7 +150,7 @@ impl<'g> Chain<'g> {
                     fallen[j.saturating_sub(whole)] += weight * (1.0 - part);
                     fallen[j.saturating_sub(whole + 1)] += weight * part;
                 }
-                jump(&fallen, &mut weights, model, false);
+                self.jump(k, &fallen, &mut weights, model, false);
             }
             predicted.extend_from_slice(&weights);
             log += self.observe(k, model, &mut weights).ln();
@@ -153,8 +170,8 @@ impl<'g> Chain<'g> {
             {
                 let (present, absent, power) =
                     (before * after * present, before * after * absent, self.groups[k].value * state);
-                let precision = (self.noise + power).recip();
-                let (signal, noise) = (power * precision, self.noise * precision);
+                let precision = (self.noise[k] + power).recip();
+                let (signal, noise) = (power * precision, self.noise[k] * precision);
                 let terms = [
                     present + absent,
                     present * signal,
@@ -170,7 +187,7 @@ impl<'g> Chain<'g> {
             shares.push(Shares { signal, noise, variance: variance.max(0.0) });
             if k > 0 {
                 self.observe(k, model, &mut later);
-                jump(&later, &mut jumped, model, true);
+                self.jump(k, &later, &mut jumped, model, true);
                 let (whole, part) = self.fall(k, model);
                 for (j, later) in later.iter_mut().enumerate() {
                     *later = jumped[j.saturating_sub(whole)] * (1.0 - part)
@@ -181,47 +198,50 @@ impl<'g> Chain<'g> {
         shares.reverse();
         shares
     }
-}
 
-/// Multiplies by the matrix of the jumps' probabilities, or by its transpose. Their lengths are geometric, so
-/// each direction is one running sum. What falls below the first state ends there.
-fn jump(from: &[f64], to: &mut [f64], model: Smoothness, is_transposed: bool) {
-    if !model.is_irregular {
-        return to.copy_from_slice(from);
-    }
-    let (up, down) = ((-JUMP_RATES.0 * SPACING).exp(), (-JUMP_RATES.1 * SPACING).exp());
-    let (rising, falling) = if is_transposed { (down, up) } else { (up, down) };
-    let mut sum = if is_transposed { from[0] / (1.0 - down) } else { 0.0 };
-    for (to, from) in to.iter_mut().zip(from) {
-        *to = (1.0 - JUMP) * from + JUMP / 2.0 * (1.0 - rising) * sum;
-        sum = sum * rising + from;
-    }
-    sum = 0.0;
-    for (to, from) in to.iter_mut().zip(from).rev() {
-        *to += JUMP / 2.0 * (1.0 - falling) * sum;
-        sum = sum * falling + from;
-    }
-    if !is_transposed {
-        to[0] += JUMP / 2.0 * sum;
+    /// Multiplies by the matrix of the probabilities of jumps into group `k`, or by its transpose. Their lengths are
+    /// geometric, so each direction is one running sum. What falls below the first state ends there.
+    fn jump(&self, k: usize, from: &[f64], to: &mut [f64], model: Smoothness, is_transposed: bool) {
+        if !model.is_irregular {
+            return to.copy_from_slice(from);
+        }
+        // For each direction: its probability, and that of going one state further.
+        let up = (JUMP / self.groups[k].count.max(1.0), (-UPWARD_RATE * self.spacing).exp());
+        let down = (JUMP, (-DOWNWARD_RATE * self.spacing).exp());
+        let ((rise, rising), (fall, falling)) = if is_transposed { (down, up) } else { (up, down) };
+        let mut sum = if is_transposed { from[0] / (1.0 - rising) } else { 0.0 };
+        for (to, from) in to.iter_mut().zip(from) {
+            *to = (1.0 - rise - fall) * from + rise * (1.0 - rising) * sum;
+            sum = sum * rising + from;
+        }
+        sum = 0.0;
+        for (to, from) in to.iter_mut().zip(from).rev() {
+            *to += fall * (1.0 - falling) * sum;
+            sum = sum * falling + from;
+        }
+        if !is_transposed {
+            to[0] += fall * sum;
+        }
     }
 }
 
 /// Every path of a chain of three groups, summed one by one.
 #[test]
 fn the_recursions_sum_over_all_paths() {
-    let group = |value, mean| Group { value, mean, count: 1.0, weight: 1.0, size: 1.0 };
+    let group = |value, mean| Group { value, mean, count: 2.0, weight: 1.0, size: 1.0 };
     let groups = [group(1.0, 0.7), group(0.3, 0.01), group(0.01, 0.2)];
-    let (chain, model) = (Chain::new(&groups, 0.02), Smoothness { decay: 0.5, is_irregular: true });
+    let (chain, model) =
+        (Chain::new(&groups, &[0.02, 0.01, 0.005]), Smoothness { decay: 0.5, is_irregular: true });
     let count = chain.states.len();
     let step = |k: usize, from: usize, to: usize| {
         let (whole, part) = chain.fall(k, model);
-        let length = |rate: f64, states: usize| JUMP / 2.0 * (-rate * SPACING * (states - 1) as f64).exp();
+        let length = |rate: f64, states: usize| JUMP * (-rate * SPACING * (states - 1) as f64).exp();
         let exactly = |rate: f64, states| length(rate, states) * -(-rate * SPACING).exp_m1();
         let jumps = |from: usize| match to.cmp(&from) {
-            std::cmp::Ordering::Greater => exactly(JUMP_RATES.0, to - from),
-            std::cmp::Ordering::Equal => 1.0 - JUMP + JUMP / 2.0 * f64::from(to == 0),
-            std::cmp::Ordering::Less if to == 0 => length(JUMP_RATES.1, from),
-            std::cmp::Ordering::Less => exactly(JUMP_RATES.1, from - to),
+            std::cmp::Ordering::Greater => exactly(UPWARD_RATE, to - from) / 2.0,
+            std::cmp::Ordering::Equal => 1.0 - 1.5 * JUMP + JUMP * f64::from(to == 0),
+            std::cmp::Ordering::Less if to == 0 => length(DOWNWARD_RATE, from),
+            std::cmp::Ordering::Less => exactly(DOWNWARD_RATE, from - to),
         };
         (1.0 - part) * jumps(from.saturating_sub(whole)) + part * jumps(from.saturating_sub(whole + 1))
     };

@@ -221,7 +221,7 @@ impl<'s> RationalKrylov<'s> {
             let mut next = self.next_pole(&criterion.rule, centre, &nodes);
             // An L-curve has small corners too, and the one that is wanted lies where the noise begins.
             if next.is_none() && matches!(criterion.rule, Rule::LCurve) {
-                let noise = self.nearest_pole(self.look(&Criterion::default(), &nodes)?.lambda);
+                let noise = self.nearest_pole(self.look(&Criterion::expected_error(), &nodes)?.lambda);
                 next = self.next_pole(&criterion.rule, noise, &nodes);
             }
             self.solver.distance =

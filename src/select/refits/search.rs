@@ -20,6 +20,9 @@ const FARTHEST: [f64; 2] = [16.0, 30.0];
 const ABOVE_TYPICAL: [f64; 2] = [4.0, 2.0];
 /// A full walk goes on for this many decades below the shortest column.
 const BELOW_LEAST: f64 = 2.0;
+/// If the first or the last fit fails, λ is raised this many times at most, by this step in ln λ.
+const RETRIES: u32 = 4;
+const RETRY_STEP: f64 = 1.5 * LN_10;
 /// The multiply-adds of one fit, a few milliseconds, up to which a full walk takes about a second.
 const CHEAP_FIT: f64 = 1e7;
 /// A sparse fit takes about this many for each entry.
@@ -106,6 +109,32 @@ impl<F: FnMut(f64) -> Result<Vec<f64>>> ScoreCurve<F> {
         &self.points[index]
     }
 
+    /// The best point so far, polished.
+    fn minimize(&mut self, folds: &Folds<'_>, counts: &Array1<f64>) -> Result<(ScoredLambda, Optimum)> {
+        let mut grid: Vec<f64> = self.points.iter().map(|point| point.0.log).collect();
+        grid.sort_by(f64::total_cmp);
+        let (resolution, row_weight) =
+            (folds.effort.resolution, folds.partition.weights.sum() / self.rows.powi(2));
+        let curve = RefCell::new(self);
+        let score = |log: f64| curve.borrow_mut().at(log).0.score;
+        let found = search::minimize(&grid, 1, resolution, |points| {
+            points.iter().map(|point| score(point.0)).collect()
+        });
+        let Some((best, optimum)) = found[0] else {
+            return Err(curve.into_inner().failure.take().unwrap_or_else(|| {
+                Error::out_of_range("the loss on the held-out rows is too large for an f64")
+            }));
+        };
+        Ok(if folds.criterion.one_standard_error && optimum != Optimum::Flat {
+            let means = &aview1(&curve.borrow_mut().at(best.log).1) / counts;
+            search::within_one_standard_error(best, &means, &grid, resolution, score)
+        } else if folds.can_separate {
+            search::short_of_separation((best, optimum), row_weight, &grid, score)
+        } else {
+            (best, optimum)
+        })
+    }
+
     /// Takes steps from `log` until a fit fails, or `ends(ln λ, is_flat, is_rising)`.
     fn walk(&mut self, mut log: f64, (step, flat): (f64, f64), ends: impl Fn(f64, bool, bool) -> bool) {
         let (mut last, mut is_flat) = (self.at(log).0.score, false);
@@ -119,13 +148,24 @@ impl<F: FnMut(f64) -> Result<Vec<f64>>> ScoreCurve<F> {
     }
 }
 
-/// The λ with the least mean loss on the rows that are held out. `sums(λ)` gives the loss of each fold.
-pub(crate) fn cross_validate(
+/// What is cross-validated.
+pub(crate) struct Folds<'f> {
+    pub criterion: &'f Criterion,
+    pub partition: &'f Partition,
+    pub effort: Effort,
+    /// Whether the loss is the deviance of classes or counts.
+    pub can_separate: bool,
+}
+
+/// The λ with the least mean loss on the rows that are held out, and the fit to all rows there. `sums(λ)` gives the
+/// loss of each fold. A λ at which either of them fails ends the range.
+pub(crate) fn cross_validate<R>(
     problem: &Regression<'_>,
-    (criterion, partition): (&Criterion, &Partition),
-    effort: Effort,
+    folds: &Folds<'_>,
     sums: impl FnMut(f64) -> Result<Vec<f64>>,
-) -> Result<Selection> {
+    mut fit: impl FnMut(f64) -> Result<R>,
+) -> Result<(Selection, R)> {
+    let Folds { criterion, partition, effort, .. } = *folds;
     let counts: Array1<f64> =
         partition.folds.iter().map(|fold| (fold.len() / problem.a.parts()) as f64).collect();
     let mut curve = ScoreCurve { sums, rows: counts.sum(), points: Vec::new(), failure: None };
@@ -138,6 +178,8 @@ pub(crate) fn cross_validate(
                 }
                 false => (greatest, least - BELOW_LEAST * LN_10),
             };
+            let mut larger = (0..=RETRIES).map(|k| start + RETRY_STEP * f64::from(k));
+            let start = larger.find(|&log| curve.at(log).0.score.is_finite()).unwrap_or(start);
             curve.walk(start, (-effort.step, effort.flat), |log, is_flat, is_rising| {
                 (is_rising && log <= turn) || (is_flat && log < least) || log < least - FARTHEST[0] * LN_10
             });
@@ -148,21 +190,18 @@ pub(crate) fn cross_validate(
             });
         }
     }
-    let mut grid: Vec<f64> = curve.points.iter().map(|point| point.0.log).collect();
-    grid.sort_by(f64::total_cmp);
-    let curve = RefCell::new(curve);
-    let score = |log: f64| curve.borrow_mut().at(log).0.score;
-    let found = search::minimize(&grid, 1, effort.resolution, |points| {
-        points.iter().map(|point| score(point.0)).collect()
-    });
-    let Some((mut best, mut optimum)) = found[0] else {
-        return Err(curve.into_inner().failure.unwrap_or_else(|| {
-            Error::out_of_range("the loss on the held-out rows is too large for an f64")
-        }));
-    };
-    if criterion.one_standard_error && optimum != Optimum::Flat {
-        let means = &aview1(&curve.borrow_mut().at(best.log).1) / &counts;
-        (best, optimum) = search::within_one_standard_error(best, &means, (&grid, effort.resolution), score);
+    let mut failures = 0;
+    loop {
+        let (best, optimum) = curve.minimize(folds, &counts)?;
+        match fit(best.log.exp()) {
+            Ok(fit) => {
+                return Ok((Selection::new(criterion.kind(), best.log.exp(), best.score, optimum), fit));
+            }
+            Err(error) if failures == RETRIES => return Err(error),
+            Err(error) => curve.failure = Some(error),
+        }
+        failures += 1;
+        let failed = curve.points.iter_mut().filter(|point| point.0.log < best.log + RETRY_STEP);
+        failed.for_each(|point| point.0.score = f64::INFINITY);
     }
-    Ok(Selection::new(best.log.exp(), best.score, optimum))
 }

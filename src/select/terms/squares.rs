@@ -17,8 +17,9 @@ use crate::prelude::*;
 use crate::problem::{Regression, Targets};
 use crate::select::criterion::{Criterion, Rule};
 use crate::select::evaluator::Dimensions;
+use crate::select::goal::Goal;
 use crate::select::refined::from_prior;
-use crate::solution::{Optimum, Selection};
+use crate::solution::{CriterionKind, Optimum, Selection};
 use crate::spectral::{Compressed, NOTHING};
 
 /// The gain, in −2 ln likelihood, below which a search ends: as a rule, and for one of many targets of wide data.
@@ -38,9 +39,8 @@ impl TermRule {
     pub const LEAST_SLACK: f64 = LEAST_SLACK;
 
     pub fn of(criterion: &Criterion) -> Result<Self> {
-        criterion.check()?;
-        match criterion.rule {
-            Rule::Reml | Rule::ExpectedError => Ok(Self::Reml),
+        match criterion.resolved(Goal::Smoothness)?.rule {
+            Rule::Reml => Ok(Self::Reml),
             Rule::Gcv(1.0) => Ok(Self::Gcv),
             Rule::LeaveOneOut => Ok(Self::LeaveOneOut),
             _ => Err(invalid!(
@@ -51,13 +51,23 @@ impl TermRule {
     }
 
     /// From ρ in units of 2^`exponent`.
-    pub fn selection(logs: Vec<(f64, Optimum)>, exponent: i32, score: ScaledNumber) -> Result<Selection> {
+    pub fn selection(
+        self,
+        logs: Vec<(f64, Optimum)>,
+        exponent: i32,
+        score: ScaledNumber,
+    ) -> Result<Selection> {
         let terms: Vec<_> = logs
             .into_iter()
             .map(|(log, optimum)| ((log + f64::from(exponent) * LN_2).exp(), optimum))
             .collect();
+        let kind = match self {
+            Self::Reml => CriterionKind::Reml,
+            Self::Gcv => CriterionKind::Gcv,
+            Self::LeaveOneOut => CriterionKind::LeaveOneOut,
+        };
         match terms.iter().all(|term| term.0.is_normal()) {
-            true => Ok(Selection::of_terms(terms, score)),
+            true => Ok(Selection::of_terms(kind, terms, score)),
             false => Err(Error::new(ErrorKind::OutOfRange, "the chosen λ does not fit an f64; rescale `a`")),
         }
     }
@@ -281,7 +291,7 @@ impl Surface {
             TermRule::LeaveOneOut => (value / m).exp() / m,
         };
         let score = score * self.shape.parts as f64 / columns.len().max(1) as f64;
-        TermRule::selection(
+        self.rule.selection(
             logs,
             self.exponent,
             ScaledNumber { significand: score, exponent: 2 * self.pooled(&columns).0 },

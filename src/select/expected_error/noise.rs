@@ -1,0 +1,138 @@
+//! The hypotheses about the noise, each with its prior probability.
+//!
+//! White noise has one variance σ². Coloured noise, which also stands for an error in A, has the variance σ² in the
+//! strong modes, and from where the coefficients fall below σ² it accounts for all of them.
+
+use super::groups::{Group, Groups};
+
+/// The least share of ‖y‖² that is noise: that of its rounding.
+const LEAST_NOISE: f64 = 1e-32;
+/// White noise passes its upper bound with a probability of e to minus this power.
+const SURPRISE: f64 = 5.0;
+/// The step in ln σ². For white noise it is shorter near a sharp bound, and after `EVEN_STEPS` of them each is
+/// `GROWTH` times the last.
+const NOISE_STEP: f64 = 1.5;
+const EVEN_STEPS: usize = 7;
+const GROWTH: f64 = 1.6;
+/// The prior of ln σ² is highest where noise is this share of ‖y‖². Above, it falls as σ⁻⁴. At a distance d below,
+/// it falls as 1/(`USUAL_RANGE` + d)², so that about one problem in four has noise under 10⁻³ of y.
+const USUAL_NOISE: f64 = 1.0 / 3.0;
+const USUAL_RANGE: f64 = 5.0;
+
+/// What the logarithm of the prior loses: for any colour; for each unit by which ln σ² falls along the modes; for each
+/// variance that is fitted to the data; and for each unit by which it falls too steeply.
+const COLOUR_COST: f64 = 2.0;
+const FALL_COST: f64 = 0.3;
+const STAIR_COST: f64 = 0.8;
+const STEEPNESS_COST: f64 = 4.0;
+/// Noise that falls faster than this power of the squared gain of A could as well be signal.
+const STEEPEST_POWER: f64 = 0.9;
+/// In this share of the modes, the weakest, noise may end abruptly, as it does at a zero of the filter that coloured it.
+const EDGE_SHARE: f64 = 0.1;
+
+pub(super) struct Noise {
+    /// In each group, and outside the modes.
+    pub variances: Vec<f64>,
+    pub rest: f64,
+    pub log_prior: f64,
+}
+
+impl Noise {
+    pub fn white(groups: &Groups, variance: f64, log_prior: f64) -> Self {
+        Self { variances: vec![variance; groups.all.len()], rest: variance, log_prior }
+    }
+
+    /// The nodes of a quadrature over the prior.
+    pub fn hypotheses(groups: &Groups) -> Vec<Self> {
+        let (mut all, stairs) = (white_levels(groups), staircase(groups));
+        let levels = (1..).map(|k| stairs[stairs.len() - 1] * (NOISE_STEP * f64::from(k)).exp());
+        all.extend(
+            levels.take_while(|&level| level < stairs[0]).map(|level| Self::coloured(groups, &stairs, level)),
+        );
+        all
+    }
+
+    fn coloured(groups: &Groups, stairs: &[f64], level: f64) -> Self {
+        let mut variances: Vec<f64> = stairs.iter().map(|stair| stair.min(level)).collect();
+        let with_rest = groups.all.iter().chain([&groups.rest]);
+        let share: f64 = with_rest.zip(&variances).map(|(group, variance)| group.count * variance).sum();
+        let fitted = variances.windows(2).filter(|pair| pair[1] < pair[0]).count() as f64;
+        let rest = stairs[stairs.len() - 1];
+        variances.truncate(groups.all.len());
+        // No filter confines noise to the range of A.
+        let steepness = steepest_run(&groups.all, &variances) + (variances[variances.len() - 1] / rest).ln();
+        let cost =
+            COLOUR_COST + FALL_COST * (level / rest).ln() + STAIR_COST * fitted + STEEPNESS_COST * steepness;
+        Self { variances, rest, log_prior: NOISE_STEP.ln() + log_density(share.ln()) - cost }
+    }
+}
+
+/// The prior of the logarithm of the share of ‖y‖² that is noise.
+fn log_density(log_share: f64) -> f64 {
+    let excess = log_share - USUAL_NOISE.ln();
+    -2.0 * ((USUAL_RANGE - excess.min(0.0)).ln() + excess.max(0.0))
+}
+
+/// The last k coefficients are at least noise. Their mean square falls below σ²·e^−d, for d = 2√(s/k) + 2s/k,
+/// with a probability under e^−s (Chernoff). The least of these bounds is the first level. The likelihood
+/// changes on the scale of d near it, and slowly further down, where the noise is out of sight.
+fn white_levels(groups: &Groups) -> Vec<Noise> {
+    let least = (LEAST_NOISE / groups.dimensions).ln();
+    let tails = [&groups.rest].into_iter().chain(groups.all.iter().rev()).filter(|group| group.weight > 0.0);
+    let bounds = tails.scan((0.0, 0.0), |(sum, k), group| {
+        (*sum, *k) = (*sum + group.mean * group.weight, *k + group.weight);
+        let margin = 2.0 * ((SURPRISE / *k).sqrt() + SURPRISE / *k);
+        Some(((*sum / *k).ln().max(least) + margin, margin))
+    });
+    let (bound, margin) = bounds.min_by(|a, b| a.0.total_cmp(&b.0)).unwrap_or((0.0, 1.0));
+    let (mut log, mut step, mut levels) = (bound.min(SURPRISE), NOISE_STEP.min(margin / 3.0), Vec::new());
+    while log > least {
+        step *= if levels.len() < EVEN_STEPS { 1.0 } else { GROWTH };
+        let log_prior =
+            step.min(log - least).ln() + log_density(log + (groups.dimensions / groups.whole).ln());
+        levels.push(Noise::white(groups, log.exp(), log_prior));
+        log -= step;
+    }
+    levels
+}
+
+/// The likeliest variances that never rise: of each group, and then of the rest if there is one. They come from
+/// pooling adjacent violators (Ayer and others 1955).
+fn staircase(groups: &Groups) -> Vec<f64> {
+    struct Stair {
+        variance: f64,
+        weight: f64,
+        length: usize,
+    }
+    let mut stairs: Vec<Stair> = Vec::new();
+    for group in groups.all.iter().chain([&groups.rest]).filter(|group| group.weight > 0.0) {
+        let mut stair = Stair {
+            variance: group.mean.max(LEAST_NOISE / groups.dimensions),
+            weight: group.weight,
+            length: 1,
+        };
+        while let Some(last) = stairs.pop_if(|last| last.variance <= stair.variance) {
+            stair.variance += (last.variance - stair.variance) * last.weight / (last.weight + stair.weight);
+            stair.weight += last.weight;
+            stair.length += last.length;
+        }
+        stairs.push(stair);
+    }
+    stairs.iter().flat_map(|stair| std::iter::repeat_n(stair.variance, stair.length)).collect()
+}
+
+/// The most by which ln σ² falls too fast over any run of groups.
+fn steepest_run(groups: &[Group], variances: &[f64]) -> f64 {
+    let mut before_edge = (1.0 - EDGE_SHARE) * groups.iter().map(|group| group.count).sum::<f64>();
+    let (mut run, mut steepest) = (0.0_f64, 0.0_f64);
+    for (pair, variances) in groups.windows(2).zip(variances.windows(2)) {
+        // A mode's x has the squared norm `size`, and its image γ².
+        let of_gain = (pair[0].value / pair[1].value).ln() + (pair[1].size / pair[0].size).ln();
+        let of_noise = (variances[0] / variances[1]).ln();
+        before_edge -= pair[0].count;
+        let fall = if before_edge < 0.0 { of_noise.min(of_gain) } else { of_noise };
+        run = (run + fall - STEEPEST_POWER * of_gain).max(0.0);
+        steepest = steepest.max(run);
+    }
+    steepest
+}
