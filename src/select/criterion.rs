@@ -119,7 +119,8 @@ impl Criterion {
     /// The mean squared error of predicting each of `folds` contiguous blocks of rows from the
     /// others. Rows are not shuffled, and the first blocks take any that are left over.
     ///
-    /// For a model of classes, if one of these blocks would lack a class, each class is cut into blocks by itself.
+    /// For a model of classes, if one of these blocks would lack a class that has rows to spare, as in sorted data,
+    /// each class is cut into blocks by itself.
     ///
     /// See [the example](Self#example-each-rule).
     pub fn k_fold(folds: usize) -> Self {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::criterion::{Criterion, Rule};
 use super::refits::Partition;
-use super::tuned::needs_decomposition;
+use crate::auto::selects_on_decomposition;
 use crate::equations::WeightedRows;
 use crate::kernel::means_of;
 use crate::krylov::Product;
@@ -35,11 +35,11 @@ impl Default for Criterion {
 pub(crate) enum Goal<'g> {
     /// A curve, or the variance of each of several terms. GCV would interpolate the noise of one short series in five.
     Smoothness,
-    Prediction(&'g Rows<'g>),
+    Prediction(&'g TrainingRows<'g>),
 }
 
 /// The training data of a model.
-pub(crate) struct Rows<'r> {
+pub(crate) struct TrainingRows<'r> {
     /// It need not be centred.
     pub problem: Regression<'r>,
     pub has_intercept: bool,
@@ -68,8 +68,9 @@ impl Criterion {
                 if self.is_default || rows.response != Response::Squares =>
             {
                 let problem = RealProblem::Regression(rows.problem);
-                let is_quick = needs_decomposition(&problem, &Self::leave_one_out())
-                    && (problem.a().is_dense() || needs_decomposition(&problem, &Self::gcv()));
+                let is_decomposed =
+                    |leaves_one_out| selects_on_decomposition(&problem, false, leaves_one_out);
+                let is_quick = is_decomposed(true) && (problem.a().is_dense() || is_decomposed(false));
                 if rows.has_leverages && is_quick {
                     Self::leave_one_out()
                 } else {
@@ -89,7 +90,7 @@ impl Criterion {
     }
 }
 
-impl Rows<'_> {
+impl TrainingRows<'_> {
     /// The fold of each row. The rows are sorted by their content and dealt out in turn, so their order has no effect.
     fn dealt_folds(&self) -> Result<Vec<usize>> {
         let (places, y) = (self.places()?, self.y.to_array());
@@ -126,7 +127,7 @@ impl Rows<'_> {
         Ok(places.into_iter().map(|place| if place.is_nan() { 0.0 } else { place }).collect())
     }
 
-    /// The `blocks` themselves if each has every class, as in a series. Otherwise each class is cut into blocks.
+    /// The `blocks` themselves if they share out every class, as in a series. Otherwise each class is cut into blocks.
     fn stratified(&self, blocks: &Criterion) -> Result<Criterion> {
         let (folds, y) = (Partition::new(&self.problem, blocks)?.folds, self.y.to_array());
         let mut classes = BTreeMap::<u64, Vec<usize>>::new();
@@ -138,8 +139,8 @@ impl Rows<'_> {
                 labels[i] = fold;
             }
         }
-        if classes.values().all(|rows| rows.chunk_by(|&i, &j| labels[i] == labels[j]).count() == folds.len())
-        {
+        let blocks_of = |rows: &[usize]| rows.chunk_by(|&i, &j| labels[i] == labels[j]).count();
+        if classes.values().all(|rows| blocks_of(rows) == rows.len().min(folds.len())) {
             return Ok(blocks.clone());
         }
         // The sizes are those of dealing the rows out class by class, which keeps the folds even.

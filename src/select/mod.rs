@@ -34,11 +34,11 @@ pub use self::criterion::Criterion;
 pub(crate) use self::criterion::Rule;
 pub(crate) use self::dense::DensePath;
 pub(crate) use self::evaluator::{Dimensions, LambdaRange};
-pub(crate) use self::goal::{Goal, Response, Rows};
+pub(crate) use self::goal::{Goal, Response, TrainingRows};
 pub(crate) use self::holdout::FullData;
 pub use self::lambda_path::{LambdaPath, tikhonov_auto};
 pub(crate) use self::path::Path;
-pub(crate) use self::refits::{Effort, Folds, Partition, cross_validate, select_by_refits};
+pub(crate) use self::refits::{Effort, Partition, Validation, cross_validate, select_by_refits};
 pub(crate) use self::series::{GREATEST_LAMBDA, select_for_series};
 pub(crate) use self::terms::{
     GroupKernels, Jet, TermRoots, TermRule, check_size, minimize_terms, select_terms,

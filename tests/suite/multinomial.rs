@@ -191,9 +191,10 @@ fn what_has_no_fit_is_named() {
     assert_invalid(Multinomial::new(1.0).fit(&(&a * f64::NAN), &labels), "a", "NaN");
     assert_invalid(Multinomial::tuned(Criterion::gcv()).fit(&a, &labels), "criterion", "k_fold");
     assert_invalid(
-        Multinomial::tuned(Criterion::k_fold(3)).fit(&a, &Array1::from_shape_fn(60, |i| i / 20)),
+        Multinomial::tuned(Criterion::grouped((0..60).map(|i| i / 20)))
+            .fit(&a, &Array1::from_shape_fn(60, |i| i / 20)),
         "criterion",
-        "shuffle",
+        "every class needs rows in two folds",
     );
     assert_invalid(
         Multinomial::new(1.0).fit(&Array2::<f64>::ones((10_000, 1)), &(0..10_000).collect::<Array1<_>>()),

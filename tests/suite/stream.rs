@@ -106,7 +106,7 @@ fn an_intercept_and_many_targets_agree_with_ridge() {
             distance(&x, fit.coefficients()) < 1e-13
                 && distance(&stream.intercepts(&x).unwrap(), fit.intercepts()) < 1e-12
         );
-        for criterion in [Criterion::gcv(), Criterion::reml(), Criterion::default()] {
+        for criterion in [Criterion::gcv(), Criterion::reml(), Criterion::expected_error()] {
             for penalty in [Penalty::identity(), Penalty::difference(1)] {
                 let tuned = Ridge::tuned(criterion.clone())
                     .penalty(penalty.clone())

@@ -9,7 +9,7 @@ use crate::model::linear::Linear;
 use crate::model::options::Controls;
 use crate::prelude::*;
 use crate::problem::Regression;
-use crate::select::{Criterion, Effort, Folds, Partition, cross_validate};
+use crate::select::{Criterion, Effort, Partition, Validation, cross_validate};
 use crate::solution::Selection;
 
 /// The values of λ at which a fold keeps its fit. Each takes about 8 numbers for each row and column.
@@ -28,15 +28,25 @@ impl Refits<'_> {
     }
 }
 
-/// The choice, and coefficients near it.
+/// The choice, and coefficients near it. `is_dealt` says that the caller did not choose the folds.
 pub(super) fn select(
     sample: &Sample<'_>,
     criterion: &Criterion,
+    is_dealt: bool,
     limit: usize,
 ) -> Result<(Selection, Option<Linear>)> {
     let (eta, effort) = (sample.null_model()?.1, Effort::of(sample.a));
     let problem = Regression { weights: Some(column(&sample.weights)), ..sample.training.problem(sample.a) };
-    let partition = Partition::new(&problem, criterion)?;
+    let mut partition = Partition::new(&problem, criterion)?;
+    // A fold that holds the only event leaves nothing to fit, and so says nothing about λ.
+    let has_fit = |fold| sample.reweighted(partition.without(fold), Controls::default()).null_model().is_ok();
+    let kept: Vec<_> = (0..partition.folds.len())
+        .filter(|&fold| !is_dealt || has_fit(fold))
+        .map(|fold| partition.folds[fold].clone())
+        .collect();
+    if !kept.is_empty() {
+        partition.folds = kept;
+    }
     let controls =
         Controls { tolerance: Some(effort.tolerance), statistics: false, ..sample.training.controls.clone() };
     // Folds beyond these share the starts of the others.
@@ -71,6 +81,7 @@ pub(super) fn select(
     let whole = sample.reweighted(sample.weights.clone(), controls.clone());
     let fit =
         |lambda| Ok(Some(converge(&whole, lambda, all.borrow()[0].nearest(lambda), limit)?.point.linear));
-    let folds = Folds { criterion, partition: &partition, effort, can_separate: sample.can_separate() };
-    cross_validate(&working, &folds, sums, fit)
+    let validation =
+        Validation { criterion, partition: &partition, effort, can_separate: sample.can_separate() };
+    cross_validate(&working, &validation, sums, fit)
 }

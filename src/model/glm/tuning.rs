@@ -12,7 +12,9 @@ use crate::model::linear::Linear;
 use crate::model::options::Controls;
 use crate::prelude::*;
 use crate::problem::{RealProblem, Regression, is_wide};
-use crate::select::{Criterion, Goal, LambdaRange, Response, Rows, Rule, needs_decomposition, search};
+use crate::select::{
+    Criterion, Goal, LambdaRange, Response, Rule, TrainingRows, needs_decomposition, search,
+};
 use crate::solution::{CriterionKind, Selection};
 use crate::spectral::STATISTIC_TOLERANCE;
 
@@ -96,7 +98,8 @@ pub(crate) fn select(
     let has_classes =
         sample.family == Family::Binomial && sample.live().all(|i| sample.family.escape(sample.y[i]) != 0.0);
     let problem = Regression { weights: Some(column(&sample.weights)), ..sample.training.problem(sample.a) };
-    let criterion = &criterion.resolved(Goal::Prediction(&Rows {
+    let is_dealt = matches!(criterion.rule, Rule::ExpectedError);
+    let criterion = &criterion.resolved(Goal::Prediction(&TrainingRows {
         problem,
         has_intercept: sample.training.has_intercept,
         y: column(&sample.y),
@@ -105,7 +108,7 @@ pub(crate) fn select(
     }))?;
     let is_decomposed = needs_decomposition(&RealProblem::Regression(problem), &Criterion::leave_one_out());
     let score = match criterion.rule {
-        Rule::Blocks(_) | Rule::Groups(_) => return folds::select(sample, criterion, limit),
+        Rule::Blocks(_) | Rule::Groups(_) => return folds::select(sample, criterion, is_dealt, limit),
         Rule::LeaveOneOut | Rule::Gcv(1.0) if !is_decomposed => {
             return Err(invalid!(
                 "criterion",

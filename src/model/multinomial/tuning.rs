@@ -4,7 +4,7 @@ use super::newton::{Labelled, softmax};
 use crate::model::options::Training;
 use crate::prelude::*;
 use crate::problem::Regression;
-use crate::select::{Criterion, Effort, Folds, Goal, Partition, Response, Rows, cross_validate};
+use crate::select::{Criterion, Effort, Goal, Partition, Response, TrainingRows, Validation, cross_validate};
 use crate::solution::Selection;
 
 /// The choice, and what `fit` gives there.
@@ -18,7 +18,7 @@ pub(super) fn select<R>(
 ) -> Result<(Selection, R)> {
     let Labelled { columns, classes: labels, weights, .. } = data;
     let y = Array2::from_shape_fn((labels.len(), 1), |(i, _)| labels[i] as f64);
-    let criterion = &criterion.resolved(Goal::Prediction(&Rows {
+    let criterion = &criterion.resolved(Goal::Prediction(&TrainingRows {
         problem: training.problem(a),
         has_intercept: training.has_intercept,
         y: Matrix::vectors(y.view()),
@@ -68,7 +68,7 @@ pub(super) fn select<R>(
     let sums = |lambda| folds.iter_mut().zip(&partition.folds).map(|fold| deviance(lambda, fold)).collect();
     cross_validate(
         &problem,
-        &Folds { criterion, partition: &partition, effort, can_separate: true },
+        &Validation { criterion, partition: &partition, effort, can_separate: true },
         sums,
         fit,
     )

@@ -16,8 +16,8 @@ use crate::model::uncertainty::Uncertainty;
 use crate::prelude::*;
 use crate::problem::{Purpose, RealProblem, Regression, Targets};
 use crate::select::{
-    Criterion, DensePath, Goal, Response, Rows, needs_decomposition, select_by_refits, select_by_solves,
-    select_terms,
+    Criterion, DensePath, Goal, Response, TrainingRows, needs_decomposition, select_by_refits,
+    select_by_solves, select_terms,
 };
 use crate::solution::{Optimum, Selection};
 
@@ -250,7 +250,7 @@ impl<'t> Task<'t> {
     }
 
     fn tune(&self, criterion: &Criterion, per_target: bool) -> Result<(Vec<Selection>, Solved)> {
-        let resolved = criterion.resolved(Goal::Prediction(&Rows {
+        let resolved = criterion.resolved(Goal::Prediction(&TrainingRows {
             problem: self.regression(),
             has_intercept: self.training.has_intercept,
             y: self.y.values,

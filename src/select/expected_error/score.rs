@@ -23,6 +23,10 @@ const UNLIKELY: f64 = 8.0;
 const DOUBT: f64 = 0.01;
 /// The same where the weak coefficients are not random. They then come from a few rows, and may be exact data.
 const DOUBT_OF_SMOOTH_TAIL: f64 = 0.03;
+/// The same under a smoothing penalty, whose user has said that x is not rough.
+const DOUBT_OF_SMOOTH_X: f64 = 0.004;
+/// A penalty smooths if, for the same cost, the x of one mode may have this many times the squared norm of another's.
+const SMOOTHING_RATIO: f64 = 4.0;
 /// The share of ‖y‖² that is noise under that prior, unless the data shows more: the square of the solvers' tolerance.
 const UNSEEN_NOISE: f64 = 1e-24;
 /// About the value of a mode that was lost in rounding. It still passes the share γ/λ of its noise.
@@ -52,6 +56,17 @@ impl NoiseAndSignal {
         };
         let spread = shares.iter().zip(groups).zip(&noise.variances).map(of_group).sum();
         Self { weight, noise: noise.rest, spread, shares }
+    }
+}
+
+fn doubt(groups: &Groups) -> f64 {
+    let sizes = || groups.all.iter().map(|group| group.size);
+    match () {
+        () if groups.has_smooth_tail => DOUBT_OF_SMOOTH_TAIL,
+        () if sizes().fold(0.0, f64::max) > SMOOTHING_RATIO * sizes().fold(f64::MAX, f64::min) => {
+            DOUBT_OF_SMOOTH_X
+        }
+        () => DOUBT,
     }
 }
 
@@ -89,7 +104,7 @@ fn likely_models(groups: &Groups, probability: f64) -> Vec<NoiseAndSignal> {
 impl ExpectedError {
     pub fn new(picard: &Picard<'_>) -> Self {
         Self(Groups::new(picard).map(|groups| {
-            let doubt = if groups.has_smooth_tail { DOUBT_OF_SMOOTH_TAIL } else { DOUBT };
+            let doubt = doubt(&groups);
             let mut models = likely_models(&groups, 1.0 - doubt);
             let noise = Noise::white(&groups, groups.rest.mean.max(UNSEEN_NOISE / groups.dimensions), 0.0);
             let shares = groups.all.iter().map(|_| Shares { signal: 1.0, noise: 0.0, variance: 0.0 });

@@ -7,5 +7,5 @@ mod search;
 mod squares;
 
 pub(crate) use self::partition::Partition;
-pub(crate) use self::search::{Effort, Folds, cross_validate};
+pub(crate) use self::search::{Effort, Validation, cross_validate};
 pub(crate) use self::squares::select_by_refits;

@@ -110,11 +110,15 @@ impl<F: FnMut(f64) -> Result<Vec<f64>>> ScoreCurve<F> {
     }
 
     /// The best point so far, polished.
-    fn minimize(&mut self, folds: &Folds<'_>, counts: &Array1<f64>) -> Result<(ScoredLambda, Optimum)> {
+    fn minimize(
+        &mut self,
+        validation: &Validation<'_>,
+        counts: &Array1<f64>,
+    ) -> Result<(ScoredLambda, Optimum)> {
         let mut grid: Vec<f64> = self.points.iter().map(|point| point.0.log).collect();
         grid.sort_by(f64::total_cmp);
         let (resolution, row_weight) =
-            (folds.effort.resolution, folds.partition.weights.sum() / self.rows.powi(2));
+            (validation.effort.resolution, validation.partition.weights.sum() / self.rows.powi(2));
         let curve = RefCell::new(self);
         let score = |log: f64| curve.borrow_mut().at(log).0.score;
         let found = search::minimize(&grid, 1, resolution, |points| {
@@ -125,10 +129,10 @@ impl<F: FnMut(f64) -> Result<Vec<f64>>> ScoreCurve<F> {
                 Error::out_of_range("the loss on the held-out rows is too large for an f64")
             }));
         };
-        Ok(if folds.criterion.one_standard_error && optimum != Optimum::Flat {
+        Ok(if validation.criterion.one_standard_error && optimum != Optimum::Flat {
             let means = &aview1(&curve.borrow_mut().at(best.log).1) / counts;
             search::within_one_standard_error(best, &means, &grid, resolution, score)
-        } else if folds.can_separate {
+        } else if validation.can_separate {
             search::short_of_separation((best, optimum), row_weight, &grid, score)
         } else {
             (best, optimum)
@@ -149,7 +153,7 @@ impl<F: FnMut(f64) -> Result<Vec<f64>>> ScoreCurve<F> {
 }
 
 /// What is cross-validated.
-pub(crate) struct Folds<'f> {
+pub(crate) struct Validation<'f> {
     pub criterion: &'f Criterion,
     pub partition: &'f Partition,
     pub effort: Effort,
@@ -161,11 +165,11 @@ pub(crate) struct Folds<'f> {
 /// loss of each fold. A λ at which either of them fails ends the range.
 pub(crate) fn cross_validate<R>(
     problem: &Regression<'_>,
-    folds: &Folds<'_>,
+    validation: &Validation<'_>,
     sums: impl FnMut(f64) -> Result<Vec<f64>>,
     mut fit: impl FnMut(f64) -> Result<R>,
 ) -> Result<(Selection, R)> {
-    let Folds { criterion, partition, effort, .. } = *folds;
+    let Validation { criterion, partition, effort, .. } = *validation;
     let counts: Array1<f64> =
         partition.folds.iter().map(|fold| (fold.len() / problem.a.parts()) as f64).collect();
     let mut curve = ScoreCurve { sums, rows: counts.sum(), points: Vec::new(), failure: None };
@@ -192,7 +196,7 @@ pub(crate) fn cross_validate<R>(
     }
     let mut failures = 0;
     loop {
-        let (best, optimum) = curve.minimize(folds, &counts)?;
+        let (best, optimum) = curve.minimize(validation, &counts)?;
         match fit(best.log.exp()) {
             Ok(fit) => {
                 return Ok((Selection::new(criterion.kind(), best.log.exp(), best.score, optimum), fit));

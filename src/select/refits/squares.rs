@@ -2,7 +2,7 @@
 
 use super::lanczos::FoldRuns;
 use super::partition::Partition;
-use super::search::{Effort, Folds, cross_validate};
+use super::search::{Effort, Validation, cross_validate};
 use crate::auto::{Driver, Output, solve_bounded};
 use crate::equations::residual_norms;
 use crate::krylov::{Guess, IterativeOptions};
@@ -57,7 +57,7 @@ pub(crate) fn select_by_refits(
         let sums: Result<Vec<f64>> = (0..partition.folds.len()).map(of_fold).collect();
         sums.map(|sums| sums.into_iter().map(|sum| sum / y.ncols().max(1) as f64).collect())
     };
-    let folds = Folds { criterion, partition: &partition, effort, can_separate: false };
-    let select = || Ok(cross_validate(&problem, &folds, sums, |_| Ok(()))?.0);
+    let validation = Validation { criterion, partition: &partition, effort, can_separate: false };
+    let select = || Ok(cross_validate(&problem, &validation, sums, |_| Ok(()))?.0);
     if problem.a.is_sparse() { threads::in_pool(select) } else { select() }
 }

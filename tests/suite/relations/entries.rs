@@ -92,7 +92,10 @@ pub const ENTRIES: &[Entry] = &[
     ("Additive", WEIGHTS | SPARSE | SAVED | TUNED, additive),
     ("Glm, negative binomial", MODEL, |it| glm(it, Family::NegativeBinomial, Some(it.lambda))),
     ("Glm, Tweedie", MODEL, |it| glm(it, Family::Tweedie, Some(it.lambda))),
-    ("Multinomial", MODEL, multinomial),
+    ("Multinomial", MODEL, |it| multinomial(it, Multinomial::new(it.lambda))),
+    ("Multinomial::tuned", MODEL | TUNED, |it| multinomial(it, Multinomial::tuned(Criterion::default()))),
+    ("Ridge, default", MODEL | TUNED, |it| ridge(it, Ridge::tuned(Criterion::default()))),
+    ("Glm, default folds", MODEL | TUNED, |it| bounded_glm(it, Glm::tuned(Family::Poisson))),
     ("NewtonCg", ANY | PRIOR | LIMITED, newton_cg),
     ("Ridge, bounded", MODEL, bounded_ridge),
     ("Glm, bounded", MODEL, |it| bounded_glm(it, Glm::new(Family::Poisson, it.lambda))),
@@ -421,14 +424,15 @@ fn additive(it: &Arguments) -> Result<Vec<Figure>> {
     Ok(after_choice(vec![statistics("bands", Index::Rows, upper)], fit.selection()))
 }
 
-fn multinomial(it: &Arguments) -> Result<Vec<Figure>> {
+fn multinomial(it: &Arguments, model: Multinomial<f64>) -> Result<Vec<Figure>> {
     let labels = it.case.problem.y.mapv(|y| (y.abs() * 100.0) as usize % 3);
-    let model = Multinomial::new(it.lambda).penalty(it.penalty()).weights(it.weights.view());
+    let model = model.penalty(it.penalty()).weights(it.weights.view());
     let fit = it.case.reopened(model.fit(it.a.operand(), &labels)?);
-    Ok(vec![
+    let figures = vec![
         coefficients(fit.coefficients().column(0).to_owned(), STATISTIC),
         of_the_sum("deviance", fit.deviance()),
-    ])
+    ];
+    Ok(after_choice(figures, fit.selection()))
 }
 
 fn newton_cg(it: &Arguments) -> Result<Vec<Figure>> {
