@@ -11,7 +11,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     let table = Array2::from(reader.deserialize().collect::<Result<Vec<[f64; 11]>, _>>()?);
     let (a, y) = (table.slice(s![.., ..10]), table.column(10));
 
-    let fit = Ridge::tuned(Criterion::leave_one_out()).standardize(true).fit(a, &y)?;
+    let fit = Ridge::tuned(Criterion::default()).standardize(true).fit(a, &y)?;
     println!("{}\n", fit.summary()?.names(&names)?);
 
     // The plain call has no intercept and does not rescale, so here the columns are prepared by hand.

@@ -11,7 +11,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let mut y = &truth + support::noise(400, 0.1);
     y.slice_mut(s![130..190]).fill(f64::NAN);
 
-    let fit = Smoother::tuned(Criterion::reml()).fit(&y)?;
+    let fit = Smoother::tuned(Criterion::default()).fit(&y)?;
     let (lower, upper) = fit.bands(0.95)?;
 
     println!("λ = {:.0} leaves {:.1} degrees of freedom", fit.lambda(), fit.degrees_of_freedom());

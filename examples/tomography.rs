@@ -1,5 +1,5 @@
 //! Recovers a 128×128 slice from 45 noisy projections, with automatic λ and no negative density:
-//! `cargo run --release --features sparse --example tomography`.
+//! `cargo run --release --features sparse --example tomography`. To scan a photograph of yours, add the path of a PNG file.
 
 #[path = "support/images.rs"]
 mod images;
@@ -11,7 +11,8 @@ use std::ops::ControlFlow;
 use ndarray_tikhonov::{Bounded, Criterion, LeastSquares, Progress};
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
-    let (a, truth) = (scanner::projector(128, 45), scanner::phantom(128));
+    let a = scanner::projector(128, 45);
+    let truth = images::photograph(128)?.map_or_else(|| scanner::phantom(128), |slice| slice.into_flat());
     let y = images::with_noise(&a * &truth, 0.3);
     let watch = |progress: &Progress| {
         eprint!("\rstep {:4}, error {:7.0e}\r", progress.iteration(), progress.error_estimate());

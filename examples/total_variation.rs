@@ -1,4 +1,5 @@
 //! Keeps edges sharp and ignores dead pixels: `cargo run --release --features fft,sparse --example total_variation`.
+//! To try it on a photograph of yours, add the path of a PNG file.
 //!
 //! Total variation and Huber's loss are not quadratic, but each is a quadratic whose weights follow the last answer.
 //! |t| ≤ t²/2|t₀| + |t₀|/2, with equality at t₀, so each solve lowers Σ huber(Ax − y) + λ·Σ|Dx|.
@@ -8,7 +9,7 @@ mod images;
 
 use ndarray::Array1;
 use ndarray_tikhonov::sprs::{CsMat, TriMat};
-use ndarray_tikhonov::{Convolution, Criterion, Edges, LeastSquares, Lsmr, Penalty, Solver};
+use ndarray_tikhonov::{Convolution, Criterion, Edges, LeastSquares, LinearOperator, Lsmr, Penalty, Solver};
 
 const SIDE: usize = 128;
 /// The residual from which the loss is linear, and the step below which the penalty is quadratic.
@@ -28,9 +29,10 @@ fn weighted_differences(x: &Array1<f64>) -> CsMat<f64> {
 }
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
-    let blur = Convolution::image(&images::disc(3), (SIDE, SIDE), Edges::Reflect)?;
-    let truth = images::image(SIDE, images::test_chart).into_flat();
-    let mut y = images::blurred(&blur, &truth, 0.01)?;
+    let kernel = images::disc(3);
+    let blur = Convolution::image(&kernel, (SIDE, SIDE), Edges::Reflect)?;
+    let [blurred, truth] = images::blurred_and_sharp(SIDE, &kernel)?;
+    let mut y = images::with_noise(blurred, 0.01);
     y.iter_mut().step_by(97).for_each(|pixel| *pixel = 0.0);
 
     let smooth = LeastSquares::new(&blur).penalty(Penalty::grid_difference(1, (SIDE, SIDE)));
@@ -38,8 +40,9 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     images::save("tikhonov", &x, &truth)?;
 
     for _ in 0..12 {
-        let weights =
-            (images::blurred(&blur, &x, 0.0)? - &y).mapv(|residual| (OUTLIER / residual.abs()).min(1.0));
+        let mut fitted = Array1::zeros(x.len());
+        blur.apply(x.view(), fitted.view_mut())?;
+        let weights = (fitted - &y).mapv(|residual| (OUTLIER / residual.abs()).min(1.0));
         let l = weighted_differences(&x);
         let problem = LeastSquares::new(&blur).weights(&weights).penalty(Penalty::norm_of(&l));
         let next = Lsmr::new().tolerance(1e-2).warm_start(&x).solve(&problem, &y, 5e-4)?;

@@ -1,7 +1,7 @@
 //! λ for a problem with bounds or equalities.
 //!
 //! An answer within bounds is that of the problem on its free unknowns alone, which is better conditioned and so wants
-//! a smaller λ. The default rule therefore chooses again on those.
+//! a smaller λ. The expected error therefore chooses again on those.
 
 use super::criterion::{Criterion, Rule};
 use super::search;

@@ -74,7 +74,7 @@ impl Criterion {
                 if rows.has_leverages && is_quick {
                     Self::leave_one_out()
                 } else {
-                    Self::grouped(rows.dealt_folds()?)
+                    Self { is_default: true, ..Self::grouped(rows.dealt_folds()?) }
                 }
             }
             (Rule::Blocks(_), Goal::Prediction(rows)) if rows.response == Response::Classes => {
@@ -111,20 +111,25 @@ impl TrainingRows<'_> {
         Ok(folds)
     }
 
-    /// Each row's place along a fixed direction among the standardised columns, so that their units have no effect.
-    fn places(&self) -> Result<Vec<f64>> {
+    /// For each row of the standardised columns: its length, which the order of the columns does not change; and to part rows of
+    /// equal length, its place along a fixed direction. Both are rounded, so that rounding errors seldom decide the order.
+    fn places(&self) -> Result<Vec<[f32; 2]>> {
         let Regression { a, weights, .. } = self.problem;
         let a = a.centred(None);
         let means = self.has_intercept.then(|| means_of("a", a, weights)).transpose()?;
         let a = a.centred(means.as_deref());
         let logs = WeightedRows::of(&self.problem)?.log_norms(&a);
-        let scaled = |(entry, log): (f64, f64)| {
-            Some(entry * (-log).exp2()).filter(|entry| entry.is_finite()).unwrap_or(0.0)
-        };
-        let direction: Vec<f64> = random_vector(a.ncols()).into_iter().zip(logs).map(scaled).collect();
-        let mut places = vec![0.0; a.nrows()];
-        Product::new("a", a).apply(&direction, &mut places)?;
-        Ok(places.into_iter().map(|place| if place.is_nan() { 0.0 } else { place }).collect())
+        let scales: Vec<f64> = logs
+            .iter()
+            .map(|log| (-log).exp2())
+            .map(|scale| if scale.is_finite() { scale } else { 0.0 })
+            .collect();
+        let log_lengths = a.t().weighted_log_norms(Some(&|columns| scales[columns].to_vec()));
+        let direction = aview1(&random_vector(a.ncols())).to_owned() * aview1(&scales);
+        let mut along = vec![0.0; a.nrows()];
+        Product::new("a", a).apply(&direction.to_vec(), &mut along)?;
+        let rounded = |value: f64| if value.is_nan() { 0.0 } else { value as f32 };
+        Ok(log_lengths.into_iter().zip(along).map(|(log, along)| [log.exp2(), along].map(rounded)).collect())
     }
 
     /// The `blocks` themselves if they share out every class, as in a series. Otherwise each class is cut into blocks.

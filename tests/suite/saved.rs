@@ -60,6 +60,7 @@ fn a_ridge_fit_comes_back_whole() {
             assert_eq!(back.leverages(&a).unwrap(), fit.leverages(&a).unwrap());
             let [fit, back] = [fit.target(1).unwrap(), reloaded(&back.target(1).unwrap())];
             assert_eq!(back.summary().unwrap().to_string(), fit.summary().unwrap().to_string());
+            assert_eq!(back.selection().map(Selection::criterion), fit.selection().map(Selection::criterion));
             match [fit, back].map(|fit| fit.prediction_intervals(&a, 0.9)) {
                 [Ok(bounds), Ok(again)] => assert!(distance(&again, &bounds) < 1e-9),
                 // Tuning chose to interpolate.
@@ -158,6 +159,7 @@ fn an_additive_fit_of_version_2_opens() {
     let fit: AdditiveFit<f64> = serde_json::from_str(ADDITIVE).unwrap();
     assert_close(fit.dispersion().unwrap(), 1.0, 1e-6, "dispersion");
     assert_close(fit.predict(&array![[10.0, 2.0]]).unwrap()[0], 20.0 + 3.0 * 35.0 / 36.0, 1e-6, "prediction");
+    assert_eq!(fit.selection().unwrap().criterion(), None);
     assert_damage_is_refused::<AdditiveFit<f64>>(ADDITIVE);
 }
 

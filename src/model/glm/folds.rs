@@ -28,25 +28,15 @@ impl Refits<'_> {
     }
 }
 
-/// The choice, and coefficients near it. `is_dealt` says that the caller did not choose the folds.
+/// The choice, and coefficients near it.
 pub(super) fn select(
     sample: &Sample<'_>,
     criterion: &Criterion,
-    is_dealt: bool,
     limit: usize,
 ) -> Result<(Selection, Option<Linear>)> {
     let (eta, effort) = (sample.null_model()?.1, Effort::of(sample.a));
     let problem = Regression { weights: Some(column(&sample.weights)), ..sample.training.problem(sample.a) };
-    let mut partition = Partition::new(&problem, criterion)?;
-    // A fold that holds the only event leaves nothing to fit, and so says nothing about λ.
-    let has_fit = |fold| sample.reweighted(partition.without(fold), Controls::default()).null_model().is_ok();
-    let kept: Vec<_> = (0..partition.folds.len())
-        .filter(|&fold| !is_dealt || has_fit(fold))
-        .map(|fold| partition.folds[fold].clone())
-        .collect();
-    if !kept.is_empty() {
-        partition.folds = kept;
-    }
+    let partition = Partition::new(&problem, criterion)?;
     let controls =
         Controls { tolerance: Some(effort.tolerance), statistics: false, ..sample.training.controls.clone() };
     // Folds beyond these share the starts of the others.
@@ -77,11 +67,10 @@ pub(super) fn select(
     let weights = Some(column(&curvatures));
     let means = sample.training.has_intercept.then(|| means_of("a", sample.a, weights)).transpose()?;
     let working = Regression { a: sample.a.centred(means.as_deref()), weights, ..problem };
-    let sums = |lambda| (0..partition.folds.len()).map(|fold| deviance(fold, lambda)).collect();
     let whole = sample.reweighted(sample.weights.clone(), controls.clone());
     let fit =
         |lambda| Ok(Some(converge(&whole, lambda, all.borrow()[0].nearest(lambda), limit)?.point.linear));
     let validation =
         Validation { criterion, partition: &partition, effort, can_separate: sample.can_separate() };
-    cross_validate(&working, &validation, sums, fit)
+    cross_validate(&working, &validation, deviance, fit)
 }

@@ -98,7 +98,6 @@ pub(crate) fn select(
     let has_classes =
         sample.family == Family::Binomial && sample.live().all(|i| sample.family.escape(sample.y[i]) != 0.0);
     let problem = Regression { weights: Some(column(&sample.weights)), ..sample.training.problem(sample.a) };
-    let is_dealt = matches!(criterion.rule, Rule::ExpectedError);
     let criterion = &criterion.resolved(Goal::Prediction(&TrainingRows {
         problem,
         has_intercept: sample.training.has_intercept,
@@ -108,7 +107,7 @@ pub(crate) fn select(
     }))?;
     let is_decomposed = needs_decomposition(&RealProblem::Regression(problem), &Criterion::leave_one_out());
     let score = match criterion.rule {
-        Rule::Blocks(_) | Rule::Groups(_) => return folds::select(sample, criterion, is_dealt, limit),
+        Rule::Blocks(_) | Rule::Groups(_) => return folds::select(sample, criterion, limit),
         Rule::LeaveOneOut | Rule::Gcv(1.0) if !is_decomposed => {
             return Err(invalid!(
                 "criterion",

@@ -51,7 +51,8 @@ pub(super) fn select<R>(
             "leaves no fold whose classes the other folds can tell apart; every class needs rows in two folds"
         ));
     }
-    let deviance = |lambda: f64, ((fold, start), rows): (&mut (usize, Option<Array2<f64>>), &Vec<usize>)| {
+    let deviance = |scored: usize, lambda: f64| {
+        let (fold, start) = &mut folds[scored];
         let data = without(*fold);
         let (mut fit, _) = data
             .converge((problem.penalty, lambda), start.take(), effort.tolerance, limit)
@@ -63,13 +64,12 @@ pub(super) fn select<R>(
                 (data.classes[i], weights[i])
             })
         };
-        Ok(2.0 * rows.iter().map(loss).sum::<f64>())
+        Ok(2.0 * partition.folds[scored].iter().map(loss).sum::<f64>())
     };
-    let sums = |lambda| folds.iter_mut().zip(&partition.folds).map(|fold| deviance(lambda, fold)).collect();
     cross_validate(
         &problem,
         &Validation { criterion, partition: &partition, effort, can_separate: true },
-        sums,
+        deviance,
         fit,
     )
 }

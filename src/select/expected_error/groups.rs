@@ -16,12 +16,15 @@ const TOTAL_WEIGHT: f64 = 96.0;
 /// goes unseen and λ comes out too large.
 const COUNTED_WEIGHT: f64 = 256.0;
 /// The most that a group counts for where it and its neighbours lie on a smooth curve.
-const SMOOTH_WEIGHT: f64 = 32.0;
+const SMOOTH_WEIGHT: f64 = 128.0;
 /// The groups on each side that show how smooth that curve is.
 const NEIGHBOURS: usize = 3;
 /// The most weight of the noise outside the modes, where its dimension was only estimated and faint modes may add signal.
 /// A weight w stands for a relative error of √(2/w), so where only a share u of it is in doubt, it counts as w/u².
 const ESTIMATED_WEIGHT: f64 = 64.0;
+
+/// A mode below this value is faint: another decomposition of the same matrix may lose it in rounding.
+pub(super) const FAINT_VALUE: f64 = 1e-24;
 
 /// The least mean squared coefficient, which keeps logarithms finite.
 const LEAST_MEAN: f64 = 1e-300;

@@ -3,7 +3,7 @@
 //! White noise has one variance σ². Coloured noise, which also stands for an error in A, has the variance σ² in the
 //! strong modes, and from where the coefficients fall below σ² it accounts for all of them.
 
-use super::groups::{Group, Groups};
+use super::groups::{FAINT_VALUE, Group, Groups};
 
 /// The least share of ‖y‖² that is noise: that of its rounding.
 const LEAST_NOISE: f64 = 1e-32;
@@ -22,9 +22,14 @@ const USUAL_RANGE: f64 = 5.0;
 /// What the logarithm of the prior loses: for any colour; for each unit by which ln σ² falls along the modes; for each
 /// variance that is fitted to the data; and for each unit by which it falls too steeply.
 const COLOUR_COST: f64 = 2.0;
-const FALL_COST: f64 = 0.3;
+const FALL_COST: f64 = 0.6;
 const STAIR_COST: f64 = 0.8;
 const STEEPNESS_COST: f64 = 4.0;
+/// Among fewer groups than this, as in a projection, a few stairs could fit anything, so each costs more in proportion.
+const FEW_GROUPS: f64 = 20.0;
+/// Coloured noise seldom holds more than this share of the squares of y. Each unit of its logarithm beyond that has the cost.
+const LOUD_SHARE: f64 = 0.03;
+const LOUDNESS_COST: f64 = 2.0;
 /// Noise that falls faster than this power of the squared gain of A could as well be signal.
 const STEEPEST_POWER: f64 = 0.9;
 /// In this share of the modes, the weakest, noise may end abruptly, as it does at a zero of the filter that coloured it.
@@ -56,13 +61,27 @@ impl Noise {
         let mut variances: Vec<f64> = stairs.iter().map(|stair| stair.min(level)).collect();
         let with_rest = groups.all.iter().chain([&groups.rest]);
         let share: f64 = with_rest.zip(&variances).map(|(group, variance)| group.count * variance).sum();
-        let fitted = variances.windows(2).filter(|pair| pair[1] < pair[0]).count() as f64;
+        let mut fitted = variances.windows(2).filter(|pair| pair[1] < pair[0]).count() as f64;
         let rest = stairs[stairs.len() - 1];
         variances.truncate(groups.all.len());
         // No filter confines noise to the range of A.
-        let steepness = steepest_run(&groups.all, &variances) + (variances[variances.len() - 1] / rest).ln();
-        let cost =
-            COLOUR_COST + FALL_COST * (level / rest).ln() + STAIR_COST * fitted + STEEPNESS_COST * steepness;
+        let clear = clear_groups(groups);
+        let steepness = steepest_run(clear, &variances) + (variances[clear.len() - 1] / rest).ln();
+        let stair_cost = STAIR_COST * (FEW_GROUPS / clear.len() as f64).max(1.0);
+        // The error of a model, such as that of the edges, can gather in a few modes. A group that stands out from its stair
+        // gets one of its own, if that raises the likelihood by more than it costs.
+        for (variance, group) in variances.iter_mut().zip(clear).filter(|(_, group)| group.mean < level) {
+            let excess = group.mean / *variance;
+            if excess > 1.0 && group.weight / 2.0 * (excess - 1.0 - excess.ln()) > stair_cost {
+                *variance = group.mean;
+                fitted += 1.0;
+            }
+        }
+        let cost = COLOUR_COST
+            + FALL_COST * (level / rest).ln()
+            + stair_cost * fitted
+            + STEEPNESS_COST * steepness
+            + LOUDNESS_COST * (share / LOUD_SHARE).ln().max(0.0);
         Self { variances, rest, log_prior: NOISE_STEP.ln() + log_density(share.ln()) - cost }
     }
 }
@@ -96,6 +115,11 @@ fn white_levels(groups: &Groups) -> Vec<Noise> {
     levels
 }
 
+/// The groups that are not faint. Whether a faint mode is lost depends on rounding, so the colour must not.
+fn clear_groups(groups: &Groups) -> &[Group] {
+    &groups.all[..groups.all.partition_point(|group| group.value >= FAINT_VALUE).max(1)]
+}
+
 /// The likeliest variances that never rise: of each group, and then of the rest if there is one. They come from
 /// pooling adjacent violators (Ayer and others 1955).
 fn staircase(groups: &Groups) -> Vec<f64> {
@@ -104,13 +128,15 @@ fn staircase(groups: &Groups) -> Vec<f64> {
         weight: f64,
         length: usize,
     }
+    let with_rest: Vec<&Group> =
+        groups.all.iter().chain([&groups.rest]).filter(|group| group.weight > 0.0).collect();
+    let (clear, faint) = with_rest.split_at(clear_groups(groups).len());
     let mut stairs: Vec<Stair> = Vec::new();
-    for group in groups.all.iter().chain([&groups.rest]).filter(|group| group.weight > 0.0) {
-        let mut stair = Stair {
-            variance: group.mean.max(LEAST_NOISE / groups.dimensions),
-            weight: group.weight,
-            length: 1,
-        };
+    for members in clear.chunks(1).chain([faint]).filter(|members| !members.is_empty()) {
+        let weight: f64 = members.iter().map(|group| group.weight).sum();
+        let mean = members.iter().map(|group| group.weight * group.mean).sum::<f64>() / weight;
+        let mut stair =
+            Stair { variance: mean.max(LEAST_NOISE / groups.dimensions), weight, length: members.len() };
         while let Some(last) = stairs.pop_if(|last| last.variance <= stair.variance) {
             stair.variance += (last.variance - stair.variance) * last.weight / (last.weight + stair.weight);
             stair.weight += last.weight;

@@ -5,7 +5,7 @@
 //! sums of these, with the posterior weight of each model, so that it minimises the mean log of the ratio to the
 //! best λ's error. For a penalty that is not diagonal, each term is weighted by the size of its mode's x.
 
-use super::groups::{Group, Groups};
+use super::groups::{FAINT_VALUE, Group, Groups};
 use super::noise::Noise;
 use super::signal::{Chain, Shares, Smoothness, best_log_likelihood};
 
@@ -32,10 +32,6 @@ const UNSEEN_NOISE: f64 = 1e-24;
 /// About the value of a mode that was lost in rounding. It still passes the share γ/λ of its noise.
 const LOST_VALUE: f64 = 1e-30;
 
-/// Lost modes are left out of the error that no filter can remove. So that it does not jump where a mode is lost,
-/// they fade from it below this value.
-const FAINT_VALUE: f64 = 1e-24;
-
 struct NoiseAndSignal {
     weight: f64,
     /// Its variance outside the modes.
@@ -50,6 +46,7 @@ pub(crate) struct ExpectedError(Option<(Groups, Vec<NoiseAndSignal>)>);
 
 impl NoiseAndSignal {
     fn new(weight: f64, noise: &Noise, shares: Vec<Shares>, groups: &[Group]) -> Self {
+        // Lost modes are left out. So that the sum does not jump where a mode is lost, faint ones fade from it.
         let of_group = |((share, group), noise): ((&Shares, &Group), &f64)| {
             (share.signal * noise + share.variance * group.mean) * group.count * group.size
                 / (group.value + FAINT_VALUE)

@@ -19,7 +19,7 @@ use crate::spectral::active_span;
 const RATIO: f64 = 4.0;
 /// The poles that are wanted below the choice and above it. The noise shows only well below.
 const MARGINS: (i32, i32) = (2, 2);
-/// Each pole further down doubles the cost. Up to the first number of rows and columns, the default rule
+/// Each pole further down doubles the cost. Up to the first number of rows and columns, the expected error
 /// gets the second number more, since it reads the signal there.
 const DEEPER: (usize, i32) = (1 << 13, 2);
 /// Where the projection shows no spectrum, poles are this many steps apart.

@@ -82,19 +82,29 @@ fn balances(problem: &Regression<'_>) -> Result<Option<[f64; 3]>> {
 
 /// The scores so far.
 struct ScoreCurve<F> {
-    sums: F,
-    rows: f64,
+    held_out_loss: F,
+    /// The folds that are scored, and the observations of every fold.
+    folds: Vec<usize>,
+    counts: Array1<f64>,
     points: Vec<(ScoredLambda, Vec<f64>)>,
     failure: Option<Error>,
+    failed_fold: Option<usize>,
 }
 
-impl<F: FnMut(f64) -> Result<Vec<f64>>> ScoreCurve<F> {
+impl<F: FnMut(usize, f64) -> Result<f64>> ScoreCurve<F> {
+    fn scored_counts(&self) -> Array1<f64> {
+        self.counts.select(Axis(0), &self.folds)
+    }
+
     /// ∞ where a fit fails.
     fn at(&mut self, log: f64) -> &(ScoredLambda, Vec<f64>) {
         let known = self.points.iter().position(|point| point.0.log == log);
         let index = known.unwrap_or_else(|| {
+            let loss = |&fold: &usize| {
+                (self.held_out_loss)(fold, log.exp()).inspect_err(|_| self.failed_fold = Some(fold))
+            };
             let sums = if log.exp().is_normal() {
-                (self.sums)(log.exp())
+                self.folds.iter().map(loss).collect()
             } else {
                 Err(Error::out_of_range("λ does not fit an f64"))
             };
@@ -102,23 +112,38 @@ impl<F: FnMut(f64) -> Result<Vec<f64>>> ScoreCurve<F> {
                 self.failure.get_or_insert(error);
                 vec![f64::INFINITY]
             });
-            let score = Some(sums.iter().sum::<f64>() / self.rows).filter(|score| !score.is_nan());
+            let score =
+                Some(sums.iter().sum::<f64>() / self.scored_counts().sum()).filter(|score| !score.is_nan());
             self.points.push((ScoredLambda { log, score: score.unwrap_or(f64::INFINITY) }, sums));
             self.points.len() - 1
         });
         &self.points[index]
     }
 
+    /// The first ln λ from `start` upwards that has a score. A fold without which nothing can be fitted, such as one that holds the only event,
+    /// says nothing about λ. It is left out if we `may_drop_folds`.
+    fn first_scored(&mut self, start: f64, may_drop_folds: bool) -> f64 {
+        loop {
+            let mut larger = (0..=RETRIES).map(|k| start + RETRY_STEP * f64::from(k));
+            let found = larger.find(|&log| self.at(log).0.score.is_finite());
+            match self.failed_fold.take() {
+                Some(failed) if found.is_none() && may_drop_folds && self.folds.len() > 1 => {
+                    self.folds.retain(|&fold| fold != failed);
+                    self.points.clear();
+                    self.failure = None;
+                }
+                _ => return found.unwrap_or(start),
+            }
+        }
+    }
+
     /// The best point so far, polished.
-    fn minimize(
-        &mut self,
-        validation: &Validation<'_>,
-        counts: &Array1<f64>,
-    ) -> Result<(ScoredLambda, Optimum)> {
+    fn minimize(&mut self, validation: &Validation<'_>) -> Result<(ScoredLambda, Optimum)> {
+        let counts = self.scored_counts();
         let mut grid: Vec<f64> = self.points.iter().map(|point| point.0.log).collect();
         grid.sort_by(f64::total_cmp);
         let (resolution, row_weight) =
-            (validation.effort.resolution, validation.partition.weights.sum() / self.rows.powi(2));
+            (validation.effort.resolution, validation.partition.weights.sum() / counts.sum().powi(2));
         let curve = RefCell::new(self);
         let score = |log: f64| curve.borrow_mut().at(log).0.score;
         let found = search::minimize(&grid, 1, resolution, |points| {
@@ -161,20 +186,22 @@ pub(crate) struct Validation<'f> {
     pub can_separate: bool,
 }
 
-/// The λ with the least mean loss on the rows that are held out, and the fit to all rows there. `sums(λ)` gives the
-/// loss of each fold. A λ at which either of them fails ends the range.
+/// The λ with the least mean loss on the rows that are held out, and the fit to all rows there. A λ at which
+/// `held_out_loss(fold, λ)` or `fit(λ)` fails ends the range.
 pub(crate) fn cross_validate<R>(
     problem: &Regression<'_>,
     validation: &Validation<'_>,
-    sums: impl FnMut(f64) -> Result<Vec<f64>>,
+    held_out_loss: impl FnMut(usize, f64) -> Result<f64>,
     mut fit: impl FnMut(f64) -> Result<R>,
 ) -> Result<(Selection, R)> {
     let Validation { criterion, partition, effort, .. } = *validation;
     let counts: Array1<f64> =
         partition.folds.iter().map(|fold| (fold.len() / problem.a.parts()) as f64).collect();
-    let mut curve = ScoreCurve { sums, rows: counts.sum(), points: Vec::new(), failure: None };
+    let folds = (0..counts.len()).collect();
+    let mut curve =
+        ScoreCurve { held_out_loss, folds, counts, points: Vec::new(), failure: None, failed_fold: None };
     match balances(problem)? {
-        None => drop(curve.at(0.0)),
+        None => drop(curve.first_scored(0.0, criterion.is_default)),
         Some([least, typical, greatest]) => {
             let (start, turn) = match effort.is_quick {
                 true => {
@@ -182,8 +209,7 @@ pub(crate) fn cross_validate<R>(
                 }
                 false => (greatest, least - BELOW_LEAST * LN_10),
             };
-            let mut larger = (0..=RETRIES).map(|k| start + RETRY_STEP * f64::from(k));
-            let start = larger.find(|&log| curve.at(log).0.score.is_finite()).unwrap_or(start);
+            let start = curve.first_scored(start, criterion.is_default);
             curve.walk(start, (-effort.step, effort.flat), |log, is_flat, is_rising| {
                 (is_rising && log <= turn) || (is_flat && log < least) || log < least - FARTHEST[0] * LN_10
             });
@@ -196,7 +222,7 @@ pub(crate) fn cross_validate<R>(
     }
     let mut failures = 0;
     loop {
-        let (best, optimum) = curve.minimize(validation, &counts)?;
+        let (best, optimum) = curve.minimize(validation)?;
         match fit(best.log.exp()) {
             Ok(fit) => {
                 return Ok((Selection::new(criterion.kind(), best.log.exp(), best.score, optimum), fit));

@@ -48,16 +48,11 @@ pub(crate) fn select_by_refits(
         let held = Regression { weights: Some(Matrix::vectors(held.view())), ..fitted };
         Ok(residual_norms(&held, answer.into_extended().view(), &y).pow2().sum())
     };
-    let sums = |lambda: f64| {
-        let of_fold = |fold| {
-            runs.as_mut()
-                .and_then(|runs| runs.squared_errors(fold, lambda))
-                .map_or_else(|| refit(fold, lambda), Ok)
-        };
-        let sums: Result<Vec<f64>> = (0..partition.folds.len()).map(of_fold).collect();
-        sums.map(|sums| sums.into_iter().map(|sum| sum / y.ncols().max(1) as f64).collect())
+    let mean_squares = |fold: usize, lambda: f64| {
+        let shared = runs.as_mut().and_then(|runs| runs.squared_errors(fold, lambda));
+        Ok(shared.map_or_else(|| refit(fold, lambda), Ok)? / y.ncols().max(1) as f64)
     };
     let validation = Validation { criterion, partition: &partition, effort, can_separate: false };
-    let select = || Ok(cross_validate(&problem, &validation, sums, |_| Ok(()))?.0);
+    let select = || Ok(cross_validate(&problem, &validation, mean_squares, |_| Ok(()))?.0);
     if problem.a.is_sparse() { threads::in_pool(select) } else { select() }
 }
