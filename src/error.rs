@@ -61,7 +61,22 @@ pub struct Error {
     iterate: Option<Box<Iterate>>,
     /// The message for a caller who gave no λ, if the other asks for a larger one.
     if_tuned: Option<Box<str>>,
+    cause: Option<Cause>,
 }
+
+/// The failures that the crate itself acts on, within an [`ErrorKind`].
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Cause {
+    /// A and the penalty share a null vector.
+    SharedNullVector,
+    /// A likelihood rises without end along a direction that the penalty leaves free.
+    NoOptimum,
+    /// A sparse factor would have too many entries.
+    #[cfg_attr(not(feature = "sparse"), expect(dead_code))]
+    TooMuchFill,
+}
+
+pub(crate) const SHARED_NULL_VECTOR: &str = "no λ helps, because `a` and the `penalty` share a null vector, or nearly so: penalise that direction too";
 
 #[derive(Clone)]
 struct Iterate {
@@ -156,7 +171,25 @@ impl Error {
     }
 
     pub(crate) fn new(kind: ErrorKind, message: impl Display) -> Self {
-        Self { kind, message: message.to_string(), iterate: None, if_tuned: None }
+        Self { kind, message: message.to_string(), iterate: None, if_tuned: None, cause: None }
+    }
+
+    pub(crate) fn shared_null_vector() -> Self {
+        Self::new(ErrorKind::IllConditioned { suggested_lambda: None }, SHARED_NULL_VECTOR)
+            .caused_by(Cause::SharedNullVector)
+    }
+
+    pub(crate) fn caused_by(self, cause: Cause) -> Self {
+        Self { cause: Some(cause), ..self }
+    }
+
+    pub(crate) fn is(&self, cause: Cause) -> bool {
+        self.cause == Some(cause)
+    }
+
+    /// Puts the `circumstance` of the failure before its message.
+    pub(crate) fn within(self, circumstance: impl Display) -> Self {
+        Self { cause: self.cause, ..Self::new(self.kind, format_args!("{circumstance}, {self}")) }
     }
 
     /// `reals` has `parts` numbers for each entry of the last iterate.
@@ -172,7 +205,7 @@ impl Error {
 
     /// Adds another remedy to a message that ends with one.
     pub(crate) fn or_else(self, remedy: impl Display) -> Self {
-        Self::new(self.kind(), format_args!("{self}, or {remedy}"))
+        Self { cause: self.cause, ..Self::new(self.kind, format_args!("{self}, or {remedy}")) }
     }
 
     /// Adds to a cause the remedy for a caller who has `given` λ, and that for one whose λ was `tuned`.

@@ -5,7 +5,7 @@ pub(crate) use ndarray::{
     Dimension, ShapeBuilder, Zip, aview1, s,
 };
 
-pub(crate) use crate::error::{Error, ErrorKind, Result};
+pub(crate) use crate::error::{Cause, Error, ErrorKind, Result};
 pub(crate) use crate::matrix::{Matrix, check};
 pub(crate) use crate::numeric::*;
 pub(crate) use crate::scalar::Scalar;

@@ -3,7 +3,8 @@
 use std::f64::consts::LOG10_2;
 
 use crate::equations::Design;
-use crate::penalty::{Form, SHARED_NULL_VECTOR};
+use crate::error::SHARED_NULL_VECTOR;
+use crate::penalty::Form;
 use crate::prelude::*;
 use crate::problem::ShiftedSystem;
 use crate::spectral::ModalProblem;
@@ -60,12 +61,17 @@ impl Subject {
         let (otherwise, or_auto) =
             if is_of_method { (RESCALE, ", or try the `Auto` solver") } else { (otherwise, "") };
         let remedy = suggested_lambda.map_or(otherwise.into(), |other| format!("λ = {other:?} works"));
-        Error::new(
+        let error = Error::new(
             ErrorKind::IllConditioned { suggested_lambda },
             format_args!(
                 "at `lambda` = {lambda:?} {subject} is singular, or too ill conditioned to solve to {tolerance:e}; {remedy}{or_auto}"
             ),
-        )
+        );
+        if suggested_lambda.is_none() && otherwise == SHARED_NULL_VECTOR {
+            error.caused_by(Cause::SharedNullVector)
+        } else {
+            error
+        }
     }
 }
 

@@ -7,7 +7,6 @@ use super::entries::{AFFORDABLE_ORDER, WithEntries};
 use super::wide_limit::wide_limit;
 use crate::krylov::IterativeOptions;
 use crate::matrix::as_columns;
-use crate::penalty::SHARED_NULL_VECTOR;
 use crate::prelude::*;
 use crate::problem::{Bounded, Purpose, RealProblem, Regression};
 use crate::solution::{Answer, Method, Solution};
@@ -76,7 +75,7 @@ pub(crate) fn solve_bounded(
                     && !answer.report.is_stopped
                     && max_abs(&answer.x) > 0.0;
                 if is_one_of_many && !real.has_operator() {
-                    Err(ill_conditioned!("{SHARED_NULL_VECTOR}"))
+                    Err(Error::shared_null_vector())
                 } else {
                     Ok(answer)
                 }

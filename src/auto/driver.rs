@@ -6,7 +6,7 @@ use super::advice;
 use super::costs::is_slow_to_factor;
 use super::rules::{Algorithm, Choice, Request, Use, choose};
 #[cfg(feature = "sparse")]
-use crate::backend::{SparseOrdering, is_too_much_fill};
+use crate::backend::SparseOrdering;
 use crate::direct::{Factored, PencilCache};
 use crate::equations::{Design, FirstPass, NormalRhs, residual_norm};
 use crate::krylov::Guess;
@@ -285,7 +285,7 @@ impl<'a> Driver<'a> {
         };
         #[cfg(feature = "sparse")]
         if let (Err(error), Some(_)) = (&outcome, &quicker)
-            && is_too_much_fill(error)
+            && error.is(Cause::TooMuchFill)
         {
             return Err(
                 advice::Subject::of_design(self.design(), lambda).or_larger_lambda(error.clone(), works)

@@ -8,8 +8,6 @@ use super::costs::{STEPS_AFTER_FAILURE, brief_steps, long_steps};
 use super::driver::Driver;
 use super::rules::{Algorithm, Choice, Request, Use};
 #[cfg(feature = "sparse")]
-use crate::backend::is_too_much_fill;
-#[cfg(feature = "sparse")]
 use crate::direct::sparse;
 use crate::direct::{
     Attempt, Factored, SmallProblem, cholesky, eigen_shift, in_single_precision, lu, pseudoinverse, qr, svd,
@@ -165,7 +163,7 @@ impl<'a> Driver<'a> {
             RealProblem::Shifted(system) => sparse::of_shifted(system, lambda, ordering),
         };
         attempt.map_err(|error| {
-            if is_too_much_fill(&error) { self.problem.advised(error, self.purpose) } else { error }
+            if error.is(Cause::TooMuchFill) { self.problem.advised(error, self.purpose) } else { error }
         })
     }
 }

@@ -36,4 +36,4 @@ pub(crate) use self::ops::{
 };
 pub(crate) use self::single::{SINGLE_ROWS, single_cholesky, single_gram};
 #[cfg(feature = "sparse")]
-pub(crate) use self::sparse::{SparseOrdering, factor_sparse, is_too_much_fill};
+pub(crate) use self::sparse::{SparseOrdering, factor_sparse};

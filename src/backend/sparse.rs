@@ -42,7 +42,7 @@ pub(crate) fn factor_sparse(
         invalid!(
             "a",
             "is too large for a direct solver: its sparse Cholesky factor would pass the limit of {limit} entries; use fewer unknowns"
-        )
+        ).caused_by(Cause::TooMuchFill)
     };
     if ordering.fill() > Some(limit) {
         return Err(too_large());
@@ -76,10 +76,6 @@ pub(crate) fn factor_sparse(
         Default::default(),
     );
     Ok(factored.is_ok().then(|| Box::new(factor) as _))
-}
-
-pub(crate) fn is_too_much_fill(error: &Error) -> bool {
-    error.to_string().contains("its sparse Cholesky factor would pass")
 }
 
 impl MatrixFactor for SparseCholesky {

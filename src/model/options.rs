@@ -9,7 +9,7 @@ use crate::equations::WeightedRows;
 use crate::kernel::means_of;
 use crate::krylov::IterativeOptions;
 use crate::matrix::coefficients;
-use crate::penalty::{Form, OwnedPenalty, Penalty, is_shared_null_vector};
+use crate::penalty::{Form, OwnedPenalty, Penalty};
 use crate::prelude::*;
 use crate::problem::{Purpose, RealProblem, Regression, checked_bounds};
 use crate::scalar::Borrowed;
@@ -102,7 +102,7 @@ impl<T: Scalar<Real = T>> ModelOptions<'_, T> {
         let training = self.training(a)?;
         training.with_matrix(a, |a| fit(&training, a)).map_err(|error| {
             let without = Self { has_intercept: false, ..self.clone() };
-            match self.has_intercept && is_shared_null_vector(&error) && without.training(a).and_then(|training| fit(&training, a)).is_ok() {
+            match self.has_intercept && error.is(Cause::SharedNullVector) && without.training(a).and_then(|training| fit(&training, a)).is_ok() {
                 true => Error::new(
                     error.kind(),
                     "the intercept is not determined: `a` and the `penalty` share a null vector once the columns are centred, since free coefficients can fit a constant too; use `.intercept(false)`, or penalise that direction",

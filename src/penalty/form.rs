@@ -145,9 +145,3 @@ impl<'a> Form<'a> {
         }
     }
 }
-
-pub(crate) const SHARED_NULL_VECTOR: &str = "no λ helps, because `a` and the `penalty` share a null vector, or nearly so: penalise that direction too";
-
-pub(crate) fn is_shared_null_vector(error: &Error) -> bool {
-    error.to_string().contains(SHARED_NULL_VECTOR)
-}

@@ -11,7 +11,6 @@ mod sum;
 mod term;
 
 pub(crate) use self::differences::Differences;
-pub(crate) use self::form::{SHARED_NULL_VECTOR, is_shared_null_vector};
 pub use self::kinds::Penalty;
 pub(crate) use self::kinds::{Form, OwnedPenalty, OwnedTerm};
 pub(crate) use self::scaled::ScaledPenalty;

@@ -7,7 +7,6 @@ use super::quadrature::Quadrature;
 use super::scorer::{Folds, Scored, Scorer};
 use crate::equations::StructuredEquations;
 use crate::matrix::SingularSide;
-use crate::penalty::SHARED_NULL_VECTOR;
 use crate::prelude::*;
 use crate::solution::{Optimum, Selection};
 use crate::spectral::{ModalProblem, active_span, filter};
@@ -99,7 +98,7 @@ fn values_of(modal: &ModalProblem<'_>) -> Result<(Vec<f64>, f64)> {
         modal.resolved(value).powi(2) / modal.penalty(k)
     };
     let values = modal.modes.values().iter().enumerate().map(value).collect();
-    if floor.is_finite() { Ok((values, floor)) } else { Err(ill_conditioned!("{SHARED_NULL_VECTOR}")) }
+    if floor.is_finite() { Ok((values, floor)) } else { Err(Error::shared_null_vector()) }
 }
 
 /// Uᵀy, what U leaves of y, and the exponent of their unit before they were given a common one.

@@ -11,7 +11,7 @@ use super::graded::{GradedSvd, is_uneven};
 use super::reduction::Reduction;
 use super::root::{Root, RootKind};
 use crate::backend::{Backend, RANK_THRESHOLD, matmul, project_on_singular_vectors};
-use crate::penalty::{Form, SHARED_NULL_VECTOR, StandardForm};
+use crate::penalty::{Form, StandardForm};
 use crate::prelude::*;
 use crate::problem::{MAX_PRIMAL_ORDER, is_wide};
 
@@ -109,7 +109,7 @@ impl Gsvd {
     pub fn of_wide(root: &Root, penalty: Form<'_>, backend: Backend) -> Result<Option<Self>> {
         match StandardForm::of_wide(penalty, &root.sizes(), root.matrix.nrows()) {
             Some(form) => Self::in_form(root, penalty, form, backend).map(Some),
-            None if penalty.is_diagonal() => Err(ill_conditioned!("{SHARED_NULL_VECTOR}")),
+            None if penalty.is_diagonal() => Err(Error::shared_null_vector()),
             None => Ok(None),
         }
     }

@@ -9,7 +9,7 @@ use super::root::{Basis, Root, RootKind};
 use crate::backend::{Backend, Interpolative, Pivoting, RANK_THRESHOLD, matmul, solve_upper};
 use crate::equations::WeightedRows;
 use crate::kernel::{Precision, StackedRows};
-use crate::penalty::{Form, SHARED_NULL_VECTOR, StandardForm};
+use crate::penalty::{Form, StandardForm};
 use crate::prelude::*;
 use crate::problem::{Regression, is_wide};
 
@@ -172,7 +172,7 @@ impl Split {
         let images = matmul(root.matrix.view(), unit.view());
         let factored = backend.triangle(concatenate![Axis(1), constant, images, Array2::eye(p)], p, true);
         if last > p || !(first..last).all(|k| factored[(k, k)].abs() > 10.0 * RANK_THRESHOLD) {
-            return Err(Error::new(ErrorKind::IllConditioned { suggested_lambda: None }, SHARED_NULL_VECTOR));
+            return Err(Error::shared_null_vector());
         }
         let mut inverse = Array2::eye(free);
         solve_upper(factored.slice(s![first..last, first..last]), inverse.view_mut());

@@ -8,7 +8,7 @@ use super::rows::RowStream;
 use super::solve;
 use crate::kernel::typed_vector;
 use crate::matrix::{Operand, as_columns, coefficients};
-use crate::penalty::{Form, Penalty, is_shared_null_vector};
+use crate::penalty::{Form, Penalty};
 use crate::prelude::*;
 use crate::select::{Criterion, Dimensions, Path};
 use crate::solution::{Selection, Solution};
@@ -173,7 +173,7 @@ impl<T: Scalar, D: Dimension> Accumulator<T, D> {
     }
 
     fn with_intercept_remedy(&self, error: Error) -> Error {
-        match self.state.has_intercept && is_shared_null_vector(&error) {
+        match self.state.has_intercept && error.is(Cause::SharedNullVector) {
             true => error.or_else("if it fits a constant, leave out the intercept with `Accumulator::new`"),
             false => error,
         }

@@ -52,7 +52,7 @@ pub(crate) fn responses(options: FamilyOptions, y: Matrix<'_>, rows: usize) -> R
 
 pub(crate) fn no_optimum(cause: &str) -> Error {
     let kind = ErrorKind::NoConvergence { suggested_lambda: None };
-    Error::new(kind, format_args!("no finite optimum exists: {cause}"))
+    Error::new(kind, format_args!("no finite optimum exists: {cause}")).caused_by(Cause::NoOptimum)
 }
 
 impl<'a> Sample<'a> {

@@ -59,6 +59,8 @@ pub(super) struct Groups {
     /// How many of those are modes whose value was lost in rounding.
     pub lost: f64,
     pub dimensions: f64,
+    /// The dimensions of y over those that A can reach.
+    pub tallness: f64,
     /// The unit of the values, and that of the squared coefficients.
     pub units: (f64, f64),
     /// ‖y‖² with the modes that the penalty leaves free.
@@ -112,12 +114,14 @@ impl Groups {
             weight: if spare > 0.0 { spare.min(ESTIMATED_WEIGHT / doubtful.powi(2)) } else { 0.0 },
         };
         let dimensions = all.iter().map(|group| group.count).sum::<f64>() + spare;
+        let excess = if picard.counts.is_some() { picard.excess.min(spare) } else { picard.spare }.max(0.0);
         let has_smooth_tail = picard.counts.is_none() && is_smooth(&modes[modes.len() / 2..]);
         Some(Self {
             all,
             rest,
             lost,
             dimensions,
+            tallness: dimensions / (dimensions - excess).max(1.0),
             units: (top, total),
             whole: 1.0 + free / total,
             has_smooth_tail,

@@ -20,7 +20,8 @@ const USUAL_NOISE: f64 = 1.0 / 3.0;
 const USUAL_RANGE: f64 = 5.0;
 
 /// What the logarithm of the prior loses: for any colour; for each unit by which ln σ² falls along the modes; for each
-/// variance that is fitted to the data; and for each unit by which it falls too steeply.
+/// variance that is fitted to the data; and for each unit by which it falls too steeply. All cost more in a tall
+/// problem, whose further rows would have shown the noise.
 const COLOUR_COST: f64 = 2.0;
 const FALL_COST: f64 = 0.6;
 const STAIR_COST: f64 = 0.8;
@@ -32,7 +33,7 @@ const LOUD_SHARE: f64 = 0.03;
 const LOUDNESS_COST: f64 = 2.0;
 /// Noise that falls faster than this power of the squared gain of A could as well be signal.
 const STEEPEST_POWER: f64 = 0.9;
-/// In this share of the modes, the weakest, noise may end abruptly, as it does at a zero of the filter that coloured it.
+/// In this share of the dimensions of y, the weakest, noise may end abruptly, as it does at a zero of the filter that coloured it.
 const EDGE_SHARE: f64 = 0.1;
 
 pub(super) struct Noise {
@@ -66,7 +67,8 @@ impl Noise {
         variances.truncate(groups.all.len());
         // No filter confines noise to the range of A.
         let clear = clear_groups(groups);
-        let steepness = steepest_run(clear, &variances) + (variances[clear.len() - 1] / rest).ln();
+        let steepness =
+            steepest_run(clear, &variances, groups.dimensions) + (variances[clear.len() - 1] / rest).ln();
         let stair_cost = STAIR_COST * (FEW_GROUPS / clear.len() as f64).max(1.0);
         // The error of a model, such as that of the edges, can gather in a few modes. A group that stands out from its stair
         // gets one of its own, if that raises the likelihood by more than it costs.
@@ -82,7 +84,11 @@ impl Noise {
             + stair_cost * fitted
             + STEEPNESS_COST * steepness
             + LOUDNESS_COST * (share / LOUD_SHARE).ln().max(0.0);
-        Self { variances, rest, log_prior: NOISE_STEP.ln() + log_density(share.ln()) - cost }
+        Self {
+            variances,
+            rest,
+            log_prior: NOISE_STEP.ln() + log_density(share.ln()) - groups.tallness * cost,
+        }
     }
 }
 
@@ -148,8 +154,8 @@ fn staircase(groups: &Groups) -> Vec<f64> {
 }
 
 /// The most by which ln σ² falls too fast over any run of groups.
-fn steepest_run(groups: &[Group], variances: &[f64]) -> f64 {
-    let mut before_edge = (1.0 - EDGE_SHARE) * groups.iter().map(|group| group.count).sum::<f64>();
+fn steepest_run(groups: &[Group], variances: &[f64], dimensions: f64) -> f64 {
+    let mut before_edge = (1.0 - EDGE_SHARE) * dimensions;
     let (mut run, mut steepest) = (0.0_f64, 0.0_f64);
     for (pair, variances) in groups.windows(2).zip(variances.windows(2)) {
         // A mode's x has the squared norm `size`, and its image γ².

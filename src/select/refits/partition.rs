@@ -16,10 +16,7 @@ impl Partition {
 
     /// The `error` of a fit without this `fold`.
     pub fn failure(fold: usize, error: Error) -> Error {
-        Error::new(
-            error.kind(),
-            format_args!("without fold {fold} of the `criterion`, {}", error.of_tuned_call()),
-        )
+        error.of_tuned_call().within(format_args!("without fold {fold} of the `criterion`"))
     }
 
     pub fn new(problem: &Regression<'_>, criterion: &Criterion) -> Result<Self> {

@@ -120,21 +120,22 @@ impl<F: FnMut(usize, f64) -> Result<f64>> ScoreCurve<F> {
         &self.points[index]
     }
 
-    /// The first ln λ from `start` upwards that has a score. A fold without which nothing can be fitted, such as one that holds the only event,
-    /// says nothing about λ. It is left out if we `may_drop_folds`.
+    /// The first ln λ from `start` upwards that has a score. A fold without which there is no fit at all, such as one that
+    /// holds the only event, says nothing about λ. It is left out if we `may_drop_folds`.
     fn first_scored(&mut self, start: f64, may_drop_folds: bool) -> f64 {
-        loop {
-            let mut larger = (0..=RETRIES).map(|k| start + RETRY_STEP * f64::from(k));
-            let found = larger.find(|&log| self.at(log).0.score.is_finite());
-            match self.failed_fold.take() {
-                Some(failed) if found.is_none() && may_drop_folds && self.folds.len() > 1 => {
-                    self.folds.retain(|&fold| fold != failed);
-                    self.points.clear();
-                    self.failure = None;
-                }
-                _ => return found.unwrap_or(start),
-            }
+        let has_no_fit = |error: &Error| error.is(Cause::NoOptimum) || error.is(Cause::SharedNullVector);
+        while !self.at(start).0.score.is_finite()
+            && may_drop_folds
+            && self.folds.len() > 1
+            && self.failure.as_ref().is_some_and(has_no_fit)
+            && let Some(failed) = self.failed_fold.take()
+        {
+            self.folds.retain(|&fold| fold != failed);
+            self.points.clear();
+            self.failure = None;
         }
+        let mut larger = (0..=RETRIES).map(|k| start + RETRY_STEP * f64::from(k));
+        larger.find(|&log| self.at(log).0.score.is_finite()).unwrap_or(start)
     }
 
     /// The best point so far, polished.

@@ -11,7 +11,7 @@ use crate::backend::{
 };
 use crate::equations::WeightedRows;
 use crate::kernel::StackedRows;
-use crate::penalty::{Form, SHARED_NULL_VECTOR, ScaledPenalty};
+use crate::penalty::{Form, ScaledPenalty};
 use crate::prelude::*;
 use crate::problem::Regression;
 use crate::refine::entry_error;
@@ -96,7 +96,7 @@ impl GroupKernels {
 
     pub fn free_columns(&self, a: Matrix<'_>) -> Result<Array2<f64>> {
         if self.free.len() >= a.nrows() {
-            return Err(ill_conditioned!("{SHARED_NULL_VECTOR}"));
+            return Err(Error::shared_null_vector());
         }
         let mut columns = Array2::zeros((a.nrows(), self.free.len()));
         self.free
@@ -132,7 +132,7 @@ impl Contrasts {
         let (p, count, sizes) = (live.len(), free.ncols(), column_norms(&free));
         let factored = problem.backend.triangle(concatenate![Axis(1), free, Array2::eye(p)], p, true);
         if count > p || !(0..count).all(|k| factored[(k, k)].abs() > 10.0 * RANK_THRESHOLD * sizes[k]) {
-            return Err(ill_conditioned!("{SHARED_NULL_VECTOR}"));
+            return Err(Error::shared_null_vector());
         }
         let basis = factored.slice(s![count.., count..]).to_owned();
         let weighted = &basis * &roots.t();

@@ -7,7 +7,7 @@ use super::expansion::Expansion;
 use super::jet::Jet;
 use super::newton::Start;
 use crate::backend::{Backend, Interpolative, Pivoting, RANK_THRESHOLD, inverse_upper, matmul};
-use crate::penalty::{Form, SHARED_NULL_VECTOR, ScaledPenalty};
+use crate::penalty::{Form, ScaledPenalty};
 use crate::prelude::*;
 use crate::problem::MAX_PRIMAL_ORDER;
 
@@ -176,7 +176,7 @@ impl TermRoots {
             .all(|(pivot, terms)| pivot.abs() > 10.0 * RANK_THRESHOLD * terms)
         {
             true => Ok(2.0 * triangle.diag().abs().ln().sum()),
-            false => Err(ill_conditioned!("{SHARED_NULL_VECTOR}")),
+            false => Err(Error::shared_null_vector()),
         }
     }
 
