@@ -12,8 +12,8 @@ use crate::matrix::{FnOperator, LinearOperator, Operand, as_columns};
 use crate::numeric::threads::Workspaces;
 use crate::prelude::*;
 
-/// The map that makes correlated noise white. Apply it to both A and y. Every criterion, and the
-/// [`Posterior`](crate::Posterior), assumes white noise, and takes correlated noise for signal.
+/// The map that makes correlated noise white. Apply it to both A and y. The
+/// [`Posterior`](crate::Posterior), and every criterion but the expected error, take correlated noise for signal.
 ///
 /// Weights go into the covariance, not onto the whitened rows.
 ///

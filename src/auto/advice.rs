@@ -9,11 +9,26 @@ use crate::prelude::*;
 use crate::problem::ShiftedSystem;
 use crate::spectral::ModalProblem;
 
-const RESCALE: &str = "no other λ that was tried helps: rescale the data";
-const CHECK_L: &str = "no other λ that was tried helps: check that `l` is invertible";
+/// What to advise if no other λ works.
+#[derive(Clone, Copy, PartialEq)]
+enum LastResort {
+    Rescale,
+    CheckL,
+    PenaliseMore,
+}
+
+impl LastResort {
+    fn text(self) -> &'static str {
+        match self {
+            Self::Rescale => "no other λ that was tried helps: rescale the data",
+            Self::CheckL => "no other λ that was tried helps: check that `l` is invertible",
+            Self::PenaliseMore => SHARED_NULL_VECTOR,
+        }
+    }
+}
 
 /// What is singular, the other λ to try, and the remedy if none works.
-pub(crate) struct Subject(&'static str, Vec<f64>, &'static str);
+pub(crate) struct Subject(&'static str, Vec<f64>, LastResort);
 
 impl Subject {
     pub fn of_design(design: &Design<'_>, lambda: f64) -> Self {
@@ -27,12 +42,17 @@ impl Subject {
 
     /// `balanced` is log₂ of the λ at which the penalty is as large as the data.
     fn of_regression(penalty: Form<'_>, balanced: f64, lambda: f64) -> Self {
-        let otherwise = if matches!(penalty, Form::Identity) { RESCALE } else { SHARED_NULL_VECTOR };
+        let otherwise =
+            if matches!(penalty, Form::Identity) { LastResort::Rescale } else { LastResort::PenaliseMore };
         Self("the least-squares problem", regression_candidates(balanced, lambda), otherwise)
     }
 
     pub fn of_system(system: &ShiftedSystem<'_>, lambda: f64) -> Self {
-        Self("A + λL", shifted_candidates(system, lambda), if system.l.is_some() { CHECK_L } else { RESCALE })
+        Self(
+            "A + λL",
+            shifted_candidates(system, lambda),
+            if system.l.is_some() { LastResort::CheckL } else { LastResort::Rescale },
+        )
     }
 
     /// Adds to the refusal of a factor a λ at which an iteration does without one.
@@ -40,8 +60,8 @@ impl Subject {
     pub fn or_larger_lambda(self, refusal: Error, works: impl Fn(f64) -> bool) -> Error {
         match self.1.into_iter().find(|&other| other.is_normal() && works(other)) {
             Some(other) => refusal.with_remedies(
-                format_args!("or raise λ until an iteration converges: λ = {other:?} works"),
-                "or give λ",
+                format_args!("a larger λ also lets an iteration converge: λ = {other:?} works"),
+                "an iteration may also converge at a λ that you give",
             ),
             None => refusal,
         }
@@ -59,15 +79,15 @@ impl Subject {
         let is_new = |&other: &f64| other.is_finite() && other != 0.0 && other != lambda;
         let suggested_lambda = candidates.into_iter().filter(is_new).find(|&other| works(other));
         let (otherwise, or_auto) =
-            if is_of_method { (RESCALE, ", or try the `Auto` solver") } else { (otherwise, "") };
-        let remedy = suggested_lambda.map_or(otherwise.into(), |other| format!("λ = {other:?} works"));
+            if is_of_method { (LastResort::Rescale, ", or try the `Auto` solver") } else { (otherwise, "") };
+        let remedy = suggested_lambda.map_or(otherwise.text().into(), |other| format!("λ = {other:?} works"));
         let error = Error::new(
             ErrorKind::IllConditioned { suggested_lambda },
             format_args!(
                 "at `lambda` = {lambda:?} {subject} is singular, or too ill conditioned to solve to {tolerance:e}; {remedy}{or_auto}"
             ),
         );
-        if suggested_lambda.is_none() && otherwise == SHARED_NULL_VECTOR {
+        if suggested_lambda.is_none() && otherwise == LastResort::PenaliseMore {
             error.caused_by(Cause::SharedNullVector)
         } else {
             error

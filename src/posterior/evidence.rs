@@ -151,7 +151,7 @@ impl<'a> Evidence<'a> {
             return typed_number(residual / left.sqrt(), "σ");
         }
         Err(ill_conditioned!(
-            "the fit uses up every row, so none is left to estimate the noise; give it by `with_noise`, or raise λ"
+            "the fit uses up every row, so none is left to estimate the noise; give it by `with_noise`, or give a λ that leaves fewer degrees of freedom"
         ))
     }
 }

@@ -196,8 +196,7 @@ fn on_free_unknowns(
         |term: &dyn Fn(&Selection) -> f64| choices.iter().map(term).sum::<f64>() / choices.len() as f64;
     let exponent = choices.iter().map(|each| each.score.exponent).max().unwrap_or(0);
     let score = ScaledNumber { significand: mean(&|each| each.score.scalbn(-exponent)), exponent };
-    let optimum =
-        choices.iter().map(|each| each.optimum).reduce(|a, b| if a == b { a } else { Optimum::Interior });
+    let optimum = (!choices.is_empty()).then(|| Optimum::of_all(choices.iter().map(|each| each.optimum)));
     Ok(optimum.map(|optimum| {
         Selection::new(CriterionKind::ExpectedError, mean(&|each| each.lambda.ln()).exp(), score, optimum)
     }))

@@ -85,9 +85,10 @@ impl Criterion {
     /// The error of x itself, as expected from the data. This is the default for a problem, and the rule of
     /// [`tikhonov_auto`](crate::tikhonov_auto).
     ///
-    /// It infers the level and the colour of the noise, and the size of the signal in each mode from the Picard coefficients. The score
-    /// is the squared error, with each unknown weighted by the diagonal of the penalty.
-    /// [The manual](crate::guide::choosing_lambda) derives it.
+    /// From the Picard coefficients it infers the level and the colour of the noise, and the size of the signal in
+    /// each mode. The score is the squared error, with each unknown weighted by the diagonal of the penalty.
+    /// [The manual](crate::guide::choosing_lambda) derives it. A `Glm`, a `Multinomial`, a smoother and a λ for
+    /// each term have no such coefficients, and take it as [the default](Self::default).
     ///
     /// See [the example](Self#example-each-rule).
     pub fn expected_error() -> Self {
@@ -119,7 +120,7 @@ impl Criterion {
     /// The mean squared error of predicting each of `folds` contiguous blocks of rows from the
     /// others. Rows are not shuffled, and the first blocks take any that are left over.
     ///
-    /// For a model of classes, if one of these blocks would lack a class that has rows to spare, as in sorted data,
+    /// For a model of classes, if the rows are sorted by class, or one block would hold all the rows of a class,
     /// each class is cut into blocks by itself.
     ///
     /// See [the example](Self#example-each-rule).

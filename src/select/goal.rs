@@ -11,8 +11,17 @@ use crate::krylov::Product;
 use crate::numeric::random_vector;
 use crate::prelude::*;
 use crate::problem::{RealProblem, Regression};
+use crate::solution::{Optimum, Selection};
 
 const DEFAULT_FOLDS: usize = 5;
+/// Copies of a row stay in one fold, where they cannot vouch for each other. But if each distinct row has more copies than
+/// this on average, or there are fewer than the least, they are the cells of a table of counts, and every fold needs them all.
+const MAX_COPIES: usize = 3;
+const MIN_DISTINCT_ROWS: usize = 2 * DEFAULT_FOLDS;
+/// A row that is left out alone is still predicted by its copy. That does little harm below this share of copies, or with this
+/// many rows for each column.
+const HARMLESS_COPIES: f64 = 0.2;
+const MANY_ROWS: usize = 100;
 
 impl Default for Criterion {
     /// The rule that suits the call. [`Selection::criterion`](crate::Selection::criterion) says which ran.
@@ -22,10 +31,11 @@ impl Default for Criterion {
     /// | `solve_tuned`, `LambdaPath`, `Accumulator` | x itself | [`expected_error`](Self::expected_error) |
     /// | `Ridge`, `Glm` | prediction | [`leave_one_out`](Self::leave_one_out); five folds with bounds, or on data too large to decompose |
     /// | `Multinomial` | prediction | five folds |
-    /// | `Smoother`, `Spline`; a λ for each term | a curve that does not follow the noise | [`reml`](Self::reml) |
+    /// | `Smoother`, `Spline`; a λ for each term | a curve that does not follow the noise | [`reml`](Self::reml); [`gcv`](Self::gcv) for a `Smoother` of order 1 |
     ///
-    /// These folds do not depend on the order of the rows, and share each class evenly. Where repeated rows
-    /// [mislead](crate::Optimum::Misled) leave-one-out, or too few rows are left for it, `Ridge` uses the expected error.
+    /// These folds do not depend on the order of the rows, share each class evenly, and keep the copies of a row together.
+    /// So they also replace leave-one-out where many rows are repeated. With too few rows for either, `Ridge` uses the
+    /// expected error.
     fn default() -> Self {
         Self { is_default: true, ..Self::expected_error() }
     }
@@ -35,6 +45,9 @@ impl Default for Criterion {
 pub(crate) enum Goal<'g> {
     /// A curve, or the variance of each of several terms. GCV would interpolate the noise of one short series in five.
     Smoothness,
+    /// A curve under first differences. REML's model of it is a random walk, so it would take any smoother signal for one
+    /// without noise.
+    SmallSteps,
     Prediction(&'g TrainingRows<'g>),
 }
 
@@ -64,6 +77,7 @@ impl Criterion {
         self.check()?;
         Ok(match (&self.rule, goal) {
             (Rule::ExpectedError, Goal::Smoothness) => Self::reml(),
+            (Rule::ExpectedError, Goal::SmallSteps) => Self::gcv(),
             (Rule::ExpectedError, Goal::Prediction(rows))
                 if self.is_default || rows.response != Response::Squares =>
             {
@@ -71,10 +85,15 @@ impl Criterion {
                 let is_decomposed =
                     |leaves_one_out| selects_on_decomposition(&problem, false, leaves_one_out);
                 let is_quick = is_decomposed(true) && (problem.a().is_dense() || is_decomposed(false));
-                if rows.has_leverages && is_quick {
+                let leaves_one_out = rows.has_leverages && is_quick;
+                if leaves_one_out && rows.problem.observations() > MANY_ROWS * rows.problem.a.ncols() {
+                    return Ok(Self::leave_one_out());
+                }
+                let dealt = rows.dealt_folds()?;
+                if leaves_one_out && dealt.copied_share < HARMLESS_COPIES {
                     Self::leave_one_out()
                 } else {
-                    Self { is_default: true, ..Self::grouped(rows.dealt_folds()?) }
+                    dealt.criterion
                 }
             }
             (Rule::Blocks(_), Goal::Prediction(rows)) if rows.response == Response::Classes => {
@@ -84,16 +103,45 @@ impl Criterion {
         })
     }
 
-    /// For least squares: what runs if the resolved criterion is misled, or has no score.
-    pub(crate) fn fallback(&self) -> Option<Self> {
-        self.is_default.then(Self::expected_error)
+    /// Runs `tune` for least squares. Where leave-one-out was misled by a few copies, the default goes on to folds. Where it has
+    /// no score to its digits, it goes on to the expected error.
+    pub(crate) fn tune_squares<R>(
+        &self,
+        rows: &TrainingRows<'_>,
+        tune: impl Fn(&Self) -> Result<(Vec<Selection>, R)>,
+    ) -> Result<(Vec<Selection>, R)> {
+        let has_no_score = |error: &Error| {
+            matches!(
+                error.kind(),
+                ErrorKind::InvalidArgument { argument: "criterion" } | ErrorKind::IllConditioned { .. }
+            )
+        };
+        let outcome = tune(&self.resolved(Goal::Prediction(rows))?);
+        match &outcome {
+            _ if !self.is_default => outcome,
+            Ok((selections, _))
+                if selections.iter().any(|selection| selection.optimum == Optimum::Misled) =>
+            {
+                let dealt = rows.dealt_folds()?;
+                tune(&if dealt.copied_share > 0.0 { dealt.criterion } else { Self::expected_error() })
+            }
+            Err(error) if has_no_score(error) => tune(&Self::expected_error()).or(outcome),
+            _ => outcome,
+        }
     }
 }
 
+struct DealtFolds {
+    criterion: Criterion,
+    /// The share of the rows that copy another and were kept with it.
+    copied_share: f64,
+}
+
 impl TrainingRows<'_> {
-    /// The fold of each row. The rows are sorted by their content and dealt out in turn, so their order has no effect.
-    fn dealt_folds(&self) -> Result<Vec<usize>> {
-        let (places, y) = (self.places()?, self.y.to_array());
+    /// The rows are sorted by their content and dealt out in turn, so their order has no effect.
+    fn dealt_folds(&self) -> Result<DealtFolds> {
+        let places = self.places()?;
+        let y = self.y.to_array();
         let weights = self.problem.weights.map_or_else(|| Array2::ones((places.len(), 1)), Matrix::to_array);
         // With y first, each fold gets its share of every class and of rare counts. Least squares may have many y, and
         // the folds of one should not depend on the others.
@@ -107,8 +155,18 @@ impl TrainingRows<'_> {
             by_key.or_else(|| y.row(i).iter().partial_cmp(y.row(j))).unwrap_or(std::cmp::Ordering::Equal)
         });
         let mut folds = vec![0; places.len()];
-        order.into_iter().enumerate().for_each(|(rank, i)| folds[i] = rank % DEFAULT_FOLDS);
-        Ok(folds)
+        let distinct: Vec<&[usize]> =
+            order.chunk_by(|&i, &j| places[i] == places[j] && y.row(i) == y.row(j)).collect();
+        let keeps_copies = distinct.len() >= MIN_DISTINCT_ROWS && order.len() <= MAX_COPIES * distinct.len();
+        let hands = if keeps_copies { distinct } else { order.chunks(1).collect() };
+        let copied_share = 1.0 - hands.len() as f64 / order.len().max(1) as f64;
+        for (rank, rows) in hands.into_iter().enumerate() {
+            rows.iter().for_each(|&i| folds[i] = rank % DEFAULT_FOLDS);
+        }
+        Ok(DealtFolds {
+            criterion: Criterion { is_default: true, ..Criterion::grouped(folds) },
+            copied_share,
+        })
     }
 
     /// For each row of the standardised columns: its length, which the order of the columns does not change; and to part rows of
@@ -132,9 +190,11 @@ impl TrainingRows<'_> {
         Ok(log_lengths.into_iter().zip(along).map(|(log, along)| [log.exp2(), along].map(rounded)).collect())
     }
 
-    /// The `blocks` themselves if they share out every class, as in a series. Otherwise each class is cut into blocks.
+    /// Cuts each class into blocks if the rows are sorted by class, or if one of the `blocks` holds a whole class. Otherwise
+    /// the rows may be a series, and keep their blocks.
     fn stratified(&self, blocks: &Criterion) -> Result<Criterion> {
-        let (folds, y) = (Partition::new(&self.problem, blocks)?.folds, self.y.to_array());
+        let folds = Partition::new(&self.problem, blocks)?.folds;
+        let y = self.y.to_array();
         let mut classes = BTreeMap::<u64, Vec<usize>>::new();
         let mut labels = vec![0; y.nrows()];
         for (fold, rows) in folds.iter().enumerate() {
@@ -144,8 +204,10 @@ impl TrainingRows<'_> {
                 labels[i] = fold;
             }
         }
-        let blocks_of = |rows: &[usize]| rows.chunk_by(|&i, &j| labels[i] == labels[j]).count();
-        if classes.values().all(|rows| blocks_of(rows) == rows.len().min(folds.len())) {
+        let is_sorted = folds.concat().chunk_by(|&i, &j| y[(i, 0)] == y[(j, 0)]).count() == classes.len();
+        let is_in_one_block =
+            |rows: &Vec<usize>| rows.len() > 1 && labels[rows[0]] == labels[rows[rows.len() - 1]];
+        if !is_sorted && !classes.values().any(is_in_one_block) {
             return Ok(blocks.clone());
         }
         // The sizes are those of dealing the rows out class by class, which keeps the folds even.

@@ -285,7 +285,7 @@ impl<'p, E: Evaluator> Scorer<'p, E> {
             return (best, optimum);
         };
         let means = folds.fold_means((best.log.exp(), k));
-        search::within_one_standard_error(best, &means, grid, ROOT_TOLERANCE, |log| {
+        search::within_one_standard_error(best, optimum, &means, grid, ROOT_TOLERANCE, |log| {
             self.scores(&[(log.exp(), k)])[0]
         })
     }

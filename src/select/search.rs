@@ -12,8 +12,6 @@ const GOLDEN_SECTION: f64 = 0.382;
 const TIE: f64 = 1e-12;
 /// The step in ln λ at which polishing ends, where a score is cheap.
 pub(crate) const TOLERANCE: f64 = 2e-5;
-/// The deviance of m rows that each get the probability 1 − 1/m.
-pub(crate) const NEGLIGIBLE_DEVIANCE: f64 = 2.0;
 /// The step in ln λ to which the point of that deviance is found.
 const SEPARATION_TOLERANCE: f64 = 0.01;
 /// Local minima that are polished, for each curve.
@@ -162,26 +160,34 @@ impl Bracket {
 /// The largest ln λ whose `score` is within one standard error of the `best`, given the `means` of the folds there.
 pub(crate) fn within_one_standard_error(
     best: ScoredLambda,
+    optimum: Optimum,
     means: &Array1<f64>,
     grid: &[f64],
     tolerance: f64,
     score: impl Fn(f64) -> f64,
 ) -> (ScoredLambda, Optimum) {
-    largest_within(best, means.std(1.0) / (means.len() as f64).sqrt(), grid, tolerance, score)
+    let (largest, place) =
+        largest_within(best, means.std(1.0) / (means.len() as f64).sqrt(), grid, tolerance, score);
+    (largest, Optimum::of_all([place, optimum]))
+}
+
+/// The deviance of m trials that each get the probability 1 − 1/m, which is 2. Weights above 1 count trials, and
+/// smaller ones scale the deviance.
+pub(crate) fn negligible_deviance(total_weight: f64, rows: f64) -> f64 {
+    2.0 * (total_weight / rows).min(1.0)
 }
 
 /// Where the columns separate classes or zero counts, a held-out deviance falls all the way to λ = 0, and the fit there
-/// is certain of every new row. But m rows that are all predicted rightly only show that about 1/m of new rows are
-/// not (Laplace's rule of succession). So λ is the largest whose deviance is within that of one such row of the least.
-///
-/// A score is a weighted mean, and `row_weight` is the weight of a typical row over their number.
+/// is certain of every new row. But m rows that are all predicted correctly only show that about 1/m of new rows are
+/// not (Laplace's rule of succession). So λ is the largest whose score is within `margin` of the least: the
+/// [`negligible_deviance`] over the number of rows.
 pub(crate) fn short_of_separation(
-    (best, optimum): (ScoredLambda, Optimum),
-    row_weight: f64,
+    best: ScoredLambda,
+    optimum: Optimum,
+    margin: f64,
     grid: &[f64],
     score: impl Fn(f64) -> f64,
 ) -> (ScoredLambda, Optimum) {
-    let margin = NEGLIGIBLE_DEVIANCE * row_weight;
     match optimum == Optimum::LowerEnd || (optimum == Optimum::Interior && best.score < margin) {
         true => (largest_within(best, margin, grid, SEPARATION_TOLERANCE, score).0, Optimum::LowerEnd),
         false => (best, optimum),

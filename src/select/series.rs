@@ -51,7 +51,8 @@ pub(crate) fn select_for_series(
     exponents: (i32, i32),
     criterion: &Criterion,
 ) -> Result<Selection> {
-    let criterion = &criterion.resolved(Goal::Smoothness)?;
+    let goal = if all.iter().any(|series| series.order == 1) { Goal::SmallSteps } else { Goal::Smoothness };
+    let criterion = &criterion.resolved(goal)?;
     if !matches!(
         criterion.rule,
         Rule::Gcv(1.0) | Rule::LeaveOneOut | Rule::Reml | Rule::Discrepancy(_) | Rule::DegreesOfFreedom(_)

@@ -19,7 +19,7 @@ use crate::numeric::ScaledNumber;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Optimum {
-    /// At a true minimum.
+    /// At a true minimum. Where each term has its own λ, all of them are; otherwise the selection reports the first that is not.
     Interior,
     /// At the least λ that was searched or could be fitted: the criterion wants no regularisation. For classes or counts
     /// that the columns separate, it is the greatest λ that fits them about as well.
@@ -31,6 +31,13 @@ pub enum Optimum {
     /// At a λ too small to trust. Some rows repeat others exactly, y included, and the criterion took that
     /// agreement for data without noise. Drop the copies, or use [`Criterion::expected_error`](crate::Criterion::expected_error), which allows for them.
     Misled,
+}
+
+impl Optimum {
+    /// That of a choice which is made of several: the first that is not `Interior`, if there is one.
+    pub(crate) fn of_all(parts: impl IntoIterator<Item = Self>) -> Self {
+        parts.into_iter().find(|&part| part != Self::Interior).unwrap_or(Self::Interior)
+    }
 }
 
 /// Which [`Criterion`](crate::Criterion) ran, without its arguments.
@@ -119,15 +126,14 @@ impl Selection {
         Self { lambda, score: score.into(), optimum, criterion: Some(criterion), terms: Vec::new() }
     }
 
-    /// The λ of the whole sum is 1, and its optimum is that of the terms, if they agree.
+    /// The λ of the whole sum is 1.
     pub(crate) fn of_terms(
         criterion: CriterionKind,
         terms: Vec<(f64, Optimum)>,
         score: ScaledNumber,
     ) -> Self {
-        let shared =
-            terms.first().map(|term| term.1).filter(|&first| terms.iter().all(|term| term.1 == first));
-        Self { terms, ..Self::new(criterion, 1.0, score, shared.unwrap_or(Optimum::Interior)) }
+        let optimum = Optimum::of_all(terms.iter().map(|term| term.1));
+        Self { terms, ..Self::new(criterion, 1.0, score, optimum) }
     }
 
     /// The λ of each term that [`penalties`](crate::LeastSquares::penalties) set, or else the one λ.

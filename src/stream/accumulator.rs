@@ -170,6 +170,7 @@ impl<T: Scalar, D: Dimension> Accumulator<T, D> {
         Path::of_triangle(&whole.factor, columns * T::PARTS, self.checked(penalty)?, shape)
             .map_err(|error| self.with_intercept_remedy(error))?
             .select_without_rows(&criterion, "an accumulator keeps none")
+            .map_err(Error::of_tuned_call)
     }
 
     fn with_intercept_remedy(&self, error: Error) -> Error {

@@ -304,7 +304,9 @@ fn statistics_that_the_data_does_not_give() {
             .fit(a.slice(ndarray::s![..rows, ..]), &y.slice(ndarray::s![..rows]))?
             .standard_errors()
     };
-    refusal(errors(5, 0.0)).advises("add rows", errors(6, 0.0)).advises("raise λ", errors(5, 0.1));
+    refusal(errors(5, 0.0))
+        .advises("add rows", errors(6, 0.0))
+        .advises("fewer degrees of freedom", errors(5, 0.1));
 
     let mut rows = Accumulator::new(4);
     rows.push(&a, &y).unwrap();

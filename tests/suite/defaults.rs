@@ -80,7 +80,8 @@ fn ridge_is_not_misled_by_rows_entered_twice_or_by_a_single_row() {
     let fit = Ridge::tuned(Criterion::default())
         .fit(&a.select(Axis(0), &twice), &y.select(Axis(0), &twice))
         .unwrap();
-    assert_eq!(kind(fit.selection()), CriterionKind::ExpectedError);
+    assert_eq!(kind(fit.selection()), CriterionKind::Folds);
+    assert!(fit.degrees_of_freedom().unwrap() < 15.0);
     let single = Ridge::tuned(Criterion::default()).fit(&array![[1.0]], &array![2.0]).unwrap();
     assert_eq!(single.predict(&array![[5.0]]).unwrap(), array![2.0]);
 }
@@ -121,11 +122,66 @@ fn sorted_classes_are_cut_into_blocks_one_by_one() {
     let sorted = labels.mapv(|label| f64::from(label == 0));
     let by_class = Criterion::grouped((0..60).map(|i| if i < 20 { i / 5 } else { (i - 20) / 10 }));
     assert_eq!(binomial(&sorted, Criterion::k_fold(4)), binomial(&sorted, by_class));
-    let series = Array1::from_shape_fn(60, |i| f64::from(a[(i, 3)] + h(i) > 0.0));
+    let series = Array1::from_shape_fn(60, |i| f64::from(i >= 15 && a[(i, 3)] + h(i) > 0.0));
     assert_eq!(
         binomial(&series, Criterion::k_fold(4)),
         binomial(&series, Criterion::grouped((0..60).map(|i| i / 15)))
     );
+}
+
+#[test]
+fn copies_of_a_row_do_not_vouch_for_each_other() {
+    let random = &mut Random::new(3);
+    let (a, y) = (random.matrix::<f64>(20, 50), random.vector::<f64>(20));
+    let lambdas = |rows: &[usize]| {
+        let (a, y) = (a.select(Axis(0), rows), y.select(Axis(0), rows));
+        let labels = y.mapv(|value| usize::from(value > 0.0));
+        [
+            Ridge::tuned(Criterion::default()).nonnegative().fit(&a, &y).unwrap().lambda(),
+            Multinomial::tuned(Criterion::default()).fit(&a, &labels).unwrap().lambda(),
+        ]
+    };
+    // Twice the loss at twice the λ has the same minimiser. Beyond 10⁴, every fit is the null model.
+    let twice = lambdas(&Vec::from_iter((0..20).chain(0..20)));
+    for (once, twice) in lambdas(&Vec::from_iter(0..20)).into_iter().zip(twice) {
+        assert_close(twice.min(1e4), (2.0 * once).min(1e4), 1e-2, "λ");
+    }
+}
+
+#[test]
+fn many_trials_in_a_row_are_not_taken_for_separation() {
+    let dose = Array2::from_shape_fn((20, 1), |(i, _)| i as f64 / 2.0 - 5.0);
+    for trials in [50.0, 1000.0] {
+        let shares = dose.column(0).mapv(|x| (trials / (1.0 + (-1.6 * x).exp())).round() / trials);
+        let weights = Array1::from_elem(20, trials);
+        for criterion in [Criterion::default(), Criterion::gcv(), Criterion::k_fold(5), Criterion::reml()] {
+            let model = Glm::tuned(Family::Binomial).weights(&weights).criterion(criterion.clone());
+            assert_close(model.fit(&dose, &shares).unwrap().coefficients()[0], 1.6, 0.1, (trials, criterion));
+        }
+    }
+}
+
+#[test]
+fn first_differences_do_not_follow_the_noise() {
+    let truth = Array1::from_shape_fn(300, |i| (i as f64 / 4.0).sin());
+    let noise = 0.15 * Random::new(4).vector::<f64>(300);
+    let fit = Smoother::tuned(Criterion::default()).order(1).fit(&(&truth + &noise)).unwrap();
+    assert!(norm(&(fit.values() - &truth)) < 0.8 * norm(&noise));
+}
+
+#[test]
+fn a_choice_is_interior_only_if_all_of_it_is() {
+    let a = sorted_classes().0;
+    let terms = [Penalty::identity().on(0..2), Penalty::identity().on(2..4)];
+    let exact = a.dot(&array![1.0, 2.0, 0.0, 0.0]);
+    let fit = Ridge::tuned(Criterion::k_fold(5).one_standard_error()).fit(&a, &exact).unwrap();
+    assert_eq!(fit.selection().unwrap().optimum(), Optimum::LowerEnd);
+    // This noise has no part along the columns, so the second term is not wanted at all.
+    let noise = Random::new(5).vector::<f64>(60);
+    let noise = &noise - Ridge::new(0.0).fit(&a, &noise).unwrap().predict(&a).unwrap();
+    let fit = Ridge::tuned(Criterion::default()).penalties(&terms).fit(&a, &(exact + noise)).unwrap();
+    assert_eq!(fit.selection().unwrap().term_optima(), [Optimum::Interior, Optimum::UpperEnd]);
+    assert_eq!(fit.selection().unwrap().optimum(), Optimum::UpperEnd);
 }
 
 #[test]

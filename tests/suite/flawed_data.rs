@@ -143,6 +143,19 @@ mod images {
     }
 
     #[test]
+    fn a_texture_is_not_taken_for_noise() {
+        let random = &mut Random::new(3);
+        let grain = random.matrix::<f64>(SIDE + 2 * MARGIN, SIDE + 2 * MARGIN) * 0.1;
+        let scene = fallen_leaves(random) * 0.3 + grain;
+        let kernel = square(&bell(MARGIN, 0.7));
+        let y = crop(&scene, &kernel) + 0.008 * random.vector::<f64>(SIDE * SIDE);
+        let blur = Convolution::image(&kernel, (SIDE, SIDE), Edges::Reflect).unwrap();
+        let problem = least_squares(&blur).penalty(Penalty::grid_difference(1, (SIDE, SIDE)));
+        let found = excess(&problem, &y, &crop(&scene, &array![[1.0]]));
+        assert!(found < 1.5, "{found}");
+    }
+
+    #[test]
     fn an_image_that_fits_its_model_exactly_is_recovered() {
         let truth = crop(&fallen_leaves(&mut Random::new(2)), &array![[1.0]]);
         let kernel = square(&bell(MARGIN, 1.0));

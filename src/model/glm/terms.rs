@@ -71,10 +71,10 @@ pub(super) fn select(
 
 /// Where the columns separate the classes, every score falls without end as the deviance D goes to 0, at most as
 /// m·ln D. This adds m·ln²(D₀/D) below the deviance D₀ that m rows cannot tell from none, which stops the search there.
-/// It comes with its derivatives in the `loss` D/2.
+/// Returns its value, slope and curvature in the `loss` D/2, as [`Jet::map`] takes them.
 fn barrier(sample: &Sample<'_>, loss: f64) -> [f64; 3] {
     let m = sample.training.rows as f64;
-    let depth = (search::NEGLIGIBLE_DEVIANCE * sample.weights.sum() / m / (2.0 * loss)).ln();
+    let depth = (search::negligible_deviance(sample.weights.sum(), m) / (2.0 * loss)).ln();
     match sample.can_separate() && depth > 0.0 {
         true => [m * depth * depth, -2.0 * m * depth / loss, 2.0 * m * (1.0 + depth) / (loss * loss)],
         false => [0.0; 3],

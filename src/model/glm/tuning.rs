@@ -172,9 +172,10 @@ fn minimize(
             |failure| failure.1,
         ));
     };
-    let row_weight = sample.weights.sum() / (sample.training.rows as f64).powi(2);
+    let rows = sample.training.rows as f64;
+    let margin = search::negligible_deviance(sample.weights.sum(), rows) / rows;
     let (best, optimum) = match sample.can_separate() {
-        true => search::short_of_separation(found, row_weight, &grid, score),
+        true => search::short_of_separation(found.0, found.1, margin, &grid, score),
         false => found,
     };
     Ok((Selection::new(kind, lambda_at(best.log), best.score, optimum), nearest(best.log)))

@@ -16,10 +16,10 @@ use crate::model::uncertainty::Uncertainty;
 use crate::prelude::*;
 use crate::problem::{Purpose, RealProblem, Regression, Targets};
 use crate::select::{
-    Criterion, DensePath, Goal, Response, TrainingRows, needs_decomposition, select_by_refits,
-    select_by_solves, select_terms,
+    Criterion, DensePath, Response, TrainingRows, needs_decomposition, select_by_refits, select_by_solves,
+    select_terms,
 };
-use crate::solution::{Optimum, Selection};
+use crate::solution::Selection;
 
 /// Norms of the same y differ by less, whatever the order of the sum.
 const SAME_NORM: f64 = 1e-9;
@@ -250,20 +250,14 @@ impl<'t> Task<'t> {
     }
 
     fn tune(&self, criterion: &Criterion, per_target: bool) -> Result<(Vec<Selection>, Solved)> {
-        let resolved = criterion.resolved(Goal::Prediction(&TrainingRows {
+        let rows = TrainingRows {
             problem: self.regression(),
             has_intercept: self.training.has_intercept,
             y: self.y.values,
             response: Response::Squares,
             has_leverages: self.training.controls.bounds.is_none(),
-        }))?;
-        let outcome = self.tune_by(&resolved, per_target);
-        let is_sound =
-            outcome.as_ref().is_ok_and(|(all, _)| all.iter().all(|each| each.optimum != Optimum::Misled));
-        match criterion.fallback().filter(|_| !is_sound) {
-            Some(fallback) => self.tune_by(&fallback, per_target),
-            None => outcome,
-        }
+        };
+        criterion.tune_squares(&rows, |criterion| self.tune_by(criterion, per_target))
     }
 
     fn tune_by(&self, criterion: &Criterion, per_target: bool) -> Result<(Vec<Selection>, Solved)> {

@@ -30,7 +30,7 @@ const STEEPNESS_COST: f64 = 4.0;
 const FEW_GROUPS: f64 = 20.0;
 /// Coloured noise seldom holds more than this share of the squares of y. Each unit of its logarithm beyond that has the cost.
 const LOUD_SHARE: f64 = 0.03;
-const LOUDNESS_COST: f64 = 2.0;
+const LOUDNESS_COST: f64 = 10.0;
 /// Noise that falls faster than this power of the squared gain of A could as well be signal.
 const STEEPEST_POWER: f64 = 0.9;
 /// In this share of the dimensions of y, the weakest, noise may end abruptly, as it does at a zero of the filter that coloured it.
@@ -50,7 +50,8 @@ impl Noise {
 
     /// The nodes of a quadrature over the prior.
     pub fn hypotheses(groups: &Groups) -> Vec<Self> {
-        let (mut all, stairs) = (white_levels(groups), staircase(groups));
+        let mut all = white_levels(groups);
+        let stairs = staircase(groups);
         let levels = (1..).map(|k| stairs[stairs.len() - 1] * (NOISE_STEP * f64::from(k)).exp());
         all.extend(
             levels.take_while(|&level| level < stairs[0]).map(|level| Self::coloured(groups, &stairs, level)),
@@ -156,7 +157,8 @@ fn staircase(groups: &Groups) -> Vec<f64> {
 /// The most by which ln σ² falls too fast over any run of groups.
 fn steepest_run(groups: &[Group], variances: &[f64], dimensions: f64) -> f64 {
     let mut before_edge = (1.0 - EDGE_SHARE) * dimensions;
-    let (mut run, mut steepest) = (0.0_f64, 0.0_f64);
+    let mut run = 0.0_f64;
+    let mut steepest = 0.0_f64;
     for (pair, variances) in groups.windows(2).zip(variances.windows(2)) {
         // A mode's x has the squared norm `size`, and its image γ².
         let of_gain = (pair[0].value / pair[1].value).ln() + (pair[1].size / pair[0].size).ln();

@@ -9,12 +9,15 @@ use super::groups::{FAINT_VALUE, Group, Groups};
 use super::noise::Noise;
 use super::signal::{Chain, Shares, Smoothness, best_log_likelihood};
 
+use crate::prelude::*;
 use crate::select::evaluator::Picard;
 use crate::spectral::filter;
 
 /// The powers of γ² at which the variance of x falls. 0 is the model of REML, and at 2 Tikhonov's filter can
 /// gain no more from smoothness.
 const DECAYS: [f64; 4] = [0.0, 0.5, 1.0, 2.0];
+/// Under a smoothing penalty, what the logarithm of the prior loses for a texture: an x whose own coefficients do not fall.
+const TEXTURE_COST: f64 = 12.0;
 /// Models whose log-probability is this far below the best are dropped.
 const UNLIKELY: f64 = 8.0;
 
@@ -56,15 +59,28 @@ impl NoiseAndSignal {
     }
 }
 
-fn doubt(groups: &Groups) -> f64 {
+fn is_smoothing(groups: &Groups) -> bool {
     let sizes = || groups.all.iter().map(|group| group.size);
+    sizes().fold(0.0, f64::max) > SMOOTHING_RATIO * sizes().fold(f64::MAX, f64::min)
+}
+
+fn doubt(groups: &Groups) -> f64 {
     match () {
         () if groups.has_smooth_tail => DOUBT_OF_SMOOTH_TAIL,
-        () if sizes().fold(0.0, f64::max) > SMOOTHING_RATIO * sizes().fold(f64::MAX, f64::min) => {
-            DOUBT_OF_SMOOTH_X
-        }
+        () if is_smoothing(groups) => DOUBT_OF_SMOOTH_X,
         () => DOUBT,
     }
+}
+
+/// The groups as they would be under ‖x‖²: each has the gain of A itself.
+fn without_penalty(groups: &Groups) -> Vec<Group> {
+    let gain = |group: &Group| group.value / group.size;
+    let top = groups.all.iter().map(gain).fold(0.0, f64::max);
+    groups
+        .all
+        .iter()
+        .map(|group| Group { value: (gain(group) / top).max(MULTIPLIABLE.recip()), ..*group })
+        .collect()
 }
 
 /// Their weights add up to `probability`.
@@ -76,19 +92,24 @@ fn likely_models(groups: &Groups, probability: f64) -> Vec<NoiseAndSignal> {
         .collect();
     levels.sort_by(|a, b| b.1.total_cmp(&a.1));
     let kinds = DECAYS.map(|decay| [false, true].map(|is_irregular| Smoothness { decay, is_irregular }));
+    let texture = is_smoothing(groups).then(|| without_penalty(groups));
     let (mut best, mut found, mut chains) = (f64::NEG_INFINITY, Vec::new(), Vec::new());
     for (noise, bound) in levels {
         if bound < best - UNLIKELY {
             break;
         }
-        let chain = Chain::new(&groups.all, &noise.variances);
-        for &kind in kinds.as_flattened() {
-            let (log, predicted) = chain.forward(kind);
-            best = best.max(bound + log);
-            found.push((bound + log, kind, chains.len(), predicted));
+        let smooth = (&groups.all, kinds.as_flattened(), bound);
+        let rough = texture.iter().map(|texture| (texture, &kinds[0][..], bound - TEXTURE_COST));
+        for (modes, kinds, bound) in [smooth].into_iter().chain(rough) {
+            let chain = Chain::new(modes, &noise.variances);
+            for &kind in kinds {
+                let (log, predicted) = chain.forward(kind);
+                best = best.max(bound + log);
+                found.push((bound + log, kind, chains.len(), predicted));
+            }
+            chains.push((noise, chain));
         }
         found.retain(|model| model.0 >= best - UNLIKELY);
-        chains.push((noise, chain));
     }
     let total: f64 = found.iter().map(|model| (model.0 - best).exp()).sum();
     let model = |(log, kind, level, predicted): (f64, Smoothness, usize, Vec<f64>)| {

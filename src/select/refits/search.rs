@@ -143,8 +143,7 @@ impl<F: FnMut(usize, f64) -> Result<f64>> ScoreCurve<F> {
         let counts = self.scored_counts();
         let mut grid: Vec<f64> = self.points.iter().map(|point| point.0.log).collect();
         grid.sort_by(f64::total_cmp);
-        let (resolution, row_weight) =
-            (validation.effort.resolution, validation.partition.weights.sum() / counts.sum().powi(2));
+        let resolution = validation.effort.resolution;
         let curve = RefCell::new(self);
         let score = |log: f64| curve.borrow_mut().at(log).0.score;
         let found = search::minimize(&grid, 1, resolution, |points| {
@@ -157,9 +156,11 @@ impl<F: FnMut(usize, f64) -> Result<f64>> ScoreCurve<F> {
         };
         Ok(if validation.criterion.one_standard_error && optimum != Optimum::Flat {
             let means = &aview1(&curve.borrow_mut().at(best.log).1) / counts;
-            search::within_one_standard_error(best, &means, &grid, resolution, score)
+            search::within_one_standard_error(best, optimum, &means, &grid, resolution, score)
         } else if validation.can_separate {
-            search::short_of_separation((best, optimum), row_weight, &grid, score)
+            let margin =
+                search::negligible_deviance(validation.partition.weights.sum(), counts.sum()) / counts.sum();
+            search::short_of_separation(best, optimum, margin, &grid, score)
         } else {
             (best, optimum)
         })
