@@ -29,7 +29,7 @@ const STEEPNESS_COST: f64 = 4.0;
 /// Among fewer groups than this, as in a projection, a few stairs could fit anything, so each costs more in proportion.
 const FEW_GROUPS: f64 = 20.0;
 /// Coloured noise seldom holds more than this share of the squares of y. Each unit of its logarithm beyond that has the cost.
-const LOUD_SHARE: f64 = 0.03;
+const LOUD_SHARE: f64 = 0.015;
 const LOUDNESS_COST: f64 = 10.0;
 /// Noise that falls faster than this power of the squared gain of A could as well be signal.
 const STEEPEST_POWER: f64 = 0.9;
