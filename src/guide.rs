@@ -45,6 +45,8 @@ pub mod large_problems {}
 
 /// [large-problems]: crate::guide::large_problems#operators
 ///
+/// [sparse]: crate::guide::large_problems#sparse-matrices
+///
 #[doc = include_str!("../docs/images.md")]
 pub mod images {}
 

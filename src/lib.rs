@@ -18,10 +18,9 @@
 #[macro_use]
 mod error;
 
-mod auto;
 mod backend;
+mod constrained;
 mod direct;
-mod equations;
 pub mod guide;
 mod kernel;
 mod krylov;
@@ -32,6 +31,7 @@ mod optimize;
 mod penalty;
 #[cfg(feature = "serde")]
 mod persist;
+mod plan;
 #[cfg(feature = "plot")]
 mod plot;
 mod posterior;
@@ -46,9 +46,11 @@ mod solver;
 mod spectral;
 mod stream;
 mod structured;
+mod system;
+#[cfg(test)]
+mod tests;
 mod whitening;
 
-pub use auto::{Auto, Neumann, shifted_solve, tikhonov_solve};
 pub use backend::Backend;
 pub use direct::{Cholesky, EigenShift, Lu, Qr, Svd};
 pub use error::{Error, ErrorKind, Result};
@@ -60,6 +62,7 @@ pub use model::{
 };
 pub use optimize::{MatrixFreeObjective, Minimum, Newton, NewtonCg, Objective};
 pub use penalty::Penalty;
+pub use plan::{Auto, Neumann, shifted_solve, tikhonov_solve};
 pub use posterior::Posterior;
 pub use problem::{Bounded, Constrained, LeastSquares, Problem, Shifted};
 pub use progress::Progress;

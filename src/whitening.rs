@@ -7,10 +7,10 @@ use ndarray::ArrayViewMut1;
 
 use crate::backend::{Backend, solve_upper, solve_upper_transposed};
 use crate::kernel::typed_array;
-use crate::krylov::Product;
 use crate::matrix::{FnOperator, LinearOperator, Operand, as_columns};
 use crate::numeric::threads::Workspaces;
 use crate::prelude::*;
+use crate::system::Product;
 
 /// The map that makes correlated noise white. Apply it to both A and y. The
 /// [`Posterior`](crate::Posterior), and every criterion but the expected error, take correlated noise for signal.

@@ -18,6 +18,7 @@ from limits import beside_limits
 from race import as_accurate, distance, in_each_layout
 from scalars import SCALAR_CASES
 from series import SERIES_CASES
+from shifted import SHIFTED_CASES
 from terms import TERM_CASES
 from wide import WIDE_CASES, copy_of
 
@@ -271,6 +272,7 @@ CASES = [
     streaming(1_000),
     streaming(10_000),
     *SCALAR_CASES,
+    *SHIFTED_CASES,
     *INVERSE_CASES,
     *IMAGE_CASES,
     *SERIES_CASES,

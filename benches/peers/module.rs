@@ -23,6 +23,10 @@ fn answer(py: Python<'_>, x: ndarray_tikhonov::Result<numpy::ndarray::ArrayD<f64
     x.map(|x| PyArrayDyn::from_owned_array(py, x)).map_err(|error| PyValueError::new_err(error.to_string()))
 }
 
+fn parts(x: &Array1<Complex64>) -> numpy::ndarray::ArrayD<f64> {
+    Array1::from_iter(x.iter().flat_map(|z| [z.re, z.im])).into_dyn()
+}
+
 fn softmax<'py>(a: Operand<'_, f64>, labels: PyReadonlyArray1<'py, usize>) -> Answer<'py> {
     answer(
         labels.py(),
@@ -124,7 +128,7 @@ mod tikhonov_peers {
         lambda: f64,
     ) -> Answer<'py> {
         let x = ndarray_tikhonov::tikhonov_solve(&a.as_array(), &y.as_array(), lambda);
-        answer(a.py(), x.map(|x| Array1::from_iter(x.iter().flat_map(|z| [z.re, z.im])).into_dyn()))
+        answer(a.py(), x.map(|x| parts(&x)))
     }
 
     #[pyfunction]
@@ -318,6 +322,28 @@ mod tikhonov_peers {
         }
     }
 
+    /// As [`Sparse`]. Its answers hold the real and the imaginary part of each entry in turn.
+    #[pyclass]
+    struct ComplexSparse(CsMat<Complex64>);
+
+    #[pymethods]
+    impl ComplexSparse {
+        #[new]
+        fn new(
+            shape: (usize, usize),
+            starts: Vec<usize>,
+            indices: Vec<usize>,
+            values: PyReadonlyArray1<'_, Complex64>,
+        ) -> Self {
+            Self(CsMat::new(shape, starts, indices, values.as_array().to_vec()))
+        }
+
+        fn shifted<'py>(&self, y: PyReadonlyArray1<'py, Complex64>, lambda: f64) -> Answer<'py> {
+            let solution = Shifted::new(&self.0).solve(&y.as_array(), lambda);
+            answer(y.py(), solution.map(|solution| parts(solution.x())))
+        }
+    }
+
     /// A copy of SciPy's matrix, made before the timing.
     #[pyclass]
     struct Sparse(CsMat<f64>);
@@ -327,6 +353,10 @@ mod tikhonov_peers {
         #[new]
         fn new(shape: (usize, usize), starts: Vec<usize>, indices: Vec<usize>, values: Vec<f64>) -> Self {
             Self(CsMat::new(shape, starts, indices, values))
+        }
+
+        fn shifted<'py>(&self, y: Targets<'py>, lambda: f64) -> Answer<'py> {
+            answer(y.py(), Shifted::new(&self.0).solve(&y.as_array(), lambda).map(Solution::into_x))
         }
 
         fn lsmr<'py>(&self, y: Targets<'py>, lambda: f64, tolerance: f64) -> Answer<'py> {

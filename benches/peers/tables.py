@@ -8,6 +8,7 @@ import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -104,10 +105,10 @@ def tasks(packages: list[str], rng: np.random.Generator) -> Iterator[Task]:
                 yield Task(f"{package}::{item}, {target}", kind, a[~is_new], y[~is_new], a[is_new], y[is_new])
 
 
-def loss(task: Task, predict: Callable[[], np.ndarray], grid: list[float]) -> float:
+def deviance(task: Task, predict: Callable[[], np.ndarray]) -> float:
     """∞ for a refusal."""
     try:
-        return (task.deviance(predict()) - min(grid)) / grid[-1]
+        return task.deviance(predict())
     except ValueError:
         return np.inf
 
@@ -118,10 +119,11 @@ def main() -> None:
     for suite, packages in SUITES.items():
         losses = defaultdict(list)
         for task in tasks(packages, np.random.default_rng(0)):
-            grid = [task.deviance(task.fitted(shift)) for shift in LAMBDAS]
-            losses[task.family].append([loss(task, predict, grid) for predict in (task.fitted, task.fitted_by_peer)])
+            grid = [deviance(task, partial(task.fitted, shift)) for shift in LAMBDAS]
+            tuned = [deviance(task, predict) for predict in (task.fitted, task.fitted_by_peer)]
+            losses[task.family].append([(found - min(grid)) / grid[-1] for found in tuned])
         for kind, rows in sorted(losses.items()):
-            mine, peers = np.minimum(rows, 1).mean(axis=0)
+            mine, peers = np.fmin(rows, 1).mean(axis=0)
             print(f"| {suite} | {kind} | {len(rows)} | {mine:.4f} | {peers:.4f} | {np.isinf(rows)[:, 0].sum()} |", flush=True)
 
 

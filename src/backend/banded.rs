@@ -4,7 +4,7 @@
 //! If no row spans more than w columns, neither does a row of R. Taken in the order of their first columns, the rows
 //! each meet at most w rows of R, so the work is O(w²) a row.
 
-use super::factors::MatrixFactor;
+use super::factors::Inverse;
 use crate::kernel::substitute_banded;
 use crate::matrix::Csr;
 use crate::prelude::*;
@@ -131,7 +131,7 @@ fn rotate(row: &mut [f64], incoming: &mut [f64]) {
     }
 }
 
-impl MatrixFactor for BandedTriangle {
+impl Inverse for BandedTriangle {
     fn apply(&self, vectors: &mut Array2<f64>) {
         let (n, width) = (vectors.nrows(), self.width);
         // The zeros past the end spare the last rows a case of their own.

@@ -1,6 +1,6 @@
 //! The factorisations of dense matrices, on either library.
 
-use super::factors::{Eliminated, MatrixFactor, Orthogonal, Triangular};
+use super::factors::{Eliminated, Inverse, Orthogonal, Triangular};
 use super::faer::Faer;
 #[cfg(feature = "lapack")]
 use super::lapack::NdarrayLinalg;
@@ -63,7 +63,7 @@ impl Backend {
     }
 
     /// `None` if a pivot is exactly zero.
-    pub(crate) fn lu(self, a: Array2<f64>) -> Option<Box<dyn MatrixFactor>> {
+    pub(crate) fn lu(self, a: Array2<f64>) -> Option<Box<dyn Inverse>> {
         if a.is_empty() {
             return Some(Box::new(Triangular(a)));
         }
@@ -71,10 +71,10 @@ impl Backend {
         let (factors, order) = self.library().lu(column_major(a))?;
         let growth = max_abs(&factors) / size;
         let is_regular = factors.diag().iter().all(|pivot| pivot.abs() > 0.0);
-        is_regular.then(|| Box::new(Eliminated { factors, order, growth }) as Box<dyn MatrixFactor>)
+        is_regular.then(|| Box::new(Eliminated { factors, order, growth }) as Box<dyn Inverse>)
     }
 
-    pub(crate) fn qr(self, square: &Array2<f64>) -> Box<dyn MatrixFactor> {
+    pub(crate) fn qr(self, square: &Array2<f64>) -> Box<dyn Inverse> {
         let n = square.nrows();
         let beside_identity = stacked(square.t(), Array2::eye(n).view()).reversed_axes();
         Box::new(Orthogonal(self.triangle(beside_identity, n, true)))

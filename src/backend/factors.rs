@@ -12,7 +12,7 @@ use crate::prelude::*;
 const SUBSTITUTION_ORDER: usize = 96;
 
 /// A factor P of a square matrix H: P⁻¹ is an approximate inverse of H.
-pub(crate) trait MatrixFactor: Send + Sync {
+pub(crate) trait Inverse: Send + Sync {
     /// Overwrites the columns of `vectors` with P⁻¹ times them.
     fn apply(&self, vectors: &mut Array2<f64>);
 
@@ -22,7 +22,6 @@ pub(crate) trait MatrixFactor: Send + Sync {
     }
 
     /// ln det P, where the factor shows it.
-    #[cfg_attr(not(test), expect(dead_code, reason = "the evaluators in use take it from a spectrum"))]
     fn log_determinant(&self) -> Option<f64> {
         None
     }
@@ -50,7 +49,7 @@ pub(crate) trait MatrixFactor: Send + Sync {
 /// P = RᵀR, for an upper triangular R.
 pub(crate) struct Triangular(pub(crate) Array2<f64>);
 
-impl MatrixFactor for Triangular {
+impl Inverse for Triangular {
     fn apply(&self, vectors: &mut Array2<f64>) {
         if let (1..=SUBSTITUTION_ORDER, ..=4, Some(r)) = (vectors.nrows(), vectors.ncols(), self.0.as_slice())
         {
@@ -81,7 +80,7 @@ pub(crate) struct Eliminated {
     pub growth: f64,
 }
 
-impl MatrixFactor for Eliminated {
+impl Inverse for Eliminated {
     fn growth(&self) -> f64 {
         self.growth
     }
@@ -103,7 +102,7 @@ impl MatrixFactor for Eliminated {
 /// P = QR, stored as [R Qᵀ].
 pub(crate) struct Orthogonal(pub(crate) Array2<f64>);
 
-impl MatrixFactor for Orthogonal {
+impl Inverse for Orthogonal {
     fn apply(&self, vectors: &mut Array2<f64>) {
         let (r, transposed_q) = self.0.view().split_at(Axis(1), self.0.nrows());
         *vectors = matmul(transposed_q, vectors.view());
@@ -151,7 +150,7 @@ impl Diagonalized {
     }
 }
 
-impl MatrixFactor for Diagonalized {
+impl Inverse for Diagonalized {
     fn apply(&self, vectors: &mut Array2<f64>) {
         self.through(&self.left, &self.right, vectors);
     }
@@ -168,7 +167,7 @@ impl MatrixFactor for Diagonalized {
 /// With the entries of P⁻¹.
 pub(crate) struct DiagonalFactor(pub(crate) Array1<f64>);
 
-impl MatrixFactor for DiagonalFactor {
+impl Inverse for DiagonalFactor {
     fn apply(&self, vectors: &mut Array2<f64>) {
         *vectors *= &self.0.view().insert_axis(Axis(1));
     }

@@ -14,22 +14,28 @@ mod interpolative;
 #[cfg(feature = "lapack")]
 mod lapack;
 mod library;
+#[cfg(feature = "sparse")]
+mod multifrontal;
 mod ops;
 mod single;
 #[cfg(feature = "sparse")]
 mod sparse;
+#[cfg(feature = "sparse")]
+mod sparse_lu;
 mod tall;
 
 pub(crate) use self::balance::{balanced, strong_components};
 pub(crate) use self::banded::BandedTriangle;
 pub(crate) use self::checked::{project_on_singular_vectors, singular_values};
 pub use self::dense::Backend;
-pub(crate) use self::factors::{DiagonalFactor, Diagonalized, MatrixFactor, Triangular};
+pub(crate) use self::factors::{DiagonalFactor, Diagonalized, Inverse, Triangular};
 #[cfg(feature = "fft")]
 pub(crate) use self::fourier::{GridDct, GridFft};
 pub(crate) use self::householder::absorb;
 pub(crate) use self::interpolative::{Interpolative, Pivoting, RANK_THRESHOLD};
 pub(crate) use self::library::EigenPairs;
+#[cfg(feature = "sparse")]
+pub(crate) use self::multifrontal::factor_by_fronts;
 pub(crate) use self::ops::{
     add_product, inverse_upper, matmul, matmul_serial, pivot_order, pivoted_cholesky, solve_upper,
     solve_upper_transposed, stacked, upper_times_transposed,
@@ -37,3 +43,5 @@ pub(crate) use self::ops::{
 pub(crate) use self::single::{SINGLE_ROWS, single_cholesky, single_gram};
 #[cfg(feature = "sparse")]
 pub(crate) use self::sparse::{SparseOrdering, factor_sparse};
+#[cfg(feature = "sparse")]
+pub(crate) use self::sparse_lu::factor_with_free_pivots;

@@ -7,7 +7,7 @@ use faer::{Accum, Par};
 
 use num_complex::Complex;
 
-use super::factors::MatrixFactor;
+use super::factors::Inverse;
 use super::faer::with_stack;
 use super::ops::{parallelism, view, view_mut};
 use crate::prelude::*;
@@ -96,7 +96,7 @@ fn complex_gram<R: Copy + Into<f64> + Sync>(
 }
 
 /// From the lower triangle of a matrix with a diagonal near 1. `None` unless that is positive definite.
-pub(crate) fn single_cholesky(mut matrix: Array2<f32>) -> Option<Box<dyn MatrixFactor>> {
+pub(crate) fn single_cholesky(mut matrix: Array2<f32>) -> Option<Box<dyn Inverse>> {
     let par = parallelism((matrix.nrows() as f64).powi(3) / 3.0);
     let scratch = llt::cholesky_in_place_scratch::<f32>(matrix.nrows(), par, Default::default());
     with_stack(scratch, |stack| {
@@ -114,7 +114,7 @@ pub(crate) fn single_cholesky(mut matrix: Array2<f32>) -> Option<Box<dyn MatrixF
 
 struct SingleRoot(Array2<f32>);
 
-impl MatrixFactor for SingleRoot {
+impl Inverse for SingleRoot {
     fn apply(&self, vectors: &mut Array2<f64>) {
         let exponents: Vec<i32> =
             vectors.columns().into_iter().map(|v| exponent(max_abs(&v)).unwrap_or(0)).collect();

@@ -4,26 +4,83 @@
 use std::sync::{Arc, OnceLock};
 
 use faer::dyn_stack::{MemBuffer, MemStack};
-use faer::sparse::linalg::cholesky::{LltRef, SymbolicCholesky, factorize_symbolic_cholesky};
+use faer::sparse::linalg::cholesky::{
+    CholeskySymbolicParams, LltRef, SymbolicCholesky, factorize_symbolic_cholesky,
+};
 use faer::sparse::linalg::cholesky::{SymbolicCholeskyRaw, supernodal::SupernodalLltRef};
+use faer::sparse::linalg::{SupernodalThreshold, lu::SymbolicLu};
 use faer::sparse::{SparseColMatRef, SymbolicSparseColMatRef};
 use faer::{Conj, Par, Side};
 
-use super::factors::{MatrixFactor, Triangular};
+use super::factors::{Inverse, Triangular};
 use super::ops::{parallelism, view_mut};
 use crate::matrix::Csr;
 use crate::prelude::*;
 
-/// The ordering and the pattern of the factor. They depend on the pattern of the matrix alone, so they
-/// serve every λ but 0.
+/// faer's `FORCE_SUPERNODAL` is zero, which the work of a diagonal matrix does not exceed.
+pub(super) const BY_SUPERNODES: SupernodalThreshold = SupernodalThreshold(-1.0);
+
+/// The orderings and the patterns of the factors. They depend on the pattern of the matrix alone, so they serve every λ.
 #[derive(Default)]
-pub(crate) struct SparseOrdering(OnceLock<Arc<SymbolicCholesky<usize>>>);
+pub(crate) struct SparseOrdering {
+    cholesky: OnceLock<Arc<SymbolicCholesky<usize>>>,
+    /// The same by supernodes, if that one is by columns.
+    supernodal: OnceLock<Arc<SymbolicCholesky<usize>>>,
+    pub(super) lu: OnceLock<Arc<SymbolicLu<usize>>>,
+}
 
 impl SparseOrdering {
-    /// The entries of the factor, once it has been analysed.
+    /// The entries of the Cholesky factor, once it has been analysed.
     pub fn fill(&self) -> Option<usize> {
-        self.0.get().map(|symbolic| symbolic.len_val())
+        self.cholesky.get().map(|symbolic| symbolic.len_val())
     }
+
+    /// The supernodes of the pattern of `matrix` plus its transpose.
+    pub(super) fn supernodes(&self, matrix: &Csr, limit: usize) -> Result<&Arc<SymbolicCholesky<usize>>> {
+        let has_supernodes = |symbolic: &&Arc<SymbolicCholesky<usize>>| {
+            matches!(symbolic.raw(), SymbolicCholeskyRaw::Supernodal(_))
+        };
+        let analyse = || {
+            let upper = Csr::empty(matrix.columns).upper_gram(&matrix.folded(), limit);
+            analysis(&upper.ok_or_else(|| too_much_fill(limit))?, BY_SUPERNODES, limit)
+        };
+        self.cholesky
+            .get()
+            .filter(has_supernodes)
+            .map_or_else(|| threads::try_cached(&self.supernodal, analyse), Ok)
+    }
+}
+
+pub(super) fn too_much_fill(limit: usize) -> Error {
+    invalid!(
+        "a",
+        "is too large for a direct solver: its sparse factor would pass the limit of {limit} entries; use fewer unknowns"
+    )
+    .caused_by(Cause::TooMuchFill)
+}
+
+/// faer stores columns, so this is the pattern of the transpose. Each row must be sorted.
+pub(super) fn transposed_pattern(matrix: &Csr) -> SymbolicSparseColMatRef<'_, usize> {
+    SymbolicSparseColMatRef::new_checked(
+        matrix.columns,
+        matrix.columns,
+        &matrix.starts,
+        None,
+        &matrix.indices,
+    )
+}
+
+/// Orders the symmetric matrix with this `upper` triangle. It is an error only if memory runs out.
+pub(super) fn analysis(
+    upper: &Csr,
+    threshold: SupernodalThreshold,
+    limit: usize,
+) -> Result<Arc<SymbolicCholesky<usize>>> {
+    let parameters =
+        CholeskySymbolicParams { supernodal_flop_ratio_threshold: threshold, ..Default::default() };
+    let symbolic =
+        factorize_symbolic_cholesky(transposed_pattern(upper), Side::Lower, Default::default(), parameters);
+    symbolic.map(Arc::new).map_err(|_| too_much_fill(limit))
 }
 
 struct SparseCholesky {
@@ -36,31 +93,22 @@ struct SparseCholesky {
 pub(crate) fn factor_sparse(
     root: Csr,
     plus: Csr,
-    (ordering, limit): (&SparseOrdering, usize),
-) -> Result<Option<Box<dyn MatrixFactor>>> {
-    let too_large = || {
-        invalid!(
-            "a",
-            "is too large for a direct solver: its sparse Cholesky factor would pass the limit of {limit} entries; use fewer unknowns"
-        ).caused_by(Cause::TooMuchFill)
-    };
+    ordering: &SparseOrdering,
+    limit: usize,
+) -> Result<Option<Box<dyn Inverse>>> {
     if ordering.fill() > Some(limit) {
-        return Err(too_large());
+        return Err(too_much_fill(limit));
     }
-    let Csr { starts, indices, values, columns: n } = root.upper_gram(&plus, limit).ok_or_else(too_large)?;
+    let upper = root.upper_gram(&plus, limit).ok_or_else(|| too_much_fill(limit))?;
     drop((root, plus));
+    let n = upper.columns;
     if n == 0 {
         return Ok(Some(Box::new(Triangular(Array2::zeros((0, 0))))));
     }
-    // The rows of an upper triangle are the columns of a lower one.
-    let pattern = SymbolicSparseColMatRef::new_checked(n, n, &starts, None, &indices);
-    let symbolic = threads::try_cached(&ordering.0, || {
-        let symbolic =
-            factorize_symbolic_cholesky(pattern, Side::Lower, Default::default(), Default::default());
-        symbolic.map(Arc::new).map_err(|_| too_large())
-    })?;
+    let symbolic =
+        threads::try_cached(&ordering.cholesky, || analysis(&upper, SupernodalThreshold::AUTO, limit))?;
     if symbolic.len_val() > limit {
-        return Err(too_large());
+        return Err(too_much_fill(limit));
     }
     let mut factor = SparseCholesky { values: vec![0.0; symbolic.len_val()], symbolic: Arc::clone(symbolic) };
     let par = parallelism((factor.values.len() as f64).powi(2) / n as f64);
@@ -68,7 +116,7 @@ pub(crate) fn factor_sparse(
         MemBuffer::new(factor.symbolic.factorize_numeric_llt_scratch::<f64>(par, Default::default()));
     let factored = factor.symbolic.factorize_numeric_llt(
         &mut factor.values,
-        SparseColMatRef::new(pattern, &values),
+        SparseColMatRef::new(transposed_pattern(&upper), &upper.values),
         Side::Lower,
         Default::default(),
         par,
@@ -78,7 +126,7 @@ pub(crate) fn factor_sparse(
     Ok(factored.is_ok().then(|| Box::new(factor) as _))
 }
 
-impl MatrixFactor for SparseCholesky {
+impl Inverse for SparseCholesky {
     fn log_determinant(&self) -> Option<f64> {
         let sum: f64 = match self.symbolic.raw() {
             // The diagonal entry is the first of its column.
@@ -114,10 +162,10 @@ fn one_ordering_serves_several_values() {
         for shift in [1.0_f64, 4.0] {
             let ones = Csr::collect((1, n), |visit| (0..n).for_each(|j| visit(0, j, 1.0)));
             let plus = Csr::collect((n, n), |visit| (0..n).for_each(|j| visit(j, j, shift)));
-            let factor = factor_sparse(ones, plus, (&ordering, usize::MAX)).unwrap().unwrap();
+            let factor = factor_sparse(ones, plus, &ordering, usize::MAX).unwrap().unwrap();
             let expected = (n - 1) as f64 * shift.ln() + (n as f64 + shift).ln();
             assert!((factor.log_determinant().unwrap() - expected).abs() < 1e-11);
-            assert_eq!(Arc::strong_count(ordering.0.get().unwrap()), 2);
+            assert_eq!(Arc::strong_count(ordering.cholesky.get().unwrap()), 2);
         }
     }
 }

@@ -2,12 +2,12 @@
 
 use std::sync::OnceLock;
 
-use crate::backend::MatrixFactor;
-use crate::equations::{NormalRhs, ShiftedMatrix};
+use crate::backend::Inverse;
 use crate::prelude::*;
 use crate::refine::{DirectSolver, NormalSolver};
 use crate::solution::Method;
 use crate::spectral::Pencil;
+use crate::system::{NormalRhs, ShiftedMatrix};
 
 /// `None` if the problem is too ill conditioned for the method.
 pub(crate) type Attempt<'a> = Result<Option<Factored<'a>>>;
@@ -81,7 +81,7 @@ impl<'a> NormalSolver<'a> {
 
 impl<'a> ShiftedMatrix<'a> {
     /// `None` unless refinement with `factor` converges.
-    pub fn factored(self, factor: Box<dyn MatrixFactor>, method: Method) -> Option<Factored<'a>> {
+    pub fn factored(self, factor: Box<dyn Inverse>, method: Method) -> Option<Factored<'a>> {
         self.refining(factor).map(|solver| Factored::new(solver, method))
     }
 }

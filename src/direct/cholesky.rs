@@ -3,11 +3,11 @@
 
 use super::attempt::{Attempt, Factored};
 use crate::backend::Triangular;
-use crate::equations::{Balance, NormalMatrix, ShiftedMatrix};
 use crate::prelude::*;
 use crate::problem::ShiftedSystem;
 use crate::refine::{ErrorModel, NormalSolver};
 use crate::solution::Method;
+use crate::system::{Balance, NormalMatrix, ShiftedMatrix};
 
 /// Factors AᴴWA + λM, or a Hermitian positive definite A + λL, as RᴴR. The fastest method.
 ///

@@ -3,12 +3,12 @@
 use super::attempt::{Attempt, Factored, PencilCache};
 use super::cholesky::check_convex;
 use crate::backend::Diagonalized;
-use crate::equations::{Balance, NormalMatrix, ShiftedMatrix};
 use crate::prelude::*;
 use crate::problem::ShiftedSystem;
 use crate::refine::{ErrorModel, NormalSolver};
 use crate::solution::Method;
 use crate::spectral::Pencil;
+use crate::system::{Balance, NormalMatrix, ShiftedMatrix};
 
 /// x = Q(D + λI)⁻¹Qᴴy, from A = QDQᴴ. A new λ reuses the decomposition and costs O(n²).
 ///

@@ -2,12 +2,14 @@
 
 use super::attempt::Attempt;
 use super::cholesky::check_convex;
-use crate::equations::{Balance, NormalMatrix, ShiftedMatrix};
 use crate::problem::ShiftedSystem;
 use crate::refine::ErrorModel;
 use crate::solution::Method;
+use crate::system::{Balance, NormalMatrix, ShiftedMatrix};
 
 /// Gaussian elimination with partial pivoting on A + λL, which may be indefinite or unsymmetric.
+///
+/// A sparse A + λL keeps sparse factors, and a new λ reuses their ordering.
 ///
 /// Rare matrices make the entries grow so much that refinement fails. That is an error here, where
 /// [`Auto`](crate::Auto) goes on to QR. For least squares it factors the normal equations, with

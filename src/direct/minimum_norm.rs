@@ -4,13 +4,13 @@
 //! others. The penalty chooses among them. N is refined like any other solution, since an error in
 //! it is multiplied by the spread of the columns' sizes.
 
-use crate::backend::{MatrixFactor, RANK_THRESHOLD, Triangular, matmul, pivot_order, singular_values};
-use crate::equations::{Equations, Evaluation, NormalEquations, NormalMatrix, NormalRhs, TARGET_EXPONENT};
+use crate::backend::{Inverse, RANK_THRESHOLD, Triangular, matmul, pivot_order, singular_values};
 use crate::kernel::{BLOCK, Precision, ScaledMatrix};
 use crate::penalty::ScaledPenalty;
 use crate::prelude::*;
 use crate::problem::Targets;
 use crate::refine::{DirectSolution, DirectSolver, ErrorModel, NormalSolver, Preconditioner, refine};
+use crate::system::{Equations, Evaluation, NormalEquations, NormalMatrix, NormalRhs, TARGET_EXPONENT};
 
 /// The parts of the answer cancel, so each is refined to twice the digits of an `f64`.
 const AIM: f64 = 1e-16 * ROUNDOFF;
@@ -111,7 +111,7 @@ pub(super) struct Restricted {
     pub fixed: Vec<usize>,
 }
 
-impl MatrixFactor for Restricted {
+impl Inverse for Restricted {
     fn apply(&self, vectors: &mut Array2<f64>) {
         let mut part = vectors.select(Axis(0), &self.kept);
         self.inverse.apply(&mut part);

@@ -1,12 +1,10 @@
 //! One direct method in each file. Each makes a factor, for refinement to use.
 
-mod active_set;
 mod attempt;
-mod bounded;
+#[cfg(feature = "sparse")]
+pub(crate) mod banded;
 pub(crate) mod cholesky;
-mod dual_newton;
 pub(crate) mod eigen_shift;
-mod low_rank;
 pub(crate) mod lu;
 mod minimum_norm;
 mod modal;
@@ -19,12 +17,12 @@ mod small;
 pub(crate) mod sparse;
 pub(crate) mod svd;
 pub(crate) mod wide;
+#[cfg(feature = "sparse")]
+mod woodbury;
 
 pub(crate) use self::attempt::{Attempt, Factored, PencilCache};
 pub use self::cholesky::Cholesky;
-pub(crate) use self::dual_newton::NEGLIGIBLE_MODE;
 pub use self::eigen_shift::EigenShift;
-pub(crate) use self::low_rank::{solve_modes_in_bounds, solve_wide_in_bounds};
 pub use self::lu::Lu;
 pub(crate) use self::neumann::DenseSeries;
 pub use self::qr::Qr;

@@ -4,13 +4,13 @@
 //! With H = AᵀA + λM, a change of size ε in A and y moves x by at most ε·(‖H⁻¹Aᵀ‖·(‖y‖ + ‖A‖‖x‖) + ‖H⁻¹‖·‖A‖·‖r‖)
 //! (Wedin 1973). The same holds for the rounding of a residual, with the ε of its products.
 
-use crate::equations::StructuredEquations;
 use crate::kernel::Precision;
 use crate::matrix::SingularSide;
 use crate::prelude::*;
-use crate::refine::{Refinement, Step, iterate, unscale};
+use crate::refine::{Correction, Refinement, iterate, unscale};
 use crate::solution::{Answer, Method, Report};
 use crate::spectral::{ModalInverse, ModalProblem};
+use crate::system::StructuredEquations;
 
 /// The most that ε·√κ(H), the contraction of refinement in the norm of H, may be.
 const MAX_CONTRACTION: f64 = 0.01;
@@ -124,7 +124,7 @@ impl<'m> ModalSolver<'m> {
                     contraction * size + self.roundoff(1) * self.inverse_norm * norm(&aview1(&residual));
                 let (remainder, noise) =
                     (relative_error(left, answer), relative_error(noise(precision.words(), answer), answer));
-                Some(vec![Step {
+                Some(vec![Correction {
                     size: left,
                     remainder,
                     error: remainder + noise,

@@ -5,13 +5,13 @@ use std::sync::Arc;
 
 use super::attempt::{Attempt, Factored};
 use super::cholesky::check_convex;
-use crate::backend::{Backend, DiagonalFactor, MatrixFactor, matmul};
-use crate::equations::{Balance, Design, NormalMatrix, ShiftedMatrix};
+use crate::backend::{Backend, DiagonalFactor, Inverse, matmul};
 use crate::prelude::*;
 use crate::problem::ShiftedSystem;
 use crate::refine::{DirectSolver, ErrorModel};
 use crate::solution::Method;
 use crate::spectral::{Pencil, spectral_radius};
+use crate::system::{Balance, Design, NormalMatrix, ShiftedMatrix};
 
 /// At the balanced λ, only a penalty that is singular but for rounding gives a larger ‖B‖.
 const SINGULAR_RATIO: f64 = 1e14;
@@ -164,7 +164,7 @@ fn rounded_for_message(value: f64) -> f64 {
 const MAX_DOUBLINGS: u32 = 48;
 
 pub(crate) struct Series {
-    first: Box<dyn MatrixFactor>,
+    first: Box<dyn Inverse>,
     ratio: Array2<f64>,
     /// How often `ratio` is applied, plus one.
     length: usize,
@@ -175,7 +175,7 @@ pub(crate) struct Series {
 impl Series {
     /// The series for `data` + `shift` about `shift`, or `None` if that is singular.
     pub fn about(shift: Array2<f64>, mut data: Array2<f64>, backend: Backend) -> Option<Self> {
-        let first: Box<dyn MatrixFactor> =
+        let first: Box<dyn Inverse> =
             match shift.indexed_iter().all(|((i, j), &entry)| i == j || entry == 0.0) {
                 true => Box::new(DiagonalFactor(shift.diag().recip())),
                 false => backend.lu(shift)?,
@@ -264,7 +264,7 @@ fn norm_bound(matrix: &Array2<f64>) -> f64 {
     norm(matrix).min(one_norm(matrix).sqrt() * one_norm(&matrix.t()).sqrt())
 }
 
-impl MatrixFactor for Series {
+impl Inverse for Series {
     fn apply(&self, vectors: &mut Array2<f64>) {
         self.first.apply(vectors);
         self.sum(self.ratio.view(), vectors);
@@ -278,7 +278,7 @@ impl MatrixFactor for Series {
 
 struct Explicit(Array2<f64>);
 
-impl MatrixFactor for Explicit {
+impl Inverse for Explicit {
     fn apply(&self, vectors: &mut Array2<f64>) {
         *vectors = matmul(self.0.view(), vectors.view());
     }

@@ -3,10 +3,10 @@
 
 use super::attempt::{Attempt, Factored};
 use crate::backend::Triangular;
-use crate::equations::{Balance, NormalMatrix, ShiftedMatrix};
 use crate::problem::ShiftedSystem;
 use crate::refine::ErrorModel;
 use crate::solution::Method;
+use crate::system::{Balance, NormalMatrix, ShiftedMatrix};
 
 /// Takes R from a Householder QR factorisation of the stacked matrix [√W·A; √λ·L], or of A + λL.
 ///

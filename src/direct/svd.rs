@@ -4,11 +4,11 @@
 use super::attempt::{Attempt, Factored, PencilCache};
 use super::eigen_shift::from_pencil;
 use crate::backend::Diagonalized;
-use crate::equations::{Balance, NormalMatrix, ShiftedMatrix};
 use crate::problem::ShiftedSystem;
 use crate::refine::ErrorModel;
 use crate::solution::Method;
 use crate::spectral::Pencil;
+use crate::system::{Balance, NormalMatrix, ShiftedMatrix};
 
 /// x = V·diag(σ/(σ² + λ))·Uᴴy, or the same with the generalised SVD of A and L.
 ///

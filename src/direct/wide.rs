@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use super::attempt::Factored;
-use crate::backend::{MatrixFactor, matmul};
-use crate::equations::{NormalMatrix, NormalRhs};
+use crate::backend::{Inverse, matmul};
 use crate::prelude::*;
 use crate::problem::Targets;
 use crate::refine::{DirectSolution, DirectSolver, ErrorModel, Refinement, unscale};
 use crate::solution::Method;
 use crate::spectral::{DualModes, Gsvd, NullSpace};
+use crate::system::{NormalMatrix, NormalRhs};
 
 /// With the `modes` of a root whose entries are the data's over 2^`exponent`, for λ > 0.
 pub(crate) fn by_modes<'a>(
@@ -30,7 +30,7 @@ struct ModeFactor {
     factors: Array1<f64>,
 }
 
-impl MatrixFactor for ModeFactor {
+impl Inverse for ModeFactor {
     fn apply(&self, vectors: &mut Array2<f64>) {
         let rows = &vectors.t() * &self.factors;
         let along = matmul(rows.view(), self.modes.right.view());

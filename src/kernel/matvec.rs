@@ -121,7 +121,7 @@ impl<'a> Matvec<'a> {
 
     /// With F = diag(`factors`): u ← FAx + `keep`·u, and `back` ← AᵀFu, reading each row once for both.
     /// Returns false, and does nothing, unless A is sparse by rows.
-    pub fn there_and_back(
+    pub fn fused_products(
         &mut self,
         x: &[f64],
         factors: &[f64],

@@ -129,7 +129,16 @@ impl Multiplier {
         vectors: ExtendedView<'_>,
     ) {
         if matrix.matrix.is_sparse() {
-            return matrix.add_sparse(level, self.precision, out, vectors);
+            let lower_words = (1..self.precision.words()).map_while(|word| matrix.matrix.lower_word(word));
+            for word in [matrix.matrix].into_iter().chain(lower_words) {
+                ScaledMatrix { matrix: word, ..matrix }.add_sparse(
+                    level,
+                    self.precision,
+                    out.view_mut(),
+                    vectors,
+                );
+            }
+            return;
         }
         for rows in threads::blocks(0..out.nrows(), BLOCK) {
             for columns in threads::blocks(0..vectors.nrows(), BLOCK) {

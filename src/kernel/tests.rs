@@ -361,7 +361,7 @@ fn centred_sparse_integers_are_exact_on_any_number_of_threads() {
         let (by_rows, by_columns) = (stored[0].matrix(), stored[1].matrix().t());
         let (mut found_u, mut found_back) = (start.to_vec(), vec![0.0; n]);
         let mut product = Matvec::new(by_rows.centred(Some(&means)));
-        assert!(product.there_and_back(&x.to_vec(), &factors.to_vec(), 3.0, &mut found_u, &mut found_back));
+        assert!(product.fused_products(&x.to_vec(), &factors.to_vec(), 3.0, &mut found_u, &mut found_back));
         assert!(found_u == u.to_vec() && found_back == back.to_vec());
         let logs = squares.sqrt().log2().to_vec();
         assert_eq!(by_rows.centred(Some(&means)).column_log_norms(), logs);

@@ -1,15 +1,16 @@
 //! Conjugate gradients (Hestenes and Stiefel 1952): step k minimises ½xᵀHx − bᵀx over the Krylov space of
 //! order k of H.
 
-use super::options::{IterativeOptions, iterative_options};
-use super::recurrence::{IterativeMethod, Recurrence};
+use super::driver::{IterativeMethod, Recurrence, Restartable};
+use super::options::iterative_options;
 use super::solver::IterativeSolver;
-use super::system::System;
-use super::vectors::{combine, normalize};
 use crate::prelude::*;
+use crate::problem::IterativeOptions;
 use crate::problem::Problem;
 use crate::solution::Method;
 use crate::solver::{Factor, Solver};
+use crate::system::{OperatorSystem, System};
+use crate::system::{combine, normalize};
 
 /// Solves a Hermitian positive definite A + λL from products alone, in about √κ steps for each digit.
 ///
@@ -60,28 +61,9 @@ impl<P: Problem> Solver<P> for ConjugateGradient<'_> {
 impl IterativeMethod for ConjugateGradient<'_> {
     const METHOD: Method = Method::ConjugateGradient;
 
-    fn begin(&self, system: &mut System<'_>) -> Result<Box<dyn Recurrence>> {
+    fn begin(&self, system: &mut OperatorSystem<'_>) -> Result<Box<dyn Restartable>> {
         system.check_hermitian(check::LARGE_UNSYMMETRIC_REMEDY)?;
         Ok(Box::new(CgRecurrence::new(system.shape().1)))
-    }
-}
-
-/// What conjugate gradients ask of H, and of the approximate inverse P.
-pub(crate) trait DefiniteMatrix {
-    /// `out` ← H·`v`.
-    fn times(&mut self, v: &[f64], out: &mut [f64]) -> Result<()>;
-
-    /// `out` ← P·`r`. Returns √(rᵀPr).
-    fn precondition_definite(&mut self, r: &[f64], out: &mut [f64]) -> Result<f64>;
-}
-
-impl DefiniteMatrix for System<'_> {
-    fn times(&mut self, v: &[f64], out: &mut [f64]) -> Result<()> {
-        System::times(self, v, out)
-    }
-
-    fn precondition_definite(&mut self, r: &[f64], out: &mut [f64]) -> Result<f64> {
-        System::precondition_definite(self, r, out)
     }
 }
 
@@ -100,31 +82,20 @@ impl CgRecurrence {
     }
 
     /// Begins from `residual`, and returns its norm.
-    pub fn begin(&mut self, matrix: &mut impl DefiniteMatrix) -> Result<f64> {
+    pub fn begin(&mut self, matrix: &mut impl System) -> Result<f64> {
         self.size = matrix.precondition_definite(&self.residual, &mut self.direction)?;
         normalize(&mut self.direction, self.size);
         Ok(self.size)
     }
 
-    /// Improves `x`, and returns the norm of the residual. `None` if H is not positive along the step.
-    pub fn advance(&mut self, matrix: &mut impl DefiniteMatrix, x: &mut [f64]) -> Result<Option<f64>> {
-        let curvature = self.curvature(matrix)?;
-        if curvature <= 0.0 { Ok(None) } else { self.step_with(curvature, matrix, x).map(Some) }
-    }
-
     /// dᵀHd for the direction d, whose product with the residual is `size`.
-    pub fn curvature(&mut self, matrix: &mut impl DefiniteMatrix) -> Result<f64> {
+    pub fn curvature(&mut self, matrix: &mut impl System) -> Result<f64> {
         matrix.times(&self.direction, &mut self.image)?;
         Ok(dot(&self.direction, &self.image))
     }
 
     /// The rest of a step, after that.
-    pub fn step_with(
-        &mut self,
-        curvature: f64,
-        matrix: &mut impl DefiniteMatrix,
-        x: &mut [f64],
-    ) -> Result<f64> {
+    pub fn step_with(&mut self, curvature: f64, matrix: &mut impl System, x: &mut [f64]) -> Result<f64> {
         combine(1.0, x, self.size / curvature, &self.direction);
         combine(1.0, &mut self.residual, -self.size / curvature, &self.image);
         let size = matrix.precondition_definite(&self.residual, &mut self.image)?;
@@ -136,19 +107,16 @@ impl CgRecurrence {
     }
 }
 
-impl Recurrence for CgRecurrence {
-    fn restart(&mut self, system: &mut System<'_>, x: &[f64]) -> Result<f64> {
+impl<S: System> Recurrence<S> for CgRecurrence {
+    fn step(&mut self, system: &mut S, x: &mut [f64]) -> Result<f64> {
+        let curvature = self.curvature(system)?;
+        if curvature <= 0.0 { Err(system.not_definite()) } else { self.step_with(curvature, system, x) }
+    }
+}
+
+impl Restartable for CgRecurrence {
+    fn restart(&mut self, system: &mut OperatorSystem<'_>, x: &[f64]) -> Result<f64> {
         system.residual(x, &mut self.residual)?;
         self.begin(system)
-    }
-
-    fn step(&mut self, system: &mut System<'_>, x: &mut [f64]) -> Result<f64> {
-        self.advance(system, x)?.ok_or_else(|| {
-indefinite!(
-                None,
-                "the matrix is not positive definite at `lambda` = {:?}, which `ConjugateGradient` needs; use another λ, or for a shifted system the `Minres` solver",
-                system.lambda
-)
-})
     }
 }

@@ -1,8 +1,8 @@
 //! Bidiagonalisation of the stacked matrix (Golub and Kahan 1965): BV = U·(α on the diagonal, β below it).
 
-use super::system::System;
-use super::vectors::{combine, length, normalize};
 use crate::prelude::*;
+use crate::system::{OperatorSystem, System};
+use crate::system::{combine, length, normalize};
 
 /// Only the newest columns are kept.
 pub(crate) struct GolubKahan {
@@ -29,20 +29,20 @@ impl GolubKahan {
     }
 
     /// Starts from what the caller has put in `u`.
-    pub fn start(&mut self, system: &mut System<'_>) -> Result<()> {
+    pub fn start(&mut self, system: &mut OperatorSystem<'_>) -> Result<()> {
         self.dual.fill(0.0);
         self.turn_back(system, false)
     }
 
-    pub fn step(&mut self, system: &mut System<'_>) -> Result<()> {
-        let is_back = system.there_and_back(&self.v, -self.alpha, &mut self.u, &mut self.back)?;
+    pub fn step(&mut self, system: &mut OperatorSystem<'_>) -> Result<()> {
+        let is_back = system.fused_products(&self.v, -self.alpha, &mut self.u, &mut self.back)?;
         if !is_back {
             system.stacked(&self.v, -self.alpha, &mut self.u)?;
         }
         self.turn_back(system, is_back)
     }
 
-    fn turn_back(&mut self, system: &mut System<'_>, is_back: bool) -> Result<()> {
+    fn turn_back(&mut self, system: &mut OperatorSystem<'_>, is_back: bool) -> Result<()> {
         self.beta = length(&self.u);
         normalize(&mut self.u, self.beta);
         match is_back && self.beta > MULTIPLIABLE.recip() {

@@ -4,15 +4,15 @@
 //! while the residual is tiny. A probe solves for a known random x, which has a part along every direction, and
 //! whose error can be seen.
 
+use super::driver::{KrylovRun, Restartable};
 use super::estimator::{ErrorEstimator, Norms, distances, lengths};
 use super::options::Settings;
-use super::recurrence::Recurrence;
-use super::system::System;
 use crate::backend::RANK_THRESHOLD;
 use crate::penalty::Form;
 use crate::prelude::*;
 use crate::problem::RealProblem;
 use crate::solution::Method;
+use crate::system::OperatorSystem;
 
 /// The spreads of the columns that cannot pass for a null vector at the threshold of the rank. The other
 /// methods square them.
@@ -43,8 +43,8 @@ pub(crate) struct InverseNorm {
 }
 
 impl InverseNorm {
-    pub fn new(system: &System<'_>, method: Method) -> Self {
-        let System { problem, lambda, .. } = *system;
+    pub fn new(system: &OperatorSystem<'_>, method: Method) -> Self {
+        let OperatorSystem { problem, lambda, .. } = *system;
         let penalty =
             if let RealProblem::Regression(problem) = problem { Some(problem.penalty) } else { None };
         let least = match penalty {
@@ -92,8 +92,8 @@ impl InverseNorm {
     pub fn within(
         &mut self,
         steps: usize,
-        system: &mut System<'_>,
-        method: &mut dyn Recurrence,
+        system: &mut OperatorSystem<'_>,
+        method: &mut dyn Restartable,
     ) -> Result<Option<Norms>> {
         let probed = self.probed[0]
             .map_or_else(|| probe(system, method, steps.max(SHORT_PROBE), self.usable_least(), false), Ok)?;
@@ -107,8 +107,8 @@ impl InverseNorm {
     /// For a run that has converged as far as it can see.
     pub fn probed(
         &mut self,
-        system: &mut System<'_>,
-        method: &mut dyn Recurrence,
+        system: &mut OperatorSystem<'_>,
+        method: &mut dyn Restartable,
         settings: &Settings<'_>,
         tolerance: f64,
     ) -> Result<Norms> {
@@ -172,8 +172,8 @@ pub(crate) enum ProbeResult {
 /// Error over residual along the direction that a preconditioner magnifies most, which the power method finds. A good
 /// one lets a probe finish before its error lies there, and yet rounding in the residual moves x along it.
 fn along_preconditioner(
-    system: &mut System<'_>,
-    method: &mut dyn Recurrence,
+    system: &mut OperatorSystem<'_>,
+    method: &mut dyn Restartable,
     known: &[f64],
 ) -> Result<Norms> {
     if !system.is_preconditioned() || system.is_equilibrated {
@@ -194,8 +194,8 @@ fn along_preconditioner(
 /// `least` is a lower bound on H, or 0. With `only_data` the penalty does not pull towards the known x, so
 /// a null vector of A stays out of the run.
 pub(crate) fn probe(
-    system: &mut System<'_>,
-    method: &mut dyn Recurrence,
+    system: &mut OperatorSystem<'_>,
+    method: &mut dyn Restartable,
     limit: usize,
     least: f64,
     only_data: bool,
@@ -206,48 +206,53 @@ pub(crate) fn probe(
         let least_magnification = along_preconditioner(system, method, &known)?;
         let mut x = vec![0.0; known.len()];
         let first = method.restart(system, &x)?;
-        let (mut estimator, mut residual, mut magnification) =
-            (ErrorEstimator::new(&x, first), first, least_magnification);
+        let mut estimator = ErrorEstimator::new(&x, first);
         estimator.raise(least_magnification);
+        let mut magnification = least_magnification;
+        let mut last_residual = first;
+        let mut is_regular = false;
         // Once the residual is near rounding: the step, and what the run had seen by then.
         let mut spent: Option<(usize, Norms)> = None;
-        for step in 0..limit {
-            let errors = distances(&x, &known, &system.scales);
-            if errors[1] <= GOAL {
-                return Ok(ProbeResult::Regular(magnification));
+        let outcome = KrylovRun::new(system, method, &mut x, first).drive(limit, |run| {
+            let errors = distances(run.x, &known, &run.system.scales);
+            if !(run.residual + errors[0]).is_finite() {
+                return Err(ill_conditioned!("the iteration overflowed"));
             }
-            let is_exhausted = method.is_exhausted(residual, first);
-            if is_exhausted || (residual <= RANK_THRESHOLD * first && !method.has_more_to_fit(RANK_THRESHOLD))
-            {
-                spent.get_or_insert((step, estimator.magnification));
+            if run.steps > 0 {
+                estimator.error(run.x, run.residual, &run.system.scales);
             }
-            if is_exhausted || spent.is_some_and(|(since, _)| step > 2 * since) {
-                break;
+            last_residual = run.residual;
+            is_regular = errors[1] <= GOAL;
+            let is_at_rounding =
+                run.residual <= RANK_THRESHOLD * first && !run.recurrence.has_more_to_fit(RANK_THRESHOLD);
+            if run.is_exhausted() || is_at_rounding {
+                spent.get_or_insert((run.steps, estimator.magnification));
             }
-            magnification = [0, 1].map(|k| magnification[k].max(MARGIN * errors[k] / residual));
+            if is_regular || run.is_exhausted() || spent.is_some_and(|(since, _)| run.steps > 2 * since) {
+                return Ok(true);
+            }
+            magnification = [0, 1].map(|k| magnification[k].max(MARGIN * errors[k] / run.residual));
             if !only_data && magnification[0] * least >= 0.1 {
-                return Ok(ProbeResult::Regular([least.recip(), magnification[1]]));
+                (magnification[0], is_regular) = (least.recip(), true);
             }
-            residual = match method.step(system, &mut x) {
-                Ok(residual) if (residual + lengths(&x, &system.scales)[0]).is_finite() => residual,
-                Err(error)
-                    if !matches!(
-                        error.kind(),
-                        ErrorKind::IllConditioned { .. } | ErrorKind::NotPositiveDefinite { .. }
-                    ) =>
-                {
-                    return Err(error);
-                }
-                _ => {
-                    // A method that breaks down on a small residual has met a null vector.
-                    spent = spent
-                        .or((residual <= f64::EPSILON.sqrt() * first)
-                            .then_some((step, estimator.magnification)));
-                    break;
-                }
-            };
-            estimator.error(&x, residual, &system.scales);
-        }
-        Ok(spent.map_or(ProbeResult::Unknown, |(_, magnification)| ProbeResult::Singular(magnification)))
+            Ok(is_regular)
+        });
+        let seen_when_spent = spent.map(|(_, magnification)| magnification);
+        let singular = match outcome {
+            Ok(_) if is_regular => return Ok(ProbeResult::Regular(magnification)),
+            Ok(_) => seen_when_spent,
+            // A method that breaks down on a small residual has met a null vector.
+            Err(error)
+                if matches!(
+                    error.kind(),
+                    ErrorKind::IllConditioned { .. } | ErrorKind::NotPositiveDefinite { .. }
+                ) =>
+            {
+                seen_when_spent
+                    .or((last_residual <= f64::EPSILON.sqrt() * first).then_some(estimator.magnification))
+            }
+            Err(error) => return Err(error),
+        };
+        Ok(singular.map_or(ProbeResult::Unknown, ProbeResult::Singular))
     })
 }

@@ -1,15 +1,16 @@
 //! LSMR (Fong and Saunders 2011): step k minimises ‖Bᵀ(b − Bx)‖ over the Krylov space of order k of BᵀB.
 
+use super::driver::{IterativeMethod, Recurrence, Restartable};
 use super::golub_kahan::GolubKahan;
-use super::options::{IterativeOptions, iterative_options};
-use super::recurrence::{IterativeMethod, Recurrence};
+use super::options::iterative_options;
 use super::solver::IterativeSolver;
-use super::system::System;
-use super::vectors::combine;
 use crate::prelude::*;
+use crate::problem::IterativeOptions;
 use crate::problem::{LeastSquares, RealProblem, Sealed};
 use crate::solution::Method;
 use crate::solver::{Factor, Solver};
+use crate::system::OperatorSystem;
+use crate::system::combine;
 
 /// Least squares from products with A and Aᴴ alone, for a dense or sparse matrix or an operator.
 ///
@@ -83,7 +84,7 @@ impl<'p, T: Scalar> Solver<LeastSquares<'p, T>> for Lsmr<'_> {
 impl IterativeMethod for Lsmr<'_> {
     const METHOD: Method = Method::Lsmr;
 
-    fn begin(&self, system: &mut System<'_>) -> Result<Box<dyn Recurrence>> {
+    fn begin(&self, system: &mut OperatorSystem<'_>) -> Result<Box<dyn Restartable>> {
         if matches!(system.problem, RealProblem::Regression(problem) if problem.penalty.has_quadratic()) {
             return Err(invalid!(
                 "penalty",
@@ -130,8 +131,8 @@ struct Rotations {
     misfit: f64,
 }
 
-impl Recurrence for LsmrRecurrence {
-    fn restart(&mut self, system: &mut System<'_>, x: &[f64]) -> Result<f64> {
+impl Restartable for LsmrRecurrence {
+    fn restart(&mut self, system: &mut OperatorSystem<'_>, x: &[f64]) -> Result<f64> {
         system.stacked_residual(x, &mut self.basis.u)?;
         self.basis.start(system)?;
         let GolubKahan { alpha, beta, .. } = self.basis;
@@ -150,7 +151,15 @@ impl Recurrence for LsmrRecurrence {
         Ok(alpha * beta)
     }
 
-    fn step(&mut self, system: &mut System<'_>, x: &mut [f64]) -> Result<f64> {
+    /// The misfit is neither small, nor nearly orthogonal to A.
+    fn has_more_to_fit(&self, tolerance: f64) -> bool {
+        let Rotations { gradient, misfit, .. } = self.rotations;
+        gradient.abs() > tolerance * self.size * misfit && misfit > tolerance * self.first_misfit
+    }
+}
+
+impl Recurrence<OperatorSystem<'_>> for LsmrRecurrence {
+    fn step(&mut self, system: &mut OperatorSystem<'_>, x: &mut [f64]) -> Result<f64> {
         self.basis.step(system)?;
         let (GolubKahan { alpha, beta, .. }, old) = (&self.basis, &self.rotations);
         let pivot = old.alpha_bar.hypot(*beta);
@@ -181,11 +190,5 @@ impl Recurrence for LsmrRecurrence {
 
     fn is_exhausted(&self, _: f64, _: f64) -> bool {
         !self.has_more_to_fit(f64::EPSILON)
-    }
-
-    /// The misfit is neither small, nor nearly orthogonal to A.
-    fn has_more_to_fit(&self, tolerance: f64) -> bool {
-        let Rotations { gradient, misfit, .. } = self.rotations;
-        gradient.abs() > tolerance * self.size * misfit && misfit > tolerance * self.first_misfit
     }
 }

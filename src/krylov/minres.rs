@@ -1,14 +1,15 @@
 //! MINRES (Paige and Saunders 1975): step k minimises ‖b − Hx‖ over the Krylov space of order k of H.
 
-use super::options::{IterativeOptions, iterative_options};
-use super::recurrence::{IterativeMethod, Recurrence};
+use super::driver::{IterativeMethod, Recurrence, Restartable};
+use super::options::iterative_options;
 use super::solver::IterativeSolver;
-use super::system::System;
-use super::vectors::{combine, normalize};
 use crate::prelude::*;
+use crate::problem::IterativeOptions;
 use crate::problem::{Sealed, Shifted};
 use crate::solution::Method;
 use crate::solver::{Factor, Solver};
+use crate::system::{OperatorSystem, System};
+use crate::system::{combine, normalize};
 
 /// Solves a Hermitian A + λL, which may be indefinite, from products alone.
 ///
@@ -57,7 +58,7 @@ impl<'p, T: Scalar> Solver<Shifted<'p, T>> for Minres<'_> {
 impl IterativeMethod for Minres<'_> {
     const METHOD: Method = Method::Minres;
 
-    fn begin(&self, system: &mut System<'_>) -> Result<Box<dyn Recurrence>> {
+    fn begin(&self, system: &mut OperatorSystem<'_>) -> Result<Box<dyn Restartable>> {
         system.check_hermitian(check::LARGE_UNSYMMETRIC_REMEDY)?;
         let [v, image, duals @ .., older, old] =
             std::array::from_fn::<_, 6, _>(|_| vec![0.0; system.shape().1]);
@@ -99,7 +100,7 @@ struct Rotated {
 
 impl MinresRecurrence {
     /// Makes the next Lanczos vector from `duals[1]`, and returns the norm that it had.
-    fn advance(&mut self, system: &mut System<'_>) -> Result<f64> {
+    fn advance(&mut self, system: &mut OperatorSystem<'_>) -> Result<f64> {
         let beta = system.precondition_definite(&self.duals[1], &mut self.v)?;
         normalize(&mut self.v, beta);
         normalize(&mut self.duals[1], beta);
@@ -107,15 +108,17 @@ impl MinresRecurrence {
     }
 }
 
-impl Recurrence for MinresRecurrence {
-    fn restart(&mut self, system: &mut System<'_>, x: &[f64]) -> Result<f64> {
+impl Restartable for MinresRecurrence {
+    fn restart(&mut self, system: &mut OperatorSystem<'_>, x: &[f64]) -> Result<f64> {
         self.duals.iter_mut().chain(&mut self.directions).for_each(|vector| vector.fill(0.0));
         system.residual(x, &mut self.duals[1])?;
         self.column = Rotated { cosine: -1.0, residual: self.advance(system)?, ..Rotated::default() };
         Ok(self.column.residual)
     }
+}
 
-    fn step(&mut self, system: &mut System<'_>, x: &mut [f64]) -> Result<f64> {
+impl Recurrence<OperatorSystem<'_>> for MinresRecurrence {
+    fn step(&mut self, system: &mut OperatorSystem<'_>, x: &mut [f64]) -> Result<f64> {
         let Rotated { beta, top, middle, cosine, sine, residual } = self.column;
         system.times(&self.v, &mut self.image)?;
         self.duals.swap(0, 1);

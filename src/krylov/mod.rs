@@ -2,43 +2,35 @@
 
 mod conjugate_gradient;
 mod correction;
+mod driver;
 mod estimator;
 mod golub_kahan;
 mod inverse_norm;
 mod lsmr;
 mod minimizer;
 mod minres;
-mod normal_product;
 mod options;
-mod product;
-mod projectable;
-mod projected;
-mod recurrence;
 mod refined;
+#[cfg(feature = "sparse")]
+mod refined_shifted;
 mod richardson;
 mod run;
-mod scales;
 mod solver;
 mod subspace;
 mod survey;
-mod system;
 mod truncated;
-mod vectors;
 
 pub use self::conjugate_gradient::ConjugateGradient;
-pub(crate) use self::conjugate_gradient::DefiniteMatrix;
+pub(crate) use self::driver::{IterativeMethod, KrylovRun, Recurrence, Restartable};
 pub use self::lsmr::Lsmr;
 pub(crate) use self::minimizer::energy_minimizer;
 pub use self::minres::Minres;
-pub(crate) use self::options::{DEFAULT_LIMIT, IterativeOptions, iterative_options};
-pub(crate) use self::product::Product;
-pub(crate) use self::projected::ProjectedGradients;
-pub(crate) use self::recurrence::Recurrence;
+pub(crate) use self::options::{DEFAULT_LIMIT, iterative_options};
 pub(crate) use self::refined::{Guess, RefinedIteration};
+#[cfg(feature = "sparse")]
+pub(crate) use self::refined_shifted::ShiftedIteration;
 pub(crate) use self::richardson::Richardson;
-pub(crate) use self::scales::{equilibrating_scales, spread};
 pub(crate) use self::solver::IterativeSolver;
 pub(crate) use self::subspace::Subspace;
 pub(crate) use self::survey::{FLAT_ROUNDINGS, Survey, Weakest};
-pub(crate) use self::system::System;
 pub(crate) use self::truncated::TruncatedStep;

@@ -1,51 +1,10 @@
 //! The options of an iterative solver.
 
-use crate::prelude::*;
-use crate::problem::{RealProblem, Steering};
-use crate::progress::Callback;
+use crate::problem::IterativeOptions;
 use crate::solution::Method;
 
 /// Enough for κ of about a thousand, at κ steps for each digit.
 pub(crate) const DEFAULT_LIMIT: usize = 20_000;
-
-#[derive(Clone, Debug, Default)]
-pub(crate) struct IterativeOptions<'a> {
-    pub tolerance: Option<f64>,
-    pub max_iterations: Option<usize>,
-    pub start: Option<Matrix<'a>>,
-    pub preconditioner: Option<Matrix<'a>>,
-    pub callback: Option<Callback<'a>>,
-}
-
-impl<'a> From<Steering<'a>> for IterativeOptions<'a> {
-    fn from(Steering { tolerance, max_iterations, start, callback }: Steering<'a>) -> Self {
-        Self { tolerance, max_iterations, start, preconditioner: None, callback: callback.map(Callback::new) }
-    }
-}
-
-impl IterativeOptions<'_> {
-    pub fn tolerance(&self, epsilon: f64) -> Result<f64> {
-        check::tolerance(self.tolerance, epsilon, [1e-10, 1e-5])
-    }
-
-    pub fn check(&self, problem: &RealProblem<'_>) -> Result<()> {
-        let a = problem.a();
-        self.tolerance(a.epsilon())?;
-        let check_entries = |name, matrix: &Matrix<'_>| match matrix.parts() == a.parts() {
-            true => check::finite(name, matrix),
-            false => Err(invalid!(name, "must be complex if the problem is, and real if not")),
-        };
-        if let Some(start) = &self.start {
-            check::length("warm_start", start, a.stored_dim().1, "column")?;
-            check_entries("warm_start", start)?;
-        }
-        if let Some(matrix) = &self.preconditioner {
-            check::square("preconditioner", matrix, a.stored_dim().1)?;
-            check_entries("preconditioner", matrix)?;
-        }
-        Ok(())
-    }
-}
 
 /// What a run needs to know of the caller and of the method.
 pub(crate) struct Settings<'a> {

@@ -1,13 +1,13 @@
 //! A Neumann series, one term at a time, which is Richardson's iteration: x ← x + P⁻¹(b − Hx) (Saad 2003, §4.2).
 
-use super::recurrence::{IterativeMethod, Recurrence};
-use super::system::System;
-use super::vectors::{combine, length, normalize, scale};
-use crate::backend::{DiagonalFactor, MatrixFactor};
+use super::driver::{IterativeMethod, Recurrence, Restartable};
+use crate::backend::{DiagonalFactor, Inverse};
 use crate::penalty::{Form, ScaledPenalty};
 use crate::prelude::*;
 use crate::problem::RealProblem;
 use crate::solution::Method;
+use crate::system::{OperatorSystem, System};
+use crate::system::{combine, length, normalize, scale};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Richardson {
@@ -18,7 +18,7 @@ pub(crate) struct Richardson {
 impl IterativeMethod for Richardson {
     const METHOD: Method = Method::Neumann;
 
-    fn begin(&self, system: &mut System<'_>) -> Result<Box<dyn Recurrence>> {
+    fn begin(&self, system: &mut OperatorSystem<'_>) -> Result<Box<dyn Restartable>> {
         let (n, lambda) = (system.shape().1, system.lambda);
         let [residual, term, image] = std::array::from_fn(|_| vec![0.0; n]);
         let mut state = RichardsonRecurrence { residual, term, image, factor: 1.0, inverse: None };
@@ -54,7 +54,7 @@ impl IterativeMethod for Richardson {
 }
 
 /// L⁻¹ or M⁻¹, or `None` for the identity.
-fn inverse_of_shift(problem: &RealProblem<'_>) -> Result<Option<Box<dyn MatrixFactor>>> {
+fn inverse_of_shift(problem: &RealProblem<'_>) -> Result<Option<Box<dyn Inverse>>> {
     let ((name, second), n) = (problem.second(), problem.a().ncols());
     let refusal = |fault| {
         invalid!(name, "{fault}; use `Neumann::relaxed`, or give the inverse of λL as the `preconditioner`")
@@ -88,12 +88,12 @@ struct RichardsonRecurrence {
     image: Vec<f64>,
     /// P⁻¹ is this times `inverse`, or else times the preconditioner.
     factor: f64,
-    inverse: Option<(Box<dyn MatrixFactor>, Array2<f64>)>,
+    inverse: Option<(Box<dyn Inverse>, Array2<f64>)>,
 }
 
 impl RichardsonRecurrence {
     /// Of the preconditioned H, by the power method. The series converges unless this is half too low.
-    fn largest_eigenvalue(&mut self, system: &mut System<'_>) -> Result<f64> {
+    fn largest_eigenvalue(&mut self, system: &mut OperatorSystem<'_>) -> Result<f64> {
         let mut vector = random_vector(self.term.len());
         for _ in 0..30 {
             let size = length(&vector);
@@ -105,13 +105,15 @@ impl RichardsonRecurrence {
     }
 }
 
-impl Recurrence for RichardsonRecurrence {
-    fn restart(&mut self, system: &mut System<'_>, x: &[f64]) -> Result<f64> {
+impl Restartable for RichardsonRecurrence {
+    fn restart(&mut self, system: &mut OperatorSystem<'_>, x: &[f64]) -> Result<f64> {
         system.residual(x, &mut self.residual)?;
         Ok(length(&self.residual))
     }
+}
 
-    fn step(&mut self, system: &mut System<'_>, x: &mut [f64]) -> Result<f64> {
+impl Recurrence<OperatorSystem<'_>> for RichardsonRecurrence {
+    fn step(&mut self, system: &mut OperatorSystem<'_>, x: &mut [f64]) -> Result<f64> {
         system.precondition(&self.residual, &mut self.term)?;
         if let Some((inverse, column)) = &mut self.inverse {
             column.column_mut(0).assign(&aview1(&self.term));

@@ -1,15 +1,15 @@
-//! The one loop of the iterative solvers, and the decision when to stop.
+//! The stopping rule of the iterative solvers: restarts from the true residual, the estimate of the error, and the callback.
 
 use std::fmt::Display;
 
+use super::driver::{KrylovRun, Restartable};
 use super::estimator::{ErrorEstimator, distances, lengths, relative};
 use super::inverse_norm::InverseNorm;
 use super::options::Settings;
-use super::recurrence::Recurrence;
-use super::system::System;
-use super::vectors::length;
 use crate::prelude::*;
 use crate::progress::Progress;
+use crate::system::OperatorSystem;
+use crate::system::length;
 
 /// A run shows ‖H⁻¹‖ only once its residual has fallen by this.
 const FALL: f64 = 1e-2;
@@ -23,11 +23,16 @@ const USABLE: f64 = 1e-3;
 
 /// One right-hand side on its way. x and the residuals are scaled.
 pub(crate) struct Run<'r, 's> {
-    system: &'r mut System<'s>,
-    method: &'r mut dyn Recurrence,
+    system: &'r mut OperatorSystem<'s>,
+    method: &'r mut dyn Restartable,
+    x: Vec<f64>,
+    seen: Monitor<'r>,
+}
+
+/// What has been seen of a run.
+struct Monitor<'r> {
     settings: &'r Settings<'r>,
     estimator: ErrorEstimator,
-    x: Vec<f64>,
     /// x in the caller's units.
     shown: Vec<f64>,
     residual: f64,
@@ -46,88 +51,88 @@ pub(crate) struct Outcome {
 impl<'r, 's> Run<'r, 's> {
     /// From the prior.
     pub fn new(
-        system: &'r mut System<'s>,
-        method: &'r mut dyn Recurrence,
+        system: &'r mut OperatorSystem<'s>,
+        method: &'r mut dyn Restartable,
         settings: &'r Settings<'r>,
     ) -> Result<Self> {
         let x = system.within_bounds(system.prior.clone());
         let residual = finite(method.restart(system, &x)?)?;
         let estimator = ErrorEstimator::new(&x, residual);
         let error = f64::from(residual != 0.0);
-        Ok(Self {
-            system,
-            method,
+        let seen = Monitor {
             settings,
             estimator,
             shown: x.clone(),
-            x,
             residual,
             outcome: Outcome { error, ..Outcome::default() },
-        })
+        };
+        Ok(Self { system, method, x, seen })
     }
 
     /// Moves to `start`, if that is better than the prior.
     pub fn warm(&mut self, start: impl Iterator<Item = f64>) -> Result<()> {
         let start =
             self.system.within_bounds(start.map(|value| scalbn(value, self.system.x_exponent)).collect());
-        if self.outcome.error == 0.0 || length(&start) > FARTHEST_START {
+        if self.seen.outcome.error == 0.0 || length(&start) > FARTHEST_START {
             return Ok(());
         }
         let residual = self.method.restart(self.system, &start)?;
-        if residual >= self.residual || residual.is_nan() {
+        if residual >= self.seen.residual || residual.is_nan() {
             return self.method.restart(self.system, &self.x).map(drop);
         }
-        (self.x, self.residual) = (start, residual);
+        (self.x, self.seen.residual) = (start, residual);
         self.measure();
         Ok(())
     }
 
     /// Replaces the residual by the true one.
     fn restart(&mut self) -> Result<()> {
-        self.residual = finite(self.method.restart(self.system, &self.x)?)?;
-        self.estimator.correct(self.residual);
+        self.seen.residual = finite(self.method.restart(self.system, &self.x)?)?;
+        self.seen.estimator.correct(self.seen.residual);
         Ok(())
     }
 
     fn measure(&mut self) {
-        self.outcome.error = self.estimator.error(&self.x, self.residual, &self.system.scales);
+        self.seen.outcome.error = self.seen.estimator.error(&self.x, self.seen.residual, &self.system.scales);
     }
 
     /// Iterates until x meets the tolerance, or can come no nearer, also along the weakest direction of H.
     pub fn converge(mut self, tolerance: f64, inverse_norm: &mut InverseNorm) -> Result<Outcome> {
-        let is_bounded = inverse_norm.bound(tolerance).map(|bound| self.estimator.raise(bound)).is_some();
-        if self.residual != self.estimator.first_residual() {
+        let is_bounded =
+            inverse_norm.bound(tolerance).map(|bound| self.seen.estimator.raise(bound)).is_some();
+        if self.seen.residual != self.seen.estimator.first_residual() {
             self.measure();
         }
-        self.report();
-        let is_solved = self.residual == 0.0 && self.system.misfit == 0.0;
+        self.seen.report(self.system, &self.x);
+        let is_solved = self.seen.residual == 0.0 && self.system.misfit == 0.0;
         self.iterate(tolerance)?;
-        if !(is_bounded || is_solved || self.outcome.is_stopped) {
-            let magnification = inverse_norm.probed(self.system, self.method, self.settings, tolerance);
-            let magnification = magnification.map_err(|error| self.with_iterate(error))?;
+        if !(is_bounded || is_solved || self.seen.outcome.is_stopped) {
+            let magnification = inverse_norm.probed(self.system, self.method, self.seen.settings, tolerance);
+            let magnification =
+                magnification.map_err(|error| self.seen.with_iterate(self.system, &self.x, error))?;
             self.restart()?;
-            if self.estimator.raise(magnification) {
+            if self.seen.estimator.raise(magnification) {
                 self.measure();
                 self.iterate(tolerance)?;
             }
         }
-        if self.outcome.is_stopped {
+        if self.seen.outcome.is_stopped {
             self.doubt(inverse_norm);
-        } else if !is_solved && self.outcome.iterations > 0 {
+        } else if !is_solved && self.seen.outcome.iterations > 0 {
             // A computed residual can be smaller than its own rounding, which H⁻¹ magnifies all the same. The
             // margin of the magnification is not wanted here.
             let noise = self.system.residual_rounding(&self.x)? / 10.0;
             let floor = relative(
-                self.estimator.magnification.map(|factor| factor * noise),
+                self.seen.estimator.magnification.map(|factor| factor * noise),
                 lengths(&self.x, &self.system.scales),
             );
-            self.outcome.error = self.outcome.error.max(floor);
+            self.seen.outcome.error = self.seen.outcome.error.max(floor);
             if floor > tolerance.max(USABLE) {
                 return Err(self.stalled());
             }
         }
         if inverse_norm.is_ambiguous() {
-            self.outcome.error = 1.0;
+            self.seen.outcome.error = 1.0;
         }
         Ok(self.finish())
     }
@@ -135,55 +140,59 @@ impl<'r, 's> Run<'r, 's> {
     fn stalled(&self) -> Error {
         self.failure(format_args!(
             "stalls at an error of about {:.0e}: the problem is singular, or too ill conditioned for its precision",
-            self.outcome.error
+            self.seen.outcome.error
         )).needs_larger_lambda()
     }
 
     /// For an x that nothing has vouched for. Its error is at most about 1, or what the penalty allows.
     fn doubt(&mut self, inverse_norm: &InverseNorm) {
-        let bound = inverse_norm.bound(1.0).map_or(1.0, |bound| bound[0] * self.residual / length(&self.x));
-        self.outcome.error = self.outcome.error.max(bound.min(1.0));
+        let bound =
+            inverse_norm.bound(1.0).map_or(1.0, |bound| bound[0] * self.seen.residual / length(&self.x));
+        self.seen.outcome.error = self.seen.outcome.error.max(bound.min(1.0));
     }
 
     /// Goes on until a true residual shows that x meets the tolerance, or can come no nearer.
     fn iterate(&mut self, tolerance: f64) -> Result<()> {
-        let limit = self.settings.limit();
+        let limit = self.seen.settings.limit();
         // Then y is orthogonal to A as far as can be told, and x is the prior.
-        if self.residual == self.estimator.first_residual()
-            && self.method.is_exhausted(self.residual, self.residual)
+        if self.seen.residual == self.seen.estimator.first_residual()
+            && self.method.is_exhausted(self.seen.residual, self.seen.residual)
         {
             return Ok(());
         }
-        while self.outcome.error > tolerance && !self.outcome.is_stopped {
-            if self.outcome.iterations >= limit {
+        while self.seen.outcome.error > tolerance && !self.seen.outcome.is_stopped {
+            if self.seen.outcome.iterations >= limit {
                 return Err(self.failure(format_args!(
                     "did not converge in {limit} iterations: the error is about {:.0e}, and the tolerance is {tolerance:e}",
-                    self.outcome.error
+                    self.seen.outcome.error
                 )).with_remedies("raise `max_iterations`, `tolerance` or λ, or add a `preconditioner`", "raise `max_iterations` or `tolerance`, or give λ"));
             }
-            let (before, from) = (self.residual, self.x.clone());
-            let (mut passes, steps_before) = (0, self.outcome.iterations);
-            let is_first = steps_before == 0;
-            while passes < 2 && self.outcome.iterations < limit && self.step(before)? {
+            let (before, from) = (self.seen.residual, self.x.clone());
+            let steps_before = self.seen.outcome.iterations;
+            let mut passes = 0;
+            self.advance(limit, |seen, method| {
                 // One more step shows whether a sudden fall has left a weak direction unseen.
-                let is_near = self.outcome.error <= tolerance / 2.0 && self.residual <= FALL * before;
-                passes = if is_near && !(is_first && self.method.has_more_to_fit(tolerance)) {
+                let is_near = seen.outcome.error <= tolerance / 2.0 && seen.residual <= FALL * before;
+                passes = if is_near && !(steps_before == 0 && method.has_more_to_fit(tolerance)) {
                     passes + 1
                 } else {
                     0
                 };
-            }
-            let (has_fallen, expected) = (self.residual <= FALL * before, self.outcome.error);
+                passes == 2
+            })?;
+            let (has_fallen, expected) = (self.seen.residual <= FALL * before, self.seen.outcome.error);
             self.restart()?;
             self.measure();
-            let is_stalled = self.residual > 0.5 * before || self.outcome.iterations == steps_before;
-            if is_stalled && self.outcome.iterations < limit && !self.outcome.is_stopped {
+            let is_stalled =
+                self.seen.residual > 0.5 * before || self.seen.outcome.iterations == steps_before;
+            if is_stalled && self.seen.outcome.iterations < limit && !self.seen.outcome.is_stopped {
                 // The residual is only rounding now, and the last correction was a sample of its effect.
                 let scales = &self.system.scales;
                 let sampled =
                     10.0 * relative(distances(&self.x, &from, scales), lengths(&self.x, scales)) + expected;
-                self.outcome.error = self.outcome.error.min(if has_fallen { sampled } else { f64::MAX });
-                if self.outcome.error <= tolerance.max(USABLE) {
+                self.seen.outcome.error =
+                    self.seen.outcome.error.min(if has_fallen { sampled } else { f64::MAX });
+                if self.seen.outcome.error <= tolerance.max(USABLE) {
                     break;
                 }
                 return Err(self.stalled());
@@ -194,21 +203,19 @@ impl<'r, 's> Run<'r, 's> {
 
     /// Takes `count` steps, or as many as change anything.
     pub fn take(mut self, count: usize, inverse_norm: &mut InverseNorm) -> Result<Outcome> {
-        let (first, limit) =
-            (self.residual, self.settings.options.max_iterations.unwrap_or(count.min(1 << 24)));
-        self.report();
-        while self.outcome.iterations < count && self.step(first)? {
-            if self.outcome.iterations >= limit && limit < count {
-                return Err(self.failure(format_args!(
-                    "reached its limit of {limit} iterations; raise `max_iterations`"
-                )));
-            }
+        let limit = self.seen.settings.options.max_iterations.unwrap_or(count.min(1 << 24));
+        self.seen.report(self.system, &self.x);
+        self.advance(count.min(limit), |_, _| false)?;
+        if self.seen.outcome.iterations >= limit && limit < count {
+            return Err(
+                self.failure(format_args!("reached its limit of {limit} iterations; raise `max_iterations`"))
+            );
         }
-        let steps = (!self.outcome.is_stopped).then_some(self.outcome.iterations);
+        let steps = (!self.seen.outcome.is_stopped).then_some(self.seen.outcome.iterations);
         let magnification =
             steps.map(|steps| inverse_norm.within(steps, self.system, self.method)).transpose()?.flatten();
         self.restart()?;
-        self.estimator.raise(magnification.unwrap_or_default());
+        self.seen.estimator.raise(magnification.unwrap_or_default());
         self.measure();
         if magnification.is_none() {
             self.doubt(inverse_norm);
@@ -216,36 +223,60 @@ impl<'r, 's> Run<'r, 's> {
         Ok(self.finish())
     }
 
-    /// `false` if no step was taken. `first` is the residual at the last restart.
-    fn step(&mut self, first: f64) -> Result<bool> {
-        if self.outcome.is_stopped || self.method.is_exhausted(self.residual, first) {
-            return Ok(false);
-        }
-        self.residual = self.method.step(self.system, &mut self.x)?;
+    /// Takes steps from the last restart until there have been `limit` in all, or one `has_converged`.
+    fn advance(
+        &mut self,
+        limit: usize,
+        mut has_converged: impl FnMut(&Monitor<'_>, &dyn Restartable) -> bool,
+    ) -> Result<()> {
+        let seen = &mut self.seen;
+        let mut run = KrylovRun::new(&mut *self.system, &mut *self.method, &mut self.x, seen.residual);
+        run.drive(limit - seen.outcome.iterations, |run| {
+            if run.steps == 0 {
+                return Ok(seen.outcome.is_stopped);
+            }
+            seen.record_step(run.system, run.x, run.residual)?;
+            Ok(seen.outcome.is_stopped || has_converged(seen, run.recurrence))
+        })?;
+        Ok(())
+    }
+
+    fn failure(&self, cause: impl Display) -> Error {
+        self.seen.failure(self.system, &self.x, cause)
+    }
+
+    fn finish(mut self) -> Outcome {
+        self.seen.show(self.system, &self.x);
+        let residual_norm = scalbn(self.system.misfit, self.system.exponent - self.system.x_exponent);
+        Outcome { x: self.seen.shown, residual_norm, ..self.seen.outcome }
+    }
+}
+
+impl Monitor<'_> {
+    fn record_step(&mut self, system: &OperatorSystem<'_>, x: &[f64], residual: f64) -> Result<()> {
+        self.residual = residual;
         self.outcome.iterations += 1;
-        self.measure();
-        finite(self.residual + if self.estimator.size.is_finite() { 0.0 } else { length(&self.x) })?;
-        if self.residual > DIVERGED * self.estimator.first_residual() {
-            let advice = self.settings.divergence;
-            return Err(self.failure(format_args!("diverges: {advice}")));
+        self.outcome.error = self.estimator.error(x, residual, &system.scales);
+        finite(residual + if self.estimator.size.is_finite() { 0.0 } else { length(x) })?;
+        if residual > DIVERGED * self.estimator.first_residual() {
+            return Err(self.failure(system, x, format_args!("diverges: {}", self.settings.divergence)));
         }
-        self.report();
-        Ok(true)
+        self.report(system, x);
+        Ok(())
     }
 
-    fn show(&mut self) {
-        let x_exponent = self.system.x_exponent;
-        self.shown.iter_mut().zip(&self.x).for_each(|(shown, &x)| *shown = scalbn(x, -x_exponent));
+    fn show(&mut self, system: &OperatorSystem<'_>, x: &[f64]) {
+        self.shown.iter_mut().zip(x).for_each(|(shown, &x)| *shown = scalbn(x, -system.x_exponent));
     }
 
-    fn report(&mut self) {
+    fn report(&mut self, system: &OperatorSystem<'_>, x: &[f64]) {
         let Some(callback) = &self.settings.options.callback else { return };
-        self.show();
-        let e = self.system.matrix_exponent()
-            / (1 + i32::from(self.system.is_preconditioned() && !self.system.is_equilibrated));
+        self.show(system, x);
+        let e =
+            system.matrix_exponent() / (1 + i32::from(system.is_preconditioned() && !system.is_equilibrated));
         self.outcome.is_stopped = callback.stops(&Progress {
             iteration: self.outcome.iterations,
-            gradient_norm: scalbn(self.residual, e - self.system.x_exponent),
+            gradient_norm: scalbn(self.residual, e - system.x_exponent),
             error_estimate: self.outcome.error,
             value: None,
             x: &self.shown,
@@ -253,20 +284,12 @@ impl<'r, 's> Run<'r, 's> {
         });
     }
 
-    fn failure(&self, cause: impl Display) -> Error {
-        let kind = ErrorKind::NoConvergence { suggested_lambda: None };
-        self.with_iterate(Error::new(kind, format_args!("`{}` {cause}", self.settings.method)))
+    fn failure(&self, system: &OperatorSystem<'_>, x: &[f64], cause: impl Display) -> Error {
+        self.with_iterate(system, x, unconverged!(None, "`{}` {cause}", self.settings.method))
     }
 
-    fn with_iterate(&self, error: Error) -> Error {
-        let x = self.x.iter().map(|&x| scalbn(x, -self.system.x_exponent)).collect();
-        error.with_iterate(x, self.settings.parts)
-    }
-
-    fn finish(mut self) -> Outcome {
-        self.show();
-        let residual_norm = scalbn(self.system.misfit, self.system.exponent - self.system.x_exponent);
-        Outcome { x: self.shown, residual_norm, ..self.outcome }
+    fn with_iterate(&self, system: &OperatorSystem<'_>, x: &[f64], error: Error) -> Error {
+        error.with_iterate(x.iter().map(|&x| scalbn(x, -system.x_exponent)).collect(), self.settings.parts)
     }
 }
 

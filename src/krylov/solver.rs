@@ -2,15 +2,16 @@
 
 use ndarray::Ix2;
 
+use super::driver::{IterativeMethod, Restartable};
 use super::inverse_norm::InverseNorm;
-use super::options::{IterativeOptions, Settings};
-use super::recurrence::{IterativeMethod, Recurrence};
+use super::options::Settings;
 use super::run::Run;
-use super::system::System;
 use crate::prelude::*;
+use crate::problem::IterativeOptions;
 use crate::problem::RealProblem;
 use crate::solution::{Answer, Method, Report, Solution};
 use crate::solver::{Factor, Factorization};
+use crate::system::OperatorSystem;
 
 /// A checked problem and a method, at one λ.
 #[derive(Clone)]
@@ -50,7 +51,12 @@ impl<'a, S: IterativeMethod + Clone + 'a> IterativeSolver<'a, S> {
         }
     }
 
-    fn run(&self, system: &mut System<'_>, method: &mut dyn Recurrence, y: Matrix<'_>) -> Result<Answer> {
+    fn run(
+        &self,
+        system: &mut OperatorSystem<'_>,
+        method: &mut dyn Restartable,
+        y: Matrix<'_>,
+    ) -> Result<Answer> {
         let settings = Settings {
             options: &self.options,
             method: S::METHOD,
@@ -103,7 +109,7 @@ impl<'a, S: IterativeMethod + Clone + 'a> IterativeSolver<'a, S> {
     fn attempt(&self, y: Matrix<'_>, may_equilibrate: bool) -> Result<(Result<Answer>, bool)> {
         let (problem, lambda) = (&self.problem, self.lambda);
         let y = problem.targets(y)?.values;
-        let mut system = System::new(problem, lambda, self.options.preconditioner)?;
+        let mut system = OperatorSystem::new(problem, lambda, self.options.preconditioner)?;
         let mut method = self.iteration.begin(&mut system)?;
         // A caller's operator stays on the caller's thread.
         let is_callers = |matrix: Matrix<'_>| matrix.is_operator() && !matrix.is_convolution();

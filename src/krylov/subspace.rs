@@ -4,15 +4,15 @@
 //! projected problem are then the nodes of a quadrature that gives yᵀ(I − H)y and its derivative exactly at each
 //! of those λ, and closely between them. An error in a solution enters only by its square.
 //!
-//! Everything is in the units of the [`System`], with the λ that it was made for as 1.
+//! Everything is in the units of the [`OperatorSystem`], with the λ that it was made for as 1.
 
-use super::system::System;
-use super::vectors::{combine, length, normalize};
 use crate::backend::Backend;
 use crate::penalty::Form;
 use crate::prelude::*;
 use crate::problem::ShiftedSystem;
 use crate::spectral::{Gsvd, Pencil, Root, RootKind, filter};
+use crate::system::OperatorSystem;
+use crate::system::{combine, length, normalize};
 
 /// What Gram–Schmidt leaves of a vector is rounding below this share.
 const DEPENDENT: f64 = 1e-13;
@@ -86,7 +86,7 @@ pub(crate) struct Subspace {
 }
 
 impl Subspace {
-    pub fn new(system: &mut System<'_>, target: Vec<f64>) -> Result<Self> {
+    pub fn new(system: &mut OperatorSystem<'_>, target: Vec<f64>) -> Result<Self> {
         let mut subspace = Self {
             modes: RitzModes { rest: dot(&target, &target), ..RitzModes::default() },
             basis: Orthonormal::default(),
@@ -103,12 +103,12 @@ impl Subspace {
         Ok(subspace)
     }
 
-    fn vector(&self, system: &System<'_>, k: usize) -> Vec<f64> {
+    fn vector(&self, system: &OperatorSystem<'_>, k: usize) -> Vec<f64> {
         self.basis.columns[k].iter().zip(&system.scales).map(|(entry, scale)| entry / scale).collect()
     }
 
     /// Takes in one more vector.
-    pub fn add(&mut self, system: &mut System<'_>, x: &[f64]) -> Result<()> {
+    pub fn add(&mut self, system: &mut OperatorSystem<'_>, x: &[f64]) -> Result<()> {
         if !self.basis.push(x.iter().zip(&system.scales).map(|(x, scale)| x * scale).collect()) {
             self.basis.pop();
             return Ok(());
@@ -143,7 +143,7 @@ impl Subspace {
         Ok(())
     }
 
-    fn of_regression(&self, system: &System<'_>) -> Result<RitzModes> {
+    fn of_regression(&self, system: &OperatorSystem<'_>) -> Result<RitzModes> {
         let root = if system.is_stacked() {
             self.penalty.triangle.clone()
         } else {
@@ -166,7 +166,7 @@ impl Subspace {
     }
 
     /// With AX = LX·diag(γ²) and XᵀLX = I, tr f(L⁻¹A) is the mean of zᵀLX·diag(f(γ²))·Xᵀz.
-    fn of_shifted(&self, system: &System<'_>) -> Result<RitzModes> {
+    fn of_shifted(&self, system: &OperatorSystem<'_>) -> Result<RitzModes> {
         let [a, l] = [&self.data, &self.penalty].map(|gram| Matrix::dense(gram.triangle.view()));
         let pencil =
             Pencil::of_system(&ShiftedSystem { a, l: Some(l), backend: Backend::Faer }).map_err(|_| {
@@ -189,7 +189,7 @@ impl Subspace {
     }
 
     /// The best x in the subspace at `lambda`.
-    pub fn solution(&self, system: &System<'_>, lambda: f64) -> Vec<f64> {
+    pub fn solution(&self, system: &OperatorSystem<'_>, lambda: f64) -> Vec<f64> {
         let factor =
             |value: f64| if system.is_shifted { (value + lambda).recip() } else { filter(value, lambda).0 };
         let mut x = vec![0.0; system.scales.len()];
@@ -204,7 +204,7 @@ impl Subspace {
 }
 
 /// As on a dense path, the entries are allowed half their digits. The matrix has a norm of about 1 or more.
-fn check_semidefinite(name: &str, values: &Array1<f64>, system: &System<'_>) -> Result<()> {
+fn check_semidefinite(name: &str, values: &Array1<f64>, system: &OperatorSystem<'_>) -> Result<()> {
     if values[0] >= -system.problem.a().epsilon().sqrt() * max_abs(values).max(1.0) {
         return Ok(());
     }

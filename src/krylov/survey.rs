@@ -4,9 +4,9 @@
 //! placing a Ritz value near its eigenvalue. So once e is small the run has seen the whole spectrum, however little of
 //! it a gradient would reach. If instead eᵀHe falls to rounding while e does not, e is a null vector.
 
-use super::conjugate_gradient::DefiniteMatrix;
 use super::truncated::TruncatedStep;
 use crate::prelude::*;
+use crate::system::System;
 
 /// One eigenvector in ten thousand holds less than this of the start, and can stay hidden.
 pub(super) const SURVEY_GOAL: f64 = 1e-4;
@@ -33,7 +33,7 @@ pub(crate) enum Weakest {
 
 impl Survey {
     /// From a random `start` with entries of about 1, in at most `limit` products, which are rounded to `epsilon`.
-    pub fn new(matrix: &mut impl DefiniteMatrix, start: &[f64], epsilon: f64, limit: usize) -> Result<Self> {
+    pub fn new(matrix: &mut impl System, start: &[f64], epsilon: f64, limit: usize) -> Result<Self> {
         let mut image = vec![0.0; start.len()];
         matrix.times(start, &mut image)?;
         let typical_curvature = norm(&aview1(&image)) / norm(&aview1(start));

@@ -1,10 +1,13 @@
 //! Conjugate gradients on the model gᵀp + ½pᵀHp, ended early: by the caller, at the edge of a trust region, or on a
 //! direction that does not curve up (Steihaug 1983).
 
-use super::conjugate_gradient::{CgRecurrence, DefiniteMatrix};
-use super::vectors::{combine, length};
+use super::conjugate_gradient::CgRecurrence;
+use super::driver::{KrylovRun, Recurrence};
 use crate::prelude::*;
+use crate::system::System;
+use crate::system::{combine, length};
 
+#[derive(Default)]
 pub(crate) struct TruncatedStep {
     pub step: Vec<f64>,
     /// gᵀp and pᵀHp.
@@ -25,57 +28,71 @@ pub(crate) struct TruncatedStep {
     pub descent: Option<Vec<f64>>,
 }
 
+struct SteihaugRecurrence {
+    cg: CgRecurrence,
+    radii: [f64; 2],
+    found: TruncatedStep,
+    first_residual: f64,
+    /// gᵀp + ½pᵀHp.
+    model: f64,
+    /// The squared length of the direction in the norm of P⁻¹. Each direction adds that over its pivot to the trace.
+    direction_square: f64,
+}
+
+impl<S: System> Recurrence<S> for SteihaugRecurrence {
+    /// The iterate is `found.step`.
+    fn step(&mut self, system: &mut S, _: &mut [f64]) -> Result<f64> {
+        let Self { cg, found, .. } = self;
+        let curvature = cg.curvature(system)?;
+        let size = cg.size;
+        found.products += 1;
+        let edge = Some(self.radii[usize::from(curvature <= 0.0)])
+            .filter(|radius| radius.is_finite())
+            .map_or(f64::INFINITY, |radius| to_edge(found, &cg.direction, radius));
+        found.is_cut = curvature <= 0.0 || size / curvature >= edge;
+        let along = if found.is_cut { edge } else { size / curvature };
+        self.model -= along * (size - along * curvature / 2.0);
+        if found.is_cut {
+            combine(1.0, &mut found.step, along, &cg.direction);
+            found.descent = (curvature <= 0.0).then(|| cg.direction.clone());
+        } else {
+            found.residual = cg.step_with(curvature, system, &mut found.step)?;
+            found.pivots = [found.pivots[0].min(curvature), found.pivots[1].max(curvature)];
+            found.length = length(&found.step);
+            found.inverse_trace += self.direction_square / curvature;
+            self.direction_square = 1.0 + self.direction_square * (found.residual / size).powi(2);
+        }
+        found.share = found.residual / self.first_residual;
+        Ok(found.residual)
+    }
+
+    fn is_exhausted(&self, residual: f64, _: f64) -> bool {
+        self.found.is_cut || !residual.is_normal()
+    }
+}
+
 impl TruncatedStep {
     /// The first of the `radii` holds while the model curves up, and the second where it does not. `is_enough` also
     /// gets the residual −g − Hp.
     pub fn new(
-        matrix: &mut impl DefiniteMatrix,
+        matrix: &mut impl System,
         gradient: &[f64],
         radii: [f64; 2],
         mut is_enough: impl FnMut(&Self, &[f64]) -> bool,
     ) -> Result<Self> {
-        let mut run = CgRecurrence::new(gradient.len());
-        combine(0.0, &mut run.residual, -1.0, gradient);
-        let (first, step, mut model) = (run.begin(matrix)?, vec![0.0; gradient.len()], 0.0);
-        let mut found = Self {
-            step,
-            slope: 0.0,
-            curvature: 0.0,
-            products: 0,
-            residual: first,
-            share: 0.0,
-            pivots: [f64::INFINITY, 0.0],
-            inverse_trace: 0.0,
-            length: 0.0,
-            is_cut: false,
-            descent: None,
-        };
-        // The squared length of the direction in the norm of P⁻¹. Each direction adds that over its pivot to the trace.
-        let mut direction_square = 1.0;
-        while found.residual.is_normal()
-            && !found.is_cut
-            && (found.products == 0 || !is_enough(&found, &run.residual))
-        {
-            let (curvature, size) = (run.curvature(matrix)?, run.size);
-            found.products += 1;
-            let edge = Some(radii[usize::from(curvature <= 0.0)])
-                .filter(|radius| radius.is_finite())
-                .map_or(f64::INFINITY, |radius| to_edge(&found, &run.direction, radius));
-            found.is_cut = curvature <= 0.0 || size / curvature >= edge;
-            let along = if found.is_cut { edge } else { size / curvature };
-            model -= along * (size - along * curvature / 2.0);
-            if found.is_cut {
-                combine(1.0, &mut found.step, along, &run.direction);
-                found.descent = (curvature <= 0.0).then(|| run.direction.clone());
-            } else {
-                found.residual = run.step_with(curvature, matrix, &mut found.step)?;
-                found.pivots = [found.pivots[0].min(curvature), found.pivots[1].max(curvature)];
-                found.length = length(&found.step);
-                found.inverse_trace += direction_square / curvature;
-                direction_square = 1.0 + direction_square * (found.residual / size).powi(2);
-            }
-            found.share = found.residual / first;
-        }
+        let mut cg = CgRecurrence::new(gradient.len());
+        combine(0.0, &mut cg.residual, -1.0, gradient);
+        let first_residual = cg.begin(matrix)?;
+        let step = vec![0.0; gradient.len()];
+        let found = Self { step, residual: first_residual, pivots: [f64::INFINITY, 0.0], ..Self::default() };
+        let mut recurrence =
+            SteihaugRecurrence { cg, radii, found, first_residual, model: 0.0, direction_square: 1.0 };
+        KrylovRun::new(matrix, &mut recurrence, &mut [], first_residual).drive(usize::MAX, |run| {
+            Ok(run.steps > 0
+                && !run.is_exhausted()
+                && is_enough(&run.recurrence.found, &run.recurrence.cg.residual))
+        })?;
+        let SteihaugRecurrence { mut found, model, .. } = recurrence;
         found.slope = dot(gradient, &found.step);
         found.curvature = 2.0 * (model - found.slope);
         match (found.residual + found.curvature).is_finite() {

@@ -42,10 +42,30 @@ impl Csr {
         self.indices[stored.clone()].iter().zip(&self.values[stored]).map(|(&j, &value)| (j, value))
     }
 
+    pub fn for_each_entry(&self, mut visit: impl FnMut(usize, usize, f64)) {
+        (0..self.rows()).for_each(|i| self.row(i).for_each(|(j, value)| visit(i, j, value)));
+    }
+
     /// Its rows are in rising order.
     pub fn transposed(&self) -> Self {
         Self::collect((self.columns, self.rows()), |visit| {
-            (0..self.rows()).for_each(|i| self.row(i).for_each(|(j, value)| visit(j, i, value)));
+            self.for_each_entry(|i, j, value| visit(j, i, value))
+        })
+    }
+
+    /// A matrix of no rows.
+    #[cfg(feature = "sparse")]
+    pub fn empty(columns: usize) -> Self {
+        Self::collect((0, columns), |_| ())
+    }
+
+    /// The upper triangle of the mean of a square matrix and its transpose.
+    #[cfg(feature = "sparse")]
+    pub fn folded(&self) -> Self {
+        Self::collect((self.columns, self.columns), |visit| {
+            self.for_each_entry(|i, j, value| {
+                visit(i.min(j), i.max(j), if i == j { value } else { value / 2.0 })
+            })
         })
     }
 

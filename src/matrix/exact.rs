@@ -6,15 +6,18 @@
 use ndarray::{Array2, ShapeBuilder};
 use num_complex::Complex64;
 
+use super::csr::Csr;
 use crate::error::{Error, Result};
 use crate::numeric::TripleDouble;
 use crate::scalar::Scalar;
 
-/// A dense matrix as a sum of one to three, each within the rounding of the one before.
+/// A matrix as a sum of one to three, each within the rounding of the one before.
 #[derive(Debug)]
 pub(crate) enum ExactEntries {
     Real(Vec<Array2<f64>>),
     Complex(Vec<Array2<Complex64>>),
+    /// Real, with rising indices in each row.
+    Sparse(Vec<Csr>),
 }
 
 /// The part of some entries that a matrix shows.

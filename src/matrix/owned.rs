@@ -31,9 +31,14 @@ impl OwnedMatrix {
     pub(crate) fn matrix(&self) -> Matrix<'_> {
         match self {
             Self::Dense(array) => Matrix::dense(array.view()),
-            Self::Sparse(rows) => {
-                Matrix::sparse((rows.rows(), rows.columns), true, (&rows.starts, &rows.indices, &rows.values))
-            }
+            Self::Sparse(rows) => rows.matrix(),
         }
+    }
+}
+
+impl Csr {
+    /// The indices must rise within each row.
+    pub(super) fn matrix(&self) -> Matrix<'_> {
+        Matrix::sparse((self.rows(), self.columns), true, (&self.starts, &self.indices, &self.values))
     }
 }

@@ -10,6 +10,7 @@ impl ExactEntries {
         let (mut leading, count) = match self {
             Self::Real(words) => (Matrix::dense(words[0].view()), words.len()),
             Self::Complex(words) => (Matrix::dense(words[0].view()), words.len()),
+            Self::Sparse(words) => (words[0].matrix(), words.len()),
         };
         leading.exact = (count > 1).then_some(ExactWindow { entries: self, origin: [0, 0] });
         leading
@@ -31,6 +32,7 @@ impl<'a> Matrix<'a> {
         let lower = match entries {
             ExactEntries::Real(words) => Self::dense(words.get(word)?.slice(window)),
             ExactEntries::Complex(words) => Self::dense(words.get(word)?.slice(window)),
+            ExactEntries::Sparse(words) => words.get(word)?.matrix().slice(row..row + m, column..column + n),
         };
         Some(if self.is_transposed() { lower.t() } else { lower })
     }

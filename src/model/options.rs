@@ -3,18 +3,19 @@
 use ndarray::Ix1;
 
 use super::constant::nearly_constant;
-use crate::auto::{solve_bounded, tolerance};
 use crate::backend::Backend;
-use crate::equations::WeightedRows;
+use crate::constrained::solve_bounded;
 use crate::kernel::means_of;
-use crate::krylov::IterativeOptions;
 use crate::matrix::coefficients;
 use crate::penalty::{Form, OwnedPenalty, Penalty};
+use crate::plan::tolerance;
 use crate::prelude::*;
+use crate::problem::IterativeOptions;
 use crate::problem::{Purpose, RealProblem, Regression, checked_bounds};
 use crate::scalar::Borrowed;
 use crate::select::Criterion;
 use crate::solution::{Answer, Selection};
+use crate::system::WeightedRows;
 
 #[derive(Clone, Debug)]
 pub(crate) enum LambdaChoice {

@@ -4,8 +4,8 @@
 
 use super::cost::Cost;
 use super::objective::WithProducts;
-use crate::krylov::{DefiniteMatrix, equilibrating_scales, spread};
 use crate::prelude::*;
+use crate::system::{System, equilibrating_scales, spread};
 
 /// Scales within this factor of each other are left at 1. Their estimates are noisy, and would part the equal
 /// eigenvalues that conjugate gradients remove in one step.
@@ -63,7 +63,7 @@ impl ScaledHessian<'_> {
     }
 }
 
-impl DefiniteMatrix for ScaledHessian<'_> {
+impl System for ScaledHessian<'_> {
     fn times(&mut self, v: &[f64], out: &mut [f64]) -> Result<()> {
         let (product, size) = self.product_in_range(&aview1(v) / self.scales)?;
         Zip::from(out)

@@ -9,9 +9,10 @@ use super::cost::{Point, ROUNDINGS, growth};
 use super::descent::{DescentProblem, StepSize};
 use super::objective::finite_value;
 use super::scaled_hessian::{ProductCost, ScaledHessian};
-use crate::krylov::{FLAT_ROUNDINGS, Survey, TruncatedStep, Weakest, spread};
+use crate::krylov::{FLAT_ROUNDINGS, Survey, TruncatedStep, Weakest};
 use crate::prelude::*;
 use crate::progress::Callback;
+use crate::system::spread;
 
 /// The most of the gradient that a step leaves in its residual. Less is left as the gradient falls.
 const LOOSEST_FORCING: f64 = 0.5;

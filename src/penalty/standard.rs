@@ -6,7 +6,7 @@
 use super::kinds::Form;
 use super::scaled::ScaledPenalty;
 use crate::backend::{
-    Backend, Interpolative, MatrixFactor, Pivoting, RANK_THRESHOLD, Triangular, matmul, singular_values,
+    Backend, Interpolative, Inverse, Pivoting, RANK_THRESHOLD, Triangular, matmul, singular_values,
     solve_upper, stacked,
 };
 use crate::backend::{BandedTriangle, inverse_upper};

@@ -8,10 +8,10 @@
 use std::fmt::Display;
 use std::sync::OnceLock;
 
-use crate::auto::{Driver, Output, Request};
-use crate::backend::{MatrixFactor, Triangular, inverse_upper, matmul, solve_upper_transposed};
+use crate::backend::{Inverse, Triangular, inverse_upper, matmul, solve_upper_transposed};
 use crate::direct::cholesky;
 use crate::kernel::{Precision, ScaledMatrix, extended_dot};
+use crate::plan::{Driver, Output, Request};
 use crate::prelude::*;
 use crate::problem::{Purpose, RealProblem, ShiftedSystem, Targets};
 use crate::refine::{entry_error, inverse_norm};

@@ -7,14 +7,16 @@ use std::sync::OnceLock;
 use ndarray::ArrayViewMut1;
 
 use super::root::InverseRoot;
-use crate::auto::{AFFORDABLE_ORDER, is_decomposed};
 use crate::backend::matmul;
-use crate::krylov::{ConjugateGradient, IterativeOptions, IterativeSolver, System};
+use crate::krylov::{ConjugateGradient, IterativeSolver};
 use crate::matrix::{FnOperator, Operand};
 use crate::numeric::threads::Workspaces;
+use crate::plan::{AFFORDABLE_ORDER, is_decomposed};
 use crate::prelude::*;
+use crate::problem::IterativeOptions;
 use crate::problem::{RealProblem, Regression, Sealed, Shifted};
 use crate::spectral::{STATISTIC_TOLERANCE, inaccurate};
+use crate::system::{OperatorSystem, System};
 
 /// The vectors of random signs that estimate tr H. The error of m − tr H is then at most √(2/(8·(m − tr H))) of it.
 const PROBES: usize = 8;
@@ -56,7 +58,7 @@ impl RegressionPosterior<'_> {
         if is_decomposed(&self.real(), false) {
             return Ok(None);
         }
-        let mut system = System::new(&self.real(), self.lambda, None)?;
+        let mut system = OperatorSystem::new(&self.real(), self.lambda, None)?;
         let mut signs = Array2::zeros((system.shape().0, PROBES).f());
         for (k, mut column) in signs.columns_mut().into_iter().enumerate() {
             column
@@ -69,7 +71,7 @@ impl RegressionPosterior<'_> {
     }
 
     /// H⁻¹·`sides`, in the units of `system`.
-    fn solve(&self, system: System<'_>, sides: &Array2<f64>) -> Result<Array2<f64>> {
+    fn solve(&self, system: OperatorSystem<'_>, sides: &Array2<f64>) -> Result<Array2<f64>> {
         let n = sides.nrows();
         let systems = Workspaces::of(system);
         let times = |x: ArrayView1<'_, f64>, out: ArrayViewMut1<'_, f64>| {
@@ -105,7 +107,8 @@ impl RegressionPosterior<'_> {
             let scaled = Array2::from_shape_fn(c.dim(), |(j, _)| scalbn(c[(j, 0)], root.exponents[j]));
             return Ok(norm(&matmul(root.matrix.t(), scaled.view())));
         }
-        let (system, size) = (System::new(&self.real(), self.lambda, None)?, norm(&c).max(f64::MIN_POSITIVE));
+        let (system, size) =
+            (OperatorSystem::new(&self.real(), self.lambda, None)?, norm(&c).max(f64::MIN_POSITIVE));
         let (e, c) = (system.exponent, c / size);
         Ok(scalbn((self.solve(system, &c)? * c).sum().sqrt() * size, -e))
     }
@@ -125,7 +128,7 @@ impl RegressionPosterior<'_> {
             return Ok(root.times(sigma, Some(&Array2::from_shape_simple_fn((n, count).f(), normal))));
         }
         let (mut system, mut sides) =
-            (System::new(&self.real(), self.lambda, None)?, Array2::zeros((n, count).f()));
+            (OperatorSystem::new(&self.real(), self.lambda, None)?, Array2::zeros((n, count).f()));
         for mut side in sides.columns_mut() {
             let white = Array2::from_shape_simple_fn((system.shape().0, 1), &mut normal);
             side.assign(&brought_back(&mut system, &white)?.column(0));
@@ -136,7 +139,7 @@ impl RegressionPosterior<'_> {
 }
 
 /// Bᵀ·`columns`, which are contiguous.
-fn brought_back(system: &mut System<'_>, columns: &Array2<f64>) -> Result<Array2<f64>> {
+fn brought_back(system: &mut OperatorSystem<'_>, columns: &Array2<f64>) -> Result<Array2<f64>> {
     let mut sides = Array2::zeros((system.shape().1, columns.ncols()).f());
     for (column, side) in columns.columns().into_iter().zip(sides.columns_mut()) {
         system.stacked_transposed(

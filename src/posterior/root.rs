@@ -4,14 +4,14 @@
 //! show δ to be small enough, TᵀHT is formed with H in extended precision. It is near I, so its own factor is
 //! accurate and corrects T, as in Cholesky QR done twice (Yamamoto and others 2015).
 
-use crate::auto::{Driver, Request};
 use crate::backend::{inverse_upper, matmul};
-use crate::equations::{Equations, NormalEquations};
 use crate::kernel::Precision;
+use crate::plan::{Driver, Request};
 use crate::prelude::*;
 use crate::problem::{Purpose, RealProblem, Regression};
 use crate::refine::NormalSolver;
 use crate::spectral::{STATISTIC_TOLERANCE, inaccurate};
+use crate::system::{Equations, NormalEquations};
 
 pub(super) struct InverseRoot {
     /// T, and the powers of two that its rows are still to be multiplied by.

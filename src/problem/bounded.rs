@@ -3,9 +3,10 @@
 use ndarray::{AsArray, Ix1};
 
 use super::least_squares::LeastSquares;
-use super::steering::{Steering, steering_options};
+use super::options::{IterativeOptions, constraint_options};
 use crate::matrix::coefficients;
 use crate::prelude::*;
+use crate::progress::BorrowedCallback;
 use crate::scalar::Borrowed;
 
 /// A [`LeastSquares`] problem with bounds on each entry of x, for real data.
@@ -46,7 +47,7 @@ use crate::scalar::Borrowed;
 pub struct Bounded<'a, T: Scalar<Real = T>> {
     pub(crate) problem: LeastSquares<'a, T>,
     bounds: Option<[Borrowed<'a, T, Ix1>; 2]>,
-    pub(crate) steering: Steering<'a>,
+    pub(crate) options: IterativeOptions<'a, BorrowedCallback<'a>>,
 }
 
 impl<'a, T: Scalar<Real = T>> Bounded<'a, T> {
@@ -54,17 +55,17 @@ impl<'a, T: Scalar<Real = T>> Bounded<'a, T> {
     ///
     /// See [the example](Self#example-amounts-that-cannot-be-negative).
     pub fn nonnegative(problem: LeastSquares<'a, T>) -> Self {
-        Self { problem, bounds: None, steering: Steering::default() }
+        Self { problem, bounds: None, options: IterativeOptions::default() }
     }
 
     /// `lower` ≤ x ≤ `upper`. A bound may be infinite, and equal bounds fix an entry.
     ///
     /// See [the example](Self#example-amounts-that-cannot-be-negative).
     pub fn new(problem: LeastSquares<'a, T>, lower: impl AsArray<'a, T>, upper: impl AsArray<'a, T>) -> Self {
-        Self { problem, bounds: Some([lower.into(), upper.into()]), steering: Steering::default() }
+        Self { problem, bounds: Some([lower.into(), upper.into()]), options: IterativeOptions::default() }
     }
 
-    steering_options!();
+    constraint_options!();
 
     /// The checked bounds.
     pub(crate) fn bounds(&self) -> Result<[Array1<f64>; 2]> {

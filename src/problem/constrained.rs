@@ -4,9 +4,10 @@ use ndarray::{AsArray, Ix1};
 
 use super::bounded::checked_bounds;
 use super::least_squares::LeastSquares;
-use super::steering::{Steering, steering_options};
+use super::options::{IterativeOptions, constraint_options};
 use crate::matrix::{Operand, coefficients};
 use crate::prelude::*;
+use crate::progress::BorrowedCallback;
 use crate::scalar::Borrowed;
 
 /// A [`LeastSquares`] problem with the equalities Cx = d, alone or with bounds, for real data.
@@ -36,7 +37,7 @@ pub struct Constrained<'a, T: Scalar<Real = T>> {
     d: Borrowed<'a, T, Ix1>,
     /// The inner `None` stands for x ≥ 0.
     bounds: Option<Option<[Borrowed<'a, T, Ix1>; 2]>>,
-    pub(crate) steering: Steering<'a>,
+    pub(crate) options: IterativeOptions<'a, BorrowedCallback<'a>>,
 }
 
 /// The same after its checks.
@@ -51,7 +52,7 @@ impl<'a, T: Scalar<Real = T>> Constrained<'a, T> {
     ///
     /// See [the example](Self#example-a-mixture-that-sums-to-one).
     pub fn new(problem: LeastSquares<'a, T>, c: impl Into<Operand<'a, T>>, d: impl AsArray<'a, T>) -> Self {
-        Self { problem, c: c.into(), d: d.into(), bounds: None, steering: Steering::default() }
+        Self { problem, c: c.into(), d: d.into(), bounds: None, options: IterativeOptions::default() }
     }
 
     /// Adds x ≥ 0.
@@ -70,7 +71,7 @@ impl<'a, T: Scalar<Real = T>> Constrained<'a, T> {
         Self { bounds: Some(Some([lower.into(), upper.into()])), ..self }
     }
 
-    steering_options!();
+    constraint_options!();
 
     /// For a problem whose own shapes have been checked.
     pub(crate) fn constraints(&self) -> Result<Constraints<'a>> {

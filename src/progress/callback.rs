@@ -55,6 +55,16 @@ impl fmt::Debug for Callback<'_> {
     }
 }
 
+/// The callback of a problem. A closure of its own would give the problem a destructor, and its borrows would last longer.
+#[derive(Clone, Copy)]
+pub(crate) struct BorrowedCallback<'a>(pub &'a (dyn Fn(&Progress<'_>) -> ControlFlow<()> + Sync));
+
+impl fmt::Debug for BorrowedCallback<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Callback")
+    }
+}
+
 type Exclusive<'a> = Box<dyn FnMut(&Progress<'_>) -> ControlFlow<()> + Send + 'a>;
 
 struct Turns<'a> {

@@ -3,5 +3,5 @@
 mod callback;
 mod report;
 
-pub(crate) use self::callback::Callback;
+pub(crate) use self::callback::{BorrowedCallback, Callback};
 pub use self::report::Progress;

@@ -3,11 +3,11 @@
 //! A step is δ = P⁻¹r. If ‖I − P⁻¹H‖ ≤ ρ, the error before it is at most ‖δ‖/(1 − ρ), and the error after it
 //! ρ times that. An error Δr of the residual adds ‖P⁻¹‖·‖Δr‖, which no step removes.
 
-use super::iteration::{Refinement, Step, iterate};
+use super::iteration::{Correction, Refinement, iterate};
 use super::preconditioner::Preconditioner;
-use crate::equations::{Equations, Evaluation, NEGLIGIBLE};
 use crate::kernel::Precision;
 use crate::prelude::*;
+use crate::system::{Equations, Evaluation, NEGLIGIBLE};
 
 /// The length of a step comes from estimated norms, so the answer may have moved this much further.
 const LENGTH_MARGIN: f64 = 8.0;
@@ -40,7 +40,7 @@ pub(crate) fn refine(
                     (evaluation.answer_norms[k], evaluation.answer_norms[k] - LENGTH_MARGIN * distance);
                 let [remainder, error] =
                     [remainder, remainder + noise].map(|error| relative_error(error, least));
-                Step { size, remainder, error, is_noisy: noise > aim * (norm + distance) && !can_wait }
+                Correction { size, remainder, error, is_noisy: noise > aim * (norm + distance) && !can_wait }
             };
             Some(sizes.iter().enumerate().map(step).collect())
         });

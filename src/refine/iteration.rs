@@ -3,9 +3,9 @@
 //!
 //! The caller supplies the correction and its error: that of a factor, or of an active-set method.
 
-use crate::equations::{Equations, Evaluation};
 use crate::kernel::Precision;
 use crate::prelude::*;
+use crate::system::{Equations, Evaluation};
 
 /// Enough for 48 digits at the slowest contraction that a preconditioner may have.
 const MAX_STEPS: usize = 500;
@@ -36,7 +36,7 @@ struct Stagnation {
 }
 
 /// What a correction has done to one column.
-pub(crate) struct Step {
+pub(crate) struct Correction {
     /// In any norm in which the corrections contract.
     pub size: f64,
     /// The relative error that more steps could remove, and that with the rounding of the residual too.
@@ -66,7 +66,7 @@ pub(crate) fn iterate(
     u: &mut Extended,
     aim: f64,
     mut precision: Precision,
-    mut correct: impl FnMut(&mut Extended, &Evaluation, Precision) -> Option<Vec<Step>>,
+    mut correct: impl FnMut(&mut Extended, &Evaluation, Precision) -> Option<Vec<Correction>>,
 ) -> (Refinement, Vec<f64>) {
     let (mut progress, mut steps) = (vec![Stagnation::START; u.ncols()], 0);
     loop {

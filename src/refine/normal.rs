@@ -7,11 +7,11 @@ use super::estimate::refine;
 use super::iteration::Refinement;
 use super::preconditioner::Preconditioner;
 use super::solver::{DirectSolution, DirectSolver, unscale};
-use crate::backend::{MatrixFactor, matmul};
-use crate::equations::{Equations, NormalEquations, NormalMatrix, NormalRhs};
+use crate::backend::{Inverse, matmul};
 use crate::kernel::{BLOCK, Precision, ScaledMatrix, summation_depth};
 use crate::prelude::*;
 use crate::problem::Targets;
+use crate::system::{Equations, NormalEquations, NormalMatrix, NormalRhs};
 
 /// The backward error of the tall QR is this many roundings of a column, plus 4√n for the reflections.
 const QR_ROUNDINGS: f64 = 128.0;
@@ -46,7 +46,7 @@ pub(crate) fn entry_error(order: usize) -> f64 {
 
 impl<'a> NormalMatrix<'a> {
     /// A solver that must be [`verified`](NormalSolver::verified) unless it is trusted.
-    pub fn with_inverse(self, inverse: Box<dyn MatrixFactor>, error_model: ErrorModel) -> NormalSolver<'a> {
+    pub fn with_inverse(self, inverse: Box<dyn Inverse>, error_model: ErrorModel) -> NormalSolver<'a> {
         let n = self.order() as f64;
         let defect =
             if matches!(error_model, ErrorModel::Unknown) { self.defect(inverse.as_ref()) } else { 0.0 };
@@ -80,12 +80,12 @@ impl<'a> NormalMatrix<'a> {
     }
 
     /// Takes one step from the prior with `inverse`, and reports `error`.
-    pub fn unrefined(self, inverse: Box<dyn MatrixFactor>, error: f64) -> NormalSolver<'a> {
+    pub fn unrefined(self, inverse: Box<dyn Inverse>, error: f64) -> NormalSolver<'a> {
         let inverse = Preconditioner::unmeasured(inverse, self.order());
         NormalSolver { normal: self, inverse, defect: f64::INFINITY, unrefined_error: Some(error) }
     }
 
-    fn defect(&self, inverse: &dyn MatrixFactor) -> f64 {
+    fn defect(&self, inverse: &dyn Inverse) -> f64 {
         let mut probes = random_columns(self.order(), 4);
         inverse.clear_fixed(&mut probes);
         let mut image = matmul(self.gram().view(), probes.view());

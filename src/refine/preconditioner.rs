@@ -5,11 +5,11 @@
 
 use std::sync::Arc;
 
-use super::iteration::{Step, iterate};
-use crate::backend::MatrixFactor;
-use crate::equations::Equations;
+use super::iteration::{Correction, iterate};
+use crate::backend::Inverse;
 use crate::kernel::Precision;
 use crate::prelude::*;
+use crate::system::Equations;
 
 /// Partial pivoting lets entries grow by less than this times n, but for contrived matrices.
 const USUAL_GROWTH: f64 = 16.0;
@@ -22,12 +22,18 @@ const TRIAL_GOAL: f64 = 1e-6;
 const SLOW_TRIAL_STEPS: usize = 3;
 /// The contraction that is claimed for a factor that reached the goal in one step.
 const FASTEST: f64 = 1e-3;
+/// The backward error of an elimination is taken as this many times its usual size.
+#[cfg(feature = "sparse")]
+const ELIMINATION_MARGIN: f64 = 4.0;
+/// A random vector of length 1 holds about 1/√n of any direction. Two both hold this many times less with a chance of 10⁻³ (Dixon
+/// 1983), and a thousand times less again with one of 10⁻⁹. Only then could a factor that is trusted fail to contract.
+const PROBE_MARGIN: f64 = 30.0;
 /// The slowest contraction that is accepted.
 const SLOWEST: f64 = 0.8;
 
 #[derive(Clone)]
 pub(crate) struct Preconditioner {
-    pub factor: Arc<dyn MatrixFactor>,
+    pub factor: Arc<dyn Inverse>,
     order: usize,
     /// Whether P is positive definite, so that corrections are measured as √(δᵀPδ). In that norm
     /// refinement contracts even where the plain norm first grows.
@@ -44,8 +50,8 @@ pub(crate) struct Preconditioner {
 
 impl Preconditioner {
     /// For a positive definite P, where the answer is u times `weights`.
-    pub fn definite(inverse: Box<dyn MatrixFactor>, weights: ArrayView1<'_, f64>) -> Self {
-        let (inverse_norm, weighted_norm) = inverse_norms(inverse.as_ref(), weights);
+    pub fn definite(inverse: Box<dyn Inverse>, weights: ArrayView1<'_, f64>) -> Self {
+        let (inverse_norm, weighted_norm) = inverse_norms(inverse.as_ref(), weights, 0.0);
         let (order, sensitivity) = (weights.len(), weighted_norm.sqrt());
         Self {
             factor: inverse.into(),
@@ -59,13 +65,24 @@ impl Preconditioner {
     }
 
     /// For any P, where no entry of the answer is larger than that of u.
-    pub fn general(inverse: Box<dyn MatrixFactor>, order: usize) -> Self {
+    pub fn general(inverse: Box<dyn Inverse>, order: usize) -> Self {
         let inverse_norm = inverse_norm(inverse.as_ref(), order);
         Self { inverse_norm, ..Self::unmeasured(inverse, order) }
     }
 
+    /// The same for a factor by Gaussian elimination, of a matrix whose entries are near 1. Its backward error is about
+    /// n·ε times its growth (Higham 2002, §9.3), which vouches for a well-conditioned matrix without a trial.
+    #[cfg(feature = "sparse")]
+    pub fn of_elimination(inverse: Box<dyn Inverse>, order: usize) -> Self {
+        let backward_error = ELIMINATION_MARGIN * order as f64 * inverse.growth() * ROUNDOFF;
+        let enough = FASTEST / backward_error;
+        let (inverse_norm, _) = inverse_norms(inverse.as_ref(), Array1::ones(order).view(), enough);
+        let contraction = if inverse_norm <= enough { backward_error * inverse_norm } else { f64::INFINITY };
+        Self { inverse_norm, contraction, ..Self::unmeasured(inverse, order) }
+    }
+
     /// For an inverse that is applied once, without refinement.
-    pub fn unmeasured(inverse: Box<dyn MatrixFactor>, order: usize) -> Self {
+    pub fn unmeasured(inverse: Box<dyn Inverse>, order: usize) -> Self {
         Self {
             factor: inverse.into(),
             order,
@@ -151,7 +168,7 @@ impl Preconditioner {
                 let size = norm(&rounded(u.view()));
                 slow_steps += usize::from(size > SLOWEST * std::mem::replace(&mut last, size));
                 let error = relative_error(size, first);
-                let step = Step { size, remainder: error, error, is_noisy: false };
+                let step = Correction { size, remainder: error, error, is_noisy: false };
                 (error <= goal || (slow_steps <= SLOW_TRIAL_STEPS && size.is_finite())).then(|| vec![step])
             });
         self.contraction = if trial.steps == 1 { FASTEST } else { SLOWEST };
@@ -160,12 +177,13 @@ impl Preconditioner {
 }
 
 /// An estimate of ‖P⁻¹‖.
-pub(crate) fn inverse_norm(inverse: &dyn MatrixFactor, order: usize) -> f64 {
-    inverse_norms(inverse, Array1::ones(order).view()).0
+pub(crate) fn inverse_norm(inverse: &dyn Inverse, order: usize) -> f64 {
+    inverse_norms(inverse, Array1::ones(order).view(), 0.0).0
 }
 
-/// Estimates of ‖P⁻¹‖ and ‖D·P⁻¹·D‖ for D = diag(`weights`), by the power method.
-fn inverse_norms(inverse: &dyn MatrixFactor, weights: ArrayView1<'_, f64>) -> (f64, f64) {
+/// Estimates of ‖P⁻¹‖ and ‖D·P⁻¹·D‖ for D = diag(`weights`), by the power method. If its first step bounds them by
+/// `enough`, it returns that bound.
+fn inverse_norms(inverse: &dyn Inverse, weights: ArrayView1<'_, f64>, enough: f64) -> (f64, f64) {
     let uniform = weights.iter().all(|&weight| weight == 1.0);
     let mut vectors = random_columns(weights.len(), if uniform { 2 } else { 4 });
     let weigh = |vectors: &mut Array2<f64>| {
@@ -184,6 +202,12 @@ fn inverse_norms(inverse: &dyn MatrixFactor, weights: ArrayView1<'_, f64>) -> (f
             inverse.apply(&mut vectors)
         }
         weigh(&mut vectors);
+        if step == 0 && enough > 0.0 {
+            let bound = PROBE_MARGIN * (weights.len() as f64).sqrt() * norm(&vectors);
+            if bound <= enough {
+                return (bound, bound);
+            }
+        }
     }
     let norms = column_norms(&vectors);
     (max_abs(&norms.slice(s![..2])), max_abs(&norms.slice(s![-2..])))

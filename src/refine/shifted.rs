@@ -4,24 +4,33 @@ use super::estimate::refine;
 use super::iteration::Refinement;
 use super::preconditioner::Preconditioner;
 use super::solver::{DirectSolution, DirectSolver, unscale};
-use crate::backend::MatrixFactor;
-use crate::equations::{NormalRhs, ShiftedEquations, ShiftedMatrix, largest_log, rhs_exponent};
+use crate::backend::Inverse;
 use crate::prelude::*;
 use crate::problem::Targets;
+use crate::system::{NormalRhs, ShiftedEquations, ShiftedMatrix};
 
 impl<'a> ShiftedMatrix<'a> {
     /// `None` unless refinement with `inverse` converges.
-    pub fn refining(self, inverse: Box<dyn MatrixFactor>) -> Option<ShiftedSolver<'a>> {
+    pub fn refining(self, inverse: Box<dyn Inverse>) -> Option<ShiftedSolver<'a>> {
         let inverse = Preconditioner::general(inverse, self.row_exponents.len());
-        let inverse = inverse.verified(&ShiftedEquations {
-            scaled: &self,
-            targets: Array2::zeros((self.row_exponents.len(), 1)),
-        })?;
+        self.verified(inverse)
+    }
+
+    /// The same for an LU factor that reports its growth.
+    #[cfg(feature = "sparse")]
+    pub fn refining_elimination(self, inverse: Box<dyn Inverse>) -> Option<ShiftedSolver<'a>> {
+        let inverse = Preconditioner::of_elimination(inverse, self.row_exponents.len());
+        self.verified(inverse)
+    }
+
+    fn verified(self, inverse: Preconditioner) -> Option<ShiftedSolver<'a>> {
+        let inverse =
+            inverse.verified(&ShiftedEquations::new(&self, Array2::zeros((self.row_exponents.len(), 1))))?;
         Some(ShiftedSolver { scaled: self, inverse, unrefined_error: None })
     }
 
     /// Takes `inverse` as it is, and reports `error`.
-    pub fn unrefined(self, inverse: Box<dyn MatrixFactor>, error: f64) -> ShiftedSolver<'a> {
+    pub fn unrefined(self, inverse: Box<dyn Inverse>, error: f64) -> ShiftedSolver<'a> {
         let inverse = Preconditioner::unmeasured(inverse, self.row_exponents.len());
         ShiftedSolver { scaled: self, inverse, unrefined_error: Some(error) }
     }
@@ -35,27 +44,26 @@ pub(crate) struct ShiftedSolver<'a> {
 
 impl DirectSolver for ShiftedSolver<'_> {
     fn solve(&self, y: &Targets<'_>, _: Option<NormalRhs>, tolerance: f64) -> DirectSolution {
-        let rows = &self.scaled.row_exponents;
-        let mut targets = y.values.to_array();
-        let rhs_exponents: Vec<i32> =
-            targets.columns().into_iter().map(|y| rhs_exponent(largest_log(y, |i| rows[i]))).collect();
-        targets.indexed_iter_mut().for_each(|((i, k), y)| *y = scalbn(*y, rows[i] + rhs_exponents[k]));
-        let mut u = self.inverse.apply(&targets).mapv(TripleDouble::from);
+        let equations = ShiftedEquations::new(&self.scaled, y.values.to_array());
+        let mut u = self.inverse.apply(&equations.targets).mapv(TripleDouble::from);
         let refined = match self.unrefined_error {
             Some(error) => Refinement::unrefined(error),
-            None => refine(
-                &ShiftedEquations { scaled: &self.scaled, targets },
-                &self.inverse,
-                &mut u,
-                tolerance / 8.0,
-            ),
+            None => refine(&equations, &self.inverse, &mut u, tolerance / 8.0),
         };
+        equations.solution(&u, &refined, tolerance)
+    }
+}
+
+impl ShiftedEquations<'_, '_> {
+    /// The answer that `u` stands for, in the caller's units.
+    pub fn solution(&self, u: &Extended, refined: &Refinement, tolerance: f64) -> DirectSolution {
+        let parts = (rounded(u.view()), (tolerance < ROUNDOFF).then(|| u.mapv(TripleDouble::remainder)));
         unscale(
-            (rounded(u.view()), (tolerance < ROUNDOFF).then(|| u.mapv(TripleDouble::remainder))),
+            parts,
             Some(&self.scaled.column_exponents),
-            &rhs_exponents,
+            &self.rhs_exponents,
             &self.scaled.system.a,
-            &refined,
+            refined,
         )
     }
 }

@@ -1,9 +1,9 @@
 //! What a direct method gives for one λ, and the way from its scaled answer to the caller's numbers.
 
 use super::iteration::Refinement;
-use crate::equations::NormalRhs;
 use crate::prelude::*;
 use crate::problem::Targets;
+use crate::system::NormalRhs;
 
 /// Multiplies entry (i, k) by 2^(`exponents[i]` − `rhs_exponents[k]`), and rounds to the precision of `like`.
 pub(crate) fn unscale(

@@ -3,12 +3,12 @@
 use ndarray::array;
 
 use super::estimate::refine;
-use super::iteration::{Step, iterate};
+use super::iteration::{Correction, iterate};
 use super::preconditioner::Preconditioner;
 use crate::backend::DiagonalFactor;
-use crate::equations::{Equations, Evaluation};
 use crate::kernel::Precision;
 use crate::prelude::*;
+use crate::system::{Equations, Evaluation};
 
 const DIAGONAL: [f64; 2] = [3.0, 7.0];
 
@@ -60,8 +60,9 @@ fn the_trial_refuses_a_factor_that_is_slow_or_diverges() {
 
 #[test]
 fn the_loop_ends_when_steps_no_longer_shrink() {
-    let idle =
-        |_: &mut _, _: &_, _| Some(vec![Step { size: 1.0, remainder: 0.1, error: 0.1, is_noisy: false }]);
+    let idle = |_: &mut _, _: &_, _| {
+        Some(vec![Correction { size: 1.0, remainder: 0.1, error: 0.1, is_noisy: false }])
+    };
     let (refined, _) =
         iterate(&TwoEquations(1.0), &mut Array2::default((2, 1)), 1e-9, Precision::DoubleDouble, idle);
     assert_eq!((refined.error, refined.steps, refined.precision), (0.1, 6, Precision::TripleDouble));

@@ -6,9 +6,10 @@
 use super::criterion::{Criterion, Rule};
 use super::search;
 use super::tuned::{choice, with_term_lambdas};
-use crate::auto::{free_unknowns, solve_bounded, solve_constrained, with_columns};
-use crate::krylov::{IterativeOptions, Product};
+use crate::constrained::{free_unknowns, solve_bounded, solve_constrained, with_columns};
 use crate::matrix::as_columns;
+use crate::problem::IterativeOptions;
+use crate::system::Product;
 
 use crate::prelude::*;
 use crate::problem::{Bounded, Constrained, RealProblem, Regression};
@@ -62,7 +63,7 @@ impl<T: Scalar<Real = T>> Bounded<'_, T> {
         let bounds = self.bounds()?;
         let solve: Solve<'_> =
             &|problem, options, lambda| solve_bounded(problem, (&bounds, options), columns, lambda);
-        tuned_within(problem, (Some(&bounds), &self.steering.into(), solve), columns, &criterion)?
+        tuned_within(problem, (Some(&bounds), &self.options.shared(), solve), columns, &criterion)?
             .typed()?
             .shaped(y.ndim())
     }
@@ -97,8 +98,8 @@ impl<T: Scalar<Real = T>> Constrained<'_, T> {
         RealProblem::Regression(problem).check_all(0.0)?;
         let constraints = self.constraints()?;
         let solve: Solve<'_> =
-            &|problem, options, lambda| solve_constrained(problem, (&constraints, options), columns, lambda);
-        let parts = (constraints.bounds.as_ref(), &self.steering.into(), solve);
+            &|problem, options, lambda| solve_constrained(problem, &constraints, options, columns, lambda);
+        let parts = (constraints.bounds.as_ref(), &self.options.shared(), solve);
         tuned_within(problem, parts, columns, &criterion)
             .map_err(Error::of_tuned_call)?
             .typed()?

@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 
 use super::criterion::{Criterion, Rule};
 use super::refits::Partition;
-use crate::auto::selects_on_decomposition;
-use crate::equations::WeightedRows;
 use crate::kernel::means_of;
-use crate::krylov::Product;
 use crate::numeric::random_vector;
+use crate::plan::selects_on_decomposition;
 use crate::prelude::*;
 use crate::problem::{RealProblem, Regression};
 use crate::solution::{Optimum, Selection};
+use crate::system::Product;
+use crate::system::WeightedRows;
 
 const DEFAULT_FOLDS: usize = 5;
 /// Copies of a row stay in one fold, where they cannot vouch for each other. But if each distinct row has more copies than

@@ -2,9 +2,10 @@
 
 use super::criterion::Criterion;
 use super::projection::RationalKrylov;
-use crate::auto::AFFORDABLE_ORDER;
-use crate::krylov::{DEFAULT_LIMIT, IterativeOptions, Lsmr};
+use crate::krylov::{DEFAULT_LIMIT, Lsmr};
+use crate::plan::AFFORDABLE_ORDER;
 use crate::prelude::*;
+use crate::problem::IterativeOptions;
 use crate::problem::{LeastSquares, RealProblem, Sealed};
 use crate::solution::Selection;
 

@@ -5,11 +5,11 @@ use super::criterion::{Criterion, Rule};
 use super::evaluator::{CrossValidator, Dimensions, LambdaRange};
 use super::quadrature::Quadrature;
 use super::scorer::{Folds, Scored, Scorer};
-use crate::equations::StructuredEquations;
 use crate::matrix::SingularSide;
 use crate::prelude::*;
 use crate::solution::{Optimum, Selection};
 use crate::spectral::{ModalProblem, active_span, filter};
+use crate::system::StructuredEquations;
 
 /// σ errs by about 10⁻¹⁵·‖A‖. A filter factor keeps seven digits while σ² + λp is above this share of ‖A‖².
 const LEAST_EIGENVALUE: f64 = 1e-16;

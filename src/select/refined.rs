@@ -9,11 +9,11 @@ use std::ops::Range;
 use super::holdout::{FullData, Rows};
 use super::path::Path;
 use crate::backend::{Backend, matmul, solve_upper_transposed};
-use crate::equations::WeightedRows;
 use crate::kernel::{Precision, ScaledMatrix};
 use crate::prelude::*;
 use crate::problem::{RealProblem, Regression, ShiftedSystem};
 use crate::spectral::Gsvd;
+use crate::system::WeightedRows;
 
 /// The modes whose F·x is within this of their u are taken from y exactly. For the others that would trade
 /// an error in what λ keeps of them for one in what it removes.

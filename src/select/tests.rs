@@ -6,7 +6,7 @@ use super::criterion::Criterion;
 use super::evaluator::{Dimensions, Evaluator, LambdaRange, curvature};
 use super::lambda_path::LambdaPath;
 use super::scorer::Scored;
-use crate::backend::{Backend, MatrixFactor, Triangular};
+use crate::backend::{Backend, Inverse, Triangular};
 use crate::prelude::*;
 use crate::problem::LeastSquares;
 

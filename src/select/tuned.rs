@@ -8,13 +8,13 @@ use super::projection::RationalKrylov;
 use super::refits::select_by_refits;
 
 use super::terms::select_terms;
-use crate::auto::{
-    AFFORDABLE_ORDER, AutoIteration, Output, Request, WithEntries, automatic_answer, selects_on_decomposition,
-};
-use crate::krylov::IterativeOptions;
 use crate::matrix::as_columns;
 use crate::penalty::Form;
+use crate::plan::{
+    AFFORDABLE_ORDER, AutoIteration, Output, Request, WithEntries, automatic_answer, selects_on_decomposition,
+};
 use crate::prelude::*;
+use crate::problem::IterativeOptions;
 use crate::problem::{LeastSquares, Purpose, RealProblem, Regression, Sealed, Shifted, Targets};
 use crate::spectral::ModalProblem;
 

@@ -9,13 +9,13 @@ use ndarray::concatenate;
 
 use super::gsvd::{BACKWARD_ERROR, Gsvd, RoundingErrors};
 use crate::backend::{inverse_upper, matmul, matmul_serial};
-use crate::equations::WeightedRows;
 use crate::kernel::StackedRows;
 use crate::matrix::CACHED_ENTRIES;
 use crate::penalty::{Form, ScaledPenalty};
 use crate::prelude::*;
 use crate::problem::Regression;
 use crate::refine::entry_error;
+use crate::system::WeightedRows;
 
 /// The squares of the means may be this many times those about them, and Q still centres K well enough.
 const MILD_MEANS: f64 = 16.0;

@@ -7,10 +7,10 @@ use super::gsvd::Gsvd;
 use super::null_space::NullSpace;
 use super::root::{Root, RootKind};
 use crate::backend::{Backend, Diagonalized, matmul, solve_upper, solve_upper_transposed};
-use crate::equations::NormalMatrix;
 use crate::penalty::Form;
 use crate::prelude::*;
 use crate::problem::ShiftedSystem;
+use crate::system::NormalMatrix;
 
 /// Whitening by an entry this small beside the data costs four digits, which refinement restores.
 const LEAST_WHITENED: f64 = 1e-4;

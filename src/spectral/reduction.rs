@@ -7,11 +7,11 @@ use ndarray::concatenate;
 
 use super::root::{Basis, Root, RootKind};
 use crate::backend::{Backend, Interpolative, Pivoting, RANK_THRESHOLD, matmul, solve_upper};
-use crate::equations::WeightedRows;
 use crate::kernel::{Precision, StackedRows};
 use crate::penalty::{Form, StandardForm};
 use crate::prelude::*;
 use crate::problem::{Regression, is_wide};
+use crate::system::WeightedRows;
 
 /// Sizes within 2 to ± this power have squares in range, and so have their rounding errors.
 const SQUARABLE_EXPONENT: i32 = 400;

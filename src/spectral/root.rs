@@ -2,10 +2,10 @@
 //! ‖√W·(Ax − y)‖² = ‖Fx − Qᵀ√W·y‖² + a constant (Björck 1996, §1.3).
 
 use crate::backend::{Triangular, matmul, solve_upper, solve_upper_transposed, stacked};
-use crate::equations::{Design, NormalRhs, WeightedRows, residual_norms};
 use crate::prelude::*;
 use crate::problem::Targets;
 use crate::refine::{Preconditioner, entry_error};
+use crate::system::{Design, NormalRhs, WeightedRows, residual_norms};
 
 /// The relative error at which ‖y‖² − 2xᵀAᵀy + xᵀAᵀAx may stand for a pass over the rows.
 const SQUARE_TOLERANCE: f64 = 1e-10;

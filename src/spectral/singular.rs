@@ -4,11 +4,11 @@ use num_complex::Complex64;
 
 use super::pencil::Pencil;
 use crate::backend::{Backend, balanced, strong_components};
-use crate::equations::{Balance, ShiftedMatrix};
 use crate::kernel::ScaledMatrix;
 use crate::prelude::*;
 use crate::problem::{Shifted, ShiftedSystem, Targets};
 use crate::refine::DirectSolver;
+use crate::system::{Balance, ShiftedMatrix};
 
 /// Rounding splits an eigenvalue of multiplicity k by ε^(1/k), which is this at k = 8.
 const WIDEST_SPLIT: f64 = 1e-2;

@@ -2,11 +2,11 @@
 
 use super::part::{Centre, PartialFactor};
 use crate::backend::Backend;
-use crate::equations::WeightedRows;
 use crate::kernel::{StackedRows, means_of};
 use crate::penalty::Form;
 use crate::prelude::*;
 use crate::problem::{Purpose, RealProblem, Regression};
+use crate::system::WeightedRows;
 
 /// Rounding grows with the updates of one factor. So after `FAN` of them it moves up into the next.
 pub(crate) const LEVELS: usize = 3;

@@ -1,9 +1,9 @@
 //! From the triangle of a stream to x.
 
 use super::part::PartialFactor;
-use crate::auto::{Driver, Output};
 use crate::backend::{Backend, RANK_THRESHOLD, matmul, stacked};
 use crate::penalty::Form;
+use crate::plan::{Driver, Output};
 use crate::prelude::*;
 use crate::problem::{RealProblem, Regression, Targets};
 use crate::solution::{Answer, Method};

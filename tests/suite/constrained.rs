@@ -147,8 +147,11 @@ fn contradictions_and_bad_arguments_are_named() {
     assert_invalid(solve(Array2::ones((1, 3)), array![1.0, 2.0], false), "d", "length 2");
     assert_invalid(solve(array![[1.0, f64::NAN, 0.0]], array![1.0], false), "c", "NaN");
     assert_invalid(solve(Array2::ones((1, 3)), array![f64::INFINITY], false), "d", "inf");
-    let error = solve(array![[1.0, 1.0, 1.0], [1.0, 1.0, 1.0 + 1e-5]], array![1.0, 1.0], false).unwrap_err();
-    assert!(error.to_string().contains("nearly dependent"), "{error}");
+    // The last row is the sum of two that are nearly parallel.
+    let nearly =
+        array![[1.0, 1.0, 1.0], [1.0, 1.0, 1.0 + 2_f64.powi(-20)], [2.0, 2.0, 2.0 + 2_f64.powi(-20)]];
+    assert!(solve(nearly.clone(), array![1.0, 1.0, 2.0], false).is_ok());
+    assert_invalid(solve(nearly, array![1.0, 1.0, 2.001], false), "c", "contradict each other");
 }
 
 #[test]
@@ -227,6 +230,141 @@ fn an_equality_that_rounding_would_magnify_is_met_or_is_an_error() {
             .plus(1.0, &on_total.dot(&Exact::new(&total)));
         let expected = normal.solve(&exact.adjoint().dot(&Exact::column(&y)).plus(1.0, &on_total));
         let found = Constrained::new(least_squares(&a), &total, &sum).solve(&y, 1e-3);
-        assert!(assert_accurate_or_refused(found, &expected, level) || level > 1e1);
+        assert!(assert_accurate_or_refused(found, &expected, level) || level > 1e5);
+    }
+}
+
+#[test]
+fn nearly_dependent_rows_give_the_answer_for_the_stored_numbers() {
+    let random = &mut Random::new(13);
+    for condition in [1e3, 1e6, 1e8, 1e10] {
+        for m in [14, 5] {
+            let (a, y) = (random.conditioned::<f64>(m, 9, 1e3), random.vector::<f64>(m));
+            let c = random.conditioned::<f64>(4, 9, condition);
+            let d = c.dot(&random.vector::<f64>(9).abs());
+            let (hessian, right) = ridge_equations(&a, &y, 1e-3);
+            let check = |problem: Constrained<f64>| {
+                assert_optimal(
+                    (&hessian, &right),
+                    (&c, &d),
+                    false,
+                    problem.solve(&y, 1e-3).unwrap().x(),
+                    1e-12,
+                );
+                assert_optimal(
+                    (&hessian, &right),
+                    (&c, &d),
+                    true,
+                    problem.nonnegative().solve(&y, 1e-3).unwrap().x(),
+                    1e-12,
+                );
+            };
+            check(Constrained::new(least_squares(&a), &c, &d));
+            #[cfg(feature = "sparse")]
+            check(Constrained::new(
+                least_squares(&crate::sparse::compressed(&a)[0]),
+                &crate::sparse::compressed(&c)[1],
+                &d,
+            ));
+        }
+    }
+}
+
+#[test]
+fn moments_over_the_years() {
+    let c = Array2::from_shape_fn((3, 20), |(power, j)| (2000.0 + j as f64).powi(power as i32));
+    let d = array![1.0, 2010.0, 2010.0 * 2010.0 + 20.0];
+    let (a, y) = (Array2::eye(20), Random::new(14).vector::<f64>(20) * 0.05 + 0.05);
+    let (hessian, right) = ridge_equations(&a, &y, 0.0);
+    let problem = Constrained::new(least_squares(&a), &c, &d);
+    assert_optimal((&hessian, &right), (&c, &d), false, problem.solve(&y, 0.0).unwrap().x(), 1e-12);
+    assert_optimal(
+        (&hessian, &right),
+        (&c, &d),
+        true,
+        problem.nonnegative().solve(&y, 0.0).unwrap().x(),
+        1e-12,
+    );
+}
+
+#[cfg(feature = "sparse")]
+mod sparse {
+    use sprs::{CsMat, TriMat};
+
+    use super::*;
+
+    fn matrix(shape: (usize, usize), entries: impl IntoIterator<Item = (usize, usize, f64)>) -> CsMat<f64> {
+        let mut triplets = TriMat::new(shape);
+        entries.into_iter().for_each(|(i, j, value)| triplets.add_triplet(i, j, value));
+        triplets.to_csr()
+    }
+
+    /// The answer is the least-squares line. y is a line plus the transpose of C times integers, which no line sees.
+    #[test]
+    fn zero_second_differences_give_a_line() {
+        for n in [200, 20_000] {
+            let c =
+                matrix((n - 2, n), (0..n - 2).flat_map(|i| [(i, i, 1.0), (i, i + 1, -2.0), (i, i + 2, 1.0)]));
+            let line = Array1::from_shape_fn(n, |j| 3.0 + j as f64 / 64.0);
+            let y = &line + &(&c.transpose_view() * &Array1::from_shape_fn(n - 2, |i| (i * i % 17) as f64));
+            let (a, d) = (CsMat::eye(n), Array1::zeros(n - 2));
+            let x = Constrained::new(least_squares(&a), &c, &d).solve(&y, 1.0).unwrap().into_x();
+            assert!(distance(&x, &(line / 2.0)) <= 1e-12, "{n}");
+        }
+    }
+
+    #[test]
+    fn a_weak_row_among_thousands_is_met_or_is_an_error() {
+        let (n, p) = (6003, 3000);
+        let (a, y) = (CsMat::eye(n), Array1::ones(n));
+        for weak in [1e-3, 1e-6, 1e-10, 1e-12] {
+            let pairs = (2..p).flat_map(|i| [(i, 2 * i, 1.0), (i, 2 * i + 1, 1.0)]);
+            let c = matrix((p, n), [(0, 0, 1.0), (1, 0, 1.0), (1, 1, weak)].into_iter().chain(pairs));
+            let d = Array1::from_shape_fn(p, |i| if i < 2 { 1.0 } else { 2.0 });
+            match Constrained::new(least_squares(&a), &c, &d).solve(&y, 0.0) {
+                Ok(found) => {
+                    assert!(distance(found.x(), &Array1::from_shape_fn(n, |j| f64::from(j != 1))) <= 1e-12)
+                }
+                Err(error) => {
+                    assert!(weak < 1e-10 && error.to_string().contains("nearly dependent"), "{weak}: {error}")
+                }
+            }
+        }
+    }
+
+    /// The flow into each node of a ring equals the flow out, so one equality repeats the others and x is the mean of y.
+    #[test]
+    fn thousands_of_rows_of_which_one_is_redundant() {
+        let n = 4000;
+        let c = matrix((n, n), (0..n).flat_map(|i| [(i, i, 1.0), (i, (i + 1) % n, -1.0)]));
+        let (a, y, d) = (CsMat::eye(n), Array1::from_shape_fn(n, |i| (i % 5) as f64), Array1::zeros(n));
+        let x = Constrained::new(least_squares(&a), &c, &d).solve(&y, 0.0).unwrap().into_x();
+        assert!(distance(&x, &Array1::from_elem(n, 2.0)) <= 1e-12);
+    }
+
+    /// The answer is planted, in integers. A blurs in whole numbers, and the prior makes the gradient a multiple of the row of
+    /// ones, plus a push on each bound that holds. At this size, only a method of about linear cost ends.
+    #[test]
+    fn a_long_blur_with_bounds_and_a_sum() {
+        let n = 20_000;
+        let taps = [1.0, 8.0, 28.0, 56.0, 70.0, 56.0, 28.0, 8.0, 1.0];
+        let band = |i: usize| (i.saturating_sub(4)..n.min(i + 5)).map(move |j| (i, j, taps[j + 4 - i]));
+        let a = matrix((n, n), (0..n).flat_map(band));
+        let x = Array1::from_shape_fn(n, |j| (20.0 * (j as f64 / 9.0).sin() - 6.0).round().max(0.0));
+        let (y, lambda) = (&a * &x, 0.25);
+        let pushes = Array1::from_shape_fn(n, |j| f64::from(x[j] == 0.0) * (1 + j % 3) as f64);
+        let (c, d) = (Array2::ones((1, n)), array![x.sum()]);
+        let solve_with = |prior: Array1<f64>, has_sum: bool, has_bounds: bool| {
+            let problem = least_squares(&a).prior(&prior);
+            let found = match (has_sum, has_bounds) {
+                (false, _) => Bounded::nonnegative(problem).solve(&y, lambda),
+                (true, false) => Constrained::new(problem, &c, &d).solve(&y, lambda),
+                (true, true) => Constrained::new(problem, &c, &d).nonnegative().solve(&y, lambda),
+            };
+            assert!(distance(found.unwrap().x(), &x) <= 1e-12, "{has_sum}, {has_bounds}");
+        };
+        solve_with(&x - &pushes, false, true);
+        solve_with(&x + 7.0, true, false);
+        solve_with(&x - &pushes + 7.0, true, true);
     }
 }

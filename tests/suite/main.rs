@@ -50,6 +50,8 @@ mod smoothing;
 mod sparse;
 #[cfg(feature = "sparse")]
 mod sparse_models;
+#[cfg(feature = "sparse")]
+mod sparse_shifted;
 mod spectrum;
 mod statistics;
 mod stream;

@@ -2,7 +2,7 @@
 //! exists (Albert and Anderson 1984). Newton's steps then move η by about 1 each, for ever.
 
 use super::sample::{Sample, no_optimum};
-use crate::backend::{MatrixFactor, Triangular};
+use crate::backend::{Inverse, Triangular};
 use crate::model::family::Family;
 use crate::model::linear::Linear;
 use crate::penalty::{ScaledPenalty, StandardForm};

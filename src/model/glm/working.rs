@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use super::sample::{Sample, column};
-use crate::auto::{Driver, Output, Request};
 use crate::kernel::means_of;
 use crate::model::linear::Linear;
 use crate::model::options::Controls;
 use crate::model::retained::{Retained, Withheld};
+use crate::plan::{Driver, Output, Request};
 use crate::prelude::*;
 use crate::problem::{Purpose, RealProblem, Regression, Targets};
 use crate::select::{Criterion, DensePath};

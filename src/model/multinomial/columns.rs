@@ -4,13 +4,13 @@
 use std::ops::Range;
 
 use crate::backend::add_product;
-use crate::equations::WeightedRows;
 use crate::kernel::{Precision, add_row_products, means_of};
 use crate::matrix::{CACHED_ENTRIES, Csr};
 use crate::model::linear::{Linear, dots};
 use crate::model::options::Training;
 use crate::prelude::*;
 use crate::problem::MAX_PRIMAL_ORDER;
+use crate::system::WeightedRows;
 
 /// Up to this many columns, a factor for each class costs less than the products that it saves.
 const FEW_COLUMNS: usize = 512;

@@ -8,10 +8,11 @@ use std::ops::Range;
 use super::columns::{Columns, StoredColumns};
 use crate::backend::{Backend, add_product, inverse_upper, upper_times_transposed};
 use crate::kernel::{Precision, StackedRows, add_row_products};
-use crate::krylov::{DEFAULT_LIMIT, DefiniteMatrix, Survey, Weakest};
+use crate::krylov::{DEFAULT_LIMIT, Survey, Weakest};
 use crate::matrix::Csr;
 use crate::penalty::{Form, ScaledPenalty};
 use crate::prelude::*;
+use crate::system::System;
 
 /// The blocks come from about this many rows for each column. That leaves their eigenvalues within a third.
 const SAMPLED_ROWS: usize = 40;
@@ -232,7 +233,7 @@ impl<'h> ClassHessian<'h> {
     }
 }
 
-impl DefiniteMatrix for ClassHessian<'_> {
+impl System for ClassHessian<'_> {
     fn times(&mut self, v: &[f64], out: &mut [f64]) -> Result<()> {
         let dim = (self.columns.dim.1, self.probabilities.ncols());
         let (v, mut out) = ArrayView2::from_shape(dim, v)

@@ -1,15 +1,15 @@
 //! Brings the coefficients, the intercepts and the residuals of a fit to their digits.
 
-use crate::auto::{Driver, Output};
-use crate::equations::{FirstPass, residual_norms};
 use crate::kernel::Precision;
 use crate::kernel::means_of;
 use crate::model::linear::dots;
 use crate::model::options::Training;
+use crate::plan::{Driver, Output};
 use crate::prelude::*;
 use crate::problem::{RealProblem, Targets};
 use crate::select::{Criterion, DensePath};
 use crate::spectral::STATISTIC_TOLERANCE;
+use crate::system::{FirstPass, residual_norms};
 
 /// The entries of the rows of a sparse matrix, 8 MB, that are made dense for the sake of its residuals.
 const MAX_SPARSE_ROWS: usize = 1 << 20;

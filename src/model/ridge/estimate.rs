@@ -6,13 +6,12 @@ use std::sync::Arc;
 use ndarray::concatenate;
 
 use super::coefficients::{Coefficients, Means};
-use crate::auto::{Driver, Output, Request};
-use crate::equations::{FirstPass, WeightedRows, residual_norms};
 use crate::krylov::Guess;
 use crate::model::linear::Linear;
 use crate::model::options::{Controls, LambdaChoice, Training};
 use crate::model::retained::{Retained, Withheld, root_weight};
 use crate::model::uncertainty::Uncertainty;
+use crate::plan::{Driver, Output, Request};
 use crate::prelude::*;
 use crate::problem::{Purpose, RealProblem, Regression, Targets};
 use crate::select::{
@@ -20,6 +19,7 @@ use crate::select::{
     select_terms,
 };
 use crate::solution::Selection;
+use crate::system::{FirstPass, WeightedRows, residual_norms};
 
 /// Norms of the same y differ by less, whatever the order of the sum.
 const SAME_NORM: f64 = 1e-9;

@@ -4,12 +4,12 @@ use ndarray::{Ix1, Ix2};
 
 use super::coefficients::Means;
 use super::estimate::RidgeEstimate;
-use crate::auto::{Driver, Request};
 use crate::kernel::{typed_array, typed_vector};
 use crate::matrix::{Operand, as_columns};
 use crate::model::family::Family;
 use crate::model::options::Training;
 use crate::model::predictor::Predictor;
+use crate::plan::{Driver, Request};
 use crate::prelude::*;
 use crate::problem::{Purpose, RealProblem, Targets};
 use crate::select::{Criterion, DensePath, FullData};

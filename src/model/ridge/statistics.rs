@@ -3,13 +3,13 @@
 use ndarray::Ix1;
 
 use super::fit::RidgeFit;
-use crate::auto::REMAINDER_TOLERANCE;
 use crate::kernel::{from_real, typed_number, typed_vector};
 use crate::matrix::Operand;
 use crate::model::retained::Withheld;
 use crate::model::student::interval_factor;
 use crate::model::summary::Summary;
 use crate::model::uncertainty::no_rows_left;
+use crate::plan::REMAINDER_TOLERANCE;
 use crate::prelude::*;
 use crate::solution::Selection;
 

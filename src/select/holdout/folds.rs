@@ -9,7 +9,7 @@ use ndarray::concatenate;
 use super::bounds::{Perturbation, SMALL_SLACK, Slack};
 use super::refit::FullData;
 use super::rows::Rows;
-use crate::backend::{MatrixFactor, RANK_THRESHOLD, Triangular, matmul, matmul_serial};
+use crate::backend::{Inverse, RANK_THRESHOLD, Triangular, matmul, matmul_serial};
 use crate::prelude::*;
 use crate::select::path::Path;
 use crate::spectral::BACKWARD_ERROR;

@@ -1,8 +1,8 @@
 //! Held-out errors by their definition, where the formula from one fit has too few digits.
 
 use super::bounds::HeldOutErrors;
-use crate::auto::{Driver, Output};
 use crate::kernel::{Precision, ScaledMatrix};
+use crate::plan::{Driver, Output};
 use crate::prelude::*;
 use crate::problem::{RealProblem, Regression, ShiftedSystem, Targets};
 use crate::select::path::Path;

@@ -1,11 +1,13 @@
 //! Solves at one λ, just well enough to serve as a vector of a projection: by iteration, or by a sparse factor
 //! once that is cheaper. λ is in units of the one at which the penalty is as large as the data.
 
-use crate::auto::{Driver, Request, steps_before_factoring};
-use crate::krylov::{IterativeOptions, Recurrence, Subspace, System, energy_minimizer};
+use crate::krylov::{KrylovRun, Restartable, Subspace, energy_minimizer};
+use crate::plan::{Driver, Request, steps_before_factoring};
 use crate::prelude::*;
+use crate::problem::IterativeOptions;
 use crate::problem::{Purpose, RealProblem, Regression, Targets};
 use crate::progress::Progress;
+use crate::system::OperatorSystem;
 
 /// Ten digits take about ten times the steps of these solves, and a solver's own limit is 20,000.
 pub(super) const MAX_STEPS: usize = 2_000;
@@ -21,8 +23,8 @@ const OBJECTIVE_ROUNDING: f64 = 16.0;
 const FACTOR_TOLERANCE: f64 = 1e-6;
 
 pub(super) struct PoleSolver<'s> {
-    pub system: System<'s>,
-    method: Box<dyn Recurrence>,
+    pub system: OperatorSystem<'s>,
+    method: Box<dyn Restartable>,
     options: &'s IterativeOptions<'s>,
     /// The factor's driver, if one is in use, and the steps of one solve after which it is tried.
     driver: Option<Driver<'s>>,
@@ -40,7 +42,7 @@ impl<'s> PoleSolver<'s> {
         options: &'s IterativeOptions<'s>,
         may_factor: bool,
     ) -> Result<Self> {
-        let mut system = System::balanced(&problem)?;
+        let mut system = OperatorSystem::balanced(&problem)?;
         let method = energy_minimizer(&mut system)?;
         system.measure_columns(true)?;
         Ok(Self {
@@ -86,69 +88,57 @@ impl<'s> PoleSolver<'s> {
         self.system.pose_scaled(&space.target);
         let mut x = space.solution(&self.system, lambda);
         let first = self.method.restart(&mut self.system, &x)?;
-        let (mut residual, mut steps, mut check) = (first, 0, 0);
-        let (mut objective, mut is_converged) = (self.system.objective(&x)?.0, false);
-        while !(is_converged || self.method.is_exhausted(residual, first)) {
-            if self.is_stopped || steps >= self.limit() {
-                break;
+        let mut objective = self.system.objective(&x)?.0;
+        let mut last_check = 0;
+        let mut is_converged = false;
+        let limit = self.limit();
+        let mut run = KrylovRun::new(&mut self.system, self.method.as_mut(), &mut x, first);
+        let outcome = run.drive(limit, |run| {
+            if run.steps > 0 {
+                self.steps += 1;
+                let state = Progress {
+                    iteration: self.steps,
+                    gradient_norm: scalbn(run.residual, run.system.matrix_exponent() - run.system.x_exponent),
+                    error_estimate: self.distance,
+                    value: None,
+                    x: &[],
+                    parts: 0,
+                };
+                self.is_stopped =
+                    self.options.callback.as_ref().is_some_and(|callback| callback.stops(&state));
             }
-            if self.patience == Some(steps) && self.start_factoring() {
-                return Ok(false);
-            }
-            residual = match self.method.step(&mut self.system, &mut x) {
-                // The entries of a semidefinite matrix are allowed half their digits.
-                Err(error) if matches!(error.kind(), ErrorKind::NotPositiveDefinite { .. }) => {
-                    return if lambda * lambda < self.system.problem.a().epsilon() {
-                        Ok(false)
-                    } else {
-                        Err(not_semidefinite())
-                    };
-                }
-                stepped => stepped?,
-            };
-            steps += 1;
-            self.report(residual);
-            if residual <= FALL * first && steps >= check + STEPS_BETWEEN_CHECKS.max(check / 3) {
-                let (now, squares) = self.system.objective(&x)?;
+            if run.residual <= FALL * first
+                && run.steps >= last_check + STEPS_BETWEEN_CHECKS.max(last_check / 3)
+            {
+                let (now, squares) = run.system.objective(run.x)?;
                 is_converged =
                     objective - now <= GAIN * share * squares + OBJECTIVE_ROUNDING * f64::EPSILON * now.abs();
-                (objective, check) = (now, steps);
+                (objective, last_check) = (now, run.steps);
             }
-        }
-        if !(residual + norm(&aview1(&x))).is_finite() {
-            return Err(Error::out_of_range("the iteration overflowed"));
-        }
-        space.add(&mut self.system, &x)?;
-        Ok(is_converged || self.method.is_exhausted(residual, first))
-    }
-
-    fn report(&mut self, residual: f64) {
-        self.steps += 1;
-        let state = Progress {
-            iteration: self.steps,
-            gradient_norm: scalbn(residual, self.system.matrix_exponent() - self.system.x_exponent),
-            error_estimate: self.distance,
-            value: None,
-            x: &[],
-            parts: 0,
-        };
-        self.is_stopped = self.options.callback.as_ref().is_some_and(|callback| callback.stops(&state));
-    }
-
-    /// Whether the problem has a factor that is sparse enough.
-    fn start_factoring(&mut self) -> bool {
-        let problem = match self.system.problem {
-            RealProblem::Regression(problem) => {
-                RealProblem::Regression(Regression { prior: None, ..problem })
+            if is_converged || self.is_stopped || run.is_exhausted() {
+                return Ok(true);
             }
-            shifted => shifted,
-        };
-        let has_factor = |driver: &Driver<'_>| {
-            matches!(driver.first_success(self.system.lambda, |_, _| Some(())), Ok(Some(())))
-        };
-        self.driver = Driver::new(problem, Request::ThinFactor, None, Purpose::Other).ok().filter(has_factor);
-        self.patience = None;
-        self.driver.is_some()
+            if self.patience.take_if(|patience| *patience == run.steps).is_some() {
+                self.driver = thin_factor(run.system);
+            }
+            Ok(self.driver.is_some())
+        });
+        let is_solved = is_converged || run.is_exhausted();
+        let is_finite = (run.residual + norm(&aview1(run.x))).is_finite();
+        match outcome {
+            // The entries of a semidefinite matrix are allowed half their digits.
+            Err(error) if matches!(error.kind(), ErrorKind::NotPositiveDefinite { .. }) => {
+                if lambda * lambda < self.system.problem.a().epsilon() {
+                    Ok(false)
+                } else {
+                    Err(not_semidefinite())
+                }
+            }
+            Err(error) => Err(error),
+            Ok(_) if self.driver.is_some() => Ok(false),
+            Ok(_) if !is_finite => Err(Error::out_of_range("the iteration overflowed")),
+            Ok(_) => space.add(&mut self.system, &x).map(|()| is_solved),
+        }
     }
 
     fn by_factor(&mut self, spaces: &mut [&mut Subspace]) -> Result<bool> {
@@ -168,6 +158,17 @@ impl<'s> PoleSolver<'s> {
         }
         Ok(true)
     }
+}
+
+/// `None` unless the problem has a factor that is sparse enough.
+fn thin_factor<'s>(system: &OperatorSystem<'s>) -> Option<Driver<'s>> {
+    let problem = match system.problem {
+        RealProblem::Regression(problem) => RealProblem::Regression(Regression { prior: None, ..problem }),
+        shifted => shifted,
+    };
+    let has_factor =
+        |driver: &Driver<'_>| matches!(driver.first_success(system.lambda, |_, _| Some(())), Ok(Some(())));
+    Driver::new(problem, Request::ThinFactor, None, Purpose::Other).ok().filter(has_factor)
 }
 
 fn not_semidefinite() -> Error {

@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 
 use super::nodes::Nodes;
 use super::poles::{MAX_STEPS, PoleSolver};
-use crate::krylov::{IterativeOptions, Subspace};
+use crate::krylov::Subspace;
+use crate::problem::IterativeOptions;
 use crate::select::quadrature::Quadrature;
 
 use crate::prelude::*;

@@ -6,6 +6,7 @@
 
 use super::partition::Partition;
 use crate::kernel::Matvec;
+use crate::krylov::{KrylovRun, Recurrence};
 use crate::prelude::*;
 use crate::problem::Regression;
 
@@ -78,20 +79,6 @@ impl LanczosRun {
         self.betas.push(beta);
     }
 
-    fn step(&mut self, rows: &mut FoldMatrix<'_>, fold: usize, weights: &[f64]) {
-        let [before, last] = &self.vectors;
-        rows.short.iter_mut().zip(last).zip(&rows.stretch).for_each(|((x, z), factor)| *x = z * factor);
-        rows.data.multiply(false, &rows.short, &mut rows.long);
-        let (alpha, beta) = (rows.back(fold, weights, &mut self.held), self.betas[self.alphas.len()]);
-        rows.short
-            .iter_mut()
-            .zip(last)
-            .zip(before)
-            .for_each(|((next, last), before)| *next -= alpha * last + beta * before);
-        self.alphas.push(alpha);
-        self.push(&rows.short);
-    }
-
     /// (T + λI)⁻¹βe₁, and the norm of the residual that it leaves.
     fn solution(&self, lambda: f64) -> (Vec<f64>, f64) {
         let (mut pivots, mut c, mut side) = (Vec::<f64>::new(), Vec::new(), self.betas[0]);
@@ -103,6 +90,36 @@ impl LanczosRun {
         }
         (1..c.len()).rev().for_each(|k| c[k - 1] -= self.betas[k] * c[k] / pivots[k - 1]);
         (c, side.abs())
+    }
+}
+
+/// ÃᵀÃ for one fold, whose rows have no weight.
+struct FoldSystem<'f, 'a> {
+    rows: &'f mut FoldMatrix<'a>,
+    fold: usize,
+    weights: Vec<f64>,
+}
+
+impl Recurrence<FoldSystem<'_, '_>> for LanczosRun {
+    /// There is an iterate for every λ, so none is formed. Returns the new β.
+    fn step(
+        &mut self,
+        FoldSystem { rows, fold, weights }: &mut FoldSystem<'_, '_>,
+        _: &mut [f64],
+    ) -> Result<f64> {
+        let [before, last] = &self.vectors;
+        rows.short.iter_mut().zip(last).zip(&rows.stretch).for_each(|((x, z), factor)| *x = z * factor);
+        rows.data.multiply(false, &rows.short, &mut rows.long);
+        let alpha = rows.back(*fold, weights, &mut self.held);
+        let beta = self.betas[self.alphas.len()];
+        rows.short
+            .iter_mut()
+            .zip(last)
+            .zip(before)
+            .for_each(|((next, last), before)| *next -= alpha * last + beta * before);
+        self.alphas.push(alpha);
+        self.push(&rows.short);
+        Ok(self.betas[self.alphas.len()])
     }
 }
 
@@ -137,29 +154,31 @@ impl<'a> FoldRuns<'a> {
 
     /// The weighted squares of the errors on a `fold`, over all targets. `None` where the runs cannot vouch for them.
     pub fn squared_errors(&mut self, fold: usize, lambda: f64) -> Option<f64> {
-        let (Self { rows, runs, limit }, mut sum) = (self, 0.0);
-        let weights = rows.partition.without(fold).to_vec();
-        for run in &mut runs[fold] {
-            let c = loop {
-                let ((c, residual), top) = (run.solution(lambda), max_abs(&aview1(&run.alphas)));
-
-                if !(is_ordinary(run.size)
+        let held_out = self.rows.partition.folds[fold].len();
+        let weights = self.rows.partition.without(fold).to_vec();
+        let mut system = FoldSystem { rows: &mut self.rows, fold, weights };
+        let mut sum = 0.0;
+        for run in &mut self.runs[fold] {
+            let limit = self.limit.saturating_sub(run.alphas.len());
+            let mut solved = None;
+            let mut stops = |run: &LanczosRun| {
+                let (c, residual) = run.solution(lambda);
+                let top = max_abs(&aview1(&run.alphas));
+                let is_sound = is_ordinary(run.size)
                     && is_ordinary(lambda)
                     && ROUNDING * top <= TOLERANCE * lambda
-                    && residual.is_finite())
-                {
-                    return None;
-                }
+                    && residual.is_finite();
                 // x errs by at most the residual over λ, and the fold's rows are like the others.
-                if residual == 0.0 || (top > 0.0 && top.sqrt() * residual <= TOLERANCE * lambda * run.size) {
-                    break c;
-                }
-                if run.alphas.len() >= *limit {
-                    return None;
-                }
-                run.step(rows, fold, &weights);
+                let is_accurate =
+                    residual == 0.0 || (top > 0.0 && top.sqrt() * residual <= TOLERANCE * lambda * run.size);
+                solved = (is_sound && is_accurate).then_some(c);
+                is_accurate || !is_sound
             };
-            let mut lines = run.held.chunks_exact(rows.partition.folds[fold].len()).map(aview1);
+            KrylovRun::new(&mut system, run, &mut [], 0.0)
+                .drive(limit, |run| Ok(stops(run.recurrence)))
+                .ok()?;
+            let c = solved?;
+            let mut lines = run.held.chunks_exact(held_out).map(aview1);
             let mut errors = lines.next()?.to_owned();
             lines.zip(c).for_each(|(image, c)| errors.scaled_add(-c, &image));
             sum += norm(&errors).powi(2);

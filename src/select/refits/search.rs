@@ -5,12 +5,12 @@ use std::cell::RefCell;
 use std::f64::consts::LN_10;
 
 use super::partition::Partition;
-use crate::equations::WeightedRows;
 use crate::prelude::*;
 use crate::problem::Regression;
 use crate::select::criterion::Criterion;
 use crate::select::search::{self, ScoredLambda};
 use crate::solution::{Optimum, Selection};
+use crate::system::WeightedRows;
 
 /// The walk goes at most this many decades beyond the λ that balance the columns. Differences of order k need
 /// 2k·log₁₀ n above them.

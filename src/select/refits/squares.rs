@@ -3,14 +3,16 @@
 use super::lanczos::FoldRuns;
 use super::partition::Partition;
 use super::search::{Effort, Validation, cross_validate};
-use crate::auto::{Driver, Output, solve_bounded};
-use crate::equations::residual_norms;
-use crate::krylov::{Guess, IterativeOptions};
+use crate::constrained::solve_bounded;
+use crate::krylov::Guess;
+use crate::plan::{Driver, Output};
 use crate::prelude::*;
+use crate::problem::IterativeOptions;
 use crate::problem::{RealProblem, Regression, Targets};
 use crate::select::criterion::Criterion;
 use crate::solution::Selection;
 use crate::spectral::inaccurate;
+use crate::system::residual_norms;
 
 /// One λ for all the columns of `y`, by a `criterion` that has folds.
 pub(crate) fn select_by_refits(

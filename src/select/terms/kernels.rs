@@ -7,14 +7,15 @@ use super::expansion::Expansion;
 use super::jet::Jet;
 use super::newton::Start;
 use crate::backend::{
-    Backend, RANK_THRESHOLD, inverse_upper, matmul, pivoted_cholesky, upper_times_transposed,
+    Backend, Inverse, RANK_THRESHOLD, Triangular, inverse_upper, matmul, pivoted_cholesky,
+    upper_times_transposed,
 };
-use crate::equations::WeightedRows;
 use crate::kernel::StackedRows;
 use crate::penalty::{Form, ScaledPenalty};
 use crate::prelude::*;
 use crate::problem::Regression;
 use crate::refine::entry_error;
+use crate::system::WeightedRows;
 
 /// Up to this many columns the primal form is as quick, and it resolves a smaller λ.
 const FEW_COLUMNS: usize = 128;
@@ -161,7 +162,7 @@ impl Contrasts {
         let mut covariance = combined(&self.kernels, logs.iter().map(|log| (-log).exp()));
         covariance.diag_mut().map_inplace(|entry| *entry += 1.0);
         let triangle = max_abs(&covariance).is_finite().then(|| self.backend.cholesky(covariance).ok())??;
-        Some((inverse_upper(triangle.view()), 2.0 * triangle.diag().ln().sum()))
+        Some((inverse_upper(triangle.view()), Triangular(triangle).log_determinant()?))
     }
 
     pub fn expansion(&self, inverse: &Array2<f64>, logs: &Array1<f64>, has_derivatives: bool) -> Expansion {

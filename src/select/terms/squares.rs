@@ -11,7 +11,6 @@ use super::kernels::{Contrasts, GroupKernels};
 use super::newton::{Start, minimize_terms};
 use super::roots::{TermRoots, check_size};
 use crate::backend::matmul;
-use crate::equations::{Design, WeightedRows};
 use crate::penalty::Form;
 use crate::prelude::*;
 use crate::problem::{Regression, Targets};
@@ -21,6 +20,7 @@ use crate::select::goal::Goal;
 use crate::select::refined::from_prior;
 use crate::solution::{CriterionKind, Optimum, Selection};
 use crate::spectral::{Compressed, NOTHING};
+use crate::system::{Design, WeightedRows};
 
 /// The gain, in −2 ln likelihood, below which a search ends: as a rule, and for one of many targets of wide data.
 const TOLERANCES: [f64; 2] = [1e-7, 1e-3];

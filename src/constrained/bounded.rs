@@ -1,0 +1,134 @@
+//! Tries the methods for a bounded problem in turn.
+
+use std::sync::OnceLock;
+
+use super::methods::BoundedSolve;
+use super::wide_limit::wide_limit;
+use crate::matrix::as_columns;
+use crate::plan::bounded::{BoundedMethod, has_triangle, only_iterates, plan};
+use crate::plan::{AFFORDABLE_ORDER, WithEntries, tolerance};
+use crate::prelude::*;
+use crate::problem::IterativeOptions;
+use crate::problem::{Bounded, Purpose, RealProblem, Regression};
+use crate::solution::{Answer, Method, Solution};
+
+impl<T: Scalar<Real = T>> Bounded<'_, T> {
+    /// Solves for a vector `y`, or for each column of a matrix `y`, to the same accuracy as without
+    /// bounds. An entry of x that is on a bound equals it exactly.
+    ///
+    /// At λ = 0 many x may fit equally well. The answer is then the limit as λ falls to 0, which has the least
+    /// penalty. Where that is too ill conditioned, it is the one with the least Σ‖aⱼ‖²(x − x₀)ⱼ².
+    ///
+    /// It takes any matrix at any size. A large operator or sparse matrix is iterated on, and has the accuracy of the
+    /// iterative solvers. [The manual](crate::guide::images#bounds) has the methods and their sizes.
+    ///
+    /// See [the example](Self#example-amounts-that-cannot-be-negative).
+    ///
+    /// # Errors
+    ///
+    /// As [`LeastSquares::solve`](crate::LeastSquares::solve), and if the bounds are invalid.
+    pub fn solve<D: Dimension>(&self, y: &ArrayRef<T, D>, lambda: f64) -> Result<Solution<T, D>> {
+        let problem = self.problem.regression();
+        RealProblem::Regression(problem).check_without_large_entries(lambda)?;
+        let (bounds, columns) = (self.bounds()?, Matrix::vectors(as_columns(y)?));
+        solve_bounded(problem, (&bounds, &self.options.shared()), columns, lambda)?.typed()?.shaped(y.ndim())
+    }
+}
+
+/// For a `problem` whose shapes have been checked.
+pub(crate) fn solve_bounded(
+    problem: Regression<'_>,
+    (bounds, options): (&[Array1<f64>; 2], &IterativeOptions<'_>),
+    y: Matrix<'_>,
+    lambda: f64,
+) -> Result<Answer> {
+    let (real, n) = (RealProblem::Regression(problem), problem.a.ncols());
+    let y = real.targets(y)?;
+    options.check(&real)?;
+    real.check_without_large_entries(lambda)?;
+    let methods = plan(&problem, lambda, options);
+    // A method that factors finds NaN and ∞ in its first pass. Products do not, and a callback is given a gradient.
+    if methods.contains(&BoundedMethod::Iteration) || real.has_operator() || options.callback.is_some() {
+        check::finite("a", &problem.a)?;
+    }
+    let job = BoundedSolve {
+        bounds,
+        options,
+        y: &y,
+        lambda,
+        tolerance: tolerance(options.tolerance, problem.a.epsilon())?,
+    };
+    let by_dual = |problem: Regression<'_>| {
+        job.by_dual(problem)?.map_or_else(|| wide_limit(&job, problem), |answer| Ok(Some(answer)))
+    };
+    let stored = OnceLock::new();
+    let with_entries = || {
+        let make = || WithEntries::new(real, if n <= AFFORDABLE_ORDER { n } else { 0 });
+        let RealProblem::Regression(entries) = threads::try_cached(&stored, make)?.problem() else {
+            unreachable!("its kind is kept")
+        };
+        Ok::<_, Error>(entries)
+    };
+    // What an iteration has left, if it fell short.
+    let mut iterated = None;
+    for method in methods {
+        let outcome = match method {
+            BoundedMethod::Banded => job.by_band(problem).transpose(),
+            BoundedMethod::Dual => by_dual(problem).transpose(),
+            BoundedMethod::Iteration => {
+                iterated = Some(by_iteration(&job, problem));
+                iterated.take_if(|outcome| is_final(&job, &real, outcome))
+            }
+            BoundedMethod::DualOnEntries => by_dual(with_entries()?).transpose(),
+            BoundedMethod::Triangle => by_triangle(&job, with_entries()?, iterated.take()).transpose(),
+        };
+        if let Some(outcome) = outcome {
+            return outcome;
+        }
+    }
+    unreachable!("the triangle answers or fails")
+}
+
+fn by_iteration(job: &BoundedSolve<'_>, problem: Regression<'_>) -> Result<Answer> {
+    let has_operator = RealProblem::Regression(problem).has_operator();
+    let tolerance = if has_operator {
+        job.options.tolerance
+    } else {
+        Some((job.tolerance / 2.0).max(2.0 * problem.a.epsilon()))
+    };
+    let answer = job.by_iteration(problem, &IterativeOptions { tolerance, ..job.options.clone() })?;
+    let is_one_of_many =
+        answer.report.error_estimate >= 1.0 && !answer.report.is_stopped && max_abs(&answer.x) > 0.0;
+    if is_one_of_many && !has_operator { Err(Error::shared_null_vector()) } else { Ok(answer) }
+}
+
+/// Whether no other method follows this `outcome` of the iteration.
+fn is_final(job: &BoundedSolve<'_>, problem: &RealProblem<'_>, outcome: &Result<Answer>) -> bool {
+    match outcome {
+        Ok(Answer { report, .. }) => {
+            only_iterates(problem) || report.is_stopped || report.error_estimate <= job.tolerance
+        }
+        Err(error) => match error.kind() {
+            ErrorKind::NoConvergence { .. } => job.options.max_iterations.is_some(),
+            kind => kind == ErrorKind::Other,
+        },
+    }
+}
+
+/// From what was `iterated`, which stands if the triangle is out of reach.
+fn by_triangle(
+    job: &BoundedSolve<'_>,
+    problem: Regression<'_>,
+    iterated: Option<Result<Answer>>,
+) -> Result<Option<Answer>> {
+    let real = RealProblem::Regression(problem);
+    let guess = match iterated {
+        Some(outcome) if !has_triangle(&real, outcome.is_err()) => return outcome.map(Some),
+        Some(Ok(answer)) => Some(answer.x),
+        Some(Err(error)) => error.last_iterate::<f64>().map(|x| x.insert_axis(Axis(1))),
+        None => None,
+    };
+    real.check_stored(Purpose::Other)?;
+    check::dense_size("a", &problem.a)?;
+    job.watched(problem, Method::ActiveSet, || job.by_triangle(problem, guess).map(Some))
+}

@@ -1,0 +1,197 @@
+//! Minimises ½‖δ‖² + ½‖Kδ‖² − gᵀδ within bounds, for a K of few rows, by Newton's method on the dual (Butler, Reeds
+//! and Dawson 1981).
+//!
+//! With μ in place of the first weight, the answer is δ(c) = Π((g − Kᵀc)/μ) for the c that equals Kδ(c), where Π
+//! projects on the box. c − Kδ(c) is the gradient of a convex function that is quadratic in pieces, and its Hessian is
+//! I + K_F·K_Fᵀ/μ for the unknowns F that are off their bounds. So one step can free or fix any number of them.
+
+use crate::backend::{Backend, solve_upper, solve_upper_transposed};
+use crate::kernel::{Matvec, StackedRows};
+use crate::matrix::{Modes, SingularSide};
+use crate::plan::bounded::NEGLIGIBLE_MODE;
+use crate::prelude::*;
+
+/// Newton's method is quick only near the answer. So μ falls to 1 from where the problem is well conditioned, by this
+/// factor each time that a step is nearly whole.
+const CONTINUATION: f64 = 8.0;
+const NEARLY_WHOLE: f64 = 0.5;
+/// Ten times what ill-posed problems were seen to take.
+const MAX_STEPS: usize = 600;
+/// Halvings in the search along a step.
+const HALVINGS: usize = 30;
+
+/// K. A matrix `columns` has a row for each of some of its columns.
+pub(super) trait LowRank {
+    /// ‖K‖², or a bound on it.
+    fn square_norm(&self) -> f64;
+
+    /// The first rows, which are all that matter at this μ.
+    fn rank(&self, shift: f64) -> usize;
+
+    fn times(&mut self, x: &[f64], rank: usize) -> Array1<f64>;
+
+    fn transposed_times(&mut self, c: &[f64]) -> Array1<f64>;
+
+    fn columns(&self, unknowns: &[usize], rank: usize) -> Option<Array2<f64>>;
+}
+
+/// Kᵀ, stored row by row.
+pub(super) struct StoredRows<'k>(ArrayView2<'k, f64>, Matvec<'k>);
+
+impl<'k> StoredRows<'k> {
+    pub fn new(transposed: ArrayView2<'k, f64>) -> Self {
+        Self(transposed, Matvec::new(Matrix::dense(transposed)))
+    }
+
+    fn product(&mut self, is_transposed: bool, x: &[f64]) -> Array1<f64> {
+        let mut out = vec![0.0; self.0.len_of(Axis(usize::from(is_transposed)))];
+        self.1.multiply(is_transposed, x, &mut out);
+        out.into()
+    }
+}
+
+impl LowRank for StoredRows<'_> {
+    fn square_norm(&self) -> f64 {
+        norm(&self.0).powi(2)
+    }
+
+    fn rank(&self, _: f64) -> usize {
+        self.0.ncols()
+    }
+
+    fn times(&mut self, x: &[f64], _: usize) -> Array1<f64> {
+        self.product(true, x)
+    }
+
+    fn transposed_times(&mut self, c: &[f64]) -> Array1<f64> {
+        self.product(false, c)
+    }
+
+    fn columns(&self, unknowns: &[usize], _: usize) -> Option<Array2<f64>> {
+        let mut columns = Array2::zeros((unknowns.len(), self.0.ncols()));
+        columns.rows_mut().into_iter().zip(unknowns).for_each(|(mut row, &j)| row.assign(&self.0.row(j)));
+        Some(columns)
+    }
+}
+
+/// diag(σ)·Vᵀ/√λ, by falling σ.
+pub(super) struct LeadingModes<'m> {
+    modes: &'m dyn Modes,
+    order: Vec<usize>,
+    values: Array1<f64>,
+}
+
+impl<'m> LeadingModes<'m> {
+    pub fn new(modes: &'m dyn Modes, lambda: f64) -> Self {
+        let all = &aview1(modes.values()) / lambda.sqrt();
+        let mut order: Vec<usize> = (0..all.len()).filter(|&k| all[k].powi(2) > NEGLIGIBLE_MODE).collect();
+        order.sort_by(|&j, &k| all[k].abs().total_cmp(&all[j].abs()));
+        Self { modes, values: all.select(Axis(0), &order), order }
+    }
+}
+
+impl LowRank for LeadingModes<'_> {
+    fn square_norm(&self) -> f64 {
+        max_abs(&self.values).powi(2)
+    }
+
+    fn rank(&self, shift: f64) -> usize {
+        self.values.iter().take_while(|value| value.powi(2) > NEGLIGIBLE_MODE * shift).count()
+    }
+
+    fn times(&mut self, x: &[f64], rank: usize) -> Array1<f64> {
+        let all = self.modes.analyse(SingularSide::Right, x);
+        Array1::from_shape_fn(rank, |k| self.values[k] * all[self.order[k]])
+    }
+
+    fn transposed_times(&mut self, c: &[f64]) -> Array1<f64> {
+        let mut all = vec![0.0; self.modes.values().len()];
+        c.iter().enumerate().for_each(|(k, c)| all[self.order[k]] = self.values[k] * c);
+        self.modes.synthesise(SingularSide::Right, &all).into()
+    }
+
+    fn columns(&self, unknowns: &[usize], rank: usize) -> Option<Array2<f64>> {
+        Some(self.modes.right_entries(unknowns, &self.order[..rank])? * self.values.slice(s![..rank]))
+    }
+}
+
+pub(super) struct DualNewton<'k> {
+    matrix: &'k mut dyn LowRank,
+    backend: Backend,
+    /// The last F and μ, and the Cholesky factor of μI + K_F·K_Fᵀ.
+    factor: Option<(Vec<usize>, f64, Array2<f64>)>,
+    pub steps: usize,
+}
+
+impl<'k> DualNewton<'k> {
+    pub fn new(matrix: &'k mut dyn LowRank, backend: Backend) -> Self {
+        Self { matrix, backend, factor: None, steps: 0 }
+    }
+
+    /// δ before it is projected, for `lower` ≤ 0 ≤ `upper`. `is_near` says that few unknowns will leave or meet a bound.
+    pub fn solve(
+        &mut self,
+        g: &Array1<f64>,
+        [lower, upper]: [&[f64]; 2],
+        is_near: bool,
+    ) -> Option<Array1<f64>> {
+        let projected = |j: usize, value: f64| value.max(lower[j]).min(upper[j]);
+        let free_in = |wanted: &Array1<f64>| -> Vec<usize> {
+            (0..wanted.len()).filter(|&j| lower[j] < wanted[j] && wanted[j] < upper[j]).collect()
+        };
+        let mut shift = if is_near { 1.0 } else { (self.matrix.square_norm() / CONTINUATION).max(1.0) };
+        // g − Kᵀc.
+        let (mut c, mut pull) = (Vec::new(), g.clone());
+        for _ in 0..MAX_STEPS {
+            self.steps += 1;
+            c.resize(self.matrix.rank(shift), 0.0);
+            let wanted = &pull / shift;
+            let (free, delta): (_, Vec<f64>) =
+                (free_in(&wanted), wanted.indexed_iter().map(|(j, &value)| projected(j, value)).collect());
+            let side = (self.matrix.times(&delta, c.len()) - aview1(&c)) * shift;
+            let step = self.inverse_times(&free, shift, side)?;
+            let change = self.matrix.transposed_times(&step);
+            let is_whole = free_in(&((&pull - &change) / shift)) == free;
+            let (along, square) = (dot(&step, &c), dot(&step, &step));
+            let falls = |t: f64| {
+                let terms = wanted.iter().zip(&change).enumerate();
+                along + t * square
+                    <= terms
+                        .map(|(j, (wanted, change))| change * projected(j, wanted - t / shift * change))
+                        .sum()
+            };
+            let length = match is_whole || falls(1.0) {
+                true => 1.0,
+                false => bisect_to(-(HALVINGS as f64), 0.0, 0.05, |log| falls(log.exp2())).exp2(),
+            };
+            c.iter_mut().zip(&step).for_each(|(c, step)| *c += length * step);
+            pull.scaled_add(-length, &change);
+            if is_whole && shift == 1.0 {
+                return max_abs(&pull).is_finite().then_some(pull);
+            }
+            if length >= NEARLY_WHOLE {
+                shift = (shift / CONTINUATION).max(1.0);
+            }
+        }
+        None
+    }
+
+    fn inverse_times(&mut self, free: &[usize], shift: f64, mut side: Array1<f64>) -> Option<Vec<f64>> {
+        if self.factor.as_ref().is_none_or(|last| last.0 != free || last.1 != shift) {
+            let columns = self.matrix.columns(free, side.len())?;
+            let rows = StackedRows {
+                matrix: Matrix::dense(columns.view()),
+                column_scale: None,
+                targets: None,
+                row_scale: None,
+            };
+            let mut matrix = rows.gram().matrix;
+            matrix.diag_mut().mapv_inplace(|entry| entry + shift);
+            self.factor = Some((free.to_vec(), shift, self.backend.cholesky(matrix).ok()?));
+        }
+        let triangle = self.factor.as_ref()?.2.view();
+        solve_upper_transposed(triangle, side.view_mut().insert_axis(Axis(1)));
+        solve_upper(triangle, side.view_mut().insert_axis(Axis(1)));
+        Some(side.to_vec())
+    }
+}

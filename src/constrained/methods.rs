@@ -1,0 +1,251 @@
+//! Runs each method for a bounded problem: at its λ, or by proximal steps towards λ = 0.
+
+use std::ops::ControlFlow;
+
+use super::low_rank::{solve_modes_in_bounds, solve_wide_in_bounds};
+use super::projected::ProjectedGradients;
+use crate::krylov::IterativeSolver;
+use crate::penalty::Form;
+use crate::plan::bounded::{guessing_steps, has_few_rows, low_rank_modes};
+use crate::plan::{Driver, Request, Subject};
+use crate::prelude::*;
+use crate::problem::IterativeOptions;
+use crate::problem::{Purpose, RealProblem, Regression, Targets};
+use crate::progress::{Callback, Progress};
+use crate::refine::DirectSolution;
+use crate::solution::{Answer, Method, Report};
+use crate::spectral::ModalProblem;
+use crate::system::residual_norm;
+
+/// A guess needs only the bounds that hold, which it mostly has at this error.
+const GUESS_ERROR: f64 = 1e-3;
+
+/// The shifts of the proximal steps, relative to the squared norm of each column. The first is about the
+/// least that QR can factor, and converges fastest. The second stands still along a singular value that is
+/// only rounding, and leaves no error unseen along one above 10⁻¹⁴.
+const PROXIMAL_SHIFTS: [f64; 2] = [1e-23, 1e-15];
+
+/// What every method is given.
+#[derive(Clone, Copy)]
+pub(super) struct BoundedSolve<'j> {
+    pub bounds: &'j [Array1<f64>; 2],
+    pub options: &'j IterativeOptions<'j>,
+    pub y: &'j Targets<'j>,
+    pub lambda: f64,
+    pub tolerance: f64,
+}
+
+impl BoundedSolve<'_> {
+    /// The point within the bounds that is nearest to `guess`, or to 0.
+    pub fn start(&self, guess: Option<ArrayView1<'_, f64>>) -> Array1<f64> {
+        let [low, high] = self.bounds;
+        let guess = guess.filter(|guess| max_abs(guess).is_finite());
+        Array1::from_shape_fn(low.len(), |j| guess.map_or(0.0, |guess| guess[j]).clamp(low[j], high[j]))
+    }
+
+    pub fn by_iteration(&self, problem: Regression<'_>, options: &IterativeOptions<'_>) -> Result<Answer> {
+        let y = self.y.values;
+        // The answer without bounds costs a few transforms, and saves a quarter to a half of the steps.
+        let is_useful = problem.a.is_convolution() && options.start.is_none() && y.ncols() == 1;
+        let modal = is_useful.then(|| ModalProblem::exact(&RealProblem::Regression(problem))).flatten();
+        let free = modal.map(|modal| modal.solve(y, self.lambda, GUESS_ERROR)).transpose()?.flatten();
+        let start = free.as_ref().map(|free| Matrix::vectors(free.x.view())).or(options.start);
+        let options = &IterativeOptions { start, ..options.clone() };
+        IterativeSolver::new(
+            ProjectedGradients(self.bounds),
+            RealProblem::Regression(problem),
+            options,
+            self.lambda,
+        )
+        .answer(y)
+    }
+
+    /// Runs a `method` that factors, between two calls of the callback. Its answer gets this `name`.
+    pub fn watched(
+        &self,
+        problem: Regression<'_>,
+        name: Method,
+        method: impl FnOnce() -> Result<Option<Answer>>,
+    ) -> Result<Option<Answer>> {
+        let method = || {
+            let named =
+                |answer: Answer| Answer { report: Report { method: name, ..answer.report }, ..answer };
+            Ok(method()?.map(named))
+        };
+        let Some(callback) = &self.options.callback else { return method() };
+        let start =
+            self.start(self.options.start.map(Matrix::to_array).as_ref().map(|start| start.column(0)));
+        let shape = (start.len(), self.y.values.ncols());
+        let start = Array2::from_shape_fn(shape, |(j, _)| start[j]);
+        let shown = |answer: &mut Answer| -> Result<bool> {
+            let (mut stops, mut misfit) = (false, 0.0_f64);
+            for (k, x) in answer.x.columns().into_iter().enumerate() {
+                let (x, Report { iterations, error_estimate, .. }) = (x.to_vec(), answer.report);
+                let y = self.y.values.columns(k..k + 1);
+                let (gradient_norm, own) =
+                    ProjectedGradients(self.bounds).measure(problem, self.lambda, y, &x)?;
+                stops |= callback.stops(&Progress {
+                    iteration: iterations,
+                    gradient_norm,
+                    error_estimate,
+                    value: None,
+                    x: &x,
+                    parts: 1,
+                });
+                misfit = misfit.hypot(own);
+            }
+            if answer.report.residual_norm.is_infinite() {
+                answer.report.residual_norm = misfit;
+            }
+            Ok(stops)
+        };
+        let mut first =
+            Answer::new(start, Report { is_stopped: true, ..Report::new(self.lambda, name, 1.0) });
+        if shown(&mut first)? {
+            return Ok(Some(first));
+        }
+        let mut answer = method()?;
+        answer.iter_mut().try_for_each(|answer| shown(answer).map(drop))?;
+        Ok(answer)
+    }
+
+    /// From the answers for the columns of y. It lacks the residual.
+    fn collected(&self, columns: impl IntoIterator<Item = DirectSolution>, lambda: f64) -> Answer {
+        let [low, high] = self.bounds;
+        let mut x = Array2::zeros((low.len(), self.y.values.ncols()));
+        let mut report = Report::new(lambda, Method::ActiveSet, 0.0);
+        for (x, solved) in x.columns_mut().into_iter().zip(columns) {
+            // Scaling can round a bound that is tiny beside the answer.
+            Zip::indexed(x).for_each(|j, x| *x = solved.x[(j, 0)].clamp(low[j], high[j]));
+            report.error_estimate = report.error_estimate.max(solved.error + solved.rounding);
+            report.iterations = report.iterations.max(solved.steps);
+        }
+        Answer::new(x, report)
+    }
+
+    /// Newton's method on the dual. `None` if it does not apply, or fails. It follows a path in λ, and needs no start.
+    pub fn by_dual(&self, problem: Regression<'_>) -> Result<Option<Answer>> {
+        let (real, lambda) = (RealProblem::Regression(problem), self.lambda);
+        let modal = low_rank_modes(&real, lambda);
+        if modal.is_none() && !has_few_rows(&problem, lambda) {
+            return Ok(None);
+        }
+        let (start, aims) = (self.start(None), (lambda, self.tolerance - self.y.values.epsilon() / 2.0));
+        self.watched(problem, Method::DualNewton, || {
+            let Some(modal) = modal else {
+                let columns = solve_wide_in_bounds(problem, (self.bounds, &start), self.y, aims)?;
+                return Ok(columns.map(|columns| self.with_residual(&real, self.collected(columns, lambda))));
+            };
+            Ok(solve_modes_in_bounds(&modal, (self.bounds, &start), self.y.values, aims).map(|columns| {
+                let misfit = columns.iter().fold(0.0_f64, |total, column| total.hypot(column.1));
+                let mut answer = self.collected(columns.into_iter().map(|column| column.0), lambda);
+                answer.report.residual_norm = misfit;
+                answer
+            }))
+        })
+    }
+
+    pub fn with_residual(&self, problem: &RealProblem<'_>, mut answer: Answer) -> Answer {
+        answer.report.residual_norm = residual_norm(problem, answer.x.view(), self.y, self.lambda);
+        answer
+    }
+
+    /// A few steps of the iteration, for each column of y.
+    fn guess(&self, problem: Regression<'_>) -> Option<Array2<f64>> {
+        let steps = guessing_steps(&problem)?;
+        let callback = Callback::new(move |progress| {
+            match progress.iteration >= steps || progress.error_estimate <= GUESS_ERROR {
+                true => ControlFlow::Break(()),
+                false => ControlFlow::Continue(()),
+            }
+        });
+        let options =
+            IterativeOptions { callback: Some(callback), start: self.options.start, ..Default::default() };
+        Some(self.by_iteration(problem, &options).ok()?.x)
+    }
+
+    /// The active-set method. `guess` has a column for each of y, or one for all.
+    pub fn by_triangle(&self, problem: Regression<'_>, guess: Option<Array2<f64>>) -> Result<Answer> {
+        let driver = self.driver(problem, Request::Triangle)?;
+        let guess = guess.or_else(|| self.guess(problem));
+        let mut found = self.by_active_set(&driver, guess.as_ref());
+        // A start can be so much larger than the answer that it swamps it.
+        if guess.is_some() && !matches!(found, Ok(Some(_))) {
+            found = self.by_active_set(&driver, None);
+        }
+        let works = |other| matches!(self.attempt(&driver, other, false, None), Ok(Some(_)));
+        found?.ok_or_else(|| {
+            Subject::of_design(driver.design(), self.lambda).refusal(
+                self.lambda,
+                driver.tolerance,
+                false,
+                works,
+            )
+        })
+    }
+
+    /// The same on banded factors. `None` unless the problem is banded, and they reach the tolerance.
+    pub fn by_band(&self, problem: Regression<'_>) -> Result<Option<Answer>> {
+        let driver = self.driver(problem, Request::Band)?;
+        let guess = self.options.start.map(Matrix::to_array);
+        self.watched(problem, Method::ActiveSet, || {
+            Ok(self.by_active_set(&driver, guess.as_ref()).ok().flatten())
+        })
+    }
+
+    fn driver<'p>(&self, problem: Regression<'p>, request: Request) -> Result<Driver<'p>> {
+        let driver =
+            Driver::new(RealProblem::Regression(problem), request, self.options.tolerance, Purpose::Other)?;
+        driver.first_pass(None).map(|()| driver)
+    }
+
+    /// With a factor at `lambda`: the answer there, or if asked the limit as it goes `to_zero`.
+    fn attempt(
+        &self,
+        driver: &Driver<'_>,
+        lambda: f64,
+        to_zero: bool,
+        guess: Option<&Array2<f64>>,
+    ) -> Result<Option<Answer>> {
+        let tolerance = driver.tolerance - self.y.values.epsilon() / 2.0;
+        driver.first_success(lambda, |factored, _| {
+            let column = |k: usize| {
+                let start = self.start(guess.map(|guess| guess.column(k % guess.ncols())));
+                let solved = factored.normal()?.solve_bounded(
+                    &self.y.column(k),
+                    (self.bounds, &start),
+                    to_zero,
+                    tolerance,
+                );
+                solved.filter(|solved| solved.error <= tolerance)
+            };
+            let columns: Vec<_> = (0..self.y.values.ncols()).map(column).collect::<Option<_>>()?;
+            Some(self.collected(columns, if to_zero { 0.0 } else { lambda }))
+        })
+    }
+
+    fn by_active_set(&self, driver: &Driver<'_>, guess: Option<&Array2<f64>>) -> Result<Option<Answer>> {
+        let limit = |driver: &Driver<'_>| {
+            let lambdas = PROXIMAL_SHIFTS
+                .map(|shift| (driver.design().least_log_lambda() + shift.log2()).round().exp2());
+            let mut lambdas = lambdas.into_iter().filter(|lambda| lambda.is_normal());
+            lambdas.find_map(|lambda| self.attempt(driver, lambda, true, guess).ok()?)
+        };
+        // The limit for the penalty that weighs every column alike.
+        let scaled_limit = || {
+            let squares = driver
+                .design()
+                .relative_column_norms()
+                .mapv(|norm| if norm > 0.0 { norm * norm } else { 1.0 });
+            let penalty = Form::Diagonal(Matrix::vectors(squares.view().insert_axis(Axis(1))));
+            limit(&self.driver(Regression { penalty, ..driver.design().problem }, Request::Triangle).ok()?)
+        };
+        let found = match self.attempt(driver, self.lambda, false, guess)? {
+            None if self.lambda == 0.0 => {
+                limit(driver).or_else(|| (driver.request == Request::Triangle).then(scaled_limit)?)
+            }
+            found => found,
+        };
+        Ok(found.map(|answer| self.with_residual(&driver.problem, answer)))
+    }
+}

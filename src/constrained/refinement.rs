@@ -1,0 +1,179 @@
+//! Least squares within bounds. Each step solves the bounded problem for an exact gradient and the
+//! factored H, so it refines the answer and its active set together.
+//!
+//! At λ = 0, H may be singular. The steps then keep the H of a small λ = μ and drop the penalty from the
+//! gradient, which is the proximal point method (Rockafellar 1976). It starts from the answer at μ, and
+//! a direction of singular value σ contracts by μ/(σ² + μ) a step.
+
+use super::active_set::ActiveSet;
+#[cfg(feature = "sparse")]
+use super::banded::BandedBox;
+use crate::kernel::Precision;
+use crate::prelude::*;
+use crate::problem::Targets;
+use crate::refine::{Correction, DirectSolution, NormalSolver, Preconditioner, Refinement, iterate};
+use crate::system::{Equations, Evaluation, NormalEquations};
+
+/// A method for the bounded problem with a factored H.
+pub(super) trait BoxMinimizer {
+    /// The δ that minimises ½δᵀHδ − gᵀδ for `lower` ≤ 0 ≤ `upper`, and √(δᵀHδ). `None` if the sets go round in circles.
+    ///
+    /// An unknown that ends on a bound equals it exactly. `is_near` says that few will leave their bounds.
+    fn minimize(
+        &mut self,
+        g: ArrayView1<'_, f64>,
+        lower: &[f64],
+        upper: &[f64],
+        is_near: bool,
+    ) -> Option<(Array1<f64>, f64)>;
+}
+
+impl NormalSolver<'_> {
+    /// For one target, in the primal form, from a `start` within the bounds. `to_zero` asks for the limit as λ falls
+    /// to 0. The factor must be a dense triangle, or banded.
+    pub fn solve_bounded(
+        &self,
+        y: &Targets<'_>,
+        (bounds, start): (&[Array1<f64>; 2], &Array1<f64>),
+        to_zero: bool,
+        tolerance: f64,
+    ) -> Option<DirectSolution> {
+        let (normal, aim) = (&self.normal, tolerance / 16.0);
+        let unpenalised = normal.without_penalty();
+        let mut equations = NormalEquations::reaching(normal, y, start);
+        let (scaled, mut u) =
+            ScaledBounds::new(bounds.each_ref(), start, |j| equations.rhs_exponents[0] - normal.exponents[j]);
+        let is_free = |j: usize| bounds[0][j] < start[j] && start[j] < bounds[1][j];
+        let set: Box<dyn BoxMinimizer> = match self.inverse.factor.triangle() {
+            Some(triangle) => Box::new(ActiveSet::new(triangle, is_free, normal.backend())),
+            #[cfg(feature = "sparse")]
+            None => Box::new(BandedBox::new(normal, self.inverse.inverse_norm)?),
+            #[cfg(not(feature = "sparse"))]
+            None => return None,
+        };
+        let mut steps = BoundedSteps {
+            inverse: &self.inverse,
+            set,
+            bounds: scaled,
+            weights: normal.answer_weights(),
+            aim,
+            count: 0,
+        };
+        let mut refined = steps.run(&equations, &mut u, self.inverse.precision_for(aim / NOISE_MARGIN));
+        if to_zero && refined.error <= 2.0 * aim {
+            equations.normal = &unpenalised;
+            // No step takes back what rounding adds along a null vector.
+            refined = steps.run(&equations, &mut u, Precision::TripleDouble);
+            steps.snap(&mut u);
+            refined.error += 2.0 * aim;
+        } else if to_zero {
+            return None;
+        }
+        refined.steps = steps.count;
+        Some(self.finish_refined(&equations, &u, &refined, normal.order(), tolerance))
+    }
+}
+
+/// The lower and the upper bounds on scaled unknowns.
+pub(super) struct ScaledBounds([Vec<f64>; 2]);
+
+impl ScaledBounds {
+    /// With the scaled `start`. Unknown j is the caller's times 2^`exponent(j)`.
+    pub fn new(
+        bounds: [&Array1<f64>; 2],
+        start: &Array1<f64>,
+        exponent: impl Fn(usize) -> i32,
+    ) -> (Self, Extended) {
+        let scaled = |x: &Array1<f64>| -> Vec<f64> {
+            x.indexed_iter().map(|(j, &x)| scalbn(x, exponent(j))).collect()
+        };
+        (Self(bounds.map(scaled)), Array1::from(scaled(start)).mapv(TripleDouble::from).insert_axis(Axis(1)))
+    }
+
+    /// The steps from `u` to each bound.
+    pub fn gaps(&self, u: &Extended) -> [Vec<f64>; 2] {
+        let gap = |(&bound, &u): (&f64, &TripleDouble)| {
+            if bound.is_finite() { (TripleDouble::from(bound) - u).rounded() } else { bound }
+        };
+        self.0.each_ref().map(|bounds| bounds.iter().zip(u).map(gap).collect())
+    }
+
+    /// An unknown whose `step` reaches a bound lands on it exactly.
+    pub fn advance(&self, u: &mut Extended, step: &Array1<f64>, [below, above]: &[Vec<f64>; 2]) {
+        for (j, u) in u.iter_mut().enumerate() {
+            *u = match step[j] {
+                step if step <= below[j] => self.0[0][j].into(),
+                step if step >= above[j] => self.0[1][j].into(),
+                step => *u + step.into(),
+            };
+        }
+    }
+}
+
+/// The rounding of a gradient must be this far below the aim, since it also decides the active set.
+const NOISE_MARGIN: f64 = 1e3;
+
+struct BoundedSteps<'b> {
+    inverse: &'b Preconditioner,
+    set: Box<dyn BoxMinimizer>,
+    bounds: ScaledBounds,
+    /// The factor by which each unknown counts in the norm of x.
+    weights: Array1<f64>,
+    aim: f64,
+    count: usize,
+}
+
+impl BoundedSteps<'_> {
+    fn run(&mut self, equations: &dyn Equations, u: &mut Extended, precision: Precision) -> Refinement {
+        iterate(equations, u, self.aim, precision, |u, evaluation, precision| {
+            Some(vec![self.step(u, evaluation, precision)?])
+        })
+        .0
+    }
+
+    fn step(
+        &mut self,
+        u: &mut Extended,
+        evaluation: &Evaluation,
+        precision: Precision,
+    ) -> Option<Correction> {
+        let (inverse, pulls) = (self.inverse, evaluation.residual.column(0));
+        let gaps = self.bounds.gaps(u);
+        let [below, above] = &gaps;
+        self.count += 1;
+        let (step, size) =
+            max_abs(&pulls).is_finite().then(|| self.set.minimize(pulls, below, above, self.count > 1))??;
+        self.bounds.advance(u, &step, &gaps);
+        // The whole step counts as error, since it may have changed the active set.
+        let (distance, root) = (size / (1.0 - inverse.contraction), inverse.inverse_norm.sqrt());
+        let noise = precision.roundoff() * root * evaluation.residual_terms[0];
+        // An error e moves an entry of the gradient by at most 2‖Re‖. What is pressed harder against its bound
+        // is exactly there, however much it would count in the norm of x.
+        let room = |j: usize| if pulls[j] < 0.0 { below[j] } else { above[j] };
+        let may_move =
+            |&j: &usize| pulls[j].abs() <= 4.0 * (distance + noise) || step[j] != 0.0 || room(j) != 0.0;
+        let heaviest = (0..u.len()).filter(may_move).map(|j| self.weights[j]).fold(0.0, f64::max);
+        let answer = norm(&(&rounded(u.view()).column(0) * &self.weights));
+        let relative = |error: f64| match self.count {
+            // The first step can miss a small pull.
+            1 => f64::INFINITY,
+            _ if answer == 0.0 && size == 0.0 => 0.0,
+            _ => relative_error(inverse.sensitivity.min(heaviest * root) * error, answer),
+        };
+        let is_noisy = self.count > 1 && relative(noise) > self.aim / NOISE_MARGIN;
+        Some(Correction { size, remainder: relative(distance), error: relative(distance + noise), is_noisy })
+    }
+
+    /// Where the gradient vanishes on a bound, proximal steps move an entry off it by O(μ). This moves back
+    /// those that together change x by at most twice the aim.
+    fn snap(&self, u: &mut Extended) {
+        let (plain, share) =
+            (rounded(u.view()).remove_axis(Axis(1)), 2.0 * self.aim / (u.len() as f64).sqrt());
+        let (scaled_size, size) = (norm(&plain), norm(&(&plain * &self.weights)));
+        for (j, u) in u.iter_mut().enumerate() {
+            let is_near =
+                |bound: &f64| (plain[j] - bound).abs() <= share * scaled_size.min(size / self.weights[j]);
+            *u = self.bounds.0.iter().map(|bounds| bounds[j]).find(is_near).map_or(*u, TripleDouble::from);
+        }
+    }
+}

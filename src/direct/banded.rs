@@ -1,0 +1,87 @@
+//! Least squares whose rows each span a few neighbouring columns, but for a few long rows such as those of equalities. The
+//! short rows get a banded QR factor, and Woodbury's formula adds the others. Both take linear time.
+
+use super::attempt::Factored;
+use super::sparse::SparseRows;
+use super::woodbury;
+use crate::backend::{BandedTriangle, Inverse};
+use crate::matrix::Csr;
+use crate::prelude::*;
+use crate::refine::ErrorModel;
+use crate::solution::Method;
+use crate::system::NormalMatrix;
+
+/// The most columns that a short row spans, which admits differences of any order. Rotations take
+/// several times the work of Cholesky's method, and at a greater width that outweighs its ordering.
+pub(crate) const MAX_BANDWIDTH: usize = 33;
+/// The most long rows. Each costs a solve, and is stored as dense.
+const MAX_LONG_ROWS: usize = 32;
+/// The bound on the rounding of QR allows for this many rotations in a column, whose errors add up at random.
+const TRUSTED_ROTATIONS: usize = 4096;
+
+/// At λ = 0, dependent columns leave a pivot that is only rounding. Up to this ‖H⁻¹‖, which is κ², the rank is clearly full.
+const FULL_RANK_INVERSE_NORM: f64 = 1e24;
+
+/// The matrix K = [√ω·B·S; √λ·L·S], for which KᵀK = H.
+pub(crate) struct BandedRows {
+    /// With the long rows left empty.
+    pub short: Csr,
+    /// Each long row as a column.
+    pub long: Array2<f64>,
+}
+
+impl BandedRows {
+    /// `None` if it has too many long rows.
+    pub fn new(normal: &NormalMatrix<'_>) -> Option<Self> {
+        Self::split(SparseRows::new(normal).stacked(normal))
+    }
+
+    fn split(rows: Csr) -> Option<Self> {
+        let is_long = |&i: &usize| {
+            let columns = rows.row(i).filter(|entry| entry.1 != 0.0).map(|(j, _)| (j, j));
+            columns
+                .reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)))
+                .is_some_and(|(first, last)| last - first >= MAX_BANDWIDTH)
+        };
+        let indices: Vec<usize> = (0..rows.rows()).filter(is_long).take(MAX_LONG_ROWS + 1).collect();
+        let mut long =
+            (indices.len() <= MAX_LONG_ROWS).then(|| Array2::zeros((rows.columns, indices.len()).f()))?;
+        if indices.is_empty() {
+            return Some(Self { short: rows, long });
+        }
+        indices
+            .iter()
+            .enumerate()
+            .for_each(|(k, &i)| rows.row(i).for_each(|(j, value)| long[(j, k)] += value));
+        let short = Csr::collect((rows.rows(), rows.columns), |visit| {
+            (0..rows.rows())
+                .filter(|i| !indices.contains(i))
+                .for_each(|i| rows.row(i).for_each(|(j, value)| visit(i, j, value)))
+        });
+        Some(Self { short, long })
+    }
+
+    /// That of KᵀK. `None` if the short rows alone are singular.
+    pub fn inverse(&self) -> Option<Box<dyn Inverse>> {
+        let triangle = BandedTriangle::new(&self.short, MAX_BANDWIDTH)?;
+        woodbury::updated(Box::new(triangle), &self.long, Array2::eye(self.long.ncols()))
+    }
+}
+
+/// `None` unless the problem is banded.
+pub(crate) fn of_normal(normal: NormalMatrix<'_>) -> Option<Factored<'_>> {
+    let data = SparseRows::new(&normal);
+    let rows = BandedRows::split(data.stacked(&normal))?;
+    let mut counts = vec![0_usize; normal.order()];
+    rows.short.indices.iter().for_each(|&j| counts[j] += 1);
+    let is_trusted =
+        rows.long.is_empty() && counts.into_iter().all(|count| count * MAX_BANDWIDTH <= TRUSTED_ROTATIONS);
+    let inverse = rows.inverse()?;
+    drop(rows);
+    let decides_rank = normal.shift.significand == 0.0;
+    let error_model = if is_trusted { ErrorModel::Triangle } else { ErrorModel::Nothing };
+    data.centred(normal, inverse, error_model, Method::Qr).filter(|factored| {
+        !decides_rank
+            || factored.normal().is_some_and(|solver| solver.inverse.inverse_norm <= FULL_RANK_INVERSE_NORM)
+    })
+}

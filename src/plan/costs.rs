@@ -1,0 +1,107 @@
+//! What the methods cost, in multiply-adds of a matrix product, and so how long an iteration is worth.
+
+use crate::krylov::DEFAULT_LIMIT;
+use crate::problem::RealProblem;
+
+/// An entry of a product with a vector comes from memory.
+const ENTRY: f64 = 16.0;
+/// The passes of a step over its own vectors.
+const VECTOR_PASSES: f64 = 6.0;
+/// A sparse factor of order n with f entries takes at least f²/n. Its columns are uneven, and its blocks small.
+const FILL: f64 = 8.0;
+/// A thin factor and its solves cost about as much as this many steps of an iteration. Forming the Gram
+/// matrix costs more steps for each entry in a typical row.
+const STEPS_OF_A_FACTOR: f64 = 100.0;
+const STEPS_OF_GRAM: f64 = 4.0;
+/// A step on a shifted system takes one product and not two, and its factor fills in with the entries of a row. For each of
+/// those, ordering and a thin factor cost this many steps.
+const STEPS_OF_SHIFTED_FACTOR: f64 = 60.0;
+/// In longer rows the steps grow as costly as the ordering does.
+const LONG_ROW: f64 = 8.0;
+/// Up to this order, and this many terms in its Gram matrix, a sparse problem is factored in milliseconds.
+const QUICK_ORDER: f64 = 512.0;
+const QUICK_GRAM_TERMS: f64 = 1e7;
+/// About a second.
+const SLOW_FACTOR: f64 = 3e10;
+/// The steps that may follow the failure of a slow factor, so that a refusal comes within seconds.
+pub(super) const STEPS_AFTER_FAILURE: usize = 600;
+/// The most entries in the matrix that is factored, and in its factor.
+pub(super) const MAX_FILL: usize = 1 << 27;
+/// A thin factor has at most this many entries for each one that it was made from, which admits differences on a grid. A small
+/// one is always thin.
+#[cfg(feature = "sparse")]
+const THIN_FILL_RATIO: usize = 16;
+#[cfg(feature = "sparse")]
+const SMALL_FILL: usize = 1 << 22;
+
+fn order(problem: &RealProblem<'_>) -> f64 {
+    (problem.order() * problem.a().parts()) as f64
+}
+
+/// The rows whose outer products make up the Gram matrix.
+fn length(problem: &RealProblem<'_>) -> f64 {
+    let a = problem.a();
+    (if order(problem) == a.ncols() as f64 { a.nrows() } else { a.ncols() }).max(1) as f64
+}
+
+pub(super) fn dense_work(problem: &RealProblem<'_>) -> f64 {
+    problem.a().nrows().max(problem.a().ncols()) as f64 * order(problem).powi(2)
+}
+
+pub(super) fn is_quick_to_factor(problem: &RealProblem<'_>) -> bool {
+    order(problem) <= QUICK_ORDER
+        && (problem.a().entries() as f64).powi(2) / length(problem) <= QUICK_GRAM_TERMS
+}
+
+/// For a problem whose penalty, or L, has this many `entries`.
+#[cfg(feature = "sparse")]
+pub(super) fn thin_fill(problem: &RealProblem<'_>, entries: usize) -> usize {
+    (THIN_FILL_RATIO * (problem.a().entries() + entries)).clamp(SMALL_FILL, MAX_FILL)
+}
+
+/// `fill` counts the entries of a sparse factor, if it has been analysed.
+fn factor_work(problem: &RealProblem<'_>, fill: Option<usize>) -> f64 {
+    let dense =
+        order(problem).powi(3) / 3.0 + if problem.a().is_dense() { dense_work(problem) / 2.0 } else { 0.0 };
+    fill.map_or(dense, |fill| dense.min(FILL * (fill as f64).powi(2) / order(problem)))
+}
+
+pub(super) fn is_slow_to_factor(problem: &RealProblem<'_>, fill: Option<usize>) -> bool {
+    factor_work(problem, fill) > SLOW_FACTOR
+}
+
+/// The steps for each of so many `targets` that together cost as much as a thin factor, if the rows are even.
+pub(super) fn brief_steps(problem: &RealProblem<'_>, targets: usize) -> usize {
+    let row = problem.a().entries() as f64 / length(problem);
+    let steps = match problem {
+        RealProblem::Regression(_) => STEPS_OF_A_FACTOR + STEPS_OF_GRAM * row,
+        RealProblem::Shifted(_) => STEPS_OF_SHIFTED_FACTOR * row.min(LONG_ROW),
+    };
+    steps as usize / targets.max(1)
+}
+
+/// The same for any factor. Where there can be none, it is the limit of an iterative solver.
+pub(super) fn long_steps(problem: &RealProblem<'_>, fill: Option<usize>, targets: usize) -> usize {
+    if fill.map_or(order(problem).powi(2) / 2.0, |fill| fill as f64) > MAX_FILL as f64 {
+        return DEFAULT_LIMIT;
+    }
+    let step =
+        ENTRY * (2.0 * problem.a().entries() as f64 + VECTOR_PASSES * (order(problem) + length(problem)));
+    ((factor_work(problem, fill) / step) as usize / targets.max(1)).min(DEFAULT_LIMIT)
+}
+
+/// After how many steps of a projection's solve a thin factor is worth a try, if there can be one. The Gram matrix
+/// takes the square of each row's length, so the long rows count for more.
+pub(crate) fn steps_before_factoring(problem: &RealProblem<'_>) -> Option<usize> {
+    (problem.a().is_sparse() && !problem.has_operator()).then(|| {
+        let mut lengths = Vec::new();
+        if let RealProblem::Regression(problem) = problem {
+            let tall = if problem.is_dual() { problem.a.t() } else { problem.a };
+            lengths.resize(tall.nrows(), 0.0_f64);
+            tall.for_each_entry(|i, _, _| lengths[i] += 1.0);
+        }
+        let typical =
+            lengths.iter().map(|length| length * length).sum::<f64>() / lengths.iter().sum::<f64>().max(1.0);
+        (STEPS_OF_A_FACTOR + STEPS_OF_GRAM * typical) as usize
+    })
+}

@@ -1,0 +1,383 @@
+//! Tries the chosen methods in turn, keeps what does not depend on λ, and holds answers to the tolerance.
+
+use std::sync::{Arc, OnceLock};
+
+use super::advice;
+use super::costs::is_slow_to_factor;
+use super::steps::{Algorithm, Job, Request, Step, Usage, plan};
+#[cfg(feature = "sparse")]
+use crate::backend::SparseOrdering;
+use crate::direct::{Factored, PencilCache};
+use crate::krylov::Guess;
+use crate::prelude::*;
+use crate::problem::{Purpose, RealProblem, Regression, Targets};
+use crate::refine::DirectSolution;
+use crate::solution::{Answer, Report};
+use crate::spectral::{DualModes, Gsvd, Root};
+use crate::system::{Design, FirstPass, NormalRhs, Product, residual_norm};
+
+/// The promise of `docs/accuracy.md`, in double and in single precision.
+const TOLERANCES: [f64; 2] = [1e-12, 1e-6];
+
+/// What [`Output::Remainder`] aims at: twice the digits of an answer.
+pub(crate) const REMAINDER_TOLERANCE: f64 = 1e-24;
+/// An iteration is tried at no λ that is more than 2 to this power below the balanced one, where it would be slow.
+const QUICK_BELOW_BALANCE: f64 = 6.0;
+/// The multiply-adds, a few milliseconds, below which another pass over the data is not worth saving.
+const CHEAP_PASS: f64 = 1e7;
+/// The errors of its inverse at which a Gram matrix still serves the statistics: where QR is cheap, and elsewhere.
+const GRAM_TOLERANCES: [f64; 2] = [1e-13, 1e-9];
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Output {
+    X,
+    /// x, and what its rounding lost.
+    Remainder,
+    /// x and the norm of its residual, which costs a pass.
+    Report,
+}
+
+pub(crate) fn tolerance(asked: Option<f64>, epsilon: f64) -> Result<f64> {
+    check::tolerance(asked, epsilon, TOLERANCES)
+}
+
+/// A checked problem, for any λ and any right-hand sides.
+pub(crate) struct Driver<'a> {
+    pub problem: RealProblem<'a>,
+    pub tolerance: f64,
+    /// Where an iteration starts, for one target and one solve at a time.
+    pub guess: Option<&'a Guess>,
+    pub request: Request,
+    #[cfg_attr(not(feature = "sparse"), expect(dead_code))]
+    pub purpose: Purpose,
+    /// For the primal and the dual form, made on first use. With the targets that the pass took along.
+    pub(super) designs: [OnceLock<(Arc<Design<'a>>, Option<NormalRhs>)>; 2],
+    pub pencils: [PencilCache; 2],
+    pub dual_modes: OnceLock<Option<Arc<DualModes<'a>>>>,
+    /// With the exponent of their root.
+    pub wide_modes: OnceLock<Option<(Arc<Gsvd>, i32)>>,
+    /// Whether a sparse shifted system passes a quick test of symmetry.
+    may_be_symmetric: OnceLock<bool>,
+    /// For least squares at λ ≠ 0, and at λ = 0. A shifted system has one pattern.
+    #[cfg(feature = "sparse")]
+    pub orderings: [SparseOrdering; 2],
+}
+
+impl<'a> Driver<'a> {
+    pub fn new(
+        problem: RealProblem<'a>,
+        request: Request,
+        asked: Option<f64>,
+        purpose: Purpose,
+    ) -> Result<Self> {
+        let tolerance = tolerance(asked, problem.a().epsilon())?;
+        if !request.keeps_sparse(&problem) {
+            problem.check_dense(purpose)?;
+        }
+        Ok(Self {
+            problem,
+            tolerance,
+            request,
+            purpose,
+            designs: Default::default(),
+            pencils: Default::default(),
+            #[cfg(feature = "sparse")]
+            orderings: Default::default(),
+            guess: None,
+            may_be_symmetric: OnceLock::new(),
+            dual_modes: OnceLock::new(),
+            wide_modes: OnceLock::new(),
+        })
+    }
+
+    /// The automatic choice, after the one pass over the data. Every solve must be for this `y`.
+    pub fn for_targets(problem: RealProblem<'a>, y: &Targets<'_>, tolerance: Option<f64>) -> Result<Self> {
+        let driver = Self::new(problem, Request::Auto, tolerance, Purpose::Other)?;
+        driver.first_pass(Some(y))?;
+        Ok(driver)
+    }
+
+    /// Cholesky's method in the dual form, as for [`Design::of_kernel`].
+    pub fn of_kernel(problem: Regression<'a>, kernel: Array2<f64>, tolerance: Option<f64>) -> Option<Self> {
+        let driver =
+            Self::new(RealProblem::Regression(problem), Request::Dual, tolerance, Purpose::Other).ok()?;
+        let design = Arc::new(Design::of_kernel(problem, kernel)?);
+        threads::cached(&driver.designs[1], || (design, None));
+        Some(driver)
+    }
+
+    pub fn form(
+        &self,
+        problem: Regression<'a>,
+        is_dual: bool,
+        y: Option<&Targets<'_>>,
+    ) -> Result<&Arc<Design<'a>>> {
+        let make = || Design::new(problem, is_dual, y).map(|(design, rhs)| (Arc::new(design), rhs));
+        Ok(&threads::try_cached(&self.designs[usize::from(is_dual)], make)?.0)
+    }
+
+    /// Makes the pass over A, unless that is done. It finds any NaN or ∞.
+    pub fn first_pass(&self, y: Option<&Targets<'_>>) -> Result<()> {
+        let RealProblem::Regression(problem) = self.problem else { return Ok(()) };
+        self.form(problem, self.request.is_dual(&self.problem), y).map(drop)
+    }
+
+    /// Takes over a `pass` that was made for `y`, in place of the first.
+    pub fn adopt(&self, y: &Targets<'_>, pass: &FirstPass) -> Result<()> {
+        let RealProblem::Regression(problem) = self.problem else { return Ok(()) };
+        let make = || Design::after(problem, y, pass.clone()).map(|(design, rhs)| (Arc::new(design), rhs));
+        threads::try_cached(&self.designs[0], make).map(drop)
+    }
+
+    /// For least squares, after the first pass.
+    pub fn design(&self) -> &Design<'a> {
+        let pass = self.designs[usize::from(self.request.is_dual(&self.problem))].get();
+        &pass.expect("the first pass was made").0
+    }
+
+    /// That of the targets of the first pass. The dual form has none.
+    pub fn rhs(&self) -> Option<&NormalRhs> {
+        self.designs[0].get().and_then(|pass| pass.1.as_ref())
+    }
+
+    pub(super) fn job(&self, lambda: f64, usage: Usage) -> Job<'a> {
+        let is_symmetric = |matrix| Product::new("a", matrix).check_pairing(Some("")).is_ok();
+        let may_be_symmetric = match self.problem {
+            RealProblem::Shifted(system) if system.a.is_sparse() && self.request == Request::Auto => {
+                *threads::cached(&self.may_be_symmetric, || {
+                    is_symmetric(system.a) && system.l.is_none_or(is_symmetric)
+                })
+            }
+            _ => true,
+        };
+        Job { problem: self.problem, may_be_symmetric, lambda, usage }
+    }
+
+    /// What `accept` makes of the first factor that it accepts. Otherwise returns the last error of the preferred
+    /// formulation, if that ended with one.
+    pub fn first_success<R>(
+        &self,
+        lambda: f64,
+        accept: impl Fn(Factored<'a>, Step) -> Option<R>,
+    ) -> Result<Option<R>> {
+        self.first_success_for(lambda, Usage::Kept, None, accept)
+    }
+
+    /// The same for another `usage`. `y` holds the targets of a call that has no others.
+    pub(super) fn first_success_for<R>(
+        &self,
+        lambda: f64,
+        usage: Usage,
+        y: Option<&Targets<'_>>,
+        accept: impl Fn(Factored<'a>, Step) -> Option<R>,
+    ) -> Result<Option<R>> {
+        let steps = plan(&self.job(lambda, usage), self.request);
+        let mut failure = None;
+        for &step in &steps {
+            use Algorithm::*;
+            if !matches!(step.algorithm, SmallCholesky | SingleCholesky | SingleGram | DualModes) {
+                self.first_pass(y)?;
+            }
+            if step.algorithm == SparseCholesky
+                && steps.iter().any(|step| step.algorithm == ThinCholesky)
+                && self.has_thin_factor(lambda)
+            {
+                continue;
+            }
+            match self.factor(step, lambda, usage, y).map(|factored| accept(factored?, step)) {
+                Ok(Some(result)) => return Ok(Some(result)),
+                outcome if step.is_dual == self.request.is_dual(&self.problem) => failure = outcome.err(),
+                _ => {}
+            }
+        }
+        failure.map_or(Ok(None), Err)
+    }
+
+    /// For any `y`, by the factor that was `kept` from the last solve at this λ. If there is none, or it falls short, the
+    /// first that succeeds takes its place.
+    pub fn solve_again(
+        &self,
+        kept: &mut Option<Factored<'a>>,
+        y: &Targets<'_>,
+        lambda: f64,
+        output: Output,
+    ) -> Result<Answer> {
+        let answer = |factored: &Factored<'a>| self.answer(factored, lambda, y, None, output);
+        if let Some(answer) = kept.as_ref().and_then(answer) {
+            return Ok(answer);
+        }
+        let accept = |factored, _| {
+            let answer = answer(&factored)?;
+            Some((answer, factored))
+        };
+        let outcome = self.first_success_for(lambda, Usage::Solve(y.values.ncols()), None, accept);
+        let outcome = outcome.map(|found| {
+            let (answer, factored) = found?;
+            *kept = Some(factored);
+            Some(answer)
+        });
+        self.or_limit(outcome, y, lambda, output)
+    }
+
+    /// `None` if it misses the tolerance. `rhs` is that of `y`, if it is known.
+    pub fn answer(
+        &self,
+        factored: &Factored<'_>,
+        lambda: f64,
+        y: &Targets<'_>,
+        rhs: Option<NormalRhs>,
+        output: Output,
+    ) -> Option<Answer> {
+        let before_rounding = self.tolerance - y.values.epsilon() / 2.0;
+        let aim = if output == Output::Remainder { REMAINDER_TOLERANCE } else { before_rounding };
+        let mut solution = factored.solver().solve(y, rhs.or_else(|| factored.rhs.clone()), aim);
+        if solution.error <= before_rounding && !factored.is_truncated {
+            solution = self.with_accurate_fit(factored, y, solution)?;
+        }
+        let DirectSolution { x, remainder, error, rounding, steps, rank } = solution;
+        (factored.is_truncated || error <= before_rounding).then(|| {
+            let iterations = factored.terms.unwrap_or(steps);
+            let mut report =
+                Report { rank, iterations, ..Report::new(lambda, factored.method, error + rounding) };
+            if output == Output::Report {
+                report.residual_norm = residual_norm(&self.problem, x.view(), y, lambda);
+            }
+            let contraction = factored.normal().map_or(f64::INFINITY, |solver| solver.inverse.contraction);
+            Answer { x, remainder, extended_error: error, contraction, report, selection: None }
+        })
+    }
+
+    /// For all the targets `y` of the first pass, or one `column` of them.
+    pub fn solve(
+        &self,
+        y: &Targets<'_>,
+        column: Option<usize>,
+        lambda: f64,
+        output: Output,
+    ) -> Result<Answer> {
+        let part = column.map(|k| y.column(k));
+        self.solve_for(part.as_ref().unwrap_or(y), column, lambda, output, false)
+    }
+
+    pub fn solve_for(
+        &self,
+        y: &Targets<'_>,
+        column: Option<usize>,
+        lambda: f64,
+        output: Output,
+        is_only_call: bool,
+    ) -> Result<Answer> {
+        let count = y.values.ncols();
+        let usage = if is_only_call && count == 1 { Usage::Once } else { Usage::Solve(count) };
+        let rhs = || self.rhs().map(|rhs| column.map_or_else(|| rhs.clone(), |k| rhs.column(k)));
+        let answer = self.first_success_for(lambda, usage, is_only_call.then_some(y), |factored, _| {
+            self.answer(&factored, lambda, y, rhs(), output)
+        });
+        self.or_limit(answer, y, lambda, output)
+    }
+
+    /// The `answer`; or at λ = 0 the limit of those at small λ; or an error with advice.
+    fn or_limit(
+        &self,
+        answer: Result<Option<Answer>>,
+        y: &Targets<'_>,
+        lambda: f64,
+        output: Output,
+    ) -> Result<Answer> {
+        if lambda == 0.0
+            && !matches!(answer, Ok(Some(_)))
+            && let Some(limit) = self.extrapolated(y, output)
+        {
+            return Ok(limit);
+        }
+        self.or_advice(answer, lambda, Some(y))
+    }
+
+    /// `None` if it fails, without a search for a remedy.
+    pub fn attempt(&self, y: &Targets<'_>, lambda: f64, output: Output) -> Option<Answer> {
+        let job = |factored, _| self.answer(&factored, lambda, y, None, output);
+        self.first_success_for(lambda, Usage::Solve(y.values.ncols()), None, job).ok()?
+    }
+
+    fn succeeds(&self, lambda: f64, y: Option<&Targets<'_>>) -> bool {
+        match y {
+            Some(y) => self.attempt(y, lambda, Output::X).is_some(),
+            None => matches!(self.first_success(lambda, |_, _| Some(())), Ok(Some(()))),
+        }
+    }
+
+    /// The entries of the sparse factor at `lambda`, if it has been analysed.
+    #[cfg_attr(not(feature = "sparse"), expect(unused_variables))]
+    pub fn fill(&self, lambda: f64) -> Option<usize> {
+        #[cfg(feature = "sparse")]
+        return self.ordering(lambda).fill();
+        #[cfg(not(feature = "sparse"))]
+        None
+    }
+
+    /// After a failure at `lambda`: a driver that tries other λ by iteration alone, if their factors would be slow.
+    pub fn quicker(&self, lambda: f64) -> Option<Self> {
+        let is_sparse = matches!(self.problem, RealProblem::Regression(problem) if problem.a.is_sparse());
+        let is_slow =
+            self.request == Request::Auto && is_sparse && is_slow_to_factor(&self.problem, self.fill(lambda));
+        is_slow.then(|| {
+            Self::new(self.problem, Request::Only(Algorithm::Iteration), Some(self.tolerance), Purpose::Other)
+                .ok()
+        })?
+    }
+
+    /// The result, or an error whose remedies were tried.
+    pub fn or_advice<R>(
+        &self,
+        outcome: Result<Option<R>>,
+        lambda: f64,
+        y: Option<&Targets<'_>>,
+    ) -> Result<R> {
+        let quicker = y.filter(|_| !matches!(outcome, Ok(Some(_)))).and_then(|_| self.quicker(lambda));
+        let works = |other: f64| match &quicker {
+            Some(quicker) => {
+                other.log2() >= self.design().balanced_log_lambda() - QUICK_BELOW_BALANCE
+                    && quicker.succeeds(other, y)
+            }
+            None => self.succeeds(other, y),
+        };
+        #[cfg(feature = "sparse")]
+        if let (Err(error), Some(_)) = (&outcome, &quicker)
+            && error.is(Cause::TooMuchFill)
+        {
+            return Err(
+                advice::Subject::of_design(self.design(), lambda).or_larger_lambda(error.clone(), works)
+            );
+        }
+        outcome.map_err(|error| advice::with_tried_lambda(error, works))?.ok_or_else(|| {
+            let automatic = || Self::new(self.problem, Request::Auto, Some(self.tolerance), Purpose::Other);
+            let is_of_method =
+                self.request != Request::Auto && automatic().is_ok_and(|auto| auto.succeeds(lambda, y));
+            let subject = match &self.problem {
+                RealProblem::Regression(_) => advice::Subject::of_design(self.design(), lambda),
+                RealProblem::Shifted(system) => advice::Subject::of_system(system, lambda),
+            };
+            subject.refusal(lambda, self.tolerance, is_of_method, works)
+        })
+    }
+
+    fn is_cheap(&self) -> bool {
+        let a = self.problem.a();
+        a.nrows() as f64 * (a.ncols() as f64).powi(2) < CHEAP_PASS
+    }
+
+    /// Whether the statistics of the fit that gave `answer` may need more digits than its root has.
+    pub fn may_need_basis(&self, answer: &Answer) -> bool {
+        !answer.is_well_conditioned() || self.design().is_graded(answer.report.lambda)
+    }
+
+    /// The root of the data, for statistics.
+    pub fn root(&self) -> Result<Root> {
+        self.first_pass(None)?;
+        self.design().root(GRAM_TOLERANCES[usize::from(!self.is_cheap())])
+    }
+
+    pub fn residual_norms(&self, x: ArrayView2<'_, f64>, y: &Targets<'_>) -> Array1<f64> {
+        self.design().residual_norms(x, y, self.rhs().filter(|_| !self.is_cheap()))
+    }
+}

@@ -1,0 +1,80 @@
+//! A problem with the entries of its small operators, so that a direct method can take it.
+
+use crate::matrix::ExactEntries;
+use crate::penalty::Form;
+use crate::prelude::*;
+use crate::problem::{MAX_PRIMAL_ORDER, RealProblem, Regression, ShiftedSystem};
+use crate::structured::operator_entries;
+use crate::system::Product;
+
+/// The most entries that are stored, which take 256 MiB for each of their words.
+const MAX_STORED: usize = 1 << 25;
+/// The order up to which a direct method takes seconds.
+pub(crate) const AFFORDABLE_ORDER: usize = MAX_PRIMAL_ORDER;
+
+/// A problem, with the entries of A and of its second matrix where they are operators.
+pub(crate) struct WithEntries<'a>(RealProblem<'a>, [Option<ExactEntries>; 2]);
+
+impl<'a> WithEntries<'a> {
+    /// For a checked `problem`. Its operators stay as they are if one is too large, or if the matrix to factor has more
+    /// than `order` rows.
+    pub fn new(problem: RealProblem<'a>, order: usize) -> Result<Self> {
+        let matrices = [("a", Some(problem.a())), problem.second()];
+        let operators = matrices.map(|(name, matrix)| Some((name, matrix.filter(Matrix::is_operator)?)));
+        let is_small =
+            |(_, matrix): &(_, Matrix<'_>)| matrix.nrows().saturating_mul(matrix.ncols()) <= MAX_STORED;
+        if problem.order() > order || !operators.iter().flatten().all(is_small) {
+            return Ok(Self(problem, [None, None]));
+        }
+        let has_adjoint = |name| match problem {
+            RealProblem::Regression(problem) => name == "a" || matches!(problem.penalty, Form::NormOf(_)),
+            RealProblem::Shifted(_) => false,
+        };
+        let [a, second] = operators.map(|operator| {
+            operator.map(|(name, matrix)| entries(name, matrix, has_adjoint(name))).transpose()
+        });
+        Ok(Self(problem, [a?, second?]))
+    }
+
+    /// The same real system in double precision, without the asymmetry that its own precision allows.
+    pub fn in_double(mut self) -> Result<Self> {
+        let RealProblem::Shifted(system) = self.problem() else { return Ok(self) };
+        let copy = |name, matrix: Matrix<'_>| {
+            let mut entries = matrix.to_array();
+            check::symmetrize(name, &mut entries, &matrix, "a kernel matrix must be")
+                .map(|()| ExactEntries::Real(vec![entries]))
+        };
+        self.1 = [Some(copy("a", system.a)?), system.l.map(|l| copy("l", l)).transpose()?];
+        Ok(Self(self.0.with_epsilon(f64::EPSILON), self.1))
+    }
+
+    pub fn problem(&self) -> RealProblem<'_> {
+        let matrix = |k: usize, given: Matrix<'a>| match &self.1[k] {
+            Some(entries) => entries.matrix().with_epsilon(given.epsilon()),
+            None => given,
+        };
+        match self.0 {
+            RealProblem::Shifted(system) => RealProblem::Shifted(ShiftedSystem {
+                a: matrix(0, system.a),
+                l: system.l.map(|l| matrix(1, l)),
+                ..system
+            }),
+            RealProblem::Regression(problem) => {
+                let penalty = match problem.penalty {
+                    Form::NormOf(l) => Form::NormOf(matrix(1, l)),
+                    Form::Quadratic(m) => Form::Quadratic(matrix(1, m)),
+                    other => other,
+                };
+                RealProblem::Regression(Regression { a: matrix(0, problem.a), penalty, ..problem })
+            }
+        }
+    }
+}
+
+fn entries(name: &'static str, operator: Matrix<'_>, has_adjoint: bool) -> Result<ExactEntries> {
+    check::finite(name, &operator)?;
+    if has_adjoint {
+        Product::new(name, operator).check_adjoint()?;
+    }
+    operator_entries(name, operator, has_adjoint)
+}

@@ -1,0 +1,84 @@
+//! The answer at λ = 0 as the limit of those at small λ, where dependent columns leave no factor at 0 and a dense
+//! method cannot decide the rank.
+//!
+//! Along a singular value σ, x(λ) has the factor σ²/(σ² + λ), which is a power series in λ/σ². Richardson's
+//! extrapolation from λ, 2λ, 4λ and so on removes its terms one by one. It does not settle while some σ² is near λ or
+//! below, unless that σ is exactly zero.
+
+use super::driver::{Driver, Output};
+use super::steps::Request;
+use crate::prelude::*;
+use crate::problem::{RealProblem, Targets};
+use crate::solution::{Answer, Report};
+use crate::system::residual_norm;
+
+/// The first λ to try, relative to the one that balances the shortest column, and then the longest. Cholesky's
+/// method works to about 10⁻¹³ of each column that is dependent.
+const SHIFTS: [f64; 2] = [1e-9, 1e-11];
+/// A σ of 10⁻¹³ that passes for zero moves x by σ²/λ, which is this.
+const SETTLED: f64 = 1e-17;
+/// Each solve must bring this much nearer, so there are at most seven.
+const LEAST_GAIN: f64 = 1e-3;
+
+impl Driver<'_> {
+    /// After the methods at λ = 0 have failed.
+    pub(super) fn extrapolated(&self, y: &Targets<'_>, output: Output) -> Option<Answer> {
+        let RealProblem::Regression(problem) = self.problem else { return None };
+        let is_dense_tried = match problem.a.is_sparse() {
+            true => self.problem.is_cheap_as_dense(),
+            false => check::order("a", self.problem.order(), problem.a.parts()).is_ok(),
+        };
+        if self.request != Request::Auto || is_dense_tried || self.first_pass(None).is_err() {
+            return None;
+        }
+        let (quicker, design) = (self.quicker(0.0), self.design());
+        let shortest = design.least_log_lambda();
+        let first = shortest + SHIFTS[0].log2();
+        // A λ that swamps the shortest column would make it pass for zero.
+        let second = (design.balanced_log_lambda() + SHIFTS[1].log2()).min(shortest + LEAST_GAIN.log2());
+        let mut lambdas = [first, second.max(first)].map(|log| log.round().exp2()).to_vec();
+        lambdas.dedup();
+        let (x, report) = lambdas
+            .into_iter()
+            .filter(|lambda| lambda.is_normal())
+            .find_map(|lambda| quicker.as_ref().unwrap_or(self).limit_from(y, lambda))?;
+        let is_single = problem.a.epsilon() > f64::EPSILON;
+        let rounded = x.mapv(|x| if is_single { (x.rounded() as f32).into() } else { x.rounded() });
+        let remainder = (output == Output::Remainder).then(|| {
+            Zip::from(&x).and(&rounded).map_collect(|&x, &rounded: &f64| (x - rounded.into()).rounded())
+        });
+        let residual_norm = residual_norm(&self.problem, rounded.view(), y, 0.0);
+        Some(Answer { remainder, ..Answer::new(rounded, Report { lambda: 0.0, residual_norm, ..report }) })
+    }
+
+    /// Neville's scheme. `row` holds the extrapolations that end at the last λ, by rising order.
+    fn limit_from(&self, y: &Targets<'_>, mut lambda: f64) -> Option<(Extended, Report)> {
+        let (mut row, mut last_change) = (Vec::<Extended>::new(), 1.0);
+        loop {
+            let answer = self.attempt(y, lambda, Output::Remainder)?;
+            let (report, mut next) = (answer.report, vec![answer.into_extended()]);
+            for (order, before) in row.iter().enumerate() {
+                let share = TripleDouble::reciprocal(f64::from((2 << order) - 1));
+                next.push(
+                    Zip::from(before)
+                        .and(&next[order])
+                        .map_collect(|&before, &now| before + (before - now) * share),
+                );
+            }
+            if let Some((before, now)) = row.last().zip(next.last()) {
+                let changes = column_norms(
+                    &Zip::from(now).and(before).map_collect(|&now, &before| (now - before).rounded()),
+                );
+                let sizes = column_norms(&rounded(now.view()));
+                let change = Zip::from(&changes)
+                    .and(&sizes)
+                    .fold(0.0, |top, &change, &size| worst(top, relative_error(change, size)));
+                if change <= SETTLED {
+                    return Some((next.pop()?, report));
+                }
+                last_change = Some(change).filter(|&change| change <= LEAST_GAIN * last_change)?;
+            }
+            (row, lambda) = (next, 2.0 * lambda);
+        }
+    }
+}

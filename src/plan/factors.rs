@@ -1,0 +1,187 @@
+//! From a choice to its factor.
+
+use std::sync::Arc;
+
+#[cfg(feature = "sparse")]
+use super::costs::{MAX_FILL, thin_fill};
+use super::costs::{STEPS_AFTER_FAILURE, brief_steps, long_steps};
+use super::driver::Driver;
+use super::steps::{Algorithm, Request, Step, Usage};
+#[cfg(feature = "sparse")]
+use crate::backend::{SparseOrdering, factor_by_fronts, factor_with_free_pivots};
+use crate::direct::{
+    Attempt, Factored, SmallProblem, cholesky, eigen_shift, in_single_precision, lu, pseudoinverse, qr, svd,
+    wide, with_single_gram,
+};
+#[cfg(feature = "sparse")]
+use crate::direct::{banded, sparse};
+use crate::krylov::RefinedIteration;
+#[cfg(feature = "sparse")]
+use crate::krylov::ShiftedIteration;
+use crate::prelude::*;
+use crate::problem::{RealProblem, Regression, Targets};
+use crate::solution::Method;
+use crate::spectral::{DualModes, Gsvd};
+use crate::system::NormalMatrix;
+
+/// Fewer steps than this reach no tolerance.
+const FEWEST_STEPS: usize = 8;
+
+impl<'a> Driver<'a> {
+    pub(super) fn factor(
+        &self,
+        Step { algorithm, is_dual, .. }: Step,
+        lambda: f64,
+        usage: Usage,
+        y: Option<&Targets<'_>>,
+    ) -> Attempt<'a> {
+        let pencil = &self.pencils[usize::from(is_dual)];
+        let problem = match self.problem {
+            RealProblem::Regression(problem) => problem,
+            RealProblem::Shifted(system) => {
+                return match algorithm {
+                    Algorithm::Series(series) => series.of_shifted(system, lambda),
+                    Algorithm::EigenShift => eigen_shift::of_shifted(system, lambda, pencil),
+                    Algorithm::Svd => svd::of_shifted(system, lambda),
+                    Algorithm::Qr => qr::of_shifted(system, lambda),
+                    Algorithm::Lu => lu::of_shifted(system, lambda),
+                    Algorithm::Cholesky => cholesky::of_shifted(system, lambda),
+                    _ => self.sparse_factor(algorithm, is_dual, lambda, usage),
+                };
+            }
+        };
+        let normal = || NormalMatrix::new(self.form(problem, is_dual, None)?, lambda);
+        match algorithm {
+            Algorithm::SmallCholesky => {
+                Ok(Some(Factored::new(SmallProblem(problem.a, lambda), Method::Cholesky)))
+            }
+            Algorithm::SingleCholesky => Ok(in_single_precision(problem, lambda)),
+            Algorithm::SingleGram => Ok(y.and_then(|y| with_single_gram(problem, y, lambda))),
+            Algorithm::BandedQr
+            | Algorithm::ThinCholesky
+            | Algorithm::SparseCholesky
+            | Algorithm::FrontalLu
+            | Algorithm::SparseLu => self.sparse_factor(algorithm, is_dual, lambda, usage),
+            Algorithm::BriefIteration | Algorithm::Iteration => {
+                let Some(limit) = self.step_limit(algorithm, lambda, usage) else { return Ok(None) };
+                let iteration = RefinedIteration::new(normal()?, limit, self.guess);
+                Ok(iteration.map(|iteration| Factored::new(iteration, Method::ConjugateGradient)))
+            }
+            Algorithm::DualModes => Ok(self
+                .dual_modes()
+                .filter(|_| lambda > 0.0)
+                .map(|modes| wide::by_dual_modes(Arc::clone(modes), lambda))),
+            Algorithm::WideModes => {
+                let Some(modes) = self.wide_modes(problem)? else { return Ok(None) };
+                Ok(wide::by_modes(normal()?, modes))
+            }
+            Algorithm::Pseudoinverse => {
+                let uniform = NormalMatrix::uniform(self.form(problem, is_dual, None)?, lambda);
+                Ok(uniform.ok().and_then(pseudoinverse::of_normal))
+            }
+            Algorithm::TrustedCholesky => cholesky::where_trusted(normal()?),
+            Algorithm::Cholesky => cholesky::of_normal(normal()?),
+            Algorithm::Qr | Algorithm::RankRevealingQr => {
+                qr::of_normal(normal()?, algorithm != Algorithm::Qr)
+            }
+            Algorithm::Lu => lu::of_normal(normal()?),
+            Algorithm::Svd => svd::of_normal(normal()?, pencil),
+            Algorithm::EigenShift => eigen_shift::of_normal(normal()?, pencil),
+            Algorithm::Series(series) => series.of_design(self.form(problem, is_dual, None)?, lambda),
+        }
+    }
+
+    pub fn dual_modes(&self) -> Option<&Arc<DualModes<'a>>> {
+        let RealProblem::Regression(problem) = self.problem else { return None };
+        threads::cached(&self.dual_modes, || DualModes::new(problem).map(Arc::new)).as_ref()
+    }
+
+    fn wide_modes(&self, problem: Regression<'_>) -> Result<Option<&(Arc<Gsvd>, i32)>> {
+        let make = || {
+            let root = self.root()?;
+            Ok(Gsvd::of_wide(&root, problem.penalty, problem.backend)?
+                .map(|modes| (Arc::new(modes), root.exponent)))
+        };
+        threads::try_cached(&self.wide_modes, make).map(Option::as_ref)
+    }
+
+    /// `None` if an iteration is not worth a try.
+    fn step_limit(&self, algorithm: Algorithm, lambda: f64, usage: Usage) -> Option<usize> {
+        let targets = if let Usage::Solve(targets) = usage { targets } else { 1 };
+        let brief = if self.problem.a().is_sparse() { brief_steps(&self.problem, targets) } else { 0 };
+        let limit = match algorithm {
+            _ if self.request == Request::Only(Algorithm::Iteration) => STEPS_AFTER_FAILURE,
+            Algorithm::BriefIteration => brief,
+            // What is too ill conditioned for a factor is so for an iteration.
+            _ if self.has_thin_factor(lambda) || matches!(self.wide_modes.get(), Some(Some(_))) => 0,
+            _ => Some(long_steps(&self.problem, self.fill(lambda), targets))
+                .filter(|&long| long > brief || self.request.is_dual(&self.problem))?
+                .max(brief),
+        };
+        (limit >= FEWEST_STEPS).then_some(limit)
+    }
+}
+
+/// No matrix is sparse without the feature.
+#[cfg(not(feature = "sparse"))]
+impl<'a> Driver<'a> {
+    pub(super) fn has_thin_factor(&self, _: f64) -> bool {
+        false
+    }
+
+    fn sparse_factor(&self, _: Algorithm, _: bool, _: f64, _: Usage) -> Attempt<'a> {
+        Ok(None)
+    }
+}
+
+#[cfg(feature = "sparse")]
+impl<'a> Driver<'a> {
+    pub(super) fn ordering(&self, lambda: f64) -> &SparseOrdering {
+        &self.orderings[usize::from(lambda == 0.0 && matches!(self.problem, RealProblem::Regression(_)))]
+    }
+
+    fn thin_fill(&self) -> usize {
+        let n = self.problem.a().ncols();
+        let entries = match self.problem {
+            RealProblem::Regression(problem) => problem.penalty.entries(n),
+            RealProblem::Shifted(system) => system.l.map_or(n, |l| l.entries()),
+        };
+        thin_fill(&self.problem, entries)
+    }
+
+    pub(super) fn has_thin_factor(&self, lambda: f64) -> bool {
+        self.fill(lambda).is_some_and(|fill| fill <= self.thin_fill())
+    }
+
+    fn sparse_factor(&self, algorithm: Algorithm, is_dual: bool, lambda: f64, usage: Usage) -> Attempt<'a> {
+        let ordering = self.ordering(lambda);
+        let limit = if algorithm == Algorithm::ThinCholesky { self.thin_fill() } else { MAX_FILL };
+        let attempt = match (self.problem, algorithm) {
+            (RealProblem::Regression(problem), _) => {
+                let design = self.form(problem, is_dual, None)?;
+                match algorithm {
+                    Algorithm::BandedQr if !design.tall.may_be_banded(banded::MAX_BANDWIDTH) => Ok(None),
+                    Algorithm::BandedQr => Ok(banded::of_normal(NormalMatrix::new(design, lambda)?)),
+                    _ => sparse::cholesky(NormalMatrix::new(design, lambda)?, ordering, limit),
+                }
+            }
+            (RealProblem::Shifted(system), Algorithm::BriefIteration | Algorithm::Iteration) => {
+                let Some(steps) = self.step_limit(algorithm, lambda, usage) else { return Ok(None) };
+                let iteration = ShiftedIteration::new(system, lambda, steps)?;
+                Ok(iteration.map(|iteration| Factored::new(iteration, Method::ConjugateGradient)))
+            }
+            (RealProblem::Shifted(system), Algorithm::FrontalLu) => {
+                sparse::shifted_lu(system, lambda, |entries| factor_by_fronts(entries, ordering, limit))
+            }
+            (RealProblem::Shifted(system), Algorithm::SparseLu) => {
+                sparse::shifted_lu(system, lambda, |entries| {
+                    factor_with_free_pivots(entries, ordering, limit)
+                })
+            }
+            (RealProblem::Shifted(system), _) => sparse::shifted_cholesky(system, lambda, ordering, limit),
+        };
+        attempt.map_err(|error| {
+            if error.is(Cause::TooMuchFill) { self.problem.advised(error, self.purpose) } else { error }
+        })
+    }
+}

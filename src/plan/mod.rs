@@ -1,0 +1,31 @@
+//! The choice of a method, and the driver that tries the choices in turn.
+
+mod advice;
+pub(crate) mod bounded;
+mod calls;
+mod costs;
+mod driver;
+mod entries;
+mod extrapolation;
+mod factors;
+mod fitted;
+mod iterative;
+mod named;
+mod neumann;
+mod operators;
+mod selection;
+mod steps;
+#[cfg(test)]
+mod tests;
+
+pub(crate) use self::advice::Subject;
+pub use self::calls::{shifted_solve, tikhonov_solve};
+pub(crate) use self::costs::steps_before_factoring;
+pub(crate) use self::driver::{Driver, Output, REMAINDER_TOLERANCE, tolerance};
+pub(crate) use self::entries::{AFFORDABLE_ORDER, WithEntries};
+pub(crate) use self::iterative::AutoIteration;
+pub use self::named::Auto;
+pub(crate) use self::named::automatic_answer;
+pub use self::neumann::Neumann;
+pub(crate) use self::selection::{is_decomposed, selects_on_decomposition, tries_dual_modes};
+pub(crate) use self::steps::Request;

@@ -1,0 +1,270 @@
+//! The methods for a stored problem, and the plan of which to try.
+//!
+//! Each method says whether it applies to a problem, and apart from that whether it is worth its cost. Only the second
+//! depends on sizes. The first step whose factor refinement converges with, and whose answer meets the tolerance, wins.
+
+use super::costs::{dense_work, is_quick_to_factor};
+use crate::backend::Backend;
+use crate::direct::{DenseSeries, is_small};
+use crate::penalty::Form;
+use crate::prelude::*;
+use crate::problem::{MAX_PRIMAL_ORDER, Purpose, RealProblem, Regression};
+
+/// Below this order, the passes of refinement cost more than single precision saves.
+const MIN_SINGLE_ORDER: usize = 1_000;
+/// That method first looks at an eighth of the columns, and needs 16 of them.
+const SAMPLED_SINGLE_ORDER: usize = 128;
+
+/// The columns from which half the Gram matrix costs more than the residuals that then follow: one for data in single
+/// precision, and two in double. A complex matrix has three times the products for twice the bytes.
+const MIN_SINGLE_GRAM: [[usize; 2]; 2] = [[48, 32], [256, 96]];
+/// Fewer rows for each column, or fewer multiply-adds, would not repay the look at a sample.
+const MIN_SINGLE_TALLNESS: usize = 16;
+const MIN_SINGLE_WORK: f64 = 5e7;
+
+/// The multiply-adds, about a millisecond, below which QR decides the rank as quickly.
+const MIN_PSEUDOINVERSE_WORK: f64 = 1e6;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Algorithm {
+    /// Without scaling, which would cost more than the solve.
+    SmallCholesky,
+    /// The Gram matrix in single precision, which halves the pass over a tall A.
+    SingleGram,
+    /// Its factor in single precision too, which halves the cubic cost.
+    SingleCholesky,
+    /// It takes linear time, and does not square the condition number.
+    BandedQr,
+    /// The eigenvalues of the Gram matrix of the rows, beside a few free columns.
+    DualModes,
+    /// The generalised SVD of a wide matrix and a diagonal or banded penalty, which needs no matrix of order n.
+    WideModes,
+    /// Conjugate gradients, for as long as it would take to form and order a sparse matrix.
+    BriefIteration,
+    /// A sparse factor, if it is not much larger than A.
+    ThinCholesky,
+    /// Conjugate gradients, for as long as a factor would take.
+    Iteration,
+    SparseCholesky,
+    /// Sparse LU with pivots from within each supernode.
+    FrontalLu,
+    /// Sparse LU with pivots from any row.
+    SparseLu,
+    /// Only where rounding analysis vouches for the factor, since QR then costs less than slow refinement.
+    TrustedCholesky,
+    /// Cholesky's method with pivoting, for a Gram matrix that is clearly singular.
+    Pseudoinverse,
+    /// It does not square the condition number. At λ = 0 it decides the rank too.
+    RankRevealingQr,
+    Cholesky,
+    Lu,
+    Qr,
+    Svd,
+    EigenShift,
+    Series(DenseSeries),
+}
+
+use Algorithm::*;
+
+/// By rising cost: the methods that are cheap where they apply, the sparse factors that may fill in, and the dense factors.
+pub(super) const SPECIAL: [Algorithm; 9] = [
+    SmallCholesky,
+    SingleGram,
+    SingleCholesky,
+    BandedQr,
+    DualModes,
+    WideModes,
+    BriefIteration,
+    ThinCholesky,
+    Iteration,
+];
+pub(super) const FILLING: [Algorithm; 3] = [SparseCholesky, FrontalLu, SparseLu];
+pub(super) const DENSE: [Algorithm; 6] = [TrustedCholesky, Pseudoinverse, RankRevealingQr, Cholesky, Lu, Qr];
+
+/// What the caller asked for.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Request {
+    Auto,
+    /// A dense triangular factor of the primal form.
+    Triangle,
+    /// A banded factor of the primal form.
+    Band,
+    /// A sparse factor that is not much larger than A, in place of a slow iteration.
+    ThinFactor,
+    /// Cholesky's method in the dual form, whose Gram matrix is at hand.
+    Dual,
+    /// This method, or its sparse kind for a sparse problem.
+    Only(Algorithm),
+}
+
+/// What a factor will be used for.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Usage {
+    /// One right-hand side, and no other λ.
+    Once,
+    /// Solves for this many right-hand sides.
+    Solve(usize),
+    /// Any number of solves, or something else.
+    Kept,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Step {
+    pub algorithm: Algorithm,
+    /// Whether it works with AAᵀ.
+    pub is_dual: bool,
+}
+
+/// All that a plan depends on.
+pub(super) struct Job<'j> {
+    pub problem: RealProblem<'j>,
+    /// False if a sparse shifted system was found to be unsymmetric.
+    pub may_be_symmetric: bool,
+    pub lambda: f64,
+    pub usage: Usage,
+}
+
+impl Request {
+    /// Whether a sparse matrix is factored as such.
+    pub fn keeps_sparse(self, problem: &RealProblem<'_>) -> bool {
+        match self {
+            Self::Auto | Self::Band | Self::ThinFactor | Self::Only(Cholesky) => true,
+            Self::Only(Lu) => matches!(problem, RealProblem::Shifted(_)),
+            Self::Only(algorithm) => SPECIAL.contains(&algorithm) || FILLING.contains(&algorithm),
+            Self::Triangle | Self::Dual => false,
+        }
+    }
+
+    pub fn check(self, problem: &RealProblem<'_>, lambda: f64) -> Result<()> {
+        if self == Self::Auto {
+            problem.check_automatic(lambda, Purpose::Solve)
+        } else {
+            problem.check(lambda, Purpose::Solve)
+        }
+    }
+
+    /// Whether the first attempt is in the dual form.
+    pub fn is_dual(self, problem: &RealProblem<'_>) -> bool {
+        match self {
+            Self::Dual => true,
+            Self::Triangle | Self::Band => false,
+            _ => matches!(problem, RealProblem::Regression(problem) if problem.is_dual()),
+        }
+    }
+}
+
+impl Algorithm {
+    /// Whether the method can solve such a problem, however slowly.
+    pub(super) fn applies(self, job: &Job<'_>) -> bool {
+        let a = job.problem.a();
+        let may_iterate = job.usage != Usage::Kept;
+        let problem = match job.problem {
+            RealProblem::Regression(problem) => problem,
+            RealProblem::Shifted(_) => {
+                let is_sparse = a.is_sparse() && a.nrows() > 0;
+                return match self {
+                    BriefIteration | Iteration => is_sparse && job.may_be_symmetric && may_iterate,
+                    ThinCholesky | SparseCholesky => a.is_sparse() && job.may_be_symmetric,
+                    FrontalLu | SparseLu => is_sparse,
+                    _ => matches!(self, Cholesky | Lu | Qr | Svd | EigenShift | Series(_)),
+                };
+            }
+        };
+        let Regression { penalty, weights, prior, backend, .. } = problem;
+        let has_least_norm = matches!(penalty, Form::Identity) && prior.is_none();
+        let is_one_ridge_solve =
+            has_least_norm && weights.is_none() && job.usage == Usage::Once && a.plain().is_some();
+        let is_wide = a.is_dense() && a.nrows() < a.ncols() && !problem.is_dual() && penalty.is_sparse();
+        match self {
+            SmallCholesky => is_one_ridge_solve && is_small(a.stored_dim()),
+            SingleGram => is_one_ridge_solve && a.nrows() >= a.ncols() && a.has_normal_residual(),
+            SingleCholesky => {
+                is_one_ridge_solve && backend == Backend::Faer && job.problem.order() >= SAMPLED_SINGLE_ORDER
+            }
+            BandedQr => a.is_sparse() && !penalty.has_quadratic(),
+            DualModes => is_wide && penalty.is_diagonal() && may_iterate,
+            WideModes => is_wide && job.lambda > 0.0,
+            BriefIteration | Iteration => may_iterate,
+            ThinCholesky | SparseCholesky => a.is_sparse(),
+            FrontalLu | SparseLu => false,
+            Pseudoinverse => job.lambda == 0.0 && has_least_norm && !(problem.is_dual() && weights.is_some()),
+            TrustedCholesky | RankRevealingQr | Cholesky | Lu | Qr | Svd | EigenShift | Series(_) => true,
+        }
+    }
+
+    /// For a method that applies: whether it is expected to save time over those after it, or to reach further than those before.
+    fn is_worthwhile(self, job: &Job<'_>) -> bool {
+        let problem = &job.problem;
+        let a = problem.a();
+        let penalty =
+            if let RealProblem::Regression(problem) = problem { Some(problem.penalty) } else { None };
+        let is_slow_sparse = || a.is_sparse() && !is_quick_to_factor(problem);
+        let is_affordable = match a.is_sparse() {
+            true => problem.is_cheap_as_dense(),
+            false => !problem.is_wide() || problem.check_dense(Purpose::Other).is_ok(),
+        };
+        match self {
+            SmallCholesky | BandedQr | SparseCholesky | FrontalLu | SparseLu => true,
+            SingleGram => {
+                let (m, n) = a.stored_dim();
+                let least = MIN_SINGLE_GRAM[usize::from(a.epsilon() == f64::EPSILON)][a.parts() - 1];
+                (least..MIN_SINGLE_ORDER).contains(&n)
+                    && m / n >= MIN_SINGLE_TALLNESS
+                    && dense_work(problem) >= MIN_SINGLE_WORK
+            }
+            SingleCholesky => problem.order() >= MIN_SINGLE_ORDER,
+            DualModes | WideModes => problem.is_wide(),
+            BriefIteration => is_slow_sparse(),
+            ThinCholesky => is_slow_sparse() && job.usage != Usage::Kept,
+            Iteration => {
+                is_slow_sparse()
+                    || (problem.is_wide()
+                        && job.lambda > 0.0
+                        && penalty.is_some_and(|penalty| !penalty.is_diagonal()))
+            }
+            TrustedCholesky | RankRevealingQr => is_affordable,
+            Pseudoinverse => is_affordable && dense_work(problem) >= MIN_PSEUDOINVERSE_WORK,
+            // An indefinite penalty has no root for QR.
+            Cholesky => is_affordable && penalty.map_or(a.is_dense(), |penalty| penalty.has_quadratic()),
+            // In LU the entries can grow, and in QR they cannot.
+            Lu | Qr => is_affordable && penalty.is_none(),
+            Svd | EigenShift | Series(_) => false,
+        }
+    }
+}
+
+/// The steps to try, in order.
+pub(super) fn plan(job: &Job<'_>, request: Request) -> Vec<Step> {
+    let problem = &job.problem;
+    let is_sparse = problem.a().is_sparse() && request.keeps_sparse(problem);
+    let [special, filling, dense]: [&[Algorithm]; 3] = match &request {
+        Request::Auto => [&SPECIAL, &FILLING, &DENSE],
+        Request::Triangle => [&[], &[], &[TrustedCholesky, Qr]],
+        Request::Band => [&[BandedQr], &[], &[]],
+        Request::ThinFactor => [&[BandedQr, ThinCholesky], &[], &[]],
+        Request::Dual => [&[Cholesky], &[], &[]],
+        Request::Only(Cholesky) if is_sparse => [&[], &[SparseCholesky], &[]],
+        Request::Only(Lu) if is_sparse && problem.a().nrows() > 0 => [&[], &[FrontalLu, SparseLu], &[]],
+        Request::Only(algorithm) if is_sparse => [std::slice::from_ref(algorithm), &[], &[]],
+        Request::Only(algorithm) => [&[], &[], std::slice::from_ref(algorithm)],
+    };
+    // Only the primal form can scale a column, and one huge column makes the rows of A nearly parallel.
+    let is_dual = request.is_dual(problem);
+    let has_primal = is_dual && job.lambda > 0.0;
+    let primal_iteration: &[Algorithm] =
+        if has_primal && request == Request::Auto { &[Iteration] } else { &[] };
+    let primal_dense = if has_primal && problem.a().ncols() <= MAX_PRIMAL_ORDER { dense } else { &[] };
+    [
+        (special, is_dual),
+        (primal_iteration, false),
+        (filling, is_dual),
+        (dense, is_dual),
+        (primal_dense, false),
+    ]
+    .into_iter()
+    .flat_map(|(algorithms, is_dual)| algorithms.iter().map(move |&algorithm| Step { algorithm, is_dual }))
+    .filter(|step| {
+        step.algorithm.applies(job) && (request != Request::Auto || step.algorithm.is_worthwhile(job))
+    })
+    .collect()
+}

@@ -1,0 +1,37 @@
+//! The regularised matrix H of each problem, scaled by powers of two: its products in working precision, and the
+//! residual of its equations from the caller's own arrays in extended precision.
+
+mod design;
+mod evaluation;
+mod first_pass;
+mod normal;
+mod normal_matrix;
+mod normal_product;
+mod operator;
+mod product;
+mod projectable;
+mod residual;
+mod scales;
+mod shifted;
+#[cfg(feature = "sparse")]
+mod sparse_shifted;
+mod structured;
+mod vectors;
+mod weights;
+
+pub(crate) use self::design::Design;
+pub(crate) use self::evaluation::{Equations, Evaluation, NEGLIGIBLE, StoredSystem, System, TARGET_EXPONENT};
+pub(crate) use self::first_pass::{FirstPass, NormalRhs};
+pub(crate) use self::normal::NormalEquations;
+pub(crate) use self::normal_matrix::NormalMatrix;
+pub(crate) use self::normal_product::NormalProduct;
+pub(crate) use self::operator::OperatorSystem;
+pub(crate) use self::product::Product;
+pub(crate) use self::residual::{residual_norm, residual_norms};
+pub(crate) use self::scales::{equilibrating_scales, spread};
+pub(crate) use self::shifted::{Balance, ShiftedEquations, ShiftedMatrix};
+#[cfg(feature = "sparse")]
+pub(crate) use self::sparse_shifted::ShiftedProduct;
+pub(crate) use self::structured::StructuredEquations;
+pub(crate) use self::vectors::{combine, length, normalize, scale};
+pub(crate) use self::weights::WeightedRows;
