@@ -104,7 +104,8 @@ def ratio(kernel: np.ndarray, y: np.ndarray, truth: np.ndarray, is_periodic: boo
     return float(error) / least_error(kernel, y, truth, is_periodic, is_smooth)
 
 
-def ratios(suite: Suite, rng: np.random.Generator) -> Iterator[float]:
+def ratios(suite: Suite, rng: np.random.Generator) -> Iterator[tuple[str, float]]:
+    """Each with the name of its penalty."""
     for name in suite.photographs:
         scene = skimage.util.img_as_float(getattr(skimage.data, name)())
         scene = skimage.color.rgb2gray(scene) if scene.ndim == 3 else scene
@@ -114,19 +115,22 @@ def ratios(suite: Suite, rng: np.random.Generator) -> Iterator[float]:
             blurred = convolve(scene, blur(size) / blur(size).sum())[middle]
             for flaw in suite.flaws:
                 y = flaw(blurred, rng)
-                yield ratio(blur(size), y, truth)
-                yield ratio(blur(size), y, truth, is_smooth=True)
-                yield ratio(blur(size), y, truth, is_periodic=True)
-                yield ratio(blur(1.15 * size), y, truth)
+                yield "‖x‖²", ratio(blur(size), y, truth)
+                yield "gradient", ratio(blur(size), y, truth, is_smooth=True)
+                yield "‖x‖²", ratio(blur(size), y, truth, is_periodic=True)
+                yield "‖x‖²", ratio(blur(1.15 * size), y, truth)
         for level in (0.02, 0.05, 0.1, 0.3):
-            yield ratio(np.ones((1, 1)), white(level)(truth, rng), truth, is_smooth=True)
+            yield "gradient", ratio(np.ones((1, 1)), white(level)(truth, rng), truth, is_smooth=True)
 
 
 def main() -> None:
-    print("| photographs | runs | within 1.5× | beyond 3× | worst |\n|---|---|---|---|---|")
+    print("| photographs | penalty | runs | within 1.5× | beyond 3× | worst |\n|---|---|---|---|---|---|")
     for suite in SUITES:
-        found = np.fromiter(ratios(suite, np.random.default_rng(0)), float)
-        print(f"| {suite.name} | {len(found)} | {np.mean(found <= 1.5):.1%} | {np.mean(found > 3):.1%} | {found.max():.1f}× |")
+        runs = list(ratios(suite, np.random.default_rng(0)))
+        for penalty in ("‖x‖²", "gradient", "both"):
+            found = np.array([value for name, value in runs if penalty in (name, "both")])
+            shares = f"{np.mean(found <= 1.5):.1%} | {np.mean(found > 3):.1%}"
+            print(f"| {suite.name} | {penalty} | {len(found)} | {shares} | {found.max():.1f}× |")
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 //! Minimises ½‖Rδ‖² − gᵀδ within bounds, for a regular triangle R, by freeing and fixing unknowns (Lawson and
 //! Hanson 1974, chapter 23).
 
-use super::refinement::BoxMinimizer;
+use super::minimizer::BoxMinimizer;
 use crate::backend::{Backend, solve_upper_transposed};
 use crate::prelude::*;
 

@@ -4,7 +4,7 @@
 //! (Hintermüller, Ito and Kunisch 2002). That converges only from near the answer. From further away, the interior-point method
 //! of Mehrotra (1992) first finds which bounds hold, in a number of steps that hardly grows with the size.
 
-use super::refinement::BoxMinimizer;
+use super::minimizer::BoxMinimizer;
 use crate::backend::Inverse;
 use crate::direct::banded::BandedRows;
 use crate::kernel::Matvec;

@@ -10,6 +10,7 @@ mod dual_newton;
 mod equalities;
 mod low_rank;
 mod methods;
+mod minimizer;
 mod multipliers;
 mod projected;
 mod refinement;

@@ -288,6 +288,12 @@ impl Multipliers<'_> {
                 steps: Some(rounds.steps),
                 output,
             }) {
+                Err(error)
+                    if matches!(error.kind(), ErrorKind::IllConditioned { .. })
+                        && self.least < WELL_CONDITIONED =>
+                {
+                    break;
+                }
                 // A large weight can take an ill-conditioned problem out of reach.
                 Err(error)
                     if matches!(error.kind(), ErrorKind::IllConditioned { .. })

@@ -8,25 +8,12 @@
 use super::active_set::ActiveSet;
 #[cfg(feature = "sparse")]
 use super::banded::BandedBox;
+use super::minimizer::BoxMinimizer;
 use crate::kernel::Precision;
 use crate::prelude::*;
 use crate::problem::Targets;
 use crate::refine::{Correction, DirectSolution, NormalSolver, Preconditioner, Refinement, iterate};
 use crate::system::{Equations, Evaluation, NormalEquations};
-
-/// A method for the bounded problem with a factored H.
-pub(super) trait BoxMinimizer {
-    /// The δ that minimises ½δᵀHδ − gᵀδ for `lower` ≤ 0 ≤ `upper`, and √(δᵀHδ). `None` if the sets go round in circles.
-    ///
-    /// An unknown that ends on a bound equals it exactly. `is_near` says that few will leave their bounds.
-    fn minimize(
-        &mut self,
-        g: ArrayView1<'_, f64>,
-        lower: &[f64],
-        upper: &[f64],
-        is_near: bool,
-    ) -> Option<(Array1<f64>, f64)>;
-}
 
 impl NormalSolver<'_> {
     /// For one target, in the primal form, from a `start` within the bounds. `to_zero` asks for the limit as λ falls
