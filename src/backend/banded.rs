@@ -80,10 +80,9 @@ impl BandedTriangle {
     fn rotated(matrix: &Csr, max_width: usize) -> Option<Self> {
         let (mut order, mut width) = (Vec::with_capacity(matrix.rows()), 1);
         for i in 0..matrix.rows() {
-            let columns = matrix.row(i).filter(|entry| entry.1 != 0.0).map(|(j, _)| (j, j));
-            if let Some((first, last)) = columns.reduce(|a, b| (a.0.min(b.0), a.1.max(b.1))) {
-                width = Some(width.max(last - first + 1)).filter(|&width| width <= max_width)?;
-                order.push((first, i));
+            if let Some(columns) = matrix.span(i) {
+                width = Some(width.max(columns.len())).filter(|&width| width <= max_width)?;
+                order.push((columns.start, i));
             }
         }
         // A stable sort merges runs, so it takes linear time on a few blocks that are each in order.

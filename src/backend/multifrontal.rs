@@ -64,6 +64,12 @@ impl FrontTree {
             .map(|first| self.nodes().supernode_end().partition_point(|end| end <= first))
     }
 
+    /// Where some `places`, in rising order, stand in the front of `node`.
+    fn positions(&self, places: &[usize], node: usize) -> Vec<usize> {
+        let mut front = self.pivots(node).chain(self.border(node).iter().copied()).enumerate();
+        places.iter().filter_map(|&place| Some(front.find(|&(_, other)| other == place)?.0)).collect()
+    }
+
     /// The nodes of whole subtrees for each thread, and last the nodes above them.
     fn shares(&self) -> Vec<Vec<usize>> {
         let parents: Vec<_> = (0..self.len()).map(|node| self.parent(node)).collect();
@@ -106,8 +112,9 @@ struct Front {
     growth: f64,
 }
 
-/// For each node that is still to come: its children, each with its update.
-type Updates = BTreeMap<usize, Vec<(usize, Vec<f64>)>>;
+/// For each node that is still to come, the sum of its children's updates so far. A node can have thousands of children, so their
+/// updates are not kept apart.
+type Updates = BTreeMap<usize, AssembledFront>;
 
 struct Elimination<'e> {
     tree: &'e FrontTree,
@@ -123,51 +130,35 @@ impl Elimination<'_> {
         for &node in nodes {
             let places = self.tree.pivots(node).chain(self.tree.border(node).iter().copied());
             places.enumerate().for_each(|(position, place)| positions[place] = position);
-            let assembled = self.assemble(node, &positions, updates.remove(&node).unwrap_or_default());
+            let mut assembled = updates.remove(&node).unwrap_or_else(|| self.empty_front(node));
+            self.add_entries(&mut assembled, node, &positions);
             let (front, update) = assembled.factored()?;
             fronts.push(front);
             if let Some(parent) = self.tree.parent(node) {
-                updates.entry(parent).or_default().push((node, update));
+                let targets = self.tree.positions(self.tree.border(node), parent);
+                updates
+                    .entry(parent)
+                    .or_insert_with(|| self.empty_front(parent))
+                    .add_update(&update, &targets);
             }
         }
         Some((fronts, updates))
     }
 
-    fn assemble(
-        &self,
-        node: usize,
-        positions: &[usize],
-        mut children: Vec<(usize, Vec<f64>)>,
-    ) -> AssembledFront {
+    fn empty_front(&self, node: usize) -> AssembledFront {
         let pivots = self.tree.pivots(node).len();
         let border = self.tree.border(node).len();
-        let order = pivots + border;
-        let mut left = vec![0.0; order * pivots];
-        let mut right = vec![0.0; order * border];
+        let zeros = |columns| Array2::zeros((pivots + border, columns).f());
+        AssembledFront { left: zeros(pivots), right: zeros(border) }
+    }
+
+    /// Adds the matrix's own rows and columns of the pivots of `node`.
+    fn add_entries(&self, front: &mut AssembledFront, node: usize, positions: &[usize]) {
         for (k, place) in self.tree.pivots(node).enumerate() {
-            for (j, value) in self.arrows.row(2 * place).map(|(j, value)| (positions[j], value)) {
-                *if j < pivots { &mut left[j * order + k] } else { &mut right[(j - pivots) * order + k] } +=
-                    value;
-            }
-            self.arrows.row(2 * place + 1).for_each(|(i, value)| left[k * order + positions[i]] += value);
+            self.arrows.row(2 * place).for_each(|(j, value)| front.column(positions[j])[k] += value);
+            let column = front.column(k);
+            self.arrows.row(2 * place + 1).for_each(|(i, value)| column[positions[i]] += value);
         }
-        // The sums then do not depend on how the threads shared the tree.
-        children.sort_unstable_by_key(|child| child.0);
-        for (child, update) in children {
-            let targets: Vec<usize> = self.tree.border(child).iter().map(|&place| positions[place]).collect();
-            let height = update.len() / targets.len();
-            for (column, &j) in update.chunks_exact(height).zip(&targets) {
-                let sums =
-                    if j < pivots { &mut left[j * order..] } else { &mut right[(j - pivots) * order..] };
-                column[height - targets.len()..]
-                    .iter()
-                    .zip(&targets)
-                    .for_each(|(value, &i)| sums[i] += value);
-            }
-        }
-        let columns =
-            |values, count| Array2::from_shape_vec((order, count).f(), values).expect("the lengths agree");
-        AssembledFront { left: columns(left, pivots), right: columns(right, border) }
     }
 }
 
@@ -178,6 +169,21 @@ struct AssembledFront {
 }
 
 impl AssembledFront {
+    fn column(&mut self, j: usize) -> &mut [f64] {
+        let (order, pivots) = self.left.dim();
+        let (part, j) = if j < pivots { (&mut self.left, j) } else { (&mut self.right, j - pivots) };
+        &mut part.as_slice_memory_order_mut().expect("it is column-major")[j * order..][..order]
+    }
+
+    /// Adds the last rows of the columns of `update` at these positions.
+    fn add_update(&mut self, update: &[f64], targets: &[usize]) {
+        let height = update.len() / targets.len();
+        for (column, &j) in update.chunks_exact(height).zip(targets) {
+            let sums = self.column(j);
+            column[height - targets.len()..].iter().zip(targets).for_each(|(value, &i)| sums[i] += value);
+        }
+    }
+
     /// The update is the last rows of the columns that come with the front.
     fn factored(mut self) -> Option<(Front, Vec<f64>)> {
         let (size, pivots) = self.left.dim();
@@ -241,8 +247,13 @@ pub(crate) fn factor_by_fronts(
         {
             let (fronts, left) = part?;
             parts.push(fronts);
-            left.into_iter()
-                .for_each(|(parent, children)| updates.entry(parent).or_default().extend(children));
+            for (parent, mut sum) in left {
+                if let Some(earlier) = updates.get(&parent) {
+                    sum.left += &earlier.left;
+                    sum.right += &earlier.right;
+                }
+                updates.insert(parent, sum);
+            }
         }
         parts.push(elimination.eliminate(top, updates)?.0);
         Some(parts)

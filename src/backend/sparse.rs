@@ -30,9 +30,9 @@ pub(crate) struct SparseOrdering {
 }
 
 impl SparseOrdering {
-    /// The entries of the Cholesky factor, once it has been analysed.
+    /// The entries of a triangular factor, once it has been analysed.
     pub fn fill(&self) -> Option<usize> {
-        self.cholesky.get().map(|symbolic| symbolic.len_val())
+        self.cholesky.get().or(self.supernodal.get()).map(|symbolic| symbolic.len_val())
     }
 
     /// The supernodes of the pattern of `matrix` plus its transpose.

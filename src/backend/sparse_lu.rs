@@ -11,7 +11,7 @@ use faer::{Conj, Par};
 use super::factors::Inverse;
 use super::faer::with_stack;
 use super::ops::view_mut;
-use super::sparse::{BY_SUPERNODES, SparseOrdering, analysis, too_much_fill, transposed_pattern};
+use super::sparse::{BY_SUPERNODES, SparseOrdering, analysis, transposed_pattern};
 use crate::matrix::Csr;
 use crate::prelude::*;
 
@@ -28,16 +28,22 @@ pub(crate) fn factor_with_free_pivots(
     limit: usize,
 ) -> Result<Option<Box<dyn Inverse>>> {
     let n = matrix.columns;
+    let too_much_fill = || {
+        invalid!(
+            "a",
+            "is too large for a direct solver: A + λL is singular, or its sparse LU factors would pass the limit of {limit} entries; use fewer unknowns"
+        )
+        .caused_by(Cause::TooMuchFill)
+    };
     let columns = merged(matrix.transposed());
     let pattern = transposed_pattern(&columns);
     let symbolic = threads::try_cached(&ordering.lu, || {
         // faer does not tell the fill in advance. Whatever the pivots, it is at most that of the Cholesky factor of AᵀA (George and Ng 1985).
-        let gram =
-            matrix.upper_gram(&Csr::collect((n, n), |_| ()), limit).ok_or_else(|| too_much_fill(limit))?;
+        let gram = matrix.upper_gram(&Csr::collect((n, n), |_| ()), limit).ok_or_else(too_much_fill)?;
         if analysis(&gram, BY_SUPERNODES, limit)?.len_val() > limit {
-            return Err(too_much_fill(limit));
+            return Err(too_much_fill());
         }
-        factorize_symbolic_lu(pattern, Default::default()).map(Arc::new).map_err(|_| too_much_fill(limit))
+        factorize_symbolic_lu(pattern, Default::default()).map(Arc::new).map_err(|_| too_much_fill())
     })?;
     let mut factor = SparseLu { symbolic: Arc::clone(symbolic), numeric: NumericLu::new(), growth: 1.0 };
     let outcome =
@@ -50,7 +56,7 @@ pub(crate) fn factor_with_free_pivots(
     match outcome {
         Ok(()) => {}
         Err(LuError::SymbolicSingular { .. }) => return Ok(None),
-        Err(LuError::Generic(_)) => return Err(too_much_fill(limit)),
+        Err(LuError::Generic(_)) => return Err(too_much_fill()),
     }
     // The entries of the factors are private, so the backward error of one solve stands for their growth.
     let mut residual = random_columns(n, 1);
@@ -58,7 +64,7 @@ pub(crate) fn factor_with_free_pivots(
     factor.apply(&mut x);
     matrix.for_each_entry(|i, j, value| residual[(i, 0)] -= value * x[(j, 0)]);
     let growth = max_abs(&residual) / max_abs(&x) / ROUNDOFF;
-    Ok(growth.is_finite().then(|| Box::new(SparseLu { growth, ..factor }) as _))
+    Ok(growth.is_finite().then(|| Box::new(SparseLu { growth: growth.max(1.0), ..factor }) as _))
 }
 
 /// Adds up the entries that share a place. Each row must be sorted.

@@ -22,8 +22,7 @@ const MAX_ENTRIES: usize = 1 << 25;
 const MAX_ORTHONORMAL_WORK: f64 = 1e9;
 /// Beyond this order, solves with a sparse C are quicker than its decomposition.
 const QUICK_ORDER: usize = 512;
-/// Rows that repeat others need λ > 0. This one magnifies any singular value that counts by 10⁶ or more, so the rounds then
-/// work to twice the digits, and see the violation that it leaves.
+/// Rows that repeat others need λ > 0. A singular value σ below its root is then seen as λ/σ.
 const SMALL_LAMBDA: f64 = 1e-20;
 /// The random vectors of the inverse iteration, and the accuracy of its solves.
 const PROBES: usize = 2;
@@ -43,7 +42,7 @@ impl Equalities<'_> {
         self.c.to_array() * self.reciprocal_norms().insert_axis(Axis(1))
     }
 
-    /// That of C with rows of length 1, apart from those of rows that repeat others, and at most 1.
+    /// The least singular value of C with rows of length 1, and at most 1. Rows that repeat others do not count.
     pub fn least_singular_value(&self) -> Result<f64> {
         let (p, n) = (self.c.nrows(), self.c.ncols());
         let order = p.min(n);
@@ -85,9 +84,17 @@ impl Equalities<'_> {
             }),
             false => OwnedMatrix::Dense(self.c.to_array() * scales.insert_axis(Axis(1))),
         };
-        let z = least_norm_solution(rows.matrix().t(), &random_columns(self.c.ncols(), PROBES))?;
-        let magnified = norm(&least_norm_solution(rows.matrix(), &z)?);
-        Some(if magnified > 0.0 { norm(&z) / magnified } else { 1.0 })
+        let estimate = |request: Request, lambda: f64| {
+            let probes = random_columns(self.c.ncols(), PROBES);
+            let z = ridge_solution(rows.matrix().t(), &probes, request, lambda)?;
+            let magnified = norm(&ridge_solution(rows.matrix(), &z, request, lambda)?);
+            let least = if magnified > 0.0 { norm(&z) / magnified } else { 1.0 };
+            // Otherwise a singular value that counts may hide behind λ, or one that does not count was found.
+            (least > self.rank_threshold().max(lambda / RANK_THRESHOLD)).then_some(least)
+        };
+        estimate(Request::Band, 0.0)
+            .or_else(|| estimate(Request::Band, SMALL_LAMBDA))
+            .or_else(|| estimate(Request::Auto, 0.0))
     }
 
     /// TC in two words and Td, without the rows that repeat others. `None` if that would take too long.
@@ -114,8 +121,8 @@ impl Equalities<'_> {
     }
 }
 
-/// A⁺·`y`, to a few digits.
-fn least_norm_solution(a: Matrix<'_>, y: &Array2<f64>) -> Option<Array2<f64>> {
+/// To a few digits. At λ = 0 it is A⁺·`y`.
+fn ridge_solution(a: Matrix<'_>, y: &Array2<f64>, request: Request, lambda: f64) -> Option<Array2<f64>> {
     let problem = RealProblem::Regression(Regression {
         a,
         penalty: Form::Identity,
@@ -124,8 +131,7 @@ fn least_norm_solution(a: Matrix<'_>, y: &Array2<f64>) -> Option<Array2<f64>> {
         backend: Backend::default(),
     });
     let y = Targets::unchecked(Matrix::vectors(y.view()));
-    let driver = |request| Driver::new(problem, request, Some(PROBE_TOLERANCE), Purpose::Other).ok();
-    let banded = driver(Request::Band)?;
-    let by_band = [0.0, SMALL_LAMBDA].into_iter().find_map(|lambda| banded.attempt(&y, lambda, Output::X));
-    Some(by_band.or_else(|| driver(Request::Auto)?.solve(&y, None, 0.0, Output::X).ok())?.x)
+    let driver = Driver::new(problem, request, Some(PROBE_TOLERANCE), Purpose::Other).ok()?;
+    let answer = driver.attempt(&y, lambda, Output::X).or_else(|| driver.extrapolated(&y, Output::X))?;
+    Some(answer.x)
 }

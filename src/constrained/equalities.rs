@@ -31,7 +31,7 @@ impl RowScales {
         )
     }
 
-    /// That over the norm of `x`.
+    /// The [`length`](Self::length) of `rows`, relative to the norm of `x`.
     pub fn relative(&self, rows: &Array1<f64>, x: &Array1<f64>) -> f64 {
         relative_error(self.length(rows), norm(&(x * &self.sizes)))
     }

@@ -187,6 +187,12 @@ impl BoundedSolve<'_> {
     /// The same on banded factors. `None` unless the problem is banded, and they reach the tolerance.
     pub fn by_band(&self, problem: Regression<'_>) -> Result<Option<Answer>> {
         let driver = self.driver(problem, Request::Band)?;
+        // A callback sees only the method that runs.
+        if self.options.callback.is_some()
+            && !matches!(driver.first_success(self.lambda, |_, _| Some(())), Ok(Some(())))
+        {
+            return Ok(None);
+        }
         let guess = self.options.start.map(Matrix::to_array);
         self.watched(problem, Method::ActiveSet, || {
             Ok(self.by_active_set(&driver, guess.as_ref()).ok().flatten())

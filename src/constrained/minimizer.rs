@@ -4,7 +4,7 @@ use crate::prelude::*;
 
 /// A method for the bounded problem with a factored H.
 pub(super) trait BoxMinimizer {
-    /// The δ that minimises ½δᵀHδ − gᵀδ for `lower` ≤ 0 ≤ `upper`, and √(δᵀHδ). `None` if the sets go round in circles.
+    /// The δ that minimises ½δᵀHδ − gᵀδ for `lower` ≤ 0 ≤ `upper`, and √(δᵀHδ). `None` if the method fails.
     ///
     /// An unknown that ends on a bound equals it exactly. `is_near` says that few will leave their bounds.
     fn minimize(

@@ -1,8 +1,8 @@
 //! Equalities by the method of multipliers (Hestenes 1969), which for least squares is Van Loan's (1985) method of
 //! weighting with its correction.
 //!
-//! C joins A as rows with a large weight ρ, whose targets are d + e. Each solve is followed by e ← e + d − Cx. That x is
-//! the exact answer for the constraints Cx = Cx, with the multipliers ρ·e, so only the violation is left of its error.
+//! C joins A as rows with a large weight ρ, whose targets are d + e. Each solve is followed by e ← e + d − Cx. Each x is
+//! the exact answer if d is replaced by its own Cx, with the multipliers ρ·e, so only the violation is left of its error.
 //! It falls by about 1/ρ a round. The solves are those of any other problem, so this takes every matrix, penalty and bound.
 
 use super::conditioning::WELL_CONDITIONED;
@@ -31,8 +31,8 @@ const MAX_WEIGHT: f64 = 1e26;
 const MAX_ROUNDS: usize = 40;
 /// The share of the tolerance that each solve gets.
 const SOLVE_SHARE: f64 = 0.125;
-/// The targets are moved by this many times their doubt, to see how far x follows beyond the error of a solve.
-const NUDGE: f64 = 1e4;
+/// The targets are moved by this many times the violation that rounding hides, to see how far x follows beyond the error of a solve.
+const PERTURBATION: f64 = 1e4;
 /// Orthonormal rows are dense. A sparse problem takes this many, or else is stored as dense if that costs at most so many multiply-adds.
 const FEW_ROWS: usize = 32;
 const QUICK_DENSE_WORK: f64 = 3e9;
@@ -100,7 +100,7 @@ pub(crate) fn solve_constrained(
         given: &given,
         rows,
         bounds: bounds.as_ref(),
-        least: if improved.is_some() { 1.0 } else { least },
+        least_singular_value: if improved.is_some() { 1.0 } else { least },
         tolerance: if real.has_operator() {
             options.tolerance(a.epsilon())?
         } else {
@@ -110,14 +110,14 @@ pub(crate) fn solve_constrained(
 
     let mut x = Array2::zeros((a.ncols(), y.values.ncols()));
     let mut report = Report { residual_norm: 0.0, ..Report::new(lambda, Method::ActiveSet, 0.0) };
-    for (k, (found, own)) in method.solve(y.values, options, lambda)?.into_iter().enumerate() {
+    for (k, (found, solve_report)) in method.solve(y.values, options, lambda)?.into_iter().enumerate() {
         x.column_mut(k).assign(&found);
         report = Report {
-            method: own.method,
-            error_estimate: report.error_estimate.max(own.error_estimate + a.epsilon() / 2.0),
+            method: solve_report.method,
+            error_estimate: report.error_estimate.max(solve_report.error_estimate + a.epsilon() / 2.0),
             residual_norm: report.residual_norm.hypot(misfit(&problem, &found, &y.column(k))?),
-            iterations: report.iterations.max(own.iterations),
-            is_stopped: report.is_stopped || own.is_stopped,
+            iterations: report.iterations.max(solve_report.iterations),
+            is_stopped: report.is_stopped || solve_report.is_stopped,
             ..report
         };
     }
@@ -139,7 +139,7 @@ fn column_sizes(problem: &Regression<'_>, lambda: f64) -> Result<Array1<f64>> {
         let of_penalty = problem.penalty.log_diagonal(a.ncols());
         logs.iter_mut()
             .zip(of_penalty)
-            .for_each(|(log, own)| *log = log_hypot(*log, own + lambda.log2() / 2.0));
+            .for_each(|(log, of_penalty)| *log = log_hypot(*log, of_penalty + lambda.log2() / 2.0));
     }
     let least = logs.iter().copied().filter(|log| log.is_finite()).reduce(f64::min).unwrap_or(0.0);
     Ok(logs.into_iter().map(|log| log.max(least).exp2()).collect())
@@ -173,8 +173,8 @@ struct Multipliers<'m> {
     given: &'m Equalities<'m>,
     rows: &'m Equalities<'m>,
     bounds: Option<&'m [Array1<f64>; 2]>,
-    /// The least singular value of those rows.
-    least: f64,
+    /// Of the rows that are solved for.
+    least_singular_value: f64,
     tolerance: f64,
 }
 
@@ -182,7 +182,7 @@ struct Multipliers<'m> {
 struct Rounds {
     count: usize,
     steps: usize,
-    /// e.
+    /// The excess e of the targets over d.
     excess: Array1<TripleDouble>,
     /// The last x with the length of its violation, and the norm of the first.
     last: Option<(Array1<f64>, f64)>,
@@ -191,6 +191,8 @@ struct Rounds {
     gain: Option<f64>,
     /// Whether x is found to twice the digits, so that a violation below its rounding can be seen.
     is_extended: bool,
+    /// Whether a solve has failed at a large ρ, which must then grow slowly.
+    has_failed: bool,
 }
 
 enum RoundsOutcome {
@@ -210,14 +212,16 @@ impl Multipliers<'_> {
         let real = RealProblem::Regression(self.problem);
         let is_iterated = real.has_operator()
             || (iterates(&real, lambda) && (self.bounds.is_some() || real.a().is_sparse()));
-        let mut weight = match () {
-            () if self.least < WELL_CONDITIONED && !real.has_operator() => {
-                (WEAKEST_WEIGHT / self.least.powi(2)).min(MAX_WEIGHT)
-            }
-            () if is_iterated => ITERATION_WEIGHT,
-            () => FACTOR_WEIGHT,
+        let mut weight = if self.least_singular_value < WELL_CONDITIONED && !real.has_operator() {
+            (WEAKEST_WEIGHT / self.least_singular_value.powi(2)).min(MAX_WEIGHT)
+        } else if is_iterated {
+            ITERATION_WEIGHT
+        } else {
+            FACTOR_WEIGHT
         };
-        let tolerance = Some((SOLVE_SHARE * self.tolerance * self.least).max(4.0 * self.problem.a.epsilon()));
+        let tolerance = Some(
+            (SOLVE_SHARE * self.tolerance * self.least_singular_value).max(4.0 * self.problem.a.epsilon()),
+        );
         let options = IterativeOptions { tolerance, ..options.clone() };
         let first_round = || Rounds {
             count: 0,
@@ -226,7 +230,8 @@ impl Multipliers<'_> {
             last: None,
             first_size: None,
             gain: None,
-            is_extended: self.least < WELL_CONDITIONED,
+            has_failed: false,
+            is_extended: self.least_singular_value < WELL_CONDITIONED,
         };
         let mut rounds = first_round();
         let mut solved = Vec::new();
@@ -290,7 +295,7 @@ impl Multipliers<'_> {
             }) {
                 Err(error)
                     if matches!(error.kind(), ErrorKind::IllConditioned { .. })
-                        && self.least < WELL_CONDITIONED =>
+                        && self.least_singular_value < WELL_CONDITIONED =>
                 {
                     break;
                 }
@@ -300,11 +305,12 @@ impl Multipliers<'_> {
                         && start.is_none()
                         && weight > 1.0 =>
                 {
+                    rounds.has_failed = true;
                     return Ok(RoundsOutcome::Reweigh(1.0));
                 }
                 answer => answer?,
             };
-            let own = answer.report;
+            let solve_report = answer.report;
             let precision = if output == Output::Remainder {
                 answer.extended_error.clamp(ROUNDOFF.powi(2), ROUNDOFF)
             } else {
@@ -312,50 +318,57 @@ impl Multipliers<'_> {
             };
             let exact = answer.into_extended().remove_axis(Axis(1));
             let x = exact.mapv(TripleDouble::rounded);
-            rounds.steps += own.iterations.max(1);
+            rounds.steps += solve_report.iterations.max(1);
             let violation = self.rows.violation(&exact);
             let size = norm(&x);
             let change = start.map_or(1.0, |last| relative_error(norm(&(&x - last)), size));
             // Rounding the targets leaves a violation that no round can see.
-            let doubt = targets.mapv(|target| target.rounded().abs()) * precision + violation.abs();
-            let mut error =
-                change.max(plain.relative(&doubt, &x) / self.least).max(scaled.relative(&violation, &x));
+            let unseen_violation =
+                targets.mapv(|target| target.rounded().abs()) * precision + violation.abs();
+            let mut error = change
+                .max(plain.relative(&unseen_violation, &x) / self.least_singular_value)
+                .max(scaled.relative(&violation, &x));
             // An iteration that stalls says so in its estimate, and the rounds can do no better.
-            let aim = (self.tolerance / 2.0).max(4.0 * own.error_estimate);
+            let aim = (self.tolerance / 2.0).max(4.0 * solve_report.error_estimate);
             // x follows the targets along H⁻¹Cᵀ, which an ill-conditioned H makes far longer than the shortest way.
-            let doubt = doubt + self.rows.terms(&x) * precision / 2.0;
-            if error <= aim && !own.is_stopped && max_abs(&doubt) > 0.0 {
+            let unseen_violation = unseen_violation + self.rows.terms(&x) * precision / 2.0;
+            if error <= aim && !solve_report.is_stopped && max_abs(&unseen_violation) > 0.0 {
                 if rounds.gain.is_none() {
-                    let nudge = &doubt * Array1::from_iter(random_signs(0).take(d.len())) * NUDGE;
-                    let targets = &targets + &nudge.mapv(TripleDouble::from);
+                    let perturbation =
+                        &unseen_violation * Array1::from_iter(random_signs(0).take(d.len())) * PERTURBATION;
+                    let targets = &targets + &perturbation.mapv(TripleDouble::from);
                     let moved = solver
                         .solve(Round { y, targets, start: Some(&x), steps: None, output })?
                         .into_extended();
                     rounds.gain = Some(
-                        norm(&(&moved.column(0) - &exact).mapv(TripleDouble::rounded)) / plain.length(&nudge),
+                        norm(&(&moved.column(0) - &exact).mapv(TripleDouble::rounded))
+                            / plain.length(&perturbation),
                     );
                 }
-                error = error.max(rounds.gain.unwrap_or(0.0) * plain.relative(&doubt, &x));
+                error = error.max(rounds.gain.unwrap_or(0.0) * plain.relative(&unseen_violation, &x));
                 if error > aim && solver.has_remainders() && !rounds.is_extended {
                     (rounds.is_extended, rounds.last) = (true, None);
                     continue;
                 }
             }
-            let report = |error| Report { error_estimate: error, iterations: rounds.steps, ..own };
-            if own.is_stopped || error <= aim {
+            let report = |error| Report { error_estimate: error, iterations: rounds.steps, ..solve_report };
+            if solve_report.is_stopped || error <= aim {
                 // Rows that repeat others were dropped, and d must repeat them too.
-                let has_dropped_rows = d.len() < self.given.d.len() && !own.is_stopped;
+                let has_dropped_rows = d.len() < self.given.d.len() && !solve_report.is_stopped;
                 if has_dropped_rows
                     && self.given.plain.relative(&self.given.violation(&exact), &x) > 2.0 * aim
                 {
                     return Err(self.given.contradiction("each other", &exact));
                 }
-                return Ok(RoundsOutcome::Solved(x, report(error.min(1.0) + own.error_estimate)));
+                return Ok(RoundsOutcome::Solved(x, report(error.min(1.0) + solve_report.error_estimate)));
             }
             if self.admits_zero()
                 && size <= f64::EPSILON * *rounds.first_size.get_or_insert(size) / self.tolerance.sqrt()
             {
-                return Ok(RoundsOutcome::Solved(Array1::zeros(x.len()), report(own.error_estimate)));
+                return Ok(RoundsOutcome::Solved(
+                    Array1::zeros(x.len()),
+                    report(solve_report.error_estimate),
+                ));
             }
             let length = scaled.length(&violation);
             rounds.excess.zip_mut_with(&violation, |excess, &violation| *excess += violation.into());
@@ -367,16 +380,22 @@ impl Multipliers<'_> {
                 let is_met = scaled.relative(&violation, &x) <= self.tolerance / 2.0;
                 let multipliers = self.row_weights(weight) * &violation;
                 if !is_met
-                    && let Some(others) =
-                        self.rows.contradicted(self.bounds, &multipliers, &x, &violation, self.least)
+                    && let Some(others) = self.rows.contradicted(
+                        self.bounds,
+                        &multipliers,
+                        &x,
+                        &violation,
+                        self.least_singular_value,
+                    )
                 {
                     return Err(self.given.contradiction(others, &exact));
                 }
                 if change <= self.tolerance && is_met || weight >= MAX_WEIGHT {
                     break;
                 }
-                let is_factored = own.method != Method::ConjugateGradient
+                let is_factored = solve_report.method != Method::ConjugateGradient
                     && weight == ITERATION_WEIGHT
+                    && !rounds.has_failed
                     && !self.problem.a.is_operator();
                 return Ok(RoundsOutcome::Reweigh(if is_factored {
                     FACTOR_WEIGHT

@@ -15,7 +15,7 @@ use crate::system::NormalMatrix;
 /// several times the work of Cholesky's method, and at a greater width that outweighs its ordering.
 pub(crate) const MAX_BANDWIDTH: usize = 33;
 /// The most long rows. Each costs a solve, and is stored as dense.
-const MAX_LONG_ROWS: usize = 32;
+pub(crate) const MAX_LONG_ROWS: usize = 32;
 /// The bound on the rounding of QR allows for this many rotations in a column, whose errors add up at random.
 const TRUSTED_ROTATIONS: usize = 4096;
 
@@ -37,12 +37,7 @@ impl BandedRows {
     }
 
     fn split(rows: Csr) -> Option<Self> {
-        let is_long = |&i: &usize| {
-            let columns = rows.row(i).filter(|entry| entry.1 != 0.0).map(|(j, _)| (j, j));
-            columns
-                .reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)))
-                .is_some_and(|(first, last)| last - first >= MAX_BANDWIDTH)
-        };
+        let is_long = |&i: &usize| rows.span(i).is_some_and(|columns| columns.len() > MAX_BANDWIDTH);
         let indices: Vec<usize> = (0..rows.rows()).filter(is_long).take(MAX_LONG_ROWS + 1).collect();
         let mut long =
             (indices.len() <= MAX_LONG_ROWS).then(|| Array2::zeros((rows.columns, indices.len()).f()))?;
@@ -61,7 +56,7 @@ impl BandedRows {
         Some(Self { short, long })
     }
 
-    /// That of KᵀK. `None` if the short rows alone are singular.
+    /// The inverse of KᵀK. `None` if the short rows alone are singular.
     pub fn inverse(&self) -> Option<Box<dyn Inverse>> {
         let triangle = BandedTriangle::new(&self.short, MAX_BANDWIDTH)?;
         woodbury::updated(Box::new(triangle), &self.long, Array2::eye(self.long.ncols()))

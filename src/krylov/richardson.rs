@@ -47,7 +47,9 @@ impl IterativeMethod for Richardson {
 
     fn divergence(&self) -> &'static str {
         match self.relaxed {
-            true => "the matrix is not positive definite at this λ; use a larger one, or the `Minres` solver",
+            true => {
+                "the matrix is not positive definite at this λ; use a larger one, or the `Auto` or `Minres` solver"
+            }
             false => "|λ| must exceed the spectral radius of L⁻¹A; use such a λ, or `Neumann::relaxed`",
         }
     }

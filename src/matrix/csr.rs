@@ -42,6 +42,12 @@ impl Csr {
         self.indices[stored.clone()].iter().zip(&self.values[stored]).map(|(&j, &value)| (j, value))
     }
 
+    /// The columns from the first to the last entry of row `i` that is not zero.
+    pub fn span(&self, i: usize) -> Option<std::ops::Range<usize>> {
+        let columns = self.row(i).filter(|entry| entry.1 != 0.0).map(|(j, _)| j..j + 1);
+        columns.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end))
+    }
+
     pub fn for_each_entry(&self, mut visit: impl FnMut(usize, usize, f64)) {
         (0..self.rows()).for_each(|i| self.row(i).for_each(|(j, value)| visit(i, j, value)));
     }

@@ -46,24 +46,25 @@ impl<'a> Matrix<'a> {
         }
     }
 
-    /// False if a look at some of the entries shows a row that spans more than `width` columns.
+    /// False if a look at some of the entries shows more than `exceptions` rows that span more than `width` columns.
     #[cfg(feature = "sparse")]
-    pub(crate) fn may_be_banded(&self, width: usize) -> bool {
+    pub(crate) fn may_be_banded(&self, width: usize, exceptions: usize) -> bool {
         let (m, n) = (self.nrows(), self.ncols());
         let by_rows = matches!(self.storage, Storage::Sparse(Pattern { by_rows: true, .. }, _));
         let part = if by_rows {
-            self.rows(0..m.min(64))
+            self.rows(0..m.min(8 * exceptions))
         } else {
             self.columns(0..n.min(16 * width.next_multiple_of(2)))
         };
-        let (mut firsts, mut is_banded) = (vec![usize::MAX; part.nrows()], true);
+        let mut firsts = vec![usize::MAX; part.nrows()];
+        let mut is_long = vec![false; part.nrows()];
         part.for_each_entry(|i, j, value| {
             if value != 0.0 {
                 firsts[i] = firsts[i].min(j);
-                is_banded &= j - firsts[i] < width;
+                is_long[i] |= j - firsts[i] >= width;
             }
         });
-        is_banded
+        is_long.into_iter().filter(|&is_long| is_long).count() <= exceptions
     }
 
     /// The rows to multiply at once. Each block of a sparse matrix costs a visit to every column.

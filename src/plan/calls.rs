@@ -99,7 +99,7 @@ impl<T: Scalar> Shifted<'_, T> {
     }
 }
 
-/// The first rule of the chooser, before a problem is built, which would double the time of the smallest.
+/// Takes the first step of the plan without building a problem, which would double the time of the smallest solves.
 fn small_answer<T: Scalar, D: Dimension>(
     a: &ArrayRef2<T>,
     y: &ArrayRef<T, D>,

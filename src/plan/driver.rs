@@ -178,10 +178,14 @@ impl<'a> Driver<'a> {
             if !matches!(step.algorithm, SmallCholesky | SingleCholesky | SingleGram | DualModes) {
                 self.first_pass(y)?;
             }
-            if step.algorithm == SparseCholesky
-                && steps.iter().any(|step| step.algorithm == ThinCholesky)
-                && self.has_thin_factor(lambda)
-            {
+            let is_needless = match step.algorithm {
+                SparseCholesky => {
+                    steps.iter().any(|step| step.algorithm == ThinCholesky) && self.has_thin_factor(lambda)
+                }
+                FilledLu => !failure.as_ref().is_some_and(|error: &Error| error.is(Cause::TooMuchFill)),
+                _ => false,
+            };
+            if is_needless {
                 continue;
             }
             match self.factor(step, lambda, usage, y).map(|factored| accept(factored?, step)) {
@@ -317,7 +321,7 @@ impl<'a> Driver<'a> {
 
     /// After a failure at `lambda`: a driver that tries other λ by iteration alone, if their factors would be slow.
     pub fn quicker(&self, lambda: f64) -> Option<Self> {
-        let is_sparse = matches!(self.problem, RealProblem::Regression(problem) if problem.a.is_sparse());
+        let is_sparse = self.problem.a().is_sparse();
         let is_slow =
             self.request == Request::Auto && is_sparse && is_slow_to_factor(&self.problem, self.fill(lambda));
         is_slow.then(|| {
@@ -334,30 +338,28 @@ impl<'a> Driver<'a> {
         y: Option<&Targets<'_>>,
     ) -> Result<R> {
         let quicker = y.filter(|_| !matches!(outcome, Ok(Some(_)))).and_then(|_| self.quicker(lambda));
-        let works = |other: f64| match &quicker {
-            Some(quicker) => {
+        let works = |other: f64| match (&quicker, &self.problem) {
+            (Some(quicker), RealProblem::Regression(_)) => {
                 other.log2() >= self.design().balanced_log_lambda() - QUICK_BELOW_BALANCE
                     && quicker.succeeds(other, y)
             }
-            None => self.succeeds(other, y),
+            _ => quicker.as_ref().unwrap_or(self).succeeds(other, y),
+        };
+        let subject = || match &self.problem {
+            RealProblem::Regression(_) => advice::Subject::of_design(self.design(), lambda),
+            RealProblem::Shifted(system) => advice::Subject::of_system(system, lambda),
         };
         #[cfg(feature = "sparse")]
         if let (Err(error), Some(_)) = (&outcome, &quicker)
             && error.is(Cause::TooMuchFill)
         {
-            return Err(
-                advice::Subject::of_design(self.design(), lambda).or_larger_lambda(error.clone(), works)
-            );
+            return Err(subject().or_larger_lambda(error.clone(), works));
         }
         outcome.map_err(|error| advice::with_tried_lambda(error, works))?.ok_or_else(|| {
             let automatic = || Self::new(self.problem, Request::Auto, Some(self.tolerance), Purpose::Other);
             let is_of_method =
                 self.request != Request::Auto && automatic().is_ok_and(|auto| auto.succeeds(lambda, y));
-            let subject = match &self.problem {
-                RealProblem::Regression(_) => advice::Subject::of_design(self.design(), lambda),
-                RealProblem::Shifted(system) => advice::Subject::of_system(system, lambda),
-            };
-            subject.refusal(lambda, self.tolerance, is_of_method, works)
+            subject().refusal(lambda, self.tolerance, is_of_method, works)
         })
     }
 

@@ -22,7 +22,7 @@ const LEAST_GAIN: f64 = 1e-3;
 
 impl Driver<'_> {
     /// After the methods at λ = 0 have failed.
-    pub(super) fn extrapolated(&self, y: &Targets<'_>, output: Output) -> Option<Answer> {
+    pub fn extrapolated(&self, y: &Targets<'_>, output: Output) -> Option<Answer> {
         let RealProblem::Regression(problem) = self.problem else { return None };
         let is_dense_tried = match problem.a.is_sparse() {
             true => self.problem.is_cheap_as_dense(),

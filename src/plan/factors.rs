@@ -44,7 +44,7 @@ impl<'a> Driver<'a> {
                     Algorithm::EigenShift => eigen_shift::of_shifted(system, lambda, pencil),
                     Algorithm::Svd => svd::of_shifted(system, lambda),
                     Algorithm::Qr => qr::of_shifted(system, lambda),
-                    Algorithm::Lu => lu::of_shifted(system, lambda),
+                    Algorithm::Lu | Algorithm::FilledLu => lu::of_shifted(system, lambda),
                     Algorithm::Cholesky => cholesky::of_shifted(system, lambda),
                     _ => self.sparse_factor(algorithm, is_dual, lambda, usage),
                 };
@@ -84,7 +84,7 @@ impl<'a> Driver<'a> {
             Algorithm::Qr | Algorithm::RankRevealingQr => {
                 qr::of_normal(normal()?, algorithm != Algorithm::Qr)
             }
-            Algorithm::Lu => lu::of_normal(normal()?),
+            Algorithm::Lu | Algorithm::FilledLu => lu::of_normal(normal()?),
             Algorithm::Svd => svd::of_normal(normal()?, pencil),
             Algorithm::EigenShift => eigen_shift::of_normal(normal()?, pencil),
             Algorithm::Series(series) => series.of_design(self.form(problem, is_dual, None)?, lambda),
@@ -160,7 +160,11 @@ impl<'a> Driver<'a> {
             (RealProblem::Regression(problem), _) => {
                 let design = self.form(problem, is_dual, None)?;
                 match algorithm {
-                    Algorithm::BandedQr if !design.tall.may_be_banded(banded::MAX_BANDWIDTH) => Ok(None),
+                    Algorithm::BandedQr
+                        if !design.tall.may_be_banded(banded::MAX_BANDWIDTH, banded::MAX_LONG_ROWS) =>
+                    {
+                        Ok(None)
+                    }
                     Algorithm::BandedQr => Ok(banded::of_normal(NormalMatrix::new(design, lambda)?)),
                     _ => sparse::cholesky(NormalMatrix::new(design, lambda)?, ordering, limit),
                 }

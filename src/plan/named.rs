@@ -20,6 +20,9 @@ use crate::solver::{Factor, Factorization, Solver};
 /// For a shifted system it tries [`Cholesky`], [`Lu`] and [`Qr`]. Each is refined with residuals in
 /// extended precision where its own error is too large. [`Solution::method`] says which was used.
 ///
+/// A sparse matrix [stays sparse](crate::guide::large_problems#sparse-matrices). It gets conjugate gradients for as long as a
+/// factor would take, and then a banded or sparse factor. These are refined to the same tolerance.
+///
 /// A problem that holds an operator goes to [`Lsmr`](crate::Lsmr), [`ConjugateGradient`](crate::ConjugateGradient) or
 /// [`Minres`](crate::Minres), and has their accuracy. If that fails and the order is at most 4,096, the operator's
 /// entries are found from its products, and factored.

@@ -12,7 +12,7 @@ use crate::problem::{MAX_PRIMAL_ORDER, Purpose, RealProblem, Regression};
 
 /// Below this order, the passes of refinement cost more than single precision saves.
 const MIN_SINGLE_ORDER: usize = 1_000;
-/// That method first looks at an eighth of the columns, and needs 16 of them.
+/// The test of its conditioning looks at an eighth of the columns, and needs 16 of them.
 const SAMPLED_SINGLE_ORDER: usize = 128;
 
 /// The columns from which half the Gram matrix costs more than the residuals that then follow: one for data in single
@@ -50,6 +50,8 @@ pub(crate) enum Algorithm {
     FrontalLu,
     /// Sparse LU with pivots from any row.
     SparseLu,
+    /// Dense LU of a sparse matrix. It is tried only if the sparse factors would be too large.
+    FilledLu,
     /// Only where rounding analysis vouches for the factor, since QR then costs less than slow refinement.
     TrustedCholesky,
     /// Cholesky's method with pivoting, for a Gram matrix that is clearly singular.
@@ -78,7 +80,7 @@ pub(super) const SPECIAL: [Algorithm; 9] = [
     ThinCholesky,
     Iteration,
 ];
-pub(super) const FILLING: [Algorithm; 3] = [SparseCholesky, FrontalLu, SparseLu];
+pub(super) const FILLING: [Algorithm; 4] = [SparseCholesky, FrontalLu, SparseLu, FilledLu];
 pub(super) const DENSE: [Algorithm; 6] = [TrustedCholesky, Pseudoinverse, RankRevealingQr, Cholesky, Lu, Qr];
 
 /// What the caller asked for.
@@ -166,6 +168,7 @@ impl Algorithm {
                     BriefIteration | Iteration => is_sparse && job.may_be_symmetric && may_iterate,
                     ThinCholesky | SparseCholesky => a.is_sparse() && job.may_be_symmetric,
                     FrontalLu | SparseLu => is_sparse,
+                    FilledLu => is_sparse && job.problem.check_dense(Purpose::Other).is_ok(),
                     _ => matches!(self, Cholesky | Lu | Qr | Svd | EigenShift | Series(_)),
                 };
             }
@@ -186,7 +189,7 @@ impl Algorithm {
             WideModes => is_wide && job.lambda > 0.0,
             BriefIteration | Iteration => may_iterate,
             ThinCholesky | SparseCholesky => a.is_sparse(),
-            FrontalLu | SparseLu => false,
+            FrontalLu | SparseLu | FilledLu => false,
             Pseudoinverse => job.lambda == 0.0 && has_least_norm && !(problem.is_dual() && weights.is_some()),
             TrustedCholesky | RankRevealingQr | Cholesky | Lu | Qr | Svd | EigenShift | Series(_) => true,
         }
@@ -204,7 +207,7 @@ impl Algorithm {
             false => !problem.is_wide() || problem.check_dense(Purpose::Other).is_ok(),
         };
         match self {
-            SmallCholesky | BandedQr | SparseCholesky | FrontalLu | SparseLu => true,
+            SmallCholesky | BandedQr | SparseCholesky | FrontalLu | SparseLu | FilledLu => true,
             SingleGram => {
                 let (m, n) = a.stored_dim();
                 let least = MIN_SINGLE_GRAM[usize::from(a.epsilon() == f64::EPSILON)][a.parts() - 1];
@@ -244,7 +247,9 @@ pub(super) fn plan(job: &Job<'_>, request: Request) -> Vec<Step> {
         Request::ThinFactor => [&[BandedQr, ThinCholesky], &[], &[]],
         Request::Dual => [&[Cholesky], &[], &[]],
         Request::Only(Cholesky) if is_sparse => [&[], &[SparseCholesky], &[]],
-        Request::Only(Lu) if is_sparse && problem.a().nrows() > 0 => [&[], &[FrontalLu, SparseLu], &[]],
+        Request::Only(Lu) if is_sparse && problem.a().nrows() > 0 => {
+            [&[], &[FrontalLu, SparseLu, FilledLu], &[]]
+        }
         Request::Only(algorithm) if is_sparse => [std::slice::from_ref(algorithm), &[], &[]],
         Request::Only(algorithm) => [&[], &[], std::slice::from_ref(algorithm)],
     };

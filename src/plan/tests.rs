@@ -181,6 +181,9 @@ fn every_step_gives_the_exact_solution_of_a_shifted_system() {
     let laplacian = tridiagonal(30, [-1.0, 2.0, -1.0]);
     let least_eigenvalue = 2.0 - 2.0 * (std::f64::consts::PI / 31.0).cos();
     let units = Array1::from_shape_fn(30, |j| 10.0_f64.powi(4 * (j as i32 % 5) - 8));
+    let mut nearly_singular = random_columns(20, 20);
+    let nearly_first = &nearly_singular.row(0) + &nearly_singular.row(1) * 1e-3 + waves(20) * 1e-10;
+    nearly_singular.row_mut(7).assign(&nearly_first);
     for (a, lambdas) in [
         (laplacian.clone(), &[1.0, 0.0, -0.1, -2.0, -least_eigenvalue * (1.0 - 1e-8)][..]),
         (&laplacian * &units * units.view().insert_axis(Axis(1)), &[0.0, 1.0]),
@@ -188,6 +191,7 @@ fn every_step_gives_the_exact_solution_of_a_shifted_system() {
         (hilbert(9, 9), &[1e-3, 0.0, -1e-9]),
         (random_columns(20, 20), &[0.0, 30.0]),
         (growing(70), &[0.0]),
+        (nearly_singular, &[1.0, 0.0]),
     ] {
         let y = waves(a.nrows());
         for &lambda in lambdas {

@@ -307,6 +307,10 @@ impl RealProblem<'_> {
     /// Adds to `refusal` the iterative call that serves the same purpose, if there is one.
     pub(crate) fn advised(&self, refusal: Error, purpose: Purpose) -> Error {
         let solver = match self {
+            Self::Shifted(_) if refusal.is(Cause::TooMuchFill) => {
+                "`Minres` if A + λL is Hermitian, or else `Lsmr` on it as a least-squares problem"
+            }
+            Self::Shifted(system) if system.a.is_sparse() => "`Auto`, `ConjugateGradient` or `Minres`",
             Self::Shifted(_) => "`ConjugateGradient` or `Minres`",
             Self::Regression(problem) if problem.penalty.has_quadratic() => "`ConjugateGradient`",
             Self::Regression(_) => "`Lsmr`",

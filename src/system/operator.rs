@@ -405,7 +405,7 @@ impl System for OperatorSystem<'_> {
     fn not_definite(&self) -> Error {
         indefinite!(
             None,
-            "the matrix is not positive definite at `lambda` = {:?}, which `ConjugateGradient` needs; use another λ, or for a shifted system the `Minres` solver",
+            "the matrix is not positive definite at `lambda` = {:?}, which `ConjugateGradient` needs; use another λ, or for a shifted system the `Auto` or `Minres` solver",
             self.lambda
         )
     }

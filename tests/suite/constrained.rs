@@ -316,8 +316,17 @@ mod sparse {
     #[test]
     fn a_weak_row_among_thousands_is_met_or_is_an_error() {
         let (n, p) = (6003, 3000);
-        let (a, y) = (CsMat::eye(n), Array1::ones(n));
-        for weak in [1e-3, 1e-6, 1e-10, 1e-12] {
+        let a = CsMat::eye(n);
+        for (weak, pull) in [
+            (1e-3, 1.0),
+            (1e-6, 1.0),
+            (1e-10, 1.0),
+            (1e-10, 1e-7),
+            (1e-12, 1.0),
+            (1e-12, 1e-7),
+            (1e-13, 1e-7),
+        ] {
+            let y = Array1::from_shape_fn(n, |j| if j == 1 { pull } else { 1.0 });
             let pairs = (2..p).flat_map(|i| [(i, 2 * i, 1.0), (i, 2 * i + 1, 1.0)]);
             let c = matrix((p, n), [(0, 0, 1.0), (1, 0, 1.0), (1, 1, weak)].into_iter().chain(pairs));
             let d = Array1::from_shape_fn(p, |i| if i < 2 { 1.0 } else { 2.0 });

@@ -1,6 +1,6 @@
 //! Large sparse shifted systems. Their entries and answers are small integers over powers of two, so y = (A + λL)x is exact.
 
-use ndarray::{Array1, Array2};
+use ndarray::{Array1, Array2, array, s};
 use ndarray_tikhonov::{Auto, ErrorKind, Lu, Method, Shifted, Solver};
 use num_complex::Complex64;
 use sprs::{CsMat, TriMat};
@@ -156,6 +156,24 @@ fn entries_that_are_not_finite_are_named() {
 #[test]
 fn a_diagonal_matrix_of_both_signs() {
     let diagonal = Array1::from_shape_fn(50, |i| if i % 2 == 0 { 3.0 } else { -5.0 });
-    let a = CsMat::csr_from_dense(ndarray::Array2::from_diag(&diagonal).view(), 0.0);
+    let a = CsMat::csr_from_dense(Array2::from_diag(&diagonal).view(), 0.0);
     assert_solves(&a, 1.0, Method::Lu);
+}
+
+/// The cyclic shift needs pivots from other rows, and the block beside it has a condition number of 10¹¹.
+#[test]
+fn a_nearly_singular_block_beside_zeros_on_the_diagonal() {
+    let n = 5000;
+    let mut random = Random::new(7);
+    for _ in 0..12 {
+        let [p, q, r] = [(); 3].map(|()| random.uniform(1.0, 2.0));
+        let block = array![[p, q], [r, q * r / p + 1e-11]];
+        let mut a = TriMat::new((n + 2, n + 2));
+        (0..n).for_each(|i| a.add_triplet(i, (i + 1) % n, 1.0));
+        block.indexed_iter().for_each(|((i, j), &entry)| a.add_triplet(n + i, n + j, entry));
+        let y = Array1::from_shape_fn(n + 2, |i| f64::from(i == n));
+        let x = Shifted::new(&a.to_csr::<usize>()).solve(&y, 0.0).unwrap().into_x();
+        let expected = Exact::new(&block).solve(&Exact::column(&array![1.0, 0.0]));
+        assert!(expected.error_of(&x.slice(s![n..])) <= 1e-12);
+    }
 }
