@@ -51,8 +51,9 @@ def iterated(shift: float) -> Case:
 
 
 SHIFTED_CASES: list[Case] = [
-    factored("unsymmetric", 0.3, 1.0),
-    factored("indefinite", 0.0, -0.5),
-    factored("complex", 0.3, 1.0, is_complex=True),
+    factored("unsymmetric, λ = 1", 0.3, 1.0),
+    factored("unsymmetric, λ = 0.01", 0.3, 0.01),
+    factored("indefinite, λ = −0.5", 0.0, -0.5),
+    factored("complex, λ = 0.01", 0.3, 0.01, is_complex=True),
     *map(iterated, [1.0, 0.01, 0.0]),
 ]

@@ -9,6 +9,8 @@ mod factors;
 mod faer;
 #[cfg(feature = "fft")]
 mod fourier;
+#[cfg(feature = "sparse")]
+mod front;
 mod householder;
 mod interpolative;
 #[cfg(feature = "lapack")]
@@ -44,4 +46,4 @@ pub(crate) use self::single::{SINGLE_ROWS, single_cholesky, single_gram};
 #[cfg(feature = "sparse")]
 pub(crate) use self::sparse::{SparseOrdering, factor_sparse};
 #[cfg(feature = "sparse")]
-pub(crate) use self::sparse_lu::factor_with_free_pivots;
+pub(crate) use self::sparse_lu::{factor_with_free_pivots, fills_at_most};

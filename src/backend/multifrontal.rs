@@ -1,8 +1,8 @@
 //! The multifrontal LU factorisation (Duff and Reid 1984), on faer's supernodes of A + Aᵀ and its dense kernels.
 //!
 //! A front is the dense matrix of a supernode's unknowns and of the later ones that they touch. Eliminating the first kind
-//! leaves an update of the second, which is added to the parent's front. Pivots are sought only among a supernode's own rows, so the
-//! fill is known in advance, and a dense row costs nothing. Entries can grow, which the factor reports.
+//! leaves an update of the second, which is added to the parent's front. An unknown that has no stable pivot in its front is delayed
+//! to the parent's. Few are, so the fill is nearly known in advance, and a dense row costs nothing.
 //!
 //! On two-dimensional problems of 60,000 unknowns, it factors in less than half the time of faer's sparse LU.
 
@@ -12,12 +12,9 @@ use std::sync::Arc;
 
 use faer::sparse::linalg::cholesky::supernodal::SymbolicSupernodalCholesky;
 use faer::sparse::linalg::cholesky::{SymbolicCholesky, SymbolicCholeskyRaw};
-use faer::{Accum, linalg::matmul::matmul};
 
 use super::factors::Inverse;
-use super::faer::Faer;
-use super::library::Factorizations;
-use super::ops::{parallelism, solve_unit_lower, solve_upper_transposed, view, view_mut};
+use super::front::{Front, FrontFactors};
 use super::sparse::{SparseOrdering, too_much_fill};
 use crate::matrix::Csr;
 use crate::prelude::*;
@@ -27,6 +24,9 @@ const SUBTREE_SHARE: f64 = 0.25;
 /// What a front costs beside its arithmetic, in multiply-adds: for each entry, and in all.
 const ENTRY_COST: f64 = 16.0;
 const FRONT_COST: f64 = 2e4;
+
+/// Delayed pivots may make a factor this many times as large as its analysis.
+const ROOM_FOR_DELAYS: usize = 2;
 
 /// The supernodes, in the order of elimination.
 struct FrontTree(Arc<SymbolicCholesky<usize>>);
@@ -62,6 +62,11 @@ impl FrontTree {
         self.border(node)
             .first()
             .map(|first| self.nodes().supernode_end().partition_point(|end| end <= first))
+    }
+
+    /// The places in its front, with those that its children have `delayed`.
+    fn front(&self, node: usize, delayed: Vec<usize>) -> Vec<usize> {
+        self.pivots(node).chain(delayed).chain(self.border(node).iter().copied()).collect()
     }
 
     /// Where some `places`, in rising order, stand in the front of `node`.
@@ -100,126 +105,101 @@ impl FrontTree {
     }
 }
 
-/// A supernode's part of the factors.
-#[derive(Default)]
-struct Front {
-    /// Row i of its LU is its row `order[i]`.
-    order: Vec<usize>,
-    /// Its columns of L, and its rows of U, each over the whole front. Their diagonals hold reciprocals.
-    lower: Vec<f64>,
-    upper: Vec<f64>,
-    /// The largest product of an entry of L and one of U.
-    growth: f64,
+/// What its children have left for a node that is still to come.
+struct Updates {
+    /// A node can have thousands of children, so those that delay no pivot are added up as they come.
+    sum: Front,
+    others: Vec<Front>,
 }
 
-/// For each node that is still to come, the sum of its children's updates so far. A node can have thousands of children, so their
-/// updates are not kept apart.
-type Updates = BTreeMap<usize, AssembledFront>;
+/// The factors of some nodes, and the updates that they leave for others.
+struct PartialFactors {
+    fronts: Vec<FrontFactors>,
+    pending: BTreeMap<usize, Updates>,
+}
 
 struct Elimination<'e> {
     tree: &'e FrontTree,
     /// In the order of elimination: row 2k has row k from the diagonal on, and row 2k + 1 has column k below it.
     arrows: Csr,
+    /// The most entries in a triangle, and in a front.
+    limit: usize,
 }
 
 impl Elimination<'_> {
-    /// The fronts of `nodes`, and the updates that they leave for others. `None` at a pivot of zero.
-    fn eliminate(&self, nodes: &[usize], mut updates: Updates) -> Option<(Vec<Front>, Updates)> {
-        let mut positions = vec![0; self.arrows.columns];
+    /// `None` if the matrix is singular.
+    fn eliminate(
+        &self,
+        nodes: &[usize],
+        mut pending: BTreeMap<usize, Updates>,
+    ) -> Result<Option<PartialFactors>> {
+        let mut positions = [(); 2].map(|()| vec![0; self.arrows.columns]);
         let mut fronts = Vec::with_capacity(nodes.len());
+        let mut fill = 0;
         for &node in nodes {
-            let places = self.tree.pivots(node).chain(self.tree.border(node).iter().copied());
-            places.enumerate().for_each(|(position, place)| positions[place] = position);
-            let mut assembled = updates.remove(&node).unwrap_or_else(|| self.empty_front(node));
-            self.add_entries(&mut assembled, node, &positions);
-            let (front, update) = assembled.factored()?;
-            fronts.push(front);
-            if let Some(parent) = self.tree.parent(node) {
-                let targets = self.tree.positions(self.tree.border(node), parent);
-                updates
-                    .entry(parent)
-                    .or_insert_with(|| self.empty_front(parent))
-                    .add_update(&update, &targets);
+            let updates = pending.remove(&node).unwrap_or_else(|| self.no_updates(node));
+            let mut front = self.assembled(node, updates, &mut positions)?;
+            let summed = front.rows.len() - self.tree.border(node).len();
+            let Some(factors) = front.eliminate(summed) else { return Ok(None) };
+            fill += factors.fill();
+            if fill > self.limit {
+                return Err(too_much_fill(self.limit));
+            }
+            fronts.push(factors);
+            let Some(parent) = self.tree.parent(node) else { continue };
+            let updates = pending.entry(parent).or_insert_with(|| self.no_updates(parent));
+            if front.delayed()[0].is_empty() {
+                let positions = self.tree.positions(self.tree.border(node), parent);
+                updates.sum.add(&mut front, &positions, &positions);
+            } else {
+                updates.others.push(front);
             }
         }
-        Some((fronts, updates))
+        Ok(Some(PartialFactors { fronts, pending }))
     }
 
-    fn empty_front(&self, node: usize) -> AssembledFront {
-        let pivots = self.tree.pivots(node).len();
-        let border = self.tree.border(node).len();
-        let zeros = |columns| Array2::zeros((pivots + border, columns).f());
-        AssembledFront { left: zeros(pivots), right: zeros(border) }
+    fn no_updates(&self, node: usize) -> Updates {
+        let places = self.tree.front(node, Vec::new());
+        Updates { sum: Front::zeros(places.clone(), places), others: Vec::new() }
     }
 
-    /// Adds the matrix's own rows and columns of the pivots of `node`.
-    fn add_entries(&self, front: &mut AssembledFront, node: usize, positions: &[usize]) {
+    /// `positions` is a workspace for where each row and each column stands in the front.
+    fn assembled(&self, node: usize, updates: Updates, positions: &mut [Vec<usize>; 2]) -> Result<Front> {
+        let Updates { sum: mut front, mut others } = updates;
+        let delayed = [0, 1]
+            .map(|side| others.iter().flat_map(|child| child.delayed()[side]).copied().collect::<Vec<_>>());
+        if !delayed[0].is_empty() {
+            let [rows, columns] = delayed.map(|delayed| self.tree.front(node, delayed));
+            if rows.len().saturating_mul(columns.len()) > self.limit {
+                return Err(too_much_fill(self.limit));
+            }
+            others.push(std::mem::replace(&mut front, Front::zeros(rows, columns)));
+        }
+        for (positions, places) in positions.iter_mut().zip(front.remaining()) {
+            places.iter().enumerate().for_each(|(position, &place)| positions[place] = position);
+        }
+        for mut other in others {
+            let [rows, columns] = [0, 1].map(|side| {
+                Vec::from_iter(other.remaining()[side].iter().map(|&place| positions[side][place]))
+            });
+            front.add(&mut other, &rows, &columns);
+        }
+        let [row_positions, column_positions] = &*positions;
         for (k, place) in self.tree.pivots(node).enumerate() {
-            self.arrows.row(2 * place).for_each(|(j, value)| front.column(positions[j])[k] += value);
+            self.arrows.row(2 * place).for_each(|(j, value)| front.column(column_positions[j])[k] += value);
             let column = front.column(k);
-            self.arrows.row(2 * place + 1).for_each(|(i, value)| column[positions[i]] += value);
+            self.arrows.row(2 * place + 1).for_each(|(i, value)| column[row_positions[i]] += value);
         }
-    }
-}
-
-/// The columns of a front's pivots, and those of its border.
-struct AssembledFront {
-    left: Array2<f64>,
-    right: Array2<f64>,
-}
-
-impl AssembledFront {
-    fn column(&mut self, j: usize) -> &mut [f64] {
-        let (order, pivots) = self.left.dim();
-        let (part, j) = if j < pivots { (&mut self.left, j) } else { (&mut self.right, j - pivots) };
-        &mut part.as_slice_memory_order_mut().expect("it is column-major")[j * order..][..order]
-    }
-
-    /// Adds the last rows of the columns of `update` at these positions.
-    fn add_update(&mut self, update: &[f64], targets: &[usize]) {
-        let height = update.len() / targets.len();
-        for (column, &j) in update.chunks_exact(height).zip(targets) {
-            let sums = self.column(j);
-            column[height - targets.len()..].iter().zip(targets).for_each(|(value, &i)| sums[i] += value);
-        }
-    }
-
-    /// The update is the last rows of the columns that come with the front.
-    fn factored(mut self) -> Option<(Front, Vec<f64>)> {
-        let (size, pivots) = self.left.dim();
-        let (mut corner, mut below) = self.left.view_mut().split_at(Axis(0), pivots);
-        let (beside, update) = self.right.view_mut().split_at(Axis(0), pivots);
-        let (lu, order) = Faer.lu(Array2::from_shape_fn((pivots, pivots).f(), |place| corner[place]))?;
-        let mut upper = Array2::zeros((size, pivots).f());
-        let (mut upper_corner, mut rows) = upper.view_mut().split_at(Axis(0), pivots);
-        rows.columns_mut().into_iter().zip(&order).for_each(|(mut row, &i)| row.assign(&beside.row(i)));
-        solve_unit_lower(lu.view(), rows.view_mut().reversed_axes());
-        solve_upper_transposed(lu.view(), below.view_mut().reversed_axes());
-        let par = parallelism(update.len() as f64 * pivots as f64);
-        matmul(view_mut(update), Accum::Add, view(below.view()), view(rows.t()), -1.0, par);
-        corner.assign(&lu);
-        upper_corner.assign(&lu.t());
-
-        let [mut lower, mut upper] = [self.left, upper].map(|columns| columns.into_raw_vec_and_offset().0);
-        let mut growth = 0.0;
-        for (k, (lower, upper)) in lower.chunks_exact_mut(size).zip(upper.chunks_exact_mut(size)).enumerate()
-        {
-            lower[k] = 1.0;
-            growth = worst(growth, max_abs(&aview1(&lower[k..])) * max_abs(&aview1(&upper[k..])));
-            upper[k] = Some(upper[k].recip()).filter(|reciprocal| reciprocal.is_finite())?;
-        }
-        growth
-            .is_finite()
-            .then(|| (Front { order, lower, upper, growth }, self.right.into_raw_vec_and_offset().0))
+        Ok(front)
     }
 }
 
 struct FrontalLu {
     tree: FrontTree,
-    fronts: Vec<Front>,
+    fronts: Vec<FrontFactors>,
 }
 
-/// `None` at a pivot of zero. Neither triangle may have more than `limit` entries.
+/// `None` if the `matrix` is singular. Neither triangle may have more than `limit` entries, but for delayed pivots.
 pub(crate) fn factor_by_fronts(
     matrix: &Csr,
     ordering: &SparseOrdering,
@@ -236,77 +216,43 @@ pub(crate) fn factor_by_fronts(
             visit(2 * row.min(column) + usize::from(row > column), row.max(column), value)
         })
     });
-    let elimination = Elimination { tree: &tree, arrows };
+    let elimination =
+        Elimination { tree: &tree, arrows, limit: limit.max(ROOM_FOR_DELAYS * tree.0.len_val()) };
     let shares = tree.shares();
-    let eliminate_all = || {
-        let (top, subtrees) = shares.split_last()?;
-        let mut parts = Vec::new();
-        let mut updates = Updates::new();
-        for part in
-            threads::map(subtrees.iter().collect(), |nodes| elimination.eliminate(nodes, Updates::new()))
-        {
-            let (fronts, left) = part?;
-            parts.push(fronts);
-            for (parent, mut sum) in left {
-                if let Some(earlier) = updates.get(&parent) {
-                    sum.left += &earlier.left;
-                    sum.right += &earlier.right;
-                }
-                updates.insert(parent, sum);
+    let (top, subtrees) = shares.split_last().expect("the last share is the top of the tree");
+    let mut found = Vec::new();
+    let mut pending = BTreeMap::<usize, Updates>::new();
+    for part in threads::map(subtrees.iter().collect(), |nodes| elimination.eliminate(nodes, BTreeMap::new()))
+    {
+        let Some(part) = part? else { return Ok(None) };
+        found.extend(part.fronts);
+        for (parent, mut updates) in part.pending {
+            if let Some(earlier) = pending.remove(&parent) {
+                updates.others.extend(earlier.others.into_iter().chain([earlier.sum]));
             }
+            pending.insert(parent, updates);
         }
-        parts.push(elimination.eliminate(top, updates)?.0);
-        Some(parts)
-    };
-    let Some(parts) = eliminate_all() else { return Ok(None) };
-    let mut fronts = Vec::from_iter((0..tree.len()).map(|_| Front::default()));
-    shares.iter().flatten().zip(parts.into_iter().flatten()).for_each(|(&node, front)| fronts[node] = front);
+    }
+    let Some(last) = elimination.eliminate(top, pending)? else { return Ok(None) };
+    let mut fronts = Vec::from_iter((0..tree.len()).map(|_| FrontFactors::default()));
+    let all = found.into_iter().chain(last.fronts);
+    shares.iter().flatten().zip(all).for_each(|(&node, front)| fronts[node] = front);
     Ok(Some(Box::new(FrontalLu { tree, fronts })))
 }
 
 impl FrontalLu {
-    /// Substitutes forwards with L and backwards with U, or forwards with Uᵀ and backwards with Lᵀ.
-    fn substitute(&self, x: &mut [f64], is_transposed: bool) {
-        let mut local = Vec::new();
-        for (node, front) in self.fronts.iter().enumerate() {
-            let (pivots, border) = (self.tree.pivots(node), self.tree.border(node));
-            let own = &mut x[pivots.clone()];
-            local.clear();
-            match is_transposed {
-                true => local.extend_from_slice(own),
-                false => local.extend(front.order.iter().map(|&i| own[i])),
-            }
-            local.resize(own.len() + border.len(), 0.0);
-            let columns = if is_transposed { &front.upper } else { &front.lower };
-            for (k, column) in columns.chunks_exact(local.len()).enumerate() {
-                let known = local[k] * column[k];
-                own[k] = known;
-                local[k + 1..]
-                    .iter_mut()
-                    .zip(&column[k + 1..])
-                    .for_each(|(rest, entry)| *rest -= entry * known);
-            }
-            border.iter().zip(&local[pivots.len()..]).for_each(|(&place, change)| x[place] += change);
-        }
-        for (node, front) in self.fronts.iter().enumerate().rev() {
-            let pivots = self.tree.pivots(node);
-            local.clear();
-            local.extend_from_slice(&x[pivots.clone()]);
-            local.extend(self.tree.border(node).iter().map(|&place| x[place]));
-            let rows = if is_transposed { &front.lower } else { &front.upper };
-            for (k, row) in rows.chunks_exact(local.len()).enumerate().rev() {
-                local[k] = (local[k] - dot(&row[k + 1..], &local[k + 1..])) * row[k];
-                x[pivots.start + if is_transposed { front.order[k] } else { k }] = local[k];
-            }
-        }
-    }
-
     fn solve(&self, vectors: &mut Array2<f64>, is_transposed: bool) {
         let places = self.tree.places();
         let solve_column = |mut vector: ndarray::ArrayViewMut1<'_, f64>| {
-            let mut x = vec![0.0; places.len()];
-            vector.iter().zip(places).for_each(|(&entry, &place)| x[place] = entry);
-            self.substitute(&mut x, is_transposed);
+            let mut side = vec![0.0; places.len()];
+            let mut x = side.clone();
+            let mut local = Vec::new();
+            vector.iter().zip(places).for_each(|(&entry, &place)| side[place] = entry);
+            self.fronts.iter().for_each(|front| front.forward(&mut side, is_transposed, &mut local));
+            self.fronts
+                .iter()
+                .rev()
+                .for_each(|front| front.backward(&side, &mut x, is_transposed, &mut local));
             vector.iter_mut().zip(places).for_each(|(entry, &place)| *entry = x[place]);
         };
         let columns = vectors.axis_iter_mut(Axis(1));

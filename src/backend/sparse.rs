@@ -36,7 +36,7 @@ impl SparseOrdering {
     }
 
     /// The supernodes of the pattern of `matrix` plus its transpose.
-    pub(super) fn supernodes(&self, matrix: &Csr, limit: usize) -> Result<&Arc<SymbolicCholesky<usize>>> {
+    pub fn supernodes(&self, matrix: &Csr, limit: usize) -> Result<&Arc<SymbolicCholesky<usize>>> {
         let has_supernodes = |symbolic: &&Arc<SymbolicCholesky<usize>>| {
             matches!(symbolic.raw(), SymbolicCholeskyRaw::Supernodal(_))
         };

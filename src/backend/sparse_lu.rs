@@ -1,5 +1,5 @@
 //! faer's sparse LU factorisation, which may take any row as a pivot, after a column ordering by approximate minimum
-//! degree (Davis and others 2004).
+//! degree (Davis and others 2004). Its fill does not depend on the order of the rows.
 
 use std::sync::Arc;
 
@@ -11,7 +11,7 @@ use faer::{Conj, Par};
 use super::factors::Inverse;
 use super::faer::with_stack;
 use super::ops::view_mut;
-use super::sparse::{BY_SUPERNODES, SparseOrdering, analysis, transposed_pattern};
+use super::sparse::{BY_SUPERNODES, SparseOrdering, analysis, too_much_fill, transposed_pattern};
 use crate::matrix::Csr;
 use crate::prelude::*;
 
@@ -21,6 +21,14 @@ struct SparseLu {
     growth: f64,
 }
 
+/// faer does not tell the fill in advance. Whatever the pivots, it is at most that of the Cholesky factor of AᵀA (George and Ng 1985).
+pub(crate) fn fills_at_most(matrix: &Csr, limit: usize) -> bool {
+    let nothing = Csr::collect((matrix.columns, matrix.columns), |_| ());
+    let symbolic =
+        matrix.upper_gram(&nothing, limit).and_then(|gram| analysis(&gram, BY_SUPERNODES, limit).ok());
+    symbolic.is_some_and(|symbolic| symbolic.len_val() <= limit)
+}
+
 /// `None` if the `matrix` is singular. Neither triangle may have more than `limit` entries.
 pub(crate) fn factor_with_free_pivots(
     matrix: &Csr,
@@ -28,22 +36,13 @@ pub(crate) fn factor_with_free_pivots(
     limit: usize,
 ) -> Result<Option<Box<dyn Inverse>>> {
     let n = matrix.columns;
-    let too_much_fill = || {
-        invalid!(
-            "a",
-            "is too large for a direct solver: A + λL is singular, or its sparse LU factors would pass the limit of {limit} entries; use fewer unknowns"
-        )
-        .caused_by(Cause::TooMuchFill)
-    };
     let columns = merged(matrix.transposed());
     let pattern = transposed_pattern(&columns);
     let symbolic = threads::try_cached(&ordering.lu, || {
-        // faer does not tell the fill in advance. Whatever the pivots, it is at most that of the Cholesky factor of AᵀA (George and Ng 1985).
-        let gram = matrix.upper_gram(&Csr::collect((n, n), |_| ()), limit).ok_or_else(too_much_fill)?;
-        if analysis(&gram, BY_SUPERNODES, limit)?.len_val() > limit {
-            return Err(too_much_fill());
+        if !fills_at_most(matrix, limit) {
+            return Err(too_much_fill(limit));
         }
-        factorize_symbolic_lu(pattern, Default::default()).map(Arc::new).map_err(|_| too_much_fill())
+        factorize_symbolic_lu(pattern, Default::default()).map(Arc::new).map_err(|_| too_much_fill(limit))
     })?;
     let mut factor = SparseLu { symbolic: Arc::clone(symbolic), numeric: NumericLu::new(), growth: 1.0 };
     let outcome =
@@ -56,7 +55,7 @@ pub(crate) fn factor_with_free_pivots(
     match outcome {
         Ok(()) => {}
         Err(LuError::SymbolicSingular { .. }) => return Ok(None),
-        Err(LuError::Generic(_)) => return Err(too_much_fill()),
+        Err(LuError::Generic(_)) => return Err(too_much_fill(limit)),
     }
     // The entries of the factors are private, so the backward error of one solve stands for their growth.
     let mut residual = random_columns(n, 1);

@@ -9,9 +9,12 @@ use crate::backend::{Inverse, SparseOrdering, factor_sparse};
 use crate::matrix::Csr;
 use crate::prelude::*;
 use crate::problem::ShiftedSystem;
-use crate::refine::ErrorModel;
+use crate::refine::{ErrorModel, Preconditioner};
 use crate::solution::Method;
 use crate::system::{Balance, NormalMatrix, ShiftedMatrix};
+
+/// The backward error of Gaussian elimination is about n·ε times its growth (Higham 2002, §9.3), and is taken as this many times that.
+const ELIMINATION_MARGIN: f64 = 4.0;
 
 pub(crate) fn cholesky<'a>(normal: NormalMatrix<'a>, ordering: &SparseOrdering, limit: usize) -> Attempt<'a> {
     let n = normal.order();
@@ -42,7 +45,9 @@ pub(crate) fn shifted_lu<'a>(
     factor: impl FnOnce(&Csr) -> Result<Option<Box<dyn Inverse>>>,
 ) -> Attempt<'a> {
     let (scaled, entries) = ShiftedMatrix::sparse(system, lambda, Balance::Largest)?;
-    let solver = factor(&entries)?.and_then(|inverse| scaled.refining_elimination(inverse));
+    let Some(inverse) = factor(&entries)? else { return Ok(None) };
+    let backward_error = ELIMINATION_MARGIN * entries.columns as f64 * inverse.growth() * ROUNDOFF;
+    let solver = scaled.verified(Preconditioner::backward_stable(inverse, entries.columns, backward_error));
     Ok(solver.map(|solver| Factored::new(solver, Method::Lu)))
 }
 

@@ -1,5 +1,7 @@
 //! The iterative methods, which need only products with vectors.
 
+#[cfg(feature = "sparse")]
+mod bicgstab;
 mod conjugate_gradient;
 mod correction;
 mod driver;
@@ -20,6 +22,8 @@ mod subspace;
 mod survey;
 mod truncated;
 
+#[cfg(feature = "sparse")]
+pub(crate) use self::bicgstab::BicgstabInverse;
 pub use self::conjugate_gradient::ConjugateGradient;
 pub(crate) use self::driver::{IterativeMethod, KrylovRun, Recurrence, Restartable};
 pub use self::lsmr::Lsmr;

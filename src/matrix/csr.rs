@@ -59,6 +59,14 @@ impl Csr {
         })
     }
 
+    /// Of a square matrix.
+    #[cfg(feature = "sparse")]
+    pub fn diagonal_entries(&self) -> Vec<f64> {
+        (0..self.rows())
+            .map(|i| self.row(i).filter(|entry| entry.0 == i).map(|entry| entry.1).sum())
+            .collect()
+    }
+
     /// A matrix of no rows.
     #[cfg(feature = "sparse")]
     pub fn empty(columns: usize) -> Self {

@@ -58,7 +58,7 @@ pub(crate) struct Driver<'a> {
     pub wide_modes: OnceLock<Option<(Arc<Gsvd>, i32)>>,
     /// Whether a sparse shifted system passes a quick test of symmetry.
     may_be_symmetric: OnceLock<bool>,
-    /// For least squares at λ ≠ 0, and at λ = 0. A shifted system has one pattern.
+    /// For λ ≠ 0, and for λ = 0.
     #[cfg(feature = "sparse")]
     pub orderings: [SparseOrdering; 2],
 }
@@ -143,7 +143,9 @@ impl<'a> Driver<'a> {
     pub(super) fn job(&self, lambda: f64, usage: Usage) -> Job<'a> {
         let is_symmetric = |matrix| Product::new("a", matrix).check_pairing(Some("")).is_ok();
         let may_be_symmetric = match self.problem {
-            RealProblem::Shifted(system) if system.a.is_sparse() && self.request == Request::Auto => {
+            RealProblem::Shifted(system)
+                if system.a.is_sparse() && self.request != Request::Only(Algorithm::Cholesky) =>
+            {
                 *threads::cached(&self.may_be_symmetric, || {
                     is_symmetric(system.a) && system.l.is_none_or(is_symmetric)
                 })
@@ -178,10 +180,11 @@ impl<'a> Driver<'a> {
             if !matches!(step.algorithm, SmallCholesky | SingleCholesky | SingleGram | DualModes) {
                 self.first_pass(y)?;
             }
+            let was_thin =
+                |thin| steps.iter().any(|step| step.algorithm == thin) && self.has_thin_factor(lambda);
             let is_needless = match step.algorithm {
-                SparseCholesky => {
-                    steps.iter().any(|step| step.algorithm == ThinCholesky) && self.has_thin_factor(lambda)
-                }
+                SparseCholesky => was_thin(ThinCholesky),
+                FrontalLu => was_thin(ThinLu),
                 FilledLu => !failure.as_ref().is_some_and(|error: &Error| error.is(Cause::TooMuchFill)),
                 _ => false,
             };

@@ -2,22 +2,14 @@
 
 use std::sync::Arc;
 
-#[cfg(feature = "sparse")]
-use super::costs::{MAX_FILL, thin_fill};
 use super::costs::{STEPS_AFTER_FAILURE, brief_steps, long_steps};
 use super::driver::Driver;
 use super::steps::{Algorithm, Request, Step, Usage};
-#[cfg(feature = "sparse")]
-use crate::backend::{SparseOrdering, factor_by_fronts, factor_with_free_pivots};
 use crate::direct::{
     Attempt, Factored, SmallProblem, cholesky, eigen_shift, in_single_precision, lu, pseudoinverse, qr, svd,
     wide, with_single_gram,
 };
-#[cfg(feature = "sparse")]
-use crate::direct::{banded, sparse};
 use crate::krylov::RefinedIteration;
-#[cfg(feature = "sparse")]
-use crate::krylov::ShiftedIteration;
 use crate::prelude::*;
 use crate::problem::{RealProblem, Regression, Targets};
 use crate::solution::Method;
@@ -60,6 +52,7 @@ impl<'a> Driver<'a> {
             Algorithm::BandedQr
             | Algorithm::ThinCholesky
             | Algorithm::SparseCholesky
+            | Algorithm::ThinLu
             | Algorithm::FrontalLu
             | Algorithm::SparseLu => self.sparse_factor(algorithm, is_dual, lambda, usage),
             Algorithm::BriefIteration | Algorithm::Iteration => {
@@ -106,7 +99,7 @@ impl<'a> Driver<'a> {
     }
 
     /// `None` if an iteration is not worth a try.
-    fn step_limit(&self, algorithm: Algorithm, lambda: f64, usage: Usage) -> Option<usize> {
+    pub(super) fn step_limit(&self, algorithm: Algorithm, lambda: f64, usage: Usage) -> Option<usize> {
         let targets = if let Usage::Solve(targets) = usage { targets } else { 1 };
         let brief = if self.problem.a().is_sparse() { brief_steps(&self.problem, targets) } else { 0 };
         let limit = match algorithm {
@@ -131,61 +124,5 @@ impl<'a> Driver<'a> {
 
     fn sparse_factor(&self, _: Algorithm, _: bool, _: f64, _: Usage) -> Attempt<'a> {
         Ok(None)
-    }
-}
-
-#[cfg(feature = "sparse")]
-impl<'a> Driver<'a> {
-    pub(super) fn ordering(&self, lambda: f64) -> &SparseOrdering {
-        &self.orderings[usize::from(lambda == 0.0 && matches!(self.problem, RealProblem::Regression(_)))]
-    }
-
-    fn thin_fill(&self) -> usize {
-        let n = self.problem.a().ncols();
-        let entries = match self.problem {
-            RealProblem::Regression(problem) => problem.penalty.entries(n),
-            RealProblem::Shifted(system) => system.l.map_or(n, |l| l.entries()),
-        };
-        thin_fill(&self.problem, entries)
-    }
-
-    pub(super) fn has_thin_factor(&self, lambda: f64) -> bool {
-        self.fill(lambda).is_some_and(|fill| fill <= self.thin_fill())
-    }
-
-    fn sparse_factor(&self, algorithm: Algorithm, is_dual: bool, lambda: f64, usage: Usage) -> Attempt<'a> {
-        let ordering = self.ordering(lambda);
-        let limit = if algorithm == Algorithm::ThinCholesky { self.thin_fill() } else { MAX_FILL };
-        let attempt = match (self.problem, algorithm) {
-            (RealProblem::Regression(problem), _) => {
-                let design = self.form(problem, is_dual, None)?;
-                match algorithm {
-                    Algorithm::BandedQr
-                        if !design.tall.may_be_banded(banded::MAX_BANDWIDTH, banded::MAX_LONG_ROWS) =>
-                    {
-                        Ok(None)
-                    }
-                    Algorithm::BandedQr => Ok(banded::of_normal(NormalMatrix::new(design, lambda)?)),
-                    _ => sparse::cholesky(NormalMatrix::new(design, lambda)?, ordering, limit),
-                }
-            }
-            (RealProblem::Shifted(system), Algorithm::BriefIteration | Algorithm::Iteration) => {
-                let Some(steps) = self.step_limit(algorithm, lambda, usage) else { return Ok(None) };
-                let iteration = ShiftedIteration::new(system, lambda, steps)?;
-                Ok(iteration.map(|iteration| Factored::new(iteration, Method::ConjugateGradient)))
-            }
-            (RealProblem::Shifted(system), Algorithm::FrontalLu) => {
-                sparse::shifted_lu(system, lambda, |entries| factor_by_fronts(entries, ordering, limit))
-            }
-            (RealProblem::Shifted(system), Algorithm::SparseLu) => {
-                sparse::shifted_lu(system, lambda, |entries| {
-                    factor_with_free_pivots(entries, ordering, limit)
-                })
-            }
-            (RealProblem::Shifted(system), _) => sparse::shifted_cholesky(system, lambda, ordering, limit),
-        };
-        attempt.map_err(|error| {
-            if error.is(Cause::TooMuchFill) { self.problem.advised(error, self.purpose) } else { error }
-        })
     }
 }

@@ -14,6 +14,8 @@ mod named;
 mod neumann;
 mod operators;
 mod selection;
+#[cfg(feature = "sparse")]
+mod sparse_factors;
 mod steps;
 #[cfg(test)]
 mod tests;

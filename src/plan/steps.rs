@@ -39,14 +39,15 @@ pub(crate) enum Algorithm {
     DualModes,
     /// The generalised SVD of a wide matrix and a diagonal or banded penalty, which needs no matrix of order n.
     WideModes,
-    /// Conjugate gradients, for as long as it would take to form and order a sparse matrix.
+    /// A Krylov method, for as long as it would take to form and order a sparse matrix.
     BriefIteration,
-    /// A sparse factor, if it is not much larger than A.
+    /// Sparse factors, if they are not much larger than A.
     ThinCholesky,
-    /// Conjugate gradients, for as long as a factor would take.
+    ThinLu,
+    /// A Krylov method, for as long as a factor would take.
     Iteration,
     SparseCholesky,
-    /// Sparse LU with pivots from within each supernode.
+    /// Multifrontal LU, on the pattern of A + Aᵀ.
     FrontalLu,
     /// Sparse LU with pivots from any row.
     SparseLu,
@@ -69,7 +70,7 @@ pub(crate) enum Algorithm {
 use Algorithm::*;
 
 /// By rising cost: the methods that are cheap where they apply, the sparse factors that may fill in, and the dense factors.
-pub(super) const SPECIAL: [Algorithm; 9] = [
+pub(super) const SPECIAL: [Algorithm; 10] = [
     SmallCholesky,
     SingleGram,
     SingleCholesky,
@@ -78,6 +79,7 @@ pub(super) const SPECIAL: [Algorithm; 9] = [
     WideModes,
     BriefIteration,
     ThinCholesky,
+    ThinLu,
     Iteration,
 ];
 pub(super) const FILLING: [Algorithm; 4] = [SparseCholesky, FrontalLu, SparseLu, FilledLu];
@@ -165,8 +167,9 @@ impl Algorithm {
             RealProblem::Shifted(_) => {
                 let is_sparse = a.is_sparse() && a.nrows() > 0;
                 return match self {
-                    BriefIteration | Iteration => is_sparse && job.may_be_symmetric && may_iterate,
+                    BriefIteration | Iteration => is_sparse && may_iterate,
                     ThinCholesky | SparseCholesky => a.is_sparse() && job.may_be_symmetric,
+                    ThinLu => is_sparse && !job.may_be_symmetric,
                     FrontalLu | SparseLu => is_sparse,
                     FilledLu => is_sparse && job.problem.check_dense(Purpose::Other).is_ok(),
                     _ => matches!(self, Cholesky | Lu | Qr | Svd | EigenShift | Series(_)),
@@ -189,7 +192,7 @@ impl Algorithm {
             WideModes => is_wide && job.lambda > 0.0,
             BriefIteration | Iteration => may_iterate,
             ThinCholesky | SparseCholesky => a.is_sparse(),
-            FrontalLu | SparseLu | FilledLu => false,
+            ThinLu | FrontalLu | SparseLu | FilledLu => false,
             Pseudoinverse => job.lambda == 0.0 && has_least_norm && !(problem.is_dual() && weights.is_some()),
             TrustedCholesky | RankRevealingQr | Cholesky | Lu | Qr | Svd | EigenShift | Series(_) => true,
         }
@@ -218,7 +221,7 @@ impl Algorithm {
             SingleCholesky => problem.order() >= MIN_SINGLE_ORDER,
             DualModes | WideModes => problem.is_wide(),
             BriefIteration => is_slow_sparse(),
-            ThinCholesky => is_slow_sparse() && job.usage != Usage::Kept,
+            ThinCholesky | ThinLu => is_slow_sparse() && job.usage != Usage::Kept,
             Iteration => {
                 is_slow_sparse()
                     || (problem.is_wide()

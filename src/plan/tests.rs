@@ -203,7 +203,7 @@ fn every_step_gives_the_exact_solution_of_a_shifted_system() {
     }
     trials.assert_answered(
         &[Cholesky, Lu, Qr, Svd, EigenShift],
-        &[BriefIteration, Iteration, ThinCholesky, SparseCholesky, FrontalLu, SparseLu],
+        &[BriefIteration, Iteration, ThinCholesky, SparseCholesky, ThinLu, FrontalLu, SparseLu, FilledLu],
     );
 }
 

@@ -22,9 +22,6 @@ const TRIAL_GOAL: f64 = 1e-6;
 const SLOW_TRIAL_STEPS: usize = 3;
 /// The contraction that is claimed for a factor that reached the goal in one step.
 const FASTEST: f64 = 1e-3;
-/// The backward error of an elimination is taken as this many times its usual size.
-#[cfg(feature = "sparse")]
-const ELIMINATION_MARGIN: f64 = 4.0;
 /// A random vector of length 1 holds about 1/√n of any direction. Two both hold this many times less with a chance of 10⁻³ (Dixon
 /// 1983), and a thousand times less again with one of 10⁻⁹. Only then could a factor that is trusted fail to contract.
 const PROBE_MARGIN: f64 = 30.0;
@@ -70,14 +67,14 @@ impl Preconditioner {
         Self { inverse_norm, ..Self::unmeasured(inverse, order) }
     }
 
-    /// The same for a factor by Gaussian elimination, of a matrix whose entries are near 1. Its backward error is about
-    /// n·ε times its growth (Higham 2002, §9.3), which vouches for a well-conditioned matrix without a trial.
+    /// The same for an inverse whose solves are exact for a matrix within `backward_error` of H. That vouches for a well-conditioned
+    /// H without a trial.
     #[cfg(feature = "sparse")]
-    pub fn of_elimination(inverse: Box<dyn Inverse>, order: usize) -> Self {
-        let backward_error = ELIMINATION_MARGIN * order as f64 * inverse.growth() * ROUNDOFF;
-        let enough = FASTEST / backward_error;
-        let (inverse_norm, _) = inverse_norms(inverse.as_ref(), Array1::ones(order).view(), enough);
-        let contraction = if inverse_norm <= enough { backward_error * inverse_norm } else { f64::INFINITY };
+    pub fn backward_stable(inverse: Box<dyn Inverse>, order: usize, backward_error: f64) -> Self {
+        let trusted_norm = FASTEST / backward_error;
+        let (inverse_norm, _) = inverse_norms(inverse.as_ref(), Array1::ones(order).view(), trusted_norm);
+        let contraction =
+            if inverse_norm <= trusted_norm { backward_error * inverse_norm } else { f64::INFINITY };
         Self { inverse_norm, contraction, ..Self::unmeasured(inverse, order) }
     }
 
@@ -182,8 +179,8 @@ pub(crate) fn inverse_norm(inverse: &dyn Inverse, order: usize) -> f64 {
 }
 
 /// Estimates of ‖P⁻¹‖ and ‖D·P⁻¹·D‖ for D = diag(`weights`), by the power method. If its first step bounds them by
-/// `enough`, it returns that bound.
-fn inverse_norms(inverse: &dyn Inverse, weights: ArrayView1<'_, f64>, enough: f64) -> (f64, f64) {
+/// `trusted_norm`, it returns that bound.
+fn inverse_norms(inverse: &dyn Inverse, weights: ArrayView1<'_, f64>, trusted_norm: f64) -> (f64, f64) {
     let uniform = weights.iter().all(|&weight| weight == 1.0);
     let mut vectors = random_columns(weights.len(), if uniform { 2 } else { 4 });
     let weigh = |vectors: &mut Array2<f64>| {
@@ -202,9 +199,9 @@ fn inverse_norms(inverse: &dyn Inverse, weights: ArrayView1<'_, f64>, enough: f6
             inverse.apply(&mut vectors)
         }
         weigh(&mut vectors);
-        if step == 0 && enough > 0.0 {
+        if step == 0 && trusted_norm > 0.0 {
             let bound = PROBE_MARGIN * (weights.len() as f64).sqrt() * norm(&vectors);
-            if bound <= enough {
+            if bound <= trusted_norm {
                 return (bound, bound);
             }
         }

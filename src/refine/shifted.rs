@@ -16,14 +16,8 @@ impl<'a> ShiftedMatrix<'a> {
         self.verified(inverse)
     }
 
-    /// The same for an LU factor that reports its growth.
-    #[cfg(feature = "sparse")]
-    pub fn refining_elimination(self, inverse: Box<dyn Inverse>) -> Option<ShiftedSolver<'a>> {
-        let inverse = Preconditioner::of_elimination(inverse, self.row_exponents.len());
-        self.verified(inverse)
-    }
-
-    fn verified(self, inverse: Preconditioner) -> Option<ShiftedSolver<'a>> {
+    /// The same for an `inverse` that has been measured.
+    pub fn verified(self, inverse: Preconditioner) -> Option<ShiftedSolver<'a>> {
         let inverse =
             inverse.verified(&ShiftedEquations::new(&self, Array2::zeros((self.row_exponents.len(), 1))))?;
         Some(ShiftedSolver { scaled: self, inverse, unrefined_error: None })

@@ -50,6 +50,8 @@ pub enum Method {
     ActiveSet,
     /// Newton's method on the dual problem, for bounds on the x of a wide matrix.
     DualNewton,
+    /// BiCGSTAB, for a sparse unsymmetric system.
+    Bicgstab,
     /// A solver outside this crate, by name.
     Other(&'static str),
 }

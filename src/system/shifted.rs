@@ -12,7 +12,7 @@ pub(crate) enum Balance {
     Uniform,
     /// A diagonal near 1, which keeps symmetry.
     Diagonal,
-    /// The largest entry of each column near 1, and then of each row.
+    /// The largest entry of each column near 1, and then of each row. A sparse matrix takes their sums.
     Largest,
 }
 

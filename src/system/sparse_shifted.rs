@@ -8,30 +8,57 @@ use crate::matrix::Csr;
 use crate::prelude::*;
 use crate::problem::ShiftedSystem;
 
-/// Visits (row, column, value, e) for the terms value·2ᵉ of A + λL. Those of L come also at λ = 0, so that one pattern serves every λ.
+/// The share of a dominant diagonal entry that the rest of its row may reach.
+const DOMINANCE: f64 = 0.995;
+
+/// Visits (row, column, value, e) for the terms value·2ᵉ of A + λL.
 fn for_each_term(system: &ShiftedSystem<'_>, lambda: f64, mut visit: impl FnMut(usize, usize, f64, i32)) {
     let ScaledNumber { significand, exponent } = ScaledNumber::new(lambda);
     system.a.for_each_entry(|i, j, a| visit(i, j, a, 0));
     match system.l {
+        _ if lambda == 0.0 => {}
         Some(l) => l.for_each_entry(|i, j, l| visit(i, j, l * significand, exponent)),
         None => (0..system.a.nrows()).for_each(|j| visit(j, j, significand, exponent)),
     }
 }
 
-/// For each row or column: the exponent that brings its largest term near 1. `line(i, j)` gives the one that a place counts
-/// for, and the exponent that already scales it there.
+/// For each row or column: the exponent that brings the sum of its magnitudes near 1, or its largest if that sum is out of range.
+/// The sum keeps a dense row from outgrowing the pivots. `line(i, j)` gives the row or column that a place counts for, and the
+/// exponent that already scales it there.
 fn balancing_exponents(
     system: &ShiftedSystem<'_>,
     lambda: f64,
     line: impl Fn(usize, usize) -> Option<(usize, i32)>,
 ) -> Vec<i32> {
-    let mut sizes = vec![None; system.a.nrows()];
+    let mut sizes = vec![(None, 0.0_f64); system.a.nrows()];
     for_each_term(system, lambda, |i, j, value, e| {
         if let Some((k, scale)) = line(i, j) {
-            sizes[k] = sizes[k].max(exponent(value).map(|size| size + e + scale));
+            let (largest, sum) = &mut sizes[k];
+            *largest = exponent(value).map(|size| size + e + scale).max(*largest);
+            *sum += scalbn(value.abs(), e + scale);
         }
     });
-    sizes.into_iter().map(|size| -size.unwrap_or(0)).collect()
+    let size = |(largest, sum): (Option<i32>, f64)| if sum.is_normal() { exponent(sum) } else { largest };
+    sizes.into_iter().map(|line| -size(line).unwrap_or(0)).collect()
+}
+
+impl ShiftedSystem<'_> {
+    /// Whether each diagonal entry exceeds the rest of its row, or each the rest of its column, by more than rounding.
+    pub(crate) fn is_diagonally_dominant(&self, lambda: f64) -> bool {
+        let [mut diagonal, mut rows, mut columns] = [(); 3].map(|()| vec![0.0; self.a.nrows()]);
+        for_each_term(self, lambda, |i, j, value, e| {
+            let term = scalbn(value, e);
+            if i == j {
+                diagonal[i] += term;
+            } else {
+                rows[i] += term.abs();
+                columns[j] += term.abs();
+            }
+        });
+        let dominates =
+            |sums: &Vec<f64>| sums.iter().zip(&diagonal).all(|(sum, entry)| *sum < DOMINANCE * entry.abs());
+        [rows, columns].iter().any(dominates)
+    }
 }
 
 impl<'a> ShiftedMatrix<'a> {
@@ -51,7 +78,7 @@ impl<'a> ShiftedMatrix<'a> {
             })
         });
         let largest_term = max_abs(&aview1(&entries.values));
-        if !largest_term.is_finite() {
+        if !largest_term.is_finite() || (lambda == 0.0 && system.l.is_some()) {
             system.check_entries()?;
         }
         let largest_term = largest_term.max(1.0);

@@ -43,7 +43,8 @@ fn assert_solves(a: &CsMat<f64>, lambda: f64, method: Method) {
 
 #[test]
 fn unsymmetric_and_indefinite_systems_stay_sparse() {
-    assert_solves(&convection(&[30_000], 0.25).to_csr(), 1.0, Method::Lu);
+    assert_solves(&convection(&[30_000], 0.25).to_csr(), 1.0, Method::Bicgstab);
+    assert_solves(&convection(&[30_000], 0.25).to_csr(), 0.0, Method::Lu);
     assert_solves(&convection(&[30_000], 0.0).to_csr(), -0.125, Method::Lu);
     assert_solves(&convection(&[160, 150], 0.25).to_csc(), 0.0, Method::Lu);
     assert_solves(&convection(&[160, 150], 0.0).to_csr(), -0.5, Method::Lu);
@@ -97,6 +98,46 @@ fn a_dense_row_and_column_fill_nothing() {
         bordered.add_triplet(j, 0, -0.5);
     }
     assert_solves(&bordered.to_csr(), 1.0, Method::Lu);
+}
+
+/// The Neumann Laplacian is singular, so one pivot must wait for the row that fixes the mean.
+#[test]
+fn a_singular_matrix_with_a_dense_border() {
+    let laplacian = convection(&[150, 150], 0.0);
+    let n = laplacian.rows();
+    let mut bordered = TriMat::new((n + 1, n + 1));
+    for (&value, (i, j)) in laplacian.triplet_iter().filter(|(_, (i, j))| i != j) {
+        bordered.add_triplet(i, j, value);
+        bordered.add_triplet(i, i, -value);
+    }
+    for j in 0..n {
+        bordered.add_triplet(n, j, 1.0);
+        bordered.add_triplet(j, n, 1.0);
+    }
+    assert_solves(&bordered.to_csr(), 0.0, Method::Lu);
+}
+
+#[test]
+fn equations_in_any_order() {
+    let grid = convection(&[141, 141], 0.25);
+    let n = grid.rows();
+    let mut shuffled = TriMat::new((n, n));
+    let mut rows: Vec<usize> = (0..n).collect();
+    let mut random = Random::new(3);
+    (1..n).for_each(|i| rows.swap(i, random.index(i + 1)));
+    grid.triplet_iter().for_each(|(&value, (i, j))| shuffled.add_triplet(rows[i], j, value));
+    assert_solves(&shuffled.to_csr(), 0.0, Method::Lu);
+}
+
+/// Any factor of these would be far too large.
+#[test]
+fn a_random_graph_and_a_flow_in_a_volume_are_iterated_on() {
+    let n = 50_000;
+    let mut random = Random::new(5);
+    let mut links = TriMat::new((n, n));
+    (0..4 * n).for_each(|k| links.add_triplet(random.index(n), k / 4, -7.0 / 32.0));
+    assert_solves(&links.to_csr(), 1.0, Method::Bicgstab);
+    assert_solves(&convection(&[40, 40, 40], 0.25).to_csr(), 0.0, Method::Bicgstab);
 }
 
 #[test]

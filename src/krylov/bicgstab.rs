@@ -1,0 +1,145 @@
+//! BiCGSTAB (van der Vorst 1992) as the inverse of a sparse unsymmetric matrix H, preconditioned by its diagonal.
+//!
+//! Each solve ends at a true residual of at most η·‖b‖. It is then exact for a matrix within η·‖H‖ of H, as a factor's solve is
+//! within its rounding, and so it is refined and checked as a factor is.
+
+use super::driver::{KrylovRun, Recurrence};
+use crate::backend::Inverse;
+use crate::kernel::Matvec;
+use crate::matrix::Csr;
+use crate::prelude::*;
+use crate::system::{combine, length, normalize};
+
+/// η. One step of refinement then suffices, and rounding lets a run reach it up to κ(H) = 10⁵.
+const RESIDUAL_GOAL: f64 = 1e-10;
+/// The products of a solve for each step of one run. A step takes two, and there are four runs: two probes, the answer and its
+/// correction.
+const PRODUCTS_PER_STEP: usize = 8;
+/// A run is judged by its pace after its limit over this. Convection stalls it at first.
+const VERDICT_DIVISOR: usize = 4;
+/// The residual by recurrence drifts from the true one, from which a run begins again this often.
+const MAX_RESTARTS: usize = 3;
+
+pub(crate) struct BicgstabInverse {
+    entries: Csr,
+    /// The reciprocals of the diagonal.
+    jacobi: Vec<f64>,
+    /// The most steps for one solve.
+    limit: usize,
+}
+
+impl BicgstabInverse {
+    /// For a whole solve of at most so many `products`. `None` if the diagonal has a zero.
+    pub fn new(entries: Csr, products: usize) -> Option<Self> {
+        let reciprocal = |entry: f64| entry.is_normal().then(|| entry.recip());
+        let jacobi = entries.diagonal_entries().into_iter().map(reciprocal).collect::<Option<_>>()?;
+        Some(Self { entries, jacobi, limit: products / PRODUCTS_PER_STEP })
+    }
+
+    /// η·‖H‖, where ‖H‖² is at most the largest sum of magnitudes in a row times the largest in a column.
+    pub fn backward_error(&self) -> f64 {
+        let [mut rows, mut columns] = [(); 2].map(|()| Array1::zeros(self.jacobi.len()));
+        self.entries.for_each_entry(|i, j, value| {
+            rows[i] += value.abs();
+            columns[j] += value.abs();
+        });
+        RESIDUAL_GOAL * (max_abs(&rows) * max_abs(&columns)).sqrt()
+    }
+
+    /// Gives NaN where a run fails, which refinement takes for a failure.
+    fn solve(&self, mut matrix: Csr, vectors: &mut Array2<f64>) {
+        matrix.values.iter_mut().zip(&matrix.indices).for_each(|(value, &j)| *value *= self.jacobi[j]);
+        let solve_column = |mut vector: ndarray::ArrayViewMut1<'_, f64>| {
+            let size = norm(&vector);
+            let mut side = vector.to_vec();
+            normalize(&mut side, size);
+            match size.is_finite().then(|| self.run(&mut matrix.clone().into(), &side)).flatten() {
+                Some(z) => vector.assign(&(Array1::from(z) * aview1(&self.jacobi) * size)),
+                None => vector.fill(f64::NAN),
+            }
+        };
+        threads::in_pool(|| threads::map(vectors.axis_iter_mut(Axis(1)).collect(), solve_column));
+    }
+
+    /// For a `side` of length 1 or 0.
+    fn run(&self, matrix: &mut Matvec<'_>, side: &[f64]) -> Option<Vec<f64>> {
+        let mut z = vec![0.0; side.len()];
+        let mut residual = side.to_vec();
+        let mut limit = self.limit;
+        for _ in 0..=MAX_RESTARTS {
+            let first = length(&residual);
+            if first <= RESIDUAL_GOAL {
+                return Some(z);
+            }
+            let mut recurrence = BicgstabRecurrence::new(residual);
+            let mut run = KrylovRun::new(&mut *matrix, &mut recurrence, &mut z, first);
+            let aim = RESIDUAL_GOAL / 2.0;
+            let mut least = first;
+            let stops = |run: &mut KrylovRun<'_, _, _>| {
+                least = least.min(run.residual);
+                let is_too_slow = run.steps > limit / VERDICT_DIVISOR
+                    && run.steps as f64 * (first / aim).ln() > limit as f64 * (first / least).ln();
+                Ok(least <= aim || is_too_slow || !run.residual.is_finite())
+            };
+            run.drive(limit, stops).ok().filter(|_| least <= aim)?;
+            limit -= run.steps;
+            residual = recurrence.residual;
+            matrix.multiply(false, &z, &mut residual);
+            combine(-1.0, &mut residual, 1.0, side);
+        }
+        None
+    }
+}
+
+impl Inverse for BicgstabInverse {
+    fn apply(&self, vectors: &mut Array2<f64>) {
+        self.solve(self.entries.clone(), vectors);
+    }
+
+    fn apply_transposed(&self, vectors: &mut Array2<f64>) {
+        self.solve(self.entries.transposed(), vectors);
+    }
+}
+
+struct BicgstabRecurrence {
+    residual: Vec<f64>,
+    /// The start of the Krylov space of Hᵀ. The usual one, the first residual, breaks down on some structured problems.
+    shadow: Vec<f64>,
+    /// The product of those two.
+    rho: f64,
+    direction: Vec<f64>,
+    direction_image: Vec<f64>,
+    residual_image: Vec<f64>,
+}
+
+impl BicgstabRecurrence {
+    fn new(residual: Vec<f64>) -> Self {
+        let mut shadow = random_vector(residual.len());
+        let size = length(&shadow);
+        combine(size.recip(), &mut shadow, 2.0 / length(&residual), &residual);
+        let [direction, direction_image, residual_image] = [(); 3].map(|()| residual.clone());
+        Self { rho: dot(&shadow, &residual), residual, shadow, direction, direction_image, residual_image }
+    }
+}
+
+impl Recurrence<Matvec<'_>> for BicgstabRecurrence {
+    /// A step of biconjugate gradients, and then one that minimises the residual.
+    fn step(&mut self, matrix: &mut Matvec<'_>, x: &mut [f64]) -> Result<f64> {
+        matrix.multiply(false, &self.direction, &mut self.direction_image);
+        let alpha = self.rho / dot(&self.shadow, &self.direction_image);
+        combine(1.0, x, alpha, &self.direction);
+        combine(1.0, &mut self.residual, -alpha, &self.direction_image);
+
+        matrix.multiply(false, &self.residual, &mut self.residual_image);
+        let image_square = dot(&self.residual_image, &self.residual_image).max(f64::MIN_POSITIVE);
+        let omega = dot(&self.residual_image, &self.residual) / image_square;
+        combine(1.0, x, omega, &self.residual);
+        combine(1.0, &mut self.residual, -omega, &self.residual_image);
+
+        let rho = dot(&self.shadow, &self.residual);
+        let beta = rho / std::mem::replace(&mut self.rho, rho) * alpha / omega;
+        combine(1.0, &mut self.direction, -omega, &self.direction_image);
+        combine(beta, &mut self.direction, 1.0, &self.residual);
+        Ok(length(&self.residual))
+    }
+}
