@@ -4,7 +4,7 @@
 //! leaves an update of the second, which is added to the parent's front. An unknown that has no stable pivot in its front is delayed
 //! to the parent's. Few are, so the fill is nearly known in advance, and a dense row costs nothing.
 //!
-//! On two-dimensional problems of 60,000 unknowns, it factors in less than half the time of faer's sparse LU.
+//! On two-dimensional problems of 60,000 unknowns, a solve takes about half the time that it does with faer's sparse LU.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -199,16 +199,13 @@ struct FrontalLu {
     fronts: Vec<FrontFactors>,
 }
 
-/// `None` if the `matrix` is singular. Neither triangle may have more than `limit` entries, but for delayed pivots.
+/// After [`SparseOrdering::analyse_supernodes`]. `None` if the `matrix` is singular. Neither triangle may have more than `limit` entries, but for delayed pivots.
 pub(crate) fn factor_by_fronts(
     matrix: &Csr,
     ordering: &SparseOrdering,
     limit: usize,
 ) -> Result<Option<Box<dyn Inverse>>> {
-    let tree = FrontTree(Arc::clone(ordering.supernodes(matrix, limit)?));
-    if tree.0.len_val() > limit {
-        return Err(too_much_fill(limit));
-    }
+    let tree = FrontTree(Arc::clone(ordering.supernodes().expect("the supernodes were analysed")));
     let places = tree.places();
     let arrows = Csr::collect((2 * matrix.columns, matrix.columns), |visit| {
         matrix.for_each_entry(|i, j, value| {

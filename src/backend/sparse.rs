@@ -35,19 +35,21 @@ impl SparseOrdering {
         self.cholesky.get().or(self.supernodal.get()).map(|symbolic| symbolic.len_val())
     }
 
-    /// The supernodes of the pattern of `matrix` plus its transpose.
-    pub fn supernodes(&self, matrix: &Csr, limit: usize) -> Result<&Arc<SymbolicCholesky<usize>>> {
-        let has_supernodes = |symbolic: &&Arc<SymbolicCholesky<usize>>| {
-            matches!(symbolic.raw(), SymbolicCholeskyRaw::Supernodal(_))
-        };
+    pub(super) fn supernodes(&self) -> Option<&Arc<SymbolicCholesky<usize>>> {
+        let mut analyses = [&self.cholesky, &self.supernodal].into_iter().filter_map(OnceLock::get);
+        analyses.find(|symbolic| matches!(symbolic.raw(), SymbolicCholeskyRaw::Supernodal(_)))
+    }
+
+    /// Finds the supernodes of the symmetric pattern with this `upper` triangle, unless that is done, and returns their fill.
+    pub fn analyse_supernodes(&self, upper: impl FnOnce() -> Csr, limit: usize) -> Result<usize> {
         let analyse = || {
-            let upper = Csr::empty(matrix.columns).upper_gram(&matrix.folded(), limit);
-            analysis(&upper.ok_or_else(|| too_much_fill(limit))?, BY_SUPERNODES, limit)
+            let upper = upper();
+            let sorted = Csr::empty(upper.columns).upper_gram(&upper, limit);
+            analysis(&sorted.ok_or_else(|| too_much_fill(limit))?, BY_SUPERNODES, limit)
         };
-        self.cholesky
-            .get()
-            .filter(has_supernodes)
-            .map_or_else(|| threads::try_cached(&self.supernodal, analyse), Ok)
+        let fill =
+            self.supernodes().map_or_else(|| threads::try_cached(&self.supernodal, analyse), Ok)?.len_val();
+        if fill <= limit { Ok(fill) } else { Err(too_much_fill(limit)) }
     }
 }
 

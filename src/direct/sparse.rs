@@ -38,17 +38,12 @@ pub(crate) fn shifted_cholesky<'a>(
     Ok(scaled.factored(inverse, Method::Cholesky))
 }
 
-/// By one of the backend's ways to `factor`.
-pub(crate) fn shifted_lu<'a>(
-    system: ShiftedSystem<'a>,
-    lambda: f64,
-    factor: impl FnOnce(&Csr) -> Result<Option<Box<dyn Inverse>>>,
-) -> Attempt<'a> {
-    let (scaled, entries) = ShiftedMatrix::sparse(system, lambda, Balance::Largest)?;
-    let Some(inverse) = factor(&entries)? else { return Ok(None) };
-    let backward_error = ELIMINATION_MARGIN * entries.columns as f64 * inverse.growth() * ROUNDOFF;
-    let solver = scaled.verified(Preconditioner::backward_stable(inverse, entries.columns, backward_error));
-    Ok(solver.map(|solver| Factored::new(solver, Method::Lu)))
+/// `None` unless refinement with this LU factor converges.
+pub(crate) fn shifted_lu(scaled: ShiftedMatrix<'_>, inverse: Box<dyn Inverse>) -> Option<Factored<'_>> {
+    let order = scaled.system.a.nrows();
+    let backward_error = ELIMINATION_MARGIN * order as f64 * inverse.growth() * ROUNDOFF;
+    let solver = scaled.verified(Preconditioner::backward_stable(inverse, order, backward_error))?;
+    Some(Factored::new(solver, Method::Lu))
 }
 
 /// The rows of √ω·B·S, in which only the columns that have an entry in every row are centred.

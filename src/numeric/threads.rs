@@ -117,6 +117,21 @@ pub(crate) fn for_each_pair(
     left.chunks_mut(left_step).zip(right.chunks_mut(right_step)).enumerate().for_each(job);
 }
 
+/// Runs both jobs, side by side if each takes enough `work`.
+#[cfg(feature = "sparse")]
+#[cfg_attr(not(feature = "rayon"), expect(unused_variables))]
+pub(crate) fn join<A: Send, B: Send>(
+    work: f64,
+    first: impl FnOnce() -> A + Send,
+    second: impl FnOnce() -> B + Send,
+) -> (A, B) {
+    #[cfg(feature = "rayon")]
+    if count(work) > 1 {
+        return rayon::join(first, second);
+    }
+    (first(), second())
+}
+
 /// Runs `job` on a thread of the pool, from where work is shared far more cheaply than from outside.
 pub(crate) fn in_pool<R: Send>(job: impl FnOnce() -> R + Send) -> R {
     #[cfg(feature = "rayon")]

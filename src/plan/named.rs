@@ -20,7 +20,7 @@ use crate::solver::{Factor, Factorization, Solver};
 /// For a shifted system it tries [`Cholesky`], [`Lu`] and [`Qr`]. Each is refined with residuals in
 /// extended precision where its own error is too large. [`Solution::method`] says which was used.
 ///
-/// A sparse matrix [stays sparse](crate::guide::large_problems#sparse-matrices). It gets conjugate gradients for as long as a
+/// A sparse matrix [stays sparse](crate::guide::large_problems#sparse-matrices). It gets a Krylov method for as long as a
 /// factor would take, and then a banded or sparse factor. These are refined to the same tolerance.
 ///
 /// A problem that holds an operator goes to [`Lsmr`](crate::Lsmr), [`ConjugateGradient`](crate::ConjugateGradient) or

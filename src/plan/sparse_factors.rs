@@ -12,6 +12,8 @@ use crate::refine::Preconditioner;
 use crate::solution::Method;
 use crate::system::{Balance, NormalMatrix, ShiftedMatrix};
 
+/// What it costs to scale an entry, in multiply-adds of a matrix product.
+const SCALING_COST: f64 = 200.0;
 /// LU with free pivots takes about this many times as long as the multifrontal method does for the same fill.
 const FREE_PIVOTS_COST: usize = 2;
 /// It follows a multifrontal factor that has failed only if it has at most this many times the fill.
@@ -70,30 +72,47 @@ impl<'a> Driver<'a> {
                 }
             }
             (RealProblem::Shifted(system), Algorithm::ThinLu | Algorithm::FrontalLu) => {
-                sparse::shifted_lu(system, lambda, |entries| {
-                    // Rows that are out of order spoil the pattern of A + Aᵀ, and not that of AᵀA.
-                    let fill = ordering.supernodes(entries, limit)?.len_val();
-                    let is_shuffled = (self.thin_fill() + 1..=limit).contains(&fill)
-                        && entries.diagonal_entries().contains(&0.0)
-                        && fills_at_most(entries, fill / FREE_PIVOTS_COST);
-                    if is_shuffled { Ok(None) } else { factor_by_fronts(entries, ordering, limit) }
-                })
+                self.by_fronts(system, lambda, limit)
             }
-            (RealProblem::Shifted(system), Algorithm::SparseLu) => {
-                // After fronts that were within the limit, the matrix is most likely singular.
-                let of_fronts = ordering.fill().filter(|&fill| fill <= limit);
-                let limit = of_fronts
-                    .map_or(limit, |fill| (SECOND_FACTOR_FILL * fill).clamp(self.thin_fill(), limit));
-                let factor = |entries: &_| factor_with_free_pivots(entries, ordering, limit);
-                sparse::shifted_lu(system, lambda, factor).or_else(|error| {
-                    if of_fronts.is_some() && error.is(Cause::TooMuchFill) { Ok(None) } else { Err(error) }
-                })
-            }
+            (RealProblem::Shifted(system), Algorithm::SparseLu) => self.with_free_pivots(system, lambda),
             (RealProblem::Shifted(system), _) => sparse::shifted_cholesky(system, lambda, ordering, limit),
         };
         attempt.map_err(|error| {
             if error.is(Cause::TooMuchFill) { self.problem.advised(error, self.purpose) } else { error }
         })
+    }
+
+    fn by_fronts(&self, system: ShiftedSystem<'a>, lambda: f64, limit: usize) -> Attempt<'a> {
+        let ordering = self.ordering(lambda);
+        let (scaled, fill) = threads::join(
+            SCALING_COST * system.a.entries() as f64,
+            || ShiftedMatrix::sparse(system, lambda, Balance::Largest),
+            || ordering.analyse_supernodes(|| system.upper_pattern(lambda), limit),
+        );
+        let (scaled, entries) = scaled?;
+        let fill = fill?;
+        // Rows that are out of order spoil the pattern of A + Aᵀ, and not that of AᵀA.
+        if fill > self.thin_fill()
+            && entries.diagonal_entries().contains(&0.0)
+            && fills_at_most(&entries, fill / FREE_PIVOTS_COST)
+        {
+            return Ok(None);
+        }
+        Ok(factor_by_fronts(&entries, ordering, limit)?
+            .and_then(|inverse| sparse::shifted_lu(scaled, inverse)))
+    }
+
+    fn with_free_pivots(&self, system: ShiftedSystem<'a>, lambda: f64) -> Attempt<'a> {
+        let ordering = self.ordering(lambda);
+        let frontal_fill = ordering.fill().filter(|&fill| fill <= MAX_FILL);
+        let limit = frontal_fill
+            .map_or(MAX_FILL, |fill| (SECOND_FACTOR_FILL * fill).clamp(self.thin_fill(), MAX_FILL));
+        let (scaled, entries) = ShiftedMatrix::sparse(system, lambda, Balance::Largest)?;
+        match factor_with_free_pivots(&entries, ordering, limit) {
+            // The multifrontal factor was small enough and failed, so the cause is the condition of the matrix and not its size.
+            Err(error) if frontal_fill.is_some() && error.is(Cause::TooMuchFill) => Ok(None),
+            outcome => Ok(outcome?.and_then(|inverse| sparse::shifted_lu(scaled, inverse))),
+        }
     }
 }
 

@@ -43,6 +43,13 @@ fn balancing_exponents(
 }
 
 impl ShiftedSystem<'_> {
+    /// The places of the upper triangle of A + λL plus its transpose.
+    pub(crate) fn upper_pattern(&self, lambda: f64) -> Csr {
+        Csr::collect((self.a.nrows(), self.a.nrows()), |visit| {
+            for_each_term(self, lambda, |i, j, _, _| visit(i.min(j), i.max(j), 1.0))
+        })
+    }
+
     /// Whether each diagonal entry exceeds the rest of its row, or each the rest of its column, by more than rounding.
     pub(crate) fn is_diagonally_dominant(&self, lambda: f64) -> bool {
         let [mut diagonal, mut rows, mut columns] = [(); 3].map(|()| vec![0.0; self.a.nrows()]);
