@@ -52,20 +52,19 @@ impl Front {
         [&self.rows, &self.columns].map(|places| &places[self.eliminated..])
     }
 
-    pub fn column(&mut self, j: usize) -> &mut [f64] {
-        let order = self.rows.len();
-        &mut self.entries.as_slice_memory_order_mut().expect("it is contiguous")[j * order..][..order]
+    pub fn add_entry(&mut self, i: usize, j: usize, value: f64) {
+        self.entries[(i, j)] += value;
     }
 
     /// Adds the remaining rows and columns of `other` at these positions.
-    pub fn add(&mut self, other: &mut Self, row_positions: &[usize], column_positions: &[usize]) {
+    pub fn add(&mut self, other: &Self, row_positions: &[usize], column_positions: &[usize]) {
+        let order = self.rows.len();
         let first = other.eliminated;
-        for (k, &j) in column_positions.iter().enumerate() {
-            let sums = self.column(j);
-            other.column(first + k)[first..]
-                .iter()
-                .zip(row_positions)
-                .for_each(|(value, &i)| sums[i] += value);
+        let sums = self.entries.as_slice_memory_order_mut().expect("it is contiguous");
+        let terms = other.entries.as_slice_memory_order().expect("it is contiguous");
+        for (terms, &j) in terms.chunks_exact(other.rows.len()).skip(first).zip(column_positions) {
+            let sums = &mut sums[j * order..][..order];
+            terms[first..].iter().zip(row_positions).for_each(|(term, &i)| sums[i] += term);
         }
     }
 
@@ -119,7 +118,7 @@ impl Front {
 
     /// Finds the pivots by eliminating a copy one column at a time, and returns their number.
     fn move_stable_pivots_first(&mut self) -> Option<usize> {
-        let mut copies: Vec<Vec<f64>> = (0..self.summed).map(|j| self.column(j).to_vec()).collect();
+        let mut copies: Vec<Vec<f64>> = (0..self.summed).map(|j| self.entries.column(j).to_vec()).collect();
         let mut k = 0;
         while k < copies.len() {
             let largest = Some(max_abs(&aview1(&copies[k][k..]))).filter(|largest| largest.is_normal())?;

@@ -150,7 +150,7 @@ impl Elimination<'_> {
             let updates = pending.entry(parent).or_insert_with(|| self.no_updates(parent));
             if front.delayed()[0].is_empty() {
                 let positions = self.tree.positions(self.tree.border(node), parent);
-                updates.sum.add(&mut front, &positions, &positions);
+                updates.sum.add(&front, &positions, &positions);
             } else {
                 updates.others.push(front);
             }
@@ -178,17 +178,16 @@ impl Elimination<'_> {
         for (positions, places) in positions.iter_mut().zip(front.remaining()) {
             places.iter().enumerate().for_each(|(position, &place)| positions[place] = position);
         }
-        for mut other in others {
+        for other in others {
             let [rows, columns] = [0, 1].map(|side| {
                 Vec::from_iter(other.remaining()[side].iter().map(|&place| positions[side][place]))
             });
-            front.add(&mut other, &rows, &columns);
+            front.add(&other, &rows, &columns);
         }
         let [row_positions, column_positions] = &*positions;
         for (k, place) in self.tree.pivots(node).enumerate() {
-            self.arrows.row(2 * place).for_each(|(j, value)| front.column(column_positions[j])[k] += value);
-            let column = front.column(k);
-            self.arrows.row(2 * place + 1).for_each(|(i, value)| column[row_positions[i]] += value);
+            self.arrows.row(2 * place).for_each(|(j, value)| front.add_entry(k, column_positions[j], value));
+            self.arrows.row(2 * place + 1).for_each(|(i, value)| front.add_entry(row_positions[i], k, value));
         }
         Ok(front)
     }
