@@ -72,7 +72,6 @@ pub(crate) enum Cause {
     /// A likelihood rises without end along a direction that the penalty leaves free.
     NoOptimum,
     /// A sparse factor would have too many entries.
-    #[cfg_attr(not(feature = "sparse"), expect(dead_code))]
     TooMuchFill,
 }
 
