@@ -5,6 +5,8 @@ mod lanczos;
 mod partition;
 mod search;
 mod squares;
+#[cfg(all(test, feature = "sparse"))]
+mod tests;
 
 pub(crate) use self::partition::Partition;
 pub(crate) use self::search::{Effort, Validation, cross_validate};
