@@ -3,10 +3,11 @@
 //! Each solve ends at a true residual of at most η·‖b‖. It is then exact for a matrix within η·‖H‖ of H, as a factor's solve is
 //! within its rounding, and so it is refined and checked as a factor is.
 
-use super::driver::{KrylovRun, Recurrence};
+use super::driver::{KrylovRun, Recurrence, is_too_slow};
 use crate::backend::Inverse;
 use crate::kernel::Matvec;
 use crate::matrix::Csr;
+use crate::numeric::threads::Workspaces;
 use crate::prelude::*;
 use crate::system::{combine, length, normalize};
 
@@ -24,6 +25,8 @@ pub(crate) struct BicgstabInverse {
     entries: Csr,
     /// The reciprocals of the diagonal.
     jacobi: Vec<f64>,
+    /// H and Hᵀ, each times diag(`jacobi`). Runs that go side by side need one each.
+    preconditioned: [Workspaces<Matvec<'static>>; 2],
     /// The most steps for one solve.
     limit: usize,
 }
@@ -33,7 +36,8 @@ impl BicgstabInverse {
     pub fn new(entries: Csr, products: usize) -> Option<Self> {
         let reciprocal = |entry: f64| entry.is_normal().then(|| entry.recip());
         let jacobi = entries.diagonal_entries().into_iter().map(reciprocal).collect::<Option<_>>()?;
-        Some(Self { entries, jacobi, limit: products / PRODUCTS_PER_STEP })
+        let preconditioned = [(); 2].map(|()| Workspaces::default());
+        Some(Self { entries, jacobi, preconditioned, limit: products / PRODUCTS_PER_STEP })
     }
 
     /// η·‖H‖, where ‖H‖² is at most the largest sum of magnitudes in a row times the largest in a column.
@@ -47,13 +51,19 @@ impl BicgstabInverse {
     }
 
     /// Gives NaN where a run fails, which refinement takes for a failure.
-    fn solve(&self, mut matrix: Csr, vectors: &mut Array2<f64>) {
-        matrix.values.iter_mut().zip(&matrix.indices).for_each(|(value, &j)| *value *= self.jacobi[j]);
+    fn solve(&self, vectors: &mut Array2<f64>, is_transposed: bool) {
+        let precondition = || {
+            let mut matrix = if is_transposed { self.entries.transposed() } else { self.entries.clone() };
+            matrix.values.iter_mut().zip(&matrix.indices).for_each(|(value, &j)| *value *= self.jacobi[j]);
+            matrix.into()
+        };
+        let matrices = &self.preconditioned[usize::from(is_transposed)];
         let solve_column = |mut vector: ndarray::ArrayViewMut1<'_, f64>| {
             let size = norm(&vector);
             let mut side = vector.to_vec();
             normalize(&mut side, size);
-            match size.is_finite().then(|| self.run(&mut matrix.clone().into(), &side)).flatten() {
+            let run = || matrices.with(precondition, |matrix| self.run(matrix, &side));
+            match size.is_finite().then(run).flatten() {
                 Some(z) => vector.assign(&(Array1::from(z) * aview1(&self.jacobi) * size)),
                 None => vector.fill(f64::NAN),
             }
@@ -77,9 +87,9 @@ impl BicgstabInverse {
             let mut least = first;
             let stops = |run: &mut KrylovRun<'_, _, _>| {
                 least = least.min(run.residual);
-                let is_too_slow = run.steps > limit / VERDICT_DIVISOR
-                    && run.steps as f64 * (first / aim).ln() > limit as f64 * (first / least).ln();
-                Ok(least <= aim || is_too_slow || !run.residual.is_finite())
+                let is_hopeless = run.steps > limit / VERDICT_DIVISOR
+                    && is_too_slow(run.steps, first / least, first / aim, limit);
+                Ok(least <= aim || is_hopeless || !run.residual.is_finite())
             };
             run.drive(limit, stops).ok().filter(|_| least <= aim)?;
             limit -= run.steps;
@@ -93,11 +103,11 @@ impl BicgstabInverse {
 
 impl Inverse for BicgstabInverse {
     fn apply(&self, vectors: &mut Array2<f64>) {
-        self.solve(self.entries.clone(), vectors);
+        self.solve(vectors, false);
     }
 
     fn apply_transposed(&self, vectors: &mut Array2<f64>) {
-        self.solve(self.entries.transposed(), vectors);
+        self.solve(vectors, true);
     }
 }
 

@@ -5,7 +5,7 @@
 //! answer measures one.
 
 use super::conjugate_gradient::CgRecurrence;
-use super::driver::KrylovRun;
+use super::driver::{KrylovRun, is_too_slow};
 use super::survey::SURVEY_GOAL;
 use crate::kernel::Precision;
 use crate::prelude::*;
@@ -51,11 +51,9 @@ pub(super) fn weighted_norm(weights: &[f64], values: &[f64]) -> f64 {
     sums.iter().sum::<f64>().sqrt()
 }
 
-/// Whether a run that has `fallen` by one factor in so many `steps` would, at that pace, need more than `limit` to
-/// fall by another.
+/// [`is_too_slow`], once a run has taken enough steps to show its pace.
 fn is_hopeless(steps: usize, fallen: f64, to_fall: f64, limit: usize) -> bool {
-    steps >= EARLIEST_VERDICT.max(limit / VERDICT_DIVISOR)
-        && steps as f64 * to_fall.ln() > limit as f64 * fallen.ln()
+    steps >= EARLIEST_VERDICT.max(limit / VERDICT_DIVISOR) && is_too_slow(steps, fallen, to_fall, limit)
 }
 
 impl<S: StoredSystem> Corrector<S> {

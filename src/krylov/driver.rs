@@ -48,6 +48,12 @@ impl<'r, S: ?Sized, R: Recurrence<S> + ?Sized> KrylovRun<'r, S, R> {
     }
 }
 
+/// Whether a run that has `fallen` by one factor in so many `steps` would, at that pace, need more than `limit` to
+/// fall by another.
+pub(super) fn is_too_slow(steps: usize, fallen: f64, to_fall: f64, limit: usize) -> bool {
+    steps as f64 * to_fall.ln() > limit as f64 * fallen.ln()
+}
+
 /// The recurrence of an iterative solver, which begins again from the true residual.
 pub(crate) trait Restartable: for<'s> Recurrence<OperatorSystem<'s>> {
     /// Begins at `x`, and returns the true residual.

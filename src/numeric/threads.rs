@@ -192,8 +192,14 @@ pub(crate) fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 /// Workspaces that are not in use. A thread that finds none makes its own.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub(crate) struct Workspaces<T>(Mutex<Vec<T>>);
+
+impl<T> Default for Workspaces<T> {
+    fn default() -> Self {
+        Self(Mutex::default())
+    }
+}
 
 impl<T> Workspaces<T> {
     pub fn of(first: T) -> Self {

@@ -50,7 +50,7 @@ impl ShiftedSystem<'_> {
         })
     }
 
-    /// Whether each diagonal entry exceeds the rest of its row, or each the rest of its column, by more than rounding.
+    /// Whether each diagonal entry exceeds the rest of its row, or each the rest of its column, by the margin of `DOMINANCE`.
     pub(crate) fn is_diagonally_dominant(&self, lambda: f64) -> bool {
         let [mut diagonal, mut rows, mut columns] = [(); 3].map(|()| vec![0.0; self.a.nrows()]);
         for_each_term(self, lambda, |i, j, value, e| {
