@@ -22,10 +22,12 @@ const LEGEND: usize = 20;
 const LABEL: usize = 40;
 
 /// The width and the height in pixels that a note keeps clear.
-const NOTE: (i32, i32) = (64, 22);
+const NOTE_WIDTH: i32 = 64;
+const NOTE_HEIGHT: i32 = 22;
 
 /// The width and the height of a chart in pixels.
-pub(crate) const SIZE: (u32, u32) = (720, 450);
+pub(crate) const CHART_WIDTH: u32 = 720;
+pub(crate) const CHART_HEIGHT: u32 = 450;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Mark {
@@ -137,7 +139,7 @@ pub(crate) fn draw(title: &str, x: Axis<'_>, y: Axis<'_>, mut series: Vec<Trace>
     let (across, up) = (x.fitted(points.clone().map(|point| point.0)), y.fitted(points.map(|point| point.1)));
     let mut svg = String::new();
     let mut paint = || {
-        let page = SVGBackend::with_string(&mut svg, SIZE).into_drawing_area();
+        let page = SVGBackend::with_string(&mut svg, (CHART_WIDTH, CHART_HEIGHT)).into_drawing_area();
         page.fill(&WHITE)?;
         let mut chart = ChartBuilder::on(&page)
             .caption(printable(title), ("sans-serif", 22))
@@ -191,11 +193,12 @@ pub(crate) fn draw(title: &str, x: Axis<'_>, y: Axis<'_>, mut series: Vec<Trace>
         for ((left, top), text) in series.iter().flat_map(|series| &series.notes) {
             let point = (across.place(*left), up.place(*top));
             let (pixel, is_right) = (chart.backend_coord(&point), across.ends(*left)[1]);
-            let is_clear =
-                |other: &(i32, i32)| (other.0 - pixel.0).abs() > NOTE.0 || (other.1 - pixel.1).abs() > NOTE.1;
+            let is_clear = |other: &(i32, i32)| {
+                (other.0 - pixel.0).abs() > NOTE_WIDTH || (other.1 - pixel.1).abs() > NOTE_HEIGHT
+            };
             if taken.iter().all(is_clear) {
                 taken.push(pixel);
-                let corner = if is_right { (-NOTE.0, 2) } else { (6, -NOTE.1 / 2 - 2) };
+                let corner = if is_right { (-NOTE_WIDTH, 2) } else { (6, -NOTE_HEIGHT / 2 - 2) };
                 let (dot, words) = (
                     Circle::new((0, 0), 3, BLACK.filled()),
                     Text::new(text.clone(), corner, ("sans-serif", 14)),

@@ -22,8 +22,10 @@ const DISCREPANCY_STEPS: usize = 12;
 /// The relative miss of the noise norm at which it ends.
 const DISCREPANCY_TOLERANCE: f64 = 1e-7;
 
-/// The most choices on the free unknowns. They end once λ moves by less than the factor, over which an error is flat.
-const RECHOICES: (usize, f64) = (3, 3.0);
+/// The most choices on the free unknowns.
+const MAX_RESELECTIONS: usize = 3;
+/// They end once λ moves by less than this factor, over which an error is flat.
+const MIN_LAMBDA_RATIO: f64 = 3.0;
 /// With a smaller share of the unknowns on their bounds, the choice hardly moves.
 const MIN_HELD: f64 = 0.1;
 /// The tolerance of a solve that only shows which unknowns are free.
@@ -131,7 +133,7 @@ fn tuned_within(
     };
     let (mut selection, mut last) = (choice(RealProblem::Regression(problem), y, criterion)?, None);
     if let (Rule::ExpectedError, Some(bounds)) = (&criterion.rule, bounds) {
-        for _ in 0..RECHOICES.0 {
+        for _ in 0..MAX_RESELECTIONS {
             let rough = from(
                 &last,
                 Some(options.tolerance.map_or(ROUGH, |asked| asked.max(ROUGH))),
@@ -142,7 +144,7 @@ fn tuned_within(
             }
             let Some(again) = on_free_unknowns(problem, bounds, &last.insert(rough).x, y)? else { break };
             let ratio = again.lambda / std::mem::replace(&mut selection, again.clone()).lambda;
-            if ratio.max(ratio.recip()) < RECHOICES.1 {
+            if ratio.max(ratio.recip()) < MIN_LAMBDA_RATIO {
                 break;
             }
         }

@@ -20,9 +20,11 @@ use crate::solution::Selection;
 const FLOOR: f64 = 1e-6;
 /// Beyond this, in the units of a [`Sequence`], nothing changes any more.
 pub(crate) const GREATEST_LAMBDA: f64 = 1e100;
-/// Points of the search grid in each decade: up to this many points of data, and beyond. The scores of a long series
-/// are sums over many modes, and so are smooth.
-const DENSITIES: (usize, [f64; 2]) = (100_000, [2.0, 0.5]);
+/// Points of the search grid in each decade.
+const GRID_DENSITY: f64 = 2.0;
+/// The scores of a series of more points than this are sums over many modes, and so are smooth enough for a coarser grid.
+const LONG_SERIES: usize = 100_000;
+const LONG_GRID_DENSITY: f64 = 0.5;
 /// The nodes of an interpolant that spans two steps of the grid.
 const NODES: usize = 16;
 /// The multiply-adds for a point in a pass.
@@ -239,7 +241,8 @@ impl Evaluator for SeriesEvaluator<'_> {
     }
 
     fn grid_density(&self) -> Option<f64> {
-        Some(DENSITIES.1[usize::from(self.all.first().is_some_and(|series| series.y.len() > DENSITIES.0))])
+        let is_long = self.all.first().is_some_and(|series| series.y.len() > LONG_SERIES);
+        Some(if is_long { LONG_GRID_DENSITY } else { GRID_DENSITY })
     }
 
     fn prepare(&self, grid: &[f64]) {

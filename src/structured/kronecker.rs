@@ -12,8 +12,10 @@ use crate::kernel::{Precision, ScaledMatrix};
 use crate::matrix::{ExactEntries, LinearOperator, Modes, Multiply, Operand, Structure};
 use crate::prelude::*;
 
-/// The order up to which the SVD of a factor takes under a minute, and the most entries, which take 512 MiB.
-const MAX_DECOMPOSED: (usize, usize) = (4_096, 1 << 26);
+/// The order up to which the SVD of a factor takes under a minute.
+const MAX_DECOMPOSED_ORDER: usize = 4_096;
+/// The most entries of such a factor, which take 512 MiB.
+const MAX_DECOMPOSED_ENTRIES: usize = 1 << 26;
 
 /// A ⊗ B, which maps X to A·X·Bᵀ and is never formed. X and the result are flattened row by row.
 ///
@@ -156,8 +158,8 @@ impl Structure for RealKronecker<'_> {
             let (m, n) = factor.stored_dim();
             !factor.is_operator()
                 && factor.parts() == 1
-                && m.min(n) <= MAX_DECOMPOSED.0
-                && m.saturating_mul(n) <= MAX_DECOMPOSED.1
+                && m.min(n) <= MAX_DECOMPOSED_ORDER
+                && m.saturating_mul(n) <= MAX_DECOMPOSED_ENTRIES
         };
         let decompose = || {
             let [a, b] =

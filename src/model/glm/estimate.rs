@@ -12,9 +12,10 @@ use crate::prelude::*;
 use crate::select::Criterion;
 use crate::solution::Selection;
 
-/// A tuned λ and an estimated θ are found in turn, until ln θ moves by less than this. That takes up to a dozen
-/// rounds on small samples, but some of those jump for ever between two pairs.
-const THETA_ROUNDS: (f64, usize) = (1e-3, 30);
+/// A tuned λ and an estimated θ are found in turn, until ln θ moves by less than this.
+const LOG_THETA_TOLERANCE: f64 = 1e-3;
+/// That takes up to a dozen rounds on small samples, but some of those jump for ever between two pairs.
+const MAX_THETA_ROUNDS: usize = 30;
 
 /// The fit at the given or the chosen λ, with θ if that is estimated.
 fn tuned_fit(
@@ -71,12 +72,12 @@ pub(super) fn estimate(
     let (Converged { point, retained, iterations }, selection) = loop {
         let (fit, selection, next) = tuned_fit(sample, theta, (lambda, criterion), start, limit)
             .map_err(|error| if lambda.is_none() { error.of_tuned_call() } else { error })?;
-        let has_moved = theta.zip(next).is_some_and(|both| !is_same(both.into(), THETA_ROUNDS.0));
+        let has_moved = theta.zip(next).is_some_and(|both| !is_same(both.into(), LOG_THETA_TOLERANCE));
         (theta, rounds) = (next, rounds + 1);
         if lambda.is_some() || !has_moved {
             break (fit, selection);
         }
-        if rounds == THETA_ROUNDS.1 {
+        if rounds == MAX_THETA_ROUNDS {
             let message = format_args!(
                 "λ and θ, found in turn, have not settled after {rounds} rounds; set `theta`, or fix λ"
             );

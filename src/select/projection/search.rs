@@ -19,10 +19,12 @@ use crate::spectral::active_span;
 /// Pole k is this ratio to the power k. A filter factor falls from 0.8 to 0.2 over two such steps.
 const RATIO: f64 = 4.0;
 /// The poles that are wanted below the choice and above it. The noise shows only well below.
-const MARGINS: (i32, i32) = (2, 2);
-/// Each pole further down doubles the cost. Up to the first number of rows and columns, the expected error
-/// gets the second number more, since it reads the signal there.
-const DEEPER: (usize, i32) = (1 << 13, 2);
+const POLES_BELOW: i32 = 2;
+const POLES_ABOVE: i32 = 2;
+/// The expected error gets this many more below, since it reads the signal there.
+const EXTRA_POLES: i32 = 2;
+/// Each pole further down doubles the cost, so it gets them only up to this many rows and columns together.
+const MAX_SIZE_FOR_EXTRA_POLES: usize = 1 << 13;
 /// Where the projection shows no spectrum, poles are this many steps apart.
 const LONG_STRIDE: i32 = 4;
 /// The least pole with a root of the penalty (10⁻²²) and without (10⁻¹¹), and the greatest (10¹⁵). Beyond them
@@ -176,16 +178,17 @@ impl<'s> RationalKrylov<'s> {
         let (bottom, top) = active_span(&nodes.values).map_or((0, 0), |span| (index(span.0), index(span.1)));
         let (m, n) = self.solver.system.shape();
         let low = (centre
-            - MARGINS.0
-            - DEEPER.1 * i32::from(m + n <= DEEPER.0 && matches!(rule, Rule::ExpectedError)))
+            - POLES_BELOW
+            - EXTRA_POLES
+                * i32::from(m + n <= MAX_SIZE_FOR_EXTRA_POLES && matches!(rule, Rule::ExpectedError)))
         .clamp(self.reach.0, self.reach.1);
         let high =
-            if self.has_top() { top + 1 } else { centre + MARGINS.1 }.clamp(self.reach.0, self.reach.1);
+            if self.has_top() { top + 1 } else { centre + POLES_ABOVE }.clamp(self.reach.0, self.reach.1);
         let stride = |pole: i32| if (bottom - 1..=top + 1).contains(&pole) { 1 } else { LONG_STRIDE };
         match () {
             () if high > greatest => Some(high.min(greatest + stride(greatest))),
             () if low < least => Some(low.max(least - stride(least))),
-            () => (low..=high.min(centre + MARGINS.1))
+            () => (low..=high.min(centre + POLES_ABOVE))
                 .rev()
                 .find(|&pole| stride(pole) == 1 && !self.poles.contains(&pole)),
         }
@@ -226,7 +229,7 @@ impl<'s> RationalKrylov<'s> {
                 next = self.next_pole(&criterion.rule, noise, &nodes);
             }
             self.solver.distance =
-                next.map_or(0.0, |pole| RATIO.powi((centre - MARGINS.0).max(self.reach.0) - pole).min(1.0));
+                next.map_or(0.0, |pole| RATIO.powi((centre - POLES_BELOW).max(self.reach.0) - pole).min(1.0));
             if let Some(pole) = next {
                 self.add_pole(pole)?;
                 continue;
