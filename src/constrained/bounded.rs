@@ -3,6 +3,7 @@
 use std::sync::OnceLock;
 
 use super::methods::BoundedSolve;
+use super::refinement::ActiveFactor;
 use super::wide_limit::wide_limit;
 use crate::matrix::as_columns;
 use crate::plan::bounded::{BoundedMethod, has_triangle, only_iterates, plan};
@@ -31,14 +32,28 @@ impl<T: Scalar<Real = T>> Bounded<'_, T> {
         let problem = self.problem.regression();
         RealProblem::Regression(problem).check_without_large_entries(lambda)?;
         let (bounds, columns) = (self.bounds()?, Matrix::vectors(as_columns(y)?));
-        solve_bounded(problem, (&bounds, &self.options.shared()), columns, lambda)?.typed()?.shaped(y.ndim())
+        solve_bounded(problem, &bounds, &self.options.shared(), columns, lambda)?.typed()?.shaped(y.ndim())
     }
 }
 
 /// For a `problem` whose shapes have been checked.
 pub(crate) fn solve_bounded(
     problem: Regression<'_>,
-    (bounds, options): (&[Array1<f64>; 2], &IterativeOptions<'_>),
+    bounds: &[Array1<f64>; 2],
+    options: &IterativeOptions<'_>,
+    y: Matrix<'_>,
+    lambda: f64,
+) -> Result<Answer> {
+    solve_bounded_again(problem, &mut None, bounds, options, y, lambda)
+}
+
+/// The same by the factor that was `kept` from the last solve at this λ. If there is none, or it falls short, that of the first
+/// method that succeeds takes its place.
+pub(super) fn solve_bounded_again<'p>(
+    problem: Regression<'p>,
+    kept: &mut Option<ActiveFactor<'p>>,
+    bounds: &[Array1<f64>; 2],
+    options: &IterativeOptions<'_>,
     y: Matrix<'_>,
     lambda: f64,
 ) -> Result<Answer> {
@@ -58,6 +73,9 @@ pub(crate) fn solve_bounded(
         lambda,
         tolerance: tolerance(options.tolerance, problem.a.epsilon())?,
     };
+    if let Some(answer) = kept.as_mut().map(|factor| job.by_kept(problem, factor)).transpose()?.flatten() {
+        return Ok(answer);
+    }
     let by_dual = |problem: Regression<'_>| {
         job.by_dual(problem)?.map_or_else(|| wide_limit(&job, problem), |answer| Ok(Some(answer)))
     };
@@ -73,14 +91,17 @@ pub(crate) fn solve_bounded(
     let mut iterated = None;
     for method in methods {
         let outcome = match method {
-            BoundedMethod::Banded => job.by_band(problem).transpose(),
+            BoundedMethod::Banded => job.by_band(problem, kept).transpose(),
             BoundedMethod::Dual => by_dual(problem).transpose(),
             BoundedMethod::Iteration => {
                 iterated = Some(by_iteration(&job, problem));
                 iterated.take_if(|outcome| is_final(&job, &real, outcome))
             }
             BoundedMethod::DualOnEntries => by_dual(with_entries()?).transpose(),
-            BoundedMethod::Triangle => by_triangle(&job, with_entries()?, iterated.take()).transpose(),
+            BoundedMethod::Triangle if real.has_operator() => {
+                by_triangle(&job, with_entries()?, iterated.take(), &mut None).transpose()
+            }
+            BoundedMethod::Triangle => by_triangle(&job, problem, iterated.take(), kept).transpose(),
         };
         if let Some(outcome) = outcome {
             return outcome;
@@ -116,10 +137,11 @@ fn is_final(job: &BoundedSolve<'_>, problem: &RealProblem<'_>, outcome: &Result<
 }
 
 /// From what was `iterated`, which stands if the triangle is out of reach.
-fn by_triangle(
+fn by_triangle<'p>(
     job: &BoundedSolve<'_>,
-    problem: Regression<'_>,
+    problem: Regression<'p>,
     iterated: Option<Result<Answer>>,
+    kept: &mut Option<ActiveFactor<'p>>,
 ) -> Result<Option<Answer>> {
     let real = RealProblem::Regression(problem);
     let guess = match iterated {
@@ -130,5 +152,5 @@ fn by_triangle(
     };
     real.check_stored(Purpose::Other)?;
     check::dense_size("a", &problem.a)?;
-    job.watched(problem, Method::ActiveSet, || job.by_triangle(problem, guess).map(Some))
+    job.watched(problem, Method::ActiveSet, || job.by_triangle(problem, guess, kept).map(Some))
 }

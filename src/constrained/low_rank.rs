@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use super::dual_newton::{DualNewton, LeadingModes, LowRank, StoredRows};
 use super::refinement::ScaledBounds;
+use crate::backend::Backend;
 use crate::kernel::{Precision, ScaledMatrix};
 use crate::prelude::*;
 use crate::problem::{Regression, Targets};
@@ -17,68 +18,99 @@ use crate::system::{Design, Equations, NormalEquations, NormalMatrix, Structured
 /// A correction errs by about ε·‖K‖², which must leave it a digit or two.
 const MAX_SQUARE_NORM: f64 = 1e15;
 
-/// The bounds, and the point within them from which to start.
-pub(crate) type BoxedStart<'b> = (&'b [Array1<f64>; 2], &'b Array1<f64>);
-
-/// For each column of `y`, with a stored A. `None` if the method fails.
-pub(crate) fn solve_wide_in_bounds(
-    problem: Regression<'_>,
-    (bounds, start): BoxedStart<'_>,
-    y: &Targets<'_>,
-    (lambda, tolerance): (f64, f64),
-) -> Result<Option<Vec<DirectSolution>>> {
-    let design = Arc::new(Design::without_gram(problem, false)?);
-    let Ok(normal) = NormalMatrix::new(&design, lambda) else { return Ok(None) };
-    let roots = Array1::from(normal.term.diagonal().expect("the penalty is diagonal")).sqrt();
-    let (rows, scale) = (design.weight_roots(), (&aview1(&normal.scale) / &roots).to_vec());
-    let matrix =
-        ScaledMatrix { matrix: problem.a, row_scale: Some(&rows), column_scale: Some(&scale) }.to_array();
-    let solve = |k: usize| {
-        let equations = NormalEquations::reaching(&normal, &y.column(k), start);
-        let exponent = |j: usize| equations.rhs_exponents[0] - normal.exponents[j];
-        let (bounds, mut u) = ScaledBounds::new(bounds.each_ref(), start, exponent);
-        let steps = (&mut StoredRows::new(matrix.t()) as &mut dyn LowRank, problem);
-        let refined =
-            refine(&equations, steps, (&roots, &normal.answer_weights()), (&bounds, &mut u), tolerance)?;
-        Some(equations.solution(&u, &refined, tolerance))
-    };
-    Ok((0..y.values.ncols()).map(solve).collect())
+/// The bounds, the point within them from which to start, and the accuracy to reach at this λ.
+pub(super) struct LowRankSolve<'b> {
+    pub bounds: &'b [Array1<f64>; 2],
+    pub start: Array1<f64>,
+    pub lambda: f64,
+    pub tolerance: f64,
 }
 
-/// The same for exact modes under ‖x‖², with the norm of each misfit.
-pub(crate) fn solve_modes_in_bounds(
-    modal: &ModalProblem<'_>,
-    (bounds, start): BoxedStart<'_>,
-    y: Matrix<'_>,
-    (lambda, tolerance): (f64, f64),
-) -> Option<Vec<(DirectSolution, f64)>> {
-    let (mut matrix, ones) = (LeadingModes::new(modal.modes, lambda), Array1::ones(start.len()));
-    let solve = |k: usize| {
-        let equations =
-            StructuredEquations::new(modal.problem, modal.size, y.columns(k..k + 1), lambda, max_abs(start));
-        let (bounds, mut u) = ScaledBounds::new(bounds.each_ref(), start, |_| equations.exponent);
-        let steps = (&mut matrix as &mut dyn LowRank, modal.problem);
-        let refined =
-            refine(&equations, steps, (&(&ones * lambda.sqrt()), &ones), (&bounds, &mut u), tolerance)?;
-        let x = rounded(u.view());
-        let misfit = scalbn(equations.misfit_norm(&x), -equations.exponent);
-        Some((unscale((x, None), None, &[equations.exponent], &y, &refined), misfit))
-    };
-    (0..y.ncols()).map(solve).collect()
+/// The diagonals that scale the unknowns.
+struct Scales {
+    /// Λ^½.
+    roots: Array1<f64>,
+    /// The factors by which the unknowns count in the norm of x.
+    weights: Array1<f64>,
 }
 
-/// `roots` are those of Λ, and `weights` the factors by which the unknowns count in the norm of x.
+impl LowRankSolve<'_> {
+    /// For each column of `y`, with a stored A. `None` if the method fails.
+    pub fn by_rows(&self, problem: Regression<'_>, y: &Targets<'_>) -> Result<Option<Vec<DirectSolution>>> {
+        let design = Arc::new(Design::without_gram(problem, false)?);
+        let Ok(normal) = NormalMatrix::new(&design, self.lambda) else { return Ok(None) };
+        let scales = Scales {
+            roots: Array1::from(normal.term.diagonal().expect("the penalty is diagonal")).sqrt(),
+            weights: normal.answer_weights(),
+        };
+        let row_scale = design.weight_roots();
+        let column_scale = (&aview1(&normal.scale) / &scales.roots).to_vec();
+        let matrix = ScaledMatrix {
+            matrix: problem.a,
+            row_scale: Some(&row_scale),
+            column_scale: Some(&column_scale),
+        }
+        .to_array();
+        let solve = |k: usize| {
+            let equations = NormalEquations::reaching(&normal, &y.column(k), &self.start);
+            let exponent = |j: usize| equations.rhs_exponents[0] - normal.exponents[j];
+            let (bounds, mut u) = ScaledBounds::new(self.bounds.each_ref(), &self.start, exponent);
+            let mut rows = StoredRows::new(matrix.t());
+            let refined =
+                refine(&equations, &mut rows, problem.backend, &scales, &bounds, &mut u, self.tolerance)?;
+            Some(equations.solution(&u, &refined, self.tolerance))
+        };
+        Ok((0..y.values.ncols()).map(solve).collect())
+    }
+
+    /// The same for exact modes under ‖x‖², with the norm of each misfit.
+    pub fn by_modes(&self, modal: &ModalProblem<'_>, y: Matrix<'_>) -> Option<Vec<(DirectSolution, f64)>> {
+        let Self { start, lambda, .. } = self;
+        let mut modes = LeadingModes::new(modal.modes, *lambda);
+        let scales = Scales {
+            roots: Array1::from_elem(start.len(), lambda.sqrt()),
+            weights: Array1::ones(start.len()),
+        };
+        let solve = |k: usize| {
+            let equations = StructuredEquations::new(
+                modal.problem,
+                modal.size,
+                y.columns(k..k + 1),
+                *lambda,
+                max_abs(start),
+            );
+            let (bounds, mut u) = ScaledBounds::new(self.bounds.each_ref(), start, |_| equations.exponent);
+            let refined = refine(
+                &equations,
+                &mut modes,
+                modal.problem.backend,
+                &scales,
+                &bounds,
+                &mut u,
+                self.tolerance,
+            )?;
+            let x = rounded(u.view());
+            let misfit = scalbn(equations.misfit_norm(&x), -equations.exponent);
+            Some((unscale(x, None, None, &[equations.exponent], &y, &refined), misfit))
+        };
+        (0..y.ncols()).map(solve).collect()
+    }
+}
+
 fn refine(
     equations: &dyn Equations,
-    (matrix, problem): (&mut dyn LowRank, Regression<'_>),
-    (roots, weights): (&Array1<f64>, &Array1<f64>),
-    (bounds, u): (&ScaledBounds, &mut Extended),
+    matrix: &mut dyn LowRank,
+    backend: Backend,
+    Scales { roots, weights }: &Scales,
+    bounds: &ScaledBounds,
+    u: &mut Extended,
     tolerance: f64,
 ) -> Option<Refinement> {
     (matrix.square_norm() <= MAX_SQUARE_NORM).then_some(())?;
-    let (sensitivity, steepest, aim) =
-        (max_abs(&(weights / roots)), max_abs(&roots.recip()), tolerance / 4.0);
-    let mut newton = DualNewton::new(matrix, problem.backend);
+    let sensitivity = max_abs(&(weights / roots));
+    let steepest = max_abs(&roots.recip());
+    let aim = tolerance / 4.0;
+    let mut newton = DualNewton::new(matrix, backend);
     let (refined, _) = iterate(equations, u, aim, Precision::DoubleDouble, |u, evaluation, precision| {
         let (gaps, g) = (bounds.gaps(u), &evaluation.residual.column(0) / roots);
         let can_move = |j: usize| gaps[usize::from(g[j] > 0.0)][j] != 0.0;

@@ -2,8 +2,9 @@
 
 use std::ops::ControlFlow;
 
-use super::low_rank::{solve_modes_in_bounds, solve_wide_in_bounds};
+use super::low_rank::LowRankSolve;
 use super::projected::ProjectedGradients;
+use super::refinement::ActiveFactor;
 use crate::krylov::IterativeSolver;
 use crate::penalty::Form;
 use crate::plan::bounded::{guessing_steps, has_few_rows, low_rank_modes};
@@ -130,13 +131,14 @@ impl BoundedSolve<'_> {
         if modal.is_none() && !has_few_rows(&problem, lambda) {
             return Ok(None);
         }
-        let (start, aims) = (self.start(None), (lambda, self.tolerance - self.y.values.epsilon() / 2.0));
+        let tolerance = self.tolerance - self.y.values.epsilon() / 2.0;
+        let solve = LowRankSolve { bounds: self.bounds, start: self.start(None), lambda, tolerance };
         self.watched(problem, Method::DualNewton, || {
             let Some(modal) = modal else {
-                let columns = solve_wide_in_bounds(problem, (self.bounds, &start), self.y, aims)?;
+                let columns = solve.by_rows(problem, self.y)?;
                 return Ok(columns.map(|columns| self.with_residual(&real, self.collected(columns, lambda))));
             };
-            Ok(solve_modes_in_bounds(&modal, (self.bounds, &start), self.y.values, aims).map(|columns| {
+            Ok(solve.by_modes(&modal, self.y.values).map(|columns| {
                 let misfit = columns.iter().fold(0.0_f64, |total, column| total.hypot(column.1));
                 let mut answer = self.collected(columns.into_iter().map(|column| column.0), lambda);
                 answer.report.residual_norm = misfit;
@@ -164,14 +166,19 @@ impl BoundedSolve<'_> {
         Some(self.by_iteration(problem, &options).ok()?.x)
     }
 
-    /// The active-set method. `guess` has a column for each of y, or one for all.
-    pub fn by_triangle(&self, problem: Regression<'_>, guess: Option<Array2<f64>>) -> Result<Answer> {
+    /// The active-set method. `guess` has a column for each of y, or one for all. Its factor is left in `kept`.
+    pub fn by_triangle<'p>(
+        &self,
+        problem: Regression<'p>,
+        guess: Option<Array2<f64>>,
+        kept: &mut Option<ActiveFactor<'p>>,
+    ) -> Result<Answer> {
         let driver = self.driver(problem, Request::Triangle)?;
         let guess = guess.or_else(|| self.guess(problem));
-        let mut found = self.by_active_set(&driver, guess.as_ref());
+        let mut found = self.by_active_set(&driver, guess.as_ref(), kept);
         // A start can be so much larger than the answer that it swamps it.
         if guess.is_some() && !matches!(found, Ok(Some(_))) {
-            found = self.by_active_set(&driver, None);
+            found = self.by_active_set(&driver, None, kept);
         }
         let works = |other| matches!(self.attempt(&driver, other, false, None), Ok(Some(_)));
         found?.ok_or_else(|| {
@@ -185,7 +192,11 @@ impl BoundedSolve<'_> {
     }
 
     /// The same on banded factors. `None` unless the problem is banded, and they reach the tolerance.
-    pub fn by_band(&self, problem: Regression<'_>) -> Result<Option<Answer>> {
+    pub fn by_band<'p>(
+        &self,
+        problem: Regression<'p>,
+        kept: &mut Option<ActiveFactor<'p>>,
+    ) -> Result<Option<Answer>> {
         let driver = self.driver(problem, Request::Band)?;
         // A callback sees only the method that runs.
         if self.options.callback.is_some()
@@ -195,7 +206,16 @@ impl BoundedSolve<'_> {
         }
         let guess = self.options.start.map(Matrix::to_array);
         self.watched(problem, Method::ActiveSet, || {
-            Ok(self.by_active_set(&driver, guess.as_ref()).ok().flatten())
+            Ok(self.by_active_set(&driver, guess.as_ref(), kept).ok().flatten())
+        })
+    }
+
+    /// With the `factor` that a solve for other targets has left. `None` if it misses the tolerance.
+    pub fn by_kept(&self, problem: Regression<'_>, factor: &mut ActiveFactor<'_>) -> Result<Option<Answer>> {
+        let guess = self.options.start.map(Matrix::to_array);
+        self.watched(problem, Method::ActiveSet, || {
+            let answer = self.by_factor(factor, self.lambda, guess.as_ref());
+            Ok(answer.map(|answer| self.with_residual(&RealProblem::Regression(problem), answer)))
         })
     }
 
@@ -205,38 +225,55 @@ impl BoundedSolve<'_> {
         driver.first_pass(None).map(|()| driver)
     }
 
-    /// With a factor at `lambda`: the answer there, or if asked the limit as it goes `to_zero`.
-    fn attempt(
+    fn by_factor(
         &self,
-        driver: &Driver<'_>,
+        factor: &mut ActiveFactor<'_>,
+        lambda: f64,
+        guess: Option<&Array2<f64>>,
+    ) -> Option<Answer> {
+        let tolerance = self.tolerance - self.y.values.epsilon() / 2.0;
+        let column = |k: usize| {
+            if k > 0 {
+                factor.forget_set();
+            }
+            let start = self.start(guess.map(|guess| guess.column(k % guess.ncols())));
+            factor.solve(&self.y.column(k), self.bounds, &start, tolerance)
+        };
+        let columns: Vec<_> = (0..self.y.values.ncols()).map(column).collect::<Option<_>>()?;
+        Some(self.collected(columns, if factor.to_zero { 0.0 } else { lambda }))
+    }
+
+    /// With a factor at `lambda`: the answer there, or if asked the limit as it goes `to_zero`.
+    fn attempt<'p>(
+        &self,
+        driver: &Driver<'p>,
         lambda: f64,
         to_zero: bool,
         guess: Option<&Array2<f64>>,
-    ) -> Result<Option<Answer>> {
-        let tolerance = driver.tolerance - self.y.values.epsilon() / 2.0;
+    ) -> Result<Option<(Answer, ActiveFactor<'p>)>> {
         driver.first_success(lambda, |factored, _| {
-            let column = |k: usize| {
-                let start = self.start(guess.map(|guess| guess.column(k % guess.ncols())));
-                let solved = factored.normal()?.solve_bounded(
-                    &self.y.column(k),
-                    (self.bounds, &start),
-                    to_zero,
-                    tolerance,
-                );
-                solved.filter(|solved| solved.error <= tolerance)
-            };
-            let columns: Vec<_> = (0..self.y.values.ncols()).map(column).collect::<Option<_>>()?;
-            Some(self.collected(columns, if to_zero { 0.0 } else { lambda }))
+            let mut factor = ActiveFactor::new(factored, to_zero);
+            Some((self.by_factor(&mut factor, lambda, guess)?, factor))
         })
     }
 
-    fn by_active_set(&self, driver: &Driver<'_>, guess: Option<&Array2<f64>>) -> Result<Option<Answer>> {
-        let limit = |driver: &Driver<'_>| {
-            let lambdas = PROXIMAL_SHIFTS
-                .map(|shift| (driver.design().least_log_lambda() + shift.log2()).round().exp2());
-            let mut lambdas = lambdas.into_iter().filter(|lambda| lambda.is_normal());
-            lambdas.find_map(|lambda| self.attempt(driver, lambda, true, guess).ok()?)
-        };
+    fn by_proximal_steps<'p>(
+        &self,
+        driver: &Driver<'p>,
+        guess: Option<&Array2<f64>>,
+    ) -> Option<(Answer, ActiveFactor<'p>)> {
+        let lambdas =
+            PROXIMAL_SHIFTS.map(|shift| (driver.design().least_log_lambda() + shift.log2()).round().exp2());
+        let mut lambdas = lambdas.into_iter().filter(|lambda| lambda.is_normal());
+        lambdas.find_map(|lambda| self.attempt(driver, lambda, true, guess).ok()?)
+    }
+
+    fn by_active_set<'p>(
+        &self,
+        driver: &Driver<'p>,
+        guess: Option<&Array2<f64>>,
+        kept: &mut Option<ActiveFactor<'p>>,
+    ) -> Result<Option<Answer>> {
         // The limit for the penalty that weighs every column alike.
         let scaled_limit = || {
             let squares = driver
@@ -244,14 +281,17 @@ impl BoundedSolve<'_> {
                 .relative_column_norms()
                 .mapv(|norm| if norm > 0.0 { norm * norm } else { 1.0 });
             let penalty = Form::Diagonal(Matrix::vectors(squares.view().insert_axis(Axis(1))));
-            limit(&self.driver(Regression { penalty, ..driver.design().problem }, Request::Triangle).ok()?)
+            let driver =
+                self.driver(Regression { penalty, ..driver.design().problem }, Request::Triangle).ok()?;
+            self.by_proximal_steps(&driver, guess).map(|(answer, _)| answer)
         };
-        let found = match self.attempt(driver, self.lambda, false, guess)? {
-            None if self.lambda == 0.0 => {
-                limit(driver).or_else(|| (driver.request == Request::Triangle).then(scaled_limit)?)
-            }
-            found => found,
-        };
-        Ok(found.map(|answer| self.with_residual(&driver.problem, answer)))
+        let has_limit = self.lambda == 0.0;
+        let found = self.attempt(driver, self.lambda, false, guess)?;
+        let (answer, factor) =
+            found.or_else(|| has_limit.then(|| self.by_proximal_steps(driver, guess))?).unzip();
+        *kept = factor;
+        let answer =
+            answer.or_else(|| (has_limit && driver.request == Request::Triangle).then(scaled_limit)?);
+        Ok(answer.map(|answer| self.with_residual(&driver.problem, answer)))
     }
 }

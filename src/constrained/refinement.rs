@@ -9,55 +9,72 @@ use super::active_set::ActiveSet;
 #[cfg(feature = "sparse")]
 use super::banded::BandedBox;
 use super::minimizer::BoxMinimizer;
+use crate::direct::Factored;
 use crate::kernel::Precision;
 use crate::prelude::*;
 use crate::problem::Targets;
-use crate::refine::{Correction, DirectSolution, NormalSolver, Preconditioner, Refinement, iterate};
+use crate::refine::{Correction, DirectSolution, Preconditioner, Refinement, iterate};
 use crate::system::{Equations, Evaluation, NormalEquations};
 
-impl NormalSolver<'_> {
-    /// For one target, in the primal form, from a `start` within the bounds. `to_zero` asks for the limit as λ falls
-    /// to 0. The factor must be a dense triangle, or banded.
-    pub fn solve_bounded(
-        &self,
+/// A factor of the primal form, which is a dense triangle or banded, and the active set that it last ended on.
+pub(super) struct ActiveFactor<'a> {
+    factored: Factored<'a>,
+    /// Whether its answers are the limit as λ falls to 0.
+    pub to_zero: bool,
+    set: Option<Box<dyn BoxMinimizer>>,
+}
+
+impl<'a> ActiveFactor<'a> {
+    pub fn new(factored: Factored<'a>, to_zero: bool) -> Self {
+        Self { factored, to_zero, set: None }
+    }
+
+    /// The next solve then orders the factor for its own start, which is quicker than many exchanges.
+    pub fn forget_set(&mut self) {
+        self.set = None;
+    }
+
+    /// For one target, from a `start` within the `bounds`. `None` if it misses the `tolerance`.
+    pub fn solve(
+        &mut self,
         y: &Targets<'_>,
-        (bounds, start): (&[Array1<f64>; 2], &Array1<f64>),
-        to_zero: bool,
+        bounds: &[Array1<f64>; 2],
+        start: &Array1<f64>,
         tolerance: f64,
     ) -> Option<DirectSolution> {
-        let (normal, aim) = (&self.normal, tolerance / 16.0);
+        let solver = self.factored.normal()?;
+        let inverse = &solver.inverse;
+        let normal = &solver.normal;
+        let aim = tolerance / 16.0;
         let unpenalised = normal.without_penalty();
         let mut equations = NormalEquations::reaching(normal, y, start);
         let (scaled, mut u) =
             ScaledBounds::new(bounds.each_ref(), start, |j| equations.rhs_exponents[0] - normal.exponents[j]);
         let is_free = |j: usize| bounds[0][j] < start[j] && start[j] < bounds[1][j];
-        let set: Box<dyn BoxMinimizer> = match self.inverse.factor.triangle() {
-            Some(triangle) => Box::new(ActiveSet::new(triangle, is_free, normal.backend())),
+        let set: Box<dyn BoxMinimizer> = match (self.set.take(), inverse.factor.triangle()) {
+            (Some(set), _) => set,
+            (None, Some(triangle)) => Box::new(ActiveSet::new(triangle, is_free, normal.backend())),
             #[cfg(feature = "sparse")]
-            None => Box::new(BandedBox::new(normal, self.inverse.inverse_norm)?),
+            (None, None) => Box::new(BandedBox::new(normal, inverse.inverse_norm)?),
             #[cfg(not(feature = "sparse"))]
-            None => return None,
+            (None, None) => return None,
         };
-        let mut steps = BoundedSteps {
-            inverse: &self.inverse,
-            set,
-            bounds: scaled,
-            weights: normal.answer_weights(),
-            aim,
-            count: 0,
-        };
-        let mut refined = steps.run(&equations, &mut u, self.inverse.precision_for(aim / NOISE_MARGIN));
-        if to_zero && refined.error <= 2.0 * aim {
+        let mut steps =
+            BoundedSteps { inverse, set, bounds: scaled, weights: normal.answer_weights(), aim, count: 0 };
+        let mut refined = steps.run(&equations, &mut u, inverse.precision_for(aim / NOISE_MARGIN));
+        if self.to_zero && refined.error <= 2.0 * aim {
             equations.normal = &unpenalised;
             // No step takes back what rounding adds along a null vector.
             refined = steps.run(&equations, &mut u, Precision::TripleDouble);
             steps.snap(&mut u);
             refined.error += 2.0 * aim;
-        } else if to_zero {
+        } else if self.to_zero {
             return None;
         }
         refined.steps = steps.count;
-        Some(self.finish_refined(&equations, &u, &refined, normal.order(), tolerance))
+        self.set = Some(steps.set);
+        Some(solver.finish_refined(&equations, &u, &refined, normal.order(), tolerance))
+            .filter(|solved| solved.error <= tolerance)
     }
 }
 

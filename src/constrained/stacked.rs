@@ -2,7 +2,8 @@
 
 use std::ops::ControlFlow;
 
-use super::bounded::solve_bounded;
+use super::bounded::solve_bounded_again;
+use super::refinement::ActiveFactor;
 use crate::direct::Factored;
 use crate::matrix::{Csr, ExactEntries};
 use crate::plan::{AutoIteration, Driver, Output, Request};
@@ -53,6 +54,8 @@ pub(super) struct StackedSolver<'s> {
     /// For a stored problem without bounds, whose one factor serves every round.
     driver: Option<Driver<'s>>,
     factor: Option<Factored<'s>>,
+    /// The same with bounds.
+    active_factor: Option<ActiveFactor<'s>>,
 }
 
 impl<'s> StackedSolver<'s> {
@@ -68,7 +71,7 @@ impl<'s> StackedSolver<'s> {
             Driver::new(real, Request::Auto, options.tolerance, Purpose::Other)
         };
         let driver = (bounds.is_none() && !real.has_operator()).then(driver).transpose()?;
-        Ok(Self { problem, bounds, options, lambda, driver, factor: None })
+        Ok(Self { problem, bounds, options, lambda, driver, factor: None, active_factor: None })
     }
 
     /// Whether it can give x to twice the digits.
@@ -96,7 +99,9 @@ impl<'s> StackedSolver<'s> {
         let options =
             IterativeOptions { start: start.or(self.options.start), callback, ..self.options.clone() };
         match (self.bounds, &self.driver) {
-            (Some(bounds), _) => solve_bounded(problem, (bounds, &options), y, lambda),
+            (Some(bounds), _) => {
+                solve_bounded_again(problem, &mut self.active_factor, bounds, &options, y, lambda)
+            }
             (None, None) => {
                 AutoIteration { problem: RealProblem::Regression(problem), options, lambda }.answer(y)
             }

@@ -42,9 +42,9 @@ fn every_method_gives_the_exact_minimiser() {
         let error = error_of(&a, &y, lambda, iterated.x.column(0));
         assert!(error <= iterated.report.error_estimate, "the iteration errs by {error:e} at λ = {lambda:e}");
         for (name, answer) in [
-            ("band", job.by_band(problem).unwrap().unwrap()),
+            ("band", job.by_band(problem, &mut None).unwrap().unwrap()),
             ("dual", job.by_dual(problem).unwrap().unwrap()),
-            ("triangle", job.by_triangle(problem, None).unwrap()),
+            ("triangle", job.by_triangle(problem, None, &mut None).unwrap()),
         ] {
             let error = error_of(&a, &y, lambda, answer.x.column(0));
             assert!(error <= 1e-12, "the {name} errs by {error:e} at λ = {lambda:e}");

@@ -120,9 +120,9 @@ fn on_few_columns(
             return Ok(None);
         }
         let bounds = &job.bounds.each_ref().map(|side| side.select(Axis(0), &kept));
-        let Ok(part) =
-            with_columns(problem, &kept, |part| BoundedSolve { bounds, ..*job }.by_triangle(part, None))
-        else {
+        let Ok(part) = with_columns(problem, &kept, |part| {
+            BoundedSolve { bounds, ..*job }.by_triangle(part, None, &mut None)
+        }) else {
             return Ok(None);
         };
         let (mut x, mut fitted, mut pulls) = (vec![0.0; n], vec![0.0; m], vec![0.0; n]);

@@ -41,7 +41,7 @@ impl ModalProblem<'_> {
             if refined.error > aim {
                 return Ok(None);
             }
-            let solved = unscale((scaled, None), None, &[equations.exponent], &y, &refined);
+            let solved = unscale(scaled, None, None, &[equations.exponent], &y, &refined);
             x.column_mut(k).assign(&solved.x.column(0));
             report.error_estimate = report.error_estimate.max(solved.error + solved.rounding);
             report.residual_norm = report.residual_norm.hypot(scalbn(misfit, -equations.exponent));

@@ -56,6 +56,6 @@ impl DirectSolver for DualSolver<'_> {
         }
         let count = y.values.ncols();
         let (x, errors) = self.0.solve(y.values, &vec![self.1; count], tolerance);
-        unscale((x, None), None, &vec![0; count], &y.values, &Refinement::unrefined(max_abs(&errors)))
+        unscale(x, None, None, &vec![0; count], &y.values, &Refinement::unrefined(max_abs(&errors)))
     }
 }

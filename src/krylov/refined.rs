@@ -127,7 +127,7 @@ impl<'a> RefinedIteration<'a> {
             let (first, x, error) = self.first_run(corrector, equations, tolerance)?;
             self.remember(first.view(), equations);
             if error <= tolerance {
-                return Some(equations.unscaled((x, None), &Refinement::unrefined(error)));
+                return Some(equations.unscaled(x, None, &Refinement::unrefined(error)));
             }
             u = first.mapv(TripleDouble::from);
         }

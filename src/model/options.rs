@@ -54,7 +54,7 @@ impl Controls {
         (tolerance, start): (f64, Option<Matrix<'_>>),
     ) -> Result<(Answer, bool)> {
         let options = IterativeOptions { tolerance: Some(tolerance), start, ..Default::default() };
-        let answer = solve_bounded(problem, (bounds, &options), y, lambda)?;
+        let answer = solve_bounded(problem, bounds, &options, y, lambda)?;
         if answer.report.error_estimate > tolerance {
             let reached = answer.report.error_estimate;
             return Err(ill_conditioned!(

@@ -41,7 +41,7 @@ pub fn tikhonov_solve<T: Scalar, D: Dimension>(
     if let Some(x) = small_answer(a, y, lambda) {
         return Ok(x);
     }
-    solve_directly(LeastSquares::new(a).real(), (Request::Auto, None), y, lambda, Output::X)
+    solve_directly(LeastSquares::new(a).real(), Request::Auto, None, y, lambda, Output::X)
         .map(Solution::into_x)
 }
 
@@ -70,7 +70,7 @@ pub fn shifted_solve<T: Scalar, D: Dimension>(
     y: &ArrayRef<T, D>,
     lambda: f64,
 ) -> Result<Array<T, D>> {
-    solve_directly(Shifted::new(a).real(), (Request::Auto, None), y, lambda, Output::X).map(Solution::into_x)
+    solve_directly(Shifted::new(a).real(), Request::Auto, None, y, lambda, Output::X).map(Solution::into_x)
 }
 
 impl<T: Scalar> LeastSquares<'_, T> {

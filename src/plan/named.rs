@@ -65,7 +65,8 @@ impl Auto {
 /// This part is not generic, so it is compiled here and not in the caller's crate.
 pub(crate) fn automatic_answer(
     problem: RealProblem<'_>,
-    (request, tolerance): (Request, Option<f64>),
+    request: Request,
+    tolerance: Option<f64>,
     y: Matrix<'_>,
     lambda: f64,
     output: Output,
@@ -80,12 +81,13 @@ pub(crate) fn automatic_answer(
 
 pub(crate) fn solve_directly<T: Scalar, D: Dimension>(
     problem: RealProblem<'_>,
-    (request, tolerance): (Request, Option<f64>),
+    request: Request,
+    tolerance: Option<f64>,
     y: &ArrayRef<T, D>,
     lambda: f64,
     output: Output,
 ) -> Result<Solution<T, D>> {
-    automatic_answer(problem, (request, tolerance), Matrix::vectors(as_columns(y)?), lambda, output)?
+    automatic_answer(problem, request, tolerance, Matrix::vectors(as_columns(y)?), lambda, output)?
         .typed()?
         .shaped(y.ndim())
 }
@@ -157,7 +159,8 @@ macro_rules! direct_solver {
                 y: &ArrayRef<P::Scalar, D>,
                 lambda: f64,
             ) -> Result<Solution<P::Scalar, D>> {
-                solve_directly(problem.real(), $settings(self), y, lambda, Output::Report)
+                let (request, tolerance) = $settings(self);
+                solve_directly(problem.real(), request, tolerance, y, lambda, Output::Report)
             }
         }
     };

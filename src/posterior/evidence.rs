@@ -92,7 +92,7 @@ impl<'a> Evidence<'a> {
         threads::try_cached(&self.answer, || {
             let (problem, y) = (self.problem(), Matrix::vectors(self.y.view()));
             let problem = if problem.has_operator() { problem } else { problem.with_epsilon(f64::EPSILON) };
-            automatic_answer(problem, (Request::Auto, None), y, self.lambda, Output::Report)
+            automatic_answer(problem, Request::Auto, None, y, self.lambda, Output::Report)
         })
     }
 

@@ -198,15 +198,21 @@ impl NormalEquations<'_> {
     pub fn solution(&self, u: &Extended, refined: &Refinement, tolerance: f64) -> DirectSolution {
         let part = |part| self.answer_part(u.view(), refined.precision, part);
         self.unscaled(
-            (part(TripleDouble::rounded), (tolerance < ROUNDOFF).then(|| part(TripleDouble::remainder))),
+            part(TripleDouble::rounded),
+            (tolerance < ROUNDOFF).then(|| part(TripleDouble::remainder)),
             refined,
         )
     }
 
     /// The same from the scaled answer, and what its rounding lost.
-    pub fn unscaled(&self, x: (Array2<f64>, Option<Array2<f64>>), refined: &Refinement) -> DirectSolution {
+    pub fn unscaled(
+        &self,
+        x: Array2<f64>,
+        remainder: Option<Array2<f64>>,
+        refined: &Refinement,
+    ) -> DirectSolution {
         let NormalMatrix { design, exponents, .. } = self.normal;
-        unscale(x, (!design.dual).then_some(exponents), &self.rhs_exponents, &design.tall, refined)
+        unscale(x, remainder, (!design.dual).then_some(exponents), &self.rhs_exponents, &design.tall, refined)
     }
 }
 
@@ -237,7 +243,7 @@ impl DirectSolver for NormalSolver<'_> {
             Some(side) => {
                 if let Some((x, error)) = self.first_step(&equations, &side, &mut u, tolerance) {
                     return self.with_rank(
-                        equations.unscaled((x, None), &Refinement::unrefined(error)),
+                        equations.unscaled(x, None, &Refinement::unrefined(error)),
                         normal.order(),
                     );
                 }

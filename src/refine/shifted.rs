@@ -51,9 +51,9 @@ impl DirectSolver for ShiftedSolver<'_> {
 impl ShiftedEquations<'_, '_> {
     /// The answer that `u` stands for, in the caller's units.
     pub fn solution(&self, u: &Extended, refined: &Refinement, tolerance: f64) -> DirectSolution {
-        let parts = (rounded(u.view()), (tolerance < ROUNDOFF).then(|| u.mapv(TripleDouble::remainder)));
         unscale(
-            parts,
+            rounded(u.view()),
+            (tolerance < ROUNDOFF).then(|| u.mapv(TripleDouble::remainder)),
             Some(&self.scaled.column_exponents),
             &self.rhs_exponents,
             &self.scaled.system.a,

@@ -7,7 +7,8 @@ use crate::system::NormalRhs;
 
 /// Multiplies entry (i, k) by 2^(`exponents[i]` − `rhs_exponents[k]`), and rounds to the precision of `like`.
 pub(crate) fn unscale(
-    (mut x, mut remainder): (Array2<f64>, Option<Array2<f64>>),
+    mut x: Array2<f64>,
+    mut remainder: Option<Array2<f64>>,
     exponents: Option<&[i32]>,
     rhs_exponents: &[i32],
     like: &Matrix<'_>,

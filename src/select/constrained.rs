@@ -64,7 +64,7 @@ impl<T: Scalar<Real = T>> Bounded<'_, T> {
         RealProblem::Regression(problem).check_all(0.0)?;
         let bounds = self.bounds()?;
         let solve: Solve<'_> =
-            &|problem, options, lambda| solve_bounded(problem, (&bounds, options), columns, lambda);
+            &|problem, options, lambda| solve_bounded(problem, &bounds, options, columns, lambda);
         tuned_within(problem, (Some(&bounds), &self.options.shared(), solve), columns, &criterion)?
             .typed()?
             .shaped(y.ndim())

@@ -217,14 +217,14 @@ pub(super) fn with_term_lambdas(
 pub(super) fn tuned(problem: RealProblem<'_>, y: Matrix<'_>, criterion: &Criterion) -> Result<Answer> {
     if let RealProblem::Regression(problem) = problem
         && let Some(answer) = with_term_lambdas(problem, y, criterion, |problem| {
-            automatic_answer(RealProblem::Regression(problem), (Request::Auto, None), y, 1.0, Output::Report)
+            automatic_answer(RealProblem::Regression(problem), Request::Auto, None, y, 1.0, Output::Report)
         })
     {
         return answer;
     }
     with_choice(problem, y, criterion, |chooser, y, selection| {
         let lambda = selection.lambda;
-        let by_factor = || automatic_answer(problem, (Request::Auto, None), y.values, lambda, Output::Report);
+        let by_factor = || automatic_answer(problem, Request::Auto, None, y.values, lambda, Output::Report);
         let answer = match chooser {
             Chooser::Path(dense) => dense.solve(y, lambda)?,
             Chooser::Other => by_factor()?,

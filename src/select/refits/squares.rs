@@ -37,7 +37,7 @@ pub(crate) fn select_by_refits(
         let answer = match bounds {
             Some(bounds) => {
                 let options = IterativeOptions { tolerance: Some(effort.tolerance), ..Default::default() };
-                solve_bounded(fitted, (bounds, &options), y.values, lambda)?
+                solve_bounded(fitted, bounds, &options, y.values, lambda)?
             }
             None => {
                 let mut driver =
