@@ -11,7 +11,7 @@ use crate::numeric::threads::Workspaces;
 use crate::prelude::*;
 
 /// What an entry costs when it comes from memory, in multiply-adds of a matrix product.
-const ENTRY_COST: f64 = 16.0;
+pub(crate) const ENTRY_COST: f64 = 16.0;
 
 enum Entries<'a> {
     /// By rows. No row holds a column twice.

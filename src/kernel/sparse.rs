@@ -2,6 +2,7 @@
 
 use std::array::from_fn;
 
+use num_complex::Complex64;
 use pulp::{Arch, Simd};
 
 use super::product::{Precision, ScaledMatrix, factor};
@@ -27,6 +28,9 @@ impl ScaledMatrix<'_> {
                 }
                 (Storage::Sparse(pattern, View::F32(values)), _) => {
                     Some(level.run(SparseProduct { matrix: *self, pattern, values, vector }))
+                }
+                (Storage::Sparse(pattern, View::C64(values)), _) => {
+                    Some(level.run(ComplexProduct(SparseProduct { matrix: *self, pattern, values, vector })))
                 }
                 _ => None,
             };
@@ -207,6 +211,43 @@ impl<T: Copy + Into<f64>> Kernel for SparseProduct<'_, '_, T> {
             let TwoWords([high, low]) = sum.plus(p.0[0] * scale, along.0);
             *sum = TwoWords(two_sum(high, low + p.0[1] * scale * along.0[0]).into());
         }
+        sums
+    }
+}
+
+/// Complex data is never centred.
+struct ComplexProduct<'a, 'v>(SparseProduct<'a, 'v, Complex64>);
+
+impl Kernel for ComplexProduct<'_, '_> {
+    type Output = Vec<TwoWords>;
+
+    #[inline(always)]
+    fn run<S: Simd, const HEIGHT: usize, const WIDTH: usize>(self, _: S) -> Vec<TwoWords> {
+        let SparseProduct {
+            matrix: ScaledMatrix { matrix, row_scale, column_scale },
+            pattern,
+            values,
+            vector,
+        } = self.0;
+        let sign = if matrix.is_transposed() { -1.0 } else { 1.0 };
+        let mut sums = vec![TwoWords::default(); matrix.nrows()];
+        pattern.walk(
+            values,
+            #[inline(always)]
+            |row, column, z| {
+                for (i, entries) in [(2 * row, [z.re, -sign * z.im]), (2 * row + 1, [sign * z.im, z.re])] {
+                    let mut sum = sums[i];
+                    for (j, value) in (2 * column..).zip(entries) {
+                        let TripleDouble([high, middle, low]) = vector[j];
+                        sum = sum.plus(
+                            value * factor(column_scale, j) * factor(row_scale, i),
+                            [high, middle + low],
+                        );
+                    }
+                    sums[i] = sum.carried();
+                }
+            },
+        );
         sums
     }
 }

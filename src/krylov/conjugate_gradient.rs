@@ -10,7 +10,7 @@ use crate::problem::Problem;
 use crate::solution::Method;
 use crate::solver::{Factor, Solver};
 use crate::system::{OperatorSystem, System};
-use crate::system::{combine, normalize};
+use crate::system::{combine, inner_product, normalize};
 
 /// Solves a Hermitian positive definite A + λL from products alone, in about √κ steps for each digit.
 ///
@@ -91,7 +91,7 @@ impl CgRecurrence {
     /// dᵀHd for the direction d, whose product with the residual is `size`.
     pub fn curvature(&mut self, matrix: &mut impl System) -> Result<f64> {
         matrix.times(&self.direction, &mut self.image)?;
-        Ok(dot(&self.direction, &self.image))
+        Ok(inner_product(&mut self.image, &self.direction))
     }
 
     /// The rest of a step, after that.

@@ -6,9 +6,7 @@ use crate::numeric::threads::Workspaces;
 use crate::prelude::*;
 use crate::problem::{ShiftedSystem, Targets};
 use crate::refine::{DirectSolution, DirectSolver};
-use crate::system::{
-    Balance, NormalRhs, ShiftedEquations, ShiftedMatrix, ShiftedProduct, StoredSystem, System,
-};
+use crate::system::{NormalRhs, ShiftedEquations, ShiftedMatrix, ShiftedProduct, StoredSystem, System};
 
 pub(crate) struct ShiftedIteration<'a> {
     scaled: ShiftedMatrix<'a>,
@@ -20,8 +18,7 @@ pub(crate) struct ShiftedIteration<'a> {
 impl<'a> ShiftedIteration<'a> {
     /// For one solve at a time. `None` unless the error of runs of at most `limit` steps can be bounded.
     pub fn new(system: ShiftedSystem<'a>, lambda: f64, limit: usize) -> Result<Option<Self>> {
-        let (scaled, entries) = ShiftedMatrix::sparse(system, lambda, Balance::Diagonal)?;
-        let Some(mut product) = ShiftedProduct::new(entries, &scaled.row_exponents) else { return Ok(None) };
+        let Some((scaled, mut product)) = ShiftedMatrix::product(system, lambda)? else { return Ok(None) };
         let weights = scaled.answer_weights().to_vec();
         // A dominant diagonal bounds the error whatever the symmetry. A measured eigenvalue does not.
         if !product.lower_bound().is_some_and(|margins| margins.iter().all(|&margin| margin > 0.0)) {

@@ -81,17 +81,16 @@ impl<'a> Matrix<'a> {
             });
         };
         let sign = if self.is_transposed() { -1.0 } else { 1.0 };
-        let complex = |visit: &mut dyn FnMut(usize, usize, f64), i: usize, j: usize, re: f64, im: f64| {
-            for (down, across, value) in [(0, 0, re), (1, 0, sign * im), (0, 1, -sign * im), (1, 1, re)] {
-                visit(2 * i + down, 2 * j + across, value);
-            }
-        };
         match values {
             View::F64(values) => pattern.walk(values, visit),
             View::F32(values) => pattern.walk(values, |i, j, value| visit(i, j, value.into())),
-            View::C64(values) => pattern.walk(values, |i, j, z| complex(&mut visit, i, j, z.re, z.im)),
+            View::C64(values) => {
+                pattern.walk(values, |i, j, z| visit_block(&mut visit, i, j, z.re, sign * z.im))
+            }
             View::C32(values) => {
-                pattern.walk(values, |i, j, z| complex(&mut visit, i, j, z.re.into(), z.im.into()));
+                pattern.walk(values, |i, j, z| {
+                    visit_block(&mut visit, i, j, z.re.into(), sign * f64::from(z.im))
+                });
             }
         }
     }
@@ -133,5 +132,12 @@ impl<'a> Matrix<'a> {
         let count = if self.is_transposed() { self.ncols() } else { self.nrows() };
         let rounded = |means: &[TripleDouble]| means.iter().map(|mean| mean.rounded()).collect();
         self.means.map(|means| swapped((vec![1.0; count], rounded(means)), self.is_transposed()))
+    }
+}
+
+/// Visits the real block of the complex entry (i, j).
+fn visit_block(visit: &mut dyn FnMut(usize, usize, f64), i: usize, j: usize, re: f64, im: f64) {
+    for (down, across, value) in [(0, 0, re), (1, 0, im), (0, 1, -im), (1, 1, re)] {
+        visit(2 * i + down, 2 * j + across, value);
     }
 }

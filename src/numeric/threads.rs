@@ -140,6 +140,13 @@ pub(crate) fn in_pool<R: Send>(job: impl FnOnce() -> R + Send) -> R {
     job()
 }
 
+pub(crate) fn is_in_pool() -> bool {
+    #[cfg(feature = "rayon")]
+    return rayon::current_thread_index().is_some();
+    #[cfg(not(feature = "rayon"))]
+    false
+}
+
 /// `get_or_init`, with `make` outside the lock: a rayon worker that waits in it could steal a job that asks again.
 pub(crate) fn cached<T>(cell: &OnceLock<T>, make: impl FnOnce() -> T) -> &T {
     let Ok(value) = try_cached(cell, || Ok::<_, Infallible>(make()));
@@ -154,7 +161,7 @@ pub(crate) fn try_cached<T, E>(cell: &OnceLock<T>, make: impl FnOnce() -> Result
 /// hands it to a pool of one thread, and waits on a channel, since a worker that waits for a pool steals too.
 pub(crate) fn apart_from_pool<R: Send>(job: impl Fn() -> R + Sync) -> R {
     #[cfg(feature = "rayon")]
-    if rayon::current_thread_index().is_some() && rayon::current_num_threads() > 1 {
+    if is_in_pool() && rayon::current_num_threads() > 1 {
         use std::sync::mpsc::{RecvTimeoutError, sync_channel};
         use std::time::Duration;
 

@@ -1,6 +1,7 @@
 //! The plan for a problem with bounds.
 
 use super::entries::AFFORDABLE_ORDER;
+use crate::kernel::ENTRY_COST;
 use crate::prelude::*;
 use crate::problem::{IterativeOptions, RealProblem, Regression, is_wide};
 use crate::spectral::ModalProblem;
@@ -13,8 +14,6 @@ const GUESSED_TRIANGLE: usize = 512;
 const MAX_DUAL_STEP: f64 = 1e10;
 /// The most entries of a sparse matrix or of some modes that it holds as dense, which take 256 MiB.
 const MAX_DUAL_ENTRIES: usize = 1 << 25;
-/// A step of an iteration reads each entry of A, at this cost in multiply-adds of a matrix product.
-const ENTRY_COST: f64 = 16.0;
 /// The fewest steps that give a useful guess, and the most that are spent on one.
 const MIN_GUESS_STEPS: f64 = 10.0;
 const MAX_GUESS_STEPS: f64 = 1_000.0;

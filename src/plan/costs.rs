@@ -1,10 +1,9 @@
 //! What the methods cost, in multiply-adds of a matrix product, and so how long an iteration is worth.
 
+use crate::kernel::ENTRY_COST;
 use crate::krylov::DEFAULT_LIMIT;
 use crate::problem::RealProblem;
 
-/// An entry of a product with a vector comes from memory.
-const ENTRY: f64 = 16.0;
 /// The passes of a step over its own vectors.
 const VECTOR_PASSES: f64 = 6.0;
 /// A sparse factor of order n with f entries takes at least f²/n. Its columns are uneven, and its blocks small.
@@ -85,8 +84,8 @@ pub(super) fn long_steps(problem: &RealProblem<'_>, fill: Option<usize>, targets
     if fill.map_or(order(problem).powi(2) / 2.0, |fill| fill as f64) > MAX_FILL as f64 {
         return DEFAULT_LIMIT;
     }
-    let step =
-        ENTRY * (2.0 * problem.a().entries() as f64 + VECTOR_PASSES * (order(problem) + length(problem)));
+    let step = ENTRY_COST
+        * (2.0 * problem.a().entries() as f64 + VECTOR_PASSES * (order(problem) + length(problem)));
     ((factor_work(problem, fill) / step) as usize / targets.max(1)).min(DEFAULT_LIMIT)
 }
 

@@ -33,5 +33,5 @@ pub(crate) use self::shifted::{Balance, ShiftedEquations, ShiftedMatrix};
 #[cfg(feature = "sparse")]
 pub(crate) use self::sparse_shifted::ShiftedProduct;
 pub(crate) use self::structured::StructuredEquations;
-pub(crate) use self::vectors::{combine, length, normalize, scale};
+pub(crate) use self::vectors::{combine, inner_product, length, normalize, scale};
 pub(crate) use self::weights::WeightedRows;

@@ -58,17 +58,16 @@ fn shifted(system: &ShiftedSystem<'_>, x: ArrayView2<'_, f64>, y: Matrix<'_>, la
     let e = nearest_exponent(log_norm(&x)).unwrap_or(0);
     let x = x.mapv(|x| TripleDouble::from(scalbn(x, -e)));
     // L can be as small as λ is large, or the reverse: the small one goes first.
-    let (before, after) = if lambda.abs() < 1.0 { (lambda, 1.0) } else { (1.0, lambda) };
-    let shift = x.mapv(|x| x * before);
-    let shift = system
-        .l
-        .map_or(shift.clone(), |l| ScaledMatrix::from(l).times(shift.view(), Precision::DoubleDouble));
-    let mut r = Array2::zeros(x.dim().f());
+    let shift = match system.l.map(ScaledMatrix::from) {
+        None => x.mapv(|x| x * lambda),
+        Some(l) if lambda.abs() < 1.0 => l.times(x.mapv(|x| x * lambda).view(), Precision::DoubleDouble),
+        Some(l) => l.times(x.view(), Precision::DoubleDouble).mapv_into(|term| term * lambda),
+    };
+    let mut r = y.to_array();
     Zip::from(&mut r)
         .and(&ScaledMatrix::from(system.a).times(x.view(), Precision::DoubleDouble))
         .and(&shift)
-        .and(&y.to_array())
-        .for_each(|r, &ax, &shift, &y| *r = (ax + shift * after - scalbn(y, -e).into()).rounded());
+        .for_each(|r, &ax, &shift| *r = (ax + shift - scalbn(*r, -e).into()).rounded());
     scalbn(norm(&r), e)
 }
 

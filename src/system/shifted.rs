@@ -178,14 +178,17 @@ impl Equations for ShiftedEquations<'_, '_> {
             }
             None => {
                 let shift = self.scaled.identity_shift();
-                Zip::indexed(&mut product).and(u).for_each(|(i, _), sum, &u| *sum += u * shift[i]);
+                for (sum, u) in product.columns_mut().into_iter().zip(u.columns()) {
+                    Zip::from(sum).and(u).and(&shift).for_each(|sum, &u, &shift| *sum += u * shift);
+                }
             }
         }
         let u = rounded(u);
+        let target = |y: f64| if multiple == 1.0 { y.into() } else { TripleDouble::from(y) * multiple };
         Evaluation {
             residual: Zip::from(&self.targets)
                 .and(&product)
-                .map_collect(|&y, &hu| (TripleDouble::from(y) * multiple - hu).rounded()),
+                .map_collect(|&y, &hu| (target(y) - hu).rounded()),
             answer_norms: self.answer_change(&u),
             residual_terms: u.abs().sum_axis(Axis(0)) * *largest_term + column_norms(&self.targets),
             answer_terms: None,

@@ -3,7 +3,7 @@
 use super::evaluation::{StoredSystem, System};
 use super::shifted::{Balance, ShiftedMatrix, centred};
 use super::vectors::precondition_by_diagonal;
-use crate::kernel::Matvec;
+use crate::kernel::ENTRY_COST;
 use crate::matrix::Csr;
 use crate::prelude::*;
 use crate::problem::ShiftedSystem;
@@ -12,6 +12,7 @@ use crate::problem::ShiftedSystem;
 const DOMINANCE: f64 = 0.995;
 
 /// Visits (row, column, value, e) for the terms value·2ᵉ of A + λL.
+#[inline(always)]
 fn for_each_term(system: &ShiftedSystem<'_>, lambda: f64, mut visit: impl FnMut(usize, usize, f64, i32)) {
     let ScaledNumber { significand, exponent } = ScaledNumber::new(lambda);
     system.a.for_each_entry(|i, j, a| visit(i, j, a, 0));
@@ -28,7 +29,7 @@ fn for_each_term(system: &ShiftedSystem<'_>, lambda: f64, mut visit: impl FnMut(
 fn balancing_exponents(
     system: &ShiftedSystem<'_>,
     lambda: f64,
-    line: impl Fn(usize, usize) -> Option<(usize, i32)>,
+    mut line: impl FnMut(usize, usize) -> Option<(usize, i32)>,
 ) -> Vec<i32> {
     let mut sizes = vec![(None, 0.0_f64); system.a.nrows()];
     for_each_term(system, lambda, |i, j, value, e| {
@@ -40,6 +41,17 @@ fn balancing_exponents(
     });
     let size = |(largest, sum): (Option<i32>, f64)| if sum.is_normal() { exponent(sum) } else { largest };
     sizes.into_iter().map(|line| -size(line).unwrap_or(0)).collect()
+}
+
+/// The exponents that bring the diagonal near 1 from both sides. `note_row` is called for each term off the diagonal.
+fn diagonal_exponents(system: &ShiftedSystem<'_>, lambda: f64, mut note_row: impl FnMut(usize)) -> Vec<i32> {
+    let exponents = balancing_exponents(system, lambda, |i, j| {
+        if i != j {
+            note_row(i);
+        }
+        (i == j).then_some((i, 0))
+    });
+    exponents.into_iter().map(|e| e / 2).collect()
 }
 
 impl ShiftedSystem<'_> {
@@ -75,8 +87,8 @@ impl<'a> ShiftedMatrix<'a> {
             let columns = balancing_exponents(&system, lambda, |_, j| Some((j, 0)));
             centred(balancing_exponents(&system, lambda, |i, j| Some((i, columns[j]))), columns)
         } else {
-            let diagonal = balancing_exponents(&system, lambda, |i, j| (i == j).then_some((i, 0)));
-            diagonal.into_iter().map(|e| (e / 2, e / 2)).unzip()
+            let halves = diagonal_exponents(&system, lambda, |_| ());
+            (halves.clone(), halves)
         };
         let n = row_exponents.len();
         let entries = Csr::collect((n, n), |visit| {
@@ -85,48 +97,87 @@ impl<'a> ShiftedMatrix<'a> {
             })
         });
         let largest_term = max_abs(&aview1(&entries.values));
+        Ok((Self::checked(system, lambda, row_exponents, column_exponents, largest_term)?, entries))
+    }
+
+    /// NaN and ∞ show in the `largest_term`, unless they are in an L that λ = 0 leaves out.
+    fn checked(
+        system: ShiftedSystem<'a>,
+        lambda: f64,
+        row_exponents: Vec<i32>,
+        column_exponents: Vec<i32>,
+        largest_term: f64,
+    ) -> Result<Self> {
         if !largest_term.is_finite() || (lambda == 0.0 && system.l.is_some()) {
             system.check_entries()?;
         }
         let largest_term = largest_term.max(1.0);
-        Ok((Self { system, lambda, row_exponents, column_exponents, largest_term }.in_range()?, entries))
+        Self { system, lambda, row_exponents, column_exponents, largest_term }.in_range()
     }
 }
 
+/// A product is bound by memory, so the diagonal is kept apart and the indices have 32 bits. With 7 entries in a row, that
+/// halves the bytes.
 pub(crate) struct ShiftedProduct {
-    matrix: Matvec<'static>,
+    diagonal: Vec<f64>,
+    /// The other entries, by rows.
+    starts: Vec<usize>,
+    indices: Vec<u32>,
+    values: Vec<f64>,
+    rows_per_thread: usize,
     jacobi: Vec<f64>,
     /// By how much each diagonal entry exceeds the rest of its row and column, on average and before the scaling. H less
     /// this diagonal is semidefinite (Gershgorin).
     dominance: Vec<f64>,
 }
 
-impl ShiftedProduct {
-    /// For `entries` that are scaled by 2^`exponents` on both sides. `None` unless the diagonal is positive.
-    pub fn new(entries: Csr, exponents: &[i32]) -> Option<Self> {
-        let scales: Vec<f64> = exponents.iter().map(|&e| power_of_two(-e)).collect();
-        let mut diagonal = vec![0.0; scales.len()];
-        let mut others = vec![0.0; scales.len()];
-        for (i, scale) in scales.iter().enumerate() {
-            for (j, value) in entries.row(i) {
-                if i == j {
-                    diagonal[i] += value;
-                } else {
-                    others[i] += value.abs() * scales[j];
-                    others[j] += value.abs() * scale;
-                }
+impl<'a> ShiftedMatrix<'a> {
+    /// As [`sparse`](Self::sparse) under [`Balance::Diagonal`], for products. `None` unless the diagonal is positive.
+    pub fn product(system: ShiftedSystem<'a>, lambda: f64) -> Result<Option<(Self, ShiftedProduct)>> {
+        let n = system.a.nrows();
+        let mut starts = vec![0; n + 2];
+        let halves = diagonal_exponents(&system, lambda, |i| starts[i + 2] += 1);
+        (2..n + 2).for_each(|i| starts[i] += starts[i - 1]);
+        let mut indices = vec![0; starts[n + 1]];
+        let mut values = vec![0.0; starts[n + 1]];
+        let mut diagonal = vec![0.0; n];
+        let mut others = vec![0.0; n];
+        let mut largest_diagonal = 0.0;
+        for_each_term(&system, lambda, |i, j, value, e| {
+            let entry = scalbn(value, e + halves[i] + halves[j]);
+            if i == j {
+                diagonal[i] += entry;
+                largest_diagonal = worst(largest_diagonal, entry.abs());
+                return;
             }
-        }
-        let dominance = (0..scales.len()).map(|i| diagonal[i] - others[i] / scales[i] / 2.0).collect();
-        let jacobi =
-            diagonal.iter().map(|&entry| (entry > 0.0).then(|| entry.recip())).collect::<Option<_>>()?;
-        Some(Self { matrix: entries.into(), jacobi, dominance })
+            // `check_sides` keeps an index within 32 bits.
+            indices[starts[i + 1]] = j as u32;
+            values[starts[i + 1]] = entry;
+            starts[i + 1] += 1;
+            others[i] += entry.abs() * power_of_two(-halves[j]);
+            others[j] += entry.abs() * power_of_two(-halves[i]);
+        });
+        let dominance = (0..n).map(|i| diagonal[i] - scalbn(others[i], halves[i] - 1)).collect();
+        let largest_term = worst(largest_diagonal, max_abs(&aview1(&values)));
+        let scaled = Self::checked(system, lambda, halves.clone(), halves, largest_term)?;
+        let jacobi: Option<_> = diagonal.iter().map(|&entry| (entry > 0.0).then(|| entry.recip())).collect();
+        let rows_per_thread = n.div_ceil(threads::count(ENTRY_COST * (n + values.len()) as f64)).max(1);
+        Ok(jacobi.map(|jacobi| {
+            (scaled, ShiftedProduct { diagonal, starts, indices, values, rows_per_thread, jacobi, dominance })
+        }))
     }
 }
 
 impl System for ShiftedProduct {
     fn times(&mut self, v: &[f64], out: &mut [f64]) -> Result<()> {
-        self.matrix.multiply(false, v, out);
+        threads::for_each_chunk(out, self.rows_per_thread, |k, out| {
+            let first = k * self.rows_per_thread;
+            let own_terms = self.diagonal[first..].iter().zip(&v[first..]).map(|(entry, v)| entry * v);
+            for ((bounds, out), own) in self.starts[first..].windows(2).zip(out).zip(own_terms) {
+                let row = self.indices[bounds[0]..bounds[1]].iter().zip(&self.values[bounds[0]..bounds[1]]);
+                *out = row.fold(own, |sum, (&j, value)| sum + value * v[j as usize]);
+            }
+        });
         Ok(())
     }
 
@@ -145,6 +196,6 @@ impl StoredSystem for ShiftedProduct {
     }
 
     fn is_threaded(&self) -> bool {
-        self.matrix.is_threaded()
+        self.rows_per_thread < self.diagonal.len()
     }
 }
