@@ -44,6 +44,29 @@ def normal_equations(a: Any, y: Any, shift: float) -> Ways:
     return in_each_layout(a, {"lower": partial(solve, lower=True), "upper": partial(solve, lower=False)})
 
 
+def stacked_qr(a: Any, y: Any, shift: float) -> Ways:
+    """The QR factorisation of [A y] over [√λ·I 0], in blocks of each width. For a wide A, that of Aᴴ over √λ·I."""
+    (m, n), (geqrt, gemqrt, trtrs) = a.shape, get_lapack_funcs(["geqrt", "gemqrt", "trtrs"], [a])
+    order = min(m, n)
+
+    def solve(a: Any, block: int) -> Any:
+        both = np.empty((m + n, order + (m >= n)), a.dtype, order="F")
+        both[-order:] = 0
+        np.fill_diagonal(both[-order:], shift**0.5)
+        if m >= n:
+            both[:m, :n], both[:m, n] = a, y
+            factored = geqrt(block, both, overwrite_a=True)[0]
+            return trtrs(factored[:n, :n], factored[:n, n])[0]
+        both[:n] = a.T.conj()
+        factored, blocks, _ = geqrt(block, both, overwrite_a=True)
+        rotated = np.pad(trtrs(factored[:m], y, trans=2)[0], (0, n))
+        return gemqrt(factored, blocks, rotated[:, None])[0][:n, 0]
+
+    # The copy is quickest from this layout.
+    stored = np.array(a, order="F" if m >= n else "C")
+    return {f"blocks of {block}": partial(solve, stored, block) for block in [32, 64, 128] if block <= order}
+
+
 def centred_normal_equations(a: Any, y: Any, shift: float) -> Any:
     """The means are taken out of the Gram matrix, so that A is not copied."""
     means = adjoint_product(a, np.full(len(a), 1 / len(a)))

@@ -11,6 +11,7 @@ from sklearn.linear_model import GammaRegressor, LogisticRegression, PoissonRegr
 
 import by_hand
 import tikhonov_peers as ours
+from conditioned import CONDITIONED_CASES
 from costs import COST_CASES
 from images import IMAGE_CASES
 from inverse import INVERSE_CASES
@@ -271,6 +272,7 @@ CASES = [
     smoothing(1_000_000),
     streaming(1_000),
     streaming(10_000),
+    *CONDITIONED_CASES,
     *SCALAR_CASES,
     *SHIFTED_CASES,
     *INVERSE_CASES,

@@ -100,6 +100,17 @@ mod tikhonov_peers {
     }
 
     #[pyfunction]
+    fn weighted_solve<'py>(
+        a: Matrix<'py>,
+        y: Targets<'py>,
+        weights: PyReadonlyArray1<'py, f64>,
+        lambda: f64,
+    ) -> Answer<'py> {
+        let problem = LeastSquares::new(a.as_array()).weights(weights.as_array());
+        answer(a.py(), problem.solve(&y.as_array(), lambda).map(Solution::into_x))
+    }
+
+    #[pyfunction]
     fn single_solve<'py>(
         a: PyReadonlyArray2<'py, f32>,
         y: PyReadonlyArray1<'py, f32>,
