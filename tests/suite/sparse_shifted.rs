@@ -142,12 +142,13 @@ fn a_random_graph_and_a_flow_in_a_volume_are_iterated_on() {
 
 #[test]
 fn a_volume_is_iterated_on() {
-    let laplacian: CsMat<f64> = convection(&[40, 40, 40], 0.0).to_csr();
+    // From 2¹⁶ unknowns the threads share each vector, here in pieces of unequal length.
+    let laplacian: CsMat<f64> = convection(&[41, 41, 39], 0.0).to_csr();
     // The diagonal is strictly dominant only at the first λ.
     for lambda in [1.0, 0.0, -1.0 / 128.0] {
         assert_solves(&laplacian, lambda, Method::ConjugateGradient);
     }
-    let x = Array2::from_shape_fn((64_000, 3), |(i, k)| (i % 7 * k) as f64);
+    let x = Array2::from_shape_fn((laplacian.rows(), 3), |(i, k)| (i % 7 * k) as f64);
     let found = Shifted::new(&laplacian).solve(&(&laplacian * &x + &x), 1.0).unwrap();
     assert!(gap(found.x(), &x) <= 1e-10);
 }
