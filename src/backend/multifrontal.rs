@@ -17,12 +17,12 @@ use super::factors::Inverse;
 use super::front::{Front, FrontFactors};
 use super::sparse::{SparseOrdering, too_much_fill};
 use crate::matrix::Csr;
+use crate::numeric::threads::ENTRY_COST;
 use crate::prelude::*;
 
 /// Subtrees are cut until each has at most this share of a thread's work, so that the threads end together.
 const SUBTREE_SHARE: f64 = 0.25;
-/// What a front costs beside its arithmetic, in multiply-adds: for each entry, and in all.
-const ENTRY_COST: f64 = 16.0;
+/// What a front costs beside its arithmetic and reading its entries, in multiply-adds.
 const FRONT_COST: f64 = 2e4;
 
 /// Delayed pivots may make a factor this many times as large as its analysis.

@@ -47,8 +47,8 @@ pub(crate) fn solve_bounded(
     solve_bounded_again(problem, &mut None, bounds, options, y, lambda)
 }
 
-/// The same by the factor that was `kept` from the last solve at this λ. If there is none, or it falls short, that of the first
-/// method that succeeds takes its place.
+/// The same by the factor that was `kept` from the last solve at this λ. If there is none, or it falls short, the methods are
+/// tried in turn, and an active-set method leaves its factor there.
 pub(super) fn solve_bounded_again<'p>(
     problem: Regression<'p>,
     kept: &mut Option<ActiveFactor<'p>>,
@@ -57,7 +57,8 @@ pub(super) fn solve_bounded_again<'p>(
     y: Matrix<'_>,
     lambda: f64,
 ) -> Result<Answer> {
-    let (real, n) = (RealProblem::Regression(problem), problem.a.ncols());
+    let real = RealProblem::Regression(problem);
+    let n = problem.a.ncols();
     let y = real.targets(y)?;
     options.check(&real)?;
     real.check_without_large_entries(lambda)?;
@@ -76,6 +77,7 @@ pub(super) fn solve_bounded_again<'p>(
     if let Some(answer) = kept.as_mut().map(|factor| job.by_kept(problem, factor)).transpose()?.flatten() {
         return Ok(answer);
     }
+    *kept = None;
     let by_dual = |problem: Regression<'_>| {
         job.by_dual(problem)?.map_or_else(|| wide_limit(&job, problem), |answer| Ok(Some(answer)))
     };

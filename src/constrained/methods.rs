@@ -37,6 +37,11 @@ pub(super) struct BoundedSolve<'j> {
 }
 
 impl BoundedSolve<'_> {
+    /// The error that x may have before it is rounded to the caller's precision.
+    fn before_rounding(&self) -> f64 {
+        self.tolerance - self.y.values.epsilon() / 2.0
+    }
+
     /// The point within the bounds that is nearest to `guess`, or to 0.
     pub fn start(&self, guess: Option<ArrayView1<'_, f64>>) -> Array1<f64> {
         let [low, high] = self.bounds;
@@ -126,12 +131,13 @@ impl BoundedSolve<'_> {
 
     /// Newton's method on the dual. `None` if it does not apply, or fails. It follows a path in λ, and needs no start.
     pub fn by_dual(&self, problem: Regression<'_>) -> Result<Option<Answer>> {
-        let (real, lambda) = (RealProblem::Regression(problem), self.lambda);
+        let real = RealProblem::Regression(problem);
+        let lambda = self.lambda;
         let modal = low_rank_modes(&real, lambda);
         if modal.is_none() && !has_few_rows(&problem, lambda) {
             return Ok(None);
         }
-        let tolerance = self.tolerance - self.y.values.epsilon() / 2.0;
+        let tolerance = self.before_rounding();
         let solve = LowRankSolve { bounds: self.bounds, start: self.start(None), lambda, tolerance };
         self.watched(problem, Method::DualNewton, || {
             let Some(modal) = modal else {
@@ -213,6 +219,7 @@ impl BoundedSolve<'_> {
     /// With the `factor` that a solve for other targets has left. `None` if it misses the tolerance.
     pub fn by_kept(&self, problem: Regression<'_>, factor: &mut ActiveFactor<'_>) -> Result<Option<Answer>> {
         let guess = self.options.start.map(Matrix::to_array);
+        let guess = guess.or_else(|| factor.is_dense().then(|| self.guess(problem))?);
         self.watched(problem, Method::ActiveSet, || {
             let answer = self.by_factor(factor, self.lambda, guess.as_ref());
             Ok(answer.map(|answer| self.with_residual(&RealProblem::Regression(problem), answer)))
@@ -231,7 +238,7 @@ impl BoundedSolve<'_> {
         lambda: f64,
         guess: Option<&Array2<f64>>,
     ) -> Option<Answer> {
-        let tolerance = self.tolerance - self.y.values.epsilon() / 2.0;
+        let tolerance = self.before_rounding();
         let column = |k: usize| {
             if k > 0 {
                 factor.forget_set();

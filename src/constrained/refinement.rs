@@ -29,6 +29,10 @@ impl<'a> ActiveFactor<'a> {
         Self { factored, to_zero, set: None }
     }
 
+    pub fn is_dense(&self) -> bool {
+        self.factored.normal().is_some_and(|solver| solver.inverse.factor.triangle().is_some())
+    }
+
     /// The next solve then orders the factor for its own start, which is quicker than many exchanges.
     pub fn forget_set(&mut self) {
         self.set = None;
@@ -141,7 +145,8 @@ impl BoundedSteps<'_> {
         evaluation: &Evaluation,
         precision: Precision,
     ) -> Option<Correction> {
-        let (inverse, pulls) = (self.inverse, evaluation.residual.column(0));
+        let inverse = self.inverse;
+        let pulls = evaluation.residual.column(0);
         let gaps = self.bounds.gaps(u);
         let [below, above] = &gaps;
         self.count += 1;
@@ -149,7 +154,8 @@ impl BoundedSteps<'_> {
             max_abs(&pulls).is_finite().then(|| self.set.minimize(pulls, below, above, self.count > 1))??;
         self.bounds.advance(u, &step, &gaps);
         // The whole step counts as error, since it may have changed the active set.
-        let (distance, root) = (size / (1.0 - inverse.contraction), inverse.inverse_norm.sqrt());
+        let distance = size / (1.0 - inverse.contraction);
+        let root = inverse.inverse_norm.sqrt();
         let noise = precision.roundoff() * root * evaluation.residual_terms[0];
         // An error e moves an entry of the gradient by at most 2‖Re‖. What is pressed harder against its bound
         // is exactly there, however much it would count in the norm of x.

@@ -95,6 +95,9 @@ impl<'s> StackedSolver<'s> {
                 }
             })
         });
+        if round.start.is_none() {
+            self.active_factor.iter_mut().for_each(ActiveFactor::forget_set);
+        }
         let start = round.start.map(|start| Matrix::vectors(start.view().insert_axis(Axis(1))));
         let options =
             IterativeOptions { start: start.or(self.options.start), callback, ..self.options.clone() };

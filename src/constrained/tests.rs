@@ -2,7 +2,7 @@
 
 use super::methods::BoundedSolve;
 use crate::prelude::*;
-use crate::problem::{IterativeOptions, LeastSquares, RealProblem};
+use crate::problem::{IterativeOptions, LeastSquares, RealProblem, Targets};
 use crate::tests::exact::{self, Exact};
 
 /// Solves exactly for the unknowns that `x` leaves positive, and checks the Karush–Kuhn–Tucker conditions there.
@@ -41,13 +41,23 @@ fn every_method_gives_the_exact_minimiser() {
         let iterated = job.by_iteration(problem, job.options).unwrap();
         let error = error_of(&a, &y, lambda, iterated.x.column(0));
         assert!(error <= iterated.report.error_estimate, "the iteration errs by {error:e} at λ = {lambda:e}");
+        let mut band = None;
+        let mut triangle = None;
         for (name, answer) in [
-            ("band", job.by_band(problem, &mut None).unwrap().unwrap()),
+            ("band", job.by_band(problem, &mut band).unwrap().unwrap()),
             ("dual", job.by_dual(problem).unwrap().unwrap()),
-            ("triangle", job.by_triangle(problem, None, &mut None).unwrap()),
+            ("triangle", job.by_triangle(problem, None, &mut triangle).unwrap()),
         ] {
             let error = error_of(&a, &y, lambda, answer.x.column(0));
             assert!(error <= 1e-12, "the {name} errs by {error:e} at λ = {lambda:e}");
+        }
+        // Other unknowns are on their bounds for this y.
+        let other = y.slice(s![..;-1]).to_owned();
+        let targets = Targets::unchecked(Matrix::vectors(other.view().insert_axis(Axis(1))));
+        for factor in [band, triangle] {
+            let answer = BoundedSolve { y: &targets, ..job }.by_kept(problem, &mut factor.unwrap());
+            let error = error_of(&a, &other, lambda, answer.unwrap().unwrap().x.column(0));
+            assert!(error <= 1e-12, "a kept factor errs by {error:e} at λ = {lambda:e}");
         }
     }
 }

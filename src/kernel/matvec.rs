@@ -7,11 +7,8 @@ use ndarray::ArrayViewMut1;
 
 use super::prefetch::prefetch;
 use crate::matrix::{CACHED_ENTRIES, Csr};
-use crate::numeric::threads::Workspaces;
+use crate::numeric::threads::{ENTRY_COST, Workspaces};
 use crate::prelude::*;
-
-/// What an entry costs when it comes from memory, in multiply-adds of a matrix product.
-pub(crate) const ENTRY_COST: f64 = 16.0;
 
 enum Entries<'a> {
     /// By rows. No row holds a column twice.

@@ -38,7 +38,7 @@ pub(crate) use self::stacked::{StackedRows, summation_depth};
 pub(crate) use self::distances::distances_to;
 pub(crate) use self::exp::exp_of_nonpositive;
 pub(crate) use self::gram::Gram;
-pub(crate) use self::matvec::{ENTRY_COST, Matvec};
+pub(crate) use self::matvec::Matvec;
 pub(crate) use self::means::means_of;
 pub(crate) use self::product::{BLOCK, Multiplier, Precision, ScaledMatrix};
 pub(crate) use self::projected::{BoxStep, BoxSums, part_of, shortened};

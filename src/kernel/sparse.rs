@@ -215,7 +215,7 @@ impl<T: Copy + Into<f64>> Kernel for SparseProduct<'_, '_, T> {
     }
 }
 
-/// Complex data is never centred.
+/// The same product for complex entries, as their real blocks. They are never centred.
 struct ComplexProduct<'a, 'v>(SparseProduct<'a, 'v, Complex64>);
 
 impl Kernel for ComplexProduct<'_, '_> {

@@ -388,3 +388,36 @@ fn a_large_result_is_rounded_whole_and_names_the_first_row_that_overflows() {
     assert!(from_real::<f32>(real.view(), "x").unwrap_err().to_string().contains("row 400001 of x"));
     assert!(from_real::<Complex32>(real.view(), "x").unwrap_err().to_string().contains("row 200000 of x"));
 }
+
+#[cfg(feature = "sparse")]
+#[test]
+fn complex_sparse_integers_are_exact_at_every_level() {
+    let rng = &mut StdRng::seed_from_u64(9);
+    let [re, im] = [(); 2].map(|()| integers(rng, (7, 5), false, 40));
+    let mut entries = sprs::TriMat::new(re.dim());
+    for ((i, j), &re) in re.indexed_iter().filter(|((i, j), _)| (i + 2 * j) % 3 != 0) {
+        entries.add_triplet(i, j, Complex64::new(re, im[(i, j)]));
+    }
+    for stored in [entries.to_csr::<usize>(), entries.to_csc()] {
+        let dense = stored.to_dense();
+        let sparse = crate::Operand::from(&stored);
+        let both = [sparse.real(), Matrix::dense(dense.view())];
+        for [matrix, dense] in [both, both.map(Matrix::t)] {
+            let [rows, columns] = [matrix.nrows(), matrix.ncols()]
+                .map(|count| Vec::from_iter((0..count as i32).map(|i| power_of_two(i % 3))));
+            let scaled = ScaledMatrix { matrix, row_scale: Some(&rows), column_scale: Some(&columns) };
+            let x = integers(rng, (columns.len(), 1), true, 40);
+            let blocks = ScaledMatrix { matrix: dense, ..scaled }.to_array();
+            let expected = blocks.mapv(|entry| entry as i128).dot(&x.mapv(|entry| entry as i128));
+            for level in levels() {
+                let mut out = Array2::default(expected.dim());
+                let x = x.mapv(TripleDouble::from);
+                Multiplier::new(Precision::DoubleDouble).add_at(level, out.view_mut(), scaled, x.view());
+                assert_eq!(
+                    out.mapv(|sum| sum.words().iter().map(|&word| word as i128).sum::<i128>()),
+                    expected
+                );
+            }
+        }
+    }
+}

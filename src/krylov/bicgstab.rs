@@ -7,6 +7,7 @@ use super::driver::{KrylovRun, Recurrence, is_too_slow};
 use crate::backend::Inverse;
 use crate::kernel::Matvec;
 use crate::matrix::Csr;
+use crate::numeric::threads::ENTRY_COST;
 use crate::numeric::threads::Workspaces;
 use crate::prelude::*;
 use crate::system::{combine, length, normalize};
@@ -68,7 +69,12 @@ impl BicgstabInverse {
                 None => vector.fill(f64::NAN),
             }
         };
-        threads::in_pool(|| threads::map(vectors.axis_iter_mut(Axis(1)).collect(), solve_column));
+        let columns = vectors.axis_iter_mut(Axis(1));
+        // A solve takes at least some dozens of products.
+        match threads::count(ENTRY_COST.powi(2) * self.entries.values.len() as f64) {
+            1 => columns.for_each(solve_column),
+            _ => drop(threads::in_pool(|| threads::map(columns.collect(), solve_column))),
+        }
     }
 
     /// For a `side` of length 1 or 0.

@@ -94,7 +94,7 @@ impl CgRecurrence {
         Ok(inner_product(&mut self.image, &self.direction))
     }
 
-    /// The rest of a step, after that.
+    /// Steps along the direction, whose `curvature` has just been found, and returns the norm of the new residual.
     pub fn step_with(&mut self, curvature: f64, matrix: &mut impl System, x: &mut [f64]) -> Result<f64> {
         combine(1.0, x, self.size / curvature, &self.direction);
         combine(1.0, &mut self.residual, -self.size / curvature, &self.image);

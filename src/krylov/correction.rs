@@ -51,6 +51,12 @@ pub(super) fn weighted_norm(weights: &[f64], values: &[f64]) -> f64 {
     sums.iter().sum::<f64>().sqrt()
 }
 
+/// The system's own G, if it is far enough from singular to bound the error.
+pub(super) fn clear_lower_bound(system: &impl StoredSystem) -> Option<&[f64]> {
+    let is_clear = |(entry, factor): (&f64, &f64)| entry * factor >= LEAST_EIGENVALUE;
+    system.lower_bound().filter(|entries| entries.iter().zip(system.jacobi()).all(is_clear))
+}
+
 /// [`is_too_slow`], once a run has taken enough steps to show its pace.
 fn is_hopeless(steps: usize, fallen: f64, to_fall: f64, limit: usize) -> bool {
     steps >= EARLIEST_VERDICT.max(limit / VERDICT_DIVISOR) && is_too_slow(steps, fallen, to_fall, limit)
@@ -61,10 +67,7 @@ impl<S: StoredSystem> Corrector<S> {
     /// its entries. From the roots of G⁻¹, `sensitivity` gives the most that the answer errs by for eᵀHe = 1.
     pub fn new(system: S, limit: usize, term_size: f64, sensitivity: impl Fn(&[f64]) -> f64) -> Option<Self> {
         let order = system.jacobi().len();
-        let is_clear = |entries: &&[f64]| {
-            entries.iter().zip(system.jacobi()).all(|(entry, factor)| entry * factor >= LEAST_EIGENVALUE)
-        };
-        let known_roots = system.lower_bound().filter(is_clear).map(|entries| aview1(entries).sqrt().recip());
+        let known_roots = clear_lower_bound(&system).map(|entries| aview1(entries).sqrt().recip());
         let mut corrector = Self {
             system,
             recurrence: CgRecurrence::new(order),

@@ -1,12 +1,12 @@
 //! Conjugate gradients on a sparse shifted system in place of a factor, refined to the same accuracy.
 
-use super::correction::{AIM, Corrector, weighted_norm};
+use super::correction::{AIM, Corrector, clear_lower_bound, weighted_norm};
 use crate::matrix::check_pairing;
 use crate::numeric::threads::Workspaces;
 use crate::prelude::*;
 use crate::problem::{ShiftedSystem, Targets};
 use crate::refine::{DirectSolution, DirectSolver};
-use crate::system::{NormalRhs, ShiftedEquations, ShiftedMatrix, ShiftedProduct, StoredSystem, System};
+use crate::system::{NormalRhs, ShiftedEquations, ShiftedMatrix, ShiftedProduct, System};
 
 pub(crate) struct ShiftedIteration<'a> {
     scaled: ShiftedMatrix<'a>,
@@ -21,7 +21,7 @@ impl<'a> ShiftedIteration<'a> {
         let Some((scaled, mut product)) = ShiftedMatrix::product(system, lambda)? else { return Ok(None) };
         let weights = scaled.answer_weights().to_vec();
         // A dominant diagonal bounds the error whatever the symmetry. A measured eigenvalue does not.
-        if !product.lower_bound().is_some_and(|margins| margins.iter().all(|&margin| margin > 0.0)) {
+        if clear_lower_bound(&product).is_none() {
             let mut multiply = |_, v: &[f64], out: &mut [f64]| product.times(v, out);
             if check_pairing(&mut multiply, "a", (weights.len(), weights.len()), f64::EPSILON, Some(""))
                 .is_err()

@@ -43,12 +43,13 @@ impl Orthonormal {
             combine(1.0, &mut vector, -overlap, &self.columns[k]);
             along[k] += overlap;
         }
-        let rest = Some(length(&vector)).filter(|&rest| rest > DEPENDENT * size && rest.is_normal());
-        normalize(&mut vector, rest.unwrap_or(0.0));
-        along.push(rest.unwrap_or(0.0));
+        let new_part =
+            Some(length(&vector)).filter(|&new_part| new_part > DEPENDENT * size && new_part.is_normal());
+        normalize(&mut vector, new_part.unwrap_or(0.0));
+        along.push(new_part.unwrap_or(0.0));
         self.triangle = bordered(&self.triangle, &along, false);
         self.columns.push(vector);
-        rest.is_some()
+        new_part.is_some()
     }
 
     fn pop(&mut self) {
@@ -63,7 +64,7 @@ pub(crate) struct RitzModes {
     pub values: Array1<f64>,
     /// Its squared coefficients, and the squared norm of what they leave.
     pub energies: Array1<f64>,
-    pub rest: f64,
+    pub residual_squares: f64,
     /// For a vector of random signs: how many modes each value stands for.
     pub counts: Array1<f64>,
     /// The squared norm of each mode's x, with each unknown times the size of its column, over its penalty.
@@ -88,7 +89,7 @@ pub(crate) struct Subspace {
 impl Subspace {
     pub fn new(system: &mut OperatorSystem<'_>, target: Vec<f64>) -> Result<Self> {
         let mut subspace = Self {
-            modes: RitzModes { rest: dot(&target, &target), ..RitzModes::default() },
+            modes: RitzModes { residual_squares: dot(&target, &target), ..RitzModes::default() },
             basis: Orthonormal::default(),
             data: Orthonormal::default(),
             penalty: Orthonormal::default(),
@@ -159,7 +160,7 @@ impl Subspace {
             sizes: column_norms(&modes.right).pow2() * &values,
             values,
             energies: coefficients.pow2(),
-            rest: dot(&self.remainder, &self.remainder),
+            residual_squares: dot(&self.remainder, &self.remainder),
             counts: coefficients.pow2(),
             parts: modes.right * coefficients,
         })
@@ -181,7 +182,7 @@ impl Subspace {
         Ok(RitzModes {
             values: pencil.eigenvalues().mapv(|value| value.max(0.0)),
             energies: right.pow2(),
-            rest: 0.0,
+            residual_squares: 0.0,
             sizes: Array1::ones(right.len()),
             counts: &right * left,
             parts: vectors * right,

@@ -13,8 +13,6 @@ use crate::scalar::View;
 const SAFE_SQUARES: Range<f64> = 1e-200..1e200;
 /// The squares of a mean may be this many times those about it, which costs under two digits.
 const MILD_CENTRING: f64 = 16.0;
-/// What a stored entry costs, with its index, in multiply-adds of a matrix product.
-const SPARSE_ENTRY_COST: f64 = 16.0;
 
 /// The factors of some rows. A dense matrix asks for a block at a time, and so needs no memory for each row.
 type Roots<'r> = &'r (dyn Fn(Range<usize>) -> Vec<f64> + Sync);
@@ -121,7 +119,7 @@ impl Matrix<'_> {
             (least >= MULTIPLIABLE.recip().to_bits()).then_some(squares)
         };
         // The threads share the stored lines. Each that takes rows has n sums of its own to clear and to add.
-        let count = threads::count(SPARSE_ENTRY_COST * self.entries() as f64);
+        let count = threads::count(threads::ENTRY_COST * self.entries() as f64);
         let parts: Vec<_> = match self.storage {
             Storage::Sparse(pattern, _) if !pattern.by_rows => {
                 threads::split(n, 2, count).into_iter().map(|columns| (0..m, columns)).collect()

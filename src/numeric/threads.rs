@@ -15,6 +15,9 @@ use crate::error::Result;
 /// Multiply-adds below which a thread costs more to wake than it saves.
 const WORK_PER_THREAD: f64 = 1e6;
 
+/// What an entry costs when it comes from memory, in multiply-adds of a matrix product.
+pub(crate) const ENTRY_COST: f64 = 16.0;
+
 /// A job of many parts is handed out in this many pieces, so that the threads seldom meet at the counter.
 #[cfg(feature = "rayon")]
 const PIECES: usize = 64;

@@ -1,7 +1,7 @@
 //! The plan for a problem with bounds.
 
 use super::entries::AFFORDABLE_ORDER;
-use crate::kernel::ENTRY_COST;
+use crate::numeric::threads::ENTRY_COST;
 use crate::prelude::*;
 use crate::problem::{IterativeOptions, RealProblem, Regression, is_wide};
 use crate::spectral::ModalProblem;

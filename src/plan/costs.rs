@@ -1,7 +1,7 @@
 //! What the methods cost, in multiply-adds of a matrix product, and so how long an iteration is worth.
 
-use crate::kernel::ENTRY_COST;
 use crate::krylov::DEFAULT_LIMIT;
+use crate::numeric::threads::ENTRY_COST;
 use crate::problem::RealProblem;
 
 /// The passes of a step over its own vectors.

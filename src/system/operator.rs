@@ -239,14 +239,14 @@ impl<'s> OperatorSystem<'s> {
     /// u ← Bv + `keep`·u.
     pub fn stacked(&mut self, v: &[f64], keep: f64, u: &mut [f64]) -> Result<()> {
         let m = self.row_factors.len();
-        let ((top, bottom), (image, rest)) = (u.split_at_mut(m), self.down.split_at_mut(m));
+        let ((top, bottom), (image, penalty_image)) = (u.split_at_mut(m), self.down.split_at_mut(m));
         self.a.apply(v, image)?;
         for ((u, image), factor) in top.iter_mut().zip(&*image).zip(&self.row_factors) {
             *u = keep * *u + factor * image;
         }
         if let Some((l, factor)) = &mut self.root {
-            l.apply(v, rest)?;
-            combine(keep, bottom, *factor, rest);
+            l.apply(v, penalty_image)?;
+            combine(keep, bottom, *factor, penalty_image);
         }
         Ok(())
     }
@@ -333,7 +333,7 @@ impl<'s> OperatorSystem<'s> {
         let is_ridge =
             matches!(self.problem, RealProblem::Regression(Regression { penalty: Form::Identity, .. }));
         let shift = self.root.as_ref().filter(|_| is_ridge).map_or(0.0, |(_, factor)| factor * factor);
-        let (image, rest) = self.long.split_at_mut(self.row_factors.len());
+        let (image, penalty_image) = self.long.split_at_mut(self.row_factors.len());
         if let Some(normal) = &mut self.normal {
             normal([power_of_two(-2 * self.exponent), shift], v, out);
         } else {
@@ -344,9 +344,9 @@ impl<'s> OperatorSystem<'s> {
             combine(1.0, out, shift, v);
         }
         if let Some((l, factor)) = self.root.as_mut().filter(|_| !is_ridge) {
-            l.apply(v, rest)?;
-            scale(rest, *factor);
-            l.apply_adjoint(rest, &mut self.across[0])?;
+            l.apply(v, penalty_image)?;
+            scale(penalty_image, *factor);
+            l.apply_adjoint(penalty_image, &mut self.across[0])?;
             combine(1.0, out, *factor, &self.across[0]);
         }
         Ok(true)

@@ -3,8 +3,8 @@
 use super::evaluation::{StoredSystem, System};
 use super::shifted::{Balance, ShiftedMatrix, centred};
 use super::vectors::precondition_by_diagonal;
-use crate::kernel::ENTRY_COST;
 use crate::matrix::Csr;
+use crate::numeric::threads::ENTRY_COST;
 use crate::prelude::*;
 use crate::problem::ShiftedSystem;
 
@@ -157,6 +157,7 @@ impl<'a> ShiftedMatrix<'a> {
             others[i] += entry.abs() * power_of_two(-halves[j]);
             others[j] += entry.abs() * power_of_two(-halves[i]);
         });
+        starts.pop();
         let dominance = (0..n).map(|i| diagonal[i] - scalbn(others[i], halves[i] - 1)).collect();
         let largest_term = worst(largest_diagonal, max_abs(&aview1(&values)));
         let scaled = Self::checked(system, lambda, halves.clone(), halves, largest_term)?;

@@ -45,7 +45,7 @@ pub(crate) fn combine(keep: f64, vector: &mut [f64], factor: f64, other: &[f64])
     });
 }
 
-/// `left`ᵀ·`right`. It changes neither.
+/// `left`ᵀ·`right`. `left` is borrowed mutably only because the pieces are handed out that way.
 pub(crate) fn inner_product(left: &mut [f64], right: &[f64]) -> f64 {
     sum_over_pieces(left, |first, piece| dot(piece, &right[first..][..piece.len()]))
 }

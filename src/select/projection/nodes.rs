@@ -42,8 +42,8 @@ impl Nodes {
             nodes.energies.extend(&modes.energies * of_energy);
             nodes.counts.extend(&modes.counts * of_count);
             nodes.sizes.extend(modes.sizes.iter().map(|size| diagonal.map_or(1.0, |mean| mean * size)));
-            nodes.rest += modes.rest * of_energy;
-            nodes.spare += modes.rest * of_count;
+            nodes.rest += modes.residual_squares * of_energy;
+            nodes.spare += modes.residual_squares * of_count;
         }
         nodes
     }
