@@ -20,6 +20,7 @@ from race import as_accurate, distance, in_each_layout
 from scalars import SCALAR_CASES
 from series import SERIES_CASES
 from shifted import SHIFTED_CASES
+from small import SMALL_CASES
 from terms import TERM_CASES
 from wide import WIDE_CASES, copy_of
 
@@ -273,6 +274,7 @@ CASES = [
     streaming(1_000),
     streaming(10_000),
     *CONDITIONED_CASES,
+    *SMALL_CASES,
     *SCALAR_CASES,
     *SHIFTED_CASES,
     *INVERSE_CASES,

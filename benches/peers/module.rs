@@ -3,6 +3,7 @@
 mod defaults;
 mod limits;
 mod rivals;
+mod small;
 
 use ndarray::{Array1, ArrayView1, Axis, IxDyn};
 use ndarray_tikhonov::sprs::CsMat;

@@ -85,6 +85,6 @@ pub fn prepare(library: &str, a: Array2<f64>, y: Array1<f64>, lambda: f64, setti
             })
         }
         "ndarray-tikhonov" => Box::new(move || ndarray_tikhonov::tikhonov_solve(&a, &y, lambda).unwrap()),
-        _ => panic!("no library {library}"),
+        _ => crate::small::prepare(library, a, y, lambda, setting),
     }
 }

@@ -39,8 +39,8 @@ pub(crate) use self::library::EigenPairs;
 #[cfg(feature = "sparse")]
 pub(crate) use self::multifrontal::factor_by_fronts;
 pub(crate) use self::ops::{
-    add_product, inverse_upper, matmul, matmul_serial, pivot_order, pivoted_cholesky, solve_upper,
-    solve_upper_transposed, stacked, upper_times_transposed,
+    Part, add_partial_product, add_product, inverse_upper, matmul, matmul_serial, pivot_order,
+    pivoted_cholesky, solve_upper, solve_upper_transposed, stacked, upper_times_transposed,
 };
 pub(crate) use self::single::{SINGLE_ROWS, single_cholesky, single_gram};
 #[cfg(feature = "sparse")]

@@ -2,6 +2,7 @@
 
 use faer::dyn_stack::{MemBuffer, MemStack};
 use faer::linalg::cholesky::llt_pivoting::factor as semidefinite;
+use faer::linalg::matmul::triangular::{self, BlockStructure};
 use faer::linalg::qr::col_pivoting::factor as pivoted;
 use faer::linalg::{triangular_inverse, triangular_solve};
 use faer::{Accum, Mat, MatMut, MatRef, Par};
@@ -57,6 +58,33 @@ pub(crate) fn add_product(out: ArrayViewMut2<'_, f64>, a: ArrayView2<'_, f64>, b
     faer::linalg::matmul::matmul(view_mut(out), Accum::Add, view(a), view(b), 1.0, Par::Seq);
 }
 
+/// Which entries of a matrix a product reads or writes.
+#[derive(Clone, Copy)]
+pub(crate) enum Part {
+    Whole,
+    Lower,
+    Upper,
+}
+
+/// Adds `factor`·A·B to the `written` part of `out`, and takes the entries of B outside the part that is `read` as zero.
+pub(crate) fn add_partial_product(
+    out: ArrayViewMut2<'_, f64>,
+    written: Part,
+    factor: f64,
+    a: ArrayView2<'_, f64>,
+    b: ArrayView2<'_, f64>,
+    read: Part,
+    threaded: bool,
+) {
+    let [written, whole, read] = [written, Part::Whole, read].map(|part| match part {
+        Part::Whole => BlockStructure::Rectangular,
+        Part::Lower => BlockStructure::TriangularLower,
+        Part::Upper => BlockStructure::TriangularUpper,
+    });
+    let par = if threaded { parallelism(a.len() as f64 * b.ncols() as f64) } else { Par::Seq };
+    triangular::matmul(view_mut(out), written, Accum::Add, view(a), whole, view(b), read, factor, par);
+}
+
 fn product(a: ArrayView2<'_, f64>, b: ArrayView2<'_, f64>, par: Par) -> Array2<f64> {
     let mut out = Array2::zeros((a.nrows(), b.ncols()).f());
     faer::linalg::matmul::matmul(view_mut(out.view_mut()), Accum::Replace, view(a), view(b), 1.0, par);
@@ -84,13 +112,10 @@ pub(crate) fn inverse_upper(r: ArrayView2<'_, f64>) -> Array2<f64> {
 
 /// RRᵀ for an upper triangular R, in a sixth of the work of a full product.
 pub(crate) fn upper_times_transposed(r: ArrayView2<'_, f64>) -> Array2<f64> {
-    use faer::linalg::matmul::triangular::{
-        BlockStructure::{TriangularLower, TriangularUpper},
-        matmul,
-    };
+    use BlockStructure::{TriangularLower, TriangularUpper};
     let (n, mut out) = (r.nrows(), Array2::zeros(r.dim().f()));
     let par = parallelism(r.len() as f64 * n as f64 / 6.0);
-    matmul(
+    triangular::matmul(
         view_mut(out.view_mut()),
         TriangularLower,
         Accum::Replace,

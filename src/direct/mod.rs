@@ -4,6 +4,7 @@ mod attempt;
 #[cfg(feature = "sparse")]
 pub(crate) mod banded;
 pub(crate) mod cholesky;
+pub(crate) mod cholesky_qr;
 pub(crate) mod eigen_shift;
 pub(crate) mod lu;
 mod minimum_norm;
@@ -27,5 +28,5 @@ pub use self::lu::Lu;
 pub(crate) use self::neumann::DenseSeries;
 pub use self::qr::Qr;
 pub(crate) use self::single::{in_single_precision, with_single_gram};
-pub(crate) use self::small::{SmallProblem, is_small, solve_small};
+pub(crate) use self::small::{SmallProblem, solve_small};
 pub use self::svd::Svd;

@@ -18,6 +18,9 @@ use crate::system::{Design, FirstPass, NormalMatrix};
 
 /// With this share left after an eighth of the columns, an even fall leaves a fifth at the last.
 const UNEXPLAINED: f64 = 0.9;
+/// With less left of the last column, no factor in single precision is trusted.
+const LEAST_UNEXPLAINED: f64 = 3e-3;
+const AVERAGED_COLUMNS: usize = 16;
 
 /// The corner of a tall matrix that is looked at first: its most columns, and its rows for each. Four random rows for
 /// each overstate κ(H) about ninefold, which makes up for the columns that are left out.
@@ -70,7 +73,12 @@ pub(crate) fn with_single_gram<'a>(
     let rows = m.min(SAMPLED_ROWS * columns);
     let sample =
         Design::new(Regression { a: problem.a.slice(0..rows, 0..columns), ..problem }, false, None).ok()?.0;
-    trusted_in_single(sample, lambda * (rows as f64 / m as f64))?;
+    let sampled = trusted_in_single(sample, lambda * (rows as f64 / m as f64))?;
+    // Random columns leave 1 − j/rows of column j unexplained. Where the singular values fall, so does that share, geometrically.
+    let share = unexplained(sampled.inverse.factor.triangle()?) / (1.0 - columns as f64 / rows as f64);
+    if share.powf(problem.a.ncols() as f64 / columns as f64) < LEAST_UNEXPLAINED {
+        return None;
+    }
     let (design, rhs) =
         Design::after(problem, y, FirstPass::in_single_precision(problem.a, y, SINGLE_RANGE)?).ok()?;
     let mut factored = Factored::of_normal(trusted_in_single(design, lambda)?, Method::Cholesky);
@@ -93,8 +101,11 @@ fn looks_well_conditioned(tall: Matrix<'_>, lambda: f64) -> bool {
             .gram()
             .matrix;
     gram.diag_mut().mapv_inplace(|square| square + lambda);
-    let squares = gram.diag().to_owned();
-    Backend::Faer
-        .cholesky(gram)
-        .is_ok_and(|root| (root.diag().pow2() / squares).slice(s![-16..]).mean() >= Some(UNEXPLAINED))
+    Backend::Faer.cholesky(gram).is_ok_and(|root| unexplained(&root) >= UNEXPLAINED)
+}
+
+/// The mean share of the square of each last column that those before it leave unexplained.
+fn unexplained(root: &Array2<f64>) -> f64 {
+    let last = root.ncols().saturating_sub(AVERAGED_COLUMNS)..root.ncols();
+    last.clone().map(|j| (root[(j, j)] / norm(&root.column(j))).powi(2)).sum::<f64>() / last.len() as f64
 }

@@ -72,3 +72,37 @@ pub(crate) fn add_exactly<S: Simd>(simd: S, sum: &mut S::f64s, term: S::f64s) ->
     let from_before = simd.sub_f64s(*sum, from_term);
     simd.add_f64s(simd.sub_f64s(before, from_before), simd.sub_f64s(term, from_term))
 }
+
+/// The rounded product and its rounding error.
+#[inline(always)]
+pub(super) fn multiply_exactly<S: Simd>(simd: S, a: S::f64s, b: S::f64s) -> (S::f64s, S::f64s) {
+    let product = simd.mul_f64s(a, b);
+    (product, simd.mul_add_f64s(a, b, simd.neg_f64s(product)))
+}
+
+/// `sum += entry · factor`, rounding only in the last of `WORDS` words.
+#[inline(always)]
+pub(super) fn add_term<S: Simd, const WORDS: usize>(
+    simd: S,
+    sum: &mut [S::f64s; 3],
+    entry: S::f64s,
+    factor: [S::f64s; 3],
+) {
+    if WORDS == 1 {
+        sum[0] = simd.mul_add_e_f64s(entry, factor[0], sum[0]);
+        return;
+    }
+    let (product, error) = multiply_exactly(simd, entry, factor[0]);
+    let carry = add_exactly(simd, &mut sum[0], product);
+    if WORDS == 2 {
+        let small = simd.mul_add_e_f64s(entry, factor[1], error);
+        sum[1] = simd.add_f64s(sum[1], simd.add_f64s(carry, small));
+        return;
+    }
+    let (second, second_error) = multiply_exactly(simd, entry, factor[1]);
+    let mut low = simd.mul_add_e_f64s(entry, factor[2], second_error);
+    for term in [carry, error, second] {
+        low = simd.add_f64s(low, add_exactly(simd, &mut sum[1], term));
+    }
+    sum[2] = simd.add_f64s(sum[2], low);
+}

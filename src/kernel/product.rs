@@ -5,9 +5,9 @@ use std::ops::Range;
 
 use pulp::{Arch, Simd};
 
-use super::lane::add_exactly;
+use super::in_place::{ScaledBlock, Words};
+use super::lane::add_term;
 use super::pack::Panels;
-use super::prefetch::prefetch;
 use super::simd::{Kernel, Level, VECTORS};
 use super::transform::EntryTransform;
 use crate::prelude::*;
@@ -185,15 +185,15 @@ impl Kernel for BlockProduct<'_> {
     #[inline(always)]
     fn run<S: Simd, const HEIGHT: usize, const WIDTH: usize>(mut self, simd: S) {
         let (height, depth) = self.block.dim();
-        let is_unscaled = self.row_scale.is_none() && self.column_scale.is_none();
-        if is_unscaled && self.vectors.ncols() == 1 && self.block.stride_of(Axis(0)) == 1 && height >= WIDTH {
-            let words = match self.precision {
-                Precision::Double => sum_of_columns::<S, 1>(simd, self.block, self.vectors.column(0)),
-                Precision::DoubleDouble => sum_of_columns::<S, 2>(simd, self.block, self.vectors.column(0)),
-                Precision::TripleDouble => sum_of_columns::<S, 3>(simd, self.block, self.vectors.column(0)),
+        if self.vectors.ncols() == 1 && self.block.strides().contains(&1) {
+            let scaled = ScaledBlock::new(self.block, self.row_scale, self.column_scale);
+            let Words(words) = match self.precision {
+                Precision::Double => scaled.times::<S, 1>(simd, self.vectors.column(0)),
+                Precision::DoubleDouble => scaled.times::<S, 2>(simd, self.vectors.column(0)),
+                Precision::TripleDouble => scaled.times::<S, 3>(simd, self.vectors.column(0)),
             };
             for (row, out) in self.out.iter_mut().enumerate() {
-                *out += TripleDouble([words.0[0][row], words.0[1][row], words.0[2][row]]);
+                *out += TripleDouble([words[0][row], words[1][row], words[2][row]]);
             }
             return;
         }
@@ -245,70 +245,6 @@ fn panel_product<S: Simd, const WIDTH: usize, const WORDS: usize>(
         }
     }
     words
-}
-
-#[repr(align(64))]
-struct Words([[f64; BLOCK]; 3]);
-
-/// The same sums as [`panel_product`] in place, for contiguous columns: one vector does not repay packing.
-#[inline(always)]
-fn sum_of_columns<S: Simd, const WORDS: usize>(
-    simd: S,
-    block: ArrayView2<'_, f64>,
-    vector: ArrayView1<'_, TripleDouble>,
-) -> Words {
-    let mut words = Words([[0.0; BLOCK]; 3]);
-    let [first, second, third] = &mut words.0;
-    let sums = [S::as_mut_simd_f64s(first).0, S::as_mut_simd_f64s(second).0, S::as_mut_simd_f64s(third).0];
-    let ahead = 8 * block.stride_of(Axis(1));
-    for j in 0..block.ncols() {
-        let column = block.column(j).to_slice().expect("columns have unit stride");
-        let (TripleDouble(factor), (whole, tail)) = (vector[j], S::as_simd_f64s(column));
-        let factor = [simd.splat_f64s(factor[0]), simd.splat_f64s(factor[1]), simd.splat_f64s(factor[2])];
-        for v in 0..column.len().div_ceil(S::F64_LANES) {
-            prefetch(column.as_ptr().wrapping_offset(ahead).wrapping_add(v * S::F64_LANES).cast());
-            let entry = if v < whole.len() { whole[v] } else { simd.partial_load_f64s(tail) };
-            let mut sum = [sums[0][v], sums[1][v], sums[2][v]];
-            add_term::<S, WORDS>(simd, &mut sum, entry, factor);
-            for w in 0..WORDS {
-                sums[w][v] = sum[w];
-            }
-        }
-    }
-    words
-}
-
-/// `sum += entry · factor`, rounding only in the last of `WORDS` words.
-#[inline(always)]
-fn add_term<S: Simd, const WORDS: usize>(
-    simd: S,
-    sum: &mut [S::f64s; 3],
-    entry: S::f64s,
-    factor: [S::f64s; 3],
-) {
-    if WORDS == 1 {
-        sum[0] = simd.mul_add_e_f64s(entry, factor[0], sum[0]);
-        return;
-    }
-    let (product, error) = two_product(simd, entry, factor[0]);
-    let carry = add_exactly(simd, &mut sum[0], product);
-    if WORDS == 2 {
-        let small = simd.mul_add_e_f64s(entry, factor[1], error);
-        sum[1] = simd.add_f64s(sum[1], simd.add_f64s(carry, small));
-        return;
-    }
-    let (second, second_error) = two_product(simd, entry, factor[1]);
-    let mut low = simd.mul_add_e_f64s(entry, factor[2], second_error);
-    for term in [carry, error, second] {
-        low = simd.add_f64s(low, add_exactly(simd, &mut sum[1], term));
-    }
-    sum[2] = simd.add_f64s(sum[2], low);
-}
-
-#[inline(always)]
-fn two_product<S: Simd>(simd: S, a: S::f64s, b: S::f64s) -> (S::f64s, S::f64s) {
-    let product = simd.mul_f64s(a, b);
-    (product, simd.mul_add_f64s(a, b, simd.neg_f64s(product)))
 }
 
 impl ScaledMatrix<'_> {

@@ -1,120 +1,205 @@
 //! A matrix so small that a copy of it, column by column, is the quickest way to its products.
 
-use pulp::{Arch, Simd};
+use std::mem::MaybeUninit;
 
-use super::lane::add_exactly;
-use super::simd::{Kernel, Level};
+use pulp::Simd;
+
+use super::lane::{add_exactly, multiply_exactly};
+use super::simd::{Kernel, Level, aligned};
 use crate::prelude::*;
 
 /// A multiple of the lanes of every instruction set.
-const LANES: usize = 8;
+pub(crate) const LANES: usize = 8;
+/// The numbers, 16 KiB, up to which a workspace is on the stack.
+const STACK_NUMBERS: usize = 2048;
 
-/// The columns of B, then b, then one of zeros.
-pub(crate) struct Small {
-    values: Vec<f64>,
-    /// Where they begin in `values`, on a cache line.
-    start: usize,
-    /// With zeros at the end.
-    height: usize,
-    columns: usize,
+/// Runs `job` on `count` zeros that begin on a cache line.
+#[inline(always)]
+pub(crate) fn with_zeros<R>(count: usize, job: impl FnOnce(&mut [f64]) -> R) -> R {
+    #[repr(align(64))]
+    struct Room(MaybeUninit<[f64; STACK_NUMBERS]>);
+
+    let mut room = Room(MaybeUninit::uninit());
+    let mut heap = Vec::new();
+    job(if count <= STACK_NUMBERS {
+        let first = room.0.as_mut_ptr().cast::<f64>();
+        // SAFETY: the room holds `count` numbers, and zero bytes make each of them 0.
+        unsafe {
+            first.write_bytes(0, count);
+            std::slice::from_raw_parts_mut(first, count)
+        }
+    } else {
+        aligned(&mut heap, count)
+    })
 }
 
-impl Small {
-    /// b is zero if it is not given.
-    pub fn new<R: Copy + Into<f64>>(matrix: ArrayView2<'_, R>, b: Option<ArrayView1<'_, R>>) -> Self {
-        let (height, columns) = (matrix.nrows().next_multiple_of(LANES), matrix.ncols());
-        let mut values = vec![0.0; height * (columns + 2) + LANES];
-        let start = values.as_ptr().align_offset(size_of::<[f64; LANES]>()).min(LANES);
-        let (out, last) = values[start..].split_at_mut(height * columns);
-        let groups = matrix.as_slice().unwrap_or_default().chunks_exact(LANES * columns.max(1));
-        let done = LANES * groups.len();
-        for (i, group) in groups.enumerate() {
-            let rows: [&[R]; LANES] = std::array::from_fn(|k| &group[k * columns..][..columns]);
-            for j in 0..columns {
-                out.as_chunks_mut().0[j * (height / LANES) + i] = rows.map(|row| row[j].into());
-            }
+/// B, its row weights ω, a vector b and the misfit t = ω(b − Bu). Each column is padded with zeros to the same height.
+pub(crate) struct SmallRows<'r> {
+    /// The columns of B, and then the two words of b.
+    columns: &'r mut [f64],
+    height: usize,
+    pub order: usize,
+    /// In two words, if they are not all 1.
+    pub weights: Option<[&'r mut [f64]; 2]>,
+    /// In two words.
+    pub misfit: [&'r mut [f64]; 2],
+}
+
+impl<'r> SmallRows<'r> {
+    /// The zeros that a B of this shape needs.
+    pub fn room(rows: usize, order: usize) -> usize {
+        rows.next_multiple_of(LANES) * (order + 6)
+    }
+
+    /// With a copy of `matrix`. Everything else is zero.
+    #[inline(always)]
+    pub fn new(matrix: &Matrix<'_>, has_weights: bool, room: &'r mut [f64]) -> Self {
+        let order = matrix.ncols();
+        let height = matrix.nrows().next_multiple_of(LANES);
+        let (columns, vectors) = room.split_at_mut(height * (order + 2));
+        if let Some(array) = matrix.direct() {
+            copy_columns(array, height, columns);
+        } else if let Some(array) = matrix.direct_single() {
+            copy_columns(array, height, columns);
+        } else {
+            let out = ArrayViewMut2::from_shape((matrix.nrows(), order).strides((1, height)), &mut *columns);
+            matrix.copy_to(out.expect("the room holds it"));
         }
-        for j in 0..columns {
-            (done..matrix.nrows()).for_each(|i| out[j * height + i] = matrix[(i, j)].into());
-        }
-        if let Some(b) = b {
-            last[..b.len()].iter_mut().enumerate().for_each(|(i, out)| *out = b[i].into());
-        }
-        Self { values, start, height, columns }
+        let (misfit, weights) = vectors.split_at_mut(2 * height);
+        let weights = has_weights.then(|| weights.split_at_mut(height).into());
+        Self { columns, height, order, weights, misfit: misfit.split_at_mut(height).into() }
     }
 
     #[inline(always)]
     pub fn column(&self, j: usize) -> &[f64] {
-        &self.values[self.start + j * self.height..][..self.height]
+        &self.columns[j * self.height..][..self.height]
     }
 
-    /// Sets the lower triangle of [B b]ᵀ[B b], row by row. Returns the most terms that were added in a row.
-    pub fn gram(&self, out: &mut [f64]) -> usize {
-        self.gram_at(Arch::new(), out)
+    pub fn column_mut(&mut self, j: usize) -> &mut [f64] {
+        &mut self.columns[j * self.height..][..self.height]
     }
 
-    pub fn gram_at(&self, level: impl Level, out: &mut [f64]) -> usize {
-        level.run(SmallGram { small: self, out })
+    /// Sets the upper triangle of [B b]ᵀω[B b], in rows of this `width`. Returns the most terms that were added in a row.
+    pub fn gram(&self, level: impl Level, out: &mut [f64], width: usize) -> usize {
+        level.run(Gram { rows: self, out, width })
     }
 
-    /// Replaces b by t = b − Bu, and returns Bᵀt. `sizes` bound the norms of the columns, and `terms` bounds
-    /// ‖b‖ + Σ sizes·|u|. Both results are in two words, with errors of order ε² times those bounds.
-    pub fn residual(&mut self, u: &[f64], sizes: &[f64], terms: f64) -> Vec<TripleDouble> {
-        self.residual_at(Arch::new(), u, sizes, terms)
+    /// t −= ωB·`u`, in its first word.
+    pub fn subtract(&mut self, level: impl Level, u: &[f64]) {
+        level.run(Subtraction { rows: self, u });
     }
 
-    pub fn residual_at(
-        &mut self,
+    /// t ← ω(b − B·`u`). `terms` bounds ‖√ω·b‖ + Σ‖√ω·Bⱼ‖·|uⱼ|, and t/√ω errs by the order of ε² times that.
+    pub fn set_misfit(&mut self, level: impl Level, u: &[f64], terms: f64) {
+        level.run(Misfit { rows: self, u, terms });
+    }
+
+    /// Visits each entry of Bᵀt. Entry j has terms that add up to at most `sizes[j]`·`terms`, and errs by the order of ε² times that.
+    pub fn for_each_product(
+        &self,
         level: impl Level,
-        u: &[f64],
         sizes: &[f64],
         terms: f64,
-    ) -> Vec<TripleDouble> {
-        level.run(Residual { small: self, u, sizes, terms })
+        visit: impl FnMut(usize, TripleDouble),
+    ) {
+        level.run(Products { rows: self, sizes, terms, visit });
     }
 }
 
-struct SmallGram<'a> {
-    small: &'a Small,
-    out: &'a mut [f64],
+#[inline(always)]
+fn copy_columns<R: Copy + Into<f64>>(matrix: ArrayView2<'_, R>, height: usize, out: &mut [f64]) {
+    let (rows, columns) = matrix.dim();
+    if let Some(entries) = matrix.reversed_axes().to_slice() {
+        for j in 0..columns {
+            let column = &entries[j * rows..][..rows];
+            out[j * height..].iter_mut().zip(column).for_each(|(out, &entry)| *out = entry.into());
+        }
+        return;
+    }
+    let groups = matrix.as_slice().unwrap_or_default().chunks_exact(LANES * columns);
+    let done = LANES * groups.len();
+    for (i, group) in groups.enumerate() {
+        let rows: [&[R]; LANES] = std::array::from_fn(|k| &group[k * columns..][..columns]);
+        for j in 0..columns {
+            out.as_chunks_mut().0[j * (height / LANES) + i] = rows.map(|row| row[j].into());
+        }
+    }
+    for j in 0..columns {
+        (done..rows).for_each(|i| out[j * height + i] = matrix[(i, j)].into());
+    }
 }
 
-impl Kernel for SmallGram<'_> {
+struct Gram<'a, 'r> {
+    rows: &'a SmallRows<'r>,
+    out: &'a mut [f64],
+    width: usize,
+}
+
+impl Kernel for Gram<'_, '_> {
     type Output = usize;
 
     #[inline(always)]
     fn run<S: Simd, const HEIGHT: usize, const WIDTH: usize>(self, simd: S) -> usize {
-        let Self { small, out } = self;
-        let order = small.columns + 1;
-        for i in (0..order).step_by(3) {
-            for j in (0..=i).step_by(3) {
-                let column = |k: usize| S::as_simd_f64s(small.column(k.min(order))).0;
-                let lefts = column(i).iter().zip(column(i + 1)).zip(column(i + 2));
-                let rights = column(j).iter().zip(column(j + 1)).zip(column(j + 2));
+        let Self { rows, out, width } = self;
+        let count = rows.order + 1;
+        let depth = rows.height / S::F64_LANES;
+        let weights = rows.weights.as_ref().map(|words| &S::as_simd_f64s(words[0]).0[..depth]);
+        let column = |k: usize| &S::as_simd_f64s(rows.column(k.min(count - 1))).0[..depth];
+        for i in (0..count).step_by(3) {
+            let lefts = [column(i), column(i + 1), column(i + 2)];
+            for j in (i..count).step_by(3) {
+                let rights = [column(j), column(j + 1), column(j + 2)];
                 let mut sums = [[simd.splat_f64s(0.0); 3]; 3];
-                for (((&a, &b), &c), ((&d, &e), &f)) in lefts.zip(rights) {
-                    for (sums, left) in sums.iter_mut().zip([a, b, c]) {
-                        for (sum, right) in sums.iter_mut().zip([d, e, f]) {
-                            *sum = simd.mul_add_e_f64s(left, right, *sum);
+                for v in 0..depth {
+                    for (sums, left) in sums.iter_mut().zip(lefts) {
+                        let left = if let Some(weights) = weights {
+                            simd.mul_f64s(left[v], weights[v])
+                        } else {
+                            left[v]
+                        };
+                        for (sum, right) in sums.iter_mut().zip(rights) {
+                            *sum = simd.mul_add_e_f64s(left, right[v], *sum);
                         }
                     }
                 }
-                for (i, sums) in (i..order).zip(sums) {
-                    for (j, sum) in (j..=i).zip(sums) {
-                        out[i * order + j] = simd.reduce_sum_f64s(sum);
+                for down in 0..3 {
+                    for across in 0..3 {
+                        if i + down <= j + across && j + across < count {
+                            out[(i + down) * width + j + across] = simd.reduce_sum_f64s(sums[down][across]);
+                        }
                     }
                 }
             }
         }
-        small.height / S::F64_LANES + S::F64_LANES
+        depth + S::F64_LANES
     }
 }
 
-struct Residual<'a> {
-    small: &'a mut Small,
+struct Subtraction<'a, 'r> {
+    rows: &'a mut SmallRows<'r>,
     u: &'a [f64],
-    sizes: &'a [f64],
-    terms: f64,
+}
+
+impl Kernel for Subtraction<'_, '_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn run<S: Simd, const HEIGHT: usize, const WIDTH: usize>(self, simd: S) {
+        let SmallRows { columns, weights, misfit: [misfit, _], .. } = self.rows;
+        let columns = S::as_simd_f64s(columns).0;
+        let misfit = S::as_mut_simd_f64s(misfit).0;
+        let depth = misfit.len();
+        for (v, misfit) in misfit.iter_mut().enumerate() {
+            let mut sum = simd.splat_f64s(0.0);
+            for (j, &u) in self.u.iter().enumerate() {
+                sum = simd.mul_add_e_f64s(columns[j * depth + v], simd.splat_f64s(u), sum);
+            }
+            if let Some([weights, _]) = weights {
+                sum = simd.mul_f64s(sum, S::as_simd_f64s(weights).0[v]);
+            }
+            *misfit = simd.sub_f64s(*misfit, sum);
+        }
+    }
 }
 
 /// `high` + `low` += `a`·`b`. A sum that starts at four times its bound stays within a factor of two, so each
@@ -126,39 +211,75 @@ fn add_biased<S: Simd>(simd: S, high: &mut S::f64s, low: &mut S::f64s, a: S::f64
     *high = next;
 }
 
-impl Kernel for Residual<'_> {
-    type Output = Vec<TripleDouble>;
+struct Misfit<'a, 'r> {
+    rows: &'a mut SmallRows<'r>,
+    u: &'a [f64],
+    terms: f64,
+}
+
+impl Kernel for Misfit<'_, '_> {
+    type Output = ();
 
     #[inline(always)]
-    fn run<S: Simd, const HEIGHT: usize, const WIDTH: usize>(self, simd: S) -> Vec<TripleDouble> {
-        let (Small { values, start, height, columns }, zero) = (self.small, simd.splat_f64s(0.0));
-        let (matrix, t) = values[*start..].split_at_mut(*columns * *height);
-        let (high, low) = t.split_at_mut(*height);
-        let (high, low) = (S::as_mut_simd_f64s(high).0, S::as_mut_simd_f64s(low).0);
-        let (matrix, bias) = (S::as_simd_f64s(matrix).0, simd.splat_f64s(4.0 * self.terms));
-        let height = high.len();
-        for (i, (high, low)) in high.iter_mut().zip(&mut *low).enumerate() {
-            let (mut sum, mut lost) = (bias, zero);
-            add_biased(simd, &mut sum, &mut lost, *high, simd.splat_f64s(-1.0));
-            for (j, &u) in self.u.iter().enumerate() {
-                add_biased(simd, &mut sum, &mut lost, matrix[j * height + i], simd.splat_f64s(u));
+    fn run<S: Simd, const HEIGHT: usize, const WIDTH: usize>(self, simd: S) {
+        let SmallRows { columns, order, weights, misfit: [high, low], .. } = self.rows;
+        // The first word starts as the bias of each row. A row without weight may come out wrong.
+        high.fill(4.0 * self.terms);
+        if let Some([weights, _]) = weights {
+            for (bias, weight) in high.iter_mut().zip(weights.iter()) {
+                *bias /= weight.max(MULTIPLIABLE.recip()).sqrt();
             }
-            *high = simd.sub_f64s(bias, sum);
-            *low = add_exactly(simd, high, simd.neg_f64s(lost));
         }
-        let mut products = Vec::with_capacity(*columns);
-        for (column, size) in matrix.chunks_exact(height).zip(self.sizes) {
+        let columns = S::as_simd_f64s(columns).0;
+        let depth = high.len() / S::F64_LANES;
+        for (v, (high, low)) in
+            S::as_mut_simd_f64s(high).0.iter_mut().zip(S::as_mut_simd_f64s(low).0).enumerate()
+        {
+            let mut sum = *high;
+            let mut lost = simd.neg_f64s(columns[(*order + 1) * depth + v]);
+            add_biased(simd, &mut sum, &mut lost, columns[*order * depth + v], simd.splat_f64s(-1.0));
+            for (j, &u) in self.u.iter().enumerate() {
+                add_biased(simd, &mut sum, &mut lost, columns[j * depth + v], simd.splat_f64s(u));
+            }
+            *high = simd.sub_f64s(*high, sum);
+            *low = add_exactly(simd, high, simd.neg_f64s(lost));
+            if let Some([first, second]) = weights {
+                let first = S::as_simd_f64s(first).0[v];
+                let (product, error) = multiply_exactly(simd, *high, first);
+                let error = simd.mul_add_e_f64s(*high, S::as_simd_f64s(second).0[v], error);
+                *low = simd.mul_add_e_f64s(*low, first, error);
+                *high = product;
+            }
+        }
+    }
+}
+
+struct Products<'a, 'r, V> {
+    rows: &'a SmallRows<'r>,
+    sizes: &'a [f64],
+    terms: f64,
+    visit: V,
+}
+
+impl<V: FnMut(usize, TripleDouble)> Kernel for Products<'_, '_, V> {
+    type Output = ();
+
+    #[inline(always)]
+    fn run<S: Simd, const HEIGHT: usize, const WIDTH: usize>(mut self, simd: S) {
+        let high = S::as_simd_f64s(self.rows.misfit[0]).0;
+        let low = S::as_simd_f64s(self.rows.misfit[1]).0;
+        for (j, size) in self.sizes.iter().enumerate() {
             let bias = simd.splat_f64s(4.0 * size * self.terms);
-            let (mut sum, mut lost, mut lower) = (bias, zero, zero);
-            for ((&high, &low), &entry) in high.iter().zip(&*low).zip(column) {
+            let mut sum = bias;
+            let [mut lost, mut lower] = [simd.splat_f64s(0.0); 2];
+            for ((&high, &low), &entry) in high.iter().zip(low).zip(S::as_simd_f64s(self.rows.column(j)).0) {
                 add_biased(simd, &mut sum, &mut lost, entry, high);
                 lower = simd.mul_add_e_f64s(entry, low, lower);
             }
             // All lanes are small multiples of one unit, so their sum is exact.
             let total = simd.reduce_sum_f64s(simd.sub_f64s(sum, bias));
-            let (total, rest) = two_sum(total, simd.reduce_sum_f64s(simd.add_f64s(lost, lower)));
-            products.push(TripleDouble([total, rest, 0.0]));
+            let (total, error) = two_sum(total, simd.reduce_sum_f64s(simd.add_f64s(lost, lower)));
+            (self.visit)(j, TripleDouble([total, error, 0.0]));
         }
-        products
     }
 }

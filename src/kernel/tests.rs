@@ -301,17 +301,23 @@ fn small_matrices_of_integers_are_exact_at_every_level() {
         let t = &whole.column(n) - &whole.slice(s![.., ..n]).dot(&u.column(0).mapv(|v| v as i128));
         let expected = whole.t().dot(&t);
         for level in levels() {
-            let (mut small, mut gram) = (super::Small::new(b, Some(y)), vec![0.0; (n + 1) * (n + 1)]);
-            small.gram_at(level, &mut gram);
+            let mut room = vec![0.0; super::SmallRows::room(m, n)];
+            let mut small = super::SmallRows::new(&Matrix::dense(b), false, &mut room);
+            small.column_mut(n)[..m].copy_from_slice(&y.to_vec());
+            let mut gram = vec![0.0; (n + 1) * (n + 1)];
+            small.gram(level, &mut gram, n + 1);
             assert!(
                 both.t()
                     .dot(&both)
                     .indexed_iter()
-                    .all(|((i, j), &entry)| j > i || gram[i * (n + 1) + j] == entry)
+                    .all(|((i, j), &entry)| j < i || gram[i * (n + 1) + j] == entry)
             );
             let sizes = column_norms(&both).to_vec();
             let terms = sizes.iter().zip(&u).map(|(size, u)| size * u.abs()).sum::<f64>() + sizes[n];
-            let sums = small.residual_at(level, u.as_slice().unwrap(), &sizes, terms);
+            small.set_misfit(level, u.as_slice().unwrap(), terms);
+            let mut sums = Vec::new();
+            small.for_each_product(level, &sizes[..n], terms, |_, sum| sums.push(sum));
+            assert_eq!(sums.len(), n);
             assert!(
                 sums.iter().zip(&expected).all(|(sum, &exact)| sum
                     .0

@@ -31,4 +31,4 @@ pub(crate) use self::product::{Multiply, check_pairing};
 pub(crate) use self::structure::GridBasis;
 pub(crate) use self::structure::{Modes, MultiplyTwice, SingularSide, Structure};
 pub(crate) use self::vectors::{as_columns, coefficients};
-pub(crate) use self::view::{CACHED_ENTRIES, Matrix, Storage, erased};
+pub(crate) use self::view::{CACHED_ENTRIES, Matrix, Storage};

@@ -1,10 +1,8 @@
 //! The calls that use the default solver.
 
-use super::driver::{Output, tolerance};
+use super::driver::Output;
 use super::named::{Auto, solve_directly};
 use super::steps::Request;
-use crate::direct::solve_small;
-use crate::matrix::{as_columns, erased};
 use crate::prelude::*;
 use crate::problem::{LeastSquares, Sealed, Shifted};
 use crate::solution::Solution;
@@ -38,9 +36,6 @@ pub fn tikhonov_solve<T: Scalar, D: Dimension>(
     y: &ArrayRef<T, D>,
     lambda: f64,
 ) -> Result<Array<T, D>> {
-    if let Some(x) = small_answer(a, y, lambda) {
-        return Ok(x);
-    }
     solve_directly(LeastSquares::new(a).real(), Request::Auto, None, y, lambda, Output::X)
         .map(Solution::into_x)
 }
@@ -97,17 +92,4 @@ impl<T: Scalar> Shifted<'_, T> {
     pub fn solve<D: Dimension>(&self, y: &ArrayRef<T, D>, lambda: f64) -> Result<Solution<T, D>> {
         Auto::new().solve(self, y, lambda)
     }
-}
-
-/// Takes the first step of the plan without building a problem, which would double the time of the smallest solves.
-fn small_answer<T: Scalar, D: Dimension>(
-    a: &ArrayRef2<T>,
-    y: &ArrayRef<T, D>,
-    lambda: f64,
-) -> Option<Array<T, D>> {
-    let tolerance = tolerance(None, T::EPSILON).ok()? - T::EPSILON / 2.0;
-    let (x, ..) = solve_small(erased(a.view()), erased(as_columns(y).ok()?), lambda, tolerance)?;
-    let mut shape = y.raw_dim();
-    shape[0] = x.len();
-    Array::from_shape_vec(shape, x.into_iter().map(|x| T::from_parts(&[x, 0.0])).collect()).ok()
 }

@@ -249,7 +249,8 @@ impl<'a> Driver<'a> {
             if output == Output::Report {
                 report.residual_norm = residual_norm(&self.problem, x.view(), y, lambda);
             }
-            let contraction = factored.normal().map_or(f64::INFINITY, |solver| solver.inverse.contraction);
+            let analysed = factored.normal().filter(|solver| !solver.is_measured);
+            let contraction = analysed.map_or(f64::INFINITY, |solver| solver.inverse.contraction);
             Answer { x, remainder, extended_error: error, contraction, report, selection: None }
         })
     }

@@ -6,8 +6,8 @@ use super::costs::{STEPS_AFTER_FAILURE, brief_steps, long_steps};
 use super::driver::Driver;
 use super::steps::{Algorithm, Request, Step, Usage};
 use crate::direct::{
-    Attempt, Factored, SmallProblem, cholesky, eigen_shift, in_single_precision, lu, pseudoinverse, qr, svd,
-    wide, with_single_gram,
+    Attempt, Factored, SmallProblem, cholesky, cholesky_qr, eigen_shift, in_single_precision, lu,
+    pseudoinverse, qr, svd, wide, with_single_gram,
 };
 use crate::krylov::RefinedIteration;
 use crate::prelude::*;
@@ -28,10 +28,13 @@ impl<'a> Driver<'a> {
         y: Option<&Targets<'_>>,
     ) -> Attempt<'a> {
         let pencil = &self.pencils[usize::from(is_dual)];
+        let small =
+            || Ok(Some(Factored::new(SmallProblem { problem: self.problem, lambda }, Method::Cholesky)));
         let problem = match self.problem {
             RealProblem::Regression(problem) => problem,
             RealProblem::Shifted(system) => {
                 return match algorithm {
+                    Algorithm::SmallCholesky => small(),
                     Algorithm::Series(series) => series.of_shifted(system, lambda),
                     Algorithm::EigenShift => eigen_shift::of_shifted(system, lambda, pencil),
                     Algorithm::Svd => svd::of_shifted(system, lambda),
@@ -44,9 +47,7 @@ impl<'a> Driver<'a> {
         };
         let normal = || NormalMatrix::new(self.form(problem, is_dual, None)?, lambda);
         match algorithm {
-            Algorithm::SmallCholesky => {
-                Ok(Some(Factored::new(SmallProblem(problem.a, lambda), Method::Cholesky)))
-            }
+            Algorithm::SmallCholesky => small(),
             Algorithm::SingleCholesky => Ok(in_single_precision(problem, lambda)),
             Algorithm::SingleGram => Ok(y.and_then(|y| with_single_gram(problem, y, lambda))),
             Algorithm::BandedQr
@@ -73,6 +74,7 @@ impl<'a> Driver<'a> {
                 Ok(uniform.ok().and_then(pseudoinverse::of_normal))
             }
             Algorithm::TrustedCholesky => cholesky::where_trusted(normal()?),
+            Algorithm::CholeskyQr => cholesky_qr::of_normal(normal()?, usage.targets()),
             Algorithm::Cholesky => cholesky::of_normal(normal()?),
             Algorithm::Qr | Algorithm::RankRevealingQr => {
                 qr::of_normal(normal()?, algorithm != Algorithm::Qr)
@@ -100,7 +102,7 @@ impl<'a> Driver<'a> {
 
     /// `None` if an iteration is not worth a try.
     pub(super) fn step_limit(&self, algorithm: Algorithm, lambda: f64, usage: Usage) -> Option<usize> {
-        let targets = if let Usage::Solve(targets) = usage { targets } else { 1 };
+        let targets = usage.targets();
         let brief = if self.problem.a().is_sparse() { brief_steps(&self.problem, targets) } else { 0 };
         let limit = match algorithm {
             _ if self.request == Request::Only(Algorithm::Iteration) => STEPS_AFTER_FAILURE,

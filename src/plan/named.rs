@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use ndarray::Ix2;
 
-use super::driver::{Driver, Output};
+use super::driver::{Driver, Output, tolerance};
 use super::iterative::AutoIteration;
 use super::steps::{Algorithm, Request};
-use crate::direct::{Cholesky, EigenShift, Factored, Lu, Qr, Svd};
+use crate::direct::{Cholesky, EigenShift, Factored, Lu, Qr, Svd, solve_small};
 use crate::matrix::as_columns;
 use crate::prelude::*;
 use crate::problem::{Problem, Purpose, RealProblem};
-use crate::solution::{Answer, Solution};
+use crate::solution::{Answer, Report, Solution};
 use crate::solver::{Factor, Factorization, Solver};
 
 /// The default solver: the cheapest method that reaches the tolerance.
@@ -87,9 +87,30 @@ pub(crate) fn solve_directly<T: Scalar, D: Dimension>(
     lambda: f64,
     output: Output,
 ) -> Result<Solution<T, D>> {
-    automatic_answer(problem, request, tolerance, Matrix::vectors(as_columns(y)?), lambda, output)?
-        .typed()?
-        .shaped(y.ndim())
+    let columns = Matrix::vectors(as_columns(y)?);
+    let mut entries = Vec::new();
+    let mut keep = |x: &[f64]| entries = x.chunks_exact(T::PARTS).map(T::from_parts).collect();
+    if request == Request::Auto
+        && let Some(report) = small_answer(&problem, tolerance, &columns, lambda, output, &mut keep)
+    {
+        let mut shape = y.raw_dim();
+        shape[0] = entries.len();
+        return Ok(Solution::of(Array::from_shape_vec(shape, entries).expect("y has one column"), report));
+    }
+    automatic_answer(problem, request, tolerance, columns, lambda, output)?.typed()?.shaped(y.ndim())
+}
+
+/// Takes the first step of the plan without a driver, whose set-up takes many times as long as the smallest solves.
+pub(crate) fn small_answer(
+    problem: &RealProblem<'_>,
+    asked: Option<f64>,
+    y: &Matrix<'_>,
+    lambda: f64,
+    output: Output,
+    keep: &mut dyn FnMut(&[f64]),
+) -> Option<Report> {
+    let before_rounding = tolerance(asked, y.epsilon()).ok()? - y.epsilon() / 2.0;
+    solve_small(problem, y, lambda, before_rounding, output == Output::Report, keep)
 }
 
 pub(crate) fn factor_directly<T: Scalar>(

@@ -1,14 +1,15 @@
 //! The methods for a stored problem, and the plan of which to try.
 //!
-//! Each method says whether it applies to a problem, and apart from that whether it is worth its cost. Only the second
-//! depends on sizes. The first step whose factor refinement converges with, and whose answer meets the tolerance, wins.
+//! Each method says whether it applies to a problem, and apart from that whether it is worth its cost. The first
+//! holds only its hard limits. The first step whose factor refinement converges with, and whose answer meets the tolerance, wins.
 
 use super::costs::{dense_work, is_quick_to_factor};
 use crate::backend::Backend;
-use crate::direct::{DenseSeries, is_small};
+use crate::direct::DenseSeries;
 use crate::penalty::Form;
 use crate::prelude::*;
 use crate::problem::{MAX_PRIMAL_ORDER, Purpose, RealProblem, Regression};
+use crate::system::SmallShape;
 
 /// Below this order, the passes of refinement cost more than single precision saves.
 const MIN_SINGLE_ORDER: usize = 1_000;
@@ -24,6 +25,9 @@ const MIN_SINGLE_WORK: f64 = 5e7;
 
 /// The multiply-adds, about a millisecond, below which QR decides the rank as quickly.
 const MIN_PSEUDOINVERSE_WORK: f64 = 1e6;
+
+/// Below this order, reflections cost no more than the second pass and its check.
+const MIN_CORRECTED_ORDER: usize = 48;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Algorithm {
@@ -57,6 +61,8 @@ pub(crate) enum Algorithm {
     TrustedCholesky,
     /// Cholesky's method with pivoting, for a Gram matrix that is clearly singular.
     Pseudoinverse,
+    /// As `TrustedCholesky`, and otherwise a second pass over the data corrects that factor.
+    CholeskyQr,
     /// It does not square the condition number. At λ = 0 it decides the rank too.
     RankRevealingQr,
     Cholesky,
@@ -83,7 +89,8 @@ pub(super) const SPECIAL: [Algorithm; 10] = [
     Iteration,
 ];
 pub(super) const FILLING: [Algorithm; 4] = [SparseCholesky, FrontalLu, SparseLu, FilledLu];
-pub(super) const DENSE: [Algorithm; 6] = [TrustedCholesky, Pseudoinverse, RankRevealingQr, Cholesky, Lu, Qr];
+pub(super) const DENSE: [Algorithm; 7] =
+    [TrustedCholesky, Pseudoinverse, CholeskyQr, RankRevealingQr, Cholesky, Lu, Qr];
 
 /// What the caller asked for.
 #[derive(Clone, Copy, PartialEq)]
@@ -110,6 +117,12 @@ pub(crate) enum Usage {
     Solve(usize),
     /// Any number of solves, or something else.
     Kept,
+}
+
+impl Usage {
+    pub(super) fn targets(self) -> usize {
+        if let Self::Solve(targets) = self { targets } else { 1 }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -160,6 +173,9 @@ impl Request {
 impl Algorithm {
     /// Whether the method can solve such a problem, however slowly.
     pub(super) fn applies(self, job: &Job<'_>) -> bool {
+        if self == SmallCholesky {
+            return job.usage == Usage::Once && SmallShape::of(&job.problem).is_some();
+        }
         let a = job.problem.a();
         let may_iterate = job.usage != Usage::Kept;
         let problem = match job.problem {
@@ -182,7 +198,6 @@ impl Algorithm {
             has_least_norm && weights.is_none() && job.usage == Usage::Once && a.plain().is_some();
         let is_wide = a.is_dense() && a.nrows() < a.ncols() && !problem.is_dual() && penalty.is_sparse();
         match self {
-            SmallCholesky => is_one_ridge_solve && is_small(a.stored_dim()),
             SingleGram => is_one_ridge_solve && a.nrows() >= a.ncols() && a.has_normal_residual(),
             SingleCholesky => {
                 is_one_ridge_solve && backend == Backend::Faer && job.problem.order() >= SAMPLED_SINGLE_ORDER
@@ -192,10 +207,16 @@ impl Algorithm {
             WideModes => is_wide && job.lambda > 0.0,
             BriefIteration | Iteration => may_iterate,
             ThinCholesky | SparseCholesky => a.is_sparse(),
-            ThinLu | FrontalLu | SparseLu | FilledLu => false,
+            SmallCholesky | ThinLu | FrontalLu | SparseLu | FilledLu => false,
             Pseudoinverse => job.lambda == 0.0 && has_least_norm && !(problem.is_dual() && weights.is_some()),
+            // A factor that is kept may serve statistics, which refine nothing.
+            CholeskyQr => a.is_dense() && !penalty.has_quadratic() && job.usage != Usage::Kept,
             TrustedCholesky | RankRevealingQr | Cholesky | Lu | Qr | Svd | EigenShift | Series(_) => true,
         }
+    }
+
+    fn is_planned(self, job: &Job<'_>) -> bool {
+        self.applies(job) && self.is_worthwhile(job)
     }
 
     /// For a method that applies: whether it is expected to save time over those after it, or to reach further than those before.
@@ -228,7 +249,11 @@ impl Algorithm {
                         && job.lambda > 0.0
                         && penalty.is_some_and(|penalty| !penalty.is_diagonal()))
             }
-            TrustedCholesky | RankRevealingQr => is_affordable,
+            TrustedCholesky => {
+                is_affordable && (Pseudoinverse.is_planned(job) || !CholeskyQr.is_planned(job))
+            }
+            CholeskyQr => is_affordable && problem.order() >= MIN_CORRECTED_ORDER,
+            RankRevealingQr => is_affordable,
             Pseudoinverse => is_affordable && dense_work(problem) >= MIN_PSEUDOINVERSE_WORK,
             // An indefinite penalty has no root for QR.
             Cholesky => is_affordable && penalty.map_or(a.is_dense(), |penalty| penalty.has_quadratic()),
@@ -272,7 +297,7 @@ pub(super) fn plan(job: &Job<'_>, request: Request) -> Vec<Step> {
     .into_iter()
     .flat_map(|(algorithms, is_dual)| algorithms.iter().map(move |&algorithm| Step { algorithm, is_dual }))
     .filter(|step| {
-        step.algorithm.applies(job) && (request != Request::Auto || step.algorithm.is_worthwhile(job))
+        if request == Request::Auto { step.algorithm.is_planned(job) } else { step.algorithm.applies(job) }
     })
     .collect()
 }

@@ -13,6 +13,8 @@ use crate::system::{Equations, Evaluation, NEGLIGIBLE};
 const LENGTH_MARGIN: f64 = 8.0;
 /// Two samples of an error rarely add up to less than a tenth of it.
 const ERROR_MARGIN: f64 = 10.0;
+/// The first steps may take residuals whose rounding leaves this relative error.
+const FIRST_STEPS_NOISE: f64 = 1e-6;
 /// An answer with a larger relative error has no digit, and may be zero.
 const NO_DIGIT: f64 = 0.1;
 
@@ -23,27 +25,27 @@ pub(crate) fn refine(
     u: &mut Extended,
     aim: f64,
 ) -> Refinement {
-    let (mut refined, errors) =
-        iterate(equations, u, aim, inverse.precision_for(aim), |u, evaluation, precision| {
-            let (correction, sizes) = inverse.correction(&evaluation.residual);
-            u.zip_mut_with(&correction, |u, &step| *u += step.into());
-            let cancelling = equations.cancelling_terms(&correction);
-            let step = |(k, &size): (usize, &f64)| {
-                let distance = inverse.sensitivity * size / (1.0 - inverse.contraction);
-                let rounding = hidden_error(evaluation, inverse, k) + 4.0 * ROUNDOFF * cancelling[k];
-                let (remainder, noise) =
-                    (inverse.contraction * distance + rounding, noise(evaluation, inverse, precision, k));
-                // Cheap residuals go on while the next step would still end above their noise.
-                let can_wait = precision == Precision::Double && inverse.contraction * remainder > noise;
-                // The norm is that before the step.
-                let (norm, least) =
-                    (evaluation.answer_norms[k], evaluation.answer_norms[k] - LENGTH_MARGIN * distance);
-                let [remainder, error] =
-                    [remainder, remainder + noise].map(|error| relative_error(error, least));
-                Correction { size, remainder, error, is_noisy: noise > aim * (norm + distance) && !can_wait }
-            };
-            Some(sizes.iter().enumerate().map(step).collect())
-        });
+    let first_precision = inverse.precision_for(if inverse.is_trusted() { FIRST_STEPS_NOISE } else { aim });
+    let (mut refined, errors) = iterate(equations, u, aim, first_precision, |u, evaluation, precision| {
+        let (correction, sizes) = inverse.correction(&evaluation.residual);
+        u.zip_mut_with(&correction, |u, &step| *u += step.into());
+        let cancelling = equations.cancelling_terms(&correction);
+        let step = |(k, &size): (usize, &f64)| {
+            let distance = inverse.sensitivity * size / (1.0 - inverse.contraction);
+            let rounding = hidden_error(evaluation, inverse, k) + 4.0 * ROUNDOFF * cancelling[k];
+            let (remainder, noise) =
+                (inverse.contraction * distance + rounding, noise(evaluation, inverse, precision, k));
+            // Cheap residuals go on while the next step would still end above their noise, or cannot be the last.
+            let floor = if precision == Precision::Double { noise } else { aim * evaluation.answer_norms[k] };
+            let can_wait = inverse.is_trusted() && inverse.contraction * remainder > floor;
+            // The norm is that before the step.
+            let (norm, least) =
+                (evaluation.answer_norms[k], evaluation.answer_norms[k] - LENGTH_MARGIN * distance);
+            let [remainder, error] = [remainder, remainder + noise].map(|error| relative_error(error, least));
+            Correction { size, remainder, error, is_noisy: noise > aim * (norm + distance) && !can_wait }
+        };
+        Some(sizes.iter().enumerate().map(step).collect())
+    });
     if refined.error > 2.0 * aim {
         measure(equations, inverse, u, &errors, &mut refined);
     }

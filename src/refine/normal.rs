@@ -16,6 +16,9 @@ use crate::system::{Equations, NormalEquations, NormalMatrix, NormalRhs};
 /// The backward error of the tall QR is this many roundings of a column, plus 4√n for the reflections.
 const QR_ROUNDINGS: f64 = 128.0;
 
+/// A first solve whose relative error in the norm of H is below this is a better start than zero.
+const SURE_START: f64 = 0.1;
+
 /// What is known about the rounding errors of an inverse.
 #[derive(Clone, Copy)]
 pub(crate) enum ErrorModel {
@@ -25,6 +28,8 @@ pub(crate) enum ErrorModel {
     Single(f64, usize),
     /// QR of the stacked matrix.
     Triangle,
+    /// A triangle whose defect ‖I − R⁻ᵀHR⁻¹‖ was measured to be at most this.
+    Measured(f64),
     /// Nothing: it is compared with H.
     Unknown,
     /// Nothing, and H is not at hand: only a trial can vouch for it.
@@ -36,6 +41,8 @@ pub(crate) struct NormalSolver<'a> {
     pub inverse: Preconditioner,
     /// ‖I − P⁻¹H‖ beyond what the rounding of H explains.
     defect: f64,
+    /// Whether the contraction was measured, and so says nothing of κ.
+    pub is_measured: bool,
     unrefined_error: Option<f64>,
 }
 
@@ -56,6 +63,7 @@ impl<'a> NormalMatrix<'a> {
             let root = self.design.weights.as_ref().map_or(1.0, |weights| weights.greatest.sqrt());
             inverse.sensitivity = root * (norm(&self.column_sizes) * inverse_norm.sqrt()).min(1.0);
         }
+        let of_qr = ROUNDOFF * (QR_ROUNDINGS + 4.0 * n.sqrt()) * inverse_norm.sqrt();
         inverse.contraction = match error_model {
             ErrorModel::Gram(one_norm) => entry_error(self.order()) * one_norm.max(1.0) * inverse_norm,
             ErrorModel::Single(one_norm, blocks) => {
@@ -64,9 +72,8 @@ impl<'a> NormalMatrix<'a> {
                     * one_norm
                     * inverse_norm
             }
-            ErrorModel::Triangle if self.term.has_exact_root() => {
-                ROUNDOFF * (QR_ROUNDINGS + 4.0 * n.sqrt()) * inverse_norm.sqrt()
-            }
+            ErrorModel::Triangle if self.term.has_exact_root() => of_qr,
+            ErrorModel::Measured(defect) => defect + of_qr,
             ErrorModel::Triangle => f64::INFINITY,
             ErrorModel::Nothing => f64::INFINITY,
             ErrorModel::Unknown => {
@@ -76,13 +83,20 @@ impl<'a> NormalMatrix<'a> {
         };
         inverse.is_single = matches!(error_model, ErrorModel::Single(..));
         let defect = if inverse.is_trusted() && !inverse.is_single { defect } else { f64::INFINITY };
-        NormalSolver { normal: self, inverse, defect, unrefined_error: None }
+        let is_measured = matches!(error_model, ErrorModel::Measured(_));
+        NormalSolver { normal: self, inverse, defect, is_measured, unrefined_error: None }
     }
 
     /// Takes one step from the prior with `inverse`, and reports `error`.
     pub fn unrefined(self, inverse: Box<dyn Inverse>, error: f64) -> NormalSolver<'a> {
         let inverse = Preconditioner::unmeasured(inverse, self.order());
-        NormalSolver { normal: self, inverse, defect: f64::INFINITY, unrefined_error: Some(error) }
+        NormalSolver {
+            normal: self,
+            inverse,
+            defect: f64::INFINITY,
+            is_measured: false,
+            unrefined_error: Some(error),
+        }
     }
 
     fn defect(&self, inverse: &dyn Inverse) -> f64 {
@@ -139,8 +153,8 @@ impl NormalSolver<'_> {
         let (normal, inverse) = (&self.normal, &self.inverse);
         let (first, sizes) = inverse.correction(side);
         let first_norms = column_norms(&first);
-        let perturbations =
-            (first.abs().sum_axis(Axis(0)) + &equations.side_terms) * entry_error(normal.order());
+        let side_terms = equations.side_terms_with_prior();
+        let perturbations = (first.abs().sum_axis(Axis(0)) + &side_terms) * entry_error(normal.order());
         let errors = &perturbations * inverse.amplification() + &first_norms * self.defect.min(f64::MAX);
         let worst = |errors: &Array1<f64>, norms: &Array1<f64>| {
             Zip::from(errors)
@@ -166,7 +180,10 @@ impl NormalSolver<'_> {
         }
         // From zero, an answer that is exactly zero stays so.
         for (k, mut column) in u.columns_mut().into_iter().enumerate() {
-            if relative_error(scaled_errors[k], first_norms[k]) >= 1.0 {
+            let energy_error = entry_error(normal.order()) * side_terms[k] * inverse.inverse_norm.sqrt();
+            let has_digit = relative_error(scaled_errors[k], first_norms[k]) < 1.0
+                || (inverse.is_trusted() && relative_error(energy_error, sizes[k]) < SURE_START);
+            if !has_digit {
                 column.fill(TripleDouble::default());
             }
         }
@@ -220,9 +237,9 @@ impl DirectSolver for NormalSolver<'_> {
     fn solve(&self, y: &Targets<'_>, rhs: Option<NormalRhs>, tolerance: f64) -> DirectSolution {
         let (normal, design) = (&self.normal, &self.normal.design);
         // The first step below reads A as dense, and its bound is that of the dense Gram matrix.
-        let is_plain =
-            !design.tall.is_sparse() && design.problem.prior.is_none() && self.unrefined_error.is_none();
+        let is_plain = !design.tall.is_sparse() && self.unrefined_error.is_none();
         let rhs = rhs.or_else(|| (is_plain && !design.dual).then(|| design.rhs(y)));
+        let rhs = rhs.filter(|rhs| normal.keeps_prior_in_range(rhs));
         let equations = NormalEquations::new(
             normal,
             y,
@@ -236,8 +253,12 @@ impl DirectSolver for NormalSolver<'_> {
             return self.finish_refined(&equations, &u, &Refinement::unrefined(error), 0, tolerance);
         }
         let side = match rhs {
-            Some(rhs) => Some(rhs.values * &normal.rescale().insert_axis(Axis(1))),
-            None => equations.c.as_ref().filter(|_| is_plain).map(|c| rounded(c.view())),
+            Some(rhs) => Some(equations.with_prior(rhs.values * &normal.rescale().insert_axis(Axis(1)))),
+            None => equations
+                .c
+                .as_ref()
+                .filter(|_| is_plain && design.problem.prior.is_none())
+                .map(|c| rounded(c.view())),
         };
         match side.filter(|side| max_abs(side).is_finite()) {
             Some(side) => {

@@ -132,15 +132,15 @@ impl Report {
 }
 
 impl<T, D: Dimension> Solution<T, D> {
+    pub(crate) fn of(x: Array<T, D>, report: Report) -> Self {
+        Self { x, report, selection: None }
+    }
+
     /// A solution from a solver outside this crate.
     ///
     /// See [the example](Self#example-see-how-an-answer-was-reached).
     pub fn new(x: Array<T, D>, lambda: f64, method: Method, error_estimate: f64, residual_norm: f64) -> Self {
-        Self {
-            x,
-            report: Report { residual_norm, ..Report::new(lambda, method, error_estimate) },
-            selection: None,
-        }
+        Self::of(x, Report { residual_norm, ..Report::new(lambda, method, error_estimate) })
     }
 
     /// The answer.

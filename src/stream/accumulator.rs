@@ -111,7 +111,36 @@ impl<T: Scalar, D: Dimension> Accumulator<T, D> {
         self.state.merge(&other.state)
     }
 
-    /// The rows of positive weight so far.
+    /// Multiplies the weight of every row so far by `factor`. A call before each new row gives recursive least squares with
+    /// exponential forgetting, which remembers about 1/(1 − `factor`) rows.
+    ///
+    /// λ is not discounted, so a direction that no recent row excites falls back to the penalty and does not wind up.
+    /// [`select`](Self::select) counts each row as the product of the factors since it came. A column whose weighted
+    /// entries have all fallen below 10⁻²⁹⁰ counts as zero.
+    ///
+    /// # Example: follow a slope that changes
+    ///
+    /// ```
+    /// use ndarray::array;
+    /// use ndarray_tikhonov::Accumulator;
+    ///
+    /// let mut rows = Accumulator::new(1);
+    /// for slope in [[1.0_f64; 200], [3.0; 200]].concat() {
+    ///     rows.discount(0.9)?;
+    ///     rows.push(&array![[2.0]], &array![2.0 * slope])?;
+    /// }
+    /// assert!((rows.solve(0.0)?.x()[0] - 3.0).abs() < 1e-8);
+    /// # Ok::<(), ndarray_tikhonov::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// Unless 0 < `factor` ≤ 1. The accumulator is then unchanged.
+    pub fn discount(&mut self, factor: f64) -> Result<()> {
+        self.state.discount(factor)
+    }
+
+    /// The rows of positive weight so far, however far they have been discounted.
     ///
     /// See [the example](Self#example-the-other-calls).
     pub fn observations(&self) -> usize {
@@ -164,8 +193,9 @@ impl<T: Scalar, D: Dimension> Accumulator<T, D> {
     ///
     /// As [`select`](Self::select) and [`LambdaPath::new`](crate::LambdaPath::new).
     pub fn select_with(&self, penalty: &Penalty<'_, T>, criterion: Criterion) -> Result<Selection> {
-        let (&RowStream { columns, has_intercept, observations, .. }, whole) =
-            (&self.state, self.state.whole()?);
+        let RowStream { columns, has_intercept, .. } = self.state;
+        let whole = self.state.whole()?;
+        let observations = self.state.counted_rows();
         let shape = Dimensions { observations: observations * T::PARTS, has_intercept, parts: T::PARTS };
         Path::of_triangle(&whole.factor, columns * T::PARTS, self.checked(penalty)?, shape)
             .map_err(|error| self.with_intercept_remedy(error))?

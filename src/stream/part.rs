@@ -39,6 +39,22 @@ impl PartialFactor {
         self.updates = 1;
     }
 
+    /// Multiplies the weight of each row by `share`. The variance of the earlier roundings fades with it.
+    pub fn discount(&mut self, share: f64) {
+        self.reweight(share);
+        self.updates = (self.updates as f64 * share).ceil() as usize + 1;
+        // A column that no new row feeds would otherwise sink into numbers with fewer digits.
+        for mut column in self.factor.columns_mut() {
+            if column.iter().all(|entry| entry.abs() < SUMMABLE.recip()) {
+                column.fill(0.0);
+            }
+        }
+        if let Some(centre) = self.centre.as_mut().filter(|centre| centre.weight.rounded() < SUMMABLE.recip())
+        {
+            centre.weight = SUMMABLE.recip().into();
+        }
+    }
+
     fn reweight(&mut self, share: f64) {
         self.factor *= share.sqrt();
         self.centre.iter_mut().for_each(|centre| centre.weight = centre.weight * share);

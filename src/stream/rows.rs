@@ -21,6 +21,8 @@ pub(crate) struct RowStream {
     pub has_intercept: bool,
     /// The rows that had weight.
     pub observations: usize,
+    /// How many fewer they count as, after their discounts.
+    pub forgotten: f64,
     /// The axes and the columns of y, and the factors. The first batch sets them.
     pub targets: Option<(usize, usize)>,
     pub levels: Vec<PartialFactor>,
@@ -28,7 +30,7 @@ pub(crate) struct RowStream {
 
 impl RowStream {
     pub fn new(columns: usize, has_intercept: bool) -> Self {
-        Self { columns, has_intercept, observations: 0, targets: None, levels: Vec::new() }
+        Self { columns, has_intercept, observations: 0, forgotten: 0.0, targets: None, levels: Vec::new() }
     }
 
     pub fn push(
@@ -129,10 +131,30 @@ impl RowStream {
         let Some(targets) = other.targets else { return Ok(()) };
         self.check_targets("other", targets)?;
         self.observations = self.count("other", other.observations)?;
+        self.forgotten += other.forgotten;
         self.start(targets, other.levels[0].factor.nrows() - 1);
         self.levels.iter_mut().zip(&other.levels).for_each(|(own, other)| own.merge(other));
         self.carry();
         Ok(())
+    }
+
+    pub fn discount(&mut self, factor: f64) -> Result<()> {
+        if !(factor > 0.0 && factor <= 1.0) {
+            return Err(invalid!(
+                "factor",
+                "is {factor:?}, but must be above 0 and at most 1; to forget every row, start a new accumulator"
+            ));
+        }
+        if factor < 1.0 {
+            self.levels.iter_mut().filter(|part| part.updates > 0).for_each(|part| part.discount(factor));
+            self.forgotten += (1.0 - factor) * (self.observations as f64 - self.forgotten);
+        }
+        Ok(())
+    }
+
+    /// The rows that a criterion counts: each as the product of the discounts since it came.
+    pub fn counted_rows(&self) -> usize {
+        ((self.observations as f64 - self.forgotten).round() as usize).max(1)
     }
 
     /// All rows in one part, whose `updates` counts those of all levels.

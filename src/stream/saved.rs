@@ -19,6 +19,9 @@ impl<T: Scalar, D: Dimension> Serialize for Accumulator<T, D> {
         saved.put_number("parts", T::PARTS as f64);
         saved.put_number("intercept", state.has_intercept.into());
         saved.put_number("observations", state.observations as f64);
+        if state.forgotten > 0.0 {
+            saved.put_number("forgotten", state.forgotten);
+        }
         let (axes, targets) = state.targets.unwrap_or_default();
         saved.put_number("axes", axes as f64);
         saved.put_number("targets", targets as f64);
@@ -60,6 +63,9 @@ fn load(saved: Saved, parts: usize, wanted_axes: Option<usize>) -> Result<RowStr
     let mut state = RowStream::new(count("columns", MAX_ROWS)?, count("intercept", 2 - parts)? == 1);
     (state.observations, state.targets) =
         (count("observations", MAX_ROWS)?, (axes > 0).then_some((axes, targets)));
+    if saved.has("forgotten") {
+        state.forgotten = saved.sizes("forgotten", 1)?[0];
+    }
     let n = state.columns * parts;
     for level in (0..LEVELS).filter(|_| axes > 0) {
         let (updates, name) = (count(&format!("updates_{level}"), MAX_ROWS)?, format!("factor_{level}"));

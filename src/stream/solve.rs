@@ -3,7 +3,7 @@
 use super::part::PartialFactor;
 use crate::backend::{Backend, RANK_THRESHOLD, matmul, stacked};
 use crate::penalty::Form;
-use crate::plan::{Driver, Output};
+use crate::plan::{Driver, Output, small_answer};
 use crate::prelude::*;
 use crate::problem::{RealProblem, Regression, Targets};
 use crate::solution::{Answer, Method};
@@ -39,12 +39,25 @@ pub(crate) fn solve(whole: &PartialFactor, penalty: Form<'_>, lambda: f64) -> Re
 }
 
 fn exact(factor: &Array2<f64>, penalty: Form<'_>, lambda: f64, wanted: Output) -> Result<Answer> {
+    let mut x = Array2::default((0, 0));
+    let mut keep = |found: &[f64]| x = aview1(found).to_owned().insert_axis(Axis(1));
+    let (problem, y) = least_squares(factor, penalty);
+    // It answers only where the rank is clearly full.
+    if let Some(report) = small_answer(&problem, None, &y, lambda, wanted, &mut keep) {
+        return Ok(Answer::new(x, report));
+    }
     let cleared = (lambda == 0.0).then(|| without_rounding_rows(factor)).transpose()?.flatten();
-    let (a, y) = cleared.as_ref().unwrap_or(factor).view().split_at(Axis(1), factor.nrows() - 1);
+    let (problem, y) = least_squares(cleared.as_ref().unwrap_or(factor), penalty);
+    let y = Targets::unchecked(y);
+    Driver::for_targets(problem, &y, None)?.solve(&y, None, lambda, wanted)
+}
+
+/// The problem whose A and y are the columns of `factor`.
+fn least_squares<'f>(factor: &'f Array2<f64>, penalty: Form<'f>) -> (RealProblem<'f>, Matrix<'f>) {
+    let (a, y) = factor.view().split_at(Axis(1), factor.nrows() - 1);
     let problem =
         Regression { a: Matrix::dense(a), penalty, weights: None, prior: None, backend: Backend::default() };
-    let y = Targets::unchecked(Matrix::vectors(y));
-    Driver::for_targets(RealProblem::Regression(problem), &y, None)?.solve(&y, None, lambda, wanted)
+    (RealProblem::Regression(problem), Matrix::vectors(y))
 }
 
 /// If A lacks full rank: the same problem, turned so that the rows of R that are only rounding are zero.

@@ -74,8 +74,7 @@ impl<'a> Design<'a> {
         if problem.a.is_sparse() || problem.is_wide() {
             return Ok((Self::without_gram(problem, dual)?, None));
         }
-        let (mut design, y) =
-            (Self::unmeasured(problem, dual)?, y.filter(|_| !dual && problem.prior.is_none()));
+        let (mut design, y) = (Self::unmeasured(problem, dual)?, y.filter(|_| !dual));
         let rhs = design.form_gram(y);
         design.checked(y, rhs)
     }

@@ -11,8 +11,10 @@ mod operator;
 mod product;
 mod projectable;
 mod residual;
+mod root_products;
 mod scales;
 mod shifted;
+mod small;
 #[cfg(feature = "sparse")]
 mod sparse_shifted;
 mod structured;
@@ -28,8 +30,10 @@ pub(crate) use self::normal_product::NormalProduct;
 pub(crate) use self::operator::OperatorSystem;
 pub(crate) use self::product::Product;
 pub(crate) use self::residual::{residual_norm, residual_norms};
+pub(crate) use self::root_products::RootProducts;
 pub(crate) use self::scales::{equilibrating_scales, spread};
 pub(crate) use self::shifted::{Balance, ShiftedEquations, ShiftedMatrix};
+pub(crate) use self::small::{SmallEquations, SmallForm, SmallShape};
 #[cfg(feature = "sparse")]
 pub(crate) use self::sparse_shifted::ShiftedProduct;
 pub(crate) use self::structured::StructuredEquations;

@@ -12,7 +12,7 @@
 use std::ops::Range;
 
 use super::evaluation::{Equations, Evaluation, NEGLIGIBLE, largest_log, rhs_exponent};
-use super::first_pass::rhs_exponents_of;
+use super::first_pass::{NormalRhs, rhs_exponents_of};
 use super::normal_matrix::NormalMatrix;
 use super::residual::is_orthogonal;
 use crate::kernel::{BLOCK, Multiplier, Precision, ScaledMatrix};
@@ -21,6 +21,9 @@ use crate::problem::Targets;
 
 /// A sparse product is centred after it is summed. Means beyond this would take up the margin of two words.
 const LARGE_MEAN: f64 = 100.0;
+
+/// A scaled prior may exceed y by 2 to this power, and still leave room for any amplification.
+const MAX_PRIOR_EXCESS: f64 = 40.0;
 
 pub(crate) struct NormalEquations<'n> {
     pub normal: &'n NormalMatrix<'n>,
@@ -103,6 +106,20 @@ impl<'n> NormalEquations<'n> {
             || Array2::default((self.normal.order(), self.rhs_exponents.len()).f()),
             |u0| u0.mapv(TripleDouble::from),
         )
+    }
+
+    /// In the primal form the prior enters only through Λu₀.
+    pub fn side_terms_with_prior(&self) -> Array1<f64> {
+        let of_prior = |u0: &Array2<f64>| self.normal.penalty_sizes.dot(&u0.abs());
+        self.u0.iter().fold(self.side_terms.clone(), |terms, u0| terms + of_prior(u0))
+    }
+
+    /// The right-hand side of the primal form, from B̂ᵀωb.
+    pub fn with_prior(&self, side: Array2<f64>) -> Array2<f64> {
+        if self.u0.is_none() {
+            return side;
+        }
+        side + rounded(self.normal.term.times(self.start().view(), Precision::DoubleDouble).view())
     }
 
     /// ωb, in the primal form.
@@ -223,6 +240,14 @@ impl<'n> NormalEquations<'n> {
 }
 
 impl NormalMatrix<'_> {
+    /// Whether the exponents of `rhs`, which were chosen for y alone, suit the prior too.
+    pub fn keeps_prior_in_range(&self, rhs: &NormalRhs) -> bool {
+        self.design.problem.prior.is_none_or(|prior| {
+            let log = largest_log(&prior.to_array(), |j| -self.exponents[j]);
+            rhs.log_norms.iter().all(|of_y| log <= of_y + MAX_PRIOR_EXCESS)
+        })
+    }
+
     /// The factor by which each unknown counts in the norm of x, at most 1.
     pub fn answer_weights(&self) -> Array1<f64> {
         let top = self.exponents.iter().max().unwrap_or(&0);
@@ -263,7 +288,6 @@ impl Equations for NormalEquations<'_> {
         }
 
         let (residual, u) = (rounded(residual.view()), rounded(u));
-        let one_norms = |values: &Array2<f64>| values.abs().sum_axis(Axis(0));
         if self.answers_with_t() {
             let unweighted =
                 normal.design.weights.as_ref().map_or(1.0, |weights| weights.least.sqrt().recip());
@@ -275,14 +299,10 @@ impl Equations for NormalEquations<'_> {
                 answer_norms: t_norms,
             };
         }
-        // The prior enters only through Λ.
-        let of_prior =
-            |u0: &Array2<f64>| one_norms(&(u0 * &normal.penalty_sizes.view().insert_axis(Axis(1))));
-        let terms = self.u0.iter().fold(&self.side_terms + one_norms(&u), |terms, u0| terms + of_prior(u0));
         Evaluation {
             residual,
             answer_norms: self.answer_change(&u),
-            residual_terms: terms,
+            residual_terms: self.side_terms_with_prior() + u.abs().sum_axis(Axis(0)),
             answer_terms: None,
         }
     }
