@@ -7,7 +7,7 @@ use ndarray::linalg::general_mat_vec_mul;
 use ndarray::{Array1, Array2, ShapeBuilder, s};
 use ndarray_tikhonov::{
     Accumulator, Criterion, FnOperator, LeastSquares, Lsmr, Operand, Penalty, Progress, Qr, Ridge, Smoother,
-    Solver, Spline, tikhonov_solve,
+    Solver, Spline, shifted_solve, tikhonov_solve,
 };
 use peak_alloc::PeakAlloc;
 
@@ -33,6 +33,7 @@ fn memory() {
     limits::too_many_rows_are_refused_before_any_copy();
     #[cfg(feature = "serde")]
     loader::edited_files_are_refused_or_harmless();
+    a_small_solve_allocates_only_its_result();
     a_is_never_copied();
     wide_models_need_no_copy_without_statistics();
     a_solve_needs_no_more_for_more_rows();
@@ -114,6 +115,26 @@ fn smoothing_takes_linear_memory() {
         let (a, y) = (sprs::CsMat::<f64>::eye(n), Array1::linspace(0.0_f64, 1e3, n).sin());
         let used = extra_bytes(|| LeastSquares::new(&a).penalty(Penalty::difference(2)).solve(&y, 1e4));
         assert!(used < 600 * n, "{used} for {n} points");
+    }
+}
+
+fn a_small_solve_allocates_only_its_result() {
+    let a = Array2::from_shape_fn((6, 7), |(i, j)| ((i * i + 3 * i * j + j) as f64).sin());
+    let square = a.t().dot(&a);
+    let of_rows = Array1::linspace(0.5, 2.0, 6);
+    let of_columns = Array1::linspace(0.5, 2.0, 7);
+    let problem =
+        LeastSquares::new(&a).weights(&of_rows).penalty(Penalty::diagonal(&of_columns)).prior(&of_columns);
+    let at_rest = Array1::zeros(6);
+    // The second λ needs refinement.
+    for lambda in [1.0, 1e-7] {
+        let found = [
+            extra_bytes(|| tikhonov_solve(&a, &of_rows, lambda)),
+            extra_bytes(|| tikhonov_solve(&a, &at_rest, lambda)),
+            extra_bytes(|| problem.solve(&of_rows, lambda)),
+            extra_bytes(|| shifted_solve(&square, &of_columns, lambda.sqrt())),
+        ];
+        assert_eq!(found, [7 * size_of::<f64>(); 4]);
     }
 }
 

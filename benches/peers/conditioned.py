@@ -55,9 +55,9 @@ def weighted(rng: np.random.Generator, a: Any, y: Any, decades: int) -> tuple[An
     return partial(ours.weighted_solve, a, y, roots**2, 100.0**-decades), peer_of(a * roots[:, None], y * roots, decades)
 
 
-def with_intercept(_: np.random.Generator, a: Any, y: Any, decades: int) -> tuple[Any, Ways]:
+def with_intercept(fit: Any, _: np.random.Generator, a: Any, y: Any, decades: int) -> tuple[Any, Ways]:
     """The peer is handed the centred data."""
-    return partial(ours.ridge, a, y, 100.0**-decades), peer_of(a - a.mean(0), y - y.mean(), decades)
+    return partial(fit, a, y, 100.0**-decades), peer_of(a - a.mean(0), y - y.mean(), decades)
 
 
 SHAPES = [(100_000, 100), (20_000, 500), (3_800, 400), (5_000, 2_000)]
@@ -68,5 +68,9 @@ CONDITIONED_CASES: list[Case] = [
     *(conditioned("f32 ", 20_000, 500, decades, plain, np.float32) for decades in [2, 5]),
     *(conditioned("complex ", 10_000, 300, decades, plain, complex) for decades in [4, 8, 11]),
     *(conditioned("weighted ", 20_000, 500, decades, weighted) for decades in [4, 8, 11]),
-    *(conditioned("`Ridge` ", 20_000, 500, decades, with_intercept) for decades in [4, 8, 11]),
+    *(
+        conditioned(name, 20_000, 500, decades, partial(with_intercept, fit))
+        for name, fit in [("`Ridge` ", ours.ridge), ("`Ridge`, no statistics, ", ours.ridge_without_statistics)]
+        for decades in [4, 8, 11]
+    ),
 ]

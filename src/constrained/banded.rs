@@ -13,6 +13,8 @@ use crate::prelude::*;
 use crate::system::NormalMatrix;
 
 const MAX_EXCHANGES: usize = 8;
+/// The most solves with one factor that has long rows.
+const MAX_SOLVES: usize = 6;
 /// The interior-point method ends when the mean product of a slack and its multiplier has fallen by this, or after these steps.
 const GAP_REDUCTION: f64 = 1e-24;
 const MAX_INTERIOR_STEPS: usize = 80;
@@ -93,18 +95,42 @@ impl BandedBox {
         BandedRows { short, long: long * &kept.view().insert_axis(Axis(1)) }.inverse()
     }
 
+    /// Moves the free unknowns of `delta` to their optimum, and returns the pulls g − Hδ there.
+    ///
+    /// Woodbury's formula leaves an error along each long row. The large weight of an equality turns that into a pull on every
+    /// unknown, which would swamp those of the bounds. So the solve is repeated on what it has left.
+    fn free_unknowns_solved(
+        &mut self,
+        problem: &BoxProblem<'_>,
+        delta: &mut Array1<f64>,
+    ) -> Option<Array1<f64>> {
+        let mut pulls = &problem.g - self.times(delta);
+        let mut last = f64::INFINITY;
+        for _ in 0..if self.rows.long.is_empty() { 1 } else { MAX_SOLVES } {
+            let (is_free, inverse) = self.factor.as_ref()?;
+            let side = &pulls * is_free;
+            let size = max_abs(&side);
+            if size <= ROUNDINGS * ROUNDOFF * max_abs(delta)
+                || size > std::mem::replace(&mut last, size) / 2.0
+            {
+                break;
+            }
+            *delta += &solved(inverse.as_ref(), side);
+            pulls = &problem.g - self.times(delta);
+        }
+        Some(pulls)
+    }
+
     /// From the value at which each unknown is `held`, if it is.
     fn exchange(&mut self, problem: &BoxProblem<'_>, mut held: Vec<Option<f64>>) -> Option<Exchanged> {
         let mut delta = Array1::zeros(0);
         for _ in 0..MAX_EXCHANGES {
             let is_free: Array1<f64> = held.iter().map(|value| f64::from(value.is_none())).collect();
             delta = held.iter().map(|value| value.unwrap_or(0.0)).collect();
-            let side = (&problem.g - self.times(&delta)) * &is_free;
             if self.factor.as_ref().is_none_or(|last| last.0 != is_free) {
                 self.factor = self.inverse(&is_free, &(1.0 - &is_free)).map(|inverse| (is_free, inverse));
             }
-            delta += &solved(self.factor.as_ref()?.1.as_ref(), side);
-            let pulls = &problem.g - self.times(&delta);
+            let pulls = self.free_unknowns_solved(problem, &mut delta)?;
             let rounding = ROUNDINGS * ROUNDOFF * max_abs(&delta);
             let next = |j: usize| match held[j] {
                 Some(bound) => {

@@ -9,6 +9,7 @@ use super::conditioning::WELL_CONDITIONED;
 use super::equalities::Equalities;
 use super::stacked::{Round, StackedSolver, stacked};
 use crate::matrix::{ExactEntries, as_columns};
+use crate::penalty::ScaledPenalty;
 use crate::plan::bounded::iterates;
 use crate::plan::{Output, tolerance};
 use crate::prelude::*;
@@ -22,6 +23,8 @@ const FACTOR_WEIGHT: f64 = 1e6;
 const ITERATION_WEIGHT: f64 = 1e2;
 /// Along the weakest direction of C the rows count as ρσ², which is at least this.
 const WEAKEST_WEIGHT: f64 = 1e3;
+/// A smaller curvature along the rows is the rounding of none.
+const LEAST_CURVATURE: f64 = 1e-20;
 /// A round must leave less than this share of the violation. Otherwise ρ grows by the factor.
 const SLOWEST_CONTRACTION: f64 = 0.1;
 const WEIGHT_GROWTH: f64 = 1e2;
@@ -100,6 +103,11 @@ pub(crate) fn solve_constrained(
         given: &given,
         rows,
         bounds: bounds.as_ref(),
+        curvature: if a.is_sparse() && !real.has_operator() && rows.c.nrows() <= FEW_ROWS {
+            curvature_along(rows, &problem, lambda)?
+        } else {
+            1.0
+        },
         least_singular_value: if improved.is_some() { 1.0 } else { least },
         tolerance: if real.has_operator() {
             options.tolerance(a.epsilon())?
@@ -145,6 +153,22 @@ fn column_sizes(problem: &Regression<'_>, lambda: f64) -> Result<Array1<f64>> {
     Ok(logs.into_iter().map(|log| log.max(least).exp2()).collect())
 }
 
+/// A bound, of at most 1, on 1/(cᵀH⁻¹c) for each of the `rows` c, where H has a unit diagonal and c has length 1. A weight of ρ times
+/// that shrinks the violation of such a row by at least ρ. Under a stiff penalty a sum is far softer than one unknown, and a larger
+/// weight would only cost Woodbury's formula its digits.
+fn curvature_along(rows: &Equalities<'_>, problem: &Regression<'_>, lambda: f64) -> Result<f64> {
+    let penalty = ScaledPenalty::unscaled(problem.penalty, lambda, problem.a.ncols());
+    let mut greatest = 0.0;
+    for (i, &length) in rows.scaled.norms.indexed_iter().filter(|(_, length)| **length > 0.0) {
+        let row = rows.c.rows(i..i + 1).to_array().remove_axis(Axis(0));
+        // Any v with cᵀv = 1 gives the bound vᵀHv. A row that is smooth is so in the caller's units.
+        let direction = &row / rows.plain.norms[i] * (length / rows.plain.norms[i]);
+        greatest =
+            worst(greatest, norm(&weighted_image(problem, &direction)?).powi(2) + penalty.value(&direction));
+    }
+    Ok(if greatest > LEAST_CURVATURE { greatest.min(1.0) } else { 1.0 })
+}
+
 /// √W·Ax.
 fn weighted_image(problem: &Regression<'_>, x: &Array1<f64>) -> Result<Array1<f64>> {
     let mut image = vec![0.0; problem.a.nrows()];
@@ -173,6 +197,8 @@ struct Multipliers<'m> {
     given: &'m Equalities<'m>,
     rows: &'m Equalities<'m>,
     bounds: Option<&'m [Array1<f64>; 2]>,
+    /// The unit of ρ.
+    curvature: f64,
     /// Of the rows that are solved for.
     least_singular_value: f64,
     tolerance: f64,
@@ -260,7 +286,10 @@ impl Multipliers<'_> {
     }
 
     fn row_weights(&self, weight: f64) -> Array1<f64> {
-        self.rows.scaled.norms.mapv(|norm| if norm > 0.0 { weight / norm / norm } else { 0.0 })
+        self.rows
+            .scaled
+            .norms
+            .mapv(|norm| if norm > 0.0 { weight * self.curvature / norm / norm } else { 0.0 })
     }
 
     /// No relative error vouches for an answer of zero, towards which x only falls.

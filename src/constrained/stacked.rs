@@ -109,8 +109,13 @@ impl<'s> StackedSolver<'s> {
                 AutoIteration { problem: RealProblem::Regression(problem), options, lambda }.answer(y)
             }
             (None, Some(driver)) => {
-                let mut answer =
-                    driver.solve_again(&mut self.factor, &Targets::unchecked(y), lambda, round.output)?;
+                let mut answer = driver.solve_again(
+                    &mut self.factor,
+                    &Targets::unchecked(y),
+                    None,
+                    lambda,
+                    round.output,
+                )?;
                 // Its gradient is zero, and its error is in the constraints.
                 let x = answer.x.column(0).to_vec();
                 let progress = Progress {

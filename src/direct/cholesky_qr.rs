@@ -44,10 +44,10 @@ pub(crate) fn of_normal(normal: NormalMatrix<'_>, targets: usize) -> Attempt<'_>
 
 /// From the `first` factor, if the Gram matrix has one. `None` unless the defect is small.
 fn corrected(normal: NormalMatrix<'_>, first: Option<Array2<f64>>, targets: usize) -> Option<Factored<'_>> {
-    let matrix = normal.matrix();
-    let rounding = ROUNDOFF * one_norm(&matrix).sqrt();
+    let mut matrix = Some(normal.matrix());
+    let rounding = ROUNDOFF * one_norm(matrix.as_ref()?).sqrt();
     let shifted = |multiple: &f64| {
-        let mut shifted = matrix.clone();
+        let mut shifted = matrix.take().unwrap_or_else(|| normal.matrix());
         shifted.diag_mut().mapv_inplace(|square| square + multiple * rounding);
         let triangle = normal.backend().cholesky(shifted).ok()?;
         Some((leading_columns(&triangle, multiple * rounding, MAX_SHIFTED_DEFECT, targets), triangle))

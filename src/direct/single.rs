@@ -18,8 +18,8 @@ use crate::system::{Design, FirstPass, NormalMatrix};
 
 /// With this share left after an eighth of the columns, an even fall leaves a fifth at the last.
 const UNEXPLAINED: f64 = 0.9;
-/// With less left of the last column, no factor in single precision is trusted.
-const LEAST_UNEXPLAINED: f64 = 3e-3;
+/// With less than n times this left of the last column, a factor in single precision is seldom trusted.
+const LEAST_UNEXPLAINED: f64 = 1e-4;
 const AVERAGED_COLUMNS: usize = 16;
 
 /// The corner of a tall matrix that is looked at first: its most columns, and its rows for each. Four random rows for
@@ -74,9 +74,12 @@ pub(crate) fn with_single_gram<'a>(
     let sample =
         Design::new(Regression { a: problem.a.slice(0..rows, 0..columns), ..problem }, false, None).ok()?.0;
     let sampled = trusted_in_single(sample, lambda * (rows as f64 / m as f64))?;
-    // Random columns leave 1 − j/rows of column j unexplained. Where the singular values fall, so does that share, geometrically.
-    let share = unexplained(sampled.inverse.factor.triangle()?) / (1.0 - columns as f64 / rows as f64);
-    if share.powf(problem.a.ncols() as f64 / columns as f64) < LEAST_UNEXPLAINED {
+    // Random columns leave 1 − j/rows of column j unexplained. Where the singular values fall, that share falls geometrically too.
+    let triangle = sampled.inverse.factor.triangle()?;
+    let [middle, last] =
+        [columns / 2, columns].map(|end| unexplained(triangle, end) / (1.0 - end as f64 / rows as f64));
+    let n = problem.a.ncols() as f64;
+    if last * (last / middle).powf(2.0 * (n / columns as f64 - 1.0)) < LEAST_UNEXPLAINED * n {
         return None;
     }
     let (design, rhs) =
@@ -101,11 +104,11 @@ fn looks_well_conditioned(tall: Matrix<'_>, lambda: f64) -> bool {
             .gram()
             .matrix;
     gram.diag_mut().mapv_inplace(|square| square + lambda);
-    Backend::Faer.cholesky(gram).is_ok_and(|root| unexplained(&root) >= UNEXPLAINED)
+    Backend::Faer.cholesky(gram).is_ok_and(|root| unexplained(&root, count) >= UNEXPLAINED)
 }
 
-/// The mean share of the square of each last column that those before it leave unexplained.
-fn unexplained(root: &Array2<f64>) -> f64 {
-    let last = root.ncols().saturating_sub(AVERAGED_COLUMNS)..root.ncols();
+/// The mean share of its square that the earlier columns leave unexplained, for the columns just before the `end`.
+fn unexplained(root: &Array2<f64>, end: usize) -> f64 {
+    let last = end.saturating_sub(AVERAGED_COLUMNS)..end;
     last.clone().map(|j| (root[(j, j)] / norm(&root.column(j))).powi(2)).sum::<f64>() / last.len() as f64
 }

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use pulp::{Arch, Simd};
 
-use super::in_place::{ScaledBlock, Words};
+use super::in_place::{Lines, VectorProduct};
 use super::lane::add_term;
 use super::pack::Panels;
 use super::simd::{Kernel, Level, VECTORS};
@@ -143,6 +143,27 @@ impl Multiplier {
         for rows in threads::blocks(0..out.nrows(), BLOCK) {
             for columns in threads::blocks(0..vectors.nrows(), BLOCK) {
                 let part = matrix.matrix.slice(rows.clone(), columns.clone());
+                let row_scale = matrix.row_scale.map(|scale| &scale[rows.clone()]);
+                let column_scale = matrix.column_scale.map(|scale| &scale[columns.clone()]);
+                let stored = part.centred(None);
+                let is_contiguous = stored.direct().is_none_or(|block| block.strides().contains(&1));
+                if vectors.ncols() == 1 && is_contiguous && !part.has_lower_words() {
+                    level.run(VectorProduct {
+                        out: out.slice_mut(s![rows.clone(), 0]),
+                        block: stored.read(&mut self.scratch),
+                        rows: Lines {
+                            means: part.means().filter(|_| part.is_transposed()),
+                            scale: row_scale,
+                        },
+                        columns: Lines {
+                            means: part.means().filter(|_| !part.is_transposed()),
+                            scale: column_scale,
+                        },
+                        vector: vectors.slice(s![columns, 0]),
+                        precision: self.precision,
+                    });
+                    continue;
+                }
                 let has_lower_words = part.means().is_some() || part.has_lower_words();
                 for word in 0..if has_lower_words { self.precision.words() } else { 1 } {
                     let block = match (word, part.means(), part.lower_word(word)) {
@@ -157,8 +178,8 @@ impl Multiplier {
                     level.run(BlockProduct {
                         out: out.slice_mut(s![rows.clone(), ..]),
                         block,
-                        row_scale: matrix.row_scale.map(|scale| &scale[rows.clone()]),
-                        column_scale: matrix.column_scale.map(|scale| &scale[columns.clone()]),
+                        row_scale,
+                        column_scale,
                         vectors: vectors.slice(s![columns.clone(), ..]),
                         packed: &mut self.packed,
                         precision,
@@ -185,18 +206,6 @@ impl Kernel for BlockProduct<'_> {
     #[inline(always)]
     fn run<S: Simd, const HEIGHT: usize, const WIDTH: usize>(mut self, simd: S) {
         let (height, depth) = self.block.dim();
-        if self.vectors.ncols() == 1 && self.block.strides().contains(&1) {
-            let scaled = ScaledBlock::new(self.block, self.row_scale, self.column_scale);
-            let Words(words) = match self.precision {
-                Precision::Double => scaled.times::<S, 1>(simd, self.vectors.column(0)),
-                Precision::DoubleDouble => scaled.times::<S, 2>(simd, self.vectors.column(0)),
-                Precision::TripleDouble => scaled.times::<S, 3>(simd, self.vectors.column(0)),
-            };
-            for (row, out) in self.out.iter_mut().enumerate() {
-                *out += TripleDouble([words[0][row], words[1][row], words[2][row]]);
-            }
-            return;
-        }
         let mut panels = Panels::<f64, WIDTH>::new(self.packed, depth, height);
         let transform = EntryTransform {
             row_scale: self.column_scale,

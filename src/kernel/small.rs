@@ -84,6 +84,11 @@ impl<'r> SmallRows<'r> {
         level.run(Gram { rows: self, out, width })
     }
 
+    /// ω ← 1/ω and b ← t/ω, each in two words. A weight of zero stays zero.
+    pub fn invert_weights(&mut self, level: impl Level) {
+        level.run(Inversion(self));
+    }
+
     /// t −= ωB·`u`, in its first word.
     pub fn subtract(&mut self, level: impl Level, u: &[f64]) {
         level.run(Subtraction { rows: self, u });
@@ -172,6 +177,27 @@ impl Kernel for Gram<'_, '_> {
             }
         }
         depth + S::F64_LANES
+    }
+}
+
+struct Inversion<'a, 'r>(&'a mut SmallRows<'r>);
+
+impl Kernel for Inversion<'_, '_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn run<S: Simd, const HEIGHT: usize, const WIDTH: usize>(self, _: S) {
+        let SmallRows { columns, height, order, weights, misfit: [misfit, _] } = self.0;
+        let (high, low) = columns[*order * *height..].split_at_mut(*height);
+        let Some([first, second]) = weights else { return high.copy_from_slice(misfit) };
+        let words = high.iter_mut().zip(low).zip(first.iter_mut().zip(second.iter_mut()));
+        for (((high, low), (first, second)), t) in words.zip(misfit.iter()) {
+            let weight = *first;
+            *high = t * weight;
+            *low = t.mul_add(weight, -*high);
+            *first = if weight == 0.0 { 0.0 } else { weight.recip() };
+            *second = first.mul_add(-weight, 1.0) * *first;
+        }
     }
 }
 

@@ -68,6 +68,9 @@ impl<'r> SmallFactor<'r> {
     }
 }
 
+/// The pivots that are applied to the later rows in one pass.
+const BLOCK_PIVOTS: usize = 4;
+
 struct Elimination<'a, 'r> {
     factor: &'a mut SmallFactor<'r>,
     u: &'a mut [f64],
@@ -78,60 +81,110 @@ impl Kernel for Elimination<'_, '_> {
 
     #[inline(always)]
     fn run<S: Simd, const HEIGHT: usize, const WIDTH: usize>(self, simd: S) -> bool {
-        let Self { factor, u } = self;
-        let SmallFactor { order, width, .. } = *factor;
-        let vectors = width / S::F64_LANES;
+        // A width that the compiler knows removes the loops along a row.
+        match self.factor.width {
+            LANES => self.factor.eliminate(simd, LANES, self.u),
+            width => self.factor.eliminate(simd, width, self.u),
+        }
+    }
+}
+
+impl SmallFactor<'_> {
+    #[inline(always)]
+    fn eliminate<S: Simd>(&mut self, simd: S, width: usize, u: &mut [f64]) -> bool {
+        let order = self.order.min(width - 1);
         for i in 0..order {
-            let square = factor.upper[i * width + i];
+            let square = self.upper[i * width + i];
             if !is_ordinary(square) {
                 return false;
             }
-            factor.sizes[i] = square.sqrt();
-            factor.inverse[i * width + i] = 1.0;
+            self.sizes[i] = square.sqrt();
+            self.inverse[i * width + i] = 1.0;
         }
-        for k in 0..order {
-            let (done, later) = factor.upper[..order * width].split_at_mut((k + 1) * width);
-            let pivot_row = &done[k * width..];
-            if pivot_row[k] <= 0.0 {
+        for (k, side) in u[..order].iter_mut().enumerate() {
+            if self.upper[k * width + k] <= 0.0 {
                 return false;
             }
-            let reciprocal = pivot_row[k].recip();
-            factor.reciprocals[k] = reciprocal;
-            u[k] = pivot_row[order];
-            let (done_inverse, later_inverse) = factor.inverse.split_at_mut((k + 1) * width);
-            let inverse_row = &S::as_simd_f64s(&done_inverse[k * width..]).0[..=k / S::F64_LANES];
-            let later = S::as_mut_simd_f64s(later).0;
-            let later_inverse = S::as_mut_simd_f64s(later_inverse).0;
-            for (below, &entry) in pivot_row[k + 1..order].iter().enumerate() {
-                let multiplier = simd.splat_f64s(-entry * reciprocal);
-                // The lanes left of the diagonal are changed too, and never read.
-                let first = (k + 1 + below) / S::F64_LANES;
-                let row = &mut later[below * vectors..][first..vectors];
-                add_multiple(simd, row, multiplier, &S::as_simd_f64s(pivot_row).0[first..]);
-                add_multiple(simd, &mut later_inverse[below * vectors..], multiplier, inverse_row);
+            self.reciprocals[k] = self.upper[k * width + k].recip();
+            *side = self.upper[k * width + order];
+            let block_end =
+                if width == LANES { order } else { (k + 1).next_multiple_of(BLOCK_PIVOTS).min(order) };
+            if k + 1 < block_end {
+                self.update::<S, 1>(simd, width, k, block_end);
+            } else if block_end < order {
+                self.update::<S, BLOCK_PIVOTS>(simd, width, block_end - BLOCK_PIVOTS, order);
             }
         }
-        factor.substitute_backwards(u);
-        let sizes = S::as_simd_f64s(factor.sizes).0;
+        self.substitute_backwards(u);
+        let sizes = S::as_simd_f64s(&self.sizes[..width]).0;
+        let row_sums = S::as_mut_simd_f64s(&mut self.row_sums[..width]).0;
         for i in 0..order {
-            let row = &S::as_simd_f64s(&factor.inverse[i * width..]).0[..=i / S::F64_LANES];
+            let row = S::as_simd_f64s(&self.inverse[i * width..][..(i / LANES + 1) * LANES]).0;
             let mut half = simd.splat_f64s(0.0);
             for (&entry, &size) in row.iter().zip(sizes) {
                 half = simd.mul_add_e_f64s(simd.abs_f64s(entry), size, half);
             }
-            let half = simd.splat_f64s(simd.reduce_sum_f64s(half) * factor.reciprocals[i]);
-            for (sum, &entry) in S::as_mut_simd_f64s(factor.row_sums).0.iter_mut().zip(row) {
+            let half = simd.splat_f64s(simd.reduce_sum_f64s(half) * self.reciprocals[i]);
+            for (sum, &entry) in row_sums.iter_mut().zip(row) {
                 *sum = simd.mul_add_e_f64s(simd.abs_f64s(entry), half, *sum);
             }
         }
         true
     }
+
+    /// Eliminates `COUNT` pivots, from the `first` on, from the rows between them and the `end`.
+    #[inline(always)]
+    fn update<S: Simd, const COUNT: usize>(&mut self, simd: S, width: usize, first: usize, end: usize) {
+        let (pivot_rows, later) = self.upper[first * width..end * width].split_at_mut(COUNT * width);
+        let (inverse_rows, later_inverse) =
+            self.inverse[first * width..end * width].split_at_mut(COUNT * width);
+        let reciprocals = &self.reciprocals[first..][..COUNT];
+        let inverse_width = ((first / LANES + 1) * LANES).min(width);
+        for (below, i) in (first + COUNT..end.min(width)).enumerate() {
+            let mut multipliers = [simd.splat_f64s(0.0); COUNT];
+            for k in 0..COUNT {
+                multipliers[k] = simd.splat_f64s(-pivot_rows[k * width + i] * reciprocals[k]);
+            }
+            // The lanes left of the diagonal are changed too, and never read.
+            let start = i / LANES * LANES;
+            add_rows(
+                simd,
+                &mut later[below * width..][start..width],
+                multipliers,
+                &pivot_rows[start..],
+                width,
+            );
+            add_rows(
+                simd,
+                &mut later_inverse[below * width..][..inverse_width],
+                multipliers,
+                inverse_rows,
+                width,
+            );
+        }
+    }
 }
 
+/// Adds to `out` the multiples of `COUNT` `rows`, which begin `width` numbers apart.
 #[inline(always)]
-fn add_multiple<S: Simd>(simd: S, row: &mut [S::f64s], multiplier: S::f64s, other: &[S::f64s]) {
-    for (entry, &term) in row.iter_mut().zip(other) {
-        *entry = simd.mul_add_e_f64s(multiplier, term, *entry);
+fn add_rows<S: Simd, const COUNT: usize>(
+    simd: S,
+    out: &mut [f64],
+    multipliers: [S::f64s; COUNT],
+    rows: &[f64],
+    width: usize,
+) {
+    let out = S::as_mut_simd_f64s(out).0;
+    let mut terms = [&[][..]; COUNT];
+    for k in 0..COUNT {
+        terms[k] = &S::as_simd_f64s(&rows[k * width..]).0[..out.len()];
+    }
+    for (v, entry) in out.iter_mut().enumerate() {
+        let mut sum = *entry;
+        for k in 0..COUNT {
+            sum = simd.mul_add_e_f64s(multipliers[k], terms[k][v], sum);
+        }
+        *entry = sum;
     }
 }
 

@@ -43,8 +43,8 @@ pub(crate) fn plan(
 ) -> Vec<BoundedMethod> {
     let real = RealProblem::Regression(*problem);
     let is_iterated = iterates(&real, lambda);
-    // A caller who watches or limits the steps of an iteration gets that iteration.
-    let wants_steps = is_iterated && (options.callback.is_some() || options.max_iterations.is_some());
+    // A caller who limits the steps of an iteration gets that iteration.
+    let wants_steps = is_iterated && options.max_iterations.is_some();
     let may_be_banded = problem.a.is_sparse() && !real.has_operator() && problem.a.means().is_none();
     let methods = [
         (BoundedMethod::Banded, may_be_banded && problem.a.ncols() > SMALL_TRIANGLE && !wants_steps),

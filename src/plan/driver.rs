@@ -201,15 +201,16 @@ impl<'a> Driver<'a> {
     }
 
     /// For any `y`, by the factor that was `kept` from the last solve at this λ. If there is none, or it falls short, the
-    /// first that succeeds takes its place.
+    /// first that succeeds takes its place. `rhs` is that of `y`, if it is known.
     pub fn solve_again(
         &self,
         kept: &mut Option<Factored<'a>>,
         y: &Targets<'_>,
+        rhs: Option<&NormalRhs>,
         lambda: f64,
         output: Output,
     ) -> Result<Answer> {
-        let answer = |factored: &Factored<'a>| self.answer(factored, lambda, y, None, output);
+        let answer = |factored: &Factored<'a>| self.answer(factored, lambda, y, rhs.cloned(), output);
         if let Some(answer) = kept.as_ref().and_then(answer) {
             return Ok(answer);
         }

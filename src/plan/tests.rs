@@ -202,7 +202,7 @@ fn every_step_gives_the_exact_solution_of_a_shifted_system() {
         trials.shifted(&a.mapv(complex), &y.mapv(complex), lambdas[0]);
     }
     trials.assert_answered(
-        &[Cholesky, Lu, Qr, Svd, EigenShift],
+        &[SmallCholesky, Cholesky, Lu, Qr, Svd, EigenShift],
         &[BriefIteration, Iteration, ThinCholesky, SparseCholesky, ThinLu, FrontalLu, SparseLu, FilledLu],
     );
 }
@@ -234,8 +234,10 @@ fn least_squares_goes_by_size_and_condition() {
     ridge(&random_columns(40, 33), 1.0, TrustedCholesky);
     ridge(&random_columns(2100, 1000), 1.0, SingleCholesky);
     ridge(&random_columns(4096, 256), 1.0, SingleGram);
-    ridge(&(random_columns(4096, 256) + 30.0), 1.0, TrustedCholesky);
-    ridge(&random_columns(4096, 255), 1.0, TrustedCholesky);
+    ridge(&(random_columns(4096, 256) + 30.0), 1.0, CholeskyQr);
+    ridge(&random_columns(4096, 255), 1.0, CholeskyQr);
+    ridge(&hilbert(80, 60), 1e-20, CholeskyQr);
+    ridge(&hilbert(80, 60), 1e-28, RankRevealingQr);
     ridge(&hilbert(12, 8), 1e-20, RankRevealingQr);
     ridge(&Array2::ones((5, 3)), 0.0, RankRevealingQr);
     let (identity, saddle) = (Array2::eye(2), array![[0.0, 1.0], [1.0, 0.0]]);
@@ -254,7 +256,8 @@ fn wide_data_takes_the_dual_form_unless_a_column_is_huge() {
 #[test]
 fn a_shifted_system_goes_by_its_symmetry_and_its_growth() {
     let saddle = array![[1.0, 2.0], [2.0, 1.0]];
-    assert_choice(&Shifted::new(&saddle), 2.0, Cholesky);
+    assert_choice(&Shifted::new(&saddle), 2.0, SmallCholesky);
+    assert_choice(&Shifted::new(&tridiagonal(97, [1.0, 2.0, 1.0])), 2.0, Cholesky);
     assert_choice(&Shifted::new(&saddle), 0.5, Lu);
     assert_choice(&Shifted::new(&growing(90)), 0.0, Qr);
 }

@@ -86,7 +86,7 @@ macro_rules! constraint_options {
         }
 
         /// Calls `callback` at the start and after each step of an iteration; a method that factors calls it before and
-        /// after. If it breaks, the solve ends with the current x, which is within the bounds, and
+        /// after. If it breaks, the solve for that target ends with the current x, which is within the bounds, and
         /// [`Solution::is_stopped`](crate::Solution::is_stopped) says so.
         ///
         /// The problem borrows it, as it does its arrays. Keep what it changes in an atomic or a `Mutex`.

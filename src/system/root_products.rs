@@ -65,7 +65,7 @@ impl NormalMatrix<'_> {
     fn data_products(&self, run: std::ops::Range<usize>, x: &Array2<f64>, leading: usize) -> RootProducts {
         let mut sums = RootProducts::zeros(x, leading);
         let (top, triangle) = x.view().split_at(Axis(0), leading);
-        let height = (CACHED_ENTRIES / x.nrows()).max(LEAST_HEIGHT).next_multiple_of(2);
+        let height = (CACHED_ENTRIES / x.nrows()).max(LEAST_HEIGHT).max(x.nrows() / 2).next_multiple_of(2);
         let mut room =
             Array2::zeros((height.min(run.len()), x.ncols()).set_f(self.design.tall.is_column_major()));
         let mut scratch = Vec::new();

@@ -132,19 +132,10 @@ impl<'r> SmallEquations<'r> {
 
     /// From D in place of ω, y in place of c, and x₀ in t.
     fn make_dual(&mut self, has_prior: bool) -> Option<()> {
-        let SmallShape { length, order, .. } = self.shape;
-        for i in (0..length).filter(|_| has_prior) {
-            let d = self.rows.weights.as_ref().map_or(1.0, |[d, _]| d[i]);
-            let [high, low, _] = (TripleDouble::from(self.rows.misfit[0][i]) * d).words();
-            self.rows.column_mut(order)[i] = high;
-            self.rows.column_mut(order + 1)[i] = low;
+        if has_prior || self.rows.weights.is_some() {
+            self.rows.invert_weights(best_level());
         }
-        if let Some([first, second]) = &mut self.rows.weights {
-            for (first, second) in first[..length].iter_mut().zip(second.iter_mut()) {
-                [*first, *second, _] = TripleDouble::reciprocal(*first).words();
-            }
-        }
-        for j in 0..order {
+        for j in 0..self.shape.order {
             self.constants[j] = -self.constants[j];
             // A row without weight becomes the equation λu = 0. The products keep any NaN.
             if self.coefficients[j] == 0.0 {
@@ -159,7 +150,7 @@ impl<'r> SmallEquations<'r> {
 
     fn shift(&self, j: usize) -> f64 {
         match self.shape.form {
-            SmallForm::Dual => self.lambda / self.coefficients[j],
+            SmallForm::Dual if self.coefficients[j] != 1.0 => self.lambda / self.coefficients[j],
             _ => self.lambda * self.coefficients[j],
         }
     }
@@ -190,6 +181,10 @@ impl<'r> SmallEquations<'r> {
             let row = &self.rows.column(i)[..order];
             (row[i] >= -self.lambda / 2.0).then_some(())?;
             factor.upper[i * factor.width..][..order].copy_from_slice(row);
+            let column = factor.upper[i..].iter().step_by(factor.width);
+            if row[..i].iter().zip(column).fold(true, |all, (entry, mirrored)| all & (entry == mirrored)) {
+                continue;
+            }
             for (j, &entry) in row[..i].iter().enumerate() {
                 let mirrored = factor.upper[j * factor.width + i];
                 if entry != mirrored {
@@ -206,8 +201,9 @@ impl<'r> SmallEquations<'r> {
     pub fn side_terms(&self, factor: &SmallFactor<'_>) -> f64 {
         let order = self.shape.order;
         // The constants c are no larger than the terms of Hu, and Λu₀ has √Λ ≤ `sizes`.
-        let of_prior = (0..order).fold(0.0, |top, j| worst(top, self.shift(j) * self.prior[j].powi(2)));
-        factor.upper[order * factor.width + order].sqrt() + of_prior.sqrt()
+        let of_prior =
+            (0..order).filter(|&j| self.prior[j] != 0.0).map(|j| self.shift(j).sqrt() * self.prior[j].abs());
+        factor.upper[order * factor.width + order].sqrt() + of_prior.fold(0.0, worst)
     }
 
     pub fn has_zero_side(&self) -> bool {
@@ -217,10 +213,7 @@ impl<'r> SmallEquations<'r> {
 
     /// The greatest √ω.
     pub fn greatest_root(&self) -> f64 {
-        self.rows
-            .weights
-            .as_ref()
-            .map_or(1.0, |[weights, _]| weights.iter().fold(0.0, |top, &weight| worst(top, weight)).sqrt())
+        self.rows.weights.as_ref().map_or(1.0, |[weights, _]| max_abs(&aview1(weights)).sqrt())
     }
 
     /// Sets t, and `out` to the residual of `u`, from sums in two words. `terms` bounds those of the right-hand side and of Hu.

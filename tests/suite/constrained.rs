@@ -377,3 +377,37 @@ mod sparse {
         solve_with(&x - &pushes + 7.0, true, true);
     }
 }
+
+/// A stiff beam on a floor. At this size no dense factor could stand in for the banded ones.
+#[cfg(feature = "sparse")]
+#[test]
+fn a_sum_and_bounds_under_a_stiff_penalty() {
+    let n = 21_000;
+    let identity = sprs::CsMat::<f64>::eye(n);
+    let y = Array1::from_shape_fn(n, |i| (i as f64 / 1e3).sin());
+    let c = Array2::ones((1, n));
+    let d = array![0.2 * n as f64];
+    let watch = |_: &Progress<'_>| std::ops::ControlFlow::Continue(());
+    for lambda in [1e6, 1e10, 1e12] {
+        let problem = LeastSquares::new(&identity).penalty(Penalty::difference(2));
+        let x = Constrained::new(problem, &c, &d)
+            .nonnegative()
+            .callback(&watch)
+            .solve(&y, lambda)
+            .unwrap()
+            .into_x();
+        assert_close(x.sum(), d[0], 1e-12, lambda);
+        // The gradient is the same for every free unknown, and no less for those on the floor.
+        let gradient = &x - &y + planted::difference_pull(&x, 2, 1, n) * lambda;
+        let multiplier = gradient.dot(&x) / x.sum();
+        let rounding = 1e-12 + 64.0 * f64::EPSILON * lambda;
+        let is_optimal = |(&x, &slope): (&f64, &f64)| {
+            if x == 0.0 {
+                slope >= multiplier - rounding
+            } else {
+                x > 0.0 && (slope - multiplier).abs() <= rounding
+            }
+        };
+        assert!(x.iter().any(|&x| x == 0.0) && x.iter().zip(&gradient).all(is_optimal), "{lambda}");
+    }
+}

@@ -172,7 +172,11 @@ fn an_accumulator_goes_on_as_if_it_had_never_been_saved() {
             let (a, y) = (random.matrix::<f64>(2, 3), random.matrix(2, 2));
             saved = reloaded(&saved);
             kept.push(&a, &y).and(saved.push(&a, &y)).unwrap();
+            kept.discount(0.999).and(saved.discount(0.999)).unwrap();
         }
+        let [of_kept, of_saved] =
+            [&kept, &saved].map(|rows| rows.select(ndarray_tikhonov::Criterion::gcv()).unwrap().score());
+        assert_eq!(of_kept, of_saved);
         let x = kept.solve(0.1).unwrap().into_x();
         assert_eq!(
             (saved.solve(0.1).unwrap().x(), saved.intercepts(&x).unwrap()),

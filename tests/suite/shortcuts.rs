@@ -1,10 +1,11 @@
-//! The quick roads of `Auto` keep its promise.
+//! The quick methods of `Auto` keep its promise.
 
 use ndarray::{Array1, Array2, Axis, ShapeBuilder, array, s};
-use ndarray_tikhonov::{Bounded, LeastSquares, Method, Operand, Ridge, tikhonov_solve};
+use ndarray_tikhonov::{Bounded, LeastSquares, Method, Operand, Penalty, Ridge, Shifted, tikhonov_solve};
 use num_complex::{Complex32, Complex64};
 
 use crate::extremes::{awkward, magnitude, seeds};
+use crate::support::random::falling;
 use crate::support::*;
 
 #[test]
@@ -13,7 +14,7 @@ fn small_problems_on_both_sides_of_every_threshold() {
         for seed in seeds() {
             let random = &mut Random::new(seed);
             let (m, n) = match seed % 100 {
-                // The short road ends at order 32 and at 1,024 rows.
+                // The small solver ends at order 32 and at 1,024 rows.
                 k @ 0..6 => [(40, 32), (40, 33), (32, 40), (33, 40), (1024, 3), (1025, 3)][k as usize],
                 k => [(6, 7), (50, 8), (3, 40), (9, 9), (1, 1), (17, 2)][k as usize % 6],
             };
@@ -29,6 +30,105 @@ fn small_problems_on_both_sides_of_every_threshold() {
     }
     check::<f64>();
     check::<f32>();
+}
+
+/// Uneven weights, a diagonal penalty and a prior, of which each may be absent.
+struct Options<T: Element> {
+    weights: Option<Array1<T::Part>>,
+    diagonal: Option<Array1<T::Part>>,
+    prior: Option<Array1<T>>,
+}
+
+impl<T: Element> Options<T> {
+    /// The last three bits of `choice` say which are present. The fourth puts a zero among the weights and in the diagonal.
+    fn new(random: &mut Random, m: usize, n: usize, choice: u64) -> Self {
+        let mut positive = |count: usize| {
+            let entry = |i| if i == 1 && choice & 8 > 0 { 0.0 } else { magnitude(random, 1.5) };
+            Array1::from_shape_fn(count, entry).mapv(<T::Part as Element>::of)
+        };
+        Self {
+            weights: (choice & 1 > 0).then(|| positive(m)),
+            diagonal: (choice & 2 > 0).then(|| positive(n)),
+            prior: (choice & 4 > 0).then(|| random.vector(n)),
+        }
+    }
+
+    /// Holds x and the norm of its residual to exact arithmetic, and returns the method.
+    fn check(&self, a: &Array2<T>, y: &Array1<T>, lambda: f64, case: u64) -> Method {
+        let mut problem = least_squares(a);
+        problem = self.weights.iter().fold(problem, |problem, weights| problem.weights(weights));
+        problem = self.diagonal.iter().fold(problem, |problem, d| problem.penalty(Penalty::diagonal(d)));
+        problem = self.prior.iter().fold(problem, |problem, prior| problem.prior(prior));
+        let entry =
+            |values: &Option<Array1<T::Part>>, i: usize| values.as_ref().map_or(1.0, |all| all[i].widen().re);
+        let weighted = Exact::new(a).scaled(|i| entry(&self.weights, i)).adjoint();
+        let penalty = Exact::identity(a.ncols()).scaled(|j| entry(&self.diagonal, j));
+        let pull = |side: Exact, prior| side.plus(lambda, &penalty.dot(&Exact::column(prior)));
+        let side = self.prior.iter().fold(weighted.dot(&Exact::column(y)), |side, prior| pull(side, prior));
+        let expected = weighted.dot(&Exact::new(a)).plus(lambda, &penalty).solve(&side);
+        let solution = assert_accurate(problem.solve(y, lambda), &expected, case);
+        let misfit = Exact::new(a).dot(&Exact::column(solution.x())).plus(-1.0, &Exact::column(y)).rounded();
+        let squares: f64 = misfit.indexed_iter().map(|(i, r)| r.norm_sqr() * entry(&self.weights, i)).sum();
+        assert!(
+            (solution.residual_norm() - squares.sqrt()).abs() <= 1e-9 * squares.sqrt() + 1e-24 * norm(y),
+            "{case}"
+        );
+        solution.method()
+    }
+}
+
+#[test]
+fn small_problems_with_weights_a_diagonal_and_a_prior() {
+    fn check<T: Element>() {
+        for seed in seeds() {
+            let random = &mut Random::new(seed);
+            let (m, n) = [(6, 7), (20, 8), (3, 13), (9, 9), (2, 1)][seed as usize % 5];
+            let condition = 10.0_f64.powf(random.uniform(0.0, 4.0));
+            let a = random.conditioned::<T>(m, n, condition);
+            let y = if seed % 23 == 0 { Array1::zeros(m) } else { random.vector::<T>(m) };
+            let lambda = 10.0_f64.powf(random.uniform(-8.0, 1.0));
+            Options::new(random, m, n, seed).check(&a, &y, lambda, seed);
+        }
+    }
+    check::<f64>();
+    check::<f32>();
+    check::<Complex64>();
+}
+
+#[test]
+fn small_shifted_systems_that_are_symmetric_but_for_rounding() {
+    fn check<T: Element>() {
+        for seed in seeds().take(40) {
+            let random = &mut Random::new(seed);
+            let n = [1, 3, 7, 8, 13, 18][seed as usize % 6];
+            let condition = 10.0_f64.powf(random.uniform(0.0, 8.0));
+            let mut a = random.hermitian::<T>(&falling(n, condition));
+            a[(n - 1, 0)] = a[(n - 1, 0)] * T::of(1.0 + [0.0, 1e-15, 1e-7][random.index(3)]);
+            let y = random.vector::<T>(n);
+            let lambda = 10.0_f64.powf(random.uniform(-5.0, 0.0));
+            let expected = exact::shifted(&a, &Array2::eye(n), &y, lambda);
+            let solution = assert_accurate(Shifted::new(&a).solve(&y, lambda), &expected, seed);
+            let sum = Exact::new(&a).plus(lambda, &Exact::identity(n));
+            let misfit = sum.dot(&Exact::column(solution.x())).plus(-1.0, &Exact::column(&y));
+            assert_close(solution.residual_norm(), norm(&misfit.rounded()), 1e-6, seed);
+        }
+    }
+    check::<f64>();
+    check::<f32>();
+    check::<Complex64>();
+}
+
+/// From order 48 a second pass corrects Cholesky's factor, on more of the columns as κ grows.
+#[test]
+fn a_corrected_factor_gives_twelve_digits() {
+    let random = &mut Random::new(8);
+    for (choice, m, n, condition) in
+        [(0, 60, 48, 1e8), (7, 60, 48, 1e11), (15, 60, 48, 1e9), (7, 48, 52, 1e10)]
+    {
+        let a = random.conditioned::<f64>(m, n, condition);
+        let y = random.vector(m);
+        assert_eq!(Options::new(random, m, n, choice).check(&a, &y, condition.powi(-2), choice), Method::Qr);
+    }
 }
 
 /// For integers A and r, the answer at λ = 1 for y = AAᵀr + r is x = Aᵀr, and all of that is exact in an `f64`.

@@ -203,3 +203,44 @@ fn extreme_rows_give_an_honest_estimate_or_an_error() {
     }
     assert!(answers > seeds().end * 3 / 4, "{answers}");
 }
+
+#[test]
+fn a_discount_is_a_weight_on_every_earlier_row() {
+    let random = &mut Random::new(12);
+    // With 0.5 the weights of the first rows underflow, and with 0.999 the rows move up a level.
+    for (factor, m) in [(0.5_f64, 2_500), (0.9, 300), (0.999, 700)] {
+        let mut a = random.matrix::<f64>(m, 4) + 5.0;
+        a.slice_mut(s![20.., 3]).fill(0.0);
+        let y = random.vector::<f64>(m);
+        let weights = Array1::from_shape_fn(m, |i| factor.powi((m - 1 - i) as i32));
+        let weights = weights.mapv(|weight| if weight < 1e-200 { 0.0 } else { weight });
+        for has_intercept in [false, true] {
+            let mut rows = if has_intercept { Accumulator::with_intercept(4) } else { Accumulator::new(4) };
+            for i in 0..m {
+                rows.discount(factor).unwrap();
+                rows.push(a.slice(s![i..=i, ..]), &y.slice(s![i..=i])).unwrap();
+            }
+            let fit = Ridge::new(0.1).intercept(has_intercept).weights(&weights).fit(&a, &y).unwrap();
+            let solution = rows.solve(0.1).unwrap();
+            let error = distance(solution.x(), fit.coefficients());
+            assert!(error <= 1e-12_f64.min(10.0 * solution.error_estimate()), "{factor}: {error:e}");
+            assert!((rows.intercepts(solution.x()).unwrap()[0] - fit.intercept()).abs() <= 1e-11);
+            assert_eq!(rows.observations(), m);
+        }
+    }
+}
+
+/// Two copies of the rows at half their weight are the rows once, and count as that many.
+#[test]
+fn a_criterion_counts_discounted_rows_for_less() {
+    let random = &mut Random::new(13);
+    let a = random.matrix::<f64>(30, 8);
+    let y = a.dot(&random.vector::<f64>(8)) + random.vector::<f64>(30);
+    let mut rows = Accumulator::new(8);
+    rows.push(&a, &y).and(rows.push(&a, &y)).and(rows.discount(0.5)).unwrap();
+    let expected = LambdaPath::new(&least_squares(&a), &y).unwrap().select(Criterion::gcv()).unwrap();
+    assert_close(rows.select(Criterion::gcv()).unwrap().lambda(), expected.lambda(), 1e-6, "GCV");
+    for factor in [0.0, -0.5, 1.5, f64::NAN] {
+        assert_invalid(rows.discount(factor), "factor", "at most 1");
+    }
+}

@@ -1,5 +1,6 @@
 //! Brings the coefficients, the intercepts and the residuals of a fit to their digits.
 
+use crate::direct::Factored;
 use crate::kernel::Precision;
 use crate::kernel::means_of;
 use crate::model::linear::dots;
@@ -144,18 +145,28 @@ impl<'m> Coefficients<'m> {
         self
     }
 
-    /// Solves again wherever x or the intercept misses the tolerance.
-    pub fn settled(mut self, driver: &Driver<'_>, y: &Targets<'_>) -> Result<Self> {
+    /// Solves again wherever x or the intercept misses the tolerance. `factor` is kept for a λ that all targets share.
+    pub fn settled<'a>(
+        mut self,
+        driver: &Driver<'a>,
+        factor: &mut Option<Factored<'a>>,
+        y: &Targets<'_>,
+    ) -> Result<Self> {
         let (tolerance, count) = (driver.tolerance, self.lambdas.len());
         let rough = (0..count).filter(|&k| self.errors[k] > tolerance).collect();
-        self.solve_again(driver, y, rough, Output::X)?;
+        self.solve_again(driver, factor, y, rough, Output::X)?;
         let magnified = (0..count).filter(|&k| self.is_magnified(k, tolerance)).collect();
-        self.solve_again(driver, y, magnified, Output::Remainder)?;
+        self.solve_again(driver, factor, y, magnified, Output::Remainder)?;
         Ok(self)
     }
 
     /// Those of the exact solution. Where the error of x would show in them, it is solved to twice the digits.
-    pub fn residual_norms(&mut self, driver: &Driver<'_>, y: &Targets<'_>) -> Result<Array1<f64>> {
+    pub fn residual_norms<'a>(
+        &mut self,
+        driver: &Driver<'a>,
+        factor: &mut Option<Factored<'a>>,
+        y: &Targets<'_>,
+    ) -> Result<Array1<f64>> {
         let norms = driver.residual_norms(self.x.view(), y);
         let noise = |k: usize| driver.tolerance * driver.design().product_terms(self.x.column(k));
         let doubtful: Vec<usize> = (0..norms.len())
@@ -174,28 +185,30 @@ impl<'m> Coefficients<'m> {
         {
             return Ok(norms);
         }
-        self.solve_again(driver, y, doubtful, Output::Remainder)?;
+        self.solve_again(driver, factor, y, doubtful, Output::Remainder)?;
         let x = Zip::from(&self.x)
             .and(&self.remainder)
             .map_collect(|&x, &rest| TripleDouble::from(x) + rest.into());
         Ok(residual_norms(&driver.design().problem, x.view(), y))
     }
 
-    fn solve_again(
+    fn solve_again<'a>(
         &mut self,
-        driver: &Driver<'_>,
+        driver: &Driver<'a>,
+        factor: &mut Option<Factored<'a>>,
         y: &Targets<'_>,
         targets: Vec<usize>,
         wanted: Output,
     ) -> Result<()> {
-        let is_shared = targets.len() > 1 && self.lambdas.iter().all(|&lambda| lambda == self.lambdas[0]);
-        let columns = if is_shared { vec![None] } else { targets.into_iter().map(Some).collect() };
-        let solve = |column: Option<usize>| {
-            let first = column.unwrap_or(0);
-            driver.solve(y, column, self.lambdas[first], wanted).map(|answer| (first, answer))
+        let is_most = targets.len() > 1 || targets.len() == self.lambdas.len();
+        let answers = match self.lambdas.first() {
+            Some(&lambda) if is_most && self.lambdas.iter().all(|&other| other == lambda) => {
+                vec![(0, driver.solve_again(factor, y, driver.rhs(), lambda, wanted))]
+            }
+            _ => threads::map(targets, |k| (k, driver.solve(y, Some(k), self.lambdas[k], wanted))),
         };
-        for solved in threads::map(columns, solve) {
-            let (first, answer) = solved?;
+        for (first, answer) in answers {
+            let answer = answer?;
             for (j, x) in answer.x.axis_iter(Axis(1)).enumerate() {
                 let remainder = answer.remainder.as_ref().map(|remainder| remainder.column(j));
                 self.intercepts[first + j] =

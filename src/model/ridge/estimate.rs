@@ -235,17 +235,21 @@ impl<'t> Task<'t> {
             ));
         }
         driver.first_pass(Some(y))?;
-        let answer =
-            (is_shared && count > 0).then(|| driver.solve(y, None, lambda, Output::X)).transpose()?;
+        let mut factor = None;
+        let solve = || driver.solve_again(&mut factor, y, driver.rhs(), lambda, Output::X);
+        let answer = (is_shared && count > 0).then(solve).transpose()?;
         let is_doubtful = || answer.as_ref().is_none_or(|answer| driver.may_need_basis(answer));
         let retained = Retained::new(training, &driver, lambda, is_given, is_doubtful)?;
         let (x, error) = answer.map_or_else(
             || (Array2::zeros((problem.a().ncols(), count)), f64::INFINITY),
             |answer| (answer.x, answer.report.error_estimate),
         );
-        let mut found =
-            Coefficients::new(means, x, Array1::from_elem(count, error), lambdas).settled(&driver, y)?;
-        let residual_norms = found.residual_norms(&driver, y)?;
+        let mut found = Coefficients::new(means, x, Array1::from_elem(count, error), lambdas).settled(
+            &driver,
+            &mut factor,
+            y,
+        )?;
+        let residual_norms = found.residual_norms(&driver, &mut factor, y)?;
         Ok(Solved::new(found, residual_norms, retained))
     }
 
@@ -342,7 +346,7 @@ impl<'t> Task<'t> {
         let residual_norms = dense.residual_norms(y, &lambdas)?;
         let (x, errors) = dense.filtered(y, &lambdas);
         let found = Coefficients::new(means, x, errors + y.values.epsilon() / 2.0, lambdas);
-        let found = found.corrected(&dense, y).settled(&dense.driver, y)?;
+        let found = found.corrected(&dense, y).settled(&dense.driver, &mut None, y)?;
         let retained = if dense.is_dual || !training.controls.statistics {
             Retained::new(training, &dense.driver, lambda, false, || true)?
         } else {
