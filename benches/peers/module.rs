@@ -238,29 +238,6 @@ mod tikhonov_peers {
         answer(a.py(), fit.map(|fit| fit.coefficients().clone()))
     }
 
-    fn con<'py>(
-        y: PyReadonlyArray1<'py, f64>,
-        c: Matrix<'py>,
-        d: PyReadonlyArray1<'py, f64>,
-        high: f64,
-        k: usize,
-        lambda: f64,
-    ) -> Answer<'py> {
-        let n = y.as_array().len();
-        let a = CsMat::<f64>::eye(n);
-        let (lo, hi) = (Array1::zeros(n), Array1::from_elem(n, high));
-        answer(
-            y.py(),
-            ndarray_tikhonov::Constrained::new(
-                LeastSquares::new(&a).penalty(Penalty::difference(k)),
-                c.as_array(),
-                d.as_array(),
-            )
-            .bounds(&lo, &hi)
-            .solve(&y.as_array(), lambda)
-            .map(|s| s.into_x().into_dyn()),
-        )
-
     #[pyfunction]
     fn tuned_ridge<'py>(a: Matrix<'py>, y: Targets<'py>) -> Answer<'py> {
         let fit = Ridge::tuned(Criterion::leave_one_out()).per_target(true).fit(a.as_array(), &y.as_array());

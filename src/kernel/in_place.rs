@@ -5,8 +5,8 @@ use pulp::Simd;
 use pulp::bytemuck::cast_slice;
 
 use super::lane::{add_exactly, add_term, multiply_exactly};
+use super::precision::{BLOCK, Precision};
 use super::prefetch::prefetch;
-use super::product::{BLOCK, Precision};
 use super::simd::Kernel;
 use super::small::LANES;
 use crate::prelude::*;
@@ -23,7 +23,7 @@ impl Triples {
 
     /// The scale of each line, and the two words of its mean.
     #[inline(always)]
-    fn of_lines(lines: Lines<'_>) -> Self {
+    fn of_lines(lines: LineTransform<'_>) -> Self {
         let mut triples = Self([[1.0; BLOCK], [0.0; BLOCK], [0.0; BLOCK]]);
         let scale = lines.scale.unwrap_or_default();
         triples.0[0][..scale.len()].copy_from_slice(scale);
@@ -55,7 +55,7 @@ impl Triples {
 
 /// What is subtracted from the rows or from the columns of a block, and the powers of two that then scale them.
 #[derive(Clone, Copy)]
-pub(super) struct Lines<'a> {
+pub(super) struct LineTransform<'a> {
     pub means: Option<&'a [TripleDouble]>,
     pub scale: Option<&'a [f64]>,
 }
@@ -64,8 +64,8 @@ pub(super) struct Lines<'a> {
 pub(super) struct VectorProduct<'a> {
     pub out: ArrayViewMut1<'a, TripleDouble>,
     pub block: ArrayView2<'a, f64>,
-    pub rows: Lines<'a>,
-    pub columns: Lines<'a>,
+    pub rows: LineTransform<'a>,
+    pub columns: LineTransform<'a>,
     pub vector: ArrayView1<'a, TripleDouble>,
     pub precision: Precision,
 }

@@ -4,7 +4,8 @@ use pulp::Arch;
 
 use super::gram::Gram;
 use super::pack::has_contiguous_rows;
-use super::product::{BLOCK, Multiplier, Precision};
+use super::precision::{BLOCK, Precision};
+use super::product::Multiplier;
 use super::sparse::extended_dot;
 use super::stacked::{Products, StackedRows};
 use crate::prelude::*;

@@ -9,8 +9,8 @@ use pulp::{Arch, Simd};
 
 use super::lane::Lane;
 use super::pack::has_contiguous_rows;
+use super::precision::BLOCK;
 use super::prefetch::prefetch;
-use super::product::BLOCK;
 use super::simd::{Kernel, Level};
 use crate::prelude::*;
 use crate::scalar::View;

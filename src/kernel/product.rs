@@ -5,43 +5,13 @@ use std::ops::Range;
 
 use pulp::{Arch, Simd};
 
-use super::in_place::{Lines, VectorProduct};
+use super::in_place::{LineTransform, VectorProduct};
 use super::lane::add_term;
 use super::pack::Panels;
+use super::precision::{BLOCK, Precision};
 use super::simd::{Kernel, Level, VECTORS};
 use super::transform::EntryTransform;
 use crate::prelude::*;
-
-/// The side of the blocks that are packed; a multiple of every panel width.
-pub(crate) const BLOCK: usize = 192;
-
-/// How many `f64` words a sum is kept in.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Precision {
-    Double,
-    DoubleDouble,
-    TripleDouble,
-}
-
-impl Precision {
-    pub fn of_words(words: usize) -> Self {
-        [Self::Double, Self::DoubleDouble, Self::TripleDouble][words - 1]
-    }
-
-    pub fn words(self) -> usize {
-        self as usize + 1
-    }
-
-    /// The error of a sum, relative to the sum of its terms' magnitudes.
-    pub fn roundoff(self) -> f64 {
-        BLOCK as f64
-            * match self {
-                Self::Double => ROUNDOFF / 4.0,
-                Self::DoubleDouble => ROUNDOFF.powi(2),
-                Self::TripleDouble => 16.0 * ROUNDOFF.powi(3),
-            }
-    }
-}
 
 /// A matrix with its rows and columns scaled by powers of two, which is exact.
 #[derive(Clone, Copy)]
@@ -151,11 +121,11 @@ impl Multiplier {
                     level.run(VectorProduct {
                         out: out.slice_mut(s![rows.clone(), 0]),
                         block: stored.read(&mut self.scratch),
-                        rows: Lines {
+                        rows: LineTransform {
                             means: part.means().filter(|_| part.is_transposed()),
                             scale: row_scale,
                         },
-                        columns: Lines {
+                        columns: LineTransform {
                             means: part.means().filter(|_| !part.is_transposed()),
                             scale: column_scale,
                         },

@@ -81,7 +81,7 @@ impl<'r> SmallRows<'r> {
 
     /// Sets the upper triangle of [B b]ᵀω[B b], in rows of this `width`. Returns the most terms that were added in a row.
     pub fn gram(&self, level: impl Level, out: &mut [f64], width: usize) -> usize {
-        level.run(Gram { rows: self, out, width })
+        level.run(SmallGram { rows: self, out, width })
     }
 
     /// ω ← 1/ω and b ← t/ω, each in two words. A weight of zero stays zero.
@@ -107,7 +107,7 @@ impl<'r> SmallRows<'r> {
         terms: f64,
         visit: impl FnMut(usize, TripleDouble),
     ) {
-        level.run(Products { rows: self, sizes, terms, visit });
+        level.run(SmallProducts { rows: self, sizes, terms, visit });
     }
 }
 
@@ -134,13 +134,13 @@ fn copy_columns<R: Copy + Into<f64>>(matrix: ArrayView2<'_, R>, height: usize, o
     }
 }
 
-struct Gram<'a, 'r> {
+struct SmallGram<'a, 'r> {
     rows: &'a SmallRows<'r>,
     out: &'a mut [f64],
     width: usize,
 }
 
-impl Kernel for Gram<'_, '_> {
+impl Kernel for SmallGram<'_, '_> {
     type Output = usize;
 
     #[inline(always)]
@@ -280,14 +280,14 @@ impl Kernel for Misfit<'_, '_> {
     }
 }
 
-struct Products<'a, 'r, V> {
+struct SmallProducts<'a, 'r, V> {
     rows: &'a SmallRows<'r>,
     sizes: &'a [f64],
     terms: f64,
     visit: V,
 }
 
-impl<V: FnMut(usize, TripleDouble)> Kernel for Products<'_, '_, V> {
+impl<V: FnMut(usize, TripleDouble)> Kernel for SmallProducts<'_, '_, V> {
     type Output = ();
 
     #[inline(always)]

@@ -40,12 +40,12 @@ impl<'r> SmallFactor<'r> {
 
     /// Factors H, and sets `u` to H⁻¹b. False unless H is positive definite, with a diagonal of [ordinary](is_ordinary) size.
     pub fn factor_and_solve(&mut self, level: impl Level, u: &mut [f64]) -> bool {
-        level.run(Elimination { factor: self, u })
+        level.run(SmallElimination { factor: self, u })
     }
 
     /// `vector` ← H⁻¹·`vector`.
     pub fn solve(&self, level: impl Level, vector: &mut [f64]) {
-        level.run(Substitution { factor: self, vector });
+        level.run(SmallSubstitution { factor: self, vector });
     }
 
     #[inline(always)]
@@ -71,12 +71,12 @@ impl<'r> SmallFactor<'r> {
 /// The pivots that are applied to the later rows in one pass.
 const BLOCK_PIVOTS: usize = 4;
 
-struct Elimination<'a, 'r> {
+struct SmallElimination<'a, 'r> {
     factor: &'a mut SmallFactor<'r>,
     u: &'a mut [f64],
 }
 
-impl Kernel for Elimination<'_, '_> {
+impl Kernel for SmallElimination<'_, '_> {
     type Output = bool;
 
     #[inline(always)]
@@ -188,12 +188,12 @@ fn add_rows<S: Simd, const COUNT: usize>(
     }
 }
 
-struct Substitution<'a, 'r> {
+struct SmallSubstitution<'a, 'r> {
     factor: &'a SmallFactor<'r>,
     vector: &'a mut [f64],
 }
 
-impl Kernel for Substitution<'_, '_> {
+impl Kernel for SmallSubstitution<'_, '_> {
     type Output = ();
 
     #[inline(always)]

@@ -5,7 +5,8 @@ use std::array::from_fn;
 use num_complex::Complex64;
 use pulp::{Arch, Simd};
 
-use super::product::{Precision, ScaledMatrix, factor};
+use super::precision::Precision;
+use super::product::{ScaledMatrix, factor};
 use super::simd::{Kernel, Level};
 use crate::matrix::{Pattern, Storage};
 use crate::prelude::*;

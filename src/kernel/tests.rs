@@ -5,7 +5,8 @@ use pulp::{Arch, Scalar128b, Scalar256b, Scalar512b, Simd, WithSimd};
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
 
-use super::product::{Multiplier, Precision, ScaledMatrix};
+use super::precision::Precision;
+use super::product::{Multiplier, ScaledMatrix};
 use super::simd::Level;
 use super::stacked::{MAX_NARROW, Products, StackedRows};
 use super::{Matvec, from_real};

@@ -69,8 +69,8 @@ pub const ENTRIES: &[Entry] = &[
     ("Whitening", PENALTY | GENERAL | PRIOR | SPARSE | OPERATOR | ORDERED | LIMITED, whitened),
     ("Smoother", WEIGHTS | ORDERED | TUNED, smoothed),
     ("Spline", WEIGHTS | SAVED | TUNED, spline),
-    ("Accumulator", MODEL | RIDGE | LIMITED, |it| accumulated(it, 1.0)),
-    ("Accumulator::discount", MODEL | RIDGE | LIMITED, |it| accumulated(it, 0.25)),
+    ("Accumulator", MODEL | RIDGE | LIMITED, |it| accumulated(it, 1)),
+    ("Accumulator::discount", MODEL | RIDGE | LIMITED, |it| accumulated(it, 2)),
     ("Ridge", MODEL | RIDGE, |it| ridge(it, Ridge::new(it.lambda))),
     ("Ridge, no intercept", MODEL & !INTERCEPT | RIDGE, |it| ridge(it, Ridge::new(it.lambda))),
     ("Ridge::tuned", MODEL | TUNED, |it| ridge(it, Ridge::tuned(Criterion::reml()))),
@@ -346,13 +346,13 @@ fn spline(it: &Arguments) -> Result<Vec<Figure>> {
     ])
 }
 
-/// A `discount` of all the rows and of λ changes nothing.
-fn accumulated(it: &Arguments, discount: f64) -> Result<Vec<Figure>> {
+/// It takes so many `copies` of the rows, and discounts them to the weight of one.
+fn accumulated(it: &Arguments, copies: u8) -> Result<Vec<Figure>> {
     let mut rows = Accumulator::<f64>::with_intercept(it.a.operand().shape().1);
-    rows.push_weighted(it.a.operand(), &it.y.view(), &it.weights.view())?;
-    rows.discount(discount)?;
+    (0..copies).try_for_each(|_| rows.push_weighted(it.a.operand(), &it.y.view(), &it.weights.view()))?;
+    rows.discount(f64::from(copies).recip())?;
     let rows = it.case.reopened(rows);
-    let solution = rows.solve_with(&it.penalty(), discount * it.lambda)?;
+    let solution = rows.solve_with(&it.penalty(), it.lambda)?;
     let intercept = of_the_sum("intercept", rows.intercepts(solution.x())?[0]);
     Ok(of_solution(solution, ITERATED).into_iter().chain([intercept]).collect())
 }
