@@ -76,13 +76,23 @@ pub(crate) fn add_partial_product(
     read: Part,
     threaded: bool,
 ) {
-    let [written, whole, read] = [written, Part::Whole, read].map(|part| match part {
+    let structure = |part| match part {
         Part::Whole => BlockStructure::Rectangular,
         Part::Lower => BlockStructure::TriangularLower,
         Part::Upper => BlockStructure::TriangularUpper,
-    });
+    };
     let par = if threaded { parallelism(a.len() as f64 * b.ncols() as f64) } else { Par::Seq };
-    triangular::matmul(view_mut(out), written, Accum::Add, view(a), whole, view(b), read, factor, par);
+    triangular::matmul(
+        view_mut(out),
+        structure(written),
+        Accum::Add,
+        view(a),
+        structure(Part::Whole),
+        view(b),
+        structure(read),
+        factor,
+        par,
+    );
 }
 
 fn product(a: ArrayView2<'_, f64>, b: ArrayView2<'_, f64>, par: Par) -> Array2<f64> {

@@ -71,15 +71,16 @@ fn corrected(normal: NormalMatrix<'_>, first: Option<Array2<f64>>, targets: usiz
     solver.is_trusted().then(|| Factored::of_normal(solver, method))
 }
 
-fn probes(order: usize) -> Array2<f64> {
-    Array2::from_shape_simple_fn((order, PROBES).f(), normal_numbers(0))
+/// Those that chose a factor must not measure it, so each use has its own `seed`.
+fn probes(order: usize, seed: u64) -> Array2<f64> {
+    Array2::from_shape_simple_fn((order, PROBES).f(), normal_numbers(seed))
 }
 
 /// How many columns to leave as they are, if the Gram matrix has this `error`. More make the second pass cheaper, and
 /// refinement slower. `condition` bounds κ(Q)².
 fn leading_columns(triangle: &Array2<f64>, error: f64, condition: f64, targets: usize) -> usize {
     let n = triangle.nrows();
-    let mut images = probes(n);
+    let mut images = probes(n, 0);
     solve_upper_transposed(triangle.view(), images.view_mut());
     // The first k rows of R⁻ᵀZ depend on the leading block R₁ alone, and their squares estimate ‖R₁⁻¹‖².
     let defects = images.rows().into_iter().scan(0.0, |of_leading, row| {
@@ -122,7 +123,7 @@ fn orthogonalize(normal: &NormalMatrix<'_>, triangle: &mut Array2<f64>, leading:
 
 /// A bound on ‖I − R⁻ᵀHR⁻¹‖, from products with K.
 fn defect(normal: &NormalMatrix<'_>, triangle: &Array2<f64>) -> f64 {
-    let probes = probes(normal.order());
+    let probes = probes(normal.order(), 1);
     let mut directions = probes.clone();
     solve_upper(triangle.view(), directions.view_mut());
     let mut images = normal.root_products(&directions, normal.order()).cross;

@@ -1,23 +1,24 @@
 //! Small problems, where the general machinery would cost many times the arithmetic.
 //!
-//! The steps are the usual ones, without scaling and without allocation: Cholesky's method, a bound on the error, and at most one
+//! The steps are the usual ones, without scaling, and on the stack up to 16 KiB: Cholesky's method, a bound on the error, and at most one
 //! refinement. Whatever is out of the ordinary, bad input included, is left to the general solver.
 //!
 //! Where the refinement is needed, it makes a solve 6 times as fast at 50×8, and 2.6 times at 442×10.
 
-use crate::kernel::{SmallFactor, best_level, with_zeros};
+use crate::kernel::{Arch, SmallFactor, with_zeros};
 use crate::prelude::*;
 use crate::problem::{RealProblem, Targets};
 use crate::refine::{DirectSolution, DirectSolver, TRUSTED};
-use crate::solution::{Method, Report};
+use crate::solution::{Answer, Method, Report};
 use crate::system::{NormalRhs, SmallEquations, SmallForm, SmallShape};
 
 /// An x whose squared norm is in this range fits an `f32`, with all its digits.
 const ORDINARY_ANSWER: std::ops::Range<f64> = 1e-60..1e60;
 /// A double-double residual errs by up to this many times the square of the error of an entry.
 const RESIDUAL_ROUNDING: f64 = 256.0;
-/// The bounds are of first order in the error, which must therefore be below this. The margin covers the second order.
+/// The bounds are of first order in the error, which must therefore be below this.
 const FIRST_ORDER: f64 = 0.01;
+/// It covers the terms of second order.
 const MARGIN: f64 = 1.1;
 
 /// A problem that is factored and solved in one go.
@@ -26,12 +27,19 @@ pub(crate) struct SmallProblem<'a> {
     pub lambda: f64,
 }
 
-impl DirectSolver for SmallProblem<'_> {
-    fn solve(&self, y: &Targets<'_>, _: Option<NormalRhs>, tolerance: f64) -> DirectSolution {
+impl SmallProblem<'_> {
+    /// As [`solve_small`], with x as a column.
+    pub fn answer(&self, y: &Matrix<'_>, tolerance: f64, wants_residual: bool) -> Option<Answer> {
         let mut x = Array2::default((0, 0));
         let mut keep = |found: &[f64]| x = aview1(found).to_owned().insert_axis(Axis(1));
-        let Some(report) = solve_small(&self.problem, &y.values, self.lambda, tolerance, false, &mut keep)
-        else {
+        let report = solve_small(&self.problem, y, self.lambda, tolerance, wants_residual, &mut keep)?;
+        Some(Answer::new(x, report))
+    }
+}
+
+impl DirectSolver for SmallProblem<'_> {
+    fn solve(&self, y: &Targets<'_>, _: Option<NormalRhs>, tolerance: f64) -> DirectSolution {
+        let Some(Answer { x, report, .. }) = self.answer(&y.values, tolerance, false) else {
             return DirectSolution::failed();
         };
         let rounding = y.values.epsilon() / 2.0;
@@ -49,6 +57,7 @@ pub(crate) fn solve_small(
     wants_residual: bool,
     keep: &mut dyn FnMut(&[f64]),
 ) -> Option<Report> {
+    (y.ncols() == 1 && (0.0..MULTIPLIABLE).contains(&lambda)).then_some(())?;
     let shape = SmallShape::of(problem)?;
     let SmallShape { form, length, order } = shape;
     with_zeros(SmallFactor::room(order) + shape.room() + 2 * order, |room| {
@@ -58,7 +67,7 @@ pub(crate) fn solve_small(
         let mut equations = SmallEquations::new(problem, shape, y, lambda, of_equations)?;
         let mut factor = SmallFactor::new(order, of_factor);
         let entry_error = equations.assemble(&mut factor)?;
-        factor.factor_and_solve(best_level(), u).then_some(())?;
+        factor.factor_and_solve(Arch::new(), u).then_some(())?;
         let sizes = &factor.sizes[..order];
         let weighted =
             |values: &[f64]| sizes.iter().zip(values).map(|(size, value)| size * value.abs()).sum::<f64>();
@@ -68,14 +77,14 @@ pub(crate) fn solve_small(
         (is_zero || is_ordinary(terms * terms)).then_some(())?;
 
         if form == SmallForm::Dual {
-            equations.rows.subtract(best_level(), u);
+            equations.rows.subtract(Arch::new(), u);
         }
         let first_error = if is_zero { Some(0.0) } else { bound.of(&equations, u, terms) };
         let error = first_error.or_else(|| {
             equations.residual(u, sizes, terms, step);
-            factor.solve(best_level(), step);
+            factor.solve(Arch::new(), step);
             match form {
-                SmallForm::Dual => equations.rows.subtract(best_level(), step),
+                SmallForm::Dual => equations.rows.subtract(Arch::new(), step),
                 _ => u.iter_mut().zip(&*step).for_each(|(u, step)| *u += step),
             }
             Some(
@@ -84,6 +93,7 @@ pub(crate) fn solve_small(
             )
         })?;
 
+        (error <= tolerance).then_some(())?;
         let x = if form == SmallForm::Dual { &mut equations.rows.misfit[0][..length] } else { &mut *u };
         if y.epsilon() > f64::EPSILON {
             x.iter_mut().for_each(|x| *x = (*x as f32).into());

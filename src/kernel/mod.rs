@@ -35,6 +35,8 @@ mod tiling;
 mod transform;
 mod typed;
 
+pub(crate) use pulp::Arch;
+
 pub(crate) use self::banded::substitute_banded;
 pub(crate) use self::stacked::{StackedRows, summation_depth};
 
@@ -48,7 +50,6 @@ pub(crate) use self::product::{Multiplier, ScaledMatrix};
 pub(crate) use self::projected::{BoxStep, BoxSums, part_of, shortened};
 pub(crate) use self::reflect::{NARROW, reflect_into};
 pub(crate) use self::rows::add_row_products;
-pub(crate) use self::simd::best_level;
 pub(crate) use self::small::{SmallRows, with_zeros};
 pub(crate) use self::small_factor::SmallFactor;
 pub(crate) use self::smoothing::Sequence;

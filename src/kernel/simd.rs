@@ -17,10 +17,6 @@ pub(crate) trait Level: Copy + Send + Sync {
     }
 }
 
-pub(crate) fn best_level() -> Arch {
-    Arch::new()
-}
-
 impl Level for Arch {
     fn dispatch<Op: WithSimd>(self, op: Op) -> Op::Output {
         Arch::dispatch(self, op)

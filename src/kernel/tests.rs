@@ -428,3 +428,35 @@ fn complex_sparse_integers_are_exact_at_every_level() {
         }
     }
 }
+
+/// H = LLᵀ for a unit triangle L of small integers, so every step is exact.
+#[test]
+fn small_factors_are_exact_at_every_level() {
+    let rng = &mut StdRng::seed_from_u64(10);
+    for n in [1, 6, 7, 8, 13, 21] {
+        let mut lower = integers(rng, (n, n), false, 1);
+        lower
+            .indexed_iter_mut()
+            .filter(|((i, j), _)| i <= j)
+            .for_each(|((i, j), entry)| *entry = f64::from(i == j));
+        let matrix = lower.dot(&lower.t());
+        let x = integers(rng, (n, 1), false, 3).remove_axis(Axis(1));
+        let side = matrix.dot(&x).to_vec();
+        let mut row_sums = Vec::new();
+        for level in levels() {
+            let mut room = vec![0.0; super::SmallFactor::room(n)];
+            let mut factor = super::SmallFactor::new(n, &mut room);
+            matrix.indexed_iter().for_each(|((i, j), &entry)| factor.upper[i * factor.width + j] = entry);
+            (0..n).for_each(|i| factor.upper[i * factor.width + n] = side[i]);
+            let mut u = vec![0.0; n];
+            let mut again = side.clone();
+            assert!(factor.factor_and_solve(level, &mut u));
+            factor.solve(level, &mut again);
+            assert!(x == aview1(&u) && x == aview1(&again), "{level:?} {n}");
+            row_sums.push(aview1(&factor.row_sums[..n]).to_owned());
+        }
+        let inverse = crate::backend::inverse_upper(lower.t()).abs();
+        let expected = inverse.dot(&inverse.t()).dot(&matrix.diag().sqrt());
+        assert!(row_sums.iter().all(|found| norm(&(found - &expected)) <= 1e-13 * norm(&expected)));
+    }
+}

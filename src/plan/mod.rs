@@ -27,7 +27,7 @@ pub(crate) use self::driver::{Driver, Output, REMAINDER_TOLERANCE, tolerance};
 pub(crate) use self::entries::{AFFORDABLE_ORDER, WithEntries};
 pub(crate) use self::iterative::AutoIteration;
 pub use self::named::Auto;
-pub(crate) use self::named::{automatic_answer, small_answer};
+pub(crate) use self::named::automatic_answer;
 pub use self::neumann::Neumann;
 pub(crate) use self::selection::{is_decomposed, selects_on_decomposition, tries_dual_modes};
 pub(crate) use self::steps::Request;

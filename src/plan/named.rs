@@ -101,7 +101,7 @@ pub(crate) fn solve_directly<T: Scalar, D: Dimension>(
 }
 
 /// Takes the first step of the plan without a driver, whose set-up takes many times as long as the smallest solves.
-pub(crate) fn small_answer(
+fn small_answer(
     problem: &RealProblem<'_>,
     asked: Option<f64>,
     y: &Matrix<'_>,

@@ -82,8 +82,9 @@ impl<'a> NormalMatrix<'a> {
             }
         };
         inverse.is_single = matches!(error_model, ErrorModel::Single(..));
-        let defect = if inverse.is_trusted() && !inverse.is_single { defect } else { f64::INFINITY };
         let is_measured = matches!(error_model, ErrorModel::Measured(_));
+        let defect =
+            if inverse.is_trusted() && !inverse.is_single && !is_measured { defect } else { f64::INFINITY };
         NormalSolver { normal: self, inverse, defect, is_measured, unrefined_error: None }
     }
 

@@ -10,7 +10,7 @@ use crate::kernel::typed_vector;
 use crate::matrix::{Operand, as_columns, coefficients};
 use crate::penalty::{Form, Penalty};
 use crate::prelude::*;
-use crate::select::{Criterion, Dimensions, Path};
+use crate::select::{Criterion, Dimensions, Path, Rule};
 use crate::solution::{Selection, Solution};
 
 /// A [`LeastSquares`](crate::LeastSquares) problem whose rows come in batches, in O(n²) memory.
@@ -180,7 +180,8 @@ impl<T: Scalar, D: Dimension> Accumulator<T, D> {
     ///
     /// # Errors
     ///
-    /// As [`LambdaPath::select`](crate::LambdaPath::select), and if the criterion holds rows out.
+    /// As [`LambdaPath::select`](crate::LambdaPath::select), if the criterion holds rows out, and if it must estimate the noise
+    /// but [discounts](Self::discount) have left no more rows than columns.
     pub fn select(&self, criterion: Criterion) -> Result<Selection> {
         self.select_with(&Penalty::identity(), criterion)
     }
@@ -195,7 +196,8 @@ impl<T: Scalar, D: Dimension> Accumulator<T, D> {
     pub fn select_with(&self, penalty: &Penalty<'_, T>, criterion: Criterion) -> Result<Selection> {
         let RowStream { columns, has_intercept, .. } = self.state;
         let whole = self.state.whole()?;
-        let observations = self.state.counted_rows();
+        let counts_rows = matches!(criterion.rule, Rule::ExpectedError | Rule::Gcv(_) | Rule::Reml);
+        let observations = if counts_rows { self.state.counted_rows()? } else { self.state.observations };
         let shape = Dimensions { observations: observations * T::PARTS, has_intercept, parts: T::PARTS };
         Path::of_triangle(&whole.factor, columns * T::PARTS, self.checked(penalty)?, shape)
             .map_err(|error| self.with_intercept_remedy(error))?

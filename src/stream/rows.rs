@@ -147,14 +147,22 @@ impl RowStream {
         }
         if factor < 1.0 {
             self.levels.iter_mut().filter(|part| part.updates > 0).for_each(|part| part.discount(factor));
-            self.forgotten += (1.0 - factor) * (self.observations as f64 - self.forgotten);
+            self.forgotten = self.observations as f64 - factor * (self.observations as f64 - self.forgotten);
         }
         Ok(())
     }
 
     /// The rows that a criterion counts: each as the product of the discounts since it came.
-    pub fn counted_rows(&self) -> usize {
-        ((self.observations as f64 - self.forgotten).round() as usize).max(1)
+    pub fn counted_rows(&self) -> Result<usize> {
+        let rows = (self.observations as f64 - self.forgotten).round() as usize;
+        let coefficients = self.columns + usize::from(self.has_intercept);
+        if rows < self.observations && rows <= coefficients {
+            return Err(invalid!(
+                "criterion",
+                "must estimate the noise, but after their discounts the rows count as {rows}, for {coefficients} coefficients; discount by a factor nearer 1, or use `Criterion::degrees_of_freedom` or `discrepancy`"
+            ));
+        }
+        Ok(rows)
     }
 
     /// All rows in one part, whose `updates` counts those of all levels.

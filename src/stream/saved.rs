@@ -81,6 +81,9 @@ fn load(saved: Saved, parts: usize, wanted_axes: Option<usize>) -> Result<RowStr
             (state.has_intercept && updates > 0).then(|| centre(&saved, level, n + targets)).transpose()?;
         state.levels.push(PartialFactor { factor, centre, updates });
     }
+    if state.forgotten > state.observations as f64 {
+        return Err(damaged("forgotten"));
+    }
     if (state.observations > 0) != state.levels.iter().any(|part| part.updates > 0) {
         return Err(damaged("observations"));
     }

@@ -2,8 +2,9 @@
 
 use super::part::PartialFactor;
 use crate::backend::{Backend, RANK_THRESHOLD, matmul, stacked};
+use crate::direct::SmallProblem;
 use crate::penalty::Form;
-use crate::plan::{Driver, Output, small_answer};
+use crate::plan::{Driver, Output, tolerance};
 use crate::prelude::*;
 use crate::problem::{RealProblem, Regression, Targets};
 use crate::solution::{Answer, Method};
@@ -39,12 +40,11 @@ pub(crate) fn solve(whole: &PartialFactor, penalty: Form<'_>, lambda: f64) -> Re
 }
 
 fn exact(factor: &Array2<f64>, penalty: Form<'_>, lambda: f64, wanted: Output) -> Result<Answer> {
-    let mut x = Array2::default((0, 0));
-    let mut keep = |found: &[f64]| x = aview1(found).to_owned().insert_axis(Axis(1));
     let (problem, y) = least_squares(factor, penalty);
+    let aim = tolerance(None, f64::EPSILON)?;
     // It answers only where the rank is clearly full.
-    if let Some(report) = small_answer(&problem, None, &y, lambda, wanted, &mut keep) {
-        return Ok(Answer::new(x, report));
+    if let Some(answer) = (SmallProblem { problem, lambda }).answer(&y, aim, wanted == Output::Report) {
+        return Ok(answer);
     }
     let cleared = (lambda == 0.0).then(|| without_rounding_rows(factor)).transpose()?.flatten();
     let (problem, y) = least_squares(cleared.as_ref().unwrap_or(factor), penalty);

@@ -7,7 +7,7 @@
 //! The primal form has B = A, ω = W, b = y, Λ = λD and u₀ = x₀. The dual form has B = Aᵀ, ω = D⁻¹, b = Dx₀, Λ = λW⁻¹ and c = −y, and
 //! its answer is t. A shifted system has B = Aᵀ, Λ = λ and c = y, with t = −u.
 
-use crate::kernel::{SmallFactor, SmallRows, best_level};
+use crate::kernel::{Arch, SmallFactor, SmallRows};
 use crate::penalty::Form;
 use crate::prelude::*;
 use crate::problem::RealProblem;
@@ -39,7 +39,12 @@ impl SmallShape {
             RealProblem::Regression(problem)
                 if matches!(problem.penalty, Form::Identity | Form::Diagonal(_)) =>
             {
-                let is_dual = problem.a.ncols() <= MAX_LENGTH && problem.is_dual();
+                let fits = |d: &Matrix<'_>| d.nrows() == problem.a.ncols();
+                if problem.a.ncols() > MAX_LENGTH || matches!(&problem.penalty, Form::Diagonal(d) if !fits(d))
+                {
+                    return None;
+                }
+                let is_dual = problem.is_dual();
                 (if is_dual { SmallForm::Dual } else { SmallForm::Primal }, &problem.a, MAX_ORDER)
             }
             RealProblem::Shifted(system) if system.l.is_none() && system.a.nrows() == system.a.ncols() => {
@@ -88,7 +93,7 @@ fn copy_weights(weights: &Matrix<'_>, out: &mut [f64]) -> Option<()> {
 }
 
 impl<'r> SmallEquations<'r> {
-    /// `None` if an argument is invalid or out of the ordinary. NaN and ∞ in A, y and x₀ show in the solve.
+    /// `None` if an array is invalid or out of the ordinary. NaN and ∞ in A, y and x₀ show in the solve.
     #[inline(always)]
     pub fn new(
         problem: &RealProblem<'_>,
@@ -127,13 +132,13 @@ impl<'r> SmallEquations<'r> {
         if form == SmallForm::Dual {
             equations.make_dual(x0.is_some())?;
         }
-        (0.0..MULTIPLIABLE).contains(&lambda).then_some(equations)
+        Some(equations)
     }
 
     /// From D in place of ω, y in place of c, and x₀ in t.
     fn make_dual(&mut self, has_prior: bool) -> Option<()> {
         if has_prior || self.rows.weights.is_some() {
-            self.rows.invert_weights(best_level());
+            self.rows.invert_weights(Arch::new());
         }
         for j in 0..self.shape.order {
             self.constants[j] = -self.constants[j];
@@ -161,7 +166,7 @@ impl<'r> SmallEquations<'r> {
         let (order, width) = (self.shape.order, factor.width);
         let of_matrix = match self.shape.form {
             SmallForm::Shifted => self.copy_symmetric(factor)?,
-            _ => ROUNDOFF * self.rows.gram(best_level(), factor.upper, width) as f64 / 4.0,
+            _ => ROUNDOFF * self.rows.gram(Arch::new(), factor.upper, width) as f64 / 4.0,
         };
         for j in 0..order {
             let shift = self.shift(j);
@@ -207,7 +212,13 @@ impl<'r> SmallEquations<'r> {
     }
 
     pub fn has_zero_side(&self) -> bool {
-        let mut all = self.rows.column(self.shape.order).iter().chain(&*self.constants).chain(&*self.prior);
+        let mut all = self
+            .rows
+            .column(self.shape.order)
+            .iter()
+            .chain(&*self.constants)
+            .chain(&*self.prior)
+            .chain(&*self.rows.misfit[0]);
         all.all(|&value| value == 0.0)
     }
 
@@ -220,10 +231,10 @@ impl<'r> SmallEquations<'r> {
     pub fn residual(&mut self, u: &[f64], sizes: &[f64], terms: f64, out: &mut [f64]) {
         match self.shape.form {
             SmallForm::Shifted => self.rows.misfit[0].iter_mut().zip(u).for_each(|(t, u)| *t = -u),
-            _ => self.rows.set_misfit(best_level(), u, terms),
+            _ => self.rows.set_misfit(Arch::new(), u, terms),
         }
         self.rows.for_each_product(
-            best_level(),
+            Arch::new(),
             sizes,
             terms,
             #[inline(always)]
@@ -244,16 +255,17 @@ impl<'r> SmallEquations<'r> {
     pub fn residual_norm(&mut self, u: &[f64], sizes: &[f64], terms: f64, room: &mut [f64]) -> f64 {
         match self.shape.form {
             SmallForm::Primal => {
-                self.rows.set_misfit(best_level(), u, terms);
+                self.rows.set_misfit(Arch::new(), u, terms);
                 if let (Some([weights, _]), [misfit, _]) = (&self.rows.weights, &mut self.rows.misfit) {
-                    let roots = weights.iter().map(|weight| weight.max(f64::MIN_POSITIVE).sqrt());
-                    misfit.iter_mut().zip(roots).for_each(|(t, root)| *t /= root);
+                    for (t, &weight) in misfit.iter_mut().zip(weights.iter()) {
+                        *t = if weight > 0.0 { *t / weight.sqrt() } else { 0.0 };
+                    }
                 }
                 return norm(&aview1(self.rows.misfit[0]));
             }
             SmallForm::Dual => {
                 self.rows.misfit[1].fill(0.0);
-                self.rows.for_each_product(best_level(), sizes, terms, |j, product| {
+                self.rows.for_each_product(Arch::new(), sizes, terms, |j, product| {
                     room[j] = (product + self.constants[j].into()).rounded() * self.coefficients[j].sqrt();
                 });
             }

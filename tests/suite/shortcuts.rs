@@ -1,6 +1,6 @@
 //! The quick methods of `Auto` keep its promise.
 
-use ndarray::{Array1, Array2, Axis, ShapeBuilder, array, s};
+use ndarray::{Array1, Array2, Axis, ShapeBuilder, array, concatenate, s};
 use ndarray_tikhonov::{Bounded, LeastSquares, Method, Operand, Penalty, Ridge, Shifted, tikhonov_solve};
 use num_complex::{Complex32, Complex64};
 
@@ -86,7 +86,8 @@ fn small_problems_with_weights_a_diagonal_and_a_prior() {
             let condition = 10.0_f64.powf(random.uniform(0.0, 4.0));
             let a = random.conditioned::<T>(m, n, condition);
             let y = if seed % 23 == 0 { Array1::zeros(m) } else { random.vector::<T>(m) };
-            let lambda = 10.0_f64.powf(random.uniform(-8.0, 1.0));
+            let lambda =
+                if m > 2 * n && seed % 3 == 0 { 0.0 } else { 10.0_f64.powf(random.uniform(-8.0, 1.0)) };
             Options::new(random, m, n, seed).check(&a, &y, lambda, seed);
         }
     }
@@ -129,6 +130,73 @@ fn a_corrected_factor_gives_twelve_digits() {
         let y = random.vector(m);
         assert_eq!(Options::new(random, m, n, choice).check(&a, &y, condition.powi(-2), choice), Method::Qr);
     }
+}
+
+/// Each column of A is 2⁸ times the one before it, four to a group, plus small integers. The rows come twice, so a residual that is
+/// r above and −r below is orthogonal to the columns, and at λ = 0 the answer is exactly the planted x.
+#[test]
+fn a_corrected_factor_for_every_type_and_for_many_targets() {
+    fn planted<T: Element>(random: &mut Random, group: usize) -> [Array2<T>; 3] {
+        let mut integers = |m, n| {
+            random
+                .matrix::<T>(m, n)
+                .mapv(|z| z.widen() * 2.0)
+                .mapv(|z| Complex64::new(z.re.round(), z.im.round()))
+        };
+        let mut half = integers(150, 72);
+        for j in (1..72).filter(|j| j % group != 0) {
+            let before = half.column(j - 1).to_owned();
+            half.column_mut(j).scaled_add(256.0.into(), &before);
+        }
+        let x = integers(72, 3);
+        let residual = integers(150, 3);
+        let y = concatenate![Axis(0), half.dot(&x) + &residual, half.dot(&x) - &residual];
+        [concatenate![Axis(0), half, half], x, y].map(|exact| {
+            assert_eq!(exact.mapv(T::narrow).mapv(T::widen), exact);
+            exact.mapv(T::narrow)
+        })
+    }
+    fn check<T: Element>(group: usize, method: Method) {
+        let [a, x, y] = planted::<T>(&mut Random::new(5), group);
+        let solution = least_squares(&a).solve(&y, 0.0).unwrap();
+        assert!(distance(solution.x(), &x) <= T::TOLERANCE);
+        assert_eq!((solution.method(), solution.rank()), (method, Some(72)));
+    }
+    check::<f64>(4, Method::Qr);
+    check::<Complex64>(4, Method::Qr);
+    check::<f32>(2, Method::Cholesky);
+    let [mut a, x, y] = planted::<f64>(&mut Random::new(6), 4);
+    let fit = Ridge::new(0.0).fit(&(&a + 1024.0), &y).unwrap();
+    assert!(distance(fit.coefficients(), &x) <= 1e-12);
+    let repeated = a.column(0).to_owned();
+    a.push_column(repeated.view()).unwrap();
+    let solution = least_squares(&a).solve(&y, 0.0).unwrap();
+    let mut shared = concatenate![Axis(0), x, x.slice(s![..1, ..])];
+    shared.slice_mut(s![..;72, ..]).mapv_inplace(|entry| entry / 2.0);
+    assert!(solution.rank() == Some(72) && distance(solution.x(), &shared) <= 1e-12);
+}
+
+#[test]
+fn small_shifted_systems_up_to_their_limit() {
+    let random = &mut Random::new(7);
+    for n in [24, 31, 32, 64, 95, 96, 97] {
+        let root = random.integers(n, n, 9);
+        let a = root.t().dot(&root);
+        let x = random.integers(n, 1, 9).remove_axis(Axis(1));
+        for lambda in [1.0 / 1024.0, 4096.0] {
+            let solution = Shifted::new(&a).solve(&(a.dot(&x) + &x * lambda), lambda).unwrap();
+            assert!(distance(solution.x(), &x) <= 1e-12_f64.min(10.0 * solution.error_estimate()), "{n}");
+        }
+    }
+}
+
+#[test]
+fn a_row_without_weight_may_hold_any_finite_number() {
+    let a = array![[1.0], [f64::MAX], [1.0]];
+    let solution =
+        least_squares(&a).weights(&array![1.0, 0.0, 1.0]).solve(&array![9.0, 0.0, 3.0], 2.0).unwrap();
+    assert_close(solution.x()[0], 3.0, 1e-15, "x");
+    assert_close(solution.residual_norm(), 6.0, 1e-15, "residual");
 }
 
 /// For integers A and r, the answer at λ = 1 for y = AAᵀr + r is x = Aᵀr, and all of that is exact in an `f64`.

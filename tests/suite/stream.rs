@@ -237,9 +237,17 @@ fn a_criterion_counts_discounted_rows_for_less() {
     let a = random.matrix::<f64>(30, 8);
     let y = a.dot(&random.vector::<f64>(8)) + random.vector::<f64>(30);
     let mut rows = Accumulator::new(8);
-    rows.push(&a, &y).and(rows.push(&a, &y)).and(rows.discount(0.5)).unwrap();
+    rows.push(&a, &y).and(rows.discount(0.5)).unwrap();
+    rows.merge(&rows.clone()).unwrap();
     let expected = LambdaPath::new(&least_squares(&a), &y).unwrap().select(Criterion::gcv()).unwrap();
     assert_close(rows.select(Criterion::gcv()).unwrap().lambda(), expected.lambda(), 1e-6, "GCV");
+    // The triangle keeps its full rank, although the rows now count as fewer than the columns.
+    rows.discount(0.25).unwrap();
+    assert_invalid(rows.select(Criterion::gcv()), "criterion", "nearer 1");
+    let path = LambdaPath::new(&least_squares(&a), &y).unwrap();
+    let freedom = Criterion::degrees_of_freedom(7.5);
+    let expected = path.select(freedom.clone()).unwrap().lambda() / 4.0;
+    assert_close(rows.select(freedom).unwrap().lambda(), expected, 1e-6, "degrees of freedom");
     for factor in [0.0, -0.5, 1.5, f64::NAN] {
         assert_invalid(rows.discount(factor), "factor", "at most 1");
     }

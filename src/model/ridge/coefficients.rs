@@ -200,9 +200,9 @@ impl<'m> Coefficients<'m> {
         targets: Vec<usize>,
         wanted: Output,
     ) -> Result<()> {
-        let is_most = targets.len() > 1 || targets.len() == self.lambdas.len();
+        let solves_together = targets.len() > 1 || targets.len() == self.lambdas.len();
         let answers = match self.lambdas.first() {
-            Some(&lambda) if is_most && self.lambdas.iter().all(|&other| other == lambda) => {
+            Some(&lambda) if solves_together && self.lambdas.iter().all(|&other| other == lambda) => {
                 vec![(0, driver.solve_again(factor, y, driver.rhs(), lambda, wanted))]
             }
             _ => threads::map(targets, |k| (k, driver.solve(y, Some(k), self.lambdas[k], wanted))),
