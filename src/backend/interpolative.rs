@@ -44,6 +44,20 @@ struct Candidate<'c> {
 }
 
 impl Candidate<'_> {
+    /// The sum of the terms in its combination of the `pivots`' columns, whose own are `of_columns`. The running estimate
+    /// multiplies along each chain of pivots, and so misses that chains cancel, as they do for the powers of a variable.
+    fn combined_terms(&self, pivots: &[Self], of_columns: &Array1<f64>) -> f64 {
+        let mut side = self.coefficients[..pivots.len()].to_vec();
+        pivots.iter().enumerate().rev().fold(of_columns[self.index], |sum, (k, pivot)| {
+            let multiple = side[k] / pivot.norm;
+            side[..k]
+                .iter_mut()
+                .zip(&*pivot.coefficients)
+                .for_each(|(side, entry)| *side -= multiple * entry);
+            sum + multiple.abs() * of_columns[pivot.index]
+        })
+    }
+
     fn eliminate(&mut self, pivot: &Self, step: usize) {
         let coefficient = dot(pivot.remainder, self.remainder);
         self.coefficients[step] = coefficient;
@@ -75,8 +89,15 @@ impl Interpolative {
                 }
             })
             .collect();
+        let mut pivots = Vec::new();
         for step in 0..most {
-            open.retain(|column| column.norm > (rule.threshold * column.terms).max(f64::MIN_POSITIVE));
+            let is_lost = |column: &Candidate<'_>| {
+                column.norm <= (rule.threshold * column.terms).max(f64::MIN_POSITIVE)
+            };
+            for column in open.iter_mut().filter(|column| is_lost(column)) {
+                column.terms = column.terms.min(column.combined_terms(&pivots, rule.terms));
+            }
+            open.retain(|column| !is_lost(column));
             let size = |k: usize| open[k].norm / rule.units.map_or(1.0, |units| units[open[k].index]);
             let Some(best) = (0..open.len()).max_by(|&a, &b| size(a).total_cmp(&size(b))) else { break };
             let pivot = open.swap_remove(best);
@@ -88,6 +109,7 @@ impl Interpolative {
                 columns.iter_mut().for_each(|column| column.eliminate(&pivot, step));
             });
             open.iter().for_each(|column| terms[column.index] = column.terms);
+            pivots.push(pivot);
         }
         let mut is_kept = vec![false; n];
         kept.iter().for_each(|&j| is_kept[j] = true);

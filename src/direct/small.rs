@@ -16,6 +16,10 @@ use crate::system::{NormalRhs, SmallEquations, SmallForm, SmallShape};
 const ORDINARY_ANSWER: std::ops::Range<f64> = 1e-60..1e60;
 /// A double-double residual errs by up to this many times the square of the error of an entry.
 const RESIDUAL_ROUNDING: f64 = 256.0;
+/// The norm of a residual has its digits down to this share of its terms.
+const RESOLVED_RESIDUAL: f64 = 1e-22;
+/// Terms up to this multiple of y leave it an error that is negligible beside y.
+const LARGE_TERMS: f64 = 1e6;
 /// The bounds are of first order in the error, which must therefore be below this.
 const FIRST_ORDER: f64 = 0.01;
 /// It covers the terms of second order.
@@ -99,14 +103,16 @@ pub(crate) fn solve_small(
             x.iter_mut().for_each(|x| *x = (*x as f32).into());
         }
         keep(x);
+        let residual_norm =
+            if wants_residual { equations.residual_norm(u, sizes, terms, step) } else { f64::INFINITY };
+        // A large λ makes the terms, and so the rounding of this norm, far larger than those of Ax.
+        if residual_norm < RESOLVED_RESIDUAL * terms && terms > LARGE_TERMS * norm(&y.to_array()) {
+            return None;
+        }
         Some(Report {
             rank: (lambda == 0.0 && form != SmallForm::Shifted).then(|| order / y.parts()),
             iterations: usize::from(first_error.is_none()),
-            residual_norm: if wants_residual {
-                equations.residual_norm(u, sizes, terms, step)
-            } else {
-                f64::INFINITY
-            },
+            residual_norm,
             ..Report::new(lambda, Method::Cholesky, error + y.epsilon() / 2.0)
         })
     })

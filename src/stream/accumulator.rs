@@ -202,7 +202,10 @@ impl<T: Scalar, D: Dimension> Accumulator<T, D> {
         Path::of_triangle(&whole.factor, columns * T::PARTS, self.checked(penalty)?, shape)
             .map_err(|error| self.with_intercept_remedy(error))?
             .select_without_rows(&criterion, "an accumulator keeps none")
-            .map_err(Error::of_tuned_call)
+            .map_err(|error| match error.kind() == ErrorKind::OutOfRange && self.state.forgotten > 0.0 {
+                true => error.or_else("if discounts have made every row negligible, push new rows first"),
+                false => error.of_tuned_call(),
+            })
     }
 
     fn with_intercept_remedy(&self, error: Error) -> Error {

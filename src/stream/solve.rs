@@ -9,8 +9,8 @@ use crate::prelude::*;
 use crate::problem::{RealProblem, Regression, Targets};
 use crate::solution::{Answer, Method};
 
-/// A share of y that is lost in the rounding of the triangle.
-const NOTHING_EXPLAINED: f64 = 1e-12;
+/// Terms of Ax below this share of y change ‖Ax − y‖² by less than its rounding.
+const NOTHING_EXPLAINED: f64 = 1e-8;
 
 /// The small problem is solved exactly, so the error is that of the factor. Solving again, with each of
 /// its columns moved as rounding would move it, shows how much that is.
