@@ -24,6 +24,8 @@ const QUICK_GRAM_TERMS: f64 = 1e7;
 const SLOW_FACTOR: f64 = 3e10;
 /// The steps that may follow the failure of a slow factor, so that a refusal comes within seconds.
 pub(super) const STEPS_AFTER_FAILURE: usize = 600;
+/// The most steps for one solve of a projection. Ten digits take about ten times as many, and a solver's own limit is 20,000.
+pub(crate) const PROJECTION_STEPS: usize = 2_000;
 /// The most entries in the matrix that is factored, and in its factor.
 pub(super) const MAX_FILL: usize = 1 << 27;
 /// A thin factor has at most this many entries for each one that it was made from, which admits differences on a grid. A small
@@ -58,6 +60,18 @@ pub(super) fn thin_fill(problem: &RealProblem<'_>, entries: usize) -> usize {
     (THIN_FILL_RATIO * (problem.a().entries() + entries)).clamp(SMALL_FILL, MAX_FILL)
 }
 
+/// The fill of a factor that costs as much as a projection allows one solve, for a penalty with this many `entries`.
+#[cfg(feature = "sparse")]
+pub(super) fn fill_worth_a_solve(problem: &RealProblem<'_>, entries: usize) -> usize {
+    let work = PROJECTION_STEPS as f64 * step_work(problem, entries);
+    ((work * order(problem) / FILL).sqrt() as usize).min(MAX_FILL)
+}
+
+fn step_work(problem: &RealProblem<'_>, penalty_entries: usize) -> f64 {
+    let entries = problem.a().entries() as f64 + penalty_entries as f64;
+    ENTRY_COST * (2.0 * entries + VECTOR_PASSES * (order(problem) + length(problem)))
+}
+
 /// `fill` counts the entries of a sparse factor, if it has been analysed.
 fn factor_work(problem: &RealProblem<'_>, fill: Option<usize>) -> f64 {
     let dense =
@@ -84,9 +98,7 @@ pub(super) fn long_steps(problem: &RealProblem<'_>, fill: Option<usize>, targets
     if fill.map_or(order(problem).powi(2) / 2.0, |fill| fill as f64) > MAX_FILL as f64 {
         return DEFAULT_LIMIT;
     }
-    let step = ENTRY_COST
-        * (2.0 * problem.a().entries() as f64 + VECTOR_PASSES * (order(problem) + length(problem)));
-    ((factor_work(problem, fill) / step) as usize / targets.max(1)).min(DEFAULT_LIMIT)
+    ((factor_work(problem, fill) / step_work(problem, 0)) as usize / targets.max(1)).min(DEFAULT_LIMIT)
 }
 
 /// After how many steps of a projection's solve a thin factor is worth a try, if there can be one. The Gram matrix

@@ -384,6 +384,16 @@ impl<'a> Driver<'a> {
         self.design().root(GRAM_TOLERANCES[usize::from(!self.is_cheap())])
     }
 
+    /// The diagonal of the hat matrix, with the intercept's part, if a factor of the primal form gives it to `tolerance`.
+    /// That saves the SVD.
+    pub fn leverages(&self, lambda: f64, tolerance: f64) -> Option<Array1<f64>> {
+        let accept = |factored: Factored<'_>, _| Some(factored.normal()?.leverages(tolerance));
+        let of_columns = Array1::from(self.first_success(lambda, accept).ok()???);
+        let roots = Array1::from(self.design().weight_roots());
+        let of_intercept = (&roots / norm(&roots)).pow2() * f64::from(self.problem.a().means().is_some());
+        Some((of_columns + of_intercept).mapv_into(|leverage| leverage.min(1.0)))
+    }
+
     pub fn residual_norms(&self, x: ArrayView2<'_, f64>, y: &Targets<'_>) -> Array1<f64> {
         self.design().residual_norms(x, y, self.rhs().filter(|_| !self.is_cheap()))
     }

@@ -1,8 +1,8 @@
 //! From a step for a sparse problem to its factor.
 
-use super::costs::{MAX_FILL, thin_fill};
+use super::costs::{MAX_FILL, fill_worth_a_solve, thin_fill};
 use super::driver::Driver;
-use super::steps::{Algorithm, Usage};
+use super::steps::{Algorithm, Request, Usage};
 use crate::backend::{SparseOrdering, factor_by_fronts, factor_with_free_pivots, fills_at_most};
 use crate::direct::{Attempt, Factored, banded, sparse};
 use crate::krylov::{BicgstabInverse, ShiftedIteration};
@@ -30,7 +30,9 @@ impl<'a> Driver<'a> {
             RealProblem::Regression(problem) => problem.penalty.entries(n),
             RealProblem::Shifted(system) => system.l.map_or(n, |l| l.entries()),
         };
-        thin_fill(&self.problem, entries)
+        let by_cost =
+            if self.request == Request::ThinFactor { fill_worth_a_solve(&self.problem, entries) } else { 0 };
+        thin_fill(&self.problem, entries).max(by_cost)
     }
 
     pub(super) fn has_thin_factor(&self, lambda: f64) -> bool {

@@ -100,7 +100,7 @@ pub(crate) enum Request {
     Triangle,
     /// A banded factor of the primal form.
     Band,
-    /// A sparse factor that is not much larger than A, in place of a slow iteration.
+    /// A sparse factor that is not much larger than A, or costs no more than the slow iteration that it replaces.
     ThinFactor,
     /// Cholesky's method in the dual form, whose Gram matrix is at hand.
     Dual,

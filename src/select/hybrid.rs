@@ -1,7 +1,7 @@
 //! λ from products alone, with a callback and a limit on the steps.
 
 use super::criterion::Criterion;
-use super::projection::RationalKrylov;
+use super::tuned::with_projection;
 use crate::krylov::{DEFAULT_LIMIT, Lsmr};
 use crate::plan::AFFORDABLE_ORDER;
 use crate::prelude::*;
@@ -60,7 +60,8 @@ fn select(
     // Rounding delays an iteration most on a small problem, where many steps cost little.
     let limit = options.max_iterations.or((problem.a().ncols() <= AFFORDABLE_ORDER).then_some(DEFAULT_LIMIT));
     let options = &IterativeOptions { max_iterations: limit, ..options.clone() };
-    let mut projection = RationalKrylov::new(problem, y, options, false)?;
-    let selection = projection.select(criterion)?;
-    projection.unsettled(&selection).map_or(Ok(selection), Err)
+    with_projection(problem, y, options, false, |projection| {
+        let selection = projection.select(criterion)?;
+        projection.unsettled(&selection).map_or(Ok(selection), Err)
+    })
 }

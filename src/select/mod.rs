@@ -35,7 +35,6 @@ pub(crate) use self::criterion::Rule;
 pub(crate) use self::dense::DensePath;
 pub(crate) use self::evaluator::{Dimensions, LambdaRange};
 pub(crate) use self::goal::{Goal, Response, TrainingRows};
-pub(crate) use self::holdout::FullData;
 pub use self::lambda_path::{LambdaPath, tikhonov_auto};
 pub(crate) use self::path::Path;
 pub(crate) use self::refits::{Effort, Partition, Validation, cross_validate, select_by_refits};

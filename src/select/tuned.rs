@@ -1,5 +1,6 @@
 //! λ and x in one call, for a problem of any size.
 
+use super::copies::merged_copies;
 use super::criterion::{Criterion, Rule};
 use super::dense::DensePath;
 use super::modal::select_on_modes;
@@ -152,12 +153,12 @@ pub(super) fn choice(problem: RealProblem<'_>, y: Matrix<'_>, criterion: &Criter
     with_choice(problem, y, criterion, |_, _, selection| Ok(selection))
 }
 
-/// Whether a [`DensePath`] is the road for this `criterion`.
+/// Whether a [`DensePath`] serves this `criterion`.
 pub(crate) fn needs_decomposition(problem: &RealProblem<'_>, criterion: &Criterion) -> bool {
     selects_on_decomposition(problem, criterion.has_folds(), matches!(criterion.rule, Rule::LeaveOneOut))
 }
 
-/// The choice for all of `y` on any other road.
+/// The choice for all of `y` by any other method.
 pub(crate) fn select_by_solves(
     problem: RealProblem<'_>,
     y: &Targets<'_>,
@@ -172,29 +173,41 @@ fn by_solves<R>(
     criterion: &Criterion,
     job: impl Fn(Chooser<'_, '_>, &Targets<'_>, Selection) -> Result<R>,
 ) -> Result<R> {
-    let refitted = match problem {
-        RealProblem::Regression(regression) if !problem.has_operator() => Some(regression),
-        _ => None,
-    };
+    problem.check_all(0.0)?;
+    let regression = if let RealProblem::Regression(regression) = problem { Some(regression) } else { None };
     if criterion.holds_rows_out() {
-        let Some(problem) = refitted.filter(|_| criterion.has_folds()) else {
-            let others = if refitted.is_some() {
-                "`Criterion::k_fold(5)` or `Criterion::default()`"
-            } else {
-                "or `Criterion::default()`"
-            };
+        let Some(problem) = regression.filter(|_| criterion.has_folds()) else {
+            let others = if regression.is_some() { "`Criterion::k_fold(5)` " } else { "" };
             return Err(invalid!(
                 "criterion",
-                "holds rows out, which needs a decomposition, and this problem is too large for one; use `Criterion::gcv()`, which estimates the same error, {others}"
+                "holds rows out, which needs a decomposition, and this problem is too large for one; use `Criterion::gcv()`, which estimates the same error, {others}or `Criterion::default()`"
             ));
         };
         return job(Chooser::Other, y, select_by_refits(problem, y.values, criterion, None)?);
     }
-    problem.check_all(0.0)?;
-    let options = IterativeOptions::default();
-    let mut projection = RationalKrylov::new(problem, y.values, &options, true)?;
-    let selection = projection.select(criterion)?;
-    job(Chooser::Projection(&projection), y, selection)
+    with_projection(problem, y.values, &IterativeOptions::default(), true, |projection| {
+        let selection = projection.select(criterion)?;
+        job(Chooser::Projection(projection), y, selection)
+    })
+}
+
+/// What `job` makes of the projection of a checked `problem`, in which the copies of a row count as one.
+pub(super) fn with_projection<R>(
+    problem: RealProblem<'_>,
+    y: Matrix<'_>,
+    options: &IterativeOptions<'_>,
+    may_factor: bool,
+    job: impl FnOnce(&mut RationalKrylov<'_>) -> Result<R>,
+) -> Result<R> {
+    let RealProblem::Regression(regression) = problem else {
+        return job(&mut RationalKrylov::new(problem, y, options, may_factor)?);
+    };
+    let merged = merged_copies(&regression, y);
+    let merged =
+        merged.as_ref().map(|weights| Matrix::vectors(weights.view()).repeated(regression.a.parts()));
+    let problem =
+        RealProblem::Regression(Regression { weights: merged.or(regression.weights), ..regression });
+    job(&mut RationalKrylov::new(problem, y, options, may_factor)?)
 }
 
 /// If each term of the penalty gets its own λ: the answer that `solve` gives with those as weights.

@@ -349,3 +349,39 @@ fn a_blur_without_a_penalty_is_refused_with_a_lambda() {
     let error = least_squares(&a).solve(&y, 0.0).unwrap_err();
     least_squares(&a).solve(&y, suggested_lambda(&error)).unwrap();
 }
+
+#[test]
+fn copies_of_sparse_rows_count_once() {
+    let random = &mut Random::new(31);
+    let a = random.counts(2_000, 6_000, 30) / 8.0;
+    let y = a.dot(&random.vector::<f64>(6_000)) + 0.6 * random.vector::<f64>(2_000);
+    let rows: Vec<usize> = (0..2_000).chain((0..2_000).step_by(10)).collect();
+    let mut longer = a.select(Axis(0), &rows);
+    longer.slice_mut(s![2_100.., ..]).mapv_inplace(|entry| entry * (1.0 + f64::EPSILON));
+    let ([a, _], [longer, _]) = (compressed(&a), compressed(&longer));
+    for criterion in [Criterion::default(), Criterion::gcv(), Criterion::reml()] {
+        let without = least_squares(&a).solve_tuned(&y, criterion.clone()).unwrap().lambda();
+        let with = least_squares(&longer).solve_tuned(&y.select(Axis(0), &rows), criterion).unwrap().lambda();
+        assert!((0.5..2.0).contains(&(with / without)), "{with:e}, not {without:e}");
+    }
+}
+
+#[test]
+fn a_surface_through_scattered_points() {
+    let (side, points) = (200, 400);
+    let x = Array1::from_shape_fn(side * side, |k| {
+        (0.03 * (k / side) as f64).sin() * (0.025 * (k % side) as f64).cos()
+    });
+    let mut sampling = TriMat::new((points, side * side));
+    for i in 0..points {
+        let [row, column] = [0.7549, 0.5698].map(|step| (side as f64 * (step * i as f64).fract()) as usize);
+        sampling.add_triplet(i, row * side + column, 1.0);
+    }
+    let a: CsMat<f64> = sampling.to_csr();
+    let y = times(&a, &x) + Array1::from_shape_fn(points, |i| 0.2 * ((i * i) as f64).sin());
+    let problem = least_squares(&a).penalty(Penalty::grid_difference(2, (side, side)));
+    let error = |found: Result<Solution<f64>>| distance(found.unwrap().x(), &x);
+    let best =
+        [30.0, 100.0, 300.0].map(|lambda| error(problem.solve(&y, lambda))).into_iter().fold(1.0, f64::min);
+    assert!(error(problem.solve_tuned(&y, Criterion::default())) < 1.3 * best);
+}

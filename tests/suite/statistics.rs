@@ -182,3 +182,14 @@ fn a_tuned_sparse_fit_accepts_the_lambda_that_it_chose() {
         }
     }
 }
+
+/// Scaled to unit columns, the powers of the body mass index have a condition number of 10¹¹, and are independent.
+#[test]
+fn raw_powers_of_one_variable() {
+    let mut reader = csv::Reader::from_reader(include_str!("../../examples/data/diabetes.csv").as_bytes());
+    let rows: Vec<Vec<f64>> = reader.deserialize().collect::<csv::Result<_>>().unwrap();
+    let a = Array2::from_shape_fn((rows.len(), 11), |(i, j)| rows[i][2].powi(j as i32 + 1));
+    let y: Array1<f64> = rows.iter().map(|row| row[10]).collect();
+    let leverages = Ridge::new(0.0).backend(BACKEND).fit(&a, &y).unwrap().leverages(&a).unwrap();
+    assert_close(leverages.sum(), 12.0, 1e-6, "the trace of a projection is its rank");
+}

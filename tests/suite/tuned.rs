@@ -315,3 +315,19 @@ fn a_large_sparse_problem_takes_every_argument() {
     check::<f64>();
     check::<num_complex::Complex32>();
 }
+
+/// With the same folds in each block, the blocks are the targets of one small problem.
+#[test]
+fn folds_on_a_large_operator() {
+    let (random, copies) = (&mut Random::new(21), 420);
+    let a = random.conditioned::<f64>(16, 10, 30.0);
+    let y = a.dot(&random.matrix::<f64>(10, copies)) + 0.1 * random.matrix::<f64>(16, copies);
+    let folds = |rows: usize| Criterion::grouped((0..rows).map(|i| i % 4));
+    let path = LambdaPath::new(&least_squares(&a), &y).unwrap();
+    let large = repeated(&a, copies);
+    let found =
+        least_squares(Operand::operator(&large)).solve_tuned(&stacked(&y), folds(16 * copies)).unwrap();
+    let score = path.scores(folds(16), &array![found.lambda()]).unwrap()[0];
+    assert_close(found.selection().unwrap().score(), score, 1e-3, "score");
+    assert_close(score, path.select(folds(16)).unwrap().score(), 1e-2, "minimum");
+}

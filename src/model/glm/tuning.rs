@@ -11,15 +11,19 @@ use crate::model::family::Family;
 use crate::model::linear::Linear;
 use crate::model::options::Controls;
 use crate::prelude::*;
-use crate::problem::{RealProblem, Regression, is_wide};
+use crate::problem::{RealProblem, Regression};
 use crate::select::{
-    Criterion, Goal, LambdaRange, Response, Rule, TrainingRows, needs_decomposition, search,
+    Criterion, Effort, Goal, LambdaRange, Response, Rule, TrainingRows, needs_decomposition, search,
 };
 use crate::solution::{CriterionKind, Selection};
 use crate::spectral::STATISTIC_TOLERANCE;
 
 /// The curvatures fall as the fit improves, so the search goes this far below the null model's spectrum.
 const BELOW_SPECTRUM: f64 = 1e-6;
+
+/// The error of a leverage h from a factor, and the least 1 − h that then has the digits of a statistic.
+const LEVERAGE_TOLERANCE: f64 = 1e-9;
+const LEAST_SLACK: f64 = LEVERAGE_TOLERANCE / STATISTIC_TOLERANCE;
 
 /// The mean weighted deviance of the rows, each predicted without itself.
 fn held_out_deviance(sample: &Sample<'_>, fit: &Converged, lambda: f64) -> Result<f64> {
@@ -31,20 +35,11 @@ fn held_out_deviance(sample: &Sample<'_>, fit: &Converged, lambda: f64) -> Resul
             Ok(dense.hold_out(y, &[lambda])?.remove_axis(Axis(1)))
         })
     };
-    let (leverages, least_slack) = match fit.retained.uncertainty() {
-        Ok(uncertainty) => {
-            let (deviations, modes) =
-                (uncertainty.predictive_deviations(&point.linear, sample.a, lambda)?, uncertainty.modes()?);
-            (
-                (deviations * weights.sqrt()).pow2(),
-                10.0 * modes.error(modes.scaled(lambda)).max(f64::EPSILON) / STATISTIC_TOLERANCE,
-            )
-        }
-        Err(_) => (Array1::ones(weights.len()), 1.0),
-    };
+    let leverages =
+        sample.leverages(&weights, lambda, LEVERAGE_TOLERANCE).unwrap_or_else(|| Array1::ones(weights.len()));
     // The subtraction in 1 − h magnifies the error of h. Such rows are held out of the working problem, as are all
-    // where the fit keeps no factor.
-    let is_tight = |i: usize| leverages[i] > 0.5 && 1.0 - leverages[i] < least_slack;
+    // where no factor gives h.
+    let is_tight = |i: usize| 1.0 - leverages[i] < LEAST_SLACK;
     let residuals = sample.live().any(is_tight).then(residuals);
     let held_out = |i: usize| match residuals.as_ref().filter(|_| is_tight(i)) {
         Some(residuals) => residuals
@@ -59,9 +54,10 @@ fn held_out_deviance(sample: &Sample<'_>, fit: &Converged, lambda: f64) -> Resul
 /// m·deviance/(m − tr H)².
 fn gcv(sample: &Sample<'_>, fit: &Converged, lambda: f64) -> Result<f64> {
     let (losses, m) = (&fit.point.losses, sample.training.rows as f64);
-    let left = match fit.retained.uncertainty() {
-        Ok(uncertainty) => uncertainty.degrees_of_freedom(lambda)?.1,
-        Err(_) => sample.with_path((&losses.curvatures(), &losses.working_residuals()), |dense, y| {
+    let leverages = sample.leverages(&losses.curvatures(), lambda, LEVERAGE_TOLERANCE);
+    let left = match leverages.map(|leverages| m - leverages.sum()).filter(|&left| left >= LEAST_SLACK * m) {
+        Some(left) => left,
+        None => sample.with_path((&losses.curvatures(), &losses.working_residuals()), |dense, y| {
             Ok(dense.residual_and_rows_left(y, lambda)?.1)
         })?,
     };
@@ -72,18 +68,7 @@ fn gcv(sample: &Sample<'_>, fit: &Converged, lambda: f64) -> Result<f64> {
 fn null_range(sample: &Sample<'_>) -> Result<LambdaRange> {
     let eta = sample.null_model()?.1;
     let losses = sample.losses(|i| eta[i]);
-    if !sample.training.controls.statistics {
-        return sample.with_path((&losses.curvatures(), &losses.working_residuals()), |dense, _| {
-            Ok(dense.path.range())
-        });
-    }
-    let at = |lambda| sample.retained(&losses.curvatures(), lambda);
-    let (_, retained) = at(0.0).or_else(|error| match error.kind() {
-        ErrorKind::IllConditioned { suggested_lambda: Some(lambda) } => at(lambda),
-        _ => Err(error),
-    })?;
-    let modes = retained.uncertainty()?.modes()?;
-    Ok(LambdaRange { span: modes.span(), floor: modes.floor, exponent: modes.exponent })
+    sample.with_path((&losses.curvatures(), &losses.working_residuals()), |dense, _| Ok(dense.path.range()))
 }
 
 /// The choice, and coefficients near it.
@@ -123,9 +108,7 @@ pub(crate) fn select(
             ));
         }
     };
-    // The path of a wide matrix is quicker than the factor that a fit would keep.
-    let controls =
-        Controls { statistics: !is_wide(sample.a.nrows(), sample.a.ncols()), ..Controls::default() };
+    let controls = Controls { statistics: false, ..Controls::default() };
     minimize(&sample.reweighted(sample.weights.clone(), controls), criterion.kind(), score, limit)
 }
 
@@ -136,8 +119,9 @@ fn minimize(
     limit: usize,
 ) -> Result<(Selection, Option<Linear>)> {
     let LambdaRange { span, floor, exponent } = null_range(sample)?;
-    let grid =
-        span.map_or(vec![0.0], |span| search::grid(span, floor.max(BELOW_SPECTRUM * span.0), 2.0, true));
+    let per_decade = if Effort::is_costly_as_dense(sample.a) { 1.0 } else { 2.0 };
+    let grid = span
+        .map_or(vec![0.0], |span| search::grid(span, floor.max(BELOW_SPECTRUM * span.0), per_decade, true));
     let lambda_at = |log: f64| if span.is_some() { scalbn(log.exp(), exponent) } else { 1.0 };
     let (fits, failure) = (RefCell::new(Vec::<(f64, Linear)>::new()), RefCell::new(None::<(f64, Error)>));
     let nearest = |log: f64| {

@@ -59,6 +59,15 @@ impl Sample<'_> {
         DensePath::with(problem, &y, (&Criterion::leave_one_out(), None), |dense| job(&dense, &y))
     }
 
+    /// The leverages of the weighted fit, if it has more rows than columns and its factor gives them to `tolerance`.
+    pub fn leverages(&self, weights: &ArrayRef1<f64>, lambda: f64, tolerance: f64) -> Option<Array1<f64>> {
+        (self.training.rows > self.a.ncols()).then_some(())?;
+        let zeros = Array1::zeros(weights.len());
+        let (means, level) = self.means(weights, &zeros, None).ok()?;
+        let (problem, _) = self.centred((weights, &zeros), (&means, &level)).ok()?;
+        Driver::new(problem, Request::Triangle, None, Purpose::Other).ok()?.leverages(lambda, tolerance)
+    }
+
     /// Fits `targets` with these `weights` and within any bounds, to the given tolerance. `near` holds the means for
     /// weights within a small factor of these, if they are known. `is_last` gets the fit and its error.
     pub fn solve_working(

@@ -12,7 +12,7 @@ use crate::model::predictor::Predictor;
 use crate::plan::{Driver, Request};
 use crate::prelude::*;
 use crate::problem::{Purpose, RealProblem, Targets};
-use crate::select::{Criterion, DensePath, FullData};
+use crate::select::{Criterion, DensePath};
 use crate::spectral::STATISTIC_TOLERANCE;
 
 /// A fitted [`Ridge`](crate::Ridge) model. It borrows nothing, and with the feature `serde` it can be
@@ -222,19 +222,12 @@ fn with_task(
     })
 }
 
-/// The leverages at one shared λ, where the factor of a solve gives them. That saves the SVD.
+/// The leverages at one shared λ, where the factor of a solve gives them.
 fn from_factor(problem: RealProblem<'_>, y: &Targets<'_>, lambdas: &[f64]) -> Option<Array2<f64>> {
     let lambda = *lambdas.first().filter(|first| lambdas.iter().all(|lambda| lambda == *first))?;
     if Request::Auto.is_dual(&problem) || problem.is_wide() {
         return None;
     }
-    let driver = Driver::for_targets(problem, y, None).ok()?;
-    let of_columns =
-        driver.first_success(lambda, |factored, _| Some(factored.normal()?.leverages(STATISTIC_TOLERANCE)));
-    let (of_columns, weights) = (of_columns.ok()???, FullData { problem, y: y.values }.weights());
-    let (roots, has_intercept) = (weights.sqrt(), f64::from(problem.a().means().is_some()));
-    let of_intercept = (&roots / norm(&roots)).pow2() * has_intercept;
-    Some(Array2::from_shape_fn((roots.len(), lambdas.len()), |(i, _)| {
-        (of_columns[i] + of_intercept[i]).min(1.0)
-    }))
+    let leverages = Driver::for_targets(problem, y, None).ok()?.leverages(lambda, STATISTIC_TOLERANCE)?;
+    Some(Array2::from_shape_fn((leverages.len(), lambdas.len()), |(i, _)| leverages[i]))
 }

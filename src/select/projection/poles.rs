@@ -2,15 +2,13 @@
 //! once that is cheaper. λ is in units of the one at which the penalty is as large as the data.
 
 use crate::krylov::{KrylovRun, Restartable, Subspace, energy_minimizer};
-use crate::plan::{Driver, Request, steps_before_factoring};
+use crate::plan::{Driver, PROJECTION_STEPS, Request, steps_before_factoring};
 use crate::prelude::*;
 use crate::problem::IterativeOptions;
 use crate::problem::{Purpose, RealProblem, Regression, Targets};
 use crate::progress::Progress;
 use crate::system::OperatorSystem;
 
-/// Ten digits take about ten times the steps of these solves, and a solver's own limit is 20,000.
-pub(super) const MAX_STEPS: usize = 2_000;
 /// A solve has converged when its residual has fallen by this factor, and the last quarter of its steps lowered
 /// the objective by less than `GAIN` times σ² for each degree of freedom. Then so much is the error of the trace.
 const FALL: f64 = 0.1;
@@ -53,7 +51,7 @@ impl<'s> PoleSolver<'s> {
             patience: may_factor
                 .then(|| steps_before_factoring(&problem))
                 .flatten()
-                .map(|steps| steps.min(MAX_STEPS - 1)),
+                .map(|steps| steps.min(PROJECTION_STEPS - 1)),
             steps: 0,
             is_stopped: false,
             distance: 1.0,
@@ -65,7 +63,7 @@ impl<'s> PoleSolver<'s> {
     }
 
     pub fn limit(&self) -> usize {
-        self.options.max_iterations.unwrap_or(MAX_STEPS)
+        self.options.max_iterations.unwrap_or(PROJECTION_STEPS)
     }
 
     /// Adds to each of `spaces` its solution at `lambda`, where there is about this `share` of a degree of freedom

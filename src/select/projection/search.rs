@@ -3,8 +3,9 @@
 use std::collections::BTreeSet;
 
 use super::nodes::Nodes;
-use super::poles::{MAX_STEPS, PoleSolver};
+use super::poles::PoleSolver;
 use crate::krylov::Subspace;
+use crate::plan::PROJECTION_STEPS;
 use crate::problem::IterativeOptions;
 use crate::select::quadrature::Quadrature;
 
@@ -273,7 +274,7 @@ impl<'s> RationalKrylov<'s> {
             _ => self.has_given_out[0] && self.poles.len() == 1,
         };
         let limit = self.solver.limit();
-        let remedy = if limit < MAX_STEPS { "raise `max_iterations`, or give λ" } else { "give λ" };
+        let remedy = if limit < PROJECTION_STEPS { "raise `max_iterations`, or give λ" } else { "give λ" };
         is_cut_short.then(|| {
             unconverged!(Some(selection.lambda), "the choice of λ did not settle in {limit} steps; {remedy}")
         })

@@ -6,11 +6,11 @@ use std::f64::consts::LN_10;
 
 use super::partition::Partition;
 use crate::prelude::*;
-use crate::problem::Regression;
+use crate::problem::{RealProblem, Regression};
 use crate::select::criterion::Criterion;
 use crate::select::search::{self, ScoredLambda};
 use crate::solution::{Optimum, Selection};
-use crate::system::WeightedRows;
+use crate::system::{OperatorSystem, WeightedRows};
 
 /// The walk goes at most this many decades beyond the λ that balance the columns. Differences of order k need
 /// 2k·log₁₀ n above them.
@@ -56,6 +56,11 @@ impl Effort {
     pub(super) const SHARED: Self =
         Self { is_quick: true, step: LN_10 / 2.0, resolution: 1e-3, flat: 1e-5, tolerance: 1e-7 };
 
+    /// Whether a dense factor of `a` at each λ of a full search would take over about a second.
+    pub fn is_costly_as_dense(a: Matrix<'_>) -> bool {
+        a.nrows() as f64 * a.ncols() as f64 * a.nrows().min(a.ncols()) as f64 > CHEAP_FIT
+    }
+
     pub fn of(a: Matrix<'_>) -> Self {
         let passes = if a.is_sparse() { SPARSE_PASSES } else { a.nrows().min(a.ncols()) as f64 };
         if a.entries() as f64 * passes + (a.nrows() + a.ncols()) as f64 * SPARSE_PASSES <= CHEAP_FIT {
@@ -68,6 +73,10 @@ impl Effort {
 
 /// The least, the median and the greatest ln λ at which a column's penalty equals its squared norm.
 fn balances(problem: &Regression<'_>) -> Result<Option<[f64; 3]>> {
+    let real = RealProblem::Regression(*problem);
+    if real.has_operator() {
+        return Ok(Some([OperatorSystem::balanced(&real)?.lambda.ln(); 3]));
+    }
     let (data, penalty) =
         (WeightedRows::of(problem)?.log_norms(&problem.a), problem.penalty.log_diagonal(problem.a.ncols()));
     if !data.iter().all(|log| *log < f64::INFINITY) {
