@@ -4,7 +4,7 @@
 //! those of K, so the factor R′ of their Gram matrix gives R′·R with the errors of QR. The leading columns of Q are
 //! orthonormal already, as far as K's are well conditioned, and are never formed.
 //!
-//! At κ = 10⁸ it makes a solve 2.6 times as fast as reflections do at 20,000×500.
+//! At κ = 10⁸ it makes a solve about twice as fast as reflections do at 20,000×500.
 
 use super::attempt::{Attempt, Factored};
 use super::cholesky;
