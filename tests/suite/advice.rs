@@ -56,9 +56,13 @@ fn saddle() -> (Array2<f64>, Array1<f64>) {
 fn a_lambda_that_works() {
     let (a, y) = (array![[0.1, 0.1], [0.7, 0.7], [0.3, 0.3]], array![1.0, 2.0, 3.0]);
     let (problem, square) = (least_squares(&a), array![[1.0, 2.0], [2.0, 4.0]]);
-    for (_, solver) in solvers() {
-        let error = refusal(solver.solve(&problem, &y, 1e-60));
-        error.advises("works", solver.solve(&problem, &y, error.lambda())).is_silent_on("`Auto`");
+    // Columns that are exactly equal can have exact eigenvectors, and then an answer. These differ by their rounding.
+    let tripled = &a * &array![1.0, 3.0];
+    let rounded = least_squares(&tripled);
+    for (name, solver) in solvers() {
+        assert_accurate_or_refused(solver.solve(&problem, &y, 1e-60), &exact::ridge(&a, &y, 1e-60), name);
+        let error = refusal(solver.solve(&rounded, &y, 1e-60));
+        error.advises("works", solver.solve(&rounded, &y, error.lambda())).is_silent_on("`Auto`");
     }
     for (_, solver) in &solvers()[..4] {
         let error = refusal(solver.solve(&system(&square), &wave(2), 0.0));
