@@ -7,8 +7,7 @@ use super::driver::{KrylovRun, Recurrence, is_too_slow};
 use crate::backend::Inverse;
 use crate::kernel::Matvec;
 use crate::matrix::Csr;
-use crate::numeric::threads::ENTRY_COST;
-use crate::numeric::threads::Workspaces;
+use crate::numeric::threads::{ENTRY_COST, Workspaces};
 use crate::prelude::*;
 use crate::system::{combine, length, normalize};
 

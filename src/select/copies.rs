@@ -27,7 +27,7 @@ pub(super) fn misleading_copies(problem: &Regression<'_>, y: Matrix<'_>, path: &
         return 0;
     }
     let copies =
-        originals(problem, y).filter(|&(i, original)| original != Some(i)).count() * problem.a.parts();
+        live_rows(problem, y).filter(|row| row.original != Some(row.index)).count() * problem.a.parts();
     if copies as f64 >= spare { copies.min(spare as usize) } else { 0 }
 }
 
@@ -38,10 +38,8 @@ pub(super) fn merged_copies(problem: &Regression<'_>, y: Matrix<'_>) -> Option<A
     if problem.a.is_operator() || problem.observations() > MAX_TALLNESS * problem.a.ncols() {
         return None;
     }
-    let weights = problem.weights.map(Matrix::to_array);
     let mut merged = Array2::zeros((m, 1));
-    for (i, original) in originals(problem, y) {
-        let weight = weights.as_ref().map_or(1.0, |weights| weights[(i * problem.a.parts(), 0)]);
+    for LiveRow { weight, original, .. } in live_rows(problem, y) {
         original.into_iter().for_each(|original| merged[(original, 0)] += weight);
     }
     let distinct = merged.iter().filter(|&&weight| weight > 0.0).count();
@@ -49,11 +47,15 @@ pub(super) fn merged_copies(problem: &Regression<'_>, y: Matrix<'_>) -> Option<A
     (has_copies && (1..=n + 1).contains(&distinct) && max_abs(&merged).is_finite()).then_some(merged)
 }
 
-/// Each of the caller's rows that has weight, and the first such row that equals it, unless it is zero.
-fn originals(
-    problem: &Regression<'_>,
-    y: Matrix<'_>,
-) -> impl Iterator<Item = (usize, Option<usize>)> + use<> {
+/// One of the caller's rows that has weight.
+struct LiveRow {
+    index: usize,
+    weight: f64,
+    /// The first such row that equals it, unless it is zero.
+    original: Option<usize>,
+}
+
+fn live_rows(problem: &Regression<'_>, y: Matrix<'_>) -> impl Iterator<Item = LiveRow> + use<> {
     let parts = problem.a.parts();
     let mut hashers = vec![DefaultHasher::new(); y.nrows() / parts];
     let mut is_zero = vec![problem.a.means().is_none(); hashers.len()];
@@ -68,7 +70,11 @@ fn originals(
     }
     let weights = problem.weights.map(Matrix::to_array);
     let mut firsts = HashMap::new();
-    let live = (0..hashers.len())
-        .filter(move |&i| weights.as_ref().is_none_or(|weights| weights[(i * parts, 0)] > 0.0));
-    live.map(move |i| (i, (!is_zero[i]).then(|| *firsts.entry(hashers[i].finish()).or_insert(i))))
+    (0..hashers.len()).filter_map(move |index| {
+        let weight = weights.as_ref().map_or(1.0, |weights| weights[(index * parts, 0)]);
+        (weight > 0.0).then(|| {
+            let original = (!is_zero[index]).then(|| *firsts.entry(hashers[index].finish()).or_insert(index));
+            LiveRow { index, weight, original }
+        })
+    })
 }

@@ -79,11 +79,11 @@ fn by_iteration(
     let others = partition.without(fold).insert_axis(Axis(1));
     let fitted = Regression { weights: Some(Matrix::vectors(others.view())), ..problem };
     // Folds beyond the room for their x share those of the others.
-    let slot = fold % (Partition::MAX_STORED / (problem.a.ncols() * y.ncols()).max(1)).max(1);
+    let slot = fold % (Partition::MAX_STORED / problem.a.ncols().max(1)).max(1);
     let options = IterativeOptions {
         tolerance: Some(tolerance.max(problem.a.epsilon().sqrt())),
         max_iterations: Some(PROJECTION_STEPS),
-        start: starts[slot].as_ref().filter(|x| x.ncols() == 1).map(|x| Matrix::vectors(x.view())),
+        start: starts[slot].as_ref().map(|x| Matrix::vectors(x.view())),
         ..Default::default()
     };
     let x = AutoIteration { problem: RealProblem::Regression(fitted), options, lambda }.answer(y)?.x;
@@ -97,6 +97,7 @@ fn by_iteration(
             .map(|&i| partition.weights[i] * (fit[i] - y[i]).powi(2))
             .sum::<f64>();
     }
-    starts[slot] = Some(x);
+    // An iteration takes one start for all its targets.
+    starts[slot] = (x.ncols() == 1).then_some(x);
     Ok(squares)
 }
