@@ -73,6 +73,8 @@ pub(crate) enum Cause {
     NoOptimum,
     /// A sparse factor would have too many entries.
     TooMuchFill,
+    /// A callback has stopped the search for λ, so no other method may be tried.
+    Stopped,
 }
 
 pub(crate) const SHARED_NULL_VECTOR: &str = "no λ helps, because `a` and the `penalty` share a null vector, or nearly so: penalise that direction too";

@@ -2,20 +2,26 @@
 
 use ndarray::{Array1, ArrayD, ArrayView1, ArrayView2};
 use ndarray_tikhonov::{
-    Convolution, Criterion, Edges, Family, Glm, LeastSquares, Multinomial, Penalty, Result, Ridge,
+    Convolution, Criterion, Edges, Family, Glm, LeastSquares, Lsmr, Multinomial, Penalty, Result, Ridge,
 };
 
-/// The pixels, row by row.
+/// The pixels, row by row. If `is_projected`, λ is chosen on a projection and not on the spectrum.
 pub fn restore(
     kernel: ArrayView2<f64>,
     y: ArrayView2<f64>,
     is_periodic: bool,
     is_smooth: bool,
+    is_projected: bool,
 ) -> Result<Array1<f64>> {
     let blur =
         Convolution::image(&kernel, y.dim(), if is_periodic { Edges::Periodic } else { Edges::Reflect })?;
     let penalty = if is_smooth { Penalty::grid_difference(1, y.dim()) } else { Penalty::identity() };
-    Ok(LeastSquares::new(&blur).penalty(penalty).solve_tuned(&y.flatten(), Criterion::default())?.into_x())
+    let (problem, y) = (LeastSquares::new(&blur).penalty(penalty), y.flatten());
+    let solution = match is_projected {
+        true => problem.solve(&y, Lsmr::new().select(&problem, &y, Criterion::default())?.lambda()),
+        false => problem.solve_tuned(&y, Criterion::default()),
+    };
+    Ok(solution?.into_x())
 }
 
 /// The means or the probabilities of the `new` rows. Without a `lambda`, the model is tuned.

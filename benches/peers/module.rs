@@ -149,10 +149,17 @@ mod tikhonov_peers {
     }
 
     #[pyfunction]
-    fn restore<'py>(kernel: Matrix<'py>, y: Matrix<'py>, is_periodic: bool, is_smooth: bool) -> Answer<'py> {
+    fn restore<'py>(
+        kernel: Matrix<'py>,
+        y: Matrix<'py>,
+        is_periodic: bool,
+        is_smooth: bool,
+        is_projected: bool,
+    ) -> Answer<'py> {
         answer(
             y.py(),
-            defaults::restore(kernel.as_array(), y.as_array(), is_periodic, is_smooth).map(Array1::into_dyn),
+            defaults::restore(kernel.as_array(), y.as_array(), is_periodic, is_smooth, is_projected)
+                .map(Array1::into_dyn),
         )
     }
 

@@ -22,6 +22,8 @@ LAMBDAS = np.logspace(-10, 3, 66)
 
 Flaw = Callable[[np.ndarray, np.random.Generator], np.ndarray]
 Blur = Callable[[float], np.ndarray]
+# The error over that of the best λ, and the error of the projection over that one.
+Ratios = tuple[float, float]
 
 
 def gaussian(width: float) -> np.ndarray:
@@ -98,13 +100,15 @@ def least_error(kernel: np.ndarray, y: np.ndarray, truth: np.ndarray, is_periodi
     return min(float(np.linalg.norm(numerator / (abs(gain) ** 2 + shift * penalty) - wanted)) for shift in LAMBDAS)
 
 
-def ratio(kernel: np.ndarray, y: np.ndarray, truth: np.ndarray, is_periodic: bool = False, is_smooth: bool = False) -> float:
+def ratio(kernel: np.ndarray, y: np.ndarray, truth: np.ndarray, is_periodic: bool = False, is_smooth: bool = False) -> Ratios:
     kernel = kernel / kernel.sum()
-    error = np.linalg.norm(ours.restore(kernel, y, is_periodic, is_smooth) - truth.ravel())
-    return float(error) / least_error(kernel, y, truth, is_periodic, is_smooth)
+    by_spectrum, by_projection = (
+        float(np.linalg.norm(ours.restore(kernel, y, is_periodic, is_smooth, is_projected) - truth.ravel())) for is_projected in (False, True)
+    )
+    return by_spectrum / least_error(kernel, y, truth, is_periodic, is_smooth), by_projection / by_spectrum
 
 
-def ratios(suite: Suite, rng: np.random.Generator) -> Iterator[tuple[str, float]]:
+def ratios(suite: Suite, rng: np.random.Generator) -> Iterator[tuple[str, Ratios]]:
     """Each with the name of its penalty."""
     for name in suite.photographs:
         scene = skimage.util.img_as_float(getattr(skimage.data, name)())
@@ -124,13 +128,13 @@ def ratios(suite: Suite, rng: np.random.Generator) -> Iterator[tuple[str, float]
 
 
 def main() -> None:
-    print("| photographs | penalty | runs | within 1.5× | beyond 3× | worst |\n|---|---|---|---|---|---|")
+    print("| photographs | penalty | runs | within 1.5× | beyond 3× | worst | projection within 1.2× | its worst |\n" + "|---" * 8 + "|")
     for suite in SUITES:
         runs = list(ratios(suite, np.random.default_rng(0)))
         for penalty in ("‖x‖²", "gradient", "both"):
-            found = np.array([value for name, value in runs if penalty in (name, "both")])
+            found, projected = np.array([value for name, value in runs if penalty in (name, "both")]).T
             shares = f"{np.mean(found <= 1.5):.1%} | {np.mean(found > 3):.1%}"
-            print(f"| {suite.name} | {penalty} | {len(found)} | {shares} | {found.max():.1f}× |")
+            print(f"| {suite.name} | {penalty} | {len(found)} | {shares} | {found.max():.1f}× | {np.mean(projected <= 1.2):.1%} | {projected.max():.1f}× |")
 
 
 if __name__ == "__main__":

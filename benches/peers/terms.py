@@ -1,44 +1,25 @@
 """The cases of several penalties."""
 
 import os
-import subprocess
-import tempfile
 from functools import partial
 from itertools import pairwise
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import tikhonov_peers as ours
 from himalaya.kernel_ridge import MultipleKernelRidgeCV
+from in_r import InR
 from race import Case, Race, Ways
 from sklearn.metrics import r2_score
 
 EDGES = [0, 1_000, 2_000, 2_500]
 
 
-class Bam:
-    """R's own clock times the second of two calls, with our basis."""
+def bam(formula: str, family: str, table: Any) -> Ways:
+    def on(threads: int) -> InR:
+        return InR("mgcv", f"bam({formula}, {family}, data, discrete = TRUE, nthreads = {threads})", "fitted(fit)", table)
 
-    SCRIPT = """
-        suppressMessages(library(mgcv))
-        data <- data.frame(matrix(readBin("data", "double", file.size("data") / 8), ncol = 5))
-        model <- reformulate(sprintf("s(X%d, bs = 'cr', k = 10)", 1:4), "X5")
-        for (call in 1:2) time <- system.time(fit <- bam(model, data = data, discrete = TRUE, nthreads = THREADS))
-        writeBin(c(time[["elapsed"]], as.vector(fitted(fit))), "fitted")
-    """
-
-    def __init__(self, a: Any, y: Any, threads: int) -> None:
-        self.data, self.own_time = np.c_[a, y].T, 0.0
-        self.script = self.SCRIPT.strip().replace("THREADS", str(threads))
-
-    def __call__(self) -> Any:
-        with tempfile.TemporaryDirectory() as folder:
-            self.data.tofile(Path(folder, "data"))
-            subprocess.check_call(["Rscript", "-e", self.script], cwd=folder, env=os.environ | {"OPENBLAS_NUM_THREADS": "1"})
-            answer = np.fromfile(Path(folder, "fitted"))
-        self.own_time = answer[0]
-        return answer[1:]
+    return {"one thread": on(1), "threads": on(len(os.sched_getaffinity(0)))}
 
 
 def four_smooths(rng: np.random.Generator) -> Race:
@@ -46,7 +27,8 @@ def four_smooths(rng: np.random.Generator) -> Race:
     x = a[:, 2]
     y = 2 * np.sin(np.pi * a[:, 0]) + np.exp(2 * a[:, 1]) + 2e5 * x**11 * (1 - x) ** 6 + 1e4 * x**3 * (1 - x) ** 10
     y += 2 * rng.standard_normal(len(y))
-    ways: Ways = {"one thread": Bam(a, y, 1), "threads": Bam(a, y, len(os.sched_getaffinity(0)))}
+    formula = "X5 ~ " + " + ".join(f"s(X{j}, bs = 'cr', k = 10)" for j in range(1, 5))
+    ways = bam(formula, "gaussian", np.c_[a, y])
     return partial(ours.additive, a, y, 10), ways, 1e-2
 
 

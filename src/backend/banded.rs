@@ -22,7 +22,6 @@ pub(crate) struct BandedTriangle {
 
 impl BandedTriangle {
     /// `None` if a row of `matrix` spans more than `max_width` columns, or R is singular.
-    #[cfg(any(test, feature = "sparse"))]
     pub fn new(matrix: &Csr, max_width: usize) -> Option<Self> {
         Self::rotated(matrix, max_width)?.completed()
     }

@@ -6,6 +6,7 @@ use super::ops::{
     matmul, solve_unit_lower, solve_unit_lower_transposed, solve_upper, solve_upper_transposed,
 };
 use crate::kernel::substitute_twice;
+use crate::matrix::Csr;
 use crate::prelude::*;
 
 /// Up to this order faer's recursion costs more than the arithmetic.
@@ -29,6 +30,11 @@ pub(crate) trait Inverse: Send + Sync {
     /// bᵀP⁻¹b for each of `rows`, where that costs no more than a solve. For the rows of the data, these
     /// are the leverages.
     fn leverages(&self, _rows: Array2<f64>) -> Option<Array1<f64>> {
+        None
+    }
+
+    /// The entries of P⁻¹ at those of `upper`, the upper triangle that a sparse factor was made from.
+    fn selected_entries(&self, _upper: &Csr) -> Option<Vec<f64>> {
         None
     }
 

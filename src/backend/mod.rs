@@ -9,20 +9,17 @@ mod factors;
 mod faer;
 #[cfg(feature = "fft")]
 mod fourier;
-#[cfg(feature = "sparse")]
 mod front;
 mod householder;
 mod interpolative;
 #[cfg(feature = "lapack")]
 mod lapack;
 mod library;
-#[cfg(feature = "sparse")]
 mod multifrontal;
 mod ops;
+mod selected;
 mod single;
-#[cfg(feature = "sparse")]
 mod sparse;
-#[cfg(feature = "sparse")]
 mod sparse_lu;
 mod tall;
 
@@ -36,14 +33,11 @@ pub(crate) use self::fourier::{GridDct, GridFft};
 pub(crate) use self::householder::absorb;
 pub(crate) use self::interpolative::{Interpolative, Pivoting, RANK_THRESHOLD};
 pub(crate) use self::library::EigenPairs;
-#[cfg(feature = "sparse")]
 pub(crate) use self::multifrontal::factor_by_fronts;
 pub(crate) use self::ops::{
     Part, add_partial_product, add_product, inverse_upper, matmul, matmul_serial, pivot_order,
     pivoted_cholesky, solve_upper, solve_upper_transposed, stacked, upper_times_transposed,
 };
 pub(crate) use self::single::{SINGLE_ROWS, single_cholesky, single_gram};
-#[cfg(feature = "sparse")]
-pub(crate) use self::sparse::{SparseOrdering, factor_sparse};
-#[cfg(feature = "sparse")]
+pub(crate) use self::sparse::{SparseOrdering, dependent_unknowns, factor_sparse, factor_upper};
 pub(crate) use self::sparse_lu::{factor_with_free_pivots, fills_at_most};

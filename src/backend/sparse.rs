@@ -4,21 +4,30 @@
 use std::sync::{Arc, OnceLock};
 
 use faer::dyn_stack::{MemBuffer, MemStack};
+use faer::linalg::cholesky::llt::factor::LltRegularization;
 use faer::sparse::linalg::cholesky::{
-    CholeskySymbolicParams, LltRef, SymbolicCholesky, factorize_symbolic_cholesky,
+    CholeskySymbolicParams, LltRef, SymbolicCholesky, SymbolicCholeskyRaw, factorize_symbolic_cholesky,
 };
-use faer::sparse::linalg::cholesky::{SymbolicCholeskyRaw, supernodal::SupernodalLltRef};
 use faer::sparse::linalg::{SupernodalThreshold, lu::SymbolicLu};
 use faer::sparse::{SparseColMatRef, SymbolicSparseColMatRef};
 use faer::{Conj, Par, Side};
 
 use super::factors::{Inverse, Triangular};
 use super::ops::{parallelism, view_mut};
+use super::selected::{SelectedInverse, supernodes};
 use crate::matrix::Csr;
 use crate::prelude::*;
 
 /// faer's `FORCE_SUPERNODAL` is zero, which the work of a diagonal matrix does not exceed.
 pub(super) const BY_SUPERNODES: SupernodalThreshold = SupernodalThreshold(-1.0);
+
+/// Selected inversion gains from supernodes in shorter columns than a factor alone does. On a grid of 128×128 the search is 3 times as fast.
+const FOR_INVERSION: SupernodalThreshold = SupernodalThreshold(0.25);
+
+/// In a matrix with a diagonal near 1, a pivot below this is only rounding.
+const NULL_PIVOT: f64 = 1e-8;
+/// What replaces such a pivot. No other is this large.
+const REPLACED_PIVOT: f64 = 1e4;
 
 /// The orderings and the patterns of the factors. They depend on the pattern of the matrix alone, so they serve every λ.
 #[derive(Default)]
@@ -33,6 +42,23 @@ impl SparseOrdering {
     /// The entries of a triangular factor, once it has been analysed.
     pub fn fill(&self) -> Option<usize> {
         self.cholesky.get().or(self.supernodal.get()).map(|symbolic| symbolic.len_val())
+    }
+
+    /// Orders the matrix with this `upper` triangle for Cholesky's method, unless that is done.
+    fn cholesky(&self, upper: &Csr, limit: usize) -> Result<&Arc<SymbolicCholesky<usize>>> {
+        let symbolic =
+            threads::try_cached(&self.cholesky, || analysis(upper, SupernodalThreshold::AUTO, limit))?;
+        if symbolic.len_val() <= limit { Ok(symbolic) } else { Err(too_much_fill(limit)) }
+    }
+
+    /// The ordering for factors that will be inverted, and the multiply-adds of one.
+    pub fn for_inversion(upper: &Csr, limit: usize) -> Result<(Self, f64)> {
+        let ordering = Self { cholesky: analysis(upper, FOR_INVERSION, limit)?.into(), ..Self::default() };
+        let nodes = supernodes(ordering.cholesky(upper, limit)?);
+        let lengths =
+            nodes.iter().flat_map(|node| (0..node.columns.len()).map(|j| (node.height() - j) as f64));
+        let work = lengths.map(|length| length * length / 2.0).sum();
+        Ok((ordering, work))
     }
 
     pub(super) fn supernodes(&self) -> Option<&Arc<SymbolicCholesky<usize>>> {
@@ -103,46 +129,87 @@ pub(crate) fn factor_sparse(
     }
     let upper = root.upper_gram(&plus, limit).ok_or_else(|| too_much_fill(limit))?;
     drop((root, plus));
-    let n = upper.columns;
-    if n == 0 {
+    factor_upper(&upper, ordering, limit)
+}
+
+/// The same for the matrix with this `upper` triangle, whose rows are sorted.
+pub(crate) fn factor_upper(
+    upper: &Csr,
+    ordering: &SparseOrdering,
+    limit: usize,
+) -> Result<Option<Box<dyn Inverse>>> {
+    if upper.columns == 0 {
         return Ok(Some(Box::new(Triangular(Array2::zeros((0, 0))))));
     }
-    let symbolic =
-        threads::try_cached(&ordering.cholesky, || analysis(&upper, SupernodalThreshold::AUTO, limit))?;
-    if symbolic.len_val() > limit {
-        return Err(too_much_fill(limit));
+    let factor = SparseCholesky::new(upper, ordering.cholesky(upper, limit)?, LltRegularization::default());
+    Ok(factor.map(|factor| Box::new(factor) as _))
+}
+
+/// The unknowns of a semidefinite matrix that depend on those eliminated before them (Heath 1982). Without them it is
+/// positive definite.
+pub(crate) fn dependent_unknowns(
+    mut upper: Csr,
+    ordering: &SparseOrdering,
+    limit: usize,
+) -> Option<Vec<usize>> {
+    // Powers of two keep the elimination of a matrix of integers exact.
+    let scale = |entry: f64| power_of_two(-exponent(entry).unwrap_or(0).div_euclid(2));
+    let scales: Vec<f64> = upper.diagonal_entries().into_iter().map(scale).collect();
+    for (i, ends) in upper.starts.windows(2).enumerate() {
+        (ends[0]..ends[1]).for_each(|k| upper.values[k] *= scales[i] * scales[upper.indices[k]]);
     }
-    let mut factor = SparseCholesky { values: vec![0.0; symbolic.len_val()], symbolic: Arc::clone(symbolic) };
-    let par = parallelism((factor.values.len() as f64).powi(2) / n as f64);
-    let mut buffer =
-        MemBuffer::new(factor.symbolic.factorize_numeric_llt_scratch::<f64>(par, Default::default()));
-    let factored = factor.symbolic.factorize_numeric_llt(
-        &mut factor.values,
-        SparseColMatRef::new(transposed_pattern(&upper), &upper.values),
-        Side::Lower,
-        Default::default(),
-        par,
-        MemStack::new(&mut buffer),
-        Default::default(),
-    );
-    Ok(factored.is_ok().then(|| Box::new(factor) as _))
+    let regularization = LltRegularization {
+        dynamic_regularization_epsilon: NULL_PIVOT,
+        dynamic_regularization_delta: REPLACED_PIVOT,
+    };
+    let factor = SparseCholesky::new(&upper, ordering.cholesky(&upper, limit).ok()?, regularization)?;
+    let replaced =
+        factor.diagonal().into_iter().enumerate().filter(|(_, entry)| entry.powi(2) > REPLACED_PIVOT / 2.0);
+    Some(replaced.map(|(k, _)| factor.symbolic.perm().map_or(k, |order| order.arrays().0[k])).collect())
+}
+
+impl SparseCholesky {
+    fn new(
+        upper: &Csr,
+        symbolic: &Arc<SymbolicCholesky<usize>>,
+        regularization: LltRegularization<f64>,
+    ) -> Option<Self> {
+        let mut values = vec![0.0; symbolic.len_val()];
+        let par = parallelism((values.len() as f64).powi(2) / upper.columns as f64);
+        let mut buffer =
+            MemBuffer::new(symbolic.factorize_numeric_llt_scratch::<f64>(par, Default::default()));
+        let factored = symbolic.factorize_numeric_llt(
+            &mut values,
+            SparseColMatRef::new(transposed_pattern(upper), &upper.values),
+            Side::Lower,
+            regularization,
+            par,
+            MemStack::new(&mut buffer),
+            Default::default(),
+        );
+        factored.is_ok().then(|| Self { symbolic: Arc::clone(symbolic), values })
+    }
+
+    /// That of L, in the order of elimination.
+    fn diagonal(&self) -> Vec<f64> {
+        let nodes = supernodes(&self.symbolic);
+        nodes.iter().flat_map(|node| node.columns.clone().map(|j| self.values[node.place(j, j)])).collect()
+    }
 }
 
 impl Inverse for SparseCholesky {
     fn log_determinant(&self) -> Option<f64> {
-        let sum: f64 = match self.symbolic.raw() {
-            // The diagonal entry is the first of its column.
-            SymbolicCholeskyRaw::Simplicial(columns) => {
-                columns.col_ptr()[..columns.ncols()].iter().map(|&first| self.values[first].ln()).sum()
-            }
-            SymbolicCholeskyRaw::Supernodal(nodes) => {
-                let factor = SupernodalLltRef::new(nodes, &self.values);
-                let blocks = (0..nodes.n_supernodes()).map(|node| factor.supernode(node).val());
-                blocks.flat_map(|block| (0..block.ncols()).map(move |j| block[(j, j)].ln())).sum()
-            }
-        };
-        Some(2.0 * sum)
+        Some(2.0 * Array1::from(self.diagonal()).ln().sum())
     }
+
+    fn selected_entries(&self, upper: &Csr) -> Option<Vec<f64>> {
+        let inverse = SelectedInverse::new(&self.symbolic, &self.values);
+        let position = |j: usize| self.symbolic.perm().map_or(j, |order| order.arrays().1[j]);
+        let mut entries = Vec::with_capacity(upper.values.len());
+        upper.for_each_entry(|i, j, _| entries.push(inverse.entry(position(i), position(j))));
+        Some(entries)
+    }
+
     fn apply(&self, vectors: &mut Array2<f64>) {
         let mut buffer =
             MemBuffer::new(self.symbolic.solve_in_place_scratch::<f64>(vectors.ncols(), Par::Seq));
@@ -156,17 +223,22 @@ impl Inverse for SparseCholesky {
     }
 }
 
-/// I + 11ᵀ has the determinant n + 1. faer takes the larger one by supernodes.
+/// sI + 11ᵀ has the determinant sⁿ⁻¹(n + s), and the inverse (I − 11ᵀ/(n + s))/s. faer takes the larger one by supernodes.
 #[test]
 fn one_ordering_serves_several_values() {
     for n in [3, 200] {
         let ordering = SparseOrdering::default();
         for shift in [1.0_f64, 4.0] {
             let ones = Csr::collect((1, n), |visit| (0..n).for_each(|j| visit(0, j, 1.0)));
-            let plus = Csr::collect((n, n), |visit| (0..n).for_each(|j| visit(j, j, shift)));
-            let factor = factor_sparse(ones, plus, &ordering, usize::MAX).unwrap().unwrap();
+            let upper = ones.upper_gram(&Csr::diagonal(vec![shift; n]), usize::MAX).unwrap();
+            let factor = factor_upper(&upper, &ordering, usize::MAX).unwrap().unwrap();
             let expected = (n - 1) as f64 * shift.ln() + (n as f64 + shift).ln();
             assert!((factor.log_determinant().unwrap() - expected).abs() < 1e-11);
+            let mut entries = factor.selected_entries(&upper).unwrap().into_iter();
+            upper.for_each_entry(|i, j, _| {
+                let expected = (f64::from(i == j) - (n as f64 + shift).recip()) / shift;
+                assert!((entries.next().unwrap() - expected).abs() < 1e-13);
+            });
             assert_eq!(Arc::strong_count(ordering.cholesky.get().unwrap()), 2);
         }
     }

@@ -95,6 +95,7 @@ impl BoundedSolve<'_> {
                     gradient_norm,
                     error_estimate,
                     value: None,
+                    lambda: None,
                     x: &x,
                     parts: 1,
                 });

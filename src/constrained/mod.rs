@@ -1,7 +1,6 @@
 //! Bounds and equalities on x, on top of the methods for problems without them.
 
 mod active_set;
-#[cfg(feature = "sparse")]
 mod banded;
 mod bounded;
 mod columns;

@@ -6,7 +6,6 @@
 //! a direction of singular value σ contracts by μ/(σ² + μ) a step.
 
 use super::active_set::ActiveSet;
-#[cfg(feature = "sparse")]
 use super::banded::BandedBox;
 use super::minimizer::BoxMinimizer;
 use crate::direct::Factored;
@@ -58,10 +57,7 @@ impl<'a> ActiveFactor<'a> {
         let set: Box<dyn BoxMinimizer> = match (self.set.take(), inverse.factor.triangle()) {
             (Some(set), _) => set,
             (None, Some(triangle)) => Box::new(ActiveSet::new(triangle, is_free, normal.backend())),
-            #[cfg(feature = "sparse")]
             (None, None) => Box::new(BandedBox::new(normal, inverse.inverse_norm)?),
-            #[cfg(not(feature = "sparse"))]
-            (None, None) => return None,
         };
         let mut steps =
             BoundedSteps { inverse, set, bounds: scaled, weights: normal.answer_weights(), aim, count: 0 };

@@ -123,6 +123,7 @@ impl<'s> StackedSolver<'s> {
                     gradient_norm: 0.0,
                     error_estimate: 1.0,
                     value: None,
+                    lambda: None,
                     x: &x,
                     parts: 1,
                 };

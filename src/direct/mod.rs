@@ -1,7 +1,6 @@
 //! One direct method in each file. Each makes a factor, for refinement to use.
 
 mod attempt;
-#[cfg(feature = "sparse")]
 pub(crate) mod banded;
 pub(crate) mod cholesky;
 pub(crate) mod cholesky_qr;
@@ -12,13 +11,12 @@ mod modal;
 mod neumann;
 pub(crate) mod pseudoinverse;
 pub(crate) mod qr;
+mod selected;
 mod single;
 mod small;
-#[cfg(feature = "sparse")]
 pub(crate) mod sparse;
 pub(crate) mod svd;
 pub(crate) mod wide;
-#[cfg(feature = "sparse")]
 mod woodbury;
 
 pub(crate) use self::attempt::{Attempt, Factored, PencilCache};
@@ -27,6 +25,7 @@ pub use self::eigen_shift::EigenShift;
 pub use self::lu::Lu;
 pub(crate) use self::neumann::DenseSeries;
 pub use self::qr::Qr;
+pub(crate) use self::selected::{FactorLimits, SelectedFactor, SparseNormal};
 pub(crate) use self::single::{in_single_precision, with_single_gram};
 pub(crate) use self::small::{SmallProblem, solve_small};
 pub use self::svd::Svd;

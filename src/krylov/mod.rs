@@ -1,6 +1,5 @@
 //! The iterative methods, which need only products with vectors.
 
-#[cfg(feature = "sparse")]
 mod bicgstab;
 mod conjugate_gradient;
 mod correction;
@@ -13,7 +12,6 @@ mod minimizer;
 mod minres;
 mod options;
 mod refined;
-#[cfg(feature = "sparse")]
 mod refined_shifted;
 mod richardson;
 mod run;
@@ -22,7 +20,6 @@ mod subspace;
 mod survey;
 mod truncated;
 
-#[cfg(feature = "sparse")]
 pub(crate) use self::bicgstab::BicgstabInverse;
 pub use self::conjugate_gradient::ConjugateGradient;
 pub(crate) use self::driver::{IterativeMethod, KrylovRun, Recurrence, Restartable};
@@ -31,7 +28,6 @@ pub(crate) use self::minimizer::energy_minimizer;
 pub use self::minres::Minres;
 pub(crate) use self::options::{DEFAULT_LIMIT, iterative_options};
 pub(crate) use self::refined::{Guess, RefinedIteration};
-#[cfg(feature = "sparse")]
 pub(crate) use self::refined_shifted::ShiftedIteration;
 pub(crate) use self::richardson::Richardson;
 pub(crate) use self::solver::IterativeSolver;

@@ -279,6 +279,7 @@ impl Monitor<'_> {
             gradient_norm: scalbn(self.residual, e - system.x_exponent),
             error_estimate: self.outcome.error,
             value: None,
+            lambda: None,
             x: &self.shown,
             parts: self.settings.parts,
         });

@@ -1,5 +1,7 @@
 //! A real sparse matrix of our own, stored by rows.
 
+use ndarray::{Array1, ArrayView1};
+
 /// Takes (row, column, value).
 pub(crate) type Visit<'v> = &'v mut dyn FnMut(usize, usize, f64);
 
@@ -52,6 +54,21 @@ impl Csr {
         (0..self.rows()).for_each(|i| self.row(i).for_each(|(j, value)| visit(i, j, value)));
     }
 
+    pub fn times(&self, x: ArrayView1<'_, f64>) -> Array1<f64> {
+        (0..self.rows()).map(|i| self.row(i).map(|(j, value)| value * x[j]).sum()).collect()
+    }
+
+    pub fn transposed_times(&self, y: ArrayView1<'_, f64>) -> Array1<f64> {
+        let mut image = Array1::zeros(self.columns);
+        self.for_each_entry(|i, j, value| image[j] += value * y[i]);
+        image
+    }
+
+    /// The index of an entry that is stored, in a row that is sorted.
+    pub fn place(&self, i: usize, j: usize) -> usize {
+        self.starts[i] + self.indices[self.starts[i]..self.starts[i + 1]].partition_point(|&other| other < j)
+    }
+
     /// Its rows are in rising order.
     pub fn transposed(&self) -> Self {
         Self::collect((self.columns, self.rows()), |visit| {
@@ -60,7 +77,6 @@ impl Csr {
     }
 
     /// Of a square matrix.
-    #[cfg(feature = "sparse")]
     pub fn diagonal_entries(&self) -> Vec<f64> {
         (0..self.rows())
             .map(|i| self.row(i).filter(|entry| entry.0 == i).map(|entry| entry.1).sum())
@@ -68,13 +84,11 @@ impl Csr {
     }
 
     /// A matrix of no rows.
-    #[cfg(feature = "sparse")]
     pub fn empty(columns: usize) -> Self {
         Self::collect((0, columns), |_| ())
     }
 
     /// The upper triangle of the mean of a square matrix and its transpose.
-    #[cfg(feature = "sparse")]
     pub fn folded(&self) -> Self {
         Self::collect((self.columns, self.columns), |visit| {
             self.for_each_entry(|i, j, value| {
@@ -85,7 +99,6 @@ impl Csr {
 
     /// The upper triangle of `self`ᵀ`self` + `plus`, with its whole diagonal and with sorted rows.
     /// `None` if it has more than `limit` entries.
-    #[cfg(feature = "sparse")]
     pub fn upper_gram(&self, plus: &Self, limit: usize) -> Option<Self> {
         let longest = self.starts.windows(2).map(|bounds| bounds[1] - bounds[0]).max().unwrap_or(0);
         if longest.saturating_mul(longest) / 2 > limit {

@@ -47,7 +47,6 @@ impl<'a> Matrix<'a> {
     }
 
     /// False if a look at some of the entries shows more than `exceptions` rows that span more than `width` columns.
-    #[cfg(feature = "sparse")]
     pub(crate) fn may_be_banded(&self, width: usize, exceptions: usize) -> bool {
         let (m, n) = (self.nrows(), self.ncols());
         let by_rows = matches!(self.storage, Storage::Sparse(Pattern { by_rows: true, .. }, _));

@@ -1,6 +1,7 @@
 //! Arithmetic that the rest builds on: extended precision, exact scaling and safe norms.
 
 mod bisection;
+mod chebyshev;
 mod checksum;
 mod norms;
 mod powers_of_two;
@@ -9,6 +10,7 @@ pub(crate) mod threads;
 mod triple_double;
 
 pub(crate) use self::bisection::{ROOT_TOLERANCE, bisect, bisect_to};
+pub(crate) use self::chebyshev::Chebyshev;
 pub(crate) use self::checksum::fingerprint;
 pub(crate) use self::norms::{
     column_norms, dot, log_hypot, log_norm, max_abs, norm, one_norm, relative_error, scaled_norms, worst,

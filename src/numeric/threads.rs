@@ -121,7 +121,6 @@ pub(crate) fn for_each_pair(
 }
 
 /// Runs both jobs, side by side if each takes enough `work`.
-#[cfg(feature = "sparse")]
 #[cfg_attr(not(feature = "rayon"), expect(unused_variables))]
 pub(crate) fn join<A: Send, B: Send>(
     work: f64,

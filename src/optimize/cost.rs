@@ -99,6 +99,7 @@ impl Point {
                 gradient_norm,
                 error_estimate: newton_step.step,
                 value,
+                lambda: None,
                 x: &x,
                 parts: 1,
             })

@@ -31,7 +31,6 @@ impl<'a> Form<'a> {
     }
 
     /// About the entries of its root, or of M, for `n` real unknowns.
-    #[cfg(feature = "sparse")]
     pub(crate) fn entries(&self, n: usize) -> usize {
         let of_term = |form: Self, n: usize| match form {
             Self::NormOf(matrix) | Self::Quadratic(matrix) => matrix.entries(),

@@ -56,7 +56,6 @@ impl Subject {
     }
 
     /// Adds to the refusal of a factor a λ at which an iteration does without one.
-    #[cfg(feature = "sparse")]
     pub fn or_larger_lambda(self, refusal: Error, works: impl Fn(f64) -> bool) -> Error {
         match self.1.into_iter().find(|&other| other.is_normal() && works(other)) {
             Some(other) => refusal.with_remedies(

@@ -2,6 +2,7 @@
 
 use crate::krylov::DEFAULT_LIMIT;
 use crate::numeric::threads::ENTRY_COST;
+use crate::prelude::*;
 use crate::problem::RealProblem;
 
 /// The passes of a step over its own vectors.
@@ -30,9 +31,7 @@ pub(crate) const PROJECTION_STEPS: usize = 2_000;
 pub(super) const MAX_FILL: usize = 1 << 27;
 /// A thin factor has at most this many entries for each one that it was made from, which admits differences on a grid. A small
 /// one is always thin.
-#[cfg(feature = "sparse")]
 const THIN_FILL_RATIO: usize = 16;
-#[cfg(feature = "sparse")]
 const SMALL_FILL: usize = 1 << 22;
 
 fn order(problem: &RealProblem<'_>) -> f64 {
@@ -55,19 +54,17 @@ pub(super) fn is_quick_to_factor(problem: &RealProblem<'_>) -> bool {
 }
 
 /// For a problem whose penalty, or L, has this many `entries`.
-#[cfg(feature = "sparse")]
 pub(super) fn thin_fill(problem: &RealProblem<'_>, entries: usize) -> usize {
     (THIN_FILL_RATIO * (problem.a().entries() + entries)).clamp(SMALL_FILL, MAX_FILL)
 }
 
 /// The fill of a factor that costs as much as a projection allows one solve, for a penalty with this many `entries`.
-#[cfg(feature = "sparse")]
 pub(super) fn fill_worth_a_solve(problem: &RealProblem<'_>, entries: usize) -> usize {
     let work = PROJECTION_STEPS as f64 * step_work(problem, entries);
     ((work * order(problem) / FILL).sqrt() as usize).min(MAX_FILL)
 }
 
-fn step_work(problem: &RealProblem<'_>, penalty_entries: usize) -> f64 {
+pub(super) fn step_work(problem: &RealProblem<'_>, penalty_entries: usize) -> f64 {
     let entries = problem.a().entries() as f64 + penalty_entries as f64;
     ENTRY_COST * (2.0 * entries + VECTOR_PASSES * (order(problem) + length(problem)))
 }
@@ -101,18 +98,21 @@ pub(super) fn long_steps(problem: &RealProblem<'_>, fill: Option<usize>, targets
     ((factor_work(problem, fill) / step_work(problem, 0)) as usize / targets.max(1)).min(DEFAULT_LIMIT)
 }
 
-/// After how many steps of a projection's solve a thin factor is worth a try, if there can be one. The Gram matrix
-/// takes the square of each row's length, so the long rows count for more.
+/// The length of the row of a typical entry. The Gram matrix takes the square of each row's length, so the long rows count for more.
+pub(super) fn typical_row(matrix: Matrix<'_>) -> f64 {
+    let mut lengths = Array1::<f64>::zeros(matrix.nrows());
+    matrix.for_each_entry(|i, _, _| lengths[i] += 1.0);
+    lengths.dot(&lengths) / lengths.sum().max(1.0)
+}
+
+/// After how many steps of a projection's solve a thin factor is worth a try, if there can be one.
 pub(crate) fn steps_before_factoring(problem: &RealProblem<'_>) -> Option<usize> {
     (problem.a().is_sparse() && !problem.has_operator()).then(|| {
-        let mut lengths = Vec::new();
-        if let RealProblem::Regression(problem) = problem {
-            let tall = if problem.is_dual() { problem.a.t() } else { problem.a };
-            lengths.resize(tall.nrows(), 0.0_f64);
-            tall.for_each_entry(|i, _, _| lengths[i] += 1.0);
-        }
-        let typical =
-            lengths.iter().map(|length| length * length).sum::<f64>() / lengths.iter().sum::<f64>().max(1.0);
-        (STEPS_OF_A_FACTOR + STEPS_OF_GRAM * typical) as usize
+        let row = match problem {
+            RealProblem::Regression(problem) if problem.is_dual() => typical_row(problem.a.t()),
+            RealProblem::Regression(problem) => typical_row(problem.a),
+            RealProblem::Shifted(_) => 0.0,
+        };
+        (STEPS_OF_A_FACTOR + STEPS_OF_GRAM * row) as usize
     })
 }

@@ -5,7 +5,6 @@ use std::sync::{Arc, OnceLock};
 use super::advice;
 use super::costs::is_slow_to_factor;
 use super::steps::{Algorithm, Job, Request, Step, Usage, plan};
-#[cfg(feature = "sparse")]
 use crate::backend::SparseOrdering;
 use crate::direct::{Factored, PencilCache};
 use crate::krylov::Guess;
@@ -48,7 +47,6 @@ pub(crate) struct Driver<'a> {
     /// Where an iteration starts, for one target and one solve at a time.
     pub guess: Option<&'a Guess>,
     pub request: Request,
-    #[cfg_attr(not(feature = "sparse"), expect(dead_code))]
     pub purpose: Purpose,
     /// For the primal and the dual form, made on first use. With the targets that the pass took along.
     pub(super) designs: [OnceLock<(Arc<Design<'a>>, Option<NormalRhs>)>; 2],
@@ -59,7 +57,6 @@ pub(crate) struct Driver<'a> {
     /// Whether a sparse shifted system passes a quick test of symmetry.
     may_be_symmetric: OnceLock<bool>,
     /// For λ ≠ 0, and for λ = 0.
-    #[cfg(feature = "sparse")]
     pub orderings: [SparseOrdering; 2],
 }
 
@@ -81,7 +78,6 @@ impl<'a> Driver<'a> {
             purpose,
             designs: Default::default(),
             pencils: Default::default(),
-            #[cfg(feature = "sparse")]
             orderings: Default::default(),
             guess: None,
             may_be_symmetric: OnceLock::new(),
@@ -316,12 +312,8 @@ impl<'a> Driver<'a> {
     }
 
     /// The entries of the sparse factor at `lambda`, if it has been analysed.
-    #[cfg_attr(not(feature = "sparse"), expect(unused_variables))]
     pub fn fill(&self, lambda: f64) -> Option<usize> {
-        #[cfg(feature = "sparse")]
-        return self.ordering(lambda).fill();
-        #[cfg(not(feature = "sparse"))]
-        None
+        self.ordering(lambda).fill()
     }
 
     /// After a failure at `lambda`: a driver that tries other λ by iteration alone, if their factors would be slow.
@@ -354,7 +346,6 @@ impl<'a> Driver<'a> {
             RealProblem::Regression(_) => advice::Subject::of_design(self.design(), lambda),
             RealProblem::Shifted(system) => advice::Subject::of_system(system, lambda),
         };
-        #[cfg(feature = "sparse")]
         if let (Err(error), Some(_)) = (&outcome, &quicker)
             && error.is(Cause::TooMuchFill)
         {
@@ -387,8 +378,8 @@ impl<'a> Driver<'a> {
     /// The diagonal of the hat matrix, with the intercept's part, if a factor of the primal form gives it to `tolerance`.
     /// That saves the SVD.
     pub fn leverages(&self, lambda: f64, tolerance: f64) -> Option<Array1<f64>> {
-        let accept = |factored: Factored<'_>, _| Some(factored.normal()?.leverages(tolerance));
-        let of_columns = Array1::from(self.first_success(lambda, accept).ok()???);
+        let accept = |factored: Factored<'_>, _| factored.normal()?.leverages(tolerance);
+        let of_columns = Array1::from(self.first_success(lambda, accept).ok()??);
         let roots = Array1::from(self.design().weight_roots());
         let of_intercept = (&roots / norm(&roots)).pow2() * f64::from(self.problem.a().means().is_some());
         Some((of_columns + of_intercept).mapv_into(|leverage| leverage.min(1.0)))

@@ -116,15 +116,3 @@ impl<'a> Driver<'a> {
         (limit >= FEWEST_STEPS).then_some(limit)
     }
 }
-
-/// No matrix is sparse without the feature.
-#[cfg(not(feature = "sparse"))]
-impl<'a> Driver<'a> {
-    pub(super) fn has_thin_factor(&self, _: f64) -> bool {
-        false
-    }
-
-    fn sparse_factor(&self, _: Algorithm, _: bool, _: f64, _: Usage) -> Attempt<'a> {
-        Ok(None)
-    }
-}

@@ -14,7 +14,6 @@ mod named;
 mod neumann;
 mod operators;
 mod selection;
-#[cfg(feature = "sparse")]
 mod sparse_factors;
 mod steps;
 #[cfg(test)]
@@ -29,5 +28,9 @@ pub(crate) use self::iterative::AutoIteration;
 pub use self::named::Auto;
 pub(crate) use self::named::automatic_answer;
 pub use self::neumann::Neumann;
-pub(crate) use self::selection::{is_decomposed, selects_on_decomposition, tries_dual_modes};
+pub(crate) use self::operators::uses_modes;
+pub(crate) use self::selection::{
+    is_decomposed, is_quick_to_refactor, needed_factors, quick_factors, selects_on_decomposition,
+    tries_dual_modes,
+};
 pub(crate) use self::steps::Request;

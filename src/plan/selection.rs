@@ -1,12 +1,65 @@
-//! Whether a search for λ decomposes its problem.
+//! Which evaluator a search for λ reads: a decomposition, a sparse factor at each λ, or else a projection.
 
-use super::costs::dense_work;
+use super::costs::{MAX_FILL, dense_work, step_work, typical_row};
+use crate::direct::FactorLimits;
 use crate::penalty::{Differences, Form, StandardForm};
 use crate::prelude::*;
 use crate::problem::{MAX_PRIMAL_ORDER, Purpose, RealProblem, Regression};
 
 /// The multiply-adds, about a second, up to which a sparse problem is decomposed as if it were dense.
 const QUICK_DECOMPOSITION: f64 = 2e9;
+
+/// The multiply-adds of one factor up to which a search that factors at each λ takes a fraction of a second.
+const QUICK_FACTOR: f64 = 2e8;
+/// Beyond that, a factor may cost as many steps of an iteration as this under a diagonal penalty, where a projection needs
+/// few of them, and as the next under any other.
+const STEPS_UNDER_DIAGONAL: f64 = 20.0;
+const STEPS_UNDER_SMOOTHING: f64 = 500.0;
+/// With longer rows, or with more entries in H than this for each one of the problem, finding out that the factor fills in
+/// would add much to the time of a projection. A small H is always tried.
+const MAX_TYPICAL_ROW: f64 = 32.0;
+const MAX_GRAM_RATIO: usize = 2;
+const SMALL_GRAM: usize = 1 << 18;
+/// A search takes about 15 factors, each with an inverse of twice the work.
+const FACTORS_OF_A_SEARCH: f64 = 45.0;
+/// The SVD of a square matrix takes about this many multiply-adds for the cube of its order.
+const SVD_WORK: f64 = 25.0;
+
+fn may_factor(problem: &Regression<'_>) -> bool {
+    problem.a.is_sparse() && problem.penalty.is_sparse()
+}
+
+/// The limits within which a sparse factor at each λ takes about as long as a projection or folds.
+pub(crate) fn quick_factors(problem: &Regression<'_>) -> Option<FactorLimits> {
+    (may_factor(problem) && typical_row(problem.a) <= MAX_TYPICAL_ROW).then(|| {
+        let of_penalty = problem.penalty.entries(problem.a.ncols());
+        let steps = if problem.penalty.is_diagonal() { STEPS_UNDER_DIAGONAL } else { STEPS_UNDER_SMOOTHING };
+        FactorLimits {
+            entries: SMALL_GRAM + MAX_GRAM_RATIO * (problem.a.entries() + of_penalty),
+            fill: MAX_FILL,
+            work: QUICK_FACTOR.max(steps * step_work(&RealProblem::Regression(*problem), of_penalty)),
+        }
+    })
+}
+
+/// The limits for a rule that only a decomposition could serve instead, within which the factors are the quicker.
+pub(crate) fn needed_factors(problem: &Regression<'_>) -> Option<FactorLimits> {
+    let real = RealProblem::Regression(*problem);
+    let of_decomposition = match real.check_dense(Purpose::Other) {
+        Ok(()) => dense_work(&real) + SVD_WORK * (real.order() as f64).powi(3),
+        Err(_) => f64::INFINITY,
+    };
+    let work =
+        (of_decomposition / FACTORS_OF_A_SEARCH).max(quick_factors(problem).map_or(0.0, |quick| quick.work));
+    // A factor with f entries takes at least f²/2n multiply-adds.
+    let fill = ((2.0 * work * problem.a.ncols() as f64).sqrt() as usize).min(MAX_FILL);
+    may_factor(problem).then_some(FactorLimits { entries: fill, fill, work })
+}
+
+/// Whether a dense factor at each λ, which the leverages of a likelihood need, is no slower than folds.
+pub(crate) fn is_quick_to_refactor(problem: &Regression<'_>) -> bool {
+    problem.a.is_dense() || dense_work(&RealProblem::Regression(*problem)) <= QUICK_FACTOR
+}
 
 /// Whether a decomposition is affordable, where other methods could serve. It is more so if one `needs_rows`.
 pub(crate) fn is_decomposed(problem: &RealProblem<'_>, needs_rows: bool) -> bool {

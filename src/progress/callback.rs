@@ -8,6 +8,7 @@
 use std::collections::VecDeque;
 use std::fmt;
 use std::ops::ControlFlow;
+use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::thread::{self, ThreadId};
 use std::time::Duration;
@@ -48,6 +49,10 @@ impl<'a> Callback<'a> {
         self.0(progress).is_break()
     }
 }
+
+// A call that panics hands the function back, so a callback stays usable.
+impl UnwindSafe for Callback<'_> {}
+impl RefUnwindSafe for Callback<'_> {}
 
 impl fmt::Debug for Callback<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -44,6 +44,7 @@ pub struct Progress<'p> {
     pub(crate) gradient_norm: f64,
     pub(crate) error_estimate: f64,
     pub(crate) value: Option<f64>,
+    pub(crate) lambda: Option<f64>,
     pub(crate) x: &'p [f64],
     pub(crate) parts: usize,
 }
@@ -72,15 +73,21 @@ impl Progress<'_> {
         self.error_estimate
     }
 
-    /// The penalised objective, if the method computes it.
+    /// In a search for one λ: the λ that is being tried.
+    ///
+    /// See [the example](crate::Criterion::callback).
+    pub fn lambda(&self) -> Option<f64> {
+        self.lambda
+    }
+
+    /// The penalised objective, if the method computes it. In a search for one λ: its score, once that is known.
     ///
     /// See [the example](Self#example-watch-an-iteration).
     pub fn value(&self) -> Option<f64> {
         self.value
     }
 
-    /// A copy of the iterate. `None` if it is real and `T` is complex, or the reverse, and while
-    /// [`Lsmr::select`](crate::Lsmr::select) runs.
+    /// A copy of the iterate. `None` if it is real and `T` is complex, or the reverse, and in a search for λ.
     ///
     /// See [the example](Self#example-watch-an-iteration).
     pub fn x<T: Scalar>(&self) -> Option<Array1<T>> {

@@ -69,7 +69,6 @@ impl Preconditioner {
 
     /// The same for an inverse whose solves are exact for a matrix within `backward_error` of H. That vouches for a well-conditioned
     /// H without a trial.
-    #[cfg(feature = "sparse")]
     pub fn backward_stable(inverse: Box<dyn Inverse>, order: usize, backward_error: f64) -> Self {
         let trusted_norm = FASTEST / backward_error;
         let (inverse_norm, _) = inverse_norms(inverse.as_ref(), Array1::ones(order).view(), trusted_norm);

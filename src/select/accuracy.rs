@@ -3,7 +3,7 @@
 //! A change Δ of A moves r by −(I − H)·Δx and by a term of at most ‖Δ(AᵀA + λM)⁻¹Aᵀ‖·‖r‖ (Wedin 1973). The
 //! modes bound both, and [`Gsvd::error`](crate::spectral::Gsvd::error) covers the second.
 
-use super::evaluator::{Evaluator, Statistic};
+use super::evaluator::Statistic;
 use super::path::Path;
 use super::quadrature::Quadrature;
 use super::refined::FITTED;

@@ -133,6 +133,7 @@ fn tuned_within(
     };
     let (mut selection, mut last) = (choice(RealProblem::Regression(problem), y, criterion)?, None);
     if let (Rule::ExpectedError, Some(bounds)) = (&criterion.rule, bounds) {
+        let mut last_ratio = 1.0_f64;
         for _ in 0..MAX_RESELECTIONS {
             let rough = from(
                 &last,
@@ -142,11 +143,21 @@ fn tuned_within(
             if rough.report.is_stopped {
                 return Ok(Answer { selection: Some(selection), ..rough });
             }
-            let Some(again) = on_free_unknowns(problem, bounds, &last.insert(rough).x, y)? else { break };
-            let ratio = again.lambda / std::mem::replace(&mut selection, again.clone()).lambda;
-            if ratio.max(ratio.recip()) < MIN_LAMBDA_RATIO {
+            let Some(again) = on_free_unknowns(problem, bounds, &last.insert(rough).x, y, criterion)? else {
+                break;
+            };
+            let ratio = again.lambda / selection.lambda;
+            // A choice that turns back shows that the λ which would be chosen again lies between the last two.
+            let turns_back = ratio.ln() * last_ratio.ln() < 0.0;
+            let overshoots = turns_back && ratio.ln().abs() > last_ratio.ln().abs();
+            selection = Selection {
+                lambda: if overshoots { selection.lambda / last_ratio } else { again.lambda },
+                ..again
+            };
+            if turns_back || ratio.max(ratio.recip()) < MIN_LAMBDA_RATIO {
                 break;
             }
+            last_ratio = ratio;
         }
     }
     let mut answer = from(&last, options.tolerance, selection.lambda)?;
@@ -175,6 +186,7 @@ fn on_free_unknowns(
     bounds: &[Array1<f64>; 2],
     x: &Array2<f64>,
     y: Matrix<'_>,
+    criterion: &Criterion,
 ) -> Result<Option<Selection>> {
     let mut choices = Vec::new();
     for (k, x) in x.columns().into_iter().enumerate() {
@@ -187,11 +199,9 @@ fn on_free_unknowns(
         Product::new("a", problem.a).apply(&held, &mut fitted)?;
         let rest = y.columns(k..k + 1).to_array() - aview1(&fitted).insert_axis(Axis(1));
         let rest = Matrix::vectors(rest.view()).with_epsilon(y.epsilon());
-        match with_columns(problem, &free, |part| {
-            choice(RealProblem::Regression(part), rest, &Criterion::expected_error())
-        }) {
+        match with_columns(problem, &free, |part| choice(RealProblem::Regression(part), rest, criterion)) {
             Ok(selection) => choices.push(selection),
-            Err(error) if error.kind() == ErrorKind::Other => return Err(error),
+            Err(error) if error.kind() == ErrorKind::Other || error.is(Cause::Stopped) => return Err(error),
             Err(_) => return Ok(None),
         }
     }

@@ -31,9 +31,20 @@ pub(super) fn misleading_copies(problem: &Regression<'_>, y: Matrix<'_>, path: &
     if copies as f64 >= spare { copies.min(spare as usize) } else { 0 }
 }
 
+/// What `job` makes of a checked `problem`, in which the copies of a row count as one.
+pub(super) fn with_copies_merged<R>(
+    problem: Regression<'_>,
+    y: Matrix<'_>,
+    job: impl FnOnce(Regression<'_>) -> R,
+) -> R {
+    let merged = merged_copies(&problem, y);
+    let merged = merged.as_ref().map(|weights| Matrix::vectors(weights.view()).repeated(problem.a.parts()));
+    job(Regression { weights: merged.or(problem.weights), ..problem })
+}
+
 /// Weights that move each copy into its original, if there are copies and the other rows can all be fitted exactly. They leave
 /// the objective as it is. This serves where no decomposition shows whether y is fitted exactly.
-pub(super) fn merged_copies(problem: &Regression<'_>, y: Matrix<'_>) -> Option<Array2<f64>> {
+fn merged_copies(problem: &Regression<'_>, y: Matrix<'_>) -> Option<Array2<f64>> {
     let (m, n) = problem.a.stored_dim();
     if problem.a.is_operator() || problem.observations() > MAX_TALLNESS * problem.a.ncols() {
         return None;

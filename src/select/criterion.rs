@@ -1,9 +1,11 @@
 //! The rules for choosing λ.
 
 use std::collections::BTreeMap;
+use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use crate::prelude::*;
+use crate::progress::{Callback, Progress};
 use crate::solution::CriterionKind;
 
 /// A rule that scores each λ. The least score wins.
@@ -61,6 +63,7 @@ pub struct Criterion {
     pub(crate) one_standard_error: bool,
     /// Whether the caller has left the rule to us.
     pub(super) is_default: bool,
+    pub(super) callback: Option<Callback<'static>>,
 }
 
 #[derive(Clone, Debug)]
@@ -79,7 +82,12 @@ pub(crate) enum Rule {
 
 impl Criterion {
     fn of(rule: Rule) -> Self {
-        Self { rule, one_standard_error: false, is_default: false }
+        Self { rule, one_standard_error: false, is_default: false, callback: None }
+    }
+
+    /// The same call with another `rule`.
+    pub(super) fn with_rule(&self, rule: Rule) -> Self {
+        Self { rule, ..self.clone() }
     }
 
     /// The error of x itself, as expected from the data. This is the default for a problem, and the rule of
@@ -174,6 +182,34 @@ impl Criterion {
     #[must_use]
     pub fn one_standard_error(self) -> Self {
         Self { one_standard_error: true, ..self }
+    }
+
+    /// Calls `callback` as the search goes on: after each fit or factor, and after each step of a projection. If it breaks,
+    /// the tuned call ends with [`ErrorKind::NoConvergence`], which suggests the best λ so far.
+    ///
+    /// A decomposition, and the fit at the chosen λ, each run to their end. Where a search does not iterate, it reports a
+    /// `gradient_norm` of 0 and an `error_estimate` of 1.
+    ///
+    /// # Example: give up after a minute
+    ///
+    /// ```
+    /// use std::ops::ControlFlow;
+    /// use std::time::Instant;
+    /// use ndarray::array;
+    /// use ndarray_tikhonov::{Criterion, Family, Glm};
+    ///
+    /// let start = Instant::now();
+    /// let watched = Criterion::default().callback(move |progress| {
+    ///     println!("λ = {:?} scores {:?}", progress.lambda(), progress.value());
+    ///     if start.elapsed().as_secs() < 60 { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+    /// });
+    /// let (a, y) = (array![[1.0_f64], [2.0], [3.0], [4.0]], array![1.0, 3.0, 2.0, 4.0]);
+    /// let fit = Glm::tuned(Family::Poisson).criterion(watched).fit(&a, &y)?;
+    /// # Ok::<(), ndarray_tikhonov::Error>(())
+    /// ```
+    #[must_use]
+    pub fn callback(self, callback: impl FnMut(&Progress<'_>) -> ControlFlow<()> + Send + 'static) -> Self {
+        Self { callback: Some(Callback::in_turns(callback)), ..self }
     }
 
     pub(crate) fn kind(&self) -> CriterionKind {

@@ -81,7 +81,9 @@ impl<'a> DensePath<'a> {
             Self::of_dual_modes(problem, y).filter(|dual| dual.path.modes.floor == 0.0 || !needs_all)
         {
             match job(dual) {
-                Err(error) if !matches!(error.kind(), ErrorKind::InvalidArgument { .. }) => {}
+                Err(error)
+                    if !(matches!(error.kind(), ErrorKind::InvalidArgument { .. })
+                        || error.is(Cause::Stopped)) => {}
                 outcome => return outcome,
             }
         }

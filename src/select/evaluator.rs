@@ -1,37 +1,43 @@
-//! What a criterion may ask of a problem, whatever decomposition is behind it, and the criteria that are formulas
-//! in those figures.
+//! What a criterion may ask of a problem, whatever method is behind it.
 //!
 //! H is the hat matrix, which maps y to the fitted values, r = (I − H)y, and P is the penalty of the solution.
 //! Every λ is in the units of a [`LambdaRange`], and every count is of real numbers.
 
+use super::criterion::Rule;
 use crate::prelude::*;
 use crate::problem::Regression;
 
 /// This far outside the spectrum every filter factor has reached its limit, and its square is still in range.
 const BEYOND_SPECTRUM: f64 = 1e60;
 
+/// The figures at one λ. Those that the rule does not read may be left at 0.
+#[derive(Default)]
+pub(crate) struct Statistics {
+    /// ‖r‖², and its derivative in ln λ.
+    pub residual_squares: f64,
+    pub residual_slope: f64,
+    /// λ·P.
+    pub penalty: f64,
+    /// tr H, m − tr H and tr H².
+    pub dof: f64,
+    pub residual_dof: f64,
+    pub variance_dof: f64,
+    /// The rows that have weight, less the dimensions that no λ acts on; and −ln det(I − H) over those.
+    pub contrasts: f64,
+    pub log_determinant: f64,
+    /// Σ (rᵢ/(1 − hᵢ))², from an evaluator that has no [`CrossValidator`].
+    pub held_out_squares: f64,
+}
+
 /// One right-hand side, or the sum of the squares of several.
 pub(crate) trait Evaluator: Sync {
+    /// What the `rule` reads, with a λ for each term of the penalty.
+    fn at(&self, lambdas: &[f64], rule: &Rule) -> Result<Statistics>;
+
     /// The norms are the caller's over 2 to this power.
-    fn exponent(&self) -> i32;
-
-    /// The rows that have weight, less the dimensions that no λ acts on.
-    fn contrasts(&self) -> f64;
-
-    /// ‖r‖², also at λ = 0 and ∞.
-    fn squared_residual(&self, lambda: f64) -> f64;
-
-    /// ‖r‖² and m − tr H, neither by subtraction, for a λ that is positive and finite.
-    fn residual_and_trace(&self, lambda: f64) -> (f64, f64);
-
-    /// λ·P, and d‖r‖²/d ln λ.
-    fn penalty_and_slope(&self, lambda: f64) -> (f64, f64);
-
-    /// tr Hᵖ, for the `power` 1 or 2.
-    fn trace(&self, lambda: f64, power: i32) -> f64;
-
-    /// −ln det(I − H), over the contrasts.
-    fn log_determinant(&self, lambda: f64) -> f64;
+    fn exponent(&self) -> i32 {
+        0
+    }
 
     /// The points of the search grid in each decade, if each λ costs a pass over the data.
     fn grid_density(&self) -> Option<f64> {
@@ -59,7 +65,7 @@ pub(crate) struct Picard<'p> {
     /// The squared norm of the part of y that none reaches, and the dimension of its noise.
     pub rest: f64,
     pub spare: f64,
-    /// The excess of rows over unknowns. So much of that dimension is known, and holds no signal.
+    /// The rows that A cannot reach, such as their excess over the unknowns. So much of that dimension is known, and holds no signal.
     pub excess: f64,
 }
 
@@ -124,30 +130,4 @@ pub(crate) enum Statistic {
     Trace,
     Residual,
     Penalty,
-}
-
-/// m‖r‖²/(m − tr H)² (Golub, Heath and Wahba 1979), times γ + (1 − γ)·tr H²/m (Lukas 2006).
-pub(crate) fn gcv(problem: &impl Evaluator, m: f64, lambda: f64, gamma: f64) -> f64 {
-    let (squares, left_over) = problem.residual_and_trace(lambda);
-    let variance = if gamma < 1.0 { problem.trace(lambda, 2) } else { 0.0 };
-    m * squares / left_over.powi(2) * (gamma + (1.0 - gamma) * variance / m)
-}
-
-/// Wahba's (1985) GML: yᵀ(I − H)y/k/det(I − H)^(1/k), for k contrasts. `limited` is λ, or where every filter
-/// factor has reached its limit if λ is beyond that.
-pub(crate) fn reml(problem: &impl Evaluator, lambda: f64, limited: f64) -> f64 {
-    // A residual that no λ removes does not fall as the determinant rises, so then the score has no limit.
-    let has_limit = lambda >= limited || problem.squared_residual(0.0) == 0.0;
-    let log_determinant = problem.log_determinant(if has_limit { limited } else { lambda });
-    let (squares, k) =
-        (problem.squared_residual(limited) + problem.penalty_and_slope(limited).0, problem.contrasts());
-    squares / k * (log_determinant / k).exp()
-}
-
-/// The curvature of (ln ‖r‖, ln √P) (Hansen 2001). With R = ‖r‖², t = ln λ and s = R/(λP), the identity
-/// dR/dt = −λ·dP/dt leaves only one derivative in it: 2s·(R/Ṙ − s − 1)/(1 + s²)^(3/2).
-pub(crate) fn curvature(problem: &impl Evaluator, lambda: f64) -> f64 {
-    let (residual, (penalty, slope)) = (problem.squared_residual(lambda), problem.penalty_and_slope(lambda));
-    let ratio = residual / penalty;
-    if slope == 0.0 { 0.0 } else { 2.0 * ratio * (residual / slope - ratio - 1.0) / ratio.hypot(1.0).powi(3) }
 }

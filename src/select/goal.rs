@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 
 use super::criterion::{Criterion, Rule};
 use super::refits::Partition;
+use crate::direct::SparseNormal;
 use crate::kernel::means_of;
 use crate::numeric::random_vector;
-use crate::plan::selects_on_decomposition;
+use crate::plan::{is_quick_to_refactor, quick_factors, selects_on_decomposition};
 use crate::prelude::*;
 use crate::problem::{RealProblem, Regression};
 use crate::solution::{Optimum, Selection};
@@ -29,7 +30,7 @@ impl Default for Criterion {
     /// | call | goal | rule |
     /// |---|---|---|
     /// | `solve_tuned`, `LambdaPath`, `Accumulator` | x itself | [`expected_error`](Self::expected_error) |
-    /// | `Ridge`, `Glm` | prediction | [`leave_one_out`](Self::leave_one_out); five folds with bounds, or on data too large to decompose |
+    /// | `Ridge`, `Glm` | prediction | [`leave_one_out`](Self::leave_one_out); five folds with bounds, or on data too large to decompose or factor |
     /// | `Multinomial` | prediction | five folds |
     /// | `Smoother`, `Spline`; a λ for each term | a curve that does not follow the noise | [`reml`](Self::reml); [`gcv`](Self::gcv) for a `Smoother` of order 1 |
     ///
@@ -76,24 +77,20 @@ impl Criterion {
     pub(crate) fn resolved(&self, goal: Goal<'_>) -> Result<Self> {
         self.check()?;
         Ok(match (&self.rule, goal) {
-            (Rule::ExpectedError, Goal::Smoothness) => Self::reml(),
-            (Rule::ExpectedError, Goal::SmallSteps) => Self::gcv(),
+            (Rule::ExpectedError, Goal::Smoothness) => self.with_rule(Rule::Reml),
+            (Rule::ExpectedError, Goal::SmallSteps) => self.with_rule(Rule::Gcv(1.0)),
             (Rule::ExpectedError, Goal::Prediction(rows))
                 if self.is_default || rows.response != Response::Squares =>
             {
-                let problem = RealProblem::Regression(rows.problem);
-                let is_decomposed =
-                    |leaves_one_out| selects_on_decomposition(&problem, false, leaves_one_out);
-                let is_quick = is_decomposed(true) && (problem.a().is_dense() || is_decomposed(false));
-                let leaves_one_out = rows.has_leverages && is_quick;
+                let leaves_one_out = rows.has_leverages && rows.has_quick_leverages();
                 if leaves_one_out && rows.problem.observations() > MANY_ROWS * rows.problem.a.ncols() {
-                    return Ok(Self::leave_one_out());
+                    return Ok(self.with_rule(Rule::LeaveOneOut));
                 }
                 let dealt = rows.dealt_folds()?;
-                if leaves_one_out && dealt.copied_share < HARMLESS_COPIES {
-                    Self::leave_one_out()
-                } else {
-                    dealt.criterion
+                let leaves_one_out = leaves_one_out && dealt.copied_share < HARMLESS_COPIES;
+                Self {
+                    is_default: true,
+                    ..self.with_rule(if leaves_one_out { Rule::LeaveOneOut } else { dealt.rule })
                 }
             }
             (Rule::Blocks(_), Goal::Prediction(rows)) if rows.response == Response::Classes => {
@@ -123,21 +120,41 @@ impl Criterion {
                 if selections.iter().any(|selection| selection.optimum == Optimum::Misled) =>
             {
                 let dealt = rows.dealt_folds()?;
-                tune(&if dealt.copied_share > 0.0 { dealt.criterion } else { Self::expected_error() })
+                tune(&self.with_rule(if dealt.copied_share > 0.0 { dealt.rule } else { Rule::ExpectedError }))
             }
-            Err(error) if has_no_score(error) => tune(&Self::expected_error()).or(outcome),
+            Err(error) if has_no_score(error) => match tune(self) {
+                Err(error) if !error.is(Cause::Stopped) => outcome,
+                second => second,
+            },
             _ => outcome,
         }
     }
 }
 
 struct DealtFolds {
-    criterion: Criterion,
+    rule: Rule,
     /// The share of the rows that copy another and were kept with it.
     copied_share: f64,
 }
 
 impl TrainingRows<'_> {
+    /// Whether a decomposition or factors give the leverages in about the time of folds.
+    fn has_quick_leverages(&self) -> bool {
+        let problem = &self.problem;
+        let is_decomposed = |leaves_one_out| {
+            selects_on_decomposition(&RealProblem::Regression(*problem), false, leaves_one_out)
+        };
+        let is_dense_quick = is_decomposed(true)
+            && match self.response {
+                Response::Squares => problem.a.is_dense() || is_decomposed(false),
+                _ => is_quick_to_refactor(problem),
+            };
+        is_dense_quick
+            || quick_factors(problem)
+                .and_then(|limits| SparseNormal::new(problem, &[problem.penalty], limits))
+                .is_some()
+    }
+
     /// The rows are sorted by their content and dealt out in turn, so their order has no effect.
     fn dealt_folds(&self) -> Result<DealtFolds> {
         let places = self.places()?;
@@ -163,10 +180,7 @@ impl TrainingRows<'_> {
         for (rank, rows) in hands.into_iter().enumerate() {
             rows.iter().for_each(|&i| folds[i] = rank % DEFAULT_FOLDS);
         }
-        Ok(DealtFolds {
-            criterion: Criterion { is_default: true, ..Criterion::grouped(folds) },
-            copied_share,
-        })
+        Ok(DealtFolds { rule: Rule::Groups(folds.into()), copied_share })
     }
 
     /// For each row of the standardised columns: its length, which the order of the columns does not change; and to part rows of
@@ -217,6 +231,6 @@ impl TrainingRows<'_> {
             own.sort_unstable();
             rows.iter().zip(own).for_each(|(&i, fold)| labels[i] = fold);
         }
-        Ok(Criterion { rule: Rule::Groups(labels.into()), ..*blocks })
+        Ok(blocks.with_rule(Rule::Groups(labels.into())))
     }
 }

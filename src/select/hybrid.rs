@@ -13,7 +13,7 @@ impl Lsmr<'_> {
     /// Chooses λ as [`LeastSquares::solve_tuned`] does for a large problem, but always from products alone, and
     /// without solving. Use it to watch or to limit the search, or to solve to a tolerance of your own.
     ///
-    /// Of the options, only the callback and the limit apply. The limit is on the steps at each λ that is tried,
+    /// Of the options, only the callback, the preconditioner and the limit apply. The limit is on the steps at each λ that is tried,
     /// and by default is 20,000, or 2,000 with more than 4,096 unknowns.
     ///
     /// # Errors
@@ -57,9 +57,11 @@ fn select(
     problem.check_all(0.0)?;
     problem.targets(y)?;
     criterion.check()?;
+    IterativeOptions { preconditioner: options.preconditioner, ..Default::default() }.check(&problem)?;
     // Rounding delays an iteration most on a small problem, where many steps cost little.
     let limit = options.max_iterations.or((problem.a().ncols() <= AFFORDABLE_ORDER).then_some(DEFAULT_LIMIT));
-    let options = &IterativeOptions { max_iterations: limit, ..options.clone() };
+    let callback = options.callback.clone().or(criterion.callback.clone());
+    let options = &IterativeOptions { max_iterations: limit, callback, ..options.clone() };
     with_projection(problem, y, options, false, |projection| {
         let selection = projection.select(criterion)?;
         projection.unsettled(&selection).map_or(Ok(selection), Err)

@@ -3,7 +3,7 @@
 //! A score whose poles lie in −[low, high] is analytic within π of the real axis of
 //! φ = ln((λ + low)/(λ + high)), and φ has a finite range. So Chebyshev interpolation in φ converges fast.
 
-use std::f64::consts::{PI, TAU};
+use std::f64::consts::TAU;
 
 use crate::prelude::*;
 
@@ -15,9 +15,8 @@ const MAX_NODES: usize = 40;
 
 pub(crate) struct Interpolant {
     poles: (f64, f64),
-    /// Values of φ, and their barycentric weights.
-    nodes: Array1<f64>,
-    weights: Array1<f64>,
+    /// Values of φ.
+    nodes: Chebyshev,
     /// A row for each node.
     values: Array2<f64>,
     /// An estimate of each curve's error.
@@ -34,28 +33,17 @@ impl Interpolant {
         if !(1..MAX_NODES).contains(&last) {
             return None;
         }
-        let nodes =
-            Array1::from_shape_fn(last + 1, |j| length * ((PI * j as f64 / last as f64).cos() - 1.0) / 2.0);
-        let weights =
-            Array1::from_shape_fn(last + 1, |j| [1.0, -1.0][j % 2] * if j % last == 0 { 0.5 } else { 1.0 });
-        let mut lambdas = nodes.mapv(|phi| (low - high * phi.exp()) / phi.exp_m1()).to_vec();
+        let nodes = Chebyshev::new(0.0, -length, last);
+        let mut lambdas = nodes.points.mapv(|phi| (low - high * phi.exp()) / phi.exp_m1()).to_vec();
         (lambdas[0], lambdas[last]) = (f64::INFINITY, 0.0);
         let values = sample(&lambdas);
         // The last Chebyshev coefficient, times the rate at which they fall.
-        let errors = weights.dot(&values).abs() * (2.0 * (-rate).exp() / last as f64);
-        Some(Self { poles: (low, high), nodes, weights, values, errors })
+        let errors = nodes.weights.dot(&values).abs() * (2.0 * (-rate).exp() / last as f64);
+        Some(Self { poles: (low, high), nodes, values, errors })
     }
 
     pub fn at(&self, lambda: f64, curve: usize) -> f64 {
         let (low, high) = self.poles;
-        let (phi, values) =
-            (((low - high) / (lambda + high)).ln_1p(), self.values.index_axis(Axis(1), curve));
-        match self.nodes.iter().position(|node| (node - phi).abs() < MULTIPLIABLE.recip()) {
-            Some(node) => values[node],
-            None => {
-                let shares = &self.weights / (phi - &self.nodes);
-                shares.dot(&values) / shares.sum()
-            }
-        }
+        self.nodes.at(((low - high) / (lambda + high)).ln_1p(), self.values.index_axis(Axis(1), curve))
     }
 }

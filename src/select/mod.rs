@@ -8,14 +8,16 @@ mod criterion;
 mod dense;
 mod evaluator;
 mod expected_error;
+mod factors;
+mod formulas;
 mod goal;
 mod holdout;
 mod hybrid;
 mod interpolant;
+mod jet;
 mod lambda_path;
 mod modal;
 mod path;
-
 mod projection;
 mod quadrature;
 mod refined;
@@ -29,17 +31,21 @@ mod terms;
 #[cfg(test)]
 mod tests;
 mod tuned;
+mod walk;
+mod watch;
 
 pub use self::criterion::Criterion;
 pub(crate) use self::criterion::Rule;
 pub(crate) use self::dense::DensePath;
-pub(crate) use self::evaluator::{Dimensions, LambdaRange};
+pub(crate) use self::evaluator::Dimensions;
+pub(crate) use self::formulas::log_gcv;
 pub(crate) use self::goal::{Goal, Response, TrainingRows};
+pub(crate) use self::jet::Jet;
 pub use self::lambda_path::{LambdaPath, tikhonov_auto};
 pub(crate) use self::path::Path;
-pub(crate) use self::refits::{Effort, Partition, Validation, cross_validate, select_by_refits};
+pub(crate) use self::refits::{FoldFit, Partition, Validation, select_by_refits};
 pub(crate) use self::series::{GREATEST_LAMBDA, select_for_series};
-pub(crate) use self::terms::{
-    GroupKernels, Jet, TermRoots, TermRule, check_size, minimize_terms, select_terms,
-};
-pub(crate) use self::tuned::{needs_decomposition, select_by_solves};
+pub(crate) use self::terms::{ColumnGroups, TermRoots, TermRule, TermSearch, check_size, select_terms};
+pub(crate) use self::tuned::{choice, needs_decomposition, select_without_decomposition};
+pub(crate) use self::walk::{Effort, Walk};
+pub(crate) use self::watch::Watch;

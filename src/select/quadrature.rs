@@ -4,7 +4,8 @@
 //! The values are those of a generalised SVD, or the nodes of the Gauss quadrature that a Krylov projection
 //! gives (Golub and Meurant 2010).
 
-use super::evaluator::{Evaluator, Picard};
+use super::criterion::Rule;
+use super::evaluator::{Evaluator, Picard, Statistics};
 use crate::prelude::*;
 use crate::spectral::filter;
 
@@ -53,44 +54,57 @@ impl Quadrature<'_> {
             active().map(|(&value, energy)| (filter(value, lambda).0 / top).powi(2) * energy / value);
         top * squares.sum::<f64>().abs().sqrt()
     }
-}
 
-impl Evaluator for Quadrature<'_> {
-    fn exponent(&self) -> i32 {
-        self.exponent
-    }
-
-    fn contrasts(&self) -> f64 {
-        self.spare + self.count(|value| f64::from(value.is_finite()))
-    }
-
-    fn squared_residual(&self, lambda: f64) -> f64 {
+    /// ‖r‖², also at λ = 0 and ∞.
+    pub fn squared_residual(&self, lambda: f64) -> f64 {
         self.rest + self.sum(lambda, |_, removed| removed * removed)
     }
 
-    fn residual_and_trace(&self, lambda: f64) -> (f64, f64) {
+    /// ‖r‖² and m − tr H, neither by subtraction, for a λ that is positive and finite.
+    pub fn residual_and_trace(&self, lambda: f64) -> (f64, f64) {
         let removed = self.values.mapv(|value| lambda / (value + lambda));
         let trace = self.spare + self.counts.map_or_else(|| removed.sum(), |counts| counts.dot(&removed));
         (self.rest + removed.mapv_into(|share| share * share).dot(&self.energies), trace)
     }
 
-    fn penalty_and_slope(&self, lambda: f64) -> (f64, f64) {
-        (
-            self.sum(lambda, |kept, removed| kept * removed),
-            self.sum(lambda, |kept, removed| 2.0 * kept * removed * removed),
-        )
-    }
-
-    fn trace(&self, lambda: f64, power: i32) -> f64 {
+    /// tr Hᵖ.
+    pub fn trace(&self, lambda: f64, power: i32) -> f64 {
         self.intercepts + self.count(|value| filter(value, lambda).0.powi(power))
     }
+}
 
-    fn log_determinant(&self, lambda: f64) -> f64 {
-        self.count(|value| match value / lambda {
-            _ if !value.is_normal() => 0.0,
-            f64::INFINITY => value.ln() - lambda.ln(),
-            ratio => ratio.ln_1p(),
+impl Evaluator for Quadrature<'_> {
+    fn at(&self, lambdas: &[f64], rule: &Rule) -> Result<Statistics> {
+        let lambda = lambdas[0];
+        let norms =
+            || Statistics { residual_squares: self.squared_residual(lambda), ..Statistics::default() };
+        let penalty = || self.sum(lambda, |kept, removed| kept * removed);
+        Ok(match *rule {
+            Rule::Gcv(gamma) => {
+                let (residual_squares, residual_dof) = self.residual_and_trace(lambda);
+                let variance_dof = if gamma < 1.0 { self.trace(lambda, 2) } else { 0.0 };
+                Statistics { residual_squares, residual_dof, variance_dof, ..Statistics::default() }
+            }
+            Rule::Reml => {
+                let contrasts = self.spare + self.count(|value| f64::from(value.is_finite()));
+                let log_determinant = self.count(|value| match value / lambda {
+                    _ if !value.is_normal() => 0.0,
+                    f64::INFINITY => value.ln() - lambda.ln(),
+                    ratio => ratio.ln_1p(),
+                });
+                Statistics { penalty: penalty(), contrasts, log_determinant, ..norms() }
+            }
+            Rule::LCurve => {
+                let residual_slope = self.sum(lambda, |kept, removed| 2.0 * kept * removed * removed);
+                Statistics { penalty: penalty(), residual_slope, ..norms() }
+            }
+            Rule::DegreesOfFreedom(_) => Statistics { dof: self.trace(lambda, 1), ..norms() },
+            _ => norms(),
         })
+    }
+
+    fn exponent(&self) -> i32 {
+        self.exponent
     }
 
     fn picard(&self) -> Option<Picard<'_>> {

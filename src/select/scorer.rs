@@ -1,13 +1,12 @@
 //! From a criterion to its scores and its λ, for any [`Evaluator`].
 
 use super::criterion::{Criterion, Rule};
-use super::evaluator::{
-    CrossValidator, Dimensions, Evaluator, LambdaRange, Picard, Statistic, curvature, gcv, reml,
-};
+use super::evaluator::{CrossValidator, Dimensions, Evaluator, LambdaRange, Picard, Statistic, Statistics};
 use super::expected_error::ExpectedError;
 use super::interpolant::Interpolant;
 use super::search;
 use super::search::ScoredLambda;
+use super::watch::Watch;
 use crate::prelude::*;
 use crate::solution::{Optimum, Selection};
 
@@ -53,9 +52,17 @@ impl<E: Evaluator> Scored<'_, E> {
         Ok(Scorer::new(self, criterion, refusal)?.select(|_| true)?.remove(0))
     }
 
-    fn gcv(&self, (lambda, k): (f64, usize), gamma: f64) -> f64 {
-        self.dimensions.parts as f64
-            * gcv(&self.evaluators[k], self.dimensions.observations as f64, lambda, gamma)
+    /// The formula of a `rule`, for a scaled λ and an evaluator.
+    fn formula(&self, rule: &Rule, (lambda, k): (f64, usize)) -> f64 {
+        let evaluator = &self.evaluators[k];
+        let score = |statistics: Statistics| statistics.score(rule, self.dimensions, evaluator.exponent());
+        evaluator.at(&[lambda], rule).map_or(f64::NAN, score)
+    }
+
+    fn squared_residual(&self, (lambda, k): (f64, usize)) -> f64 {
+        self.evaluators[k]
+            .at(&[lambda], &Rule::Discrepancy(0.0))
+            .map_or(f64::NAN, |found| found.residual_squares)
     }
 
     /// The mean squares, over the rows as the caller counts them.
@@ -76,7 +83,7 @@ impl<E: Evaluator> Scored<'_, E> {
             let scores = self.held_out(&folds, &points, false);
             Array2::from_shape_fn((lambdas.len(), count), |(j, k)| {
                 lowest[k] = lowest[k].min(scores[j * count + k]);
-                scores[j * count + k] - self.gcv(points[j * count + k], 1.0)
+                scores[j * count + k] - self.formula(&Rule::Gcv(1.0), points[j * count + k])
             })
         };
         // Leaving a row out lowers an eigenvalue by no more than the row's leverage.
@@ -134,7 +141,8 @@ impl<'p, E: Evaluator> Scorer<'p, E> {
                 let others: Vec<_> = points.iter().copied().filter(|&(_, k)| !is_accurate[k]).collect();
                 let mut others = self.on.held_out(folds, &others, false).into_iter();
                 let interpolated = threads::map(points, |(lambda, k)| {
-                    is_accurate[k].then(|| self.on.gcv((lambda, k), 1.0) + excess.at(lambda, k))
+                    is_accurate[k]
+                        .then(|| self.on.formula(&Rule::Gcv(1.0), (lambda, k)) + excess.at(lambda, k))
                 });
                 interpolated.into_iter().filter_map(|score| score.or_else(|| others.next())).collect()
             }
@@ -143,25 +151,14 @@ impl<'p, E: Evaluator> Scorer<'p, E> {
     }
 
     fn closed_form(&self, (lambda, k): (f64, usize)) -> f64 {
-        let (evaluator, limited) = (&self.on.evaluators[k], self.on.range.limited(lambda));
-        match self.criterion.rule {
-            Rule::Gcv(gamma) => self.on.gcv((limited, k), gamma),
-            Rule::Reml => self.on.dimensions.parts as f64 * reml(evaluator, lambda, limited),
-            Rule::LCurve => -curvature(evaluator, limited),
-            _ => self.excess(evaluator, lambda).abs(),
-        }
-    }
-
-    /// For a criterion with a target: the distance from it, which rises with λ.
-    fn excess(&self, evaluator: &E, lambda: f64) -> f64 {
-        match self.criterion.rule {
-            Rule::Discrepancy(norm) => {
-                scalbn(evaluator.squared_residual(lambda).sqrt(), evaluator.exponent()) - norm
+        let (rule, limited) = (&self.criterion.rule, self.on.range.limited(lambda));
+        match rule {
+            Rule::Discrepancy(_) | Rule::DegreesOfFreedom(_) => self.on.formula(rule, (lambda, k)).abs(),
+            // A residual that no λ removes does not fall as the determinant rises, so then the score has no limit.
+            Rule::Reml if lambda < limited && self.on.squared_residual((0.0, k)) > 0.0 => {
+                self.on.formula(rule, (lambda, k))
             }
-            Rule::DegreesOfFreedom(target) => {
-                target - evaluator.trace(lambda, 1) / self.on.dimensions.parts as f64
-            }
-            _ => f64::NAN,
+            _ => self.on.formula(rule, (limited, k)),
         }
     }
 
@@ -216,15 +213,30 @@ impl<'p, E: Evaluator> Scorer<'p, E> {
         if let Precomputed::Nothing = self.precomputed {
             self.on.evaluators.iter().for_each(|evaluator| evaluator.prepare(&grid));
         }
-        let scores = |points: &[(f64, usize)]| {
-            self.scores(&points.iter().map(|&(log, k)| (log.exp(), k)).collect::<Vec<_>>())
+        let watch = Watch::new(self.criterion);
+        let report = |(log, k): (f64, usize), score: f64| {
+            watch.report(Some(scalbn(log.exp(), range.exponent)), Some(self.unscaled(score, k).scalbn(0)));
         };
+        let scores = |points: &[(f64, usize)]| {
+            if watch.check().is_err() {
+                return vec![f64::INFINITY; points.len()];
+            }
+            let scores = self.scores(&points.iter().map(|&(log, k)| (log.exp(), k)).collect::<Vec<_>>());
+            if let Some((&score, &point)) = scores.iter().zip(points).min_by(|a, b| a.0.total_cmp(b.0)) {
+                report(point, score);
+            }
+            scores
+        };
+        let count = self.on.evaluators.len();
         let found = match self.criterion.rule {
             Rule::Discrepancy(_) | Rule::DegreesOfFreedom(_) => {
-                self.on.evaluators.iter().map(|evaluator| self.root(evaluator, &grid)).collect()
+                let roots: Vec<_> = (0..count).map(|k| self.root(k, &grid)).collect();
+                roots.iter().flatten().take(1).for_each(|(root, _)| report((root.log, 0), root.score));
+                roots
             }
-            _ => search::minimize(&grid, self.on.evaluators.len(), search::TOLERANCE, scores),
+            _ => search::minimize(&grid, count, search::TOLERANCE, scores),
         };
+        watch.check()?;
         let selection = |(k, found): (usize, Option<(ScoredLambda, Optimum)>)| {
             let found = found.ok_or_else(|| {
                 invalid!("criterion", "has no finite score at any λ: too few rows are left once the free coefficients are fitted")
@@ -253,13 +265,14 @@ impl<'p, E: Evaluator> Scorer<'p, E> {
         counts_rows && self.on.copies > 0 && log < self.on.range.ends().0.ln()
     }
 
-    fn root(&self, evaluator: &E, grid: &[f64]) -> Option<(ScoredLambda, Optimum)> {
-        let excess = |log: f64| self.excess(evaluator, log.exp());
+    fn root(&self, k: usize, grid: &[f64]) -> Option<(ScoredLambda, Optimum)> {
+        let excess = |log: f64| self.on.formula(&self.criterion.rule, (log.exp(), k));
         let (low, high) = (*grid.first()?, *grid.last()?);
         let (log, optimum) = match (excess(low), excess(high)) {
             (first, last)
                 if first == last
-                    && evaluator.squared_residual(low.exp()) == evaluator.squared_residual(high.exp()) =>
+                    && self.on.squared_residual((low.exp(), k))
+                        == self.on.squared_residual((high.exp(), k)) =>
             {
                 (grid[grid.len() / 2], Optimum::Flat)
             }

@@ -8,7 +8,7 @@ use std::f64::consts::{LN_10, PI};
 use std::sync::OnceLock;
 
 use super::criterion::{Criterion, Rule};
-use super::evaluator::{CrossValidator, Dimensions, Evaluator, LambdaRange};
+use super::evaluator::{CrossValidator, Dimensions, Evaluator, LambdaRange, Statistics};
 use super::goal::Goal;
 use super::scorer::{Scored, Scorer};
 use crate::kernel::Sequence;
@@ -25,8 +25,8 @@ const GRID_DENSITY: f64 = 2.0;
 /// The scores of a series of more points than this are sums over many modes, and so are smooth enough for a coarser grid.
 const LONG_SERIES: usize = 100_000;
 const LONG_GRID_DENSITY: f64 = 0.5;
-/// The nodes of an interpolant that spans two steps of the grid.
-const NODES: usize = 16;
+/// The degree of an interpolant that spans two steps of the grid.
+const DEGREE: usize = 15;
 /// The multiply-adds for a point in a pass.
 const POINT_COST: f64 = 100.0;
 
@@ -42,8 +42,8 @@ struct SeriesEvaluator<'s> {
     copies: usize,
     exponent: i32,
     grid: OnceLock<Samples>,
-    /// The nodes of each interpolant so far.
-    panels: Workspaces<Vec<Samples>>,
+    /// The nodes of each interpolant so far, and a row of figures for each.
+    panels: Workspaces<Vec<(Chebyshev, Array2<f64>)>>,
 }
 
 /// One λ for `all` series, whose y are the caller's over 2^`exponents.0` with the weights taken in, and whose λ is
@@ -169,7 +169,7 @@ impl SeriesEvaluator<'_> {
         for_each(self.all, logs.chunks(Sequence::lanes()).collect(), batch).concat()
     }
 
-    fn at(&self, lambda: f64) -> Figures {
+    fn figures(&self, lambda: f64) -> Figures {
         let grid = self.grid.get().expect("the search prepares its grid first");
         let log = lambda.ln().clamp(grid[0].0, grid[grid.len() - 1].0);
         let nearest = (0..grid.len())
@@ -178,66 +178,40 @@ impl SeriesEvaluator<'_> {
         if (grid[nearest].0 - log).abs() <= f64::EPSILON * (1.0 + log.abs()) {
             return grid[nearest].1;
         }
-        let holds = |panel: &Samples| (panel[0].0..=panel[NODES - 1].0).contains(&log);
+        let holds = |(nodes, _): &(Chebyshev, _)| (nodes.points[0]..=nodes.points[DEGREE]).contains(&log);
         self.panels.with(Vec::new, |panels| {
             let index = panels.iter().position(holds).unwrap_or_else(|| {
-                let reach =
-                    (LN_10 / self.grid_density().unwrap_or(1.0)).max(2.0 * (grid[nearest].0 - log).abs());
-                let (low, high) = ((grid[nearest].0 - reach).max(grid[0].0), grid[nearest].0 + reach);
-                let node =
-                    |j: usize| low + (high - low) * (1.0 - (PI * j as f64 / (NODES - 1) as f64).cos()) / 2.0;
-                panels.push(self.measure(&(0..NODES).map(node).collect::<Vec<_>>()));
+                let middle = grid[nearest].0;
+                let reach = (LN_10 / self.grid_density().unwrap_or(1.0)).max(2.0 * (middle - log).abs());
+                let nodes = Chebyshev::new((middle - reach).max(grid[0].0), middle + reach, DEGREE);
+                let figures: Vec<Figures> =
+                    self.measure(&nodes.points.to_vec()).into_iter().map(|sample| sample.1).collect();
+                panels.push((nodes, figures.into()));
                 panels.len() - 1
             });
-            interpolated(&panels[index], log)
+            let (nodes, figures) = &panels[index];
+            std::array::from_fn(|k| nodes.at(log, figures.column(k)))
         })
     }
 }
 
-/// The barycentric formula, on differences from one node so that equal values stay equal.
-fn interpolated(panel: &Samples, log: f64) -> Figures {
-    let (mut sums, mut total) = ([0.0; 4], 0.0);
-    for (j, &(node, figures)) in panel.iter().enumerate() {
-        if node == log {
-            return figures;
-        }
-        let share = [1.0, -1.0][j % 2] * if j % (NODES - 1) == 0 { 0.5 } else { 1.0 } / (log - node);
-        (sums, total) =
-            (std::array::from_fn(|k| sums[k] + share * (figures[k] - panel[0].1[k])), total + share);
-    }
-    std::array::from_fn(|k| panel[0].1[k] + sums[k] / total)
-}
-
 impl Evaluator for SeriesEvaluator<'_> {
+    fn at(&self, lambdas: &[f64], _: &Rule) -> Result<Statistics> {
+        let [log_objective, log_squares, log_residual_dof, log_determinant] = self.figures(lambdas[0]);
+        Ok(Statistics {
+            residual_squares: log_squares.exp(),
+            penalty: log_objective.exp() - log_squares.exp(),
+            dof: (self.observations as f64 - log_residual_dof.exp()) / self.all.len().max(1) as f64,
+            residual_dof: log_residual_dof.exp(),
+            contrasts: (self.rows_left() - self.copies as f64).max(1.0),
+            // The limit as λ → ∞, at the end of the grid, is that of the free polynomials.
+            log_determinant: log_determinant - self.figures(f64::INFINITY)[3],
+            ..Statistics::default()
+        })
+    }
+
     fn exponent(&self) -> i32 {
         self.exponent
-    }
-
-    fn contrasts(&self) -> f64 {
-        (self.rows_left() - self.copies as f64).max(1.0)
-    }
-
-    fn squared_residual(&self, lambda: f64) -> f64 {
-        self.at(lambda)[1].exp()
-    }
-
-    fn residual_and_trace(&self, lambda: f64) -> (f64, f64) {
-        let [_, squares, left, _] = self.at(lambda);
-        (squares.exp(), left.exp())
-    }
-
-    fn penalty_and_slope(&self, lambda: f64) -> (f64, f64) {
-        let [objective, squares, ..] = self.at(lambda);
-        (objective.exp() - squares.exp(), f64::NAN)
-    }
-
-    fn trace(&self, lambda: f64, _: i32) -> f64 {
-        (self.observations as f64 - self.at(lambda)[2].exp()) / self.all.len().max(1) as f64
-    }
-
-    fn log_determinant(&self, lambda: f64) -> f64 {
-        // The limit as λ → ∞, at the end of the grid, is that of the free polynomials.
-        self.at(lambda)[3] - self.at(f64::INFINITY)[3]
     }
 
     fn grid_density(&self) -> Option<f64> {

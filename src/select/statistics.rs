@@ -2,7 +2,7 @@
 
 use super::criterion::{Criterion, Rule};
 use super::dense::DensePath;
-use super::evaluator::{Evaluator, Statistic};
+use super::evaluator::Statistic;
 use super::holdout::{FullData, Holdout, Pooled, Rows};
 use super::path::Path;
 use super::quadrature::Quadrature;
@@ -166,7 +166,9 @@ impl DensePath<'_> {
         };
         let [first, others @ ..] = LEVELS_OF_ACCURACY;
         others.into_iter().try_fold(attempt(first)?, |outcome, level| match outcome {
-            Err(error) if error.kind() != ErrorKind::OutOfRange => attempt(level),
+            Err(error) if error.kind() != ErrorKind::OutOfRange && !error.is(Cause::Stopped) => {
+                attempt(level)
+            }
             outcome => Ok(outcome),
         })?
     }

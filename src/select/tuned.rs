@@ -1,8 +1,9 @@
 //! λ and x in one call, for a problem of any size.
 
-use super::copies::merged_copies;
+use super::copies::with_copies_merged;
 use super::criterion::{Criterion, Rule};
 use super::dense::DensePath;
+use super::factors::select_on_factors;
 use super::modal::select_on_modes;
 use super::path::Scope;
 use super::projection::RationalKrylov;
@@ -29,8 +30,8 @@ impl<T: Scalar> LeastSquares<'_, T> {
     /// matrix `y` share one λ.
     ///
     /// It takes any matrix and any penalty. A small problem is decomposed, as by a
-    /// [`LambdaPath`](crate::LambdaPath). A large one is projected on its solutions at a few λ, and its traces are
-    /// sampled; [the manual](crate::guide::large_problems#choosing-λ) has the sizes and the accuracy.
+    /// [`LambdaPath`](crate::LambdaPath). A large one is factored at each λ, or projected on its solutions at a few.
+    /// [The manual](crate::guide::large_problems#choosing-λ) has the sizes and the accuracy.
     ///
     /// # Errors
     ///
@@ -100,7 +101,7 @@ impl<T: Scalar> Shifted<'_, T> {
 enum Chooser<'c, 'a> {
     Path(&'c DensePath<'a>),
     Projection(&'c RationalKrylov<'a>),
-    /// Refits, or the modes of a structured operator.
+    /// Factors, refits, or the modes of a structured operator.
     Other,
 }
 
@@ -126,6 +127,9 @@ fn with_choice<R>(
             }
         }
     }
+    if let Some(selection) = select_on_factors(problem, y.values, criterion)? {
+        return job(Chooser::Other, &y, selection);
+    }
     let stored = WithEntries::new(problem, order)?;
     let problem = stored.problem();
     if !needs_decomposition(&problem, criterion) {
@@ -149,7 +153,7 @@ fn with_choice<R>(
 }
 
 /// λ alone.
-pub(super) fn choice(problem: RealProblem<'_>, y: Matrix<'_>, criterion: &Criterion) -> Result<Selection> {
+pub(crate) fn choice(problem: RealProblem<'_>, y: Matrix<'_>, criterion: &Criterion) -> Result<Selection> {
     with_choice(problem, y, criterion, |_, _, selection| Ok(selection))
 }
 
@@ -158,13 +162,18 @@ pub(crate) fn needs_decomposition(problem: &RealProblem<'_>, criterion: &Criteri
     selects_on_decomposition(problem, criterion.has_folds(), matches!(criterion.rule, Rule::LeaveOneOut))
 }
 
-/// The choice for all of `y` by any other method.
-pub(crate) fn select_by_solves(
+/// The choice for all of `y`, unless it falls to a [`DensePath`].
+pub(crate) fn select_without_decomposition(
     problem: RealProblem<'_>,
     y: &Targets<'_>,
     criterion: &Criterion,
-) -> Result<Selection> {
-    by_solves(problem, y, criterion, |_, _, selection| Ok(selection))
+) -> Result<Option<Selection>> {
+    match select_on_factors(problem, y.values, criterion)? {
+        None if !needs_decomposition(&problem, criterion) => {
+            by_solves(problem, y, criterion, |_, _, selection| Ok(Some(selection)))
+        }
+        found => Ok(found),
+    }
 }
 
 fn by_solves<R>(
@@ -180,12 +189,13 @@ fn by_solves<R>(
             let others = if regression.is_some() { "`Criterion::k_fold(5)` " } else { "" };
             return Err(invalid!(
                 "criterion",
-                "holds rows out, which needs a decomposition, and this problem is too large for one; use `Criterion::gcv()`, which estimates the same error, {others}or `Criterion::default()`"
+                "holds rows out, which needs a decomposition or a sparse factor, and this problem is too large for either; use `Criterion::gcv()`, which estimates the same error, {others}or `Criterion::default()`"
             ));
         };
         return job(Chooser::Other, y, select_by_refits(problem, y.values, criterion, None)?);
     }
-    with_projection(problem, y.values, &IterativeOptions::default(), true, |projection| {
+    let options = IterativeOptions { callback: criterion.callback.clone(), ..Default::default() };
+    with_projection(problem, y.values, &options, true, |projection| {
         let selection = projection.select(criterion)?;
         job(Chooser::Projection(projection), y, selection)
     })
@@ -199,15 +209,13 @@ pub(super) fn with_projection<R>(
     may_factor: bool,
     job: impl FnOnce(&mut RationalKrylov<'_>) -> Result<R>,
 ) -> Result<R> {
-    let RealProblem::Regression(regression) = problem else {
-        return job(&mut RationalKrylov::new(problem, y, options, may_factor)?);
-    };
-    let merged = merged_copies(&regression, y);
-    let merged =
-        merged.as_ref().map(|weights| Matrix::vectors(weights.view()).repeated(regression.a.parts()));
-    let problem =
-        RealProblem::Regression(Regression { weights: merged.or(regression.weights), ..regression });
-    job(&mut RationalKrylov::new(problem, y, options, may_factor)?)
+    let project = |problem: RealProblem<'_>| job(&mut RationalKrylov::new(problem, y, options, may_factor)?);
+    match problem {
+        RealProblem::Regression(problem) => {
+            with_copies_merged(problem, y, |problem| project(RealProblem::Regression(problem)))
+        }
+        RealProblem::Shifted(_) => project(problem),
+    }
 }
 
 /// If each term of the penalty gets its own λ: the answer that `solve` gives with those as weights.

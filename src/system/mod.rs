@@ -15,7 +15,6 @@ mod root_products;
 mod scales;
 mod shifted;
 mod small;
-#[cfg(feature = "sparse")]
 mod sparse_shifted;
 mod structured;
 mod vectors;
@@ -34,7 +33,6 @@ pub(crate) use self::root_products::RootProducts;
 pub(crate) use self::scales::{equilibrating_scales, spread};
 pub(crate) use self::shifted::{Balance, ShiftedEquations, ShiftedMatrix};
 pub(crate) use self::small::{SmallEquations, SmallForm, SmallShape};
-#[cfg(feature = "sparse")]
 pub(crate) use self::sparse_shifted::ShiftedProduct;
 pub(crate) use self::structured::StructuredEquations;
 pub(crate) use self::vectors::{combine, inner_product, length, normalize, scale};

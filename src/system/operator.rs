@@ -127,6 +127,11 @@ impl<'s> OperatorSystem<'s> {
         self.preconditioner = Some((Product::of_entries("penalty", Csr::diagonal(diagonal.to_vec())), 0));
     }
 
+    /// By an approximate inverse of the caller's H, or by nothing.
+    pub fn precondition_by_inverse(&mut self, inverse: Option<Product<'s>>) {
+        self.preconditioner = inverse.map(|inverse| (inverse, self.matrix_exponent()));
+    }
+
     /// Whether H is BᵀB and nothing else.
     pub fn is_stacked(&self) -> bool {
         !self.is_shifted && self.shift.is_none()

@@ -52,11 +52,22 @@ impl<'a> Product<'a> {
     pub fn of_parts(name: &'static str, l: Csr, m: Csr) -> Self {
         let (n, mut image) = (m.columns, vec![0.0; l.rows()]);
         let (mut l, mut m, mut part) = (Matvec::from(l), Matvec::from(m), vec![0.0; n]);
-        let multiply = move |_, x: &[f64], out: &mut [f64]| {
+        Self::of_symmetric(name, n, move |x, out| {
             l.multiply(false, x, &mut image);
             l.multiply(true, &image, out);
             m.multiply(false, x, &mut part);
             out.iter_mut().zip(&part).for_each(|(out, part)| *out += part);
+        })
+    }
+
+    /// The symmetric matrix of order `n` that has this product.
+    pub fn of_symmetric(
+        name: &'static str,
+        n: usize,
+        mut times: impl FnMut(&[f64], &mut [f64]) + Send + 'a,
+    ) -> Self {
+        let multiply = move |_, x: &[f64], out: &mut [f64]| {
+            times(x, out);
             Ok(())
         };
         Self {

@@ -10,11 +10,13 @@ use crate::problem::RealProblem;
 
 impl<'s> OperatorSystem<'s> {
     /// At the even power of two where the penalty is about as large as the data.
-    pub fn balanced(problem: &RealProblem<'s>) -> Result<Self> {
-        let system = Self::new(problem, 1.0, None)?;
+    pub fn balanced(problem: &RealProblem<'s>, preconditioner: Option<Matrix<'s>>) -> Result<Self> {
+        let system = Self::new(problem, 1.0, preconditioner)?;
         match scalbn(1.0, system.balance & !1) {
             1.0 => Ok(system),
-            lambda if (SUMMABLE.recip()..SUMMABLE).contains(&lambda) => Self::new(problem, lambda, None),
+            lambda if (SUMMABLE.recip()..SUMMABLE).contains(&lambda) => {
+                Self::new(problem, lambda, preconditioner)
+            }
             _ => Err(Error::out_of_range("the λ at which the penalty matters does not fit an f64")),
         }
     }

@@ -102,3 +102,25 @@ fn refusals_name_the_cause() {
         );
     }
 }
+
+#[test]
+fn a_preconditioner_saves_steps_and_keeps_the_choice() {
+    let random = &mut Random::new(4);
+    let a = random.conditioned::<f64>(150, 100, 1e3);
+    let y = a.dot(&random.vector::<f64>(100)) + 3e-3 * random.vector::<f64>(150);
+    let problem = least_squares(&a);
+    let expected = LambdaPath::new(&problem, &y).unwrap().select(Criterion::reml()).unwrap().lambda();
+    let inverse = ndarray_tikhonov::shifted_solve(&a.t().dot(&a), &Array2::eye(100), expected).unwrap();
+    let steps = [None, Some(&inverse)].map(|inverse| {
+        let mut steps = 0;
+        let solver = Lsmr::new().callback(|progress| {
+            steps += usize::from(progress.lambda().unwrap() < 10.0 * expected);
+            ControlFlow::Continue(())
+        });
+        let found =
+            inverse.into_iter().fold(solver, Lsmr::preconditioner).select(&problem, &y, Criterion::reml());
+        assert_close(found.unwrap().lambda(), expected, 0.3, inverse.is_some());
+        steps
+    });
+    assert!(2 * steps[1] < steps[0], "{steps:?}");
+}

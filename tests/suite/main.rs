@@ -13,6 +13,8 @@ mod criteria;
 mod decompositions;
 mod defaults;
 mod entry_points;
+#[cfg(feature = "sparse")]
+mod evaluators;
 mod extremes;
 mod families;
 mod flawed_data;
@@ -62,4 +64,5 @@ mod term_lambdas;
 mod theory;
 mod tuned;
 mod units;
+mod watching;
 mod wide;

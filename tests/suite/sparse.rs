@@ -239,7 +239,9 @@ fn ridge_on_data_too_large_to_be_dense() {
         assert!(distance(&fit.predict(&a).unwrap(), &(&a * fit.coefficients() + fit.intercept())) < 1e-13);
         assert_invalid(fit.standard_errors(), "a", "sparse");
         assert!(fit.summary().unwrap().to_string().contains("undefined"));
-        assert_invalid(Ridge::tuned(Criterion::leave_one_out()).fit(&a, &y), "criterion", "too large");
+        // y is noise, so no model predicts a row much better than the mean does.
+        let tuned = Ridge::tuned(Criterion::leave_one_out()).fit(&a, &y).unwrap();
+        assert_close(tuned.selection().unwrap().score(), y.var(1.0), 1e-3, "the held-out error");
         assert_invalid(Qr::new().solve(&least_squares(&a), &y, 1.0), "a", "`Lsmr`");
         #[cfg(feature = "serde")]
         assert_eq!(crate::saved::reloaded(&fit).predict(&a).unwrap(), fit.predict(&a).unwrap());

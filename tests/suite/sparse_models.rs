@@ -274,7 +274,7 @@ fn a_projection_allows_for_the_intercept() {
 fn what_is_too_large_is_refused_with_a_remedy() {
     let (random, m, n) = (&mut Random::new(8), 21_000, 30_000);
     let mut a = TriMat::new((m, n));
-    (0..4 * m).for_each(|k| a.add_triplet(k % m, random.index(if k < m { 50 } else { n }), 1.0));
+    (0..10 * m).for_each(|k| a.add_triplet(k % m, random.index(if k < m { 50 } else { n }), 1.0));
     let a = a.to_csr();
     let y = times(&a, &random.vector(n)).mapv(|signal| f64::from(signal > 0.0));
     assert_invalid(Ridge::tuned(Criterion::leave_one_out()).fit(&a, &y), "criterion", "k_fold(5)");

@@ -1,5 +1,7 @@
 //! The model and its terms.
 
+use std::ops::ControlFlow;
+
 use ndarray::{AsArray, Ix1};
 
 use super::fit::{AdditiveEstimate, AdditiveFit};
@@ -10,6 +12,7 @@ use crate::model::family::Family;
 use crate::model::glm::{Glm, column_of, responses};
 use crate::penalty::Penalty;
 use crate::prelude::*;
+use crate::progress::Progress;
 use crate::scalar::Borrowed;
 use crate::select::Criterion;
 
@@ -52,7 +55,8 @@ const KNOTS: [usize; 2] = [12, 5];
 /// let (log_days, weights) = (Array1::from_elem(240, 30.0_f64.ln()), Array1::ones(240));
 ///
 /// let model = Additive::new(Family::Poisson).periodic(0, 12.0).knots(8).tensor(1, 2);
-/// let fit = model.offset(&log_days).weights(&weights).fit(&a, &y)?;
+/// let model = model.offset(&log_days).weights(&weights).callback(|_| std::ops::ControlFlow::Continue(()));
+/// let fit = model.fit(&a, &y)?;
 /// assert!((fit.predict_with_offset(&a, &log_days)?[3] - 30.0).abs() < 1.0);
 /// assert!(fit.bands_with_offset(&a, &log_days, 0.95)?.1[3] > 30.0);
 /// assert!(fit.effect(1, &array![[4.0, 9.0]])?[0].abs() < 0.01);
@@ -65,6 +69,7 @@ pub struct Additive<'a, T> {
     has_stray_knots: bool,
     weights: Option<Borrowed<'a, T, Ix1>>,
     offset: Option<Borrowed<'a, T, Ix1>>,
+    criterion: Criterion,
 }
 
 impl<'a, T: Scalar<Real = T>> Additive<'a, T> {
@@ -78,6 +83,7 @@ impl<'a, T: Scalar<Real = T>> Additive<'a, T> {
             has_stray_knots: false,
             weights: None,
             offset: None,
+            criterion: Criterion::reml(),
         }
     }
 
@@ -161,6 +167,14 @@ impl<'a, T: Scalar<Real = T>> Additive<'a, T> {
         self
     }
 
+    /// Watches the search for the λ of the terms, and may stop it, as [`Criterion::callback`] does.
+    ///
+    /// See [the example](Self#example-counts-by-season-and-place).
+    #[must_use]
+    pub fn callback(self, callback: impl FnMut(&Progress<'_>) -> ControlFlow<()> + Send + 'static) -> Self {
+        Self { criterion: self.criterion.callback(callback), ..self }
+    }
+
     /// Fits the rows of `a` to `y`. Columns that no term names are not read.
     ///
     /// See [the example](Self#example-a-curve-a-slope-and-a-factor).
@@ -173,8 +187,14 @@ impl<'a, T: Scalar<Real = T>> Additive<'a, T> {
         self.check_terms()?;
         let [weights, offset] =
             [self.weights, self.offset].map(|given| given.map(|values| coefficients::<T>(values.reborrow())));
-        fit(self.family, &self.terms, (a.into().stored("a")?, coefficients::<T>(y.view())), [weights, offset])
-            .map(AdditiveFit::new)
+        fit(
+            self.family,
+            &self.terms,
+            &self.criterion,
+            (a.into().stored("a")?, coefficients::<T>(y.view())),
+            [weights, offset],
+        )
+        .map(AdditiveFit::new)
     }
 
     fn check_terms(&self) -> Result<()> {
@@ -210,6 +230,7 @@ impl<'a, T: Scalar<Real = T>> Additive<'a, T> {
 fn fit(
     family: FamilyOptions,
     requests: &[TermRequest],
+    criterion: &Criterion,
     (a, y): (Matrix<'_>, Matrix<'_>),
     [weights, offset]: [Option<Matrix<'_>>; 2],
 ) -> Result<AdditiveEstimate> {
@@ -242,7 +263,7 @@ fn fit(
     let [weights, offset] = [weights, offset].map(|given| given.map(|values| values.select(Axis(0), &live)));
     let model = match penalties.is_empty() {
         true => Glm::new(family.family, 0.0),
-        false => Glm::tuned(family.family).criterion(Criterion::reml()).penalties(&penalties),
+        false => Glm::tuned(family.family).criterion(criterion.clone()).penalties(&penalties),
     };
     let mut model = offset.iter().fold(weights.iter().fold(model, Glm::weights), Glm::offset);
     model.family = family;

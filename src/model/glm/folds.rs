@@ -1,76 +1,86 @@
 //! λ by the deviance on folds of rows. Each fold's fit starts from its own at the nearest λ.
 
-use std::cell::RefCell;
-
-use super::reweighting::converge;
-use super::sample::{Sample, column};
-use crate::kernel::means_of;
+use super::reweighting::{GlmPoint, converge};
+use super::sample::Sample;
 use crate::model::linear::Linear;
 use crate::model::options::Controls;
 use crate::prelude::*;
 use crate::problem::Regression;
-use crate::select::{Criterion, Effort, Partition, Validation, cross_validate};
+use crate::select::{Criterion, Effort, FoldFit, Partition, Validation};
 use crate::solution::Selection;
 
 /// The values of λ at which a fold keeps its fit. Each takes about 8 numbers for each row and column.
 const REMEMBERED: usize = 3;
 
-/// The fits without one fold.
-struct Refits<'s> {
-    sample: Sample<'s>,
+/// The fits to one set of rows, each of which starts from the nearest of the last few.
+pub(super) struct Refits<'s> {
+    pub sample: Sample<'s>,
     fits: Vec<(f64, Linear)>,
+    capacity: usize,
 }
 
-impl Refits<'_> {
-    fn nearest(&self, lambda: f64) -> Option<&Linear> {
+impl<'s> Refits<'s> {
+    pub fn new(sample: Sample<'s>, capacity: usize) -> Self {
+        Self { sample, fits: Vec::new(), capacity }
+    }
+
+    pub fn nearest(&self, lambda: f64) -> Option<&Linear> {
         let distance = |other: f64| (other / lambda).ln().abs();
         self.fits.iter().min_by(|a, b| distance(a.0).total_cmp(&distance(b.0))).map(|fit| &fit.1)
     }
+
+    pub fn fit(&mut self, lambda: f64, limit: usize) -> Result<GlmPoint> {
+        let point = converge(&self.sample, lambda, self.nearest(lambda), limit)?.point;
+        if self.fits.len() == self.capacity {
+            self.fits.remove(0);
+        }
+        self.fits.push((lambda, point.linear.clone()));
+        Ok(point)
+    }
 }
 
-/// The choice, and coefficients near it.
+struct GlmFolds<'s> {
+    whole: &'s Sample<'s>,
+    partition: &'s Partition,
+    limit: usize,
+    /// Folds beyond these share the starts of the others.
+    slots: Vec<Refits<'s>>,
+}
+
+impl FoldFit for GlmFolds<'_> {
+    fn held_out_loss(&mut self, fold: usize, lambda: f64) -> Result<f64> {
+        let Self { whole, partition, .. } = *self;
+        let slots = self.slots.len();
+        let own = &mut self.slots[fold % slots];
+        if slots < partition.folds.len() {
+            own.sample = whole.reweighted(partition.without(fold), whole.training.controls.clone());
+        }
+        let fit = own.fit(lambda, self.limit).map_err(|error| Partition::failure(fold, error))?;
+        let eta = whole.eta(&fit.linear)?;
+        let loss = |&i: &usize| whole.weights[i] * whole.distribution.loss(whole.y[i], eta[i]).value;
+        Ok(2.0 * partition.folds[fold].iter().map(loss).sum::<f64>())
+    }
+}
+
+/// The choice, and coefficients near it. `problem` is the working problem of the model without slopes.
 pub(super) fn select(
     sample: &Sample<'_>,
+    problem: Regression<'_>,
     criterion: &Criterion,
     limit: usize,
-) -> Result<(Selection, Option<Linear>)> {
-    let (eta, effort) = (sample.null_model()?.1, Effort::of(sample.a));
-    let problem = Regression { weights: Some(column(&sample.weights)), ..sample.training.problem(sample.a) };
-    let partition = Partition::new(&problem, criterion)?;
+) -> Result<(Selection, Linear)> {
+    let effort = Effort::of(problem.a, true);
+    let partition = &Partition::new(&sample.problem(), criterion)?;
     let controls =
         Controls { tolerance: Some(effort.tolerance), statistics: false, ..sample.training.controls.clone() };
-    // Folds beyond these share the starts of the others.
+    let whole = &sample.reweighted(sample.weights.clone(), controls.clone());
     let slots = (Partition::MAX_STORED / (8 * REMEMBERED * (sample.a.nrows() + sample.a.ncols())))
         .clamp(1, partition.folds.len());
-    let without = |fold| sample.reweighted(partition.without(fold), controls.clone());
-    let all = RefCell::new(Vec::from_iter(
-        (0..slots).map(|fold| Refits { sample: without(fold), fits: Vec::new() }),
-    ));
-    let deviance = |fold: usize, lambda: f64| {
-        let own = &mut all.borrow_mut()[fold % slots];
-        if slots < partition.folds.len() {
-            own.sample = without(fold);
-        }
-        let fit = converge(&own.sample, lambda, own.nearest(lambda), limit)
-            .map_err(|error| Partition::failure(fold, error))?;
-        let eta = sample.eta(&fit.point.linear)?;
-        if own.fits.len() == REMEMBERED {
-            own.fits.remove(0);
-        }
-        own.fits.push((lambda, fit.point.linear));
-        let loss = |&i: &usize| sample.weights[i] * sample.distribution.loss(sample.y[i], eta[i]).value;
-        Ok(2.0 * partition.folds[fold].iter().map(loss).sum::<f64>())
-    };
-    // λ is measured against the curvature of the model without slopes.
-    let losses = sample.losses(|i| eta[i]);
-    let curvatures = losses.curvatures();
-    let weights = Some(column(&curvatures));
-    let means = sample.training.has_intercept.then(|| means_of("a", sample.a, weights)).transpose()?;
-    let working = Regression { a: sample.a.centred(means.as_deref()), weights, ..problem };
-    let whole = sample.reweighted(sample.weights.clone(), controls.clone());
-    let fit =
-        |lambda| Ok(Some(converge(&whole, lambda, all.borrow()[0].nearest(lambda), limit)?.point.linear));
-    let validation =
-        Validation { criterion, partition: &partition, effort, can_separate: sample.can_separate() };
-    cross_validate(&working, &validation, deviance, fit)
+    let without =
+        |fold| Refits::new(sample.reweighted(partition.without(fold), controls.clone()), REMEMBERED);
+    let folds = GlmFolds { whole, partition, limit, slots: (0..slots).map(without).collect() };
+    Validation { problem, criterion, partition, effort, can_separate: sample.can_separate() }
+        .select(folds, |folds, lambda| {
+            Ok(converge(whole, lambda, folds.slots[0].nearest(lambda), limit)?.point.linear)
+        })
 }

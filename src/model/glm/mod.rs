@@ -3,6 +3,8 @@
 mod estimate;
 mod fit;
 mod folds;
+mod leverages;
+mod narrow;
 mod public;
 mod reweighting;
 mod sample;

@@ -97,9 +97,9 @@ impl<'a, T: Scalar<Real = T>> Glm<'a, T> {
     /// With the λ that has the least deviance on rows left out one at a time.
     ///
     /// One Newton step stands for each refit. That is exact for the Gaussian family and close for the
-    /// others, unless single rows decide the fit. The search takes about 30 fits, each from the last.
+    /// others, unless single rows decide the fit. The search takes 10 to 30 fits, each from the last.
     ///
-    /// With bounds, or with sparse data that is too large to decompose, the rows are left out in
+    /// With bounds, or with large sparse data whose factor is not thin, the rows are left out in
     /// [five folds](Criterion::default) instead.
     ///
     /// See [the example](Self#example-the-options).

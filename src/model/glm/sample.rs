@@ -9,6 +9,7 @@ use crate::model::family::Family;
 use crate::model::linear::Linear;
 use crate::model::options::{Controls, Training};
 use crate::prelude::*;
+use crate::problem::Regression;
 
 /// The η at which a probability rounds to 1: −ln ε.
 const SATURATED: f64 = 36.0;
@@ -130,6 +131,11 @@ impl<'a> Sample<'a> {
             .transpose()?;
         let origin = self.feasible(&Linear { means, ..null });
         self.eta(&origin).map(|eta| (origin, eta))
+    }
+
+    /// The weighted least-squares problem on its columns, which are not centred.
+    pub fn problem(&self) -> Regression<'_> {
+        Regression { weights: Some(column(&self.weights)), ..self.training.problem(self.a) }
     }
 
     /// The rows that have weight.

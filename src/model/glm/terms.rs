@@ -2,21 +2,18 @@
 
 use std::f64::consts::TAU;
 
-use ndarray::concatenate;
-
+use super::narrow::narrowed;
 use super::reweighting::converge;
 use super::sample::{Sample, column};
 use crate::backend::matmul;
 use crate::kernel::{StackedRows, means_of};
-use crate::matrix::OwnedMatrix;
 use crate::model::family::Family;
 use crate::model::linear::Linear;
 use crate::model::options::{Controls, Training};
-use crate::penalty::{OwnedPenalty, OwnedTerm};
+use crate::penalty::OwnedPenalty;
 use crate::prelude::*;
-use crate::problem::{RealProblem, Regression};
 use crate::select::{
-    Criterion, GroupKernels, Jet, TermRoots, TermRule, check_size, minimize_terms, search, select_terms,
+    Criterion, Jet, TermRoots, TermRule, TermSearch, check_size, log_gcv, search, select_terms,
 };
 use crate::solution::{Optimum, Selection};
 
@@ -31,36 +28,16 @@ pub(super) fn select(
 ) -> Result<(Selection, Option<Linear>)> {
     let (rule, training) = (TermRule::of(criterion)?, &sample.training);
     let terms = training.each_term(sample.a.ncols())?;
-    let (forms, weights): (Vec<_>, _) =
-        (terms.iter().map(OwnedPenalty::form).collect(), Some(column(&sample.weights)));
-    let centre = |name, matrix| training.has_intercept.then(|| means_of(name, matrix, weights)).transpose();
-    let means = centre("a", sample.a)?;
-    let a = sample.a.centred(means.as_deref());
-    let (selection, start) = if sample.family == Family::Gaussian {
-        let y = &sample.y - &sample.offset;
-        let (level, problem) = (centre("y", column(&y))?, Regression { weights, ..training.problem(a) });
-        let y = RealProblem::Regression(problem).targets(column(&y).centred(level.as_deref()))?;
-        (select_terms(problem, &y, &forms, criterion, false)?.selections.remove(0), None)
-    } else if let Some(groups) = GroupKernels::new(a, &forms)? {
-        let (mut columns, mut terms) = (groups.free_columns(a)?, Vec::new());
-        for block in groups.compressed() {
-            let own = columns.ncols()..columns.ncols() + block.ncols();
-            terms.push(OwnedPenalty::Sum(vec![OwnedTerm {
-                penalty: OwnedPenalty::Identity,
-                columns: own,
-                weight: 1.0,
-            }]));
-            columns = concatenate![Axis(1), columns, block];
-        }
-        let columns = OwnedMatrix::Dense(columns);
-        let narrow = Sample {
-            a: columns.matrix(),
-            ..sample.with_training(Training { terms, scales: None, ..Training::clone(training) })
-        };
-        (MovingFit::new(&narrow, rule, limit)?.minimize()?.0, None)
-    } else {
-        MovingFit::new(sample, rule, limit)?.minimize()?
-    };
+    let forms: Vec<_> = terms.iter().map(OwnedPenalty::form).collect();
+    let is_gaussian = sample.family == Family::Gaussian;
+    let targets = if is_gaussian { &sample.y - &sample.offset } else { Array1::zeros(sample.y.len()) };
+    let (selection, start) =
+        sample.with_working(&sample.weights, &targets, |problem, y| match is_gaussian {
+            true => Ok((select_terms(problem, y, &forms, criterion, false)?.selections.remove(0), None)),
+            false => {
+                narrowed(sample, problem.a, |sample| MovingFit::new(sample, rule, limit)?.minimize(criterion))
+            }
+        })?;
     Ok(match selection.terms[..] {
         [(lambda, optimum)] if training.terms.is_empty() => {
             (Selection { lambda, optimum, terms: Vec::new(), ..selection }, start)
@@ -127,19 +104,22 @@ impl<'s> MovingFit<'s> {
         self.sample.training.backend.tall_triangle(&rows)
     }
 
-    fn minimize(mut self) -> Result<(Selection, Option<Linear>)> {
+    fn minimize(mut self, criterion: &Criterion) -> Result<(Selection, Option<Linear>)> {
         let (eta, m) = (self.sample.null_model()?.1, self.sample.training.rows);
         let data = self.triangle(self.sample.losses(|i| eta[i]).curvatures());
         if !max_abs(&data).is_finite() {
             return Err(Error::out_of_range("the weighted columns of `a` are too large for an f64"));
         }
         let free = self.roots.free_determinant(data.view())?;
-        let (mut start, rule) = (self.roots.start(data.view()), self.rule);
+        let (start, rule) = (self.roots.start(data.view()), self.rule);
         let mut score = |logs: &Array1<f64>, has_derivatives| self.at(logs, has_derivatives);
-        if rule != TermRule::Reml {
-            start = start.scanned(&mut score);
-        }
-        let (mut logs, mut value) = minimize_terms(&mut score, &start, m, TermRule::TOLERANCE)?;
+        let search = TermSearch {
+            criterion,
+            observations: m,
+            tolerance: TermRule::TOLERANCE,
+            scans: rule != TermRule::Reml,
+        };
+        let (mut logs, mut value) = search.minimize(&mut score, start)?;
         if self.last_barrier > 0.0 {
             value -= self.last_barrier;
             logs.iter_mut()
@@ -149,13 +129,12 @@ impl<'s> MovingFit<'s> {
         let score = match rule {
             // The flat prior is in units of the null model's information, so no basis of the free coefficients matters.
             TermRule::Reml => value - free,
-            TermRule::Gcv => (value / m as f64).exp() * m as f64,
-            TermRule::LeaveOneOut => (value / m as f64).exp() / m as f64,
+            _ => (value / m as f64).exp(),
         };
         Ok((rule.selection(logs, 0, score.into())?, self.last))
     }
 
-    /// −2 ln of the restricted likelihood; or for another rule m times the logarithm of its score, less a constant.
+    /// −2 ln of the restricted likelihood; or for another rule m times the logarithm of its score.
     fn at(&mut self, logs: &Array1<f64>, has_derivatives: bool) -> Result<Jet> {
         let (sample, lambdas, n) = (self.sample, logs.exp(), self.sample.a.ncols());
         let out_of_range = || {
@@ -212,18 +191,22 @@ impl<'s> MovingFit<'s> {
         let variances = stack.expansion.diagonal(&z, Some(&weights));
         let leverages = &weights * &variances;
         if self.rule == TermRule::Gcv {
-            let left = leverages.sum().scaled(-1.0).shifted(&aview1(&[m])).reciprocal(TermRule::LEAST_SLACK);
-            return Ok((derivative(0).sum().scaled(2.0).ln() + &left.ln().scaled(2.0)).scaled(m) + &barrier);
+            let residual_dof =
+                leverages.sum().scaled(-1.0).shifted(&aview1(&[m])).above(TermRule::LEAST_SLACK);
+            return Ok(log_gcv(derivative(0).sum().scaled(2.0), residual_dof, m).scaled(m) + &barrier);
         }
         // One Newton step without row i moves its η by ℓ′·zᵢᵀzᵢ/(1 − hᵢ).
-        let factors =
-            leverages.scaled(-1.0).shifted(&Array1::ones(rows.len())).reciprocal(TermRule::LEAST_SLACK);
+        let factors = leverages
+            .scaled(-1.0)
+            .shifted(&Array1::ones(rows.len()))
+            .above(TermRule::LEAST_SLACK)
+            .reciprocal();
         let moved = (&(&derivative(1) * &variances) * &factors + &eta).shifted(&(&point.eta - &eta.values()));
         let losses = moved.map(|i, eta| {
             let [value, slope, curvature, ..] = row(i, eta);
             [value, slope, curvature]
         });
-        Ok(losses.sum().scaled(2.0).ln().scaled(m) + &barrier)
+        Ok(losses.sum().scaled(2.0 / m).ln().scaled(m) + &barrier)
     }
 
     /// What the deviance plus the penalty, D, adds to the restricted likelihood, with its two derivatives. That is

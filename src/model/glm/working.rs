@@ -9,7 +9,7 @@ use crate::model::options::Controls;
 use crate::model::retained::{Retained, Withheld};
 use crate::plan::{Driver, Output, Request};
 use crate::prelude::*;
-use crate::problem::{Purpose, RealProblem, Regression, Targets};
+use crate::problem::{Purpose, RealProblem, Regression, Targets, is_wide};
 use crate::select::{Criterion, DensePath};
 
 pub(crate) struct Working {
@@ -42,30 +42,46 @@ impl Sample<'_> {
         &'p self,
         (weights, targets): (&'p ArrayRef1<f64>, &'p ArrayRef1<f64>),
         (means, level): (&'p ColumnMeans, &'p ColumnMeans),
-    ) -> Result<(RealProblem<'p>, Targets<'p>)> {
+    ) -> Result<(Regression<'p>, Targets<'p>)> {
         let problem = self.training.problem(self.a.centred(means.as_deref()));
-        let problem = RealProblem::Regression(Regression { weights: Some(column(weights)), ..problem });
-        Ok((problem, problem.targets(column(targets).centred(level.as_deref()))?))
+        let problem = Regression { weights: Some(column(weights)), ..problem };
+        Ok((problem, RealProblem::Regression(problem).targets(column(targets).centred(level.as_deref()))?))
     }
 
-    /// What `job` makes of the path of the weighted fit to `targets`.
-    pub fn with_path<R>(
+    /// What `job` makes of the centred problem of the weighted fit to `targets`.
+    pub fn with_working<R>(
         &self,
-        (weights, targets): (&ArrayRef1<f64>, &ArrayRef1<f64>),
-        job: impl Fn(&DensePath<'_>, &Targets<'_>) -> Result<R>,
+        weights: &ArrayRef1<f64>,
+        targets: &ArrayRef1<f64>,
+        job: impl FnOnce(Regression<'_>, &Targets<'_>) -> Result<R>,
     ) -> Result<R> {
         let (means, level) = self.means(weights, targets, None)?;
         let (problem, y) = self.centred((weights, targets), (&means, &level))?;
-        DensePath::with(problem, &y, (&Criterion::leave_one_out(), None), |dense| job(&dense, &y))
+        job(problem, &y)
     }
 
-    /// The leverages of the weighted fit, if it has more rows than columns and its factor gives them to `tolerance`.
+    /// The same for its path.
+    pub fn with_path<R>(
+        &self,
+        weights: &ArrayRef1<f64>,
+        targets: &ArrayRef1<f64>,
+        job: impl Fn(&DensePath<'_>, &Targets<'_>) -> Result<R>,
+    ) -> Result<R> {
+        self.with_working(weights, targets, |problem, y| {
+            let problem = RealProblem::Regression(problem);
+            DensePath::with(problem, y, (&Criterion::leave_one_out(), None), |dense| job(&dense, y))
+        })
+    }
+
+    /// The leverages of the weighted fit, if a dense factor of the primal form gives them to `tolerance`.
     pub fn leverages(&self, weights: &ArrayRef1<f64>, lambda: f64, tolerance: f64) -> Option<Array1<f64>> {
-        (self.training.rows > self.a.ncols()).then_some(())?;
-        let zeros = Array1::zeros(weights.len());
-        let (means, level) = self.means(weights, &zeros, None).ok()?;
-        let (problem, _) = self.centred((weights, &zeros), (&means, &level)).ok()?;
-        Driver::new(problem, Request::Triangle, None, Purpose::Other).ok()?.leverages(lambda, tolerance)
+        (!is_wide(self.a.nrows(), self.a.ncols())).then_some(())?;
+        let found = self.with_working(weights, &Array1::zeros(weights.len()), |problem, _| {
+            let driver =
+                Driver::new(RealProblem::Regression(problem), Request::Triangle, None, Purpose::Other)?;
+            Ok(driver.leverages(lambda, tolerance))
+        });
+        found.ok()?
     }
 
     /// Fits `targets` with these `weights` and within any bounds, to the given tolerance. `near` holds the means for
@@ -84,14 +100,15 @@ impl Sample<'_> {
         }
         let (means, level) = self.means(weights, targets, near)?;
         let (problem, y) = self.centred((weights, targets), (&means, &level))?;
-        let mut driver = Driver::new(problem, Request::Auto, Some(tolerance), Purpose::Other)?;
+        let mut driver =
+            Driver::new(RealProblem::Regression(problem), Request::Auto, Some(tolerance), Purpose::Other)?;
         driver.guess = Some(&self.guess);
-        let (answer, is_held) = match (&self.training.controls.bounds, problem) {
-            (Some(bounds), RealProblem::Regression(problem)) => {
+        let (answer, is_held) = match &self.training.controls.bounds {
+            Some(bounds) => {
                 let start = start.map(|start| Matrix::vectors(start.x.view()));
                 Controls::solve_bounded(bounds, problem, y.values, lambda, (tolerance, start))?
             }
-            _ => {
+            None => {
                 driver.first_pass(Some(&y))?;
                 (driver.solve(&y, None, lambda, Output::X)?, false)
             }

@@ -2,10 +2,40 @@
 
 use super::newton::{Labelled, softmax};
 use crate::model::options::Training;
+use crate::penalty::Form;
 use crate::prelude::*;
 use crate::problem::Regression;
-use crate::select::{Criterion, Effort, Goal, Partition, Response, TrainingRows, Validation, cross_validate};
+use crate::select::{Criterion, Effort, FoldFit, Goal, Partition, Response, TrainingRows, Validation};
 use crate::solution::Selection;
+
+struct MultinomialFolds<'f> {
+    data: &'f Labelled<'f>,
+    penalty: Form<'f>,
+    tolerance: f64,
+    limit: usize,
+    /// All the folds, and the rows that are scored in some of them.
+    whole: &'f Partition,
+    scored: &'f Partition,
+    /// For each that is scored: its place among all, and its last fit.
+    folds: Vec<(usize, Option<Array2<f64>>)>,
+}
+
+impl FoldFit for MultinomialFolds<'_> {
+    fn held_out_loss(&mut self, scored: usize, lambda: f64) -> Result<f64> {
+        let (fold, start) = &mut self.folds[scored];
+        let data = Labelled::new(self.data.columns, &self.data.classes, self.whole.without(*fold));
+        let (mut fit, _) = data
+            .converge((self.penalty, lambda), start.take(), self.tolerance, self.limit)
+            .map_err(|error| Partition::failure(*fold, error))?;
+        // Further folds start afresh.
+        *start = ((*fold + 1) * fit.unknowns.len() <= Partition::MAX_STORED).then_some(fit.unknowns);
+        let loss = |&i: &usize| {
+            let scores = fit.scores.row_mut(i).into_slice().expect("it is row-major");
+            softmax(scores, data.labels.len(), |_| (data.classes[i], self.data.weights[i]))
+        };
+        Ok(2.0 * self.scored.folds[scored].iter().map(loss).sum::<f64>())
+    }
+}
 
 /// The choice, and what `fit` gives there.
 pub(super) fn select<R>(
@@ -14,9 +44,9 @@ pub(super) fn select<R>(
     training: &Training,
     criterion: &Criterion,
     limit: usize,
-    fit: impl FnMut(f64) -> Result<R>,
+    mut fit: impl FnMut(f64) -> Result<R>,
 ) -> Result<(Selection, R)> {
-    let Labelled { columns, classes: labels, weights, .. } = data;
+    let Labelled { columns, classes: labels, .. } = data;
     let y = Array2::from_shape_fn((labels.len(), 1), |(i, _)| labels[i] as f64);
     let criterion = &criterion.resolved(Goal::Prediction(&TrainingRows {
         problem: training.problem(a),
@@ -32,7 +62,7 @@ pub(super) fn select<R>(
         ));
     }
     let problem = Regression { a: a.centred(columns.means.as_deref()), ..training.problem(a) };
-    let (mut partition, effort) = (Partition::new(&problem, criterion)?, Effort::of(a));
+    let (mut partition, effort) = (Partition::new(&problem, criterion)?, Effort::of(a, true));
     let whole = Partition { folds: partition.folds.clone(), weights: partition.weights.clone() };
     let without = |fold: usize| Labelled::new(columns, labels, whole.without(fold));
     // A row whose class the other folds lack has an infinite loss at every λ, and so says nothing about λ.
@@ -51,25 +81,15 @@ pub(super) fn select<R>(
             "leaves no fold whose classes the other folds can tell apart; every class needs rows in two folds"
         ));
     }
-    let deviance = |scored: usize, lambda: f64| {
-        let (fold, start) = &mut folds[scored];
-        let data = without(*fold);
-        let (mut fit, _) = data
-            .converge((problem.penalty, lambda), start.take(), effort.tolerance, limit)
-            .map_err(|error| Partition::failure(*fold, error))?;
-        // Further folds start afresh.
-        *start = ((*fold + 1) * fit.unknowns.len() <= Partition::MAX_STORED).then_some(fit.unknowns);
-        let loss = |&i: &usize| {
-            softmax(fit.scores.row_mut(i).into_slice().expect("it is row-major"), data.labels.len(), |_| {
-                (data.classes[i], weights[i])
-            })
-        };
-        Ok(2.0 * partition.folds[scored].iter().map(loss).sum::<f64>())
+    let folds = MultinomialFolds {
+        data,
+        penalty: problem.penalty,
+        tolerance: effort.tolerance,
+        limit,
+        whole: &whole,
+        scored: &partition,
+        folds,
     };
-    cross_validate(
-        &problem,
-        &Validation { criterion, partition: &partition, effort, can_separate: true },
-        deviance,
-        fit,
-    )
+    Validation { problem, criterion, partition: &partition, effort, can_separate: true }
+        .select(folds, |_, lambda| fit(lambda))
 }

@@ -15,8 +15,8 @@ use crate::plan::{Driver, Output, Request};
 use crate::prelude::*;
 use crate::problem::{Purpose, RealProblem, Regression, Targets};
 use crate::select::{
-    Criterion, DensePath, Response, TrainingRows, needs_decomposition, select_by_refits, select_by_solves,
-    select_terms,
+    Criterion, DensePath, Response, TrainingRows, select_by_refits, select_terms,
+    select_without_decomposition,
 };
 use crate::solution::Selection;
 use crate::system::{FirstPass, WeightedRows, residual_norms};
@@ -275,16 +275,15 @@ impl<'t> Task<'t> {
                 .unzip()
         };
         let is_refitted = bounds.is_some() && criterion.has_folds();
-        if is_refitted || !needs_decomposition(&problem, criterion) {
-            let select = |y: &Targets<'_>| match is_refitted {
-                true => select_by_refits(self.regression(), y.values, criterion, bounds),
-                false => select_by_solves(problem, y, criterion),
-            };
-            let selections = match per_target {
-                true => (0..y.values.ncols()).map(|k| select(&y.column(k))).collect::<Result<_>>()?,
-                false => vec![select(y)?],
-            };
-            let (selections, lambdas) = for_each(selections);
+        let select = |y: &Targets<'_>| match is_refitted {
+            true => select_by_refits(self.regression(), y.values, criterion, bounds).map(Some),
+            false => select_without_decomposition(problem, y, criterion),
+        };
+        let selections: Option<Vec<_>> = match per_target && y.values.ncols() > 0 {
+            true => (0..y.values.ncols()).map(|k| select(&y.column(k))).collect::<Result<_>>()?,
+            false => select(y)?.map(|selection| vec![selection]),
+        };
+        if let Some((selections, lambdas)) = selections.map(for_each) {
             return Ok((selections, self.solve(lambdas, false)?));
         }
         DensePath::with(problem, y, (criterion, None), |mut dense| {

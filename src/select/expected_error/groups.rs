@@ -17,6 +17,8 @@ const TOTAL_WEIGHT: f64 = 96.0;
 const COUNTED_WEIGHT: f64 = 256.0;
 /// The most that a group counts for where it and its neighbours lie on a smooth curve.
 const SMOOTH_WEIGHT: f64 = 128.0;
+/// The same for the bands of a projection, which overlap and so are smoother than the modes.
+const SMOOTH_BAND_WEIGHT: f64 = 96.0;
 /// The groups on each side that show how smooth that curve is.
 const NEIGHBOURS: usize = 3;
 /// The most weight of the noise outside the modes, where its dimension was only estimated and faint modes may add signal.
@@ -102,7 +104,10 @@ impl Groups {
             }
         };
         let mut all: Vec<Group> = ends.windows(2).map(|ends| group(&modes[ends[0]..ends[1]])).collect();
-        limit_weights(&mut all, if picard.counts.is_some() { COUNTED_WEIGHT } else { TOTAL_WEIGHT });
+        match picard.counts {
+            Some(_) => limit_weights(&mut all, COUNTED_WEIGHT, SMOOTH_BAND_WEIGHT),
+            None => limit_weights(&mut all, TOTAL_WEIGHT, SMOOTH_WEIGHT),
+        }
         let spare = (picard.spare + lost).max(0.0);
         let doubtful =
             if picard.counts.is_some() { (1.0 - picard.excess / spare).clamp(0.0, 1.0) } else { 0.0 };
@@ -131,7 +136,7 @@ impl Groups {
 
 /// The logarithm of a mean of w squares has a variance of about 2/w, and a second difference of such logarithms has
 /// six times that. So the scatter of the groups shows their weight.
-fn limit_weights(groups: &mut [Group], total: f64) {
+fn limit_weights(groups: &mut [Group], total: f64, if_smooth: f64) {
     let logs: Vec<f64> = groups.iter().map(|group| group.mean.max(LEAST_MEAN).ln()).collect();
     let variances: Vec<f64> =
         logs.windows(3).map(|logs| (logs[0] - 2.0 * logs[1] + logs[2]).powi(2) / 6.0).collect();
@@ -139,7 +144,7 @@ fn limit_weights(groups: &mut [Group], total: f64) {
     for (k, group) in groups.iter_mut().enumerate() {
         let near = &variances[k.saturating_sub(NEIGHBOURS + 1)..variances.len().min(k + NEIGHBOURS)];
         let shown = 2.0 * near.len() as f64 / near.iter().sum::<f64>().max(LEAST_MEAN);
-        group.weight = shown.min(SMOOTH_WEIGHT).max(share).min(group.count);
+        group.weight = shown.min(if_smooth).max(share).min(group.count);
     }
 }
 

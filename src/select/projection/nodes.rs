@@ -5,9 +5,10 @@ use crate::prelude::*;
 use crate::select::quadrature::Quadrature;
 use crate::spectral::filter;
 
-/// A node stands for the spectrum up to this distance in ln γ², which is that between two poles. Nodes that are
-/// further apart have a gap between them.
-const REACH: f64 = 1.4;
+/// The bands between two nodes. At the spacing of the poles, a quadrature gives the sum over one to a few percent.
+const BANDS_PER_NODE: usize = 4;
+/// A band whose logarithm is this far below the greatest takes no part.
+const NEGLIGIBLE: f64 = 50.0;
 /// A group is closed once it counts this many modes.
 const LEAST_COUNT: f64 = 0.5;
 /// The solves leave an error of up to this share of m − tr H in what lies below the least pole.
@@ -70,68 +71,99 @@ impl Nodes {
         self.counts.push(count);
     }
 
-    /// The nodes of the `targets`, each with the modes that the `probes` find around it. What lies below the
-    /// `least` pole is not resolved, and is lumped with the rest.
-    pub fn paired(&self, targets: usize, probes: &[Subspace], least: f64) -> Self {
-        let mut of_y: Vec<_> =
-            (0..self.values.len()).map(|k| (self.values[k], self.energies[k], self.sizes[k])).collect();
-        of_y.retain(|node| node.1 > 0.0);
-        of_y.sort_by(|a, b| b.0.total_cmp(&a.0));
-        let (free, resolved) = (
-            of_y.partition_point(|node| node.0 == f64::INFINITY),
-            of_y.partition_point(|node| node.0 >= least),
-        );
-        let energy = |nodes: &[(f64, f64, f64)]| nodes.iter().map(|node| node.1).sum::<f64>();
-        let count_above =
-            |log: f64| probes.iter().map(|probe| modes_above(probe, log)).sum::<f64>() / probes.len() as f64;
-
-        let mut paired = Self::default();
-        paired.push(f64::INFINITY, energy(&of_y[..free]), 0.0, 0.0);
-        let mut counted: f64 = self
-            .values
-            .iter()
-            .zip(&self.counts)
-            .filter(|node| *node.0 == f64::INFINITY)
-            .map(|node| node.1)
-            .sum();
-        // A group takes a node of each target, and ends halfway to the next node.
-        let mut start = free;
-        for end in free + 1..=resolved {
-            let log = of_y[end - 1].0.ln();
-            let edge =
-                of_y.get(end).map_or(log - REACH, |next| ((log + next.0.ln()) / 2.0).max(least.ln() - REACH));
-            let (count, members) = (count_above(edge) - counted, &of_y[start..end]);
-            if (members.len() % targets == 0 && count >= LEAST_COUNT) || end == resolved {
-                // The value and the size at which the group gives x the same penalty and norm.
-                let penalty: f64 = members.iter().map(|node| node.1 / node.0).sum();
-                let size = members.iter().map(|node| node.1 / node.0 * node.2).sum::<f64>() / penalty;
-                paired.push(energy(members) / penalty, energy(members), count.max(LEAST_COUNT), size);
-                (start, counted) = (end, counted + count);
+    /// The energy and the number of the modes in each of some smooth bands, which lie as closely as the nodes of a `probe` do.
+    /// Both are sums of one function, so the errors of the quadratures do not roughen their ratio. What lies below the `least`
+    /// pole is not resolved, and is lumped with the rest.
+    pub fn banded(&self, probe: &Subspace, least: f64) -> Self {
+        let thresholds = thresholds(&probe.modes.values);
+        let mut bands = vec![[Moments::default(); 2]; thresholds.len()];
+        let (mut free, mut banded) = (0.0, Self { rest: self.rest, spare: self.spare, ..Self::default() });
+        for (k, &value) in self.values.iter().enumerate() {
+            let (energy, count) = (self.energies[k], self.counts[k]);
+            if value == f64::INFINITY {
+                free += energy;
+            } else if value.is_normal() {
+                let logs = [value.ln(), self.sizes[k].max(f64::MIN_POSITIVE).ln()];
+                for (band, share) in bands.iter_mut().zip(shares(&thresholds, logs[0])) {
+                    band[0].add(share * energy, logs);
+                    band[1].add(share * count, logs);
+                }
+            } else {
+                banded.rest += energy;
+                banded.spare += count;
             }
         }
-        let spare = self.spare + self.counts.iter().sum::<f64>() - counted;
+        let mut groups: Vec<[Moments; 2]> = Vec::new();
+        let join = |group: &mut [Moments; 2], other: [Moments; 2]| {
+            group.iter_mut().zip(other).for_each(|(sums, other)| sums.add(other.weight, other.means()));
+        };
+        for [energy, count] in bands.into_iter().rev() {
+            if count.weight <= 0.0 || count.means()[0] < least.ln() {
+                banded.rest += energy.weight;
+                banded.spare += count.weight;
+            } else if let Some(open) = groups.last_mut().filter(|last| last[1].weight < LEAST_COUNT) {
+                join(open, [energy, count]);
+            } else {
+                groups.push([energy, count]);
+            }
+        }
+        if let [.., closed, open] = &mut groups[..]
+            && open[1].weight < LEAST_COUNT
+        {
+            join(closed, std::mem::take(open));
+        }
+        banded.push(f64::INFINITY, free, 0.0, 0.0);
+        for [energy, count] in groups.into_iter().filter(|group| group[0].weight > 0.0) {
+            // Where the energy of a mode is a power of γ², the band has the mean energy of the modes halfway between these means.
+            let [value, size] = [0, 1].map(|k| energy.means()[k].midpoint(count.means()[k]).exp());
+            banded.push(value, energy.weight, count.weight.max(LEAST_COUNT), size);
+        }
         let removed =
             self.values.iter().zip(&self.counts).map(|(&value, count)| filter(value, least).1 * count);
-        if spare >= LEAST_COUNT.max(UNSOLVED * (self.spare + removed.sum::<f64>())) {
-            (paired.rest, paired.spare) = (self.rest + energy(&of_y[resolved..]), spare);
+        if banded.spare < LEAST_COUNT.max(UNSOLVED * (self.spare + removed.sum::<f64>())) {
+            (banded.rest, banded.spare) = (0.0, 0.0);
         }
-        paired
+        banded
     }
 }
 
-/// How many modes `probe` finds above ln γ² = `log`. The weights of the nodes above a point bracket the measure
-/// there (Chebyshev, Markov and Stieltjes), so each weight is spread evenly halfway to its neighbours.
-fn modes_above(probe: &Subspace, log: f64) -> f64 {
-    let (logs, counts) = (probe.modes.values.ln(), &probe.modes.counts);
-    let share = |&centre: &f64| {
-        let nearest = |side: f64| {
-            logs.iter()
-                .map(|other| side * (other - centre) / 2.0)
-                .filter(|&gap| gap > 0.0)
-                .fold(REACH, f64::min)
-        };
-        let (up, down) = (nearest(1.0), nearest(-1.0));
-        ((centre + up - log) / (up + down)).clamp(0.0, 1.0)
-    };
-    logs.map(share).dot(counts)
+/// A weight, with the weighted sums of ln γ² and of the logarithm of the size.
+#[derive(Clone, Copy, Default)]
+struct Moments {
+    weight: f64,
+    sums: [f64; 2],
+}
+
+impl Moments {
+    fn add(&mut self, weight: f64, logs: [f64; 2]) {
+        self.weight += weight;
+        self.sums = [0, 1].map(|k| self.sums[k] + weight * logs[k]);
+    }
+
+    fn means(&self) -> [f64; 2] {
+        self.sums.map(|sum| if self.weight > 0.0 { sum / self.weight } else { 0.0 })
+    }
+}
+
+/// Band k is proportional to the product of γ²/νⱼ over j ≤ k, where the νⱼ rise through the `nodes`, and the bands add up to 1.
+/// Each is then about a Gaussian in ln γ², whose variance is the spacing of the ln νⱼ. Returns the logarithm of each product of νⱼ.
+fn thresholds(nodes: &Array1<f64>) -> Vec<f64> {
+    let mut logs: Vec<f64> = nodes.iter().filter(|node| node.is_normal()).map(|node| node.ln()).collect();
+    logs.sort_by(f64::total_cmp);
+    let between =
+        |pair: &[f64]| Array1::linspace(pair[0], pair[1], 2 * BANDS_PER_NODE + 1).slice_move(s![1..;2]);
+    let sums = logs.windows(2).flat_map(between).scan(0.0, |sum, log| {
+        *sum += log;
+        Some(*sum)
+    });
+    [0.0].into_iter().chain(sums).collect()
+}
+
+/// The share of each band in a node at ln γ² = `log`.
+fn shares(thresholds: &[f64], log: f64) -> Array1<f64> {
+    let logs: Array1<f64> =
+        thresholds.iter().enumerate().map(|(k, threshold)| k as f64 * log - threshold).collect();
+    let top = logs.fold(f64::NEG_INFINITY, |top, &log| top.max(log));
+    let shares = logs.mapv(|log| if log > top - NEGLIGIBLE { (log - top).exp() } else { 0.0 });
+    &shares / shares.sum()
 }

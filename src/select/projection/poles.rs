@@ -2,12 +2,13 @@
 //! once that is cheaper. λ is in units of the one at which the penalty is as large as the data.
 
 use crate::krylov::{KrylovRun, Restartable, Subspace, energy_minimizer};
-use crate::plan::{Driver, PROJECTION_STEPS, Request, steps_before_factoring};
+use crate::plan::{Driver, PROJECTION_STEPS, Request, steps_before_factoring, uses_modes};
 use crate::prelude::*;
 use crate::problem::IterativeOptions;
 use crate::problem::{Purpose, RealProblem, Regression, Targets};
-use crate::progress::Progress;
-use crate::system::OperatorSystem;
+use crate::progress::{Callback, Progress};
+use crate::spectral::ModalProblem;
+use crate::system::{OperatorSystem, Product};
 
 /// A solve has converged when its residual has fallen by this factor, and the last quarter of its steps lowered
 /// the objective by less than `GAIN` times σ² for each degree of freedom. Then so much is the error of the trace.
@@ -27,11 +28,34 @@ pub(super) struct PoleSolver<'s> {
     /// The factor's driver, if one is in use, and the steps of one solve after which it is tried.
     driver: Option<Driver<'s>>,
     patience: Option<usize>,
+    /// The modes of a structure, which precondition the solves unless the caller has a preconditioner.
+    modes: Option<ModalProblem<'s>>,
+    pub reports: StepReports<'s>,
+}
+
+pub(super) struct StepReports<'s> {
+    callback: Option<&'s Callback<'s>>,
     /// All steps so far, and whether the callback has stopped them.
     steps: usize,
     pub is_stopped: bool,
-    /// How far the search has come, for the callback.
+    /// How far the search has come.
     pub distance: f64,
+}
+
+impl StepReports<'_> {
+    fn send(&mut self, lambda: f64, residual: f64) {
+        self.steps += 1;
+        let state = Progress {
+            iteration: self.steps,
+            gradient_norm: residual,
+            error_estimate: self.distance,
+            value: None,
+            lambda: Some(lambda),
+            x: &[],
+            parts: 0,
+        };
+        self.is_stopped = self.is_stopped || self.callback.is_some_and(|callback| callback.stops(&state));
+    }
 }
 
 impl<'s> PoleSolver<'s> {
@@ -40,11 +64,10 @@ impl<'s> PoleSolver<'s> {
         options: &'s IterativeOptions<'s>,
         may_factor: bool,
     ) -> Result<Self> {
-        let mut system = OperatorSystem::balanced(&problem)?;
+        let mut system = OperatorSystem::balanced(&problem, options.preconditioner)?;
         let method = energy_minimizer(&mut system)?;
         system.measure_columns(true)?;
         Ok(Self {
-            system,
             method,
             options,
             driver: None,
@@ -52,9 +75,14 @@ impl<'s> PoleSolver<'s> {
                 .then(|| steps_before_factoring(&problem))
                 .flatten()
                 .map(|steps| steps.min(PROJECTION_STEPS - 1)),
-            steps: 0,
-            is_stopped: false,
-            distance: 1.0,
+            modes: ModalProblem::new(&problem).filter(|_| !system.is_preconditioned()),
+            reports: StepReports {
+                callback: options.callback.as_ref(),
+                steps: 0,
+                is_stopped: false,
+                distance: 1.0,
+            },
+            system,
         })
     }
 
@@ -70,6 +98,15 @@ impl<'s> PoleSolver<'s> {
     /// for each observation. `false` if λ is beyond the reach of the solver.
     pub fn extend(&mut self, spaces: &mut [&mut Subspace], lambda: f64, share: f64) -> Result<bool> {
         self.system.move_lambda(lambda);
+        if let Some(modal) = &self.modes {
+            let inverse = uses_modes(modal, self.system.lambda).then(|| modal.inverse(self.system.lambda));
+            self.system.precondition_by_inverse(inverse.map(|inverse| {
+                Product::of_symmetric("preconditioner", self.system.shape().1, move |r, out| {
+                    ndarray::aview_mut1(out).assign(&inverse.apply(r))
+                })
+            }));
+            self.method = energy_minimizer(&mut self.system)?;
+        }
         for k in 0..spaces.len() {
             if self.driver.is_some() {
                 return self.by_factor(&mut spaces[k..]);
@@ -93,17 +130,8 @@ impl<'s> PoleSolver<'s> {
         let mut run = KrylovRun::new(&mut self.system, self.method.as_mut(), &mut x, first);
         let outcome = run.drive(limit, |run| {
             if run.steps > 0 {
-                self.steps += 1;
-                let state = Progress {
-                    iteration: self.steps,
-                    gradient_norm: scalbn(run.residual, run.system.matrix_exponent() - run.system.x_exponent),
-                    error_estimate: self.distance,
-                    value: None,
-                    x: &[],
-                    parts: 0,
-                };
-                self.is_stopped =
-                    self.options.callback.as_ref().is_some_and(|callback| callback.stops(&state));
+                let residual = scalbn(run.residual, run.system.matrix_exponent() - run.system.x_exponent);
+                self.reports.send(run.system.lambda, residual);
             }
             if run.residual <= FALL * first
                 && run.steps >= last_check + STEPS_BETWEEN_CHECKS.max(last_check / 3)
@@ -113,7 +141,7 @@ impl<'s> PoleSolver<'s> {
                     objective - now <= GAIN * share * squares + OBJECTIVE_ROUNDING * f64::EPSILON * now.abs();
                 (objective, last_check) = (now, run.steps);
             }
-            if is_converged || self.is_stopped || run.is_exhausted() {
+            if is_converged || self.reports.is_stopped || run.is_exhausted() {
                 return Ok(true);
             }
             if self.patience.take_if(|patience| *patience == run.steps).is_some() {
@@ -154,6 +182,7 @@ impl<'s> PoleSolver<'s> {
         for (space, x) in spaces.iter_mut().zip(solved.x.columns()) {
             space.add(&mut self.system, &x.to_vec())?;
         }
+        self.reports.send(self.system.lambda, 0.0);
         Ok(true)
     }
 }

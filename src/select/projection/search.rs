@@ -12,8 +12,9 @@ use crate::select::quadrature::Quadrature;
 use crate::prelude::*;
 use crate::problem::RealProblem;
 use crate::select::criterion::{Criterion, Rule};
-use crate::select::evaluator::{Dimensions, Evaluator, LambdaRange};
+use crate::select::evaluator::{Dimensions, LambdaRange};
 use crate::select::scorer::{Scored, Scorer};
+use crate::select::watch::stopped;
 use crate::solution::{Optimum, Selection};
 use crate::spectral::active_span;
 
@@ -57,6 +58,19 @@ pub(crate) struct RationalKrylov<'s> {
     /// As for [`Nodes::joined`].
     diagonal: Option<f64>,
     dimensions: Dimensions,
+    /// The dimensions of y that A is known not to reach.
+    excess: usize,
+}
+
+/// The rows with weight that hold no entry, as those of rays that miss the image do.
+fn empty_rows(problem: &RealProblem<'_>, observations: usize) -> usize {
+    let a = problem.a();
+    if !a.is_sparse() || matches!(problem, RealProblem::Shifted(_)) {
+        return 0;
+    }
+    let mut is_filled = vec![false; a.nrows()];
+    a.for_each_entry(|i, _, entry| is_filled[i] |= entry != 0.0);
+    observations.saturating_sub(is_filled.into_iter().filter(|&is_filled| is_filled).count())
 }
 
 impl<'s> RationalKrylov<'s> {
@@ -79,6 +93,7 @@ impl<'s> RationalKrylov<'s> {
             RealProblem::Shifted(system) => system.a.nrows(),
         };
         let mut projection = Self {
+            excess: observations.saturating_sub(problem.a().ncols()).max(empty_rows(&problem, observations)),
             targets,
             diagonal,
             probes: Vec::new(),
@@ -136,15 +151,15 @@ impl<'s> RationalKrylov<'s> {
     /// The choice on the projection as it stands.
     fn look(&self, criterion: &Criterion, nodes: &Nodes) -> Result<Selection> {
         let least = RATIO.powi(self.poles.first().copied().unwrap_or(0));
-        let paired = matches!(criterion.rule, Rule::ExpectedError)
-            .then(|| nodes.paired(self.targets.len(), &self.probes, least));
+        let bands =
+            matches!(criterion.rule, Rule::ExpectedError).then(|| nodes.banded(&self.probes[0], least));
         let (system, unit) = (&self.solver.system, ScaledNumber::new(self.unit));
         let (exponent, scale) = system.target_unit(self.unit);
         let intercepts = f64::from(self.dimensions.has_intercept);
         let evaluators = [Quadrature {
             intercepts,
-            excess: self.dimensions.observations as f64 - system.shape().1 as f64 - intercepts,
-            ..paired.as_ref().unwrap_or(nodes).quadrature(exponent, scale)
+            excess: self.excess as f64 - intercepts,
+            ..bands.as_ref().unwrap_or(nodes).quadrature(exponent, scale)
         }];
         let range = LambdaRange {
             span: active_span(&nodes.values),
@@ -196,6 +211,8 @@ impl<'s> RationalKrylov<'s> {
     }
 
     pub fn select(&mut self, criterion: &Criterion) -> Result<Selection> {
+        // The solver reports each step, so the looks at the projection do not.
+        let criterion = &Criterion { callback: None, ..criterion.clone() };
         // An operator stays on the caller's thread.
         match self.solver.system.is_threaded() && !self.solver.system.problem.has_operator() {
             true => threads::in_pool(|| self.search(criterion)),
@@ -216,11 +233,8 @@ impl<'s> RationalKrylov<'s> {
         loop {
             let nodes = self.nodes();
             let selection = self.look(criterion, &nodes)?;
-            if self.solver.is_stopped {
-                return Err(unconverged!(
-                    Some(selection.lambda),
-                    "the choice of λ was stopped by the callback"
-                ));
+            if self.solver.reports.is_stopped {
+                return Err(stopped(Some(selection.lambda)));
             }
             let centre = self.nearest_pole(selection.lambda);
             let mut next = self.next_pole(&criterion.rule, centre, &nodes);
@@ -229,7 +243,7 @@ impl<'s> RationalKrylov<'s> {
                 let noise = self.nearest_pole(self.look(&Criterion::expected_error(), &nodes)?.lambda);
                 next = self.next_pole(&criterion.rule, noise, &nodes);
             }
-            self.solver.distance =
+            self.solver.reports.distance =
                 next.map_or(0.0, |pole| RATIO.powi((centre - POLES_BELOW).max(self.reach.0) - pole).min(1.0));
             if let Some(pole) = next {
                 self.add_pole(pole)?;

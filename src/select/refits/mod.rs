@@ -3,11 +3,11 @@
 
 mod lanczos;
 mod partition;
-mod search;
 mod squares;
 #[cfg(all(test, feature = "sparse"))]
 mod tests;
+mod validation;
 
 pub(crate) use self::partition::Partition;
-pub(crate) use self::search::{Effort, Validation, cross_validate};
 pub(crate) use self::squares::select_by_refits;
+pub(crate) use self::validation::{FoldFit, Validation};

@@ -7,9 +7,9 @@
 //!
 //! The penalty's share of Tₖ is Sₖ, and of Tₖₗ it is ±δₖₗSₖ. In a GLM the weights w move too, which adds Zᵀ·diag(∂w)·Z.
 
-use super::jet::{Jet, pairs};
 use crate::backend::matmul;
 use crate::prelude::*;
+use crate::select::jet::{Jet, pairs};
 
 pub(crate) struct Expansion {
     /// Sₖ. There are none if only values are wanted.

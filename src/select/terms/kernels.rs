@@ -1,20 +1,21 @@
 //! The dual form, for wide data whose terms are diagonals Dₖ on columns of their own. Each group of columns enters only
 //! through its kernel Kₖ = A·Dₖ⁺·Aᵀ, and y has the covariance V = I + ΣKₖ/λₖ on the contrasts.
 
+use std::ops::Range;
+
 use ndarray::concatenate;
 
 use super::expansion::Expansion;
-use super::jet::Jet;
 use super::newton::Start;
 use crate::backend::{
-    Backend, Inverse, RANK_THRESHOLD, Triangular, inverse_upper, matmul, pivoted_cholesky,
-    upper_times_transposed,
+    Backend, Inverse, RANK_THRESHOLD, Triangular, inverse_upper, matmul, upper_times_transposed,
 };
 use crate::kernel::StackedRows;
 use crate::penalty::{Form, ScaledPenalty};
 use crate::prelude::*;
 use crate::problem::Regression;
-use crate::refine::entry_error;
+use crate::select::formulas::average_information;
+use crate::select::jet::Jet;
 use crate::system::WeightedRows;
 
 /// Up to this many columns the primal form is as quick, and it resolves a smaller λ.
@@ -22,89 +23,98 @@ const FEW_COLUMNS: usize = 128;
 /// The least and the greatest λ, relative to the trace of a kernel. The first keeps κ(V) below 10¹¹.
 const REACH: [f64; 2] = [1e-11, 1e13];
 
+/// The columns of wide data, by the term that acts on them.
+pub(crate) struct ColumnGroups<'a> {
+    a: Matrix<'a>,
+    /// For each term: its first column, and the diagonal of √Dₖ⁺ from there to its last.
+    groups: Vec<(usize, Vec<f64>)>,
+    /// The columns that no term acts on.
+    free: Vec<usize>,
+}
+
+impl<'a> ColumnGroups<'a> {
+    /// `None` unless the problem has that form, with a penalty that needs no scaling.
+    pub fn new(a: Matrix<'a>, terms: &[Form<'_>]) -> Result<Option<Self>> {
+        let (m, n) = (a.nrows(), a.ncols());
+        if n <= m.max(FEW_COLUMNS) || a.parts() > 1 || !terms.iter().all(Form::is_diagonal) {
+            return Ok(None);
+        }
+        let (mut is_free, mut groups) = (vec![true; n], Vec::new());
+        for &form in terms {
+            let entries = ScaledPenalty::unscaled(form, 1.0, n).diagonal().unwrap_or_default();
+            let own: Vec<usize> = (0..n).filter(|&j| entries[j] != 0.0).collect();
+            if !own.iter().all(|&j| is_ordinary(entries[j]) && std::mem::take(&mut is_free[j])) {
+                return Ok(None);
+            }
+            let columns = own.first().zip(own.last()).map_or(0..0, |(&first, &last)| first..last + 1);
+            let factor = |&entry: &f64| if entry > 0.0 { entry.sqrt().recip() } else { 0.0 };
+            groups.push((columns.start, entries[columns].iter().map(factor).collect()));
+        }
+        Ok(Some(Self { a, groups, free: (0..n).filter(|&j| is_free[j]).collect() }))
+    }
+
+    /// What `job` makes of √Dₖ⁺·Aᵀ for each group.
+    fn for_each<R>(&self, job: impl Fn(&StackedRows<'_>) -> R) -> Vec<R> {
+        let of_group = |(first, factors): &(usize, Vec<f64>)| {
+            let matrix = self.a.columns(*first..first + factors.len()).t();
+            let row_scale = |columns: Range<usize>| factors[columns].to_vec();
+            job(&StackedRows { matrix, column_scale: None, targets: None, row_scale: Some(&row_scale) })
+        };
+        self.groups.iter().map(of_group).collect()
+    }
+
+    /// For each group, at most m columns C with CCᵀ = Kₖ. QR keeps what short columns add to it, which Kₖ would round away.
+    pub fn roots(&self, backend: Backend) -> Result<Vec<Array2<f64>>> {
+        check::finite("a", &self.a)?;
+        Ok(self.for_each(|rows| {
+            match rows.matrix.nrows() {
+                0 => Array2::zeros((1, rows.matrix.ncols())),
+                count if count <= rows.matrix.ncols() => rows.block(0..count),
+                _ => backend.tall_triangle(rows),
+            }
+            .reversed_axes()
+        }))
+    }
+
+    pub fn free_columns(&self) -> Result<Array2<f64>> {
+        if self.free.len() >= self.a.nrows() {
+            return Err(Error::shared_null_vector());
+        }
+        let mut columns = Array2::zeros((self.a.nrows(), self.free.len()));
+        for (&j, mut column) in self.free.iter().zip(columns.columns_mut()) {
+            column.assign(&self.a.columns(j..j + 1).to_array().column(0));
+        }
+        if max_abs(&columns).is_finite() {
+            Ok(columns)
+        } else {
+            check::finite("a", &self.a).map(|()| columns)
+        }
+    }
+}
+
 pub(crate) struct GroupKernels {
     /// On all rows, without their weights.
     kernels: Vec<Array2<f64>>,
-    /// The columns that no term acts on.
-    pub free: Vec<usize>,
+    free_columns: Array2<f64>,
 }
 
 impl GroupKernels {
     /// `None` unless the problem has that form, with numbers that need no scaling.
     pub fn new(a: Matrix<'_>, terms: &[Form<'_>]) -> Result<Option<Self>> {
-        let (m, n) = (a.nrows(), a.ncols());
-        if n <= m.max(FEW_COLUMNS) || a.parts() > 1 || !terms.iter().all(Form::is_diagonal) {
-            return Ok(None);
-        }
-        let diagonal = |form: Form<'_>| ScaledPenalty::unscaled(form, 1.0, n).diagonal().unwrap_or_default();
-        let mut counts = vec![0; n];
-        for entries in terms.iter().map(|&form| diagonal(form)) {
-            // An entry that needs scaling counts as an overlap.
-            counts.iter_mut().zip(entries).for_each(|(count, entry)| {
-                *count += usize::from(entry != 0.0) * if is_ordinary(entry) { 1 } else { 2 }
-            });
-        }
-        if counts.iter().any(|&count| count > 1) {
-            return Ok(None);
-        }
-        super::roots::check_size(m, 0, terms.len())?;
-        let kernel = |&form: &Form<'_>| {
-            let entries = diagonal(form);
-            let first = entries.iter().position(|&entry| entry > 0.0).unwrap_or(0);
-            let end = entries.iter().rposition(|&entry| entry > 0.0).map_or(0, |last| last + 1);
-            let factors = |columns: std::ops::Range<usize>| {
-                entries[first..][columns]
-                    .iter()
-                    .map(|&entry| if entry > 0.0 { entry.sqrt().recip() } else { 0.0 })
-                    .collect()
-            };
-            StackedRows {
-                matrix: a.columns(first..end).t(),
-                column_scale: None,
-                targets: None,
-                row_scale: Some(&factors),
-            }
-            .gram_without_tiny()
-            .matrix
-        };
-        let kernels: Vec<_> = terms.iter().map(kernel).collect();
+        let Some(groups) = ColumnGroups::new(a, terms)? else { return Ok(None) };
+        super::roots::check_size(a.nrows(), 0, terms.len())?;
+        let kernels = groups.for_each(|rows| rows.gram_without_tiny().matrix);
         if !kernels.iter().all(|kernel| max_abs(kernel) == 0.0 || is_ordinary(max_abs(kernel))) {
             return check::finite("a", &a).map(|()| None);
         }
-        Ok(Some(Self { kernels, free: (0..n).filter(|&j| counts[j] == 0).collect() }))
+        Ok(Some(Self { kernels, free_columns: groups.free_columns()? }))
     }
 
     /// ΣKₖ/λₖ, if no column is free.
     pub fn combined(&self, lambdas: &Array1<f64>) -> Option<Array2<f64>> {
-        self.free.is_empty().then(|| combined(&self.kernels, lambdas.iter().map(|lambda| lambda.recip())))
-    }
-
-    /// For each group, at most m columns C with CCᵀ = Kₖ. With the penalty ‖x‖² they fit as the group does.
-    pub fn compressed(&self) -> Vec<Array2<f64>> {
-        let columns = |kernel: &Array2<f64>| {
-            let (m, size) = (kernel.nrows(), max_abs(kernel));
-            let (order, rows) =
-                (size > 0.0).then(|| pivoted_cholesky(kernel.clone(), entry_error(m) * size))??;
-            let mut columns = Array2::zeros((m, rows.nrows()));
-            order.iter().zip(rows.columns()).for_each(|(&i, row)| columns.row_mut(i).assign(&row));
-            Some(columns)
-        };
-        self.kernels
-            .iter()
-            .map(|kernel| columns(kernel).unwrap_or_else(|| Array2::zeros((kernel.nrows(), 1))))
-            .collect()
-    }
-
-    pub fn free_columns(&self, a: Matrix<'_>) -> Result<Array2<f64>> {
-        if self.free.len() >= a.nrows() {
-            return Err(Error::shared_null_vector());
-        }
-        let mut columns = Array2::zeros((a.nrows(), self.free.len()));
-        self.free
-            .iter()
-            .zip(columns.columns_mut())
-            .for_each(|(&j, mut column)| column.assign(&a.columns(j..j + 1).to_array().column(0)));
-        if max_abs(&columns).is_finite() { Ok(columns) } else { check::finite("a", &a).map(|()| columns) }
+        self.free_columns
+            .is_empty()
+            .then(|| combined(&self.kernels, lambdas.iter().map(|lambda| lambda.recip())))
     }
 }
 
@@ -128,8 +138,7 @@ impl Contrasts {
         let (live, roots) = rows.live(0..m);
         let roots = (Array1::from(roots) * power_of_two(rows.exponent())).insert_axis(Axis(1));
         let constant = Array2::ones((m, usize::from(problem.a.means().is_some())));
-        let free =
-            concatenate![Axis(1), constant, groups.free_columns(problem.a)?].select(Axis(0), &live) * &roots;
+        let free = concatenate![Axis(1), constant, groups.free_columns].select(Axis(0), &live) * &roots;
         let (p, count, sizes) = (live.len(), free.ncols(), column_norms(&free));
         let factored = problem.backend.triangle(concatenate![Axis(1), free, Array2::eye(p)], p, true);
         if count > p || !(0..count).all(|k| factored[(k, k)].abs() > 10.0 * RANK_THRESHOLD * sizes[k]) {
@@ -175,9 +184,7 @@ impl Contrasts {
         }
     }
 
-    /// q·ln(yᵀV⁻¹y) + ln det V for one target `y` of q contrasts, without a product of matrices. The slopes are exact.
-    /// In the curvatures tr(V⁻¹KₖV⁻¹Kₗ) is replaced by the form in y whose mean it is (Gilmour, Thompson and Cullis 1995).
-    /// The slope on their diagonal vanishes at a minimum. Its magnitude keeps them definite, and is exact toward an end.
+    /// The restricted likelihood of one target `y`, without a product of matrices.
     pub fn average_information(&self, y: ArrayView2<'_, f64>, logs: &Array1<f64>) -> Option<Jet> {
         let (inverse, log_determinant) = self.inverse_root(logs)?;
         let (precision, count) = (upper_times_transposed(inverse.view()), y.nrows() as f64);
@@ -187,10 +194,8 @@ impl Contrasts {
             pull.scaled_add((-log).exp(), &matmul(kernel.view(), alpha.view()).column(0));
         }
         let squares = (&alpha * &y).sum();
-        let (shares, crossed) = (
-            matmul(pulls.t(), alpha.view()) / squares,
-            matmul(pulls.t(), matmul(precision.view(), pulls.view()).view()) / squares,
-        );
+        let penalties = matmul(pulls.t(), alpha.view()).column(0).to_vec();
+        let crossed = matmul(pulls.t(), matmul(precision.view(), pulls.view()).view());
         let trace = |kernel: &Array2<f64>| {
             precision
                 .columns()
@@ -199,12 +204,10 @@ impl Contrasts {
                 .map(|(a, b)| dot(a.to_slice().unwrap_or_default(), b.to_slice().unwrap_or_default()))
                 .sum::<f64>()
         };
-        let slopes: Vec<f64> = (0..logs.len())
-            .map(|k| count * shares[(k, 0)] - (-logs[k]).exp() * trace(&self.kernels[k]))
-            .collect();
-        let curvature = |k: usize, l: usize| {
-            count * (crossed[(k, l)] - shares[(k, 0)] * shares[(l, 0)]) + f64::from(k == l) * slopes[k].abs()
-        };
-        Some(Jet::number(logs.len(), count * squares.ln() + log_determinant, |k| slopes[k], curvature))
+        let slopes: Vec<f64> =
+            self.kernels.iter().zip(logs).map(|(kernel, log)| -(-log).exp() * trace(kernel)).collect();
+        let (objective, log_determinant) =
+            (Jet::of_slopes(squares, &penalties), Jet::of_slopes(log_determinant, &slopes));
+        Some(average_information(objective, log_determinant, count, |k, l| crossed[(k, l)]))
     }
 }

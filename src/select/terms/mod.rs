@@ -1,14 +1,15 @@
 //! A λ for each term of a penalty, by Newton's method on their logarithms ρ (Wood 2011).
 
 mod expansion;
-mod jet;
 mod kernels;
 mod newton;
 mod roots;
+mod rule;
+mod sparse;
 mod squares;
 
-pub(crate) use self::jet::Jet;
-pub(crate) use self::kernels::GroupKernels;
-pub(crate) use self::newton::minimize_terms;
+pub(crate) use self::kernels::ColumnGroups;
+pub(crate) use self::newton::TermSearch;
 pub(crate) use self::roots::{TermRoots, check_size};
-pub(crate) use self::squares::{TermRule, select_terms};
+pub(crate) use self::rule::TermRule;
+pub(crate) use self::squares::select_terms;

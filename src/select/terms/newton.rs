@@ -3,10 +3,12 @@
 //! Where λ wants 0 or ∞ the score nears its limit like e^∓ρ, so the Newton step stays 1 however little is left to gain.
 //! That tells an end from a minimum, and a run of such steps is lengthened.
 
-use super::jet::Jet;
 use crate::backend::{Backend, matmul};
 use crate::optimize::{DescentProblem, StepSize, descend};
 use crate::prelude::*;
+use crate::select::criterion::Criterion;
+use crate::select::jet::Jet;
+use crate::select::watch::Watch;
 use crate::solution::Optimum;
 
 /// The common shifts of ρ from which the best is the start.
@@ -27,7 +29,7 @@ const FLAT: f64 = 1e-10;
 /// A ρ that is flat after it has gone this far has reached an end.
 const FAR: f64 = 3.0;
 /// The rounding of a score, relative to the number of observations.
-const ROUNDING: f64 = 1e-11;
+pub(super) const ROUNDING: f64 = 1e-11;
 /// A run to the bounds takes about 20 steps.
 const MAX_STEPS: usize = 200;
 
@@ -52,7 +54,7 @@ impl Start {
     }
 
     /// Moved by the common shift that scores best. GCV can have a dip that a step from the middle would miss.
-    pub fn scanned(self, score: Score<'_>) -> Self {
+    fn scanned(self, score: Score<'_>) -> Self {
         let logs = self.best(score, self.logs.clone(), SHIFTS.map(|shift| &self.logs + shift));
         Self { logs, ..self }
     }
@@ -205,13 +207,32 @@ impl DescentProblem for Search<'_> {
     }
 }
 
-/// Each ρ with its kind of optimum, and the score there. The search ends when a step would gain under `tolerance`.
-pub(crate) fn minimize_terms(
-    score: Score<'_>,
-    start: &Start,
-    observations: usize,
-    tolerance: f64,
-) -> Result<(Vec<(f64, Optimum)>, f64)> {
+pub(crate) struct TermSearch<'c> {
+    pub criterion: &'c Criterion,
+    pub observations: usize,
+    /// The search ends when a step would gain less.
+    pub tolerance: f64,
+    /// Whether it looks at common shifts of all ρ first.
+    pub scans: bool,
+}
+
+/// Each ρ with its kind of optimum, and the score there.
+type TermMinimum = (Vec<(f64, Optimum)>, f64);
+
+impl TermSearch<'_> {
+    pub fn minimize(&self, score: Score<'_>, start: Start) -> Result<TermMinimum> {
+        let watch = Watch::new(self.criterion);
+        let mut watched = |logs: &Array1<f64>, has_derivatives: bool| {
+            watch.check()?;
+            score(logs, has_derivatives).inspect(|_| watch.report(None, None))
+        };
+        let start = if self.scans { start.scanned(&mut watched) } else { start };
+        let found = descend_from(&mut watched, &start, self.observations, self.tolerance);
+        watch.check().and(found)
+    }
+}
+
+fn descend_from(score: Score<'_>, start: &Start, observations: usize, tolerance: f64) -> Result<TermMinimum> {
     let (logs, count) = (start.across_spans(score), start.logs.len());
     let jet = score(&logs, true)?;
     if jet.value() == f64::NEG_INFINITY {

@@ -4,12 +4,12 @@
 use ndarray::concatenate;
 
 use super::expansion::Expansion;
-use super::jet::Jet;
 use super::newton::Start;
 use crate::backend::{Backend, Interpolative, Pivoting, RANK_THRESHOLD, inverse_upper, matmul};
 use crate::penalty::{Form, ScaledPenalty};
 use crate::prelude::*;
 use crate::problem::MAX_PRIMAL_ORDER;
+use crate::select::jet::Jet;
 
 /// The numbers that a search may keep, 2 GB.
 const MAX_STORED: usize = 1 << 28;

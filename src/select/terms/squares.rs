@@ -1,77 +1,27 @@
 //! The criteria of least squares as functions of ρ, in either form.
 
-use std::f64::consts::LN_2;
 use std::ops::Range;
 
 use ndarray::concatenate;
 
 use super::expansion::Expansion;
-use super::jet::Jet;
 use super::kernels::{Contrasts, GroupKernels};
-use super::newton::{Start, minimize_terms};
+use super::newton::{Start, TermSearch};
 use super::roots::{TermRoots, check_size};
+use super::rule::TermRule;
+use super::sparse::select_on_factors;
 use crate::backend::matmul;
 use crate::penalty::Form;
 use crate::prelude::*;
 use crate::problem::{Regression, Targets};
-use crate::select::criterion::{Criterion, Rule};
+use crate::select::criterion::Criterion;
 use crate::select::evaluator::Dimensions;
-use crate::select::goal::Goal;
+use crate::select::formulas::{log_gcv, log_reml};
+use crate::select::jet::Jet;
 use crate::select::refined::from_prior;
-use crate::solution::{CriterionKind, Optimum, Selection};
+use crate::solution::Selection;
 use crate::spectral::{Compressed, NOTHING};
 use crate::system::{Design, WeightedRows};
-
-/// The gain, in −2 ln likelihood, below which a search ends: as a rule, and for one of many targets of wide data.
-const TOLERANCES: [f64; 2] = [1e-7, 1e-3];
-/// Below this, 1 − h and m − tr H have lost half their digits to the subtraction.
-const LEAST_SLACK: f64 = 1e-8;
-
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum TermRule {
-    Reml,
-    Gcv,
-    LeaveOneOut,
-}
-
-impl TermRule {
-    pub const TOLERANCE: f64 = TOLERANCES[0];
-    pub const LEAST_SLACK: f64 = LEAST_SLACK;
-
-    pub fn of(criterion: &Criterion) -> Result<Self> {
-        match criterion.resolved(Goal::Smoothness)?.rule {
-            Rule::Reml => Ok(Self::Reml),
-            Rule::Gcv(1.0) => Ok(Self::Gcv),
-            Rule::LeaveOneOut => Ok(Self::LeaveOneOut),
-            _ => Err(invalid!(
-                "criterion",
-                "cannot choose a λ for each term; use `reml`, `gcv` or `leave_one_out`"
-            )),
-        }
-    }
-
-    /// From ρ in units of 2^`exponent`.
-    pub fn selection(
-        self,
-        logs: Vec<(f64, Optimum)>,
-        exponent: i32,
-        score: ScaledNumber,
-    ) -> Result<Selection> {
-        let terms: Vec<_> = logs
-            .into_iter()
-            .map(|(log, optimum)| ((log + f64::from(exponent) * LN_2).exp(), optimum))
-            .collect();
-        let kind = match self {
-            Self::Reml => CriterionKind::Reml,
-            Self::Gcv => CriterionKind::Gcv,
-            Self::LeaveOneOut => CriterionKind::LeaveOneOut,
-        };
-        match terms.iter().all(|term| term.0.is_normal()) {
-            true => Ok(Selection::of_terms(kind, terms, score)),
-            false => Err(Error::new(ErrorKind::OutOfRange, "the chosen λ does not fit an f64; rescale `a`")),
-        }
-    }
-}
 
 /// The rows whose residuals a criterion reads, and the targets there.
 struct ScoredRows {
@@ -183,7 +133,7 @@ impl Surface {
         (top, self.exponents[columns.clone()].iter().map(|e| scalbn(1.0, e - top)).collect())
     }
 
-    /// The rows that the criterion counts, times the logarithm of its score, less a constant.
+    /// The rows that the criterion counts, times the logarithm of its score.
     fn at(&self, columns: &Range<usize>, logs: &Array1<f64>, has_derivatives: bool) -> Option<Jet> {
         let factors = self.pooled(columns).1;
         let (y, rest) = (
@@ -211,7 +161,8 @@ impl Surface {
         };
         match likelihood {
             Some(likelihood) => likelihood.map(|(squares, determinant)| {
-                expansion.penalised(squares, &b).ln().scaled(self.contrasts as f64) + &determinant
+                let contrasts = self.contrasts as f64;
+                log_reml(expansion.penalised(squares, &b), determinant, contrasts).scaled(contrasts)
             }),
             None => Some(self.predictive(
                 &expansion,
@@ -246,20 +197,27 @@ impl Surface {
                 })
         };
         // The dual form has I − H itself, so nothing is subtracted.
-        let least = if is_dual { 0.0 } else { LEAST_SLACK };
+        let least = if is_dual { 0.0 } else { TermRule::LEAST_SLACK };
         if self.rule == TermRule::Gcv {
             let rows = m - f64::from(self.shape.has_intercept);
-            let left =
+            let residual_dof =
                 if is_dual { diagonal.sum() } else { diagonal.sum().scaled(-1.0).shifted(&aview1(&[rows])) };
-            return (squares(rest, &residuals).ln() + &left.reciprocal(least).ln().scaled(2.0)).scaled(m);
+            return log_gcv(squares(rest, &residuals), residual_dof.above(least), m).scaled(m);
         }
-        let factors =
-            if is_dual { diagonal } else { diagonal.scaled(-1.0).shifted(&self.rows.room) }.reciprocal(least);
-        squares(0.0, &|k| &residuals(k) * &factors).ln().scaled(m)
+        let factors = if is_dual { diagonal } else { diagonal.scaled(-1.0).shifted(&self.rows.room) }
+            .above(least)
+            .reciprocal();
+        squares(0.0, &|k| &residuals(k) * &factors).scaled(m.recip()).ln().scaled(m)
     }
 
-    /// The choice for some `columns` of y together, and the start that it came from.
-    fn select(&self, columns: Range<usize>, start: &Start, is_one_of_many: bool) -> Result<Selection> {
+    /// The choice for some `columns` of y together.
+    fn select(
+        &self,
+        columns: Range<usize>,
+        start: &Start,
+        criterion: &Criterion,
+        is_one_of_many: bool,
+    ) -> Result<Selection> {
         let quick = match &self.side {
             Side::Dual(contrasts) if is_one_of_many && self.rule == TermRule::Reml => Some(contrasts),
             _ => None,
@@ -277,19 +235,12 @@ impl Surface {
                 )
             })
         };
-        let start = if quick.is_some() { start.clone() } else { start.clone().scanned(&mut score) };
-        let (logs, value) = minimize_terms(
-            &mut score,
-            &start,
-            self.shape.observations,
-            TOLERANCES[usize::from(quick.is_some())],
-        )?;
-        let (m, q) = (self.shape.observations as f64, self.contrasts as f64);
-        let score = match self.rule {
-            TermRule::Reml => (value / q).exp() / q,
-            TermRule::Gcv => (value / m).exp() * m,
-            TermRule::LeaveOneOut => (value / m).exp() / m,
-        };
+        let tolerance = if quick.is_some() { TermRule::ROUGH_TOLERANCE } else { TermRule::TOLERANCE };
+        let observations = self.shape.observations;
+        let search = TermSearch { criterion, observations, tolerance, scans: quick.is_none() };
+        let (logs, value) = search.minimize(&mut score, start.clone())?;
+        let score =
+            (value / if self.rule == TermRule::Reml { self.contrasts } else { observations } as f64).exp();
         let score = score * self.shape.parts as f64 / columns.len().max(1) as f64;
         self.rule.selection(
             logs,
@@ -321,6 +272,10 @@ pub(crate) fn select_terms(
         return Err(Error::out_of_range("`a` times the `prior` is too large for an f64"));
     }
     let y = &Targets::unchecked(moved.as_ref().map_or(y.values, |moved| Matrix::vectors(moved.view())));
+    let each = per_target && count != 1;
+    if let Some(selections) = select_on_factors(problem, y.values, terms, criterion, each)? {
+        return Ok(TermChoices { selections, kernels: None });
+    }
     let kernels = GroupKernels::new(problem.a, terms)?;
     let surface = kernels.as_ref().map_or_else(
         || Surface::primal(problem, y, terms, rule),
@@ -333,11 +288,11 @@ pub(crate) fn select_terms(
         ));
     }
     let start = surface.start();
-    let selections = match per_target && count != 1 {
-        true => threads::map((0..count).collect(), |k| surface.select(k..k + 1, &start, true))
+    let selections = match each {
+        true => threads::map((0..count).collect(), |k| surface.select(k..k + 1, &start, criterion, true))
             .into_iter()
             .collect::<Result<_>>()?,
-        false => vec![surface.select(0..count, &start, false)?],
+        false => vec![surface.select(0..count, &start, criterion, false)?],
     };
     Ok(TermChoices { selections, kernels })
 }

@@ -6,6 +6,9 @@ use ndarray::ArrayViewMut1;
 
 use crate::prelude::*;
 
+/// A central difference over this step in ρ misplaces a minimum by about a sixth of its square.
+const DIFFERENCE_STEP: f64 = 0.02;
+
 /// A column for each number. Its rows are the value, a slope for each term, and a curvature for each of the [`pairs`].
 #[derive(Clone)]
 pub(crate) struct Jet {
@@ -37,6 +40,52 @@ impl Jet {
             .chain((0..terms).map(slope))
             .chain(pairs(terms).map(|(k, l)| curvature(k, l)));
         Self { terms, table: Array1::from_iter(rows).insert_axis(Axis(1)) }
+    }
+
+    /// One number whose curvatures are not known, and are left at 0.
+    pub fn of_slopes(value: f64, slopes: &[f64]) -> Self {
+        Self::number(slopes.len(), value, |k| slopes[k], |_, _| 0.0)
+    }
+
+    /// A `function` of ρ at `logs`, with derivatives from differences. Those that its `rounding` could explain are 0.
+    pub fn by_differences(
+        function: impl Fn(&Array1<f64>) -> Result<f64>,
+        logs: &Array1<f64>,
+        rounding: f64,
+    ) -> Result<Self> {
+        let (terms, value) = (logs.len(), function(logs)?);
+        let change = |moved: &[usize], step: f64| {
+            let mut logs = logs.clone();
+            moved.iter().for_each(|&k| logs[k] += step);
+            Ok(function(&logs)? - value)
+        };
+        let quotient =
+            |difference: f64, width: f64| if difference.abs() > rounding { difference / width } else { 0.0 };
+        let mut jet = Self::constant(terms, &aview1(&[value]));
+        let mut rises = Vec::new();
+        for k in 0..terms {
+            let (rise, fall) = (change(&[k], DIFFERENCE_STEP)?, change(&[k], -DIFFERENCE_STEP)?);
+            jet.slopes_mut(k)[0] = quotient(rise - fall, 2.0 * DIFFERENCE_STEP);
+            jet.curvatures_mut(k, k)[0] = quotient(rise + fall, DIFFERENCE_STEP.powi(2));
+            for (l, other) in rises.iter().enumerate() {
+                let mixed: f64 = change(&[k, l], DIFFERENCE_STEP)?;
+                jet.curvatures_mut(k, l)[0] = quotient(mixed - rise - other, DIFFERENCE_STEP.powi(2));
+            }
+            rises.push(rise);
+        }
+        Ok(jet)
+    }
+
+    /// One number, with no slope or curvature in the terms where this `rounding` could explain both.
+    pub fn without_rounding(&self, rounding: f64) -> Self {
+        let moves =
+            |k: usize| f64::from(self.slopes(k)[0].abs().max(self.curvatures(k, k)[0].abs()) > rounding);
+        let curvature = |k: usize, l: usize| moves(k) * moves(l) * self.curvatures(k, l)[0];
+        Self::number(self.terms, self.value(), |k| moves(k) * self.slopes(k)[0], curvature)
+    }
+
+    pub fn terms(&self) -> usize {
+        self.terms
     }
 
     fn place(&self, k: usize, l: usize) -> usize {
@@ -112,10 +161,12 @@ impl Jet {
     }
 
     /// Not finite for a number that is at most `least`.
-    pub fn reciprocal(&self, least: f64) -> Self {
-        self.map(|_, value| {
-            if value > least { [value.recip(), -value.powi(-2), 2.0 * value.powi(-3)] } else { [f64::NAN; 3] }
-        })
+    pub fn above(&self, least: f64) -> Self {
+        self.map(|_, value| if value > least { [value, 1.0, 0.0] } else { [f64::NAN; 3] })
+    }
+
+    pub fn reciprocal(&self) -> Self {
+        self.map(|_, value| [value.recip(), -value.powi(-2), 2.0 * value.powi(-3)])
     }
 }
 
@@ -156,7 +207,7 @@ fn the_chain_rule() {
     let [u, v] = [(0, 2.0), (1, 3.0)].map(|(own, value)| {
         Jet::number(2, value, |k| value * f64::from(k == own), |k, l| value * f64::from(k == own && l == own))
     });
-    let found = (&(&u * &v) * &(u.clone() + &v).reciprocal(0.0)).ln();
+    let found = (&(&u * &v) * &(u.clone() + &v).reciprocal()).ln();
     let expected = ndarray::array![1.2_f64.ln(), 0.6, 0.4, -0.24, 0.24, -0.24];
     assert!(max_abs(&(found.table.column(0).to_owned() - expected)) < 1e-15);
 }

@@ -1,0 +1,50 @@
+//! A wide model with a diagonal penalty D, as one with at most m columns for each λ.
+//!
+//! The fitted values depend on A only through AD⁺Aᵀ = CCᵀ, so the columns C under the penalty ‖x‖² fit as A does. C is found
+//! once, and every Newton step at every λ then takes m³ in place of m²n.
+
+use std::sync::Arc;
+
+use ndarray::concatenate;
+
+use super::sample::Sample;
+use crate::model::linear::Linear;
+use crate::model::options::Training;
+use crate::penalty::{OwnedPenalty, OwnedTerm};
+use crate::prelude::*;
+use crate::select::ColumnGroups;
+use crate::solution::Selection;
+
+type Choice = (Selection, Option<Linear>);
+
+/// What `select` makes of the narrow model, or of `sample` if there is none. `centred` is its matrix about the means.
+pub(super) fn narrowed(
+    sample: &Sample<'_>,
+    centred: Matrix<'_>,
+    select: impl FnOnce(&Sample<'_>) -> Result<Choice>,
+) -> Result<Choice> {
+    let training = &sample.training;
+    let terms = training.each_term(centred.ncols())?;
+    let forms: Vec<_> = terms.iter().map(OwnedPenalty::form).collect();
+    let groups = if training.controls.bounds.is_none() { ColumnGroups::new(centred, &forms)? } else { None };
+    let Some(groups) = groups else { return select(sample) };
+    let mut columns = groups.free_columns()?;
+    let mut terms = Vec::new();
+    for root in groups.roots(training.backend)? {
+        let own = columns.ncols()..columns.ncols() + root.ncols();
+        terms.push(OwnedPenalty::Sum(vec![OwnedTerm {
+            penalty: OwnedPenalty::Identity,
+            columns: own,
+            weight: 1.0,
+        }]));
+        columns = concatenate![Axis(1), columns, root];
+    }
+    let penalty = terms[0].clone().merged(columns.ncols());
+    terms.truncate(training.terms.len());
+    let narrow = Sample {
+        a: Matrix::dense(columns.view()),
+        training: Arc::new(Training { penalty, terms, scales: None, ..Training::clone(training) }),
+        ..sample.reweighted(sample.weights.clone(), training.controls.clone())
+    };
+    Ok((select(&narrow)?.0, None))
+}

@@ -1,0 +1,64 @@
+//! The penalty's part of the restricted likelihood.
+//!
+//! Let S = ΣλₖMₖ be positive definite on all but some free unknowns, and let its null space have the basis N that is the identity
+//! on those. Then −ln det(I − H) over the contrasts is ln det(G + S) − ln det S′ − ln det NᵀGN, where G is the Gram matrix and S′
+//! lacks the free unknowns.
+
+use crate::backend::Backend;
+use crate::direct::{SelectedFactor, SparseNormal};
+use crate::prelude::*;
+use crate::spectral::STATISTIC_TOLERANCE;
+
+/// Added to the diagonal of S, this holds a free unknown at 0.
+const PIN: f64 = MULTIPLIABLE * MULTIPLIABLE;
+/// The entries of N and of its image, 1 GB.
+const MAX_NULL_ENTRIES: usize = 1 << 27;
+
+pub(crate) struct PenaltyDeterminant {
+    pub normal: SparseNormal,
+    pins: Vec<f64>,
+    pub nullity: usize,
+    /// ln det NᵀGN, less what the pins add to ln det S′.
+    constant: f64,
+    /// The λ of the first factor, and the determinant there. With one term, that gives it at every λ.
+    first: (f64, f64),
+}
+
+impl PenaltyDeterminant {
+    /// The terms should be about equally large at these `lambdas`. `None` if S is too ill conditioned.
+    pub fn new(data: &SparseNormal, weights: &ArrayRef1<f64>, lambdas: &[f64]) -> Option<Self> {
+        let normal = data.penalty()?;
+        let free = normal.free_unknowns(lambdas)?;
+        (free.len() * (weights.len() + normal.order()) <= MAX_NULL_ENTRIES).then_some(())?;
+        let mut null_space = Array2::zeros((normal.order(), free.len()).f());
+        free.iter().enumerate().for_each(|(k, &j)| null_space[(j, k)] = PIN);
+        let pins = normal.diagonal_matrix(&null_space.sum_axis(Axis(1)));
+        // A null vector that the pivots have missed shows here, as an error of about 1.
+        let factor =
+            normal.factor(&pins, lambdas).filter(|factor| factor.error <= STATISTIC_TOLERANCE.sqrt())?;
+        factor.inverse.apply(&mut null_space);
+        let (mut image, roots) = (Array2::zeros((weights.len(), free.len()).f()), weights.sqrt());
+        for (mut image, vector) in image.columns_mut().into_iter().zip(null_space.columns()) {
+            image.assign(&(data.rows.times(vector) * &roots));
+        }
+        let triangle = Backend::Faer.triangle(image, free.len(), true);
+        let constant = 2.0 * triangle.diag().abs().ln().sum() - free.len() as f64 * PIN.ln();
+        let first = (lambdas[0], factor.log_determinant + constant);
+        constant.is_finite().then_some(Self { normal, pins, nullity: free.len(), constant, first })
+    }
+
+    /// ln det S′ + ln det NᵀGN, and the factor of S′.
+    pub fn factor(&self, lambdas: &[f64]) -> Option<(f64, SelectedFactor)> {
+        let factor = self.normal.factor(&self.pins, lambdas)?;
+        Some((factor.log_determinant + self.constant, factor))
+    }
+
+    /// That sum, and its error.
+    pub fn at(&self, lambdas: &[f64]) -> Option<(f64, f64)> {
+        let rank = (self.normal.order() - self.nullity) as f64;
+        match lambdas {
+            [lambda] => Some((self.first.1 + rank * (lambda / self.first.0).ln(), 0.0)),
+            _ => self.factor(lambdas).map(|(log, factor)| (log, factor.error)),
+        }
+    }
+}

@@ -1,0 +1,192 @@
+//! The figures of least squares, from the factor of H = G + ΣλₖMₖ and its inverse Z.
+
+use std::sync::OnceLock;
+
+use super::determinant::PenaltyDeterminant;
+use crate::direct::{SelectedFactor, SparseNormal};
+use crate::prelude::*;
+use crate::problem::Regression;
+use crate::select::criterion::Rule;
+use crate::select::evaluator::{Dimensions, Evaluator, Statistics};
+use crate::select::formulas::average_information;
+use crate::select::jet::Jet;
+use crate::spectral::STATISTIC_TOLERANCE;
+
+pub(crate) struct FactorEvaluator<'n> {
+    normal: &'n SparseNormal,
+    weights: Array1<f64>,
+    gram: Vec<f64>,
+    y: Array2<f64>,
+    pub dimensions: Dimensions,
+    /// The λ at which the diagonal of each term has the sum of the data's, on the unknowns that it acts on.
+    pub balances: Array1<f64>,
+    determinant: OnceLock<Option<PenaltyDeterminant>>,
+}
+
+struct FactorFit {
+    factor: SelectedFactor,
+    /// Without the weights.
+    residuals: Array2<f64>,
+    squares: f64,
+    /// λₖMₖx and λₖxᵀMₖx for each term.
+    pulls: Vec<Array2<f64>>,
+    penalties: Vec<f64>,
+}
+
+fn imprecise() -> Error {
+    ill_conditioned!(
+        "the sparse factor does not give the score of the `criterion` to 6 digits; centre and scale the data, or give λ"
+    )
+}
+
+impl<'n> FactorEvaluator<'n> {
+    /// `normal` is that of `problem`, and the prior has been taken from `y`.
+    pub fn new(normal: &'n SparseNormal, problem: &Regression<'_>, y: Matrix<'_>) -> Result<Self> {
+        let weights =
+            problem.weights.map_or_else(|| Array1::ones(y.nrows()), |w| w.to_array().remove_axis(Axis(1)));
+        let y = y.to_array() * weights.mapv(|weight| f64::from(weight > 0.0)).insert_axis(Axis(1));
+        if !(is_ordinary(max_abs(&y).powi(2)) && weights.iter().all(|&w| w == 0.0 || is_ordinary(w * w))) {
+            return Err(imprecise());
+        }
+        let gram = normal.gram(&weights);
+        let data = normal.diagonal(&gram);
+        let balance = |k: usize| {
+            let penalty = normal.term_diagonal(k);
+            let balance = data.dot(&penalty.mapv(|entry| f64::from(entry > 0.0))) / penalty.sum();
+            if balance.is_normal() { balance } else { 1.0 }
+        };
+        let balances = (0..normal.terms()).map(balance).collect();
+        Ok(Self {
+            normal,
+            weights,
+            gram,
+            y,
+            dimensions: Dimensions::of(problem),
+            balances,
+            determinant: OnceLock::new(),
+        })
+    }
+
+    pub fn targets(&self) -> f64 {
+        self.y.ncols() as f64
+    }
+
+    /// The least and the greatest ln λ at which a column of this `term` balances its data.
+    pub fn span(&self, term: usize) -> (f64, f64) {
+        let logs = (self.normal.diagonal(&self.gram) / self.normal.term_diagonal(term)).ln();
+        let mean = self.balances[term].ln();
+        logs.into_iter()
+            .filter(|log| log.is_finite())
+            .fold((mean, mean), |ends, log| (ends.0.min(log), ends.1.max(log)))
+    }
+
+    fn determinant(&self) -> Result<&PenaltyDeterminant> {
+        let make = || PenaltyDeterminant::new(self.normal, &self.weights, &self.balances.to_vec());
+        threads::cached(&self.determinant, make).as_ref().ok_or_else(imprecise)
+    }
+
+    pub fn contrasts(&self) -> Result<f64> {
+        Ok(self.dimensions.observations as f64 - self.determinant()?.nullity as f64)
+    }
+
+    pub fn is_well_conditioned(&self, lambda: f64) -> bool {
+        lambda.is_normal()
+            && self
+                .normal
+                .factor(&self.gram, &[lambda])
+                .is_some_and(|factor| factor.error <= STATISTIC_TOLERANCE)
+    }
+
+    fn fit(&self, lambdas: &[f64]) -> Result<FactorFit> {
+        let (normal, shape) = (self.normal, (self.normal.order(), self.y.ncols()).f());
+        let mut fit = FactorFit {
+            factor: normal.factor(&self.gram, lambdas).ok_or_else(imprecise)?,
+            residuals: self.y.clone(),
+            squares: 0.0,
+            pulls: vec![Array2::zeros(shape); lambdas.len()],
+            penalties: vec![0.0; lambdas.len()],
+        };
+        let mut x = Array2::zeros(shape);
+        // The second solve refines the first.
+        for _ in 0..2 {
+            let mut step = fit.pulls.iter().fold(Array2::zeros(shape), |step, pull| step - pull);
+            for (mut step, residuals) in step.columns_mut().into_iter().zip(fit.residuals.columns()) {
+                step += &normal.rows.transposed_times((&residuals * &self.weights).view());
+            }
+            fit.factor.inverse.apply(&mut step);
+            x += &step;
+            fit.penalties.fill(0.0);
+            for (target, x) in x.columns().into_iter().enumerate() {
+                fit.residuals.column_mut(target).assign(&(&self.y.column(target) - normal.rows.times(x)));
+                for (k, &lambda) in lambdas.iter().enumerate() {
+                    let (pull, penalty) = normal.term_times(k, x);
+                    fit.pulls[k].column_mut(target).assign(&(pull * lambda));
+                    fit.penalties[k] += lambda * penalty;
+                }
+            }
+        }
+        let squares = |values: &Array2<f64>| self.weights.dot(&values.pow2()).sum();
+        fit.squares = squares(&fit.residuals);
+        let rounding = f64::EPSILON * squares(&self.y).sqrt();
+        if rounding <= STATISTIC_TOLERANCE * fit.squares.sqrt() { Ok(fit) } else { Err(imprecise()) }
+    }
+
+    /// −2 ln of it up to a constant, as [`average_information`] gives it.
+    pub fn restricted_likelihood(&self, lambdas: &[f64]) -> Result<Jet> {
+        let (fit, determinant, contrasts) = (self.fit(lambdas)?, self.determinant()?, self.contrasts()?);
+        let (of_penalty, prior) = determinant.factor(lambdas).ok_or_else(imprecise)?;
+        let error = fit.factor.error + prior.error;
+        if error > STATISTIC_TOLERANCE * contrasts {
+            return Err(imprecise());
+        }
+        let slope = |(k, lambda): (usize, &f64)| {
+            lambda * (self.normal.term_trace(&fit.factor, k) - determinant.normal.term_trace(&prior, k))
+        };
+        let slopes: Vec<f64> = lambdas.iter().enumerate().map(slope).collect();
+        // With pₖ = λₖMₖx, the form in y is pₖᵀ(S⁺ − Z)pₗ.
+        let solved = |pull: &Array2<f64>| {
+            let (mut by_prior, mut by_posterior) = (pull.clone(), pull.clone());
+            prior.inverse.apply(&mut by_prior);
+            fit.factor.inverse.apply(&mut by_posterior);
+            by_prior - by_posterior
+        };
+        let solved: Vec<_> = fit.pulls.iter().map(solved).collect();
+        let objective = Jet::of_slopes(fit.squares + aview1(&fit.penalties).sum(), &fit.penalties);
+        let log_determinant = Jet::of_slopes(fit.factor.log_determinant - of_penalty, &slopes);
+        let score = average_information(objective, log_determinant, contrasts, |k, l| {
+            (&fit.pulls[k] * &solved[l]).sum()
+        });
+        Ok(score.without_rounding(error))
+    }
+}
+
+impl Evaluator for FactorEvaluator<'_> {
+    fn at(&self, lambdas: &[f64], rule: &Rule) -> Result<Statistics> {
+        let FactorFit { factor, residuals, squares, penalties, .. } = self.fit(lambdas)?;
+        let (m, dof) = (self.dimensions.observations, factor.trace(&self.gram));
+        let mut statistics = Statistics {
+            residual_squares: squares,
+            penalty: penalties.iter().sum(),
+            dof,
+            residual_dof: m as f64 - dof,
+            ..Statistics::default()
+        };
+        let has_digits = match rule {
+            Rule::Reml => {
+                let (of_penalty, error) = self.determinant()?.at(lambdas).ok_or_else(imprecise)?;
+                statistics.contrasts = self.contrasts()?;
+                statistics.log_determinant = factor.log_determinant - of_penalty;
+                factor.error + error <= STATISTIC_TOLERANCE * statistics.contrasts
+            }
+            Rule::LeaveOneOut => {
+                let leverages = self.normal.variances(&factor) * &self.weights;
+                let factors = &self.weights / (1.0 - &leverages).pow2();
+                statistics.held_out_squares = factors.dot(&residuals.pow2()).sum();
+                factor.gives_slacks(&leverages, m)
+            }
+            Rule::DegreesOfFreedom(_) => factor.error <= STATISTIC_TOLERANCE * dof,
+            _ => factor.error <= STATISTIC_TOLERANCE * statistics.residual_dof,
+        };
+        if has_digits { Ok(statistics) } else { Err(imprecise()) }
+    }
+}

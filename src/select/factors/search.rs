@@ -1,0 +1,87 @@
+//! The choice of one λ on the factors.
+
+use std::f64::consts::LN_10;
+
+use super::evaluator::FactorEvaluator;
+use crate::direct::SparseNormal;
+use crate::plan::{is_decomposed, needed_factors, quick_factors};
+use crate::prelude::*;
+use crate::problem::{RealProblem, Regression};
+use crate::select::copies::with_copies_merged;
+use crate::select::criterion::{Criterion, Rule};
+use crate::select::evaluator::Evaluator;
+use crate::select::refined::from_prior;
+use crate::select::search::rising_root;
+use crate::select::walk::{Effort, Walk};
+use crate::select::watch::Watch;
+use crate::solution::{Optimum, Selection};
+use crate::spectral::STATISTIC_TOLERANCE;
+
+/// The search for a number of degrees of freedom takes at most so many steps in ln λ of this length.
+const ROOT_STEP: f64 = 2.0 * LN_10;
+const ROOT_STEPS: usize = 12;
+/// A λ that runs to 0 is lowered by this ratio, up to so many times.
+const LIMIT_RATIO: f64 = 1e-3;
+const LIMIT_STEPS: i32 = 3;
+
+/// `None` if the rule does not read factors, if another evaluator is quicker, or if one may reach a λ that they could not.
+pub(crate) fn select_on_factors(
+    problem: RealProblem<'_>,
+    y: Matrix<'_>,
+    criterion: &Criterion,
+) -> Result<Option<Selection>> {
+    let RealProblem::Regression(regression) = problem else { return Ok(None) };
+    let limits = match criterion.rule {
+        _ if is_decomposed(&problem, false) => None,
+        Rule::LeaveOneOut => needed_factors(&regression),
+        Rule::Gcv(1.0) | Rule::Reml | Rule::DegreesOfFreedom(_) => quick_factors(&regression),
+        _ => None,
+    };
+    let Some(limits) = limits else { return Ok(None) };
+    problem.check_all(0.0)?;
+    let has_successor = !criterion.holds_rows_out() || is_decomposed(&problem, true);
+    with_copies_merged(regression, y, |problem| {
+        let Some(normal) = SparseNormal::new(&problem, &[problem.penalty], limits) else { return Ok(None) };
+        match search(&normal, &problem, y, criterion) {
+            Err(error) if has_successor && !error.is(Cause::Stopped) => Ok(None),
+            Ok((_, is_cut_short)) if has_successor && is_cut_short => Ok(None),
+            outcome => outcome.map(|(selection, _)| Some(selection)),
+        }
+    })
+}
+
+/// The choice, and whether it may be there only because a failure has narrowed the range.
+pub(crate) fn search(
+    normal: &SparseNormal,
+    problem: &Regression<'_>,
+    y: Matrix<'_>,
+    criterion: &Criterion,
+) -> Result<(Selection, bool)> {
+    let moved = from_prior(problem, y).mapv(TripleDouble::rounded);
+    let evaluator = FactorEvaluator::new(normal, problem, Matrix::vectors(moved.view()))?;
+    let (rule, watch) = (&criterion.rule, Watch::new(criterion));
+    let formula = |lambda: f64| Ok(evaluator.at(&[lambda], rule)?.score(rule, evaluator.dimensions, 0));
+    if let Rule::DegreesOfFreedom(target) = *rule {
+        let excess = |log: f64| {
+            watch.check()?;
+            formula(log.exp()).inspect(|excess: &f64| watch.report(Some(log.exp()), Some(excess.abs())))
+        };
+        let start = evaluator.balances[0].ln();
+        let tolerance = STATISTIC_TOLERANCE * target;
+        let (log, optimum) =
+            rising_root(excess, (start, excess(start)?), (ROOT_STEP, ROOT_STEPS), tolerance)?;
+        let selection = Selection::new(criterion.kind(), log.exp(), excess(log)?.abs(), optimum);
+        watch.check()?;
+        return Ok((selection, optimum != Optimum::Interior));
+    }
+    let score = |lambda: f64| formula(lambda).map(|score| score / evaluator.targets());
+    let walk = Walk::new(problem, Effort::ONE_FIT, &watch, &score)?;
+    let selection = walk.selection(criterion.kind(), walk.least()?)?;
+    let is_cut_short = walk.is_cut_short(&selection);
+    // The score reaches its limit long before x does.
+    let steps = if selection.optimum == Optimum::LowerEnd && !is_cut_short { LIMIT_STEPS } else { 0 };
+    let lower = (1..=steps).map(|k| selection.lambda * LIMIT_RATIO.powi(k));
+    let lambda =
+        lower.take_while(|&lambda| evaluator.is_well_conditioned(lambda)).last().unwrap_or(selection.lambda);
+    Ok((Selection { lambda, ..selection }, is_cut_short))
+}

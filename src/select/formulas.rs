@@ -1,0 +1,104 @@
+//! The formula of each criterion that reads an evaluator's figures. A formula in [`Jet`]s gives its own derivatives.
+
+use std::ops::Add;
+
+use super::criterion::Rule;
+use super::evaluator::{Dimensions, Statistics};
+use super::jet::Jet;
+use crate::numeric::scalbn;
+
+/// A number, with or without derivatives.
+pub(crate) trait Figure: Sized + for<'f> Add<&'f Self, Output = Self> {
+    /// ln(`factor`·self).
+    fn log_of_multiple(self, factor: f64) -> Self;
+
+    fn multiple(self, factor: f64) -> Self;
+}
+
+impl Figure for f64 {
+    fn log_of_multiple(self, factor: f64) -> Self {
+        (self * factor).ln()
+    }
+
+    fn multiple(self, factor: f64) -> Self {
+        self * factor
+    }
+}
+
+impl Figure for Jet {
+    fn log_of_multiple(self, factor: f64) -> Self {
+        self.scaled(factor).ln()
+    }
+
+    fn multiple(self, factor: f64) -> Self {
+        self.scaled(factor)
+    }
+}
+
+/// The logarithm of m‖r‖²/(m − tr H)² (Golub, Heath and Wahba 1979). A likelihood has its deviance in place of ‖r‖².
+pub(crate) fn log_gcv<N: Figure>(squares: N, residual_dof: N, m: f64) -> N {
+    squares.log_of_multiple(m.recip()) + &residual_dof.log_of_multiple(m.recip()).multiple(-2.0)
+}
+
+/// The logarithm of Wahba's (1985) GML: yᵀ(I − H)y/k/det(I − H)^(1/k), for k contrasts. The `objective` is yᵀ(I − H)y.
+pub(crate) fn log_reml<N: Figure>(objective: N, log_determinant: N, contrasts: f64) -> N {
+    objective.log_of_multiple(contrasts.recip()) + &log_determinant.multiple(contrasts.recip())
+}
+
+/// k·[`log_reml`] with exact slopes, where the traces tr(V⁻¹KₖV⁻¹Kₗ) in its curvatures would cost too much. V = I + ΣKₖ is the
+/// covariance of y, and each trace is replaced by the form in y whose mean it is (Gilmour, Thompson and Cullis 1995).
+///
+/// `objective` and `log_determinant` each hold a value and its slopes, and `crossed(k, l)` is yᵀV⁻¹KₖV⁻¹KₗV⁻¹y.
+pub(super) fn average_information(
+    objective: Jet,
+    log_determinant: Jet,
+    contrasts: f64,
+    crossed: impl Fn(usize, usize) -> f64,
+) -> Jet {
+    let total = objective.value();
+    let shares: Vec<f64> = (0..objective.terms()).map(|k| objective.slopes(k)[0] / total).collect();
+    let score = log_reml(objective, log_determinant, contrasts).scaled(contrasts);
+    let slope = |k: usize| score.slopes(k)[0];
+    // The slope on the diagonal vanishes at a minimum. Its magnitude keeps the matrix definite, and is exact toward an end.
+    let curvature = |k: usize, l: usize| {
+        contrasts * (crossed(k, l) / total - shares[k] * shares[l]) + f64::from(k == l) * slope(k).abs()
+    };
+    Jet::number(shares.len(), score.value(), slope, curvature)
+}
+
+impl Statistics {
+    /// The score of a `rule`, over the rows as the caller counts them. For a rule with a target it is the excess over that, which
+    /// rises with λ. The norms are the caller's over 2^`exponent`.
+    pub fn score(&self, rule: &Rule, dimensions: Dimensions, exponent: i32) -> f64 {
+        let (m, parts) = (dimensions.observations as f64, dimensions.parts as f64);
+        match *rule {
+            // Lukas (2006).
+            Rule::Gcv(gamma) => {
+                let robustness = gamma + (1.0 - gamma) * self.variance_dof / m;
+                parts * log_gcv(self.residual_squares, self.residual_dof, m).exp() * robustness
+            }
+            Rule::Reml => {
+                parts
+                    * log_reml(self.residual_squares + self.penalty, self.log_determinant, self.contrasts)
+                        .exp()
+            }
+            Rule::LeaveOneOut => parts * self.held_out_squares / m,
+            Rule::LCurve => -self.curvature(),
+            Rule::Discrepancy(norm) => scalbn(self.residual_squares.sqrt(), exponent) - norm,
+            Rule::DegreesOfFreedom(target) => target - self.dof / parts,
+            Rule::ExpectedError | Rule::Blocks(_) | Rule::Groups(_) => {
+                unreachable!("these read no such figures")
+            }
+        }
+    }
+
+    /// The curvature of (ln ‖r‖, ln √P) (Hansen 2001). With R = ‖r‖², t = ln λ and s = R/(λP), the identity
+    /// dR/dt = −λ·dP/dt leaves only one derivative in it: 2s·(R/Ṙ − s − 1)/(1 + s²)^(3/2).
+    fn curvature(&self) -> f64 {
+        if self.residual_slope == 0.0 {
+            return 0.0;
+        }
+        let ratio = self.residual_squares / self.penalty;
+        2.0 * ratio * (self.residual_squares / self.residual_slope - ratio - 1.0) / ratio.hypot(1.0).powi(3)
+    }
+}

@@ -1,0 +1,72 @@
+//! A λ for each term of a large sparse problem, from a factor at each ρ.
+
+use super::newton::{ROUNDING, Start, TermSearch};
+use super::rule::TermRule;
+use crate::direct::SparseNormal;
+use crate::penalty::Form;
+use crate::plan::needed_factors;
+use crate::prelude::*;
+use crate::problem::{MAX_PRIMAL_ORDER, Regression};
+use crate::select::criterion::Criterion;
+use crate::select::evaluator::{Dimensions, Evaluator};
+use crate::select::factors::FactorEvaluator;
+use crate::select::goal::Goal;
+use crate::select::jet::Jet;
+use crate::solution::Selection;
+
+/// Up to this many columns the dense search takes a fraction of a second, and it reaches further in λ.
+const FEW_COLUMNS: usize = 128;
+/// How far ρ may go below and above the value that balances a term with its data. Beyond them Cholesky's method loses the
+/// smaller of the two.
+const REACH_BELOW: f64 = 18.0;
+const REACH_ABOVE: f64 = 23.0;
+/// The gain at which a search ends whose slopes are differences.
+const DIFFERENCE_TOLERANCE: f64 = 1e-4;
+
+/// One choice for all targets, or one for `each`. `None` where the factors are too large, or fail and leave a dense search to try.
+pub(super) fn select_on_factors(
+    problem: Regression<'_>,
+    y: Matrix<'_>,
+    terms: &[Form<'_>],
+    criterion: &Criterion,
+    each: bool,
+) -> Result<Option<Vec<Selection>>> {
+    let is_sparse = problem.a.ncols() > FEW_COLUMNS && terms.iter().all(Form::is_sparse);
+    let limits = is_sparse.then(|| needed_factors(&problem)).flatten();
+    let Some(normal) = limits.and_then(|limits| SparseNormal::new(&problem, terms, limits)) else {
+        return Ok(None);
+    };
+    let select =
+        |columns| select(&FactorEvaluator::new(&normal, &problem, y.columns(columns))?, terms, criterion);
+    match threads::blocks(0..y.ncols(), if each { 1 } else { y.ncols().max(1) })
+        .map(select)
+        .collect::<Result<Vec<_>>>()
+    {
+        Err(error) if !error.is(Cause::Stopped) && problem.a.ncols() <= MAX_PRIMAL_ORDER => Ok(None),
+        outcome => outcome.map(|selections| Some(selections).filter(|all| !all.is_empty())),
+    }
+}
+
+fn select(evaluator: &FactorEvaluator<'_>, terms: &[Form<'_>], criterion: &Criterion) -> Result<Selection> {
+    let (rule, formula) = (TermRule::of(criterion)?, criterion.resolved(Goal::Smoothness)?.rule);
+    let dimensions @ Dimensions { observations, parts, .. } = evaluator.dimensions;
+    let count = if rule == TermRule::Reml { evaluator.contrasts()? } else { observations as f64 };
+    let value = |logs: &Array1<f64>| {
+        let score = evaluator.at(&logs.exp().to_vec(), &formula)?.score(&formula, dimensions, 0);
+        Ok(count * (score / parts as f64).ln())
+    };
+    let mut score = |logs: &Array1<f64>, has_derivatives: bool| match rule {
+        _ if !has_derivatives => Ok(Jet::constant(0, &aview1(&[value(logs)?]))),
+        TermRule::Reml => evaluator.restricted_likelihood(&logs.exp().to_vec()),
+        _ => Jet::by_differences(value, logs, ROUNDING * count),
+    };
+    let logs = evaluator.balances.ln();
+    let spans = (0..terms.len()).map(|k| evaluator.span(k)).collect::<Vec<_>>();
+    let least =
+        spans.iter().zip(&logs).map(|(span, log)| (log - REACH_BELOW).min(span.0 - REACH_BELOW / 2.0));
+    let start = Start { bounds: [least.collect(), &logs + REACH_ABOVE], logs, spans };
+    let tolerance = if rule == TermRule::Reml { TermRule::TOLERANCE } else { DIFFERENCE_TOLERANCE };
+    let (logs, value) =
+        TermSearch { criterion, observations, tolerance, scans: true }.minimize(&mut score, start)?;
+    rule.selection(logs, 0, ((value / count).exp() * parts as f64 / evaluator.targets()).into())
+}
