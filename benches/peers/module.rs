@@ -281,6 +281,21 @@ mod tikhonov_peers {
         answer(a.py(), fit.and_then(|fit| Ok(fit.predict(a.as_array())?.into_dyn())))
     }
 
+    /// The variances of random intercepts for the first so many columns, beside a slope for each other column.
+    #[pyfunction]
+    fn mixed<'py>(
+        a: Matrix<'py>,
+        y: PyReadonlyArray1<'py, f64>,
+        factors: usize,
+        is_binomial: bool,
+    ) -> Answer<'py> {
+        let model = Additive::new(if is_binomial { Family::Binomial } else { Family::Gaussian });
+        let model = (0..a.as_array().ncols())
+            .fold(model, |model, j| if j < factors { model.random(j) } else { model.linear(j) });
+        let fit = model.fit(a.as_array(), &y.as_array());
+        answer(a.py(), fit.and_then(|fit| Ok(fit.random_variances()?.into_dyn())))
+    }
+
     /// The coefficients for groups of columns between these `edges`, with a λ for each group and target.
     #[pyfunction]
     fn grouped_ridge<'py>(a: Matrix<'py>, y: Targets<'py>, edges: Vec<usize>) -> Answer<'py> {

@@ -46,7 +46,7 @@ pub(crate) struct SelectedFactor {
     pub inverse: Box<dyn Inverse>,
     pub log_determinant: f64,
     /// The entries of Z, with those off the diagonal doubled, so that a dot product with the entries of M is tr ZM.
-    entries: Vec<f64>,
+    pub entries: Vec<f64>,
     /// About the rounding error of a trace or of the log-determinant. Entry (j, k) of H errs by ε·√(HⱼⱼHₖₖ), and moves them by
     /// Zⱼₖ times that.
     pub error: f64,
@@ -199,16 +199,7 @@ impl SparseNormal {
 
     /// `None` unless H is positive definite.
     pub fn factor(&self, gram: &[f64], lambdas: &[f64]) -> Option<SelectedFactor> {
-        let upper =
-            Some(self.matrix(gram, lambdas)).filter(|upper| max_abs(&aview1(&upper.values)).is_finite())?;
-        let inverse = factor_upper(&upper, &self.ordering, self.limits.fill).ok()??;
-        let mut entries = inverse.selected_entries(&upper)?;
-        let error = f64::EPSILON * self.diagonal(&entries).dot(&self.diagonal(&upper.values));
-        for ends in self.pattern.starts.windows(2) {
-            entries[ends[0] + 1..ends[1]].iter_mut().for_each(|entry| *entry *= 2.0);
-        }
-        let log_determinant = inverse.log_determinant()?;
-        error.is_finite().then_some(SelectedFactor { inverse, log_determinant, entries, error })
+        SelectedFactor::new(&self.matrix(gram, lambdas), &self.ordering, self.limits.fill)
     }
 
     /// bᵢᵀZbᵢ for each row, which times its weight is its leverage.
@@ -226,6 +217,19 @@ impl SparseNormal {
 }
 
 impl SelectedFactor {
+    /// Of the matrix with this `upper` triangle, whose rows are sorted and start on the diagonal. `None` unless it is positive definite.
+    pub fn new(upper: &Csr, ordering: &SparseOrdering, fill: usize) -> Option<Self> {
+        max_abs(&aview1(&upper.values)).is_finite().then_some(())?;
+        let inverse = factor_upper(upper, ordering, fill).ok()??;
+        let (mut entries, mut error) = (inverse.selected_entries(upper)?, 0.0);
+        for ends in upper.starts.windows(2) {
+            error += f64::EPSILON * entries[ends[0]] * upper.values[ends[0]];
+            entries[ends[0] + 1..ends[1]].iter_mut().for_each(|entry| *entry *= 2.0);
+        }
+        let log_determinant = inverse.log_determinant()?;
+        error.is_finite().then_some(Self { inverse, log_determinant, entries, error })
+    }
+
     /// Whether a mean over so many `rows` of functions of 1 − h has the digits of a statistic, and each 1 − h half of them.
     pub fn gives_slacks(&self, leverages: &Array1<f64>, rows: usize) -> bool {
         let least = 1.0 - max_abs(leverages);

@@ -88,6 +88,31 @@ impl TweedieSeries {
 }
 
 impl Distribution {
+    /// The φ of greatest restricted likelihood, where the deviance plus the penalty is `penalised` and so many coefficients are `free`.
+    /// It solves D/φ + M = −2·dℓ/d ln φ, whose right side is near m and changes slowly, so a narrow bracket comes first.
+    pub(crate) fn restricted_dispersion(
+        self,
+        y: &Array1<f64>,
+        weights: &Array1<f64>,
+        penalised: f64,
+        free: f64,
+    ) -> f64 {
+        let rows = weights.iter().filter(|&&weight| weight > 0.0).count() as f64;
+        match self {
+            _ if !self.has_dispersion() => return 1.0,
+            _ if penalised == 0.0 => return 0.0,
+            Self::Gaussian => return penalised / (rows - free).max(1.0),
+            _ => {}
+        }
+        let is_below = |log: f64| penalised / log.exp() + free > self.saturated(y, weights, log.exp())[1];
+        let mut log = (penalised / rows).ln();
+        let step = if is_below(log) { 1.0 } else { -1.0 };
+        while is_below(log + step) == (step > 0.0) && log.abs() < f64::MAX.ln() {
+            log += step;
+        }
+        bisect(log.min(log + step), log.max(log + step), is_below).exp()
+    }
+
     /// That log-likelihood ℓ over the rows with weight, and −2·dℓ/d ln φ, which is near their number. A row's variance
     /// is that of the family times φ/weight, except that the weight of a count multiplies its log-likelihood.
     pub(crate) fn saturated(self, y: &Array1<f64>, weights: &Array1<f64>, dispersion: f64) -> [f64; 2] {

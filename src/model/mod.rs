@@ -29,6 +29,6 @@ pub use self::smoothing::{Smoother, SmootherFit, Spline, SplineFit};
 pub use self::summary::Summary;
 #[cfg(feature = "plot")]
 pub(crate) use self::{
-    additive::{CubicBasis, TermBasis},
+    additive::{By, CubicBasis, TermBasis},
     summary::Label,
 };

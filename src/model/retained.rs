@@ -21,7 +21,6 @@ pub(crate) enum Withheld {
     LargeSparse,
     Declined,
     OnBound,
-    #[cfg(feature = "serde")]
     NotSaved,
 }
 
@@ -40,7 +39,6 @@ impl Withheld {
                 "bounds",
                 "hold a coefficient, so the fit is not linear in y and this statistic does not apply; fit the other columns alone to get it"
             ),
-            #[cfg(feature = "serde")]
             Self::NotSaved => invalid!(
                 "with_saved_data",
                 "was not called on this fit before it was saved, and with no more rows than coefficients this statistic needs the training rows; save `fit.with_saved_data()` to keep them"
@@ -142,6 +140,7 @@ impl Retained {
             label: Label::Text(format!("term {k}")),
             freedom: freedom.as_ref().map(|all| all[k]),
             lambdas: vec![(lambda, optima.as_ref().map(|all| all[k]))],
+            variance: None,
         };
         self.training.term_lambdas(lambda, selection).into_iter().enumerate().map(row).collect()
     }

@@ -42,6 +42,10 @@ pub(crate) enum Label {
     Column(usize),
     /// A function of some columns.
     Function(&'static str, Vec<usize>),
+    /// One value of a column.
+    Level(usize, f64),
+    /// A term, and what multiplies it.
+    By(Box<[Label; 2]>),
 }
 
 /// A term of the penalty, or of an additive model.
@@ -50,6 +54,8 @@ pub(crate) struct TermRow {
     pub label: Label,
     pub freedom: Option<f64>,
     pub lambdas: Vec<(f64, Option<Optimum>)>,
+    /// Of a random effect.
+    pub variance: Option<f64>,
 }
 
 impl Summary {
@@ -103,6 +109,8 @@ impl Summary {
         match label {
             Label::Text(text) => text.clone(),
             &Label::Column(j) => name_of(j),
+            &Label::Level(j, level) => format!("{} = {level}", name_of(j)),
+            Label::By(both) => format!("{} by {}", self.text(&both[0]), self.text(&both[1])),
             Label::Function(name, columns) => {
                 format!("{name}({})", columns.iter().map(|&j| name_of(j)).collect::<Vec<_>>().join(", "))
             }
@@ -177,7 +185,7 @@ impl fmt::Display for Summary {
         if !self.terms.is_empty() {
             writeln!(f, "\n  {:<width$} {:>18}   λ", "", "degrees of freedom")?;
         }
-        for TermRow { label, freedom, lambdas } in &self.terms {
+        for TermRow { label, freedom, lambdas, variance } in &self.terms {
             let shown = |&(lambda, optimum): &(f64, Option<Optimum>)| match optimum {
                 Some(Optimum::LowerEnd) => "→ 0".into(),
                 Some(Optimum::UpperEnd) => "→ ∞".into(),
@@ -186,10 +194,12 @@ impl fmt::Display for Summary {
             };
             writeln!(
                 f,
-                "  {:<width$} {:>18}   {}",
+                "  {:<width$} {:>18}   {}{}",
                 self.text(label),
                 number(*freedom),
-                lambdas.iter().map(shown).collect::<Vec<_>>().join(", ")
+                lambdas.iter().map(shown).collect::<Vec<_>>().join(", "),
+                variance
+                    .map_or_else(String::new, |variance| format!(" (variance {})", number(Some(variance))))
             )?;
         }
         writeln!(f, "\n  {:<width$} {:>13} {:>15}", "", "estimate", "standard error")?;

@@ -28,7 +28,7 @@ pub(super) const STEPS_AFTER_FAILURE: usize = 600;
 /// The most steps for one solve of a projection. Ten digits take about ten times as many, and a solver's own limit is 20,000.
 pub(crate) const PROJECTION_STEPS: usize = 2_000;
 /// The most entries in the matrix that is factored, and in its factor.
-pub(super) const MAX_FILL: usize = 1 << 27;
+pub(crate) const MAX_FILL: usize = 1 << 27;
 /// A thin factor has at most this many entries for each one that it was made from, which admits differences on a grid. A small
 /// one is always thin.
 const THIN_FILL_RATIO: usize = 16;

@@ -1,7 +1,7 @@
 //! The terms of an additive model, a chart for each.
 
 use super::chart::{Axis, CHART_HEIGHT, CHART_WIDTH, Mark, Trace, draw};
-use crate::model::{AdditiveFit, CubicBasis, Label, TermBasis};
+use crate::model::{AdditiveFit, By, CubicBasis, Label, TermBasis};
 use crate::prelude::*;
 
 /// The points of a curve.
@@ -51,17 +51,20 @@ impl<T: Scalar<Real = T>> AdditiveFit<T> {
             };
             let (xs, cuts) = match &term.basis {
                 &TermBasis::Linear([low, high]) => (grid(low, high, POINTS), None),
-                TermBasis::Levels(levels) => (levels.clone(), None),
-                TermBasis::Splines { margins, .. } => {
+                TermBasis::Fixed(levels) | TermBasis::Random(levels) => (levels.clone(), None),
+                TermBasis::Splines(margins) => {
                     (of_margin(&margins[0], POINTS), margins.get(1).map(|other| of_margin(other, CUTS)))
                 }
             };
             let at = |cut: Option<f64>| {
-                let rows = Array2::from_shape_fn((xs.len(), term.columns.len()), |(i, side)| {
-                    cut.filter(|_| side == 1).unwrap_or(xs[i])
-                });
+                let rows =
+                    Array2::from_shape_fn((xs.len(), term.inputs().len()), |(i, side)| match term.by {
+                        Some(By::Level(_, level)) if side == term.columns.len() => level,
+                        _ if side == term.columns.len() => 1.0,
+                        _ => cut.filter(|_| side == 1).unwrap_or(xs[i]),
+                    });
                 Ok::<_, Error>(
-                    fit.effect(k, Matrix::dense(rows.view()), Some(level))?
+                    fit.effect(term.index, Matrix::dense(rows.view()), Some(level))?
                         .map(|ys| xs.iter().copied().zip(ys).collect::<Vec<_>>()),
                 )
             };
@@ -77,7 +80,7 @@ impl<T: Scalar<Real = T>> AdditiveFit<T> {
                 None => {
                     let [lower, values, upper] = at(None)?;
                     match term.basis {
-                        TermBasis::Levels(_) => vec![
+                        TermBasis::Fixed(_) | TermBasis::Random(_) => vec![
                             Trace::new("", Mark::Dots, values),
                             Trace::new(
                                 "",

@@ -184,8 +184,8 @@ impl Criterion {
         Self { one_standard_error: true, ..self }
     }
 
-    /// Calls `callback` as the search goes on: after each fit or factor, and after each step of a projection. If it breaks,
-    /// the tuned call ends with [`ErrorKind::NoConvergence`], which suggests the best λ so far.
+    /// Calls `callback` as the search goes on: after each score, and after each step of a projection. If it breaks,
+    /// the tuned call ends with [`ErrorKind::NoConvergence`], which for a single λ suggests the best so far.
     ///
     /// A decomposition, and the fit at the chosen λ, each run to their end. Where a search does not iterate, it reports a
     /// `gradient_norm` of 0 and an `error_estimate` of 1.

@@ -56,14 +56,25 @@ pub(super) fn average_information(
     crossed: impl Fn(usize, usize) -> f64,
 ) -> Jet {
     let total = objective.value();
-    let shares: Vec<f64> = (0..objective.terms()).map(|k| objective.slopes(k)[0] / total).collect();
-    let score = log_reml(objective, log_determinant, contrasts).scaled(contrasts);
+    let score = log_reml(objective.clone(), log_determinant, contrasts).scaled(contrasts);
+    with_average_curvatures(&score, &objective, [contrasts / total, -contrasts / total / total], crossed)
+}
+
+/// The same for any `score` that is f(`objective`) plus the log-determinant, where `derivatives` holds f′ and f″.
+pub(super) fn with_average_curvatures(
+    score: &Jet,
+    objective: &Jet,
+    derivatives: [f64; 2],
+    crossed: impl Fn(usize, usize) -> f64,
+) -> Jet {
     let slope = |k: usize| score.slopes(k)[0];
     // The slope on the diagonal vanishes at a minimum. Its magnitude keeps the matrix definite, and is exact toward an end.
     let curvature = |k: usize, l: usize| {
-        contrasts * (crossed(k, l) / total - shares[k] * shares[l]) + f64::from(k == l) * slope(k).abs()
+        derivatives[0] * crossed(k, l)
+            + derivatives[1] * objective.slopes(k)[0] * objective.slopes(l)[0]
+            + f64::from(k == l) * slope(k).abs()
     };
-    Jet::number(shares.len(), score.value(), slope, curvature)
+    Jet::number(score.terms(), score.value(), slope, curvature)
 }
 
 impl Statistics {

@@ -38,6 +38,7 @@ pub use self::criterion::Criterion;
 pub(crate) use self::criterion::Rule;
 pub(crate) use self::dense::DensePath;
 pub(crate) use self::evaluator::Dimensions;
+pub(crate) use self::factors::{FactorEvaluator, LikelihoodFit};
 pub(crate) use self::formulas::log_gcv;
 pub(crate) use self::goal::{Goal, Response, TrainingRows};
 pub(crate) use self::jet::Jet;
@@ -45,7 +46,10 @@ pub use self::lambda_path::{LambdaPath, tikhonov_auto};
 pub(crate) use self::path::Path;
 pub(crate) use self::refits::{FoldFit, Partition, Validation, select_by_refits};
 pub(crate) use self::series::{GREATEST_LAMBDA, select_for_series};
-pub(crate) use self::terms::{ColumnGroups, TermRoots, TermRule, TermSearch, check_size, select_terms};
+pub(crate) use self::terms::{
+    ColumnGroups, Start, TermMinimum, TermRoots, TermRule, TermSearch, check_size, has_dense_fallback,
+    select_terms, sparse_normal, sparse_start,
+};
 pub(crate) use self::tuned::{choice, needs_decomposition, select_without_decomposition};
 pub(crate) use self::walk::{Effort, Walk};
 pub(crate) use self::watch::Watch;

@@ -104,7 +104,11 @@ impl<'w> Walk<'w> {
         let walk = Self { score, watch, effort, points: RefCell::default(), failure: RefCell::default() };
         let columns = balances(problem)?;
         let start = columns.last().copied().unwrap_or(0.0);
-        let has_score = (0..=RETRIES).any(|k| walk.at(start + RETRY_STEP * f64::from(k)).is_finite());
+        // One column far above the others can leave no digits at its own λ.
+        let has_score = [start].iter().chain(columns.get(columns.len() / 2)).any(|first| {
+            walk.points.borrow_mut().clear();
+            (0..=RETRIES).any(|k| walk.at(first + RETRY_STEP * f64::from(k)).is_finite())
+        });
         if let (true, Some(&least)) = (has_score, columns.first()) {
             walk.extend(-1.0, least, FARTHEST_BELOW, &columns);
             walk.extend(1.0, start, FARTHEST_ABOVE, &columns);
@@ -142,7 +146,7 @@ impl<'w> Walk<'w> {
             let ScoredLambda { log, score } = points[0];
             let change = |k: usize| points.get(k + 1).map_or(f64::NAN, |inner| points[k].score - inner.score);
             // Changes that are small but grow show a limit that lies behind the walk.
-            let is_flat = change(0).abs() <= (flat * score).min(change(1).abs());
+            let is_flat = change(0).abs() <= flat * score && change(0).abs() <= change(1).abs();
             let is_rising = change(0) > flat * score;
             let is_far_above = points.iter().any(|point| score > (1.0 + rise) * point.score);
             let beyond = way * (log - edge);

@@ -139,3 +139,31 @@ fn denoising_through_a_sparse_identity() {
     let found = distance(problem.solve_tuned(&y, Criterion::default()).unwrap().x(), &disc);
     assert!(errors.iter().all(|&error| found < 1.05 * error), "{found} against {errors:?}");
 }
+
+/// A column with a large mean and one entry missing is not centred, so its sparse factor has too few digits.
+#[test]
+fn a_dense_search_takes_over_where_the_factors_fall_short() {
+    let random = &mut Random::new(7);
+    let (a, eta) = crossed_factors(random, 600, [40, 10]);
+    let mut dense = a.to_dense();
+    dense[(0, 0)] = 0.0;
+    let weights = Array1::from_shape_fn(600, |i| if i == 0 { 1e-12 } else { 1.0 });
+    let (a, y) = (
+        CsMat::csr_from_dense(dense.view(), 0.0),
+        eta.mapv(|eta| f64::from(eta + random.number::<f64>() > 0.0)),
+    );
+    let model = Glm::tuned(Family::Binomial).weights(&weights);
+    assert_same_choice(
+        model.fit(&a, &y).unwrap().selection().unwrap(),
+        model.fit(&dense, &y).unwrap().selection().unwrap(),
+    );
+}
+
+#[test]
+fn one_heavy_row_leaves_the_search_a_range() {
+    let (a, x) = (CsMat::<f64>::eye(30_000), Array1::linspace(0.0_f64, 300.0, 30_000).sin());
+    let y = &x + Random::new(8).vector::<f64>(30_000) / 10.0;
+    let weights = Array1::from_shape_fn(30_000, |i| if i == 9 { 1e14 } else { 1.0 });
+    let problem = least_squares(&a).penalty(Penalty::difference(2)).weights(&weights);
+    assert!(distance(problem.solve_tuned(&y, Criterion::reml()).unwrap().x(), &x) < 0.05);
+}

@@ -127,8 +127,10 @@ fn a_tuned_fit_is_the_fit_at_its_own_choices() {
                 .offset(&offset)
                 .fit(&a, &y)
                 .unwrap();
-            let fixed =
-                Glm::new(family, tuned.lambda()).weights(&weights).offset(&offset).fit(&a, &y).unwrap();
+            // Only REML's θ is not that of the greatest likelihood at the fit.
+            let theta = tuned.theta().filter(|_| tuned.selection().unwrap().criterion() == Some(CriterionKind::Reml));
+            let fixed = theta.into_iter().fold(Glm::new(family, tuned.lambda()), Glm::theta);
+            let fixed = fixed.weights(&weights).offset(&offset).fit(&a, &y).unwrap();
             assert!(distance(tuned.coefficients(), fixed.coefficients()) < 1e-7, "{family:?}");
             assert_close(tuned.theta().unwrap_or(1.0), fixed.theta().unwrap_or(1.0), 1e-7, family);
         }
@@ -150,10 +152,15 @@ fn few_counts(seed: u64, (m, n): (usize, usize)) -> (Array2<f64>, Array1<f64>) {
 
 #[test]
 fn a_tuned_lambda_is_the_choice_at_the_estimated_theta_or_an_error() {
-    // This takes eleven rounds, and ends at Poisson's model.
     let (a, y) = few_counts(233, (30, 60));
+    let model = Glm::tuned(Family::NegativeBinomial).criterion(Criterion::reml());
+    let fit = model.fit(&a, &y).unwrap();
+    assert_close(fit.lambda(), model.clone().theta(fit.theta().unwrap()).fit(&a, &y).unwrap().lambda(), 1e-3, "λ");
+
+    // Counts that vary less than Poisson's end at that model.
+    let even = a.column(0).mapv(|entry| (2.0 + entry / 4.0).exp().round());
     let [fit, limit] = [Family::NegativeBinomial, Family::Poisson]
-        .map(|family| Glm::tuned(family).criterion(Criterion::reml()).fit(&a, &y).unwrap());
+        .map(|family| Glm::tuned(family).criterion(Criterion::reml()).fit(a.slice(s![.., ..3]), &even).unwrap());
     assert_eq!(fit.theta(), Some(f64::INFINITY));
     assert_close(fit.lambda(), limit.lambda(), 1e-3, "λ");
 

@@ -26,6 +26,7 @@ mod iterative;
 mod kronecker;
 mod large_bounded;
 mod layers;
+mod mixed;
 mod model_options;
 mod multinomial;
 mod neumann;

@@ -283,6 +283,7 @@ fn what_is_too_large_is_refused_with_a_remedy() {
     assert!(fit.summary().unwrap().to_string().contains("undefined") && fit.r_squared() > 0.3);
     let model = Glm::tuned(Family::Binomial);
     assert_invalid(model.clone().criterion(Criterion::leave_one_out()).fit(&a, &y), "criterion", "k_fold(5)");
+    assert_invalid(model.clone().criterion(Criterion::reml()).fit(&a, &y), "a", "too large");
     assert_eq!(model.fit(&a, &y).unwrap().selection().unwrap().optimum(), Optimum::Interior);
 }
 

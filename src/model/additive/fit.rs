@@ -2,139 +2,13 @@
 
 use std::marker::PhantomData;
 
-use super::terms::{ModelTerm, TermBasis, model_matrix, places, read};
+use super::estimate::AdditiveEstimate;
 use crate::kernel::typed_vector;
 use crate::matrix::{Operand, as_columns, coefficients};
 use crate::model::family::Family;
-use crate::model::glm::GlmFit;
-use crate::model::predictor::offset_for;
-use crate::model::retained::Withheld;
-use crate::model::student::interval_factor;
-use crate::model::summary::{Label, Summary, TermRow};
+use crate::model::summary::Summary;
 use crate::prelude::*;
 use crate::solution::Selection;
-
-/// The entries of the model matrix that a prediction holds at a time.
-const BLOCK_ENTRIES: usize = 1 << 21;
-
-/// A fit with its element type erased.
-#[derive(Clone, Debug)]
-pub(crate) struct AdditiveEstimate {
-    pub terms: Vec<ModelTerm>,
-    /// On the model matrix.
-    pub glm: GlmFit<f64>,
-    /// The columns of the data.
-    pub width: usize,
-}
-
-impl AdditiveEstimate {
-    /// What multiplies a deviation for unit dispersion in a band.
-    fn band_factor(&self, level: f64) -> Result<f64> {
-        let (glm, rows) = (&self.glm, self.glm.estimate.retained.training.rows as f64);
-        let (dispersion, left) = (glm.dispersion()?, rows - glm.degrees_of_freedom()?);
-        Ok(interval_factor(level, if glm.estimate.has_dispersion() { left } else { f64::INFINITY })?
-            * dispersion.sqrt())
-    }
-
-    fn deviations(&self, rows: &Array2<f64>) -> Result<Array1<f64>> {
-        let fit = &self.glm.estimate;
-        fit.retained.uncertainty()?.predictive_deviations(&fit.linear, Matrix::dense(rows.view()), fit.lambda)
-    }
-
-    /// For `m` rows: the lower end, the value and the upper end. `block` gives the values for some rows, and rows of
-    /// the model matrix that have their variance. Without a `level` the ends are the value.
-    fn banded(
-        &self,
-        m: usize,
-        level: Option<f64>,
-        block: impl Fn(std::ops::Range<usize>) -> Result<(Array1<f64>, Array2<f64>)>,
-    ) -> Result<[Array1<f64>; 3]> {
-        let factor = level.map(|level| self.band_factor(level)).transpose()?;
-        let (mut values, mut reach) = (Array1::zeros(m), Array1::zeros(m));
-        for rows in threads::blocks(0..m, BLOCK_ENTRIES / self.glm.coefficients().len()) {
-            let (own, matrix) = block(rows.clone())?;
-            values.slice_mut(s![rows.clone()]).assign(&own);
-            if let Some(factor) = factor {
-                reach.slice_mut(s![rows]).scaled_add(factor, &self.deviations(&matrix)?);
-            }
-        }
-        Ok([&values - &reach, values.clone(), values + reach])
-    }
-
-    fn means(
-        &self,
-        a: Matrix<'_>,
-        offset: Option<Matrix<'_>>,
-        level: Option<f64>,
-    ) -> Result<[Array1<f64>; 3]> {
-        if a.ncols() != self.width {
-            return Err(invalid!(
-                "a",
-                "has {} columns, but the model was fitted to {}",
-                a.ncols(),
-                self.width
-            ));
-        }
-        check::sides("a", &a)?;
-        let offset = offset_for(self.glm.estimate.has_offset, offset, a.nrows())?;
-        let values: Vec<_> = self.terms.iter().map(|term| read(a, &term.columns)).collect::<Result<_>>()?;
-        let all = self.banded(a.nrows(), level, |rows| {
-            let matrix = in_range(&self.terms, model_matrix(&self.terms, &values, rows))?;
-            Ok((self.glm.linear_predictor(&matrix)?, matrix))
-        })?;
-        Ok(all.map(|eta| {
-            offset
-                .iter()
-                .fold(eta, |eta, offset| eta + offset.column(0))
-                .mapv_into(|eta| self.glm.family().mean(eta))
-        }))
-    }
-
-    pub fn effect(&self, term: usize, at: Matrix<'_>, level: Option<f64>) -> Result<[Array1<f64>; 3]> {
-        let Some(own) = self.terms.get(term).map(std::slice::from_ref) else {
-            return Err(invalid!(
-                "term",
-                "is {term}, but the model has {} terms; they count from 0",
-                self.terms.len()
-            ));
-        };
-        if at.ncols() != own[0].columns.len() {
-            return Err(invalid!(
-                "at",
-                "has {} columns, but term {term} is a function of {}",
-                at.ncols(),
-                own[0].columns.len()
-            ));
-        }
-        check::sides("at", &at)?;
-        check::finite("at", &at)?;
-        let (values, place) = ([at.to_array()], places(&self.terms).swap_remove(term));
-        let centre: Array1<f64> =
-            self.glm.estimate.linear.means.iter().flatten().map(|mean| mean.rounded()).collect();
-        self.banded(at.nrows(), level, |rows| {
-            let functions = in_range(own, model_matrix(own, &values, rows))?;
-            // About the means the level is independent of the rest, and adds its own variance.
-            let mut matrix = Array2::zeros((functions.nrows(), centre.len())) + &centre;
-            matrix.slice_mut(s![.., place.clone()]).scaled_add(1.0, &functions);
-            Ok((functions.dot(&self.glm.coefficients().slice(s![place.clone()])), matrix))
-        })
-    }
-}
-
-/// The model `matrix` of these `terms`, if it is finite.
-fn in_range(terms: &[ModelTerm], matrix: Array2<f64>) -> Result<Array2<f64>> {
-    if max_abs(&matrix).is_finite() {
-        return Ok(matrix);
-    }
-    let lost = terms
-        .iter()
-        .zip(places(terms))
-        .filter(|(_, place)| !max_abs(&matrix.slice(s![.., place.clone()])).is_finite());
-    let column = lost.map(|(term, _)| term.columns[0]).next().unwrap_or(0);
-    Err(Error::out_of_range(format_args!(
-        "a value for the term of column {column} is too far outside the data for an f64"
-    )))
-}
 
 /// A fitted [`Additive`](crate::Additive) model. It borrows nothing, and with the feature `serde` it can be saved and
 /// loaded.
@@ -152,7 +26,8 @@ fn in_range(terms: &[ModelTerm], matrix: Array2<f64>) -> Result<Array2<f64>> {
 /// let fit = Additive::new(Family::Gaussian).random(0).fit(&groups, &y)?;
 /// // The mean squares are 2 within the groups and 18 between them.
 /// assert!((fit.dispersion()? - 2.0).abs() < 1e-3);
-/// assert!((fit.dispersion()? / fit.term_lambdas()[0] - (18.0 - 2.0) / 2.0).abs() < 1e-2);
+/// assert!((fit.random_variances()?[0] - (18.0 - 2.0) / 2.0).abs() < 1e-2);
+/// assert!((fit.term_lambdas()[0] - 2.0 / 8.0).abs() < 1e-3);
 /// assert!((fit.intercept() - 4.0).abs() < 1e-9);
 /// assert!((fit.degrees_of_freedom()? - 1.0 - fit.term_degrees_of_freedom()?[0]).abs() < 1e-9);
 /// assert!(fit.deviance() > 6.0 && fit.selection().is_some() && fit.family() == Family::Gaussian);
@@ -237,8 +112,8 @@ impl<T: Scalar<Real = T>> AdditiveFit<T> {
         )?)
     }
 
-    /// What one `term` adds to η, `at` some values of its column, or for a tensor product at rows of two. A spline's
-    /// effect has the mean 0 on the data.
+    /// What one `term` adds to η, `at` some values of its column, or for a tensor product at rows of two. The column of
+    /// any [`by`](crate::Additive::by) comes last. A spline's effect has the mean 0 on its rows of the data, unless a column multiplies it.
     ///
     /// See [the example](crate::Additive#example-a-curve-a-slope-and-a-factor).
     ///
@@ -298,14 +173,14 @@ impl<T: Scalar<Real = T>> AdditiveFit<T> {
         self.estimate.glm.theta()
     }
 
-    /// In the order of the terms, where a linear one has no λ and a tensor product has two.
+    /// In the order of the terms. A linear term or a factor has no λ, a tensor product has two, and each copy for a level has its own.
     ///
     /// See [the example](Self#example-the-figures-of-a-fit).
     pub fn term_lambdas(&self) -> Array1<f64> {
         self.selection().map(Selection::term_lambdas).unwrap_or_default()
     }
 
-    /// The score of REML, and which λ ran to 0 or ∞. `None` if every term is linear.
+    /// The score of REML, and which λ ran to 0 or ∞. `None` if no term has a penalty.
     ///
     /// See [the example](Self#example-the-figures-of-a-fit).
     pub fn selection(&self) -> Option<&Selection> {
@@ -318,11 +193,9 @@ impl<T: Scalar<Real = T>> AdditiveFit<T> {
     ///
     /// # Errors
     ///
-    /// As [`GlmFit::degrees_of_freedom`].
+    /// As [`GlmFit::degrees_of_freedom`](crate::GlmFit::degrees_of_freedom).
     pub fn term_degrees_of_freedom(&self) -> Result<Array1<f64>> {
-        let fit = &self.estimate.glm.estimate;
-        let shares = fit.retained.uncertainty()?.coefficient_freedom(fit.lambda)?;
-        Ok(places(&self.estimate.terms).into_iter().map(|place| shares.slice(s![place]).sum()).collect())
+        self.estimate.term_degrees_of_freedom()
     }
 
     /// Their sum, and 1 for the intercept.
@@ -331,12 +204,12 @@ impl<T: Scalar<Real = T>> AdditiveFit<T> {
     ///
     /// # Errors
     ///
-    /// As [`GlmFit::degrees_of_freedom`].
+    /// As [`GlmFit::degrees_of_freedom`](crate::GlmFit::degrees_of_freedom).
     pub fn degrees_of_freedom(&self) -> Result<f64> {
-        self.estimate.glm.degrees_of_freedom()
+        self.estimate.degrees_of_freedom()
     }
 
-    /// φ, as for a [`GlmFit`](GlmFit::dispersion): for the Gaussian family, the variance of the noise.
+    /// φ, as for a [`GlmFit`](crate::GlmFit::dispersion): for the Gaussian family, the variance of the noise.
     ///
     /// See [the example](Self#example-the-figures-of-a-fit).
     ///
@@ -344,7 +217,7 @@ impl<T: Scalar<Real = T>> AdditiveFit<T> {
     ///
     /// If it is estimated, and no row is left for that.
     pub fn dispersion(&self) -> Result<f64> {
-        self.estimate.glm.dispersion()
+        self.estimate.dispersion()
     }
 
     /// The weighted deviance, without the penalty.
@@ -354,59 +227,63 @@ impl<T: Scalar<Real = T>> AdditiveFit<T> {
         self.estimate.glm.deviance()
     }
 
+    /// The variance of each [`random`](crate::Additive::random) term, or of each copy of one: the dispersion that REML has
+    /// estimated, over the term's λ.
+    ///
+    /// See [the example](crate::Additive#example-a-curve-for-each-treatment-and-a-slope-for-each-subject).
+    ///
+    /// # Errors
+    ///
+    /// If one overflows.
+    pub fn random_variances(&self) -> Result<Array1<f64>> {
+        self.estimate.random_variances()
+    }
+
+    /// The coefficients of one `term`: its slope, or the effect of each level in rising order, or the weights of a spline's basis.
+    /// One that other terms make redundant is 0. The copies of a term follow each other.
+    ///
+    /// See [the example](crate::Additive#example-a-curve-for-each-treatment-and-a-slope-for-each-subject).
+    ///
+    /// # Errors
+    ///
+    /// If there is no such term.
+    pub fn term_coefficients(&self, term: usize) -> Result<Array1<T>> {
+        typed_vector(&self.estimate.term_coefficients(term)?, "the coefficients")
+    }
+
+    /// As [`GlmFit::log_likelihood`](crate::GlmFit::log_likelihood). It is conditional on the random effects, as mgcv's is, and not the marginal one of lme4.
+    ///
+    /// See [the example](crate::Additive#example-a-curve-for-each-treatment-and-a-slope-for-each-subject).
+    pub fn log_likelihood(&self) -> f64 {
+        self.estimate.glm.log_likelihood()
+    }
+
+    /// −2 times that, plus 2 for each degree of freedom and for an estimated dispersion or θ. It takes the λ as known.
+    ///
+    /// See [the example](crate::Additive#example-a-curve-for-each-treatment-and-a-slope-for-each-subject).
+    ///
+    /// # Errors
+    ///
+    /// As [`degrees_of_freedom`](Self::degrees_of_freedom), and for a perfect fit.
+    pub fn aic(&self) -> Result<f64> {
+        let has_parameter = self.estimate.glm.estimate.has_dispersion()
+            || self.theta().is_some() && !self.estimate.is_theta_given;
+        let aic = 2.0 * (self.degrees_of_freedom()? + f64::from(has_parameter) - self.log_likelihood());
+        if aic.is_finite() {
+            Ok(aic)
+        } else {
+            Err(invalid!("y", "is fitted exactly, so the likelihood has no bound"))
+        }
+    }
+
     /// The fit as a table: the λ and degrees of freedom of each term, and the intercept and slopes with their errors.
     ///
     /// See [the example](crate::Additive#example-a-curve-a-slope-and-a-factor).
     ///
     /// # Errors
     ///
-    /// As [`GlmFit::degrees_of_freedom`].
+    /// As [`GlmFit::degrees_of_freedom`](crate::GlmFit::degrees_of_freedom).
     pub fn summary(&self) -> Result<Summary> {
-        let AdditiveEstimate { terms, glm, width } = &self.estimate;
-        let has_statistics = glm.estimate.retained.withheld().is_none();
-        let freedom = has_statistics.then(|| self.term_degrees_of_freedom()).transpose()?;
-        let covariance = glm.posterior_covariance().ok();
-        let of_level = self
-            .estimate
-            .deviations(&Array2::zeros((1, glm.coefficients().len())))
-            .ok()
-            .zip(self.dispersion().ok());
-        let mut estimates = vec![(
-            Label::Text("intercept".into()),
-            self.intercept(),
-            of_level.map(|(deviations, phi)| deviations[0] * phi.sqrt()),
-        )];
-        let (mut rows, mut lambdas) =
-            (Vec::new(), self.selection().into_iter().flat_map(|selection| &selection.terms));
-        for (k, (term, place)) in terms.iter().zip(places(terms)).enumerate() {
-            if let TermBasis::Linear(_) = term.basis {
-                let j = place.start;
-                estimates.push((
-                    term.label(),
-                    glm.coefficients()[j],
-                    covariance.as_ref().map(|all| all[(j, j)].sqrt()),
-                ));
-            } else {
-                let own = lambdas
-                    .by_ref()
-                    .take(term.columns.len())
-                    .map(|&(lambda, optimum)| (lambda, Some(optimum)));
-                rows.push(TermRow {
-                    label: term.label(),
-                    freedom: freedom.as_ref().map(|all| all[k]),
-                    lambdas: own.collect(),
-                });
-            }
-        }
-        let title =
-            format!("{:?} additive model on {} rows", self.family(), glm.estimate.retained.training.rows);
-        Ok(Summary::of_posterior(title, *width, estimates)
-            .terms(rows)
-            .withheld(glm.estimate.retained.withheld().map(Withheld::error))
-            .statistic("degrees of freedom", has_statistics.then(|| self.degrees_of_freedom()).transpose()?)
-            .statistic("deviance", Some(self.deviance()))
-            .parameter(self.family(), glm.estimate.parameter)
-            .statistic("dispersion", self.dispersion().ok())
-            .statistic("log-likelihood", Some(glm.log_likelihood())))
+        self.estimate.summary()
     }
 }

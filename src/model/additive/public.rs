@@ -4,13 +4,12 @@ use std::ops::ControlFlow;
 
 use ndarray::{AsArray, Ix1};
 
-use super::fit::{AdditiveEstimate, AdditiveFit};
-use super::terms::{TermRequest, TermShape, build, check_size, places};
+use super::fit::AdditiveFit;
+use super::terms::{TermRequest, TermShape};
+use super::training::fit;
 use crate::matrix::{Operand, coefficients};
 use crate::model::distribution::{FamilyOptions, family_options};
 use crate::model::family::Family;
-use crate::model::glm::{Glm, column_of, responses};
-use crate::penalty::Penalty;
 use crate::prelude::*;
 use crate::progress::Progress;
 use crate::scalar::Borrowed;
@@ -44,6 +43,29 @@ const KNOTS: [usize; 2] = [12, 5];
 /// # Ok::<(), ndarray_tikhonov::Error>(())
 /// ```
 ///
+/// # Example: a curve for each treatment, and a slope for each subject
+///
+/// ```
+/// use ndarray::{Array1, Array2, array};
+/// use ndarray_tikhonov::{Additive, Family};
+///
+/// // The columns are the day, the treatment and the subject.
+/// let a = Array2::from_shape_fn((400, 3), |(i, j)| [i % 10, i / 200, i / 10][j] as f64);
+/// let noise = |i: f64| (i * i).sin();
+/// let y = Array1::from_shape_fn(400, |i| {
+///     let (day, treatment, subject) = (a[(i, 0)], a[(i, 1)], a[(i, 2)]);
+///     treatment * day.sqrt() + noise(subject) + noise(subject + 50.0) * day / 10.0 + noise(i as f64) / 10.0
+/// });
+///
+/// let fit = Additive::new(Family::Gaussian).factor(1).smooth(0).by(1).random(2).random(2).by(0).fit(&a, &y)?;
+/// let treated = fit.effect(1, &array![[1.0, 1.0], [9.0, 1.0]])?;
+/// assert!((treated[1] - treated[0] - 2.0).abs() < 0.4);
+/// assert_eq!(fit.term_coefficients(3)?.len(), 40); // the slope of each subject
+/// assert!((fit.random_variances()?[0] - 0.5).abs() < 0.2);
+/// assert!(fit.aic()? > -2.0 * fit.log_likelihood());
+/// # Ok::<(), ndarray_tikhonov::Error>(())
+/// ```
+///
 /// # Example: counts by season and place
 ///
 /// ```
@@ -67,6 +89,7 @@ pub struct Additive<'a, T> {
     family: FamilyOptions,
     terms: Vec<TermRequest>,
     has_stray_knots: bool,
+    has_stray_by: bool,
     weights: Option<Borrowed<'a, T, Ix1>>,
     offset: Option<Borrowed<'a, T, Ix1>>,
     criterion: Criterion,
@@ -81,6 +104,7 @@ impl<'a, T: Scalar<Real = T>> Additive<'a, T> {
             family: FamilyOptions::new(family),
             terms: Vec::new(),
             has_stray_knots: false,
+            has_stray_by: false,
             weights: None,
             offset: None,
             criterion: Criterion::reml(),
@@ -90,7 +114,12 @@ impl<'a, T: Scalar<Real = T>> Additive<'a, T> {
     family_options!();
 
     fn with(mut self, shape: TermShape, columns: &[usize]) -> Self {
-        self.terms.push(TermRequest { shape, columns: columns.into(), knots: KNOTS[columns.len() - 1] });
+        self.terms.push(TermRequest {
+            shape,
+            columns: columns.into(),
+            knots: KNOTS[columns.len() - 1],
+            by: None,
+        });
         self
     }
 
@@ -127,8 +156,30 @@ impl<'a, T: Scalar<Real = T>> Additive<'a, T> {
         self.with(TermShape::Linear, &[column])
     }
 
-    /// Adds a Gaussian random effect for each distinct value in `column`. Their variance is the dispersion over the
-    /// term's λ. A value that the fit has not seen has the effect 0.
+    /// Adds a fixed effect for each distinct value in `column`. That of the least value is 0, and the others are
+    /// differences from it. Predicting at a value that the fit has not seen is an error.
+    ///
+    /// See [the example](Self#example-a-curve-for-each-treatment-and-a-slope-for-each-subject).
+    #[must_use]
+    pub fn factor(self, column: usize) -> Self {
+        self.with(TermShape::Factor, &[column])
+    }
+
+    /// Makes the term that was added last depend on `column`.
+    ///
+    /// If a [`factor`](Self::factor) or [`random`](Self::random) term names that column, each of its levels, up to 256, gets a
+    /// copy of the term with its own λ. Otherwise the column multiplies the term, which turns a smooth into a varying
+    /// coefficient, and a random effect into an independent random slope.
+    ///
+    /// See [the example](Self#example-a-curve-for-each-treatment-and-a-slope-for-each-subject).
+    #[must_use]
+    pub fn by(mut self, column: usize) -> Self {
+        self.has_stray_by |= self.terms.last_mut().is_none_or(|term| term.by.replace(column).is_some());
+        self
+    }
+
+    /// Adds a Gaussian random effect for each distinct value in `column`, of which there may be any number.
+    /// [`AdditiveFit::random_variances`] gives their variance. A value that the fit has not seen has the effect 0.
     ///
     /// See [the example](Self#example-a-curve-a-slope-and-a-factor).
     #[must_use]
@@ -143,13 +194,15 @@ impl<'a, T: Scalar<Real = T>> Additive<'a, T> {
     #[must_use]
     pub fn knots(mut self, count: usize) -> Self {
         match self.terms.last_mut() {
-            Some(term) if !matches!(term.shape, TermShape::Linear | TermShape::Random) => term.knots = count,
+            Some(term) if matches!(term.shape, TermShape::Smooth | TermShape::Periodic(_)) => {
+                term.knots = count
+            }
             _ => self.has_stray_knots = true,
         }
         self
     }
 
-    /// Sets a weight wᵢ ≥ 0 for each row, as for [`Glm`]. A row without weight takes no part.
+    /// Sets a weight wᵢ ≥ 0 for each row, as for [`Glm`](crate::Glm). A row without weight takes no part.
     ///
     /// See [the example](Self#example-counts-by-season-and-place).
     #[must_use]
@@ -181,7 +234,7 @@ impl<'a, T: Scalar<Real = T>> Additive<'a, T> {
     ///
     /// # Errors
     ///
-    /// As [`Glm::fit`]; without terms, or if one is repeated; and if a column is missing, is constant, or has too few
+    /// As [`Glm::fit`](crate::Glm::fit); without terms, or if one is repeated; and if a column is missing, is constant, or has too few
     /// values for its term.
     pub fn fit<'d>(&self, a: impl Into<Operand<'d, T>>, y: &ArrayRef1<T>) -> Result<AdditiveFit<T>> {
         self.check_terms()?;
@@ -201,12 +254,16 @@ impl<'a, T: Scalar<Real = T>> Additive<'a, T> {
         if self.has_stray_knots {
             return Err(invalid!("knots", "must come right after `smooth`, `periodic` or `tensor`"));
         }
+        if self.has_stray_by {
+            return Err(invalid!("by", "must come after a term, and only once for each"));
+        }
         if self.terms.is_empty() {
             return Err(invalid!("terms", "are missing; add one, as by `smooth(0)`"));
         }
         let key = |term: &TermRequest| {
             (
                 term.shape,
+                term.by,
                 term.columns.len(),
                 term.columns.iter().min().copied(),
                 term.columns.iter().max().copied(),
@@ -225,47 +282,4 @@ impl<'a, T: Scalar<Real = T>> Additive<'a, T> {
             None => Ok(()),
         }
     }
-}
-
-fn fit(
-    family: FamilyOptions,
-    requests: &[TermRequest],
-    criterion: &Criterion,
-    (a, y): (Matrix<'_>, Matrix<'_>),
-    [weights, offset]: [Option<Matrix<'_>>; 2],
-) -> Result<AdditiveEstimate> {
-    check::sides("a", &a)?;
-    let m = a.nrows();
-    weights.iter().try_for_each(|weights| {
-        check::length("weights", weights, m, "row").and_then(|()| check::nonnegative("weights", weights))
-    })?;
-    let mut rows = if weights.is_some() { 0 } else { m };
-    weights.inspect(|weights| weights.for_each_entry(|_, _, weight| rows += usize::from(weight > 0.0)));
-    let least = requests.iter().map(TermRequest::least_len).sum();
-    check_size(rows, least, requests[0].columns[0], requests[0].least_len())?;
-    let y = responses(family, y, m)?;
-    let [weights, offset] = [("weights", weights), ("offset", offset)]
-        .map(|(name, given)| given.map(|values| column_of(name, values, m)).transpose());
-    let (weights, offset) = (weights?, offset?);
-    let live: Vec<usize> =
-        (0..m).filter(|&i| weights.as_ref().is_none_or(|weights| weights[i] > 0.0)).collect();
-    if live.is_empty() {
-        return Err(invalid!("a", "has no rows with weight, but a model needs some"));
-    }
-    let (terms, matrix) = build(requests, a, &live)?;
-    let diagonals: Vec<_> = terms
-        .iter()
-        .zip(places(&terms))
-        .flat_map(|(term, place)| term.penalties().into_iter().map(move |diagonal| (diagonal, place.clone())))
-        .collect();
-    let penalties: Vec<_> =
-        diagonals.iter().map(|(diagonal, place)| Penalty::diagonal(diagonal).on(place.clone())).collect();
-    let [weights, offset] = [weights, offset].map(|given| given.map(|values| values.select(Axis(0), &live)));
-    let model = match penalties.is_empty() {
-        true => Glm::new(family.family, 0.0),
-        false => Glm::tuned(family.family).criterion(criterion.clone()).penalties(&penalties),
-    };
-    let mut model = offset.iter().fold(weights.iter().fold(model, Glm::weights), Glm::offset);
-    model.family = family;
-    Ok(AdditiveEstimate { glm: model.fit(&matrix, &y.select(Axis(0), &live))?, terms, width: a.ncols() })
 }

@@ -3,9 +3,11 @@
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::cubic::CubicBasis;
-use super::fit::{AdditiveEstimate, AdditiveFit};
-use super::terms::{ModelTerm, TermBasis};
-use crate::matrix::MAX_SIDE;
+use super::estimate::{AdditiveEstimate, diagonal_penalty};
+use super::fit::AdditiveFit;
+use super::sparse::SparsePosterior;
+use super::terms::{By, ModelTerm, TermBasis};
+use crate::matrix::{MAX_SIDE, OwnedMatrix};
 use crate::model::glm::GlmFit;
 use crate::persist::{Saved, damaged};
 use crate::prelude::*;
@@ -17,6 +19,19 @@ impl<T: Scalar<Real = T>> Serialize for AdditiveFit<T> {
         let (fit, mut saved) = (&self.estimate, Saved::new(KIND));
         saved.put_glm(&fit.glm.estimate).map_err(serde::ser::Error::custom)?;
         saved.put_number("width", fit.width as f64);
+        fit.restricted_dispersion
+            .into_iter()
+            .for_each(|value| saved.put_number("restricted_dispersion", value));
+        if fit.is_theta_given {
+            saved.put_number("is_theta_given", 1.0);
+        }
+        // With no more rows than coefficients, the Gram matrix may disclose them.
+        let may_save = fit.glm.estimate.saves_data
+            || fit.glm.estimate.retained.training.rows > fit.glm.coefficients().len();
+        if let Some(posterior) = fit.sparse.as_ref().filter(|_| may_save) {
+            saved.put_matrix("gram", &OwnedMatrix::Sparse(posterior.gram.clone()));
+            saved.put("gram_centres", &posterior.centres);
+        }
         fit.terms.iter().enumerate().for_each(|(k, term)| put_term(&mut saved, &format!("effect_{k}"), term));
         saved.sealed().serialize(serializer)
     }
@@ -34,12 +49,18 @@ fn put_term(saved: &mut Saved, prefix: &str, term: &ModelTerm) {
         |indices: &[usize]| aview1(indices).mapv(|index| index as f64),
     );
     saved.put(&name("columns"), &numbers(&term.columns));
+    saved.put(&name("kept"), &numbers(&term.kept));
+    saved.put_number(&name("index"), term.index as f64);
+    term.by.into_iter().for_each(|by| saved.put_number(&name("by"), by.column() as f64));
+    if let Some(By::Level(_, level)) = term.by {
+        saved.put_number(&name("by_level"), level);
+    }
     match &term.basis {
         TermBasis::Linear(ends) => saved.put(&name("range"), &aview1(ends)),
-        TermBasis::Levels(levels) => saved.put(&name("levels"), &aview1(levels)),
-        TermBasis::Splines { margins, kept, means } => {
-            saved.put(&name("kept"), &numbers(kept));
-            saved.put(&name("means"), means);
+        TermBasis::Fixed(levels) => saved.put(&name("fixed_levels"), &aview1(levels)),
+        TermBasis::Random(levels) => saved.put(&name("levels"), &aview1(levels)),
+        TermBasis::Splines(margins) => {
+            saved.put(&name("means"), &aview1(&term.means));
             for (k, margin) in margins.iter().enumerate() {
                 let name = |part: &str| name(&format!("{k}_{part}"));
                 saved.put(&name("axis"), &aview1(&[margin.origin, margin.span, margin.is_periodic.into()]));
@@ -58,10 +79,10 @@ fn rising(saved: &Saved, name: &str, least: usize) -> Result<Vec<f64>> {
     if values.len() >= least && values.is_sorted_by(|a, b| a < b) { Ok(values) } else { Err(damaged(name)) }
 }
 
-/// At least one, each below `end`.
+/// Each below `end`.
 fn indices(saved: &Saved, name: &str, end: usize) -> Result<Vec<usize>> {
     let table = saved.table_of(name, [None, Some(1)], |value| value.fract() == 0.0 && value >= 0.0)?;
-    if table.is_empty() || max_abs(&table) >= end as f64 {
+    if max_abs(&table) >= end as f64 {
         Err(damaged(name))
     } else {
         Ok(table.iter().map(|&index| index as usize).collect())
@@ -90,36 +111,88 @@ fn margin(saved: &Saved, prefix: &str) -> Result<CubicBasis> {
     })
 }
 
-fn term(saved: &Saved, prefix: &str, width: usize) -> Result<ModelTerm> {
-    let name = |part: &str| format!("{prefix}_{part}");
-    let (columns, is_spline) = (indices(saved, &name("columns"), width)?, saved.has(&name("kept")));
-    if columns.len() > 1 + usize::from(is_spline) {
+/// The term at this `place` in the file.
+fn term(saved: &Saved, place: usize, width: usize) -> Result<ModelTerm> {
+    let name = |part: &str| format!("effect_{place}_{part}");
+    let number = |part: &str, end: usize| {
+        saved
+            .has(&name(part))
+            .then(|| saved.integer(&name(part), 0..=end as i64 - 1).map(|value| value as usize))
+            .transpose()
+    };
+    let (columns, is_spline) = (indices(saved, &name("columns"), width)?, saved.has(&name("means")));
+    if !(1..=1 + usize::from(is_spline)).contains(&columns.len()) {
         return Err(damaged(&name("columns")));
     }
     let basis = if is_spline {
-        let margins: Vec<_> =
-            (0..columns.len()).map(|k| margin(saved, &name(&k.to_string()))).collect::<Result<_>>()?;
-        let kept = indices(saved, &name("kept"), margins.iter().map(CubicBasis::len).product())?;
-        TermBasis::Splines { means: saved.vector(&name("means"), kept.len())?, margins, kept }
+        TermBasis::Splines(
+            (0..columns.len()).map(|k| margin(saved, &name(&k.to_string()))).collect::<Result<_>>()?,
+        )
     } else if saved.has(&name("levels")) {
-        TermBasis::Levels(rising(saved, &name("levels"), 1)?)
+        TermBasis::Random(rising(saved, &name("levels"), 1)?)
+    } else if saved.has(&name("fixed_levels")) {
+        TermBasis::Fixed(rising(saved, &name("fixed_levels"), 1)?)
     } else {
         saved.vector(&name("range"), 2).map(|ends| TermBasis::Linear([ends[0], ends[1]]))?
     };
-    Ok(ModelTerm { columns, basis })
+    let kept = if saved.has(&name("kept")) {
+        indices(saved, &name("kept"), basis.len())?
+    } else {
+        (0..basis.len()).collect()
+    };
+    if !kept.is_sorted_by(|a, b| a < b) {
+        return Err(damaged(&name("kept")));
+    }
+    let means =
+        if is_spline { saved.vector(&name("means"), kept.len())?.to_vec() } else { vec![0.0; kept.len()] };
+    let by = match number("by", width)? {
+        Some(column) if saved.has(&name("by_level")) => {
+            Some(By::Level(column, saved.vector(&name("by_level"), 1)?[0]))
+        }
+        column => column.map(By::Column),
+    };
+    Ok(ModelTerm { index: number("index", place + 1)?.unwrap_or(place), columns, basis, by, kept, means })
+}
+
+fn sparse_posterior(saved: &Saved, penalty: Array1<f64>) -> Result<SparsePosterior> {
+    let order = penalty.len() + 1;
+    match saved.matrix("gram", Some(order), order)? {
+        OwnedMatrix::Sparse(gram)
+            if (0..order).all(|j| gram.row(j).next().is_some_and(|entry| entry.0 == j)) =>
+        {
+            Ok(SparsePosterior::new(gram, saved.vector("gram_centres", penalty.len())?, penalty))
+        }
+        _ => Err(damaged("gram")),
+    }
 }
 
 fn load(saved: Saved) -> Result<AdditiveEstimate> {
     let saved = saved.opened(KIND)?;
     let (glm, width) = (GlmFit::new(saved.glm()?)?, saved.integer("width", 1..=MAX_SIDE as i64)? as usize);
-    let prefixes =
-        (0..).map(|k| format!("effect_{k}")).take_while(|prefix| saved.has(&format!("{prefix}_columns")));
-    let terms: Vec<_> = prefixes.map(|prefix| term(&saved, &prefix, width)).collect::<Result<_>>()?;
+    let places = (0..).take_while(|place| saved.has(&format!("effect_{place}_columns")));
+    let terms: Vec<_> = places.map(|place| term(&saved, place, width)).collect::<Result<_>>()?;
+    let follows = |a: &ModelTerm, b: &ModelTerm| {
+        b.index == a.index + 1 || b.index == a.index && a.inputs() == b.inputs()
+    };
     if terms.is_empty()
-        || terms.iter().map(ModelTerm::len).sum::<usize>() != glm.coefficients().len()
+        || !terms.is_sorted_by(follows)
+        || terms.iter().map(|term| term.kept.len()).sum::<usize>() != glm.coefficients().len()
         || glm.estimate.linear.means.is_none()
     {
         return Err(damaged("coefficients"));
     }
-    Ok(AdditiveEstimate { terms, glm, width })
+    let sparse = saved
+        .has("gram")
+        .then(|| sparse_posterior(&saved, diagonal_penalty(&terms, glm.selection())))
+        .transpose()?;
+    let restricted_dispersion =
+        saved.has("restricted_dispersion").then(|| saved.sizes("restricted_dispersion", 1)).transpose()?;
+    Ok(AdditiveEstimate {
+        terms,
+        glm,
+        width,
+        sparse: sparse.map(Into::into),
+        restricted_dispersion: restricted_dispersion.map(|table| table[0]),
+        is_theta_given: saved.has("is_theta_given"),
+    })
 }

@@ -1,25 +1,20 @@
-//! The terms of a model, and the matrix that they make of the data.
+//! The terms of a model, and their bases.
 
 use std::ops::Range;
 
 use super::cubic::{CubicBasis, LEAST_GAP, quantile_knots};
-use crate::backend::Backend;
 use crate::model::summary::Label;
 use crate::prelude::*;
-use crate::problem::MAX_PRIMAL_ORDER;
 
 /// The most knots in one direction.
 const MAX_KNOTS: usize = 512;
-/// The most entries of a model matrix, 2 GB.
-const MAX_ENTRIES: usize = 1 << 28;
-/// A free column counts as dependent if the earlier ones leave under this share of it.
-const DEPENDENT: f64 = 1e-7;
-/// Rows that one thread takes at a time.
-const BLOCK: usize = 2_048;
+/// The most levels of a factor that a term is copied for.
+const MAX_COPIES: usize = 256;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum TermShape {
     Linear,
+    Factor,
     Random,
     /// Of one column or two.
     Smooth,
@@ -32,23 +27,37 @@ pub(super) struct TermRequest {
     pub shape: TermShape,
     pub columns: Vec<usize>,
     pub knots: usize,
+    pub by: Option<usize>,
 }
 
 #[derive(Clone, Debug)]
 pub(crate) enum TermBasis {
     /// With the least and the greatest value.
     Linear(#[cfg_attr(not(any(feature = "plot", feature = "serde")), expect(dead_code))] [f64; 2]),
-    /// An indicator for each of these rising values.
-    Levels(Vec<f64>),
-    /// Products of one function from each margin. `kept` counts them with the last margin fastest, and each has
-    /// its mean over the data taken off.
-    Splines { margins: Vec<CubicBasis>, kept: Vec<usize>, means: Array1<f64> },
+    /// An indicator for each of these rising values, without a penalty or with one.
+    Fixed(Vec<f64>),
+    Random(Vec<f64>),
+    /// Products of one function from each margin, counted with the last margin fastest.
+    Splines(Vec<CubicBasis>),
+}
+
+/// What multiplies a term: a column, or the indicator of one of its levels.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum By {
+    Column(usize),
+    Level(usize, f64),
 }
 
 #[derive(Clone, Debug)]
 pub(crate) struct ModelTerm {
+    /// The caller's number for it, which its copies for the levels of a factor share.
+    pub index: usize,
     pub columns: Vec<usize>,
     pub basis: TermBasis,
+    pub by: Option<By>,
+    /// The functions of the basis that have a coefficient, and what is taken off each: for a spline, its mean over the data.
+    pub kept: Vec<usize>,
+    pub means: Vec<f64>,
 }
 
 /// Some `columns` of `a`, which must be finite.
@@ -91,31 +100,78 @@ fn natural_basis(j: usize, distinct: &[f64], count: usize) -> Result<CubicBasis>
     CubicBasis::natural(&knots)
 }
 
-/// Refuses a model matrix of at least `n` columns, of which the term of `column` has `widest`.
-pub(super) fn check_size(rows: usize, n: usize, column: usize, widest: usize) -> Result<()> {
-    if n <= MAX_PRIMAL_ORDER && n.saturating_mul(rows) <= MAX_ENTRIES {
-        return Ok(());
-    }
-    Err(invalid!(
-        "a",
-        "gives a model of at least {n} coefficients on {rows} rows, {widest} of them for column {column}; the limits are {MAX_PRIMAL_ORDER} coefficients and {MAX_ENTRIES} entries"
-    ))
+/// In rising order.
+fn distinct(values: ArrayView1<'_, f64>) -> Vec<f64> {
+    // Adding 0 makes −0 and 0 one value.
+    let mut distinct: Vec<f64> = values.iter().map(|value| value + 0.0).collect();
+    distinct.dedup();
+    distinct.sort_unstable_by(f64::total_cmp);
+    distinct.dedup();
+    distinct
+}
+
+fn place_among(levels: &[f64], value: f64) -> Option<usize> {
+    levels.binary_search_by(|level| level.total_cmp(&(value + 0.0))).ok()
 }
 
 impl TermRequest {
-    /// The fewest coefficients that it can have.
+    /// The fewest coefficients that it can have, besides those of random effects.
     pub fn least_len(&self) -> usize {
-        if self.shape == TermShape::Linear { 1 } else { 2 }
+        match self.shape {
+            TermShape::Random => 0,
+            TermShape::Linear | TermShape::Factor => 1,
+            TermShape::Smooth | TermShape::Periodic(_) => 2,
+        }
+    }
+
+    /// The columns of the data that it reads.
+    pub fn inputs(&self) -> Vec<usize> {
+        self.columns.iter().copied().chain(self.by).collect()
+    }
+
+    /// The term of this `index`, or its copies if it is by a column that `is_factor`. `values` holds its inputs.
+    pub fn terms(&self, index: usize, values: &Array2<f64>, is_factor: bool) -> Result<Vec<ModelTerm>> {
+        let basis = self.basis(values)?;
+        let multipliers = match self.by {
+            Some(column) if is_factor => {
+                let levels = distinct(values.column(self.columns.len()));
+                if levels.len() > MAX_COPIES {
+                    return Err(invalid!(
+                        "by",
+                        "names column {column}, which has {} levels, but the limit is {MAX_COPIES}; for a slope in each group, use `random({column}).by(..)`",
+                        levels.len()
+                    ));
+                }
+                levels.into_iter().map(|level| Some(By::Level(column, level))).collect()
+            }
+            column => vec![column.map(By::Column)],
+        };
+        let term = |by: Option<By>| {
+            // The constant of a spline is left to the intercept or to the factor, unless a column multiplies it.
+            let is_centred = matches!(basis, TermBasis::Splines(_)) && !matches!(by, Some(By::Column(_)));
+            let kept: Vec<usize> = (usize::from(is_centred)..basis.len()).collect();
+            let (columns, basis) = (self.columns.clone(), basis.clone());
+            let mut term = ModelTerm { index, columns, basis, by, means: vec![0.0; kept.len()], kept };
+            if is_centred || matches!(by, Some(By::Level(..))) {
+                let (mut sums, mut counts) = (term.means.clone(), vec![0.0; term.kept.len()]);
+                term.evaluate(values.view(), |_, k, value| {
+                    (sums[k], counts[k]) = (sums[k] + value, counts[k] + 1.0)
+                });
+                if is_centred {
+                    term.means = (&aview1(&sums) / &aview1(&counts)).to_vec();
+                }
+                term.retain(|k| counts[k] > 0.0);
+            }
+            term
+        };
+        Ok(multipliers.into_iter().map(term).collect())
     }
 
     /// For the `values` of its columns, on the rows that have weight.
     fn basis(&self, values: &Array2<f64>) -> Result<TermBasis> {
         let mut margins = Vec::new();
         for (&j, column) in self.columns.iter().zip(values.columns()) {
-            // Adding 0 makes −0 and 0 one value.
-            let mut distinct: Vec<f64> = column.iter().map(|value| value + 0.0).collect();
-            distinct.sort_unstable_by(f64::total_cmp);
-            distinct.dedup();
+            let distinct = distinct(column);
             let ends = [distinct[0], distinct[distinct.len() - 1]];
             if distinct.len() == 1 {
                 return Err(invalid!(
@@ -125,7 +181,8 @@ impl TermRequest {
             }
             margins.push(match self.shape {
                 TermShape::Linear => return Ok(TermBasis::Linear(ends)),
-                TermShape::Random => return Ok(TermBasis::Levels(distinct)),
+                TermShape::Factor => return Ok(TermBasis::Fixed(distinct)),
+                TermShape::Random => return Ok(TermBasis::Random(distinct)),
                 _ if !(3..=MAX_KNOTS).contains(&self.knots) => {
                     return Err(invalid!(
                         "knots",
@@ -156,74 +213,119 @@ impl TermRequest {
                 TermShape::Smooth => natural_basis(j, &distinct, self.knots)?,
             });
         }
-        // The constant is left to the intercept.
-        let kept: Vec<usize> = (1..margins.iter().map(CubicBasis::len).product()).collect();
-        Ok(TermBasis::Splines { means: Array1::zeros(kept.len()), margins, kept })
+        Ok(TermBasis::Splines(margins))
+    }
+}
+
+impl TermBasis {
+    pub fn len(&self) -> usize {
+        match self {
+            Self::Linear(_) => 1,
+            Self::Fixed(levels) | Self::Random(levels) => levels.len(),
+            Self::Splines(margins) => margins.iter().map(CubicBasis::len).product(),
+        }
+    }
+}
+
+impl By {
+    pub fn column(self) -> usize {
+        let (Self::Column(column) | Self::Level(column, _)) = self;
+        column
     }
 }
 
 impl ModelTerm {
-    pub fn len(&self) -> usize {
-        match &self.basis {
-            TermBasis::Linear(_) => 1,
-            TermBasis::Levels(levels) => levels.len(),
-            TermBasis::Splines { kept, .. } => kept.len(),
-        }
+    /// The columns of the data that it reads.
+    pub fn inputs(&self) -> Vec<usize> {
+        self.columns.iter().copied().chain(self.by.map(By::column)).collect()
+    }
+
+    /// Drops the coefficients whose place fails the test.
+    pub fn retain(&mut self, is_kept: impl Fn(usize) -> bool) {
+        (self.kept, self.means) =
+            (0..self.kept.len()).filter(|&k| is_kept(k)).map(|k| (self.kept[k], self.means[k])).unzip();
     }
 
     pub fn label(&self) -> Label {
         let name = match &self.basis {
-            TermBasis::Linear(_) => return Label::Column(self.columns[0]),
-            TermBasis::Levels(_) => "random",
-            TermBasis::Splines { margins, .. } if margins.len() > 1 => "tensor",
-            TermBasis::Splines { margins, .. } if margins[0].is_periodic => "periodic",
-            TermBasis::Splines { .. } => "smooth",
+            TermBasis::Linear(_) => return self.multiplied(Label::Column(self.columns[0])),
+            TermBasis::Fixed(_) => "factor",
+            TermBasis::Random(_) => "random",
+            TermBasis::Splines(margins) if margins.len() > 1 => "tensor",
+            TermBasis::Splines(margins) if margins[0].is_periodic => "periodic",
+            TermBasis::Splines(_) => "smooth",
         };
-        Label::Function(name, self.columns.clone())
+        self.multiplied(Label::Function(name, self.columns.clone()))
+    }
+
+    /// The `label` of one of its parts, with what multiplies the term.
+    pub fn multiplied(&self, label: Label) -> Label {
+        match self.by {
+            None => label,
+            Some(By::Column(j)) => Label::By([label, Label::Column(j)].into()),
+            Some(By::Level(j, level)) => Label::By([label, Label::Level(j, level)].into()),
+        }
     }
 
     /// A diagonal for each of its λ.
     pub fn penalties(&self) -> Vec<Array1<f64>> {
         match &self.basis {
-            TermBasis::Linear(_) => Vec::new(),
-            TermBasis::Levels(levels) => vec![Array1::ones(levels.len())],
-            TermBasis::Splines { margins, kept, .. } => {
+            TermBasis::Linear(_) | TermBasis::Fixed(_) => Vec::new(),
+            TermBasis::Random(_) => vec![Array1::ones(self.kept.len())],
+            TermBasis::Splines(margins) => {
                 let of_margin = |(k, margin): (usize, &CubicBasis)| {
                     let stride: usize = margins[k + 1..].iter().map(CubicBasis::len).product();
-                    kept.iter().map(|index| margin.roughness[index / stride % margin.len()]).collect()
+                    self.kept.iter().map(|index| margin.roughness[index / stride % margin.len()]).collect()
                 };
                 margins.iter().enumerate().map(of_margin).collect()
             }
         }
     }
 
-    /// Its functions at each row of `values`, into zeros.
-    pub fn evaluate(&self, values: ArrayView2<'_, f64>, mut out: ArrayViewMut2<'_, f64>) {
+    /// Refuses a level of a fixed effect that was not in the data, since nothing is known of it.
+    pub fn check_levels(&self, name: &'static str, values: ArrayView2<'_, f64>) -> Result<()> {
+        let TermBasis::Fixed(levels) = &self.basis else { return Ok(()) };
+        match values.column(0).iter().enumerate().find(|(_, value)| place_among(levels, **value).is_none()) {
+            Some((row, value)) => Err(Error::invalid_argument(
+                name,
+                format_args!(
+                    "holds {value:?} at row {row}, a level of column {} that the fit has not seen; leave the row out, or fit that column by `random`",
+                    self.columns[0]
+                ),
+            )),
+            None => Ok(()),
+        }
+    }
+
+    /// Visits its entries of the model matrix, row by row, for these `values` of its inputs.
+    pub fn evaluate(&self, values: ArrayView2<'_, f64>, mut visit: impl FnMut(usize, usize, f64)) {
+        let multiplier = |i: usize| match self.by {
+            None => Some((i, 1.0)),
+            Some(By::Column(_)) => Some((i, values[(i, self.columns.len())])),
+            Some(By::Level(_, level)) => (values[(i, self.columns.len())] == level).then_some((i, 1.0)),
+        };
+        let rows = (0..values.nrows()).filter_map(multiplier);
         match &self.basis {
-            TermBasis::Linear(_) => out.assign(&values),
-            // A level that was not seen has the mean of the prior, 0.
-            TermBasis::Levels(levels) => {
-                let places = values
-                    .iter()
-                    .map(|value| levels.binary_search_by(|level| level.total_cmp(&(value + 0.0))));
-                places.enumerate().for_each(|(i, place)| place.into_iter().for_each(|k| out[(i, k)] = 1.0));
+            TermBasis::Linear(_) if self.kept.is_empty() => {}
+            TermBasis::Linear(_) => rows.for_each(|(i, multiplier)| visit(i, 0, multiplier * values[(i, 0)])),
+            // A random level that was not seen has the mean of the prior, 0.
+            TermBasis::Fixed(levels) | TermBasis::Random(levels) => {
+                let kept: Vec<f64> = self.kept.iter().map(|&index| levels[index]).collect();
+                for (i, multiplier) in rows {
+                    place_among(&kept, values[(i, 0)]).into_iter().for_each(|k| visit(i, k, multiplier));
+                }
             }
-            TermBasis::Splines { margins, kept, means } => {
+            TermBasis::Splines(margins) => {
                 let mut along = [0, 1].map(|k| vec![1.0; margins.get(k).map_or(1, CubicBasis::len)]);
-                let pairs: Vec<_> = kept
-                    .iter()
-                    .zip(means)
-                    .map(|(index, &mean)| (index / along[1].len(), index % along[1].len(), mean))
-                    .collect();
-                for (i, mut row) in out.rows_mut().into_iter().enumerate() {
-                    margins
-                        .iter()
-                        .zip(&mut along)
-                        .enumerate()
-                        .for_each(|(k, (margin, along))| margin.evaluate(values[(i, k)], along));
-                    row.iter_mut().zip(&pairs).for_each(|(out, &(first, second, mean))| {
-                        *out = along[0][first] * along[1][second] - mean
-                    });
+                let pairs: Vec<_> =
+                    self.kept.iter().map(|index| (index / along[1].len(), index % along[1].len())).collect();
+                for (i, multiplier) in rows {
+                    for (k, (margin, along)) in margins.iter().zip(&mut along).enumerate() {
+                        margin.evaluate(values[(i, k)], along);
+                    }
+                    for (k, (&(first, second), mean)) in pairs.iter().zip(&self.means).enumerate() {
+                        visit(i, k, multiplier * (along[0][first] * along[1][second] - mean));
+                    }
                 }
             }
         }
@@ -232,98 +334,5 @@ impl ModelTerm {
 
 /// The columns of the model matrix that each term has.
 pub(super) fn places(terms: &[ModelTerm]) -> Vec<Range<usize>> {
-    terms.iter().scan(0, |end, term| Some(std::mem::replace(end, *end + term.len())..*end)).collect()
-}
-
-/// Some `rows` of the model matrix, from the `values` of each term's columns.
-pub(super) fn model_matrix(terms: &[ModelTerm], values: &[Array2<f64>], rows: Range<usize>) -> Array2<f64> {
-    let mut matrix = Array2::zeros((rows.len(), terms.iter().map(ModelTerm::len).sum()));
-    let blocks = threads::blocks(rows, BLOCK).zip(matrix.axis_chunks_iter_mut(Axis(0), BLOCK));
-    threads::map(blocks.collect(), |(rows, mut block)| {
-        for ((term, values), place) in terms.iter().zip(values).zip(places(terms)) {
-            term.evaluate(values.slice(s![rows.clone(), ..]), block.slice_mut(s![.., place]));
-        }
-    });
-    matrix
-}
-
-/// The terms and their model matrix, for the `live` rows of `a`.
-pub(super) fn build(
-    requests: &[TermRequest],
-    a: Matrix<'_>,
-    live: &[usize],
-) -> Result<(Vec<ModelTerm>, Array2<f64>)> {
-    let term = |request: &TermRequest| {
-        let all = read(a, &request.columns)?;
-        let values = if live.len() == all.nrows() { all } else { all.select(Axis(0), live) };
-        Ok((ModelTerm { columns: request.columns.clone(), basis: request.basis(&values)? }, values))
-    };
-    let (mut terms, values): (Vec<_>, Vec<_>) =
-        threads::map(requests.iter().collect(), term).into_iter().collect::<Result<_>>()?;
-    let (n, widest) =
-        (terms.iter().map(ModelTerm::len).sum::<usize>(), terms.iter().max_by_key(|term| term.len()));
-    widest.map_or(Ok(()), |widest| check_size(live.len(), n, widest.columns[0], widest.len()))?;
-    let mut matrix = model_matrix(&terms, &values, 0..live.len());
-    let dependent = dependent_columns(&terms, &matrix)?;
-    if !dependent.is_empty() {
-        matrix = matrix.select(Axis(1), &(0..n).filter(|j| !dependent.contains(j)).collect::<Vec<_>>());
-        for (place, term) in places(&terms).into_iter().zip(&mut terms) {
-            if let TermBasis::Splines { kept, .. } = &mut term.basis {
-                *kept = place
-                    .zip(&*kept)
-                    .filter(|(j, _)| !dependent.contains(j))
-                    .map(|(_, &index)| index)
-                    .collect();
-            }
-        }
-    }
-    let mut centre = matrix.sum_axis(Axis(0)) / live.len() as f64;
-    for (place, term) in places(&terms).into_iter().zip(&mut terms) {
-        match &mut term.basis {
-            TermBasis::Splines { means, .. } => *means = centre.slice(s![place]).to_owned(),
-            _ => centre.slice_mut(s![place]).fill(0.0),
-        }
-    }
-    matrix -= &centre;
-    Ok((terms, matrix))
-}
-
-/// The free columns of splines that the intercept, the linear terms and earlier splines already span, as where
-/// two terms share a variable. A linear term that is so spanned is an error.
-fn dependent_columns(terms: &[ModelTerm], matrix: &Array2<f64>) -> Result<Vec<usize>> {
-    let mut free = Vec::new();
-    for (term, place) in terms.iter().zip(places(terms)) {
-        let penalties = term.penalties();
-        let is_free = |k: &usize| penalties.iter().all(|diagonal| diagonal[*k] == 0.0);
-        free.extend((0..term.len()).filter(is_free).map(|k| (place.start + k, term)));
-    }
-    free.sort_by_key(|(_, term)| !matches!(term.basis, TermBasis::Linear(_)));
-    let mut columns = Array2::ones((matrix.nrows(), 1 + free.len()).f());
-    for (&(j, _), mut column) in free.iter().zip(columns.columns_mut().into_iter().skip(1)) {
-        // A large mean would hide the part that counts. Halves cannot overflow.
-        column.zip_mut_with(&matrix.column(j), |out, value| *out = value / 2.0 - matrix[(0, j)] / 2.0);
-        column /= max_abs(&column).max(f64::MIN_POSITIVE);
-    }
-    let (mut triangle, mut dependent) = (Backend::Faer.triangle(columns, 1 + free.len(), true), Vec::new());
-    let sizes = column_norms(&triangle);
-    for (k, &(j, term)) in free.iter().enumerate() {
-        let rest = triangle.slice(s![1.., k + 1]).to_owned();
-        if norm(&rest) > DEPENDENT * sizes[k + 1] {
-            let unit = &rest / norm(&rest);
-            triangle
-                .slice_mut(s![1.., k + 2..])
-                .columns_mut()
-                .into_iter()
-                .for_each(|mut later| later -= &(&unit * later.dot(&unit)));
-        } else if let TermBasis::Linear(_) = term.basis {
-            return Err(invalid!(
-                "a",
-                "has in column {} a combination of the intercept and earlier linear terms; leave one out",
-                term.columns[0]
-            ));
-        } else {
-            dependent.push(j);
-        }
-    }
-    Ok(dependent)
+    terms.iter().scan(0, |end, term| Some(std::mem::replace(end, *end + term.kept.len())..*end)).collect()
 }

@@ -3,16 +3,17 @@
 use super::fit::GlmEstimate;
 use super::reweighting::{Converged, converge};
 use super::sample::Sample;
+use super::terms;
 use super::theta::{best_theta, converge_with_theta, is_same};
 use super::tuning;
 use crate::model::distribution::FamilyOptions;
 use crate::model::family::Family;
 use crate::model::linear::Linear;
 use crate::prelude::*;
-use crate::select::Criterion;
+use crate::select::{Criterion, Rule, TermRule};
 use crate::solution::Selection;
 
-/// A tuned λ and an estimated θ are found in turn, until ln θ moves by less than this.
+/// Except by REML, a tuned λ and an estimated θ are found in turn, until ln θ moves by less than this.
 const LOG_THETA_TOLERANCE: f64 = 1e-3;
 /// That takes up to a dozen rounds on small samples, but some of those jump for ever between two pairs.
 const MAX_THETA_ROUNDS: usize = 30;
@@ -44,6 +45,22 @@ fn tuned_fit(
     }
 }
 
+/// The fit where REML chooses λ and θ together, from this `theta` on.
+fn restricted_fit(
+    sample: &Sample<'_>,
+    theta: &mut f64,
+    criterion: &Criterion,
+    limit: usize,
+) -> Result<(Converged, Option<Selection>)> {
+    let (selection, start) = terms::select(&sample.with_theta(*theta), criterion, Some(theta), limit)?;
+    let sample = sample.with_theta(*theta);
+    let weighted = with_term_lambdas(&sample, Some(&selection))?;
+    Ok((
+        converge(weighted.as_ref().unwrap_or(&sample), selection.lambda, start.as_ref(), limit)?,
+        Some(selection),
+    ))
+}
+
 fn with_term_lambdas<'s>(sample: &Sample<'s>, selection: Option<&Selection>) -> Result<Option<Sample<'s>>> {
     let weighted = |selection: &Selection| {
         sample
@@ -69,7 +86,13 @@ pub(super) fn estimate(
     let is_estimated = family.family == Family::NegativeBinomial && family.theta.is_none();
     let (mut theta, mut rounds) =
         (is_estimated.then(|| sample.null_model().map(|null| best_theta(sample, &null.1))).transpose()?, 0);
+    let is_restricted = lambda.is_none()
+        && (matches!(criterion.rule, Rule::Reml)
+            || !sample.training.terms.is_empty() && TermRule::of(criterion)? == TermRule::Reml);
     let (Converged { point, retained, iterations }, selection) = loop {
+        if let (Some(theta), true) = (&mut theta, is_restricted) {
+            break restricted_fit(sample, theta, criterion, limit).map_err(Error::of_tuned_call)?;
+        }
         let (fit, selection, next) = tuned_fit(sample, theta, (lambda, criterion), start, limit)
             .map_err(|error| if lambda.is_none() { error.of_tuned_call() } else { error })?;
         let has_moved = theta.zip(next).is_some_and(|both| !is_same(both.into(), LOG_THETA_TOLERANCE));

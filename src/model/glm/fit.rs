@@ -7,8 +7,9 @@ use crate::matrix::{Operand, coefficients};
 use crate::model::distribution::Distribution;
 use crate::model::family::Family;
 use crate::model::linear::Linear;
-use crate::model::predictor::{Predictor, means};
+use crate::model::predictor::{Predictor, means, offset_for};
 use crate::model::retained::{Retained, Withheld};
+use crate::model::student::interval_factor;
 use crate::model::summary::Summary;
 use crate::prelude::*;
 use crate::solution::Selection;
@@ -39,6 +40,23 @@ impl GlmEstimate {
     pub fn has_dispersion(&self) -> bool {
         Distribution::new(self.family, self.parameter).has_dispersion()
     }
+
+    /// What multiplies a deviation for unit dispersion in a band.
+    pub fn band_factor(&self, level: f64, dispersion: f64, degrees_of_freedom: f64) -> Result<f64> {
+        let left = self.retained.training.rows as f64 - degrees_of_freedom;
+        Ok(interval_factor(level, if self.has_dispersion() { left } else { f64::INFINITY })?
+            * dispersion.sqrt())
+    }
+
+    /// The posterior deviation of η at each row of `a`, for unit dispersion.
+    pub fn deviations(&self, a: Matrix<'_>) -> Result<Array1<f64>> {
+        self.retained.uncertainty()?.predictive_deviations(&self.linear, a, self.lambda)
+    }
+
+    /// The means of y, for `eta` plus any `offset` in one column.
+    pub fn means_at(&self, eta: Array1<f64>, offset: Option<&Array2<f64>>) -> Array1<f64> {
+        offset.iter().fold(eta, |eta, offset| eta + offset.column(0)).mapv_into(|eta| self.family.mean(eta))
+    }
 }
 
 /// A fitted [`Glm`](crate::Glm). It borrows nothing, and with the feature `serde` it can be saved and
@@ -59,6 +77,7 @@ impl GlmEstimate {
 /// assert!((fit.coefficients()[0].exp() - 0.5).abs() < 1e-9);
 /// assert!((fit.standard_errors()?[0] - 0.05_f64.sqrt()).abs() < 1e-7);
 /// assert!((fit.predict_with_offset(&treated, &log_years)?[1] - 100.0).abs() < 1e-7);
+/// assert!((fit.bands_with_offset(&treated, &log_years, 0.95)?.0[1] - 82.2).abs() < 0.01);
 /// # Ok::<(), ndarray_tikhonov::Error>(())
 /// ```
 ///
@@ -77,6 +96,7 @@ impl GlmEstimate {
 /// assert!(fit.iterations() < 10);
 /// assert!((fit.predict(&array![[0.5]])?[0] - 4.0).abs() < 1e-9);
 /// assert!((fit.linear_predictor(&a)?[1] - 8.0_f64.ln()).abs() < 1e-9);
+/// assert!((fit.bands(&a, 0.95)?.1[1] - 8.0 * (1.96 / 8.0_f64.sqrt()).exp()).abs() < 1e-2);
 /// assert!(fit.deviance() < 1e-9); // a perfect fit
 /// assert!((fit.log_likelihood() + 3.276).abs() < 1e-3);
 /// assert!((fit.degrees_of_freedom()? - 2.0).abs() < 1e-9);
@@ -178,6 +198,51 @@ impl<T: Scalar<Real = T>> GlmFit<T> {
         offset: &ArrayRef1<T>,
     ) -> Result<Array1<T>> {
         self.means(&a.into(), Some(coefficients::<T>(offset.view())))
+    }
+
+    /// The lower and the upper end of an interval that holds the mean of y at each row of `a` with the probability `level`.
+    ///
+    /// It comes from the [posterior](Self::posterior_covariance), so it allows for the bias of shrinking. It is symmetric in η, and
+    /// uses Student's t where the dispersion is estimated.
+    ///
+    /// See [the example](Self#example-the-figures-of-a-fit).
+    ///
+    /// # Errors
+    ///
+    /// As [`predict`](Self::predict) and [`dispersion`](Self::dispersion), and unless 0 < `level` < 1.
+    pub fn bands<'d>(&self, a: impl Into<Operand<'d, T>>, level: f64) -> Result<(Array1<T>, Array1<T>)> {
+        self.band_ends(a.into().stored("a")?, None, level)
+    }
+
+    /// The same, with `offset` added to η.
+    ///
+    /// See [the example](Self#example-rates-with-an-exposure-for-each-row).
+    ///
+    /// # Errors
+    ///
+    /// As [`bands`](Self::bands), and unless each row has one finite offset.
+    pub fn bands_with_offset<'d>(
+        &self,
+        a: impl Into<Operand<'d, T>>,
+        offset: &ArrayRef1<T>,
+        level: f64,
+    ) -> Result<(Array1<T>, Array1<T>)> {
+        self.band_ends(a.into().stored("a")?, Some(coefficients::<T>(offset.view())), level)
+    }
+
+    fn band_ends(
+        &self,
+        a: Matrix<'_>,
+        offset: Option<Matrix<'_>>,
+        level: f64,
+    ) -> Result<(Array1<T>, Array1<T>)> {
+        let fit = &self.estimate;
+        let (eta, offset) =
+            (fit.linear.predict(a)?.remove_axis(Axis(1)), offset_for(fit.has_offset, offset, a.nrows())?);
+        let reach =
+            fit.band_factor(level, self.dispersion()?, self.degrees_of_freedom()?)? * fit.deviations(a)?;
+        let end = |eta: Array1<f64>| typed_vector(&fit.means_at(eta, offset.as_ref()), "the bands");
+        Ok((end(&eta - &reach)?, end(eta + reach)?))
     }
 
     /// What [`predict`](Self::predict) needs, and no more: a few numbers for each coefficient.

@@ -84,11 +84,11 @@ impl<'f> WorkingFit<'f> {
 }
 
 /// The choice, and coefficients near it. `problem` is the working problem of the model without slopes, and `sparse` its matrix if
-/// that is factored as such.
+/// that is factored as such, with whether a dense search can take over where the factors fall short.
 pub(super) fn select(
     sample: &Sample<'_>,
     problem: Regression<'_>,
-    sparse: Option<&SparseNormal>,
+    sparse: Option<(&SparseNormal, bool)>,
     criterion: &Criterion,
     limit: usize,
 ) -> Result<(Selection, Option<Linear>)> {
@@ -97,7 +97,7 @@ pub(super) fn select(
     let fits = RefCell::new(Refits::new(sample.reweighted(sample.weights.clone(), controls), REMEMBERED));
     let score = |lambda: f64| {
         let point = fits.borrow_mut().fit(lambda, limit)?;
-        let fit = WorkingFit::new(sample, point, lambda, sparse)?;
+        let fit = WorkingFit::new(sample, point, lambda, sparse.map(|sparse| sparse.0))?;
         if matches!(criterion.rule, Rule::LeaveOneOut) { fit.held_out_deviance() } else { fit.gcv() }
     };
     let watch = Watch::new(criterion);
@@ -107,6 +107,9 @@ pub(super) fn select(
         found = walk.short_of_separation(found, sample.weights.sum(), sample.training.rows as f64);
     }
     let selection = walk.selection(criterion.kind(), found)?;
+    if sparse.is_some_and(|(_, has_successor)| has_successor) && walk.is_cut_short(&selection) {
+        return Err(inaccurate(selection.lambda));
+    }
     let start = fits.borrow().nearest(selection.lambda).cloned();
     Ok((selection, start))
 }

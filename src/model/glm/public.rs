@@ -171,13 +171,15 @@ impl<'a, T: Scalar<Real = T>> Glm<'a, T> {
     /// As [`Ridge::fit`](crate::Ridge::fit); if a response is outside the family's range; if no finite
     /// optimum exists; or if the fit does not converge.
     pub fn fit<'d>(&self, a: impl Into<Operand<'d, T>>, y: &ArrayRef1<T>) -> Result<GlmFit<T>> {
+        self.fit_matrix(a.into().stored("a")?, coefficients::<T>(y.view()))
+    }
+
+    pub(crate) fn fit_matrix(&self, a: Matrix<'_>, y: Matrix<'_>) -> Result<GlmFit<T>> {
         self.lambda.map_or(Ok(()), |lambda| check::nonnegative_number("lambda", lambda))?;
-        let (a, offset) =
-            (a.into().stored("a")?, self.offset.map(|offset| coefficients::<T>(offset.reborrow())));
+        let offset = self.offset.map(|offset| coefficients::<T>(offset.reborrow()));
         check::sides("a", &a)?;
         let mut estimate = self.options.fit(a, |training, a| {
-            let sample =
-                Sample::new(self.family, (a, coefficients::<T>(y.view())), offset, training.clone())?;
+            let sample = Sample::new(self.family, (a, y), offset, training.clone())?;
             estimate(
                 &sample,
                 self.family,

@@ -3,47 +3,217 @@
 use std::f64::consts::TAU;
 
 use super::narrow::narrowed;
-use super::reweighting::converge;
+use super::reweighting::{GlmPoint, converge};
 use super::sample::{Sample, column};
-use crate::backend::matmul;
+use super::theta::THETA_RANGE;
+use crate::backend::{Backend, matmul};
+use crate::direct::SparseNormal;
 use crate::kernel::{StackedRows, means_of};
 use crate::model::family::Family;
 use crate::model::linear::Linear;
 use crate::model::options::{Controls, Training};
 use crate::penalty::OwnedPenalty;
 use crate::prelude::*;
+use crate::problem::{Regression, Targets};
 use crate::select::{
-    Criterion, Jet, TermRoots, TermRule, TermSearch, check_size, log_gcv, search, select_terms,
+    Criterion, FactorEvaluator, Jet, LikelihoodFit, Start, TermMinimum, TermRoots, TermRule, TermSearch,
+    check_size, has_dense_fallback, log_gcv, search, select_terms, sparse_normal, sparse_start,
 };
 use crate::solution::{Optimum, Selection};
 
 /// The relative step of the difference that gives the curvature of a profile.
 const PROFILE_STEP: f64 = 1e-4;
 
-/// The choice, and coefficients near it.
+/// The step in ln θ of the differences that give its derivatives, and the rounding of the score for each row.
+const THETA_STEP: f64 = 1e-3;
+const THETA_ROUNDING: f64 = 1e-10;
+/// The search for θ starts no higher than this many times the greatest count, where the score still feels it.
+const HIGHEST_FIRST_THETA: f64 = 10.0;
+
+/// The choice, and coefficients near it. A `theta` is the start for one that is chosen too, and is replaced by that.
 pub(super) fn select(
     sample: &Sample<'_>,
     criterion: &Criterion,
+    mut theta: Option<&mut f64>,
     limit: usize,
 ) -> Result<(Selection, Option<Linear>)> {
     let (rule, training) = (TermRule::of(criterion)?, &sample.training);
     let terms = training.each_term(sample.a.ncols())?;
     let forms: Vec<_> = terms.iter().map(OwnedPenalty::form).collect();
-    let is_gaussian = sample.family == Family::Gaussian;
-    let targets = if is_gaussian { &sample.y - &sample.offset } else { Array1::zeros(sample.y.len()) };
-    let (selection, start) =
-        sample.with_working(&sample.weights, &targets, |problem, y| match is_gaussian {
-            true => Ok((select_terms(problem, y, &forms, criterion, false)?.selections.remove(0), None)),
-            false => {
-                narrowed(sample, problem.a, |sample| MovingFit::new(sample, rule, limit)?.minimize(criterion))
-            }
-        })?;
+    let (selection, start) = if sample.family == Family::Gaussian {
+        let choose =
+            |problem: Regression<'_>, y: &Targets<'_>| select_terms(problem, y, &forms, criterion, false);
+        (
+            sample.with_working(&sample.weights, &(&sample.y - &sample.offset), choose)?.selections.remove(0),
+            None,
+        )
+    } else {
+        let eta = sample.null_model()?.1;
+        sample.with_working(
+            &sample.losses(|i| eta[i]).curvatures(),
+            &Array1::zeros(eta.len()),
+            |problem, _| {
+                let search = FitSearch { criterion, rule, limit };
+                let normal = (rule == TermRule::Reml).then(|| sparse_normal(&problem, &forms)).flatten();
+                match normal
+                    .map(|normal| search.on_factors(sample, (&problem, &normal), theta.as_deref_mut()))
+                {
+                    Some(Err(error)) if !has_dense_fallback(&problem, &error) => Err(error),
+                    Some(Ok(found)) => Ok(found),
+                    _ => {
+                        check_size(problem.a.nrows().min(problem.a.ncols()), 0, forms.len()).and_then(|()| {
+                            narrowed(sample, problem.a, |sample| {
+                                MovingFit::new(sample, search)?.minimize(sample, theta)
+                            })
+                        })
+                    }
+                }
+            },
+        )?
+    };
     Ok(match selection.terms[..] {
         [(lambda, optimum)] if training.terms.is_empty() => {
             (Selection { lambda, optimum, terms: Vec::new(), ..selection }, start)
         }
         _ => (selection, start),
     })
+}
+
+/// The score of a sample at ρ, with its derivatives if they are asked for.
+type SampleScore<'s> = &'s mut dyn FnMut(&Sample<'_>, &Array1<f64>, bool) -> Result<Jet>;
+
+#[derive(Clone, Copy)]
+struct FitSearch<'c> {
+    criterion: &'c Criterion,
+    rule: TermRule,
+    limit: usize,
+}
+
+fn out_of_range() -> Error {
+    Error::out_of_range("the terms of the `penalty` and `a` differ in size by more than an f64 can hold")
+}
+
+/// The score with ln θ as a last variable among the `logs`.
+fn with_log_theta(
+    sample: &Sample<'_>,
+    score: SampleScore<'_>,
+    logs: &Array1<f64>,
+    has_derivatives: bool,
+) -> Result<Jet> {
+    let count = logs.len() - 1;
+    let mut at = |step: f64| {
+        score(
+            &sample.with_theta((logs[count] + step).exp()),
+            &logs.slice(s![..count]).to_owned(),
+            has_derivatives,
+        )
+    };
+    if !has_derivatives {
+        return at(0.0);
+    }
+    let (below, above, middle) = (at(-THETA_STEP)?, at(THETA_STEP)?, at(0.0)?);
+    let shown = |difference: f64| {
+        Some(difference).filter(|size| size.abs() > THETA_ROUNDING * sample.training.rows as f64)
+    };
+    let slope = shown(above.value() - below.value()).map_or(0.0, |rise| rise / (2.0 * THETA_STEP));
+    // Where rounding hides the curvature, the score nears its limit like 1/θ.
+    let bend = shown(above.value() + below.value() - 2.0 * middle.value())
+        .map_or(slope.abs(), |bend| bend / THETA_STEP.powi(2));
+    let curvature = |k: usize, l: usize| match (k == count, l == count) {
+        (true, true) => bend,
+        (true, false) => (above.slopes(l)[0] - below.slopes(l)[0]) / (2.0 * THETA_STEP),
+        _ => middle.curvatures(k, l)[0],
+    };
+    Ok(Jet::number(
+        logs.len(),
+        middle.value(),
+        |k| if k == count { slope } else { middle.slopes(k)[0] },
+        curvature,
+    ))
+}
+
+impl FitSearch<'_> {
+    fn minimize(
+        self,
+        sample: &Sample<'_>,
+        score: SampleScore<'_>,
+        start: Start,
+        theta: Option<&mut f64>,
+    ) -> Result<TermMinimum> {
+        let search = TermSearch {
+            criterion: self.criterion,
+            observations: sample.training.rows,
+            tolerance: TermRule::TOLERANCE,
+            scans: self.rule != TermRule::Reml,
+        };
+        let Some(theta) = theta else {
+            return search.minimize(&mut |logs, has_derivatives| score(sample, logs, has_derivatives), start);
+        };
+        let greatest = sample.live().map(|i| sample.y[i]).fold(1.0, f64::max);
+        let start = start.with_variable(
+            theta.min(HIGHEST_FIRST_THETA * greatest).ln(),
+            [THETA_RANGE[0], THETA_RANGE[1] * greatest].map(f64::ln),
+        );
+        let (mut logs, value) = search.minimize(
+            &mut |logs, has_derivatives| with_log_theta(sample, score, logs, has_derivatives),
+            start,
+        )?;
+        let (log, optimum) = logs.pop().expect("ln θ is the last");
+        *theta = if matches!(optimum, Optimum::UpperEnd | Optimum::Flat) { f64::INFINITY } else { log.exp() };
+        Ok((logs, value))
+    }
+
+    /// The fit at ρ, from the `last`.
+    fn fit(self, sample: &Sample<'_>, logs: &Array1<f64>, last: Option<&Linear>) -> Result<GlmPoint> {
+        let lambdas = Some(logs.exp())
+            .filter(|all| all.iter().all(|lambda| lambda.is_normal()))
+            .ok_or_else(out_of_range)?;
+        let (training, lambda) = match sample.training.terms.is_empty() {
+            true => (Training::clone(&sample.training), lambdas[0]),
+            false => (sample.training.with_lambdas(&lambdas, sample.a.ncols())?, 1.0),
+        };
+        let free = sample.with_training(Training { controls: Controls::default(), ..training });
+        Ok(converge(&free, lambda, last, self.limit)?.point)
+    }
+
+    /// REML by sparse factors. `problem` is the working problem of the model without slopes.
+    fn on_factors(
+        self,
+        sample: &Sample<'_>,
+        (problem, normal): (&Regression<'_>, &SparseNormal),
+        theta: Option<&mut f64>,
+    ) -> Result<(Selection, Option<Linear>)> {
+        let evaluator = FactorEvaluator::new(normal, problem, column(&Array1::ones(sample.y.len())))?;
+        let (free, mut last) = (evaluator.nullity()? as f64, None);
+        let mut score = |sample: &Sample<'_>, logs: &Array1<f64>, _: bool| {
+            let point = self.fit(sample, logs, last.as_ref())?;
+            if barrier(sample, point.losses.total())[0] > 0.0 {
+                return Err(ill_conditioned!(
+                    "the terms fit `y` almost exactly, so REML has no minimum; leave one out"
+                ));
+            }
+            let bend = |i: usize| row_derivatives(sample, i, point.eta[i])[3];
+            let fit = LikelihoodFit {
+                x: last.insert(point.linear.clone()).x.column(0),
+                deviance: 2.0 * point.losses.total(),
+                curvatures: point.losses.curvatures(),
+                bends: (0..point.eta.len()).map(bend).collect(),
+            };
+            evaluator.laplace_approximation(&logs.exp().to_vec(), &fit, |penalised| {
+                profile(sample, free, penalised)
+            })
+        };
+        let (logs, value) = self.minimize(sample, &mut score, sparse_start(&evaluator), theta)?;
+        Ok((self.rule.selection(logs, 0, value.into())?, last))
+    }
+}
+
+/// The weighted loss of row `i`, and its first four derivatives in η.
+fn row_derivatives(sample: &Sample<'_>, i: usize, eta: f64) -> [f64; 5] {
+    let loss = sample.distribution.loss(sample.y[i], eta);
+    let [third, fourth] = sample.distribution.bends(sample.y[i], eta, loss.curvature);
+    [loss.value, loss.slope, loss.curvature, third, fourth]
+        .map(|entry| if sample.weights[i] > 0.0 { entry * sample.weights[i] } else { 0.0 })
 }
 
 /// Where the columns separate the classes, every score falls without end as the deviance D goes to 0, at most as
@@ -59,9 +229,8 @@ fn barrier(sample: &Sample<'_>, loss: f64) -> [f64; 3] {
 }
 
 struct MovingFit<'s> {
-    sample: &'s Sample<'s>,
-    rule: TermRule,
-    limit: usize,
+    search: FitSearch<'s>,
+    backend: Backend,
     means: Option<Vec<TripleDouble>>,
     /// The centred columns, after one of ones if there is an intercept.
     design: Array2<f64>,
@@ -72,7 +241,7 @@ struct MovingFit<'s> {
 }
 
 impl<'s> MovingFit<'s> {
-    fn new(sample: &'s Sample<'s>, rule: TermRule, limit: usize) -> Result<Self> {
+    fn new(sample: &Sample<'_>, search: FitSearch<'s>) -> Result<Self> {
         let (training, m, n) = (&sample.training, sample.a.nrows(), sample.a.ncols());
         let (terms, leading) = (training.each_term(n)?, usize::from(training.has_intercept));
         check_size(n, m, terms.len())?;
@@ -89,7 +258,7 @@ impl<'s> MovingFit<'s> {
             (leading, n),
             training.backend,
         )?;
-        Ok(Self { sample, rule, limit, means, design, roots, last: None, last_barrier: 0.0 })
+        Ok(Self { search, backend: training.backend, means, design, roots, last: None, last_barrier: 0.0 })
     }
 
     /// The triangle of the design with these `weights`.
@@ -101,25 +270,24 @@ impl<'s> MovingFit<'s> {
             targets: None,
             row_scale: Some(&roots),
         };
-        self.sample.training.backend.tall_triangle(&rows)
+        self.backend.tall_triangle(&rows)
     }
 
-    fn minimize(mut self, criterion: &Criterion) -> Result<(Selection, Option<Linear>)> {
-        let (eta, m) = (self.sample.null_model()?.1, self.sample.training.rows);
-        let data = self.triangle(self.sample.losses(|i| eta[i]).curvatures());
+    fn minimize(
+        mut self,
+        sample: &Sample<'_>,
+        theta: Option<&mut f64>,
+    ) -> Result<(Selection, Option<Linear>)> {
+        let (eta, m) = (sample.null_model()?.1, sample.training.rows);
+        let data = self.triangle(sample.losses(|i| eta[i]).curvatures());
         if !max_abs(&data).is_finite() {
             return Err(Error::out_of_range("the weighted columns of `a` are too large for an f64"));
         }
         let free = self.roots.free_determinant(data.view())?;
-        let (start, rule) = (self.roots.start(data.view()), self.rule);
-        let mut score = |logs: &Array1<f64>, has_derivatives| self.at(logs, has_derivatives);
-        let search = TermSearch {
-            criterion,
-            observations: m,
-            tolerance: TermRule::TOLERANCE,
-            scans: rule != TermRule::Reml,
-        };
-        let (mut logs, mut value) = search.minimize(&mut score, start)?;
+        let (start, search, rule) = (self.roots.start(data.view()), self.search, self.search.rule);
+        let mut score =
+            |sample: &Sample<'_>, logs: &Array1<f64>, has_derivatives| self.at(sample, logs, has_derivatives);
+        let (mut logs, mut value) = search.minimize(sample, &mut score, start, theta)?;
         if self.last_barrier > 0.0 {
             value -= self.last_barrier;
             logs.iter_mut()
@@ -135,22 +303,8 @@ impl<'s> MovingFit<'s> {
     }
 
     /// −2 ln of the restricted likelihood; or for another rule m times the logarithm of its score.
-    fn at(&mut self, logs: &Array1<f64>, has_derivatives: bool) -> Result<Jet> {
-        let (sample, lambdas, n) = (self.sample, logs.exp(), self.sample.a.ncols());
-        let out_of_range = || {
-            Error::out_of_range(
-                "the terms of the `penalty` and `a` differ in size by more than an f64 can hold",
-            )
-        };
-        if !lambdas.iter().all(|lambda| lambda.is_normal()) {
-            return Err(out_of_range());
-        }
-        let (training, lambda) = match sample.training.terms.is_empty() {
-            true => (Training::clone(&sample.training), lambdas[0]),
-            false => (sample.training.with_lambdas(&lambdas, n)?, 1.0),
-        };
-        let free = sample.with_training(Training { controls: Controls::default(), ..training });
-        let point = converge(&free, lambda, self.last.as_ref(), self.limit)?.point;
+    fn at(&mut self, sample: &Sample<'_>, logs: &Array1<f64>, has_derivatives: bool) -> Result<Jet> {
+        let point = self.search.fit(sample, logs, self.last.as_ref())?;
         let linear = self.last.insert(point.linear.about(self.means.clone()));
         let unknowns: Array1<f64> = self
             .means
@@ -165,13 +319,7 @@ impl<'s> MovingFit<'s> {
             .stack(self.triangle(point.losses.curvatures()).view(), logs, has_derivatives)
             .ok_or_else(out_of_range)?;
         let (z, b) = (matmul(self.design.view(), stack.inverse.view()), stack.triangle.dot(&unknowns));
-        // A row's weighted loss and its first four derivatives in η.
-        let row = |i: usize, eta: f64| {
-            let loss = sample.distribution.loss(sample.y[i], eta);
-            let [third, fourth] = sample.distribution.bends(sample.y[i], eta, loss.curvature);
-            [loss.value, loss.slope, loss.curvature, third, fourth]
-                .map(|entry| if sample.weights[i] > 0.0 { entry * sample.weights[i] } else { 0.0 })
-        };
+        let row = |i: usize, eta: f64| row_derivatives(sample, i, eta);
         let rows: Vec<[f64; 5]> = point.eta.iter().enumerate().map(|(i, &eta)| row(i, eta)).collect();
         let eta = stack.expansion.fitted(&z, b.view(), Some(&rows.iter().map(|row| row[3]).collect()));
         let derivative =
@@ -179,18 +327,21 @@ impl<'s> MovingFit<'s> {
         let (weights, m) = (derivative(2), sample.training.rows as f64);
         let barrier = derivative(0).sum().map(|_, loss| barrier(sample, loss));
         self.last_barrier = barrier.value();
-        if self.rule == TermRule::Reml {
+        if self.search.rule == TermRule::Reml {
             let penalised = stack.expansion.penalised(
                 2.0 * point.losses.total() + self.roots.value(logs, &unknowns),
                 &b.insert_axis(Axis(1)),
             );
             let determinant = stack.expansion.log_determinant(stack.log_determinant(), Some((&z, &weights)));
-            return Ok(penalised.map(|_, value| self.profile(value)) + &determinant + &barrier
+            return Ok(penalised
+                .map(|_, value| profile(sample, self.roots.null_space.ncols() as f64, value))
+                + &determinant
+                + &barrier
                 - &self.roots.log_determinant(logs, has_derivatives).ok_or_else(out_of_range)?);
         }
         let variances = stack.expansion.diagonal(&z, Some(&weights));
         let leverages = &weights * &variances;
-        if self.rule == TermRule::Gcv {
+        if self.search.rule == TermRule::Gcv {
             let residual_dof =
                 leverages.sum().scaled(-1.0).shifted(&aview1(&[m])).above(TermRule::LEAST_SLACK);
             return Ok(log_gcv(derivative(0).sum().scaled(2.0), residual_dof, m).scaled(m) + &barrier);
@@ -208,29 +359,21 @@ impl<'s> MovingFit<'s> {
         });
         Ok(losses.sum().scaled(2.0 / m).ln().scaled(m) + &barrier)
     }
+}
 
-    /// What the deviance plus the penalty, D, adds to the restricted likelihood, with its two derivatives. That is
-    /// D/φ − 2ℓ − M·ln 2πφ, for the saturated log-likelihood ℓ and M free coefficients, at the best dispersion φ.
-    fn profile(&self, penalised: f64) -> [f64; 3] {
-        let (sample, free) = (self.sample, self.roots.null_space.ncols() as f64);
-        let saturated = |phi: f64| sample.distribution.saturated(&sample.y, &sample.weights, phi);
-        let value = |phi: f64| penalised / phi - 2.0 * saturated(phi)[0] - free * (TAU * phi).ln();
-        if !sample.distribution.has_dispersion() {
-            return [value(1.0), 1.0, 0.0];
-        }
-        if penalised == 0.0 {
-            return [f64::NEG_INFINITY, 0.0, 0.0];
-        }
-        // φ solves D/φ + M = −2·dℓ/d ln φ. The right side is near m and changes slowly, so a narrow bracket comes first.
-        let count = |phi: f64| saturated(phi)[1];
-        let is_below = |log: f64| penalised / log.exp() + free > count(log.exp());
-        let mut log = (penalised / sample.training.rows as f64).ln();
-        let step = if is_below(log) { 1.0 } else { -1.0 };
-        while is_below(log + step) == (step > 0.0) && log.abs() < f64::MAX.ln() {
-            log += step;
-        }
-        let phi = bisect(log.min(log + step), log.max(log + step), is_below).exp();
-        let growth = (count(phi * (1.0 + PROFILE_STEP)) - count(phi)) / PROFILE_STEP;
-        [value(phi), phi.recip(), -1.0 / (phi * (penalised + phi * growth))]
+/// What the deviance plus the penalty, D, adds to the restricted likelihood, with its two derivatives. That is
+/// D/φ − 2ℓ − M·ln 2πφ, for the saturated log-likelihood ℓ and M `free` coefficients, at the best dispersion φ.
+fn profile(sample: &Sample<'_>, free: f64, penalised: f64) -> [f64; 3] {
+    let saturated = |phi: f64| sample.distribution.saturated(&sample.y, &sample.weights, phi);
+    let phi = sample.distribution.restricted_dispersion(&sample.y, &sample.weights, penalised, free);
+    if phi == 0.0 {
+        return [f64::NEG_INFINITY, 0.0, 0.0];
     }
+    let [log_likelihood, count] = saturated(phi);
+    let value = penalised / phi - 2.0 * log_likelihood - free * (TAU * phi).ln();
+    if !sample.distribution.has_dispersion() {
+        return [value, 1.0, 0.0];
+    }
+    let growth = (saturated(phi * (1.0 + PROFILE_STEP))[1] - count) / PROFILE_STEP;
+    [value, phi.recip(), -1.0 / (phi * (penalised + phi * growth))]
 }

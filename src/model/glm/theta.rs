@@ -9,7 +9,7 @@ use crate::prelude::*;
 
 /// θ is sought from the first number up to the second times the greatest mean. Beyond that the variance is Poisson's
 /// to seven digits.
-const RANGE: [f64; 2] = [1e-12, 1e7];
+pub(super) const THETA_RANGE: [f64; 2] = [1e-12, 1e7];
 /// The change of ln θ at which the rounds end. Near the top of the range, the change of μ/θ that rounding allows.
 const SETTLED: [f64; 2] = [1e-9, 1e-11];
 const MAX_ROUNDS: usize = 500;
@@ -30,8 +30,9 @@ pub(super) fn best_theta(sample: &Sample<'_>, eta: &Array1<f64>) -> f64 {
             |rows: std::ops::Range<usize>| rows.filter(|&i| sample.weights[i] > 0.0).map(slope).sum::<f64>();
         threads::map(threads::blocks(0..eta.len(), BLOCK).collect(), block).into_iter().sum::<f64>() > 0.0
     };
-    let top = (sample.live().map(|i| eta[i]).fold(0.0, f64::max) + RANGE[1].ln()).min(f64::MAX.ln() - 1.0);
-    if is_below(top) { f64::INFINITY } else { bisect(RANGE[0].ln(), top, is_below).exp() }
+    let top =
+        (sample.live().map(|i| eta[i]).fold(0.0, f64::max) + THETA_RANGE[1].ln()).min(f64::MAX.ln() - 1.0);
+    if is_below(top) { f64::INFINITY } else { bisect(THETA_RANGE[0].ln(), top, is_below).exp() }
 }
 
 /// Whether their logarithms are within `tolerance`.

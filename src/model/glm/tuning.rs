@@ -21,7 +21,7 @@ pub(crate) fn select(
     limit: usize,
 ) -> Result<(Selection, Option<Linear>)> {
     if !sample.training.terms.is_empty() || matches!(criterion.rule, Rule::Reml) {
-        return terms::select(sample, criterion, limit);
+        return terms::select(sample, criterion, None, limit);
     }
     let has_classes =
         sample.family == Family::Binomial && sample.live().all(|i| sample.family.escape(sample.y[i]) != 0.0);
@@ -57,14 +57,17 @@ pub(crate) fn select(
         }
         let sparse = needed_factors(&problem)
             .and_then(|limits| SparseNormal::new(&problem, &[problem.penalty], limits));
-        match sparse {
-            Some(normal) => leverages::select(sample, problem, Some(&normal), criterion, limit),
-            None if needs_decomposition(&real, &Criterion::leave_one_out()) => {
-                narrowed(sample, problem.a, |sample| {
-                    leverages::select(sample, problem, None, criterion, limit)
-                })
-            }
-            None => Err(invalid!(
+        let is_affordable = needs_decomposition(&real, &Criterion::leave_one_out());
+        let on_factors = sparse.map(|normal| {
+            leverages::select(sample, problem, Some((&normal, is_affordable)), criterion, limit)
+        });
+        match on_factors {
+            Some(Ok(found)) => Ok(found),
+            Some(Err(error)) if !is_affordable || error.is(Cause::Stopped) => Err(error),
+            _ if is_affordable => narrowed(sample, problem.a, |sample| {
+                leverages::select(sample, problem, None, criterion, limit)
+            }),
+            _ => Err(invalid!(
                 "criterion",
                 "needs a factor at each λ, and this problem is too large for that; use `Criterion::k_fold(5)`"
             )),

@@ -8,7 +8,7 @@ use crate::prelude::*;
 use crate::problem::Regression;
 use crate::select::criterion::Rule;
 use crate::select::evaluator::{Dimensions, Evaluator, Statistics};
-use crate::select::formulas::average_information;
+use crate::select::formulas::{average_information, with_average_curvatures};
 use crate::select::jet::Jet;
 use crate::spectral::STATISTIC_TOLERANCE;
 
@@ -31,6 +31,22 @@ struct FactorFit {
     /// λₖMₖx and λₖxᵀMₖx for each term.
     pulls: Vec<Array2<f64>>,
     penalties: Vec<f64>,
+}
+
+/// The coefficients of a likelihood's fit, and for each row the second and the third derivative of its loss in η.
+pub(crate) struct LikelihoodFit<'f> {
+    pub x: ArrayView1<'f, f64>,
+    pub deviance: f64,
+    pub curvatures: ArrayView1<'f, f64>,
+    pub bends: Array1<f64>,
+}
+
+struct Determinants {
+    /// ln det H − ln det₊ S for the penalty S, with its slopes.
+    logarithm: Jet,
+    /// pₖᵀ(S⁺ − Z)pₗ, where pₖ = λₖMₖx.
+    crossed: Array2<f64>,
+    error: f64,
 }
 
 fn imprecise() -> Error {
@@ -85,8 +101,12 @@ impl<'n> FactorEvaluator<'n> {
         threads::cached(&self.determinant, make).as_ref().ok_or_else(imprecise)
     }
 
+    pub fn nullity(&self) -> Result<usize> {
+        Ok(self.determinant()?.nullity)
+    }
+
     pub fn contrasts(&self) -> Result<f64> {
-        Ok(self.dimensions.observations as f64 - self.determinant()?.nullity as f64)
+        Ok(self.dimensions.observations as f64 - self.nullity()? as f64)
     }
 
     pub fn is_well_conditioned(&self, lambda: f64) -> bool {
@@ -131,32 +151,81 @@ impl<'n> FactorEvaluator<'n> {
         if rounding <= STATISTIC_TOLERANCE * fit.squares.sqrt() { Ok(fit) } else { Err(imprecise()) }
     }
 
-    /// −2 ln of it up to a constant, as [`average_information`] gives it.
-    pub fn restricted_likelihood(&self, lambdas: &[f64]) -> Result<Jet> {
-        let (fit, determinant, contrasts) = (self.fit(lambdas)?, self.determinant()?, self.contrasts()?);
+    /// The part of the restricted likelihood that does not depend on the family. `pulls` holds λₖMₖx for each term.
+    fn determinants(
+        &self,
+        lambdas: &[f64],
+        factor: &SelectedFactor,
+        pulls: &[Array2<f64>],
+    ) -> Result<Determinants> {
+        let determinant = self.determinant()?;
         let (of_penalty, prior) = determinant.factor(lambdas).ok_or_else(imprecise)?;
-        let error = fit.factor.error + prior.error;
-        if error > STATISTIC_TOLERANCE * contrasts {
+        let error = factor.error + prior.error;
+        if error > STATISTIC_TOLERANCE * self.contrasts()? {
             return Err(imprecise());
         }
         let slope = |(k, lambda): (usize, &f64)| {
-            lambda * (self.normal.term_trace(&fit.factor, k) - determinant.normal.term_trace(&prior, k))
+            lambda * (self.normal.term_trace(factor, k) - determinant.normal.term_trace(&prior, k))
         };
         let slopes: Vec<f64> = lambdas.iter().enumerate().map(slope).collect();
-        // With pₖ = λₖMₖx, the form in y is pₖᵀ(S⁺ − Z)pₗ.
         let solved = |pull: &Array2<f64>| {
             let (mut by_prior, mut by_posterior) = (pull.clone(), pull.clone());
             prior.inverse.apply(&mut by_prior);
-            fit.factor.inverse.apply(&mut by_posterior);
+            factor.inverse.apply(&mut by_posterior);
             by_prior - by_posterior
         };
-        let solved: Vec<_> = fit.pulls.iter().map(solved).collect();
+        let solved: Vec<_> = pulls.iter().map(solved).collect();
+        Ok(Determinants {
+            logarithm: Jet::of_slopes(factor.log_determinant - of_penalty, &slopes),
+            crossed: Array2::from_shape_fn((pulls.len(), pulls.len()), |(k, l)| {
+                (&pulls[k] * &solved[l]).sum()
+            }),
+            error,
+        })
+    }
+
+    /// −2 ln of it up to a constant, as [`average_information`] gives it.
+    pub fn restricted_likelihood(&self, lambdas: &[f64]) -> Result<Jet> {
+        let fit = self.fit(lambdas)?;
+        let Determinants { logarithm, crossed, error } =
+            self.determinants(lambdas, &fit.factor, &fit.pulls)?;
         let objective = Jet::of_slopes(fit.squares + aview1(&fit.penalties).sum(), &fit.penalties);
-        let log_determinant = Jet::of_slopes(fit.factor.log_determinant - of_penalty, &slopes);
-        let score = average_information(objective, log_determinant, contrasts, |k, l| {
-            (&fit.pulls[k] * &solved[l]).sum()
-        });
-        Ok(score.without_rounding(error))
+        Ok(average_information(objective, logarithm, self.contrasts()?, |k, l| crossed[(k, l)])
+            .without_rounding(error))
+    }
+
+    /// The same for the `fit` of a likelihood at these `lambdas`. `profile` gives what the deviance plus the penalty adds, with its
+    /// two derivatives. The evaluator's own weights only set the constant.
+    pub fn laplace_approximation(
+        &self,
+        lambdas: &[f64],
+        fit: &LikelihoodFit<'_>,
+        profile: impl Fn(f64) -> [f64; 3],
+    ) -> Result<Jet> {
+        let normal = self.normal;
+        let factor = normal.factor(&normal.gram(&fit.curvatures), lambdas).ok_or_else(imprecise)?;
+        let x = Array1::from_shape_fn(normal.order(), |j| fit.x.get(j).copied().unwrap_or(0.0));
+        let of_term = |(k, &lambda): (usize, &f64)| {
+            let (pull, penalty) = normal.term_times(k, x.view());
+            ((pull * lambda).insert_axis(Axis(1)), penalty * lambda)
+        };
+        let (pulls, penalties): (Vec<_>, Vec<_>) = lambdas.iter().enumerate().map(of_term).unzip();
+        let Determinants { mut logarithm, crossed, error } = self.determinants(lambdas, &factor, &pulls)?;
+        // ρₖ moves η by −BZpₖ, and ln det H by Σ (dwᵢ/dη)·(bᵢᵀZbᵢ)·Δηᵢ.
+        let mut through_weights = normal
+            .rows
+            .transposed_times((normal.variances(&factor) * &fit.bends).view())
+            .insert_axis(Axis(1));
+        factor.inverse.apply(&mut through_weights);
+        pulls
+            .iter()
+            .enumerate()
+            .for_each(|(k, pull)| logarithm.slopes_mut(k)[0] -= (pull * &through_weights).sum());
+        let objective = Jet::of_slopes(fit.deviance + aview1(&penalties).sum(), &penalties);
+        let [value, slope, curvature] = profile(objective.value());
+        let score = objective.map(|_, _| [value, slope, curvature]) + &logarithm;
+        Ok(with_average_curvatures(&score, &objective, [slope, curvature], |k, l| crossed[(k, l)])
+            .without_rounding(error))
     }
 }
 

@@ -4,7 +4,7 @@ mod determinant;
 mod evaluator;
 mod search;
 
-pub(super) use self::evaluator::FactorEvaluator;
+pub(crate) use self::evaluator::{FactorEvaluator, LikelihoodFit};
 #[cfg(test)]
 pub(super) use self::search::search;
 pub(crate) use self::search::select_on_factors;

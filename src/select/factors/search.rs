@@ -4,7 +4,7 @@ use std::f64::consts::LN_10;
 
 use super::evaluator::FactorEvaluator;
 use crate::direct::SparseNormal;
-use crate::plan::{is_decomposed, needed_factors, quick_factors};
+use crate::plan::{is_decomposed, needed_factors, quick_factors, selects_on_decomposition};
 use crate::prelude::*;
 use crate::problem::{RealProblem, Regression};
 use crate::select::copies::with_copies_merged;
@@ -39,7 +39,7 @@ pub(crate) fn select_on_factors(
     };
     let Some(limits) = limits else { return Ok(None) };
     problem.check_all(0.0)?;
-    let has_successor = !criterion.holds_rows_out() || is_decomposed(&problem, true);
+    let has_successor = !criterion.holds_rows_out() || selects_on_decomposition(&problem, false, true);
     with_copies_merged(regression, y, |problem| {
         let Some(normal) = SparseNormal::new(&problem, &[problem.penalty], limits) else { return Ok(None) };
         match search(&normal, &problem, y, criterion) {

@@ -9,7 +9,8 @@ mod sparse;
 mod squares;
 
 pub(crate) use self::kernels::ColumnGroups;
-pub(crate) use self::newton::TermSearch;
+pub(crate) use self::newton::{Start, TermMinimum, TermSearch};
 pub(crate) use self::roots::{TermRoots, check_size};
 pub(crate) use self::rule::TermRule;
+pub(crate) use self::sparse::{has_dense_fallback, sparse_normal, sparse_start};
 pub(crate) use self::squares::select_terms;

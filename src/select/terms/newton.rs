@@ -46,6 +46,16 @@ pub(crate) struct Start {
 type Score<'s> = &'s mut dyn FnMut(&Array1<f64>, bool) -> Result<Jet>;
 
 impl Start {
+    /// With one more logarithm, and its bounds.
+    pub fn with_variable(self, log: f64, bounds: [f64; 2]) -> Self {
+        let longer = |all: &Array1<f64>, last: f64| all.iter().copied().chain([last]).collect();
+        Self {
+            logs: longer(&self.logs, log),
+            bounds: [0, 1].map(|end| longer(&self.bounds[end], bounds[end])),
+            ..self
+        }
+    }
+
     fn clamped(&self, logs: Array1<f64>) -> Array1<f64> {
         Zip::from(&logs)
             .and(&self.bounds[0])
@@ -217,7 +227,7 @@ pub(crate) struct TermSearch<'c> {
 }
 
 /// Each ρ with its kind of optimum, and the score there.
-type TermMinimum = (Vec<(f64, Optimum)>, f64);
+pub(crate) type TermMinimum = (Vec<(f64, Optimum)>, f64);
 
 impl TermSearch<'_> {
     pub fn minimize(&self, score: Score<'_>, start: Start) -> Result<TermMinimum> {

@@ -23,6 +23,27 @@ const REACH_ABOVE: f64 = 23.0;
 /// The gain at which a search ends whose slopes are differences.
 const DIFFERENCE_TOLERANCE: f64 = 1e-4;
 
+/// `None` where the dense search serves better, or the factors are too large.
+pub(crate) fn sparse_normal(problem: &Regression<'_>, terms: &[Form<'_>]) -> Option<SparseNormal> {
+    let is_sparse = problem.a.ncols() > FEW_COLUMNS && terms.iter().all(Form::is_sparse);
+    SparseNormal::new(problem, terms, needed_factors(problem).filter(|_| is_sparse)?)
+}
+
+/// Whether the dense search is left to try after this `error` of the sparse one.
+pub(crate) fn has_dense_fallback(problem: &Regression<'_>, error: &Error) -> bool {
+    !error.is(Cause::Stopped)
+        && !error.is(Cause::NoOptimum)
+        && problem.a.nrows().min(problem.a.ncols()) <= MAX_PRIMAL_ORDER
+}
+
+pub(crate) fn sparse_start(evaluator: &FactorEvaluator<'_>) -> Start {
+    let logs = evaluator.balances.ln();
+    let spans = (0..logs.len()).map(|k| evaluator.span(k)).collect::<Vec<_>>();
+    let least =
+        spans.iter().zip(&logs).map(|(span, log)| (log - REACH_BELOW).min(span.0 - REACH_BELOW / 2.0));
+    Start { bounds: [least.collect(), &logs + REACH_ABOVE], logs, spans }
+}
+
 /// One choice for all targets, or one for `each`. `None` where the factors are too large, or fail and leave a dense search to try.
 pub(super) fn select_on_factors(
     problem: Regression<'_>,
@@ -31,23 +52,18 @@ pub(super) fn select_on_factors(
     criterion: &Criterion,
     each: bool,
 ) -> Result<Option<Vec<Selection>>> {
-    let is_sparse = problem.a.ncols() > FEW_COLUMNS && terms.iter().all(Form::is_sparse);
-    let limits = is_sparse.then(|| needed_factors(&problem)).flatten();
-    let Some(normal) = limits.and_then(|limits| SparseNormal::new(&problem, terms, limits)) else {
-        return Ok(None);
-    };
-    let select =
-        |columns| select(&FactorEvaluator::new(&normal, &problem, y.columns(columns))?, terms, criterion);
+    let Some(normal) = sparse_normal(&problem, terms) else { return Ok(None) };
+    let select = |columns| select(&FactorEvaluator::new(&normal, &problem, y.columns(columns))?, criterion);
     match threads::blocks(0..y.ncols(), if each { 1 } else { y.ncols().max(1) })
         .map(select)
         .collect::<Result<Vec<_>>>()
     {
-        Err(error) if !error.is(Cause::Stopped) && problem.a.ncols() <= MAX_PRIMAL_ORDER => Ok(None),
+        Err(error) if has_dense_fallback(&problem, &error) => Ok(None),
         outcome => outcome.map(|selections| Some(selections).filter(|all| !all.is_empty())),
     }
 }
 
-fn select(evaluator: &FactorEvaluator<'_>, terms: &[Form<'_>], criterion: &Criterion) -> Result<Selection> {
+fn select(evaluator: &FactorEvaluator<'_>, criterion: &Criterion) -> Result<Selection> {
     let (rule, formula) = (TermRule::of(criterion)?, criterion.resolved(Goal::Smoothness)?.rule);
     let dimensions @ Dimensions { observations, parts, .. } = evaluator.dimensions;
     let count = if rule == TermRule::Reml { evaluator.contrasts()? } else { observations as f64 };
@@ -60,13 +76,8 @@ fn select(evaluator: &FactorEvaluator<'_>, terms: &[Form<'_>], criterion: &Crite
         TermRule::Reml => evaluator.restricted_likelihood(&logs.exp().to_vec()),
         _ => Jet::by_differences(value, logs, ROUNDING * count),
     };
-    let logs = evaluator.balances.ln();
-    let spans = (0..terms.len()).map(|k| evaluator.span(k)).collect::<Vec<_>>();
-    let least =
-        spans.iter().zip(&logs).map(|(span, log)| (log - REACH_BELOW).min(span.0 - REACH_BELOW / 2.0));
-    let start = Start { bounds: [least.collect(), &logs + REACH_ABOVE], logs, spans };
     let tolerance = if rule == TermRule::Reml { TermRule::TOLERANCE } else { DIFFERENCE_TOLERANCE };
-    let (logs, value) =
-        TermSearch { criterion, observations, tolerance, scans: true }.minimize(&mut score, start)?;
+    let (logs, value) = TermSearch { criterion, observations, tolerance, scans: true }
+        .minimize(&mut score, sparse_start(evaluator))?;
     rule.selection(logs, 0, ((value / count).exp() * parts as f64 / evaluator.targets()).into())
 }

@@ -1,0 +1,270 @@
+//! A fitted additive model with its element type erased, and its statistics.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::matrix::model_matrix;
+use super::sparse::SparsePosterior;
+use super::terms::{ModelTerm, TermBasis, places, read};
+use crate::kernel::typed_number;
+use crate::matrix::OwnedMatrix;
+use crate::model::glm::GlmFit;
+use crate::model::linear::Linear;
+use crate::model::predictor::offset_for;
+use crate::model::retained::Withheld;
+use crate::model::summary::{Label, Summary, TermRow};
+use crate::model::uncertainty::no_rows_left;
+use crate::prelude::*;
+use crate::solution::Selection;
+
+/// The entries of the model matrix that a prediction holds at a time.
+const BLOCK_ENTRIES: usize = 1 << 21;
+/// From a sparse factor, m − tr H is a difference, which keeps 6 digits down to this share of m.
+const LEAST_ROWS_LEFT: f64 = 1e-6;
+
+#[derive(Clone, Debug)]
+pub(crate) struct AdditiveEstimate {
+    pub terms: Vec<ModelTerm>,
+    /// On the model matrix.
+    pub glm: GlmFit<f64>,
+    /// The columns of the data.
+    pub width: usize,
+    /// The source of the statistics where the model matrix is sparse.
+    pub sparse: Option<Arc<SparsePosterior>>,
+    /// The φ that REML has estimated with the λ.
+    pub restricted_dispersion: Option<f64>,
+    pub is_theta_given: bool,
+}
+
+/// The diagonal of the penalty at the λ of a `selection`.
+pub(super) fn diagonal_penalty(terms: &[ModelTerm], selection: Option<&Selection>) -> Array1<f64> {
+    let mut lambdas = selection.into_iter().flat_map(|selection| &selection.terms);
+    let of_term = |term: &ModelTerm| {
+        let weighted = term.penalties().into_iter().zip(lambdas.by_ref());
+        weighted.fold(Array1::zeros(term.kept.len()), |sum, (diagonal, lambda)| sum + diagonal * lambda.0)
+    };
+    terms.iter().flat_map(of_term).collect()
+}
+
+impl AdditiveEstimate {
+    fn term_count(&self) -> usize {
+        self.terms.last().map_or(0, |term| term.index + 1)
+    }
+
+    /// The copies of the term with this `index`, each with its coefficients' places.
+    fn copies(&self, index: usize) -> Result<Vec<(&ModelTerm, Range<usize>)>> {
+        if index >= self.term_count() {
+            return Err(invalid!(
+                "term",
+                "is {index}, but the model has {} terms; they count from 0",
+                self.term_count()
+            ));
+        }
+        Ok(self.terms.iter().zip(places(&self.terms)).filter(|(term, _)| term.index == index).collect())
+    }
+
+    pub fn term_coefficients(&self, index: usize) -> Result<Array1<f64>> {
+        let of_copy = |(term, place): (&ModelTerm, Range<usize>)| {
+            let mut all = Array1::zeros(term.basis.len());
+            term.kept.iter().zip(place).for_each(|(&k, j)| all[k] = self.glm.coefficients()[j]);
+            all
+        };
+        Ok(self.copies(index)?.into_iter().flat_map(of_copy).collect())
+    }
+
+    fn coefficient_freedom(&self) -> Result<Array1<f64>> {
+        match &self.sparse {
+            Some(posterior) => posterior.coefficient_freedom(),
+            None => self.glm.estimate.retained.uncertainty()?.coefficient_freedom(self.glm.lambda()),
+        }
+    }
+
+    pub fn term_degrees_of_freedom(&self) -> Result<Array1<f64>> {
+        let (shares, mut sums) = (self.coefficient_freedom()?, Array1::zeros(self.term_count()));
+        self.terms
+            .iter()
+            .zip(places(&self.terms))
+            .for_each(|(term, place)| sums[term.index] += shares.slice(s![place]).sum());
+        Ok(sums)
+    }
+
+    pub fn degrees_of_freedom(&self) -> Result<f64> {
+        match &self.sparse {
+            Some(posterior) => Ok(1.0 + posterior.coefficient_freedom()?.sum()),
+            None => self.glm.degrees_of_freedom(),
+        }
+    }
+
+    pub fn dispersion(&self) -> Result<f64> {
+        let fit = &self.glm.estimate;
+        if self.sparse.is_none() || !fit.has_dispersion() {
+            return self.glm.dispersion();
+        }
+        let rows = fit.retained.training.rows as f64;
+        let left = Some(rows - self.degrees_of_freedom()?).filter(|&left| left > LEAST_ROWS_LEFT * rows);
+        typed_number(fit.pearson / left.ok_or_else(no_rows_left)?, "the dispersion")
+    }
+
+    /// For each random term or copy of one.
+    pub fn random_variances(&self) -> Result<Array1<f64>> {
+        let mut lambdas = self.glm.selection().into_iter().flat_map(|selection| &selection.terms);
+        let dispersion = self.restricted_dispersion.map_or_else(|| self.dispersion(), Ok)?;
+        let variance = |term: &ModelTerm| {
+            let lambda = lambdas.by_ref().take(term.penalties().len()).last()?.0;
+            matches!(term.basis, TermBasis::Random(_))
+                .then(|| typed_number::<f64>(dispersion / lambda, "the variance"))
+        };
+        self.terms.iter().filter_map(variance).collect()
+    }
+
+    /// The lower end, the value and the upper end of η or of one effect, for the inputs of the terms as [`model_matrix`] takes
+    /// them. Without a `level` the ends are the value.
+    fn banded(
+        &self,
+        inputs: &[Array2<f64>],
+        is_effect: bool,
+        level: Option<f64>,
+    ) -> Result<[Array1<f64>; 3]> {
+        let (fit, m) = (&self.glm.estimate, inputs[0].nrows());
+        let factor = level
+            .map(|level| fit.band_factor(level, self.dispersion()?, self.degrees_of_freedom()?))
+            .transpose()?;
+        let slopes = is_effect.then(|| Linear::single(None, self.glm.coefficients().clone(), 0.0));
+        let is_sparse = self.sparse.is_some() || level.is_none() && super::matrix::is_sparse(&self.terms);
+        let row_entries = |term: &ModelTerm| {
+            if is_sparse && !matches!(term.basis, TermBasis::Splines(_)) { 1 } else { term.kept.len() }
+        };
+        let (mut values, mut reach) = (Array1::zeros(m), Array1::zeros(m));
+        for rows in threads::blocks(
+            0..m,
+            BLOCK_ENTRIES.div_ceil(self.terms.iter().map(row_entries).sum::<usize>().max(1)),
+        ) {
+            let matrix = model_matrix(&self.terms, inputs, rows.clone(), is_sparse)?;
+            values
+                .slice_mut(s![rows.clone()])
+                .assign(&slopes.as_ref().unwrap_or(&fit.linear).predict(matrix.matrix())?.column(0));
+            if let Some(factor) = factor {
+                reach.slice_mut(s![rows]).scaled_add(factor, &self.deviations(matrix, is_effect)?);
+            }
+        }
+        if !max_abs(&values).is_finite() {
+            return Err(Error::out_of_range("the predictions are too large for an f64"));
+        }
+        Ok([&values - &reach, values.clone(), values + reach])
+    }
+
+    /// For unit dispersion. About the means of the columns the level of η is independent of an effect, and adds its own variance.
+    fn deviations(&self, rows: OwnedMatrix, is_effect: bool) -> Result<Array1<f64>> {
+        let fit = &self.glm.estimate;
+        match (&self.sparse, rows) {
+            (Some(posterior), OwnedMatrix::Sparse(rows)) if is_effect => posterior.effect_deviations(&rows),
+            (Some(posterior), OwnedMatrix::Sparse(rows)) => posterior.deviations(&rows),
+            (_, OwnedMatrix::Dense(functions)) if is_effect => {
+                let centre: Array1<f64> =
+                    fit.linear.means.iter().flatten().map(|mean| mean.rounded()).collect();
+                fit.deviations(Matrix::dense((functions + centre).view()))
+            }
+            (_, rows) => fit.deviations(rows.matrix()),
+        }
+    }
+
+    pub fn means(
+        &self,
+        a: Matrix<'_>,
+        offset: Option<Matrix<'_>>,
+        level: Option<f64>,
+    ) -> Result<[Array1<f64>; 3]> {
+        if a.ncols() != self.width {
+            return Err(invalid!(
+                "a",
+                "has {} columns, but the model was fitted to {}",
+                a.ncols(),
+                self.width
+            ));
+        }
+        check::sides("a", &a)?;
+        let offset = offset_for(self.glm.estimate.has_offset, offset, a.nrows())?;
+        let first_copies = self.terms.chunk_by(|a, b| a.index == b.index).map(|copies| &copies[0]);
+        let inputs = |term: &ModelTerm| {
+            read(a, &term.inputs()).and_then(|values| term.check_levels("a", values.view()).map(|()| values))
+        };
+        let all = self.banded(&first_copies.map(inputs).collect::<Result<Vec<_>>>()?, false, level)?;
+        Ok(all.map(|eta| self.glm.estimate.means_at(eta, offset.as_ref())))
+    }
+
+    pub fn effect(&self, index: usize, at: Matrix<'_>, level: Option<f64>) -> Result<[Array1<f64>; 3]> {
+        let term = self.copies(index)?[0].0;
+        if at.ncols() != term.inputs().len() {
+            return Err(invalid!(
+                "at",
+                "has {} columns, but term {index} is a function of {}",
+                at.ncols(),
+                term.inputs().len()
+            ));
+        }
+        check::sides("at", &at)?;
+        check::finite("at", &at)?;
+        let mut inputs = vec![Array2::zeros((at.nrows(), 0)); self.term_count()];
+        inputs[index] = at.to_array();
+        term.check_levels("at", inputs[index].view())?;
+        self.banded(&inputs, true, level)
+    }
+
+    /// Of the intercept, and of the coefficients.
+    fn standard_errors(&self) -> Result<(f64, Array1<f64>)> {
+        let (sigma, n) = (self.dispersion()?.sqrt(), self.glm.coefficients().len());
+        Ok(match &self.sparse {
+            Some(posterior) => {
+                (sigma * posterior.intercept_deviation()?, sigma * posterior.coefficient_variances()?.sqrt())
+            }
+            None => (
+                sigma * self.deviations(OwnedMatrix::Dense(Array2::zeros((1, n))), false)?[0],
+                self.glm
+                    .posterior_covariance()
+                    .map_or_else(|_| Array1::from_elem(n, f64::NAN), |all| all.diag().sqrt()),
+            ),
+        })
+    }
+
+    pub fn summary(&self) -> Result<Summary> {
+        let (glm, errors) = (&self.glm, self.standard_errors().ok());
+        let withheld = glm.estimate.retained.withheld().filter(|_| self.sparse.is_none());
+        let shares = withheld.is_none().then(|| self.coefficient_freedom()).transpose()?;
+        let mut estimates =
+            vec![(Label::Text("intercept".into()), glm.intercept(), errors.as_ref().map(|errors| errors.0))];
+        let mut lambdas = glm.selection().into_iter().flat_map(|selection| &selection.terms);
+        let (mut rows, mut variances) = (Vec::new(), self.random_variances().into_iter().flatten());
+        for (term, place) in self.terms.iter().zip(places(&self.terms)) {
+            let estimate = |label: Label, j: usize| {
+                (label, glm.coefficients()[j], errors.as_ref().map(|errors| errors.1[j]))
+            };
+            match &term.basis {
+                TermBasis::Linear(_) => estimates.extend(place.map(|j| estimate(term.label(), j))),
+                TermBasis::Fixed(levels) => {
+                    let label = |k: usize| term.multiplied(Label::Level(term.columns[0], levels[k]));
+                    estimates.extend(term.kept.iter().zip(place).map(|(&k, j)| estimate(label(k), j)));
+                }
+                basis => rows.push(TermRow {
+                    label: term.label(),
+                    freedom: shares.as_ref().map(|all| all.slice(s![place]).sum()),
+                    lambdas: lambdas
+                        .by_ref()
+                        .take(term.columns.len())
+                        .map(|&(lambda, optimum)| (lambda, Some(optimum)))
+                        .collect(),
+                    variance: matches!(basis, TermBasis::Random(_)).then(|| variances.next()).flatten(),
+                }),
+            }
+        }
+        let title =
+            format!("{:?} additive model on {} rows", glm.family(), glm.estimate.retained.training.rows);
+        Ok(Summary::of_posterior(title, self.width, estimates)
+            .terms(rows)
+            .withheld(withheld.map(Withheld::error))
+            .statistic("degrees of freedom", shares.map(|_| self.degrees_of_freedom()).transpose()?)
+            .statistic("deviance", Some(glm.deviance()))
+            .parameter(glm.family(), glm.estimate.parameter)
+            .statistic("dispersion", self.dispersion().ok())
+            .statistic("log-likelihood", Some(glm.log_likelihood())))
+    }
+}

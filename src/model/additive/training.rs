@@ -1,0 +1,130 @@
+//! From the data to a fit.
+
+use std::sync::Arc;
+
+use super::estimate::{AdditiveEstimate, diagonal_penalty};
+use super::matrix::{build, check_size, is_sparse, model_matrix};
+use super::sparse::SparsePosterior;
+use super::terms::{By, ModelTerm, TermBasis, TermRequest, places};
+use crate::matrix::{OwnedMatrix, coefficients};
+use crate::model::distribution::{Distribution, FamilyOptions};
+use crate::model::family::Family;
+use crate::model::glm::{Glm, column_of, no_optimum, responses};
+use crate::model::retained::{Retained, Withheld};
+use crate::penalty::Penalty;
+use crate::prelude::*;
+use crate::select::Criterion;
+
+pub(super) fn fit(
+    family: FamilyOptions,
+    requests: &[TermRequest],
+    criterion: &Criterion,
+    (a, y): (Matrix<'_>, Matrix<'_>),
+    [weights, offset]: [Option<Matrix<'_>>; 2],
+) -> Result<AdditiveEstimate> {
+    check::sides("a", &a)?;
+    let m = a.nrows();
+    weights.iter().try_for_each(|weights| {
+        check::length("weights", weights, m, "row").and_then(|()| check::nonnegative("weights", weights))
+    })?;
+    let mut rows = if weights.is_some() { 0 } else { m };
+    weights.inspect(|weights| weights.for_each_entry(|_, _, weight| rows += usize::from(weight > 0.0)));
+    let least = requests.iter().map(TermRequest::least_len).sum();
+    check_size(rows, least, requests[0].columns[0], requests[0].least_len())?;
+    let y = responses(family, y, m)?;
+    let [weights, offset] = [("weights", weights), ("offset", offset)]
+        .map(|(name, given)| given.map(|values| column_of(name, values, m)).transpose());
+    let (weights, offset) = (weights?, offset?);
+    let live: Vec<usize> =
+        (0..m).filter(|&i| weights.as_ref().is_none_or(|weights| weights[i] > 0.0)).collect();
+    if live.is_empty() {
+        return Err(invalid!("a", "has no rows with weight, but a model needs some"));
+    }
+    let (terms, values) = build(requests, a, &live)?;
+    let (matrix, y) =
+        (model_matrix(&terms, &values, 0..live.len(), is_sparse(&terms))?, y.select(Axis(0), &live));
+    let diagonals: Vec<_> = terms
+        .iter()
+        .zip(places(&terms))
+        .flat_map(|(term, place)| term.penalties().into_iter().map(move |diagonal| (diagonal, place.clone())))
+        .collect();
+    let penalties: Vec<_> =
+        diagonals.iter().map(|(diagonal, place)| Penalty::diagonal(diagonal).on(place.clone())).collect();
+    let [weights, offset] = [weights, offset].map(|given| given.map(|values| values.select(Axis(0), &live)));
+    let model = match penalties.is_empty() {
+        true => Glm::new(family.family, 0.0),
+        false => Glm::tuned(family.family).criterion(criterion.clone()).penalties(&penalties),
+    };
+    let mut model = offset
+        .iter()
+        .fold(weights.iter().fold(model, Glm::weights), Glm::offset)
+        .statistics(!is_sparse(&terms));
+    model.family = family;
+    let mut glm = model.fit_matrix(matrix.matrix(), coefficients::<f64>(y.view())).map_err(|error| {
+        match error.is(Cause::NoOptimum) {
+            true => separation(&terms, &values, y.mapv(|y| family.family.escape(y)), family.family),
+            false => error,
+        }
+    })?;
+
+    let distribution = Distribution::new(family.family, glm.estimate.parameter);
+    let (weights, penalty) =
+        (weights.unwrap_or_else(|| Array1::ones(y.len())), diagonal_penalty(&terms, glm.selection()));
+    let penalised = glm.deviance() + glm.coefficients().pow2().dot(&penalty);
+    let free = 1 + penalty.iter().filter(|&&entry| entry == 0.0).count();
+    let restricted_dispersion = (!penalties.is_empty())
+        .then(|| distribution.restricted_dispersion(&y, &weights, penalised, free as f64));
+    let mut sparse = None;
+    if let OwnedMatrix::Sparse(rows) = &matrix {
+        let eta = offset
+            .iter()
+            .fold(glm.estimate.linear.predict(matrix.matrix())?.remove_axis(Axis(1)), |eta, offset| {
+                eta + offset
+            });
+        let information = Zip::from(&weights).and(&y).and(&eta).map_collect(|weight, &y, &eta| {
+            weight
+                * distribution.expected_curvature(eta).unwrap_or_else(|| distribution.loss(y, eta).curvature)
+        });
+        let is_full = |term: &ModelTerm| {
+            matches!(term.basis, TermBasis::Linear(_) | TermBasis::Splines(_))
+                && !matches!(term.by, Some(By::Level(..)))
+        };
+        let is_full = terms.iter().flat_map(|term| vec![f64::from(is_full(term)); term.kept.len()]).collect();
+        sparse = Some(Arc::new(SparsePosterior::of_rows(rows, &is_full, &information, penalty)?));
+        // Only a file that lacks the sparse posterior leads a statistic to the GLM.
+        glm.estimate.retained =
+            Retained::nothing(Arc::clone(&glm.estimate.retained.training), Withheld::NotSaved).into();
+    }
+    Ok(AdditiveEstimate {
+        terms,
+        glm,
+        width: a.ncols(),
+        sparse,
+        restricted_dispersion,
+        is_theta_given: family.theta.is_some(),
+    })
+}
+
+/// The error for a fit that runs off. It names a level whose rows all gain in one direction, which `escapes` gives for each row.
+fn separation(terms: &[ModelTerm], values: &[Array2<f64>], escapes: Array1<f64>, family: Family) -> Error {
+    let rows = if family == Family::Binomial { "of one class" } else { "zero" };
+    let of_level = |term: &ModelTerm| {
+        let mut pairs: Vec<(f64, f64)> =
+            values[term.index].column(0).iter().copied().zip(escapes.iter().copied()).collect();
+        pairs.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
+        let levels: Vec<_> = pairs.chunk_by(|a, b| a.0 == b.0).collect();
+        let is_free = matches!(term.basis, TermBasis::Fixed(_))
+            || matches!(term.basis, TermBasis::Linear(_)) && levels.len() == 2;
+        let level = levels
+            .iter()
+            .find(|level| is_free && level.iter().all(|row| row.1 != 0.0 && row.1 == level[0].1))?;
+        let column = term.columns[0];
+        Some(format!(
+            "all `y` are {rows} where column {column} is {:?}, so that effect runs off; use `random({column})`, or drop those rows",
+            level[0].0
+        ))
+    };
+    no_optimum(&terms.iter().find_map(of_level).unwrap_or_else(|| {
+        format!("the unpenalised parts of the terms set apart rows whose `y` are all {rows}; leave out a term, or use `random` for a column of levels")
+    }))
+}
