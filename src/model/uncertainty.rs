@@ -276,7 +276,8 @@ impl Uncertainty {
             _ if found.column(1).iter().any(|&error| error > STATISTIC_TOLERANCE) => {
                 let inverse = self.inverse_triangle(lambda).ok_or_else(|| inaccurate(lambda))?;
                 let found = linear.map_rows(a, 1, |rows, mut out| {
-                    let norms = column_norms(&matmul_serial(rows.to_array_any_order().view(), inverse.view()).t());
+                    let norms =
+                        column_norms(&matmul_serial(rows.to_array_any_order().view(), inverse.view()).t());
                     out.column_mut(0).zip_mut_with(&norms, |out, norm| *out = norm.hypot(of_level));
                 });
                 Ok(found?.remove_axis(Axis(1)))
@@ -291,10 +292,16 @@ impl Uncertainty {
         let (form, (rows, n)) = (self.training.penalty.form(), self.root.matrix.dim());
         (form.is_diagonal() && n <= MAX_PRIMAL_ORDER && self.refined.is_none()).then_some(())?;
         let mut stack = Array2::zeros((rows + n, n).f());
-        stack.slice_mut(s![..rows, ..]).assign(&self.root.matrix.mapv(|entry| scalbn(entry, self.root.exponent)));
-        stack.slice_mut(s![rows.., ..]).diag_mut().assign(&aview1(&ScaledPenalty::unscaled(form, lambda, n).diagonal()?).sqrt());
+        stack
+            .slice_mut(s![..rows, ..])
+            .assign(&self.root.matrix.mapv(|entry| scalbn(entry, self.root.exponent)));
+        stack
+            .slice_mut(s![rows.., ..])
+            .diag_mut()
+            .assign(&aview1(&ScaledPenalty::unscaled(form, lambda, n).diagonal()?).sqrt());
         let sizes = column_norms(&stack);
         let inverse = inverse_upper(self.training.backend.triangle(stack, n, true).view());
-        (BACKWARD_ERROR * norm(&(column_norms(&inverse.t()) * sizes)) <= STATISTIC_TOLERANCE).then_some(inverse)
+        (BACKWARD_ERROR * norm(&(column_norms(&inverse.t()) * sizes)) <= STATISTIC_TOLERANCE)
+            .then_some(inverse)
     }
 }

@@ -14,6 +14,9 @@ const EXACT_FIT: f64 = 1e-20;
 /// With more rows than this for each column, the search for copies would seldom repay its pass.
 const MAX_TALLNESS: usize = 4;
 
+/// Dense rows that differ in y or in so many first columns are not read further.
+const SAMPLED_COLUMNS: usize = 16;
+
 /// Entries that differ only in this many last bits count as equal. Copies that were summed or scaled apart differ in a few.
 const ROUNDED_BITS: u32 = 20;
 
@@ -44,9 +47,14 @@ pub(super) fn with_copies_merged<R>(
 
 /// Weights that move each copy into its original, if there are copies and the other rows can all be fitted exactly. They leave
 /// the objective as it is. This serves where no decomposition shows whether y is fitted exactly.
-fn merged_copies(problem: &Regression<'_>, y: Matrix<'_>) -> Option<Array2<f64>> {
+pub(super) fn merged_copies(problem: &Regression<'_>, y: Matrix<'_>) -> Option<Array2<f64>> {
     let (m, n) = problem.a.stored_dim();
     if problem.a.is_operator() || problem.observations() > MAX_TALLNESS * problem.a.ncols() {
+        return None;
+    }
+    let sample =
+        Regression { a: problem.a.columns(0..SAMPLED_COLUMNS.min(n) * problem.a.parts()), ..*problem };
+    if problem.a.is_dense() && live_rows(&sample, y).all(|row| row.original == Some(row.index)) {
         return None;
     }
     let mut merged = Array2::zeros((m, 1));

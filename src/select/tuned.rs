@@ -1,6 +1,6 @@
 //! λ and x in one call, for a problem of any size.
 
-use super::copies::with_copies_merged;
+use super::copies::{merged_copies, with_copies_merged};
 use super::criterion::{Criterion, Rule};
 use super::dense::DensePath;
 use super::factors::select_on_factors;
@@ -127,7 +127,7 @@ fn with_choice<R>(
             }
         }
     }
-    if let Some(selection) = select_on_factors(problem, y.values, criterion)? {
+    if let Some(selection) = select_before_decomposition(problem, y.values, criterion)? {
         return job(Chooser::Other, &y, selection);
     }
     let stored = WithEntries::new(problem, order)?;
@@ -152,6 +152,23 @@ fn with_choice<R>(
     })
 }
 
+/// The choice on sparse factors, or on the distinct rows where their copies would mislead GCV or REML.
+fn select_before_decomposition(
+    problem: RealProblem<'_>,
+    y: Matrix<'_>,
+    criterion: &Criterion,
+) -> Result<Option<Selection>> {
+    if let (RealProblem::Regression(regression), Rule::Gcv(_) | Rule::Reml) = (problem, &criterion.rule)
+        && let Some(merged) = merged_copies(&regression, y)
+    {
+        // The weights are checked before they are replaced.
+        problem.check_all(0.0)?;
+        let weights = Some(Matrix::vectors(merged.view()).repeated(regression.a.parts()));
+        return choice(RealProblem::Regression(Regression { weights, ..regression }), y, criterion).map(Some);
+    }
+    select_on_factors(problem, y, criterion)
+}
+
 /// λ alone.
 pub(crate) fn choice(problem: RealProblem<'_>, y: Matrix<'_>, criterion: &Criterion) -> Result<Selection> {
     with_choice(problem, y, criterion, |_, _, selection| Ok(selection))
@@ -168,7 +185,7 @@ pub(crate) fn select_without_decomposition(
     y: &Targets<'_>,
     criterion: &Criterion,
 ) -> Result<Option<Selection>> {
-    match select_on_factors(problem, y.values, criterion)? {
+    match select_before_decomposition(problem, y.values, criterion)? {
         None if !needs_decomposition(&problem, criterion) => {
             by_solves(problem, y, criterion, |_, _, selection| Ok(Some(selection)))
         }

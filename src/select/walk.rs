@@ -47,6 +47,8 @@ impl Effort {
         Self { step: LN_10 / 2.0, resolution: search::TOLERANCE, flat: 1e-9, rise: 1.0, tolerance: 1e-10 };
     /// Where a score takes one costly fit.
     pub const ONE_FIT: Self = Self { step: LN_10, resolution: 2e-3, flat: 1e-5, rise: 0.25, tolerance: 1e-7 };
+    /// Where it takes one sparse factor. The scores of nearly exact data can have a deeper dip behind a higher ridge.
+    pub(super) const ONE_FACTOR: Self = Self { rise: 3.0, ..Self::ONE_FIT };
     /// A score changes by about the square of a step near its minimum, so three digits place λ within about a quarter.
     const COSTLY_FOLDS: Self =
         Self { step: LN_10, resolution: 0.15, flat: 1e-3, rise: 0.02, tolerance: 1e-3 };

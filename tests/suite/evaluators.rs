@@ -167,3 +167,21 @@ fn one_heavy_row_leaves_the_search_a_range() {
     let problem = least_squares(&a).penalty(Penalty::difference(2)).weights(&weights);
     assert!(distance(problem.solve_tuned(&y, Criterion::reml()).unwrap().x(), &x) < 0.05);
 }
+
+#[test]
+fn copies_count_once_in_any_storage() {
+    let random = &mut Random::new(9);
+    let (distinct, rows) = (random.matrix::<f64>(40, 60), (0..55).map(|i| i % 40).collect::<Vec<_>>());
+    let y = distinct.dot(&random.vector::<f64>(60)) + 8.0 * random.vector::<f64>(40);
+    let weights = Array1::from_shape_fn(40, |i| if i < 15 { 2.0 } else { 1.0 });
+    let (dense, repeated) = (distinct.select(ndarray::Axis(0), &rows), y.select(ndarray::Axis(0), &rows));
+    for criterion in [Criterion::gcv(), Criterion::reml()] {
+        let model = Ridge::tuned(criterion);
+        let expected = model.clone().weights(&weights).fit(&distinct, &y).unwrap();
+        for fit in
+            [model.fit(&dense, &repeated), model.fit(&CsMat::csr_from_dense(dense.view(), 0.0), &repeated)]
+        {
+            assert_same_choice(fit.unwrap().selection().unwrap(), expected.selection().unwrap());
+        }
+    }
+}

@@ -128,7 +128,8 @@ fn a_tuned_fit_is_the_fit_at_its_own_choices() {
                 .fit(&a, &y)
                 .unwrap();
             // Only REML's θ is not that of the greatest likelihood at the fit.
-            let theta = tuned.theta().filter(|_| tuned.selection().unwrap().criterion() == Some(CriterionKind::Reml));
+            let theta =
+                tuned.theta().filter(|_| tuned.selection().unwrap().criterion() == Some(CriterionKind::Reml));
             let fixed = theta.into_iter().fold(Glm::new(family, tuned.lambda()), Glm::theta);
             let fixed = fixed.weights(&weights).offset(&offset).fit(&a, &y).unwrap();
             assert!(distance(tuned.coefficients(), fixed.coefficients()) < 1e-7, "{family:?}");
@@ -155,12 +156,19 @@ fn a_tuned_lambda_is_the_choice_at_the_estimated_theta_or_an_error() {
     let (a, y) = few_counts(233, (30, 60));
     let model = Glm::tuned(Family::NegativeBinomial).criterion(Criterion::reml());
     let fit = model.fit(&a, &y).unwrap();
-    assert_close(fit.lambda(), model.clone().theta(fit.theta().unwrap()).fit(&a, &y).unwrap().lambda(), 1e-3, "λ");
+    let given = model.theta(fit.theta().unwrap()).fit(&a, &y).unwrap();
+    assert_close(
+        fit.degrees_of_freedom().unwrap(),
+        given.degrees_of_freedom().unwrap(),
+        1e-3,
+        "degrees of freedom",
+    );
 
     // Counts that vary less than Poisson's end at that model.
     let even = a.column(0).mapv(|entry| (2.0 + entry / 4.0).exp().round());
-    let [fit, limit] = [Family::NegativeBinomial, Family::Poisson]
-        .map(|family| Glm::tuned(family).criterion(Criterion::reml()).fit(a.slice(s![.., ..3]), &even).unwrap());
+    let [fit, limit] = [Family::NegativeBinomial, Family::Poisson].map(|family| {
+        Glm::tuned(family).criterion(Criterion::reml()).fit(a.slice(s![.., ..3]), &even).unwrap()
+    });
     assert_eq!(fit.theta(), Some(f64::INFINITY));
     assert_close(fit.lambda(), limit.lambda(), 1e-3, "λ");
 

@@ -182,6 +182,10 @@ fn what_has_no_fit_is_named() {
     ] {
         assert!(complaint(model.clone(), a).contains("separate"), "{}", complaint(model, a));
     }
+    // Equal coefficients set the second row apart, and the penalty on their difference is only the error of each step.
+    let rows = ndarray::array![[1.0, 100.0], [-1.0, -200.0], [1.0, 100.0]];
+    let outcome = Multinomial::new(1.0).penalty(Penalty::difference(1)).fit(&rows, &ndarray::array![0, 1, 1]);
+    assert!(outcome.unwrap_err().to_string().contains("separate"));
     assert_eq!(Multinomial::new(1e-9).fit(&all, &labels).unwrap().predict(&all).unwrap(), labels);
     assert!(complaint(Multinomial::new(0.0), &a.select(Axis(1), &[0, 1, 0])).contains("dependent"));
     assert!(complaint(Multinomial::new(1.0).max_iterations(1), &a).contains("max_iterations"));

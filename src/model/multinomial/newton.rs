@@ -19,7 +19,7 @@ const MARGIN: f64 = 3.0;
 const SHORT_STEP: f64 = 0.25;
 /// A step counts as separating if no row loses more than this share of what the others gain.
 const OPPOSITION: f64 = 1e-3;
-/// So many of those in a row show that no finite optimum exists, before rounding hides the rows that they fit.
+/// So many of those that leave the penalty level, in one run of them, show that no finite optimum exists, before rounding hides the rows that they fit.
 const SEPARATING_STEPS: usize = 12;
 /// Such a step may raise the penalty by this share, since its direction is known only roughly.
 const LEVEL_PENALTY: f64 = 1e-5;
@@ -233,9 +233,8 @@ impl SoftmaxRun<'_> {
     /// does not grow (Albert and Anderson 1984).
     fn check_separation(&mut self, next: &SoftmaxPoint) -> Result<()> {
         let is_level = next.penalty <= self.point.penalty * (1.0 + LEVEL_PENALTY);
-        let separates =
-            is_level && self.reach >= SHORT_STEP && self.opposition(&self.moves) <= OPPOSITION * self.reach;
-        self.separating_steps = if separates { self.separating_steps + 1 } else { 0 };
+        let separates = self.reach >= SHORT_STEP && self.opposition(&self.moves) <= OPPOSITION * self.reach;
+        self.separating_steps = if separates { self.separating_steps + usize::from(is_level) } else { 0 };
         if self.separating_steps >= SEPARATING_STEPS
             || (self.lambda == 0.0 && self.opposition(&next.scores) < 0.0)
         {

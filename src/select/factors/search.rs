@@ -75,7 +75,7 @@ pub(crate) fn search(
         return Ok((selection, optimum != Optimum::Interior));
     }
     let score = |lambda: f64| formula(lambda).map(|score| score / evaluator.targets());
-    let walk = Walk::new(problem, Effort::ONE_FIT, &watch, &score)?;
+    let walk = Walk::new(problem, Effort::ONE_FACTOR, &watch, &score)?;
     let selection = walk.selection(criterion.kind(), walk.least()?)?;
     let is_cut_short = walk.is_cut_short(&selection);
     // The score reaches its limit long before x does.
