@@ -38,23 +38,38 @@ pub(crate) struct Effort {
     flat: f64,
     /// Beyond the columns, a score that has risen above the least by this share ends the walk.
     rise: f64,
+    /// The same among the columns, where time and memory grow without bound as λ falls.
+    early_rise: Option<f64>,
     /// What each fit is solved to.
     pub tolerance: f64,
 }
 
 impl Effort {
-    const FULL: Self =
-        Self { step: LN_10 / 2.0, resolution: search::TOLERANCE, flat: 1e-9, rise: 1.0, tolerance: 1e-10 };
+    const FULL: Self = Self {
+        step: LN_10 / 2.0,
+        resolution: search::TOLERANCE,
+        flat: 1e-9,
+        rise: 1.0,
+        early_rise: None,
+        tolerance: 1e-10,
+    };
     /// Where a score takes one costly fit.
-    pub const ONE_FIT: Self = Self { step: LN_10, resolution: 2e-3, flat: 1e-5, rise: 0.25, tolerance: 1e-7 };
+    pub const ONE_FIT: Self =
+        Self { step: LN_10, resolution: 2e-3, flat: 1e-5, rise: 0.25, early_rise: None, tolerance: 1e-7 };
     /// Where it takes one sparse factor. The scores of nearly exact data can have a deeper dip behind a higher ridge.
     pub(super) const ONE_FACTOR: Self = Self { rise: 3.0, ..Self::ONE_FIT };
     /// A score changes by about the square of a step near its minimum, so three digits place λ within about a quarter.
     const COSTLY_FOLDS: Self =
-        Self { step: LN_10, resolution: 0.15, flat: 1e-3, rise: 0.02, tolerance: 1e-3 };
+        Self { step: LN_10, resolution: 0.15, flat: 1e-3, rise: 0.02, early_rise: None, tolerance: 1e-3 };
     /// Where one run of each fold serves every λ above the least.
-    pub(super) const SHARED_RUNS: Self =
-        Self { step: LN_10 / 2.0, resolution: 1e-3, flat: 1e-5, rise: 0.02, tolerance: 1e-7 };
+    pub(super) const SHARED_RUNS: Self = Self {
+        step: LN_10 / 2.0,
+        resolution: 1e-3,
+        flat: 1e-5,
+        rise: 0.02,
+        early_rise: Some(0.1),
+        tolerance: 1e-7,
+    };
 
     /// For fits to `a`.
     pub fn of(a: Matrix<'_>, has_folds: bool) -> Self {
@@ -139,7 +154,7 @@ impl<'w> Walk<'w> {
 
     /// Walks up if `way` is 1 and down if it is −1, to the last column's ln λ, the `edge`, and at most `farthest` beyond.
     fn extend(&self, way: f64, edge: f64, farthest: f64, columns: &[f64]) {
-        let Effort { step, flat, rise, .. } = self.effort;
+        let Effort { step, flat, rise, early_rise, .. } = self.effort;
         loop {
             let mut points = self.points.borrow().clone();
             if way > 0.0 {
@@ -150,15 +165,18 @@ impl<'w> Walk<'w> {
             // Changes that are small but grow show a limit that lies behind the walk.
             let is_flat = change(0).abs() <= flat * score && change(0).abs() <= change(1).abs();
             let is_rising = change(0) > flat * score;
-            let is_far_above = points.iter().any(|point| score > (1.0 + rise) * point.score);
+            let has_risen =
+                |rise: f64| is_rising && points.iter().any(|point| score > (1.0 + rise) * point.score);
             let beyond = way * (log - edge);
             if !score.is_finite()
                 || beyond > farthest
-                || (beyond > -step && (is_flat || is_rising && is_far_above))
+                || (beyond > -step && (is_flat || has_risen(rise)))
+                || early_rise.is_some_and(has_risen)
             {
                 return;
             }
-            let mut next = log + way * step * if is_flat || is_rising { 2.0 } else { 1.0 };
+            let mut next =
+                log + way * step * if is_flat || is_rising && early_rise.is_none() { 2.0 } else { 1.0 };
             if beyond <= -step {
                 let onset =
                     columns.iter().rfind(|&&column| column < log).map_or(next, |column| column + ONSET);

@@ -9,6 +9,9 @@ use crate::spectral::filter;
 const BANDS_PER_NODE: usize = 4;
 /// A band whose logarithm is this far below the greatest takes no part.
 const NEGLIGIBLE: f64 = 50.0;
+/// A node stands for the spectrum up to this distance in ln γ², which is that between two poles. Nodes that are
+/// further apart have a gap between them.
+const REACH: f64 = 1.4;
 /// A group is closed once it counts this many modes.
 const LEAST_COUNT: f64 = 0.5;
 /// The solves leave an error of up to this share of m − tr H in what lies below the least pole.
@@ -69,6 +72,54 @@ impl Nodes {
         self.values.push(value);
         self.energies.push(energy);
         self.counts.push(count);
+    }
+
+    /// The nodes of the `targets`, each with the modes that the `probes` find around it. What lies below the
+    /// `least` pole is not resolved, and is lumped with the rest.
+    pub fn paired(&self, targets: usize, probes: &[Subspace], least: f64) -> Self {
+        let mut of_y: Vec<_> =
+            (0..self.values.len()).map(|k| (self.values[k], self.energies[k], self.sizes[k])).collect();
+        of_y.retain(|node| node.1 > 0.0);
+        of_y.sort_by(|a, b| b.0.total_cmp(&a.0));
+        let (free, resolved) = (
+            of_y.partition_point(|node| node.0 == f64::INFINITY),
+            of_y.partition_point(|node| node.0 >= least),
+        );
+        let energy = |nodes: &[(f64, f64, f64)]| nodes.iter().map(|node| node.1).sum::<f64>();
+        let count_above =
+            |log: f64| probes.iter().map(|probe| modes_above(probe, log)).sum::<f64>() / probes.len() as f64;
+
+        let mut paired = Self::default();
+        paired.push(f64::INFINITY, energy(&of_y[..free]), 0.0, 0.0);
+        let mut counted: f64 = self
+            .values
+            .iter()
+            .zip(&self.counts)
+            .filter(|node| *node.0 == f64::INFINITY)
+            .map(|node| node.1)
+            .sum();
+        // A group takes a node of each target, and ends halfway to the next node.
+        let mut start = free;
+        for end in free + 1..=resolved {
+            let log = of_y[end - 1].0.ln();
+            let edge =
+                of_y.get(end).map_or(log - REACH, |next| ((log + next.0.ln()) / 2.0).max(least.ln() - REACH));
+            let (count, members) = (count_above(edge) - counted, &of_y[start..end]);
+            if (members.len() % targets == 0 && count >= LEAST_COUNT) || end == resolved {
+                // The value and the size at which the group gives x the same penalty and norm.
+                let penalty: f64 = members.iter().map(|node| node.1 / node.0).sum();
+                let size = members.iter().map(|node| node.1 / node.0 * node.2).sum::<f64>() / penalty;
+                paired.push(energy(members) / penalty, energy(members), count.max(LEAST_COUNT), size);
+                (start, counted) = (end, counted + count);
+            }
+        }
+        let spare = self.spare + self.counts.iter().sum::<f64>() - counted;
+        let removed =
+            self.values.iter().zip(&self.counts).map(|(&value, count)| filter(value, least).1 * count);
+        if spare >= LEAST_COUNT.max(UNSOLVED * (self.spare + removed.sum::<f64>())) {
+            (paired.rest, paired.spare) = (self.rest + energy(&of_y[resolved..]), spare);
+        }
+        paired
     }
 
     /// The energy and the number of the modes in each of some smooth bands, which lie as closely as the nodes of a `probe` do.
@@ -166,4 +217,21 @@ fn shares(thresholds: &[f64], log: f64) -> Array1<f64> {
     let top = logs.fold(f64::NEG_INFINITY, |top, &log| top.max(log));
     let shares = logs.mapv(|log| if log > top - NEGLIGIBLE { (log - top).exp() } else { 0.0 });
     &shares / shares.sum()
+}
+
+/// How many modes `probe` finds above ln γ² = `log`. The weights of the nodes above a point bracket the measure
+/// there (Chebyshev, Markov and Stieltjes), so each weight is spread evenly halfway to its neighbours.
+fn modes_above(probe: &Subspace, log: f64) -> f64 {
+    let (logs, counts) = (probe.modes.values.ln(), &probe.modes.counts);
+    let share = |&centre: &f64| {
+        let nearest = |side: f64| {
+            logs.iter()
+                .map(|other| side * (other - centre) / 2.0)
+                .filter(|&gap| gap > 0.0)
+                .fold(REACH, f64::min)
+        };
+        let (up, down) = (nearest(1.0), nearest(-1.0));
+        ((centre + up - log) / (up + down)).clamp(0.0, 1.0)
+    };
+    logs.map(share).dot(counts)
 }

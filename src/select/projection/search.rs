@@ -151,8 +151,12 @@ impl<'s> RationalKrylov<'s> {
     /// The choice on the projection as it stands.
     fn look(&self, criterion: &Criterion, nodes: &Nodes) -> Result<Selection> {
         let least = RATIO.powi(self.poles.first().copied().unwrap_or(0));
-        let bands =
-            matches!(criterion.rule, Rule::ExpectedError).then(|| nodes.banded(&self.probes[0], least));
+        // Bands keep the noise level from being misread, but blur a weak signal. A tall problem shows that level in its further rows.
+        let is_tall = self.excess >= self.solver.system.shape().1;
+        let bands = matches!(criterion.rule, Rule::ExpectedError).then(|| match is_tall {
+            true => nodes.paired(self.targets.len(), &self.probes, least),
+            false => nodes.banded(&self.probes[0], least),
+        });
         let (system, unit) = (&self.solver.system, ScaledNumber::new(self.unit));
         let (exponent, scale) = system.target_unit(self.unit);
         let intercepts = f64::from(self.dimensions.has_intercept);
