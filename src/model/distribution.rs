@@ -58,7 +58,7 @@ impl FamilyOptions {
 
 /// Half the deviance of one row, and its first two derivatives in η.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Loss {
+pub(crate) struct RowLoss {
     pub value: f64,
     pub slope: f64,
     pub curvature: f64,
@@ -90,7 +90,7 @@ impl Distribution {
         }
     }
 
-    pub(crate) fn loss(self, y: f64, eta: f64) -> Loss {
+    pub(crate) fn loss(self, y: f64, eta: f64) -> RowLoss {
         let (value, slope, curvature) = match self {
             Self::Binomial => {
                 // In terms of the less likely class, whose probability keeps its digits.
@@ -146,7 +146,7 @@ impl Distribution {
             }
             Self::Gaussian => ((eta - y).powi(2) / 2.0, eta - y, 1.0),
         };
-        Loss { value: if value < 0.0 { 0.0 } else { value }, slope, curvature }
+        RowLoss { value: if value < 0.0 { 0.0 } else { value }, slope, curvature }
     }
 
     /// The first two derivatives in η of the `curvature` there.

@@ -40,6 +40,12 @@ impl Linear {
         Self { means, x, levels: array![level], intercepts: array![intercept] }
     }
 
+    /// Without an intercept.
+    pub fn of_slopes(x: Array2<f64>) -> Self {
+        let levels = Array1::zeros(x.ncols());
+        Self { means: None, x, intercepts: levels.clone(), levels }
+    }
+
     /// The same predictor of one target, about other `means`.
     pub fn about(&self, means: Option<Vec<TripleDouble>>) -> Self {
         let along = |means| dots(means, self.x.view(), Precision::DoubleDouble)[0];

@@ -6,6 +6,7 @@ mod density;
 mod distribution;
 mod family;
 mod glm;
+mod likelihood;
 mod linear;
 mod multinomial;
 mod options;

@@ -269,8 +269,8 @@ fn spreads(problem: &Regression<'_>) -> Result<Array1<ScaledNumber>> {
     Ok(squares.sqrt().into_iter().zip(exponents).map(number).collect())
 }
 
-/// The builder methods of a model that has `options`.
-macro_rules! model_options {
+/// The builder methods of every model that has `options`.
+macro_rules! column_options {
     () => {
         /// Sets the penalty on the coefficients. The default is ‖x‖². The intercept is never penalised.
         ///
@@ -279,16 +279,6 @@ macro_rules! model_options {
         pub fn penalty(mut self, penalty: $crate::Penalty<'a, T>) -> Self {
             self.options.penalty = penalty;
             self
-        }
-
-        /// Sets the penalty to the sum of `terms`, and a tuned model chooses a λ for each, by REML, GCV or
-        /// leave-one-out. The default criterion is then REML. A fixed λ is shared by all.
-        ///
-        /// See [the example for `Ridge`](crate::Ridge#example-a-λ-for-each-group), and
-        /// [the manual](crate::guide::several_penalties).
-        #[must_use]
-        pub fn penalties(self, terms: &'a [$crate::Penalty<'a, T>]) -> Self {
-            self.penalty($crate::Penalty::each(terms))
         }
 
         /// Sets a weight wᵢ ≥ 0 for each row. They are not normalised: at a fixed λ, weight 2 gives the
@@ -323,6 +313,24 @@ macro_rules! model_options {
         pub fn standardize(mut self, standardize: bool) -> Self {
             self.options.standardize = standardize;
             self
+        }
+    };
+}
+pub(crate) use column_options;
+
+/// Those, and the builder methods of a model whose fit is a weighted ridge fit.
+macro_rules! model_options {
+    () => {
+        $crate::model::options::column_options!();
+
+        /// Sets the penalty to the sum of `terms`, and a tuned model chooses a λ for each, by REML, GCV or
+        /// leave-one-out. The default criterion is then REML. A fixed λ is shared by all.
+        ///
+        /// See [the example for `Ridge`](crate::Ridge#example-a-λ-for-each-group), and
+        /// [the manual](crate::guide::several_penalties).
+        #[must_use]
+        pub fn penalties(self, terms: &'a [$crate::Penalty<'a, T>]) -> Self {
+            self.penalty($crate::Penalty::each(terms))
         }
 
         /// Asks only for ‖x − x*‖ ≤ `tolerance`·‖x*‖, where x* is the exact fit. On sparse data, each digit that is

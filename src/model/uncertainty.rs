@@ -4,9 +4,10 @@ use std::sync::{Arc, OnceLock};
 
 use super::linear::Linear;
 use super::options::Training;
-use crate::backend::{inverse_upper, matmul, matmul_serial};
+use crate::backend::{matmul, matmul_serial};
 use crate::kernel::{Precision, ScaledMatrix};
-use crate::penalty::{OwnedPenalty, ScaledPenalty};
+use crate::penalty::OwnedPenalty;
+use crate::posterior::InverseRoot;
 use crate::prelude::*;
 use crate::problem::{MAX_PRIMAL_ORDER, Regression, is_wide};
 use crate::spectral::{BACKWARD_ERROR, Gsvd, NullSpace, Root, STATISTIC_TOLERANCE, filter, inaccurate};
@@ -274,7 +275,7 @@ impl Uncertainty {
                 "has at row {row} a direction that the training data does not determine; fit with λ > 0"
             )),
             _ if found.column(1).iter().any(|&error| error > STATISTIC_TOLERANCE) => {
-                let inverse = self.inverse_triangle(lambda).ok_or_else(|| inaccurate(lambda))?;
+                let inverse = self.inverse_root(lambda).ok_or_else(|| inaccurate(lambda))?;
                 let found = linear.map_rows(a, 1, |rows, mut out| {
                     let norms =
                         column_norms(&matmul_serial(rows.to_array_any_order().view(), inverse.view()).t());
@@ -286,22 +287,15 @@ impl Uncertainty {
         }
     }
 
-    /// R⁻¹, where RᵀR = G + λM, if it has the digits of a statistic. It serves rows that lie along modes of which the data
+    /// T with TTᵀ = (G + λM)⁻¹, if it has the digits of a statistic. It serves rows that lie along modes of which the data
     /// shows almost nothing, and whose sum over the modes would cancel.
-    fn inverse_triangle(&self, lambda: f64) -> Option<Array2<f64>> {
-        let (form, (rows, n)) = (self.training.penalty.form(), self.root.matrix.dim());
-        (form.is_diagonal() && n <= MAX_PRIMAL_ORDER && self.refined.is_none()).then_some(())?;
-        let mut stack = Array2::zeros((rows + n, n).f());
-        stack
-            .slice_mut(s![..rows, ..])
-            .assign(&self.root.matrix.mapv(|entry| scalbn(entry, self.root.exponent)));
-        stack
-            .slice_mut(s![rows.., ..])
-            .diag_mut()
-            .assign(&aview1(&ScaledPenalty::unscaled(form, lambda, n).diagonal()?).sqrt());
-        let sizes = column_norms(&stack);
-        let inverse = inverse_upper(self.training.backend.triangle(stack, n, true).view());
-        (BACKWARD_ERROR * norm(&(column_norms(&inverse.t()) * sizes)) <= STATISTIC_TOLERANCE)
-            .then_some(inverse)
+    fn inverse_root(&self, lambda: f64) -> Option<Array2<f64>> {
+        (self.root.matrix.ncols() <= MAX_PRIMAL_ORDER && self.refined.is_none()).then_some(())?;
+        let factor = self.root.matrix.mapv(|entry| scalbn(entry, self.root.exponent));
+        let problem = Regression { weights: None, ..self.training.problem(Matrix::dense(factor.view())) };
+        let inverse = InverseRoot::new(problem, lambda).ok()?.times(1.0, None);
+        // The factor of G has a backward error in each column.
+        let error = BACKWARD_ERROR * norm(&(column_norms(&inverse.t()) * column_norms(&factor)));
+        (error <= STATISTIC_TOLERANCE).then_some(inverse)
     }
 }

@@ -13,7 +13,7 @@ use crate::refine::NormalSolver;
 use crate::spectral::{STATISTIC_TOLERANCE, inaccurate};
 use crate::system::{Equations, NormalEquations};
 
-pub(super) struct InverseRoot {
+pub(crate) struct InverseRoot {
     /// T, and the powers of two that its rows are still to be multiplied by.
     pub matrix: Array2<f64>,
     pub exponents: Vec<i32>,

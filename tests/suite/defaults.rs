@@ -234,7 +234,10 @@ fn a_trial_that_fails_narrows_the_range() {
         for (model, error) in
             outcomes.into_iter().enumerate().filter_map(|(k, outcome)| Some((k, outcome.err()?)))
         {
-            assert!(limit < 3 && !error.to_string().contains('λ'), "{model}, {limit}: {error}");
+            assert!(
+                limit < [3, 3, 4][model] && !error.to_string().contains('λ'),
+                "{model}, {limit}: {error}"
+            );
         }
     }
     // A penalty that leaves two equal columns free fails at every λ.

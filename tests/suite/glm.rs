@@ -337,3 +337,15 @@ fn extreme_data_gives_a_stationary_point_or_an_error() {
     }
     assert!(answers > seeds().end * 2 / 3, "{answers}");
 }
+
+#[test]
+fn a_nearly_constant_response_keeps_the_digits_of_its_slope() {
+    let a = Array2::from_shape_fn((5, 1), |(i, _)| i as f64);
+    for base in [1.7e9, 1.7e12, 1.7e15] {
+        for family in [Family::Poisson, Family::Gamma, Family::Tweedie, Family::NegativeBinomial] {
+            let fit = Glm::new(family, 0.0).fit(&a, &(base + 64.0 * &a.column(0))).unwrap();
+            // The rows are symmetric about the middle one, so the next term is (64/base)² times smaller.
+            assert_close(fit.coefficients()[0], 64.0 / (base + 128.0), 1e-9, (base, family));
+        }
+    }
+}

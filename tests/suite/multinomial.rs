@@ -222,3 +222,35 @@ fn dependent_free_columns_are_an_error_at_any_width() {
         assert!(model.fit(&a, &labels).unwrap_err().to_string().contains("dependent"), "{n}");
     }
 }
+
+#[test]
+fn two_classes_keep_the_digits_of_a_binomial_on_nearly_dependent_columns() {
+    let labels = Array1::from_shape_fn(1_000, |i| i % 2);
+    for n in [20, 513] {
+        let a = Array2::from_shape_fn((1_000, n), |(i, j)| match j {
+            0 | 1 => 1.7e9 + (86_400 * i + j * (1 + 2 * (i % 2) + i % 3)) as f64,
+            _ => ((i * i * (j + 1) + j) as f64).sin(),
+        });
+        let binomial = Glm::new(Family::Binomial, 0.5).fit(&a, &labels.mapv(|k| k as f64)).unwrap();
+        let fit = Multinomial::new(1.0).fit(&a, &labels).unwrap();
+        let error = distance(&(2.0 * &fit.coefficients().column(1)), binomial.coefficients());
+        assert!(error < 1e-8, "{n} {error:e}");
+    }
+}
+
+#[test]
+fn a_class_that_is_all_but_separated_has_its_slope() {
+    let a = array![[0.0], [1e9], [2e9], [3e9], [4e9]];
+    let fit = Multinomial::new(1.0).fit(&a, &array![0, 2, 0, 2, 1]).unwrap();
+    // By Newton's method in 80 digits.
+    assert_close(fit.coefficients()[(0, 1)], 50.2554646567022e-9, 1e-9, "slope");
+}
+
+#[test]
+fn tiny_equal_columns_are_tuned_under_a_difference() {
+    let a = Array2::from_shape_fn((12, 3), |(i, j)| if j < 2 { i as f64 } else { ((i * i) as f64).sin() });
+    let labels = Array1::from_shape_fn(12, |i| i % 3);
+    let model = Multinomial::tuned(Criterion::default()).penalty(Penalty::difference(1));
+    let probabilities = |a: &Array2<f64>| model.fit(a, &labels).unwrap().probabilities(a).unwrap();
+    assert!(gap(&probabilities(&(&a * 1e-30)), &probabilities(&a)) < 1e-3);
+}

@@ -10,7 +10,6 @@ mod reweighting;
 mod sample;
 #[cfg(feature = "serde")]
 mod saved;
-mod separation;
 mod terms;
 mod theta;
 mod tuning;
@@ -18,4 +17,4 @@ mod working;
 
 pub use self::fit::GlmFit;
 pub use self::public::Glm;
-pub(super) use self::sample::{column_of, no_optimum, responses};
+pub(super) use self::sample::{column_of, responses};

@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use crate::kernel::means_of;
 use crate::krylov::Guess;
-use crate::model::distribution::{Distribution, FamilyOptions, Loss};
+use crate::model::distribution::{Distribution, FamilyOptions, RowLoss};
 use crate::model::family::Family;
+use crate::model::likelihood::{Loss, no_optimum};
 use crate::model::linear::Linear;
 use crate::model::options::{Controls, Training};
 use crate::prelude::*;
@@ -15,6 +16,9 @@ use crate::problem::Regression;
 const SATURATED: f64 = 36.0;
 /// A curvature is kept above this share of its slope, so that the working residual stays in range.
 const LEAST_CURVATURE: f64 = 1e-12;
+
+/// Responses within this share of each other would lose three digits or more under a logarithm.
+const NEARLY_CONSTANT: f64 = 1e-2;
 
 pub(crate) struct Sample<'a> {
     pub family: Family,
@@ -51,9 +55,18 @@ pub(crate) fn responses(options: FamilyOptions, y: Matrix<'_>, rows: usize) -> R
     Ok(y)
 }
 
-pub(crate) fn no_optimum(cause: &str) -> Error {
-    let kind = ErrorKind::NoConvergence { suggested_lambda: None };
-    Error::new(kind, format_args!("no finite optimum exists: {cause}")).caused_by(Cause::NoOptimum)
+impl Loss for Sample<'_> {
+    fn opposition(&self, moves: ArrayView2<'_, f64>) -> f64 {
+        let against = |i: usize| match self.family.escape(self.y[i]) {
+            0.0 => moves[(i, 0)].abs(),
+            sign => -sign * moves[(i, 0)],
+        };
+        self.live().map(against).fold(f64::NEG_INFINITY, f64::max)
+    }
+
+    fn separable_rows(&self) -> &'static str {
+        if self.family == Family::Binomial { "the classes" } else { "the zero counts" }
+    }
 }
 
 impl<'a> Sample<'a> {
@@ -143,6 +156,33 @@ impl<'a> Sample<'a> {
         (0..self.y.len()).filter(|&i| self.weights[i] > 0.0)
     }
 
+    /// Whether there are classes or zero counts, and the deviance has no unit.
+    pub fn can_separate(&self) -> bool {
+        !self.distribution.has_dispersion() && self.live().any(|i| self.family.escape(self.y[i]) != 0.0)
+    }
+
+    /// What a Newton step from `eta` fits, and a constant that has been taken off that.
+    pub fn working_response(&self, eta: &Array1<f64>, losses: &Losses) -> (Array1<f64>, f64) {
+        if self.family == Family::Gaussian {
+            return (&self.y - &self.offset, 0.0);
+        }
+        let first = self.live().next().map_or(0.0, |i| self.y[i]);
+        let is_nearly_constant = self.live().all(|i| (self.y[i] - first).abs() < NEARLY_CONSTANT * first);
+        if !(is_nearly_constant && self.training.has_intercept) || self.family == Family::Binomial {
+            return (eta - &self.offset + losses.working_residuals(), 0.0);
+        }
+        // The rounding of η would hide the differences of y. With e = η − ln y and the working residual r, the response is
+        // ln y + (e + r), where e + r = O(e²).
+        let response = |i: usize| {
+            let second_order = (eta[i] - self.y[i].ln()) + losses.working_residuals()[i];
+            ((self.y[i] - first) / first).ln_1p() + second_order - self.offset[i]
+        };
+        (
+            Array1::from_shape_fn(eta.len(), |i| if self.weights[i] > 0.0 { response(i) } else { 0.0 }),
+            first.ln(),
+        )
+    }
+
     /// The model without slopes, and its η.
     pub fn null_model(&self) -> Result<(Linear, Array1<f64>)> {
         let n = self.a.ncols();
@@ -179,7 +219,7 @@ impl<'a> Sample<'a> {
             for k in 0..part.ncols() {
                 let (i, weight) = (block * 8_192 + k, self.weights[block * 8_192 + k]);
                 let loss =
-                    if weight > 0.0 { self.distribution.loss(self.y[i], eta(i)) } else { Loss::default() };
+                    if weight > 0.0 { self.distribution.loss(self.y[i], eta(i)) } else { RowLoss::default() };
                 // A row far on the wrong side keeps its slope, and needs some curvature to carry it.
                 let curvature = loss
                     .curvature

@@ -84,11 +84,12 @@ impl Sample<'_> {
         found.ok()?
     }
 
-    /// Fits `targets` with these `weights` and within any bounds, to the given tolerance. `near` holds the means for
+    /// Fits `targets` + `origin` with these `weights` and within any bounds, to the given tolerance. `near` holds the means for
     /// weights within a small factor of these, if they are known. `is_last` gets the fit and its error.
     pub fn solve_working(
         &self,
-        (weights, targets): (&ArrayRef1<f64>, &ArrayRef1<f64>),
+        weights: &ArrayRef1<f64>,
+        (targets, origin): &(Array1<f64>, f64),
         (near, start): (Option<&[TripleDouble]>, Option<&Linear>),
         lambda: f64,
         tolerance: f64,
@@ -114,7 +115,8 @@ impl Sample<'_> {
             }
         };
         let (x, error) = (answer.x.index_axis(Axis(1), 0).to_owned(), answer.report.error_estimate);
-        let linear = Linear::single(means.clone(), x, level.as_ref().map_or(0.0, |level| level[0].rounded()));
+        let linear =
+            Linear::single(means.clone(), x, level.as_ref().map_or(0.0, |level| level[0].rounded()) + origin);
         let retained = || match is_held {
             true => Ok(Retained::nothing(Arc::clone(&self.training), Withheld::OnBound)),
             false => Retained::new(&self.training, &driver, lambda, false, || driver.may_need_basis(&answer)),
@@ -127,7 +129,8 @@ impl Sample<'_> {
         let free =
             self.reweighted(self.weights.clone(), Controls { statistics: true, ..Controls::default() });
         let working = free.solve_working(
-            (weights, &Array1::zeros(weights.len())),
+            weights,
+            &(Array1::zeros(weights.len()), 0.0),
             (None, None),
             lambda,
             1e-6,

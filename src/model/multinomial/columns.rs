@@ -201,10 +201,29 @@ impl Columns {
         unknowns
     }
 
+    /// A coefficient or a level is its unknown times this.
+    pub fn scales(&self) -> Array1<f64> {
+        self.exponents.iter().map(|&e| power_of_two(e)).chain([self.level]).take(self.dim.1).collect()
+    }
+
+    pub fn slopes(&self, unknowns: &Array2<f64>) -> Array2<f64> {
+        &unknowns.slice(s![..self.exponents.len(), ..])
+            * &aview1(&self.exponents).mapv(power_of_two).insert_axis(Axis(1))
+    }
+
+    /// For the slopes and then any levels of the columns less their `shifts`.
+    pub fn unknowns(&self, mut coefficients: Array2<f64>, shifts: &[f64]) -> Array2<f64> {
+        if let Some(means) = &self.means {
+            let (x, mut levels) = coefficients.view_mut().split_at(Axis(0), means.len());
+            let offsets: Vec<_> =
+                means.iter().zip(shifts).map(|(&mean, &shift)| mean - TripleDouble::from(shift)).collect();
+            levels += &dots(&offsets, x.view(), Precision::DoubleDouble).mapv(TripleDouble::rounded);
+        }
+        coefficients / self.scales().insert_axis(Axis(1))
+    }
+
     pub fn linear(&self, unknowns: &Array2<f64>) -> Linear {
-        let (n, means) = (self.exponents.len(), self.means.clone());
-        let x =
-            &unknowns.slice(s![..n, ..]) * &aview1(&self.exponents).mapv(power_of_two).insert_axis(Axis(1));
+        let (n, means, x) = (self.exponents.len(), self.means.clone(), self.slopes(unknowns));
         let levels = unknowns.slice(s![n.., ..]).sum_axis(Axis(0)) * self.level;
         let shifts = means
             .iter()

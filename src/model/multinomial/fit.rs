@@ -1,6 +1,6 @@
 //! A fitted multinomial model.
 
-use super::newton::softmax;
+use super::loss::softmax;
 use crate::kernel::{from_real, typed_vector};
 use crate::matrix::Operand;
 use crate::model::linear::Linear;

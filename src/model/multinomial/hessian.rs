@@ -8,7 +8,7 @@ use std::ops::Range;
 use super::columns::{Columns, StoredColumns};
 use crate::backend::{Backend, add_product, inverse_upper, upper_times_transposed};
 use crate::kernel::{Precision, StackedRows, add_row_products};
-use crate::krylov::{DEFAULT_LIMIT, Survey, Weakest};
+use crate::krylov::{Survey, Weakest};
 use crate::matrix::Csr;
 use crate::penalty::{Form, ScaledPenalty};
 use crate::prelude::*;
@@ -49,9 +49,14 @@ impl<'p> ClassPenalty<'p> {
         Self { is_diagonal: whole.is_diagonal(), whole, diagonal, columns: n }
     }
 
-    /// Whether it may leave some coefficients free.
-    pub fn may_be_singular(&self) -> bool {
-        !self.is_diagonal || self.diagonal[..self.columns].contains(&0.0)
+    /// A lower bound on its eigenvalues, the intercept aside.
+    pub fn least_curvature(&self) -> f64 {
+        let least = self.diagonal[..self.columns].iter().copied().fold(1.0, f64::min);
+        if self.is_diagonal { least } else { 0.0 }
+    }
+
+    pub fn is_free(&self, column: usize) -> bool {
+        self.diagonal[column] == 0.0
     }
 
     /// Sets `out` to λM·`v`.
@@ -212,8 +217,9 @@ impl<'h> ClassHessian<'h> {
         Self { columns, penalty, classes, weights, probabilities, inverse }
     }
 
-    /// Whether it has a null vector beside the shifts of all classes alike.
-    pub fn is_singular(&mut self) -> Result<bool> {
+    /// Estimates of the norm of its inverse, with the preconditioner and without, in at most `limit` products. `None` if it
+    /// is singular to working precision, beside the shifts of all classes alike.
+    pub fn inverse_norms(&mut self, limit: usize) -> Result<Option<(f64, f64)>> {
         let mut start = random_columns(self.probabilities.ncols(), self.columns.dim.1);
         start -= &start.mean_axis(Axis(0)).expect("there are classes");
         // The unknown of a column of zeros stays 0.
@@ -226,10 +232,17 @@ impl<'h> ClassHessian<'h> {
             .map(|(&entry, image)| if image == 0.0 { 0.0 } else { entry })
             .collect();
         if max_abs(&aview1(&start)) == 0.0 {
-            return Ok(false);
+            return Ok(Some((0.0, 0.0)));
         }
-        let survey = Survey::new(self, &start, f64::EPSILON, DEFAULT_LIMIT)?;
-        Ok(matches!(survey.weakest, Weakest::Flat(_) | Weakest::Negative(..)))
+        let survey = Survey::new(self, &start, f64::EPSILON, limit)?;
+        let preconditioner_norm = match &self.inverse {
+            BlockInverse::Blocks(blocks) => {
+                blocks.iter().map(|block| max_abs(&block.diag())).fold(0.0, f64::max)
+            }
+            BlockInverse::Diagonal(factors) => max_abs(factors),
+        };
+        let norms = (survey.inverse_trace, survey.inverse_trace * preconditioner_norm);
+        Ok(matches!(survey.weakest, Weakest::Positive).then_some(norms))
     }
 }
 

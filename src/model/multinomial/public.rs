@@ -1,19 +1,18 @@
 //! The model and its options.
 
-use ndarray::AsArray;
-
 use super::columns::Columns;
 use super::fit::{MultinomialEstimate, MultinomialFit};
-use super::newton::{Labelled, classes_of};
+use super::loss::{Labelled, classes_of};
+use super::newton::SoftmaxModel;
 use super::tuning;
 use crate::matrix::Operand;
-use crate::model::options::{LambdaChoice, ModelOptions, Training};
-use crate::penalty::Penalty;
+use crate::model::likelihood::Maximum;
+use crate::model::options::{LambdaChoice, ModelOptions, Training, column_options};
 use crate::prelude::*;
 use crate::select::Criterion;
 
 /// The default error of the coefficients.
-const TOLERANCE: f64 = 1e-8;
+const TOLERANCE: f64 = 1e-9;
 /// The most scores, or coefficients: a fit holds about eight arrays of each.
 const MAX_ENTRIES: usize = 1 << 26;
 /// The most entries in the factors of all classes.
@@ -23,7 +22,7 @@ const MAX_FACTORS: usize = 1 << 28;
 /// its exponential. The fit minimises the deviance + λ·Σ P(xₖ), with the intercepts free.
 ///
 /// λ is scikit-learn's 1/`C`. With two classes that is a binomial [`Glm`](crate::Glm) at λ/2. The coefficients of a column
-/// add up to 0 over the classes, and so do the intercepts. The data may be dense or sparse, and is copied during the fit.
+/// add up to 0 over the classes, and so do the intercepts. A label that has no weight is not a class. The data may be dense or sparse, and is copied during the fit.
 ///
 /// # Example: three classes
 ///
@@ -81,44 +80,10 @@ impl<'a, T: Scalar<Real = T>> Multinomial<'a, T> {
         Self { choice: LambdaChoice::Tuned(criterion), ..Self::new(0.0) }
     }
 
-    /// Sets P, which acts on the coefficients of each class. The default is ‖x‖².
-    ///
-    /// See [the example](crate::Multinomial#example-the-options).
-    #[must_use]
-    pub fn penalty(mut self, penalty: Penalty<'a, T>) -> Self {
-        self.options.penalty = penalty;
-        self
-    }
+    column_options!();
 
-    /// Sets a weight wᵢ ≥ 0 for each row. A label that has no weight is not a class.
-    ///
-    /// See [the example](crate::Multinomial#example-the-options).
-    #[must_use]
-    pub fn weights(mut self, weights: impl AsArray<'a, T>) -> Self {
-        self.options.weights = Some(weights.into());
-        self
-    }
-
-    /// Sets whether each class has an intercept. The default is true.
-    ///
-    /// See [the example](crate::Multinomial#example-the-options).
-    #[must_use]
-    pub fn intercept(mut self, has_intercept: bool) -> Self {
-        self.options.has_intercept = has_intercept;
-        self
-    }
-
-    /// As [`Ridge::standardize`](crate::Ridge::standardize).
-    ///
-    /// See [the example](crate::Multinomial#example-the-options).
-    #[must_use]
-    pub fn standardize(mut self, standardize: bool) -> Self {
-        self.options.standardize = standardize;
-        self
-    }
-
-    /// Sets the error to aim for, relative to the norm of all coefficients with each times the norm of its column. The
-    /// default is 10⁻⁸.
+    /// Sets the error that is allowed, relative to the norm of all coefficients with each times the norm of its column. The
+    /// default is 10⁻⁹.
     ///
     /// See [the example](crate::Multinomial#example-the-options).
     #[must_use]
@@ -202,12 +167,11 @@ fn estimate(
     }
     let data = Labelled::new(&columns, labels, weights);
     let tolerance = training.controls.tolerance.unwrap_or(TOLERANCE);
-    let fit = |lambda| data.converge((training.penalty.form(), lambda), None, tolerance, limit);
-    let (lambda, selection, (point, iterations)) = match choice {
-        &LambdaChoice::Fixed(lambda) => (lambda, None, fit(lambda)?),
+    let model = SoftmaxModel { a, training, tolerance, limit };
+    let (lambda, selection, Maximum { point, iterations, .. }) = match choice {
+        &LambdaChoice::Fixed(lambda) => (lambda, None, model.fit(&data, lambda, None)?),
         LambdaChoice::Tuned(criterion) => {
-            let (best, fitted) =
-                tuning::select(a, &data, training, criterion, limit, fit).map_err(Error::of_tuned_call)?;
+            let (best, fitted) = tuning::select(model, &data, criterion).map_err(Error::of_tuned_call)?;
             (best.lambda, Some(best), fitted)
         }
     };

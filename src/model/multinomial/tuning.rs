@@ -1,8 +1,8 @@
 //! λ by the deviance on folds of rows. Each fold's fit starts from its last.
 
-use super::newton::{Labelled, softmax};
-use crate::model::options::Training;
-use crate::penalty::Form;
+use super::loss::{Labelled, SoftmaxPoint, softmax};
+use super::newton::SoftmaxModel;
+use crate::model::likelihood::Maximum;
 use crate::prelude::*;
 use crate::problem::Regression;
 use crate::select::{Criterion, Effort, FoldFit, Goal, Partition, Response, TrainingRows, Validation};
@@ -10,9 +10,7 @@ use crate::solution::Selection;
 
 struct MultinomialFolds<'f> {
     data: &'f Labelled<'f>,
-    penalty: Form<'f>,
-    tolerance: f64,
-    limit: usize,
+    model: SoftmaxModel<'f>,
     /// All the folds, and the rows that are scored in some of them.
     whole: &'f Partition,
     scored: &'f Partition,
@@ -24,9 +22,11 @@ impl FoldFit for MultinomialFolds<'_> {
     fn held_out_loss(&mut self, scored: usize, lambda: f64) -> Result<f64> {
         let (fold, start) = &mut self.folds[scored];
         let data = Labelled::new(self.data.columns, &self.data.classes, self.whole.without(*fold));
-        let (mut fit, _) = data
-            .converge((self.penalty, lambda), start.take(), self.tolerance, self.limit)
-            .map_err(|error| Partition::failure(*fold, error))?;
+        let mut fit = self
+            .model
+            .fit(&data, lambda, start.take())
+            .map_err(|error| Partition::failure(*fold, error))?
+            .point;
         // Further folds start afresh.
         *start = ((*fold + 1) * fit.unknowns.len() <= Partition::MAX_STORED).then_some(fit.unknowns);
         let loss = |&i: &usize| {
@@ -37,15 +37,13 @@ impl FoldFit for MultinomialFolds<'_> {
     }
 }
 
-/// The choice, and what `fit` gives there.
-pub(super) fn select<R>(
-    a: Matrix<'_>,
+/// The choice, and the fit there.
+pub(super) fn select(
+    model: SoftmaxModel<'_>,
     data: &Labelled<'_>,
-    training: &Training,
     criterion: &Criterion,
-    limit: usize,
-    mut fit: impl FnMut(f64) -> Result<R>,
-) -> Result<(Selection, R)> {
+) -> Result<(Selection, Maximum<SoftmaxPoint>)> {
+    let SoftmaxModel { a, training, .. } = model;
     let Labelled { columns, classes: labels, .. } = data;
     let y = Array2::from_shape_fn((labels.len(), 1), |(i, _)| labels[i] as f64);
     let criterion = &criterion.resolved(Goal::Prediction(&TrainingRows {
@@ -83,13 +81,11 @@ pub(super) fn select<R>(
     }
     let folds = MultinomialFolds {
         data,
-        penalty: problem.penalty,
-        tolerance: effort.tolerance,
-        limit,
+        model: SoftmaxModel { tolerance: effort.tolerance, ..model },
         whole: &whole,
         scored: &partition,
         folds,
     };
     Validation { problem, criterion, partition: &partition, effort, can_separate: true }
-        .select(folds, |_, lambda| fit(lambda))
+        .select(folds, |_, lambda| model.fit(data, lambda, None))
 }

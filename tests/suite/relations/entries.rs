@@ -91,9 +91,11 @@ pub const ENTRIES: &[Entry] = &[
     }),
     ("Glm::tuned, terms", MODEL | TUNED, glm_terms),
     ("Additive", WEIGHTS | SPARSE | SAVED | TUNED, additive),
+    ("Additive, levels", WEIGHTS | SPARSE | SAVED | TUNED, levels),
     ("Glm, negative binomial", MODEL, |it| glm(it, Family::NegativeBinomial, Some(it.lambda))),
     ("Glm, Tweedie", MODEL, |it| glm(it, Family::Tweedie, Some(it.lambda))),
     ("Multinomial", MODEL, |it| multinomial(it, Multinomial::new(it.lambda))),
+    ("Multinomial, two classes", MODEL, two_classes),
     ("Multinomial::tuned", MODEL | TUNED, |it| multinomial(it, Multinomial::tuned(Criterion::default()))),
     ("Ridge, default", MODEL | TUNED, |it| ridge(it, Ridge::tuned(Criterion::default()))),
     ("Glm, default folds", MODEL | TUNED, |it| bounded_glm(it, Glm::tuned(Family::Poisson))),
@@ -402,6 +404,7 @@ fn glm(it: &Arguments, family: Family, lambda: Option<f64>) -> Result<Vec<Figure
         of_the_sum("deviance", fit.deviance()),
         statistics("standard errors", Index::Columns, fit.standard_errors()?),
         statistics("means", Index::Rows, fit.predict_with_offset(it.a.operand(), &offset.view())?),
+        statistics("bands", Index::Rows, fit.bands_with_offset(it.a.operand(), &offset.view(), 0.5)?.0),
     ];
     Ok(after_choice(figures, fit.selection()))
 }
@@ -434,6 +437,33 @@ fn multinomial(it: &Arguments, model: Multinomial<f64>) -> Result<Vec<Figure>> {
     let figures = vec![
         coefficients(fit.coefficients().column(0).to_owned(), STATISTIC),
         of_the_sum("deviance", fit.deviance()),
+    ];
+    Ok(after_choice(figures, fit.selection()))
+}
+
+/// It also holds them to the binomial model at half of λ.
+fn two_classes(it: &Arguments) -> Result<Vec<Figure>> {
+    let labels = it.case.problem.y.mapv(|y| usize::from(y > 0.0));
+    let model = Multinomial::new(it.lambda).penalty(it.penalty()).weights(it.weights.view());
+    let fit = model.fit(it.a.operand(), &labels)?;
+    let probabilities = fit.probabilities(it.a.operand())?.column(1).to_owned();
+    let model = Glm::new(Family::Binomial, it.lambda / 2.0).penalty(it.penalty()).weights(it.weights.view());
+    let binomial = model.fit(it.a.operand(), &labels.mapv(|label| label as f64))?;
+    assert!(gap(&probabilities, &binomial.predict(it.a.operand())?) < STATISTIC);
+    Ok(vec![coefficients(fit.coefficients().column(1).to_owned(), STATISTIC)])
+}
+
+/// A factor, and a random slope for each of its levels.
+fn levels(it: &Arguments) -> Result<Vec<Figure>> {
+    let (case, y) = (it.case, &it.case.problem.y);
+    let columns = ndarray::stack![Axis(1), y.mapv(|y| f64::from(y > 0.0)), (7.0 * y).sin() + y.abs()];
+    let a = case.matrix("a", &columns);
+    let model = Additive::new(Family::Gaussian).factor(0).random(0).by(1).weights(it.weights.view());
+    let fit = case.reopened(model.fit(a.operand(), &it.y.view())?.with_saved_data());
+    let figures = vec![
+        statistics("effects", Index::None, fit.term_coefficients(0)?),
+        statistic("log-likelihood", fit.log_likelihood()),
+        statistic("AIC", fit.aic()?),
     ];
     Ok(after_choice(figures, fit.selection()))
 }

@@ -1,0 +1,129 @@
+//! Separation: a direction along which every row gains and the penalty stays, so that no finite optimum
+//! exists (Albert and Anderson 1984). Newton's steps then move η by about 1 each, for ever.
+
+use super::loss::Likelihood;
+use crate::backend::{Inverse, Triangular};
+use crate::model::linear::Linear;
+use crate::penalty::{ScaledPenalty, StandardForm};
+use crate::prelude::*;
+
+/// A step in η counts as separating if it is at least `LEAST_REACH` long, and no row loses more than this share of that
+/// length. The other rows are still settling.
+const OPPOSITION: f64 = 1e-3;
+const LEAST_REACH: f64 = 0.5;
+/// Where every row gains this share of the length, the gain is not the error of the solve.
+const CLEAR_GAIN: f64 = 1e-9;
+/// A separating step may raise the penalty by this share, since its direction is known only roughly.
+const LEVEL_PENALTY: f64 = 1e-5;
+/// After more separating steps than this, a solve that fails has lost the separated rows to rounding.
+const SUGGESTIVE_STEPS: usize = 3;
+/// The most columns for which the null space of a penalty that is not diagonal is worth its O(n³).
+const MAX_COLUMNS: usize = 2_000;
+
+pub(crate) fn no_optimum(cause: &str) -> Error {
+    let kind = ErrorKind::NoConvergence { suggested_lambda: None };
+    Error::new(kind, format_args!("no finite optimum exists: {cause}")).caused_by(Cause::NoOptimum)
+}
+
+pub(super) struct Separation<'s> {
+    likelihood: Likelihood<'s>,
+    /// The steps of the current run of separating ones that left the penalty level.
+    count: usize,
+    /// The last of that run, in x and in η, and its length.
+    last: Option<(Array2<f64>, Array2<f64>, f64)>,
+}
+
+impl<'s> Separation<'s> {
+    pub fn new(likelihood: Likelihood<'s>) -> Self {
+        Self { likelihood, count: 0, last: None }
+    }
+
+    pub fn is_suspected(&self) -> bool {
+        self.count > 0
+    }
+
+    fn penalty(&self) -> ScaledPenalty<'s> {
+        let Likelihood { training, lambda, a, .. } = self.likelihood;
+        ScaledPenalty::unscaled(training.penalty.form(), lambda, a.ncols())
+    }
+
+    /// Takes note of a step, whose `moves` of η are at most `reach`. `slopes` gives x and its step. Returns an error once
+    /// `enough` steps in a row separate.
+    pub fn observe(
+        &mut self,
+        moves: ArrayView2<'_, f64>,
+        reach: f64,
+        slopes: &dyn Fn() -> [Array2<f64>; 2],
+        enough: usize,
+    ) -> Result<()> {
+        let opposition =
+            if reach >= LEAST_REACH { self.likelihood.loss.opposition(moves) / reach } else { f64::INFINITY };
+        let separating = (opposition <= OPPOSITION).then(slopes);
+        let Some([x, step]) = separating.filter(|[x, step]| !self.nears_a_bound(x, step)) else {
+            self.count = 0;
+            return Ok(());
+        };
+        // The penalised coefficients settle if some rows are separated, and fade if all are.
+        let penalty = self.penalty();
+        let value =
+            |x: &Array2<f64>| x.columns().into_iter().map(|column| penalty.value(&column)).sum::<f64>();
+        self.count += usize::from(value(&(&x + &step)) <= value(&x) * (1.0 + LEVEL_PENALTY));
+        self.last = Some((step, moves.to_owned(), reach));
+        if self.count >= enough || (self.likelihood.lambda == 0.0 && opposition < -CLEAR_GAIN) {
+            self.count = 0;
+            return self.verdict().map_or(Ok(()), Err);
+        }
+        Ok(())
+    }
+
+    /// The `failure` of a solve, unless a separation explains it.
+    pub fn or(&self, failure: Error) -> Error {
+        (self.count > SUGGESTIVE_STEPS).then(|| self.verdict()).flatten().unwrap_or(failure)
+    }
+
+    /// Whether a coefficient that has not settled is on its way to a finite bound.
+    fn nears_a_bound(&self, x: &Array2<f64>, step: &Array2<f64>) -> bool {
+        let Some(bounds) = &self.likelihood.training.controls.bounds else { return false };
+        step.iter().zip(x).enumerate().any(|(j, (&step, x))| {
+            step.abs() > LEVEL_PENALTY * (x + step).abs() && bounds[usize::from(step > 0.0)][j].is_finite()
+        })
+    }
+
+    /// The error, if the part of the last step that the penalty does not see separates too. A penalised column that is large
+    /// looks free for many steps, but the penalty stops it in the end.
+    fn verdict(&self) -> Option<Error> {
+        let Likelihood { loss, a, lambda, .. } = self.likelihood;
+        let (step, moves, reach) = self.last.as_ref()?;
+        let penalised = self.free_part(step).map(|free| step - free).filter(|x| max_abs(x) > 0.0);
+        if let Some(Ok(moved)) = penalised.map(|x| Linear::of_slopes(x).predict(a)) {
+            let free_moves = moves - moved;
+            let free_reach = reach * max_abs(&free_moves) / max_abs(moves);
+            if free_reach < LEAST_REACH || loss.opposition(free_moves.view()) > OPPOSITION * free_reach {
+                return None;
+            }
+        }
+        let rows = loss.separable_rows();
+        let remedy = if lambda == 0.0 { "use λ > 0" } else { "penalise those coefficients too" };
+        Some(no_optimum(&format!(
+            "the columns separate {rows}, so the unpenalised coefficients run off; {remedy}"
+        )))
+    }
+
+    /// The projection of `x` on the null space of the penalty, if that is at hand.
+    fn free_part(&self, x: &Array2<f64>) -> Option<Array2<f64>> {
+        if let Some(diagonal) = self.penalty().diagonal() {
+            return Some(Array2::from_shape_fn(
+                x.dim(),
+                |(j, k)| if diagonal[j] == 0.0 { x[(j, k)] } else { 0.0 },
+            ));
+        }
+        let (training, n) = (self.likelihood.training, x.nrows());
+        let standard = (n <= MAX_COLUMNS && self.likelihood.lambda > 0.0)
+            .then(|| StandardForm::new(training.penalty.form(), &Array1::ones(n), training.backend));
+        let basis = standard?.ok()?.null_space;
+        let mut along = Array2::zeros((basis.ncols(), x.ncols()).f());
+        along.assign(&basis.t().dot(x));
+        Triangular(training.backend.cholesky(basis.t().dot(&basis)).ok()?).apply(&mut along);
+        Some(basis.dot(&along))
+    }
+}
