@@ -1,22 +1,25 @@
-//! Sharpens a 256×256 image with automatic λ: `cargo run --release --features fft --example deblur_image`.
-//! The matrix would have four billion entries. To blur and restore a photograph of yours, add the path of a PNG file.
+//! Sharpens a 256×256 image with automatic λ, and fills it in from a tenth of its pixels:
+//! `cargo run --release --features fft --example deblur_image`. To use a photograph of yours, add the path of a PNG file.
 
 #[path = "support/images.rs"]
 mod images;
 
-use ndarray_tikhonov::{Convolution, Criterion, Edges, LeastSquares, Penalty};
+use ndarray::Array2;
+use ndarray_tikhonov::{Criterion, Deconvolution, GridSmoother};
+use rand::{Rng, SeedableRng};
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     let kernel = images::disc(6);
     let [blurred, truth] = images::blurred_and_sharp(256, &kernel)?;
-    let y = images::with_noise(blurred, 0.002);
+    let photo: Array2<f64> = images::with_noise(blurred.clone(), 0.002).into_shape_with_order((256, 256))?;
 
-    // Mirrored edges are near the truth for most scenes, and the gradient penalty damps the ripples that they leave.
-    let blur = Convolution::image(&kernel, (256, 256), Edges::Reflect)?;
-    let problem = LeastSquares::new(&blur).penalty(Penalty::grid_difference(1, (256, 256)));
-    let solution = problem.solve_tuned(&y, Criterion::default())?;
+    let sharp = Deconvolution::tuned(Criterion::default()).fit(&kernel, &photo)?;
+    println!("λ = {:.1e}", sharp.lambda());
+    images::save("image-before", &photo.flatten().to_owned(), &truth)?;
+    images::save("image-after", &sharp.into_values().into_flat(), &truth)?;
 
-    println!("λ = {:.1e}", solution.lambda());
-    images::save("image-before", &y, &truth)?;
-    images::save("image-after", solution.x(), &truth)
+    let mut random = rand::rngs::StdRng::seed_from_u64(1);
+    let scattered = photo.mapv(|pixel| if random.random_bool(0.1) { pixel } else { f64::NAN });
+    let filled = GridSmoother::tuned(Criterion::default()).order(2).fit(&scattered)?;
+    images::save("image-filled", &filled.into_values().into_flat(), &blurred)
 }

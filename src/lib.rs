@@ -56,9 +56,11 @@ pub use direct::{Cholesky, EigenShift, Lu, Qr, Svd};
 pub use error::{Error, ErrorKind, Result};
 pub use krylov::{ConjugateGradient, Lsmr, Minres};
 pub use matrix::{FnOperator, LinearOperator, Operand};
+#[cfg(feature = "fft")]
+pub use model::Deconvolution;
 pub use model::{
-    Additive, AdditiveFit, Family, Glm, GlmFit, Multinomial, MultinomialFit, Predictor, Ridge, RidgeFit,
-    Smoother, SmootherFit, Spline, SplineFit, Summary,
+    Additive, AdditiveFit, Family, Glm, GlmFit, GridFit, GridSmoother, Multinomial, MultinomialFit,
+    Predictor, Ridge, RidgeFit, Smoother, SmootherFit, Spline, SplineFit, Summary,
 };
 pub use optimize::{MatrixFreeObjective, Minimum, Newton, NewtonCg, Objective};
 pub use penalty::Penalty;

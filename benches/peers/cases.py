@@ -13,6 +13,7 @@ import by_hand
 import tikhonov_peers as ours
 from conditioned import CONDITIONED_CASES
 from costs import COST_CASES
+from grids import GRID_CASES
 from images import IMAGE_CASES
 from inverse import INVERSE_CASES
 from limits import beside_limits
@@ -282,6 +283,7 @@ CASES = [
     *SERIES_CASES,
     *WIDE_CASES,
     *TERM_CASES,
+    *GRID_CASES,
     *COST_CASES,
 ]
 CASES += beside_limits(CASES)

@@ -1,6 +1,7 @@
 //! The calls that `compare.py` times. They read NumPy's arrays in place.
 
 mod defaults;
+mod grids;
 mod limits;
 mod rivals;
 mod small;
@@ -93,6 +94,8 @@ impl MatrixFreeObjective<f64> for InPython<'_> {
 
 #[pymodule]
 mod tikhonov_peers {
+    #[pymodule_export]
+    use super::grids::{deconvolve, smooth_grid};
     use super::*;
 
     #[pyfunction]
@@ -278,6 +281,18 @@ mod tikhonov_peers {
         let model = (0..a.as_array().ncols())
             .fold(Additive::new(Family::Gaussian), |model, j| model.smooth(j).knots(knots));
         let fit = model.fit(a.as_array(), &y.as_array());
+        answer(a.py(), fit.and_then(|fit| Ok(fit.predict(a.as_array())?.into_dyn())))
+    }
+
+    /// The fitted means of a Gamma model, with a smooth of each of the first so many columns and a factor for each other.
+    #[pyfunction]
+    fn gamma_additive<'py>(a: Matrix<'py>, y: PyReadonlyArray1<'py, f64>, smooths: usize) -> Answer<'py> {
+        let term = |model: Additive<'py, f64>, j| {
+            if j < smooths { model.smooth(j).knots(10) } else { model.factor(j) }
+        };
+        let fit = (0..a.as_array().ncols())
+            .fold(Additive::new(Family::Gamma), term)
+            .fit(a.as_array(), &y.as_array());
         answer(a.py(), fit.and_then(|fit| Ok(fit.predict(a.as_array())?.into_dyn())))
     }
 

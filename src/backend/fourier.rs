@@ -1,4 +1,5 @@
 //! Fourier and cosine transforms of a grid that is stored row by row: along the rows, and then along the columns.
+//! A volume has the rows of all its layers, so each column holds a plane.
 
 use std::sync::Arc;
 
@@ -9,6 +10,7 @@ use realfft::{ComplexToReal, RealFftPlanner, RealToComplex};
 use rustdct::{DctPlanner, TransformType2And3};
 use rustfft::{Fft, FftPlanner};
 
+use crate::matrix::GridShape;
 use crate::prelude::*;
 
 /// What a point costs along one axis, in multiply-adds of a matrix product.
@@ -28,22 +30,32 @@ enum RowFft {
 /// The transform and its inverse are not normalised. Of a real grid only the columns up to the middle are kept.
 #[derive(Clone)]
 pub(crate) struct GridFft {
+    pub grid: GridShape,
+    /// The rows of all layers, and the columns.
     pub shape: (usize, usize),
     /// Real numbers at each point.
     pub parts: usize,
     across: RowFft,
     down: [Arc<dyn Fft<f64>>; 2],
+    deep: [Arc<dyn Fft<f64>>; 2],
 }
 
 impl GridFft {
-    pub fn new(shape: (usize, usize), parts: usize) -> Self {
+    pub fn new(grid: GridShape, parts: usize) -> Self {
+        let shape = (grid[0] * grid[1], grid[2]);
         let (mut planner, mut real) = (FftPlanner::new(), RealFftPlanner::new());
         let mut both = |length| [planner.plan_fft_forward(length), planner.plan_fft_inverse(length)];
         let across = match parts {
             1 => RowFft::Real(real.plan_fft_forward(shape.1), real.plan_fft_inverse(shape.1)),
             _ => RowFft::Complex(both(shape.1)),
         };
-        Self { shape, parts, across, down: both(shape.0) }
+        Self { grid, shape, parts, across, down: both(grid[1]), deep: both(grid[0]) }
+    }
+
+    /// The row of a transform that has the opposite frequencies.
+    pub fn opposite_row(&self, row: usize) -> usize {
+        let [layers, rows, _] = self.grid;
+        (layers - row / rows) % layers * rows + (rows - row % rows) % rows
     }
 
     pub fn points(&self) -> usize {
@@ -123,15 +135,27 @@ impl GridFft {
         wanted: [bool; 2],
         change: impl Fn(usize, &mut [Complex64]) + Sync,
     ) {
-        let [forward, inverse] = &self.down;
-        let room = forward.get_inplace_scratch_len().max(inverse.get_inplace_scratch_len());
-        for_each_column(spectrum.view_mut(), room, |j, column, scratch| {
+        let [layers, rows, _] = self.grid;
+        let plane = if layers > 1 { self.shape.0 } else { 0 };
+        let room =
+            self.down.iter().chain(&self.deep).map(|fft| fft.get_inplace_scratch_len()).fold(0, usize::max);
+        let transform = |way: usize, column: &mut [Complex64], scratch: &mut [Complex64]| {
+            let (turned, scratch) = scratch.split_at_mut(plane);
+            self.down[way].process_with_scratch(column, scratch);
+            if layers > 1 {
+                let mut column = ArrayViewMut2::from_shape((layers, rows), column).expect(SIZED);
+                ArrayViewMut2::from_shape((layers, rows).f(), &mut *turned).expect(SIZED).assign(&column);
+                self.deep[way].process_with_scratch(turned, scratch);
+                column.assign(&ArrayView2::from_shape((layers, rows).f(), turned).expect(SIZED));
+            }
+        };
+        for_each_column(spectrum.view_mut(), plane + room, |j, column, scratch| {
             if wanted[0] {
-                forward.process_with_scratch(column, scratch);
+                transform(0, column, scratch);
             }
             change(j, column);
             if wanted[1] {
-                inverse.process_with_scratch(column, scratch);
+                transform(1, column, scratch);
             }
         });
     }
@@ -144,23 +168,22 @@ impl GridFft {
 /// The orthonormal cosine transform of type II. Along an axis of n points, mode k is cos(πk(i + ½)/n).
 #[derive(Clone)]
 pub(crate) struct GridDct {
-    pub shape: (usize, usize),
-    plans: [Arc<dyn TransformType2And3<f64>>; 2],
+    pub shape: GridShape,
+    plans: [Arc<dyn TransformType2And3<f64>>; 3],
 }
 
 impl GridDct {
-    pub fn new(shape: (usize, usize)) -> Self {
+    pub fn new(shape: GridShape) -> Self {
         let mut planner = DctPlanner::new();
-        Self { shape, plans: [shape.0, shape.1].map(|length| planner.plan_dct2(length)) }
+        Self { shape, plans: shape.map(|length| planner.plan_dct2(length)) }
     }
 
     pub fn transform(&self, is_inverse: bool, grid: &[f64]) -> Vec<f64> {
         let mut grid = grid.to_vec();
-        let mut view = ArrayViewMut2::from_shape(self.shape, &mut grid).expect(SIZED);
-        for (plan, lines) in self.plans.iter().zip([false, true]) {
-            let lines = if lines { view.view_mut().reversed_axes() } else { view.view_mut() };
-            let scale = (2.0 / plan.len() as f64).sqrt();
-            for_each_column(lines, plan.get_scratch_len(), |_, line, scratch| {
+        for (axis, plan) in self.plans.iter().enumerate().filter(|(_, plan)| plan.len() > 1) {
+            let (length, stride) = (plan.len(), self.shape[axis + 1..].iter().product::<usize>());
+            let scale = (2.0 / length as f64).sqrt();
+            let job = |_, line: &mut [f64], scratch: &mut [f64]| {
                 // The library's inverse halves the first coefficient.
                 if is_inverse {
                     line[0] *= std::f64::consts::SQRT_2;
@@ -170,6 +193,15 @@ impl GridDct {
                     line[0] *= std::f64::consts::FRAC_1_SQRT_2;
                 }
                 line.iter_mut().for_each(|value| *value *= scale);
+            };
+            if stride == 1 {
+                let lines = ArrayViewMut2::from_shape((length, grid.len() / length).f(), &mut grid);
+                for_each_column(lines.expect(SIZED), plan.get_scratch_len(), job);
+                continue;
+            }
+            threads::map(grid.chunks_mut(length * stride).collect(), |block| {
+                let lines = ArrayViewMut2::from_shape((length, stride), block);
+                for_each_column(lines.expect(SIZED), plan.get_scratch_len(), job);
             });
         }
         grid

@@ -1,6 +1,7 @@
 //! The iterative methods, which need only products with vectors.
 
 mod bicgstab;
+mod coarsening;
 mod conjugate_gradient;
 mod correction;
 mod driver;
@@ -10,6 +11,7 @@ mod inverse_norm;
 mod lsmr;
 mod minimizer;
 mod minres;
+mod multigrid;
 mod options;
 mod refined;
 mod refined_shifted;
@@ -26,6 +28,7 @@ pub(crate) use self::driver::{IterativeMethod, KrylovRun, Recurrence, Restartabl
 pub use self::lsmr::Lsmr;
 pub(crate) use self::minimizer::energy_minimizer;
 pub use self::minres::Minres;
+pub(crate) use self::multigrid::Multigrid;
 pub(crate) use self::options::{DEFAULT_LIMIT, iterative_options};
 pub(crate) use self::refined::{Guess, RefinedIteration};
 pub(crate) use self::refined_shifted::ShiftedIteration;

@@ -38,7 +38,7 @@ impl OwnedMatrix {
 
 impl Csr {
     /// The indices must rise within each row.
-    pub(super) fn matrix(&self) -> Matrix<'_> {
+    pub(crate) fn matrix(&self) -> Matrix<'_> {
         Matrix::sparse((self.rows(), self.columns), true, (&self.starts, &self.indices, &self.values))
     }
 }

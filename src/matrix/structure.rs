@@ -5,12 +5,16 @@ use std::fmt::Debug;
 use ndarray::Array2;
 
 use super::exact::ExactEntries;
+use super::grid::GridShape;
 use super::product::Multiply;
 use crate::error::Result;
 use crate::numeric::TripleDouble;
 
 /// From the factors a and b, and x: (a·AᵀA + b·I)·x.
 pub(crate) type MultiplyTwice<'m> = dyn FnMut([f64; 2], &[f64], &mut [f64]) + Send + 'm;
+
+/// From a vector on a whole grid to one that is zero off its margins.
+pub(crate) type MarginInverse = dyn Fn(&[f64]) -> Vec<f64> + Send + Sync;
 
 /// An operator on real vectors, which works in double precision whatever the type of its entries.
 pub(crate) trait Structure: Sync + Debug {
@@ -58,9 +62,9 @@ pub(crate) enum SingularSide {
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) struct GridBasis {
     pub is_cosine: bool,
-    pub image: (usize, usize),
+    pub image: GridShape,
     /// Larger than the image, if that is padded.
-    pub grid: (usize, usize),
+    pub grid: GridShape,
 }
 
 /// A = U·diag(σ)·Vᵀ, where U and V have orthonormal columns and are never formed.
@@ -87,9 +91,14 @@ pub(crate) trait Modes: Send + Sync {
         None
     }
 
-    /// For a transform: Σ (2·sin(ω/2))^(2·`order`) over the frequencies ω of each mode, which is what differences
-    /// penalise it by, apart from the edges.
-    fn differences(&self, _order: usize) -> Option<Vec<f64>> {
+    /// For a transform: a `symbol` at each mode, as a function of 4·sin²(ω/2) for its frequency ω along each axis. That is
+    /// what a first difference penalises the mode by, apart from the edges.
+    fn differences(&self, _symbol: &dyn Fn([f64; 3]) -> f64) -> Option<Vec<f64>> {
+        None
+    }
+
+    /// For a periodic convolution: about the inverse of U·diag(`shares`)·Uᵀ on the last `widths` slices along each axis.
+    fn margin_inverse(&self, _shares: &[f64], _widths: GridShape) -> Option<Box<MarginInverse>> {
         None
     }
 

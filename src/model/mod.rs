@@ -6,6 +6,7 @@ mod density;
 mod distribution;
 mod family;
 mod glm;
+mod grids;
 mod likelihood;
 mod linear;
 mod multinomial;
@@ -23,6 +24,9 @@ mod uncertainty;
 pub use self::additive::{Additive, AdditiveFit};
 pub use self::family::Family;
 pub use self::glm::{Glm, GlmFit};
+#[cfg(feature = "fft")]
+pub use self::grids::Deconvolution;
+pub use self::grids::{GridFit, GridSmoother};
 pub use self::multinomial::{Multinomial, MultinomialFit};
 pub use self::predictor::Predictor;
 pub use self::ridge::{Ridge, RidgeFit};

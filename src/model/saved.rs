@@ -11,7 +11,7 @@ use super::predictor::Predictor;
 use super::retained::{Retained, Withheld};
 use super::uncertainty::Uncertainty;
 use crate::backend::Backend;
-use crate::penalty::{Differences, OwnedPenalty, OwnedTerm};
+use crate::penalty::{Differences, Grid, OwnedPenalty, OwnedTerm};
 use crate::persist::{Saved, damaged};
 use crate::prelude::*;
 use crate::solution::{CriterionKind, Optimum, Selection};
@@ -21,7 +21,7 @@ use crate::spectral::{Basis, Root, RootKind};
 const OPTIMA: [Optimum; 5] =
     [Optimum::Interior, Optimum::LowerEnd, Optimum::UpperEnd, Optimum::Flat, Optimum::Misled];
 
-const CRITERIA: [CriterionKind; 9] = [
+const CRITERIA: [CriterionKind; 10] = [
     CriterionKind::ExpectedError,
     CriterionKind::Gcv,
     CriterionKind::RobustGcv,
@@ -31,6 +31,7 @@ const CRITERIA: [CriterionKind; 9] = [
     CriterionKind::LCurve,
     CriterionKind::Discrepancy,
     CriterionKind::DegreesOfFreedom,
+    CriterionKind::UnbiasedRisk,
 ];
 
 const FAMILIES: [Family; 6] = [
@@ -171,7 +172,12 @@ impl Saved {
             OwnedPenalty::Quadratic(m) => self.put_matrix(&name("quadratic"), m),
             &OwnedPenalty::Difference(Differences { order, grid, .. }) => {
                 self.put_number(&name("difference"), order as f64);
-                grid.iter().for_each(|grid| self.put_number(&name("grid_rows"), grid.0 as f64));
+                if let Some(Grid { shape: [layers, rows, _], axes, .. }) = grid {
+                    self.put_number(&name("grid_rows"), rows as f64);
+                    if axes == 3 {
+                        self.put_number(&name("grid_layers"), layers as f64);
+                    }
+                }
             }
             OwnedPenalty::Scaled(penalty, scales) => {
                 let scales = Array1::from(scales.clone());
@@ -281,8 +287,12 @@ impl Saved {
             (_, Some(name), ..) => OwnedPenalty::NormOf(self.matrix(&name, None, n)?),
             (_, _, Some(name), _) => OwnedPenalty::Quadratic(self.matrix(&name, Some(n), n)?),
             (.., Some(name)) => {
-                let rows = has("grid_rows").map(|name| self.integer(&name, 1..=n as i64)).transpose()?;
-                let grid = rows.map(|rows| (rows as usize, n / rows as usize));
+                let sides = ["grid_layers", "grid_rows"].into_iter().filter_map(has);
+                let mut axes: Vec<usize> = sides
+                    .map(|name| self.integer(&name, 1..=n as i64).map(|side| side as usize))
+                    .collect::<Result<_>>()?;
+                axes.push(axes.iter().fold(n, |rest, side| rest / side));
+                let grid = (axes.len() > 1).then(|| Grid::new(&axes));
                 OwnedPenalty::Difference(Differences {
                     order: self.integer(&name, 0..=32)? as usize,
                     parts: 1,

@@ -33,7 +33,7 @@ pub(crate) struct Uncertainty {
 
 pub(crate) fn no_rows_left() -> Error {
     ill_conditioned!(
-        "the fit uses up every row, so none is left to estimate the noise; add rows, or give a λ that leaves fewer degrees of freedom"
+        "the fit uses up every row, so none is left to estimate the noise; add rows, or fit a model with fewer degrees of freedom"
     )
 }
 

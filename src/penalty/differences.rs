@@ -1,6 +1,7 @@
-//! Differences along a line of unknowns, or along both axes of a grid. Row i of the k-th differences holds
+//! Differences along a line of unknowns, or along the axes of a grid. Row i of the k-th differences holds
 //! (−1)ˢ·C(k, s) at the s-th neighbour of unknown i (Eilers 2003).
 
+use crate::matrix::{GridShape, describe_axes, grid_points, grid_shape};
 use crate::prelude::*;
 
 /// Binomial coefficients stay exact well beyond this, and no higher order is of use.
@@ -11,19 +12,52 @@ pub struct Differences {
     pub(crate) order: usize,
     /// Real numbers in each unknown.
     pub(crate) parts: usize,
-    /// Rows and columns, if the unknowns are a grid that is stored row by row.
-    pub(crate) grid: Option<(usize, usize)>,
+    pub(crate) grid: Option<Grid>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Grid {
+    pub shape: GridShape,
+    /// The axes that the caller gave, which may be too many.
+    pub axes: usize,
+    /// 1/h², for the step h along each axis.
+    pub couplings: [f64; 3],
+    /// Whether second differences include the mixed ones, twice each. That makes them the thin-plate energy.
+    pub is_mixed: bool,
+    /// Whether differences go on across the edges.
+    pub wraps: bool,
+}
+
+impl Grid {
+    pub fn new(axes: &[usize]) -> Self {
+        let shape = grid_shape(axes).unwrap_or_default();
+        Self { shape, axes: axes.len(), couplings: [1.0; 3], is_mixed: false, wraps: false }
+    }
+
+    /// The penalty of a wave, where first differences along each axis would give it these `symbols`.
+    pub fn symbol(&self, order: usize, symbols: [f64; 3]) -> f64 {
+        let along = [0, 1, 2].map(|axis| symbols[axis] * self.couplings[axis]).into_iter();
+        match order {
+            1 => along.sum(),
+            _ if self.is_mixed => along.sum::<f64>().powi(2),
+            _ => along.map(|symbol| symbol.powi(order as i32)).sum(),
+        }
+    }
 }
 
 impl Differences {
     pub(crate) fn check(&self, n: usize) -> Result<()> {
-        let (order, (rows, columns)) = (self.order, self.grid.unwrap_or((1, n)));
-        let longest = rows.max(columns);
-        let fault = if rows.checked_mul(columns) != Some(n) {
-            format!("is on a {rows}×{columns} grid, but there are {n} unknowns; it needs one point for each")
-        } else if order > MAX_ORDER || order >= longest.max(1) {
+        let (order, Grid { shape, axes, .. }) = (self.order, self.grid_of(n));
+        let longest = shape.into_iter().fold(1, usize::max);
+        let fault = if axes > 3 {
+            format!("is on a grid of {axes} dimensions; the limit is 3")
+        } else if grid_points(shape) != n {
+            let grid = describe_axes(&shape[3 - axes..]);
+            format!("is on a {grid} grid, but there are {n} unknowns; it needs one point for each")
+        } else if order > MAX_ORDER || order >= longest {
             format!(
-                "takes differences of order {order} of {longest} unknowns; the order must be less than that count, and at most {MAX_ORDER}"
+                "takes differences of order {order} of {} unknowns; the order must be less than that count, and at most {MAX_ORDER}",
+                longest.min(n)
             )
         } else {
             return Ok(());
@@ -31,48 +65,104 @@ impl Differences {
         Err(Error::invalid_argument("penalty", fault))
     }
 
-    /// One for each axis of `n` real unknowns.
-    pub(crate) fn stencils(&self, n: usize) -> impl Iterator<Item = Stencil> {
-        let along_rows = (self.parts, self.grid.map_or(n / self.parts, |grid| grid.1));
-        let along_columns = self.grid.map(|(rows, columns)| (columns * self.parts, rows));
-        let axes = [along_rows].into_iter().chain(along_columns).filter(move |_| n > 0);
-        axes.map(move |(stride, length)| Stencil { order: self.order, stride, length, unknowns: n })
+    /// The grid, or else the line, of so many `points`.
+    pub(crate) fn grid_of(&self, points: usize) -> Grid {
+        self.grid.unwrap_or_else(|| Grid::new(&[points]))
     }
 
-    /// What is left free is a polynomial of lower degree along each axis.
+    /// For `n` real unknowns: one for each axis, and then any mixed ones.
+    pub(crate) fn stencils(&self, n: usize) -> impl Iterator<Item = Stencil> {
+        let (Self { order, parts, .. }, grid) = (*self, self.grid_of(n / self.parts));
+        let pure = (0..3).rev().take(if n > 0 { grid.axes } else { 0 }).map(move |axis| {
+            (
+                [0, 1, 2].map(|other| order * usize::from(other == axis)),
+                grid.couplings[axis].powi(order as i32),
+            )
+        });
+        let mixed = [(1, 2), (0, 2), (0, 1)].into_iter().filter(move |_| grid.is_mixed && order == 2);
+        let mixed = mixed.map(move |(first, second)| {
+            let orders = [0, 1, 2].map(|axis| usize::from(axis == first || axis == second));
+            (orders, 2.0 * grid.couplings[first] * grid.couplings[second])
+        });
+        pure.chain(mixed)
+            .map(move |(orders, weight)| Stencil {
+                orders,
+                weight,
+                shape: grid.shape,
+                parts,
+                wraps: grid.wraps,
+            })
+            .filter(|stencil| stencil.rows() > 0)
+    }
+
+    /// The powers of the three coordinates in each monomial that is left free.
+    pub(crate) fn free_monomials(&self, n: usize) -> Vec<[usize; 3]> {
+        let grid = self.grid_of(n / self.parts);
+        let counts = grid
+            .shape
+            .map(|length| if grid.wraps && length > self.order { 1 } else { length.min(self.order) });
+        let all = ndarray::indices(counts).into_iter().map(|(i, j, k)| [i, j, k]);
+        all.filter(|powers| !grid.is_mixed || powers.iter().sum::<usize>() < self.order).collect()
+    }
+
     pub(crate) fn rank(&self, n: usize) -> usize {
-        n.saturating_sub(
-            self.stencils(n).map(|axis| axis.length.min(self.order)).product::<usize>() * self.parts,
-        )
+        n.saturating_sub(self.free_monomials(n).len() * self.parts)
     }
 }
 
-/// The differences along one axis.
+/// The product of differences of these `orders` along each axis. Its squares count with this `weight`.
 #[derive(Clone, Copy)]
 pub(crate) struct Stencil {
-    order: usize,
-    /// The distance between neighbours, and the length of a line.
-    stride: usize,
-    length: usize,
-    unknowns: usize,
+    pub orders: [usize; 3],
+    pub weight: f64,
+    shape: GridShape,
+    parts: usize,
+    wraps: bool,
+}
+
+/// (−1)ˢ·C(`order`, s) for each s.
+pub(crate) fn difference_coefficients(order: usize) -> Vec<f64> {
+    let next = |value: f64, step: usize| -value * (order - step) as f64 / (step + 1) as f64;
+    (0..=order).scan(1.0, |value, step| Some(std::mem::replace(value, next(*value, step)))).collect()
 }
 
 impl Stencil {
+    /// Its places along each axis.
+    fn places(&self) -> GridShape {
+        [0, 1, 2].map(|axis| match self.shape[axis].saturating_sub(self.orders[axis]) {
+            1.. if self.wraps => self.shape[axis],
+            within => within,
+        })
+    }
+
     pub fn rows(&self) -> usize {
-        self.unknowns / self.length * self.length.saturating_sub(self.order)
+        grid_points(self.places()) * self.parts
+    }
+
+    /// The entries of a row.
+    pub fn taps(&self) -> usize {
+        self.orders.iter().map(|order| order + 1).product()
     }
 
     /// Visits the entries (row, column, value) that are not zero, by rows.
     pub fn for_each_entry(&self, mut visit: impl FnMut(usize, usize, f64)) {
-        let Self { order, stride, length, unknowns } = *self;
-        let next = |value: f64, step: usize| -value * (order - step) as f64 / (step + 1) as f64;
-        let values: Vec<f64> =
-            (0..=order).scan(1.0, |value, step| Some(std::mem::replace(value, next(*value, step)))).collect();
-        let slabs = (0..unknowns).step_by(stride * length);
-        for (row, first) in
-            slabs.flat_map(|slab| slab..slab + stride * length.saturating_sub(order)).enumerate()
-        {
-            values.iter().enumerate().for_each(|(step, &value)| visit(row, first + step * stride, value));
+        let (Self { shape, parts, .. }, places) = (*self, self.places());
+        let ([deep, down, across], line) = (self.orders.map(difference_coefficients), shape[2] * parts);
+        let (mut row, mut lines) = (0, Vec::new());
+        for (i, j) in ndarray::indices((places[0], places[1])) {
+            lines.clear();
+            lines.extend(ndarray::indices((deep.len(), down.len())).into_iter().map(|(s, t)| {
+                (((i + s) % shape[0] * shape[1] + (j + t) % shape[1]) * line, deep[s] * down[t])
+            }));
+            for k in 0..places[2] * parts {
+                for &(start, factor) in &lines {
+                    for (step, value) in across.iter().enumerate() {
+                        let place = k + step * parts;
+                        visit(row, start + if place < line { place } else { place - line }, factor * value);
+                    }
+                }
+                row += 1;
+            }
         }
     }
 }

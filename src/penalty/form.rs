@@ -35,7 +35,7 @@ impl<'a> Form<'a> {
         let of_term = |form: Self, n: usize| match form {
             Self::NormOf(matrix) | Self::Quadratic(matrix) => matrix.entries(),
             Self::Difference(differences) => {
-                differences.stencils(n).map(|stencil| stencil.rows() * (differences.order + 1)).sum()
+                differences.stencils(n).map(|stencil| stencil.rows() * stencil.taps()).sum()
             }
             _ => n,
         };
@@ -136,9 +136,9 @@ impl<'a> Form<'a> {
             Self::Quadratic(m) => m.diagonal().iter().map(half_log).collect(),
             Self::Difference(differences) => {
                 let mut diagonal = vec![0.0; n];
-                differences
-                    .stencils(n)
-                    .for_each(|stencil| stencil.for_each_entry(|_, j, value| diagonal[j] += value * value));
+                differences.stencils(n).for_each(|stencil| {
+                    stencil.for_each_entry(|_, j, value| diagonal[j] += stencil.weight * value * value)
+                });
                 diagonal.iter().map(half_log).collect()
             }
         }

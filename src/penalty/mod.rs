@@ -10,7 +10,7 @@ mod standard;
 mod sum;
 mod term;
 
-pub(crate) use self::differences::Differences;
+pub(crate) use self::differences::{Differences, Grid, difference_coefficients};
 pub use self::kinds::Penalty;
 pub(crate) use self::kinds::{Form, OwnedPenalty, OwnedTerm};
 pub(crate) use self::scaled::ScaledPenalty;

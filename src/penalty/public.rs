@@ -3,9 +3,9 @@
 use std::marker::PhantomData;
 use std::ops::Range;
 
-use ndarray::AsArray;
+use ndarray::{AsArray, IntoDimension};
 
-use super::differences::Differences;
+use super::differences::{Differences, Grid};
 use super::kinds::{Form, Penalty, Sum, Summands};
 use super::scaled::ScaledPenalty;
 use crate::kernel::from_real;
@@ -61,7 +61,7 @@ impl<'a, T: Scalar> Penalty<'a, T> {
         Self::of(Form::Difference(Differences { order, parts: T::PARTS, grid: None }))
     }
 
-    /// The same along both axes of an image with `shape` rows and columns, which x holds row by row.
+    /// The same along each axis of an image or a volume of this `shape`, which x holds row by row.
     /// Differences do not wrap around the edges.
     ///
     /// # Example: fill a hole from its four neighbours
@@ -77,8 +77,9 @@ impl<'a, T: Scalar> Penalty<'a, T> {
     /// assert!((problem.solve(&y, 1e-9)?.x()[4] - 3.0).abs() < 1e-6);
     /// # Ok::<(), ndarray_tikhonov::Error>(())
     /// ```
-    pub fn grid_difference(order: usize, shape: (usize, usize)) -> Self {
-        Self::of(Form::Difference(Differences { order, parts: T::PARTS, grid: Some(shape) }))
+    pub fn grid_difference(order: usize, shape: impl IntoDimension) -> Self {
+        let grid = Some(Grid::new(shape.into_dimension().slice()));
+        Self::of(Form::Difference(Differences { order, parts: T::PARTS, grid }))
     }
 
     /// The same penalty on the unknowns in `range` alone, as if they were all. It leaves the others free.

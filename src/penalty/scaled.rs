@@ -5,6 +5,7 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
+use super::differences::Stencil;
 use super::kinds::Form;
 use super::sum::Placed;
 use super::term::{Term, TermKind};
@@ -66,7 +67,11 @@ fn parts_of<'a>(
         Form::NormOf(l) => vec![term(TermKind::NormOf(l))],
         Form::Quadratic(m) => vec![term(TermKind::Quadratic(m))],
         Form::Difference(differences) => {
-            differences.stencils(exponents.len()).map(TermKind::Differences).map(term).collect()
+            let weighted = |stencil: Stencil| Term {
+                weight: weight * stencil.weight,
+                ..term(TermKind::Differences(stencil))
+            };
+            differences.stencils(exponents.len()).map(weighted).collect()
         }
         Form::Scaled(..) | Form::Sum(_) => unreachable!("a term is neither"),
     }

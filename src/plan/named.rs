@@ -5,6 +5,7 @@ use std::sync::Arc;
 use ndarray::Ix2;
 
 use super::driver::{Driver, Output, tolerance};
+use super::grid::{grid_answer, large_grid};
 use super::iterative::AutoIteration;
 use super::steps::{Algorithm, Request};
 use crate::direct::{Cholesky, EigenShift, Factored, Lu, Qr, Svd, solve_small};
@@ -76,6 +77,11 @@ pub(crate) fn automatic_answer(
     }
     request.check(&problem, lambda)?;
     let y = problem.targets(y)?;
+    if let Some(grid) = (request == Request::Auto).then(|| large_grid(&problem)).flatten()
+        && let Some(answer) = grid_answer(&grid, tolerance, y.values, lambda)?
+    {
+        return Ok(answer);
+    }
     Driver::new(problem, request, tolerance, Purpose::Solve)?.solve_for(&y, None, lambda, output, true)
 }
 

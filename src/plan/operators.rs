@@ -35,6 +35,9 @@ pub(crate) fn uses_modes(modal: &ModalProblem<'_>, lambda: f64) -> bool {
         // Only the entries decide a rank whatever the units of the columns.
         return lambda > 0.0 || !modal.lacks_unknowns() || modal.problem.a.ncols() > MAX_PRIMAL_ORDER;
     }
+    if modal.has_margins() {
+        return lambda > 0.0;
+    }
     let inverse = modal.inverse(lambda);
     let condition = inverse.norm() * max_abs(&aview1(&inverse.reciprocals).recip());
     lambda > 0.0 && (WORTH_PRECONDITIONING..BEYOND_PRECONDITIONING).contains(&condition)

@@ -87,7 +87,7 @@ impl<T: Scalar, D: Dimension> LambdaPath<'_, T, D> {
         let grid = self.grid(200, best.lambda());
         let scores = self.scores(criterion.clone(), &grid)?;
         let (title, is_log) = match criterion.kind() {
-            CriterionKind::ExpectedError => ("Expected error", true),
+            CriterionKind::ExpectedError | CriterionKind::UnbiasedRisk => ("Expected error", true),
             CriterionKind::Gcv => ("GCV", true),
             CriterionKind::RobustGcv => ("Robust GCV", true),
             CriterionKind::LeaveOneOut => ("Leave-one-out error", true),

@@ -7,6 +7,8 @@ use super::quadrature::Quadrature;
 use super::scorer::{Folds, Scored, Scorer};
 use crate::matrix::SingularSide;
 use crate::prelude::*;
+#[cfg(feature = "fft")]
+use crate::problem::{RealProblem, Regression};
 use crate::solution::{Optimum, Selection};
 use crate::spectral::{ModalProblem, active_span, filter};
 use crate::system::StructuredEquations;
@@ -85,6 +87,20 @@ pub(super) fn select_on_modes(
     let selection = Scorer::new(scored, criterion, folds)?.select(|_| true)?.remove(0);
     let is_held_back = floor > 0.0 && selection.optimum == Optimum::LowerEnd;
     Ok((Selection { criterion: Some(kind), ..selection }, is_held_back))
+}
+
+/// The choice in the modes of a convolution under differences, even where they only approximate the problem.
+#[cfg(feature = "fft")]
+pub(crate) fn select_on_transform(
+    problem: Regression<'_>,
+    y: Matrix<'_>,
+    criterion: &Criterion,
+) -> Result<Selection> {
+    let modal = ModalProblem::new(&RealProblem::Regression(problem));
+    let modal = modal.ok_or_else(|| {
+        Error::out_of_range("the `kernel` is too large or too small for the squares of an f64")
+    })?;
+    Ok(select_on_modes(&modal, y, criterion)?.0)
 }
 
 /// γ², and the least λ at which the scores have their digits.

@@ -13,7 +13,8 @@ use super::terms::select_terms;
 use crate::matrix::as_columns;
 use crate::penalty::Form;
 use crate::plan::{
-    AFFORDABLE_ORDER, AutoIteration, Output, Request, WithEntries, automatic_answer, selects_on_decomposition,
+    AFFORDABLE_ORDER, AutoIteration, Output, Request, WithEntries, automatic_answer, large_grid,
+    selects_on_decomposition, with_cosines,
 };
 use crate::prelude::*;
 use crate::problem::IterativeOptions;
@@ -115,6 +116,11 @@ fn with_choice<R>(
     problem.check_without_large_entries(0.0)?;
     let y = problem.targets(y)?;
     criterion.check()?;
+    if let Some(grid) = large_grid(&problem).filter(|_| !criterion.has_folds())
+        && let Some(selection) = with_cosines(&grid, |problem| choice(problem, y.values, criterion))
+    {
+        return job(Chooser::Other, &y, selection?);
+    }
     let needs_rows = criterion.holds_rows_out();
     let order = if needs_rows { AFFORDABLE_ORDER } else { SMALL_OPERATOR };
     if problem.a().structure().is_some() && !criterion.has_folds() {
@@ -266,7 +272,11 @@ pub(super) fn tuned(problem: RealProblem<'_>, y: Matrix<'_>, criterion: &Criteri
         let answer = match chooser {
             Chooser::Path(dense) => dense.solve(y, lambda)?,
             Chooser::Other => by_factor()?,
-            Chooser::Projection(projection) if projection.is_factoring() => by_factor()?,
+            Chooser::Projection(projection)
+                if projection.is_factoring() || large_grid(&problem).is_some() =>
+            {
+                by_factor()?
+            }
             Chooser::Projection(projection) => {
                 let start = (y.values.ncols() == 1).then(|| projection.solution(lambda));
                 let options = IterativeOptions {

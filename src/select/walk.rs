@@ -71,6 +71,19 @@ impl Effort {
         tolerance: 1e-7,
     };
 
+    /// Where a score takes rough solves on a whole grid of so many `observations`. One degree of freedom changes it by the share 2/m.
+    pub(super) fn of_grid(observations: f64) -> Self {
+        let flat = 2.0 / observations;
+        Self {
+            step: LN_10,
+            resolution: 0.5,
+            flat: flat.min(1e-3),
+            rise: (10.0 * flat).min(0.1),
+            early_rise: None,
+            tolerance: 0.0,
+        }
+    }
+
     /// For fits to `a`.
     pub fn of(a: Matrix<'_>, has_folds: bool) -> Self {
         let passes = if a.is_sparse() { SPARSE_PASSES } else { a.nrows().min(a.ncols()) as f64 };

@@ -52,6 +52,8 @@ pub enum Method {
     DualNewton,
     /// BiCGSTAB, for a sparse unsymmetric system.
     Bicgstab,
+    /// Conjugate gradients with a multigrid cycle, for differences on a grid.
+    Multigrid,
     /// A solver outside this crate, by name.
     Other(&'static str),
 }

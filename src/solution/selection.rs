@@ -74,6 +74,8 @@ pub enum CriterionKind {
     Discrepancy,
     /// A given number of degrees of freedom.
     DegreesOfFreedom,
+    /// Mallows's unbiased estimate of the error of the fitted values, with the noise read from the finest detail of a grid.
+    UnbiasedRisk,
 }
 
 /// The λ that a [`Criterion`](crate::Criterion) chose.

@@ -2,8 +2,8 @@
 //! AᵀA + λM = V·diag(σ² + λ·p)·Vᵀ.
 
 use crate::backend::RANK_THRESHOLD;
-use crate::matrix::{Modes, Multiply, SingularSide, Structure};
-use crate::penalty::{Differences, Form};
+use crate::matrix::{GridShape, MarginInverse, Modes, Multiply, SingularSide, Structure};
+use crate::penalty::Form;
 use crate::prelude::*;
 use crate::problem::{RealProblem, Regression};
 
@@ -23,6 +23,8 @@ pub(crate) struct ModalProblem<'a> {
     pub root: Option<(&'a dyn Modes, f64)>,
     /// What stands for the weights.
     weight: f64,
+    /// The last slices along each axis that have no weight.
+    margins: GridShape,
     pub is_exact: bool,
 }
 
@@ -39,23 +41,45 @@ fn level_of(diagonal: Matrix<'_>) -> Option<f64> {
     (least > 0.0 && greatest <= EVEN_DIAGONAL * least).then(|| least.sqrt() * greatest.sqrt())
 }
 
+/// What stands for the `weights`, and the margins of a periodic grid in which they are all 0.
+fn weights_on_grid(weights: Matrix<'_>, modes: &dyn Modes) -> Option<(f64, GridShape)> {
+    if let Some(level) = level_of(weights) {
+        return Some((level, [0; 3]));
+    }
+    let shape = modes.transform().filter(|transform| !transform.is_cosine && modes.is_exact())?.grid;
+    let weights = weights.to_array().into_shape_clone(shape).ok()?;
+    let margins = [0, 1, 2].map(|axis| {
+        weights.axis_iter(Axis(axis)).rev().take_while(|slice| slice.iter().all(|&w| w == 0.0)).count()
+    });
+    let live = weights.iter().filter(|&&weight| weight > 0.0).count();
+    (margins != [0; 3] && live > 0).then(|| (weights.sum() / live as f64, margins))
+}
+
 impl<'a> ModalProblem<'a> {
     /// For a checked `problem`.
     pub fn new(problem: &RealProblem<'a>) -> Option<Self> {
         let &RealProblem::Regression(problem) = problem else { return None };
         problem.a.structure()?;
-        let weight = problem.weights.map_or(Some(1.0), level_of)?;
         let (modes, size) = modes_of(problem.a)?;
+        let (weight, margins) = match problem.weights {
+            Some(weights) => weights_on_grid(weights, modes)?,
+            None => (1.0, [0; 3]),
+        };
         let mut root = None;
         let (symbol, is_exact) = match problem.penalty {
             Form::Identity => (None, true),
             Form::Diagonal(d) => (Some(vec![level_of(d)?; modes.values().len()]), false),
-            Form::Difference(Differences { order, grid, .. }) => {
-                let (transform, n) = (modes.transform()?, problem.a.stored_dim().1);
-                let is_line = grid.is_none() && (transform.image == (1, n) || transform.image == (n, 1));
-                // Differences end at the edges, which first ones do as if the image were mirrored there.
-                (order > 0 && (is_line || grid == Some(transform.image))).then_some(())?;
-                (Some(modes.differences(order)?), transform.is_cosine && order == 1)
+            Form::Difference(differences) => {
+                let (transform, order) = (modes.transform()?, differences.order);
+                let grid = differences.grid_of(problem.a.stored_dim().1);
+                let is_line = differences.grid.is_none() && transform.image.contains(&grid.shape[2]);
+                (order > 0 && (is_line || grid.shape == transform.image)).then_some(())?;
+                let is_exact = match transform.is_cosine {
+                    // Differences end at the edges, which first ones do as if the image were mirrored there.
+                    true => order == 1 && !grid.wraps,
+                    false => grid.wraps && grid.shape.iter().all(|&length| length == 1 || length > order),
+                };
+                (Some(modes.differences(&|symbols| grid.symbol(order, symbols))?), is_exact)
             }
             Form::NormOf(l) => {
                 let transform = modes.transform()?;
@@ -67,7 +91,7 @@ impl<'a> ModalProblem<'a> {
             _ => return None,
         };
         let is_exact = is_exact && modes.is_exact() && problem.weights.is_none();
-        Some(Self { problem, modes, size, symbol, root, weight, is_exact })
+        Some(Self { problem, modes, size, symbol, root, weight, margins, is_exact })
     }
 
     pub fn exact(problem: &RealProblem<'a>) -> Option<Self> {
@@ -108,11 +132,17 @@ impl<'a> ModalProblem<'a> {
         // Only a diagonal penalty goes with such a V, and it has one p.
         let outside =
             if self.lacks_unknowns() && lambda > 0.0 { (lambda * self.penalty(0)).recip() } else { 0.0 };
-        ModalInverse {
-            modes: self.modes,
-            reciprocals: self.modes.values().iter().enumerate().map(reciprocal).collect(),
-            outside,
-        }
+        let reciprocals: Vec<f64> = self.modes.values().iter().enumerate().map(reciprocal).collect();
+        let margins = self.has_margins().then(|| {
+            let share = |(k, reciprocal): (usize, &f64)| lambda * self.penalty(k) * reciprocal / self.weight;
+            self.modes
+                .margin_inverse(&reciprocals.iter().enumerate().map(share).collect::<Vec<_>>(), self.margins)
+        });
+        ModalInverse { modes: self.modes, reciprocals, outside, margins: margins.flatten() }
+    }
+
+    pub fn has_margins(&self) -> bool {
+        self.margins != [0; 3]
     }
 }
 
@@ -122,6 +152,9 @@ pub(crate) struct ModalInverse<'a> {
     /// Its eigenvalues: along each mode, and on what V leaves out.
     pub reciprocals: Vec<f64>,
     pub outside: f64,
+    /// With H for the whole grid and E for its margins, leaving out their rows adds H⁻¹AᵀE·S⁻¹·EᵀAH⁻¹ by Woodbury's formula, where
+    /// S = Eᵀ(I/w − AH⁻¹Aᵀ)E (Reeves 2005). This is about ES⁻¹Eᵀ.
+    margins: Option<Box<MarginInverse>>,
 }
 
 impl ModalInverse<'_> {
@@ -135,6 +168,17 @@ impl ModalInverse<'_> {
             .iter_mut()
             .zip(&self.reciprocals)
             .for_each(|(value, factor)| *value *= factor - self.outside);
+        if let Some(margins) = &self.margins {
+            let values = aview1(self.modes.values());
+            let blurred =
+                self.modes.synthesise(SingularSide::Left, &(&aview1(&coefficients) * &values).to_vec());
+            let added = self.modes.analyse(SingularSide::Left, &margins(&blurred));
+            Zip::from(&mut coefficients)
+                .and(&added)
+                .and(values)
+                .and(&self.reciprocals)
+                .for_each(|sum, added, value, factor| *sum += added * value * factor);
+        }
         let mut image = Array1::from(self.modes.synthesise(SingularSide::Right, &coefficients));
         if self.outside > 0.0 {
             image.scaled_add(self.outside, &aview1(vector));

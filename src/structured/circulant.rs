@@ -9,10 +9,11 @@ use std::sync::OnceLock;
 
 use num_complex::Complex64;
 
+use super::margins::Margins;
 use super::padding::Padding;
 use super::slices::Slicing;
 use crate::backend::GridFft;
-use crate::matrix::{GridBasis, Modes, SingularSide};
+use crate::matrix::{GridBasis, GridShape, MarginInverse, Modes, SingularSide};
 use crate::prelude::*;
 
 /// A transform errs by about 0.6·√log₂N·u in norm (Gentleman and Sande 1966), under 4u at any size here. A product
@@ -20,7 +21,7 @@ use crate::prelude::*;
 pub(super) const TRANSFORM_ERROR: f64 = 8.0 * ROUNDOFF;
 
 /// A kernel with its shape. It is stored row by row, and a complex entry is two numbers.
-pub(super) type Taps<'k> = (&'k [f64], (usize, usize));
+pub(super) type Taps<'k> = (&'k [f64], GridShape);
 
 #[derive(Clone)]
 pub(super) struct Circulant {
@@ -40,27 +41,29 @@ pub(super) struct Workspace {
 }
 
 /// The transform of a kernel whose centre is moved to the origin, with a row for each column.
-pub(super) fn response_of(fft: &GridFft, (kernel, (height, width)): Taps<'_>) -> Array2<Complex64> {
-    let ((rows, columns), parts) = (fft.shape, fft.parts);
+pub(super) fn response_of(fft: &GridFft, (kernel, shape): Taps<'_>) -> Array2<Complex64> {
+    let parts = fft.parts;
     let (mut grid, mut spectrum) = (vec![0.0; fft.points() * parts], fft.spectrum());
-    for (k, entry) in kernel.chunks(parts).enumerate() {
-        let (i, j) = ((k / width + rows - height / 2) % rows, (k % width + columns - width / 2) % columns);
-        grid[(i * columns + j) * parts..][..parts].copy_from_slice(entry);
+    let wrapped = |axis: usize, index: usize| (index + fft.grid[axis] - shape[axis] / 2) % fft.grid[axis];
+    for ((i, j, k), entry) in ndarray::indices(shape).into_iter().zip(kernel.chunks(parts)) {
+        let point = (wrapped(0, i) * fft.grid[1] + wrapped(1, j)) * fft.grid[2] + wrapped(2, k);
+        grid[point * parts..][..parts].copy_from_slice(entry);
     }
     fft.forward_rows(&grid, &mut spectrum);
     // Where ĥ is only rounding, its phases would otherwise lack the symmetry that keeps U real.
     fft.columns(&mut spectrum, [true, false], |j, column| {
-        for i in (0..=rows / 2).filter(|_| fft.is_self_conjugate(j)) {
-            let mean = (column[i] + column[(rows - i) % rows].conj()) / 2.0;
-            (column[i], column[(rows - i) % rows]) = (mean, mean.conj());
+        for i in 0..if fft.is_self_conjugate(j) { column.len() } else { 0 } {
+            let opposite = fft.opposite_row(i);
+            let mean = (column[i] + column[opposite].conj()) / 2.0;
+            (column[i], column[opposite]) = (mean, mean.conj());
         }
     });
     spectrum.t().as_standard_layout().into_owned()
 }
 
-/// The symbol of the differences of this `order` at a frequency, in turns.
-pub(super) fn difference_symbol(turns: f64, order: usize) -> f64 {
-    (2.0 * (PI * turns.min(1.0 - turns)).sin()).powi(2 * order as i32)
+/// The symbols of first differences at the frequencies k/`period`, in turns, for each k below `count`.
+pub(super) fn difference_symbols(count: usize, period: usize) -> Vec<f64> {
+    (0..count).map(|k| (2.0 * (PI * k.min(period - k) as f64 / period as f64).sin()).powi(2)).collect()
 }
 
 /// |z|. `hypot` is slow, and modes are used only where squares are in range.
@@ -80,7 +83,7 @@ impl Circulant {
     }
 
     fn is_padded(&self) -> bool {
-        self.padding.image != self.fft.shape
+        self.padding.image != self.fft.grid
     }
 
     pub fn workspace(&self) -> Workspace {
@@ -203,9 +206,9 @@ impl Modes for Circulant {
         let (mut work, mut image) = (self.workspace(), vec![0.0; self.padding.sizes().0]);
         let (weight, last) =
             (if self.fft.parts == 1 { SQRT_2.recip() } else { 1.0 }, work.spectrum.ncols() - 1);
-        let (rows, width) = (self.fft.shape.0, self.fft.shape.1 * self.fft.parts);
+        let width = self.fft.shape.1 * self.fft.parts;
         for (i, row) in work.spectrum.rows_mut().into_iter().enumerate() {
-            let [own, mirrored] = [i, (rows - i) % rows].map(|i| &coefficients[i * width..][..width]);
+            let [own, mirrored] = [i, self.fft.opposite_row(i)].map(|i| &coefficients[i * width..][..width]);
             for (j, z) in row.into_iter().enumerate() {
                 let k = self.place(j);
                 *z = match (j == 0 || j == last) && self.fft.is_self_conjugate(j) {
@@ -225,13 +228,24 @@ impl Modes for Circulant {
     }
 
     fn transform(&self) -> Option<GridBasis> {
-        Some(GridBasis { is_cosine: false, image: self.padding.image, grid: self.fft.shape })
+        Some(GridBasis { is_cosine: false, image: self.padding.image, grid: self.fft.grid })
     }
 
-    fn differences(&self, order: usize) -> Option<Vec<f64>> {
-        let along =
-            |n: usize| (0..n).map(|k| difference_symbol(k as f64 / n as f64, order)).collect::<Vec<_>>();
-        let (down, across) = (along(self.fft.shape.0), along(self.fft.shape.1));
-        Some(self.for_each_mode(|i, j| down[i] + across[j]))
+    fn differences(&self, symbol: &dyn Fn([f64; 3]) -> f64) -> Option<Vec<f64>> {
+        let [deep, down, across] = self.fft.grid.map(|length| difference_symbols(length, length));
+        let planes: Vec<_> =
+            deep.iter().flat_map(|&deep| down.iter().map(move |&down| (deep, down))).collect();
+        Some(self.for_each_mode(|i, j| symbol([planes[i].0, planes[i].1, across[j]])))
+    }
+
+    fn margin_inverse(&self, shares: &[f64], widths: GridShape) -> Option<Box<MarginInverse>> {
+        (self.is_exact() && self.fft.parts == 1).then_some(())?;
+        let mut point = vec![0.0; shares.len()];
+        point[0] = 1.0;
+        let mut coefficients = self.analyse(SingularSide::Right, &point);
+        coefficients.iter_mut().zip(shares).for_each(|(coefficient, share)| *coefficient *= share);
+        let margins =
+            Margins::new(self.fft.grid, &self.synthesise(SingularSide::Right, &coefficients), widths);
+        Some(Box::new(move |vector| margins.solve(vector)))
     }
 }

@@ -1,10 +1,10 @@
-//! Convolutions of signals and images, by the fast Fourier transform.
+//! Convolutions of signals, images and volumes, by the fast Fourier transform.
 
 use std::fmt;
 use std::marker::PhantomData;
 use std::sync::OnceLock;
 
-use ndarray::ArrayViewMut1;
+use ndarray::{ArrayRef3, ArrayRefD, ArrayViewMut1};
 
 use super::circulant::Circulant;
 use super::cosine::Cosines;
@@ -12,11 +12,12 @@ use super::padding::{Edges, Padding};
 use super::typed::apply;
 use crate::backend::GridFft;
 use crate::matrix::{
-    ExactEntries, LinearOperator, Modes, Multiply, MultiplyTwice, Operand, Structure, check_sides,
+    ExactEntries, GridShape, LinearOperator, Modes, Multiply, MultiplyTwice, Operand, Structure, check_sides,
+    describe_axes, grid_points, grid_shape,
 };
 use crate::prelude::*;
 
-/// The matrix that blurs a signal or an image with a kernel h: (Ax)(i) = Σ h(k)·x(i + c − k), whose centre is c = len/2.
+/// The matrix that blurs a signal, an image or a volume with a kernel h: (Ax)(i) = Σ h(k)·x(i + c − k), whose centre is c = len/2.
 ///
 /// Pass `&convolution` as the matrix of a problem, or as the L of a penalty. An image is flattened row by row, and
 /// the result has its shape. For a kernel of odd size this is SciPy's `ndimage.convolve`. It needs the feature `fft`.
@@ -68,10 +69,7 @@ impl<T: Scalar> Convolution<T> {
     ///
     /// As [`image`](Self::image).
     pub fn signal(kernel: &ArrayRef1<T>, length: usize, edges: Edges) -> Result<Self> {
-        let entries = Matrix::vectors(kernel.view().insert_axis(Axis(1)));
-        let sizes = [kernel.len(), length].map(|length| format!("of length {length}"));
-        check_kernel(entries, ("length", (length, 1)), sizes, "signal")?;
-        Ok(Self(RealConvolution::new(entries, (1, kernel.len()), (1, length), edges), PhantomData))
+        Self::new(&kernel.view().into_dyn(), "length", &[length], edges)
     }
 
     /// For images whose `shape` is their rows and columns.
@@ -83,39 +81,63 @@ impl<T: Scalar> Convolution<T> {
     /// If the kernel is empty, is not finite or is larger than the image, or if the image has more than 2²⁸ real
     /// numbers.
     pub fn image(kernel: &ArrayRef2<T>, shape: (usize, usize), edges: Edges) -> Result<Self> {
-        let sizes = [kernel.dim(), shape].map(|(rows, columns)| format!("{rows}×{columns}"));
-        check_kernel(Matrix::vectors(kernel.view()), ("shape", shape), sizes, "image")?;
-        let flat = kernel.flatten();
-        let entries = Matrix::vectors(flat.view().insert_axis(Axis(1)));
-        Ok(Self(RealConvolution::new(entries, kernel.dim(), shape, edges), PhantomData))
+        Self::new(&kernel.view().into_dyn(), "shape", &[shape.0, shape.1], edges)
     }
-}
 
-/// `sizes` describe the kernel and `what` it blurs, whose shape is the argument `name`.
-fn check_kernel(
-    kernel: Matrix<'_>,
-    (name, (rows, columns)): (&'static str, (usize, usize)),
-    [own, other]: [String; 2],
-    what: &str,
-) -> Result<()> {
-    let ((height, width), points) = (kernel.stored_dim(), rows.saturating_mul(columns));
-    if height == 0 || width == 0 {
-        return Err(invalid!("kernel", "is empty: it is {own}, and needs at least one entry"));
+    /// For volumes whose `shape` is their layers, rows and columns.
+    ///
+    /// # Errors
+    ///
+    /// As [`image`](Self::image).
+    ///
+    /// # Example
+    ///
+    /// ```
+    /// use ndarray::{Array1, Array3};
+    /// use ndarray_tikhonov::{Convolution, Edges, LeastSquares};
+    ///
+    /// let blur = Convolution::volume(&Array3::from_elem((3, 3, 3), 1.0_f64), (8, 8, 8), Edges::Periodic)?;
+    /// assert!((LeastSquares::new(&blur).solve(&Array1::from_elem(512, 54.0), 0.0)?.x()[0] - 2.0).abs() < 1e-12);
+    /// # Ok::<(), ndarray_tikhonov::Error>(())
+    /// ```
+    pub fn volume(kernel: &ArrayRef3<T>, shape: (usize, usize, usize), edges: Edges) -> Result<Self> {
+        Self::new(&kernel.view().into_dyn(), "shape", &[shape.0, shape.1, shape.2], edges)
     }
-    if height > rows || width > columns {
-        return Err(invalid!(
-            "kernel",
-            "is {own}, but the {what} is {other}; a kernel must not be larger than its {what}"
-        ));
+
+    /// `axes` is the argument `name`.
+    fn new(kernel: &ArrayRefD<T>, name: &'static str, axes: &[usize], edges: Edges) -> Result<Self> {
+        let [shape, image] =
+            [kernel.shape(), axes].map(|axes| grid_shape(axes).expect("there are at most three"));
+        let [own, other] = [kernel.shape(), axes].map(|axes| match axes {
+            [length] => format!("of length {length}"),
+            _ => describe_axes(axes),
+        });
+        if kernel.is_empty() {
+            return Err(invalid!("kernel", "is empty: it is {own}, and needs at least one entry"));
+        }
+        if (0..3).any(|axis| shape[axis] > image[axis]) {
+            let what = ["signal", "image", "volume"][axes.len() - 1];
+            return Err(invalid!(
+                "kernel",
+                "is {own}, but the {what} is {other}; a kernel must not be larger than its {what}"
+            ));
+        }
+        check_sides(name, (grid_points(image), grid_points(image)), T::PARTS)?;
+        let rows = if axes.len() == 1 { shape[2] } else { shape[0] * shape[1] };
+        let table = kernel.to_shape((rows, kernel.len() / rows)).expect("it has that size");
+        check::finite("kernel", &Matrix::vectors(table.view()))?;
+        let entries = Matrix::vectors(table.flatten().view().insert_axis(Axis(1)))
+            .to_array()
+            .into_raw_vec_and_offset()
+            .0;
+        Ok(Self(RealConvolution::new(entries, shape, image, edges), PhantomData))
     }
-    check_sides(name, (points, points), kernel.parts())?;
-    check::finite("kernel", &kernel)
 }
 
 impl<T: Scalar> LinearOperator<T> for Convolution<T> {
     fn shape(&self) -> (usize, usize) {
-        let (rows, columns) = self.0.circulant.padding.image;
-        (rows * columns, rows * columns)
+        let points = grid_points(self.0.circulant.padding.image);
+        (points, points)
     }
 
     fn apply(&self, x: ArrayView1<'_, T>, out: ArrayViewMut1<'_, T>) -> Result<()> {
@@ -134,22 +156,26 @@ impl<'a, T: Scalar> From<&'a Convolution<T>> for Operand<'a, T> {
 }
 
 #[derive(Clone)]
-struct RealConvolution {
+pub(crate) struct RealConvolution {
     kernel: Vec<f64>,
-    shape: (usize, usize),
+    shape: GridShape,
     edges: Edges,
     circulant: Circulant,
     cosines: OnceLock<Cosines>,
 }
 
 impl RealConvolution {
-    /// `entries` is one column, which holds a kernel of this `shape`.
-    fn new(entries: Matrix<'_>, shape: (usize, usize), image: (usize, usize), edges: Edges) -> Self {
-        let (kernel, padding) =
-            (entries.to_array().column(0).to_vec(), Padding::new(image, shape, edges, entries.parts()));
-        let circulant =
-            Circulant::new(GridFft::new(padding.grid(), entries.parts()), padding, (&kernel, shape));
+    /// For a `kernel` of this `shape`, whose entries are one or two numbers each.
+    pub fn new(kernel: Vec<f64>, shape: GridShape, image: GridShape, edges: Edges) -> Self {
+        let parts = kernel.len() / grid_points(shape);
+        let padding = Padding::new(image, shape, edges, parts);
+        let circulant = Circulant::new(GridFft::new(padding.grid(), parts), padding, (&kernel, shape));
         Self { kernel, shape, edges, circulant, cosines: OnceLock::new() }
+    }
+
+    pub fn matrix(&self) -> Matrix<'_> {
+        let order = self.circulant.padding.sizes().0;
+        Matrix::of_structure(self, (order, order))
     }
 }
 
@@ -169,7 +195,7 @@ impl Structure for RealConvolution {
     fn exact_entries(&self) -> Option<Result<ExactEntries>> {
         let padding = &self.circulant.padding;
         let parts = self.circulant.fft.parts;
-        let points = padding.image.0 * padding.image.1;
+        let points = grid_points(padding.image);
         Some(ExactEntries::from_columns((points, points), parts, |column, out| {
             padding.for_each_tap(column, self.shape, |tap, point| {
                 (0..parts).for_each(|k| out[point * parts + k] += self.kernel[tap * parts + k].into());

@@ -1,9 +1,9 @@
 //! The cosine transform diagonalises a convolution with mirrored edges, if the kernel is symmetric along each axis
 //! (Ng, Chan and Tang 1999). The eigenvalues are ĥ at the frequencies πk/n.
 //!
-//! For another kernel, a cosine is two plane waves, and σ² is taken as the mean of their |ĥ|².
+//! For another kernel, a cosine is several plane waves, and σ² is taken as the mean of their |ĥ|².
 
-use super::circulant::{Circulant, TRANSFORM_ERROR, Taps, difference_symbol, response_of};
+use super::circulant::{Circulant, TRANSFORM_ERROR, Taps, difference_symbols, response_of};
 use super::slices::Slicing;
 use crate::backend::{GridDct, GridFft};
 use crate::matrix::{GridBasis, Modes, SingularSide};
@@ -24,19 +24,32 @@ pub(super) struct Cosines {
 impl Cosines {
     /// For a real `kernel`.
     pub fn new(circulant: &Circulant, kernel: Taps<'_>) -> Self {
-        let (image @ (rows, columns), (entries, (height, width))) = (circulant.padding.image, kernel);
-        let at = |i: usize, j: usize| if i < height && j < width { entries[i * width + j] } else { 0.0 };
-        let gap = |(i, j): (usize, usize)| {
-            (at(i, j) - at(height / 2 * 2 - i, j)).abs() + (at(i, j) - at(i, width / 2 * 2 - j)).abs()
+        let (image, (entries, shape)) = (circulant.padding.image, kernel);
+        let taps = ndarray::ArrayView3::from_shape(shape, entries).expect("it has that size");
+        let gap = |((i, j, k), entry): ((usize, usize, usize), &f64)| {
+            let mirrored = |axis: usize| {
+                let mut index = [i, j, k];
+                index[axis] = shape[axis] / 2 * 2 - index[axis];
+                taps.get(index).unwrap_or(&0.0)
+            };
+            (0..3).map(|axis| (entry - mirrored(axis)).abs()).sum::<f64>()
         };
-        let gaps: f64 = ndarray::indices((height, width)).into_iter().map(gap).sum();
+        let gaps: f64 = taps.indexed_iter().map(gap).sum();
         let is_symmetric = gaps <= ROUNDED_SYMMETRY * aview1(entries).abs().sum();
-        let response = response_of(&GridFft::new((2 * rows, 2 * columns), 1), kernel);
-        let value = |(i, j): (usize, usize)| match is_symmetric {
-            true => response[(j, i)].re,
-            false => ((response[(j, i)].norm_sqr() + response[(j, (2 * rows - i) % (2 * rows))].norm_sqr())
-                / 2.0)
-                .sqrt(),
+        // Along an axis on which the kernel has one entry, ĥ is constant.
+        let periods = [0, 1, 2].map(|axis| if shape[axis] > 1 { 2 * image[axis] } else { 1 });
+        let response = response_of(&GridFft::new(periods, 1), kernel);
+        let at = |i: usize, j: usize, k: usize| {
+            let within = |index: usize, axis: usize| if index < periods[axis] { index } else { 0 };
+            response[(within(k, 2), within(i, 0) * periods[1] + within(j, 1))]
+        };
+        let value = |(i, j, k): (usize, usize, usize)| {
+            if is_symmetric {
+                return at(i, j, k).re;
+            }
+            let (back, up) = (2 * image[0] - i, 2 * image[1] - j);
+            let waves = [at(i, j, k), at(i, up, k), at(back, j, k), at(back, up, k)];
+            (waves.iter().map(|wave| wave.norm_sqr()).sum::<f64>() / 4.0).sqrt()
         };
         let values: Vec<f64> = ndarray::indices(image).into_iter().map(value).collect();
         let asymmetry = is_symmetric.then(|| relative_error(gaps, max_abs(&aview1(&values))));
@@ -82,8 +95,17 @@ impl Modes for Cosines {
     }
 
     fn leverages(&self, shares: &[f64]) -> Vec<f64> {
-        let shares = ArrayView2::from_shape(self.dct.shape, shares).expect("there is one for each mode");
-        let coefficients = squared_modes(squared_modes(shares.t()).t());
+        // Each pass takes the first axis, and moves it to the end.
+        let along_first = |shares: Array1<f64>, length: usize| {
+            let lines = shares.to_shape((length, shares.len() / length)).expect("there is one for each mode");
+            squared_modes(lines.view()).t().flatten().into_owned()
+        };
+        let coefficients = self
+            .dct
+            .shape
+            .into_iter()
+            .filter(|&length| length > 1)
+            .fold(aview1(shares).to_owned(), along_first);
         self.dct.transform(true, coefficients.as_slice().expect("it is row-major"))
     }
 
@@ -91,11 +113,12 @@ impl Modes for Cosines {
         Some(GridBasis { is_cosine: true, image: self.dct.shape, grid: self.dct.shape })
     }
 
-    fn differences(&self, order: usize) -> Option<Vec<f64>> {
-        let along = |n: usize| (0..n).map(move |k| difference_symbol(k as f64 / (2 * n) as f64, order));
-        let across: Vec<f64> = along(self.dct.shape.1).collect();
-        Some(
-            along(self.dct.shape.0).flat_map(|down| across.iter().map(move |across| down + across)).collect(),
-        )
+    fn differences(&self, symbol: &dyn Fn([f64; 3]) -> f64) -> Option<Vec<f64>> {
+        let [deep, down, across] = self.dct.shape.map(|length| difference_symbols(length, 2 * length));
+        let mut values = Vec::with_capacity(self.values.len());
+        for (i, j) in ndarray::indices((deep.len(), down.len())) {
+            values.extend(across.iter().map(|&across| symbol([deep[i], down[j], across])));
+        }
+        Some(values)
     }
 }

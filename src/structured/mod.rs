@@ -11,6 +11,8 @@ mod entries;
 mod factor_modes;
 mod kronecker;
 #[cfg(feature = "fft")]
+mod margins;
+#[cfg(feature = "fft")]
 mod padding;
 #[cfg(feature = "fft")]
 mod slices;
@@ -25,3 +27,5 @@ pub use self::kronecker::Kronecker;
 #[cfg(feature = "fft")]
 pub use self::padding::Edges;
 pub(crate) use self::stack::TwoBlocks;
+#[cfg(feature = "fft")]
+pub(crate) use self::{convolution::RealConvolution, padding::quick_length};

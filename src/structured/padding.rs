@@ -1,5 +1,10 @@
 //! An image on a larger grid, where a convolution that wraps around gives the edges that were asked for.
 
+use ndarray::{ArrayView3, ArrayViewMut3};
+
+use crate::matrix::{GridShape, grid_points};
+use crate::prelude::*;
+
 /// What a [`Convolution`](crate::Convolution) sees beyond the edges of `a b c d`.
 ///
 /// See [the example](crate::Convolution#example-each-kind-of-edge).
@@ -46,88 +51,92 @@ impl PaddedAxis {
     }
 }
 
-/// The least 2ᵃ·3ᵇ from `least` on with a ≥ 1, which are the lengths that transform fastest.
-fn quick_length(least: usize) -> usize {
-    let odd = std::iter::successors(Some(1_usize), |&power| Some(3 * power).filter(|_| power < least));
+/// The least 2ᵃ·3ᵇ·5ᶜ from `least` on with a ≥ 1 and c ≤ 1, which are the lengths that transform fastest.
+pub(crate) fn quick_length(least: usize) -> usize {
+    let threes = std::iter::successors(Some(1_usize), |&power| Some(3 * power).filter(|_| power < least));
+    let odd = threes.flat_map(|power| [power, 5 * power]);
     odd.map(|odd| odd * least.div_ceil(odd).max(2).next_power_of_two()).min().unwrap_or(least)
 }
 
 #[derive(Clone)]
 pub(super) struct Padding {
-    pub image: (usize, usize),
+    pub image: GridShape,
     /// Real numbers at each point.
     parts: usize,
-    down: PaddedAxis,
-    across: PaddedAxis,
+    axes: [PaddedAxis; 3],
 }
 
 impl Padding {
-    pub fn new(image: (usize, usize), kernel: (usize, usize), edges: Edges, parts: usize) -> Self {
-        let (down, across) =
-            (PaddedAxis::new(image.0, kernel.0, edges), PaddedAxis::new(image.1, kernel.1, edges));
-        Self { image, parts, down, across }
+    pub fn new(image: GridShape, kernel: GridShape, edges: Edges, parts: usize) -> Self {
+        Self { image, parts, axes: [0, 1, 2].map(|axis| PaddedAxis::new(image[axis], kernel[axis], edges)) }
     }
 
-    pub fn grid(&self) -> (usize, usize) {
-        (self.down.length, self.across.length)
+    pub fn grid(&self) -> GridShape {
+        self.axes.each_ref().map(|axis| axis.length)
     }
 
     /// The real numbers in the image, and on the grid.
     pub fn sizes(&self) -> (usize, usize) {
-        (self.image.0 * self.image.1 * self.parts, self.down.length * self.across.length * self.parts)
+        (grid_points(self.image) * self.parts, grid_points(self.grid()) * self.parts)
     }
 
     /// Visits each entry of a `kernel` of this shape with the point to which it carries `point`.
-    pub fn for_each_tap(&self, point: usize, kernel: (usize, usize), mut visit: impl FnMut(usize, usize)) {
-        let (rows, columns) = self.image;
-        let across = self.across.taps(point % columns, kernel.1, columns);
-        for (k, i) in self.down.taps(point / columns, kernel.0, rows) {
-            across.iter().for_each(|(l, j)| visit(k * kernel.1 + l, i * columns + j));
+    pub fn for_each_tap(&self, point: usize, kernel: GridShape, mut visit: impl FnMut(usize, usize)) {
+        let [_, rows, columns] = self.image;
+        let place = [point / columns / rows, point / columns % rows, point % columns];
+        let [deep, down, across] =
+            [0, 1, 2].map(|axis| self.axes[axis].taps(place[axis], kernel[axis], self.image[axis]));
+        for (layer, row) in deep.iter().flat_map(|layer| down.iter().map(move |row| (layer, row))) {
+            let (tap, line) = (layer.0 * kernel[1] + row.0, layer.1 * rows + row.1);
+            across.iter().for_each(|column| visit(tap * kernel[2] + column.0, line * columns + column.1));
         }
+    }
+
+    fn in_reals(&self, [layers, rows, columns]: GridShape) -> GridShape {
+        [layers, rows, columns * self.parts]
     }
 
     /// The `image` with zeros around it.
     pub fn embed(&self, image: &[f64], grid: &mut [f64]) {
-        let (mut rows, width) = (grid.chunks_mut(self.across.length * self.parts), self.image.1 * self.parts);
-        for (from, to) in image.chunks(width).zip(&mut rows) {
-            to[..width].copy_from_slice(from);
-            to[width..].fill(0.0);
-        }
-        rows.for_each(|row| row.fill(0.0));
+        let shape @ [layers, rows, width] = self.in_reals(self.image);
+        grid.fill(0.0);
+        let mut grid = ArrayViewMut3::from_shape(self.in_reals(self.grid()), grid).expect("it has that size");
+        grid.slice_mut(s![..layers, ..rows, ..width])
+            .assign(&ArrayView3::from_shape(shape, image).expect("it has that size"));
     }
 
     /// The adjoint of that.
     pub fn crop(&self, grid: &[f64], image: &mut [f64]) {
-        for (to, from) in
-            image.chunks_mut(self.image.1 * self.parts).zip(grid.chunks(self.across.length * self.parts))
-        {
-            to.copy_from_slice(&from[..to.len()]);
+        let shape @ [layers, rows, width] = self.in_reals(self.image);
+        let grid = ArrayView3::from_shape(self.in_reals(self.grid()), grid).expect("it has that size");
+        ArrayViewMut3::from_shape(shape, image).expect("it has that size").assign(&grid.slice(s![
+            ..layers,
+            ..rows,
+            ..width
+        ]));
+    }
+
+    /// Visits each number beyond the image along one `axis`, with the one that it repeats.
+    fn for_each_mirrored(&self, axis: usize, grid: &mut [f64], visit: impl Fn(&mut f64, &mut f64)) {
+        let stride = self.parts * self.grid()[axis + 1..].iter().product::<usize>();
+        for block in grid.chunks_mut(self.axes[axis].length * stride) {
+            for &(beyond, within) in &self.axes[axis].mirrored {
+                let (image, margin) = block.split_at_mut(beyond * stride);
+                margin[..stride]
+                    .iter_mut()
+                    .zip(&mut image[within * stride..])
+                    .for_each(|pair| visit(pair.0, pair.1));
+            }
         }
     }
 
     /// Repeats the image beyond its edges.
     pub fn mirror(&self, grid: &mut [f64]) {
-        let (parts, width) = (self.parts, self.across.length * self.parts);
-        for row in grid.chunks_mut(width).take(self.image.0) {
-            for &(to, from) in &self.across.mirrored {
-                row.copy_within(from * parts..(from + 1) * parts, to * parts);
-            }
-        }
-        for &(to, from) in &self.down.mirrored {
-            grid.copy_within(from * width..(from + 1) * width, to * width);
-        }
+        (0..3).rev().for_each(|axis| self.for_each_mirrored(axis, grid, |beyond, within| *beyond = *within));
     }
 
     /// The adjoint of that.
     pub fn fold(&self, grid: &mut [f64]) {
-        let (parts, width) = (self.parts, self.across.length * self.parts);
-        for &(from, to) in &self.down.mirrored {
-            (0..width).for_each(|j| grid[to * width + j] += grid[from * width + j]);
-        }
-        for row in grid.chunks_mut(width).take(self.image.0) {
-            for &(from, to) in &self.across.mirrored {
-                (0..parts).for_each(|k| row[to * parts + k] += row[from * parts + k]);
-            }
-        }
+        (0..3).for_each(|axis| self.for_each_mirrored(axis, grid, |beyond, within| *within += *beyond));
     }
 }

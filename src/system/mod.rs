@@ -4,6 +4,8 @@
 mod design;
 mod evaluation;
 mod first_pass;
+mod grid;
+mod grid_matrix;
 mod normal;
 mod normal_matrix;
 mod normal_product;
@@ -23,6 +25,8 @@ mod weights;
 pub(crate) use self::design::Design;
 pub(crate) use self::evaluation::{Equations, Evaluation, NEGLIGIBLE, StoredSystem, System, TARGET_EXPONENT};
 pub(crate) use self::first_pass::{FirstPass, NormalRhs};
+pub(crate) use self::grid::{GridEquations, GridProblem};
+pub(crate) use self::grid_matrix::GridMatrix;
 pub(crate) use self::normal::NormalEquations;
 pub(crate) use self::normal_matrix::NormalMatrix;
 pub(crate) use self::normal_product::NormalProduct;

@@ -19,6 +19,7 @@ mod extremes;
 mod families;
 mod flawed_data;
 mod glm;
+mod grids;
 mod hard_cases;
 mod hybrid;
 mod interface;

@@ -214,3 +214,31 @@ fn the_bands_of_a_glm() {
         gap(&lower, &(array![2.0, 8.0] / &reach)) < 1e-6 && gap(&upper, &(array![2.0, 8.0] * reach)) < 1e-6
     );
 }
+
+#[test]
+fn a_variance_far_above_the_noise_is_found_at_any_number_of_levels() {
+    for levels in [100, 200] {
+        let a = Array2::from_shape_fn((5 * levels, 1), |(i, _)| (i / 5) as f64);
+        let y = Array1::from_shape_fn(5 * levels, |i| h(i / 5 + 3000) + 1e-4 * h(i));
+        let fit = Additive::new(Family::Gaussian).random(0).fit(&a, &y).unwrap();
+        let expected = Array1::from_shape_fn(levels, |level| h(level + 3000)).var(1.0);
+        assert_close(fit.random_variances().unwrap()[0], expected, 1e-3, levels);
+    }
+}
+
+#[test]
+fn slopes_by_level_take_timestamps_and_refuse_a_new_level() {
+    let a = Array2::from_shape_fn((60, 2), |(i, j)| if j == 0 { (i % 2) as f64 } else { 1.7e9 + i as f64 });
+    let y = Array1::from_shape_fn(60, |i| [3.0, -2.0][i % 2] * i as f64);
+    let fit = Additive::new(Family::Gaussian).factor(0).linear(1).by(0).fit(&a, &y).unwrap();
+    assert_all_close(&fit.term_coefficients(1).unwrap(), &[3.0, -2.0], 1e-9);
+    assert_invalid(fit.effect(1, &array![[1.7e9, 7.0]]), "at", "has not seen");
+}
+
+#[test]
+fn a_column_that_separates_the_classes_is_named() {
+    let a = Array2::from_shape_fn((60, 2), |(i, j)| h(i + 100 * j));
+    let y = a.column(1).mapv(|x| f64::from(x > 0.2));
+    let error = Additive::new(Family::Binomial).linear(0).linear(1).fit(&a, &y).unwrap_err();
+    assert!(error.to_string().contains("threshold in column 1"), "{error}");
+}

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::matrix::model_matrix;
 use super::sparse::SparsePosterior;
-use super::terms::{ModelTerm, TermBasis, places, read};
+use super::terms::{ModelTerm, TermBasis, check_levels, places, read};
 use crate::kernel::typed_number;
 use crate::matrix::OwnedMatrix;
 use crate::model::glm::GlmFit;
@@ -16,6 +16,7 @@ use crate::model::summary::{Label, Summary, TermRow};
 use crate::model::uncertainty::no_rows_left;
 use crate::prelude::*;
 use crate::solution::Selection;
+use crate::spectral::STATISTIC_TOLERANCE;
 
 /// The entries of the model matrix that a prediction holds at a time.
 const BLOCK_ENTRIES: usize = 1 << 21;
@@ -52,7 +53,7 @@ impl AdditiveEstimate {
     }
 
     /// The copies of the term with this `index`, each with its coefficients' places.
-    fn copies(&self, index: usize) -> Result<Vec<(&ModelTerm, Range<usize>)>> {
+    fn copies(&self, index: usize) -> Result<(&[ModelTerm], Vec<Range<usize>>)> {
         if index >= self.term_count() {
             return Err(invalid!(
                 "term",
@@ -60,7 +61,9 @@ impl AdditiveEstimate {
                 self.term_count()
             ));
         }
-        Ok(self.terms.iter().zip(places(&self.terms)).filter(|(term, _)| term.index == index).collect())
+        let own = self.terms.partition_point(|term| term.index < index)
+            ..self.terms.partition_point(|term| term.index <= index);
+        Ok((&self.terms[own.clone()], places(&self.terms)[own].to_vec()))
     }
 
     pub fn term_coefficients(&self, index: usize) -> Result<Array1<f64>> {
@@ -69,14 +72,41 @@ impl AdditiveEstimate {
             term.kept.iter().zip(place).for_each(|(&k, j)| all[k] = self.glm.coefficients()[j]);
             all
         };
-        Ok(self.copies(index)?.into_iter().flat_map(of_copy).collect())
+        let (copies, places) = self.copies(index)?;
+        Ok(copies.iter().zip(places).flat_map(of_copy).collect())
     }
 
-    fn coefficient_freedom(&self) -> Result<Array1<f64>> {
+    /// The diagonal of H⁻¹, for H = BᵀWB + D.
+    fn coefficient_variances(&self) -> Result<Array1<f64>> {
         match &self.sparse {
-            Some(posterior) => posterior.coefficient_freedom(),
-            None => self.glm.estimate.retained.uncertainty()?.coefficient_freedom(self.glm.lambda()),
+            Some(posterior) => posterior.coefficient_variances(),
+            None => Ok(self
+                .glm
+                .estimate
+                .retained
+                .uncertainty()?
+                .posterior_covariance(self.glm.lambda(), 1.0)?
+                .diag()
+                .to_owned()),
         }
+    }
+
+    /// The diagonal of H⁻¹BᵀWB = I − H⁻¹D.
+    fn coefficient_freedom(&self) -> Result<Array1<f64>> {
+        let penalty = diagonal_penalty(&self.terms, self.glm.selection());
+        let variances =
+            if self.glm.selection().is_some() { self.coefficient_variances()? } else { penalty.clone() };
+        let share = |&variance: &f64, &entry: &f64| {
+            if entry == 0.0 { 1.0 } else { (1.0 - variance * entry).max(0.0) }
+        };
+        let mut shares = Zip::from(&variances).and(&penalty).map_collect(share);
+        // That difference leaves a tiny share no digits. A sum over the modes keeps them, unless its own terms cancel.
+        if let Ok(uncertainty) = self.glm.estimate.retained.uncertainty() {
+            shares.zip_mut_with(&uncertainty.coefficient_freedom(self.glm.lambda())?, |share, &summed| {
+                *share = if (summed - *share).abs() <= STATISTIC_TOLERANCE { summed } else { *share }
+            });
+        }
+        Ok(shares)
     }
 
     pub fn term_degrees_of_freedom(&self) -> Result<Array1<f64>> {
@@ -90,7 +120,7 @@ impl AdditiveEstimate {
 
     pub fn degrees_of_freedom(&self) -> Result<f64> {
         match &self.sparse {
-            Some(posterior) => Ok(1.0 + posterior.coefficient_freedom()?.sum()),
+            Some(_) => Ok(1.0 + self.coefficient_freedom()?.sum()),
             None => self.glm.degrees_of_freedom(),
         }
     }
@@ -108,11 +138,11 @@ impl AdditiveEstimate {
     /// For each random term or copy of one.
     pub fn random_variances(&self) -> Result<Array1<f64>> {
         let mut lambdas = self.glm.selection().into_iter().flat_map(|selection| &selection.terms);
-        let dispersion = self.restricted_dispersion.map_or_else(|| self.dispersion(), Ok)?;
+        let dispersion = || self.restricted_dispersion.map_or_else(|| self.dispersion(), Ok);
         let variance = |term: &ModelTerm| {
             let lambda = lambdas.by_ref().take(term.penalties().len()).last()?.0;
             matches!(term.basis, TermBasis::Random(_))
-                .then(|| typed_number::<f64>(dispersion / lambda, "the variance"))
+                .then(|| typed_number::<f64>(dispersion()? / lambda, "the variance"))
         };
         self.terms.iter().filter_map(variance).collect()
     }
@@ -184,16 +214,19 @@ impl AdditiveEstimate {
         }
         check::sides("a", &a)?;
         let offset = offset_for(self.glm.estimate.has_offset, offset, a.nrows())?;
-        let first_copies = self.terms.chunk_by(|a, b| a.index == b.index).map(|copies| &copies[0]);
-        let inputs = |term: &ModelTerm| {
-            read(a, &term.inputs()).and_then(|values| term.check_levels("a", values.view()).map(|()| values))
+        let inputs = |copies: &[ModelTerm]| {
+            read(a, &copies[0].inputs())
+                .and_then(|values| check_levels("a", copies, values.view()).map(|()| values))
         };
-        let all = self.banded(&first_copies.map(inputs).collect::<Result<Vec<_>>>()?, false, level)?;
+        let inputs =
+            self.terms.chunk_by(|a, b| a.index == b.index).map(inputs).collect::<Result<Vec<_>>>()?;
+        let all = self.banded(&inputs, false, level)?;
         Ok(all.map(|eta| self.glm.estimate.means_at(eta, offset.as_ref())))
     }
 
     pub fn effect(&self, index: usize, at: Matrix<'_>, level: Option<f64>) -> Result<[Array1<f64>; 3]> {
-        let term = self.copies(index)?[0].0;
+        let copies = self.copies(index)?.0;
+        let term = &copies[0];
         if at.ncols() != term.inputs().len() {
             return Err(invalid!(
                 "at",
@@ -206,24 +239,18 @@ impl AdditiveEstimate {
         check::finite("at", &at)?;
         let mut inputs = vec![Array2::zeros((at.nrows(), 0)); self.term_count()];
         inputs[index] = at.to_array();
-        term.check_levels("at", inputs[index].view())?;
+        check_levels("at", copies, inputs[index].view())?;
         self.banded(&inputs, true, level)
     }
 
     /// Of the intercept, and of the coefficients.
     fn standard_errors(&self) -> Result<(f64, Array1<f64>)> {
         let (sigma, n) = (self.dispersion()?.sqrt(), self.glm.coefficients().len());
-        Ok(match &self.sparse {
-            Some(posterior) => {
-                (sigma * posterior.intercept_deviation()?, sigma * posterior.coefficient_variances()?.sqrt())
-            }
-            None => (
-                sigma * self.deviations(OwnedMatrix::Dense(Array2::zeros((1, n))), false)?[0],
-                self.glm
-                    .posterior_covariance()
-                    .map_or_else(|_| Array1::from_elem(n, f64::NAN), |all| all.diag().sqrt()),
-            ),
-        })
+        let of_intercept = match &self.sparse {
+            Some(posterior) => posterior.intercept_deviation()?,
+            None => self.deviations(OwnedMatrix::Dense(Array2::zeros((1, n))), false)?[0],
+        };
+        Ok((sigma * of_intercept, sigma * self.coefficient_variances()?.sqrt()))
     }
 
     pub fn summary(&self) -> Result<Summary> {

@@ -240,7 +240,8 @@ impl<T: Scalar<Real = T>> AdditiveFit<T> {
     }
 
     /// The coefficients of one `term`: its slope, or the effect of each level in rising order, or the weights of a spline's basis.
-    /// One that other terms make redundant is 0. The copies of a term follow each other.
+    /// One that other terms make redundant is 0. The copies of a term follow each other. A curve for each level has the mean 0
+    /// within its level, so the factor's own effects are the levels' means. mgcv centres such curves on all rows, and gives other effects for the same fit.
     ///
     /// See [the example](crate::Additive#example-a-curve-for-each-treatment-and-a-slope-for-each-subject).
     ///
@@ -252,6 +253,7 @@ impl<T: Scalar<Real = T>> AdditiveFit<T> {
     }
 
     /// As [`GlmFit::log_likelihood`](crate::GlmFit::log_likelihood). It is conditional on the random effects, as mgcv's is, and not the marginal one of lme4.
+    /// For the Tweedie family it takes the dispersion that REML has estimated, as mgcv does too.
     ///
     /// See [the example](crate::Additive#example-a-curve-for-each-treatment-and-a-slope-for-each-subject).
     pub fn log_likelihood(&self) -> f64 {

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::terms::{ModelTerm, TermBasis, TermRequest, TermShape, places, read};
+use super::terms::{By, ModelTerm, TermBasis, TermRequest, TermShape, places, read};
 use crate::backend::Backend;
 use crate::matrix::OwnedMatrix;
 use crate::prelude::*;
@@ -133,8 +133,17 @@ fn dependent_columns(terms: &[ModelTerm], values: &[Array2<f64>]) -> Result<Vec<
     for own in free.chunk_by(|a, b| a.0 == b.0) {
         let (term, mut places) = (&terms[own[0].0], vec![None; terms[own[0].0].kept.len()]);
         own.iter().zip(first..).for_each(|(&(_, k), j)| places[k] = Some(j));
+        // The indicator of a level of a factor spans the mean of a slope's column there, which would hide the part that counts.
+        let has_indicator = |column: usize| {
+            terms.iter().any(|other| {
+                matches!(other.basis, TermBasis::Fixed(_)) && other.by.is_none() && other.columns == [column]
+            })
+        };
+        let is_level_slope = matches!((&term.basis, term.by), (TermBasis::Linear(_), Some(By::Level(column, _))) if has_indicator(column));
+        let mut level_origin = None;
         term.evaluate(values[term.index].view(), |i, k, value| {
-            places[k].into_iter().for_each(|j| columns[(i, j)] = value)
+            let origin = if is_level_slope { *level_origin.get_or_insert(value) } else { 0.0 };
+            places[k].into_iter().for_each(|j| columns[(i, j)] = value - origin)
         });
         for mut column in columns.slice_mut(s![.., first..first + own.len()]).columns_mut() {
             // A large mean would hide the part that counts. Halves cannot overflow.
@@ -151,14 +160,17 @@ fn dependent_columns(terms: &[ModelTerm], values: &[Array2<f64>]) -> Result<Vec<
     let sizes = column_norms(&triangle);
     for (k, &place) in free.iter().enumerate() {
         let term = &terms[place.0];
-        let rest = triangle.slice(s![1.., k + 1]).to_owned();
-        if norm(&rest) > DEPENDENT * sizes[k + 1] {
-            let unit = &rest / norm(&rest);
-            triangle
-                .slice_mut(s![1.., k + 2..])
-                .columns_mut()
-                .into_iter()
-                .for_each(|mut later| later -= &(&unit * later.dot(&unit)));
+        // Each independent column has taken a row of the triangle, so the rest of this one lies in a few rows.
+        let rows = (k + 1 - dependent.len()).min(triangle.nrows())..(k + 2).min(triangle.nrows());
+        let mut reflector = triangle.slice(s![rows.clone(), k + 1]).to_owned();
+        let rest = norm(&reflector);
+        if rest > DEPENDENT * sizes[k + 1] {
+            reflector[0] += rest.copysign(reflector[0]);
+            reflector /= norm(&reflector);
+            for mut later in triangle.slice_mut(s![rows, k + 2..]).columns_mut() {
+                let along = later.dot(&reflector);
+                later.scaled_add(-2.0 * along, &reflector);
+            }
         } else if is_plain(term) {
             return Err(invalid!(
                 "a",

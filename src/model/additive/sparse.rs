@@ -26,7 +26,7 @@ pub(crate) struct SparsePosterior {
 
 fn imprecise() -> Error {
     ill_conditioned!(
-        "the terms are too nearly dependent for 6 digits of this statistic; leave out a term whose λ runs to 0"
+        "the terms are too nearly dependent for 6 digits of this statistic; take the mean off a column that is far from 0, or leave out a term"
     )
 }
 
@@ -72,11 +72,6 @@ impl SparsePosterior {
     pub fn coefficient_variances(&self) -> Result<Array1<f64>> {
         let covariances = self.covariances()?;
         Ok(self.gram.starts[..self.penalty.len()].iter().map(|&place| covariances[place]).collect())
-    }
-
-    /// The diagonal of H⁻¹BᵀWB = I − H⁻¹D.
-    pub fn coefficient_freedom(&self) -> Result<Array1<f64>> {
-        Ok((1.0 - self.coefficient_variances()? * &self.penalty).mapv_into(|share| share.max(0.0)))
     }
 
     /// Of η, at some rows of the model `matrix`.

@@ -282,21 +282,6 @@ impl ModelTerm {
         }
     }
 
-    /// Refuses a level of a fixed effect that was not in the data, since nothing is known of it.
-    pub fn check_levels(&self, name: &'static str, values: ArrayView2<'_, f64>) -> Result<()> {
-        let TermBasis::Fixed(levels) = &self.basis else { return Ok(()) };
-        match values.column(0).iter().enumerate().find(|(_, value)| place_among(levels, **value).is_none()) {
-            Some((row, value)) => Err(Error::invalid_argument(
-                name,
-                format_args!(
-                    "holds {value:?} at row {row}, a level of column {} that the fit has not seen; leave the row out, or fit that column by `random`",
-                    self.columns[0]
-                ),
-            )),
-            None => Ok(()),
-        }
-    }
-
     /// Visits its entries of the model matrix, row by row, for these `values` of its inputs.
     pub fn evaluate(&self, values: ArrayView2<'_, f64>, mut visit: impl FnMut(usize, usize, f64)) {
         let multiplier = |i: usize| match self.by {
@@ -335,4 +320,31 @@ impl ModelTerm {
 /// The columns of the model matrix that each term has.
 pub(super) fn places(terms: &[ModelTerm]) -> Vec<Range<usize>> {
     terms.iter().scan(0, |end, term| Some(std::mem::replace(end, *end + term.kept.len())..*end)).collect()
+}
+
+/// For the `copies` of one term: refuses a level that was not in the data, unless its effect is random and so has a prior.
+pub(super) fn check_levels(
+    name: &'static str,
+    copies: &[ModelTerm],
+    values: ArrayView2<'_, f64>,
+) -> Result<()> {
+    let check = |input: usize, levels: &[f64], remedy: &str| {
+        let column = values.column(input);
+        let Some(row) = column.iter().position(|&value| place_among(levels, value).is_none()) else {
+            return Ok(());
+        };
+        let (value, j) = (column[row], copies[0].inputs()[input]);
+        let message = format_args!(
+            "holds {value:?} at row {row}, a level of column {j} that the fit has not seen; leave the row out, or {remedy}"
+        );
+        Err(Error::invalid_argument(name, message))
+    };
+    let level = |copy: &ModelTerm| if let Some(By::Level(_, level)) = copy.by { Some(level) } else { None };
+    match &copies[0].basis {
+        TermBasis::Random(_) => return Ok(()),
+        TermBasis::Fixed(levels) => check(0, levels, "fit that column by `random`")?,
+        _ => {}
+    }
+    let by_levels: Option<Vec<f64>> = copies.iter().map(level).collect();
+    by_levels.map_or(Ok(()), |levels| check(values.ncols() - 1, &levels, "fit the term without `by`"))
 }

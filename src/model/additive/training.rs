@@ -62,10 +62,7 @@ pub(super) fn fit(
         .statistics(!is_sparse(&terms));
     model.family = family;
     let mut glm = model.fit_matrix(matrix.matrix(), coefficients::<f64>(y.view())).map_err(|error| {
-        match error.is(Cause::NoOptimum) {
-            true => separation(&terms, &values, y.mapv(|y| family.family.escape(y)), family.family),
-            false => error,
-        }
+        explained(error, &terms, &values, y.mapv(|y| family.family.escape(y)), family.family)
     })?;
 
     let distribution = Distribution::new(family.family, glm.estimate.parameter);
@@ -75,6 +72,13 @@ pub(super) fn fit(
     let free = 1 + penalty.iter().filter(|&&entry| entry == 0.0).count();
     let restricted_dispersion = (!penalties.is_empty())
         .then(|| distribution.restricted_dispersion(&y, &weights, penalised, free as f64));
+    // The deviance of a Tweedie model is far from χ² where y has zeros, and would understate φ.
+    if let (Distribution::Tweedie(_), Some(dispersion)) =
+        (distribution, restricted_dispersion.filter(|&phi| phi > 0.0))
+    {
+        glm.estimate.log_likelihood =
+            distribution.saturated(&y, &weights, dispersion)[0] - glm.deviance() / dispersion / 2.0;
+    }
     let mut sparse = None;
     if let OwnedMatrix::Sparse(rows) = &matrix {
         let eta = offset
@@ -106,8 +110,20 @@ pub(super) fn fit(
     })
 }
 
-/// The error for a fit that runs off. It names a level whose rows all gain in one direction, which `escapes` gives for each row.
-fn separation(terms: &[ModelTerm], values: &[Array2<f64>], escapes: Array1<f64>, family: Family) -> Error {
+/// The `error` of the GLM in terms of this model, which has no λ and no `max_iterations` to set. It names a level whose rows all gain in
+/// one direction, which `escapes` gives for each row.
+fn explained(
+    error: Error,
+    terms: &[ModelTerm],
+    values: &[Array2<f64>],
+    escapes: Array1<f64>,
+    family: Family,
+) -> Error {
+    let is_numerical =
+        matches!(error.kind(), ErrorKind::NoConvergence { .. } | ErrorKind::IllConditioned { .. });
+    if !is_numerical || error.is(Cause::Stopped) {
+        return error;
+    }
     let rows = if family == Family::Binomial { "of one class" } else { "zero" };
     let of_level = |term: &ModelTerm| {
         let mut pairs: Vec<(f64, f64)> =
@@ -125,7 +141,26 @@ fn separation(terms: &[ModelTerm], values: &[Array2<f64>], escapes: Array1<f64>,
             level[0].0
         ))
     };
-    no_optimum(&terms.iter().find_map(of_level).unwrap_or_else(|| {
-        format!("the unpenalised parts of the terms set apart rows whose `y` are all {rows}; leave out a term, or use `random` for a column of levels")
-    }))
+    let of_threshold = |term: &ModelTerm| {
+        let range = |sign: f64| {
+            let own = values[term.index].column(0).into_iter().zip(&escapes).filter(|row| *row.1 != -sign);
+            own.fold((f64::INFINITY, f64::NEG_INFINITY), |range, row| {
+                (range.0.min(*row.0), range.1.max(*row.0))
+            })
+        };
+        let (zeros, ones, column) = (range(-1.0), range(1.0), term.columns[0]);
+        let has_slope =
+            matches!(term.basis, TermBasis::Linear(_) | TermBasis::Splines(_)) && term.by.is_none();
+        (has_slope && error.is(Cause::NoOptimum) && (zeros.1 <= ones.0 || ones.1 <= zeros.0))
+            .then(|| format!("a threshold in column {column} sets apart rows whose `y` are all {rows}, so its slope runs off; leave that term out"))
+    };
+    match terms.iter().find_map(of_level).or_else(|| terms.iter().find_map(of_threshold)) {
+        Some(cause) => no_optimum(&cause),
+        None if error.is(Cause::NoOptimum) => no_optimum(&format!(
+            "the unpenalised parts of the terms set apart rows whose `y` are all {rows}; leave out a term, or use `random` for a column of levels"
+        )),
+        None => ill_conditioned!(
+            "the terms are too nearly dependent, or fit some rows too nearly exactly, for the fit to converge; leave out a term, use fewer `knots`, or use `factor` for levels that determine `y`"
+        ),
+    }
 }

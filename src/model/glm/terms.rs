@@ -17,7 +17,7 @@ use crate::prelude::*;
 use crate::problem::{Regression, Targets};
 use crate::select::{
     Criterion, FactorEvaluator, Jet, LikelihoodFit, Start, TermMinimum, TermRoots, TermRule, TermSearch,
-    check_size, has_dense_fallback, log_gcv, search, select_terms, sparse_normal, sparse_start,
+    check_reach, check_size, has_dense_fallback, log_gcv, search, select_terms, sparse_normal, sparse_start,
 };
 use crate::solution::{Optimum, Selection};
 
@@ -181,7 +181,7 @@ impl FitSearch<'_> {
         self,
         sample: &Sample<'_>,
         (problem, normal): (&Regression<'_>, &SparseNormal),
-        theta: Option<&mut f64>,
+        mut theta: Option<&mut f64>,
     ) -> Result<(Selection, Option<Linear>)> {
         let evaluator = FactorEvaluator::new(normal, problem, column(&Array1::ones(sample.y.len())))?;
         let (free, mut last) = (evaluator.nullity()? as f64, None);
@@ -203,7 +203,10 @@ impl FitSearch<'_> {
                 profile(sample, free, penalised)
             })
         };
-        let (logs, value) = self.minimize(sample, &mut score, sparse_start(&evaluator), theta)?;
+        let found = self.minimize(sample, &mut score, sparse_start(&evaluator), theta.as_deref_mut())?;
+        let with_theta = theta.map(|theta| sample.with_theta(*theta));
+        check_reach(&found, |logs| score(with_theta.as_ref().unwrap_or(sample), logs, false))?;
+        let (logs, value) = found;
         Ok((self.rule.selection(logs, 0, value.into())?, last))
     }
 }

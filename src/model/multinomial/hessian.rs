@@ -55,6 +55,10 @@ impl<'p> ClassPenalty<'p> {
         if self.is_diagonal { least } else { 0.0 }
     }
 
+    pub fn greatest_diagonal(&self) -> f64 {
+        max_abs(&aview1(&self.diagonal))
+    }
+
     pub fn is_free(&self, column: usize) -> bool {
         self.diagonal[column] == 0.0
     }

@@ -10,12 +10,20 @@ use crate::model::likelihood::{Likelihood, Maximum, NewtonSystem, SHORT_STEP, St
 use crate::model::options::Training;
 use crate::prelude::*;
 
+/// Where the penalty is below this share of every column's squares, a search for λ ends rather than take the slower solver.
+const LEAST_TRIAL_PENALTY: f64 = 1e-3;
+/// With at most this many entries, that solver takes under a millisecond a step, so a search takes it at any λ.
+const FEW_PAIRED_ENTRIES: usize = 1 << 13;
+
 struct SoftmaxSystem<'s> {
     data: &'s Labelled<'s>,
     penalty: &'s ClassPenalty<'s>,
     solver: &'s mut dyn ClassSolver,
     stopping: StoppingTest,
     step: SoftmaxStep,
+    /// The steps that all solvers have found.
+    solves: &'s mut usize,
+    abandoned: &'s mut Array2<f64>,
 }
 
 /// All of a fit but its rows' weights and λ.
@@ -26,6 +34,8 @@ pub(super) struct SoftmaxModel<'m> {
     /// On the error of the unknowns, relative to their norm.
     pub tolerance: f64,
     pub limit: usize,
+    /// Whether the fit only scores a λ.
+    pub is_trial: bool,
 }
 
 impl SoftmaxModel<'_> {
@@ -38,14 +48,27 @@ impl SoftmaxModel<'_> {
         let likelihood = Likelihood { loss: data, a: self.a, training: self.training, lambda };
         let penalty = &ClassPenalty::new(self.training.penalty.form(), lambda, data.columns);
         let stopping = StoppingTest::new(self.tolerance, SHORT_STEP);
-        let start = start.unwrap_or_else(|| data.null());
-        let run = |solver: &mut dyn ClassSolver| {
+        let mut start = start.unwrap_or_else(|| data.null());
+        let mut solves = 0;
+        // A run whose solver gives up leaves its last point as the next start.
+        let mut run = |solver: &mut dyn ClassSolver| -> Result<_> {
             let first = data.point(penalty, start.clone(), data.scores(start.view()));
-            let mut system = SoftmaxSystem { data, penalty, solver, stopping, step: SoftmaxStep::default() };
-            likelihood.maximize(&mut system, first, self.limit, None)
+            let mut system = SoftmaxSystem {
+                data,
+                penalty,
+                solver,
+                stopping,
+                step: SoftmaxStep::default(),
+                solves: &mut solves,
+                abandoned: &mut start,
+            };
+            let found = likelihood.maximize(&mut system, first, self.limit, None)?;
+            Ok(Maximum { iterations: solves - 1, ..found })
         };
+        let is_small = data.labels.len().pow(2).saturating_mul(self.a.entries()) <= FEW_PAIRED_ENTRIES;
+        let is_worth_pairs = !self.is_trial || is_small || penalty.greatest_diagonal() >= LEAST_TRIAL_PENALTY;
         match ClassIteration::new(data, penalty, stopping).and_then(|mut iteration| run(&mut iteration)) {
-            Err(error) if !error.is(Cause::NoOptimum) => {
+            Err(error) if is_worth_pairs && !matches!(error.kind(), ErrorKind::NoConvergence { .. }) => {
                 let pairs = PairwiseRidge::new(likelihood, data, penalty, stopping.solve_error);
                 run(&mut pairs.ok_or(error)?)
             }
@@ -65,7 +88,8 @@ impl NewtonSystem for SoftmaxSystem<'_> {
     }
 
     fn solve(&mut self, point: &SoftmaxPoint) -> Result<(f64, bool)> {
-        self.step = self.solver.step(point)?;
+        self.step = self.solver.step(point).inspect_err(|_| self.abandoned.assign(&point.unknowns))?;
+        *self.solves += 1;
         Ok((self.step.length.in_eta, self.stopping.accepts(self.step.length)))
     }
 

@@ -167,7 +167,7 @@ fn estimate(
     }
     let data = Labelled::new(&columns, labels, weights);
     let tolerance = training.controls.tolerance.unwrap_or(TOLERANCE);
-    let model = SoftmaxModel { a, training, tolerance, limit };
+    let model = SoftmaxModel { a, training, tolerance, limit, is_trial: false };
     let (lambda, selection, Maximum { point, iterations, .. }) = match choice {
         &LambdaChoice::Fixed(lambda) => (lambda, None, model.fit(&data, lambda, None)?),
         LambdaChoice::Tuned(criterion) => {

@@ -8,6 +8,9 @@ use crate::problem::Regression;
 use crate::select::{Criterion, Effort, FoldFit, Goal, Partition, Response, TrainingRows, Validation};
 use crate::solution::Selection;
 
+/// A score needs six digits. More would take the slower solver wherever columns are redundant.
+const TRIAL_TOLERANCE: f64 = 1e-7;
+
 struct MultinomialFolds<'f> {
     data: &'f Labelled<'f>,
     model: SoftmaxModel<'f>,
@@ -81,7 +84,7 @@ pub(super) fn select(
     }
     let folds = MultinomialFolds {
         data,
-        model: SoftmaxModel { tolerance: effort.tolerance, ..model },
+        model: SoftmaxModel { tolerance: effort.tolerance.max(TRIAL_TOLERANCE), is_trial: true, ..model },
         whole: &whole,
         scored: &partition,
         folds,

@@ -2,13 +2,15 @@
 //! once that is cheaper. λ is in units of the one at which the penalty is as large as the data.
 
 use crate::krylov::{KrylovRun, Restartable, Subspace, energy_minimizer};
-use crate::plan::{Driver, PROJECTION_STEPS, Request, steps_before_factoring, uses_modes};
+use crate::plan::{
+    Driver, PROJECTION_STEPS, Request, large_grid, multigrid, steps_before_factoring, uses_modes,
+};
 use crate::prelude::*;
 use crate::problem::IterativeOptions;
 use crate::problem::{Purpose, RealProblem, Regression, Targets};
 use crate::progress::{Callback, Progress};
 use crate::spectral::ModalProblem;
-use crate::system::{OperatorSystem, Product};
+use crate::system::{GridProblem, OperatorSystem, Product};
 
 /// A solve has converged when its residual has fallen by this factor, and the last quarter of its steps lowered
 /// the objective by less than `GAIN` times σ² for each degree of freedom. Then so much is the error of the trace.
@@ -30,6 +32,8 @@ pub(super) struct PoleSolver<'s> {
     patience: Option<usize>,
     /// The modes of a structure, which precondition the solves unless the caller has a preconditioner.
     modes: Option<ModalProblem<'s>>,
+    /// The same for the multigrid cycle of a grid, with the thickness of its points.
+    grid: Option<(GridProblem<'s>, f64)>,
     pub reports: StepReports<'s>,
 }
 
@@ -76,6 +80,9 @@ impl<'s> PoleSolver<'s> {
                 .flatten()
                 .map(|steps| steps.min(PROJECTION_STEPS - 1)),
             modes: ModalProblem::new(&problem).filter(|_| !system.is_preconditioned()),
+            grid: large_grid(&problem)
+                .filter(|_| may_factor)
+                .and_then(|grid| grid.thickness().map(|thickness| (grid, thickness))),
             reports: StepReports {
                 callback: options.callback.as_ref(),
                 steps: 0,
@@ -104,6 +111,14 @@ impl<'s> PoleSolver<'s> {
                 Product::of_symmetric("preconditioner", self.system.shape().1, move |r, out| {
                     ndarray::aview_mut1(out).assign(&inverse.apply(r))
                 })
+            }));
+            self.method = energy_minimizer(&mut self.system)?;
+        }
+        if let Some((grid, thickness)) = &self.grid {
+            let n = self.system.shape().1;
+            let cycle = multigrid(grid, *thickness, self.system.lambda);
+            self.system.precondition_by_inverse(cycle.map(|mut cycle| {
+                Product::of_symmetric("preconditioner", n, move |r, out| cycle.cycle(r, out))
             }));
             self.method = energy_minimizer(&mut self.system)?;
         }

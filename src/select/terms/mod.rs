@@ -12,5 +12,5 @@ pub(crate) use self::kernels::ColumnGroups;
 pub(crate) use self::newton::{Start, TermMinimum, TermSearch};
 pub(crate) use self::roots::{TermRoots, check_size};
 pub(crate) use self::rule::TermRule;
-pub(crate) use self::sparse::{has_dense_fallback, sparse_normal, sparse_start};
+pub(crate) use self::sparse::{check_reach, has_dense_fallback, sparse_normal, sparse_start};
 pub(crate) use self::squares::select_terms;

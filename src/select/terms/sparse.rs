@@ -1,6 +1,6 @@
 //! A λ for each term of a large sparse problem, from a factor at each ρ.
 
-use super::newton::{ROUNDING, Start, TermSearch};
+use super::newton::{ROUNDING, Start, TermMinimum, TermSearch};
 use super::rule::TermRule;
 use crate::direct::SparseNormal;
 use crate::penalty::Form;
@@ -12,7 +12,7 @@ use crate::select::evaluator::{Dimensions, Evaluator};
 use crate::select::factors::FactorEvaluator;
 use crate::select::goal::Goal;
 use crate::select::jet::Jet;
-use crate::solution::Selection;
+use crate::solution::{Optimum, Selection};
 
 /// Up to this many columns the dense search takes a fraction of a second, and it reaches further in λ.
 const FEW_COLUMNS: usize = 128;
@@ -20,6 +20,8 @@ const FEW_COLUMNS: usize = 128;
 /// smaller of the two.
 const REACH_BELOW: f64 = 18.0;
 const REACH_ABOVE: f64 = 23.0;
+/// Below this slope in ρ, −2 ln of a likelihood has reached its limit.
+const LEVEL_SLOPE: f64 = 0.1;
 /// The gain at which a search ends whose slopes are differences.
 const DIFFERENCE_TOLERANCE: f64 = 1e-4;
 
@@ -42,6 +44,22 @@ pub(crate) fn sparse_start(evaluator: &FactorEvaluator<'_>) -> Start {
     let least =
         spans.iter().zip(&logs).map(|(span, log)| (log - REACH_BELOW).min(span.0 - REACH_BELOW / 2.0));
     Start { bounds: [least.collect(), &logs + REACH_ABOVE], logs, spans }
+}
+
+/// An error if the `score`, −2 ln of a likelihood, still falls where the reach of the factors has ended the search for a ρ.
+pub(crate) fn check_reach(
+    found: &TermMinimum,
+    mut score: impl FnMut(&Array1<f64>) -> Result<Jet>,
+) -> Result<()> {
+    for k in (0..found.0.len()).filter(|&k| found.0[k].1 == Optimum::LowerEnd) {
+        let above = found.0.iter().enumerate().map(|(j, log)| log.0 + f64::from(j == k)).collect();
+        if score(&above)?.value() > found.1 + LEVEL_SLOPE {
+            return Err(ill_conditioned!(
+                "penalised term {k} fits `y` so closely that its λ is below the reach of a sparse factor; leave that term unpenalised"
+            ));
+        }
+    }
+    Ok(())
 }
 
 /// One choice for all targets, or one for `each`. `None` where the factors are too large, or fail and leave a dense search to try.
@@ -77,7 +95,11 @@ fn select(evaluator: &FactorEvaluator<'_>, criterion: &Criterion) -> Result<Sele
         _ => Jet::by_differences(value, logs, ROUNDING * count),
     };
     let tolerance = if rule == TermRule::Reml { TermRule::TOLERANCE } else { DIFFERENCE_TOLERANCE };
-    let (logs, value) = TermSearch { criterion, observations, tolerance, scans: true }
+    let found = TermSearch { criterion, observations, tolerance, scans: true }
         .minimize(&mut score, sparse_start(evaluator))?;
+    if rule == TermRule::Reml {
+        check_reach(&found, |logs| score(logs, false))?;
+    }
+    let (logs, value) = found;
     rule.selection(logs, 0, ((value / count).exp() * parts as f64 / evaluator.targets()).into())
 }

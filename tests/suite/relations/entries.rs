@@ -68,6 +68,15 @@ pub const ENTRIES: &[Entry] = &[
     ("Shifted's posterior", SPARSE | OPERATOR | LIMITED, process),
     ("Whitening", PENALTY | GENERAL | PRIOR | SPARSE | OPERATOR | ORDERED | LIMITED, whitened),
     ("Smoother", WEIGHTS | ORDERED | TUNED, smoothed),
+    ("GridSmoother", WEIGHTS | ORDERED | TUNED, |it| {
+        let model = GridSmoother::new(it.lambda).weights(it.weights.view()).tolerance(DIRECT);
+        Ok(on_grid(model.fit(&it.y.view())?))
+    }),
+    #[cfg(feature = "fft")]
+    ("Deconvolution", WEIGHTS | ORDERED | TUNED | LIMITED, |it| {
+        let model = Deconvolution::new(it.lambda).weights(it.weights.view()).tolerance(ITERATED);
+        Ok(on_grid(model.fit(&array![0.2, 0.7, 0.1], &it.y.view())?))
+    }),
     ("Spline", WEIGHTS | SAVED | TUNED, spline),
     ("Accumulator", MODEL | RIDGE | LIMITED, |it| accumulated(it, 1)),
     ("Accumulator::discount", MODEL | RIDGE | LIMITED, |it| accumulated(it, 2)),
@@ -337,6 +346,10 @@ fn whitened(it: &Arguments) -> Result<Vec<Figure>> {
 fn smoothed(it: &Arguments) -> Result<Vec<Figure>> {
     let fit = Smoother::new(it.lambda).weights(it.weights.view()).fit(&it.y.view())?;
     Ok(vec![Figure { tolerance: DIRECT, ..statistics("values", Index::Rows, fit.into_values()) }])
+}
+
+fn on_grid(fit: GridFit<f64, ndarray::Ix1>) -> Vec<Figure> {
+    vec![statistics("values", Index::Rows, fit.into_values())]
 }
 
 fn spline(it: &Arguments) -> Result<Vec<Figure>> {

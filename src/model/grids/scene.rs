@@ -1,0 +1,49 @@
+//! A blurred image within a larger, periodic scene. The rows of the margin have no weight, so what lies there is solved for.
+
+use ndarray::{Array3, ArrayView3};
+
+use super::data::GridData;
+use crate::matrix::{GridShape, check_sides, grid_points};
+use crate::penalty::Grid;
+use crate::prelude::*;
+use crate::structured::quick_length;
+
+/// The points between the two margins of an axis that the kernel does not see. Over these the penalty joins the opposite edges.
+const UNSEEN_POINTS: usize = 8;
+
+pub(super) struct Scene {
+    image: GridShape,
+    pub shape: GridShape,
+}
+
+impl Scene {
+    pub fn new(image: GridShape, kernel: GridShape) -> Result<Self> {
+        let length = |axis: usize| match image[axis] + kernel[axis] - 1 {
+            1 => 1,
+            seen => quick_length(seen + UNSEEN_POINTS),
+        };
+        let shape = [0, 1, 2].map(length);
+        check_sides("y", (grid_points(shape), 1), 1).map(|()| Self { image, shape })
+    }
+
+    /// With zeros in the margin.
+    fn embed(&self, image: &[f64]) -> Vec<f64> {
+        let (mut scene, [layers, rows, columns]) = (Array3::zeros(self.shape), self.image);
+        scene
+            .slice_mut(s![..layers, ..rows, ..columns])
+            .assign(&ArrayView3::from_shape(self.image, image).expect("it has that size"));
+        scene.into_raw_vec_and_offset().0
+    }
+
+    pub fn crop(&self, scene: Array1<f64>) -> Array1<f64> {
+        let (scene, [layers, rows, columns]) =
+            (scene.into_shape_with_order(self.shape).expect("it has that size"), self.image);
+        scene.slice(s![..layers, ..rows, ..columns]).flatten().into_owned()
+    }
+
+    pub fn data(&self, image: &GridData) -> GridData {
+        let weights = self.embed(image.weights.as_ref().unwrap_or(&vec![1.0; image.y.len()]));
+        let grid = Grid { shape: self.shape, wraps: true, ..image.grid };
+        GridData { grid, y: self.embed(&image.y), weights: Some(weights), ..*image }
+    }
+}
