@@ -60,3 +60,8 @@ pub mod accuracy {}
 
 #[doc = include_str!("../docs/theory.md")]
 pub mod theory {}
+
+/// [choosing-lambda]: crate::guide::choosing_lambda
+///
+#[doc = include_str!("../docs/nonlinear.md")]
+pub mod nonlinear {}

@@ -7,6 +7,7 @@
 //! [several-penalties]: crate::guide::several_penalties
 //! [large-problems]: crate::guide::large_problems
 //! [images]: crate::guide::images
+//! [nonlinear]: crate::guide::nonlinear
 //! [other-libraries]: crate::guide::other_libraries
 //! [saving]: crate::guide::saving
 //! [theory]: crate::guide::theory
@@ -26,6 +27,7 @@ mod kernel;
 mod krylov;
 mod matrix;
 mod model;
+mod nonlinear;
 mod numeric;
 mod optimize;
 mod penalty;
@@ -62,6 +64,7 @@ pub use model::{
     Additive, AdditiveFit, Family, Glm, GlmFit, GridFit, GridSmoother, Multinomial, MultinomialFit,
     Predictor, Ridge, RidgeFit, Smoother, SmootherFit, Spline, SplineFit, Summary,
 };
+pub use nonlinear::{GaussNewton, Jacobian, NonlinearFit, Residuals};
 pub use optimize::{MatrixFreeObjective, Minimum, Newton, NewtonCg, Objective};
 pub use penalty::Penalty;
 pub use plan::{Auto, Neumann, shifted_solve, tikhonov_solve};

@@ -17,6 +17,7 @@ from grids import GRID_CASES
 from images import IMAGE_CASES
 from inverse import INVERSE_CASES
 from limits import beside_limits
+from nonlinear import NONLINEAR_CASES
 from race import as_accurate, distance, in_each_layout
 from scalars import SCALAR_CASES
 from series import SERIES_CASES
@@ -284,6 +285,7 @@ CASES = [
     *WIDE_CASES,
     *TERM_CASES,
     *GRID_CASES,
+    *NONLINEAR_CASES,
     *COST_CASES,
 ]
 CASES += beside_limits(CASES)

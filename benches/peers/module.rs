@@ -3,6 +3,7 @@
 mod defaults;
 mod grids;
 mod limits;
+mod nonlinear;
 mod rivals;
 mod small;
 
@@ -96,6 +97,8 @@ impl MatrixFreeObjective<f64> for InPython<'_> {
 mod tikhonov_peers {
     #[pymodule_export]
     use super::grids::{deconvolve, smooth_grid};
+    #[pymodule_export]
+    use super::nonlinear::{Regressions, many_peaks};
     use super::*;
 
     #[pyfunction]

@@ -9,6 +9,8 @@ use crate::system::GridMatrix;
 const COARSEST_POINTS: usize = 300;
 /// An axis is coarsened only if its coupling is at least this share of the strongest, since smoothing acts along those alone.
 const STRONG_COUPLING: f64 = 0.4;
+/// The coupling across an axis that is too thin to halve may grow to this many times the others. Beyond that, smoothing fails.
+const THIN_COUPLING: f64 = 16.0;
 /// With fewer cells than this for each point, neighbouring points hold the slope between them, and a diagonal of weights serves.
 pub(super) const CELLS_PER_PIN: usize = 2;
 /// Points that one thread takes at a time.
@@ -17,13 +19,13 @@ const BLOCK: usize = 1 << 13;
 /// `None` if this level is the coarsest.
 pub(super) fn coarser_shape(matrix: &GridMatrix) -> Option<GridShape> {
     let Grid { shape, couplings, .. } = matrix.grid;
-    let coupling = |axis: usize| if shape[axis] > 1 { couplings[axis] } else { 0.0 };
-    let strongest = (0..3).map(coupling).fold(0.0, f64::max);
-    let is_strong = |axis: usize| coupling(axis) >= STRONG_COUPLING * strongest;
     // A slope across an axis needs two cells.
-    let may_halve = (0..3).all(|axis| !is_strong(axis) || shape[axis] > matrix.order);
-    (may_halve && grid_points(shape) > COARSEST_POINTS)
-        .then(|| [0, 1, 2].map(|axis| if is_strong(axis) { shape[axis].div_ceil(2) } else { shape[axis] }))
+    let can_halve = |axis: usize| shape[axis] > matrix.order;
+    let strongest = (0..3).filter(|&axis| can_halve(axis)).map(|axis| couplings[axis]).reduce(f64::max)?;
+    let is_smoothed = (0..3).all(|axis| shape[axis] == 1 || couplings[axis] <= THIN_COUPLING * strongest);
+    let is_halved = |axis: usize| can_halve(axis) && couplings[axis] >= STRONG_COUPLING * strongest;
+    (is_smoothed && grid_points(shape) > COARSEST_POINTS)
+        .then(|| [0, 1, 2].map(|axis| if is_halved(axis) { shape[axis].div_ceil(2) } else { shape[axis] }))
 }
 
 /// The shares of linear interpolation at a `place` among so many `cells`. Beyond the outermost it goes on straight if it

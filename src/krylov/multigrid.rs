@@ -14,7 +14,7 @@ use crate::penalty::Grid;
 use crate::prelude::*;
 use crate::system::{GridMatrix, System, combine, inner_product, length};
 
-/// The most entries in that factor, where a thin grid or a thin cloud of points ends the levels early.
+/// The most entries in that factor, where a thin grid ends the levels early.
 const MAX_COARSE_FILL: usize = 1 << 27;
 /// Beyond this ratio of λM to the mean weight on the coarsest level, its factor loses the free polynomials.
 const MAX_STIFFNESS: f64 = 1e13;
@@ -41,6 +41,8 @@ pub(crate) struct Multigrid {
     factor: Box<dyn Inverse>,
     /// The factors τ of the smoothing steps x += τ·D⁻¹(b − Hx).
     relaxations: Vec<f64>,
+    /// Cells that are wider than the cloud of points overstate its hold on a slope by up to this factor, and so hide an error there.
+    doubt: f64,
 }
 
 /// The reciprocal roots of the smoothing polynomial. The root 1 removes the error at pinned points. The others are Chebyshev's on the
@@ -53,13 +55,11 @@ fn relaxations(order: usize, axes: usize) -> Vec<f64> {
 }
 
 impl Multigrid {
-    /// No cell grows beyond `widest_cell` steps, so that the points of positive weight stay apart. `None` if the coarsest level has no factor.
-    pub fn new(mut matrix: GridMatrix, widest_cell: f64) -> Option<Self> {
+    /// `thickness` is the least spread of the points of positive weight, in steps. `None` if the coarsest level has no factor.
+    pub fn new(mut matrix: GridMatrix, thickness: f64) -> Option<Self> {
         let (finest, order, mut levels) = (matrix.grid.shape, matrix.order, Vec::new());
         let mut pins = Pin::of(&matrix);
-        while let Some(shape) = coarser_shape(&matrix)
-            .filter(|shape| (0..3).all(|axis| (finest[axis] / shape[axis]) as f64 <= widest_cell))
-        {
+        while let Some(shape) = coarser_shape(&matrix) {
             let fine = matrix.grid;
             let along = |extrapolates: bool| {
                 [0, 1, 2].map(|axis| interpolation(fine.shape[axis], shape[axis], extrapolates))
@@ -112,7 +112,9 @@ impl Multigrid {
         )
         .ok()??;
         let axes = finest.iter().filter(|&&length| length > 1).count();
-        Some(Self { levels, coarsest: matrix, factor, relaxations: relaxations(order, axes) })
+        let cell = (0..3).map(|axis| finest[axis] / matrix.grid.shape[axis]).fold(1, usize::max) as f64;
+        let doubt = (cell / (2.0 * thickness)).max(1.0).powi(2);
+        Some(Self { doubt, levels, coarsest: matrix, factor, relaxations: relaxations(order, axes) })
     }
 
     pub fn matrix(&self) -> &GridMatrix {
@@ -137,9 +139,9 @@ impl Multigrid {
             line.iter_mut().zip(&side[first..]).for_each(|(entry, side)| *entry -= side)
         });
         let mut run = || {
-            let correction = &Cell::new(0.0);
+            let (correction, doubt) = (&Cell::new(0.0), self.doubt);
             // The error is the last correction times (PH)⁻¹, whose norm is at most the trace that the run has seen.
-            let error = |found: &TruncatedStep| correction.get() * found.inverse_trace;
+            let error = |found: &TruncatedStep| doubt * correction.get() * found.inverse_trace;
             let is_enough = |found: &TruncatedStep, _: &[f64]| {
                 error(found) <= allowed(found.length) || found.products >= MAX_STEPS
             };

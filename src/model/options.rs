@@ -13,15 +13,8 @@ use crate::prelude::*;
 use crate::problem::IterativeOptions;
 use crate::problem::{Purpose, RealProblem, Regression, checked_bounds};
 use crate::scalar::Borrowed;
-use crate::select::Criterion;
 use crate::solution::{Answer, Selection};
 use crate::system::WeightedRows;
-
-#[derive(Clone, Debug)]
-pub(crate) enum LambdaChoice {
-    Fixed(f64),
-    Tuned(Criterion),
-}
 
 #[derive(Clone, Debug)]
 pub(crate) struct ModelOptions<'a, T> {

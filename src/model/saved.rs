@@ -21,7 +21,7 @@ use crate::spectral::{Basis, Root, RootKind};
 const OPTIMA: [Optimum; 5] =
     [Optimum::Interior, Optimum::LowerEnd, Optimum::UpperEnd, Optimum::Flat, Optimum::Misled];
 
-const CRITERIA: [CriterionKind; 10] = [
+const CRITERIA: [CriterionKind; 11] = [
     CriterionKind::ExpectedError,
     CriterionKind::Gcv,
     CriterionKind::RobustGcv,
@@ -32,6 +32,7 @@ const CRITERIA: [CriterionKind; 10] = [
     CriterionKind::Discrepancy,
     CriterionKind::DegreesOfFreedom,
     CriterionKind::UnbiasedRisk,
+    CriterionKind::PenaltyNorm,
 ];
 
 const FAMILIES: [Family; 6] = [

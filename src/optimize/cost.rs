@@ -7,7 +7,7 @@ use crate::prelude::*;
 use crate::progress::{Callback, Progress};
 
 /// The roundings that a caller's value is taken to carry.
-pub(super) const ROUNDINGS: f64 = 16.0;
+pub(crate) const ROUNDINGS: f64 = 16.0;
 /// A decrease must be this many times the rounding of the value to be measured to 1%.
 const VISIBLE: f64 = 100.0;
 
@@ -76,12 +76,21 @@ impl<F: Function + ?Sized> Cost<'_, F> {
 }
 
 /// The next radius over the length of a step that had this `ratio`.
-pub(super) fn growth(ratio: f64) -> f64 {
+pub(crate) fn growth(ratio: f64) -> f64 {
     match ratio {
         ..0.25 => 0.5,
         ..0.75 => 1.0,
         _ => 3.0,
     }
+}
+
+/// The error for a run to `x` in which parameter `j`, which began at `start`, has no influence.
+pub(crate) fn runs_off(j: usize, start: f64, x: &Array1<f64>) -> Error {
+    let message = format_args!(
+        "parameter {j} went from {start:.3e} to {:.3e} and is on a plateau, where it has almost no effect on the cost; start it nearer its answer, or penalise it",
+        x[j]
+    );
+    Error::unconverged(message, x.to_vec(), 1).caused_by(Cause::NoOptimum)
 }
 
 impl Point {

@@ -12,8 +12,11 @@ mod region;
 mod scaled_hessian;
 mod steihaug;
 
+pub(crate) use self::accuracy::{History, relative};
+pub(crate) use self::cost::{ROUNDINGS, growth, runs_off};
 pub(crate) use self::descent::{DescentProblem, End, StepSize, descend};
 pub use self::minimum::Minimum;
 pub use self::newton::Newton;
 pub use self::newton_cg::NewtonCg;
 pub use self::objective::{MatrixFreeObjective, Objective};
+pub(crate) use self::objective::{start_of, to_reals};

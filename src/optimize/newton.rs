@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 use std::ops::ControlFlow;
 
 use super::cost::Cost;
-use super::descent::descend;
+use super::descent::{End, descend};
 use super::minimum::Minimum;
 use super::objective::{Objective, Typed, WithHessian, start_of};
 use super::region::Region;
@@ -144,7 +144,7 @@ impl<'a, T: Scalar<Real = T>> Newton<'a, T> {
     /// # Errors
     ///
     /// If an argument is invalid, or the objective fails or gives derivatives that are not finite. If
-    /// the run does not converge, [`Error::last_iterate`] tells how far it came.
+    /// the run does not converge, or a variable runs off along a plateau, [`Error::last_iterate`] tells how far it came.
     pub fn minimize(
         &self,
         objective: &(impl Objective<T> + ?Sized),
@@ -161,6 +161,9 @@ impl<'a, T: Scalar<Real = T>> Newton<'a, T> {
             self.callback.as_ref(),
         )?;
         let (iterations, end) = descend(&mut region, tolerance, self.max_iterations)?;
+        if end != End::Stopped {
+            region.check_plateau()?;
+        }
         Minimum::new(&region, iterations, end)
     }
 

@@ -106,7 +106,7 @@ pub trait MatrixFreeObjective<T: Scalar<Real = T>> {
     }
 }
 
-fn to_reals<T: Scalar<Real = T>>(values: &ArrayRef1<T>) -> Array1<f64> {
+pub(crate) fn to_reals<T: Scalar<Real = T>>(values: &ArrayRef1<T>) -> Array1<f64> {
     values.mapv(|value| value.to_parts()[0])
 }
 

@@ -1,7 +1,7 @@
 //! A trust region on a cost whose Hessian is at hand.
 
 use super::accuracy::{History, relative};
-use super::cost::{Cost, Point, ROUNDINGS, growth};
+use super::cost::{Cost, Point, ROUNDINGS, growth, runs_off};
 use super::descent::{DescentProblem, StepSize};
 use super::objective::{WithHessian, finite_value};
 use super::quadratic::Quadratic;
@@ -60,6 +60,9 @@ pub(crate) struct Region<'c> {
     /// The last step that was taken, and the diagonal of the Hessian before it.
     last: Option<(Array1<f64>, Array1<f64>)>,
     history: History,
+    /// For each variable: the greatest curvature that it has had, and its value then.
+    peaks: Vec<(f64, f64)>,
+    start: Array1<f64>,
     tolerance: f64,
     /// Whether the Newton step is so short that the model is as good as exact.
     is_near: bool,
@@ -78,6 +81,14 @@ impl<'c> Region<'c> {
         let (local, trial) = (cost.local(&point, f64::INFINITY, backend)?, point.clone());
         let history = History::new(start.len(), cost.function.epsilon());
         Ok(Self {
+            peaks: local
+                .hessian
+                .diag()
+                .iter()
+                .map(|curvature| curvature.abs())
+                .zip(start.iter().copied())
+                .collect(),
+            start: start.clone(),
             cost,
             backend,
             callback,
@@ -99,7 +110,26 @@ impl<'c> Region<'c> {
         if point.x != self.point.x {
             self.local = self.cost.local(&point, self.local.model.real_slope, self.backend)?;
         }
+        for ((peak, curvature), &x) in self.peaks.iter_mut().zip(self.local.hessian.diag()).zip(&point.x) {
+            *peak = if curvature.abs() > peak.0 { (curvature.abs(), x) } else { *peak };
+        }
         self.point = point;
+        Ok(())
+    }
+
+    /// An error if a variable has lost its curvature, and the cost is lower back where it had the most. Its derivatives have then
+    /// underflowed on the way out.
+    pub fn check_plateau(&self) -> Result<()> {
+        let lowest = self.point.value - ROUNDINGS * self.cost.noise(&self.point);
+        for (j, &(curvature, place)) in self.peaks.iter().enumerate() {
+            if self.local.hessian[(j, j)].abs() <= self.cost.function.epsilon() * curvature {
+                let mut back = self.point.x.clone();
+                back[j] = place;
+                if self.cost.at(&back)?.value < lowest {
+                    return Err(runs_off(j, self.start[j], &self.point.x));
+                }
+            }
+        }
         Ok(())
     }
 

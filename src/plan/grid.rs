@@ -49,7 +49,7 @@ pub(crate) fn multigrid(grid: &GridProblem<'_>, thickness: f64, lambda: f64) -> 
     let lightest = grid.weights.iter().copied().filter(|&weight| weight > 0.0).fold(f64::INFINITY, f64::min);
     let least = NEGLIGIBLE_PENALTY * lightest / grid.grid.symbol(grid.order, [4.0; 3]);
     let matrix = Some(grid.matrix(lambda.max(least))).filter(|matrix| is_ordinary(matrix.penalty_norm()))?;
-    Multigrid::new(matrix, 2.0 * thickness)
+    Multigrid::new(matrix, thickness)
 }
 
 /// For a checked problem and checked targets. `None` if these methods fall short.

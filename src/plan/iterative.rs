@@ -6,15 +6,17 @@ use ndarray::Ix2;
 use super::advice::Subject;
 use super::driver::{Driver, Output, tolerance};
 use super::entries::{AFFORDABLE_ORDER, WithEntries};
+use super::holes::WithHoles;
 use super::operators::{iterative_method, uses_modes};
 use super::steps::Request;
 use crate::krylov::{ConjugateGradient, IterativeSolver, Lsmr, Minres};
+use crate::matrix::Structure;
 use crate::prelude::*;
 use crate::problem::IterativeOptions;
 use crate::problem::{Purpose, RealProblem, Targets};
 use crate::solution::{Answer, Method, Solution};
 use crate::solver::{Factor, Factorization};
-use crate::spectral::{ModalInverse, ModalProblem};
+use crate::spectral::ModalProblem;
 
 /// The order up to which a direct method takes a fraction of a second, and so is worth a few more digits.
 const QUICK_ORDER: usize = 512;
@@ -41,7 +43,7 @@ impl<'a> AutoIteration<'a> {
         let modal = ModalProblem::new(&problem).filter(|modal| uses_modes(modal, lambda));
         let first = match &modal {
             Some(modal) if modal.is_exact => self.on_modes(modal, y.values),
-            Some(modal) => self.preconditioned(&modal.inverse(lambda), y.values),
+            Some(modal) => self.preconditioned(modal, y.values),
             None => self.iterated(options, y.values),
         };
         let has_structure =
@@ -80,8 +82,10 @@ impl<'a> AutoIteration<'a> {
         modal.solve(y, self.lambda, tolerance)?.ok_or_else(refusal)
     }
 
-    fn preconditioned(&self, inverse: &ModalInverse<'_>, y: Matrix<'_>) -> Result<Answer> {
-        let n = self.problem.a().ncols();
+    fn preconditioned(&self, modal: &ModalProblem<'_>, y: Matrix<'_>) -> Result<Answer> {
+        let (n, transform) = (self.problem.a().ncols(), &modal.inverse(self.lambda));
+        let with_holes = WithHoles::new(modal, transform, self.lambda);
+        let inverse = with_holes.as_ref().map_or(transform as &dyn Structure, |both| both);
         let preconditioner = Some(Matrix::of_structure(inverse, (n, n)));
         self.iterated(&IterativeOptions { preconditioner, ..self.options.clone() }, y)
     }

@@ -10,6 +10,7 @@ mod extrapolation;
 mod factors;
 mod fitted;
 mod grid;
+mod holes;
 mod iterative;
 mod named;
 mod neumann;

@@ -35,7 +35,7 @@ pub(crate) fn uses_modes(modal: &ModalProblem<'_>, lambda: f64) -> bool {
         // Only the entries decide a rank whatever the units of the columns.
         return lambda > 0.0 || !modal.lacks_unknowns() || modal.problem.a.ncols() > MAX_PRIMAL_ORDER;
     }
-    if modal.has_margins() {
+    if modal.has_margins() || modal.weights.has_holes {
         return lambda > 0.0;
     }
     let inverse = modal.inverse(lambda);

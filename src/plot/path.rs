@@ -95,6 +95,7 @@ impl<T: Scalar, D: Dimension> LambdaPath<'_, T, D> {
             CriterionKind::Reml => ("REML", true),
             CriterionKind::LCurve => ("Minus the curvature of the L-curve", false),
             CriterionKind::Discrepancy => ("Distance from the noise norm", false),
+            CriterionKind::PenaltyNorm => ("Distance from the radius", false),
             CriterionKind::DegreesOfFreedom => ("Distance from the degrees of freedom", false),
         };
         let curve = line("", grid.into_iter().zip(scores).collect());

@@ -67,6 +67,12 @@ pub struct Criterion {
 }
 
 #[derive(Clone, Debug)]
+pub(crate) enum LambdaChoice {
+    Fixed(f64),
+    Tuned(Criterion),
+}
+
+#[derive(Clone, Debug)]
 pub(crate) enum Rule {
     ExpectedError,
     /// Plain GCV has γ = 1.
@@ -78,6 +84,7 @@ pub(crate) enum Rule {
     LCurve,
     Discrepancy(f64),
     DegreesOfFreedom(f64),
+    PenaltyNorm(f64),
 }
 
 impl Criterion {
@@ -175,6 +182,24 @@ impl Criterion {
         Self::of(Rule::DegreesOfFreedom(target))
     }
 
+    /// The λ at which √P(x − x₀) equals `radius`. That x has the least residual of all within the radius, so it is also the step
+    /// of a trust region. If the unregularised x lies within, the choice is the least λ. The score is the distance between the two.
+    ///
+    /// # Example
+    ///
+    /// ```
+    /// use ndarray::array;
+    /// use ndarray_tikhonov::{Criterion, LeastSquares};
+    ///
+    /// let (a, y) = (array![[1.0_f64, 0.0], [0.0, 1.0]], array![3.0, 4.0]);
+    /// let solution = LeastSquares::new(&a).solve_tuned(&y, Criterion::penalty_norm(1.0))?;
+    /// assert!((solution.lambda() - 4.0).abs() < 1e-9 && (solution.x()[0] - 0.6).abs() < 1e-9);
+    /// # Ok::<(), ndarray_tikhonov::Error>(())
+    /// ```
+    pub fn penalty_norm(radius: f64) -> Self {
+        Self::of(Rule::PenaltyNorm(radius))
+    }
+
     /// For folds: takes the largest λ whose score is within one standard error of the best. That
     /// error is the standard deviation of the folds' scores, over the root of their number.
     ///
@@ -223,6 +248,7 @@ impl Criterion {
             Rule::LCurve => CriterionKind::LCurve,
             Rule::Discrepancy(_) => CriterionKind::Discrepancy,
             Rule::DegreesOfFreedom(_) => CriterionKind::DegreesOfFreedom,
+            Rule::PenaltyNorm(_) => CriterionKind::PenaltyNorm,
         }
     }
 
@@ -239,7 +265,7 @@ impl Criterion {
             Rule::Gcv(gamma) if !(gamma > 0.0 && gamma <= 1.0) => {
                 format!("has γ = {gamma:?}, but needs 0 < γ ≤ 1")
             }
-            Rule::Discrepancy(target) | Rule::DegreesOfFreedom(target)
+            Rule::Discrepancy(target) | Rule::DegreesOfFreedom(target) | Rule::PenaltyNorm(target)
                 if !(0.0..f64::INFINITY).contains(&target) =>
             {
                 format!("has the target {target:?}, which must be finite and not negative")
@@ -253,6 +279,11 @@ impl Criterion {
 }
 
 impl Rule {
+    /// Whether it seeks the λ at which a figure has a given value, and not a minimum.
+    pub(super) fn has_target(&self) -> bool {
+        matches!(self, Self::Discrepancy(_) | Self::DegreesOfFreedom(_) | Self::PenaltyNorm(_))
+    }
+
     /// For blocks or groups: the members of each fold, as indices into `live`. That lists the real rows that have
     /// weight, out of `rows`.
     pub(crate) fn folds(&self, live: &[usize], rows: usize, parts: usize) -> Result<Vec<Vec<usize>>> {

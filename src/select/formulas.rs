@@ -97,7 +97,7 @@ impl Statistics {
             Rule::LCurve => -self.curvature(),
             Rule::Discrepancy(norm) => scalbn(self.residual_squares.sqrt(), exponent) - norm,
             Rule::DegreesOfFreedom(target) => target - self.dof / parts,
-            Rule::ExpectedError | Rule::Blocks(_) | Rule::Groups(_) => {
+            Rule::ExpectedError | Rule::PenaltyNorm(_) | Rule::Blocks(_) | Rule::Groups(_) => {
                 unreachable!("these read no such figures")
             }
         }

@@ -30,7 +30,7 @@ const FIRST_TOLERANCE: f64 = 1e-2;
 const LATER_TOLERANCE: f64 = 0.1;
 
 /// ‖√W·r‖² and m − tr H at a λ.
-type Figures<'f> = &'f dyn Fn(f64) -> Result<[f64; 2]>;
+type GridFigures<'f> = &'f dyn Fn(f64) -> Result<[f64; 2]>;
 
 /// For a checked `problem` whose A is the identity.
 pub(crate) fn select_on_grid(problem: Regression<'_>, y: &[f64], criterion: &Criterion) -> Result<Selection> {
@@ -43,7 +43,7 @@ pub(crate) fn select_on_grid(problem: Regression<'_>, y: &[f64], criterion: &Cri
     };
     let m = problem.observations() as f64;
     let variance = criterion.is_default.then(|| noise_variance(&grid, y)).flatten();
-    let search = |figures: Figures<'_>| {
+    let search = |figures: GridFigures<'_>| {
         let score = |lambda: f64| {
             let [squares, residual_dof] = figures(lambda)?;
             Ok(variance.map_or_else(

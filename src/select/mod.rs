@@ -36,7 +36,7 @@ mod walk;
 mod watch;
 
 pub use self::criterion::Criterion;
-pub(crate) use self::criterion::Rule;
+pub(crate) use self::criterion::{LambdaChoice, Rule};
 pub(crate) use self::dense::DensePath;
 pub(crate) use self::evaluator::Dimensions;
 pub(crate) use self::factors::{FactorEvaluator, LikelihoodFit};

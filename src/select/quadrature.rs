@@ -98,6 +98,7 @@ impl Evaluator for Quadrature<'_> {
                 let residual_slope = self.sum(lambda, |kept, removed| 2.0 * kept * removed * removed);
                 Statistics { penalty: penalty(), residual_slope, ..norms() }
             }
+            Rule::PenaltyNorm(_) => Statistics { penalty: penalty(), ..Statistics::default() },
             Rule::DegreesOfFreedom(_) => Statistics { dof: self.trace(lambda, 1), ..norms() },
             _ => norms(),
         })

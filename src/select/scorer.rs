@@ -55,7 +55,19 @@ impl<E: Evaluator> Scored<'_, E> {
     /// The formula of a `rule`, for a scaled λ and an evaluator.
     fn formula(&self, rule: &Rule, (lambda, k): (f64, usize)) -> f64 {
         let evaluator = &self.evaluators[k];
-        let score = |statistics: Statistics| statistics.score(rule, self.dimensions, evaluator.exponent());
+        let lambda = if let Rule::PenaltyNorm(_) = rule { self.range.limited(lambda) } else { lambda };
+        let score = |statistics: Statistics| match *rule {
+            // The figure is λ·P, so this alone needs λ and its unit.
+            Rule::PenaltyNorm(radius) => {
+                let exponent = 2 * evaluator.exponent() - self.range.exponent;
+                radius
+                    - scalbn(
+                        (scalbn(statistics.penalty, exponent.rem_euclid(2)) / lambda).sqrt(),
+                        exponent.div_euclid(2),
+                    )
+            }
+            _ => statistics.score(rule, self.dimensions, evaluator.exponent()),
+        };
         evaluator.at(&[lambda], rule).map_or(f64::NAN, score)
     }
 
@@ -153,7 +165,7 @@ impl<'p, E: Evaluator> Scorer<'p, E> {
     fn closed_form(&self, (lambda, k): (f64, usize)) -> f64 {
         let (rule, limited) = (&self.criterion.rule, self.on.range.limited(lambda));
         match rule {
-            Rule::Discrepancy(_) | Rule::DegreesOfFreedom(_) => self.on.formula(rule, (lambda, k)).abs(),
+            _ if rule.has_target() => self.on.formula(rule, (lambda, k)).abs(),
             // A residual that no λ removes does not fall as the determinant rises, so then the score has no limit.
             Rule::Reml if lambda < limited && self.on.squared_residual((0.0, k)) > 0.0 => {
                 self.on.formula(rule, (lambda, k))
@@ -165,7 +177,7 @@ impl<'p, E: Evaluator> Scorer<'p, E> {
     /// A score in the caller's units. Squares are averaged over the targets.
     fn unscaled(&self, score: f64, k: usize) -> ScaledNumber {
         let exponent = match self.criterion.rule {
-            Rule::LCurve | Rule::Discrepancy(_) | Rule::DegreesOfFreedom(_) => return score.into(),
+            ref rule if rule.has_target() || matches!(rule, Rule::LCurve) => return score.into(),
             Rule::ExpectedError => 2 * self.on.evaluators[k].exponent() - self.on.range.exponent,
             _ => 2 * self.on.evaluators[k].exponent(),
         };
@@ -183,7 +195,7 @@ impl<'p, E: Evaluator> Scorer<'p, E> {
             points.iter().map(|&(lambda, k)| (scalbn(lambda, -self.on.range.exponent), k)).collect();
         let statistic = match self.criterion.rule {
             Rule::DegreesOfFreedom(_) => Statistic::Trace,
-            Rule::LCurve => Statistic::Penalty,
+            Rule::LCurve | Rule::PenaltyNorm(_) => Statistic::Penalty,
             _ => Statistic::Residual,
         };
         let checked = |(&(lambda, k), score): (&(f64, usize), f64)| {
@@ -229,7 +241,7 @@ impl<'p, E: Evaluator> Scorer<'p, E> {
         };
         let count = self.on.evaluators.len();
         let found = match self.criterion.rule {
-            Rule::Discrepancy(_) | Rule::DegreesOfFreedom(_) => {
+            ref rule if rule.has_target() => {
                 let roots: Vec<_> = (0..count).map(|k| self.root(k, &grid)).collect();
                 roots.iter().flatten().take(1).for_each(|(root, _)| report((root.log, 0), root.score));
                 roots

@@ -76,6 +76,8 @@ pub enum CriterionKind {
     DegreesOfFreedom,
     /// Mallows's unbiased estimate of the error of the fitted values, with the noise read from the finest detail of a grid.
     UnbiasedRisk,
+    /// A given norm of the penalty.
+    PenaltyNorm,
 }
 
 /// The λ that a [`Criterion`](crate::Criterion) chose.

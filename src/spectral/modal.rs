@@ -3,7 +3,7 @@
 
 use crate::backend::RANK_THRESHOLD;
 use crate::matrix::{GridShape, MarginInverse, Modes, Multiply, SingularSide, Structure};
-use crate::penalty::Form;
+use crate::penalty::{Differences, Form, Grid};
 use crate::prelude::*;
 use crate::problem::{RealProblem, Regression};
 
@@ -11,6 +11,17 @@ use crate::problem::{RealProblem, Regression};
 const ORDINARY_SIZE: f64 = 1e40;
 /// A diagonal that varies by at most this factor is near enough to its mean for a preconditioner.
 const EVEN_DIAGONAL: f64 = 16.0;
+/// A margin is solved for exactly if its squared width is at most this many times the length of its axis, which costs about ten transforms.
+const MARGIN_WORK: usize = 256;
+
+pub(crate) struct GridWeights {
+    /// What stands for those that are not 0.
+    level: f64,
+    /// The last slices along each axis that have no weight.
+    margins: GridShape,
+    /// Whether other points have none, under differences that wrap around.
+    pub has_holes: bool,
+}
 
 pub(crate) struct ModalProblem<'a> {
     pub problem: Regression<'a>,
@@ -21,10 +32,7 @@ pub(crate) struct ModalProblem<'a> {
     symbol: Option<Vec<f64>>,
     /// The modes of L, and ‖L‖, if it is an operator.
     pub root: Option<(&'a dyn Modes, f64)>,
-    /// What stands for the weights.
-    weight: f64,
-    /// The last slices along each axis that have no weight.
-    margins: GridShape,
+    pub weights: GridWeights,
     pub is_exact: bool,
 }
 
@@ -41,18 +49,29 @@ fn level_of(diagonal: Matrix<'_>) -> Option<f64> {
     (least > 0.0 && greatest <= EVEN_DIAGONAL * least).then(|| least.sqrt() * greatest.sqrt())
 }
 
-/// What stands for the `weights`, and the margins of a periodic grid in which they are all 0.
-fn weights_on_grid(weights: Matrix<'_>, modes: &dyn Modes) -> Option<(f64, GridShape)> {
+/// What stands for the weights of a `problem`, and the margins of a periodic grid in which they are all 0.
+fn weights_on_grid(problem: &Regression<'_>, modes: &dyn Modes) -> Option<GridWeights> {
+    let even = |level| GridWeights { level, margins: [0; 3], has_holes: false };
+    let Some(weights) = problem.weights else { return Some(even(1.0)) };
     if let Some(level) = level_of(weights) {
-        return Some((level, [0; 3]));
+        return Some(even(level));
     }
     let shape = modes.transform().filter(|transform| !transform.is_cosine && modes.is_exact())?.grid;
     let weights = weights.to_array().into_shape_clone(shape).ok()?;
     let margins = [0, 1, 2].map(|axis| {
-        weights.axis_iter(Axis(axis)).rev().take_while(|slice| slice.iter().all(|&w| w == 0.0)).count()
+        let width =
+            weights.axis_iter(Axis(axis)).rev().take_while(|slice| slice.iter().all(|&w| w == 0.0)).count();
+        if width * width <= MARGIN_WORK * shape[axis] { width } else { 0 }
     });
     let live = weights.iter().filter(|&&weight| weight > 0.0).count();
-    (margins != [0; 3] && live > 0).then(|| (weights.sum() / live as f64, margins))
+    let wraps =
+        matches!(problem.penalty, Form::Difference(Differences { grid: Some(Grid { wraps: true, .. }), .. }));
+    let has_holes = wraps && live < (0..3).map(|axis| shape[axis] - margins[axis]).product();
+    (live > 0 && (has_holes || margins != [0; 3])).then(|| GridWeights {
+        level: weights.sum() / live as f64,
+        margins,
+        has_holes,
+    })
 }
 
 impl<'a> ModalProblem<'a> {
@@ -61,10 +80,7 @@ impl<'a> ModalProblem<'a> {
         let &RealProblem::Regression(problem) = problem else { return None };
         problem.a.structure()?;
         let (modes, size) = modes_of(problem.a)?;
-        let (weight, margins) = match problem.weights {
-            Some(weights) => weights_on_grid(weights, modes)?,
-            None => (1.0, [0; 3]),
-        };
+        let weights = weights_on_grid(&problem, modes)?;
         let mut root = None;
         let (symbol, is_exact) = match problem.penalty {
             Form::Identity => (None, true),
@@ -91,7 +107,7 @@ impl<'a> ModalProblem<'a> {
             _ => return None,
         };
         let is_exact = is_exact && modes.is_exact() && problem.weights.is_none();
-        Some(Self { problem, modes, size, symbol, root, weight, margins, is_exact })
+        Some(Self { problem, modes, size, symbol, root, weights, is_exact })
     }
 
     pub fn exact(problem: &RealProblem<'a>) -> Option<Self> {
@@ -124,7 +140,7 @@ impl<'a> ModalProblem<'a> {
     pub fn inverse(&self, lambda: f64) -> ModalInverse<'a> {
         let reciprocal = |(k, &value): (usize, &f64)| {
             let value = if lambda == 0.0 { self.resolved(value) } else { value };
-            match self.weight * value * value + lambda * self.penalty(k) {
+            match self.weights.level * value * value + lambda * self.penalty(k) {
                 0.0 if lambda == 0.0 => 0.0,
                 eigenvalue => eigenvalue.recip(),
             }
@@ -134,15 +150,18 @@ impl<'a> ModalProblem<'a> {
             if self.lacks_unknowns() && lambda > 0.0 { (lambda * self.penalty(0)).recip() } else { 0.0 };
         let reciprocals: Vec<f64> = self.modes.values().iter().enumerate().map(reciprocal).collect();
         let margins = self.has_margins().then(|| {
-            let share = |(k, reciprocal): (usize, &f64)| lambda * self.penalty(k) * reciprocal / self.weight;
-            self.modes
-                .margin_inverse(&reciprocals.iter().enumerate().map(share).collect::<Vec<_>>(), self.margins)
+            let share =
+                |(k, reciprocal): (usize, &f64)| lambda * self.penalty(k) * reciprocal / self.weights.level;
+            self.modes.margin_inverse(
+                &reciprocals.iter().enumerate().map(share).collect::<Vec<_>>(),
+                self.weights.margins,
+            )
         });
         ModalInverse { modes: self.modes, reciprocals, outside, margins: margins.flatten() }
     }
 
     pub fn has_margins(&self) -> bool {
-        self.margins != [0; 3]
+        self.weights.margins != [0; 3]
     }
 }
 

@@ -165,6 +165,26 @@ fn the_layout_and_the_precision_do_not_matter() {
 }
 
 #[test]
+fn a_point_of_negligible_weight_and_a_thin_cloud_keep_the_tolerance() {
+    let mut y = sampled(&wave(&[60, 60]), 0.1, 0.05);
+    let (mut weights, model) = (y.mapv(|y| 1.0 + 0.0 * y), GridSmoother::new(1.0).order(2));
+    let expected = model.fit(&y).unwrap().into_values();
+    let gap = y.iter().position(|y| y.is_nan()).unwrap();
+    (y[[0, gap]], weights[[0, gap]]) = (1e9, 1e-30);
+    assert!(distance(model.weights(&weights).fit(&y).unwrap().values(), &expected) < 2e-4);
+
+    let plane = ArrayD::from_shape_fn(IxDyn(&[20, 20, 20]), |index| index[0] as f64 - 0.5 * index[2] as f64);
+    let slab =
+        ArrayD::from_shape_fn(plane.shape(), |index| if index[0] / 2 == 5 { plane[index] } else { f64::NAN });
+    for lambda in [1e-3, 1e5] {
+        assert!(
+            distance(GridSmoother::new(lambda).order(2).fit(&slab).unwrap().values(), &plane) < 1e-4,
+            "{lambda}"
+        );
+    }
+}
+
+#[test]
 fn bad_arrays_are_named() {
     let (y, model) = (wave(&[5, 6]), GridSmoother::new(1.0));
     assert_invalid(model.fit(&(&y * f64::NAN)), "y", "all gaps");
@@ -288,6 +308,16 @@ mod blurs {
             assert!(error(tuned.clone()) < 1.3 * least, "{scene:?}");
             assert!(error(tuned.clone().nonnegative()) < error(tuned));
         }
+    }
+
+    #[test]
+    fn a_ring_that_is_larger_than_the_image_can_be_tuned() {
+        let ring = ArrayD::from_shape_fn(IxDyn(&[21, 21]), |index| {
+            f64::from(index[0] % 20 == 0 || index[1] % 20 == 0) / 80.0
+        });
+        let level =
+            Deconvolution::tuned(Criterion::default()).fit(&ring, &(0.01 * wave(&[12, 12]) + 5.0)).unwrap();
+        assert!((level.values().mean().unwrap() - 5.0).abs() < 0.5);
     }
 
     #[test]

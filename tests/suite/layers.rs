@@ -5,7 +5,7 @@ use std::path::Path;
 
 /// From the bottom up. A module imports only from those before it.
 const LAYERS: &str = "scalar error numeric matrix prelude kernel backend structured penalty solution progress problem solver \
-    system refine spectral direct krylov whitening plan constrained optimize select posterior persist model stream plot guide";
+    system refine spectral direct krylov whitening plan constrained optimize select posterior nonlinear persist model stream plot guide";
 
 /// The only modules that use threads, SIMD, `unsafe` or another library of linear algebra.
 const LOW_LEVEL: [&str; 3] = ["threads", "kernel", "backend"];

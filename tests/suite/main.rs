@@ -33,6 +33,7 @@ mod multinomial;
 mod neumann;
 mod newton;
 mod newton_cg;
+mod nonlinear;
 mod openness;
 mod path;
 mod penalties;

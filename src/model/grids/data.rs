@@ -3,10 +3,10 @@
 use ndarray::{ArrayRefD, ArrayViewD};
 
 use crate::matrix::{check_sides, describe_axes, grid_shape};
-use crate::model::options::LambdaChoice;
 use crate::penalty::{Differences, Form, Grid};
 use crate::prelude::*;
 use crate::problem::Regression;
+use crate::select::LambdaChoice;
 
 /// A picture shows under three digits.
 const TOLERANCE: f64 = 1e-4;
@@ -35,7 +35,7 @@ pub(super) struct GridData {
 pub(super) fn entries<T: Scalar<Real = T>>(
     name: &'static str,
     array: &ArrayRefD<T>,
-    is_valid: fn(f64) -> bool,
+    is_valid: impl Fn(usize, f64) -> bool,
     rule: &str,
 ) -> Result<Vec<f64>> {
     if grid_shape(array.shape()).is_none() || array.ndim() == 0 {
@@ -51,7 +51,9 @@ pub(super) fn entries<T: Scalar<Real = T>>(
     check_sides(name, (array.len(), 1), 1)?;
     let values =
         Matrix::vectors(array.flatten().view().insert_axis(Axis(1))).to_array().into_raw_vec_and_offset().0;
-    let Some(place) = values.iter().position(|&value| !is_valid(value)) else { return Ok(values) };
+    let Some(place) = (0..values.len()).find(|&point| !is_valid(point, values[point])) else {
+        return Ok(values);
+    };
     let index = ndarray::indices(array.shape()).into_iter().nth(place).expect("it is in the array");
     Err(invalid!(name, "holds {:?} at index {:?}; every entry must be {rule}", values[place], index.slice()))
 }
@@ -70,7 +72,7 @@ impl<T: Scalar<Real = T>> GridOptions<'_, T> {
             return Err(invalid!("order", "is {order}, but must be 1 or 2"));
         }
         let tolerance = check::tolerance(self.tolerance, T::EPSILON, [TOLERANCE; 2])?;
-        let mut y = entries("y", y, |value| !value.is_infinite(), "finite, or NaN to mark a gap")?;
+        let mut y = entries("y", y, |_, value| !value.is_infinite(), "finite, or NaN to mark a gap")?;
         if axes.iter().all(|&length| length <= order) {
             return Err(invalid!(
                 "y",
@@ -86,7 +88,8 @@ impl<T: Scalar<Real = T>> GridOptions<'_, T> {
                 "has the shape {own}, but `y` has {other}; it needs one entry for each point"
             ));
         }
-        let is_weight = |weight: f64| (0.0..f64::INFINITY).contains(&weight);
+        let is_weight =
+            |point: usize, weight: f64| y[point].is_nan() || (0.0..f64::INFINITY).contains(&weight);
         let mut weights = self
             .weights
             .as_ref()
@@ -124,17 +127,14 @@ impl GridData {
         }
     }
 
-    fn is_live(&self, point: usize) -> bool {
-        self.weights.as_ref().is_none_or(|weights| weights[point] > 0.0)
-    }
-
-    /// Takes the mean off the points that have weight, and returns it.
+    /// Takes the weighted mean off the points that have weight, and returns it.
     pub fn centre(&mut self) -> f64 {
-        let count = (0..self.y.len()).filter(|&point| self.is_live(point)).count() as f64;
-        let mean = self.y.iter().map(|y| y / count).sum();
-        for point in 0..self.y.len() {
-            self.y[point] -= if self.is_live(point) { mean } else { 0.0 };
-        }
+        let heaviest = self.weights.as_ref().map_or(1.0, |weights| max_abs(&aview1(weights)));
+        let weight = |point: usize| self.weights.as_ref().map_or(1.0, |weights| weights[point] / heaviest);
+        let total: f64 = (0..self.y.len()).map(weight).sum();
+        let mean = self.y.iter().enumerate().map(|(point, y)| weight(point) / total * y).sum();
+        let is_live = |point: usize| self.weights.as_ref().is_none_or(|weights| weights[point] > 0.0);
+        self.y.iter_mut().enumerate().filter(|(point, _)| is_live(*point)).for_each(|(_, y)| *y -= mean);
         mean
     }
 }

@@ -1,25 +1,11 @@
 //! Undoing a known blur.
 
-use ndarray::{Array3, Slice};
-
-use super::data::{GridData, GridOptions, column, entries, grid_options};
-use super::fit::{GridEstimate, GridFit};
-use super::scene::Scene;
-use super::smoother::smooth;
-use crate::constrained::solve_bounded;
-use crate::matrix::{GridShape, describe_axes, grid_shape};
-use crate::model::options::LambdaChoice;
-use crate::plan::{Output, Request, automatic_answer};
+use super::blur::Blur;
+use super::data::{GridOptions, entries, grid_options};
+use super::fit::GridFit;
 use crate::prelude::*;
-use crate::problem::{IterativeOptions, RealProblem};
-use crate::select::{Criterion, Rule, choice, select_on_transform};
-use crate::solution::{Optimum, Selection};
-use crate::structured::{Edges, RealConvolution};
-
-/// A kernel whose sum is below this share of the sum of its magnitudes does not see the level of the scene.
-const LEAST_SUM: f64 = 1e-6;
-/// Relative to the squared sum of the kernel. Only the penalty determines the margins, and below this it would cost them their digits.
-const LEAST_TUNED_LAMBDA: f64 = 1e-8;
+use crate::select::{Criterion, LambdaChoice};
+use crate::structured::Edges;
 
 /// Undoes a known blur of a signal, an image or a volume: minimise Σ wᵢ(y − h∗x)ᵢ² + λ·P(x), where P measures roughness.
 ///
@@ -87,7 +73,8 @@ impl<'a, T: Scalar<Real = T>> Deconvolution<'a, T> {
         Self { edges: Some(edges), ..self }
     }
 
-    /// Keeps x at 0 or above. A tuned λ is chosen without that bound.
+    /// Keeps x at 0 or above. A tuned λ is chosen without that bound. The iteration is then far slower, so give a large
+    /// image a `tolerance` such as 10⁻².
     ///
     /// See [the example](Self#example-the-options).
     #[must_use]
@@ -105,142 +92,8 @@ impl<'a, T: Scalar<Real = T>> Deconvolution<'a, T> {
     /// If an argument is invalid, if `y` is all gaps, if the kernel adds up to 0, or if λ is too small for the tolerance.
     pub fn fit<D: Dimension>(&self, kernel: &ArrayRef<T, D>, y: &ArrayRef<T, D>) -> Result<GridFit<T, D>> {
         let data = self.options.data(&y.view().into_dyn())?;
-        let taps = entries("kernel", &kernel.view().into_dyn(), f64::is_finite, "finite")?;
+        let taps = entries("kernel", &kernel.view().into_dyn(), |_, value| value.is_finite(), "finite")?;
         let blur = Blur::new(taps, kernel.shape(), y.shape(), self.edges)?;
         GridFit::new(blur.restore(data, &self.options.choice, self.is_nonnegative)?, y.raw_dim())
-    }
-}
-
-struct Blur {
-    convolution: RealConvolution,
-    taps: Array3<f64>,
-    edges: Option<Edges>,
-    /// Where those are unknown.
-    scene: Option<Scene>,
-}
-
-impl Blur {
-    fn new(
-        taps: Vec<f64>,
-        kernel_axes: &[usize],
-        image_axes: &[usize],
-        edges: Option<Edges>,
-    ) -> Result<Self> {
-        let [own, other] = [kernel_axes, image_axes].map(describe_axes);
-        if kernel_axes.len() != image_axes.len() {
-            return Err(invalid!(
-                "kernel",
-                "has the shape {own}, but `y` has {other}; they need the same number of dimensions"
-            ));
-        }
-        if edges.is_some() && kernel_axes.iter().zip(image_axes).any(|(kernel, image)| kernel > image) {
-            return Err(invalid!(
-                "kernel",
-                "has the shape {own}, which is larger than the {other} of `y`; leave `edges` unset, or crop it"
-            ));
-        }
-        if aview1(&taps).sum().abs() <= LEAST_SUM * aview1(&taps).abs().sum() {
-            return Err(invalid!(
-                "kernel",
-                "is zero or adds up to zero, so `y` does not determine the level of x; a blur adds up to 1"
-            ));
-        }
-        let [kernel, image]: [GridShape; 2] =
-            [kernel_axes, image_axes].map(|axes| grid_shape(axes).expect("they were checked"));
-        let scene = edges.is_none().then(|| Scene::new(image, kernel)).transpose()?;
-        let shape = scene.as_ref().map_or(image, |scene| scene.shape);
-        let taps = Array3::from_shape_vec(kernel, taps).expect("it has that size");
-        let convolution =
-            RealConvolution::new(taps.flatten().to_vec(), kernel, shape, edges.unwrap_or(Edges::Periodic));
-        Ok(Self { taps, convolution, edges, scene })
-    }
-
-    /// The least expected error in the modes of mirrored edges, which take one transform. That rule allows for the error of such edges.
-    fn select_on_cosines(&self, image: &GridData, criterion: &Criterion) -> Result<Selection> {
-        let mut complete = GridData { weights: None, ..image.clone() };
-        let mut mean_weight = 1.0;
-        if let Some(weights) = &image.weights {
-            complete.y =
-                smooth(GridData { order: 1, ..image.clone() }, &LambdaChoice::Fixed(0.0))?.x.to_vec();
-            mean_weight =
-                aview1(weights).sum() / weights.iter().filter(|&&weight| weight > 0.0).count() as f64;
-        }
-        complete.centre();
-        let middle = self.taps.slice_each_axis(|axis| {
-            let length = axis.len.min(image.grid.shape[axis.axis.index()]);
-            Slice::from(axis.len / 2 - length / 2..axis.len / 2 - length / 2 + length)
-        });
-        let mirrored = RealConvolution::new(
-            middle.flatten().to_vec(),
-            middle.dim().into(),
-            image.grid.shape,
-            Edges::Reflect,
-        );
-        let found = select_on_transform(complete.problem(mirrored.matrix()), column(&complete.y), criterion)?;
-        let least = LEAST_TUNED_LAMBDA * self.taps.sum().powi(2);
-        let optimum = if found.lambda < least { Optimum::LowerEnd } else { found.optimum };
-        Ok(Selection { lambda: found.lambda.max(least) * mean_weight, optimum, ..found })
-    }
-
-    fn select(&self, image: &GridData, whole: &GridData, criterion: &Criterion) -> Result<Selection> {
-        criterion.check()?;
-        match (self.edges, &criterion.rule) {
-            (None | Some(Edges::Reflect), Rule::ExpectedError) => self.select_on_cosines(image, criterion),
-            _ => choice(
-                RealProblem::Regression(whole.problem(self.convolution.matrix())),
-                column(&whole.y),
-                criterion,
-            ),
-        }
-    }
-
-    fn restore(
-        &self,
-        mut image: GridData,
-        choice: &LambdaChoice,
-        is_nonnegative: bool,
-    ) -> Result<GridEstimate> {
-        image.grid.wraps = self.edges == Some(Edges::Periodic);
-        let embedded = self.scene.as_ref().map(|scene| scene.data(&image));
-        let whole = embedded.as_ref().unwrap_or(&image);
-        let (lambda, selection) = match choice {
-            LambdaChoice::Fixed(0.0) if self.scene.is_some() => {
-                return Err(invalid!(
-                    "lambda",
-                    "is 0, which leaves the scene beyond the edges undetermined; use λ > 0, or set `edges`"
-                ));
-            }
-            &LambdaChoice::Fixed(lambda) => (lambda, None),
-            LambdaChoice::Tuned(criterion) => {
-                let selection = self.select(&image, whole, criterion).map_err(Error::of_tuned_call)?;
-                (selection.lambda(), Some(selection))
-            }
-        };
-        let (problem, y, tolerance) =
-            (whole.problem(self.convolution.matrix()), column(&whole.y), Some(whole.tolerance));
-        let mut answer = automatic_answer(
-            RealProblem::Regression(problem),
-            Request::Auto,
-            tolerance,
-            y,
-            lambda,
-            Output::X,
-        )?;
-        if is_nonnegative && answer.x.iter().any(|&x| x < 0.0) {
-            let bounds = [0.0, f64::INFINITY].map(|bound| Array1::from_elem(whole.y.len(), bound));
-            let options = IterativeOptions {
-                tolerance,
-                start: Some(Matrix::vectors(answer.x.view())),
-                ..Default::default()
-            };
-            answer = solve_bounded(problem, &bounds, &options, y, lambda)?;
-        }
-        if answer.report.error_estimate > whole.tolerance {
-            let reached = answer.report.error_estimate;
-            return Err(ill_conditioned!("the iteration stalls at an error of {reached:.0e}")
-                .with_remedies("raise `tolerance` or λ", "raise `tolerance`"));
-        }
-        let x = self.scene.iter().fold(answer.x.remove_axis(Axis(1)), |x, scene| scene.crop(x));
-        Ok(GridEstimate { x, lambda, selection })
     }
 }

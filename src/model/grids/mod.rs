@@ -1,5 +1,7 @@
 //! Models that take an array of one to three dimensions, and return one of its shape.
 
+#[cfg(feature = "fft")]
+mod blur;
 mod data;
 #[cfg(feature = "fft")]
 mod deconvolution;

@@ -3,11 +3,10 @@
 use super::data::{GridData, GridOptions, column, grid_options};
 use super::fit::{GridEstimate, GridFit};
 use crate::matrix::Csr;
-use crate::model::options::LambdaChoice;
 use crate::plan::{Output, Request, automatic_answer};
 use crate::prelude::*;
 use crate::problem::RealProblem;
-use crate::select::{Criterion, select_on_grid};
+use crate::select::{Criterion, LambdaChoice, select_on_grid};
 use crate::system::GridProblem;
 
 /// The fourth power of a step, and its reciprocal, stay far within the range of an f64.
@@ -15,8 +14,7 @@ const GREATEST_STEP: f64 = 1e20;
 
 /// Denoises an array of one to three dimensions, and fills its gaps: minimise Σ wᵢ(yᵢ − xᵢ)² + λ·P(x), where P measures roughness.
 ///
-/// NaN in y marks a gap. To grid scattered points, put each at its nearest node of an array of NaN. Time and memory grow in
-/// proportion to the points of the array. [The manual](crate::guide::images) has the methods and the limits.
+/// NaN in y marks a gap. To grid scattered points, put each at its nearest node of an array of NaN. [The manual](crate::guide::images) has the methods and the limits.
 ///
 /// # Example: denoise an image and fill a hole
 ///
@@ -96,7 +94,7 @@ fn couplings(steps: &[f64], axes: usize) -> Result<[f64; 3]> {
     if steps.len() != axes {
         return Err(invalid!(
             "spacing",
-            "has {} steps, but `y` has {axes} dimensions; it needs one for each",
+            "has length {}, but `y` has {axes} dimensions; it needs one step for each",
             steps.len()
         ));
     }

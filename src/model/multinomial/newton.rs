@@ -12,8 +12,8 @@ use crate::prelude::*;
 
 /// Where the penalty is below this share of every column's squares, a search for λ ends rather than take the slower solver.
 const LEAST_TRIAL_PENALTY: f64 = 1e-3;
-/// With at most this many entries, that solver takes under a millisecond a step, so a search takes it at any λ.
-const FEW_PAIRED_ENTRIES: usize = 1 << 13;
+/// A run that fails within a smaller limit on its steps has met the limit, and not the rounding of its solver.
+const AMPLE_STEPS: usize = 100;
 
 struct SoftmaxSystem<'s> {
     data: &'s Labelled<'s>,
@@ -34,7 +34,7 @@ pub(super) struct SoftmaxModel<'m> {
     /// On the error of the unknowns, relative to their norm.
     pub tolerance: f64,
     pub limit: usize,
-    /// Whether the fit only scores a λ.
+    /// Whether the fit only scores a λ, and the slower solver would be costly.
     pub is_trial: bool,
 }
 
@@ -65,10 +65,13 @@ impl SoftmaxModel<'_> {
             let found = likelihood.maximize(&mut system, first, self.limit, None)?;
             Ok(Maximum { iterations: solves - 1, ..found })
         };
-        let is_small = data.labels.len().pow(2).saturating_mul(self.a.entries()) <= FEW_PAIRED_ENTRIES;
-        let is_worth_pairs = !self.is_trial || is_small || penalty.greatest_diagonal() >= LEAST_TRIAL_PENALTY;
+        let is_worth_pairs = !self.is_trial || penalty.greatest_diagonal() >= LEAST_TRIAL_PENALTY;
+        let is_final = |error: &Error| {
+            error.is(Cause::NoOptimum)
+                || self.limit < AMPLE_STEPS && matches!(error.kind(), ErrorKind::NoConvergence { .. })
+        };
         match ClassIteration::new(data, penalty, stopping).and_then(|mut iteration| run(&mut iteration)) {
-            Err(error) if is_worth_pairs && !matches!(error.kind(), ErrorKind::NoConvergence { .. }) => {
+            Err(error) if is_worth_pairs && !is_final(&error) => {
                 let pairs = PairwiseRidge::new(likelihood, data, penalty, stopping.solve_error);
                 run(&mut pairs.ok_or(error)?)
             }

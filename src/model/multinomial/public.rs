@@ -7,9 +7,9 @@ use super::newton::SoftmaxModel;
 use super::tuning;
 use crate::matrix::Operand;
 use crate::model::likelihood::Maximum;
-use crate::model::options::{LambdaChoice, ModelOptions, Training, column_options};
+use crate::model::options::{ModelOptions, Training, column_options};
 use crate::prelude::*;
-use crate::select::Criterion;
+use crate::select::{Criterion, LambdaChoice};
 
 /// The default error of the coefficients.
 const TOLERANCE: f64 = 1e-9;

@@ -10,6 +10,8 @@ use crate::solution::Selection;
 
 /// A score needs six digits. More would take the slower solver wherever columns are redundant.
 const TRIAL_TOLERANCE: f64 = 1e-7;
+/// With at most this many entries, that solver takes under a millisecond a step, so the search spares it nothing.
+const FEW_PAIRED_ENTRIES: usize = 1 << 13;
 
 struct MultinomialFolds<'f> {
     data: &'f Labelled<'f>,
@@ -82,9 +84,11 @@ pub(super) fn select(
             "leaves no fold whose classes the other folds can tell apart; every class needs rows in two folds"
         ));
     }
+    let is_trial = data.labels.len().pow(2).saturating_mul(a.entries()) > FEW_PAIRED_ENTRIES;
+    let tolerance = if is_trial { effort.tolerance.max(TRIAL_TOLERANCE) } else { effort.tolerance };
     let folds = MultinomialFolds {
         data,
-        model: SoftmaxModel { tolerance: effort.tolerance.max(TRIAL_TOLERANCE), is_trial: true, ..model },
+        model: SoftmaxModel { tolerance, is_trial, ..model },
         whole: &whole,
         scored: &partition,
         folds,

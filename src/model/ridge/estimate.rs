@@ -8,14 +8,14 @@ use ndarray::concatenate;
 use super::coefficients::{Coefficients, Means};
 use crate::krylov::Guess;
 use crate::model::linear::Linear;
-use crate::model::options::{Controls, LambdaChoice, Training};
+use crate::model::options::{Controls, Training};
 use crate::model::retained::{Retained, Withheld, root_weight};
 use crate::model::uncertainty::Uncertainty;
 use crate::plan::{Driver, Output, Request};
 use crate::prelude::*;
 use crate::problem::{Purpose, RealProblem, Regression, Targets};
 use crate::select::{
-    Criterion, DensePath, Response, TrainingRows, select_by_refits, select_terms,
+    Criterion, DensePath, LambdaChoice, Response, TrainingRows, select_by_refits, select_terms,
     select_without_decomposition,
 };
 use crate::solution::Selection;

@@ -4,10 +4,9 @@ use super::estimate;
 
 use super::fit::RidgeFit;
 use crate::matrix::{Operand, as_columns};
-use crate::model::options::LambdaChoice;
 use crate::model::options::{ModelOptions, model_options};
 use crate::prelude::*;
-use crate::select::Criterion;
+use crate::select::{Criterion, LambdaChoice};
 
 /// Ridge regression: minimise Σ wᵢ(yᵢ − b − aᵢ·x)² + λ·P(x), with a free intercept b.
 ///

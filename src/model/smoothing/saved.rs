@@ -4,9 +4,9 @@
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::spline::{Curve, SplineFit};
-use crate::model::options::LambdaChoice;
 use crate::persist::{Saved, damaged};
 use crate::prelude::*;
+use crate::select::LambdaChoice;
 
 const KIND: &str = "spline";
 

@@ -3,11 +3,10 @@
 use std::sync::OnceLock;
 
 use crate::kernel::Sequence;
-use crate::model::options::LambdaChoice;
 use crate::model::student::interval_factor;
 use crate::model::uncertainty::no_rows_left;
 use crate::prelude::*;
-use crate::select::{GREATEST_LAMBDA, select_for_series};
+use crate::select::{GREATEST_LAMBDA, LambdaChoice, select_for_series};
 use crate::solution::Selection;
 
 /// Below this λ a fit is its limit at 0, for any weights that are accepted.

@@ -5,10 +5,9 @@ use ndarray::{AsArray, Ix1};
 use super::scaled::{ScaledSeries, check_points, checked_weights};
 use crate::kernel::{Sequence, typed_array, with_axes};
 use crate::matrix::{as_columns, coefficients};
-use crate::model::options::LambdaChoice;
 use crate::prelude::*;
 use crate::scalar::Borrowed;
-use crate::select::Criterion;
+use crate::select::{Criterion, LambdaChoice};
 use crate::solution::Selection;
 
 /// Up to this order the rounding errors of a pass stay below the tolerance. Above it, the reversed series gives a

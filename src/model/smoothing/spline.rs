@@ -7,10 +7,9 @@ use ndarray::{AsArray, Ix1};
 use super::scaled::{ScaledSeries, check_points, checked_weights};
 use crate::kernel::{Sequence, typed_vector};
 use crate::matrix::coefficients;
-use crate::model::options::LambdaChoice;
 use crate::prelude::*;
 use crate::scalar::Borrowed;
-use crate::select::Criterion;
+use crate::select::{Criterion, LambdaChoice};
 use crate::solution::Selection;
 
 /// The curve f that minimises Σ wᵢ(yᵢ − f(tᵢ))² + λ∫f″(t)²dt. It is cubic between the abscissae, and linear beyond

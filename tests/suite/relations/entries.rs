@@ -56,6 +56,7 @@ pub const ENTRIES: &[Entry] = &[
     ("Constrained", ANY | PRIOR | OPERATOR, constrained),
     ("Kronecker", ITERATIVE, kronecker),
     ("Newton", ANY | PRIOR | RIDGE | LIMITED, newton),
+    ("GaussNewton", ANY | PRIOR | RIDGE | LIMITED, gauss_newton),
     ("LambdaPath", SOLVER, path),
     ("LambdaPath::select", ANY | PRIOR | TUNED, selected),
     ("Lsmr::select", ANY | PRIOR | OPERATOR | TUNED | ORDERED | LIMITED, projected),
@@ -265,6 +266,25 @@ fn newton(it: &Arguments) -> Result<Vec<Figure>> {
     let (gram, _, side) = normal_equations(it.case);
     let newton = crate::newton::newton(it.lambda).penalty(it.penalty());
     Ok(vec![coefficients(newton.minimize(&Bowl(gram, side), &it.prior.view())?.into_x(), ITERATED)])
+}
+
+/// Ax − y.
+struct Misfit<'m>(&'m Case);
+
+impl Residuals<f64> for Misfit<'_> {
+    fn residuals(&self, x: ArrayView1<f64>) -> Result<Array1<f64>> {
+        Ok(self.0.problem.a.dot(&x) - &self.0.problem.y)
+    }
+
+    fn jacobian(&self, _: ArrayView1<f64>) -> Result<Jacobian<'_, f64>> {
+        Ok(self.0.problem.a.clone().into())
+    }
+}
+
+fn gauss_newton(it: &Arguments) -> Result<Vec<Figure>> {
+    let method =
+        GaussNewton::new(it.lambda).penalty(it.penalty()).weights(it.weights.view()).prior(it.prior.view());
+    Ok(vec![coefficients(method.minimize(&Misfit(it.case), &it.prior.view())?.into_x(), ITERATED)])
 }
 
 fn path(it: &Arguments) -> Result<Vec<Figure>> {

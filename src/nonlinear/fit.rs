@@ -1,0 +1,187 @@
+//! What the Gauss–Newton method returns.
+
+use std::sync::Arc;
+
+use super::cost::column;
+use super::region::SquaresRegion;
+use crate::kernel::typed_vector;
+use crate::matrix::{Csr, OwnedMatrix};
+use crate::optimize::End;
+use crate::penalty::Form;
+use crate::plan::WithEntries;
+use crate::posterior::InverseRoot;
+use crate::prelude::*;
+use crate::problem::{RealProblem, Regression};
+use crate::solution::Selection;
+use crate::spectral::STATISTIC_TOLERANCE;
+
+/// Up to this many parameters, the entries of an operator take no more products than a few steps.
+const STORED_PARAMETERS: usize = 256;
+
+/// The last linearised problem.
+#[derive(Debug)]
+struct LastJacobian {
+    /// J or its triangle, and the weights of those rows.
+    rows: OwnedMatrix,
+    weights: Array1<f64>,
+    root: Csr,
+    observations: usize,
+}
+
+/// A fit with its element type erased.
+#[derive(Clone, Debug)]
+pub(super) struct NonlinearEstimate {
+    x: Array1<f64>,
+    lambda: f64,
+    selection: Option<Selection>,
+    residual_norm: f64,
+    iterations: usize,
+    is_stopped: bool,
+    /// Or why there are no standard deviations.
+    jacobian: Result<Arc<LastJacobian>>,
+}
+
+impl NonlinearEstimate {
+    pub fn new(region: &SquaresRegion<'_>, selection: Option<Selection>, end: End) -> Self {
+        Self {
+            x: region.point.x.clone(),
+            lambda: region.lambda,
+            selection,
+            residual_norm: region.cost.squares(&region.point.residuals).sqrt(),
+            iterations: region.iterations,
+            is_stopped: end == End::Stopped,
+            jacobian: LastJacobian::new(region).map(Arc::new),
+        }
+    }
+
+    fn standard_deviations(&self) -> Result<Array1<f64>> {
+        let LastJacobian { rows, weights, root, observations } =
+            self.jacobian.as_deref().map_err(Error::clone)?;
+        let penalty = if self.lambda > 0.0 { Form::NormOf(root.matrix()) } else { Form::Identity };
+        let problem = Regression {
+            a: rows.matrix(),
+            penalty,
+            weights: Some(column(weights)),
+            prior: None,
+            backend: Default::default(),
+        };
+        let inverse = InverseRoot::new(problem, self.lambda)?;
+        let residual_dof = *observations as f64 - self.x.len() as f64 + inverse.removed.sum();
+        if residual_dof * STATISTIC_TOLERANCE
+            <= inverse.error * self.x.len().saturating_sub(*observations) as f64
+        {
+            return Err(ill_conditioned!(
+                "the fit uses up every residual, so none is left to estimate the noise; add residuals, or raise λ"
+            ));
+        }
+        Ok(column_norms(&inverse.times(self.residual_norm / residual_dof.sqrt(), None).t()))
+    }
+}
+
+impl LastJacobian {
+    fn new(SquaresRegion { cost, point, linear, .. }: &SquaresRegion<'_>) -> Result<Self> {
+        if let Some(j) =
+            (0..point.x.len()).find(|&j| cost.bounds.iter().flatten().any(|side| side[j] == point.x[j]))
+        {
+            return Err(invalid!(
+                "bounds",
+                "hold parameter {j}, so the posterior is not Gaussian; fit the other parameters alone to get its deviations"
+            ));
+        }
+        let (rows, weights) = match &linear.compressed {
+            Some((triangle, _)) => (OwnedMatrix::Dense(triangle.clone()), Array1::ones(triangle.nrows())),
+            None => {
+                let stored = WithEntries::new(
+                    RealProblem::Regression(cost.linear(linear.matrix())),
+                    STORED_PARAMETERS,
+                )?;
+                if stored.problem().has_operator() {
+                    return Err(invalid!(
+                        "jacobian",
+                        "is an operator with too many parameters to keep; pass it to `LeastSquares::posterior`, which has `variance_of` and `samples`"
+                    ));
+                }
+                (OwnedMatrix::new(stored.problem().a()), cost.weights.clone())
+            }
+        };
+        let observations = cost.weights.iter().filter(|&&weight| weight > 0.0).count();
+        Ok(Self { rows, weights, root: cost.root.clone(), observations })
+    }
+}
+
+/// Where [`GaussNewton`](crate::GaussNewton) ended. It borrows nothing.
+///
+/// See [the example](crate::GaussNewton#example-fit-a-curve).
+#[derive(Clone, Debug)]
+pub struct NonlinearFit<T> {
+    x: Array1<T>,
+    estimate: NonlinearEstimate,
+}
+
+impl<T: Scalar<Real = T>> NonlinearFit<T> {
+    pub(super) fn new(estimate: NonlinearEstimate) -> Result<Self> {
+        Ok(Self { x: typed_vector(&estimate.x, "the minimiser")?, estimate })
+    }
+
+    /// The minimiser.
+    ///
+    /// See [the example](crate::GaussNewton#example-fit-a-curve).
+    pub fn x(&self) -> &Array1<T> {
+        &self.x
+    }
+
+    /// The minimiser, without the rest.
+    ///
+    /// See [the example](crate::GaussNewton#example-the-options).
+    pub fn into_x(self) -> Array1<T> {
+        self.x
+    }
+
+    /// The λ that was given or chosen.
+    ///
+    /// See [the example](crate::GaussNewton#example-an-inversion).
+    pub fn lambda(&self) -> f64 {
+        self.estimate.lambda
+    }
+
+    /// For a tuned run: the criterion's score on the last linearised problem, and whether λ is a true optimum there.
+    ///
+    /// See [the example](crate::GaussNewton#example-an-inversion).
+    pub fn selection(&self) -> Option<&Selection> {
+        self.estimate.selection.as_ref()
+    }
+
+    /// ‖√W·r(x)‖, without the penalty.
+    ///
+    /// See [the example](crate::GaussNewton#example-an-inversion).
+    pub fn residual_norm(&self) -> f64 {
+        self.estimate.residual_norm
+    }
+
+    /// The steps at all values of λ, without the last, small one.
+    ///
+    /// See [the example](crate::GaussNewton#example-fit-a-curve).
+    pub fn iterations(&self) -> usize {
+        self.estimate.iterations
+    }
+
+    /// Whether the callback ended the run, in which case x need not be a minimum.
+    ///
+    /// See [the example](crate::GaussNewton#example-the-options).
+    pub fn is_stopped(&self) -> bool {
+        self.estimate.is_stopped
+    }
+
+    /// The roots of the diagonal of σ²(JᵀWJ + λM)⁻¹, which is the [posterior](crate::Posterior) of the problem linearised at x. σ² is
+    /// ‖√W·r‖²/(m − tr H). At λ = 0 these are the usual standard errors of a curve fit.
+    ///
+    /// See [the example](crate::GaussNewton#example-fit-a-curve).
+    ///
+    /// # Errors
+    ///
+    /// If a parameter is on a bound or is not determined, if no residual is left to estimate σ, or if the Jacobian is an operator
+    /// with more than 256 parameters.
+    pub fn standard_deviations(&self) -> Result<Array1<T>> {
+        typed_vector(&self.estimate.standard_deviations()?, "the standard deviations")
+    }
+}

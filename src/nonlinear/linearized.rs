@@ -1,0 +1,232 @@
+//! The damped step: the p within the bounds that minimises ‖√W(r + Jp)‖² + λ‖L(x + p − x₀)‖² + μ‖Dp‖².
+//!
+//! That is a ridge problem on the stack B = [√W·J; √λ·L]. A dense J is first compressed to its triangle.
+
+use std::ops::Range;
+
+use ndarray::concatenate;
+
+use super::cost::{ResidualPoint, SquaresCost, column};
+use super::residuals::OwnedOperand;
+use crate::backend::{Backend, RANK_THRESHOLD, stacked};
+use crate::constrained::solve_bounded;
+use crate::kernel::StackedRows;
+use crate::matrix::{Csr, OwnedMatrix};
+use crate::penalty::Form;
+use crate::plan::{Output, Request, automatic_answer};
+use crate::prelude::*;
+use crate::problem::{IterativeOptions, MAX_PRIMAL_ORDER, RealProblem, Regression};
+use crate::structured::TwoBlocks;
+use crate::system::Product;
+
+/// Up to this many parameters without bounds, one SVD serves every μ.
+const DECOMPOSED_PARAMETERS: usize = 200;
+/// The vectors of random signs that measure the columns of an operator, to about a quarter.
+const PROBES: usize = 8;
+/// A step need not be exact, since the next one corrects it.
+const STEP_TOLERANCE: f64 = 1e-6;
+/// The μ that stands for 0 where a solver finds B singular.
+const LEAST_DAMPING: f64 = 1e-12;
+
+/// J at one point.
+pub(super) struct Linearization<'l> {
+    jacobian: Box<dyn OwnedOperand + 'l>,
+    /// R and Qᵀ√W·r, for √W·J = QR.
+    pub compressed: Option<(Array2<f64>, Array1<f64>)>,
+    /// The norms of the columns of √W·J.
+    pub norms: Array1<f64>,
+}
+
+impl<'l> Linearization<'l> {
+    pub fn new(cost: &SquaresCost<'l>, point: &ResidualPoint) -> Result<Self> {
+        let jacobian = cost.jacobian(point)?;
+        let (matrix, m, n) = (jacobian.matrix(), point.residuals.len(), point.x.len());
+        let weights = &cost.weights;
+        let roots = |rows: Range<usize>| weights.slice(s![rows]).sqrt().to_vec();
+        let mut compressed = None;
+        let norms = if matrix.is_dense() && n <= m.clamp(DECOMPOSED_PARAMETERS, MAX_PRIMAL_ORDER) {
+            let targets = Some((column(&point.residuals), &[1.0][..]));
+            let triangle = Backend::Faer.tall_triangle(&StackedRows {
+                matrix,
+                column_scale: None,
+                targets,
+                row_scale: Some(&roots),
+            });
+            let (factor, _) = compressed
+                .insert((triangle.slice(s![..n, ..n]).to_owned(), triangle.slice(s![..n, n]).to_owned()));
+            column_norms(factor)
+        } else if matrix.is_operator() {
+            let (mut product, mut image, mut squares) =
+                (Product::new("jacobian", matrix), vec![0.0; n], Array1::zeros(n));
+            for index in 0..PROBES {
+                let probe: Vec<f64> = roots(0..m)
+                    .into_iter()
+                    .zip(random_signs(index))
+                    .map(|(root, sign)| root * sign)
+                    .collect();
+                product.apply_adjoint(&probe, &mut image)?;
+                squares += &aview1(&image).pow2();
+            }
+            (squares / PROBES as f64).sqrt()
+        } else {
+            let mut squares = Array1::zeros(n);
+            matrix.for_each_entry(|i, j, value| squares[j] += cost.weights[i] * value * value);
+            squares.sqrt()
+        };
+        if !max_abs(&norms).is_finite() {
+            check::finite("jacobian", &matrix)?;
+            return Err(Error::out_of_range("the squares of the Jacobian do not fit an f64"));
+        }
+        Ok(Self { jacobian, compressed, norms })
+    }
+
+    pub fn matrix(&self) -> Matrix<'_> {
+        self.jacobian.matrix()
+    }
+
+    /// J·`vector`, or with `is_adjoint` Jᵀ·`vector`.
+    pub fn times(&self, is_adjoint: bool, vector: &Array1<f64>) -> Result<Array1<f64>> {
+        let (mut product, vector) =
+            (Product::new("jacobian", self.matrix()), vector.as_slice().expect("it is contiguous"));
+        let mut image = vec![0.0; if is_adjoint { product.shape.1 } else { product.shape.0 }];
+        if is_adjoint {
+            product.apply_adjoint(vector, &mut image)
+        } else {
+            product.apply(vector, &mut image)
+        }?;
+        Ok(image.into())
+    }
+}
+
+enum StepMethod {
+    /// Of BD⁻¹ = UΣVᵀ: Σ with 0 for what is only rounding, D⁻¹V, and Uᵀ times the stacked residuals.
+    Modes { values: Array1<f64>, directions: Array2<f64>, coefficients: Array1<f64> },
+    /// B without its weights, or for an operator only its lower block; those weights; minus the stacked residuals; and the bounds on p.
+    Solves { rows: OwnedMatrix, weights: Array1<f64>, targets: Array1<f64>, bounds: Option<[Array1<f64>; 2]> },
+}
+
+pub(super) struct DampedSteps {
+    /// D.
+    pub scales: Array1<f64>,
+    method: StepMethod,
+}
+
+impl DampedSteps {
+    pub fn new(
+        cost: &SquaresCost<'_>,
+        point: &ResidualPoint,
+        linear: &Linearization<'_>,
+        lambda: f64,
+        scales: Array1<f64>,
+    ) -> Result<Self> {
+        let (n, factor, root) = (scales.len(), lambda.sqrt(), &cost.root);
+        let below = |first: usize, visit: &mut dyn FnMut(usize, usize, f64)| {
+            root.for_each_entry(|i, j, value| visit(first + i, j, factor * value))
+        };
+        let (rows, weights, residuals) = match &linear.compressed {
+            Some((triangle, projected)) => {
+                let mut rows = stacked(triangle.view(), Array2::zeros((root.rows(), n)).view());
+                below(n, &mut |i, j, value| rows[(i, j)] += value);
+                (OwnedMatrix::Dense(rows), &Array1::ones(n), projected)
+            }
+            None => {
+                let stored = Some(linear.matrix()).filter(|matrix| !matrix.is_operator());
+                let first = stored.map_or(0, |matrix| matrix.nrows());
+                let rows = Csr::collect((first + root.rows(), n), |visit| {
+                    stored.iter().for_each(|matrix| matrix.for_each_entry(&mut *visit));
+                    below(first, visit);
+                });
+                (OwnedMatrix::Sparse(rows), &cost.weights, &point.residuals)
+            }
+        };
+        let residuals = concatenate![Axis(0), *residuals, &point.roughness * factor];
+        let method = match rows {
+            OwnedMatrix::Dense(rows) if n <= DECOMPOSED_PARAMETERS && cost.bounds.is_none() => {
+                let mut stack = Array2::zeros((rows.nrows(), n + 1).f());
+                stack.slice_mut(s![.., ..n]).assign(&(rows / &scales));
+                stack.column_mut(n).assign(&residuals);
+                let triangle =
+                    if root.rows() == 0 { stack } else { Backend::Faer.compressed(stack, n, false) };
+                let (left, values, right) = Backend::Faer.svd(triangle.slice(s![..n, ..n]).to_owned())?;
+                StepMethod::Modes {
+                    values: values.mapv(|value| if value > RANK_THRESHOLD * values[0] { value } else { 0.0 }),
+                    directions: right / scales.view().insert_axis(Axis(1)),
+                    coefficients: triangle.slice(s![..n, n]).dot(&left),
+                }
+            }
+            rows => StepMethod::Solves {
+                rows,
+                weights: concatenate![Axis(0), *weights, Array1::ones(root.rows())],
+                targets: -residuals,
+                bounds: cost.bounds.as_ref().map(|sides| sides.each_ref().map(|side| side - &point.x)),
+            },
+        };
+        Ok(Self { scales, method })
+    }
+
+    /// ‖D·`step`‖.
+    pub fn length(&self, step: &Array1<f64>) -> f64 {
+        norm(&(step * &self.scales))
+    }
+
+    /// Whether B is known to have dependent columns.
+    pub fn is_singular(&self) -> bool {
+        matches!(&self.method, StepMethod::Modes { values, .. } if values.last() == Some(&0.0))
+    }
+
+    /// At μ = `damping`. At 0 it is the Gauss–Newton step of least length.
+    pub fn step(&self, linear: &Linearization<'_>, damping: f64) -> Result<Array1<f64>> {
+        let (rows, weights, targets, bounds) = match &self.method {
+            StepMethod::Modes { values, directions, coefficients } => {
+                let along = |&value: &f64, coefficient: &f64| {
+                    if value > 0.0 { -coefficient / (value + damping / value) } else { 0.0 }
+                };
+                return Ok(directions.dot(&Zip::from(values).and(coefficients).map_collect(along)));
+            }
+            StepMethod::Solves { rows, weights, targets, bounds } => {
+                (rows.matrix(), weights, column(targets), bounds)
+            }
+        };
+        let (blocks, squares) =
+            (TwoBlocks([("jacobian", linear.matrix()), ("penalty", rows)]), self.scales.pow2());
+        let a = if linear.matrix().is_operator() {
+            Matrix::of_structure(&blocks, (weights.len(), squares.len()))
+        } else {
+            rows
+        };
+        let (penalty, weights) = (Form::Diagonal(column(&squares)), Some(column(weights)));
+        let problem = Regression { a, penalty, weights, prior: None, backend: Backend::Faer };
+        let tolerance = Some(STEP_TOLERANCE.max(10.0 * linear.matrix().epsilon()));
+        let answer = match bounds {
+            Some(bounds) => solve_bounded(
+                problem,
+                bounds,
+                &IterativeOptions { tolerance, ..Default::default() },
+                targets,
+                damping,
+            ),
+            None => automatic_answer(
+                RealProblem::Regression(problem),
+                Request::Auto,
+                tolerance,
+                targets,
+                damping,
+                Output::X,
+            ),
+        };
+        match answer {
+            Err(error) if damping == 0.0 && error.kind() != ErrorKind::Other => {
+                self.step(linear, LEAST_DAMPING)
+            }
+            answer => Ok(answer?.x.remove_axis(Axis(1))),
+        }
+    }
+
+    /// −(BᵀB + μD²)⁻¹·`gradient`, if that costs no further solve.
+    pub fn against(&self, gradient: &Array1<f64>, damping: f64) -> Option<Array1<f64>> {
+        let StepMethod::Modes { values, directions, .. } = &self.method else { return None };
+        let along =
+            |&value: &f64, slope: &f64| if value > 0.0 { -slope / (value * value + damping) } else { 0.0 };
+        Some(directions.dot(&Zip::from(values).and(&gradient.dot(directions)).map_collect(along)))
+    }
+}

@@ -1,0 +1,297 @@
+//! The method and its options.
+
+use std::marker::PhantomData;
+use std::ops::ControlFlow;
+
+use ndarray::{AsArray, Ix1};
+
+use super::cost::{SquaresCost, penalty_root};
+use super::fit::{NonlinearEstimate, NonlinearFit};
+use super::region::SquaresRegion;
+use super::residuals::{ResidualFunction, Residuals, TypedResiduals, check_finite_residuals};
+use crate::matrix::{Csr, coefficients};
+use crate::optimize::{End, start_of};
+use crate::penalty::{Form, Penalty};
+use crate::prelude::*;
+use crate::problem::checked_bounds;
+use crate::progress::{Callback, Progress};
+use crate::scalar::Borrowed;
+use crate::select::{Criterion, LambdaChoice};
+
+/// Nonlinear least squares: finds a local minimum of Σ wᵢ·rᵢ(x)² + λ·P(x − x₀), as [`LeastSquares`](crate::LeastSquares) does for a linear r.
+///
+/// Each step solves the linearised problem within a trust region, which is the method of Levenberg and Marquardt. That damping is
+/// separate from λ, and does not move the answer. [The manual](crate::guide::nonlinear) has the method and the limits.
+///
+/// # Example: fit a curve
+///
+/// ```
+/// use ndarray::{Array1, ArrayView1, array};
+/// use ndarray_tikhonov::{GaussNewton, Residuals, Result};
+///
+/// struct Decay { times: Array1<f64>, counts: Array1<f64> }
+/// impl Residuals<f64> for Decay {
+///     fn residuals(&self, x: ArrayView1<f64>) -> Result<Array1<f64>> {
+///         Ok(x[0] * (-x[1] * &self.times).exp() - &self.counts)
+///     }
+/// }
+/// let decay = Decay { times: array![0.0, 1.0, 2.0, 3.0, 4.0], counts: array![101.0, 49.0, 26.0, 12.0, 6.0] };
+/// let fit = GaussNewton::new(0.0).minimize(&decay, &array![1.0, 1.0])?;
+/// assert!((fit.x()[1] - 2_f64.ln()).abs() < 2.0 * fit.standard_deviations()?[1]);
+/// assert!(fit.iterations() < 30);
+/// # Ok::<(), ndarray_tikhonov::Error>(())
+/// ```
+///
+/// # Example: an inversion
+///
+/// ```
+/// use ndarray::{Array1, Array2, ArrayView1};
+/// use ndarray_tikhonov::{Criterion, GaussNewton, Penalty, Residuals, Result};
+///
+/// // A blurred view of eˣ.
+/// struct Emission(Array2<f64>, Array1<f64>);
+/// impl Residuals<f64> for Emission {
+///     fn residuals(&self, x: ArrayView1<f64>) -> Result<Array1<f64>> {
+///         Ok(self.0.dot(&x.exp()) - &self.1)
+///     }
+/// }
+/// let blur = Array2::from_shape_fn((50, 50), |(i, j)| (-(i.abs_diff(j).pow(2) as f64) / 18.0).exp());
+/// let (truth, noise) = (Array1::linspace(0.0_f64, 6.0, 50).sin(), Array1::from_shape_fn(50, |i| 0.1 * ((i * i) as f64).sin()));
+/// let model = Emission(blur.clone(), blur.dot(&truth.exp()) + &noise);
+/// let occam = GaussNewton::tuned(Criterion::discrepancy(0.5)).penalty(Penalty::difference(2));
+/// let fit = occam.minimize(&model, &Array1::zeros(50))?;
+/// assert!((fit.residual_norm() - 0.5).abs() < 1e-3 && (fit.x() - truth).abs().mean().unwrap() < 0.05);
+/// assert_eq!(fit.selection().unwrap().lambda(), fit.lambda());
+/// # Ok::<(), ndarray_tikhonov::Error>(())
+/// ```
+///
+/// # Example: the options
+///
+/// ```
+/// use ndarray::{Array1, ArrayView1, array};
+/// use ndarray_tikhonov::{GaussNewton, Residuals, Result};
+///
+/// struct Line; // r(x) = x − 4
+/// impl Residuals<f64> for Line {
+///     fn residuals(&self, x: ArrayView1<f64>) -> Result<Array1<f64>> { Ok(&x - 4.0) }
+/// }
+/// let (start, weights, prior, upper) = (array![0.0], array![3.0], array![8.0], array![4.5]);
+/// let method = GaussNewton::new(1.0).weights(&weights).prior(&prior).tolerance(1e-10).max_iterations(20);
+/// assert!((method.minimize(&Line, &start)?.into_x()[0] - 5.0).abs() < 1e-9);
+/// assert_eq!(method.clone().bounds(&start, &upper).minimize(&Line, &start)?.x()[0], 4.5);
+/// assert!(method.nonnegative().callback(|_| std::ops::ControlFlow::Break(())).minimize(&Line, &start)?.is_stopped());
+/// # Ok::<(), ndarray_tikhonov::Error>(())
+/// ```
+#[doc(alias = "LevenbergMarquardt", alias = "curve_fit", alias = "Occam")]
+#[derive(Clone, Debug)]
+pub struct GaussNewton<'a, T> {
+    choice: LambdaChoice,
+    penalty: Penalty<'a, T>,
+    weights: Option<Borrowed<'a, T, Ix1>>,
+    prior: Option<Borrowed<'a, T, Ix1>>,
+    /// The inner `None` stands for x ≥ 0.
+    bounds: Option<Option<[Borrowed<'a, T, Ix1>; 2]>>,
+    tolerance: Option<f64>,
+    max_iterations: usize,
+    callback: Option<Callback<'a>>,
+}
+
+/// The options with their element type erased.
+struct RunOptions<'o> {
+    choice: &'o LambdaChoice,
+    penalty: Form<'o>,
+    weights: Option<Matrix<'o>>,
+    prior: Option<Matrix<'o>>,
+    bounds: Option<[Array1<f64>; 2]>,
+    tolerance: f64,
+    limit: usize,
+    callback: Option<&'o Callback<'o>>,
+}
+
+impl<'a, T: Scalar<Real = T>> GaussNewton<'a, T> {
+    /// With a fixed λ ≥ 0. At 0 it is a plain curve fit.
+    ///
+    /// See [the example](Self#example-fit-a-curve).
+    pub fn new(lambda: f64) -> Self {
+        Self {
+            choice: LambdaChoice::Fixed(lambda),
+            penalty: Penalty::identity(),
+            weights: None,
+            prior: None,
+            bounds: None,
+            tolerance: None,
+            max_iterations: 1_000,
+            callback: None,
+        }
+    }
+
+    /// With the λ that `criterion` chooses on the problem linearised at the answer, to 0.1%. With
+    /// [`discrepancy`](Criterion::discrepancy) that is Occam's inversion. The criterion does not see any bounds.
+    ///
+    /// See [the example](Self#example-an-inversion).
+    pub fn tuned(criterion: Criterion) -> Self {
+        Self { choice: LambdaChoice::Tuned(criterion), ..Self::new(0.0) }
+    }
+
+    /// Sets P. The default is ‖x‖².
+    ///
+    /// See [the example](Self#example-an-inversion).
+    #[must_use]
+    pub fn penalty(self, penalty: Penalty<'a, T>) -> Self {
+        Self { penalty, ..self }
+    }
+
+    /// Sets a weight wᵢ ≥ 0 for each residual, such as 1/σᵢ². A residual without weight is ignored, and may be NaN.
+    ///
+    /// See [the example](Self#example-the-options).
+    #[must_use]
+    pub fn weights(self, weights: impl AsArray<'a, T>) -> Self {
+        Self { weights: Some(weights.into()), ..self }
+    }
+
+    /// Sets x₀, which the penalty pulls towards. The default is 0.
+    ///
+    /// See [the example](Self#example-the-options).
+    #[must_use]
+    pub fn prior(self, prior: impl AsArray<'a, T>) -> Self {
+        Self { prior: Some(prior.into()), ..self }
+    }
+
+    /// Keeps `lower` ≤ x ≤ `upper`. A bound may be infinite, and equal bounds fix a parameter. The residuals are evaluated only within them.
+    ///
+    /// See [the example](Self#example-the-options).
+    #[must_use]
+    pub fn bounds(self, lower: impl AsArray<'a, T>, upper: impl AsArray<'a, T>) -> Self {
+        Self { bounds: Some(Some([lower.into(), upper.into()])), ..self }
+    }
+
+    /// Keeps every parameter at 0 or above.
+    ///
+    /// See [the example](Self#example-the-options).
+    #[must_use]
+    pub fn nonnegative(self) -> Self {
+        Self { bounds: Some(None), ..self }
+    }
+
+    /// The run ends with an undamped step p that has |pⱼ| ≤ `tolerance`·|xⱼ| for every j. An entry near 0 is measured against the change
+    /// of it that would move the residuals by 0.1%. The default is 10⁻⁸, or 10⁻⁴ in single precision.
+    ///
+    /// It also ends where no step lowers the cost, if that step has half those digits, or would gain no more than rounding.
+    ///
+    /// See [the example](Self#example-the-options).
+    #[must_use]
+    pub fn tolerance(self, tolerance: f64) -> Self {
+        Self { tolerance: Some(tolerance), ..self }
+    }
+
+    /// Sets the most steps at one λ. The default is 1,000.
+    ///
+    /// See [the example](Self#example-the-options).
+    #[must_use]
+    pub fn max_iterations(self, max_iterations: usize) -> Self {
+        Self { max_iterations, ..self }
+    }
+
+    /// Calls `callback` at the start of each λ and after each step. If it breaks, the run ends with the current point, and
+    /// [`NonlinearFit::is_stopped`] says so.
+    ///
+    /// See [the example](Self#example-the-options).
+    #[must_use]
+    pub fn callback(self, callback: impl FnMut(&Progress<'_>) -> ControlFlow<()> + Send + 'a) -> Self {
+        Self { callback: Some(Callback::in_turns(callback)), ..self }
+    }
+
+    /// Descends from `start`, or from the nearest point within any bounds.
+    ///
+    /// See [the example](Self#example-fit-a-curve).
+    ///
+    /// # Errors
+    ///
+    /// If an argument is invalid, the residuals fail or are not finite at the start, or the Jacobian is not finite. If a parameter
+    /// runs off along a plateau or the run does not converge, [`Error::last_iterate`] tells how far it came.
+    pub fn minimize(
+        &self,
+        residuals: &(impl Residuals<T> + ?Sized),
+        start: &ArrayRef1<T>,
+    ) -> Result<NonlinearFit<T>> {
+        let start = start_of("start", start)?;
+        let bounds = |bounds: Option<[Borrowed<'a, T, Ix1>; 2]>| checked_bounds::<T>(bounds, start.len());
+        let [weights, prior] =
+            [self.weights, self.prior].map(|given| given.map(|values| coefficients::<T>(values.reborrow())));
+        let options = RunOptions {
+            choice: &self.choice,
+            penalty: self.penalty.stored()?,
+            weights,
+            prior,
+            bounds: self.bounds.map(bounds).transpose()?,
+            tolerance: check::tolerance(self.tolerance, T::EPSILON, [1e-8, 1e-4])?,
+            limit: self.max_iterations,
+            callback: self.callback.as_ref(),
+        };
+        NonlinearFit::new(options.run(&TypedResiduals(residuals, PhantomData), start)?)
+    }
+}
+
+/// The argument `name`, which needs an entry for each of so many `things`, or else the `default` for each.
+fn entries(
+    name: &'static str,
+    given: Option<Matrix<'_>>,
+    count: usize,
+    things: &str,
+    default: f64,
+) -> Result<Array1<f64>> {
+    let Some(given) = given else { return Ok(Array1::from_elem(count, default)) };
+    if given.nrows() != count {
+        return Err(invalid!(
+            name,
+            "has length {}, but there are {count} {things}; it needs one entry for each",
+            given.nrows()
+        ));
+    }
+    check::finite(name, &given).map(|()| given.to_array().remove_axis(Axis(1)))
+}
+
+impl RunOptions<'_> {
+    fn run(self, function: &dyn ResidualFunction, mut start: Array1<f64>) -> Result<NonlinearEstimate> {
+        let Self { choice, penalty, bounds, tolerance, limit, .. } = self;
+        let n = start.len();
+        match choice {
+            &LambdaChoice::Fixed(lambda) => check::nonnegative_number("lambda", lambda)?,
+            LambdaChoice::Tuned(criterion) => criterion.check()?,
+        }
+        if n == 0 {
+            return Err(invalid!("start", "is empty, but there must be a parameter"));
+        }
+        penalty.check_shape(n)?;
+        penalty.check_entries()?;
+        let root = if matches!(choice, LambdaChoice::Fixed(0.0)) {
+            Csr::empty(n)
+        } else {
+            penalty_root(penalty, n)?
+        };
+        let prior = entries("prior", self.prior, n, "parameters", 0.0)?;
+        if let Some([lower, upper]) = &bounds {
+            Zip::from(&mut start).and(lower).and(upper).for_each(|x, &low, &high| *x = x.clamp(low, high));
+        }
+        let residuals = function.residuals(&start)?;
+        let weights = entries("weights", self.weights, residuals.len(), "residuals", 1.0)?;
+        self.weights.iter().try_for_each(|weights| check::nonnegative("weights", weights))?;
+        if max_abs(&weights) == 0.0 {
+            return Err(invalid!("residuals", "are none, or have no weight; a fit needs at least one"));
+        }
+        let cost = SquaresCost { function, penalty, root, prior, weights, bounds };
+        let point = cost.point(start, residuals);
+        check_finite_residuals("start", &point.residuals)?;
+        let mut region = SquaresRegion::new(&cost, point, self.callback)?;
+        let (selection, end) = match choice {
+            &LambdaChoice::Fixed(lambda) => (None, region.minimize(lambda, tolerance, limit)?),
+            LambdaChoice::Tuned(criterion) => {
+                region.tune(criterion, tolerance, limit).map(|(selection, end)| (Some(selection), end))?
+            }
+        };
+        if end == End::Converged {
+            region.polish()?;
+        }
+        Ok(NonlinearEstimate::new(&region, selection, end))
+    }
+}

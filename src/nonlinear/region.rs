@@ -1,0 +1,330 @@
+//! A trust region ‖Dp‖ ≤ Δ on the linearised residuals (Moré 1978). D holds the greatest norm that each column has had, so the units
+//! of a parameter do not matter.
+
+use super::cost::{ResidualPoint, SquaresCost};
+use super::linearized::{DampedSteps, Linearization};
+use crate::optimize::{
+    DescentProblem, End, History, ROUNDINGS, StepSize, descend, growth, relative, runs_off,
+};
+use crate::prelude::*;
+use crate::progress::{Callback, Progress};
+
+/// A step is taken to be on the edge if its length is within this of the radius, in logarithms.
+const EDGE_TOLERANCE: f64 = 0.1;
+const MAX_DAMPINGS: usize = 40;
+/// Where a column has fallen below this share of its D, that follows it down, so that the column is not lost in rounding.
+const FADED: f64 = 1e-8;
+/// A parameter that tends to 0 is measured against the change of it that would move the residuals by this share.
+const NEGLIGIBLE_SHARE: f64 = 1e-3;
+/// A step whose ratio is below `GOOD_RATIO` is bent along the valley, at most `MAX_BENDS` times, where that promises to raise the ratio by
+/// `LEAST_GAIN` and the bend is at most `LONGEST_BEND` of the step.
+const GOOD_RATIO: f64 = 0.75;
+const MAX_BENDS: usize = 2;
+const LEAST_GAIN: f64 = 0.2;
+const LONGEST_BEND: f64 = 0.75;
+/// A decrease must be this many times the rounding of the cost to be measured.
+const VISIBLE: f64 = 100.0;
+
+pub(super) struct SquaresRegion<'r> {
+    pub cost: &'r SquaresCost<'r>,
+    callback: Option<&'r Callback<'r>>,
+    pub lambda: f64,
+    pub point: ResidualPoint,
+    pub linear: Linearization<'r>,
+    /// The steps of all runs so far.
+    pub iterations: usize,
+    /// The squared norms of the columns of L.
+    pub penalty_squares: Array1<f64>,
+    start: Array1<f64>,
+    /// The greatest norm that each column of the stack has had in this run.
+    peaks: Array1<f64>,
+    /// D, with 0 for a column that has always been 0.
+    scales: Array1<f64>,
+    history: History,
+    steps: Option<DampedSteps>,
+    gauss_newton: Array1<f64>,
+    /// Whether that step gains only rounding, and is no shorter than the last. It is then the noise of J or of r.
+    is_stuck: bool,
+    radius: Option<f64>,
+    damping: f64,
+    /// The last point that was tried, the length of its step, and whether that was damped.
+    trial: Option<(ResidualPoint, f64, bool)>,
+}
+
+impl<'r> SquaresRegion<'r> {
+    pub fn new(
+        cost: &'r SquaresCost<'r>,
+        point: ResidualPoint,
+        callback: Option<&'r Callback<'r>>,
+    ) -> Result<Self> {
+        let n = point.x.len();
+        let mut penalty_squares = Array1::zeros(n);
+        cost.root.for_each_entry(|_, j, value| penalty_squares[j] += value * value);
+        Ok(Self {
+            cost,
+            callback,
+            lambda: 0.0,
+            linear: Linearization::new(cost, &point)?,
+            start: point.x.clone(),
+            point,
+            iterations: 0,
+            penalty_squares,
+            peaks: Array1::zeros(n),
+            scales: Array1::zeros(n),
+            is_stuck: false,
+            history: History::new(n, cost.function.epsilon()),
+            steps: None,
+            gauss_newton: Array1::zeros(n),
+            radius: None,
+            damping: 0.0,
+            trial: None,
+        })
+    }
+
+    /// Goes on to the minimum at `lambda`, in at most `limit` steps.
+    pub fn minimize(&mut self, lambda: f64, tolerance: f64, limit: usize) -> Result<End> {
+        (self.lambda, self.radius) = (lambda, None);
+        [&mut self.peaks, &mut self.scales].into_iter().for_each(|norms| norms.fill(0.0));
+        self.gauss_newton.fill(f64::INFINITY);
+        if !self.value().is_finite() {
+            return Err(Error::out_of_range("the sum of squares does not fit an f64"));
+        }
+        let end = descend(self, tolerance, limit)?.1;
+        let is_singular = self.steps().is_singular();
+        match self.most_faded() {
+            Some((j, share)) if end != End::Stopped && (share == 0.0 || is_singular && share < FADED) => {
+                Err(self.plateau(j))
+            }
+            _ => Ok(end),
+        }
+    }
+
+    /// Takes the last, small step, which usually doubles the digits.
+    pub fn polish(&mut self) -> Result<()> {
+        let last = self.cost.after(&self.point.x, &self.gauss_newton)?;
+        let highest = self.value() + self.rounding();
+        self.point =
+            last.filter(|last| self.cost.value(last, self.lambda) <= highest).unwrap_or(self.point.clone());
+        Ok(())
+    }
+
+    pub fn move_to(&mut self, point: ResidualPoint) -> Result<()> {
+        (self.linear, self.point) = (Linearization::new(self.cost, &point)?, point);
+        Ok(())
+    }
+
+    fn steps(&self) -> &DampedSteps {
+        self.steps.as_ref().expect("a Newton step came first")
+    }
+
+    fn value(&self) -> f64 {
+        self.cost.value(&self.point, self.lambda)
+    }
+
+    /// Of the columns of the stack.
+    fn norms(&self) -> Array1<f64> {
+        Zip::from(&self.linear.norms)
+            .and(&self.penalty_squares)
+            .map_collect(|norm, square| norm.hypot((self.lambda * square).sqrt()))
+    }
+
+    /// Of the cost. The terms of a residual are about as large as those of Jx.
+    fn rounding(&self) -> f64 {
+        let size = self.value().sqrt();
+        ROUNDINGS * self.cost.function.epsilon() * size * (size + norm(&(self.norms() * &self.point.x)))
+    }
+
+    /// Half the gradient of the cost.
+    fn gradient(&self) -> Result<Array1<f64>> {
+        let of_penalty = self.cost.root.transposed_times(self.point.roughness.view());
+        Ok(self.linear.times(true, &(&self.cost.weights * &self.point.residuals))? + of_penalty * self.lambda)
+    }
+
+    /// The decrease of the cost that the linear model promises for a `step`, and J·`step`.
+    fn promise(&self, step: &Array1<f64>) -> Result<(f64, Array1<f64>)> {
+        let (image, of_penalty) = (self.linear.times(false, step)?, self.cost.root.times(step.view()));
+        let of_data = Zip::from(&self.point.residuals)
+            .and(&image)
+            .and(&self.cost.weights)
+            .fold(0.0, |sum, r, change, w| sum + w * (2.0 * r + change) * change);
+        Ok((-of_data - self.lambda * (2.0 * &self.point.roughness + &of_penalty).dot(&of_penalty), image))
+    }
+
+    /// The parameter off its bounds whose column has fallen furthest below its peak, and that share.
+    fn most_faded(&self) -> Option<(usize, f64)> {
+        let is_held = |j: usize| self.cost.bounds.iter().flatten().any(|side| side[j] == self.point.x[j]);
+        // Where the cost is 0, x is a minimum whatever the columns.
+        let shares = self
+            .norms()
+            .into_iter()
+            .zip(&self.peaks)
+            .map(|(norm, peak)| if norm > 0.0 { norm / peak } else { 0.0 });
+        shares
+            .enumerate()
+            .filter(|&(j, _)| !is_held(j) && self.value() > 0.0)
+            .min_by(|a, b| a.1.total_cmp(&b.1))
+    }
+
+    fn plateau(&self, j: usize) -> Error {
+        runs_off(j, self.start[j], &self.point.x)
+    }
+
+    /// The damped step whose length is about `radius`, and its μ.
+    fn step_of_length(&self, radius: f64) -> Result<(Array1<f64>, f64)> {
+        let steps = self.steps();
+        // Each holds ln μ and ln(‖Dp‖/Δ).
+        let (mut too_long, mut too_short) = (None::<[f64; 2]>, None::<[f64; 2]>);
+        let (mut log, mut stride) = (if self.damping > 0.0 { self.damping.ln() } else { -7.0 }, 1.0);
+        for count in 1.. {
+            let step = steps.step(&self.linear, log.exp())?;
+            let excess = (steps.length(&step) / radius).ln();
+            if excess.abs() <= EDGE_TOLERANCE || !excess.is_finite() || count == MAX_DAMPINGS {
+                return Ok((step, log.exp()));
+            }
+            *(if excess > 0.0 { &mut too_long } else { &mut too_short }) = Some([log, excess]);
+            stride *= 2.0;
+            log = match too_long.zip(too_short) {
+                Some((long, short)) => {
+                    long[0] + (short[0] - long[0]) * (long[1] / (long[1] - short[1])).clamp(0.2, 0.8)
+                }
+                None => (log + stride * excess).clamp(f64::MIN_POSITIVE.ln() / 2.0, f64::MAX.ln() / 2.0),
+            };
+        }
+        unreachable!("the loop returns")
+    }
+
+    /// Where the `step` to the `trial` has left a curved valley: a point with a better ratio, which corrects for what the linear model
+    /// missed there. That is geodesic acceleration (Transtrum and Sethna 2012), with the second derivative read from the trial itself.
+    fn bent(
+        &self,
+        step: &Array1<f64>,
+        image: &Array1<f64>,
+        damping: f64,
+        mut trial: ResidualPoint,
+        ratio_of: &dyn Fn(&ResidualPoint) -> f64,
+    ) -> Result<ResidualPoint> {
+        let (steps, mut predicted) = (self.steps(), &self.point.residuals + image);
+        for _ in 0..MAX_BENDS {
+            let ratio = ratio_of(&trial);
+            if ratio >= GOOD_RATIO {
+                break;
+            }
+            let missed = &trial.residuals - &predicted;
+            let Some(bend) =
+                steps.against(&self.linear.times(true, &(&self.cost.weights * &missed))?, damping)
+            else {
+                break;
+            };
+            predicted = &self.point.residuals + image + self.linear.times(false, &bend)?;
+            let expected = self.cost.point(&self.point.x + step + &bend, &predicted + missed);
+            if !(steps.length(&bend) <= LONGEST_BEND * steps.length(step)
+                && ratio_of(&expected) > ratio.max(0.0) + LEAST_GAIN)
+            {
+                break;
+            }
+            match self.cost.after(&self.point.x, &(step + bend))? {
+                Some(other) if ratio_of(&other) > ratio => trial = other,
+                _ => break,
+            }
+        }
+        Ok(trial)
+    }
+}
+
+impl DescentProblem for SquaresRegion<'_> {
+    fn newton_step(&mut self) -> Result<StepSize> {
+        let norms = self.norms();
+        self.peaks.zip_mut_with(&norms, |peak, &norm| *peak = peak.max(norm));
+        self.scales.zip_mut_with(&norms, |scale, &norm| {
+            *scale = if norm > 0.0 { scale.clamp(norm, norm / FADED) } else { *scale }
+        });
+        // A parameter without influence is not moved, whatever its scale.
+        let scales = self.scales.mapv(|scale| if scale > 0.0 { scale } else { 1.0 });
+        let steps = DampedSteps::new(self.cost, &self.point, &self.linear, self.lambda, scales)?;
+        let earlier = std::mem::replace(&mut self.gauss_newton, steps.step(&self.linear, 0.0)?);
+        let has_shrunk = steps.length(&self.gauss_newton) < steps.length(&earlier);
+        let size = self.value().sqrt();
+        let terms = norm(&(&norms * &self.point.x));
+        // A first step that is longer than x itself can land on a plateau.
+        self.radius.get_or_insert(if terms > 0.0 { terms } else { size });
+        let mut sizes = self.history.sizes(&self.point.x, &self.gauss_newton);
+        // An entry can be known no better than the rounding of the residuals allows.
+        let floor = (NEGLIGIBLE_SHARE * size).max(self.cost.function.epsilon().sqrt() * terms);
+        sizes.zip_mut_with(&steps.scales, |size, scale| *size = size.max(floor / scale));
+        self.steps = Some(steps);
+        let step = relative(&self.gauss_newton, &sizes);
+        let is_level = self.promise(&self.gauss_newton)?.0 <= VISIBLE * self.rounding();
+        self.is_stuck = is_level && !has_shrunk;
+        Ok(StepSize { step, lax_step: if is_level { 0.0 } else { step * step } })
+    }
+
+    fn is_stopped(&self, _: usize, newton_step: StepSize) -> bool {
+        self.callback.is_some_and(|callback| {
+            callback.stops(&Progress {
+                iteration: self.iterations,
+                gradient_norm: self.gradient().map_or(f64::INFINITY, |half| 2.0 * norm(&half)),
+                error_estimate: newton_step.step,
+                value: Some(self.value()),
+                lambda: Some(self.lambda),
+                x: &self.point.x.to_vec(),
+                parts: 1,
+            })
+        })
+    }
+
+    fn settle(&mut self) -> Result<bool> {
+        Ok(true)
+    }
+
+    fn attempt(&mut self, share: f64) -> Result<Option<f64>> {
+        if self.is_stuck {
+            return Ok(None);
+        }
+        let full = self.steps().length(&self.gauss_newton);
+        let radius = share * self.radius.map_or(full, |radius| radius.min(full));
+        let (step, damping) = match (full / radius).ln() {
+            ..=EDGE_TOLERANCE => (self.gauss_newton.clone(), 0.0),
+            _ => self.step_of_length(radius)?,
+        };
+        self.damping = if damping > 0.0 { damping } else { self.damping };
+        let Some(mut trial) = self.cost.after(&self.point.x, &step)? else {
+            return Ok(Some(f64::NEG_INFINITY));
+        };
+        let ((promise, image), before, rounding) = (self.promise(&step)?, self.value(), self.rounding());
+        let ratio_of = |trial: &ResidualPoint| (before - self.cost.value(trial, self.lambda)) / promise;
+        let is_visible = promise > VISIBLE * rounding;
+        // A damped step that gains less than the rounding of the cost cannot be told from one that loses.
+        if trial.x == self.point.x || (!is_visible && share < 1.0) {
+            return Ok(None);
+        }
+        if is_visible {
+            trial = self.bent(&step, &image, damping, trial, &ratio_of)?;
+        }
+        let is_level = !is_visible && self.cost.value(&trial, self.lambda) <= before + rounding;
+        let ratio = if is_level { GOOD_RATIO } else { ratio_of(&trial) };
+        self.trial = Some((trial, self.steps().length(&step), damping > 0.0));
+        Ok(Some(ratio))
+    }
+
+    fn accept(&mut self, ratio: f64) -> Result<()> {
+        let (trial, length, is_damped) = self.trial.take().expect("an attempt came first");
+        let kept = self.radius.filter(|_| !is_damped && growth(ratio) >= 1.0);
+        self.radius = Some(kept.unwrap_or(0.0).max(length * growth(ratio)));
+        self.iterations += 1;
+        self.move_to(trial)
+    }
+
+    fn failure(&self, cause: &str) -> Error {
+        if let Some((j, _)) = self.most_faded().filter(|faded| faded.1 < FADED.sqrt()) {
+            return self.plateau(j);
+        }
+        let changes = &self.gauss_newton * &self.norms();
+        let j = (0..changes.len())
+            .fold(0, |most, j| if changes[j].abs() > changes[most].abs() { j } else { most });
+        let message = format_args!(
+            "the Gauss–Newton method {cause}: parameter {j} is {:.3e} and would still move by {:.1e}; the data may not determine it, so penalise it or try another start, or else run `check_jacobian` or raise `tolerance`",
+            self.point.x[j], self.gauss_newton[j]
+        );
+        Error::unconverged(message, self.point.x.to_vec(), 1)
+    }
+}

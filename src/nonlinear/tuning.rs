@@ -1,0 +1,101 @@
+//! The λ that the criterion chooses on the problem linearised at the minimum for that same λ (Constable, Parker and Constable 1987).
+//!
+//! Far from the minimum the criterion would take what the linear model misses for signal. So λ comes down from a large value in short
+//! steps, each from the last minimum. Once it has passed the agreement, that is a root to be found between two values.
+
+use super::cost::column;
+use super::region::SquaresRegion;
+use crate::optimize::End;
+use crate::prelude::*;
+use crate::problem::RealProblem;
+use crate::select::{Criterion, Rule, choice};
+use crate::solution::{Optimum, Selection};
+
+/// The most by which ln λ falls from one minimum to the next.
+const LONGEST_FALL: f64 = 2.0;
+/// The most by which ln λ rises above its first value. The penalty has then removed all that it acts on.
+const LONGEST_RISE: f64 = 25.0;
+/// The gap in ln λ at which x and λ agree.
+const AGREEMENT: f64 = 1e-3;
+/// The tolerance of the minima on the way is this share of that gap, within these limits.
+const TOLERANCE_SHARE: f64 = 0.1;
+const LOOSEST: f64 = 1e-2;
+/// Where the discrepancy is out of reach, the descent ends once a step lowers the squares by less than this share.
+const LEAST_GAIN: f64 = 1e-2;
+const MAX_ROUNDS: usize = 100;
+
+impl SquaresRegion<'_> {
+    fn choice(&self, criterion: &Criterion) -> Result<Selection> {
+        let y = self.linear.times(false, &self.point.x)? - &self.point.residuals;
+        let jacobian = self.linear.matrix();
+        let jacobian = if jacobian.is_operator() { jacobian } else { jacobian.with_epsilon(f64::EPSILON) };
+        choice(RealProblem::Regression(self.cost.linear(jacobian)), column(&y), criterion)
+            .map_err(Error::of_tuned_call)
+    }
+
+    /// Ends at the minimum for the λ that it returns.
+    pub fn tune(&mut self, criterion: &Criterion, tolerance: f64, limit: usize) -> Result<(Selection, End)> {
+        // The penalty of one column is then as large as all the data.
+        let balance = self.linear.norms.pow2().sum() / max_abs(&self.penalty_squares);
+        let first = if balance.is_normal() { balance.ln() } else { 0.0 };
+        let (mut log, mut gap) = (first, f64::INFINITY);
+        // Each holds ln λ, and how far above that the choice lies.
+        let (mut too_small, mut too_large) = (None::<[f64; 2]>, None::<[f64; 2]>);
+        let mut last = None;
+        for _ in 0..MAX_ROUNDS {
+            let rough = (TOLERANCE_SHARE * gap.abs()).min(LOOSEST).max(tolerance);
+            let end = match (self.minimize(log.exp(), rough, limit), last.take()) {
+                // Below this λ the problem is too ill posed to have a minimum.
+                (Err(error), Some((point, selection, _)))
+                    if too_small.is_none() && matches!(error.kind(), ErrorKind::NoConvergence { .. }) =>
+                {
+                    self.move_to(point)?;
+                    return self.finish(
+                        Selection { optimum: Optimum::LowerEnd, ..selection },
+                        tolerance,
+                        limit,
+                    );
+                }
+                (outcome, earlier) => {
+                    last = earlier;
+                    outcome?
+                }
+            };
+            let (chosen, squares) = (self.choice(criterion)?, self.cost.squares(&self.point.residuals));
+            gap = chosen.lambda.ln().min(first + LONGEST_RISE) - log;
+            let here = Selection { lambda: log.exp(), ..chosen };
+            if end == End::Stopped {
+                return Ok((here, end));
+            }
+            *(if gap > 0.0 { &mut too_small } else { &mut too_large }) = Some([log, gap]);
+            let bracket = too_small.zip(too_large);
+            let has_levelled =
+                last.as_ref().is_some_and(|last| (0.0..=LEAST_GAIN * squares).contains(&(last.2 - squares)));
+            let is_out_of_reach = matches!(criterion.rule, Rule::Discrepancy(_))
+                && here.optimum == Optimum::LowerEnd
+                && has_levelled;
+            if gap.abs() <= AGREEMENT
+                || bracket.is_some_and(|(small, large)| (large[0] - small[0]).abs() <= AGREEMENT)
+                || is_out_of_reach
+            {
+                return self.finish(here, tolerance, limit);
+            }
+            log = match bracket {
+                Some((small, large)) => {
+                    small[0] + (large[0] - small[0]) * (small[1] / (small[1] - large[1])).clamp(0.05, 0.95)
+                }
+                None => log + gap.max(-LONGEST_FALL),
+            };
+            last = Some((self.point.clone(), here, squares));
+        }
+        let message = format_args!(
+            "x and λ have not agreed after {MAX_ROUNDS} rounds, and λ is near {:.1e}; try another `criterion`, or give λ",
+            log.exp()
+        );
+        Err(Error::unconverged(message, self.point.x.to_vec(), 1))
+    }
+
+    fn finish(&mut self, selection: Selection, tolerance: f64, limit: usize) -> Result<(Selection, End)> {
+        self.minimize(selection.lambda, tolerance, limit).map(|end| (selection, end))
+    }
+}
