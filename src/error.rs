@@ -71,6 +71,8 @@ pub(crate) enum Cause {
     SharedNullVector,
     /// A likelihood rises without end along a direction that the penalty leaves free.
     NoOptimum,
+    /// The Gauss–Newton method itself has found no minimum, as opposed to a failure of the caller's residuals.
+    NoDescent,
     /// A sparse factor would have too many entries.
     TooMuchFill,
     /// A callback has stopped the search for λ, so no other method may be tried.

@@ -4,6 +4,8 @@ use std::f64::consts::TAU;
 
 use statrs::function::gamma::{digamma, ln_gamma};
 
+use ndarray::array;
+
 use super::distribution::Distribution;
 use crate::prelude::*;
 
@@ -104,7 +106,12 @@ impl Distribution {
             Self::Gaussian => return penalised / (rows - free).max(1.0),
             _ => {}
         }
-        let is_below = |log: f64| penalised / log.exp() + free > self.saturated(y, weights, log.exp())[1];
+        // A Gamma row's part depends only on its weight, so under equal weights one row stands for all.
+        let is_even = self == Self::Gamma && weights.iter().all(|&weight| weight == weights[0]);
+        let (y, weights, copies) =
+            if is_even { (&array![y[0]], &array![weights[0]], rows) } else { (y, weights, 1.0) };
+        let is_below =
+            |log: f64| penalised / log.exp() + free > copies * self.saturated(y, weights, log.exp())[1];
         let mut log = (penalised / rows).ln();
         let step = if is_below(log) { 1.0 } else { -1.0 };
         while is_below(log + step) == (step > 0.0) && log.abs() < f64::MAX.ln() {

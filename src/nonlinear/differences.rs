@@ -63,7 +63,9 @@ impl Differencing<'_> {
                 }
             }
         }
-        Ok(best.filter(|column| column.ratio <= MEANINGLESS_RATIO))
+        // On a bound the slope may be infinite, as that of √x is at 0. A secant still says which way the cost falls.
+        let is_on_bound = self.bounds.into_iter().flatten().any(|side| side[j] == self.x[j]);
+        Ok(best.filter(|column| is_on_bound || column.ratio <= MEANINGLESS_RATIO))
     }
 
     /// By points on both sides, or else on the one side that lies within the bounds and the domain.

@@ -26,6 +26,8 @@ struct LastJacobian {
     weights: Array1<f64>,
     root: Csr,
     observations: usize,
+    /// The parameters that the bounds do not fix. The matrices have their columns alone.
+    free: Vec<usize>,
 }
 
 /// A fit with its element type erased.
@@ -55,7 +57,7 @@ impl NonlinearEstimate {
     }
 
     fn standard_deviations(&self) -> Result<Array1<f64>> {
-        let LastJacobian { rows, weights, root, observations } =
+        let LastJacobian { rows, weights, root, observations, free } =
             self.jacobian.as_deref().map_err(Error::clone)?;
         let penalty = if self.lambda > 0.0 { Form::NormOf(root.matrix()) } else { Form::Identity };
         let problem = Regression {
@@ -66,26 +68,33 @@ impl NonlinearEstimate {
             backend: Default::default(),
         };
         let inverse = InverseRoot::new(problem, self.lambda)?;
-        let residual_dof = *observations as f64 - self.x.len() as f64 + inverse.removed.sum();
+        let residual_dof = *observations as f64 - free.len() as f64 + inverse.removed.sum();
         if residual_dof * STATISTIC_TOLERANCE
-            <= inverse.error * self.x.len().saturating_sub(*observations) as f64
+            <= inverse.error * free.len().saturating_sub(*observations) as f64
         {
             return Err(ill_conditioned!(
                 "the fit uses up every residual, so none is left to estimate the noise; add residuals, or raise λ"
             ));
         }
-        Ok(column_norms(&inverse.times(self.residual_norm / residual_dof.sqrt(), None).t()))
+        let (found, mut all) = (
+            column_norms(&inverse.times(self.residual_norm / residual_dof.sqrt(), None).t()),
+            Array1::zeros(self.x.len()),
+        );
+        free.iter().zip(found).for_each(|(&j, deviation)| all[j] = deviation);
+        Ok(all)
     }
 }
 
 impl LastJacobian {
     fn new(SquaresRegion { cost, point, linear, .. }: &SquaresRegion<'_>) -> Result<Self> {
-        if let Some(j) =
-            (0..point.x.len()).find(|&j| cost.bounds.iter().flatten().any(|side| side[j] == point.x[j]))
+        let is_free = |&j: &usize| cost.bounds.as_ref().is_none_or(|[lower, upper]| lower[j] < upper[j]);
+        let free: Vec<usize> = (0..point.x.len()).filter(is_free).collect();
+        if let Some(&j) =
+            free.iter().find(|&&j| cost.bounds.iter().flatten().any(|side| side[j] == point.x[j]))
         {
             return Err(invalid!(
                 "bounds",
-                "hold parameter {j}, so the posterior is not Gaussian; fit the other parameters alone to get its deviations"
+                "hold parameter {j}, so the posterior is not Gaussian; fix it by equal bounds to get the deviations of the others"
             ));
         }
         let (rows, weights) = match &linear.compressed {
@@ -105,7 +114,16 @@ impl LastJacobian {
             }
         };
         let observations = cost.weights.iter().filter(|&&weight| weight > 0.0).count();
-        Ok(Self { rows, weights, root: cost.root.clone(), observations })
+        let of_free = |matrix: Matrix<'_>| {
+            Csr::collect((matrix.nrows(), free.len()), |visit| {
+                matrix.for_each_entry(|i, j, value| {
+                    free.binary_search(&j).into_iter().for_each(|k| visit(i, k, value))
+                })
+            })
+        };
+        let rows =
+            if free.len() < point.x.len() { OwnedMatrix::Sparse(of_free(rows.matrix())) } else { rows };
+        Ok(Self { rows, weights, root: of_free(cost.root.matrix()), observations, free })
     }
 }
 
@@ -173,13 +191,13 @@ impl<T: Scalar<Real = T>> NonlinearFit<T> {
     }
 
     /// The roots of the diagonal of σ²(JᵀWJ + λM)⁻¹, which is the [posterior](crate::Posterior) of the problem linearised at x. σ² is
-    /// ‖√W·r‖²/(m − tr H). At λ = 0 these are the usual standard errors of a curve fit.
+    /// ‖√W·r‖²/(m − tr H). At λ = 0 these are the usual standard errors of a curve fit. A parameter that equal bounds fix has 0.
     ///
     /// See [the example](crate::GaussNewton#example-fit-a-curve).
     ///
     /// # Errors
     ///
-    /// If a parameter is on a bound or is not determined, if no residual is left to estimate σ, or if the Jacobian is an operator
+    /// If a parameter is on another bound or is not determined, if no residual is left to estimate σ, or if the Jacobian is an operator
     /// with more than 256 parameters.
     pub fn standard_deviations(&self) -> Result<Array1<T>> {
         typed_vector(&self.estimate.standard_deviations()?, "the standard deviations")

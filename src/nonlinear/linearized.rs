@@ -21,7 +21,7 @@ use crate::system::Product;
 
 /// Up to this many parameters without bounds, one SVD serves every μ.
 const DECOMPOSED_PARAMETERS: usize = 200;
-/// The vectors of random signs that measure the columns of an operator, to about a quarter.
+/// The random vectors that measure the columns of an operator, to about a quarter.
 const PROBES: usize = 8;
 /// A step need not be exact, since the next one corrects it.
 const STEP_TOLERANCE: f64 = 1e-6;
@@ -59,11 +59,8 @@ impl<'l> Linearization<'l> {
             let (mut product, mut image, mut squares) =
                 (Product::new("jacobian", matrix), vec![0.0; n], Array1::zeros(n));
             for index in 0..PROBES {
-                let probe: Vec<f64> = roots(0..m)
-                    .into_iter()
-                    .zip(random_signs(index))
-                    .map(|(root, sign)| root * sign)
-                    .collect();
+                let mut normal = normal_numbers(index as u64);
+                let probe: Vec<f64> = roots(0..m).into_iter().map(|root| root * normal()).collect();
                 product.apply_adjoint(&probe, &mut image)?;
                 squares += &aview1(&image).pow2();
             }
@@ -86,8 +83,7 @@ impl<'l> Linearization<'l> {
 
     /// J·`vector`, or with `is_adjoint` Jᵀ·`vector`.
     pub fn times(&self, is_adjoint: bool, vector: &Array1<f64>) -> Result<Array1<f64>> {
-        let (mut product, vector) =
-            (Product::new("jacobian", self.matrix()), vector.as_slice().expect("it is contiguous"));
+        let (mut product, vector) = (Product::new("jacobian", self.matrix()), &vector.to_vec());
         let mut image = vec![0.0; if is_adjoint { product.shape.1 } else { product.shape.0 }];
         if is_adjoint {
             product.apply_adjoint(vector, &mut image)
@@ -169,9 +165,10 @@ impl DampedSteps {
         norm(&(step * &self.scales))
     }
 
-    /// Whether B is known to have dependent columns.
-    pub fn is_singular(&self) -> bool {
-        matches!(&self.method, StepMethod::Modes { values, .. } if values.last() == Some(&0.0))
+    /// The least singular value of BD⁻¹ over the greatest, if they are known.
+    pub fn reciprocal_condition(&self) -> Option<f64> {
+        let StepMethod::Modes { values, .. } = &self.method else { return None };
+        Some(values[values.len() - 1] / values[0])
     }
 
     /// At μ = `damping`. At 0 it is the Gauss–Newton step of least length.

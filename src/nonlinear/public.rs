@@ -174,7 +174,7 @@ impl<'a, T: Scalar<Real = T>> GaussNewton<'a, T> {
     }
 
     /// The run ends with an undamped step p that has |pⱼ| ≤ `tolerance`·|xⱼ| for every j. An entry near 0 is measured against the change
-    /// of it that would move the residuals by 0.1%. The default is 10⁻⁸, or 10⁻⁴ in single precision.
+    /// of it that would move the residuals by 0.1%. The step must also gain at most that share of the cost. The default is 10⁻⁸, or 10⁻⁴ in single precision.
     ///
     /// It also ends where no step lowers the cost, if that step has half those digits, or would gain no more than rounding.
     ///

@@ -3,9 +3,7 @@
 
 use super::cost::{ResidualPoint, SquaresCost};
 use super::linearized::{DampedSteps, Linearization};
-use crate::optimize::{
-    DescentProblem, End, History, ROUNDINGS, StepSize, descend, growth, relative, runs_off,
-};
+use crate::optimize::{DescentProblem, End, ROUNDINGS, StepSize, descend, growth, relative, runs_off};
 use crate::prelude::*;
 use crate::progress::{Callback, Progress};
 
@@ -22,8 +20,14 @@ const GOOD_RATIO: f64 = 0.75;
 const MAX_BENDS: usize = 2;
 const LEAST_GAIN: f64 = 0.2;
 const LONGEST_BEND: f64 = 0.75;
-/// A decrease must be this many times the rounding of the cost to be measured.
-const VISIBLE: f64 = 100.0;
+/// A column that has fallen below this share of its D can hide in the rounding of the others, so a run that ends there goes on with a new D.
+const STALE: f64 = 1e-3;
+const MAX_RESTARTS: usize = 10;
+/// A parameter is on a plateau if it has grown by the first factor, its column has fallen by the second, and the ratio of the least
+/// singular value to the greatest is below the third.
+const RUNAWAY_GROWTH: f64 = 1e3;
+const RUNAWAY_FALL: f64 = 1e-4;
+const NEARLY_SINGULAR: f64 = 1e-6;
 
 pub(super) struct SquaresRegion<'r> {
     pub cost: &'r SquaresCost<'r>,
@@ -40,13 +44,13 @@ pub(super) struct SquaresRegion<'r> {
     peaks: Array1<f64>,
     /// D, with 0 for a column that has always been 0.
     scales: Array1<f64>,
-    history: History,
     steps: Option<DampedSteps>,
     gauss_newton: Array1<f64>,
     /// Whether that step gains only rounding, and is no shorter than the last. It is then the noise of J or of r.
     is_stuck: bool,
     radius: Option<f64>,
     damping: f64,
+    tolerance: f64,
     /// The last point that was tried, the length of its step, and whether that was damped.
     trial: Option<(ResidualPoint, f64, bool)>,
 }
@@ -72,31 +76,42 @@ impl<'r> SquaresRegion<'r> {
             peaks: Array1::zeros(n),
             scales: Array1::zeros(n),
             is_stuck: false,
-            history: History::new(n, cost.function.epsilon()),
             steps: None,
             gauss_newton: Array1::zeros(n),
             radius: None,
             damping: 0.0,
+            tolerance: 0.0,
             trial: None,
         })
     }
 
     /// Goes on to the minimum at `lambda`, in at most `limit` steps.
     pub fn minimize(&mut self, lambda: f64, tolerance: f64, limit: usize) -> Result<End> {
-        (self.lambda, self.radius) = (lambda, None);
-        [&mut self.peaks, &mut self.scales].into_iter().for_each(|norms| norms.fill(0.0));
-        self.gauss_newton.fill(f64::INFINITY);
+        (self.lambda, self.tolerance) = (lambda, tolerance);
+        self.peaks.fill(0.0);
         if !self.value().is_finite() {
             return Err(Error::out_of_range("the sum of squares does not fit an f64"));
         }
-        let end = descend(self, tolerance, limit)?.1;
-        let is_singular = self.steps().is_singular();
-        match self.most_faded() {
-            Some((j, share)) if end != End::Stopped && (share == 0.0 || is_singular && share < FADED) => {
-                Err(self.plateau(j))
+        let first_iteration = self.iterations;
+        for _ in 0..MAX_RESTARTS {
+            self.radius = None;
+            self.scales.fill(0.0);
+            self.gauss_newton.fill(f64::INFINITY);
+            let left = limit - (self.iterations - first_iteration);
+            let end = descend(self, tolerance, left)?.1;
+            if end == End::Stopped {
+                return Ok(end);
             }
-            _ => Ok(end),
+            if self
+                .norms()
+                .iter()
+                .zip(&self.scales)
+                .all(|(&norm, scale)| norm == 0.0 || norm >= STALE * scale)
+            {
+                return self.on_plateau().map_or(Ok(end), |j| Err(self.plateau(j)));
+            }
         }
+        Err(self.failure("did not settle"))
     }
 
     /// Takes the last, small step, which usually doubles the digits.
@@ -131,7 +146,9 @@ impl<'r> SquaresRegion<'r> {
     /// Of the cost. The terms of a residual are about as large as those of Jx.
     fn rounding(&self) -> f64 {
         let size = self.value().sqrt();
-        ROUNDINGS * self.cost.function.epsilon() * size * (size + norm(&(self.norms() * &self.point.x)))
+        let epsilon = self.cost.function.epsilon();
+        let of_residuals = epsilon * norm(&(self.norms() * &self.point.x));
+        ROUNDINGS * epsilon * size * size + of_residuals * (2.0 * size + ROUNDINGS * of_residuals)
     }
 
     /// Half the gradient of the cost.
@@ -150,23 +167,37 @@ impl<'r> SquaresRegion<'r> {
         Ok((-of_data - self.lambda * (2.0 * &self.point.roughness + &of_penalty).dot(&of_penalty), image))
     }
 
-    /// The parameter off its bounds whose column has fallen furthest below its peak, and that share.
-    fn most_faded(&self) -> Option<(usize, f64)> {
-        let is_held = |j: usize| self.cost.bounds.iter().flatten().any(|side| side[j] == self.point.x[j]);
-        // Where the cost is 0, x is a minimum whatever the columns.
+    /// The parameters that the bounds leave free to move, each with the share of its peak that its column still has.
+    fn faded_shares(&self) -> impl Iterator<Item = (usize, f64)> {
+        let is_fixed =
+            |j: usize| self.cost.bounds.as_ref().is_some_and(|[lower, upper]| lower[j] == upper[j]);
         let shares = self
             .norms()
             .into_iter()
             .zip(&self.peaks)
             .map(|(norm, peak)| if norm > 0.0 { norm / peak } else { 0.0 });
-        shares
-            .enumerate()
-            .filter(|&(j, _)| !is_held(j) && self.value() > 0.0)
-            .min_by(|a, b| a.1.total_cmp(&b.1))
+        shares.enumerate().filter(move |&(j, _)| !is_fixed(j))
+    }
+
+    /// A parameter without effect at the end of a run. Where the cost is 0, x is a minimum whatever the columns.
+    fn on_plateau(&self) -> Option<usize> {
+        let is_nearly_singular =
+            self.steps().reciprocal_condition().is_some_and(|ratio| ratio < NEARLY_SINGULAR);
+        let has_run_off =
+            |j: usize| is_nearly_singular && self.point.x[j].abs() > RUNAWAY_GROWTH * self.start[j].abs();
+        let found =
+            self.faded_shares().find(|&(j, share)| share == 0.0 || share < RUNAWAY_FALL && has_run_off(j));
+        found.map(|found| found.0).filter(|_| self.value() > 0.0)
     }
 
     fn plateau(&self, j: usize) -> Error {
-        runs_off(j, self.start[j], &self.point.x)
+        if self.point.x[j] != self.start[j] {
+            return runs_off(j, self.start[j], &self.point.x).caused_by(Cause::NoDescent);
+        }
+        let message = format_args!(
+            "parameter {j} has no effect on the residuals, and stays at its start; try another start, fix it by `bounds`, or run `check_jacobian`"
+        );
+        Error::unconverged(message, self.point.x.to_vec(), 1).caused_by(Cause::NoDescent)
     }
 
     /// The damped step whose length is about `radius`, and its μ.
@@ -247,15 +278,19 @@ impl DescentProblem for SquaresRegion<'_> {
         let terms = norm(&(&norms * &self.point.x));
         // A first step that is longer than x itself can land on a plateau.
         self.radius.get_or_insert(if terms > 0.0 { terms } else { size });
-        let mut sizes = self.history.sizes(&self.point.x, &self.gauss_newton);
         // An entry can be known no better than the rounding of the residuals allows.
         let floor = (NEGLIGIBLE_SHARE * size).max(self.cost.function.epsilon().sqrt() * terms);
-        sizes.zip_mut_with(&steps.scales, |size, scale| *size = size.max(floor / scale));
+        let sizes =
+            Zip::from(&self.point.x).and(&steps.scales).map_collect(|x, scale| x.abs().max(floor / scale));
         self.steps = Some(steps);
-        let step = relative(&self.gauss_newton, &sizes);
-        let is_level = self.promise(&self.gauss_newton)?.0 <= VISIBLE * self.rounding();
+        let (step, promise) = (relative(&self.gauss_newton, &sizes), self.promise(&self.gauss_newton)?.0);
+        let is_level = promise <= self.rounding();
         self.is_stuck = is_level && !has_shrunk;
-        Ok(StepSize { step, lax_step: if is_level { 0.0 } else { step * step } })
+        // A parameter far from 0, such as a date, can have a small relative step that still gains much.
+        let gain = if is_level { 0.0 } else { promise / self.value() };
+        let lax_step =
+            if is_level { 0.0 } else { (step * step).max(self.tolerance * gain / NEGLIGIBLE_SHARE) };
+        Ok(StepSize { step: if size == 0.0 { 0.0 } else { step.max(gain) }, lax_step })
     }
 
     fn is_stopped(&self, _: usize, newton_step: StepSize) -> bool {
@@ -284,7 +319,12 @@ impl DescentProblem for SquaresRegion<'_> {
         let radius = share * self.radius.map_or(full, |radius| radius.min(full));
         let (step, damping) = match (full / radius).ln() {
             ..=EDGE_TOLERANCE => (self.gauss_newton.clone(), 0.0),
-            _ => self.step_of_length(radius)?,
+            _ => match self.step_of_length(radius) {
+                Err(error) if matches!(error.kind(), ErrorKind::IllConditioned { .. }) => {
+                    return Ok(Some(f64::NEG_INFINITY));
+                }
+                found => found?,
+            },
         };
         self.damping = if damping > 0.0 { damping } else { self.damping };
         let Some(mut trial) = self.cost.after(&self.point.x, &step)? else {
@@ -292,7 +332,7 @@ impl DescentProblem for SquaresRegion<'_> {
         };
         let ((promise, image), before, rounding) = (self.promise(&step)?, self.value(), self.rounding());
         let ratio_of = |trial: &ResidualPoint| (before - self.cost.value(trial, self.lambda)) / promise;
-        let is_visible = promise > VISIBLE * rounding;
+        let is_visible = promise > rounding;
         // A damped step that gains less than the rounding of the cost cannot be told from one that loses.
         if trial.x == self.point.x || (!is_visible && share < 1.0) {
             return Ok(None);
@@ -315,16 +355,17 @@ impl DescentProblem for SquaresRegion<'_> {
     }
 
     fn failure(&self, cause: &str) -> Error {
-        if let Some((j, _)) = self.most_faded().filter(|faded| faded.1 < FADED.sqrt()) {
+        let most_faded = self.faded_shares().min_by(|a, b| a.1.total_cmp(&b.1));
+        if let Some((j, _)) = most_faded.filter(|faded| faded.1 < RUNAWAY_FALL) {
             return self.plateau(j);
         }
         let changes = &self.gauss_newton * &self.norms();
         let j = (0..changes.len())
             .fold(0, |most, j| if changes[j].abs() > changes[most].abs() { j } else { most });
         let message = format_args!(
-            "the Gauss–Newton method {cause}: parameter {j} is {:.3e} and would still move by {:.1e}; the data may not determine it, so penalise it or try another start, or else run `check_jacobian` or raise `tolerance`",
+            "the Gauss–Newton method {cause}: parameter {j} is {:.3e} and would still move by {:.1e}; the data may not determine it, so penalise it or try another start, or else run `check_jacobian`, or raise `tolerance` or `max_iterations`",
             self.point.x[j], self.gauss_newton[j]
         );
-        Error::unconverged(message, self.point.x.to_vec(), 1)
+        Error::unconverged(message, self.point.x.to_vec(), 1).caused_by(Cause::NoDescent)
     }
 }

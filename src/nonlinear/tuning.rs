@@ -13,8 +13,10 @@ use crate::solution::{Optimum, Selection};
 
 /// The most by which ln λ falls from one minimum to the next.
 const LONGEST_FALL: f64 = 2.0;
-/// The most by which ln λ rises above its first value. The penalty has then removed all that it acts on.
+/// The most by which ln λ rises above the one that balances the data. The penalty has then removed all that it acts on.
 const LONGEST_RISE: f64 = 25.0;
+/// The most by which the first ln λ lies below the one that balances the data.
+const DEEPEST_START: f64 = 20.0;
 /// The gap in ln λ at which x and λ agree.
 const AGREEMENT: f64 = 1e-3;
 /// The tolerance of the minima on the way is this share of that gap, within these limits.
@@ -38,7 +40,10 @@ impl SquaresRegion<'_> {
         // The penalty of one column is then as large as all the data.
         let balance = self.linear.norms.pow2().sum() / max_abs(&self.penalty_squares);
         let first = if balance.is_normal() { balance.ln() } else { 0.0 };
-        let (mut log, mut gap) = (first, f64::INFINITY);
+        // A start that is better than the prior must not be pulled to it, where J may vanish. So its penalty is at most its misfit.
+        let affordable =
+            (self.cost.squares(&self.point.residuals) / self.point.roughness.dot(&self.point.roughness)).ln();
+        let (mut log, mut gap) = (first.min(affordable.max(first - DEEPEST_START)), f64::INFINITY);
         // Each holds ln λ, and how far above that the choice lies.
         let (mut too_small, mut too_large) = (None::<[f64; 2]>, None::<[f64; 2]>);
         let mut last = None;
@@ -47,7 +52,7 @@ impl SquaresRegion<'_> {
             let end = match (self.minimize(log.exp(), rough, limit), last.take()) {
                 // Below this λ the problem is too ill posed to have a minimum.
                 (Err(error), Some((point, selection, _)))
-                    if too_small.is_none() && matches!(error.kind(), ErrorKind::NoConvergence { .. }) =>
+                    if too_small.is_none() && error.is(Cause::NoDescent) =>
                 {
                     self.move_to(point)?;
                     return self.finish(

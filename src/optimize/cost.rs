@@ -90,7 +90,7 @@ pub(crate) fn runs_off(j: usize, start: f64, x: &Array1<f64>) -> Error {
         "parameter {j} went from {start:.3e} to {:.3e} and is on a plateau, where it has almost no effect on the cost; start it nearer its answer, or penalise it",
         x[j]
     );
-    Error::unconverged(message, x.to_vec(), 1).caused_by(Cause::NoOptimum)
+    Error::unconverged(message, x.to_vec(), 1)
 }
 
 impl Point {

@@ -12,7 +12,7 @@ mod region;
 mod scaled_hessian;
 mod steihaug;
 
-pub(crate) use self::accuracy::{History, relative};
+pub(crate) use self::accuracy::relative;
 pub(crate) use self::cost::{ROUNDINGS, growth, runs_off};
 pub(crate) use self::descent::{DescentProblem, End, StepSize, descend};
 pub use self::minimum::Minimum;

@@ -117,15 +117,19 @@ impl<'c> Region<'c> {
         Ok(())
     }
 
-    /// An error if a variable has lost its curvature, and the cost is lower back where it had the most. Its derivatives have then
-    /// underflowed on the way out.
+    /// An error if a variable has lost its curvature, the cost is level beyond it, and is lower back where it had the most. Its
+    /// derivatives have then underflowed on the way out.
     pub fn check_plateau(&self) -> Result<()> {
         let lowest = self.point.value - ROUNDINGS * self.cost.noise(&self.point);
         for (j, &(curvature, place)) in self.peaks.iter().enumerate() {
             if self.local.hessian[(j, j)].abs() <= self.cost.function.epsilon() * curvature {
                 let mut back = self.point.x.clone();
                 back[j] = place;
-                if self.cost.at(&back)?.value < lowest {
+                let mut beyond = self.point.x.clone();
+                beyond[j] += (beyond[j] - place) / 10.0;
+                let is_level =
+                    (self.cost.at(&beyond)?.value - self.point.value).abs() <= self.point.value - lowest;
+                if is_level && self.cost.at(&back)?.value < lowest {
                     return Err(runs_off(j, self.start[j], &self.point.x));
                 }
             }

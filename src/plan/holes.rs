@@ -25,9 +25,8 @@ impl<'h> WithHoles<'h> {
         let mut seen = vec![0.0; weights.len()];
         modal.problem.a.structure()?.products()(true, weights.as_slice_memory_order()?, &mut seen).ok()?;
         let greatest = max_abs(&aview1(&seen));
-        let power: f64 = std::env::var("POW").map_or(1.0, |v| v.parse().unwrap());
-        seen.iter_mut()
-            .for_each(|share| *share = (share.abs() / greatest).powf(power) * greatest * modal.size);
+        // A smooth function that the data sees to the share s has the energy s². With s itself, a Gaussian blur takes three times the steps.
+        seen.iter_mut().for_each(|share| *share = (*share / greatest).powi(2) * greatest * modal.size);
         let cycle = Multigrid::new(
             GridMatrix::new(Grid { wraps: false, ..grid }, order, seen, lambda),
             f64::INFINITY,

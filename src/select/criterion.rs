@@ -183,7 +183,8 @@ impl Criterion {
     }
 
     /// The λ at which √P(x − x₀) equals `radius`. That x has the least residual of all within the radius, so it is also the step
-    /// of a trust region. If the unregularised x lies within, the choice is the least λ. The score is the distance between the two.
+    /// of a trust region. If the unregularised x lies within, the choice is the least λ. A problem that is too large to
+    /// decompose meets the radius to about three digits. The score is the distance between the two.
     ///
     /// # Example
     ///

@@ -9,6 +9,7 @@ use super::search::ScoredLambda;
 use super::watch::Watch;
 use crate::prelude::*;
 use crate::solution::{Optimum, Selection};
+use crate::spectral::STATISTIC_TOLERANCE;
 
 /// From this many right-hand sides, one interpolant of their leave-one-out scores is cheaper than searching each.
 const MANY_TARGETS: usize = 64;
@@ -289,7 +290,18 @@ impl<'p, E: Evaluator> Scorer<'p, E> {
                 (grid[grid.len() / 2], Optimum::Flat)
             }
             (first, _) if first >= 0.0 || grid.len() == 1 => (low, Optimum::LowerEnd),
-            (_, last) if last <= 0.0 => (high, Optimum::UpperEnd),
+            (_, last) if last <= 0.0 => match self.criterion.rule {
+                // Above the spectrum √P falls as 1/λ.
+                Rule::PenaltyNorm(radius) if last < 0.0 && radius > 0.0 => {
+                    let log = high + (1.0 - last / radius).ln();
+                    if excess(log).abs() <= STATISTIC_TOLERANCE * radius {
+                        (log, Optimum::Interior)
+                    } else {
+                        (high, Optimum::UpperEnd)
+                    }
+                }
+                _ => (high, Optimum::UpperEnd),
+            },
             _ => {
                 let above = grid.partition_point(|&log| excess(log) <= 0.0).clamp(1, grid.len() - 1);
                 (bisect(grid[above - 1], grid[above], |log| excess(log) <= 0.0), Optimum::Interior)

@@ -49,6 +49,7 @@ impl<'a> GridProblem<'a> {
     }
 
     /// Whether A is the identity, and there are no weights.
+    #[cfg(feature = "fft")]
     pub fn is_complete(&self) -> bool {
         let a = self.problem.a;
         let mut is_identity = self.row_weights.is_none() && [a.nrows(), a.entries()] == [a.ncols(); 2];

@@ -172,6 +172,54 @@ fn a_step_out_of_the_domain_is_shortened_and_bounds_are_kept() {
 }
 
 #[test]
+fn a_run_does_not_end_short_of_the_minimum() {
+    let (t, method) = (Array1::<f64>::linspace(0.0, 10.0, 11), GaussNewton::new(0.0));
+    let growth = plain(|x| x[0] * (x[1] * &t).exp() - 2.0 * (0.3 * &t).exp());
+    assert!(gap(method.minimize(&growth, &array![1.0, 2.0]).unwrap().x(), &array![2.0, 0.3]) < 1e-8);
+    // From a rate of 10 only the last point counts, and the residuals are flat in every other direction.
+    assert!(method.minimize(&growth, &array![1.0, 10.0]).is_err());
+    let root = plain(|x| (x[0] * &t).sqrt() - (0.5 * &t).sqrt());
+    assert_close(
+        method.clone().nonnegative().minimize(&root, &array![10.0]).unwrap().x()[0],
+        0.5,
+        1e-8,
+        "root",
+    );
+    let rise = |middle: f64| ((middle - 1.7e9 - &t).exp() + 1.0).recip();
+    let date = plain(|x| rise(x[0]) - rise(1.7e9 + 5.0));
+    assert!((method.minimize(&date, &array![1.7e9 + 9.0]).unwrap().x()[0] - 1.7e9 - 5.0).abs() < 1e-5);
+}
+
+#[test]
+fn a_tuned_run_keeps_a_good_start_in_any_layout() {
+    let t = Array1::<f64>::linspace(0.0, 10.0, 100);
+    let peak = |x: ArrayView1<f64>| x[0] * (-((&t - x[1]) / x[2]).pow2()).exp();
+    let truth = array![5.0, 5.0, 1.0];
+    let y = peak(truth.view()) + Array1::from_shape_fn(100, |i| 0.01 * ((i * i) as f64).sin());
+    let reversed = array![1.0, 5.0, 5.0];
+    let fit = GaussNewton::tuned(Criterion::gcv())
+        .minimize(&plain(|x| peak(x) - &y), &reversed.slice(ndarray::s![..;-1]));
+    assert!(gap(fit.unwrap().x(), &truth) < 0.02);
+}
+
+#[test]
+fn a_fixed_parameter_leaves_the_others_their_deviations() {
+    let (t, y) = (array![1.0, 2.0, 3.0, 4.0], array![2.0, 5.0, 5.0, 9.0]);
+    let (lower, upper) = (array![1.0, -9.0], array![1.0, 9.0]);
+    let fit = GaussNewton::new(0.0)
+        .bounds(&lower, &upper)
+        .minimize(&plain(|x| x[0] + x[1] * &t - &y), &array![1.0, 1.0])
+        .unwrap();
+    // The slope is Σt(y − 1)/Σt² = 53/30, and its variance is (Σ(y − 1)² − 53²/30)/3/30.
+    assert!(
+        gap(
+            &fit.standard_deviations().unwrap(),
+            &array![0.0, ((97.0 - 53.0 * 53.0 / 30.0) / 90.0_f64).sqrt()]
+        ) < 1e-7
+    );
+}
+
+#[test]
 fn a_singular_root_is_reached() {
     let powell = plain(|x| {
         array![x[0] + 10.0 * x[1], x[2] - x[3], (x[1] - 2.0 * x[2]).powi(2), (x[0] - x[3]).powi(2)]
@@ -268,6 +316,13 @@ fn the_norm_of_the_penalty_meets_its_target() {
             .unwrap()
             .into_x();
         assert_close(norm(&x.diff(1, Axis(0))), radius, 1e-9, n);
+        let tiny = 1e-14 * radius;
+        assert_close(
+            norm(problem.solve_tuned(&y, Criterion::penalty_norm(tiny)).unwrap().x()),
+            tiny,
+            1e-6,
+            n,
+        );
         let within = problem.solve_tuned(&y, Criterion::penalty_norm(1e9 * radius)).unwrap();
         assert_eq!(within.selection().unwrap().optimum(), Optimum::LowerEnd);
     }
