@@ -2,9 +2,8 @@
 
 use std::f64::consts::TAU;
 
-use statrs::function::gamma::{digamma, ln_gamma};
-
 use ndarray::array;
+use statrs::function::gamma::{digamma, ln_gamma};
 
 use super::distribution::Distribution;
 use crate::prelude::*;

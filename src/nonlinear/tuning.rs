@@ -24,7 +24,9 @@ const TOLERANCE_SHARE: f64 = 0.1;
 const LOOSEST: f64 = 1e-2;
 /// Where the discrepancy is out of reach, the descent ends once a step lowers the squares by less than this share.
 const LEAST_GAIN: f64 = 1e-2;
-const MAX_ROUNDS: usize = 100;
+/// The most by which ln λ moves at once after rough minima have agreed with it.
+const LONGEST_CORRECTION: f64 = 0.1;
+const MAX_ROUNDS: usize = 200;
 
 impl SquaresRegion<'_> {
     fn choice(&self, criterion: &Criterion) -> Result<Selection> {
@@ -46,10 +48,10 @@ impl SquaresRegion<'_> {
         let (mut log, mut gap) = (first.min(affordable.max(first - DEEPEST_START)), f64::INFINITY);
         // Each holds ln λ, and how far above that the choice lies.
         let (mut too_small, mut too_large) = (None::<[f64; 2]>, None::<[f64; 2]>);
-        let mut last = None;
+        let (mut last, mut is_rough) = (None, true);
         for _ in 0..MAX_ROUNDS {
-            let rough = (TOLERANCE_SHARE * gap.abs()).min(LOOSEST).max(tolerance);
-            let end = match (self.minimize(log.exp(), rough, limit), last.take()) {
+            let slack = if is_rough { (TOLERANCE_SHARE * gap.abs()).min(LOOSEST) } else { 0.0 };
+            let end = match (self.minimize(log.exp(), slack.max(tolerance), limit), last.take()) {
                 // Below this λ the problem is too ill posed to have a minimum.
                 (Err(error), Some((point, selection, _)))
                     if too_small.is_none() && error.is(Cause::NoDescent) =>
@@ -79,17 +81,22 @@ impl SquaresRegion<'_> {
             let is_out_of_reach = matches!(criterion.rule, Rule::Discrepancy(_))
                 && here.optimum == Optimum::LowerEnd
                 && has_levelled;
-            if gap.abs() <= AGREEMENT
-                || bracket.is_some_and(|(small, large)| (large[0] - small[0]).abs() <= AGREEMENT)
-                || is_out_of_reach
-            {
+            let agrees = gap.abs() <= AGREEMENT
+                || bracket.is_some_and(|(small, large)| (large[0] - small[0]).abs() <= AGREEMENT);
+            if is_out_of_reach || agrees && !is_rough {
                 return self.finish(here, tolerance, limit);
             }
             log = match bracket {
+                // A rough minimum can give the gap the wrong sign, so exact ones must confirm the agreement.
+                _ if agrees => {
+                    (is_rough, too_small, too_large) = (false, None, None);
+                    log
+                }
                 Some((small, large)) => {
                     small[0] + (large[0] - small[0]) * (small[1] / (small[1] - large[1])).clamp(0.05, 0.95)
                 }
-                None => log + gap.max(-LONGEST_FALL),
+                None if is_rough => log + gap.max(-LONGEST_FALL),
+                None => log + gap.clamp(-LONGEST_CORRECTION, LONGEST_CORRECTION),
             };
             last = Some((self.point.clone(), here, squares));
         }

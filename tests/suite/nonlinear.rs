@@ -339,7 +339,7 @@ fn gravity(logs: ArrayView1<f64>) -> Array1<f64> {
 /// `TIKHONOV_DRAWS` sets the number of draws of the noise.
 #[test]
 fn inversions_end_near_the_best_lambda() {
-    let draws: u64 = std::env::var("TIKHONOV_DRAWS").map_or(2, |count| count.parse().unwrap());
+    let draws: u64 = std::env::var("TIKHONOV_DRAWS").map_or(3, |count| count.parse().unwrap());
     let basin =
         Array1::<f64>::linspace(-1.0, 1.0, 30).mapv(|t| (0.1 + 0.4 * (-8.0 * (t - 0.2).powi(2)).exp()).ln());
     type Forward = fn(ArrayView1<f64>) -> Array1<f64>;

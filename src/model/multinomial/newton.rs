@@ -91,7 +91,12 @@ impl NewtonSystem for SoftmaxSystem<'_> {
     }
 
     fn solve(&mut self, point: &SoftmaxPoint) -> Result<(f64, bool)> {
-        self.step = self.solver.step(point).inspect_err(|_| self.abandoned.assign(&point.unknowns))?;
+        self.step = self.solver.step(point).inspect_err(|_| {
+            // Along a direction that the penalty leaves free, the failing solver may have strayed.
+            if self.penalty.least_curvature() > 0.0 {
+                self.abandoned.assign(&point.unknowns);
+            }
+        })?;
         *self.solves += 1;
         Ok((self.step.length.in_eta, self.stopping.accepts(self.step.length)))
     }

@@ -83,7 +83,10 @@ impl<'p> PairwiseRidge<'p> {
                 visit(first_sum + if is_unseen[j] { column } else { j }, column, sizes[j]);
             }
         });
-        let is_quicker_dense = a.is_dense() && (first_sum + count * width) * count * width <= MAX_ENTRIES;
+        // Where the penalty has a null space, the sparse solver settles some problems that the dense one does not.
+        let is_quicker_dense = a.is_dense()
+            && scaled_penalty.least_curvature() > 0.0
+            && (first_sum + count * width) * count * width <= MAX_ENTRIES;
         let rows = if is_quicker_dense { OwnedMatrix::Dense(rows.matrix().to_array()) } else { rows };
         let OwnedPenalty::Sum(terms) = OwnedPenalty::sum(&[(training.penalty.form(), 1.0)], n).ok()? else {
             unreachable!("it is a sum")
