@@ -3,7 +3,7 @@
 //! Far from the minimum the criterion would take what the linear model misses for signal. So λ comes down from a large value in short
 //! steps, each from the last minimum. Once it has passed the agreement, that is a root to be found between two values.
 
-use super::cost::column;
+use super::cost::{ResidualPoint, column};
 use super::region::SquaresRegion;
 use crate::optimize::End;
 use crate::prelude::*;
@@ -27,6 +27,7 @@ const LEAST_GAIN: f64 = 1e-2;
 /// The most by which ln λ moves at once after rough minima have agreed with it.
 const LONGEST_CORRECTION: f64 = 0.1;
 const MAX_ROUNDS: usize = 200;
+const MAX_RETREATS: usize = 4;
 
 impl SquaresRegion<'_> {
     fn choice(&self, criterion: &Criterion) -> Result<Selection> {
@@ -39,6 +40,28 @@ impl SquaresRegion<'_> {
 
     /// Ends at the minimum for the λ that it returns.
     pub fn tune(&mut self, criterion: &Criterion, tolerance: f64, limit: usize) -> Result<(Selection, End)> {
+        let mut passed = Vec::new();
+        let mut outcome = self.descend(criterion, tolerance, limit, &mut passed);
+        // Below some λ the problem is too ill posed to have a minimum, so the range ends at the last that has one.
+        for (point, selection) in passed.into_iter().rev().take(MAX_RETREATS) {
+            if !outcome.as_ref().is_err_and(|error| error.is(Cause::NoDescent)) {
+                break;
+            }
+            self.move_to(point)?;
+            outcome = self.finish(Selection { optimum: Optimum::LowerEnd, ..selection }, tolerance, limit);
+        }
+        outcome
+    }
+
+    /// It leaves in `passed` the rough minima on the way down that can stand in for the answer.
+    fn descend(
+        &mut self,
+        criterion: &Criterion,
+        tolerance: f64,
+        limit: usize,
+        passed: &mut Vec<(ResidualPoint, Selection)>,
+    ) -> Result<(Selection, End)> {
+        let is_discrepancy = matches!(criterion.rule, Rule::Discrepancy(_));
         // The penalty of one column is then as large as all the data.
         let balance = self.linear.norms.pow2().sum() / max_abs(&self.penalty_squares);
         let first = if balance.is_normal() { balance.ln() } else { 0.0 };
@@ -48,26 +71,10 @@ impl SquaresRegion<'_> {
         let (mut log, mut gap) = (first.min(affordable.max(first - DEEPEST_START)), f64::INFINITY);
         // Each holds ln λ, and how far above that the choice lies.
         let (mut too_small, mut too_large) = (None::<[f64; 2]>, None::<[f64; 2]>);
-        let (mut last, mut is_rough) = (None, true);
+        let (mut last_squares, mut is_rough) = (f64::INFINITY, true);
         for _ in 0..MAX_ROUNDS {
             let slack = if is_rough { (TOLERANCE_SHARE * gap.abs()).min(LOOSEST) } else { 0.0 };
-            let end = match (self.minimize(log.exp(), slack.max(tolerance), limit), last.take()) {
-                // Below this λ the problem is too ill posed to have a minimum.
-                (Err(error), Some((point, selection, _)))
-                    if too_small.is_none() && error.is(Cause::NoDescent) =>
-                {
-                    self.move_to(point)?;
-                    return self.finish(
-                        Selection { optimum: Optimum::LowerEnd, ..selection },
-                        tolerance,
-                        limit,
-                    );
-                }
-                (outcome, earlier) => {
-                    last = earlier;
-                    outcome?
-                }
-            };
+            let end = self.minimize(log.exp(), slack.max(tolerance), limit)?;
             let (chosen, squares) = (self.choice(criterion)?, self.cost.squares(&self.point.residuals));
             gap = chosen.lambda.ln().min(first + LONGEST_RISE) - log;
             let here = Selection { lambda: log.exp(), ..chosen };
@@ -76,15 +83,17 @@ impl SquaresRegion<'_> {
             }
             *(if gap > 0.0 { &mut too_small } else { &mut too_large }) = Some([log, gap]);
             let bracket = too_small.zip(too_large);
-            let has_levelled =
-                last.as_ref().is_some_and(|last| (0.0..=LEAST_GAIN * squares).contains(&(last.2 - squares)));
-            let is_out_of_reach = matches!(criterion.rule, Rule::Discrepancy(_))
-                && here.optimum == Optimum::LowerEnd
-                && has_levelled;
+            let has_levelled = (0.0..=LEAST_GAIN * squares).contains(&(last_squares - squares));
+            let is_out_of_reach = is_discrepancy && here.optimum == Optimum::LowerEnd && has_levelled;
             let agrees = gap.abs() <= AGREEMENT
                 || bracket.is_some_and(|(small, large)| (large[0] - small[0]).abs() <= AGREEMENT);
             if is_out_of_reach || agrees && !is_rough {
                 return self.finish(here, tolerance, limit);
+            }
+            if is_rough && too_small.is_none() {
+                passed.push((self.point.clone(), here));
+            } else if !is_discrepancy {
+                passed.clear();
             }
             log = match bracket {
                 // A rough minimum can give the gap the wrong sign, so exact ones must confirm the agreement.
@@ -98,7 +107,7 @@ impl SquaresRegion<'_> {
                 None if is_rough => log + gap.max(-LONGEST_FALL),
                 None => log + gap.clamp(-LONGEST_CORRECTION, LONGEST_CORRECTION),
             };
-            last = Some((self.point.clone(), here, squares));
+            last_squares = squares;
         }
         let message = format_args!(
             "x and λ have not agreed after {MAX_ROUNDS} rounds, and λ is near {:.1e}; try another `criterion`, or give λ",
