@@ -50,8 +50,7 @@ pub(crate) fn project(
     let mut matrix = Bidiagonal { diagonal: a.diag().to_vec(), above, left, right };
     matrix.diagonalize()?;
     let values = Array1::from(matrix.diagonal);
-    let mut order: Vec<usize> = (0..n).collect();
-    order.sort_by(|&i, &j| values[j].abs().total_cmp(&values[i].abs()));
+    let order = rising_order(-values.abs());
     let sides = [matrix.left, matrix.right * values.signum().insert_axis(Axis(1))];
     Some((values.abs().select(Axis(0), &order), sides.map(|side| side.select(Axis(0), &order))))
 }

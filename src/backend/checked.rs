@@ -98,8 +98,7 @@ fn eigh(library: &dyn Factorizations, mut a: Array2<f64>) -> Option<EigenPairs> 
         let svd = bidiagonal::svd(column_major(Array2::eye(n) * shift + &a))?;
         let vectors = column_major(svd.right.slice_move(s![.., ..;-1]));
         let values = (matmul(a.view(), vectors.view()) * &vectors).sum_axis(Axis(0));
-        let mut order: Vec<usize> = (0..n).collect();
-        order.sort_by(|&i, &j| values[i].total_cmp(&values[j]));
+        let order = rising_order(values.clone());
         let pairs =
             EigenPairs { values: values.select(Axis(0), &order), vectors: vectors.select(Axis(1), &order) };
         is_sound(&pairs, 4.0 * tolerance(n * n)).then_some(pairs)

@@ -24,10 +24,8 @@ impl ActiveSet {
     /// With the unknowns that start free in front.
     pub fn new(triangle: &Array2<f64>, is_free: impl Fn(usize) -> bool, backend: Backend) -> Self {
         let n = triangle.nrows();
-        let (mut order, mut rows): (Vec<usize>, _) = ((0..n).collect(), Array2::zeros((n, n + 1)));
-        if n >= MIN_REFACTORED {
-            order.sort_by_key(|&j| !is_free(j));
-        }
+        let order = rising_order((0..n).map(|j| f64::from(n >= MIN_REFACTORED && !is_free(j))));
+        let mut rows = Array2::zeros((n, n + 1));
         match order.is_sorted() {
             true => rows.slice_mut(s![.., ..n]).assign(triangle),
             false => rows.slice_mut(s![.., ..n]).assign(&backend.triangle(

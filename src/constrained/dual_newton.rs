@@ -84,8 +84,8 @@ pub(super) struct LeadingModes<'m> {
 impl<'m> LeadingModes<'m> {
     pub fn new(modes: &'m dyn Modes, lambda: f64) -> Self {
         let all = &aview1(modes.values()) / lambda.sqrt();
-        let mut order: Vec<usize> = (0..all.len()).filter(|&k| all[k].powi(2) > NEGLIGIBLE_MODE).collect();
-        order.sort_by(|&j, &k| all[k].abs().total_cmp(&all[j].abs()));
+        let mut order = rising_order(-all.abs());
+        order.retain(|&k| all[k].powi(2) > NEGLIGIBLE_MODE);
         Self { modes, values: all.select(Axis(0), &order), order }
     }
 }

@@ -133,7 +133,7 @@ impl<'a> Matvec<'a> {
         };
         let (indices, values, n) = (&indices[..], &values[..], x.len());
         let centring = self.centring.as_ref().map(|(p, q)| (&p[..], dot(q, x)));
-        threads::for_each_pair([(u, first.len()), (&mut self.partial, n + 1)], |k, u, sums| {
+        threads::for_each_pair(u, first.len(), &mut self.partial, n + 1, &|k, u, sums| {
             let (first, mut along_p) = (self.runs[k].start, 0.0);
             sums.fill(0.0);
             for (i, ((bounds, u), factor)) in

@@ -79,8 +79,8 @@ impl<'a, L: Lane, const WIDTH: usize> Panels<'a, L, WIDTH> {
         TiledBlock { values: self.rows.as_flattened(), row_stride: WIDTH, panel_stride: self.depth * WIDTH }
     }
 
-    /// Writes `block`, after `transform`, from column `first` on.
-    #[inline(always)]
+    /// Writes `block`, after `transform`, from column `first` on. It is long, so its callers share one copy.
+    #[inline(never)]
     pub fn fill<S: Simd>(
         &mut self,
         simd: S,
@@ -88,11 +88,13 @@ impl<'a, L: Lane, const WIDTH: usize> Panels<'a, L, WIDTH> {
         block: ArrayView2<'_, f64>,
         transform: EntryTransform<'_>,
     ) {
-        if first.is_multiple_of(WIDTH) && has_contiguous_rows(&block) {
-            self.fill_by_rows(first / WIDTH, block, transform);
-        } else {
-            self.fill_columns(simd, first, block, transform);
-        }
+        simd.vectorize(
+            #[inline(always)]
+            || match first.is_multiple_of(WIDTH) && has_contiguous_rows(&block) {
+                true => self.fill_by_rows(first / WIDTH, block, transform),
+                false => self.fill_columns(simd, first, block, transform),
+            },
+        );
     }
 
     /// The same for a block that [`has_contiguous_rows`], in either precision.
@@ -175,11 +177,11 @@ impl<'a, L: Lane, const WIDTH: usize> Panels<'a, L, WIDTH> {
                 runs.fill::<L, WIDTH, WIDTH>(self, strip.clone(), j);
                 j += WIDTH;
             }
-            while WIDTH > 16 && j + 8 <= count {
+            while const { WIDTH > 16 } && j + 8 <= count {
                 runs.fill::<L, WIDTH, 8>(self, strip.clone(), j);
                 j += 8;
             }
-            while j + 4 <= count {
+            while const { WIDTH > 4 } && j + 4 <= count {
                 runs.fill::<L, WIDTH, 4>(self, strip.clone(), j);
                 j += 4;
             }

@@ -41,7 +41,7 @@ impl<L: Lane, const HEIGHT: usize, const WIDTH: usize> Sums<L, HEIGHT, WIDTH> {
             _ if rows == 1 => run(simd, TileProduct::<L, HEIGHT, WIDTH, 1, VECTORS>(self, factors)),
             1 => run(simd, TileProduct::<L, HEIGHT, WIDTH, HEIGHT, 1>(self, factors)),
             2 => run(simd, TileProduct::<L, HEIGHT, WIDTH, HEIGHT, 2>(self, factors)),
-            _ if HEIGHT > 4 && rows <= 4 => {
+            _ if const { HEIGHT > 4 } && rows <= 4 => {
                 run(simd, TileProduct::<L, HEIGHT, WIDTH, 4, VECTORS>(self, factors))
             }
             _ => run(simd, TileProduct::<L, HEIGHT, WIDTH, HEIGHT, VECTORS>(self, factors)),
@@ -62,7 +62,7 @@ pub(crate) const fn rows_per_request<S: Simd>() -> usize {
 
 #[inline(always)]
 fn run<S: Simd>(simd: S, product: impl WithSimd<Output = ()>) {
-    if is_tight::<S>() { run_apart(simd, product) } else { product.with_simd(simd) }
+    if const { is_tight::<S>() } { run_apart(simd, product) } else { product.with_simd(simd) }
 }
 
 /// Inlined into a larger loop, a tight tile is spilled and shuffled.

@@ -2,6 +2,7 @@
 
 use ndarray::ArrayViewMut2;
 
+use super::csr::Visit;
 use super::pattern::{Pattern, swapped};
 use super::view::erased;
 use super::view::{Matrix, Storage};
@@ -73,6 +74,14 @@ impl<'a> Matrix<'a> {
 
     /// Visits (row, column, value), without the means, for at least every entry that is not zero.
     pub(crate) fn for_each_entry(&self, mut visit: impl FnMut(usize, usize, f64)) {
+        // Only the usual case is compiled again for each of the many callers.
+        match self.storage {
+            Storage::Sparse(pattern, View::F64(values)) => pattern.walk(values, visit),
+            _ => self.for_each_converted_entry(&mut visit),
+        }
+    }
+
+    fn for_each_converted_entry(&self, visit: Visit<'_>) {
         let Storage::Sparse(pattern, values) = self.storage else {
             return self.centred(None).for_each_block(|rows, block| {
                 let entries = block.indexed_iter().filter(|(_, value)| **value != 0.0);
@@ -83,13 +92,9 @@ impl<'a> Matrix<'a> {
         match values {
             View::F64(values) => pattern.walk(values, visit),
             View::F32(values) => pattern.walk(values, |i, j, value| visit(i, j, value.into())),
-            View::C64(values) => {
-                pattern.walk(values, |i, j, z| visit_block(&mut visit, i, j, z.re, sign * z.im))
-            }
+            View::C64(values) => pattern.walk(values, |i, j, z| visit_block(visit, i, j, z.re, sign * z.im)),
             View::C32(values) => {
-                pattern.walk(values, |i, j, z| {
-                    visit_block(&mut visit, i, j, z.re.into(), sign * f64::from(z.im))
-                });
+                pattern.walk(values, |i, j, z| visit_block(visit, i, j, z.re.into(), sign * f64::from(z.im)));
             }
         }
     }
@@ -135,7 +140,7 @@ impl<'a> Matrix<'a> {
 }
 
 /// Visits the real block of the complex entry (i, j).
-fn visit_block(visit: &mut dyn FnMut(usize, usize, f64), i: usize, j: usize, re: f64, im: f64) {
+fn visit_block(visit: Visit<'_>, i: usize, j: usize, re: f64, im: f64) {
     for (down, across, value) in [(0, 0, re), (1, 0, im), (0, 1, -im), (1, 1, re)] {
         visit(2 * i + down, 2 * j + across, value);
     }

@@ -4,6 +4,7 @@ mod bisection;
 mod chebyshev;
 mod checksum;
 mod norms;
+mod ordering;
 mod powers_of_two;
 mod random;
 pub(crate) mod threads;
@@ -15,6 +16,7 @@ pub(crate) use self::checksum::fingerprint;
 pub(crate) use self::norms::{
     column_norms, dot, log_hypot, log_norm, max_abs, norm, one_norm, relative_error, scaled_norms, worst,
 };
+pub(crate) use self::ordering::rising_order;
 pub(crate) use self::powers_of_two::{
     MAX_EXPONENT, MULTIPLIABLE, ROOMY_EXPONENT, ROUNDOFF, SUMMABLE, ScaledNumber, eigenvalue_rounding,
     exponent, is_ordinary, nearest_exponent, power_of_two, scalbn,

@@ -95,6 +95,10 @@ fn for_each_index(count: usize, job: &(dyn Fn(usize) + Sync)) {
 
 /// Runs `job` on each numbered chunk of `values`, side by side. On a thread of the pool it allocates nothing.
 pub(crate) fn for_each_chunk(values: &mut [f64], step: usize, job: impl Fn(usize, &mut [f64]) + Sync) {
+    for_each_chunk_erased(values, step, &job);
+}
+
+fn for_each_chunk_erased(values: &mut [f64], step: usize, job: &(dyn Fn(usize, &mut [f64]) + Sync)) {
     let job = |(k, chunk)| job(k, chunk);
     #[cfg(feature = "rayon")]
     if values.len() > step {
@@ -103,10 +107,15 @@ pub(crate) fn for_each_chunk(values: &mut [f64], step: usize, job: impl Fn(usize
     values.chunks_mut(step).enumerate().for_each(job);
 }
 
+type PairJob<'j> = &'j (dyn Fn(usize, &mut [f64], &mut [f64]) + Sync);
+
 /// The same for two slices, each with its own step.
 pub(crate) fn for_each_pair(
-    [(left, left_step), (right, right_step)]: [(&mut [f64], usize); 2],
-    job: impl Fn(usize, &mut [f64], &mut [f64]) + Sync,
+    left: &mut [f64],
+    left_step: usize,
+    right: &mut [f64],
+    right_step: usize,
+    job: PairJob<'_>,
 ) {
     let job = |(k, (left, right))| job(k, left, right);
     #[cfg(feature = "rayon")]
@@ -136,10 +145,16 @@ pub(crate) fn join<A: Send, B: Send>(
 
 /// Runs `job` on a thread of the pool, from where work is shared far more cheaply than from outside.
 pub(crate) fn in_pool<R: Send>(job: impl FnOnce() -> R + Send) -> R {
-    #[cfg(feature = "rayon")]
-    return rayon::scope(|_| job());
-    #[cfg(not(feature = "rayon"))]
-    job()
+    fn run(job: &mut (dyn FnMut() + Send)) {
+        #[cfg(feature = "rayon")]
+        rayon::scope(|_| job());
+        #[cfg(not(feature = "rayon"))]
+        job();
+    }
+    let mut job = Some(job);
+    let mut result = None;
+    run(&mut || result = job.take().map(|job| job()));
+    result.expect("the job has run")
 }
 
 pub(crate) fn is_in_pool() -> bool {

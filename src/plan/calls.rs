@@ -1,7 +1,7 @@
 //! The calls that use the default solver.
 
 use super::driver::Output;
-use super::named::{Auto, solve_directly};
+use super::named::{Auto, automatic_answer, dense_ridge_answer, solve_directly};
 use super::steps::Request;
 use crate::prelude::*;
 use crate::problem::{LeastSquares, Sealed, Shifted};
@@ -36,7 +36,7 @@ pub fn tikhonov_solve<T: Scalar, D: Dimension>(
     y: &ArrayRef<T, D>,
     lambda: f64,
 ) -> Result<Array<T, D>> {
-    solve_directly(LeastSquares::new(a).real(), Request::Auto, None, y, lambda, Output::X)
+    solve_directly(dense_ridge_answer, LeastSquares::new(a).real(), Request::Auto, None, y, lambda, Output::X)
         .map(Solution::into_x)
 }
 
@@ -65,7 +65,8 @@ pub fn shifted_solve<T: Scalar, D: Dimension>(
     y: &ArrayRef<T, D>,
     lambda: f64,
 ) -> Result<Array<T, D>> {
-    solve_directly(Shifted::new(a).real(), Request::Auto, None, y, lambda, Output::X).map(Solution::into_x)
+    solve_directly(automatic_answer, Shifted::new(a).real(), Request::Auto, None, y, lambda, Output::X)
+        .map(Solution::into_x)
 }
 
 impl<T: Scalar> LeastSquares<'_, T> {

@@ -4,6 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use super::advice;
 use super::costs::is_slow_to_factor;
+use super::factors::FactorMaker;
 use super::steps::{Algorithm, Job, Request, Step, Usage, plan};
 use crate::backend::SparseOrdering;
 use crate::direct::{Factored, PencilCache};
@@ -48,6 +49,7 @@ pub(crate) struct Driver<'a> {
     pub guess: Option<&'a Guess>,
     pub request: Request,
     pub purpose: Purpose,
+    make_factor: FactorMaker<'a>,
     /// For the primal and the dual form, made on first use. With the targets that the pass took along.
     pub(super) designs: [OnceLock<(Arc<Design<'a>>, Option<NormalRhs>)>; 2],
     pub pencils: [PencilCache; 2],
@@ -67,6 +69,16 @@ impl<'a> Driver<'a> {
         asked: Option<f64>,
         purpose: Purpose,
     ) -> Result<Self> {
+        Self::with_factors(Self::any_factor, problem, request, asked, purpose)
+    }
+
+    pub(super) fn with_factors(
+        make_factor: FactorMaker<'a>,
+        problem: RealProblem<'a>,
+        request: Request,
+        asked: Option<f64>,
+        purpose: Purpose,
+    ) -> Result<Self> {
         let tolerance = tolerance(asked, problem.a().epsilon())?;
         if !request.keeps_sparse(&problem) {
             problem.check_dense(purpose)?;
@@ -76,6 +88,7 @@ impl<'a> Driver<'a> {
             tolerance,
             request,
             purpose,
+            make_factor,
             designs: Default::default(),
             pencils: Default::default(),
             orderings: Default::default(),
@@ -187,7 +200,7 @@ impl<'a> Driver<'a> {
             if is_needless {
                 continue;
             }
-            match self.factor(step, lambda, usage, y).map(|factored| accept(factored?, step)) {
+            match (self.make_factor)(self, step, lambda, usage, y).map(|factored| accept(factored?, step)) {
                 Ok(Some(result)) => return Ok(Some(result)),
                 outcome if step.is_dual == self.request.is_dual(&self.problem) => failure = outcome.err(),
                 _ => {}
@@ -321,10 +334,11 @@ impl<'a> Driver<'a> {
         let is_sparse = self.problem.a().is_sparse();
         let is_slow =
             self.request == Request::Auto && is_sparse && is_slow_to_factor(&self.problem, self.fill(lambda));
-        is_slow.then(|| {
-            Self::new(self.problem, Request::Only(Algorithm::Iteration), Some(self.tolerance), Purpose::Other)
-                .ok()
-        })?
+        is_slow.then(|| self.with_request(Request::Only(Algorithm::Iteration)))?
+    }
+
+    fn with_request(&self, request: Request) -> Option<Self> {
+        Self::with_factors(self.make_factor, self.problem, request, Some(self.tolerance), Purpose::Other).ok()
     }
 
     /// The result, or an error whose remedies were tried.
@@ -352,9 +366,8 @@ impl<'a> Driver<'a> {
             return Err(subject().or_larger_lambda(error.clone(), works));
         }
         outcome.map_err(|error| advice::with_tried_lambda(error, works))?.ok_or_else(|| {
-            let automatic = || Self::new(self.problem, Request::Auto, Some(self.tolerance), Purpose::Other);
-            let is_of_method =
-                self.request != Request::Auto && automatic().is_ok_and(|auto| auto.succeeds(lambda, y));
+            let is_of_method = self.request != Request::Auto
+                && self.with_request(Request::Auto).is_some_and(|auto| auto.succeeds(lambda, y));
             subject().refusal(lambda, self.tolerance, is_of_method, works)
         })
     }

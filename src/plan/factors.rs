@@ -19,22 +19,52 @@ use crate::system::NormalMatrix;
 /// Fewer steps than this reach no tolerance.
 const FEWEST_STEPS: usize = 8;
 
+/// Makes the factor of a step, at a λ and for a usage. The targets are those of a call that has no others.
+pub(super) type FactorMaker<'a> = fn(&Driver<'a>, Step, f64, Usage, Option<&Targets<'_>>) -> Attempt<'a>;
+
 impl<'a> Driver<'a> {
-    pub(super) fn factor(
+    /// The steps that are planned for dense least squares under ‖x‖². A program that only calls `tikhonov_solve` links no
+    /// others.
+    pub(super) fn dense_ridge_factor(
         &self,
-        Step { algorithm, is_dual, .. }: Step,
+        Step { algorithm, is_dual }: Step,
         lambda: f64,
         usage: Usage,
         y: Option<&Targets<'_>>,
     ) -> Attempt<'a> {
+        if algorithm == Algorithm::SmallCholesky {
+            return Ok(Some(Factored::new(SmallProblem { problem: self.problem, lambda }, Method::Cholesky)));
+        }
+        let RealProblem::Regression(problem) = self.problem else { return Ok(None) };
+        let normal = || NormalMatrix::new(self.form(problem, is_dual, None)?, lambda);
+        match algorithm {
+            Algorithm::SingleCholesky => Ok(in_single_precision(problem, lambda)),
+            Algorithm::SingleGram => Ok(y.and_then(|y| with_single_gram(problem, y, lambda))),
+            Algorithm::Pseudoinverse => {
+                let uniform = NormalMatrix::uniform(self.form(problem, is_dual, None)?, lambda);
+                Ok(uniform.ok().and_then(pseudoinverse::of_normal))
+            }
+            Algorithm::TrustedCholesky => cholesky::where_trusted(normal()?),
+            Algorithm::CholeskyQr => cholesky_qr::of_normal(normal()?, usage.targets()),
+            Algorithm::RankRevealingQr => qr::of_normal(normal()?, true),
+            _ => Ok(None),
+        }
+    }
+
+    pub(super) fn any_factor(
+        &self,
+        step: Step,
+        lambda: f64,
+        usage: Usage,
+        y: Option<&Targets<'_>>,
+    ) -> Attempt<'a> {
+        let Step { algorithm, is_dual } = step;
         let pencil = &self.pencils[usize::from(is_dual)];
-        let small =
-            || Ok(Some(Factored::new(SmallProblem { problem: self.problem, lambda }, Method::Cholesky)));
         let problem = match self.problem {
             RealProblem::Regression(problem) => problem,
             RealProblem::Shifted(system) => {
                 return match algorithm {
-                    Algorithm::SmallCholesky => small(),
+                    Algorithm::SmallCholesky => self.dense_ridge_factor(step, lambda, usage, y),
                     Algorithm::Series(series) => series.of_shifted(system, lambda),
                     Algorithm::EigenShift => eigen_shift::of_shifted(system, lambda, pencil),
                     Algorithm::Svd => svd::of_shifted(system, lambda),
@@ -47,15 +77,9 @@ impl<'a> Driver<'a> {
         };
         let normal = || NormalMatrix::new(self.form(problem, is_dual, None)?, lambda);
         match algorithm {
-            Algorithm::SmallCholesky => small(),
-            Algorithm::SingleCholesky => Ok(in_single_precision(problem, lambda)),
-            Algorithm::SingleGram => Ok(y.and_then(|y| with_single_gram(problem, y, lambda))),
-            Algorithm::BandedQr
-            | Algorithm::ThinCholesky
-            | Algorithm::SparseCholesky
-            | Algorithm::ThinLu
-            | Algorithm::FrontalLu
-            | Algorithm::SparseLu => self.sparse_factor(algorithm, is_dual, lambda, usage),
+            Algorithm::BandedQr | Algorithm::ThinCholesky | Algorithm::SparseCholesky => {
+                self.sparse_factor(algorithm, is_dual, lambda, usage)
+            }
             Algorithm::BriefIteration | Algorithm::Iteration => {
                 let Some(limit) = self.step_limit(algorithm, lambda, usage) else { return Ok(None) };
                 let iteration = RefinedIteration::new(normal()?, limit, self.guess);
@@ -69,20 +93,13 @@ impl<'a> Driver<'a> {
                 let Some(modes) = self.wide_modes(problem)? else { return Ok(None) };
                 Ok(wide::by_modes(normal()?, modes))
             }
-            Algorithm::Pseudoinverse => {
-                let uniform = NormalMatrix::uniform(self.form(problem, is_dual, None)?, lambda);
-                Ok(uniform.ok().and_then(pseudoinverse::of_normal))
-            }
-            Algorithm::TrustedCholesky => cholesky::where_trusted(normal()?),
-            Algorithm::CholeskyQr => cholesky_qr::of_normal(normal()?, usage.targets()),
             Algorithm::Cholesky => cholesky::of_normal(normal()?),
-            Algorithm::Qr | Algorithm::RankRevealingQr => {
-                qr::of_normal(normal()?, algorithm != Algorithm::Qr)
-            }
-            Algorithm::Lu | Algorithm::FilledLu => lu::of_normal(normal()?),
+            Algorithm::Qr => qr::of_normal(normal()?, false),
+            Algorithm::Lu => lu::of_normal(normal()?),
             Algorithm::Svd => svd::of_normal(normal()?, pencil),
             Algorithm::EigenShift => eigen_shift::of_normal(normal()?, pencil),
             Algorithm::Series(series) => series.of_design(self.form(problem, is_dual, None)?, lambda),
+            _ => self.dense_ridge_factor(step, lambda, usage, y),
         }
     }
 

@@ -85,7 +85,25 @@ pub(crate) fn automatic_answer(
     Driver::new(problem, request, tolerance, Purpose::Solve)?.solve_for(&y, None, lambda, output, true)
 }
 
-pub(crate) fn solve_directly<T: Scalar, D: Dimension>(
+/// The same for dense least squares under ‖x‖², without a reference to any other method.
+pub(super) fn dense_ridge_answer(
+    problem: RealProblem<'_>,
+    request: Request,
+    tolerance: Option<f64>,
+    y: Matrix<'_>,
+    lambda: f64,
+    output: Output,
+) -> Result<Answer> {
+    request.check(&problem, lambda)?;
+    let y = problem.targets(y)?;
+    Driver::with_factors(Driver::dense_ridge_factor, problem, request, tolerance, Purpose::Solve)?
+        .solve_for(&y, None, lambda, output, true)
+}
+
+type AnswerFinder = fn(RealProblem<'_>, Request, Option<f64>, Matrix<'_>, f64, Output) -> Result<Answer>;
+
+pub(super) fn solve_directly<T: Scalar, D: Dimension>(
+    find_answer: AnswerFinder,
     problem: RealProblem<'_>,
     request: Request,
     tolerance: Option<f64>,
@@ -103,7 +121,7 @@ pub(crate) fn solve_directly<T: Scalar, D: Dimension>(
         shape[0] = entries.len();
         return Ok(Solution::of(Array::from_shape_vec(shape, entries).expect("y has one column"), report));
     }
-    automatic_answer(problem, request, tolerance, columns, lambda, output)?.typed()?.shaped(y.ndim())
+    find_answer(problem, request, tolerance, columns, lambda, output)?.typed()?.shaped(y.ndim())
 }
 
 /// Takes the first step of the plan without a driver, whose set-up takes many times as long as the smallest solves.
@@ -187,7 +205,15 @@ macro_rules! direct_solver {
                 lambda: f64,
             ) -> Result<Solution<P::Scalar, D>> {
                 let (request, tolerance) = $settings(self);
-                solve_directly(problem.real(), request, tolerance, y, lambda, Output::Report)
+                solve_directly(
+                    automatic_answer,
+                    problem.real(),
+                    request,
+                    tolerance,
+                    y,
+                    lambda,
+                    Output::Report,
+                )
             }
         }
     };

@@ -68,7 +68,7 @@ impl Trials {
                 let driver = new_driver(Request::Only(algorithm));
                 driver.first_pass(Some(&y)).unwrap();
                 let step = Step { algorithm, is_dual };
-                let factored = driver.factor(step, lambda, Usage::Once, Some(&y)).ok().flatten();
+                let factored = driver.any_factor(step, lambda, Usage::Once, Some(&y)).ok().flatten();
                 if let Some(answer) =
                     factored.and_then(|factored| driver.answer(&factored, lambda, &y, None, Output::X))
                 {

@@ -17,7 +17,7 @@ fn sum_over_pieces(vector: &mut [f64], job: impl Fn(usize, &mut [f64]) -> f64 + 
         return vector.chunks_mut(step).enumerate().map(|(k, piece)| job(k * step, piece)).sum();
     }
     let mut sums = [0.0; PIECES];
-    threads::for_each_pair([(vector, step), (&mut sums, 1)], |k, piece, sum| sum[0] = job(k * step, piece));
+    threads::for_each_pair(vector, step, &mut sums, 1, &|k, piece, sum| sum[0] = job(k * step, piece));
     sums.iter().sum()
 }
 
