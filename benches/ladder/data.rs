@@ -101,7 +101,11 @@ impl Data {
             entries.to_csr()
         });
         let truth = Array1::from_shape_fn(n, |j| wave(j, n));
-        let signal = sparse.as_ref().map_or_else(|| dense.dot(&truth), |sparse| sparse * &truth);
+        let signal = match &sparse {
+            Some(sparse) => sparse * &truth,
+            None if shape == Shape::Series => dense.column(0).to_owned(),
+            None => dense.dot(&truth),
+        };
         let spread = signal.std(0.0);
         let y = signal.mapv(|value| value / spread + 0.5 * noise());
         Self {

@@ -63,6 +63,9 @@ fn main() {
     let top_seconds = std::env::var("LADDER_SECONDS")
         .map_or(0.5, |text| text.parse().expect("LADDER_SECONDS is a number of seconds"));
     let is_verbose = std::env::var_os("LADDER_VERBOSE").is_some();
+    // faer reserves a buffer for each thread at its first large product, which no later call should be charged with.
+    let square = Data::new(Shape::Kernel, 6, false);
+    ndarray_tikhonov::shifted_solve(&square.dense, &square.y, 1.0).expect("it is positive definite");
     let mut findings = Findings::default();
     for entry in ENTRIES {
         for &shape in entry.shapes {

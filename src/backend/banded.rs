@@ -5,14 +5,14 @@
 //! each meet at most w rows of R, so the work is O(w²) a row.
 
 use super::factors::Inverse;
-use crate::kernel::substitute_banded;
+use crate::kernel::{reflect_long_rows, substitute_banded};
 use crate::matrix::Csr;
 use crate::prelude::*;
 
 /// In columns of norm 1, a pivot below this may be only rounding: the first of QR, the second of Cholesky's method.
 const NULL_PIVOTS: [f64; 2] = [1e-9, 1e-5];
 
-/// P = RᵀR, for an upper triangular R.
+/// An upper triangular, banded R.
 #[derive(Debug)]
 pub(crate) struct BandedTriangle {
     width: usize,
@@ -21,11 +21,6 @@ pub(crate) struct BandedTriangle {
 }
 
 impl BandedTriangle {
-    /// `None` if a row of `matrix` spans more than `max_width` columns, or R is singular.
-    pub fn new(matrix: &Csr, max_width: usize) -> Option<Self> {
-        Self::rotated(matrix, max_width)?.completed()
-    }
-
     /// R with RᵀR = LᵀL + Σ eⱼeⱼᵀ, over the unknowns j that depend on those before them (Heath 1982). Returns
     /// those too, unless there are more than `max_free`.
     pub fn of_singular(l: &Csr, max_width: usize, max_free: usize) -> Option<(Self, Vec<usize>)> {
@@ -129,30 +124,71 @@ fn rotate(row: &mut [f64], incoming: &mut [f64]) {
     }
 }
 
-impl Inverse for BandedTriangle {
+/// P = RᵀR, for the R of short rows stacked on a few long ones. Beside the band, its entry (j, k) has the term tⱼ·uₖ for k > j.
+pub(crate) struct AlmostBandedTriangle {
+    band: BandedTriangle,
+    /// The uₖ and the tⱼ, as contiguous rows.
+    long: Array2<f64>,
+    coupling: Array2<f64>,
+}
+
+impl AlmostBandedTriangle {
+    /// `long` is row-major, with each long row as a column. `None` if a `short` row spans more than `max_width` columns, or R
+    /// is singular.
+    pub fn new(short: &Csr, max_width: usize, long: Array2<f64>) -> Option<Self> {
+        let mut band = BandedTriangle::rotated(short, max_width)?;
+        let coupling = reflect_long_rows(&mut band.rows, band.width, &long);
+        Some(Self { band: band.completed()?, long, coupling })
+    }
+}
+
+impl Inverse for AlmostBandedTriangle {
     fn apply(&self, vectors: &mut Array2<f64>) {
-        let (n, width) = (vectors.nrows(), self.width);
+        let BandedTriangle { width, ref rows } = self.band;
+        let (n, m) = self.long.dim();
+        let [long, coupling] =
+            [&self.long, &self.coupling].map(|all| all.as_slice().expect("it is row-major"));
+        // The long rows reach an unknown through the sum of the earlier unknowns, each times its row of `added`.
+        let solve = |side: f64, j: usize, sum: &mut [f64], read: &[f64], added: &[f64]| {
+            if m == 0 {
+                return side * rows[j * width];
+            }
+            let solved = (side - dot(sum, &read[j * m..][..m])) * rows[j * width];
+            sum.iter_mut().zip(&added[j * m..]).for_each(|(sum, entry)| *sum += solved * entry);
+            solved
+        };
         // The zeros past the end spare the last rows a case of their own.
         let mut x = vec![0.0; n + width];
         for mut vector in vectors.columns_mut() {
             x.iter_mut().zip(&vector).for_each(|(x, &entry)| *x = entry);
-            for (j, row) in self.rows.chunks_exact(width).enumerate() {
-                let (solved, later) = (x[j] * row[0], &mut x[j..j + width]);
-                later[0] = solved;
-                later.iter_mut().zip(row).skip(1).for_each(|(x, entry)| *x -= entry * solved);
+            let mut sum = vec![0.0; m];
+            for (j, row) in rows.chunks_exact(width).enumerate() {
+                let solved = solve(x[j], j, &mut sum, long, coupling);
+                x[j] = solved;
+                x[j + 1..j + width].iter_mut().zip(&row[1..]).for_each(|(x, entry)| *x -= entry * solved);
             }
             x[n..].fill(0.0);
-            for (j, row) in self.rows.chunks_exact(width).enumerate().rev() {
+            sum.fill(0.0);
+            for (j, row) in rows.chunks_exact(width).enumerate().rev() {
                 // The newest unknown comes last, so that the other terms need not wait for it.
                 let terms = x[j + 1..j + width].iter().zip(&row[1..]).rev();
-                x[j] = terms.fold(x[j], |rest, (x, entry)| rest - entry * x) * row[0];
+                x[j] =
+                    solve(terms.fold(x[j], |rest, (x, entry)| rest - entry * x), j, &mut sum, coupling, long);
             }
             vector.assign(&aview1(&x[..n]));
         }
     }
 
     fn log_determinant(&self) -> Option<f64> {
-        Some(-2.0 * self.rows.iter().step_by(self.width).map(|reciprocal| reciprocal.ln()).sum::<f64>())
+        Some(
+            -2.0 * self
+                .band
+                .rows
+                .iter()
+                .step_by(self.band.width)
+                .map(|reciprocal| reciprocal.abs().ln())
+                .sum::<f64>(),
+        )
     }
 }
 
@@ -166,9 +202,28 @@ fn the_factor_of_first_differences() {
             visit(n - j - 1, j, -1.0);
         }
     });
-    assert!(BandedTriangle::new(&matrix, 1).is_none());
-    let (factor, mut x) = (BandedTriangle::new(&matrix, 2).unwrap(), Array2::from_elem((n, 1), 2.0));
+    assert!(AlmostBandedTriangle::new(&matrix, 1, Array2::zeros((n, 0))).is_none());
+    let factor = AlmostBandedTriangle::new(&matrix, 2, Array2::zeros((n, 0))).unwrap();
+    let mut x = Array2::from_elem((n, 1), 2.0);
     assert!((factor.log_determinant().unwrap() - 51_f64.ln()).abs() < 1e-13);
     factor.apply(&mut x);
     assert!((0..n).all(|j| (x[(j, 0)] / ((j + 1) * (n - j)) as f64 - 1.0).abs() < 1e-13));
+}
+
+/// Second differences are singular, and the long rows make them regular.
+#[test]
+fn long_rows_give_the_inverse_of_the_normal_matrix() {
+    let n = 40;
+    let short = Csr::collect((n - 2, n), |visit| {
+        (0..n - 2)
+            .for_each(|i| [1.0, -2.0, 1.0].into_iter().zip(i..).for_each(|(entry, j)| visit(i, j, entry)));
+    });
+    for m in [2, 8, 11] {
+        let long = random_columns(m, n).reversed_axes();
+        let x = random_columns(n, 1);
+        let of_short = short.transposed_times(short.times(x.column(0)).view()).insert_axis(Axis(1));
+        let mut solved = long.dot(&long.t().dot(&x)) + of_short;
+        AlmostBandedTriangle::new(&short, 3, long).unwrap().apply(&mut solved);
+        assert!(norm(&(solved - &x)) < 1e-10 * norm(&x), "with {m} long rows");
+    }
 }

@@ -24,7 +24,7 @@ mod sparse_lu;
 mod tall;
 
 pub(crate) use self::balance::{balanced, strong_components};
-pub(crate) use self::banded::BandedTriangle;
+pub(crate) use self::banded::{AlmostBandedTriangle, BandedTriangle};
 pub(crate) use self::checked::{project_on_singular_vectors, singular_values};
 pub use self::dense::Backend;
 pub(crate) use self::factors::{DiagonalFactor, Diagonalized, Inverse, Triangular};

@@ -97,7 +97,7 @@ impl BandedBox {
 
     /// Moves the free unknowns of `delta` to their optimum, and returns the pulls g − Hδ there.
     ///
-    /// Woodbury's formula leaves an error along each long row. The large weight of an equality turns that into a pull on every
+    /// Rounding leaves an error along each long row. The large weight of an equality turns that into a pull on every
     /// unknown, which would swamp those of the bounds. So the solve is repeated on what it has left.
     fn free_unknowns_solved(
         &mut self,
@@ -152,7 +152,7 @@ impl BandedBox {
         let ones = Array1::ones(problem.g.len());
         let mut delta = Array1::zeros(ones.len());
         // The start is further inside than the answer: as far as the step without bounds is long.
-        let reach = max_abs(&solved(self.rows.inverse()?.as_ref(), problem.g.to_owned()));
+        let reach = max_abs(&solved(self.inverse(&ones, &delta)?.as_ref(), problem.g.to_owned()));
         let first_gap = reach * max_abs(&problem.g);
         let inequality = |unknown: usize, sign: f64, bound: f64| {
             let slack = reach + bound.abs();

@@ -1,4 +1,4 @@
-//! A wide problem within bounds at λ = 0, without a matrix of order n. The answer at a small λ shows which case holds.
+//! A wide problem within bounds at or near λ = 0, without a matrix of order n. The answer at a small λ shows which case holds.
 //!
 //! A residual that is left is the same for every minimiser, so an unknown that it presses against a bound is there in all
 //! of them. The triangle needs only the other columns, which are about as many as the rows.
@@ -28,19 +28,20 @@ const COLUMNS_A_ROW: usize = 8;
 
 /// `None` if the method does not apply, or fails.
 pub(super) fn wide_limit(job: &BoundedSolve<'_>, problem: Regression<'_>) -> Result<Option<Answer>> {
-    if job.lambda != 0.0
-        || !has_few_rows(&problem, 1.0)
-        || problem.a.means().is_some()
-        || problem.a.has_lower_words()
-    {
+    if !has_few_rows(&problem, 1.0) || problem.a.means().is_some() || problem.a.has_lower_words() {
         return Ok(None);
     }
     let (design, n) = (Design::without_gram(problem, false)?, problem.a.ncols());
     let [showing, least] = SHIFTS.map(|shift| shift * n as f64 * design.balanced_log_lambda().exp2());
+    if job.lambda > least {
+        return Ok(None);
+    }
     let options = &IterativeOptions { tolerance: job.options.tolerance, ..Default::default() };
     job.watched(problem, Method::DualNewton, || {
-        let mut answer =
-            Answer::new(Array2::zeros((n, job.y.values.ncols())), Report::new(0.0, Method::DualNewton, 0.0));
+        let mut answer = Answer::new(
+            Array2::zeros((n, job.y.values.ncols())),
+            Report::new(job.lambda, Method::DualNewton, 0.0),
+        );
         for k in 0..answer.x.ncols() {
             let job = BoundedSolve { y: &job.y.column(k), options, ..*job };
             let Some(near) = at(&job, problem, showing)? else { return Ok(None) };
@@ -48,6 +49,7 @@ pub(super) fn wide_limit(job: &BoundedSolve<'_>, problem: Regression<'_>) -> Res
                 residual_norm(&RealProblem::Regression(problem), x.insert_axis(Axis(1)), job.y, 0.0)
             };
             let found = match misfit(near.view()) > EXACT_FIT * misfit(Array1::zeros(n).view()) {
+                true if job.lambda > 0.0 => None,
                 true => on_few_columns(
                     &job,
                     problem,
@@ -81,7 +83,8 @@ fn at(job: &BoundedSolve<'_>, problem: Regression<'_>, lambda: f64) -> Result<Op
         .map(|answer| answer.x.remove_axis(Axis(1))))
 }
 
-/// With x(λ) = x + aλ + bλ², 2x(λ) − x(2λ) errs by 2bλ², which is a third of its distance from the same at 2λ.
+/// With x(λ) = x + aλ + bλ², the line through x(λ) and x(2λ) errs by at most 2bλ² below λ. At 0 that is a third of its distance
+/// from the line through x(2λ) and x(4λ).
 fn extrapolated(
     job: &BoundedSolve<'_>,
     problem: Regression<'_>,
@@ -96,7 +99,7 @@ fn extrapolated(
     let error = relative_error(norm(&(&x - second - (second - third))) / 3.0, norm(&x)) + job.tolerance / 4.0;
     let is_smooth = norm(&(first - second)) <= SMOOTH * norm(&x)
         && [&x, second, third].iter().all(|x| free_unknowns(job.bounds, x) == free);
-    Ok((is_smooth && error <= job.tolerance).then_some((x, error)))
+    Ok((is_smooth && error <= job.tolerance).then(|| (x + (second - first) * (job.lambda / lambda), error)))
 }
 
 /// Adds to the columns that are `kept` until the residual presses all others against a bound of 0.

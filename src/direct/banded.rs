@@ -1,10 +1,10 @@
-//! Least squares whose rows each span a few neighbouring columns, but for a few long rows such as those of equalities. The
-//! short rows get a banded QR factor, and Woodbury's formula adds the others. Both take linear time.
+//! Least squares whose rows each span a few neighbouring columns, but for a few long rows: those of equalities, or all those of
+//! a wide, dense A beside a banded penalty. Its QR factorisation takes time linear in the columns.
 
 use super::attempt::Factored;
 use super::sparse::SparseRows;
-use super::woodbury;
-use crate::backend::{BandedTriangle, Inverse};
+use crate::backend::{AlmostBandedTriangle, Inverse};
+use crate::kernel::ScaledMatrix;
 use crate::matrix::Csr;
 use crate::prelude::*;
 use crate::refine::ErrorModel;
@@ -14,8 +14,10 @@ use crate::system::NormalMatrix;
 /// The most columns that a short row spans, which admits differences of any order. Rotations take
 /// several times the work of Cholesky's method, and at a greater width that outweighs its ordering.
 pub(crate) const MAX_BANDWIDTH: usize = 33;
-/// The most long rows. Each costs a solve, and is stored as dense.
+/// The most long rows of a sparse matrix, which are stored as dense.
 pub(crate) const MAX_LONG_ROWS: usize = 32;
+/// The most rows of a dense matrix. The factorisation sweeps a square matrix of that order, which must stay in the cache.
+pub(crate) const MAX_DENSE_ROWS: usize = 384;
 /// The bound on the rounding of QR allows for this many rotations in a column, whose errors add up at random.
 const TRUSTED_ROTATIONS: usize = 4096;
 
@@ -26,21 +28,32 @@ const FULL_RANK_INVERSE_NORM: f64 = 1e24;
 pub(crate) struct BandedRows {
     /// With the long rows left empty.
     pub short: Csr,
-    /// Each long row as a column.
+    /// Row-major, with each long row as a column.
     pub long: Array2<f64>,
 }
 
 impl BandedRows {
     /// `None` if it has too many long rows.
     pub fn new(normal: &NormalMatrix<'_>) -> Option<Self> {
-        Self::split(SparseRows::new(normal).stacked(normal))
+        let (tall, n) = (normal.design.tall, normal.order());
+        if tall.is_sparse() {
+            return Self::split(SparseRows::new(normal).stacked(normal));
+        }
+        (tall.nrows() <= MAX_DENSE_ROWS).then(|| {
+            let roots = normal.design.weight_roots();
+            let rows =
+                ScaledMatrix { matrix: tall, row_scale: Some(&roots), column_scale: Some(&normal.scale) };
+            let short =
+                Csr::collect((normal.term.root_rows(), n), |visit| normal.term.for_each_root_entry(visit));
+            Self { short, long: rows.to_array().reversed_axes() }
+        })
     }
 
     fn split(rows: Csr) -> Option<Self> {
         let is_long = |&i: &usize| rows.span(i).is_some_and(|columns| columns.len() > MAX_BANDWIDTH);
         let indices: Vec<usize> = (0..rows.rows()).filter(is_long).take(MAX_LONG_ROWS + 1).collect();
         let mut long =
-            (indices.len() <= MAX_LONG_ROWS).then(|| Array2::zeros((rows.columns, indices.len()).f()))?;
+            (indices.len() <= MAX_LONG_ROWS).then(|| Array2::zeros((rows.columns, indices.len())))?;
         if indices.is_empty() {
             return Some(Self { short: rows, long });
         }
@@ -56,26 +69,27 @@ impl BandedRows {
         Some(Self { short, long })
     }
 
-    /// The inverse of KᵀK. `None` if the short rows alone are singular.
-    pub fn inverse(&self) -> Option<Box<dyn Inverse>> {
-        let triangle = BandedTriangle::new(&self.short, MAX_BANDWIDTH)?;
-        woodbury::updated(Box::new(triangle), &self.long, Array2::eye(self.long.ncols()))
+    /// The inverse of KᵀK. `None` if it is singular.
+    pub fn inverse(self) -> Option<Box<dyn Inverse>> {
+        Some(Box::new(AlmostBandedTriangle::new(&self.short, MAX_BANDWIDTH, self.long)?))
     }
 }
 
 /// `None` unless the problem is banded.
 pub(crate) fn of_normal(normal: NormalMatrix<'_>) -> Option<Factored<'_>> {
-    let data = SparseRows::new(&normal);
-    let rows = BandedRows::split(data.stacked(&normal))?;
+    let rows = BandedRows::new(&normal)?;
     let mut counts = vec![0_usize; normal.order()];
     rows.short.indices.iter().for_each(|&j| counts[j] += 1);
     let is_trusted =
         rows.long.is_empty() && counts.into_iter().all(|count| count * MAX_BANDWIDTH <= TRUSTED_ROTATIONS);
     let inverse = rows.inverse()?;
-    drop(rows);
     let decides_rank = normal.shift.significand == 0.0;
     let error_model = if is_trusted { ErrorModel::Triangle } else { ErrorModel::Nothing };
-    data.centred(normal, inverse, error_model, Method::Qr).filter(|factored| {
+    let factored = match normal.design.tall.is_sparse() {
+        true => SparseRows::new(&normal).centred(normal, inverse, error_model, Method::Qr),
+        false => normal.with_inverse(inverse, error_model).factored(Method::Qr),
+    };
+    factored.filter(|factored| {
         !decides_rank
             || factored.normal().is_some_and(|solver| solver.inverse.inverse_norm <= FULL_RANK_INVERSE_NORM)
     })

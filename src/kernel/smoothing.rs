@@ -242,8 +242,10 @@ impl LogarithmSum {
 
 struct SolutionPass(f64);
 
-/// The rows of the factor are kept for this many points, which fit the cache, and are found again for each earlier
-/// block. So the memory does not grow with the order.
+/// Rows of the factor with up to this many numbers are all kept, which saves a third of the time.
+const KEPT_WIDTH: usize = 4;
+/// Longer rows are kept for this many points, and are found again for each earlier block. So the memory does not grow with
+/// the order.
 const BLOCK: usize = 1 << 14;
 
 impl Pass for SolutionPass {
@@ -258,9 +260,11 @@ impl Pass for SolutionPass {
     ) -> Vec<f64> {
         let (n, width, outputs) =
             (series.y.len(), (k + 1) * (1 + usize::from(IS_SPLINE)), if IS_SPLINE { 4 } else { 1 });
-        let (mut state, mut rows) = (Information::<f64, N>::none(0.0), vec![0.0; n.min(BLOCK) * width]);
+        let block = if width <= KEPT_WIDTH { n.max(1) } else { BLOCK };
+        let mut state = Information::<f64, N>::none(0.0);
+        let mut rows = vec![0.0; n.min(block) * width];
         let mut starts = Vec::new();
-        for points in threads::blocks(0..n, BLOCK) {
+        for points in threads::blocks(0..n, block) {
             starts.push((points.clone(), state));
             self.eliminate::<N, IS_SPLINE>(series, k, points, &mut state, &mut rows);
         }

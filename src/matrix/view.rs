@@ -6,7 +6,7 @@
 
 use std::ops::Range;
 
-use ndarray::{Array2, ArrayView2, ArrayViewMut2, Axis, ShapeBuilder, s};
+use ndarray::{Array2, ArrayView2, ArrayViewMut2, Axis, ShapeBuilder, Zip, s};
 
 use super::exact::ExactWindow;
 use super::operator::AnyOperator;
@@ -18,6 +18,9 @@ use crate::scalar::{Scalar, View};
 
 /// Entries of `f64` that fill 256 KiB, a quarter to a half of a second-level cache.
 pub(crate) const CACHED_ENTRIES: usize = 32_768;
+
+/// A copy into the other layout reads this many lines side by side, so that each stays in the cache until it is used up.
+const TRANSPOSED_STRIP: usize = 64;
 
 /// The structure of a matrix. An operator has only products, and [`Matrix::check_stored`] keeps it from every
 /// method that reads entries.
@@ -305,7 +308,18 @@ impl<'a> Matrix<'a> {
         }
         let down = self.spread.0;
         for first in (0..down).take(out.nrows()) {
-            out.slice_mut(s![first..;down, ..]).zip_mut_with(&from, |o, &v| *o = v.into());
+            let mut out = out.slice_mut(s![first..;down, ..]);
+            let along = Axis(usize::from(out.ncols() > 1 && out.stride_of(Axis(1)) == 1));
+            let is_transposing = from.stride_of(along).abs() > 1;
+            let length = if is_transposing { TRANSPOSED_STRIP } else { out.len_of(along).max(1) };
+            for (out, from) in
+                out.axis_chunks_iter_mut(along, length).zip(from.axis_chunks_iter(along, length))
+            {
+                let lanes = out.into_axis_iter_mut(Axis(1 - along.0)).zip(from.axis_iter(Axis(1 - along.0)));
+                lanes.for_each(|(out, from)| {
+                    Zip::from(out).and(from).for_each(|out, &value| *out = value.into())
+                });
+            }
         }
     }
 

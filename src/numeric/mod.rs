@@ -3,6 +3,7 @@
 mod bisection;
 mod chebyshev;
 mod checksum;
+mod diagonal;
 mod norms;
 mod ordering;
 mod powers_of_two;
@@ -13,6 +14,7 @@ mod triple_double;
 pub(crate) use self::bisection::{ROOT_TOLERANCE, bisect, bisect_to};
 pub(crate) use self::chebyshev::Chebyshev;
 pub(crate) use self::checksum::fingerprint;
+pub(crate) use self::diagonal::DiagonalProducts;
 pub(crate) use self::norms::{
     column_norms, dot, log_hypot, log_norm, max_abs, norm, one_norm, relative_error, scaled_norms, worst,
 };

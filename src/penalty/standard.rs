@@ -111,7 +111,7 @@ impl StandardForm {
             ),
             None => (BandedTriangle::of_singular(&root, max_width, rows)?, RANK_THRESHOLD.powi(2)),
         };
-        let null_space = null_vectors(&term, &factored, n, threshold)? * back.view().insert_axis(Axis(1));
+        let null_space = null_vectors(&term, &factored, n, threshold)?.scale_rows(&back);
         // The columns of the root have a norm of at most 2 in those units.
         let (sizes, is_squared) = (2.0 / &back, !term.has_exact_root());
         Some(Self { transform: Transform::Banded(back, factored.0), null_space, exponent, sizes, is_squared })
@@ -195,8 +195,10 @@ impl StandardForm {
     /// `matrix`·T.
     pub fn after(&self, matrix: ArrayView2<'_, f64>) -> Array2<f64> {
         match &self.transform {
-            Transform::Diagonal { rows, factors } if rows.len() == matrix.ncols() => &matrix * factors,
-            Transform::Diagonal { rows, factors } => matrix.select(Axis(1), rows) * factors,
+            Transform::Diagonal { rows, factors } if rows.len() == matrix.ncols() => {
+                matrix.to_owned().scale_columns(factors)
+            }
+            Transform::Diagonal { rows, factors } => matrix.select(Axis(1), rows).scale_columns(factors),
             Transform::Dense(transform) => matmul(matrix, transform.view()),
             Transform::Banded(factors, triangle) => {
                 let scaled = Array2::from_shape_fn((matrix.ncols(), matrix.nrows()), |(j, i)| {
@@ -211,7 +213,7 @@ impl StandardForm {
     pub fn times(&self, z: Array2<f64>) -> Array2<f64> {
         match &self.transform {
             Transform::Diagonal { rows, factors } if rows.len() == self.null_space.nrows() => {
-                z * factors.view().insert_axis(Axis(1))
+                z.scale_rows(factors)
             }
             Transform::Diagonal { rows, factors } => {
                 let mut x = Array2::zeros((self.null_space.nrows(), z.ncols()));
@@ -219,9 +221,7 @@ impl StandardForm {
                 x
             }
             Transform::Dense(transform) => matmul(transform.view(), z.view()),
-            Transform::Banded(factors, triangle) => {
-                triangle.solved(z, false) * factors.view().insert_axis(Axis(1))
-            }
+            Transform::Banded(factors, triangle) => triangle.solved(z, false).scale_rows(factors),
         }
     }
 

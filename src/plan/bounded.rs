@@ -1,6 +1,7 @@
 //! The plan for a problem with bounds.
 
 use super::entries::AFFORDABLE_ORDER;
+use super::steps::has_few_dense_rows;
 use crate::numeric::threads::ENTRY_COST;
 use crate::prelude::*;
 use crate::problem::{IterativeOptions, RealProblem, Regression, is_wide};
@@ -46,9 +47,11 @@ pub(crate) fn plan(
     // A caller who limits the steps of an iteration gets that iteration.
     let wants_steps = is_iterated && options.max_iterations.is_some();
     let may_be_banded = problem.a.is_sparse() && !real.has_operator() && problem.a.means().is_none();
+    let has_long_rows = has_few_dense_rows(problem, lambda) && is_wide(problem.a.nrows(), problem.a.ncols());
     let methods = [
         (BoundedMethod::Banded, may_be_banded && problem.a.ncols() > SMALL_TRIANGLE && !wants_steps),
         (BoundedMethod::Dual, true),
+        (BoundedMethod::Banded, has_long_rows && !wants_steps),
         (BoundedMethod::Iteration, is_iterated),
         (BoundedMethod::DualOnEntries, real.has_operator()),
         (BoundedMethod::Triangle, true),

@@ -22,6 +22,10 @@ const MAX_GRAM_RATIO: usize = 2;
 const SMALL_GRAM: usize = 1 << 18;
 /// A search takes about 15 factors, each with an inverse of twice the work.
 const FACTORS_OF_A_SEARCH: f64 = 45.0;
+/// A multiply-add of a small sparse factor takes about as long as this many of a decomposition.
+const SMALL_FACTOR_COST: f64 = 16.0;
+/// The multiply-adds, about ten milliseconds, up to which a decomposition is as quick as any search on factors.
+const TRIVIAL_DECOMPOSITION: f64 = 2e8;
 /// The SVD of a square matrix takes about this many multiply-adds for the cube of its order.
 const SVD_WORK: f64 = 25.0;
 
@@ -42,18 +46,25 @@ pub(crate) fn quick_factors(problem: &Regression<'_>) -> Option<FactorLimits> {
     })
 }
 
-/// The limits for a rule that only a decomposition could serve instead, within which the factors are the quicker.
+/// The limits for a rule that a decomposition would serve instead, within which the factors are the quicker.
 pub(crate) fn needed_factors(problem: &Regression<'_>) -> Option<FactorLimits> {
     let real = RealProblem::Regression(*problem);
     let of_decomposition = match real.check_dense(Purpose::Other) {
         Ok(()) => dense_work(&real) + SVD_WORK * (real.order() as f64).powi(3),
         Err(_) => f64::INFINITY,
     };
-    let work =
-        (of_decomposition / FACTORS_OF_A_SEARCH).max(quick_factors(problem).map_or(0.0, |quick| quick.work));
+    let work = match is_decomposed(&real, false) {
+        true => of_decomposition / (FACTORS_OF_A_SEARCH * SMALL_FACTOR_COST),
+        false => (of_decomposition / FACTORS_OF_A_SEARCH)
+            .max(quick_factors(problem).map_or(0.0, |quick| quick.work)),
+    };
     // A factor with f entries takes at least f²/2n multiply-adds.
     let fill = ((2.0 * work * problem.a.ncols() as f64).sqrt() as usize).min(MAX_FILL);
-    may_factor(problem).then_some(FactorLimits { entries: fill, fill, work })
+    (may_factor(problem) && of_decomposition > TRIVIAL_DECOMPOSITION).then_some(FactorLimits {
+        entries: fill,
+        fill,
+        work,
+    })
 }
 
 /// Whether a dense factor at each λ, which the leverages of a likelihood need, is no slower than folds.

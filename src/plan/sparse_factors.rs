@@ -54,7 +54,8 @@ impl<'a> Driver<'a> {
                 let design = self.form(problem, is_dual, None)?;
                 match algorithm {
                     Algorithm::BandedQr
-                        if !design.tall.may_be_banded(banded::MAX_BANDWIDTH, banded::MAX_LONG_ROWS) =>
+                        if design.tall.is_sparse()
+                            && !design.tall.may_be_banded(banded::MAX_BANDWIDTH, banded::MAX_LONG_ROWS) =>
                     {
                         Ok(None)
                     }

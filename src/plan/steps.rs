@@ -6,6 +6,7 @@
 use super::costs::{dense_work, is_quick_to_factor};
 use crate::backend::Backend;
 use crate::direct::DenseSeries;
+use crate::direct::banded::MAX_DENSE_ROWS;
 use crate::penalty::Form;
 use crate::prelude::*;
 use crate::problem::{MAX_PRIMAL_ORDER, Purpose, RealProblem, Regression};
@@ -170,6 +171,16 @@ impl Request {
     }
 }
 
+/// Whether the rows of a dense A can be the long rows of a banded factor.
+pub(super) fn has_few_dense_rows(problem: &Regression<'_>, lambda: f64) -> bool {
+    let a = problem.a;
+    a.is_dense()
+        && a.nrows() < a.ncols()
+        && a.nrows() <= MAX_DENSE_ROWS
+        && lambda > 0.0
+        && problem.penalty.is_sparse()
+}
+
 impl Algorithm {
     /// Whether the method can solve such a problem, however slowly.
     pub(super) fn applies(self, job: &Job<'_>) -> bool {
@@ -202,7 +213,9 @@ impl Algorithm {
             SingleCholesky => {
                 is_one_ridge_solve && backend == Backend::Faer && job.problem.order() >= SAMPLED_SINGLE_ORDER
             }
-            BandedQr => a.is_sparse() && !penalty.has_quadratic(),
+            BandedQr => {
+                !penalty.has_quadratic() && (a.is_sparse() || has_few_dense_rows(&problem, job.lambda))
+            }
             DualModes => is_wide && penalty.is_diagonal() && may_iterate,
             WideModes => is_wide && job.lambda > 0.0,
             BriefIteration | Iteration => may_iterate,
@@ -231,7 +244,10 @@ impl Algorithm {
             false => !problem.is_wide() || problem.check_dense(Purpose::Other).is_ok(),
         };
         match self {
-            SmallCholesky | BandedQr | SparseCholesky | FrontalLu | SparseLu | FilledLu => true,
+            BandedQr => {
+                a.is_sparse() || (problem.is_wide() && penalty.is_some_and(|penalty| !penalty.is_diagonal()))
+            }
+            SmallCholesky | SparseCholesky | FrontalLu | SparseLu | FilledLu => true,
             SingleGram => {
                 let (m, n) = a.stored_dim();
                 let least = MIN_SINGLE_GRAM[usize::from(a.epsilon() == f64::EPSILON)][a.parts() - 1];

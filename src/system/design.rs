@@ -7,7 +7,7 @@ use super::weights::RowWeights;
 use crate::kernel::StackedRows;
 use crate::penalty::Form;
 use crate::prelude::*;
-use crate::problem::{Regression, Targets};
+use crate::problem::{Regression, Targets, is_wide};
 
 /// A λ this far below the balanced one magnifies the rounding of the standard form enough to check it.
 const GRADED: f64 = 1e6;
@@ -71,7 +71,7 @@ impl<'a> Design<'a> {
         dual: bool,
         y: Option<&Targets<'_>>,
     ) -> Result<(Self, Option<NormalRhs>)> {
-        if problem.a.is_sparse() || problem.is_wide() {
+        if problem.a.is_sparse() || (!dual && is_wide(problem.a.nrows(), problem.a.ncols())) {
             return Ok((Self::without_gram(problem, dual)?, None));
         }
         let (mut design, y) = (Self::unmeasured(problem, dual)?, y.filter(|_| !dual));
