@@ -11,7 +11,7 @@ use rand_distr::Poisson;
 
 const NAMES: [&str; 4] = ["hour", "temperature", "wind", "station"];
 
-fn main() -> Result<(), Box<dyn std::error::Error>> {
+fn main() -> anyhow::Result<()> {
     let mut random = rand::rngs::StdRng::seed_from_u64(2);
     let a = Array2::from_shape_fn((1_500, 4), |(i, j)| match j {
         3 => (i % 12) as f64,

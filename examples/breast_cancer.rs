@@ -1,11 +1,9 @@
 //! Logistic regression with a tuned λ: `cargo run --release --example breast_cancer`.
 
-use std::error::Error;
-
 use ndarray::{Array2, Axis, s};
 use ndarray_tikhonov::{Family, Glm};
 
-fn main() -> Result<(), Box<dyn Error>> {
+fn main() -> anyhow::Result<()> {
     let mut reader = csv::Reader::from_reader(include_str!("data/breast_cancer.csv").as_bytes());
     let names: Vec<String> = reader.headers()?.iter().take(30).map(String::from).collect();
     let table = Array2::from(reader.deserialize().collect::<Result<Vec<[f64; 31]>, _>>()?);

@@ -7,7 +7,7 @@ use std::time::Instant;
 
 use ndarray::{Array1, s};
 use ndarray_tikhonov::sprs::{CsMat, TriMat};
-use ndarray_tikhonov::{Criterion, Family, Glm, Result};
+use ndarray_tikhonov::{Criterion, Family, Glm};
 use rand::prelude::*;
 
 const REVIEWS: usize = 12_000;
@@ -59,7 +59,7 @@ fn tf_idf(texts: &[String]) -> (CsMat<f64>, Vec<String>) {
     (a.to_csr(), frequencies.into_keys().cloned().collect())
 }
 
-fn main() -> Result<()> {
+fn main() -> anyhow::Result<()> {
     let random = &mut StdRng::seed_from_u64(1);
     let y = Array1::from_shape_simple_fn(REVIEWS, || f64::from(random.random_bool(0.5)));
     let texts: Vec<String> = y.iter().map(|&y| review(random, y == 1.0)).collect();
@@ -74,7 +74,7 @@ fn main() -> Result<()> {
     let chances = fit.predictor().predict(a.slice_outer(TRAINING..))?;
     let right =
         chances.iter().zip(y.slice(s![TRAINING..])).filter(|&(chance, &y)| chance.round() == y).count();
-    println!("{right} of {} new reviews are classed rightly.", REVIEWS - TRAINING);
+    println!("{right} of {} new reviews are classified correctly.", REVIEWS - TRAINING);
 
     let mut ranked: Vec<_> = fit.coefficients().iter().zip(&vocabulary).collect();
     ranked.sort_by(|a, b| a.0.total_cmp(b.0));

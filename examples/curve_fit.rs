@@ -19,7 +19,7 @@ impl Residuals<f64> for Record {
     }
 }
 
-fn main() -> Result<()> {
+fn main() -> anyhow::Result<()> {
     let (times, truth) = (Array1::linspace(0.0, 5.0, 60), array![3.0, 2.5, 1.0, 0.4]);
     let mut random = rand::rngs::StdRng::seed_from_u64(1);
     let signal = decays(truth.view(), &times).mapv(|value| value + random.random_range(-0.01..0.01));

@@ -5,7 +5,7 @@ mod support;
 use ndarray::{Array1, Array2};
 use ndarray_tikhonov::{Criterion, LambdaPath, LeastSquares, tikhonov_auto};
 
-fn main() -> Result<(), Box<dyn std::error::Error>> {
+fn main() -> anyhow::Result<()> {
     let t = Array1::<f64>::linspace(0.0, 1.0, 200);
     let peak = |centre: f64, width: f64| ((&t - centre) / width).mapv(|u| (-u * u).exp());
     let truth = peak(0.25, 0.04) + 0.8 * peak(0.37, 0.04) + 0.5 * peak(0.7, 0.08);

@@ -8,7 +8,7 @@ use ndarray::Array2;
 use ndarray_tikhonov::{Criterion, Deconvolution, GridSmoother};
 use rand::{Rng, SeedableRng};
 
-fn main() -> Result<(), Box<dyn std::error::Error>> {
+fn main() -> anyhow::Result<()> {
     let kernel = images::disc(6);
     let [blurred, truth] = images::blurred_and_sharp(256, &kernel)?;
     let photo: Array2<f64> = images::with_noise(blurred.clone(), 0.002).into_shape_with_order((256, 256))?;

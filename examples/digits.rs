@@ -7,7 +7,7 @@ mod pictures;
 use ndarray::{Array2, Axis, s};
 use ndarray_tikhonov::{Criterion, Family, Glm, Multinomial};
 
-fn main() -> Result<(), Box<dyn std::error::Error>> {
+fn main() -> anyhow::Result<()> {
     let (a, labels) = pictures::digits()?;
     let (test, training) = a.view().split_at(Axis(0), a.nrows() / 4);
     let (truth, known) = labels.view().split_at(Axis(0), a.nrows() / 4);
@@ -16,7 +16,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
 
     let right = fit.predict(test)?.iter().zip(truth).filter(|(found, label)| found == label).count();
     println!(
-        "Five folds chose λ = {:.1}. {right} of {} new digits are read rightly.",
+        "Five folds chose λ = {:.1}. {right} of {} new digits are classified correctly.",
         fit.lambda(),
         truth.len()
     );

@@ -8,7 +8,7 @@ use ndarray::Array1;
 use ndarray_tikhonov::{Criterion, GaussNewton, Penalty};
 use sounding::{DATA, LAYERS, Sounding};
 
-fn main() -> Result<(), Box<dyn std::error::Error>> {
+fn main() -> anyhow::Result<()> {
     let truth = sounding::earth();
     let data = Sounding(sounding::response(truth.view()) + support::noise(DATA, 0.02));
     let start = Array1::from_elem(LAYERS, 1.0);

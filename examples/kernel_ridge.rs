@@ -5,7 +5,7 @@ mod support;
 use ndarray::{Array1, Array2};
 use ndarray_tikhonov::{Criterion, LambdaPath, Shifted};
 
-fn main() -> Result<(), Box<dyn std::error::Error>> {
+fn main() -> anyhow::Result<()> {
     let t = Array1::<f64>::linspace(-10.0, 10.0, 150);
     let truth = t.sin() / &t;
     let y = &truth + support::noise(150, 0.1);

@@ -105,7 +105,7 @@ impl MatrixFreeObjective<f64> for Network {
     }
 }
 
-fn main() -> Result<(), Box<dyn std::error::Error>> {
+fn main() -> anyhow::Result<()> {
     let (pixels, labels) = pictures::digits()?;
     let split = labels.len() / 4;
     let [test, training] = [0..split, split..labels.len()]
@@ -129,6 +129,6 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     );
     let chances = &test.pass(minimum.x().view()).chances;
     let is_right = |i: &usize| chances.row(*i).iter().all(|&other| other <= chances[(*i, labels[*i])]);
-    println!("{} of {split} new digits are read rightly.", (0..split).filter(is_right).count());
+    println!("{} of {split} new digits are classified correctly.", (0..split).filter(is_right).count());
     Ok(())
 }

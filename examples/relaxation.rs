@@ -6,7 +6,7 @@ mod support;
 use ndarray::{Array1, Array2};
 use ndarray_tikhonov::{Bounded, Criterion, LeastSquares};
 
-fn main() -> Result<(), Box<dyn std::error::Error>> {
+fn main() -> anyhow::Result<()> {
     let (times, logs) =
         (Array1::<f64>::logspace(10.0, -4.0, 1.5, 1000), Array1::<f64>::linspace(-3.5, 1.0, 100));
     let decays = Array2::from_shape_fn((1000, 100), |(i, j)| (-times[i] / 10_f64.powf(logs[j])).exp());

@@ -5,7 +5,7 @@ mod support;
 use ndarray::{Array1, s};
 use ndarray_tikhonov::{Criterion, Smoother};
 
-fn main() -> Result<(), Box<dyn std::error::Error>> {
+fn main() -> anyhow::Result<()> {
     let t = Array1::<f64>::linspace(0.0, 12.0, 400);
     let truth = t.sin() * (-&t / 8.0).exp();
     let mut y = &truth + support::noise(400, 0.1);

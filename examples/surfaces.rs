@@ -1,6 +1,5 @@
 //! What a shift does to a cost: `cargo run --release --features plot --example surfaces`.
 
-use std::error::Error;
 use std::f64::consts::FRAC_PI_2;
 
 use ndarray::{Array1, Array2, ArrayView1, array};
@@ -37,7 +36,7 @@ impl Objective<f64> for Surface {
     }
 }
 
-fn main() -> Result<(), Box<dyn Error>> {
+fn main() -> anyhow::Result<()> {
     let cases = [
         ("x² + 0.5y²", Surface::Bowl(0.5), 0.0),
         ("x²", Surface::Bowl(0.0), 0.0),
@@ -86,7 +85,7 @@ fn draw(
     heights: std::ops::Range<f64>,
     cost: impl Fn(f64, f64) -> f64,
     minimiser: &Array1<f64>,
-) -> Result<(), Box<dyn Error>> {
+) -> anyhow::Result<()> {
     let mut chart = ChartBuilder::on(panel).caption(name, ("sans-serif", 20)).margin(8).build_cartesian_3d(
         -4.0..4.0,
         heights,

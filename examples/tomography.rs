@@ -10,7 +10,7 @@ use std::ops::ControlFlow;
 
 use ndarray_tikhonov::{Bounded, Criterion, LeastSquares, Progress};
 
-fn main() -> Result<(), Box<dyn std::error::Error>> {
+fn main() -> anyhow::Result<()> {
     let a = scanner::projector(128, 45);
     let truth = images::photograph(128)?.map_or_else(|| scanner::phantom(128), |slice| slice.into_flat());
     let y = images::with_noise(&a * &truth, 0.3);

@@ -28,7 +28,7 @@ fn weighted_differences(x: &Array1<f64>) -> CsMat<f64> {
     l.to_csr()
 }
 
-fn main() -> Result<(), Box<dyn std::error::Error>> {
+fn main() -> anyhow::Result<()> {
     let kernel = images::disc(3);
     let blur = Convolution::image(&kernel, (SIDE, SIDE), Edges::Reflect)?;
     let [blurred, truth] = images::blurred_and_sharp(SIDE, &kernel)?;

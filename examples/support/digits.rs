@@ -1,7 +1,6 @@
 //! Pictures of digits, 8×8 with grey levels from 0 to 16, in rows of 64.
 
-use std::error::Error;
-
+use anyhow::{anyhow, bail};
 use ndarray::{Array1, Array2, s};
 use rand::{Rng, SeedableRng};
 
@@ -10,7 +9,7 @@ const STROKES: [&str; 10] =
     ["13971", "428", "13679", "135697", "14639", "314697", "247964", "138", "13791", "641368"];
 
 /// From the CSV file that the first argument names, with the label last and no header. Without one, 1,800 are drawn.
-pub fn digits() -> Result<(Array2<f64>, Array1<usize>), Box<dyn Error>> {
+pub fn digits() -> anyhow::Result<(Array2<f64>, Array1<usize>)> {
     let Some(path) = std::env::args().nth(1) else { return Ok(drawn(1_800)) };
     let read = || {
         csv::ReaderBuilder::new()
@@ -22,11 +21,11 @@ pub fn digits() -> Result<(Array2<f64>, Array1<usize>), Box<dyn Error>> {
     };
     let rows: csv::Result<Vec<Vec<f64>>> = read();
     let rows =
-        rows.map_err(|error| format!("{path} must hold numbers between commas, and no header: {error}"))?;
+        rows.map_err(|error| anyhow!("{path} must hold numbers between commas, and no header: {error}"))?;
     if let Some(i) =
         rows.iter().position(|row| row.len() != 65 || !(0..10).any(|digit| f64::from(digit) == row[64]))
     {
-        return Err(format!("row {} of {path} needs 64 pixels, and then a label from 0 to 9", i + 1).into());
+        bail!("row {} of {path} needs 64 pixels, and then a label from 0 to 9", i + 1);
     }
     let table = Array2::from_shape_vec((rows.len(), 65), rows.concat())?;
     Ok((table.slice(s![.., ..64]).to_owned(), table.column(64).mapv(|label| label as usize)))

@@ -1,8 +1,7 @@
 //! What the examples with images share. An image is square, and flattened row by row.
 #![allow(dead_code, reason = "each example uses a part")]
 
-use std::error::Error;
-
+use anyhow::Context;
 use ndarray::{Array1, Array2, s};
 use rand::{Rng, SeedableRng};
 
@@ -11,15 +10,16 @@ pub fn image(side: usize, pixel: impl Fn(f64, f64) -> f64) -> Array2<f64> {
 }
 
 /// The middle of the PNG file that the command line names, in shades of grey from 0 to 1.
-pub fn photograph(side: usize) -> Result<Option<Array2<f64>>, Box<dyn Error>> {
+pub fn photograph(side: usize) -> anyhow::Result<Option<Array2<f64>>> {
     let Some(path) = std::env::args().nth(1) else { return Ok(None) };
-    let mut decoder = png::Decoder::new(std::io::BufReader::new(std::fs::File::open(&path)?));
+    let file = std::fs::File::open(&path).with_context(|| format!("cannot open {path}"))?;
+    let mut decoder = png::Decoder::new(std::io::BufReader::new(file));
     decoder.set_transformations(png::Transformations::normalize_to_color8());
     let mut reader = decoder.read_info()?;
-    let mut bytes = vec![0; reader.output_buffer_size().ok_or("the picture is too large")?];
+    let mut bytes = vec![0; reader.output_buffer_size().context("the picture is too large")?];
     let frame = reader.next_frame(&mut bytes)?;
     let [top, left] = [frame.height, frame.width].map(|length| (length as usize).checked_sub(side));
-    let (top, left) = top.zip(left).ok_or(format!("{path} needs at least {side}×{side} pixels"))?;
+    let (top, left) = top.zip(left).context(format!("{path} needs at least {side}×{side} pixels"))?;
     let samples = frame.color_type.samples();
     // Green stands for the brightness of a colour.
     let channel = usize::from(samples >= 3);
@@ -30,7 +30,7 @@ pub fn photograph(side: usize) -> Result<Option<Array2<f64>>, Box<dyn Error>> {
 
 /// What a camera sees through a symmetric `kernel`, and what it would see if it were sharp. Light from beyond the edges
 /// falls on its pixels too. The scene is the [`photograph`], or else the test chart.
-pub fn blurred_and_sharp(side: usize, kernel: &Array2<f64>) -> Result<[Array1<f64>; 2], Box<dyn Error>> {
+pub fn blurred_and_sharp(side: usize, kernel: &Array2<f64>) -> anyhow::Result<[Array1<f64>; 2]> {
     let margin = kernel.nrows() / 2;
     let chart = || image(side + 2 * margin, |i, j| test_chart(i - margin as f64, j - margin as f64));
     let scene = photograph(side + 2 * margin)?.unwrap_or_else(chart);
@@ -65,7 +65,7 @@ pub fn with_noise(clean: Array1<f64>, deviation: f64) -> Array1<f64> {
 }
 
 /// Writes `pixels` as a picture, and prints their distance from the `truth`.
-pub fn save(name: &str, pixels: &Array1<f64>, truth: &Array1<f64>) -> Result<(), Box<dyn Error>> {
+pub fn save(name: &str, pixels: &Array1<f64>, truth: &Array1<f64>) -> anyhow::Result<()> {
     std::fs::create_dir_all("target/pictures")?;
     let (path, side) = (format!("target/pictures/{name}.png"), pixels.len().isqrt() as u32);
     let encoder = png::Encoder::new(std::fs::File::create(&path)?, side, side);

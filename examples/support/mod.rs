@@ -1,7 +1,5 @@
 //! What the examples with pictures share.
 
-use std::error::Error;
-
 use ndarray::Array1;
 use plotters::prelude::*;
 use rand::{Rng, SeedableRng};
@@ -22,7 +20,7 @@ pub fn curves<const N: usize>(
     title: &str,
     x: &Array1<f64>,
     curves: [(&str, &Array1<f64>); N],
-) -> Result<String, Box<dyn Error>> {
+) -> anyhow::Result<String> {
     let values = curves.iter().flat_map(|curve| curve.1);
     let (low, high) =
         values.fold((0.0_f64, 0.0_f64), |(low, high), &value| (low.min(value), high.max(value)));

@@ -86,19 +86,22 @@ fn fit(world: &SimpleCommunicator, rows: Accumulator<f64>) -> Result<()> {
     Ok(())
 }
 
-fn main() -> Result<ExitCode> {
+fn main() -> ExitCode {
     let mut arguments = std::env::args_os().skip(1);
     let Some(columns) = arguments.next().and_then(|count| count.to_str()?.parse().ok()) else {
         eprintln!("{USAGE}");
-        return Ok(ExitCode::FAILURE);
+        return ExitCode::FAILURE;
     };
-    let universe = mpi::initialize().ok_or("MPI was started twice")?;
+    let Some(universe) = mpi::initialize() else {
+        eprintln!("MPI was started twice");
+        return ExitCode::FAILURE;
+    };
     let (world, paths) = (universe.world(), arguments.map(PathBuf::from).collect::<Vec<_>>());
-    let Some(rows) = read(&world, &paths, columns) else { return Ok(ExitCode::FAILURE) };
+    let Some(rows) = read(&world, &paths, columns) else { return ExitCode::FAILURE };
     if let Err(error) = fit(&world, rows) {
         eprintln!("rank {}: {error}", world.rank());
         // Another rank may be waiting for this one.
         world.abort(1);
     }
-    Ok(ExitCode::SUCCESS)
+    ExitCode::SUCCESS
 }
