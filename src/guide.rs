@@ -1,67 +1,33 @@
 //! The manual. Its examples run as tests.
 
-// The pages link to each other as files. The definitions here come first, so rustdoc takes them instead.
+// The pages refer to each other and to their images by reference-style links, which they define as file paths. Markdown
+// uses the first definition of a label, so those in `docs/rustdoc/` replace the paths here and in the README.
+// Doctests omit them, so that a failure names the page and its line.
+macro_rules! pages {
+    ($($name:ident: $path:literal,)*) => {$(
+        #[cfg_attr(all(doc, not(doctest)), doc = include_str!("../docs/rustdoc/links.md"))]
+        #[cfg_attr(all(doc, not(doctest)), doc = include_str!("../docs/rustdoc/images.md"))]
+        #[doc = include_str!($path)]
+        pub mod $name {}
+    )*};
+}
 
-/// [accuracy]: crate::guide::accuracy
-/// [large-problems]: crate::guide::large_problems
-///
-#[doc = include_str!("../docs/solvers.md")]
-pub mod solvers {}
-
-/// [accuracy]: crate::guide::accuracy
-/// [large-problems]: crate::guide::large_problems#choosing-λ
-/// [uncertainty]: crate::guide::uncertainty#correlated-noise
-///
-#[doc = include_str!("../docs/choosing-lambda.md")]
-pub mod choosing_lambda {}
-
-/// [accuracy]: crate::guide::accuracy
-///
-#[doc = include_str!("../docs/smoothing.md")]
-pub mod smoothing {}
-
-#[doc = include_str!("../docs/uncertainty.md")]
-pub mod uncertainty {}
-
-/// [accuracy]: crate::guide::accuracy
-/// [large-problems]: crate::guide::large_problems
-/// [saving]: crate::guide::saving
-///
-#[doc = include_str!("../docs/regression.md")]
-pub mod regression {}
-
-#[doc = include_str!("../docs/saving.md")]
-pub mod saving {}
-
-#[doc = include_str!("../docs/several-penalties.md")]
-pub mod several_penalties {}
-
-/// [accuracy]: crate::guide::accuracy
-/// [choosing-lambda]: crate::guide::choosing_lambda
-/// [saving]: crate::guide::saving
-///
-#[doc = include_str!("../docs/large-problems.md")]
-pub mod large_problems {}
-
-/// [large-problems]: crate::guide::large_problems#operators
-///
-/// [sparse]: crate::guide::large_problems#sparse-matrices
-///
-#[doc = include_str!("../docs/images.md")]
-pub mod images {}
-
-#[doc = include_str!("../docs/other-libraries.md")]
-pub mod other_libraries {}
-
-/// [large-problems]: crate::guide::large_problems
-///
-#[doc = include_str!("../docs/accuracy.md")]
-pub mod accuracy {}
-
-#[doc = include_str!("../docs/theory.md")]
-pub mod theory {}
-
-/// [choosing-lambda]: crate::guide::choosing_lambda
-///
-#[doc = include_str!("../docs/nonlinear.md")]
-pub mod nonlinear {}
+pages! {
+    accuracy: "../docs/accuracy.md",
+    architecture: "../docs/architecture.md",
+    changelog: "../CHANGELOG.md",
+    choosing_lambda: "../docs/choosing-lambda.md",
+    example_data: "../examples/data/README.md",
+    images: "../docs/images.md",
+    large_problems: "../docs/large-problems.md",
+    nonlinear: "../docs/nonlinear.md",
+    other_libraries: "../docs/other-libraries.md",
+    performance: "../docs/performance.md",
+    regression: "../docs/regression.md",
+    saving: "../docs/saving.md",
+    several_penalties: "../docs/several-penalties.md",
+    smoothing: "../docs/smoothing.md",
+    solvers: "../docs/solvers.md",
+    theory: "../docs/theory.md",
+    uncertainty: "../docs/uncertainty.md",
+}

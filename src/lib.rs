@@ -1,17 +1,5 @@
-//! [accuracy]: crate::guide::accuracy
-//! [solvers]: crate::guide::solvers
-//! [choosing-lambda]: crate::guide::choosing_lambda
-//! [uncertainty]: crate::guide::uncertainty
-//! [smoothing]: crate::guide::smoothing
-//! [regression]: crate::guide::regression
-//! [several-penalties]: crate::guide::several_penalties
-//! [large-problems]: crate::guide::large_problems
-//! [images]: crate::guide::images
-//! [nonlinear]: crate::guide::nonlinear
-//! [other-libraries]: crate::guide::other_libraries
-//! [saving]: crate::guide::saving
-//! [theory]: crate::guide::theory
-//!
+#![cfg_attr(all(doc, not(doctest)), doc = include_str!("../docs/rustdoc/links.md"))]
+#![cfg_attr(all(doc, not(doctest)), doc = include_str!("../docs/rustdoc/images.md"))]
 #![doc = include_str!("../README.md")]
 #![cfg_attr(docsrs, feature(doc_cfg))]
 #![warn(missing_docs, clippy::undocumented_unsafe_blocks)]
