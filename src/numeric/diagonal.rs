@@ -14,7 +14,7 @@ pub(crate) trait DiagonalProducts {
 impl DiagonalProducts for Array2<f64> {
     fn scale_rows(mut self, factors: &ArrayRef1<f64>) -> Self {
         match self.stride_of(Axis(0)) == 1 && self.nrows() > 1 {
-            true => self.columns_mut().into_iter().for_each(|mut column| column *= factors),
+            true => self.columns_mut().into_iter().for_each(|mut column| column *= &factors.view()),
             false => self *= &factors.view().insert_axis(Axis(1)),
         }
         self

@@ -35,6 +35,6 @@ pub use self::neumann::Neumann;
 pub(crate) use self::operators::uses_modes;
 pub(crate) use self::selection::{
     is_decomposed, is_quick_to_refactor, needed_factors, quick_factors, selects_on_decomposition,
-    tries_dual_modes,
+    thin_factors, tries_dual_modes,
 };
 pub(crate) use self::steps::Request;

@@ -46,25 +46,30 @@ pub(crate) fn quick_factors(problem: &Regression<'_>) -> Option<FactorLimits> {
     })
 }
 
-/// The limits for a rule that a decomposition would serve instead, within which the factors are the quicker.
-pub(crate) fn needed_factors(problem: &Regression<'_>) -> Option<FactorLimits> {
+fn decomposition_work(problem: &Regression<'_>) -> f64 {
     let real = RealProblem::Regression(*problem);
-    let of_decomposition = match real.check_dense(Purpose::Other) {
+    match real.check_dense(Purpose::Other) {
         Ok(()) => dense_work(&real) + SVD_WORK * (real.order() as f64).powi(3),
         Err(_) => f64::INFINITY,
-    };
-    let work = match is_decomposed(&real, false) {
-        true => of_decomposition / (FACTORS_OF_A_SEARCH * SMALL_FACTOR_COST),
-        false => (of_decomposition / FACTORS_OF_A_SEARCH)
-            .max(quick_factors(problem).map_or(0.0, |quick| quick.work)),
-    };
+    }
+}
+
+fn factors_within(problem: &Regression<'_>, work: f64) -> Option<FactorLimits> {
     // A factor with f entries takes at least f²/2n multiply-adds.
     let fill = ((2.0 * work * problem.a.ncols() as f64).sqrt() as usize).min(MAX_FILL);
-    (may_factor(problem) && of_decomposition > TRIVIAL_DECOMPOSITION).then_some(FactorLimits {
-        entries: fill,
-        fill,
-        work,
-    })
+    may_factor(problem).then_some(FactorLimits { entries: fill, fill, work })
+}
+
+/// The limits for a rule that only a decomposition could serve instead, within which the factors are the quicker.
+pub(crate) fn needed_factors(problem: &Regression<'_>) -> Option<FactorLimits> {
+    let quick_work = quick_factors(problem).map_or(0.0, |quick| quick.work);
+    factors_within(problem, (decomposition_work(problem) / FACTORS_OF_A_SEARCH).max(quick_work))
+}
+
+/// The limits within which the factors are several times as quick as a decomposition that is affordable.
+pub(crate) fn thin_factors(problem: &Regression<'_>) -> Option<FactorLimits> {
+    let work = Some(decomposition_work(problem)).filter(|&work| work > TRIVIAL_DECOMPOSITION)?;
+    factors_within(problem, work / (FACTORS_OF_A_SEARCH * SMALL_FACTOR_COST))
 }
 
 /// Whether a dense factor at each λ, which the leverages of a likelihood need, is no slower than folds.
