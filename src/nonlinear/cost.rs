@@ -3,6 +3,7 @@
 use super::differences::Differencing;
 use super::residuals::{OwnedOperand, ResidualFunction};
 use crate::matrix::Csr;
+use crate::optimize::{column, round_to_precision};
 use crate::penalty::{Form, ScaledPenalty};
 use crate::prelude::*;
 use crate::problem::Regression;
@@ -28,10 +29,6 @@ pub(super) struct ResidualPoint {
     pub residuals: Array1<f64>,
     /// L(x − x₀).
     pub roughness: Array1<f64>,
-}
-
-pub(super) fn column(values: &Array1<f64>) -> Matrix<'_> {
-    Matrix::vectors(values.view().insert_axis(Axis(1)))
 }
 
 /// L, for a checked `penalty` on `n` parameters.
@@ -76,13 +73,17 @@ impl<'c> SquaresCost<'c> {
             Some([lower, upper]) => (x[j] + step[j]).clamp(lower[j], upper[j]),
             None => x[j] + step[j],
         };
-        let rounded =
-            |value: f64| if self.function.epsilon() > f64::EPSILON { f64::from(value as f32) } else { value };
-        let x = Array1::from_shape_fn(x.len(), |j| rounded(entry(j)));
-        let residuals = max_abs(&x).is_finite().then(|| self.residuals(&x)).transpose()?;
-        Ok(residuals
-            .filter(|residuals| max_abs(residuals).is_finite())
-            .map(|residuals| self.point(x, residuals)))
+        let x = Array1::from_shape_fn(x.len(), |j| round_to_precision(entry(j), self.function.epsilon()));
+        if !max_abs(&x).is_finite() {
+            return Ok(None);
+        }
+        let residuals = self.residuals(&x)?;
+        Ok(max_abs(&residuals).is_finite().then(|| self.point(x, residuals)))
+    }
+
+    /// Returns whether equal bounds fix parameter `j`.
+    pub fn is_fixed(&self, j: usize) -> bool {
+        self.bounds.as_ref().is_some_and(|[lower, upper]| lower[j] == upper[j])
     }
 
     pub fn jacobian(&self, point: &ResidualPoint) -> Result<Box<dyn OwnedOperand + 'c>> {
@@ -96,13 +97,12 @@ impl<'c> SquaresCost<'c> {
                 "is left to differences, but {m}×{n} is too large for those; implement it, as a sparse matrix or an operator"
             ));
         }
-        let (x, residuals, bounds) = (&point.x, &point.residuals, self.bounds.as_ref());
         let differencing = Differencing {
             function: &|x| self.residuals(x),
             epsilon: self.function.epsilon(),
-            x,
-            residuals,
-            bounds,
+            x: &point.x,
+            residuals: &point.residuals,
+            bounds: self.bounds.as_ref(),
         };
         Ok(Box::new(differencing.jacobian()?))
     }

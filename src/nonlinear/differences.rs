@@ -3,6 +3,7 @@
 //! Three values along a parameter also give the ratio of the second difference to the first. Too wide a step raises it by
 //! curvature, and too narrow a step by rounding. The width is changed until that ratio is small.
 
+use crate::optimize::round_to_precision;
 use crate::prelude::*;
 
 /// One change of the width, and the most changes in one direction.
@@ -72,8 +73,7 @@ impl Differencing<'_> {
     fn at_width(&self, j: usize, width: f64) -> Result<Option<Column>> {
         let slope_over = |multiple: f64| -> Result<Option<(f64, Array1<f64>)>> {
             let mut point = self.x.clone();
-            point[j] += multiple * width;
-            point[j] = if self.epsilon > f64::EPSILON { f64::from(point[j] as f32) } else { point[j] };
+            point[j] = round_to_precision(point[j] + multiple * width, self.epsilon);
             let is_within =
                 self.bounds.is_none_or(|[lower, upper]| (lower[j]..=upper[j]).contains(&point[j]));
             let offset = point[j] - self.x[j];

@@ -2,11 +2,10 @@
 
 use std::sync::Arc;
 
-use super::cost::column;
 use super::region::SquaresRegion;
 use crate::kernel::typed_vector;
 use crate::matrix::{Csr, OwnedMatrix};
-use crate::optimize::End;
+use crate::optimize::{End, column};
 use crate::penalty::Form;
 use crate::plan::WithEntries;
 use crate::posterior::InverseRoot;
@@ -76,10 +75,8 @@ impl NonlinearEstimate {
                 "the fit uses up every residual, so none is left to estimate the noise; add residuals, or raise λ"
             ));
         }
-        let (found, mut all) = (
-            column_norms(&inverse.times(self.residual_norm / residual_dof.sqrt(), None).t()),
-            Array1::zeros(self.x.len()),
-        );
+        let found = inverse.deviations(self.residual_norm / residual_dof.sqrt());
+        let mut all = Array1::zeros(self.x.len());
         free.iter().zip(found).for_each(|(&j, deviation)| all[j] = deviation);
         Ok(all)
     }
@@ -87,8 +84,7 @@ impl NonlinearEstimate {
 
 impl LastJacobian {
     fn new(SquaresRegion { cost, point, linear, .. }: &SquaresRegion<'_>) -> Result<Self> {
-        let is_free = |&j: &usize| cost.bounds.as_ref().is_none_or(|[lower, upper]| lower[j] < upper[j]);
-        let free: Vec<usize> = (0..point.x.len()).filter(is_free).collect();
+        let free: Vec<usize> = (0..point.x.len()).filter(|&j| !cost.is_fixed(j)).collect();
         if let Some(&j) =
             free.iter().find(|&&j| cost.bounds.iter().flatten().any(|side| side[j] == point.x[j]))
         {

@@ -6,12 +6,13 @@ use std::ops::Range;
 
 use ndarray::concatenate;
 
-use super::cost::{ResidualPoint, SquaresCost, column};
+use super::cost::{ResidualPoint, SquaresCost};
 use super::residuals::OwnedOperand;
 use crate::backend::{Backend, RANK_THRESHOLD, stacked};
 use crate::constrained::solve_bounded;
 use crate::kernel::StackedRows;
 use crate::matrix::{Csr, OwnedMatrix};
+use crate::optimize::column;
 use crate::penalty::Form;
 use crate::plan::{Output, Request, automatic_answer};
 use crate::prelude::*;
@@ -184,24 +185,20 @@ impl DampedSteps {
                 (rows.matrix(), weights, column(targets), bounds)
             }
         };
-        let (blocks, squares) =
-            (TwoBlocks([("jacobian", linear.matrix()), ("penalty", rows)]), self.scales.pow2());
+        let blocks = TwoBlocks([("jacobian", linear.matrix()), ("penalty", rows)]);
+        let squares = self.scales.pow2();
         let a = if linear.matrix().is_operator() {
             Matrix::of_structure(&blocks, (weights.len(), squares.len()))
         } else {
             rows
         };
-        let (penalty, weights) = (Form::Diagonal(column(&squares)), Some(column(weights)));
-        let problem = Regression { a, penalty, weights, prior: None, backend: Backend::Faer };
+        let penalty = Form::Diagonal(column(&squares));
+        let problem =
+            Regression { a, penalty, weights: Some(column(weights)), prior: None, backend: Backend::Faer };
         let tolerance = Some(STEP_TOLERANCE.max(10.0 * linear.matrix().epsilon()));
+        let options = IterativeOptions { tolerance, ..Default::default() };
         let answer = match bounds {
-            Some(bounds) => solve_bounded(
-                problem,
-                bounds,
-                &IterativeOptions { tolerance, ..Default::default() },
-                targets,
-                damping,
-            ),
+            Some(bounds) => solve_bounded(problem, bounds, &options, targets, damping),
             None => automatic_answer(
                 RealProblem::Regression(problem),
                 Request::Auto,

@@ -1,5 +1,6 @@
 //! Nonlinear least squares under a penalty, by the method of Levenberg and Marquardt.
 
+mod bracket;
 mod cost;
 mod differences;
 mod fit;

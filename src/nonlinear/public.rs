@@ -9,8 +9,8 @@ use super::cost::{SquaresCost, penalty_root};
 use super::fit::{NonlinearEstimate, NonlinearFit};
 use super::region::SquaresRegion;
 use super::residuals::{ResidualFunction, Residuals, TypedResiduals, check_finite_residuals};
-use crate::matrix::{Csr, coefficients};
-use crate::optimize::{End, start_of};
+use crate::matrix::Csr;
+use crate::optimize::{End, check_length, checked_point, column};
 use crate::penalty::{Form, Penalty};
 use crate::prelude::*;
 use crate::problem::checked_bounds;
@@ -214,15 +214,13 @@ impl<'a, T: Scalar<Real = T>> GaussNewton<'a, T> {
         residuals: &(impl Residuals<T> + ?Sized),
         start: &ArrayRef1<T>,
     ) -> Result<NonlinearFit<T>> {
-        let start = start_of("start", start)?;
+        let start = checked_point("start", start)?;
         let bounds = |bounds: Option<[Borrowed<'a, T, Ix1>; 2]>| checked_bounds::<T>(bounds, start.len());
-        let [weights, prior] =
-            [self.weights, self.prior].map(|given| given.map(|values| coefficients::<T>(values.reborrow())));
         let options = RunOptions {
             choice: &self.choice,
             penalty: self.penalty.stored()?,
-            weights,
-            prior,
+            weights: self.weights.as_deref().map(column),
+            prior: self.prior.as_deref().map(column),
             bounds: self.bounds.map(bounds).transpose()?,
             tolerance: check::tolerance(self.tolerance, T::EPSILON, [1e-8, 1e-4])?,
             limit: self.max_iterations,
@@ -241,13 +239,7 @@ fn entries(
     default: f64,
 ) -> Result<Array1<f64>> {
     let Some(given) = given else { return Ok(Array1::from_elem(count, default)) };
-    if given.nrows() != count {
-        return Err(invalid!(
-            name,
-            "has length {}, but there are {count} {things}; it needs one entry for each",
-            given.nrows()
-        ));
-    }
+    check_length(name, given.nrows(), count, things)?;
     check::finite(name, &given).map(|()| given.to_array().remove_axis(Axis(1)))
 }
 
@@ -282,11 +274,11 @@ impl RunOptions<'_> {
         let cost = SquaresCost { function, penalty, root, prior, weights, bounds };
         let point = cost.point(start, residuals);
         check_finite_residuals("start", &point.residuals)?;
-        let mut region = SquaresRegion::new(&cost, point, self.callback)?;
+        let mut region = SquaresRegion::new(&cost, point, limit, self.callback)?;
         let (selection, end) = match choice {
-            &LambdaChoice::Fixed(lambda) => (None, region.minimize(lambda, tolerance, limit)?),
+            &LambdaChoice::Fixed(lambda) => (None, region.minimize(lambda, tolerance)?),
             LambdaChoice::Tuned(criterion) => {
-                region.tune(criterion, tolerance, limit).map(|(selection, end)| (Some(selection), end))?
+                region.tune(criterion, tolerance).map(|(selection, end)| (Some(selection), end))?
             }
         };
         if end == End::Converged {

@@ -1,9 +1,12 @@
 //! A trust region ‖Dp‖ ≤ Δ on the linearised residuals (Moré 1978). D holds the greatest norm that each column has had, so the units
 //! of a parameter do not matter.
 
+use super::bracket::RootBracket;
 use super::cost::{ResidualPoint, SquaresCost};
 use super::linearized::{DampedSteps, Linearization};
-use crate::optimize::{DescentProblem, End, ROUNDINGS, StepSize, descend, growth, relative, runs_off};
+use crate::optimize::{
+    DescentProblem, End, ROUNDINGS, StepSize, argmax, descend, growth, relative, runs_off,
+};
 use crate::prelude::*;
 use crate::progress::{Callback, Progress};
 
@@ -29,9 +32,23 @@ const RUNAWAY_GROWTH: f64 = 1e3;
 const RUNAWAY_FALL: f64 = 1e-4;
 const NEARLY_SINGULAR: f64 = 1e-6;
 
+/// A step p, and what the linearised residuals predict for it.
+#[derive(Default)]
+struct LinearStep {
+    step: Array1<f64>,
+    /// μ, which is 0 for the Gauss–Newton step.
+    damping: f64,
+    /// Jp.
+    image: Array1<f64>,
+    /// The predicted decrease of the cost.
+    promise: f64,
+}
+
 pub(super) struct SquaresRegion<'r> {
     pub cost: &'r SquaresCost<'r>,
     callback: Option<&'r Callback<'r>>,
+    /// The most steps at one λ.
+    max_iterations: usize,
     pub lambda: f64,
     pub point: ResidualPoint,
     pub linear: Linearization<'r>,
@@ -45,20 +62,24 @@ pub(super) struct SquaresRegion<'r> {
     /// D, with 0 for a column that has always been 0.
     scales: Array1<f64>,
     steps: Option<DampedSteps>,
-    gauss_newton: Array1<f64>,
+    gauss_newton: LinearStep,
     /// Whether that step gains only rounding, and is no shorter than the last. It is then the noise of J or of r.
     is_stuck: bool,
     radius: Option<f64>,
     damping: f64,
     tolerance: f64,
-    /// The last point that was tried, the length of its step, and whether that was damped.
-    trial: Option<(ResidualPoint, f64, bool)>,
+    /// The last point that was tried.
+    trial: Option<ResidualPoint>,
+    /// ‖Dp‖ for the step to it, and whether that step was damped.
+    trial_length: f64,
+    is_trial_damped: bool,
 }
 
 impl<'r> SquaresRegion<'r> {
     pub fn new(
         cost: &'r SquaresCost<'r>,
         point: ResidualPoint,
+        max_iterations: usize,
         callback: Option<&'r Callback<'r>>,
     ) -> Result<Self> {
         let n = point.x.len();
@@ -67,6 +88,7 @@ impl<'r> SquaresRegion<'r> {
         Ok(Self {
             cost,
             callback,
+            max_iterations,
             lambda: 0.0,
             linear: Linearization::new(cost, &point)?,
             start: point.x.clone(),
@@ -77,17 +99,20 @@ impl<'r> SquaresRegion<'r> {
             scales: Array1::zeros(n),
             is_stuck: false,
             steps: None,
-            gauss_newton: Array1::zeros(n),
+            gauss_newton: LinearStep::default(),
             radius: None,
             damping: 0.0,
             tolerance: 0.0,
             trial: None,
+            trial_length: 0.0,
+            is_trial_damped: false,
         })
     }
 
-    /// Goes on to the minimum at `lambda`, in at most `limit` steps.
-    pub fn minimize(&mut self, lambda: f64, tolerance: f64, limit: usize) -> Result<End> {
-        (self.lambda, self.tolerance) = (lambda, tolerance);
+    /// Minimises the cost at `lambda`, starting from the current point.
+    pub fn minimize(&mut self, lambda: f64, tolerance: f64) -> Result<End> {
+        self.lambda = lambda;
+        self.tolerance = tolerance;
         self.peaks.fill(0.0);
         if !self.value().is_finite() {
             return Err(Error::out_of_range("the sum of squares does not fit an f64"));
@@ -96,8 +121,8 @@ impl<'r> SquaresRegion<'r> {
         for _ in 0..MAX_RESTARTS {
             self.radius = None;
             self.scales.fill(0.0);
-            self.gauss_newton.fill(f64::INFINITY);
-            let left = limit - (self.iterations - first_iteration);
+            self.gauss_newton.step = Array1::from_elem(self.scales.len(), f64::INFINITY);
+            let left = self.max_iterations - (self.iterations - first_iteration);
             let end = descend(self, tolerance, left)?.1;
             if end == End::Stopped {
                 return Ok(end);
@@ -116,10 +141,11 @@ impl<'r> SquaresRegion<'r> {
 
     /// Takes the last, small step, which usually doubles the digits.
     pub fn polish(&mut self) -> Result<()> {
-        let last = self.cost.after(&self.point.x, &self.gauss_newton)?;
-        let highest = self.value() + self.rounding();
-        self.point =
-            last.filter(|last| self.cost.value(last, self.lambda) <= highest).unwrap_or(self.point.clone());
+        if let Some(last) = self.cost.after(&self.point.x, &self.gauss_newton.step)?
+            && self.cost.value(&last, self.lambda) <= self.value() + self.rounding()
+        {
+            self.point = last;
+        }
         Ok(())
     }
 
@@ -157,26 +183,26 @@ impl<'r> SquaresRegion<'r> {
         Ok(self.linear.times(true, &(&self.cost.weights * &self.point.residuals))? + of_penalty * self.lambda)
     }
 
-    /// The decrease of the cost that the linear model promises for a `step`, and J·`step`.
-    fn promise(&self, step: &Array1<f64>) -> Result<(f64, Array1<f64>)> {
-        let (image, of_penalty) = (self.linear.times(false, step)?, self.cost.root.times(step.view()));
+    /// Evaluates the linear model at a `step` that was found with this `damping`.
+    fn predict(&self, step: Array1<f64>, damping: f64) -> Result<LinearStep> {
+        let image = self.linear.times(false, &step)?;
+        let of_penalty = self.cost.root.times(step.view());
         let of_data = Zip::from(&self.point.residuals)
             .and(&image)
             .and(&self.cost.weights)
             .fold(0.0, |sum, r, change, w| sum + w * (2.0 * r + change) * change);
-        Ok((-of_data - self.lambda * (2.0 * &self.point.roughness + &of_penalty).dot(&of_penalty), image))
+        let promise = -of_data - self.lambda * (2.0 * &self.point.roughness + &of_penalty).dot(&of_penalty);
+        Ok(LinearStep { step, damping, image, promise })
     }
 
     /// The parameters that the bounds leave free to move, each with the share of its peak that its column still has.
     fn faded_shares(&self) -> impl Iterator<Item = (usize, f64)> {
-        let is_fixed =
-            |j: usize| self.cost.bounds.as_ref().is_some_and(|[lower, upper]| lower[j] == upper[j]);
         let shares = self
             .norms()
             .into_iter()
             .zip(&self.peaks)
             .map(|(norm, peak)| if norm > 0.0 { norm / peak } else { 0.0 });
-        shares.enumerate().filter(move |&(j, _)| !is_fixed(j))
+        shares.enumerate().filter(|&(j, _)| !self.cost.is_fixed(j))
     }
 
     /// A parameter without effect at the end of a run. Where the cost is 0, x is a minimum whatever the columns.
@@ -200,26 +226,23 @@ impl<'r> SquaresRegion<'r> {
         Error::unconverged(message, self.point.x.to_vec(), 1).caused_by(Cause::NoDescent)
     }
 
-    /// The damped step whose length is about `radius`, and its μ.
-    fn step_of_length(&self, radius: f64) -> Result<(Array1<f64>, f64)> {
+    /// Finds the damped step whose length is about `radius`, as a root of ln(‖Dp‖/Δ) in ln μ.
+    fn step_of_length(&self, radius: f64) -> Result<LinearStep> {
         let steps = self.steps();
-        // Each holds ln μ and ln(‖Dp‖/Δ).
-        let (mut too_long, mut too_short) = (None::<[f64; 2]>, None::<[f64; 2]>);
-        let (mut log, mut stride) = (if self.damping > 0.0 { self.damping.ln() } else { -7.0 }, 1.0);
+        let mut bracket = RootBracket::default();
+        let mut log = if self.damping > 0.0 { self.damping.ln() } else { -7.0 };
+        let mut stride = 1.0;
         for count in 1.. {
             let step = steps.step(&self.linear, log.exp())?;
             let excess = (steps.length(&step) / radius).ln();
             if excess.abs() <= EDGE_TOLERANCE || !excess.is_finite() || count == MAX_DAMPINGS {
-                return Ok((step, log.exp()));
+                return self.predict(step, log.exp());
             }
-            *(if excess > 0.0 { &mut too_long } else { &mut too_short }) = Some([log, excess]);
+            bracket.insert(log, excess);
             stride *= 2.0;
-            log = match too_long.zip(too_short) {
-                Some((long, short)) => {
-                    long[0] + (short[0] - long[0]) * (long[1] / (long[1] - short[1])).clamp(0.2, 0.8)
-                }
-                None => (log + stride * excess).clamp(f64::MIN_POSITIVE.ln() / 2.0, f64::MAX.ln() / 2.0),
-            };
+            let extrapolated =
+                (log + stride * excess).clamp(f64::MIN_POSITIVE.ln() / 2.0, f64::MAX.ln() / 2.0);
+            log = bracket.secant_root(0.2).unwrap_or(extrapolated);
         }
         unreachable!("the loop returns")
     }
@@ -228,9 +251,7 @@ impl<'r> SquaresRegion<'r> {
     /// missed there. That is geodesic acceleration (Transtrum and Sethna 2012), with the second derivative read from the trial itself.
     fn bent(
         &self,
-        step: &Array1<f64>,
-        image: &Array1<f64>,
-        damping: f64,
+        LinearStep { step, image, damping, .. }: &LinearStep,
         mut trial: ResidualPoint,
         ratio_of: &dyn Fn(&ResidualPoint) -> f64,
     ) -> Result<ResidualPoint> {
@@ -242,7 +263,7 @@ impl<'r> SquaresRegion<'r> {
             }
             let missed = &trial.residuals - &predicted;
             let Some(bend) =
-                steps.against(&self.linear.times(true, &(&self.cost.weights * &missed))?, damping)
+                steps.against(&self.linear.times(true, &(&self.cost.weights * &missed))?, *damping)
             else {
                 break;
             };
@@ -272,8 +293,8 @@ impl DescentProblem for SquaresRegion<'_> {
         // A parameter without influence is not moved, whatever its scale.
         let scales = self.scales.mapv(|scale| if scale > 0.0 { scale } else { 1.0 });
         let steps = DampedSteps::new(self.cost, &self.point, &self.linear, self.lambda, scales)?;
-        let earlier = std::mem::replace(&mut self.gauss_newton, steps.step(&self.linear, 0.0)?);
-        let has_shrunk = steps.length(&self.gauss_newton) < steps.length(&earlier);
+        let gauss_newton = self.predict(steps.step(&self.linear, 0.0)?, 0.0)?;
+        let has_shrunk = steps.length(&gauss_newton.step) < steps.length(&self.gauss_newton.step);
         let size = self.value().sqrt();
         let terms = norm(&(&norms * &self.point.x));
         // A first step that is longer than x itself can land on a plateau.
@@ -283,7 +304,9 @@ impl DescentProblem for SquaresRegion<'_> {
         let sizes =
             Zip::from(&self.point.x).and(&steps.scales).map_collect(|x, scale| x.abs().max(floor / scale));
         self.steps = Some(steps);
-        let (step, promise) = (relative(&self.gauss_newton, &sizes), self.promise(&self.gauss_newton)?.0);
+        let step = relative(&gauss_newton.step, &sizes);
+        let promise = gauss_newton.promise;
+        self.gauss_newton = gauss_newton;
         let is_level = promise <= self.rounding();
         self.is_stuck = is_level && !has_shrunk;
         // A parameter far from 0, such as a date, can have a small relative step that still gains much.
@@ -307,49 +330,50 @@ impl DescentProblem for SquaresRegion<'_> {
         })
     }
 
-    fn settle(&mut self) -> Result<bool> {
-        Ok(true)
-    }
-
     fn attempt(&mut self, share: f64) -> Result<Option<f64>> {
         if self.is_stuck {
             return Ok(None);
         }
-        let full = self.steps().length(&self.gauss_newton);
+        let full = self.steps().length(&self.gauss_newton.step);
         let radius = share * self.radius.map_or(full, |radius| radius.min(full));
-        let (step, damping) = match (full / radius).ln() {
-            ..=EDGE_TOLERANCE => (self.gauss_newton.clone(), 0.0),
-            _ => match self.step_of_length(radius) {
+        let step = match (full / radius).ln() {
+            ..=EDGE_TOLERANCE => &self.gauss_newton,
+            _ => &match self.step_of_length(radius) {
                 Err(error) if matches!(error.kind(), ErrorKind::IllConditioned { .. }) => {
                     return Ok(Some(f64::NEG_INFINITY));
                 }
                 found => found?,
             },
         };
-        self.damping = if damping > 0.0 { damping } else { self.damping };
-        let Some(mut trial) = self.cost.after(&self.point.x, &step)? else {
+        self.is_trial_damped = step.damping > 0.0;
+        if self.is_trial_damped {
+            self.damping = step.damping;
+        }
+        let Some(mut trial) = self.cost.after(&self.point.x, &step.step)? else {
             return Ok(Some(f64::NEG_INFINITY));
         };
-        let ((promise, image), before, rounding) = (self.promise(&step)?, self.value(), self.rounding());
-        let ratio_of = |trial: &ResidualPoint| (before - self.cost.value(trial, self.lambda)) / promise;
-        let is_visible = promise > rounding;
+        let before = self.value();
+        let rounding = self.rounding();
+        let ratio_of = |trial: &ResidualPoint| (before - self.cost.value(trial, self.lambda)) / step.promise;
+        let is_visible = step.promise > rounding;
         // A damped step that gains less than the rounding of the cost cannot be told from one that loses.
         if trial.x == self.point.x || (!is_visible && share < 1.0) {
             return Ok(None);
         }
         if is_visible {
-            trial = self.bent(&step, &image, damping, trial, &ratio_of)?;
+            trial = self.bent(step, trial, &ratio_of)?;
         }
         let is_level = !is_visible && self.cost.value(&trial, self.lambda) <= before + rounding;
         let ratio = if is_level { GOOD_RATIO } else { ratio_of(&trial) };
-        self.trial = Some((trial, self.steps().length(&step), damping > 0.0));
+        self.trial_length = self.steps().length(&step.step);
+        self.trial = Some(trial);
         Ok(Some(ratio))
     }
 
     fn accept(&mut self, ratio: f64) -> Result<()> {
-        let (trial, length, is_damped) = self.trial.take().expect("an attempt came first");
-        let kept = self.radius.filter(|_| !is_damped && growth(ratio) >= 1.0);
-        self.radius = Some(kept.unwrap_or(0.0).max(length * growth(ratio)));
+        let trial = self.trial.take().expect("an attempt came first");
+        let kept = self.radius.filter(|_| !self.is_trial_damped && growth(ratio) >= 1.0);
+        self.radius = Some(kept.unwrap_or(0.0).max(self.trial_length * growth(ratio)));
         self.iterations += 1;
         self.move_to(trial)
     }
@@ -359,12 +383,10 @@ impl DescentProblem for SquaresRegion<'_> {
         if let Some((j, _)) = most_faded.filter(|faded| faded.1 < RUNAWAY_FALL) {
             return self.plateau(j);
         }
-        let changes = &self.gauss_newton * &self.norms();
-        let j = (0..changes.len())
-            .fold(0, |most, j| if changes[j].abs() > changes[most].abs() { j } else { most });
+        let j = argmax(&(&self.gauss_newton.step * self.norms()).abs());
         let message = format_args!(
             "the Gauss–Newton method {cause}: parameter {j} is {:.3e} and would still move by {:.1e}; the data may not determine it, so penalise it or try another start, or else run `check_jacobian`, or raise `tolerance` or `max_iterations`",
-            self.point.x[j], self.gauss_newton[j]
+            self.point.x[j], self.gauss_newton.step[j]
         );
         Error::unconverged(message, self.point.x.to_vec(), 1).caused_by(Cause::NoDescent)
     }

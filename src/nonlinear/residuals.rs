@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 
 use super::differences::Differencing;
 use crate::matrix::{LinearOperator, Operand};
-use crate::optimize::{start_of, to_reals};
+use crate::optimize::{argmax, checked_point, to_reals};
 use crate::prelude::*;
 use crate::scalar::from_reals;
 use crate::system::Product;
@@ -51,7 +51,7 @@ pub trait Residuals<T: Scalar<Real = T>> {
     ///
     /// Names the worst entry of the first column that differs by more than the differences' own error, with both figures.
     fn check_jacobian(&self, x: &ArrayRef1<T>) -> Result<()> {
-        compare_jacobian(&TypedResiduals(self, PhantomData), &start_of("x", x)?)
+        compare_jacobian(&TypedResiduals(self, PhantomData), &checked_point("x", x)?)
     }
 }
 
@@ -213,7 +213,7 @@ fn compare_jacobian(function: &dyn ResidualFunction, x: &Array1<f64>) -> Result<
         product.apply(&(0..x.len()).map(|k| f64::from(k == j)).collect::<Vec<_>>(), &mut claimed)?;
         let gaps = (&aview1(&claimed) - &column.slopes).abs();
         if norm(&gaps) > (10.0 * column.ratio + epsilon.sqrt()) * norm(&column.slopes) {
-            let i = (0..gaps.len()).fold(0, |worst, i| if gaps[i] > gaps[worst] { i } else { worst });
+            let i = argmax(&gaps);
             return Err(invalid!(
                 "jacobian",
                 "has {:e} at row {i}, column {j}, but finite differences give {:.5e}",

@@ -3,9 +3,10 @@
 //! Far from the minimum the criterion would take what the linear model misses for signal. So λ comes down from a large value in short
 //! steps, each from the last minimum. Once it has passed the agreement, that is a root to be found between two values.
 
-use super::cost::{ResidualPoint, column};
+use super::bracket::RootBracket;
+use super::cost::ResidualPoint;
 use super::region::SquaresRegion;
-use crate::optimize::End;
+use crate::optimize::{End, column};
 use crate::prelude::*;
 use crate::problem::RealProblem;
 use crate::select::{Criterion, Rule, choice};
@@ -38,28 +39,29 @@ impl SquaresRegion<'_> {
             .map_err(Error::of_tuned_call)
     }
 
-    /// Ends at the minimum for the λ that it returns.
-    pub fn tune(&mut self, criterion: &Criterion, tolerance: f64, limit: usize) -> Result<(Selection, End)> {
-        let mut passed = Vec::new();
-        let mut outcome = self.descend(criterion, tolerance, limit, &mut passed);
-        // Below some λ the problem is too ill posed to have a minimum, so the range ends at the last that has one.
-        for (point, selection) in passed.into_iter().rev().take(MAX_RETREATS) {
+    /// Chooses λ, and leaves the region at the minimum for it.
+    pub fn tune(&mut self, criterion: &Criterion, tolerance: f64) -> Result<(Selection, End)> {
+        let mut fallbacks = Vec::new();
+        let mut outcome = self.search_lambda(criterion, tolerance, &mut fallbacks);
+        // Below some λ the problem is too ill posed to have a minimum, so the range ends at the last λ that has one.
+        for (point, selection) in fallbacks.into_iter().rev().take(MAX_RETREATS) {
             if !outcome.as_ref().is_err_and(|error| error.is(Cause::NoDescent)) {
                 break;
             }
             self.move_to(point)?;
-            outcome = self.finish(Selection { optimum: Optimum::LowerEnd, ..selection }, tolerance, limit);
+            let selection = Selection { optimum: Optimum::LowerEnd, ..selection };
+            outcome = self.minimize(selection.lambda, tolerance).map(|end| (selection, end));
         }
         outcome
     }
 
-    /// It leaves in `passed` the rough minima on the way down that can stand in for the answer.
-    fn descend(
+    /// Iterates to the fixed point. `fallbacks` collects the rough minima at larger λ, which the caller needs when
+    /// this function fails.
+    fn search_lambda(
         &mut self,
         criterion: &Criterion,
         tolerance: f64,
-        limit: usize,
-        passed: &mut Vec<(ResidualPoint, Selection)>,
+        fallbacks: &mut Vec<(ResidualPoint, Selection)>,
     ) -> Result<(Selection, End)> {
         let is_discrepancy = matches!(criterion.rule, Rule::Discrepancy(_));
         // The penalty of one column is then as large as all the data.
@@ -69,44 +71,38 @@ impl SquaresRegion<'_> {
         let affordable =
             (self.cost.squares(&self.point.residuals) / self.point.roughness.dot(&self.point.roughness)).ln();
         let (mut log, mut gap) = (first.min(affordable.max(first - DEEPEST_START)), f64::INFINITY);
-        // Each holds ln λ, and how far above that the choice lies.
-        let (mut too_small, mut too_large) = (None::<[f64; 2]>, None::<[f64; 2]>);
+        let mut bracket = RootBracket::default();
         let (mut last_squares, mut is_rough) = (f64::INFINITY, true);
         for _ in 0..MAX_ROUNDS {
             let slack = if is_rough { (TOLERANCE_SHARE * gap.abs()).min(LOOSEST) } else { 0.0 };
-            let end = self.minimize(log.exp(), slack.max(tolerance), limit)?;
+            let end = self.minimize(log.exp(), slack.max(tolerance))?;
             let (chosen, squares) = (self.choice(criterion)?, self.cost.squares(&self.point.residuals));
             gap = chosen.lambda.ln().min(first + LONGEST_RISE) - log;
             let here = Selection { lambda: log.exp(), ..chosen };
-            if end == End::Stopped {
+            bracket.insert(log, gap);
+            let agrees = gap.abs() <= AGREEMENT || bracket.width() <= AGREEMENT;
+            if end == End::Stopped || agrees && !is_rough {
                 return Ok((here, end));
             }
-            *(if gap > 0.0 { &mut too_small } else { &mut too_large }) = Some([log, gap]);
-            let bracket = too_small.zip(too_large);
             let has_levelled = (0.0..=LEAST_GAIN * squares).contains(&(last_squares - squares));
-            let is_out_of_reach = is_discrepancy && here.optimum == Optimum::LowerEnd && has_levelled;
-            let agrees = gap.abs() <= AGREEMENT
-                || bracket.is_some_and(|(small, large)| (large[0] - small[0]).abs() <= AGREEMENT);
-            if is_out_of_reach || agrees && !is_rough {
-                return self.finish(here, tolerance, limit);
+            if is_discrepancy && here.optimum == Optimum::LowerEnd && has_levelled {
+                return self.minimize(here.lambda, tolerance).map(|end| (here, end));
             }
-            if is_rough && too_small.is_none() {
-                passed.push((self.point.clone(), here));
+            if is_rough && bracket.below.is_none() {
+                fallbacks.push((self.point.clone(), here));
             } else if !is_discrepancy {
-                passed.clear();
+                fallbacks.clear();
             }
-            log = match bracket {
-                // A rough minimum can give the gap the wrong sign, so exact ones must confirm the agreement.
+            match bracket.secant_root(0.05) {
+                // A rough minimum can give the gap the wrong sign, so exact minima must confirm the agreement.
                 _ if agrees => {
-                    (is_rough, too_small, too_large) = (false, None, None);
-                    log
+                    is_rough = false;
+                    bracket = RootBracket::default();
                 }
-                Some((small, large)) => {
-                    small[0] + (large[0] - small[0]) * (small[1] / (small[1] - large[1])).clamp(0.05, 0.95)
-                }
-                None if is_rough => log + gap.max(-LONGEST_FALL),
-                None => log + gap.clamp(-LONGEST_CORRECTION, LONGEST_CORRECTION),
-            };
+                Some(root) => log = root,
+                None if is_rough => log += gap.max(-LONGEST_FALL),
+                None => log += gap.clamp(-LONGEST_CORRECTION, LONGEST_CORRECTION),
+            }
             last_squares = squares;
         }
         let message = format_args!(
@@ -114,9 +110,5 @@ impl SquaresRegion<'_> {
             log.exp()
         );
         Err(Error::unconverged(message, self.point.x.to_vec(), 1))
-    }
-
-    fn finish(&mut self, selection: Selection, tolerance: f64, limit: usize) -> Result<(Selection, End)> {
-        self.minimize(selection.lambda, tolerance, limit).map(|end| (selection, end))
     }
 }

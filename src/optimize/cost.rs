@@ -1,7 +1,8 @@
 //! A user's objective plus the penalty, and the rules of a trust region on it.
 
 use super::descent::StepSize;
-use super::objective::Function;
+use super::objective::{Function, finite_value};
+use super::vectors::round_to_precision;
 use crate::penalty::ScaledPenalty;
 use crate::prelude::*;
 use crate::progress::{Callback, Progress};
@@ -33,16 +34,24 @@ impl<F: Function + ?Sized> Cost<'_, F> {
         self.diagonal.as_ref().map_or_else(|| self.penalty.times_vector(x), |diagonal| diagonal * &x.view())
     }
 
+    /// Evaluates the cost at the caller's `start`, where it must be finite.
+    pub fn at_start(&self, start: &Array1<f64>) -> Result<Point> {
+        let point = self.at(start)?;
+        finite_value("start", point.value)?;
+        Ok(point)
+    }
+
+    /// Evaluates the cost at `x` rounded to the objective's precision.
     pub fn at(&self, x: &Array1<f64>) -> Result<Point> {
-        let x = self.function.rounded(x);
+        let epsilon = self.function.epsilon();
+        let x = x.mapv(|entry| round_to_precision(entry, epsilon));
         let value = if max_abs(&x).is_finite() { self.function.value(&x)? } else { f64::NAN };
         let penalty =
             if self.diagonal.is_some() { (self.pull(&x) * &x).sum() } else { self.penalty.value(&x) } / 2.0;
         if value == f64::NEG_INFINITY {
-            let kind = ErrorKind::NoConvergence { suggested_lambda: None };
-            return Err(Error::new(
-                kind,
-                "the `objective` falls to −∞, so it has no minimum; try a larger λ",
+            return Err(unconverged!(
+                None,
+                "the `objective` falls to −∞, so it has no minimum; try a larger λ"
             ));
         }
         Ok(Point { x, value: value + penalty, magnitude: value.abs() + penalty.abs() })
@@ -57,14 +66,42 @@ impl<F: Function + ?Sized> Cost<'_, F> {
         ROUNDINGS * self.function.epsilon() * point.magnitude
     }
 
-    /// The decrease from a point with this gradient to `trial`, over the `promise` of the model. A model that
-    /// `is_bounded` may also be so near that it is as good as exact.
+    /// Looks on both sides of `point`, at each of the `lengths` times `direction`, for a cost that is lower by more than
+    /// `slack`. The search ends at the first length below `level_below` at which both sides are within `slack`.
+    pub fn lower_along(
+        &self,
+        point: &Point,
+        direction: &Array1<f64>,
+        lengths: impl Iterator<Item = f64>,
+        level_below: f64,
+        slack: f64,
+    ) -> Result<Option<Point>> {
+        for length in lengths {
+            let mut is_level = length < level_below;
+            for side in [length, -length] {
+                let other = self.at(&(direction * side + &point.x))?;
+                if other.value < point.value - slack {
+                    return Ok(Some(other));
+                }
+                is_level &= other.value <= point.value + slack;
+            }
+            if is_level {
+                break;
+            }
+        }
+        Ok(None)
+    }
+
+    /// Returns the actual decrease from `point` to `trial` over the decrease `promise` that the model predicts.
+    /// `is_bounded` says that the model has a minimum, and `is_near` that the step is short enough for it to be exact.
     pub fn ratio(
         &self,
-        (point, gradient): (&Point, &Array1<f64>),
+        point: &Point,
+        gradient: &Array1<f64>,
         trial: &Point,
         promise: f64,
-        [is_bounded, is_near]: [bool; 2],
+        is_bounded: bool,
+        is_near: bool,
     ) -> Result<f64> {
         let mut decrease = point.value - trial.value;
         if (promise <= VISIBLE * self.noise(point) || is_near) && is_bounded && decrease.is_finite() {
@@ -102,14 +139,13 @@ impl Point {
         newton_step: StepSize,
     ) -> bool {
         callback.is_some_and(|callback| {
-            let (gradient_norm, value, x) = (norm(gradient), Some(self.value), self.x.to_vec());
             callback.stops(&Progress {
                 iteration,
-                gradient_norm,
+                gradient_norm: norm(gradient),
                 error_estimate: newton_step.step,
-                value,
+                value: Some(self.value),
                 lambda: None,
-                x: &x,
+                x: &self.x.to_vec(),
                 parts: 1,
             })
         })

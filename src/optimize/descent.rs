@@ -25,8 +25,11 @@ pub(crate) trait DescentProblem {
         false
     }
 
-    /// Takes the last, small step. Returns false if it found a way further down instead.
-    fn settle(&mut self) -> Result<bool>;
+    /// Takes the last step, which is within the tolerance. Returns false if it moved to a lower point from which the
+    /// iteration must continue.
+    fn settle(&mut self) -> Result<bool> {
+        Ok(true)
+    }
 
     /// Tries `share` of the step, and gives the decrease over the one that the model promised. `None`
     /// if the step is too short to move the point.

@@ -2,8 +2,7 @@
 
 use super::cost::Point;
 use super::descent::End;
-use super::region::Region;
-use crate::kernel::{from_real, typed_vector};
+use crate::kernel::typed_vector;
 use crate::prelude::*;
 use crate::spectral::Definiteness;
 
@@ -61,22 +60,6 @@ pub struct Minimum<T, H = Array2<T>> {
 }
 
 impl<T: Scalar> Minimum<T> {
-    pub(crate) fn new(region: &Region<'_>, iterations: usize, end: End) -> Result<Self> {
-        Ok(Self {
-            x: typed_vector(&region.point.x, "the minimiser")?,
-            value: region.point.value,
-            gradient_norm: norm(&region.local.gradient),
-            hessian: from_real(region.local.hessian.view(), "the Hessian")?,
-            curvature: match (region.local.model.curvature, end) {
-                // No step along that curvature went down, so it is rounding.
-                (Definiteness::Saddle, End::Stalled) => Definiteness::Degenerate,
-                (curvature, _) => curvature,
-            },
-            iterations,
-            is_stopped: end == End::Stopped,
-        })
-    }
-
     /// H + λM. [`Spectrum`](crate::Spectrum) gives its eigenvalues.
     ///
     /// See [the example](Self#example-what-a-run-found).
@@ -93,28 +76,26 @@ impl<T: Scalar> Minimum<T> {
     }
 }
 
-impl<T: Scalar> Minimum<T, ()> {
-    pub(super) fn without_hessian(
+impl<T: Scalar, H> Minimum<T, H> {
+    pub(super) fn new(
         point: &Point,
         gradient: &Array1<f64>,
+        hessian: H,
+        curvature: Definiteness,
         iterations: usize,
         end: End,
     ) -> Result<Self> {
-        let (x, value, gradient_norm) =
-            (typed_vector(&point.x, "the minimiser")?, point.value, norm(gradient));
         Ok(Self {
-            x,
-            value,
-            gradient_norm,
-            hessian: (),
-            curvature: Definiteness::Degenerate,
+            x: typed_vector(&point.x, "the minimiser")?,
+            value: point.value,
+            gradient_norm: norm(gradient),
+            hessian,
+            curvature,
             iterations,
             is_stopped: end == End::Stopped,
         })
     }
-}
 
-impl<T: Scalar, H> Minimum<T, H> {
     /// The minimiser.
     ///
     /// See [the example](Self#example).

@@ -11,6 +11,7 @@ mod quadratic;
 mod region;
 mod scaled_hessian;
 mod steihaug;
+mod vectors;
 
 pub(crate) use self::accuracy::relative;
 pub(crate) use self::cost::{ROUNDINGS, growth, runs_off};
@@ -19,4 +20,4 @@ pub use self::minimum::Minimum;
 pub use self::newton::Newton;
 pub use self::newton_cg::NewtonCg;
 pub use self::objective::{MatrixFreeObjective, Objective};
-pub(crate) use self::objective::{start_of, to_reals};
+pub(crate) use self::vectors::{argmax, check_length, checked_point, column, round_to_precision, to_reals};

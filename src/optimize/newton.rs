@@ -6,12 +6,15 @@ use std::ops::ControlFlow;
 use super::cost::Cost;
 use super::descent::{End, descend};
 use super::minimum::Minimum;
-use super::objective::{Objective, Typed, WithHessian, start_of};
+use super::objective::{Objective, Typed, WithHessian};
 use super::region::Region;
+use super::vectors::checked_point;
 use crate::backend::Backend;
+use crate::kernel::from_real;
 use crate::penalty::{Penalty, ScaledPenalty};
 use crate::prelude::*;
 use crate::progress::{Callback, Progress};
+use crate::spectral::Definiteness;
 
 /// Finds a local minimum of f(x) + (λ/2)·P(x), whose Hessian is H + λM.
 ///
@@ -87,8 +90,14 @@ impl<'a, T: Scalar<Real = T>> Newton<'a, T> {
     ///
     /// See [the example](Self#example-start-on-a-maximum).
     pub fn new(lambda: f64) -> Self {
-        let (penalty, backend) = (Penalty::identity(), Backend::default());
-        Self { lambda, penalty, tolerance: None, max_iterations: 500, callback: None, backend }
+        Self {
+            lambda,
+            penalty: Penalty::identity(),
+            tolerance: None,
+            max_iterations: 500,
+            callback: None,
+            backend: Backend::default(),
+        }
     }
 
     /// Sets P.
@@ -164,14 +173,20 @@ impl<'a, T: Scalar<Real = T>> Newton<'a, T> {
         if end != End::Stopped {
             region.check_plateau()?;
         }
-        Minimum::new(&region, iterations, end)
+        let curvature = match (region.local.model.curvature, end) {
+            // No step along the negative curvature lowered the cost, so that curvature is rounding error.
+            (Definiteness::Saddle, End::Stalled) => Definiteness::Degenerate,
+            (curvature, _) => curvature,
+        };
+        let hessian = from_real(region.local.hessian.view(), "the Hessian")?;
+        Minimum::new(&region.point, &region.local.gradient, hessian, curvature, iterations, end)
     }
 
     /// The start, λM and the tolerance.
     pub(super) fn checked(&self, start: &ArrayRef1<T>) -> Result<(Array1<f64>, ScaledPenalty<'a>, f64)> {
         check::nonnegative_number("lambda", self.lambda)?;
         let tolerance = check::tolerance(self.tolerance, T::EPSILON, [1e-8, 1e-4])?;
-        let (start, form) = (start_of("start", start)?, self.penalty.stored()?);
+        let (start, form) = (checked_point("start", start)?, self.penalty.stored()?);
         if start.is_empty() {
             return Err(invalid!("start", "is empty, but there must be an unknown"));
         }

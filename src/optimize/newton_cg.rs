@@ -12,6 +12,7 @@ use super::steihaug::SteihaugTrustRegion;
 use crate::penalty::Penalty;
 use crate::prelude::*;
 use crate::progress::Progress;
+use crate::spectral::Definiteness;
 
 /// [`Newton`] for many unknowns: it finds a local minimum of f(x) + (λ/2)·P(x) in O(n) memory.
 ///
@@ -141,6 +142,6 @@ impl<'a, T: Scalar<Real = T>> NewtonCg<'a, T> {
             self.0.callback.as_ref(),
         )?;
         let (iterations, end) = descend(&mut region, tolerance, self.0.max_iterations)?;
-        Minimum::without_hessian(&region.point, &region.gradient, iterations, end)
+        Minimum::new(&region.point, &region.gradient, (), Definiteness::Degenerate, iterations, end)
     }
 }

@@ -1,8 +1,10 @@
 //! A user's function, and the check of its derivatives.
 
+use std::marker::PhantomData;
+
 use ndarray::concatenate;
 
-use crate::matrix::coefficients;
+use super::vectors::{checked_point, column, round_to_precision, to_reals};
 use crate::prelude::*;
 use crate::scalar::from_reals;
 
@@ -52,7 +54,7 @@ pub trait Objective<T: Scalar<Real = T>> {
     /// Names the first entry that differs by more than the differences' own error, with both figures.
     fn check_derivatives(&self, x: &ArrayRef1<T>) -> Result<()> {
         check::order("x", x.len(), 1)?;
-        compare_derivatives(&Typed(self, std::marker::PhantomData), &start_of("x", x)?)
+        compare_derivatives(&Typed(self, PhantomData), &checked_point("x", x)?)
     }
 }
 
@@ -106,21 +108,9 @@ pub trait MatrixFreeObjective<T: Scalar<Real = T>> {
     }
 }
 
-pub(crate) fn to_reals<T: Scalar<Real = T>>(values: &ArrayRef1<T>) -> Array1<f64> {
-    values.mapv(|value| value.to_parts()[0])
-}
-
-pub(crate) fn start_of<T: Scalar<Real = T>>(name: &'static str, x: &ArrayRef1<T>) -> Result<Array1<f64>> {
-    check::solution_size(name, &coefficients::<T>(x.view()).t(), 1)?;
-    check::finite(name, &coefficients::<T>(x.view()))?;
-    Ok(to_reals(x))
-}
-
 /// An objective with its element type erased and its answers checked.
 pub(crate) trait Function {
     fn epsilon(&self) -> f64;
-    /// The nearest point of the objective's type.
-    fn rounded(&self, x: &Array1<f64>) -> Array1<f64>;
     fn value(&self, x: &Array1<f64>) -> Result<f64>;
     fn gradient(&self, x: &Array1<f64>) -> Result<Array1<f64>>;
 }
@@ -134,9 +124,9 @@ pub(crate) trait WithProducts: Function {
     fn precondition(&self, x: &Array1<f64>, lambda: f64, r: &Array1<f64>) -> Result<Option<Array1<f64>>>;
 }
 
-pub(crate) struct Typed<'o, O: ?Sized, T>(pub(crate) &'o O, pub(crate) std::marker::PhantomData<T>);
+pub(crate) struct Typed<'o, O: ?Sized, T>(pub &'o O, pub PhantomData<T>);
 
-pub(crate) struct TypedProducts<'o, O: ?Sized, T>(pub(crate) &'o O, pub(crate) std::marker::PhantomData<T>);
+pub(crate) struct TypedProducts<'o, O: ?Sized, T>(pub &'o O, pub PhantomData<T>);
 
 macro_rules! function {
     ($typed:ident, $objective:ident) => {
@@ -145,19 +135,12 @@ macro_rules! function {
                 T::EPSILON
             }
 
-            fn rounded(&self, x: &Array1<f64>) -> Array1<f64> {
-                to_reals(&from_reals::<T>(x))
-            }
-
             fn value(&self, x: &Array1<f64>) -> Result<f64> {
-                let value = self.0.value(from_reals(x).view())?;
-                Ok(to_reals(&aview1(&[value]))[0])
+                Ok(self.0.value(from_reals(x).view())?.to_parts()[0])
             }
 
             fn gradient(&self, x: &Array1<f64>) -> Result<Array1<f64>> {
-                let gradient = self.0.gradient(from_reals(x).view())?;
-                check_answer("gradient", x.len(), 1, &coefficients::<T>(gradient.view()))?;
-                Ok(to_reals(&gradient))
+                checked_answer("gradient", x.len(), self.0.gradient(from_reals(x).view())?)
             }
         }
     };
@@ -168,16 +151,12 @@ function!(TypedProducts, MatrixFreeObjective);
 impl<O: MatrixFreeObjective<T> + ?Sized, T: Scalar<Real = T>> WithProducts for TypedProducts<'_, O, T> {
     fn product(&self, x: &Array1<f64>, v: ArrayView1<'_, f64>) -> Result<Array1<f64>> {
         let product = self.0.hessian_product(from_reals(x).view(), from_reals(v).view())?;
-        check_answer("Hessian product", x.len(), 1, &coefficients::<T>(product.view()))?;
-        Ok(to_reals(&product))
+        checked_answer("Hessian product", x.len(), product)
     }
 
     fn precondition(&self, x: &Array1<f64>, lambda: f64, r: &Array1<f64>) -> Result<Option<Array1<f64>>> {
-        let Some(image) = self.0.precondition(from_reals(x).view(), lambda, from_reals(r).view())? else {
-            return Ok(None);
-        };
-        check_answer("preconditioned vector", x.len(), 1, &coefficients::<T>(image.view()))?;
-        Ok(Some(to_reals(&image)))
+        let image = self.0.precondition(from_reals(x).view(), lambda, from_reals(r).view())?;
+        image.map(|image| checked_answer("preconditioned vector", x.len(), image)).transpose()
     }
 }
 
@@ -192,6 +171,12 @@ impl<O: Objective<T> + ?Sized, T: Scalar<Real = T>> WithHessian for Typed<'_, O,
         check::symmetrize("objective", &mut matrix, &lenient, "check its Hessian with `check_derivatives`")?;
         Ok(matrix)
     }
+}
+
+/// Checks a vector that the objective has returned, and converts it to double precision.
+fn checked_answer<T: Scalar<Real = T>>(what: &str, length: usize, answer: Array1<T>) -> Result<Array1<f64>> {
+    check_answer(what, length, 1, &column(&answer))?;
+    Ok(to_reals(&answer))
 }
 
 fn check_answer(what: &str, rows: usize, columns: usize, answer: &Matrix<'_>) -> Result<()> {
@@ -224,8 +209,7 @@ fn compare_derivatives(f: &dyn WithHessian, x: &Array1<f64>) -> Result<()> {
                 0 => format!("gradient with {claimed:e} at index {j}"),
                 _ => format!("Hessian with {claimed:e} at row {}, column {j}", i - 1),
             };
-            let message = format_args!("has a {entry}, but finite differences give {slope:.5e}");
-            return Err(Error::invalid_argument("objective", message));
+            return Err(invalid!("objective", "has a {entry}, but finite differences give {slope:.5e}"));
         }
     }
     Ok(())
@@ -236,8 +220,7 @@ fn compare_derivatives(f: &dyn WithHessian, x: &Array1<f64>) -> Result<()> {
 fn differences(f: &dyn WithHessian, x: &Array1<f64>, j: usize) -> Result<Vec<(f64, f64)>> {
     let sample = |offset: f64| {
         let mut point = x.clone();
-        point[j] += offset;
-        let point = f.rounded(&point);
+        point[j] = round_to_precision(x[j] + offset, f.epsilon());
         let value = f.value(&point)?;
         let gradient = if value.is_finite() { f.gradient(&point)? } else { x * f64::NAN };
         Ok((point[j], concatenate![Axis(0), [value], gradient]))

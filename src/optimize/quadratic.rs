@@ -3,6 +3,7 @@
 //! It works on q = Dp, where D gives every row of H a largest entry near 1, so that the units of x
 //! matter little.
 
+use super::cost::Point;
 use crate::backend::{Backend, EigenPairs, solve_upper, solve_upper_transposed};
 use crate::prelude::*;
 
@@ -17,8 +18,10 @@ pub(crate) struct Quadratic {
     scales: Array1<f64>,
     hessian: Array2<f64>,
     gradient: Array1<f64>,
-    /// Sizes below which an eigenvalue, and a slope in a flat direction, count as zero.
-    noise: (f64, f64),
+    /// An eigenvalue below this fraction of the largest counts as zero.
+    eigenvalue_noise: f64,
+    /// A slope below this, along a direction without curvature, counts as zero.
+    slope_noise: f64,
     backend: Backend,
     /// Made only if Cholesky fails, or its step is too long.
     pairs: Option<EigenPairs>,
@@ -33,27 +36,29 @@ pub(crate) struct Quadratic {
 }
 
 impl Quadratic {
-    /// `x` and the cost's `magnitude` tell how much rounding, of relative size `epsilon`, the gradient holds.
+    /// Builds the model at `point`, whose size and the machine `epsilon` determine the rounding error of the gradient.
     pub fn new(
-        (mut hessian, gradient): (Array2<f64>, &Array1<f64>),
-        (x, magnitude, real_slope): (&Array1<f64>, f64, f64),
+        mut hessian: Array2<f64>,
+        gradient: &Array1<f64>,
+        point: &Point,
+        real_slope: f64,
         epsilon: f64,
         backend: Backend,
     ) -> Result<Self> {
         let scales = equilibrate(&mut hessian);
-        let (gradient, rounding) = (gradient / &scales, epsilon * (8 + x.len()) as f64);
-        let terms = norm(&(x * &scales)) + magnitude.sqrt() + norm(&gradient);
-        let noise = (rounding, real_slope.min(rounding * terms));
-        let (newton, curvature) = (-&gradient, Definiteness::Bowl);
+        let gradient = gradient / &scales;
+        let rounding = epsilon * (8 + scales.len()) as f64;
+        let terms = norm(&(&point.x * &scales)) + point.magnitude.sqrt() + norm(&gradient);
         let mut model = Self {
             scales,
             hessian,
+            newton: -&gradient,
             gradient,
-            noise,
+            eigenvalue_noise: rounding,
+            slope_noise: real_slope.min(rounding * terms),
             backend,
             pairs: None,
-            newton,
-            curvature,
+            curvature: Definiteness::Bowl,
             real_slope,
             is_bounded: true,
         };
@@ -82,7 +87,7 @@ impl Quadratic {
             _ => Definiteness::Bowl,
         };
         (self.newton, self.curvature, self.is_bounded) = (vectors.dot(&along), curvature, is_bounded);
-        if incline > REAL_SLOPE * self.noise.1 {
+        if incline > REAL_SLOPE * self.slope_noise {
             self.real_slope = incline / 10.0;
         }
         Ok(())
@@ -94,14 +99,14 @@ impl Quadratic {
             Some(pairs) => pairs,
             None => {
                 let mut pairs = self.backend.eigh(self.hessian.clone())?;
-                let resolution = self.noise.0 * max_abs(&pairs.values);
+                let resolution = self.eigenvalue_noise * max_abs(&pairs.values);
                 pairs.values.mapv_inplace(|value| if value.abs() <= resolution { 0.0 } else { value });
                 pairs
             }
         };
         let mut slopes = self.gradient.dot(&pairs.vectors);
         slopes.zip_mut_with(&pairs.values, |slope, &value| {
-            *slope *= f64::from(value != 0.0 || slope.abs() > self.noise.1);
+            *slope *= f64::from(value != 0.0 || slope.abs() > self.slope_noise);
         });
         Ok((self.pairs.insert(pairs), slopes))
     }

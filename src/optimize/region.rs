@@ -3,7 +3,7 @@
 use super::accuracy::{History, relative};
 use super::cost::{Cost, Point, ROUNDINGS, growth, runs_off};
 use super::descent::{DescentProblem, StepSize};
-use super::objective::{WithHessian, finite_value};
+use super::objective::WithHessian;
 use super::quadratic::Quadratic;
 use crate::backend::Backend;
 
@@ -32,8 +32,8 @@ impl DenseCost<'_> {
         if !(max_abs(&hessian) + max_abs(&gradient)).is_finite() {
             return Err(Error::out_of_range("the derivatives of the penalised cost overflow"));
         }
-        let place = (&point.x, point.magnitude, real_slope);
-        let model = Quadratic::new((hessian.clone(), &gradient), place, self.function.epsilon(), backend)?;
+        let model =
+            Quadratic::new(hessian.clone(), &gradient, point, real_slope, self.function.epsilon(), backend)?;
         Ok(Derivatives { gradient, hessian, model })
     }
 }
@@ -57,11 +57,13 @@ pub(crate) struct Region<'c> {
     radius: f64,
     /// The last step that was tried, before x rounded it.
     attempted: Array1<f64>,
-    /// The last step that was taken, and the diagonal of the Hessian before it.
-    last: Option<(Array1<f64>, Array1<f64>)>,
+    /// The last accepted step, and the diagonal of the Hessian before it.
+    last_step: Option<Array1<f64>>,
+    last_curvatures: Array1<f64>,
     history: History,
-    /// For each variable: the greatest curvature that it has had, and its value then.
-    peaks: Vec<(f64, f64)>,
+    /// The greatest |Hⱼⱼ| so far, and the xⱼ at which it occurred.
+    peak_curvatures: Array1<f64>,
+    peak_places: Array1<f64>,
     start: Array1<f64>,
     tolerance: f64,
     /// Whether the Newton step is so short that the model is as good as exact.
@@ -76,42 +78,40 @@ impl<'c> Region<'c> {
         tolerance: f64,
         callback: Option<&'c Callback<'c>>,
     ) -> Result<Self> {
-        let point = cost.at(start)?;
-        finite_value("start", point.value)?;
-        let (local, trial) = (cost.local(&point, f64::INFINITY, backend)?, point.clone());
-        let history = History::new(start.len(), cost.function.epsilon());
+        let point = cost.at_start(start)?;
+        let local = cost.local(&point, f64::INFINITY, backend)?;
         Ok(Self {
-            peaks: local
-                .hessian
-                .diag()
-                .iter()
-                .map(|curvature| curvature.abs())
-                .zip(start.iter().copied())
-                .collect(),
+            history: History::new(start.len(), cost.function.epsilon()),
+            peak_curvatures: local.hessian.diag().abs(),
+            peak_places: start.clone(),
             start: start.clone(),
+            trial: point.clone(),
             cost,
             backend,
             callback,
             point,
             local,
-            trial,
             stride: None,
             radius: 0.0,
             attempted: Array1::zeros(0),
-            last: None,
-            history,
+            last_step: None,
+            last_curvatures: Array1::zeros(0),
             tolerance,
             is_near: false,
         })
     }
 
     fn move_to(&mut self, point: Point) -> Result<()> {
-        self.last = Some((&point.x - &self.point.x, self.local.hessian.diag().to_owned()));
+        self.last_step = Some(&point.x - &self.point.x);
+        self.last_curvatures = self.local.hessian.diag().to_owned();
         if point.x != self.point.x {
             self.local = self.cost.local(&point, self.local.model.real_slope, self.backend)?;
         }
-        for ((peak, curvature), &x) in self.peaks.iter_mut().zip(self.local.hessian.diag()).zip(&point.x) {
-            *peak = if curvature.abs() > peak.0 { (curvature.abs(), x) } else { *peak };
+        for (j, curvature) in self.local.hessian.diag().abs().into_iter().enumerate() {
+            if curvature > self.peak_curvatures[j] {
+                self.peak_curvatures[j] = curvature;
+                self.peak_places[j] = point.x[j];
+            }
         }
         self.point = point;
         Ok(())
@@ -121,8 +121,8 @@ impl<'c> Region<'c> {
     /// derivatives have then underflowed on the way out.
     pub fn check_plateau(&self) -> Result<()> {
         let lowest = self.point.value - ROUNDINGS * self.cost.noise(&self.point);
-        for (j, &(curvature, place)) in self.peaks.iter().enumerate() {
-            if self.local.hessian[(j, j)].abs() <= self.cost.function.epsilon() * curvature {
+        for (j, &place) in self.peak_places.iter().enumerate() {
+            if self.local.hessian[(j, j)].abs() <= self.cost.function.epsilon() * self.peak_curvatures[j] {
                 let mut back = self.point.x.clone();
                 back[j] = place;
                 let mut beyond = self.point.x.clone();
@@ -163,10 +163,10 @@ impl<'c> Region<'c> {
     fn probe(&self, step: &Array1<f64>) -> Result<Option<Point>> {
         let (model, x) = (&self.local.model, &self.point.x);
         let mut directions = model.flat_directions();
-        if let Some((last, curvatures)) = &self.last {
+        if let Some(last) = &self.last_step {
             directions.extend((model.length(step) > SLOW * model.length(last)).then(|| step.clone()));
             // The step of one variable can hide that of another, whose curvature is fading too.
-            let is_fading = |&j: &usize| self.local.hessian[(j, j)] < FADING * curvatures[j];
+            let is_fading = |&j: &usize| self.local.hessian[(j, j)] < FADING * self.last_curvatures[j];
             let axis = |j| Array1::from_shape_fn(x.len(), |i| f64::from(i == j));
             directions.extend((0..x.len()).filter(is_fading).map(axis));
         }
@@ -176,19 +176,10 @@ impl<'c> Region<'c> {
             * (self.cost.noise(&self.point) + self.cost.function.epsilon() * model.length(x).powi(2));
         for direction in directions {
             let reach = &direction / relative(&direction, &sizes);
-            // The units of x are unknown, so the lengths fall until the cost shows no change.
-            for length in [1e-3, 0.1].into_iter().chain((2..PROBES).map(|k| 0.1 * 0.01_f64.powi(k))) {
-                let mut is_level = length < 1e-3;
-                for side in [length, -length] {
-                    let other = self.cost.at(&(&reach * side + x))?;
-                    if other.value < self.point.value - slack {
-                        return Ok(Some(other));
-                    }
-                    is_level &= other.value <= self.point.value + slack;
-                }
-                if is_level {
-                    break;
-                }
+            // The units of x are unknown, so the lengths decrease until the cost shows no change.
+            let lengths = [1e-3, 0.1].into_iter().chain((2..PROBES).map(|k| 0.1 * 0.01_f64.powi(k)));
+            if let Some(lower) = self.cost.lower_along(&self.point, &reach, lengths, 1e-3, slack)? {
+                return Ok(Some(lower));
             }
         }
         Ok(None)
@@ -204,12 +195,11 @@ impl DescentProblem for Region<'_> {
         self.is_near = step.min(floored.max(reach)) <= self.cost.function.epsilon().powf(0.25);
         // Near a saddle the last steps were short, and say nothing about the way down.
         let stride = self.stride.as_ref().filter(|_| model.is_bounded || !self.is_near);
-        let usual = || model.length(&x.mapv(|x| x.abs().max(1.0)));
-        self.radius = match (model.is_bounded, stride) {
-            (true, stride) => {
-                stride.map_or(f64::INFINITY, |s| model.length(s)).min(model.length(&newton) * 1.01)
-            }
-            (false, stride) => stride.map_or_else(usual, |s| model.length(s)),
+        let radius = stride.map(|stride| model.length(stride));
+        self.radius = if model.is_bounded {
+            radius.unwrap_or(f64::INFINITY).min(model.length(&newton) * 1.01)
+        } else {
+            radius.unwrap_or_else(|| model.length(&x.mapv(|x| x.abs().max(1.0))))
         }
         .min(1e300);
         let is_level = model.is_bounded || model.curvature == Definiteness::Saddle;
@@ -248,14 +238,8 @@ impl DescentProblem for Region<'_> {
             return Ok(None);
         }
         let Derivatives { gradient, model, .. } = &self.local;
-        self.cost
-            .ratio(
-                (&self.point, gradient),
-                &self.trial,
-                model.promise(&step),
-                [model.is_bounded, self.is_near],
-            )
-            .map(Some)
+        let promise = model.promise(&step);
+        self.cost.ratio(&self.point, gradient, &self.trial, promise, model.is_bounded, self.is_near).map(Some)
     }
 
     fn accept(&mut self, ratio: f64) -> Result<()> {

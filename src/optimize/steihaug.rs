@@ -7,7 +7,6 @@
 use super::accuracy::relative;
 use super::cost::{Point, ROUNDINGS, growth};
 use super::descent::{DescentProblem, StepSize};
-use super::objective::finite_value;
 use super::scaled_hessian::{ProductCost, ScaledHessian};
 use crate::krylov::{FLAT_ROUNDINGS, Survey, TruncatedStep, Weakest};
 use crate::prelude::*;
@@ -85,8 +84,7 @@ impl<'c> SteihaugTrustRegion<'c> {
         tolerance: f64,
         callback: Option<&'c Callback<'c>>,
     ) -> Result<Self> {
-        let point = cost.at(start)?;
-        finite_value("start", point.value)?;
+        let point = cost.at_start(start)?;
         let gradient = cost.gradient(&point.x)?;
         let ones = Array1::ones(start.len());
         Ok(Self {
@@ -114,6 +112,11 @@ impl<'c> SteihaugTrustRegion<'c> {
     fn hessian(&self) -> ScaledHessian<'_> {
         let Self { cost, point, scales, preconditioned_at, .. } = self;
         ScaledHessian { cost, x: &point.x, scales, preconditioned_at: *preconditioned_at }
+    }
+
+    /// Evaluates the cost after this `share` of a step in z.
+    fn after(&self, step: &TruncatedStep, share: f64) -> Result<Point> {
+        self.cost.at(&(&aview1(&step.step) / &self.scales * share + &self.point.x))
     }
 
     /// The length in z of a move in x.
@@ -195,12 +198,9 @@ impl<'c> SteihaugTrustRegion<'c> {
             is_done || is_accurate(found)
         };
         let seems_flat = |found: &TruncatedStep| !self.has_weak_curvature && is_flat(found, epsilon);
-        let run = |limit: usize| {
-            TruncatedStep::new(&mut self.hessian(), &gradient, radii, |found, _| {
-                is_enough(found) || seems_flat(found) || found.products >= limit
-            })
-        };
-        let mut found = run(PRODUCTS_PER_UNKNOWN * n)?;
+        let mut found = TruncatedStep::new(&mut self.hessian(), &gradient, radii, |found, _| {
+            is_enough(found) || seems_flat(found) || found.products >= PRODUCTS_PER_UNKNOWN * n
+        })?;
         // A curvature that may be only rounding would throw x far along a null vector, so the run ends before it.
         let has_met_flat = seems_flat(&found) && found.products > 1;
         if has_met_flat {
@@ -235,7 +235,7 @@ impl<'c> SteihaugTrustRegion<'c> {
         let n = self.gradient.len();
         let epsilon = self.cost.function.epsilon();
         let limit = (PRODUCTS_PER_UNKNOWN * n).max(MIN_SURVEY_LIMIT);
-        let Survey { weakest, typical_curvature, inverse_trace } =
+        let Survey { weakest, typical_curvature, mut inverse_trace } =
             Survey::new(&mut self.hessian(), &random_vector(n), epsilon, limit)?;
         let noise = self.cost.noise(&self.point);
         let lower = match &weakest {
@@ -245,14 +245,15 @@ impl<'c> SteihaugTrustRegion<'c> {
                 let terms = typical_curvature * self.length(&self.point.x).powi(2);
                 let slack = ROUNDINGS * (noise + epsilon * terms);
                 let measured_slack = slack.min(ROUNDINGS * (noise + self.measured_rounding()?));
-                let through = self.lower_through_flat(measured_slack)?;
-                self.has_weak_curvature |= through.is_some();
-                match through
-                    .map_or_else(|| self.lower_without_curvature(measured_slack), |lower| Ok(Some(lower)))?
-                {
-                    None => self.lower_along(direction, typical_curvature, slack)?,
-                    lower => lower,
+                let mut lower = self.lower_through_flat(measured_slack)?;
+                self.has_weak_curvature |= lower.is_some();
+                if lower.is_none() {
+                    lower = self.lower_without_curvature(measured_slack)?;
                 }
+                if lower.is_none() {
+                    lower = self.lower_along(direction, typical_curvature, slack)?;
+                }
+                lower
             }
             Weakest::Negative(direction, curvature) => {
                 let lower = self.lower_along(direction, -curvature, noise)?;
@@ -270,15 +271,14 @@ impl<'c> SteihaugTrustRegion<'c> {
                 ));
             }
         };
-        let is_weak = self.has_weak_curvature && !matches!(weakest, Weakest::Positive);
+        let is_positive = matches!(weakest, Weakest::Positive);
+        if self.has_weak_curvature && !is_positive {
+            inverse_trace = inverse_trace.max(1.0 / (epsilon * typical_curvature));
+        }
         Ok(Verdict {
-            inverse_trace: if is_weak {
-                inverse_trace.max(1.0 / (epsilon * typical_curvature))
-            } else {
-                inverse_trace
-            },
+            inverse_trace,
             preconditioner_root: self.hessian().preconditioner_norm()?.sqrt(),
-            is_singular: !is_weak && !matches!(weakest, Weakest::Positive),
+            is_singular: !self.has_weak_curvature && !is_positive,
             lower,
         })
     }
@@ -293,10 +293,10 @@ impl<'c> SteihaugTrustRegion<'c> {
                 run.products >= limit || run.share <= epsilon || (ends_at_flat && is_flat(run, epsilon))
             })
         };
-        let end_of = |run: TruncatedStep| self.cost.at(&(&aview1(&run.step) / &self.scales + &self.point.x));
         let products = run(PRODUCTS_PER_UNKNOWN * gradient.len(), true)?.products;
-        let without = if products > 1 { end_of(run(products - 1, false)?)?.value } else { f64::INFINITY };
-        let with = end_of(run(FLAT_RUN_FACTOR * (products + 1), false)?)?;
+        let without =
+            if products > 1 { self.after(&run(products - 1, false)?, 1.0)?.value } else { f64::INFINITY };
+        let with = self.after(&run(FLAT_RUN_FACTOR * (products + 1), false)?, 1.0)?;
         Ok((with.value < without.min(self.point.value) - slack).then_some(with))
     }
 
@@ -346,20 +346,7 @@ impl<'c> SteihaugTrustRegion<'c> {
         let natural = Some((self.point.magnitude / curvature).sqrt()).filter(|length| length.is_finite());
         let longest = self.usual_length().max(natural.unwrap_or(0.0));
         let reach = &aview1(direction) / norm(&aview1(direction)) * longest / &self.scales;
-        for length in (0..MAX_LENGTHS).map(|k| 0.1_f64.powi(k)) {
-            let mut is_level = length < 1.0;
-            for side in [length, -length] {
-                let other = self.cost.at(&(&reach * side + &self.point.x))?;
-                if other.value < self.point.value - slack {
-                    return Ok(Some(other));
-                }
-                is_level &= other.value <= self.point.value + slack;
-            }
-            if is_level {
-                break;
-            }
-        }
-        Ok(None)
+        self.cost.lower_along(&self.point, &reach, (0..MAX_LENGTHS).map(|k| 0.1_f64.powi(k)), 1.0, slack)
     }
 }
 
@@ -393,7 +380,7 @@ impl DescentProblem for SteihaugTrustRegion<'_> {
             return self.move_to(lower).map(|()| false);
         }
         let Some(step) = &self.step else { return Ok(true) };
-        let last = self.cost.at(&(&aview1(&step.step) / &self.scales + &self.point.x))?;
+        let last = self.after(step, 1.0)?;
         if last.value.is_finite() {
             self.move_to(last)?;
         }
@@ -403,15 +390,18 @@ impl DescentProblem for SteihaugTrustRegion<'_> {
     /// A step that fails is shortened along itself, which takes no more products.
     fn attempt(&mut self, share: f64) -> Result<Option<f64>> {
         let step = self.step.as_ref().expect("a step came first");
-        let trial = self.cost.at(&(&aview1(&step.step) / &self.scales * share + &self.point.x))?;
+        let trial = self.after(step, share)?;
         if trial.x == self.point.x {
             return Ok(None);
         }
+        let is_bounded = step.descent.is_none();
         let ratio = self.cost.ratio(
-            (&self.point, &self.gradient),
+            &self.point,
+            &self.gradient,
             &trial,
             step.promise(share),
-            [step.descent.is_none(), self.is_near],
+            is_bounded,
+            self.is_near,
         )?;
         self.trial = Some((share, trial));
         Ok(Some(ratio))

@@ -5,7 +5,6 @@ use std::sync::OnceLock;
 use super::kernel::{KernelFactor, KernelPosterior};
 use super::regression::RegressionPosterior;
 use super::root::InverseRoot;
-use crate::backend::matmul;
 use crate::kernel::typed_number;
 use crate::plan::{AFFORDABLE_ORDER, Output, Request, WithEntries, automatic_answer, is_decomposed};
 use crate::prelude::*;
@@ -96,12 +95,6 @@ impl<'a> Evidence<'a> {
         })
     }
 
-    /// y − Ax = λLx, for a kernel.
-    fn kernel_residual(&self, kernel: &KernelPosterior<'_>) -> Result<Array2<f64>> {
-        let x = self.weights(kernel)? * self.lambda;
-        Ok(if kernel.system.l.is_some() { matmul(kernel.l().view(), x.view()) } else { x })
-    }
-
     pub fn mean(&self) -> Result<Array2<f64>> {
         match self.kind()? {
             ProblemKind::Regression(_) => Ok(self.answer()?.x.clone()),
@@ -122,20 +115,17 @@ impl<'a> Evidence<'a> {
     fn estimated_noise(&self) -> Result<f64> {
         let (residual, left) = match self.kind()? {
             ProblemKind::Regression(regression) => {
-                let weighted = regression
-                    .problem
-                    .weights
-                    .map_or_else(|| self.y.clone(), |w| w.to_array().sqrt() * &self.y);
-                let (left, residual) = (regression.rows_left()?, self.answer()?.report.residual_norm);
-                (
-                    residual,
-                    left.filter(|_| {
-                        residual > CLEAR_RESIDUAL * norm(&weighted) || !is_decomposed(&self.problem(), true)
-                    }),
-                )
+                let weights = regression.problem.weights;
+                let weighted = weights.map_or_else(|| self.y.clone(), |w| w.to_array().sqrt() * &self.y);
+                let left = regression.rows_left()?;
+                let residual = self.answer()?.report.residual_norm;
+                let is_clear = residual > CLEAR_RESIDUAL * norm(&weighted);
+                (residual, left.filter(|_| is_clear || !is_decomposed(&self.problem(), true)))
             }
             ProblemKind::Kernel(kernel) => {
-                let (residual, x) = (self.kernel_residual(&kernel)?, self.weights(&kernel)? * self.lambda);
+                // The residual y − Ax is λLx, and its weighted square is its product with λx.
+                let x = self.weights(&kernel)? * self.lambda;
+                let residual = kernel.times_l(&x);
                 let size = max_abs(&x).max(f64::MIN_POSITIVE);
                 (((residual / size) * (x / size)).sum().sqrt() * size, kernel.rows_left()?)
             }

@@ -60,8 +60,13 @@ pub(super) struct KernelPosterior<'p> {
 }
 
 impl KernelPosterior<'_> {
-    pub fn l(&self) -> Array2<f64> {
+    fn l(&self) -> Array2<f64> {
         self.system.l.map_or_else(|| Array2::eye(self.system.a.nrows()), Matrix::to_array)
+    }
+
+    /// Returns L·`columns`.
+    pub fn times_l(&self, columns: &Array2<f64>) -> Array2<f64> {
+        self.system.l.map_or_else(|| columns.clone(), |l| matmul(l.to_array().view(), columns.view()))
     }
 
     fn refined(&self, columns: &Array2<f64>, output: Output) -> Result<Answer> {
@@ -108,8 +113,7 @@ impl KernelPosterior<'_> {
 
     /// cᵀAS⁻¹Lc, the variance of cᵀf over σ². The entries of the covariance would cancel in it.
     pub fn variance_of(&self, c: &Array2<f64>) -> Result<f64> {
-        let side = self.system.l.map_or_else(|| c.clone(), |l| matmul(l.to_array().view(), c.view()));
-        let solved = self.refined(&side, Output::Remainder)?.into_extended();
+        let solved = self.refined(&self.times_l(c), Output::Remainder)?.into_extended();
         let image = ScaledMatrix::from(self.system.a).times(solved.view(), Precision::TripleDouble);
         let variance = inner(c.column(0), image.column(0));
         let prior = (c.column(0).abs() * aview1(&self.system.a.diagonal()).abs().sqrt()).sum().powi(2);

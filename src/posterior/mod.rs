@@ -7,4 +7,4 @@ mod regression;
 mod root;
 
 pub use self::public::Posterior;
-pub(crate) use self::root::InverseRoot;
+pub(crate) use self::root::{InverseRoot, infinite_variance};

@@ -9,6 +9,7 @@ use super::kernel::KernelPosterior;
 use crate::backend::matmul;
 use crate::kernel::{from_real, typed_number, typed_vector};
 use crate::matrix::Operand;
+use crate::optimize::{check_length, column, to_reals};
 use crate::prelude::*;
 use crate::problem::{LeastSquares, RealProblem, Sealed, Shifted};
 
@@ -93,7 +94,7 @@ impl<'a, T: Scalar<Real = T>> Shifted<'a, T> {
 
 impl<'a, T: Scalar<Real = T>> Posterior<'a, T> {
     fn new(problem: RealProblem<'a>, y: &ArrayRef1<T>, lambda: f64) -> Result<Self> {
-        let evidence = Evidence::new(problem, Matrix::vectors(y.view().insert_axis(Axis(1))), lambda)?;
+        let evidence = Evidence::new(problem, column(y), lambda)?;
         Ok(Self { shared: Arc::new(evidence), sigma: None, element: PhantomData })
     }
 
@@ -147,9 +148,7 @@ impl<'a, T: Scalar<Real = T>> Posterior<'a, T> {
     /// As [`covariance`](Self::covariance).
     pub fn standard_deviations(&self) -> Result<Array1<T>> {
         let deviations = match self.shared.kind()? {
-            ProblemKind::Regression(regression) => {
-                column_norms(&regression.root()?.times(self.noise()?, None).t())
-            }
+            ProblemKind::Regression(regression) => regression.root()?.deviations(self.noise()?),
             ProblemKind::Kernel(kernel) => kernel.covariance()?.diag().sqrt() * self.noise()?,
         };
         typed_vector(&deviations, "the standard deviations")
@@ -183,7 +182,7 @@ impl<'a, T: Scalar<Real = T>> Posterior<'a, T> {
     ///
     /// If `functional` has the wrong length or is not finite, or λ is too small for 6 digits.
     pub fn variance_of(&self, functional: &ArrayRef1<T>) -> Result<T> {
-        let c = Matrix::vectors(functional.view().insert_axis(Axis(1)));
+        let c = column(functional);
         check::length("functional", &c, self.shared.given.a().ncols(), "column")?;
         check::finite("functional", &c)?;
         let c = c.to_array();
@@ -299,20 +298,12 @@ impl<'a, T: Scalar<Real = T>> Posterior<'a, T> {
         cross: impl Into<Operand<'c, T>>,
         prior_variances: &ArrayRef1<T>,
     ) -> Result<Array1<T>> {
-        let (cross, prior) =
-            (cross.into().real(), Matrix::vectors(prior_variances.view().insert_axis(Axis(1))));
-        let (kernel, points) = (self.kernel_for(&cross)?, cross.nrows());
-        if prior_variances.len() != points {
-            return Err(invalid!(
-                "prior_variances",
-                "has length {}, but `cross` has {points} rows; it needs one entry for each",
-                prior_variances.len()
-            ));
-        }
-
-        check::nonnegative("prior_variances", &prior)?;
+        let cross = cross.into().real();
+        let kernel = self.kernel_for(&cross)?;
+        check_length("prior_variances", prior_variances.len(), cross.nrows(), "rows in `cross`")?;
+        check::nonnegative("prior_variances", &column(prior_variances))?;
         let unit = (self.noise()? / kernel.lambda.sqrt()).powi(2);
-        typed_vector(&(kernel.unexplained(cross, &prior.to_array().column(0))? * unit), "the variances")
+        typed_vector(&(kernel.unexplained(cross, &to_reals(prior_variances))? * unit), "the variances")
     }
 }
 

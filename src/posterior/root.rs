@@ -24,13 +24,21 @@ pub(crate) struct InverseRoot {
     pub error: f64,
 }
 
+pub(crate) fn infinite_variance() -> Error {
+    ill_conditioned!(
+        "at `lambda` = 0 the data alone does not determine x, so its variance is infinite; use λ > 0"
+    )
+}
+
 impl InverseRoot {
     pub fn new(problem: Regression<'_>, lambda: f64) -> Result<Self> {
         check::order("a", problem.a.ncols(), 1)?;
         let driver = Driver::new(RealProblem::Regression(problem), Request::Triangle, None, Purpose::Other)?;
-        driver.first_success(lambda, |factored, _| Self::of_factor(factored.normal()?))?.ok_or_else(|| match lambda {
-            0.0 => ill_conditioned!("at `lambda` = 0 the data alone does not determine x, so its variance is infinite; use λ > 0"),
-            _ => inaccurate(lambda),
+        driver.first_success(lambda, |factored, _| Self::of_factor(factored.normal()?))?.ok_or_else(|| {
+            match lambda {
+                0.0 => infinite_variance(),
+                _ => inaccurate(lambda),
+            }
         })
     }
 
@@ -73,6 +81,11 @@ impl InverseRoot {
         }
         let exponents = normal.exponents.iter().map(|e| e - normal.design.weight_exponent() / 2).collect();
         Some(Self { matrix, exponents, kept, removed, error })
+    }
+
+    /// Returns `sigma` times the square roots of the diagonal of H⁻¹.
+    pub fn deviations(&self, sigma: f64) -> Array1<f64> {
+        column_norms(&self.times(sigma, None).t())
     }
 
     /// `sigma`·T·`columns`, or T itself.
