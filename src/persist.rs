@@ -3,6 +3,7 @@
 //! Numbers are stored as their bits, since not every format returns a float unchanged.
 
 use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 
 use serde::{Deserialize, Deserializer, Serialize};
 
@@ -12,6 +13,8 @@ use crate::prelude::*;
 /// The format that is written. Every earlier one is read.
 const VERSION: u32 = 3;
 
+/// The limit on a count that nothing else bounds.
+pub(crate) const MAX_COUNT: usize = u32::MAX as usize;
 /// Each size in a file must match the entries that are there. A table without entries may have a side of up to this.
 const MAX_EMPTY_SIDE: usize = 1 << 20;
 /// A sparse matrix may have this many rows beyond its entries. They take no memory once it is loaded.
@@ -54,6 +57,16 @@ pub(crate) fn damaged(part: &str) -> Error {
     Error::other(format_args!("the saved data is damaged: its {part} is missing or wrong"))
 }
 
+/// Deserialises the container, checks its `kind` and its checksum, and lets `read` build the value from its tables.
+pub(crate) fn load<'de, D: Deserializer<'de>, R>(
+    deserializer: D,
+    kind: &str,
+    read: impl FnOnce(&Saved) -> Result<R>,
+) -> Result<R, D::Error> {
+    let saved = Saved::deserialize(deserializer)?;
+    saved.check(kind).and_then(|()| read(&saved)).map_err(serde::de::Error::custom)
+}
+
 impl Saved {
     pub fn new(kind: &str) -> Self {
         Self { version: Version(VERSION), kind: kind.into(), tables: BTreeMap::new(), checksum: 0 }
@@ -64,7 +77,7 @@ impl Saved {
         let OwnedMatrix::Sparse(rows) = matrix else { return self.put(name, &matrix.matrix().to_array()) };
         let entries =
             (0..rows.rows()).flat_map(|i| rows.row(i).map(move |(j, value)| [i as f64, j as f64, value]));
-        self.put(name, &Array2::from(entries.collect::<Vec<_>>()));
+        self.put_rows(name, entries);
         self.put(&format!("{name}_shape"), &ndarray::array![rows.rows() as f64, rows.columns as f64]);
     }
 
@@ -106,9 +119,23 @@ impl Saved {
         self.put(name, &ndarray::arr0(value));
     }
 
+    /// Writes nothing for `None`.
+    pub fn put_optional(&mut self, name: &str, value: Option<f64>) {
+        value.inspect(|&value| self.put_number(name, value));
+    }
+
+    /// A flag is set if its table is present.
+    pub fn put_flag(&mut self, name: &str, is_set: bool) {
+        self.put_optional(name, is_set.then_some(1.0));
+    }
+
+    pub fn put_rows<const N: usize>(&mut self, name: &str, rows: impl Iterator<Item = [f64; N]>) {
+        self.put(name, &Array2::from(Vec::from_iter(rows)));
+    }
+
     /// A row of three words for each number.
     pub fn put_extended(&mut self, name: &str, values: &[TripleDouble]) {
-        self.put(name, &Array2::from(values.iter().map(|value| value.words()).collect::<Vec<_>>()));
+        self.put_rows(name, values.iter().map(|value| value.words()));
     }
 
     pub fn sealed(self) -> Self {
@@ -124,7 +151,7 @@ impl Saved {
         })))
     }
 
-    pub fn opened(self, kind: &str) -> Result<Self> {
+    fn check(&self, kind: &str) -> Result<()> {
         if self.kind != kind {
             return Err(Error::other(format_args!(
                 "the saved data is of kind {:?}, not {kind:?}",
@@ -142,7 +169,7 @@ impl Saved {
                 return Err(damaged(name));
             }
         }
-        Ok(self)
+        Ok(())
     }
 
     pub fn table_count(&self) -> usize {
@@ -181,6 +208,11 @@ impl Saved {
         Ok(self.table(name, [Some(length), Some(1)])?.column(0).to_owned())
     }
 
+    /// Reads a vector of any length.
+    pub fn list(&self, name: &str) -> Result<Vec<f64>> {
+        Ok(self.table(name, [None, Some(1)])?.column(0).to_vec())
+    }
+
     pub fn extended(&self, name: &str, length: usize) -> Result<Vec<TripleDouble>> {
         Ok(self
             .table(name, [Some(length), Some(3)])?
@@ -196,10 +228,37 @@ impl Saved {
             .ok_or_else(|| damaged(name))
     }
 
-    pub fn integer(&self, name: &str, range: std::ops::RangeInclusive<i64>) -> Result<i64> {
-        let value = self.vector(name, 1)?[0];
-        Some(value as i64)
+    pub fn optional_sizes(&self, name: &str, length: usize) -> Result<Option<Array1<f64>>> {
+        self.has(name).then(|| self.sizes(name, length)).transpose()
+    }
+
+    /// Reads one number, which must pass `is_valid`.
+    pub fn number_of(&self, name: &str, is_valid: fn(f64) -> bool) -> Result<f64> {
+        Ok(self.table_of(name, [Some(1); 2], is_valid)?[(0, 0)])
+    }
+
+    pub fn number(&self, name: &str) -> Result<f64> {
+        self.number_of(name, f64::is_finite)
+    }
+
+    /// Reads a number that is not negative.
+    pub fn size(&self, name: &str) -> Result<f64> {
+        Ok(self.sizes(name, 1)?[0])
+    }
+
+    /// Reads a binary exponent.
+    pub fn exponent(&self, name: &str) -> Result<i32> {
+        Ok(self.number_of(name, |value| value.fract() == 0.0 && value.abs() <= 3000.0)? as i32)
+    }
+
+    pub fn count(&self, name: &str, range: RangeInclusive<usize>) -> Result<usize> {
+        let value = self.number(name)?;
+        Some(value as usize)
             .filter(|whole| *whole as f64 == value && range.contains(whole))
             .ok_or_else(|| damaged(name))
+    }
+
+    pub fn optional_count(&self, name: &str, range: RangeInclusive<usize>) -> Result<Option<usize>> {
+        self.has(name).then(|| self.count(name, range)).transpose()
     }
 }

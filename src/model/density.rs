@@ -2,7 +2,6 @@
 
 use std::f64::consts::TAU;
 
-use ndarray::array;
 use statrs::function::gamma::{digamma, ln_gamma};
 
 use super::distribution::Distribution;
@@ -93,8 +92,8 @@ impl Distribution {
     /// It solves D/φ + M = −2·dℓ/d ln φ, whose right side is near m and changes slowly, so a narrow bracket comes first.
     pub(crate) fn restricted_dispersion(
         self,
-        y: &Array1<f64>,
-        weights: &Array1<f64>,
+        y: &ArrayRef1<f64>,
+        weights: &ArrayRef1<f64>,
         penalised: f64,
         free: f64,
     ) -> f64 {
@@ -107,10 +106,14 @@ impl Distribution {
         }
         // A Gamma row's part depends only on its weight, so under equal weights one row stands for all.
         let is_even = self == Self::Gamma && weights.iter().all(|&weight| weight == weights[0]);
-        let (y, weights, copies) =
-            if is_even { (&array![y[0]], &array![weights[0]], rows) } else { (y, weights, 1.0) };
-        let is_below =
-            |log: f64| penalised / log.exp() + free > copies * self.saturated(y, weights, log.exp())[1];
+        let is_below = |log: f64| {
+            let count = if is_even {
+                rows * self.saturated(&y.slice(s![..1]), weights, log.exp())[1]
+            } else {
+                self.saturated(y, weights, log.exp())[1]
+            };
+            penalised / log.exp() + free > count
+        };
         let mut log = (penalised / rows).ln();
         let step = if is_below(log) { 1.0 } else { -1.0 };
         while is_below(log + step) == (step > 0.0) && log.abs() < f64::MAX.ln() {
@@ -121,7 +124,7 @@ impl Distribution {
 
     /// That log-likelihood ℓ over the rows with weight, and −2·dℓ/d ln φ, which is near their number. A row's variance
     /// is that of the family times φ/weight, except that the weight of a count multiplies its log-likelihood.
-    pub(crate) fn saturated(self, y: &Array1<f64>, weights: &Array1<f64>, dispersion: f64) -> [f64; 2] {
+    pub(crate) fn saturated(self, y: &ArrayRef1<f64>, weights: &ArrayRef1<f64>, dispersion: f64) -> [f64; 2] {
         let series = if let Self::Tweedie(power) = self { Some(TweedieSeries::new(power)) } else { None };
         let row = |y: f64, weight: f64| {
             let (shape, log_shape) = (weight / dispersion, || weight.ln() - dispersion.ln());

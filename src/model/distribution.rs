@@ -150,7 +150,7 @@ impl Distribution {
     }
 
     /// The first two derivatives in η of the `curvature` there.
-    pub(crate) fn bends(self, y: f64, eta: f64, curvature: f64) -> [f64; 2] {
+    pub(crate) fn curvature_derivatives(self, y: f64, eta: f64, curvature: f64) -> [f64; 2] {
         match self {
             Self::Binomial => [-curvature * (eta / 2.0).tanh(), curvature * (1.0 - 6.0 * curvature)],
             Self::Poisson => [curvature; 2],

@@ -1,5 +1,7 @@
 //! The linear predictor, kept about the means of the columns so that large means cost no digits.
 
+use std::ops::Range;
+
 use ndarray::array;
 
 use crate::backend::matmul_serial;
@@ -31,19 +33,35 @@ pub(crate) fn dots(
         .remove_axis(Axis(1))
 }
 
+/// Makes an m×n matrix of zeros, and lets `fill` write its blocks of `height` rows in parallel.
+pub(crate) fn by_row_blocks(
+    m: usize,
+    n: usize,
+    height: usize,
+    fill: &(dyn Fn(Range<usize>, ArrayViewMut2<'_, f64>) + Sync),
+) -> Array2<f64> {
+    let mut out = Array2::zeros((m, n));
+    let blocks = threads::blocks(0..m, height).zip(out.axis_chunks_iter_mut(Axis(0), height));
+    threads::map(blocks.collect(), |(rows, block)| fill(rows, block));
+    out
+}
+
 impl Linear {
-    pub fn single(means: Option<Vec<TripleDouble>>, x: Array1<f64>, level: f64) -> Self {
-        let x = x.insert_axis(Axis(1));
-        let intercept = means.as_ref().map_or(level, |means| {
-            (TripleDouble::from(level) - dots(means, x.view(), Precision::DoubleDouble)[0]).rounded()
-        });
-        Self { means, x, levels: array![level], intercepts: array![intercept] }
+    /// Computes the intercepts, level − means·x, in extended precision.
+    pub fn new(means: Option<Vec<TripleDouble>>, x: Array2<f64>, levels: Array1<f64>) -> Self {
+        let mut intercepts = levels.clone();
+        if let Some(means) = &means {
+            let shifts = dots(means, x.view(), Precision::DoubleDouble);
+            intercepts.zip_mut_with(&shifts, |level, &shift| {
+                *level = (TripleDouble::from(*level) - shift).rounded()
+            });
+        }
+        Self { means, x, levels, intercepts }
     }
 
-    /// Without an intercept.
-    pub fn of_slopes(x: Array2<f64>) -> Self {
-        let levels = Array1::zeros(x.ncols());
-        Self { means: None, x, intercepts: levels.clone(), levels }
+    /// Makes the predictor of one target.
+    pub fn single(means: Option<Vec<TripleDouble>>, x: Array1<f64>, level: f64) -> Self {
+        Self::new(means, x.insert_axis(Axis(1)), array![level])
     }
 
     /// The same predictor of one target, about other `means`.
@@ -83,7 +101,7 @@ impl Linear {
         let height =
             a.is_sparse().then(|| a.nrows().div_ceil(threads::count(16.0 * a.entries() as f64)).max(1));
         let mut predicted =
-            self.map_blocks(a, (height, self.x.ncols()), |rows, mut out| match (&extended, &single) {
+            self.map_rows(a, height, self.x.ncols(), &|rows, mut out| match (&extended, &single) {
                 (Some(x), _) => {
                     let mut product = Array2::default(out.dim().f());
                     Multiplier::new(Precision::DoubleDouble).add(product.view_mut(), rows.into(), x.view());
@@ -96,34 +114,25 @@ impl Linear {
         Ok(predicted)
     }
 
-    /// Turns blocks of the centred rows of new data into rows of `width` numbers.
+    /// Maps blocks of `height` centred rows of new data to rows of `width` numbers. By default a dense block fits in
+    /// the cache.
     pub fn map_rows(
         &self,
         a: Matrix<'_>,
+        height: Option<usize>,
         width: usize,
-        job: impl Fn(Matrix<'_>, ArrayViewMut2<'_, f64>) + Sync,
-    ) -> Result<Array2<f64>> {
-        self.map_blocks(a, (None, width), job)
-    }
-
-    /// Without a `height`, the blocks fit in cache when they are read as dense.
-    fn map_blocks(
-        &self,
-        a: Matrix<'_>,
-        (height, width): (Option<usize>, usize),
-        job: impl Fn(Matrix<'_>, ArrayViewMut2<'_, f64>) + Sync,
+        job: &(dyn Fn(Matrix<'_>, ArrayViewMut2<'_, f64>) + Sync),
     ) -> Result<Array2<f64>> {
         let (m, n) = a.stored_dim();
         if n != self.x.nrows() {
-            let fitted = self.x.nrows();
-            return Err(invalid!("a", "has {n} columns, but the model was fitted to {fitted}"));
+            return Err(invalid!("a", "has {n} columns, but the model was fitted to {}", self.x.nrows()));
         }
         check::size("a", &a)?;
         check::solution_size("a", &a.t(), width)?;
-        let (mut out, height) =
-            (Array2::zeros((m, width)), height.unwrap_or((CACHED_ENTRIES / n.max(1)).max(64)));
-        let blocks = threads::blocks(0..m, height).zip(out.axis_chunks_iter_mut(Axis(0), height));
-        threads::map(blocks.collect(), |(rows, out)| job(a.centred(self.means.as_deref()).rows(rows), out));
+        let height = height.unwrap_or((CACHED_ENTRIES / n.max(1)).max(64));
+        let out = by_row_blocks(m, width, height, &|rows, out| {
+            job(a.centred(self.means.as_deref()).rows(rows), out)
+        });
         if out.is_empty() || !max_abs(&out).is_finite() {
             check::finite("a", &a)?;
         }

@@ -6,13 +6,13 @@ use super::constant::nearly_constant;
 use crate::backend::Backend;
 use crate::constrained::solve_bounded;
 use crate::kernel::means_of;
-use crate::matrix::coefficients;
+use crate::optimize::column;
 use crate::penalty::{Form, OwnedPenalty, Penalty};
 use crate::plan::tolerance;
 use crate::prelude::*;
-use crate::problem::IterativeOptions;
-use crate::problem::{Purpose, RealProblem, Regression, checked_bounds};
+use crate::problem::{IterativeOptions, Purpose, RealProblem, Regression, checked_bounds};
 use crate::scalar::Borrowed;
+use crate::select::{Criterion, LambdaChoice};
 use crate::solution::{Answer, Selection};
 use crate::system::WeightedRows;
 
@@ -37,38 +37,62 @@ pub(crate) struct Controls {
     pub statistics: bool,
 }
 
-impl Controls {
-    /// The answer within the `bounds`, and whether one of them holds it. An iteration begins at `start`.
-    pub fn solve_bounded(
-        bounds: &[Array1<f64>; 2],
-        problem: Regression<'_>,
-        y: Matrix<'_>,
-        lambda: f64,
-        (tolerance, start): (f64, Option<Matrix<'_>>),
-    ) -> Result<(Answer, bool)> {
-        let options = IterativeOptions { tolerance: Some(tolerance), start, ..Default::default() };
-        let answer = solve_bounded(problem, bounds, &options, y, lambda)?;
-        if answer.report.error_estimate > tolerance {
-            let reached = answer.report.error_estimate;
-            return Err(ill_conditioned!(
-                "within the bounds, the iteration stalls at an error of {reached:.0e}"
-            )
+/// Solves within the `bounds`, and fails unless the answer meets `tolerance`. An iteration begins at `start`.
+pub(crate) fn solve_within(
+    bounds: &[Array1<f64>; 2],
+    problem: Regression<'_>,
+    y: Matrix<'_>,
+    lambda: f64,
+    tolerance: f64,
+    start: Option<Matrix<'_>>,
+) -> Result<Answer> {
+    let options = IterativeOptions { tolerance: Some(tolerance), start, ..Default::default() };
+    let answer = solve_bounded(problem, bounds, &options, y, lambda)?;
+    let reached = answer.report.error_estimate;
+    if reached > tolerance {
+        return Err(ill_conditioned!("within the bounds, the iteration stalls at an error of {reached:.0e}")
             .with_remedies("raise `tolerance` or λ", "raise `tolerance`"));
-        }
-        let is_held = answer.x.indexed_iter().any(|((j, _), &x)| x == bounds[0][j] || x == bounds[1][j]);
-        Ok((answer, is_held))
     }
+    Ok(answer)
+}
+
+/// Returns the fixed λ, or the one that `select` chooses together with that selection.
+pub(crate) fn choose_lambda(
+    choice: &LambdaChoice,
+    select: &dyn Fn(&Criterion) -> Result<Selection>,
+) -> Result<(f64, Option<Selection>)> {
+    match choice {
+        &LambdaChoice::Fixed(lambda) => check::nonnegative_number("lambda", lambda).map(|()| (lambda, None)),
+        LambdaChoice::Tuned(criterion) => {
+            let selection = select(criterion).map_err(Error::of_tuned_call)?;
+            Ok((selection.lambda, Some(selection)))
+        }
+    }
+}
+
+/// Sets both y and the weight to 0 wherever y is NaN or the weight is 0, and returns the number of other points.
+/// `weights` stays `None` if there are no gaps.
+pub(crate) fn mark_gaps(y: &mut [f64], weights: &mut Option<Vec<f64>>) -> usize {
+    let mut count = y.len();
+    if weights.is_some() || y.iter().any(|y| y.is_nan()) {
+        for (y, weight) in y.iter_mut().zip(weights.get_or_insert_with(|| vec![1.0; count])) {
+            if y.is_nan() || *weight == 0.0 {
+                (*y, *weight) = (0.0, 0.0);
+                count -= 1;
+            }
+        }
+    }
+    count
 }
 
 impl<T: Scalar<Real = T>> ModelOptions<'_, T> {
     pub fn new() -> Self {
-        let (penalty, backend) = (Penalty::identity(), Backend::default());
         Self {
-            penalty,
+            penalty: Penalty::identity(),
             weights: None,
             has_intercept: true,
             standardize: false,
-            backend,
+            backend: Backend::default(),
             tolerance: None,
             bounds: None,
             statistics: true,
@@ -76,33 +100,33 @@ impl<T: Scalar<Real = T>> ModelOptions<'_, T> {
     }
 
     fn training(&self, a: Matrix<'_>) -> Result<Training> {
-        let (penalty, weights) =
-            (self.penalty.stored()?, self.weights.map(|w| coefficients::<T>(w.reborrow())));
+        let penalty = self.penalty.stored()?;
+        let weights = self.weights.as_deref().map(column);
         if weights.is_some() || self.bounds.is_some() {
             check::sides("a", &a)?;
         }
         let problem = Regression { a, penalty, weights, prior: None, backend: self.backend };
         let training = Training::new(problem, self.has_intercept, self.standardize)?;
         let tolerance = self.tolerance.map(|asked| tolerance(Some(asked), T::EPSILON)).transpose()?;
-        let bounds = self
-            .bounds
-            .map(|bounds| checked_bounds::<T>(bounds.map(|both| both.map(|side| side.reborrow())), a.ncols()))
-            .transpose()?;
+        let bounds = self.bounds.map(|bounds| checked_bounds::<T>(bounds, a.ncols())).transpose()?;
         Ok(Training { controls: Controls { tolerance, bounds, statistics: self.statistics }, ..training })
     }
 
     /// Runs `fit` on the training data. Where the intercept is what makes the fit singular, the error says so.
-    pub fn fit<R>(&self, a: Matrix<'_>, fit: impl Fn(&Training, Matrix<'_>) -> Result<R>) -> Result<R> {
+    pub fn fit<R>(&self, a: Matrix<'_>, fit: &dyn Fn(&Training, Matrix<'_>) -> Result<R>) -> Result<R> {
         let training = self.training(a)?;
         training.with_matrix(a, |a| fit(&training, a)).map_err(|error| {
-            let without = Self { has_intercept: false, ..self.clone() };
-            match self.has_intercept && error.is(Cause::SharedNullVector) && without.training(a).and_then(|training| fit(&training, a)).is_ok() {
-                true => Error::new(
+            let fits_without_intercept = || {
+                let without = Self { has_intercept: false, ..self.clone() };
+                without.training(a).and_then(|training| fit(&training, a)).is_ok()
+            };
+            if self.has_intercept && error.is(Cause::SharedNullVector) && fits_without_intercept() {
+                return Error::new(
                     error.kind(),
                     "the intercept is not determined: `a` and the `penalty` share a null vector once the columns are centred, since free coefficients can fit a constant too; use `.intercept(false)`, or penalise that direction",
-                ),
-                false => error,
+                );
             }
+            error
         })
     }
 }
@@ -149,10 +173,8 @@ impl Training {
             controls: Controls::default(),
         };
         if standardize {
-            let means = has_intercept.then(|| means_of("a", problem.a, problem.weights)).transpose()?;
-            let scales = spreads(&training.problem(problem.a.centred(means.as_deref())))?;
-            let root_weight = training.root_of_total_weight();
-            let mut scales = scales.mapv(|norm| scalbn(norm.significand / root_weight, norm.exponent));
+            let means = training.means("a", problem.a, problem.weights)?;
+            let mut scales = standard_deviations(&training, problem.a.centred(means.as_deref()))?;
             if let Some(means) = &means {
                 training.constant_columns = nearly_constant(&problem, means, &scales);
                 training.constant_columns.iter().for_each(|&j| scales[j] = 0.0);
@@ -194,6 +216,16 @@ impl Training {
         Regression { a, penalty: self.penalty.form(), weights, prior: None, backend: self.backend }
     }
 
+    /// Returns the weighted means of the columns of the argument `name`, if the model has an intercept.
+    pub fn means(
+        &self,
+        name: &'static str,
+        matrix: Matrix<'_>,
+        weights: Option<Matrix<'_>>,
+    ) -> Result<Option<Vec<TripleDouble>>> {
+        self.has_intercept.then(|| means_of(name, matrix, weights)).transpose()
+    }
+
     /// The rows that have weight.
     pub fn observations(&self) -> usize {
         self.weights
@@ -226,8 +258,7 @@ impl Training {
         if a.stored_dim() == (self.rows, columns) && sample(a) == self.fingerprint {
             return Ok(());
         }
-        let rows = self.rows;
-        Err(invalid!("a", "is not the {rows}×{columns} matrix that the model was fitted to"))
+        Err(invalid!("a", "is not the {}×{columns} matrix that the model was fitted to", self.rows))
     }
 }
 
@@ -238,28 +269,25 @@ fn sample(a: Matrix<'_>) -> u32 {
     fingerprint(entries.map(|(i, j)| a.slice(i..i + 1, j..j + 1).to_array()[(0, 0)].to_bits()))
 }
 
-/// The norm of each weighted column.
-fn spreads(problem: &Regression<'_>) -> Result<Array1<ScaledNumber>> {
-    let (a, rows) = (problem.a, WeightedRows::of(problem)?);
+/// Returns the weighted root mean square of each column of `a`, without overflow in its squares.
+fn standard_deviations(training: &Training, a: Matrix<'_>) -> Result<Array1<f64>> {
+    let rows = WeightedRows::of(&training.problem(a))?;
     let logs = rows.log_norms(&a);
     if !logs.iter().all(|log| *log < f64::INFINITY) {
         check::finite("a", &a)?;
     }
     let exponents: Vec<i32> = logs.iter().map(|&log| nearest_exponent(log).unwrap_or(0)).collect();
-    let number = |(significand, exponent)| ScaledNumber { significand, exponent };
-    if a.is_sparse() {
-        return Ok(logs
-            .iter()
-            .zip(exponents)
-            .map(|(log, e)| number(((log - f64::from(e)).exp2(), e)))
-            .collect());
-    }
-    let blocks = threads::blocks(0..a.nrows(), (a.nrows().isqrt()).max(256));
-    let squares = threads::map(blocks.collect(), |block| {
-        rows.read(a, block, |j| exponents[j]).pow2().sum_axis(Axis(0))
-    });
-    let squares = squares.into_iter().fold(Array1::<f64>::zeros(a.ncols()), |total, part| total + part);
-    Ok(squares.sqrt().into_iter().zip(exponents).map(number).collect())
+    let scaled_norms = if a.is_sparse() {
+        (Array1::from(logs) - aview1(&exponents).mapv(f64::from)).exp2()
+    } else {
+        let blocks = threads::blocks(0..a.nrows(), a.nrows().isqrt().max(256));
+        let squares = threads::map(blocks.collect(), |block| {
+            rows.read(a, block, |j| exponents[j]).pow2().sum_axis(Axis(0))
+        });
+        squares.into_iter().fold(Array1::<f64>::zeros(a.ncols()), |total, part| total + part).sqrt()
+    };
+    let scaled = scaled_norms / training.root_of_total_weight();
+    Ok(scaled.into_iter().zip(exponents).map(|(value, e)| scalbn(value, e)).collect())
 }
 
 /// The builder methods of every model that has `options`.

@@ -7,7 +7,8 @@ use ndarray::Ix1;
 use super::family::Family;
 use super::linear::Linear;
 use crate::kernel::typed_array;
-use crate::matrix::{Operand, coefficients};
+use crate::matrix::Operand;
+use crate::optimize::column;
 use crate::prelude::*;
 
 /// The coefficients of a [`RidgeFit`](crate::RidgeFit) or a [`GlmFit`](crate::GlmFit), without anything that its
@@ -54,7 +55,7 @@ impl<T: Scalar<Real = T>, D: Dimension> Predictor<T, D> {
     /// If `a` has the wrong number of columns or is not finite, a prediction overflows, or the model was fitted with
     /// an offset.
     pub fn predict<'d>(&self, a: impl Into<Operand<'d, T>>) -> Result<Array<T, D>> {
-        self.means(&a.into(), None)
+        predicted_means(&self.linear, self.family, self.has_offset, a.into(), None, self.axes)
     }
 
     /// The same, with `offset` added to the linear predictor.
@@ -69,27 +70,23 @@ impl<T: Scalar<Real = T>, D: Dimension> Predictor<T, D> {
         a: impl Into<Operand<'d, T>>,
         offset: &ArrayRef1<T>,
     ) -> Result<Array<T, D>> {
-        self.means(&a.into(), Some(coefficients::<T>(offset.view())))
-    }
-
-    fn means(&self, a: &Operand<'_, T>, offset: Option<Matrix<'_>>) -> Result<Array<T, D>> {
-        typed_array(
-            means((&self.linear, self.family, self.has_offset), a.stored("a")?, offset)?.view(),
-            self.axes,
-            "the predictions",
-        )
+        predicted_means(&self.linear, self.family, self.has_offset, a.into(), Some(offset), self.axes)
     }
 }
 
-/// The mean of each target at each row of `a`, for a model that may have been fitted with an offset.
-pub(crate) fn means(
-    (linear, family, has_offset): (&Linear, Family, bool),
-    a: Matrix<'_>,
-    offset: Option<Matrix<'_>>,
-) -> Result<Array2<f64>> {
-    let offset = offset_for(has_offset, offset, a.nrows())?;
+/// Returns the mean of each target at each row of `a`, as an array with this many `axes`.
+pub(crate) fn predicted_means<T: Scalar, D: Dimension>(
+    linear: &Linear,
+    family: Family,
+    has_offset: bool,
+    a: Operand<'_, T>,
+    offset: Option<&ArrayRef1<T>>,
+    axes: usize,
+) -> Result<Array<T, D>> {
+    let a = a.stored("a")?;
+    let offset = offset_for(has_offset, offset.map(column), a.nrows())?;
     let eta = offset.iter().fold(linear.predict(a)?, |eta, offset| eta + offset);
-    Ok(eta.mapv_into(|eta| family.mean(eta)))
+    typed_array(eta.mapv_into(|eta| family.mean(eta)).view(), axes, "the predictions")
 }
 
 /// The `offset` of a prediction on this many `rows`, in one column.

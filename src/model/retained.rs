@@ -3,17 +3,16 @@
 use std::sync::{Arc, OnceLock};
 
 use super::options::Training;
-use super::summary::{Label, TermRow};
 use super::uncertainty::Uncertainty;
 use crate::matrix::OwnedMatrix;
 use crate::plan::{Driver, Request};
 use crate::prelude::*;
 use crate::problem::{Purpose, RealProblem, Regression, is_wide};
-use crate::solution::Selection;
 
-/// The most entries in the dense factor of sparse data: for a fit that is one solve, which takes a second, and for
-/// any other, which takes minutes.
-const MAX_SPARSE_ROOTS: [usize; 2] = [1 << 20, 1 << 27];
+/// The most entries in the dense factor of sparse data, for a fit that is one solve. Such a factor takes a second.
+const MAX_QUICK_ROOT: usize = 1 << 20;
+/// The same limit for any other fit. Such a factor takes minutes.
+const MAX_SPARSE_ROOT: usize = 1 << 27;
 
 /// Why a fit has no statistics, in the order of the saved codes.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -83,22 +82,30 @@ impl Retained {
         Self { training, source: Source::Nothing(why) }
     }
 
-    /// After solves by `driver`, the least at `lambda`. A tall, dense matrix leaves its factor, which is small and at
-    /// hand. Any other is copied. `is_doubtful` says that the factor may lack digits.
+    /// Retains what the statistics need after `driver` has found the coefficients `x`, whose least λ is `lambda`. For a
+    /// tall, dense matrix that is its triangular factor, and for any other it is a copy. `is_doubtful` says whether the
+    /// factor may be too inaccurate.
     pub fn new(
         training: &Arc<Training>,
         driver: &Driver<'_>,
+        x: &Array2<f64>,
         lambda: f64,
         is_one_solve: bool,
-        is_doubtful: impl FnOnce() -> bool,
+        is_doubtful: &dyn Fn() -> bool,
     ) -> Result<Self> {
-        let (training, real) = (Arc::clone(training), driver.problem);
+        let training = Arc::clone(training);
+        let real = driver.problem;
         let RealProblem::Regression(problem) = real else { unreachable!("a model is a regression") };
         let (m, n) = (problem.a.nrows(), problem.a.ncols());
+        if let Some([lower, upper]) = &training.controls.bounds
+            && x.indexed_iter().any(|((j, _), &x)| x == lower[j] || x == upper[j])
+        {
+            return Ok(Self::nothing(training, Withheld::OnBound));
+        }
         let is_affordable = || {
             real.check_dense(Purpose::Other).is_ok()
                 && (!is_one_solve || real.is_cheap_as_dense())
-                && m.min(n).saturating_mul(n) <= MAX_SPARSE_ROOTS[usize::from(!is_one_solve)]
+                && m.min(n).saturating_mul(n) <= if is_one_solve { MAX_QUICK_ROOT } else { MAX_SPARSE_ROOT }
         };
         if !training.controls.statistics {
             return Ok(Self::nothing(training, Withheld::Declined));
@@ -127,24 +134,6 @@ impl Retained {
         }
     }
 
-    /// A row for each term that has its own λ: that λ, where it was found, and any degrees of freedom.
-    pub fn term_rows(&self, lambda: f64, selection: Option<&Selection>) -> Vec<TermRow> {
-        if self.training.terms.is_empty() {
-            return Vec::new();
-        }
-        let (freedom, optima) = (
-            self.uncertainty().and_then(|own| own.term_freedom(lambda)).ok(),
-            selection.map(Selection::term_optima),
-        );
-        let row = |(k, lambda): (usize, f64)| TermRow {
-            label: Label::Text(format!("term {k}")),
-            freedom: freedom.as_ref().map(|all| all[k]),
-            lambdas: vec![(lambda, optima.as_ref().map(|all| all[k]))],
-            variance: None,
-        };
-        self.training.term_lambdas(lambda, selection).into_iter().enumerate().map(row).collect()
-    }
-
     pub fn withheld(&self) -> Option<Withheld> {
         if let Source::Nothing(why) = self.source { Some(why) } else { None }
     }
@@ -161,19 +150,10 @@ impl Retained {
                 };
                 let driver =
                     Driver::new(RealProblem::Regression(problem), Request::Auto, None, Purpose::Other)?;
-                factored(Arc::clone(&self.training), &driver, rows.lambda, || true).map(Box::new)
+                factored(Arc::clone(&self.training), &driver, rows.lambda, &|| true).map(Box::new)
             })
             .map(Box::as_ref),
         }
-    }
-
-    /// tr H for a summary, which shows it as undefined unless the penalty is at fault.
-    pub fn shown_degrees_of_freedom(&self, lambda: f64) -> Result<Option<f64>> {
-        if self.withheld().is_some() {
-            return Ok(None);
-        }
-        self.uncertainty()?.modes()?;
-        Ok(self.uncertainty()?.degrees_of_freedom(lambda).ok().map(|freedom| freedom.0))
     }
 }
 
@@ -181,7 +161,7 @@ fn factored(
     training: Arc<Training>,
     driver: &Driver<'_>,
     lambda: f64,
-    is_doubtful: impl FnOnce() -> bool,
+    is_doubtful: &dyn Fn() -> bool,
 ) -> Result<Uncertainty> {
     let root = driver.root()?;
     let problem = &driver.design().problem;

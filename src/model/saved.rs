@@ -12,7 +12,7 @@ use super::retained::{Retained, Withheld};
 use super::uncertainty::Uncertainty;
 use crate::backend::Backend;
 use crate::penalty::{Differences, Grid, OwnedPenalty, OwnedTerm};
-use crate::persist::{Saved, damaged};
+use crate::persist::{MAX_COUNT, Saved, damaged, load};
 use crate::prelude::*;
 use crate::solution::{CriterionKind, Optimum, Selection};
 use crate::spectral::{Basis, Root, RootKind};
@@ -49,6 +49,11 @@ const MAX_PLAIN_TERMS: usize = 256;
 
 const PREDICTOR: &str = "predictor";
 
+/// Returns the code of `value`, which is its position in `all`.
+fn code_of<V: PartialEq>(all: &[V], value: V) -> f64 {
+    all.iter().take_while(|&other| *other != value).count() as f64
+}
+
 impl Saved {
     /// For prediction alone, which does not read the mean of a column without a coefficient. The means of a fit to
     /// one row are that row, and all its coefficients are zero.
@@ -65,7 +70,7 @@ impl Saved {
     }
 
     pub fn put_family(&mut self, family: Family) {
-        self.put_number("family", FAMILIES.iter().take_while(|&&other| other != family).count() as f64);
+        self.put_number("family", code_of(&FAMILIES, family));
     }
 
     /// Makes the factor for the statistics, if the fit has put that off. With no more rows than columns that factor is
@@ -78,9 +83,7 @@ impl Saved {
         saves_data: bool,
     ) -> Result<()> {
         self.put_linear(linear);
-        if saves_data {
-            self.put_number("saves_data", 1.0);
-        }
+        self.put_flag("saves_data", saves_data);
         let training = &retained.training;
         self.put_number("rows", training.rows as f64);
         self.put_number("fingerprint", training.fingerprint.into());
@@ -88,11 +91,9 @@ impl Saved {
         self.put_penalty("penalty", &training.penalty);
         if !training.terms.is_empty() {
             self.put_number("term_count", training.terms.len() as f64);
-            training
-                .terms
-                .iter()
-                .enumerate()
-                .for_each(|(k, term)| self.put_penalty(&format!("term_{k}"), term));
+            for (k, term) in training.terms.iter().enumerate() {
+                self.put_penalty(&format!("term_{k}"), term);
+            }
             training.scales.iter().for_each(|scales| self.put("term_scales", scales));
         }
         if !training.constant_columns.is_empty() {
@@ -131,26 +132,22 @@ impl Saved {
     }
 
     pub fn put_selections(&mut self, selections: &[Selection]) {
-        let code = |optimum: Optimum| OPTIMA.iter().take_while(|&&other| other != optimum).count() as f64;
-        let rows = selections
-            .iter()
-            .map(|selection| [selection.lambda, selection.score.significand, code(selection.optimum)]);
-        self.put("selections", &Array2::from(rows.collect::<Vec<_>>()));
-        let exponents = selections.iter().map(|selection| f64::from(selection.score.exponent));
-        self.put("score_exponents", &Array1::from_iter(exponents));
-        let criteria = selections
-            .iter()
-            .map(|selection| CRITERIA.iter().position(|&kind| Some(kind) == selection.criterion));
-        if let Some(codes) = criteria.map(|code| Some(code? as f64)).collect::<Option<Array1<f64>>>() {
+        let rows = selections.iter().map(|s| [s.lambda, s.score.significand, code_of(&OPTIMA, s.optimum)]);
+        self.put_rows("selections", rows);
+        self.put_rows(
+            "score_exponents",
+            selections.iter().map(|selection| [selection.score.exponent.into()]),
+        );
+        let criteria = selections.iter().map(|selection| Some(code_of(&CRITERIA, selection.criterion?)));
+        if let Some(codes) = criteria.collect::<Option<Array1<f64>>>() {
             self.put("criteria", &codes);
         }
-        let terms: Vec<_> = selections
-            .iter()
-            .flat_map(|selection| &selection.terms)
-            .map(|term| [term.0, code(term.1)])
-            .collect();
-        if !terms.is_empty() {
-            self.put("term_selections", &Array2::from(terms));
+        let terms = selections.iter().flat_map(|selection| &selection.terms);
+        if terms.clone().next().is_some() {
+            self.put_rows(
+                "term_selections",
+                terms.map(|&(lambda, optimum)| [lambda, code_of(&OPTIMA, optimum)]),
+            );
         }
     }
 
@@ -162,11 +159,10 @@ impl Saved {
                 let rows = terms
                     .iter()
                     .map(|term| [term.columns.start as f64, term.columns.end as f64, term.weight]);
-                self.put(&name("sum"), &Array2::from(rows.collect::<Vec<_>>()));
-                terms
-                    .iter()
-                    .enumerate()
-                    .for_each(|(k, term)| self.put_penalty(&name(&k.to_string()), &term.penalty));
+                self.put_rows(&name("sum"), rows);
+                for (k, term) in terms.iter().enumerate() {
+                    self.put_penalty(&name(&k.to_string()), &term.penalty);
+                }
             }
             OwnedPenalty::Diagonal(d) => self.put(&name("diagonal"), d),
             OwnedPenalty::NormOf(l) => self.put_matrix(&name("norm_of"), &l.without_empty_rows()),
@@ -181,8 +177,7 @@ impl Saved {
                 }
             }
             OwnedPenalty::Scaled(penalty, scales) => {
-                let scales = Array1::from(scales.clone());
-                self.put("scales", &scales);
+                self.put("scales", &aview1(scales));
                 self.put_penalty("unscaled_penalty", penalty);
             }
         }
@@ -201,17 +196,20 @@ impl Saved {
     }
 
     pub fn family(&self) -> Result<Family> {
-        Ok(FAMILIES[self.integer("family", 0..=FAMILIES.len() as i64 - 1)? as usize])
+        Ok(FAMILIES[self.count("family", 0..=FAMILIES.len() - 1)?])
     }
 
-    /// Those of y. The type to load, whose `name` this is, must have as many.
+    /// Reads the number of axes of y, which the type to be loaded, called `name`, must have too.
     pub fn axes<D: Dimension>(&self, name: &str) -> Result<usize> {
-        let axes = self.integer("axes", 1..=2)? as usize;
+        let axes = self.count("axes", 1..=2)?;
         if D::NDIM.is_some_and(|wanted| wanted != axes) {
             let dimension = ["Ix1", "Ix2"][axes - 1];
             return Err(Error::other(format_args!(
                 "the saved fit must be loaded as a `{name}<_, {dimension}>`"
             )));
+        }
+        if axes == 1 {
+            self.table("coefficients", [None, Some(1)])?;
         }
         Ok(axes)
     }
@@ -219,20 +217,17 @@ impl Saved {
     pub fn model(&self) -> Result<(Linear, Retained, Vec<Selection>)> {
         let linear = self.linear()?;
         let (n, targets) = linear.x.dim();
-        let (training, root_weight) =
-            (Arc::new(self.training(n, linear.means.is_some())?), self.sizes("root_weight", 1)?[0]);
+        let training = Arc::new(self.training(n, linear.means.is_some())?);
+        let root_weight = self.size("root_weight")?;
         let retained = if self.has("root_exponent") {
             let mut uncertainty =
                 Uncertainty::new(Arc::clone(&training), self.root(n, &training)?, root_weight, None);
             uncertainty.refined = self.has("basis").then(|| self.refined(&uncertainty.root)).transpose()?;
             Retained::of_factor(uncertainty)
         } else {
-            let code = if self.has("withheld") { self.integer("withheld", 0..=3)? } else { 0 };
-            Retained::nothing(
-                training,
-                [Withheld::LargeSparse, Withheld::Declined, Withheld::OnBound, Withheld::NotSaved]
-                    [code as usize],
-            )
+            let code = self.optional_count("withheld", 0..=3)?.unwrap_or(0);
+            let reasons = [Withheld::LargeSparse, Withheld::Declined, Withheld::OnBound, Withheld::NotSaved];
+            Retained::nothing(training, reasons[code])
         };
         let (mut selections, count) = (self.selections(targets)?, retained.training.terms.len());
         if count > 0 && !selections.is_empty() {
@@ -250,19 +245,18 @@ impl Saved {
 
     fn root(&self, n: usize, training: &Training) -> Result<Root> {
         let matrix = self.table("root", [None, Some(n)])?;
-        let constant =
-            self.has("root_constant").then(|| self.sizes("root_constant", matrix.nrows())).transpose()?;
+        let constant = self.optional_sizes("root_constant", matrix.nrows())?;
         if matrix.nrows() > training.observations() {
             return Err(damaged("root"));
         }
-        let (exponent, source) = (self.integer("root_exponent", -3000..=3000)? as i32, constant.map(Some));
-        Ok(Root::new(matrix, exponent, source.map_or(RootKind::Qr, RootKind::Rows)))
+        let source = if constant.is_some() { RootKind::Rows(constant) } else { RootKind::Qr };
+        Ok(Root::new(matrix, self.exponent("root_exponent")?, source))
     }
 
     fn refined(&self, root: &Root) -> Result<Root> {
         let (rows, n) = root.matrix.dim();
         let (vectors, floors) = (self.table("basis", [Some(n); 2])?, self.sizes("basis_floors", n)?);
-        let basis = Some(Basis { vectors, floors, free: self.integer("basis_free", 0..=n as i64)? as usize });
+        let basis = Some(Basis { vectors, floors, free: self.count("basis_free", 0..=n)? });
         Ok(Root { matrix: self.table("basis_root", [Some(rows), Some(n)])?, basis, ..root.clone() })
     }
 
@@ -279,28 +273,23 @@ impl Saved {
                 weight: row[2],
             })
         };
-        let penalty = match (has("diagonal"), has("norm_of"), has("quadratic"), has("difference")) {
-            _ if may_be_sum && has("sum").is_some() => {
-                let rows = self.table(&format!("{prefix}_sum"), [None, Some(3)])?;
-                OwnedPenalty::Sum(rows.outer_iter().enumerate().map(term).collect::<Result<_>>()?)
-            }
-            (Some(name), ..) => OwnedPenalty::Diagonal(self.table(&name, [Some(n), Some(1)])?),
-            (_, Some(name), ..) => OwnedPenalty::NormOf(self.matrix(&name, None, n)?),
-            (_, _, Some(name), _) => OwnedPenalty::Quadratic(self.matrix(&name, Some(n), n)?),
-            (.., Some(name)) => {
-                let sides = ["grid_layers", "grid_rows"].into_iter().filter_map(has);
-                let mut axes: Vec<usize> = sides
-                    .map(|name| self.integer(&name, 1..=n as i64).map(|side| side as usize))
-                    .collect::<Result<_>>()?;
-                axes.push(axes.iter().fold(n, |rest, side| rest / side));
-                let grid = (axes.len() > 1).then(|| Grid::new(&axes));
-                OwnedPenalty::Difference(Differences {
-                    order: self.integer(&name, 0..=32)? as usize,
-                    parts: 1,
-                    grid,
-                })
-            }
-            _ => OwnedPenalty::Identity,
+        let penalty = if let Some(name) = has("sum").filter(|_| may_be_sum) {
+            let rows = self.table(&name, [None, Some(3)])?;
+            OwnedPenalty::Sum(rows.outer_iter().enumerate().map(term).collect::<Result<_>>()?)
+        } else if let Some(name) = has("diagonal") {
+            OwnedPenalty::Diagonal(self.table(&name, [Some(n), Some(1)])?)
+        } else if let Some(name) = has("norm_of") {
+            OwnedPenalty::NormOf(self.matrix(&name, None, n)?)
+        } else if let Some(name) = has("quadratic") {
+            OwnedPenalty::Quadratic(self.matrix(&name, Some(n), n)?)
+        } else if let Some(name) = has("difference") {
+            let sides = ["grid_layers", "grid_rows"].into_iter().filter_map(has);
+            let mut axes: Vec<usize> = sides.map(|name| self.count(&name, 1..=n)).collect::<Result<_>>()?;
+            axes.push(axes.iter().fold(n, |rest, side| rest / side));
+            let grid = (axes.len() > 1).then(|| Grid::new(&axes));
+            OwnedPenalty::Difference(Differences { order: self.count(&name, 0..=32)?, parts: 1, grid })
+        } else {
+            OwnedPenalty::Identity
         };
         penalty
             .form()
@@ -311,32 +300,27 @@ impl Saved {
     }
 
     fn training(&self, n: usize, has_intercept: bool) -> Result<Training> {
-        let rows = self.integer("rows", 1..=u32::MAX.into())? as usize;
-        let weights = self.has("weights").then(|| self.sizes("weights", rows)).transpose()?;
-        let prefix = if self.has("scales") { "unscaled_penalty" } else { "penalty" };
-        let penalty = self.penalty(prefix, n, true)?;
-        let most = (self.table_count() + MAX_PLAIN_TERMS) as i64;
-        let count = if self.has("term_count") { self.integer("term_count", 1..=most)? } else { 0 };
-        let terms = (0..count).map(|k| self.penalty(&format!("term_{k}"), n, true)).collect::<Result<_>>()?;
-        let scales = self.has("term_scales").then(|| self.sizes("term_scales", n)).transpose()?;
-        let penalty = match self.has("scales") {
-            true => penalty.on_scaled(&self.sizes("scales", n)?).map_err(|_| damaged("scales"))?,
-            false => penalty,
+        let rows = self.count("rows", 1..=MAX_COUNT)?;
+        let penalty = match self.optional_sizes("scales", n)? {
+            Some(scales) => self
+                .penalty("unscaled_penalty", n, true)?
+                .on_scaled(&scales)
+                .map_err(|_| damaged("scales"))?,
+            None => self.penalty("penalty", n, true)?,
         };
-        let weights = weights.map(|w| w.insert_axis(Axis(1)));
-        let fingerprint = self.integer("fingerprint", 0..=u32::MAX.into())? as u32;
-        let flags = self.has("is_constant").then(|| self.sizes("is_constant", n)).transpose()?;
-        let constant_columns =
-            (0..n).filter(|&j| flags.as_ref().is_some_and(|flags| flags[j] > 0.0)).collect();
+        let count = self.optional_count("term_count", 1..=self.table_count() + MAX_PLAIN_TERMS)?.unwrap_or(0);
+        let flags = self.optional_sizes("is_constant", n)?;
         Ok(Training {
             penalty,
-            terms,
-            scales,
-            weights,
+            terms: (0..count).map(|k| self.penalty(&format!("term_{k}"), n, true)).collect::<Result<_>>()?,
+            scales: self.optional_sizes("term_scales", n)?,
+            weights: self.optional_sizes("weights", rows)?.map(|weights| weights.insert_axis(Axis(1))),
             has_intercept,
-            constant_columns,
+            constant_columns: (0..n)
+                .filter(|&j| flags.as_ref().is_some_and(|flags| flags[j] > 0.0))
+                .collect(),
             rows,
-            fingerprint,
+            fingerprint: self.count("fingerprint", 0..=MAX_COUNT)? as u32,
             backend: Backend::default(),
             controls: Controls::default(),
         })
@@ -348,7 +332,7 @@ impl Saved {
             true => self.vector("score_exponents", table.nrows())?,
             false => Array1::zeros(table.nrows()),
         };
-        let codes = self.has("criteria").then(|| self.sizes("criteria", table.nrows())).transpose()?;
+        let codes = self.optional_sizes("criteria", table.nrows())?;
         let selections = table.outer_iter().zip(exponents).enumerate().map(|(k, (row, exponent))| {
             let score = ScaledNumber { significand: row[1], exponent: (exponent as i16).into() };
             let is_valid = (0.0..f64::INFINITY).contains(&row[0]) && f64::from(score.exponent) == exponent;
@@ -377,14 +361,9 @@ impl<T: Scalar<Real = T>, D: Dimension> Serialize for Predictor<T, D> {
 
 impl<'de, T: Scalar<Real = T>, D: Dimension> Deserialize<'de> for Predictor<T, D> {
     fn deserialize<S: Deserializer<'de>>(deserializer: S) -> Result<Self, S::Error> {
-        let load = |saved: Saved| {
-            let saved = saved.opened(PREDICTOR)?;
-            let (linear, axes) = (saved.linear()?, saved.axes::<D>("Predictor")?);
-            if axes == 1 && linear.x.ncols() != 1 {
-                return Err(damaged("coefficients"));
-            }
-            Ok(Self::new(linear, saved.family()?, saved.integer("has_offset", 0..=1)? == 1, axes))
-        };
-        load(Saved::deserialize(deserializer)?).map_err(serde::de::Error::custom)
+        load(deserializer, PREDICTOR, |saved| {
+            let has_offset = saved.count("has_offset", 0..=1)? == 1;
+            Ok(Self::new(saved.linear()?, saved.family()?, has_offset, saved.axes::<D>("Predictor")?))
+        })
     }
 }

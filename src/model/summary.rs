@@ -4,8 +4,11 @@ use std::fmt;
 
 use super::family::Family;
 use super::linear::Linear;
+use super::retained::{Retained, Withheld};
+use super::uncertainty::StandardErrors;
+use crate::optimize::check_length;
 use crate::prelude::*;
-use crate::solution::Optimum;
+use crate::solution::{Optimum, Selection};
 
 /// A printable account of a fit: its figures, and each coefficient with its standard error.
 ///
@@ -27,13 +30,19 @@ pub struct Summary {
     /// The columns of the data, and their names if the caller gave them.
     columns: usize,
     names: Option<Vec<String>>,
-    /// Estimates and standard errors.
-    coefficients: Vec<(Label, f64, Option<f64>)>,
-    terms: Vec<TermRow>,
-    /// Whether the errors are those of the posterior.
-    is_posterior: bool,
+    coefficients: Vec<CoefficientRow>,
+    pub(super) terms: Vec<TermRow>,
+    /// Whether the standard errors are those of the posterior.
+    pub(super) is_posterior: bool,
     /// Why the fit has no statistics.
-    withheld: Option<Error>,
+    withheld: Option<Withheld>,
+}
+
+#[derive(Clone, Debug)]
+struct CoefficientRow {
+    label: Label,
+    estimate: f64,
+    standard_error: Option<f64>,
 }
 
 #[derive(Clone, Debug)]
@@ -59,48 +68,74 @@ pub(crate) struct TermRow {
 }
 
 impl Summary {
-    /// `errors` are those of the coefficients and of the intercept.
-    pub(crate) fn new(title: String, linear: &Linear, errors: Option<(Array1<f64>, f64)>) -> Self {
-        let intercept = linear.means.as_ref().map(|_| {
-            (Label::Text("intercept".into()), linear.intercepts[0], errors.as_ref().map(|errors| errors.1))
-        });
-        let slopes = linear
-            .x
-            .iter()
-            .enumerate()
-            .map(|(j, &x)| (Label::Column(j), x, errors.as_ref().map(|errors| errors.0[j])));
-        Self {
-            is_posterior: false,
-            ..Self::of_posterior(title, linear.x.nrows(), intercept.into_iter().chain(slopes).collect())
-        }
-    }
-
-    /// For data with this many `columns`.
-    pub(crate) fn of_posterior(
-        title: String,
-        columns: usize,
-        coefficients: Vec<(Label, f64, Option<f64>)>,
-    ) -> Self {
+    /// Starts the summary of a fit to data with this many `columns`.
+    pub(super) fn new(title: String, columns: usize, withheld: Option<Withheld>) -> Self {
         Self {
             title,
             figures: Vec::new(),
             columns,
             names: None,
-            coefficients,
+            coefficients: Vec::new(),
             terms: Vec::new(),
-            is_posterior: true,
-            withheld: None,
+            is_posterior: false,
+            withheld,
         }
     }
 
-    pub(crate) fn withheld(self, withheld: Option<Error>) -> Self {
-        Self { withheld, ..self }
+    /// Starts the summary of a ridge fit or a GLM with its coefficients, its λ and its degrees of freedom.
+    pub(super) fn of_linear(
+        title: String,
+        linear: &Linear,
+        retained: &Retained,
+        lambda: f64,
+        selection: Option<&Selection>,
+        errors: Option<StandardErrors>,
+    ) -> Result<Self> {
+        let mut summary = Self::new(title, linear.x.nrows(), retained.withheld());
+        if linear.means.is_some() {
+            summary.add_intercept(linear, errors.as_ref());
+        }
+        for j in 0..linear.x.nrows() {
+            summary.add_coefficient(Label::Column(j), linear, j, errors.as_ref());
+        }
+        // An indefinite penalty is an error. A figure that only lacks accuracy is shown as undefined.
+        let uncertainty = retained.withheld().is_none().then(|| retained.uncertainty()).transpose()?;
+        uncertainty.map(|own| own.modes()).transpose()?;
+        if retained.training.terms.is_empty() {
+            summary.add_lambda(lambda, selection.map(Selection::optimum));
+        } else {
+            let freedom = uncertainty.and_then(|own| own.term_freedom(lambda).ok());
+            for (k, lambda) in retained.training.term_lambdas(lambda, selection).into_iter().enumerate() {
+                summary.terms.push(TermRow {
+                    label: Label::Text(format!("term {k}")),
+                    freedom: freedom.as_ref().map(|all| all[k]),
+                    lambdas: vec![(lambda, selection.map(|selection| selection.term_optima()[k]))],
+                    variance: None,
+                });
+            }
+        }
+        Ok(summary
+            .statistic("degrees of freedom", uncertainty.and_then(|own| own.degrees_of_freedom(lambda).ok())))
     }
 
-    /// In place of the one λ, if there are any.
-    pub(crate) fn terms(mut self, terms: Vec<TermRow>) -> Self {
-        self.figures.retain(|figure| terms.is_empty() || figure.0 != "λ");
-        Self { terms, ..self }
+    pub(super) fn add_intercept(&mut self, linear: &Linear, errors: Option<&StandardErrors>) {
+        self.coefficients.push(CoefficientRow {
+            label: Label::Text("intercept".into()),
+            estimate: linear.intercepts[0],
+            standard_error: errors.map(|errors| errors.intercept),
+        });
+    }
+
+    /// Adds a row for coefficient `j` of `linear`.
+    pub(super) fn add_coefficient(
+        &mut self,
+        label: Label,
+        linear: &Linear,
+        j: usize,
+        errors: Option<&StandardErrors>,
+    ) {
+        let standard_error = errors.map(|errors| errors.coefficients[j]);
+        self.coefficients.push(CoefficientRow { label, estimate: linear.x[(j, 0)], standard_error });
     }
 
     pub(crate) fn text(&self, label: &Label) -> String {
@@ -117,7 +152,7 @@ impl Summary {
         }
     }
 
-    pub(crate) fn lambda(mut self, lambda: f64, optimum: Option<Optimum>) -> Self {
+    fn add_lambda(&mut self, lambda: f64, optimum: Option<Optimum>) {
         let remark = optimum.map_or("", |optimum| match optimum {
             Optimum::Interior => " (tuned)",
             Optimum::LowerEnd => " (tuned: the least that was tried)",
@@ -126,7 +161,6 @@ impl Summary {
             Optimum::Misled => " (tuned: too small, because rows are repeated)",
         });
         self.figures.push(("λ", number(Some(lambda)) + remark));
-        self
     }
 
     pub(crate) fn parameter(mut self, family: Family, value: Option<f64>) -> Self {
@@ -151,10 +185,7 @@ impl Summary {
     ///
     /// Unless there is one name for each column.
     pub fn names(self, names: &[impl AsRef<str>]) -> Result<Self> {
-        if names.len() != self.columns {
-            let (found, wanted) = (names.len(), self.columns);
-            return Err(invalid!("names", "has length {found}, but the model has {wanted} columns"));
-        }
+        check_length("names", names.len(), self.columns, "columns in the model")?;
         let shown = |c: char| if c.is_control() { c.escape_default().to_string() } else { c.to_string() };
         Ok(Self {
             names: Some(names.iter().map(|name| name.as_ref().chars().map(shown).collect()).collect()),
@@ -180,7 +211,7 @@ impl fmt::Display for Summary {
         writeln!(f, "{}", self.title)?;
         self.figures.iter().try_for_each(|(name, value)| writeln!(f, "  {name:<20}{value}"))?;
         let labels =
-            self.coefficients.iter().map(|row| &row.0).chain(self.terms.iter().map(|row| &row.label));
+            self.coefficients.iter().map(|row| &row.label).chain(self.terms.iter().map(|row| &row.label));
         let width = labels.map(|label| self.text(label).chars().count()).fold(9, usize::max).min(40);
         if !self.terms.is_empty() {
             writeln!(f, "\n  {:<width$} {:>18}   λ", "", "degrees of freedom")?;
@@ -203,21 +234,17 @@ impl fmt::Display for Summary {
             )?;
         }
         writeln!(f, "\n  {:<width$} {:>13} {:>15}", "", "estimate", "standard error")?;
-        for (label, value, error) in &self.coefficients {
-            writeln!(
-                f,
-                "  {:<width$} {:>13} {:>15}",
-                self.text(label),
-                number(Some(*value)),
-                number(error.filter(|e| e.is_finite()))
-            )?;
+        for CoefficientRow { label, estimate, standard_error } in &self.coefficients {
+            let error = number(standard_error.filter(|error| error.is_finite()));
+            writeln!(f, "  {:<width$} {:>13} {error:>15}", self.text(label), number(Some(*estimate)))?;
         }
-        if let Some(cause) = &self.withheld {
-            return write!(f, "\nSome figures are undefined, because {cause}.");
+        if let Some(cause) = self.withheld {
+            return write!(f, "\nSome figures are undefined, because {}.", cause.error());
         }
-        f.write_str(match self.is_posterior {
-true => "\nStandard errors are those of the posterior at these λ. They allow for the bias of smoothing.",
-false => "\nStandard errors are the sampling spread at this λ. They leave out the bias of shrinking.",
-})
+        f.write_str(if self.is_posterior {
+            "\nStandard errors are those of the posterior at these λ. They allow for the bias of smoothing."
+        } else {
+            "\nStandard errors are the sampling spread at this λ. They leave out the bias of shrinking."
+        })
     }
 }

@@ -7,7 +7,7 @@ use super::options::Training;
 use crate::backend::{matmul, matmul_serial};
 use crate::kernel::{Precision, ScaledMatrix};
 use crate::penalty::OwnedPenalty;
-use crate::posterior::InverseRoot;
+use crate::posterior::{InverseRoot, infinite_variance};
 use crate::prelude::*;
 use crate::problem::{MAX_PRIMAL_ORDER, Regression, is_wide};
 use crate::spectral::{BACKWARD_ERROR, Gsvd, NullSpace, Root, STATISTIC_TOLERANCE, filter, inaccurate};
@@ -29,6 +29,11 @@ pub(crate) struct Uncertainty {
     pub refined: Option<Root>,
     /// Those of `refined`, if there is one.
     modes: OnceLock<Gsvd>,
+}
+
+pub(crate) struct StandardErrors {
+    pub coefficients: Array1<f64>,
+    pub intercept: f64,
 }
 
 pub(crate) fn no_rows_left() -> Error {
@@ -86,29 +91,25 @@ impl Uncertainty {
         }
     }
 
-    fn null_space(&self) -> Result<Option<NullSpace<'_>>> {
-        self.modes().map(NullSpace::new)
-    }
-
     /// The dimension of the rows that no mode spans.
-    fn spare_rows(&self, modes: &Gsvd) -> f64 {
+    fn unspanned_rows(&self, modes: &Gsvd) -> f64 {
         self.training.observations() as f64
             - f64::from(self.training.has_intercept)
             - modes.values.len() as f64
     }
 
-    /// tr H and m − tr H, neither by subtraction.
-    pub fn degrees_of_freedom(&self, lambda: f64) -> Result<(f64, f64)> {
-        let ((modes, lambda), intercepts) = (self.at(lambda)?, f64::from(self.training.has_intercept));
-        let spare = self.spare_rows(modes);
-        let shares = modes.values.iter().map(|&value| filter(value, lambda));
-        Ok(shares.fold((intercepts, spare), |sums, (kept, removed)| (sums.0 + kept, sums.1 + removed)))
+    /// Returns tr H.
+    pub fn degrees_of_freedom(&self, lambda: f64) -> Result<f64> {
+        let (modes, scaled) = self.at(lambda)?;
+        Ok(modes.kept(scaled).iter().fold(self.training.has_intercept.into(), |sum, kept| sum + kept))
     }
 
-    /// m − tr H, if that leaves something to estimate the noise from. The residuals fall in step with it, so
-    /// if they are known to `resolution` of y, their digits run out first.
+    /// Returns m − tr H as a sum without cancellation, or an error if it is too small to estimate the noise. The
+    /// residuals shrink in proportion to it, and are known only to `resolution` times y.
     pub fn rows_left(&self, lambda: f64, resolution: f64) -> Result<f64> {
-        let left = self.degrees_of_freedom(lambda)?.1;
+        let (modes, scaled) = self.at(lambda)?;
+        let left =
+            modes.values.iter().fold(self.unspanned_rows(modes), |sum, &value| sum + filter(value, scaled).1);
         if left * STATISTIC_TOLERANCE > resolution { Ok(left) } else { Err(no_rows_left()) }
     }
 
@@ -124,8 +125,7 @@ impl Uncertainty {
         let spread = spread + correction;
         let of_x = self.in_x(spread.clone());
         let sizes = column_norms(&of_x.t());
-        let errors =
-            self.spread_errors(&of_x, &sizes, scaled, |leakage| column_norms(&self.in_x(leakage).t()))?;
+        let errors = self.spread_errors(modes, &of_x, &sizes, scaled);
         // A column that free ones account for has a standard error of zero, which has no relative accuracy.
         let columns = self.root.sizes();
         let is_sure = |j: usize| {
@@ -142,29 +142,29 @@ impl Uncertainty {
     /// (AᵀA + λM)⁻¹Δᵀ(I − H), and by a term that [`Gsvd::error`] bounds.
     fn spread_errors(
         &self,
+        modes: &Gsvd,
         spread: &Array2<f64>,
         sizes: &Array1<f64>,
         lambda: f64,
-        norms_in_x: impl Fn(Array2<f64>) -> Array1<f64>,
-    ) -> Result<Array1<f64>> {
-        let modes = self.modes()?;
+    ) -> Array1<f64> {
         // A weak mode brings γ/λ, so the relative error of γ counts in full.
         let relative = Zip::from(&modes.errors.data)
             .and(&modes.errors.values)
             .and(&modes.values)
             .map_collect(|data, of_value, &value| if value > 0.0 { data + of_value / value } else { 0.0 });
         let mut errors = scaled_norms(&relative, &spread.t());
-        if let Some(leakage) = self.null_space()?.map(|null_space| norms_in_x(null_space.leakage())) {
+        if let Some(null_space) = NullSpace::new(modes) {
+            let leakage = column_norms(&self.in_x(null_space.leakage()).t());
             let least = modes.span().map_or(f64::INFINITY, |span| span.0);
             // Rows outside the modes are orthogonal to S, so their part adds in squares.
             let has_others = lambda > 0.0
-                && (self.spare_rows(modes) > 0.0 || modes.values.iter().any(|&value| value == 0.0));
+                && (self.unspanned_rows(modes) > 0.0 || modes.values.iter().any(|&value| value == 0.0));
             Zip::from(&mut errors).and(&leakage).and(sizes).for_each(|error, leakage, &size| {
                 let apart = if has_others { leakage / lambda } else { 0.0 };
                 *error += leakage / (least + lambda) + apart * (apart / size).min(1.0);
             });
         }
-        Ok(errors)
+        errors
     }
 
     pub fn covariance(&self, lambda: f64, sigma: f64) -> Result<Array2<f64>> {
@@ -178,11 +178,9 @@ impl Uncertainty {
         let ((modes, scaled), root) = (self.at(lambda)?, self.root());
         check::order("a", root.matrix.ncols(), 1)?;
         let mut spread = &modes.right * &modes.kept(scaled).sqrt();
-        if let Some(null_space) = self.null_space()? {
+        if let Some(null_space) = NullSpace::new(modes) {
             if lambda == 0.0 {
-                return Err(ill_conditioned!(
-                    "at `lambda` = 0 the data alone does not determine x, so its variance is infinite; use λ > 0"
-                ));
+                return Err(infinite_variance());
             }
             spread = ndarray::concatenate![Axis(1), spread, null_space.spanning_vectors() / scaled.sqrt()];
         }
@@ -221,14 +219,14 @@ impl Uncertainty {
         Ok(self.training.each_term(shares.len())?.iter().map(of_term).collect())
     }
 
-    /// Of the coefficients, and of the intercept.
-    pub fn standard_errors(&self, linear: &Linear, lambda: f64, sigma: f64) -> Result<(Array1<f64>, f64)> {
+    pub fn standard_errors(&self, linear: &Linear, lambda: f64, sigma: f64) -> Result<StandardErrors> {
         let [spread, of_x] = self.spread(lambda, sigma)?;
         // The intercept is the prediction at a row of zeros.
         let zeros = Array2::<f64>::zeros((1, of_x.nrows()));
         let origin = self.in_root(Matrix::dense(zeros.view()).centred(linear.means.as_deref()));
         let of_level = f64::from(linear.means.is_some()) * sigma / self.root_weight;
-        Ok((column_norms(&of_x.t()), norm(&matmul(origin.view(), spread.view())).hypot(of_level)))
+        let intercept = norm(&matmul(origin.view(), spread.view())).hypot(of_level);
+        Ok(StandardErrors { coefficients: column_norms(&of_x.t()), intercept })
     }
 
     /// Centred rows in the coordinates of the root.
@@ -245,19 +243,16 @@ impl Uncertainty {
     pub fn predictive_deviations(&self, linear: &Linear, a: Matrix<'_>, lambda: f64) -> Result<Array1<f64>> {
         let ((modes, scaled), root) = (self.at(lambda)?, self.root());
         let roots = modes.kept(scaled).sqrt();
-        let null_space = self.null_space()?;
+        let null_space = NullSpace::new(modes);
         let of_level = f64::from(self.training.has_intercept) / self.root_weight;
-        let found = linear.map_rows(a, 2, |rows, mut out| {
+        let found = linear.map_rows(a, None, 2, &|rows, mut out| {
             let rows = self.in_root(rows);
             let along = matmul_serial(rows.view(), modes.right.view());
             let seen = column_norms(&(&along * &roots).t());
             out.column_mut(0)
                 .zip_mut_with(&seen, |out, &seen| *out = scalbn(seen, -root.exponent).hypot(of_level));
-            let Some([rests, terms]) =
-                null_space.as_ref().map(|null_space| null_space.parts(rows.view(), &along))
-            else {
-                return;
-            };
+            let Some(null_space) = &null_space else { return };
+            let [rests, terms] = null_space.parts(rows.view(), &along);
             Zip::from(out.rows_mut()).and(&rests).and(&terms).for_each(|mut out, &rest, &terms| {
                 // At λ = 0 any unseen part is fatal, so new rows are allowed more rounding than the rank is.
                 if lambda > 0.0 || rest > NEW_ROW_ROUNDING * terms {
@@ -276,7 +271,7 @@ impl Uncertainty {
             )),
             _ if found.column(1).iter().any(|&error| error > STATISTIC_TOLERANCE) => {
                 let inverse = self.inverse_root(lambda).ok_or_else(|| inaccurate(lambda))?;
-                let found = linear.map_rows(a, 1, |rows, mut out| {
+                let found = linear.map_rows(a, None, 1, &|rows, mut out| {
                     let norms =
                         column_norms(&matmul_serial(rows.to_array_any_order().view(), inverse.view()).t());
                     out.column_mut(0).zip_mut_with(&norms, |out, norm| *out = norm.hypot(of_level));

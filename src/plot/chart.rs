@@ -58,6 +58,11 @@ pub(crate) struct Axis<'n> {
     pub is_log: bool,
 }
 
+/// Returns the least and the greatest of the `values`, if there are any.
+pub(crate) fn extremes(values: impl Iterator<Item = f64> + Clone) -> Option<(f64, f64)> {
+    values.clone().reduce(f64::min).zip(values.reduce(f64::max))
+}
+
 /// An axis fitted to its values. Plotters sees only moderate numbers, since it can loop on others.
 struct Scale {
     is_log: bool,
@@ -74,8 +79,7 @@ impl Axis<'_> {
         let largest = values.clone().fold(1e-300, |top: f64, value| top.max(value.abs()));
         let mut scale =
             Scale { is_log: self.is_log, unit: 10_f64.powf(largest.log10().floor()), range: 0.0..1.0 };
-        let places = values.map(|value| scale.place(value)).map(|place| (place, place));
-        let (low, high) = places.reduce(|a, b| (a.0.min(b.0), a.1.max(b.1))).unwrap_or((0.0, 1.0));
+        let (low, high) = extremes(values.map(|value| scale.place(value))).unwrap_or((0.0, 1.0));
         let margin = (0.04 * (high - low)).max(0.02);
         scale.range = low - margin..high + margin;
         scale
@@ -131,10 +135,11 @@ fn emptiest_corner(series: &[Trace], across: &Scale, up: &Scale) -> SeriesLabelP
 
 /// Points that an axis cannot show are left out.
 pub(crate) fn draw(title: &str, x: Axis<'_>, y: Axis<'_>, mut series: Vec<Trace>) -> Result<String> {
-    series.iter_mut().for_each(|series| series.points.retain(|point| x.shows(point.0) && y.shows(point.1)));
-    series
-        .iter_mut()
-        .for_each(|series| series.notes.retain(|(point, _)| x.shows(point.0) && y.shows(point.1)));
+    let is_shown = |&(across, up): &(f64, f64)| x.shows(across) && y.shows(up);
+    for trace in &mut series {
+        trace.points.retain(is_shown);
+        trace.notes.retain(|(point, _)| is_shown(point));
+    }
     let points = series.iter().flat_map(|series| &series.points);
     let (across, up) = (x.fitted(points.clone().map(|point| point.0)), y.fitted(points.map(|point| point.1)));
     let mut svg = String::new();
@@ -159,27 +164,23 @@ pub(crate) fn draw(title: &str, x: Axis<'_>, y: Axis<'_>, mut series: Vec<Trace>
             .draw()?;
         for (k, series) in series.iter().enumerate() {
             let colour = COLOURS[k % COLOURS.len()];
-            let style = if series.mark == Mark::Line {
+            let is_line = series.mark == Mark::Line;
+            let style = if is_line {
                 colour.stroke_width(if k < COLOURS.len() { 2 } else { 1 })
             } else {
                 colour.filled()
             };
-            let (points, is_line) = (
-                series.points.iter().map(|&(x, y)| (across.place(x), up.place(y))),
-                series.mark == Mark::Line,
-            );
+            let points: Vec<_> = series.points.iter().map(|&(x, y)| (across.place(x), up.place(y))).collect();
             let radius = if series.points.len() == 1 { 6 } else { 2 };
             let tint = COLOURS[0].mix(0.25);
             let drawn = match series.mark {
                 Mark::Line => chart.draw_series(LineSeries::new(points, style))?,
-                Mark::Dots => chart.draw_series(points.map(|point| Circle::new(point, radius, style)))?,
-                Mark::Band => chart.draw_series([Polygon::new(points.collect::<Vec<_>>(), tint)])?,
-                Mark::Bars => chart.draw_series(
-                    points
-                        .collect::<Vec<_>>()
-                        .chunks(2)
-                        .map(|ends| PathElement::new(ends, tint.stroke_width(4))),
-                )?,
+                Mark::Dots => {
+                    chart.draw_series(points.iter().map(|&point| Circle::new(point, radius, style)))?
+                }
+                Mark::Band => chart.draw_series([Polygon::new(points, tint)])?,
+                Mark::Bars => chart
+                    .draw_series(points.chunks(2).map(|ends| PathElement::new(ends, tint.stroke_width(4))))?,
             };
 
             if k < LEGEND && !series.label.is_empty() {

@@ -2,7 +2,8 @@
 
 use ndarray::Ix1;
 
-use super::chart::{Axis, Mark, Trace, draw};
+use super::chart::{Axis, Mark, Trace, draw, extremes};
+use crate::optimize::{check_length, column};
 use crate::prelude::*;
 use crate::select::{Criterion, LambdaPath};
 use crate::solution::CriterionKind;
@@ -143,13 +144,9 @@ impl<T: Scalar, D: Dimension> LambdaPath<'_, T, D> {
 
     /// Values of λ that cover the spectrum and `lambda`.
     fn grid(&self, count: usize, lambda: f64) -> Array1<f64> {
-        let logs = self
-            .singular_values()
-            .into_iter()
-            .filter(|value| value.is_normal())
-            .map(|value| 2.0 * value.log10());
-        let (low, high) =
-            logs.map(|log| (log, log)).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1))).unwrap_or_default();
+        let values = self.singular_values();
+        let logs = values.iter().filter(|value| value.is_normal()).map(|value| 2.0 * value.log10());
+        let (low, high) = extremes(logs).unwrap_or_default();
         let marked = if lambda > 0.0 { lambda.log10() } else { low };
         let [low, high] = [(low.max(high - 24.0) - 1.5).min(marked), (high + 1.5).max(marked)];
         Array1::logspace(10.0, low.clamp(-307.0, 307.0), high.clamp(-307.0, 307.0), count)
@@ -184,17 +181,13 @@ impl<T: Scalar> LambdaPath<'_, T, Ix1> {
         let least = (1e-4 * chosen).min(1e-8 * ends[1]).max(ends[0]);
         let grid = Array1::logspace(10.0, least.log10(), ends[1].log10(), 60);
         let n = self.solve(grid[grid.len() - 1])?.x().len();
-        if !labels.is_empty() && labels.len() != n {
-            return Err(invalid!(
-                "labels",
-                "has length {}, but x has {n} entries; name all of them or none",
-                labels.len()
-            ));
+        if !labels.is_empty() {
+            check_length("labels", labels.len(), n, "coefficients")?;
         }
         let mut series: Vec<_> = (0..n).map(|j| line(labels.get(j).unwrap_or(&""), Vec::new())).collect();
         // The least λ may be too small to solve at.
         for solution in grid.iter().rev().map_while(|&lambda| self.solve(lambda).ok()) {
-            let x = Matrix::vectors(solution.x().view().insert_axis(Axis(1))).to_array();
+            let x = column(solution.x()).to_array();
             for (series, parts) in series.iter_mut().zip(x.column(0).exact_chunks(T::PARTS)) {
                 series
                     .points

@@ -68,37 +68,26 @@ impl<T: Scalar<Real = T>> AdditiveFit<T> {
                         .map(|ys| xs.iter().copied().zip(ys).collect::<Vec<_>>()),
                 )
             };
-            let traces = match cuts {
-                Some(cuts) => cuts
-                    .into_iter()
-                    .map(|cut| {
-                        at(Some(cut)).map(|[_, curve, _]| {
-                            Trace::new(&format!("{} = {cut:.3e}", name(1)), Mark::Line, curve)
-                        })
-                    })
-                    .collect::<Result<_>>()?,
-                None => {
-                    let [lower, values, upper] = at(None)?;
-                    match term.basis {
-                        TermBasis::Fixed(_) | TermBasis::Random(_) => vec![
-                            Trace::new("", Mark::Dots, values),
-                            Trace::new(
-                                "",
-                                Mark::Bars,
-                                lower.into_iter().zip(upper).flat_map(<[_; 2]>::from).collect(),
-                            ),
-                        ],
-                        _ => vec![
-                            Trace::new("", Mark::Line, values),
-                            Trace::new(
-                                "",
-                                Mark::Band,
-                                lower.into_iter().chain(upper.into_iter().rev()).collect(),
-                            ),
-                        ],
-                    }
+            let mut traces = Vec::new();
+            if let Some(cuts) = cuts {
+                for cut in cuts {
+                    let [_, curve, _] = at(Some(cut))?;
+                    traces.push(Trace::new(&format!("{} = {cut:.3e}", name(1)), Mark::Line, curve));
                 }
-            };
+            } else {
+                let [lower, values, upper] = at(None)?;
+                let has_levels = matches!(term.basis, TermBasis::Fixed(_) | TermBasis::Random(_));
+                traces.push(Trace::new("", if has_levels { Mark::Dots } else { Mark::Line }, values));
+                traces.push(if has_levels {
+                    Trace::new(
+                        "",
+                        Mark::Bars,
+                        lower.into_iter().zip(upper).flat_map(<[_; 2]>::from).collect(),
+                    )
+                } else {
+                    Trace::new("", Mark::Band, lower.into_iter().chain(upper.into_iter().rev()).collect())
+                });
+            }
             let chart = draw(
                 &summary.text(&term.label()),
                 Axis { name: &name(0), is_log: false },

@@ -114,11 +114,8 @@ impl RowStream {
 
     pub fn merge(&mut self, other: &Self) -> Result<()> {
         let describe = |state: &Self| {
-            format!(
-                "{} columns and {} intercept",
-                state.columns,
-                if state.has_intercept { "an" } else { "no" }
-            )
+            let article = if state.has_intercept { "an" } else { "no" };
+            format!("{} columns and {article} intercept", state.columns)
         };
         if (self.columns, self.has_intercept) != (other.columns, other.has_intercept) {
             return Err(invalid!(

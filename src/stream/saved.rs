@@ -7,7 +7,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use super::accumulator::Accumulator;
 use super::part::{Centre, PartialFactor};
 use super::rows::{LEVELS, MAX_ROWS, RowStream};
-use crate::persist::{Saved, damaged};
+use crate::persist::{Saved, damaged, load};
 use crate::prelude::*;
 
 const KIND: &str = "accumulator";
@@ -19,9 +19,7 @@ impl<T: Scalar, D: Dimension> Serialize for Accumulator<T, D> {
         saved.put_number("parts", T::PARTS as f64);
         saved.put_number("intercept", state.has_intercept.into());
         saved.put_number("observations", state.observations as f64);
-        if state.forgotten > 0.0 {
-            saved.put_number("forgotten", state.forgotten);
-        }
+        saved.put_optional("forgotten", Some(state.forgotten).filter(|&rows| rows > 0.0));
         let (axes, targets) = state.targets.unwrap_or_default();
         saved.put_number("axes", axes as f64);
         saved.put_number("targets", targets as f64);
@@ -44,15 +42,13 @@ impl<T: Scalar, D: Dimension> Serialize for Accumulator<T, D> {
 
 impl<'de, T: Scalar, D: Dimension> Deserialize<'de> for Accumulator<T, D> {
     fn deserialize<S: Deserializer<'de>>(deserializer: S) -> Result<Self, S::Error> {
-        let state =
-            load(Saved::deserialize(deserializer)?, T::PARTS, D::NDIM).map_err(serde::de::Error::custom)?;
+        let state = load(deserializer, KIND, |saved| read(saved, T::PARTS, D::NDIM))?;
         Ok(Self { state, types: PhantomData })
     }
 }
 
-fn load(saved: Saved, parts: usize, wanted_axes: Option<usize>) -> Result<RowStream> {
-    let saved = saved.opened(KIND)?;
-    let count = |name: &str, most: usize| saved.integer(name, 0..=most as i64).map(|count| count as usize);
+fn read(saved: &Saved, parts: usize, wanted_axes: Option<usize>) -> Result<RowStream> {
+    let count = |name: &str, most: usize| saved.count(name, 0..=most);
     let (axes, targets, saved_parts) = (count("axes", 2)?, count("targets", 1 << 28)?, count("parts", 2)?);
     if saved_parts != parts || (axes > 0 && wanted_axes.is_some_and(|wanted| wanted != axes)) {
         let (element, dimension) = (if saved_parts == 1 { "f64" } else { "Complex64" }, axes.max(1));
@@ -64,7 +60,7 @@ fn load(saved: Saved, parts: usize, wanted_axes: Option<usize>) -> Result<RowStr
     (state.observations, state.targets) =
         (count("observations", MAX_ROWS)?, (axes > 0).then_some((axes, targets)));
     if saved.has("forgotten") {
-        state.forgotten = saved.sizes("forgotten", 1)?[0];
+        state.forgotten = saved.size("forgotten")?;
     }
     let n = state.columns * parts;
     for level in (0..LEVELS).filter(|_| axes > 0) {
@@ -78,7 +74,7 @@ fn load(saved: Saved, parts: usize, wanted_axes: Option<usize>) -> Result<RowStr
             return Err(damaged(&name));
         }
         let centre =
-            (state.has_intercept && updates > 0).then(|| centre(&saved, level, n + targets)).transpose()?;
+            (state.has_intercept && updates > 0).then(|| centre(saved, level, n + targets)).transpose()?;
         state.levels.push(PartialFactor { factor, centre, updates });
     }
     if state.forgotten > state.observations as f64 {

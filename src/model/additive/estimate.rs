@@ -11,9 +11,8 @@ use crate::matrix::OwnedMatrix;
 use crate::model::glm::GlmFit;
 use crate::model::linear::Linear;
 use crate::model::predictor::offset_for;
-use crate::model::retained::Withheld;
 use crate::model::summary::{Label, Summary, TermRow};
-use crate::model::uncertainty::no_rows_left;
+use crate::model::uncertainty::{StandardErrors, no_rows_left};
 use crate::prelude::*;
 use crate::solution::Selection;
 use crate::spectral::STATISTIC_TOLERANCE;
@@ -55,11 +54,8 @@ impl AdditiveEstimate {
     /// The copies of the term with this `index`, each with its coefficients' places.
     fn copies(&self, index: usize) -> Result<(&[ModelTerm], Vec<Range<usize>>)> {
         if index >= self.term_count() {
-            return Err(invalid!(
-                "term",
-                "is {index}, but the model has {} terms; they count from 0",
-                self.term_count()
-            ));
+            let count = self.term_count();
+            return Err(invalid!("term", "is {index}, but the model has {count} terms; they count from 0"));
         }
         let own = self.terms.partition_point(|term| term.index < index)
             ..self.terms.partition_point(|term| term.index <= index);
@@ -83,7 +79,6 @@ impl AdditiveEstimate {
             None => Ok(self
                 .glm
                 .estimate
-                .retained
                 .uncertainty()?
                 .posterior_covariance(self.glm.lambda(), 1.0)?
                 .diag()
@@ -101,7 +96,7 @@ impl AdditiveEstimate {
         };
         let mut shares = Zip::from(&variances).and(&penalty).map_collect(share);
         // That difference leaves a tiny share no digits. A sum over the modes keeps them, unless its own terms cancel.
-        if let Ok(uncertainty) = self.glm.estimate.retained.uncertainty() {
+        if let Ok(uncertainty) = self.glm.estimate.uncertainty() {
             shares.zip_mut_with(&uncertainty.coefficient_freedom(self.glm.lambda())?, |share, &summed| {
                 *share = if (summed - *share).abs() <= STATISTIC_TOLERANCE { summed } else { *share }
             });
@@ -111,10 +106,9 @@ impl AdditiveEstimate {
 
     pub fn term_degrees_of_freedom(&self) -> Result<Array1<f64>> {
         let (shares, mut sums) = (self.coefficient_freedom()?, Array1::zeros(self.term_count()));
-        self.terms
-            .iter()
-            .zip(places(&self.terms))
-            .for_each(|(term, place)| sums[term.index] += shares.slice(s![place]).sum());
+        for (term, place) in self.terms.iter().zip(places(&self.terms)) {
+            sums[term.index] += shares.slice(s![place]).sum();
+        }
         Ok(sums)
     }
 
@@ -243,35 +237,42 @@ impl AdditiveEstimate {
         self.banded(&inputs, true, level)
     }
 
-    /// Of the intercept, and of the coefficients.
-    fn standard_errors(&self) -> Result<(f64, Array1<f64>)> {
-        let (sigma, n) = (self.dispersion()?.sqrt(), self.glm.coefficients().len());
+    fn standard_errors(&self) -> Result<StandardErrors> {
+        let sigma = self.dispersion()?.sqrt();
         let of_intercept = match &self.sparse {
             Some(posterior) => posterior.intercept_deviation()?,
-            None => self.deviations(OwnedMatrix::Dense(Array2::zeros((1, n))), false)?[0],
+            None => self
+                .deviations(OwnedMatrix::Dense(Array2::zeros((1, self.glm.coefficients().len()))), false)?[0],
         };
-        Ok((sigma * of_intercept, sigma * self.coefficient_variances()?.sqrt()))
+        Ok(StandardErrors {
+            intercept: sigma * of_intercept,
+            coefficients: sigma * self.coefficient_variances()?.sqrt(),
+        })
     }
 
     pub fn summary(&self) -> Result<Summary> {
-        let (glm, errors) = (&self.glm, self.standard_errors().ok());
-        let withheld = glm.estimate.retained.withheld().filter(|_| self.sparse.is_none());
+        let fit = &self.glm.estimate;
+        let errors = self.standard_errors().ok();
+        let withheld = fit.retained.withheld().filter(|_| self.sparse.is_none());
         let shares = withheld.is_none().then(|| self.coefficient_freedom()).transpose()?;
-        let mut estimates =
-            vec![(Label::Text("intercept".into()), glm.intercept(), errors.as_ref().map(|errors| errors.0))];
-        let mut lambdas = glm.selection().into_iter().flat_map(|selection| &selection.terms);
-        let (mut rows, mut variances) = (Vec::new(), self.random_variances().into_iter().flatten());
+        let title = format!("{:?} additive model on {} rows", fit.family, fit.retained.training.rows);
+        let mut summary = Summary::new(title, self.width, withheld);
+        summary.is_posterior = true;
+        summary.add_intercept(&fit.linear, errors.as_ref());
+        let mut lambdas = fit.selection.iter().flat_map(|selection| &selection.terms);
+        let mut variances = self.random_variances().into_iter().flatten();
         for (term, place) in self.terms.iter().zip(places(&self.terms)) {
-            let estimate = |label: Label, j: usize| {
-                (label, glm.coefficients()[j], errors.as_ref().map(|errors| errors.1[j]))
-            };
             match &term.basis {
-                TermBasis::Linear(_) => estimates.extend(place.map(|j| estimate(term.label(), j))),
-                TermBasis::Fixed(levels) => {
-                    let label = |k: usize| term.multiplied(Label::Level(term.columns[0], levels[k]));
-                    estimates.extend(term.kept.iter().zip(place).map(|(&k, j)| estimate(label(k), j)));
+                TermBasis::Linear(_) => {
+                    place.for_each(|j| summary.add_coefficient(term.label(), &fit.linear, j, errors.as_ref()))
                 }
-                basis => rows.push(TermRow {
+                TermBasis::Fixed(levels) => {
+                    for (&k, j) in term.kept.iter().zip(place) {
+                        let label = term.multiplied(Label::Level(term.columns[0], levels[k]));
+                        summary.add_coefficient(label, &fit.linear, j, errors.as_ref());
+                    }
+                }
+                basis => summary.terms.push(TermRow {
                     label: term.label(),
                     freedom: shares.as_ref().map(|all| all.slice(s![place]).sum()),
                     lambdas: lambdas
@@ -283,15 +284,7 @@ impl AdditiveEstimate {
                 }),
             }
         }
-        let title =
-            format!("{:?} additive model on {} rows", glm.family(), glm.estimate.retained.training.rows);
-        Ok(Summary::of_posterior(title, self.width, estimates)
-            .terms(rows)
-            .withheld(withheld.map(Withheld::error))
-            .statistic("degrees of freedom", shares.map(|_| self.degrees_of_freedom()).transpose()?)
-            .statistic("deviance", Some(glm.deviance()))
-            .parameter(glm.family(), glm.estimate.parameter)
-            .statistic("dispersion", self.dispersion().ok())
-            .statistic("log-likelihood", Some(glm.log_likelihood())))
+        let freedom = shares.map(|_| self.degrees_of_freedom()).transpose()?;
+        Ok(fit.with_figures(summary.statistic("degrees of freedom", freedom), self.dispersion()))
     }
 }

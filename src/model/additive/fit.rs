@@ -4,9 +4,10 @@ use std::marker::PhantomData;
 
 use super::estimate::AdditiveEstimate;
 use crate::kernel::typed_vector;
-use crate::matrix::{Operand, as_columns, coefficients};
+use crate::matrix::{Operand, as_columns};
 use crate::model::family::Family;
 use crate::model::summary::Summary;
+use crate::optimize::column;
 use crate::prelude::*;
 use crate::solution::Selection;
 
@@ -77,7 +78,7 @@ impl<T: Scalar<Real = T>> AdditiveFit<T> {
         a: impl Into<Operand<'d, T>>,
         offset: &ArrayRef1<T>,
     ) -> Result<Array1<T>> {
-        middle(self.estimate.means(a.into().stored("a")?, Some(coefficients::<T>(offset.view())), None)?)
+        middle(self.estimate.means(a.into().stored("a")?, Some(column(offset)), None)?)
     }
 
     /// The lower and the upper end of an interval that holds the mean of y with the probability `level`. It is
@@ -105,11 +106,7 @@ impl<T: Scalar<Real = T>> AdditiveFit<T> {
         offset: &ArrayRef1<T>,
         level: f64,
     ) -> Result<(Array1<T>, Array1<T>)> {
-        ends(self.estimate.means(
-            a.into().stored("a")?,
-            Some(coefficients::<T>(offset.view())),
-            Some(level),
-        )?)
+        ends(self.estimate.means(a.into().stored("a")?, Some(column(offset)), Some(level))?)
     }
 
     /// What one `term` adds to η, `at` some values of its column, or for a tensor product at rows of two. The column of

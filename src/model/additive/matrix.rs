@@ -5,6 +5,7 @@ use std::ops::Range;
 use super::terms::{By, ModelTerm, TermBasis, TermRequest, TermShape, places, read};
 use crate::backend::Backend;
 use crate::matrix::OwnedMatrix;
+use crate::model::linear::by_row_blocks;
 use crate::prelude::*;
 use crate::problem::MAX_PRIMAL_ORDER;
 
@@ -52,14 +53,12 @@ pub(super) fn model_matrix(
             }
         })
     } else {
-        let mut matrix = Array2::zeros(shape);
-        let blocks = threads::blocks(rows, BLOCK).zip(matrix.axis_chunks_iter_mut(Axis(0), BLOCK));
-        threads::map(blocks.collect(), |(rows, mut block)| {
+        OwnedMatrix::Dense(by_row_blocks(shape.0, shape.1, BLOCK, &|own, mut block| {
+            let own = rows.start + own.start..rows.start + own.end;
             for (term, place) in given() {
-                term.evaluate(inputs(term, &rows), |i, k, value| block[(i, place.start + k)] = value);
+                term.evaluate(inputs(term, &own), |i, k, value| block[(i, place.start + k)] = value);
             }
-        });
-        OwnedMatrix::Dense(matrix)
+        }))
     };
     match matrix.matrix().find(|value| !value.is_finite()) {
         Some((_, j, _)) => Err(out_of_range(&terms[places.partition_point(|place| place.end <= j)])),

@@ -1,5 +1,6 @@
 //! The model and its terms.
 
+use std::collections::BTreeSet;
 use std::ops::ControlFlow;
 
 use ndarray::{AsArray, Ix1};
@@ -7,16 +8,19 @@ use ndarray::{AsArray, Ix1};
 use super::fit::AdditiveFit;
 use super::terms::{TermRequest, TermShape};
 use super::training::fit;
-use crate::matrix::{Operand, coefficients};
+use crate::matrix::Operand;
 use crate::model::distribution::{FamilyOptions, family_options};
 use crate::model::family::Family;
+use crate::optimize::column;
 use crate::prelude::*;
 use crate::progress::Progress;
 use crate::scalar::Borrowed;
 use crate::select::Criterion;
 
-/// The default knots of a smooth, and in each direction of a tensor product.
-const KNOTS: [usize; 2] = [12, 5];
+/// The default number of knots of a spline of one column.
+const DEFAULT_KNOTS: usize = 12;
+/// The default number of knots in each direction of a tensor product.
+const DEFAULT_TENSOR_KNOTS: usize = 5;
 
 /// A generalised additive model: η = b + f₁ + f₂ + … + offset, where each term is a function of one or two columns.
 /// REML chooses how smooth each is.
@@ -117,7 +121,7 @@ impl<'a, T: Scalar<Real = T>> Additive<'a, T> {
         self.terms.push(TermRequest {
             shape,
             columns: columns.into(),
-            knots: KNOTS[columns.len() - 1],
+            knots: if columns.len() == 1 { DEFAULT_KNOTS } else { DEFAULT_TENSOR_KNOTS },
             by: None,
         });
         self
@@ -238,16 +242,10 @@ impl<'a, T: Scalar<Real = T>> Additive<'a, T> {
     /// values for its term.
     pub fn fit<'d>(&self, a: impl Into<Operand<'d, T>>, y: &ArrayRef1<T>) -> Result<AdditiveFit<T>> {
         self.check_terms()?;
-        let [weights, offset] =
-            [self.weights, self.offset].map(|given| given.map(|values| coefficients::<T>(values.reborrow())));
-        fit(
-            self.family,
-            &self.terms,
-            &self.criterion,
-            (a.into().stored("a")?, coefficients::<T>(y.view())),
-            [weights, offset],
-        )
-        .map(AdditiveFit::new)
+        let weights = self.weights.as_deref().map(column);
+        let offset = self.offset.as_deref().map(column);
+        fit(self.family, &self.terms, &self.criterion, a.into().stored("a")?, column(y), weights, offset)
+            .map(AdditiveFit::new)
     }
 
     fn check_terms(&self) -> Result<()> {
@@ -260,26 +258,15 @@ impl<'a, T: Scalar<Real = T>> Additive<'a, T> {
         if self.terms.is_empty() {
             return Err(invalid!("terms", "are missing; add one, as by `smooth(0)`"));
         }
-        let key = |term: &TermRequest| {
-            (
-                term.shape,
-                term.by,
-                term.columns.len(),
-                term.columns.iter().min().copied(),
-                term.columns.iter().max().copied(),
-            )
-        };
-        let is_repeated = |k: usize| {
-            self.terms[k].columns[1..].contains(&self.terms[k].columns[0])
-                || self.terms[..k].iter().any(|earlier| key(earlier) == key(&self.terms[k]))
-        };
-        match (0..self.terms.len()).find(|&k| is_repeated(k)) {
-            Some(k) => Err(invalid!(
-                "terms",
-                "name column {} twice in the same way; leave one out",
-                self.terms[k].columns[0]
-            )),
-            None => Ok(()),
+        let key = |term: &TermRequest| (term.shape, term.by, BTreeSet::from_iter(term.columns.clone()));
+        for (k, term) in self.terms.iter().enumerate() {
+            let first = term.columns[0];
+            if term.columns[1..].contains(&first)
+                || self.terms[..k].iter().any(|earlier| key(earlier) == key(term))
+            {
+                return Err(invalid!("terms", "name column {first} twice in the same way; leave one out"));
+            }
         }
+        Ok(())
     }
 }

@@ -9,7 +9,7 @@ use super::sparse::SparsePosterior;
 use super::terms::{By, ModelTerm, TermBasis};
 use crate::matrix::{MAX_SIDE, OwnedMatrix};
 use crate::model::glm::GlmFit;
-use crate::persist::{Saved, damaged};
+use crate::persist::{Saved, damaged, load};
 use crate::prelude::*;
 
 const KIND: &str = "additive";
@@ -19,12 +19,8 @@ impl<T: Scalar<Real = T>> Serialize for AdditiveFit<T> {
         let (fit, mut saved) = (&self.estimate, Saved::new(KIND));
         saved.put_glm(&fit.glm.estimate).map_err(serde::ser::Error::custom)?;
         saved.put_number("width", fit.width as f64);
-        fit.restricted_dispersion
-            .into_iter()
-            .for_each(|value| saved.put_number("restricted_dispersion", value));
-        if fit.is_theta_given {
-            saved.put_number("is_theta_given", 1.0);
-        }
+        saved.put_optional("restricted_dispersion", fit.restricted_dispersion);
+        saved.put_flag("is_theta_given", fit.is_theta_given);
         // With no more rows than coefficients, the Gram matrix may disclose them.
         let may_save = fit.glm.estimate.saves_data
             || fit.glm.estimate.retained.training.rows > fit.glm.coefficients().len();
@@ -39,19 +35,16 @@ impl<T: Scalar<Real = T>> Serialize for AdditiveFit<T> {
 
 impl<'de, T: Scalar<Real = T>> Deserialize<'de> for AdditiveFit<T> {
     fn deserialize<S: Deserializer<'de>>(deserializer: S) -> Result<Self, S::Error> {
-        load(Saved::deserialize(deserializer)?).map(Self::new).map_err(serde::de::Error::custom)
+        load(deserializer, KIND, read).map(Self::new)
     }
 }
 
 fn put_term(saved: &mut Saved, prefix: &str, term: &ModelTerm) {
-    let (name, numbers) = (
-        |part: &str| format!("{prefix}_{part}"),
-        |indices: &[usize]| aview1(indices).mapv(|index| index as f64),
-    );
-    saved.put(&name("columns"), &numbers(&term.columns));
-    saved.put(&name("kept"), &numbers(&term.kept));
+    let name = |part: &str| format!("{prefix}_{part}");
+    saved.put_rows(&name("columns"), term.columns.iter().map(|&j| [j as f64]));
+    saved.put_rows(&name("kept"), term.kept.iter().map(|&k| [k as f64]));
     saved.put_number(&name("index"), term.index as f64);
-    term.by.into_iter().for_each(|by| saved.put_number(&name("by"), by.column() as f64));
+    saved.put_optional(&name("by"), term.by.map(|by| by.column() as f64));
     if let Some(By::Level(_, level)) = term.by {
         saved.put_number(&name("by_level"), level);
     }
@@ -75,7 +68,7 @@ fn put_term(saved: &mut Saved, prefix: &str, term: &ModelTerm) {
 
 /// At least `least` numbers that rise.
 fn rising(saved: &Saved, name: &str, least: usize) -> Result<Vec<f64>> {
-    let values = saved.table(name, [None, Some(1)])?.column(0).to_vec();
+    let values = saved.list(name)?;
     if values.len() >= least && values.is_sorted_by(|a, b| a < b) { Ok(values) } else { Err(damaged(name)) }
 }
 
@@ -91,9 +84,12 @@ fn indices(saved: &Saved, name: &str, end: usize) -> Result<Vec<usize>> {
 
 fn margin(saved: &Saved, prefix: &str) -> Result<CubicBasis> {
     let name = |part: &str| format!("{prefix}_{part}");
-    let (axis, knots) = (saved.vector(&name("axis"), 3)?, rising(saved, &name("knots"), 3)?);
-    let (is_periodic, span) =
-        (axis[2] == 1.0, Some(axis[1]).filter(|&span| span > 0.0).ok_or_else(|| damaged(&name("axis")))?);
+    let axis = saved.vector(&name("axis"), 3)?;
+    let knots = rising(saved, &name("knots"), 3)?;
+    let is_periodic = axis[2] == 1.0;
+    if axis[1] <= 0.0 {
+        return Err(damaged(&name("axis")));
+    }
     let count = knots.len() - usize::from(is_periodic);
     let table = |part| {
         Ok::<_, Error>(
@@ -102,7 +98,7 @@ fn margin(saved: &Saved, prefix: &str) -> Result<CubicBasis> {
     };
     Ok(CubicBasis {
         origin: axis[0],
-        span,
+        span: axis[1],
         is_periodic,
         values: table("values")?,
         curvatures: table("curvatures")?,
@@ -114,12 +110,6 @@ fn margin(saved: &Saved, prefix: &str) -> Result<CubicBasis> {
 /// The term at this `place` in the file.
 fn term(saved: &Saved, place: usize, width: usize) -> Result<ModelTerm> {
     let name = |part: &str| format!("effect_{place}_{part}");
-    let number = |part: &str, end: usize| {
-        saved
-            .has(&name(part))
-            .then(|| saved.integer(&name(part), 0..=end as i64 - 1).map(|value| value as usize))
-            .transpose()
-    };
     let (columns, is_spline) = (indices(saved, &name("columns"), width)?, saved.has(&name("means")));
     if !(1..=1 + usize::from(is_spline)).contains(&columns.len()) {
         return Err(damaged(&name("columns")));
@@ -145,13 +135,14 @@ fn term(saved: &Saved, place: usize, width: usize) -> Result<ModelTerm> {
     }
     let means =
         if is_spline { saved.vector(&name("means"), kept.len())?.to_vec() } else { vec![0.0; kept.len()] };
-    let by = match number("by", width)? {
+    let by = match saved.optional_count(&name("by"), 0..=width - 1)? {
         Some(column) if saved.has(&name("by_level")) => {
-            Some(By::Level(column, saved.vector(&name("by_level"), 1)?[0]))
+            Some(By::Level(column, saved.number(&name("by_level"))?))
         }
         column => column.map(By::Column),
     };
-    Ok(ModelTerm { index: number("index", place + 1)?.unwrap_or(place), columns, basis, by, kept, means })
+    let index = saved.optional_count(&name("index"), 0..=place)?.unwrap_or(place);
+    Ok(ModelTerm { index, columns, basis, by, kept, means })
 }
 
 fn sparse_posterior(saved: &Saved, penalty: Array1<f64>) -> Result<SparsePosterior> {
@@ -166,11 +157,11 @@ fn sparse_posterior(saved: &Saved, penalty: Array1<f64>) -> Result<SparsePosteri
     }
 }
 
-fn load(saved: Saved) -> Result<AdditiveEstimate> {
-    let saved = saved.opened(KIND)?;
-    let (glm, width) = (GlmFit::new(saved.glm()?)?, saved.integer("width", 1..=MAX_SIDE as i64)? as usize);
+fn read(saved: &Saved) -> Result<AdditiveEstimate> {
+    let glm = GlmFit::new(saved.glm()?)?;
+    let width = saved.count("width", 1..=MAX_SIDE)?;
     let places = (0..).take_while(|place| saved.has(&format!("effect_{place}_columns")));
-    let terms: Vec<_> = places.map(|place| term(&saved, place, width)).collect::<Result<_>>()?;
+    let terms: Vec<_> = places.map(|place| term(saved, place, width)).collect::<Result<_>>()?;
     let follows = |a: &ModelTerm, b: &ModelTerm| {
         b.index == a.index + 1 || b.index == a.index && a.inputs() == b.inputs()
     };
@@ -183,16 +174,14 @@ fn load(saved: Saved) -> Result<AdditiveEstimate> {
     }
     let sparse = saved
         .has("gram")
-        .then(|| sparse_posterior(&saved, diagonal_penalty(&terms, glm.selection())))
+        .then(|| sparse_posterior(saved, diagonal_penalty(&terms, glm.selection())))
         .transpose()?;
-    let restricted_dispersion =
-        saved.has("restricted_dispersion").then(|| saved.sizes("restricted_dispersion", 1)).transpose()?;
     Ok(AdditiveEstimate {
         terms,
         glm,
         width,
         sparse: sparse.map(Into::into),
-        restricted_dispersion: restricted_dispersion.map(|table| table[0]),
+        restricted_dispersion: saved.optional_sizes("restricted_dispersion", 1)?.map(|table| table[0]),
         is_theta_given: saved.has("is_theta_given"),
     })
 }

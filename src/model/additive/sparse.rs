@@ -114,10 +114,9 @@ impl SparsePosterior {
             let inverse = self.factor()?.inverse;
             for block in others.chunks(SOLVED_ENTRIES.div_ceil(gram.columns)) {
                 let mut solved = Array2::zeros((gram.columns, block.len()).f());
-                block
-                    .iter()
-                    .enumerate()
-                    .for_each(|(k, &i)| rows.row(i).for_each(|(j, value)| solved[(j, k)] = value));
+                for (k, &i) in block.iter().enumerate() {
+                    rows.row(i).for_each(|(j, value)| solved[(j, k)] = value);
+                }
                 inverse.apply(&mut solved);
                 for (&i, solved) in block.iter().zip(solved.columns()) {
                     variances[i] = Some(rows.row(i).map(|(j, value)| value * solved[j]).sum());

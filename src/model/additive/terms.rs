@@ -334,10 +334,10 @@ pub(super) fn check_levels(
             return Ok(());
         };
         let (value, j) = (column[row], copies[0].inputs()[input]);
-        let message = format_args!(
+        Err(invalid!(
+            name,
             "holds {value:?} at row {row}, a level of column {j} that the fit has not seen; leave the row out, or {remedy}"
-        );
-        Err(Error::invalid_argument(name, message))
+        ))
     };
     let level = |copy: &ModelTerm| if let Some(By::Level(_, level)) = copy.by { Some(level) } else { None };
     match &copies[0].basis {

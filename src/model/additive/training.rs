@@ -6,12 +6,13 @@ use super::estimate::{AdditiveEstimate, diagonal_penalty};
 use super::matrix::{build, check_size, is_sparse, model_matrix};
 use super::sparse::SparsePosterior;
 use super::terms::{By, ModelTerm, TermBasis, TermRequest, places};
-use crate::matrix::{OwnedMatrix, coefficients};
+use crate::matrix::OwnedMatrix;
 use crate::model::distribution::{Distribution, FamilyOptions};
 use crate::model::family::Family;
 use crate::model::glm::{Glm, column_of, responses};
 use crate::model::likelihood::no_optimum;
 use crate::model::retained::{Retained, Withheld};
+use crate::optimize::column;
 use crate::penalty::Penalty;
 use crate::prelude::*;
 use crate::select::Criterion;
@@ -20,22 +21,26 @@ pub(super) fn fit(
     family: FamilyOptions,
     requests: &[TermRequest],
     criterion: &Criterion,
-    (a, y): (Matrix<'_>, Matrix<'_>),
-    [weights, offset]: [Option<Matrix<'_>>; 2],
+    a: Matrix<'_>,
+    y: Matrix<'_>,
+    weights: Option<Matrix<'_>>,
+    offset: Option<Matrix<'_>>,
 ) -> Result<AdditiveEstimate> {
     check::sides("a", &a)?;
     let m = a.nrows();
-    weights.iter().try_for_each(|weights| {
-        check::length("weights", weights, m, "row").and_then(|()| check::nonnegative("weights", weights))
-    })?;
-    let mut rows = if weights.is_some() { 0 } else { m };
-    weights.inspect(|weights| weights.for_each_entry(|_, _, weight| rows += usize::from(weight > 0.0)));
+    // The rows are counted without a copy, so that a model that is too large is refused before any allocation.
+    let mut rows = m;
+    if let Some(weights) = &weights {
+        check::length("weights", weights, m, "row")?;
+        check::nonnegative("weights", weights)?;
+        rows = 0;
+        weights.for_each_entry(|_, _, weight| rows += usize::from(weight > 0.0));
+    }
     let least = requests.iter().map(TermRequest::least_len).sum();
     check_size(rows, least, requests[0].columns[0], requests[0].least_len())?;
     let y = responses(family, y, m)?;
-    let [weights, offset] = [("weights", weights), ("offset", offset)]
-        .map(|(name, given)| given.map(|values| column_of(name, values, m)).transpose());
-    let (weights, offset) = (weights?, offset?);
+    let weights = weights.map(|weights| weights.to_array().remove_axis(Axis(1)));
+    let offset = offset.map(|offset| column_of("offset", offset, m)).transpose()?;
     let live: Vec<usize> =
         (0..m).filter(|&i| weights.as_ref().is_none_or(|weights| weights[i] > 0.0)).collect();
     if live.is_empty() {
@@ -61,7 +66,7 @@ pub(super) fn fit(
         .fold(weights.iter().fold(model, Glm::weights), Glm::offset)
         .statistics(!is_sparse(&terms));
     model.family = family;
-    let mut glm = model.fit_matrix(matrix.matrix(), coefficients::<f64>(y.view())).map_err(|error| {
+    let mut glm = model.fit_matrix(matrix.matrix(), column(&y)).map_err(|error| {
         explained(error, &terms, &values, y.mapv(|y| family.family.escape(y)), family.family)
     })?;
 
@@ -81,11 +86,8 @@ pub(super) fn fit(
     }
     let mut sparse = None;
     if let OwnedMatrix::Sparse(rows) = &matrix {
-        let eta = offset
-            .iter()
-            .fold(glm.estimate.linear.predict(matrix.matrix())?.remove_axis(Axis(1)), |eta, offset| {
-                eta + offset
-            });
+        let mut eta = glm.estimate.linear.predict(matrix.matrix())?.remove_axis(Axis(1));
+        offset.inspect(|offset| eta += offset);
         let information = Zip::from(&weights).and(&y).and(&eta).map_collect(|weight, &y, &eta| {
             weight
                 * distribution.expected_curvature(eta).unwrap_or_else(|| distribution.loss(y, eta).curvature)

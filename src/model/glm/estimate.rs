@@ -2,104 +2,68 @@
 
 use super::fit::GlmEstimate;
 use super::reweighting::{Converged, converge};
-use super::sample::Sample;
-use super::terms;
+use super::sample::{Choice, Sample, WorkingResponse};
 use super::theta::{best_theta, converge_with_theta, is_same};
-use super::tuning;
+use super::{terms, tuning};
 use crate::model::distribution::FamilyOptions;
 use crate::model::family::Family;
 use crate::model::linear::Linear;
+use crate::model::options::Controls;
 use crate::prelude::*;
 use crate::select::{Criterion, Rule, TermRule};
-use crate::solution::Selection;
 
 /// Except by REML, a tuned λ and an estimated θ are found in turn, until ln θ moves by less than this.
 const LOG_THETA_TOLERANCE: f64 = 1e-3;
 /// That takes up to a dozen rounds on small samples, but some of those jump for ever between two pairs.
 const MAX_THETA_ROUNDS: usize = 30;
 
-/// The fit at the given or the chosen λ, with θ if that is estimated.
-fn tuned_fit(
-    sample: &Sample<'_>,
-    theta: Option<f64>,
-    (lambda, criterion): (Option<f64>, &Criterion),
-    start: Option<&Linear>,
-    limit: usize,
-) -> Result<(Converged, Option<Selection>, Option<f64>)> {
-    let with_theta = theta.map(|theta| sample.with_theta(theta));
-    let sample = with_theta.as_ref().unwrap_or(sample);
-    let (lambda, selection, start) = match lambda {
-        Some(lambda) => {
-            (lambda, None, start.map(|start| start.with_intercept(sample.training.has_intercept)))
-        }
-        None => {
-            tuning::select(sample, criterion, limit).map(|(best, start)| (best.lambda, Some(best), start))?
-        }
-    };
-    let weighted = with_term_lambdas(sample, selection.as_ref())?;
-    let sample = weighted.as_ref().unwrap_or(sample);
-    match theta {
-        Some(theta) => converge_with_theta(sample, lambda, (theta, start), limit)
-            .map(|(fit, theta)| (fit, selection, Some(theta))),
-        None => Ok((converge(sample, lambda, start.as_ref(), limit)?, selection, None)),
-    }
-}
-
-/// The fit where REML chooses λ and θ together, from this `theta` on.
-fn restricted_fit(
-    sample: &Sample<'_>,
-    theta: &mut f64,
-    criterion: &Criterion,
-    limit: usize,
-) -> Result<(Converged, Option<Selection>)> {
-    let (selection, start) = terms::select(&sample.with_theta(*theta), criterion, Some(theta), limit)?;
-    let sample = sample.with_theta(*theta);
-    let weighted = with_term_lambdas(&sample, Some(&selection))?;
-    Ok((
-        converge(weighted.as_ref().unwrap_or(&sample), selection.lambda, start.as_ref(), limit)?,
-        Some(selection),
-    ))
-}
-
-fn with_term_lambdas<'s>(sample: &Sample<'s>, selection: Option<&Selection>) -> Result<Option<Sample<'s>>> {
-    let weighted = |selection: &Selection| {
-        sample
-            .training
-            .with_lambdas(&selection.term_lambdas(), sample.a.ncols())
-            .map(|training| sample.with_training(training))
-    };
-    selection.filter(|selection| !selection.terms.is_empty()).map(weighted).transpose()
-}
-
+/// Fits at the given `lambda`, or else at the λ that `criterion` chooses.
 pub(super) fn estimate(
     sample: &Sample<'_>,
     family: FamilyOptions,
-    (lambda, criterion): (Option<f64>, &Criterion),
-    start: Option<&Linear>,
-    limit: usize,
+    lambda: Option<f64>,
+    criterion: &Criterion,
+    warm_start: Option<&Linear>,
 ) -> Result<GlmEstimate> {
     let n = sample.a.ncols();
-    if let Some(found) = start.map(|start| start.x.nrows()).filter(|&found| found != n) {
-        let message = format_args!("has {found} coefficients, but `a` has {n} columns");
-        return Err(Error::invalid_argument("warm_start", message));
+    if let Some(found) = warm_start.map(|start| start.x.nrows()).filter(|&found| found != n) {
+        return Err(invalid!(
+            "warm_start",
+            "has {found} coefficients, but `a` has {n} columns; pass a fit to the same columns"
+        ));
     }
     let is_estimated = family.family == Family::NegativeBinomial && family.theta.is_none();
-    let (mut theta, mut rounds) =
-        (is_estimated.then(|| sample.null_model().map(|null| best_theta(sample, &null.1))).transpose()?, 0);
+    let mut theta = if is_estimated { Some(best_theta(sample, &sample.null_model()?.1)) } else { None };
+    // REML chooses θ together with λ. Under any other criterion, θ is estimated from the fit at the chosen λ.
     let is_restricted = lambda.is_none()
         && (matches!(criterion.rule, Rule::Reml)
             || !sample.training.terms.is_empty() && TermRule::of(criterion)? == TermRule::Reml);
-    let (Converged { point, retained, iterations }, selection) = loop {
-        if let (Some(theta), true) = (&mut theta, is_restricted) {
-            break restricted_fit(sample, theta, criterion, limit).map_err(Error::of_tuned_call)?;
+    let mut rounds = 0;
+    let (Converged { mut point, mut retained, iterations }, lambda, selection, sample) = loop {
+        let last_theta = theta;
+        let current = &sample.with_theta(theta);
+        let chosen = |(selection, start): Choice| (selection.lambda, Some(selection), start);
+        let (lambda, selection, start) = match lambda {
+            Some(lambda) => {
+                (lambda, None, warm_start.map(|start| start.with_intercept(sample.training.has_intercept)))
+            }
+            None if is_restricted => chosen(terms::select(current, criterion, theta.as_mut())?),
+            None => chosen(tuning::select(current, criterion)?),
+        };
+        let mut weighted = sample.with_theta(theta);
+        if let Some(selection) = selection.as_ref().filter(|selection| !selection.terms.is_empty()) {
+            weighted.training = sample.training.with_lambdas(&selection.term_lambdas(), n)?.into();
         }
-        let (fit, selection, next) = tuned_fit(sample, theta, (lambda, criterion), start, limit)
-            .map_err(|error| if lambda.is_none() { error.of_tuned_call() } else { error })?;
-        let has_moved = theta.zip(next).is_some_and(|both| !is_same(both.into(), LOG_THETA_TOLERANCE));
-        (theta, rounds) = (next, rounds + 1);
-        if lambda.is_some() || !has_moved {
-            break (fit, selection);
+        let fit = match &mut theta {
+            Some(theta) if !is_restricted => converge_with_theta(&weighted, lambda, theta, start)?,
+            _ => converge(&weighted, lambda, start.as_ref())?,
+        };
+        let has_settled =
+            last_theta.zip(theta).is_none_or(|(last, next)| is_same(last, next, LOG_THETA_TOLERANCE));
+        if selection.is_none() || is_restricted || has_settled {
+            break (fit, lambda, selection, weighted.with_theta(theta));
         }
+        rounds += 1;
         if rounds == MAX_THETA_ROUNDS {
             let message = format_args!(
                 "λ and θ, found in turn, have not settled after {rounds} rounds; set `theta`, or fix λ"
@@ -107,27 +71,20 @@ pub(super) fn estimate(
             return Err(Error::unconverged(message, fit.point.linear.x.column(0).to_vec(), 1));
         }
     };
-    let (lambda, with_theta) = (
-        lambda.or(selection.as_ref().map(Selection::lambda)).expect("λ is given or chosen"),
-        theta.map(|theta| sample.with_theta(theta)),
-    );
-    let sample = with_theta.as_ref().unwrap_or(sample);
-    // The statistics take the expected information, where that differs from the observed.
+    // The statistics use the expected information, where that differs from the observed information.
     let expected = |(&weight, &eta): (&f64, &f64)| {
         Some(if weight > 0.0 { weight * sample.distribution.expected_curvature(eta)? } else { 0.0 })
     };
-    let (linear, retained) =
-        match sample.weights.iter().zip(&point.eta).map(expected).collect::<Option<Array1<f64>>>() {
-            Some(weights) if retained.withheld().is_none() => {
-                let weighted = with_term_lambdas(sample, selection.as_ref())?;
-                weighted
-                    .as_ref()
-                    .unwrap_or(sample)
-                    .retained(&weights, lambda)
-                    .map(|(about, retained)| (point.linear.about(about.means), retained))?
-            }
-            _ => (point.linear, retained),
-        };
+    if let Some(weights) =
+        sample.weights.iter().zip(&point.eta).map(expected).collect::<Option<Array1<f64>>>()
+        && retained.withheld().is_none()
+    {
+        let free = sample.with_controls(Controls { statistics: true, ..Controls::default() });
+        let zeros = WorkingResponse { targets: Array1::zeros(weights.len()), origin: 0.0 };
+        let working = free.solve_working(&weights, &zeros, None, lambda, 1e-6, &mut |_, _| Ok(true))?;
+        point.linear = point.linear.about(working.linear.means);
+        retained = working.retained.expect("it was asked for");
+    }
     let deviance = 2.0 * point.losses.total();
     if !deviance.is_finite() {
         return Err(Error::out_of_range("the deviance is too large for an f64"));
@@ -135,7 +92,7 @@ pub(super) fn estimate(
     Ok(GlmEstimate {
         family: sample.family,
         parameter: theta.or(family.parameter()?),
-        linear,
+        linear: point.linear,
         retained: retained.into(),
         lambda,
         selection,

@@ -3,14 +3,16 @@
 use std::sync::Arc;
 
 use crate::kernel::{from_real, typed_array, typed_number, typed_vector};
-use crate::matrix::{Operand, coefficients};
+use crate::matrix::Operand;
 use crate::model::distribution::Distribution;
 use crate::model::family::Family;
 use crate::model::linear::Linear;
-use crate::model::predictor::{Predictor, means, offset_for};
-use crate::model::retained::{Retained, Withheld};
+use crate::model::predictor::{Predictor, offset_for, predicted_means};
+use crate::model::retained::Retained;
 use crate::model::student::interval_factor;
 use crate::model::summary::Summary;
+use crate::model::uncertainty::{StandardErrors, Uncertainty};
+use crate::optimize::column;
 use crate::prelude::*;
 use crate::solution::Selection;
 
@@ -48,14 +50,27 @@ impl GlmEstimate {
             * dispersion.sqrt())
     }
 
-    /// The posterior deviation of η at each row of `a`, for unit dispersion.
-    pub fn deviations(&self, a: Matrix<'_>) -> Result<Array1<f64>> {
-        self.retained.uncertainty()?.predictive_deviations(&self.linear, a, self.lambda)
+    pub fn uncertainty(&self) -> Result<&Uncertainty> {
+        self.retained.uncertainty()
     }
 
-    /// The means of y, for `eta` plus any `offset` in one column.
+    /// Returns the posterior standard deviation of η at each row of `a`, for unit dispersion.
+    pub fn deviations(&self, a: Matrix<'_>) -> Result<Array1<f64>> {
+        self.uncertainty()?.predictive_deviations(&self.linear, a, self.lambda)
+    }
+
+    /// Returns the means of y for `eta` plus any `offset`, which has one column.
     pub fn means_at(&self, eta: Array1<f64>, offset: Option<&Array2<f64>>) -> Array1<f64> {
         offset.iter().fold(eta, |eta, offset| eta + offset.column(0)).mapv_into(|eta| self.family.mean(eta))
+    }
+
+    /// Adds the figures that the summaries of a GLM and of an additive model share.
+    pub fn with_figures(&self, summary: Summary, dispersion: Result<f64>) -> Summary {
+        summary
+            .statistic("deviance", Some(self.deviance))
+            .parameter(self.family, self.parameter)
+            .statistic("dispersion", dispersion.ok())
+            .statistic("log-likelihood", Some(self.log_likelihood))
     }
 }
 
@@ -182,7 +197,7 @@ impl<T: Scalar<Real = T>> GlmFit<T> {
     ///
     /// As [`linear_predictor`](Self::linear_predictor), and if the model was fitted with an offset.
     pub fn predict<'d>(&self, a: impl Into<Operand<'d, T>>) -> Result<Array1<T>> {
-        self.means(&a.into(), None)
+        self.means(a.into(), None)
     }
 
     /// The same, with `offset` added to η.
@@ -197,7 +212,7 @@ impl<T: Scalar<Real = T>> GlmFit<T> {
         a: impl Into<Operand<'d, T>>,
         offset: &ArrayRef1<T>,
     ) -> Result<Array1<T>> {
-        self.means(&a.into(), Some(coefficients::<T>(offset.view())))
+        self.means(a.into(), Some(offset))
     }
 
     /// The lower and the upper end of an interval that holds the mean of y at each row of `a` with the probability `level`.
@@ -227,7 +242,7 @@ impl<T: Scalar<Real = T>> GlmFit<T> {
         offset: &ArrayRef1<T>,
         level: f64,
     ) -> Result<(Array1<T>, Array1<T>)> {
-        self.band_ends(a.into().stored("a")?, Some(coefficients::<T>(offset.view())), level)
+        self.band_ends(a.into().stored("a")?, Some(column(offset)), level)
     }
 
     fn band_ends(
@@ -273,13 +288,9 @@ impl<T: Scalar<Real = T>> GlmFit<T> {
         typed_array(self.estimate.linear.predict(a.into().stored("a")?)?.view(), 1, "the predictions")
     }
 
-    fn means(&self, a: &Operand<'_, T>, offset: Option<Matrix<'_>>) -> Result<Array1<T>> {
+    fn means(&self, a: Operand<'_, T>, offset: Option<&ArrayRef1<T>>) -> Result<Array1<T>> {
         let GlmEstimate { linear, family, has_offset, .. } = &self.estimate;
-        typed_array(
-            means((linear, *family, *has_offset), a.stored("a")?, offset)?.view(),
-            1,
-            "the predictions",
-        )
+        predicted_means(linear, *family, *has_offset, a, offset, 1)
     }
 
     /// The weighted deviance, without the penalty.
@@ -305,7 +316,7 @@ impl<T: Scalar<Real = T>> GlmFit<T> {
     ///
     /// If the penalty is indefinite, or λ is too small for 6 digits.
     pub fn degrees_of_freedom(&self) -> Result<f64> {
-        Ok(self.estimate.retained.uncertainty()?.degrees_of_freedom(self.lambda())?.0)
+        self.estimate.uncertainty()?.degrees_of_freedom(self.lambda())
     }
 
     /// φ: 1 for the binomial and the counts, and otherwise Pearson's χ² over m less the degrees of freedom.
@@ -319,11 +330,8 @@ impl<T: Scalar<Real = T>> GlmFit<T> {
         if !self.estimate.has_dispersion() {
             return Ok(1.0);
         }
-        typed_number(
-            self.estimate.pearson
-                / self.estimate.retained.uncertainty()?.rows_left(self.lambda(), RESIDUAL_RESOLUTION)?,
-            "the dispersion",
-        )
+        let residual_dof = self.estimate.uncertainty()?.rows_left(self.lambda(), RESIDUAL_RESOLUTION)?;
+        typed_number(self.estimate.pearson / residual_dof, "the dispersion")
     }
 
     /// The sampling (sandwich) covariance of the coefficients: φ(G + λM)⁻¹G(G + λM)⁻¹. It leaves out the
@@ -335,8 +343,7 @@ impl<T: Scalar<Real = T>> GlmFit<T> {
     ///
     /// As [`standard_errors`](Self::standard_errors), and for more than 20,000 columns.
     pub fn covariance(&self) -> Result<Array2<T>> {
-        let covariance =
-            self.estimate.retained.uncertainty()?.covariance(self.lambda(), self.dispersion()?.sqrt())?;
+        let covariance = self.estimate.uncertainty()?.covariance(self.lambda(), self.dispersion()?.sqrt())?;
         from_real(covariance.view(), "the covariance")
     }
 
@@ -357,7 +364,7 @@ impl<T: Scalar<Real = T>> GlmFit<T> {
     ///
     /// As [`degrees_of_freedom`](Self::degrees_of_freedom).
     pub fn term_degrees_of_freedom(&self) -> Result<Array1<f64>> {
-        self.estimate.retained.uncertainty()?.term_freedom(self.lambda())
+        self.estimate.uncertainty()?.term_freedom(self.lambda())
     }
 
     /// φ(G + λM)⁻¹, the covariance of the coefficients where the penalty is their prior. Unlike the
@@ -369,14 +376,9 @@ impl<T: Scalar<Real = T>> GlmFit<T> {
     ///
     /// As [`covariance`](Self::covariance), and if at λ = 0 the data does not determine x.
     pub fn posterior_covariance(&self) -> Result<Array2<T>> {
-        from_real(
-            self.estimate
-                .retained
-                .uncertainty()?
-                .posterior_covariance(self.lambda(), self.dispersion()?.sqrt())?
-                .view(),
-            "the covariance",
-        )
+        let covariance =
+            self.estimate.uncertainty()?.posterior_covariance(self.lambda(), self.dispersion()?.sqrt())?;
+        from_real(covariance.view(), "the covariance")
     }
 
     /// The roots of the diagonal of the [`covariance`](Self::covariance), without forming it.
@@ -387,7 +389,7 @@ impl<T: Scalar<Real = T>> GlmFit<T> {
     ///
     /// As [`dispersion`](Self::dispersion) and [`degrees_of_freedom`](Self::degrees_of_freedom).
     pub fn standard_errors(&self) -> Result<Array1<T>> {
-        typed_vector(&self.errors()?.0, "the standard errors")
+        typed_vector(&self.errors()?.coefficients, "the standard errors")
     }
 
     /// The same for the intercept, or 0 if none was fitted.
@@ -398,11 +400,11 @@ impl<T: Scalar<Real = T>> GlmFit<T> {
     ///
     /// As [`standard_errors`](Self::standard_errors).
     pub fn intercept_standard_error(&self) -> Result<T> {
-        typed_number(self.errors()?.1, "the standard error")
+        typed_number(self.errors()?.intercept, "the standard error")
     }
 
-    fn errors(&self) -> Result<(Array1<f64>, f64)> {
-        self.estimate.retained.uncertainty()?.standard_errors(
+    fn errors(&self) -> Result<StandardErrors> {
+        self.estimate.uncertainty()?.standard_errors(
             &self.estimate.linear,
             self.lambda(),
             self.dispersion()?.sqrt(),
@@ -417,16 +419,16 @@ impl<T: Scalar<Real = T>> GlmFit<T> {
     ///
     /// If the penalty is indefinite.
     pub fn summary(&self) -> Result<Summary> {
-        let title =
-            format!("{:?} regression on {} rows", self.family(), self.estimate.retained.training.rows);
-        Ok(Summary::new(title, &self.estimate.linear, self.errors().ok())
-            .lambda(self.lambda(), self.selection().map(Selection::optimum))
-            .terms(self.estimate.retained.term_rows(self.lambda(), self.selection()))
-            .statistic("degrees of freedom", self.estimate.retained.shown_degrees_of_freedom(self.lambda())?)
-            .withheld(self.estimate.retained.withheld().map(Withheld::error))
-            .statistic("deviance", Some(self.deviance()))
-            .parameter(self.family(), self.estimate.parameter)
-            .statistic("dispersion", self.dispersion().ok())
-            .statistic("log-likelihood", Some(self.log_likelihood())))
+        let fit = &self.estimate;
+        let title = format!("{:?} regression on {} rows", fit.family, fit.retained.training.rows);
+        let summary = Summary::of_linear(
+            title,
+            &fit.linear,
+            &fit.retained,
+            fit.lambda,
+            self.selection(),
+            self.errors().ok(),
+        )?;
+        Ok(fit.with_figures(summary, self.dispersion()))
     }
 }

@@ -1,13 +1,12 @@
 //! λ by the deviance on folds of rows. Each fold's fit starts from its own at the nearest λ.
 
 use super::reweighting::{GlmPoint, converge};
-use super::sample::Sample;
+use super::sample::{Choice, Sample};
 use crate::model::linear::Linear;
 use crate::model::options::Controls;
 use crate::prelude::*;
 use crate::problem::Regression;
 use crate::select::{Criterion, Effort, FoldFit, Partition, Validation};
-use crate::solution::Selection;
 
 /// The values of λ at which a fold keeps its fit. Each takes about 8 numbers for each row and column.
 const REMEMBERED: usize = 3;
@@ -29,8 +28,8 @@ impl<'s> Refits<'s> {
         self.fits.iter().min_by(|a, b| distance(a.0).total_cmp(&distance(b.0))).map(|fit| &fit.1)
     }
 
-    pub fn fit(&mut self, lambda: f64, limit: usize) -> Result<GlmPoint> {
-        let point = converge(&self.sample, lambda, self.nearest(lambda), limit)?.point;
+    pub fn fit(&mut self, lambda: f64) -> Result<GlmPoint> {
+        let point = converge(&self.sample, lambda, self.nearest(lambda))?.point;
         if self.fits.len() == self.capacity {
             self.fits.remove(0);
         }
@@ -42,7 +41,6 @@ impl<'s> Refits<'s> {
 struct GlmFolds<'s> {
     whole: &'s Sample<'s>,
     partition: &'s Partition,
-    limit: usize,
     /// Folds beyond these share the starts of the others.
     slots: Vec<Refits<'s>>,
 }
@@ -55,7 +53,7 @@ impl FoldFit for GlmFolds<'_> {
         if slots < partition.folds.len() {
             own.sample = whole.reweighted(partition.without(fold), whole.training.controls.clone());
         }
-        let fit = own.fit(lambda, self.limit).map_err(|error| Partition::failure(fold, error))?;
+        let fit = own.fit(lambda).map_err(|error| Partition::failure(fold, error))?;
         let eta = whole.eta(&fit.linear)?;
         let loss = |&i: &usize| whole.weights[i] * whole.distribution.loss(whole.y[i], eta[i]).value;
         Ok(2.0 * partition.folds[fold].iter().map(loss).sum::<f64>())
@@ -63,24 +61,19 @@ impl FoldFit for GlmFolds<'_> {
 }
 
 /// The choice, and coefficients near it. `problem` is the working problem of the model without slopes.
-pub(super) fn select(
-    sample: &Sample<'_>,
-    problem: Regression<'_>,
-    criterion: &Criterion,
-    limit: usize,
-) -> Result<(Selection, Linear)> {
+pub(super) fn select(sample: &Sample<'_>, problem: Regression<'_>, criterion: &Criterion) -> Result<Choice> {
     let effort = Effort::of(problem.a, true);
     let partition = &Partition::new(&sample.problem(), criterion)?;
     let controls =
         Controls { tolerance: Some(effort.tolerance), statistics: false, ..sample.training.controls.clone() };
-    let whole = &sample.reweighted(sample.weights.clone(), controls.clone());
+    let whole = &sample.with_controls(controls.clone());
     let slots = (Partition::MAX_STORED / (8 * REMEMBERED * (sample.a.nrows() + sample.a.ncols())))
         .clamp(1, partition.folds.len());
     let without =
         |fold| Refits::new(sample.reweighted(partition.without(fold), controls.clone()), REMEMBERED);
-    let folds = GlmFolds { whole, partition, limit, slots: (0..slots).map(without).collect() };
+    let folds = GlmFolds { whole, partition, slots: (0..slots).map(without).collect() };
     Validation { problem, criterion, partition, effort, can_separate: sample.can_separate() }
         .select(folds, |folds, lambda| {
-            Ok(converge(whole, lambda, folds.slots[0].nearest(lambda), limit)?.point.linear)
+            Ok(Some(converge(whole, lambda, folds.slots[0].nearest(lambda))?.point.linear))
         })
 }

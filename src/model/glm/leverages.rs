@@ -5,14 +5,12 @@ use std::cell::RefCell;
 
 use super::folds::Refits;
 use super::reweighting::GlmPoint;
-use super::sample::Sample;
+use super::sample::{Choice, Sample};
 use crate::direct::SparseNormal;
-use crate::model::linear::Linear;
 use crate::model::options::Controls;
 use crate::prelude::*;
 use crate::problem::Regression;
 use crate::select::{Criterion, Effort, Rule, Walk, Watch, log_gcv};
-use crate::solution::Selection;
 use crate::spectral::{STATISTIC_TOLERANCE, inaccurate};
 
 /// The error of a leverage h from a dense factor, and the least 1 − h that then has the digits of a statistic.
@@ -44,11 +42,12 @@ impl<'f> WorkingFit<'f> {
             let leverages = sample.leverages(&weights, lambda, LEVERAGE_TOLERANCE);
             return Ok(Self { sample, point, lambda, leverages, least_slack: LEAST_SLACK });
         };
-        let leverages = normal.factor(&normal.gram(&weights), &[lambda]).and_then(|factor| {
-            let leverages = normal.variances(&factor) * weights;
-            factor.gives_slacks(&leverages, sample.training.rows).then_some(leverages)
-        });
-        let leverages = Some(leverages.ok_or_else(|| inaccurate(lambda))?);
+        let factor = normal.factor(&normal.gram(&weights), &[lambda]).ok_or_else(|| inaccurate(lambda))?;
+        let leverages = normal.variances(&factor) * weights;
+        if !factor.gives_slacks(&leverages, sample.training.rows) {
+            return Err(inaccurate(lambda));
+        }
+        let leverages = Some(leverages);
         Ok(Self { sample, point, lambda, leverages, least_slack: 0.0 })
     }
 
@@ -83,21 +82,21 @@ impl<'f> WorkingFit<'f> {
     }
 }
 
-/// The choice, and coefficients near it. `problem` is the working problem of the model without slopes, and `sparse` its matrix if
-/// that is factored as such, with whether a dense search can take over where the factors fall short.
+/// Chooses λ. `problem` is the working problem of the null model, and `sparse` is its normal matrix if sparse factors
+/// are to be used. With `has_fallback`, a search that those factors cut short fails, so that a dense one can take over.
 pub(super) fn select(
     sample: &Sample<'_>,
     problem: Regression<'_>,
-    sparse: Option<(&SparseNormal, bool)>,
+    sparse: Option<&SparseNormal>,
+    has_fallback: bool,
     criterion: &Criterion,
-    limit: usize,
-) -> Result<(Selection, Option<Linear>)> {
+) -> Result<Choice> {
     let effort = if sparse.is_some() { Effort::ONE_FIT } else { Effort::of(problem.a, false) };
-    let controls = Controls { tolerance: Some(effort.tolerance), statistics: false, bounds: None };
-    let fits = RefCell::new(Refits::new(sample.reweighted(sample.weights.clone(), controls), REMEMBERED));
+    let controls = Controls { tolerance: Some(effort.tolerance), ..Controls::default() };
+    let fits = RefCell::new(Refits::new(sample.with_controls(controls), REMEMBERED));
     let score = |lambda: f64| {
-        let point = fits.borrow_mut().fit(lambda, limit)?;
-        let fit = WorkingFit::new(sample, point, lambda, sparse.map(|sparse| sparse.0))?;
+        let point = fits.borrow_mut().fit(lambda)?;
+        let fit = WorkingFit::new(sample, point, lambda, sparse)?;
         if matches!(criterion.rule, Rule::LeaveOneOut) { fit.held_out_deviance() } else { fit.gcv() }
     };
     let watch = Watch::new(criterion);
@@ -107,7 +106,7 @@ pub(super) fn select(
         found = walk.short_of_separation(found, sample.weights.sum(), sample.training.rows as f64);
     }
     let selection = walk.selection(criterion.kind(), found)?;
-    if sparse.is_some_and(|(_, has_successor)| has_successor) && walk.is_cut_short(&selection) {
+    if has_fallback && walk.is_cut_short(&selection) {
         return Err(inaccurate(selection.lambda));
     }
     let start = fits.borrow().nearest(selection.lambda).cloned();

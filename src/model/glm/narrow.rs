@@ -3,25 +3,19 @@
 //! The fitted values depend on A only through AD⁺Aᵀ = CCᵀ, so the columns C under the penalty ‖x‖² fit as A does. C is found
 //! once, and every Newton step at every λ then takes m³ in place of m²n.
 
-use std::sync::Arc;
-
 use ndarray::concatenate;
 
-use super::sample::Sample;
-use crate::model::linear::Linear;
+use super::sample::{Choice, Sample};
 use crate::model::options::Training;
 use crate::penalty::{OwnedPenalty, OwnedTerm};
 use crate::prelude::*;
 use crate::select::ColumnGroups;
-use crate::solution::Selection;
-
-type Choice = (Selection, Option<Linear>);
 
 /// What `select` makes of the narrow model, or of `sample` if there is none. `centred` is its matrix about the means.
 pub(super) fn narrowed(
     sample: &Sample<'_>,
     centred: Matrix<'_>,
-    select: impl FnOnce(&Sample<'_>) -> Result<Choice>,
+    select: &mut dyn FnMut(&Sample<'_>) -> Result<Choice>,
 ) -> Result<Choice> {
     let training = &sample.training;
     let terms = training.each_term(centred.ncols())?;
@@ -43,8 +37,7 @@ pub(super) fn narrowed(
     terms.truncate(training.terms.len());
     let narrow = Sample {
         a: Matrix::dense(columns.view()),
-        training: Arc::new(Training { penalty, terms, scales: None, ..Training::clone(training) }),
-        ..sample.reweighted(sample.weights.clone(), training.controls.clone())
+        ..sample.with_training(Training { penalty, terms, scales: None, ..Training::clone(training) })
     };
     Ok((select(&narrow)?.0, None))
 }

@@ -5,11 +5,12 @@ use ndarray::{AsArray, Ix1};
 use super::estimate::estimate;
 use super::fit::GlmFit;
 use super::sample::Sample;
-use crate::matrix::{Operand, coefficients};
+use crate::matrix::Operand;
 use crate::model::distribution::{FamilyOptions, family_options};
 use crate::model::family::Family;
 use crate::model::linear::Linear;
 use crate::model::options::{ModelOptions, model_options};
+use crate::optimize::column;
 use crate::prelude::*;
 use crate::scalar::Borrowed;
 use crate::select::Criterion;
@@ -89,9 +90,7 @@ impl<'a, T: Scalar<Real = T>> Glm<'a, T> {
     ///
     /// See [the example](Self#example-logistic-regression).
     pub fn new(family: Family, lambda: f64) -> Self {
-        let mut model = Self::tuned(family);
-        model.lambda = Some(lambda);
-        model
+        Self { lambda: Some(lambda), ..Self::tuned(family) }
     }
 
     /// With the λ that has the least deviance on rows left out one at a time.
@@ -171,22 +170,17 @@ impl<'a, T: Scalar<Real = T>> Glm<'a, T> {
     /// As [`Ridge::fit`](crate::Ridge::fit); if a response is outside the family's range; if no finite
     /// optimum exists; or if the fit does not converge.
     pub fn fit<'d>(&self, a: impl Into<Operand<'d, T>>, y: &ArrayRef1<T>) -> Result<GlmFit<T>> {
-        self.fit_matrix(a.into().stored("a")?, coefficients::<T>(y.view()))
+        self.fit_matrix(a.into().stored("a")?, column(y))
     }
 
     pub(crate) fn fit_matrix(&self, a: Matrix<'_>, y: Matrix<'_>) -> Result<GlmFit<T>> {
         self.lambda.map_or(Ok(()), |lambda| check::nonnegative_number("lambda", lambda))?;
-        let offset = self.offset.map(|offset| coefficients::<T>(offset.reborrow()));
+        let offset = self.offset.as_deref().map(column);
         check::sides("a", &a)?;
-        let mut estimate = self.options.fit(a, |training, a| {
-            let sample = Sample::new(self.family, (a, y), offset, training.clone())?;
-            estimate(
-                &sample,
-                self.family,
-                (self.lambda, &self.criterion),
-                self.start.as_ref(),
-                self.max_iterations,
-            )
+        let mut estimate = self.options.fit(a, &|training, a| {
+            let sample = Sample::new(self.family, a, y, offset, training.clone(), self.max_iterations)?;
+            estimate(&sample, self.family, self.lambda, &self.criterion, self.start.as_ref())
+                .map_err(|error| if self.lambda.is_none() { error.of_tuned_call() } else { error })
         })?;
         estimate.has_offset = offset.is_some();
         GlmFit::new(estimate)

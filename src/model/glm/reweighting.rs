@@ -2,6 +2,7 @@
 //! fits η plus the working residuals, with the curvatures as weights.
 
 use super::sample::{Losses, Sample};
+use super::working::WorkingStart;
 use crate::model::family::Family;
 use crate::model::likelihood::{Likelihood, Maximum, NewtonSystem, SHORT_STEP, StepLength, StoppingTest};
 use crate::model::linear::Linear;
@@ -64,20 +65,15 @@ struct Reweighting<'s> {
     retained: Option<Retained>,
 }
 
-pub(crate) fn converge(
-    sample: &Sample<'_>,
-    lambda: f64,
-    start: Option<&Linear>,
-    limit: usize,
-) -> Result<Converged> {
+pub(crate) fn converge(sample: &Sample<'_>, lambda: f64, start: Option<&Linear>) -> Result<Converged> {
     let (mut system, first) = Reweighting::new(sample, lambda, start)?;
     let pause = (lambda > 0.0 && !system.penalty.is_diagonal()).then_some(SLOW_STEPS);
-    let mut found = system.maximize(first, limit, pause)?;
+    let mut found = system.maximize(first, sample.max_iterations, pause)?;
     if found.is_paused {
         let start = continuation(&system, &found.point).unwrap_or(found.point.linear);
         let second;
         (system, second) = Reweighting::new(sample, lambda, Some(&start))?;
-        let resumed = system.maximize(second, limit, None)?;
+        let resumed = system.maximize(second, sample.max_iterations, None)?;
         found = Maximum { iterations: found.iterations + resumed.iterations, ..resumed };
     }
     let retained = system.retained.expect("the last solve made it");
@@ -132,11 +128,12 @@ impl<'s> Reweighting<'s> {
         let penalty = ScaledPenalty::unscaled(sample.training.penalty.form(), lambda, sample.a.ncols());
         let (null, eta) = sample.origin()?;
         let null = GlmPoint::new(sample, &penalty, null, eta);
-        let warm = start
-            .map(|start| sample.feasible(start))
-            .map(|start| sample.eta(&start).map(|eta| GlmPoint::new(sample, &penalty, start, eta)))
-            .transpose()?;
-        let warm = warm.filter(|warm: &GlmPoint| warm.cost <= null.cost * (1.0 + SAME));
+        let mut warm = None;
+        if let Some(start) = start.map(|start| sample.feasible(start)) {
+            let eta = sample.eta(&start)?;
+            warm = Some(GlmPoint::new(sample, &penalty, start, eta))
+                .filter(|warm| warm.cost <= null.cost * (1.0 + SAME));
+        }
         let (is_warm, point) = (warm.is_some(), warm.unwrap_or(null));
         let system = Self {
             sample,
@@ -162,12 +159,12 @@ impl<'s> Reweighting<'s> {
 
     /// What the next working solve needs. A step needs no more digits than the next one will keep.
     fn solve_tolerance(&self) -> f64 {
-        let next = match () {
-            () if self.sample.family == Family::Gaussian => 0.0,
-            () if self.sample.a.is_sparse() && !self.is_wary => {
-                (LOOSEST_ITERATION * self.size.powi(3)).min(LOOSEST_ITERATION)
-            }
-            () => (1e-2 * self.size.powi(2)).min(LOOSEST_SOLVE),
+        let next = if self.sample.family == Family::Gaussian {
+            0.0
+        } else if self.sample.a.is_sparse() && !self.is_wary {
+            LOOSEST_ITERATION * self.size.powi(3).min(1.0)
+        } else {
+            (1e-2 * self.size.powi(2)).min(LOOSEST_SOLVE)
         };
         next.max(stopping_test(self.sample).solve_error)
     }
@@ -188,9 +185,9 @@ impl NewtonSystem for Reweighting<'_> {
         let tolerance = self.solve_tolerance();
         // A short step changes each weight by a factor of at most e^|Δη|.
         let is_near = !self.step.is_empty() && max_abs(&self.step) <= 1.0;
-        let near = self.target.means.as_deref().filter(|_| is_near);
+        let start = WorkingStart { x: &linear.x, means: self.target.means.as_deref().filter(|_| is_near) };
         let (mut step, mut length) = (Array1::zeros(0), StepLength::default());
-        let measure = |target: &Linear, solve_error: f64| {
+        let measure = &mut |target: &Linear, solve_error: f64| {
             step = sample.eta(target)? - eta;
             step.zip_mut_with(&sample.weights, |step, &w| *step = if w > 0.0 { *step } else { 0.0 });
             let relative = Zip::from(&step).and(eta).map_collect(|step, eta| step / unit_of(*eta));
@@ -204,7 +201,7 @@ impl NewtonSystem for Reweighting<'_> {
         let working = sample.solve_working(
             &losses.curvatures(),
             &response,
-            (near, Some(linear)),
+            Some(start),
             self.lambda,
             tolerance,
             measure,

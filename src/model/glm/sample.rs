@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use ndarray::ArcArray1;
+
 use crate::kernel::means_of;
 use crate::krylov::Guess;
 use crate::model::distribution::{Distribution, FamilyOptions, RowLoss};
@@ -9,8 +11,10 @@ use crate::model::family::Family;
 use crate::model::likelihood::{Loss, no_optimum};
 use crate::model::linear::Linear;
 use crate::model::options::{Controls, Training};
+use crate::optimize::column;
 use crate::prelude::*;
 use crate::problem::Regression;
+use crate::solution::Selection;
 
 /// The η at which a probability rounds to 1: −ln ε.
 const SATURATED: f64 = 36.0;
@@ -24,12 +28,23 @@ pub(crate) struct Sample<'a> {
     pub family: Family,
     pub distribution: Distribution,
     pub a: Matrix<'a>,
-    pub y: Array1<f64>,
-    pub weights: Array1<f64>,
-    pub offset: Array1<f64>,
+    pub y: ArcArray1<f64>,
+    pub weights: ArcArray1<f64>,
+    pub offset: ArcArray1<f64>,
     pub training: Arc<Training>,
+    /// The most Newton steps from one start.
+    pub max_iterations: usize,
     /// Carries the unknowns of one iterative solve to the next.
     pub guess: Guess,
+}
+
+/// A chosen λ, and coefficients near the fit at it if the search has any.
+pub(super) type Choice = (Selection, Option<Linear>);
+
+/// The response of a working problem, which is `targets` + `origin`.
+pub(crate) struct WorkingResponse {
+    pub targets: Array1<f64>,
+    pub origin: f64,
 }
 
 /// A finite number for each of `rows` rows.
@@ -72,52 +87,63 @@ impl Loss for Sample<'_> {
 impl<'a> Sample<'a> {
     pub fn new(
         options: FamilyOptions,
-        (a, y): (Matrix<'a>, Matrix<'_>),
+        a: Matrix<'a>,
+        y: Matrix<'_>,
         offset: Option<Matrix<'_>>,
         mut training: Training,
+        max_iterations: usize,
     ) -> Result<Self> {
-        let (m, y) = (a.nrows(), responses(options, y, a.nrows())?);
+        let m = a.nrows();
+        let y = responses(options, y, m)?;
         let offset = offset.map_or_else(|| Ok(Array1::zeros(m)), |offset| column_of("offset", offset, m))?;
-        // What a fit keeps of the weights is their count.
+        // A fit keeps only the number of rows of positive weight, and not the weights.
         training.rows = training.observations();
         let weights = training.weights.take().map_or_else(|| Array1::ones(m), |w| w.remove_axis(Axis(1)));
-        // Steps are taken in double precision, whatever the data's.
         Ok(Self {
             family: options.family,
             distribution: options.distribution()?,
+            // Steps are taken in double precision, whatever the precision of the data.
             a: a.with_epsilon(f64::EPSILON),
-            y,
-            weights,
-            offset,
+            y: y.into(),
+            weights: weights.into(),
+            offset: offset.into(),
             training: Arc::new(training),
+            max_iterations,
             guess: Guess::default(),
         })
     }
 
-    /// The same data with other `weights` and `controls`.
-    pub fn reweighted(&self, weights: Array1<f64>, controls: Controls) -> Self {
-        let rows = weights.iter().filter(|&&weight| weight > 0.0).count();
-        let training = Arc::new(Training { rows, controls, ..Training::clone(&self.training) });
+    pub fn with_training(&self, training: impl Into<Arc<Training>>) -> Self {
         Self {
             y: self.y.clone(),
-            weights,
+            weights: self.weights.clone(),
             offset: self.offset.clone(),
-            training,
+            training: training.into(),
             guess: Guess::default(),
             ..*self
         }
     }
 
-    /// The same for a negative binomial of this `theta`.
-    pub fn with_theta(&self, theta: f64) -> Self {
-        Self {
-            distribution: Distribution::new(self.family, Some(theta)),
-            ..self.with_training(Training::clone(&self.training))
-        }
+    pub fn with_controls(&self, controls: Controls) -> Self {
+        self.with_training(Training { controls, ..Training::clone(&self.training) })
     }
 
-    pub fn with_training(&self, training: Training) -> Self {
-        Self { training: Arc::new(training), ..self.reweighted(self.weights.clone(), Controls::default()) }
+    /// Returns the same data with other `weights` and `controls`.
+    pub fn reweighted(&self, weights: Array1<f64>, controls: Controls) -> Self {
+        let rows = weights.iter().filter(|&&weight| weight > 0.0).count();
+        let training = Training { rows, controls, ..Training::clone(&self.training) };
+        Self { weights: weights.into(), ..self.with_training(training) }
+    }
+
+    /// Returns the same data under the negative binomial with this `theta`, or an unchanged copy for `None`.
+    pub fn with_theta(&self, theta: Option<f64>) -> Self {
+        let distribution = theta.map_or(self.distribution, |_| Distribution::new(self.family, theta));
+        Self { distribution, ..self.with_training(self.training.clone()) }
+    }
+
+    /// Returns the weighted means of the columns of A, if there is an intercept.
+    pub fn column_means(&self) -> Result<Option<Vec<TripleDouble>>> {
+        self.training.means("a", self.a, Some(column(&self.weights)))
     }
 
     /// The nearest model within any bounds.
@@ -137,12 +163,7 @@ impl<'a> Sample<'a> {
             return Ok((null, eta));
         }
         // About the means, the slopes that the bounds force leave the average η as it is.
-        let means = self
-            .training
-            .has_intercept
-            .then(|| means_of("a", self.a, Some(column(&self.weights))))
-            .transpose()?;
-        let origin = self.feasible(&Linear { means, ..null });
+        let origin = self.feasible(&Linear { means: self.column_means()?, ..null });
         self.eta(&origin).map(|eta| (origin, eta))
     }
 
@@ -161,15 +182,15 @@ impl<'a> Sample<'a> {
         !self.distribution.has_dispersion() && self.live().any(|i| self.family.escape(self.y[i]) != 0.0)
     }
 
-    /// What a Newton step from `eta` fits, and a constant that has been taken off that.
-    pub fn working_response(&self, eta: &Array1<f64>, losses: &Losses) -> (Array1<f64>, f64) {
+    /// Returns the response that a Newton step from `eta` fits.
+    pub fn working_response(&self, eta: &Array1<f64>, losses: &Losses) -> WorkingResponse {
         if self.family == Family::Gaussian {
-            return (&self.y - &self.offset, 0.0);
+            return WorkingResponse { targets: &self.y - &self.offset, origin: 0.0 };
         }
         let first = self.live().next().map_or(0.0, |i| self.y[i]);
         let is_nearly_constant = self.live().all(|i| (self.y[i] - first).abs() < NEARLY_CONSTANT * first);
         if !(is_nearly_constant && self.training.has_intercept) || self.family == Family::Binomial {
-            return (eta - &self.offset + losses.working_residuals(), 0.0);
+            return WorkingResponse { targets: eta - &self.offset + losses.working_residuals(), origin: 0.0 };
         }
         // The rounding of η would hide the differences of y. With e = η − ln y and the working residual r, the response is
         // ln y + (e + r), where e + r = O(e²).
@@ -177,17 +198,16 @@ impl<'a> Sample<'a> {
             let second_order = (eta[i] - self.y[i].ln()) + losses.working_residuals()[i];
             ((self.y[i] - first) / first).ln_1p() + second_order - self.offset[i]
         };
-        (
-            Array1::from_shape_fn(eta.len(), |i| if self.weights[i] > 0.0 { response(i) } else { 0.0 }),
-            first.ln(),
-        )
+        let targets =
+            Array1::from_shape_fn(eta.len(), |i| if self.weights[i] > 0.0 { response(i) } else { 0.0 });
+        WorkingResponse { targets, origin: first.ln() }
     }
 
     /// The model without slopes, and its η.
     pub fn null_model(&self) -> Result<(Linear, Array1<f64>)> {
         let n = self.a.ncols();
         if !self.training.has_intercept {
-            return Ok((Linear::single(None, Array1::zeros(n), 0.0), self.offset.clone()));
+            return Ok((Linear::single(None, Array1::zeros(n), 0.0), self.offset.to_owned()));
         }
         let escapes: f64 = self.live().map(|i| self.family.escape(self.y[i])).sum();
         if escapes.abs() == self.training.rows as f64 {
@@ -255,10 +275,6 @@ impl<'a> Sample<'a> {
         }
         self.distribution.saturated(&self.y, &self.weights, dispersion)[0] - deviance / dispersion / 2.0
     }
-}
-
-pub(crate) fn column(values: &ArrayRef1<f64>) -> Matrix<'_> {
-    Matrix::vectors(values.view().insert_axis(Axis(1)))
 }
 
 pub(crate) struct Losses(Array2<f64>);

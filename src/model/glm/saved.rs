@@ -3,7 +3,7 @@
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::fit::{GlmEstimate, GlmFit};
-use crate::persist::{Saved, damaged};
+use crate::persist::{MAX_COUNT, Saved, damaged, load};
 use crate::prelude::*;
 
 const KIND: &str = "glm";
@@ -18,10 +18,7 @@ impl<T: Scalar<Real = T>> Serialize for GlmFit<T> {
 
 impl<'de, T: Scalar<Real = T>> Deserialize<'de> for GlmFit<T> {
     fn deserialize<S: Deserializer<'de>>(deserializer: S) -> Result<Self, S::Error> {
-        Saved::deserialize(deserializer)?
-            .opened(KIND)
-            .and_then(|saved| Self::new(saved.glm()?))
-            .map_err(serde::de::Error::custom)
+        load(deserializer, KIND, |saved| Self::new(saved.glm()?))
     }
 }
 
@@ -29,7 +26,7 @@ impl Saved {
     pub fn put_glm(&mut self, fit: &GlmEstimate) -> Result<()> {
         self.put_model(&fit.linear, &fit.retained, fit.selection.as_slice(), fit.saves_data)?;
         self.put_family(fit.family);
-        fit.parameter.into_iter().for_each(|value| self.put_number("family_parameter", value));
+        self.put_optional("family_parameter", fit.parameter);
         self.put_number("lambda", fit.lambda);
         self.put_number("iterations", fit.iterations as f64);
         self.put_number("has_offset", fit.has_offset.into());
@@ -44,24 +41,22 @@ impl Saved {
         if linear.x.ncols() != 1 {
             return Err(damaged("coefficients"));
         }
+        let has_parameter = self.has("family_parameter");
         Ok(GlmEstimate {
             family: self.family()?,
-            parameter: self
-                .has("family_parameter")
-                .then(|| self.table_of("family_parameter", [Some(1); 2], |value| value > 0.0))
-                .transpose()?
-                .map(|table| table[(0, 0)]),
+            parameter: has_parameter
+                .then(|| self.number_of("family_parameter", |value| value > 0.0))
+                .transpose()?,
             linear,
             saves_data: self.has("saves_data"),
             retained: retained.into(),
-            lambda: self.sizes("lambda", 1)?[0],
+            lambda: self.size("lambda")?,
             selection: selections.pop(),
-            iterations: self.integer("iterations", 0..=u32::MAX.into())? as usize,
-            has_offset: self.integer("has_offset", 0..=1)? == 1,
-            deviance: self.sizes("deviance", 1)?[0],
-            pearson: self.sizes("pearson", 1)?[0],
-            log_likelihood: self.table_of("log_likelihood", [Some(1), Some(1)], |value| !value.is_nan())?
-                [(0, 0)],
+            iterations: self.count("iterations", 0..=MAX_COUNT)?,
+            has_offset: self.count("has_offset", 0..=1)? == 1,
+            deviance: self.size("deviance")?,
+            pearson: self.size("pearson")?,
+            log_likelihood: self.number_of("log_likelihood", |value| !value.is_nan())?,
         })
     }
 }

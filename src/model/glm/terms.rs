@@ -4,17 +4,18 @@ use std::f64::consts::TAU;
 
 use super::narrow::narrowed;
 use super::reweighting::{GlmPoint, converge};
-use super::sample::{Sample, column};
-use super::theta::THETA_RANGE;
+use super::sample::{Choice, Sample};
+use super::theta::{MAX_THETA_RATIO, MIN_THETA};
 use crate::backend::{Backend, matmul};
 use crate::direct::SparseNormal;
-use crate::kernel::{StackedRows, means_of};
+use crate::kernel::StackedRows;
 use crate::model::family::Family;
 use crate::model::linear::Linear;
 use crate::model::options::{Controls, Training};
+use crate::optimize::column;
 use crate::penalty::OwnedPenalty;
 use crate::prelude::*;
-use crate::problem::{Regression, Targets};
+use crate::problem::Regression;
 use crate::select::{
     Criterion, FactorEvaluator, Jet, LikelihoodFit, Start, TermMinimum, TermRoots, TermRule, TermSearch,
     check_reach, check_size, has_dense_fallback, log_gcv, search, select_terms, sparse_normal, sparse_start,
@@ -30,47 +31,33 @@ const THETA_ROUNDING: f64 = 1e-10;
 /// The search for θ starts no higher than this many times the greatest count, where the score still feels it.
 const HIGHEST_FIRST_THETA: f64 = 10.0;
 
-/// The choice, and coefficients near it. A `theta` is the start for one that is chosen too, and is replaced by that.
+/// Chooses the λ of each term. If `theta` is given, it is chosen too: it holds the start, and receives the result.
 pub(super) fn select(
     sample: &Sample<'_>,
     criterion: &Criterion,
     mut theta: Option<&mut f64>,
-    limit: usize,
-) -> Result<(Selection, Option<Linear>)> {
-    let (rule, training) = (TermRule::of(criterion)?, &sample.training);
+) -> Result<Choice> {
+    let search = FitSearch { criterion, rule: TermRule::of(criterion)? };
+    let training = &sample.training;
     let terms = training.each_term(sample.a.ncols())?;
     let forms: Vec<_> = terms.iter().map(OwnedPenalty::form).collect();
-    let (selection, start) = if sample.family == Family::Gaussian {
-        let choose =
-            |problem: Regression<'_>, y: &Targets<'_>| select_terms(problem, y, &forms, criterion, false);
-        (
-            sample.with_working(&sample.weights, &(&sample.y - &sample.offset), choose)?.selections.remove(0),
-            None,
-        )
-    } else {
-        let eta = sample.null_model()?.1;
-        sample.with_working(
-            &sample.losses(|i| eta[i]).curvatures(),
-            &Array1::zeros(eta.len()),
-            |problem, _| {
-                let search = FitSearch { criterion, rule, limit };
-                let normal = (rule == TermRule::Reml).then(|| sparse_normal(&problem, &forms)).flatten();
-                match normal
-                    .map(|normal| search.on_factors(sample, (&problem, &normal), theta.as_deref_mut()))
-                {
-                    Some(Err(error)) if !has_dense_fallback(&problem, &error) => Err(error),
-                    Some(Ok(found)) => Ok(found),
-                    _ => {
-                        check_size(problem.a.nrows().min(problem.a.ncols()), 0, forms.len()).and_then(|()| {
-                            narrowed(sample, problem.a, |sample| {
-                                MovingFit::new(sample, search)?.minimize(sample, theta)
-                            })
-                        })
-                    }
-                }
-            },
-        )?
-    };
+    let (selection, start) = sample.with_null_problem(&mut |problem, y| {
+        if sample.family == Family::Gaussian {
+            return Ok((select_terms(problem, y, &forms, criterion, false)?.selections.remove(0), None));
+        }
+        if search.rule == TermRule::Reml
+            && let Some(normal) = sparse_normal(&problem, &forms)
+        {
+            match search.on_factors(sample, &problem, &normal, theta.as_deref_mut()) {
+                Err(error) if has_dense_fallback(&problem, &error) => {}
+                outcome => return outcome,
+            }
+        }
+        check_size(problem.a.nrows().min(problem.a.ncols()), 0, forms.len())?;
+        narrowed(sample, problem.a, &mut |sample| {
+            MovingFit::new(sample, search)?.minimize(sample, theta.take())
+        })
+    })?;
     Ok(match selection.terms[..] {
         [(lambda, optimum)] if training.terms.is_empty() => {
             (Selection { lambda, optimum, terms: Vec::new(), ..selection }, start)
@@ -86,7 +73,6 @@ type SampleScore<'s> = &'s mut dyn FnMut(&Sample<'_>, &Array1<f64>, bool) -> Res
 struct FitSearch<'c> {
     criterion: &'c Criterion,
     rule: TermRule,
-    limit: usize,
 }
 
 fn out_of_range() -> Error {
@@ -101,13 +87,9 @@ fn with_log_theta(
     has_derivatives: bool,
 ) -> Result<Jet> {
     let count = logs.len() - 1;
-    let mut at = |step: f64| {
-        score(
-            &sample.with_theta((logs[count] + step).exp()),
-            &logs.slice(s![..count]).to_owned(),
-            has_derivatives,
-        )
-    };
+    let others = logs.slice(s![..count]).to_owned();
+    let mut at =
+        |step: f64| score(&sample.with_theta(Some((logs[count] + step).exp())), &others, has_derivatives);
     if !has_derivatives {
         return at(0.0);
     }
@@ -152,7 +134,7 @@ impl FitSearch<'_> {
         let greatest = sample.live().map(|i| sample.y[i]).fold(1.0, f64::max);
         let start = start.with_variable(
             theta.min(HIGHEST_FIRST_THETA * greatest).ln(),
-            [THETA_RANGE[0], THETA_RANGE[1] * greatest].map(f64::ln),
+            [MIN_THETA, MAX_THETA_RATIO * greatest].map(f64::ln),
         );
         let (mut logs, value) = search.minimize(
             &mut |logs, has_derivatives| with_log_theta(sample, score, logs, has_derivatives),
@@ -165,25 +147,27 @@ impl FitSearch<'_> {
 
     /// The fit at ρ, from the `last`.
     fn fit(self, sample: &Sample<'_>, logs: &Array1<f64>, last: Option<&Linear>) -> Result<GlmPoint> {
-        let lambdas = Some(logs.exp())
-            .filter(|all| all.iter().all(|lambda| lambda.is_normal()))
-            .ok_or_else(out_of_range)?;
+        let lambdas = logs.exp();
+        if !lambdas.iter().all(|lambda| lambda.is_normal()) {
+            return Err(out_of_range());
+        }
         let (training, lambda) = match sample.training.terms.is_empty() {
             true => (Training::clone(&sample.training), lambdas[0]),
             false => (sample.training.with_lambdas(&lambdas, sample.a.ncols())?, 1.0),
         };
         let free = sample.with_training(Training { controls: Controls::default(), ..training });
-        Ok(converge(&free, lambda, last, self.limit)?.point)
+        Ok(converge(&free, lambda, last)?.point)
     }
 
     /// REML by sparse factors. `problem` is the working problem of the model without slopes.
     fn on_factors(
         self,
         sample: &Sample<'_>,
-        (problem, normal): (&Regression<'_>, &SparseNormal),
+        problem: &Regression<'_>,
+        normal: &SparseNormal,
         mut theta: Option<&mut f64>,
-    ) -> Result<(Selection, Option<Linear>)> {
-        let evaluator = FactorEvaluator::new(normal, problem, column(&Array1::ones(sample.y.len())))?;
+    ) -> Result<Choice> {
+        let evaluator = FactorEvaluator::new(normal, problem, column(&Array1::<f64>::ones(sample.y.len())))?;
         let (free, mut last) = (evaluator.nullity()? as f64, None);
         let mut score = |sample: &Sample<'_>, logs: &Array1<f64>, _: bool| {
             let point = self.fit(sample, logs, last.as_ref())?;
@@ -204,8 +188,8 @@ impl FitSearch<'_> {
             })
         };
         let found = self.minimize(sample, &mut score, sparse_start(&evaluator), theta.as_deref_mut())?;
-        let with_theta = theta.map(|theta| sample.with_theta(*theta));
-        check_reach(&found, |logs| score(with_theta.as_ref().unwrap_or(sample), logs, false))?;
+        let sample = &sample.with_theta(theta.copied());
+        check_reach(&found, |logs| score(sample, logs, false))?;
         let (logs, value) = found;
         Ok((self.rule.selection(logs, 0, value.into())?, last))
     }
@@ -214,7 +198,7 @@ impl FitSearch<'_> {
 /// The weighted loss of row `i`, and its first four derivatives in η.
 fn row_derivatives(sample: &Sample<'_>, i: usize, eta: f64) -> [f64; 5] {
     let loss = sample.distribution.loss(sample.y[i], eta);
-    let [third, fourth] = sample.distribution.bends(sample.y[i], eta, loss.curvature);
+    let [third, fourth] = sample.distribution.curvature_derivatives(sample.y[i], eta, loss.curvature);
     [loss.value, loss.slope, loss.curvature, third, fourth]
         .map(|entry| if sample.weights[i] > 0.0 { entry * sample.weights[i] } else { 0.0 })
 }
@@ -248,10 +232,7 @@ impl<'s> MovingFit<'s> {
         let (training, m, n) = (&sample.training, sample.a.nrows(), sample.a.ncols());
         let (terms, leading) = (training.each_term(n)?, usize::from(training.has_intercept));
         check_size(n, m, terms.len())?;
-        let means = training
-            .has_intercept
-            .then(|| means_of("a", sample.a, Some(column(&sample.weights))))
-            .transpose()?;
+        let means = sample.column_means()?;
         check::finite("a", &sample.a)?;
         let mut design = Array2::ones((m, leading + n).f());
         sample.a.centred(means.as_deref()).copy_to(design.slice_mut(s![.., leading..]));
@@ -276,11 +257,7 @@ impl<'s> MovingFit<'s> {
         self.backend.tall_triangle(&rows)
     }
 
-    fn minimize(
-        mut self,
-        sample: &Sample<'_>,
-        theta: Option<&mut f64>,
-    ) -> Result<(Selection, Option<Linear>)> {
+    fn minimize(mut self, sample: &Sample<'_>, theta: Option<&mut f64>) -> Result<Choice> {
         let (eta, m) = (sample.null_model()?.1, sample.training.rows);
         let data = self.triangle(sample.losses(|i| eta[i]).curvatures());
         if !max_abs(&data).is_finite() {
@@ -309,13 +286,8 @@ impl<'s> MovingFit<'s> {
     fn at(&mut self, sample: &Sample<'_>, logs: &Array1<f64>, has_derivatives: bool) -> Result<Jet> {
         let point = self.search.fit(sample, logs, self.last.as_ref())?;
         let linear = self.last.insert(point.linear.about(self.means.clone()));
-        let unknowns: Array1<f64> = self
-            .means
-            .as_ref()
-            .map(|_| linear.levels[0])
-            .into_iter()
-            .chain(linear.x.iter().copied())
-            .collect();
+        let level = self.means.as_ref().map(|_| linear.levels[0]);
+        let unknowns: Array1<f64> = level.iter().chain(&linear.x).copied().collect();
 
         let stack = self
             .roots

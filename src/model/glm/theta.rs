@@ -7,11 +7,14 @@ use crate::model::density::{BLOCK, digamma_less_log};
 use crate::model::linear::Linear;
 use crate::prelude::*;
 
-/// θ is sought from the first number up to the second times the greatest mean. Beyond that the variance is Poisson's
-/// to seven digits.
-pub(super) const THETA_RANGE: [f64; 2] = [1e-12, 1e7];
-/// The change of ln θ at which the rounds end. Near the top of the range, the change of μ/θ that rounding allows.
-const SETTLED: [f64; 2] = [1e-9, 1e-11];
+/// The least θ that is tried.
+pub(super) const MIN_THETA: f64 = 1e-12;
+/// The greatest θ that is tried, over the greatest mean. Beyond it the variance is Poisson's to seven digits.
+pub(super) const MAX_THETA_RATIO: f64 = 1e7;
+/// The rounds end once ln θ changes by less than this.
+const LOG_TOLERANCE: f64 = 1e-9;
+/// For a large θ they end once μ/θ changes by less than this, since rounding allows no more.
+const DISPERSION_TOLERANCE: f64 = 1e-11;
 const MAX_ROUNDS: usize = 500;
 
 /// The best θ for the means that `eta` gives.
@@ -30,33 +33,36 @@ pub(super) fn best_theta(sample: &Sample<'_>, eta: &Array1<f64>) -> f64 {
             |rows: std::ops::Range<usize>| rows.filter(|&i| sample.weights[i] > 0.0).map(slope).sum::<f64>();
         threads::map(threads::blocks(0..eta.len(), BLOCK).collect(), block).into_iter().sum::<f64>() > 0.0
     };
-    let top =
-        (sample.live().map(|i| eta[i]).fold(0.0, f64::max) + THETA_RANGE[1].ln()).min(f64::MAX.ln() - 1.0);
-    if is_below(top) { f64::INFINITY } else { bisect(THETA_RANGE[0].ln(), top, is_below).exp() }
+    let top = (greatest_eta(sample, eta) + MAX_THETA_RATIO.ln()).min(f64::MAX.ln() - 1.0);
+    if is_below(top) { f64::INFINITY } else { bisect(MIN_THETA.ln(), top, is_below).exp() }
 }
 
-/// Whether their logarithms are within `tolerance`.
-pub(super) fn is_same(thetas: [f64; 2], tolerance: f64) -> bool {
-    thetas[0] == thetas[1] || (thetas[0] / thetas[1]).ln().abs() <= tolerance
+/// Returns the greatest η of a row of positive weight, or 0 if that is greater.
+fn greatest_eta(sample: &Sample<'_>, eta: &Array1<f64>) -> f64 {
+    sample.live().map(|i| eta[i]).fold(0.0, f64::max)
 }
 
-/// From this `theta` on.
+/// Returns whether the logarithms of two values of θ, which may be infinite, differ by at most `tolerance`.
+pub(super) fn is_same(first: f64, second: f64, tolerance: f64) -> bool {
+    first == second || (first / second).ln().abs() <= tolerance
+}
+
+/// Fits the coefficients and θ in turn. `theta` holds the start, and receives the estimate.
 pub(super) fn converge_with_theta(
     sample: &Sample<'_>,
     lambda: f64,
-    (mut theta, mut start): (f64, Option<Linear>),
-    limit: usize,
-) -> Result<(Converged, f64)> {
+    theta: &mut f64,
+    mut start: Option<Linear>,
+) -> Result<Converged> {
     for _ in 0..MAX_ROUNDS {
-        let fit = converge(&sample.with_theta(theta), lambda, start.as_ref(), limit)?;
-        let (next, greatest) = (
-            best_theta(sample, &fit.point.eta),
-            sample.live().map(|i| fit.point.eta[i]).fold(0.0, f64::max).exp(),
-        );
-        if is_same([theta, next], SETTLED[0].max(SETTLED[1] * theta.min(next) / greatest)) {
-            return Ok((fit, theta));
+        let fit = converge(&sample.with_theta(Some(*theta)), lambda, start.as_ref())?;
+        let next = best_theta(sample, &fit.point.eta);
+        let greatest_mean = greatest_eta(sample, &fit.point.eta).exp();
+        if is_same(*theta, next, LOG_TOLERANCE.max(DISPERSION_TOLERANCE * theta.min(next) / greatest_mean)) {
+            return Ok(fit);
         }
-        (theta, start) = (next, Some(fit.point.linear));
+        *theta = next;
+        start = Some(fit.point.linear);
     }
     Err(unconverged!(None, "the estimate of θ did not settle, and is near {theta:.3e}; set it with `theta`"))
 }

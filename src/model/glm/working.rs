@@ -1,12 +1,11 @@
 //! The weighted ridge problem that stands for the cost near one point.
 
-use std::sync::Arc;
-
-use super::sample::{Sample, column};
-use crate::kernel::means_of;
+use super::sample::{Choice, Sample, WorkingResponse};
+use crate::model::family::Family;
 use crate::model::linear::Linear;
-use crate::model::options::Controls;
-use crate::model::retained::{Retained, Withheld};
+use crate::model::options::solve_within;
+use crate::model::retained::Retained;
+use crate::optimize::column;
 use crate::plan::{Driver, Output, Request};
 use crate::prelude::*;
 use crate::problem::{Purpose, RealProblem, Regression, Targets, is_wide};
@@ -18,56 +17,55 @@ pub(crate) struct Working {
     pub retained: Option<Retained>,
 }
 
-type ColumnMeans = Option<Vec<TripleDouble>>;
+/// What the previous Newton step offers to the next working solve.
+#[derive(Clone, Copy)]
+pub(crate) struct WorkingStart<'w> {
+    /// The coefficients from which an iteration within bounds starts.
+    pub x: &'w Array2<f64>,
+    /// The column means for weights within a small factor of the new ones, if they are known.
+    pub means: Option<&'w [TripleDouble]>,
+}
 
 impl Sample<'_> {
-    /// The weighted means of the columns and of `targets`, if there is an intercept.
-    fn means(
+    /// Calls `job` with the centred problem of the weighted fit to `targets`. `near` is as [`WorkingStart::means`].
+    fn with_working<R>(
         &self,
         weights: &ArrayRef1<f64>,
         targets: &ArrayRef1<f64>,
         near: Option<&[TripleDouble]>,
-    ) -> Result<(ColumnMeans, ColumnMeans)> {
-        let centre = |name, matrix| {
-            self.training.has_intercept.then(|| means_of(name, matrix, Some(column(weights)))).transpose()
-        };
-        let means = match near.and_then(|near| self.a.column_means_near(near, weights.view())) {
-            None => centre("a", self.a)?,
-            means => means,
-        };
-        Ok((means, centre("y", column(targets))?))
-    }
-
-    fn centred<'p>(
-        &'p self,
-        (weights, targets): (&'p ArrayRef1<f64>, &'p ArrayRef1<f64>),
-        (means, level): (&'p ColumnMeans, &'p ColumnMeans),
-    ) -> Result<(Regression<'p>, Targets<'p>)> {
-        let problem = self.training.problem(self.a.centred(means.as_deref()));
-        let problem = Regression { weights: Some(column(weights)), ..problem };
-        Ok((problem, RealProblem::Regression(problem).targets(column(targets).centred(level.as_deref()))?))
-    }
-
-    /// What `job` makes of the centred problem of the weighted fit to `targets`.
-    pub fn with_working<R>(
-        &self,
-        weights: &ArrayRef1<f64>,
-        targets: &ArrayRef1<f64>,
         job: impl FnOnce(Regression<'_>, &Targets<'_>) -> Result<R>,
     ) -> Result<R> {
-        let (means, level) = self.means(weights, targets, None)?;
-        let (problem, y) = self.centred((weights, targets), (&means, &level))?;
-        job(problem, &y)
+        let row_weights = Some(column(weights));
+        let means = match near.and_then(|near| self.a.column_means_near(near, weights.view())) {
+            None => self.training.means("a", self.a, row_weights)?,
+            means => means,
+        };
+        let level = self.training.means("y", column(targets), row_weights)?;
+        let problem =
+            Regression { weights: row_weights, ..self.training.problem(self.a.centred(means.as_deref())) };
+        job(problem, &RealProblem::Regression(problem).targets(column(targets).centred(level.as_deref()))?)
     }
 
-    /// The same for its path.
+    /// Calls `select` with the working problem of the null model, whose curvature sets the scale of λ. For the Gaussian
+    /// family that is the problem itself.
+    pub fn with_null_problem(
+        &self,
+        select: &mut dyn FnMut(Regression<'_>, &Targets<'_>) -> Result<Choice>,
+    ) -> Result<Choice> {
+        let eta = self.null_model()?.1;
+        let targets =
+            if self.family == Family::Gaussian { &self.y - &self.offset } else { Array1::zeros(eta.len()) };
+        self.with_working(&self.losses(|i| eta[i]).curvatures(), &targets, None, select)
+    }
+
+    /// Calls `job` with a decomposition of the weighted fit to `targets`.
     pub fn with_path<R>(
         &self,
         weights: &ArrayRef1<f64>,
         targets: &ArrayRef1<f64>,
         job: impl Fn(&DensePath<'_>, &Targets<'_>) -> Result<R>,
     ) -> Result<R> {
-        self.with_working(weights, targets, |problem, y| {
+        self.with_working(weights, targets, None, |problem, y| {
             let problem = RealProblem::Regression(problem);
             DensePath::with(problem, y, (&Criterion::leave_one_out(), None), |dense| job(&dense, y))
         })
@@ -76,7 +74,7 @@ impl Sample<'_> {
     /// The leverages of the weighted fit, if a dense factor of the primal form gives them to `tolerance`.
     pub fn leverages(&self, weights: &ArrayRef1<f64>, lambda: f64, tolerance: f64) -> Option<Array1<f64>> {
         (!is_wide(self.a.nrows(), self.a.ncols())).then_some(())?;
-        let found = self.with_working(weights, &Array1::zeros(weights.len()), |problem, _| {
+        let found = self.with_working(weights, &Array1::zeros(weights.len()), None, |problem, _| {
             let driver =
                 Driver::new(RealProblem::Regression(problem), Request::Triangle, None, Purpose::Other)?;
             Ok(driver.leverages(lambda, tolerance))
@@ -84,58 +82,51 @@ impl Sample<'_> {
         found.ok()?
     }
 
-    /// Fits `targets` + `origin` with these `weights` and within any bounds, to the given tolerance. `near` holds the means for
-    /// weights within a small factor of these, if they are known. `is_last` gets the fit and its error.
+    /// Fits the `response` with these `weights`, within any bounds, to the given `tolerance`. `is_last` receives the fit
+    /// and its error, and says whether to retain what the statistics need.
     pub fn solve_working(
         &self,
         weights: &ArrayRef1<f64>,
-        (targets, origin): &(Array1<f64>, f64),
-        (near, start): (Option<&[TripleDouble]>, Option<&Linear>),
+        response: &WorkingResponse,
+        start: Option<WorkingStart<'_>>,
         lambda: f64,
         tolerance: f64,
-        is_last: impl FnOnce(&Linear, f64) -> Result<bool>,
+        is_last: &mut dyn FnMut(&Linear, f64) -> Result<bool>,
     ) -> Result<Working> {
         let heaviest = max_abs(weights);
-        if !(heaviest + max_abs(targets)).is_finite() || heaviest == 0.0 {
+        if !(heaviest + max_abs(&response.targets)).is_finite() || heaviest == 0.0 {
             return Err(Error::out_of_range("the weighted means of the model do not fit an f64"));
         }
-        let (means, level) = self.means(weights, targets, near)?;
-        let (problem, y) = self.centred((weights, targets), (&means, &level))?;
-        let mut driver =
-            Driver::new(RealProblem::Regression(problem), Request::Auto, Some(tolerance), Purpose::Other)?;
-        driver.guess = Some(&self.guess);
-        let (answer, is_held) = match &self.training.controls.bounds {
-            Some(bounds) => {
-                let start = start.map(|start| Matrix::vectors(start.x.view()));
-                Controls::solve_bounded(bounds, problem, y.values, lambda, (tolerance, start))?
-            }
-            None => {
-                driver.first_pass(Some(&y))?;
-                (driver.solve(&y, None, lambda, Output::X)?, false)
-            }
-        };
-        let (x, error) = (answer.x.index_axis(Axis(1), 0).to_owned(), answer.report.error_estimate);
-        let linear =
-            Linear::single(means.clone(), x, level.as_ref().map_or(0.0, |level| level[0].rounded()) + origin);
-        let retained = || match is_held {
-            true => Ok(Retained::nothing(Arc::clone(&self.training), Withheld::OnBound)),
-            false => Retained::new(&self.training, &driver, lambda, false, || driver.may_need_basis(&answer)),
-        };
-        Ok(Working { retained: is_last(&linear, error)?.then(retained).transpose()?, linear })
-    }
-
-    /// What the statistics need with these `weights`, and the means that it is about.
-    pub fn retained(&self, weights: &ArrayRef1<f64>, lambda: f64) -> Result<(Linear, Retained)> {
-        let free =
-            self.reweighted(self.weights.clone(), Controls { statistics: true, ..Controls::default() });
-        let working = free.solve_working(
-            weights,
-            &(Array1::zeros(weights.len()), 0.0),
-            (None, None),
-            lambda,
-            1e-6,
-            |_, _| Ok(true),
-        )?;
-        Ok((working.linear, working.retained.expect("it was asked for")))
+        self.with_working(weights, &response.targets, start.and_then(|start| start.means), |problem, y| {
+            let mut driver = Driver::new(
+                RealProblem::Regression(problem),
+                Request::Auto,
+                Some(tolerance),
+                Purpose::Other,
+            )?;
+            driver.guess = Some(&self.guess);
+            let answer = match &self.training.controls.bounds {
+                Some(bounds) => {
+                    let start = start.map(|start| Matrix::vectors(start.x.view()));
+                    solve_within(bounds, problem, y.values, lambda, tolerance, start)?
+                }
+                None => {
+                    driver.first_pass(Some(y))?;
+                    driver.solve(y, None, lambda, Output::X)?
+                }
+            };
+            let level = y.values.means().map_or(0.0, |level| level[0].rounded()) + response.origin;
+            let linear =
+                Linear::single(problem.a.means().map(<[_]>::to_vec), answer.x.column(0).to_owned(), level);
+            let retained = || {
+                Retained::new(&self.training, &driver, &answer.x, lambda, false, &|| {
+                    driver.may_need_basis(&answer)
+                })
+            };
+            Ok(Working {
+                retained: is_last(&linear, answer.report.error_estimate)?.then(retained).transpose()?,
+                linear,
+            })
+        })
     }
 }

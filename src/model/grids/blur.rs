@@ -10,6 +10,7 @@ use super::scene::Scene;
 use super::smoother::smooth;
 use crate::constrained::solve_bounded;
 use crate::matrix::{GridShape, Structure, describe_axes, grid_shape};
+use crate::model::options::choose_lambda;
 use crate::penalty::Grid;
 use crate::plan::{Output, Request, automatic_answer};
 use crate::prelude::*;
@@ -185,21 +186,15 @@ impl Blur {
         image.grid.wraps = self.edges == Some(Edges::Periodic);
         let embedded = self.scene.as_ref().map(|scene| scene.data(&image));
         let whole = embedded.as_ref().unwrap_or(&image);
-        let (lambda, selection) = match choice {
-            LambdaChoice::Fixed(0.0)
-                if whole.weights.as_ref().is_some_and(|weights| weights.contains(&0.0)) =>
-            {
-                return Err(invalid!(
-                    "lambda",
-                    "is 0, which leaves x undetermined in gaps and beyond unknown `edges`; use λ > 0"
-                ));
-            }
-            &LambdaChoice::Fixed(lambda) => (lambda, None),
-            LambdaChoice::Tuned(criterion) => {
-                let selection = self.select(&image, whole, criterion).map_err(Error::of_tuned_call)?;
-                (selection.lambda(), Some(selection))
-            }
-        };
+        if matches!(choice, LambdaChoice::Fixed(0.0))
+            && whole.weights.iter().flatten().any(|&weight| weight == 0.0)
+        {
+            return Err(invalid!(
+                "lambda",
+                "is 0, which leaves x undetermined in gaps and beyond unknown `edges`; use λ > 0"
+            ));
+        }
+        let (lambda, selection) = choose_lambda(choice, &|criterion| self.select(&image, whole, criterion))?;
         Ok(GridEstimate {
             x: self.cropped(self.solve(whole, lambda, whole.tolerance, is_nonnegative)?),
             lambda,

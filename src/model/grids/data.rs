@@ -3,6 +3,8 @@
 use ndarray::{ArrayRefD, ArrayViewD};
 
 use crate::matrix::{check_sides, describe_axes, grid_shape};
+use crate::model::options::mark_gaps;
+use crate::optimize::to_reals;
 use crate::penalty::{Differences, Form, Grid};
 use crate::prelude::*;
 use crate::problem::Regression;
@@ -49,8 +51,7 @@ pub(super) fn entries<T: Scalar<Real = T>>(
         ));
     }
     check_sides(name, (array.len(), 1), 1)?;
-    let values =
-        Matrix::vectors(array.flatten().view().insert_axis(Axis(1))).to_array().into_raw_vec_and_offset().0;
+    let values = to_reals(&array.flatten()).into_raw_vec_and_offset().0;
     let Some(place) = (0..values.len()).find(|&point| !is_valid(point, values[point])) else {
         return Ok(values);
     };
@@ -59,8 +60,8 @@ pub(super) fn entries<T: Scalar<Real = T>>(
 }
 
 impl<T: Scalar<Real = T>> GridOptions<'_, T> {
-    pub fn new(choice: LambdaChoice, order: usize) -> Self {
-        Self { choice, order, weights: None, tolerance: None }
+    pub fn new(choice: LambdaChoice) -> Self {
+        Self { choice, order: 1, weights: None, tolerance: None }
     }
 
     pub fn data(&self, y: &ArrayRefD<T>) -> Result<GridData> {
@@ -95,17 +96,11 @@ impl<T: Scalar<Real = T>> GridOptions<'_, T> {
             .as_ref()
             .map(|given| entries("weights", given, is_weight, "finite and 0 or more"))
             .transpose()?;
-        if weights.is_some() || y.iter().any(|value| value.is_nan()) {
-            let weights = weights.get_or_insert_with(|| vec![1.0; y.len()]);
-            let gaps =
-                y.iter_mut().zip(weights.iter_mut()).filter(|(y, weight)| y.is_nan() || **weight == 0.0);
-            gaps.for_each(|(y, weight)| (*y, *weight) = (0.0, 0.0));
-            if max_abs(&aview1(weights)) == 0.0 {
-                return Err(invalid!(
-                    "y",
-                    "is all gaps: every entry is NaN or has no weight; it needs some values"
-                ));
-            }
+        if mark_gaps(&mut y, &mut weights) == 0 {
+            return Err(invalid!(
+                "y",
+                "is all gaps: every entry is NaN or has no weight; it needs some values"
+            ));
         }
         Ok(GridData { grid: Grid { is_mixed: true, ..Grid::new(axes) }, order, y, weights, tolerance })
     }

@@ -53,14 +53,14 @@ impl<'a, T: Scalar<Real = T>> Deconvolution<'a, T> {
     ///
     /// See [the example](Self#example-the-options).
     pub fn new(lambda: f64) -> Self {
-        Self { options: GridOptions::new(LambdaChoice::Fixed(lambda), 1), edges: None, is_nonnegative: false }
+        Self { options: GridOptions::new(LambdaChoice::Fixed(lambda)), edges: None, is_nonnegative: false }
     }
 
     /// With the λ that `criterion` chooses. The default is the least [expected error](Criterion::expected_error) of x.
     ///
     /// See [the example](Self#example-sharpen-an-image).
     pub fn tuned(criterion: Criterion) -> Self {
-        Self { options: GridOptions::new(LambdaChoice::Tuned(criterion), 1), ..Self::new(0.0) }
+        Self { options: GridOptions::new(LambdaChoice::Tuned(criterion)), ..Self::new(0.0) }
     }
 
     grid_options!();

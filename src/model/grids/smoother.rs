@@ -3,6 +3,8 @@
 use super::data::{GridData, GridOptions, column, grid_options};
 use super::fit::{GridEstimate, GridFit};
 use crate::matrix::Csr;
+use crate::model::options::choose_lambda;
+use crate::optimize::check_length;
 use crate::plan::{Output, Request, automatic_answer};
 use crate::prelude::*;
 use crate::problem::RealProblem;
@@ -53,7 +55,7 @@ impl<'a, T: Scalar<Real = T>> GridSmoother<'a, T> {
     ///
     /// See [the example](Self#example-the-options).
     pub fn new(lambda: f64) -> Self {
-        Self { options: GridOptions::new(LambdaChoice::Fixed(lambda), 1), spacing: None }
+        Self { options: GridOptions::new(LambdaChoice::Fixed(lambda)), spacing: None }
     }
 
     /// With the λ that `criterion` chooses. The default reads the noise from the finest detail, and takes the λ with the least
@@ -61,7 +63,7 @@ impl<'a, T: Scalar<Real = T>> GridSmoother<'a, T> {
     ///
     /// See [the example](Self#example-denoise-an-image-and-fill-a-hole).
     pub fn tuned(criterion: Criterion) -> Self {
-        Self { options: GridOptions::new(LambdaChoice::Tuned(criterion), 1), spacing: None }
+        Self { options: GridOptions::new(LambdaChoice::Tuned(criterion)), spacing: None }
     }
 
     grid_options!();
@@ -91,13 +93,7 @@ impl<'a, T: Scalar<Real = T>> GridSmoother<'a, T> {
 }
 
 fn couplings(steps: &[f64], axes: usize) -> Result<[f64; 3]> {
-    if steps.len() != axes {
-        return Err(invalid!(
-            "spacing",
-            "has length {}, but `y` has {axes} dimensions; it needs one step for each",
-            steps.len()
-        ));
-    }
+    check_length("spacing", steps.len(), axes, "dimensions in `y`")?;
     if let Some(step) = steps.iter().find(|step| !(GREATEST_STEP.recip()..=GREATEST_STEP).contains(step)) {
         return Err(invalid!("spacing", "holds {step:?}, but each step must be from 1e-20 to 1e20"));
     }
@@ -118,13 +114,8 @@ pub(super) fn smooth(mut data: GridData, choice: &LambdaChoice) -> Result<GridEs
             "has its values on one point, line or plane, which leaves the slope across that free at order 2; add a value off it, or use `order(1)`"
         ));
     }
-    let (lambda, selection) = match choice {
-        &LambdaChoice::Fixed(lambda) => (lambda, None),
-        LambdaChoice::Tuned(criterion) => {
-            let selection = select_on_grid(problem, &data.y, criterion).map_err(Error::of_tuned_call)?;
-            (selection.lambda(), Some(selection))
-        }
-    };
+    let (lambda, selection) =
+        choose_lambda(choice, &|criterion| select_on_grid(problem, &data.y, criterion))?;
     let answer =
         automatic_answer(real, Request::Auto, Some(data.tolerance), column(&data.y), lambda, Output::X)?;
     Ok(GridEstimate { x: answer.x.remove_axis(Axis(1)) + level, lambda, selection })

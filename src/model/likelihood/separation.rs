@@ -25,12 +25,19 @@ pub(crate) fn no_optimum(cause: &str) -> Error {
     Error::new(kind, format_args!("no finite optimum exists: {cause}")).caused_by(Cause::NoOptimum)
 }
 
+struct SeparatingStep {
+    in_x: Array2<f64>,
+    in_eta: Array2<f64>,
+    /// The length of the step in η, as the model measures it.
+    reach: f64,
+}
+
 pub(super) struct Separation<'s> {
     likelihood: Likelihood<'s>,
     /// The steps of the current run of separating ones that left the penalty level.
     count: usize,
-    /// The last of that run, in x and in η, and its length.
-    last: Option<(Array2<f64>, Array2<f64>, f64)>,
+    /// The last step of that run.
+    last: Option<SeparatingStep>,
 }
 
 impl<'s> Separation<'s> {
@@ -68,7 +75,7 @@ impl<'s> Separation<'s> {
         let value =
             |x: &Array2<f64>| x.columns().into_iter().map(|column| penalty.value(&column)).sum::<f64>();
         self.count += usize::from(value(&(&x + &step)) <= value(&x) * (1.0 + LEVEL_PENALTY));
-        self.last = Some((step, moves.to_owned(), reach));
+        self.last = Some(SeparatingStep { in_x: step, in_eta: moves.to_owned(), reach });
         if self.count >= enough || (self.likelihood.lambda == 0.0 && opposition < -CLEAR_GAIN) {
             self.count = 0;
             return self.verdict().map_or(Ok(()), Err);
@@ -93,9 +100,10 @@ impl<'s> Separation<'s> {
     /// looks free for many steps, but the penalty stops it in the end.
     fn verdict(&self) -> Option<Error> {
         let Likelihood { loss, a, lambda, .. } = self.likelihood;
-        let (step, moves, reach) = self.last.as_ref()?;
+        let SeparatingStep { in_x: step, in_eta: moves, reach } = self.last.as_ref()?;
         let penalised = self.free_part(step).map(|free| step - free).filter(|x| max_abs(x) > 0.0);
-        if let Some(Ok(moved)) = penalised.map(|x| Linear::of_slopes(x).predict(a)) {
+        let levels = Array1::zeros(step.ncols());
+        if let Some(Ok(moved)) = penalised.map(|x| Linear::new(None, x, levels).predict(a)) {
             let free_moves = moves - moved;
             let free_reach = reach * max_abs(&free_moves) / max_abs(moves);
             if free_reach < LEAST_REACH || loss.opposition(free_moves.view()) > OPPOSITION * free_reach {

@@ -4,9 +4,9 @@
 use std::ops::Range;
 
 use crate::backend::add_product;
-use crate::kernel::{Precision, add_row_products, means_of};
+use crate::kernel::{Precision, add_row_products};
 use crate::matrix::{CACHED_ENTRIES, Csr};
-use crate::model::linear::{Linear, dots};
+use crate::model::linear::{Linear, by_row_blocks, dots};
 use crate::model::options::Training;
 use crate::prelude::*;
 use crate::problem::MAX_PRIMAL_ORDER;
@@ -21,8 +21,12 @@ const SPARSE_BLOCK: usize = 512;
 
 pub(super) enum StoredColumns {
     Dense(Array2<f64>),
-    /// By rows and by columns, and what centring takes off each column.
-    Sparse(Box<[Csr; 2]>, Array1<f64>),
+    /// The products subtract `centring` from each column, since subtracting it from the entries would fill them in.
+    Sparse {
+        rows: Csr,
+        transposed: Csr,
+        centring: Array1<f64>,
+    },
 }
 
 pub(super) struct Columns {
@@ -41,7 +45,7 @@ impl Columns {
     /// The unknowns are scaled for `lambda`, if it is given.
     pub fn new(a: Matrix<'_>, training: &Training, lambda: Option<f64>) -> Result<Self> {
         let (m, n, problem) = (a.nrows(), a.ncols(), training.problem(a));
-        let means = training.has_intercept.then(|| means_of("a", a, problem.weights)).transpose()?;
+        let means = training.means("a", a, problem.weights)?;
         let (a, width, is_free) =
             (a.centred(means.as_deref()), n + usize::from(training.has_intercept), lambda == Some(0.0));
         let logs = WeightedRows::of(&problem)?.log_norms(&a);
@@ -70,41 +74,30 @@ impl Columns {
             is_free || (n <= FEW_COLUMNS && (a.is_dense() || m.saturating_mul(n) <= FEW_PLACES));
         let stored = if a.is_dense() || is_factored {
             check::dense_size("a", &a)?;
-            let (mut rows, height) = (Array2::zeros((m, width)), (CACHED_ENTRIES / width.max(1)).max(1));
-            threads::map(
-                threads::blocks(0..m, height).zip(rows.axis_chunks_iter_mut(Axis(0), height)).collect(),
-                |(rows, mut out)| {
-                    a.rows(rows).copy_to(out.slice_mut(s![.., ..n]));
-                    out.slice_mut(s![.., ..n]).zip_mut_with(&scales, |entry, scale| *entry *= scale);
-                    out.slice_mut(s![.., n..]).fill(level);
-                },
-            );
-            StoredColumns::Dense(rows)
+            let height = (CACHED_ENTRIES / width.max(1)).max(1);
+            StoredColumns::Dense(by_row_blocks(m, width, height, &|rows, out| {
+                let (mut data, mut constant) = out.split_at(Axis(1), n);
+                a.rows(rows).copy_to(data.view_mut());
+                data *= &scales;
+                constant.fill(level);
+            }))
         } else {
             // A full column is centred now, since its mean may be as large as a timestamp.
-            let (mut counts, mean) =
-                (vec![0; n], |j: usize| means.as_ref().map_or_else(TripleDouble::default, |means| means[j]));
+            let mean = |j: usize| means.as_ref().map_or_else(TripleDouble::default, |means| means[j]);
+            let mut counts = vec![0; n];
             a.for_each_entry(|_, j, _| counts[j] += 1);
             let rows = Csr::collect((m, width), |visit| {
                 a.for_each_entry(|i, j, value| {
-                    visit(
-                        i,
-                        j,
-                        scales[j]
-                            * if counts[j] == m {
-                                (TripleDouble::from(value) - mean(j)).rounded()
-                            } else {
-                                value
-                            },
-                    )
+                    let centred =
+                        if counts[j] == m { (TripleDouble::from(value) - mean(j)).rounded() } else { value };
+                    visit(i, j, scales[j] * centred)
                 });
                 (0..m).for_each(|i| (n..width).for_each(|j| visit(i, j, level)));
             });
             let centring = Array1::from_shape_fn(width, |j| {
                 if j < n && counts[j] < m { mean(j).rounded() * scales[j] } else { 0.0 }
             });
-            let columns = rows.transposed();
-            StoredColumns::Sparse(Box::new([rows, columns]), centring)
+            StoredColumns::Sparse { transposed: rows.transposed(), rows, centring }
         };
         Ok(Self { stored, is_factored, exponents, means, level, dim: (m, width) })
     }
@@ -124,15 +117,15 @@ impl Columns {
         v: ArrayView2<'s, f64>,
     ) -> impl Fn(Range<usize>, ArrayViewMut2<'_, f64>) + Sync {
         let mut shift = Array1::zeros(v.ncols());
-        if let StoredColumns::Sparse(_, centring) = &self.stored {
+        if let StoredColumns::Sparse { centring, .. } = &self.stored {
             add_product(shift.view_mut().insert_axis(Axis(1)), v.t(), centring.view().insert_axis(Axis(1)));
         }
         move |rows, mut out| match &self.stored {
             StoredColumns::Dense(matrix) => add_product(out, matrix.slice(s![rows, ..]), v),
-            StoredColumns::Sparse(both, _) => {
+            StoredColumns::Sparse { rows: matrix, .. } => {
                 out -= &shift;
                 add_row_products(
-                    &both[0],
+                    matrix,
                     rows,
                     v.to_slice().expect("it is row-major"),
                     out.as_slice_mut().expect("it is row-major"),
@@ -141,24 +134,11 @@ impl Columns {
         }
     }
 
-    /// A matrix of m rows, whose blocks of zeros `fill` writes.
-    pub fn filled(
-        &self,
-        classes: usize,
-        fill: impl Fn(Range<usize>, ArrayViewMut2<'_, f64>) + Sync,
-    ) -> Array2<f64> {
-        let mut all = Array2::zeros((self.dim.0, classes));
-        let blocks = threads::blocks(0..self.dim.0, self.height())
-            .zip(all.axis_chunks_iter_mut(Axis(0), self.height()));
-        threads::map(blocks.collect(), |(rows, block)| fill(rows, block));
-        all
-    }
-
     /// Adds Bᵀ times such a matrix to `out`. A dense block is still in the cache from `fill`.
     pub fn add_transposed(
         &self,
         mut out: ArrayViewMut2<'_, f64>,
-        fill: impl Fn(Range<usize>, ArrayViewMut2<'_, f64>) + Sync,
+        fill: &(dyn Fn(Range<usize>, ArrayViewMut2<'_, f64>) + Sync),
     ) {
         let (dim, classes) = (out.dim(), out.ncols());
         match &self.stored {
@@ -176,8 +156,8 @@ impl Columns {
                     threads::split(self.dim.0, 1, threads::count(4.0 * (matrix.len() * classes) as f64));
                 threads::map(runs, of_run).iter().for_each(|sum| out += sum);
             }
-            StoredColumns::Sparse(both, centring) => {
-                let all = self.filled(classes, fill);
+            StoredColumns::Sparse { transposed, centring, .. } => {
+                let all = by_row_blocks(self.dim.0, classes, SPARSE_BLOCK, fill);
                 let sums = all.sum_axis(Axis(0)).to_vec();
                 threads::for_each_chunk(
                     out.as_slice_mut().expect("it is row-major"),
@@ -187,7 +167,7 @@ impl Columns {
                         for (row, j) in out.chunks_exact_mut(classes).zip(rows.clone()) {
                             row.iter_mut().zip(&sums).for_each(|(out, sum)| *out -= centring[j] * sum);
                         }
-                        add_row_products(&both[1], rows, all.as_slice().expect("it is row-major"), out);
+                        add_row_products(transposed, rows, all.as_slice().expect("it is row-major"), out);
                     },
                 );
             }
@@ -223,11 +203,7 @@ impl Columns {
     }
 
     pub fn linear(&self, unknowns: &Array2<f64>) -> Linear {
-        let (n, means, x) = (self.exponents.len(), self.means.clone(), self.slopes(unknowns));
-        let levels = unknowns.slice(s![n.., ..]).sum_axis(Axis(0)) * self.level;
-        let shifts = means
-            .iter()
-            .map(|means| dots(means, x.view(), Precision::DoubleDouble).mapv(TripleDouble::rounded));
-        Linear { intercepts: shifts.fold(levels.clone(), |levels, shifts| levels - shifts), means, x, levels }
+        let levels = unknowns.slice(s![self.exponents.len().., ..]).sum_axis(Axis(0)) * self.level;
+        Linear::new(self.means.clone(), self.slopes(unknowns), levels)
     }
 }

@@ -4,6 +4,7 @@ use super::loss::softmax;
 use crate::kernel::{from_real, typed_vector};
 use crate::matrix::Operand;
 use crate::model::linear::Linear;
+use crate::optimize::argmax;
 use crate::prelude::*;
 use crate::solution::Selection;
 
@@ -44,11 +45,11 @@ pub struct MultinomialFit<T> {
 
 impl<T: Scalar<Real = T>> MultinomialFit<T> {
     pub(super) fn new(estimate: MultinomialEstimate) -> Result<Self> {
-        let (coefficients, intercepts) = (
-            from_real(estimate.linear.x.view(), "the coefficients")?,
-            typed_vector(&estimate.linear.intercepts, "the intercepts")?,
-        );
-        Ok(Self { estimate, coefficients, intercepts })
+        Ok(Self {
+            coefficients: from_real(estimate.linear.x.view(), "the coefficients")?,
+            intercepts: typed_vector(&estimate.linear.intercepts, "the intercepts")?,
+            estimate,
+        })
     }
 
     /// The label of each class, in rising order.
@@ -121,9 +122,6 @@ impl<T: Scalar<Real = T>> MultinomialFit<T> {
     ///
     /// As [`probabilities`](Self::probabilities).
     pub fn predict<'d>(&self, a: impl Into<Operand<'d, T>>) -> Result<Array1<usize>> {
-        let likeliest = |row: ArrayView1<'_, f64>| {
-            self.labels()[(0..row.len()).fold(0, |best, k| if row[k] > row[best] { k } else { best })]
-        };
-        Ok(self.estimate.scores(a.into().stored("a")?)?.rows().into_iter().map(likeliest).collect())
+        Ok(self.estimate.scores(a.into().stored("a")?)?.map_axis(Axis(1), |row| self.labels()[argmax(&row)]))
     }
 }

@@ -6,11 +6,12 @@
 use std::ops::Range;
 
 use super::columns::{Columns, StoredColumns};
+use super::loss::Labelled;
+use super::penalty::{BLOCK, ClassPenalty};
 use crate::backend::{Backend, add_product, inverse_upper, upper_times_transposed};
-use crate::kernel::{Precision, StackedRows, add_row_products};
+use crate::kernel::{StackedRows, add_row_products};
 use crate::krylov::{Survey, Weakest};
 use crate::matrix::Csr;
-use crate::penalty::{Form, ScaledPenalty};
 use crate::prelude::*;
 use crate::system::System;
 
@@ -22,69 +23,6 @@ const WHOLE_SHARE: f64 = 0.02;
 const LEAST_SHARE: f64 = 1e-9;
 /// A pivot below this share of its diagonal entry shows a dependent column.
 const DEPENDENT: f64 = 1e-13;
-/// Rows of the unknowns that one thread takes at a time.
-const BLOCK: usize = 2_048;
-
-/// λM on the scaled unknowns.
-pub(super) struct ClassPenalty<'p> {
-    whole: ScaledPenalty<'p>,
-    /// With 0 for the intercept.
-    diagonal: Vec<f64>,
-    is_diagonal: bool,
-    columns: usize,
-}
-
-impl<'p> ClassPenalty<'p> {
-    pub fn new(form: Form<'p>, lambda: f64, columns: &Columns) -> Self {
-        let (whole, n) = (ScaledPenalty::new(form, lambda, &columns.exponents), columns.exponents.len());
-        let of_logs = || {
-            form.log_diagonal(n)
-                .iter()
-                .zip(&columns.exponents)
-                .map(|(log, &e)| (2.0 * (log + f64::from(e)) + lambda.log2()).exp2())
-                .collect()
-        };
-        let mut diagonal = whole.diagonal().unwrap_or_else(of_logs);
-        diagonal.resize(columns.dim.1, 0.0);
-        Self { is_diagonal: whole.is_diagonal(), whole, diagonal, columns: n }
-    }
-
-    /// A lower bound on its eigenvalues, the intercept aside.
-    pub fn least_curvature(&self) -> f64 {
-        let least = self.diagonal[..self.columns].iter().copied().fold(1.0, f64::min);
-        if self.is_diagonal { least } else { 0.0 }
-    }
-
-    pub fn greatest_diagonal(&self) -> f64 {
-        max_abs(&aview1(&self.diagonal))
-    }
-
-    pub fn is_free(&self, column: usize) -> bool {
-        self.diagonal[column] == 0.0
-    }
-
-    /// Sets `out` to λM·`v`.
-    pub fn times(&self, v: ArrayView2<'_, f64>, mut out: ArrayViewMut2<'_, f64>) {
-        let (classes, n) = (v.ncols(), self.columns);
-        if !self.is_diagonal {
-            out.fill(0.0);
-            let product = self
-                .whole
-                .times(v.slice(s![..n, ..]).mapv(TripleDouble::from).view(), Precision::DoubleDouble);
-            return out.slice_mut(s![..n, ..]).assign(&product.mapv(TripleDouble::rounded));
-        }
-        let v = v.to_slice().expect("it is row-major");
-        threads::for_each_chunk(out.as_slice_mut().expect("it is row-major"), BLOCK * classes, |k, out| {
-            for ((out, v), entry) in out
-                .chunks_exact_mut(classes)
-                .zip(v[k * BLOCK * classes..].chunks_exact(classes))
-                .zip(&self.diagonal[k * BLOCK..])
-            {
-                out.iter_mut().zip(v).for_each(|(out, v)| *out = entry * v);
-            }
-        });
-    }
-}
 
 /// What the preconditioner takes from the data at every step.
 pub(super) enum Squares {
@@ -123,9 +61,9 @@ impl Squares {
         match &columns.stored {
             StoredColumns::Dense(rows) if columns.is_factored => Self::Gram(gram(rows.view(), weights)),
             StoredColumns::Dense(_) => Self::Dense,
-            StoredColumns::Sparse(both, _) => Self::Entries(Csr {
-                values: both[1].values.iter().map(|value| value * value).collect(),
-                ..both[1].clone()
+            StoredColumns::Sparse { transposed, .. } => Self::Entries(Csr {
+                values: transposed.values.iter().map(|value| value * value).collect(),
+                ..transposed.clone()
             }),
         }
     }
@@ -144,21 +82,20 @@ enum BlockInverse {
 }
 
 pub(super) struct ClassHessian<'h> {
-    columns: &'h Columns,
+    data: &'h Labelled<'h>,
     penalty: &'h ClassPenalty<'h>,
-    classes: &'h [usize],
-    weights: &'h Array1<f64>,
     probabilities: &'h Array2<f64>,
     inverse: BlockInverse,
 }
 
 impl<'h> ClassHessian<'h> {
     pub fn new(
-        (columns, squares): (&'h Columns, &Squares),
+        data: &'h Labelled<'h>,
+        squares: &Squares,
         penalty: &'h ClassPenalty<'h>,
-        (classes, weights): (&'h [usize], &'h Array1<f64>),
         probabilities: &'h Array2<f64>,
     ) -> Self {
+        let Labelled { columns, weights, .. } = data;
         let ((m, width), count) = (columns.dim, probabilities.ncols());
         let curvature = |i: usize, k: usize| {
             weights[i] * probabilities[(i, k)] * (1.0 - probabilities[(i, k)]).max(f64::EPSILON)
@@ -218,13 +155,13 @@ impl<'h> ClassHessian<'h> {
             }
             _ => unreachable!("sparse columns have their squares"),
         };
-        Self { columns, penalty, classes, weights, probabilities, inverse }
+        Self { data, penalty, probabilities, inverse }
     }
 
     /// Estimates of the norm of its inverse, with the preconditioner and without, in at most `limit` products. `None` if it
     /// is singular to working precision, beside the shifts of all classes alike.
     pub fn inverse_norms(&mut self, limit: usize) -> Result<Option<(f64, f64)>> {
-        let mut start = random_columns(self.probabilities.ncols(), self.columns.dim.1);
+        let mut start = random_columns(self.probabilities.ncols(), self.data.columns.dim.1);
         start -= &start.mean_axis(Axis(0)).expect("there are classes");
         // The unknown of a column of zeros stays 0.
         let mut image = vec![0.0; start.len()];
@@ -252,20 +189,21 @@ impl<'h> ClassHessian<'h> {
 
 impl System for ClassHessian<'_> {
     fn times(&mut self, v: &[f64], out: &mut [f64]) -> Result<()> {
-        let dim = (self.columns.dim.1, self.probabilities.ncols());
-        let (v, mut out) = ArrayView2::from_shape(dim, v)
-            .and_then(|v| Ok((v, ArrayViewMut2::from_shape(dim, out)?)))
-            .expect("they have that size");
+        let Labelled { columns, classes, weights, .. } = self.data;
+        let dim = (columns.dim.1, self.probabilities.ncols());
+        let v = ArrayView2::from_shape(dim, v).expect("it has that size");
+        let mut out = ArrayViewMut2::from_shape(dim, out).expect("it has that size");
         self.penalty.times(v, out.view_mut());
-        let (multiply, probabilities) =
-            (self.columns.multiplier(v), self.probabilities.as_slice().expect("it is row-major"));
-        self.columns.add_transposed(out, |rows, mut block| {
+        let multiply = columns.multiplier(v);
+        let probabilities = self.probabilities.as_slice().expect("it is row-major");
+        columns.add_transposed(out, &|rows, mut block| {
             multiply(rows.clone(), block.view_mut());
             for (i, moves) in rows.zip(block.as_slice_mut().expect("it is row-major").chunks_exact_mut(dim.1))
             {
                 // About the row's own class, so that nothing cancels where its probability is near 1.
-                let (own, weight, chances) =
-                    (moves[self.classes[i]], self.weights[i], &probabilities[i * dim.1..][..dim.1]);
+                let own = moves[classes[i]];
+                let weight = weights[i];
+                let chances = &probabilities[i * dim.1..][..dim.1];
                 let mean: f64 = moves.iter().zip(chances).map(|(step, p)| p * (step - own)).sum();
                 moves
                     .iter_mut()

@@ -3,8 +3,9 @@
 //! A small residual r does not show a small error along a direction that the iteration has not met. So the last step also
 //! needs ‖H⁻¹‖: from the penalty, where the error is at most ‖r‖/min λMⱼⱼ, or else from a survey of the spectrum.
 
-use super::hessian::{ClassHessian, ClassPenalty, Squares};
+use super::hessian::{ClassHessian, Squares};
 use super::loss::{Labelled, SoftmaxPoint};
+use super::penalty::ClassPenalty;
 use super::step::{ClassSolver, SoftmaxStep, undetermined};
 use crate::krylov::{DEFAULT_LIMIT, TruncatedStep};
 use crate::model::likelihood::{StepLength, StoppingTest};
@@ -56,12 +57,7 @@ impl ClassSolver for ClassIteration<'_> {
     fn step(&mut self, point: &SoftmaxPoint) -> Result<SoftmaxStep> {
         let Self { data, penalty, stopping, last, .. } = *self;
         let gradient = data.gradient(point);
-        let mut hessian = ClassHessian::new(
-            (data.columns, &self.squares),
-            penalty,
-            (&data.classes, &data.weights),
-            &point.probabilities,
-        );
+        let mut hessian = ClassHessian::new(data, &self.squares, penalty, &point.probabilities);
         let limit = DEFAULT_LIMIT.min(PRODUCTS_PER_UNKNOWN * gradient.len());
         // Unknowns that move the scores by less than ε^¼ are as good as zero, unless the penalty makes them so.
         let negligible = f64::EPSILON.powf(0.25) * data.weights.sum().sqrt();

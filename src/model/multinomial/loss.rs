@@ -3,9 +3,10 @@
 use std::ops::Range;
 
 use super::columns::Columns;
-use super::hessian::ClassPenalty;
+use super::penalty::ClassPenalty;
 use crate::kernel::exp_of_nonpositive;
 use crate::model::likelihood::Loss;
+use crate::model::linear::by_row_blocks;
 use crate::prelude::*;
 
 /// The rows of a fit.
@@ -73,7 +74,12 @@ impl<'d> Labelled<'d> {
     }
 
     pub fn scores(&self, unknowns: ArrayView2<'_, f64>) -> Array2<f64> {
-        self.columns.filled(self.labels.len(), self.columns.multiplier(unknowns))
+        by_row_blocks(
+            self.columns.dim.0,
+            self.labels.len(),
+            self.columns.height(),
+            &self.columns.multiplier(unknowns),
+        )
     }
 
     pub fn point(
@@ -97,7 +103,7 @@ impl<'d> Labelled<'d> {
 
     pub fn gradient(&self, point: &SoftmaxPoint) -> Array2<f64> {
         let mut gradient = point.pull.clone();
-        self.columns.add_transposed(gradient.view_mut(), |rows, mut block| {
+        self.columns.add_transposed(gradient.view_mut(), &|rows, mut block| {
             block.assign(&point.probabilities.slice(s![rows.clone(), ..]));
             for (i, row) in
                 rows.zip(block.as_slice_mut().expect("it is row-major").chunks_exact_mut(self.labels.len()))

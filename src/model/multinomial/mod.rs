@@ -7,6 +7,7 @@ mod iteration;
 mod loss;
 mod newton;
 mod pairs;
+mod penalty;
 mod public;
 #[cfg(feature = "serde")]
 mod saved;

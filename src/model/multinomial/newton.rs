@@ -1,10 +1,10 @@
 //! The Newton system of the softmax model. Conjugate gradients solve it where they can vouch for the digits, and the
 //! least-squares solvers do elsewhere.
 
-use super::hessian::ClassPenalty;
 use super::iteration::ClassIteration;
 use super::loss::{Labelled, SoftmaxPoint};
 use super::pairs::PairwiseRidge;
+use super::penalty::ClassPenalty;
 use super::step::{ClassSolver, SoftmaxStep};
 use crate::model::likelihood::{Likelihood, Maximum, NewtonSystem, SHORT_STEP, StoppingTest};
 use crate::model::options::Training;

@@ -4,15 +4,15 @@
 //! d ⊗ aᵢ, whose entries are exact. The weights are wᵢpₖpₗ, and the working residual is ±1/p where the pair holds the row's own
 //! class, of probability p. For two classes that is the step of a binomial GLM.
 
-use super::hessian::ClassPenalty;
 use super::loss::{Labelled, SoftmaxPoint, inner};
+use super::penalty::ClassPenalty;
 use super::step::{ClassSolver, SoftmaxStep, undetermined};
 use crate::matrix::{Csr, OwnedMatrix};
 use crate::model::likelihood::Likelihood;
 use crate::penalty::{OwnedPenalty, OwnedTerm};
-use crate::plan::{Driver, Output, Request};
+use crate::plan::{Driver, Output};
 use crate::prelude::*;
-use crate::problem::{Purpose, RealProblem, Regression};
+use crate::problem::{RealProblem, Regression};
 
 /// The most entries in those rows.
 const MAX_ENTRIES: usize = 1 << 24;
@@ -133,8 +133,8 @@ impl ClassSolver for PairwiseRidge<'_> {
         let y = problem.targets(Matrix::vectors(responses.view()))?;
         // At λ = 0 a solver would take the least norm where the columns are dependent.
         let lambda = if self.likelihood.lambda > 0.0 { self.likelihood.lambda } else { 1.0 };
-        let driver = Driver::new(problem, Request::Auto, Some(self.tolerance), Purpose::Other)?;
-        let answer = driver.first_pass(Some(&y)).and_then(|()| driver.solve(&y, None, lambda, Output::X));
+        let driver = Driver::for_targets(problem, &y, Some(self.tolerance));
+        let answer = driver.and_then(|driver| driver.solve(&y, None, lambda, Output::X));
         let answer = answer.map_err(|_| undetermined())?;
         let width = data.columns.dim.1;
         let coefficients = Array2::from_shape_fn(point.unknowns.dim(), |(j, k)| answer.x[(k * width + j, 0)]);

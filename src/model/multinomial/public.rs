@@ -8,6 +8,7 @@ use super::tuning;
 use crate::matrix::Operand;
 use crate::model::likelihood::Maximum;
 use crate::model::options::{ModelOptions, Training, column_options};
+use crate::optimize::check_length;
 use crate::prelude::*;
 use crate::select::{Criterion, LambdaChoice};
 
@@ -115,9 +116,7 @@ impl<'a, T: Scalar<Real = T>> Multinomial<'a, T> {
         labels: &ArrayRef1<usize>,
     ) -> Result<MultinomialFit<T>> {
         let a = a.into().stored("a")?;
-        if labels.len() != a.nrows() {
-            return Err(invalid!("labels", "has length {}, but `a` has {} rows", labels.len(), a.nrows()));
-        }
+        check_length("labels", labels.len(), a.nrows(), "rows in `a`")?;
         if a.nrows() > MAX_ENTRIES / 2 {
             return Err(invalid!(
                 "a",
@@ -125,15 +124,16 @@ impl<'a, T: Scalar<Real = T>> Multinomial<'a, T> {
                 a.nrows()
             ));
         }
-        MultinomialFit::new(self.options.fit(a, |training, a| {
-            estimate(training, (a, &labels.to_vec()), &self.choice, self.max_iterations)
+        MultinomialFit::new(self.options.fit(a, &|training, a| {
+            estimate(training, a, &labels.to_vec(), &self.choice, self.max_iterations)
         })?)
     }
 }
 
 fn estimate(
     training: &Training,
-    (a, labels): (Matrix<'_>, &[usize]),
+    a: Matrix<'_>,
+    labels: &[usize],
     choice: &LambdaChoice,
     limit: usize,
 ) -> Result<MultinomialEstimate> {

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::fit::{MultinomialEstimate, MultinomialFit};
-use crate::persist::{Saved, damaged};
+use crate::persist::{MAX_COUNT, Saved, damaged, load};
 use crate::prelude::*;
 
 const KIND: &str = "multinomial";
@@ -17,7 +17,7 @@ impl<T: Scalar<Real = T>> Serialize for MultinomialFit<T> {
             .labels
             .iter()
             .map(|&label| [label as u64 >> 32, label as u64].map(|half| f64::from(half as u32)));
-        saved.put("labels", &Array2::from(halves.collect::<Vec<_>>()));
+        saved.put_rows("labels", halves);
         saved.put_selections(fit.selection.as_slice());
         saved.put_number("lambda", fit.lambda);
         saved.put_number("iterations", fit.iterations as f64);
@@ -28,12 +28,11 @@ impl<T: Scalar<Real = T>> Serialize for MultinomialFit<T> {
 
 impl<'de, T: Scalar<Real = T>> Deserialize<'de> for MultinomialFit<T> {
     fn deserialize<S: Deserializer<'de>>(deserializer: S) -> Result<Self, S::Error> {
-        load(Saved::deserialize(deserializer)?).and_then(Self::new).map_err(serde::de::Error::custom)
+        load(deserializer, KIND, |saved| Self::new(read(saved)?))
     }
 }
 
-fn load(saved: Saved) -> Result<MultinomialEstimate> {
-    let saved = saved.opened(KIND)?;
+fn read(saved: &Saved) -> Result<MultinomialEstimate> {
     let linear = saved.linear()?;
     let halves =
         saved.table_of("labels", [Some(linear.x.ncols()), Some(2)], |half| f64::from(half as u32) == half)?;
@@ -42,9 +41,9 @@ fn load(saved: Saved) -> Result<MultinomialEstimate> {
     Ok(MultinomialEstimate {
         linear,
         labels: labels.filter(|labels| labels.len() > 1).ok_or_else(|| damaged("labels"))?,
-        lambda: saved.sizes("lambda", 1)?[0],
+        lambda: saved.size("lambda")?,
         selection: saved.selections(1)?.pop(),
-        iterations: saved.integer("iterations", 0..=u32::MAX.into())? as usize,
-        deviance: saved.sizes("deviance", 1)?[0],
+        iterations: saved.count("iterations", 0..=MAX_COUNT)?,
+        deviance: saved.size("deviance")?,
     })
 }

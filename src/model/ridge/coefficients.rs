@@ -2,7 +2,6 @@
 
 use crate::direct::Factored;
 use crate::kernel::Precision;
-use crate::kernel::means_of;
 use crate::model::linear::dots;
 use crate::model::options::Training;
 use crate::plan::{Driver, Output};
@@ -30,12 +29,8 @@ pub(crate) struct Means {
 }
 
 impl Means {
-    pub fn new(training: &Training, a: Matrix<'_>, y: Matrix<'_>) -> Result<Self> {
-        Self::with_pass(training, a, y, false).map(|both| both.0)
-    }
-
     /// If it `is_wanted`, the pass that finds the means may form the Gram matrix too.
-    pub fn with_pass(
+    pub fn new(
         training: &Training,
         a: Matrix<'_>,
         y: Matrix<'_>,
@@ -43,10 +38,7 @@ impl Means {
     ) -> Result<(Self, Option<FirstPass>)> {
         let problem = training.problem(a);
         RealProblem::Regression(problem).check_targets_shape(&y)?;
-        let of = |name, matrix| {
-            training.has_intercept.then(|| means_of(name, matrix, problem.weights)).transpose()
-        };
-        let of_y = of("y", y)?;
+        let of_y = training.means("y", y, problem.weights)?;
         let centred = of_y
             .as_deref()
             .filter(|_| is_wanted && problem.weights.is_none())
@@ -55,7 +47,7 @@ impl Means {
         let target_logs = centred.map(|y| y.log_norms);
         let (a, pass) = match both {
             Some((means, pass)) => (Some(means), Some(pass)),
-            None => (of("a", a)?, None),
+            None => (training.means("a", a, problem.weights)?, None),
         };
         let rounded: Array1<f64> = a.iter().flatten().map(|mean| mean.rounded()).collect();
         let typical = norm(&rounded) / (rounded.len().max(1) as f64).sqrt();
@@ -79,13 +71,11 @@ impl Means {
     ) -> Result<(RealProblem<'p>, Targets<'p>)> {
         let problem = RealProblem::Regression(training.problem(a.centred(self.a.as_deref())));
         let values = y.centred(self.y.as_deref());
-        Ok((
-            problem,
-            match &self.target_logs {
-                Some(logs) => Targets { values, log_norms: logs.clone() },
-                None => problem.targets(values)?,
-            },
-        ))
+        let targets = match &self.target_logs {
+            Some(logs) => Targets { values, log_norms: logs.clone() },
+            None => problem.targets(values)?,
+        };
+        Ok((problem, targets))
     }
 
     /// ȳ − μ·x, for the words of x.
@@ -96,9 +86,13 @@ impl Means {
     }
 }
 
-/// Coefficients, with a bound on the relative error of each column.
-pub(super) struct Coefficients<'m> {
+/// Coefficients with a bound on the relative error of each column, and the solver that can improve them.
+pub(super) struct Coefficients<'m, 'a> {
     means: &'m Means,
+    driver: &'m Driver<'a>,
+    y: &'m Targets<'m>,
+    /// The factor for a λ that all targets share, once it has been made.
+    pub factor: Option<Factored<'a>>,
     pub x: Array2<f64>,
     /// What rounding x lost, where that was found.
     remainder: Array2<f64>,
@@ -107,8 +101,15 @@ pub(super) struct Coefficients<'m> {
     pub lambdas: Vec<f64>,
 }
 
-impl<'m> Coefficients<'m> {
-    pub fn new(means: &'m Means, x: Array2<f64>, errors: Array1<f64>, lambdas: Vec<f64>) -> Self {
+impl<'m, 'a> Coefficients<'m, 'a> {
+    pub fn new(
+        means: &'m Means,
+        driver: &'m Driver<'a>,
+        y: &'m Targets<'m>,
+        x: Array2<f64>,
+        errors: Array1<f64>,
+        lambdas: Vec<f64>,
+    ) -> Self {
         let intercepts = match means.a.as_deref().zip(means.y.as_deref()) {
             Some((a, y)) => dots(a, x.view(), Precision::TripleDouble)
                 .iter()
@@ -117,7 +118,17 @@ impl<'m> Coefficients<'m> {
                 .collect(),
             None => Array1::zeros(x.ncols()),
         };
-        Self { means, remainder: Array2::zeros(x.dim()), x, errors, intercepts, lambdas }
+        Self {
+            means,
+            driver,
+            y,
+            factor: None,
+            remainder: Array2::zeros(x.dim()),
+            x,
+            errors,
+            intercepts,
+            lambdas,
+        }
     }
 
     /// Whether the means magnify the error of x, in the intercept, beyond the tolerance.
@@ -128,12 +139,12 @@ impl<'m> Coefficients<'m> {
     }
 
     /// Refines all doubtful targets at once, which is far cheaper than a solve at each one's λ.
-    pub fn corrected(mut self, dense: &DensePath<'_>, y: &Targets<'_>) -> Self {
-        let tolerance = dense.driver.tolerance;
+    pub fn correct(&mut self, dense: &DensePath<'_>) {
+        let tolerance = self.driver.tolerance;
         let is_doubtful = |&k: &usize| self.errors[k] > tolerance || self.is_magnified(k, tolerance);
         let targets: Vec<_> =
             (0..self.lambdas.len()).filter(is_doubtful).filter(|&k| self.errors[k] < CORRECTABLE).collect();
-        let Some(corrections) = dense.corrections(y, &self.x, &self.lambdas, &targets) else { return self };
+        let Some(corrections) = dense.corrections(self.y, &self.x, &self.lambdas, &targets) else { return };
         for (&k, correction) in targets.iter().zip(corrections.columns()) {
             let error = norm(&correction) / norm(&self.x.column(k)) * DIRECTION_MARGIN * self.errors[k];
             if error < self.errors[k] {
@@ -142,31 +153,20 @@ impl<'m> Coefficients<'m> {
                 self.errors[k] = error.max(1e-12 * self.errors[k]);
             }
         }
-        self
     }
 
-    /// Solves again wherever x or the intercept misses the tolerance. `factor` is kept for a λ that all targets share.
-    pub fn settled<'a>(
-        mut self,
-        driver: &Driver<'a>,
-        factor: &mut Option<Factored<'a>>,
-        y: &Targets<'_>,
-    ) -> Result<Self> {
-        let (tolerance, count) = (driver.tolerance, self.lambdas.len());
-        let rough = (0..count).filter(|&k| self.errors[k] > tolerance).collect();
-        self.solve_again(driver, factor, y, rough, Output::X)?;
-        let magnified = (0..count).filter(|&k| self.is_magnified(k, tolerance)).collect();
-        self.solve_again(driver, factor, y, magnified, Output::Remainder)?;
-        Ok(self)
+    /// Solves again for each target whose x or intercept misses the tolerance.
+    pub fn settle(&mut self) -> Result<()> {
+        let tolerance = self.driver.tolerance;
+        let targets = 0..self.lambdas.len();
+        self.solve_again(targets.clone().filter(|&k| self.errors[k] > tolerance).collect(), Output::X)?;
+        self.solve_again(targets.filter(|&k| self.is_magnified(k, tolerance)).collect(), Output::Remainder)
     }
 
-    /// Those of the exact solution. Where the error of x would show in them, it is solved to twice the digits.
-    pub fn residual_norms<'a>(
-        &mut self,
-        driver: &Driver<'a>,
-        factor: &mut Option<Factored<'a>>,
-        y: &Targets<'_>,
-    ) -> Result<Array1<f64>> {
+    /// Returns the residual norms of the exact solution. Where the error of x would show in them, x is found to twice
+    /// the digits.
+    pub fn residual_norms(&mut self) -> Result<Array1<f64>> {
+        let Self { driver, y, .. } = *self;
         let norms = driver.residual_norms(self.x.view(), y);
         let noise = |k: usize| driver.tolerance * driver.design().product_terms(self.x.column(k));
         let doubtful: Vec<usize> = (0..norms.len())
@@ -185,25 +185,19 @@ impl<'m> Coefficients<'m> {
         {
             return Ok(norms);
         }
-        self.solve_again(driver, factor, y, doubtful, Output::Remainder)?;
+        self.solve_again(doubtful, Output::Remainder)?;
         let x = Zip::from(&self.x)
             .and(&self.remainder)
             .map_collect(|&x, &rest| TripleDouble::from(x) + rest.into());
         Ok(residual_norms(&driver.design().problem, x.view(), y))
     }
 
-    fn solve_again<'a>(
-        &mut self,
-        driver: &Driver<'a>,
-        factor: &mut Option<Factored<'a>>,
-        y: &Targets<'_>,
-        targets: Vec<usize>,
-        wanted: Output,
-    ) -> Result<()> {
+    fn solve_again(&mut self, targets: Vec<usize>, wanted: Output) -> Result<()> {
+        let Self { driver, y, .. } = *self;
         let solves_together = targets.len() > 1 || targets.len() == self.lambdas.len();
         let answers = match self.lambdas.first() {
             Some(&lambda) if solves_together && self.lambdas.iter().all(|&other| other == lambda) => {
-                vec![(0, driver.solve_again(factor, y, driver.rhs(), lambda, wanted))]
+                vec![(0, driver.solve_again(&mut self.factor, y, driver.rhs(), lambda, wanted))]
             }
             _ => threads::map(targets, |k| (k, driver.solve(y, Some(k), self.lambdas[k], wanted))),
         };

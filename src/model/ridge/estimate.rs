@@ -8,7 +8,7 @@ use ndarray::concatenate;
 use super::coefficients::{Coefficients, Means};
 use crate::krylov::Guess;
 use crate::model::linear::Linear;
-use crate::model::options::{Controls, Training};
+use crate::model::options::{Training, solve_within};
 use crate::model::retained::{Retained, Withheld, root_weight};
 use crate::model::uncertainty::Uncertainty;
 use crate::plan::{Driver, Output, Request};
@@ -129,19 +129,14 @@ pub(crate) fn estimate(
     // The statistics need the residuals of x before it is rounded to single precision.
     let [a, y] = [a, y].map(|matrix| matrix.with_epsilon(f64::EPSILON));
     let is_one_pass = matches!(choice, LambdaChoice::Fixed(_)) && training.controls.bounds.is_none();
-    let (means, pass) = Means::with_pass(training, a, y, is_one_pass)?;
+    let (means, pass) = Means::new(training, a, y, is_one_pass)?;
     let (count, training) = (y.ncols(), &Arc::new(training.clone()));
     let (problem, y) = means.centre(training, a, y)?;
     let target_norms = weighted_norms(&problem, &y)?;
     let task = Task { training, means: &means, problem, y: &y, pass: pass.as_ref() };
-    let (selections, Solved { x, intercepts, lambdas, residual_norms, retained }) = match choice {
-        &LambdaChoice::Fixed(lambda) => (Vec::new(), task.solve(vec![lambda; count], true)?),
-        LambdaChoice::Tuned(criterion) if training.terms.is_empty() => {
-            task.tune(criterion, per_target).map_err(Error::of_tuned_call)?
-        }
-        LambdaChoice::Tuned(criterion) => {
-            task.tune_terms(criterion, per_target).map_err(Error::of_tuned_call)?
-        }
+    let Solved { x, intercepts, lambdas, selections, residual_norms, retained } = match choice {
+        &LambdaChoice::Fixed(lambda) => task.solve(vec![lambda; count], true)?,
+        LambdaChoice::Tuned(criterion) => task.tune(criterion, per_target).map_err(Error::of_tuned_call)?,
     };
     if !residual_norms.iter().all(|norm| norm.is_finite()) {
         return Err(Error::out_of_range("a fitted value is too large for an f64"));
@@ -173,17 +168,19 @@ struct Solved {
     x: Array2<f64>,
     intercepts: Array1<f64>,
     lambdas: Vec<f64>,
+    /// Empty if λ was fixed.
+    selections: Vec<Selection>,
     residual_norms: Array1<f64>,
     retained: Retained,
 }
 
 impl Solved {
     fn new(
-        Coefficients { x, intercepts, lambdas, .. }: Coefficients<'_>,
+        Coefficients { x, intercepts, lambdas, .. }: Coefficients<'_, '_>,
         residual_norms: Array1<f64>,
         retained: Retained,
     ) -> Self {
-        Self { x, intercepts, lambdas, residual_norms, retained }
+        Self { x, intercepts, lambdas, selections: Vec::new(), residual_norms, retained }
     }
 }
 
@@ -207,53 +204,47 @@ impl<'t> Task<'t> {
     }
 
     fn solve_by(&self, driver: Driver<'_>, lambdas: Vec<f64>, is_given: bool) -> Result<Solved> {
-        let (Self { training, means, problem, y, .. }, count) = (*self, lambdas.len());
-        let (lambda, is_shared) = (least(&lambdas), lambdas.iter().all(|&lambda| lambda == lambdas[0]));
+        let Self { training, means, problem, y, .. } = *self;
+        let count = lambdas.len();
+        let lambda = least(&lambdas);
+        let is_shared = lambdas.iter().all(|&lambda| lambda == lambdas[0]);
+        let mut x = Array2::zeros((problem.a().ncols(), count));
         if let Some(bounds) = &training.controls.bounds {
-            let (mut x, mut is_held) = (Array2::zeros((problem.a().ncols(), count)), false);
             for columns in threads::blocks(0..count, if is_shared { count.max(1) } else { 1 }) {
-                let (part, lambda) = (y.values.columns(columns.clone()), lambdas[columns.start]);
-                let (answer, held) = Controls::solve_bounded(
+                let part = y.values.columns(columns.clone());
+                let answer = solve_within(
                     bounds,
                     self.regression(),
                     part,
-                    lambda,
-                    (driver.tolerance, None),
+                    lambdas[columns.start],
+                    driver.tolerance,
+                    None,
                 )?;
                 x.slice_mut(s![.., columns]).assign(&answer.x);
-                is_held |= held;
             }
-            let retained = match is_held {
-                true => Retained::nothing(Arc::clone(training), Withheld::OnBound),
-                false => Retained::new(training, &driver, lambda, is_given, || true)?,
-            };
+            let retained = Retained::new(training, &driver, &x, lambda, is_given, &|| true)?;
             let residual_norms = residual_norms(&self.regression(), x.mapv(TripleDouble::from).view(), y);
-            return Ok(Solved::new(
-                Coefficients::new(means, x, Array1::zeros(count), lambdas),
-                residual_norms,
-                retained,
-            ));
+            let found = Coefficients::new(means, &driver, y, x, Array1::zeros(count), lambdas);
+            return Ok(Solved::new(found, residual_norms, retained));
         }
         driver.first_pass(Some(y))?;
         let mut factor = None;
         let solve = || driver.solve_again(&mut factor, y, driver.rhs(), lambda, Output::X);
         let answer = (is_shared && count > 0).then(solve).transpose()?;
         let is_doubtful = || answer.as_ref().is_none_or(|answer| driver.may_need_basis(answer));
-        let retained = Retained::new(training, &driver, lambda, is_given, is_doubtful)?;
-        let (x, error) = answer.map_or_else(
-            || (Array2::zeros((problem.a().ncols(), count)), f64::INFINITY),
-            |answer| (answer.x, answer.report.error_estimate),
-        );
-        let mut found = Coefficients::new(means, x, Array1::from_elem(count, error), lambdas).settled(
-            &driver,
-            &mut factor,
-            y,
-        )?;
-        let residual_norms = found.residual_norms(&driver, &mut factor, y)?;
+        let retained = Retained::new(training, &driver, &x, lambda, is_given, &is_doubtful)?;
+        let (x, error) = answer.map_or((x, f64::INFINITY), |answer| (answer.x, answer.report.error_estimate));
+        let mut found = Coefficients::new(means, &driver, y, x, Array1::from_elem(count, error), lambdas);
+        found.factor = factor;
+        found.settle()?;
+        let residual_norms = found.residual_norms()?;
         Ok(Solved::new(found, residual_norms, retained))
     }
 
-    fn tune(&self, criterion: &Criterion, per_target: bool) -> Result<(Vec<Selection>, Solved)> {
+    fn tune(&self, criterion: &Criterion, per_target: bool) -> Result<Solved> {
+        if !self.training.terms.is_empty() {
+            return self.tune_terms(criterion, per_target);
+        }
         let rows = TrainingRows {
             problem: self.regression(),
             has_intercept: self.training.has_intercept,
@@ -261,7 +252,9 @@ impl<'t> Task<'t> {
             response: Response::Squares,
             has_leverages: self.training.controls.bounds.is_none(),
         };
-        criterion.tune_squares(&rows, |criterion| self.tune_by(criterion, per_target))
+        let (selections, solved) =
+            criterion.tune_squares(&rows, |criterion| self.tune_by(criterion, per_target))?;
+        Ok(Solved { selections, ..solved })
     }
 
     fn tune_by(&self, criterion: &Criterion, per_target: bool) -> Result<(Vec<Selection>, Solved)> {
@@ -296,7 +289,7 @@ impl<'t> Task<'t> {
         })
     }
 
-    fn tune_terms(&self, criterion: &Criterion, per_target: bool) -> Result<(Vec<Selection>, Solved)> {
+    fn tune_terms(&self, criterion: &Criterion, per_target: bool) -> Result<Solved> {
         let (a, n, count) = (self.problem.a(), self.problem.a().ncols(), self.y.values.ncols());
         let terms = self.training.each_term(n)?;
         let forms: Vec<_> = terms.iter().map(|term| term.form()).collect();
@@ -337,17 +330,21 @@ impl<'t> Task<'t> {
                 all.retained = Retained::nothing(all.retained.training, why);
             }
         }
-        Ok((found.selections.into_iter().cycle().take(count).collect(), all))
+        Ok(Solved { selections: found.selections.into_iter().cycle().take(count).collect(), ..all })
     }
 
     fn on_path(&self, dense: DensePath<'_>, lambdas: Vec<f64>) -> Result<Solved> {
         let (Self { training, means, y, .. }, lambda) = (*self, least(&lambdas));
         let residual_norms = dense.residual_norms(y, &lambdas)?;
         let (x, errors) = dense.filtered(y, &lambdas);
-        let found = Coefficients::new(means, x, errors + y.values.epsilon() / 2.0, lambdas);
-        let found = found.corrected(&dense, y).settled(&dense.driver, &mut None, y)?;
+        let mut found =
+            Coefficients::new(means, &dense.driver, y, x, errors + y.values.epsilon() / 2.0, lambdas);
+        found.correct(&dense);
+        found.settle()?;
+        // The factor is freed before the statistics take their own memory.
+        found.factor = None;
         let retained = if dense.is_dual || !training.controls.statistics {
-            Retained::new(training, &dense.driver, lambda, false, || true)?
+            Retained::new(training, &dense.driver, &found.x, lambda, false, &|| true)?
         } else {
             let (problem, path) = (self.regression(), dense.path);
             let uncertainty =

@@ -213,7 +213,7 @@ fn with_task(
 ) -> Result<Array2<f64>> {
     check::sides("a", &a)?;
     training.with_matrix(a, |a| {
-        let means = Means::new(training, a, y)?;
+        let (means, _) = Means::new(training, a, y, false)?;
         let (problem, y) = means.centre(training, a, y)?;
         if !problem.is_wide() {
             problem.check_dense(Purpose::Other)?;

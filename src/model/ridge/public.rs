@@ -135,7 +135,7 @@ impl<'a, T: Scalar<Real = T>> Ridge<'a, T> {
         let (a, columns) = (a.into().stored("a")?, Matrix::vectors(as_columns(y)?));
         let estimate = self
             .options
-            .fit(a, |training, a| estimate::estimate(training, a, columns, &self.choice, self.per_target))?;
+            .fit(a, &|training, a| estimate::estimate(training, a, columns, &self.choice, self.per_target))?;
         RidgeFit::new(estimate, y.ndim())
     }
 }

@@ -1,12 +1,10 @@
 //! Saving and loading a fit.
 
-use std::sync::Arc;
-
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::estimate::RidgeEstimate;
 use super::fit::RidgeFit;
-use crate::persist::{Saved, damaged};
+use crate::persist::{Saved, load};
 use crate::prelude::*;
 
 const KIND: &str = "ridge";
@@ -27,23 +25,20 @@ impl<T: Scalar<Real = T>, D: Dimension> Serialize for RidgeFit<T, D> {
 
 impl<'de, T: Scalar<Real = T>, D: Dimension> Deserialize<'de> for RidgeFit<T, D> {
     fn deserialize<S: Deserializer<'de>>(deserializer: S) -> Result<Self, S::Error> {
-        load(Saved::deserialize(deserializer)?).map_err(serde::de::Error::custom)
+        load(deserializer, KIND, |saved| Self::new(read(saved)?, saved.axes::<D>("RidgeFit")?))
     }
 }
 
-fn load<T: Scalar<Real = T>, D: Dimension>(saved: Saved) -> Result<RidgeFit<T, D>> {
-    let saved = saved.opened(KIND)?;
-    let ((linear, retained, selections), axes) = (saved.model()?, saved.axes::<D>("RidgeFit")?);
-    let [lambdas, residual_norms, target_norms] =
-        ["lambdas", "residual_norms", "target_norms"].map(|name| saved.sizes(name, linear.x.ncols()));
-    let (lambdas, residual_norms, target_norms) = (lambdas?, residual_norms?, target_norms?);
-    if axes == 1 && linear.x.ncols() != 1 {
-        return Err(damaged("coefficients"));
-    }
-    let retained = Arc::new(retained);
-    let saves_data = saved.has("saves_data");
-    RidgeFit::new(
-        RidgeEstimate { linear, retained, lambdas, selections, residual_norms, target_norms, saves_data },
-        axes,
-    )
+fn read(saved: &Saved) -> Result<RidgeEstimate> {
+    let (linear, retained, selections) = saved.model()?;
+    let targets = linear.x.ncols();
+    Ok(RidgeEstimate {
+        linear,
+        retained: retained.into(),
+        lambdas: saved.sizes("lambdas", targets)?,
+        selections,
+        residual_norms: saved.sizes("residual_norms", targets)?,
+        target_norms: saved.sizes("target_norms", targets)?,
+        saves_data: saved.has("saves_data"),
+    })
 }

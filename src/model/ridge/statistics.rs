@@ -5,10 +5,9 @@ use ndarray::Ix1;
 use super::fit::RidgeFit;
 use crate::kernel::{from_real, typed_number, typed_vector};
 use crate::matrix::Operand;
-use crate::model::retained::Withheld;
 use crate::model::student::interval_factor;
 use crate::model::summary::Summary;
-use crate::model::uncertainty::no_rows_left;
+use crate::model::uncertainty::{StandardErrors, Uncertainty, no_rows_left};
 use crate::plan::REMAINDER_TOLERANCE;
 use crate::prelude::*;
 use crate::solution::Selection;
@@ -65,7 +64,7 @@ impl<T: Scalar<Real = T>> RidgeFit<T, Ix1> {
     ///
     /// If the penalty is indefinite, or λ is too small for 6 digits.
     pub fn degrees_of_freedom(&self) -> Result<f64> {
-        Ok(self.estimate.retained.uncertainty()?.degrees_of_freedom(self.lambda())?.0)
+        self.uncertainty()?.degrees_of_freedom(self.lambda())
     }
 
     /// The maximum-likelihood σ²: Σ wᵢrᵢ²/m.
@@ -89,13 +88,21 @@ impl<T: Scalar<Real = T>> RidgeFit<T, Ix1> {
     ///
     /// If m − tr H is 0, it overflows, or as [`degrees_of_freedom`](Self::degrees_of_freedom).
     pub fn unbiased_variance(&self) -> Result<f64> {
-        typed_number(self.noise()?.0.powi(2), "σ²")
+        typed_number(self.noise()?.powi(2), "σ²")
     }
 
-    /// σ, and its degrees of freedom.
-    fn noise(&self) -> Result<(f64, f64)> {
-        let left = self.estimate.retained.uncertainty()?.rows_left(self.lambda(), REMAINDER_TOLERANCE)?;
-        Ok((self.estimate.residual_norms[0] / left.sqrt(), left))
+    fn uncertainty(&self) -> Result<&Uncertainty> {
+        self.estimate.retained.uncertainty()
+    }
+
+    /// Returns m − tr H.
+    fn residual_dof(&self) -> Result<f64> {
+        self.uncertainty()?.rows_left(self.lambda(), REMAINDER_TOLERANCE)
+    }
+
+    /// Returns the estimate of σ.
+    fn noise(&self) -> Result<f64> {
+        Ok(self.estimate.residual_norms[0] / self.residual_dof()?.sqrt())
     }
 
     /// The sampling (sandwich) covariance of the coefficients: σ²(G + λM)⁻¹G(G + λM)⁻¹, with the
@@ -109,10 +116,7 @@ impl<T: Scalar<Real = T>> RidgeFit<T, Ix1> {
     ///
     /// As [`unbiased_variance`](Self::unbiased_variance), and for more than 20,000 columns.
     pub fn covariance(&self) -> Result<Array2<T>> {
-        from_real(
-            self.estimate.retained.uncertainty()?.covariance(self.lambda(), self.noise()?.0)?.view(),
-            "the covariance",
-        )
+        from_real(self.uncertainty()?.covariance(self.lambda(), self.noise()?)?.view(), "the covariance")
     }
 
     /// The λ of each term that `penalties` set, or else the one λ. [`Selection::term_optima`] tells which stand for
@@ -132,7 +136,7 @@ impl<T: Scalar<Real = T>> RidgeFit<T, Ix1> {
     ///
     /// As [`degrees_of_freedom`](Self::degrees_of_freedom).
     pub fn term_degrees_of_freedom(&self) -> Result<Array1<f64>> {
-        self.estimate.retained.uncertainty()?.term_freedom(self.lambda())
+        self.uncertainty()?.term_freedom(self.lambda())
     }
 
     /// σ²(G + λM)⁻¹, the covariance of the coefficients where the penalty is their prior. Unlike the
@@ -145,11 +149,7 @@ impl<T: Scalar<Real = T>> RidgeFit<T, Ix1> {
     /// As [`covariance`](Self::covariance), and if at λ = 0 the data does not determine x.
     pub fn posterior_covariance(&self) -> Result<Array2<T>> {
         from_real(
-            self.estimate
-                .retained
-                .uncertainty()?
-                .posterior_covariance(self.lambda(), self.noise()?.0)?
-                .view(),
+            self.uncertainty()?.posterior_covariance(self.lambda(), self.noise()?)?.view(),
             "the covariance",
         )
     }
@@ -162,7 +162,7 @@ impl<T: Scalar<Real = T>> RidgeFit<T, Ix1> {
     ///
     /// As [`unbiased_variance`](Self::unbiased_variance).
     pub fn standard_errors(&self) -> Result<Array1<T>> {
-        typed_vector(&self.errors()?.0, "the standard errors")
+        typed_vector(&self.errors()?.coefficients, "the standard errors")
     }
 
     /// The same for the intercept, or 0 if none was fitted.
@@ -173,15 +173,11 @@ impl<T: Scalar<Real = T>> RidgeFit<T, Ix1> {
     ///
     /// As [`unbiased_variance`](Self::unbiased_variance).
     pub fn intercept_standard_error(&self) -> Result<T> {
-        typed_number(self.errors()?.1, "the standard error")
+        typed_number(self.errors()?.intercept, "the standard error")
     }
 
-    fn errors(&self) -> Result<(Array1<f64>, f64)> {
-        self.estimate.retained.uncertainty()?.standard_errors(
-            &self.estimate.linear,
-            self.lambda(),
-            self.noise()?.0,
-        )
+    fn errors(&self) -> Result<StandardErrors> {
+        self.uncertainty()?.standard_errors(&self.estimate.linear, self.lambda(), self.noise()?)
     }
 
     /// For each row of `a`: the lower and upper end of an interval that holds a new y, of weight 1,
@@ -197,13 +193,15 @@ impl<T: Scalar<Real = T>> RidgeFit<T, Ix1> {
     /// As [`predict`](Self::predict) and [`unbiased_variance`](Self::unbiased_variance), unless
     /// 0 < `level` < 1, and if at λ = 0 the training data does not determine a prediction.
     pub fn prediction_intervals<'d>(&self, a: impl Into<Operand<'d, T>>, level: f64) -> Result<Array2<T>> {
-        let (a, linear, (sigma, freedom)) = (a.into().stored("a")?, &self.estimate.linear, self.noise()?);
-        let (centres, reach) = (linear.predict(a)?, sigma * interval_factor(level, freedom)?);
+        let a = a.into().stored("a")?;
+        let linear = &self.estimate.linear;
+        let freedom = self.residual_dof()?;
+        let centres = linear.predict(a)?;
+        let reach = self.noise()? * interval_factor(level, freedom)?;
         if !reach.is_finite() && freedom < 1.0 {
             return Err(no_rows_left());
         }
-        let deviations =
-            self.estimate.retained.uncertainty()?.predictive_deviations(linear, a, self.lambda())?;
+        let deviations = self.uncertainty()?.predictive_deviations(linear, a, self.lambda())?;
         let end =
             |(i, side): (usize, usize)| centres[(i, 0)] + [-reach, reach][side] * deviations[i].hypot(1.0);
         from_real(Array2::from_shape_fn((deviations.len(), 2), end).view(), "the intervals")
@@ -218,16 +216,11 @@ impl<T: Scalar<Real = T>> RidgeFit<T, Ix1> {
     ///
     /// If the penalty is indefinite.
     pub fn summary(&self) -> Result<Summary> {
-        let estimate = &self.estimate;
-        let freedom = estimate.retained.shown_degrees_of_freedom(self.lambda())?;
-        let title = format!("Ridge regression on {} rows", estimate.retained.training.observations());
-        Ok(Summary::new(title, &estimate.linear, self.errors().ok())
-            .lambda(self.lambda(), self.selection().map(Selection::optimum))
-            .terms(self.estimate.retained.term_rows(self.lambda(), self.selection()))
-            .statistic("degrees of freedom", freedom)
-            .withheld(estimate.retained.withheld().map(Withheld::error))
+        let (linear, retained) = (&self.estimate.linear, &self.estimate.retained);
+        let title = format!("Ridge regression on {} rows", retained.training.observations());
+        Ok(Summary::of_linear(title, linear, retained, self.lambda(), self.selection(), self.errors().ok())?
             .statistic("R²", Some(self.r_squared()))
-            .statistic("noise σ", self.noise().ok().map(|noise| noise.0))
+            .statistic("noise σ", self.noise().ok())
             .statistic("log-likelihood", Some(self.log_likelihood())))
     }
 }

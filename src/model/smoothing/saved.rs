@@ -4,7 +4,7 @@
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::spline::{Curve, SplineFit};
-use crate::persist::{Saved, damaged};
+use crate::persist::{Saved, damaged, load};
 use crate::prelude::*;
 use crate::select::LambdaChoice;
 
@@ -14,9 +14,7 @@ impl<T: Scalar<Real = T>> Serialize for SplineFit<T> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let (scaled, mut saved) = (&self.curve.series, Saved::new(KIND));
         saved.put("knots", &aview1(self.curve.knots().0));
-        if self.saves_data {
-            saved.put_number("saves_data", 1.0);
-        }
+        saved.put_flag("saves_data", self.saves_data);
         if self.saves_data && self.curve.has_y {
             saved.put("y", &aview1(&scaled.all[0].y));
         } else {
@@ -36,26 +34,26 @@ impl<T: Scalar<Real = T>> Serialize for SplineFit<T> {
 
 impl<'de, T: Scalar<Real = T>> Deserialize<'de> for SplineFit<T> {
     fn deserialize<S: Deserializer<'de>>(deserializer: S) -> Result<Self, S::Error> {
-        load(Saved::deserialize(deserializer)?).map_err(serde::de::Error::custom)
+        load(deserializer, KIND, |saved| Ok(Self::new(read(saved)?, saved.has("saves_data"))))
     }
 }
 
-fn load<T: Scalar<Real = T>>(saved: Saved) -> Result<SplineFit<T>> {
-    let saved = saved.opened(KIND)?;
-    let knots = saved.table("knots", [None, Some(1)])?.column(0).to_vec();
+fn read(saved: &Saved) -> Result<Curve> {
+    let knots = saved.list("knots")?;
     if !knots.is_sorted() {
         return Err(damaged("knots"));
     }
     // The variances of a band do not depend on y, so zeros can stand in for it.
     let y = if saved.has("y") { saved.vector("y", knots.len())?.to_vec() } else { vec![0.0; knots.len()] };
-    let lambda = saved.sizes("lambda", 1)?[0];
-    let weights = saved.has("weights").then(|| saved.sizes("weights", knots.len())).transpose()?;
+    let lambda = saved.size("lambda")?;
+    let weights = saved.optional_sizes("weights", knots.len())?;
     if weights.iter().flatten().any(|&weight| weight == 0.0) {
         return Err(damaged("weights"));
     }
     let mut curve = Curve::of_sorted(
         knots,
-        (y, true),
+        y,
+        true,
         weights.map(|weights| weights.to_vec()),
         &LambdaChoice::Fixed(lambda),
     )?;
@@ -67,9 +65,8 @@ fn load<T: Scalar<Real = T>>(saved: Saved) -> Result<SplineFit<T>> {
     }
     // The level has been taken from y already, and scaling it again changes no digit.
     let series = &mut curve.series;
-    series.levels[0] += scalbn(saved.vector("level", 1)?[0], -series.exponent);
-    series.exponent += saved.integer("exponent", -3000..=3000)? as i32;
+    series.levels[0] += scalbn(saved.number("level")?, -series.exponent);
+    series.exponent += saved.exponent("exponent")?;
     series.selection = saved.selections(1)?.pop();
-    let fit = SplineFit::of(curve);
-    Ok(if saved.has("saves_data") { fit.with_saved_data() } else { fit })
+    Ok(curve)
 }

@@ -3,8 +3,10 @@
 use std::sync::OnceLock;
 
 use crate::kernel::Sequence;
+use crate::model::options::choose_lambda;
 use crate::model::student::interval_factor;
 use crate::model::uncertainty::no_rows_left;
+use crate::optimize::check_length;
 use crate::prelude::*;
 use crate::select::{GREATEST_LAMBDA, LambdaChoice, select_for_series};
 use crate::solution::Selection;
@@ -65,16 +67,9 @@ impl ScaledSeries {
             .and_then(|series| series.knots.as_ref())
             .and_then(|knots| crate::numeric::exponent(knots.1));
         let lambda_exponent = weight_exponent - 3 * of_knots.unwrap_or(0);
-        let (lambda, selection) = match choice {
-            &LambdaChoice::Fixed(lambda) => {
-                (check::nonnegative_number("lambda", lambda).map(|()| lambda)?, None)
-            }
-            LambdaChoice::Tuned(criterion) => {
-                let selection =
-                    select_for_series(&all, (exponent + weight_exponent / 2, lambda_exponent), criterion)?;
-                (selection.lambda, Some(selection))
-            }
-        };
+        let exponents = (exponent + weight_exponent / 2, lambda_exponent);
+        let (lambda, selection) =
+            choose_lambda(choice, &|criterion| select_for_series(&all, exponents, criterion))?;
         Ok(Self {
             all,
             exponent,
@@ -128,13 +123,7 @@ impl ScaledSeries {
 /// The checked `weights` of `n` points.
 pub(super) fn checked_weights(weights: Option<Matrix<'_>>, n: usize) -> Result<Option<Vec<f64>>> {
     let Some(weights) = weights else { return Ok(None) };
-    if weights.nrows() != n {
-        return Err(invalid!(
-            "weights",
-            "has length {}, but `y` has {n} points; it needs one entry for each",
-            weights.nrows()
-        ));
-    }
+    check_length("weights", weights.nrows(), n, "points in `y`")?;
     check::nonnegative("weights", &weights)?;
     Ok(Some(weights.to_array().into_raw_vec_and_offset().0))
 }

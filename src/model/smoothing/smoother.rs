@@ -4,7 +4,9 @@ use ndarray::{AsArray, Ix1};
 
 use super::scaled::{ScaledSeries, check_points, checked_weights};
 use crate::kernel::{Sequence, typed_array, with_axes};
-use crate::matrix::{as_columns, coefficients};
+use crate::matrix::as_columns;
+use crate::model::options::mark_gaps;
+use crate::optimize::column;
 use crate::prelude::*;
 use crate::scalar::Borrowed;
 use crate::select::{Criterion, LambdaChoice};
@@ -93,7 +95,7 @@ impl<'a, T: Scalar<Real = T>> Smoother<'a, T> {
     /// If an argument is invalid, a series has fewer points with weight than the order, or a high order costs the
     /// answer its digits.
     pub fn fit<D: Dimension>(&self, y: &ArrayRef<T, D>) -> Result<SmootherFit<T, D>> {
-        let weights = self.weights.map(|weights| coefficients::<T>(weights.reborrow()));
+        let weights = self.weights.as_deref().map(column);
         let columns = as_columns(y)?;
         let (series, x) = smooth(Matrix::vectors(columns), weights, self.order, &self.choice)?;
         // In double precision this reuses the memory of x.
@@ -122,14 +124,7 @@ fn smooth(
     let series = |k: usize| {
         let (mut y, mut weights) =
             (y.columns(k..k + 1).to_array().into_raw_vec_and_offset().0, weights.clone());
-        if weights.is_some() || y.iter().any(|y| y.is_nan()) {
-            let points = y.iter_mut().zip(weights.get_or_insert_with(|| vec![1.0; n]));
-            points
-                .filter(|(y, weight)| y.is_nan() || **weight == 0.0)
-                .for_each(|(y, weight)| (*y, *weight) = (0.0, 0.0));
-        }
-        let count =
-            weights.as_ref().map_or(n, |weights| weights.iter().filter(|&&weight| weight > 0.0).count());
+        let count = mark_gaps(&mut y, &mut weights);
         let needed = order + usize::from(n == order || matches!(choice, LambdaChoice::Tuned(_)));
         match count >= needed {
             true => Ok(Sequence { order, knots: None, weights, y }),
@@ -162,9 +157,10 @@ fn smooth(
         Ok(x)
     };
     let mut columns = threads::map(scaled.all.iter().zip(&scaled.levels).collect(), solve).into_iter();
-    let first = columns.next().unwrap_or(Ok(Vec::new()))?;
-    let all =
-        columns.try_fold(first, |mut all, column| column.map(|column| all.extend(column)).map(|()| all))?;
+    let mut all = columns.next().unwrap_or(Ok(Vec::new()))?;
+    for column in columns {
+        all.extend(column?);
+    }
     Ok((scaled, all))
 }
 

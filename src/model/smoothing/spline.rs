@@ -6,7 +6,7 @@ use ndarray::{AsArray, Ix1};
 
 use super::scaled::{ScaledSeries, check_points, checked_weights};
 use crate::kernel::{Sequence, typed_vector};
-use crate::matrix::coefficients;
+use crate::optimize::{check_length, column};
 use crate::prelude::*;
 use crate::scalar::Borrowed;
 use crate::select::{Criterion, LambdaChoice};
@@ -51,10 +51,6 @@ pub struct Spline<'a, T> {
     weights: Option<Borrowed<'a, T, Ix1>>,
 }
 
-fn column<T: Scalar>(values: &ArrayRef1<T>) -> Matrix<'_> {
-    Matrix::vectors(values.view().insert_axis(Axis(1)))
-}
-
 /// The finite entries of the argument `t`.
 fn abscissae(t: Matrix<'_>) -> Result<Vec<f64>> {
     check::size("t", &t)?;
@@ -95,8 +91,8 @@ impl<'a, T: Scalar<Real = T>> Spline<'a, T> {
     ///
     /// If an argument is invalid, or fewer than two distinct abscissae have weight.
     pub fn fit(&self, t: &ArrayRef1<T>, y: &ArrayRef1<T>) -> Result<SplineFit<T>> {
-        let weights = self.weights.map(|weights| coefficients::<T>(weights.reborrow()));
-        Curve::new(column(t), column(y), weights, &self.choice).map(SplineFit::of)
+        let curve = Curve::new(column(t), column(y), self.weights.as_deref().map(column), &self.choice)?;
+        Ok(SplineFit::new(curve, false))
     }
 }
 
@@ -112,14 +108,7 @@ pub(super) struct Curve {
 
 impl Curve {
     fn new(t: Matrix<'_>, y: Matrix<'_>, weights: Option<Matrix<'_>>, choice: &LambdaChoice) -> Result<Self> {
-        if t.nrows() != y.nrows() {
-            return Err(invalid!(
-                "y",
-                "has length {}, but `t` has {}; it needs one entry for each",
-                y.nrows(),
-                t.nrows()
-            ));
-        }
+        check_length("y", y.nrows(), t.nrows(), "points in `t`")?;
         check_points(&y)?;
         let (mut t, mut weights) = (abscissae(t)?, checked_weights(weights, y.nrows())?);
         let mut y = y.to_array().into_raw_vec_and_offset().0;
@@ -131,12 +120,13 @@ impl Curve {
                 *values = order.iter().map(|&(_, i)| values[i]).collect();
             }
         }
-        Self::of_sorted(t, (y, false), weights, choice)
+        Self::of_sorted(t, y, false, weights, choice)
     }
 
     pub fn of_sorted(
         t: Vec<f64>,
-        (y, is_centred): (Vec<f64>, bool),
+        y: Vec<f64>,
+        is_centred: bool,
         weights: Option<Vec<f64>>,
         choice: &LambdaChoice,
     ) -> Result<Self> {
@@ -214,8 +204,8 @@ pub struct SplineFit<T> {
 }
 
 impl<T: Scalar<Real = T>> SplineFit<T> {
-    pub(super) fn of(curve: Curve) -> Self {
-        Self { curve, saves_data: false, element: PhantomData }
+    pub(super) fn new(curve: Curve, saves_data: bool) -> Self {
+        Self { curve, saves_data, element: PhantomData }
     }
 
     /// Makes `serde` write the values of y in place of the curve, which makes the file smaller. Either file gives every figure.
