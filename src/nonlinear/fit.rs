@@ -29,36 +29,11 @@ struct LastJacobian {
     free: Vec<usize>,
 }
 
-/// A fit with its element type erased.
-#[derive(Clone, Debug)]
-pub(super) struct NonlinearEstimate {
-    x: Array1<f64>,
-    lambda: f64,
-    selection: Option<Selection>,
-    residual_norm: f64,
-    iterations: usize,
-    is_stopped: bool,
-    /// Or why there are no standard deviations.
-    jacobian: Result<Arc<LastJacobian>>,
-}
-
-impl NonlinearEstimate {
-    pub fn new(region: &SquaresRegion<'_>, selection: Option<Selection>, end: End) -> Self {
-        Self {
-            x: region.point.x.clone(),
-            lambda: region.lambda,
-            selection,
-            residual_norm: region.cost.squares(&region.point.residuals).sqrt(),
-            iterations: region.iterations,
-            is_stopped: end == End::Stopped,
-            jacobian: LastJacobian::new(region).map(Arc::new),
-        }
-    }
-
-    fn standard_deviations(&self) -> Result<Array1<f64>> {
-        let LastJacobian { rows, weights, root, observations, free } =
-            self.jacobian.as_deref().map_err(Error::clone)?;
-        let penalty = if self.lambda > 0.0 { Form::NormOf(root.matrix()) } else { Form::Identity };
+impl LastJacobian {
+    /// Returns the standard deviations of all `n` parameters, with 0 for those that are fixed.
+    fn standard_deviations(&self, n: usize, lambda: f64, residual_norm: f64) -> Result<Array1<f64>> {
+        let Self { rows, weights, root, observations, free } = self;
+        let penalty = if lambda > 0.0 { Form::NormOf(root.matrix()) } else { Form::Identity };
         let problem = Regression {
             a: rows.matrix(),
             penalty,
@@ -66,7 +41,7 @@ impl NonlinearEstimate {
             prior: None,
             backend: Default::default(),
         };
-        let inverse = InverseRoot::new(problem, self.lambda)?;
+        let inverse = InverseRoot::new(problem, lambda)?;
         let residual_dof = *observations as f64 - free.len() as f64 + inverse.removed.sum();
         if residual_dof * STATISTIC_TOLERANCE
             <= inverse.error * free.len().saturating_sub(*observations) as f64
@@ -75,14 +50,12 @@ impl NonlinearEstimate {
                 "the fit uses up every residual, so none is left to estimate the noise; add residuals, or raise λ"
             ));
         }
-        let found = inverse.deviations(self.residual_norm / residual_dof.sqrt());
-        let mut all = Array1::zeros(self.x.len());
+        let found = inverse.deviations(residual_norm / residual_dof.sqrt());
+        let mut all = Array1::zeros(n);
         free.iter().zip(found).for_each(|(&j, deviation)| all[j] = deviation);
         Ok(all)
     }
-}
 
-impl LastJacobian {
     fn new(SquaresRegion { cost, point, linear, .. }: &SquaresRegion<'_>) -> Result<Self> {
         let free: Vec<usize> = (0..point.x.len()).filter(|&j| !cost.is_fixed(j)).collect();
         if let Some(&j) =
@@ -129,12 +102,26 @@ impl LastJacobian {
 #[derive(Clone, Debug)]
 pub struct NonlinearFit<T> {
     x: Array1<T>,
-    estimate: NonlinearEstimate,
+    lambda: f64,
+    selection: Option<Selection>,
+    residual_norm: f64,
+    iterations: usize,
+    is_stopped: bool,
+    /// The error says why there are no standard deviations.
+    jacobian: Result<Arc<LastJacobian>>,
 }
 
 impl<T: Scalar<Real = T>> NonlinearFit<T> {
-    pub(super) fn new(estimate: NonlinearEstimate) -> Result<Self> {
-        Ok(Self { x: typed_vector(&estimate.x, "the minimiser")?, estimate })
+    pub(super) fn new(region: &SquaresRegion<'_>, selection: Option<Selection>, end: End) -> Result<Self> {
+        Ok(Self {
+            x: typed_vector(&region.point.x, "the minimiser")?,
+            lambda: region.lambda,
+            selection,
+            residual_norm: region.cost.squares(&region.point.residuals).sqrt(),
+            iterations: region.iterations,
+            is_stopped: end == End::Stopped,
+            jacobian: LastJacobian::new(region).map(Arc::new),
+        })
     }
 
     /// The minimiser.
@@ -155,35 +142,35 @@ impl<T: Scalar<Real = T>> NonlinearFit<T> {
     ///
     /// See [the example](crate::GaussNewton#example-an-inversion).
     pub fn lambda(&self) -> f64 {
-        self.estimate.lambda
+        self.lambda
     }
 
     /// For a tuned run: the criterion's score on the last linearised problem, and whether λ is a true optimum there.
     ///
     /// See [the example](crate::GaussNewton#example-an-inversion).
     pub fn selection(&self) -> Option<&Selection> {
-        self.estimate.selection.as_ref()
+        self.selection.as_ref()
     }
 
     /// ‖√W·r(x)‖, without the penalty.
     ///
     /// See [the example](crate::GaussNewton#example-an-inversion).
     pub fn residual_norm(&self) -> f64 {
-        self.estimate.residual_norm
+        self.residual_norm
     }
 
     /// The steps at all values of λ, without the last, small one.
     ///
     /// See [the example](crate::GaussNewton#example-fit-a-curve).
     pub fn iterations(&self) -> usize {
-        self.estimate.iterations
+        self.iterations
     }
 
     /// Whether the callback ended the run, in which case x need not be a minimum.
     ///
     /// See [the example](crate::GaussNewton#example-the-options).
     pub fn is_stopped(&self) -> bool {
-        self.estimate.is_stopped
+        self.is_stopped
     }
 
     /// The roots of the diagonal of σ²(JᵀWJ + λM)⁻¹, which is the [posterior](crate::Posterior) of the problem linearised at x. σ² is
@@ -196,6 +183,8 @@ impl<T: Scalar<Real = T>> NonlinearFit<T> {
     /// If a parameter is on another bound or is not determined, if no residual is left to estimate σ, or if the Jacobian is an operator
     /// with more than 256 parameters.
     pub fn standard_deviations(&self) -> Result<Array1<T>> {
-        typed_vector(&self.estimate.standard_deviations()?, "the standard deviations")
+        let jacobian = self.jacobian.as_deref().map_err(Error::clone)?;
+        let deviations = jacobian.standard_deviations(self.x.len(), self.lambda, self.residual_norm)?;
+        typed_vector(&deviations, "the standard deviations")
     }
 }

@@ -6,12 +6,12 @@ use std::ops::ControlFlow;
 use ndarray::{AsArray, Ix1};
 
 use super::cost::{SquaresCost, penalty_root};
-use super::fit::{NonlinearEstimate, NonlinearFit};
+use super::fit::NonlinearFit;
 use super::region::SquaresRegion;
 use super::residuals::{ResidualFunction, Residuals, TypedResiduals, check_finite_residuals};
 use crate::matrix::Csr;
 use crate::optimize::{End, check_length, checked_point, column};
-use crate::penalty::{Form, Penalty};
+use crate::penalty::Penalty;
 use crate::prelude::*;
 use crate::problem::checked_bounds;
 use crate::progress::{Callback, Progress};
@@ -94,18 +94,6 @@ pub struct GaussNewton<'a, T> {
     tolerance: Option<f64>,
     max_iterations: usize,
     callback: Option<Callback<'a>>,
-}
-
-/// The options with their element type erased.
-struct RunOptions<'o> {
-    choice: &'o LambdaChoice,
-    penalty: Form<'o>,
-    weights: Option<Matrix<'o>>,
-    prior: Option<Matrix<'o>>,
-    bounds: Option<[Array1<f64>; 2]>,
-    tolerance: f64,
-    limit: usize,
-    callback: Option<&'o Callback<'o>>,
 }
 
 impl<'a, T: Scalar<Real = T>> GaussNewton<'a, T> {
@@ -214,39 +202,15 @@ impl<'a, T: Scalar<Real = T>> GaussNewton<'a, T> {
         residuals: &(impl Residuals<T> + ?Sized),
         start: &ArrayRef1<T>,
     ) -> Result<NonlinearFit<T>> {
-        let start = checked_point("start", start)?;
-        let bounds = |bounds: Option<[Borrowed<'a, T, Ix1>; 2]>| checked_bounds::<T>(bounds, start.len());
-        let options = RunOptions {
-            choice: &self.choice,
-            penalty: self.penalty.stored()?,
-            weights: self.weights.as_deref().map(column),
-            prior: self.prior.as_deref().map(column),
-            bounds: self.bounds.map(bounds).transpose()?,
-            tolerance: check::tolerance(self.tolerance, T::EPSILON, [1e-8, 1e-4])?,
-            limit: self.max_iterations,
-            callback: self.callback.as_ref(),
-        };
-        NonlinearFit::new(options.run(&TypedResiduals(residuals, PhantomData), start)?)
+        self.run(&TypedResiduals(residuals, PhantomData), checked_point("start", start)?)
     }
-}
 
-/// The argument `name`, which needs an entry for each of so many `things`, or else the `default` for each.
-fn entries(
-    name: &'static str,
-    given: Option<Matrix<'_>>,
-    count: usize,
-    things: &str,
-    default: f64,
-) -> Result<Array1<f64>> {
-    let Some(given) = given else { return Ok(Array1::from_elem(count, default)) };
-    check_length(name, given.nrows(), count, things)?;
-    check::finite(name, &given).map(|()| given.to_array().remove_axis(Axis(1)))
-}
-
-impl RunOptions<'_> {
-    fn run(self, function: &dyn ResidualFunction, mut start: Array1<f64>) -> Result<NonlinearEstimate> {
-        let Self { choice, penalty, bounds, tolerance, limit, .. } = self;
+    fn run(&self, function: &dyn ResidualFunction, mut start: Array1<f64>) -> Result<NonlinearFit<T>> {
         let n = start.len();
+        let choice = &self.choice;
+        let penalty = self.penalty.stored()?;
+        let bounds = self.bounds.map(|bounds| checked_bounds::<T>(bounds, n)).transpose()?;
+        let tolerance = check::tolerance(self.tolerance, T::EPSILON, [1e-8, 1e-4])?;
         match choice {
             &LambdaChoice::Fixed(lambda) => check::nonnegative_number("lambda", lambda)?,
             LambdaChoice::Tuned(criterion) => criterion.check()?,
@@ -261,20 +225,21 @@ impl RunOptions<'_> {
         } else {
             penalty_root(penalty, n)?
         };
-        let prior = entries("prior", self.prior, n, "parameters", 0.0)?;
+        let prior = entries("prior", self.prior.as_deref().map(column), n, "parameters", 0.0)?;
         if let Some([lower, upper]) = &bounds {
             Zip::from(&mut start).and(lower).and(upper).for_each(|x, &low, &high| *x = x.clamp(low, high));
         }
         let residuals = function.residuals(&start)?;
-        let weights = entries("weights", self.weights, residuals.len(), "residuals", 1.0)?;
-        self.weights.iter().try_for_each(|weights| check::nonnegative("weights", weights))?;
+        let given = self.weights.as_deref().map(column);
+        let weights = entries("weights", given, residuals.len(), "residuals", 1.0)?;
+        given.iter().try_for_each(|weights| check::nonnegative("weights", weights))?;
         if max_abs(&weights) == 0.0 {
             return Err(invalid!("residuals", "are none, or have no weight; a fit needs at least one"));
         }
         let cost = SquaresCost { function, penalty, root, prior, weights, bounds };
         let point = cost.point(start, residuals);
         check_finite_residuals("start", &point.residuals)?;
-        let mut region = SquaresRegion::new(&cost, point, limit, self.callback)?;
+        let mut region = SquaresRegion::new(&cost, point, self.max_iterations, self.callback.as_ref())?;
         let (selection, end) = match choice {
             &LambdaChoice::Fixed(lambda) => (None, region.minimize(lambda, tolerance)?),
             LambdaChoice::Tuned(criterion) => {
@@ -284,6 +249,19 @@ impl RunOptions<'_> {
         if end == End::Converged {
             region.polish()?;
         }
-        Ok(NonlinearEstimate::new(&region, selection, end))
+        NonlinearFit::new(&region, selection, end)
     }
+}
+
+/// The argument `name`, which needs an entry for each of so many `things`, or else the `default` for each.
+fn entries(
+    name: &'static str,
+    given: Option<Matrix<'_>>,
+    count: usize,
+    things: &str,
+    default: f64,
+) -> Result<Array1<f64>> {
+    let Some(given) = given else { return Ok(Array1::from_elem(count, default)) };
+    check_length(name, given.nrows(), count, things)?;
+    check::finite(name, &given).map(|()| given.to_array().remove_axis(Axis(1)))
 }
