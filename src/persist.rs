@@ -87,7 +87,8 @@ impl Saved {
         if !self.has(&shape) {
             return self.table(name, [rows, Some(columns)]).map(OwnedMatrix::Dense);
         }
-        let (shape, entries) = (self.sizes(&shape, 2)?, self.table(name, [None, Some(3)])?);
+        let shape = self.sizes(&shape, 2)?;
+        let entries = self.table(name, [None, Some(3)])?;
         let is_place = |value: f64, end: f64| value.fract() == 0.0 && (0.0..end).contains(&value);
         let places = entries.outer_iter().map(|entry| (entry[0], entry[1]));
         let is_valid = rows

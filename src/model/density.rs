@@ -63,7 +63,8 @@ impl TweedieSeries {
 
     /// The logarithm of the sum, and −2 times its derivative in ln φ, for ln κ.
     fn sum(&self, log: f64) -> [f64; 2] {
-        let (kappa, stiffness) = (log.exp(), 1.0 + self.alpha);
+        let kappa = log.exp();
+        let stiffness = 1.0 + self.alpha;
         if kappa * self.alpha.min(1.0) > NORMAL {
             return [(log + (self.alpha / stiffness / TAU).ln()) / 2.0, 1.0];
         }
@@ -73,14 +74,17 @@ impl TweedieSeries {
         };
         // The terms are a bell of this width, which the trapezoid rule sums to rounding from points half a width apart.
         let width = (kappa / stiffness).sqrt();
-        let (stride, below) =
-            (if width >= 8.0 { (width / 2.0).floor() } else { 1.0 }, kappa.floor().max(1.0));
+        let stride = if width >= 8.0 { (width / 2.0).floor() } else { 1.0 };
+        let below = kappa.floor().max(1.0);
         let first = if term(below + 1.0) > term(below) { below + 1.0 } else { below };
-        let (top, mut sum, mut moment) = (term(first), 1.0, first - kappa);
+        let top = term(first);
+        let mut sum = 1.0;
+        let mut moment = first - kappa;
         for step in [stride, -stride] {
             let places = (1..).map(|k| first + f64::from(k) * step).take_while(|&j| j >= 1.0);
             for (j, log) in places.map(|j| (j, term(j) - top)).take_while(|term| term.1 > -NEGLIGIBLE) {
-                (sum, moment) = (sum + log.exp(), moment + log.exp() * (j - kappa));
+                sum += log.exp();
+                moment += log.exp() * (j - kappa);
             }
         }
         [top + (sum * stride).ln(), 2.0 * stiffness * moment / sum]
@@ -127,7 +131,8 @@ impl Distribution {
     pub(crate) fn saturated(self, y: &ArrayRef1<f64>, weights: &ArrayRef1<f64>, dispersion: f64) -> [f64; 2] {
         let series = if let Self::Tweedie(power) = self { Some(TweedieSeries::new(power)) } else { None };
         let row = |y: f64, weight: f64| {
-            let (shape, log_shape) = (weight / dispersion, || weight.ln() - dispersion.ln());
+            let shape = weight / dispersion;
+            let log_shape = || weight.ln() - dispersion.ln();
             match (self, &series) {
                 (Self::Binomial, _) if y == 0.0 || y == 1.0 => [0.0; 2],
                 (Self::Binomial, _) => [peak(weight * y) + peak(weight * (1.0 - y)) - peak(weight), 0.0],

@@ -94,15 +94,16 @@ impl Distribution {
         let (value, slope, curvature) = match self {
             Self::Binomial => {
                 // In terms of the less likely class, whose probability keeps its digits.
-                let (odds, (minor, major)) =
-                    ((-eta.abs()).exp(), if eta > 0.0 { (1.0 - y, y) } else { (y, 1.0 - y) });
+                let odds = (-eta.abs()).exp();
+                let (minor, major) = if eta > 0.0 { (1.0 - y, y) } else { (y, 1.0 - y) };
                 let rare = odds / (1.0 + odds);
                 let value = odds.ln_1p() + minor * eta.abs() + x_ln_x(minor) + x_ln_x(major);
                 (value, if eta > 0.0 { minor - rare } else { rare - minor }, rare * (1.0 - rare))
             }
             Self::Poisson if y == 0.0 => (eta.exp(), eta.exp(), eta.exp()),
             Self::Poisson => {
-                let (excess, mean) = (eta - y.ln(), eta.exp());
+                let excess = eta - y.ln();
+                let mean = eta.exp();
                 let slope = if excess.abs() < 1.0 { y * excess.exp_m1() } else { mean - y };
                 (slope - y * excess, slope, mean)
             }
@@ -112,9 +113,11 @@ impl Distribution {
             }
             Self::NegativeBinomial(theta) => {
                 // With q = μ/(μ + θ), this is the binomial loss of y successes in y + θ trials.
-                let (mean, log_odds) = (eta.exp(), eta - theta.ln());
+                let mean = eta.exp();
+                let log_odds = eta - theta.ln();
                 let [q, rest] = [log_odds, -log_odds].map(|log_odds| Family::Binomial.mean(log_odds));
-                let (excess, trials) = (if y > 0.0 { eta - y.ln() } else { 0.0 }, y + theta);
+                let excess = if y > 0.0 { eta - y.ln() } else { 0.0 };
+                let trials = y + theta;
                 let gap = if y > 0.0 && excess.abs() < 1.0 { y * excess.exp_m1() } else { mean - y };
                 let log_ratio = match (gap / trials).abs() < 0.5 {
                     true => (gap / trials).ln_1p(),
@@ -132,9 +135,10 @@ impl Distribution {
             }
             Self::Tweedie(power) => {
                 // The slope is μ²⁻ᵖ − yμ¹⁻ᵖ. Each part is y²⁻ᵖ times a power of μ/y.
-                let (rates, log) = ([2.0 - power, 1.0 - power], y.ln());
-                let (size, [up, down]) =
-                    ((rates[0] * log).exp(), rates.map(|rate| (rate * (eta - log)).exp_m1()));
+                let rates = [2.0 - power, 1.0 - power];
+                let log = y.ln();
+                let size = (rates[0] * log).exp();
+                let [up, down] = rates.map(|rate| (rate * (eta - log)).exp_m1());
                 let whole = |less_one: f64, rate: f64| {
                     rate * if less_one > -0.5 { 1.0 + less_one } else { (rate * (eta - log)).exp() }
                 };
@@ -160,7 +164,8 @@ impl Distribution {
                 curvature * (1.0 - 6.0 * curvature / (y + theta)),
             ],
             Self::Tweedie(power) => {
-                let (up, down) = (((2.0 - power) * eta).exp(), (y.ln() + (1.0 - power) * eta).exp());
+                let up = ((2.0 - power) * eta).exp();
+                let down = (y.ln() + (1.0 - power) * eta).exp();
                 [2, 3].map(|order| (2.0 - power).powi(order) * up - (1.0 - power).powi(order) * down)
             }
             Self::Gaussian => [0.0; 2],

@@ -159,7 +159,8 @@ impl Training {
                 _ => invalid!("weights", "are all zero, but a model needs a row with weight"),
             });
         }
-        let (n, terms) = (problem.a.ncols(), problem.penalty.tuned_terms().unwrap_or_default());
+        let n = problem.a.ncols();
+        let terms = problem.penalty.tuned_terms().unwrap_or_default();
         let mut training = Self {
             penalty: OwnedPenalty::new(problem.penalty, n)?.merged(n),
             terms: terms.into_iter().map(|term| OwnedPenalty::new(term, n)).collect::<Result<_>>()?,
@@ -168,7 +169,7 @@ impl Training {
             has_intercept,
             constant_columns: Vec::new(),
             rows: problem.a.nrows(),
-            fingerprint: sample(problem.a),
+            fingerprint: fingerprint_of(problem.a),
             backend: problem.backend,
             controls: Controls::default(),
         };
@@ -255,14 +256,14 @@ impl Training {
 
     /// Catches most other matrices, from the shape and a sample of the entries.
     pub fn check_is_same(&self, a: Matrix<'_>, columns: usize) -> Result<()> {
-        if a.stored_dim() == (self.rows, columns) && sample(a) == self.fingerprint {
+        if a.stored_dim() == (self.rows, columns) && fingerprint_of(a) == self.fingerprint {
             return Ok(());
         }
         Err(invalid!("a", "is not the {}×{columns} matrix that the model was fitted to", self.rows))
     }
 }
 
-fn sample(a: Matrix<'_>) -> u32 {
+fn fingerprint_of(a: Matrix<'_>) -> u32 {
     let (m, n) = a.stored_dim();
     let entry = |k: usize| (k * (m / SAMPLED_ENTRIES).max(1) % m, k * (n / SAMPLED_ENTRIES).max(1) % n);
     let entries = (0..if m == 0 || n == 0 { 0 } else { SAMPLED_ENTRIES }).map(entry);

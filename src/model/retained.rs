@@ -116,7 +116,8 @@ impl Retained {
         if problem.a.is_dense() && !is_wide(m, n) {
             return factored(training, driver, lambda, is_doubtful).map(Self::of_factor);
         }
-        let (means, weights) = (problem.a.means().map(<[_]>::to_vec), problem.weights.map(Matrix::to_array));
+        let means = problem.a.means().map(<[_]>::to_vec);
+        let weights = problem.weights.map(Matrix::to_array);
         let rows = KeptRows { a: OwnedMatrix::new(problem.a), means, weights, lambda };
         Ok(Self { training, source: Source::Rows(Arc::new(rows), OnceLock::new()) })
     }

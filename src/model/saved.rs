@@ -229,7 +229,8 @@ impl Saved {
             let reasons = [Withheld::LargeSparse, Withheld::Declined, Withheld::OnBound, Withheld::NotSaved];
             Retained::nothing(training, reasons[code])
         };
-        let (mut selections, count) = (self.selections(targets)?, retained.training.terms.len());
+        let mut selections = self.selections(targets)?;
+        let count = retained.training.terms.len();
         if count > 0 && !selections.is_empty() {
             let table = self.table_of("term_selections", [Some(count * targets), Some(2)], |value| {
                 (0.0..f64::INFINITY).contains(&value)
@@ -255,7 +256,8 @@ impl Saved {
 
     fn refined(&self, root: &Root) -> Result<Root> {
         let (rows, n) = root.matrix.dim();
-        let (vectors, floors) = (self.table("basis", [Some(n); 2])?, self.sizes("basis_floors", n)?);
+        let vectors = self.table("basis", [Some(n); 2])?;
+        let floors = self.sizes("basis_floors", n)?;
         let basis = Some(Basis { vectors, floors, free: self.count("basis_free", 0..=n)? });
         Ok(Root { matrix: self.table("basis_root", [Some(rows), Some(n)])?, basis, ..root.clone() })
     }

@@ -56,7 +56,8 @@ impl Uncertainty {
     /// Makes sure of the digits at `lambda` while the data of the fit, `problem`, is still at hand. Where
     /// that fails, the statistics say so when they are asked for.
     pub fn with_basis_if_needed(mut self, problem: &Regression<'_>, lambda: f64) -> Self {
-        let (root, (rows, columns)) = (&self.root, self.root.matrix.dim());
+        let root = &self.root;
+        let (rows, columns) = self.root.matrix.dim();
         if is_wide(rows, columns) {
             return self;
         }
@@ -66,7 +67,8 @@ impl Uncertainty {
             return self;
         }
         if let Ok(Some((refined, _))) = root.in_basis(problem, None) {
-            (self.refined, self.modes) = (Some(refined), OnceLock::new());
+            self.refined = Some(refined);
+            self.modes = OnceLock::new();
         }
         self
     }
@@ -106,7 +108,7 @@ impl Uncertainty {
 
     /// Returns m − tr H as a sum without cancellation, or an error if it is too small to estimate the noise. The
     /// residuals shrink in proportion to it, and are known only to `resolution` times y.
-    pub fn rows_left(&self, lambda: f64, resolution: f64) -> Result<f64> {
+    pub fn residual_dof(&self, lambda: f64, resolution: f64) -> Result<f64> {
         let (modes, scaled) = self.at(lambda)?;
         let left =
             modes.values.iter().fold(self.unspanned_rows(modes), |sum, &value| sum + filter(value, scaled).1);
@@ -116,7 +118,8 @@ impl Uncertainty {
     /// S with the sandwich covariance SSᵀ for noise of deviation `sigma`, in the coordinates of the root and
     /// in those of x.
     fn spread(&self, lambda: f64, sigma: f64) -> Result<[Array2<f64>; 2]> {
-        let ((modes, scaled), root) = (self.at(lambda)?, self.root());
+        let (modes, scaled) = self.at(lambda)?;
+        let root = self.root();
         let kept = modes.kept(scaled);
         let spread = &modes.right * &kept;
         // One Newton step on Uᵀ·F·S = diag(f) takes out most of the SVD's own error.
@@ -175,7 +178,8 @@ impl Uncertainty {
 
     /// `sigma`²·(G + λM)⁻¹.
     pub fn posterior_covariance(&self, lambda: f64, sigma: f64) -> Result<Array2<f64>> {
-        let ((modes, scaled), root) = (self.at(lambda)?, self.root());
+        let (modes, scaled) = self.at(lambda)?;
+        let root = self.root();
         check::order("a", root.matrix.ncols(), 1)?;
         let mut spread = &modes.right * &modes.kept(scaled).sqrt();
         if let Some(null_space) = NullSpace::new(modes) {
@@ -241,7 +245,8 @@ impl Uncertainty {
 
     /// The posterior deviation of the linear predictor at each row of `a`, where the penalty is the prior.
     pub fn predictive_deviations(&self, linear: &Linear, a: Matrix<'_>, lambda: f64) -> Result<Array1<f64>> {
-        let ((modes, scaled), root) = (self.at(lambda)?, self.root());
+        let (modes, scaled) = self.at(lambda)?;
+        let root = self.root();
         let roots = modes.kept(scaled).sqrt();
         let null_space = NullSpace::new(modes);
         let of_level = f64::from(self.training.has_intercept) / self.root_weight;

@@ -54,7 +54,7 @@ impl<'c> SquaresCost<'c> {
     }
 
     fn residuals(&self, x: &Array1<f64>) -> Result<Array1<f64>> {
-        Ok(self.masked(self.function.so_many_residuals(x, self.weights.len())?))
+        Ok(self.masked(self.function.residuals_of_length(x, self.weights.len())?))
     }
 
     pub fn point(&self, x: Array1<f64>, residuals: Array1<f64>) -> ResidualPoint {
@@ -90,7 +90,8 @@ impl<'c> SquaresCost<'c> {
         if let Some(given) = self.function.given_jacobian(&point.x, self.weights.len())? {
             return Ok(given);
         }
-        let (m, n) = (point.residuals.len(), point.x.len());
+        let m = point.residuals.len();
+        let n = point.x.len();
         if m.saturating_mul(n) > MAX_DIFFERENCES {
             return Err(invalid!(
                 "jacobian",

@@ -39,8 +39,8 @@ impl Differencing<'_> {
     /// `None` if no width shows a slope.
     pub fn column(&self, j: usize) -> Result<Option<Column>> {
         let share = self.epsilon.cbrt();
-        let (first, good_ratio) =
-            (share * if self.x[j] == 0.0 { 1.0 } else { self.x[j].abs() }, 10.0 * share);
+        let first = share * if self.x[j] == 0.0 { 1.0 } else { self.x[j].abs() };
+        let good_ratio = 10.0 * share;
         let ratio_of = |column: &Option<Column>| column.as_ref().map_or(f64::INFINITY, |column| column.ratio);
         let mut best = self.at_width(j, first)?;
         // A parameter near 0 is no guide to the width. That at which it moves the residuals by the same share may be.

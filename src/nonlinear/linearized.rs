@@ -41,7 +41,9 @@ pub(super) struct Linearization<'l> {
 impl<'l> Linearization<'l> {
     pub fn new(cost: &SquaresCost<'l>, point: &ResidualPoint) -> Result<Self> {
         let jacobian = cost.jacobian(point)?;
-        let (matrix, m, n) = (jacobian.matrix(), point.residuals.len(), point.x.len());
+        let matrix = jacobian.matrix();
+        let m = point.residuals.len();
+        let n = point.x.len();
         let weights = &cost.weights;
         let roots = |rows: Range<usize>| weights.slice(s![rows]).sqrt().to_vec();
         let mut compressed = None;
@@ -57,8 +59,9 @@ impl<'l> Linearization<'l> {
                 .insert((triangle.slice(s![..n, ..n]).to_owned(), triangle.slice(s![..n, n]).to_owned()));
             column_norms(factor)
         } else if matrix.is_operator() {
-            let (mut product, mut image, mut squares) =
-                (Product::new("jacobian", matrix), vec![0.0; n], Array1::zeros(n));
+            let mut product = Product::new("jacobian", matrix);
+            let mut image = vec![0.0; n];
+            let mut squares = Array1::zeros(n);
             for index in 0..PROBES {
                 let mut normal = normal_numbers(index as u64);
                 let probe: Vec<f64> = roots(0..m).into_iter().map(|root| root * normal()).collect();
@@ -84,7 +87,8 @@ impl<'l> Linearization<'l> {
 
     /// J·`vector`, or with `is_adjoint` Jᵀ·`vector`.
     pub fn times(&self, is_adjoint: bool, vector: &Array1<f64>) -> Result<Array1<f64>> {
-        let (mut product, vector) = (Product::new("jacobian", self.matrix()), &vector.to_vec());
+        let mut product = Product::new("jacobian", self.matrix());
+        let vector = &vector.to_vec();
         let mut image = vec![0.0; if is_adjoint { product.shape.1 } else { product.shape.0 }];
         if is_adjoint {
             product.apply_adjoint(vector, &mut image)
@@ -116,7 +120,9 @@ impl DampedSteps {
         lambda: f64,
         scales: Array1<f64>,
     ) -> Result<Self> {
-        let (n, factor, root) = (scales.len(), lambda.sqrt(), &cost.root);
+        let n = scales.len();
+        let factor = lambda.sqrt();
+        let root = &cost.root;
         let below = |first: usize, visit: &mut dyn FnMut(usize, usize, f64)| {
             root.for_each_entry(|i, j, value| visit(first + i, j, factor * value))
         };
@@ -217,7 +223,7 @@ impl DampedSteps {
     }
 
     /// −(BᵀB + μD²)⁻¹·`gradient`, if that costs no further solve.
-    pub fn against(&self, gradient: &Array1<f64>, damping: f64) -> Option<Array1<f64>> {
+    pub fn step_for_gradient(&self, gradient: &Array1<f64>, damping: f64) -> Option<Array1<f64>> {
         let StepMethod::Modes { values, directions, .. } = &self.method else { return None };
         let along =
             |&value: &f64, slope: &f64| if value > 0.0 { -slope / (value * value + damping) } else { 0.0 };

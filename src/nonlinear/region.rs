@@ -5,7 +5,7 @@ use super::bracket::RootBracket;
 use super::cost::{ResidualPoint, SquaresCost};
 use super::linearized::{DampedSteps, Linearization};
 use crate::optimize::{
-    DescentProblem, End, ROUNDINGS, StepSize, argmax, descend, growth, relative, runs_off,
+    DescentProblem, End, ROUNDINGS, StepSize, argmax, descend, growth, plateau_error, relative,
 };
 use crate::prelude::*;
 use crate::progress::{Callback, Progress};
@@ -150,7 +150,8 @@ impl<'r> SquaresRegion<'r> {
     }
 
     pub fn move_to(&mut self, point: ResidualPoint) -> Result<()> {
-        (self.linear, self.point) = (Linearization::new(self.cost, &point)?, point);
+        self.linear = Linearization::new(self.cost, &point)?;
+        self.point = point;
         Ok(())
     }
 
@@ -218,7 +219,7 @@ impl<'r> SquaresRegion<'r> {
 
     fn plateau(&self, j: usize) -> Error {
         if self.point.x[j] != self.start[j] {
-            return runs_off(j, self.start[j], &self.point.x).caused_by(Cause::NoDescent);
+            return plateau_error(j, self.start[j], &self.point.x).caused_by(Cause::NoDescent);
         }
         let message = format_args!(
             "parameter {j} has no effect on the residuals, and stays at its start; try another start, fix it by `bounds`, or run `check_jacobian`"
@@ -249,13 +250,14 @@ impl<'r> SquaresRegion<'r> {
 
     /// Where the `step` to the `trial` has left a curved valley: a point with a better ratio, which corrects for what the linear model
     /// missed there. That is geodesic acceleration (Transtrum and Sethna 2012), with the second derivative read from the trial itself.
-    fn bent(
+    fn accelerated(
         &self,
         LinearStep { step, image, damping, .. }: &LinearStep,
         mut trial: ResidualPoint,
         ratio_of: &dyn Fn(&ResidualPoint) -> f64,
     ) -> Result<ResidualPoint> {
-        let (steps, mut predicted) = (self.steps(), &self.point.residuals + image);
+        let steps = self.steps();
+        let mut predicted = &self.point.residuals + image;
         for _ in 0..MAX_BENDS {
             let ratio = ratio_of(&trial);
             if ratio >= GOOD_RATIO {
@@ -263,7 +265,7 @@ impl<'r> SquaresRegion<'r> {
             }
             let missed = &trial.residuals - &predicted;
             let Some(bend) =
-                steps.against(&self.linear.times(true, &(&self.cost.weights * &missed))?, *damping)
+                steps.step_for_gradient(&self.linear.times(true, &(&self.cost.weights * &missed))?, *damping)
             else {
                 break;
             };
@@ -361,7 +363,7 @@ impl DescentProblem for SquaresRegion<'_> {
             return Ok(None);
         }
         if is_visible {
-            trial = self.bent(step, trial, &ratio_of)?;
+            trial = self.accelerated(step, trial, &ratio_of)?;
         }
         let is_level = !is_visible && self.cost.value(&trial, self.lambda) <= before + rounding;
         let ratio = if is_level { GOOD_RATIO } else { ratio_of(&trial) };

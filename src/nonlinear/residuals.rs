@@ -161,7 +161,7 @@ impl<R: Residuals<T> + ?Sized, T: Scalar<Real = T>> ResidualFunction for TypedRe
 
 impl dyn ResidualFunction + '_ {
     /// They must be as many as the `rows` that there were at first.
-    pub fn so_many_residuals(&self, x: &Array1<f64>, rows: usize) -> Result<Array1<f64>> {
+    pub fn residuals_of_length(&self, x: &Array1<f64>, rows: usize) -> Result<Array1<f64>> {
         match self.residuals(x)? {
             residuals if residuals.len() == rows => Ok(residuals),
             other => Err(invalid!(
@@ -202,10 +202,11 @@ fn compare_jacobian(function: &dyn ResidualFunction, x: &Array1<f64>) -> Result<
     let residuals = &function.residuals(x)?;
     check_finite_residuals("x", residuals)?;
     let Some(jacobian) = function.given_jacobian(x, residuals.len())? else { return Ok(()) };
-    let (mut product, epsilon) = (Product::new("jacobian", jacobian.matrix()), function.epsilon());
+    let mut product = Product::new("jacobian", jacobian.matrix());
+    let epsilon = function.epsilon();
     check::finite("jacobian", &jacobian.matrix())?;
     product.check_adjoint()?;
-    let at = |x: &Array1<f64>| function.so_many_residuals(x, residuals.len());
+    let at = |x: &Array1<f64>| function.residuals_of_length(x, residuals.len());
     let differencing = Differencing { function: &at, epsilon, x, residuals, bounds: None };
     for j in 0..x.len() {
         let Some(column) = differencing.column(j)? else { continue };

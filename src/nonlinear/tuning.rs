@@ -70,13 +70,16 @@ impl SquaresRegion<'_> {
         // A start that is better than the prior must not be pulled to it, where J may vanish. So its penalty is at most its misfit.
         let affordable =
             (self.cost.squares(&self.point.residuals) / self.point.roughness.dot(&self.point.roughness)).ln();
-        let (mut log, mut gap) = (first.min(affordable.max(first - DEEPEST_START)), f64::INFINITY);
+        let mut log = first.min(affordable.max(first - DEEPEST_START));
+        let mut gap = f64::INFINITY;
         let mut bracket = RootBracket::default();
-        let (mut last_squares, mut is_rough) = (f64::INFINITY, true);
+        let mut last_squares = f64::INFINITY;
+        let mut is_rough = true;
         for _ in 0..MAX_ROUNDS {
             let slack = if is_rough { (TOLERANCE_SHARE * gap.abs()).min(LOOSEST) } else { 0.0 };
             let end = self.minimize(log.exp(), slack.max(tolerance))?;
-            let (chosen, squares) = (self.choice(criterion)?, self.cost.squares(&self.point.residuals));
+            let chosen = self.choice(criterion)?;
+            let squares = self.cost.squares(&self.point.residuals);
             gap = chosen.lambda.ln().min(first + LONGEST_RISE) - log;
             let here = Selection { lambda: log.exp(), ..chosen };
             bracket.insert(log, gap);

@@ -30,7 +30,7 @@ pub(crate) struct Point {
 
 impl<F: Function + ?Sized> Cost<'_, F> {
     /// λM·`x`.
-    pub fn pull(&self, x: &ArrayRef1<f64>) -> Array1<f64> {
+    pub fn penalty_gradient(&self, x: &ArrayRef1<f64>) -> Array1<f64> {
         self.diagonal.as_ref().map_or_else(|| self.penalty.times_vector(x), |diagonal| diagonal * &x.view())
     }
 
@@ -46,8 +46,11 @@ impl<F: Function + ?Sized> Cost<'_, F> {
         let epsilon = self.function.epsilon();
         let x = x.mapv(|entry| round_to_precision(entry, epsilon));
         let value = if max_abs(&x).is_finite() { self.function.value(&x)? } else { f64::NAN };
-        let penalty =
-            if self.diagonal.is_some() { (self.pull(&x) * &x).sum() } else { self.penalty.value(&x) } / 2.0;
+        let penalty = if self.diagonal.is_some() {
+            (self.penalty_gradient(&x) * &x).sum()
+        } else {
+            self.penalty.value(&x)
+        } / 2.0;
         if value == f64::NEG_INFINITY {
             return Err(unconverged!(
                 None,
@@ -58,7 +61,7 @@ impl<F: Function + ?Sized> Cost<'_, F> {
     }
 
     pub fn gradient(&self, x: &Array1<f64>) -> Result<Array1<f64>> {
-        Ok(self.function.gradient(x)? + self.pull(x))
+        Ok(self.function.gradient(x)? + self.penalty_gradient(x))
     }
 
     /// The change of the value that rounding can hide.
@@ -122,7 +125,7 @@ pub(crate) fn growth(ratio: f64) -> f64 {
 }
 
 /// The error for a run to `x` in which parameter `j`, which began at `start`, has no influence.
-pub(crate) fn runs_off(j: usize, start: f64, x: &Array1<f64>) -> Error {
+pub(crate) fn plateau_error(j: usize, start: f64, x: &Array1<f64>) -> Error {
     let message = format_args!(
         "parameter {j} went from {start:.3e} to {:.3e} and is on a plateau, where it has almost no effect on the cost; start it nearer its answer, or penalise it",
         x[j]
@@ -153,7 +156,8 @@ impl Point {
 
     /// The error for a run that ends here. `doubt` names what to look at.
     pub fn failure(&self, gradient: &Array1<f64>, cause: &str, doubt: &str) -> Error {
-        let (gradient, size) = (norm(gradient), max_abs(&self.x));
+        let gradient = norm(gradient);
+        let size = max_abs(&self.x);
         let message = format_args!(
             "Newton's method {cause}: the gradient's norm is {gradient:.1e} and x reaches {size:.1e}; the cost may have no minimum at this λ, or need {doubt} or a looser `tolerance`"
         );

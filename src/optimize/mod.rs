@@ -14,7 +14,7 @@ mod steihaug;
 mod vectors;
 
 pub(crate) use self::accuracy::relative;
-pub(crate) use self::cost::{ROUNDINGS, growth, runs_off};
+pub(crate) use self::cost::{ROUNDINGS, growth, plateau_error};
 pub(crate) use self::descent::{DescentProblem, End, StepSize, descend};
 pub use self::minimum::Minimum;
 pub use self::newton::Newton;

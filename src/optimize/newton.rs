@@ -186,7 +186,8 @@ impl<'a, T: Scalar<Real = T>> Newton<'a, T> {
     pub(super) fn checked(&self, start: &ArrayRef1<T>) -> Result<(Array1<f64>, ScaledPenalty<'a>, f64)> {
         check::nonnegative_number("lambda", self.lambda)?;
         let tolerance = check::tolerance(self.tolerance, T::EPSILON, [1e-8, 1e-4])?;
-        let (start, form) = (checked_point("start", start)?, self.penalty.stored()?);
+        let start = checked_point("start", start)?;
+        let form = self.penalty.stored()?;
         if start.is_empty() {
             return Err(invalid!("start", "is empty, but there must be an unknown"));
         }

@@ -226,13 +226,15 @@ fn differences(f: &dyn WithHessian, x: &Array1<f64>, j: usize) -> Result<Vec<(f6
         Ok((point[j], concatenate![Axis(0), [value], gradient]))
     };
     let central = |width: f64| -> Result<_> {
-        let ((high, above), (low, below)) = (sample(width)?, sample(-width)?);
+        let (high, above) = sample(width)?;
+        let (low, below) = sample(-width)?;
         Ok(((&above - &below) / (high - low), (above.abs() + below.abs()) * f.epsilon() / (high - low)))
     };
     let mut best = vec![(0.0, f64::INFINITY); x.len() + 1];
     let widths = [1e-2, 1e-4, 1e-6].map(|share| share * x[j].abs().max(1.0));
     for width in widths.into_iter().chain([1e-3, 1e-5].map(|share| share * x[j].abs())) {
-        let ((coarse, _), (fine, rounding)) = (central(width)?, central(width / 2.0)?);
+        let (coarse, _) = central(width)?;
+        let (fine, rounding) = central(width / 2.0)?;
         for (i, best) in best.iter_mut().enumerate() {
             let error = (coarse[i] - fine[i]).abs() + rounding[i];
             // Where terms cancel, a narrow width can see no change at all.

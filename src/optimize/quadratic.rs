@@ -86,7 +86,9 @@ impl Quadratic {
             ..0.0 => Definiteness::Saddle,
             _ => Definiteness::Bowl,
         };
-        (self.newton, self.curvature, self.is_bounded) = (vectors.dot(&along), curvature, is_bounded);
+        self.newton = vectors.dot(&along);
+        self.curvature = curvature;
+        self.is_bounded = is_bounded;
         if incline > REAL_SLOPE * self.slope_noise {
             self.real_slope = incline / 10.0;
         }

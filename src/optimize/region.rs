@@ -1,7 +1,7 @@
 //! A trust region on a cost whose Hessian is at hand.
 
 use super::accuracy::{History, relative};
-use super::cost::{Cost, Point, ROUNDINGS, growth, runs_off};
+use super::cost::{Cost, Point, ROUNDINGS, growth, plateau_error};
 use super::descent::{DescentProblem, StepSize};
 use super::objective::WithHessian;
 use super::quadratic::Quadratic;
@@ -28,7 +28,8 @@ impl DenseCost<'_> {
     }
 
     fn local(&self, point: &Point, real_slope: f64, backend: Backend) -> Result<Derivatives> {
-        let (gradient, hessian) = (self.gradient(&point.x)?, self.hessian(&point.x)?);
+        let gradient = self.gradient(&point.x)?;
+        let hessian = self.hessian(&point.x)?;
         if !(max_abs(&hessian) + max_abs(&gradient)).is_finite() {
             return Err(Error::out_of_range("the derivatives of the penalised cost overflow"));
         }
@@ -130,7 +131,7 @@ impl<'c> Region<'c> {
                 let is_level =
                     (self.cost.at(&beyond)?.value - self.point.value).abs() <= self.point.value - lowest;
                 if is_level && self.cost.at(&back)?.value < lowest {
-                    return Err(runs_off(j, self.start[j], &self.point.x));
+                    return Err(plateau_error(j, self.start[j], &self.point.x));
                 }
             }
         }
@@ -140,7 +141,8 @@ impl<'c> Region<'c> {
     /// The relative size of the Newton `step`, as [`accuracy`](super::accuracy) defines it, and the same with
     /// a floor under every entry.
     fn errors(&mut self, step: &Array1<f64>) -> Result<[f64; 2]> {
-        let (model, x) = (&self.local.model, &self.point.x);
+        let model = &self.local.model;
+        let x = &self.point.x;
         let mut sizes = self.history.sizes(x, step);
         let floors = model.entries_of_length(model.length(x).max(self.point.magnitude.sqrt()));
         let floored = Zip::from(&sizes).and(&floors).map_collect(|size, &floor| size.max(floor));
@@ -148,7 +150,8 @@ impl<'c> Region<'c> {
         if least <= self.tolerance && relative(step, &sizes) > self.tolerance {
             let next = self.cost.at(&(x + step))?;
             if next.value.is_finite() {
-                let (after, allowed) = (self.cost.hessian(&next.x)?, self.cost.function.epsilon().powf(0.25));
+                let after = self.cost.hessian(&next.x)?;
+                let allowed = self.cost.function.epsilon().powf(0.25);
                 for (j, before) in self.local.hessian.diag().iter().enumerate() {
                     if (after[(j, j)] - before).abs() <= allowed * before.abs() {
                         sizes[j] = floored[j];
@@ -161,7 +164,8 @@ impl<'c> Region<'c> {
 
     /// A lower point where second derivatives cannot tell: x³ and x⁴ look alike at 0.
     fn probe(&self, step: &Array1<f64>) -> Result<Option<Point>> {
-        let (model, x) = (&self.local.model, &self.point.x);
+        let model = &self.local.model;
+        let x = &self.point.x;
         let mut directions = model.flat_directions();
         if let Some(last) = &self.last_step {
             directions.extend((model.length(step) > SLOW * model.length(last)).then(|| step.clone()));
@@ -190,7 +194,8 @@ impl DescentProblem for Region<'_> {
     fn newton_step(&mut self) -> Result<StepSize> {
         let newton = self.local.model.newton_step();
         let [step, floored] = self.errors(&newton)?;
-        let (model, x) = (&self.local.model, &self.point.x);
+        let model = &self.local.model;
+        let x = &self.point.x;
         let reach = model.length(&newton) / model.length(x);
         self.is_near = step.min(floored.max(reach)) <= self.cost.function.epsilon().powf(0.25);
         // Near a saddle the last steps were short, and say nothing about the way down.
@@ -224,7 +229,8 @@ impl DescentProblem for Region<'_> {
             let local = self.cost.local(&last, f64::INFINITY, self.backend)?;
             // On the floor of a curved valley, rounding decides whether the model is bounded.
             if local.model.is_bounded {
-                (self.point, self.local) = (last, local);
+                self.point = last;
+                self.local = local;
             }
         }
         Ok(true)

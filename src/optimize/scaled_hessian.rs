@@ -25,7 +25,7 @@ pub(super) struct ScaledHessian<'h> {
 impl ScaledHessian<'_> {
     /// (H + λM)v.
     pub fn unscaled_product(&self, v: &ArrayRef1<f64>) -> Result<Array1<f64>> {
-        Ok(self.cost.function.product(self.x, v.view())? + self.cost.pull(v))
+        Ok(self.cost.function.product(self.x, v.view())? + self.cost.penalty_gradient(v))
     }
 
     /// A new D for this x, whose greatest entry is 1.

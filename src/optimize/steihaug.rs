@@ -53,7 +53,7 @@ pub(super) struct SteihaugTrustRegion<'c> {
     /// Whether the step is so short that the model is as good as exact.
     is_near: bool,
     /// The last survey, which holds for as long as the steps are that short.
-    verdict: Option<Verdict>,
+    curvature: Option<CurvatureBounds>,
     /// Whether the cost has fallen along a direction that seemed flat. No curvature is then taken for rounding.
     has_weak_curvature: bool,
     step: Option<TruncatedStep>,
@@ -61,7 +61,7 @@ pub(super) struct SteihaugTrustRegion<'c> {
 }
 
 /// What a survey has shown of the current point.
-struct Verdict {
+struct CurvatureBounds {
     /// At least 1/θ, and √‖P‖.
     inverse_trace: f64,
     preconditioner_root: f64,
@@ -102,7 +102,7 @@ impl<'c> SteihaugTrustRegion<'c> {
             last_move: f64::INFINITY,
             is_slow: false,
             is_near: false,
-            verdict: None,
+            curvature: None,
             has_weak_curvature: false,
             step: None,
             trial: None,
@@ -138,7 +138,7 @@ impl<'c> SteihaugTrustRegion<'c> {
         }
         self.scales = scales;
         self.products = 0;
-        self.verdict = None;
+        self.curvature = None;
         Ok(())
     }
 
@@ -179,15 +179,17 @@ impl<'c> SteihaugTrustRegion<'c> {
         let allowed =
             self.tolerance * z_norm.min(x_norm / spread(self.scales.as_slice().expect("it is contiguous")));
         let is_accurate = |found: &TruncatedStep| {
-            let error = |verdict: &Verdict| {
-                found.residual * verdict.preconditioner_root * verdict.inverse_trace.max(found.inverse_trace)
+            let error = |curvature: &CurvatureBounds| {
+                found.residual
+                    * curvature.preconditioner_root
+                    * curvature.inverse_trace.max(found.inverse_trace)
             };
             !found.residual.is_normal()
-                || self.verdict.as_ref().is_some_and(|verdict| error(verdict) <= allowed)
+                || self.curvature.as_ref().is_some_and(|curvature| error(curvature) <= allowed)
         };
         let radii = [self.radius, if self.radius.is_finite() { self.radius } else { self.usual_length() }];
         let is_enough = |found: &TruncatedStep| {
-            let is_done = match self.verdict {
+            let is_done = match self.curvature {
                 Some(_) => found.share <= forcing && size_of(found) > self.tolerance,
                 // A step that is far below the tolerance only calls for a survey.
                 None => {
@@ -211,7 +213,7 @@ impl<'c> SteihaugTrustRegion<'c> {
         }
 
         let size = size_of(&found);
-        let is_singular = self.verdict.as_ref().map(|verdict| verdict.is_singular);
+        let is_singular = self.curvature.as_ref().map(|curvature| curvature.is_singular);
         let is_known = !found.is_cut && (is_singular.is_none() || is_accurate(&found));
         // Where only rounding is left of the gradient, a singular model may seem to curve down, or to lead far.
         let is_level = is_singular.unwrap_or(found.is_cut || has_met_flat)
@@ -231,7 +233,7 @@ impl<'c> SteihaugTrustRegion<'c> {
     }
 
     /// Looks for curvature that the gradient does not show, as at a saddle that x is exactly on.
-    fn survey(&mut self) -> Result<Verdict> {
+    fn survey(&mut self) -> Result<CurvatureBounds> {
         let n = self.gradient.len();
         let epsilon = self.cost.function.epsilon();
         let limit = (PRODUCTS_PER_UNKNOWN * n).max(MIN_SURVEY_LIMIT);
@@ -275,7 +277,7 @@ impl<'c> SteihaugTrustRegion<'c> {
         if self.has_weak_curvature && !is_positive {
             inverse_trace = inverse_trace.max(1.0 / (epsilon * typical_curvature));
         }
-        Ok(Verdict {
+        Ok(CurvatureBounds {
             inverse_trace,
             preconditioner_root: self.hessian().preconditioner_norm()?.sqrt(),
             is_singular: !self.has_weak_curvature && !is_positive,
@@ -352,21 +354,21 @@ impl<'c> SteihaugTrustRegion<'c> {
 
 impl DescentProblem for SteihaugTrustRegion<'_> {
     fn newton_step(&mut self) -> Result<StepSize> {
-        if self.products >= RESCALING_PERIOD && self.verdict.is_none() {
+        if self.products >= RESCALING_PERIOD && self.curvature.is_none() {
             self.rescale()?;
         }
         let mut size = self.solve()?;
-        if self.verdict.is_none() && size <= self.tolerance {
+        if self.curvature.is_none() && size <= self.tolerance {
             self.rescale()?;
             self.radius = f64::INFINITY;
-            let verdict = self.survey()?;
+            let curvature = self.survey()?;
             // `settle` moves to a lower point, if there is one.
-            if self.verdict.insert(verdict).lower.is_none() {
+            if self.curvature.insert(curvature).lower.is_none() {
                 size = self.solve()?;
             }
         }
         if !self.is_near && size > self.tolerance {
-            self.verdict = None;
+            self.curvature = None;
         }
         Ok(StepSize { step: size, lax_step: size })
     }
@@ -376,7 +378,7 @@ impl DescentProblem for SteihaugTrustRegion<'_> {
     }
 
     fn settle(&mut self) -> Result<bool> {
-        if let Some(lower) = self.verdict.take().and_then(|verdict| verdict.lower) {
+        if let Some(lower) = self.curvature.take().and_then(|curvature| curvature.lower) {
             return self.move_to(lower).map(|()| false);
         }
         let Some(step) = &self.step else { return Ok(true) };

@@ -141,7 +141,8 @@ pub(crate) fn draw(title: &str, x: Axis<'_>, y: Axis<'_>, mut series: Vec<Trace>
         trace.notes.retain(|(point, _)| is_shown(point));
     }
     let points = series.iter().flat_map(|series| &series.points);
-    let (across, up) = (x.fitted(points.clone().map(|point| point.0)), y.fitted(points.map(|point| point.1)));
+    let across = x.fitted(points.clone().map(|point| point.0));
+    let up = y.fitted(points.map(|point| point.1));
     let mut svg = String::new();
     let mut paint = || {
         let page = SVGBackend::with_string(&mut svg, (CHART_WIDTH, CHART_HEIGHT)).into_drawing_area();
@@ -193,17 +194,16 @@ pub(crate) fn draw(title: &str, x: Axis<'_>, y: Axis<'_>, mut series: Vec<Trace>
         let mut taken: Vec<(i32, i32)> = Vec::new();
         for ((left, top), text) in series.iter().flat_map(|series| &series.notes) {
             let point = (across.place(*left), up.place(*top));
-            let (pixel, is_right) = (chart.backend_coord(&point), across.ends(*left)[1]);
+            let pixel = chart.backend_coord(&point);
+            let is_right = across.ends(*left)[1];
             let is_clear = |other: &(i32, i32)| {
                 (other.0 - pixel.0).abs() > NOTE_WIDTH || (other.1 - pixel.1).abs() > NOTE_HEIGHT
             };
             if taken.iter().all(is_clear) {
                 taken.push(pixel);
                 let corner = if is_right { (-NOTE_WIDTH, 2) } else { (6, -NOTE_HEIGHT / 2 - 2) };
-                let (dot, words) = (
-                    Circle::new((0, 0), 3, BLACK.filled()),
-                    Text::new(text.clone(), corner, ("sans-serif", 14)),
-                );
+                let dot = Circle::new((0, 0), 3, BLACK.filled());
+                let words = Text::new(text.clone(), corner, ("sans-serif", 14));
                 chart.draw_series([EmptyElement::at(point) + dot + words])?;
             }
         }

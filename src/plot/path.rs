@@ -127,7 +127,8 @@ impl<T: Scalar, D: Dimension> LambdaPath<'_, T, D> {
     /// # Ok::<(), ndarray_tikhonov::Error>(())
     /// ```
     pub fn plot_picard(&self) -> Result<String> {
-        let (values, sizes) = (self.singular_values(), self.picard_coefficients());
+        let values = self.singular_values();
+        let sizes = self.picard_coefficients();
         let shown = values.iter().filter(|&&value| value > 0.0).count();
         let series =
             [("γ", &values), ("|uᴴy|", &sizes), ("|uᴴy|/γ", &(&sizes / &values))].map(|(label, values)| {

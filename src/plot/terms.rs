@@ -33,8 +33,8 @@ impl<T: Scalar<Real = T>> AdditiveFit<T> {
         let fit = &self.estimate;
         let summary = if names.is_empty() { self.summary()? } else { self.summary()?.names(names)? };
         let across = fit.terms.len().min(2) as u32;
-        let (width, height) =
-            (across * CHART_WIDTH, (fit.terms.len() as u32).div_ceil(across) * CHART_HEIGHT);
+        let width = across * CHART_WIDTH;
+        let height = (fit.terms.len() as u32).div_ceil(across) * CHART_HEIGHT;
         let mut svg = format!(
             r#"<svg width="{width}" height="{height}" viewBox="0 0 {width} {height}" xmlns="http://www.w3.org/2000/svg">"#
         );
@@ -94,7 +94,8 @@ impl<T: Scalar<Real = T>> AdditiveFit<T> {
                 Axis { name: "effect", is_log: false },
                 traces,
             )?;
-            let (left, top) = (k as u32 % across * CHART_WIDTH, k as u32 / across * CHART_HEIGHT);
+            let left = k as u32 % across * CHART_WIDTH;
+            let top = k as u32 / across * CHART_HEIGHT;
             svg += &format!("\n<g transform=\"translate({left} {top})\">{chart}</g>");
         }
         Ok(svg + "\n</svg>\n")

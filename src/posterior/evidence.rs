@@ -66,7 +66,8 @@ impl<'a> Evidence<'a> {
     }
 
     pub fn kind(&self) -> Result<ProblemKind<'_>> {
-        let (problem, lambda) = (self.problem(), self.lambda);
+        let problem = self.problem();
+        let lambda = self.lambda;
         let system = match problem {
             RealProblem::Regression(problem) => {
                 return Ok(ProblemKind::Regression(RegressionPosterior {
@@ -89,7 +90,8 @@ impl<'a> Evidence<'a> {
     /// For least squares. It is in double precision, also for data in single.
     fn answer(&self) -> Result<&Answer> {
         threads::try_cached(&self.answer, || {
-            let (problem, y) = (self.problem(), Matrix::vectors(self.y.view()));
+            let problem = self.problem();
+            let y = Matrix::vectors(self.y.view());
             let problem = if problem.has_operator() { problem } else { problem.with_epsilon(f64::EPSILON) };
             automatic_answer(problem, Request::Auto, None, y, self.lambda, Output::Report)
         })
@@ -117,7 +119,7 @@ impl<'a> Evidence<'a> {
             ProblemKind::Regression(regression) => {
                 let weights = regression.problem.weights;
                 let weighted = weights.map_or_else(|| self.y.clone(), |w| w.to_array().sqrt() * &self.y);
-                let left = regression.rows_left()?;
+                let left = regression.residual_dof()?;
                 let residual = self.answer()?.report.residual_norm;
                 let is_clear = residual > CLEAR_RESIDUAL * norm(&weighted);
                 (residual, left.filter(|_| is_clear || !is_decomposed(&self.problem(), true)))
@@ -127,7 +129,7 @@ impl<'a> Evidence<'a> {
                 let x = self.weights(&kernel)? * self.lambda;
                 let residual = kernel.times_l(&x);
                 let size = max_abs(&x).max(f64::MIN_POSITIVE);
-                (((residual / size) * (x / size)).sum().sqrt() * size, kernel.rows_left()?)
+                (((residual / size) * (x / size)).sum().sqrt() * size, kernel.residual_dof()?)
             }
         };
         let (residual, left) = match left {

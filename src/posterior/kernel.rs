@@ -41,7 +41,8 @@ pub(super) struct KernelFactor {
 impl KernelFactor {
     pub fn new(system: ShiftedSystem<'_>, lambda: f64) -> Result<Self> {
         let (scaled, triangle) = cholesky::shifted_triangle(system, lambda)?;
-        let (n, triangle) = (system.a.nrows(), Triangular(triangle));
+        let n = system.a.nrows();
+        let triangle = Triangular(triangle);
         // Any power of two that the two sides do not share goes half to each.
         let scale = |(i, _): (usize, usize)| {
             (f64::from(scaled.row_exponents[i] + scaled.column_exponents[i]) / 2.0).exp2()
@@ -125,7 +126,7 @@ impl KernelPosterior<'_> {
     }
 
     /// m − tr H, if the factor has its digits.
-    pub fn rows_left(&self) -> Result<Option<f64>> {
+    pub fn residual_dof(&self) -> Result<Option<f64>> {
         if self.factor.error > STATISTIC_TOLERANCE {
             return Ok(None);
         }
@@ -141,7 +142,9 @@ impl KernelPosterior<'_> {
     /// The covariance of the function at the training points, over σ². It is AS⁻¹L = L − λLS⁻¹L, and a row cancels
     /// less in the form where the smaller of A and λL multiplies.
     pub fn covariance(&self) -> Result<Array2<f64>> {
-        let (a, l, removed) = (self.system.a.to_array(), self.l(), self.removed()?);
+        let a = self.system.a.to_array();
+        let l = self.l();
+        let removed = self.removed()?;
         let ratios = &a.diag() / &l.diag() / self.lambda;
         let by_kernel =
             ratios.iter().any(|&ratio| ratio < 1.0).then(|| matmul(a.view(), removed.view()) / self.lambda);

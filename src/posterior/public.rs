@@ -256,7 +256,8 @@ impl<'a, T: Scalar<Real = T>> Posterior<'a, T> {
                 "is for a Gaussian process, but this is the posterior of least squares; pass a new row to `variance_of`"
             ));
         };
-        let (columns, n) = (cross.ncols(), kernel.system.a.nrows());
+        let columns = cross.ncols();
+        let n = kernel.system.a.nrows();
         if columns != n {
             return Err(invalid!(
                 "cross",

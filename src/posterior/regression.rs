@@ -48,8 +48,9 @@ impl RegressionPosterior<'_> {
     }
 
     /// m − tr H, unless a decomposition can give it better.
-    pub fn rows_left(&self) -> Result<Option<f64>> {
-        let (m, n) = (self.problem.observations() as f64, self.problem.a.ncols() as f64);
+    pub fn residual_dof(&self) -> Result<Option<f64>> {
+        let m = self.problem.observations() as f64;
+        let n = self.problem.a.ncols() as f64;
         if self.is_small() {
             let root = self.root()?;
             let left = m - n + root.removed.sum();
@@ -66,7 +67,7 @@ impl RegressionPosterior<'_> {
                 .zip(system.on_live_rows(random_signs(k)))
                 .for_each(|(entry, sign)| *entry = sign);
         }
-        let sides = brought_back(&mut system, &signs)?;
+        let sides = transposed_products(&mut system, &signs)?;
         Ok(Some(m - (self.solve(system, &sides)? * sides).sum() / PROBES as f64))
     }
 
@@ -107,16 +108,18 @@ impl RegressionPosterior<'_> {
             let scaled = Array2::from_shape_fn(c.dim(), |(j, _)| scalbn(c[(j, 0)], root.exponents[j]));
             return Ok(norm(&matmul(root.matrix.t(), scaled.view())));
         }
-        let (system, size) =
-            (OperatorSystem::new(&self.real(), self.lambda, None)?, norm(&c).max(f64::MIN_POSITIVE));
-        let (e, c) = (system.exponent, c / size);
+        let system = OperatorSystem::new(&self.real(), self.lambda, None)?;
+        let size = norm(&c).max(f64::MIN_POSITIVE);
+        let e = system.exponent;
+        let c = c / size;
         Ok(scalbn((self.solve(system, &c)? * c).sum().sqrt() * size, -e))
     }
 
     /// Draws of x less its mean. With B = [√W·A; √λ·L] and white z, H⁻¹Bᵀz has the covariance H⁻¹ (Papandreou and
     /// Yuille 2010).
     pub fn draws(&self, sigma: f64, count: usize, seed: u64) -> Result<Array2<f64>> {
-        let (n, mut normal) = (self.problem.a.ncols(), normal_numbers(seed));
+        let n = self.problem.a.ncols();
+        let mut normal = normal_numbers(seed);
         if self.is_small() || self.problem.penalty.has_quadratic() {
             let root = self.root().map_err(|error| match self.is_small() {
                 true => error,
@@ -127,11 +130,11 @@ impl RegressionPosterior<'_> {
             })?;
             return Ok(root.times(sigma, Some(&Array2::from_shape_simple_fn((n, count).f(), normal))));
         }
-        let (mut system, mut sides) =
-            (OperatorSystem::new(&self.real(), self.lambda, None)?, Array2::zeros((n, count).f()));
+        let mut system = OperatorSystem::new(&self.real(), self.lambda, None)?;
+        let mut sides = Array2::zeros((n, count).f());
         for mut side in sides.columns_mut() {
             let white = Array2::from_shape_simple_fn((system.shape().0, 1), &mut normal);
-            side.assign(&brought_back(&mut system, &white)?.column(0));
+            side.assign(&transposed_products(&mut system, &white)?.column(0));
         }
         let factor = scalbn(sigma, -system.exponent);
         Ok(self.solve(system, &sides)? * factor)
@@ -139,7 +142,7 @@ impl RegressionPosterior<'_> {
 }
 
 /// Bᵀ·`columns`, which are contiguous.
-fn brought_back(system: &mut OperatorSystem<'_>, columns: &Array2<f64>) -> Result<Array2<f64>> {
+fn transposed_products(system: &mut OperatorSystem<'_>, columns: &Array2<f64>) -> Result<Array2<f64>> {
     let mut sides = Array2::zeros((system.shape().1, columns.ncols()).f());
     for (column, side) in columns.columns().into_iter().zip(sides.columns_mut()) {
         system.stacked_transposed(

@@ -43,15 +43,16 @@ impl InverseRoot {
     }
 
     fn of_factor(NormalSolver { normal, inverse, .. }: &NormalSolver<'_>) -> Option<Self> {
-        let (mut matrix, mut error) = (inverse_upper(inverse.factor.triangle()?.view()), inverse.contraction);
+        let mut matrix = inverse_upper(inverse.factor.triangle()?.view());
+        let mut error = inverse.contraction;
         if !inverse.is_trusted() || error > STATISTIC_TOLERANCE {
             // What is left is the rounding of HT and of its product with Tᵀ.
             error = f64::EPSILON * inverse.inverse_norm.sqrt();
             if error > STATISTIC_TOLERANCE {
                 return None;
             }
-            let (equations, columns) =
-                (NormalEquations::homogeneous(normal, normal.order()), matrix.mapv(TripleDouble::from));
+            let equations = NormalEquations::homogeneous(normal, normal.order());
+            let columns = matrix.mapv(TripleDouble::from);
             let near_one = -matmul(
                 matrix.t(),
                 equations.evaluate(columns.view(), 1.0, Precision::DoubleDouble).residual.view(),

@@ -96,7 +96,8 @@ impl<T: Scalar, D: Dimension> Accumulator<T, D> {
         y: &ArrayRef<T, D>,
         weights: &ArrayRef1<T::Real>,
     ) -> Result<()> {
-        let (columns, weights) = (Matrix::vectors(as_columns(y)?), coefficients::<T>(weights.view()));
+        let columns = Matrix::vectors(as_columns(y)?);
+        let weights = coefficients::<T>(weights.view());
         self.state.push(a.into().stored("a")?, columns, y.ndim(), Some(weights))
     }
 
@@ -171,7 +172,7 @@ impl<T: Scalar, D: Dimension> Accumulator<T, D> {
         let mut answer = answer.map_err(|error| self.with_intercept_remedy(error))?;
         answer.report.error_estimate += T::EPSILON / 2.0;
         answer.report.rank = answer.report.rank.map(|rank| rank / T::PARTS);
-        answer.typed()?.shaped(self.state.targets.map_or(1, |(axes, _)| axes))
+        answer.typed()?.shaped(self.state.targets.map_or(1, |targets| targets.axes))
     }
 
     /// The λ of ridge regression that `criterion` chooses, for all targets together.
@@ -238,9 +239,10 @@ impl<T: Scalar<Real = T>, D: Dimension> Accumulator<T, D> {
     ///
     /// If there are no rows, or `x` is not finite or lacks the shape of a solution.
     pub fn intercepts(&self, x: &ArrayRef<T, D>) -> Result<Array1<T>> {
-        let (n, centre, x) =
-            (self.state.columns, self.state.whole()?.centre, Matrix::vectors(as_columns(x)?));
-        let targets = self.state.targets.map_or(0, |(_, count)| count);
+        let n = self.state.columns;
+        let centre = self.state.whole()?.centre;
+        let x = Matrix::vectors(as_columns(x)?);
+        let targets = self.state.targets.map_or(0, |targets| targets.columns);
         if x.stored_dim() != (n, targets) {
             let (rows, columns) = x.stored_dim();
             return Err(invalid!("x", "is {rows}×{columns}, but a solution is {n}×{targets}"));

@@ -14,6 +14,13 @@ const FAN: usize = 128;
 /// Rows are counted in an `f64` where they are saved.
 pub(crate) const MAX_ROWS: usize = usize::MAX >> (usize::BITS.saturating_sub(52));
 
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) struct TargetShape {
+    /// 1 for a vector y, and 2 for a matrix.
+    pub axes: usize,
+    pub columns: usize,
+}
+
 #[derive(Clone, Debug)]
 pub(crate) struct RowStream {
     /// As the caller counts them.
@@ -24,7 +31,7 @@ pub(crate) struct RowStream {
     /// How many fewer they count as, after their discounts.
     pub forgotten: f64,
     /// The axes and the columns of y, and the factors. The first batch sets them.
-    pub targets: Option<(usize, usize)>,
+    pub targets: Option<TargetShape>,
     pub levels: Vec<PartialFactor>,
 }
 
@@ -42,8 +49,11 @@ impl RowStream {
     ) -> Result<()> {
         let problem =
             Regression { a, penalty: Form::Identity, weights, prior: None, backend: Backend::default() };
-        self.check_batch(problem, &y, axes)?;
-        let (n, rows) = (a.ncols(), problem.observations() / a.parts());
+        let targets = TargetShape { axes, columns: y.ncols() };
+        self.check_batch(problem, &y)?;
+        self.check_targets("y", targets)?;
+        let n = a.ncols();
+        let rows = problem.observations() / a.parts();
         let observations = self.count("a", rows)?;
         let mut part = self.levels.first().cloned().unwrap_or_else(|| PartialFactor::empty(n, y.ncols()));
         if rows == 0 {
@@ -51,7 +61,8 @@ impl RowStream {
         } else {
             let centre = self.has_intercept.then(|| centre_of(a, y, weights)).transpose()?;
             let means = centre.as_ref().map(|centre| centre.means.split_at(n)).unzip();
-            let (problem, centred_y) = (Regression { a: a.centred(means.0), ..problem }, y.centred(means.1));
+            let problem = Regression { a: a.centred(means.0), ..problem };
+            let centred_y = y.centred(means.1);
             let block = compressed(&problem, centred_y);
             part.add(block.view(), centre.as_ref());
             // NaN and ∞ reach the factor, so the batch needs no pass of its own for them.
@@ -63,27 +74,29 @@ impl RowStream {
                 check_underflow(&problem, &centred_y)?;
             }
         }
-        self.start((axes, y.ncols()), n);
-        (self.levels[0], self.observations) = (part, observations);
+        self.start(targets, n);
+        self.levels[0] = part;
+        self.observations = observations;
         self.carry();
         Ok(())
     }
 
-    fn check_batch(&self, problem: Regression<'_>, y: &Matrix<'_>, axes: usize) -> Result<()> {
-        let (found, wanted) = (problem.a.stored_dim().1, self.columns);
+    fn check_batch(&self, problem: Regression<'_>, y: &Matrix<'_>) -> Result<()> {
+        let found = problem.a.stored_dim().1;
+        let wanted = self.columns;
         if found != wanted {
             return Err(invalid!("a", "has {found} columns, but the accumulator has {wanted}"));
         }
         check::order("a", wanted, problem.a.parts())?;
         check::dense_size("a", &problem.a)?;
         RealProblem::Regression(problem).check(0.0, Purpose::Other)?;
-        RealProblem::Regression(problem).check_targets_shape(y)?;
-        self.check_targets("y", (axes, y.ncols()))
+        RealProblem::Regression(problem).check_targets_shape(y)
     }
 
-    fn check_targets(&self, name: &'static str, found: (usize, usize)) -> Result<()> {
-        let describe =
-            |(axes, count)| if axes == 1 { "a vector y".into() } else { format!("{count} columns of y") };
+    fn check_targets(&self, name: &'static str, found: TargetShape) -> Result<()> {
+        let describe = |TargetShape { axes, columns }| {
+            if axes == 1 { "a vector y".into() } else { format!("{columns} columns of y") }
+        };
         match self.targets.filter(|&wanted| wanted != found) {
             None => Ok(()),
             Some(wanted) => {
@@ -97,9 +110,9 @@ impl RowStream {
         total.ok_or_else(|| invalid!(name, "takes the rows past the limit of {MAX_ROWS}"))
     }
 
-    fn start(&mut self, targets: (usize, usize), n: usize) {
+    fn start(&mut self, targets: TargetShape, n: usize) {
         self.targets = Some(targets);
-        self.levels.resize_with(LEVELS, || PartialFactor::empty(n, targets.1));
+        self.levels.resize_with(LEVELS, || PartialFactor::empty(n, targets.columns));
     }
 
     fn carry(&mut self) {
@@ -193,7 +206,8 @@ fn compressed(problem: &Regression<'_>, y: Matrix<'_>) -> Array2<f64> {
     let roots = problem
         .weights
         .map(|weights| move |rows| weights.rows(rows).to_array().index_axis(Axis(1), 0).sqrt().to_vec());
-    let (ones, (m, n)) = (vec![1.0; y.ncols()], (problem.a.nrows(), problem.a.ncols()));
+    let ones = vec![1.0; y.ncols()];
+    let (m, n) = (problem.a.nrows(), problem.a.ncols());
     let stack = StackedRows {
         matrix: problem.a,
         column_scale: None,

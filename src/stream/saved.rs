@@ -6,7 +6,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::accumulator::Accumulator;
 use super::part::{Centre, PartialFactor};
-use super::rows::{LEVELS, MAX_ROWS, RowStream};
+use super::rows::{LEVELS, MAX_ROWS, RowStream, TargetShape};
 use crate::persist::{Saved, damaged, load};
 use crate::prelude::*;
 
@@ -14,13 +14,14 @@ const KIND: &str = "accumulator";
 
 impl<T: Scalar, D: Dimension> Serialize for Accumulator<T, D> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let (state, mut saved) = (&self.state, Saved::new(KIND));
+        let state = &self.state;
+        let mut saved = Saved::new(KIND);
         saved.put_number("columns", state.columns as f64);
         saved.put_number("parts", T::PARTS as f64);
         saved.put_number("intercept", state.has_intercept.into());
         saved.put_number("observations", state.observations as f64);
         saved.put_optional("forgotten", Some(state.forgotten).filter(|&rows| rows > 0.0));
-        let (axes, targets) = state.targets.unwrap_or_default();
+        let TargetShape { axes, columns: targets } = state.targets.unwrap_or_default();
         saved.put_number("axes", axes as f64);
         saved.put_number("targets", targets as f64);
         for (level, part) in state.levels.iter().enumerate() {
@@ -49,22 +50,26 @@ impl<'de, T: Scalar, D: Dimension> Deserialize<'de> for Accumulator<T, D> {
 
 fn read(saved: &Saved, parts: usize, wanted_axes: Option<usize>) -> Result<RowStream> {
     let count = |name: &str, most: usize| saved.count(name, 0..=most);
-    let (axes, targets, saved_parts) = (count("axes", 2)?, count("targets", 1 << 28)?, count("parts", 2)?);
+    let axes = count("axes", 2)?;
+    let targets = count("targets", 1 << 28)?;
+    let saved_parts = count("parts", 2)?;
     if saved_parts != parts || (axes > 0 && wanted_axes.is_some_and(|wanted| wanted != axes)) {
-        let (element, dimension) = (if saved_parts == 1 { "f64" } else { "Complex64" }, axes.max(1));
+        let element = if saved_parts == 1 { "f64" } else { "Complex64" };
+        let dimension = axes.max(1);
         return Err(Error::other(format_args!(
             "the saved accumulator must be loaded as an `Accumulator<{element}, Ix{dimension}>`"
         )));
     }
     let mut state = RowStream::new(count("columns", MAX_ROWS)?, count("intercept", 2 - parts)? == 1);
-    (state.observations, state.targets) =
-        (count("observations", MAX_ROWS)?, (axes > 0).then_some((axes, targets)));
+    state.observations = count("observations", MAX_ROWS)?;
+    state.targets = (axes > 0).then_some(TargetShape { axes, columns: targets });
     if saved.has("forgotten") {
         state.forgotten = saved.size("forgotten")?;
     }
     let n = state.columns * parts;
     for level in (0..LEVELS).filter(|_| axes > 0) {
-        let (updates, name) = (count(&format!("updates_{level}"), MAX_ROWS)?, format!("factor_{level}"));
+        let updates = count(&format!("updates_{level}"), MAX_ROWS)?;
+        let name = format!("factor_{level}");
         if level > 0 && updates == 0 {
             state.levels.push(PartialFactor::empty(n, targets));
             continue;

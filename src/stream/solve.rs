@@ -15,7 +15,8 @@ const NOTHING_EXPLAINED: f64 = 1e-8;
 /// The small problem is solved exactly, so the error is that of the factor. Solving again, with each of
 /// its columns moved as rounding would move it, shows how much that is.
 pub(crate) fn solve(whole: &PartialFactor, penalty: Form<'_>, lambda: f64) -> Result<Answer> {
-    let (factor, n) = (&whole.factor, whole.factor.nrows() - 1);
+    let factor = &whole.factor;
+    let n = whole.factor.nrows() - 1;
     let mut answer = exact(factor, penalty, lambda, Output::Report)?;
     let sizes = column_norms(factor);
     let noise =

@@ -51,7 +51,8 @@ pub(super) fn quantile_knots(distinct: &[f64], count: usize) -> Vec<f64> {
 impl CubicBasis {
     /// With these rising `knots`, of which there are at least 3.
     pub fn natural(knots: &[f64]) -> Result<Self> {
-        let (first, last) = (knots[0], knots[knots.len() - 1]);
+        let first = knots[0];
+        let last = knots[knots.len() - 1];
         // About the point of the range that is nearest to 0, no x loses a digit to an outlier.
         let origin = 0.0_f64.clamp(first, last);
         let span = last - first;
@@ -65,9 +66,11 @@ impl CubicBasis {
 
     fn new(origin: f64, span: f64, is_periodic: bool, knots: Vec<f64>) -> Result<Self> {
         // A periodic spline's last knot is its first. A natural one has no curvature at either.
-        let (count, intervals) = (knots.len() - usize::from(is_periodic), knots.len() - 1);
+        let count = knots.len() - usize::from(is_periodic);
+        let intervals = knots.len() - 1;
         let (first, bent) = if is_periodic { (0, count) } else { (1, count - 2) };
-        let (mut b, mut root) = (Array2::zeros((count, count)), Array2::zeros((count, count)));
+        let mut b = Array2::zeros((count, count));
+        let mut root = Array2::zeros((count, count));
         for (left, right, h) in (0..intervals).map(|j| (j, (j + 1) % count, knots[j + 1] - knots[j])) {
             for (own, other) in [(left, right), (right, left)] {
                 b[(own, own)] += h / 3.0;
@@ -88,8 +91,10 @@ impl CubicBasis {
             GradedSvd::new(root.t(), &column_norms(&root.t()), Backend::Faer)?;
 
         // Each function has the mean square 1 on the knots. Those without roughness are known exactly.
-        let (smooth, size) = (count - bent, (count as f64).sqrt());
-        let (mut values, mut roughness) = (Array2::ones((count, count)), Array1::zeros(count));
+        let smooth = count - bent;
+        let size = (count as f64).sqrt();
+        let mut values = Array2::ones((count, count));
+        let mut roughness = Array1::zeros(count);
         values.slice_mut(s![.., smooth..]).assign(&(&right.slice(s![.., ..bent; -1]) * size));
         roughness.slice_mut(s![smooth..]).assign(&(&singular.slice(s![..bent; -1]) * size).pow2());
         if !is_periodic {
@@ -121,13 +126,15 @@ impl CubicBasis {
         let t = if self.is_periodic { x.rem_euclid(self.span) } else { x - self.origin } / self.span;
         let j = self.knots[1..self.knots.len() - 1].partition_point(|&knot| knot <= t);
         let h = self.knots[j + 1] - self.knots[j];
-        let (left, right) = ((self.knots[j + 1] - t) / h, (t - self.knots[j]) / h);
+        let left = (self.knots[j + 1] - t) / h;
+        let right = (t - self.knots[j]) / h;
         // a³ − a, or outside the knots its tangent at 0. An end knot has no curvature to multiply.
         let bend = |a: f64| h * h / 6.0 * a.min(1.0) * (a.clamp(0.0, 1.0).powi(2) - 1.0);
         let [values, curvatures] = [&self.values, &self.curvatures].map(|table| {
             table.as_slice().expect("it is in row-major order")[j * out.len()..].split_at(out.len())
         });
-        let (bent_left, bent_right) = (bend(left), bend(right));
+        let bent_left = bend(left);
+        let bent_right = bend(right);
         for (k, out) in out.iter_mut().enumerate() {
             *out = left * values.0[k]
                 + right * values.1[k]

@@ -105,7 +105,8 @@ impl AdditiveEstimate {
     }
 
     pub fn term_degrees_of_freedom(&self) -> Result<Array1<f64>> {
-        let (shares, mut sums) = (self.coefficient_freedom()?, Array1::zeros(self.term_count()));
+        let shares = self.coefficient_freedom()?;
+        let mut sums = Array1::zeros(self.term_count());
         for (term, place) in self.terms.iter().zip(places(&self.terms)) {
             sums[term.index] += shares.slice(s![place]).sum();
         }
@@ -149,7 +150,8 @@ impl AdditiveEstimate {
         is_effect: bool,
         level: Option<f64>,
     ) -> Result<[Array1<f64>; 3]> {
-        let (fit, m) = (&self.glm.estimate, inputs[0].nrows());
+        let fit = &self.glm.estimate;
+        let m = inputs[0].nrows();
         let factor = level
             .map(|level| fit.band_factor(level, self.dispersion()?, self.degrees_of_freedom()?))
             .transpose()?;
@@ -158,7 +160,8 @@ impl AdditiveEstimate {
         let row_entries = |term: &ModelTerm| {
             if is_sparse && !matches!(term.basis, TermBasis::Splines(_)) { 1 } else { term.kept.len() }
         };
-        let (mut values, mut reach) = (Array1::zeros(m), Array1::zeros(m));
+        let mut values = Array1::zeros(m);
+        let mut reach = Array1::zeros(m);
         for rows in threads::blocks(
             0..m,
             BLOCK_ENTRIES.div_ceil(self.terms.iter().map(row_entries).sum::<usize>().max(1)),

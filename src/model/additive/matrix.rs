@@ -123,14 +123,16 @@ fn dependent_columns(terms: &[ModelTerm], values: &[Array2<f64>]) -> Result<Vec<
     }
     // Splines come last. Levels come in falling order, so that the least is the one that is dropped.
     free.sort_by_key(|&(t, k)| {
-        let (term, is_spline) = (&terms[t], matches!(terms[t].basis, TermBasis::Splines(_)));
+        let term = &terms[t];
+        let is_spline = matches!(terms[t].basis, TermBasis::Splines(_));
         (!is_plain(term), is_spline, term.by.is_some(), term.index, !t, if is_spline { k } else { !k })
     });
     let mut columns = Array2::zeros((values[0].nrows(), 1 + free.len()).f());
     columns.column_mut(0).fill(1.0);
     let mut first = 1;
     for own in free.chunk_by(|a, b| a.0 == b.0) {
-        let (term, mut places) = (&terms[own[0].0], vec![None; terms[own[0].0].kept.len()]);
+        let term = &terms[own[0].0];
+        let mut places = vec![None; terms[own[0].0].kept.len()];
         own.iter().zip(first..).for_each(|(&(_, k), j)| places[k] = Some(j));
         // The indicator of a level of a factor spans the mean of a slope's column there, which would hide the part that counts.
         let has_indicator = |column: usize| {
@@ -155,7 +157,8 @@ fn dependent_columns(terms: &[ModelTerm], values: &[Array2<f64>]) -> Result<Vec<
         }
         first += own.len();
     }
-    let (mut triangle, mut dependent) = (Backend::Faer.triangle(columns, 1 + free.len(), true), Vec::new());
+    let mut triangle = Backend::Faer.triangle(columns, 1 + free.len(), true);
+    let mut dependent = Vec::new();
     let sizes = column_norms(&triangle);
     for (k, &place) in free.iter().enumerate() {
         let term = &terms[place.0];

@@ -92,8 +92,8 @@ const DEFAULT_TENSOR_KNOTS: usize = 5;
 pub struct Additive<'a, T> {
     family: FamilyOptions,
     terms: Vec<TermRequest>,
-    has_stray_knots: bool,
-    has_stray_by: bool,
+    has_misplaced_knots: bool,
+    has_misplaced_by: bool,
     weights: Option<Borrowed<'a, T, Ix1>>,
     offset: Option<Borrowed<'a, T, Ix1>>,
     criterion: Criterion,
@@ -107,8 +107,8 @@ impl<'a, T: Scalar<Real = T>> Additive<'a, T> {
         Self {
             family: FamilyOptions::new(family),
             terms: Vec::new(),
-            has_stray_knots: false,
-            has_stray_by: false,
+            has_misplaced_knots: false,
+            has_misplaced_by: false,
             weights: None,
             offset: None,
             criterion: Criterion::reml(),
@@ -178,7 +178,7 @@ impl<'a, T: Scalar<Real = T>> Additive<'a, T> {
     /// See [the example](Self#example-a-curve-for-each-treatment-and-a-slope-for-each-subject).
     #[must_use]
     pub fn by(mut self, column: usize) -> Self {
-        self.has_stray_by |= self.terms.last_mut().is_none_or(|term| term.by.replace(column).is_some());
+        self.has_misplaced_by |= self.terms.last_mut().is_none_or(|term| term.by.replace(column).is_some());
         self
     }
 
@@ -201,7 +201,7 @@ impl<'a, T: Scalar<Real = T>> Additive<'a, T> {
             Some(term) if matches!(term.shape, TermShape::Smooth | TermShape::Periodic(_)) => {
                 term.knots = count
             }
-            _ => self.has_stray_knots = true,
+            _ => self.has_misplaced_knots = true,
         }
         self
     }
@@ -249,10 +249,10 @@ impl<'a, T: Scalar<Real = T>> Additive<'a, T> {
     }
 
     fn check_terms(&self) -> Result<()> {
-        if self.has_stray_knots {
+        if self.has_misplaced_knots {
             return Err(invalid!("knots", "must come right after `smooth`, `periodic` or `tensor`"));
         }
-        if self.has_stray_by {
+        if self.has_misplaced_by {
             return Err(invalid!("by", "must come after a term, and only once for each"));
         }
         if self.terms.is_empty() {

@@ -16,7 +16,8 @@ const KIND: &str = "additive";
 
 impl<T: Scalar<Real = T>> Serialize for AdditiveFit<T> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let (fit, mut saved) = (&self.estimate, Saved::new(KIND));
+        let fit = &self.estimate;
+        let mut saved = Saved::new(KIND);
         saved.put_glm(&fit.glm.estimate).map_err(serde::ser::Error::custom)?;
         saved.put_number("width", fit.width as f64);
         saved.put_optional("restricted_dispersion", fit.restricted_dispersion);
@@ -110,7 +111,8 @@ fn margin(saved: &Saved, prefix: &str) -> Result<CubicBasis> {
 /// The term at this `place` in the file.
 fn term(saved: &Saved, place: usize, width: usize) -> Result<ModelTerm> {
     let name = |part: &str| format!("effect_{place}_{part}");
-    let (columns, is_spline) = (indices(saved, &name("columns"), width)?, saved.has(&name("means")));
+    let columns = indices(saved, &name("columns"), width)?;
+    let is_spline = saved.has(&name("means"));
     if !(1..=1 + usize::from(is_spline)).contains(&columns.len()) {
         return Err(damaged(&name("columns")));
     }

@@ -95,7 +95,8 @@ impl SparsePosterior {
 
     /// bᵀH⁻¹b for each of the `rows`. One that pairs levels as no row of the data does needs entries off the pattern, and so a solve.
     fn variances(&self, rows: &Csr) -> Result<Array1<f64>> {
-        let (gram, covariances) = (&self.gram, self.covariances()?);
+        let gram = &self.gram;
+        let covariances = self.covariances()?;
         let on_pattern = |i: usize| {
             let pairs = rows
                 .row(i)

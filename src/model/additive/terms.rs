@@ -150,12 +150,15 @@ impl TermRequest {
             // The constant of a spline is left to the intercept or to the factor, unless a column multiplies it.
             let is_centred = matches!(basis, TermBasis::Splines(_)) && !matches!(by, Some(By::Column(_)));
             let kept: Vec<usize> = (usize::from(is_centred)..basis.len()).collect();
-            let (columns, basis) = (self.columns.clone(), basis.clone());
+            let columns = self.columns.clone();
+            let basis = basis.clone();
             let mut term = ModelTerm { index, columns, basis, by, means: vec![0.0; kept.len()], kept };
             if is_centred || matches!(by, Some(By::Level(..))) {
-                let (mut sums, mut counts) = (term.means.clone(), vec![0.0; term.kept.len()]);
+                let mut sums = term.means.clone();
+                let mut counts = vec![0.0; term.kept.len()];
                 term.evaluate(values.view(), |_, k, value| {
-                    (sums[k], counts[k]) = (sums[k] + value, counts[k] + 1.0)
+                    sums[k] += value;
+                    counts[k] += 1.0;
                 });
                 if is_centred {
                     term.means = (&aview1(&sums) / &aview1(&counts)).to_vec();
@@ -333,7 +336,8 @@ pub(super) fn check_levels(
         let Some(row) = column.iter().position(|&value| place_among(levels, value).is_none()) else {
             return Ok(());
         };
-        let (value, j) = (column[row], copies[0].inputs()[input]);
+        let value = column[row];
+        let j = copies[0].inputs()[input];
         Err(invalid!(
             name,
             "holds {value:?} at row {row}, a level of column {j} that the fit has not seen; leave the row out, or {remedy}"

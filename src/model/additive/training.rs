@@ -47,8 +47,8 @@ pub(super) fn fit(
         return Err(invalid!("a", "has no rows with weight, but a model needs some"));
     }
     let (terms, values) = build(requests, a, &live)?;
-    let (matrix, y) =
-        (model_matrix(&terms, &values, 0..live.len(), is_sparse(&terms))?, y.select(Axis(0), &live));
+    let matrix = model_matrix(&terms, &values, 0..live.len(), is_sparse(&terms))?;
+    let y = y.select(Axis(0), &live);
     let diagonals: Vec<_> = terms
         .iter()
         .zip(places(&terms))
@@ -71,8 +71,8 @@ pub(super) fn fit(
     })?;
 
     let distribution = Distribution::new(family.family, glm.estimate.parameter);
-    let (weights, penalty) =
-        (weights.unwrap_or_else(|| Array1::ones(y.len())), diagonal_penalty(&terms, glm.selection()));
+    let weights = weights.unwrap_or_else(|| Array1::ones(y.len()));
+    let penalty = diagonal_penalty(&terms, glm.selection());
     let penalised = glm.deviance() + glm.coefficients().pow2().dot(&penalty);
     let free = 1 + penalty.iter().filter(|&&entry| entry == 0.0).count();
     let restricted_dispersion = (!penalties.is_empty())
@@ -150,7 +150,9 @@ fn explained(
                 (range.0.min(*row.0), range.1.max(*row.0))
             })
         };
-        let (zeros, ones, column) = (range(-1.0), range(1.0), term.columns[0]);
+        let zeros = range(-1.0);
+        let ones = range(1.0);
+        let column = term.columns[0];
         let has_slope =
             matches!(term.basis, TermBasis::Linear(_) | TermBasis::Splines(_)) && term.by.is_none();
         (has_slope && error.is(Cause::NoOptimum) && (zeros.1 <= ones.0 || ones.1 <= zeros.0))

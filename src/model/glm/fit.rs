@@ -252,8 +252,8 @@ impl<T: Scalar<Real = T>> GlmFit<T> {
         level: f64,
     ) -> Result<(Array1<T>, Array1<T>)> {
         let fit = &self.estimate;
-        let (eta, offset) =
-            (fit.linear.predict(a)?.remove_axis(Axis(1)), offset_for(fit.has_offset, offset, a.nrows())?);
+        let eta = fit.linear.predict(a)?.remove_axis(Axis(1));
+        let offset = offset_for(fit.has_offset, offset, a.nrows())?;
         let reach =
             fit.band_factor(level, self.dispersion()?, self.degrees_of_freedom()?)? * fit.deviations(a)?;
         let end = |eta: Array1<f64>| typed_vector(&fit.means_at(eta, offset.as_ref()), "the bands");
@@ -330,7 +330,7 @@ impl<T: Scalar<Real = T>> GlmFit<T> {
         if !self.estimate.has_dispersion() {
             return Ok(1.0);
         }
-        let residual_dof = self.estimate.uncertainty()?.rows_left(self.lambda(), RESIDUAL_RESOLUTION)?;
+        let residual_dof = self.estimate.uncertainty()?.residual_dof(self.lambda(), RESIDUAL_RESOLUTION)?;
         typed_number(self.estimate.pearson / residual_dof, "the dispersion")
     }
 

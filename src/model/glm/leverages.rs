@@ -54,7 +54,8 @@ impl<'f> WorkingFit<'f> {
     /// The mean weighted deviance of the rows, each predicted without itself.
     fn held_out_deviance(&self) -> Result<f64> {
         let Self { sample, point, lambda, .. } = self;
-        let (weights, residuals) = (point.losses.curvatures(), point.losses.working_residuals());
+        let weights = point.losses.curvatures();
+        let residuals = point.losses.working_residuals();
         let slacks = self.leverages.as_ref().map_or_else(|| Array1::zeros(weights.len()), |all| 1.0 - all);
         let is_tight = |i: usize| slacks[i] < self.least_slack;
         let targets = &point.eta - &sample.offset + residuals;
@@ -68,7 +69,8 @@ impl<'f> WorkingFit<'f> {
     }
 
     fn gcv(&self) -> Result<f64> {
-        let (losses, m) = (&self.point.losses, self.sample.training.rows as f64);
+        let losses = &self.point.losses;
+        let m = self.sample.training.rows as f64;
         let by_factor = self.leverages.as_ref().map(|leverages| m - leverages.sum());
         let residual_dof = match by_factor.filter(|&residual_dof| residual_dof >= self.least_slack * m) {
             Some(residual_dof) => residual_dof,

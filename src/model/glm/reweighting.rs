@@ -56,7 +56,7 @@ struct Reweighting<'s> {
     /// Whether the run began at the caller's start.
     is_warm: bool,
     /// Whether a rough solve has gone astray.
-    is_wary: bool,
+    needs_accurate_solves: bool,
     /// The minimum of the quadratic model, the steps in x and in η that lead there, and their relative size.
     target: Linear,
     x_step: Array1<f64>,
@@ -108,7 +108,8 @@ fn unit_of(eta: f64) -> f64 {
 
 impl GlmPoint {
     fn new(sample: &Sample<'_>, penalty: &ScaledPenalty<'_>, linear: Linear, eta: Array1<f64>) -> Self {
-        let (losses, x) = (sample.losses(|i| eta[i]), linear.x.column(0));
+        let losses = sample.losses(|i| eta[i]);
+        let x = linear.x.column(0);
         Self { cost: losses.total() + penalty.value(&x) / 2.0, linear, eta, losses }
     }
 }
@@ -134,7 +135,8 @@ impl<'s> Reweighting<'s> {
             warm = Some(GlmPoint::new(sample, &penalty, start, eta))
                 .filter(|warm| warm.cost <= null.cost * (1.0 + SAME));
         }
-        let (is_warm, point) = (warm.is_some(), warm.unwrap_or(null));
+        let is_warm = warm.is_some();
+        let point = warm.unwrap_or(null);
         let system = Self {
             sample,
             lambda,
@@ -142,7 +144,7 @@ impl<'s> Reweighting<'s> {
             stopping: stopping_test(sample),
             target: point.linear.clone(),
             is_warm,
-            is_wary: false,
+            needs_accurate_solves: false,
             x_step: Array1::zeros(0),
             step: Array1::zeros(0),
             size: f64::from(!is_warm || sample.a.is_sparse()),
@@ -161,7 +163,7 @@ impl<'s> Reweighting<'s> {
     fn solve_tolerance(&self) -> f64 {
         let next = if self.sample.family == Family::Gaussian {
             0.0
-        } else if self.sample.a.is_sparse() && !self.is_wary {
+        } else if self.sample.a.is_sparse() && !self.needs_accurate_solves {
             LOOSEST_ITERATION * self.size.powi(3).min(1.0)
         } else {
             (1e-2 * self.size.powi(2)).min(LOOSEST_SOLVE)
@@ -181,12 +183,14 @@ impl NewtonSystem for Reweighting<'_> {
     }
 
     fn solve(&mut self, point: &GlmPoint) -> Result<(f64, bool)> {
-        let (sample, GlmPoint { eta, losses, linear, .. }) = (self.sample, point);
+        let sample = self.sample;
+        let GlmPoint { eta, losses, linear, .. } = point;
         let tolerance = self.solve_tolerance();
         // A short step changes each weight by a factor of at most e^|Δη|.
         let is_near = !self.step.is_empty() && max_abs(&self.step) <= 1.0;
         let start = WorkingStart { x: &linear.x, means: self.target.means.as_deref().filter(|_| is_near) };
-        let (mut step, mut length) = (Array1::zeros(0), StepLength::default());
+        let mut step = Array1::zeros(0);
+        let mut length = StepLength::default();
         let measure = &mut |target: &Linear, solve_error: f64| {
             step = sample.eta(target)? - eta;
             step.zip_mut_with(&sample.weights, |step, &w| *step = if w > 0.0 { *step } else { 0.0 });
@@ -212,13 +216,16 @@ impl NewtonSystem for Reweighting<'_> {
             return Err(Error::out_of_range("a step of the linear predictor does not fit an f64"));
         }
         self.x_step = &working.linear.x.column(0) - &linear.x.column(0);
-        (self.target, self.step, self.retained) = (working.linear, step, working.retained);
-        let (reach, is_last) = (max_abs(&self.step), self.retained.is_some());
+        self.target = working.linear;
+        self.step = step;
+        self.retained = working.retained;
+        let reach = max_abs(&self.step);
+        let is_last = self.retained.is_some();
         // The error of a rough solve can turn a step uphill.
-        if tolerance > LOOSEST_SOLVE && !is_last && !self.is_wary && reach > SHORT_STEP {
+        if tolerance > LOOSEST_SOLVE && !is_last && !self.needs_accurate_solves && reach > SHORT_STEP {
             let [slope, curvature] = self.derivatives(point);
             if slope + curvature / 2.0 >= 0.0 {
-                self.is_wary = true;
+                self.needs_accurate_solves = true;
                 return self.solve(point);
             }
         }
@@ -248,7 +255,8 @@ impl NewtonSystem for Reweighting<'_> {
 
     /// A warm start that is already the answer keeps its bits.
     fn settled(&self, point: &GlmPoint, is_start: bool) -> GlmPoint {
-        let (controls, size) = (&self.sample.training.controls, norm(&self.target.x));
+        let controls = &self.sample.training.controls;
+        let size = norm(&self.target.x);
         let same = controls.tolerance.map_or(SAME, |asked| SAME.min(asked / 2.0));
         let intercept_step = (self.target.intercepts[0] - point.linear.intercepts[0]).abs();
         let is_answer = is_start

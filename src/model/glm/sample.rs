@@ -56,7 +56,8 @@ pub(crate) fn column_of(name: &'static str, values: Matrix<'_>, rows: usize) -> 
 
 /// The same, within the range of the family.
 pub(crate) fn responses(options: FamilyOptions, y: Matrix<'_>, rows: usize) -> Result<Array1<f64>> {
-    let (family, distribution) = (options.family, options.distribution()?);
+    let family = options.family;
+    let distribution = options.distribution()?;
     let y = column_of("y", y, rows)?;
     if let Some((row, rule)) =
         y.iter().enumerate().find_map(|(i, &y)| Some((i, distribution.broken_rule(y)?)))
@@ -237,7 +238,8 @@ impl<'a> Sample<'a> {
         let blocks = table.axis_chunks_iter_mut(Axis(1), 8_192).enumerate().collect();
         threads::map(blocks, |(block, mut part)| {
             for k in 0..part.ncols() {
-                let (i, weight) = (block * 8_192 + k, self.weights[block * 8_192 + k]);
+                let i = block * 8_192 + k;
+                let weight = self.weights[block * 8_192 + k];
                 let loss =
                     if weight > 0.0 { self.distribution.loss(self.y[i], eta(i)) } else { RowLoss::default() };
                 // A row far on the wrong side keeps its slope, and needs some curvature to carry it.
@@ -300,6 +302,8 @@ impl Losses {
         Zip::from(self.curvatures())
             .and(self.working_residuals())
             .and(step)
-            .fold((0.0, 0.0), |sums, w, wish, step| (sums.0 - w * wish * step, sums.1 + w * step * step))
+            .fold((0.0, 0.0), |sums, w, residual, step| {
+                (sums.0 - w * residual * step, sums.1 + w * step * step)
+            })
     }
 }

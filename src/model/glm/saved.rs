@@ -10,7 +10,8 @@ const KIND: &str = "glm";
 
 impl<T: Scalar<Real = T>> Serialize for GlmFit<T> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let (fit, mut saved) = (&self.estimate, Saved::new(KIND));
+        let fit = &self.estimate;
+        let mut saved = Saved::new(KIND);
         saved.put_glm(fit).map_err(serde::ser::Error::custom)?;
         saved.sealed().serialize(serializer)
     }

@@ -93,7 +93,9 @@ fn with_log_theta(
     if !has_derivatives {
         return at(0.0);
     }
-    let (below, above, middle) = (at(-THETA_STEP)?, at(THETA_STEP)?, at(0.0)?);
+    let below = at(-THETA_STEP)?;
+    let above = at(THETA_STEP)?;
+    let middle = at(0.0)?;
     let shown = |difference: f64| {
         Some(difference).filter(|size| size.abs() > THETA_ROUNDING * sample.training.rows as f64)
     };
@@ -168,7 +170,8 @@ impl FitSearch<'_> {
         mut theta: Option<&mut f64>,
     ) -> Result<Choice> {
         let evaluator = FactorEvaluator::new(normal, problem, column(&Array1::<f64>::ones(sample.y.len())))?;
-        let (free, mut last) = (evaluator.nullity()? as f64, None);
+        let free = evaluator.nullity()? as f64;
+        let mut last = None;
         let mut score = |sample: &Sample<'_>, logs: &Array1<f64>, _: bool| {
             let point = self.fit(sample, logs, last.as_ref())?;
             if barrier(sample, point.losses.total())[0] > 0.0 {
@@ -176,12 +179,12 @@ impl FitSearch<'_> {
                     "the terms fit `y` almost exactly, so REML has no minimum; leave one out"
                 ));
             }
-            let bend = |i: usize| row_derivatives(sample, i, point.eta[i])[3];
+            let third_derivative = |i: usize| row_derivatives(sample, i, point.eta[i])[3];
             let fit = LikelihoodFit {
                 x: last.insert(point.linear.clone()).x.column(0),
                 deviance: 2.0 * point.losses.total(),
                 curvatures: point.losses.curvatures(),
-                bends: (0..point.eta.len()).map(bend).collect(),
+                bends: (0..point.eta.len()).map(third_derivative).collect(),
             };
             evaluator.laplace_approximation(&logs.exp().to_vec(), &fit, |penalised| {
                 profile(sample, free, penalised)
@@ -229,8 +232,11 @@ struct MovingFit<'s> {
 
 impl<'s> MovingFit<'s> {
     fn new(sample: &Sample<'_>, search: FitSearch<'s>) -> Result<Self> {
-        let (training, m, n) = (&sample.training, sample.a.nrows(), sample.a.ncols());
-        let (terms, leading) = (training.each_term(n)?, usize::from(training.has_intercept));
+        let training = &sample.training;
+        let m = sample.a.nrows();
+        let n = sample.a.ncols();
+        let terms = training.each_term(n)?;
+        let leading = usize::from(training.has_intercept);
         check_size(n, m, terms.len())?;
         let means = sample.column_means()?;
         check::finite("a", &sample.a)?;
@@ -258,13 +264,16 @@ impl<'s> MovingFit<'s> {
     }
 
     fn minimize(mut self, sample: &Sample<'_>, theta: Option<&mut f64>) -> Result<Choice> {
-        let (eta, m) = (sample.null_model()?.1, sample.training.rows);
+        let eta = sample.null_model()?.1;
+        let m = sample.training.rows;
         let data = self.triangle(sample.losses(|i| eta[i]).curvatures());
         if !max_abs(&data).is_finite() {
             return Err(Error::out_of_range("the weighted columns of `a` are too large for an f64"));
         }
         let free = self.roots.free_determinant(data.view())?;
-        let (start, search, rule) = (self.roots.start(data.view()), self.search, self.search.rule);
+        let start = self.roots.start(data.view());
+        let search = self.search;
+        let rule = self.search.rule;
         let mut score =
             |sample: &Sample<'_>, logs: &Array1<f64>, has_derivatives| self.at(sample, logs, has_derivatives);
         let (mut logs, mut value) = search.minimize(sample, &mut score, start, theta)?;
@@ -293,13 +302,15 @@ impl<'s> MovingFit<'s> {
             .roots
             .stack(self.triangle(point.losses.curvatures()).view(), logs, has_derivatives)
             .ok_or_else(out_of_range)?;
-        let (z, b) = (matmul(self.design.view(), stack.inverse.view()), stack.triangle.dot(&unknowns));
+        let z = matmul(self.design.view(), stack.inverse.view());
+        let b = stack.triangle.dot(&unknowns);
         let row = |i: usize, eta: f64| row_derivatives(sample, i, eta);
         let rows: Vec<[f64; 5]> = point.eta.iter().enumerate().map(|(i, &eta)| row(i, eta)).collect();
         let eta = stack.expansion.fitted(&z, b.view(), Some(&rows.iter().map(|row| row[3]).collect()));
         let derivative =
             |order: usize| eta.map(|i, _| [rows[i][order], rows[i][order + 1], rows[i][order + 2]]);
-        let (weights, m) = (derivative(2), sample.training.rows as f64);
+        let weights = derivative(2);
+        let m = sample.training.rows as f64;
         let barrier = derivative(0).sum().map(|_, loss| barrier(sample, loss));
         self.last_barrier = barrier.value();
         if self.search.rule == TermRule::Reml {

@@ -22,9 +22,11 @@ pub(super) fn best_theta(sample: &Sample<'_>, eta: &Array1<f64>) -> f64 {
     // dℓ/dθ = ψ(y + θ) − ψ(θ) − ln(1 + μ/θ) + (μ − y)/(μ + θ), in terms that do not cancel at large θ.
     let means = eta.exp();
     let is_below = |log: f64| {
-        let (theta, own) = (log.exp(), digamma_less_log(log.exp()));
+        let theta = log.exp();
+        let own = digamma_less_log(log.exp());
         let slope = |i: usize| {
-            let (y, mean) = (sample.y[i], means[i]);
+            let y = sample.y[i];
+            let mean = means[i];
             let gap = (y - mean) / (mean + theta);
             let log_ratio = if gap > -0.5 { gap.ln_1p() } else { ((y + theta) / (mean + theta)).ln() };
             sample.weights[i] * ((digamma_less_log(y + theta) - own) + (log_ratio - gap))

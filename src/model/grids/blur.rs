@@ -87,7 +87,8 @@ impl Blur {
                 if self.scene.is_some() { (FRAC_PI_2 * rise(k)).sin().powi(2) } else { 1.0 }
             })
         };
-        let ([deep, down, across], mean) = (shape.map(window), (y / y.len() as f64).sum());
+        let [deep, down, across] = shape.map(window);
+        let mean = (y / y.len() as f64).sum();
         let padded = [0, 1, 2].map(|axis| shape[axis].max(kernel[axis]));
         let mut tapered = Array3::zeros(padded);
         for (index @ (i, j, k), y) in ndarray::indices(shape).into_iter().zip(y) {
@@ -125,8 +126,8 @@ impl Blur {
         // The kinks of a plain fill pass for noise, so the gaps are filled again with the blur of a first answer.
         let mut filled = smooth(GridData { order: 1, ..image.clone() }, &LambdaChoice::Fixed(0.0))?.x;
         let first = self.select_on_cosines(image, &filled, criterion)?;
-        let (x, mut blurred) =
-            (self.solve(whole, first.lambda, FILL_TOLERANCE, false)?, vec![0.0; whole.y.len()]);
+        let x = self.solve(whole, first.lambda, FILL_TOLERANCE, false)?;
+        let mut blurred = vec![0.0; whole.y.len()];
         self.convolution.products()(false, &x.to_vec(), &mut blurred)?;
         Zip::from(&mut filled)
             .and(&self.cropped(blurred.into()))
@@ -147,7 +148,8 @@ impl Blur {
         tolerance: f64,
         is_nonnegative: bool,
     ) -> Result<Array1<f64>> {
-        let (problem, y) = (whole.problem(self.convolution.matrix()), column(&whole.y));
+        let problem = whole.problem(self.convolution.matrix());
+        let y = column(&whole.y);
         let mut answer = automatic_answer(
             RealProblem::Regression(problem),
             Request::Auto,

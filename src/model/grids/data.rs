@@ -65,7 +65,8 @@ impl<T: Scalar<Real = T>> GridOptions<'_, T> {
     }
 
     pub fn data(&self, y: &ArrayRefD<T>) -> Result<GridData> {
-        let (order, axes) = (self.order, y.shape());
+        let order = self.order;
+        let axes = y.shape();
         if let LambdaChoice::Fixed(lambda) = self.choice {
             check::nonnegative_number("lambda", lambda)?;
         }

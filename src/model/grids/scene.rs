@@ -28,7 +28,8 @@ impl Scene {
 
     /// With zeros in the margin.
     fn embed(&self, image: &[f64]) -> Vec<f64> {
-        let (mut scene, [layers, rows, columns]) = (Array3::zeros(self.shape), self.image);
+        let mut scene = Array3::zeros(self.shape);
+        let [layers, rows, columns] = self.image;
         scene
             .slice_mut(s![..layers, ..rows, ..columns])
             .assign(&ArrayView3::from_shape(self.image, image).expect("it has that size"));
@@ -36,8 +37,8 @@ impl Scene {
     }
 
     pub fn crop(&self, scene: Array1<f64>) -> Array1<f64> {
-        let (scene, [layers, rows, columns]) =
-            (scene.into_shape_with_order(self.shape).expect("it has that size"), self.image);
+        let scene = scene.into_shape_with_order(self.shape).expect("it has that size");
+        let [layers, rows, columns] = self.image;
         scene.slice(s![..layers, ..rows, ..columns]).flatten().into_owned()
     }
 

@@ -102,7 +102,8 @@ fn couplings(steps: &[f64], axes: usize) -> Result<[f64; 3]> {
 }
 
 pub(super) fn smooth(mut data: GridData, choice: &LambdaChoice) -> Result<GridEstimate> {
-    let (level, identity) = (data.centre(), Csr::diagonal(vec![1.0; data.y.len()]));
+    let level = data.centre();
+    let identity = Csr::diagonal(vec![1.0; data.y.len()]);
     let problem = data.problem(identity.matrix());
     let real = RealProblem::Regression(problem);
     if data.order == 2

@@ -132,7 +132,8 @@ impl Likelihood<'_> {
 impl<S: NewtonSystem> DescentProblem for LikelihoodRun<'_, S> {
     fn newton_step(&mut self) -> Result<StepSize> {
         let is_last;
-        (self.reach, is_last) = self.system.solve(&self.point).map_err(|error| self.separation.or(error))?;
+        (self.reach, is_last) =
+            self.system.solve(&self.point).map_err(|error| self.separation.explain(error))?;
         let slopes = || self.system.slopes(&self.point);
         self.separation.observe(self.system.moves(), self.reach, &slopes, S::SEPARATING_STEPS)?;
         Ok(StepSize { step: f64::from(!is_last), lax_step: f64::INFINITY })
@@ -176,7 +177,8 @@ impl<S: NewtonSystem> DescentProblem for LikelihoodRun<'_, S> {
                 _ => break,
             }
         }
-        (self.point, self.is_start) = (best, false);
+        self.point = best;
+        self.is_start = false;
         Ok(())
     }
 

@@ -78,14 +78,14 @@ impl<'s> Separation<'s> {
         self.last = Some(SeparatingStep { in_x: step, in_eta: moves.to_owned(), reach });
         if self.count >= enough || (self.likelihood.lambda == 0.0 && opposition < -CLEAR_GAIN) {
             self.count = 0;
-            return self.verdict().map_or(Ok(()), Err);
+            return self.confirmed_error().map_or(Ok(()), Err);
         }
         Ok(())
     }
 
     /// The `failure` of a solve, unless a separation explains it.
-    pub fn or(&self, failure: Error) -> Error {
-        (self.count > SUGGESTIVE_STEPS).then(|| self.verdict()).flatten().unwrap_or(failure)
+    pub fn explain(&self, failure: Error) -> Error {
+        (self.count > SUGGESTIVE_STEPS).then(|| self.confirmed_error()).flatten().unwrap_or(failure)
     }
 
     /// Whether a coefficient that has not settled is on its way to a finite bound.
@@ -98,7 +98,7 @@ impl<'s> Separation<'s> {
 
     /// The error, if the part of the last step that the penalty does not see separates too. A penalised column that is large
     /// looks free for many steps, but the penalty stops it in the end.
-    fn verdict(&self) -> Option<Error> {
+    fn confirmed_error(&self) -> Option<Error> {
         let Likelihood { loss, a, lambda, .. } = self.likelihood;
         let SeparatingStep { in_x: step, in_eta: moves, reach } = self.last.as_ref()?;
         let penalised = self.free_part(step).map(|free| step - free).filter(|x| max_abs(x) > 0.0);
@@ -125,7 +125,8 @@ impl<'s> Separation<'s> {
                 |(j, k)| if diagonal[j] == 0.0 { x[(j, k)] } else { 0.0 },
             ));
         }
-        let (training, n) = (self.likelihood.training, x.nrows());
+        let training = self.likelihood.training;
+        let n = x.nrows();
         let standard = (n <= MAX_COLUMNS && self.likelihood.lambda > 0.0)
             .then(|| StandardForm::new(training.penalty.form(), &Array1::ones(n), training.backend));
         let basis = standard?.ok()?.null_space;

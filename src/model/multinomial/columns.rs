@@ -44,10 +44,13 @@ pub(super) struct Columns {
 impl Columns {
     /// The unknowns are scaled for `lambda`, if it is given.
     pub fn new(a: Matrix<'_>, training: &Training, lambda: Option<f64>) -> Result<Self> {
-        let (m, n, problem) = (a.nrows(), a.ncols(), training.problem(a));
+        let m = a.nrows();
+        let n = a.ncols();
+        let problem = training.problem(a);
         let means = training.means("a", a, problem.weights)?;
-        let (a, width, is_free) =
-            (a.centred(means.as_deref()), n + usize::from(training.has_intercept), lambda == Some(0.0));
+        let a = a.centred(means.as_deref());
+        let width = n + usize::from(training.has_intercept);
+        let is_free = lambda == Some(0.0);
         let logs = WeightedRows::of(&problem)?.log_norms(&a);
         if problem.weights.is_some() || !logs.iter().all(|log| *log < f64::INFINITY) {
             check::finite("a", &a)?;
@@ -66,10 +69,8 @@ impl Columns {
             .zip(problem.penalty.log_diagonal(n))
             .map(|logs| -nearest_exponent(size(logs)).unwrap_or(0).clamp(-MAX_EXPONENT, MAX_EXPONENT))
             .collect();
-        let (scales, level) = (
-            exponents.iter().map(|&e| power_of_two(e)).collect::<Array1<f64>>(),
-            training.root_of_total_weight().recip(),
-        );
+        let scales = exponents.iter().map(|&e| power_of_two(e)).collect::<Array1<f64>>();
+        let level = training.root_of_total_weight().recip();
         let is_factored =
             is_free || (n <= FEW_COLUMNS && (a.is_dense() || m.saturating_mul(n) <= FEW_PLACES));
         let stored = if a.is_dense() || is_factored {
@@ -140,7 +141,8 @@ impl Columns {
         mut out: ArrayViewMut2<'_, f64>,
         fill: &(dyn Fn(Range<usize>, ArrayViewMut2<'_, f64>) + Sync),
     ) {
-        let (dim, classes) = (out.dim(), out.ncols());
+        let dim = out.dim();
+        let classes = out.ncols();
         match &self.stored {
             StoredColumns::Dense(matrix) => {
                 let of_run = |run: Range<usize>| {

@@ -96,7 +96,8 @@ impl<'h> ClassHessian<'h> {
         probabilities: &'h Array2<f64>,
     ) -> Self {
         let Labelled { columns, weights, .. } = data;
-        let ((m, width), count) = (columns.dim, probabilities.ncols());
+        let (m, width) = columns.dim;
+        let count = probabilities.ncols();
         let curvature = |i: usize, k: usize| {
             weights[i] * probabilities[(i, k)] * (1.0 - probabilities[(i, k)]).max(f64::EPSILON)
         };
@@ -110,13 +111,14 @@ impl<'h> ClassHessian<'h> {
             (Squares::Gram(whole), StoredColumns::Dense(rows)) => {
                 // An odd stride is less likely to follow a pattern in the rows.
                 let stride = (m / (SAMPLED_ROWS * width.max(1))) | 1;
-                let (sample, total) = (rows.slice(s![..;stride, ..]), weights.slice(s![..;stride]).sum());
+                let sample = rows.slice(s![..;stride, ..]);
+                let total = weights.slice(s![..;stride]).sum();
                 let block = |k: usize| {
                     let curvatures =
                         Array1::from_shape_fn(sample.nrows(), |i| curvature(i * stride, k) * stride as f64);
                     let mean = if total > 0.0 { curvatures.sum() / stride as f64 / total } else { 1.0 };
-                    let (own, share) =
-                        (gram(sample, &curvatures), if stride > 1 { WHOLE_SHARE } else { LEAST_SHARE });
+                    let own = gram(sample, &curvatures);
+                    let share = if stride > 1 { WHOLE_SHARE } else { LEAST_SHARE };
                     let triangle = factor(own + whole * (share * mean), penalty)
                         .or_else(|| factor(whole.clone(), penalty));
                     upper_times_transposed(
@@ -126,10 +128,8 @@ impl<'h> ClassHessian<'h> {
                 BlockInverse::Blocks(threads::map((0..count).collect(), block))
             }
             (Squares::Entries(squares), _) => {
-                let (curvatures, mut sums) = (
-                    Array2::from_shape_fn((m, count), |(i, k)| curvature(i, k)),
-                    Array2::zeros((width, count)),
-                );
+                let curvatures = Array2::from_shape_fn((m, count), |(i, k)| curvature(i, k));
+                let mut sums = Array2::zeros((width, count));
                 threads::for_each_chunk(
                     sums.as_slice_mut().expect("it is row-major"),
                     BLOCK * count,
@@ -203,11 +203,11 @@ impl System for ClassHessian<'_> {
                 // About the row's own class, so that nothing cancels where its probability is near 1.
                 let own = moves[classes[i]];
                 let weight = weights[i];
-                let chances = &probabilities[i * dim.1..][..dim.1];
-                let mean: f64 = moves.iter().zip(chances).map(|(step, p)| p * (step - own)).sum();
+                let own_probabilities = &probabilities[i * dim.1..][..dim.1];
+                let mean: f64 = moves.iter().zip(own_probabilities).map(|(step, p)| p * (step - own)).sum();
                 moves
                     .iter_mut()
-                    .zip(chances)
+                    .zip(own_probabilities)
                     .for_each(|(step, p)| *step = weight * p * ((*step - own) - mean));
             }
         });

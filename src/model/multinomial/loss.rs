@@ -22,8 +22,9 @@ pub(super) struct Labelled<'d> {
 pub(super) fn softmax(scores: &mut [f64], width: usize, own: impl Fn(usize) -> (usize, f64)) -> f64 {
     let mut loss = 0.0;
     for (i, row) in scores.chunks_exact_mut(width).enumerate() {
-        let (greatest, (class, weight)) =
-            (row.iter().fold(f64::NEG_INFINITY, |top, &score| if score > top { score } else { top }), own(i));
+        let greatest =
+            row.iter().fold(f64::NEG_INFINITY, |top, &score| if score > top { score } else { top });
+        let (class, weight) = own(i);
         row.iter_mut().for_each(|score| *score -= greatest);
         loss -= weight * row[class];
     }
@@ -47,7 +48,7 @@ pub(super) struct SoftmaxPoint {
     /// Half the deviance.
     pub loss: f64,
     /// λM times the unknowns, and the penalty's part of the cost.
-    pull: Array2<f64>,
+    penalty_gradient: Array2<f64>,
     pub penalty: f64,
 }
 
@@ -88,8 +89,9 @@ impl<'d> Labelled<'d> {
         unknowns: Array2<f64>,
         scores: Array2<f64>,
     ) -> SoftmaxPoint {
-        let (mut probabilities, mut pull, height) =
-            (scores.clone(), Array2::zeros(unknowns.dim()), self.columns.height());
+        let mut probabilities = scores.clone();
+        let mut penalty_gradient = Array2::zeros(unknowns.dim());
+        let height = self.columns.height();
         let blocks = threads::blocks(0..scores.nrows(), height)
             .zip(probabilities.axis_chunks_iter_mut(Axis(0), height));
         let of_block = |(rows, mut block): (Range<usize>, ArrayViewMut2<'_, f64>)| {
@@ -97,12 +99,19 @@ impl<'d> Labelled<'d> {
             softmax(block.as_slice_mut().expect("it is row-major"), self.labels.len(), own)
         };
         let loss = threads::map(blocks.collect(), of_block).into_iter().sum();
-        penalty.times(unknowns.view(), pull.view_mut());
-        SoftmaxPoint { penalty: inner(&unknowns, &pull) / 2.0, unknowns, scores, probabilities, loss, pull }
+        penalty.times(unknowns.view(), penalty_gradient.view_mut());
+        SoftmaxPoint {
+            penalty: inner(&unknowns, &penalty_gradient) / 2.0,
+            unknowns,
+            scores,
+            probabilities,
+            loss,
+            penalty_gradient,
+        }
     }
 
     pub fn gradient(&self, point: &SoftmaxPoint) -> Array2<f64> {
-        let mut gradient = point.pull.clone();
+        let mut gradient = point.penalty_gradient.clone();
         self.columns.add_transposed(gradient.view_mut(), &|rows, mut block| {
             block.assign(&point.probabilities.slice(s![rows.clone(), ..]));
             for (i, row) in

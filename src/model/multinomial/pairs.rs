@@ -52,7 +52,9 @@ impl<'p> PairwiseRidge<'p> {
         tolerance: f64,
     ) -> Option<Self> {
         let Likelihood { a, training, lambda, .. } = likelihood;
-        let ((m, width), n, count) = (data.columns.dim, a.ncols(), data.labels.len());
+        let (m, width) = data.columns.dim;
+        let n = a.ncols();
+        let count = data.labels.len();
         ((count * count - count).saturating_mul(a.entries() + m) <= MAX_ENTRIES).then_some(())?;
         let pairs: Vec<_> = (0..count).flat_map(|l| (0..l).map(move |k| (k, l))).collect();
         let shifts = exact_shifts(a, data);
@@ -66,7 +68,8 @@ impl<'p> PairwiseRidge<'p> {
         });
         let mut is_unseen: Vec<bool> = (0..width).map(|j| scaled_penalty.is_free(j)).collect();
         shifted.for_each_entry(|_, j, _| is_unseen[j] = false);
-        let (sizes, first_sum) = (data.columns.scales().recip(), m * pairs.len());
+        let sizes = data.columns.scales().recip();
+        let first_sum = m * pairs.len();
         let rows = OwnedMatrix::of_entries((first_sum + count * width, count * width), |visit| {
             for (i, (pair, &(k, l))) in
                 (0..m).flat_map(|i| pairs.iter().enumerate().map(move |pair| (i, pair)))
@@ -108,7 +111,8 @@ impl<'p> PairwiseRidge<'p> {
     /// The weights and the responses of the rows.
     fn working_data(&self, point: &SoftmaxPoint) -> [Array2<f64>; 2] {
         let rows = self.rows.matrix().nrows();
-        let (mut weights, mut responses) = (Array2::ones((rows, 1)), Array2::zeros((rows, 1)));
+        let mut weights = Array2::ones((rows, 1));
+        let mut responses = Array2::zeros((rows, 1));
         for (i, (&own, weight)) in self.data.classes.iter().zip(&self.data.weights).enumerate() {
             let own_probability = point.probabilities[(i, own)].max(LEAST_OWN_PROBABILITY);
             let probability = |k: usize| if k == own { own_probability } else { point.probabilities[(i, k)] };
@@ -124,7 +128,8 @@ impl<'p> PairwiseRidge<'p> {
 
 impl ClassSolver for PairwiseRidge<'_> {
     fn step(&mut self, point: &SoftmaxPoint) -> Result<SoftmaxStep> {
-        let (data, [weights, responses]) = (self.data, self.working_data(point));
+        let data = self.data;
+        let [weights, responses] = self.working_data(point);
         let problem = RealProblem::Regression(Regression {
             penalty: self.penalty.form(),
             weights: Some(Matrix::vectors(weights.view())),
@@ -142,8 +147,8 @@ impl ClassSolver for PairwiseRidge<'_> {
         let mut step = SoftmaxStep::new(data, &target - &point.unknowns, norm(&target));
         step.length.solve_error = answer.report.error_estimate;
 
-        let mut pull = Array2::zeros(target.dim());
-        self.scaled_penalty.times(step.unknowns.view(), pull.view_mut());
+        let mut penalty_gradient = Array2::zeros(target.dim());
+        self.scaled_penalty.times(step.unknowns.view(), penalty_gradient.view_mut());
         let differences = step
             .moves
             .rows()
@@ -153,7 +158,7 @@ impl ClassSolver for PairwiseRidge<'_> {
             .zip(&weights)
             .map(|(difference, weight)| weight * difference * difference)
             .sum::<f64>()
-            + inner(&step.unknowns, &pull);
+            + inner(&step.unknowns, &penalty_gradient);
         Ok(SoftmaxStep { derivatives: [-curvature, curvature], ..step })
     }
 }

@@ -19,7 +19,8 @@ pub(super) struct ClassPenalty<'p> {
 
 impl<'p> ClassPenalty<'p> {
     pub fn new(form: Form<'p>, lambda: f64, columns: &Columns) -> Self {
-        let (whole, n) = (ScaledPenalty::new(form, lambda, &columns.exponents), columns.exponents.len());
+        let whole = ScaledPenalty::new(form, lambda, &columns.exponents);
+        let n = columns.exponents.len();
         let of_logs = || {
             form.log_diagonal(n)
                 .iter()
@@ -48,7 +49,8 @@ impl<'p> ClassPenalty<'p> {
 
     /// Sets `out` to λM·`v`.
     pub fn times(&self, v: ArrayView2<'_, f64>, mut out: ArrayViewMut2<'_, f64>) {
-        let (classes, n) = (v.ncols(), self.columns);
+        let classes = v.ncols();
+        let n = self.columns;
         if !self.is_diagonal {
             out.fill(0.0);
             let product = self

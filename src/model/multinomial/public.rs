@@ -139,15 +139,15 @@ fn estimate(
 ) -> Result<MultinomialEstimate> {
     let given = if let &LambdaChoice::Fixed(lambda) = choice { Some(lambda) } else { None };
     given.map_or(Ok(()), |lambda| check::nonnegative_number("lambda", lambda))?;
-    let (a, weights) = (
-        a.with_epsilon(f64::EPSILON),
-        training
-            .weights
-            .as_ref()
-            .map_or_else(|| Array1::ones(labels.len()), |weights| weights.column(0).to_owned()),
-    );
+    let a = a.with_epsilon(f64::EPSILON);
+    let weights = training
+        .weights
+        .as_ref()
+        .map_or_else(|| Array1::ones(labels.len()), |weights| weights.column(0).to_owned());
     let classes = classes_of(labels, &weights);
-    let (m, n, count) = (a.nrows(), a.ncols(), classes.len());
+    let m = a.nrows();
+    let n = a.ncols();
+    let count = classes.len();
     if count == 1 {
         return Err(invalid!("labels", "are all {}, but a model needs two classes with weight", classes[0]));
     }

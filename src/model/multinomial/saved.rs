@@ -10,7 +10,8 @@ const KIND: &str = "multinomial";
 
 impl<T: Scalar<Real = T>> Serialize for MultinomialFit<T> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let (fit, mut saved) = (&self.estimate, Saved::new(KIND));
+        let fit = &self.estimate;
+        let mut saved = Saved::new(KIND);
         saved.put_linear(&fit.linear);
         // An f64 does not hold every label, so each is saved as its high and its low half.
         let halves = fit

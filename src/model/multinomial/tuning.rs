@@ -65,7 +65,8 @@ pub(super) fn select(
         ));
     }
     let problem = Regression { a: a.centred(columns.means.as_deref()), ..training.problem(a) };
-    let (mut partition, effort) = (Partition::new(&problem, criterion)?, Effort::of(a, true));
+    let mut partition = Partition::new(&problem, criterion)?;
+    let effort = Effort::of(a, true);
     let whole = Partition { folds: partition.folds.clone(), weights: partition.weights.clone() };
     let without = |fold: usize| Labelled::new(columns, labels, whole.without(fold));
     // A row whose class the other folds lack has an infinite loss at every λ, and so says nothing about λ.

@@ -134,7 +134,8 @@ impl<'m, 'a> Coefficients<'m, 'a> {
     /// Whether the means magnify the error of x, in the intercept, beyond the tolerance.
     fn is_magnified(&self, k: usize, tolerance: f64) -> bool {
         // Rounding errors do not line up with the means, so each counts for its share.
-        let (error, size) = (self.means.typical * self.errors[k], || norm(&self.x.column(k)));
+        let error = self.means.typical * self.errors[k];
+        let size = || norm(&self.x.column(k));
         error > tolerance && error * size() > tolerance * size().hypot(self.intercepts[k])
     }
 

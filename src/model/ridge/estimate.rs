@@ -130,7 +130,8 @@ pub(crate) fn estimate(
     let [a, y] = [a, y].map(|matrix| matrix.with_epsilon(f64::EPSILON));
     let is_one_pass = matches!(choice, LambdaChoice::Fixed(_)) && training.controls.bounds.is_none();
     let (means, pass) = Means::new(training, a, y, is_one_pass)?;
-    let (count, training) = (y.ncols(), &Arc::new(training.clone()));
+    let count = y.ncols();
+    let training = &Arc::new(training.clone());
     let (problem, y) = means.centre(training, a, y)?;
     let target_norms = weighted_norms(&problem, &y)?;
     let task = Task { training, means: &means, problem, y: &y, pass: pass.as_ref() };
@@ -258,7 +259,9 @@ impl<'t> Task<'t> {
     }
 
     fn tune_by(&self, criterion: &Criterion, per_target: bool) -> Result<(Vec<Selection>, Solved)> {
-        let (problem, y, bounds) = (self.problem, self.y, self.training.controls.bounds.as_ref());
+        let problem = self.problem;
+        let y = self.y;
+        let bounds = self.training.controls.bounds.as_ref();
         let for_each = |selections: Vec<Selection>| -> (Vec<Selection>, Vec<f64>) {
             selections
                 .into_iter()
@@ -290,21 +293,21 @@ impl<'t> Task<'t> {
     }
 
     fn tune_terms(&self, criterion: &Criterion, per_target: bool) -> Result<Solved> {
-        let (a, n, count) = (self.problem.a(), self.problem.a().ncols(), self.y.values.ncols());
+        let a = self.problem.a();
+        let n = self.problem.a().ncols();
+        let count = self.y.values.ncols();
         let terms = self.training.each_term(n)?;
         let forms: Vec<_> = terms.iter().map(|term| term.form()).collect();
         let found = select_terms(self.regression(), self.y, &forms, criterion, per_target && count > 1)?;
         // The fit keeps the data once, with the penalty of its first target.
         let solve = |(k, selection): (usize, &Selection)| {
-            let (lambdas, columns) =
-                (selection.term_lambdas(), if found.selections.len() == 1 { 0..count } else { k..k + 1 });
+            let lambdas = selection.term_lambdas();
+            let columns = if found.selections.len() == 1 { 0..count } else { k..k + 1 };
             let mut training = self.training.with_lambdas(&lambdas, n)?;
             training.controls.statistics &= k == 0;
-            let (training, means, y) = (
-                &Arc::new(training),
-                &self.means.of_targets(columns.clone()),
-                &Targets::unchecked(self.y.values.columns(columns.clone())),
-            );
+            let training = &Arc::new(training);
+            let means = &self.means.of_targets(columns.clone());
+            let y = &Targets::unchecked(self.y.values.columns(columns.clone()));
             let task = Task {
                 training,
                 means,
@@ -334,7 +337,8 @@ impl<'t> Task<'t> {
     }
 
     fn on_path(&self, dense: DensePath<'_>, lambdas: Vec<f64>) -> Result<Solved> {
-        let (Self { training, means, y, .. }, lambda) = (*self, least(&lambdas));
+        let Self { training, means, y, .. } = *self;
+        let lambda = least(&lambdas);
         let residual_norms = dense.residual_norms(y, &lambdas)?;
         let (x, errors) = dense.filtered(y, &lambdas);
         let mut found =
@@ -346,7 +350,8 @@ impl<'t> Task<'t> {
         let retained = if dense.is_dual || !training.controls.statistics {
             Retained::new(training, &dense.driver, &found.x, lambda, false, &|| true)?
         } else {
-            let (problem, path) = (self.regression(), dense.path);
+            let problem = self.regression();
+            let path = dense.path;
             let uncertainty =
                 Uncertainty::new(Arc::clone(training), path.root, root_weight(&problem), Some(path.modes));
             Retained::of_factor(uncertainty.with_basis_if_needed(&problem, lambda))

@@ -170,7 +170,8 @@ impl<T: Scalar<Real = T>, D: Dimension> RidgeFit<T, D> {
         a: impl Into<Operand<'d, T>>,
         y: &ArrayRef<T, D>,
     ) -> Result<Array<T, D>> {
-        let (a, columns) = (a.into().stored("a")?, Matrix::vectors(as_columns(y)?));
+        let a = a.into().stored("a")?;
+        let columns = Matrix::vectors(as_columns(y)?);
         self.estimate.check_same_matrix(a)?;
         let residuals = self.estimate.by_penalty(|fit, own| {
             // A y with other columns is passed whole, and refused there.
@@ -196,7 +197,8 @@ impl<T: Scalar<Real = T>> RidgeFit<T, Ix2> {
     ///
     /// If y had no such column.
     pub fn target(&self, index: usize) -> Result<RidgeFit<T>> {
-        let (all, count) = (&self.estimate, self.estimate.lambdas.len());
+        let all = &self.estimate;
+        let count = self.estimate.lambdas.len();
         if index >= count {
             return Err(invalid!("index", "is {index}, but the fit has {count} targets"));
         }

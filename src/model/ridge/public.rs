@@ -132,7 +132,8 @@ impl<'a, T: Scalar<Real = T>> Ridge<'a, T> {
         a: impl Into<Operand<'d, T>>,
         y: &ArrayRef<T, D>,
     ) -> Result<RidgeFit<T, D>> {
-        let (a, columns) = (a.into().stored("a")?, Matrix::vectors(as_columns(y)?));
+        let a = a.into().stored("a")?;
+        let columns = Matrix::vectors(as_columns(y)?);
         let estimate = self
             .options
             .fit(a, &|training, a| estimate::estimate(training, a, columns, &self.choice, self.per_target))?;

@@ -11,7 +11,8 @@ const KIND: &str = "ridge";
 
 impl<T: Scalar<Real = T>, D: Dimension> Serialize for RidgeFit<T, D> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let (fit, mut saved) = (&self.estimate, Saved::new(KIND));
+        let fit = &self.estimate;
+        let mut saved = Saved::new(KIND);
         saved
             .put_model(&fit.linear, &fit.retained, &fit.selections, fit.saves_data)
             .map_err(serde::ser::Error::custom)?;

@@ -52,7 +52,8 @@ impl<T: Scalar<Real = T>> RidgeFit<T, Ix1> {
     pub fn log_likelihood(&self) -> f64 {
         let training = &self.estimate.retained.training;
         let log_weights: f64 = training.weights.iter().flatten().filter(|&&w| w > 0.0).map(|w| w.ln()).sum();
-        let (m, residual) = (training.observations() as f64, self.estimate.residual_norms[0]);
+        let m = training.observations() as f64;
+        let residual = self.estimate.residual_norms[0];
         (log_weights - m * ((std::f64::consts::TAU / m).ln() + 2.0 * residual.ln() + 1.0)) / 2.0
     }
 
@@ -97,7 +98,7 @@ impl<T: Scalar<Real = T>> RidgeFit<T, Ix1> {
 
     /// Returns m − tr H.
     fn residual_dof(&self) -> Result<f64> {
-        self.uncertainty()?.rows_left(self.lambda(), REMAINDER_TOLERANCE)
+        self.uncertainty()?.residual_dof(self.lambda(), REMAINDER_TOLERANCE)
     }
 
     /// Returns the estimate of σ.
@@ -216,7 +217,8 @@ impl<T: Scalar<Real = T>> RidgeFit<T, Ix1> {
     ///
     /// If the penalty is indefinite.
     pub fn summary(&self) -> Result<Summary> {
-        let (linear, retained) = (&self.estimate.linear, &self.estimate.retained);
+        let linear = &self.estimate.linear;
+        let retained = &self.estimate.retained;
         let title = format!("Ridge regression on {} rows", retained.training.observations());
         Ok(Summary::of_linear(title, linear, retained, self.lambda(), self.selection(), self.errors().ok())?
             .statistic("R²", Some(self.r_squared()))

@@ -12,7 +12,8 @@ const KIND: &str = "spline";
 
 impl<T: Scalar<Real = T>> Serialize for SplineFit<T> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let (scaled, mut saved) = (&self.curve.series, Saved::new(KIND));
+        let scaled = &self.curve.series;
+        let mut saved = Saved::new(KIND);
         saved.put("knots", &aview1(self.curve.knots().0));
         saved.put_flag("saves_data", self.saves_data);
         if self.saves_data && self.curve.has_y {

@@ -29,7 +29,7 @@ pub(super) struct ScaledSeries {
     lambda_exponent: i32,
     pub lambda: f64,
     pub selection: Option<Selection>,
-    /// For each series: ‖r‖², m − tr H and tr H.
+    /// The vector [‖r‖², m − tr H, tr H] of each series, in the order in which it is saved.
     pub sums: OnceLock<Vec<[f64; 3]>>,
 }
 
@@ -43,7 +43,8 @@ impl ScaledSeries {
         let weight_exponent =
             exponent(greatest(|series| series.weights.as_deref().unwrap_or(&[1.0]))).unwrap_or(0) & !1;
         let exponent = exponent(greatest(|series| &series.y)).unwrap_or(0).clamp(-MAX_EXPONENT, MAX_EXPONENT);
-        let (mut levels, factor) = (Vec::new(), power_of_two(-exponent));
+        let mut levels = Vec::new();
+        let factor = power_of_two(-exponent);
         for series in &mut all {
             for weight in series.weights.iter_mut().flatten().filter(|weight| **weight > 0.0) {
                 *weight = scalbn(*weight, -weight_exponent);

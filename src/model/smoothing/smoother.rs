@@ -122,8 +122,8 @@ fn smooth(
     check_points(&y)?;
     let weights = checked_weights(weights, n)?;
     let series = |k: usize| {
-        let (mut y, mut weights) =
-            (y.columns(k..k + 1).to_array().into_raw_vec_and_offset().0, weights.clone());
+        let mut y = y.columns(k..k + 1).to_array().into_raw_vec_and_offset().0;
+        let mut weights = weights.clone();
         let count = mark_gaps(&mut y, &mut weights);
         let needed = order + usize::from(n == order || matches!(choice, LambdaChoice::Tuned(_)));
         match count >= needed {
@@ -135,7 +135,8 @@ fn smooth(
         }
     };
     let scaled = ScaledSeries::new((0..y.ncols()).map(series).collect::<Result<_>>()?, false, choice)?;
-    let (lambda, unit) = (scaled.scaled_lambda(), power_of_two(scaled.exponent));
+    let lambda = scaled.scaled_lambda();
+    let unit = power_of_two(scaled.exponent);
     let solve = |(series, level): (&Sequence, &f64)| {
         let mut x = series.solution(lambda);
         if order > UNCHECKED_ORDER {

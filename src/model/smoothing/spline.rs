@@ -110,7 +110,8 @@ impl Curve {
     fn new(t: Matrix<'_>, y: Matrix<'_>, weights: Option<Matrix<'_>>, choice: &LambdaChoice) -> Result<Self> {
         check_length("y", y.nrows(), t.nrows(), "points in `t`")?;
         check_points(&y)?;
-        let (mut t, mut weights) = (abscissae(t)?, checked_weights(weights, y.nrows())?);
+        let mut t = abscissae(t)?;
+        let mut weights = checked_weights(weights, y.nrows())?;
         let mut y = y.to_array().into_raw_vec_and_offset().0;
         let is_used = |&i: &usize| !y[i].is_nan() && weights.as_ref().is_none_or(|weights| weights[i] > 0.0);
         if !(t.is_sorted() && (0..t.len()).all(|i| is_used(&i))) {
@@ -153,7 +154,8 @@ impl Curve {
 
     /// The derivative of this `order`, by Taylor's formula from the knot on the left.
     fn at(&self, places: &[f64], order: usize) -> Array1<f64> {
-        let ((knots, scale), mut after) = (self.knots(), 0);
+        let (knots, scale) = self.knots();
+        let mut after = 0;
         let e = self.series.exponent + order.min(4) as i32 * exponent(scale).unwrap_or(0);
         let value = |&place: &f64| {
             // Places that come in order need no search.
@@ -181,10 +183,11 @@ impl Curve {
     }
 
     fn bands(&self, places: &[f64], level: f64) -> Result<[Array1<f64>; 2]> {
-        let (factor, mut order) = (self.series.band_factor(0, level)?, Vec::from_iter(0..places.len()));
+        let factor = self.series.band_factor(0, level)?;
+        let mut order = Vec::from_iter(0..places.len());
         order.sort_by(|&i, &j| places[i].total_cmp(&places[j]));
-        let (sorted, mut reach) =
-            (Vec::from_iter(order.iter().map(|&i| places[i])), Array1::zeros(places.len()));
+        let sorted = Vec::from_iter(order.iter().map(|&i| places[i]));
+        let mut reach = Array1::zeros(places.len());
         let visit = &mut |k: usize, _, variance: f64| reach[order[k]] = factor * variance.sqrt();
         self.series.all[0].between_knots(self.series.scaled_lambda(), &sorted, visit);
         let centres = self.at(places, 0);
