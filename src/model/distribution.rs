@@ -35,10 +35,10 @@ impl FamilyOptions {
         let family = self.family;
         match (self.theta, self.power) {
             (Some(_), _) if family != Family::NegativeBinomial => {
-                Err(invalid!("theta", "is for the family NegativeBinomial, not {family:?}"))
+                Err(invalid!("theta", "is for the family NegativeBinomial, not {family:?}; leave it out"))
             }
             (_, Some(_)) if family != Family::Tweedie => {
-                Err(invalid!("variance_power", "is for the family Tweedie, not {family:?}"))
+                Err(invalid!("variance_power", "is for the family Tweedie, not {family:?}; leave it out"))
             }
             (Some(theta), _) if !(theta.is_normal() || theta.is_infinite()) || theta < 0.0 => {
                 Err(invalid!("theta", "is {theta:?}, but must be above 0"))

@@ -125,7 +125,11 @@ impl Linear {
     ) -> Result<Array2<f64>> {
         let (m, n) = a.stored_dim();
         if n != self.x.nrows() {
-            return Err(invalid!("a", "has {n} columns, but the model was fitted to {}", self.x.nrows()));
+            return Err(invalid!(
+                "a",
+                "has {n} columns, but the model was fitted to {}; pass the same columns as in the fit",
+                self.x.nrows()
+            ));
         }
         check::size("a", &a)?;
         check::solution_size("a", &a.t(), width)?;

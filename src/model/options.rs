@@ -259,7 +259,11 @@ impl Training {
         if a.stored_dim() == (self.rows, columns) && fingerprint_of(a) == self.fingerprint {
             return Ok(());
         }
-        Err(invalid!("a", "is not the {}×{columns} matrix that the model was fitted to", self.rows))
+        Err(invalid!(
+            "a",
+            "is not the {}×{columns} matrix that the model was fitted to; pass the training data",
+            self.rows
+        ))
     }
 }
 

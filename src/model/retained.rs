@@ -36,7 +36,7 @@ impl Withheld {
             ),
             Self::OnBound => invalid!(
                 "bounds",
-                "hold a coefficient, so the fit is not linear in y and this statistic does not apply; fit the other columns alone to get it"
+                "are active at a coefficient, so the fit is not linear in y and this statistic does not apply; fit the other columns alone to get it"
             ),
             Self::NotSaved => invalid!(
                 "with_saved_data",

@@ -38,7 +38,7 @@ pub(crate) struct StandardErrors {
 
 pub(crate) fn no_rows_left() -> Error {
     ill_conditioned!(
-        "the fit uses up every row, so none is left to estimate the noise; add rows, or fit a model with fewer degrees of freedom"
+        "the fit has as many degrees of freedom as rows, so none is left to estimate the noise; add rows, or fit a model with fewer degrees of freedom"
     )
 }
 

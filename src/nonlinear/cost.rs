@@ -95,7 +95,7 @@ impl<'c> SquaresCost<'c> {
         if m.saturating_mul(n) > MAX_DIFFERENCES {
             return Err(invalid!(
                 "jacobian",
-                "is left to differences, but {m}×{n} is too large for those; implement it, as a sparse matrix or an operator"
+                "is not implemented, and {m}×{n} is too large for finite differences; implement it, as a sparse matrix or an operator"
             ));
         }
         let differencing = Differencing {

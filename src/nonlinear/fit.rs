@@ -47,7 +47,7 @@ impl LastJacobian {
             <= inverse.error * free.len().saturating_sub(*observations) as f64
         {
             return Err(ill_conditioned!(
-                "the fit uses up every residual, so none is left to estimate the noise; add residuals, or raise λ"
+                "the fit has as many degrees of freedom as residuals, so none is left to estimate the noise; add residuals, or raise λ"
             ));
         }
         let found = inverse.deviations(residual_norm / residual_dof.sqrt());
@@ -63,7 +63,7 @@ impl LastJacobian {
         {
             return Err(invalid!(
                 "bounds",
-                "hold parameter {j}, so the posterior is not Gaussian; fix it by equal bounds to get the deviations of the others"
+                "are active at parameter {j}, so the posterior is not Gaussian; fix it by equal bounds to get the deviations of the others"
             ));
         }
         let (rows, weights) = match &linear.compressed {

@@ -216,7 +216,7 @@ impl<'a, T: Scalar<Real = T>> GaussNewton<'a, T> {
             LambdaChoice::Tuned(criterion) => criterion.check()?,
         }
         if n == 0 {
-            return Err(invalid!("start", "is empty, but there must be a parameter"));
+            return Err(invalid!("start", "is empty; it needs one entry for each parameter"));
         }
         penalty.check_shape(n)?;
         penalty.check_entries()?;
@@ -234,7 +234,10 @@ impl<'a, T: Scalar<Real = T>> GaussNewton<'a, T> {
         let weights = entries("weights", given, residuals.len(), "residuals", 1.0)?;
         given.iter().try_for_each(|weights| check::nonnegative("weights", weights))?;
         if max_abs(&weights) == 0.0 {
-            return Err(invalid!("residuals", "are none, or have no weight; a fit needs at least one"));
+            return Err(invalid!(
+                "residuals",
+                "are empty or all have zero weight; a fit needs at least one of positive weight"
+            ));
         }
         let cost = SquaresCost { function, penalty, root, prior, weights, bounds };
         let point = cost.point(start, residuals);

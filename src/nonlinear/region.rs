@@ -136,7 +136,7 @@ impl<'r> SquaresRegion<'r> {
                 return self.on_plateau().map_or(Ok(end), |j| Err(self.plateau(j)));
             }
         }
-        Err(self.failure("did not settle"))
+        Err(self.failure("did not converge after repeated restarts"))
     }
 
     /// Takes the last, small step, which usually doubles the digits.

@@ -178,7 +178,7 @@ impl dyn ResidualFunction + '_ {
         match jacobian.as_ref().map(|given| given.matrix().stored_dim()) {
             Some((m, n)) if (m, n) != (rows, x.len()) => Err(invalid!(
                 "jacobian",
-                "is {m}×{n}, but there are {rows} residuals and {} parameters",
+                "is {m}×{n}, but there are {rows} residuals and {} parameters; it needs a row for each residual and a column for each parameter",
                 x.len()
             )),
             _ => Ok(jacobian),

@@ -189,7 +189,7 @@ impl<'a, T: Scalar<Real = T>> Newton<'a, T> {
         let start = checked_point("start", start)?;
         let form = self.penalty.stored()?;
         if start.is_empty() {
-            return Err(invalid!("start", "is empty, but there must be an unknown"));
+            return Err(invalid!("start", "is empty; it needs one entry for each unknown"));
         }
         form.check_shape(start.len())?;
         form.check_entries()?;

@@ -185,7 +185,7 @@ fn check_answer(what: &str, rows: usize, columns: usize, answer: &Matrix<'_>) ->
         (_, Some((row, _, value))) => format!("holds {value} at row {row}, where the value is finite"),
         _ => return Ok(()),
     };
-    Err(invalid!("objective", "gave a {what} that {fault}"))
+    Err(invalid!("objective", "gave a {what} that {fault}; correct that method"))
 }
 
 pub(crate) fn finite_value(name: &'static str, value: f64) -> Result<f64> {
@@ -202,7 +202,10 @@ fn compare_derivatives(f: &dyn WithHessian, x: &Array1<f64>) -> Result<()> {
     for ((i, j), &claimed) in claimed.indexed_iter() {
         let (slope, error) = found[j][i];
         if error == f64::INFINITY {
-            return Err(invalid!("x", "is too near the edge of the domain for differences"));
+            return Err(invalid!(
+                "x",
+                "is too near the edge of the domain for differences; check at an interior point"
+            ));
         }
         if (claimed - slope).abs() > 10.0 * error + f.epsilon().sqrt() * claimed.abs() {
             let entry = match i {

@@ -46,7 +46,7 @@ impl<'a> Evidence<'a> {
             if lambda <= 0.0 {
                 return Err(invalid!(
                     "lambda",
-                    "is {lambda:?}, but a Gaussian process needs λ > 0, the share of its noise"
+                    "is {lambda:?}, but a Gaussian process needs λ > 0, which is the relative variance of its noise"
                 ));
             }
             stored.problem().check_stored(Purpose::Other)?;
@@ -143,7 +143,7 @@ impl<'a> Evidence<'a> {
             return typed_number(residual / left.sqrt(), "σ");
         }
         Err(ill_conditioned!(
-            "the fit uses up every row, so none is left to estimate the noise; give it by `with_noise`, or give a λ that leaves fewer degrees of freedom"
+            "the fit has as many degrees of freedom as rows, so none is left to estimate the noise; give it by `with_noise`, or give a λ that leaves fewer degrees of freedom"
         ))
     }
 }

@@ -245,7 +245,10 @@ impl<T: Scalar<Real = T>, D: Dimension> Accumulator<T, D> {
         let targets = self.state.targets.map_or(0, |targets| targets.columns);
         if x.stored_dim() != (n, targets) {
             let (rows, columns) = x.stored_dim();
-            return Err(invalid!("x", "is {rows}×{columns}, but a solution is {n}×{targets}"));
+            return Err(invalid!(
+                "x",
+                "is {rows}×{columns}, but a solution is {n}×{targets}; pass the x that `solve` returns"
+            ));
         }
         check::finite("x", &x)?;
         let x = x.to_array();

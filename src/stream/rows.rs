@@ -85,7 +85,10 @@ impl RowStream {
         let found = problem.a.stored_dim().1;
         let wanted = self.columns;
         if found != wanted {
-            return Err(invalid!("a", "has {found} columns, but the accumulator has {wanted}"));
+            return Err(invalid!(
+                "a",
+                "has {found} columns, but the accumulator has {wanted}; every batch needs the same columns"
+            ));
         }
         check::order("a", wanted, problem.a.parts())?;
         check::dense_size("a", &problem.a)?;
@@ -99,15 +102,20 @@ impl RowStream {
         };
         match self.targets.filter(|&wanted| wanted != found) {
             None => Ok(()),
-            Some(wanted) => {
-                Err(invalid!(name, "has {}, but the rows so far had {}", describe(found), describe(wanted)))
-            }
+            Some(wanted) => Err(invalid!(
+                name,
+                "has {}, but the rows so far had {}; every batch needs the same targets",
+                describe(found),
+                describe(wanted)
+            )),
         }
     }
 
     fn count(&self, name: &'static str, more: usize) -> Result<usize> {
         let total = self.observations.checked_add(more).filter(|&total| total <= MAX_ROWS);
-        total.ok_or_else(|| invalid!(name, "takes the rows past the limit of {MAX_ROWS}"))
+        total.ok_or_else(|| {
+            invalid!(name, "takes the rows past the limit of {MAX_ROWS}; start a new accumulator")
+        })
     }
 
     fn start(&mut self, targets: TargetShape, n: usize) {
@@ -133,7 +141,7 @@ impl RowStream {
         if (self.columns, self.has_intercept) != (other.columns, other.has_intercept) {
             return Err(invalid!(
                 "other",
-                "has {}, but this accumulator has {}",
+                "has {}, but this accumulator has {}; create both in the same way",
                 describe(other),
                 describe(self)
             ));

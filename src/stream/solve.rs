@@ -28,7 +28,7 @@ pub(crate) fn solve(whole: &PartialFactor, penalty: Form<'_>, lambda: f64) -> Re
         // An x that explains nothing of y is zero as nearly as can be told.
         if error >= 1.0 && x.abs().dot(&sizes.slice(s![..n])) > NOTHING_EXPLAINED * sizes[n + k] {
             return Err(ill_conditioned!(
-                "at `lambda` = {lambda:?} no digit of x is sure, and an accumulator has no rows to refine with; use a larger λ"
+                "at `lambda` = {lambda:?} no digit of x is reliable, and an accumulator has no rows to refine with; use a larger λ"
             ));
         }
         answer.report.error_estimate = answer.report.error_estimate.max(error.min(1.0));

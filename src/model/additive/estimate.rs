@@ -204,7 +204,7 @@ impl AdditiveEstimate {
         if a.ncols() != self.width {
             return Err(invalid!(
                 "a",
-                "has {} columns, but the model was fitted to {}",
+                "has {} columns, but the model was fitted to {}; pass the same columns as in the fit",
                 a.ncols(),
                 self.width
             ));
@@ -227,7 +227,7 @@ impl AdditiveEstimate {
         if at.ncols() != term.inputs().len() {
             return Err(invalid!(
                 "at",
-                "has {} columns, but term {index} is a function of {}",
+                "has {} columns, but term {index} is a function of {}; pass one column for each of its inputs",
                 at.ncols(),
                 term.inputs().len()
             ));

@@ -271,7 +271,10 @@ impl<T: Scalar<Real = T>> AdditiveFit<T> {
         if aic.is_finite() {
             Ok(aic)
         } else {
-            Err(invalid!("y", "is fitted exactly, so the likelihood has no bound"))
+            Err(invalid!(
+                "y",
+                "is fitted exactly, so the likelihood has no bound; fit a model with fewer terms"
+            ))
         }
     }
 

@@ -179,7 +179,7 @@ impl TermRequest {
             if distinct.len() == 1 {
                 return Err(invalid!(
                     "a",
-                    "is constant in column {j}, so a term there cannot be told from the intercept; leave it out"
+                    "is constant in column {j}, so a term there cannot be distinguished from the intercept; leave it out"
                 ));
             }
             margins.push(match self.shape {
@@ -204,7 +204,7 @@ impl TermRequest {
                 {
                     return Err(invalid!(
                         "period",
-                        "is {period:?}, so every row of column {j} is at the same point of the cycle"
+                        "is {period:?}, so every row of column {j} is at the same point of the cycle; use another period, or leave the term out"
                     ));
                 }
                 TermShape::Periodic(period) => CubicBasis::periodic(period, self.knots)?,

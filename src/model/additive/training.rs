@@ -139,7 +139,7 @@ fn explained(
             .find(|level| is_free && level.iter().all(|row| row.1 != 0.0 && row.1 == level[0].1))?;
         let column = term.columns[0];
         Some(format!(
-            "all `y` are {rows} where column {column} is {:?}, so that effect runs off; use `random({column})`, or drop those rows",
+            "all `y` are {rows} where column {column} is {:?}, so that effect tends to infinity; use `random({column})`, or drop those rows",
             level[0].0
         ))
     };
@@ -156,12 +156,12 @@ fn explained(
         let has_slope =
             matches!(term.basis, TermBasis::Linear(_) | TermBasis::Splines(_)) && term.by.is_none();
         (has_slope && error.is(Cause::NoOptimum) && (zeros.1 <= ones.0 || ones.1 <= zeros.0))
-            .then(|| format!("a threshold in column {column} sets apart rows whose `y` are all {rows}, so its slope runs off; leave that term out"))
+            .then(|| format!("a threshold in column {column} separates rows whose `y` are all {rows}, so its slope tends to infinity; leave that term out"))
     };
     match terms.iter().find_map(of_level).or_else(|| terms.iter().find_map(of_threshold)) {
         Some(cause) => no_optimum(&cause),
         None if error.is(Cause::NoOptimum) => no_optimum(&format!(
-            "the unpenalised parts of the terms set apart rows whose `y` are all {rows}; leave out a term, or use `random` for a column of levels"
+            "the unpenalised parts of the terms separate rows whose `y` are all {rows}; leave out a term, or use `random` for a column of levels"
         )),
         None => ill_conditioned!(
             "the terms are too nearly dependent, or fit some rows too nearly exactly, for the fit to converge; leave out a term, use fewer `knots`, or use `factor` for levels that determine `y`"

@@ -214,7 +214,7 @@ impl<'a> Sample<'a> {
         if escapes.abs() == self.training.rows as f64 {
             let only = u8::from(escapes > 0.0);
             return Err(no_optimum(&format!(
-                "every `y` is {only}, so the free intercept runs off; add other responses or use `intercept(false)`"
+                "every `y` is {only}, so the free intercept tends to infinity; add other responses or use `intercept(false)`"
             )));
         }
         let mean =

@@ -66,5 +66,8 @@ pub(super) fn converge_with_theta(
         *theta = next;
         start = Some(fit.point.linear);
     }
-    Err(unconverged!(None, "the estimate of θ did not settle, and is near {theta:.3e}; set it with `theta`"))
+    Err(unconverged!(
+        None,
+        "the estimate of θ did not converge, and is near {theta:.3e}; set it with `theta`"
+    ))
 }

@@ -113,7 +113,7 @@ impl<'s> Separation<'s> {
         let rows = loss.separable_rows();
         let remedy = if lambda == 0.0 { "use λ > 0" } else { "penalise those coefficients too" };
         Some(no_optimum(&format!(
-            "the columns separate {rows}, so the unpenalised coefficients run off; {remedy}"
+            "the columns separate {rows}, so the unpenalised coefficients tend to infinity; {remedy}"
         )))
     }
 

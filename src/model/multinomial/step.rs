@@ -33,7 +33,7 @@ impl SoftmaxStep {
 
 pub(super) fn undetermined() -> Error {
     ill_conditioned!(
-        "the columns of `a` and any intercept are dependent or nearly so, or they all but separate the classes, and the penalty is too weak there to settle their coefficients to the `tolerance`"
+        "the columns of `a` and any intercept are dependent or nearly so, or they nearly separate the classes, and the penalty is too weak there to determine their coefficients to the `tolerance`"
     )
     .with_remedies("raise that or λ, penalise those too, or drop a column", "penalise those too, or drop a column")
 }

@@ -97,7 +97,9 @@ impl RidgeEstimate {
             |(found, fitted): (&f64, &f64)| found == fitted || (found - fitted).abs() <= SAME_NORM * fitted;
         match norms.len() == self.target_norms.len() && norms.iter().zip(&self.target_norms).all(agree) {
             true => Ok(()),
-            false => Err(invalid!("y", "is not the one that the model was fitted to")),
+            false => {
+                Err(invalid!("y", "is not the one that the model was fitted to; pass the training data"))
+            }
         }
     }
 }

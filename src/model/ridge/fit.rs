@@ -200,7 +200,7 @@ impl<T: Scalar<Real = T>> RidgeFit<T, Ix2> {
         let all = &self.estimate;
         let count = self.estimate.lambdas.len();
         if index >= count {
-            return Err(invalid!("index", "is {index}, but the fit has {count} targets"));
+            return Err(invalid!("index", "is {index}, but the fit has {count} targets; they count from 0"));
         }
         RidgeFit::new(all.target(index)?, 1)
     }
