@@ -31,7 +31,7 @@ pub(crate) struct Saved {
     checksum: u32,
 }
 
-/// Refused as soon as it is read, since what follows may have another layout.
+/// An unknown version is refused as soon as it is read, since what follows may have another layout.
 #[derive(Serialize, Deserialize)]
 struct Version(#[serde(deserialize_with = "known_version")] u32);
 
@@ -49,7 +49,7 @@ fn known_version<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u32, D::E
 struct Table {
     rows: usize,
     columns: usize,
-    /// Row by row.
+    /// The bits of the entries, row by row.
     bits: Vec<i64>,
 }
 
@@ -81,7 +81,8 @@ impl Saved {
         self.put(&format!("{name}_shape"), &ndarray::array![rows.rows() as f64, rows.columns as f64]);
     }
 
-    /// With this many `columns`, and as many `rows` if they are given. If not, rows without entries are left out.
+    /// Reads a matrix with this many `columns`, and as many `rows` if they are given. If not, rows without entries
+    /// are left out.
     pub fn matrix(&self, name: &str, rows: Option<usize>, columns: usize) -> Result<OwnedMatrix> {
         let shape = format!("{name}_shape");
         if !self.has(&shape) {
@@ -134,7 +135,7 @@ impl Saved {
         self.put(name, &Array2::from(Vec::from_iter(rows)));
     }
 
-    /// A row of three words for each number.
+    /// Writes a row of three words for each number.
     pub fn put_extended(&mut self, name: &str, values: &[TripleDouble]) {
         self.put_rows(name, values.iter().map(|value| value.words()));
     }
@@ -181,7 +182,7 @@ impl Saved {
         self.tables.contains_key(name)
     }
 
-    /// With the given lengths, where they are known, and only entries that `are_valid`.
+    /// Reads a table with the lengths in `shape` that are given, and whose entries all pass `are_valid`.
     pub fn table_of(
         &self,
         name: &str,
@@ -222,7 +223,7 @@ impl Saved {
             .collect())
     }
 
-    /// A vector with no negative entry.
+    /// Reads a vector with no negative entry.
     pub fn sizes(&self, name: &str, length: usize) -> Result<Array1<f64>> {
         Some(self.vector(name, length)?)
             .filter(|sizes| sizes.iter().all(|&size| size >= 0.0))

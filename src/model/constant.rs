@@ -1,17 +1,18 @@
-//! Columns that are constant but for rounding, such as [0.3, 0.1 + 0.2]. Standardising would make a
-//! predictor of that rounding, so the model is fitted to a copy in which they are constant.
+//! Columns that are constant but for rounding, such as [0.3, 0.1 + 0.2]. Standardising would magnify that rounding
+//! error into a predictor, so the model is fitted to a copy in which they are exactly constant.
 
 use crate::backend::RANK_THRESHOLD;
 use crate::prelude::*;
 use crate::problem::Regression;
 
-/// The columns whose rows with weight differ, but only by rounding. `spreads` are their standard deviations.
+/// Returns the columns whose rows of positive weight differ, but only by rounding. `spreads` are their standard
+/// deviations.
 pub(crate) fn nearly_constant(
     problem: &Regression<'_>,
     means: &[TripleDouble],
     spreads: &Array1<f64>,
 ) -> Vec<usize> {
-    // Such a column depends on the intercept by the test for rank. Single precision allows a few roundings.
+    // The test for rank would find such a column dependent on the intercept. Single precision is allowed 2ε.
     let rounding = |j: usize| RANK_THRESHOLD.max(2.0 * problem.a.epsilon()) * means[j].rounded().abs();
     let weights = problem.weights.map(Matrix::to_array);
     let is_constant = |&j: &usize| {

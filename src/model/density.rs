@@ -1,4 +1,5 @@
-//! The log-likelihood of rows whose means are their own y. With the deviance that gives the true log-likelihood.
+//! The saturated log-likelihood, in which each mean equals its y. Less deviance/2φ, it is the log-likelihood of a
+//! fit.
 
 use std::f64::consts::TAU;
 
@@ -11,14 +12,14 @@ use crate::prelude::*;
 const LARGE_ARGUMENT: f64 = 30.0;
 /// The terms of Tweedie's series whose constant part is tabulated.
 const TABULATED: usize = 512;
-/// A term this far below the greatest, in its logarithm, no longer counts.
+/// A term whose logarithm is this far below the greatest is negligible.
 const NEGLIGIBLE: f64 = 36.0;
 /// From this precision on, the first correction to the saddlepoint density is below 10⁻¹⁰.
 const NORMAL: f64 = 1e10;
 /// Rows that one thread takes at a time.
 pub(super) const BLOCK: usize = 4_096;
 
-/// ψ(x) − ln x.
+/// Returns ψ(x) − ln x, without cancellation at large x.
 pub(super) fn digamma_less_log(x: f64) -> f64 {
     let square = x.powi(-2);
     match x < LARGE_ARGUMENT {
@@ -30,7 +31,7 @@ pub(super) fn digamma_less_log(x: f64) -> f64 {
     }
 }
 
-/// ln(kᵏ/k!) − k, which is small where its terms are large.
+/// Returns ln(kᵏ/k!) − k, by Stirling's series where its terms would cancel.
 fn peak(k: f64) -> f64 {
     match k {
         0.0 => 0.0,
@@ -44,7 +45,7 @@ fn peak(k: f64) -> f64 {
 /// jα·exp(peak(j) + peak(jα) − (1 + α)(j·ln(j/κ) + κ − j)).
 struct TweedieSeries {
     alpha: f64,
-    /// From j = 1 on: ln j, and the part without κ.
+    /// For j = 1, 2, …: ln j, and the part of the logarithm of term j that does not depend on κ.
     table: Vec<[f64; 2]>,
 }
 
@@ -61,7 +62,7 @@ impl TweedieSeries {
         peak(j) + peak(j * self.alpha) + (j * self.alpha).ln()
     }
 
-    /// The logarithm of the sum, and −2 times its derivative in ln φ, for ln κ.
+    /// Returns the logarithm of the sum, and −2 times its derivative in ln φ, where `log` is ln κ.
     fn sum(&self, log: f64) -> [f64; 2] {
         let kappa = log.exp();
         let stiffness = 1.0 + self.alpha;
@@ -72,7 +73,8 @@ impl TweedieSeries {
             Some([own, constant]) => constant - stiffness * (j * (own - log) + kappa - j),
             None => self.constant(j) - stiffness * (j * ((j - kappa) / kappa).ln_1p() + (kappa - j)),
         };
-        // The terms are a bell of this width, which the trapezoid rule sums to rounding from points half a width apart.
+        // The terms form a Gaussian of this width, which the trapezoid rule sums to rounding error from points half
+        // a width apart.
         let width = (kappa / stiffness).sqrt();
         let stride = if width >= 8.0 { (width / 2.0).floor() } else { 1.0 };
         let below = kappa.floor().max(1.0);
@@ -92,8 +94,9 @@ impl TweedieSeries {
 }
 
 impl Distribution {
-    /// The φ of greatest restricted likelihood, where the deviance plus the penalty is `penalised` and so many coefficients are `free`.
-    /// It solves D/φ + M = −2·dℓ/d ln φ, whose right side is near m and changes slowly, so a narrow bracket comes first.
+    /// Returns the φ of greatest restricted likelihood, where the deviance plus the penalty is D = `penalised` and
+    /// M = `free` coefficients are unpenalised. It solves D/φ + M = −2·dℓ/d ln φ. The right side is near m and
+    /// changes slowly, so the root is bracketed from D/m.
     pub(crate) fn restricted_dispersion(
         self,
         y: &ArrayRef1<f64>,
@@ -108,7 +111,7 @@ impl Distribution {
             Self::Gaussian => return penalised / (rows - free).max(1.0),
             _ => {}
         }
-        // A Gamma row's part depends only on its weight, so under equal weights one row stands for all.
+        // The contribution of a Gamma row depends only on its weight, so under equal weights one row is evaluated.
         let is_even = self == Self::Gamma && weights.iter().all(|&weight| weight == weights[0]);
         let is_below = |log: f64| {
             let count = if is_even {
@@ -126,8 +129,9 @@ impl Distribution {
         bisect(log.min(log + step), log.max(log + step), is_below).exp()
     }
 
-    /// That log-likelihood ℓ over the rows with weight, and −2·dℓ/d ln φ, which is near their number. A row's variance
-    /// is that of the family times φ/weight, except that the weight of a count multiplies its log-likelihood.
+    /// Returns the saturated log-likelihood ℓ of the rows of positive weight, and −2·dℓ/d ln φ, which is near their
+    /// number. A row's variance is that of the family times φ/weight, except that the weight of a count multiplies
+    /// its log-likelihood.
     pub(crate) fn saturated(self, y: &ArrayRef1<f64>, weights: &ArrayRef1<f64>, dispersion: f64) -> [f64; 2] {
         let series = if let Self::Tweedie(power) = self { Some(TweedieSeries::new(power)) } else { None };
         let row = |y: f64, weight: f64| {
@@ -140,7 +144,7 @@ impl Distribution {
                 (Self::NegativeBinomial(theta), _) => {
                     [weight * (peak(y) + peak(theta) - peak(y + theta) - (y / theta).ln_1p()), 0.0]
                 }
-                // Its shape may be beyond an f64, and from 10¹⁰⁰ on it is as good as Gaussian.
+                // The shape may overflow, and from 10¹⁰⁰ on the density is Gaussian to working precision.
                 (Self::Gamma, _) if shape > MULTIPLIABLE => [(log_shape() - TAU.ln()) / 2.0 - y.ln(), 1.0],
                 (Self::Gamma, _) => {
                     [peak(shape) + log_shape() - y.ln(), -2.0 * shape * digamma_less_log(shape)]

@@ -3,10 +3,10 @@
 use super::family::Family;
 use crate::prelude::*;
 
-/// Between the counts and the Gamma, and the usual choice for claims.
+/// This power is halfway between Poisson and Gamma, and is the usual choice for insurance claims.
 const DEFAULT_POWER: f64 = 1.5;
 
-/// What the caller has set.
+/// The family and its parameters, as the caller has set them.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct FamilyOptions {
     pub family: Family,
@@ -14,7 +14,7 @@ pub(crate) struct FamilyOptions {
     pub power: Option<f64>,
 }
 
-/// A parameter at the end of its range gives the simpler distribution there.
+/// A family with its parameter. At an end of the parameter's range it is the simpler limiting distribution.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Distribution {
     Binomial,
@@ -30,7 +30,7 @@ impl FamilyOptions {
         Self { family, theta: None, power: None }
     }
 
-    /// θ or p. A θ that is still to be estimated counts as ∞.
+    /// Checks the options, and returns θ or p. A θ that is still to be estimated is returned as ∞.
     pub fn parameter(self) -> Result<Option<f64>> {
         let family = self.family;
         match (self.theta, self.power) {
@@ -80,7 +80,7 @@ impl Distribution {
         }
     }
 
-    /// What y must be, if it is not.
+    /// Returns the requirement on a response that `y` violates, if there is one.
     pub(crate) fn broken_rule(self, y: f64) -> Option<&'static str> {
         match self {
             Self::Binomial => (!(0.0..=1.0).contains(&y)).then_some("between 0 and 1"),
@@ -93,7 +93,7 @@ impl Distribution {
     pub(crate) fn loss(self, y: f64, eta: f64) -> RowLoss {
         let (value, slope, curvature) = match self {
             Self::Binomial => {
-                // In terms of the less likely class, whose probability keeps its digits.
+                // The formulas use the less likely class, whose probability keeps its relative accuracy.
                 let odds = (-eta.abs()).exp();
                 let (minor, major) = if eta > 0.0 { (1.0 - y, y) } else { (y, 1.0 - y) };
                 let rare = odds / (1.0 + odds);
@@ -153,7 +153,7 @@ impl Distribution {
         RowLoss { value: if value < 0.0 { 0.0 } else { value }, slope, curvature }
     }
 
-    /// The first two derivatives in η of the `curvature` there.
+    /// Returns the first two derivatives in η of the loss's second derivative, whose value is `curvature`.
     pub(crate) fn curvature_derivatives(self, y: f64, eta: f64, curvature: f64) -> [f64; 2] {
         match self {
             Self::Binomial => [-curvature * (eta / 2.0).tanh(), curvature * (1.0 - 6.0 * curvature)],
@@ -172,7 +172,8 @@ impl Distribution {
         }
     }
 
-    /// A bound on the log of the factor by which the curvature grows between `eta` and `eta` + `step`.
+    /// Returns a bound on the logarithm of the factor by which the curvature grows between `eta` and `eta` +
+    /// `step`.
     pub(crate) fn curvature_growth(self, eta: f64, step: f64) -> f64 {
         match self {
             // The curvature peaks at η = 0, and its log has a slope below 1.
@@ -185,7 +186,7 @@ impl Distribution {
         }
     }
 
-    /// The mean of the curvature over y, unless the curvature does not depend on y.
+    /// Returns the expectation of the curvature over y, or `None` if the curvature does not depend on y.
     pub(crate) fn expected_curvature(self, eta: f64) -> Option<f64> {
         match self {
             Self::Gamma => Some(1.0),
@@ -203,8 +204,8 @@ impl Distribution {
 /// The builder methods of a model that has such a `family`.
 macro_rules! family_options {
     () => {
-        /// Sets θ > 0 of the [negative binomial](crate::Family::NegativeBinomial), where ∞ is Poisson. Without it, θ is
-        /// that of the greatest likelihood at the fitted means.
+        /// Sets θ > 0 of the [negative binomial](crate::Family::NegativeBinomial), where ∞ is Poisson. By default θ
+        /// is its maximum-likelihood estimate at the fitted means.
         ///
         /// See [the example](crate::Glm#example-counts-and-amounts-that-vary-more).
         #[must_use]

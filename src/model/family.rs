@@ -48,7 +48,7 @@ impl Family {
         }
     }
 
-    /// The sign of the direction in which η can run off while the loss of `y` falls, or 0.
+    /// Returns ±1 if the loss of `y` keeps falling as η tends to ±∞, and otherwise 0.
     pub(crate) fn escape(self, y: f64) -> f64 {
         match (self, y) {
             (Self::Binomial | Self::Poisson | Self::NegativeBinomial | Self::Tweedie, 0.0) => -1.0,

@@ -19,7 +19,7 @@ pub(crate) struct Linear {
     pub intercepts: Array1<f64>,
 }
 
-/// `means`·x for each column of `x`.
+/// Returns `means`·x for each column of `x`.
 pub(crate) fn dots(
     means: &[TripleDouble],
     x: ArrayView2<'_, f64>,
@@ -64,7 +64,7 @@ impl Linear {
         Self::new(means, x.insert_axis(Axis(1)), array![level])
     }
 
-    /// The same predictor of one target, about other `means`.
+    /// Expresses the same predictor of one target about other `means`.
     pub fn about(&self, means: Option<Vec<TripleDouble>>) -> Self {
         let along = |means| dots(means, self.x.view(), Precision::DoubleDouble)[0];
         let shift = means.as_deref().zip(self.means.as_deref()).map(|(new, old)| along(new) - along(old));
@@ -77,7 +77,7 @@ impl Linear {
         }
     }
 
-    /// The same slopes for one target, in a model with or without an intercept.
+    /// Returns the same slopes for one target, in a model with or without an intercept.
     pub fn with_intercept(&self, has_intercept: bool) -> Self {
         if has_intercept == self.means.is_some() {
             return self.clone();
@@ -96,7 +96,7 @@ impl Linear {
 
     pub fn predict(&self, a: Matrix<'_>) -> Result<Array2<f64>> {
         let single = (self.x.ncols() == 1).then(|| self.x.column(0).to_vec());
-        // A sparse product is centred after it is summed, so it needs two words.
+        // A sparse product is centred after it is summed, so it needs double-double precision.
         let extended = a.is_sparse().then(|| self.x.mapv(TripleDouble::from));
         let height =
             a.is_sparse().then(|| a.nrows().div_ceil(threads::count(16.0 * a.entries() as f64)).max(1));

@@ -1,4 +1,4 @@
-//! What the statistical models share: options, the linear predictor, its uncertainty, and summaries.
+//! The statistical models, and what they share: options, the linear predictor, its uncertainty, and summaries.
 
 mod additive;
 mod constant;

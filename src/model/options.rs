@@ -29,7 +29,7 @@ pub(crate) struct ModelOptions<'a, T> {
     pub statistics: bool,
 }
 
-/// The options that a saved fit has no use for.
+/// The options that are not saved with a fit.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Controls {
     pub tolerance: Option<f64>,
@@ -112,7 +112,7 @@ impl<T: Scalar<Real = T>> ModelOptions<'_, T> {
         Ok(Training { controls: Controls { tolerance, bounds, statistics: self.statistics }, ..training })
     }
 
-    /// Runs `fit` on the training data. Where the intercept is what makes the fit singular, the error says so.
+    /// Runs `fit` on the training data. If the intercept is what makes the fit singular, the error says so.
     pub fn fit<R>(&self, a: Matrix<'_>, fit: &dyn Fn(&Training, Matrix<'_>) -> Result<R>) -> Result<R> {
         let training = self.training(a)?;
         training.with_matrix(a, |a| fit(&training, a)).map_err(|error| {
@@ -131,18 +131,19 @@ impl<T: Scalar<Real = T>> ModelOptions<'_, T> {
     }
 }
 
-/// With the matrix A, this is the whole problem.
+/// What a model keeps of its options and its training data. Together with A it defines the problem.
 #[derive(Clone, Debug)]
 pub(crate) struct Training {
-    /// On the coefficients in the data's units.
+    /// The penalty on the coefficients in the units of the data.
     pub penalty: OwnedPenalty,
-    /// Its terms before they were weighted and standardised, if each has its own λ, and the scales of that.
+    /// If each term has its own λ: the terms before weighting and standardising, and the scales that standardise
+    /// them.
     pub terms: Vec<OwnedPenalty>,
     pub scales: Option<Array1<f64>>,
-    /// One column.
+    /// The weights, as one column.
     pub weights: Option<Array2<f64>>,
     pub has_intercept: bool,
-    /// In rising order, those that count as constant although rounding makes their entries differ.
+    /// The columns that count as constant although rounding makes their entries differ, in increasing order.
     pub constant_columns: Vec<usize>,
     pub rows: usize,
     pub fingerprint: u32,
@@ -193,7 +194,8 @@ impl Training {
         self.scales.iter().try_fold(sum, OwnedPenalty::on_scaled)
     }
 
-    /// Each term that has its own λ, or else the whole penalty, on `n` coefficients in the data's units.
+    /// Returns each term that has its own λ, or else the whole penalty, on `n` coefficients in the units of the
+    /// data.
     pub fn each_term(&self, n: usize) -> Result<Vec<OwnedPenalty>> {
         if self.terms.is_empty() {
             return Ok(vec![self.penalty.clone()]);
@@ -201,13 +203,13 @@ impl Training {
         self.terms.iter().map(|term| self.weighted(&[(term.form(), 1.0)], n)).collect()
     }
 
-    /// With the terms weighted by their `lambdas`, so that the λ of the whole is 1.
+    /// Returns a copy whose terms are weighted by their `lambdas`, so that the λ of the whole penalty is 1.
     pub fn with_lambdas(&self, lambdas: &Array1<f64>, n: usize) -> Result<Self> {
         let terms: Vec<_> = self.terms.iter().map(OwnedPenalty::form).zip(lambdas.iter().copied()).collect();
         Ok(Self { penalty: self.weighted(&terms, n)?, ..self.clone() })
     }
 
-    /// Those of a fit at `lambda`, which may have been chosen.
+    /// Returns the λ of each term for a fit at `lambda`, which a `selection` may have chosen.
     pub fn term_lambdas(&self, lambda: f64, selection: Option<&Selection>) -> Array1<f64> {
         selection.map_or_else(|| Array1::from_elem(self.terms.len().max(1), lambda), Selection::term_lambdas)
     }
@@ -227,7 +229,7 @@ impl Training {
         self.has_intercept.then(|| means_of(name, matrix, weights)).transpose()
     }
 
-    /// The rows that have weight.
+    /// Returns the number of rows of positive weight.
     pub fn observations(&self) -> usize {
         self.weights
             .as_ref()
@@ -254,7 +256,7 @@ impl Training {
         job(a.with_values(values.view()))
     }
 
-    /// Catches most other matrices, from the shape and a sample of the entries.
+    /// Checks that `a` is the training matrix, by its shape and a sample of its entries. That detects most others.
     pub fn check_is_same(&self, a: Matrix<'_>, columns: usize) -> Result<()> {
         if a.stored_dim() == (self.rows, columns) && fingerprint_of(a) == self.fingerprint {
             return Ok(());
@@ -317,7 +319,7 @@ macro_rules! column_options {
             self
         }
 
-        /// Whether to fit a free intercept, which is the default.
+        /// Sets whether to fit an unpenalised intercept. The default is to fit one.
         ///
         /// See [the example for `Ridge`](crate::Ridge#example-the-options).
         #[must_use]
@@ -326,9 +328,9 @@ macro_rules! column_options {
             self
         }
 
-        /// Whether the penalty acts on the coefficients of the standardised columns, sⱼxⱼ, so that
-        /// the units of a column do not matter. It is off by default. The coefficients always come back
-        /// in the data's units.
+        /// Sets whether the penalty acts on the coefficients of the standardised columns, sⱼxⱼ, so that the units
+        /// of a column do not matter. It is off by default. The coefficients are always returned in the units of
+        /// the data.
         ///
         /// sⱼ is the weighted standard deviation with the divisor Σw, or without an intercept the root
         /// mean square. Where that is 0, sⱼ is 1. Cross-validation keeps sⱼ fixed. A column whose entries are
@@ -344,13 +346,13 @@ macro_rules! column_options {
 }
 pub(crate) use column_options;
 
-/// Those, and the builder methods of a model whose fit is a weighted ridge fit.
+/// The builder methods of `column_options`, and those of a model whose fit is a weighted ridge fit.
 macro_rules! model_options {
     () => {
         $crate::model::options::column_options!();
 
-        /// Sets the penalty to the sum of `terms`, and a tuned model chooses a λ for each, by REML, GCV or
-        /// leave-one-out. The default criterion is then REML. A fixed λ is shared by all.
+        /// Sets the penalty to the sum of `terms`. A tuned model chooses a λ for each, by REML, GCV or
+        /// leave-one-out, and its default criterion is then REML. A fixed λ is shared by all terms.
         ///
         /// See [the example for `Ridge`](crate::Ridge#example-a-λ-for-each-group), and
         /// [the manual](crate::guide::several_penalties).
@@ -383,9 +385,9 @@ macro_rules! model_options {
         /// Keeps `lower` ≤ x ≤ `upper`, in the data's units. A bound may be infinite, and equal bounds fix a
         /// coefficient. The intercept stays free.
         ///
-        /// A coefficient on a bound equals it exactly. If there is one, the statistics that rest on a linear fit,
-        /// such as standard errors, are errors. A criterion with folds scores the fits within the bounds, and any
-        /// other scores those without.
+        /// A coefficient on a bound equals it exactly. If there is one, the statistics that assume a linear fit,
+        /// such as standard errors, return an error. A criterion with folds scores the fits within the bounds, and
+        /// any other criterion scores the fits without them.
         ///
         /// See [the example for `Ridge`](crate::Ridge#example-bounds-and-less-work).
         #[must_use]
@@ -398,8 +400,8 @@ macro_rules! model_options {
             self
         }
 
-        /// Whether the fit keeps what degrees of freedom, standard errors and intervals need, which is the
-        /// default. For wide or sparse data that is a copy of A. Without it, those statistics are errors.
+        /// Sets whether the fit keeps what degrees of freedom, standard errors and intervals need, as it does by
+        /// default. For wide or sparse data that is a copy of A. Without it, those statistics return an error.
         ///
         /// See [the example for `Ridge`](crate::Ridge#example-bounds-and-less-work).
         #[must_use]
@@ -420,5 +422,5 @@ macro_rules! model_options {
 }
 pub(crate) use model_options;
 
-/// The entries in the fingerprint of a matrix. Saved fits depend on this number.
+/// The number of entries in the fingerprint of a matrix. Saved fits depend on it.
 const SAMPLED_ENTRIES: usize = 64;

@@ -46,25 +46,25 @@ impl<T: Scalar<Real = T>, D: Dimension> Predictor<T, D> {
         Self { linear, family, has_offset, axes, output: PhantomData }
     }
 
-    /// The mean of y at each row of `a`: for logistic regression, the probability of 1.
+    /// Returns the mean of y at each row of `a`. For logistic regression that is the probability of 1.
     ///
     /// See [the example](Self#example).
     ///
     /// # Errors
     ///
-    /// If `a` has the wrong number of columns or is not finite, a prediction overflows, or the model was fitted with
-    /// an offset.
+    /// Fails if `a` has the wrong number of columns or is not finite, a prediction overflows, or the model was
+    /// fitted with an offset.
     pub fn predict<'d>(&self, a: impl Into<Operand<'d, T>>) -> Result<Array<T, D>> {
         predicted_means(&self.linear, self.family, self.has_offset, a.into(), None, self.axes)
     }
 
-    /// The same, with `offset` added to the linear predictor.
+    /// Returns the mean of y at each row of `a`, with `offset` added to the linear predictor.
     ///
     /// See [the example](Self#example).
     ///
     /// # Errors
     ///
-    /// As [`predict`](Self::predict), and unless each row has one finite offset.
+    /// Fails in the same cases as [`predict`](Self::predict), and unless each row has one finite offset.
     pub fn predict_with_offset<'d>(
         &self,
         a: impl Into<Operand<'d, T>>,
@@ -89,7 +89,7 @@ pub(crate) fn predicted_means<T: Scalar, D: Dimension>(
     typed_array(eta.mapv_into(|eta| family.mean(eta)).view(), axes, "the predictions")
 }
 
-/// The `offset` of a prediction on this many `rows`, in one column.
+/// Checks the `offset` of a prediction on this many `rows`, and returns it as one column.
 pub(super) fn offset_for(
     has_offset: bool,
     offset: Option<Matrix<'_>>,

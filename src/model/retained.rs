@@ -68,7 +68,7 @@ pub(crate) struct Retained {
     source: Source,
 }
 
-/// The root of the total weight.
+/// Returns √Σwᵢ.
 pub(crate) fn root_weight(problem: &Regression<'_>) -> f64 {
     problem.weights.map_or((problem.a.nrows() as f64).sqrt(), |weights| norm(&weights.to_array().sqrt()))
 }
@@ -122,7 +122,7 @@ impl Retained {
         Ok(Self { training, source: Source::Rows(Arc::new(rows), OnceLock::new()) })
     }
 
-    /// The same data under another penalty.
+    /// Returns the same data under another penalty.
     pub fn with_training(&self, training: Arc<Training>) -> Self {
         match &self.source {
             Source::Factor(own) => {

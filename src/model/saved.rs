@@ -44,7 +44,7 @@ const FAMILIES: [Family; 6] = [
     Family::Tweedie,
 ];
 
-/// A term that is ‖x‖² on all coefficients has no table, so nothing else bounds how many a file may claim.
+/// A term that is ‖x‖² on all coefficients has no table, so this limits how many of them a file may claim.
 const MAX_PLAIN_TERMS: usize = 256;
 
 const PREDICTOR: &str = "predictor";
@@ -55,8 +55,8 @@ fn code_of<V: PartialEq>(all: &[V], value: V) -> f64 {
 }
 
 impl Saved {
-    /// For prediction alone, which does not read the mean of a column without a coefficient. The means of a fit to
-    /// one row are that row, and all its coefficients are zero.
+    /// Writes what prediction needs. The mean of a column whose coefficients are zero is written as 0. That keeps
+    /// the data out of the file of a fit to one row, whose means are that row and whose coefficients are all zero.
     pub fn put_linear(&mut self, linear: &Linear) {
         self.put("coefficients", &linear.x);
         self.put("levels", &linear.levels);
@@ -73,8 +73,8 @@ impl Saved {
         self.put_number("family", code_of(&FAMILIES, family));
     }
 
-    /// Makes the factor for the statistics, if the fit has put that off. With no more rows than columns that factor is
-    /// the rows themselves, and is written only if the fit `saves_data`.
+    /// Writes a fit, and first makes the factor for its statistics if that was deferred. With no more rows than
+    /// columns that factor discloses the rows, so it is written only if the fit `saves_data`.
     pub fn put_model(
         &mut self,
         linear: &Linear,
@@ -112,7 +112,8 @@ impl Saved {
         linear.means.iter().for_each(|means| self.put_extended("means", means));
         self.put_number("root_weight", *root_weight);
         self.put_number("root_exponent", root.exponent.into());
-        // The root of n + 1 centred rows is those rows. Their triangle has the same Gram matrix.
+        // The root of n + 1 centred rows is those rows themselves, so their triangle, which has the same Gram
+        // matrix, is written instead.
         let is_long = root.matrix.nrows() > n;
         let mut put_root = |name, matrix: &Array2<f64>| match is_long {
             true => self.put(name, &Backend::Faer.triangle(matrix.clone(), n, true)),
@@ -262,7 +263,7 @@ impl Saved {
         Ok(Root { matrix: self.table("basis_root", [Some(rows), Some(n)])?, basis, ..root.clone() })
     }
 
-    /// On `n` unknowns, from the tables whose names begin with `prefix`.
+    /// Reads a penalty on `n` unknowns from the tables whose names begin with `prefix`.
     fn penalty(&self, prefix: &str, n: usize, may_be_sum: bool) -> Result<OwnedPenalty> {
         let has = |kind: &str| Some(format!("{prefix}_{kind}")).filter(|name| self.has(name));
         let term = |(k, row): (usize, ArrayView1<'_, f64>)| {

@@ -4,16 +4,17 @@ use statrs::function::beta::beta_reg;
 
 use crate::prelude::*;
 
-/// Beyond this the beta function loses more digits than the first term of the quantile's series in 1/ν leaves out.
+/// Beyond this many degrees of freedom, the quantile's series in 1/ν is more accurate than the beta function.
 const MAX_FREEDOM: f64 = 1e6;
-/// Below this every quantile of use overflows.
+/// Below this many degrees of freedom, the quantile overflows at every useful level.
 const MIN_FREEDOM: f64 = 1e-6;
 /// ln t for the largest t whose square is in range, 10¹⁴⁷.
 const MAX_LOG: f64 = 340.0;
 
-/// The t with P(|T| ≤ t) = `level`, or ∞ past the range, by bisection on statrs's incomplete beta function.
+/// Returns the t with P(|T| ≤ t) = `level`, or ∞ if it is out of range, by bisection on statrs's incomplete beta
+/// function.
 ///
-/// The `inverse_cdf` of statrs 0.18 does not serve. Against SciPy at the level 0.95, it is 7% low at 10⁷ degrees
+/// The `inverse_cdf` of statrs 0.18 is too inaccurate. Against SciPy at the level 0.95, it is 7% low at 10⁷ degrees
 /// of freedom, and gives 7·10⁷ for 2·10¹² at 0.1.
 pub(super) fn interval_factor(level: f64, freedom: f64) -> Result<f64> {
     if !(level > 0.0 && level < 1.0) {

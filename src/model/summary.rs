@@ -10,7 +10,7 @@ use crate::optimize::check_length;
 use crate::prelude::*;
 use crate::solution::{Optimum, Selection};
 
-/// A printable account of a fit: its figures, and each coefficient with its standard error.
+/// A printable summary of a fit: its statistics, and each coefficient with its standard error.
 ///
 /// # Example: name the columns
 ///
@@ -27,7 +27,7 @@ use crate::solution::{Optimum, Selection};
 pub struct Summary {
     title: String,
     figures: Vec<(&'static str, String)>,
-    /// The columns of the data, and their names if the caller gave them.
+    /// The number of columns of the data, and their names if the caller gave them.
     columns: usize,
     names: Option<Vec<String>>,
     coefficients: Vec<CoefficientRow>,
@@ -63,7 +63,7 @@ pub(crate) struct TermRow {
     pub label: Label,
     pub freedom: Option<f64>,
     pub lambdas: Vec<(f64, Option<Optimum>)>,
-    /// Of a random effect.
+    /// The variance of a random effect.
     pub variance: Option<f64>,
 }
 
@@ -183,7 +183,7 @@ impl Summary {
     ///
     /// # Errors
     ///
-    /// Unless there is one name for each column.
+    /// Fails unless there is one name for each column.
     pub fn names(self, names: &[impl AsRef<str>]) -> Result<Self> {
         check_length("names", names.len(), self.columns, "columns in the model")?;
         let shown = |c: char| if c.is_control() { c.escape_default().to_string() } else { c.to_string() };
@@ -194,7 +194,7 @@ impl Summary {
     }
 }
 
-/// Six digits.
+/// Formats a value to six significant digits.
 fn number(value: Option<f64>) -> String {
     match value {
         None => "undefined".into(),

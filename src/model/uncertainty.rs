@@ -1,4 +1,4 @@
-//! How the noise in y reaches the coefficients. Deviations are for noise of unit variance.
+//! The covariances and degrees of freedom of a linear fit, from the generalised SVD of a root of its Gram matrix G.
 
 use std::sync::{Arc, OnceLock};
 
@@ -12,22 +12,23 @@ use crate::prelude::*;
 use crate::problem::{MAX_PRIMAL_ORDER, Regression, is_wide};
 use crate::spectral::{BACKWARD_ERROR, Gsvd, NullSpace, Root, STATISTIC_TOLERANCE, filter, inaccurate};
 
-/// The share of a new row that may lie along a null vector at λ = 0, and still count as rounding.
+/// At λ = 0, the component of a new row along a null vector counts as rounding error up to this fraction of the
+/// row.
 const NEW_ROW_ROUNDING: f64 = 1e-10;
 
-/// A standard error is as good as zero below this share of what its column would have alone, σ/‖aⱼ‖.
+/// A standard error counts as zero below this fraction of σ/‖aⱼ‖, which is what its column would have alone.
 const NEGLIGIBLE: f64 = 1e-9;
 
 #[derive(Debug)]
 pub(crate) struct Uncertainty {
     pub training: Arc<Training>,
-    /// Of the centred and weighted columns.
+    /// A root of the Gram matrix of the centred and weighted columns.
     pub root: Root,
-    /// The root of the total weight that went into `root`.
+    /// √Σwᵢ for the weights in `root`.
     pub root_weight: f64,
-    /// The same in a basis, where `root` is too ill conditioned for the λ of the fit.
+    /// The root in a better conditioned basis, if `root` is too ill conditioned for the λ of the fit.
     pub refined: Option<Root>,
-    /// Those of `refined`, if there is one.
+    /// The generalised SVD of `refined` if there is one, and otherwise of `root`.
     modes: OnceLock<Gsvd>,
 }
 
@@ -53,8 +54,8 @@ impl Uncertainty {
         }
     }
 
-    /// Makes sure of the digits at `lambda` while the data of the fit, `problem`, is still at hand. Where
-    /// that fails, the statistics say so when they are asked for.
+    /// Makes `refined` if the statistics at `lambda` need it, which must happen while the data, `problem`, is
+    /// available. If that fails, the statistics report it when they are requested.
     pub fn with_basis_if_needed(mut self, problem: &Regression<'_>, lambda: f64) -> Self {
         let root = &self.root;
         let (rows, columns) = self.root.matrix.dim();
@@ -83,7 +84,7 @@ impl Uncertainty {
         })
     }
 
-    /// The modes and the scaled λ, if they have their digits there.
+    /// Returns the modes and the scaled λ, or an error if the modes are not accurate to 6 digits at that λ.
     fn at(&self, lambda: f64) -> Result<(&Gsvd, f64)> {
         let modes = self.modes()?;
         modes.check_range(lambda)?;
@@ -93,7 +94,7 @@ impl Uncertainty {
         }
     }
 
-    /// The dimension of the rows that no mode spans.
+    /// Returns the dimension of the part of the space of rows that neither a mode nor the intercept spans.
     fn unspanned_rows(&self, modes: &Gsvd) -> f64 {
         self.training.observations() as f64
             - f64::from(self.training.has_intercept)
@@ -115,8 +116,8 @@ impl Uncertainty {
         if left * STATISTIC_TOLERANCE > resolution { Ok(left) } else { Err(no_rows_left()) }
     }
 
-    /// S with the sandwich covariance SSᵀ for noise of deviation `sigma`, in the coordinates of the root and
-    /// in those of x.
+    /// Returns S such that SSᵀ is the sandwich covariance for noise of standard deviation `sigma`, in the
+    /// coordinates of the root and in those of x.
     fn spread(&self, lambda: f64, sigma: f64) -> Result<[Array2<f64>; 2]> {
         let (modes, scaled) = self.at(lambda)?;
         let root = self.root();
@@ -129,7 +130,7 @@ impl Uncertainty {
         let of_x = self.in_x(spread.clone());
         let sizes = column_norms(&of_x.t());
         let errors = self.spread_errors(modes, &of_x, &sizes, scaled);
-        // A column that free ones account for has a standard error of zero, which has no relative accuracy.
+        // A column that unpenalised columns span has a standard error of zero, which has no relative accuracy.
         let columns = self.root.sizes();
         let is_sure = |j: usize| {
             errors[j] <= STATISTIC_TOLERANCE * sizes[j]
@@ -141,8 +142,8 @@ impl Uncertainty {
         Ok([spread, of_x].map(|spread| spread * scalbn(sigma, -root.exponent)))
     }
 
-    /// The error of the norm of each row of S, of which `sizes` are the norms. A change Δ of A moves S by
-    /// (AᵀA + λM)⁻¹Δᵀ(I − H), and by a term that [`Gsvd::error`] bounds.
+    /// Estimates the errors of `sizes`, the norms of the rows of S. A change Δ of A changes S by (AᵀA + λM)⁻¹Δᵀ(I −
+    /// H), and by a term that [`Gsvd::error`] bounds.
     fn spread_errors(
         &self,
         modes: &Gsvd,
@@ -150,7 +151,7 @@ impl Uncertainty {
         sizes: &Array1<f64>,
         lambda: f64,
     ) -> Array1<f64> {
-        // A weak mode brings γ/λ, so the relative error of γ counts in full.
+        // A weak mode contributes γ/λ, so the relative error of γ carries over in full.
         let relative = Zip::from(&modes.errors.data)
             .and(&modes.errors.values)
             .and(&modes.values)
@@ -176,7 +177,7 @@ impl Uncertainty {
         Ok(matmul(spread.view(), spread.t()))
     }
 
-    /// `sigma`²·(G + λM)⁻¹.
+    /// Returns `sigma`²·(G + λM)⁻¹.
     pub fn posterior_covariance(&self, lambda: f64, sigma: f64) -> Result<Array2<f64>> {
         let (modes, scaled) = self.at(lambda)?;
         let root = self.root();
@@ -192,12 +193,13 @@ impl Uncertainty {
         Ok(matmul(spread.view(), spread.t()))
     }
 
-    /// From the coordinates of the root.
+    /// Maps columns from the coordinates of the root to those of x.
     fn in_x(&self, z: Array2<f64>) -> Array2<f64> {
         self.root().basis.iter().fold(z, |z, basis| matmul(basis.vectors.view(), z.view()))
     }
 
-    /// The diagonal of (G + λM)⁻¹G = X·diag(f)·XᵀG, which is each coefficient's share of the degrees of freedom.
+    /// Returns the diagonal of (G + λM)⁻¹G = X·diag(f)·XᵀG, which is each coefficient's part of the degrees of
+    /// freedom.
     pub fn coefficient_freedom(&self, lambda: f64) -> Result<Array1<f64>> {
         let (modes, scaled) = self.at(lambda)?;
         let x = self.in_x(modes.right.clone());
@@ -209,7 +211,7 @@ impl Uncertainty {
         Ok((x * matmul(self.root.matrix.t(), images.view())).dot(&modes.kept(scaled)))
     }
 
-    /// Their sum over the coefficients that each term acts on.
+    /// Returns the sum of that diagonal over the coefficients on which each term acts.
     pub fn term_freedom(&self, lambda: f64) -> Result<Array1<f64>> {
         let shares = self.coefficient_freedom(lambda)?;
         let of_term = |term: &OwnedPenalty| {
@@ -233,7 +235,7 @@ impl Uncertainty {
         Ok(StandardErrors { coefficients: column_norms(&of_x.t()), intercept })
     }
 
-    /// Centred rows in the coordinates of the root.
+    /// Maps centred rows to the coordinates of the root.
     fn in_root(&self, rows: Matrix<'_>) -> Array2<f64> {
         match self.refined.as_ref().and_then(|root| root.basis.as_ref()) {
             Some(basis) => ScaledMatrix::from(rows)
@@ -243,7 +245,8 @@ impl Uncertainty {
         }
     }
 
-    /// The posterior deviation of the linear predictor at each row of `a`, where the penalty is the prior.
+    /// Returns the posterior standard deviation of the linear predictor at each row of `a`, for noise of unit
+    /// variance.
     pub fn predictive_deviations(&self, linear: &Linear, a: Matrix<'_>, lambda: f64) -> Result<Array1<f64>> {
         let (modes, scaled) = self.at(lambda)?;
         let root = self.root();
@@ -259,12 +262,13 @@ impl Uncertainty {
             let Some(null_space) = &null_space else { return };
             let [rests, terms] = null_space.parts(rows.view(), &along);
             Zip::from(out.rows_mut()).and(&rests).and(&terms).for_each(|mut out, &rest, &terms| {
-                // At λ = 0 any unseen part is fatal, so new rows are allowed more rounding than the rank is.
+                // At λ = 0 any component along a null vector gives an infinite variance, so the threshold is looser
+                // than that for the rank.
                 if lambda > 0.0 || rest > NEW_ROW_ROUNDING * terms {
                     let [rest, error] = [rest, BACKWARD_ERROR * terms]
                         .map(|size| scalbn(size / scaled.sqrt(), -root.exponent));
                     out[0] = out[0].hypot(rest);
-                    // The new y has noise of its own, of deviation 1.
+                    // The error is relative to the variance of a new y, which includes its own noise of variance 1.
                     out[1] = error * (rest + error) / (1.0 + out[0].powi(2));
                 }
             });
@@ -287,8 +291,8 @@ impl Uncertainty {
         }
     }
 
-    /// T with TTᵀ = (G + λM)⁻¹, if it has the digits of a statistic. It serves rows that lie along modes of which the data
-    /// shows almost nothing, and whose sum over the modes would cancel.
+    /// Returns T with TTᵀ = (G + λM)⁻¹, if it is accurate to 6 digits. It serves rows that lie along very weak
+    /// modes, for which the sum over the modes would cancel.
     fn inverse_root(&self, lambda: f64) -> Option<Array2<f64>> {
         (self.root.matrix.ncols() <= MAX_PRIMAL_ORDER && self.refined.is_none()).then_some(())?;
         let factor = self.root.matrix.mapv(|entry| scalbn(entry, self.root.exponent));

@@ -1,4 +1,4 @@
-//! The cost ‖√W·r(x)‖² + λ‖L(x − x₀)‖², whose penalty is so many further residuals.
+//! The cost ‖√W·r(x)‖² + λ‖L(x − x₀)‖², in which the penalty acts as further residuals.
 
 use super::differences::Differencing;
 use super::residuals::{OwnedOperand, ResidualFunction};
@@ -25,13 +25,13 @@ pub(super) struct SquaresCost<'c> {
 #[derive(Clone)]
 pub(super) struct ResidualPoint {
     pub x: Array1<f64>,
-    /// r, with 0 where there is no weight.
+    /// r, with 0 where the weight is 0.
     pub residuals: Array1<f64>,
     /// L(x − x₀).
     pub roughness: Array1<f64>,
 }
 
-/// L, for a checked `penalty` on `n` parameters.
+/// Returns L with ‖Lx‖² = P(x), for a checked `penalty` on `n` parameters.
 pub(super) fn penalty_root(penalty: Form<'_>, n: usize) -> Result<Csr> {
     let scaled = ScaledPenalty::unscaled(penalty, 1.0, n);
     if !penalty.has_quadratic() {
@@ -65,7 +65,8 @@ impl<'c> SquaresCost<'c> {
         }
     }
 
-    /// At `x` + `step`, in the residuals' precision. A step to a bound lands on it exactly. `None` if the point is not finite.
+    /// Evaluates the residuals at `x` + `step`, rounded to their precision. A step to a bound lands on it exactly.
+    /// Returns `None` if the point or its residuals are not finite.
     pub fn after(&self, x: &Array1<f64>, step: &Array1<f64>) -> Result<Option<ResidualPoint>> {
         let entry = |j: usize| match &self.bounds {
             Some([lower, _]) if step[j] <= lower[j] - x[j] => lower[j],
@@ -108,7 +109,7 @@ impl<'c> SquaresCost<'c> {
         Ok(Box::new(differencing.jacobian()?))
     }
 
-    /// ‖√W·`residuals`‖².
+    /// Returns ‖√W·`residuals`‖².
     pub fn squares(&self, residuals: &Array1<f64>) -> f64 {
         Zip::from(residuals)
             .and(&self.weights)
@@ -119,7 +120,7 @@ impl<'c> SquaresCost<'c> {
         self.squares(&point.residuals) + lambda * point.roughness.dot(&point.roughness)
     }
 
-    /// The linear problem with this `jacobian` in place of r.
+    /// Returns the linear least-squares problem whose matrix is this `jacobian`.
     pub fn linear<'p>(&'p self, jacobian: Matrix<'p>) -> Regression<'p> {
         let weights = self.weights.iter().any(|&weight| weight != 1.0).then(|| column(&self.weights));
         let prior = (max_abs(&self.prior) > 0.0).then(|| column(&self.prior));

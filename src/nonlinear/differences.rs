@@ -1,19 +1,19 @@
 //! The Jacobian by differences of second order, with a width for each parameter that does not depend on its units.
 //!
-//! Three values along a parameter also give the ratio of the second difference to the first. Too wide a step raises it by
-//! curvature, and too narrow a step by rounding. The width is changed until that ratio is small.
+//! Three values along a parameter also give the ratio of the second difference to the first. Too wide a step raises
+//! it by curvature, and too narrow a step by rounding. The width is changed until that ratio is small.
 
 use crate::optimize::round_to_precision;
 use crate::prelude::*;
 
-/// One change of the width, and the most changes in one direction.
+/// The factor by which the width changes, and the most changes in one direction.
 const WIDTH_FACTOR: f64 = 100.0;
 const MAX_CHANGES: usize = 12;
 /// Above this ratio the differences show no slope at all, as at the bottom of an even function or on a plateau.
 const MEANINGLESS_RATIO: f64 = 0.1;
 
 pub(super) struct Differencing<'d> {
-    /// The residuals at a point.
+    /// Evaluates the residuals at a point.
     pub function: &'d dyn Fn(&Array1<f64>) -> Result<Array1<f64>>,
     pub epsilon: f64,
     pub x: &'d Array1<f64>,
@@ -36,14 +36,15 @@ impl Differencing<'_> {
         Ok(jacobian)
     }
 
-    /// `None` if no width shows a slope.
+    /// Returns column `j` of the Jacobian, or `None` if no width shows a slope.
     pub fn column(&self, j: usize) -> Result<Option<Column>> {
         let share = self.epsilon.cbrt();
         let first = share * if self.x[j] == 0.0 { 1.0 } else { self.x[j].abs() };
         let good_ratio = 10.0 * share;
         let ratio_of = |column: &Option<Column>| column.as_ref().map_or(f64::INFINITY, |column| column.ratio);
         let mut best = self.at_width(j, first)?;
-        // A parameter near 0 is no guide to the width. That at which it moves the residuals by the same share may be.
+        // A parameter near 0 gives too small a width, so the width that changes the residuals by the same fraction
+        // is tried too.
         let natural = best.as_ref().map_or(0.0, |column| share * norm(self.residuals) / norm(&column.slopes));
         if natural > WIDTH_FACTOR * first {
             best = Some(self.at_width(j, natural)?)
@@ -69,7 +70,8 @@ impl Differencing<'_> {
         Ok(best.filter(|column| is_on_bound || column.ratio <= MEANINGLESS_RATIO))
     }
 
-    /// By points on both sides, or else on the one side that lies within the bounds and the domain.
+    /// Differences at points on both sides, or else at two points on the side that lies within the bounds and the
+    /// domain.
     fn at_width(&self, j: usize, width: f64) -> Result<Option<Column>> {
         let slope_over = |multiple: f64| -> Result<Option<(f64, Array1<f64>)>> {
             let mut point = self.x.clone();

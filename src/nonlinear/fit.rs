@@ -1,4 +1,4 @@
-//! What the Gauss–Newton method returns.
+//! The result of the Gauss–Newton method.
 
 use std::sync::Arc;
 
@@ -17,7 +17,7 @@ use crate::spectral::STATISTIC_TOLERANCE;
 /// Up to this many parameters, the entries of an operator take no more products than a few steps.
 const STORED_PARAMETERS: usize = 256;
 
-/// The last linearised problem.
+/// The problem linearised at the last point, which the standard deviations need.
 #[derive(Debug)]
 struct LastJacobian {
     /// J or its triangle, and the weights of those rows.
@@ -25,7 +25,7 @@ struct LastJacobian {
     weights: Array1<f64>,
     root: Csr,
     observations: usize,
-    /// The parameters that the bounds do not fix. The matrices have their columns alone.
+    /// The parameters that the bounds do not fix. The matrices have only their columns.
     free: Vec<usize>,
 }
 
@@ -96,7 +96,7 @@ impl LastJacobian {
     }
 }
 
-/// Where [`GaussNewton`](crate::GaussNewton) ended. It borrows nothing.
+/// The result of [`GaussNewton`](crate::GaussNewton). It borrows nothing.
 ///
 /// See [the example](crate::GaussNewton#example-fit-a-curve).
 #[derive(Clone, Debug)]
@@ -124,64 +124,66 @@ impl<T: Scalar<Real = T>> NonlinearFit<T> {
         })
     }
 
-    /// The minimiser.
+    /// Returns the minimiser.
     ///
     /// See [the example](crate::GaussNewton#example-fit-a-curve).
     pub fn x(&self) -> &Array1<T> {
         &self.x
     }
 
-    /// The minimiser, without the rest.
+    /// Consumes the result, and returns the minimiser.
     ///
     /// See [the example](crate::GaussNewton#example-the-options).
     pub fn into_x(self) -> Array1<T> {
         self.x
     }
 
-    /// The λ that was given or chosen.
+    /// Returns the λ that was given or chosen.
     ///
     /// See [the example](crate::GaussNewton#example-an-inversion).
     pub fn lambda(&self) -> f64 {
         self.lambda
     }
 
-    /// For a tuned run: the criterion's score on the last linearised problem, and whether λ is a true optimum there.
+    /// For a tuned run, returns the criterion's score on the last linearised problem, and whether λ is a true
+    /// optimum there.
     ///
     /// See [the example](crate::GaussNewton#example-an-inversion).
     pub fn selection(&self) -> Option<&Selection> {
         self.selection.as_ref()
     }
 
-    /// ‖√W·r(x)‖, without the penalty.
+    /// Returns ‖√W·r(x)‖, without the penalty.
     ///
     /// See [the example](crate::GaussNewton#example-an-inversion).
     pub fn residual_norm(&self) -> f64 {
         self.residual_norm
     }
 
-    /// The steps at all values of λ, without the last, small one.
+    /// Returns the number of steps at all values of λ, not counting the last one, which is within the tolerance.
     ///
     /// See [the example](crate::GaussNewton#example-fit-a-curve).
     pub fn iterations(&self) -> usize {
         self.iterations
     }
 
-    /// Whether the callback ended the run, in which case x need not be a minimum.
+    /// Returns whether the callback ended the run, in which case x need not be a minimum.
     ///
     /// See [the example](crate::GaussNewton#example-the-options).
     pub fn is_stopped(&self) -> bool {
         self.is_stopped
     }
 
-    /// The roots of the diagonal of σ²(JᵀWJ + λM)⁻¹, which is the [posterior](crate::Posterior) of the problem linearised at x. σ² is
-    /// ‖√W·r‖²/(m − tr H). At λ = 0 these are the usual standard errors of a curve fit. A parameter that equal bounds fix has 0.
+    /// Returns the square roots of the diagonal of σ²(JᵀWJ + λM)⁻¹, which is the covariance of the
+    /// [posterior](crate::Posterior) of the problem linearised at x. σ² is ‖√W·r‖²/(m − tr H). At λ = 0 these are
+    /// the usual standard errors of a curve fit. The entry of a parameter that equal bounds fix is 0.
     ///
     /// See [the example](crate::GaussNewton#example-fit-a-curve).
     ///
     /// # Errors
     ///
-    /// If a parameter is on another bound or is not determined, if no residual is left to estimate σ, or if the Jacobian is an operator
-    /// with more than 256 parameters.
+    /// Fails if a parameter is on another bound or is not determined, if no residual is left to estimate σ, or if
+    /// the Jacobian is an operator with more than 256 parameters.
     pub fn standard_deviations(&self) -> Result<Array1<T>> {
         let jacobian = self.jacobian.as_deref().map_err(Error::clone)?;
         let deviations = jacobian.standard_deviations(self.x.len(), self.lambda, self.residual_norm)?;

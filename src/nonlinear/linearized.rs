@@ -22,14 +22,14 @@ use crate::system::Product;
 
 /// Up to this many parameters without bounds, one SVD serves every μ.
 const DECOMPOSED_PARAMETERS: usize = 200;
-/// The random vectors that measure the columns of an operator, to about a quarter.
+/// The number of random vectors that estimate the column norms of an operator, to about 25%.
 const PROBES: usize = 8;
 /// A step need not be exact, since the next one corrects it.
 const STEP_TOLERANCE: f64 = 1e-6;
-/// The μ that stands for 0 where a solver finds B singular.
+/// The μ that replaces 0 where a solver finds B singular.
 const LEAST_DAMPING: f64 = 1e-12;
 
-/// J at one point.
+/// The Jacobian J at one point.
 pub(super) struct Linearization<'l> {
     jacobian: Box<dyn OwnedOperand + 'l>,
     /// R and Qᵀ√W·r, for √W·J = QR.
@@ -85,7 +85,7 @@ impl<'l> Linearization<'l> {
         self.jacobian.matrix()
     }
 
-    /// J·`vector`, or with `is_adjoint` Jᵀ·`vector`.
+    /// Returns J·`vector`, or with `is_adjoint` Jᵀ·`vector`.
     pub fn times(&self, is_adjoint: bool, vector: &Array1<f64>) -> Result<Array1<f64>> {
         let mut product = Product::new("jacobian", self.matrix());
         let vector = &vector.to_vec();
@@ -100,9 +100,10 @@ impl<'l> Linearization<'l> {
 }
 
 enum StepMethod {
-    /// Of BD⁻¹ = UΣVᵀ: Σ with 0 for what is only rounding, D⁻¹V, and Uᵀ times the stacked residuals.
+    /// The SVD BD⁻¹ = UΣVᵀ, as Σ with its negligible values set to 0, D⁻¹V, and Uᵀ times the stacked residuals.
     Modes { values: Array1<f64>, directions: Array2<f64>, coefficients: Array1<f64> },
-    /// B without its weights, or for an operator only its lower block; those weights; minus the stacked residuals; and the bounds on p.
+    /// A least-squares solve for each μ. `rows` is B without its weights, or for an operator only its lower block.
+    /// `targets` is minus the stacked residuals, and `bounds` are those on p.
     Solves { rows: OwnedMatrix, weights: Array1<f64>, targets: Array1<f64>, bounds: Option<[Array1<f64>; 2]> },
 }
 
@@ -167,18 +168,18 @@ impl DampedSteps {
         Ok(Self { scales, method })
     }
 
-    /// ‖D·`step`‖.
+    /// Returns ‖D·`step`‖.
     pub fn length(&self, step: &Array1<f64>) -> f64 {
         norm(&(step * &self.scales))
     }
 
-    /// The least singular value of BD⁻¹ over the greatest, if they are known.
+    /// Returns the least singular value of BD⁻¹ over the greatest, if they are known.
     pub fn reciprocal_condition(&self) -> Option<f64> {
         let StepMethod::Modes { values, .. } = &self.method else { return None };
         Some(values[values.len() - 1] / values[0])
     }
 
-    /// At μ = `damping`. At 0 it is the Gauss–Newton step of least length.
+    /// Returns the step at μ = `damping`. At 0 it is the Gauss–Newton step of least length.
     pub fn step(&self, linear: &Linearization<'_>, damping: f64) -> Result<Array1<f64>> {
         let (rows, weights, targets, bounds) = match &self.method {
             StepMethod::Modes { values, directions, coefficients } => {
@@ -222,7 +223,7 @@ impl DampedSteps {
         }
     }
 
-    /// −(BᵀB + μD²)⁻¹·`gradient`, if that costs no further solve.
+    /// Returns −(BᵀB + μD²)⁻¹·`gradient`, if an SVD gives it without a further solve.
     pub fn step_for_gradient(&self, gradient: &Array1<f64>, damping: f64) -> Option<Array1<f64>> {
         let StepMethod::Modes { values, directions, .. } = &self.method else { return None };
         let along =

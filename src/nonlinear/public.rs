@@ -18,10 +18,12 @@ use crate::progress::{Callback, Progress};
 use crate::scalar::Borrowed;
 use crate::select::{Criterion, LambdaChoice};
 
-/// Nonlinear least squares: finds a local minimum of Σ wᵢ·rᵢ(x)² + λ·P(x − x₀), as [`LeastSquares`](crate::LeastSquares) does for a linear r.
+/// Nonlinear least squares: finds a local minimum of Σ wᵢ·rᵢ(x)² + λ·P(x − x₀), as
+/// [`LeastSquares`](crate::LeastSquares) does for a linear r.
 ///
-/// Each step solves the linearised problem within a trust region, which is the method of Levenberg and Marquardt. That damping is
-/// separate from λ, and does not move the answer. [The manual](crate::guide::nonlinear) has the method and the limits.
+/// Each step solves the linearised problem within a trust region, which is the method of Levenberg and Marquardt.
+/// That damping is separate from λ, and does not change the answer. [The manual](crate::guide::nonlinear) has the
+/// method and the limits.
 ///
 /// # Example: fit a curve
 ///
@@ -97,7 +99,7 @@ pub struct GaussNewton<'a, T> {
 }
 
 impl<'a, T: Scalar<Real = T>> GaussNewton<'a, T> {
-    /// With a fixed λ ≥ 0. At 0 it is a plain curve fit.
+    /// Creates the method with a fixed λ ≥ 0. At 0 it is a plain curve fit.
     ///
     /// See [the example](Self#example-fit-a-curve).
     pub fn new(lambda: f64) -> Self {
@@ -113,15 +115,15 @@ impl<'a, T: Scalar<Real = T>> GaussNewton<'a, T> {
         }
     }
 
-    /// With the λ that `criterion` chooses on the problem linearised at the answer, to 0.1%. With
-    /// [`discrepancy`](Criterion::discrepancy) that is Occam's inversion. The criterion does not see any bounds.
+    /// Creates the method with the λ that `criterion` chooses, to 0.1%, on the problem linearised at the answer.
+    /// With [`discrepancy`](Criterion::discrepancy) that is Occam's inversion. The criterion ignores any bounds.
     ///
     /// See [the example](Self#example-an-inversion).
     pub fn tuned(criterion: Criterion) -> Self {
         Self { choice: LambdaChoice::Tuned(criterion), ..Self::new(0.0) }
     }
 
-    /// Sets P. The default is ‖x‖².
+    /// Sets the penalty P. The default is ‖x‖².
     ///
     /// See [the example](Self#example-an-inversion).
     #[must_use]
@@ -129,7 +131,7 @@ impl<'a, T: Scalar<Real = T>> GaussNewton<'a, T> {
         Self { penalty, ..self }
     }
 
-    /// Sets a weight wᵢ ≥ 0 for each residual, such as 1/σᵢ². A residual without weight is ignored, and may be NaN.
+    /// Sets a weight wᵢ ≥ 0 for each residual, such as 1/σᵢ². A residual of weight 0 is ignored, and may be NaN.
     ///
     /// See [the example](Self#example-the-options).
     #[must_use]
@@ -145,7 +147,8 @@ impl<'a, T: Scalar<Real = T>> GaussNewton<'a, T> {
         Self { prior: Some(prior.into()), ..self }
     }
 
-    /// Keeps `lower` ≤ x ≤ `upper`. A bound may be infinite, and equal bounds fix a parameter. The residuals are evaluated only within them.
+    /// Keeps `lower` ≤ x ≤ `upper`. A bound may be infinite, and equal bounds fix a parameter. The residuals are
+    /// evaluated only within them.
     ///
     /// See [the example](Self#example-the-options).
     #[must_use]
@@ -161,10 +164,12 @@ impl<'a, T: Scalar<Real = T>> GaussNewton<'a, T> {
         Self { bounds: Some(None), ..self }
     }
 
-    /// The run ends with an undamped step p that has |pⱼ| ≤ `tolerance`·|xⱼ| for every j. An entry near 0 is measured against the change
-    /// of it that would move the residuals by 0.1%. The step must also gain at most that share of the cost. The default is 10⁻⁸, or 10⁻⁴ in single precision.
+    /// Sets the tolerance. The run ends with an undamped step p that has |pⱼ| ≤ `tolerance`·|xⱼ| for every j, and
+    /// that lowers the cost by at most that fraction. An entry near 0 is measured against the change in it that
+    /// would change the residuals by 0.1%. The default is 10⁻⁸, or 10⁻⁴ in single precision.
     ///
-    /// It also ends where no step lowers the cost, if that step has half those digits, or would gain no more than rounding.
+    /// The run also ends where no step lowers the cost, if the undamped step meets the square root of the tolerance
+    /// or its predicted decrease is within rounding error.
     ///
     /// See [the example](Self#example-the-options).
     #[must_use]
@@ -172,7 +177,7 @@ impl<'a, T: Scalar<Real = T>> GaussNewton<'a, T> {
         Self { tolerance: Some(tolerance), ..self }
     }
 
-    /// Sets the most steps at one λ. The default is 1,000.
+    /// Sets the maximum number of steps at one λ. The default is 1,000.
     ///
     /// See [the example](Self#example-the-options).
     #[must_use]
@@ -180,8 +185,8 @@ impl<'a, T: Scalar<Real = T>> GaussNewton<'a, T> {
         Self { max_iterations, ..self }
     }
 
-    /// Calls `callback` at the start of each λ and after each step. If it breaks, the run ends with the current point, and
-    /// [`NonlinearFit::is_stopped`] says so.
+    /// Calls `callback` at the start of each λ and after each step. If it breaks, the run ends with the current
+    /// point, and [`NonlinearFit::is_stopped`] says so.
     ///
     /// See [the example](Self#example-the-options).
     #[must_use]
@@ -189,14 +194,15 @@ impl<'a, T: Scalar<Real = T>> GaussNewton<'a, T> {
         Self { callback: Some(Callback::in_turns(callback)), ..self }
     }
 
-    /// Descends from `start`, or from the nearest point within any bounds.
+    /// Finds a local minimum, beginning at `start` or at the nearest point within any bounds.
     ///
     /// See [the example](Self#example-fit-a-curve).
     ///
     /// # Errors
     ///
-    /// If an argument is invalid, the residuals fail or are not finite at the start, or the Jacobian is not finite. If a parameter
-    /// runs off along a plateau or the run does not converge, [`Error::last_iterate`] tells how far it came.
+    /// Fails if an argument is invalid, the residuals fail or are not finite at the start, or the Jacobian is not
+    /// finite. It also fails if a parameter diverges along a plateau or the run does not converge, and
+    /// [`Error::last_iterate`] then gives the last point.
     pub fn minimize(
         &self,
         residuals: &(impl Residuals<T> + ?Sized),
@@ -256,7 +262,8 @@ impl<'a, T: Scalar<Real = T>> GaussNewton<'a, T> {
     }
 }
 
-/// The argument `name`, which needs an entry for each of so many `things`, or else the `default` for each.
+/// Returns the checked argument `name`, which needs one entry for each of `count` `things`, or else `default` for
+/// each.
 fn entries(
     name: &'static str,
     given: Option<Matrix<'_>>,

@@ -1,5 +1,5 @@
-//! A trust region ‖Dp‖ ≤ Δ on the linearised residuals (Moré 1978). D holds the greatest norm that each column has had, so the units
-//! of a parameter do not matter.
+//! A trust region ‖Dp‖ ≤ Δ on the linearised residuals (Moré 1978). D holds the greatest norm that each column has
+//! had, so the units of a parameter do not matter.
 
 use super::bracket::RootBracket;
 use super::cost::{ResidualPoint, SquaresCost};
@@ -10,26 +10,31 @@ use crate::optimize::{
 use crate::prelude::*;
 use crate::progress::{Callback, Progress};
 
-/// A step is taken to be on the edge if its length is within this of the radius, in logarithms.
+/// A step counts as on the boundary of the region if |ln(‖Dp‖/Δ)| is at most this.
 const EDGE_TOLERANCE: f64 = 0.1;
 const MAX_DAMPINGS: usize = 40;
-/// Where a column has fallen below this share of its D, that follows it down, so that the column is not lost in rounding.
+/// An entry of D is at most its column's norm over this, so that the scaled column is not lost in rounding error.
 const FADED: f64 = 1e-8;
-/// A parameter that tends to 0 is measured against the change of it that would move the residuals by this share.
+/// A parameter that tends to 0 is measured against the change in it that would change the residuals by this
+/// fraction.
 const NEGLIGIBLE_SHARE: f64 = 1e-3;
-/// A step whose ratio is below `GOOD_RATIO` is bent along the valley, at most `MAX_BENDS` times, where that promises to raise the ratio by
-/// `LEAST_GAIN` and the bend is at most `LONGEST_BEND` of the step.
+/// A step that achieves less than this fraction of its predicted decrease gets geodesic acceleration.
 const GOOD_RATIO: f64 = 0.75;
+/// The most corrections of one step.
 const MAX_BENDS: usize = 2;
+/// A correction is tried only if it is predicted to raise that fraction by this much.
 const LEAST_GAIN: f64 = 0.2;
+/// The greatest length of a correction, relative to that of the step.
 const LONGEST_BEND: f64 = 0.75;
-/// A column that has fallen below this share of its D can hide in the rounding of the others, so a run that ends there goes on with a new D.
+/// A column whose norm is below this fraction of its entry of D can be lost in the rounding error of the others, so
+/// a run that ends with one restarts with a new D.
 const STALE: f64 = 1e-3;
 const MAX_RESTARTS: usize = 10;
-/// A parameter is on a plateau if it has grown by the first factor, its column has fallen by the second, and the ratio of the least
-/// singular value to the greatest is below the third.
+/// A parameter is on a plateau only if its magnitude has grown by this factor.
 const RUNAWAY_GROWTH: f64 = 1e3;
+/// The norm of its column must also be below this fraction of its greatest value so far.
 const RUNAWAY_FALL: f64 = 1e-4;
+/// The reciprocal condition number of the scaled Jacobian must also be below this.
 const NEARLY_SINGULAR: f64 = 1e-6;
 
 /// A step p, and what the linearised residuals predict for it.
@@ -52,7 +57,7 @@ pub(super) struct SquaresRegion<'r> {
     pub lambda: f64,
     pub point: ResidualPoint,
     pub linear: Linearization<'r>,
-    /// The steps of all runs so far.
+    /// The number of steps of all runs so far.
     pub iterations: usize,
     /// The squared norms of the columns of L.
     pub penalty_squares: Array1<f64>,
@@ -63,7 +68,8 @@ pub(super) struct SquaresRegion<'r> {
     scales: Array1<f64>,
     steps: Option<DampedSteps>,
     gauss_newton: LinearStep,
-    /// Whether that step gains only rounding, and is no shorter than the last. It is then the noise of J or of r.
+    /// Whether that step predicts a decrease within rounding error, and is no shorter than the last. It is then due
+    /// to the noise in J or in r.
     is_stuck: bool,
     radius: Option<f64>,
     damping: f64,
@@ -139,7 +145,7 @@ impl<'r> SquaresRegion<'r> {
         Err(self.failure("did not converge after repeated restarts"))
     }
 
-    /// Takes the last, small step, which usually doubles the digits.
+    /// Takes the last Gauss–Newton step, which is within the tolerance and usually doubles the digits.
     pub fn polish(&mut self) -> Result<()> {
         if let Some(last) = self.cost.after(&self.point.x, &self.gauss_newton.step)?
             && self.cost.value(&last, self.lambda) <= self.value() + self.rounding()
@@ -163,14 +169,15 @@ impl<'r> SquaresRegion<'r> {
         self.cost.value(&self.point, self.lambda)
     }
 
-    /// Of the columns of the stack.
+    /// Returns the norms of the columns of the stack [√W·J; √λ·L].
     fn norms(&self) -> Array1<f64> {
         Zip::from(&self.linear.norms)
             .and(&self.penalty_squares)
             .map_collect(|norm, square| norm.hypot((self.lambda * square).sqrt()))
     }
 
-    /// Of the cost. The terms of a residual are about as large as those of Jx.
+    /// Estimates the rounding error of the cost, assuming that the terms of a residual are about as large as those
+    /// of Jx.
     fn rounding(&self) -> f64 {
         let size = self.value().sqrt();
         let epsilon = self.cost.function.epsilon();
@@ -178,7 +185,7 @@ impl<'r> SquaresRegion<'r> {
         ROUNDINGS * epsilon * size * size + of_residuals * (2.0 * size + ROUNDINGS * of_residuals)
     }
 
-    /// Half the gradient of the cost.
+    /// Returns half the gradient of the cost.
     fn gradient(&self) -> Result<Array1<f64>> {
         let of_penalty = self.cost.root.transposed_times(self.point.roughness.view());
         Ok(self.linear.times(true, &(&self.cost.weights * &self.point.residuals))? + of_penalty * self.lambda)
@@ -196,7 +203,7 @@ impl<'r> SquaresRegion<'r> {
         Ok(LinearStep { step, damping, image, promise })
     }
 
-    /// The parameters that the bounds leave free to move, each with the share of its peak that its column still has.
+    /// Lists the parameters that are not fixed, each with the norm of its column over the greatest that it has had.
     fn faded_shares(&self) -> impl Iterator<Item = (usize, f64)> {
         let shares = self
             .norms()
@@ -206,7 +213,8 @@ impl<'r> SquaresRegion<'r> {
         shares.enumerate().filter(|&(j, _)| !self.cost.is_fixed(j))
     }
 
-    /// A parameter without effect at the end of a run. Where the cost is 0, x is a minimum whatever the columns.
+    /// Returns a parameter that has no effect on the cost at the end of a run. Where the cost is 0, x is a minimum
+    /// in any case.
     fn on_plateau(&self) -> Option<usize> {
         let is_nearly_singular =
             self.steps().reciprocal_condition().is_some_and(|ratio| ratio < NEARLY_SINGULAR);
@@ -248,8 +256,9 @@ impl<'r> SquaresRegion<'r> {
         unreachable!("the loop returns")
     }
 
-    /// Where the `step` to the `trial` has left a curved valley: a point with a better ratio, which corrects for what the linear model
-    /// missed there. That is geodesic acceleration (Transtrum and Sethna 2012), with the second derivative read from the trial itself.
+    /// Corrects a step that has left a curved valley for the error of the linear model at `trial`, and returns the
+    /// better point. This is geodesic acceleration (Transtrum and Sethna 2012), with the second derivative
+    /// estimated from `trial`.
     fn accelerated(
         &self,
         LinearStep { step, image, damping, .. }: &LinearStep,
@@ -311,7 +320,8 @@ impl DescentProblem for SquaresRegion<'_> {
         self.gauss_newton = gauss_newton;
         let is_level = promise <= self.rounding();
         self.is_stuck = is_level && !has_shrunk;
-        // A parameter far from 0, such as a date, can have a small relative step that still gains much.
+        // A parameter far from 0, such as a date, can have a small relative step that still lowers the cost
+        // considerably.
         let gain = if is_level { 0.0 } else { promise / self.value() };
         let lax_step =
             if is_level { 0.0 } else { (step * step).max(self.tolerance * gain / NEGLIGIBLE_SHARE) };
@@ -358,7 +368,8 @@ impl DescentProblem for SquaresRegion<'_> {
         let rounding = self.rounding();
         let ratio_of = |trial: &ResidualPoint| (before - self.cost.value(trial, self.lambda)) / step.promise;
         let is_visible = step.promise > rounding;
-        // A damped step that gains less than the rounding of the cost cannot be told from one that loses.
+        // If the predicted decrease of a shortened step is within rounding error, it cannot be told from an
+        // increase.
         if trial.x == self.point.x || (!is_visible && share < 1.0) {
             return Ok(None);
         }

@@ -12,8 +12,8 @@ use crate::system::Product;
 
 /// The residuals r(x) of a nonlinear model: its predictions less the data.
 ///
-/// An error from either method ends the run, and reaches the caller unchanged. To say that a point is outside the domain,
-/// return a residual of ∞ or NaN: the step is then shortened.
+/// An error from either method ends the run, and reaches the caller unchanged. To say that a point is outside the
+/// domain, return a residual of ∞ or NaN: the step is then shortened.
 ///
 /// # Example: find a slip in a Jacobian
 ///
@@ -34,10 +34,11 @@ use crate::system::Product;
 /// assert!(error.to_string().contains("row 0, column 0"));
 /// ```
 pub trait Residuals<T: Scalar<Real = T>> {
-    /// r(x). It has the same length at every x.
+    /// Returns r(x), which must have the same length at every x.
     fn residuals(&self, x: ArrayView1<'_, T>) -> Result<Array1<T>>;
 
-    /// The matrix of ∂rᵢ/∂xⱼ. By default it comes from differences, at two or more calls of `residuals` for each parameter.
+    /// Returns the matrix of ∂rᵢ/∂xⱼ. By default it comes from finite differences, at two or more calls of
+    /// `residuals` for each parameter.
     fn jacobian(&self, x: ArrayView1<'_, T>) -> Result<Jacobian<'_, T>> {
         let _ = x;
         Ok(Jacobian(None))
@@ -49,7 +50,8 @@ pub trait Residuals<T: Scalar<Real = T>> {
     ///
     /// # Errors
     ///
-    /// Names the worst entry of the first column that differs by more than the differences' own error, with both figures.
+    /// Fails at the first column that differs by more than the error of the differences. The message gives both
+    /// values of its worst entry.
     fn check_jacobian(&self, x: &ArrayRef1<T>) -> Result<()> {
         compare_jacobian(&TypedResiduals(self, PhantomData), &checked_point("x", x)?)
     }
@@ -79,7 +81,8 @@ impl<T: Scalar> OwnedOperand for Box<dyn LinearOperator<T> + '_> {
     }
 }
 
-/// What [`Residuals::jacobian`] returns. Make it by `.into()` from an `Array2` or a sparse `CsMat`, or by [`operator`](Self::operator).
+/// What [`Residuals::jacobian`] returns. Make it by `.into()` from an `Array2` or a sparse `CsMat`, or by
+/// [`operator`](Self::operator).
 ///
 /// See [the example](Residuals#example-find-a-slip-in-a-jacobian).
 pub struct Jacobian<'a, T>(Option<(Box<dyn OwnedOperand + 'a>, PhantomData<T>)>);
@@ -89,7 +92,7 @@ impl<'a, T: Scalar> Jacobian<'a, T> {
         Self(Some((Box::new(matrix), PhantomData)))
     }
 
-    /// A Jacobian that is known only by its products, such as those of an adjoint method.
+    /// Wraps a Jacobian that is known only by its products, such as those of an adjoint method.
     ///
     /// # Example
     ///
@@ -139,7 +142,7 @@ impl<T> fmt::Debug for Jacobian<'_, T> {
 pub(super) trait ResidualFunction {
     fn epsilon(&self) -> f64;
     fn residuals(&self, x: &Array1<f64>) -> Result<Array1<f64>>;
-    /// `None` if it is left to differences.
+    /// Returns `None` if the caller has not implemented the Jacobian.
     fn jacobian(&self, x: &Array1<f64>) -> Result<Option<Box<dyn OwnedOperand + '_>>>;
 }
 
@@ -160,7 +163,7 @@ impl<R: Residuals<T> + ?Sized, T: Scalar<Real = T>> ResidualFunction for TypedRe
 }
 
 impl dyn ResidualFunction + '_ {
-    /// They must be as many as the `rows` that there were at first.
+    /// Evaluates the residuals, which must have the length `rows` that they had at the start.
     pub fn residuals_of_length(&self, x: &Array1<f64>, rows: usize) -> Result<Array1<f64>> {
         match self.residuals(x)? {
             residuals if residuals.len() == rows => Ok(residuals),
@@ -172,7 +175,7 @@ impl dyn ResidualFunction + '_ {
         }
     }
 
-    /// The user's Jacobian, which must have so many `rows`.
+    /// Evaluates the caller's Jacobian, if there is one, and checks its shape.
     pub fn given_jacobian(&self, x: &Array1<f64>, rows: usize) -> Result<Option<Box<dyn OwnedOperand + '_>>> {
         let jacobian = self.jacobian(x)?;
         match jacobian.as_ref().map(|given| given.matrix().stored_dim()) {
@@ -186,7 +189,7 @@ impl dyn ResidualFunction + '_ {
     }
 }
 
-/// For the point that is the argument `name`.
+/// Checks that the `residuals` at the point that is the argument `name` are finite.
 pub(super) fn check_finite_residuals(name: &'static str, residuals: &Array1<f64>) -> Result<()> {
     match residuals.iter().position(|residual| !residual.is_finite()) {
         Some(i) => Err(invalid!(

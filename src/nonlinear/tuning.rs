@@ -1,7 +1,9 @@
-//! The λ that the criterion chooses on the problem linearised at the minimum for that same λ (Constable, Parker and Constable 1987).
+//! The choice of λ as a fixed point: the criterion, applied to the problem linearised at the minimum for λ, must
+//! return that same λ (Constable, Parker and Constable 1987).
 //!
-//! Far from the minimum the criterion would take what the linear model misses for signal. So λ comes down from a large value in short
-//! steps, each from the last minimum. Once it has passed the agreement, that is a root to be found between two values.
+//! Far from the minimum, the criterion would take the error of the linearisation for signal. So λ decreases from a
+//! large value in short steps, each starting from the last minimum. Once the fixed point is bracketed, regula falsi
+//! finds it.
 
 use super::bracket::RootBracket;
 use super::cost::ResidualPoint;
@@ -20,12 +22,13 @@ const LONGEST_RISE: f64 = 25.0;
 const DEEPEST_START: f64 = 20.0;
 /// The gap in ln λ at which x and λ agree.
 const AGREEMENT: f64 = 1e-3;
-/// The tolerance of the minima on the way is this share of that gap, within these limits.
+/// The tolerance of an intermediate minimum is this fraction of that gap, and at most `LOOSEST`.
 const TOLERANCE_SHARE: f64 = 0.1;
 const LOOSEST: f64 = 1e-2;
-/// Where the discrepancy is out of reach, the descent ends once a step lowers the squares by less than this share.
+/// Where the discrepancy cannot be reached, the search ends once a round lowers the sum of squares by less than
+/// this fraction.
 const LEAST_GAIN: f64 = 1e-2;
-/// The most by which ln λ moves at once after rough minima have agreed with it.
+/// The most by which ln λ changes in one round after the rough minima have reached the fixed point.
 const LONGEST_CORRECTION: f64 = 0.1;
 const MAX_ROUNDS: usize = 200;
 const MAX_RETREATS: usize = 4;
@@ -64,10 +67,11 @@ impl SquaresRegion<'_> {
         fallbacks: &mut Vec<(ResidualPoint, Selection)>,
     ) -> Result<(Selection, End)> {
         let is_discrepancy = matches!(criterion.rule, Rule::Discrepancy(_));
-        // The penalty of one column is then as large as all the data.
+        // At this λ, the penalty on one column is as large as the squares of the whole Jacobian.
         let balance = self.linear.norms.pow2().sum() / max_abs(&self.penalty_squares);
         let first = if balance.is_normal() { balance.ln() } else { 0.0 };
-        // A start that is better than the prior must not be pulled to it, where J may vanish. So its penalty is at most its misfit.
+        // A start that fits better than the prior must not be pulled to the prior, where J may vanish. So the first
+        // λ keeps its penalty below its misfit.
         let affordable =
             (self.cost.squares(&self.point.residuals) / self.point.roughness.dot(&self.point.roughness)).ln();
         let mut log = first.min(affordable.max(first - DEEPEST_START));

@@ -1,7 +1,7 @@
-//! How near the Newton step p shows x to be to a minimiser, in a way that no change of units alters.
+//! A measure, independent of the units of x, of how near the Newton step p shows x to be to a minimiser.
 //!
-//! The error of entry j is |pⱼ|/|xⱼ|. That never falls for an entry whose limit is zero, which is
-//! measured against a floor in two cases:
+//! The relative error of entry j is |pⱼ|/|xⱼ|. That does not decrease for an entry whose limit is zero, so such an
+//! entry is measured against a floor in two cases:
 //!
 //! - The curvature Hⱼⱼ is the same at x + p. The model is then exact along the step, and what is left
 //!   after it is rounding. The floor is the xⱼ that would matter as much as the whole cost.
@@ -10,7 +10,7 @@
 
 use crate::prelude::*;
 
-/// What the run so far says about each entry of x.
+/// The sizes and relative steps that each entry of x has had during the run.
 pub(crate) struct History {
     epsilon: f64,
     /// The largest |xⱼ| so far.
@@ -24,7 +24,7 @@ impl History {
         Self { epsilon, extent: Array1::zeros(n), ratios: Array1::zeros(n) }
     }
 
-    /// Takes in a new point, and gives the size against which each entry of its step is measured.
+    /// Records a new point, and returns the size against which each entry of its step is measured.
     pub fn sizes(&mut self, x: &Array1<f64>, step: &Array1<f64>) -> Array1<f64> {
         let root = self.epsilon.sqrt();
         Zip::from(x).and(step).and(&mut self.extent).and(&mut self.ratios).map_collect(
@@ -38,7 +38,7 @@ impl History {
     }
 }
 
-/// maxⱼ |pⱼ|/sizeⱼ.
+/// Returns maxⱼ |pⱼ|/sizeⱼ.
 pub(crate) fn relative(step: &ArrayRef1<f64>, sizes: &Array1<f64>) -> f64 {
     max_abs(&Zip::from(step).and(sizes).map_collect(|&p, size| if p == 0.0 { 0.0 } else { p / size }))
 }

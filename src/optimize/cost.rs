@@ -1,4 +1,4 @@
-//! A user's objective plus the penalty, and the rules of a trust region on it.
+//! The penalised cost f(x) + (λ/2)·P(x), and the rules that the trust regions share.
 
 use super::descent::StepSize;
 use super::objective::{Function, finite_value};
@@ -7,16 +7,16 @@ use crate::penalty::ScaledPenalty;
 use crate::prelude::*;
 use crate::progress::{Callback, Progress};
 
-/// The roundings that a caller's value is taken to carry.
+/// A caller's value is assumed to have a relative error of this many times ε.
 pub(crate) const ROUNDINGS: f64 = 16.0;
-/// A decrease must be this many times the rounding of the value to be measured to 1%.
+/// A decrease must be this many times the rounding error of the value to be measured to 1%.
 const VISIBLE: f64 = 100.0;
 
 pub(crate) struct Cost<'c, F: ?Sized> {
     pub function: &'c F,
     /// λM.
     pub penalty: ScaledPenalty<'c>,
-    /// Its entries, if it is diagonal and its products should be quick.
+    /// The diagonal of λM, if products with it should bypass the general penalty.
     pub diagonal: Option<Array1<f64>>,
 }
 
@@ -24,12 +24,12 @@ pub(crate) struct Cost<'c, F: ?Sized> {
 pub(crate) struct Point {
     pub x: Array1<f64>,
     pub value: f64,
-    /// The size of the terms of `value`.
+    /// |f| + |λP/2|, which sets the rounding error of `value`.
     pub magnitude: f64,
 }
 
 impl<F: Function + ?Sized> Cost<'_, F> {
-    /// λM·`x`.
+    /// Returns λM·`x`.
     pub fn penalty_gradient(&self, x: &ArrayRef1<f64>) -> Array1<f64> {
         self.diagonal.as_ref().map_or_else(|| self.penalty.times_vector(x), |diagonal| diagonal * &x.view())
     }
@@ -64,13 +64,14 @@ impl<F: Function + ?Sized> Cost<'_, F> {
         Ok(self.function.gradient(x)? + self.penalty_gradient(x))
     }
 
-    /// The change of the value that rounding can hide.
+    /// Returns the largest change of the value that rounding error can hide.
     pub fn noise(&self, point: &Point) -> f64 {
         ROUNDINGS * self.function.epsilon() * point.magnitude
     }
 
-    /// Looks on both sides of `point`, at each of the `lengths` times `direction`, for a cost that is lower by more than
-    /// `slack`. The search ends at the first length below `level_below` at which both sides are within `slack`.
+    /// Looks on both sides of `point`, at each of the `lengths` times `direction`, for a cost that is lower by more
+    /// than `slack`. The search ends at the first length below `level_below` at which both sides are within
+    /// `slack`.
     pub fn lower_along(
         &self,
         point: &Point,
@@ -108,14 +109,14 @@ impl<F: Function + ?Sized> Cost<'_, F> {
     ) -> Result<f64> {
         let mut decrease = point.value - trial.value;
         if (promise <= VISIBLE * self.noise(point) || is_near) && is_bounded && decrease.is_finite() {
-            // Slopes show a change that the rounding of the values hides.
+            // The trapezoid rule on the two gradients resolves a change that is lost in the rounding of the values.
             decrease = -(self.gradient(&trial.x)? + gradient).dot(&(&trial.x - &point.x)) / 2.0;
         }
         Ok(if promise > 0.0 { decrease / promise } else { 0.0 })
     }
 }
 
-/// The next radius over the length of a step that had this `ratio`.
+/// Returns the next radius as a multiple of the length of a step that had this `ratio`.
 pub(crate) fn growth(ratio: f64) -> f64 {
     match ratio {
         ..0.25 => 0.5,
@@ -124,7 +125,8 @@ pub(crate) fn growth(ratio: f64) -> f64 {
     }
 }
 
-/// The error for a run to `x` in which parameter `j`, which began at `start`, has no influence.
+/// Returns the error for a run that ended at `x`, where parameter `j`, which began at `start`, no longer affects
+/// the cost.
 pub(crate) fn plateau_error(j: usize, start: f64, x: &Array1<f64>) -> Error {
     let message = format_args!(
         "parameter {j} went from {start:.3e} to {:.3e} and is on a plateau, where it has almost no effect on the cost; start it nearer its answer, or penalise it",
@@ -154,7 +156,7 @@ impl Point {
         })
     }
 
-    /// The error for a run that ends here. `doubt` names what to look at.
+    /// Returns the error for a run that ends here. `doubt` names a remedy that suits the method.
     pub fn failure(&self, gradient: &Array1<f64>, cause: &str, doubt: &str) -> Error {
         let gradient = norm(gradient);
         let size = max_abs(&self.x);

@@ -1,26 +1,27 @@
-//! The one Newton loop: take the step of the quadratic model, and shorten it until the cost falls by a share of
-//! what the model promised (Nocedal and Wright 2006, chapter 4).
+//! The Newton iteration that every optimiser shares. It takes the step of the quadratic model, and shortens it
+//! until the cost falls by a fraction of the predicted decrease (Nocedal and Wright 2006, chapter 4).
 
 use crate::prelude::*;
 
-/// The share of the promised decrease at which a step is taken (Nocedal and Wright 2006, §4.1).
+/// A step is accepted if it achieves this fraction of the predicted decrease (Nocedal and Wright 2006, §4.1).
 const LEAST_RATIO: f64 = 0.05;
 
-/// What the quadratic model says about the current point.
+/// The measures of convergence at the current point, which are compared with the tolerance.
 #[derive(Clone, Copy)]
 pub(crate) struct StepSize {
     /// The relative size of the Newton step.
     pub step: f64,
-    /// The same once rounding allows no more progress, when a saddle of the model may be rounding too.
+    /// The measure that applies once no step lowers the cost. A saddle of the model is then taken for rounding
+    /// error.
     pub lax_step: f64,
 }
 
-/// A penalised cost, and a point on it.
+/// A penalised cost together with the current iterate.
 pub(crate) trait DescentProblem {
     /// Builds the quadratic model at the current point.
     fn newton_step(&mut self) -> Result<StepSize>;
 
-    /// Whether the caller wants to stop here.
+    /// Returns whether the caller wants to stop at the current point.
     fn is_stopped(&self, _iteration: usize, _survey: StepSize) -> bool {
         false
     }
@@ -31,26 +32,27 @@ pub(crate) trait DescentProblem {
         Ok(true)
     }
 
-    /// Tries `share` of the step, and gives the decrease over the one that the model promised. `None`
-    /// if the step is too short to move the point.
+    /// Tries `share` of the step, and returns the actual decrease over the predicted one. Returns `None` if the
+    /// step is too short to move the point.
     fn attempt(&mut self, share: f64) -> Result<Option<f64>>;
 
     /// Moves to the last attempt, which had this `ratio`.
     fn accept(&mut self, ratio: f64) -> Result<()>;
 
-    /// The error for a run that ends for this `cause`.
+    /// Returns the error for a run that fails for this `cause`.
     fn failure(&self, cause: &str) -> Error;
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum End {
     Converged,
-    /// Converged, as far as rounding lets anyone tell.
+    /// No step lowers the cost, and the point is a minimum as far as rounding error allows one to tell.
     Stalled,
     Stopped,
 }
 
-/// Returns the count of steps, without the last, small one.
+/// Iterates for at most `limit` steps. Returns their number, not counting the last one, which is within the
+/// tolerance.
 pub(crate) fn descend(
     problem: &mut dyn DescentProblem,
     tolerance: f64,

@@ -1,4 +1,4 @@
-//! What Newton's method returns.
+//! The result of Newton's method.
 
 use super::cost::Point;
 use super::descent::End;
@@ -6,8 +6,8 @@ use crate::kernel::typed_vector;
 use crate::prelude::*;
 use crate::spectral::Definiteness;
 
-/// Where [`Newton`](crate::Newton) ended, and the evidence that it is a minimum. Every figure is of the
-/// penalised cost. From [`NewtonCg`](crate::NewtonCg) it has no Hessian, and `H` is `()`.
+/// The point at which [`Newton`](crate::Newton) ended, and the evidence that it is a minimum. Every quantity refers
+/// to the penalised cost. A result of [`NewtonCg`](crate::NewtonCg) has no Hessian, and `H` is then `()`.
 ///
 /// # Example
 ///
@@ -60,15 +60,15 @@ pub struct Minimum<T, H = Array2<T>> {
 }
 
 impl<T: Scalar> Minimum<T> {
-    /// H + λM. [`Spectrum`](crate::Spectrum) gives its eigenvalues.
+    /// Returns H + λM at x. [`Spectrum`](crate::Spectrum) gives its eigenvalues.
     ///
     /// See [the example](Self#example-what-a-run-found).
     pub fn hessian(&self) -> &Array2<T> {
         &self.hessian
     }
 
-    /// The shape of the cost at x, judged with the rows of the Hessian scaled alike. Only a run that
-    /// was stopped can end on a saddle.
+    /// Returns the definiteness of the Hessian at x, judged after its rows are equilibrated. Only a run that was
+    /// stopped can end on a saddle.
     ///
     /// See [the example](Self#example-what-a-run-found).
     pub fn definiteness(&self) -> Definiteness {
@@ -96,42 +96,42 @@ impl<T: Scalar, H> Minimum<T, H> {
         })
     }
 
-    /// The minimiser.
+    /// Returns the minimiser.
     ///
     /// See [the example](Self#example).
     pub fn x(&self) -> &Array1<T> {
         &self.x
     }
 
-    /// The minimiser, without the evidence.
+    /// Consumes the result, and returns the minimiser.
     ///
     /// See [the example](Self#example-what-a-run-found).
     pub fn into_x(self) -> Array1<T> {
         self.x
     }
 
-    /// f(x) + (λ/2)·P(x).
+    /// Returns f(x) + (λ/2)·P(x).
     ///
     /// See [the example](Self#example-what-a-run-found).
     pub fn value(&self) -> f64 {
         self.value
     }
 
-    /// ‖∇f + λMx‖.
+    /// Returns ‖∇f + λMx‖.
     ///
     /// See [the example](Self#example-what-a-run-found).
     pub fn gradient_norm(&self) -> f64 {
         self.gradient_norm
     }
 
-    /// The steps that were larger than the tolerance.
+    /// Returns the number of steps that were larger than the tolerance.
     ///
     /// See [the example](Self#example-what-a-run-found).
     pub fn iterations(&self) -> usize {
         self.iterations
     }
 
-    /// Whether the callback ended the run, in which case x need not be a minimum.
+    /// Returns whether the callback ended the run, in which case x need not be a minimum.
     ///
     /// See [the example](Self#example-what-a-run-found).
     pub fn is_stopped(&self) -> bool {

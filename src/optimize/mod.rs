@@ -1,4 +1,4 @@
-//! Newton's method: one step control and one stopping test.
+//! Newton's method with a trust region, and the iteration that the likelihoods and Gauss–Newton share with it.
 
 mod accuracy;
 mod cost;

@@ -18,10 +18,10 @@ use crate::spectral::Definiteness;
 
 /// Finds a local minimum of f(x) + (λ/2)·P(x), whose Hessian is H + λM.
 ///
-/// Where that matrix is not positive definite, or its step does not pay, a trust region shifts it
-/// further for that step only, so the answer minimises the stated cost. Saddles and maxima are left
-/// along negative curvature, also from a start exactly on one. A step costs O(n³), for n ≤ 20,000.
-/// [`NewtonCg`](crate::NewtonCg) takes more unknowns.
+/// Where that matrix is not positive definite, or its step does not lower the cost enough, a trust region shifts it
+/// further for that step only, so the answer minimises the stated cost. The method leaves saddles and maxima along
+/// a direction of negative curvature, even if it starts exactly on one. A step costs O(n³), and n is at most
+/// 20,000. [`NewtonCg`](crate::NewtonCg) takes more unknowns.
 ///
 /// Reference: Nocedal and Wright, *Numerical Optimization* (2006), chapter 4.
 ///
@@ -86,7 +86,7 @@ pub struct Newton<'a, T> {
 }
 
 impl<'a, T: Scalar<Real = T>> Newton<'a, T> {
-    /// With λ ≥ 0 and P(x) = ‖x‖².
+    /// Creates the method with λ ≥ 0 and P(x) = ‖x‖².
     ///
     /// See [the example](Self#example-start-on-a-maximum).
     pub fn new(lambda: f64) -> Self {
@@ -100,7 +100,7 @@ impl<'a, T: Scalar<Real = T>> Newton<'a, T> {
         }
     }
 
-    /// Sets P.
+    /// Sets the penalty P.
     ///
     /// See [the example](Self#example-the-options).
     #[must_use]
@@ -108,10 +108,10 @@ impl<'a, T: Scalar<Real = T>> Newton<'a, T> {
         Self { penalty, ..self }
     }
 
-    /// The run ends with a Newton step p that has |pⱼ| ≤ `tolerance`·|xⱼ| for every j, so the units of a
-    /// variable do not matter, and a small gradient is not enough. An entry that tends to zero is measured
-    /// against the xⱼ that would double the cost or, where its curvature vanishes too, against √ε times the
-    /// largest size that it has had.
+    /// Sets the tolerance. The run ends with a Newton step p that has |pⱼ| ≤ `tolerance`·|xⱼ| for every j, so the
+    /// units of a variable do not matter, and a small gradient is not enough. An entry that tends to zero is
+    /// measured against the xⱼ that would double the cost or, where its curvature vanishes too, against √ε times
+    /// the largest size that it has had.
     ///
     /// The default is 10⁻⁸, or 10⁻⁴ in single precision. That last step usually doubles the digits.
     ///
@@ -121,7 +121,7 @@ impl<'a, T: Scalar<Real = T>> Newton<'a, T> {
         Self { tolerance: Some(tolerance), ..self }
     }
 
-    /// Sets the most steps. The default is 500.
+    /// Sets the maximum number of steps. The default is 500.
     ///
     /// See [the example](Self#example-the-options).
     #[must_use]
@@ -146,14 +146,15 @@ impl<'a, T: Scalar<Real = T>> Newton<'a, T> {
         Self { backend, ..self }
     }
 
-    /// Descends from `start`.
+    /// Finds a local minimum of the penalised `objective`, beginning at `start`.
     ///
     /// See [the example](Self#example-start-on-a-maximum).
     ///
     /// # Errors
     ///
-    /// If an argument is invalid, or the objective fails or gives derivatives that are not finite. If
-    /// the run does not converge, or a variable runs off along a plateau, [`Error::last_iterate`] tells how far it came.
+    /// Fails if an argument is invalid, or if the objective fails or gives derivatives that are not finite. It also
+    /// fails if the run does not converge or a variable diverges along a plateau, and [`Error::last_iterate`] then
+    /// gives the last point.
     pub fn minimize(
         &self,
         objective: &(impl Objective<T> + ?Sized),
@@ -182,7 +183,7 @@ impl<'a, T: Scalar<Real = T>> Newton<'a, T> {
         Minimum::new(&region.point, &region.local.gradient, hessian, curvature, iterations, end)
     }
 
-    /// The start, λM and the tolerance.
+    /// Checks the arguments, and returns the start, λM and the tolerance.
     pub(super) fn checked(&self, start: &ArrayRef1<T>) -> Result<(Array1<f64>, ScaledPenalty<'a>, f64)> {
         check::nonnegative_number("lambda", self.lambda)?;
         let tolerance = check::tolerance(self.tolerance, T::EPSILON, [1e-8, 1e-4])?;

@@ -17,9 +17,10 @@ use crate::spectral::Definiteness;
 /// [`Newton`] for many unknowns: it finds a local minimum of f(x) + (λ/2)·P(x) in O(n) memory.
 ///
 /// Each step runs conjugate gradients within a trust region, and follows any negative curvature that they meet. The
-/// unknowns are scaled by estimates of the Hessian's diagonal, which come from its products, so their units do not matter.
-/// Before it ends, a run from a random vector finds the least curvature. That leaves a saddle or a maximum, and bounds the
-/// error of x. It costs about as much as one accurate step. [`MatrixFreeObjective::precondition`] saves products in both.
+/// unknowns are scaled by estimates of the Hessian's diagonal, which come from its products, so their units do not
+/// matter. Before the method ends, an iteration from a random vector estimates the least eigenvalue of the Hessian.
+/// That detects a saddle or a maximum, and bounds the error of x. It costs about as much as one accurate step.
+/// [`MatrixFreeObjective::precondition`] saves products in both iterations.
 ///
 /// Reference: Steihaug, *SIAM Journal on Numerical Analysis* 20 (1983).
 ///
@@ -79,14 +80,14 @@ use crate::spectral::Definiteness;
 pub struct NewtonCg<'a, T>(Newton<'a, T>);
 
 impl<'a, T: Scalar<Real = T>> NewtonCg<'a, T> {
-    /// With λ ≥ 0 and P(x) = ‖x‖².
+    /// Creates the method with λ ≥ 0 and P(x) = ‖x‖².
     ///
     /// See [the example](Self#example-many-unknowns).
     pub fn new(lambda: f64) -> Self {
         Self(Newton::new(lambda))
     }
 
-    /// Sets P.
+    /// Sets the penalty P.
     ///
     /// See [the example](Self#example-many-unknowns).
     #[must_use]
@@ -94,9 +95,9 @@ impl<'a, T: Scalar<Real = T>> NewtonCg<'a, T> {
         Self(self.0.penalty(penalty))
     }
 
-    /// Asks for ‖x − x*‖ ≤ `tolerance`·‖x*‖, and the same with each unknown times the root of its curvature. An x that
-    /// tends slowly to zero is measured against √ε times the largest size that it has had. The default is 10⁻⁸, or 10⁻⁴ in
-    /// single precision.
+    /// Asks for ‖x − x*‖ ≤ `tolerance`·‖x*‖, and for the same inequality with each unknown multiplied by the square
+    /// root of its curvature. An x that tends slowly to zero is measured against √ε times the largest size that it
+    /// has had. The default is 10⁻⁸, or 10⁻⁴ in single precision.
     ///
     /// See [the example](Self#example-many-unknowns).
     #[must_use]
@@ -104,7 +105,7 @@ impl<'a, T: Scalar<Real = T>> NewtonCg<'a, T> {
         Self(self.0.tolerance(tolerance))
     }
 
-    /// Sets the most steps. The default is 500.
+    /// Sets the maximum number of steps. The default is 500.
     ///
     /// See [the example](Self#example-many-unknowns).
     #[must_use]
@@ -112,7 +113,7 @@ impl<'a, T: Scalar<Real = T>> NewtonCg<'a, T> {
         Self(self.0.max_iterations(max_iterations))
     }
 
-    /// As [`Newton::callback`].
+    /// Sets a callback, as [`Newton::callback`] does.
     ///
     /// See [the example](Self#example-many-unknowns).
     #[must_use]
@@ -120,13 +121,13 @@ impl<'a, T: Scalar<Real = T>> NewtonCg<'a, T> {
         Self(self.0.callback(callback))
     }
 
-    /// Descends from `start`.
+    /// Finds a local minimum of the penalised `objective`, beginning at `start`.
     ///
     /// See [the example](Self#example-many-unknowns).
     ///
     /// # Errors
     ///
-    /// As [`Newton::minimize`].
+    /// Fails in the same cases as [`Newton::minimize`].
     pub fn minimize(
         &self,
         objective: &(impl MatrixFreeObjective<T> + ?Sized),

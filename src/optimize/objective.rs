@@ -35,13 +35,13 @@ use crate::scalar::from_reals;
 /// assert!(error.to_string().contains("Hessian"));
 /// ```
 pub trait Objective<T: Scalar<Real = T>> {
-    /// f(x).
+    /// Returns f(x).
     fn value(&self, x: ArrayView1<'_, T>) -> Result<T>;
 
-    /// The first derivatives.
+    /// Returns ∇f(x).
     fn gradient(&self, x: ArrayView1<'_, T>) -> Result<Array1<T>>;
 
-    /// The symmetric matrix of second derivatives.
+    /// Returns the symmetric matrix of second derivatives.
     fn hessian(&self, x: ArrayView1<'_, T>) -> Result<Array2<T>>;
 
     /// Compares the gradient at `x` with central differences of the value, and the Hessian with those of
@@ -51,7 +51,8 @@ pub trait Objective<T: Scalar<Real = T>> {
     ///
     /// # Errors
     ///
-    /// Names the first entry that differs by more than the differences' own error, with both figures.
+    /// Fails at the first entry that differs by more than the error of the differences. The message gives both
+    /// values.
     fn check_derivatives(&self, x: &ArrayRef1<T>) -> Result<()> {
         check::order("x", x.len(), 1)?;
         compare_derivatives(&Typed(self, PhantomData), &checked_point("x", x)?)
@@ -62,7 +63,7 @@ pub trait Objective<T: Scalar<Real = T>> {
 ///
 /// See [the example](crate::NewtonCg#example-many-unknowns).
 pub trait MatrixFreeObjective<T: Scalar<Real = T>> {
-    /// f(x). Outside its domain, return NaN or ∞, and the step is shortened.
+    /// Returns f(x). Outside the domain, return NaN or ∞, and the step is shortened.
     ///
     /// See [the example](crate::NewtonCg#example-many-unknowns).
     ///
@@ -71,32 +72,32 @@ pub trait MatrixFreeObjective<T: Scalar<Real = T>> {
     /// Any error ends the run, and is handed to its caller.
     fn value(&self, x: ArrayView1<'_, T>) -> Result<T>;
 
-    /// ∇f(x).
+    /// Returns ∇f(x).
     ///
     /// See [the example](crate::NewtonCg#example-many-unknowns).
     ///
     /// # Errors
     ///
-    /// As [`value`](Self::value).
+    /// Fails in the same cases as [`value`](Self::value).
     fn gradient(&self, x: ArrayView1<'_, T>) -> Result<Array1<T>>;
 
-    /// H(x)·v. Many calls in a row have the same x.
+    /// Returns H(x)·v. Many consecutive calls have the same x.
     ///
     /// See [the example](crate::NewtonCg#example-many-unknowns).
     ///
     /// # Errors
     ///
-    /// As [`value`](Self::value).
+    /// Fails in the same cases as [`value`](Self::value).
     fn hessian_product(&self, x: ArrayView1<'_, T>, v: ArrayView1<'_, T>) -> Result<Array1<T>>;
 
-    /// P·`r`, for a symmetric positive definite P that is near the **inverse** of H(x) + λM. It saves products, and does
-    /// not move the answer. The default, `None`, leaves `NewtonCg` to scale the unknowns by itself.
+    /// Returns P·`r`, for a symmetric positive definite P that is near the **inverse** of H(x) + λM. It saves
+    /// products, and does not change the answer. With the default, `None`, `NewtonCg` scales the unknowns itself.
     ///
     /// See [the example](crate::NewtonCg#example-a-preconditioner).
     ///
     /// # Errors
     ///
-    /// As [`value`](Self::value).
+    /// Fails in the same cases as [`value`](Self::value).
     fn precondition(
         &self,
         x: ArrayView1<'_, T>,
@@ -108,7 +109,7 @@ pub trait MatrixFreeObjective<T: Scalar<Real = T>> {
     }
 }
 
-/// An objective with its element type erased and its answers checked.
+/// An objective in double precision, whose return values have been checked.
 pub(crate) trait Function {
     fn epsilon(&self) -> f64;
     fn value(&self, x: &Array1<f64>) -> Result<f64>;
@@ -166,7 +167,7 @@ impl<O: Objective<T> + ?Sized, T: Scalar<Real = T>> WithHessian for Typed<'_, O,
         let source = Matrix::dense(hessian.view());
         check_answer("Hessian", x.len(), x.len(), &source)?;
         let mut matrix = source.to_array();
-        // A Hessian is a long sum, so its triangles are allowed half their digits.
+        // Each entry of a Hessian may be a long sum, so its two triangles need agree only to half their digits.
         let lenient = source.with_epsilon(T::EPSILON.sqrt() / 16.0);
         check::symmetrize("objective", &mut matrix, &lenient, "check its Hessian with `check_derivatives`")?;
         Ok(matrix)
@@ -218,8 +219,8 @@ fn compare_derivatives(f: &dyn WithHessian, x: &Array1<f64>) -> Result<()> {
     Ok(())
 }
 
-/// The slopes along xⱼ of the value and of each entry of the gradient, with their errors. Each comes
-/// from the width that suits it best.
+/// Returns the derivatives in xⱼ of the value and of each entry of the gradient, each with an estimate of its
+/// error. Each comes from the difference width that gives it the least error.
 fn differences(f: &dyn WithHessian, x: &Array1<f64>, j: usize) -> Result<Vec<(f64, f64)>> {
     let sample = |offset: f64| {
         let mut point = x.clone();

@@ -9,7 +9,7 @@ use crate::prelude::*;
 
 use crate::spectral::Definiteness;
 
-/// A slope counts as real from this many times its rounding.
+/// A slope of at least this many times its rounding error is certainly not rounding error.
 const REAL_SLOPE: f64 = 1e3;
 /// e to ± this power spans the range of an `f64`.
 const LOG_RANGE: f64 = 700.0;
@@ -23,13 +23,13 @@ pub(crate) struct Quadratic {
     /// A slope below this, along a direction without curvature, counts as zero.
     slope_noise: f64,
     backend: Backend,
-    /// Made only if Cholesky fails, or its step is too long.
+    /// The eigendecomposition, which is made only if Cholesky's method fails or its step is too long.
     pairs: Option<EigenPairs>,
     /// The Newton step in q, with the magnitudes of the eigenvalues and without flat directions.
     newton: Array1<f64>,
     pub curvature: Definiteness,
-    /// A slope above this is never taken for rounding. A run down an endless incline hands it on, since
-    /// far enough out rounding would hide any slope.
+    /// A slope above this is never taken for rounding error. It is carried from step to step along a direction in
+    /// which the cost falls linearly, since at a large enough x the rounding error would exceed any slope.
     pub real_slope: f64,
     /// Whether the Newton step leads to a minimum of the model.
     pub is_bounded: bool,
@@ -95,7 +95,7 @@ impl Quadratic {
         Ok(())
     }
 
-    /// The eigenpairs, and the slope along each.
+    /// Returns the eigenpairs, and the component of the gradient along each.
     fn decomposed(&mut self) -> Result<(&EigenPairs, Array1<f64>)> {
         let pairs = match self.pairs.take() {
             Some(pairs) => pairs,
@@ -117,29 +117,30 @@ impl Quadratic {
         &self.newton / &self.scales
     }
 
-    /// The length of `step`, in the units of a radius.
+    /// Returns ‖D·`step`‖, the norm in which the radius is measured.
     pub fn length(&self, step: &Array1<f64>) -> f64 {
         norm(&(step * &self.scales))
     }
 
-    /// For each variable, the step in it alone that has this `length`.
+    /// Returns, for each variable, the step in that variable alone that has this `length`.
     pub fn entries_of_length(&self, length: f64) -> Array1<f64> {
         length / &self.scales
     }
 
-    /// The decrease that the model promises.
+    /// Returns the decrease of the cost that the model predicts.
     pub fn promise(&self, step: &Array1<f64>) -> f64 {
         let q = step * &self.scales;
         -q.dot(&(self.hessian.dot(&q) / 2.0 + &self.gradient))
     }
 
-    /// The directions in which the model says nothing.
+    /// Returns the eigenvectors whose eigenvalues are zero to working precision.
     pub fn flat_directions(&self) -> Vec<Array1<f64>> {
         let all = self.pairs.iter().flat_map(|pairs| pairs.values.iter().zip(pairs.vectors.columns()));
         all.filter(|(value, _)| **value == 0.0).map(|(_, vector)| &vector / &self.scales).collect()
     }
 
-    /// −(H + μD²)⁻¹g for the least shift μ ≥ 0 that makes a bowl and keeps within `radius`.
+    /// Returns −(H + μD²)⁻¹g for the least μ ≥ 0 that makes the matrix semidefinite and keeps the step within
+    /// `radius`.
     pub fn step(&mut self, radius: f64) -> Result<Array1<f64>> {
         if self.is_bounded && norm(&self.newton) <= radius {
             return Ok(self.newton_step());
@@ -149,7 +150,8 @@ impl Quadratic {
         let at = |log: f64| -&slopes / (&lifted + log.exp());
         let mut along = at(bisect(-LOG_RANGE, LOG_RANGE, |log| norm(&at(log)) > radius));
         if values[0] < 0.0 && norm(&along) < radius {
-            // No slope leads along the most negative curvature, as on a saddle itself.
+            // This is the "hard case": the gradient has no component along the least eigenvector, as on a saddle
+            // itself.
             along[0] = 0.0;
             along[0] = radius * (1.0 - (norm(&along) / radius).powi(2)).sqrt();
         }
@@ -157,7 +159,7 @@ impl Quadratic {
     }
 }
 
-/// Ruiz's iteration. Returns D, and leaves D⁻¹HD⁻¹.
+/// Overwrites H with D⁻¹HD⁻¹ by Ruiz's iteration, and returns D.
 fn equilibrate(matrix: &mut Array2<f64>) -> Array1<f64> {
     let mut scales = Array1::ones(matrix.nrows());
     for _ in 0..12 {

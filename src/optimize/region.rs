@@ -1,4 +1,4 @@
-//! A trust region on a cost whose Hessian is at hand.
+//! A trust region for a cost whose Hessian is available as a dense matrix.
 
 use super::accuracy::{History, relative};
 use super::cost::{Cost, Point, ROUNDINGS, growth, plateau_error};
@@ -11,11 +11,11 @@ use crate::prelude::*;
 use crate::progress::Callback;
 use crate::spectral::Definiteness;
 
-/// Newton's steps shrink faster than this, unless the curvature vanishes at the limit.
+/// Newton's steps shrink by more than this factor, unless the curvature vanishes at the limit.
 const SLOW: f64 = 0.1;
 /// At the minimum of xᵖ the curvature falls by at least half in a step. This leaves a margin.
 const FADING: f64 = 0.9;
-/// The lengths at which a flat direction is tried. They span 60 decades.
+/// The number of lengths at which a flat direction is tried. They span 60 decades.
 const PROBES: i32 = 30;
 
 type DenseCost<'c> = Cost<'c, dyn WithHessian + 'c>;
@@ -53,10 +53,10 @@ pub(crate) struct Region<'c> {
     pub point: Point,
     pub local: Derivatives,
     trial: Point,
-    /// A step whose length is the next radius. A vector keeps its meaning when the scales change.
+    /// A step whose length is the next radius. It is kept as a vector because the scaling D changes between steps.
     stride: Option<Array1<f64>>,
     radius: f64,
-    /// The last step that was tried, before x rounded it.
+    /// The last step that was tried, before it was rounded in x + p.
     attempted: Array1<f64>,
     /// The last accepted step, and the diagonal of the Hessian before it.
     last_step: Option<Array1<f64>>,
@@ -118,8 +118,9 @@ impl<'c> Region<'c> {
         Ok(())
     }
 
-    /// An error if a variable has lost its curvature, the cost is level beyond it, and is lower back where it had the most. Its
-    /// derivatives have then underflowed on the way out.
+    /// Fails if a variable is on a plateau: its curvature has vanished, the cost is level beyond it, and the cost
+    /// is lower where its curvature was greatest. Its derivatives have then underflowed, and the point is not a
+    /// minimum.
     pub fn check_plateau(&self) -> Result<()> {
         let lowest = self.point.value - ROUNDINGS * self.cost.noise(&self.point);
         for (j, &place) in self.peak_places.iter().enumerate() {
@@ -138,8 +139,8 @@ impl<'c> Region<'c> {
         Ok(())
     }
 
-    /// The relative size of the Newton `step`, as [`accuracy`](super::accuracy) defines it, and the same with
-    /// a floor under every entry.
+    /// Returns the relative size of the Newton `step`, as [`accuracy`](super::accuracy) defines it, and the same
+    /// with a floor under every entry.
     fn errors(&mut self, step: &Array1<f64>) -> Result<[f64; 2]> {
         let model = &self.local.model;
         let x = &self.point.x;
@@ -162,20 +163,23 @@ impl<'c> Region<'c> {
         Ok([relative(step, &sizes), least])
     }
 
-    /// A lower point where second derivatives cannot tell: x³ and x⁴ look alike at 0.
+    /// Looks for a lower point along directions where second derivatives are inconclusive: x³ and x⁴ agree at 0 to
+    /// second order.
     fn probe(&self, step: &Array1<f64>) -> Result<Option<Point>> {
         let model = &self.local.model;
         let x = &self.point.x;
         let mut directions = model.flat_directions();
         if let Some(last) = &self.last_step {
             directions.extend((model.length(step) > SLOW * model.length(last)).then(|| step.clone()));
-            // The step of one variable can hide that of another, whose curvature is fading too.
+            // The step in one variable can dominate that in another whose curvature is vanishing too, so each is
+            // tried alone.
             let is_fading = |&j: &usize| self.local.hessian[(j, j)] < FADING * self.last_curvatures[j];
             let axis = |j| Array1::from_shape_fn(x.len(), |i| f64::from(i == j));
             directions.extend((0..x.len()).filter(is_fading).map(axis));
         }
         let sizes = self.history.extent.mapv(|extent| extent.max(max_abs(x)).max(1.0));
-        // A flat direction is known only to rounding, and so is the value of terms that cancel.
+        // The slack allows for the rounding error of a flat direction, and for cancellation between the terms of
+        // the cost.
         let slack = ROUNDINGS
             * (self.cost.noise(&self.point) + self.cost.function.epsilon() * model.length(x).powi(2));
         for direction in directions {
@@ -198,7 +202,7 @@ impl DescentProblem for Region<'_> {
         let x = &self.point.x;
         let reach = model.length(&newton) / model.length(x);
         self.is_near = step.min(floored.max(reach)) <= self.cost.function.epsilon().powf(0.25);
-        // Near a saddle the last steps were short, and say nothing about the way down.
+        // Near a saddle the last steps were short, so they are no guide to the length of a step away from it.
         let stride = self.stride.as_ref().filter(|_| model.is_bounded || !self.is_near);
         let radius = stride.map(|stride| model.length(stride));
         self.radius = if model.is_bounded {

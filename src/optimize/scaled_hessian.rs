@@ -7,7 +7,7 @@ use super::objective::WithProducts;
 use crate::prelude::*;
 use crate::system::{System, equilibrating_scales, spread};
 
-/// Scales within this factor of each other are left at 1. Their estimates are noisy, and would part the equal
+/// Scales within this factor of each other are left at 1. Their estimates are noisy, and would split the equal
 /// eigenvalues that conjugate gradients remove in one step.
 const EVEN_SCALES: f64 = 32.0;
 
@@ -23,12 +23,12 @@ pub(super) struct ScaledHessian<'h> {
 }
 
 impl ScaledHessian<'_> {
-    /// (H + λM)v.
+    /// Returns (H + λM)v.
     pub fn unscaled_product(&self, v: &ArrayRef1<f64>) -> Result<Array1<f64>> {
         Ok(self.cost.function.product(self.x, v.view())? + self.cost.penalty_gradient(v))
     }
 
-    /// A new D for this x, whose greatest entry is 1.
+    /// Estimates D at this x, normalised so that its greatest entry is 1.
     pub fn estimate_scales(&self) -> Result<Array1<f64>> {
         let scales = equilibrating_scales(self.x.len(), |v, out| {
             let (product, size) = self.product_in_range(aview1(v).to_owned())?;
@@ -38,7 +38,8 @@ impl ScaledHessian<'_> {
         Ok(if spread(&scales) > EVEN_SCALES { scales.into() } else { Array1::ones(scales.len()) })
     }
 
-    /// The product with `v` over its size, and that size. Scaling can take `v` beyond the range of single precision.
+    /// Returns the product with v/s, and s, for a power of two s. A scaled v can be beyond the range of single
+    /// precision.
     fn product_in_range(&self, v: Array1<f64>) -> Result<(Array1<f64>, f64)> {
         if self.cost.function.epsilon() == f64::EPSILON {
             return Ok((self.unscaled_product(&v)?, 1.0));
@@ -47,7 +48,7 @@ impl ScaledHessian<'_> {
         Ok((self.unscaled_product(&(v / size))?, size))
     }
 
-    /// About the Frobenius norm of the preconditioner in z, and so at least its greatest eigenvalue.
+    /// Estimates the Frobenius norm of the preconditioner in z, which bounds its greatest eigenvalue.
     pub fn preconditioner_norm(&mut self) -> Result<f64> {
         if self.preconditioned_at.is_none() {
             return Ok(1.0);

@@ -1,8 +1,9 @@
 //! A trust region on a cost that gives only products with its Hessian (Nocedal and Wright 2006, §7.1).
 //!
-//! Steps are taken in the scaled unknowns z = Dx. A gradient can be too small to show a weak direction, so a step that
-//! looks like the last is not believed until a [`Survey`] of the Hessian has met its least eigenvalue θ. With the
-//! preconditioner P, a step that leaves the residual r then errs by at most √(‖P‖·rᵀPr)/θ in z.
+//! Steps are taken in the scaled unknowns z = Dx. A small gradient can hide a large error along a direction of weak
+//! curvature, so a step is accepted as the last only after a [`Survey`] of the Hessian has found its least
+//! eigenvalue θ. With the preconditioner P, a step that leaves the residual r then errs by at most √(‖P‖·rᵀPr)/θ in
+//! z.
 
 use super::accuracy::relative;
 use super::cost::{Point, ROUNDINGS, growth};
@@ -13,21 +14,24 @@ use crate::prelude::*;
 use crate::progress::Callback;
 use crate::system::spread;
 
-/// The most of the gradient that a step leaves in its residual. Less is left as the gradient falls.
+/// The largest forcing term: the relative residual at which conjugate gradients end. It decreases with the
+/// gradient.
 const LOOSEST_FORCING: f64 = 0.5;
 /// A run of conjugate gradients takes at most this many products for each unknown. Without rounding, one would do.
 const PRODUCTS_PER_UNKNOWN: usize = 10;
-/// With few unknowns, a survey may take this many all the same.
+/// A survey may take this many products, however few the unknowns are.
 const MIN_SURVEY_LIMIT: usize = 2_000;
-/// A run through flat directions takes this many times the products that met them. A true null vector never ends it.
+/// A run that includes flat directions takes this many times the products after which they appeared. It needs a
+/// limit, because it never converges along a true null vector.
 const FLAT_RUN_FACTOR: usize = 4;
-/// The scales are estimated again after this many products, of which that takes about a tenth.
+/// The scales are estimated again after this many products. The estimate takes about a tenth as many.
 const RESCALING_PERIOD: usize = 80;
 /// Newton's steps shrink by more than this, unless rounding or a vanishing curvature holds them back.
 const SLOW_CONTRACTION: f64 = 0.1;
 /// The most lengths at which a direction that does not curve up is tried. Each is a tenth of the last.
 const MAX_LENGTHS: i32 = 200;
-/// An unknown without curvature is moved by up to 10 to ± this power. That is in range in single precision too.
+/// An unknown without curvature is moved by up to 10 to ± this power, which is within the range of single
+/// precision.
 const MAX_DECADES_OF_UNITS: i32 = 30;
 
 pub(super) struct SteihaugTrustRegion<'c> {
@@ -40,38 +44,39 @@ pub(super) struct SteihaugTrustRegion<'c> {
     pub gradient: Array1<f64>,
     /// The diagonal of D.
     scales: Array1<f64>,
-    /// The products since D was estimated.
+    /// The number of products since D was estimated.
     products: usize,
     /// The greatest size that each entry of x, and of the gradient, has had.
     extent: Array1<f64>,
     steepest: Array1<f64>,
     /// The radius of the trust region, in z.
     radius: f64,
-    /// The last move in x, and whether it was over a tenth of the one before.
+    /// The length of the last step in x, and whether it was over a tenth of the one before.
     last_move: f64,
     is_slow: bool,
     /// Whether the step is so short that the model is as good as exact.
     is_near: bool,
-    /// The last survey, which holds for as long as the steps are that short.
+    /// The result of the last survey, which remains valid for as long as the steps are that short.
     curvature: Option<CurvatureBounds>,
-    /// Whether the cost has fallen along a direction that seemed flat. No curvature is then taken for rounding.
+    /// Whether the cost has fallen along a direction that seemed flat. No curvature is then taken for rounding
+    /// error.
     has_weak_curvature: bool,
     step: Option<TruncatedStep>,
     trial: Option<(f64, Point)>,
 }
 
-/// What a survey has shown of the current point.
+/// What a survey of the Hessian has shown at the current point.
 struct CurvatureBounds {
-    /// At least 1/θ, and √‖P‖.
+    /// An upper bound on 1/θ, and an estimate of √‖P‖.
     inverse_trace: f64,
     preconditioner_root: f64,
-    /// Whether some curvature is zero but for rounding.
+    /// Whether some eigenvalue is zero to working precision.
     is_singular: bool,
-    /// A point that shows this one to be no minimum.
+    /// A point of lower cost, which proves that the current one is not a minimum.
     lower: Option<Point>,
 }
 
-/// Whether a `run` has met a curvature that may be only rounding.
+/// Returns whether a `run` has met a curvature that may be only rounding error.
 fn is_flat(run: &TruncatedStep, epsilon: f64) -> bool {
     FLAT_ROUNDINGS * epsilon * run.inverse_trace * run.pivots[1] > 1.0
 }
@@ -119,17 +124,17 @@ impl<'c> SteihaugTrustRegion<'c> {
         self.cost.at(&(&aview1(&step.step) / &self.scales * share + &self.point.x))
     }
 
-    /// The length in z of a move in x.
+    /// Returns the length in z of a step in x.
     fn length(&self, step: &Array1<f64>) -> f64 {
         norm(&(step * &self.scales))
     }
 
-    /// A length at which to try a direction that does not curve up.
+    /// Returns a length at which to try a direction whose curvature is not positive.
     fn usual_length(&self) -> f64 {
         self.length(&self.point.x.mapv(|x| x.abs().max(1.0)))
     }
 
-    /// The radius becomes the length that the last step has in the new scales.
+    /// Estimates D again, and rescales the radius by the change in the length of the last step.
     fn rescale(&mut self) -> Result<()> {
         let scales = self.hessian().estimate_scales()?;
         if let Some(last) = self.step.as_ref().map(|last| aview1(&last.step)).filter(|last| norm(last) > 0.0)
@@ -153,16 +158,17 @@ impl<'c> SteihaugTrustRegion<'c> {
         Ok(())
     }
 
-    /// The norms of x and of z. No relative error vouches for a limit of zero, so ε² of the greatest that they have had
-    /// stands in, or √ε of it once the steps have stopped shrinking quickly.
+    /// Returns the norms of x and of z, against which errors are measured. A relative error is meaningless at a
+    /// limit of zero, so each is at least ε² times its greatest value so far, or √ε times it once convergence has
+    /// become slow.
     fn norms(&self) -> (f64, f64) {
         let share = self.cost.function.epsilon().powf(if self.is_slow { 0.5 } else { 2.0 });
         let x = &self.point.x;
         (norm(x).max(share * norm(&self.extent)), self.length(x).max(share * self.length(&self.extent)))
     }
 
-    /// Solves for the step, as accurately as its size calls for, and returns that relative size. It is above the
-    /// tolerance if the step may be wrong by as much, and 0 if there is no step to take.
+    /// Solves for the step, as accurately as its size requires, and returns its relative size. The result is above
+    /// the tolerance if the error of the step may be that large, and is 0 if there is no step to take.
     fn solve(&mut self) -> Result<f64> {
         let n = self.gradient.len();
         let epsilon = self.cost.function.epsilon();
@@ -191,7 +197,7 @@ impl<'c> SteihaugTrustRegion<'c> {
         let is_enough = |found: &TruncatedStep| {
             let is_done = match self.curvature {
                 Some(_) => found.share <= forcing && size_of(found) > self.tolerance,
-                // A step that is far below the tolerance only calls for a survey.
+                // A step that is far below the tolerance needs no accuracy, since it only triggers a survey.
                 None => {
                     found.share <= forcing
                         || (found.share <= LOOSEST_FORCING && size_of(found) <= self.tolerance * found.share)
@@ -203,7 +209,8 @@ impl<'c> SteihaugTrustRegion<'c> {
         let mut found = TruncatedStep::new(&mut self.hessian(), &gradient, radii, |found, _| {
             is_enough(found) || seems_flat(found) || found.products >= PRODUCTS_PER_UNKNOWN * n
         })?;
-        // A curvature that may be only rounding would throw x far along a null vector, so the run ends before it.
+        // A curvature that is only rounding error would send x far along a null vector, so the run is repeated up
+        // to the iteration before it.
         let has_met_flat = seems_flat(&found) && found.products > 1;
         if has_met_flat {
             self.products += found.products;
@@ -215,7 +222,8 @@ impl<'c> SteihaugTrustRegion<'c> {
         let size = size_of(&found);
         let is_singular = self.curvature.as_ref().map(|curvature| curvature.is_singular);
         let is_known = !found.is_cut && (is_singular.is_none() || is_accurate(&found));
-        // Where only rounding is left of the gradient, a singular model may seem to curve down, or to lead far.
+        // Where the gradient is only rounding error, a singular model may show spurious negative curvature or a
+        // long step.
         let is_level = is_singular.unwrap_or(found.is_cut || has_met_flat)
             && (!is_known || size > self.tolerance)
             && (found.promise(1.0) <= self.cost.noise(&self.point) || size <= self.tolerance)
@@ -243,7 +251,8 @@ impl<'c> SteihaugTrustRegion<'c> {
         let lower = match &weakest {
             Weakest::Positive => None,
             Weakest::Flat(direction) => {
-                // That direction is known only to rounding, and so is the value of terms that cancel.
+                // The slack allows for the rounding error of the direction, and for cancellation between the terms
+                // of the cost.
                 let terms = typical_curvature * self.length(&self.point.x).powi(2);
                 let slack = ROUNDINGS * (noise + epsilon * terms);
                 let measured_slack = slack.min(ROUNDINGS * (noise + self.measured_rounding()?));
@@ -259,7 +268,7 @@ impl<'c> SteihaugTrustRegion<'c> {
             }
             Weakest::Negative(direction, curvature) => {
                 let lower = self.lower_along(direction, -curvature, noise)?;
-                // Beside a curved valley of minima, a slight negative curvature leads nowhere.
+                // Beside a curved valley of minima, a slightly negative curvature gives no measurable decrease.
                 if lower.is_none() && -curvature > epsilon.powf(0.25) * typical_curvature {
                     return Err(self.failure("ended on a saddle, from which no step lowers the cost"));
                 }
@@ -285,8 +294,8 @@ impl<'c> SteihaugTrustRegion<'c> {
         })
     }
 
-    /// The end of Newton's step with the flat directions in it, if that is lower than the end of the step without them by
-    /// more than `slack`. Only the cost can tell a weak curvature from the rounding of none.
+    /// Returns the end of the Newton step that includes the flat directions, if the cost there is lower by more
+    /// than `slack` than without them. Only the cost can distinguish a weak curvature from rounding error.
     fn lower_through_flat(&self, slack: f64) -> Result<Option<Point>> {
         let gradient = (&self.gradient / &self.scales).to_vec();
         let epsilon = self.cost.function.epsilon();
@@ -302,7 +311,7 @@ impl<'c> SteihaugTrustRegion<'c> {
         Ok((with.value < without.min(self.point.value) - slack).then_some(with))
     }
 
-    /// The greatest change of the cost under a few moves of x that are no larger than its rounding.
+    /// Measures the rounding error of the cost, as its greatest change under a few perturbations of x by a few ε.
     fn measured_rounding(&self) -> Result<f64> {
         let jitter =
             Array1::from(random_vector(self.point.x.len())) * &self.point.x * self.cost.function.epsilon();
@@ -312,8 +321,9 @@ impl<'c> SteihaugTrustRegion<'c> {
         })
     }
 
-    /// A point that is lower by more than `slack`, and differs only in unknowns whose rows of the Hessian are zero. Nothing
-    /// gives their units, so the lengths grow until the cost rises. Those with a slope are tried first, and downhill.
+    /// Looks for a point that is lower by more than `slack`, and differs only in unknowns whose rows of the Hessian
+    /// are zero. Their units are unknown, so the lengths grow until the cost rises. Those with a slope are tried
+    /// first, downhill.
     fn lower_without_curvature(&self, slack: f64) -> Result<Option<Point>> {
         let image = self.hessian().unscaled_product(&Array1::from(random_vector(self.gradient.len())))?;
         let moving = |sign_of: fn(f64) -> f64| {
@@ -342,8 +352,9 @@ impl<'c> SteihaugTrustRegion<'c> {
         Ok(None)
     }
 
-    /// A point along a `direction` in z that is lower by more than `slack`. The units of x are unknown, so the lengths
-    /// begin where this `curvature` would change the whole cost, and fall until the cost shows no change.
+    /// Looks along a `direction` in z for a point that is lower by more than `slack`. The units of x are unknown,
+    /// so the lengths begin where this `curvature` would change the whole cost, and decrease until the cost shows
+    /// no change.
     fn lower_along(&self, direction: &[f64], curvature: f64, slack: f64) -> Result<Option<Point>> {
         let natural = Some((self.point.magnitude / curvature).sqrt()).filter(|length| length.is_finite());
         let longest = self.usual_length().max(natural.unwrap_or(0.0));
@@ -411,7 +422,7 @@ impl DescentProblem for SteihaugTrustRegion<'_> {
 
     fn accept(&mut self, ratio: f64) -> Result<()> {
         let (share, trial) = self.trial.take().expect("an attempt came first");
-        // A step that conjugate gradients ended early says nothing against the radius.
+        // A step that conjugate gradients ended inside the region is no reason to shrink the radius.
         let grown = (self.length(&(&trial.x - &self.point.x)) * growth(ratio)).min(1e300);
         self.radius = if share == 1.0 && growth(ratio) >= 1.0 { self.radius.max(grown) } else { grown };
         self.move_to(trial)

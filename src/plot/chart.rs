@@ -35,7 +35,7 @@ pub(crate) enum Mark {
     Dots,
     /// The area that the points enclose, in a light tint of the first colour.
     Band,
-    /// A line between each two points, in that tint.
+    /// A line between each successive pair of points, in that tint.
     Bars,
 }
 
@@ -43,7 +43,7 @@ pub(crate) struct Trace {
     pub label: String,
     pub points: Vec<(f64, f64)>,
     pub mark: Mark,
-    /// Texts for some points, the most wanted first. One that would touch an earlier one is left out.
+    /// Notes at some points, in order of priority. One that would overlap an earlier one is left out.
     pub notes: Vec<((f64, f64), String)>,
 }
 
@@ -63,7 +63,7 @@ pub(crate) fn extremes(values: impl Iterator<Item = f64> + Clone) -> Option<(f64
     values.clone().reduce(f64::min).zip(values.reduce(f64::max))
 }
 
-/// An axis fitted to its values. Plotters sees only moderate numbers, since it can loop on others.
+/// An axis fitted to its values. Plotters gets only moderate numbers, since it can loop without end on others.
 struct Scale {
     is_log: bool,
     unit: f64,
@@ -115,14 +115,14 @@ impl Scale {
         }
     }
 
-    /// Whether `value` lies in the lower and in the upper part of the axis.
+    /// Returns whether `value` lies in the lowest quarter of the axis, and whether it lies in the highest.
     fn ends(&self, value: f64) -> [bool; 2] {
         let share = (self.place(value) - self.range.start) / (self.range.end - self.range.start);
         [share < 0.25, share > 0.75]
     }
 }
 
-/// The corner that holds the fewest points.
+/// Returns the corner that holds the fewest points.
 fn emptiest_corner(series: &[Trace], across: &Scale, up: &Scale) -> SeriesLabelPosition {
     use SeriesLabelPosition::{LowerLeft, LowerRight, UpperLeft, UpperRight};
     let points = || series.iter().flat_map(|series| &series.points);
@@ -133,7 +133,7 @@ fn emptiest_corner(series: &[Trace], across: &Scale, up: &Scale) -> SeriesLabelP
     corners.into_iter().min_by_key(|corner| crowd(corner.1, corner.2)).map_or(UpperRight, |corner| corner.0)
 }
 
-/// Points that an axis cannot show are left out.
+/// Draws a chart as SVG text. Points that an axis cannot show are left out.
 pub(crate) fn draw(title: &str, x: Axis<'_>, y: Axis<'_>, mut series: Vec<Trace>) -> Result<String> {
     let is_shown = |&(across, up): &(f64, f64)| x.shows(across) && y.shows(up);
     for trace in &mut series {

@@ -32,11 +32,11 @@ fn mark(lambda: f64, point: (f64, f64)) -> Trace {
 /// # Ok::<(), ndarray_tikhonov::Error>(())
 /// ```
 impl<T: Scalar, D: Dimension> LambdaPath<'_, T, D> {
-    /// The penalty norm against the residual norm, with a mark at `lambda` and labels at powers of ten.
+    /// Draws the penalty norm against the residual norm, with a mark at `lambda` and labels at powers of ten.
     ///
     /// # Errors
     ///
-    /// If λ is negative or not finite.
+    /// Fails if λ is negative or not finite.
     ///
     /// # Example
     ///
@@ -66,11 +66,11 @@ impl<T: Scalar, D: Dimension> LambdaPath<'_, T, D> {
         draw("L-curve", x, y, vec![curve, marked])
     }
 
-    /// The score of `criterion` against λ, with a mark at its choice.
+    /// Draws the score of `criterion` against λ, with a mark at its choice.
     ///
     /// # Errors
     ///
-    /// As [`select`](Self::select).
+    /// Fails in the same cases as [`select`](Self::select).
     ///
     /// # Example
     ///
@@ -108,12 +108,12 @@ impl<T: Scalar, D: Dimension> LambdaPath<'_, T, D> {
         )
     }
 
-    /// The singular values γ, the coefficients |uᴴy|, and their ratios, mode by mode. From where
-    /// the ratios start to climb, the modes hold only noise.
+    /// Draws the singular values γ, the coefficients |uᴴy|, and their ratios, mode by mode. From where the ratios
+    /// start to rise, the modes hold only noise.
     ///
     /// # Errors
     ///
-    /// If the drawing library fails.
+    /// Fails if the drawing library fails.
     ///
     /// # Example
     ///
@@ -143,7 +143,7 @@ impl<T: Scalar, D: Dimension> LambdaPath<'_, T, D> {
         )
     }
 
-    /// Values of λ that cover the spectrum and `lambda`.
+    /// Returns values of λ that cover the spectrum and `lambda`.
     fn grid(&self, count: usize, lambda: f64) -> Array1<f64> {
         let values = self.singular_values();
         let logs = values.iter().filter(|value| value.is_normal()).map(|value| 2.0 * value.log10());
@@ -155,15 +155,15 @@ impl<T: Scalar, D: Dimension> LambdaPath<'_, T, D> {
 }
 
 impl<T: Scalar> LambdaPath<'_, T, Ix1> {
-    /// The ridge trace: each entry of x against λ, or its magnitude if it is complex. `labels` is
-    /// empty, or names each entry. The legend shows the first 20, cut to 40 characters.
+    /// Draws the ridge trace: each entry of x against λ, or its magnitude if it is complex. `labels` is empty, or
+    /// names each entry. The legend shows the first 20, cut to 40 characters.
     ///
     /// Where the spectrum is wide, the trace stops four decades below the default criterion's λ,
     /// since magnified noise would flatten the rest of the picture.
     ///
     /// # Errors
     ///
-    /// If the number of labels is wrong, or there is no λ at which to [`solve`](Self::solve).
+    /// Fails if the number of labels is wrong, or there is no λ at which to [`solve`](Self::solve).
     ///
     /// # Example
     ///

@@ -10,12 +10,13 @@ const POINTS: usize = 200;
 const CUTS: usize = 5;
 
 impl<T: Scalar<Real = T>> AdditiveFit<T> {
-    /// Each term's effect with its band at `level`, as SVG text. A tensor product is shown as five cuts, without
-    /// bands. `names` has one for each column of the data, or none. It needs the feature `plot`.
+    /// Draws each term's effect with its band at `level`, as SVG text. A tensor product is shown as five
+    /// cross-sections, without bands. `names` has one name for each column of the data, or is empty. It needs the
+    /// feature `plot`.
     ///
     /// # Errors
     ///
-    /// As [`effect_bands`](Self::effect_bands), and for the wrong number of names.
+    /// Fails in the same cases as [`effect_bands`](Self::effect_bands), and for the wrong number of names.
     ///
     /// # Example
     ///

@@ -12,10 +12,10 @@ use crate::problem::{Purpose, RealProblem, Targets};
 use crate::select::DensePath;
 use crate::solution::Answer;
 
-/// x has 12 digits, so the residual has 6 only above this share of y.
+/// x has 12 digits, so the residual has 6 only if its norm is above this fraction of ‖y‖.
 const CLEAR_RESIDUAL: f64 = 1e-5;
 
-/// What does not depend on a given σ.
+/// The part of a posterior that does not depend on a given σ. Each quantity is computed on first use.
 pub(super) struct Evidence<'a> {
     pub given: RealProblem<'a>,
     stored: WithEntries<'a>,
@@ -82,12 +82,12 @@ impl<'a> Evidence<'a> {
         Ok(ProblemKind::Kernel(KernelPosterior { system, lambda, factor, epsilon: self.given.a().epsilon() }))
     }
 
-    /// The solution of a kernel's system, by the factor that is at hand.
+    /// Returns S⁻¹y for a Gaussian process.
     fn weights(&self, kernel: &KernelPosterior<'_>) -> Result<&Array2<f64>> {
         threads::try_cached(&self.weights, || kernel.solve(self.y.clone()))
     }
 
-    /// For least squares. It is in double precision, also for data in single.
+    /// Returns the least-squares solution, in double precision even for data in single precision.
     fn answer(&self) -> Result<&Answer> {
         threads::try_cached(&self.answer, || {
             let problem = self.problem();
@@ -104,7 +104,8 @@ impl<'a> Evidence<'a> {
         }
     }
 
-    /// The means of a Gaussian process at the points whose covariances with the data are the rows of `cross`.
+    /// Returns the means of a Gaussian process at the points whose covariances with the data are the rows of
+    /// `cross`.
     pub fn means_at(&self, kernel: &KernelPosterior<'_>, cross: Matrix<'_>) -> Result<Array2<f64>> {
         kernel.means(cross, &self.y, self.weights(kernel)?)
     }
@@ -113,7 +114,7 @@ impl<'a> Evidence<'a> {
         threads::try_cached(&self.sigma, || self.estimated_noise()).copied()
     }
 
-    /// ‖r‖/√(m − tr H). Where the factor at this λ does not give both their digits, a decomposition does.
+    /// Returns ‖r‖/√(m − tr H). Where the factor at this λ does not give both to 6 digits, a decomposition does.
     fn estimated_noise(&self) -> Result<f64> {
         let (residual, left) = match self.kind()? {
             ProblemKind::Regression(regression) => {

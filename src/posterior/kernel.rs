@@ -18,18 +18,19 @@ use crate::refine::{entry_error, inverse_norm};
 use crate::solution::Answer;
 use crate::spectral::{STATISTIC_TOLERANCE, inaccurate};
 
-/// A refined S⁻¹k has at least this accuracy, and is kept in two words, since nearly all of a product with it can cancel.
+/// A refined S⁻¹k has at least this accuracy, and is kept in two words, since nearly all of a product with it can
+/// cancel.
 const REFINED_TOLERANCE: f64 = 1e-15;
-/// Means that cancel to zero are right to this share of the greatest |y|.
+/// A mean that cancels to zero needs an absolute error of at most this fraction of max|y|.
 const NEGLIGIBLE_MEAN: f64 = 1e-12;
 
 /// The fewest new points that are solved for together.
 const MIN_BLOCK: usize = 1024;
-/// A covariance can cancel three digits of S⁻¹L, so the factor alone serves only up to this error.
+/// A covariance can cancel three digits of S⁻¹L, so solves are refined if the factor's error is above this.
 const UNREFINED_ERROR: f64 = 1e-10;
 
 pub(super) struct KernelFactor {
-    /// Of DSD, and D.
+    /// The Cholesky factor of DSD, and the diagonal scaling D.
     triangle: Triangular,
     scale: Array2<f64>,
     /// δ‖S⁻¹‖.
@@ -43,7 +44,7 @@ impl KernelFactor {
         let (scaled, triangle) = cholesky::shifted_triangle(system, lambda)?;
         let n = system.a.nrows();
         let triangle = Triangular(triangle);
-        // Any power of two that the two sides do not share goes half to each.
+        // The row and column scalings are averaged, so that D is the same on both sides.
         let scale = |(i, _): (usize, usize)| {
             (f64::from(scaled.row_exponents[i] + scaled.column_exponents[i]) / 2.0).exp2()
         };
@@ -56,7 +57,7 @@ pub(super) struct KernelPosterior<'p> {
     pub system: ShiftedSystem<'p>,
     pub lambda: f64,
     pub factor: &'p KernelFactor,
-    /// That of the caller's entries.
+    /// The machine epsilon of the caller's entries.
     pub epsilon: f64,
 }
 
@@ -80,7 +81,7 @@ impl KernelPosterior<'_> {
         driver.solve(&Targets::unchecked(Matrix::vectors(columns.view())), None, self.lambda, output)
     }
 
-    /// S⁻¹·`columns`.
+    /// Returns S⁻¹·`columns`.
     pub fn solve(&self, columns: Array2<f64>) -> Result<Array2<f64>> {
         if self.factor.error > UNREFINED_ERROR {
             return Ok(self.refined(&columns, Output::X)?.x);
@@ -90,9 +91,11 @@ impl KernelPosterior<'_> {
         Ok(scaled * &self.factor.scale)
     }
 
-    /// `cross`·S⁻¹y, where `weights` is S⁻¹y from [`solve`](Self::solve). At a small λ the weights are large, and cancel.
+    /// Returns `cross`·S⁻¹y, where `weights` is S⁻¹y from [`solve`](Self::solve). At a small λ the weights are
+    /// large and cancel, and the product is then formed in extended precision.
     pub fn means(&self, cross: Matrix<'_>, y: &Array2<f64>, weights: &Array2<f64>) -> Result<Array2<f64>> {
-        // The error of the weights is relative to their norm in the scaled unknowns, and so is each row's share of it.
+        // The error of the weights is relative to their norm in the scaled unknowns, so the rows are scaled to
+        // match.
         let scale = self.factor.scale.column(0);
         let mut means = Array2::zeros((cross.nrows(), 1));
         let mut rows_norm = 0.0_f64;
@@ -112,7 +115,7 @@ impl KernelPosterior<'_> {
         if error <= allowed { Ok(means) } else { Err(inaccurate(self.lambda)) }
     }
 
-    /// cᵀAS⁻¹Lc, the variance of cᵀf over σ². The entries of the covariance would cancel in it.
+    /// Returns cᵀAS⁻¹Lc, the variance of cᵀf over σ². Forming it from the entries of the covariance would cancel.
     pub fn variance_of(&self, c: &Array2<f64>) -> Result<f64> {
         let solved = self.refined(&self.times_l(c), Output::Remainder)?.into_extended();
         let image = ScaledMatrix::from(self.system.a).times(solved.view(), Precision::TripleDouble);
@@ -125,7 +128,7 @@ impl KernelPosterior<'_> {
         threads::try_cached(&self.factor.removed, || self.solve(self.l() * self.lambda))
     }
 
-    /// m − tr H, if the factor has its digits.
+    /// Returns m − tr H, if the factor gives it to 6 digits.
     pub fn residual_dof(&self) -> Result<Option<f64>> {
         if self.factor.error > STATISTIC_TOLERANCE {
             return Ok(None);
@@ -139,8 +142,8 @@ impl KernelPosterior<'_> {
         }))
     }
 
-    /// The covariance of the function at the training points, over σ². It is AS⁻¹L = L − λLS⁻¹L, and a row cancels
-    /// less in the form where the smaller of A and λL multiplies.
+    /// Returns the covariance of the function at the training points, over σ². It is AS⁻¹L = L − λLS⁻¹L. Each row
+    /// takes the form whose left factor, A or λL, has the smaller diagonal entry, since that cancels less.
     pub fn covariance(&self) -> Result<Array2<f64>> {
         let a = self.system.a.to_array();
         let l = self.l();
@@ -161,7 +164,8 @@ impl KernelPosterior<'_> {
         Ok(covariance)
     }
 
-    /// A `variance` that rounding has made negative is 0. The entries of a kernel are allowed half their digits.
+    /// Replaces a `variance` by 0 if it is negative by less than √ε times the `prior`, and fails if it is more
+    /// negative. That margin allows the entries of a kernel to have only half their digits.
     fn checked(&self, name: &str, subject: impl Display, variance: f64, prior: f64) -> Result<f64> {
         if variance >= -self.epsilon.sqrt() * prior.abs() {
             return Ok(variance.max(0.0));
@@ -172,7 +176,7 @@ impl KernelPosterior<'_> {
         ))
     }
 
-    /// c − kᵀS⁻¹k, for each row k of `cross` and entry c of `prior`.
+    /// Returns c − kᵀS⁻¹k for each row k of `cross` and entry c of `prior`.
     pub fn unexplained(&self, cross: Matrix<'_>, prior: &ArrayRef1<f64>) -> Result<Array1<f64>> {
         let mut explained = Array1::zeros(prior.len());
         // A block as large as the factor keeps the solve at the speed of a matrix product.

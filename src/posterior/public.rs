@@ -1,4 +1,4 @@
-//! The public face of a posterior.
+//! The public interface of a posterior.
 
 use std::fmt;
 use std::marker::PhantomData;
@@ -13,7 +13,7 @@ use crate::optimize::{check_length, column, to_reals};
 use crate::prelude::*;
 use crate::problem::{LeastSquares, RealProblem, Sealed, Shifted};
 
-/// What is known of the unknowns once y has been seen, if the penalty is read as a Gaussian prior.
+/// The distribution of the unknowns given y, when the penalty is read as a Gaussian prior.
 ///
 /// For [`LeastSquares`], the noise of row i has the variance σ²/wᵢ and x − x₀ has the precision λM/σ². Then x is
 /// Gaussian, with the regularised solution as its mean and the covariance σ²(AᵀWA + λM)⁻¹. These error bars
@@ -22,8 +22,8 @@ use crate::problem::{LeastSquares, RealProblem, Sealed, Shifted};
 /// For [`Shifted`], A is the kernel matrix of a Gaussian process with the prior covariance σ²A/λ, and the noise
 /// has the covariance σ²L. The unknowns are then the values Ax of the function at the training points.
 ///
-/// Each figure is computed when it is asked for, to 6 digits. [The manual](crate::guide::uncertainty) says which
-/// error bars answer which question, and what a large problem offers.
+/// Each quantity is computed to 6 digits when it is first requested. [The manual](crate::guide::uncertainty) says
+/// which error bars answer which question, and what is available for a large problem.
 ///
 /// # Example: error bars for a blurred signal
 ///
@@ -66,27 +66,28 @@ pub struct Posterior<'a, T> {
 }
 
 impl<'a, T: Scalar<Real = T>> LeastSquares<'a, T> {
-    /// The posterior of x at `lambda`, for real data. σ is estimated, unless [given](Posterior::with_noise).
+    /// Returns the posterior of x at `lambda`, for real data. σ is estimated, unless it is
+    /// [given](Posterior::with_noise).
     ///
     /// See [the example](Posterior#example-error-bars-for-a-blurred-signal).
     ///
     /// # Errors
     ///
-    /// If an argument is invalid.
+    /// Fails if an argument is invalid.
     pub fn posterior(&self, y: &ArrayRef1<T>, lambda: f64) -> Result<Posterior<'a, T>> {
         Posterior::new(self.real(), y, lambda)
     }
 }
 
 impl<'a, T: Scalar<Real = T>> Shifted<'a, T> {
-    /// The posterior of a Gaussian process with the kernel matrix A, for real data and λ > 0. For a kernel whose
-    /// own scale is right, λ is the variance of the noise: follow with `.with_noise(λ.sqrt())`.
+    /// Returns the posterior of a Gaussian process with the kernel matrix A, for real data and λ > 0. If A is the
+    /// prior covariance itself, λ is the variance of the noise, so follow this call with `.with_noise(λ.sqrt())`.
     ///
     /// See [the example](Posterior::predictive_variances).
     ///
     /// # Errors
     ///
-    /// If an argument is invalid or too large for a dense factor, or A + λL is not positive definite.
+    /// Fails if an argument is invalid or too large for a dense factor, or A + λL is not positive definite.
     pub fn posterior(&self, y: &ArrayRef1<T>, lambda: f64) -> Result<Posterior<'a, T>> {
         Posterior::new(self.real(), y, lambda)
     }
@@ -98,13 +99,13 @@ impl<'a, T: Scalar<Real = T>> Posterior<'a, T> {
         Ok(Self { shared: Arc::new(evidence), sigma: None, element: PhantomData })
     }
 
-    /// The same with σ, the standard deviation of the noise in a row of weight 1, given.
+    /// Returns the posterior for a known σ, the standard deviation of the noise in a row of weight 1.
     ///
     /// See [the example](Self#example-each-figure).
     ///
     /// # Errors
     ///
-    /// Unless `sigma` is positive and finite.
+    /// Fails unless `sigma` is positive and finite.
     pub fn with_noise(&self, sigma: f64) -> Result<Self> {
         if !(sigma > 0.0 && sigma.is_finite()) {
             return Err(invalid!(
@@ -115,37 +116,37 @@ impl<'a, T: Scalar<Real = T>> Posterior<'a, T> {
         Ok(Self { sigma: Some(sigma), ..self.clone() })
     }
 
-    /// σ: as given, or ‖r‖/√(m − tr H) for the weighted residual r, m observations and the hat matrix H. The square
-    /// of that is unbiased under the prior.
+    /// Returns σ as it was given, or else ‖r‖/√(m − tr H) for the weighted residual r, m observations and the hat
+    /// matrix H. The square of that estimate is unbiased under the prior.
     ///
     /// See [the example](Self#example-each-figure).
     ///
     /// # Errors
     ///
-    /// If no row is left to estimate it from, or λ is too small for 6 digits. Each figure below needs σ, and has
-    /// these errors too.
+    /// Fails if m − tr H is 0, or if λ is too small for 6 digits. Every method that needs σ has these errors too.
     pub fn noise(&self) -> Result<f64> {
         self.sigma.map_or_else(|| self.shared.noise(), Ok)
     }
 
-    /// The mean: the solution x, or for a Gaussian process the fitted values Ax.
+    /// Returns the mean, which is the solution x, or for a Gaussian process the fitted values Ax.
     ///
     /// See [the example](Self#example-error-bars-for-a-blurred-signal).
     ///
     /// # Errors
     ///
-    /// As [`LeastSquares::solve`].
+    /// Fails in the same cases as [`LeastSquares::solve`].
     pub fn mean(&self) -> Result<Array1<T>> {
         typed_vector(&self.shared.mean()?.remove_axis(Axis(1)), "the mean")
     }
 
-    /// The roots of the diagonal of the covariance. The mean ± 1.96 of these is a 95% interval for each unknown.
+    /// Returns the square roots of the diagonal of the covariance. The mean ± 1.96 times these is a 95% interval
+    /// for each unknown.
     ///
     /// See [the example](Self#example-error-bars-for-a-blurred-signal).
     ///
     /// # Errors
     ///
-    /// As [`covariance`](Self::covariance).
+    /// Fails in the same cases as [`covariance`](Self::covariance).
     pub fn standard_deviations(&self) -> Result<Array1<T>> {
         let deviations = match self.shared.kind()? {
             ProblemKind::Regression(regression) => regression.root()?.deviations(self.noise()?),
@@ -154,14 +155,14 @@ impl<'a, T: Scalar<Real = T>> Posterior<'a, T> {
         typed_vector(&deviations, "the standard deviations")
     }
 
-    /// The covariance of the unknowns.
+    /// Returns the covariance of the unknowns.
     ///
     /// See [the example](Self#example-each-figure).
     ///
     /// # Errors
     ///
-    /// If the data and the penalty leave a direction undetermined, or λ is too small for 6 digits. If there are
-    /// more than 20,000 unknowns, or for an operator more than 4,096.
+    /// Fails if the data and the penalty leave a direction undetermined, or if λ is too small for 6 digits. It also
+    /// fails for more than 20,000 unknowns, or for an operator more than 4,096.
     pub fn covariance(&self) -> Result<Array2<T>> {
         let covariance = match self.shared.kind()? {
             ProblemKind::Regression(regression) => {
@@ -174,13 +175,14 @@ impl<'a, T: Scalar<Real = T>> Posterior<'a, T> {
         from_real(covariance.view(), "the covariance")
     }
 
-    /// The variance of Σ cⱼxⱼ for the `functional` c, such as the mean over a region. It needs no dense matrix.
+    /// Returns the variance of Σ cⱼxⱼ for the `functional` c, such as the mean over a region. It needs no dense
+    /// matrix.
     ///
     /// See [the example](Self#example-error-bars-for-a-blurred-signal).
     ///
     /// # Errors
     ///
-    /// If `functional` has the wrong length or is not finite, or λ is too small for 6 digits.
+    /// Fails if `functional` has the wrong length or is not finite, or λ is too small for 6 digits.
     pub fn variance_of(&self, functional: &ArrayRef1<T>) -> Result<T> {
         let c = column(functional);
         check::length("functional", &c, self.shared.given.a().ncols(), "column")?;
@@ -193,14 +195,15 @@ impl<'a, T: Scalar<Real = T>> Posterior<'a, T> {
         typed_number((deviation * self.noise()?).powi(2), "the variance")
     }
 
-    /// The diagonal of the resolution matrix, which maps the true unknowns to their mean: (AᵀWA + λM)⁻¹AᵀWA. It is
-    /// near 1 where the data decides an unknown, and near 0 where the prior does. It adds up to tr H.
+    /// Returns the diagonal of the resolution matrix (AᵀWA + λM)⁻¹AᵀWA, which maps the true unknowns to their
+    /// posterior mean. An entry is near 1 where the data determines its unknown, and near 0 where the prior does.
+    /// The entries add up to tr H.
     ///
     /// See [the example](Self#example-each-figure).
     ///
     /// # Errors
     ///
-    /// As [`covariance`](Self::covariance), but it needs no σ.
+    /// Fails in the same cases as [`covariance`](Self::covariance), but it needs no σ.
     pub fn resolution(&self) -> Result<Array1<T>> {
         let shares = match self.shared.kind()? {
             ProblemKind::Regression(regression) => regression.root()?.kept.clone(),
@@ -209,14 +212,14 @@ impl<'a, T: Scalar<Real = T>> Posterior<'a, T> {
         typed_vector(&shares, "the resolution")
     }
 
-    /// `count` independent draws of the unknowns, one in each column. The same `seed` gives the same draws. A large
-    /// problem takes one iterative solve for each.
+    /// Returns `count` independent draws of the unknowns, one in each column. The same `seed` gives the same draws.
+    /// A large problem takes one iterative solve for each.
     ///
     /// See [the example](Self#example-each-figure).
     ///
     /// # Errors
     ///
-    /// If they would be more than 2²⁸ numbers, or λ is too small for 6 digits.
+    /// Fails if they would be more than 2²⁸ numbers, or λ is too small for 6 digits.
     pub fn samples(&self, count: usize, seed: u64) -> Result<Array2<T>> {
         check::solution_size("count", &self.shared.given.a(), count)?;
         let draws = match self.shared.kind()? {
@@ -235,14 +238,14 @@ impl<'a, T: Scalar<Real = T>> Posterior<'a, T> {
         from_real((draws + self.shared.mean()?).view(), "the samples")
     }
 
-    /// For a Gaussian process: the mean of the function at new points. `cross` has a row for each, with its kernel
-    /// values against the training points.
+    /// For a Gaussian process, returns the mean of the function at new points. `cross` has a row for each, with its
+    /// kernel values against the training points.
     ///
     /// See [the example](Self::predictive_variances).
     ///
     /// # Errors
     ///
-    /// For the posterior of least squares, or if `cross` has the wrong shape or is not finite.
+    /// Fails for the posterior of least squares, or if `cross` has the wrong shape or is not finite.
     pub fn predictive_means<'c>(&self, cross: impl Into<Operand<'c, T>>) -> Result<Array1<T>> {
         let cross = cross.into().real();
         let means = self.shared.means_at(&self.kernel_for(&cross)?, cross)?;
@@ -270,14 +273,14 @@ impl<'a, T: Scalar<Real = T>> Posterior<'a, T> {
         check::finite("cross", cross).map(|()| kernel)
     }
 
-    /// For a Gaussian process: the variance of the function at new points, without the noise of a new y.
+    /// For a Gaussian process, returns the variance of the function at new points, without the noise of a new y.
     /// `cross` is as for the [means](Self::predictive_means), and `prior_variances` has the kernel value of each
     /// point against itself.
     ///
     /// # Errors
     ///
-    /// For the posterior of least squares; if an argument has the wrong shape or is not finite; or if a variance
-    /// comes out negative, so that the arguments are not from one kernel.
+    /// Fails for the posterior of least squares, or if an argument has the wrong shape or is not finite. It also
+    /// fails if a variance is negative, which shows that the arguments are not from one kernel.
     ///
     /// # Example: near the data and far from it
     ///

@@ -18,7 +18,8 @@ use crate::problem::{RealProblem, Regression, Sealed, Shifted};
 use crate::spectral::{STATISTIC_TOLERANCE, inaccurate};
 use crate::system::{OperatorSystem, System};
 
-/// The vectors of random signs that estimate tr H. The error of m − tr H is then at most √(2/(8·(m − tr H))) of it.
+/// The number of vectors of random signs that estimate tr H. The relative error of m − tr H is then at most
+/// √(2/(8·(m − tr H))).
 const PROBES: usize = 8;
 
 pub(super) struct RegressionPosterior<'p> {
@@ -32,7 +33,7 @@ impl RegressionPosterior<'_> {
         RealProblem::Regression(self.problem)
     }
 
-    /// Whether what an iteration could also give comes from the root.
+    /// Returns whether the problem is small enough for the dense root to be used in place of an iteration.
     fn is_small(&self) -> bool {
         !self.real().has_operator() && self.problem.a.ncols() <= AFFORDABLE_ORDER
     }
@@ -47,7 +48,7 @@ impl RegressionPosterior<'_> {
         threads::try_cached(self.root, || InverseRoot::new(self.problem, self.lambda))
     }
 
-    /// m − tr H, unless a decomposition can give it better.
+    /// Returns m − tr H, or `None` if a decomposition would give it more accurately.
     pub fn residual_dof(&self) -> Result<Option<f64>> {
         let m = self.problem.observations() as f64;
         let n = self.problem.a.ncols() as f64;
@@ -71,7 +72,7 @@ impl RegressionPosterior<'_> {
         Ok(Some(m - (self.solve(system, &sides)? * sides).sum() / PROBES as f64))
     }
 
-    /// H⁻¹·`sides`, in the units of `system`.
+    /// Returns H⁻¹·`sides` by conjugate gradients, in the units of `system`.
     fn solve(&self, system: OperatorSystem<'_>, sides: &Array2<f64>) -> Result<Array2<f64>> {
         let n = sides.nrows();
         let systems = Workspaces::of(system);
@@ -101,7 +102,7 @@ impl RegressionPosterior<'_> {
         }
     }
 
-    /// √(cᵀH⁻¹c).
+    /// Returns √(cᵀH⁻¹c).
     pub fn deviation_of(&self, c: Array2<f64>) -> Result<f64> {
         if self.is_small() {
             let root = self.root()?;
@@ -115,8 +116,8 @@ impl RegressionPosterior<'_> {
         Ok(scalbn((self.solve(system, &c)? * c).sum().sqrt() * size, -e))
     }
 
-    /// Draws of x less its mean. With B = [√W·A; √λ·L] and white z, H⁻¹Bᵀz has the covariance H⁻¹ (Papandreou and
-    /// Yuille 2010).
+    /// Returns draws of x less its mean. With B = [√W·A; √λ·L] and white noise z, H⁻¹Bᵀz has the covariance H⁻¹
+    /// (Papandreou and Yuille 2010).
     pub fn draws(&self, sigma: f64, count: usize, seed: u64) -> Result<Array2<f64>> {
         let n = self.problem.a.ncols();
         let mut normal = normal_numbers(seed);
@@ -141,7 +142,7 @@ impl RegressionPosterior<'_> {
     }
 }
 
-/// Bᵀ·`columns`, which are contiguous.
+/// Returns Bᵀ·`columns`.
 fn transposed_products(system: &mut OperatorSystem<'_>, columns: &Array2<f64>) -> Result<Array2<f64>> {
     let mut sides = Array2::zeros((system.shape().1, columns.ncols()).f());
     for (column, side) in columns.columns().into_iter().zip(sides.columns_mut()) {

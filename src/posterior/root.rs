@@ -46,7 +46,7 @@ impl InverseRoot {
         let mut matrix = inverse_upper(inverse.factor.triangle()?.view());
         let mut error = inverse.contraction;
         if !inverse.is_trusted() || error > STATISTIC_TOLERANCE {
-            // What is left is the rounding of HT and of its product with Tᵀ.
+            // After the correction, the error that remains is the rounding of HT and of its product with Tᵀ.
             error = f64::EPSILON * inverse.inverse_norm.sqrt();
             if error > STATISTIC_TOLERANCE {
                 return None;
@@ -89,7 +89,7 @@ impl InverseRoot {
         column_norms(&self.times(sigma, None).t())
     }
 
-    /// `sigma`·T·`columns`, or T itself.
+    /// Returns `sigma`·T·`columns`, or without `columns` `sigma`·T.
     pub fn times(&self, sigma: f64, columns: Option<&Array2<f64>>) -> Array2<f64> {
         let mut product =
             columns.map_or_else(|| self.matrix.clone(), |columns| matmul(self.matrix.view(), columns.view()));

@@ -1,4 +1,4 @@
-//! The accumulator, as its callers see it.
+//! The public interface of the accumulator.
 
 use std::marker::PhantomData;
 
@@ -19,8 +19,8 @@ use crate::solution::{Selection, Solution};
 /// whatever the order and size of the batches. **With the rows gone there is no refinement**, and so no
 /// promise of 12 digits: [`Solution::error_estimate`] tells how many there are.
 ///
-/// Accumulators of separate rows [`merge`](Self::merge). With the feature `serde` they can be saved, and
-/// go on after loading as if nothing had happened. `D` is the dimension of y: `Ix2` for many targets.
+/// Accumulators of separate rows [`merge`](Self::merge). With the feature `serde` they can be saved, and continue
+/// after loading with the same results. `D` is the dimension of y: `Ix2` for many targets.
 ///
 /// # Example: two workers, one fit
 ///
@@ -64,7 +64,7 @@ pub struct Accumulator<T, D = Ix1> {
 }
 
 impl<T: Scalar, D: Dimension> Accumulator<T, D> {
-    /// For an A with `columns` columns, and no intercept.
+    /// Creates an accumulator for an A with `columns` columns, and no intercept.
     ///
     /// See [the example](Self#example-the-other-calls).
     pub fn new(columns: usize) -> Self {
@@ -77,19 +77,19 @@ impl<T: Scalar, D: Dimension> Accumulator<T, D> {
     ///
     /// # Errors
     ///
-    /// If a shape differs from the earlier ones, or a number is not finite or is beyond 10^±290. The
+    /// Fails if a shape differs from the earlier ones, or a number is not finite or is beyond 10^±290. The
     /// accumulator is then unchanged.
     pub fn push<'d>(&mut self, a: impl Into<Operand<'d, T>>, y: &ArrayRef<T, D>) -> Result<()> {
         self.state.push(a.into().stored("a")?, Matrix::vectors(as_columns(y)?), y.ndim(), None)
     }
 
-    /// The same with a weight wᵢ ≥ 0 for each row. Those of [`push`](Self::push) have weight 1.
+    /// Adds rows with a weight wᵢ ≥ 0 for each. The rows of [`push`](Self::push) have weight 1.
     ///
     /// See [the example](Self#example-the-other-calls).
     ///
     /// # Errors
     ///
-    /// As [`push`](Self::push), and if a weight is negative.
+    /// Fails in the same cases as [`push`](Self::push), and if a weight is negative.
     pub fn push_weighted<'d>(
         &mut self,
         a: impl Into<Operand<'d, T>>,
@@ -107,17 +107,17 @@ impl<T: Scalar, D: Dimension> Accumulator<T, D> {
     ///
     /// # Errors
     ///
-    /// If the two differ in their columns, targets or intercept. The accumulator is then unchanged.
+    /// Fails if the two differ in their columns, targets or intercept. The accumulator is then unchanged.
     pub fn merge(&mut self, other: &Self) -> Result<()> {
         self.state.merge(&other.state)
     }
 
-    /// Multiplies the weight of every row so far by `factor`. A call before each new row gives recursive least squares with
-    /// exponential forgetting, which remembers about 1/(1 − `factor`) rows.
+    /// Multiplies the weight of every row so far by `factor`. A call before each new row gives recursive least
+    /// squares with exponential forgetting, which remembers about 1/(1 − `factor`) rows.
     ///
-    /// λ is not discounted, so a direction that no recent row excites falls back to the penalty and does not wind up.
-    /// [`select`](Self::select) counts each row as the product of the factors since it came. A column whose weighted
-    /// entries have all fallen below 10⁻²⁹⁰ counts as zero.
+    /// λ is not discounted, so a direction that no recent row excites is determined by the penalty, and its
+    /// variance stays bounded. [`select`](Self::select) counts each row as the product of the factors since it was
+    /// added. A column whose weighted entries have all fallen below 10⁻²⁹⁰ counts as zero.
     ///
     /// # Example: follow a slope that changes
     ///
@@ -136,36 +136,36 @@ impl<T: Scalar, D: Dimension> Accumulator<T, D> {
     ///
     /// # Errors
     ///
-    /// Unless 0 < `factor` ≤ 1. The accumulator is then unchanged.
+    /// Fails unless 0 < `factor` ≤ 1. The accumulator is then unchanged.
     pub fn discount(&mut self, factor: f64) -> Result<()> {
         self.state.discount(factor)
     }
 
-    /// The rows of positive weight so far, however far they have been discounted.
+    /// Returns the number of rows of positive weight so far, however much they have been discounted.
     ///
     /// See [the example](Self#example-the-other-calls).
     pub fn observations(&self) -> usize {
         self.state.observations
     }
 
-    /// Ridge regression on the rows so far. More can be pushed afterwards.
+    /// Solves the ridge regression on the rows so far. More can be pushed afterwards.
     ///
     /// See [the example](Self#example-two-workers-one-fit).
     ///
     /// # Errors
     ///
-    /// If there are no rows, λ is negative or not finite, or no digit of x would be sure.
+    /// Fails if there are no rows, if λ is negative or not finite, or if no digit of x would be reliable.
     pub fn solve(&self, lambda: f64) -> Result<Solution<T, D>> {
         self.solve_with(&Penalty::identity(), lambda)
     }
 
-    /// The same with any penalty.
+    /// Solves as [`solve`](Self::solve) does, with any penalty.
     ///
     /// See [the example](Self#example-the-other-calls).
     ///
     /// # Errors
     ///
-    /// As [`solve`](Self::solve), and if the penalty is invalid or shares a null vector with A.
+    /// Fails in the same cases as [`solve`](Self::solve), and if the penalty is invalid or shares a null vector with A.
     pub fn solve_with(&self, penalty: &Penalty<'_, T>, lambda: f64) -> Result<Solution<T, D>> {
         check::nonnegative_number("lambda", lambda)?;
         let answer = solve::solve(&self.state.whole()?, self.checked(penalty)?, lambda);
@@ -175,25 +175,25 @@ impl<T: Scalar, D: Dimension> Accumulator<T, D> {
         answer.typed()?.shaped(self.state.targets.map_or(1, |targets| targets.axes))
     }
 
-    /// The λ of ridge regression that `criterion` chooses, for all targets together.
+    /// Returns the λ of ridge regression that `criterion` chooses, for all targets together.
     ///
     /// See [the example](Self#example-two-workers-one-fit).
     ///
     /// # Errors
     ///
-    /// As [`LambdaPath::select`](crate::LambdaPath::select), if the criterion holds rows out, and if it must estimate the noise
-    /// but [discounts](Self::discount) have left no more rows than columns.
+    /// Fails as [`LambdaPath::select`](crate::LambdaPath::select) does, if the criterion holds rows out, and if it
+    /// must estimate the noise but [discounts](Self::discount) have left no more rows than columns.
     pub fn select(&self, criterion: Criterion) -> Result<Selection> {
         self.select_with(&Penalty::identity(), criterion)
     }
 
-    /// The same with any semidefinite penalty.
+    /// Chooses λ as [`select`](Self::select) does, with any semidefinite penalty.
     ///
     /// See [the example](Self#example-the-other-calls).
     ///
     /// # Errors
     ///
-    /// As [`select`](Self::select) and [`LambdaPath::new`](crate::LambdaPath::new).
+    /// Fails in the same cases as [`select`](Self::select) and [`LambdaPath::new`](crate::LambdaPath::new).
     pub fn select_with(&self, penalty: &Penalty<'_, T>, criterion: Criterion) -> Result<Selection> {
         let RowStream { columns, has_intercept, .. } = self.state;
         let whole = self.state.whole()?;
@@ -223,21 +223,21 @@ impl<T: Scalar, D: Dimension> Accumulator<T, D> {
 }
 
 impl<T: Scalar<Real = T>, D: Dimension> Accumulator<T, D> {
-    /// With a free intercept beside the `columns` columns. Batches are centred as they come, so large
-    /// means cost x no digits.
+    /// Creates an accumulator with an unpenalised intercept beside the `columns` columns. Batches are centred as
+    /// they are added, so large means cost x no digits.
     ///
     /// See [the example](Self#example-two-workers-one-fit).
     pub fn with_intercept(columns: usize) -> Self {
         Self { state: RowStream::new(columns, true), types: PhantomData }
     }
 
-    /// The intercept of each target that goes with the coefficients `x`, or 0 if there is none.
+    /// Returns the intercept of each target for the coefficients `x`, or 0 if there is none.
     ///
     /// See [the example](Self#example-two-workers-one-fit).
     ///
     /// # Errors
     ///
-    /// If there are no rows, or `x` is not finite or lacks the shape of a solution.
+    /// Fails if there are no rows, or `x` is not finite or lacks the shape of a solution.
     pub fn intercepts(&self, x: &ArrayRef<T, D>) -> Result<Array1<T>> {
         let n = self.state.columns;
         let centre = self.state.whole()?.centre;

@@ -3,24 +3,25 @@
 use crate::backend::{absorb, stacked};
 use crate::prelude::*;
 
-/// The share of its weight that a full part keeps. It is then about as large as one batch, and rounds no worse.
+/// The fraction of its weight that a full part keeps. It is then about as large as one batch, and so is its
+/// rounding error.
 const KEPT_SHARE: f64 = 1.0 / 256.0;
 
-/// Where rows that were centred had their mean.
+/// The weighted mean and the total weight of some centred rows.
 #[derive(Clone, Debug)]
 pub(crate) struct Centre {
-    /// Of the columns of A, then of y.
+    /// The means of the columns of A, and then of y.
     pub means: Vec<TripleDouble>,
     pub weight: TripleDouble,
 }
 
 #[derive(Clone, Debug)]
 pub(crate) struct PartialFactor {
-    /// [R Qᵀy], and below it the norm of what is left of each target.
+    /// [R Qᵀy], and below it the residual norm of each target.
     pub factor: Array2<f64>,
     /// `None` without an intercept, or without rows.
     pub centre: Option<Centre>,
-    /// How often `factor` has been rounded.
+    /// The number of updates that have rounded `factor`.
     pub updates: usize,
 }
 
@@ -29,8 +30,8 @@ impl PartialFactor {
         Self { factor: Array2::zeros((n + 1, n + targets).f()), centre: None, updates: 0 }
     }
 
-    /// Moves all but a small share of each row's weight into `next`. An emptied part would show the next row that it is
-    /// given, and its y, to anyone who reads a saved file.
+    /// Moves all but a small fraction of each row's weight into `next`. An empty part would hold the next row and
+    /// its y unmixed, and a saved file would then disclose them.
     pub fn carry_into(&mut self, next: &mut Self) {
         let mut moved = self.clone();
         moved.reweight(1.0 - KEPT_SHARE);
@@ -39,11 +40,11 @@ impl PartialFactor {
         self.updates = 1;
     }
 
-    /// Multiplies the weight of each row by `share`. The variance of the earlier roundings fades with it.
+    /// Multiplies the weight of each row by `share`. The variance of the earlier rounding errors decreases with it.
     pub fn discount(&mut self, share: f64) {
         self.reweight(share);
         self.updates = (self.updates as f64 * share).ceil() as usize + 1;
-        // A column that no new row feeds would otherwise sink into numbers with fewer digits.
+        // A column to which no new row contributes would otherwise decay into subnormal numbers.
         for mut column in self.factor.columns_mut() {
             if column.iter().all(|entry| entry.abs() < SUMMABLE.recip()) {
                 column.fill(0.0);
@@ -66,7 +67,7 @@ impl PartialFactor {
         }
     }
 
-    /// `rows` are weighted, and centred on `centre`.
+    /// Adds `rows`, which are weighted, and centred on `centre`.
     pub fn add(&mut self, rows: ArrayView2<'_, f64>, centre: Option<&Centre>) {
         match (&mut self.centre, centre) {
             (Some(own), Some(other)) => {
@@ -89,8 +90,8 @@ impl PartialFactor {
 }
 
 impl Centre {
-    /// Moves to the joint mean, and returns the one row that makes up for the distance between the two
-    /// (Chan, Golub and LeVeque, 1983).
+    /// Moves to the joint mean, and returns the one row that accounts for the distance between the two means (Chan,
+    /// Golub and LeVeque, 1983).
     fn merge(&mut self, other: &Self) -> Array2<f64> {
         let total = self.weight + other.weight;
         let share = other.weight.divided_by(total);

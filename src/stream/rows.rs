@@ -8,7 +8,8 @@ use crate::prelude::*;
 use crate::problem::{Purpose, RealProblem, Regression};
 use crate::system::WeightedRows;
 
-/// Rounding grows with the updates of one factor. So after `FAN` of them it moves up into the next.
+/// Rounding error grows with the number of updates of one factor. So after `FAN` updates a factor is merged into
+/// that of the next level.
 pub(crate) const LEVELS: usize = 3;
 const FAN: usize = 128;
 /// Rows are counted in an `f64` where they are saved.
@@ -23,14 +24,14 @@ pub(crate) struct TargetShape {
 
 #[derive(Clone, Debug)]
 pub(crate) struct RowStream {
-    /// As the caller counts them.
+    /// The number of columns as the caller counts them, with a complex column as one.
     pub columns: usize,
     pub has_intercept: bool,
-    /// The rows that had weight.
+    /// The number of rows of positive weight.
     pub observations: usize,
-    /// How many fewer they count as, after their discounts.
+    /// The discounted rows count as this many fewer.
     pub forgotten: f64,
-    /// The axes and the columns of y, and the factors. The first batch sets them.
+    /// The first batch sets the shape of y, and creates the factors.
     pub targets: Option<TargetShape>,
     pub levels: Vec<PartialFactor>,
 }
@@ -170,7 +171,8 @@ impl RowStream {
         Ok(())
     }
 
-    /// The rows that a criterion counts: each as the product of the discounts since it came.
+    /// Returns the number of rows for a criterion, in which each counts as the product of the discounts since it
+    /// was added.
     pub fn counted_rows(&self) -> Result<usize> {
         let rows = (self.observations as f64 - self.forgotten).round() as usize;
         let coefficients = self.columns + usize::from(self.has_intercept);
@@ -183,7 +185,7 @@ impl RowStream {
         Ok(rows)
     }
 
-    /// All rows in one part, whose `updates` counts those of all levels.
+    /// Merges all levels into one part, whose `updates` is their total.
     pub fn whole(&self) -> Result<PartialFactor> {
         let mut parts = self.levels.iter().filter(|part| part.updates > 0);
         let mut whole = parts
@@ -209,7 +211,7 @@ fn centre_of(a: Matrix<'_>, y: Matrix<'_>, weights: Option<Matrix<'_>>) -> Resul
     Ok(Centre { means: [means_of("a", a, weights)?, means_of("y", y, weights)?].concat(), weight })
 }
 
-/// √W·[A y], or if that has many rows, its triangle.
+/// Returns √W·[A y], or its triangular factor if it has many rows.
 fn compressed(problem: &Regression<'_>, y: Matrix<'_>) -> Array2<f64> {
     let roots = problem
         .weights

@@ -26,7 +26,8 @@ impl<T: Scalar, D: Dimension> Serialize for Accumulator<T, D> {
         saved.put_number("targets", targets as f64);
         for (level, part) in state.levels.iter().enumerate() {
             saved.put_number(&format!("updates_{level}"), part.updates as f64);
-            // The first is there even if it is empty, so that no small file can ask for much memory.
+            // The first factor is written even if it is empty, so that a small file cannot cause a large
+            // allocation.
             if level == 0 || part.updates > 0 {
                 saved.put(&format!("factor_{level}"), &part.factor);
             }

@@ -1,4 +1,4 @@
-//! From the triangle of a stream to x.
+//! The solution of a stream's problem from its triangular factor.
 
 use super::part::PartialFactor;
 use crate::backend::{Backend, RANK_THRESHOLD, matmul, stacked};
@@ -9,11 +9,11 @@ use crate::prelude::*;
 use crate::problem::{RealProblem, Regression, Targets};
 use crate::solution::{Answer, Method};
 
-/// Terms of Ax below this share of y change ‖Ax − y‖² by less than its rounding.
+/// Terms of Ax below this fraction of y change ‖Ax − y‖² by less than its rounding error.
 const NOTHING_EXPLAINED: f64 = 1e-8;
 
-/// The small problem is solved exactly, so the error is that of the factor. Solving again, with each of
-/// its columns moved as rounding would move it, shows how much that is.
+/// Solves the small problem exactly, so the error of x is that due to the factor. A second solve, with each column
+/// of the factor perturbed as rounding would perturb it, estimates that error.
 pub(crate) fn solve(whole: &PartialFactor, penalty: Form<'_>, lambda: f64) -> Result<Answer> {
     let factor = &whole.factor;
     let n = whole.factor.nrows() - 1;
@@ -25,7 +25,7 @@ pub(crate) fn solve(whole: &PartialFactor, penalty: Form<'_>, lambda: f64) -> Re
     let margin = 8.0 + 2.0 * (whole.updates as f64).sqrt();
     for (k, (x, change)) in answer.x.columns().into_iter().zip(change.columns()).enumerate() {
         let error = if norm(&change) == 0.0 { 0.0 } else { margin * norm(&change) / norm(&x) };
-        // An x that explains nothing of y is zero as nearly as can be told.
+        // An x that explains nothing of y is zero to working precision, so its relative error does not matter.
         if error >= 1.0 && x.abs().dot(&sizes.slice(s![..n])) > NOTHING_EXPLAINED * sizes[n + k] {
             return Err(ill_conditioned!(
                 "at `lambda` = {lambda:?} no digit of x is reliable, and an accumulator has no rows to refine with; use a larger λ"
@@ -43,7 +43,7 @@ pub(crate) fn solve(whole: &PartialFactor, penalty: Form<'_>, lambda: f64) -> Re
 fn exact(factor: &Array2<f64>, penalty: Form<'_>, lambda: f64, wanted: Output) -> Result<Answer> {
     let (problem, y) = least_squares(factor, penalty);
     let aim = tolerance(None, f64::EPSILON)?;
-    // It answers only where the rank is clearly full.
+    // This shortcut returns an answer only where the rank is clearly full.
     if let Some(answer) = (SmallProblem { problem, lambda }).answer(&y, aim, wanted == Output::Report) {
         return Ok(answer);
     }
@@ -53,7 +53,7 @@ fn exact(factor: &Array2<f64>, penalty: Form<'_>, lambda: f64, wanted: Output) -
     Driver::for_targets(problem, &y, None)?.solve(&y, None, lambda, wanted)
 }
 
-/// The problem whose A and y are the columns of `factor`.
+/// Returns the problem whose A and y are the columns of `factor`.
 fn least_squares<'f>(factor: &'f Array2<f64>, penalty: Form<'f>) -> (RealProblem<'f>, Matrix<'f>) {
     let (a, y) = factor.view().split_at(Axis(1), factor.nrows() - 1);
     let problem =
@@ -61,7 +61,8 @@ fn least_squares<'f>(factor: &'f Array2<f64>, penalty: Form<'f>) -> (RealProblem
     (RealProblem::Regression(problem), Matrix::vectors(y))
 }
 
-/// If A lacks full rank: the same problem, turned so that the rows of R that are only rounding are zero.
+/// If A lacks full rank, returns the same problem rotated so that the rows of R that are only rounding error are
+/// zero.
 fn without_rounding_rows(factor: &Array2<f64>) -> Result<Option<Array2<f64>>> {
     let n = factor.nrows() - 1;
     let sizes = column_norms(&factor.slice(s![.., ..n])).mapv(|size| size.max(f64::MIN_POSITIVE));

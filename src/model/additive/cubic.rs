@@ -7,12 +7,13 @@ use crate::backend::{Backend, matmul, solve_upper, solve_upper_transposed};
 use crate::prelude::*;
 use crate::spectral::GradedSvd;
 
-/// Knots count as one if they differ by less than this share of the median gap, as 0 and 0.1 + 0.2 − 0.3 do.
+/// Two knots are merged if they differ by less than this fraction of the median gap, as 0 and 0.1 + 0.2 − 0.3 do.
 const TIED_KNOTS: f64 = 1e-13;
-/// They also do if they differ by a few roundings of their size, unless that is more than this share of their range, as
-/// it is for close timestamps.
+/// They are also merged if they differ by a few ε of their size, unless that is more than this fraction of the
+/// range, as it is for close timestamps.
 const NEGLIGIBLE_GAP: f64 = 1e-6;
-/// The least gap between other knots, over their range. The smoothest function's roughness errs by ε over this.
+/// The least gap between the remaining knots, over their range. The roughness of the smoothest function has a
+/// relative error of ε over this.
 pub(super) const LEAST_GAP: f64 = 5e-14;
 
 /// Functions of t = (x − `origin`)/`span`, with knots that span 1. The first is constant, and unless they are
@@ -30,7 +31,7 @@ pub(crate) struct CubicBasis {
     pub roughness: Array1<f64>,
 }
 
-/// At most `count` knots, at quantiles of the rising `distinct` values.
+/// Returns at most `count` knots, at quantiles of the increasing `distinct` values.
 pub(super) fn quantile_knots(distinct: &[f64], count: usize) -> Vec<f64> {
     let last = distinct.len() - 1;
     let intervals = (count - 1).min(last);
@@ -49,17 +50,18 @@ pub(super) fn quantile_knots(distinct: &[f64], count: usize) -> Vec<f64> {
 }
 
 impl CubicBasis {
-    /// With these rising `knots`, of which there are at least 3.
+    /// Makes the natural splines on these increasing `knots`, of which there are at least 3.
     pub fn natural(knots: &[f64]) -> Result<Self> {
         let first = knots[0];
         let last = knots[knots.len() - 1];
-        // About the point of the range that is nearest to 0, no x loses a digit to an outlier.
+        // The origin is the point of the range nearest to 0, so that an outlier costs the other values of x no
+        // digits.
         let origin = 0.0_f64.clamp(first, last);
         let span = last - first;
         Self::new(origin, span, false, knots.iter().map(|knot| (knot - origin) / span).collect())
     }
 
-    /// With `count` even knots in each period.
+    /// Makes the periodic splines with `count` evenly spaced knots in each period.
     pub fn periodic(period: f64, count: usize) -> Result<Self> {
         Self::new(0.0, period, true, (0..=count).map(|k| k as f64 / count as f64).collect())
     }
@@ -121,14 +123,15 @@ impl CubicBasis {
         self.values.ncols()
     }
 
-    /// Each function at `x`. Beyond the knots it goes on as a straight line.
+    /// Evaluates each function at `x`. Beyond the knots it continues as a straight line.
     pub fn evaluate(&self, x: f64, out: &mut [f64]) {
         let t = if self.is_periodic { x.rem_euclid(self.span) } else { x - self.origin } / self.span;
         let j = self.knots[1..self.knots.len() - 1].partition_point(|&knot| knot <= t);
         let h = self.knots[j + 1] - self.knots[j];
         let left = (self.knots[j + 1] - t) / h;
         let right = (t - self.knots[j]) / h;
-        // a³ − a, or outside the knots its tangent at 0. An end knot has no curvature to multiply.
+        // This is a³ − a, or outside the knots its tangent at 0. The curvature at an end knot is 0, so its factor
+        // is immaterial.
         let bend = |a: f64| h * h / 6.0 * a.min(1.0) * (a.clamp(0.0, 1.0).powi(2) - 1.0);
         let [values, curvatures] = [&self.values, &self.curvatures].map(|table| {
             table.as_slice().expect("it is in row-major order")[j * out.len()..].split_at(out.len())

@@ -19,24 +19,24 @@ use crate::spectral::STATISTIC_TOLERANCE;
 
 /// The entries of the model matrix that a prediction holds at a time.
 const BLOCK_ENTRIES: usize = 1 << 21;
-/// From a sparse factor, m − tr H is a difference, which keeps 6 digits down to this share of m.
+/// With a sparse factor, m − tr H comes from a subtraction, which keeps 6 digits down to this fraction of m.
 const LEAST_ROWS_LEFT: f64 = 1e-6;
 
 #[derive(Clone, Debug)]
 pub(crate) struct AdditiveEstimate {
     pub terms: Vec<ModelTerm>,
-    /// On the model matrix.
+    /// The fit to the model matrix.
     pub glm: GlmFit<f64>,
-    /// The columns of the data.
+    /// The number of columns of the data.
     pub width: usize,
     /// The source of the statistics where the model matrix is sparse.
     pub sparse: Option<Arc<SparsePosterior>>,
-    /// The φ that REML has estimated with the λ.
+    /// The φ that REML has estimated together with the λ.
     pub restricted_dispersion: Option<f64>,
     pub is_theta_given: bool,
 }
 
-/// The diagonal of the penalty at the λ of a `selection`.
+/// Returns the diagonal of the penalty at the λ of a `selection`.
 pub(super) fn diagonal_penalty(terms: &[ModelTerm], selection: Option<&Selection>) -> Array1<f64> {
     let mut lambdas = selection.into_iter().flat_map(|selection| &selection.terms);
     let of_term = |term: &ModelTerm| {
@@ -51,7 +51,7 @@ impl AdditiveEstimate {
         self.terms.last().map_or(0, |term| term.index + 1)
     }
 
-    /// The copies of the term with this `index`, each with its coefficients' places.
+    /// Returns the copies of the term with this `index`, and the range of coefficients of each.
     fn copies(&self, index: usize) -> Result<(&[ModelTerm], Vec<Range<usize>>)> {
         if index >= self.term_count() {
             let count = self.term_count();
@@ -72,7 +72,7 @@ impl AdditiveEstimate {
         Ok(copies.iter().zip(places).flat_map(of_copy).collect())
     }
 
-    /// The diagonal of H⁻¹, for H = BᵀWB + D.
+    /// Returns the diagonal of H⁻¹, for H = BᵀWB + D.
     fn coefficient_variances(&self) -> Result<Array1<f64>> {
         match &self.sparse {
             Some(posterior) => posterior.coefficient_variances(),
@@ -86,7 +86,7 @@ impl AdditiveEstimate {
         }
     }
 
-    /// The diagonal of H⁻¹BᵀWB = I − H⁻¹D.
+    /// Returns the diagonal of H⁻¹BᵀWB = I − H⁻¹D.
     fn coefficient_freedom(&self) -> Result<Array1<f64>> {
         let penalty = diagonal_penalty(&self.terms, self.glm.selection());
         let variances =
@@ -95,7 +95,8 @@ impl AdditiveEstimate {
             if entry == 0.0 { 1.0 } else { (1.0 - variance * entry).max(0.0) }
         };
         let mut shares = Zip::from(&variances).and(&penalty).map_collect(share);
-        // That difference leaves a tiny share no digits. A sum over the modes keeps them, unless its own terms cancel.
+        // That subtraction loses the relative accuracy of a tiny entry. The sum over the modes keeps it unless its
+        // own terms cancel, so it is used wherever the two agree.
         if let Ok(uncertainty) = self.glm.estimate.uncertainty() {
             shares.zip_mut_with(&uncertainty.coefficient_freedom(self.glm.lambda())?, |share, &summed| {
                 *share = if (summed - *share).abs() <= STATISTIC_TOLERANCE { summed } else { *share }
@@ -130,7 +131,7 @@ impl AdditiveEstimate {
         typed_number(fit.pearson / left.ok_or_else(no_rows_left)?, "the dispersion")
     }
 
-    /// For each random term or copy of one.
+    /// Returns φ/λ for each random term or copy of one.
     pub fn random_variances(&self) -> Result<Array1<f64>> {
         let mut lambdas = self.glm.selection().into_iter().flat_map(|selection| &selection.terms);
         let dispersion = || self.restricted_dispersion.map_or_else(|| self.dispersion(), Ok);
@@ -142,8 +143,8 @@ impl AdditiveEstimate {
         self.terms.iter().filter_map(variance).collect()
     }
 
-    /// The lower end, the value and the upper end of η or of one effect, for the inputs of the terms as [`model_matrix`] takes
-    /// them. Without a `level` the ends are the value.
+    /// Returns the lower end, the value and the upper end of η or of one effect, for `inputs` as [`model_matrix`]
+    /// takes them. Without a `level` both ends equal the value.
     fn banded(
         &self,
         inputs: &[Array2<f64>],
@@ -180,7 +181,8 @@ impl AdditiveEstimate {
         Ok([&values - &reach, values.clone(), values + reach])
     }
 
-    /// For unit dispersion. About the means of the columns the level of η is independent of an effect, and adds its own variance.
+    /// Returns posterior standard deviations for unit dispersion. At the column means, η is independent of the
+    /// coefficients, so adding those means to the row of an effect adds the variance of the overall level.
     fn deviations(&self, rows: OwnedMatrix, is_effect: bool) -> Result<Array1<f64>> {
         let fit = &self.glm.estimate;
         match (&self.sparse, rows) {

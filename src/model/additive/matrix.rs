@@ -1,4 +1,4 @@
-//! The matrix that the terms make of the data. It is sparse where they have many levels.
+//! The model matrix, whose columns are the basis functions of the terms. It is sparse if they have many levels.
 
 use std::ops::Range;
 
@@ -11,14 +11,17 @@ use crate::problem::MAX_PRIMAL_ORDER;
 
 /// The most entries in the columns that are not random effects, 2 GB.
 const MAX_ENTRIES: usize = 1 << 28;
-/// Up to this many levels in all, a dense fit takes a fraction of a second, and it reaches further in λ.
+/// Up to this many levels in all, a dense fit takes a fraction of a second, and is accurate over a wider range of
+/// λ.
 const FEW_LEVELS: usize = 128;
-/// A free column counts as dependent if the earlier ones leave under this share of it.
+/// An unpenalised column counts as dependent if its part orthogonal to the earlier ones is under this fraction of
+/// it.
 const DEPENDENT: f64 = 1e-7;
 /// Rows that one thread takes at a time.
 const BLOCK: usize = 2_048;
 
-/// Refuses at least `n` columns that are not random effects, of which the term of `column` has `widest`.
+/// Refuses a model that is too large. It has at least `n` columns besides random effects, and its widest term, that
+/// of `column`, has `widest`.
 pub(super) fn check_size(rows: usize, n: usize, column: usize, widest: usize) -> Result<()> {
     if n <= MAX_PRIMAL_ORDER && n.saturating_mul(rows) <= MAX_ENTRIES {
         return Ok(());
@@ -35,7 +38,8 @@ pub(super) fn is_sparse(terms: &[ModelTerm]) -> bool {
     indicators.map(|term| term.kept.len()).sum::<usize>() > FEW_LEVELS
 }
 
-/// Some `rows` of the model matrix. `values` holds the inputs of each term, or no columns for one that is left at zero.
+/// Forms some `rows` of the model matrix. `values` holds the inputs of each term, or no columns for a term that is
+/// left at zero.
 pub(super) fn model_matrix(
     terms: &[ModelTerm],
     values: &[Array2<f64>],
@@ -73,7 +77,7 @@ fn out_of_range(term: &ModelTerm) -> Error {
     ))
 }
 
-/// The terms, and the inputs of each request, for the `live` rows of `a`.
+/// Builds the terms from the `live` rows of `a`, and returns them with the inputs of each request.
 pub(super) fn build(
     requests: &[TermRequest],
     a: Matrix<'_>,
@@ -108,8 +112,9 @@ pub(super) fn build(
     Ok((terms, values))
 }
 
-/// The free columns that the intercept and the earlier ones already span, as where two terms share a variable. Each is the
-/// place of a term and of its coefficient, in rising order. A plain linear term that is so spanned is an error.
+/// Finds the unpenalised columns that the intercept and the earlier ones already span, as where two terms share a
+/// variable. Returns the index of the term and of its coefficient for each, in increasing order. A dependent linear
+/// term without `by` is an error.
 fn dependent_columns(terms: &[ModelTerm], values: &[Array2<f64>]) -> Result<Vec<(usize, usize)>> {
     let is_plain = |term: &ModelTerm| matches!(term.basis, TermBasis::Linear(_)) && term.by.is_none();
     let mut free = Vec::new();
@@ -121,7 +126,7 @@ fn dependent_columns(terms: &[ModelTerm], values: &[Array2<f64>]) -> Result<Vec<
                 .map(|k| (t, k)),
         );
     }
-    // Splines come last. Levels come in falling order, so that the least is the one that is dropped.
+    // Splines come last. Levels come in decreasing order, so that the least is the one that is dropped.
     free.sort_by_key(|&(t, k)| {
         let term = &terms[t];
         let is_spline = matches!(terms[t].basis, TermBasis::Splines(_));
@@ -134,7 +139,8 @@ fn dependent_columns(terms: &[ModelTerm], values: &[Array2<f64>]) -> Result<Vec<
         let term = &terms[own[0].0];
         let mut places = vec![None; terms[own[0].0].kept.len()];
         own.iter().zip(first..).for_each(|(&(_, k), j)| places[k] = Some(j));
-        // The indicator of a level of a factor spans the mean of a slope's column there, which would hide the part that counts.
+        // A factor's indicator of a level spans the mean of a slope's column on that level. A large mean would hide
+        // the independent part, so the first value is subtracted.
         let has_indicator = |column: usize| {
             terms.iter().any(|other| {
                 matches!(other.basis, TermBasis::Fixed(_)) && other.by.is_none() && other.columns == [column]
@@ -147,7 +153,8 @@ fn dependent_columns(terms: &[ModelTerm], values: &[Array2<f64>]) -> Result<Vec<
             places[k].into_iter().for_each(|j| columns[(i, j)] = value - origin)
         });
         for mut column in columns.slice_mut(s![.., first..first + own.len()]).columns_mut() {
-            // A large mean would hide the part that counts. Halves cannot overflow.
+            // A large mean would hide the independent part. The values are halved so that their difference cannot
+            // overflow.
             let origin = column[0];
             column.mapv_inplace(|value| value / 2.0 - origin / 2.0);
             column /= Some(max_abs(&column))
@@ -162,7 +169,8 @@ fn dependent_columns(terms: &[ModelTerm], values: &[Array2<f64>]) -> Result<Vec<
     let sizes = column_norms(&triangle);
     for (k, &place) in free.iter().enumerate() {
         let term = &terms[place.0];
-        // Each independent column has taken a row of the triangle, so the rest of this one lies in a few rows.
+        // Each independent column has used one row of the triangle, so the remainder of this one lies in a few
+        // rows.
         let rows = (k + 1 - dependent.len()).min(triangle.nrows())..(k + 2).min(triangle.nrows());
         let mut reflector = triangle.slice(s![rows.clone(), k + 1]).to_owned();
         let rest = norm(&reflector);

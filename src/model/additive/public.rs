@@ -100,7 +100,7 @@ pub struct Additive<'a, T> {
 }
 
 impl<'a, T: Scalar<Real = T>> Additive<'a, T> {
-    /// With an intercept, and no terms yet.
+    /// Creates a model with an intercept and no terms.
     ///
     /// See [the example](Self#example-a-curve-a-slope-and-a-factor).
     pub fn new(family: Family) -> Self {
@@ -127,7 +127,7 @@ impl<'a, T: Scalar<Real = T>> Additive<'a, T> {
         self
     }
 
-    /// Adds a cubic spline of `column`, with the penalty ∫f″². Beyond the data it goes on as a straight line.
+    /// Adds a cubic spline of `column`, with the penalty ∫f″². Beyond the data it continues as a straight line.
     ///
     /// See [the example](Self#example-a-curve-a-slope-and-a-factor).
     #[must_use]
@@ -135,7 +135,7 @@ impl<'a, T: Scalar<Real = T>> Additive<'a, T> {
         self.with(TermShape::Smooth, &[column])
     }
 
-    /// Adds such a spline that repeats after `period`, such as 24 for the hour.
+    /// Adds a cubic spline of `column` that repeats after `period`, such as 24 for the hour.
     ///
     /// See [the example](Self#example-counts-by-season-and-place).
     #[must_use]
@@ -143,8 +143,8 @@ impl<'a, T: Scalar<Real = T>> Additive<'a, T> {
         self.with(TermShape::Periodic(period), &[column])
     }
 
-    /// Adds a smooth surface over two columns, with a λ for each direction. It holds their own effects too, and
-    /// their units do not matter.
+    /// Adds a smooth surface over two columns, with a λ for each direction. It includes the main effects of both,
+    /// and their units do not matter.
     ///
     /// See [the example](Self#example-counts-by-season-and-place).
     #[must_use]
@@ -171,9 +171,9 @@ impl<'a, T: Scalar<Real = T>> Additive<'a, T> {
 
     /// Makes the term that was added last depend on `column`.
     ///
-    /// If a [`factor`](Self::factor) or [`random`](Self::random) term names that column, each of its levels, up to 256, gets a
-    /// copy of the term with its own λ. Otherwise the column multiplies the term, which turns a smooth into a varying
-    /// coefficient, and a random effect into an independent random slope.
+    /// If a [`factor`](Self::factor) or [`random`](Self::random) term names that column, each of its levels, up to
+    /// 256, gets a copy of the term with its own λ. Otherwise the column multiplies the term, which turns a smooth
+    /// into a varying coefficient, and a random effect into an independent random slope.
     ///
     /// See [the example](Self#example-a-curve-for-each-treatment-and-a-slope-for-each-subject).
     #[must_use]
@@ -206,7 +206,7 @@ impl<'a, T: Scalar<Real = T>> Additive<'a, T> {
         self
     }
 
-    /// Sets a weight wᵢ ≥ 0 for each row, as for [`Glm`](crate::Glm). A row without weight takes no part.
+    /// Sets a weight wᵢ ≥ 0 for each row, as for [`Glm`](crate::Glm). A row of weight 0 is ignored.
     ///
     /// See [the example](Self#example-counts-by-season-and-place).
     #[must_use]
@@ -238,8 +238,8 @@ impl<'a, T: Scalar<Real = T>> Additive<'a, T> {
     ///
     /// # Errors
     ///
-    /// As [`Glm::fit`](crate::Glm::fit); without terms, or if one is repeated; and if a column is missing, is constant, or has too few
-    /// values for its term.
+    /// Fails as [`Glm::fit`](crate::Glm::fit) does, if there are no terms or one is repeated, and if a column is
+    /// missing, is constant, or has too few values for its term.
     pub fn fit<'d>(&self, a: impl Into<Operand<'d, T>>, y: &ArrayRef1<T>) -> Result<AdditiveFit<T>> {
         self.check_terms()?;
         let weights = self.weights.as_deref().map(column);

@@ -67,13 +67,13 @@ fn put_term(saved: &mut Saved, prefix: &str, term: &ModelTerm) {
     }
 }
 
-/// At least `least` numbers that rise.
+/// Reads a strictly increasing vector of at least `least` numbers.
 fn rising(saved: &Saved, name: &str, least: usize) -> Result<Vec<f64>> {
     let values = saved.list(name)?;
     if values.len() >= least && values.is_sorted_by(|a, b| a < b) { Ok(values) } else { Err(damaged(name)) }
 }
 
-/// Each below `end`.
+/// Reads indices that are all below `end`.
 fn indices(saved: &Saved, name: &str, end: usize) -> Result<Vec<usize>> {
     let table = saved.table_of(name, [None, Some(1)], |value| value.fract() == 0.0 && value >= 0.0)?;
     if max_abs(&table) >= end as f64 {
@@ -108,7 +108,7 @@ fn margin(saved: &Saved, prefix: &str) -> Result<CubicBasis> {
     })
 }
 
-/// The term at this `place` in the file.
+/// Reads the term at this `place` in the file.
 fn term(saved: &Saved, place: usize, width: usize) -> Result<ModelTerm> {
     let name = |part: &str| format!("effect_{place}_{part}");
     let columns = indices(saved, &name("columns"), width)?;

@@ -1,5 +1,5 @@
-//! The posterior of a model with many levels. Its precision H = BᵀWB + D is sparse, where B is the model matrix with a last column
-//! of ones, and D is the diagonal penalty. Variances are for a dispersion of 1.
+//! The posterior of a model with many levels. Its precision H = BᵀWB + D is sparse, where B is the model matrix
+//! with a last column of ones, and D is the diagonal penalty. Variances are for a dispersion of 1.
 
 use std::sync::OnceLock;
 
@@ -20,7 +20,7 @@ pub(crate) struct SparsePosterior {
     /// What is taken off each column: the mean of one that has an entry in every row, and otherwise 0.
     pub centres: Array1<f64>,
     penalty: Array1<f64>,
-    /// As [`SelectedFactor::entries`].
+    /// The entries of H⁻¹ on the pattern of `gram`, as [`SelectedFactor::entries`] holds them.
     covariances: OnceLock<Vec<f64>>,
 }
 
@@ -30,7 +30,8 @@ fn imprecise() -> Error {
     )
 }
 
-/// The rows of B for those of a model `matrix`, which must store the columns that have `centres`.
+/// Returns the rows of B for those of a model `matrix`, which must store every entry of a column whose centre is
+/// not 0.
 fn with_intercept(matrix: &Csr, centres: &Array1<f64>, scale: impl Fn(usize) -> f64) -> Csr {
     Csr::collect((matrix.rows(), matrix.columns + 1), |visit: Visit<'_>| {
         matrix.for_each_entry(|i, j, value| visit(i, j, scale(i) * (value - centres[j])));
@@ -43,7 +44,7 @@ impl SparsePosterior {
         Self { gram, centres, penalty, covariances: OnceLock::new() }
     }
 
-    /// `is_full` marks the columns that have an entry in any row whatever.
+    /// `is_full` is 1 for the columns that have an entry in every possible row, and 0 for the others.
     pub fn of_rows(
         matrix: &Csr,
         is_full: &Array1<f64>,
@@ -74,12 +75,12 @@ impl SparsePosterior {
         Ok(self.gram.starts[..self.penalty.len()].iter().map(|&place| covariances[place]).collect())
     }
 
-    /// Of η, at some rows of the model `matrix`.
+    /// Returns the standard deviation of η at some rows of the model `matrix`.
     pub fn deviations(&self, matrix: &Csr) -> Result<Array1<f64>> {
         Ok(self.variances(&with_intercept(matrix, &self.centres, |_| 1.0))?.sqrt())
     }
 
-    /// Of the intercept, which is η at a row of zeros.
+    /// Returns the standard deviation of the intercept, which is η at a row of zeros.
     pub fn intercept_deviation(&self) -> Result<f64> {
         let n = self.centres.len();
         let zeros = Csr::collect((1, n), |visit| {
@@ -88,12 +89,14 @@ impl SparsePosterior {
         Ok(self.deviations(&zeros)?[0])
     }
 
-    /// Of the sum of these `functions` and the mean of η, which is independent of the coefficients and has the variance 1/Σw.
+    /// Returns the standard deviation of each of these `functions` plus the mean of η. That mean is independent of
+    /// the coefficients, and has the variance 1/Σw.
     pub fn effect_deviations(&self, functions: &Csr) -> Result<Array1<f64>> {
         Ok((self.variances(functions)? + self.gram.values[self.gram.values.len() - 1].recip()).sqrt())
     }
 
-    /// bᵀH⁻¹b for each of the `rows`. One that pairs levels as no row of the data does needs entries off the pattern, and so a solve.
+    /// Returns bᵀH⁻¹b for each row b. A row that combines levels as no training row does needs entries of H⁻¹ off
+    /// the pattern, and so takes a solve.
     fn variances(&self, rows: &Csr) -> Result<Array1<f64>> {
         let gram = &self.gram;
         let covariances = self.covariances()?;

@@ -16,7 +16,7 @@ pub(super) enum TermShape {
     Linear,
     Factor,
     Random,
-    /// Of one column or two.
+    /// A spline of one column, or a tensor product of two.
     Smooth,
     Periodic(f64),
 }
@@ -32,9 +32,9 @@ pub(super) struct TermRequest {
 
 #[derive(Clone, Debug)]
 pub(crate) enum TermBasis {
-    /// With the least and the greatest value.
+    /// The column itself, with its least and its greatest value.
     Linear(#[cfg_attr(not(any(feature = "plot", feature = "serde")), expect(dead_code))] [f64; 2]),
-    /// An indicator for each of these rising values, without a penalty or with one.
+    /// An indicator for each of these increasing values. Only those of `Random` are penalised.
     Fixed(Vec<f64>),
     Random(Vec<f64>),
     /// Products of one function from each margin, counted with the last margin fastest.
@@ -55,12 +55,13 @@ pub(crate) struct ModelTerm {
     pub columns: Vec<usize>,
     pub basis: TermBasis,
     pub by: Option<By>,
-    /// The functions of the basis that have a coefficient, and what is taken off each: for a spline, its mean over the data.
+    /// The indices of the basis functions that have a coefficient, and what is subtracted from each. For a spline
+    /// that is its mean over the data.
     pub kept: Vec<usize>,
     pub means: Vec<f64>,
 }
 
-/// Some `columns` of `a`, which must be finite.
+/// Copies some `columns` of `a`, which must be finite.
 pub(super) fn read(a: Matrix<'_>, columns: &[usize]) -> Result<Array2<f64>> {
     let mut values = Array2::zeros((a.nrows(), columns.len()).f());
     for (k, &j) in columns.iter().enumerate() {
@@ -80,7 +81,7 @@ pub(super) fn read(a: Matrix<'_>, columns: &[usize]) -> Result<Array2<f64>> {
     Ok(values)
 }
 
-/// For column `j`, which has these rising `distinct` values.
+/// Makes the natural splines for column `j`, which has these increasing `distinct` values.
 fn natural_basis(j: usize, distinct: &[f64], count: usize) -> Result<CubicBasis> {
     let knots = quantile_knots(distinct, count);
     if knots.len() < 3 {
@@ -100,7 +101,7 @@ fn natural_basis(j: usize, distinct: &[f64], count: usize) -> Result<CubicBasis>
     CubicBasis::natural(&knots)
 }
 
-/// In rising order.
+/// Returns the distinct values in increasing order.
 fn distinct(values: ArrayView1<'_, f64>) -> Vec<f64> {
     // Adding 0 makes −0 and 0 one value.
     let mut distinct: Vec<f64> = values.iter().map(|value| value + 0.0).collect();
@@ -115,7 +116,7 @@ fn place_among(levels: &[f64], value: f64) -> Option<usize> {
 }
 
 impl TermRequest {
-    /// The fewest coefficients that it can have, besides those of random effects.
+    /// Returns the fewest coefficients that the term can have, not counting random effects.
     pub fn least_len(&self) -> usize {
         match self.shape {
             TermShape::Random => 0,
@@ -124,12 +125,13 @@ impl TermRequest {
         }
     }
 
-    /// The columns of the data that it reads.
+    /// Returns the columns of the data that the term reads.
     pub fn inputs(&self) -> Vec<usize> {
         self.columns.iter().copied().chain(self.by).collect()
     }
 
-    /// The term of this `index`, or its copies if it is by a column that `is_factor`. `values` holds its inputs.
+    /// Builds the term of this `index`, or a copy for each level if its `by` column `is_factor`. `values` holds its
+    /// inputs.
     pub fn terms(&self, index: usize, values: &Array2<f64>, is_factor: bool) -> Result<Vec<ModelTerm>> {
         let basis = self.basis(values)?;
         let multipliers = match self.by {
@@ -170,7 +172,7 @@ impl TermRequest {
         Ok(multipliers.into_iter().map(term).collect())
     }
 
-    /// For the `values` of its columns, on the rows that have weight.
+    /// Builds the basis from the `values` of the term's columns on the rows of positive weight.
     fn basis(&self, values: &Array2<f64>) -> Result<TermBasis> {
         let mut margins = Vec::new();
         for (&j, column) in self.columns.iter().zip(values.columns()) {
@@ -238,12 +240,12 @@ impl By {
 }
 
 impl ModelTerm {
-    /// The columns of the data that it reads.
+    /// Returns the columns of the data that the term reads.
     pub fn inputs(&self) -> Vec<usize> {
         self.columns.iter().copied().chain(self.by.map(By::column)).collect()
     }
 
-    /// Drops the coefficients whose place fails the test.
+    /// Keeps only the coefficients whose position passes `is_kept`.
     pub fn retain(&mut self, is_kept: impl Fn(usize) -> bool) {
         (self.kept, self.means) =
             (0..self.kept.len()).filter(|&k| is_kept(k)).map(|k| (self.kept[k], self.means[k])).unzip();
@@ -261,7 +263,7 @@ impl ModelTerm {
         self.multiplied(Label::Function(name, self.columns.clone()))
     }
 
-    /// The `label` of one of its parts, with what multiplies the term.
+    /// Extends the `label` of a part of the term by its `by` column.
     pub fn multiplied(&self, label: Label) -> Label {
         match self.by {
             None => label,
@@ -270,7 +272,7 @@ impl ModelTerm {
         }
     }
 
-    /// A diagonal for each of its λ.
+    /// Returns the diagonal of the penalty for each λ of the term.
     pub fn penalties(&self) -> Vec<Array1<f64>> {
         match &self.basis {
             TermBasis::Linear(_) | TermBasis::Fixed(_) => Vec::new(),
@@ -285,7 +287,7 @@ impl ModelTerm {
         }
     }
 
-    /// Visits its entries of the model matrix, row by row, for these `values` of its inputs.
+    /// Visits the term's entries of the model matrix, row by row, for these `values` of its inputs.
     pub fn evaluate(&self, values: ArrayView2<'_, f64>, mut visit: impl FnMut(usize, usize, f64)) {
         let multiplier = |i: usize| match self.by {
             None => Some((i, 1.0)),
@@ -320,12 +322,13 @@ impl ModelTerm {
     }
 }
 
-/// The columns of the model matrix that each term has.
+/// Returns the range of columns of the model matrix that belongs to each term.
 pub(super) fn places(terms: &[ModelTerm]) -> Vec<Range<usize>> {
     terms.iter().scan(0, |end, term| Some(std::mem::replace(end, *end + term.kept.len())..*end)).collect()
 }
 
-/// For the `copies` of one term: refuses a level that was not in the data, unless its effect is random and so has a prior.
+/// Refuses a level that the `copies` of one term did not see in training, unless its effect is random and so has a
+/// prior.
 pub(super) fn check_levels(
     name: &'static str,
     copies: &[ModelTerm],

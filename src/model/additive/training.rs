@@ -1,4 +1,4 @@
-//! From the data to a fit.
+//! The fitting of an additive model.
 
 use std::sync::Arc;
 
@@ -98,7 +98,8 @@ pub(super) fn fit(
         };
         let is_full = terms.iter().flat_map(|term| vec![f64::from(is_full(term)); term.kept.len()]).collect();
         sparse = Some(Arc::new(SparsePosterior::of_rows(rows, &is_full, &information, penalty)?));
-        // Only a file that lacks the sparse posterior leads a statistic to the GLM.
+        // The statistics come from the sparse posterior. They reach the GLM only after loading a file that lacks
+        // it.
         glm.estimate.retained =
             Retained::nothing(Arc::clone(&glm.estimate.retained.training), Withheld::NotSaved).into();
     }
@@ -112,8 +113,8 @@ pub(super) fn fit(
     })
 }
 
-/// The `error` of the GLM in terms of this model, which has no λ and no `max_iterations` to set. It names a level whose rows all gain in
-/// one direction, which `escapes` gives for each row.
+/// Restates an `error` of the GLM for this model, which has no λ and no `max_iterations` to set. It names any level
+/// or threshold that separates the data. `escapes` holds [`Family::escape`] for each row.
 fn explained(
     error: Error,
     terms: &[ModelTerm],

@@ -1,4 +1,4 @@
-//! From the data to a fit: λ and θ where they are to be found, and then the figures.
+//! The fitting of a GLM: the choice of λ and θ, the fit at those, and what its statistics need.
 
 use super::fit::GlmEstimate;
 use super::reweighting::{Converged, converge};
@@ -14,7 +14,7 @@ use crate::select::{Criterion, Rule, TermRule};
 
 /// Except by REML, a tuned λ and an estimated θ are found in turn, until ln θ moves by less than this.
 const LOG_THETA_TOLERANCE: f64 = 1e-3;
-/// That takes up to a dozen rounds on small samples, but some of those jump for ever between two pairs.
+/// That takes up to a dozen rounds on small samples, but some of those alternate between two pairs without end.
 const MAX_THETA_ROUNDS: usize = 30;
 
 /// Fits at the given `lambda`, or else at the λ that `criterion` chooses.

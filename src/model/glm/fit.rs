@@ -16,7 +16,7 @@ use crate::optimize::column;
 use crate::prelude::*;
 use crate::solution::Selection;
 
-/// η is rounded to one word, so the residuals are known to this share of y.
+/// η is rounded to double precision, so the residuals are known only to this fraction of y.
 const RESIDUAL_RESOLUTION: f64 = 1e-14;
 
 /// A fit with its element type erased.
@@ -43,7 +43,7 @@ impl GlmEstimate {
         Distribution::new(self.family, self.parameter).has_dispersion()
     }
 
-    /// What multiplies a deviation for unit dispersion in a band.
+    /// Returns the half width of a band at this `level` where the standard deviation for unit dispersion is 1.
     pub fn band_factor(&self, level: f64, dispersion: f64, degrees_of_freedom: f64) -> Result<f64> {
         let left = self.retained.training.rows as f64 - degrees_of_freedom;
         Ok(interval_factor(level, if self.has_dispersion() { left } else { f64::INFINITY })?
@@ -139,74 +139,77 @@ impl<T: Scalar<Real = T>> GlmFit<T> {
         })
     }
 
-    /// x, in the data's units.
+    /// Returns x, in the units of the data.
     ///
     /// See [the example](Self#example-rates-with-an-exposure-for-each-row).
     pub fn coefficients(&self) -> &Array1<T> {
         &self.coefficients
     }
 
-    /// b, or 0 if none was fitted.
+    /// Returns the intercept b, or 0 if none was fitted.
     ///
     /// See [the example](Self#example-the-figures-of-a-fit).
     pub fn intercept(&self) -> T {
         self.intercept
     }
 
-    /// The family that was fitted.
+    /// Returns the family that was fitted.
     ///
     /// See [the example](Self#example-the-figures-of-a-fit).
     pub fn family(&self) -> Family {
         self.estimate.family
     }
 
-    /// θ of the negative binomial, as given or estimated, and `None` for another family. It is ∞ if the counts are not
-    /// over-dispersed, and the fit is then Poisson's. The other statistics take it as known.
+    /// Returns θ of the negative binomial, as given or estimated, and `None` for another family. It is ∞ if the
+    /// counts are not over-dispersed, and the fit is then Poisson's. The other statistics take it as known.
     ///
     /// See [the example](crate::Glm#example-counts-and-amounts-that-vary-more).
     pub fn theta(&self) -> Option<f64> {
         self.estimate.parameter.filter(|_| self.family() == Family::NegativeBinomial)
     }
 
-    /// The λ that was given or chosen. It is 1 where each term has [its own](Self::term_lambdas).
+    /// Returns the λ that was given or chosen. It is 1 where each term has [its own](Self::term_lambdas).
     ///
     /// See [the example](Self#example-the-figures-of-a-fit).
     pub fn lambda(&self) -> f64 {
         self.estimate.lambda
     }
 
-    /// For a tuned model: the mean weighted deviance of the rows left out, and whether that was a true minimum.
+    /// For a tuned model, returns the mean weighted deviance of the rows left out, and whether that was a true
+    /// minimum.
     ///
     /// See [the example](Self#example-the-figures-of-a-fit).
     pub fn selection(&self) -> Option<&Selection> {
         self.estimate.selection.as_ref()
     }
 
-    /// The Newton steps at the final λ, without the last, small one.
+    /// Returns the number of Newton steps at the final λ, not counting the last one, which is within the tolerance.
     ///
     /// See [the example](Self#example-the-figures-of-a-fit).
     pub fn iterations(&self) -> usize {
         self.estimate.iterations
     }
 
-    /// The mean of y at each row of `a`: for logistic regression, the probability of 1.
+    /// Returns the mean of y at each row of `a`. For logistic regression that is the probability of 1.
     ///
     /// See [the example](Self#example-the-figures-of-a-fit).
     ///
     /// # Errors
     ///
-    /// As [`linear_predictor`](Self::linear_predictor), and if the model was fitted with an offset.
+    /// Fails in the same cases as [`linear_predictor`](Self::linear_predictor), and if the model was fitted with an
+    /// offset.
     pub fn predict<'d>(&self, a: impl Into<Operand<'d, T>>) -> Result<Array1<T>> {
         self.means(a.into(), None)
     }
 
-    /// The same, with `offset` added to η.
+    /// Returns what [`predict`](Self::predict) does, with `offset` added to η.
     ///
     /// See [the example](Self#example-rates-with-an-exposure-for-each-row).
     ///
     /// # Errors
     ///
-    /// As [`linear_predictor`](Self::linear_predictor), and unless each row has one finite offset.
+    /// Fails in the same cases as [`linear_predictor`](Self::linear_predictor), and unless each row has one finite
+    /// offset.
     pub fn predict_with_offset<'d>(
         &self,
         a: impl Into<Operand<'d, T>>,
@@ -215,7 +218,8 @@ impl<T: Scalar<Real = T>> GlmFit<T> {
         self.means(a.into(), Some(offset))
     }
 
-    /// The lower and the upper end of an interval that holds the mean of y at each row of `a` with the probability `level`.
+    /// Returns the lower and upper ends of an interval that contains the mean of y at each row of `a` with the
+    /// probability `level`.
     ///
     /// It comes from the [posterior](Self::posterior_covariance), so it allows for the bias of shrinking. It is symmetric in η, and
     /// uses Student's t where the dispersion is estimated.
@@ -224,18 +228,19 @@ impl<T: Scalar<Real = T>> GlmFit<T> {
     ///
     /// # Errors
     ///
-    /// As [`predict`](Self::predict) and [`dispersion`](Self::dispersion), and unless 0 < `level` < 1.
+    /// Fails in the same cases as [`predict`](Self::predict) and [`dispersion`](Self::dispersion), and unless 0 <
+    /// `level` < 1.
     pub fn bands<'d>(&self, a: impl Into<Operand<'d, T>>, level: f64) -> Result<(Array1<T>, Array1<T>)> {
         self.band_ends(a.into().stored("a")?, None, level)
     }
 
-    /// The same, with `offset` added to η.
+    /// Returns what [`bands`](Self::bands) does, with `offset` added to η.
     ///
     /// See [the example](Self#example-rates-with-an-exposure-for-each-row).
     ///
     /// # Errors
     ///
-    /// As [`bands`](Self::bands), and unless each row has one finite offset.
+    /// Fails in the same cases as [`bands`](Self::bands), and unless each row has one finite offset.
     pub fn bands_with_offset<'d>(
         &self,
         a: impl Into<Operand<'d, T>>,
@@ -260,7 +265,7 @@ impl<T: Scalar<Real = T>> GlmFit<T> {
         Ok((end(&eta - &reach)?, end(eta + reach)?))
     }
 
-    /// What [`predict`](Self::predict) needs, and no more: a few numbers for each coefficient.
+    /// Returns only what [`predict`](Self::predict) needs, which is a few numbers for each coefficient.
     ///
     /// See [the example](crate::Predictor#example).
     pub fn predictor(&self) -> Predictor<T> {
@@ -268,7 +273,7 @@ impl<T: Scalar<Real = T>> GlmFit<T> {
     }
 
     /// Makes `serde` write the training rows where the statistics need them, which is with no more rows than
-    /// coefficients. Otherwise a file holds no rows, and those statistics are errors after loading.
+    /// coefficients. Otherwise a file holds no rows, and those statistics return an error after loading.
     ///
     /// See [the manual](crate::guide::saving).
     #[must_use]
@@ -277,13 +282,13 @@ impl<T: Scalar<Real = T>> GlmFit<T> {
         self
     }
 
-    /// b + aᵢ·x for each row of `a`, without an offset: for logistic regression, the log odds.
+    /// Returns b + aᵢ·x for each row of `a`, without an offset. For logistic regression these are the log odds.
     ///
     /// See [the example](Self#example-the-figures-of-a-fit).
     ///
     /// # Errors
     ///
-    /// If `a` has the wrong number of columns or is not finite, or a prediction overflows.
+    /// Fails if `a` has the wrong number of columns or is not finite, or a prediction overflows.
     pub fn linear_predictor<'d>(&self, a: impl Into<Operand<'d, T>>) -> Result<Array1<T>> {
         typed_array(self.estimate.linear.predict(a.into().stored("a")?)?.view(), 1, "the predictions")
     }
@@ -293,39 +298,41 @@ impl<T: Scalar<Real = T>> GlmFit<T> {
         predicted_means(linear, *family, *has_offset, a, offset, 1)
     }
 
-    /// The weighted deviance, without the penalty.
+    /// Returns the weighted deviance, without the penalty.
     ///
     /// See [the example](Self#example-the-figures-of-a-fit).
     pub fn deviance(&self) -> f64 {
         self.estimate.deviance
     }
 
-    /// The log-likelihood, without the penalty. For Gamma, Gaussian and Tweedie it takes the dispersion as the
-    /// deviance over m, and is ∞ for a perfect fit.
+    /// Returns the log-likelihood, without the penalty. For Gamma, Gaussian and Tweedie it takes the dispersion as
+    /// the deviance over m, and is ∞ for a perfect fit.
     ///
     /// See [the example](Self#example-the-figures-of-a-fit).
     pub fn log_likelihood(&self) -> f64 {
         self.estimate.log_likelihood
     }
 
-    /// The effective number of coefficients, tr (G + λM)⁻¹G. The intercept counts 1.
+    /// Returns the effective number of coefficients, tr (G + λM)⁻¹G. The intercept counts 1.
     ///
     /// See [the example](Self#example-the-figures-of-a-fit).
     ///
     /// # Errors
     ///
-    /// If the penalty is indefinite, or λ is too small for 6 digits.
+    /// Fails if the penalty is indefinite, or λ is too small for 6 digits.
     pub fn degrees_of_freedom(&self) -> Result<f64> {
         self.estimate.uncertainty()?.degrees_of_freedom(self.lambda())
     }
 
-    /// φ: 1 for the binomial and the counts, and otherwise Pearson's χ² over m less the degrees of freedom.
+    /// Returns φ, which is 1 for the binomial and the counts, and otherwise Pearson's χ² over m less the degrees of
+    /// freedom.
     ///
     /// See [the example](Self#example-the-figures-of-a-fit).
     ///
     /// # Errors
     ///
-    /// If it is estimated, and no row is left for that or the penalty is indefinite.
+    /// Fails if φ must be estimated, and the fit has as many degrees of freedom as rows or the penalty is
+    /// indefinite.
     pub fn dispersion(&self) -> Result<f64> {
         if !self.estimate.has_dispersion() {
             return Ok(1.0);
@@ -334,71 +341,72 @@ impl<T: Scalar<Real = T>> GlmFit<T> {
         typed_number(self.estimate.pearson / residual_dof, "the dispersion")
     }
 
-    /// The sampling (sandwich) covariance of the coefficients: φ(G + λM)⁻¹G(G + λM)⁻¹. It leaves out the
+    /// Returns the sampling (sandwich) covariance of the coefficients, φ(G + λM)⁻¹G(G + λM)⁻¹. It leaves out the
     /// bias of shrinking.
     ///
     /// See [the example](Self#example-the-figures-of-a-fit).
     ///
     /// # Errors
     ///
-    /// As [`standard_errors`](Self::standard_errors), and for more than 20,000 columns.
+    /// Fails in the same cases as [`standard_errors`](Self::standard_errors), and for more than 20,000 columns.
     pub fn covariance(&self) -> Result<Array2<T>> {
         let covariance = self.estimate.uncertainty()?.covariance(self.lambda(), self.dispersion()?.sqrt())?;
         from_real(covariance.view(), "the covariance")
     }
 
-    /// The λ of each term that `penalties` set, or else the one λ. [`Selection::term_optima`] tells which stand for
-    /// 0 or ∞.
+    /// Returns the λ of each term that `penalties` set, or else the one λ. [`Selection::term_optima`] tells which
+    /// stand for 0 or ∞.
     ///
     /// See [the example](crate::Ridge#example-a-λ-for-each-group).
     pub fn term_lambdas(&self) -> Array1<f64> {
         self.estimate.retained.training.term_lambdas(self.lambda(), self.selection())
     }
 
-    /// For each of those terms: the degrees of freedom of the coefficients that it acts on. Where terms overlap, a
-    /// coefficient counts in each.
+    /// Returns, for each of those terms, the degrees of freedom of the coefficients that it acts on. Where terms
+    /// overlap, a coefficient counts in each.
     ///
     /// See [the example](crate::Ridge#example-a-λ-for-each-group).
     ///
     /// # Errors
     ///
-    /// As [`degrees_of_freedom`](Self::degrees_of_freedom).
+    /// Fails in the same cases as [`degrees_of_freedom`](Self::degrees_of_freedom).
     pub fn term_degrees_of_freedom(&self) -> Result<Array1<f64>> {
         self.estimate.uncertainty()?.term_freedom(self.lambda())
     }
 
-    /// φ(G + λM)⁻¹, the covariance of the coefficients where the penalty is their prior. Unlike the
+    /// Returns φ(G + λM)⁻¹, the covariance of the coefficients when the penalty is their prior. Unlike the
     /// [`covariance`](Self::covariance) it allows for the bias of shrinking.
     ///
     /// See [the example](crate::Ridge#example-a-λ-for-each-group).
     ///
     /// # Errors
     ///
-    /// As [`covariance`](Self::covariance), and if at λ = 0 the data does not determine x.
+    /// Fails in the same cases as [`covariance`](Self::covariance), and if at λ = 0 the data does not determine x.
     pub fn posterior_covariance(&self) -> Result<Array2<T>> {
         let covariance =
             self.estimate.uncertainty()?.posterior_covariance(self.lambda(), self.dispersion()?.sqrt())?;
         from_real(covariance.view(), "the covariance")
     }
 
-    /// The roots of the diagonal of the [`covariance`](Self::covariance), without forming it.
+    /// Returns the square roots of the diagonal of the [`covariance`](Self::covariance), without forming it.
     ///
     /// See [the example](Self#example-rates-with-an-exposure-for-each-row).
     ///
     /// # Errors
     ///
-    /// As [`dispersion`](Self::dispersion) and [`degrees_of_freedom`](Self::degrees_of_freedom).
+    /// Fails in the same cases as [`dispersion`](Self::dispersion) and
+    /// [`degrees_of_freedom`](Self::degrees_of_freedom).
     pub fn standard_errors(&self) -> Result<Array1<T>> {
         typed_vector(&self.errors()?.coefficients, "the standard errors")
     }
 
-    /// The same for the intercept, or 0 if none was fitted.
+    /// Returns the standard error of the intercept, or 0 if none was fitted.
     ///
     /// See [the example](Self#example-the-figures-of-a-fit).
     ///
     /// # Errors
     ///
-    /// As [`standard_errors`](Self::standard_errors).
+    /// Fails in the same cases as [`standard_errors`](Self::standard_errors).
     pub fn intercept_standard_error(&self) -> Result<T> {
         typed_number(self.errors()?.intercept, "the standard error")
     }
@@ -411,13 +419,13 @@ impl<T: Scalar<Real = T>> GlmFit<T> {
         )
     }
 
-    /// The fit as a table.
+    /// Returns the fit as a table.
     ///
     /// See [the example](Self#example-the-figures-of-a-fit).
     ///
     /// # Errors
     ///
-    /// If the penalty is indefinite.
+    /// Fails if the penalty is indefinite.
     pub fn summary(&self) -> Result<Summary> {
         let fit = &self.estimate;
         let title = format!("{:?} regression on {} rows", fit.family, fit.retained.training.rows);

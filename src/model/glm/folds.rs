@@ -1,4 +1,4 @@
-//! λ by the deviance on folds of rows. Each fold's fit starts from its own at the nearest λ.
+//! The choice of λ by the deviance on held-out folds. Each fold's fit starts from its own fit at the nearest λ.
 
 use super::reweighting::{GlmPoint, converge};
 use super::sample::{Choice, Sample};
@@ -8,7 +8,7 @@ use crate::prelude::*;
 use crate::problem::Regression;
 use crate::select::{Criterion, Effort, FoldFit, Partition, Validation};
 
-/// The values of λ at which a fold keeps its fit. Each takes about 8 numbers for each row and column.
+/// The number of fits that a fold keeps as starts. Each takes about 8 numbers for each row and column.
 const REMEMBERED: usize = 3;
 
 /// The fits to one set of rows, each of which starts from the nearest of the last few.
@@ -41,7 +41,7 @@ impl<'s> Refits<'s> {
 struct GlmFolds<'s> {
     whole: &'s Sample<'s>,
     partition: &'s Partition,
-    /// Folds beyond these share the starts of the others.
+    /// The fits of each fold. If memory allows fewer slots than folds, several folds share one.
     slots: Vec<Refits<'s>>,
 }
 
@@ -60,7 +60,7 @@ impl FoldFit for GlmFolds<'_> {
     }
 }
 
-/// The choice, and coefficients near it. `problem` is the working problem of the model without slopes.
+/// Chooses λ. `problem` is the working problem of the null model.
 pub(super) fn select(sample: &Sample<'_>, problem: Regression<'_>, criterion: &Criterion) -> Result<Choice> {
     let effort = Effort::of(problem.a, true);
     let partition = &Partition::new(&sample.problem(), criterion)?;

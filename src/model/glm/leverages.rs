@@ -1,5 +1,5 @@
-//! λ from one fit at each: by GCV, or by approximate leave-one-out, in which one Newton step from the full fit stands
-//! for each refit (Rahnama Rad and Maleki, 2020).
+//! The choice of λ from one fit at each value: by GCV, or by approximate leave-one-out, in which one Newton step
+//! from the full fit replaces each refit (Rahnama Rad and Maleki, 2020).
 
 use std::cell::RefCell;
 
@@ -13,20 +13,20 @@ use crate::problem::Regression;
 use crate::select::{Criterion, Effort, Rule, Walk, Watch, log_gcv};
 use crate::spectral::{STATISTIC_TOLERANCE, inaccurate};
 
-/// The error of a leverage h from a dense factor, and the least 1 − h that then has the digits of a statistic.
+/// The error of a leverage h from a dense factor, and the least 1 − h that then has 6 digits.
 const LEVERAGE_TOLERANCE: f64 = 1e-9;
 const LEAST_SLACK: f64 = LEVERAGE_TOLERANCE / STATISTIC_TOLERANCE;
-/// Polishing goes back to fits that are this many behind.
+/// The number of fits that are kept as starts, since the refinement of the best λ returns to earlier ones.
 const REMEMBERED: usize = 16;
 
-/// A fit, and the figures of its working problem.
+/// A fit, and the leverages of its working problem.
 struct WorkingFit<'f> {
     sample: &'f Sample<'f>,
     point: GlmPoint,
     lambda: f64,
     /// `None` where no factor gives them.
     leverages: Option<Array1<f64>>,
-    /// Below this, the subtraction in 1 − h has lost the digits, and the working problem is decomposed.
+    /// Where 1 − h is below this, the subtraction has lost too many digits, and the working problem is decomposed.
     least_slack: f64,
 }
 
@@ -51,7 +51,7 @@ impl<'f> WorkingFit<'f> {
         Ok(Self { sample, point, lambda, leverages, least_slack: 0.0 })
     }
 
-    /// The mean weighted deviance of the rows, each predicted without itself.
+    /// Returns the mean weighted deviance of the rows, each predicted by the fit without it.
     fn held_out_deviance(&self) -> Result<f64> {
         let Self { sample, point, lambda, .. } = self;
         let weights = point.losses.curvatures();

@@ -1,7 +1,7 @@
-//! A wide model with a diagonal penalty D, as one with at most m columns for each λ.
+//! The reduction of a wide model with a diagonal penalty D to one with at most m columns for each λ.
 //!
-//! The fitted values depend on A only through AD⁺Aᵀ = CCᵀ, so the columns C under the penalty ‖x‖² fit as A does. C is found
-//! once, and every Newton step at every λ then takes m³ in place of m²n.
+//! The fitted values depend on A only through AD⁺Aᵀ = CCᵀ, so the columns C under the penalty ‖x‖² fit as A does. C
+//! is found once, and every Newton step at every λ then takes m³ in place of m²n.
 
 use ndarray::concatenate;
 
@@ -11,7 +11,7 @@ use crate::penalty::{OwnedPenalty, OwnedTerm};
 use crate::prelude::*;
 use crate::select::ColumnGroups;
 
-/// What `select` makes of the narrow model, or of `sample` if there is none. `centred` is its matrix about the means.
+/// Runs `select` on the reduced model, or on `sample` if there is no reduction. `centred` is its centred matrix.
 pub(super) fn narrowed(
     sample: &Sample<'_>,
     centred: Matrix<'_>,

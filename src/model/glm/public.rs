@@ -86,19 +86,19 @@ pub struct Glm<'a, T> {
 }
 
 impl<'a, T: Scalar<Real = T>> Glm<'a, T> {
-    /// With a fixed λ ≥ 0.
+    /// Creates a model with a fixed λ ≥ 0.
     ///
     /// See [the example](Self#example-logistic-regression).
     pub fn new(family: Family, lambda: f64) -> Self {
         Self { lambda: Some(lambda), ..Self::tuned(family) }
     }
 
-    /// With the λ that has the least deviance on rows left out one at a time.
+    /// Creates a model whose λ has the least deviance on rows left out one at a time.
     ///
-    /// One Newton step stands for each refit. That is exact for the Gaussian family and close for the
-    /// others, unless single rows decide the fit. The search takes 10 to 30 fits, each from the last.
+    /// One Newton step replaces each refit. That is exact for the Gaussian family and close for the others, unless
+    /// single rows determine the fit. The search takes 10 to 30 fits, each starting from the last.
     ///
-    /// With bounds, or with large sparse data whose factor is not thin, the rows are left out in
+    /// With bounds, or with large sparse data whose factor would have too many entries, the rows are left out in
     /// [five folds](Criterion::default) instead.
     ///
     /// See [the example](Self#example-the-options).
@@ -119,11 +119,11 @@ impl<'a, T: Scalar<Real = T>> Glm<'a, T> {
 
     /// Sets how [`tuned`](Self::tuned) scores a λ. It has no effect on a fixed one.
     ///
-    /// [`k_fold`](Criterion::k_fold) and [`grouped`](Criterion::grouped) refit without each fold, and score the mean
-    /// weighted deviance there. [`leave_one_out`](Criterion::leave_one_out) takes one Newton step for each refit.
-    /// [`gcv`](Criterion::gcv) has the deviance in place of ‖r‖². [`reml`](Criterion::reml) takes Laplace's approximation,
-    /// and scores −2 ln of the restricted likelihood up to a constant, or for the Gaussian family as for least squares.
-    /// The default is as for `tuned`, and any other rule is an error when the model is fitted.
+    /// [`k_fold`](Criterion::k_fold) and [`grouped`](Criterion::grouped) refit without each fold, and score the
+    /// mean weighted deviance there. [`leave_one_out`](Criterion::leave_one_out) takes one Newton step for each
+    /// refit. [`gcv`](Criterion::gcv) has the deviance in place of ‖r‖². [`reml`](Criterion::reml) takes Laplace's
+    /// approximation, and scores −2 ln of the restricted likelihood up to a constant, or for the Gaussian family as
+    /// for least squares. The default is as for `tuned`, and any other rule is an error when the model is fitted.
     ///
     /// See [the example](Self#example-the-options).
     #[must_use]
@@ -141,8 +141,8 @@ impl<'a, T: Scalar<Real = T>> Glm<'a, T> {
         self
     }
 
-    /// Starts from the coefficients of `fit`, if they are better than none. That saves steps, and does not
-    /// move the answer.
+    /// Starts from the coefficients of `fit`, if their cost is below that of the null model. That saves steps, and
+    /// does not change the answer.
     ///
     /// See [the example](Self#example-the-options).
     #[must_use]
@@ -151,8 +151,8 @@ impl<'a, T: Scalar<Real = T>> Glm<'a, T> {
         self
     }
 
-    /// Sets the most Newton steps from one start. The default is 200. With a penalty that is not diagonal, a fit
-    /// that is slow takes a second start, from rough fits at larger λ.
+    /// Sets the maximum number of Newton steps from one start. The default is 200. With a penalty that is not
+    /// diagonal, a fit that converges slowly restarts once, from rough fits at larger λ.
     ///
     /// See [the example](Self#example-the-options).
     #[must_use]
@@ -167,8 +167,8 @@ impl<'a, T: Scalar<Real = T>> Glm<'a, T> {
     ///
     /// # Errors
     ///
-    /// As [`Ridge::fit`](crate::Ridge::fit); if a response is outside the family's range; if no finite
-    /// optimum exists; or if the fit does not converge.
+    /// Fails as [`Ridge::fit`](crate::Ridge::fit) does, if a response is outside the family's range, if no finite
+    /// optimum exists, or if the fit does not converge.
     pub fn fit<'d>(&self, a: impl Into<Operand<'d, T>>, y: &ArrayRef1<T>) -> Result<GlmFit<T>> {
         self.fit_matrix(a.into().stored("a")?, column(y))
     }

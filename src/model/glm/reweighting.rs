@@ -10,30 +10,32 @@ use crate::model::retained::Retained;
 use crate::penalty::ScaledPenalty;
 use crate::prelude::*;
 
-/// At the first λ, the penalty of the slow fit is this many times the cost of no fit, so it is far from that
-/// fit.
+/// A continuation begins at the λ at which the penalty of the current point is this many times the cost of the null
+/// model, so that its first fit is far smoother than that point.
 const CONTINUATION_START: f64 = 1e6;
-/// A step in η at which a fit is near enough to start the next from.
+/// A fit of a continuation ends at this step in η, since it is only a start for the next.
 const ROUGH_STEP: f64 = 0.1;
 /// Relative differences below this are within the error of the working solves.
 const SAME: f64 = 1e-9;
 /// A working solve needs a hundredth of the squared step, within these limits (Dembo and others 1982).
 const TIGHTEST_SOLVE: f64 = 1e-10;
-/// Looser than this would save nothing, since one Cholesky solve gives it.
+/// A looser tolerance would save nothing, since one Cholesky solve meets this one.
 const LOOSEST_SOLVE: f64 = 1e-6;
-/// The last solve by an iteration, which unlike a factor gives no digit more than it is asked for.
+/// The tolerance of the last iterative solve. Unlike a factor, an iteration gives no more digits than it is asked
+/// for.
 const FULL_SOLVE: f64 = 1e-12;
-/// A step of Newton's method costs as much as several digits of an iteration, so that gets the cube of the step.
+/// A Newton step costs as much as several digits of an iterative solve, so the tolerance of such a solve is this
+/// times the cube of the last step.
 const LOOSEST_ITERATION: f64 = 1e-3;
 /// The step in η at which a run ends. Taking it leaves an error of about its square.
 const TOLERANCE: f64 = 1e-7;
 
-/// Most fits take under 10 steps. After this many, a better start is cheaper than going on.
+/// Most fits take under 10 steps. After this many, finding a better start is cheaper than continuing.
 const SLOW_STEPS: usize = 30;
-/// Between one λ of a continuation and the next. At 1,000 the fits to histograms meet the obstacle again.
+/// The ratio of successive λ in a continuation. At 1,000, fits to histograms are slow again.
 const CONTINUATION_RATIO: f64 = 100.0;
 
-/// Coefficients, and what they give on the rows.
+/// Coefficients, with the η and the losses that they give on the rows.
 pub(crate) struct GlmPoint {
     pub linear: Linear,
     pub eta: Array1<f64>,
@@ -43,7 +45,7 @@ pub(crate) struct GlmPoint {
 
 pub(crate) struct Converged {
     pub point: GlmPoint,
-    /// From the observed information.
+    /// What the statistics need, from the observed information.
     pub retained: Retained,
     pub iterations: usize,
 }
@@ -55,7 +57,7 @@ struct Reweighting<'s> {
     stopping: StoppingTest,
     /// Whether the run began at the caller's start.
     is_warm: bool,
-    /// Whether a rough solve has gone astray.
+    /// Whether an inexact solve has produced a step that does not descend.
     needs_accurate_solves: bool,
     /// The minimum of the quadratic model, the steps in x and in η that lead there, and their relative size.
     target: Linear,
@@ -80,10 +82,11 @@ pub(crate) fn converge(sample: &Sample<'_>, lambda: f64, start: Option<&Linear>)
     Ok(Converged { retained, point: found.point, iterations: found.iterations })
 }
 
-/// A start for a `slow` run that has got to `point`, from rough fits at a falling sequence of λ.
+/// Finds a better start for a `slow` run that has reached `point`, by rough fits at a decreasing sequence of λ.
 ///
-/// Under a smoothing penalty, a long stretch of zero counts is an obstacle that η must stay below. Newton's
-/// method moves a point of contact by about one row a step. The fits at larger λ keep η clear of it.
+/// Under a smoothing penalty, a long stretch of zero counts acts as an upper bound on η, as in an obstacle problem.
+/// Newton's method then moves a point of contact by only about one row in each step. The fits at larger λ keep η
+/// away from that bound.
 fn continuation(slow: &Reweighting<'_>, point: &GlmPoint) -> Option<Linear> {
     let null_cost = Reweighting::new(slow.sample, slow.lambda, None).ok()?.1.cost;
     let excess = CONTINUATION_START * null_cost / slow.penalty.value(&point.linear.x.column(0));
@@ -100,8 +103,8 @@ fn continuation(slow: &Reweighting<'_>, point: &GlmPoint) -> Option<Linear> {
     })
 }
 
-/// What a step in η is measured against. A row's weight has the relative error of e^η, and the statistics need
-/// six digits of it until it underflows.
+/// Returns the size against which a step in η is measured. A row's weight has the relative error of e^η, and the
+/// statistics need six digits of it until it underflows.
 fn unit_of(eta: f64) -> f64 {
     if eta.abs() < f64::MAX.ln() { eta.abs().clamp(1.0, 8.0) } else { eta.abs() }
 }
@@ -114,7 +117,8 @@ impl GlmPoint {
     }
 }
 
-/// A fit's statistics depend on η, and keep half the digits of x.
+/// The statistics depend on η and need half the digits of x, so the test in η takes the square root of the
+/// tolerance.
 fn stopping_test(sample: &Sample<'_>) -> StoppingTest {
     let controls = &sample.training.controls;
     let is_full = sample.family == Family::Gaussian || (sample.a.is_sparse() && controls.bounds.is_none());
@@ -124,7 +128,7 @@ fn stopping_test(sample: &Sample<'_>) -> StoppingTest {
 }
 
 impl<'s> Reweighting<'s> {
-    /// With the first point: `start`, or the null model if that is better.
+    /// Returns the system and its first point, which is `start`, or the null model if that has a lower cost.
     fn new(sample: &'s Sample<'s>, lambda: f64, start: Option<&Linear>) -> Result<(Self, GlmPoint)> {
         let penalty = ScaledPenalty::unscaled(sample.training.penalty.form(), lambda, sample.a.ncols());
         let (null, eta) = sample.origin()?;
@@ -159,7 +163,8 @@ impl<'s> Reweighting<'s> {
             .maximize(self, start, limit, pause)
     }
 
-    /// What the next working solve needs. A step needs no more digits than the next one will keep.
+    /// Returns the tolerance of the next working solve. A step needs no more digits than quadratic convergence can
+    /// use.
     fn solve_tolerance(&self) -> f64 {
         let next = if self.sample.family == Family::Gaussian {
             0.0
@@ -210,7 +215,7 @@ impl NewtonSystem for Reweighting<'_> {
             tolerance,
             measure,
         )?;
-        // A step within the error of its solve says nothing about the distance that is left.
+        // A step that is smaller than the error of its solve does not measure the distance to the minimum.
         self.size = worst(length.in_eta, length.solve_error);
         if !self.size.is_finite() {
             return Err(Error::out_of_range("a step of the linear predictor does not fit an f64"));
@@ -253,7 +258,7 @@ impl NewtonSystem for Reweighting<'_> {
         GlmPoint::new(self.sample, &self.penalty, linear, &self.step * share + &point.eta)
     }
 
-    /// A warm start that is already the answer keeps its bits.
+    /// A warm start that is already the answer is returned bit for bit.
     fn settled(&self, point: &GlmPoint, is_start: bool) -> GlmPoint {
         let controls = &self.sample.training.controls;
         let size = norm(&self.target.x);

@@ -18,10 +18,10 @@ use crate::solution::Selection;
 
 /// The η at which a probability rounds to 1: −ln ε.
 const SATURATED: f64 = 36.0;
-/// A curvature is kept above this share of its slope, so that the working residual stays in range.
+/// A curvature is kept above this fraction of its slope, so that the working residual stays in range.
 const LEAST_CURVATURE: f64 = 1e-12;
 
-/// Responses within this share of each other would lose three digits or more under a logarithm.
+/// Responses within this fraction of each other would lose three digits or more under a logarithm.
 const NEARLY_CONSTANT: f64 = 1e-2;
 
 pub(crate) struct Sample<'a> {
@@ -47,14 +47,14 @@ pub(crate) struct WorkingResponse {
     pub origin: f64,
 }
 
-/// A finite number for each of `rows` rows.
+/// Checks that the argument `name` has a finite number for each of `rows` rows, and copies it.
 pub(crate) fn column_of(name: &'static str, values: Matrix<'_>, rows: usize) -> Result<Array1<f64>> {
     check::length(name, &values, rows, "row")?;
     check::finite(name, &values)?;
     Ok(values.to_array().remove_axis(Axis(1)))
 }
 
-/// The same, within the range of the family.
+/// Checks and copies the responses, which must also be within the range of the family.
 pub(crate) fn responses(options: FamilyOptions, y: Matrix<'_>, rows: usize) -> Result<Array1<f64>> {
     let family = options.family;
     let distribution = options.distribution()?;
@@ -147,7 +147,7 @@ impl<'a> Sample<'a> {
         self.training.means("a", self.a, Some(column(&self.weights)))
     }
 
-    /// The nearest model within any bounds.
+    /// Projects the coefficients onto any bounds.
     pub fn feasible(&self, linear: &Linear) -> Linear {
         let Some([lower, upper]) = &self.training.controls.bounds else { return linear.clone() };
         let x = Zip::from(linear.x.column(0))
@@ -157,28 +157,28 @@ impl<'a> Sample<'a> {
         Linear::single(linear.means.clone(), x, linear.levels[0])
     }
 
-    /// The null model, or the nearest to it within any bounds, and its η.
+    /// Returns the null model, projected onto any bounds, and its η.
     pub fn origin(&self) -> Result<(Linear, Array1<f64>)> {
         let (null, eta) = self.null_model()?;
         if self.training.controls.bounds.is_none() {
             return Ok((null, eta));
         }
-        // About the means, the slopes that the bounds force leave the average η as it is.
+        // With centred columns, the slopes that the bounds force leave the average η unchanged.
         let origin = self.feasible(&Linear { means: self.column_means()?, ..null });
         self.eta(&origin).map(|eta| (origin, eta))
     }
 
-    /// The weighted least-squares problem on its columns, which are not centred.
+    /// Returns the weighted least-squares problem on the uncentred columns.
     pub fn problem(&self) -> Regression<'_> {
         Regression { weights: Some(column(&self.weights)), ..self.training.problem(self.a) }
     }
 
-    /// The rows that have weight.
+    /// Lists the rows of positive weight.
     pub fn live(&self) -> impl Iterator<Item = usize> {
         (0..self.y.len()).filter(|&i| self.weights[i] > 0.0)
     }
 
-    /// Whether there are classes or zero counts, and the deviance has no unit.
+    /// Returns whether separation is possible: there are classes or zero counts, and the dispersion is fixed.
     pub fn can_separate(&self) -> bool {
         !self.distribution.has_dispersion() && self.live().any(|i| self.family.escape(self.y[i]) != 0.0)
     }
@@ -193,8 +193,8 @@ impl<'a> Sample<'a> {
         if !(is_nearly_constant && self.training.has_intercept) || self.family == Family::Binomial {
             return WorkingResponse { targets: eta - &self.offset + losses.working_residuals(), origin: 0.0 };
         }
-        // The rounding of η would hide the differences of y. With e = η − ln y and the working residual r, the response is
-        // ln y + (e + r), where e + r = O(e²).
+        // The rounding of η would hide the differences of y. With e = η − ln y and the working residual r, the
+        // response is ln y + (e + r), where e + r = O(e²).
         let response = |i: usize| {
             let second_order = (eta[i] - self.y[i].ln()) + losses.working_residuals()[i];
             ((self.y[i] - first) / first).ln_1p() + second_order - self.offset[i]
@@ -204,7 +204,7 @@ impl<'a> Sample<'a> {
         WorkingResponse { targets, origin: first.ln() }
     }
 
-    /// The model without slopes, and its η.
+    /// Returns the model without slopes, and its η.
     pub fn null_model(&self) -> Result<(Linear, Array1<f64>)> {
         let n = self.a.ncols();
         if !self.training.has_intercept {
@@ -232,7 +232,7 @@ impl<'a> Sample<'a> {
         Ok(linear.predict(self.a)?.remove_axis(Axis(1)) + &self.offset)
     }
 
-    /// Each row's loss times its weight, at η = `eta(row)`.
+    /// Evaluates each row's loss times its weight, at η = `eta(row)`.
     pub fn losses(&self, eta: impl Fn(usize) -> f64 + Sync) -> Losses {
         let mut table = Array2::zeros((3, self.y.len()));
         let blocks = table.axis_chunks_iter_mut(Axis(1), 8_192).enumerate().collect();
@@ -242,7 +242,8 @@ impl<'a> Sample<'a> {
                 let weight = self.weights[block * 8_192 + k];
                 let loss =
                     if weight > 0.0 { self.distribution.loss(self.y[i], eta(i)) } else { RowLoss::default() };
-                // A row far on the wrong side keeps its slope, and needs some curvature to carry it.
+                // The curvature of a badly misfitted row underflows while its slope does not, so a floor keeps
+                // their ratio finite.
                 let curvature = loss
                     .curvature
                     .max(LEAST_CURVATURE * loss.slope.abs().min(SUMMABLE))
@@ -256,7 +257,7 @@ impl<'a> Sample<'a> {
         Losses(table)
     }
 
-    /// Σ wᵢ(yᵢ − μᵢ)²/V(μᵢ), for the families whose dispersion is estimated.
+    /// Returns Σ wᵢ(yᵢ − μᵢ)²/V(μᵢ), for the families whose dispersion is estimated.
     pub fn pearson(&self, eta: &Array1<f64>) -> f64 {
         let square = |i: usize| match self.distribution.loss(self.y[i], eta[i]).slope {
             0.0 => 0.0,
@@ -282,22 +283,22 @@ impl<'a> Sample<'a> {
 pub(crate) struct Losses(Array2<f64>);
 
 impl Losses {
-    /// Half the deviance.
+    /// Returns half the deviance.
     pub fn total(&self) -> f64 {
         self.0.row(0).sum()
     }
 
-    /// The weights of the Hessian's Gram matrix.
+    /// Returns the weights W of the Hessian AᵀWA.
     pub fn curvatures(&self) -> ArrayView1<'_, f64> {
         self.0.row(1)
     }
 
-    /// The Newton step in η that each row would take alone.
+    /// Returns the Newton step in η that each row would take alone.
     pub fn working_residuals(&self) -> ArrayView1<'_, f64> {
         self.0.row(2)
     }
 
-    /// The first and second derivatives of the total along `step`.
+    /// Returns the first and second derivatives of the total along `step`.
     pub fn along(&self, step: &Array1<f64>) -> (f64, f64) {
         Zip::from(self.curvatures())
             .and(self.working_residuals())

@@ -1,4 +1,5 @@
-//! A λ for each term of a GLM's penalty. The fit moves with them, and so do the weights in its Hessian (Wood 2011).
+//! The choice of a λ for each term of a GLM's penalty. The derivatives of the score include the change of the fit
+//! with ρ = ln λ, and that of the weights in its Hessian (Wood 2011).
 
 use std::f64::consts::TAU;
 
@@ -25,10 +26,10 @@ use crate::solution::{Optimum, Selection};
 /// The relative step of the difference that gives the curvature of a profile.
 const PROFILE_STEP: f64 = 1e-4;
 
-/// The step in ln θ of the differences that give its derivatives, and the rounding of the score for each row.
+/// The step in ln θ of the central differences of the score, and the rounding error of the score for each row.
 const THETA_STEP: f64 = 1e-3;
 const THETA_ROUNDING: f64 = 1e-10;
-/// The search for θ starts no higher than this many times the greatest count, where the score still feels it.
+/// The search for θ starts at no more than this many times the greatest count, where the score still depends on θ.
 const HIGHEST_FIRST_THETA: f64 = 10.0;
 
 /// Chooses the λ of each term. If `theta` is given, it is chosen too: it holds the start, and receives the result.
@@ -79,7 +80,7 @@ fn out_of_range() -> Error {
     Error::out_of_range("the terms of the `penalty` and `a` differ in size by more than an f64 can hold")
 }
 
-/// The score with ln θ as a last variable among the `logs`.
+/// Evaluates the score with ln θ as the last of the `logs`. Its derivatives in ln θ come from differences.
 fn with_log_theta(
     sample: &Sample<'_>,
     score: SampleScore<'_>,
@@ -147,7 +148,7 @@ impl FitSearch<'_> {
         Ok((logs, value))
     }
 
-    /// The fit at ρ, from the `last`.
+    /// Fits at ρ = `logs`, starting from the `last` fit.
     fn fit(self, sample: &Sample<'_>, logs: &Array1<f64>, last: Option<&Linear>) -> Result<GlmPoint> {
         let lambdas = logs.exp();
         if !lambdas.iter().all(|lambda| lambda.is_normal()) {
@@ -161,7 +162,7 @@ impl FitSearch<'_> {
         Ok(converge(&free, lambda, last)?.point)
     }
 
-    /// REML by sparse factors. `problem` is the working problem of the model without slopes.
+    /// Minimises REML by sparse factors. `problem` is the working problem of the null model.
     fn on_factors(
         self,
         sample: &Sample<'_>,
@@ -198,7 +199,7 @@ impl FitSearch<'_> {
     }
 }
 
-/// The weighted loss of row `i`, and its first four derivatives in η.
+/// Returns the weighted loss of row `i`, and its first four derivatives in η.
 fn row_derivatives(sample: &Sample<'_>, i: usize, eta: f64) -> [f64; 5] {
     let loss = sample.distribution.loss(sample.y[i], eta);
     let [third, fourth] = sample.distribution.curvature_derivatives(sample.y[i], eta, loss.curvature);
@@ -206,9 +207,9 @@ fn row_derivatives(sample: &Sample<'_>, i: usize, eta: f64) -> [f64; 5] {
         .map(|entry| if sample.weights[i] > 0.0 { entry * sample.weights[i] } else { 0.0 })
 }
 
-/// Where the columns separate the classes, every score falls without end as the deviance D goes to 0, at most as
-/// m·ln D. This adds m·ln²(D₀/D) below the deviance D₀ that m rows cannot tell from none, which stops the search there.
-/// Returns its value, slope and curvature in the `loss` D/2, as [`Jet::map`] takes them.
+/// Where the columns separate the classes, every score falls without bound as the deviance D tends to 0, at most as
+/// m·ln D. This barrier adds m·ln²(D₀/D) below a deviance D₀ that is negligible for m rows, which stops the search
+/// there. Returns its value, slope and curvature in the `loss` D/2, as [`Jet::map`] takes them.
 fn barrier(sample: &Sample<'_>, loss: f64) -> [f64; 3] {
     let m = sample.training.rows as f64;
     let depth = (search::negligible_deviance(sample.weights.sum(), m) / (2.0 * loss)).ln();
@@ -226,7 +227,7 @@ struct MovingFit<'s> {
     design: Array2<f64>,
     roots: TermRoots,
     last: Option<Linear>,
-    /// What the last score got for the nearness of a perfect fit.
+    /// The value of the barrier in the last score.
     last_barrier: f64,
 }
 
@@ -251,7 +252,7 @@ impl<'s> MovingFit<'s> {
         Ok(Self { search, backend: training.backend, means, design, roots, last: None, last_barrier: 0.0 })
     }
 
-    /// The triangle of the design with these `weights`.
+    /// Returns the triangular factor of the design with these `weights`.
     fn triangle(&self, weights: ArrayView1<'_, f64>) -> Array2<f64> {
         let roots = |rows: std::ops::Range<usize>| weights.slice(s![rows]).sqrt().to_vec();
         let rows = StackedRows {
@@ -291,7 +292,7 @@ impl<'s> MovingFit<'s> {
         Ok((rule.selection(logs, 0, score.into())?, self.last))
     }
 
-    /// −2 ln of the restricted likelihood; or for another rule m times the logarithm of its score.
+    /// Returns −2 ln of the restricted likelihood, or for another rule m times the logarithm of its score.
     fn at(&mut self, sample: &Sample<'_>, logs: &Array1<f64>, has_derivatives: bool) -> Result<Jet> {
         let point = self.search.fit(sample, logs, self.last.as_ref())?;
         let linear = self.last.insert(point.linear.about(self.means.clone()));
@@ -347,8 +348,8 @@ impl<'s> MovingFit<'s> {
     }
 }
 
-/// What the deviance plus the penalty, D, adds to the restricted likelihood, with its two derivatives. That is
-/// D/φ − 2ℓ − M·ln 2πφ, for the saturated log-likelihood ℓ and M `free` coefficients, at the best dispersion φ.
+/// Returns what the deviance plus the penalty, D, adds to the restricted likelihood, with its two derivatives. That
+/// is D/φ − 2ℓ − M·ln 2πφ, for the saturated log-likelihood ℓ and M `free` coefficients, at the best dispersion φ.
 fn profile(sample: &Sample<'_>, free: f64, penalised: f64) -> [f64; 3] {
     let saturated = |phi: f64| sample.distribution.saturated(&sample.y, &sample.weights, phi);
     let phi = sample.distribution.restricted_dispersion(&sample.y, &sample.weights, penalised, free);

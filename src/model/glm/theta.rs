@@ -1,5 +1,5 @@
-//! θ of the negative binomial, by maximum likelihood in turn with the coefficients (Lawless 1987). The two are
-//! orthogonal, so a few rounds settle both.
+//! The maximum-likelihood θ of the negative binomial, found in turn with the coefficients (Lawless 1987). The two
+//! are orthogonal parameters, so a few rounds suffice.
 
 use super::reweighting::{Converged, converge};
 use super::sample::Sample;
@@ -17,7 +17,7 @@ const LOG_TOLERANCE: f64 = 1e-9;
 const DISPERSION_TOLERANCE: f64 = 1e-11;
 const MAX_ROUNDS: usize = 500;
 
-/// The best θ for the means that `eta` gives.
+/// Returns the maximum-likelihood θ for the means that `eta` gives.
 pub(super) fn best_theta(sample: &Sample<'_>, eta: &Array1<f64>) -> f64 {
     // dℓ/dθ = ψ(y + θ) − ψ(θ) − ln(1 + μ/θ) + (μ − y)/(μ + θ), in terms that do not cancel at large θ.
     let means = eta.exp();

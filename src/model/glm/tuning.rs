@@ -1,4 +1,4 @@
-//! From a criterion to the search that serves it.
+//! The choice of the search for λ that suits the criterion and the data.
 
 use super::narrow::narrowed;
 use super::sample::{Choice, Sample};

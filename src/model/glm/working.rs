@@ -1,4 +1,4 @@
-//! The weighted ridge problem that stands for the cost near one point.
+//! The working problem: the weighted ridge problem whose solution is the end of a Newton step.
 
 use super::sample::{Choice, Sample, WorkingResponse};
 use crate::model::family::Family;
@@ -13,7 +13,7 @@ use crate::select::{Criterion, DensePath};
 
 pub(crate) struct Working {
     pub linear: Linear,
-    /// Made only if `is_last` said so.
+    /// It is present only after the last step.
     pub retained: Option<Retained>,
 }
 
@@ -71,7 +71,7 @@ impl Sample<'_> {
         })
     }
 
-    /// The leverages of the weighted fit, if a dense factor of the primal form gives them to `tolerance`.
+    /// Returns the leverages of the weighted fit, if a dense factor of the primal form gives them to `tolerance`.
     pub fn leverages(&self, weights: &ArrayRef1<f64>, lambda: f64, tolerance: f64) -> Option<Array1<f64>> {
         (!is_wide(self.a.nrows(), self.a.ncols())).then_some(())?;
         let found = self.with_working(weights, &Array1::zeros(weights.len()), None, |problem, _| {
@@ -82,8 +82,8 @@ impl Sample<'_> {
         found.ok()?
     }
 
-    /// Fits the `response` with these `weights`, within any bounds, to the given `tolerance`. `is_last` receives the fit
-    /// and its error, and says whether to retain what the statistics need.
+    /// Fits the `response` with these `weights`, within any bounds, to the given `tolerance`. `is_last` receives
+    /// the fit and its error, and says whether to retain what the statistics need.
     pub fn solve_working(
         &self,
         weights: &ArrayRef1<f64>,

@@ -19,11 +19,12 @@ use crate::select::{Criterion, LambdaChoice, Rule, choice, select_on_transform};
 use crate::solution::{Optimum, Selection};
 use crate::structured::{Edges, RealConvolution};
 
-/// A kernel whose sum is below this share of the sum of its magnitudes does not see the level of the scene.
+/// A kernel whose sum is below this fraction of the sum of its magnitudes does not determine the mean of the scene.
 const LEAST_SUM: f64 = 1e-6;
-/// Relative to the squared sum of the kernel. Only the penalty determines the margins, and below this it would cost them their digits.
+/// The least tuned λ, over the squared sum of the kernel. Only the penalty determines the margins, and a smaller λ
+/// would leave them inaccurate.
 const LEAST_TUNED_LAMBDA: f64 = 1e-8;
-/// The share of each axis over which a window rises, and again falls.
+/// The fraction of each axis over which the window rises at one end, and falls at the other.
 const TAPER: f64 = 0.3;
 /// The tolerance of a solve that only fills the gaps for the choice of λ.
 const FILL_TOLERANCE: f64 = 1e-3;
@@ -32,7 +33,7 @@ pub(super) struct Blur {
     convolution: RealConvolution,
     taps: Array3<f64>,
     edges: Option<Edges>,
-    /// Where those are unknown.
+    /// The larger scene that is solved for where the edges are unknown.
     scene: Option<Scene>,
 }
 
@@ -72,8 +73,9 @@ impl Blur {
         Ok(Self { taps, convolution, edges, scene })
     }
 
-    /// The least expected error for complete values `y`, in the modes of mirrored edges, which take one transform. Where the edges are
-    /// unknown, a window takes y down to its mean there, since their misfit would pass for noise (Tukey 1967).
+    /// Chooses the λ of least expected error for values `y` without gaps, in the cosine modes of reflected edges,
+    /// which take one transform. Where the edges are unknown, a window tapers y to its mean there, since their
+    /// misfit would be taken for noise (Tukey 1967).
     fn select_on_cosines(
         &self,
         image: &GridData,
@@ -98,7 +100,7 @@ impl Blur {
         let complete = GridData { grid, y: tapered.into_raw_vec_and_offset().0, weights: None, ..*image };
         let mirrored = RealConvolution::new(self.taps.flatten().to_vec(), kernel, padded, Edges::Reflect);
         let found = select_on_transform(complete.problem(mirrored.matrix()), column(&complete.y), criterion)?;
-        // The spectrum shows the mean variance of the noise, so it stands for the harmonic mean of the weights.
+        // The spectrum shows the mean variance of the noise, so λ is scaled by the harmonic mean of the weights.
         let variances: Array1<f64> = image
             .weights
             .iter()
@@ -123,7 +125,8 @@ impl Blur {
         let Some(weights) = image.weights.as_ref().filter(|weights| weights.contains(&0.0)) else {
             return self.select_on_cosines(image, &image.y.clone().into(), criterion);
         };
-        // The kinks of a plain fill pass for noise, so the gaps are filled again with the blur of a first answer.
+        // The kinks of a plain fill would be taken for noise, so the gaps are filled again with the blur of a first
+        // answer.
         let mut filled = smooth(GridData { order: 1, ..image.clone() }, &LambdaChoice::Fixed(0.0))?.x;
         let first = self.select_on_cosines(image, &filled, criterion)?;
         let x = self.solve(whole, first.lambda, FILL_TOLERANCE, false)?;

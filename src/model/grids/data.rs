@@ -10,7 +10,7 @@ use crate::prelude::*;
 use crate::problem::Regression;
 use crate::select::LambdaChoice;
 
-/// A picture shows under three digits.
+/// The default tolerance. An image displays fewer than three digits.
 const TOLERANCE: f64 = 1e-4;
 
 #[derive(Clone, Debug)]
@@ -26,14 +26,14 @@ pub(super) struct GridOptions<'a, T> {
 pub(super) struct GridData {
     pub grid: Grid,
     pub order: usize,
-    /// With 0 where there is no weight.
+    /// It is 0 wherever the weight is 0.
     pub y: Vec<f64>,
-    /// With 0 at a gap. `None` if they are all 1.
+    /// They are 0 at gaps. `None` means that all are 1.
     pub weights: Option<Vec<f64>>,
     pub tolerance: f64,
 }
 
-/// The entries of the argument `name`, row by row. They must be valid by the `rule`.
+/// Checks and copies the entries of the argument `name`, row by row. `rule` describes `is_valid` for the message.
 pub(super) fn entries<T: Scalar<Real = T>>(
     name: &'static str,
     array: &ArrayRefD<T>,
@@ -123,7 +123,7 @@ impl GridData {
         }
     }
 
-    /// Takes the weighted mean off the points that have weight, and returns it.
+    /// Subtracts the weighted mean from the points of positive weight, and returns it.
     pub fn centre(&mut self) -> f64 {
         let heaviest = self.weights.as_ref().map_or(1.0, |weights| max_abs(&aview1(weights)));
         let weight = |point: usize| self.weights.as_ref().map_or(1.0, |weights| weights[point] / heaviest);
@@ -156,9 +156,9 @@ macro_rules! grid_options {
             self
         }
 
-        /// Sets the penalty. Order 1, the default, is the sum of the squared first differences along each axis, which is the
-        /// energy of a membrane. Order 2 is that of a thin plate, in two dimensions Σ (x_uu² + 2·x_uv² + x_vv²). It leaves planes
-        /// free, and gives a smoother result.
+        /// Sets the penalty. Order 1, the default, is the sum of the squared first differences along each axis,
+        /// which is the energy of a membrane. Order 2 is that of a thin plate, in two dimensions Σ (x_uu² + 2·x_uv²
+        /// + x_vv²). It leaves planes free, and gives a smoother result.
         ///
         /// See [the example for `GridSmoother`](crate::GridSmoother#example-the-options).
         #[must_use]

@@ -7,11 +7,12 @@ use crate::prelude::*;
 use crate::select::{Criterion, LambdaChoice};
 use crate::structured::Edges;
 
-/// Undoes a known blur of a signal, an image or a volume: minimise Σ wᵢ(y − h∗x)ᵢ² + λ·P(x), where P measures roughness.
+/// Undoes a known blur of a signal, an image or a volume: minimise Σ wᵢ(y − h∗x)ᵢ² + λ·P(x), where P measures
+/// roughness.
 ///
-/// The blur is that of a [`Convolution`](crate::Convolution) with the kernel h. A photograph also holds light from beyond its edges,
-/// so by default that part of the scene is solved for too, and is then cropped. NaN in y marks a gap. It needs the feature `fft`.
-/// [The manual](crate::guide::images) has the methods and the limits.
+/// The blur is that of a [`Convolution`](crate::Convolution) with the kernel h. A photograph also holds light from
+/// beyond its edges, so by default that part of the scene is solved for too, and is then cropped. NaN in y marks a
+/// gap. It needs the feature `fft`. [The manual](crate::guide::images) has the methods and the limits.
 ///
 /// # Example: sharpen an image
 ///
@@ -43,20 +44,21 @@ use crate::structured::Edges;
 #[derive(Clone, Debug)]
 pub struct Deconvolution<'a, T> {
     options: GridOptions<'a, T>,
-    /// `None` if what lies beyond them is unknown.
+    /// It is `None` if the scene beyond the edges is unknown.
     edges: Option<Edges>,
     is_nonnegative: bool,
 }
 
 impl<'a, T: Scalar<Real = T>> Deconvolution<'a, T> {
-    /// With a fixed λ > 0. With [`edges`](Self::edges), λ may be 0.
+    /// Creates a model with a fixed λ > 0. With [`edges`](Self::edges), λ may be 0.
     ///
     /// See [the example](Self#example-the-options).
     pub fn new(lambda: f64) -> Self {
         Self { options: GridOptions::new(LambdaChoice::Fixed(lambda)), edges: None, is_nonnegative: false }
     }
 
-    /// With the λ that `criterion` chooses. The default is the least [expected error](Criterion::expected_error) of x.
+    /// Creates a model whose λ `criterion` chooses. The default is the least [expected
+    /// error](Criterion::expected_error) of x.
     ///
     /// See [the example](Self#example-sharpen-an-image).
     pub fn tuned(criterion: Criterion) -> Self {
@@ -82,14 +84,16 @@ impl<'a, T: Scalar<Real = T>> Deconvolution<'a, T> {
         Self { is_nonnegative: true, ..self }
     }
 
-    /// Restores `y`, which the `kernel` has blurred. Both may have any layout. The centre of the kernel is at half its length along each
-    /// axis, rounded down. It is not normalised, and it may be larger than `y` unless `edges` are set.
+    /// Restores `y`, which the `kernel` has blurred. Both may have any layout. The centre of the kernel is at half
+    /// its length along each axis, rounded down. It is not normalised, and it may be larger than `y` unless `edges`
+    /// are set.
     ///
     /// See [the example](Self#example-sharpen-an-image).
     ///
     /// # Errors
     ///
-    /// If an argument is invalid, if `y` is all gaps, if the kernel adds up to 0, or if λ is too small for the tolerance.
+    /// Fails if an argument is invalid, if `y` is all gaps, if the kernel adds up to 0, or if λ is too small for
+    /// the tolerance.
     pub fn fit<D: Dimension>(&self, kernel: &ArrayRef<T, D>, y: &ArrayRef<T, D>) -> Result<GridFit<T, D>> {
         let data = self.options.data(&y.view().into_dyn())?;
         let taps = entries("kernel", &kernel.view().into_dyn(), |_, value| value.is_finite(), "finite")?;

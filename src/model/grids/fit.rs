@@ -11,7 +11,7 @@ pub(super) struct GridEstimate {
     pub selection: Option<Selection>,
 }
 
-/// What a [`GridSmoother`](crate::GridSmoother) or a `Deconvolution` returns.
+/// The result of a [`GridSmoother`](crate::GridSmoother) or a `Deconvolution`.
 ///
 /// See [the example](crate::GridSmoother#example-denoise-an-image-and-fill-a-hole).
 #[derive(Clone, Debug)]
@@ -29,28 +29,28 @@ impl<T: Scalar<Real = T>, D: Dimension> GridFit<T, D> {
         Ok(Self { values, lambda, selection })
     }
 
-    /// x, in the shape of y.
+    /// Returns x, in the shape of y.
     ///
     /// See [the example](crate::GridSmoother#example-denoise-an-image-and-fill-a-hole).
     pub fn values(&self) -> &Array<T, D> {
         &self.values
     }
 
-    /// x, without the rest.
+    /// Consumes the result, and returns x.
     ///
     /// See [the example](crate::GridSmoother#example-the-options).
     pub fn into_values(self) -> Array<T, D> {
         self.values
     }
 
-    /// The λ that was given or chosen.
+    /// Returns the λ that was given or chosen.
     ///
     /// See [the example](crate::GridSmoother#example-denoise-an-image-and-fill-a-hole).
     pub fn lambda(&self) -> f64 {
         self.lambda
     }
 
-    /// For a tuned model: the criterion, its score, and whether that was a true minimum.
+    /// For a tuned model, returns the criterion, its score, and whether that was a true minimum.
     ///
     /// See [the example](crate::GridSmoother#example-denoise-an-image-and-fill-a-hole).
     pub fn selection(&self) -> Option<&Selection> {

@@ -1,4 +1,5 @@
-//! A blurred image within a larger, periodic scene. The rows of the margin have no weight, so what lies there is solved for.
+//! A blurred image within a larger, periodic scene. The points of the margin have weight 0, so the scene there is
+//! solved for.
 
 use ndarray::{Array3, ArrayView3};
 
@@ -8,7 +9,8 @@ use crate::penalty::Grid;
 use crate::prelude::*;
 use crate::structured::quick_length;
 
-/// The points between the two margins of an axis that the kernel does not see. Over these the penalty joins the opposite edges.
+/// The number of points between the two margins of an axis that the kernel does not reach. Over these the penalty
+/// joins the opposite edges.
 const UNSEEN_POINTS: usize = 8;
 
 pub(super) struct Scene {
@@ -26,7 +28,7 @@ impl Scene {
         check_sides("y", (grid_points(shape), 1), 1).map(|()| Self { image, shape })
     }
 
-    /// With zeros in the margin.
+    /// Places the image in the scene, with zeros in the margin.
     fn embed(&self, image: &[f64]) -> Vec<f64> {
         let mut scene = Array3::zeros(self.shape);
         let [layers, rows, columns] = self.image;

@@ -14,9 +14,11 @@ use crate::system::GridProblem;
 /// The fourth power of a step, and its reciprocal, stay far within the range of an f64.
 const GREATEST_STEP: f64 = 1e20;
 
-/// Denoises an array of one to three dimensions, and fills its gaps: minimise Σ wᵢ(yᵢ − xᵢ)² + λ·P(x), where P measures roughness.
+/// Denoises an array of one to three dimensions, and fills its gaps: minimise Σ wᵢ(yᵢ − xᵢ)² + λ·P(x), where P
+/// measures roughness.
 ///
-/// NaN in y marks a gap. To grid scattered points, put each at its nearest node of an array of NaN. [The manual](crate::guide::images) has the methods and the limits.
+/// NaN in y marks a gap. To grid scattered points, put each at its nearest node of an array of NaN. [The
+/// manual](crate::guide::images) has the methods and the limits.
 ///
 /// # Example: denoise an image and fill a hole
 ///
@@ -51,15 +53,16 @@ pub struct GridSmoother<'a, T> {
 }
 
 impl<'a, T: Scalar<Real = T>> GridSmoother<'a, T> {
-    /// With a fixed λ ≥ 0. At λ = 0 it keeps the values of y, and fills the gaps as smoothly as it can.
+    /// Creates a model with a fixed λ ≥ 0. At λ = 0 it keeps the values of y, and fills the gaps as smoothly as it
+    /// can.
     ///
     /// See [the example](Self#example-the-options).
     pub fn new(lambda: f64) -> Self {
         Self { options: GridOptions::new(LambdaChoice::Fixed(lambda)), spacing: None }
     }
 
-    /// With the λ that `criterion` chooses. The default reads the noise from the finest detail, and takes the λ with the least
-    /// estimated error. Where the gaps leave too little of that detail, it is GCV.
+    /// Creates a model whose λ `criterion` chooses. The default estimates the noise from the highest frequencies,
+    /// and takes the λ with the least estimated error. Where the gaps leave too little data for that, it uses GCV.
     ///
     /// See [the example](Self#example-denoise-an-image-and-fill-a-hole).
     pub fn tuned(criterion: Criterion) -> Self {
@@ -82,7 +85,7 @@ impl<'a, T: Scalar<Real = T>> GridSmoother<'a, T> {
     ///
     /// # Errors
     ///
-    /// If an argument is invalid, if `y` is all gaps, or if at order 2 its values do not determine a plane.
+    /// Fails if an argument is invalid, if `y` is all gaps, or if at order 2 its values do not determine a plane.
     pub fn fit<D: Dimension>(&self, y: &ArrayRef<T, D>) -> Result<GridFit<T, D>> {
         let mut data = self.options.data(&y.view().into_dyn())?;
         if let Some(steps) = &self.spacing {

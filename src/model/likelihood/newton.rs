@@ -5,11 +5,13 @@ use super::separation::Separation;
 use crate::optimize::{DescentProblem, End, StepSize, descend};
 use crate::prelude::*;
 
-/// No curvature grows by more than √e along a step in η this short, so it lowers the cost whatever rounding shows.
+/// No curvature grows by more than √e along a step in η this short, so the step lowers the cost even if rounding
+/// error hides that.
 pub(crate) const SHORT_STEP: f64 = 0.5;
 /// From a step in η this small, quadratic convergence ends the run in three more.
 const NEAR_STEP: f64 = 0.01;
-/// A step that gains this much more than was promised is lengthened by `EXTENSION` while that gains, to about `LONGEST_SHARE`.
+/// A step whose decrease is this many times the predicted one is lengthened by the factor `EXTENSION` for as long
+/// as the cost falls, up to about `LONGEST_SHARE` times its length.
 const FADING_RATIO: f64 = 1.05;
 const EXTENSION: f64 = 1.5;
 const LONGEST_SHARE: f64 = 6.0;
@@ -28,19 +30,19 @@ pub(crate) struct StepLength {
 #[derive(Clone, Copy)]
 pub(crate) struct StoppingTest {
     pub in_eta: f64,
-    /// On each of the two errors that the step leaves in x: that of its solve, and that of the quadratic model.
+    /// The limits on the two errors that the step leaves in x: that of its solve, and that of the quadratic model.
     pub solve_error: f64,
     pub model_error: f64,
 }
 
 impl StoppingTest {
-    /// For a relative error of x of at most `tolerance`, and steps of at most `in_eta`.
+    /// Makes the test for a relative error of x of at most `tolerance`, and a step in η of at most `in_eta`.
     pub fn new(tolerance: f64, in_eta: f64) -> Self {
         let half = (tolerance / 2.0).max(2.0 * f64::EPSILON);
         Self { in_eta, solve_error: half, model_error: half }
     }
 
-    /// A step changes each curvature by about the share |Δη|, and so errs by that share of itself.
+    /// A step changes each curvature by a fraction of about |Δη|, so that is also the relative error of the step.
     pub fn accepts(&self, step: StepLength) -> bool {
         step.solve_error <= self.solve_error
             && step.in_eta <= self.in_eta
@@ -52,32 +54,34 @@ impl StoppingTest {
 pub(crate) trait NewtonSystem {
     type Point;
 
-    /// So many steps that only separate prove a separation. Any more would be lost in the rounding of this system.
+    /// This many consecutive separating steps prove a separation. Further steps would be lost in the rounding error
+    /// of this system.
     const SEPARATING_STEPS: usize;
 
     fn cost(point: &Self::Point) -> f64;
 
-    /// Finds the step from `point`. Returns the greatest change of η, and whether the [`StoppingTest`] accepts the step.
+    /// Finds the step from `point`. Returns the greatest change of η, and whether the [`StoppingTest`] accepts the
+    /// step.
     fn solve(&mut self, point: &Self::Point) -> Result<(f64, bool)>;
 
-    /// The step in η.
+    /// Returns the step in η.
     fn moves(&self) -> ArrayView2<'_, f64>;
 
-    /// x at `point`, and its step, in the data's units.
+    /// Returns x at `point`, and its step, in the units of the data.
     fn slopes(&self, point: &Self::Point) -> [Array2<f64>; 2];
 
-    /// The first two derivatives of the cost along the step.
+    /// Returns the first two derivatives of the cost along the step.
     fn derivatives(&self, point: &Self::Point) -> [f64; 2];
 
-    /// `point` plus this `share` of the step.
+    /// Returns `point` plus this `share` of the step.
     fn moved(&self, point: &Self::Point, share: f64) -> Self::Point;
 
-    /// The result, where the step from `point` is the last.
+    /// Returns the result of the run, given that the step from `point` is the last.
     fn settled(&self, point: &Self::Point, _is_start: bool) -> Self::Point {
         self.moved(point, 1.0)
     }
 
-    /// A bound on the log of the factor by which any row's curvature grows along `share` of the step.
+    /// Returns a bound on the logarithm of the factor by which any row's curvature grows along `share` of the step.
     fn curvature_growth(&self, _point: &Self::Point, _share: f64) -> f64 {
         f64::INFINITY
     }
@@ -85,7 +89,7 @@ pub(crate) trait NewtonSystem {
 
 pub(crate) struct Maximum<P> {
     pub point: P,
-    /// The steps, without the last, small one.
+    /// The number of steps, not counting the last one, which is within the tolerance.
     pub iterations: usize,
     /// Whether the run ended at its `pause`, short of the maximum.
     pub is_paused: bool,
@@ -103,7 +107,7 @@ struct LikelihoodRun<'r, S: NewtonSystem> {
 }
 
 impl Likelihood<'_> {
-    /// In at most `limit` steps. A run that is not about to end stops after `pause` steps.
+    /// Maximises in at most `limit` steps. A run that is not near convergence stops after `pause` steps.
     pub fn maximize<S: NewtonSystem>(
         self,
         system: &mut S,
@@ -168,7 +172,8 @@ impl<S: NewtonSystem> DescentProblem for LikelihoodRun<'_, S> {
 
     fn accept(&mut self, ratio: f64) -> Result<()> {
         let (mut share, mut best) = self.trial.take().expect("an attempt came first");
-        // Long steps along a free direction would reach rounding before they showed a separation.
+        // Longer steps along a separating direction would reach rounding error before enough of them had been
+        // counted.
         let may_extend = ratio > FADING_RATIO && !self.separation.is_suspected() && !self.is_bounded;
         while may_extend && (1.0..LONGEST_SHARE).contains(&share) {
             share *= EXTENSION;

@@ -1,5 +1,5 @@
-//! Separation: a direction along which every row gains and the penalty stays, so that no finite optimum
-//! exists (Albert and Anderson 1984). Newton's steps then move η by about 1 each, for ever.
+//! Separation: a direction along which every row's loss falls and the penalty is constant, so that no finite
+//! optimum exists (Albert and Anderson 1984). Each of Newton's steps then changes η by about 1, without end.
 
 use super::loss::Likelihood;
 use crate::backend::{Inverse, Triangular};
@@ -7,15 +7,17 @@ use crate::model::linear::Linear;
 use crate::penalty::{ScaledPenalty, StandardForm};
 use crate::prelude::*;
 
-/// A step in η counts as separating if it is at least `LEAST_REACH` long, and no row loses more than this share of that
-/// length. The other rows are still settling.
+/// A step in η counts as separating if it is at least `LEAST_REACH` long, and no row moves away from its response
+/// by more than this fraction of that length. The margin allows for rows that have not yet converged.
 const OPPOSITION: f64 = 1e-3;
 const LEAST_REACH: f64 = 0.5;
-/// Where every row gains this share of the length, the gain is not the error of the solve.
+/// If every row moves towards its response by this fraction of the length, that is not due to the error of the
+/// solve.
 const CLEAR_GAIN: f64 = 1e-9;
-/// A separating step may raise the penalty by this share, since its direction is known only roughly.
+/// A separating step may raise the penalty by this fraction, since its direction is known only roughly.
 const LEVEL_PENALTY: f64 = 1e-5;
-/// After more separating steps than this, a solve that fails has lost the separated rows to rounding.
+/// After more separating steps than this, the failure of a solve is attributed to the separated rows' vanishing
+/// weights.
 const SUGGESTIVE_STEPS: usize = 3;
 /// The most columns for which the null space of a penalty that is not diagonal is worth its O(n³).
 const MAX_COLUMNS: usize = 2_000;
@@ -34,7 +36,7 @@ struct SeparatingStep {
 
 pub(super) struct Separation<'s> {
     likelihood: Likelihood<'s>,
-    /// The steps of the current run of separating ones that left the penalty level.
+    /// The number of consecutive separating steps that did not raise the penalty.
     count: usize,
     /// The last step of that run.
     last: Option<SeparatingStep>,
@@ -54,8 +56,8 @@ impl<'s> Separation<'s> {
         ScaledPenalty::unscaled(training.penalty.form(), lambda, a.ncols())
     }
 
-    /// Takes note of a step, whose `moves` of η are at most `reach`. `slopes` gives x and its step. Returns an error once
-    /// `enough` steps in a row separate.
+    /// Records a step, whose `moves` of η are at most `reach`. `slopes` gives x and its step. Fails once `enough`
+    /// consecutive steps separate.
     pub fn observe(
         &mut self,
         moves: ArrayView2<'_, f64>,
@@ -70,7 +72,7 @@ impl<'s> Separation<'s> {
             self.count = 0;
             return Ok(());
         };
-        // The penalised coefficients settle if some rows are separated, and fade if all are.
+        // The penalised coefficients converge if some rows are separated, and tend to 0 if all are.
         let penalty = self.penalty();
         let value =
             |x: &Array2<f64>| x.columns().into_iter().map(|column| penalty.value(&column)).sum::<f64>();
@@ -83,12 +85,12 @@ impl<'s> Separation<'s> {
         Ok(())
     }
 
-    /// The `failure` of a solve, unless a separation explains it.
+    /// Returns the error for a separation if one explains the `failure` of a solve, and otherwise `failure`.
     pub fn explain(&self, failure: Error) -> Error {
         (self.count > SUGGESTIVE_STEPS).then(|| self.confirmed_error()).flatten().unwrap_or(failure)
     }
 
-    /// Whether a coefficient that has not settled is on its way to a finite bound.
+    /// Returns whether a coefficient that has not converged is moving towards a finite bound.
     fn nears_a_bound(&self, x: &Array2<f64>, step: &Array2<f64>) -> bool {
         let Some(bounds) = &self.likelihood.training.controls.bounds else { return false };
         step.iter().zip(x).enumerate().any(|(j, (&step, x))| {
@@ -96,8 +98,8 @@ impl<'s> Separation<'s> {
         })
     }
 
-    /// The error, if the part of the last step that the penalty does not see separates too. A penalised column that is large
-    /// looks free for many steps, but the penalty stops it in the end.
+    /// Returns the error for a separation if the unpenalised part of the last step separates too. A large penalised
+    /// column behaves as if it were free for many steps, but the penalty stops it eventually.
     fn confirmed_error(&self) -> Option<Error> {
         let Likelihood { loss, a, lambda, .. } = self.likelihood;
         let SeparatingStep { in_x: step, in_eta: moves, reach } = self.last.as_ref()?;
@@ -117,7 +119,7 @@ impl<'s> Separation<'s> {
         )))
     }
 
-    /// The projection of `x` on the null space of the penalty, if that is at hand.
+    /// Returns the projection of `x` on the null space of the penalty, if that is affordable.
     fn free_part(&self, x: &Array2<f64>) -> Option<Array2<f64>> {
         if let Some(diagonal) = self.penalty().diagonal() {
             return Some(Array2::from_shape_fn(

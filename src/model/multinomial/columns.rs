@@ -14,7 +14,7 @@ use crate::system::WeightedRows;
 
 /// Up to this many columns, a factor for each class costs less than the products that it saves.
 const FEW_COLUMNS: usize = 512;
-/// A sparse matrix of this many places is as quick when dense.
+/// A sparse matrix with m·n up to this is as fast when it is made dense.
 const FEW_PLACES: usize = 1 << 20;
 /// Sparse rows that one thread takes at a time.
 const SPARSE_BLOCK: usize = 512;
@@ -103,7 +103,7 @@ impl Columns {
         Ok(Self { stored, is_factored, exponents, means, level, dim: (m, width) })
     }
 
-    /// The rows that one thread takes at a time.
+    /// Returns the number of rows that one thread takes at a time.
     pub fn height(&self) -> usize {
         if let StoredColumns::Dense(_) = self.stored {
             (CACHED_ENTRIES / self.dim.1.max(1)).max(64)
@@ -112,7 +112,7 @@ impl Columns {
         }
     }
 
-    /// What adds some rows of B·`v` to a block.
+    /// Returns a function that adds some rows of B·`v` to a block.
     pub fn multiplier<'s>(
         &'s self,
         v: ArrayView2<'s, f64>,
@@ -135,7 +135,8 @@ impl Columns {
         }
     }
 
-    /// Adds Bᵀ times such a matrix to `out`. A dense block is still in the cache from `fill`.
+    /// Adds BᵀZ to `out`, where `fill` writes blocks of the rows of Z. Each dense block of B is used while `fill`
+    /// has left it in the cache.
     pub fn add_transposed(
         &self,
         mut out: ArrayViewMut2<'_, f64>,
@@ -176,14 +177,14 @@ impl Columns {
         }
     }
 
-    /// Unknowns that give every row these `scores`, if there is an intercept.
+    /// Returns the unknowns that give every row these `scores`, if there is an intercept.
     pub fn constant(&self, scores: &Array1<f64>) -> Array2<f64> {
         let mut unknowns = Array2::zeros((self.dim.1, scores.len()));
         unknowns.slice_mut(s![self.exponents.len().., ..]).assign(&(scores / self.level));
         unknowns
     }
 
-    /// A coefficient or a level is its unknown times this.
+    /// Returns the factor that turns each unknown into its coefficient or level.
     pub fn scales(&self) -> Array1<f64> {
         self.exponents.iter().map(|&e| power_of_two(e)).chain([self.level]).take(self.dim.1).collect()
     }
@@ -193,7 +194,8 @@ impl Columns {
             * &aview1(&self.exponents).mapv(power_of_two).insert_axis(Axis(1))
     }
 
-    /// For the slopes and then any levels of the columns less their `shifts`.
+    /// Converts `coefficients`, which are the slopes and then any levels for the columns less their `shifts`, to
+    /// unknowns.
     pub fn unknowns(&self, mut coefficients: Array2<f64>, shifts: &[f64]) -> Array2<f64> {
         if let Some(means) = &self.means {
             let (x, mut levels) = coefficients.view_mut().split_at(Axis(0), means.len());

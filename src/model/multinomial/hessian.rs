@@ -1,7 +1,8 @@
 //! The Hessian of the cost, and its preconditioner.
 //!
 //! Row i adds wᵢ·bᵢbᵢᵀ ⊗ (diag pᵢ − pᵢpᵢᵀ). The preconditioner keeps each class's own block, or for large data the
-//! diagonal of that. A shift of all classes alike changes no probability, so every vector is kept to the sum 0 over them.
+//! diagonal of that. An equal shift of all classes changes no probability, so every vector is constrained to sum to
+//! 0 over the classes.
 
 use std::ops::Range;
 
@@ -15,16 +16,17 @@ use crate::matrix::Csr;
 use crate::prelude::*;
 use crate::system::System;
 
-/// The blocks come from about this many rows for each column. That leaves their eigenvalues within a third.
+/// The blocks come from a sample of about this many rows for each column, which gives their eigenvalues to within a
+/// third.
 const SAMPLED_ROWS: usize = 40;
-/// A sample can miss a rare column, so this share of the Gram matrix of all rows is added.
+/// A sample can miss a rare column, so this multiple of the Gram matrix of all rows is added.
 const WHOLE_SHARE: f64 = 0.02;
-/// The same without a sample. It keeps a block definite where probabilities underflow.
+/// The multiple that is added without sampling. It keeps a block definite where probabilities underflow.
 const LEAST_SHARE: f64 = 1e-9;
-/// A pivot below this share of its diagonal entry shows a dependent column.
+/// A pivot whose square is below this fraction of its diagonal entry shows a dependent column.
 const DEPENDENT: f64 = 1e-13;
 
-/// What the preconditioner takes from the data at every step.
+/// The part of the preconditioner that does not change between steps.
 pub(super) enum Squares {
     /// BᵀWB.
     Gram(Array2<f64>),
@@ -40,7 +42,7 @@ fn gram(rows: ArrayView2<'_, f64>, weights: &Array1<f64>) -> Array2<f64> {
         .matrix
 }
 
-/// The Cholesky factor of `block` + λM. A column of zeros gets a pivot, and its unknown stays 0.
+/// Returns the Cholesky factor of `block` + λM. A column of zeros gets the pivot 1, and its unknown stays 0.
 fn factor(mut block: Array2<f64>, penalty: &ClassPenalty<'_>) -> Option<Array2<f64>> {
     let mut own = Array2::zeros((penalty.columns, penalty.columns));
     penalty.whole.add_to(&mut own);
@@ -68,14 +70,14 @@ impl Squares {
         }
     }
 
-    /// Whether there is a Gram matrix, and it shows dependent columns that the penalty does not settle.
+    /// Returns whether there is a Gram matrix, and it shows dependent columns that the penalty does not determine.
     pub fn is_singular(&self, penalty: &ClassPenalty<'_>) -> bool {
         matches!(self, Self::Gram(gram) if factor(gram.clone(), penalty).is_none())
     }
 }
 
 enum BlockInverse {
-    /// One for each class.
+    /// The inverse of the block of each class.
     Blocks(Vec<Array2<f64>>),
     /// The reciprocals, with a column for each class.
     Diagonal(Array2<f64>),
@@ -158,8 +160,8 @@ impl<'h> ClassHessian<'h> {
         Self { data, penalty, probabilities, inverse }
     }
 
-    /// Estimates of the norm of its inverse, with the preconditioner and without, in at most `limit` products. `None` if it
-    /// is singular to working precision, beside the shifts of all classes alike.
+    /// Estimates the norm of the inverse, with the preconditioner and without, in at most `limit` products. Returns
+    /// `None` if the Hessian is singular to working precision on the vectors that sum to 0 over the classes.
     pub fn inverse_norms(&mut self, limit: usize) -> Result<Option<(f64, f64)>> {
         let mut start = random_columns(self.probabilities.ncols(), self.data.columns.dim.1);
         start -= &start.mean_axis(Axis(0)).expect("there are classes");
@@ -200,7 +202,7 @@ impl System for ClassHessian<'_> {
             multiply(rows.clone(), block.view_mut());
             for (i, moves) in rows.zip(block.as_slice_mut().expect("it is row-major").chunks_exact_mut(dim.1))
             {
-                // About the row's own class, so that nothing cancels where its probability is near 1.
+                // Differences from the row's own class avoid cancellation where its probability is near 1.
                 let own = moves[classes[i]];
                 let weight = weights[i];
                 let own_probabilities = &probabilities[i * dim.1..][..dim.1];
@@ -236,7 +238,7 @@ impl System for ClassHessian<'_> {
                 let [r, factors] = [r, factors.as_slice().expect("it is row-major")]
                     .map(|all| all[k * BLOCK * classes..].chunks_exact(classes));
                 for ((out, r), factors) in out.chunks_exact_mut(classes).zip(r).zip(factors) {
-                    // The solution of the diagonal system whose sum is 0.
+                    // This solves the diagonal system subject to a sum of 0.
                     let sums = r
                         .iter()
                         .zip(factors)

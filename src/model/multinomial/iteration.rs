@@ -1,7 +1,8 @@
 //! Newton steps by conjugate gradients on the Hessian H.
 //!
-//! A small residual r does not show a small error along a direction that the iteration has not met. So the last step also
-//! needs ‖H⁻¹‖: from the penalty, where the error is at most ‖r‖/min λMⱼⱼ, or else from a survey of the spectrum.
+//! A small residual r does not show a small error along a direction that the iteration has not met. So the last
+//! step also needs ‖H⁻¹‖: from the penalty, where the error is at most ‖r‖/min λMⱼⱼ, or else from a survey of the
+//! spectrum.
 
 use super::hessian::{ClassHessian, Squares};
 use super::loss::{Labelled, SoftmaxPoint};
@@ -11,9 +12,10 @@ use crate::krylov::{DEFAULT_LIMIT, TruncatedStep};
 use crate::model::likelihood::{StepLength, StoppingTest};
 use crate::prelude::*;
 
-/// The most of the gradient that a step leaves in its residual. Less is left as the steps shrink.
+/// The largest forcing term: the relative residual at which conjugate gradients end. It decreases with the steps.
 const LOOSEST: f64 = 0.2;
-/// The spread of the pivots falls short of the condition number. An error that uses it gets this margin.
+/// The ratio of the extreme pivots underestimates the condition number, so an error estimate that uses it gets this
+/// factor.
 const MARGIN: f64 = 3.0;
 /// A survey costs about as much as reducing the residual by this factor.
 const SURVEY_COST: f64 = 1e5;
@@ -45,8 +47,8 @@ impl<'i> ClassIteration<'i> {
         Ok(Self { data, penalty, squares, stopping, last, spread: 1.0, is_surveyed: false })
     }
 
-    /// The rounding error of an entry of the gradient. A column has the norm 1, and a row's residual is at most the
-    /// smaller of 1 and its loss.
+    /// Estimates the rounding error of an entry of the gradient. A column has the norm 1, and a row's residual is
+    /// at most the smaller of 1 and its loss.
     fn gradient_rounding(&self, point: &SoftmaxPoint) -> f64 {
         let weights = &self.data.weights;
         f64::EPSILON * (point.loss / weights.len() as f64).sqrt().min(point.loss / weights.sum().sqrt())
@@ -59,7 +61,8 @@ impl ClassSolver for ClassIteration<'_> {
         let gradient = data.gradient(point);
         let mut hessian = ClassHessian::new(data, &self.squares, penalty, &point.probabilities);
         let limit = DEFAULT_LIMIT.min(PRODUCTS_PER_UNKNOWN * gradient.len());
-        // Unknowns that move the scores by less than ε^¼ are as good as zero, unless the penalty makes them so.
+        // Unknowns that change the scores by less than ε^¼ count as zero, unless it is the penalty that makes them
+        // small.
         let negligible = f64::EPSILON.powf(0.25) * data.weights.sum().sqrt();
         let least_curvature = penalty.least_curvature();
         let scale = norm(&point.unknowns).max(if least_curvature > 0.0 { 0.0 } else { negligible });
@@ -106,7 +109,7 @@ impl ClassSolver for ClassIteration<'_> {
             derivatives: [found.slope, found.curvature],
             ..SoftmaxStep::new(data, unknowns, scale)
         };
-        // A second step that no score feels is rounding.
+        // A second consecutive step that changes no score is rounding error.
         let is_rounding = found.products == 0 || step.length.in_eta.max(last.in_eta) <= 32.0 * f64::EPSILON;
         let error_for = |spread: f64| {
             if is_rounding {

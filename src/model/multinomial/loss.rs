@@ -13,7 +13,7 @@ use crate::prelude::*;
 pub(super) struct Labelled<'d> {
     pub columns: &'d Columns,
     pub weights: Array1<f64>,
-    /// The labels that have weight, in rising order, and the place there of each row's.
+    /// The labels of positive weight in increasing order, and the position among them of each row's label.
     pub labels: Vec<usize>,
     pub classes: Vec<usize>,
 }
@@ -30,7 +30,7 @@ pub(super) fn softmax(scores: &mut [f64], width: usize, own: impl Fn(usize) -> (
     }
     exp_of_nonpositive(scores);
     for (i, row) in scores.chunks_exact_mut(width).enumerate() {
-        // Without the 1 of the greatest, so that a small loss keeps its digits.
+        // The sum leaves out the 1 of the greatest score, so that a small loss keeps its relative accuracy.
         let (small, ones) = row.iter().fold((0.0, 0.0), |sums, &odds| {
             if odds == 1.0 { (sums.0, sums.1 + 1.0) } else { (sums.0 + odds, sums.1) }
         });
@@ -67,7 +67,7 @@ impl<'d> Labelled<'d> {
         }
     }
 
-    /// The model without slopes.
+    /// Returns the unknowns of the model without slopes.
     pub fn null(&self) -> Array2<f64> {
         let mut totals = Array1::<f64>::zeros(self.labels.len());
         self.classes.iter().zip(&self.weights).for_each(|(&class, weight)| totals[class] += weight);
@@ -142,7 +142,7 @@ impl Loss for Labelled<'_> {
     }
 }
 
-/// The labels that have weight, rising.
+/// Returns the labels of positive weight, in increasing order.
 pub(super) fn classes_of(labels: &[usize], weights: &Array1<f64>) -> Vec<usize> {
     let live = labels.iter().zip(weights).filter(|row| *row.1 > 0.0).map(|row| *row.0);
     std::collections::BTreeSet::from_iter(live).into_iter().collect()

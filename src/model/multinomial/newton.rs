@@ -1,4 +1,4 @@
-//! The Newton system of the softmax model. Conjugate gradients solve it where they can vouch for the digits, and the
+//! The Newton system of the softmax model. Conjugate gradients solve it where their error can be bounded, and the
 //! least-squares solvers do elsewhere.
 
 use super::iteration::ClassIteration;
@@ -10,9 +10,11 @@ use crate::model::likelihood::{Likelihood, Maximum, NewtonSystem, SHORT_STEP, St
 use crate::model::options::Training;
 use crate::prelude::*;
 
-/// Where the penalty is below this share of every column's squares, a search for λ ends rather than take the slower solver.
+/// Where the penalty is below this fraction of every column's squared norm, a search for λ ends rather than use the
+/// slower solver.
 const LEAST_TRIAL_PENALTY: f64 = 1e-3;
-/// A run that fails within a smaller limit on its steps has met the limit, and not the rounding of its solver.
+/// If a run with a smaller step limit than this does not converge, the limit is the cause, so no other solver is
+/// tried.
 const AMPLE_STEPS: usize = 100;
 
 struct SoftmaxSystem<'s> {
@@ -21,17 +23,17 @@ struct SoftmaxSystem<'s> {
     solver: &'s mut dyn ClassSolver,
     stopping: StoppingTest,
     step: SoftmaxStep,
-    /// The steps that all solvers have found.
+    /// The number of steps that all solvers have computed.
     solves: &'s mut usize,
     abandoned: &'s mut Array2<f64>,
 }
 
-/// All of a fit but its rows' weights and λ.
+/// Everything that defines a fit except the weights of its rows and λ.
 #[derive(Clone, Copy)]
 pub(super) struct SoftmaxModel<'m> {
     pub a: Matrix<'m>,
     pub training: &'m Training,
-    /// On the error of the unknowns, relative to their norm.
+    /// The limit on the error of the unknowns, relative to their norm.
     pub tolerance: f64,
     pub limit: usize,
     /// Whether the fit only scores a λ, and the slower solver would be costly.
@@ -50,7 +52,7 @@ impl SoftmaxModel<'_> {
         let stopping = StoppingTest::new(self.tolerance, SHORT_STEP);
         let mut start = start.unwrap_or_else(|| data.null());
         let mut solves = 0;
-        // A run whose solver gives up leaves its last point as the next start.
+        // A run whose solver fails leaves its last point as the start for the next solver.
         let mut run = |solver: &mut dyn ClassSolver| -> Result<_> {
             let first = data.point(penalty, start.clone(), data.scores(start.view()));
             let mut system = SoftmaxSystem {
@@ -92,7 +94,7 @@ impl NewtonSystem for SoftmaxSystem<'_> {
 
     fn solve(&mut self, point: &SoftmaxPoint) -> Result<(f64, bool)> {
         self.step = self.solver.step(point).inspect_err(|_| {
-            // Along a direction that the penalty leaves free, the failing solver may have strayed.
+            // Along an unpenalised direction the failing solver may have moved far, so its point is then discarded.
             if self.penalty.least_curvature() > 0.0 {
                 self.abandoned.assign(&point.unknowns);
             }

@@ -1,8 +1,8 @@
 //! Newton steps as ridge fits, with the accuracy of the least-squares solvers.
 //!
-//! diag p − ppᵀ = Σ pₖpₗ·ddᵀ over the pairs of classes k < l, where d = eₖ − eₗ. So a step is the weighted fit to the rows
-//! d ⊗ aᵢ, whose entries are exact. The weights are wᵢpₖpₗ, and the working residual is ±1/p where the pair holds the row's own
-//! class, of probability p. For two classes that is the step of a binomial GLM.
+//! diag p − ppᵀ = Σ pₖpₗ·ddᵀ over the pairs of classes k < l, where d = eₖ − eₗ. So a step is the weighted fit to
+//! the rows d ⊗ aᵢ, whose entries are exact. The weights are wᵢpₖpₗ, and the working residual is ±1/p where the
+//! pair holds the row's own class, of probability p. For two classes that is the step of a binomial GLM.
 
 use super::loss::{Labelled, SoftmaxPoint, inner};
 use super::penalty::ClassPenalty;
@@ -16,7 +16,7 @@ use crate::problem::{RealProblem, Regression};
 
 /// The most entries in those rows.
 const MAX_ENTRIES: usize = 1 << 24;
-/// A row far on the wrong side keeps its slope, and needs this much probability to carry it.
+/// The working residual of a badly misfitted row is 1/p, so p is kept above this.
 const LEAST_OWN_PROBABILITY: f64 = 1e-12;
 
 pub(super) struct PairwiseRidge<'p> {
@@ -25,14 +25,15 @@ pub(super) struct PairwiseRidge<'p> {
     scaled_penalty: &'p ClassPenalty<'p>,
     tolerance: f64,
     pairs: Vec<(usize, usize)>,
-    /// A block of columns for each class. The last rows hold the sums over the classes at 0.
+    /// A block of columns for each class. The last rows constrain the sums over the classes to 0.
     rows: OwnedMatrix,
     penalty: OwnedPenalty,
-    /// What has been taken off each column of A.
+    /// What has been subtracted from each column of A.
     shifts: Vec<f64>,
 }
 
-/// The mean of each column whose entries are all within a factor of 2 of it, where the subtraction is exact, and otherwise 0.
+/// Returns the mean of each column whose entries are all within a factor of 2 of it, so that subtracting it is
+/// exact (Sterbenz's lemma), and 0 for the other columns.
 fn exact_shifts(a: Matrix<'_>, data: &Labelled<'_>) -> Vec<f64> {
     let Some(means) = &data.columns.means else { return vec![0.0; a.ncols()] };
     let mut near = vec![0; a.ncols()];
@@ -44,7 +45,7 @@ fn exact_shifts(a: Matrix<'_>, data: &Labelled<'_>) -> Vec<f64> {
 }
 
 impl<'p> PairwiseRidge<'p> {
-    /// `None` if it would be too large.
+    /// Returns `None` if the problem would be too large.
     pub fn new(
         likelihood: Likelihood<'p>,
         data: &'p Labelled<'p>,
@@ -86,7 +87,8 @@ impl<'p> PairwiseRidge<'p> {
                 visit(first_sum + if is_unseen[j] { column } else { j }, column, sizes[j]);
             }
         });
-        // Where the penalty has a null space, the sparse solver settles some problems that the dense one does not.
+        // Where the penalty has a null space, the sparse solver succeeds on some problems on which the dense one
+        // fails.
         let is_quicker_dense = a.is_dense()
             && scaled_penalty.least_curvature() > 0.0
             && (first_sum + count * width) * count * width <= MAX_ENTRIES;
@@ -108,7 +110,7 @@ impl<'p> PairwiseRidge<'p> {
         Some(Self { likelihood, data, scaled_penalty, tolerance, pairs, rows, penalty, shifts })
     }
 
-    /// The weights and the responses of the rows.
+    /// Returns the weights and the responses of the rows.
     fn working_data(&self, point: &SoftmaxPoint) -> [Array2<f64>; 2] {
         let rows = self.rows.matrix().nrows();
         let mut weights = Array2::ones((rows, 1));

@@ -8,10 +8,10 @@ use crate::prelude::*;
 /// Rows of the unknowns that one thread takes at a time.
 pub(super) const BLOCK: usize = 2_048;
 
-/// λM on the scaled unknowns.
+/// The matrix λM on the scaled unknowns.
 pub(super) struct ClassPenalty<'p> {
     pub whole: ScaledPenalty<'p>,
-    /// With 0 for the intercept.
+    /// Its diagonal, with 0 for the intercept.
     pub diagonal: Vec<f64>,
     is_diagonal: bool,
     pub columns: usize,
@@ -33,7 +33,7 @@ impl<'p> ClassPenalty<'p> {
         Self { is_diagonal: whole.is_diagonal(), whole, diagonal, columns: n }
     }
 
-    /// A lower bound on its eigenvalues, the intercept aside.
+    /// Returns a lower bound on the eigenvalues, not counting the intercept.
     pub fn least_curvature(&self) -> f64 {
         let least = self.diagonal[..self.columns].iter().copied().fold(1.0, f64::min);
         if self.is_diagonal { least } else { 0.0 }

@@ -14,7 +14,7 @@ use crate::select::{Criterion, LambdaChoice};
 
 /// The default error of the coefficients.
 const TOLERANCE: f64 = 1e-9;
-/// The most scores, or coefficients: a fit holds about eight arrays of each.
+/// The limit on the number of scores and of coefficients. A fit holds about eight arrays of each.
 const MAX_ENTRIES: usize = 1 << 26;
 /// The most entries in the factors of all classes.
 const MAX_FACTORS: usize = 1 << 28;
@@ -22,8 +22,9 @@ const MAX_FACTORS: usize = 1 << 28;
 /// Logistic regression for any number of classes. Class k has the score bₖ + a·xₖ, and a probability in proportion to
 /// its exponential. The fit minimises the deviance + λ·Σ P(xₖ), with the intercepts free.
 ///
-/// λ is scikit-learn's 1/`C`. With two classes that is a binomial [`Glm`](crate::Glm) at λ/2. The coefficients of a column
-/// add up to 0 over the classes, and so do the intercepts. A label that has no weight is not a class. The data may be dense or sparse, and is copied during the fit.
+/// λ is scikit-learn's 1/`C`. With two classes the model is a binomial [`Glm`](crate::Glm) at λ/2. The coefficients
+/// of a column add up to 0 over the classes, and so do the intercepts. A label whose rows all have weight 0 is not
+/// a class. The data may be dense or sparse, and is copied during the fit.
 ///
 /// # Example: three classes
 ///
@@ -65,15 +66,15 @@ pub struct Multinomial<'a, T> {
 }
 
 impl<'a, T: Scalar<Real = T>> Multinomial<'a, T> {
-    /// With a fixed λ ≥ 0.
+    /// Creates a model with a fixed λ ≥ 0.
     ///
     /// See [the example](crate::Multinomial#example-three-classes).
     pub fn new(lambda: f64) -> Self {
         Self { choice: LambdaChoice::Fixed(lambda), max_iterations: 200, options: ModelOptions::new() }
     }
 
-    /// With the λ that has the least deviance on the folds of [`k_fold`](Criterion::k_fold) or
-    /// [`grouped`](Criterion::grouped). [The default](Criterion::default) deals each class out to five folds. A
+    /// Creates a model whose λ has the least deviance on the folds of [`k_fold`](Criterion::k_fold) or
+    /// [`grouped`](Criterion::grouped). [The default](Criterion::default) uses five folds, stratified by class. A
     /// row is not scored if the other folds lack its class.
     ///
     /// See [the example](crate::Multinomial#example-the-options).
@@ -83,8 +84,8 @@ impl<'a, T: Scalar<Real = T>> Multinomial<'a, T> {
 
     column_options!();
 
-    /// Sets the error that is allowed, relative to the norm of all coefficients with each times the norm of its column. The
-    /// default is 10⁻⁹.
+    /// Sets the error that is allowed, relative to the norm of all coefficients, each multiplied by the norm of its
+    /// column. The default is 10⁻⁹.
     ///
     /// See [the example](crate::Multinomial#example-the-options).
     #[must_use]
@@ -93,7 +94,7 @@ impl<'a, T: Scalar<Real = T>> Multinomial<'a, T> {
         self
     }
 
-    /// Sets the most Newton steps. The default is 200.
+    /// Sets the maximum number of Newton steps. The default is 200.
     ///
     /// See [the example](crate::Multinomial#example-the-options).
     #[must_use]
@@ -108,8 +109,8 @@ impl<'a, T: Scalar<Real = T>> Multinomial<'a, T> {
     ///
     /// # Errors
     ///
-    /// If an argument is invalid; with fewer than two classes; if unpenalised columns are dependent, or separate a
-    /// class from another; or if the fit does not converge.
+    /// Fails if an argument is invalid, if there are fewer than two classes, if unpenalised columns are dependent
+    /// or separate one class from another, or if the fit does not converge.
     pub fn fit<'d>(
         &self,
         a: impl Into<Operand<'d, T>>,

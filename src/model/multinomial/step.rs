@@ -19,7 +19,8 @@ pub(super) trait ClassSolver {
 }
 
 impl SoftmaxStep {
-    /// Without its derivatives and the error of its solve. `scale` is the norm that it is measured against.
+    /// Makes a step whose derivatives and solve error are still to be set. Its relative length is measured against
+    /// `scale`.
     pub fn new(data: &Labelled<'_>, unknowns: Array2<f64>, scale: f64) -> Self {
         let moves = data.scores(unknowns.view());
         let rows = moves.as_slice().expect("it is row-major").chunks_exact(data.labels.len());

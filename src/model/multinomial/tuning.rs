@@ -1,4 +1,4 @@
-//! λ by the deviance on folds of rows. Each fold's fit starts from its last.
+//! The choice of λ by the deviance on held-out folds. Each fold's fit starts from its last.
 
 use super::loss::{Labelled, SoftmaxPoint, softmax};
 use super::newton::SoftmaxModel;
@@ -10,16 +10,16 @@ use crate::solution::Selection;
 
 /// A score needs six digits. More would take the slower solver wherever columns are redundant.
 const TRIAL_TOLERANCE: f64 = 1e-7;
-/// With at most this many entries, that solver takes under a millisecond a step, so the search spares it nothing.
+/// With at most this many entries, that solver takes under a millisecond a step, so the search may use it freely.
 const FEW_PAIRED_ENTRIES: usize = 1 << 13;
 
 struct MultinomialFolds<'f> {
     data: &'f Labelled<'f>,
     model: SoftmaxModel<'f>,
-    /// All the folds, and the rows that are scored in some of them.
+    /// `whole` has all folds and rows, and `scored` has only those that are scored.
     whole: &'f Partition,
     scored: &'f Partition,
-    /// For each that is scored: its place among all, and its last fit.
+    /// For each scored fold, its index in `whole` and its last fit.
     folds: Vec<(usize, Option<Array2<f64>>)>,
 }
 
@@ -32,7 +32,7 @@ impl FoldFit for MultinomialFolds<'_> {
             .fit(&data, lambda, start.take())
             .map_err(|error| Partition::failure(*fold, error))?
             .point;
-        // Further folds start afresh.
+        // Folds beyond the memory limit start from the null model each time.
         *start = ((*fold + 1) * fit.unknowns.len() <= Partition::MAX_STORED).then_some(fit.unknowns);
         let loss = |&i: &usize| {
             let scores = fit.scores.row_mut(i).into_slice().expect("it is row-major");
@@ -42,7 +42,7 @@ impl FoldFit for MultinomialFolds<'_> {
     }
 }
 
-/// The choice, and the fit there.
+/// Chooses λ, and returns the fit at it too.
 pub(super) fn select(
     model: SoftmaxModel<'_>,
     data: &Labelled<'_>,

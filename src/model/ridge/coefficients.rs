@@ -1,4 +1,4 @@
-//! Brings the coefficients, the intercepts and the residuals of a fit to their digits.
+//! The refinement of the coefficients, the intercepts and the residuals of a ridge fit to their tolerance.
 
 use crate::direct::Factored;
 use crate::kernel::Precision;
@@ -11,11 +11,11 @@ use crate::select::{Criterion, DensePath};
 use crate::spectral::STATISTIC_TOLERANCE;
 use crate::system::{FirstPass, residual_norms};
 
-/// The entries of the rows of a sparse matrix, 8 MB, that are made dense for the sake of its residuals.
+/// A sparse matrix with m·n up to this, which is 8 MB, may be made dense to get accurate residuals.
 const MAX_SPARSE_ROWS: usize = 1 << 20;
-/// One correction squares the error, so from this it reaches 12 digits.
+/// One correction squares the relative error, so from an error below this it reaches 12 digits.
 const CORRECTABLE: f64 = 1e-7;
-/// The relative error of a correction is that of x, times up to this for its direction.
+/// The relative error of a correction is at most this many times that of x, depending on its direction.
 const DIRECTION_MARGIN: f64 = 1e3;
 
 /// The means of the columns of A and of y, if there is an intercept.
@@ -29,7 +29,7 @@ pub(crate) struct Means {
 }
 
 impl Means {
-    /// If it `is_wanted`, the pass that finds the means may form the Gram matrix too.
+    /// Finds the means. If that `is_wanted`, the same pass over A may form the Gram matrix too.
     pub fn new(
         training: &Training,
         a: Matrix<'_>,
@@ -78,7 +78,7 @@ impl Means {
         Ok((problem, targets))
     }
 
-    /// ȳ − μ·x, for the words of x.
+    /// Returns ȳ − μ·x in extended precision, where x is the sum of the `words`.
     fn intercept<'x>(&self, target: usize, words: impl IntoIterator<Item = ArrayView1<'x, f64>>) -> f64 {
         let (Some(a), Some(y)) = (&self.a, &self.y) else { return 0.0 };
         let terms = words.into_iter().flat_map(|x| a.iter().zip(x));
@@ -94,7 +94,7 @@ pub(super) struct Coefficients<'m, 'a> {
     /// The factor for a λ that all targets share, once it has been made.
     pub factor: Option<Factored<'a>>,
     pub x: Array2<f64>,
-    /// What rounding x lost, where that was found.
+    /// The rounding error of x, where a solve in extended precision has found it.
     remainder: Array2<f64>,
     errors: Array1<f64>,
     pub intercepts: Array1<f64>,
@@ -131,15 +131,15 @@ impl<'m, 'a> Coefficients<'m, 'a> {
         }
     }
 
-    /// Whether the means magnify the error of x, in the intercept, beyond the tolerance.
+    /// Returns whether the means magnify the error of x beyond the tolerance in the intercept.
     fn is_magnified(&self, k: usize, tolerance: f64) -> bool {
-        // Rounding errors do not line up with the means, so each counts for its share.
+        // Rounding errors are not aligned with the means, so the root mean square of the means is the factor.
         let error = self.means.typical * self.errors[k];
         let size = || norm(&self.x.column(k));
         error > tolerance && error * size() > tolerance * size().hypot(self.intercepts[k])
     }
 
-    /// Refines all doubtful targets at once, which is far cheaper than a solve at each one's λ.
+    /// Refines all inaccurate targets at once, which is far cheaper than a solve at each one's λ.
     pub fn correct(&mut self, dense: &DensePath<'_>) {
         let tolerance = self.driver.tolerance;
         let is_doubtful = |&k: &usize| self.errors[k] > tolerance || self.is_magnified(k, tolerance);
@@ -176,7 +176,8 @@ impl<'m, 'a> Coefficients<'m, 'a> {
         if doubtful.is_empty() {
             return Ok(norms);
         }
-        // With no more rows than columns the residual falls with λ, beyond what any x shows. The modes have it.
+        // With no more rows than columns, the residual falls with λ below what any rounded x shows. The SVD gives
+        // it directly.
         let problem = driver.problem;
         if driver.design().is_short()
             && (problem.a().is_dense() || problem.a().nrows() * problem.a().ncols() <= MAX_SPARSE_ROWS)

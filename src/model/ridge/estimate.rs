@@ -1,4 +1,4 @@
-//! From the data to the coefficients.
+//! The fitting of a ridge model.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -21,7 +21,7 @@ use crate::select::{
 use crate::solution::Selection;
 use crate::system::{FirstPass, WeightedRows, residual_norms};
 
-/// Norms of the same y differ by less, whatever the order of the sum.
+/// Two norms of the same y differ by less than this fraction, whatever the order of summation.
 const SAME_NORM: f64 = 1e-9;
 
 /// A fit with its element type erased.
@@ -40,7 +40,7 @@ pub(crate) struct RidgeEstimate {
 }
 
 impl RidgeEstimate {
-    /// Whether the targets differ in the λ of a term.
+    /// Returns whether the targets differ in the λ of a term.
     pub fn has_own_penalties(&self) -> bool {
         self.selections.iter().any(|selection| selection.terms != self.selections[0].terms)
     }
@@ -70,7 +70,8 @@ impl RidgeEstimate {
         })
     }
 
-    /// The columns that `job` gives for some targets, which it gets together as far as they share their penalty.
+    /// Collects the columns that `job` gives for the targets. It gets all at once if they share their penalty, and
+    /// otherwise one at a time.
     pub fn by_penalty(
         &self,
         job: impl Fn(&Self, Range<usize>) -> Result<Array2<f64>>,
@@ -83,7 +84,7 @@ impl RidgeEstimate {
         Ok(Array2::from_shape_fn((columns[0].nrows(), columns.len()), |(i, k)| columns[k][(i, 0)]))
     }
 
-    /// For the statistics that take the data again.
+    /// Checks `a` for the statistics that take the training data again.
     pub fn check_same_matrix(&self, a: Matrix<'_>) -> Result<()> {
         match self.retained.withheld() {
             Some(why @ Withheld::OnBound) => Err(why.error()),
@@ -196,7 +197,7 @@ impl<'t> Task<'t> {
         self.training.problem(self.problem.a())
     }
 
-    /// With a λ for each target. `is_given` says that they were not tuned.
+    /// Solves with a λ for each target. `is_given` says that they were not tuned.
     fn solve(&self, lambdas: Vec<f64>, is_given: bool) -> Result<Solved> {
         let guess = Guess::default();
         let mut driver =

@@ -18,9 +18,9 @@ use crate::spectral::STATISTIC_TOLERANCE;
 /// A fitted [`Ridge`](crate::Ridge) model. It borrows nothing, and with the feature `serde` it can be
 /// saved and loaded.
 ///
-/// The statistics of one target are methods of a fit to a vector, which [`target`](Self::target) takes
-/// from a fit to a matrix. Those that need a decomposition make it on first use. For that the fit keeps
-/// the weights and an n×n factor of the data, or a copy of wide or sparse data. Its [`predictor`](Self::predictor) does not.
+/// The statistics of one target are methods of a fit to a vector, which [`target`](Self::target) takes from a fit
+/// to a matrix. Those that need a decomposition make it on first use. For that the fit keeps the weights and an n×n
+/// factor of the data, or a copy of wide or sparse data. Its [`predictor`](Self::predictor) keeps neither.
 ///
 /// Below, m counts the rows of positive weight, H maps y to the fitted values, and row i has
 /// independent Gaussian noise of variance σ²/wᵢ. A tuned λ is treated as if it had been fixed.
@@ -84,40 +84,40 @@ impl<T: Scalar<Real = T>, D: Dimension> RidgeFit<T, D> {
         })
     }
 
-    /// x, in the data's units: an entry for each column of A, and a column for each column of y.
+    /// Returns x in the units of the data, with a row for each column of A and a column for each column of y.
     ///
     /// See [the example](Self#example-error-bars-for-one-of-two-targets).
     pub fn coefficients(&self) -> &Array<T, D> {
         &self.coefficients
     }
 
-    /// The intercept of each target, or 0 if none was fitted.
+    /// Returns the intercept of each target, or 0 if none was fitted.
     ///
     /// See [the example](Self#example-the-figures-of-a-fit).
     pub fn intercepts(&self) -> &Array1<T> {
         &self.intercepts
     }
 
-    /// The λ of each target.
+    /// Returns the λ of each target.
     ///
     /// See [the example](Self#example-the-figures-of-a-fit).
     pub fn lambdas(&self) -> &Array1<f64> {
         &self.estimate.lambdas
     }
 
-    /// b + aᵢ·x for each row of `a`.
+    /// Returns b + aᵢ·x for each row of `a`.
     ///
     /// See [the example](Self#example-the-figures-of-a-fit).
     ///
     /// # Errors
     ///
-    /// If `a` has the wrong number of columns or is not finite, or a prediction overflows.
+    /// Fails if `a` has the wrong number of columns or is not finite, or a prediction overflows.
     pub fn predict<'d>(&self, a: impl Into<Operand<'d, T>>) -> Result<Array<T, D>> {
         let predicted = self.estimate.linear.predict(a.into().stored("a")?)?;
         typed_array(predicted.view(), self.coefficients.ndim(), "the predictions")
     }
 
-    /// What [`predict`](Self::predict) needs, and no more: a few numbers for each coefficient.
+    /// Returns only what [`predict`](Self::predict) needs, which is a few numbers for each coefficient.
     ///
     /// See [the example](crate::Predictor#example).
     pub fn predictor(&self) -> Predictor<T, D> {
@@ -125,7 +125,7 @@ impl<T: Scalar<Real = T>, D: Dimension> RidgeFit<T, D> {
     }
 
     /// Makes `serde` write the training rows where the statistics need them, which is with no more rows than
-    /// coefficients. Otherwise a file holds no rows, and those statistics are errors after loading.
+    /// coefficients. Otherwise a file holds no rows, and those statistics return an error after loading.
     ///
     /// See [the manual](crate::guide::saving).
     #[must_use]
@@ -134,14 +134,14 @@ impl<T: Scalar<Real = T>, D: Dimension> RidgeFit<T, D> {
         self
     }
 
-    /// The diagonal of H for each target: how far each row pulls its own fitted value. `a` is the
-    /// matrix that was fitted, and is decomposed again.
+    /// Returns the diagonal of H for each target, which is the influence of each yᵢ on its own fitted value. `a` is
+    /// the matrix that was fitted, and is decomposed again.
     ///
     /// See [the example](Self#example-the-figures-of-a-fit).
     ///
     /// # Errors
     ///
-    /// If `a` is another matrix, the penalty is indefinite, or λ is too small for 6 digits.
+    /// Fails if `a` is another matrix, the penalty is indefinite, or λ is too small for 6 digits.
     pub fn leverages<'d>(&self, a: impl Into<Operand<'d, T>>) -> Result<Array<T, D>> {
         let a = a.into().stored("a")?;
         self.estimate.check_same_matrix(a)?;
@@ -156,14 +156,14 @@ impl<T: Scalar<Real = T>, D: Dimension> RidgeFit<T, D> {
         typed_array(leverages.view(), self.coefficients.ndim(), "the leverages")
     }
 
-    /// yᵢ less its prediction by the model fitted to all other rows at the same λ. It is in the units
-    /// of y, also with weights. `a` and `y` are the data that was fitted, and are decomposed again.
+    /// Returns yᵢ less its prediction by the model fitted to all other rows at the same λ. It is in the units of y,
+    /// also with weights. `a` and `y` are the data that was fitted, and are decomposed again.
     ///
     /// See [the example](Self#example-the-figures-of-a-fit).
     ///
     /// # Errors
     ///
-    /// If the data is not that of the fit, one row alone determines a free coefficient, or λ is too small
+    /// Fails if the data is not that of the fit, one row alone determines a free coefficient, or λ is too small
     /// for 6 digits.
     pub fn leave_one_out_residuals<'d>(
         &self,
@@ -174,7 +174,7 @@ impl<T: Scalar<Real = T>, D: Dimension> RidgeFit<T, D> {
         let columns = Matrix::vectors(as_columns(y)?);
         self.estimate.check_same_matrix(a)?;
         let residuals = self.estimate.by_penalty(|fit, own| {
-            // A y with other columns is passed whole, and refused there.
+            // A y with the wrong number of columns is passed whole, so that the check below refuses it.
             let columns =
                 if columns.ncols() == self.estimate.lambdas.len() { columns.columns(own) } else { columns };
             with_task(&fit.retained.training, a, columns, |problem, targets| {
@@ -189,13 +189,13 @@ impl<T: Scalar<Real = T>, D: Dimension> RidgeFit<T, D> {
 }
 
 impl<T: Scalar<Real = T>> RidgeFit<T, Ix2> {
-    /// The fit to column `index` of y. It shares its decomposition with the others.
+    /// Returns the fit to column `index` of y. It shares its decomposition with the others.
     ///
     /// See [the example](Self#example-error-bars-for-one-of-two-targets).
     ///
     /// # Errors
     ///
-    /// If y had no such column.
+    /// Fails if y had no such column.
     pub fn target(&self, index: usize) -> Result<RidgeFit<T>> {
         let all = &self.estimate;
         let count = self.estimate.lambdas.len();
@@ -224,7 +224,7 @@ fn with_task(
     })
 }
 
-/// The leverages at one shared λ, where the factor of a solve gives them.
+/// Returns the leverages at one shared λ, if the factor of a solve gives them without an SVD.
 fn from_factor(problem: RealProblem<'_>, y: &Targets<'_>, lambdas: &[f64]) -> Option<Array2<f64>> {
     let lambda = *lambdas.first().filter(|first| lambdas.iter().all(|lambda| lambda == *first))?;
     if Request::Auto.is_dual(&problem) || problem.is_wide() {

@@ -92,21 +92,21 @@ pub struct Ridge<'a, T> {
 }
 
 impl<'a, T: Scalar<Real = T>> Ridge<'a, T> {
-    /// With a fixed λ ≥ 0.
+    /// Creates a model with a fixed λ ≥ 0.
     ///
     /// See [the example](Self#example-the-options).
     pub fn new(lambda: f64) -> Self {
         Self { choice: LambdaChoice::Fixed(lambda), per_target: false, options: ModelOptions::new() }
     }
 
-    /// With the λ that `criterion` chooses. [The default](Criterion::default) aims at good predictions.
+    /// Creates a model whose λ `criterion` chooses. [The default](Criterion::default) aims at good predictions.
     ///
     /// See [the example](Self#example-let-the-data-choose-λ).
     pub fn tuned(criterion: Criterion) -> Self {
         Self { choice: LambdaChoice::Tuned(criterion), per_target: false, options: ModelOptions::new() }
     }
 
-    /// Whether a tuned model chooses a λ for each column of y. By default they share one.
+    /// Sets whether a tuned model chooses a λ for each column of y. By default they share one.
     ///
     /// With 64 columns or more, leave-one-out scores may be interpolated, to about 7 digits.
     ///
@@ -125,7 +125,7 @@ impl<'a, T: Scalar<Real = T>> Ridge<'a, T> {
     ///
     /// # Errors
     ///
-    /// As [`LeastSquares::solve`](crate::LeastSquares::solve) and
+    /// Fails in the same cases as [`LeastSquares::solve`](crate::LeastSquares::solve) and
     /// [`LambdaPath::select`](crate::LambdaPath::select), and if no row has weight.
     pub fn fit<'d, D: Dimension>(
         &self,

@@ -13,29 +13,29 @@ use crate::prelude::*;
 use crate::solution::Selection;
 
 impl<T: Scalar<Real = T>> RidgeFit<T, Ix1> {
-    /// b, or 0 if none was fitted.
+    /// Returns the intercept b, or 0 if none was fitted.
     ///
     /// See [the example](Self#example-the-figures-of-a-fit).
     pub fn intercept(&self) -> T {
         self.intercepts()[0]
     }
 
-    /// The λ that was given or chosen. It is 1 where each term has [its own](Self::term_lambdas).
+    /// Returns the λ that was given or chosen. It is 1 where each term has [its own](Self::term_lambdas).
     ///
     /// See [the example](Self#example-the-figures-of-a-fit).
     pub fn lambda(&self) -> f64 {
         self.estimate.lambdas[0]
     }
 
-    /// For a tuned model: the criterion's score, and whether that was a true minimum.
+    /// For a tuned model, returns the criterion's score, and whether that was a true minimum.
     ///
     /// See [the example](Self#example-the-figures-of-a-fit).
     pub fn selection(&self) -> Option<&Selection> {
         self.estimate.selections.first()
     }
 
-    /// One less the share of the weighted squares of y that the residuals keep. Those squares are
-    /// about the mean, or about 0 without an intercept. It is 1 if there are none.
+    /// Returns R² = 1 − Σ wᵢrᵢ²/Σ wᵢ(yᵢ − ȳ)², where ȳ is the weighted mean, or 0 without an intercept. It is 1 if
+    /// the denominator is 0.
     ///
     /// See [the example](Self#example-the-figures-of-a-fit).
     pub fn r_squared(&self) -> f64 {
@@ -45,8 +45,8 @@ impl<T: Scalar<Real = T>> RidgeFit<T, Ix1> {
         }
     }
 
-    /// The Gaussian log-likelihood at the maximum-likelihood σ², without the penalty. It is ∞ for a
-    /// perfect fit.
+    /// Returns the Gaussian log-likelihood at the maximum-likelihood σ², without the penalty. It is ∞ for a perfect
+    /// fit.
     ///
     /// See [the example](Self#example-the-figures-of-a-fit).
     pub fn log_likelihood(&self) -> f64 {
@@ -57,37 +57,38 @@ impl<T: Scalar<Real = T>> RidgeFit<T, Ix1> {
         (log_weights - m * ((std::f64::consts::TAU / m).ln() + 2.0 * residual.ln() + 1.0)) / 2.0
     }
 
-    /// The effective number of coefficients, tr H. The intercept counts 1.
+    /// Returns the effective number of coefficients, tr H. The intercept counts 1.
     ///
     /// See [the example](Self#example-the-figures-of-a-fit).
     ///
     /// # Errors
     ///
-    /// If the penalty is indefinite, or λ is too small for 6 digits.
+    /// Fails if the penalty is indefinite, or λ is too small for 6 digits.
     pub fn degrees_of_freedom(&self) -> Result<f64> {
         self.uncertainty()?.degrees_of_freedom(self.lambda())
     }
 
-    /// The maximum-likelihood σ²: Σ wᵢrᵢ²/m.
+    /// Returns the maximum-likelihood σ², which is Σ wᵢrᵢ²/m.
     ///
     /// See [the example](Self#example-the-figures-of-a-fit).
     ///
     /// # Errors
     ///
-    /// If it overflows.
+    /// Fails if it overflows.
     pub fn maximum_likelihood_variance(&self) -> Result<f64> {
         let m = self.estimate.retained.training.observations() as f64;
         typed_number((self.estimate.residual_norms[0] / m.sqrt()).powi(2), "σ²")
     }
 
-    /// The unbiased σ²: Σ wᵢrᵢ²/(m − tr H). For λ > 0 it is unbiased on average over coefficients
-    /// drawn from the prior that the penalty stands for.
+    /// Returns the unbiased σ², which is Σ wᵢrᵢ²/(m − tr H). For λ > 0 it is unbiased on average over coefficients
+    /// drawn from the prior that corresponds to the penalty.
     ///
     /// See [the example](Self#example-the-figures-of-a-fit).
     ///
     /// # Errors
     ///
-    /// If m − tr H is 0, it overflows, or as [`degrees_of_freedom`](Self::degrees_of_freedom).
+    /// Fails if m − tr H is 0, if the result overflows, or as [`degrees_of_freedom`](Self::degrees_of_freedom)
+    /// does.
     pub fn unbiased_variance(&self) -> Result<f64> {
         typed_number(self.noise()?.powi(2), "σ²")
     }
@@ -106,8 +107,8 @@ impl<T: Scalar<Real = T>> RidgeFit<T, Ix1> {
         Ok(self.estimate.residual_norms[0] / self.residual_dof()?.sqrt())
     }
 
-    /// The sampling (sandwich) covariance of the coefficients: σ²(G + λM)⁻¹G(G + λM)⁻¹, with the
-    /// unbiased σ², the Gram matrix G of the centred columns, and the penalty's matrix M.
+    /// Returns the sampling (sandwich) covariance of the coefficients, σ²(G + λM)⁻¹G(G + λM)⁻¹, with the unbiased
+    /// σ², the Gram matrix G of the centred columns, and the penalty's matrix M.
     ///
     /// It tells how x varies with the noise, and leaves out the bias of shrinking.
     ///
@@ -115,39 +116,39 @@ impl<T: Scalar<Real = T>> RidgeFit<T, Ix1> {
     ///
     /// # Errors
     ///
-    /// As [`unbiased_variance`](Self::unbiased_variance), and for more than 20,000 columns.
+    /// Fails in the same cases as [`unbiased_variance`](Self::unbiased_variance), and for more than 20,000 columns.
     pub fn covariance(&self) -> Result<Array2<T>> {
         from_real(self.uncertainty()?.covariance(self.lambda(), self.noise()?)?.view(), "the covariance")
     }
 
-    /// The λ of each term that `penalties` set, or else the one λ. [`Selection::term_optima`] tells which stand for
-    /// 0 or ∞.
+    /// Returns the λ of each term that `penalties` set, or else the one λ. [`Selection::term_optima`] tells which
+    /// stand for 0 or ∞.
     ///
     /// See [the example](crate::Ridge#example-a-λ-for-each-group).
     pub fn term_lambdas(&self) -> Array1<f64> {
         self.estimate.retained.training.term_lambdas(self.lambda(), self.selection())
     }
 
-    /// For each of those terms: the degrees of freedom of the coefficients that it acts on. Where terms overlap, a
-    /// coefficient counts in each.
+    /// Returns, for each of those terms, the degrees of freedom of the coefficients that it acts on. Where terms
+    /// overlap, a coefficient counts in each.
     ///
     /// See [the example](crate::Ridge#example-a-λ-for-each-group).
     ///
     /// # Errors
     ///
-    /// As [`degrees_of_freedom`](Self::degrees_of_freedom).
+    /// Fails in the same cases as [`degrees_of_freedom`](Self::degrees_of_freedom).
     pub fn term_degrees_of_freedom(&self) -> Result<Array1<f64>> {
         self.uncertainty()?.term_freedom(self.lambda())
     }
 
-    /// σ²(G + λM)⁻¹, the covariance of the coefficients where the penalty is their prior. Unlike the
+    /// Returns σ²(G + λM)⁻¹, the covariance of the coefficients when the penalty is their prior. Unlike the
     /// [`covariance`](Self::covariance) it allows for the bias of shrinking.
     ///
     /// See [the example](crate::Ridge#example-a-λ-for-each-group).
     ///
     /// # Errors
     ///
-    /// As [`covariance`](Self::covariance), and if at λ = 0 the data does not determine x.
+    /// Fails in the same cases as [`covariance`](Self::covariance), and if at λ = 0 the data does not determine x.
     pub fn posterior_covariance(&self) -> Result<Array2<T>> {
         from_real(
             self.uncertainty()?.posterior_covariance(self.lambda(), self.noise()?)?.view(),
@@ -155,24 +156,24 @@ impl<T: Scalar<Real = T>> RidgeFit<T, Ix1> {
         )
     }
 
-    /// The roots of the diagonal of the [`covariance`](Self::covariance), without forming it.
+    /// Returns the square roots of the diagonal of the [`covariance`](Self::covariance), without forming it.
     ///
     /// See [the example](Self#example-error-bars-for-one-of-two-targets).
     ///
     /// # Errors
     ///
-    /// As [`unbiased_variance`](Self::unbiased_variance).
+    /// Fails in the same cases as [`unbiased_variance`](Self::unbiased_variance).
     pub fn standard_errors(&self) -> Result<Array1<T>> {
         typed_vector(&self.errors()?.coefficients, "the standard errors")
     }
 
-    /// The same for the intercept, or 0 if none was fitted.
+    /// Returns the standard error of the intercept, or 0 if none was fitted.
     ///
     /// See [the example](Self#example-the-figures-of-a-fit).
     ///
     /// # Errors
     ///
-    /// As [`unbiased_variance`](Self::unbiased_variance).
+    /// Fails in the same cases as [`unbiased_variance`](Self::unbiased_variance).
     pub fn intercept_standard_error(&self) -> Result<T> {
         typed_number(self.errors()?.intercept, "the standard error")
     }
@@ -181,8 +182,8 @@ impl<T: Scalar<Real = T>> RidgeFit<T, Ix1> {
         self.uncertainty()?.standard_errors(&self.estimate.linear, self.lambda(), self.noise()?)
     }
 
-    /// For each row of `a`: the lower and upper end of an interval that holds a new y, of weight 1,
-    /// with the probability `level`.
+    /// Returns, for each row of `a`, the lower and upper ends of an interval that contains a new y of weight 1 with
+    /// the probability `level`.
     ///
     /// It uses the posterior covariance σ²(G + λM)⁻¹, which allows for the bias of shrinking, and
     /// Student's t with m − tr H degrees of freedom. At λ = 0 that is the classical interval.
@@ -191,7 +192,7 @@ impl<T: Scalar<Real = T>> RidgeFit<T, Ix1> {
     ///
     /// # Errors
     ///
-    /// As [`predict`](Self::predict) and [`unbiased_variance`](Self::unbiased_variance), unless
+    /// Fails in the same cases as [`predict`](Self::predict) and [`unbiased_variance`](Self::unbiased_variance), unless
     /// 0 < `level` < 1, and if at λ = 0 the training data does not determine a prediction.
     pub fn prediction_intervals<'d>(&self, a: impl Into<Operand<'d, T>>, level: f64) -> Result<Array2<T>> {
         let a = a.into().stored("a")?;
@@ -208,14 +209,14 @@ impl<T: Scalar<Real = T>> RidgeFit<T, Ix1> {
         from_real(Array2::from_shape_fn((deviations.len(), 2), end).view(), "the intervals")
     }
 
-    /// The fit as a table. Standard errors are shown as undefined if no row is left to estimate the noise,
-    /// or the fit has no statistics. The table then says why.
+    /// Returns the fit as a table. Standard errors are shown as undefined if m − tr H is 0, or if the fit has no
+    /// statistics. The table then says why.
     ///
     /// See [the example](Self#example-the-figures-of-a-fit).
     ///
     /// # Errors
     ///
-    /// If the penalty is indefinite.
+    /// Fails if the penalty is indefinite.
     pub fn summary(&self) -> Result<Summary> {
         let linear = &self.estimate.linear;
         let retained = &self.estimate.retained;

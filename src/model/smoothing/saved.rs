@@ -64,7 +64,7 @@ fn read(saved: &Saved) -> Result<Curve> {
         curve.series.sums = vec![[sums[0], sums[1], sums[2]]].into();
         curve.has_y = false;
     }
-    // The level has been taken from y already, and scaling it again changes no digit.
+    // The saved y is already centred, and scaling it again by a power of two changes no digit.
     let series = &mut curve.series;
     series.levels[0] += scalbn(saved.number("level")?, -series.exponent);
     series.exponent += saved.exponent("exponent")?;

@@ -1,4 +1,4 @@
-//! Series in units where a pass cannot overflow, their λ, and the statistics of their fit.
+//! Series scaled so that a smoothing pass cannot overflow, with their λ and the statistics of their fit.
 
 use std::sync::OnceLock;
 
@@ -23,7 +23,7 @@ pub(super) struct ScaledSeries {
     /// y is the caller's over 2^`exponent`, less a level for each series.
     pub exponent: i32,
     pub levels: Vec<f64>,
-    /// The weights are the caller's over 2 to this even power, and λ over 2 to the next.
+    /// The weights are the caller's over 2^`weight_exponent`, which is even, and λ is over 2^`lambda_exponent`.
     #[cfg_attr(not(feature = "serde"), expect(dead_code))]
     pub weight_exponent: i32,
     lambda_exponent: i32,
@@ -34,8 +34,8 @@ pub(super) struct ScaledSeries {
 }
 
 impl ScaledSeries {
-    /// For series in the caller's units, whose weights are finite and not negative, and y finite. Their means are taken out, unless y
-    /// `is_centred`.
+    /// Scales series whose weights are finite and not negative, and whose y is finite, and chooses λ. Their means
+    /// are subtracted, unless y `is_centred`.
     pub fn new(mut all: Vec<Sequence>, is_centred: bool, choice: &LambdaChoice) -> Result<Self> {
         let greatest = |part: fn(&Sequence) -> &[f64]| {
             all.iter().map(|series| max_abs(&aview1(part(series)))).fold(0.0, f64::max)
@@ -87,8 +87,8 @@ impl ScaledSeries {
         scalbn(self.lambda, -self.lambda_exponent).clamp(LEAST_LAMBDA, GREATEST_LAMBDA)
     }
 
-    /// If x at a point has the mean μ and the variance v without it, its residual is (y − μ)/(1 + wv), and its
-    /// leverage wv/(1 + wv).
+    /// Returns the sums, which take one pass on first use. If x at a point has the mean μ and the variance v given
+    /// the other points, its residual is (y − μ)/(1 + wv), and its leverage is wv/(1 + wv).
     pub fn sums(&self) -> &Vec<[f64; 3]> {
         let of_series = |series: &Sequence| {
             let mut sums = [0.0; 3];
@@ -104,12 +104,12 @@ impl ScaledSeries {
         threads::cached(&self.sums, || self.all.iter().map(of_series).collect())
     }
 
-    /// The mean over the series of tr H.
+    /// Returns the mean of tr H over the series.
     pub fn degrees_of_freedom(&self) -> f64 {
         self.sums().iter().map(|sums| sums[2]).sum::<f64>() / self.all.len().max(1) as f64
     }
 
-    /// The half width of a band of series `k`, for a variance of 1 in the units of the series.
+    /// Returns the half width of a band of series `k`, for a variance of 1 in the scaled units.
     pub fn band_factor(&self, k: usize, level: f64) -> Result<f64> {
         let [squares, left, _] = self.sums()[k];
         let factor = interval_factor(level, left)?;
@@ -121,7 +121,7 @@ impl ScaledSeries {
     }
 }
 
-/// The checked `weights` of `n` points.
+/// Checks and copies the `weights` of `n` points.
 pub(super) fn checked_weights(weights: Option<Matrix<'_>>, n: usize) -> Result<Option<Vec<f64>>> {
     let Some(weights) = weights else { return Ok(None) };
     check_length("weights", weights.nrows(), n, "points in `y`")?;
@@ -129,7 +129,7 @@ pub(super) fn checked_weights(weights: Option<Matrix<'_>>, n: usize) -> Result<O
     Ok(Some(weights.to_array().into_raw_vec_and_offset().0))
 }
 
-/// Refuses ∞ in `y`, where NaN marks a gap, and more points than a solution may have.
+/// Refuses an infinite `y`, or more points than a solution may have. NaN is accepted, since it marks a gap.
 pub(super) fn check_points(y: &Matrix<'_>) -> Result<()> {
     check::size("y", y)?;
     check::solution_size("y", &y.t(), y.ncols())?;

@@ -55,15 +55,15 @@ pub struct Smoother<'a, T> {
 }
 
 impl<'a, T: Scalar<Real = T>> Smoother<'a, T> {
-    /// With a fixed λ ≥ 0.
+    /// Creates a smoother with a fixed λ ≥ 0.
     ///
     /// See [the example](Self#example-the-options).
     pub fn new(lambda: f64) -> Self {
         Self { choice: LambdaChoice::Fixed(lambda), order: 2, weights: None }
     }
 
-    /// With the λ that `criterion` chooses: GCV, leave-one-out, REML, the discrepancy principle, or a number of
-    /// degrees of freedom. The default criterion stands for REML. Several series share one λ.
+    /// Creates a smoother whose λ `criterion` chooses: by GCV, leave-one-out, REML, the discrepancy principle, or a
+    /// number of degrees of freedom. The default criterion is REML. Several series share one λ.
     ///
     /// See [the example](Self#example-fill-a-gap-with-a-band).
     pub fn tuned(criterion: Criterion) -> Self {
@@ -92,8 +92,8 @@ impl<'a, T: Scalar<Real = T>> Smoother<'a, T> {
     ///
     /// # Errors
     ///
-    /// If an argument is invalid, a series has fewer points with weight than the order, or a high order costs the
-    /// answer its digits.
+    /// Fails if an argument is invalid, if a series has fewer points of positive weight than the order, or if a
+    /// high order makes the problem too ill conditioned for 12 digits.
     pub fn fit<D: Dimension>(&self, y: &ArrayRef<T, D>) -> Result<SmootherFit<T, D>> {
         let weights = self.weights.as_deref().map(column);
         let columns = as_columns(y)?;
@@ -165,7 +165,7 @@ fn smooth(
     Ok((scaled, all))
 }
 
-/// What a [`Smoother`] returns. Its statistics take another pass, when they are first asked for.
+/// The result of a [`Smoother`]. Its statistics take another pass when they are first requested.
 ///
 /// See [the example](Smoother#example-fill-a-gap-with-a-band).
 #[derive(Clone, Debug)]
@@ -175,42 +175,43 @@ pub struct SmootherFit<T, D: Dimension = Ix1> {
 }
 
 impl<T: Scalar<Real = T>, D: Dimension> SmootherFit<T, D> {
-    /// x, in the shape of y.
+    /// Returns x, in the shape of y.
     ///
     /// See [the example](Smoother#example-the-options).
     pub fn values(&self) -> &Array<T, D> {
         &self.values
     }
 
-    /// x, without the rest.
+    /// Consumes the result, and returns x.
     ///
     /// See [the example](Smoother#example-the-options).
     pub fn into_values(self) -> Array<T, D> {
         self.values
     }
 
-    /// The λ that was given or chosen.
+    /// Returns the λ that was given or chosen.
     ///
     /// See [the example](Smoother#example-fill-a-gap-with-a-band).
     pub fn lambda(&self) -> f64 {
         self.series.lambda
     }
 
-    /// For a tuned smoother: the criterion's score, and whether that was a true minimum.
+    /// For a tuned smoother, returns the criterion's score, and whether that was a true minimum.
     ///
     /// See [the example](Smoother#example-fill-a-gap-with-a-band).
     pub fn selection(&self) -> Option<&Selection> {
         self.series.selection.as_ref()
     }
 
-    /// The effective number of coefficients, tr H. For several series, its mean.
+    /// Returns the effective number of coefficients, tr H. For several series it is their mean.
     ///
     /// See [the example](Smoother#example-fill-a-gap-with-a-band).
     pub fn degrees_of_freedom(&self) -> f64 {
         self.series.degrees_of_freedom()
     }
 
-    /// The lower and the upper end of an interval that holds the true x at each point with the probability `level`.
+    /// Returns the lower and upper ends of an interval that contains the true x at each point with the probability
+    /// `level`.
     ///
     /// It uses the posterior covariance σ²(W + λDᵀD)⁻¹, and Student's t with m − tr H degrees of freedom. Each series
     /// has its own σ² = Σ wᵢrᵢ²/(m − tr H).
@@ -219,7 +220,7 @@ impl<T: Scalar<Real = T>, D: Dimension> SmootherFit<T, D> {
     ///
     /// # Errors
     ///
-    /// Unless 0 < `level` < 1, and if no point is left to estimate the noise.
+    /// Fails unless 0 < `level` < 1, and if m − tr H is too small to estimate the noise.
     pub fn bands(&self, level: f64) -> Result<(Array<T, D>, Array<T, D>)> {
         let x = Matrix::vectors(as_columns(&self.values)?).to_array();
         let mut reach = Array2::zeros(x.dim().f());

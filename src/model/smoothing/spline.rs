@@ -51,7 +51,7 @@ pub struct Spline<'a, T> {
     weights: Option<Borrowed<'a, T, Ix1>>,
 }
 
-/// The finite entries of the argument `t`.
+/// Checks that the argument `t` is finite, and copies it.
 fn abscissae(t: Matrix<'_>) -> Result<Vec<f64>> {
     check::size("t", &t)?;
     check::solution_size("t", &t.t(), 1)?;
@@ -60,15 +60,15 @@ fn abscissae(t: Matrix<'_>) -> Result<Vec<f64>> {
 }
 
 impl<'a, T: Scalar<Real = T>> Spline<'a, T> {
-    /// With a fixed λ ≥ 0.
+    /// Creates a spline with a fixed λ ≥ 0.
     ///
     /// See [the example](Self#example-the-options).
     pub fn new(lambda: f64) -> Self {
         Self { choice: LambdaChoice::Fixed(lambda), weights: None }
     }
 
-    /// With the λ that `criterion` chooses, as for a [`Smoother`](crate::Smoother::tuned). Each point counts as one
-    /// observation, also where abscissae are tied.
+    /// Creates a spline whose λ `criterion` chooses, as for a [`Smoother`](crate::Smoother::tuned). Each point
+    /// counts as one observation, also where abscissae are tied.
     ///
     /// See [the example](Self#example-a-slope-from-noisy-points).
     pub fn tuned(criterion: Criterion) -> Self {
@@ -89,7 +89,7 @@ impl<'a, T: Scalar<Real = T>> Spline<'a, T> {
     ///
     /// # Errors
     ///
-    /// If an argument is invalid, or fewer than two distinct abscissae have weight.
+    /// Fails if an argument is invalid, or fewer than two distinct abscissae have weight.
     pub fn fit(&self, t: &ArrayRef1<T>, y: &ArrayRef1<T>) -> Result<SplineFit<T>> {
         let curve = Curve::new(column(t), column(y), self.weights.as_deref().map(column), &self.choice)?;
         Ok(SplineFit::new(curve, false))
@@ -152,7 +152,7 @@ impl Curve {
         self.series.all[0].knots.as_ref().map_or((&[], 1.0), |(knots, scale)| (knots, *scale))
     }
 
-    /// The derivative of this `order`, by Taylor's formula from the knot on the left.
+    /// Evaluates the derivative of this `order` by Taylor's formula from the knot on the left.
     fn at(&self, places: &[f64], order: usize) -> Array1<f64> {
         let (knots, scale) = self.knots();
         let mut after = 0;
@@ -195,8 +195,8 @@ impl Curve {
     }
 }
 
-/// What a [`Spline`] returns. With the feature `serde` it can be [saved](crate::guide::saving). Its curve
-/// determines the points that it was fitted to.
+/// The result of a [`Spline`]. With the feature `serde` it can be [saved](crate::guide::saving). The points that it
+/// was fitted to can be recovered from its curve.
 ///
 /// See [the example](Spline#example-a-slope-from-noisy-points).
 #[derive(Clone, Debug)]
@@ -211,7 +211,8 @@ impl<T: Scalar<Real = T>> SplineFit<T> {
         Self { curve, saves_data, element: PhantomData }
     }
 
-    /// Makes `serde` write the values of y in place of the curve, which makes the file smaller. Either file gives every figure.
+    /// Makes `serde` write the values of y in place of the curve, which makes the file smaller. Either file
+    /// supports every method.
     ///
     /// See [the manual](crate::guide::saving).
     #[must_use]
@@ -220,57 +221,58 @@ impl<T: Scalar<Real = T>> SplineFit<T> {
         self
     }
 
-    /// f at each of `t`.
+    /// Returns f at each of `t`.
     ///
     /// See [the example](Spline#example-the-options).
     ///
     /// # Errors
     ///
-    /// If `t` is not finite, or a value overflows.
+    /// Fails if `t` is not finite, or a value overflows.
     pub fn predict(&self, t: &ArrayRef1<T>) -> Result<Array1<T>> {
         self.derivative(t, 0)
     }
 
-    /// The derivative of f of this `order`. The third jumps at a knot, and is taken from the right.
+    /// Returns the derivative of f of this `order`. The third jumps at a knot, and is taken from the right.
     ///
     /// See [the example](Spline#example-a-slope-from-noisy-points).
     ///
     /// # Errors
     ///
-    /// As [`predict`](Self::predict).
+    /// Fails in the same cases as [`predict`](Self::predict).
     pub fn derivative(&self, t: &ArrayRef1<T>, order: usize) -> Result<Array1<T>> {
         typed_vector(&self.curve.at(&abscissae(column(t))?, order), "the curve")
     }
 
-    /// The lower and the upper end of Wahba's (1983) Bayesian interval for f at each of `t`, with the probability
-    /// `level`. σ and Student's t are as for [`SmootherFit::bands`](crate::SmootherFit::bands). Each call takes a pass
-    /// over the points of the fit.
+    /// Returns the lower and upper ends of Wahba's (1983) Bayesian interval for f at each of `t`, with the
+    /// probability `level`. σ and Student's t are as for [`SmootherFit::bands`](crate::SmootherFit::bands). Each
+    /// call takes a pass over the points of the fit.
     ///
     /// See [the example](Spline#example-a-slope-from-noisy-points).
     ///
     /// # Errors
     ///
-    /// As [`predict`](Self::predict); unless 0 < `level` < 1; and if no point is left to estimate the noise.
+    /// Fails as [`predict`](Self::predict) does, unless 0 < `level` < 1, and if m − tr H is too small to estimate
+    /// the noise.
     pub fn bands(&self, t: &ArrayRef1<T>, level: f64) -> Result<(Array1<T>, Array1<T>)> {
         let [lower, upper] = self.curve.bands(&abscissae(column(t))?, level)?;
         Ok((typed_vector(&lower, "the bands")?, typed_vector(&upper, "the bands")?))
     }
 
-    /// The λ that was given or chosen.
+    /// Returns the λ that was given or chosen.
     ///
     /// See [the example](Spline#example-a-slope-from-noisy-points).
     pub fn lambda(&self) -> f64 {
         self.curve.series.lambda
     }
 
-    /// For a tuned spline: the criterion's score, and whether that was a true minimum.
+    /// For a tuned spline, returns the criterion's score, and whether that was a true minimum.
     ///
     /// See [the example](Spline#example-a-slope-from-noisy-points).
     pub fn selection(&self) -> Option<&Selection> {
         self.curve.series.selection.as_ref()
     }
 
-    /// The effective number of coefficients, tr H.
+    /// Returns the effective number of coefficients, tr H.
     ///
     /// See [the example](Spline#example-a-slope-from-noisy-points).
     pub fn degrees_of_freedom(&self) -> f64 {
