@@ -1,8 +1,8 @@
-//! The log-likelihood of rows whose means are their own y. With the deviance that gives the true log-likelihood.
+//! The saturated log-likelihood, in which each mean equals its y. Less deviance/2φ, it is the log-likelihood of a
+//! fit.
 
 use std::f64::consts::TAU;
 
-use ndarray::array;
 use statrs::function::gamma::{digamma, ln_gamma};
 
 use super::distribution::Distribution;
@@ -12,14 +12,14 @@ use crate::prelude::*;
 const LARGE_ARGUMENT: f64 = 30.0;
 /// The terms of Tweedie's series whose constant part is tabulated.
 const TABULATED: usize = 512;
-/// A term this far below the greatest, in its logarithm, no longer counts.
+/// A term whose logarithm is this far below the greatest is negligible.
 const NEGLIGIBLE: f64 = 36.0;
 /// From this precision on, the first correction to the saddlepoint density is below 10⁻¹⁰.
 const NORMAL: f64 = 1e10;
 /// Rows that one thread takes at a time.
 pub(super) const BLOCK: usize = 4_096;
 
-/// ψ(x) − ln x.
+/// Returns ψ(x) − ln x, without cancellation at large x.
 pub(super) fn digamma_less_log(x: f64) -> f64 {
     let square = x.powi(-2);
     match x < LARGE_ARGUMENT {
@@ -31,7 +31,7 @@ pub(super) fn digamma_less_log(x: f64) -> f64 {
     }
 }
 
-/// ln(kᵏ/k!) − k, which is small where its terms are large.
+/// Returns ln(kᵏ/k!) − k, by Stirling's series where its terms would cancel.
 fn peak(k: f64) -> f64 {
     match k {
         0.0 => 0.0,
@@ -45,7 +45,7 @@ fn peak(k: f64) -> f64 {
 /// jα·exp(peak(j) + peak(jα) − (1 + α)(j·ln(j/κ) + κ − j)).
 struct TweedieSeries {
     alpha: f64,
-    /// From j = 1 on: ln j, and the part without κ.
+    /// For j = 1, 2, …: ln j, and the part of the logarithm of term j that does not depend on κ.
     table: Vec<[f64; 2]>,
 }
 
@@ -62,9 +62,10 @@ impl TweedieSeries {
         peak(j) + peak(j * self.alpha) + (j * self.alpha).ln()
     }
 
-    /// The logarithm of the sum, and −2 times its derivative in ln φ, for ln κ.
+    /// Returns the logarithm of the sum, and −2 times its derivative in ln φ, where `log` is ln κ.
     fn sum(&self, log: f64) -> [f64; 2] {
-        let (kappa, stiffness) = (log.exp(), 1.0 + self.alpha);
+        let kappa = log.exp();
+        let stiffness = 1.0 + self.alpha;
         if kappa * self.alpha.min(1.0) > NORMAL {
             return [(log + (self.alpha / stiffness / TAU).ln()) / 2.0, 1.0];
         }
@@ -72,16 +73,20 @@ impl TweedieSeries {
             Some([own, constant]) => constant - stiffness * (j * (own - log) + kappa - j),
             None => self.constant(j) - stiffness * (j * ((j - kappa) / kappa).ln_1p() + (kappa - j)),
         };
-        // The terms are a bell of this width, which the trapezoid rule sums to rounding from points half a width apart.
+        // The terms form a Gaussian of this width, which the trapezoid rule sums to rounding error from points half
+        // a width apart.
         let width = (kappa / stiffness).sqrt();
-        let (stride, below) =
-            (if width >= 8.0 { (width / 2.0).floor() } else { 1.0 }, kappa.floor().max(1.0));
+        let stride = if width >= 8.0 { (width / 2.0).floor() } else { 1.0 };
+        let below = kappa.floor().max(1.0);
         let first = if term(below + 1.0) > term(below) { below + 1.0 } else { below };
-        let (top, mut sum, mut moment) = (term(first), 1.0, first - kappa);
+        let top = term(first);
+        let mut sum = 1.0;
+        let mut moment = first - kappa;
         for step in [stride, -stride] {
             let places = (1..).map(|k| first + f64::from(k) * step).take_while(|&j| j >= 1.0);
             for (j, log) in places.map(|j| (j, term(j) - top)).take_while(|term| term.1 > -NEGLIGIBLE) {
-                (sum, moment) = (sum + log.exp(), moment + log.exp() * (j - kappa));
+                sum += log.exp();
+                moment += log.exp() * (j - kappa);
             }
         }
         [top + (sum * stride).ln(), 2.0 * stiffness * moment / sum]
@@ -89,12 +94,13 @@ impl TweedieSeries {
 }
 
 impl Distribution {
-    /// The φ of greatest restricted likelihood, where the deviance plus the penalty is `penalised` and so many coefficients are `free`.
-    /// It solves D/φ + M = −2·dℓ/d ln φ, whose right side is near m and changes slowly, so a narrow bracket comes first.
+    /// Returns the φ of greatest restricted likelihood, where the deviance plus the penalty is D = `penalised` and
+    /// M = `free` coefficients are unpenalised. It solves D/φ + M = −2·dℓ/d ln φ. The right side is near m and
+    /// changes slowly, so the root is bracketed from D/m.
     pub(crate) fn restricted_dispersion(
         self,
-        y: &Array1<f64>,
-        weights: &Array1<f64>,
+        y: &ArrayRef1<f64>,
+        weights: &ArrayRef1<f64>,
         penalised: f64,
         free: f64,
     ) -> f64 {
@@ -105,12 +111,16 @@ impl Distribution {
             Self::Gaussian => return penalised / (rows - free).max(1.0),
             _ => {}
         }
-        // A Gamma row's part depends only on its weight, so under equal weights one row stands for all.
+        // The contribution of a Gamma row depends only on its weight, so under equal weights one row is evaluated.
         let is_even = self == Self::Gamma && weights.iter().all(|&weight| weight == weights[0]);
-        let (y, weights, copies) =
-            if is_even { (&array![y[0]], &array![weights[0]], rows) } else { (y, weights, 1.0) };
-        let is_below =
-            |log: f64| penalised / log.exp() + free > copies * self.saturated(y, weights, log.exp())[1];
+        let is_below = |log: f64| {
+            let count = if is_even {
+                rows * self.saturated(&y.slice(s![..1]), weights, log.exp())[1]
+            } else {
+                self.saturated(y, weights, log.exp())[1]
+            };
+            penalised / log.exp() + free > count
+        };
         let mut log = (penalised / rows).ln();
         let step = if is_below(log) { 1.0 } else { -1.0 };
         while is_below(log + step) == (step > 0.0) && log.abs() < f64::MAX.ln() {
@@ -119,12 +129,14 @@ impl Distribution {
         bisect(log.min(log + step), log.max(log + step), is_below).exp()
     }
 
-    /// That log-likelihood ℓ over the rows with weight, and −2·dℓ/d ln φ, which is near their number. A row's variance
-    /// is that of the family times φ/weight, except that the weight of a count multiplies its log-likelihood.
-    pub(crate) fn saturated(self, y: &Array1<f64>, weights: &Array1<f64>, dispersion: f64) -> [f64; 2] {
+    /// Returns the saturated log-likelihood ℓ of the rows of positive weight, and −2·dℓ/d ln φ, which is near their
+    /// number. A row's variance is that of the family times φ/weight, except that the weight of a count multiplies
+    /// its log-likelihood.
+    pub(crate) fn saturated(self, y: &ArrayRef1<f64>, weights: &ArrayRef1<f64>, dispersion: f64) -> [f64; 2] {
         let series = if let Self::Tweedie(power) = self { Some(TweedieSeries::new(power)) } else { None };
         let row = |y: f64, weight: f64| {
-            let (shape, log_shape) = (weight / dispersion, || weight.ln() - dispersion.ln());
+            let shape = weight / dispersion;
+            let log_shape = || weight.ln() - dispersion.ln();
             match (self, &series) {
                 (Self::Binomial, _) if y == 0.0 || y == 1.0 => [0.0; 2],
                 (Self::Binomial, _) => [peak(weight * y) + peak(weight * (1.0 - y)) - peak(weight), 0.0],
@@ -132,7 +144,7 @@ impl Distribution {
                 (Self::NegativeBinomial(theta), _) => {
                     [weight * (peak(y) + peak(theta) - peak(y + theta) - (y / theta).ln_1p()), 0.0]
                 }
-                // Its shape may be beyond an f64, and from 10¹⁰⁰ on it is as good as Gaussian.
+                // The shape may overflow, and from 10¹⁰⁰ on the density is Gaussian to working precision.
                 (Self::Gamma, _) if shape > MULTIPLIABLE => [(log_shape() - TAU.ln()) / 2.0 - y.ln(), 1.0],
                 (Self::Gamma, _) => {
                     [peak(shape) + log_shape() - y.ln(), -2.0 * shape * digamma_less_log(shape)]

@@ -3,10 +3,10 @@
 use super::family::Family;
 use crate::prelude::*;
 
-/// Between the counts and the Gamma, and the usual choice for claims.
+/// This power is halfway between Poisson and Gamma, and is the usual choice for insurance claims.
 const DEFAULT_POWER: f64 = 1.5;
 
-/// What the caller has set.
+/// The family and its parameters, as the caller has set them.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct FamilyOptions {
     pub family: Family,
@@ -14,7 +14,7 @@ pub(crate) struct FamilyOptions {
     pub power: Option<f64>,
 }
 
-/// A parameter at the end of its range gives the simpler distribution there.
+/// A family with its parameter. At an end of the parameter's range it is the simpler limiting distribution.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Distribution {
     Binomial,
@@ -30,15 +30,15 @@ impl FamilyOptions {
         Self { family, theta: None, power: None }
     }
 
-    /// θ or p. A θ that is still to be estimated counts as ∞.
+    /// Checks the options, and returns θ or p. A θ that is still to be estimated is returned as ∞.
     pub fn parameter(self) -> Result<Option<f64>> {
         let family = self.family;
         match (self.theta, self.power) {
             (Some(_), _) if family != Family::NegativeBinomial => {
-                Err(invalid!("theta", "is for the family NegativeBinomial, not {family:?}"))
+                Err(invalid!("theta", "is for the family NegativeBinomial, not {family:?}; leave it out"))
             }
             (_, Some(_)) if family != Family::Tweedie => {
-                Err(invalid!("variance_power", "is for the family Tweedie, not {family:?}"))
+                Err(invalid!("variance_power", "is for the family Tweedie, not {family:?}; leave it out"))
             }
             (Some(theta), _) if !(theta.is_normal() || theta.is_infinite()) || theta < 0.0 => {
                 Err(invalid!("theta", "is {theta:?}, but must be above 0"))
@@ -80,7 +80,7 @@ impl Distribution {
         }
     }
 
-    /// What y must be, if it is not.
+    /// Returns the requirement on a response that `y` violates, if there is one.
     pub(crate) fn broken_rule(self, y: f64) -> Option<&'static str> {
         match self {
             Self::Binomial => (!(0.0..=1.0).contains(&y)).then_some("between 0 and 1"),
@@ -93,16 +93,17 @@ impl Distribution {
     pub(crate) fn loss(self, y: f64, eta: f64) -> RowLoss {
         let (value, slope, curvature) = match self {
             Self::Binomial => {
-                // In terms of the less likely class, whose probability keeps its digits.
-                let (odds, (minor, major)) =
-                    ((-eta.abs()).exp(), if eta > 0.0 { (1.0 - y, y) } else { (y, 1.0 - y) });
+                // The formulas use the less likely class, whose probability keeps its relative accuracy.
+                let odds = (-eta.abs()).exp();
+                let (minor, major) = if eta > 0.0 { (1.0 - y, y) } else { (y, 1.0 - y) };
                 let rare = odds / (1.0 + odds);
                 let value = odds.ln_1p() + minor * eta.abs() + x_ln_x(minor) + x_ln_x(major);
                 (value, if eta > 0.0 { minor - rare } else { rare - minor }, rare * (1.0 - rare))
             }
             Self::Poisson if y == 0.0 => (eta.exp(), eta.exp(), eta.exp()),
             Self::Poisson => {
-                let (excess, mean) = (eta - y.ln(), eta.exp());
+                let excess = eta - y.ln();
+                let mean = eta.exp();
                 let slope = if excess.abs() < 1.0 { y * excess.exp_m1() } else { mean - y };
                 (slope - y * excess, slope, mean)
             }
@@ -112,9 +113,11 @@ impl Distribution {
             }
             Self::NegativeBinomial(theta) => {
                 // With q = μ/(μ + θ), this is the binomial loss of y successes in y + θ trials.
-                let (mean, log_odds) = (eta.exp(), eta - theta.ln());
+                let mean = eta.exp();
+                let log_odds = eta - theta.ln();
                 let [q, rest] = [log_odds, -log_odds].map(|log_odds| Family::Binomial.mean(log_odds));
-                let (excess, trials) = (if y > 0.0 { eta - y.ln() } else { 0.0 }, y + theta);
+                let excess = if y > 0.0 { eta - y.ln() } else { 0.0 };
+                let trials = y + theta;
                 let gap = if y > 0.0 && excess.abs() < 1.0 { y * excess.exp_m1() } else { mean - y };
                 let log_ratio = match (gap / trials).abs() < 0.5 {
                     true => (gap / trials).ln_1p(),
@@ -132,9 +135,10 @@ impl Distribution {
             }
             Self::Tweedie(power) => {
                 // The slope is μ²⁻ᵖ − yμ¹⁻ᵖ. Each part is y²⁻ᵖ times a power of μ/y.
-                let (rates, log) = ([2.0 - power, 1.0 - power], y.ln());
-                let (size, [up, down]) =
-                    ((rates[0] * log).exp(), rates.map(|rate| (rate * (eta - log)).exp_m1()));
+                let rates = [2.0 - power, 1.0 - power];
+                let log = y.ln();
+                let size = (rates[0] * log).exp();
+                let [up, down] = rates.map(|rate| (rate * (eta - log)).exp_m1());
                 let whole = |less_one: f64, rate: f64| {
                     rate * if less_one > -0.5 { 1.0 + less_one } else { (rate * (eta - log)).exp() }
                 };
@@ -149,8 +153,8 @@ impl Distribution {
         RowLoss { value: if value < 0.0 { 0.0 } else { value }, slope, curvature }
     }
 
-    /// The first two derivatives in η of the `curvature` there.
-    pub(crate) fn bends(self, y: f64, eta: f64, curvature: f64) -> [f64; 2] {
+    /// Returns the first two derivatives in η of the loss's second derivative, whose value is `curvature`.
+    pub(crate) fn curvature_derivatives(self, y: f64, eta: f64, curvature: f64) -> [f64; 2] {
         match self {
             Self::Binomial => [-curvature * (eta / 2.0).tanh(), curvature * (1.0 - 6.0 * curvature)],
             Self::Poisson => [curvature; 2],
@@ -160,14 +164,16 @@ impl Distribution {
                 curvature * (1.0 - 6.0 * curvature / (y + theta)),
             ],
             Self::Tweedie(power) => {
-                let (up, down) = (((2.0 - power) * eta).exp(), (y.ln() + (1.0 - power) * eta).exp());
+                let up = ((2.0 - power) * eta).exp();
+                let down = (y.ln() + (1.0 - power) * eta).exp();
                 [2, 3].map(|order| (2.0 - power).powi(order) * up - (1.0 - power).powi(order) * down)
             }
             Self::Gaussian => [0.0; 2],
         }
     }
 
-    /// A bound on the log of the factor by which the curvature grows between `eta` and `eta` + `step`.
+    /// Returns a bound on the logarithm of the factor by which the curvature grows between `eta` and `eta` +
+    /// `step`.
     pub(crate) fn curvature_growth(self, eta: f64, step: f64) -> f64 {
         match self {
             // The curvature peaks at η = 0, and its log has a slope below 1.
@@ -180,7 +186,7 @@ impl Distribution {
         }
     }
 
-    /// The mean of the curvature over y, unless the curvature does not depend on y.
+    /// Returns the expectation of the curvature over y, or `None` if the curvature does not depend on y.
     pub(crate) fn expected_curvature(self, eta: f64) -> Option<f64> {
         match self {
             Self::Gamma => Some(1.0),
@@ -198,8 +204,8 @@ impl Distribution {
 /// The builder methods of a model that has such a `family`.
 macro_rules! family_options {
     () => {
-        /// Sets θ > 0 of the [negative binomial](crate::Family::NegativeBinomial), where ∞ is Poisson. Without it, θ is
-        /// that of the greatest likelihood at the fitted means.
+        /// Sets θ > 0 of the [negative binomial](crate::Family::NegativeBinomial), where ∞ is Poisson. By default θ
+        /// is its maximum-likelihood estimate at the fitted means.
         ///
         /// See [the example](crate::Glm#example-counts-and-amounts-that-vary-more).
         #[must_use]

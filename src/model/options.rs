@@ -6,13 +6,13 @@ use super::constant::nearly_constant;
 use crate::backend::Backend;
 use crate::constrained::solve_bounded;
 use crate::kernel::means_of;
-use crate::matrix::coefficients;
+use crate::optimize::column;
 use crate::penalty::{Form, OwnedPenalty, Penalty};
 use crate::plan::tolerance;
 use crate::prelude::*;
-use crate::problem::IterativeOptions;
-use crate::problem::{Purpose, RealProblem, Regression, checked_bounds};
+use crate::problem::{IterativeOptions, Purpose, RealProblem, Regression, checked_bounds};
 use crate::scalar::Borrowed;
+use crate::select::{Criterion, LambdaChoice};
 use crate::solution::{Answer, Selection};
 use crate::system::WeightedRows;
 
@@ -29,7 +29,7 @@ pub(crate) struct ModelOptions<'a, T> {
     pub statistics: bool,
 }
 
-/// The options that a saved fit has no use for.
+/// The options that are not saved with a fit.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Controls {
     pub tolerance: Option<f64>,
@@ -37,38 +37,62 @@ pub(crate) struct Controls {
     pub statistics: bool,
 }
 
-impl Controls {
-    /// The answer within the `bounds`, and whether one of them holds it. An iteration begins at `start`.
-    pub fn solve_bounded(
-        bounds: &[Array1<f64>; 2],
-        problem: Regression<'_>,
-        y: Matrix<'_>,
-        lambda: f64,
-        (tolerance, start): (f64, Option<Matrix<'_>>),
-    ) -> Result<(Answer, bool)> {
-        let options = IterativeOptions { tolerance: Some(tolerance), start, ..Default::default() };
-        let answer = solve_bounded(problem, bounds, &options, y, lambda)?;
-        if answer.report.error_estimate > tolerance {
-            let reached = answer.report.error_estimate;
-            return Err(ill_conditioned!(
-                "within the bounds, the iteration stalls at an error of {reached:.0e}"
-            )
+/// Solves within the `bounds`, and fails unless the answer meets `tolerance`. An iteration begins at `start`.
+pub(crate) fn solve_within(
+    bounds: &[Array1<f64>; 2],
+    problem: Regression<'_>,
+    y: Matrix<'_>,
+    lambda: f64,
+    tolerance: f64,
+    start: Option<Matrix<'_>>,
+) -> Result<Answer> {
+    let options = IterativeOptions { tolerance: Some(tolerance), start, ..Default::default() };
+    let answer = solve_bounded(problem, bounds, &options, y, lambda)?;
+    let reached = answer.report.error_estimate;
+    if reached > tolerance {
+        return Err(ill_conditioned!("within the bounds, the iteration stalls at an error of {reached:.0e}")
             .with_remedies("raise `tolerance` or λ", "raise `tolerance`"));
-        }
-        let is_held = answer.x.indexed_iter().any(|((j, _), &x)| x == bounds[0][j] || x == bounds[1][j]);
-        Ok((answer, is_held))
     }
+    Ok(answer)
+}
+
+/// Returns the fixed λ, or the one that `select` chooses together with that selection.
+pub(crate) fn choose_lambda(
+    choice: &LambdaChoice,
+    select: &dyn Fn(&Criterion) -> Result<Selection>,
+) -> Result<(f64, Option<Selection>)> {
+    match choice {
+        &LambdaChoice::Fixed(lambda) => check::nonnegative_number("lambda", lambda).map(|()| (lambda, None)),
+        LambdaChoice::Tuned(criterion) => {
+            let selection = select(criterion).map_err(Error::of_tuned_call)?;
+            Ok((selection.lambda, Some(selection)))
+        }
+    }
+}
+
+/// Sets both y and the weight to 0 wherever y is NaN or the weight is 0, and returns the number of other points.
+/// `weights` stays `None` if there are no gaps.
+pub(crate) fn mark_gaps(y: &mut [f64], weights: &mut Option<Vec<f64>>) -> usize {
+    let mut count = y.len();
+    if weights.is_some() || y.iter().any(|y| y.is_nan()) {
+        for (y, weight) in y.iter_mut().zip(weights.get_or_insert_with(|| vec![1.0; count])) {
+            if y.is_nan() || *weight == 0.0 {
+                (*y, *weight) = (0.0, 0.0);
+                count -= 1;
+            }
+        }
+    }
+    count
 }
 
 impl<T: Scalar<Real = T>> ModelOptions<'_, T> {
     pub fn new() -> Self {
-        let (penalty, backend) = (Penalty::identity(), Backend::default());
         Self {
-            penalty,
+            penalty: Penalty::identity(),
             weights: None,
             has_intercept: true,
             standardize: false,
-            backend,
+            backend: Backend::default(),
             tolerance: None,
             bounds: None,
             statistics: true,
@@ -76,49 +100,50 @@ impl<T: Scalar<Real = T>> ModelOptions<'_, T> {
     }
 
     fn training(&self, a: Matrix<'_>) -> Result<Training> {
-        let (penalty, weights) =
-            (self.penalty.stored()?, self.weights.map(|w| coefficients::<T>(w.reborrow())));
+        let penalty = self.penalty.stored()?;
+        let weights = self.weights.as_deref().map(column);
         if weights.is_some() || self.bounds.is_some() {
             check::sides("a", &a)?;
         }
         let problem = Regression { a, penalty, weights, prior: None, backend: self.backend };
         let training = Training::new(problem, self.has_intercept, self.standardize)?;
         let tolerance = self.tolerance.map(|asked| tolerance(Some(asked), T::EPSILON)).transpose()?;
-        let bounds = self
-            .bounds
-            .map(|bounds| checked_bounds::<T>(bounds.map(|both| both.map(|side| side.reborrow())), a.ncols()))
-            .transpose()?;
+        let bounds = self.bounds.map(|bounds| checked_bounds::<T>(bounds, a.ncols())).transpose()?;
         Ok(Training { controls: Controls { tolerance, bounds, statistics: self.statistics }, ..training })
     }
 
-    /// Runs `fit` on the training data. Where the intercept is what makes the fit singular, the error says so.
-    pub fn fit<R>(&self, a: Matrix<'_>, fit: impl Fn(&Training, Matrix<'_>) -> Result<R>) -> Result<R> {
+    /// Runs `fit` on the training data. If the intercept is what makes the fit singular, the error says so.
+    pub fn fit<R>(&self, a: Matrix<'_>, fit: &dyn Fn(&Training, Matrix<'_>) -> Result<R>) -> Result<R> {
         let training = self.training(a)?;
         training.with_matrix(a, |a| fit(&training, a)).map_err(|error| {
-            let without = Self { has_intercept: false, ..self.clone() };
-            match self.has_intercept && error.is(Cause::SharedNullVector) && without.training(a).and_then(|training| fit(&training, a)).is_ok() {
-                true => Error::new(
+            let fits_without_intercept = || {
+                let without = Self { has_intercept: false, ..self.clone() };
+                without.training(a).and_then(|training| fit(&training, a)).is_ok()
+            };
+            if self.has_intercept && error.is(Cause::SharedNullVector) && fits_without_intercept() {
+                return Error::new(
                     error.kind(),
                     "the intercept is not determined: `a` and the `penalty` share a null vector once the columns are centred, since free coefficients can fit a constant too; use `.intercept(false)`, or penalise that direction",
-                ),
-                false => error,
+                );
             }
+            error
         })
     }
 }
 
-/// With the matrix A, this is the whole problem.
+/// What a model keeps of its options and its training data. Together with A it defines the problem.
 #[derive(Clone, Debug)]
 pub(crate) struct Training {
-    /// On the coefficients in the data's units.
+    /// The penalty on the coefficients in the units of the data.
     pub penalty: OwnedPenalty,
-    /// Its terms before they were weighted and standardised, if each has its own λ, and the scales of that.
+    /// If each term has its own λ: the terms before weighting and standardising, and the scales that standardise
+    /// them.
     pub terms: Vec<OwnedPenalty>,
     pub scales: Option<Array1<f64>>,
-    /// One column.
+    /// The weights, as one column.
     pub weights: Option<Array2<f64>>,
     pub has_intercept: bool,
-    /// In rising order, those that count as constant although rounding makes their entries differ.
+    /// The columns that count as constant although rounding makes their entries differ, in increasing order.
     pub constant_columns: Vec<usize>,
     pub rows: usize,
     pub fingerprint: u32,
@@ -135,7 +160,8 @@ impl Training {
                 _ => invalid!("weights", "are all zero, but a model needs a row with weight"),
             });
         }
-        let (n, terms) = (problem.a.ncols(), problem.penalty.tuned_terms().unwrap_or_default());
+        let n = problem.a.ncols();
+        let terms = problem.penalty.tuned_terms().unwrap_or_default();
         let mut training = Self {
             penalty: OwnedPenalty::new(problem.penalty, n)?.merged(n),
             terms: terms.into_iter().map(|term| OwnedPenalty::new(term, n)).collect::<Result<_>>()?,
@@ -144,15 +170,13 @@ impl Training {
             has_intercept,
             constant_columns: Vec::new(),
             rows: problem.a.nrows(),
-            fingerprint: sample(problem.a),
+            fingerprint: fingerprint_of(problem.a),
             backend: problem.backend,
             controls: Controls::default(),
         };
         if standardize {
-            let means = has_intercept.then(|| means_of("a", problem.a, problem.weights)).transpose()?;
-            let scales = spreads(&training.problem(problem.a.centred(means.as_deref())))?;
-            let root_weight = training.root_of_total_weight();
-            let mut scales = scales.mapv(|norm| scalbn(norm.significand / root_weight, norm.exponent));
+            let means = training.means("a", problem.a, problem.weights)?;
+            let mut scales = standard_deviations(&training, problem.a.centred(means.as_deref()))?;
             if let Some(means) = &means {
                 training.constant_columns = nearly_constant(&problem, means, &scales);
                 training.constant_columns.iter().for_each(|&j| scales[j] = 0.0);
@@ -170,7 +194,8 @@ impl Training {
         self.scales.iter().try_fold(sum, OwnedPenalty::on_scaled)
     }
 
-    /// Each term that has its own λ, or else the whole penalty, on `n` coefficients in the data's units.
+    /// Returns each term that has its own λ, or else the whole penalty, on `n` coefficients in the units of the
+    /// data.
     pub fn each_term(&self, n: usize) -> Result<Vec<OwnedPenalty>> {
         if self.terms.is_empty() {
             return Ok(vec![self.penalty.clone()]);
@@ -178,13 +203,13 @@ impl Training {
         self.terms.iter().map(|term| self.weighted(&[(term.form(), 1.0)], n)).collect()
     }
 
-    /// With the terms weighted by their `lambdas`, so that the λ of the whole is 1.
+    /// Returns a copy whose terms are weighted by their `lambdas`, so that the λ of the whole penalty is 1.
     pub fn with_lambdas(&self, lambdas: &Array1<f64>, n: usize) -> Result<Self> {
         let terms: Vec<_> = self.terms.iter().map(OwnedPenalty::form).zip(lambdas.iter().copied()).collect();
         Ok(Self { penalty: self.weighted(&terms, n)?, ..self.clone() })
     }
 
-    /// Those of a fit at `lambda`, which may have been chosen.
+    /// Returns the λ of each term for a fit at `lambda`, which a `selection` may have chosen.
     pub fn term_lambdas(&self, lambda: f64, selection: Option<&Selection>) -> Array1<f64> {
         selection.map_or_else(|| Array1::from_elem(self.terms.len().max(1), lambda), Selection::term_lambdas)
     }
@@ -194,7 +219,17 @@ impl Training {
         Regression { a, penalty: self.penalty.form(), weights, prior: None, backend: self.backend }
     }
 
-    /// The rows that have weight.
+    /// Returns the weighted means of the columns of the argument `name`, if the model has an intercept.
+    pub fn means(
+        &self,
+        name: &'static str,
+        matrix: Matrix<'_>,
+        weights: Option<Matrix<'_>>,
+    ) -> Result<Option<Vec<TripleDouble>>> {
+        self.has_intercept.then(|| means_of(name, matrix, weights)).transpose()
+    }
+
+    /// Returns the number of rows of positive weight.
     pub fn observations(&self) -> usize {
         self.weights
             .as_ref()
@@ -221,45 +256,45 @@ impl Training {
         job(a.with_values(values.view()))
     }
 
-    /// Catches most other matrices, from the shape and a sample of the entries.
+    /// Checks that `a` is the training matrix, by its shape and a sample of its entries. That detects most others.
     pub fn check_is_same(&self, a: Matrix<'_>, columns: usize) -> Result<()> {
-        if a.stored_dim() == (self.rows, columns) && sample(a) == self.fingerprint {
+        if a.stored_dim() == (self.rows, columns) && fingerprint_of(a) == self.fingerprint {
             return Ok(());
         }
-        let rows = self.rows;
-        Err(invalid!("a", "is not the {rows}×{columns} matrix that the model was fitted to"))
+        Err(invalid!(
+            "a",
+            "is not the {}×{columns} matrix that the model was fitted to; pass the training data",
+            self.rows
+        ))
     }
 }
 
-fn sample(a: Matrix<'_>) -> u32 {
+fn fingerprint_of(a: Matrix<'_>) -> u32 {
     let (m, n) = a.stored_dim();
     let entry = |k: usize| (k * (m / SAMPLED_ENTRIES).max(1) % m, k * (n / SAMPLED_ENTRIES).max(1) % n);
     let entries = (0..if m == 0 || n == 0 { 0 } else { SAMPLED_ENTRIES }).map(entry);
     fingerprint(entries.map(|(i, j)| a.slice(i..i + 1, j..j + 1).to_array()[(0, 0)].to_bits()))
 }
 
-/// The norm of each weighted column.
-fn spreads(problem: &Regression<'_>) -> Result<Array1<ScaledNumber>> {
-    let (a, rows) = (problem.a, WeightedRows::of(problem)?);
+/// Returns the weighted root mean square of each column of `a`, without overflow in its squares.
+fn standard_deviations(training: &Training, a: Matrix<'_>) -> Result<Array1<f64>> {
+    let rows = WeightedRows::of(&training.problem(a))?;
     let logs = rows.log_norms(&a);
     if !logs.iter().all(|log| *log < f64::INFINITY) {
         check::finite("a", &a)?;
     }
     let exponents: Vec<i32> = logs.iter().map(|&log| nearest_exponent(log).unwrap_or(0)).collect();
-    let number = |(significand, exponent)| ScaledNumber { significand, exponent };
-    if a.is_sparse() {
-        return Ok(logs
-            .iter()
-            .zip(exponents)
-            .map(|(log, e)| number(((log - f64::from(e)).exp2(), e)))
-            .collect());
-    }
-    let blocks = threads::blocks(0..a.nrows(), (a.nrows().isqrt()).max(256));
-    let squares = threads::map(blocks.collect(), |block| {
-        rows.read(a, block, |j| exponents[j]).pow2().sum_axis(Axis(0))
-    });
-    let squares = squares.into_iter().fold(Array1::<f64>::zeros(a.ncols()), |total, part| total + part);
-    Ok(squares.sqrt().into_iter().zip(exponents).map(number).collect())
+    let scaled_norms = if a.is_sparse() {
+        (Array1::from(logs) - aview1(&exponents).mapv(f64::from)).exp2()
+    } else {
+        let blocks = threads::blocks(0..a.nrows(), a.nrows().isqrt().max(256));
+        let squares = threads::map(blocks.collect(), |block| {
+            rows.read(a, block, |j| exponents[j]).pow2().sum_axis(Axis(0))
+        });
+        squares.into_iter().fold(Array1::<f64>::zeros(a.ncols()), |total, part| total + part).sqrt()
+    };
+    let scaled = scaled_norms / training.root_of_total_weight();
+    Ok(scaled.into_iter().zip(exponents).map(|(value, e)| scalbn(value, e)).collect())
 }
 
 /// The builder methods of every model that has `options`.
@@ -284,7 +319,7 @@ macro_rules! column_options {
             self
         }
 
-        /// Whether to fit a free intercept, which is the default.
+        /// Sets whether to fit an unpenalised intercept. The default is to fit one.
         ///
         /// See [the example for `Ridge`](crate::Ridge#example-the-options).
         #[must_use]
@@ -293,9 +328,9 @@ macro_rules! column_options {
             self
         }
 
-        /// Whether the penalty acts on the coefficients of the standardised columns, sⱼxⱼ, so that
-        /// the units of a column do not matter. It is off by default. The coefficients always come back
-        /// in the data's units.
+        /// Sets whether the penalty acts on the coefficients of the standardised columns, sⱼxⱼ, so that the units
+        /// of a column do not matter. It is off by default. The coefficients are always returned in the units of
+        /// the data.
         ///
         /// sⱼ is the weighted standard deviation with the divisor Σw, or without an intercept the root
         /// mean square. Where that is 0, sⱼ is 1. Cross-validation keeps sⱼ fixed. A column whose entries are
@@ -311,13 +346,13 @@ macro_rules! column_options {
 }
 pub(crate) use column_options;
 
-/// Those, and the builder methods of a model whose fit is a weighted ridge fit.
+/// The builder methods of `column_options`, and those of a model whose fit is a weighted ridge fit.
 macro_rules! model_options {
     () => {
         $crate::model::options::column_options!();
 
-        /// Sets the penalty to the sum of `terms`, and a tuned model chooses a λ for each, by REML, GCV or
-        /// leave-one-out. The default criterion is then REML. A fixed λ is shared by all.
+        /// Sets the penalty to the sum of `terms`. A tuned model chooses a λ for each, by REML, GCV or
+        /// leave-one-out, and its default criterion is then REML. A fixed λ is shared by all terms.
         ///
         /// See [the example for `Ridge`](crate::Ridge#example-a-λ-for-each-group), and
         /// [the manual](crate::guide::several_penalties).
@@ -350,9 +385,9 @@ macro_rules! model_options {
         /// Keeps `lower` ≤ x ≤ `upper`, in the data's units. A bound may be infinite, and equal bounds fix a
         /// coefficient. The intercept stays free.
         ///
-        /// A coefficient on a bound equals it exactly. If there is one, the statistics that rest on a linear fit,
-        /// such as standard errors, are errors. A criterion with folds scores the fits within the bounds, and any
-        /// other scores those without.
+        /// A coefficient on a bound equals it exactly. If there is one, the statistics that assume a linear fit,
+        /// such as standard errors, return an error. A criterion with folds scores the fits within the bounds, and
+        /// any other criterion scores the fits without them.
         ///
         /// See [the example for `Ridge`](crate::Ridge#example-bounds-and-less-work).
         #[must_use]
@@ -365,8 +400,8 @@ macro_rules! model_options {
             self
         }
 
-        /// Whether the fit keeps what degrees of freedom, standard errors and intervals need, which is the
-        /// default. For wide or sparse data that is a copy of A. Without it, those statistics are errors.
+        /// Sets whether the fit keeps what degrees of freedom, standard errors and intervals need, as it does by
+        /// default. For wide or sparse data that is a copy of A. Without it, those statistics return an error.
         ///
         /// See [the example for `Ridge`](crate::Ridge#example-bounds-and-less-work).
         #[must_use]
@@ -387,5 +422,5 @@ macro_rules! model_options {
 }
 pub(crate) use model_options;
 
-/// The entries in the fingerprint of a matrix. Saved fits depend on this number.
+/// The number of entries in the fingerprint of a matrix. Saved fits depend on it.
 const SAMPLED_ENTRIES: usize = 64;

@@ -1,4 +1,4 @@
-//! How the noise in y reaches the coefficients. Deviations are for noise of unit variance.
+//! The covariances and degrees of freedom of a linear fit, from the generalised SVD of a root of its Gram matrix G.
 
 use std::sync::{Arc, OnceLock};
 
@@ -7,33 +7,39 @@ use super::options::Training;
 use crate::backend::{matmul, matmul_serial};
 use crate::kernel::{Precision, ScaledMatrix};
 use crate::penalty::OwnedPenalty;
-use crate::posterior::InverseRoot;
+use crate::posterior::{InverseRoot, infinite_variance};
 use crate::prelude::*;
 use crate::problem::{MAX_PRIMAL_ORDER, Regression, is_wide};
 use crate::spectral::{BACKWARD_ERROR, Gsvd, NullSpace, Root, STATISTIC_TOLERANCE, filter, inaccurate};
 
-/// The share of a new row that may lie along a null vector at λ = 0, and still count as rounding.
+/// At λ = 0, the component of a new row along a null vector counts as rounding error up to this fraction of the
+/// row.
 const NEW_ROW_ROUNDING: f64 = 1e-10;
 
-/// A standard error is as good as zero below this share of what its column would have alone, σ/‖aⱼ‖.
+/// A standard error counts as zero below this fraction of σ/‖aⱼ‖, which is what its column would have alone.
 const NEGLIGIBLE: f64 = 1e-9;
 
 #[derive(Debug)]
 pub(crate) struct Uncertainty {
     pub training: Arc<Training>,
-    /// Of the centred and weighted columns.
+    /// A root of the Gram matrix of the centred and weighted columns.
     pub root: Root,
-    /// The root of the total weight that went into `root`.
+    /// √Σwᵢ for the weights in `root`.
     pub root_weight: f64,
-    /// The same in a basis, where `root` is too ill conditioned for the λ of the fit.
+    /// The root in a better conditioned basis, if `root` is too ill conditioned for the λ of the fit.
     pub refined: Option<Root>,
-    /// Those of `refined`, if there is one.
+    /// The generalised SVD of `refined` if there is one, and otherwise of `root`.
     modes: OnceLock<Gsvd>,
+}
+
+pub(crate) struct StandardErrors {
+    pub coefficients: Array1<f64>,
+    pub intercept: f64,
 }
 
 pub(crate) fn no_rows_left() -> Error {
     ill_conditioned!(
-        "the fit uses up every row, so none is left to estimate the noise; add rows, or fit a model with fewer degrees of freedom"
+        "the fit has as many degrees of freedom as rows, so none is left to estimate the noise; add rows, or fit a model with fewer degrees of freedom"
     )
 }
 
@@ -48,10 +54,11 @@ impl Uncertainty {
         }
     }
 
-    /// Makes sure of the digits at `lambda` while the data of the fit, `problem`, is still at hand. Where
-    /// that fails, the statistics say so when they are asked for.
+    /// Makes `refined` if the statistics at `lambda` need it, which must happen while the data, `problem`, is
+    /// available. If that fails, the statistics report it when they are requested.
     pub fn with_basis_if_needed(mut self, problem: &Regression<'_>, lambda: f64) -> Self {
-        let (root, (rows, columns)) = (&self.root, self.root.matrix.dim());
+        let root = &self.root;
+        let (rows, columns) = self.root.matrix.dim();
         if is_wide(rows, columns) {
             return self;
         }
@@ -61,7 +68,8 @@ impl Uncertainty {
             return self;
         }
         if let Ok(Some((refined, _))) = root.in_basis(problem, None) {
-            (self.refined, self.modes) = (Some(refined), OnceLock::new());
+            self.refined = Some(refined);
+            self.modes = OnceLock::new();
         }
         self
     }
@@ -76,7 +84,7 @@ impl Uncertainty {
         })
     }
 
-    /// The modes and the scaled λ, if they have their digits there.
+    /// Returns the modes and the scaled λ, or an error if the modes are not accurate to 6 digits at that λ.
     fn at(&self, lambda: f64) -> Result<(&Gsvd, f64)> {
         let modes = self.modes()?;
         modes.check_range(lambda)?;
@@ -86,36 +94,33 @@ impl Uncertainty {
         }
     }
 
-    fn null_space(&self) -> Result<Option<NullSpace<'_>>> {
-        self.modes().map(NullSpace::new)
-    }
-
-    /// The dimension of the rows that no mode spans.
-    fn spare_rows(&self, modes: &Gsvd) -> f64 {
+    /// Returns the dimension of the part of the space of rows that neither a mode nor the intercept spans.
+    fn unspanned_rows(&self, modes: &Gsvd) -> f64 {
         self.training.observations() as f64
             - f64::from(self.training.has_intercept)
             - modes.values.len() as f64
     }
 
-    /// tr H and m − tr H, neither by subtraction.
-    pub fn degrees_of_freedom(&self, lambda: f64) -> Result<(f64, f64)> {
-        let ((modes, lambda), intercepts) = (self.at(lambda)?, f64::from(self.training.has_intercept));
-        let spare = self.spare_rows(modes);
-        let shares = modes.values.iter().map(|&value| filter(value, lambda));
-        Ok(shares.fold((intercepts, spare), |sums, (kept, removed)| (sums.0 + kept, sums.1 + removed)))
+    /// Returns tr H.
+    pub fn degrees_of_freedom(&self, lambda: f64) -> Result<f64> {
+        let (modes, scaled) = self.at(lambda)?;
+        Ok(modes.kept(scaled).iter().fold(self.training.has_intercept.into(), |sum, kept| sum + kept))
     }
 
-    /// m − tr H, if that leaves something to estimate the noise from. The residuals fall in step with it, so
-    /// if they are known to `resolution` of y, their digits run out first.
-    pub fn rows_left(&self, lambda: f64, resolution: f64) -> Result<f64> {
-        let left = self.degrees_of_freedom(lambda)?.1;
+    /// Returns m − tr H as a sum without cancellation, or an error if it is too small to estimate the noise. The
+    /// residuals shrink in proportion to it, and are known only to `resolution` times y.
+    pub fn residual_dof(&self, lambda: f64, resolution: f64) -> Result<f64> {
+        let (modes, scaled) = self.at(lambda)?;
+        let left =
+            modes.values.iter().fold(self.unspanned_rows(modes), |sum, &value| sum + filter(value, scaled).1);
         if left * STATISTIC_TOLERANCE > resolution { Ok(left) } else { Err(no_rows_left()) }
     }
 
-    /// S with the sandwich covariance SSᵀ for noise of deviation `sigma`, in the coordinates of the root and
-    /// in those of x.
+    /// Returns S such that SSᵀ is the sandwich covariance for noise of standard deviation `sigma`, in the
+    /// coordinates of the root and in those of x.
     fn spread(&self, lambda: f64, sigma: f64) -> Result<[Array2<f64>; 2]> {
-        let ((modes, scaled), root) = (self.at(lambda)?, self.root());
+        let (modes, scaled) = self.at(lambda)?;
+        let root = self.root();
         let kept = modes.kept(scaled);
         let spread = &modes.right * &kept;
         // One Newton step on Uᵀ·F·S = diag(f) takes out most of the SVD's own error.
@@ -124,9 +129,8 @@ impl Uncertainty {
         let spread = spread + correction;
         let of_x = self.in_x(spread.clone());
         let sizes = column_norms(&of_x.t());
-        let errors =
-            self.spread_errors(&of_x, &sizes, scaled, |leakage| column_norms(&self.in_x(leakage).t()))?;
-        // A column that free ones account for has a standard error of zero, which has no relative accuracy.
+        let errors = self.spread_errors(modes, &of_x, &sizes, scaled);
+        // A column that unpenalised columns span has a standard error of zero, which has no relative accuracy.
         let columns = self.root.sizes();
         let is_sure = |j: usize| {
             errors[j] <= STATISTIC_TOLERANCE * sizes[j]
@@ -138,33 +142,33 @@ impl Uncertainty {
         Ok([spread, of_x].map(|spread| spread * scalbn(sigma, -root.exponent)))
     }
 
-    /// The error of the norm of each row of S, of which `sizes` are the norms. A change Δ of A moves S by
-    /// (AᵀA + λM)⁻¹Δᵀ(I − H), and by a term that [`Gsvd::error`] bounds.
+    /// Estimates the errors of `sizes`, the norms of the rows of S. A change Δ of A changes S by (AᵀA + λM)⁻¹Δᵀ(I −
+    /// H), and by a term that [`Gsvd::error`] bounds.
     fn spread_errors(
         &self,
+        modes: &Gsvd,
         spread: &Array2<f64>,
         sizes: &Array1<f64>,
         lambda: f64,
-        norms_in_x: impl Fn(Array2<f64>) -> Array1<f64>,
-    ) -> Result<Array1<f64>> {
-        let modes = self.modes()?;
-        // A weak mode brings γ/λ, so the relative error of γ counts in full.
+    ) -> Array1<f64> {
+        // A weak mode contributes γ/λ, so the relative error of γ carries over in full.
         let relative = Zip::from(&modes.errors.data)
             .and(&modes.errors.values)
             .and(&modes.values)
             .map_collect(|data, of_value, &value| if value > 0.0 { data + of_value / value } else { 0.0 });
         let mut errors = scaled_norms(&relative, &spread.t());
-        if let Some(leakage) = self.null_space()?.map(|null_space| norms_in_x(null_space.leakage())) {
+        if let Some(null_space) = NullSpace::new(modes) {
+            let leakage = column_norms(&self.in_x(null_space.leakage()).t());
             let least = modes.span().map_or(f64::INFINITY, |span| span.0);
             // Rows outside the modes are orthogonal to S, so their part adds in squares.
             let has_others = lambda > 0.0
-                && (self.spare_rows(modes) > 0.0 || modes.values.iter().any(|&value| value == 0.0));
+                && (self.unspanned_rows(modes) > 0.0 || modes.values.iter().any(|&value| value == 0.0));
             Zip::from(&mut errors).and(&leakage).and(sizes).for_each(|error, leakage, &size| {
                 let apart = if has_others { leakage / lambda } else { 0.0 };
                 *error += leakage / (least + lambda) + apart * (apart / size).min(1.0);
             });
         }
-        Ok(errors)
+        errors
     }
 
     pub fn covariance(&self, lambda: f64, sigma: f64) -> Result<Array2<f64>> {
@@ -173,16 +177,15 @@ impl Uncertainty {
         Ok(matmul(spread.view(), spread.t()))
     }
 
-    /// `sigma`²·(G + λM)⁻¹.
+    /// Returns `sigma`²·(G + λM)⁻¹.
     pub fn posterior_covariance(&self, lambda: f64, sigma: f64) -> Result<Array2<f64>> {
-        let ((modes, scaled), root) = (self.at(lambda)?, self.root());
+        let (modes, scaled) = self.at(lambda)?;
+        let root = self.root();
         check::order("a", root.matrix.ncols(), 1)?;
         let mut spread = &modes.right * &modes.kept(scaled).sqrt();
-        if let Some(null_space) = self.null_space()? {
+        if let Some(null_space) = NullSpace::new(modes) {
             if lambda == 0.0 {
-                return Err(ill_conditioned!(
-                    "at `lambda` = 0 the data alone does not determine x, so its variance is infinite; use λ > 0"
-                ));
+                return Err(infinite_variance());
             }
             spread = ndarray::concatenate![Axis(1), spread, null_space.spanning_vectors() / scaled.sqrt()];
         }
@@ -190,12 +193,13 @@ impl Uncertainty {
         Ok(matmul(spread.view(), spread.t()))
     }
 
-    /// From the coordinates of the root.
+    /// Maps columns from the coordinates of the root to those of x.
     fn in_x(&self, z: Array2<f64>) -> Array2<f64> {
         self.root().basis.iter().fold(z, |z, basis| matmul(basis.vectors.view(), z.view()))
     }
 
-    /// The diagonal of (G + λM)⁻¹G = X·diag(f)·XᵀG, which is each coefficient's share of the degrees of freedom.
+    /// Returns the diagonal of (G + λM)⁻¹G = X·diag(f)·XᵀG, which is each coefficient's part of the degrees of
+    /// freedom.
     pub fn coefficient_freedom(&self, lambda: f64) -> Result<Array1<f64>> {
         let (modes, scaled) = self.at(lambda)?;
         let x = self.in_x(modes.right.clone());
@@ -207,7 +211,7 @@ impl Uncertainty {
         Ok((x * matmul(self.root.matrix.t(), images.view())).dot(&modes.kept(scaled)))
     }
 
-    /// Their sum over the coefficients that each term acts on.
+    /// Returns the sum of that diagonal over the coefficients on which each term acts.
     pub fn term_freedom(&self, lambda: f64) -> Result<Array1<f64>> {
         let shares = self.coefficient_freedom(lambda)?;
         let of_term = |term: &OwnedPenalty| {
@@ -221,17 +225,17 @@ impl Uncertainty {
         Ok(self.training.each_term(shares.len())?.iter().map(of_term).collect())
     }
 
-    /// Of the coefficients, and of the intercept.
-    pub fn standard_errors(&self, linear: &Linear, lambda: f64, sigma: f64) -> Result<(Array1<f64>, f64)> {
+    pub fn standard_errors(&self, linear: &Linear, lambda: f64, sigma: f64) -> Result<StandardErrors> {
         let [spread, of_x] = self.spread(lambda, sigma)?;
         // The intercept is the prediction at a row of zeros.
         let zeros = Array2::<f64>::zeros((1, of_x.nrows()));
         let origin = self.in_root(Matrix::dense(zeros.view()).centred(linear.means.as_deref()));
         let of_level = f64::from(linear.means.is_some()) * sigma / self.root_weight;
-        Ok((column_norms(&of_x.t()), norm(&matmul(origin.view(), spread.view())).hypot(of_level)))
+        let intercept = norm(&matmul(origin.view(), spread.view())).hypot(of_level);
+        Ok(StandardErrors { coefficients: column_norms(&of_x.t()), intercept })
     }
 
-    /// Centred rows in the coordinates of the root.
+    /// Maps centred rows to the coordinates of the root.
     fn in_root(&self, rows: Matrix<'_>) -> Array2<f64> {
         match self.refined.as_ref().and_then(|root| root.basis.as_ref()) {
             Some(basis) => ScaledMatrix::from(rows)
@@ -241,30 +245,30 @@ impl Uncertainty {
         }
     }
 
-    /// The posterior deviation of the linear predictor at each row of `a`, where the penalty is the prior.
+    /// Returns the posterior standard deviation of the linear predictor at each row of `a`, for noise of unit
+    /// variance.
     pub fn predictive_deviations(&self, linear: &Linear, a: Matrix<'_>, lambda: f64) -> Result<Array1<f64>> {
-        let ((modes, scaled), root) = (self.at(lambda)?, self.root());
+        let (modes, scaled) = self.at(lambda)?;
+        let root = self.root();
         let roots = modes.kept(scaled).sqrt();
-        let null_space = self.null_space()?;
+        let null_space = NullSpace::new(modes);
         let of_level = f64::from(self.training.has_intercept) / self.root_weight;
-        let found = linear.map_rows(a, 2, |rows, mut out| {
+        let found = linear.map_rows(a, None, 2, &|rows, mut out| {
             let rows = self.in_root(rows);
             let along = matmul_serial(rows.view(), modes.right.view());
             let seen = column_norms(&(&along * &roots).t());
             out.column_mut(0)
                 .zip_mut_with(&seen, |out, &seen| *out = scalbn(seen, -root.exponent).hypot(of_level));
-            let Some([rests, terms]) =
-                null_space.as_ref().map(|null_space| null_space.parts(rows.view(), &along))
-            else {
-                return;
-            };
+            let Some(null_space) = &null_space else { return };
+            let [rests, terms] = null_space.parts(rows.view(), &along);
             Zip::from(out.rows_mut()).and(&rests).and(&terms).for_each(|mut out, &rest, &terms| {
-                // At λ = 0 any unseen part is fatal, so new rows are allowed more rounding than the rank is.
+                // At λ = 0 any component along a null vector gives an infinite variance, so the threshold is looser
+                // than that for the rank.
                 if lambda > 0.0 || rest > NEW_ROW_ROUNDING * terms {
                     let [rest, error] = [rest, BACKWARD_ERROR * terms]
                         .map(|size| scalbn(size / scaled.sqrt(), -root.exponent));
                     out[0] = out[0].hypot(rest);
-                    // The new y has noise of its own, of deviation 1.
+                    // The error is relative to the variance of a new y, which includes its own noise of variance 1.
                     out[1] = error * (rest + error) / (1.0 + out[0].powi(2));
                 }
             });
@@ -276,7 +280,7 @@ impl Uncertainty {
             )),
             _ if found.column(1).iter().any(|&error| error > STATISTIC_TOLERANCE) => {
                 let inverse = self.inverse_root(lambda).ok_or_else(|| inaccurate(lambda))?;
-                let found = linear.map_rows(a, 1, |rows, mut out| {
+                let found = linear.map_rows(a, None, 1, &|rows, mut out| {
                     let norms =
                         column_norms(&matmul_serial(rows.to_array_any_order().view(), inverse.view()).t());
                     out.column_mut(0).zip_mut_with(&norms, |out, norm| *out = norm.hypot(of_level));
@@ -287,8 +291,8 @@ impl Uncertainty {
         }
     }
 
-    /// T with TTᵀ = (G + λM)⁻¹, if it has the digits of a statistic. It serves rows that lie along modes of which the data
-    /// shows almost nothing, and whose sum over the modes would cancel.
+    /// Returns T with TTᵀ = (G + λM)⁻¹, if it is accurate to 6 digits. It serves rows that lie along very weak
+    /// modes, for which the sum over the modes would cancel.
     fn inverse_root(&self, lambda: f64) -> Option<Array2<f64>> {
         (self.root.matrix.ncols() <= MAX_PRIMAL_ORDER && self.refined.is_none()).then_some(())?;
         let factor = self.root.matrix.mapv(|entry| scalbn(entry, self.root.exponent));

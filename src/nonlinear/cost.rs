@@ -1,8 +1,9 @@
-//! The cost ‖√W·r(x)‖² + λ‖L(x − x₀)‖², whose penalty is so many further residuals.
+//! The cost ‖√W·r(x)‖² + λ‖L(x − x₀)‖², in which the penalty acts as further residuals.
 
 use super::differences::Differencing;
 use super::residuals::{OwnedOperand, ResidualFunction};
 use crate::matrix::Csr;
+use crate::optimize::{column, round_to_precision};
 use crate::penalty::{Form, ScaledPenalty};
 use crate::prelude::*;
 use crate::problem::Regression;
@@ -24,17 +25,13 @@ pub(super) struct SquaresCost<'c> {
 #[derive(Clone)]
 pub(super) struct ResidualPoint {
     pub x: Array1<f64>,
-    /// r, with 0 where there is no weight.
+    /// r, with 0 where the weight is 0.
     pub residuals: Array1<f64>,
     /// L(x − x₀).
     pub roughness: Array1<f64>,
 }
 
-pub(super) fn column(values: &Array1<f64>) -> Matrix<'_> {
-    Matrix::vectors(values.view().insert_axis(Axis(1)))
-}
-
-/// L, for a checked `penalty` on `n` parameters.
+/// Returns L with ‖Lx‖² = P(x), for a checked `penalty` on `n` parameters.
 pub(super) fn penalty_root(penalty: Form<'_>, n: usize) -> Result<Csr> {
     let scaled = ScaledPenalty::unscaled(penalty, 1.0, n);
     if !penalty.has_quadratic() {
@@ -57,7 +54,7 @@ impl<'c> SquaresCost<'c> {
     }
 
     fn residuals(&self, x: &Array1<f64>) -> Result<Array1<f64>> {
-        Ok(self.masked(self.function.so_many_residuals(x, self.weights.len())?))
+        Ok(self.masked(self.function.residuals_of_length(x, self.weights.len())?))
     }
 
     pub fn point(&self, x: Array1<f64>, residuals: Array1<f64>) -> ResidualPoint {
@@ -68,7 +65,8 @@ impl<'c> SquaresCost<'c> {
         }
     }
 
-    /// At `x` + `step`, in the residuals' precision. A step to a bound lands on it exactly. `None` if the point is not finite.
+    /// Evaluates the residuals at `x` + `step`, rounded to their precision. A step to a bound lands on it exactly.
+    /// Returns `None` if the point or its residuals are not finite.
     pub fn after(&self, x: &Array1<f64>, step: &Array1<f64>) -> Result<Option<ResidualPoint>> {
         let entry = |j: usize| match &self.bounds {
             Some([lower, _]) if step[j] <= lower[j] - x[j] => lower[j],
@@ -76,38 +74,42 @@ impl<'c> SquaresCost<'c> {
             Some([lower, upper]) => (x[j] + step[j]).clamp(lower[j], upper[j]),
             None => x[j] + step[j],
         };
-        let rounded =
-            |value: f64| if self.function.epsilon() > f64::EPSILON { f64::from(value as f32) } else { value };
-        let x = Array1::from_shape_fn(x.len(), |j| rounded(entry(j)));
-        let residuals = max_abs(&x).is_finite().then(|| self.residuals(&x)).transpose()?;
-        Ok(residuals
-            .filter(|residuals| max_abs(residuals).is_finite())
-            .map(|residuals| self.point(x, residuals)))
+        let x = Array1::from_shape_fn(x.len(), |j| round_to_precision(entry(j), self.function.epsilon()));
+        if !max_abs(&x).is_finite() {
+            return Ok(None);
+        }
+        let residuals = self.residuals(&x)?;
+        Ok(max_abs(&residuals).is_finite().then(|| self.point(x, residuals)))
+    }
+
+    /// Returns whether equal bounds fix parameter `j`.
+    pub fn is_fixed(&self, j: usize) -> bool {
+        self.bounds.as_ref().is_some_and(|[lower, upper]| lower[j] == upper[j])
     }
 
     pub fn jacobian(&self, point: &ResidualPoint) -> Result<Box<dyn OwnedOperand + 'c>> {
         if let Some(given) = self.function.given_jacobian(&point.x, self.weights.len())? {
             return Ok(given);
         }
-        let (m, n) = (point.residuals.len(), point.x.len());
+        let m = point.residuals.len();
+        let n = point.x.len();
         if m.saturating_mul(n) > MAX_DIFFERENCES {
             return Err(invalid!(
                 "jacobian",
-                "is left to differences, but {m}×{n} is too large for those; implement it, as a sparse matrix or an operator"
+                "is not implemented, and {m}×{n} is too large for finite differences; implement it, as a sparse matrix or an operator"
             ));
         }
-        let (x, residuals, bounds) = (&point.x, &point.residuals, self.bounds.as_ref());
         let differencing = Differencing {
             function: &|x| self.residuals(x),
             epsilon: self.function.epsilon(),
-            x,
-            residuals,
-            bounds,
+            x: &point.x,
+            residuals: &point.residuals,
+            bounds: self.bounds.as_ref(),
         };
         Ok(Box::new(differencing.jacobian()?))
     }
 
-    /// ‖√W·`residuals`‖².
+    /// Returns ‖√W·`residuals`‖².
     pub fn squares(&self, residuals: &Array1<f64>) -> f64 {
         Zip::from(residuals)
             .and(&self.weights)
@@ -118,7 +120,7 @@ impl<'c> SquaresCost<'c> {
         self.squares(&point.residuals) + lambda * point.roughness.dot(&point.roughness)
     }
 
-    /// The linear problem with this `jacobian` in place of r.
+    /// Returns the linear least-squares problem whose matrix is this `jacobian`.
     pub fn linear<'p>(&'p self, jacobian: Matrix<'p>) -> Regression<'p> {
         let weights = self.weights.iter().any(|&weight| weight != 1.0).then(|| column(&self.weights));
         let prior = (max_abs(&self.prior) > 0.0).then(|| column(&self.prior));

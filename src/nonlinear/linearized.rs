@@ -6,12 +6,13 @@ use std::ops::Range;
 
 use ndarray::concatenate;
 
-use super::cost::{ResidualPoint, SquaresCost, column};
+use super::cost::{ResidualPoint, SquaresCost};
 use super::residuals::OwnedOperand;
 use crate::backend::{Backend, RANK_THRESHOLD, stacked};
 use crate::constrained::solve_bounded;
 use crate::kernel::StackedRows;
 use crate::matrix::{Csr, OwnedMatrix};
+use crate::optimize::column;
 use crate::penalty::Form;
 use crate::plan::{Output, Request, automatic_answer};
 use crate::prelude::*;
@@ -21,14 +22,14 @@ use crate::system::Product;
 
 /// Up to this many parameters without bounds, one SVD serves every μ.
 const DECOMPOSED_PARAMETERS: usize = 200;
-/// The random vectors that measure the columns of an operator, to about a quarter.
+/// The number of random vectors that estimate the column norms of an operator, to about 25%.
 const PROBES: usize = 8;
 /// A step need not be exact, since the next one corrects it.
 const STEP_TOLERANCE: f64 = 1e-6;
-/// The μ that stands for 0 where a solver finds B singular.
+/// The μ that replaces 0 where a solver finds B singular.
 const LEAST_DAMPING: f64 = 1e-12;
 
-/// J at one point.
+/// The Jacobian J at one point.
 pub(super) struct Linearization<'l> {
     jacobian: Box<dyn OwnedOperand + 'l>,
     /// R and Qᵀ√W·r, for √W·J = QR.
@@ -40,7 +41,9 @@ pub(super) struct Linearization<'l> {
 impl<'l> Linearization<'l> {
     pub fn new(cost: &SquaresCost<'l>, point: &ResidualPoint) -> Result<Self> {
         let jacobian = cost.jacobian(point)?;
-        let (matrix, m, n) = (jacobian.matrix(), point.residuals.len(), point.x.len());
+        let matrix = jacobian.matrix();
+        let m = point.residuals.len();
+        let n = point.x.len();
         let weights = &cost.weights;
         let roots = |rows: Range<usize>| weights.slice(s![rows]).sqrt().to_vec();
         let mut compressed = None;
@@ -56,8 +59,9 @@ impl<'l> Linearization<'l> {
                 .insert((triangle.slice(s![..n, ..n]).to_owned(), triangle.slice(s![..n, n]).to_owned()));
             column_norms(factor)
         } else if matrix.is_operator() {
-            let (mut product, mut image, mut squares) =
-                (Product::new("jacobian", matrix), vec![0.0; n], Array1::zeros(n));
+            let mut product = Product::new("jacobian", matrix);
+            let mut image = vec![0.0; n];
+            let mut squares = Array1::zeros(n);
             for index in 0..PROBES {
                 let mut normal = normal_numbers(index as u64);
                 let probe: Vec<f64> = roots(0..m).into_iter().map(|root| root * normal()).collect();
@@ -81,9 +85,10 @@ impl<'l> Linearization<'l> {
         self.jacobian.matrix()
     }
 
-    /// J·`vector`, or with `is_adjoint` Jᵀ·`vector`.
+    /// Returns J·`vector`, or with `is_adjoint` Jᵀ·`vector`.
     pub fn times(&self, is_adjoint: bool, vector: &Array1<f64>) -> Result<Array1<f64>> {
-        let (mut product, vector) = (Product::new("jacobian", self.matrix()), &vector.to_vec());
+        let mut product = Product::new("jacobian", self.matrix());
+        let vector = &vector.to_vec();
         let mut image = vec![0.0; if is_adjoint { product.shape.1 } else { product.shape.0 }];
         if is_adjoint {
             product.apply_adjoint(vector, &mut image)
@@ -95,9 +100,10 @@ impl<'l> Linearization<'l> {
 }
 
 enum StepMethod {
-    /// Of BD⁻¹ = UΣVᵀ: Σ with 0 for what is only rounding, D⁻¹V, and Uᵀ times the stacked residuals.
+    /// The SVD BD⁻¹ = UΣVᵀ, as Σ with its negligible values set to 0, D⁻¹V, and Uᵀ times the stacked residuals.
     Modes { values: Array1<f64>, directions: Array2<f64>, coefficients: Array1<f64> },
-    /// B without its weights, or for an operator only its lower block; those weights; minus the stacked residuals; and the bounds on p.
+    /// A least-squares solve for each μ. `rows` is B without its weights, or for an operator only its lower block.
+    /// `targets` is minus the stacked residuals, and `bounds` are those on p.
     Solves { rows: OwnedMatrix, weights: Array1<f64>, targets: Array1<f64>, bounds: Option<[Array1<f64>; 2]> },
 }
 
@@ -115,7 +121,9 @@ impl DampedSteps {
         lambda: f64,
         scales: Array1<f64>,
     ) -> Result<Self> {
-        let (n, factor, root) = (scales.len(), lambda.sqrt(), &cost.root);
+        let n = scales.len();
+        let factor = lambda.sqrt();
+        let root = &cost.root;
         let below = |first: usize, visit: &mut dyn FnMut(usize, usize, f64)| {
             root.for_each_entry(|i, j, value| visit(first + i, j, factor * value))
         };
@@ -160,18 +168,18 @@ impl DampedSteps {
         Ok(Self { scales, method })
     }
 
-    /// ‖D·`step`‖.
+    /// Returns ‖D·`step`‖.
     pub fn length(&self, step: &Array1<f64>) -> f64 {
         norm(&(step * &self.scales))
     }
 
-    /// The least singular value of BD⁻¹ over the greatest, if they are known.
+    /// Returns the least singular value of BD⁻¹ over the greatest, if they are known.
     pub fn reciprocal_condition(&self) -> Option<f64> {
         let StepMethod::Modes { values, .. } = &self.method else { return None };
         Some(values[values.len() - 1] / values[0])
     }
 
-    /// At μ = `damping`. At 0 it is the Gauss–Newton step of least length.
+    /// Returns the step at μ = `damping`. At 0 it is the Gauss–Newton step of least length.
     pub fn step(&self, linear: &Linearization<'_>, damping: f64) -> Result<Array1<f64>> {
         let (rows, weights, targets, bounds) = match &self.method {
             StepMethod::Modes { values, directions, coefficients } => {
@@ -184,24 +192,20 @@ impl DampedSteps {
                 (rows.matrix(), weights, column(targets), bounds)
             }
         };
-        let (blocks, squares) =
-            (TwoBlocks([("jacobian", linear.matrix()), ("penalty", rows)]), self.scales.pow2());
+        let blocks = TwoBlocks([("jacobian", linear.matrix()), ("penalty", rows)]);
+        let squares = self.scales.pow2();
         let a = if linear.matrix().is_operator() {
             Matrix::of_structure(&blocks, (weights.len(), squares.len()))
         } else {
             rows
         };
-        let (penalty, weights) = (Form::Diagonal(column(&squares)), Some(column(weights)));
-        let problem = Regression { a, penalty, weights, prior: None, backend: Backend::Faer };
+        let penalty = Form::Diagonal(column(&squares));
+        let problem =
+            Regression { a, penalty, weights: Some(column(weights)), prior: None, backend: Backend::Faer };
         let tolerance = Some(STEP_TOLERANCE.max(10.0 * linear.matrix().epsilon()));
+        let options = IterativeOptions { tolerance, ..Default::default() };
         let answer = match bounds {
-            Some(bounds) => solve_bounded(
-                problem,
-                bounds,
-                &IterativeOptions { tolerance, ..Default::default() },
-                targets,
-                damping,
-            ),
+            Some(bounds) => solve_bounded(problem, bounds, &options, targets, damping),
             None => automatic_answer(
                 RealProblem::Regression(problem),
                 Request::Auto,
@@ -219,8 +223,8 @@ impl DampedSteps {
         }
     }
 
-    /// −(BᵀB + μD²)⁻¹·`gradient`, if that costs no further solve.
-    pub fn against(&self, gradient: &Array1<f64>, damping: f64) -> Option<Array1<f64>> {
+    /// Returns −(BᵀB + μD²)⁻¹·`gradient`, if an SVD gives it without a further solve.
+    pub fn step_for_gradient(&self, gradient: &Array1<f64>, damping: f64) -> Option<Array1<f64>> {
         let StepMethod::Modes { values, directions, .. } = &self.method else { return None };
         let along =
             |&value: &f64, slope: &f64| if value > 0.0 { -slope / (value * value + damping) } else { 0.0 };

@@ -6,22 +6,24 @@ use std::ops::ControlFlow;
 use ndarray::{AsArray, Ix1};
 
 use super::cost::{SquaresCost, penalty_root};
-use super::fit::{NonlinearEstimate, NonlinearFit};
+use super::fit::NonlinearFit;
 use super::region::SquaresRegion;
 use super::residuals::{ResidualFunction, Residuals, TypedResiduals, check_finite_residuals};
-use crate::matrix::{Csr, coefficients};
-use crate::optimize::{End, start_of};
-use crate::penalty::{Form, Penalty};
+use crate::matrix::Csr;
+use crate::optimize::{End, check_length, checked_point, column};
+use crate::penalty::Penalty;
 use crate::prelude::*;
 use crate::problem::checked_bounds;
 use crate::progress::{Callback, Progress};
 use crate::scalar::Borrowed;
 use crate::select::{Criterion, LambdaChoice};
 
-/// Nonlinear least squares: finds a local minimum of Σ wᵢ·rᵢ(x)² + λ·P(x − x₀), as [`LeastSquares`](crate::LeastSquares) does for a linear r.
+/// Nonlinear least squares: finds a local minimum of Σ wᵢ·rᵢ(x)² + λ·P(x − x₀), as
+/// [`LeastSquares`](crate::LeastSquares) does for a linear r.
 ///
-/// Each step solves the linearised problem within a trust region, which is the method of Levenberg and Marquardt. That damping is
-/// separate from λ, and does not move the answer. [The manual](crate::guide::nonlinear) has the method and the limits.
+/// Each step solves the linearised problem within a trust region, which is the method of Levenberg and Marquardt.
+/// That damping is separate from λ, and does not change the answer. [The manual](crate::guide::nonlinear) has the
+/// method and the limits.
 ///
 /// # Example: fit a curve
 ///
@@ -96,20 +98,8 @@ pub struct GaussNewton<'a, T> {
     callback: Option<Callback<'a>>,
 }
 
-/// The options with their element type erased.
-struct RunOptions<'o> {
-    choice: &'o LambdaChoice,
-    penalty: Form<'o>,
-    weights: Option<Matrix<'o>>,
-    prior: Option<Matrix<'o>>,
-    bounds: Option<[Array1<f64>; 2]>,
-    tolerance: f64,
-    limit: usize,
-    callback: Option<&'o Callback<'o>>,
-}
-
 impl<'a, T: Scalar<Real = T>> GaussNewton<'a, T> {
-    /// With a fixed λ ≥ 0. At 0 it is a plain curve fit.
+    /// Creates the method with a fixed λ ≥ 0. At 0 it is a plain curve fit.
     ///
     /// See [the example](Self#example-fit-a-curve).
     pub fn new(lambda: f64) -> Self {
@@ -125,15 +115,15 @@ impl<'a, T: Scalar<Real = T>> GaussNewton<'a, T> {
         }
     }
 
-    /// With the λ that `criterion` chooses on the problem linearised at the answer, to 0.1%. With
-    /// [`discrepancy`](Criterion::discrepancy) that is Occam's inversion. The criterion does not see any bounds.
+    /// Creates the method with the λ that `criterion` chooses, to 0.1%, on the problem linearised at the answer.
+    /// With [`discrepancy`](Criterion::discrepancy) that is Occam's inversion. The criterion ignores any bounds.
     ///
     /// See [the example](Self#example-an-inversion).
     pub fn tuned(criterion: Criterion) -> Self {
         Self { choice: LambdaChoice::Tuned(criterion), ..Self::new(0.0) }
     }
 
-    /// Sets P. The default is ‖x‖².
+    /// Sets the penalty P. The default is ‖x‖².
     ///
     /// See [the example](Self#example-an-inversion).
     #[must_use]
@@ -141,7 +131,7 @@ impl<'a, T: Scalar<Real = T>> GaussNewton<'a, T> {
         Self { penalty, ..self }
     }
 
-    /// Sets a weight wᵢ ≥ 0 for each residual, such as 1/σᵢ². A residual without weight is ignored, and may be NaN.
+    /// Sets a weight wᵢ ≥ 0 for each residual, such as 1/σᵢ². A residual of weight 0 is ignored, and may be NaN.
     ///
     /// See [the example](Self#example-the-options).
     #[must_use]
@@ -157,7 +147,8 @@ impl<'a, T: Scalar<Real = T>> GaussNewton<'a, T> {
         Self { prior: Some(prior.into()), ..self }
     }
 
-    /// Keeps `lower` ≤ x ≤ `upper`. A bound may be infinite, and equal bounds fix a parameter. The residuals are evaluated only within them.
+    /// Keeps `lower` ≤ x ≤ `upper`. A bound may be infinite, and equal bounds fix a parameter. The residuals are
+    /// evaluated only within them.
     ///
     /// See [the example](Self#example-the-options).
     #[must_use]
@@ -173,10 +164,12 @@ impl<'a, T: Scalar<Real = T>> GaussNewton<'a, T> {
         Self { bounds: Some(None), ..self }
     }
 
-    /// The run ends with an undamped step p that has |pⱼ| ≤ `tolerance`·|xⱼ| for every j. An entry near 0 is measured against the change
-    /// of it that would move the residuals by 0.1%. The step must also gain at most that share of the cost. The default is 10⁻⁸, or 10⁻⁴ in single precision.
+    /// Sets the tolerance. The run ends with an undamped step p that has |pⱼ| ≤ `tolerance`·|xⱼ| for every j, and
+    /// that lowers the cost by at most that fraction. An entry near 0 is measured against the change in it that
+    /// would change the residuals by 0.1%. The default is 10⁻⁸, or 10⁻⁴ in single precision.
     ///
-    /// It also ends where no step lowers the cost, if that step has half those digits, or would gain no more than rounding.
+    /// The run also ends where no step lowers the cost, if the undamped step meets the square root of the tolerance
+    /// or its predicted decrease is within rounding error.
     ///
     /// See [the example](Self#example-the-options).
     #[must_use]
@@ -184,7 +177,7 @@ impl<'a, T: Scalar<Real = T>> GaussNewton<'a, T> {
         Self { tolerance: Some(tolerance), ..self }
     }
 
-    /// Sets the most steps at one λ. The default is 1,000.
+    /// Sets the maximum number of steps at one λ. The default is 1,000.
     ///
     /// See [the example](Self#example-the-options).
     #[must_use]
@@ -192,8 +185,8 @@ impl<'a, T: Scalar<Real = T>> GaussNewton<'a, T> {
         Self { max_iterations, ..self }
     }
 
-    /// Calls `callback` at the start of each λ and after each step. If it breaks, the run ends with the current point, and
-    /// [`NonlinearFit::is_stopped`] says so.
+    /// Calls `callback` at the start of each λ and after each step. If it breaks, the run ends with the current
+    /// point, and [`NonlinearFit::is_stopped`] says so.
     ///
     /// See [the example](Self#example-the-options).
     #[must_use]
@@ -201,66 +194,35 @@ impl<'a, T: Scalar<Real = T>> GaussNewton<'a, T> {
         Self { callback: Some(Callback::in_turns(callback)), ..self }
     }
 
-    /// Descends from `start`, or from the nearest point within any bounds.
+    /// Finds a local minimum, beginning at `start` or at the nearest point within any bounds.
     ///
     /// See [the example](Self#example-fit-a-curve).
     ///
     /// # Errors
     ///
-    /// If an argument is invalid, the residuals fail or are not finite at the start, or the Jacobian is not finite. If a parameter
-    /// runs off along a plateau or the run does not converge, [`Error::last_iterate`] tells how far it came.
+    /// Fails if an argument is invalid, the residuals fail or are not finite at the start, or the Jacobian is not
+    /// finite. It also fails if a parameter diverges along a plateau or the run does not converge, and
+    /// [`Error::last_iterate`] then gives the last point.
     pub fn minimize(
         &self,
         residuals: &(impl Residuals<T> + ?Sized),
         start: &ArrayRef1<T>,
     ) -> Result<NonlinearFit<T>> {
-        let start = start_of("start", start)?;
-        let bounds = |bounds: Option<[Borrowed<'a, T, Ix1>; 2]>| checked_bounds::<T>(bounds, start.len());
-        let [weights, prior] =
-            [self.weights, self.prior].map(|given| given.map(|values| coefficients::<T>(values.reborrow())));
-        let options = RunOptions {
-            choice: &self.choice,
-            penalty: self.penalty.stored()?,
-            weights,
-            prior,
-            bounds: self.bounds.map(bounds).transpose()?,
-            tolerance: check::tolerance(self.tolerance, T::EPSILON, [1e-8, 1e-4])?,
-            limit: self.max_iterations,
-            callback: self.callback.as_ref(),
-        };
-        NonlinearFit::new(options.run(&TypedResiduals(residuals, PhantomData), start)?)
+        self.run(&TypedResiduals(residuals, PhantomData), checked_point("start", start)?)
     }
-}
 
-/// The argument `name`, which needs an entry for each of so many `things`, or else the `default` for each.
-fn entries(
-    name: &'static str,
-    given: Option<Matrix<'_>>,
-    count: usize,
-    things: &str,
-    default: f64,
-) -> Result<Array1<f64>> {
-    let Some(given) = given else { return Ok(Array1::from_elem(count, default)) };
-    if given.nrows() != count {
-        return Err(invalid!(
-            name,
-            "has length {}, but there are {count} {things}; it needs one entry for each",
-            given.nrows()
-        ));
-    }
-    check::finite(name, &given).map(|()| given.to_array().remove_axis(Axis(1)))
-}
-
-impl RunOptions<'_> {
-    fn run(self, function: &dyn ResidualFunction, mut start: Array1<f64>) -> Result<NonlinearEstimate> {
-        let Self { choice, penalty, bounds, tolerance, limit, .. } = self;
+    fn run(&self, function: &dyn ResidualFunction, mut start: Array1<f64>) -> Result<NonlinearFit<T>> {
         let n = start.len();
+        let choice = &self.choice;
+        let penalty = self.penalty.stored()?;
+        let bounds = self.bounds.map(|bounds| checked_bounds::<T>(bounds, n)).transpose()?;
+        let tolerance = check::tolerance(self.tolerance, T::EPSILON, [1e-8, 1e-4])?;
         match choice {
             &LambdaChoice::Fixed(lambda) => check::nonnegative_number("lambda", lambda)?,
             LambdaChoice::Tuned(criterion) => criterion.check()?,
         }
         if n == 0 {
-            return Err(invalid!("start", "is empty, but there must be a parameter"));
+            return Err(invalid!("start", "is empty; it needs one entry for each parameter"));
         }
         penalty.check_shape(n)?;
         penalty.check_entries()?;
@@ -269,29 +231,47 @@ impl RunOptions<'_> {
         } else {
             penalty_root(penalty, n)?
         };
-        let prior = entries("prior", self.prior, n, "parameters", 0.0)?;
+        let prior = entries("prior", self.prior.as_deref().map(column), n, "parameters", 0.0)?;
         if let Some([lower, upper]) = &bounds {
             Zip::from(&mut start).and(lower).and(upper).for_each(|x, &low, &high| *x = x.clamp(low, high));
         }
         let residuals = function.residuals(&start)?;
-        let weights = entries("weights", self.weights, residuals.len(), "residuals", 1.0)?;
-        self.weights.iter().try_for_each(|weights| check::nonnegative("weights", weights))?;
+        let given = self.weights.as_deref().map(column);
+        let weights = entries("weights", given, residuals.len(), "residuals", 1.0)?;
+        given.iter().try_for_each(|weights| check::nonnegative("weights", weights))?;
         if max_abs(&weights) == 0.0 {
-            return Err(invalid!("residuals", "are none, or have no weight; a fit needs at least one"));
+            return Err(invalid!(
+                "residuals",
+                "are empty or all have zero weight; a fit needs at least one of positive weight"
+            ));
         }
         let cost = SquaresCost { function, penalty, root, prior, weights, bounds };
         let point = cost.point(start, residuals);
         check_finite_residuals("start", &point.residuals)?;
-        let mut region = SquaresRegion::new(&cost, point, self.callback)?;
+        let mut region = SquaresRegion::new(&cost, point, self.max_iterations, self.callback.as_ref())?;
         let (selection, end) = match choice {
-            &LambdaChoice::Fixed(lambda) => (None, region.minimize(lambda, tolerance, limit)?),
+            &LambdaChoice::Fixed(lambda) => (None, region.minimize(lambda, tolerance)?),
             LambdaChoice::Tuned(criterion) => {
-                region.tune(criterion, tolerance, limit).map(|(selection, end)| (Some(selection), end))?
+                region.tune(criterion, tolerance).map(|(selection, end)| (Some(selection), end))?
             }
         };
         if end == End::Converged {
             region.polish()?;
         }
-        Ok(NonlinearEstimate::new(&region, selection, end))
+        NonlinearFit::new(&region, selection, end)
     }
+}
+
+/// Returns the checked argument `name`, which needs one entry for each of `count` `things`, or else `default` for
+/// each.
+fn entries(
+    name: &'static str,
+    given: Option<Matrix<'_>>,
+    count: usize,
+    things: &str,
+    default: f64,
+) -> Result<Array1<f64>> {
+    let Some(given) = given else { return Ok(Array1::from_elem(count, default)) };
+    check_length(name, given.nrows(), count, things)?;
+    check::finite(name, &given).map(|()| given.to_array().remove_axis(Axis(1)))
 }

@@ -1,14 +1,13 @@
-//! What Newton's method returns.
+//! The result of Newton's method.
 
 use super::cost::Point;
 use super::descent::End;
-use super::region::Region;
-use crate::kernel::{from_real, typed_vector};
+use crate::kernel::typed_vector;
 use crate::prelude::*;
 use crate::spectral::Definiteness;
 
-/// Where [`Newton`](crate::Newton) ended, and the evidence that it is a minimum. Every figure is of the
-/// penalised cost. From [`NewtonCg`](crate::NewtonCg) it has no Hessian, and `H` is `()`.
+/// The point at which [`Newton`](crate::Newton) ended, and the evidence that it is a minimum. Every quantity refers
+/// to the penalised cost. A result of [`NewtonCg`](crate::NewtonCg) has no Hessian, and `H` is then `()`.
 ///
 /// # Example
 ///
@@ -61,31 +60,15 @@ pub struct Minimum<T, H = Array2<T>> {
 }
 
 impl<T: Scalar> Minimum<T> {
-    pub(crate) fn new(region: &Region<'_>, iterations: usize, end: End) -> Result<Self> {
-        Ok(Self {
-            x: typed_vector(&region.point.x, "the minimiser")?,
-            value: region.point.value,
-            gradient_norm: norm(&region.local.gradient),
-            hessian: from_real(region.local.hessian.view(), "the Hessian")?,
-            curvature: match (region.local.model.curvature, end) {
-                // No step along that curvature went down, so it is rounding.
-                (Definiteness::Saddle, End::Stalled) => Definiteness::Degenerate,
-                (curvature, _) => curvature,
-            },
-            iterations,
-            is_stopped: end == End::Stopped,
-        })
-    }
-
-    /// H + λM. [`Spectrum`](crate::Spectrum) gives its eigenvalues.
+    /// Returns H + λM at x. [`Spectrum`](crate::Spectrum) gives its eigenvalues.
     ///
     /// See [the example](Self#example-what-a-run-found).
     pub fn hessian(&self) -> &Array2<T> {
         &self.hessian
     }
 
-    /// The shape of the cost at x, judged with the rows of the Hessian scaled alike. Only a run that
-    /// was stopped can end on a saddle.
+    /// Returns the definiteness of the Hessian at x, judged after its rows are equilibrated. Only a run that was
+    /// stopped can end on a saddle.
     ///
     /// See [the example](Self#example-what-a-run-found).
     pub fn definiteness(&self) -> Definiteness {
@@ -93,64 +76,62 @@ impl<T: Scalar> Minimum<T> {
     }
 }
 
-impl<T: Scalar> Minimum<T, ()> {
-    pub(super) fn without_hessian(
+impl<T: Scalar, H> Minimum<T, H> {
+    pub(super) fn new(
         point: &Point,
         gradient: &Array1<f64>,
+        hessian: H,
+        curvature: Definiteness,
         iterations: usize,
         end: End,
     ) -> Result<Self> {
-        let (x, value, gradient_norm) =
-            (typed_vector(&point.x, "the minimiser")?, point.value, norm(gradient));
         Ok(Self {
-            x,
-            value,
-            gradient_norm,
-            hessian: (),
-            curvature: Definiteness::Degenerate,
+            x: typed_vector(&point.x, "the minimiser")?,
+            value: point.value,
+            gradient_norm: norm(gradient),
+            hessian,
+            curvature,
             iterations,
             is_stopped: end == End::Stopped,
         })
     }
-}
 
-impl<T: Scalar, H> Minimum<T, H> {
-    /// The minimiser.
+    /// Returns the minimiser.
     ///
     /// See [the example](Self#example).
     pub fn x(&self) -> &Array1<T> {
         &self.x
     }
 
-    /// The minimiser, without the evidence.
+    /// Consumes the result, and returns the minimiser.
     ///
     /// See [the example](Self#example-what-a-run-found).
     pub fn into_x(self) -> Array1<T> {
         self.x
     }
 
-    /// f(x) + (λ/2)·P(x).
+    /// Returns f(x) + (λ/2)·P(x).
     ///
     /// See [the example](Self#example-what-a-run-found).
     pub fn value(&self) -> f64 {
         self.value
     }
 
-    /// ‖∇f + λMx‖.
+    /// Returns ‖∇f + λMx‖.
     ///
     /// See [the example](Self#example-what-a-run-found).
     pub fn gradient_norm(&self) -> f64 {
         self.gradient_norm
     }
 
-    /// The steps that were larger than the tolerance.
+    /// Returns the number of steps that were larger than the tolerance.
     ///
     /// See [the example](Self#example-what-a-run-found).
     pub fn iterations(&self) -> usize {
         self.iterations
     }
 
-    /// Whether the callback ended the run, in which case x need not be a minimum.
+    /// Returns whether the callback ended the run, in which case x need not be a minimum.
     ///
     /// See [the example](Self#example-what-a-run-found).
     pub fn is_stopped(&self) -> bool {

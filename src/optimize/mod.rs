@@ -1,4 +1,4 @@
-//! Newton's method: one step control and one stopping test.
+//! Newton's method with a trust region, and the iteration that the likelihoods and Gauss–Newton share with it.
 
 mod accuracy;
 mod cost;
@@ -11,12 +11,13 @@ mod quadratic;
 mod region;
 mod scaled_hessian;
 mod steihaug;
+mod vectors;
 
 pub(crate) use self::accuracy::relative;
-pub(crate) use self::cost::{ROUNDINGS, growth, runs_off};
+pub(crate) use self::cost::{ROUNDINGS, growth, plateau_error};
 pub(crate) use self::descent::{DescentProblem, End, StepSize, descend};
 pub use self::minimum::Minimum;
 pub use self::newton::Newton;
 pub use self::newton_cg::NewtonCg;
 pub use self::objective::{MatrixFreeObjective, Objective};
-pub(crate) use self::objective::{start_of, to_reals};
+pub(crate) use self::vectors::{argmax, check_length, checked_point, column, round_to_precision, to_reals};

@@ -1,8 +1,10 @@
 //! A user's function, and the check of its derivatives.
 
+use std::marker::PhantomData;
+
 use ndarray::concatenate;
 
-use crate::matrix::coefficients;
+use super::vectors::{checked_point, column, round_to_precision, to_reals};
 use crate::prelude::*;
 use crate::scalar::from_reals;
 
@@ -33,13 +35,13 @@ use crate::scalar::from_reals;
 /// assert!(error.to_string().contains("Hessian"));
 /// ```
 pub trait Objective<T: Scalar<Real = T>> {
-    /// f(x).
+    /// Returns f(x).
     fn value(&self, x: ArrayView1<'_, T>) -> Result<T>;
 
-    /// The first derivatives.
+    /// Returns ∇f(x).
     fn gradient(&self, x: ArrayView1<'_, T>) -> Result<Array1<T>>;
 
-    /// The symmetric matrix of second derivatives.
+    /// Returns the symmetric matrix of second derivatives.
     fn hessian(&self, x: ArrayView1<'_, T>) -> Result<Array2<T>>;
 
     /// Compares the gradient at `x` with central differences of the value, and the Hessian with those of
@@ -49,10 +51,11 @@ pub trait Objective<T: Scalar<Real = T>> {
     ///
     /// # Errors
     ///
-    /// Names the first entry that differs by more than the differences' own error, with both figures.
+    /// Fails at the first entry that differs by more than the error of the differences. The message gives both
+    /// values.
     fn check_derivatives(&self, x: &ArrayRef1<T>) -> Result<()> {
         check::order("x", x.len(), 1)?;
-        compare_derivatives(&Typed(self, std::marker::PhantomData), &start_of("x", x)?)
+        compare_derivatives(&Typed(self, PhantomData), &checked_point("x", x)?)
     }
 }
 
@@ -60,7 +63,7 @@ pub trait Objective<T: Scalar<Real = T>> {
 ///
 /// See [the example](crate::NewtonCg#example-many-unknowns).
 pub trait MatrixFreeObjective<T: Scalar<Real = T>> {
-    /// f(x). Outside its domain, return NaN or ∞, and the step is shortened.
+    /// Returns f(x). Outside the domain, return NaN or ∞, and the step is shortened.
     ///
     /// See [the example](crate::NewtonCg#example-many-unknowns).
     ///
@@ -69,32 +72,32 @@ pub trait MatrixFreeObjective<T: Scalar<Real = T>> {
     /// Any error ends the run, and is handed to its caller.
     fn value(&self, x: ArrayView1<'_, T>) -> Result<T>;
 
-    /// ∇f(x).
+    /// Returns ∇f(x).
     ///
     /// See [the example](crate::NewtonCg#example-many-unknowns).
     ///
     /// # Errors
     ///
-    /// As [`value`](Self::value).
+    /// Fails in the same cases as [`value`](Self::value).
     fn gradient(&self, x: ArrayView1<'_, T>) -> Result<Array1<T>>;
 
-    /// H(x)·v. Many calls in a row have the same x.
+    /// Returns H(x)·v. Many consecutive calls have the same x.
     ///
     /// See [the example](crate::NewtonCg#example-many-unknowns).
     ///
     /// # Errors
     ///
-    /// As [`value`](Self::value).
+    /// Fails in the same cases as [`value`](Self::value).
     fn hessian_product(&self, x: ArrayView1<'_, T>, v: ArrayView1<'_, T>) -> Result<Array1<T>>;
 
-    /// P·`r`, for a symmetric positive definite P that is near the **inverse** of H(x) + λM. It saves products, and does
-    /// not move the answer. The default, `None`, leaves `NewtonCg` to scale the unknowns by itself.
+    /// Returns P·`r`, for a symmetric positive definite P that is near the **inverse** of H(x) + λM. It saves
+    /// products, and does not change the answer. With the default, `None`, `NewtonCg` scales the unknowns itself.
     ///
     /// See [the example](crate::NewtonCg#example-a-preconditioner).
     ///
     /// # Errors
     ///
-    /// As [`value`](Self::value).
+    /// Fails in the same cases as [`value`](Self::value).
     fn precondition(
         &self,
         x: ArrayView1<'_, T>,
@@ -106,21 +109,9 @@ pub trait MatrixFreeObjective<T: Scalar<Real = T>> {
     }
 }
 
-pub(crate) fn to_reals<T: Scalar<Real = T>>(values: &ArrayRef1<T>) -> Array1<f64> {
-    values.mapv(|value| value.to_parts()[0])
-}
-
-pub(crate) fn start_of<T: Scalar<Real = T>>(name: &'static str, x: &ArrayRef1<T>) -> Result<Array1<f64>> {
-    check::solution_size(name, &coefficients::<T>(x.view()).t(), 1)?;
-    check::finite(name, &coefficients::<T>(x.view()))?;
-    Ok(to_reals(x))
-}
-
-/// An objective with its element type erased and its answers checked.
+/// An objective in double precision, whose return values have been checked.
 pub(crate) trait Function {
     fn epsilon(&self) -> f64;
-    /// The nearest point of the objective's type.
-    fn rounded(&self, x: &Array1<f64>) -> Array1<f64>;
     fn value(&self, x: &Array1<f64>) -> Result<f64>;
     fn gradient(&self, x: &Array1<f64>) -> Result<Array1<f64>>;
 }
@@ -134,9 +125,9 @@ pub(crate) trait WithProducts: Function {
     fn precondition(&self, x: &Array1<f64>, lambda: f64, r: &Array1<f64>) -> Result<Option<Array1<f64>>>;
 }
 
-pub(crate) struct Typed<'o, O: ?Sized, T>(pub(crate) &'o O, pub(crate) std::marker::PhantomData<T>);
+pub(crate) struct Typed<'o, O: ?Sized, T>(pub &'o O, pub PhantomData<T>);
 
-pub(crate) struct TypedProducts<'o, O: ?Sized, T>(pub(crate) &'o O, pub(crate) std::marker::PhantomData<T>);
+pub(crate) struct TypedProducts<'o, O: ?Sized, T>(pub &'o O, pub PhantomData<T>);
 
 macro_rules! function {
     ($typed:ident, $objective:ident) => {
@@ -145,19 +136,12 @@ macro_rules! function {
                 T::EPSILON
             }
 
-            fn rounded(&self, x: &Array1<f64>) -> Array1<f64> {
-                to_reals(&from_reals::<T>(x))
-            }
-
             fn value(&self, x: &Array1<f64>) -> Result<f64> {
-                let value = self.0.value(from_reals(x).view())?;
-                Ok(to_reals(&aview1(&[value]))[0])
+                Ok(self.0.value(from_reals(x).view())?.to_parts()[0])
             }
 
             fn gradient(&self, x: &Array1<f64>) -> Result<Array1<f64>> {
-                let gradient = self.0.gradient(from_reals(x).view())?;
-                check_answer("gradient", x.len(), 1, &coefficients::<T>(gradient.view()))?;
-                Ok(to_reals(&gradient))
+                checked_answer("gradient", x.len(), self.0.gradient(from_reals(x).view())?)
             }
         }
     };
@@ -168,16 +152,12 @@ function!(TypedProducts, MatrixFreeObjective);
 impl<O: MatrixFreeObjective<T> + ?Sized, T: Scalar<Real = T>> WithProducts for TypedProducts<'_, O, T> {
     fn product(&self, x: &Array1<f64>, v: ArrayView1<'_, f64>) -> Result<Array1<f64>> {
         let product = self.0.hessian_product(from_reals(x).view(), from_reals(v).view())?;
-        check_answer("Hessian product", x.len(), 1, &coefficients::<T>(product.view()))?;
-        Ok(to_reals(&product))
+        checked_answer("Hessian product", x.len(), product)
     }
 
     fn precondition(&self, x: &Array1<f64>, lambda: f64, r: &Array1<f64>) -> Result<Option<Array1<f64>>> {
-        let Some(image) = self.0.precondition(from_reals(x).view(), lambda, from_reals(r).view())? else {
-            return Ok(None);
-        };
-        check_answer("preconditioned vector", x.len(), 1, &coefficients::<T>(image.view()))?;
-        Ok(Some(to_reals(&image)))
+        let image = self.0.precondition(from_reals(x).view(), lambda, from_reals(r).view())?;
+        image.map(|image| checked_answer("preconditioned vector", x.len(), image)).transpose()
     }
 }
 
@@ -187,11 +167,17 @@ impl<O: Objective<T> + ?Sized, T: Scalar<Real = T>> WithHessian for Typed<'_, O,
         let source = Matrix::dense(hessian.view());
         check_answer("Hessian", x.len(), x.len(), &source)?;
         let mut matrix = source.to_array();
-        // A Hessian is a long sum, so its triangles are allowed half their digits.
+        // Each entry of a Hessian may be a long sum, so its two triangles need agree only to half their digits.
         let lenient = source.with_epsilon(T::EPSILON.sqrt() / 16.0);
         check::symmetrize("objective", &mut matrix, &lenient, "check its Hessian with `check_derivatives`")?;
         Ok(matrix)
     }
+}
+
+/// Checks a vector that the objective has returned, and converts it to double precision.
+fn checked_answer<T: Scalar<Real = T>>(what: &str, length: usize, answer: Array1<T>) -> Result<Array1<f64>> {
+    check_answer(what, length, 1, &column(&answer))?;
+    Ok(to_reals(&answer))
 }
 
 fn check_answer(what: &str, rows: usize, columns: usize, answer: &Matrix<'_>) -> Result<()> {
@@ -200,7 +186,7 @@ fn check_answer(what: &str, rows: usize, columns: usize, answer: &Matrix<'_>) ->
         (_, Some((row, _, value))) => format!("holds {value} at row {row}, where the value is finite"),
         _ => return Ok(()),
     };
-    Err(invalid!("objective", "gave a {what} that {fault}"))
+    Err(invalid!("objective", "gave a {what} that {fault}; correct that method"))
 }
 
 pub(crate) fn finite_value(name: &'static str, value: f64) -> Result<f64> {
@@ -217,39 +203,42 @@ fn compare_derivatives(f: &dyn WithHessian, x: &Array1<f64>) -> Result<()> {
     for ((i, j), &claimed) in claimed.indexed_iter() {
         let (slope, error) = found[j][i];
         if error == f64::INFINITY {
-            return Err(invalid!("x", "is too near the edge of the domain for differences"));
+            return Err(invalid!(
+                "x",
+                "is too near the edge of the domain for differences; check at an interior point"
+            ));
         }
         if (claimed - slope).abs() > 10.0 * error + f.epsilon().sqrt() * claimed.abs() {
             let entry = match i {
                 0 => format!("gradient with {claimed:e} at index {j}"),
                 _ => format!("Hessian with {claimed:e} at row {}, column {j}", i - 1),
             };
-            let message = format_args!("has a {entry}, but finite differences give {slope:.5e}");
-            return Err(Error::invalid_argument("objective", message));
+            return Err(invalid!("objective", "has a {entry}, but finite differences give {slope:.5e}"));
         }
     }
     Ok(())
 }
 
-/// The slopes along xⱼ of the value and of each entry of the gradient, with their errors. Each comes
-/// from the width that suits it best.
+/// Returns the derivatives in xⱼ of the value and of each entry of the gradient, each with an estimate of its
+/// error. Each comes from the difference width that gives it the least error.
 fn differences(f: &dyn WithHessian, x: &Array1<f64>, j: usize) -> Result<Vec<(f64, f64)>> {
     let sample = |offset: f64| {
         let mut point = x.clone();
-        point[j] += offset;
-        let point = f.rounded(&point);
+        point[j] = round_to_precision(x[j] + offset, f.epsilon());
         let value = f.value(&point)?;
         let gradient = if value.is_finite() { f.gradient(&point)? } else { x * f64::NAN };
         Ok((point[j], concatenate![Axis(0), [value], gradient]))
     };
     let central = |width: f64| -> Result<_> {
-        let ((high, above), (low, below)) = (sample(width)?, sample(-width)?);
+        let (high, above) = sample(width)?;
+        let (low, below) = sample(-width)?;
         Ok(((&above - &below) / (high - low), (above.abs() + below.abs()) * f.epsilon() / (high - low)))
     };
     let mut best = vec![(0.0, f64::INFINITY); x.len() + 1];
     let widths = [1e-2, 1e-4, 1e-6].map(|share| share * x[j].abs().max(1.0));
     for width in widths.into_iter().chain([1e-3, 1e-5].map(|share| share * x[j].abs())) {
-        let ((coarse, _), (fine, rounding)) = (central(width)?, central(width / 2.0)?);
+        let (coarse, _) = central(width)?;
+        let (fine, rounding) = central(width / 2.0)?;
         for (i, best) in best.iter_mut().enumerate() {
             let error = (coarse[i] - fine[i]).abs() + rounding[i];
             // Where terms cancel, a narrow width can see no change at all.

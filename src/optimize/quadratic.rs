@@ -3,12 +3,13 @@
 //! It works on q = Dp, where D gives every row of H a largest entry near 1, so that the units of x
 //! matter little.
 
+use super::cost::Point;
 use crate::backend::{Backend, EigenPairs, solve_upper, solve_upper_transposed};
 use crate::prelude::*;
 
 use crate::spectral::Definiteness;
 
-/// A slope counts as real from this many times its rounding.
+/// A slope of at least this many times its rounding error is certainly not rounding error.
 const REAL_SLOPE: f64 = 1e3;
 /// e to ± this power spans the range of an `f64`.
 const LOG_RANGE: f64 = 700.0;
@@ -17,43 +18,47 @@ pub(crate) struct Quadratic {
     scales: Array1<f64>,
     hessian: Array2<f64>,
     gradient: Array1<f64>,
-    /// Sizes below which an eigenvalue, and a slope in a flat direction, count as zero.
-    noise: (f64, f64),
+    /// An eigenvalue below this fraction of the largest counts as zero.
+    eigenvalue_noise: f64,
+    /// A slope below this, along a direction without curvature, counts as zero.
+    slope_noise: f64,
     backend: Backend,
-    /// Made only if Cholesky fails, or its step is too long.
+    /// The eigendecomposition, which is made only if Cholesky's method fails or its step is too long.
     pairs: Option<EigenPairs>,
     /// The Newton step in q, with the magnitudes of the eigenvalues and without flat directions.
     newton: Array1<f64>,
     pub curvature: Definiteness,
-    /// A slope above this is never taken for rounding. A run down an endless incline hands it on, since
-    /// far enough out rounding would hide any slope.
+    /// A slope above this is never taken for rounding error. It is carried from step to step along a direction in
+    /// which the cost falls linearly, since at a large enough x the rounding error would exceed any slope.
     pub real_slope: f64,
     /// Whether the Newton step leads to a minimum of the model.
     pub is_bounded: bool,
 }
 
 impl Quadratic {
-    /// `x` and the cost's `magnitude` tell how much rounding, of relative size `epsilon`, the gradient holds.
+    /// Builds the model at `point`, whose size and the machine `epsilon` determine the rounding error of the gradient.
     pub fn new(
-        (mut hessian, gradient): (Array2<f64>, &Array1<f64>),
-        (x, magnitude, real_slope): (&Array1<f64>, f64, f64),
+        mut hessian: Array2<f64>,
+        gradient: &Array1<f64>,
+        point: &Point,
+        real_slope: f64,
         epsilon: f64,
         backend: Backend,
     ) -> Result<Self> {
         let scales = equilibrate(&mut hessian);
-        let (gradient, rounding) = (gradient / &scales, epsilon * (8 + x.len()) as f64);
-        let terms = norm(&(x * &scales)) + magnitude.sqrt() + norm(&gradient);
-        let noise = (rounding, real_slope.min(rounding * terms));
-        let (newton, curvature) = (-&gradient, Definiteness::Bowl);
+        let gradient = gradient / &scales;
+        let rounding = epsilon * (8 + scales.len()) as f64;
+        let terms = norm(&(&point.x * &scales)) + point.magnitude.sqrt() + norm(&gradient);
         let mut model = Self {
             scales,
             hessian,
+            newton: -&gradient,
             gradient,
-            noise,
+            eigenvalue_noise: rounding,
+            slope_noise: real_slope.min(rounding * terms),
             backend,
             pairs: None,
-            newton,
-            curvature,
+            curvature: Definiteness::Bowl,
             real_slope,
             is_bounded: true,
         };
@@ -81,27 +86,29 @@ impl Quadratic {
             ..0.0 => Definiteness::Saddle,
             _ => Definiteness::Bowl,
         };
-        (self.newton, self.curvature, self.is_bounded) = (vectors.dot(&along), curvature, is_bounded);
-        if incline > REAL_SLOPE * self.noise.1 {
+        self.newton = vectors.dot(&along);
+        self.curvature = curvature;
+        self.is_bounded = is_bounded;
+        if incline > REAL_SLOPE * self.slope_noise {
             self.real_slope = incline / 10.0;
         }
         Ok(())
     }
 
-    /// The eigenpairs, and the slope along each.
+    /// Returns the eigenpairs, and the component of the gradient along each.
     fn decomposed(&mut self) -> Result<(&EigenPairs, Array1<f64>)> {
         let pairs = match self.pairs.take() {
             Some(pairs) => pairs,
             None => {
                 let mut pairs = self.backend.eigh(self.hessian.clone())?;
-                let resolution = self.noise.0 * max_abs(&pairs.values);
+                let resolution = self.eigenvalue_noise * max_abs(&pairs.values);
                 pairs.values.mapv_inplace(|value| if value.abs() <= resolution { 0.0 } else { value });
                 pairs
             }
         };
         let mut slopes = self.gradient.dot(&pairs.vectors);
         slopes.zip_mut_with(&pairs.values, |slope, &value| {
-            *slope *= f64::from(value != 0.0 || slope.abs() > self.noise.1);
+            *slope *= f64::from(value != 0.0 || slope.abs() > self.slope_noise);
         });
         Ok((self.pairs.insert(pairs), slopes))
     }
@@ -110,29 +117,30 @@ impl Quadratic {
         &self.newton / &self.scales
     }
 
-    /// The length of `step`, in the units of a radius.
+    /// Returns ‖D·`step`‖, the norm in which the radius is measured.
     pub fn length(&self, step: &Array1<f64>) -> f64 {
         norm(&(step * &self.scales))
     }
 
-    /// For each variable, the step in it alone that has this `length`.
+    /// Returns, for each variable, the step in that variable alone that has this `length`.
     pub fn entries_of_length(&self, length: f64) -> Array1<f64> {
         length / &self.scales
     }
 
-    /// The decrease that the model promises.
+    /// Returns the decrease of the cost that the model predicts.
     pub fn promise(&self, step: &Array1<f64>) -> f64 {
         let q = step * &self.scales;
         -q.dot(&(self.hessian.dot(&q) / 2.0 + &self.gradient))
     }
 
-    /// The directions in which the model says nothing.
+    /// Returns the eigenvectors whose eigenvalues are zero to working precision.
     pub fn flat_directions(&self) -> Vec<Array1<f64>> {
         let all = self.pairs.iter().flat_map(|pairs| pairs.values.iter().zip(pairs.vectors.columns()));
         all.filter(|(value, _)| **value == 0.0).map(|(_, vector)| &vector / &self.scales).collect()
     }
 
-    /// −(H + μD²)⁻¹g for the least shift μ ≥ 0 that makes a bowl and keeps within `radius`.
+    /// Returns −(H + μD²)⁻¹g for the least μ ≥ 0 that makes the matrix semidefinite and keeps the step within
+    /// `radius`.
     pub fn step(&mut self, radius: f64) -> Result<Array1<f64>> {
         if self.is_bounded && norm(&self.newton) <= radius {
             return Ok(self.newton_step());
@@ -142,7 +150,8 @@ impl Quadratic {
         let at = |log: f64| -&slopes / (&lifted + log.exp());
         let mut along = at(bisect(-LOG_RANGE, LOG_RANGE, |log| norm(&at(log)) > radius));
         if values[0] < 0.0 && norm(&along) < radius {
-            // No slope leads along the most negative curvature, as on a saddle itself.
+            // This is the "hard case": the gradient has no component along the least eigenvector, as on a saddle
+            // itself.
             along[0] = 0.0;
             along[0] = radius * (1.0 - (norm(&along) / radius).powi(2)).sqrt();
         }
@@ -150,7 +159,7 @@ impl Quadratic {
     }
 }
 
-/// Ruiz's iteration. Returns D, and leaves D⁻¹HD⁻¹.
+/// Overwrites H with D⁻¹HD⁻¹ by Ruiz's iteration, and returns D.
 fn equilibrate(matrix: &mut Array2<f64>) -> Array1<f64> {
     let mut scales = Array1::ones(matrix.nrows());
     for _ in 0..12 {

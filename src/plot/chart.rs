@@ -35,7 +35,7 @@ pub(crate) enum Mark {
     Dots,
     /// The area that the points enclose, in a light tint of the first colour.
     Band,
-    /// A line between each two points, in that tint.
+    /// A line between each successive pair of points, in that tint.
     Bars,
 }
 
@@ -43,7 +43,7 @@ pub(crate) struct Trace {
     pub label: String,
     pub points: Vec<(f64, f64)>,
     pub mark: Mark,
-    /// Texts for some points, the most wanted first. One that would touch an earlier one is left out.
+    /// Notes at some points, in order of priority. One that would overlap an earlier one is left out.
     pub notes: Vec<((f64, f64), String)>,
 }
 
@@ -58,7 +58,12 @@ pub(crate) struct Axis<'n> {
     pub is_log: bool,
 }
 
-/// An axis fitted to its values. Plotters sees only moderate numbers, since it can loop on others.
+/// Returns the least and the greatest of the `values`, if there are any.
+pub(crate) fn extremes(values: impl Iterator<Item = f64> + Clone) -> Option<(f64, f64)> {
+    values.clone().reduce(f64::min).zip(values.reduce(f64::max))
+}
+
+/// An axis fitted to its values. Plotters gets only moderate numbers, since it can loop without end on others.
 struct Scale {
     is_log: bool,
     unit: f64,
@@ -74,8 +79,7 @@ impl Axis<'_> {
         let largest = values.clone().fold(1e-300, |top: f64, value| top.max(value.abs()));
         let mut scale =
             Scale { is_log: self.is_log, unit: 10_f64.powf(largest.log10().floor()), range: 0.0..1.0 };
-        let places = values.map(|value| scale.place(value)).map(|place| (place, place));
-        let (low, high) = places.reduce(|a, b| (a.0.min(b.0), a.1.max(b.1))).unwrap_or((0.0, 1.0));
+        let (low, high) = extremes(values.map(|value| scale.place(value))).unwrap_or((0.0, 1.0));
         let margin = (0.04 * (high - low)).max(0.02);
         scale.range = low - margin..high + margin;
         scale
@@ -111,14 +115,14 @@ impl Scale {
         }
     }
 
-    /// Whether `value` lies in the lower and in the upper part of the axis.
+    /// Returns whether `value` lies in the lowest quarter of the axis, and whether it lies in the highest.
     fn ends(&self, value: f64) -> [bool; 2] {
         let share = (self.place(value) - self.range.start) / (self.range.end - self.range.start);
         [share < 0.25, share > 0.75]
     }
 }
 
-/// The corner that holds the fewest points.
+/// Returns the corner that holds the fewest points.
 fn emptiest_corner(series: &[Trace], across: &Scale, up: &Scale) -> SeriesLabelPosition {
     use SeriesLabelPosition::{LowerLeft, LowerRight, UpperLeft, UpperRight};
     let points = || series.iter().flat_map(|series| &series.points);
@@ -129,14 +133,16 @@ fn emptiest_corner(series: &[Trace], across: &Scale, up: &Scale) -> SeriesLabelP
     corners.into_iter().min_by_key(|corner| crowd(corner.1, corner.2)).map_or(UpperRight, |corner| corner.0)
 }
 
-/// Points that an axis cannot show are left out.
+/// Draws a chart as SVG text. Points that an axis cannot show are left out.
 pub(crate) fn draw(title: &str, x: Axis<'_>, y: Axis<'_>, mut series: Vec<Trace>) -> Result<String> {
-    series.iter_mut().for_each(|series| series.points.retain(|point| x.shows(point.0) && y.shows(point.1)));
-    series
-        .iter_mut()
-        .for_each(|series| series.notes.retain(|(point, _)| x.shows(point.0) && y.shows(point.1)));
+    let is_shown = |&(across, up): &(f64, f64)| x.shows(across) && y.shows(up);
+    for trace in &mut series {
+        trace.points.retain(is_shown);
+        trace.notes.retain(|(point, _)| is_shown(point));
+    }
     let points = series.iter().flat_map(|series| &series.points);
-    let (across, up) = (x.fitted(points.clone().map(|point| point.0)), y.fitted(points.map(|point| point.1)));
+    let across = x.fitted(points.clone().map(|point| point.0));
+    let up = y.fitted(points.map(|point| point.1));
     let mut svg = String::new();
     let mut paint = || {
         let page = SVGBackend::with_string(&mut svg, (CHART_WIDTH, CHART_HEIGHT)).into_drawing_area();
@@ -159,27 +165,23 @@ pub(crate) fn draw(title: &str, x: Axis<'_>, y: Axis<'_>, mut series: Vec<Trace>
             .draw()?;
         for (k, series) in series.iter().enumerate() {
             let colour = COLOURS[k % COLOURS.len()];
-            let style = if series.mark == Mark::Line {
+            let is_line = series.mark == Mark::Line;
+            let style = if is_line {
                 colour.stroke_width(if k < COLOURS.len() { 2 } else { 1 })
             } else {
                 colour.filled()
             };
-            let (points, is_line) = (
-                series.points.iter().map(|&(x, y)| (across.place(x), up.place(y))),
-                series.mark == Mark::Line,
-            );
+            let points: Vec<_> = series.points.iter().map(|&(x, y)| (across.place(x), up.place(y))).collect();
             let radius = if series.points.len() == 1 { 6 } else { 2 };
             let tint = COLOURS[0].mix(0.25);
             let drawn = match series.mark {
                 Mark::Line => chart.draw_series(LineSeries::new(points, style))?,
-                Mark::Dots => chart.draw_series(points.map(|point| Circle::new(point, radius, style)))?,
-                Mark::Band => chart.draw_series([Polygon::new(points.collect::<Vec<_>>(), tint)])?,
-                Mark::Bars => chart.draw_series(
-                    points
-                        .collect::<Vec<_>>()
-                        .chunks(2)
-                        .map(|ends| PathElement::new(ends, tint.stroke_width(4))),
-                )?,
+                Mark::Dots => {
+                    chart.draw_series(points.iter().map(|&point| Circle::new(point, radius, style)))?
+                }
+                Mark::Band => chart.draw_series([Polygon::new(points, tint)])?,
+                Mark::Bars => chart
+                    .draw_series(points.chunks(2).map(|ends| PathElement::new(ends, tint.stroke_width(4))))?,
             };
 
             if k < LEGEND && !series.label.is_empty() {
@@ -192,17 +194,16 @@ pub(crate) fn draw(title: &str, x: Axis<'_>, y: Axis<'_>, mut series: Vec<Trace>
         let mut taken: Vec<(i32, i32)> = Vec::new();
         for ((left, top), text) in series.iter().flat_map(|series| &series.notes) {
             let point = (across.place(*left), up.place(*top));
-            let (pixel, is_right) = (chart.backend_coord(&point), across.ends(*left)[1]);
+            let pixel = chart.backend_coord(&point);
+            let is_right = across.ends(*left)[1];
             let is_clear = |other: &(i32, i32)| {
                 (other.0 - pixel.0).abs() > NOTE_WIDTH || (other.1 - pixel.1).abs() > NOTE_HEIGHT
             };
             if taken.iter().all(is_clear) {
                 taken.push(pixel);
                 let corner = if is_right { (-NOTE_WIDTH, 2) } else { (6, -NOTE_HEIGHT / 2 - 2) };
-                let (dot, words) = (
-                    Circle::new((0, 0), 3, BLACK.filled()),
-                    Text::new(text.clone(), corner, ("sans-serif", 14)),
-                );
+                let dot = Circle::new((0, 0), 3, BLACK.filled());
+                let words = Text::new(text.clone(), corner, ("sans-serif", 14));
                 chart.draw_series([EmptyElement::at(point) + dot + words])?;
             }
         }

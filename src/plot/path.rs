@@ -2,7 +2,8 @@
 
 use ndarray::Ix1;
 
-use super::chart::{Axis, Mark, Trace, draw};
+use super::chart::{Axis, Mark, Trace, draw, extremes};
+use crate::optimize::{check_length, column};
 use crate::prelude::*;
 use crate::select::{Criterion, LambdaPath};
 use crate::solution::CriterionKind;
@@ -31,11 +32,11 @@ fn mark(lambda: f64, point: (f64, f64)) -> Trace {
 /// # Ok::<(), ndarray_tikhonov::Error>(())
 /// ```
 impl<T: Scalar, D: Dimension> LambdaPath<'_, T, D> {
-    /// The penalty norm against the residual norm, with a mark at `lambda` and labels at powers of ten.
+    /// Draws the penalty norm against the residual norm, with a mark at `lambda` and labels at powers of ten.
     ///
     /// # Errors
     ///
-    /// If λ is negative or not finite.
+    /// Fails if λ is negative or not finite.
     ///
     /// # Example
     ///
@@ -65,11 +66,11 @@ impl<T: Scalar, D: Dimension> LambdaPath<'_, T, D> {
         draw("L-curve", x, y, vec![curve, marked])
     }
 
-    /// The score of `criterion` against λ, with a mark at its choice.
+    /// Draws the score of `criterion` against λ, with a mark at its choice.
     ///
     /// # Errors
     ///
-    /// As [`select`](Self::select).
+    /// Fails in the same cases as [`select`](Self::select).
     ///
     /// # Example
     ///
@@ -107,12 +108,12 @@ impl<T: Scalar, D: Dimension> LambdaPath<'_, T, D> {
         )
     }
 
-    /// The singular values γ, the coefficients |uᴴy|, and their ratios, mode by mode. From where
-    /// the ratios start to climb, the modes hold only noise.
+    /// Draws the singular values γ, the coefficients |uᴴy|, and their ratios, mode by mode. From where the ratios
+    /// start to rise, the modes hold only noise.
     ///
     /// # Errors
     ///
-    /// If the drawing library fails.
+    /// Fails if the drawing library fails.
     ///
     /// # Example
     ///
@@ -126,7 +127,8 @@ impl<T: Scalar, D: Dimension> LambdaPath<'_, T, D> {
     /// # Ok::<(), ndarray_tikhonov::Error>(())
     /// ```
     pub fn plot_picard(&self) -> Result<String> {
-        let (values, sizes) = (self.singular_values(), self.picard_coefficients());
+        let values = self.singular_values();
+        let sizes = self.picard_coefficients();
         let shown = values.iter().filter(|&&value| value > 0.0).count();
         let series =
             [("γ", &values), ("|uᴴy|", &sizes), ("|uᴴy|/γ", &(&sizes / &values))].map(|(label, values)| {
@@ -141,15 +143,11 @@ impl<T: Scalar, D: Dimension> LambdaPath<'_, T, D> {
         )
     }
 
-    /// Values of λ that cover the spectrum and `lambda`.
+    /// Returns values of λ that cover the spectrum and `lambda`.
     fn grid(&self, count: usize, lambda: f64) -> Array1<f64> {
-        let logs = self
-            .singular_values()
-            .into_iter()
-            .filter(|value| value.is_normal())
-            .map(|value| 2.0 * value.log10());
-        let (low, high) =
-            logs.map(|log| (log, log)).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1))).unwrap_or_default();
+        let values = self.singular_values();
+        let logs = values.iter().filter(|value| value.is_normal()).map(|value| 2.0 * value.log10());
+        let (low, high) = extremes(logs).unwrap_or_default();
         let marked = if lambda > 0.0 { lambda.log10() } else { low };
         let [low, high] = [(low.max(high - 24.0) - 1.5).min(marked), (high + 1.5).max(marked)];
         Array1::logspace(10.0, low.clamp(-307.0, 307.0), high.clamp(-307.0, 307.0), count)
@@ -157,15 +155,15 @@ impl<T: Scalar, D: Dimension> LambdaPath<'_, T, D> {
 }
 
 impl<T: Scalar> LambdaPath<'_, T, Ix1> {
-    /// The ridge trace: each entry of x against λ, or its magnitude if it is complex. `labels` is
-    /// empty, or names each entry. The legend shows the first 20, cut to 40 characters.
+    /// Draws the ridge trace: each entry of x against λ, or its magnitude if it is complex. `labels` is empty, or
+    /// names each entry. The legend shows the first 20, cut to 40 characters.
     ///
     /// Where the spectrum is wide, the trace stops four decades below the default criterion's λ,
     /// since magnified noise would flatten the rest of the picture.
     ///
     /// # Errors
     ///
-    /// If the number of labels is wrong, or there is no λ at which to [`solve`](Self::solve).
+    /// Fails if the number of labels is wrong, or there is no λ at which to [`solve`](Self::solve).
     ///
     /// # Example
     ///
@@ -184,17 +182,13 @@ impl<T: Scalar> LambdaPath<'_, T, Ix1> {
         let least = (1e-4 * chosen).min(1e-8 * ends[1]).max(ends[0]);
         let grid = Array1::logspace(10.0, least.log10(), ends[1].log10(), 60);
         let n = self.solve(grid[grid.len() - 1])?.x().len();
-        if !labels.is_empty() && labels.len() != n {
-            return Err(invalid!(
-                "labels",
-                "has length {}, but x has {n} entries; name all of them or none",
-                labels.len()
-            ));
+        if !labels.is_empty() {
+            check_length("labels", labels.len(), n, "coefficients")?;
         }
         let mut series: Vec<_> = (0..n).map(|j| line(labels.get(j).unwrap_or(&""), Vec::new())).collect();
         // The least λ may be too small to solve at.
         for solution in grid.iter().rev().map_while(|&lambda| self.solve(lambda).ok()) {
-            let x = Matrix::vectors(solution.x().view().insert_axis(Axis(1))).to_array();
+            let x = column(solution.x()).to_array();
             for (series, parts) in series.iter_mut().zip(x.column(0).exact_chunks(T::PARTS)) {
                 series
                     .points

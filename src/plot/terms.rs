@@ -10,12 +10,13 @@ const POINTS: usize = 200;
 const CUTS: usize = 5;
 
 impl<T: Scalar<Real = T>> AdditiveFit<T> {
-    /// Each term's effect with its band at `level`, as SVG text. A tensor product is shown as five cuts, without
-    /// bands. `names` has one for each column of the data, or none. It needs the feature `plot`.
+    /// Draws each term's effect with its band at `level`, as SVG text. A tensor product is shown as five
+    /// cross-sections, without bands. `names` has one name for each column of the data, or is empty. It needs the
+    /// feature `plot`.
     ///
     /// # Errors
     ///
-    /// As [`effect_bands`](Self::effect_bands), and for the wrong number of names.
+    /// Fails in the same cases as [`effect_bands`](Self::effect_bands), and for the wrong number of names.
     ///
     /// # Example
     ///
@@ -33,8 +34,8 @@ impl<T: Scalar<Real = T>> AdditiveFit<T> {
         let fit = &self.estimate;
         let summary = if names.is_empty() { self.summary()? } else { self.summary()?.names(names)? };
         let across = fit.terms.len().min(2) as u32;
-        let (width, height) =
-            (across * CHART_WIDTH, (fit.terms.len() as u32).div_ceil(across) * CHART_HEIGHT);
+        let width = across * CHART_WIDTH;
+        let height = (fit.terms.len() as u32).div_ceil(across) * CHART_HEIGHT;
         let mut svg = format!(
             r#"<svg width="{width}" height="{height}" viewBox="0 0 {width} {height}" xmlns="http://www.w3.org/2000/svg">"#
         );
@@ -68,44 +69,34 @@ impl<T: Scalar<Real = T>> AdditiveFit<T> {
                         .map(|ys| xs.iter().copied().zip(ys).collect::<Vec<_>>()),
                 )
             };
-            let traces = match cuts {
-                Some(cuts) => cuts
-                    .into_iter()
-                    .map(|cut| {
-                        at(Some(cut)).map(|[_, curve, _]| {
-                            Trace::new(&format!("{} = {cut:.3e}", name(1)), Mark::Line, curve)
-                        })
-                    })
-                    .collect::<Result<_>>()?,
-                None => {
-                    let [lower, values, upper] = at(None)?;
-                    match term.basis {
-                        TermBasis::Fixed(_) | TermBasis::Random(_) => vec![
-                            Trace::new("", Mark::Dots, values),
-                            Trace::new(
-                                "",
-                                Mark::Bars,
-                                lower.into_iter().zip(upper).flat_map(<[_; 2]>::from).collect(),
-                            ),
-                        ],
-                        _ => vec![
-                            Trace::new("", Mark::Line, values),
-                            Trace::new(
-                                "",
-                                Mark::Band,
-                                lower.into_iter().chain(upper.into_iter().rev()).collect(),
-                            ),
-                        ],
-                    }
+            let mut traces = Vec::new();
+            if let Some(cuts) = cuts {
+                for cut in cuts {
+                    let [_, curve, _] = at(Some(cut))?;
+                    traces.push(Trace::new(&format!("{} = {cut:.3e}", name(1)), Mark::Line, curve));
                 }
-            };
+            } else {
+                let [lower, values, upper] = at(None)?;
+                let has_levels = matches!(term.basis, TermBasis::Fixed(_) | TermBasis::Random(_));
+                traces.push(Trace::new("", if has_levels { Mark::Dots } else { Mark::Line }, values));
+                traces.push(if has_levels {
+                    Trace::new(
+                        "",
+                        Mark::Bars,
+                        lower.into_iter().zip(upper).flat_map(<[_; 2]>::from).collect(),
+                    )
+                } else {
+                    Trace::new("", Mark::Band, lower.into_iter().chain(upper.into_iter().rev()).collect())
+                });
+            }
             let chart = draw(
                 &summary.text(&term.label()),
                 Axis { name: &name(0), is_log: false },
                 Axis { name: "effect", is_log: false },
                 traces,
             )?;
-            let (left, top) = (k as u32 % across * CHART_WIDTH, k as u32 / across * CHART_HEIGHT);
+            let left = k as u32 % across * CHART_WIDTH;
+            let top = k as u32 / across * CHART_HEIGHT;
             svg += &format!("\n<g transform=\"translate({left} {top})\">{chart}</g>");
         }
         Ok(svg + "\n</svg>\n")

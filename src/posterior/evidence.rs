@@ -5,7 +5,6 @@ use std::sync::OnceLock;
 use super::kernel::{KernelFactor, KernelPosterior};
 use super::regression::RegressionPosterior;
 use super::root::InverseRoot;
-use crate::backend::matmul;
 use crate::kernel::typed_number;
 use crate::plan::{AFFORDABLE_ORDER, Output, Request, WithEntries, automatic_answer, is_decomposed};
 use crate::prelude::*;
@@ -13,10 +12,10 @@ use crate::problem::{Purpose, RealProblem, Targets};
 use crate::select::DensePath;
 use crate::solution::Answer;
 
-/// x has 12 digits, so the residual has 6 only above this share of y.
+/// x has 12 digits, so the residual has 6 only if its norm is above this fraction of ‖y‖.
 const CLEAR_RESIDUAL: f64 = 1e-5;
 
-/// What does not depend on a given σ.
+/// The part of a posterior that does not depend on a given σ. Each quantity is computed on first use.
 pub(super) struct Evidence<'a> {
     pub given: RealProblem<'a>,
     stored: WithEntries<'a>,
@@ -47,7 +46,7 @@ impl<'a> Evidence<'a> {
             if lambda <= 0.0 {
                 return Err(invalid!(
                     "lambda",
-                    "is {lambda:?}, but a Gaussian process needs λ > 0, the share of its noise"
+                    "is {lambda:?}, but a Gaussian process needs λ > 0, which is the relative variance of its noise"
                 ));
             }
             stored.problem().check_stored(Purpose::Other)?;
@@ -67,7 +66,8 @@ impl<'a> Evidence<'a> {
     }
 
     pub fn kind(&self) -> Result<ProblemKind<'_>> {
-        let (problem, lambda) = (self.problem(), self.lambda);
+        let problem = self.problem();
+        let lambda = self.lambda;
         let system = match problem {
             RealProblem::Regression(problem) => {
                 return Ok(ProblemKind::Regression(RegressionPosterior {
@@ -82,24 +82,19 @@ impl<'a> Evidence<'a> {
         Ok(ProblemKind::Kernel(KernelPosterior { system, lambda, factor, epsilon: self.given.a().epsilon() }))
     }
 
-    /// The solution of a kernel's system, by the factor that is at hand.
+    /// Returns S⁻¹y for a Gaussian process.
     fn weights(&self, kernel: &KernelPosterior<'_>) -> Result<&Array2<f64>> {
         threads::try_cached(&self.weights, || kernel.solve(self.y.clone()))
     }
 
-    /// For least squares. It is in double precision, also for data in single.
+    /// Returns the least-squares solution, in double precision even for data in single precision.
     fn answer(&self) -> Result<&Answer> {
         threads::try_cached(&self.answer, || {
-            let (problem, y) = (self.problem(), Matrix::vectors(self.y.view()));
+            let problem = self.problem();
+            let y = Matrix::vectors(self.y.view());
             let problem = if problem.has_operator() { problem } else { problem.with_epsilon(f64::EPSILON) };
             automatic_answer(problem, Request::Auto, None, y, self.lambda, Output::Report)
         })
-    }
-
-    /// y − Ax = λLx, for a kernel.
-    fn kernel_residual(&self, kernel: &KernelPosterior<'_>) -> Result<Array2<f64>> {
-        let x = self.weights(kernel)? * self.lambda;
-        Ok(if kernel.system.l.is_some() { matmul(kernel.l().view(), x.view()) } else { x })
     }
 
     pub fn mean(&self) -> Result<Array2<f64>> {
@@ -109,7 +104,8 @@ impl<'a> Evidence<'a> {
         }
     }
 
-    /// The means of a Gaussian process at the points whose covariances with the data are the rows of `cross`.
+    /// Returns the means of a Gaussian process at the points whose covariances with the data are the rows of
+    /// `cross`.
     pub fn means_at(&self, kernel: &KernelPosterior<'_>, cross: Matrix<'_>) -> Result<Array2<f64>> {
         kernel.means(cross, &self.y, self.weights(kernel)?)
     }
@@ -118,26 +114,23 @@ impl<'a> Evidence<'a> {
         threads::try_cached(&self.sigma, || self.estimated_noise()).copied()
     }
 
-    /// ‖r‖/√(m − tr H). Where the factor at this λ does not give both their digits, a decomposition does.
+    /// Returns ‖r‖/√(m − tr H). Where the factor at this λ does not give both to 6 digits, a decomposition does.
     fn estimated_noise(&self) -> Result<f64> {
         let (residual, left) = match self.kind()? {
             ProblemKind::Regression(regression) => {
-                let weighted = regression
-                    .problem
-                    .weights
-                    .map_or_else(|| self.y.clone(), |w| w.to_array().sqrt() * &self.y);
-                let (left, residual) = (regression.rows_left()?, self.answer()?.report.residual_norm);
-                (
-                    residual,
-                    left.filter(|_| {
-                        residual > CLEAR_RESIDUAL * norm(&weighted) || !is_decomposed(&self.problem(), true)
-                    }),
-                )
+                let weights = regression.problem.weights;
+                let weighted = weights.map_or_else(|| self.y.clone(), |w| w.to_array().sqrt() * &self.y);
+                let left = regression.residual_dof()?;
+                let residual = self.answer()?.report.residual_norm;
+                let is_clear = residual > CLEAR_RESIDUAL * norm(&weighted);
+                (residual, left.filter(|_| is_clear || !is_decomposed(&self.problem(), true)))
             }
             ProblemKind::Kernel(kernel) => {
-                let (residual, x) = (self.kernel_residual(&kernel)?, self.weights(&kernel)? * self.lambda);
+                // The residual y − Ax is λLx, and its weighted square is its product with λx.
+                let x = self.weights(&kernel)? * self.lambda;
+                let residual = kernel.times_l(&x);
                 let size = max_abs(&x).max(f64::MIN_POSITIVE);
-                (((residual / size) * (x / size)).sum().sqrt() * size, kernel.rows_left()?)
+                (((residual / size) * (x / size)).sum().sqrt() * size, kernel.residual_dof()?)
             }
         };
         let (residual, left) = match left {
@@ -151,7 +144,7 @@ impl<'a> Evidence<'a> {
             return typed_number(residual / left.sqrt(), "σ");
         }
         Err(ill_conditioned!(
-            "the fit uses up every row, so none is left to estimate the noise; give it by `with_noise`, or give a λ that leaves fewer degrees of freedom"
+            "the fit has as many degrees of freedom as rows, so none is left to estimate the noise; give it by `with_noise`, or give a λ that leaves fewer degrees of freedom"
         ))
     }
 }

@@ -18,7 +18,8 @@ use crate::problem::{RealProblem, Regression, Sealed, Shifted};
 use crate::spectral::{STATISTIC_TOLERANCE, inaccurate};
 use crate::system::{OperatorSystem, System};
 
-/// The vectors of random signs that estimate tr H. The error of m − tr H is then at most √(2/(8·(m − tr H))) of it.
+/// The number of vectors of random signs that estimate tr H. The relative error of m − tr H is then at most
+/// √(2/(8·(m − tr H))).
 const PROBES: usize = 8;
 
 pub(super) struct RegressionPosterior<'p> {
@@ -32,7 +33,7 @@ impl RegressionPosterior<'_> {
         RealProblem::Regression(self.problem)
     }
 
-    /// Whether what an iteration could also give comes from the root.
+    /// Returns whether the problem is small enough for the dense root to be used in place of an iteration.
     fn is_small(&self) -> bool {
         !self.real().has_operator() && self.problem.a.ncols() <= AFFORDABLE_ORDER
     }
@@ -47,9 +48,10 @@ impl RegressionPosterior<'_> {
         threads::try_cached(self.root, || InverseRoot::new(self.problem, self.lambda))
     }
 
-    /// m − tr H, unless a decomposition can give it better.
-    pub fn rows_left(&self) -> Result<Option<f64>> {
-        let (m, n) = (self.problem.observations() as f64, self.problem.a.ncols() as f64);
+    /// Returns m − tr H, or `None` if a decomposition would give it more accurately.
+    pub fn residual_dof(&self) -> Result<Option<f64>> {
+        let m = self.problem.observations() as f64;
+        let n = self.problem.a.ncols() as f64;
         if self.is_small() {
             let root = self.root()?;
             let left = m - n + root.removed.sum();
@@ -66,11 +68,11 @@ impl RegressionPosterior<'_> {
                 .zip(system.on_live_rows(random_signs(k)))
                 .for_each(|(entry, sign)| *entry = sign);
         }
-        let sides = brought_back(&mut system, &signs)?;
+        let sides = transposed_products(&mut system, &signs)?;
         Ok(Some(m - (self.solve(system, &sides)? * sides).sum() / PROBES as f64))
     }
 
-    /// H⁻¹·`sides`, in the units of `system`.
+    /// Returns H⁻¹·`sides` by conjugate gradients, in the units of `system`.
     fn solve(&self, system: OperatorSystem<'_>, sides: &Array2<f64>) -> Result<Array2<f64>> {
         let n = sides.nrows();
         let systems = Workspaces::of(system);
@@ -100,23 +102,25 @@ impl RegressionPosterior<'_> {
         }
     }
 
-    /// √(cᵀH⁻¹c).
+    /// Returns √(cᵀH⁻¹c).
     pub fn deviation_of(&self, c: Array2<f64>) -> Result<f64> {
         if self.is_small() {
             let root = self.root()?;
             let scaled = Array2::from_shape_fn(c.dim(), |(j, _)| scalbn(c[(j, 0)], root.exponents[j]));
             return Ok(norm(&matmul(root.matrix.t(), scaled.view())));
         }
-        let (system, size) =
-            (OperatorSystem::new(&self.real(), self.lambda, None)?, norm(&c).max(f64::MIN_POSITIVE));
-        let (e, c) = (system.exponent, c / size);
+        let system = OperatorSystem::new(&self.real(), self.lambda, None)?;
+        let size = norm(&c).max(f64::MIN_POSITIVE);
+        let e = system.exponent;
+        let c = c / size;
         Ok(scalbn((self.solve(system, &c)? * c).sum().sqrt() * size, -e))
     }
 
-    /// Draws of x less its mean. With B = [√W·A; √λ·L] and white z, H⁻¹Bᵀz has the covariance H⁻¹ (Papandreou and
-    /// Yuille 2010).
+    /// Returns draws of x less its mean. With B = [√W·A; √λ·L] and white noise z, H⁻¹Bᵀz has the covariance H⁻¹
+    /// (Papandreou and Yuille 2010).
     pub fn draws(&self, sigma: f64, count: usize, seed: u64) -> Result<Array2<f64>> {
-        let (n, mut normal) = (self.problem.a.ncols(), normal_numbers(seed));
+        let n = self.problem.a.ncols();
+        let mut normal = normal_numbers(seed);
         if self.is_small() || self.problem.penalty.has_quadratic() {
             let root = self.root().map_err(|error| match self.is_small() {
                 true => error,
@@ -127,19 +131,19 @@ impl RegressionPosterior<'_> {
             })?;
             return Ok(root.times(sigma, Some(&Array2::from_shape_simple_fn((n, count).f(), normal))));
         }
-        let (mut system, mut sides) =
-            (OperatorSystem::new(&self.real(), self.lambda, None)?, Array2::zeros((n, count).f()));
+        let mut system = OperatorSystem::new(&self.real(), self.lambda, None)?;
+        let mut sides = Array2::zeros((n, count).f());
         for mut side in sides.columns_mut() {
             let white = Array2::from_shape_simple_fn((system.shape().0, 1), &mut normal);
-            side.assign(&brought_back(&mut system, &white)?.column(0));
+            side.assign(&transposed_products(&mut system, &white)?.column(0));
         }
         let factor = scalbn(sigma, -system.exponent);
         Ok(self.solve(system, &sides)? * factor)
     }
 }
 
-/// Bᵀ·`columns`, which are contiguous.
-fn brought_back(system: &mut OperatorSystem<'_>, columns: &Array2<f64>) -> Result<Array2<f64>> {
+/// Returns Bᵀ·`columns`.
+fn transposed_products(system: &mut OperatorSystem<'_>, columns: &Array2<f64>) -> Result<Array2<f64>> {
     let mut sides = Array2::zeros((system.shape().1, columns.ncols()).f());
     for (column, side) in columns.columns().into_iter().zip(sides.columns_mut()) {
         system.stacked_transposed(

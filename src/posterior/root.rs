@@ -24,26 +24,35 @@ pub(crate) struct InverseRoot {
     pub error: f64,
 }
 
+pub(crate) fn infinite_variance() -> Error {
+    ill_conditioned!(
+        "at `lambda` = 0 the data alone does not determine x, so its variance is infinite; use λ > 0"
+    )
+}
+
 impl InverseRoot {
     pub fn new(problem: Regression<'_>, lambda: f64) -> Result<Self> {
         check::order("a", problem.a.ncols(), 1)?;
         let driver = Driver::new(RealProblem::Regression(problem), Request::Triangle, None, Purpose::Other)?;
-        driver.first_success(lambda, |factored, _| Self::of_factor(factored.normal()?))?.ok_or_else(|| match lambda {
-            0.0 => ill_conditioned!("at `lambda` = 0 the data alone does not determine x, so its variance is infinite; use λ > 0"),
-            _ => inaccurate(lambda),
+        driver.first_success(lambda, |factored, _| Self::of_factor(factored.normal()?))?.ok_or_else(|| {
+            match lambda {
+                0.0 => infinite_variance(),
+                _ => inaccurate(lambda),
+            }
         })
     }
 
     fn of_factor(NormalSolver { normal, inverse, .. }: &NormalSolver<'_>) -> Option<Self> {
-        let (mut matrix, mut error) = (inverse_upper(inverse.factor.triangle()?.view()), inverse.contraction);
+        let mut matrix = inverse_upper(inverse.factor.triangle()?.view());
+        let mut error = inverse.contraction;
         if !inverse.is_trusted() || error > STATISTIC_TOLERANCE {
-            // What is left is the rounding of HT and of its product with Tᵀ.
+            // After the correction, the error that remains is the rounding of HT and of its product with Tᵀ.
             error = f64::EPSILON * inverse.inverse_norm.sqrt();
             if error > STATISTIC_TOLERANCE {
                 return None;
             }
-            let (equations, columns) =
-                (NormalEquations::homogeneous(normal, normal.order()), matrix.mapv(TripleDouble::from));
+            let equations = NormalEquations::homogeneous(normal, normal.order());
+            let columns = matrix.mapv(TripleDouble::from);
             let near_one = -matmul(
                 matrix.t(),
                 equations.evaluate(columns.view(), 1.0, Precision::DoubleDouble).residual.view(),
@@ -75,7 +84,12 @@ impl InverseRoot {
         Some(Self { matrix, exponents, kept, removed, error })
     }
 
-    /// `sigma`·T·`columns`, or T itself.
+    /// Returns `sigma` times the square roots of the diagonal of H⁻¹.
+    pub fn deviations(&self, sigma: f64) -> Array1<f64> {
+        column_norms(&self.times(sigma, None).t())
+    }
+
+    /// Returns `sigma`·T·`columns`, or without `columns` `sigma`·T.
     pub fn times(&self, sigma: f64, columns: Option<&Array2<f64>>) -> Array2<f64> {
         let mut product =
             columns.map_or_else(|| self.matrix.clone(), |columns| matmul(self.matrix.view(), columns.view()));

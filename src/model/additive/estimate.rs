@@ -11,33 +11,32 @@ use crate::matrix::OwnedMatrix;
 use crate::model::glm::GlmFit;
 use crate::model::linear::Linear;
 use crate::model::predictor::offset_for;
-use crate::model::retained::Withheld;
 use crate::model::summary::{Label, Summary, TermRow};
-use crate::model::uncertainty::no_rows_left;
+use crate::model::uncertainty::{StandardErrors, no_rows_left};
 use crate::prelude::*;
 use crate::solution::Selection;
 use crate::spectral::STATISTIC_TOLERANCE;
 
 /// The entries of the model matrix that a prediction holds at a time.
 const BLOCK_ENTRIES: usize = 1 << 21;
-/// From a sparse factor, m − tr H is a difference, which keeps 6 digits down to this share of m.
+/// With a sparse factor, m − tr H comes from a subtraction, which keeps 6 digits down to this fraction of m.
 const LEAST_ROWS_LEFT: f64 = 1e-6;
 
 #[derive(Clone, Debug)]
 pub(crate) struct AdditiveEstimate {
     pub terms: Vec<ModelTerm>,
-    /// On the model matrix.
+    /// The fit to the model matrix.
     pub glm: GlmFit<f64>,
-    /// The columns of the data.
+    /// The number of columns of the data.
     pub width: usize,
     /// The source of the statistics where the model matrix is sparse.
     pub sparse: Option<Arc<SparsePosterior>>,
-    /// The φ that REML has estimated with the λ.
+    /// The φ that REML has estimated together with the λ.
     pub restricted_dispersion: Option<f64>,
     pub is_theta_given: bool,
 }
 
-/// The diagonal of the penalty at the λ of a `selection`.
+/// Returns the diagonal of the penalty at the λ of a `selection`.
 pub(super) fn diagonal_penalty(terms: &[ModelTerm], selection: Option<&Selection>) -> Array1<f64> {
     let mut lambdas = selection.into_iter().flat_map(|selection| &selection.terms);
     let of_term = |term: &ModelTerm| {
@@ -52,14 +51,11 @@ impl AdditiveEstimate {
         self.terms.last().map_or(0, |term| term.index + 1)
     }
 
-    /// The copies of the term with this `index`, each with its coefficients' places.
+    /// Returns the copies of the term with this `index`, and the range of coefficients of each.
     fn copies(&self, index: usize) -> Result<(&[ModelTerm], Vec<Range<usize>>)> {
         if index >= self.term_count() {
-            return Err(invalid!(
-                "term",
-                "is {index}, but the model has {} terms; they count from 0",
-                self.term_count()
-            ));
+            let count = self.term_count();
+            return Err(invalid!("term", "is {index}, but the model has {count} terms; they count from 0"));
         }
         let own = self.terms.partition_point(|term| term.index < index)
             ..self.terms.partition_point(|term| term.index <= index);
@@ -76,14 +72,13 @@ impl AdditiveEstimate {
         Ok(copies.iter().zip(places).flat_map(of_copy).collect())
     }
 
-    /// The diagonal of H⁻¹, for H = BᵀWB + D.
+    /// Returns the diagonal of H⁻¹, for H = BᵀWB + D.
     fn coefficient_variances(&self) -> Result<Array1<f64>> {
         match &self.sparse {
             Some(posterior) => posterior.coefficient_variances(),
             None => Ok(self
                 .glm
                 .estimate
-                .retained
                 .uncertainty()?
                 .posterior_covariance(self.glm.lambda(), 1.0)?
                 .diag()
@@ -91,7 +86,7 @@ impl AdditiveEstimate {
         }
     }
 
-    /// The diagonal of H⁻¹BᵀWB = I − H⁻¹D.
+    /// Returns the diagonal of H⁻¹BᵀWB = I − H⁻¹D.
     fn coefficient_freedom(&self) -> Result<Array1<f64>> {
         let penalty = diagonal_penalty(&self.terms, self.glm.selection());
         let variances =
@@ -100,8 +95,9 @@ impl AdditiveEstimate {
             if entry == 0.0 { 1.0 } else { (1.0 - variance * entry).max(0.0) }
         };
         let mut shares = Zip::from(&variances).and(&penalty).map_collect(share);
-        // That difference leaves a tiny share no digits. A sum over the modes keeps them, unless its own terms cancel.
-        if let Ok(uncertainty) = self.glm.estimate.retained.uncertainty() {
+        // That subtraction loses the relative accuracy of a tiny entry. The sum over the modes keeps it unless its
+        // own terms cancel, so it is used wherever the two agree.
+        if let Ok(uncertainty) = self.glm.estimate.uncertainty() {
             shares.zip_mut_with(&uncertainty.coefficient_freedom(self.glm.lambda())?, |share, &summed| {
                 *share = if (summed - *share).abs() <= STATISTIC_TOLERANCE { summed } else { *share }
             });
@@ -110,11 +106,11 @@ impl AdditiveEstimate {
     }
 
     pub fn term_degrees_of_freedom(&self) -> Result<Array1<f64>> {
-        let (shares, mut sums) = (self.coefficient_freedom()?, Array1::zeros(self.term_count()));
-        self.terms
-            .iter()
-            .zip(places(&self.terms))
-            .for_each(|(term, place)| sums[term.index] += shares.slice(s![place]).sum());
+        let shares = self.coefficient_freedom()?;
+        let mut sums = Array1::zeros(self.term_count());
+        for (term, place) in self.terms.iter().zip(places(&self.terms)) {
+            sums[term.index] += shares.slice(s![place]).sum();
+        }
         Ok(sums)
     }
 
@@ -135,7 +131,7 @@ impl AdditiveEstimate {
         typed_number(fit.pearson / left.ok_or_else(no_rows_left)?, "the dispersion")
     }
 
-    /// For each random term or copy of one.
+    /// Returns φ/λ for each random term or copy of one.
     pub fn random_variances(&self) -> Result<Array1<f64>> {
         let mut lambdas = self.glm.selection().into_iter().flat_map(|selection| &selection.terms);
         let dispersion = || self.restricted_dispersion.map_or_else(|| self.dispersion(), Ok);
@@ -147,15 +143,16 @@ impl AdditiveEstimate {
         self.terms.iter().filter_map(variance).collect()
     }
 
-    /// The lower end, the value and the upper end of η or of one effect, for the inputs of the terms as [`model_matrix`] takes
-    /// them. Without a `level` the ends are the value.
+    /// Returns the lower end, the value and the upper end of η or of one effect, for `inputs` as [`model_matrix`]
+    /// takes them. Without a `level` both ends equal the value.
     fn banded(
         &self,
         inputs: &[Array2<f64>],
         is_effect: bool,
         level: Option<f64>,
     ) -> Result<[Array1<f64>; 3]> {
-        let (fit, m) = (&self.glm.estimate, inputs[0].nrows());
+        let fit = &self.glm.estimate;
+        let m = inputs[0].nrows();
         let factor = level
             .map(|level| fit.band_factor(level, self.dispersion()?, self.degrees_of_freedom()?))
             .transpose()?;
@@ -164,7 +161,8 @@ impl AdditiveEstimate {
         let row_entries = |term: &ModelTerm| {
             if is_sparse && !matches!(term.basis, TermBasis::Splines(_)) { 1 } else { term.kept.len() }
         };
-        let (mut values, mut reach) = (Array1::zeros(m), Array1::zeros(m));
+        let mut values = Array1::zeros(m);
+        let mut reach = Array1::zeros(m);
         for rows in threads::blocks(
             0..m,
             BLOCK_ENTRIES.div_ceil(self.terms.iter().map(row_entries).sum::<usize>().max(1)),
@@ -183,7 +181,8 @@ impl AdditiveEstimate {
         Ok([&values - &reach, values.clone(), values + reach])
     }
 
-    /// For unit dispersion. About the means of the columns the level of η is independent of an effect, and adds its own variance.
+    /// Returns posterior standard deviations for unit dispersion. At the column means, η is independent of the
+    /// coefficients, so adding those means to the row of an effect adds the variance of the overall level.
     fn deviations(&self, rows: OwnedMatrix, is_effect: bool) -> Result<Array1<f64>> {
         let fit = &self.glm.estimate;
         match (&self.sparse, rows) {
@@ -207,7 +206,7 @@ impl AdditiveEstimate {
         if a.ncols() != self.width {
             return Err(invalid!(
                 "a",
-                "has {} columns, but the model was fitted to {}",
+                "has {} columns, but the model was fitted to {}; pass the same columns as in the fit",
                 a.ncols(),
                 self.width
             ));
@@ -230,7 +229,7 @@ impl AdditiveEstimate {
         if at.ncols() != term.inputs().len() {
             return Err(invalid!(
                 "at",
-                "has {} columns, but term {index} is a function of {}",
+                "has {} columns, but term {index} is a function of {}; pass one column for each of its inputs",
                 at.ncols(),
                 term.inputs().len()
             ));
@@ -243,35 +242,42 @@ impl AdditiveEstimate {
         self.banded(&inputs, true, level)
     }
 
-    /// Of the intercept, and of the coefficients.
-    fn standard_errors(&self) -> Result<(f64, Array1<f64>)> {
-        let (sigma, n) = (self.dispersion()?.sqrt(), self.glm.coefficients().len());
+    fn standard_errors(&self) -> Result<StandardErrors> {
+        let sigma = self.dispersion()?.sqrt();
         let of_intercept = match &self.sparse {
             Some(posterior) => posterior.intercept_deviation()?,
-            None => self.deviations(OwnedMatrix::Dense(Array2::zeros((1, n))), false)?[0],
+            None => self
+                .deviations(OwnedMatrix::Dense(Array2::zeros((1, self.glm.coefficients().len()))), false)?[0],
         };
-        Ok((sigma * of_intercept, sigma * self.coefficient_variances()?.sqrt()))
+        Ok(StandardErrors {
+            intercept: sigma * of_intercept,
+            coefficients: sigma * self.coefficient_variances()?.sqrt(),
+        })
     }
 
     pub fn summary(&self) -> Result<Summary> {
-        let (glm, errors) = (&self.glm, self.standard_errors().ok());
-        let withheld = glm.estimate.retained.withheld().filter(|_| self.sparse.is_none());
+        let fit = &self.glm.estimate;
+        let errors = self.standard_errors().ok();
+        let withheld = fit.retained.withheld().filter(|_| self.sparse.is_none());
         let shares = withheld.is_none().then(|| self.coefficient_freedom()).transpose()?;
-        let mut estimates =
-            vec![(Label::Text("intercept".into()), glm.intercept(), errors.as_ref().map(|errors| errors.0))];
-        let mut lambdas = glm.selection().into_iter().flat_map(|selection| &selection.terms);
-        let (mut rows, mut variances) = (Vec::new(), self.random_variances().into_iter().flatten());
+        let title = format!("{:?} additive model on {} rows", fit.family, fit.retained.training.rows);
+        let mut summary = Summary::new(title, self.width, withheld);
+        summary.is_posterior = true;
+        summary.add_intercept(&fit.linear, errors.as_ref());
+        let mut lambdas = fit.selection.iter().flat_map(|selection| &selection.terms);
+        let mut variances = self.random_variances().into_iter().flatten();
         for (term, place) in self.terms.iter().zip(places(&self.terms)) {
-            let estimate = |label: Label, j: usize| {
-                (label, glm.coefficients()[j], errors.as_ref().map(|errors| errors.1[j]))
-            };
             match &term.basis {
-                TermBasis::Linear(_) => estimates.extend(place.map(|j| estimate(term.label(), j))),
-                TermBasis::Fixed(levels) => {
-                    let label = |k: usize| term.multiplied(Label::Level(term.columns[0], levels[k]));
-                    estimates.extend(term.kept.iter().zip(place).map(|(&k, j)| estimate(label(k), j)));
+                TermBasis::Linear(_) => {
+                    place.for_each(|j| summary.add_coefficient(term.label(), &fit.linear, j, errors.as_ref()))
                 }
-                basis => rows.push(TermRow {
+                TermBasis::Fixed(levels) => {
+                    for (&k, j) in term.kept.iter().zip(place) {
+                        let label = term.multiplied(Label::Level(term.columns[0], levels[k]));
+                        summary.add_coefficient(label, &fit.linear, j, errors.as_ref());
+                    }
+                }
+                basis => summary.terms.push(TermRow {
                     label: term.label(),
                     freedom: shares.as_ref().map(|all| all.slice(s![place]).sum()),
                     lambdas: lambdas
@@ -283,15 +289,7 @@ impl AdditiveEstimate {
                 }),
             }
         }
-        let title =
-            format!("{:?} additive model on {} rows", glm.family(), glm.estimate.retained.training.rows);
-        Ok(Summary::of_posterior(title, self.width, estimates)
-            .terms(rows)
-            .withheld(withheld.map(Withheld::error))
-            .statistic("degrees of freedom", shares.map(|_| self.degrees_of_freedom()).transpose()?)
-            .statistic("deviance", Some(glm.deviance()))
-            .parameter(glm.family(), glm.estimate.parameter)
-            .statistic("dispersion", self.dispersion().ok())
-            .statistic("log-likelihood", Some(glm.log_likelihood())))
+        let freedom = shares.map(|_| self.degrees_of_freedom()).transpose()?;
+        Ok(fit.with_figures(summary.statistic("degrees of freedom", freedom), self.dispersion()))
     }
 }

@@ -1,5 +1,6 @@
 //! The model and its terms.
 
+use std::collections::BTreeSet;
 use std::ops::ControlFlow;
 
 use ndarray::{AsArray, Ix1};
@@ -7,16 +8,19 @@ use ndarray::{AsArray, Ix1};
 use super::fit::AdditiveFit;
 use super::terms::{TermRequest, TermShape};
 use super::training::fit;
-use crate::matrix::{Operand, coefficients};
+use crate::matrix::Operand;
 use crate::model::distribution::{FamilyOptions, family_options};
 use crate::model::family::Family;
+use crate::optimize::column;
 use crate::prelude::*;
 use crate::progress::Progress;
 use crate::scalar::Borrowed;
 use crate::select::Criterion;
 
-/// The default knots of a smooth, and in each direction of a tensor product.
-const KNOTS: [usize; 2] = [12, 5];
+/// The default number of knots of a spline of one column.
+const DEFAULT_KNOTS: usize = 12;
+/// The default number of knots in each direction of a tensor product.
+const DEFAULT_TENSOR_KNOTS: usize = 5;
 
 /// A generalised additive model: η = b + f₁ + f₂ + … + offset, where each term is a function of one or two columns.
 /// REML chooses how smooth each is.
@@ -88,23 +92,23 @@ const KNOTS: [usize; 2] = [12, 5];
 pub struct Additive<'a, T> {
     family: FamilyOptions,
     terms: Vec<TermRequest>,
-    has_stray_knots: bool,
-    has_stray_by: bool,
+    has_misplaced_knots: bool,
+    has_misplaced_by: bool,
     weights: Option<Borrowed<'a, T, Ix1>>,
     offset: Option<Borrowed<'a, T, Ix1>>,
     criterion: Criterion,
 }
 
 impl<'a, T: Scalar<Real = T>> Additive<'a, T> {
-    /// With an intercept, and no terms yet.
+    /// Creates a model with an intercept and no terms.
     ///
     /// See [the example](Self#example-a-curve-a-slope-and-a-factor).
     pub fn new(family: Family) -> Self {
         Self {
             family: FamilyOptions::new(family),
             terms: Vec::new(),
-            has_stray_knots: false,
-            has_stray_by: false,
+            has_misplaced_knots: false,
+            has_misplaced_by: false,
             weights: None,
             offset: None,
             criterion: Criterion::reml(),
@@ -117,13 +121,13 @@ impl<'a, T: Scalar<Real = T>> Additive<'a, T> {
         self.terms.push(TermRequest {
             shape,
             columns: columns.into(),
-            knots: KNOTS[columns.len() - 1],
+            knots: if columns.len() == 1 { DEFAULT_KNOTS } else { DEFAULT_TENSOR_KNOTS },
             by: None,
         });
         self
     }
 
-    /// Adds a cubic spline of `column`, with the penalty ∫f″². Beyond the data it goes on as a straight line.
+    /// Adds a cubic spline of `column`, with the penalty ∫f″². Beyond the data it continues as a straight line.
     ///
     /// See [the example](Self#example-a-curve-a-slope-and-a-factor).
     #[must_use]
@@ -131,7 +135,7 @@ impl<'a, T: Scalar<Real = T>> Additive<'a, T> {
         self.with(TermShape::Smooth, &[column])
     }
 
-    /// Adds such a spline that repeats after `period`, such as 24 for the hour.
+    /// Adds a cubic spline of `column` that repeats after `period`, such as 24 for the hour.
     ///
     /// See [the example](Self#example-counts-by-season-and-place).
     #[must_use]
@@ -139,8 +143,8 @@ impl<'a, T: Scalar<Real = T>> Additive<'a, T> {
         self.with(TermShape::Periodic(period), &[column])
     }
 
-    /// Adds a smooth surface over two columns, with a λ for each direction. It holds their own effects too, and
-    /// their units do not matter.
+    /// Adds a smooth surface over two columns, with a λ for each direction. It includes the main effects of both,
+    /// and their units do not matter.
     ///
     /// See [the example](Self#example-counts-by-season-and-place).
     #[must_use]
@@ -167,14 +171,14 @@ impl<'a, T: Scalar<Real = T>> Additive<'a, T> {
 
     /// Makes the term that was added last depend on `column`.
     ///
-    /// If a [`factor`](Self::factor) or [`random`](Self::random) term names that column, each of its levels, up to 256, gets a
-    /// copy of the term with its own λ. Otherwise the column multiplies the term, which turns a smooth into a varying
-    /// coefficient, and a random effect into an independent random slope.
+    /// If a [`factor`](Self::factor) or [`random`](Self::random) term names that column, each of its levels, up to
+    /// 256, gets a copy of the term with its own λ. Otherwise the column multiplies the term, which turns a smooth
+    /// into a varying coefficient, and a random effect into an independent random slope.
     ///
     /// See [the example](Self#example-a-curve-for-each-treatment-and-a-slope-for-each-subject).
     #[must_use]
     pub fn by(mut self, column: usize) -> Self {
-        self.has_stray_by |= self.terms.last_mut().is_none_or(|term| term.by.replace(column).is_some());
+        self.has_misplaced_by |= self.terms.last_mut().is_none_or(|term| term.by.replace(column).is_some());
         self
     }
 
@@ -197,12 +201,12 @@ impl<'a, T: Scalar<Real = T>> Additive<'a, T> {
             Some(term) if matches!(term.shape, TermShape::Smooth | TermShape::Periodic(_)) => {
                 term.knots = count
             }
-            _ => self.has_stray_knots = true,
+            _ => self.has_misplaced_knots = true,
         }
         self
     }
 
-    /// Sets a weight wᵢ ≥ 0 for each row, as for [`Glm`](crate::Glm). A row without weight takes no part.
+    /// Sets a weight wᵢ ≥ 0 for each row, as for [`Glm`](crate::Glm). A row of weight 0 is ignored.
     ///
     /// See [the example](Self#example-counts-by-season-and-place).
     #[must_use]
@@ -234,52 +238,35 @@ impl<'a, T: Scalar<Real = T>> Additive<'a, T> {
     ///
     /// # Errors
     ///
-    /// As [`Glm::fit`](crate::Glm::fit); without terms, or if one is repeated; and if a column is missing, is constant, or has too few
-    /// values for its term.
+    /// Fails as [`Glm::fit`](crate::Glm::fit) does, if there are no terms or one is repeated, and if a column is
+    /// missing, is constant, or has too few values for its term.
     pub fn fit<'d>(&self, a: impl Into<Operand<'d, T>>, y: &ArrayRef1<T>) -> Result<AdditiveFit<T>> {
         self.check_terms()?;
-        let [weights, offset] =
-            [self.weights, self.offset].map(|given| given.map(|values| coefficients::<T>(values.reborrow())));
-        fit(
-            self.family,
-            &self.terms,
-            &self.criterion,
-            (a.into().stored("a")?, coefficients::<T>(y.view())),
-            [weights, offset],
-        )
-        .map(AdditiveFit::new)
+        let weights = self.weights.as_deref().map(column);
+        let offset = self.offset.as_deref().map(column);
+        fit(self.family, &self.terms, &self.criterion, a.into().stored("a")?, column(y), weights, offset)
+            .map(AdditiveFit::new)
     }
 
     fn check_terms(&self) -> Result<()> {
-        if self.has_stray_knots {
+        if self.has_misplaced_knots {
             return Err(invalid!("knots", "must come right after `smooth`, `periodic` or `tensor`"));
         }
-        if self.has_stray_by {
+        if self.has_misplaced_by {
             return Err(invalid!("by", "must come after a term, and only once for each"));
         }
         if self.terms.is_empty() {
             return Err(invalid!("terms", "are missing; add one, as by `smooth(0)`"));
         }
-        let key = |term: &TermRequest| {
-            (
-                term.shape,
-                term.by,
-                term.columns.len(),
-                term.columns.iter().min().copied(),
-                term.columns.iter().max().copied(),
-            )
-        };
-        let is_repeated = |k: usize| {
-            self.terms[k].columns[1..].contains(&self.terms[k].columns[0])
-                || self.terms[..k].iter().any(|earlier| key(earlier) == key(&self.terms[k]))
-        };
-        match (0..self.terms.len()).find(|&k| is_repeated(k)) {
-            Some(k) => Err(invalid!(
-                "terms",
-                "name column {} twice in the same way; leave one out",
-                self.terms[k].columns[0]
-            )),
-            None => Ok(()),
+        let key = |term: &TermRequest| (term.shape, term.by, BTreeSet::from_iter(term.columns.clone()));
+        for (k, term) in self.terms.iter().enumerate() {
+            let first = term.columns[0];
+            if term.columns[1..].contains(&first)
+                || self.terms[..k].iter().any(|earlier| key(earlier) == key(term))
+            {
+                return Err(invalid!("terms", "name column {first} twice in the same way; leave one out"));
+            }
         }
+        Ok(())
     }
 }

@@ -1,34 +1,32 @@
-//! λ from one fit at each: by GCV, or by approximate leave-one-out, in which one Newton step from the full fit stands
-//! for each refit (Rahnama Rad and Maleki, 2020).
+//! The choice of λ from one fit at each value: by GCV, or by approximate leave-one-out, in which one Newton step
+//! from the full fit replaces each refit (Rahnama Rad and Maleki, 2020).
 
 use std::cell::RefCell;
 
 use super::folds::Refits;
 use super::reweighting::GlmPoint;
-use super::sample::Sample;
+use super::sample::{Choice, Sample};
 use crate::direct::SparseNormal;
-use crate::model::linear::Linear;
 use crate::model::options::Controls;
 use crate::prelude::*;
 use crate::problem::Regression;
 use crate::select::{Criterion, Effort, Rule, Walk, Watch, log_gcv};
-use crate::solution::Selection;
 use crate::spectral::{STATISTIC_TOLERANCE, inaccurate};
 
-/// The error of a leverage h from a dense factor, and the least 1 − h that then has the digits of a statistic.
+/// The error of a leverage h from a dense factor, and the least 1 − h that then has 6 digits.
 const LEVERAGE_TOLERANCE: f64 = 1e-9;
 const LEAST_SLACK: f64 = LEVERAGE_TOLERANCE / STATISTIC_TOLERANCE;
-/// Polishing goes back to fits that are this many behind.
+/// The number of fits that are kept as starts, since the refinement of the best λ returns to earlier ones.
 const REMEMBERED: usize = 16;
 
-/// A fit, and the figures of its working problem.
+/// A fit, and the leverages of its working problem.
 struct WorkingFit<'f> {
     sample: &'f Sample<'f>,
     point: GlmPoint,
     lambda: f64,
     /// `None` where no factor gives them.
     leverages: Option<Array1<f64>>,
-    /// Below this, the subtraction in 1 − h has lost the digits, and the working problem is decomposed.
+    /// Where 1 − h is below this, the subtraction has lost too many digits, and the working problem is decomposed.
     least_slack: f64,
 }
 
@@ -44,18 +42,20 @@ impl<'f> WorkingFit<'f> {
             let leverages = sample.leverages(&weights, lambda, LEVERAGE_TOLERANCE);
             return Ok(Self { sample, point, lambda, leverages, least_slack: LEAST_SLACK });
         };
-        let leverages = normal.factor(&normal.gram(&weights), &[lambda]).and_then(|factor| {
-            let leverages = normal.variances(&factor) * weights;
-            factor.gives_slacks(&leverages, sample.training.rows).then_some(leverages)
-        });
-        let leverages = Some(leverages.ok_or_else(|| inaccurate(lambda))?);
+        let factor = normal.factor(&normal.gram(&weights), &[lambda]).ok_or_else(|| inaccurate(lambda))?;
+        let leverages = normal.variances(&factor) * weights;
+        if !factor.gives_slacks(&leverages, sample.training.rows) {
+            return Err(inaccurate(lambda));
+        }
+        let leverages = Some(leverages);
         Ok(Self { sample, point, lambda, leverages, least_slack: 0.0 })
     }
 
-    /// The mean weighted deviance of the rows, each predicted without itself.
+    /// Returns the mean weighted deviance of the rows, each predicted by the fit without it.
     fn held_out_deviance(&self) -> Result<f64> {
         let Self { sample, point, lambda, .. } = self;
-        let (weights, residuals) = (point.losses.curvatures(), point.losses.working_residuals());
+        let weights = point.losses.curvatures();
+        let residuals = point.losses.working_residuals();
         let slacks = self.leverages.as_ref().map_or_else(|| Array1::zeros(weights.len()), |all| 1.0 - all);
         let is_tight = |i: usize| slacks[i] < self.least_slack;
         let targets = &point.eta - &sample.offset + residuals;
@@ -69,7 +69,8 @@ impl<'f> WorkingFit<'f> {
     }
 
     fn gcv(&self) -> Result<f64> {
-        let (losses, m) = (&self.point.losses, self.sample.training.rows as f64);
+        let losses = &self.point.losses;
+        let m = self.sample.training.rows as f64;
         let by_factor = self.leverages.as_ref().map(|leverages| m - leverages.sum());
         let residual_dof = match by_factor.filter(|&residual_dof| residual_dof >= self.least_slack * m) {
             Some(residual_dof) => residual_dof,
@@ -83,21 +84,21 @@ impl<'f> WorkingFit<'f> {
     }
 }
 
-/// The choice, and coefficients near it. `problem` is the working problem of the model without slopes, and `sparse` its matrix if
-/// that is factored as such, with whether a dense search can take over where the factors fall short.
+/// Chooses λ. `problem` is the working problem of the null model, and `sparse` is its normal matrix if sparse factors
+/// are to be used. With `has_fallback`, a search that those factors cut short fails, so that a dense one can take over.
 pub(super) fn select(
     sample: &Sample<'_>,
     problem: Regression<'_>,
-    sparse: Option<(&SparseNormal, bool)>,
+    sparse: Option<&SparseNormal>,
+    has_fallback: bool,
     criterion: &Criterion,
-    limit: usize,
-) -> Result<(Selection, Option<Linear>)> {
+) -> Result<Choice> {
     let effort = if sparse.is_some() { Effort::ONE_FIT } else { Effort::of(problem.a, false) };
-    let controls = Controls { tolerance: Some(effort.tolerance), statistics: false, bounds: None };
-    let fits = RefCell::new(Refits::new(sample.reweighted(sample.weights.clone(), controls), REMEMBERED));
+    let controls = Controls { tolerance: Some(effort.tolerance), ..Controls::default() };
+    let fits = RefCell::new(Refits::new(sample.with_controls(controls), REMEMBERED));
     let score = |lambda: f64| {
-        let point = fits.borrow_mut().fit(lambda, limit)?;
-        let fit = WorkingFit::new(sample, point, lambda, sparse.map(|sparse| sparse.0))?;
+        let point = fits.borrow_mut().fit(lambda)?;
+        let fit = WorkingFit::new(sample, point, lambda, sparse)?;
         if matches!(criterion.rule, Rule::LeaveOneOut) { fit.held_out_deviance() } else { fit.gcv() }
     };
     let watch = Watch::new(criterion);
@@ -107,7 +108,7 @@ pub(super) fn select(
         found = walk.short_of_separation(found, sample.weights.sum(), sample.training.rows as f64);
     }
     let selection = walk.selection(criterion.kind(), found)?;
-    if sparse.is_some_and(|(_, has_successor)| has_successor) && walk.is_cut_short(&selection) {
+    if has_fallback && walk.is_cut_short(&selection) {
         return Err(inaccurate(selection.lambda));
     }
     let start = fits.borrow().nearest(selection.lambda).cloned();

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use ndarray::ArcArray1;
+
 use crate::kernel::means_of;
 use crate::krylov::Guess;
 use crate::model::distribution::{Distribution, FamilyOptions, RowLoss};
@@ -9,39 +11,53 @@ use crate::model::family::Family;
 use crate::model::likelihood::{Loss, no_optimum};
 use crate::model::linear::Linear;
 use crate::model::options::{Controls, Training};
+use crate::optimize::column;
 use crate::prelude::*;
 use crate::problem::Regression;
+use crate::solution::Selection;
 
 /// The η at which a probability rounds to 1: −ln ε.
 const SATURATED: f64 = 36.0;
-/// A curvature is kept above this share of its slope, so that the working residual stays in range.
+/// A curvature is kept above this fraction of its slope, so that the working residual stays in range.
 const LEAST_CURVATURE: f64 = 1e-12;
 
-/// Responses within this share of each other would lose three digits or more under a logarithm.
+/// Responses within this fraction of each other would lose three digits or more under a logarithm.
 const NEARLY_CONSTANT: f64 = 1e-2;
 
 pub(crate) struct Sample<'a> {
     pub family: Family,
     pub distribution: Distribution,
     pub a: Matrix<'a>,
-    pub y: Array1<f64>,
-    pub weights: Array1<f64>,
-    pub offset: Array1<f64>,
+    pub y: ArcArray1<f64>,
+    pub weights: ArcArray1<f64>,
+    pub offset: ArcArray1<f64>,
     pub training: Arc<Training>,
+    /// The most Newton steps from one start.
+    pub max_iterations: usize,
     /// Carries the unknowns of one iterative solve to the next.
     pub guess: Guess,
 }
 
-/// A finite number for each of `rows` rows.
+/// A chosen λ, and coefficients near the fit at it if the search has any.
+pub(super) type Choice = (Selection, Option<Linear>);
+
+/// The response of a working problem, which is `targets` + `origin`.
+pub(crate) struct WorkingResponse {
+    pub targets: Array1<f64>,
+    pub origin: f64,
+}
+
+/// Checks that the argument `name` has a finite number for each of `rows` rows, and copies it.
 pub(crate) fn column_of(name: &'static str, values: Matrix<'_>, rows: usize) -> Result<Array1<f64>> {
     check::length(name, &values, rows, "row")?;
     check::finite(name, &values)?;
     Ok(values.to_array().remove_axis(Axis(1)))
 }
 
-/// The same, within the range of the family.
+/// Checks and copies the responses, which must also be within the range of the family.
 pub(crate) fn responses(options: FamilyOptions, y: Matrix<'_>, rows: usize) -> Result<Array1<f64>> {
-    let (family, distribution) = (options.family, options.distribution()?);
+    let family = options.family;
+    let distribution = options.distribution()?;
     let y = column_of("y", y, rows)?;
     if let Some((row, rule)) =
         y.iter().enumerate().find_map(|(i, &y)| Some((i, distribution.broken_rule(y)?)))
@@ -72,55 +88,66 @@ impl Loss for Sample<'_> {
 impl<'a> Sample<'a> {
     pub fn new(
         options: FamilyOptions,
-        (a, y): (Matrix<'a>, Matrix<'_>),
+        a: Matrix<'a>,
+        y: Matrix<'_>,
         offset: Option<Matrix<'_>>,
         mut training: Training,
+        max_iterations: usize,
     ) -> Result<Self> {
-        let (m, y) = (a.nrows(), responses(options, y, a.nrows())?);
+        let m = a.nrows();
+        let y = responses(options, y, m)?;
         let offset = offset.map_or_else(|| Ok(Array1::zeros(m)), |offset| column_of("offset", offset, m))?;
-        // What a fit keeps of the weights is their count.
+        // A fit keeps only the number of rows of positive weight, and not the weights.
         training.rows = training.observations();
         let weights = training.weights.take().map_or_else(|| Array1::ones(m), |w| w.remove_axis(Axis(1)));
-        // Steps are taken in double precision, whatever the data's.
         Ok(Self {
             family: options.family,
             distribution: options.distribution()?,
+            // Steps are taken in double precision, whatever the precision of the data.
             a: a.with_epsilon(f64::EPSILON),
-            y,
-            weights,
-            offset,
+            y: y.into(),
+            weights: weights.into(),
+            offset: offset.into(),
             training: Arc::new(training),
+            max_iterations,
             guess: Guess::default(),
         })
     }
 
-    /// The same data with other `weights` and `controls`.
-    pub fn reweighted(&self, weights: Array1<f64>, controls: Controls) -> Self {
-        let rows = weights.iter().filter(|&&weight| weight > 0.0).count();
-        let training = Arc::new(Training { rows, controls, ..Training::clone(&self.training) });
+    pub fn with_training(&self, training: impl Into<Arc<Training>>) -> Self {
         Self {
             y: self.y.clone(),
-            weights,
+            weights: self.weights.clone(),
             offset: self.offset.clone(),
-            training,
+            training: training.into(),
             guess: Guess::default(),
             ..*self
         }
     }
 
-    /// The same for a negative binomial of this `theta`.
-    pub fn with_theta(&self, theta: f64) -> Self {
-        Self {
-            distribution: Distribution::new(self.family, Some(theta)),
-            ..self.with_training(Training::clone(&self.training))
-        }
+    pub fn with_controls(&self, controls: Controls) -> Self {
+        self.with_training(Training { controls, ..Training::clone(&self.training) })
     }
 
-    pub fn with_training(&self, training: Training) -> Self {
-        Self { training: Arc::new(training), ..self.reweighted(self.weights.clone(), Controls::default()) }
+    /// Returns the same data with other `weights` and `controls`.
+    pub fn reweighted(&self, weights: Array1<f64>, controls: Controls) -> Self {
+        let rows = weights.iter().filter(|&&weight| weight > 0.0).count();
+        let training = Training { rows, controls, ..Training::clone(&self.training) };
+        Self { weights: weights.into(), ..self.with_training(training) }
     }
 
-    /// The nearest model within any bounds.
+    /// Returns the same data under the negative binomial with this `theta`, or an unchanged copy for `None`.
+    pub fn with_theta(&self, theta: Option<f64>) -> Self {
+        let distribution = theta.map_or(self.distribution, |_| Distribution::new(self.family, theta));
+        Self { distribution, ..self.with_training(self.training.clone()) }
+    }
+
+    /// Returns the weighted means of the columns of A, if there is an intercept.
+    pub fn column_means(&self) -> Result<Option<Vec<TripleDouble>>> {
+        self.training.means("a", self.a, Some(column(&self.weights)))
+    }
+
+    /// Projects the coefficients onto any bounds.
     pub fn feasible(&self, linear: &Linear) -> Linear {
         let Some([lower, upper]) = &self.training.controls.bounds else { return linear.clone() };
         let x = Zip::from(linear.x.column(0))
@@ -130,70 +157,64 @@ impl<'a> Sample<'a> {
         Linear::single(linear.means.clone(), x, linear.levels[0])
     }
 
-    /// The null model, or the nearest to it within any bounds, and its η.
+    /// Returns the null model, projected onto any bounds, and its η.
     pub fn origin(&self) -> Result<(Linear, Array1<f64>)> {
         let (null, eta) = self.null_model()?;
         if self.training.controls.bounds.is_none() {
             return Ok((null, eta));
         }
-        // About the means, the slopes that the bounds force leave the average η as it is.
-        let means = self
-            .training
-            .has_intercept
-            .then(|| means_of("a", self.a, Some(column(&self.weights))))
-            .transpose()?;
-        let origin = self.feasible(&Linear { means, ..null });
+        // With centred columns, the slopes that the bounds force leave the average η unchanged.
+        let origin = self.feasible(&Linear { means: self.column_means()?, ..null });
         self.eta(&origin).map(|eta| (origin, eta))
     }
 
-    /// The weighted least-squares problem on its columns, which are not centred.
+    /// Returns the weighted least-squares problem on the uncentred columns.
     pub fn problem(&self) -> Regression<'_> {
         Regression { weights: Some(column(&self.weights)), ..self.training.problem(self.a) }
     }
 
-    /// The rows that have weight.
+    /// Lists the rows of positive weight.
     pub fn live(&self) -> impl Iterator<Item = usize> {
         (0..self.y.len()).filter(|&i| self.weights[i] > 0.0)
     }
 
-    /// Whether there are classes or zero counts, and the deviance has no unit.
+    /// Returns whether separation is possible: there are classes or zero counts, and the dispersion is fixed.
     pub fn can_separate(&self) -> bool {
         !self.distribution.has_dispersion() && self.live().any(|i| self.family.escape(self.y[i]) != 0.0)
     }
 
-    /// What a Newton step from `eta` fits, and a constant that has been taken off that.
-    pub fn working_response(&self, eta: &Array1<f64>, losses: &Losses) -> (Array1<f64>, f64) {
+    /// Returns the response that a Newton step from `eta` fits.
+    pub fn working_response(&self, eta: &Array1<f64>, losses: &Losses) -> WorkingResponse {
         if self.family == Family::Gaussian {
-            return (&self.y - &self.offset, 0.0);
+            return WorkingResponse { targets: &self.y - &self.offset, origin: 0.0 };
         }
         let first = self.live().next().map_or(0.0, |i| self.y[i]);
         let is_nearly_constant = self.live().all(|i| (self.y[i] - first).abs() < NEARLY_CONSTANT * first);
         if !(is_nearly_constant && self.training.has_intercept) || self.family == Family::Binomial {
-            return (eta - &self.offset + losses.working_residuals(), 0.0);
+            return WorkingResponse { targets: eta - &self.offset + losses.working_residuals(), origin: 0.0 };
         }
-        // The rounding of η would hide the differences of y. With e = η − ln y and the working residual r, the response is
-        // ln y + (e + r), where e + r = O(e²).
+        // The rounding of η would hide the differences of y. With e = η − ln y and the working residual r, the
+        // response is ln y + (e + r), where e + r = O(e²).
         let response = |i: usize| {
             let second_order = (eta[i] - self.y[i].ln()) + losses.working_residuals()[i];
             ((self.y[i] - first) / first).ln_1p() + second_order - self.offset[i]
         };
-        (
-            Array1::from_shape_fn(eta.len(), |i| if self.weights[i] > 0.0 { response(i) } else { 0.0 }),
-            first.ln(),
-        )
+        let targets =
+            Array1::from_shape_fn(eta.len(), |i| if self.weights[i] > 0.0 { response(i) } else { 0.0 });
+        WorkingResponse { targets, origin: first.ln() }
     }
 
-    /// The model without slopes, and its η.
+    /// Returns the model without slopes, and its η.
     pub fn null_model(&self) -> Result<(Linear, Array1<f64>)> {
         let n = self.a.ncols();
         if !self.training.has_intercept {
-            return Ok((Linear::single(None, Array1::zeros(n), 0.0), self.offset.clone()));
+            return Ok((Linear::single(None, Array1::zeros(n), 0.0), self.offset.to_owned()));
         }
         let escapes: f64 = self.live().map(|i| self.family.escape(self.y[i])).sum();
         if escapes.abs() == self.training.rows as f64 {
             let only = u8::from(escapes > 0.0);
             return Err(no_optimum(&format!(
-                "every `y` is {only}, so the free intercept runs off; add other responses or use `intercept(false)`"
+                "every `y` is {only}, so the free intercept tends to infinity; add other responses or use `intercept(false)`"
             )));
         }
         let mean =
@@ -211,16 +232,18 @@ impl<'a> Sample<'a> {
         Ok(linear.predict(self.a)?.remove_axis(Axis(1)) + &self.offset)
     }
 
-    /// Each row's loss times its weight, at η = `eta(row)`.
+    /// Evaluates each row's loss times its weight, at η = `eta(row)`.
     pub fn losses(&self, eta: impl Fn(usize) -> f64 + Sync) -> Losses {
         let mut table = Array2::zeros((3, self.y.len()));
         let blocks = table.axis_chunks_iter_mut(Axis(1), 8_192).enumerate().collect();
         threads::map(blocks, |(block, mut part)| {
             for k in 0..part.ncols() {
-                let (i, weight) = (block * 8_192 + k, self.weights[block * 8_192 + k]);
+                let i = block * 8_192 + k;
+                let weight = self.weights[block * 8_192 + k];
                 let loss =
                     if weight > 0.0 { self.distribution.loss(self.y[i], eta(i)) } else { RowLoss::default() };
-                // A row far on the wrong side keeps its slope, and needs some curvature to carry it.
+                // The curvature of a badly misfitted row underflows while its slope does not, so a floor keeps
+                // their ratio finite.
                 let curvature = loss
                     .curvature
                     .max(LEAST_CURVATURE * loss.slope.abs().min(SUMMABLE))
@@ -234,7 +257,7 @@ impl<'a> Sample<'a> {
         Losses(table)
     }
 
-    /// Σ wᵢ(yᵢ − μᵢ)²/V(μᵢ), for the families whose dispersion is estimated.
+    /// Returns Σ wᵢ(yᵢ − μᵢ)²/V(μᵢ), for the families whose dispersion is estimated.
     pub fn pearson(&self, eta: &Array1<f64>) -> f64 {
         let square = |i: usize| match self.distribution.loss(self.y[i], eta[i]).slope {
             0.0 => 0.0,
@@ -257,33 +280,31 @@ impl<'a> Sample<'a> {
     }
 }
 
-pub(crate) fn column(values: &ArrayRef1<f64>) -> Matrix<'_> {
-    Matrix::vectors(values.view().insert_axis(Axis(1)))
-}
-
 pub(crate) struct Losses(Array2<f64>);
 
 impl Losses {
-    /// Half the deviance.
+    /// Returns half the deviance.
     pub fn total(&self) -> f64 {
         self.0.row(0).sum()
     }
 
-    /// The weights of the Hessian's Gram matrix.
+    /// Returns the weights W of the Hessian AᵀWA.
     pub fn curvatures(&self) -> ArrayView1<'_, f64> {
         self.0.row(1)
     }
 
-    /// The Newton step in η that each row would take alone.
+    /// Returns the Newton step in η that each row would take alone.
     pub fn working_residuals(&self) -> ArrayView1<'_, f64> {
         self.0.row(2)
     }
 
-    /// The first and second derivatives of the total along `step`.
+    /// Returns the first and second derivatives of the total along `step`.
     pub fn along(&self, step: &Array1<f64>) -> (f64, f64) {
         Zip::from(self.curvatures())
             .and(self.working_residuals())
             .and(step)
-            .fold((0.0, 0.0), |sums, w, wish, step| (sums.0 - w * wish * step, sums.1 + w * step * step))
+            .fold((0.0, 0.0), |sums, w, residual, step| {
+                (sums.0 - w * residual * step, sums.1 + w * step * step)
+            })
     }
 }

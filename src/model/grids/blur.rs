@@ -4,12 +4,13 @@ use std::f64::consts::FRAC_PI_2;
 
 use ndarray::Array3;
 
-use super::data::{GridData, column};
+use super::data::{GridData, slice_column};
 use super::fit::GridEstimate;
 use super::scene::Scene;
 use super::smoother::smooth;
 use crate::constrained::solve_bounded;
 use crate::matrix::{GridShape, Structure, describe_axes, grid_shape};
+use crate::model::options::choose_lambda;
 use crate::penalty::Grid;
 use crate::plan::{Output, Request, automatic_answer};
 use crate::prelude::*;
@@ -18,11 +19,12 @@ use crate::select::{Criterion, LambdaChoice, Rule, choice, select_on_transform};
 use crate::solution::{Optimum, Selection};
 use crate::structured::{Edges, RealConvolution};
 
-/// A kernel whose sum is below this share of the sum of its magnitudes does not see the level of the scene.
+/// A kernel whose sum is below this fraction of the sum of its magnitudes does not determine the mean of the scene.
 const LEAST_SUM: f64 = 1e-6;
-/// Relative to the squared sum of the kernel. Only the penalty determines the margins, and below this it would cost them their digits.
+/// The least tuned λ, over the squared sum of the kernel. Only the penalty determines the margins, and a smaller λ
+/// would leave them inaccurate.
 const LEAST_TUNED_LAMBDA: f64 = 1e-8;
-/// The share of each axis over which a window rises, and again falls.
+/// The fraction of each axis over which the window rises at one end, and falls at the other.
 const TAPER: f64 = 0.3;
 /// The tolerance of a solve that only fills the gaps for the choice of λ.
 const FILL_TOLERANCE: f64 = 1e-3;
@@ -31,7 +33,7 @@ pub(super) struct Blur {
     convolution: RealConvolution,
     taps: Array3<f64>,
     edges: Option<Edges>,
-    /// Where those are unknown.
+    /// The larger scene that is solved for where the edges are unknown.
     scene: Option<Scene>,
 }
 
@@ -71,8 +73,9 @@ impl Blur {
         Ok(Self { taps, convolution, edges, scene })
     }
 
-    /// The least expected error for complete values `y`, in the modes of mirrored edges, which take one transform. Where the edges are
-    /// unknown, a window takes y down to its mean there, since their misfit would pass for noise (Tukey 1967).
+    /// Chooses the λ of least expected error for values `y` without gaps, in the cosine modes of reflected edges,
+    /// which take one transform. Where the edges are unknown, a window tapers y to its mean there, since their
+    /// misfit would be taken for noise (Tukey 1967).
     fn select_on_cosines(
         &self,
         image: &GridData,
@@ -86,7 +89,8 @@ impl Blur {
                 if self.scene.is_some() { (FRAC_PI_2 * rise(k)).sin().powi(2) } else { 1.0 }
             })
         };
-        let ([deep, down, across], mean) = (shape.map(window), (y / y.len() as f64).sum());
+        let [deep, down, across] = shape.map(window);
+        let mean = (y / y.len() as f64).sum();
         let padded = [0, 1, 2].map(|axis| shape[axis].max(kernel[axis]));
         let mut tapered = Array3::zeros(padded);
         for (index @ (i, j, k), y) in ndarray::indices(shape).into_iter().zip(y) {
@@ -95,8 +99,9 @@ impl Blur {
         let grid = Grid { shape: padded, ..image.grid };
         let complete = GridData { grid, y: tapered.into_raw_vec_and_offset().0, weights: None, ..*image };
         let mirrored = RealConvolution::new(self.taps.flatten().to_vec(), kernel, padded, Edges::Reflect);
-        let found = select_on_transform(complete.problem(mirrored.matrix()), column(&complete.y), criterion)?;
-        // The spectrum shows the mean variance of the noise, so it stands for the harmonic mean of the weights.
+        let found =
+            select_on_transform(complete.problem(mirrored.matrix()), slice_column(&complete.y), criterion)?;
+        // The spectrum shows the mean variance of the noise, so λ is scaled by the harmonic mean of the weights.
         let variances: Array1<f64> = image
             .weights
             .iter()
@@ -114,18 +119,19 @@ impl Blur {
         if !matches!((self.edges, &criterion.rule), (None | Some(Edges::Reflect), Rule::ExpectedError)) {
             return choice(
                 RealProblem::Regression(whole.problem(self.convolution.matrix())),
-                column(&whole.y),
+                slice_column(&whole.y),
                 criterion,
             );
         }
         let Some(weights) = image.weights.as_ref().filter(|weights| weights.contains(&0.0)) else {
             return self.select_on_cosines(image, &image.y.clone().into(), criterion);
         };
-        // The kinks of a plain fill pass for noise, so the gaps are filled again with the blur of a first answer.
+        // The kinks of a plain fill would be taken for noise, so the gaps are filled again with the blur of a first
+        // answer.
         let mut filled = smooth(GridData { order: 1, ..image.clone() }, &LambdaChoice::Fixed(0.0))?.x;
         let first = self.select_on_cosines(image, &filled, criterion)?;
-        let (x, mut blurred) =
-            (self.solve(whole, first.lambda, FILL_TOLERANCE, false)?, vec![0.0; whole.y.len()]);
+        let x = self.solve(whole, first.lambda, FILL_TOLERANCE, false)?;
+        let mut blurred = vec![0.0; whole.y.len()];
         self.convolution.products()(false, &x.to_vec(), &mut blurred)?;
         Zip::from(&mut filled)
             .and(&self.cropped(blurred.into()))
@@ -146,7 +152,8 @@ impl Blur {
         tolerance: f64,
         is_nonnegative: bool,
     ) -> Result<Array1<f64>> {
-        let (problem, y) = (whole.problem(self.convolution.matrix()), column(&whole.y));
+        let problem = whole.problem(self.convolution.matrix());
+        let y = slice_column(&whole.y);
         let mut answer = automatic_answer(
             RealProblem::Regression(problem),
             Request::Auto,
@@ -185,21 +192,15 @@ impl Blur {
         image.grid.wraps = self.edges == Some(Edges::Periodic);
         let embedded = self.scene.as_ref().map(|scene| scene.data(&image));
         let whole = embedded.as_ref().unwrap_or(&image);
-        let (lambda, selection) = match choice {
-            LambdaChoice::Fixed(0.0)
-                if whole.weights.as_ref().is_some_and(|weights| weights.contains(&0.0)) =>
-            {
-                return Err(invalid!(
-                    "lambda",
-                    "is 0, which leaves x undetermined in gaps and beyond unknown `edges`; use λ > 0"
-                ));
-            }
-            &LambdaChoice::Fixed(lambda) => (lambda, None),
-            LambdaChoice::Tuned(criterion) => {
-                let selection = self.select(&image, whole, criterion).map_err(Error::of_tuned_call)?;
-                (selection.lambda(), Some(selection))
-            }
-        };
+        if matches!(choice, LambdaChoice::Fixed(0.0))
+            && whole.weights.iter().flatten().any(|&weight| weight == 0.0)
+        {
+            return Err(invalid!(
+                "lambda",
+                "is 0, which leaves x undetermined in gaps and beyond unknown `edges`; use λ > 0"
+            ));
+        }
+        let (lambda, selection) = choose_lambda(choice, &|criterion| self.select(&image, whole, criterion))?;
         Ok(GridEstimate {
             x: self.cropped(self.solve(whole, lambda, whole.tolerance, is_nonnegative)?),
             lambda,

@@ -3,12 +3,14 @@
 use ndarray::{ArrayRefD, ArrayViewD};
 
 use crate::matrix::{check_sides, describe_axes, grid_shape};
+use crate::model::options::mark_gaps;
+use crate::optimize::column;
 use crate::penalty::{Differences, Form, Grid};
 use crate::prelude::*;
 use crate::problem::Regression;
 use crate::select::LambdaChoice;
 
-/// A picture shows under three digits.
+/// The default tolerance. An image displays fewer than three digits.
 const TOLERANCE: f64 = 1e-4;
 
 #[derive(Clone, Debug)]
@@ -24,14 +26,14 @@ pub(super) struct GridOptions<'a, T> {
 pub(super) struct GridData {
     pub grid: Grid,
     pub order: usize,
-    /// With 0 where there is no weight.
+    /// It is 0 wherever the weight is 0.
     pub y: Vec<f64>,
-    /// With 0 at a gap. `None` if they are all 1.
+    /// They are 0 at gaps. `None` means that all are 1.
     pub weights: Option<Vec<f64>>,
     pub tolerance: f64,
 }
 
-/// The entries of the argument `name`, row by row. They must be valid by the `rule`.
+/// Checks and copies the entries of the argument `name`, row by row. `rule` describes `is_valid` for the message.
 pub(super) fn entries<T: Scalar<Real = T>>(
     name: &'static str,
     array: &ArrayRefD<T>,
@@ -49,8 +51,7 @@ pub(super) fn entries<T: Scalar<Real = T>>(
         ));
     }
     check_sides(name, (array.len(), 1), 1)?;
-    let values =
-        Matrix::vectors(array.flatten().view().insert_axis(Axis(1))).to_array().into_raw_vec_and_offset().0;
+    let values = to_reals(&array.flatten()).into_raw_vec_and_offset().0;
     let Some(place) = (0..values.len()).find(|&point| !is_valid(point, values[point])) else {
         return Ok(values);
     };
@@ -59,12 +60,13 @@ pub(super) fn entries<T: Scalar<Real = T>>(
 }
 
 impl<T: Scalar<Real = T>> GridOptions<'_, T> {
-    pub fn new(choice: LambdaChoice, order: usize) -> Self {
-        Self { choice, order, weights: None, tolerance: None }
+    pub fn new(choice: LambdaChoice) -> Self {
+        Self { choice, order: 1, weights: None, tolerance: None }
     }
 
     pub fn data(&self, y: &ArrayRefD<T>) -> Result<GridData> {
-        let (order, axes) = (self.order, y.shape());
+        let order = self.order;
+        let axes = y.shape();
         if let LambdaChoice::Fixed(lambda) = self.choice {
             check::nonnegative_number("lambda", lambda)?;
         }
@@ -95,23 +97,17 @@ impl<T: Scalar<Real = T>> GridOptions<'_, T> {
             .as_ref()
             .map(|given| entries("weights", given, is_weight, "finite and 0 or more"))
             .transpose()?;
-        if weights.is_some() || y.iter().any(|value| value.is_nan()) {
-            let weights = weights.get_or_insert_with(|| vec![1.0; y.len()]);
-            let gaps =
-                y.iter_mut().zip(weights.iter_mut()).filter(|(y, weight)| y.is_nan() || **weight == 0.0);
-            gaps.for_each(|(y, weight)| (*y, *weight) = (0.0, 0.0));
-            if max_abs(&aview1(weights)) == 0.0 {
-                return Err(invalid!(
-                    "y",
-                    "is all gaps: every entry is NaN or has no weight; it needs some values"
-                ));
-            }
+        if mark_gaps(&mut y, &mut weights) == 0 {
+            return Err(invalid!(
+                "y",
+                "is all gaps: every entry is NaN or has no weight; it needs some values"
+            ));
         }
         Ok(GridData { grid: Grid { is_mixed: true, ..Grid::new(axes) }, order, y, weights, tolerance })
     }
 }
 
-pub(super) fn column(values: &[f64]) -> Matrix<'_> {
+pub(super) fn slice_column(values: &[f64]) -> Matrix<'_> {
     Matrix::vectors(aview1(values).insert_axis(Axis(1)))
 }
 
@@ -121,13 +117,13 @@ impl GridData {
         Regression {
             a,
             penalty,
-            weights: self.weights.as_deref().map(column),
+            weights: self.weights.as_deref().map(slice_column),
             prior: None,
             backend: Default::default(),
         }
     }
 
-    /// Takes the weighted mean off the points that have weight, and returns it.
+    /// Subtracts the weighted mean from the points of positive weight, and returns it.
     pub fn centre(&mut self) -> f64 {
         let heaviest = self.weights.as_ref().map_or(1.0, |weights| max_abs(&aview1(weights)));
         let weight = |point: usize| self.weights.as_ref().map_or(1.0, |weights| weights[point] / heaviest);
@@ -160,9 +156,9 @@ macro_rules! grid_options {
             self
         }
 
-        /// Sets the penalty. Order 1, the default, is the sum of the squared first differences along each axis, which is the
-        /// energy of a membrane. Order 2 is that of a thin plate, in two dimensions Σ (x_uu² + 2·x_uv² + x_vv²). It leaves planes
-        /// free, and gives a smoother result.
+        /// Sets the penalty. Order 1, the default, is the sum of the squared first differences along each axis,
+        /// which is the energy of a membrane. Order 2 is that of a thin plate, in two dimensions Σ (x_uu² + 2·x_uv²
+        /// + x_vv²). It leaves planes free, and gives a smoother result.
         ///
         /// See [the example for `GridSmoother`](crate::GridSmoother#example-the-options).
         #[must_use]

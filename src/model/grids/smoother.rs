@@ -1,8 +1,10 @@
 //! Smoothing and filling gaps on a grid.
 
-use super::data::{GridData, GridOptions, column, grid_options};
+use super::data::{GridData, GridOptions, grid_options, slice_column};
 use super::fit::{GridEstimate, GridFit};
 use crate::matrix::Csr;
+use crate::model::options::choose_lambda;
+use crate::optimize::check_length;
 use crate::plan::{Output, Request, automatic_answer};
 use crate::prelude::*;
 use crate::problem::RealProblem;
@@ -12,9 +14,11 @@ use crate::system::GridProblem;
 /// The fourth power of a step, and its reciprocal, stay far within the range of an f64.
 const GREATEST_STEP: f64 = 1e20;
 
-/// Denoises an array of one to three dimensions, and fills its gaps: minimise Σ wᵢ(yᵢ − xᵢ)² + λ·P(x), where P measures roughness.
+/// Denoises an array of one to three dimensions, and fills its gaps: minimise Σ wᵢ(yᵢ − xᵢ)² + λ·P(x), where P
+/// measures roughness.
 ///
-/// NaN in y marks a gap. To grid scattered points, put each at its nearest node of an array of NaN. [The manual](crate::guide::images) has the methods and the limits.
+/// NaN in y marks a gap. To grid scattered points, put each at its nearest node of an array of NaN. [The
+/// manual](crate::guide::images) has the methods and the limits.
 ///
 /// # Example: denoise an image and fill a hole
 ///
@@ -49,19 +53,20 @@ pub struct GridSmoother<'a, T> {
 }
 
 impl<'a, T: Scalar<Real = T>> GridSmoother<'a, T> {
-    /// With a fixed λ ≥ 0. At λ = 0 it keeps the values of y, and fills the gaps as smoothly as it can.
+    /// Creates a model with a fixed λ ≥ 0. At λ = 0 it keeps the values of y, and fills the gaps as smoothly as it
+    /// can.
     ///
     /// See [the example](Self#example-the-options).
     pub fn new(lambda: f64) -> Self {
-        Self { options: GridOptions::new(LambdaChoice::Fixed(lambda), 1), spacing: None }
+        Self { options: GridOptions::new(LambdaChoice::Fixed(lambda)), spacing: None }
     }
 
-    /// With the λ that `criterion` chooses. The default reads the noise from the finest detail, and takes the λ with the least
-    /// estimated error. Where the gaps leave too little of that detail, it is GCV.
+    /// Creates a model whose λ `criterion` chooses. The default estimates the noise from the highest frequencies,
+    /// and takes the λ with the least estimated error. Where the gaps leave too little data for that, it uses GCV.
     ///
     /// See [the example](Self#example-denoise-an-image-and-fill-a-hole).
     pub fn tuned(criterion: Criterion) -> Self {
-        Self { options: GridOptions::new(LambdaChoice::Tuned(criterion), 1), spacing: None }
+        Self { options: GridOptions::new(LambdaChoice::Tuned(criterion)), spacing: None }
     }
 
     grid_options!();
@@ -80,7 +85,7 @@ impl<'a, T: Scalar<Real = T>> GridSmoother<'a, T> {
     ///
     /// # Errors
     ///
-    /// If an argument is invalid, if `y` is all gaps, or if at order 2 its values do not determine a plane.
+    /// Fails if an argument is invalid, if `y` is all gaps, or if at order 2 its values do not determine a plane.
     pub fn fit<D: Dimension>(&self, y: &ArrayRef<T, D>) -> Result<GridFit<T, D>> {
         let mut data = self.options.data(&y.view().into_dyn())?;
         if let Some(steps) = &self.spacing {
@@ -91,13 +96,7 @@ impl<'a, T: Scalar<Real = T>> GridSmoother<'a, T> {
 }
 
 fn couplings(steps: &[f64], axes: usize) -> Result<[f64; 3]> {
-    if steps.len() != axes {
-        return Err(invalid!(
-            "spacing",
-            "has length {}, but `y` has {axes} dimensions; it needs one step for each",
-            steps.len()
-        ));
-    }
+    check_length("spacing", steps.len(), axes, "dimensions in `y`")?;
     if let Some(step) = steps.iter().find(|step| !(GREATEST_STEP.recip()..=GREATEST_STEP).contains(step)) {
         return Err(invalid!("spacing", "holds {step:?}, but each step must be from 1e-20 to 1e20"));
     }
@@ -106,7 +105,8 @@ fn couplings(steps: &[f64], axes: usize) -> Result<[f64; 3]> {
 }
 
 pub(super) fn smooth(mut data: GridData, choice: &LambdaChoice) -> Result<GridEstimate> {
-    let (level, identity) = (data.centre(), Csr::diagonal(vec![1.0; data.y.len()]));
+    let level = data.centre();
+    let identity = Csr::diagonal(vec![1.0; data.y.len()]);
     let problem = data.problem(identity.matrix());
     let real = RealProblem::Regression(problem);
     if data.order == 2
@@ -118,14 +118,15 @@ pub(super) fn smooth(mut data: GridData, choice: &LambdaChoice) -> Result<GridEs
             "has its values on one point, line or plane, which leaves the slope across that free at order 2; add a value off it, or use `order(1)`"
         ));
     }
-    let (lambda, selection) = match choice {
-        &LambdaChoice::Fixed(lambda) => (lambda, None),
-        LambdaChoice::Tuned(criterion) => {
-            let selection = select_on_grid(problem, &data.y, criterion).map_err(Error::of_tuned_call)?;
-            (selection.lambda(), Some(selection))
-        }
-    };
-    let answer =
-        automatic_answer(real, Request::Auto, Some(data.tolerance), column(&data.y), lambda, Output::X)?;
+    let (lambda, selection) =
+        choose_lambda(choice, &|criterion| select_on_grid(problem, &data.y, criterion))?;
+    let answer = automatic_answer(
+        real,
+        Request::Auto,
+        Some(data.tolerance),
+        slice_column(&data.y),
+        lambda,
+        Output::X,
+    )?;
     Ok(GridEstimate { x: answer.x.remove_axis(Axis(1)) + level, lambda, selection })
 }

@@ -4,9 +4,9 @@
 use std::ops::Range;
 
 use crate::backend::add_product;
-use crate::kernel::{Precision, add_row_products, means_of};
+use crate::kernel::{Precision, add_row_products};
 use crate::matrix::{CACHED_ENTRIES, Csr};
-use crate::model::linear::{Linear, dots};
+use crate::model::linear::{Linear, by_row_blocks, dots};
 use crate::model::options::Training;
 use crate::prelude::*;
 use crate::problem::MAX_PRIMAL_ORDER;
@@ -14,15 +14,19 @@ use crate::system::WeightedRows;
 
 /// Up to this many columns, a factor for each class costs less than the products that it saves.
 const FEW_COLUMNS: usize = 512;
-/// A sparse matrix of this many places is as quick when dense.
+/// A sparse matrix with m·n up to this is as fast when it is made dense.
 const FEW_PLACES: usize = 1 << 20;
 /// Sparse rows that one thread takes at a time.
 const SPARSE_BLOCK: usize = 512;
 
 pub(super) enum StoredColumns {
     Dense(Array2<f64>),
-    /// By rows and by columns, and what centring takes off each column.
-    Sparse(Box<[Csr; 2]>, Array1<f64>),
+    /// The products subtract `centring` from each column, since subtracting it from the entries would fill them in.
+    Sparse {
+        rows: Csr,
+        transposed: Csr,
+        centring: Array1<f64>,
+    },
 }
 
 pub(super) struct Columns {
@@ -40,10 +44,13 @@ pub(super) struct Columns {
 impl Columns {
     /// The unknowns are scaled for `lambda`, if it is given.
     pub fn new(a: Matrix<'_>, training: &Training, lambda: Option<f64>) -> Result<Self> {
-        let (m, n, problem) = (a.nrows(), a.ncols(), training.problem(a));
-        let means = training.has_intercept.then(|| means_of("a", a, problem.weights)).transpose()?;
-        let (a, width, is_free) =
-            (a.centred(means.as_deref()), n + usize::from(training.has_intercept), lambda == Some(0.0));
+        let m = a.nrows();
+        let n = a.ncols();
+        let problem = training.problem(a);
+        let means = training.means("a", a, problem.weights)?;
+        let a = a.centred(means.as_deref());
+        let width = n + usize::from(training.has_intercept);
+        let is_free = lambda == Some(0.0);
         let logs = WeightedRows::of(&problem)?.log_norms(&a);
         if problem.weights.is_some() || !logs.iter().all(|log| *log < f64::INFINITY) {
             check::finite("a", &a)?;
@@ -62,54 +69,41 @@ impl Columns {
             .zip(problem.penalty.log_diagonal(n))
             .map(|logs| -nearest_exponent(size(logs)).unwrap_or(0).clamp(-MAX_EXPONENT, MAX_EXPONENT))
             .collect();
-        let (scales, level) = (
-            exponents.iter().map(|&e| power_of_two(e)).collect::<Array1<f64>>(),
-            training.root_of_total_weight().recip(),
-        );
+        let scales = exponents.iter().map(|&e| power_of_two(e)).collect::<Array1<f64>>();
+        let level = training.root_of_total_weight().recip();
         let is_factored =
             is_free || (n <= FEW_COLUMNS && (a.is_dense() || m.saturating_mul(n) <= FEW_PLACES));
         let stored = if a.is_dense() || is_factored {
             check::dense_size("a", &a)?;
-            let (mut rows, height) = (Array2::zeros((m, width)), (CACHED_ENTRIES / width.max(1)).max(1));
-            threads::map(
-                threads::blocks(0..m, height).zip(rows.axis_chunks_iter_mut(Axis(0), height)).collect(),
-                |(rows, mut out)| {
-                    a.rows(rows).copy_to(out.slice_mut(s![.., ..n]));
-                    out.slice_mut(s![.., ..n]).zip_mut_with(&scales, |entry, scale| *entry *= scale);
-                    out.slice_mut(s![.., n..]).fill(level);
-                },
-            );
-            StoredColumns::Dense(rows)
+            let height = (CACHED_ENTRIES / width.max(1)).max(1);
+            StoredColumns::Dense(by_row_blocks(m, width, height, &|rows, out| {
+                let (mut data, mut constant) = out.split_at(Axis(1), n);
+                a.rows(rows).copy_to(data.view_mut());
+                data *= &scales;
+                constant.fill(level);
+            }))
         } else {
             // A full column is centred now, since its mean may be as large as a timestamp.
-            let (mut counts, mean) =
-                (vec![0; n], |j: usize| means.as_ref().map_or_else(TripleDouble::default, |means| means[j]));
+            let mean = |j: usize| means.as_ref().map_or_else(TripleDouble::default, |means| means[j]);
+            let mut counts = vec![0; n];
             a.for_each_entry(|_, j, _| counts[j] += 1);
             let rows = Csr::collect((m, width), |visit| {
                 a.for_each_entry(|i, j, value| {
-                    visit(
-                        i,
-                        j,
-                        scales[j]
-                            * if counts[j] == m {
-                                (TripleDouble::from(value) - mean(j)).rounded()
-                            } else {
-                                value
-                            },
-                    )
+                    let centred =
+                        if counts[j] == m { (TripleDouble::from(value) - mean(j)).rounded() } else { value };
+                    visit(i, j, scales[j] * centred)
                 });
                 (0..m).for_each(|i| (n..width).for_each(|j| visit(i, j, level)));
             });
             let centring = Array1::from_shape_fn(width, |j| {
                 if j < n && counts[j] < m { mean(j).rounded() * scales[j] } else { 0.0 }
             });
-            let columns = rows.transposed();
-            StoredColumns::Sparse(Box::new([rows, columns]), centring)
+            StoredColumns::Sparse { transposed: rows.transposed(), rows, centring }
         };
         Ok(Self { stored, is_factored, exponents, means, level, dim: (m, width) })
     }
 
-    /// The rows that one thread takes at a time.
+    /// Returns the number of rows that one thread takes at a time.
     pub fn height(&self) -> usize {
         if let StoredColumns::Dense(_) = self.stored {
             (CACHED_ENTRIES / self.dim.1.max(1)).max(64)
@@ -118,21 +112,21 @@ impl Columns {
         }
     }
 
-    /// What adds some rows of B·`v` to a block.
+    /// Returns a function that adds some rows of B·`v` to a block.
     pub fn multiplier<'s>(
         &'s self,
         v: ArrayView2<'s, f64>,
     ) -> impl Fn(Range<usize>, ArrayViewMut2<'_, f64>) + Sync {
         let mut shift = Array1::zeros(v.ncols());
-        if let StoredColumns::Sparse(_, centring) = &self.stored {
+        if let StoredColumns::Sparse { centring, .. } = &self.stored {
             add_product(shift.view_mut().insert_axis(Axis(1)), v.t(), centring.view().insert_axis(Axis(1)));
         }
         move |rows, mut out| match &self.stored {
             StoredColumns::Dense(matrix) => add_product(out, matrix.slice(s![rows, ..]), v),
-            StoredColumns::Sparse(both, _) => {
+            StoredColumns::Sparse { rows: matrix, .. } => {
                 out -= &shift;
                 add_row_products(
-                    &both[0],
+                    matrix,
                     rows,
                     v.to_slice().expect("it is row-major"),
                     out.as_slice_mut().expect("it is row-major"),
@@ -141,26 +135,15 @@ impl Columns {
         }
     }
 
-    /// A matrix of m rows, whose blocks of zeros `fill` writes.
-    pub fn filled(
-        &self,
-        classes: usize,
-        fill: impl Fn(Range<usize>, ArrayViewMut2<'_, f64>) + Sync,
-    ) -> Array2<f64> {
-        let mut all = Array2::zeros((self.dim.0, classes));
-        let blocks = threads::blocks(0..self.dim.0, self.height())
-            .zip(all.axis_chunks_iter_mut(Axis(0), self.height()));
-        threads::map(blocks.collect(), |(rows, block)| fill(rows, block));
-        all
-    }
-
-    /// Adds Bᵀ times such a matrix to `out`. A dense block is still in the cache from `fill`.
+    /// Adds BᵀZ to `out`, where `fill` writes blocks of the rows of Z. Each dense block of B is used while `fill`
+    /// has left it in the cache.
     pub fn add_transposed(
         &self,
         mut out: ArrayViewMut2<'_, f64>,
-        fill: impl Fn(Range<usize>, ArrayViewMut2<'_, f64>) + Sync,
+        fill: &(dyn Fn(Range<usize>, ArrayViewMut2<'_, f64>) + Sync),
     ) {
-        let (dim, classes) = (out.dim(), out.ncols());
+        let dim = out.dim();
+        let classes = out.ncols();
         match &self.stored {
             StoredColumns::Dense(matrix) => {
                 let of_run = |run: Range<usize>| {
@@ -176,8 +159,8 @@ impl Columns {
                     threads::split(self.dim.0, 1, threads::count(4.0 * (matrix.len() * classes) as f64));
                 threads::map(runs, of_run).iter().for_each(|sum| out += sum);
             }
-            StoredColumns::Sparse(both, centring) => {
-                let all = self.filled(classes, fill);
+            StoredColumns::Sparse { transposed, centring, .. } => {
+                let all = by_row_blocks(self.dim.0, classes, SPARSE_BLOCK, fill);
                 let sums = all.sum_axis(Axis(0)).to_vec();
                 threads::for_each_chunk(
                     out.as_slice_mut().expect("it is row-major"),
@@ -187,21 +170,21 @@ impl Columns {
                         for (row, j) in out.chunks_exact_mut(classes).zip(rows.clone()) {
                             row.iter_mut().zip(&sums).for_each(|(out, sum)| *out -= centring[j] * sum);
                         }
-                        add_row_products(&both[1], rows, all.as_slice().expect("it is row-major"), out);
+                        add_row_products(transposed, rows, all.as_slice().expect("it is row-major"), out);
                     },
                 );
             }
         }
     }
 
-    /// Unknowns that give every row these `scores`, if there is an intercept.
+    /// Returns the unknowns that give every row these `scores`, if there is an intercept.
     pub fn constant(&self, scores: &Array1<f64>) -> Array2<f64> {
         let mut unknowns = Array2::zeros((self.dim.1, scores.len()));
         unknowns.slice_mut(s![self.exponents.len().., ..]).assign(&(scores / self.level));
         unknowns
     }
 
-    /// A coefficient or a level is its unknown times this.
+    /// Returns the factor that turns each unknown into its coefficient or level.
     pub fn scales(&self) -> Array1<f64> {
         self.exponents.iter().map(|&e| power_of_two(e)).chain([self.level]).take(self.dim.1).collect()
     }
@@ -211,7 +194,8 @@ impl Columns {
             * &aview1(&self.exponents).mapv(power_of_two).insert_axis(Axis(1))
     }
 
-    /// For the slopes and then any levels of the columns less their `shifts`.
+    /// Converts `coefficients`, which are the slopes and then any levels for the columns less their `shifts`, to
+    /// unknowns.
     pub fn unknowns(&self, mut coefficients: Array2<f64>, shifts: &[f64]) -> Array2<f64> {
         if let Some(means) = &self.means {
             let (x, mut levels) = coefficients.view_mut().split_at(Axis(0), means.len());
@@ -223,11 +207,7 @@ impl Columns {
     }
 
     pub fn linear(&self, unknowns: &Array2<f64>) -> Linear {
-        let (n, means, x) = (self.exponents.len(), self.means.clone(), self.slopes(unknowns));
-        let levels = unknowns.slice(s![n.., ..]).sum_axis(Axis(0)) * self.level;
-        let shifts = means
-            .iter()
-            .map(|means| dots(means, x.view(), Precision::DoubleDouble).mapv(TripleDouble::rounded));
-        Linear { intercepts: shifts.fold(levels.clone(), |levels, shifts| levels - shifts), means, x, levels }
+        let levels = unknowns.slice(s![self.exponents.len().., ..]).sum_axis(Axis(0)) * self.level;
+        Linear::new(self.means.clone(), self.slopes(unknowns), levels)
     }
 }

@@ -1,92 +1,32 @@
 //! The Hessian of the cost, and its preconditioner.
 //!
 //! Row i adds wᵢ·bᵢbᵢᵀ ⊗ (diag pᵢ − pᵢpᵢᵀ). The preconditioner keeps each class's own block, or for large data the
-//! diagonal of that. A shift of all classes alike changes no probability, so every vector is kept to the sum 0 over them.
+//! diagonal of that. An equal shift of all classes changes no probability, so every vector is constrained to sum to
+//! 0 over the classes.
 
 use std::ops::Range;
 
 use super::columns::{Columns, StoredColumns};
+use super::loss::Labelled;
+use super::penalty::{BLOCK, ClassPenalty};
 use crate::backend::{Backend, add_product, inverse_upper, upper_times_transposed};
-use crate::kernel::{Precision, StackedRows, add_row_products};
+use crate::kernel::{StackedRows, add_row_products};
 use crate::krylov::{Survey, Weakest};
 use crate::matrix::Csr;
-use crate::penalty::{Form, ScaledPenalty};
 use crate::prelude::*;
 use crate::system::System;
 
-/// The blocks come from about this many rows for each column. That leaves their eigenvalues within a third.
+/// The blocks come from a sample of about this many rows for each column, which gives their eigenvalues to within a
+/// third.
 const SAMPLED_ROWS: usize = 40;
-/// A sample can miss a rare column, so this share of the Gram matrix of all rows is added.
+/// A sample can miss a rare column, so this multiple of the Gram matrix of all rows is added.
 const WHOLE_SHARE: f64 = 0.02;
-/// The same without a sample. It keeps a block definite where probabilities underflow.
+/// The multiple that is added without sampling. It keeps a block definite where probabilities underflow.
 const LEAST_SHARE: f64 = 1e-9;
-/// A pivot below this share of its diagonal entry shows a dependent column.
+/// A pivot whose square is below this fraction of its diagonal entry shows a dependent column.
 const DEPENDENT: f64 = 1e-13;
-/// Rows of the unknowns that one thread takes at a time.
-const BLOCK: usize = 2_048;
 
-/// λM on the scaled unknowns.
-pub(super) struct ClassPenalty<'p> {
-    whole: ScaledPenalty<'p>,
-    /// With 0 for the intercept.
-    diagonal: Vec<f64>,
-    is_diagonal: bool,
-    columns: usize,
-}
-
-impl<'p> ClassPenalty<'p> {
-    pub fn new(form: Form<'p>, lambda: f64, columns: &Columns) -> Self {
-        let (whole, n) = (ScaledPenalty::new(form, lambda, &columns.exponents), columns.exponents.len());
-        let of_logs = || {
-            form.log_diagonal(n)
-                .iter()
-                .zip(&columns.exponents)
-                .map(|(log, &e)| (2.0 * (log + f64::from(e)) + lambda.log2()).exp2())
-                .collect()
-        };
-        let mut diagonal = whole.diagonal().unwrap_or_else(of_logs);
-        diagonal.resize(columns.dim.1, 0.0);
-        Self { is_diagonal: whole.is_diagonal(), whole, diagonal, columns: n }
-    }
-
-    /// A lower bound on its eigenvalues, the intercept aside.
-    pub fn least_curvature(&self) -> f64 {
-        let least = self.diagonal[..self.columns].iter().copied().fold(1.0, f64::min);
-        if self.is_diagonal { least } else { 0.0 }
-    }
-
-    pub fn greatest_diagonal(&self) -> f64 {
-        max_abs(&aview1(&self.diagonal))
-    }
-
-    pub fn is_free(&self, column: usize) -> bool {
-        self.diagonal[column] == 0.0
-    }
-
-    /// Sets `out` to λM·`v`.
-    pub fn times(&self, v: ArrayView2<'_, f64>, mut out: ArrayViewMut2<'_, f64>) {
-        let (classes, n) = (v.ncols(), self.columns);
-        if !self.is_diagonal {
-            out.fill(0.0);
-            let product = self
-                .whole
-                .times(v.slice(s![..n, ..]).mapv(TripleDouble::from).view(), Precision::DoubleDouble);
-            return out.slice_mut(s![..n, ..]).assign(&product.mapv(TripleDouble::rounded));
-        }
-        let v = v.to_slice().expect("it is row-major");
-        threads::for_each_chunk(out.as_slice_mut().expect("it is row-major"), BLOCK * classes, |k, out| {
-            for ((out, v), entry) in out
-                .chunks_exact_mut(classes)
-                .zip(v[k * BLOCK * classes..].chunks_exact(classes))
-                .zip(&self.diagonal[k * BLOCK..])
-            {
-                out.iter_mut().zip(v).for_each(|(out, v)| *out = entry * v);
-            }
-        });
-    }
-}
-
-/// What the preconditioner takes from the data at every step.
+/// The part of the preconditioner that does not change between steps.
 pub(super) enum Squares {
     /// BᵀWB.
     Gram(Array2<f64>),
@@ -102,7 +42,7 @@ fn gram(rows: ArrayView2<'_, f64>, weights: &Array1<f64>) -> Array2<f64> {
         .matrix
 }
 
-/// The Cholesky factor of `block` + λM. A column of zeros gets a pivot, and its unknown stays 0.
+/// Returns the Cholesky factor of `block` + λM. A column of zeros gets the pivot 1, and its unknown stays 0.
 fn factor(mut block: Array2<f64>, penalty: &ClassPenalty<'_>) -> Option<Array2<f64>> {
     let mut own = Array2::zeros((penalty.columns, penalty.columns));
     penalty.whole.add_to(&mut own);
@@ -123,43 +63,43 @@ impl Squares {
         match &columns.stored {
             StoredColumns::Dense(rows) if columns.is_factored => Self::Gram(gram(rows.view(), weights)),
             StoredColumns::Dense(_) => Self::Dense,
-            StoredColumns::Sparse(both, _) => Self::Entries(Csr {
-                values: both[1].values.iter().map(|value| value * value).collect(),
-                ..both[1].clone()
+            StoredColumns::Sparse { transposed, .. } => Self::Entries(Csr {
+                values: transposed.values.iter().map(|value| value * value).collect(),
+                ..transposed.clone()
             }),
         }
     }
 
-    /// Whether there is a Gram matrix, and it shows dependent columns that the penalty does not settle.
+    /// Returns whether there is a Gram matrix, and it shows dependent columns that the penalty does not determine.
     pub fn is_singular(&self, penalty: &ClassPenalty<'_>) -> bool {
         matches!(self, Self::Gram(gram) if factor(gram.clone(), penalty).is_none())
     }
 }
 
 enum BlockInverse {
-    /// One for each class.
+    /// The inverse of the block of each class.
     Blocks(Vec<Array2<f64>>),
     /// The reciprocals, with a column for each class.
     Diagonal(Array2<f64>),
 }
 
 pub(super) struct ClassHessian<'h> {
-    columns: &'h Columns,
+    data: &'h Labelled<'h>,
     penalty: &'h ClassPenalty<'h>,
-    classes: &'h [usize],
-    weights: &'h Array1<f64>,
     probabilities: &'h Array2<f64>,
     inverse: BlockInverse,
 }
 
 impl<'h> ClassHessian<'h> {
     pub fn new(
-        (columns, squares): (&'h Columns, &Squares),
+        data: &'h Labelled<'h>,
+        squares: &Squares,
         penalty: &'h ClassPenalty<'h>,
-        (classes, weights): (&'h [usize], &'h Array1<f64>),
         probabilities: &'h Array2<f64>,
     ) -> Self {
-        let ((m, width), count) = (columns.dim, probabilities.ncols());
+        let Labelled { columns, weights, .. } = data;
+        let (m, width) = columns.dim;
+        let count = probabilities.ncols();
         let curvature = |i: usize, k: usize| {
             weights[i] * probabilities[(i, k)] * (1.0 - probabilities[(i, k)]).max(f64::EPSILON)
         };
@@ -173,13 +113,14 @@ impl<'h> ClassHessian<'h> {
             (Squares::Gram(whole), StoredColumns::Dense(rows)) => {
                 // An odd stride is less likely to follow a pattern in the rows.
                 let stride = (m / (SAMPLED_ROWS * width.max(1))) | 1;
-                let (sample, total) = (rows.slice(s![..;stride, ..]), weights.slice(s![..;stride]).sum());
+                let sample = rows.slice(s![..;stride, ..]);
+                let total = weights.slice(s![..;stride]).sum();
                 let block = |k: usize| {
                     let curvatures =
                         Array1::from_shape_fn(sample.nrows(), |i| curvature(i * stride, k) * stride as f64);
                     let mean = if total > 0.0 { curvatures.sum() / stride as f64 / total } else { 1.0 };
-                    let (own, share) =
-                        (gram(sample, &curvatures), if stride > 1 { WHOLE_SHARE } else { LEAST_SHARE });
+                    let own = gram(sample, &curvatures);
+                    let share = if stride > 1 { WHOLE_SHARE } else { LEAST_SHARE };
                     let triangle = factor(own + whole * (share * mean), penalty)
                         .or_else(|| factor(whole.clone(), penalty));
                     upper_times_transposed(
@@ -189,10 +130,8 @@ impl<'h> ClassHessian<'h> {
                 BlockInverse::Blocks(threads::map((0..count).collect(), block))
             }
             (Squares::Entries(squares), _) => {
-                let (curvatures, mut sums) = (
-                    Array2::from_shape_fn((m, count), |(i, k)| curvature(i, k)),
-                    Array2::zeros((width, count)),
-                );
+                let curvatures = Array2::from_shape_fn((m, count), |(i, k)| curvature(i, k));
+                let mut sums = Array2::zeros((width, count));
                 threads::for_each_chunk(
                     sums.as_slice_mut().expect("it is row-major"),
                     BLOCK * count,
@@ -218,13 +157,13 @@ impl<'h> ClassHessian<'h> {
             }
             _ => unreachable!("sparse columns have their squares"),
         };
-        Self { columns, penalty, classes, weights, probabilities, inverse }
+        Self { data, penalty, probabilities, inverse }
     }
 
-    /// Estimates of the norm of its inverse, with the preconditioner and without, in at most `limit` products. `None` if it
-    /// is singular to working precision, beside the shifts of all classes alike.
+    /// Estimates the norm of the inverse, with the preconditioner and without, in at most `limit` products. Returns
+    /// `None` if the Hessian is singular to working precision on the vectors that sum to 0 over the classes.
     pub fn inverse_norms(&mut self, limit: usize) -> Result<Option<(f64, f64)>> {
-        let mut start = random_columns(self.probabilities.ncols(), self.columns.dim.1);
+        let mut start = random_columns(self.probabilities.ncols(), self.data.columns.dim.1);
         start -= &start.mean_axis(Axis(0)).expect("there are classes");
         // The unknown of a column of zeros stays 0.
         let mut image = vec![0.0; start.len()];
@@ -252,24 +191,25 @@ impl<'h> ClassHessian<'h> {
 
 impl System for ClassHessian<'_> {
     fn times(&mut self, v: &[f64], out: &mut [f64]) -> Result<()> {
-        let dim = (self.columns.dim.1, self.probabilities.ncols());
-        let (v, mut out) = ArrayView2::from_shape(dim, v)
-            .and_then(|v| Ok((v, ArrayViewMut2::from_shape(dim, out)?)))
-            .expect("they have that size");
+        let Labelled { columns, classes, weights, .. } = self.data;
+        let dim = (columns.dim.1, self.probabilities.ncols());
+        let v = ArrayView2::from_shape(dim, v).expect("it has that size");
+        let mut out = ArrayViewMut2::from_shape(dim, out).expect("it has that size");
         self.penalty.times(v, out.view_mut());
-        let (multiply, probabilities) =
-            (self.columns.multiplier(v), self.probabilities.as_slice().expect("it is row-major"));
-        self.columns.add_transposed(out, |rows, mut block| {
+        let multiply = columns.multiplier(v);
+        let probabilities = self.probabilities.as_slice().expect("it is row-major");
+        columns.add_transposed(out, &|rows, mut block| {
             multiply(rows.clone(), block.view_mut());
             for (i, moves) in rows.zip(block.as_slice_mut().expect("it is row-major").chunks_exact_mut(dim.1))
             {
-                // About the row's own class, so that nothing cancels where its probability is near 1.
-                let (own, weight, chances) =
-                    (moves[self.classes[i]], self.weights[i], &probabilities[i * dim.1..][..dim.1]);
-                let mean: f64 = moves.iter().zip(chances).map(|(step, p)| p * (step - own)).sum();
+                // Differences from the row's own class avoid cancellation where its probability is near 1.
+                let own = moves[classes[i]];
+                let weight = weights[i];
+                let own_probabilities = &probabilities[i * dim.1..][..dim.1];
+                let mean: f64 = moves.iter().zip(own_probabilities).map(|(step, p)| p * (step - own)).sum();
                 moves
                     .iter_mut()
-                    .zip(chances)
+                    .zip(own_probabilities)
                     .for_each(|(step, p)| *step = weight * p * ((*step - own) - mean));
             }
         });
@@ -298,7 +238,7 @@ impl System for ClassHessian<'_> {
                 let [r, factors] = [r, factors.as_slice().expect("it is row-major")]
                     .map(|all| all[k * BLOCK * classes..].chunks_exact(classes));
                 for ((out, r), factors) in out.chunks_exact_mut(classes).zip(r).zip(factors) {
-                    // The solution of the diagonal system whose sum is 0.
+                    // This solves the diagonal system subject to a sum of 0.
                     let sums = r
                         .iter()
                         .zip(factors)

@@ -3,16 +3,17 @@
 use std::ops::Range;
 
 use super::columns::Columns;
-use super::hessian::ClassPenalty;
+use super::penalty::ClassPenalty;
 use crate::kernel::exp_of_nonpositive;
 use crate::model::likelihood::Loss;
+use crate::model::linear::by_row_blocks;
 use crate::prelude::*;
 
 /// The rows of a fit.
 pub(super) struct Labelled<'d> {
     pub columns: &'d Columns,
     pub weights: Array1<f64>,
-    /// The labels that have weight, in rising order, and the place there of each row's.
+    /// The labels of positive weight in increasing order, and the position among them of each row's label.
     pub labels: Vec<usize>,
     pub classes: Vec<usize>,
 }
@@ -21,14 +22,15 @@ pub(super) struct Labelled<'d> {
 pub(super) fn softmax(scores: &mut [f64], width: usize, own: impl Fn(usize) -> (usize, f64)) -> f64 {
     let mut loss = 0.0;
     for (i, row) in scores.chunks_exact_mut(width).enumerate() {
-        let (greatest, (class, weight)) =
-            (row.iter().fold(f64::NEG_INFINITY, |top, &score| if score > top { score } else { top }), own(i));
+        let greatest =
+            row.iter().fold(f64::NEG_INFINITY, |top, &score| if score > top { score } else { top });
+        let (class, weight) = own(i);
         row.iter_mut().for_each(|score| *score -= greatest);
         loss -= weight * row[class];
     }
     exp_of_nonpositive(scores);
     for (i, row) in scores.chunks_exact_mut(width).enumerate() {
-        // Without the 1 of the greatest, so that a small loss keeps its digits.
+        // The sum leaves out the 1 of the greatest score, so that a small loss keeps its relative accuracy.
         let (small, ones) = row.iter().fold((0.0, 0.0), |sums, &odds| {
             if odds == 1.0 { (sums.0, sums.1 + 1.0) } else { (sums.0 + odds, sums.1) }
         });
@@ -46,7 +48,7 @@ pub(super) struct SoftmaxPoint {
     /// Half the deviance.
     pub loss: f64,
     /// λM times the unknowns, and the penalty's part of the cost.
-    pull: Array2<f64>,
+    penalty_gradient: Array2<f64>,
     pub penalty: f64,
 }
 
@@ -65,7 +67,7 @@ impl<'d> Labelled<'d> {
         }
     }
 
-    /// The model without slopes.
+    /// Returns the unknowns of the model without slopes.
     pub fn null(&self) -> Array2<f64> {
         let mut totals = Array1::<f64>::zeros(self.labels.len());
         self.classes.iter().zip(&self.weights).for_each(|(&class, weight)| totals[class] += weight);
@@ -73,7 +75,12 @@ impl<'d> Labelled<'d> {
     }
 
     pub fn scores(&self, unknowns: ArrayView2<'_, f64>) -> Array2<f64> {
-        self.columns.filled(self.labels.len(), self.columns.multiplier(unknowns))
+        by_row_blocks(
+            self.columns.dim.0,
+            self.labels.len(),
+            self.columns.height(),
+            &self.columns.multiplier(unknowns),
+        )
     }
 
     pub fn point(
@@ -82,8 +89,9 @@ impl<'d> Labelled<'d> {
         unknowns: Array2<f64>,
         scores: Array2<f64>,
     ) -> SoftmaxPoint {
-        let (mut probabilities, mut pull, height) =
-            (scores.clone(), Array2::zeros(unknowns.dim()), self.columns.height());
+        let mut probabilities = scores.clone();
+        let mut penalty_gradient = Array2::zeros(unknowns.dim());
+        let height = self.columns.height();
         let blocks = threads::blocks(0..scores.nrows(), height)
             .zip(probabilities.axis_chunks_iter_mut(Axis(0), height));
         let of_block = |(rows, mut block): (Range<usize>, ArrayViewMut2<'_, f64>)| {
@@ -91,13 +99,20 @@ impl<'d> Labelled<'d> {
             softmax(block.as_slice_mut().expect("it is row-major"), self.labels.len(), own)
         };
         let loss = threads::map(blocks.collect(), of_block).into_iter().sum();
-        penalty.times(unknowns.view(), pull.view_mut());
-        SoftmaxPoint { penalty: inner(&unknowns, &pull) / 2.0, unknowns, scores, probabilities, loss, pull }
+        penalty.times(unknowns.view(), penalty_gradient.view_mut());
+        SoftmaxPoint {
+            penalty: inner(&unknowns, &penalty_gradient) / 2.0,
+            unknowns,
+            scores,
+            probabilities,
+            loss,
+            penalty_gradient,
+        }
     }
 
     pub fn gradient(&self, point: &SoftmaxPoint) -> Array2<f64> {
-        let mut gradient = point.pull.clone();
-        self.columns.add_transposed(gradient.view_mut(), |rows, mut block| {
+        let mut gradient = point.penalty_gradient.clone();
+        self.columns.add_transposed(gradient.view_mut(), &|rows, mut block| {
             block.assign(&point.probabilities.slice(s![rows.clone(), ..]));
             for (i, row) in
                 rows.zip(block.as_slice_mut().expect("it is row-major").chunks_exact_mut(self.labels.len()))
@@ -127,7 +142,7 @@ impl Loss for Labelled<'_> {
     }
 }
 
-/// The labels that have weight, rising.
+/// Returns the labels of positive weight, in increasing order.
 pub(super) fn classes_of(labels: &[usize], weights: &Array1<f64>) -> Vec<usize> {
     let live = labels.iter().zip(weights).filter(|row| *row.1 > 0.0).map(|row| *row.0);
     std::collections::BTreeSet::from_iter(live).into_iter().collect()

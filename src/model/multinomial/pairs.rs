@@ -1,22 +1,22 @@
 //! Newton steps as ridge fits, with the accuracy of the least-squares solvers.
 //!
-//! diag p − ppᵀ = Σ pₖpₗ·ddᵀ over the pairs of classes k < l, where d = eₖ − eₗ. So a step is the weighted fit to the rows
-//! d ⊗ aᵢ, whose entries are exact. The weights are wᵢpₖpₗ, and the working residual is ±1/p where the pair holds the row's own
-//! class, of probability p. For two classes that is the step of a binomial GLM.
+//! diag p − ppᵀ = Σ pₖpₗ·ddᵀ over the pairs of classes k < l, where d = eₖ − eₗ. So a step is the weighted fit to
+//! the rows d ⊗ aᵢ, whose entries are exact. The weights are wᵢpₖpₗ, and the working residual is ±1/p where the
+//! pair holds the row's own class, of probability p. For two classes that is the step of a binomial GLM.
 
-use super::hessian::ClassPenalty;
 use super::loss::{Labelled, SoftmaxPoint, inner};
+use super::penalty::ClassPenalty;
 use super::step::{ClassSolver, SoftmaxStep, undetermined};
 use crate::matrix::{Csr, OwnedMatrix};
 use crate::model::likelihood::Likelihood;
 use crate::penalty::{OwnedPenalty, OwnedTerm};
-use crate::plan::{Driver, Output, Request};
+use crate::plan::{Driver, Output};
 use crate::prelude::*;
-use crate::problem::{Purpose, RealProblem, Regression};
+use crate::problem::{RealProblem, Regression};
 
 /// The most entries in those rows.
 const MAX_ENTRIES: usize = 1 << 24;
-/// A row far on the wrong side keeps its slope, and needs this much probability to carry it.
+/// The working residual of a badly misfitted row is 1/p, so p is kept above this.
 const LEAST_OWN_PROBABILITY: f64 = 1e-12;
 
 pub(super) struct PairwiseRidge<'p> {
@@ -25,14 +25,15 @@ pub(super) struct PairwiseRidge<'p> {
     scaled_penalty: &'p ClassPenalty<'p>,
     tolerance: f64,
     pairs: Vec<(usize, usize)>,
-    /// A block of columns for each class. The last rows hold the sums over the classes at 0.
+    /// A block of columns for each class. The last rows constrain the sums over the classes to 0.
     rows: OwnedMatrix,
     penalty: OwnedPenalty,
-    /// What has been taken off each column of A.
+    /// What has been subtracted from each column of A.
     shifts: Vec<f64>,
 }
 
-/// The mean of each column whose entries are all within a factor of 2 of it, where the subtraction is exact, and otherwise 0.
+/// Returns the mean of each column whose entries are all within a factor of 2 of it, so that subtracting it is
+/// exact (Sterbenz's lemma), and 0 for the other columns.
 fn exact_shifts(a: Matrix<'_>, data: &Labelled<'_>) -> Vec<f64> {
     let Some(means) = &data.columns.means else { return vec![0.0; a.ncols()] };
     let mut near = vec![0; a.ncols()];
@@ -44,7 +45,7 @@ fn exact_shifts(a: Matrix<'_>, data: &Labelled<'_>) -> Vec<f64> {
 }
 
 impl<'p> PairwiseRidge<'p> {
-    /// `None` if it would be too large.
+    /// Returns `None` if the problem would be too large.
     pub fn new(
         likelihood: Likelihood<'p>,
         data: &'p Labelled<'p>,
@@ -52,7 +53,9 @@ impl<'p> PairwiseRidge<'p> {
         tolerance: f64,
     ) -> Option<Self> {
         let Likelihood { a, training, lambda, .. } = likelihood;
-        let ((m, width), n, count) = (data.columns.dim, a.ncols(), data.labels.len());
+        let (m, width) = data.columns.dim;
+        let n = a.ncols();
+        let count = data.labels.len();
         ((count * count - count).saturating_mul(a.entries() + m) <= MAX_ENTRIES).then_some(())?;
         let pairs: Vec<_> = (0..count).flat_map(|l| (0..l).map(move |k| (k, l))).collect();
         let shifts = exact_shifts(a, data);
@@ -66,7 +69,8 @@ impl<'p> PairwiseRidge<'p> {
         });
         let mut is_unseen: Vec<bool> = (0..width).map(|j| scaled_penalty.is_free(j)).collect();
         shifted.for_each_entry(|_, j, _| is_unseen[j] = false);
-        let (sizes, first_sum) = (data.columns.scales().recip(), m * pairs.len());
+        let sizes = data.columns.scales().recip();
+        let first_sum = m * pairs.len();
         let rows = OwnedMatrix::of_entries((first_sum + count * width, count * width), |visit| {
             for (i, (pair, &(k, l))) in
                 (0..m).flat_map(|i| pairs.iter().enumerate().map(move |pair| (i, pair)))
@@ -83,7 +87,8 @@ impl<'p> PairwiseRidge<'p> {
                 visit(first_sum + if is_unseen[j] { column } else { j }, column, sizes[j]);
             }
         });
-        // Where the penalty has a null space, the sparse solver settles some problems that the dense one does not.
+        // Where the penalty has a null space, the sparse solver succeeds on some problems on which the dense one
+        // fails.
         let is_quicker_dense = a.is_dense()
             && scaled_penalty.least_curvature() > 0.0
             && (first_sum + count * width) * count * width <= MAX_ENTRIES;
@@ -105,10 +110,11 @@ impl<'p> PairwiseRidge<'p> {
         Some(Self { likelihood, data, scaled_penalty, tolerance, pairs, rows, penalty, shifts })
     }
 
-    /// The weights and the responses of the rows.
+    /// Returns the weights and the responses of the rows.
     fn working_data(&self, point: &SoftmaxPoint) -> [Array2<f64>; 2] {
         let rows = self.rows.matrix().nrows();
-        let (mut weights, mut responses) = (Array2::ones((rows, 1)), Array2::zeros((rows, 1)));
+        let mut weights = Array2::ones((rows, 1));
+        let mut responses = Array2::zeros((rows, 1));
         for (i, (&own, weight)) in self.data.classes.iter().zip(&self.data.weights).enumerate() {
             let own_probability = point.probabilities[(i, own)].max(LEAST_OWN_PROBABILITY);
             let probability = |k: usize| if k == own { own_probability } else { point.probabilities[(i, k)] };
@@ -124,7 +130,8 @@ impl<'p> PairwiseRidge<'p> {
 
 impl ClassSolver for PairwiseRidge<'_> {
     fn step(&mut self, point: &SoftmaxPoint) -> Result<SoftmaxStep> {
-        let (data, [weights, responses]) = (self.data, self.working_data(point));
+        let data = self.data;
+        let [weights, responses] = self.working_data(point);
         let problem = RealProblem::Regression(Regression {
             penalty: self.penalty.form(),
             weights: Some(Matrix::vectors(weights.view())),
@@ -133,8 +140,8 @@ impl ClassSolver for PairwiseRidge<'_> {
         let y = problem.targets(Matrix::vectors(responses.view()))?;
         // At λ = 0 a solver would take the least norm where the columns are dependent.
         let lambda = if self.likelihood.lambda > 0.0 { self.likelihood.lambda } else { 1.0 };
-        let driver = Driver::new(problem, Request::Auto, Some(self.tolerance), Purpose::Other)?;
-        let answer = driver.first_pass(Some(&y)).and_then(|()| driver.solve(&y, None, lambda, Output::X));
+        let driver = Driver::for_targets(problem, &y, Some(self.tolerance));
+        let answer = driver.and_then(|driver| driver.solve(&y, None, lambda, Output::X));
         let answer = answer.map_err(|_| undetermined())?;
         let width = data.columns.dim.1;
         let coefficients = Array2::from_shape_fn(point.unknowns.dim(), |(j, k)| answer.x[(k * width + j, 0)]);
@@ -142,8 +149,8 @@ impl ClassSolver for PairwiseRidge<'_> {
         let mut step = SoftmaxStep::new(data, &target - &point.unknowns, norm(&target));
         step.length.solve_error = answer.report.error_estimate;
 
-        let mut pull = Array2::zeros(target.dim());
-        self.scaled_penalty.times(step.unknowns.view(), pull.view_mut());
+        let mut penalty_gradient = Array2::zeros(target.dim());
+        self.scaled_penalty.times(step.unknowns.view(), penalty_gradient.view_mut());
         let differences = step
             .moves
             .rows()
@@ -153,7 +160,7 @@ impl ClassSolver for PairwiseRidge<'_> {
             .zip(&weights)
             .map(|(difference, weight)| weight * difference * difference)
             .sum::<f64>()
-            + inner(&step.unknowns, &pull);
+            + inner(&step.unknowns, &penalty_gradient);
         Ok(SoftmaxStep { derivatives: [-curvature, curvature], ..step })
     }
 }

@@ -19,7 +19,8 @@ pub(super) trait ClassSolver {
 }
 
 impl SoftmaxStep {
-    /// Without its derivatives and the error of its solve. `scale` is the norm that it is measured against.
+    /// Makes a step whose derivatives and solve error are still to be set. Its relative length is measured against
+    /// `scale`.
     pub fn new(data: &Labelled<'_>, unknowns: Array2<f64>, scale: f64) -> Self {
         let moves = data.scores(unknowns.view());
         let rows = moves.as_slice().expect("it is row-major").chunks_exact(data.labels.len());
@@ -33,7 +34,7 @@ impl SoftmaxStep {
 
 pub(super) fn undetermined() -> Error {
     ill_conditioned!(
-        "the columns of `a` and any intercept are dependent or nearly so, or they all but separate the classes, and the penalty is too weak there to settle their coefficients to the `tolerance`"
+        "the columns of `a` and any intercept are dependent or nearly so, or they nearly separate the classes, and the penalty is too weak there to determine their coefficients to the `tolerance`"
     )
     .with_remedies("raise that or λ, penalise those too, or drop a column", "penalise those too, or drop a column")
 }

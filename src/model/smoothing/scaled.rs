@@ -1,10 +1,12 @@
-//! Series in units where a pass cannot overflow, their λ, and the statistics of their fit.
+//! Series scaled so that a smoothing pass cannot overflow, with their λ and the statistics of their fit.
 
 use std::sync::OnceLock;
 
 use crate::kernel::Sequence;
+use crate::model::options::choose_lambda;
 use crate::model::student::interval_factor;
 use crate::model::uncertainty::no_rows_left;
+use crate::optimize::check_length;
 use crate::prelude::*;
 use crate::select::{GREATEST_LAMBDA, LambdaChoice, select_for_series};
 use crate::solution::Selection;
@@ -21,19 +23,19 @@ pub(super) struct ScaledSeries {
     /// y is the caller's over 2^`exponent`, less a level for each series.
     pub exponent: i32,
     pub levels: Vec<f64>,
-    /// The weights are the caller's over 2 to this even power, and λ over 2 to the next.
+    /// The weights are the caller's over 2^`weight_exponent`, which is even, and λ is over 2^`lambda_exponent`.
     #[cfg_attr(not(feature = "serde"), expect(dead_code))]
     pub weight_exponent: i32,
     lambda_exponent: i32,
     pub lambda: f64,
     pub selection: Option<Selection>,
-    /// For each series: ‖r‖², m − tr H and tr H.
+    /// The vector [‖r‖², m − tr H, tr H] of each series, in the order in which it is saved.
     pub sums: OnceLock<Vec<[f64; 3]>>,
 }
 
 impl ScaledSeries {
-    /// For series in the caller's units, whose weights are finite and not negative, and y finite. Their means are taken out, unless y
-    /// `is_centred`.
+    /// Scales series whose weights are finite and not negative, and whose y is finite, and chooses λ. Their means
+    /// are subtracted, unless y `is_centred`.
     pub fn new(mut all: Vec<Sequence>, is_centred: bool, choice: &LambdaChoice) -> Result<Self> {
         let greatest = |part: fn(&Sequence) -> &[f64]| {
             all.iter().map(|series| max_abs(&aview1(part(series)))).fold(0.0, f64::max)
@@ -41,7 +43,8 @@ impl ScaledSeries {
         let weight_exponent =
             exponent(greatest(|series| series.weights.as_deref().unwrap_or(&[1.0]))).unwrap_or(0) & !1;
         let exponent = exponent(greatest(|series| &series.y)).unwrap_or(0).clamp(-MAX_EXPONENT, MAX_EXPONENT);
-        let (mut levels, factor) = (Vec::new(), power_of_two(-exponent));
+        let mut levels = Vec::new();
+        let factor = power_of_two(-exponent);
         for series in &mut all {
             for weight in series.weights.iter_mut().flatten().filter(|weight| **weight > 0.0) {
                 *weight = scalbn(*weight, -weight_exponent);
@@ -65,16 +68,9 @@ impl ScaledSeries {
             .and_then(|series| series.knots.as_ref())
             .and_then(|knots| crate::numeric::exponent(knots.1));
         let lambda_exponent = weight_exponent - 3 * of_knots.unwrap_or(0);
-        let (lambda, selection) = match choice {
-            &LambdaChoice::Fixed(lambda) => {
-                (check::nonnegative_number("lambda", lambda).map(|()| lambda)?, None)
-            }
-            LambdaChoice::Tuned(criterion) => {
-                let selection =
-                    select_for_series(&all, (exponent + weight_exponent / 2, lambda_exponent), criterion)?;
-                (selection.lambda, Some(selection))
-            }
-        };
+        let exponents = (exponent + weight_exponent / 2, lambda_exponent);
+        let (lambda, selection) =
+            choose_lambda(choice, &|criterion| select_for_series(&all, exponents, criterion))?;
         Ok(Self {
             all,
             exponent,
@@ -91,8 +87,8 @@ impl ScaledSeries {
         scalbn(self.lambda, -self.lambda_exponent).clamp(LEAST_LAMBDA, GREATEST_LAMBDA)
     }
 
-    /// If x at a point has the mean μ and the variance v without it, its residual is (y − μ)/(1 + wv), and its
-    /// leverage wv/(1 + wv).
+    /// Returns the sums, which take one pass on first use. If x at a point has the mean μ and the variance v given
+    /// the other points, its residual is (y − μ)/(1 + wv), and its leverage is wv/(1 + wv).
     pub fn sums(&self) -> &Vec<[f64; 3]> {
         let of_series = |series: &Sequence| {
             let mut sums = [0.0; 3];
@@ -108,12 +104,12 @@ impl ScaledSeries {
         threads::cached(&self.sums, || self.all.iter().map(of_series).collect())
     }
 
-    /// The mean over the series of tr H.
+    /// Returns the mean of tr H over the series.
     pub fn degrees_of_freedom(&self) -> f64 {
         self.sums().iter().map(|sums| sums[2]).sum::<f64>() / self.all.len().max(1) as f64
     }
 
-    /// The half width of a band of series `k`, for a variance of 1 in the units of the series.
+    /// Returns the half width of a band of series `k`, for a variance of 1 in the scaled units.
     pub fn band_factor(&self, k: usize, level: f64) -> Result<f64> {
         let [squares, left, _] = self.sums()[k];
         let factor = interval_factor(level, left)?;
@@ -125,21 +121,15 @@ impl ScaledSeries {
     }
 }
 
-/// The checked `weights` of `n` points.
+/// Checks and copies the `weights` of `n` points.
 pub(super) fn checked_weights(weights: Option<Matrix<'_>>, n: usize) -> Result<Option<Vec<f64>>> {
     let Some(weights) = weights else { return Ok(None) };
-    if weights.nrows() != n {
-        return Err(invalid!(
-            "weights",
-            "has length {}, but `y` has {n} points; it needs one entry for each",
-            weights.nrows()
-        ));
-    }
+    check_length("weights", weights.nrows(), n, "points in `y`")?;
     check::nonnegative("weights", &weights)?;
     Ok(Some(weights.to_array().into_raw_vec_and_offset().0))
 }
 
-/// Refuses ∞ in `y`, where NaN marks a gap, and more points than a solution may have.
+/// Refuses an infinite `y`, or more points than a solution may have. NaN is accepted, since it marks a gap.
 pub(super) fn check_points(y: &Matrix<'_>) -> Result<()> {
     check::size("y", y)?;
     check::solution_size("y", &y.t(), y.ncols())?;

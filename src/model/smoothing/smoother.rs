@@ -4,7 +4,9 @@ use ndarray::{AsArray, Ix1};
 
 use super::scaled::{ScaledSeries, check_points, checked_weights};
 use crate::kernel::{Sequence, typed_array, with_axes};
-use crate::matrix::{as_columns, coefficients};
+use crate::matrix::as_columns;
+use crate::model::options::mark_gaps;
+use crate::optimize::column;
 use crate::prelude::*;
 use crate::scalar::Borrowed;
 use crate::select::{Criterion, LambdaChoice};
@@ -53,15 +55,15 @@ pub struct Smoother<'a, T> {
 }
 
 impl<'a, T: Scalar<Real = T>> Smoother<'a, T> {
-    /// With a fixed λ ≥ 0.
+    /// Creates a smoother with a fixed λ ≥ 0.
     ///
     /// See [the example](Self#example-the-options).
     pub fn new(lambda: f64) -> Self {
         Self { choice: LambdaChoice::Fixed(lambda), order: 2, weights: None }
     }
 
-    /// With the λ that `criterion` chooses: GCV, leave-one-out, REML, the discrepancy principle, or a number of
-    /// degrees of freedom. The default criterion stands for REML. Several series share one λ.
+    /// Creates a smoother whose λ `criterion` chooses: by GCV, leave-one-out, REML, the discrepancy principle, or a
+    /// number of degrees of freedom. The default criterion is REML. Several series share one λ.
     ///
     /// See [the example](Self#example-fill-a-gap-with-a-band).
     pub fn tuned(criterion: Criterion) -> Self {
@@ -90,10 +92,10 @@ impl<'a, T: Scalar<Real = T>> Smoother<'a, T> {
     ///
     /// # Errors
     ///
-    /// If an argument is invalid, a series has fewer points with weight than the order, or a high order costs the
-    /// answer its digits.
+    /// Fails if an argument is invalid, if a series has fewer points of positive weight than the order, or if a
+    /// high order makes the problem too ill conditioned for 12 digits.
     pub fn fit<D: Dimension>(&self, y: &ArrayRef<T, D>) -> Result<SmootherFit<T, D>> {
-        let weights = self.weights.map(|weights| coefficients::<T>(weights.reborrow()));
+        let weights = self.weights.as_deref().map(column);
         let columns = as_columns(y)?;
         let (series, x) = smooth(Matrix::vectors(columns), weights, self.order, &self.choice)?;
         // In double precision this reuses the memory of x.
@@ -120,16 +122,9 @@ fn smooth(
     check_points(&y)?;
     let weights = checked_weights(weights, n)?;
     let series = |k: usize| {
-        let (mut y, mut weights) =
-            (y.columns(k..k + 1).to_array().into_raw_vec_and_offset().0, weights.clone());
-        if weights.is_some() || y.iter().any(|y| y.is_nan()) {
-            let points = y.iter_mut().zip(weights.get_or_insert_with(|| vec![1.0; n]));
-            points
-                .filter(|(y, weight)| y.is_nan() || **weight == 0.0)
-                .for_each(|(y, weight)| (*y, *weight) = (0.0, 0.0));
-        }
-        let count =
-            weights.as_ref().map_or(n, |weights| weights.iter().filter(|&&weight| weight > 0.0).count());
+        let mut y = y.columns(k..k + 1).to_array().into_raw_vec_and_offset().0;
+        let mut weights = weights.clone();
+        let count = mark_gaps(&mut y, &mut weights);
         let needed = order + usize::from(n == order || matches!(choice, LambdaChoice::Tuned(_)));
         match count >= needed {
             true => Ok(Sequence { order, knots: None, weights, y }),
@@ -140,7 +135,8 @@ fn smooth(
         }
     };
     let scaled = ScaledSeries::new((0..y.ncols()).map(series).collect::<Result<_>>()?, false, choice)?;
-    let (lambda, unit) = (scaled.scaled_lambda(), power_of_two(scaled.exponent));
+    let lambda = scaled.scaled_lambda();
+    let unit = power_of_two(scaled.exponent);
     let solve = |(series, level): (&Sequence, &f64)| {
         let mut x = series.solution(lambda);
         if order > UNCHECKED_ORDER {
@@ -162,13 +158,14 @@ fn smooth(
         Ok(x)
     };
     let mut columns = threads::map(scaled.all.iter().zip(&scaled.levels).collect(), solve).into_iter();
-    let first = columns.next().unwrap_or(Ok(Vec::new()))?;
-    let all =
-        columns.try_fold(first, |mut all, column| column.map(|column| all.extend(column)).map(|()| all))?;
+    let mut all = columns.next().unwrap_or(Ok(Vec::new()))?;
+    for column in columns {
+        all.extend(column?);
+    }
     Ok((scaled, all))
 }
 
-/// What a [`Smoother`] returns. Its statistics take another pass, when they are first asked for.
+/// The result of a [`Smoother`]. Its statistics take another pass when they are first requested.
 ///
 /// See [the example](Smoother#example-fill-a-gap-with-a-band).
 #[derive(Clone, Debug)]
@@ -178,42 +175,43 @@ pub struct SmootherFit<T, D: Dimension = Ix1> {
 }
 
 impl<T: Scalar<Real = T>, D: Dimension> SmootherFit<T, D> {
-    /// x, in the shape of y.
+    /// Returns x, in the shape of y.
     ///
     /// See [the example](Smoother#example-the-options).
     pub fn values(&self) -> &Array<T, D> {
         &self.values
     }
 
-    /// x, without the rest.
+    /// Consumes the result, and returns x.
     ///
     /// See [the example](Smoother#example-the-options).
     pub fn into_values(self) -> Array<T, D> {
         self.values
     }
 
-    /// The λ that was given or chosen.
+    /// Returns the λ that was given or chosen.
     ///
     /// See [the example](Smoother#example-fill-a-gap-with-a-band).
     pub fn lambda(&self) -> f64 {
         self.series.lambda
     }
 
-    /// For a tuned smoother: the criterion's score, and whether that was a true minimum.
+    /// For a tuned smoother, returns the criterion's score, and whether that was a true minimum.
     ///
     /// See [the example](Smoother#example-fill-a-gap-with-a-band).
     pub fn selection(&self) -> Option<&Selection> {
         self.series.selection.as_ref()
     }
 
-    /// The effective number of coefficients, tr H. For several series, its mean.
+    /// Returns the effective number of coefficients, tr H. For several series it is their mean.
     ///
     /// See [the example](Smoother#example-fill-a-gap-with-a-band).
     pub fn degrees_of_freedom(&self) -> f64 {
         self.series.degrees_of_freedom()
     }
 
-    /// The lower and the upper end of an interval that holds the true x at each point with the probability `level`.
+    /// Returns the lower and upper ends of an interval that contains the true x at each point with the probability
+    /// `level`.
     ///
     /// It uses the posterior covariance σ²(W + λDᵀD)⁻¹, and Student's t with m − tr H degrees of freedom. Each series
     /// has its own σ² = Σ wᵢrᵢ²/(m − tr H).
@@ -222,7 +220,7 @@ impl<T: Scalar<Real = T>, D: Dimension> SmootherFit<T, D> {
     ///
     /// # Errors
     ///
-    /// Unless 0 < `level` < 1, and if no point is left to estimate the noise.
+    /// Fails unless 0 < `level` < 1, and if m − tr H is too small to estimate the noise.
     pub fn bands(&self, level: f64) -> Result<(Array<T, D>, Array<T, D>)> {
         let x = Matrix::vectors(as_columns(&self.values)?).to_array();
         let mut reach = Array2::zeros(x.dim().f());

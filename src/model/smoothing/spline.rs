@@ -6,7 +6,7 @@ use ndarray::{AsArray, Ix1};
 
 use super::scaled::{ScaledSeries, check_points, checked_weights};
 use crate::kernel::{Sequence, typed_vector};
-use crate::matrix::coefficients;
+use crate::optimize::{check_length, column};
 use crate::prelude::*;
 use crate::scalar::Borrowed;
 use crate::select::{Criterion, LambdaChoice};
@@ -51,11 +51,7 @@ pub struct Spline<'a, T> {
     weights: Option<Borrowed<'a, T, Ix1>>,
 }
 
-fn column<T: Scalar>(values: &ArrayRef1<T>) -> Matrix<'_> {
-    Matrix::vectors(values.view().insert_axis(Axis(1)))
-}
-
-/// The finite entries of the argument `t`.
+/// Checks that the argument `t` is finite, and copies it.
 fn abscissae(t: Matrix<'_>) -> Result<Vec<f64>> {
     check::size("t", &t)?;
     check::solution_size("t", &t.t(), 1)?;
@@ -64,15 +60,15 @@ fn abscissae(t: Matrix<'_>) -> Result<Vec<f64>> {
 }
 
 impl<'a, T: Scalar<Real = T>> Spline<'a, T> {
-    /// With a fixed λ ≥ 0.
+    /// Creates a spline with a fixed λ ≥ 0.
     ///
     /// See [the example](Self#example-the-options).
     pub fn new(lambda: f64) -> Self {
         Self { choice: LambdaChoice::Fixed(lambda), weights: None }
     }
 
-    /// With the λ that `criterion` chooses, as for a [`Smoother`](crate::Smoother::tuned). Each point counts as one
-    /// observation, also where abscissae are tied.
+    /// Creates a spline whose λ `criterion` chooses, as for a [`Smoother`](crate::Smoother::tuned). Each point
+    /// counts as one observation, also where abscissae are tied.
     ///
     /// See [the example](Self#example-a-slope-from-noisy-points).
     pub fn tuned(criterion: Criterion) -> Self {
@@ -93,10 +89,10 @@ impl<'a, T: Scalar<Real = T>> Spline<'a, T> {
     ///
     /// # Errors
     ///
-    /// If an argument is invalid, or fewer than two distinct abscissae have weight.
+    /// Fails if an argument is invalid, or fewer than two distinct abscissae have weight.
     pub fn fit(&self, t: &ArrayRef1<T>, y: &ArrayRef1<T>) -> Result<SplineFit<T>> {
-        let weights = self.weights.map(|weights| coefficients::<T>(weights.reborrow()));
-        Curve::new(column(t), column(y), weights, &self.choice).map(SplineFit::of)
+        let curve = Curve::new(column(t), column(y), self.weights.as_deref().map(column), &self.choice)?;
+        Ok(SplineFit::new(curve, false))
     }
 }
 
@@ -112,16 +108,10 @@ pub(super) struct Curve {
 
 impl Curve {
     fn new(t: Matrix<'_>, y: Matrix<'_>, weights: Option<Matrix<'_>>, choice: &LambdaChoice) -> Result<Self> {
-        if t.nrows() != y.nrows() {
-            return Err(invalid!(
-                "y",
-                "has length {}, but `t` has {}; it needs one entry for each",
-                y.nrows(),
-                t.nrows()
-            ));
-        }
+        check_length("y", y.nrows(), t.nrows(), "points in `t`")?;
         check_points(&y)?;
-        let (mut t, mut weights) = (abscissae(t)?, checked_weights(weights, y.nrows())?);
+        let mut t = abscissae(t)?;
+        let mut weights = checked_weights(weights, y.nrows())?;
         let mut y = y.to_array().into_raw_vec_and_offset().0;
         let is_used = |&i: &usize| !y[i].is_nan() && weights.as_ref().is_none_or(|weights| weights[i] > 0.0);
         if !(t.is_sorted() && (0..t.len()).all(|i| is_used(&i))) {
@@ -131,12 +121,13 @@ impl Curve {
                 *values = order.iter().map(|&(_, i)| values[i]).collect();
             }
         }
-        Self::of_sorted(t, (y, false), weights, choice)
+        Self::of_sorted(t, y, false, weights, choice)
     }
 
     pub fn of_sorted(
         t: Vec<f64>,
-        (y, is_centred): (Vec<f64>, bool),
+        y: Vec<f64>,
+        is_centred: bool,
         weights: Option<Vec<f64>>,
         choice: &LambdaChoice,
     ) -> Result<Self> {
@@ -161,9 +152,10 @@ impl Curve {
         self.series.all[0].knots.as_ref().map_or((&[], 1.0), |(knots, scale)| (knots, *scale))
     }
 
-    /// The derivative of this `order`, by Taylor's formula from the knot on the left.
+    /// Evaluates the derivative of this `order` by Taylor's formula from the knot on the left.
     fn at(&self, places: &[f64], order: usize) -> Array1<f64> {
-        let ((knots, scale), mut after) = (self.knots(), 0);
+        let (knots, scale) = self.knots();
+        let mut after = 0;
         let e = self.series.exponent + order.min(4) as i32 * exponent(scale).unwrap_or(0);
         let value = |&place: &f64| {
             // Places that come in order need no search.
@@ -191,10 +183,11 @@ impl Curve {
     }
 
     fn bands(&self, places: &[f64], level: f64) -> Result<[Array1<f64>; 2]> {
-        let (factor, mut order) = (self.series.band_factor(0, level)?, Vec::from_iter(0..places.len()));
+        let factor = self.series.band_factor(0, level)?;
+        let mut order = Vec::from_iter(0..places.len());
         order.sort_by(|&i, &j| places[i].total_cmp(&places[j]));
-        let (sorted, mut reach) =
-            (Vec::from_iter(order.iter().map(|&i| places[i])), Array1::zeros(places.len()));
+        let sorted = Vec::from_iter(order.iter().map(|&i| places[i]));
+        let mut reach = Array1::zeros(places.len());
         let visit = &mut |k: usize, _, variance: f64| reach[order[k]] = factor * variance.sqrt();
         self.series.all[0].between_knots(self.series.scaled_lambda(), &sorted, visit);
         let centres = self.at(places, 0);
@@ -202,8 +195,8 @@ impl Curve {
     }
 }
 
-/// What a [`Spline`] returns. With the feature `serde` it can be [saved](crate::guide::saving). Its curve
-/// determines the points that it was fitted to.
+/// The result of a [`Spline`]. With the feature `serde` it can be [saved](crate::guide::saving). The points that it
+/// was fitted to can be recovered from its curve.
 ///
 /// See [the example](Spline#example-a-slope-from-noisy-points).
 #[derive(Clone, Debug)]
@@ -214,11 +207,12 @@ pub struct SplineFit<T> {
 }
 
 impl<T: Scalar<Real = T>> SplineFit<T> {
-    pub(super) fn of(curve: Curve) -> Self {
-        Self { curve, saves_data: false, element: PhantomData }
+    pub(super) fn new(curve: Curve, saves_data: bool) -> Self {
+        Self { curve, saves_data, element: PhantomData }
     }
 
-    /// Makes `serde` write the values of y in place of the curve, which makes the file smaller. Either file gives every figure.
+    /// Makes `serde` write the values of y in place of the curve, which makes the file smaller. Either file
+    /// supports every method.
     ///
     /// See [the manual](crate::guide::saving).
     #[must_use]
@@ -227,57 +221,58 @@ impl<T: Scalar<Real = T>> SplineFit<T> {
         self
     }
 
-    /// f at each of `t`.
+    /// Returns f at each of `t`.
     ///
     /// See [the example](Spline#example-the-options).
     ///
     /// # Errors
     ///
-    /// If `t` is not finite, or a value overflows.
+    /// Fails if `t` is not finite, or a value overflows.
     pub fn predict(&self, t: &ArrayRef1<T>) -> Result<Array1<T>> {
         self.derivative(t, 0)
     }
 
-    /// The derivative of f of this `order`. The third jumps at a knot, and is taken from the right.
+    /// Returns the derivative of f of this `order`. The third jumps at a knot, and is taken from the right.
     ///
     /// See [the example](Spline#example-a-slope-from-noisy-points).
     ///
     /// # Errors
     ///
-    /// As [`predict`](Self::predict).
+    /// Fails in the same cases as [`predict`](Self::predict).
     pub fn derivative(&self, t: &ArrayRef1<T>, order: usize) -> Result<Array1<T>> {
         typed_vector(&self.curve.at(&abscissae(column(t))?, order), "the curve")
     }
 
-    /// The lower and the upper end of Wahba's (1983) Bayesian interval for f at each of `t`, with the probability
-    /// `level`. σ and Student's t are as for [`SmootherFit::bands`](crate::SmootherFit::bands). Each call takes a pass
-    /// over the points of the fit.
+    /// Returns the lower and upper ends of Wahba's (1983) Bayesian interval for f at each of `t`, with the
+    /// probability `level`. σ and Student's t are as for [`SmootherFit::bands`](crate::SmootherFit::bands). Each
+    /// call takes a pass over the points of the fit.
     ///
     /// See [the example](Spline#example-a-slope-from-noisy-points).
     ///
     /// # Errors
     ///
-    /// As [`predict`](Self::predict); unless 0 < `level` < 1; and if no point is left to estimate the noise.
+    /// Fails as [`predict`](Self::predict) does, unless 0 < `level` < 1, and if m − tr H is too small to estimate
+    /// the noise.
     pub fn bands(&self, t: &ArrayRef1<T>, level: f64) -> Result<(Array1<T>, Array1<T>)> {
         let [lower, upper] = self.curve.bands(&abscissae(column(t))?, level)?;
         Ok((typed_vector(&lower, "the bands")?, typed_vector(&upper, "the bands")?))
     }
 
-    /// The λ that was given or chosen.
+    /// Returns the λ that was given or chosen.
     ///
     /// See [the example](Spline#example-a-slope-from-noisy-points).
     pub fn lambda(&self) -> f64 {
         self.curve.series.lambda
     }
 
-    /// For a tuned spline: the criterion's score, and whether that was a true minimum.
+    /// For a tuned spline, returns the criterion's score, and whether that was a true minimum.
     ///
     /// See [the example](Spline#example-a-slope-from-noisy-points).
     pub fn selection(&self) -> Option<&Selection> {
         self.curve.series.selection.as_ref()
     }
 
-    /// The effective number of coefficients, tr H.
+    /// Returns the effective number of coefficients, tr H.
     ///
     /// See [the example](Spline#example-a-slope-from-noisy-points).
     pub fn degrees_of_freedom(&self) -> f64 {
