@@ -98,10 +98,10 @@ impl Whitening {
             (entries.diag().to_owned(), eigenvalue_rounding(entries.nrows(), matrix.epsilon()));
         // A pivot is the variance of a row given those before it. One that is only rounding would magnify rounding.
         let factored = Backend::Faer.cholesky(entries).and_then(|triangle| {
-            let is_lost = |&i: &usize| triangle[(i, i)].powi(2) <= noise * variances[i];
-            (0..variances.len()).find(is_lost).map_or(Ok(()), Err).map(|()| triangle)
+            let lost = (0..variances.len()).find(|&i| triangle[(i, i)].powi(2) <= noise * variances[i]);
+            lost.map_or(Ok(Self(Correlation::Triangle(triangle))), Err)
         });
-        factored.map(|triangle| Self(Correlation::Triangle(triangle))).map_err(|row| {
+        factored.map_err(|row| {
             indefinite!(Some(row), "`covariance` is not positive definite: it leaves row {row} no noise of its own; add a little to its diagonal")
         })
     }

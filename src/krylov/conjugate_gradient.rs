@@ -5,12 +5,10 @@ use super::driver::{IterativeMethod, Recurrence, Restartable};
 use super::options::iterative_options;
 use super::solver::IterativeSolver;
 use crate::prelude::*;
-use crate::problem::IterativeOptions;
-use crate::problem::Problem;
+use crate::problem::{IterativeOptions, Problem};
 use crate::solution::Method;
 use crate::solver::{Factor, Solver};
-use crate::system::{OperatorSystem, System};
-use crate::system::{combine, inner_product, normalize};
+use crate::system::{OperatorSystem, System, combine, inner_product, normalize};
 
 /// Solves a Hermitian positive definite A + λL from products alone, in about √κ steps for each digit.
 ///
@@ -82,20 +80,20 @@ impl CgRecurrence {
     }
 
     /// Begins from `residual`, and returns its norm.
-    pub fn begin(&mut self, matrix: &mut impl System) -> Result<f64> {
+    pub fn begin(&mut self, matrix: &mut dyn System) -> Result<f64> {
         self.size = matrix.precondition_definite(&self.residual, &mut self.direction)?;
         normalize(&mut self.direction, self.size);
         Ok(self.size)
     }
 
     /// dᵀHd for the direction d, whose product with the residual is `size`.
-    pub fn curvature(&mut self, matrix: &mut impl System) -> Result<f64> {
+    pub fn curvature(&mut self, matrix: &mut dyn System) -> Result<f64> {
         matrix.times(&self.direction, &mut self.image)?;
         Ok(inner_product(&mut self.image, &self.direction))
     }
 
     /// Steps along the direction, whose `curvature` has just been found, and returns the norm of the new residual.
-    pub fn step_with(&mut self, curvature: f64, matrix: &mut impl System, x: &mut [f64]) -> Result<f64> {
+    pub fn step_with(&mut self, curvature: f64, matrix: &mut dyn System, x: &mut [f64]) -> Result<f64> {
         combine(1.0, x, self.size / curvature, &self.direction);
         combine(1.0, &mut self.residual, -self.size / curvature, &self.image);
         let size = matrix.precondition_definite(&self.residual, &mut self.image)?;

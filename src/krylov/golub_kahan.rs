@@ -1,8 +1,7 @@
 //! Bidiagonalisation of the stacked matrix (Golub and Kahan 1965): BV = U·(α on the diagonal, β below it).
 
 use crate::prelude::*;
-use crate::system::{OperatorSystem, System};
-use crate::system::{combine, length, normalize};
+use crate::system::{OperatorSystem, System, combine, length, normalize};
 
 /// Only the newest columns are kept.
 pub(crate) struct GolubKahan {

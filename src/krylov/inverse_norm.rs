@@ -6,7 +6,7 @@
 
 use super::driver::{KrylovRun, Restartable};
 use super::estimator::{ErrorEstimator, Norms, distances, lengths};
-use super::options::Settings;
+use super::options::{DEFAULT_LIMIT, Settings};
 use crate::backend::RANK_THRESHOLD;
 use crate::penalty::Form;
 use crate::prelude::*;
@@ -95,13 +95,23 @@ impl InverseNorm {
         system: &mut OperatorSystem<'_>,
         method: &mut dyn Restartable,
     ) -> Result<Option<Norms>> {
-        let probed = self.probed[0]
-            .map_or_else(|| probe(system, method, steps.max(SHORT_PROBE), self.usable_least(), false), Ok)?;
-        Ok(if let ProbeResult::Regular(magnification) = self.probed[0].insert(probed) {
-            Some(*magnification)
-        } else {
-            None
+        Ok(match self.probe_once(system, method, steps.max(SHORT_PROBE), false)? {
+            ProbeResult::Regular(magnification) => Some(magnification),
+            _ => None,
         })
+    }
+
+    /// Runs [`probe`], or returns its result for an earlier right-hand side.
+    fn probe_once(
+        &mut self,
+        system: &mut OperatorSystem<'_>,
+        method: &mut dyn Restartable,
+        limit: usize,
+        only_data: bool,
+    ) -> Result<ProbeResult> {
+        let least = self.usable_least();
+        let cached = &mut self.probed[usize::from(only_data)];
+        Ok(*cached.insert(cached.map_or_else(|| probe(system, method, limit, least, only_data), Ok)?))
     }
 
     /// For a run that has converged as far as it can see.
@@ -117,9 +127,9 @@ impl InverseNorm {
         let is_harmless =
             self.lambda == 0.0 || misfit <= RANK_THRESHOLD || f64::EPSILON * misfit <= tolerance * self.least;
         let only_data = self.keeps_row_space && !self.admits_start() && is_harmless;
-        let (slot, least) = (usize::from(only_data), self.usable_least());
-        let probed = self.probed[slot]
-            .map_or_else(|| probe(system, method, settings.probe_limit(), least, only_data), Ok)?;
+        let least = self.usable_least();
+        // A random right-hand side can need more steps than the caller allowed for theirs.
+        let probed = self.probe_once(system, method, settings.limit().max(DEFAULT_LIMIT), only_data)?;
         // A null vector is believed only if neither the units of x nor a faint penalty can be mistaken for one.
         // `Lsmr` does not square them.
         let spread = if settings.method == Method::Lsmr { LSMR_SPREAD } else { SQUARED_SPREAD };
@@ -130,7 +140,7 @@ impl InverseNorm {
                 least == 0.0 && system.penalty_share >= VISIBLE_PENALTY
             };
         let name = settings.method;
-        match *self.probed[slot].insert(probed) {
+        match probed {
             ProbeResult::Regular(magnification) => Ok(magnification),
             ProbeResult::Singular(magnification)
                 if is_null || (only_data && system.remaining_spread() <= spread) =>

@@ -5,12 +5,10 @@ use super::golub_kahan::GolubKahan;
 use super::options::iterative_options;
 use super::solver::IterativeSolver;
 use crate::prelude::*;
-use crate::problem::IterativeOptions;
-use crate::problem::{LeastSquares, RealProblem, Sealed};
+use crate::problem::{IterativeOptions, LeastSquares, RealProblem, Sealed};
 use crate::solution::Method;
 use crate::solver::{Factor, Solver};
-use crate::system::OperatorSystem;
-use crate::system::combine;
+use crate::system::{OperatorSystem, combine};
 
 /// Least squares from products with A and Aᴴ alone, for a dense or sparse matrix or an operator.
 ///

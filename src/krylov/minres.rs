@@ -4,12 +4,10 @@ use super::driver::{IterativeMethod, Recurrence, Restartable};
 use super::options::iterative_options;
 use super::solver::IterativeSolver;
 use crate::prelude::*;
-use crate::problem::IterativeOptions;
-use crate::problem::{Sealed, Shifted};
+use crate::problem::{IterativeOptions, Sealed, Shifted};
 use crate::solution::Method;
 use crate::solver::{Factor, Solver};
-use crate::system::{OperatorSystem, System};
-use crate::system::{combine, normalize};
+use crate::system::{OperatorSystem, System, combine, normalize};
 
 /// Solves a Hermitian A + λL, which may be indefinite, from products alone.
 ///
@@ -60,13 +58,12 @@ impl IterativeMethod for Minres<'_> {
 
     fn begin(&self, system: &mut OperatorSystem<'_>) -> Result<Box<dyn Restartable>> {
         system.check_hermitian(check::LARGE_UNSYMMETRIC_REMEDY)?;
-        let [v, image, duals @ .., older, old] =
-            std::array::from_fn::<_, 6, _>(|_| vec![0.0; system.shape().1]);
+        let zeros = || vec![0.0; system.shape().1];
         Ok(Box::new(MinresRecurrence {
-            v,
-            image,
-            duals,
-            directions: [older, old],
+            v: zeros(),
+            image: zeros(),
+            duals: [zeros(), zeros()],
+            directions: [zeros(), zeros()],
             column: Rotated::default(),
             size: 0.0,
         }))

@@ -7,21 +7,19 @@ use crate::solution::Method;
 pub(crate) const DEFAULT_LIMIT: usize = 20_000;
 
 /// What a run needs to know of the caller and of the method.
+#[derive(Clone)]
 pub(crate) struct Settings<'a> {
-    pub options: &'a IterativeOptions<'a>,
+    pub options: IterativeOptions<'a>,
     pub method: Method,
+    /// The cause of a divergence, and its remedy.
     pub divergence: &'static str,
-    pub parts: usize,
+    /// The number of steps, if the caller gave that in place of a tolerance.
+    pub steps: Option<usize>,
 }
 
 impl Settings<'_> {
     pub fn limit(&self) -> usize {
         self.options.max_iterations.unwrap_or(DEFAULT_LIMIT)
-    }
-
-    /// A random right-hand side can take more steps than the caller allowed for theirs.
-    pub fn probe_limit(&self) -> usize {
-        self.limit().max(DEFAULT_LIMIT)
     }
 }
 

@@ -6,8 +6,7 @@ use crate::penalty::{Form, ScaledPenalty};
 use crate::prelude::*;
 use crate::problem::RealProblem;
 use crate::solution::Method;
-use crate::system::{OperatorSystem, System};
-use crate::system::{combine, length, normalize, scale};
+use crate::system::{OperatorSystem, System, combine, length, normalize, scale};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Richardson {

@@ -8,8 +8,7 @@ use super::inverse_norm::InverseNorm;
 use super::options::Settings;
 use crate::prelude::*;
 use crate::progress::Progress;
-use crate::system::OperatorSystem;
-use crate::system::length;
+use crate::system::{OperatorSystem, length};
 
 /// A run shows ‖H⁻¹‖ only once its residual has fallen by this.
 const FALL: f64 = 1e-2;
@@ -26,21 +25,21 @@ pub(crate) struct Run<'r, 's> {
     system: &'r mut OperatorSystem<'s>,
     method: &'r mut dyn Restartable,
     x: Vec<f64>,
-    seen: Monitor<'r>,
+    monitor: Monitor<'r>,
 }
 
 /// What has been seen of a run.
 struct Monitor<'r> {
     settings: &'r Settings<'r>,
     estimator: ErrorEstimator,
-    /// x in the caller's units.
-    shown: Vec<f64>,
+
     residual: f64,
     outcome: Outcome,
 }
 
 #[derive(Default)]
 pub(crate) struct Outcome {
+    /// x in the caller's units.
     pub x: Vec<f64>,
     pub error: f64,
     pub residual_norm: f64,
@@ -59,80 +58,81 @@ impl<'r, 's> Run<'r, 's> {
         let residual = finite(method.restart(system, &x)?)?;
         let estimator = ErrorEstimator::new(&x, residual);
         let error = f64::from(residual != 0.0);
-        let seen = Monitor {
+        let monitor = Monitor {
             settings,
             estimator,
-            shown: x.clone(),
             residual,
-            outcome: Outcome { error, ..Outcome::default() },
+            outcome: Outcome { x: x.clone(), error, ..Outcome::default() },
         };
-        Ok(Self { system, method, x, seen })
+        Ok(Self { system, method, x, monitor })
     }
 
     /// Moves to `start`, if that is better than the prior.
     pub fn warm(&mut self, start: impl Iterator<Item = f64>) -> Result<()> {
         let start =
             self.system.within_bounds(start.map(|value| scalbn(value, self.system.x_exponent)).collect());
-        if self.seen.outcome.error == 0.0 || length(&start) > FARTHEST_START {
+        if self.monitor.outcome.error == 0.0 || length(&start) > FARTHEST_START {
             return Ok(());
         }
         let residual = self.method.restart(self.system, &start)?;
-        if residual >= self.seen.residual || residual.is_nan() {
+        if residual >= self.monitor.residual || residual.is_nan() {
             return self.method.restart(self.system, &self.x).map(drop);
         }
-        (self.x, self.seen.residual) = (start, residual);
+        (self.x, self.monitor.residual) = (start, residual);
         self.measure();
         Ok(())
     }
 
     /// Replaces the residual by the true one.
     fn restart(&mut self) -> Result<()> {
-        self.seen.residual = finite(self.method.restart(self.system, &self.x)?)?;
-        self.seen.estimator.correct(self.seen.residual);
+        self.monitor.residual = finite(self.method.restart(self.system, &self.x)?)?;
+        self.monitor.estimator.correct(self.monitor.residual);
         Ok(())
     }
 
     fn measure(&mut self) {
-        self.seen.outcome.error = self.seen.estimator.error(&self.x, self.seen.residual, &self.system.scales);
+        self.monitor.outcome.error =
+            self.monitor.estimator.error(&self.x, self.monitor.residual, &self.system.scales);
     }
 
     /// Iterates until x meets the tolerance, or can come no nearer, also along the weakest direction of H.
     pub fn converge(mut self, tolerance: f64, inverse_norm: &mut InverseNorm) -> Result<Outcome> {
         let is_bounded =
-            inverse_norm.bound(tolerance).map(|bound| self.seen.estimator.raise(bound)).is_some();
-        if self.seen.residual != self.seen.estimator.first_residual() {
+            inverse_norm.bound(tolerance).map(|bound| self.monitor.estimator.raise(bound)).is_some();
+        if self.monitor.residual != self.monitor.estimator.first_residual() {
             self.measure();
         }
-        self.seen.report(self.system, &self.x);
-        let is_solved = self.seen.residual == 0.0 && self.system.misfit == 0.0;
+        self.monitor.report(self.system, &self.x);
+        let is_solved = self.monitor.residual == 0.0 && self.system.misfit == 0.0;
         self.iterate(tolerance)?;
-        if !(is_bounded || is_solved || self.seen.outcome.is_stopped) {
-            let magnification = inverse_norm.probed(self.system, self.method, self.seen.settings, tolerance);
+        if !(is_bounded || is_solved || self.monitor.outcome.is_stopped) {
             let magnification =
-                magnification.map_err(|error| self.seen.with_iterate(self.system, &self.x, error))?;
+                inverse_norm.probed(self.system, self.method, self.monitor.settings, tolerance);
+            let magnification =
+                magnification.map_err(|error| self.monitor.with_iterate(self.system, &self.x, error))?;
             self.restart()?;
-            if self.seen.estimator.raise(magnification) {
+            if self.monitor.estimator.raise(magnification) {
                 self.measure();
                 self.iterate(tolerance)?;
             }
         }
-        if self.seen.outcome.is_stopped {
+        if self.monitor.outcome.is_stopped {
             self.doubt(inverse_norm);
-        } else if !is_solved && self.seen.outcome.iterations > 0 {
+        } else if !is_solved && self.monitor.outcome.iterations > 0 {
             // A computed residual can be smaller than its own rounding, which H⁻¹ magnifies all the same. The
             // margin of the magnification is not wanted here.
             let noise = self.system.residual_rounding(&self.x)? / 10.0;
             let floor = relative(
-                self.seen.estimator.magnification.map(|factor| factor * noise),
+                self.monitor.estimator.magnification.map(|factor| factor * noise),
                 lengths(&self.x, &self.system.scales),
             );
-            self.seen.outcome.error = self.seen.outcome.error.max(floor);
+            self.monitor.outcome.error = self.monitor.outcome.error.max(floor);
             if floor > tolerance.max(USABLE) {
                 return Err(self.stalled());
             }
         }
         if inverse_norm.is_ambiguous() {
-            self.seen.outcome.error = 1.0;
+            self.monitor.outcome.error = 1.0;
         }
         Ok(self.finish())
     }
@@ -140,39 +140,39 @@ impl<'r, 's> Run<'r, 's> {
     fn stalled(&self) -> Error {
         self.failure(format_args!(
             "stalls at an error of about {:.0e}: the problem is singular, or too ill conditioned for its precision",
-            self.seen.outcome.error
+            self.monitor.outcome.error
         )).needs_larger_lambda()
     }
 
     /// For an x that nothing has vouched for. Its error is at most about 1, or what the penalty allows.
     fn doubt(&mut self, inverse_norm: &InverseNorm) {
         let bound =
-            inverse_norm.bound(1.0).map_or(1.0, |bound| bound[0] * self.seen.residual / length(&self.x));
-        self.seen.outcome.error = self.seen.outcome.error.max(bound.min(1.0));
+            inverse_norm.bound(1.0).map_or(1.0, |bound| bound[0] * self.monitor.residual / length(&self.x));
+        self.monitor.outcome.error = self.monitor.outcome.error.max(bound.min(1.0));
     }
 
     /// Goes on until a true residual shows that x meets the tolerance, or can come no nearer.
     fn iterate(&mut self, tolerance: f64) -> Result<()> {
-        let limit = self.seen.settings.limit();
+        let limit = self.monitor.settings.limit();
         // Then y is orthogonal to A as far as can be told, and x is the prior.
-        if self.seen.residual == self.seen.estimator.first_residual()
-            && self.method.is_exhausted(self.seen.residual, self.seen.residual)
+        if self.monitor.residual == self.monitor.estimator.first_residual()
+            && self.method.is_exhausted(self.monitor.residual, self.monitor.residual)
         {
             return Ok(());
         }
-        while self.seen.outcome.error > tolerance && !self.seen.outcome.is_stopped {
-            if self.seen.outcome.iterations >= limit {
+        while self.monitor.outcome.error > tolerance && !self.monitor.outcome.is_stopped {
+            if self.monitor.outcome.iterations >= limit {
                 return Err(self.failure(format_args!(
                     "did not converge in {limit} iterations: the error is about {:.0e}, and the tolerance is {tolerance:e}",
-                    self.seen.outcome.error
+                    self.monitor.outcome.error
                 )).with_remedies("raise `max_iterations`, `tolerance` or λ, or add a `preconditioner`", "raise `max_iterations` or `tolerance`, or give λ"));
             }
-            let (before, from) = (self.seen.residual, self.x.clone());
-            let steps_before = self.seen.outcome.iterations;
+            let (before, from) = (self.monitor.residual, self.x.clone());
+            let steps_before = self.monitor.outcome.iterations;
             let mut passes = 0;
-            self.advance(limit, |seen, method| {
+            self.advance(limit, &mut |monitor, method| {
                 // One more step shows whether a sudden fall has left a weak direction unseen.
-                let is_near = seen.outcome.error <= tolerance / 2.0 && seen.residual <= FALL * before;
+                let is_near = monitor.outcome.error <= tolerance / 2.0 && monitor.residual <= FALL * before;
                 passes = if is_near && !(steps_before == 0 && method.has_more_to_fit(tolerance)) {
                     passes + 1
                 } else {
@@ -180,19 +180,19 @@ impl<'r, 's> Run<'r, 's> {
                 };
                 passes == 2
             })?;
-            let (has_fallen, expected) = (self.seen.residual <= FALL * before, self.seen.outcome.error);
+            let (has_fallen, expected) = (self.monitor.residual <= FALL * before, self.monitor.outcome.error);
             self.restart()?;
             self.measure();
             let is_stalled =
-                self.seen.residual > 0.5 * before || self.seen.outcome.iterations == steps_before;
-            if is_stalled && self.seen.outcome.iterations < limit && !self.seen.outcome.is_stopped {
+                self.monitor.residual > 0.5 * before || self.monitor.outcome.iterations == steps_before;
+            if is_stalled && self.monitor.outcome.iterations < limit && !self.monitor.outcome.is_stopped {
                 // The residual is only rounding now, and the last correction was a sample of its effect.
                 let scales = &self.system.scales;
                 let sampled =
                     10.0 * relative(distances(&self.x, &from, scales), lengths(&self.x, scales)) + expected;
-                self.seen.outcome.error =
-                    self.seen.outcome.error.min(if has_fallen { sampled } else { f64::MAX });
-                if self.seen.outcome.error <= tolerance.max(USABLE) {
+                self.monitor.outcome.error =
+                    self.monitor.outcome.error.min(if has_fallen { sampled } else { f64::MAX });
+                if self.monitor.outcome.error <= tolerance.max(USABLE) {
                     break;
                 }
                 return Err(self.stalled());
@@ -203,19 +203,19 @@ impl<'r, 's> Run<'r, 's> {
 
     /// Takes `count` steps, or as many as change anything.
     pub fn take(mut self, count: usize, inverse_norm: &mut InverseNorm) -> Result<Outcome> {
-        let limit = self.seen.settings.options.max_iterations.unwrap_or(count.min(1 << 24));
-        self.seen.report(self.system, &self.x);
-        self.advance(count.min(limit), |_, _| false)?;
-        if self.seen.outcome.iterations >= limit && limit < count {
+        let limit = self.monitor.settings.options.max_iterations.unwrap_or(count.min(1 << 24));
+        self.monitor.report(self.system, &self.x);
+        self.advance(count.min(limit), &mut |_, _| false)?;
+        if self.monitor.outcome.iterations >= limit && limit < count {
             return Err(
                 self.failure(format_args!("reached its limit of {limit} iterations; raise `max_iterations`"))
             );
         }
-        let steps = (!self.seen.outcome.is_stopped).then_some(self.seen.outcome.iterations);
+        let steps = (!self.monitor.outcome.is_stopped).then_some(self.monitor.outcome.iterations);
         let magnification =
             steps.map(|steps| inverse_norm.within(steps, self.system, self.method)).transpose()?.flatten();
         self.restart()?;
-        self.seen.estimator.raise(magnification.unwrap_or_default());
+        self.monitor.estimator.raise(magnification.unwrap_or_default());
         self.measure();
         if magnification.is_none() {
             self.doubt(inverse_norm);
@@ -227,28 +227,28 @@ impl<'r, 's> Run<'r, 's> {
     fn advance(
         &mut self,
         limit: usize,
-        mut has_converged: impl FnMut(&Monitor<'_>, &dyn Restartable) -> bool,
+        has_converged: &mut dyn FnMut(&Monitor<'_>, &dyn Restartable) -> bool,
     ) -> Result<()> {
-        let seen = &mut self.seen;
-        let mut run = KrylovRun::new(&mut *self.system, &mut *self.method, &mut self.x, seen.residual);
-        run.drive(limit - seen.outcome.iterations, |run| {
+        let monitor = &mut self.monitor;
+        let mut run = KrylovRun::new(&mut *self.system, &mut *self.method, &mut self.x, monitor.residual);
+        run.drive(limit - monitor.outcome.iterations, |run| {
             if run.steps == 0 {
-                return Ok(seen.outcome.is_stopped);
+                return Ok(monitor.outcome.is_stopped);
             }
-            seen.record_step(run.system, run.x, run.residual)?;
-            Ok(seen.outcome.is_stopped || has_converged(seen, run.recurrence))
+            monitor.record_step(run.system, run.x, run.residual)?;
+            Ok(monitor.outcome.is_stopped || has_converged(monitor, run.recurrence))
         })?;
         Ok(())
     }
 
     fn failure(&self, cause: impl Display) -> Error {
-        self.seen.failure(self.system, &self.x, cause)
+        self.monitor.failure(self.system, &self.x, cause)
     }
 
     fn finish(mut self) -> Outcome {
-        self.seen.show(self.system, &self.x);
+        self.monitor.show(self.system, &self.x);
         let residual_norm = scalbn(self.system.misfit, self.system.exponent - self.system.x_exponent);
-        Outcome { x: self.seen.shown, residual_norm, ..self.seen.outcome }
+        Outcome { residual_norm, ..self.monitor.outcome }
     }
 }
 
@@ -266,7 +266,7 @@ impl Monitor<'_> {
     }
 
     fn show(&mut self, system: &OperatorSystem<'_>, x: &[f64]) {
-        self.shown.iter_mut().zip(x).for_each(|(shown, &x)| *shown = scalbn(x, -system.x_exponent));
+        self.outcome.x.iter_mut().zip(x).for_each(|(shown, &x)| *shown = scalbn(x, -system.x_exponent));
     }
 
     fn report(&mut self, system: &OperatorSystem<'_>, x: &[f64]) {
@@ -280,8 +280,8 @@ impl Monitor<'_> {
             error_estimate: self.outcome.error,
             value: None,
             lambda: None,
-            x: &self.shown,
-            parts: self.settings.parts,
+            x: &self.outcome.x,
+            parts: system.problem.a().parts(),
         });
     }
 
@@ -290,7 +290,10 @@ impl Monitor<'_> {
     }
 
     fn with_iterate(&self, system: &OperatorSystem<'_>, x: &[f64], error: Error) -> Error {
-        error.with_iterate(x.iter().map(|&x| scalbn(x, -system.x_exponent)).collect(), self.settings.parts)
+        error.with_iterate(
+            x.iter().map(|&x| scalbn(x, -system.x_exponent)).collect(),
+            system.problem.a().parts(),
+        )
     }
 }
 

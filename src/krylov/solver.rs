@@ -1,5 +1,7 @@
 //! What the iterative solvers share: options, checks, and one run for each right-hand side.
 
+use std::sync::Arc;
+
 use ndarray::Ix2;
 
 use super::driver::{IterativeMethod, Restartable};
@@ -7,24 +9,26 @@ use super::inverse_norm::InverseNorm;
 use super::options::Settings;
 use super::run::Run;
 use crate::prelude::*;
-use crate::problem::IterativeOptions;
-use crate::problem::RealProblem;
+use crate::problem::{IterativeOptions, RealProblem};
 use crate::solution::{Answer, Method, Report, Solution};
 use crate::solver::{Factor, Factorization};
 use crate::system::OperatorSystem;
 
-/// A checked problem and a method, at one λ.
+/// [`IterativeMethod::begin`] as a trait object, so that the solver is compiled once for all methods.
+type Begin<'a> = dyn Fn(&mut OperatorSystem<'_>) -> Result<Box<dyn Restartable>> + Send + Sync + 'a;
+
+/// A checked problem and an iterative method, at one λ.
 #[derive(Clone)]
-pub(crate) struct IterativeSolver<'a, S> {
-    iteration: S,
+pub(crate) struct IterativeSolver<'a> {
+    begin: Arc<Begin<'a>>,
     problem: RealProblem<'a>,
-    options: IterativeOptions<'a>,
+    settings: Settings<'a>,
     lambda: f64,
 }
 
-impl<'a, S: IterativeMethod + Clone + 'a> IterativeSolver<'a, S> {
+impl<'a> IterativeSolver<'a> {
     pub fn factor<T: Scalar>(
-        iteration: S,
+        iteration: impl IterativeMethod + 'a,
         problem: RealProblem<'a>,
         options: &IterativeOptions<'a>,
         lambda: f64,
@@ -34,13 +38,24 @@ impl<'a, S: IterativeMethod + Clone + 'a> IterativeSolver<'a, S> {
         Ok(Factor::new(Self::new(iteration, problem, options, lambda)))
     }
 
-    pub fn new(iteration: S, problem: RealProblem<'a>, options: &IterativeOptions<'a>, lambda: f64) -> Self {
-        Self { iteration, problem, options: options.clone(), lambda }
+    pub fn new<S: IterativeMethod + 'a>(
+        iteration: S,
+        problem: RealProblem<'a>,
+        options: &IterativeOptions<'a>,
+        lambda: f64,
+    ) -> Self {
+        let settings = Settings {
+            options: options.clone(),
+            method: S::METHOD,
+            divergence: iteration.divergence(),
+            steps: iteration.steps(),
+        };
+        Self { begin: Arc::new(move |system| iteration.begin(system)), problem, settings, lambda }
     }
 
     pub fn answer(&self, y: Matrix<'_>) -> Result<Answer> {
         // A Neumann series is defined by its units.
-        let (answer, is_equilibrated) = self.attempt(y, S::METHOD != Method::Neumann)?;
+        let (answer, is_equilibrated) = self.attempt(y, self.settings.method != Method::Neumann)?;
         match answer {
             // Scaling serves dependent columns badly. It leaves them another least norm, and takes the run out
             // of the row space of A.
@@ -57,26 +72,20 @@ impl<'a, S: IterativeMethod + Clone + 'a> IterativeSolver<'a, S> {
         method: &mut dyn Restartable,
         y: Matrix<'_>,
     ) -> Result<Answer> {
-        let settings = Settings {
-            options: &self.options,
-            method: S::METHOD,
-            divergence: self.iteration.divergence(),
-            parts: y.parts(),
-        };
-        let steps = self.iteration.steps();
-        let tolerance = self.options.tolerance(y.epsilon())?;
-
-        let mut inverse_norm = InverseNorm::new(system, S::METHOD);
-        let start = self.options.start.filter(|_| inverse_norm.admits_start() && steps.is_none());
+        let settings = &self.settings;
+        let tolerance = settings.options.tolerance(y.epsilon())?;
+        let mut inverse_norm = InverseNorm::new(system, settings.method);
+        let start =
+            settings.options.start.filter(|_| inverse_norm.admits_start() && settings.steps.is_none());
         let mut x = Array2::zeros((system.shape().1, y.ncols()).f());
-        let mut report = Report { residual_norm: 0.0, ..Report::new(self.lambda, S::METHOD, 0.0) };
+        let mut report = Report { residual_norm: 0.0, ..Report::new(self.lambda, settings.method, 0.0) };
         for (k, mut x) in x.columns_mut().into_iter().enumerate() {
             system.pose(y.columns(k..k + 1), self.problem.prior());
-            let mut run = Run::new(system, method, &settings)?;
+            let mut run = Run::new(system, method, settings)?;
             if let Some(start) = start {
                 run.warm(start.to_array().into_iter())?;
             }
-            let outcome = match steps {
+            let outcome = match settings.steps {
                 Some(steps) => run.take(steps, &mut inverse_norm)?,
                 None => run.converge(tolerance, &mut inverse_norm)?,
             };
@@ -100,7 +109,7 @@ impl<'a, S: IterativeMethod + Clone + 'a> IterativeSolver<'a, S> {
     /// A second run must not go past a limit that the caller set.
     fn may_retry(&self, error: &Error) -> bool {
         match error.kind() {
-            ErrorKind::NoConvergence { .. } => self.options.max_iterations.is_none(),
+            ErrorKind::NoConvergence { .. } => self.settings.options.max_iterations.is_none(),
             kind => matches!(kind, ErrorKind::IllConditioned { .. }),
         }
     }
@@ -109,13 +118,13 @@ impl<'a, S: IterativeMethod + Clone + 'a> IterativeSolver<'a, S> {
     fn attempt(&self, y: Matrix<'_>, may_equilibrate: bool) -> Result<(Result<Answer>, bool)> {
         let (problem, lambda) = (&self.problem, self.lambda);
         let y = problem.targets(y)?.values;
-        let mut system = OperatorSystem::new(problem, lambda, self.options.preconditioner)?;
-        let mut method = self.iteration.begin(&mut system)?;
+        let mut system = OperatorSystem::new(problem, lambda, self.settings.options.preconditioner)?;
+        let mut method = (self.begin)(&mut system)?;
         // A caller's operator stays on the caller's thread.
         let is_callers = |matrix: Matrix<'_>| matrix.is_operator() && !matrix.is_convolution();
         let is_threaded = system.is_threaded()
             && !problem.second().1.is_some_and(is_callers)
-            && !self.options.preconditioner.is_some_and(is_callers);
+            && !self.settings.options.preconditioner.is_some_and(is_callers);
         let mut solve = || {
             system.measure_columns(may_equilibrate).and_then(|()| self.run(&mut system, method.as_mut(), y))
         };
@@ -124,7 +133,7 @@ impl<'a, S: IterativeMethod + Clone + 'a> IterativeSolver<'a, S> {
     }
 }
 
-impl<T: Scalar, S: IterativeMethod + Clone> Factorization<T> for IterativeSolver<'_, S> {
+impl<T: Scalar> Factorization<T> for IterativeSolver<'_> {
     fn solve(&self, y: ArrayView2<'_, T>) -> Result<Solution<T, Ix2>> {
         self.answer(Matrix::vectors(y))?.typed()
     }

@@ -11,8 +11,7 @@ use crate::penalty::Form;
 use crate::prelude::*;
 use crate::problem::ShiftedSystem;
 use crate::spectral::{Gsvd, Pencil, Root, RootKind, filter};
-use crate::system::OperatorSystem;
-use crate::system::{combine, length, normalize};
+use crate::system::{OperatorSystem, combine, length, normalize};
 
 /// What Gram–Schmidt leaves of a vector is rounding below this share.
 const DEPENDENT: f64 = 1e-13;

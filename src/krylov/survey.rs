@@ -33,7 +33,7 @@ pub(crate) enum Weakest {
 
 impl Survey {
     /// From a random `start` with entries of about 1, in at most `limit` products, which are rounded to `epsilon`.
-    pub fn new(matrix: &mut impl System, start: &[f64], epsilon: f64, limit: usize) -> Result<Self> {
+    pub fn new(matrix: &mut dyn System, start: &[f64], epsilon: f64, limit: usize) -> Result<Self> {
         let mut image = vec![0.0; start.len()];
         matrix.times(start, &mut image)?;
         let typical_curvature = norm(&aview1(&image)) / norm(&aview1(start));

@@ -4,8 +4,7 @@
 use super::conjugate_gradient::CgRecurrence;
 use super::driver::{KrylovRun, Recurrence};
 use crate::prelude::*;
-use crate::system::System;
-use crate::system::{combine, length};
+use crate::system::{System, combine, length};
 
 #[derive(Default)]
 pub(crate) struct TruncatedStep {
@@ -39,9 +38,9 @@ struct SteihaugRecurrence {
     direction_square: f64,
 }
 
-impl<S: System> Recurrence<S> for SteihaugRecurrence {
+impl<'s> Recurrence<dyn System + 's> for SteihaugRecurrence {
     /// The iterate is `found.step`.
-    fn step(&mut self, system: &mut S, _: &mut [f64]) -> Result<f64> {
+    fn step(&mut self, system: &mut (dyn System + 's), _: &mut [f64]) -> Result<f64> {
         let Self { cg, found, .. } = self;
         let curvature = cg.curvature(system)?;
         let size = cg.size;
@@ -75,10 +74,19 @@ impl TruncatedStep {
     /// The first of the `radii` holds while the model curves up, and the second where it does not. `is_enough` also
     /// gets the residual −g − Hp.
     pub fn new(
-        matrix: &mut impl System,
+        matrix: &mut dyn System,
         gradient: &[f64],
         radii: [f64; 2],
         mut is_enough: impl FnMut(&Self, &[f64]) -> bool,
+    ) -> Result<Self> {
+        Self::iterate(matrix, gradient, radii, &mut is_enough)
+    }
+
+    fn iterate(
+        matrix: &mut dyn System,
+        gradient: &[f64],
+        radii: [f64; 2],
+        is_enough: &mut dyn FnMut(&Self, &[f64]) -> bool,
     ) -> Result<Self> {
         let mut cg = CgRecurrence::new(gradient.len());
         combine(0.0, &mut cg.residual, -1.0, gradient);

@@ -7,7 +7,7 @@ use super::evaluator::Statistic;
 use super::path::Path;
 use super::quadrature::Quadrature;
 use super::refined::FITTED;
-use super::scorer::Scorer;
+
 use crate::prelude::*;
 use crate::spectral::{BACKWARD_ERROR, STATISTIC_TOLERANCE, filter};
 
@@ -43,16 +43,6 @@ impl Path {
                 <= STATISTIC_TOLERANCE * evaluator.penalty_norm(limited)
     }
 
-    pub fn accurate_scores(
-        &self,
-        scorer: &Scorer<'_, Quadrature<'_>>,
-        points: &[(f64, usize)],
-    ) -> Vec<Option<ScaledNumber>> {
-        scorer.accurate_scores(points, |statistic, lambda, evaluator| {
-            self.is_accurate(statistic, lambda, evaluator)
-        })
-    }
-
     /// ‖Δx‖ and the rounding of y, from the `errors` of the modes at a scaled λ.
     pub fn fit_error(&self, errors: &Array1<f64>, lambda: f64, evaluator: &Quadrature<'_>) -> f64 {
         let (sizes, values) = (evaluator.energies.sqrt(), &self.modes.values);
@@ -64,7 +54,8 @@ impl Path {
             let coupling = shares.fold(0.0, |top, (kept, removed)| (kept * removed).abs().max(top)).sqrt();
             let removed = norm(&(shares.mapv(|share| share.1.abs().sqrt()) * &sizes));
             let unfitted = self.modes.errors.data.mapv(|error| f64::from(error > FITTED)) * errors * sizes;
-            return max_abs(errors) * (coupling * removed + evaluator.rest.sqrt()) + norm(&unfitted);
+            return max_abs(errors) * (coupling * removed + evaluator.residual_squares.sqrt())
+                + norm(&unfitted);
         }
         // The error of the penalty can tilt any mode, also a free one.
         let tilts = values
@@ -72,6 +63,6 @@ impl Path {
             .zip(&self.modes.errors.penalty)
             .map(|(&value, error)| error * filter(value, lambda).1);
         norm(&(errors * &sizes))
-            + tilts.fold(BACKWARD_ERROR, f64::max) * norm(&sizes).hypot(evaluator.rest.sqrt())
+            + tilts.fold(BACKWARD_ERROR, f64::max) * norm(&sizes).hypot(evaluator.residual_squares.sqrt())
     }
 }

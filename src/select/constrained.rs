@@ -4,21 +4,18 @@
 //! a smaller λ. The expected error therefore chooses again on those.
 
 use super::criterion::{Criterion, Rule};
-use super::search;
-use super::tuned::{choice, with_term_lambdas};
+use super::search::{ScoredLambda, rising_root};
+use super::tuned::{choice, shaped_solution, with_term_lambdas};
 use crate::constrained::{free_unknowns, solve_bounded, solve_constrained, with_columns};
-use crate::matrix::as_columns;
-use crate::problem::IterativeOptions;
-use crate::system::Product;
-
 use crate::prelude::*;
-use crate::problem::{Bounded, Constrained, RealProblem, Regression};
+use crate::problem::{Bounded, Constrained, IterativeOptions, RealProblem, Regression, Sealed};
 use crate::solution::{Answer, CriterionKind, Optimum, Selection, Solution};
+use crate::system::Product;
 
 /// Constraints can only raise the residual. The search for the discrepancy goes down in these steps of ln λ, a
 /// hundredfold each, and as far as the solver's reach.
 const DISCREPANCY_STEP: f64 = 4.6;
-const DISCREPANCY_STEPS: usize = 12;
+
 /// The relative miss of the noise norm at which it ends.
 const DISCREPANCY_TOLERANCE: f64 = 1e-7;
 
@@ -60,14 +57,20 @@ impl<T: Scalar<Real = T>> Bounded<'_, T> {
         y: &ArrayRef<T, D>,
         criterion: Criterion,
     ) -> Result<Solution<T, D>> {
-        let (problem, columns) = (self.problem.regression(), Matrix::vectors(as_columns(y)?));
-        RealProblem::Regression(problem).check_all(0.0)?;
-        let bounds = self.bounds()?;
-        let solve: Solve<'_> =
-            &|problem, options, lambda| solve_bounded(problem, &bounds, options, columns, lambda);
-        tuned_within(problem, (Some(&bounds), &self.options.shared(), solve), columns, &criterion)?
-            .typed()?
-            .shaped(y.ndim())
+        shaped_solution(y, &|y| {
+            self.problem.real().check_all(0.0)?;
+            let bounds = self.bounds()?;
+            let solve: Solve<'_> =
+                &|problem, options, lambda| solve_bounded(problem, &bounds, options, y, lambda);
+            tuned_within(
+                self.problem.regression(),
+                Some(&bounds),
+                &self.options.shared(),
+                y,
+                &criterion,
+                solve,
+            )
+        })
     }
 }
 
@@ -96,16 +99,20 @@ impl<T: Scalar<Real = T>> Constrained<'_, T> {
         y: &ArrayRef<T, D>,
         criterion: Criterion,
     ) -> Result<Solution<T, D>> {
-        let (problem, columns) = (self.problem.regression(), Matrix::vectors(as_columns(y)?));
-        RealProblem::Regression(problem).check_all(0.0)?;
-        let constraints = self.constraints()?;
-        let solve: Solve<'_> =
-            &|problem, options, lambda| solve_constrained(problem, &constraints, options, columns, lambda);
-        let parts = (constraints.bounds.as_ref(), &self.options.shared(), solve);
-        tuned_within(problem, parts, columns, &criterion)
-            .map_err(Error::of_tuned_call)?
-            .typed()?
-            .shaped(y.ndim())
+        shaped_solution(y, &|y| {
+            self.problem.real().check_all(0.0)?;
+            let constraints = self.constraints()?;
+            let solve: Solve<'_> =
+                &|problem, options, lambda| solve_constrained(problem, &constraints, options, y, lambda);
+            tuned_within(
+                self.problem.regression(),
+                constraints.bounds.as_ref(),
+                &self.options.shared(),
+                y,
+                &criterion,
+                solve,
+            )
+        })
     }
 }
 
@@ -114,9 +121,11 @@ type Solve<'s> = &'s dyn Fn(Regression<'_>, &IterativeOptions<'_>, f64) -> Resul
 
 fn tuned_within(
     problem: Regression<'_>,
-    (bounds, options, solve): (Option<&[Array1<f64>; 2]>, &IterativeOptions<'_>, Solve<'_>),
+    bounds: Option<&[Array1<f64>; 2]>,
+    options: &IterativeOptions<'_>,
     y: Matrix<'_>,
     criterion: &Criterion,
+    solve: Solve<'_>,
 ) -> Result<Answer> {
     options.check(&RealProblem::Regression(problem))?;
     if let Some(answer) = with_term_lambdas(problem, y, criterion, |problem| solve(problem, options, 1.0)) {
@@ -163,12 +172,14 @@ fn tuned_within(
     let mut answer = from(&last, options.tolerance, selection.lambda)?;
     if let (Rule::Discrepancy(noise), false) = (&criterion.rule, answer.report.is_stopped) {
         let excess = |log: f64| Ok(solve(problem, options, log.exp())?.report.residual_norm - noise);
-        let start = (selection.lambda.ln(), answer.report.residual_norm - noise);
-        let steps = (DISCREPANCY_STEP, DISCREPANCY_STEPS);
-        let (log, optimum) = search::rising_root(excess, start, steps, DISCREPANCY_TOLERANCE * noise)?;
-        answer = solve(problem, options, log.exp())?;
-        let optimum =
-            if log == start.0 && optimum == Optimum::Interior { selection.optimum } else { optimum };
+        let start = ScoredLambda { log: selection.lambda.ln(), score: answer.report.residual_norm - noise };
+        let root = rising_root(&excess, start, DISCREPANCY_STEP, DISCREPANCY_TOLERANCE * noise)?;
+        answer = solve(problem, options, root.log.exp())?;
+        let optimum = if root.log == start.log && root.optimum == Optimum::Interior {
+            selection.optimum
+        } else {
+            root.optimum
+        };
         selection = Selection::new(
             criterion.kind(),
             answer.report.lambda,

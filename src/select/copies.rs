@@ -4,6 +4,7 @@
 use std::collections::HashMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
+use super::data::row_weights;
 use super::path::Path;
 use crate::prelude::*;
 use crate::problem::Regression;
@@ -23,15 +24,15 @@ const ROUNDED_BITS: u32 = 20;
 /// The real rows with weight that are zero or repeat an earlier one, if they are why y is fitted exactly. Else 0.
 pub(super) fn misleading_copies(problem: &Regression<'_>, y: Matrix<'_>, path: &Path) -> usize {
     let all = path.pooled();
-    let blind = all.values.iter().zip(&all.energies).filter(|(value, _)| **value == 0.0);
-    let (spare, rest) =
-        blind.fold((all.spare, all.rest), |sums, (_, energy)| (sums.0 + 1.0, sums.1 + energy));
-    if spare < 1.0 || rest > EXACT_FIT * all.energies.sum() {
+    let unseen = all.values.iter().zip(&all.energies).filter(|(value, _)| **value == 0.0);
+    let residual_dof = all.residual_dof + unseen.clone().count() as f64;
+    let residual_squares = unseen.fold(all.residual_squares, |sum, (_, energy)| sum + energy);
+    if residual_dof < 1.0 || residual_squares > EXACT_FIT * all.energies.sum() {
         return 0;
     }
     let copies =
         live_rows(problem, y).filter(|row| row.original != Some(row.index)).count() * problem.a.parts();
-    if copies as f64 >= spare { copies.min(spare as usize) } else { 0 }
+    if copies as f64 >= residual_dof { copies.min(residual_dof as usize) } else { 0 }
 }
 
 /// What `job` makes of a checked `problem`, in which the copies of a row count as one.
@@ -87,10 +88,10 @@ fn live_rows(problem: &Regression<'_>, y: Matrix<'_>) -> impl Iterator<Item = Li
             }
         });
     }
-    let weights = problem.weights.map(Matrix::to_array);
+    let weights = row_weights(problem);
     let mut firsts = HashMap::new();
     (0..hashers.len()).filter_map(move |index| {
-        let weight = weights.as_ref().map_or(1.0, |weights| weights[(index * parts, 0)]);
+        let weight = weights[index * parts];
         (weight > 0.0).then(|| {
             let original = (!is_zero[index]).then(|| *firsts.entry(hashers[index].finish()).or_insert(index));
             LiveRow { index, weight, original }

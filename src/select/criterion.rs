@@ -261,6 +261,14 @@ impl Criterion {
         matches!(self.rule, Rule::LeaveOneOut | Rule::Blocks(_) | Rule::Groups(_))
     }
 
+    /// Refuses a criterion that holds rows out, for the reason `why`.
+    pub(super) fn check_without_rows(&self, why: &str) -> Result<()> {
+        if self.holds_rows_out() {
+            return Err(invalid!("criterion", "holds rows out, but {why}; use GCV or REML"));
+        }
+        Ok(())
+    }
+
     pub(crate) fn check(&self) -> Result<()> {
         let fault = match self.rule {
             Rule::Gcv(gamma) if !(gamma > 0.0 && gamma <= 1.0) => {

@@ -4,10 +4,11 @@ use std::sync::{Arc, OnceLock};
 
 use super::copies::misleading_copies;
 use super::criterion::{Criterion, Rule};
+use super::data::rounded_prior_residual;
 use super::evaluator::{Dimensions, Statistic};
 use super::holdout::{FullData, Rows};
-use super::path::{Path, Scope};
-use super::refined::{RefinedPath, from_prior};
+use super::path::{Path, ScoresOnly};
+use super::refined::RefinedPath;
 use crate::backend::{matmul, matmul_serial};
 use crate::kernel::{BLOCK, Multiplier, Precision, ScaledMatrix};
 use crate::penalty::ScaledPenalty;
@@ -31,48 +32,42 @@ pub(crate) struct DensePath<'a> {
     /// Whether the modes are from the Gram matrix of the rows, and so have no root and no X.
     pub is_dual: bool,
     /// y − Ax₀, if there is a prior.
-    from_prior: Option<Array2<f64>>,
+    prior_residual: Option<Array2<f64>>,
     /// Made on first use: for λ > 0, and for a rank-deficient problem at λ = 0.
     refined: [OnceLock<RefinedPath>; 2],
 }
 
 impl<'a> DensePath<'a> {
     /// For a `problem` that has been checked. Without a `scope`, it serves every purpose.
-    pub fn new(problem: RealProblem<'a>, y: &Targets<'_>, scope: Option<Scope<'a>>) -> Result<Self> {
-        let (driver, refined) = (Driver::for_targets(problem, y, None)?, Default::default());
+    pub fn new(problem: RealProblem<'a>, y: &Targets<'_>, scope: Option<ScoresOnly>) -> Result<Self> {
+        let driver = Driver::for_targets(problem, y, None)?;
         if let RealProblem::Shifted(system) = problem {
-            return Ok(Self {
-                path: Path::of_system(&system, y)?,
-                driver,
-                is_dual: false,
-                from_prior: None,
-                refined,
-            });
+            return Ok(Self::of_path(driver, Path::of_system(&system, y)?));
         }
         let design = driver.design();
         let problem = design.problem;
-        let from_prior = problem.prior.map(|_| from_prior(&problem, y.values).mapv(TripleDouble::rounded));
-        let data = match &from_prior {
-            Some(moved) if !norm(moved).is_finite() => {
-                return Err(Error::out_of_range("`a` times the `prior` is too large for an f64"));
-            }
+        let prior_residual = rounded_prior_residual(&problem, y.values)?;
+        let data = match &prior_residual {
             Some(moved) => design.compress(&Targets::unchecked(Matrix::vectors(moved.view())), None)?,
             None => design.compress(y, driver.rhs())?,
         };
-        let scope = scope.unwrap_or(Scope::Whole(problem.penalty));
-        let mut path = Path::new(data, scope, Dimensions::of(&problem), problem.backend)?;
+        let mut path = Path::new(data, problem.penalty, scope, Dimensions::of(&problem), problem.backend)?;
         path.copies = misleading_copies(&problem, y.values, &path);
         if problem.is_wide() {
             threads::cached(&driver.wide_modes, || Some((Arc::new(path.modes.clone()), path.root.exponent)));
         }
-        Ok(Self { path, driver, is_dual: false, from_prior, refined })
+        Ok(Self { prior_residual, ..Self::of_path(driver, path) })
+    }
+
+    fn of_path(driver: Driver<'a>, path: Path) -> Self {
+        Self { driver, path, is_dual: false, prior_residual: None, refined: Default::default() }
     }
 
     /// What `job` makes of the quickest path that has the digits for it.
     pub fn with<R>(
         problem: RealProblem<'a>,
         y: &Targets<'_>,
-        (criterion, scope): (&Criterion, Option<Scope<'a>>),
+        (criterion, scope): (&Criterion, Option<ScoresOnly>),
         job: impl Fn(Self) -> Result<R>,
     ) -> Result<R> {
         // These rules read the weak modes, however large the λ that they choose.
@@ -109,7 +104,7 @@ impl<'a> DensePath<'a> {
         let mut path =
             Path::of_dual_modes(dual.modes.clone(), targets, Dimensions::of(&regression), regression.backend);
         path.copies = misleading_copies(&regression, y.values, &path);
-        Some(Self { path, driver, is_dual: true, from_prior: None, refined: Default::default() })
+        Some(Self { is_dual: true, ..Self::of_path(driver, path) })
     }
 
     /// x for each target at its own λ, from the modes, and a bound on its relative error where one is known.
@@ -198,7 +193,7 @@ impl<'a> DensePath<'a> {
 
     fn rows(&self, problem: &Regression<'_>, y: &Targets<'_>) -> Result<Vec<Rows>> {
         let (path, weighted, m) = (&self.path, WeightedRows::of(problem)?, problem.a.nrows());
-        let y = match &self.from_prior {
+        let y = match &self.prior_residual {
             Some(moved) => Matrix::vectors(moved.view()),
             None => y.values,
         };
@@ -206,13 +201,11 @@ impl<'a> DensePath<'a> {
         let blocks: Vec<_> =
             threads::blocks(0..m, height).map(|rows| (weighted.live(rows.clone()), rows)).collect();
         let total = blocks.iter().fold(0.0_f64, |total, ((_, roots), _)| total.hypot(norm(&aview1(roots))));
-        let starts = blocks
-            .iter()
-            .scan(0, |next, ((places, _), _)| Some(std::mem::replace(next, *next + places.len())));
-        let starts: Vec<usize> = starts.collect();
-        Ok(threads::map(blocks.into_iter().zip(starts).collect(), |(((places, roots), rows), start)| {
-            let constant = Array1::from(roots) / total * f64::from(path.shape.has_intercept);
+        Ok(threads::map(blocks.iter().enumerate().collect(), |(index, ((places, roots), rows))| {
+            let places = places.clone();
+            let constant = &aview1(roots) / total * f64::from(path.shape.has_intercept);
             if path.is_complete {
+                let start: usize = blocks[..index].iter().map(|((places, _), _)| places.len()).sum();
                 let modes = path.modes.left.slice(s![start..start + places.len(), ..]).to_owned();
                 return Rows {
                     residual: Array2::zeros((places.len(), y.ncols()).f()),
@@ -225,7 +218,7 @@ impl<'a> DensePath<'a> {
             let modes = matmul_serial(a.view(), path.modes.right.view());
             // The product is column-major, which is how the scores read it.
             let residual = -matmul_serial(modes.view(), path.coefficients.view())
-                + weighted.read(y, rows, |k| path.exponents[k]);
+                + weighted.read(y, rows.clone(), |k| path.exponents[k]);
             Rows { places, modes, constant, residual }
         }))
     }
@@ -238,7 +231,8 @@ impl<'a> DensePath<'a> {
         }
         let (x, errors) = self.filtered(y, &vec![lambda; y.values.ncols()]);
         let error = errors.fold(0.0, |top, &error| error.max(top)) + y.values.epsilon() / 2.0;
-        let mut answer = match lambda > 0.0 && self.from_prior.is_none() && error <= self.driver.tolerance {
+        let mut answer = match lambda > 0.0 && self.prior_residual.is_none() && error <= self.driver.tolerance
+        {
             true => Answer::new(
                 x,
                 Report::new(lambda, if self.is_dual { Method::EigenShift } else { Method::Svd }, error),

@@ -5,7 +5,7 @@
 
 use super::criterion::Rule;
 use crate::prelude::*;
-use crate::problem::Regression;
+use crate::problem::{RealProblem, Regression};
 
 /// This far outside the spectrum every filter factor has reached its limit, and its square is still in range.
 const BEYOND_SPECTRUM: f64 = 1e60;
@@ -46,27 +46,6 @@ pub(crate) trait Evaluator: Sync {
 
     /// Comes before a search that reads these figures, with its `grid` of ln λ.
     fn prepare(&self, _grid: &[f64]) {}
-
-    /// The spectrum, where there is one.
-    fn picard(&self) -> Option<Picard<'_>> {
-        None
-    }
-}
-
-/// The generalised singular values, and the size of y along each.
-pub(crate) struct Picard<'p> {
-    /// γ², and the squared coefficients of y.
-    pub values: ArrayView1<'p, f64>,
-    pub energies: ArrayView1<'p, f64>,
-    /// How many dimensions each value stands for, if not one.
-    pub counts: Option<ArrayView1<'p, f64>>,
-    /// For the x of each mode: Σ Mⱼⱼxⱼ² over its penalty xᵀMx, if that is not 1.
-    pub sizes: Option<ArrayView1<'p, f64>>,
-    /// The squared norm of the part of y that none reaches, and the dimension of its noise.
-    pub rest: f64,
-    pub spare: f64,
-    /// The rows that A cannot reach, such as their excess over the unknowns. So much of that dimension is known, and holds no signal.
-    pub excess: f64,
 }
 
 /// The errors on rows that are held out. A point is a λ and the index of an [`Evaluator`].
@@ -74,11 +53,22 @@ pub(crate) trait CrossValidator: Sync {
     /// The sum of their squares at each point. With `is_checked`, NaN where it may lack its digits.
     fn squared_errors(&self, points: &[(f64, usize)], is_checked: bool) -> Vec<f64>;
 
-    /// The mean square in each fold.
-    fn fold_means(&self, point: (f64, usize)) -> Array1<f64>;
+    /// Returns the mean squared error in each fold.
+    fn fold_means(&self, _point: (f64, usize)) -> Array1<f64> {
+        unreachable!("`Criterion::check` refuses the one-standard-error rule without folds")
+    }
 
-    /// The least 1 − h at λ = 0.
-    fn least_slack(&self) -> f64;
+    /// Returns a lower bound on 1 − hᵢ at λ = 0, over all rows i.
+    fn least_slack(&self) -> f64 {
+        0.0
+    }
+}
+
+/// A function that gives the sums of squared leave-one-out errors, and needs no check of its accuracy.
+impl<F: Fn(&[(f64, usize)]) -> Vec<f64> + Sync> CrossValidator for F {
+    fn squared_errors(&self, points: &[(f64, usize)], _: bool) -> Vec<f64> {
+        self(points)
+    }
 }
 
 /// Where λ matters, in units of 2^`exponent`.
@@ -119,6 +109,15 @@ impl Dimensions {
             observations: problem.observations(),
             has_intercept: problem.a.means().is_some(),
             parts: problem.a.parts(),
+        }
+    }
+
+    pub fn of_any(problem: &RealProblem<'_>) -> Self {
+        match problem {
+            RealProblem::Regression(problem) => Self::of(problem),
+            RealProblem::Shifted(system) => {
+                Self { observations: system.a.nrows(), has_intercept: false, parts: system.a.parts() }
+            }
         }
     }
 }

@@ -3,16 +3,16 @@
 use std::collections::BTreeMap;
 
 use super::criterion::{Criterion, Rule};
+use super::data::row_weights;
 use super::refits::Partition;
 use crate::direct::SparseNormal;
 use crate::kernel::means_of;
-use crate::numeric::random_vector;
+
 use crate::plan::{is_quick_to_refactor, quick_factors, selects_on_decomposition};
 use crate::prelude::*;
 use crate::problem::{RealProblem, Regression};
 use crate::solution::{Optimum, Selection};
-use crate::system::Product;
-use crate::system::WeightedRows;
+use crate::system::{Product, WeightedRows};
 
 const DEFAULT_FOLDS: usize = 5;
 /// Copies of a row stay in one fold, where they cannot vouch for each other. But if each distinct row has more copies than
@@ -159,14 +159,14 @@ impl TrainingRows<'_> {
     fn dealt_folds(&self) -> Result<DealtFolds> {
         let places = self.places()?;
         let y = self.y.to_array();
-        let weights = self.problem.weights.map_or_else(|| Array2::ones((places.len(), 1)), Matrix::to_array);
+        let weights = row_weights(&self.problem);
         // With y first, each fold gets its share of every class and of rare counts. Least squares may have many y, and
         // the folds of one should not depend on the others.
         let key = |i: usize| {
             let stratum = (self.response != Response::Squares).then(|| y[(i, 0)]);
-            (stratum, places[i], weights[(i, 0)])
+            (stratum, places[i], weights[i])
         };
-        let mut order: Vec<usize> = (0..places.len()).filter(|&i| weights[(i, 0)] > 0.0).collect();
+        let mut order: Vec<usize> = (0..places.len()).filter(|&i| weights[i] > 0.0).collect();
         order.sort_by(|&i, &j| {
             let by_key = key(i).partial_cmp(&key(j)).filter(|ordering| ordering.is_ne());
             by_key.or_else(|| y.row(i).iter().partial_cmp(y.row(j))).unwrap_or(std::cmp::Ordering::Equal)
@@ -197,7 +197,7 @@ impl TrainingRows<'_> {
             .map(|scale| if scale.is_finite() { scale } else { 0.0 })
             .collect();
         let log_lengths = a.t().weighted_log_norms(Some(&|columns| scales[columns].to_vec()));
-        let direction = aview1(&random_vector(a.ncols())).to_owned() * aview1(&scales);
+        let direction = Array1::from(random_vector(a.ncols())) * aview1(&scales);
         let mut along = vec![0.0; a.nrows()];
         Product::new("a", a).apply(&direction.to_vec(), &mut along)?;
         let rounded = |value: f64| if value.is_nan() { 0.0 } else { value as f32 };

@@ -5,8 +5,7 @@ use super::tuned::with_projection;
 use crate::krylov::{DEFAULT_LIMIT, Lsmr};
 use crate::plan::AFFORDABLE_ORDER;
 use crate::prelude::*;
-use crate::problem::IterativeOptions;
-use crate::problem::{LeastSquares, RealProblem, Sealed};
+use crate::problem::{IterativeOptions, LeastSquares, RealProblem, Sealed};
 use crate::solution::Selection;
 
 impl Lsmr<'_> {

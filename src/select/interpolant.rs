@@ -14,7 +14,9 @@ const DECAY: f64 = 17.0;
 const MAX_NODES: usize = 40;
 
 pub(crate) struct Interpolant {
-    poles: (f64, f64),
+    /// The poles lie in −[`low`, `high`].
+    low: f64,
+    high: f64,
     /// Values of φ.
     nodes: Chebyshev,
     /// A row for each node.
@@ -25,7 +27,7 @@ pub(crate) struct Interpolant {
 
 impl Interpolant {
     /// `sample` takes values of λ, from ∞ to 0, and gives a row for each.
-    pub fn new((low, high): (f64, f64), sample: impl FnOnce(&[f64]) -> Array2<f64>) -> Option<Self> {
+    pub fn new(low: f64, high: f64, sample: impl FnOnce(&[f64]) -> Array2<f64>) -> Option<Self> {
         let high = high.max(2.0 * low);
         let length = (high / low).ln();
         let rate = (TAU / length).asinh();
@@ -39,11 +41,13 @@ impl Interpolant {
         let values = sample(&lambdas);
         // The last Chebyshev coefficient, times the rate at which they fall.
         let errors = nodes.weights.dot(&values).abs() * (2.0 * (-rate).exp() / last as f64);
-        Some(Self { poles: (low, high), nodes, values, errors })
+        Some(Self { low, high, nodes, values, errors })
     }
 
     pub fn at(&self, lambda: f64, curve: usize) -> f64 {
-        let (low, high) = self.poles;
-        self.nodes.at(((low - high) / (lambda + high)).ln_1p(), self.values.index_axis(Axis(1), curve))
+        self.nodes.at(
+            ((self.low - self.high) / (lambda + self.high)).ln_1p(),
+            self.values.index_axis(Axis(1), curve),
+        )
     }
 }

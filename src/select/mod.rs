@@ -5,6 +5,7 @@ mod bins;
 mod constrained;
 mod copies;
 mod criterion;
+mod data;
 mod dense;
 mod evaluator;
 mod expected_error;

@@ -2,9 +2,9 @@
 
 use super::bins::binned;
 use super::criterion::{Criterion, Rule};
-use super::evaluator::{CrossValidator, Dimensions, LambdaRange};
+use super::evaluator::{Dimensions, LambdaRange};
 use super::quadrature::Quadrature;
-use super::scorer::{Folds, Scored, Scorer};
+use super::scorer::Scored;
 use crate::matrix::SingularSide;
 use crate::prelude::*;
 #[cfg(feature = "fft")]
@@ -48,9 +48,9 @@ pub(super) fn select_on_modes(
 
     // All rows of a circulant matrix have one leverage, which makes the two scores equal.
     let is_circulant = modal.modes.transform().is_some_and(|transform| !transform.is_cosine);
-    let (gcv, leaves_out) = (Criterion::gcv(), matches!(criterion.rule, Rule::LeaveOneOut));
     let kind = criterion.kind();
-    let criterion = if is_circulant && leaves_out { &gcv } else { criterion };
+    let gcv = criterion.with_rule(Rule::Gcv(1.0));
+    let criterion = if is_circulant && criterion.holds_rows_out() { &gcv } else { criterion };
     let reads_spectrum = matches!(criterion.rule, Rule::ExpectedError);
     let bins = (!reads_spectrum && values.len() >= LONG_SPECTRUM)
         .then(|| binned(&values, energies.as_slice().expect("it is contiguous")));
@@ -58,33 +58,40 @@ pub(super) fn select_on_modes(
         let symbol = Array1::from_shape_fn(values.len(), |k| modal.penalty(k));
         symbol.sum() / values.len() as f64 / symbol
     });
-    let spare = (y.nrows() - values.len()) as f64;
+    let residual_dof = (y.nrows() - values.len()) as f64;
     let evaluators = [Quadrature {
         values: aview1(bins.as_ref().map_or(&values, |bins| &bins[0])),
         energies: bins.as_ref().map_or(energies, |bins| bins[1].clone().into()),
         counts: bins.as_ref().map(|bins| aview1(&bins[2])),
         sizes: sizes.as_ref().map(|sizes| sizes.view()),
-        rest,
-        spare,
-        excess: spare,
+        residual_squares: rest,
+        residual_dof,
+        excess: residual_dof,
         intercepts: 0.0,
         exponent: top,
     }];
     let range = LambdaRange { span: active_span(&values), floor, exponent: 0 };
-    let scored = Scored {
-        evaluators: &evaluators,
-        targets: y.ncols(),
-        range,
-        dimensions: Dimensions::of(&modal.problem),
-        copies: 0,
+    // This is 1 − h at λ = 0, which is zero if U spans the rows.
+    let least_slacks = (criterion.holds_rows_out() && residual_dof > 0.0).then(|| {
+        Array1::from(modal.modes.leverages(&vec![1.0; values.len()])).mapv_into(|h| (1.0 - h).max(0.0))
+    });
+    // The leave-one-out error of row i is rᵢ/(1 − hᵢ).
+    let held_out_squares = |&(lambda, _): &(f64, usize)| {
+        let removed: Vec<f64> = values.iter().map(|&value| filter(value, lambda).1).collect();
+        let mut slack = Array1::from(modal.modes.leverages(&removed));
+        least_slacks.iter().for_each(|least| slack += least);
+        let of_target = |(coefficients, rest, _): &(Array1<f64>, Option<Array1<f64>>, _)| {
+            let left: Vec<f64> =
+                coefficients.iter().zip(&removed).map(|(value, share)| value * share).collect();
+            let mut residual = Array1::from(modal.modes.synthesise(SingularSide::Left, &left));
+            rest.iter().for_each(|rest| residual += rest);
+            (residual / &slack).mapv_into(|error| error * error).sum()
+        };
+        targets.iter().map(of_target).sum::<f64>()
     };
-    let folds = || {
-        let unreached = (values.len() < y.nrows()).then(|| {
-            Array1::from(modal.modes.leverages(&vec![1.0; values.len()])).mapv_into(|h| (1.0 - h).max(0.0))
-        });
-        Ok(Box::new(ModalRows { modal, values: &values, targets: &targets, unreached }) as Folds<'_>)
-    };
-    let selection = Scorer::new(scored, criterion, folds)?.select(|_| true)?.remove(0);
+    let folds = |points: &[(f64, usize)]| points.iter().map(held_out_squares).collect();
+    let scored = Scored::of_spectra(&evaluators, y.ncols(), range, Dimensions::of(&modal.problem));
+    let selection = scored.select(criterion, Some(Box::new(folds)))?;
     let is_held_back = floor > 0.0 && selection.optimum == Optimum::LowerEnd;
     Ok((Selection { criterion: Some(kind), ..selection }, is_held_back))
 }
@@ -115,51 +122,4 @@ fn values_of(modal: &ModalProblem<'_>) -> Result<(Vec<f64>, f64)> {
     };
     let values = modal.modes.values().iter().enumerate().map(value).collect();
     if floor.is_finite() { Ok((values, floor)) } else { Err(Error::shared_null_vector()) }
-}
-
-/// Uᵀy, what U leaves of y, and the exponent of their unit before they were given a common one.
-type SplitTarget = (Array1<f64>, Option<Array1<f64>>, i32);
-
-/// Leave-one-out: row i errs by rᵢ/(1 − hᵢ).
-struct ModalRows<'m> {
-    modal: &'m ModalProblem<'m>,
-    values: &'m [f64],
-    targets: &'m [SplitTarget],
-    /// 1 − h at λ = 0, unless U spans the rows.
-    unreached: Option<Array1<f64>>,
-}
-
-impl ModalRows<'_> {
-    /// The squared error of each real row, summed over the targets.
-    fn squares(&self, lambda: f64) -> Array1<f64> {
-        let removed: Vec<f64> = self.values.iter().map(|&value| filter(value, lambda).1).collect();
-        let mut slack = Array1::from(self.modal.modes.leverages(&removed));
-        self.unreached.iter().for_each(|unreached| slack += unreached);
-        let mut squares = Array1::zeros(slack.len());
-        for (coefficients, rest, _) in self.targets {
-            let left: Vec<f64> =
-                coefficients.iter().zip(&removed).map(|(value, share)| value * share).collect();
-            let mut residual = Array1::from(self.modal.modes.synthesise(SingularSide::Left, &left));
-            rest.iter().for_each(|rest| residual += rest);
-            Zip::from(&mut squares)
-                .and(&residual)
-                .and(&slack)
-                .for_each(|sum, r, slack| *sum += (r / slack).powi(2));
-        }
-        squares
-    }
-}
-
-impl CrossValidator for ModalRows<'_> {
-    fn squared_errors(&self, points: &[(f64, usize)], _: bool) -> Vec<f64> {
-        points.iter().map(|point| self.squares(point.0).sum()).collect()
-    }
-
-    fn fold_means(&self, point: (f64, usize)) -> Array1<f64> {
-        self.squares(point.0)
-    }
-
-    fn least_slack(&self) -> f64 {
-        self.unreached.iter().flatten().fold(1.0, |least, &slack| slack.min(least))
-    }
 }

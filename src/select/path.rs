@@ -34,50 +34,47 @@ pub(crate) struct Path {
     pub backend: Backend,
 }
 
-/// What a path will be asked for.
+/// Marks a path of ridge regression without an intercept that will be asked only for scores that hold no rows out.
+/// These need no singular vectors.
 #[derive(Clone, Copy)]
-#[expect(clippy::large_enum_variant, reason = "it is only passed, never stored")]
-pub(crate) enum Scope<'a> {
-    /// Anything, under this penalty.
-    Whole(Form<'a>),
-    /// Only scores that hold no rows out, under ‖x‖² and with no intercept.
-    RidgeScores,
+pub(crate) struct ScoresOnly;
+
+/// Divides each column of `y` by the power of two below its norm, and returns the exponents.
+fn normalize_columns(y: &mut Array2<f64>) -> Vec<i32> {
+    let exponents: Vec<i32> = column_norms(y).iter().map(|&norm| exponent(norm).unwrap_or(NOTHING)).collect();
+    y.indexed_iter_mut().for_each(|((_, k), y)| *y = scalbn(*y, -exponents[k]));
+    exponents
 }
 
 impl Path {
-    pub fn new(data: Compressed, scope: Scope<'_>, shape: Dimensions, backend: Backend) -> Result<Self> {
-        let Compressed { root, targets, exponents, rest } = data;
-        let with_vectors = |penalty| {
-            let modes = Gsvd::new(&root, penalty, backend)?;
-            let coefficients = matmul(modes.left.t(), targets.view());
-            Ok((modes, coefficients))
-        };
-        let (modes, coefficients) = match scope {
-            Scope::Whole(penalty) => with_vectors(penalty)?,
-            Scope::RidgeScores => {
-                Gsvd::without_vectors(&root, &targets)?.map_or_else(|| with_vectors(Form::Identity), Ok)?
-            }
-        };
-        Ok(Self::of_modes((modes, root), coefficients, (exponents, rest), shape, backend))
-    }
-
-    /// With U alone, and a root that has no entries. `targets` are weighted, on the rows that have weight.
-    pub fn of_dual_modes(modes: Gsvd, mut targets: Array2<f64>, shape: Dimensions, backend: Backend) -> Self {
-        let exponents: Vec<i32> =
-            column_norms(&targets).iter().map(|&norm| exponent(norm).unwrap_or(NOTHING)).collect();
-        targets.indexed_iter_mut().for_each(|((_, k), y)| *y = scalbn(*y, -exponents[k]));
-        let (coefficients, rest) = (matmul(modes.left.t(), targets.view()), Array1::zeros(exponents.len()));
-        let root = Root::new(Array2::zeros((targets.nrows(), 0)), 0, RootKind::Rows(None));
-        Self::of_modes((modes, root), coefficients, (exponents, rest), shape, backend)
-    }
-
-    fn of_modes(
-        (modes, root): (Gsvd, Root),
-        coefficients: Array2<f64>,
-        (exponents, rest): (Vec<i32>, Array1<f64>),
+    pub fn new(
+        data: Compressed,
+        penalty: Form<'_>,
+        scope: Option<ScoresOnly>,
         shape: Dimensions,
         backend: Backend,
-    ) -> Self {
+    ) -> Result<Self> {
+        if scope.is_some()
+            && let Some((modes, targets)) = Gsvd::without_vectors(&data.root, &data.targets)?
+        {
+            return Ok(Self::of_modes(modes, Compressed { targets, ..data }, shape, backend));
+        }
+        let modes = Gsvd::new(&data.root, penalty, backend)?;
+        let targets = matmul(modes.left.t(), data.targets.view());
+        Ok(Self::of_modes(modes, Compressed { targets, ..data }, shape, backend))
+    }
+
+    /// Makes a path that has U but no X. `targets` is √W·y on the rows of positive weight.
+    pub fn of_dual_modes(modes: Gsvd, mut targets: Array2<f64>, shape: Dimensions, backend: Backend) -> Self {
+        let exponents = normalize_columns(&mut targets);
+        let root = Root::new(Array2::zeros((targets.nrows(), 0)), 0, RootKind::Rows(None));
+        let data = Compressed::complete(root, matmul(modes.left.t(), targets.view()), exponents);
+        Self::of_modes(modes, data, shape, backend)
+    }
+
+    /// The targets in `data` must already be multiplied by Uᵀ.
+    pub(super) fn of_modes(modes: Gsvd, data: Compressed, shape: Dimensions, backend: Backend) -> Self {
+        let Compressed { root, targets: coefficients, exponents, rest } = data;
         let is_complete = matches!(root.source, RootKind::Rows(_));
         Self {
             modes,
@@ -96,15 +93,14 @@ impl Path {
 
     /// For `select_without_rows`, from [R Qᵀy] with `n` columns in R and the norms of what is left below.
     pub fn of_triangle(both: &Array2<f64>, n: usize, penalty: Form<'_>, shape: Dimensions) -> Result<Self> {
-        let (matrix, y) = (both.slice(s![..n, ..n]), both.slice(s![.., n..]));
+        let matrix = both.slice(s![..n, ..n]);
         let e = exponent(max_abs(&matrix)).unwrap_or(0);
         let root = Root::new(matrix.mapv(|value| scalbn(value, -e)), e, RootKind::Qr);
-        let exponents: Vec<i32> =
-            column_norms(&y).iter().map(|&norm| exponent(norm).unwrap_or(NOTHING)).collect();
-        let y = Array2::from_shape_fn(y.dim(), |(i, k)| scalbn(y[(i, k)], -exponents[k]));
+        let mut y = both.slice(s![.., n..]).to_owned();
+        let exponents = normalize_columns(&mut y);
         let data =
             Compressed { root, targets: y.slice(s![..n, ..]).to_owned(), exponents, rest: y.row(n).abs() };
-        let mut path = Self::new(data, Scope::Whole(penalty), shape, Backend::default())?;
+        let mut path = Self::new(data, penalty, None, shape, Backend::default())?;
         // With few rows, the last modes are only rounding.
         let rank = shape.observations - usize::from(shape.has_intercept);
         if rank <= n {
@@ -120,30 +116,31 @@ impl Path {
         Self { modes, root, coefficients, rest, exponents: self.exponents.clone(), is_refined: true, ..*self }
     }
 
-    fn quadrature(&self, energies: Array1<f64>, rest: f64, exponent: i32) -> Quadrature<'_> {
+    fn quadrature(&self, energies: Array1<f64>, residual_squares: f64, exponent: i32) -> Quadrature<'_> {
         let intercepts = f64::from(self.shape.has_intercept);
-        let spare = self.shape.observations as f64 - intercepts - energies.len() as f64;
+        let residual_dof = self.shape.observations as f64 - intercepts - energies.len() as f64;
         Quadrature {
             values: self.modes.values.view(),
             energies,
             counts: None,
             sizes: self.modes.sizes.as_ref().map(|sizes| sizes.view()),
-            rest,
-            spare,
-            excess: spare,
+            residual_squares,
+            residual_dof,
+            excess: residual_dof,
             intercepts,
             exponent,
         }
     }
 
     /// `evaluators` are the [pooled](Self::pooled) one, or one for each target.
-    pub fn scored<'p>(&self, evaluators: &'p [Quadrature<'p>]) -> Scored<'p, Quadrature<'p>> {
+    pub fn scored<'p>(&self, evaluators: &'p [Quadrature<'p>]) -> Scored<'p> {
         let targets = if evaluators.len() == 1 { self.exponents.len() } else { 1 };
-        Scored { evaluators, targets, range: self.range(), dimensions: self.shape, copies: self.copies }
+        Scored { copies: self.copies, ..Scored::of_spectra(evaluators, targets, self.range(), self.shape) }
     }
 
     pub fn select_without_rows(&self, criterion: &Criterion, why: &str) -> Result<Selection> {
-        self.scored(&[self.pooled()]).select_without_rows(criterion, why)
+        criterion.check_without_rows(why)?;
+        self.scored(&[self.pooled()]).select(criterion, None)
     }
 
     pub fn evaluator(&self, target: usize) -> Quadrature<'_> {
@@ -190,7 +187,7 @@ impl Path {
         kept.indexed_iter_mut().for_each(|((j, k), entry)| *entry *= filter(modes.values[j], lambdas[k]).0);
         let mut x = matmul(modes.right.view(), kept.view());
         let mut errors = Array1::from_elem(lambdas.len(), f64::INFINITY);
-        if let (RootKind::Gram(entry_error, _), Some((stretch, longest)), Some((_, greatest))) =
+        if let (RootKind::Gram { entry_error, .. }, Some((stretch, longest)), Some((_, greatest))) =
             (&self.root.source, modes.stretch, modes.span())
         {
             let sizes = column_norms(&self.root.matrix);

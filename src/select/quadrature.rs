@@ -5,24 +5,28 @@
 //! gives (Golub and Meurant 2010).
 
 use super::criterion::Rule;
-use super::evaluator::{Evaluator, Picard, Statistics};
+use super::evaluator::{Evaluator, Statistics};
 use crate::prelude::*;
 use crate::spectral::filter;
 
 pub(crate) struct Quadrature<'p> {
+    /// The nodes γ².
     pub values: ArrayView1<'p, f64>,
-    /// The weights for norms, which are the squared coefficients of y, and those for traces, if they are not 1.
+    /// The weights in norms, which are the squared coefficients of y.
     pub energies: Array1<f64>,
+    /// The weights in traces, which are the numbers of modes that the nodes stand for. `None` means 1 each.
     pub counts: Option<ArrayView1<'p, f64>>,
-    /// As in [`Picard`].
+    /// Σ Mⱼⱼxⱼ²/(xᵀMx) for the vector x of each mode. `None` means 1 each.
     pub sizes: Option<ArrayView1<'p, f64>>,
-    /// The squared norm and the dimension of the part of y that no value reaches.
-    pub rest: f64,
-    pub spare: f64,
-    /// As in [`Picard`].
+    /// The squared norm of the part of y outside the modes.
+    pub residual_squares: f64,
+    /// The dimension of that part.
+    pub residual_dof: f64,
+    /// How many of those dimensions are known to lie outside the range of A, and so hold no signal.
     pub excess: f64,
-    /// The free dimensions that were taken out beforehand.
+    /// The number of unpenalised dimensions that were removed before the decomposition.
     pub intercepts: f64,
+    /// The coefficients of y are the caller's divided by 2 to this power.
     pub exponent: i32,
 }
 
@@ -57,14 +61,15 @@ impl Quadrature<'_> {
 
     /// ‖r‖², also at λ = 0 and ∞.
     pub fn squared_residual(&self, lambda: f64) -> f64 {
-        self.rest + self.sum(lambda, |_, removed| removed * removed)
+        self.residual_squares + self.sum(lambda, |_, removed| removed * removed)
     }
 
     /// ‖r‖² and m − tr H, neither by subtraction, for a λ that is positive and finite.
     pub fn residual_and_trace(&self, lambda: f64) -> (f64, f64) {
         let removed = self.values.mapv(|value| lambda / (value + lambda));
-        let trace = self.spare + self.counts.map_or_else(|| removed.sum(), |counts| counts.dot(&removed));
-        (self.rest + removed.mapv_into(|share| share * share).dot(&self.energies), trace)
+        let trace =
+            self.residual_dof + self.counts.map_or_else(|| removed.sum(), |counts| counts.dot(&removed));
+        (self.residual_squares + removed.mapv_into(|share| share * share).dot(&self.energies), trace)
     }
 
     /// tr Hᵖ.
@@ -86,7 +91,7 @@ impl Evaluator for Quadrature<'_> {
                 Statistics { residual_squares, residual_dof, variance_dof, ..Statistics::default() }
             }
             Rule::Reml => {
-                let contrasts = self.spare + self.count(|value| f64::from(value.is_finite()));
+                let contrasts = self.residual_dof + self.count(|value| f64::from(value.is_finite()));
                 let log_determinant = self.count(|value| match value / lambda {
                     _ if !value.is_normal() => 0.0,
                     f64::INFINITY => value.ln() - lambda.ln(),
@@ -99,24 +104,12 @@ impl Evaluator for Quadrature<'_> {
                 Statistics { penalty: penalty(), residual_slope, ..norms() }
             }
             Rule::PenaltyNorm(_) => Statistics { penalty: penalty(), ..Statistics::default() },
-            Rule::DegreesOfFreedom(_) => Statistics { dof: self.trace(lambda, 1), ..norms() },
+            Rule::DegreesOfFreedom(_) => Statistics { dof: self.trace(lambda, 1), ..Statistics::default() },
             _ => norms(),
         })
     }
 
     fn exponent(&self) -> i32 {
         self.exponent
-    }
-
-    fn picard(&self) -> Option<Picard<'_>> {
-        Some(Picard {
-            values: self.values.view(),
-            energies: self.energies.view(),
-            counts: self.counts.as_ref().map(|counts| counts.view()),
-            sizes: self.sizes.as_ref().map(|sizes| sizes.view()),
-            rest: self.rest,
-            spare: self.spare,
-            excess: self.excess,
-        })
     }
 }

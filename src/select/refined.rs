@@ -6,6 +6,7 @@
 
 use std::ops::Range;
 
+use super::data::prior_residual;
 use super::holdout::{FullData, Rows};
 use super::path::Path;
 use crate::backend::{Backend, matmul, solve_upper_transposed};
@@ -38,26 +39,17 @@ fn orthonormalized(mut u: Array2<f64>, backend: Backend) -> Array2<f64> {
     u
 }
 
-/// y − Ax₀.
-pub(crate) fn from_prior(problem: &Regression<'_>, y: Matrix<'_>) -> Extended {
-    let Some(prior) = problem.prior else { return y.to_extended() };
-    let product = ScaledMatrix::from(problem.a).times(prior.to_extended().view(), Precision::DoubleDouble);
-    Zip::from(&y.to_extended()).and_broadcast(&product).map_collect(|&y, &fit| y - fit)
-}
-
 impl RefinedPath {
     /// With a `rank`, the modes past it count as zero.
     pub fn new(plain: &Path, data: &FullData<'_>, rank: Option<usize>) -> Result<Self> {
-        match data.problem {
+        let refined = match data.problem {
             RealProblem::Regression(problem) => Self::of_regression(plain, &problem, data.y, rank),
             RealProblem::Shifted(system) => Self::of_system(plain, &system, data.y, rank),
+        }?;
+        match (norm(&refined.path.coefficients) + norm(&refined.path.rest)).is_finite() {
+            true => Ok(refined),
+            false => Err(Error::out_of_range("a product in extended precision overflowed")),
         }
-        .and_then(|refined| {
-            match (norm(&refined.path.coefficients) + norm(&refined.path.rest)).is_finite() {
-                true => Ok(refined),
-                false => Err(Error::out_of_range("a product in extended precision overflowed")),
-            }
-        })
     }
 
     fn of_regression(
@@ -66,7 +58,7 @@ impl RefinedPath {
         y: Matrix<'_>,
         rank: Option<usize>,
     ) -> Result<Self> {
-        let (weighted, y) = (WeightedRows::of(problem)?, from_prior(problem, y));
+        let (weighted, y) = (WeightedRows::of(problem)?, prior_residual(problem, y));
         let (root, modes, images) = match plain.root.in_basis(problem, rank)? {
             Some((root, rows)) => {
                 let mut modes = Gsvd::new(&root, problem.penalty, problem.backend)?;

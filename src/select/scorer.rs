@@ -1,11 +1,11 @@
 //! From a criterion to its scores and its λ, for any [`Evaluator`].
 
 use super::criterion::{Criterion, Rule};
-use super::evaluator::{CrossValidator, Dimensions, Evaluator, LambdaRange, Picard, Statistic, Statistics};
+use super::evaluator::{CrossValidator, Dimensions, Evaluator, LambdaRange, Statistic, Statistics};
 use super::expected_error::ExpectedError;
 use super::interpolant::Interpolant;
-use super::search;
-use super::search::ScoredLambda;
+use super::quadrature::Quadrature;
+use super::search::{self, BestLambda};
 use super::watch::Watch;
 use crate::prelude::*;
 use crate::solution::{Optimum, Selection};
@@ -15,13 +15,17 @@ use crate::spectral::STATISTIC_TOLERANCE;
 const MANY_TARGETS: usize = 64;
 /// The relative error up to which such an interpolant stands for the score.
 const INTERPOLATION_TOLERANCE: f64 = 1e-7;
-/// Points of the search grid in each decade, for a formula and for a costlier score.
-const GRID_DENSITIES: [f64; 2] = [10.0, 2.0];
+/// The points per decade of the search grid, for a score in closed form.
+const FINE_DENSITY: f64 = 10.0;
+/// The points per decade for the expected error and for cross-validation, which cost more.
+const COARSE_DENSITY: f64 = 2.0;
 
 /// What a criterion is applied to.
-pub(crate) struct Scored<'p, E> {
+pub(crate) struct Scored<'p> {
     /// One for all the targets together, or one for each.
-    pub evaluators: &'p [E],
+    pub evaluators: Vec<&'p dyn Evaluator>,
+    /// The same evaluators if they are spectra, and otherwise empty.
+    pub spectra: &'p [Quadrature<'p>],
     /// The targets that each stands for.
     pub targets: usize,
     pub range: LambdaRange,
@@ -32,8 +36,8 @@ pub(crate) struct Scored<'p, E> {
 
 pub(crate) type Folds<'p> = Box<dyn CrossValidator + 'p>;
 
-pub(crate) struct Scorer<'p, E> {
-    on: Scored<'p, E>,
+pub(crate) struct Scorer<'p> {
+    on: Scored<'p>,
     criterion: &'p Criterion,
     precomputed: Precomputed<'p>,
 }
@@ -46,16 +50,25 @@ enum Precomputed<'p> {
     Interpolated(Folds<'p>, Box<Interpolant>, Vec<bool>),
 }
 
-impl<E: Evaluator> Scored<'_, E> {
-    /// The choice where there are no rows to hold out, for the reason `why`.
-    pub fn select_without_rows(self, criterion: &Criterion, why: &str) -> Result<Selection> {
-        let refusal = || Err(invalid!("criterion", "holds rows out, but {why}; use GCV or REML"));
-        Ok(Scorer::new(self, criterion, refusal)?.select(|_| true)?.remove(0))
+impl<'p> Scored<'p> {
+    pub fn of_spectra(
+        spectra: &'p [Quadrature<'p>],
+        targets: usize,
+        range: LambdaRange,
+        dimensions: Dimensions,
+    ) -> Self {
+        let evaluators = spectra.iter().map(|spectrum| spectrum as _).collect();
+        Self { evaluators, spectra, targets, range, dimensions, copies: 0 }
+    }
+
+    /// Returns the choice of λ for a single evaluator.
+    pub fn select(self, criterion: &'p Criterion, folds: Option<Folds<'p>>) -> Result<Selection> {
+        Ok(Scorer::new(self, criterion, folds)?.select(&|_| true)?.remove(0))
     }
 
     /// The formula of a `rule`, for a scaled λ and an evaluator.
-    fn formula(&self, rule: &Rule, (lambda, k): (f64, usize)) -> f64 {
-        let evaluator = &self.evaluators[k];
+    fn formula(&self, rule: &Rule, lambda: f64, k: usize) -> f64 {
+        let evaluator = self.evaluators[k];
         let lambda = if let Rule::PenaltyNorm(_) = rule { self.range.limited(lambda) } else { lambda };
         let score = |statistics: Statistics| match *rule {
             // The figure is λ·P, so this alone needs λ and its unit.
@@ -72,7 +85,7 @@ impl<E: Evaluator> Scored<'_, E> {
         evaluator.at(&[lambda], rule).map_or(f64::NAN, score)
     }
 
-    fn squared_residual(&self, (lambda, k): (f64, usize)) -> f64 {
+    fn squared_residual(&self, lambda: f64, k: usize) -> f64 {
         self.evaluators[k]
             .at(&[lambda], &Rule::Discrepancy(0.0))
             .map_or(f64::NAN, |found| found.residual_squares)
@@ -85,7 +98,8 @@ impl<E: Evaluator> Scored<'_, E> {
         folds.squared_errors(points, is_checked).into_iter().map(mean).collect()
     }
 
-    fn leave_one_out<'p>(&self, folds: Folds<'p>) -> Precomputed<'p> {
+    /// Interpolates the leave-one-out scores of many targets, if the interpolant needs few enough nodes.
+    fn interpolated(&self, folds: Folds<'p>) -> Precomputed<'p> {
         let (count, (least, greatest)) = (self.evaluators.len(), self.range.ends());
         let mut lowest = vec![f64::INFINITY; count];
         let sample = |lambdas: &[f64]| {
@@ -96,12 +110,11 @@ impl<E: Evaluator> Scored<'_, E> {
             let scores = self.held_out(&folds, &points, false);
             Array2::from_shape_fn((lambdas.len(), count), |(j, k)| {
                 lowest[k] = lowest[k].min(scores[j * count + k]);
-                scores[j * count + k] - self.formula(&Rule::Gcv(1.0), points[j * count + k])
+                scores[j * count + k] - self.formula(&Rule::Gcv(1.0), points[j * count + k].0, k)
             })
         };
         // Leaving a row out lowers an eigenvalue by no more than the row's leverage.
-        let poles = (least * folds.least_slack(), greatest);
-        let Some(excess) = (count >= MANY_TARGETS).then(|| Interpolant::new(poles, sample)).flatten() else {
+        let Some(excess) = Interpolant::new(least * folds.least_slack(), greatest, sample) else {
             return Precomputed::HeldOut(folds);
         };
         let is_accurate = excess
@@ -112,30 +125,20 @@ impl<E: Evaluator> Scored<'_, E> {
             .collect();
         Precomputed::Interpolated(folds, Box::new(excess), is_accurate)
     }
-
-    fn expected_errors(&self) -> Result<Vec<ExpectedError>> {
-        let errors = threads::map(self.evaluators.iter().collect(), |each| {
-            let picard = each.picard()?;
-            let [spare, excess] = [picard.spare, picard.excess].map(|count| count - self.copies as f64);
-            Some(ExpectedError::new(&Picard { spare, excess, ..picard }))
-        });
-        let refusal = || invalid!("criterion", "needs a spectrum; use GCV or REML");
-        errors.into_iter().collect::<Option<_>>().ok_or_else(refusal)
-    }
 }
 
-impl<'p, E: Evaluator> Scorer<'p, E> {
-    /// `folds` is called only by the criteria that hold rows out.
-    pub fn new(
-        on: Scored<'p, E>,
-        criterion: &'p Criterion,
-        folds: impl FnOnce() -> Result<Folds<'p>>,
-    ) -> Result<Self> {
+impl<'p> Scorer<'p> {
+    /// `folds` must be given if the criterion holds rows out, and is otherwise ignored.
+    pub fn new(on: Scored<'p>, criterion: &'p Criterion, folds: Option<Folds<'p>>) -> Result<Self> {
         criterion.check()?;
-        let precomputed = match &criterion.rule {
-            Rule::ExpectedError => Precomputed::ExpectedErrors(on.expected_errors()?),
-            Rule::LeaveOneOut => on.leave_one_out(folds()?),
-            Rule::Blocks(_) | Rule::Groups(_) => Precomputed::HeldOut(folds()?),
+        let precomputed = match (&criterion.rule, folds) {
+            (Rule::ExpectedError, _) => {
+                Precomputed::ExpectedErrors(threads::map(on.spectra.iter().collect(), |spectrum| {
+                    ExpectedError::new(spectrum, on.copies as f64)
+                }))
+            }
+            (Rule::LeaveOneOut, Some(folds)) if on.evaluators.len() >= MANY_TARGETS => on.interpolated(folds),
+            (_, Some(folds)) if criterion.holds_rows_out() => Precomputed::HeldOut(folds),
             _ => Precomputed::Nothing,
         };
         Ok(Self { on, criterion, precomputed })
@@ -145,7 +148,7 @@ impl<'p, E: Evaluator> Scorer<'p, E> {
     fn scores(&self, given: &[(f64, usize)]) -> Vec<f64> {
         let points: Vec<_> = given.iter().map(|&(lambda, k)| (self.on.range.limited(lambda), k)).collect();
         let scores: Vec<f64> = match &self.precomputed {
-            Precomputed::Nothing => given.iter().map(|&point| self.closed_form(point)).collect(),
+            Precomputed::Nothing => given.iter().map(|&(lambda, k)| self.closed_form(lambda, k)).collect(),
             Precomputed::ExpectedErrors(errors) => {
                 points.iter().map(|&(lambda, k)| errors[k].at(lambda)).collect()
             }
@@ -154,8 +157,7 @@ impl<'p, E: Evaluator> Scorer<'p, E> {
                 let others: Vec<_> = points.iter().copied().filter(|&(_, k)| !is_accurate[k]).collect();
                 let mut others = self.on.held_out(folds, &others, false).into_iter();
                 let interpolated = threads::map(points, |(lambda, k)| {
-                    is_accurate[k]
-                        .then(|| self.on.formula(&Rule::Gcv(1.0), (lambda, k)) + excess.at(lambda, k))
+                    is_accurate[k].then(|| self.on.formula(&Rule::Gcv(1.0), lambda, k) + excess.at(lambda, k))
                 });
                 interpolated.into_iter().filter_map(|score| score.or_else(|| others.next())).collect()
             }
@@ -163,15 +165,15 @@ impl<'p, E: Evaluator> Scorer<'p, E> {
         scores.into_iter().map(|score| if score.is_nan() { f64::INFINITY } else { score }).collect()
     }
 
-    fn closed_form(&self, (lambda, k): (f64, usize)) -> f64 {
+    fn closed_form(&self, lambda: f64, k: usize) -> f64 {
         let (rule, limited) = (&self.criterion.rule, self.on.range.limited(lambda));
         match rule {
-            _ if rule.has_target() => self.on.formula(rule, (lambda, k)).abs(),
+            _ if rule.has_target() => self.on.formula(rule, lambda, k).abs(),
             // A residual that no λ removes does not fall as the determinant rises, so then the score has no limit.
-            Rule::Reml if lambda < limited && self.on.squared_residual((0.0, k)) > 0.0 => {
-                self.on.formula(rule, (lambda, k))
+            Rule::Reml if lambda < limited && self.on.squared_residual(0.0, k) > 0.0 => {
+                self.on.formula(rule, lambda, k)
             }
-            _ => self.on.formula(rule, (limited, k)),
+            _ => self.on.formula(rule, limited, k),
         }
     }
 
@@ -190,7 +192,7 @@ impl<'p, E: Evaluator> Scorer<'p, E> {
     pub fn accurate_scores(
         &self,
         points: &[(f64, usize)],
-        is_accurate: impl Fn(Statistic, f64, &E) -> bool,
+        is_accurate: &dyn Fn(Statistic, f64, &Quadrature<'_>) -> bool,
     ) -> Vec<Option<ScaledNumber>> {
         let points: Vec<_> =
             points.iter().map(|&(lambda, k)| (scalbn(lambda, -self.on.range.exponent), k)).collect();
@@ -200,7 +202,7 @@ impl<'p, E: Evaluator> Scorer<'p, E> {
             _ => Statistic::Residual,
         };
         let checked = |(&(lambda, k), score): (&(f64, usize), f64)| {
-            if is_accurate(statistic, lambda, &self.on.evaluators[k]) { score } else { f64::NAN }
+            if is_accurate(statistic, lambda, &self.on.spectra[k]) { score } else { f64::NAN }
         };
         let scores = match &self.precomputed {
             Precomputed::HeldOut(folds) | Precomputed::Interpolated(folds, ..) => {
@@ -216,18 +218,18 @@ impl<'p, E: Evaluator> Scorer<'p, E> {
     }
 
     /// The choice for each evaluator, among the scaled λ that it `admits`.
-    pub fn select(&self, admits: impl Fn(f64) -> bool) -> Result<Vec<Selection>> {
-        let (range, density) =
-            (self.on.range, GRID_DENSITIES[usize::from(!matches!(self.precomputed, Precomputed::Nothing))]);
-        let density = self.on.evaluators.first().and_then(E::grid_density).unwrap_or(density);
-        let mut grid =
-            search::grid(range.ends(), range.floor, density, !matches!(self.criterion.rule, Rule::LCurve));
+    pub fn select(&self, admits: &dyn Fn(f64) -> bool) -> Result<Vec<Selection>> {
+        let range = self.on.range;
+        let is_closed_form = matches!(self.precomputed, Precomputed::Nothing);
+        let density = self.on.evaluators.first().and_then(|evaluator| evaluator.grid_density());
+        let density = density.unwrap_or(if is_closed_form { FINE_DENSITY } else { COARSE_DENSITY });
+        let mut grid = search::grid(&range, density, !matches!(self.criterion.rule, Rule::LCurve));
         grid.retain(|log| admits(log.exp()));
-        if let Precomputed::Nothing = self.precomputed {
+        if is_closed_form {
             self.on.evaluators.iter().for_each(|evaluator| evaluator.prepare(&grid));
         }
         let watch = Watch::new(self.criterion);
-        let report = |(log, k): (f64, usize), score: f64| {
+        let report = |log: f64, k: usize, score: f64| {
             watch.report(Some(scalbn(log.exp(), range.exponent)), Some(self.unscaled(score, k).scalbn(0)));
         };
         let scores = |points: &[(f64, usize)]| {
@@ -235,8 +237,8 @@ impl<'p, E: Evaluator> Scorer<'p, E> {
                 return vec![f64::INFINITY; points.len()];
             }
             let scores = self.scores(&points.iter().map(|&(log, k)| (log.exp(), k)).collect::<Vec<_>>());
-            if let Some((&score, &point)) = scores.iter().zip(points).min_by(|a, b| a.0.total_cmp(b.0)) {
-                report(point, score);
+            if let Some((&score, &(log, k))) = scores.iter().zip(points).min_by(|a, b| a.0.total_cmp(b.0)) {
+                report(log, k, score);
             }
             scores
         };
@@ -244,18 +246,23 @@ impl<'p, E: Evaluator> Scorer<'p, E> {
         let found = match self.criterion.rule {
             ref rule if rule.has_target() => {
                 let roots: Vec<_> = (0..count).map(|k| self.root(k, &grid)).collect();
-                roots.iter().flatten().take(1).for_each(|(root, _)| report((root.log, 0), root.score));
+                roots.iter().flatten().take(1).for_each(|root| report(root.log, 0, root.score));
                 roots
             }
-            _ => search::minimize(&grid, count, search::TOLERANCE, scores),
+            _ => search::minimize(&grid, count, search::TOLERANCE, &scores),
         };
         watch.check()?;
-        let selection = |(k, found): (usize, Option<(ScoredLambda, Optimum)>)| {
-            let found = found.ok_or_else(|| {
-                invalid!("criterion", "has no finite score at any λ: too few rows are left once the free coefficients are fitted")
-            })?;
-            let (point, optimum) = self.within_one_standard_error(found, k, &grid);
-            let optimum = if self.is_misled(point.log) { Optimum::Misled } else { optimum };
+        let selection = |(k, found): (usize, Option<BestLambda>)| {
+            let mut point = found.ok_or_else(search::no_finite_score)?;
+            if let Precomputed::HeldOut(folds) = &self.precomputed
+                && self.criterion.one_standard_error
+                && point.optimum != Optimum::Flat
+            {
+                let means = folds.fold_means((point.log.exp(), k));
+                let score = |log: f64| self.scores(&[(log.exp(), k)])[0];
+                point = search::within_one_standard_error(point, &means, &grid, ROOT_TOLERANCE, &score);
+            }
+            let optimum = if self.is_misled(point.log) { Optimum::Misled } else { point.optimum };
             let lambda = if range.span.is_some() { scalbn(point.log.exp(), range.exponent) } else { 1.0 };
             if lambda.is_normal() || (lambda < 1.0 && matches!(optimum, Optimum::LowerEnd | Optimum::Misled))
             {
@@ -266,7 +273,7 @@ impl<'p, E: Evaluator> Scorer<'p, E> {
                     optimum,
                 ));
             }
-            Err(Error::new(ErrorKind::OutOfRange, "the chosen λ does not fit an f64; rescale `a`"))
+            Err(search::lambda_out_of_range())
         };
         found.into_iter().enumerate().map(selection).collect()
     }
@@ -278,14 +285,13 @@ impl<'p, E: Evaluator> Scorer<'p, E> {
         counts_rows && self.on.copies > 0 && log < self.on.range.ends().0.ln()
     }
 
-    fn root(&self, k: usize, grid: &[f64]) -> Option<(ScoredLambda, Optimum)> {
-        let excess = |log: f64| self.on.formula(&self.criterion.rule, (log.exp(), k));
+    fn root(&self, k: usize, grid: &[f64]) -> Option<BestLambda> {
+        let excess = |log: f64| self.on.formula(&self.criterion.rule, log.exp(), k);
         let (low, high) = (*grid.first()?, *grid.last()?);
         let (log, optimum) = match (excess(low), excess(high)) {
             (first, last)
                 if first == last
-                    && self.on.squared_residual((low.exp(), k))
-                        == self.on.squared_residual((high.exp(), k)) =>
+                    && self.on.squared_residual(low.exp(), k) == self.on.squared_residual(high.exp(), k) =>
             {
                 (grid[grid.len() / 2], Optimum::Flat)
             }
@@ -307,23 +313,6 @@ impl<'p, E: Evaluator> Scorer<'p, E> {
                 (bisect(grid[above - 1], grid[above], |log| excess(log) <= 0.0), Optimum::Interior)
             }
         };
-        Some((ScoredLambda { log, score: excess(log).abs() }, optimum))
-    }
-
-    fn within_one_standard_error(
-        &self,
-        (best, optimum): (ScoredLambda, Optimum),
-        k: usize,
-        grid: &[f64],
-    ) -> (ScoredLambda, Optimum) {
-        let (Precomputed::HeldOut(folds), true) =
-            (&self.precomputed, self.criterion.one_standard_error && optimum != Optimum::Flat)
-        else {
-            return (best, optimum);
-        };
-        let means = folds.fold_means((best.log.exp(), k));
-        search::within_one_standard_error(best, optimum, &means, grid, ROOT_TOLERANCE, |log| {
-            self.scores(&[(log.exp(), k)])[0]
-        })
+        Some(BestLambda { log, score: excess(log).abs(), optimum })
     }
 }

@@ -1,6 +1,7 @@
 //! The global minimum of curves over ln λ: a grid, then parabolas and golden sections (Brent 1973, chapter 5).
 //! Many curves move in step, so that each round is one batch of scores.
 
+use super::evaluator::LambdaRange;
 use crate::prelude::*;
 use crate::solution::Optimum;
 
@@ -12,13 +13,15 @@ const GOLDEN_SECTION: f64 = 0.382;
 const TIE: f64 = 1e-12;
 /// The step in ln λ at which polishing ends, where a score is cheap.
 pub(crate) const TOLERANCE: f64 = 2e-5;
-/// The step in ln λ to which the point of that deviance is found.
-const SEPARATION_TOLERANCE: f64 = 0.01;
+
+/// The most steps that [`rising_root`] takes to bracket a root.
+const MAX_BRACKETING_STEPS: usize = 12;
 /// Local minima that are polished, for each curve.
 const CANDIDATES: usize = 4;
 
 /// Values of ln λ: even over the spectrum, and sparse beyond it, where a score has one basin.
-pub(crate) fn grid((least, greatest): (f64, f64), floor: f64, per_decade: f64, beyond: bool) -> Vec<f64> {
+pub(crate) fn grid(range: &LambdaRange, per_decade: f64, beyond: bool) -> Vec<f64> {
+    let (least, greatest) = range.ends();
     let decade = std::f64::consts::LN_10;
     let (low, high) = (least.ln(), greatest.ln());
     let steps = ((high - low) / decade * per_decade).ceil().max(1.0) as usize;
@@ -27,7 +30,7 @@ pub(crate) fn grid((least, greatest): (f64, f64), floor: f64, per_decade: f64, b
         grid.extend([0.5, 1.0, 1.75, 3.0, 5.0, 9.0, 16.0].map(|decades| low - decades * decade));
         grid.extend([0.5, 1.0, 1.75, 3.0, 5.0, 10.0].map(|decades| high + decades * decade));
     }
-    grid.iter_mut().for_each(|log| *log = log.max(floor.max(f64::MIN_POSITIVE).ln()));
+    grid.iter_mut().for_each(|log| *log = log.max(range.floor.max(f64::MIN_POSITIVE).ln()));
     grid.sort_by(f64::total_cmp);
     grid.dedup_by(|next, kept| *next - *kept < LEAST_SPACING);
     grid
@@ -39,14 +42,37 @@ pub(crate) struct ScoredLambda {
     pub score: f64,
 }
 
-/// The best point of each curve, or `None` if it has no finite score. `scores` takes pairs of ln λ
-/// and a curve, and gives ∞ and never NaN.
+/// The point that a search has chosen, and where it lies in the range of λ.
+#[derive(Clone, Copy)]
+pub(crate) struct BestLambda {
+    pub log: f64,
+    pub score: f64,
+    pub optimum: Optimum,
+}
+
+/// Scores pairs of ln λ and the index of a curve. A score may be ∞, but never NaN.
+type Scores<'s> = &'s dyn Fn(&[(f64, usize)]) -> Vec<f64>;
+
+/// The error for a criterion that is undefined at every λ.
+pub(super) fn no_finite_score() -> Error {
+    invalid!(
+        "criterion",
+        "has no finite score at any λ: too few rows are left once the free coefficients are fitted; add rows, or give λ"
+    )
+}
+
+/// The error for a choice that overflows or underflows.
+pub(super) fn lambda_out_of_range() -> Error {
+    Error::new(ErrorKind::OutOfRange, "the chosen λ does not fit an f64; rescale `a`")
+}
+
+/// The best point of each curve, or `None` if it has no finite score.
 pub(crate) fn minimize(
     grid: &[f64],
     curves: usize,
     tolerance: f64,
-    scores: impl Fn(&[(f64, usize)]) -> Vec<f64>,
-) -> Vec<Option<(ScoredLambda, Optimum)>> {
+    scores: Scores<'_>,
+) -> Vec<Option<BestLambda>> {
     let all: Vec<_> = grid.iter().flat_map(|&log| (0..curves).map(move |curve| (log, curve))).collect();
     let table = scores(&all);
     let samples = |curve| {
@@ -73,14 +99,14 @@ pub(crate) fn minimize(
     polished.iter().enumerate().map(|(curve, polished)| best_point(&samples(curve), polished)).collect()
 }
 
-fn best_point(samples: &[ScoredLambda], polished: &[ScoredLambda]) -> Option<(ScoredLambda, Optimum)> {
+fn best_point(samples: &[ScoredLambda], polished: &[ScoredLambda]) -> Option<BestLambda> {
     let finite: Vec<ScoredLambda> = samples.iter().copied().filter(|point| point.score.is_finite()).collect();
     let best = *polished.iter().chain(&finite).min_by(|a, b| a.score.total_cmp(&b.score))?;
     let ties = |point: &ScoredLambda, share: f64| point.score - best.score <= share * best.score.abs();
     let (first, last) = (finite[0], finite[finite.len() - 1]);
     // A λ without a score ends the range, so a point beside it is no true minimum.
     let has_failed = |sample: Option<&ScoredLambda>| sample.is_some_and(|sample| !sample.score.is_finite());
-    Some(match () {
+    let (ScoredLambda { log, score }, optimum) = match () {
         () if finite.iter().all(|point| ties(point, 100.0 * TIE)) => {
             (finite[finite.len() / 2], Optimum::Flat)
         }
@@ -89,7 +115,8 @@ fn best_point(samples: &[ScoredLambda], polished: &[ScoredLambda]) -> Option<(Sc
         () if has_failed(samples.iter().rfind(|sample| sample.log < best.log)) => (best, Optimum::LowerEnd),
         () if has_failed(samples.iter().find(|sample| sample.log > best.log)) => (best, Optimum::UpperEnd),
         () => (best, Optimum::Interior),
-    })
+    };
+    Some(BestLambda { log, score, optimum })
 }
 
 struct Bracket {
@@ -158,17 +185,14 @@ impl Bracket {
 }
 
 /// The largest ln λ whose `score` is within one standard error of the `best`, given the `means` of the folds there.
-pub(crate) fn within_one_standard_error(
-    best: ScoredLambda,
-    optimum: Optimum,
+pub(super) fn within_one_standard_error(
+    best: BestLambda,
     means: &Array1<f64>,
     grid: &[f64],
     tolerance: f64,
-    score: impl Fn(f64) -> f64,
-) -> (ScoredLambda, Optimum) {
-    let (largest, place) =
-        largest_within(best, means.std(1.0) / (means.len() as f64).sqrt(), grid, tolerance, score);
-    (largest, Optimum::of_all([place, optimum]))
+    score: &dyn Fn(f64) -> f64,
+) -> BestLambda {
+    largest_within(best, means.std(1.0) / (means.len() as f64).sqrt(), grid, tolerance, score)
 }
 
 /// The deviance of m trials that each get the probability 1 − 1/m, which is 2. Weights above 1 count trials, and
@@ -177,65 +201,58 @@ pub(crate) fn negligible_deviance(total_weight: f64, rows: f64) -> f64 {
     2.0 * (total_weight / rows).min(1.0)
 }
 
-/// Where the columns separate classes or zero counts, a held-out deviance falls all the way to λ = 0, and the fit there
-/// is certain of every new row. But m rows that are all predicted correctly only show that about 1/m of new rows are
-/// not (Laplace's rule of succession). So λ is the largest whose score is within `margin` of the least: the
-/// [`negligible_deviance`] over the number of rows.
-pub(crate) fn short_of_separation(
-    best: ScoredLambda,
-    optimum: Optimum,
-    margin: f64,
-    grid: &[f64],
-    score: impl Fn(f64) -> f64,
-) -> (ScoredLambda, Optimum) {
-    match optimum == Optimum::LowerEnd || (optimum == Optimum::Interior && best.score < margin) {
-        true => (largest_within(best, margin, grid, SEPARATION_TOLERANCE, score).0, Optimum::LowerEnd),
-        false => (best, optimum),
-    }
-}
-
-fn largest_within(
-    best: ScoredLambda,
+/// Returns the largest ln λ whose `score` exceeds that of `best` by at most `margin`.
+pub(super) fn largest_within(
+    best: BestLambda,
     margin: f64,
     grid: &[f64],
     tolerance: f64,
-    score: impl Fn(f64) -> f64,
-) -> (ScoredLambda, Optimum) {
+    score: &dyn Fn(f64) -> f64,
+) -> BestLambda {
     let limit = best.score + margin;
     let low = grid.iter().copied().rev().take_while(|&log| log > best.log).find(|&log| score(log) <= limit);
     let low = low.unwrap_or(best.log);
     let (log, optimum) = match grid.iter().find(|&&log| log > low) {
-        Some(&high) => (bisect_to(low, high, tolerance, |log| score(log) <= limit), Optimum::Interior),
+        Some(&high) => (bisect_to(low, high, tolerance, |log| score(log) <= limit), best.optimum),
         None => (low, Optimum::UpperEnd),
     };
-    (ScoredLambda { log, score: score(log) }, optimum)
+    BestLambda { log, score: score(log), optimum }
 }
 
-/// The ln λ at which a rising and costly `excess` is within `tolerance` of 0, or the end at which it is not. From
-/// the point `start` it goes in at most `count` steps until the sign changes or `excess` fails. It then closes in
-/// by false position, halving the value at an end that stays (the Illinois method).
-pub(crate) fn rising_root(
-    excess: impl Fn(f64) -> Result<f64>,
-    start: (f64, f64),
-    (step, count): (f64, usize),
+/// Finds a root of an increasing function `excess` of ln λ, to |excess| ≤ `tolerance`. The score is that magnitude.
+///
+/// From `start` it takes steps of length `step` until the sign changes, and then applies false position with the
+/// Illinois rule. If `excess` fails or stops changing before that, it returns the last point as an end of the range.
+pub(super) fn rising_root(
+    excess: &dyn Fn(f64) -> Result<f64>,
+    start: ScoredLambda,
+    step: f64,
     tolerance: f64,
-) -> Result<(f64, Optimum)> {
-    let (mut kept, mut last, mut steps) = (start, start, 0);
-    while kept.1 * last.1 > 0.0 && last.1.abs() > tolerance {
-        let log = last.0 - step.copysign(last.1);
+) -> Result<BestLambda> {
+    let (mut kept, mut last) = (start, start);
+    let mut steps = 0;
+    while kept.score * last.score > 0.0 && last.score.abs() > tolerance {
+        let log = last.log - step.copysign(last.score);
         match excess(log) {
-            Ok(value) if steps < count && (value - last.1).abs() > tolerance => {
-                (kept, last) = (last, (log, value))
+            Ok(score) if steps < MAX_BRACKETING_STEPS && (score - last.score).abs() > tolerance => {
+                (kept, last) = (last, ScoredLambda { log, score })
             }
-            _ => return Ok((last.0, if last.1 > 0.0 { Optimum::LowerEnd } else { Optimum::UpperEnd })),
+            _ => {
+                let optimum = if last.score > 0.0 { Optimum::LowerEnd } else { Optimum::UpperEnd };
+                return Ok(BestLambda { log: last.log, score: last.score.abs(), optimum });
+            }
         }
         steps += 1;
     }
-    while last.1.abs() > tolerance && (last.0 - kept.0).abs() > ROOT_TOLERANCE {
-        let log = (kept.0 * last.1 - last.0 * kept.1) / (last.1 - kept.1);
-        let next = (log, excess(log)?);
-        kept = if next.1 * last.1 < 0.0 { last } else { (kept.0, kept.1 / 2.0) };
-        last = next;
+    while last.score.abs() > tolerance && (last.log - kept.log).abs() > ROOT_TOLERANCE {
+        let log = (kept.log * last.score - last.log * kept.score) / (last.score - kept.score);
+        let score = excess(log)?;
+        if score * last.score < 0.0 {
+            kept = last;
+        } else {
+            kept.score /= 2.0;
+        }
+        last = ScoredLambda { log, score };
     }
-    Ok((last.0, Optimum::Interior))
+    Ok(BestLambda { log: last.log, score: last.score.abs(), optimum: Optimum::Interior })
 }

@@ -8,9 +8,9 @@ use std::f64::consts::{LN_10, PI};
 use std::sync::OnceLock;
 
 use super::criterion::{Criterion, Rule};
-use super::evaluator::{CrossValidator, Dimensions, Evaluator, LambdaRange, Statistics};
+use super::evaluator::{Dimensions, Evaluator, LambdaRange, Statistics};
 use super::goal::Goal;
-use super::scorer::{Scored, Scorer};
+use super::scorer::Scored;
 use crate::kernel::Sequence;
 use crate::numeric::threads::Workspaces;
 use crate::prelude::*;
@@ -80,18 +80,28 @@ pub(crate) fn select_for_series(
         )
     });
     let range = LambdaRange { span, floor: span.map_or(0.0, |span| FLOOR * span.0), exponent: exponents.1 };
-    let evaluators = [SeriesEvaluator {
+    let copies = all.iter().map(misleading_copies).sum();
+    let evaluator = SeriesEvaluator {
         all,
         observations,
-        copies: all.iter().map(misleading_copies).sum(),
+        copies,
         exponent: exponents.0,
         grid: OnceLock::new(),
         panels: Workspaces::default(),
-    }];
+    };
+    let held_out_squares = |(lambda, _): (f64, usize)| {
+        let mut sum = 0.0;
+        for series in all {
+            series.leave_one_out(lambda.min(GREATEST_LAMBDA), &mut |i, mean, _| {
+                sum += series.weight(i) * (series.y[i] - mean).powi(2)
+            });
+        }
+        sum
+    };
+    let folds = |points: &[(f64, usize)]| for_each(all, points.to_vec(), held_out_squares);
     let dimensions = Dimensions { observations, has_intercept: false, parts: 1 };
-    let scored =
-        Scored { evaluators: &evaluators, targets: 1, range, dimensions, copies: evaluators[0].copies };
-    Ok(Scorer::new(scored, criterion, || Ok(Box::new(HeldOutPoints(all))))?.select(|_| true)?.remove(0))
+    let scored = Scored { evaluators: vec![&evaluator], spectra: &[], targets: 1, range, dimensions, copies };
+    scored.select(criterion, Some(Box::new(folds)))
 }
 
 /// The harmonic mean of the eigenvalues of W against M that belong to single points. As λ → 0, m − tr H is about mλ
@@ -221,29 +231,5 @@ impl Evaluator for SeriesEvaluator<'_> {
 
     fn prepare(&self, grid: &[f64]) {
         threads::cached(&self.grid, || self.measure(grid));
-    }
-}
-
-struct HeldOutPoints<'s>(&'s [Sequence]);
-
-impl CrossValidator for HeldOutPoints<'_> {
-    fn squared_errors(&self, points: &[(f64, usize)], _: bool) -> Vec<f64> {
-        for_each(self.0, points.to_vec(), |(lambda, _)| {
-            let mut sum = 0.0;
-            for series in self.0 {
-                series.leave_one_out(lambda.min(GREATEST_LAMBDA), &mut |i, mean, _| {
-                    sum += series.weight(i) * (series.y[i] - mean).powi(2)
-                });
-            }
-            sum
-        })
-    }
-
-    fn fold_means(&self, _: (f64, usize)) -> Array1<f64> {
-        unreachable!("`Criterion::check` refuses the one-standard-error rule without folds")
-    }
-
-    fn least_slack(&self) -> f64 {
-        0.0
     }
 }

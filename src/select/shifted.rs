@@ -5,30 +5,18 @@ use super::holdout::Rows;
 use super::path::Path;
 use crate::backend::matmul;
 use crate::prelude::*;
-use crate::problem::{ShiftedSystem, Targets};
-use crate::spectral::{Gsvd, NOTHING, Root, RootKind};
+use crate::problem::{RealProblem, ShiftedSystem, Targets};
+use crate::spectral::{Compressed, Gsvd, NOTHING, Root, RootKind};
 
 impl Path {
     pub fn of_system(system: &ShiftedSystem<'_>, y: &Targets<'_>) -> Result<Self> {
         let (modes, l_exponent) = Gsvd::of_system(system)?;
         let exponent = |&log| nearest_exponent(log).unwrap_or(NOTHING) - l_exponent.div_euclid(2);
-        let mut path = Self {
-            coefficients: Array2::zeros((0, 0)),
-            rest: Array1::zeros(y.log_norms.len()),
-            modes,
-            exponents: y.log_norms.iter().map(exponent).collect(),
-            root: Root::new(Array2::zeros((0, 0)), 0, RootKind::Rows(None)),
-            is_complete: true,
-            is_refined: false,
-            l_exponent,
-            shape: Dimensions {
-                observations: system.a.nrows(),
-                has_intercept: false,
-                parts: system.a.parts(),
-            },
-            copies: 0,
-            backend: system.backend,
-        };
+        let root = Root::new(Array2::default((0, 0)), 0, RootKind::Rows(None));
+        let data =
+            Compressed::complete(root, Array2::default((0, 0)), y.log_norms.iter().map(exponent).collect());
+        let shape = Dimensions::of_any(&RealProblem::Shifted(*system));
+        let mut path = Self { l_exponent, ..Self::of_modes(modes, data, shape, system.backend) };
         let (targets, factor) = path.system_targets(y.values);
         path.coefficients = matmul(path.modes.left.t(), targets.view()) * factor;
         Ok(path)

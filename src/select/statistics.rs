@@ -3,9 +3,9 @@
 use super::criterion::{Criterion, Rule};
 use super::dense::DensePath;
 use super::evaluator::Statistic;
-use super::holdout::{FullData, Holdout, Pooled, Rows};
+use super::holdout::{Holdout, Pooled, Rows};
 use super::path::Path;
-use super::quadrature::Quadrature;
+
 use super::scorer::Scorer;
 use crate::backend::matmul;
 use crate::prelude::*;
@@ -24,37 +24,51 @@ enum AccuracyLevel {
 const LEVELS_OF_ACCURACY: [AccuracyLevel; 3] =
     [AccuracyLevel::Plain, AccuracyLevel::Refined, AccuracyLevel::Refitted];
 
+/// The decomposition that serves one [`AccuracyLevel`].
+#[derive(Clone, Copy)]
+struct PathLevel<'p> {
+    path: &'p Path,
+    /// The rows of a refined path. Those of the plain path are computed on demand.
+    rows: Option<&'p Vec<Rows>>,
+    may_refit: bool,
+}
+
+impl PathLevel<'_> {
+    fn accurate_scores(self, scorer: &Scorer<'_>, points: &[(f64, usize)]) -> Vec<Option<ScaledNumber>> {
+        scorer.accurate_scores(points, &|statistic, lambda, spectrum| {
+            self.path.is_accurate(statistic, lambda, spectrum)
+        })
+    }
+}
+
 impl DensePath<'_> {
-    fn path_for(&self, level: AccuracyLevel, y: &Targets<'_>, is_zero: bool) -> Result<&Path> {
-        if level == AccuracyLevel::Plain { Ok(&self.path) } else { Ok(&self.refined(y, is_zero)?.path) }
-    }
-
-    fn rows_for(&self, level: AccuracyLevel, y: &Targets<'_>, is_zero: bool) -> Result<Vec<Rows>> {
-        if level == AccuracyLevel::Plain {
-            self.live_rows(y)
-        } else {
-            Ok(self.refined(y, is_zero)?.rows.clone())
+    fn level(&self, accuracy: AccuracyLevel, y: &Targets<'_>, is_zero: bool) -> Result<PathLevel<'_>> {
+        if accuracy == AccuracyLevel::Plain {
+            return Ok(PathLevel { path: &self.path, rows: None, may_refit: false });
         }
+        let refined = self.refined(y, is_zero)?;
+        Ok(PathLevel {
+            path: &refined.path,
+            rows: Some(&refined.rows),
+            may_refit: accuracy == AccuracyLevel::Refitted,
+        })
     }
 
-    fn holdout<'p>(
-        &'p self,
-        level: AccuracyLevel,
-        y: &Targets<'_>,
-        is_zero: bool,
-        rule: &Rule,
-        data: &'p FullData<'p>,
-    ) -> Result<Holdout<'p>> {
-        let rows = self.rows_for(level, y, is_zero)?;
-        Holdout::new(self.path_for(level, y, is_zero)?, rows, rule, data, level == AccuracyLevel::Refitted)
+    fn rows_at(&self, level: PathLevel<'_>, y: &Targets<'_>) -> Result<Vec<Rows>> {
+        level.rows.cloned().map_or_else(|| self.live_rows(y), Ok)
+    }
+
+    fn holdout<'p>(&'p self, level: PathLevel<'p>, y: &Targets<'p>, rule: &Rule) -> Result<Holdout<'p>> {
+        Holdout::new(level.path, self.rows_at(level, y)?, rule, self.original(y), level.may_refit)
     }
 
     /// A result for each of `lambdas`. `attempt` gets the indices of some that are all zero or all positive,
     /// and gives `None` for those that need a higher one.
-    fn escalate<R>(
-        &self,
+    fn escalate<'p, R>(
+        &'p self,
+        y: &Targets<'_>,
         lambdas: &[f64],
-        attempt: impl Fn(AccuracyLevel, bool, &[usize]) -> Result<Vec<Option<R>>>,
+        attempt: impl Fn(PathLevel<'p>, &[usize]) -> Result<Vec<Option<R>>>,
     ) -> Result<Vec<R>> {
         lambdas.iter().try_for_each(|&lambda| self.path.modes.check_range(lambda))?;
         let mut results: Vec<Option<R>> = lambdas.iter().map(|_| None).collect();
@@ -65,7 +79,9 @@ impl DensePath<'_> {
                 .filter(|&k| results[k].is_none() && (lambdas[k] == 0.0) == is_zero)
                 .collect();
             if !open.is_empty() {
-                open.iter().zip(attempt(level, is_zero, &open)?).for_each(|(&k, result)| results[k] = result);
+                open.iter()
+                    .zip(attempt(self.level(level, y, is_zero)?, &open)?)
+                    .for_each(|(&k, result)| results[k] = result);
             }
         }
         results
@@ -77,8 +93,7 @@ impl DensePath<'_> {
 
     /// A path on which `statistic` has its digits at `lambda`, for all targets together.
     pub fn accurate(&self, statistic: Statistic, y: &Targets<'_>, lambda: f64) -> Result<&Path> {
-        let mut paths = self.escalate(&[lambda], |level, is_zero, _| {
-            let path = self.path_for(level, y, is_zero)?;
+        let mut paths = self.escalate(y, &[lambda], |PathLevel { path, .. }, _| {
             // A norm that a basis cannot vouch for is still exact for columns that have moved in their 28th digit.
             let is_final = statistic != Statistic::Trace && path.root.basis.is_some();
             Ok(vec![
@@ -97,8 +112,7 @@ impl DensePath<'_> {
 
     /// For each target at its own λ.
     pub fn residual_norms(&self, y: &Targets<'_>, lambdas: &[f64]) -> Result<Array1<f64>> {
-        let norms = self.escalate(lambdas, |level, is_zero, open| {
-            let path = self.path_for(level, y, is_zero)?;
+        let norms = self.escalate(y, lambdas, |PathLevel { path, .. }, open| {
             let norm = |&k: &usize| {
                 let (evaluator, lambda) = (path.evaluator(k), path.modes.scaled(lambdas[k]));
                 path.is_accurate(Statistic::Residual, lambda, &evaluator)
@@ -112,27 +126,23 @@ impl DensePath<'_> {
     /// Calls `job` with the scorer at a `level`, for all targets together or for each.
     fn with_scorer<R>(
         &self,
-        (level, is_zero): (AccuracyLevel, bool),
-        (criterion, is_pooled): (&Criterion, bool),
+        level: PathLevel<'_>,
+        criterion: &Criterion,
+        is_pooled: bool,
         y: &Targets<'_>,
-        job: impl FnOnce(&Path, &Scorer<'_, Quadrature<'_>>) -> R,
+        job: impl FnOnce(&Scorer<'_>) -> R,
     ) -> Result<R> {
-        let (path, data) = (self.path_for(level, y, is_zero)?, self.original(y));
+        let path = level.path;
         let evaluators = if is_pooled {
             vec![path.pooled()]
         } else {
             (0..y.values.ncols()).map(|k| path.evaluator(k)).collect()
         };
-        let folds =
-            || {
-                let holdout = self.holdout(level, y, is_zero, &criterion.rule, &data)?;
-                Ok(Box::new(Pooled {
-                    holdout,
-                    shares: is_pooled.then(|| path.shares()),
-                    parts: path.shape.parts,
-                }) as _)
-            };
-        Ok(job(path, &Scorer::new(path.scored(&evaluators), criterion, folds)?))
+        let holdout =
+            criterion.holds_rows_out().then(|| self.holdout(level, y, &criterion.rule)).transpose()?;
+        let shares = is_pooled.then(|| path.shares());
+        let folds = holdout.map(|holdout| Box::new(Pooled { holdout, shares, parts: path.shape.parts }) as _);
+        Ok(job(&Scorer::new(path.scored(&evaluators), criterion, folds)?))
     }
 
     /// For all targets together.
@@ -143,24 +153,24 @@ impl DensePath<'_> {
         lambdas: &[f64],
     ) -> Result<Vec<ScaledNumber>> {
         criterion.check()?;
-        self.escalate(lambdas, |level, is_zero, open| {
+        self.escalate(y, lambdas, |level, open| {
             let points: Vec<_> = open.iter().map(|&k| (lambdas[k], 0)).collect();
-            self.with_scorer((level, is_zero), (criterion, true), y, |path, scorer| {
-                path.accurate_scores(scorer, &points)
-            })
+            self.with_scorer(level, criterion, true, y, |scorer| level.accurate_scores(scorer, &points))
         })
     }
 
     /// The choice for all targets together, or for each. Rounding spoils a score gradually as λ falls, so a
     /// minimum that it hides would draw the search to where the check fails.
     pub fn select(&self, criterion: &Criterion, is_pooled: bool, y: &Targets<'_>) -> Result<Vec<Selection>> {
-        let attempt = |level| {
-            self.with_scorer((level, false), (criterion, is_pooled), y, |path, scorer| {
-                let selections = scorer.select(|lambda| {
-                    level != AccuracyLevel::Refitted || path.modes.error(lambda) <= STATISTIC_TOLERANCE
+        criterion.check()?;
+        let attempt = |accuracy| {
+            let level = self.level(accuracy, y, false)?;
+            self.with_scorer(level, criterion, is_pooled, y, |scorer| {
+                let selections = scorer.select(&|lambda| {
+                    !level.may_refit || level.path.modes.error(lambda) <= STATISTIC_TOLERANCE
                 })?;
                 let points: Vec<_> = selections.iter().map(Selection::lambda).zip(0..).collect();
-                let doubtful = path.accurate_scores(scorer, &points).iter().position(Option::is_none);
+                let doubtful = level.accurate_scores(scorer, &points).iter().position(Option::is_none);
                 doubtful.map_or(Ok(selections), |k| Err(inaccurate(points[k].0)))
             })
         };
@@ -175,14 +185,14 @@ impl DensePath<'_> {
 
     /// The diagonal of H, with a column for each of `lambdas`.
     pub fn leverages(&self, y: &Targets<'_>, lambdas: &[f64]) -> Result<Array2<f64>> {
-        let columns = self.escalate(lambdas, |level, is_zero, open| {
-            let path = self.path_for(level, y, is_zero)?;
+        let columns = self.escalate(y, lambdas, |level, open| {
+            let path = level.path;
             let scaled = |k: usize| path.modes.scaled(lambdas[k]);
             let is_accurate = |k: usize| path.is_accurate(Statistic::Trace, scaled(k), &path.pooled());
             if !open.iter().any(|&k| is_accurate(k)) {
                 return Ok(open.iter().map(|_| None).collect());
             }
-            let mut blocks = self.rows_for(level, y, is_zero)?;
+            let mut blocks = self.rows_at(level, y)?;
             let mut kept = Array2::zeros((path.modes.values.len(), open.len()));
             kept.columns_mut()
                 .into_iter()
@@ -214,9 +224,9 @@ impl DensePath<'_> {
     pub fn hold_out(&self, y: &Targets<'_>, lambdas: &[f64]) -> Result<Array2<f64>> {
         let data = self.original(y);
         let roots = data.weights().sqrt();
-        let columns = self.escalate(lambdas, |level, is_zero, open| {
-            let path = self.path_for(level, y, is_zero)?;
-            let holdout = self.holdout(level, y, is_zero, &Rule::LeaveOneOut, &data)?;
+        let columns = self.escalate(y, lambdas, |level, open| {
+            let path = level.path;
+            let holdout = self.holdout(level, y, &Rule::LeaveOneOut)?;
             let places: Vec<usize> = holdout.members().into_iter().flatten().copied().collect();
             let (points, root) =
                 (open.iter().map(|&k| (path.modes.scaled(lambdas[k]), k)), |entry: usize| {

@@ -5,7 +5,7 @@ use super::criterion::{Criterion, Rule};
 use super::dense::DensePath;
 use super::factors::select_on_factors;
 use super::modal::select_on_modes;
-use super::path::Scope;
+use super::path::ScoresOnly;
 use super::projection::RationalKrylov;
 use super::refits::select_by_refits;
 
@@ -17,8 +17,9 @@ use crate::plan::{
     selects_on_decomposition, with_cosines,
 };
 use crate::prelude::*;
-use crate::problem::IterativeOptions;
-use crate::problem::{LeastSquares, Purpose, RealProblem, Regression, Sealed, Shifted, Targets};
+use crate::problem::{
+    IterativeOptions, LeastSquares, Purpose, RealProblem, Regression, Sealed, Shifted, Targets,
+};
 use crate::spectral::ModalProblem;
 
 use crate::solution::{Answer, Selection, Solution};
@@ -58,10 +59,7 @@ impl<T: Scalar> LeastSquares<'_, T> {
         y: &ArrayRef<T, D>,
         criterion: Criterion,
     ) -> Result<Solution<T, D>> {
-        tuned(self.real(), Matrix::vectors(as_columns(y)?), &criterion)
-            .map_err(Error::of_tuned_call)?
-            .typed()?
-            .shaped(y.ndim())
+        shaped_solution(y, &|y| tuned(self.real(), y, &criterion))
     }
 }
 
@@ -91,11 +89,16 @@ impl<T: Scalar> Shifted<'_, T> {
         y: &ArrayRef<T, D>,
         criterion: Criterion,
     ) -> Result<Solution<T, D>> {
-        tuned(self.real(), Matrix::vectors(as_columns(y)?), &criterion)
-            .map_err(Error::of_tuned_call)?
-            .typed()?
-            .shaped(y.ndim())
+        shaped_solution(y, &|y| tuned(self.real(), y, &criterion))
     }
+}
+
+/// Calls `solve` on the columns of `y`, and gives its answer the element type and the axes of `y`.
+pub(super) fn shaped_solution<T: Scalar, D: Dimension>(
+    y: &ArrayRef<T, D>,
+    solve: &dyn Fn(Matrix<'_>) -> Result<Answer>,
+) -> Result<Solution<T, D>> {
+    solve(Matrix::vectors(as_columns(y)?)).map_err(Error::of_tuned_call)?.typed()?.shaped(y.ndim())
 }
 
 /// What has chosen λ, and may help to solve there.
@@ -149,9 +152,9 @@ fn with_choice<R>(
             problem,
             RealProblem::Regression(Regression { penalty: Form::Identity, prior: None, .. })
         );
-    DensePath::with(problem, &y, (criterion, is_quick.then_some(Scope::RidgeScores)), |dense| {
+    DensePath::with(problem, &y, (criterion, is_quick.then_some(ScoresOnly)), |dense| {
         let selection = match reads_spectrum && !dense.is_dual {
-            true => dense.path.select_without_rows(criterion, "")?,
+            true => dense.path.scored(&[dense.path.pooled()]).select(criterion, None)?,
             false => dense.select(criterion, true, &y)?.remove(0),
         };
         job(Chooser::Path(&dense), &y, selection)
@@ -271,13 +274,9 @@ pub(super) fn tuned(problem: RealProblem<'_>, y: Matrix<'_>, criterion: &Criteri
         let by_factor = || automatic_answer(problem, Request::Auto, None, y.values, lambda, Output::Report);
         let answer = match chooser {
             Chooser::Path(dense) => dense.solve(y, lambda)?,
-            Chooser::Other => by_factor()?,
             Chooser::Projection(projection)
-                if projection.is_factoring() || large_grid(&problem).is_some() =>
+                if !projection.is_factoring() && large_grid(&problem).is_none() =>
             {
-                by_factor()?
-            }
-            Chooser::Projection(projection) => {
                 let start = (y.values.ncols() == 1).then(|| projection.solution(lambda));
                 let options = IterativeOptions {
                     start: start.as_ref().map(|x| Matrix::vectors(x.view())),
@@ -288,6 +287,7 @@ pub(super) fn tuned(problem: RealProblem<'_>, y: Matrix<'_>, criterion: &Criteri
                     if problem.has_operator() { Err(error) } else { by_factor().map_err(|_| error) }
                 })?
             }
+            _ => by_factor()?,
         };
         Ok(Answer { selection: Some(selection), ..answer })
     })

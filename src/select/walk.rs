@@ -6,7 +6,7 @@
 use std::cell::RefCell;
 use std::f64::consts::LN_10;
 
-use super::search::{self, ScoredLambda};
+use super::search::{self, BestLambda, ScoredLambda};
 use super::watch::Watch;
 use crate::prelude::*;
 use crate::problem::{RealProblem, Regression};
@@ -27,6 +27,9 @@ const RETRY_STEP: f64 = 1.5 * LN_10;
 const CHEAP_FIT: f64 = 1e7;
 /// A sparse fit takes about this many for each entry.
 const SPARSE_PASSES: f64 = 100.0;
+
+/// The accuracy in ln λ of [`Walk::short_of_separation`].
+const SEPARATION_TOLERANCE: f64 = 0.01;
 
 /// How closely the curve is followed.
 #[derive(Clone, Copy)]
@@ -60,7 +63,7 @@ impl Effort {
     pub(super) const ONE_FACTOR: Self = Self { rise: 3.0, ..Self::ONE_FIT };
     /// A score changes by about the square of a step near its minimum, so three digits place λ within about a quarter.
     const COSTLY_FOLDS: Self =
-        Self { step: LN_10, resolution: 0.15, flat: 1e-3, rise: 0.02, early_rise: None, tolerance: 1e-3 };
+        Self { resolution: 0.15, flat: 1e-3, rise: 0.02, tolerance: 1e-3, ..Self::ONE_FIT };
     /// Where one run of each fold serves every λ above the least.
     pub(super) const SHARED_RUNS: Self = Self {
         step: LN_10 / 2.0,
@@ -74,14 +77,7 @@ impl Effort {
     /// Where a score takes rough solves on a whole grid of so many `observations`. One degree of freedom changes it by the share 2/m.
     pub(super) fn of_grid(observations: f64) -> Self {
         let flat = 2.0 / observations;
-        Self {
-            step: LN_10,
-            resolution: 0.5,
-            flat: flat.min(1e-3),
-            rise: (10.0 * flat).min(0.1),
-            early_rise: None,
-            tolerance: 0.0,
-        }
+        Self { resolution: 0.5, flat: flat.min(1e-3), rise: (10.0 * flat).min(0.1), ..Self::ONE_FIT }
     }
 
     /// For fits to `a`.
@@ -211,9 +207,9 @@ impl<'w> Walk<'w> {
     }
 
     /// The best point, polished.
-    pub fn least(&self) -> Result<(ScoredLambda, Optimum)> {
+    pub fn least(&self) -> Result<BestLambda> {
         let scores = |points: &[(f64, usize)]| points.iter().map(|point| self.at(point.0)).collect();
-        let found = search::minimize(&self.grid(), 1, self.effort.resolution, scores).remove(0);
+        let found = search::minimize(&self.grid(), 1, self.effort.resolution, &scores).remove(0);
         self.watch.check()?;
         found.ok_or_else(|| {
             let failure = self.failure.borrow().clone();
@@ -224,24 +220,26 @@ impl<'w> Walk<'w> {
     }
 
     /// As [`search::within_one_standard_error`].
-    pub fn within_one_standard_error(
-        &self,
-        (best, optimum): (ScoredLambda, Optimum),
-        means: &Array1<f64>,
-    ) -> (ScoredLambda, Optimum) {
-        let score = |log| self.at(log);
-        search::within_one_standard_error(best, optimum, means, &self.grid(), self.effort.resolution, score)
+    pub fn within_one_standard_error(&self, best: BestLambda, means: &Array1<f64>) -> BestLambda {
+        search::within_one_standard_error(best, means, &self.grid(), self.effort.resolution, &|log| {
+            self.at(log)
+        })
     }
 
-    /// As [`search::short_of_separation`], for so many `rows` of this `total_weight`.
-    pub fn short_of_separation(
-        &self,
-        (best, optimum): (ScoredLambda, Optimum),
-        total_weight: f64,
-        rows: f64,
-    ) -> (ScoredLambda, Optimum) {
+    /// Raises λ where the columns separate the classes or the zero counts.
+    ///
+    /// The held-out deviance then decreases all the way to λ = 0, where the fit is certain of every new row. But m
+    /// correct predictions only show that the error rate is about 1/m (Laplace's rule of succession). So this returns
+    /// the largest λ whose mean deviance is within [`search::negligible_deviance`]/m of the least.
+    pub fn short_of_separation(&self, best: BestLambda, total_weight: f64, rows: f64) -> BestLambda {
         let margin = search::negligible_deviance(total_weight, rows) / rows;
-        search::short_of_separation(best, optimum, margin, &self.grid(), |log| self.at(log))
+        if !(best.optimum == Optimum::LowerEnd || (best.optimum == Optimum::Interior && best.score < margin))
+        {
+            return best;
+        }
+        let largest =
+            search::largest_within(best, margin, &self.grid(), SEPARATION_TOLERANCE, &|log| self.at(log));
+        BestLambda { optimum: Optimum::LowerEnd, ..largest }
     }
 
     /// Ends the range above `log`, where a fit has failed with this `error`.
@@ -254,11 +252,7 @@ impl<'w> Walk<'w> {
             .for_each(|point| point.score = f64::INFINITY);
     }
 
-    pub fn selection(
-        &self,
-        kind: CriterionKind,
-        (best, optimum): (ScoredLambda, Optimum),
-    ) -> Result<Selection> {
-        self.watch.check().map(|()| Selection::new(kind, best.log.exp(), best.score, optimum))
+    pub fn selection(&self, kind: CriterionKind, best: BestLambda) -> Result<Selection> {
+        self.watch.check().map(|()| Selection::new(kind, best.log.exp(), best.score, best.optimum))
     }
 }

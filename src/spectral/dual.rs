@@ -148,16 +148,13 @@ impl<'a> DualModes<'a> {
                 data: Array1::from_elem(total, BACKWARD_ERROR * free.magnification),
                 values: with_free(0.0, Array1::from_elem(values.len(), noise)),
                 penalty: Array1::zeros(total),
-                null_terms: 0.0,
-                may_underflow: false,
+                ..RoundingErrors::default()
             },
             values: with_free(f64::INFINITY, values.mapv(|value| if value > noise { value } else { 0.0 })),
-            exponent: 0,
+
             left: concatenate![Axis(1), q.slice(s![.., count - free.places.len()..]), vectors],
             right: Array2::zeros((0, total)),
-            seen: None,
-            sizes: None,
-            stretch: None,
+            ..Gsvd::default()
         };
         Some(Self { modes, a, live, roots, reciprocals, free, coupling, noise, size: trace.sqrt() })
     }

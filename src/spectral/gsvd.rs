@@ -33,7 +33,7 @@ const SOLVABLE: f64 = 1e-25;
 
 /// F·X = U and XᵀMX = diag(1/γ²), for the root F of the data. Then x = X·diag(f)·Uᵀy, with the
 /// filter factors f = γ²/(γ² + λ).
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Gsvd {
     /// γ²·2^−`exponent`, falling. It is ∞ where the penalty is blind, and 0 where the data is.
     pub values: Array1<f64>,
@@ -128,7 +128,7 @@ impl Gsvd {
         let through_standard_form = with_free(0.0, scaled_norms(&reduction.terms, &z));
         let right = reduction.right(z);
 
-        let gram = if let RootKind::Gram(_, error) = root.source { error } else { 0.0 };
+        let gram = if let RootKind::Gram { inverse_error, .. } = root.source { inverse_error } else { 0.0 };
         let value_error = |k: usize| match values[k] {
             // What a basis does not resolve is dependent to 28 digits, and counts as exactly so.
             0.0 if root.basis.is_some() => 0.0,
@@ -195,10 +195,7 @@ impl Gsvd {
             exponent: 2 * (root.exponent + e),
             left: Array2::zeros((0, p)),
             right: Array2::zeros((0, p)),
-            seen: None,
-            sizes: None,
-            errors: RoundingErrors::default(),
-            stretch: None,
+            ..Self::default()
         };
         Ok((modes.floor == 0.0 || !is_uneven).then_some((modes, coefficients)))
     }

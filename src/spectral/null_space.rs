@@ -37,8 +37,7 @@ impl<'u> NullSpace<'u> {
     /// For each of `rows`, in the units of the root: the norm of its unseen part in standard form, and the
     /// size of what cancelled there. `along` is `rows`·X.
     pub fn parts(&self, rows: ArrayView2<'_, f64>, along: &Array2<f64>) -> [Array1<f64>; 2] {
-        let rest =
-            self.complement(self.reduction.rows(rows, along.slice(s![.., ..self.reduction.free()])), 2);
+        let rest = self.complement(self.reduction.rows(rows, along), 2);
         [column_norms(&rest.t()), column_norms(&along.t()) * self.modes.errors.null_terms]
     }
 
@@ -49,10 +48,7 @@ impl<'u> NullSpace<'u> {
 
     /// ZZᵀ·`rows`ᵀ, where `along` is `rows`·X. Z and Zᵀ each project, so once for each will do.
     pub fn times(&self, rows: ArrayView2<'_, f64>, along: &Array2<f64>) -> Array2<f64> {
-        self.in_x(
-            self.complement(self.reduction.rows(rows, along.slice(s![.., ..self.reduction.free()])), 1),
-            1,
-        )
+        self.in_x(self.complement(self.reduction.rows(rows, along), 1), 1)
     }
 
     /// The x of the unseen part of each row of `z`.

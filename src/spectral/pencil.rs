@@ -86,14 +86,14 @@ impl Pencil {
         let backend = system.backend;
         let (a, a_exponent) = normalized_symmetric("a", &system.a)?;
         let penalty = Array1::ones(a.nrows());
+        let pencil = |vectors: Array2<f64>, data, l_exponent| Self {
+            vectors: vectors.into(),
+            data,
+            penalty,
+            exponents: (a_exponent, l_exponent),
+        };
         let Some(l) = &system.l else {
-            let pairs = backend.eigh(a)?;
-            return Ok(Self {
-                vectors: pairs.vectors.into(),
-                data: pairs.values,
-                penalty,
-                exponents: (a_exponent, 0),
-            });
+            return backend.eigh(a).map(|pairs| pencil(pairs.vectors, pairs.values, 0));
         };
         let (l, l_exponent) = normalized_symmetric("l", l)?;
         let triangle = backend.cholesky(l).map_err(|pivot| {
@@ -101,7 +101,7 @@ impl Pencil {
             indefinite!(Some(pivot), "`l` is not positive definite (pivot {pivot}), which this method needs; use the `Lu` or `Auto` solver")
         })?;
         let (vectors, data) = congruent_eigh(a, &triangle, backend)?;
-        Ok(Self { vectors: vectors.into(), data, penalty, exponents: (a_exponent, l_exponent) })
+        Ok(pencil(vectors, data, l_exponent))
     }
 
     /// The eigenvalues of L⁻¹A, rising, for a pencil [of a system](Self::of_system).

@@ -6,7 +6,7 @@
 use ndarray::concatenate;
 
 use super::root::{Basis, Root, RootKind};
-use crate::backend::{Backend, Interpolative, Pivoting, RANK_THRESHOLD, matmul, solve_upper};
+use crate::backend::{Backend, Interpolative, Pivoting, RANK_THRESHOLD, inverse_upper, matmul};
 use crate::kernel::{Precision, StackedRows};
 use crate::penalty::{Form, StandardForm};
 use crate::prelude::*;
@@ -116,9 +116,9 @@ impl Reduction {
     }
 
     /// Further rows of F as rows of G, given their coordinates `along` the free modes.
-    pub fn rows(&self, rows: ArrayView2<'_, f64>, along: ArrayView2<'_, f64>) -> Array2<f64> {
+    pub fn rows(&self, rows: ArrayView2<'_, f64>, along: &Array2<f64>) -> Array2<f64> {
         let standard = self.form.after(rows).mapv_into(|value| scalbn(value, -self.exponent));
-        standard - matmul(along, self.standard.slice(s![..self.free(), ..]))
+        standard - matmul(along.slice(s![.., ..self.free()]), self.standard.slice(s![..self.free(), ..]))
     }
 
     /// The free modes of U, and then `left`, which is in the rows of G.
@@ -174,8 +174,7 @@ impl Split {
         if last > p || !(first..last).all(|k| factored[(k, k)].abs() > 10.0 * RANK_THRESHOLD) {
             return Err(Error::shared_null_vector());
         }
-        let mut inverse = Array2::eye(free);
-        solve_upper(factored.slice(s![first..last, first..last]), inverse.view_mut());
+        let inverse = inverse_upper(factored.slice(s![first..last, first..last]));
         let right = matmul(unit.view(), inverse.view());
         Ok(Some(Self {
             rotation: factored.slice(s![first.., last..]).to_owned(),

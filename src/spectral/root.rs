@@ -53,9 +53,8 @@ impl Root {
 
 #[derive(Clone, Debug)]
 pub(crate) enum RootKind {
-    /// Cholesky, of a Gram matrix whose entries have the first relative error, and whose
-    /// inverse has the second.
-    Gram(f64, f64),
+    /// The Cholesky factor of the Gram matrix, with the relative errors of that matrix's entries and of its inverse.
+    Gram { entry_error: f64, inverse_error: f64 },
     /// Any other triangle.
     Qr,
     /// F is the rows that have weight. If they are centred, they are orthogonal to this vector.
@@ -70,15 +69,21 @@ pub(crate) struct Compressed {
     pub rest: Array1<f64>,
 }
 
+impl Compressed {
+    /// Makes the form in which F keeps all the rows, so that no part of y lies outside it.
+    pub fn complete(root: Root, targets: Array2<f64>, exponents: Vec<i32>) -> Self {
+        Self { root, targets, rest: Array1::zeros(exponents.len()), exponents }
+    }
+}
+
 impl Design<'_> {
     /// `rhs` is that of `y`, if it is known.
     pub fn compress(&self, y: &Targets<'_>, rhs: Option<&NormalRhs>) -> Result<Compressed> {
         let (m, n, rows) = (self.problem.a.nrows(), self.problem.a.ncols(), WeightedRows::of(&self.problem)?);
         if self.is_short() {
             let exponents = norm_exponents(rows.log_norms(&y.values));
-            let (targets, rest) =
-                (rows.read(y.values, 0..m, |k| exponents[k]), Array1::zeros(exponents.len()));
-            return Ok(Compressed { root: self.explicit_root(&rows), targets, exponents, rest });
+            let targets = rows.read(y.values, 0..m, |k| exponents[k]);
+            return Ok(Compressed::complete(self.explicit_root(&rows), targets, exponents));
         }
         let rhs = rhs.cloned().unwrap_or_else(|| self.rhs(y));
         let exponents = norm_exponents(rhs.log_norms.iter().map(|log| log + f64::from(rows.exponent())));
@@ -87,7 +92,7 @@ impl Design<'_> {
             .rhs_exponents
             .iter()
             .zip(&exponents)
-            .map(|(rhs_exponent, e)| power_of_two(rows.exponent() - e - rhs_exponent))
+            .map(|(own, e)| power_of_two(rows.exponent() - e - own))
             .collect();
         // The residual of that road is taken in the caller's units, which x must fit.
         let fits = |&e: &i32| {
@@ -169,7 +174,8 @@ impl Design<'_> {
             Array1::ones(sizes.len()).view(),
         );
         let inverse_error = entry_error * size * inverse.inverse_norm;
-        (inverse_error <= tolerance).then(|| (triangle * sizes, RootKind::Gram(entry_error, inverse_error)))
+        (inverse_error <= tolerance)
+            .then(|| (triangle * sizes, RootKind::Gram { entry_error, inverse_error }))
     }
 
     fn root_from(&self, prescaled: ArrayView2<'_, f64>, source: RootKind) -> Root {
@@ -221,6 +227,7 @@ impl Design<'_> {
     }
 }
 
-fn norm_exponents(log_norms: impl IntoIterator<Item = f64>) -> Vec<i32> {
+/// Returns the exponent of the power of two nearest to each norm, given log₂ of the norms.
+pub(crate) fn norm_exponents(log_norms: impl IntoIterator<Item = f64>) -> Vec<i32> {
     log_norms.into_iter().map(|log| nearest_exponent(log).unwrap_or(NOTHING)).collect()
 }

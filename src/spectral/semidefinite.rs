@@ -37,23 +37,20 @@ impl Gsvd {
             data: Array1::from_elem(n, BACKWARD_ERROR),
             values: rounding(system.a, a_exponent).mapv(|error| error.max(noise)),
             penalty: system.l.map_or_else(|| Array1::zeros(n), |l| rounding(l, l_exponent)),
-            null_terms: 0.0,
-            may_underflow: false,
+            ..RoundingErrors::default()
         };
         let modes = Self {
             values: pencil.data.slice(s![..;-1]).mapv(|value| if value > noise { value } else { 0.0 }),
             exponent: a_exponent - l_exponent,
             left,
             right: Array2::zeros((0, n)),
-            seen: None,
-            sizes: None,
             errors,
             floor: if least > LEAST_SHIFT * size {
                 0.0
             } else {
                 (LEAST_SHIFT * size).max(10.0 * (f64::EPSILON * size).max(-least))
             },
-            stretch: None,
+            ..Self::default()
         };
         Ok((modes, l_exponent))
     }

@@ -141,11 +141,11 @@ impl<T: Scalar> LinearOperator<T> for Convolution<T> {
     }
 
     fn apply(&self, x: ArrayView1<'_, T>, out: ArrayViewMut1<'_, T>) -> Result<()> {
-        apply((&self.0, self.shape()), false, x, out)
+        apply(&self.0, self.shape(), false, x, out)
     }
 
     fn apply_adjoint(&self, y: ArrayView1<'_, T>, out: ArrayViewMut1<'_, T>) -> Result<()> {
-        apply((&self.0, self.shape()), true, y, out)
+        apply(&self.0, self.shape(), true, y, out)
     }
 }
 
@@ -219,7 +219,7 @@ impl Structure for RealConvolution {
 
     fn extended_product(&self, is_adjoint: bool, x: &[TripleDouble], words: usize) -> Vec<TripleDouble> {
         let Circulant { fft, padding, .. } = &self.circulant;
-        self.circulant.slicing().convolve((&self.kernel, x), words, |kernel| {
+        self.circulant.slicing().convolve(&self.kernel, x, words, |kernel| {
             let circulant = Circulant::new(fft.clone(), padding.clone(), (kernel, self.shape));
             let mut work = circulant.workspace();
             move |x: &[f64]| {

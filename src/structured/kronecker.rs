@@ -60,11 +60,11 @@ impl<T: Scalar> LinearOperator<T> for Kronecker<'_, T> {
     }
 
     fn apply(&self, x: ArrayView1<'_, T>, out: ArrayViewMut1<'_, T>) -> Result<()> {
-        apply((&self.0, self.shape()), false, x, out)
+        apply(&self.0, self.shape(), false, x, out)
     }
 
     fn apply_adjoint(&self, y: ArrayView1<'_, T>, out: ArrayViewMut1<'_, T>) -> Result<()> {
-        apply((&self.0, self.shape()), true, y, out)
+        apply(&self.0, self.shape(), true, y, out)
     }
 }
 

@@ -45,7 +45,8 @@ impl Slicing {
     /// `convolver` takes a kernel, and gives the plain convolution with it.
     pub fn convolve<C: FnMut(&[f64]) -> Vec<f64>>(
         &self,
-        (kernel, vector): (&[f64], &[TripleDouble]),
+        kernel: &[f64],
+        vector: &[TripleDouble],
         words: usize,
         convolver: impl Fn(&[f64]) -> C,
     ) -> Vec<TripleDouble> {

@@ -9,7 +9,8 @@ use crate::scalar::from_reals;
 
 /// `LinearOperator::apply` or its adjoint, for a `structure` of this `shape`.
 pub(super) fn apply<T: Scalar>(
-    (structure, (m, n)): (&dyn Structure, (usize, usize)),
+    structure: &dyn Structure,
+    (m, n): (usize, usize),
     is_adjoint: bool,
     vector: ArrayView1<'_, T>,
     mut out: ArrayViewMut1<'_, T>,

@@ -3,7 +3,7 @@
 //! Values are relative to the largest, and squared coefficients to their sum.
 
 use crate::prelude::*;
-use crate::select::evaluator::Picard;
+use crate::select::quadrature::Quadrature;
 
 /// About the most groups. More chose no better λ, and cost in proportion.
 const GROUPS: usize = 64;
@@ -49,7 +49,7 @@ pub(super) struct Group {
     /// Its modes, and what they count for in the likelihood.
     pub count: f64,
     pub weight: f64,
-    /// The mean of [`Picard::sizes`].
+    /// The mean of [`Quadrature::sizes`].
     pub size: f64,
 }
 
@@ -63,8 +63,10 @@ pub(super) struct Groups {
     pub dimensions: f64,
     /// The dimensions of y over those that A can reach.
     pub tallness: f64,
-    /// The unit of the values, and that of the squared coefficients.
-    pub units: (f64, f64),
+    /// The largest γ², by which the values were divided.
+    pub value_unit: f64,
+    /// The sum of the squared coefficients, by which they were divided.
+    pub energy_unit: f64,
     /// ‖y‖² with the modes that the penalty leaves free.
     pub whole: f64,
     /// Whether the coefficients of the weaker half of the modes are too regular to be random.
@@ -73,12 +75,12 @@ pub(super) struct Groups {
 
 impl Groups {
     /// `None` if λ acts on nothing.
-    pub fn new(picard: &Picard<'_>) -> Option<Self> {
-        let count = |k: usize| picard.counts.map_or(1.0, |counts| counts[k]);
-        let size = |k: usize| picard.sizes.map_or(1.0, |sizes| sizes[k].min(MULTIPLIABLE));
+    pub fn new(spectrum: &Quadrature<'_>, copies: f64) -> Option<Self> {
+        let count = |k: usize| spectrum.counts.map_or(1.0, |counts| counts[k]);
+        let size = |k: usize| spectrum.sizes.map_or(1.0, |sizes| sizes[k].min(MULTIPLIABLE));
         let (mut modes, mut free, mut noise, mut lost) =
-            (Vec::with_capacity(picard.values.len()), 0.0, picard.rest, 0.0);
-        for (k, (&value, &energy)) in picard.values.iter().zip(picard.energies).enumerate() {
+            (Vec::with_capacity(spectrum.values.len()), 0.0, spectrum.residual_squares, 0.0);
+        for (k, (&value, &energy)) in spectrum.values.iter().zip(&spectrum.energies).enumerate() {
             match value {
                 f64::INFINITY => free += energy,
                 f64::MIN_POSITIVE.. if count(k) > 0.0 => {
@@ -104,30 +106,36 @@ impl Groups {
             }
         };
         let mut all: Vec<Group> = ends.windows(2).map(|ends| group(&modes[ends[0]..ends[1]])).collect();
-        match picard.counts {
+        match spectrum.counts {
             Some(_) => limit_weights(&mut all, COUNTED_WEIGHT, SMOOTH_BAND_WEIGHT),
             None => limit_weights(&mut all, TOTAL_WEIGHT, SMOOTH_WEIGHT),
         }
-        let spare = (picard.spare + lost).max(0.0);
-        let doubtful =
-            if picard.counts.is_some() { (1.0 - picard.excess / spare).clamp(0.0, 1.0) } else { 0.0 };
+        let residual_dof = spectrum.residual_dof - copies;
+        let noise_dof = (residual_dof + lost).max(0.0);
+        let (excess, doubtful) = match spectrum.counts {
+            Some(_) => {
+                let known = spectrum.excess - copies;
+                (known.min(noise_dof), (1.0 - known / noise_dof).clamp(0.0, 1.0))
+            }
+            None => (residual_dof, 0.0),
+        };
         let rest = Group {
             value: 0.0,
-            mean: if spare > 0.0 { noise / total / spare } else { 0.0 },
-            count: spare,
+            mean: if noise_dof > 0.0 { noise / total / noise_dof } else { 0.0 },
+            count: noise_dof,
             size: 0.0,
-            weight: if spare > 0.0 { spare.min(ESTIMATED_WEIGHT / doubtful.powi(2)) } else { 0.0 },
+            weight: if noise_dof > 0.0 { noise_dof.min(ESTIMATED_WEIGHT / doubtful.powi(2)) } else { 0.0 },
         };
-        let dimensions = all.iter().map(|group| group.count).sum::<f64>() + spare;
-        let excess = if picard.counts.is_some() { picard.excess.min(spare) } else { picard.spare }.max(0.0);
-        let has_smooth_tail = picard.counts.is_none() && is_smooth(&modes[modes.len() / 2..]);
+        let dimensions = all.iter().map(|group| group.count).sum::<f64>() + noise_dof;
+        let has_smooth_tail = spectrum.counts.is_none() && is_smooth(&modes[modes.len() / 2..]);
         Some(Self {
             all,
             rest,
             lost,
             dimensions,
-            tallness: dimensions / (dimensions - excess).max(1.0),
-            units: (top, total),
+            tallness: dimensions / (dimensions - excess.max(0.0)).max(1.0),
+            value_unit: top,
+            energy_unit: total,
             whole: 1.0 + free / total,
             has_smooth_tail,
         })

@@ -10,7 +10,7 @@ use super::noise::Noise;
 use super::signal::{Chain, Shares, Smoothness, best_log_likelihood};
 
 use crate::prelude::*;
-use crate::select::evaluator::Picard;
+use crate::select::quadrature::Quadrature;
 use crate::spectral::filter;
 
 /// The powers of γ² at which the variance of x falls. 0 is the model of REML, and at 2 Tikhonov's filter can
@@ -64,14 +64,6 @@ fn is_smoothing(groups: &Groups) -> bool {
     sizes().fold(0.0, f64::max) > SMOOTHING_RATIO * sizes().fold(f64::MAX, f64::min)
 }
 
-fn doubt(groups: &Groups) -> f64 {
-    match () {
-        () if groups.has_smooth_tail => DOUBT_OF_SMOOTH_TAIL,
-        () if is_smoothing(groups) => DOUBT_OF_SMOOTH_X,
-        () => DOUBT,
-    }
-}
-
 /// The groups as they would be under ‖x‖²: each has the gain of A itself.
 fn without_penalty(groups: &Groups) -> Vec<Group> {
     let gain = |group: &Group| group.value / group.size;
@@ -120,9 +112,14 @@ fn likely_models(groups: &Groups, probability: f64) -> Vec<NoiseAndSignal> {
 }
 
 impl ExpectedError {
-    pub fn new(picard: &Picard<'_>) -> Self {
-        Self(Groups::new(picard).map(|groups| {
-            let doubt = doubt(&groups);
+    /// `copies` is the number of repeated rows, which do not count as observations.
+    pub fn new(spectrum: &Quadrature<'_>, copies: f64) -> Self {
+        Self(Groups::new(spectrum, copies).map(|groups| {
+            let doubt = match () {
+                () if groups.has_smooth_tail => DOUBT_OF_SMOOTH_TAIL,
+                () if is_smoothing(&groups) => DOUBT_OF_SMOOTH_X,
+                () => DOUBT,
+            };
             let mut models = likely_models(&groups, 1.0 - doubt);
             let noise = Noise::white(&groups, groups.rest.mean.max(UNSEEN_NOISE / groups.dimensions), 0.0);
             let shares = groups.all.iter().map(|_| Shares { signal: 1.0, noise: 0.0, variance: 0.0 });
@@ -133,7 +130,7 @@ impl ExpectedError {
 
     pub fn at(&self, lambda: f64) -> f64 {
         let Some((groups, models)) = &self.0 else { return 0.0 };
-        let (lambda, unit) = (lambda / groups.units.0, groups.units.1 / groups.units.0);
+        let lambda = lambda / groups.value_unit;
         let filters: Vec<_> = groups
             .all
             .iter()
@@ -149,6 +146,6 @@ impl ExpectedError {
             model.weight
                 * (misfits.sum::<f64>() + model.spread + leak * model.noise).max(f64::MIN_POSITIVE).ln()
         };
-        models.iter().map(log_error).sum::<f64>().exp() * unit
+        models.iter().map(log_error).sum::<f64>().exp() * (groups.energy_unit / groups.value_unit)
     }
 }

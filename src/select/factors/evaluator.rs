@@ -7,6 +7,7 @@ use crate::direct::{SelectedFactor, SparseNormal};
 use crate::prelude::*;
 use crate::problem::Regression;
 use crate::select::criterion::Rule;
+use crate::select::data::row_weights;
 use crate::select::evaluator::{Dimensions, Evaluator, Statistics};
 use crate::select::formulas::{average_information, with_average_curvatures};
 use crate::select::jet::Jet;
@@ -58,8 +59,7 @@ fn imprecise() -> Error {
 impl<'n> FactorEvaluator<'n> {
     /// `normal` is that of `problem`, and the prior has been taken from `y`.
     pub fn new(normal: &'n SparseNormal, problem: &Regression<'_>, y: Matrix<'_>) -> Result<Self> {
-        let weights =
-            problem.weights.map_or_else(|| Array1::ones(y.nrows()), |w| w.to_array().remove_axis(Axis(1)));
+        let weights = row_weights(problem);
         let y = y.to_array() * weights.mapv(|weight| f64::from(weight > 0.0)).insert_axis(Axis(1));
         if !(is_ordinary(max_abs(&y).powi(2)) && weights.iter().all(|&w| w == 0.0 || is_ordinary(w * w))) {
             return Err(imprecise());

@@ -9,9 +9,9 @@ use crate::prelude::*;
 use crate::problem::{RealProblem, Regression};
 use crate::select::copies::with_copies_merged;
 use crate::select::criterion::{Criterion, Rule};
+use crate::select::data::prior_residual;
 use crate::select::evaluator::Evaluator;
-use crate::select::refined::from_prior;
-use crate::select::search::rising_root;
+use crate::select::search::{ScoredLambda, rising_root};
 use crate::select::walk::{Effort, Walk};
 use crate::select::watch::Watch;
 use crate::solution::{Optimum, Selection};
@@ -19,7 +19,7 @@ use crate::spectral::STATISTIC_TOLERANCE;
 
 /// The search for a number of degrees of freedom takes at most so many steps in ln λ of this length.
 const ROOT_STEP: f64 = 2.0 * LN_10;
-const ROOT_STEPS: usize = 12;
+
 /// A λ that runs to 0 is lowered by this ratio, up to so many times.
 const LIMIT_RATIO: f64 = 1e-3;
 const LIMIT_STEPS: i32 = 3;
@@ -57,7 +57,7 @@ pub(crate) fn search(
     y: Matrix<'_>,
     criterion: &Criterion,
 ) -> Result<(Selection, bool)> {
-    let moved = from_prior(problem, y).mapv(TripleDouble::rounded);
+    let moved = prior_residual(problem, y).mapv(TripleDouble::rounded);
     let evaluator = FactorEvaluator::new(normal, problem, Matrix::vectors(moved.view()))?;
     let (rule, watch) = (&criterion.rule, Watch::new(criterion));
     let formula = |lambda: f64| Ok(evaluator.at(&[lambda], rule)?.score(rule, evaluator.dimensions, 0));
@@ -66,13 +66,12 @@ pub(crate) fn search(
             watch.check()?;
             formula(log.exp()).inspect(|excess: &f64| watch.report(Some(log.exp()), Some(excess.abs())))
         };
-        let start = evaluator.balances[0].ln();
-        let tolerance = STATISTIC_TOLERANCE * target;
-        let (log, optimum) =
-            rising_root(excess, (start, excess(start)?), (ROOT_STEP, ROOT_STEPS), tolerance)?;
-        let selection = Selection::new(criterion.kind(), log.exp(), excess(log)?.abs(), optimum);
+        let log = evaluator.balances[0].ln();
+        let start = ScoredLambda { log, score: excess(log)? };
+        let root = rising_root(&excess, start, ROOT_STEP, STATISTIC_TOLERANCE * target)?;
         watch.check()?;
-        return Ok((selection, optimum != Optimum::Interior));
+        let selection = Selection::new(criterion.kind(), root.log.exp(), root.score, root.optimum);
+        return Ok((selection, root.optimum != Optimum::Interior));
     }
     let score = |lambda: f64| formula(lambda).map(|score| score / evaluator.targets());
     let walk = Walk::new(problem, Effort::ONE_FACTOR, &watch, &score)?;

@@ -37,8 +37,9 @@ pub(crate) struct Perturbation {
     /// α = ‖Δx‖, and β = ‖Δ(AᵀA + λM)⁻¹Aᵀ‖.
     fit: f64,
     hat: f64,
-    /// The same at λ = 0, for a part of S that was not found by subtraction.
-    unfiltered: (f64, f64),
+    /// α and β at λ = 0, for an entry of S that was not found by subtraction.
+    unfiltered_fit: f64,
+    unfiltered_hat: f64,
     /// ‖r‖, and ‖r − r₀‖.
     residual: f64,
     removed: f64,
@@ -57,19 +58,19 @@ pub(crate) enum Slack {
 }
 
 impl Perturbation {
-    pub fn new(path: &Path, (lambda, target): (f64, usize)) -> Self {
+    pub fn new(path: &Path, lambda: f64, target: usize) -> Self {
         let (modes, limited) = (&path.modes, path.range().limited(lambda));
         let shares = modes.values.mapv(|value| filter(value, limited).1);
         let removed = norm(&(&shares * &path.coefficients.column(target)));
-        let errors_at = |at: f64| {
-            let errors = modes.filtered_errors(at, 1.0) + modes.filtered_errors(lambda, 1.0);
-            (path.fit_error(&errors, lambda, &path.evaluator(target)), max_abs(&errors))
-        };
-        let (fit, hat) = errors_at(lambda);
+        let evaluator = path.evaluator(target);
+        let errors = modes.filtered_errors(lambda, 1.0);
+        let unfiltered = modes.filtered_errors(0.0, 1.0) + &errors;
+        let errors = errors * 2.0;
         Self {
-            fit,
-            hat,
-            unfiltered: errors_at(0.0),
+            fit: path.fit_error(&errors, lambda, &evaluator),
+            hat: max_abs(&errors),
+            unfiltered_fit: path.fit_error(&unfiltered, lambda, &evaluator),
+            unfiltered_hat: max_abs(&unfiltered),
             residual: removed.hypot(path.rest[target]),
             removed,
             share: max_abs(&shares),
@@ -78,7 +79,7 @@ impl Perturbation {
 
     /// The error of r − Re along a direction with this `diagonal` entry of R, and this part of U.
     pub fn along(&self, slack: Slack, diagonal: f64, reach: f64, error: f64) -> f64 {
-        let (fit, hat) = self.unfiltered;
+        let Self { unfiltered_fit: fit, unfiltered_hat: hat, .. } = self;
         match slack {
             Slack::Subtracted => reach * (self.fit + self.hat * (2.0 * error + self.residual)),
             Slack::Summed => diagonal.abs().sqrt() * (fit + 2.0 * hat * error) + hat * self.residual,

@@ -34,7 +34,7 @@ pub(crate) struct Holdout<'p> {
     /// For leave-one-out these are the rows of small slack, whose `singles` have an infinite one.
     folds: Vec<Fold>,
     /// The data, if what is in doubt is to be refitted.
-    refits: Option<&'p FullData<'p>>,
+    refits: Option<FullData<'p>>,
 }
 
 impl<'p> Holdout<'p> {
@@ -42,7 +42,7 @@ impl<'p> Holdout<'p> {
         path: &'p Path,
         rows: Vec<Rows>,
         rule: &Rule,
-        data: &'p FullData<'p>,
+        data: FullData<'p>,
         may_refit: bool,
     ) -> Result<Self> {
         let refits = may_refit.then_some(data);
@@ -54,7 +54,7 @@ impl<'p> Holdout<'p> {
                 (rows.iter().flat_map(|rows| rows.places.iter().copied()).collect(), places().collect());
             let folds = rule.folds(&live, data.rows(), path.shape.parts)?;
             let members = folds.into_iter().map(|fold| fold.into_iter().map(|k| all[k]).collect()).collect();
-            let folds = Fold::all(path, &rows, members, data)?;
+            let folds = Fold::all(path, &rows, members, &data)?;
             return Ok(Self { path, singles: Vec::new(), folds, refits });
         }
         let mut slacks = threads::map(rows.iter().collect(), |rows| {
@@ -63,7 +63,7 @@ impl<'p> Holdout<'p> {
         let apart: Vec<_> =
             places().filter(|&(block, i)| !path.is_complete && slacks[block][i] < SMALL_SLACK).collect();
         apart.iter().for_each(|&(block, i)| slacks[block][i] = f64::INFINITY);
-        let folds = Fold::all(path, &rows, apart.into_iter().map(|place| vec![place]).collect(), data)?;
+        let folds = Fold::all(path, &rows, apart.into_iter().map(|place| vec![place]).collect(), &data)?;
         let singles = rows.into_iter().zip(slacks).map(|(rows, slack)| Singles { rows, slack }).collect();
         Ok(Self { path, singles, folds, refits })
     }
@@ -122,7 +122,8 @@ impl<'p> Holdout<'p> {
     }
 
     fn errors(&self, points: &[(f64, usize)]) -> Vec<HeldOutErrors> {
-        let perturbations = threads::map(points.to_vec(), |point| Perturbation::new(self.path, point));
+        let perturbations =
+            threads::map(points.to_vec(), |(lambda, target)| Perturbation::new(self.path, lambda, target));
         let slack = if self.path.is_complete { Slack::Zero } else { Slack::Subtracted };
         let blocks = self.each_block(points, |block, errors, reciprocals| {
             let (reaches, mut bounds) = (block.rows.leverages().sqrt(), errors.clone());

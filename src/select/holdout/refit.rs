@@ -1,10 +1,13 @@
 //! Held-out errors by their definition, where the formula from one fit has too few digits.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use super::bounds::HeldOutErrors;
 use crate::kernel::{Precision, ScaledMatrix};
 use crate::plan::{Driver, Output};
 use crate::prelude::*;
 use crate::problem::{RealProblem, Regression, ShiftedSystem, Targets};
+use crate::select::data::row_weights;
 use crate::select::path::Path;
 use crate::solution::Answer;
 
@@ -31,9 +34,7 @@ impl FullData<'_> {
 
     pub fn weights(&self) -> Array1<f64> {
         match self.problem {
-            RealProblem::Regression(Regression { weights: Some(weights), .. }) => {
-                weights.to_array().remove_axis(Axis(1))
-            }
+            RealProblem::Regression(problem) => row_weights(&problem),
             _ => Array1::ones(self.rows()),
         }
     }
@@ -93,8 +94,8 @@ impl FullData<'_> {
         let roots = self.weights().sqrt();
         let has_free_modes = path.modes.values.iter().any(|value| value.is_infinite());
         // A refit can lower the median, and so put others in doubt.
-        let (mut tried, mut wanted) =
-            (std::collections::BTreeSet::new(), std::collections::BTreeMap::<_, Vec<_>>::new());
+        let mut tried = BTreeSet::new();
+        let mut wanted = BTreeMap::<_, Vec<_>>::new();
         loop {
             for (point, errors) in errors.iter().enumerate() {
                 let doubtful = Some(errors.doubtful(scale)).filter(|doubtful| doubtful.len() <= limit);
@@ -106,7 +107,8 @@ impl FullData<'_> {
             }
             while let Some((entry, indices)) = wanted.pop_first() {
                 let mut is_undefined = false;
-                let found = self.without(members[entry], |predict| {
+                // If the refit fails, the errors keep their bounds and remain doubtful.
+                _ = self.without(members[entry], |predict| {
                     for &point in &indices {
                         let (lambda, target) = (scalbn(points[point].0, path.modes.exponent), points[point].1);
                         let found = (!is_undefined).then(|| predict(lambda, target).map(|errors| errors * roots.select(Axis(0), members[entry])));
@@ -122,8 +124,6 @@ impl FullData<'_> {
                         errors[point].bounds[entry] = 0.0;
                     }
                 });
-                // What cannot be refitted stays in doubt.
-                drop(found);
             }
         }
     }

@@ -3,7 +3,6 @@
 use crate::krylov::Subspace;
 use crate::prelude::*;
 use crate::select::quadrature::Quadrature;
-use crate::spectral::filter;
 
 /// The bands between two nodes. At the spacing of the poles, a quadrature gives the sum over one to a few percent.
 const BANDS_PER_NODE: usize = 4;
@@ -25,8 +24,8 @@ pub(super) struct Nodes {
     counts: Vec<f64>,
     sizes: Vec<f64>,
     /// The energy and the count of what no node reaches.
-    rest: f64,
-    spare: f64,
+    residual_squares: f64,
+    residual_dof: f64,
 }
 
 impl Nodes {
@@ -46,8 +45,8 @@ impl Nodes {
             nodes.energies.extend(&modes.energies * of_energy);
             nodes.counts.extend(&modes.counts * of_count);
             nodes.sizes.extend(modes.sizes.iter().map(|size| diagonal.map_or(1.0, |mean| mean * size)));
-            nodes.rest += modes.residual_squares * of_energy;
-            nodes.spare += modes.residual_squares * of_count;
+            nodes.residual_squares += modes.residual_squares * of_energy;
+            nodes.residual_dof += modes.residual_squares * of_count;
         }
         nodes
     }
@@ -59,12 +58,17 @@ impl Nodes {
             energies: &aview1(&self.energies) * scale,
             counts: Some(aview1(&self.counts)),
             sizes: Some(aview1(&self.sizes)),
-            rest: self.rest * scale,
-            spare: self.spare,
+            residual_squares: self.residual_squares * scale,
+            residual_dof: self.residual_dof,
             excess: 0.0,
             intercepts: 0.0,
             exponent,
         }
+    }
+
+    /// Returns the dimension below which the part outside the modes may be only an error of the solves.
+    fn least_residual_dof(&self, least_pole: f64) -> f64 {
+        LEAST_COUNT.max(UNSOLVED * self.quadrature(0, 1.0).residual_and_trace(least_pole).1)
     }
 
     fn push(&mut self, value: f64, energy: f64, count: f64, size: f64) {
@@ -77,15 +81,12 @@ impl Nodes {
     /// The nodes of the `targets`, each with the modes that the `probes` find around it. What lies below the
     /// `least` pole is not resolved, and is lumped with the rest.
     pub fn paired(&self, targets: usize, probes: &[Subspace], least: f64) -> Self {
-        let mut of_y: Vec<_> =
-            (0..self.values.len()).map(|k| (self.values[k], self.energies[k], self.sizes[k])).collect();
-        of_y.retain(|node| node.1 > 0.0);
-        of_y.sort_by(|a, b| b.0.total_cmp(&a.0));
-        let (free, resolved) = (
-            of_y.partition_point(|node| node.0 == f64::INFINITY),
-            of_y.partition_point(|node| node.0 >= least),
-        );
-        let energy = |nodes: &[(f64, f64, f64)]| nodes.iter().map(|node| node.1).sum::<f64>();
+        let Self { values, energies, sizes, .. } = self;
+        let mut of_y: Vec<usize> = (0..values.len()).filter(|&k| energies[k] > 0.0).collect();
+        of_y.sort_by(|&j, &k| values[k].total_cmp(&values[j]));
+        let free = of_y.partition_point(|&k| values[k] == f64::INFINITY);
+        let resolved = of_y.partition_point(|&k| values[k] >= least);
+        let energy = |nodes: &[usize]| nodes.iter().map(|&k| energies[k]).sum::<f64>();
         let count_above =
             |log: f64| probes.iter().map(|probe| modes_above(probe, log)).sum::<f64>() / probes.len() as f64;
 
@@ -101,23 +102,23 @@ impl Nodes {
         // A group takes a node of each target, and ends halfway to the next node.
         let mut start = free;
         for end in free + 1..=resolved {
-            let log = of_y[end - 1].0.ln();
-            let edge =
-                of_y.get(end).map_or(log - REACH, |next| ((log + next.0.ln()) / 2.0).max(least.ln() - REACH));
+            let log = values[of_y[end - 1]].ln();
+            let edge = of_y
+                .get(end)
+                .map_or(log - REACH, |&next| ((log + values[next].ln()) / 2.0).max(least.ln() - REACH));
             let (count, members) = (count_above(edge) - counted, &of_y[start..end]);
             if (members.len() % targets == 0 && count >= LEAST_COUNT) || end == resolved {
                 // The value and the size at which the group gives x the same penalty and norm.
-                let penalty: f64 = members.iter().map(|node| node.1 / node.0).sum();
-                let size = members.iter().map(|node| node.1 / node.0 * node.2).sum::<f64>() / penalty;
+                let penalty: f64 = members.iter().map(|&k| energies[k] / values[k]).sum();
+                let size = members.iter().map(|&k| energies[k] / values[k] * sizes[k]).sum::<f64>() / penalty;
                 paired.push(energy(members) / penalty, energy(members), count.max(LEAST_COUNT), size);
                 (start, counted) = (end, counted + count);
             }
         }
-        let spare = self.spare + self.counts.iter().sum::<f64>() - counted;
-        let removed =
-            self.values.iter().zip(&self.counts).map(|(&value, count)| filter(value, least).1 * count);
-        if spare >= LEAST_COUNT.max(UNSOLVED * (self.spare + removed.sum::<f64>())) {
-            (paired.rest, paired.spare) = (self.rest + energy(&of_y[resolved..]), spare);
+        let residual_dof = self.residual_dof + self.counts.iter().sum::<f64>() - counted;
+        if residual_dof >= self.least_residual_dof(least) {
+            (paired.residual_squares, paired.residual_dof) =
+                (self.residual_squares + energy(&of_y[resolved..]), residual_dof);
         }
         paired
     }
@@ -128,7 +129,14 @@ impl Nodes {
     pub fn banded(&self, probe: &Subspace, least: f64) -> Self {
         let thresholds = thresholds(&probe.modes.values);
         let mut bands = vec![[Moments::default(); 2]; thresholds.len()];
-        let (mut free, mut banded) = (0.0, Self { rest: self.rest, spare: self.spare, ..Self::default() });
+        let (mut free, mut banded) = (
+            0.0,
+            Self {
+                residual_squares: self.residual_squares,
+                residual_dof: self.residual_dof,
+                ..Self::default()
+            },
+        );
         for (k, &value) in self.values.iter().enumerate() {
             let (energy, count) = (self.energies[k], self.counts[k]);
             if value == f64::INFINITY {
@@ -140,8 +148,8 @@ impl Nodes {
                     band[1].add(share * count, logs);
                 }
             } else {
-                banded.rest += energy;
-                banded.spare += count;
+                banded.residual_squares += energy;
+                banded.residual_dof += count;
             }
         }
         let mut groups: Vec<[Moments; 2]> = Vec::new();
@@ -150,8 +158,8 @@ impl Nodes {
         };
         for [energy, count] in bands.into_iter().rev() {
             if count.weight <= 0.0 || count.means()[0] < least.ln() {
-                banded.rest += energy.weight;
-                banded.spare += count.weight;
+                banded.residual_squares += energy.weight;
+                banded.residual_dof += count.weight;
             } else if let Some(open) = groups.last_mut().filter(|last| last[1].weight < LEAST_COUNT) {
                 join(open, [energy, count]);
             } else {
@@ -169,10 +177,8 @@ impl Nodes {
             let [value, size] = [0, 1].map(|k| energy.means()[k].midpoint(count.means()[k]).exp());
             banded.push(value, energy.weight, count.weight.max(LEAST_COUNT), size);
         }
-        let removed =
-            self.values.iter().zip(&self.counts).map(|(&value, count)| filter(value, least).1 * count);
-        if banded.spare < LEAST_COUNT.max(UNSOLVED * (self.spare + removed.sum::<f64>())) {
-            (banded.rest, banded.spare) = (0.0, 0.0);
+        if banded.residual_dof < self.least_residual_dof(least) {
+            (banded.residual_squares, banded.residual_dof) = (0.0, 0.0);
         }
         banded
     }

@@ -6,8 +6,7 @@ use crate::plan::{
     Driver, PROJECTION_STEPS, Request, large_grid, multigrid, steps_before_factoring, uses_modes,
 };
 use crate::prelude::*;
-use crate::problem::IterativeOptions;
-use crate::problem::{Purpose, RealProblem, Regression, Targets};
+use crate::problem::{IterativeOptions, Purpose, RealProblem, Regression, Targets};
 use crate::progress::{Callback, Progress};
 use crate::spectral::ModalProblem;
 use crate::system::{GridProblem, OperatorSystem, Product};
@@ -123,11 +122,9 @@ impl<'s> PoleSolver<'s> {
             self.method = energy_minimizer(&mut self.system)?;
         }
         for k in 0..spaces.len() {
-            if self.driver.is_some() {
+            // The iteration may have switched to a factor. Without one, `by_factor` reports a failure.
+            if self.driver.is_some() || !self.by_iteration(spaces[k], lambda, share)? {
                 return self.by_factor(&mut spaces[k..]);
-            }
-            if !self.by_iteration(spaces[k], lambda, share)? {
-                return if self.driver.is_some() { self.by_factor(&mut spaces[k..]) } else { Ok(false) };
             }
         }
         Ok(true)
@@ -172,7 +169,10 @@ impl<'s> PoleSolver<'s> {
                 if lambda * lambda < self.system.problem.a().epsilon() {
                     Ok(false)
                 } else {
-                    Err(not_semidefinite())
+                    Err(indefinite!(
+                        None,
+                        "a matrix is indefinite, so not every λ has a solution; solve at one λ instead"
+                    ))
                 }
             }
             Err(error) => Err(error),
@@ -211,8 +211,4 @@ fn thin_factor<'s>(system: &OperatorSystem<'s>) -> Option<Driver<'s>> {
     let has_factor =
         |driver: &Driver<'_>| matches!(driver.first_success(system.lambda, |_, _| Some(())), Ok(Some(())));
     Driver::new(problem, Request::ThinFactor, None, Purpose::Other).ok().filter(has_factor)
-}
-
-fn not_semidefinite() -> Error {
-    indefinite!(None, "a matrix is indefinite, so not every λ has a solution; solve at one λ instead")
 }

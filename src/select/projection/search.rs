@@ -6,13 +6,11 @@ use super::nodes::Nodes;
 use super::poles::PoleSolver;
 use crate::krylov::Subspace;
 use crate::plan::PROJECTION_STEPS;
-use crate::problem::IterativeOptions;
-use crate::select::quadrature::Quadrature;
-
 use crate::prelude::*;
-use crate::problem::RealProblem;
+use crate::problem::{IterativeOptions, RealProblem};
 use crate::select::criterion::{Criterion, Rule};
 use crate::select::evaluator::{Dimensions, LambdaRange};
+use crate::select::quadrature::Quadrature;
 use crate::select::scorer::{Scored, Scorer};
 use crate::select::watch::stopped;
 use crate::solution::{Optimum, Selection};
@@ -29,30 +27,38 @@ const EXTRA_POLES: i32 = 2;
 const MAX_SIZE_FOR_EXTRA_POLES: usize = 1 << 13;
 /// Where the projection shows no spectrum, poles are this many steps apart.
 const LONG_STRIDE: i32 = 4;
-/// The least pole with a root of the penalty (10⁻²²) and without (10⁻¹¹), and the greatest (10¹⁵). Beyond them
-/// the products lose the smaller term.
-const LEAST_POLES: [i32; 2] = [-36, -18];
+/// The least pole, about 10⁻²², if the penalty has a root. Below it the products lose the penalty in rounding.
+const LEAST_POLE_WITH_ROOT: i32 = -36;
+/// The least pole, about 10⁻¹¹, if the iteration works on the normal equations.
+const LEAST_POLE: i32 = -18;
+/// The greatest pole, about 10¹⁵. Above it the products lose the data in rounding.
 const GREATEST_POLE: i32 = 25;
 /// A Ritz value beyond this pole is that of a direction which the penalty leaves free.
 const FREE_POLE: i32 = 32;
 
-/// Probes are added until, together, they have seen a number k of directions that λ keeps. The error of the trace
-/// is then √(2/k) at most. k is the first where probes are cheap, and the second elsewhere.
-const DIRECTIONS: [f64; 2] = [2_000.0, 100.0];
+/// The relative error of the trace is at most √(2/k), where k is tr H times the number of probes. Probes are added
+/// until k reaches this value, as long as they are cheap.
+const WANTED_DIRECTIONS: f64 = 2_000.0;
+/// Probes are added until k reaches this value, even if they are costly.
+const NEEDED_DIRECTIONS: f64 = 100.0;
 /// With few degrees of freedom the criterion is flat, and more probes would not pay.
 const MAX_PROBES: usize = 32;
-/// The rows and columns of all probes together: up to which they are cheap, and at most. At 20 poles, the second
-/// takes about 500 MB.
-const PROBE_ENTRIES: [usize; 2] = [1 << 15, 1 << 21];
+/// Probes count as cheap while their number times m + n is at most this.
+const CHEAP_PROBE_ENTRIES: usize = 1 << 15;
+/// The limit on their number times m + n. At 20 poles they then take about 500 MB.
+const MAX_PROBE_ENTRIES: usize = 1 << 21;
 
 pub(crate) struct RationalKrylov<'s> {
     solver: PoleSolver<'s>,
     targets: Vec<Subspace>,
     probes: Vec<Subspace>,
     poles: BTreeSet<i32>,
-    /// The poles that may be tried, and whether an iteration has given out beyond them.
-    reach: (i32, i32),
-    has_given_out: [bool; 2],
+    /// The least and the greatest pole that may be tried.
+    lowest: i32,
+    highest: i32,
+    /// Whether an iteration has failed to converge below `lowest`, and above `highest`.
+    has_failed_below: bool,
+    has_failed_above: bool,
     /// The λ of pole 0.
     unit: f64,
     /// As for [`Nodes::joined`].
@@ -88,24 +94,19 @@ impl<'s> RationalKrylov<'s> {
         let mixes_unknowns =
             matches!(problem, RealProblem::Regression(problem) if !problem.penalty.is_diagonal());
         let diagonal = mixes_unknowns.then(|| system.mean_penalty()).transpose()?;
-        let observations = match problem {
-            RealProblem::Regression(problem) => problem.observations(),
-            RealProblem::Shifted(system) => system.a.nrows(),
-        };
+        let dimensions @ Dimensions { observations, .. } = Dimensions::of_any(&problem);
         let mut projection = Self {
             excess: observations.saturating_sub(problem.a().ncols()).max(empty_rows(&problem, observations)),
             targets,
             diagonal,
             probes: Vec::new(),
             poles: BTreeSet::new(),
-            reach: (LEAST_POLES[usize::from(!solver.system.is_stacked())], GREATEST_POLE),
-            has_given_out: [false; 2],
+            lowest: if solver.system.is_stacked() { LEAST_POLE_WITH_ROOT } else { LEAST_POLE },
+            highest: GREATEST_POLE,
+            has_failed_below: false,
+            has_failed_above: false,
             unit: solver.system.lambda,
-            dimensions: Dimensions {
-                observations,
-                has_intercept: problem.a().means().is_some(),
-                parts: problem.a().parts(),
-            },
+            dimensions,
             solver,
         };
         projection.add_probes(1)?;
@@ -167,27 +168,19 @@ impl<'s> RationalKrylov<'s> {
         }];
         let range = LambdaRange {
             span: active_span(&nodes.values),
-            floor: RATIO.powi(self.reach.0),
+            floor: RATIO.powi(self.lowest),
             exponent: unit.exponent,
         };
-        let scored = Scored {
-            evaluators: &evaluators,
-            targets: self.targets.len(),
-            range,
-            dimensions: self.dimensions,
-            copies: 0,
-        };
-        let refusal =
-            || Err(invalid!("criterion", "holds rows out, which a projection cannot do; use GCV or REML"));
+        let scored = Scored::of_spectra(&evaluators, self.targets.len(), range, self.dimensions);
         let greatest =
-            if self.has_top() && !self.has_given_out[1] { f64::INFINITY } else { RATIO.powi(self.reach.1) };
-        Ok(Scorer::new(scored, criterion, refusal)?
-            .select(|lambda| lambda <= greatest * (1.0 + f64::EPSILON.sqrt()))?
+            if self.has_top() && !self.has_failed_above { f64::INFINITY } else { RATIO.powi(self.highest) };
+        Ok(Scorer::new(scored, criterion, None)?
+            .select(&|lambda| lambda <= greatest * (1.0 + f64::EPSILON.sqrt()))?
             .remove(0))
     }
 
     fn nearest_pole(&self, lambda: f64) -> i32 {
-        ((lambda / self.unit).log(RATIO).round() as i32).clamp(self.reach.0, self.reach.1)
+        ((lambda / self.unit).log(RATIO).round() as i32).clamp(self.lowest, self.highest)
     }
 
     /// The pole that the choice at pole `centre` needs next. The poles move out from the first in short steps, so
@@ -201,9 +194,9 @@ impl<'s> RationalKrylov<'s> {
             - POLES_BELOW
             - EXTRA_POLES
                 * i32::from(m + n <= MAX_SIZE_FOR_EXTRA_POLES && matches!(rule, Rule::ExpectedError)))
-        .clamp(self.reach.0, self.reach.1);
+        .clamp(self.lowest, self.highest);
         let high =
-            if self.has_top() { top + 1 } else { centre + POLES_ABOVE }.clamp(self.reach.0, self.reach.1);
+            if self.has_top() { top + 1 } else { centre + POLES_ABOVE }.clamp(self.lowest, self.highest);
         let stride = |pole: i32| if (bottom - 1..=top + 1).contains(&pole) { 1 } else { LONG_STRIDE };
         match () {
             () if high > greatest => Some(high.min(greatest + stride(greatest))),
@@ -229,10 +222,7 @@ impl<'s> RationalKrylov<'s> {
         let top =
             self.targets.first().map_or(Ok(1.0), |space| self.solver.system.data_norm(&space.target))?;
         let first = (top.max(1.0).log(RATIO) as i32 - 1).clamp(0, GREATEST_POLE);
-        // This is refused, before any solve.
-        if criterion.holds_rows_out() {
-            return self.look(criterion, &self.nodes());
-        }
+        criterion.check_without_rows("a projection keeps no rows")?;
         self.add_pole(first)?;
         loop {
             let nodes = self.nodes();
@@ -248,7 +238,7 @@ impl<'s> RationalKrylov<'s> {
                 next = self.next_pole(&criterion.rule, noise, &nodes);
             }
             self.solver.reports.distance =
-                next.map_or(0.0, |pole| RATIO.powi((centre - POLES_BELOW).max(self.reach.0) - pole).min(1.0));
+                next.map_or(0.0, |pole| RATIO.powi((centre - POLES_BELOW).max(self.lowest) - pole).min(1.0));
             if let Some(pole) = next {
                 self.add_pole(pole)?;
                 continue;
@@ -267,10 +257,10 @@ impl<'s> RationalKrylov<'s> {
         let (least, greatest) =
             self.poles.first().copied().zip(self.poles.last().copied()).unwrap_or((pole, pole));
         if !is_solved && pole <= least {
-            (self.reach.0, self.has_given_out[0]) = (least, true);
+            (self.lowest, self.has_failed_below) = (least, true);
         }
         if !is_solved && pole > greatest {
-            (self.reach.1, self.has_given_out[1]) = (greatest, true);
+            (self.highest, self.has_failed_above) = (greatest, true);
         }
         self.poles.extend((is_solved || (least..=greatest).contains(&pole)).then_some(pole));
         Ok(())
@@ -279,17 +269,20 @@ impl<'s> RationalKrylov<'s> {
     /// At a λ in units of pole 0.
     fn wanted_probes(&self, lambda: f64) -> usize {
         let ((m, n), freedom) = (self.solver.system.shape(), self.freedom(lambda));
-        let [cheap, needed] = [0, 1]
-            .map(|k| ((DIRECTIONS[k] / freedom).ceil() as usize).min(PROBE_ENTRIES[k] / (m + n).max(1)));
-        cheap.max(needed).min(MAX_PROBES)
+        let probes = |directions: f64, entries: usize| {
+            ((directions / freedom).ceil() as usize).min(entries / (m + n).max(1))
+        };
+        probes(WANTED_DIRECTIONS, CHEAP_PROBE_ENTRIES)
+            .max(probes(NEEDED_DIRECTIONS, MAX_PROBE_ENTRIES))
+            .min(MAX_PROBES)
     }
 
     /// The error for a `selection` that only the limit on the steps has kept from going further.
     pub fn unsettled(&self, selection: &Selection) -> Option<Error> {
         let is_cut_short = match selection.optimum {
-            Optimum::LowerEnd => self.has_given_out[0],
-            Optimum::UpperEnd => self.has_given_out[1],
-            _ => self.has_given_out[0] && self.poles.len() == 1,
+            Optimum::LowerEnd => self.has_failed_below,
+            Optimum::UpperEnd => self.has_failed_above,
+            _ => self.has_failed_below && self.poles.len() == 1,
         };
         let limit = self.solver.limit();
         let remedy = if limit < PROJECTION_STEPS { "raise `max_iterations`, or give λ" } else { "give λ" };

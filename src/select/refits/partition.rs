@@ -3,6 +3,7 @@
 use crate::prelude::*;
 use crate::problem::Regression;
 use crate::select::criterion::Criterion;
+use crate::select::data::row_weights;
 
 pub(crate) struct Partition {
     /// The real rows with weight in each fold.
@@ -21,7 +22,7 @@ impl Partition {
 
     pub fn new(problem: &Regression<'_>, criterion: &Criterion) -> Result<Self> {
         let m = problem.a.nrows();
-        let weights = problem.weights.map_or_else(|| Array1::ones(m), |w| w.to_array().remove_axis(Axis(1)));
+        let weights = row_weights(problem);
         let live: Vec<usize> = (0..m).filter(|&i| weights[i] > 0.0).collect();
         let folds = criterion.rule.folds(&live, m, problem.a.parts())?;
         Ok(Self {

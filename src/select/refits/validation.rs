@@ -27,90 +27,80 @@ pub(crate) struct Validation<'f> {
     pub can_separate: bool,
 }
 
-/// The losses so far.
-struct FoldLosses<F> {
-    model: F,
-    /// The folds that are scored.
-    folds: Vec<usize>,
-    /// Each λ, with the loss on each of those.
-    losses: Vec<(f64, Array1<f64>)>,
-}
-
-impl<F: FoldFit> FoldLosses<F> {
-    /// Their sum. A fold without which there is no fit at all, such as one that holds the only event, says nothing about λ. The
-    /// first λ leaves it out if we `may_drop_folds`.
-    fn total(&mut self, lambda: f64, may_drop_folds: bool, watch: &Watch<'_>) -> Result<f64> {
-        let has_no_fit = |error: &Error| error.is(Cause::NoOptimum) || error.is(Cause::SharedNullVector);
-        let mut losses = Vec::new();
-        while let Some(&fold) = self.folds.get(losses.len()) {
-            match self.model.held_out_loss(fold, lambda) {
-                Err(error)
-                    if may_drop_folds
-                        && self.losses.is_empty()
-                        && self.folds.len() > 1
-                        && has_no_fit(&error) =>
-                {
-                    self.folds.remove(losses.len());
-                }
-                loss => losses.push(loss?),
-            }
-            watch.report(Some(lambda), None);
-            watch.check()?;
-        }
-        let total = aview1(&losses).sum();
-        self.losses.push((lambda, losses.into()));
-        if total.is_finite() {
-            Ok(total)
-        } else {
-            Err(Error::out_of_range("the loss on the held-out rows is too large for an f64"))
-        }
-    }
-}
-
 impl Validation<'_> {
-    /// The λ with the least mean loss on the rows that are held out, and the `fit` to all rows there. A λ at which either
-    /// fails ends the range.
+    /// Returns the λ with the least mean held-out loss, and the `fit` to all rows at that λ. A λ at which a fit fails
+    /// becomes the lower end of the range.
     pub fn select<F: FoldFit, R>(
         &self,
         model: F,
         mut fit: impl FnMut(&F, f64) -> Result<R>,
     ) -> Result<(Selection, R)> {
+        let model = RefCell::new(model);
+        let mut fitted = None;
+        let selection = self
+            .search(&|fold, lambda| model.borrow_mut().held_out_loss(fold, lambda), &mut |lambda| {
+                fit(&model.borrow(), lambda).map(|fit| fitted = Some(fit))
+            })?;
+        Ok((selection, fitted.expect("the search ends with a fit")))
+    }
+
+    fn search(
+        &self,
+        held_out_loss: &dyn Fn(usize, f64) -> Result<f64>,
+        fit: &mut dyn FnMut(f64) -> Result<()>,
+    ) -> Result<Selection> {
         let Self { problem, criterion, partition, effort, can_separate } = *self;
-        let scored = RefCell::new(FoldLosses {
-            model,
-            folds: (0..partition.folds.len()).collect(),
-            losses: Vec::new(),
-        });
+        let watch = Watch::new(criterion);
+        let folds = RefCell::new(Vec::from_iter(0..partition.folds.len()));
+        // Each λ that was scored, with the loss on each of the folds.
+        let history = RefCell::new(Vec::new());
         let counts = || -> Array1<f64> {
-            scored
+            folds
                 .borrow()
-                .folds
                 .iter()
                 .map(|&fold| (partition.folds[fold].len() / problem.a.parts()) as f64)
                 .collect()
         };
-        let watch = Watch::new(criterion);
+        let has_no_fit = |error: &Error| error.is(Cause::NoOptimum) || error.is(Cause::SharedNullVector);
         let score = |lambda: f64| {
-            let total = scored.borrow_mut().total(lambda, criterion.is_default, &watch)?;
-            Ok(total / counts().sum())
+            // If the other rows have no fit at all, as when a fold holds the only event, that fold says nothing about λ.
+            // The default criterion drops it at the first λ.
+            let may_drop_folds = criterion.is_default && history.borrow().is_empty();
+            let mut scored = folds.borrow_mut();
+            let mut losses = Vec::new();
+            while let Some(&fold) = scored.get(losses.len()) {
+                match held_out_loss(fold, lambda) {
+                    Err(error) if may_drop_folds && scored.len() > 1 && has_no_fit(&error) => {
+                        scored.remove(losses.len());
+                    }
+                    loss => losses.push(loss?),
+                }
+                watch.report(Some(lambda), None);
+                watch.check()?;
+            }
+            drop(scored);
+            let total = aview1(&losses).sum();
+            history.borrow_mut().push((lambda, Array1::from(losses)));
+            match total.is_finite() {
+                true => Ok(total / counts().sum()),
+                false => Err(Error::out_of_range("the loss on the held-out rows is too large for an f64")),
+            }
         };
         let walk = Walk::new(&problem, effort, &watch, &score)?;
         let mut failures = 0;
         loop {
             let mut found = walk.least()?;
-            if criterion.one_standard_error && found.1 != Optimum::Flat {
-                let at_best =
-                    scored.borrow().losses.iter().find(|(lambda, _)| *lambda == found.0.log.exp()).cloned();
+            if criterion.one_standard_error && found.optimum != Optimum::Flat {
+                let at_best = history.borrow().iter().find(|(lambda, _)| *lambda == found.log.exp()).cloned();
                 found =
                     walk.within_one_standard_error(found, &(at_best.expect("it was scored").1 / counts()));
             } else if can_separate {
                 found = walk.short_of_separation(found, partition.weights.sum(), counts().sum());
             }
             let selection = walk.selection(criterion.kind(), found)?;
-            match fit(&scored.borrow().model, selection.lambda) {
-                Ok(fit) => return Ok((selection, fit)),
-                Err(error) if failures == RETRIES => return Err(error),
-                Err(error) => walk.retreat(found.0.log, error),
+            match fit(selection.lambda) {
+                Err(error) if failures < RETRIES => walk.retreat(found.log, error),
+                outcome => return outcome.map(|()| selection),
             }
             failures += 1;
         }

@@ -29,8 +29,9 @@ fn row_products(left: &Array2<f64>, right: &Array2<f64>) -> Array1<f64> {
     sums
 }
 
-fn inner(left: &Array2<f64>, right: &Array2<f64>) -> f64 {
-    Zip::from(left).and(right).fold(0.0, |sum, a, b| sum + a * b)
+/// Returns Σᵢⱼ leftᵢⱼ·rightᵢⱼ.
+pub(super) fn inner(left: &Array2<f64>, right: &Array2<f64>) -> f64 {
+    Zip::from(left.columns()).and(right.columns()).fold(0.0, |sum, a, b| sum + a.dot(&b))
 }
 
 fn times(matrix: ArrayView2<'_, f64>, vector: &ArrayRef1<f64>) -> Array1<f64> {

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use ndarray::concatenate;
 
-use super::expansion::Expansion;
+use super::expansion::{Expansion, inner};
 use super::newton::Start;
 use crate::backend::{
     Backend, Inverse, RANK_THRESHOLD, Triangular, inverse_upper, matmul, upper_times_transposed,
@@ -196,16 +196,13 @@ impl Contrasts {
         let squares = (&alpha * &y).sum();
         let penalties = matmul(pulls.t(), alpha.view()).column(0).to_vec();
         let crossed = matmul(pulls.t(), matmul(precision.view(), pulls.view()).view());
-        let trace = |kernel: &Array2<f64>| {
-            precision
-                .columns()
-                .into_iter()
-                .zip(kernel.columns())
-                .map(|(a, b)| dot(a.to_slice().unwrap_or_default(), b.to_slice().unwrap_or_default()))
-                .sum::<f64>()
-        };
-        let slopes: Vec<f64> =
-            self.kernels.iter().zip(logs).map(|(kernel, log)| -(-log).exp() * trace(kernel)).collect();
+
+        let slopes: Vec<f64> = self
+            .kernels
+            .iter()
+            .zip(logs)
+            .map(|(kernel, log)| -(-log).exp() * inner(&precision, kernel))
+            .collect();
         let (objective, log_determinant) =
             (Jet::of_slopes(squares, &penalties), Jet::of_slopes(log_determinant, &slopes));
         Some(average_information(objective, log_determinant, count, |k, l| crossed[(k, l)]))

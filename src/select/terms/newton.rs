@@ -8,6 +8,7 @@ use crate::optimize::{DescentProblem, StepSize, descend};
 use crate::prelude::*;
 use crate::select::criterion::Criterion;
 use crate::select::jet::Jet;
+use crate::select::search::no_finite_score;
 use crate::select::watch::Watch;
 use crate::solution::Optimum;
 
@@ -249,10 +250,7 @@ fn descend_from(score: Score<'_>, start: &Start, observations: usize, tolerance:
         return Ok((logs.iter().map(|&log| (log, Optimum::Flat)).collect(), f64::NEG_INFINITY));
     }
     if !jet.is_finite() {
-        return Err(invalid!(
-            "criterion",
-            "has no finite score: too few rows are left once the free coefficients are fitted"
-        ));
+        return Err(no_finite_score());
     }
     let (step, boosts) = (Array1::zeros(count), Array1::ones(count));
     let mut search = Search {

@@ -5,6 +5,7 @@ use std::f64::consts::LN_2;
 use crate::prelude::*;
 use crate::select::criterion::{Criterion, Rule};
 use crate::select::goal::Goal;
+use crate::select::search::lambda_out_of_range;
 use crate::solution::{CriterionKind, Optimum, Selection};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -52,7 +53,7 @@ impl TermRule {
         };
         match terms.iter().all(|term| term.0.is_normal()) {
             true => Ok(Selection::of_terms(kind, terms, score)),
-            false => Err(Error::new(ErrorKind::OutOfRange, "the chosen λ does not fit an f64; rescale `a`")),
+            false => Err(lambda_out_of_range()),
         }
     }
 }

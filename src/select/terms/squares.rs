@@ -4,7 +4,6 @@ use std::ops::Range;
 
 use ndarray::concatenate;
 
-use super::expansion::Expansion;
 use super::kernels::{Contrasts, GroupKernels};
 use super::newton::{Start, TermSearch};
 use super::roots::{TermRoots, check_size};
@@ -15,12 +14,13 @@ use crate::penalty::Form;
 use crate::prelude::*;
 use crate::problem::{Regression, Targets};
 use crate::select::criterion::Criterion;
+use crate::select::data::rounded_prior_residual;
 use crate::select::evaluator::Dimensions;
 use crate::select::formulas::{log_gcv, log_reml};
 use crate::select::jet::Jet;
-use crate::select::refined::from_prior;
+use crate::select::search::no_finite_score;
 use crate::solution::Selection;
-use crate::spectral::{Compressed, NOTHING};
+use crate::spectral::{Compressed, norm_exponents};
 use crate::system::{Design, WeightedRows};
 
 /// The rows whose residuals a criterion reads, and the targets there.
@@ -33,8 +33,13 @@ struct ScoredRows {
 }
 
 enum Side {
-    /// With the root of the data, and ln det of its part in the null space.
-    Primal(TermRoots, Array2<f64>, f64),
+    Primal {
+        roots: TermRoots,
+        /// The root F of the data.
+        data: Array2<f64>,
+        /// ln det NᵀFᵀFN, for the basis N of the null space of the penalty.
+        free_determinant: f64,
+    },
     Dual(Contrasts),
 }
 
@@ -73,14 +78,14 @@ impl Surface {
             }
             _ => ScoredRows { matrix: root.matrix.clone(), targets: targets.clone(), room: Array1::zeros(0) },
         };
-        let (free, contrasts) = (
+        let (free_determinant, contrasts) = (
             roots.free_determinant(root.matrix.view())?,
             shape.observations.saturating_sub(usize::from(shape.has_intercept) + roots.null_space.ncols()),
         );
         Ok(Self {
             rule,
             exponent: 2 * root.exponent,
-            side: Side::Primal(roots, root.matrix, free),
+            side: Side::Primal { roots, data: root.matrix, free_determinant },
             shape,
             contrasts,
             targets,
@@ -92,11 +97,7 @@ impl Surface {
 
     fn dual(problem: Regression<'_>, y: &Targets<'_>, groups: &GroupKernels, rule: TermRule) -> Result<Self> {
         let (contrasts, weighted) = (Contrasts::new(&problem, groups)?, WeightedRows::of(&problem)?);
-        let exponents: Vec<i32> = weighted
-            .log_norms(&y.values)
-            .into_iter()
-            .map(|log| nearest_exponent(log).unwrap_or(NOTHING))
-            .collect();
+        let exponents = norm_exponents(weighted.log_norms(&y.values));
         let targets = matmul(
             contrasts.basis.view(),
             weighted.read(y.values, 0..problem.a.nrows(), |k| exponents[k]).view(),
@@ -122,7 +123,7 @@ impl Surface {
 
     fn start(&self) -> Start {
         match &self.side {
-            Side::Primal(roots, data, _) => roots.start(data.view()),
+            Side::Primal { roots, data, .. } => roots.start(data.view()),
             Side::Dual(contrasts) => contrasts.start(),
         }
     }
@@ -140,47 +141,39 @@ impl Surface {
             &self.targets.slice(s![.., columns.clone()]) * &factors,
             norm(&(&self.rest.slice(s![columns.clone()]) * &factors)).powi(2),
         );
-        let (inverse, b, expansion, likelihood) = match &self.side {
-            Side::Primal(roots, data, free) => {
+        let reml = |objective, determinant| {
+            let contrasts = self.contrasts as f64;
+            Some(log_reml::<Jet>(objective, determinant, contrasts).scaled(contrasts))
+        };
+        let (inverse, b, expansion) = match &self.side {
+            Side::Primal { roots, data, free_determinant } => {
                 let stack =
                     roots.stack(concatenate![Axis(1), data.view(), y].view(), logs, has_derivatives)?;
-                let likelihood = (self.rule == TermRule::Reml).then(|| {
-                    let determinant = stack.expansion.log_determinant(stack.log_determinant() - free, None);
-                    Some((stack.squares + rest, determinant - &roots.log_determinant(logs, has_derivatives)?))
-                });
-                (stack.inverse, stack.targets, stack.expansion, likelihood)
+                if self.rule == TermRule::Reml {
+                    let determinant =
+                        stack.expansion.log_determinant(stack.log_determinant() - free_determinant, None)
+                            - &roots.log_determinant(logs, has_derivatives)?;
+                    return reml(
+                        stack.expansion.penalised(stack.squares + rest, &stack.targets),
+                        determinant,
+                    );
+                }
+                (stack.inverse, stack.targets, stack.expansion)
             }
             Side::Dual(contrasts) => {
                 let (inverse, determinant) = contrasts.inverse_root(logs)?;
-                let (b, expansion) =
-                    (matmul(inverse.t(), y.view()), contrasts.expansion(&inverse, logs, has_derivatives));
-                let likelihood = (self.rule == TermRule::Reml)
-                    .then(|| Some((norm(&b).powi(2), expansion.log_determinant(determinant, None))));
-                (inverse, b, expansion, likelihood)
+                let b = matmul(inverse.t(), y.view());
+                let expansion = contrasts.expansion(&inverse, logs, has_derivatives);
+                if self.rule == TermRule::Reml {
+                    return reml(
+                        expansion.penalised(norm(&b).powi(2), &b),
+                        expansion.log_determinant(determinant, None),
+                    );
+                }
+                (inverse, b, expansion)
             }
         };
-        match likelihood {
-            Some(likelihood) => likelihood.map(|(squares, determinant)| {
-                let contrasts = self.contrasts as f64;
-                log_reml(expansion.penalised(squares, &b), determinant, contrasts).scaled(contrasts)
-            }),
-            None => Some(self.predictive(
-                &expansion,
-                (&matmul(self.rows.matrix.view(), inverse.view()), &b),
-                (columns, &factors),
-                rest,
-            )),
-        }
-    }
-
-    /// The same for GCV and leave-one-out.
-    fn predictive(
-        &self,
-        expansion: &Expansion,
-        (z, b): (&Array2<f64>, &Array2<f64>),
-        (columns, factors): (&Range<usize>, &Array1<f64>),
-        rest: f64,
-    ) -> Jet {
+        let z = &matmul(self.rows.matrix.view(), inverse.view());
         let (m, is_dual, diagonal) =
             (self.shape.observations as f64, matches!(self.side, Side::Dual(_)), expansion.diagonal(z, None));
         let residuals = |k: usize| match expansion.fitted(z, b.column(k), None) {
@@ -202,12 +195,12 @@ impl Surface {
             let rows = m - f64::from(self.shape.has_intercept);
             let residual_dof =
                 if is_dual { diagonal.sum() } else { diagonal.sum().scaled(-1.0).shifted(&aview1(&[rows])) };
-            return log_gcv(squares(rest, &residuals), residual_dof.above(least), m).scaled(m);
+            return Some(log_gcv(squares(rest, &residuals), residual_dof.above(least), m).scaled(m));
         }
         let factors = if is_dual { diagonal } else { diagonal.scaled(-1.0).shifted(&self.rows.room) }
             .above(least)
             .reciprocal();
-        squares(0.0, &|k| &residuals(k) * &factors).scaled(m.recip()).ln().scaled(m)
+        Some(squares(0.0, &|k| &residuals(k) * &factors).scaled(m.recip()).ln().scaled(m))
     }
 
     /// The choice for some `columns` of y together.
@@ -266,11 +259,7 @@ pub(crate) fn select_terms(
     per_target: bool,
 ) -> Result<TermChoices> {
     let (rule, count) = (TermRule::of(criterion)?, y.values.ncols());
-    let moved = problem.prior.map(|_| from_prior(&problem, y.values).mapv(TripleDouble::rounded));
-    if moved.as_ref().is_some_and(|moved| !norm(moved).is_finite()) {
-        check::finite("a", &problem.a)?;
-        return Err(Error::out_of_range("`a` times the `prior` is too large for an f64"));
-    }
+    let moved = rounded_prior_residual(&problem, y.values)?;
     let y = &Targets::unchecked(moved.as_ref().map_or(y.values, |moved| Matrix::vectors(moved.view())));
     let each = per_target && count != 1;
     if let Some(selections) = select_on_factors(problem, y.values, terms, criterion, each)? {
@@ -282,10 +271,7 @@ pub(crate) fn select_terms(
         |groups| Surface::dual(problem, y, groups, rule),
     )?;
     if surface.contrasts == 0 {
-        return Err(invalid!(
-            "criterion",
-            "has no finite score: too few rows are left once the free coefficients are fitted"
-        ));
+        return Err(no_finite_score());
     }
     let start = surface.start();
     let selections = match each {
