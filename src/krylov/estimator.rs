@@ -27,8 +27,12 @@ pub(crate) fn relative(errors: Norms, sizes: Norms) -> f64 {
 }
 
 pub(crate) struct ErrorEstimator {
-    /// The first point and a recent one, with their residuals.
-    points: [(Vec<f64>, f64); 2],
+    /// The starting point.
+    first: Vec<f64>,
+    pub first_residual: f64,
+    /// A later point, which is replaced whenever the residual has fallen tenfold.
+    recent: Vec<f64>,
+    recent_residual: f64,
     /// The estimate of ‖H⁻¹‖.
     pub magnification: Norms,
     /// The norm of the last point, or ∞ if its square overflows.
@@ -37,11 +41,14 @@ pub(crate) struct ErrorEstimator {
 
 impl ErrorEstimator {
     pub fn new(x: &[f64], residual: f64) -> Self {
-        Self { points: [(); 2].map(|()| (x.to_vec(), residual)), magnification: [0.0; 2], size: 0.0 }
-    }
-
-    pub fn first_residual(&self) -> f64 {
-        self.points[0].1
+        Self {
+            first: x.to_vec(),
+            first_residual: residual,
+            recent: x.to_vec(),
+            recent_residual: residual,
+            magnification: [0.0; 2],
+            size: 0.0,
+        }
     }
 
     /// Takes in an estimate from elsewhere, and says whether it is news.
@@ -53,19 +60,19 @@ impl ErrorEstimator {
 
     /// Takes in a true residual. One by recurrence can be far smaller, and would overstate ‖H⁻¹‖.
     pub fn correct(&mut self, residual: f64) {
-        self.points[1].1 = self.points[1].1.max(residual);
+        self.recent_residual = self.recent_residual.max(residual);
     }
 
     /// Takes in the point `x`, and gives its relative error.
     pub fn error(&mut self, x: &[f64], residual: f64, scales: &[f64]) -> f64 {
-        let [first, recent, sizes] = distances_to(x, [&self.points[0].0, &self.points[1].0], scales);
-        for (distances, before) in [(first, self.points[0].1), (recent, self.points[1].1)] {
+        let [first, recent, sizes] = distances_to(x, [&self.first, &self.recent], scales);
+        for (distances, before) in [(first, self.first_residual), (recent, self.recent_residual)] {
             self.raise(distances.map(|distance| MARGIN * distance / before));
         }
         self.size = sizes[0];
-        if residual <= 0.1 * self.points[1].1 {
-            self.points[1].0.copy_from_slice(x);
-            self.points[1].1 = residual;
+        if residual <= 0.1 * self.recent_residual {
+            self.recent.copy_from_slice(x);
+            self.recent_residual = residual;
         }
         match residual {
             0.0 => 0.0,

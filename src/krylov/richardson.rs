@@ -20,7 +20,14 @@ impl IterativeMethod for Richardson {
     fn begin(&self, system: &mut OperatorSystem<'_>) -> Result<Box<dyn Restartable>> {
         let (n, lambda) = (system.shape().1, system.lambda);
         let [residual, term, image] = std::array::from_fn(|_| vec![0.0; n]);
-        let mut state = RichardsonRecurrence { residual, term, image, factor: 1.0, inverse: None };
+        let mut state = RichardsonRecurrence {
+            residual,
+            term,
+            image,
+            column: Array2::zeros((n, 1)),
+            factor: 1.0,
+            inverse: None,
+        };
         if self.relaxed {
             system.check_hermitian(check::LARGE_UNSYMMETRIC_REMEDY)?;
             state.factor =
@@ -34,8 +41,7 @@ impl IterativeMethod for Richardson {
             }
             let ScaledNumber { significand, exponent } = ScaledNumber::new(lambda);
             state.factor = scalbn(significand.recip(), system.matrix_exponent() - exponent);
-            state.inverse =
-                inverse_of_shift(&system.problem)?.map(|inverse| (inverse, Array2::zeros((n, 1))));
+            state.inverse = inverse_of_shift(&system.problem)?;
         }
         Ok(Box::new(state))
     }
@@ -89,7 +95,9 @@ struct RichardsonRecurrence {
     image: Vec<f64>,
     /// P⁻¹ is this times `inverse`, or else times the preconditioner.
     factor: f64,
-    inverse: Option<(Box<dyn Inverse>, Array2<f64>)>,
+    inverse: Option<Box<dyn Inverse>>,
+    /// The workspace of `inverse`.
+    column: Array2<f64>,
 }
 
 impl RichardsonRecurrence {
@@ -116,10 +124,10 @@ impl Restartable for RichardsonRecurrence {
 impl Recurrence<OperatorSystem<'_>> for RichardsonRecurrence {
     fn step(&mut self, system: &mut OperatorSystem<'_>, x: &mut [f64]) -> Result<f64> {
         system.precondition(&self.residual, &mut self.term)?;
-        if let Some((inverse, column)) = &mut self.inverse {
-            column.column_mut(0).assign(&aview1(&self.term));
-            inverse.apply(column);
-            self.term.iter_mut().zip(&*column).for_each(|(term, solved)| *term = *solved);
+        if let Some(inverse) = &self.inverse {
+            self.column.column_mut(0).assign(&aview1(&self.term));
+            inverse.apply(&mut self.column);
+            ndarray::aview_mut1(&mut self.term).assign(&self.column.column(0));
         }
         scale(&mut self.term, self.factor);
         combine(1.0, x, 1.0, &self.term);

@@ -99,7 +99,7 @@ impl<'r, 's> Run<'r, 's> {
     pub fn converge(mut self, tolerance: f64, inverse_norm: &mut InverseNorm) -> Result<Outcome> {
         let is_bounded =
             inverse_norm.bound(tolerance).map(|bound| self.monitor.estimator.raise(bound)).is_some();
-        if self.monitor.residual != self.monitor.estimator.first_residual() {
+        if self.monitor.residual != self.monitor.estimator.first_residual {
             self.measure();
         }
         self.monitor.report(self.system, &self.x);
@@ -155,7 +155,7 @@ impl<'r, 's> Run<'r, 's> {
     fn iterate(&mut self, tolerance: f64) -> Result<()> {
         let limit = self.monitor.settings.limit();
         // Then y is orthogonal to A as far as can be told, and x is the prior.
-        if self.monitor.residual == self.monitor.estimator.first_residual()
+        if self.monitor.residual == self.monitor.estimator.first_residual
             && self.method.is_exhausted(self.monitor.residual, self.monitor.residual)
         {
             return Ok(());
@@ -258,7 +258,7 @@ impl Monitor<'_> {
         self.outcome.iterations += 1;
         self.outcome.error = self.estimator.error(x, residual, &system.scales);
         finite(residual + if self.estimator.size.is_finite() { 0.0 } else { length(x) })?;
-        if residual > DIVERGED * self.estimator.first_residual() {
+        if residual > DIVERGED * self.estimator.first_residual {
             return Err(self.failure(system, x, format_args!("diverges: {}", self.settings.divergence)));
         }
         self.report(system, x);

@@ -176,7 +176,7 @@ impl Subspace {
                 )
             })?;
         check_semidefinite("`a`", &pencil.data, system)?;
-        let vectors = pencil.vectors.as_ref() / scalbn(1.0, pencil.exponents.1).sqrt();
+        let vectors = pencil.vectors.as_ref() / scalbn(1.0, pencil.penalty_exponent).sqrt();
         let [right, left] = [0, 1].map(|side| aview1(&self.along).mapv(|along| along[side]).dot(&vectors));
         Ok(RitzModes {
             values: pencil.eigenvalues().mapv(|value| value.max(0.0)),

@@ -5,7 +5,7 @@ use std::ops::Add;
 use super::criterion::Rule;
 use super::evaluator::{Dimensions, Statistics};
 use super::jet::Jet;
-use crate::numeric::scalbn;
+use crate::prelude::*;
 
 /// A number, with or without derivatives.
 pub(crate) trait Figure: Sized + for<'f> Add<&'f Self, Output = Self> {
@@ -45,33 +45,28 @@ pub(crate) fn log_reml<N: Figure>(objective: N, log_determinant: N, contrasts: f
     objective.log_of_multiple(contrasts.recip()) + &log_determinant.multiple(contrasts.recip())
 }
 
-/// k·[`log_reml`] with exact slopes, where the traces tr(V⁻¹KₖV⁻¹Kₗ) in its curvatures would cost too much. V = I + ΣKₖ is the
-/// covariance of y, and each trace is replaced by the form in y whose mean it is (Gilmour, Thompson and Cullis 1995).
-///
-/// `objective` and `log_determinant` each hold a value and its slopes, and `crossed(k, l)` is yᵀV⁻¹KₖV⁻¹KₗV⁻¹y.
-pub(super) fn average_information(
-    objective: Jet,
-    log_determinant: Jet,
-    contrasts: f64,
-    crossed: impl Fn(usize, usize) -> f64,
-) -> Jet {
-    let total = objective.value();
-    let score = log_reml(objective.clone(), log_determinant, contrasts).scaled(contrasts);
-    with_average_curvatures(&score, &objective, [contrasts / total, -contrasts / total / total], crossed)
+/// Returns k·ln(q/k) and its two derivatives in q. This is what the `objective` q adds to k·[`log_reml`].
+pub(super) fn gaussian_profile(objective: f64, contrasts: f64) -> [f64; 3] {
+    [contrasts * (objective / contrasts).ln(), contrasts / objective, -contrasts / objective / objective]
 }
 
-/// The same for any `score` that is f(`objective`) plus the log-determinant, where `derivatives` holds f′ and f″.
-pub(super) fn with_average_curvatures(
-    score: &Jet,
+/// Returns f(`objective`) + `log_determinant` with exact slopes and approximate curvatures. Both arguments hold a
+/// value and its slopes, and `profile` holds f, f′ and f″.
+///
+/// With V = I + ΣKₖ the covariance of y, the exact curvatures need the traces tr(V⁻¹KₖV⁻¹Kₗ), which are costly. Each is
+/// replaced by `crossed[(k, l)]` = yᵀV⁻¹KₖV⁻¹KₗV⁻¹y, which has that mean (Gilmour, Thompson and Cullis 1995).
+pub(super) fn average_information(
     objective: &Jet,
-    derivatives: [f64; 2],
-    crossed: impl Fn(usize, usize) -> f64,
+    log_determinant: &Jet,
+    profile: [f64; 3],
+    crossed: &Array2<f64>,
 ) -> Jet {
+    let score = objective.map(|_, _| profile) + log_determinant;
     let slope = |k: usize| score.slopes(k)[0];
     // The slope on the diagonal vanishes at a minimum. Its magnitude keeps the matrix definite, and is exact toward an end.
     let curvature = |k: usize, l: usize| {
-        derivatives[0] * crossed(k, l)
-            + derivatives[1] * objective.slopes(k)[0] * objective.slopes(l)[0]
+        profile[1] * crossed[(k, l)]
+            + profile[2] * objective.slopes(k)[0] * objective.slopes(l)[0]
             + f64::from(k == l) * slope(k).abs()
     };
     Jet::number(score.terms(), score.value(), slope, curvature)

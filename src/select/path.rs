@@ -21,10 +21,10 @@ pub(crate) struct Path {
     pub coefficients: Array2<f64>,
     pub exponents: Vec<i32>,
     /// The norm of what U leaves of each target, in the same units.
-    pub rest: Array1<f64>,
+    pub residual_norms: Array1<f64>,
     /// Whether the modes and the intercept span all the rows.
     pub is_complete: bool,
-    /// Whether `coefficients` and `rest` were refined in extended precision.
+    /// Whether `coefficients` and `residual_norms` were refined in extended precision.
     pub is_refined: bool,
     /// For a shifted system: U is orthonormal in the inner product of L over 2 to this power.
     pub l_exponent: i32,
@@ -81,7 +81,7 @@ impl Path {
             root,
             coefficients,
             exponents,
-            rest,
+            residual_norms: rest,
             is_complete,
             is_refined: false,
             l_exponent: 0,
@@ -106,14 +106,28 @@ impl Path {
         if rank <= n {
             path.modes.values.slice_collapse(s![..rank]);
             path.coefficients.slice_collapse(s![..rank, ..]);
-            path.rest.fill(0.0);
+            path.residual_norms.fill(0.0);
         }
         Ok(path)
     }
 
     /// The same targets in other modes.
-    pub fn refined(&self, modes: Gsvd, root: Root, coefficients: Array2<f64>, rest: Array1<f64>) -> Self {
-        Self { modes, root, coefficients, rest, exponents: self.exponents.clone(), is_refined: true, ..*self }
+    pub fn refined(
+        &self,
+        modes: Gsvd,
+        root: Root,
+        coefficients: Array2<f64>,
+        residual_norms: Array1<f64>,
+    ) -> Self {
+        Self {
+            modes,
+            root,
+            coefficients,
+            residual_norms,
+            exponents: self.exponents.clone(),
+            is_refined: true,
+            ..*self
+        }
     }
 
     fn quadrature(&self, energies: Array1<f64>, residual_squares: f64, exponent: i32) -> Quadrature<'_> {
@@ -146,7 +160,7 @@ impl Path {
     pub fn evaluator(&self, target: usize) -> Quadrature<'_> {
         self.quadrature(
             self.coefficients.column(target).pow2(),
-            self.rest[target].powi(2),
+            self.residual_norms[target].powi(2),
             self.exponents[target],
         )
     }
@@ -165,7 +179,7 @@ impl Path {
         let shares = self.shares();
         self.quadrature(
             self.coefficients.pow2().dot(&shares),
-            self.rest.pow2().dot(&shares),
+            self.residual_norms.pow2().dot(&shares),
             self.pooled_exponent(),
         )
     }
@@ -187,7 +201,7 @@ impl Path {
         kept.indexed_iter_mut().for_each(|((j, k), entry)| *entry *= filter(modes.values[j], lambdas[k]).0);
         let mut x = matmul(modes.right.view(), kept.view());
         let mut errors = Array1::from_elem(lambdas.len(), f64::INFINITY);
-        if let (RootKind::Gram { entry_error, .. }, Some((stretch, longest)), Some((_, greatest))) =
+        if let (RootKind::Gram { entry_error, .. }, Some(stretch), Some((_, greatest))) =
             (&self.root.source, modes.stretch, modes.span())
         {
             let sizes = column_norms(&self.root.matrix);
@@ -195,8 +209,8 @@ impl Path {
             let svd_error = 8.0 * ROUNDOFF * (sizes.len() as f64).sqrt() * greatest.sqrt();
             let roots = modes.values.sqrt();
             for (k, error) in errors.iter_mut().enumerate() {
-                let y = norm(&self.coefficients.column(k)).hypot(self.rest[k]);
-                let from_gram = entry_error * longest * (x.column(k).abs().dot(&sizes) + y);
+                let y = norm(&self.coefficients.column(k)).hypot(self.residual_norms[k]);
+                let from_gram = entry_error * modes.longest_column * (x.column(k).abs().dot(&sizes) + y);
                 let from_svd = svd_error * (greatest.sqrt() * norm(&(&kept.column(k) / &roots)) + y);
                 *error = stretch * (from_gram + from_svd) / (least + lambdas[k]) / norm(&x.column(k));
             }

@@ -46,7 +46,7 @@ impl RefinedPath {
             RealProblem::Regression(problem) => Self::of_regression(plain, &problem, data.y, rank),
             RealProblem::Shifted(system) => Self::of_system(plain, &system, data.y, rank),
         }?;
-        match (norm(&refined.path.coefficients) + norm(&refined.path.rest)).is_finite() {
+        match (norm(&refined.path.coefficients) + norm(&refined.path.residual_norms)).is_finite() {
             true => Ok(refined),
             false => Err(Error::out_of_range("a product in extended precision overflowed")),
         }
@@ -113,7 +113,7 @@ impl RefinedPath {
         let (targets, factor) = plain.system_targets(y);
         let along = times(&plain.modes.left.t().to_owned(), &targets.mapv(TripleDouble::from));
         let coefficients = times(&turn.reversed_axes(), &along).mapv(TripleDouble::rounded) * factor;
-        let path = plain.refined(modes, plain.root.clone(), coefficients, plain.rest.clone());
+        let path = plain.refined(modes, plain.root.clone(), coefficients, plain.residual_norms.clone());
         Ok(Self { rows: vec![path.system_rows()], path })
     }
 }

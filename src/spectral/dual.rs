@@ -7,7 +7,7 @@
 
 use ndarray::concatenate;
 
-use super::gsvd::{BACKWARD_ERROR, Gsvd, RoundingErrors};
+use super::gsvd::{BACKWARD_ERROR, Gsvd, RoundingErrors, with_free_modes};
 use crate::backend::{inverse_upper, matmul, matmul_serial};
 use crate::kernel::StackedRows;
 use crate::matrix::CACHED_ENTRIES;
@@ -134,10 +134,8 @@ impl<'a> DualModes<'a> {
         let top = max_abs(&values).max(trace / live.len() as f64);
         let noise =
             (entry_error(live.len()) * top + 8.0 * ROUNDOFF * (top * trace).sqrt()) * free.magnification;
-        let with_free = |filler: f64, others: Array1<f64>| {
-            concatenate![Axis(0), Array1::from_elem(free.places.len(), filler), others]
-        };
-        let total = free.places.len() + values.len();
+        let free_count = free.places.len();
+        let total = free_count + values.len();
         let modes = Gsvd {
             floor: if values.iter().all(|&value| value > LEAST_SHIFT * noise) {
                 0.0
@@ -146,13 +144,17 @@ impl<'a> DualModes<'a> {
             },
             errors: RoundingErrors {
                 data: Array1::from_elem(total, BACKWARD_ERROR * free.magnification),
-                values: with_free(0.0, Array1::from_elem(values.len(), noise)),
+                values: with_free_modes(free_count, 0.0, Array1::from_elem(values.len(), noise)),
                 penalty: Array1::zeros(total),
                 ..RoundingErrors::default()
             },
-            values: with_free(f64::INFINITY, values.mapv(|value| if value > noise { value } else { 0.0 })),
+            values: with_free_modes(
+                free_count,
+                f64::INFINITY,
+                values.mapv(|value| if value > noise { value } else { 0.0 }),
+            ),
 
-            left: concatenate![Axis(1), q.slice(s![.., count - free.places.len()..]), vectors],
+            left: concatenate![Axis(1), q.slice(s![.., count - free_count..]), vectors],
             right: Array2::zeros((0, total)),
             ..Gsvd::default()
         };

@@ -49,8 +49,10 @@ pub(crate) struct Gsvd {
     pub errors: RoundingErrors,
     /// The least λ, in the units of `values`, at which the problem is sure to be solvable.
     pub floor: f64,
-    /// For a diagonal penalty: ‖T‖ and the longest column of F·T, where x = Tz in standard form.
-    pub stretch: Option<(f64, f64)>,
+    /// ‖T‖ for the standard form x = Tz, if the penalty is a positive diagonal.
+    pub stretch: Option<f64>,
+    /// The norm of the longest column of F·T.
+    pub longest_column: f64,
 }
 
 /// What rounding has done to each mode.
@@ -123,9 +125,8 @@ impl Gsvd {
         let resolved: Vec<usize> = (0..values.len()).filter(|&k| values[k] > 0.0).collect();
         let seen = (resolved.len() < right.nrows()).then(|| right.select(Axis(1), &resolved));
         let z = right * values.mapv(|value| if value > 0.0 { value.recip() } else { 0.0 });
-        let with_free =
-            |filler: f64, others: Array1<f64>| concatenate![Axis(0), Array1::from_elem(free, filler), others];
-        let through_standard_form = with_free(0.0, scaled_norms(&reduction.terms, &z));
+
+        let through_standard_form = with_free_modes(free, 0.0, scaled_norms(&reduction.terms, &z));
         let right = reduction.right(z);
 
         let gram = if let RootKind::Gram { inverse_error, .. } = root.source { inverse_error } else { 0.0 };
@@ -147,8 +148,12 @@ impl Gsvd {
         let dropped_terms = values.iter().zip(&terms).filter(|(value, _)| **value == 0.0);
         let errors = RoundingErrors {
             data,
-            values: with_free(0.0, (0..values.len()).map(value_error).collect()),
-            penalty: with_free(0.0, values.iter().zip(reach.slice(s![free..])).map(penalty_error).collect()),
+            values: with_free_modes(free, 0.0, (0..values.len()).map(value_error).collect()),
+            penalty: with_free_modes(
+                free,
+                0.0,
+                values.iter().zip(reach.slice(s![free..])).map(penalty_error).collect(),
+            ),
             null_terms: dropped_terms.fold(null_terms, |top, (_, &terms)| top.max(terms)),
             may_underflow: values.iter().any(|&value| value == 0.0)
                 && [&root.sizes(), &reduction.terms].iter().any(|sizes| is_uneven(sizes, SUMMABLE.sqrt())),
@@ -158,17 +163,18 @@ impl Gsvd {
             let (x, unit) = (x.as_ref().unwrap_or(&right), f64::from(e - form.exponent));
             let roots: Array1<f64> =
                 penalty.log_diagonal(x.nrows()).iter().map(|log| (log + unit).exp2()).collect();
-            (scaled_norms(&roots, x) * with_free(0.0, values.clone())).pow2()
+            (scaled_norms(&roots, x) * with_free_modes(free, 0.0, values.clone())).pow2()
         });
         Ok(Self {
             sizes,
-            values: with_free(f64::INFINITY, values.pow2()),
+            values: with_free_modes(free, f64::INFINITY, values.pow2()),
             exponent: 2 * (root.exponent + e - form.exponent),
             left: reduction.left(left),
             right,
             errors,
             floor,
-            stretch: form.diagonal_norm().map(|norm| (scalbn(norm, -e), max_abs(&reduction.terms))),
+            stretch: form.diagonal_norm().map(|norm| scalbn(norm, -e)),
+            longest_column: max_abs(&reduction.terms),
             seen: seen.map(|seen| Arc::new((seen, reduction.without_matrix()))),
         })
     }
@@ -252,6 +258,11 @@ impl Gsvd {
         let is_clear = self.values.iter().any(|&value| value == 0.0) && self.error(0.0) < CLEAR_ERROR;
         is_clear.then(|| self.values.iter().filter(|value| value.is_normal()).count())
     }
+}
+
+/// Puts `count` copies of `filler`, for the unpenalised modes, before the entries of the penalised modes.
+pub(super) fn with_free_modes(count: usize, filler: f64, penalised: Array1<f64>) -> Array1<f64> {
+    concatenate![Axis(0), Array1::from_elem(count, filler), penalised]
 }
 
 /// Zeroes the singular values that are lost in the rounding of their `terms`, and gives the floor of λ.

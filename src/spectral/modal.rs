@@ -78,7 +78,6 @@ impl<'a> ModalProblem<'a> {
     /// For a checked `problem`.
     pub fn new(problem: &RealProblem<'a>) -> Option<Self> {
         let &RealProblem::Regression(problem) = problem else { return None };
-        problem.a.structure()?;
         let (modes, size) = modes_of(problem.a)?;
         let weights = weights_on_grid(&problem, modes)?;
         let mut root = None;

@@ -20,8 +20,10 @@ pub(crate) struct Pencil {
     pub vectors: Arc<Array2<f64>>,
     pub data: Array1<f64>,
     pub penalty: Array1<f64>,
-    /// The powers of two by which G and M were divided.
-    pub exponents: (i32, i32),
+    /// G was divided by 2 to this power.
+    pub data_exponent: i32,
+    /// M was divided by 2 to this power.
+    pub penalty_exponent: i32,
 }
 
 impl Pencil {
@@ -30,7 +32,8 @@ impl Pencil {
             vectors: vectors.into(),
             data,
             penalty,
-            exponents: (0, 0),
+            data_exponent: 0,
+            penalty_exponent: 0,
         })
     }
 
@@ -84,13 +87,14 @@ impl Pencil {
     /// For Hermitian A and positive definite L, with finite entries.
     pub fn of_system(system: &ShiftedSystem<'_>) -> Result<Self> {
         let backend = system.backend;
-        let (a, a_exponent) = normalized_symmetric("a", &system.a)?;
+        let (a, data_exponent) = normalized_symmetric("a", &system.a)?;
         let penalty = Array1::ones(a.nrows());
-        let pencil = |vectors: Array2<f64>, data, l_exponent| Self {
+        let pencil = |vectors: Array2<f64>, data, penalty_exponent| Self {
             vectors: vectors.into(),
             data,
             penalty,
-            exponents: (a_exponent, l_exponent),
+            data_exponent,
+            penalty_exponent,
         };
         let Some(l) = &system.l else {
             return backend.eigh(a).map(|pairs| pencil(pairs.vectors, pairs.values, 0));
@@ -106,7 +110,7 @@ impl Pencil {
 
     /// The eigenvalues of L⁻¹A, rising, for a pencil [of a system](Self::of_system).
     pub fn eigenvalues(&self) -> Array1<f64> {
-        self.data.mapv(|value| scalbn(value, self.exponents.0 - self.exponents.1))
+        self.data.mapv(|value| scalbn(value, self.data_exponent - self.penalty_exponent))
     }
 
     /// Solves with `data_factor`·G + `penalty_factor`·M.
@@ -119,8 +123,8 @@ impl Pencil {
 
     /// Solves with 2ᵉ(A + λL).
     pub fn shifted_inverse(&self, lambda: f64, e: i32) -> Diagonalized {
-        let data_factor = if max_abs(&self.data) == 0.0 { 0.0 } else { scalbn(1.0, e + self.exponents.0) };
-        self.inverse(data_factor, scalbn(lambda, e + self.exponents.1))
+        let data_factor = if max_abs(&self.data) == 0.0 { 0.0 } else { scalbn(1.0, e + self.data_exponent) };
+        self.inverse(data_factor, scalbn(lambda, e + self.penalty_exponent))
     }
 }
 

@@ -16,7 +16,8 @@ impl Gsvd {
     pub fn of_system(system: &ShiftedSystem<'_>) -> Result<(Self, i32)> {
         system.check_entries()?;
         let pencil = Pencil::of_system(system)?;
-        let (n, (a_exponent, l_exponent)) = (pencil.data.len(), pencil.exponents);
+        let n = pencil.data.len();
+        let Pencil { data_exponent: a_exponent, penalty_exponent: l_exponent, .. } = pencil;
         let (least, size) = (pencil.data.first().copied().unwrap_or(0.0), max_abs(&pencil.data));
         // A kernel is often computed with cancellation, so its entries are allowed half their digits.
         if least < -system.a.epsilon().sqrt() * size {

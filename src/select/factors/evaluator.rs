@@ -9,7 +9,7 @@ use crate::problem::Regression;
 use crate::select::criterion::Rule;
 use crate::select::data::row_weights;
 use crate::select::evaluator::{Dimensions, Evaluator, Statistics};
-use crate::select::formulas::{average_information, with_average_curvatures};
+use crate::select::formulas::{average_information, gaussian_profile};
 use crate::select::jet::Jet;
 use crate::spectral::STATISTIC_TOLERANCE;
 
@@ -29,9 +29,16 @@ struct FactorFit {
     /// Without the weights.
     residuals: Array2<f64>,
     squares: f64,
-    /// λₖMₖx and λₖxᵀMₖx for each term.
-    pulls: Vec<Array2<f64>>,
-    penalties: Vec<f64>,
+    terms: PenaltyTerms,
+}
+
+/// The terms of the penalty at one x.
+#[derive(Default)]
+struct PenaltyTerms {
+    /// pₖ = λₖMₖx, with a column for each target.
+    gradients: Vec<Array2<f64>>,
+    /// λₖxᵀMₖx, summed over the targets.
+    values: Vec<f64>,
 }
 
 /// The coefficients of a likelihood's fit, and for each row the second and the third derivative of its loss in η.
@@ -40,14 +47,6 @@ pub(crate) struct LikelihoodFit<'f> {
     pub deviance: f64,
     pub curvatures: ArrayView1<'f, f64>,
     pub bends: Array1<f64>,
-}
-
-struct Determinants {
-    /// ln det H − ln det₊ S for the penalty S, with its slopes.
-    logarithm: Jet,
-    /// pₖᵀ(S⁺ − Z)pₗ, where pₖ = λₖMₖx.
-    crossed: Array2<f64>,
-    error: f64,
 }
 
 fn imprecise() -> Error {
@@ -117,32 +116,39 @@ impl<'n> FactorEvaluator<'n> {
                 .is_some_and(|factor| factor.error <= STATISTIC_TOLERANCE)
     }
 
+    fn penalty_terms(&self, lambdas: &[f64], x: &Array2<f64>) -> PenaltyTerms {
+        let mut gradients = vec![Array2::zeros(x.dim().f()); lambdas.len()];
+        let mut values = vec![0.0; lambdas.len()];
+        for (k, target) in ndarray::indices((lambdas.len(), x.ncols())) {
+            let (product, value) = self.normal.term_times(k, x.column(target));
+            gradients[k].column_mut(target).scaled_add(lambdas[k], &product);
+            values[k] += lambdas[k] * value;
+        }
+        PenaltyTerms { gradients, values }
+    }
+
     fn fit(&self, lambdas: &[f64]) -> Result<FactorFit> {
-        let (normal, shape) = (self.normal, (self.normal.order(), self.y.ncols()).f());
+        let normal = self.normal;
+        let shape = (normal.order(), self.y.ncols()).f();
         let mut fit = FactorFit {
             factor: normal.factor(&self.gram, lambdas).ok_or_else(imprecise)?,
             residuals: self.y.clone(),
             squares: 0.0,
-            pulls: vec![Array2::zeros(shape); lambdas.len()],
-            penalties: vec![0.0; lambdas.len()],
+            terms: PenaltyTerms::default(),
         };
         let mut x = Array2::zeros(shape);
-        // The second solve refines the first.
+        // The second solve is a step of iterative refinement.
         for _ in 0..2 {
-            let mut step = fit.pulls.iter().fold(Array2::zeros(shape), |step, pull| step - pull);
+            let mut step =
+                fit.terms.gradients.iter().fold(Array2::zeros(shape), |step, gradient| step - gradient);
             for (mut step, residuals) in step.columns_mut().into_iter().zip(fit.residuals.columns()) {
                 step += &normal.rows.transposed_times((&residuals * &self.weights).view());
             }
             fit.factor.inverse.apply(&mut step);
             x += &step;
-            fit.penalties.fill(0.0);
+            fit.terms = self.penalty_terms(lambdas, &x);
             for (target, x) in x.columns().into_iter().enumerate() {
                 fit.residuals.column_mut(target).assign(&(&self.y.column(target) - normal.rows.times(x)));
-                for (k, &lambda) in lambdas.iter().enumerate() {
-                    let (pull, penalty) = normal.term_times(k, x);
-                    fit.pulls[k].column_mut(target).assign(&(pull * lambda));
-                    fit.penalties[k] += lambda * penalty;
-                }
             }
         }
         let squares = |values: &Array2<f64>| self.weights.dot(&values.pow2()).sum();
@@ -151,13 +157,20 @@ impl<'n> FactorEvaluator<'n> {
         if rounding <= STATISTIC_TOLERANCE * fit.squares.sqrt() { Ok(fit) } else { Err(imprecise()) }
     }
 
-    /// The part of the restricted likelihood that does not depend on the family. `pulls` holds λₖMₖx for each term.
-    fn determinants(
+    /// Returns f(`deviance` + penalty) + ln det H − ln det₊ S for the penalty S, as [`average_information`] gives it.
+    ///
+    /// `profile` gives f and its two derivatives. If the weights depend on x, then the change of x by −Zp changes
+    /// ln det H by −pᵀ·`weight_gradient`.
+    fn likelihood(
         &self,
         lambdas: &[f64],
         factor: &SelectedFactor,
-        pulls: &[Array2<f64>],
-    ) -> Result<Determinants> {
+        terms: &PenaltyTerms,
+        deviance: f64,
+        profile: &dyn Fn(f64) -> [f64; 3],
+        weight_gradient: Option<&Array2<f64>>,
+    ) -> Result<Jet> {
+        let PenaltyTerms { gradients, values } = terms;
         let determinant = self.determinant()?;
         let (of_penalty, prior) = determinant.factor(lambdas).ok_or_else(imprecise)?;
         let error = factor.error + prior.error;
@@ -166,32 +179,37 @@ impl<'n> FactorEvaluator<'n> {
         }
         let slope = |(k, lambda): (usize, &f64)| {
             lambda * (self.normal.term_trace(factor, k) - determinant.normal.term_trace(&prior, k))
+                - weight_gradient.map_or(0.0, |of_weights| (&gradients[k] * of_weights).sum())
         };
         let slopes: Vec<f64> = lambdas.iter().enumerate().map(slope).collect();
-        let solved = |pull: &Array2<f64>| {
-            let (mut by_prior, mut by_posterior) = (pull.clone(), pull.clone());
+        let solved = |gradient: &Array2<f64>| {
+            let (mut by_prior, mut by_posterior) = (gradient.clone(), gradient.clone());
             prior.inverse.apply(&mut by_prior);
             factor.inverse.apply(&mut by_posterior);
             by_prior - by_posterior
         };
-        let solved: Vec<_> = pulls.iter().map(solved).collect();
-        Ok(Determinants {
-            logarithm: Jet::of_slopes(factor.log_determinant - of_penalty, &slopes),
-            crossed: Array2::from_shape_fn((pulls.len(), pulls.len()), |(k, l)| {
-                (&pulls[k] * &solved[l]).sum()
-            }),
-            error,
-        })
+        let solved: Vec<_> = gradients.iter().map(solved).collect();
+        let crossed = Array2::from_shape_fn((lambdas.len(), lambdas.len()), |(k, l)| {
+            (&gradients[k] * &solved[l]).sum()
+        });
+        let objective = Jet::of_slopes(deviance + aview1(values).sum(), values);
+        let log_determinant = Jet::of_slopes(factor.log_determinant - of_penalty, &slopes);
+        Ok(average_information(&objective, &log_determinant, profile(objective.value()), &crossed)
+            .without_rounding(error))
     }
 
-    /// −2 ln of it up to a constant, as [`average_information`] gives it.
+    /// Returns −2 ln of the restricted likelihood of least squares, up to a constant.
     pub fn restricted_likelihood(&self, lambdas: &[f64]) -> Result<Jet> {
         let fit = self.fit(lambdas)?;
-        let Determinants { logarithm, crossed, error } =
-            self.determinants(lambdas, &fit.factor, &fit.pulls)?;
-        let objective = Jet::of_slopes(fit.squares + aview1(&fit.penalties).sum(), &fit.penalties);
-        Ok(average_information(objective, logarithm, self.contrasts()?, |k, l| crossed[(k, l)])
-            .without_rounding(error))
+        let contrasts = self.contrasts()?;
+        self.likelihood(
+            lambdas,
+            &fit.factor,
+            &fit.terms,
+            fit.squares,
+            &|total| gaussian_profile(total, contrasts),
+            None,
+        )
     }
 
     /// The same for the `fit` of a likelihood at these `lambdas`. `profile` gives what the deviance plus the penalty adds, with its
@@ -204,38 +222,31 @@ impl<'n> FactorEvaluator<'n> {
     ) -> Result<Jet> {
         let normal = self.normal;
         let factor = normal.factor(&normal.gram(&fit.curvatures), lambdas).ok_or_else(imprecise)?;
-        let x = Array1::from_shape_fn(normal.order(), |j| fit.x.get(j).copied().unwrap_or(0.0));
-        let of_term = |(k, &lambda): (usize, &f64)| {
-            let (pull, penalty) = normal.term_times(k, x.view());
-            ((pull * lambda).insert_axis(Axis(1)), penalty * lambda)
-        };
-        let (pulls, penalties): (Vec<_>, Vec<_>) = lambdas.iter().enumerate().map(of_term).unzip();
-        let Determinants { mut logarithm, crossed, error } = self.determinants(lambdas, &factor, &pulls)?;
+        let x = Array2::from_shape_fn((normal.order(), 1), |(j, _)| fit.x.get(j).copied().unwrap_or(0.0));
         // ρₖ moves η by −BZpₖ, and ln det H by Σ (dwᵢ/dη)·(bᵢᵀZbᵢ)·Δηᵢ.
-        let mut through_weights = normal
+        let mut weight_gradient = normal
             .rows
             .transposed_times((normal.variances(&factor) * &fit.bends).view())
             .insert_axis(Axis(1));
-        factor.inverse.apply(&mut through_weights);
-        pulls
-            .iter()
-            .enumerate()
-            .for_each(|(k, pull)| logarithm.slopes_mut(k)[0] -= (pull * &through_weights).sum());
-        let objective = Jet::of_slopes(fit.deviance + aview1(&penalties).sum(), &penalties);
-        let [value, slope, curvature] = profile(objective.value());
-        let score = objective.map(|_, _| [value, slope, curvature]) + &logarithm;
-        Ok(with_average_curvatures(&score, &objective, [slope, curvature], |k, l| crossed[(k, l)])
-            .without_rounding(error))
+        factor.inverse.apply(&mut weight_gradient);
+        self.likelihood(
+            lambdas,
+            &factor,
+            &self.penalty_terms(lambdas, &x),
+            fit.deviance,
+            &profile,
+            Some(&weight_gradient),
+        )
     }
 }
 
 impl Evaluator for FactorEvaluator<'_> {
     fn at(&self, lambdas: &[f64], rule: &Rule) -> Result<Statistics> {
-        let FactorFit { factor, residuals, squares, penalties, .. } = self.fit(lambdas)?;
+        let FactorFit { factor, residuals, squares, terms } = self.fit(lambdas)?;
         let (m, dof) = (self.dimensions.observations, factor.trace(&self.gram));
         let mut statistics = Statistics {
             residual_squares: squares,
-            penalty: penalties.iter().sum(),
+            penalty: terms.values.iter().sum(),
             dof,
             residual_dof: m as f64 - dof,
             ..Statistics::default()

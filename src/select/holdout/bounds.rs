@@ -71,7 +71,7 @@ impl Perturbation {
             hat: max_abs(&errors),
             unfiltered_fit: path.fit_error(&unfiltered, lambda, &evaluator),
             unfiltered_hat: max_abs(&unfiltered),
-            residual: removed.hypot(path.rest[target]),
+            residual: removed.hypot(path.residual_norms[target]),
             removed,
             share: max_abs(&shares),
         }

@@ -7,7 +7,7 @@ use crate::plan::{
 };
 use crate::prelude::*;
 use crate::problem::{IterativeOptions, Purpose, RealProblem, Regression, Targets};
-use crate::progress::{Callback, Progress};
+use crate::select::watch::Watch;
 use crate::spectral::ModalProblem;
 use crate::system::{GridProblem, OperatorSystem, Product};
 
@@ -33,32 +33,9 @@ pub(super) struct PoleSolver<'s> {
     modes: Option<ModalProblem<'s>>,
     /// The same for the multigrid cycle of a grid, with the thickness of its points.
     grid: Option<(GridProblem<'s>, f64)>,
-    pub reports: StepReports<'s>,
-}
-
-pub(super) struct StepReports<'s> {
-    callback: Option<&'s Callback<'s>>,
-    /// All steps so far, and whether the callback has stopped them.
-    steps: usize,
-    pub is_stopped: bool,
-    /// How far the search has come.
+    pub watch: Watch<'s>,
+    /// The error estimate that is reported: the ratio of the least pole that is needed to the next one.
     pub distance: f64,
-}
-
-impl StepReports<'_> {
-    fn send(&mut self, lambda: f64, residual: f64) {
-        self.steps += 1;
-        let state = Progress {
-            iteration: self.steps,
-            gradient_norm: residual,
-            error_estimate: self.distance,
-            value: None,
-            lambda: Some(lambda),
-            x: &[],
-            parts: 0,
-        };
-        self.is_stopped = self.is_stopped || self.callback.is_some_and(|callback| callback.stops(&state));
-    }
 }
 
 impl<'s> PoleSolver<'s> {
@@ -82,12 +59,8 @@ impl<'s> PoleSolver<'s> {
             grid: large_grid(&problem)
                 .filter(|_| may_factor)
                 .and_then(|grid| grid.thickness().map(|thickness| (grid, thickness))),
-            reports: StepReports {
-                callback: options.callback.as_ref(),
-                steps: 0,
-                is_stopped: false,
-                distance: 1.0,
-            },
+            watch: Watch::of_callback(options.callback.as_ref()),
+            distance: 1.0,
             system,
         })
     }
@@ -104,21 +77,8 @@ impl<'s> PoleSolver<'s> {
     /// for each observation. `false` if λ is beyond the reach of the solver.
     pub fn extend(&mut self, spaces: &mut [&mut Subspace], lambda: f64, share: f64) -> Result<bool> {
         self.system.move_lambda(lambda);
-        if let Some(modal) = &self.modes {
-            let inverse = uses_modes(modal, self.system.lambda).then(|| modal.inverse(self.system.lambda));
-            self.system.precondition_by_inverse(inverse.map(|inverse| {
-                Product::of_symmetric("preconditioner", self.system.shape().1, move |r, out| {
-                    ndarray::aview_mut1(out).assign(&inverse.apply(r))
-                })
-            }));
-            self.method = energy_minimizer(&mut self.system)?;
-        }
-        if let Some((grid, thickness)) = &self.grid {
-            let n = self.system.shape().1;
-            let cycle = multigrid(grid, *thickness, self.system.lambda);
-            self.system.precondition_by_inverse(cycle.map(|mut cycle| {
-                Product::of_symmetric("preconditioner", n, move |r, out| cycle.cycle(r, out))
-            }));
+        if self.modes.is_some() || self.grid.is_some() {
+            self.system.precondition_by_inverse(self.preconditioner());
             self.method = energy_minimizer(&mut self.system)?;
         }
         for k in 0..spaces.len() {
@@ -128,6 +88,19 @@ impl<'s> PoleSolver<'s> {
             }
         }
         Ok(true)
+    }
+
+    /// Returns the approximate inverse at the current λ, from the multigrid cycle or from the modes.
+    fn preconditioner(&self) -> Option<Product<'s>> {
+        let (lambda, n) = (self.system.lambda, self.system.shape().1);
+        if let Some((grid, thickness)) = &self.grid {
+            let mut cycle = multigrid(grid, *thickness, lambda)?;
+            return Some(Product::of_symmetric("preconditioner", n, move |r, out| cycle.cycle(r, out)));
+        }
+        let inverse = self.modes.as_ref().filter(|modal| uses_modes(modal, lambda))?.inverse(lambda);
+        Some(Product::of_symmetric("preconditioner", n, move |r, out| {
+            ndarray::aview_mut1(out).assign(&inverse.apply(r))
+        }))
     }
 
     /// `false` if it did not converge, or has made way for a factor.
@@ -143,7 +116,7 @@ impl<'s> PoleSolver<'s> {
         let outcome = run.drive(limit, |run| {
             if run.steps > 0 {
                 let residual = scalbn(run.residual, run.system.matrix_exponent() - run.system.x_exponent);
-                self.reports.send(run.system.lambda, residual);
+                self.watch.report_step(Some(run.system.lambda), None, residual, self.distance);
             }
             if run.residual <= FALL * first
                 && run.steps >= last_check + STEPS_BETWEEN_CHECKS.max(last_check / 3)
@@ -153,7 +126,7 @@ impl<'s> PoleSolver<'s> {
                     objective - now <= GAIN * share * squares + OBJECTIVE_ROUNDING * f64::EPSILON * now.abs();
                 (objective, last_check) = (now, run.steps);
             }
-            if is_converged || self.reports.is_stopped || run.is_exhausted() {
+            if is_converged || self.watch.is_stopped() || run.is_exhausted() {
                 return Ok(true);
             }
             if self.patience.take_if(|patience| *patience == run.steps).is_some() {
@@ -197,7 +170,7 @@ impl<'s> PoleSolver<'s> {
         for (space, x) in spaces.iter_mut().zip(solved.x.columns()) {
             space.add(&mut self.system, &x.to_vec())?;
         }
-        self.reports.send(self.system.lambda, 0.0);
+        self.watch.report_step(Some(self.system.lambda), None, 0.0, self.distance);
         Ok(true)
     }
 }

@@ -227,7 +227,7 @@ impl<'s> RationalKrylov<'s> {
         loop {
             let nodes = self.nodes();
             let selection = self.look(criterion, &nodes)?;
-            if self.solver.reports.is_stopped {
+            if self.solver.watch.is_stopped() {
                 return Err(stopped(Some(selection.lambda)));
             }
             let centre = self.nearest_pole(selection.lambda);
@@ -237,7 +237,7 @@ impl<'s> RationalKrylov<'s> {
                 let noise = self.nearest_pole(self.look(&Criterion::expected_error(), &nodes)?.lambda);
                 next = self.next_pole(&criterion.rule, noise, &nodes);
             }
-            self.solver.reports.distance =
+            self.solver.distance =
                 next.map_or(0.0, |pole| RATIO.powi((centre - POLES_BELOW).max(self.lowest) - pole).min(1.0));
             if let Some(pole) = next {
                 self.add_pole(pole)?;

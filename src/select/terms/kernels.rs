@@ -14,14 +14,16 @@ use crate::kernel::StackedRows;
 use crate::penalty::{Form, ScaledPenalty};
 use crate::prelude::*;
 use crate::problem::Regression;
-use crate::select::formulas::average_information;
+use crate::select::formulas::{average_information, gaussian_profile};
 use crate::select::jet::Jet;
 use crate::system::WeightedRows;
 
 /// Up to this many columns the primal form is as quick, and it resolves a smaller λ.
 const FEW_COLUMNS: usize = 128;
-/// The least and the greatest λ, relative to the trace of a kernel. The first keeps κ(V) below 10¹¹.
-const REACH: [f64; 2] = [1e-11, 1e13];
+/// The least λ, relative to the trace of a kernel. It keeps κ(V) below 10¹¹.
+const MIN_RELATIVE_LAMBDA: f64 = 1e-11;
+/// The greatest λ, relative to that trace.
+const MAX_RELATIVE_LAMBDA: f64 = 1e13;
 
 /// The columns of wide data, by the term that acts on them.
 pub(crate) struct ColumnGroups<'a> {
@@ -84,11 +86,10 @@ impl<'a> ColumnGroups<'a> {
         for (&j, mut column) in self.free.iter().zip(columns.columns_mut()) {
             column.assign(&self.a.columns(j..j + 1).to_array().column(0));
         }
-        if max_abs(&columns).is_finite() {
-            Ok(columns)
-        } else {
-            check::finite("a", &self.a).map(|()| columns)
+        if !max_abs(&columns).is_finite() {
+            check::finite("a", &self.a)?;
         }
+        Ok(columns)
     }
 }
 
@@ -163,7 +164,11 @@ impl Contrasts {
             .map(|kernel| Some(kernel.diag().sum()).filter(|&trace| trace > 0.0).unwrap_or(1.0))
             .collect();
         let logs = (&traces * (traces.len() as f64 / self.basis.nrows().max(1) as f64)).ln();
-        Start { spans: Vec::new(), logs, bounds: REACH.map(|share| (&traces * share).ln()) }
+        Start {
+            spans: Vec::new(),
+            logs,
+            bounds: [MIN_RELATIVE_LAMBDA, MAX_RELATIVE_LAMBDA].map(|share| (&traces * share).ln()),
+        }
     }
 
     /// R⁻¹ for RᵀR = V, and ln det V.
@@ -203,8 +208,12 @@ impl Contrasts {
             .zip(logs)
             .map(|(kernel, log)| -(-log).exp() * inner(&precision, kernel))
             .collect();
-        let (objective, log_determinant) =
-            (Jet::of_slopes(squares, &penalties), Jet::of_slopes(log_determinant, &slopes));
-        Some(average_information(objective, log_determinant, count, |k, l| crossed[(k, l)]))
+        let objective = Jet::of_slopes(squares, &penalties);
+        Some(average_information(
+            &objective,
+            &Jet::of_slopes(log_determinant, &slopes),
+            gaussian_profile(squares, count),
+            &crossed,
+        ))
     }
 }

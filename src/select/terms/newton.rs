@@ -238,37 +238,37 @@ impl TermSearch<'_> {
             score(logs, has_derivatives).inspect(|_| watch.report(None, None))
         };
         let start = if self.scans { start.scanned(&mut watched) } else { start };
-        let found = descend_from(&mut watched, &start, self.observations, self.tolerance);
+        let found = self.descend(&mut watched, &start);
         watch.check().and(found)
     }
-}
 
-fn descend_from(score: Score<'_>, start: &Start, observations: usize, tolerance: f64) -> Result<TermMinimum> {
-    let (logs, count) = (start.across_spans(score), start.logs.len());
-    let jet = score(&logs, true)?;
-    if jet.value() == f64::NEG_INFINITY {
-        return Ok((logs.iter().map(|&log| (log, Optimum::Flat)).collect(), f64::NEG_INFINITY));
+    fn descend(&self, score: Score<'_>, start: &Start) -> Result<TermMinimum> {
+        let (logs, count) = (start.across_spans(score), start.logs.len());
+        let jet = score(&logs, true)?;
+        if jet.value() == f64::NEG_INFINITY {
+            return Ok((logs.iter().map(|&log| (log, Optimum::Flat)).collect(), f64::NEG_INFINITY));
+        }
+        if !jet.is_finite() {
+            return Err(no_finite_score());
+        }
+        let (step, boosts) = (Array1::zeros(count), Array1::ones(count));
+        let mut search = Search {
+            score,
+            start,
+            rounding: ROUNDING * self.observations as f64,
+            logs,
+            jet,
+            step,
+            boosts,
+            trial: None,
+        };
+        descend(&mut search, self.tolerance, MAX_STEPS)?;
+        // The last step is too short to need a trial, and squares the error.
+        let optima: Vec<_> = (0..count).map(|k| search.optimum(k)).collect();
+        let step = Zip::from(&search.step)
+            .and(&optima)
+            .map_collect(|&step, &optimum| if optimum == Optimum::Interior { step } else { 0.0 });
+        let score = search.jet.value() + search.slopes().dot(&step) / 2.0;
+        Ok((start.clamped(search.logs + step).into_iter().zip(optima).collect(), score))
     }
-    if !jet.is_finite() {
-        return Err(no_finite_score());
-    }
-    let (step, boosts) = (Array1::zeros(count), Array1::ones(count));
-    let mut search = Search {
-        score,
-        start,
-        rounding: ROUNDING * observations as f64,
-        logs,
-        jet,
-        step,
-        boosts,
-        trial: None,
-    };
-    descend(&mut search, tolerance, MAX_STEPS)?;
-    // The last step is too short to need a trial, and squares the error.
-    let optima: Vec<_> = (0..count).map(|k| search.optimum(k)).collect();
-    let step = Zip::from(&search.step)
-        .and(&optima)
-        .map_collect(|&step, &optimum| if optimum == Optimum::Interior { step } else { 0.0 });
-    let score = search.jet.value() + search.slopes().dot(&step) / 2.0;
-    Ok((start.clamped(search.logs + step).into_iter().zip(optima).collect(), score))
 }

@@ -13,10 +13,11 @@ use crate::select::jet::Jet;
 
 /// The numbers that a search may keep, 2 GB.
 const MAX_STORED: usize = 1 << 28;
-/// How far ln λ may go below and above the value that balances a term with its data. Differences of order k on n
-/// points need 2k·ln n above it.
-const REACH: [f64; 2] = [40.0, 50.0];
-/// The same above, for a term xᵀMx. Beyond it λ would magnify the rounding of M in its null space.
+/// How far ln λ may go below the value that balances a term with its data.
+const REACH_BELOW: f64 = 40.0;
+/// How far it may go above that value. Differences of order k on n points need 2k·ln n.
+const REACH_ABOVE: f64 = 50.0;
+/// The limit above for a term xᵀMx. Beyond it λ would magnify the rounding of M in its null space.
 const QUADRATIC_REACH: f64 = 25.0;
 /// Roots count as dependent if they cancel to this share.
 const DEPENDENT: f64 = 1e-12;
@@ -159,9 +160,9 @@ impl TermRoots {
         };
         let spans: Vec<_> = self.roots.iter().zip(&logs).map(span).collect();
         let least =
-            logs.iter().zip(&spans).map(|(mean, (low, _))| (mean - REACH[0]).min(low - REACH[0] / 2.0));
+            logs.iter().zip(&spans).map(|(mean, (low, _))| (mean - REACH_BELOW).min(low - REACH_BELOW / 2.0));
         let reach: Array1<f64> =
-            self.is_quadratic.iter().map(|&is| if is { QUADRATIC_REACH } else { REACH[1] }).collect();
+            self.is_quadratic.iter().map(|&is| if is { QUADRATIC_REACH } else { REACH_ABOVE }).collect();
         Start { bounds: [least.collect(), &logs + reach], logs, spans }
     }
 

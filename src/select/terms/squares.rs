@@ -232,8 +232,8 @@ impl Surface {
         let observations = self.shape.observations;
         let search = TermSearch { criterion, observations, tolerance, scans: quick.is_none() };
         let (logs, value) = search.minimize(&mut score, start.clone())?;
-        let score =
-            (value / if self.rule == TermRule::Reml { self.contrasts } else { observations } as f64).exp();
+        let count = if self.rule == TermRule::Reml { self.contrasts } else { observations };
+        let score = (value / count as f64).exp();
         let score = score * self.shape.parts as f64 / columns.len().max(1) as f64;
         self.rule.selection(
             logs,
