@@ -94,15 +94,15 @@ impl Whitening {
         check::finite("covariance", &matrix)?;
         let mut entries = matrix.to_array();
         check::symmetrize("covariance", &mut entries, &matrix, "pass the covariance, not a factor of it")?;
-        let (variances, noise) =
-            (entries.diag().to_owned(), eigenvalue_rounding(entries.nrows(), matrix.epsilon()));
+        let variances = entries.diag().to_owned();
+        let noise = eigenvalue_rounding(entries.nrows(), matrix.epsilon());
         // A pivot is the variance of a row given those before it. One that is only rounding would magnify rounding.
         let factored = Backend::Faer.cholesky(entries).and_then(|triangle| {
             let lost = (0..variances.len()).find(|&i| triangle[(i, i)].powi(2) <= noise * variances[i]);
             lost.map_or(Ok(Self(Correlation::Triangle(triangle))), Err)
         });
         factored.map_err(|row| {
-            indefinite!(Some(row), "`covariance` is not positive definite: it leaves row {row} no noise of its own; add a little to its diagonal")
+            indefinite!(Some(row), "`covariance` is not positive definite: the variance of row {row}, given the rows before it, is not positive; add a small multiple of the identity")
         })
     }
 
@@ -126,7 +126,8 @@ impl Whitening {
                 Correlation::Triangle(ref triangle) => solve_upper_transposed(triangle.view(), rows),
                 // Row i > 0 becomes (yᵢ − ρyᵢ₋₁)/√(1 − ρ²) (Prais and Winsten 1954).
                 Correlation::Autoregressive(rho) => {
-                    let (m, factor) = (rows.nrows(), ((1.0 - rho) * (1.0 + rho)).sqrt().recip());
+                    let m = rows.nrows();
+                    let factor = ((1.0 - rho) * (1.0 + rho)).sqrt().recip();
                     for mut y in rows.columns_mut() {
                         if is_transposed {
                             y.slice_mut(s![1..]).mapv_inplace(|y| y * factor);

@@ -157,7 +157,7 @@ impl InverseNorm {
             ).needs_larger_lambda()),
             ProbeResult::Unknown => Err(unconverged!(
                 None,
-                "`{name}` fits y, but does not converge on a random right-hand side, so a part of x may be unseen"
+                "`{name}` fits y, but does not converge on a random right-hand side, so a component of x may be missing"
             ).with_remedies("use a larger λ, or add a `preconditioner`", "try another `criterion`, or give λ")),
         }
     }

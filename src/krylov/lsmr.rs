@@ -91,7 +91,8 @@ impl IterativeMethod for Lsmr<'_> {
         }
         system.check_hermitian("")?;
         let zeros = vec![0.0; system.shape().1];
-        let (basis, rotations) = (GolubKahan::new(system.shape()), Rotations::default());
+        let basis = GolubKahan::new(system.shape());
+        let rotations = Rotations::default();
         Ok(Box::new(LsmrRecurrence {
             basis,
             rotations,
@@ -159,7 +160,8 @@ impl Restartable for LsmrRecurrence {
 impl Recurrence<OperatorSystem<'_>> for LsmrRecurrence {
     fn step(&mut self, system: &mut OperatorSystem<'_>, x: &mut [f64]) -> Result<f64> {
         self.basis.step(system)?;
-        let (GolubKahan { alpha, beta, .. }, old) = (&self.basis, &self.rotations);
+        let GolubKahan { alpha, beta, .. } = &self.basis;
+        let old = &self.rotations;
         let pivot = old.alpha_bar.hypot(*beta);
         let above = beta / pivot * alpha;
         let second_pivot = (old.cosine * pivot).hypot(above);

@@ -129,7 +129,8 @@ impl Recurrence<OperatorSystem<'_>> for MinresRecurrence {
         combine(-top, direction, 1.0, &self.v);
         combine(1.0, direction, -(cosine * middle + sine * alpha), previous);
 
-        let (beta, gamma_bar) = (self.advance(system)?, sine * middle - cosine * alpha);
+        let beta = self.advance(system)?;
+        let gamma_bar = sine * middle - cosine * alpha;
         let pivot = gamma_bar.hypot(beta);
         self.size = self.size.max(alpha.hypot(beta));
         if pivot <= 4.0 * f64::EPSILON * self.size {

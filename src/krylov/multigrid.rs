@@ -57,7 +57,9 @@ fn relaxations(order: usize, axes: usize) -> Vec<f64> {
 impl Multigrid {
     /// `thickness` is the least spread of the points of positive weight, in steps. `None` if the coarsest level has no factor.
     pub fn new(mut matrix: GridMatrix, thickness: f64) -> Option<Self> {
-        let (finest, order, mut levels) = (matrix.grid.shape, matrix.order, Vec::new());
+        let finest = matrix.grid.shape;
+        let order = matrix.order;
+        let mut levels = Vec::new();
         let mut pins = Pin::of(&matrix);
         while let Some(shape) = coarser_shape(&matrix) {
             let fine = matrix.grid;
@@ -139,7 +141,8 @@ impl Multigrid {
             line.iter_mut().zip(&side[first..]).for_each(|(entry, side)| *entry -= side)
         });
         let mut run = || {
-            let (correction, doubt) = (&Cell::new(0.0), self.doubt);
+            let correction = &Cell::new(0.0);
+            let doubt = self.doubt;
             // The error is the last correction times (PH)⁻¹, whose norm is at most the trace that the run has seen.
             let error = |found: &TruncatedStep| doubt * correction.get() * found.inverse_trace;
             let is_enough = |found: &TruncatedStep, _: &[f64]| {

@@ -46,7 +46,8 @@ impl<'a> RefinedIteration<'a> {
         side: &[f64],
         exponent: Option<i32>,
     ) -> (Vec<f64>, Vec<f64>) {
-        let (normal, mut residual) = (&self.normal, side.to_vec());
+        let normal = &self.normal;
+        let mut residual = side.to_vec();
         if let Some((guess, e)) = self.guess.zip(exponent) {
             let last = guess.0[usize::from(normal.design.dual)].with(Vec::new, |last| last.clone());
             let scaled = |((&last, &scale), own): ((&f64, &f64), &i32)| {
@@ -72,13 +73,16 @@ impl<'a> RefinedIteration<'a> {
         equations: &NormalEquations<'_>,
         tolerance: f64,
     ) -> Option<(Array2<f64>, Array2<f64>, f64)> {
-        let (normal, count) = (&self.normal, equations.rhs_exponents.len());
-        let (design, weights, targets) =
-            (&normal.design, normal.answer_weights().to_vec(), equations.weighted_targets());
+        let normal = &self.normal;
+        let count = equations.rhs_exponents.len();
+        let design = &normal.design;
+        let weights = normal.answer_weights().to_vec();
+        let targets = equations.weighted_targets();
         let penalty = corrector.system.lower_bound().unwrap_or_default().to_vec();
         let least_weight = design.weights.as_ref().map_or(1.0, |weights| weights.least);
         let mut all = Array2::zeros((normal.order(), count).f());
-        let (mut answers, mut error) = (Array2::zeros((design.problem.a.ncols(), count).f()), 0.0);
+        let mut answers = Array2::zeros((design.problem.a.ncols(), count).f());
+        let mut error = 0.0;
         for k in 0..count {
             let side = match &targets {
                 Some(targets) => corrector.system.transposed_times(&targets.column(k).to_vec()),

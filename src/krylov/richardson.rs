@@ -18,7 +18,8 @@ impl IterativeMethod for Richardson {
     const METHOD: Method = Method::Neumann;
 
     fn begin(&self, system: &mut OperatorSystem<'_>) -> Result<Box<dyn Restartable>> {
-        let (n, lambda) = (system.shape().1, system.lambda);
+        let n = system.shape().1;
+        let lambda = system.lambda;
         let [residual, term, image] = std::array::from_fn(|_| vec![0.0; n]);
         let mut state = RichardsonRecurrence {
             residual,
@@ -36,7 +37,7 @@ impl IterativeMethod for Richardson {
             if lambda == 0.0 {
                 return Err(invalid!(
                     "lambda",
-                    "is 0, so there is no series about λL; use `Neumann::relaxed`"
+                    "is 0, but this series needs the inverse of λL; use `Neumann::relaxed`"
                 ));
             }
             let ScaledNumber { significand, exponent } = ScaledNumber::new(lambda);
@@ -62,11 +63,12 @@ impl IterativeMethod for Richardson {
 
 /// L⁻¹ or M⁻¹, or `None` for the identity.
 fn inverse_of_shift(problem: &RealProblem<'_>) -> Result<Option<Box<dyn Inverse>>> {
-    let ((name, second), n) = (problem.second(), problem.a().ncols());
+    let (name, second) = problem.second();
+    let n = problem.a().ncols();
     let refusal = |fault| {
         invalid!(name, "{fault}; use `Neumann::relaxed`, or give the inverse of λL as the `preconditioner`")
     };
-    let singular = || refusal("is singular, so there is no series about it");
+    let singular = || refusal("is singular, but this series needs its inverse");
     let (form, backend) = match problem {
         RealProblem::Regression(problem) => (problem.penalty, problem.backend),
         RealProblem::Shifted(system) => (system.l.map_or(Form::Identity, Form::Quadratic), system.backend),

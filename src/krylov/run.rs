@@ -167,7 +167,8 @@ impl<'r, 's> Run<'r, 's> {
                     self.monitor.outcome.error
                 )).with_remedies("raise `max_iterations`, `tolerance` or λ, or add a `preconditioner`", "raise `max_iterations` or `tolerance`, or give λ"));
             }
-            let (before, from) = (self.monitor.residual, self.x.clone());
+            let before = self.monitor.residual;
+            let from = self.x.clone();
             let steps_before = self.monitor.outcome.iterations;
             let mut passes = 0;
             self.advance(limit, &mut |monitor, method| {
@@ -180,7 +181,8 @@ impl<'r, 's> Run<'r, 's> {
                 };
                 passes == 2
             })?;
-            let (has_fallen, expected) = (self.monitor.residual <= FALL * before, self.monitor.outcome.error);
+            let has_fallen = self.monitor.residual <= FALL * before;
+            let expected = self.monitor.outcome.error;
             self.restart()?;
             self.measure();
             let is_stalled =

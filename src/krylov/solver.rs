@@ -116,7 +116,8 @@ impl<'a> IterativeSolver<'a> {
 
     /// The outcome of the runs, and whether they scaled the unknowns.
     fn attempt(&self, y: Matrix<'_>, may_equilibrate: bool) -> Result<(Result<Answer>, bool)> {
-        let (problem, lambda) = (&self.problem, self.lambda);
+        let problem = &self.problem;
+        let lambda = self.lambda;
         let y = problem.targets(y)?.values;
         let mut system = OperatorSystem::new(problem, lambda, self.settings.options.preconditioner)?;
         let mut method = (self.begin)(&mut system)?;

@@ -36,7 +36,8 @@ fn bordered(matrix: &Array2<f64>, column: &[f64], is_symmetric: bool) -> Array2<
 impl Orthonormal {
     /// Gram–Schmidt, twice (Giraud and others 2005). A dependent vector gives a column of zeros, and `false`.
     fn push(&mut self, mut vector: Vec<f64>) -> bool {
-        let (size, mut along) = (length(&vector), vec![0.0; self.columns.len()]);
+        let size = length(&vector);
+        let mut along = vec![0.0; self.columns.len()];
         for k in (0..along.len()).chain(0..along.len()) {
             let overlap = dot(&self.columns[k], &vector);
             combine(1.0, &mut vector, -overlap, &self.columns[k]);

@@ -117,7 +117,9 @@ impl TruncatedStep {
 
 /// The τ ≥ 0 with ‖p + τ·`direction`‖ = `radius`, or 0 from outside.
 fn to_edge(found: &TruncatedStep, direction: &[f64], radius: f64) -> f64 {
-    let (step, used, size) = (&found.step, found.length / radius, length(direction));
+    let step = &found.step;
+    let used = found.length / radius;
+    let size = length(direction);
     let along = dot(step, direction) / size / radius;
     if used < 1.0 { ((along * along + 1.0 - used * used).sqrt() - along) * radius / size } else { 0.0 }
 }

@@ -21,9 +21,10 @@ impl Path {
         if !is_sound || statistic == Statistic::Trace {
             return is_sound;
         }
-        let (errors, limited) = (self.modes.filtered_errors(lambda, 1.0), self.range().limited(lambda));
-        let (fit, residual) =
-            (self.fit_error(&errors, lambda, evaluator), evaluator.squared_residual(limited).sqrt());
+        let errors = self.modes.filtered_errors(lambda, 1.0);
+        let limited = self.range().limited(lambda);
+        let fit = self.fit_error(&errors, lambda, evaluator);
+        let residual = evaluator.squared_residual(limited).sqrt();
         let shares = self.modes.values.mapv(|value| filter(value, limited).1);
         if self.is_refined {
             return fit <= STATISTIC_TOLERANCE * residual.max(REFINED_FLOOR);
@@ -45,7 +46,8 @@ impl Path {
 
     /// ‖Δx‖ and the rounding of y, from the `errors` of the modes at a scaled λ.
     pub fn fit_error(&self, errors: &Array1<f64>, lambda: f64, evaluator: &Quadrature<'_>) -> f64 {
-        let (sizes, values) = (evaluator.energies.sqrt(), &self.modes.values);
+        let sizes = evaluator.energies.sqrt();
+        let values = &self.modes.values;
         if self.is_refined {
             // The coefficients fit the modes as they are. What is left is the modes' lack of orthogonality in
             // the penalty, which couples j to k by √(gⱼ·fₖgₖ), and the rounding of r₀.

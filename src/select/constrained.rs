@@ -140,7 +140,8 @@ fn tuned_within(
             lambda,
         )
     };
-    let (mut selection, mut last) = (choice(RealProblem::Regression(problem), y, criterion)?, None);
+    let mut selection = choice(RealProblem::Regression(problem), y, criterion)?;
+    let mut last = None;
     if let (Rule::ExpectedError, Some(bounds)) = (&criterion.rule, bounds) {
         let mut last_ratio = 1.0_f64;
         for _ in 0..MAX_RESELECTIONS {
@@ -205,7 +206,8 @@ fn on_free_unknowns(
         if free.is_empty() || free.len() as f64 > (1.0 - MIN_HELD) * x.len() as f64 {
             return Ok(None);
         }
-        let (mut held, mut fitted) = (x.to_vec(), vec![0.0; y.nrows()]);
+        let mut held = x.to_vec();
+        let mut fitted = vec![0.0; y.nrows()];
         free.iter().for_each(|&j| held[j] = 0.0);
         Product::new("a", problem.a).apply(&held, &mut fitted)?;
         let rest = y.columns(k..k + 1).to_array() - aview1(&fitted).insert_axis(Axis(1));

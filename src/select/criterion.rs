@@ -280,7 +280,7 @@ impl Criterion {
                 format!("has the target {target:?}, which must be finite and not negative")
             }
             Rule::Blocks(_) | Rule::Groups(_) => return Ok(()),
-            _ if self.one_standard_error => "has no folds, which the one-standard-error rule needs".into(),
+            _ if self.one_standard_error => "has no folds, which the one-standard-error rule needs; use `Criterion::k_fold` or `Criterion::grouped`".into(),
             _ => return Ok(()),
         };
         Err(Error::invalid_argument("criterion", fault))
@@ -296,7 +296,8 @@ impl Rule {
     /// For blocks or groups: the members of each fold, as indices into `live`. That lists the real rows that have
     /// weight, out of `rows`.
     pub(crate) fn folds(&self, live: &[usize], rows: usize, parts: usize) -> Result<Vec<Vec<usize>>> {
-        let (m, rows) = (live.len() / parts, rows / parts);
+        let m = live.len() / parts;
+        let rows = rows / parts;
         let labels: Vec<usize> = match *self {
             Self::Groups(ref groups) if groups.len() == rows => {
                 live.iter().map(|i| groups[i / parts]).collect()
@@ -315,14 +316,17 @@ impl Rule {
             _ => {
                 return Err(invalid!(
                     "criterion",
-                    "needs from 2 folds to one for each of the {m} rows with weight"
+                    "needs at least 2 folds, and at most one for each of the {m} rows of positive weight; change the number of folds"
                 ));
             }
         };
         let mut members = BTreeMap::<usize, Vec<usize>>::new();
         labels.into_iter().enumerate().for_each(|(k, label)| members.entry(label).or_default().push(k));
         if members.len() < 2 {
-            return Err(invalid!("criterion", "needs at least 2 folds whose rows have weight"));
+            return Err(invalid!(
+                "criterion",
+                "needs at least 2 folds with rows of positive weight; give those rows two or more different labels"
+            ));
         }
         Ok(members.into_values().collect())
     }

@@ -87,7 +87,7 @@ impl<'a> DensePath<'a> {
             check::finite("a", &a)?;
             return Err(invalid!(
                 "criterion",
-                "needs a dense copy of the sparse `a`, which would pass {MAX_ROOT} entries; use `Criterion::k_fold(5)`"
+                "needs a dense copy of the sparse `a`, which would exceed {MAX_ROOT} entries; use `Criterion::k_fold(5)`"
             ));
         }
         job(Self::new(problem, y, scope)?)
@@ -122,7 +122,9 @@ impl<'a> DensePath<'a> {
     /// The refined path that serves λ = 0, or the one that serves the others.
     pub fn refined(&self, y: &Targets<'_>, is_zero: bool) -> Result<&RefinedPath> {
         if self.is_dual {
-            return Err(ill_conditioned!("the Gram matrix of the rows has too few digits"));
+            return Err(ill_conditioned!(
+                "the Gram matrix of the rows is too ill conditioned for this statistic"
+            ));
         }
         let rank = self.path.modes.clear_rank().filter(|_| is_zero);
         let cell = &self.refined[usize::from(rank.is_some())];
@@ -140,7 +142,8 @@ impl<'a> DensePath<'a> {
         targets: &[usize],
     ) -> Option<Array2<f64>> {
         let RealProblem::Regression(problem) = self.driver.problem else { return None };
-        let (modes, e) = (&self.path.modes, self.path.root.exponent);
+        let modes = &self.path.modes;
+        let e = self.path.root.exponent;
         if targets.len() < MANY_CORRECTIONS
             || e.abs() > ORDINARY_EXPONENT
             || modes.stretch.is_none()
@@ -152,8 +155,8 @@ impl<'a> DensePath<'a> {
         let runs =
             threads::split(problem.a.nrows(), BLOCK, threads::count((problem.a.nrows() * x.len()) as f64));
         let parts = threads::map(runs, |run| {
-            let (mut sum, mut multiplier) =
-                (Array2::default(x.dim().f()), Multiplier::new(Precision::DoubleDouble));
+            let mut sum = Array2::default(x.dim().f());
+            let mut multiplier = Multiplier::new(Precision::DoubleDouble);
             for rows in threads::blocks(run, BLOCK) {
                 let a = ScaledMatrix::from(problem.a.rows(rows.clone()));
                 let mut misfit = Array2::default((rows.len(), targets.len()).f());
@@ -192,7 +195,9 @@ impl<'a> DensePath<'a> {
     }
 
     fn rows(&self, problem: &Regression<'_>, y: &Targets<'_>) -> Result<Vec<Rows>> {
-        let (path, weighted, m) = (&self.path, WeightedRows::of(problem)?, problem.a.nrows());
+        let path = &self.path;
+        let weighted = WeightedRows::of(problem)?;
+        let m = problem.a.nrows();
         let y = match &self.prior_residual {
             Some(moved) => Matrix::vectors(moved.view()),
             None => y.values,
@@ -225,7 +230,8 @@ impl<'a> DensePath<'a> {
 
     /// All targets at one λ: from the modes where they are accurate enough, or else by the driver.
     pub fn solve(&self, y: &Targets<'_>, lambda: f64) -> Result<Answer> {
-        let (problem, path) = (self.driver.problem, &self.path);
+        let problem = self.driver.problem;
+        let path = &self.path;
         if matches!(problem, RealProblem::Shifted(_)) {
             return self.driver.solve(y, None, lambda, Output::Report);
         }

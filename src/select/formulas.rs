@@ -76,7 +76,8 @@ impl Statistics {
     /// The score of a `rule`, over the rows as the caller counts them. For a rule with a target it is the excess over that, which
     /// rises with λ. The norms are the caller's over 2^`exponent`.
     pub fn score(&self, rule: &Rule, dimensions: Dimensions, exponent: i32) -> f64 {
-        let (m, parts) = (dimensions.observations as f64, dimensions.parts as f64);
+        let m = dimensions.observations as f64;
+        let parts = dimensions.parts as f64;
         match *rule {
             // Lukas (2006).
             Rule::Gcv(gamma) => {

@@ -81,13 +81,12 @@ fn noise_variance(grid: &GridProblem<'_>, y: &[f64]) -> Option<f64> {
     let places = [0, 1, 2].map(|axis| shape[axis] + 1 - masks[axis].len());
     let detail = |place: usize| {
         let corner = [place / places[2] / places[1], place / places[2] % places[1], place % places[2]];
-        let (mut sum, mut variance) = (0.0, 0.0);
+        let mut sum = 0.0;
+        let mut variance = 0.0;
         for (i, j, k) in ndarray::indices(masks.map(<[f64]>::len)) {
             let point = ((corner[0] + i) * shape[1] + corner[1] + j) * shape[2] + corner[2] + k;
-            let (factor, weight) = (
-                masks[0][i] * masks[1][j] * masks[2][k],
-                Some(grid.weights[point]).filter(|&weight| weight > 0.0)?,
-            );
+            let factor = masks[0][i] * masks[1][j] * masks[2][k];
+            let weight = Some(grid.weights[point]).filter(|&weight| weight > 0.0)?;
             sum += factor * y[point];
             variance += factor * factor / weight;
         }
@@ -128,7 +127,8 @@ impl<'g> GridSolves<'g> {
     fn figures(&mut self, lambda: f64) -> Result<[f64; 2]> {
         let mut cycle = multigrid(self.grid, self.thickness, lambda).ok_or_else(|| inaccurate(lambda))?;
         let tolerance = if std::mem::take(&mut self.is_first) { FIRST_TOLERANCE } else { LATER_TOLERANCE };
-        let (probes, mut figures) = ((self.systems.len() - 1) as f64, [0.0; 2]);
+        let probes = (self.systems.len() - 1) as f64;
+        let mut figures = [0.0; 2];
         for (k, (side, x)) in self.systems.iter_mut().enumerate() {
             cycle.solve(side, x, &|moved| tolerance * moved).ok_or_else(|| inaccurate(lambda))?;
             for ((side, x), weight) in

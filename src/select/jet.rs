@@ -53,7 +53,8 @@ impl Jet {
         logs: &Array1<f64>,
         rounding: f64,
     ) -> Result<Self> {
-        let (terms, value) = (logs.len(), function(logs)?);
+        let terms = logs.len();
+        let value = function(logs)?;
         let change = |moved: &[usize], step: f64| {
             let mut logs = logs.clone();
             moved.iter().for_each(|&k| logs[k] += step);

@@ -109,7 +109,8 @@ impl<'a, T: Scalar, D: Dimension> LambdaPath<'a, T, D> {
     /// If an argument is invalid, if the penalty or a shifted A is indefinite, or if A and the
     /// penalty share a null vector.
     pub fn new<P: Problem<Scalar = T> + 'a>(problem: &P, y: &ArrayRef<T, D>) -> Result<Self> {
-        let (problem, columns) = (problem.real(), as_columns(y)?);
+        let problem = problem.real();
+        let columns = as_columns(y)?;
         problem.check(0.0, Purpose::Select)?;
         check::sides("a", &problem.a())?;
         problem.check_dense(Purpose::Select)?;
@@ -195,7 +196,8 @@ impl<'a, T: Scalar, D: Dimension> LambdaPath<'a, T, D> {
     /// If λ is negative or not finite, or too small for 6 digits.
     pub fn penalty_norm(&self, lambda: f64) -> Result<f64> {
         let (path, lambda) = self.at(Statistic::Penalty, lambda)?;
-        let (evaluator, e) = (path.pooled(), path.modes.exponent);
+        let evaluator = path.pooled();
+        let e = path.modes.exponent;
         let scaled = evaluator.penalty_norm(lambda) / f64::from(1 + e.rem_euclid(2)).sqrt();
         typed_number(scalbn(scaled, evaluator.exponent - e.div_euclid(2)), "the norm of the penalty")
     }
@@ -229,7 +231,8 @@ impl<'a, T: Scalar, D: Dimension> LambdaPath<'a, T, D> {
     /// See [the example](Self#example-the-figures-of-a-path).
     pub fn singular_values(&self) -> Array1<f64> {
         let modes = &self.dense.path.modes;
-        let (odd, half) = (f64::from(1 + modes.exponent.rem_euclid(2)), modes.exponent.div_euclid(2));
+        let odd = f64::from(1 + modes.exponent.rem_euclid(2));
+        let half = modes.exponent.div_euclid(2);
         modes.values.slice(s![..;T::PARTS]).mapv(|value| scalbn((value * odd).sqrt(), half))
     }
 

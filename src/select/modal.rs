@@ -35,7 +35,8 @@ pub(super) fn select_on_modes(
     let top =
         targets.iter().filter(|target| max_abs(&target.0) > 0.0).map(|target| target.2).max().unwrap_or(0)
             + of_size;
-    let (mut energies, mut rest) = (Array1::zeros(values.len()), 0.0);
+    let mut energies = Array1::zeros(values.len());
+    let mut rest = 0.0;
     for (coefficients, others, e) in &mut targets {
         let scale = scalbn(1.0, (*e - top).min(ROOMY_EXPONENT));
         *coefficients *= scale;

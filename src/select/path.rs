@@ -195,8 +195,8 @@ impl Path {
     /// x for each target at its own λ, straight from the modes, and a bound on its relative error
     /// where one is known.
     pub fn filtered(&self, lambdas: &[f64]) -> (Array2<f64>, Array1<f64>) {
-        let (modes, lambdas) =
-            (&self.modes, lambdas.iter().map(|&lambda| self.modes.scaled(lambda)).collect::<Vec<_>>());
+        let modes = &self.modes;
+        let lambdas = lambdas.iter().map(|&lambda| self.modes.scaled(lambda)).collect::<Vec<_>>();
         let mut kept = self.coefficients.clone();
         kept.indexed_iter_mut().for_each(|((j, k), entry)| *entry *= filter(modes.values[j], lambdas[k]).0);
         let mut x = matmul(modes.right.view(), kept.view());

@@ -58,7 +58,8 @@ impl RefinedPath {
         y: Matrix<'_>,
         rank: Option<usize>,
     ) -> Result<Self> {
-        let (weighted, y) = (WeightedRows::of(problem)?, prior_residual(problem, y));
+        let weighted = WeightedRows::of(problem)?;
+        let y = prior_residual(problem, y);
         let (root, modes, images) = match plain.root.in_basis(problem, rank)? {
             Some((root, rows)) => {
                 let mut modes = Gsvd::new(&root, problem.penalty, problem.backend)?;

@@ -100,7 +100,8 @@ impl<'p> Scored<'p> {
 
     /// Interpolates the leave-one-out scores of many targets, if the interpolant needs few enough nodes.
     fn interpolated(&self, folds: Folds<'p>) -> Precomputed<'p> {
-        let (count, (least, greatest)) = (self.evaluators.len(), self.range.ends());
+        let count = self.evaluators.len();
+        let (least, greatest) = self.range.ends();
         let mut lowest = vec![f64::INFINITY; count];
         let sample = |lambdas: &[f64]| {
             let points: Vec<_> = lambdas
@@ -166,7 +167,8 @@ impl<'p> Scorer<'p> {
     }
 
     fn closed_form(&self, lambda: f64, k: usize) -> f64 {
-        let (rule, limited) = (&self.criterion.rule, self.on.range.limited(lambda));
+        let rule = &self.criterion.rule;
+        let limited = self.on.range.limited(lambda);
         match rule {
             _ if rule.has_target() => self.on.formula(rule, lambda, k).abs(),
             // A residual that no λ removes does not fall as the determinant rises, so then the score has no limit.

@@ -133,7 +133,8 @@ impl Bracket {
     fn around_minima(samples: &[ScoredLambda], curve: usize) -> Vec<Self> {
         let least = samples.iter().map(|point| point.score).fold(f64::INFINITY, f64::min);
         let is_promising = |three: &&[ScoredLambda]| {
-            let (middle, rim) = (three[1].score, three[0].score.max(three[2].score));
+            let middle = three[1].score;
+            let rim = three[0].score.max(three[2].score);
             rim.is_finite()
                 && middle < three[0].score
                 && middle <= three[2].score
@@ -152,7 +153,8 @@ impl Bracket {
 
     /// Where to look next: the vertex of a parabola, or a golden section if that makes no headway.
     fn next(&self, tolerance: f64) -> Option<f64> {
-        let ([a, b, c], [low, high]) = (self.best, self.ends);
+        let [a, b, c] = self.best;
+        let [low, high] = self.ends;
         let slope = |point: ScoredLambda| (point.score - a.score) / (point.log - a.log);
         let bend = (slope(c) - slope(b)) / (c.log - b.log);
         let step = ((b.log - a.log) - slope(b) / bend) / 2.0;

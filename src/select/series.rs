@@ -61,7 +61,7 @@ pub(crate) fn select_for_series(
     ) {
         return Err(invalid!(
             "criterion",
-            "is not one that a smoother has; use `Criterion::gcv()`, `leave_one_out`, `reml`, `discrepancy` or `degrees_of_freedom`"
+            "is not available for a smoother; use `Criterion::gcv()`, `leave_one_out`, `reml`, `discrepancy` or `degrees_of_freedom`"
         ));
     }
     let weights = || {
@@ -72,7 +72,8 @@ pub(crate) fn select_for_series(
     let (observations, total) = weights().fold((0, 0.0), |(count, sum), weight| (count + 1, sum + weight));
     // The greatest eigenvalue of W against M is about the weight per unit of length, times (length/π)²ᵏ.
     let span = all.first().map(|series| {
-        let (n, power) = (series.y.len() as f64, 2 * series.order as i32);
+        let n = series.y.len() as f64;
+        let power = 2 * series.order as i32;
         let density = total / all.len() as f64 / n * if series.knots.is_some() { n.powi(-3) } else { 1.0 };
         (
             all.iter().map(least_eigenvalue).fold(density, f64::min),
@@ -116,7 +117,9 @@ fn least_eigenvalue(series: &Sequence) -> f64 {
     }
     let place = |i: usize| series.knots.as_ref().map_or(i as f64, |(knots, scale)| knots[i] * scale);
     let mut points = (0..series.y.len()).filter(|&i| series.weight(i) > 0.0).peekable();
-    let (mut before, mut count, mut sum) = (None, 0.0, 0.0);
+    let mut before = None;
+    let mut count = 0.0;
+    let mut sum = 0.0;
     while let Some(i) = points.next() {
         // Of tied points, the last stands for all.
         let after = points.peek().map(|&next| place(next) - place(i));
@@ -162,7 +165,8 @@ impl SeriesEvaluator<'_> {
             let mut sums = vec![[0.0, 0.0, self.rows_left(), 0.0]; logs.len()];
             for totals in self.all.iter().map(|series| series.totals(&lambdas)) {
                 for (sums, totals) in sums.iter_mut().zip(totals) {
-                    let ([objective, penalty], [log, slope]) = (totals.objective, totals.log_determinant);
+                    let [objective, penalty] = totals.objective;
+                    let [log, slope] = totals.log_determinant;
                     *sums = [
                         sums[0] + objective,
                         sums[1] + (objective - penalty),

@@ -24,7 +24,8 @@ impl Path {
 
     /// y in the units of the coefficients, as an exact array and a factor. L^−½ weighs it.
     pub fn system_targets(&self, y: Matrix<'_>) -> (Array2<f64>, f64) {
-        let (mut targets, half) = (y.to_array(), self.l_exponent.div_euclid(2));
+        let mut targets = y.to_array();
+        let half = self.l_exponent.div_euclid(2);
         targets.indexed_iter_mut().for_each(|((_, k), y)| *y = scalbn(*y, -self.exponents[k] - half));
         (targets, f64::from(1 + self.l_exponent.rem_euclid(2)).sqrt().recip())
     }

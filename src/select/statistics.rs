@@ -114,7 +114,8 @@ impl DensePath<'_> {
     pub fn residual_norms(&self, y: &Targets<'_>, lambdas: &[f64]) -> Result<Array1<f64>> {
         let norms = self.escalate(y, lambdas, |PathLevel { path, .. }, open| {
             let norm = |&k: &usize| {
-                let (evaluator, lambda) = (path.evaluator(k), path.modes.scaled(lambdas[k]));
+                let evaluator = path.evaluator(k);
+                let lambda = path.modes.scaled(lambdas[k]);
                 path.is_accurate(Statistic::Residual, lambda, &evaluator)
                     .then(|| evaluator.residual_norm(lambda))
             };
@@ -198,7 +199,8 @@ impl DensePath<'_> {
                 .into_iter()
                 .zip(open)
                 .for_each(|(mut column, &k)| column.assign(&path.modes.kept(scaled(k))));
-            let (mut leverages, mut first) = (Array2::zeros((y.values.nrows(), open.len())), 0);
+            let mut leverages = Array2::zeros((y.values.nrows(), open.len()));
+            let mut first = 0;
             for rows in &mut blocks {
                 if path.is_complete {
                     // The entries of U are accurate to ε, and those of F·X to ε of their own row.
@@ -228,10 +230,8 @@ impl DensePath<'_> {
             let path = level.path;
             let holdout = self.holdout(level, y, &Rule::LeaveOneOut)?;
             let places: Vec<usize> = holdout.members().into_iter().flatten().copied().collect();
-            let (points, root) =
-                (open.iter().map(|&k| (path.modes.scaled(lambdas[k]), k)), |entry: usize| {
-                    roots[places[entry]]
-                });
+            let points = open.iter().map(|&k| (path.modes.scaled(lambdas[k]), k));
+            let root = |entry: usize| roots[places[entry]];
             Ok(holdout.map_errors(&points.collect::<Vec<_>>(), root, |errors| {
                 errors
                     .doubtful(root)
@@ -255,7 +255,7 @@ impl DensePath<'_> {
             for (row, error) in column {
                 if !error.is_finite() {
                     return Err(ill_conditioned!(
-                        "row {row} alone determines a free coefficient, so the other rows cannot predict it"
+                        "row {row} alone determines a free coefficient, so the other rows cannot predict it; penalise that coefficient, or remove the row"
                     ));
                 }
                 residuals[(row, k)] = scalbn(error / roots[row], self.path.exponents[k]);

@@ -251,7 +251,8 @@ pub(super) fn with_term_lambdas(
     criterion: &Criterion,
     solve: impl FnOnce(Regression<'_>) -> Result<Answer>,
 ) -> Option<Result<Answer>> {
-    let (terms, real) = (problem.penalty.tuned_terms()?, RealProblem::Regression(problem));
+    let terms = problem.penalty.tuned_terms()?;
+    let real = RealProblem::Regression(problem);
     Some(real.check_automatic(0.0, Purpose::Other).and_then(|()| {
         let selection =
             select_terms(problem, &real.targets(y)?, &terms, criterion, false)?.selections.remove(0);

@@ -214,7 +214,7 @@ impl<'w> Walk<'w> {
         found.ok_or_else(|| {
             let failure = self.failure.borrow().clone();
             failure.unwrap_or_else(|| {
-                invalid!("a", "has too few rows, or too extreme a scale, for a finite score")
+                invalid!("a", "has too few rows, or too extreme a scale, for a finite score; add rows, rescale the data, or give λ")
             })
         })
     }

@@ -70,7 +70,8 @@ impl FreeColumns {
         }
         columns *= roots;
         let sizes = column_norms(&columns);
-        let (mut basis, mut inverse) = (columns / &sizes, Array2::eye(count));
+        let mut basis = columns / &sizes;
+        let mut inverse = Array2::eye(count);
         // The second round makes up for what the first leaves of orthogonality.
         for _ in 0..2 {
             let turn = max_abs(&basis)
@@ -122,14 +123,16 @@ impl<'a> DualModes<'a> {
         }
         let trace = Some(kernel.diag().sum()).filter(|&trace| is_ordinary(trace))?;
         // (I − QQᵀ)K(I − QQᵀ) − s·QQᵀ, whose first eigenvectors are then those in Q.
-        let (q, count) = (&free.basis, free.basis.ncols());
+        let q = &free.basis;
+        let count = free.basis.ncols();
         let coupling = matmul(q.t(), kernel.view());
         let inner =
             matmul(coupling.view(), q.view()) - Array2::<f64>::eye(count) * (trace / live.len() as f64);
         let half = matmul(q.view(), (&coupling - matmul(inner.view(), q.t()) / 2.0).view());
         Zip::from(&mut kernel).and(&half).and(half.t()).for_each(|entry, left, right| *entry -= left + right);
         let pairs = problem.backend.eigh(kernel).ok()?;
-        let (values, vectors) = (pairs.values.slice(s![count..;-1]), pairs.vectors.slice(s![.., count..;-1]));
+        let values = pairs.values.slice(s![count..;-1]);
+        let vectors = pairs.vectors.slice(s![.., count..;-1]);
         // The eigensolver errs by a share of the largest value. Q's rounding lets through a share of what it removes.
         let top = max_abs(&values).max(trace / live.len() as f64);
         let noise =
@@ -180,7 +183,8 @@ impl<'a> DualModes<'a> {
     /// α and x for the weighted right-hand sides `b`, each with its own λ.
     fn step(&self, b: &Array2<f64>, lambdas: &[f64]) -> (Array2<f64>, Array2<f64>) {
         let first = self.free.places.len();
-        let (u, values) = (self.modes.left.slice(s![.., first..]), self.modes.values.slice(s![first..]));
+        let u = self.modes.left.slice(s![.., first..]);
+        let values = self.modes.values.slice(s![first..]);
         let mut along = matmul(u.t(), b.view());
         along.indexed_iter_mut().for_each(|((j, k), entry)| *entry /= values[j] + lambdas[k]);
         let alpha = matmul(u, along.view());
@@ -189,7 +193,8 @@ impl<'a> DualModes<'a> {
             .iter()
             .zip((&alpha * &self.roots).rows())
             .for_each(|(&i, row)| spread.row_mut(i).assign(&row));
-        let (mut x, (runs, width)) = (Array2::zeros((self.a.ncols(), b.ncols())), self.runs(b.ncols()));
+        let mut x = Array2::zeros((self.a.ncols(), b.ncols()));
+        let (runs, width) = self.runs(b.ncols());
         let parts = x.axis_chunks_iter_mut(Axis(0), runs[0].len()).zip(runs).collect();
         threads::map(parts, |(mut x, run): (ArrayViewMut2<'_, f64>, std::ops::Range<usize>)| {
             let mut scratch = Vec::new();
@@ -230,7 +235,8 @@ impl<'a> DualModes<'a> {
         let gain = values.fold(0.0, |top, value| {
             worst(top, (value + self.noise).sqrt() / (value + lambda - self.noise).max(0.0))
         });
-        let (of_z, rows) = (gain * change + rounding, self.free.basis.ncols() - self.free.places.len()..);
+        let of_z = gain * change + rounding;
+        let rows = self.free.basis.ncols() - self.free.places.len()..;
         // The free coefficients make up for both.
         let reach = matmul(self.coupling.slice(s![rows.clone(), ..]), self.free.basis.slice(s![.., rows]))
             .diag()
@@ -245,8 +251,9 @@ impl<'a> DualModes<'a> {
     pub fn solve(&self, y: Matrix<'_>, lambdas: &[f64], tolerance: f64) -> (Array2<f64>, Array1<f64>) {
         let b = self.weighted(&y.to_array());
         let (alpha, mut x) = self.step(&b, lambdas);
-        let (of_b, of_alpha, product) =
-            (column_norms(&b), column_norms(&alpha), PRODUCT_ROUNDINGS * ROUNDOFF * self.size);
+        let of_b = column_norms(&b);
+        let of_alpha = column_norms(&alpha);
+        let product = PRODUCT_ROUNDINGS * ROUNDOFF * self.size;
         let of_x = column_norms(&x);
         let errors = |change: &dyn Fn(usize) -> f64| {
             Array1::from_shape_fn(lambdas.len(), |k| {

@@ -41,7 +41,8 @@ pub(crate) fn is_uneven(sizes: &Array1<f64>, spread: f64) -> bool {
 impl GradedSvd {
     /// `terms` holds the size of what was rounded in each column.
     pub fn new(matrix: ArrayView2<'_, f64>, terms: &Array1<f64>, backend: Backend) -> Result<Self> {
-        let ((p, q), sizes) = (matrix.dim(), column_norms(&matrix));
+        let (p, q) = matrix.dim();
+        let sizes = column_norms(&matrix);
         // A column that is tiny beside the others of a tall matrix is sure to leave a tiny value.
         if p < q || !is_uneven(&sizes, LEVEL_SPAN.recip()) {
             let (left, values, right) = if p < q { wide(matrix, backend)? } else { tall(matrix, backend)? };
@@ -61,20 +62,23 @@ impl GradedSvd {
     /// A₁Cᵀ, which has full rank and columns as graded as those of A₁.
     fn pivoted(matrix: ArrayView2<'_, f64>, terms: &Array1<f64>, backend: Backend) -> Result<Self> {
         let rule = Pivoting { terms, units: None, threshold: RANK_THRESHOLD, max_rank: usize::MAX };
-        let (p, columns) = (matrix.nrows(), Interpolative::new(matrix, &rule));
-        let (rank, k) = (columns.kept.len(), &columns.combinations);
+        let p = matrix.nrows();
+        let columns = Interpolative::new(matrix, &rule);
+        let rank = columns.kept.len();
+        let k = &columns.combinations;
         let metric = matmul(k.view(), k.t()) + Array2::<f64>::eye(rank);
         let c = backend
             .cholesky(metric)
             .unwrap_or_else(|_| backend.triangle(stacked(Array2::eye(rank).view(), k.t()), rank, true));
         let reduced = matmul(matrix.select(Axis(1), &columns.kept).view(), c.t());
         let factored = backend.triangle(concatenate![Axis(1), reduced, Array2::eye(p)], p, true);
-        let (square, basis) =
-            (factored.slice(s![..rank, ..rank]), factored.slice(s![.., rank..]).reversed_axes());
+        let square = factored.slice(s![..rank, ..rank]);
+        let basis = factored.slice(s![.., rank..]).reversed_axes();
 
         let ((turn, values, mut right), tops) = by_levels(square, 0.0, |block| backend.svd(block))?;
         // The entries of V are accurate to ε. Where a column is shorter than the value, Aᵀu/σ does better.
-        let (sizes, images) = (column_norms(&square), matmul(square.t(), turn.view()));
+        let sizes = column_norms(&square);
+        let images = matmul(square.t(), turn.view());
         for ((j, k), entry) in right.indexed_iter_mut().filter(|((j, k), _)| EVEN * sizes[*j] < values[*k]) {
             *entry = images[(j, k)] / values[k];
         }
@@ -111,7 +115,8 @@ fn wide(matrix: ArrayView2<'_, f64>, backend: Backend) -> Result<Triplets> {
     let p = matrix.nrows();
     let (_, values, left) = backend.svd(backend.triangle(matrix.t().to_owned(), p, true))?;
     let rank = values.iter().filter(|&&value| value > RANK_THRESHOLD * values[0]).count();
-    let (u, resolved) = (left.slice(s![.., ..rank]), values.slice(s![..rank]));
+    let u = left.slice(s![.., ..rank]);
+    let resolved = values.slice(s![..rank]);
     let mut right = matmul(matrix.t(), (&u / &resolved).view());
     if resolved.last().is_some_and(|&least| least < LEVEL_SPAN.sqrt() * values[0]) {
         let mut overlaps = matmul((&u / &resolved).t(), matmul(matrix, right.view()).view());
@@ -132,13 +137,15 @@ pub(crate) fn by_levels(
     decompose: impl Fn(Array2<f64>) -> Result<Triplets>,
 ) -> Result<(Triplets, Array1<f64>)> {
     let (mut left, mut values, mut right) = decompose(matrix.to_owned())?;
-    let (n, mut start) = (values.len(), 0);
+    let n = values.len();
+    let mut start = 0;
     let mut tops = Array1::from_elem(n, max_abs(&values));
     while let Some(weak) = (start..n).find(|&j| values[j].abs() < LEVEL_SPAN * tops[j] && tops[j] > floor) {
         let (strong_left, u) = left.view().split_at(Axis(1), weak);
         let (strong_right, mut v) = right.view_mut().split_at(Axis(1), weak);
         // A weak v holds ε of each strong one, whose image can dwarf its own. A pass removes 12 digits of that.
-        let (mut images, mut leak) = (matmul(matrix, v.view()), f64::INFINITY);
+        let mut images = matmul(matrix, v.view());
+        let mut leak = f64::INFINITY;
         loop {
             let overlaps = matmul(strong_left.t(), images.view());
             let last = std::mem::replace(&mut leak, max_abs(&overlaps));
@@ -152,7 +159,8 @@ pub(crate) fn by_levels(
             images = matmul(matrix, v.view());
         }
         let (turn_left, small, turn_right) = decompose(matmul(u.t(), images.view()))?;
-        let (u, turned) = (matmul(u, turn_left.view()), matmul(v.view(), turn_right.view()));
+        let u = matmul(u, turn_left.view());
+        let turned = matmul(v.view(), turn_right.view());
         v.assign(&turned);
         left.slice_mut(s![.., weak..]).assign(&u);
         tops.slice_mut(s![weak..]).fill(max_abs(&small));

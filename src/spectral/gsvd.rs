@@ -118,7 +118,9 @@ impl Gsvd {
 
     fn in_form(root: &Root, penalty: Form<'_>, form: StandardForm, backend: Backend) -> Result<Self> {
         let reduction = Reduction::new(root, form, backend)?;
-        let (form, free, e) = (&reduction.form, reduction.free(), reduction.exponent);
+        let form = &reduction.form;
+        let free = reduction.free();
+        let e = reduction.exponent;
         let GradedSvd { left, mut values, right, tops, terms, null_terms } =
             GradedSvd::new(reduction.matrix(), &reduction.terms, backend)?;
         let floor = drop_unresolved(&mut values, &terms);
@@ -160,7 +162,8 @@ impl Gsvd {
         };
         let sizes = (!penalty.is_diagonal()).then(|| {
             let x = root.basis.as_ref().map(|basis| matmul(basis.vectors.view(), right.view()));
-            let (x, unit) = (x.as_ref().unwrap_or(&right), f64::from(e - form.exponent));
+            let x = x.as_ref().unwrap_or(&right);
+            let unit = f64::from(e - form.exponent);
             let roots: Array1<f64> =
                 penalty.log_diagonal(x.nrows()).iter().map(|log| (log + unit).exp2()).collect();
             (scaled_norms(&roots, x) * with_free_modes(free, 0.0, values.clone())).pow2()
@@ -182,7 +185,8 @@ impl Gsvd {
     /// Ridge regression's values and Uᵀ·`targets`, which is all that the choice of λ needs, in about half
     /// the time. There is no U, no X and no errors. `None` where that would not pay, or would resolve less.
     pub fn without_vectors(root: &Root, targets: &Array2<f64>) -> Result<Option<(Self, Array2<f64>)>> {
-        let ((p, q), e) = (root.matrix.dim(), exponent(max_abs(&root.matrix)).unwrap_or(0));
+        let (p, q) = root.matrix.dim();
+        let e = exponent(max_abs(&root.matrix)).unwrap_or(0);
         let is_uneven = is_uneven(&column_norms(&root.matrix), UNEVEN_COLUMNS);
         if p < MIN_PROJECTED_ORDER || 8 * targets.ncols() > p || (p == q && is_uneven) {
             return Ok(None);

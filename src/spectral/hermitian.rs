@@ -210,7 +210,8 @@ fn finite_shift(lambda: f64) -> Result<f64> {
 /// Within a multiple eigenvalue the real solver may return any basis, so neighbours need not be
 /// multiples of each other by i. Gram–Schmidt with pivoting finds independent ones.
 fn complex_basis(real_vectors: &Array2<f64>) -> Array2<f64> {
-    let (mut rest, count) = (real_vectors.clone(), real_vectors.ncols() / 2);
+    let mut rest = real_vectors.clone();
+    let count = real_vectors.ncols() / 2;
     let mut chosen = Vec::new();
     for _ in 0..count {
         let norms = column_norms(&rest);

@@ -85,7 +85,8 @@ impl<'a> ModalProblem<'a> {
             Form::Identity => (None, true),
             Form::Diagonal(d) => (Some(vec![level_of(d)?; modes.values().len()]), false),
             Form::Difference(differences) => {
-                let (transform, order) = (modes.transform()?, differences.order);
+                let transform = modes.transform()?;
+                let order = differences.order;
                 let grid = differences.grid_of(problem.a.stored_dim().1);
                 let is_line = differences.grid.is_none() && transform.image.contains(&grid.shape[2]);
                 (order > 0 && (is_line || grid.shape == transform.image)).then_some(())?;

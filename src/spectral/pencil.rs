@@ -59,7 +59,8 @@ impl Pencil {
     /// From the [generalised SVD](Gsvd) of the triangles of the data and the penalty. `None` if they share a
     /// null vector, or the penalty is indefinite.
     pub fn from_roots(normal: &NormalMatrix<'_>) -> Result<Option<Self>> {
-        let (backend, root) = (normal.backend(), Root::new(normal.data_triangle(), 0, RootKind::Qr));
+        let backend = normal.backend();
+        let root = Root::new(normal.data_triangle(), 0, RootKind::Qr);
         // Against the identity it is the plain SVD.
         if let Some(scale) = whitening(normal) {
             let (_, values, right) = backend.svd(root.matrix * &scale)?;

@@ -81,7 +81,8 @@ impl Root {
 
 impl Reduction {
     pub fn new(root: &Root, form: StandardForm, backend: Backend) -> Result<Self> {
-        let (mut standard, mut terms) = (form.after(root.matrix.view()), form.terms_after(&root.sizes()));
+        let mut standard = form.after(root.matrix.view());
+        let mut terms = form.terms_after(&root.sizes());
         // The values are squared later, so the columns are scaled down only as far as the least of them allows. They are
         // not scaled up for that, since no λ could be as small as such a square.
         let top = exponent(max_abs(&terms)).unwrap_or(0);
@@ -160,13 +161,16 @@ struct Split {
 
 impl Split {
     fn new(root: &Root, form: &StandardForm, backend: Backend) -> Result<Option<Self>> {
-        let (p, free) = (root.matrix.nrows(), form.null_space.ncols());
+        let p = root.matrix.nrows();
+        let free = form.null_space.ncols();
         let constant = match &root.source {
             RootKind::Rows(Some(constant)) => (constant / max_abs(constant)).insert_axis(Axis(1)),
             _ if free == 0 => return Ok(None),
             _ => Array2::zeros((p, 0)),
         };
-        let (first, last, sizes) = (constant.ncols(), constant.ncols() + free, root.sizes());
+        let first = constant.ncols();
+        let last = constant.ncols() + free;
+        let sizes = root.sizes();
         let unit = &form.null_space
             / &scaled_norms(&sizes, &form.null_space).mapv(|terms| terms.max(f64::MIN_POSITIVE));
         let images = matmul(root.matrix.view(), unit.view());

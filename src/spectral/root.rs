@@ -79,7 +79,9 @@ impl Compressed {
 impl Design<'_> {
     /// `rhs` is that of `y`, if it is known.
     pub fn compress(&self, y: &Targets<'_>, rhs: Option<&NormalRhs>) -> Result<Compressed> {
-        let (m, n, rows) = (self.problem.a.nrows(), self.problem.a.ncols(), WeightedRows::of(&self.problem)?);
+        let m = self.problem.a.nrows();
+        let n = self.problem.a.ncols();
+        let rows = WeightedRows::of(&self.problem)?;
         if self.is_short() {
             let exponents = norm_exponents(rows.log_norms(&y.values));
             let targets = rows.read(y.values, 0..m, |k| exponents[k]);
@@ -111,7 +113,8 @@ impl Design<'_> {
             if rhs_exponents.is_empty() {
                 both = stacked(both.view(), Array2::zeros((1, n)).view());
             }
-            let (targets, rest) = (both.slice(s![..n, n..]).to_owned(), both.slice(s![n, n..]).abs());
+            let targets = both.slice(s![..n, n..]).to_owned();
+            let rest = both.slice(s![n, n..]).abs();
             return Ok(Compressed {
                 root: self.root_from(both.slice(s![..n, ..n]), RootKind::Qr),
                 targets,
@@ -167,7 +170,8 @@ impl Design<'_> {
         let divisors = sizes.mapv(|size| size.max(f64::MIN_POSITIVE));
         let mut unit = self.gram() / &divisors / divisors.view().insert_axis(Axis(1));
         unit.diag_mut().fill(1.0);
-        let (size, entry_error) = (one_norm(&unit), entry_error(sizes.len()));
+        let size = one_norm(&unit);
+        let entry_error = entry_error(sizes.len());
         let triangle = size.is_finite().then(|| self.problem.backend.cholesky(unit).ok())??;
         let inverse = Preconditioner::definite(
             Box::new(Triangular(triangle.clone())),

@@ -18,7 +18,8 @@ impl Gsvd {
         let pencil = Pencil::of_system(system)?;
         let n = pencil.data.len();
         let Pencil { data_exponent: a_exponent, penalty_exponent: l_exponent, .. } = pencil;
-        let (least, size) = (pencil.data.first().copied().unwrap_or(0.0), max_abs(&pencil.data));
+        let least = pencil.data.first().copied().unwrap_or(0.0);
+        let size = max_abs(&pencil.data);
         // A kernel is often computed with cancellation, so its entries are allowed half their digits.
         if least < -system.a.epsilon().sqrt() * size {
             return Err(indefinite!(
@@ -27,8 +28,8 @@ impl Gsvd {
                 pencil.eigenvalues()[0]
             ));
         }
-        let (noise, left) =
-            ((BACKWARD_ERROR * size).max(-least), pencil.vectors.slice(s![.., ..;-1]).to_owned());
+        let noise = (BACKWARD_ERROR * size).max(-least);
+        let left = pencil.vectors.slice(s![.., ..;-1]).to_owned();
         // The terms of uᵀAu are at most those of the diagonal, since |aᵢⱼ|² ≤ aᵢᵢaⱼⱼ.
         let rounding = |matrix: Matrix<'_>, e: i32| {
             let roots = matrix.diagonal().into_iter().map(|entry| scalbn(entry.abs(), -e).sqrt());
@@ -64,8 +65,10 @@ impl Gsvd {
         l_exponent: i32,
         rank: Option<usize>,
     ) -> Result<(Self, Array2<f64>)> {
-        let (n, e) = (self.values.len(), self.exponent + l_exponent);
-        let (rows, columns) = (vec![power_of_two(-e / 2); n], vec![power_of_two(e / 2 - e); n]);
+        let n = self.values.len();
+        let e = self.exponent + l_exponent;
+        let rows = vec![power_of_two(-e / 2); n];
+        let columns = vec![power_of_two(e / 2 - e); n];
         let a = ScaledMatrix { matrix: system.a, row_scale: Some(&rows), column_scale: Some(&columns) };
         let inner = a.congruence(&self.left);
         let by_magnitude = |block: Array2<f64>| {

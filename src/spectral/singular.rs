@@ -111,7 +111,9 @@ struct Block {
 
 fn blocks(system: &ShiftedSystem<'_>) -> Result<Vec<Block>> {
     system.check_entries()?;
-    let (a, l, backend) = (system.a.to_array(), system.l.map(Matrix::to_array), system.backend);
+    let a = system.a.to_array();
+    let l = system.l.map(Matrix::to_array);
+    let backend = system.backend;
     // The pattern is taken from A and L, since rounding would fill the zeros of their quotient.
     let is_edge = |i, j| a[(i, j)] != 0.0 || l.as_ref().is_some_and(|l| l[(i, j)] != 0.0);
     let block = |members: Vec<usize>| {
@@ -151,9 +153,13 @@ fn definite_eigenvalues(system: &ShiftedSystem<'_>) -> Option<Array1<f64>> {
 fn divided(a: &Array2<f64>, l: &Array2<f64>, backend: Backend) -> Result<Array2<f64>> {
     let only_l = ShiftedSystem { a: Matrix::dense(l.view()), l: None, backend };
     let (scaled, matrix) = ShiftedMatrix::new(only_l, 0.0, Balance::Largest)?;
-    let (columns, tolerance) = (Targets::unchecked(Matrix::vectors(a.view())), 1e-12);
+    let columns = Targets::unchecked(Matrix::vectors(a.view()));
+    let tolerance = 1e-12;
     let solved = scaled.refining(backend.qr(&matrix)).map(|solver| solver.solve(&columns, None, tolerance));
     solved.filter(|solved| solved.error <= tolerance).map(|solved| solved.x).ok_or_else(|| {
-        invalid!("l", "is singular to working precision, so no λ is sure to help; L must be invertible")
+        invalid!(
+            "l",
+            "is singular to working precision, so A + λL may be singular at every λ; L must be invertible"
+        )
     })
 }

@@ -43,7 +43,8 @@ pub(super) struct Workspace {
 /// The transform of a kernel whose centre is moved to the origin, with a row for each column.
 pub(super) fn response_of(fft: &GridFft, (kernel, shape): Taps<'_>) -> Array2<Complex64> {
     let parts = fft.parts;
-    let (mut grid, mut spectrum) = (vec![0.0; fft.points() * parts], fft.spectrum());
+    let mut grid = vec![0.0; fft.points() * parts];
+    let mut spectrum = fft.spectrum();
     let wrapped = |axis: usize, index: usize| (index + fft.grid[axis] - shape[axis] / 2) % fft.grid[axis];
     for ((i, j, k), entry) in ndarray::indices(shape).into_iter().zip(kernel.chunks(parts)) {
         let point = (wrapped(0, i) * fft.grid[1] + wrapped(1, j)) * fft.grid[2] + wrapped(2, k);
@@ -123,7 +124,8 @@ impl Circulant {
         wanted: [bool; 2],
         factor: impl Fn(Complex64) -> Complex64 + Sync,
     ) {
-        let (response, height) = (self.response.as_slice().expect("it is row-major"), self.fft.shape.0);
+        let response = self.response.as_slice().expect("it is row-major");
+        let height = self.fft.shape.0;
         self.fft.columns(&mut work.spectrum, wanted, |j, column| {
             column.iter_mut().zip(&response[j * height..]).for_each(|(entry, &gain)| *entry *= factor(gain));
         });
@@ -148,7 +150,8 @@ impl Circulant {
 
     /// One number for each coefficient, from the row and the column of its entry in the transform.
     fn for_each_mode(&self, value: impl Fn(usize, usize) -> f64) -> Vec<f64> {
-        let ((rows, columns), parts) = (self.fft.shape, self.fft.parts);
+        let (rows, columns) = self.fft.shape;
+        let parts = self.fft.parts;
         let mut values = Vec::with_capacity(rows * columns * parts);
         (0..rows).for_each(|i| values.extend((0..columns * parts).map(|k| value(i, (k + 2 - parts) / 2))));
         values
@@ -186,10 +189,12 @@ impl Modes for Circulant {
     }
 
     fn analyse(&self, side: SingularSide, vector: &[f64]) -> Vec<f64> {
-        let (mut work, mut coefficients) = (self.workspace(), vec![0.0; self.padding.sizes().1]);
+        let mut work = self.workspace();
+        let mut coefficients = vec![0.0; self.padding.sizes().1];
         self.forward_rows(vector, false, &mut work);
         self.filter(&mut work, [true, false], self.rotation(side));
-        let (weight, last) = (if self.fft.parts == 1 { SQRT_2 } else { 1.0 }, work.spectrum.ncols() - 1);
+        let weight = if self.fft.parts == 1 { SQRT_2 } else { 1.0 };
+        let last = work.spectrum.ncols() - 1;
         for (out, row) in coefficients.chunks_mut(self.fft.shape.1 * self.fft.parts).zip(work.spectrum.rows())
         {
             for (j, z) in row.iter().enumerate() {
@@ -203,9 +208,10 @@ impl Modes for Circulant {
     }
 
     fn synthesise(&self, side: SingularSide, coefficients: &[f64]) -> Vec<f64> {
-        let (mut work, mut image) = (self.workspace(), vec![0.0; self.padding.sizes().0]);
-        let (weight, last) =
-            (if self.fft.parts == 1 { SQRT_2.recip() } else { 1.0 }, work.spectrum.ncols() - 1);
+        let mut work = self.workspace();
+        let mut image = vec![0.0; self.padding.sizes().0];
+        let weight = if self.fft.parts == 1 { SQRT_2.recip() } else { 1.0 };
+        let last = work.spectrum.ncols() - 1;
         let width = self.fft.shape.1 * self.fft.parts;
         for (i, row) in work.spectrum.rows_mut().into_iter().enumerate() {
             let [own, mirrored] = [i, self.fft.opposite_row(i)].map(|i| &coefficients[i * width..][..width]);

@@ -37,7 +37,8 @@ impl SomeColumns<'_> {
 
 impl Structure for SomeColumns<'_> {
     fn products(&self) -> Box<Multiply<'_>> {
-        let (mut multiply, mut whole) = (products_of("a", self.a), vec![0.0; self.a.ncols()]);
+        let mut multiply = products_of("a", self.a);
+        let mut whole = vec![0.0; self.a.ncols()];
         Box::new(move |is_adjoint, x, out| {
             if !is_adjoint {
                 whole.fill(0.0);

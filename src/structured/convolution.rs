@@ -233,7 +233,8 @@ impl Structure for RealConvolution {
 
 impl fmt::Debug for RealConvolution {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (Self { shape, edges, .. }, image) = (self, self.circulant.padding.image);
+        let Self { shape, edges, .. } = self;
+        let image = self.circulant.padding.image;
         write!(f, "kernel {shape:?} on {image:?}, {edges:?}")
     }
 }

@@ -24,7 +24,8 @@ pub(super) struct Cosines {
 impl Cosines {
     /// For a real `kernel`.
     pub fn new(circulant: &Circulant, kernel: Taps<'_>) -> Self {
-        let (image, (entries, shape)) = (circulant.padding.image, kernel);
+        let image = circulant.padding.image;
+        let (entries, shape) = kernel;
         let taps = ndarray::ArrayView3::from_shape(shape, entries).expect("it has that size");
         let gap = |((i, j, k), entry): ((usize, usize, usize), &f64)| {
             let mirrored = |axis: usize| {
@@ -60,8 +61,10 @@ impl Cosines {
 /// Along one axis, the square of mode k is (1 + cos(2πk(i + ½)/n))/n, or 1/n at k = 0. That cosine is mode 2k, or
 /// minus mode 2n − 2k. So these are the coefficients of Σ sₖ·(mode k)², for the `shares` s in each column.
 fn squared_modes(shares: ArrayView2<'_, f64>) -> Array2<f64> {
-    let (n, mut coefficients) = (shares.nrows(), Array2::zeros(shares.dim()));
-    let (constant, wave) = ((n as f64).sqrt().recip(), (2.0 * n as f64).sqrt().recip());
+    let n = shares.nrows();
+    let mut coefficients = Array2::zeros(shares.dim());
+    let constant = (n as f64).sqrt().recip();
+    let wave = (2.0 * n as f64).sqrt().recip();
     for (k, shares) in shares.rows().into_iter().enumerate() {
         coefficients.row_mut(0).scaled_add(constant, &shares);
         if k > 0 && 2 * k != n {

@@ -30,10 +30,12 @@ fn thin_svd(a: ArrayView2<'_, f64>) -> Result<(Array2<f64>, Array1<f64>, Array2<
     if a.nrows() < a.ncols() {
         return thin_svd(a.t()).map(|(left, values, right)| (right, values, left));
     }
-    let (backend, n) = (Backend::default(), a.ncols());
+    let backend = Backend::default();
+    let n = a.ncols();
     let (_, values, right) = backend.svd(backend.triangle(a.to_owned(), n, true))?;
     let rank = values.iter().take_while(|&&value| value > RANK_THRESHOLD * values[0]).count();
-    let (values, right) = (values.slice_move(s![..rank]), right.slice_move(s![.., ..rank]));
+    let values = values.slice_move(s![..rank]);
+    let right = right.slice_move(s![.., ..rank]);
     // Column k of AV/σ errs by u·σ₁/σₖ. Making it orthogonal to those before it moves UΣVᵀ by only u·σ₁.
     let mut left = matmul(a, right.view()) / &values;
     let mut triangle = backend.triangle(left.clone(), rank, true);

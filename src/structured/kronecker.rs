@@ -83,8 +83,8 @@ struct RealKronecker<'a> {
 impl RealKronecker<'_> {
     /// For any factors: a product with each column of the table, and with each row.
     fn products_by_lines(&self) -> Box<Multiply<'_>> {
-        let (parts, mut products) =
-            (self.factors[0].parts(), self.factors.map(|factor| products_of("a", factor)));
+        let parts = self.factors[0].parts();
+        let mut products = self.factors.map(|factor| products_of("a", factor));
         Box::new(move |is_adjoint, x, out| {
             let turned = |(m, n)| if is_adjoint { (n, m) } else { (m, n) };
             let shapes = self.factors.map(|factor| turned(factor.stored_dim()));
@@ -119,7 +119,8 @@ impl RealKronecker<'_> {
             let of_b = b.column(column % b_columns * parts);
             for (row, entry) in out.chunks_exact_mut(parts).enumerate() {
                 // The real form of a complex entry of A is a 2×2 block, which multiplies the two parts of B's.
-                let (top, left) = (row / b_rows * parts, column / b_columns * parts);
+                let top = row / b_rows * parts;
+                let left = column / b_columns * parts;
                 for (p, q) in (0..parts).flat_map(|p| (0..parts).map(move |q| (p, q))) {
                     entry[p] += a[(top + p, left + q)] * of_b[row % b_rows * parts + q];
                 }

@@ -55,8 +55,8 @@ impl Margins {
     }
 
     pub fn solve(&self, vector: &[f64]) -> Vec<f64> {
-        let (grid, mut sum) =
-            (ArrayView3::from_shape(self.shape, vector).expect("it has that size"), vec![0.0; vector.len()]);
+        let grid = ArrayView3::from_shape(self.shape, vector).expect("it has that size");
+        let mut sum = vec![0.0; vector.len()];
         let mut out = ArrayViewMut3::from_shape(self.shape, &mut sum).expect("it has that size");
         for Margin { axis, fft, toeplitz } in &self.margins {
             let last = Slice::from(-(toeplitz.ncols() as isize)..);
@@ -72,7 +72,8 @@ impl Margins {
                     );
                 }
             });
-            let (mut spectrum, mut values) = (fft.spectrum(), vec![0.0; fft.points()]);
+            let mut spectrum = fft.spectrum();
+            let mut values = vec![0.0; fft.points()];
             for (mut slice, solved) in
                 out.slice_axis_mut(*axis, last).axis_iter_mut(*axis).zip(sides.columns())
             {
@@ -92,7 +93,8 @@ impl Margins {
 /// Overwrites `side` with T⁻¹ times it, for the Hermitian Toeplitz matrix T with this first `column` (Levinson 1947).
 fn levinson(column: &[Complex64], side: &mut [Complex64]) {
     // The leading block of T maps `predictor` to `pivot` times the first unit vector.
-    let (mut predictor, mut pivot) = (vec![Complex64::ONE], column[0].re);
+    let mut predictor = vec![Complex64::ONE];
+    let mut pivot = column[0].re;
     side[0] /= pivot;
     for k in 1..side.len() {
         let along_row = |vector: &[Complex64]| {

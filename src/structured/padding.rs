@@ -87,7 +87,8 @@ impl Padding {
         let [deep, down, across] =
             [0, 1, 2].map(|axis| self.axes[axis].taps(place[axis], kernel[axis], self.image[axis]));
         for (layer, row) in deep.iter().flat_map(|layer| down.iter().map(move |row| (layer, row))) {
-            let (tap, line) = (layer.0 * kernel[1] + row.0, layer.1 * rows + row.1);
+            let tap = layer.0 * kernel[1] + row.0;
+            let line = layer.1 * rows + row.1;
             across.iter().for_each(|column| visit(tap * kernel[2] + column.0, line * columns + column.1));
         }
     }

@@ -12,7 +12,8 @@ pub(crate) struct TwoBlocks<'a>(pub [(&'static str, Matrix<'a>); 2]);
 impl Structure for TwoBlocks<'_> {
     fn products(&self) -> Box<Multiply<'_>> {
         let [mut top, mut bottom] = self.0.map(|(name, matrix)| products_of(name, matrix));
-        let (m, mut part) = (self.0[0].1.nrows(), vec![0.0; self.0[0].1.ncols()]);
+        let m = self.0[0].1.nrows();
+        let mut part = vec![0.0; self.0[0].1.ncols()];
         Box::new(move |is_adjoint, x, out| {
             if !is_adjoint {
                 return top(false, x, &mut out[..m]).and_then(|()| bottom(false, x, &mut out[m..]));

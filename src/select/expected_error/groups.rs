@@ -78,8 +78,10 @@ impl Groups {
     pub fn new(spectrum: &Quadrature<'_>, copies: f64) -> Option<Self> {
         let count = |k: usize| spectrum.counts.map_or(1.0, |counts| counts[k]);
         let size = |k: usize| spectrum.sizes.map_or(1.0, |sizes| sizes[k].min(MULTIPLIABLE));
-        let (mut modes, mut free, mut noise, mut lost) =
-            (Vec::with_capacity(spectrum.values.len()), 0.0, spectrum.residual_squares, 0.0);
+        let mut modes = Vec::with_capacity(spectrum.values.len());
+        let mut free = 0.0;
+        let mut noise = spectrum.residual_squares;
+        let mut lost = 0.0;
         for (k, (&value, &energy)) in spectrum.values.iter().zip(&spectrum.energies).enumerate() {
             match value {
                 f64::INFINITY => free += energy,
@@ -91,12 +93,13 @@ impl Groups {
         }
         modes.sort_unstable_by_key(|mode| !mode.value.to_bits());
         let signal: f64 = modes.iter().map(|mode| mode.energy).sum();
-        let (top, total) = (modes.first().filter(|_| signal > MULTIPLIABLE.powi(-2))?.value, signal + noise);
+        let top = modes.first().filter(|_| signal > MULTIPLIABLE.powi(-2))?.value;
+        let total = signal + noise;
         let ends = boundaries(&modes);
         let group = |members: &[Mode]| {
             let sum = |term: &dyn Fn(&Mode) -> f64| members.iter().map(term).sum::<f64>();
-            let (count, log) =
-                (sum(&|mode| mode.count), sum(&|mode| mode.count * (mode.value.ln() - top.ln())));
+            let count = sum(&|mode| mode.count);
+            let log = sum(&|mode| mode.count * (mode.value.ln() - top.ln()));
             Group {
                 value: (log / count).exp().max(MULTIPLIABLE.recip()),
                 mean: sum(&|mode| mode.energy) / total / count,
@@ -164,7 +167,8 @@ fn is_smooth(modes: &[Mode]) -> bool {
 /// Where each group of `modes` starts, and their end. The groups are even in a blend of the index, its logarithm
 /// and ln γ², since a signal may be smooth in any of them.
 fn boundaries(modes: &[Mode]) -> Vec<usize> {
-    let (n, depth) = (modes.len(), |k: usize| modes[0].value.ln() - modes[k].value.ln());
+    let n = modes.len();
+    let depth = |k: usize| modes[0].value.ln() - modes[k].value.ln();
     let cell = |k: usize| {
         let shares =
             k as f64 / n as f64 + (k as f64).ln_1p() / (n as f64).ln() + depth(k) / depth(n - 1).max(1.0);

@@ -111,7 +111,9 @@ fn white_levels(groups: &Groups) -> Vec<Noise> {
         Some(((*sum / *k).ln().max(least) + margin, margin))
     });
     let (bound, margin) = bounds.min_by(|a, b| a.0.total_cmp(&b.0)).unwrap_or((0.0, 1.0));
-    let (mut log, mut step, mut levels) = (bound.min(SURPRISE), NOISE_STEP.min(margin / 3.0), Vec::new());
+    let mut log = bound.min(SURPRISE);
+    let mut step = NOISE_STEP.min(margin / 3.0);
+    let mut levels = Vec::new();
     while log > least {
         step *= if levels.len() < EVEN_STEPS { 1.0 } else { GROWTH };
         let log_prior =

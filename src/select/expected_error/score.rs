@@ -85,7 +85,9 @@ fn likely_models(groups: &Groups, probability: f64) -> Vec<NoiseAndSignal> {
     levels.sort_by(|a, b| b.1.total_cmp(&a.1));
     let kinds = DECAYS.map(|decay| [false, true].map(|is_irregular| Smoothness { decay, is_irregular }));
     let texture = is_smoothing(groups).then(|| without_penalty(groups));
-    let (mut best, mut found, mut chains) = (f64::NEG_INFINITY, Vec::new(), Vec::new());
+    let mut best = f64::NEG_INFINITY;
+    let mut found = Vec::new();
+    let mut chains = Vec::new();
     for (noise, bound) in levels {
         if bound < best - UNLIKELY {
             break;
@@ -105,7 +107,8 @@ fn likely_models(groups: &Groups, probability: f64) -> Vec<NoiseAndSignal> {
     }
     let total: f64 = found.iter().map(|model| (model.0 - best).exp()).sum();
     let model = |(log, kind, level, predicted): (f64, Smoothness, usize, Vec<f64>)| {
-        let ((noise, chain), weight) = (&chains[level], probability * (log - best).exp() / total);
+        let (noise, chain) = &chains[level];
+        let weight = probability * (log - best).exp() / total;
         NoiseAndSignal::new(weight, noise, chain.backward(kind, &predicted), &groups.all)
     };
     found.into_iter().map(model).collect()

@@ -117,8 +117,8 @@ impl<'g> Chain<'g> {
 
     /// The likelihood of group `k` in each state: if its signal is there, and the part that it gets if not.
     fn emission(&self, k: usize, model: Smoothness) -> (impl Iterator<Item = f64>, f64) {
-        let (row, absent) =
-            (&self.likelihoods[k * self.states.len()..], ABSENT * f64::from(model.is_irregular));
+        let row = &self.likelihoods[k * self.states.len()..];
+        let absent = ABSENT * f64::from(model.is_irregular);
         (row.iter().map(move |likelihood| (1.0 - absent) * likelihood), absent * row[0])
     }
 
@@ -140,8 +140,10 @@ impl<'g> Chain<'g> {
 
     /// The log-likelihood of a model, and the distribution of τ in each group given the groups before it.
     pub fn forward(&self, model: Smoothness) -> (f64, Vec<f64>) {
-        let (mut weights, mut predicted) = (self.first.clone(), Vec::with_capacity(self.likelihoods.len()));
-        let (mut log, mut fallen) = (0.0, self.first.clone());
+        let mut weights = self.first.clone();
+        let mut predicted = Vec::with_capacity(self.likelihoods.len());
+        let mut log = 0.0;
+        let mut fallen = self.first.clone();
         for k in 0..self.groups.len() {
             if k > 0 {
                 let (whole, part) = self.fall(k, model);
@@ -160,7 +162,8 @@ impl<'g> Chain<'g> {
 
     /// Given all groups, from what [`forward`](Self::forward) has `predicted`.
     pub fn backward(&self, model: Smoothness, predicted: &[f64]) -> Vec<Shares> {
-        let (mut later, mut jumped) = (vec![1.0; self.states.len()], vec![0.0; self.states.len()]);
+        let mut later = vec![1.0; self.states.len()];
+        let mut jumped = vec![0.0; self.states.len()];
         let mut shares = Vec::new();
         for (k, predicted) in predicted.chunks(self.states.len()).enumerate().rev() {
             let (present, absent) = self.emission(k, model);
@@ -168,8 +171,9 @@ impl<'g> Chain<'g> {
             for (((before, after), present), state) in
                 predicted.iter().zip(&later).zip(present).zip(&self.states)
             {
-                let (present, absent, power) =
-                    (before * after * present, before * after * absent, self.groups[k].value * state);
+                let present = before * after * present;
+                let absent = before * after * absent;
+                let power = self.groups[k].value * state;
                 let precision = (self.noise[k] + power).recip();
                 let (signal, noise) = (power * precision, self.noise[k] * precision);
                 let terms = [

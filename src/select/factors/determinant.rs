@@ -37,7 +37,8 @@ impl PenaltyDeterminant {
         let factor =
             normal.factor(&pins, lambdas).filter(|factor| factor.error <= STATISTIC_TOLERANCE.sqrt())?;
         factor.inverse.apply(&mut null_space);
-        let (mut image, roots) = (Array2::zeros((weights.len(), free.len()).f()), weights.sqrt());
+        let mut image = Array2::zeros((weights.len(), free.len()).f());
+        let roots = weights.sqrt();
         for (mut image, vector) in image.columns_mut().into_iter().zip(null_space.columns()) {
             image.assign(&(data.rows.times(vector) * &roots));
         }

@@ -183,7 +183,8 @@ impl<'n> FactorEvaluator<'n> {
         };
         let slopes: Vec<f64> = lambdas.iter().enumerate().map(slope).collect();
         let solved = |gradient: &Array2<f64>| {
-            let (mut by_prior, mut by_posterior) = (gradient.clone(), gradient.clone());
+            let mut by_prior = gradient.clone();
+            let mut by_posterior = gradient.clone();
             prior.inverse.apply(&mut by_prior);
             factor.inverse.apply(&mut by_posterior);
             by_prior - by_posterior
@@ -243,7 +244,8 @@ impl<'n> FactorEvaluator<'n> {
 impl Evaluator for FactorEvaluator<'_> {
     fn at(&self, lambdas: &[f64], rule: &Rule) -> Result<Statistics> {
         let FactorFit { factor, residuals, squares, terms } = self.fit(lambdas)?;
-        let (m, dof) = (self.dimensions.observations, factor.trace(&self.gram));
+        let m = self.dimensions.observations;
+        let dof = factor.trace(&self.gram);
         let mut statistics = Statistics {
             residual_squares: squares,
             penalty: terms.values.iter().sum(),

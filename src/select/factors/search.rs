@@ -59,7 +59,8 @@ pub(crate) fn search(
 ) -> Result<(Selection, bool)> {
     let moved = prior_residual(problem, y).mapv(TripleDouble::rounded);
     let evaluator = FactorEvaluator::new(normal, problem, Matrix::vectors(moved.view()))?;
-    let (rule, watch) = (&criterion.rule, Watch::new(criterion));
+    let rule = &criterion.rule;
+    let watch = Watch::new(criterion);
     let formula = |lambda: f64| Ok(evaluator.at(&[lambda], rule)?.score(rule, evaluator.dimensions, 0));
     if let Rule::DegreesOfFreedom(target) = *rule {
         let excess = |log: f64| {

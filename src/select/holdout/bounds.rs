@@ -59,7 +59,8 @@ pub(crate) enum Slack {
 
 impl Perturbation {
     pub fn new(path: &Path, lambda: f64, target: usize) -> Self {
-        let (modes, limited) = (&path.modes, path.range().limited(lambda));
+        let modes = &path.modes;
+        let limited = path.range().limited(lambda);
         let shares = modes.values.mapv(|value| filter(value, limited).1);
         let removed = norm(&(&shares * &path.coefficients.column(target)));
         let evaluator = path.evaluator(target);

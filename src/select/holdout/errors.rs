@@ -126,7 +126,8 @@ impl<'p> Holdout<'p> {
             threads::map(points.to_vec(), |(lambda, target)| Perturbation::new(self.path, lambda, target));
         let slack = if self.path.is_complete { Slack::Zero } else { Slack::Subtracted };
         let blocks = self.each_block(points, |block, errors, reciprocals| {
-            let (reaches, mut bounds) = (block.rows.leverages().sqrt(), errors.clone());
+            let reaches = block.rows.leverages().sqrt();
+            let mut bounds = errors.clone();
             for (k, (bounds, perturbation)) in
                 bounds.columns_mut().into_iter().zip(&perturbations).enumerate()
             {
@@ -141,7 +142,8 @@ impl<'p> Holdout<'p> {
         });
         let folds = self.each_fold(points, Some(&perturbations));
         threads::map((0..points.len()).collect(), |k| {
-            let (mut values, mut bounds) = (Vec::new(), Vec::new());
+            let mut values = Vec::new();
+            let mut bounds = Vec::new();
             for (block, part) in self.singles.iter().zip(&blocks) {
                 for i in (0..block.slack.len()).filter(|&i| block.slack[i].is_finite()) {
                     values.push(part.0[(i, k)]);
@@ -170,7 +172,8 @@ impl<'p> Holdout<'p> {
         let runs: Vec<(Array1<f64>, Vec<usize>)> =
             runs.map(|run| (self.removed(run[0].0), run.iter().map(|point| point.1).collect())).collect();
         threads::map(self.folds.iter().collect(), |fold| {
-            let (mut values, mut bounds) = (Vec::new(), Vec::new());
+            let mut values = Vec::new();
+            let mut bounds = Vec::new();
             for (removed, targets) in &runs {
                 let perturbations = perturbations.map(|all| &all[values.len()..][..targets.len()]);
                 let found = fold.errors(self.path, removed, targets, perturbations);
@@ -190,8 +193,8 @@ impl<'p> Holdout<'p> {
         let path = self.path;
         let runs: Vec<_> = points.chunk_by(|a, b| a.0 == b.0).collect();
         let shape = |columns| (path.modes.values.len(), columns).f();
-        let (mut filters, mut filtered) =
-            (Array2::zeros(shape(runs.len())), Array2::zeros(shape(points.len())));
+        let mut filters = Array2::zeros(shape(runs.len()));
+        let mut filtered = Array2::zeros(shape(points.len()));
         let mut run_of = Vec::new();
         for (index, run) in runs.iter().enumerate() {
             filters.column_mut(index).assign(&self.removed(run[0].0));

@@ -102,8 +102,8 @@ impl Fold {
         if members.len() > count + 2 {
             table = path.backend.compressed(table, count + 1, false);
         }
-        let (mut slack, kind) =
-            (Array1::zeros(table.nrows()), if path.is_complete { Slack::Zero } else { Slack::Subtracted });
+        let mut slack = Array1::zeros(table.nrows());
+        let kind = if path.is_complete { Slack::Zero } else { Slack::Subtracted };
         if !path.is_complete {
             let known = table.slice(s![.., ..=count]);
             let pairs = path.backend.eigh(Array2::eye(table.nrows()) - matmul(known, known.t()))?;
@@ -123,8 +123,8 @@ impl Fold {
         let count = outside.ncols();
         let (_, roots, turn) = path.backend.svd(path.backend.triangle(outside, count, true))?;
         let turn = keeping_signs(turn);
-        let (modes, overlaps) =
-            (matmul(turn.t(), self.modes.slice(s![..count, ..])), matmul(turn.t(), overlaps.view()));
+        let modes = matmul(turn.t(), self.modes.slice(s![..count, ..]));
+        let overlaps = matmul(turn.t(), overlaps.view());
         // The other rows are dependent, by the rule for any matrix, if U_O·w cancels to that share of its terms.
         let rounding = scaled_norms(&path.modes.errors.data, &modes.slice(s![.., ..-1]).t());
         for (k, &root) in roots.iter().enumerate() {
@@ -163,7 +163,8 @@ impl Fold {
         let sizes = if self.places.len() == 1 { errors.row(0).to_owned() } else { column_norms(&errors) };
         let bound = |(perturbation, size): (&Perturbation, &f64)| {
             // Rounding has no direction of its own, so random ones sample what the inverse makes of it.
-            let (mut changes, reach) = (random_columns(diagonal.len(), PROBES), norm(&self.modes).min(1.0));
+            let mut changes = random_columns(diagonal.len(), PROBES);
+            let reach = norm(&self.modes).min(1.0);
             changes.indexed_iter_mut().for_each(|((i, _), change)| {
                 *change *= perturbation.along(self.kinds[i], diagonal[i], reach, size.abs())
             });

@@ -45,7 +45,9 @@ impl FullData<'_> {
         if folds.is_empty() {
             return Vec::new();
         }
-        let (a, weights, mut groups) = (self.problem.a(), self.weights(), vec![folds.len(); self.rows()]);
+        let a = self.problem.a();
+        let weights = self.weights();
+        let mut groups = vec![folds.len(); self.rows()];
         folds.iter().enumerate().for_each(|(k, rows)| rows.iter().for_each(|&i| groups[i] = k));
         // Without an intercept, a column is measured from zero.
         let empty = if a.means().is_some() { (f64::INFINITY, f64::NEG_INFINITY) } else { (0.0, 0.0) };
@@ -110,7 +112,8 @@ impl FullData<'_> {
                 // If the refit fails, the errors keep their bounds and remain doubtful.
                 _ = self.without(members[entry], |predict| {
                     for &point in &indices {
-                        let (lambda, target) = (scalbn(points[point].0, path.modes.exponent), points[point].1);
+                        let lambda = scalbn(points[point].0, path.modes.exponent);
+let target = points[point].1;
                         let found = (!is_undefined).then(|| predict(lambda, target).map(|errors| errors * roots.select(Axis(0), members[entry])));
                         is_undefined |= has_free_modes
                             && matches!(&found, Some(Err(error)) if error.kind() == ErrorKind::IllConditioned { suggested_lambda: None });
@@ -134,13 +137,16 @@ impl FullData<'_> {
         rows: &[usize],
         job: impl FnOnce(&dyn Fn(f64, usize) -> Result<Array1<f64>>) -> R,
     ) -> Result<R> {
-        let (a, mut weights, parts) = (self.problem.a(), self.weights(), self.problem.a().parts());
+        let a = self.problem.a();
+        let mut weights = self.weights();
+        let parts = self.problem.a().parts();
         rows.iter().for_each(|i| (0..parts).for_each(|part| weights[i / parts * parts + part] = 0.0));
         let column = Some(Matrix::vectors(weights.view().insert_axis(Axis(1))));
         let [a, y] = [a, self.y].map(|matrix| matrix.centred(None).with_epsilon(f64::EPSILON));
         let [a_means, y_means] =
             [a, y].map(|matrix| self.problem.a().means().map(|_| matrix.column_means(column)));
-        let (a, y) = (a.centred(a_means.as_deref()), y.centred(y_means.as_deref()));
+        let a = a.centred(a_means.as_deref());
+        let y = y.centred(y_means.as_deref());
         let (masked, masked_y);
         let (problem, targets) = match self.problem {
             RealProblem::Regression(problem) => {

@@ -106,8 +106,9 @@ impl Nodes {
             let edge = of_y
                 .get(end)
                 .map_or(log - REACH, |&next| ((log + values[next].ln()) / 2.0).max(least.ln() - REACH));
-            let (count, members) = (count_above(edge) - counted, &of_y[start..end]);
-            if (members.len() % targets == 0 && count >= LEAST_COUNT) || end == resolved {
+            let count = count_above(edge) - counted;
+            let members = &of_y[start..end];
+            if (members.len().is_multiple_of(targets) && count >= LEAST_COUNT) || end == resolved {
                 // The value and the size at which the group gives x the same penalty and norm.
                 let penalty: f64 = members.iter().map(|&k| energies[k] / values[k]).sum();
                 let size = members.iter().map(|&k| energies[k] / values[k] * sizes[k]).sum::<f64>() / penalty;
@@ -129,16 +130,15 @@ impl Nodes {
     pub fn banded(&self, probe: &Subspace, least: f64) -> Self {
         let thresholds = thresholds(&probe.modes.values);
         let mut bands = vec![[Moments::default(); 2]; thresholds.len()];
-        let (mut free, mut banded) = (
-            0.0,
-            Self {
-                residual_squares: self.residual_squares,
-                residual_dof: self.residual_dof,
-                ..Self::default()
-            },
-        );
+        let mut free = 0.0;
+        let mut banded = Self {
+            residual_squares: self.residual_squares,
+            residual_dof: self.residual_dof,
+            ..Self::default()
+        };
         for (k, &value) in self.values.iter().enumerate() {
-            let (energy, count) = (self.energies[k], self.counts[k]);
+            let energy = self.energies[k];
+            let count = self.counts[k];
             if value == f64::INFINITY {
                 free += energy;
             } else if value.is_normal() {
@@ -228,7 +228,8 @@ fn shares(thresholds: &[f64], log: f64) -> Array1<f64> {
 /// How many modes `probe` finds above ln γ² = `log`. The weights of the nodes above a point bracket the measure
 /// there (Chebyshev, Markov and Stieltjes), so each weight is spread evenly halfway to its neighbours.
 fn modes_above(probe: &Subspace, log: f64) -> f64 {
-    let (logs, counts) = (probe.modes.values.ln(), &probe.modes.counts);
+    let logs = probe.modes.values.ln();
+    let counts = &probe.modes.counts;
     let share = |&centre: &f64| {
         let nearest = |side: f64| {
             logs.iter()

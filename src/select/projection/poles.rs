@@ -92,7 +92,8 @@ impl<'s> PoleSolver<'s> {
 
     /// Returns the approximate inverse at the current λ, from the multigrid cycle or from the modes.
     fn preconditioner(&self) -> Option<Product<'s>> {
-        let (lambda, n) = (self.system.lambda, self.system.shape().1);
+        let lambda = self.system.lambda;
+        let n = self.system.shape().1;
         if let Some((grid, thickness)) = &self.grid {
             let mut cycle = multigrid(grid, *thickness, lambda)?;
             return Some(Product::of_symmetric("preconditioner", n, move |r, out| cycle.cycle(r, out)));

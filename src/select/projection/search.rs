@@ -141,7 +141,8 @@ impl<'s> RationalKrylov<'s> {
     }
 
     fn add_probes(&mut self, count: usize) -> Result<()> {
-        let (first, system) = (self.probes.len(), &mut self.solver.system);
+        let first = self.probes.len();
+        let system = &mut self.solver.system;
         for index in first..count {
             let signs = system.on_live_rows(random_signs(index));
             self.probes.push(Subspace::new(system, signs)?);
@@ -158,7 +159,8 @@ impl<'s> RationalKrylov<'s> {
             true => nodes.paired(self.targets.len(), &self.probes, least),
             false => nodes.banded(&self.probes[0], least),
         });
-        let (system, unit) = (&self.solver.system, ScaledNumber::new(self.unit));
+        let system = &self.solver.system;
+        let unit = ScaledNumber::new(self.unit);
         let (exponent, scale) = system.target_unit(self.unit);
         let intercepts = f64::from(self.dimensions.has_intercept);
         let evaluators = [Quadrature {
@@ -268,7 +270,8 @@ impl<'s> RationalKrylov<'s> {
 
     /// At a λ in units of pole 0.
     fn wanted_probes(&self, lambda: f64) -> usize {
-        let ((m, n), freedom) = (self.solver.system.shape(), self.freedom(lambda));
+        let (m, n) = self.solver.system.shape();
+        let freedom = self.freedom(lambda);
         let probes = |directions: f64, entries: usize| {
             ((directions / freedom).ceil() as usize).min(entries / (m + n).max(1))
         };
@@ -287,7 +290,10 @@ impl<'s> RationalKrylov<'s> {
         let limit = self.solver.limit();
         let remedy = if limit < PROJECTION_STEPS { "raise `max_iterations`, or give λ" } else { "give λ" };
         is_cut_short.then(|| {
-            unconverged!(Some(selection.lambda), "the choice of λ did not settle in {limit} steps; {remedy}")
+            unconverged!(
+                Some(selection.lambda),
+                "the choice of λ did not converge in {limit} steps; {remedy}"
+            )
         })
     }
 

@@ -81,7 +81,9 @@ impl LanczosRun {
 
     /// (T + λI)⁻¹βe₁, and the norm of the residual that it leaves.
     fn solution(&self, lambda: f64) -> (Vec<f64>, f64) {
-        let (mut pivots, mut c, mut side) = (Vec::<f64>::new(), Vec::new(), self.betas[0]);
+        let mut pivots = Vec::<f64>::new();
+        let mut c = Vec::new();
+        let mut side = self.betas[0];
         for (k, alpha) in self.alphas.iter().enumerate() {
             let pivot = alpha + lambda - pivots.last().map_or(0.0, |last| self.betas[k].powi(2) / last);
             c.push(side / pivot);
@@ -131,7 +133,9 @@ impl Recurrence<FoldSystem<'_, '_>> for LanczosRun {
 impl<'a> FoldRuns<'a> {
     /// `None` unless A is sparse and the penalty a positive diagonal.
     pub fn new(problem: &Regression<'a>, y: Matrix<'_>, partition: &'a Partition) -> Option<Self> {
-        let (m, n, y) = (problem.a.nrows(), problem.a.ncols(), y.to_array());
+        let m = problem.a.nrows();
+        let n = problem.a.ncols();
+        let y = y.to_array();
         let room = (MAX_STORED / y.ncols().max(1)).checked_sub(2 * n * partition.folds.len())?;
         if !(problem.a.is_sparse() && problem.penalty.is_positive_diagonal() && problem.prior.is_none()) {
             return None;

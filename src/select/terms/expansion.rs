@@ -73,7 +73,8 @@ impl Expansion {
 
     /// ln det RᵀR, which has this `value`: its derivatives are tr Tₖ and tr Tₖₗ − tr TₖTₗ.
     pub fn log_determinant(&self, value: f64, moving: Option<Moving<'_>>) -> Jet {
-        let (whole, leverages) = (self.whole(moving), moving.map(|(z, w)| (row_products(z, z), w)));
+        let whole = self.whole(moving);
+        let leverages = moving.map(|(z, w)| (row_products(z, z), w));
         let of_weights =
             |k, l| leverages.as_ref().map_or(0.0, |(leverages, w)| (leverages * &w.curvatures(k, l)).sum());
         let curvature = |k, l| {

@@ -41,7 +41,8 @@ impl<'a> ColumnGroups<'a> {
         if n <= m.max(FEW_COLUMNS) || a.parts() > 1 || !terms.iter().all(Form::is_diagonal) {
             return Ok(None);
         }
-        let (mut is_free, mut groups) = (vec![true; n], Vec::new());
+        let mut is_free = vec![true; n];
+        let mut groups = Vec::new();
         for &form in terms {
             let entries = ScaledPenalty::unscaled(form, 1.0, n).diagonal().unwrap_or_default();
             let own: Vec<usize> = (0..n).filter(|&j| entries[j] != 0.0).collect();
@@ -135,12 +136,15 @@ pub(super) struct Contrasts {
 
 impl Contrasts {
     pub fn new(problem: &Regression<'_>, groups: &GroupKernels) -> Result<Self> {
-        let (rows, m) = (WeightedRows::of(problem)?, problem.a.nrows());
+        let rows = WeightedRows::of(problem)?;
+        let m = problem.a.nrows();
         let (live, roots) = rows.live(0..m);
         let roots = (Array1::from(roots) * power_of_two(rows.exponent())).insert_axis(Axis(1));
         let constant = Array2::ones((m, usize::from(problem.a.means().is_some())));
         let free = concatenate![Axis(1), constant, groups.free_columns].select(Axis(0), &live) * &roots;
-        let (p, count, sizes) = (live.len(), free.ncols(), column_norms(&free));
+        let p = live.len();
+        let count = free.ncols();
+        let sizes = column_norms(&free);
         let factored = problem.backend.triangle(concatenate![Axis(1), free, Array2::eye(p)], p, true);
         if count > p || !(0..count).all(|k| factored[(k, k)].abs() > 10.0 * RANK_THRESHOLD * sizes[k]) {
             return Err(Error::shared_null_vector());
@@ -192,7 +196,8 @@ impl Contrasts {
     /// The restricted likelihood of one target `y`, without a product of matrices.
     pub fn average_information(&self, y: ArrayView2<'_, f64>, logs: &Array1<f64>) -> Option<Jet> {
         let (inverse, log_determinant) = self.inverse_root(logs)?;
-        let (precision, count) = (upper_times_transposed(inverse.view()), y.nrows() as f64);
+        let precision = upper_times_transposed(inverse.view());
+        let count = y.nrows() as f64;
         let alpha = matmul(precision.view(), y);
         let mut pulls = Array2::zeros((y.nrows(), logs.len()).f());
         for ((kernel, log), mut pull) in self.kernels.iter().zip(logs).zip(pulls.columns_mut()) {

@@ -113,7 +113,8 @@ impl Search<'_> {
 
     /// The end at which a ρ is held by its bound.
     fn held(&self, k: usize) -> Option<Optimum> {
-        let (slope, [lower, upper]) = (self.jet.slopes(k)[0], &self.start.bounds);
+        let slope = self.jet.slopes(k)[0];
+        let [lower, upper] = &self.start.bounds;
         let below = (self.logs[k] <= lower[k] && slope >= 0.0).then_some(Optimum::LowerEnd);
         below.or((self.logs[k] >= upper[k] && slope <= 0.0).then_some(Optimum::UpperEnd))
     }
@@ -150,7 +151,8 @@ impl DescentProblem for Search<'_> {
         let pairs = Backend::Faer.eigh(hessian)?;
         let along = matmul(pairs.vectors.t(), (&slopes / &units).insert_axis(Axis(1)).view());
         // The magnitudes of the eigenvalues give a step downhill. Each direction is cut to the longest step by itself.
-        let (along, directions) = (along.column(0), &pairs.vectors / &units.insert_axis(Axis(1)));
+        let along = along.column(0);
+        let directions = &pairs.vectors / &units.insert_axis(Axis(1));
         let cut = Zip::from(along).and(&pairs.values).and(directions.columns()).map_collect(
             |slope, value, direction| {
                 (slope.abs() / value.abs().max(FLAT.sqrt()))
@@ -190,7 +192,8 @@ impl DescentProblem for Search<'_> {
         }
         let plain = &self.step * share;
         let step = (&plain * &self.boosts).mapv(|step| step.clamp(-LONGEST_STEP, LONGEST_STEP));
-        let (logs, promise) = (self.start.clamped(&self.logs + &step), -self.slopes().dot(&plain) / 2.0);
+        let logs = self.start.clamped(&self.logs + &step);
+        let promise = -self.slopes().dot(&plain) / 2.0;
         if max_abs(&(&logs - &self.logs)) <= FLAT.sqrt() {
             return Ok(None);
         }
@@ -243,7 +246,8 @@ impl TermSearch<'_> {
     }
 
     fn descend(&self, score: Score<'_>, start: &Start) -> Result<TermMinimum> {
-        let (logs, count) = (start.across_spans(score), start.logs.len());
+        let logs = start.across_spans(score);
+        let count = start.logs.len();
         let jet = score(&logs, true)?;
         if jet.value() == f64::NEG_INFINITY {
             return Ok((logs.iter().map(|&log| (log, Optimum::Flat)).collect(), f64::NEG_INFINITY));
@@ -251,7 +255,8 @@ impl TermSearch<'_> {
         if !jet.is_finite() {
             return Err(no_finite_score());
         }
-        let (step, boosts) = (Array1::zeros(count), Array1::ones(count));
+        let step = Array1::zeros(count);
+        let boosts = Array1::ones(count);
         let mut search = Search {
             score,
             start,

@@ -224,8 +224,8 @@ impl TermRoots {
             matmul(whitened.t(), whitened.view())
         };
         let parts = weighted.iter().filter(|_| has_derivatives).map(part).collect();
-        let (targets, squares) =
-            (both.slice(s![..n, n..]).to_owned(), norm(&both.slice(s![n.., n..])).powi(2));
+        let targets = both.slice(s![..n, n..]).to_owned();
+        let squares = norm(&both.slice(s![n.., n..])).powi(2);
         Some(Stack { triangle, inverse, targets, squares, expansion: Expansion { parts, sign: 1.0 } })
     }
 }

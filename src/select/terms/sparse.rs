@@ -55,7 +55,7 @@ pub(crate) fn check_reach(
         let above = found.0.iter().enumerate().map(|(j, log)| log.0 + f64::from(j == k)).collect();
         if score(&above)?.value() > found.1 + LEVEL_SLOPE {
             return Err(ill_conditioned!(
-                "penalised term {k} fits `y` so closely that its λ is below the reach of a sparse factor; leave that term unpenalised"
+                "penalised term {k} fits `y` so closely that its λ is too small for a sparse Cholesky factor; leave that term unpenalised"
             ));
         }
     }
@@ -82,7 +82,8 @@ pub(super) fn select_on_factors(
 }
 
 fn select(evaluator: &FactorEvaluator<'_>, criterion: &Criterion) -> Result<Selection> {
-    let (rule, formula) = (TermRule::of(criterion)?, criterion.resolved(Goal::Smoothness)?.rule);
+    let rule = TermRule::of(criterion)?;
+    let formula = criterion.resolved(Goal::Smoothness)?.rule;
     let dimensions @ Dimensions { observations, parts, .. } = evaluator.dimensions;
     let count = if rule == TermRule::Reml { evaluator.contrasts()? } else { observations as f64 };
     let value = |logs: &Array1<f64>| {

@@ -59,7 +59,9 @@ struct Surface {
 
 impl Surface {
     fn primal(problem: Regression<'_>, y: &Targets<'_>, terms: &[Form<'_>], rule: TermRule) -> Result<Self> {
-        let (shape, m, n) = (Dimensions::of(&problem), problem.a.nrows(), problem.a.ncols());
+        let shape = Dimensions::of(&problem);
+        let m = problem.a.nrows();
+        let n = problem.a.ncols();
         check_size(n, if rule == TermRule::LeaveOneOut { m } else { 0 }, terms.len())?;
         check::dense_size("a", &problem.a)?;
         let (design, rhs) = Design::new(Regression { prior: None, ..problem }, false, Some(y))?;
@@ -78,10 +80,9 @@ impl Surface {
             }
             _ => ScoredRows { matrix: root.matrix.clone(), targets: targets.clone(), room: Array1::zeros(0) },
         };
-        let (free_determinant, contrasts) = (
-            roots.free_determinant(root.matrix.view())?,
-            shape.observations.saturating_sub(usize::from(shape.has_intercept) + roots.null_space.ncols()),
-        );
+        let free_determinant = roots.free_determinant(root.matrix.view())?;
+        let contrasts =
+            shape.observations.saturating_sub(usize::from(shape.has_intercept) + roots.null_space.ncols());
         Ok(Self {
             rule,
             exponent: 2 * root.exponent,
@@ -96,7 +97,8 @@ impl Surface {
     }
 
     fn dual(problem: Regression<'_>, y: &Targets<'_>, groups: &GroupKernels, rule: TermRule) -> Result<Self> {
-        let (contrasts, weighted) = (Contrasts::new(&problem, groups)?, WeightedRows::of(&problem)?);
+        let contrasts = Contrasts::new(&problem, groups)?;
+        let weighted = WeightedRows::of(&problem)?;
         let exponents = norm_exponents(weighted.log_norms(&y.values));
         let targets = matmul(
             contrasts.basis.view(),
@@ -107,7 +109,8 @@ impl Surface {
             targets: Array2::zeros((0, exponents.len())),
             room: Array1::zeros(0),
         };
-        let (shape, rest) = (Dimensions::of(&problem), Array1::zeros(exponents.len()));
+        let shape = Dimensions::of(&problem);
+        let rest = Array1::zeros(exponents.len());
         Ok(Self {
             rule,
             contrasts: targets.nrows(),
@@ -137,10 +140,8 @@ impl Surface {
     /// The rows that the criterion counts, times the logarithm of its score.
     fn at(&self, columns: &Range<usize>, logs: &Array1<f64>, has_derivatives: bool) -> Option<Jet> {
         let factors = self.pooled(columns).1;
-        let (y, rest) = (
-            &self.targets.slice(s![.., columns.clone()]) * &factors,
-            norm(&(&self.rest.slice(s![columns.clone()]) * &factors)).powi(2),
-        );
+        let y = &self.targets.slice(s![.., columns.clone()]) * &factors;
+        let rest = norm(&(&self.rest.slice(s![columns.clone()]) * &factors)).powi(2);
         let reml = |objective, determinant| {
             let contrasts = self.contrasts as f64;
             Some(log_reml::<Jet>(objective, determinant, contrasts).scaled(contrasts))
@@ -174,8 +175,9 @@ impl Surface {
             }
         };
         let z = &matmul(self.rows.matrix.view(), inverse.view());
-        let (m, is_dual, diagonal) =
-            (self.shape.observations as f64, matches!(self.side, Side::Dual(_)), expansion.diagonal(z, None));
+        let m = self.shape.observations as f64;
+        let is_dual = matches!(self.side, Side::Dual(_));
+        let diagonal = expansion.diagonal(z, None);
         let residuals = |k: usize| match expansion.fitted(z, b.column(k), None) {
             residuals if is_dual => residuals,
             fitted => {
@@ -258,7 +260,8 @@ pub(crate) fn select_terms(
     criterion: &Criterion,
     per_target: bool,
 ) -> Result<TermChoices> {
-    let (rule, count) = (TermRule::of(criterion)?, y.values.ncols());
+    let rule = TermRule::of(criterion)?;
+    let count = y.values.ncols();
     let moved = rounded_prior_residual(&problem, y.values)?;
     let y = &Targets::unchecked(moved.as_ref().map_or(y.values, |moved| Matrix::vectors(moved.view())));
     let each = per_target && count != 1;
