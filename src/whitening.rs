@@ -1,5 +1,5 @@
-//! Generalised least squares as ordinary least squares (Aitken 1935): if the noise has the covariance σ²RᵀR, then
-//! that of R⁻ᵀy is white, and R⁻ᵀA is its matrix.
+//! Reduces generalised least squares to ordinary least squares (Aitken 1935). If the noise in y has the covariance
+//! σ²RᵀR, then the problem with R⁻ᵀA and R⁻ᵀy has white noise.
 
 use std::sync::Arc;
 
@@ -12,10 +12,10 @@ use crate::numeric::threads::Workspaces;
 use crate::prelude::*;
 use crate::system::Product;
 
-/// The map that makes correlated noise white. Apply it to both A and y. The
-/// [`Posterior`](crate::Posterior), and every criterion but the expected error, take correlated noise for signal.
+/// The linear map that makes correlated noise white. Apply it to both A and y. Without it, the
+/// [`Posterior`](crate::Posterior) and every criterion except the expected error mistake correlated noise for signal.
 ///
-/// Weights go into the covariance, not onto the whitened rows.
+/// If the rows have weights, include them in the covariance. Do not apply them to the whitened rows.
 ///
 /// # Example: noise that drifts
 ///
@@ -54,13 +54,13 @@ pub struct Whitening(Correlation);
 #[derive(Clone, Debug)]
 enum Correlation {
     Autoregressive(f64),
-    /// R.
+    /// The upper triangular R with RᵀR equal to the covariance.
     Triangle(Array2<f64>),
 }
 
 impl Whitening {
-    /// For noise whose rows i and j have the correlation `rho`^|i − j|, in any number. The whitened noise has the
-    /// same σ.
+    /// Makes the map for first-order autoregressive noise, whose rows i and j have the correlation `rho`^|i − j|. It
+    /// applies to any number of rows, and leaves the standard deviation of the noise unchanged.
     ///
     /// See [the example](Self#example-noise-that-drifts).
     ///
@@ -77,13 +77,14 @@ impl Whitening {
         ))
     }
 
-    /// For noise with the real covariance σ²·`covariance`. The whitened noise has the standard deviation σ.
+    /// Makes the map for noise with the real covariance σ²·`covariance`. The whitened noise has the standard deviation
+    /// σ.
     ///
     /// See [the example](Self#example-a-given-covariance-and-a-matrix-that-stays-as-it-is).
     ///
     /// # Errors
     ///
-    /// Unless it is square, finite, symmetric and positive definite, and of order 20,000 at most.
+    /// Unless `covariance` is square, finite, symmetric and positive definite, and has an order of at most 20,000.
     pub fn covariance<'c, T: Scalar<Real = T>>(covariance: impl Into<Operand<'c, T>>) -> Result<Self> {
         Self::of_covariance(covariance.into().stored("covariance")?)
     }
@@ -96,7 +97,8 @@ impl Whitening {
         check::symmetrize("covariance", &mut entries, &matrix, "pass the covariance, not a factor of it")?;
         let variances = entries.diag().to_owned();
         let noise = eigenvalue_rounding(entries.nrows(), matrix.epsilon());
-        // A pivot is the variance of a row given those before it. One that is only rounding would magnify rounding.
+        // A squared pivot is the variance of a row given those before it. One at the level of rounding would magnify
+        // rounding errors.
         let factored = Backend::Faer.cholesky(entries).and_then(|triangle| {
             let lost = (0..variances.len()).find(|&i| triangle[(i, i)].powi(2) <= noise * variances[i]);
             lost.map_or(Ok(Self(Correlation::Triangle(triangle))), Err)
@@ -117,7 +119,7 @@ impl Whitening {
         }
     }
 
-    /// Multiplies by R⁻ᵀ, or by its transpose. Each row of the caller's is `parts` of `columns`.
+    /// Multiplies by R⁻ᵀ, or by its transpose. Each of the caller's rows is `parts` consecutive rows of `columns`.
     fn whiten(&self, mut columns: ArrayViewMut2<'_, f64>, parts: usize, is_transposed: bool) {
         for part in (0..parts).take(columns.nrows()) {
             let mut rows = columns.slice_mut(s![part..;parts, ..]);
@@ -141,13 +143,13 @@ impl Whitening {
         }
     }
 
-    /// The whitened copy of a vector or a dense matrix: y or A.
+    /// Returns a whitened copy of the vector y or the dense matrix A.
     ///
     /// See [the example](Self#example-noise-that-drifts).
     ///
     /// # Errors
     ///
-    /// If `data` is not finite, or its rows are not those of the covariance.
+    /// If `data` is not finite, or its number of rows differs from the order of the covariance.
     pub fn apply<T: Scalar, D: Dimension>(&self, data: &ArrayRef<T, D>) -> Result<Array<T, D>> {
         let axes = || invalid!("data", "has {} axes; pass a vector or a matrix", data.ndim());
         let columns = Matrix::vectors(as_columns(data).map_err(|_| axes())?);
@@ -160,7 +162,7 @@ impl Whitening {
         typed_array(white.view(), data.ndim(), "the whitened data")
     }
 
-    /// The whitened A as an operator, for one that is sparse, an operator itself, or too large to copy.
+    /// Returns the whitened A as an operator. Use this if A is sparse, is an operator, or is too large to copy.
     ///
     /// See [the example](Self#example-a-given-covariance-and-a-matrix-that-stays-as-it-is).
     ///

@@ -1,7 +1,7 @@
 //! BiCGSTAB (van der Vorst 1992) as the inverse of a sparse unsymmetric matrix H, preconditioned by its diagonal.
 //!
-//! Each solve ends at a true residual of at most η·‖b‖. It is then exact for a matrix within η·‖H‖ of H, as a factor's solve is
-//! within its rounding, and so it is refined and checked as a factor is.
+//! Each solve ends with a true residual of at most η·‖b‖. It is then exact for a matrix within η·‖H‖ of H. That is a
+//! backward error like that of a factorisation, so the result is refined and checked in the same way.
 
 use super::driver::{KrylovRun, Recurrence, is_too_slow};
 use crate::backend::Inverse;
@@ -11,28 +11,30 @@ use crate::numeric::threads::{ENTRY_COST, Workspaces};
 use crate::prelude::*;
 use crate::system::{combine, length, normalize};
 
-/// η. One step of refinement then suffices, and rounding lets a run reach it up to κ(H) = 10⁵.
+/// The relative residual η. One step of refinement then suffices, and a run can reach it up to κ(H) = 10⁵.
 const RESIDUAL_GOAL: f64 = 1e-10;
-/// The products of a solve for each step of one run. A step takes two, and there are four runs: two probes, the answer and its
-/// correction.
+/// The products in a whole solve, for each step of one run. A step takes two products, and there are four runs: two
+/// probes, the solution and its correction.
 const PRODUCTS_PER_STEP: usize = 8;
-/// A run is judged by its pace after its limit over this. Convection stalls it at first.
+/// The rate of convergence is judged only after the limit on the steps divided by this, because convection makes a run
+/// stagnate at first.
 const VERDICT_DIVISOR: usize = 4;
-/// The residual by recurrence drifts from the true one, from which a run begins again this often.
+/// The updated residual drifts from the true one, so a run restarts from the true residual up to this many times.
 const MAX_RESTARTS: usize = 3;
 
 pub(crate) struct BicgstabInverse {
     entries: Csr,
     /// The reciprocals of the diagonal.
     jacobi: Vec<f64>,
-    /// H and Hᵀ, each times diag(`jacobi`). Runs that go side by side need one each.
+    /// H and Hᵀ, each times diag(`jacobi`). Parallel runs need separate copies.
     preconditioned: [Workspaces<Matvec<'static>>; 2],
     /// The most steps for one solve.
     limit: usize,
 }
 
 impl BicgstabInverse {
-    /// For a whole solve of at most so many `products`. `None` if the diagonal has a zero.
+    /// Makes an inverse that spends at most `products` products on a whole solve. Returns `None` if the diagonal has a
+    /// zero.
     pub fn new(entries: Csr, products: usize) -> Option<Self> {
         let reciprocal = |entry: f64| entry.is_normal().then(|| entry.recip());
         let jacobi = entries.diagonal_entries().into_iter().map(reciprocal).collect::<Option<_>>()?;
@@ -40,7 +42,7 @@ impl BicgstabInverse {
         Some(Self { entries, jacobi, preconditioned, limit: products / PRODUCTS_PER_STEP })
     }
 
-    /// η·‖H‖, where ‖H‖² is at most the largest sum of magnitudes in a row times the largest in a column.
+    /// Returns a bound on η·‖H‖, using ‖H‖₂² ≤ ‖H‖₁·‖H‖∞.
     pub fn backward_error(&self) -> f64 {
         let [mut rows, mut columns] = [(); 2].map(|()| Array1::zeros(self.jacobi.len()));
         self.entries.for_each_entry(|i, j, value| {
@@ -50,7 +52,7 @@ impl BicgstabInverse {
         RESIDUAL_GOAL * (max_abs(&rows) * max_abs(&columns)).sqrt()
     }
 
-    /// Gives NaN where a run fails, which refinement takes for a failure.
+    /// Solves for each column in place. A column whose run fails becomes NaN, which refinement reports as a failure.
     fn solve(&self, vectors: &mut Array2<f64>, is_transposed: bool) {
         let precondition = || {
             let mut matrix = if is_transposed { self.entries.transposed() } else { self.entries.clone() };
@@ -76,7 +78,7 @@ impl BicgstabInverse {
         }
     }
 
-    /// For a `side` of length 1 or 0.
+    /// Solves for a right-hand `side` of norm 1 or 0.
     fn run(&self, matrix: &mut Matvec<'_>, side: &[f64]) -> Option<Vec<f64>> {
         let mut z = vec![0.0; side.len()];
         let mut residual = side.to_vec();
@@ -118,9 +120,10 @@ impl Inverse for BicgstabInverse {
 
 struct BicgstabRecurrence {
     residual: Vec<f64>,
-    /// The start of the Krylov space of Hᵀ. The usual one, the first residual, breaks down on some structured problems.
+    /// The shadow residual. It has a random part, because the usual choice, the first residual, breaks down on some
+    /// structured problems.
     shadow: Vec<f64>,
-    /// The product of those two.
+    /// The inner product of the shadow and the residual.
     rho: f64,
     direction: Vec<f64>,
     direction_image: Vec<f64>,
@@ -138,7 +141,7 @@ impl BicgstabRecurrence {
 }
 
 impl Recurrence<Matvec<'_>> for BicgstabRecurrence {
-    /// A step of biconjugate gradients, and then one that minimises the residual.
+    /// Takes a step of biconjugate gradients, followed by one that minimises the residual.
     fn step(&mut self, matrix: &mut Matvec<'_>, x: &mut [f64]) -> Result<f64> {
         matrix.multiply(false, &self.direction, &mut self.direction_image);
         let alpha = self.rho / dot(&self.shadow, &self.direction_image);

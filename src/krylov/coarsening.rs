@@ -1,4 +1,5 @@
-//! From one level of multigrid to the next: its shape, the transfers between the two, and the points of positive weight.
+//! The step from one multigrid level to the next: the coarser shape, the transfer operators, and the points of positive
+//! weight.
 
 use crate::matrix::{Csr, GridShape, grid_points};
 use crate::penalty::Grid;
@@ -7,16 +8,19 @@ use crate::system::GridMatrix;
 
 /// A level of at most this many points is factored.
 const COARSEST_POINTS: usize = 300;
-/// An axis is coarsened only if its coupling is at least this share of the strongest, since smoothing acts along those alone.
+/// An axis is coarsened only if its coupling is at least this share of the strongest, because the smoother damps errors
+/// only along strongly coupled axes.
 const STRONG_COUPLING: f64 = 0.4;
-/// The coupling across an axis that is too thin to halve may grow to this many times the others. Beyond that, smoothing fails.
+/// The coupling along an axis that is too short to halve may be this many times that of the others. Beyond that the
+/// smoother fails.
 const THIN_COUPLING: f64 = 16.0;
-/// With fewer cells than this for each point, neighbouring points hold the slope between them, and a diagonal of weights serves.
+/// With fewer cells than this for each point, neighbouring points fix the slope between them, so a diagonal matrix of
+/// weights is adequate.
 pub(super) const CELLS_PER_PIN: usize = 2;
-/// Points that one thread takes at a time.
+/// The number of points that one thread takes at a time.
 const BLOCK: usize = 1 << 13;
 
-/// `None` if this level is the coarsest.
+/// Returns the shape of the next level, or `None` if this level is the coarsest.
 pub(super) fn coarser_shape(matrix: &GridMatrix) -> Option<GridShape> {
     let Grid { shape, couplings, .. } = matrix.grid;
     // A slope across an axis needs two cells.
@@ -28,8 +32,8 @@ pub(super) fn coarser_shape(matrix: &GridMatrix) -> Option<GridShape> {
         .then(|| [0, 1, 2].map(|axis| if is_halved(axis) { shape[axis].div_ceil(2) } else { shape[axis] }))
 }
 
-/// The shares of linear interpolation at a `place` among so many `cells`. Beyond the outermost it goes on straight if it
-/// `extrapolates`, or else level.
+/// Returns the weights of linear interpolation at a `place` on an axis of `cells` cells. Beyond the outermost cells it
+/// extrapolates linearly if `extrapolates`, and otherwise by a constant.
 fn linear_shares(place: f64, cells: usize, extrapolates: bool) -> impl Iterator<Item = (usize, f64)> {
     let place = if extrapolates && cells > 1 { place } else { place.clamp(0.0, (cells - 1) as f64) };
     let left = (place as usize).min(cells.saturating_sub(2));
@@ -38,7 +42,7 @@ fn linear_shares(place: f64, cells: usize, extrapolates: bool) -> impl Iterator<
         .filter(|share| share.1 != 0.0)
 }
 
-/// Along one axis, from the centres of cells of twice the size.
+/// Returns the interpolation along one axis, from the centres of cells of twice the size.
 pub(super) fn interpolation(fine: usize, coarse: usize, extrapolates: bool) -> Csr {
     let place = |i: usize| if fine == coarse { i as f64 } else { i as f64 / 2.0 - 0.25 };
     Csr::collect((fine, coarse), |visit| {
@@ -68,16 +72,18 @@ pub(super) fn add_transfer([deep, down, across]: &[Csr; 3], x: &[f64], out: &mut
     });
 }
 
-/// A lone point under a thin plate, which is free to tilt about it. Spread over the diagonal of a coarse level, its weight would
-/// clamp the plate, and the steps would be three times as many. So it adds w·ppᵀ there, where p interpolates its place.
+/// An isolated point under a thin-plate penalty, about which the surface is free to tilt.
+///
+/// Spreading its weight over the diagonal of a coarse level would also fix the slope, and would triple the number of
+/// steps. So it adds w·ppᵀ to the coarse matrix instead, where p interpolates at its position.
 pub(super) struct Pin {
-    /// In cells of the present level.
+    /// Its position, in cells of the current level.
     pub place: [f64; 3],
     pub weight: f64,
 }
 
 impl Pin {
-    /// None at order 1, or where the points are dense.
+    /// Returns the isolated points. There are none under first differences, or if the points are dense.
     pub fn of(matrix: &GridMatrix) -> Vec<Self> {
         let live = || matrix.weights.iter().enumerate().filter(|point| *point.1 > 0.0);
         let [_, rows, columns] = matrix.grid.shape;
@@ -93,7 +99,7 @@ impl Pin {
         }
     }
 
-    /// The entries of p.
+    /// Returns the entries of p.
     pub fn shares(&self, shape: GridShape, extrapolates: bool) -> impl Iterator<Item = (usize, f64)> {
         let along = move |axis: usize, (cell, share): (usize, f64)| {
             linear_shares(self.place[axis], shape[axis], extrapolates)
@@ -102,7 +108,7 @@ impl Pin {
         along(0, (0, 1.0)).flat_map(move |layer| along(1, layer)).flat_map(move |row| along(2, row))
     }
 
-    /// Those of w·ppᵀ.
+    /// Returns the entries of w·ppᵀ.
     pub fn entries(&self, shape: GridShape) -> impl Iterator<Item = (usize, usize, f64)> {
         let row = move |(i, outer): (usize, f64)| {
             self.shares(shape, true).map(move |(j, inner)| (i, j, self.weight * (outer * inner)))

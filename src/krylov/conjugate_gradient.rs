@@ -12,9 +12,9 @@ use crate::system::{OperatorSystem, System, combine, inner_product, normalize};
 
 /// Solves a Hermitian positive definite A + λL from products alone, in about √κ steps for each digit.
 ///
-/// A matrix that turns out to be indefinite is an error: [`Minres`](crate::Minres) takes those. For least
-/// squares it runs on the normal equations, which is less accurate than [`Lsmr`](crate::Lsmr) but takes
-/// every penalty.
+/// If the matrix turns out to be indefinite, the solve fails; use [`Minres`](crate::Minres) for such matrices. For
+/// least squares it runs on the normal equations, which is less accurate than [`Lsmr`](crate::Lsmr) but accepts every
+/// penalty.
 ///
 /// Reference: Hestenes and Stiefel, *Methods of conjugate gradients for solving linear systems* (1952).
 ///
@@ -36,7 +36,7 @@ pub struct ConjugateGradient<'a> {
 }
 
 impl<'a> ConjugateGradient<'a> {
-    /// The solver.
+    /// Makes the solver with the default options.
     ///
     /// See [the example](Self#example-precondition-by-the-diagonal).
     pub fn new() -> Self {
@@ -69,7 +69,7 @@ pub(super) struct CgRecurrence {
     pub residual: Vec<f64>,
     pub direction: Vec<f64>,
     image: Vec<f64>,
-    /// The norm of the residual. `direction` is kept divided by it, so that its entries stay near 1.
+    /// The preconditioned norm of the residual. `direction` is stored divided by it, so that its entries stay near 1.
     pub size: f64,
 }
 
@@ -79,20 +79,21 @@ impl CgRecurrence {
         Self { residual, direction, image, size: 0.0 }
     }
 
-    /// Begins from `residual`, and returns its norm.
+    /// Starts from `residual`, and returns its preconditioned norm.
     pub fn begin(&mut self, matrix: &mut dyn System) -> Result<f64> {
         self.size = matrix.precondition_definite(&self.residual, &mut self.direction)?;
         normalize(&mut self.direction, self.size);
         Ok(self.size)
     }
 
-    /// dᵀHd for the direction d, whose product with the residual is `size`.
+    /// Returns dᵀHd for the direction d, whose inner product with the residual is `size`.
     pub fn curvature(&mut self, matrix: &mut dyn System) -> Result<f64> {
         matrix.times(&self.direction, &mut self.image)?;
         Ok(inner_product(&mut self.image, &self.direction))
     }
 
-    /// Steps along the direction, whose `curvature` has just been found, and returns the norm of the new residual.
+    /// Steps along the direction, whose `curvature` must just have been computed, and returns the norm of the new
+    /// residual.
     pub fn step_with(&mut self, curvature: f64, matrix: &mut dyn System, x: &mut [f64]) -> Result<f64> {
         combine(1.0, x, self.size / curvature, &self.direction);
         combine(1.0, &mut self.residual, -self.size / curvature, &self.image);

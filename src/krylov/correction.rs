@@ -1,8 +1,8 @@
-//! Corrections δ with Hδ ≈ r by conjugate gradients, and what their residuals say about the answer.
+//! Corrections δ with Hδ ≈ r from conjugate gradients, with bounds on the error of the solution.
 //!
-//! If H ⪰ G for a diagonal G, the error e of δ has eᵀHe = rᵀH⁻¹r ≤ rᵀG⁻¹r, where r is what is left of the residual. A
-//! positive diagonal penalty is such a G, and so is the margin of a dominant diagonal. Otherwise a run towards a known
-//! answer measures one.
+//! If H ⪰ G for a diagonal G, the error e of δ satisfies eᵀHe = rᵀH⁻¹r ≤ rᵀG⁻¹r, where r is the remaining residual. A
+//! positive diagonal penalty is such a G, and so is the margin of diagonal dominance. Otherwise G is estimated from a
+//! run on a problem with a known solution.
 
 use super::conjugate_gradient::CgRecurrence;
 use super::driver::{KrylovRun, is_too_slow};
@@ -12,18 +12,19 @@ use crate::prelude::*;
 use crate::refine::{Correction, Refinement, entry_error, iterate};
 use crate::system::{Equations, Evaluation, StoredSystem, scale};
 
-/// A run aims this far below the tolerance, which leaves room for its rounding.
+/// A run aims at this share of the tolerance, which leaves room for its rounding errors.
 pub(super) const AIM: f64 = 0.8;
-/// Where G is below this share of the diagonal of H, rounding keeps a correction from showing any gain.
+/// If G is below this share of the diagonal of H, rounding errors hide the progress of a correction.
 const LEAST_EIGENVALUE: f64 = 1e-11;
-/// A residual by recurrence that has fallen by this is below the true one.
+/// An updated residual that has decreased by this factor is smaller than the true residual.
 const DEEPEST_FALL: f64 = 1e-15;
-/// The error's Rayleigh quotient comes within this of the least eigenvalue while a run works on its direction.
+/// The Rayleigh quotient of the error comes within this factor of the least eigenvalue while a run removes that
+/// eigenvector.
 const PROBE_MARGIN: f64 = 10.0;
-/// The pace of a run says little before this many steps, or before its limit over the divisor.
+/// The rate of convergence is judged only after this many steps, and after the limit divided by [`VERDICT_DIVISOR`].
 const EARLIEST_VERDICT: usize = 25;
 const VERDICT_DIVISOR: usize = 32;
-/// The bound costs two passes over the vectors. Until it nears its goal, it is found only after this many steps.
+/// The bound costs two passes over the vectors, so it is computed only at this interval until it is near its goal.
 const STEPS_BETWEEN_BOUNDS: usize = 8;
 
 pub(super) struct Corrector<S> {
@@ -31,11 +32,11 @@ pub(super) struct Corrector<S> {
     recurrence: CgRecurrence,
     /// The error of the answer is at most ‖`gains` ∘ r‖.
     gains: Vec<f64>,
-    /// The largest of them.
+    /// The largest of the gains.
     amplification: f64,
-    /// The rounding of a product, for each unit of the terms that are each about a column.
+    /// The rounding error of a product with v is at most this times ‖v‖₁.
     rounding: f64,
-    /// The most steps for one correction, and those that all have taken.
+    /// The limit on the steps of one correction. `steps` counts those of all corrections.
     limit: usize,
     pub steps: usize,
 }
@@ -51,20 +52,22 @@ pub(super) fn weighted_norm(weights: &[f64], values: &[f64]) -> f64 {
     sums.iter().sum::<f64>().sqrt()
 }
 
-/// The system's own G, if it is far enough from singular to bound the error.
+/// Returns the system's own G, if it is far enough from singular to bound the error.
 pub(super) fn clear_lower_bound(system: &impl StoredSystem) -> Option<&[f64]> {
     let is_clear = |(entry, factor): (&f64, &f64)| entry * factor >= LEAST_EIGENVALUE;
     system.lower_bound().filter(|entries| entries.iter().zip(system.jacobi()).all(is_clear))
 }
 
-/// [`is_too_slow`], once a run has taken enough steps to show its pace.
+/// Applies [`is_too_slow`] once a run has taken enough steps to show its rate of convergence.
 fn is_hopeless(steps: usize, fallen: f64, to_fall: f64, limit: usize) -> bool {
     steps >= EARLIEST_VERDICT.max(limit / VERDICT_DIVISOR) && is_too_slow(steps, fallen, to_fall, limit)
 }
 
 impl<S: StoredSystem> Corrector<S> {
-    /// `None` if H is singular, or too nearly so for runs of `limit` steps. The terms of a product are up to `term_size` times
-    /// its entries. From the roots of G⁻¹, `sensitivity` gives the most that the answer errs by for eᵀHe = 1.
+    /// Returns `None` if H is singular, or too ill conditioned for runs of `limit` steps.
+    ///
+    /// The terms in a product are at most `term_size` times the entries of H. Given the diagonal of G^−½, `sensitivity`
+    /// returns the largest error of the solution for eᵀHe = 1.
     pub fn new(system: S, limit: usize, term_size: f64, sensitivity: impl Fn(&[f64]) -> f64) -> Option<Self> {
         let order = system.jacobi().len();
         let known_roots = clear_lower_bound(&system).map(|entries| aview1(entries).sqrt().recip());
@@ -91,7 +94,8 @@ impl<S: StoredSystem> Corrector<S> {
         if self.system.is_threaded() { threads::in_pool(|| job(self)) } else { job(self) }
     }
 
-    /// About that of H with a unit diagonal. The run solves He = 0 from a random start, so e is its error.
+    /// Estimates the least eigenvalue of H scaled to a unit diagonal. The run solves He = 0 from a random start, so the
+    /// iterate e is its own error.
     fn least_eigenvalue(&mut self) -> Option<f64> {
         let sizes: Vec<f64> = self.system.jacobi().iter().map(|factor| factor.sqrt().recip()).collect();
         let mut e: Vec<f64> =
@@ -102,7 +106,7 @@ impl<S: StoredSystem> Corrector<S> {
         let first = self.recurrence.begin(&mut self.system).ok()?;
         let mut least = 1.0_f64;
         let mut error = start;
-        // The solve needs its steps too.
+        // Half of the steps are left for the solve itself.
         let limit = self.limit / 2;
         let outcome =
             KrylovRun::new(&mut self.system, &mut self.recurrence, &mut e, first).drive(limit, |run| {
@@ -117,9 +121,11 @@ impl<S: StoredSystem> Corrector<S> {
         (outcome.is_ok() && error <= SURVEY_GOAL).then_some(least)
     }
 
-    /// Improves `delta`, which leaves this `residual`, until the error of the answer is within `goal(δ, r)` or rounding
-    /// ends the run. Returns a bound on that error, or `None` if the run is too slow or breaks down. The bound allows for the
-    /// rounding of the products, and of the `side_terms` that made up the residual.
+    /// Improves `delta`, whose residual is `residual`, until the error of the solution is at most `goal(δ, r)` or the
+    /// residual reaches the level of rounding.
+    ///
+    /// Returns a bound on that error, or `None` if the run is too slow or breaks down. The bound includes the rounding
+    /// of the products, and that of the right-hand side, whose terms have the size `side_terms`.
     pub fn correct(
         &mut self,
         residual: Vec<f64>,
@@ -130,7 +136,7 @@ impl<S: StoredSystem> Corrector<S> {
         self.recurrence.residual = residual;
         let first = self.recurrence.begin(&mut self.system).ok()?;
         let mut least = first;
-        // The size of the residual at which the bound is next worth finding.
+        // The bound is computed again once the residual is below this.
         let mut near = f64::INFINITY;
         let mut reached = None;
         let mut run = KrylovRun::new(&mut self.system, &mut self.recurrence, delta, first);
@@ -144,7 +150,7 @@ impl<S: StoredSystem> Corrector<S> {
             let shortfall = bound / goal(run.x, &run.recurrence.residual);
             reached = (shortfall <= 1.0 || is_at_rounding).then_some(bound);
             near = if shortfall.is_finite() { 2.0 * run.residual / shortfall } else { f64::INFINITY };
-            // Conjugate gradients gather pace as they go, so they get twice the limit in this forecast.
+            // Conjugate gradients converge superlinearly, so this forecast allows twice the limit.
             let to_fall = shortfall.min(least / (DEEPEST_FALL * first));
             Ok(reached.is_some()
                 || !bound.is_finite()
@@ -156,7 +162,7 @@ impl<S: StoredSystem> Corrector<S> {
         Some(outcome.ok().and(reached)? + drift)
     }
 
-    /// Refines `u` with these corrections. Returns the errors of the columns too.
+    /// Refines `u` with these corrections. Also returns the error of each column.
     pub fn refine(
         &mut self,
         equations: &dyn Equations,
@@ -185,7 +191,7 @@ impl<S: StoredSystem> Corrector<S> {
         let terms = self.amplification * evaluation.residual_terms[k]
             + evaluation.answer_terms.as_ref().map_or(0.0, |terms| terms[k]);
         let noise = precision.roundoff() * terms;
-        // The norm is that before the step, and so within `size` of the exact answer's.
+        // `answer` is the norm before the step, so it is within `size` of the norm of the exact solution.
         let [remainder, error] = [left, left + noise].map(|error| relative_error(error, answer - size));
         Some(Correction {
             size,

@@ -1,4 +1,5 @@
-//! The one loop of every Krylov method. It takes a system with its preconditioner, a recurrence and a stopping rule.
+//! The loop that every Krylov method shares. It takes a system with its preconditioner, a recurrence and a stopping
+//! rule.
 
 use crate::prelude::*;
 use crate::solution::Method;
@@ -6,7 +7,8 @@ use crate::system::OperatorSystem;
 
 /// A method's state between steps. Its residual is b − Hx, in the norm of the preconditioner.
 pub(crate) trait Recurrence<S: ?Sized>: Send {
-    /// Improves `x`, and returns the residual by recurrence, which rounding lets fall too far.
+    /// Improves `x`, and returns the norm of the updated residual. Because of rounding, that can be far below the true
+    /// residual.
     fn step(&mut self, system: &mut S, x: &mut [f64]) -> Result<f64>;
 
     /// Whether more steps could only fit rounding errors. `first` is the residual at the start.
@@ -25,7 +27,7 @@ pub(crate) struct KrylovRun<'r, S: ?Sized, R: ?Sized> {
 }
 
 impl<'r, S: ?Sized, R: Recurrence<S> + ?Sized> KrylovRun<'r, S, R> {
-    /// For a `recurrence` that has begun at `x`, and found this `residual`.
+    /// `recurrence` must have been started at `x`, where the norm of its residual is `residual`.
     pub fn new(system: &'r mut S, recurrence: &'r mut R, x: &'r mut [f64], residual: f64) -> Self {
         Self { system, recurrence, x, first_residual: residual, residual, steps: 0 }
     }
@@ -34,8 +36,8 @@ impl<'r, S: ?Sized, R: Recurrence<S> + ?Sized> KrylovRun<'r, S, R> {
         self.recurrence.is_exhausted(self.residual, self.first_residual)
     }
 
-    /// Takes steps until the rule `stops`, the recurrence is exhausted, or there have been `limit` of them. The rule is asked at
-    /// the start and after each step. Returns whether it stopped the run.
+    /// Takes steps until `stops` returns true, the recurrence is exhausted, or `limit` steps have been taken. `stops`
+    /// is called at the start and after each step. Returns whether it ended the run.
     pub fn drive(&mut self, limit: usize, mut stops: impl FnMut(&mut Self) -> Result<bool>) -> Result<bool> {
         while !stops(self)? {
             if self.steps >= limit || self.is_exhausted() {
@@ -48,18 +50,19 @@ impl<'r, S: ?Sized, R: Recurrence<S> + ?Sized> KrylovRun<'r, S, R> {
     }
 }
 
-/// Whether a run that has `fallen` by one factor in so many `steps` would, at that pace, need more than `limit` to
-/// fall by another.
+/// Whether a run whose residual has decreased by the factor `fallen` in `steps` steps would, at the same rate, need
+/// more than `limit` steps to decrease by the factor `to_fall`.
 pub(super) fn is_too_slow(steps: usize, fallen: f64, to_fall: f64, limit: usize) -> bool {
     steps as f64 * to_fall.ln() > limit as f64 * fallen.ln()
 }
 
-/// The recurrence of an iterative solver, which begins again from the true residual.
+/// The recurrence of an iterative solver, which can restart from the true residual.
 pub(crate) trait Restartable: for<'s> Recurrence<OperatorSystem<'s>> {
-    /// Begins at `x`, and returns the true residual.
+    /// Restarts at `x`, and returns the norm of the true residual.
     fn restart(&mut self, system: &mut OperatorSystem<'_>, x: &[f64]) -> Result<f64>;
 
-    /// Whether the method can tell, beyond its residual, that a weak direction may still hold a part of x.
+    /// Whether the method has evidence, apart from its residual, that x still lacks a component along a small singular
+    /// value.
     fn has_more_to_fit(&self, _tolerance: f64) -> bool {
         false
     }
@@ -69,15 +72,15 @@ pub(crate) trait Restartable: for<'s> Recurrence<OperatorSystem<'s>> {
 pub(crate) trait IterativeMethod: Send + Sync {
     const METHOD: Method;
 
-    /// Refuses a problem that the method does not take.
+    /// Returns a new recurrence, or an error if the method does not apply to the problem.
     fn begin(&self, system: &mut OperatorSystem<'_>) -> Result<Box<dyn Restartable>>;
 
-    /// The steps that the caller asked for, in place of a tolerance.
+    /// Returns the number of steps, if the caller gave that in place of a tolerance.
     fn steps(&self) -> Option<usize> {
         None
     }
 
-    /// Why the residual would grow without bound, and the remedy.
+    /// Returns the cause of a residual that grows without bound, and the remedy.
     fn divergence(&self) -> &'static str {
         "the problem is singular at this λ; use another"
     }

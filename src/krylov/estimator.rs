@@ -1,15 +1,15 @@
-//! Turns residuals into errors: ‖x − x*‖ ≤ ‖H⁻¹‖·‖b − Hx‖.
+//! Estimates errors from residuals, by ‖x − x*‖ ≤ ‖H⁻¹‖·‖b − Hx‖.
 //!
-//! How far x has moved from an earlier point, over the residual there, is how much H⁻¹ has been seen to
-//! magnify a residual. Each figure is kept in two norms: the plain one, and that of D·x with D the sizes of
-//! the columns, which does not depend on the units of the unknowns.
+//! The distance of x from an earlier iterate, divided by the residual at that iterate, estimates ‖H⁻¹‖ from below. Each
+//! quantity is kept in two norms: the 2-norm of x, and that of D·x for the column norms D. The second does not depend
+//! on the units of the unknowns.
 
 use crate::kernel::distances_to;
 
-/// A figure in the plain norm and in the scaled one.
+/// A quantity in the 2-norm and in the scaled norm.
 pub(crate) type Norms = [f64; 2];
 
-/// What a run has seen is only a lower bound on ‖H⁻¹‖, so it counts this many times.
+/// A run gives only a lower bound on ‖H⁻¹‖, so that is multiplied by this safety factor.
 const MARGIN: f64 = 10.0;
 
 /// The distance between two vectors.
@@ -21,7 +21,7 @@ pub(crate) fn lengths(x: &[f64], scales: &[f64]) -> Norms {
     distances_to(x, [x; 2], scales)[2]
 }
 
-/// The larger of the two ratios.
+/// Returns the larger of the relative errors in the two norms.
 pub(crate) fn relative(errors: Norms, sizes: Norms) -> f64 {
     (errors[0] / sizes[0]).max(errors[1] / sizes[1]).min(f64::MAX)
 }
@@ -51,19 +51,19 @@ impl ErrorEstimator {
         }
     }
 
-    /// Takes in an estimate from elsewhere, and says whether it is news.
+    /// Raises the estimate of ‖H⁻¹‖ to at least `magnification`, and returns whether it has changed.
     pub fn raise(&mut self, magnification: Norms) -> bool {
         let before = self.magnification;
         self.magnification = [0, 1].map(|k| before[k].max(magnification[k]));
         self.magnification != before
     }
 
-    /// Takes in a true residual. One by recurrence can be far smaller, and would overstate ‖H⁻¹‖.
+    /// Records a true residual. An updated residual can be far smaller, and would overstate ‖H⁻¹‖.
     pub fn correct(&mut self, residual: f64) {
         self.recent_residual = self.recent_residual.max(residual);
     }
 
-    /// Takes in the point `x`, and gives its relative error.
+    /// Records the iterate `x`, and returns an estimate of its relative error.
     pub fn error(&mut self, x: &[f64], residual: f64, scales: &[f64]) -> f64 {
         let [first, recent, sizes] = distances_to(x, [&self.first, &self.recent], scales);
         for (distances, before) in [(first, self.first_residual), (recent, self.recent_residual)] {

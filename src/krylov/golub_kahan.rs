@@ -3,7 +3,7 @@
 use crate::prelude::*;
 use crate::system::{OperatorSystem, System, combine, length, normalize};
 
-/// Only the newest columns are kept.
+/// The state of the bidiagonalisation, which keeps only the newest columns of U and V.
 pub(crate) struct GolubKahan {
     pub alpha: f64,
     pub beta: f64,
@@ -11,7 +11,7 @@ pub(crate) struct GolubKahan {
     pub v: Vec<f64>,
     /// P⁻¹v, which lets a preconditioner P act without its square root.
     dual: Vec<f64>,
-    /// Bᵀu before u is normalised, where one pass gives both.
+    /// Bᵀu before u is normalised, if one pass over the matrix gives both products.
     back: Vec<f64>,
 }
 
@@ -27,7 +27,7 @@ impl GolubKahan {
         }
     }
 
-    /// Starts from what the caller has put in `u`.
+    /// Starts from the vector that the caller has put in `u`.
     pub fn start(&mut self, system: &mut OperatorSystem<'_>) -> Result<()> {
         self.dual.fill(0.0);
         self.turn_back(system, false)

@@ -1,8 +1,8 @@
-//! What vouches for ‖H⁻¹‖: the least entry of a diagonal penalty, or a probe.
+//! Bounds ‖H⁻¹‖, by the least entry of a diagonal penalty or by a probe.
 //!
-//! A run sees only the directions that its right-hand side reaches. Along a far weaker one x can be all wrong
-//! while the residual is tiny. A probe solves for a known random x, which has a part along every direction, and
-//! whose error can be seen.
+//! A run explores only the directions that its right-hand side excites. Along an eigenvector with a much smaller
+//! eigenvalue, x can be entirely wrong while the residual is tiny. A probe solves for a known random x, which has a
+//! component along every direction and whose error can be measured.
 
 use super::driver::{KrylovRun, Restartable};
 use super::estimator::{ErrorEstimator, Norms, distances, lengths};
@@ -14,22 +14,22 @@ use crate::problem::RealProblem;
 use crate::solution::Method;
 use crate::system::OperatorSystem;
 
-/// The spreads of the columns that cannot pass for a null vector at the threshold of the rank. The other
-/// methods square them.
+/// Columns whose norms differ by at most this factor cannot be mistaken for a null vector by LSMR. The other methods
+/// square the matrix, and have the limit [`SQUARED_SPREAD`].
 const LSMR_SPREAD: f64 = 1e8;
 const SQUARED_SPREAD: f64 = 1e3;
-/// A penalty above this share of H, which is √ε, cannot pass for none.
+/// A penalty above this share of H, which is √ε, cannot be mistaken for zero.
 const VISIBLE_PENALTY: f64 = 1e-8;
-/// The relative residual that a run can be counted on to reach.
+/// The least relative residual that a run reliably reaches.
 const LEAST_RESIDUAL: f64 = 100.0 * f64::EPSILON;
 
-/// A penalty below this share of H is too faint to take back what a start holds along a null vector of A.
+/// A penalty below this share of H is too weak to remove the component of a starting vector along a null vector of A.
 const FAINT: f64 = 1e-10;
 
-/// A partial sum may spend this many steps on its probe, however few its own.
+/// A partial sum may spend this many steps on its probe, even if it has fewer terms.
 const SHORT_PROBE: usize = 200;
 
-/// It serves all right-hand sides.
+/// What is known about ‖H⁻¹‖. It is shared by all right-hand sides.
 pub(crate) struct InverseNorm {
     /// A lower bound on the scaled H, or 0.
     least: f64,
@@ -38,7 +38,7 @@ pub(crate) struct InverseNorm {
     /// Whether x stays in the row space of A, as for `Lsmr` on ‖x‖² without a preconditioner or a start.
     keeps_row_space: bool,
     is_preconditioned: bool,
-    /// For the whole problem, and for the data alone.
+    /// The results of the probes for the whole problem and for the data alone.
     probed: [Option<ProbeResult>; 2],
 }
 
@@ -65,12 +65,12 @@ impl InverseNorm {
         }
     }
 
-    /// Whether a start can be used without moving the answer.
+    /// Whether a starting vector can be used without changing the solution.
     pub fn admits_start(&self) -> bool {
         !(self.is_least_squares && (self.lambda == 0.0 || (self.least > 0.0 && self.least < FAINT)))
     }
 
-    /// The penalty's bound, if rounding lets the residual fall far enough for it to prove the `tolerance`.
+    /// Returns the bound from the penalty, if the residual can become small enough for it to prove the `tolerance`.
     pub fn bound(&self, tolerance: f64) -> Option<Norms> {
         (!self.is_preconditioned && self.least * tolerance >= LEAST_RESIDUAL)
             .then(|| [self.least.recip(), 0.0])
@@ -83,12 +83,13 @@ impl InverseNorm {
             && matches!(self.probed[0], Some(ProbeResult::Singular(_)))
     }
 
-    /// The lower bound in the norm that the method measures residuals in.
+    /// Returns the lower bound on H in the norm in which the method measures residuals, or 0 if there is none.
     fn usable_least(&self) -> f64 {
         if self.is_preconditioned { 0.0 } else { self.least }
     }
 
-    /// For a partial sum of this many `steps`, which need not converge.
+    /// Estimates ‖H⁻¹‖ for a partial sum of this many `steps`, which need not converge. Returns `None` if the probe
+    /// fails.
     pub fn within(
         &mut self,
         steps: usize,
@@ -114,7 +115,8 @@ impl InverseNorm {
         Ok(*cached.insert(cached.map_or_else(|| probe(system, method, limit, least, only_data), Ok)?))
     }
 
-    /// For a run that has converged as far as it can see.
+    /// Estimates ‖H⁻¹‖ for a run that appears to have converged, or returns the error that explains why its x cannot be
+    /// trusted.
     pub fn probed(
         &mut self,
         system: &mut OperatorSystem<'_>,
@@ -122,7 +124,8 @@ impl InverseNorm {
         settings: &Settings<'_>,
         tolerance: f64,
     ) -> Result<Norms> {
-        // Rounding can give a null vector of A a singular value of ε, and so give x a part of ε‖r‖/λ.
+        // Rounding can give a null vector of A a singular value of ε, and so give x a component of size ε‖r‖/λ along
+        // it.
         let misfit = system.relative_misfit();
         let is_harmless =
             self.lambda == 0.0 || misfit <= RANK_THRESHOLD || f64::EPSILON * misfit <= tolerance * self.least;
@@ -130,8 +133,8 @@ impl InverseNorm {
         let least = self.usable_least();
         // A random right-hand side can need more steps than the caller allowed for theirs.
         let probed = self.probe_once(system, method, settings.limit().max(DEFAULT_LIMIT), only_data)?;
-        // A null vector is believed only if neither the units of x nor a faint penalty can be mistaken for one.
-        // `Lsmr` does not square them.
+        // A null vector is accepted as real only if neither the units of x nor a weak penalty could have imitated it.
+        // `Lsmr` allows a wider spread because it does not square the matrix.
         let spread = if settings.method == Method::Lsmr { LSMR_SPREAD } else { SQUARED_SPREAD };
         let is_null = system.remaining_spread() <= spread
             && if self.lambda == 0.0 {
@@ -163,24 +166,28 @@ impl InverseNorm {
     }
 }
 
-/// Each direction holds about 1 of the scaled x. One in ten thousand holds less than this, and can stay hidden.
+/// A probe succeeds at this error. The scaled x has a component of about 1 along each direction. One direction in ten
+/// thousand has less than this, and can be missed.
 const GOAL: f64 = 1e-4;
 
-/// Error over residual comes within a small factor of ‖H⁻¹‖ while the run works on the weakest direction.
+/// A safety factor. The ratio of error to residual comes within a small factor of ‖H⁻¹‖ while the run removes the error
+/// along the least eigenvalue.
 const MARGIN: f64 = 3.0;
 
 #[derive(Clone, Copy)]
 pub(crate) enum ProbeResult {
-    /// With ‖H⁻¹‖.
+    /// The probe found x. This holds the estimate of ‖H⁻¹‖.
     Regular(Norms),
-    /// The residual fell to rounding and a part of x stayed unseen. With ‖H⁻¹‖ along the other directions.
+    /// The residual reached the level of rounding while a component of x was still missing. This holds the estimate of
+    /// ‖H⁻¹‖ on the other directions.
     Singular(Norms),
     /// The run reached its limit, or broke down.
     Unknown,
 }
 
-/// Error over residual along the direction that a preconditioner magnifies most, which the power method finds. A good
-/// one lets a probe finish before its error lies there, and yet rounding in the residual moves x along it.
+/// Returns the ratio of error to residual along the direction that the preconditioner magnifies most, which the power
+/// method finds. With a good preconditioner a probe can finish before its error lies in that direction, although
+/// rounding errors in the residual move x along it.
 fn along_preconditioner(
     system: &mut OperatorSystem<'_>,
     method: &mut dyn Restartable,
@@ -201,8 +208,8 @@ fn along_preconditioner(
         .map(|error| if residual > 0.0 { MARGIN * error / residual } else { 0.0 }))
 }
 
-/// `least` is a lower bound on H, or 0. With `only_data` the penalty does not pull towards the known x, so
-/// a null vector of A stays out of the run.
+/// Solves for a known random x. `least` is a lower bound on H, or 0. If `only_data`, the penalty is not centred on the
+/// known x, so the run stays orthogonal to the null space of A.
 pub(crate) fn probe(
     system: &mut OperatorSystem<'_>,
     method: &mut dyn Restartable,
@@ -221,7 +228,8 @@ pub(crate) fn probe(
         let mut magnification = least_magnification;
         let mut last_residual = first;
         let mut is_regular = false;
-        // Once the residual is near rounding: the step, and what the run had seen by then.
+        // This records the step at which the residual reached the level of rounding, and the estimate of ‖H⁻¹‖ at that
+        // step.
         let mut spent: Option<(usize, Norms)> = None;
         let outcome = KrylovRun::new(system, method, &mut x, first).drive(limit, |run| {
             let errors = distances(run.x, &known, &run.system.scales);

@@ -16,9 +16,9 @@ use crate::system::{OperatorSystem, combine};
 /// [√W·A; √λ·L], without squaring that matrix. It takes about κ steps for each digit, and O(m + n)
 /// memory. A sparse A is copied unless it holds `f64`. λ is the square of SciPy's `damp`.
 ///
-/// The penalty must be given by its root: for [`Penalty::quadratic`](crate::Penalty::quadratic) use
-/// [`ConjugateGradient`](crate::ConjugateGradient). If A and the penalty share a null vector, x keeps
-/// what the start holds of it, and the error estimate is 1. [`select`](Self::select) chooses λ.
+/// The penalty must be given by its root; for [`Penalty::quadratic`](crate::Penalty::quadratic) use
+/// [`ConjugateGradient`](crate::ConjugateGradient). If A and the penalty share a null vector, x keeps the component of
+/// the starting vector along it, and the error estimate is 1. [`select`](Self::select) chooses λ.
 ///
 /// Reference: Fong and Saunders, *LSMR: an iterative algorithm for sparse least-squares problems* (2011).
 ///
@@ -59,7 +59,7 @@ pub struct Lsmr<'a> {
 }
 
 impl<'a> Lsmr<'a> {
-    /// The solver.
+    /// Makes the solver with the default options.
     ///
     /// See [the example](Self#example-go-on-from-where-a-run-ran-out).
     pub fn new() -> Self {
@@ -110,23 +110,23 @@ struct LsmrRecurrence {
     direction: Vec<f64>,
     step: Vec<f64>,
     first_misfit: f64,
-    /// About the norm of √W·A, as preconditioned.
+    /// An estimate of the norm of the preconditioned √W·A.
     size: f64,
 }
 
-/// The ends of two QR factorisations: of the bidiagonal matrix, and of the transpose of its R.
+/// The last entries of two QR factorisations: that of the bidiagonal matrix, and that of the transpose of its R.
 #[derive(Default)]
 struct Rotations {
-    /// The first one's unfinished and last pivots.
+    /// ᾱ and ρ of the first factorisation, in the notation of Fong and Saunders.
     alpha_bar: f64,
     pivot: f64,
-    /// The second one's last pivot and rotation.
+    /// ρ̄ and the last rotation of the second factorisation.
     second_pivot: f64,
     cosine: f64,
     sine: f64,
-    /// The residual of the normal equations, with a sign.
+    /// The signed norm ζ̄ of the residual of the normal equations.
     gradient: f64,
-    /// About the residual of the stacked problem.
+    /// An estimate of the norm of the residual of the stacked problem.
     misfit: f64,
 }
 
@@ -150,7 +150,7 @@ impl Restartable for LsmrRecurrence {
         Ok(alpha * beta)
     }
 
-    /// The misfit is neither small, nor nearly orthogonal to A.
+    /// Whether the residual is neither small nor nearly orthogonal to the range of A.
     fn has_more_to_fit(&self, tolerance: f64) -> bool {
         let Rotations { gradient, misfit, .. } = self.rotations;
         gradient.abs() > tolerance * self.size * misfit && misfit > tolerance * self.first_misfit

@@ -11,8 +11,8 @@ use crate::system::{OperatorSystem, System, combine, normalize};
 
 /// Solves a Hermitian A + λL, which may be indefinite, from products alone.
 ///
-/// Each step minimises the residual over a larger Krylov space. A singular matrix is an error, unless y is
-/// in its range: x is then one of the many solutions.
+/// Each step minimises the residual over a larger Krylov space. A singular matrix gives an error unless y is in its
+/// range, in which case x is one of the solutions.
 ///
 /// Reference: Paige and Saunders, *Solution of sparse indefinite systems of linear equations* (1975).
 ///
@@ -33,7 +33,7 @@ pub struct Minres<'a> {
 }
 
 impl<'a> Minres<'a> {
-    /// The solver.
+    /// Makes the solver with the default options.
     ///
     /// See [the example](Self#example-a-shift-into-the-middle-of-the-spectrum).
     pub fn new() -> Self {
@@ -78,14 +78,15 @@ struct MinresRecurrence {
     duals: [Vec<f64>; 2],
     directions: [Vec<f64>; 2],
     column: Rotated,
-    /// About the norm of the tridiagonal matrix.
+    /// An estimate of the norm of the tridiagonal matrix.
     size: f64,
 }
 
-/// What the QR factorisation of the tridiagonal matrix knows of its next column.
+/// The next column of the tridiagonal matrix, as far as the QR factorisation has transformed it.
 #[derive(Default)]
 struct Rotated {
-    /// The entry above the diagonal, as it was, and as rotated into the two places above the diagonal.
+    /// `beta` is the superdiagonal entry. The earlier reflections spread it into `top` and `middle`, the two entries
+    /// above the diagonal.
     beta: f64,
     top: f64,
     middle: f64,

@@ -1,8 +1,9 @@
 //! A multigrid V-cycle for H = W + λM on a grid, as the preconditioner of conjugate gradients (Trottenberg, Oosterlee and
 //! Schüller 2001).
 //!
-//! Each coarser level has cells of twice the size, and the same penalty at that spacing. A point of large weight pins only its own
-//! neighbourhood, so a coarse cell feels it through a spring in series, as stiff as ‖λM‖. The coarsest level is factored.
+//! Each coarser level has cells of twice the size, and the same penalty at that spacing. A point of large weight w
+//! fixes only its own neighbourhood, so on the coarser level it has the weight 1/(1/w + 1/‖λM‖), as of two springs in
+//! series. The coarsest level is factored.
 
 use std::cell::Cell;
 
@@ -14,13 +15,14 @@ use crate::penalty::Grid;
 use crate::prelude::*;
 use crate::system::{GridMatrix, System, combine, inner_product, length};
 
-/// The most entries in that factor, where a thin grid ends the levels early.
+/// The most entries in the factor of the coarsest level, which can be large if a thin grid ends the coarsening early.
 const MAX_COARSE_FILL: usize = 1 << 27;
-/// Beyond this ratio of λM to the mean weight on the coarsest level, its factor loses the free polynomials.
+/// If ‖λM‖ exceeds the mean weight on the coarsest level by more than this factor, rounding in its factor hides the
+/// unpenalised polynomials.
 const MAX_STIFFNESS: f64 = 1e13;
-/// A run that needs more steps than this has met a case for which a factor is better.
+/// If a run needs more steps than this, a sparse factor is the better method.
 const MAX_STEPS: usize = 300;
-/// Points that one thread takes at a time.
+/// The number of points that one thread takes at a time.
 const BLOCK: usize = 1 << 13;
 
 struct GridLevel {
@@ -41,12 +43,13 @@ pub(crate) struct Multigrid {
     factor: Box<dyn Inverse>,
     /// The factors τ of the smoothing steps x += τ·D⁻¹(b − Hx).
     relaxations: Vec<f64>,
-    /// Cells that are wider than the cloud of points overstate its hold on a slope by up to this factor, and so hide an error there.
+    /// A safety factor on the error estimate. Cells that are wider than the cloud of points overstate by up to this
+    /// factor how well the points determine a slope.
     doubt: f64,
 }
 
-/// The reciprocal roots of the smoothing polynomial. The root 1 removes the error at pinned points. The others are Chebyshev's on the
-/// waves that the next level cannot hold.
+/// Returns the reciprocals of the roots of the smoothing polynomial. The root 1 removes the error at points of large
+/// weight. The others are Chebyshev points on the frequencies that the next level cannot represent.
 fn relaxations(order: usize, axes: usize) -> Vec<f64> {
     let least = (2.0 * axes as f64).powi(-(order as i32));
     let degree = 2 * order;
@@ -55,7 +58,8 @@ fn relaxations(order: usize, axes: usize) -> Vec<f64> {
 }
 
 impl Multigrid {
-    /// `thickness` is the least spread of the points of positive weight, in steps. `None` if the coarsest level has no factor.
+    /// `thickness` is the least extent of the points of positive weight in any direction, in grid steps. Returns `None`
+    /// if the coarsest level cannot be factored.
     pub fn new(mut matrix: GridMatrix, thickness: f64) -> Option<Self> {
         let finest = matrix.grid.shape;
         let order = matrix.order;
@@ -123,13 +127,13 @@ impl Multigrid {
         self.levels.first().map_or(&self.coarsest, |level| &level.matrix)
     }
 
-    /// `x` ← about H⁻¹·`side`. It is a symmetric positive definite map.
+    /// Sets `x` to an approximation of H⁻¹·`side`. The map is symmetric and positive definite.
     pub fn cycle(&mut self, side: &[f64], x: &mut [f64]) {
         cycle(&mut self.levels, self.factor.as_ref(), &self.relaxations, side, x);
     }
 
-    /// Moves `x` towards H⁻¹·`side`, until its error is at most what `allowed` makes of the distance that it has moved. Returns the
-    /// error and the steps, or `None` if that takes too many.
+    /// Moves `x` towards H⁻¹·`side` until its error is at most `allowed(d)`, where d is the distance that it has moved.
+    /// Returns the error and the number of steps, or `None` if too many steps are needed.
     pub fn solve(
         &mut self,
         side: &[f64],
@@ -143,7 +147,8 @@ impl Multigrid {
         let mut run = || {
             let correction = &Cell::new(0.0);
             let doubt = self.doubt;
-            // The error is the last correction times (PH)⁻¹, whose norm is at most the trace that the run has seen.
+            // The error is (PH)⁻¹ times the last correction. The trace of the inverse Lanczos matrix estimates ‖(PH)⁻¹‖
+            // from above.
             let error = |found: &TruncatedStep| doubt * correction.get() * found.inverse_trace;
             let is_enough = |found: &TruncatedStep, _: &[f64]| {
                 error(found) <= allowed(found.length) || found.products >= MAX_STEPS
@@ -180,7 +185,8 @@ fn cycle(levels: &mut [GridLevel], factor: &dyn Inverse, relaxations: &[f64], si
         });
         buffers.swap(0, 1);
     };
-    // An odd number of steps follows the first, and each changes the buffer. So the last writes to x.
+    // The first step is followed by an odd number of steps, each of which swaps the buffers. So the last one writes to
+    // x.
     let mut buffers = [scratch.as_mut_slice(), x];
     threads::for_each_chunk(buffers[0], BLOCK, |block, start| {
         let rows = side[block * BLOCK..].iter().zip(&inverse_sums[block * BLOCK..]);

@@ -3,10 +3,10 @@
 use crate::problem::IterativeOptions;
 use crate::solution::Method;
 
-/// Enough for κ of about a thousand, at κ steps for each digit.
+/// The default limit on the steps. At κ steps for each digit, it is enough for κ of about 1,000.
 pub(crate) const DEFAULT_LIMIT: usize = 20_000;
 
-/// What a run needs to know of the caller and of the method.
+/// The caller's options, and the properties of the method that a run needs.
 #[derive(Clone)]
 pub(crate) struct Settings<'a> {
     pub options: IterativeOptions<'a>,
@@ -26,11 +26,12 @@ impl Settings<'_> {
 /// The builder methods of a solver that has `options`.
 macro_rules! iterative_options {
     () => {
-        /// Asks for ‖x − x*‖ ≤ `tolerance`·‖x*‖, and the same with each unknown times the norm of its
-        /// column, so that units do not matter. The default is 10⁻¹⁰, or 10⁻⁵ in single precision.
+        /// Requires ‖x − x*‖ ≤ `tolerance`·‖x*‖ for the exact solution x*. The same inequality must hold with each
+        /// unknown multiplied by the norm of its column, so that units do not matter. The default is 10⁻¹⁰, or 10⁻⁵ in
+        /// single precision.
         ///
-        /// If rounding in the products stops the run short of that, x is returned as long as it has three
-        /// digits, and [`Solution::error_estimate`](crate::Solution::error_estimate) tells how many.
+        /// If rounding errors in the products prevent that accuracy, x is still returned provided that it has three
+        /// digits. [`Solution::error_estimate`](crate::Solution::error_estimate) then gives its error.
         ///
         /// See [the example for `Lsmr`](crate::Lsmr#example-the-options).
         #[must_use]
@@ -39,7 +40,7 @@ macro_rules! iterative_options {
             self
         }
 
-        /// Sets the most steps for each right-hand side. The default is 20,000. Reaching it is an error,
+        /// Sets the limit on the steps for each right-hand side. The default is 20,000. Reaching it gives an error,
         /// which holds [the last iterate](crate::Error::last_iterate).
         ///
         /// See [the example for `Lsmr`](crate::Lsmr#example-go-on-from-where-a-run-ran-out).
@@ -49,8 +50,8 @@ macro_rules! iterative_options {
             self
         }
 
-        /// Sets a guess at x. Unlike a [`prior`](crate::LeastSquares::prior) it does not move the answer,
-        /// and where it could, as in least squares at λ = 0, it is not used.
+        /// Sets the starting vector. Unlike a [`prior`](crate::LeastSquares::prior), it does not change the solution.
+        /// It is ignored where it could, as in least squares at λ = 0.
         ///
         /// See [the example for `Lsmr`](crate::Lsmr#example-go-on-from-where-a-run-ran-out).
         #[must_use]
@@ -60,8 +61,8 @@ macro_rules! iterative_options {
             self
         }
 
-        /// Sets a Hermitian positive definite matrix or operator that is near the **inverse** of
-        /// AᴴWA + λM, or of A + λL. It saves steps, and does not move the answer.
+        /// Sets a Hermitian positive definite matrix or operator that approximates the **inverse** of AᴴWA + λM, or of
+        /// A + λL. It reduces the number of steps, and does not change the solution.
         ///
         /// See [the example for `Lsmr`](crate::Lsmr#example-the-options).
         #[must_use]
@@ -73,8 +74,8 @@ macro_rules! iterative_options {
             self
         }
 
-        /// Calls `callback` at the start and after each step. If it breaks, that right-hand side ends
-        /// with the current x, and [`Solution::is_stopped`](crate::Solution::is_stopped) says so.
+        /// Calls `callback` at the start and after each step. If it returns `Break`, the iteration for that right-hand
+        /// side ends with the current x, and [`Solution::is_stopped`](crate::Solution::is_stopped) is true.
         ///
         /// See [the example for `Lsmr`](crate::Lsmr#example-the-options).
         #[must_use]

@@ -1,5 +1,5 @@
-//! Conjugate gradients on the normal equations, primal or dual, in place of a factor. Refinement takes its
-//! corrections from them, so the answer has the accuracy of a direct method.
+//! Conjugate gradients on the primal or dual normal equations, in place of a factor. They supply the corrections of
+//! iterative refinement, so the solution has the accuracy of a direct method.
 
 use super::correction::{AIM, Corrector, weighted_norm};
 use crate::numeric::threads::Workspaces;
@@ -12,7 +12,7 @@ use crate::system::{
 
 type NormalCorrector<'a> = Corrector<NormalProduct<'a>>;
 
-/// The answer ωBSe of the dual form has a norm of at most √(max ω·eᵀHe).
+/// Makes the corrector. In the dual form, an error e changes the solution by ωBSe, whose norm is at most √(max ω·eᵀHe).
 fn corrector<'a>(normal: &NormalMatrix<'a>, limit: usize) -> Option<NormalCorrector<'a>> {
     let sensitivity = |roots: &[f64]| match normal.design.dual {
         true => normal.design.weights.as_ref().map_or(1.0, |weights| weights.greatest.sqrt()),
@@ -21,7 +21,7 @@ fn corrector<'a>(normal: &NormalMatrix<'a>, limit: usize) -> Option<NormalCorrec
     Corrector::new(NormalProduct::new(normal), limit, 1.0 + normal.mean_size, sensitivity)
 }
 
-/// The unknowns of the last solve for one target, primal and dual, from which that of a similar problem starts.
+/// The primal and the dual unknowns of the last solve for one target, which serve as the start for a similar problem.
 #[derive(Debug, Default)]
 pub(crate) struct Guess([Workspaces<Vec<f64>>; 2]);
 
@@ -33,13 +33,13 @@ pub(crate) struct RefinedIteration<'a> {
 }
 
 impl<'a> RefinedIteration<'a> {
-    /// `None` unless the error of runs of at most `limit` steps can be bounded.
+    /// Returns `None` unless runs of at most `limit` steps give a bound on the error.
     pub fn new(normal: NormalMatrix<'a>, limit: usize, guess: Option<&'a Guess>) -> Option<Self> {
         let corrector = normal.design.is_in_range().then(|| corrector(&normal, limit))??;
         Some(Self { normal, correctors: Workspaces::of(corrector), limit, guess })
     }
 
-    /// The best multiple of the guess, and what it leaves of `side`.
+    /// Returns the multiple of the guess that minimises the error in the energy norm, and its residual for `side`.
     fn start(
         &self,
         corrector: &mut NormalCorrector<'_>,
@@ -66,7 +66,8 @@ impl<'a> RefinedIteration<'a> {
         (vec![0.0; side.len()], side.to_vec())
     }
 
-    /// Solves in plain arithmetic, without a prior. Returns u, its answer and the relative error of that.
+    /// Solves in working precision, without a prior. Returns the unknowns u, the corresponding solution, and its
+    /// relative error.
     fn first_run(
         &self,
         corrector: &mut NormalCorrector<'_>,
@@ -136,7 +137,7 @@ impl<'a> RefinedIteration<'a> {
             u = first.mapv(TripleDouble::from);
         }
         let (mut refined, errors) = corrector.refine(equations, &mut u, tolerance);
-        // No relative bound can vouch for an answer of zero.
+        // A solution that is exactly zero has no relative error bound, so such columns are reported separately.
         if !errors.is_empty() && self.normal.design.problem.prior.is_none() {
             refined.vanishing =
                 (0..errors.len()).filter(|&k| errors[k] >= 1.0 && equations.may_vanish(k, 0.0)).collect();

@@ -10,17 +10,19 @@ use crate::system::{NormalRhs, ShiftedEquations, ShiftedMatrix, ShiftedProduct, 
 
 pub(crate) struct ShiftedIteration<'a> {
     scaled: ShiftedMatrix<'a>,
-    /// The factor by which each unknown counts in the norm of x.
+    /// The weight of each scaled unknown in the norm of x.
     weights: Vec<f64>,
     corrector: Workspaces<Corrector<ShiftedProduct>>,
 }
 
 impl<'a> ShiftedIteration<'a> {
-    /// For one solve at a time. `None` unless the error of runs of at most `limit` steps can be bounded.
+    /// Makes a solver that supports one solve at a time. Returns `None` unless runs of at most `limit` steps give a
+    /// bound on the error.
     pub fn new(system: ShiftedSystem<'a>, lambda: f64, limit: usize) -> Result<Option<Self>> {
         let Some((scaled, mut product)) = ShiftedMatrix::product(system, lambda)? else { return Ok(None) };
         let weights = scaled.answer_weights().to_vec();
-        // A dominant diagonal bounds the error whatever the symmetry. A measured eigenvalue does not.
+        // Diagonal dominance bounds the error for any matrix, but an estimated eigenvalue does so only for a symmetric
+        // one.
         if clear_lower_bound(&product).is_none() {
             let mut multiply = |_, v: &[f64], out: &mut [f64]| product.times(v, out);
             if check_pairing(&mut multiply, "a", (weights.len(), weights.len()), f64::EPSILON, Some(""))

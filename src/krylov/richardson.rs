@@ -61,7 +61,7 @@ impl IterativeMethod for Richardson {
     }
 }
 
-/// L⁻¹ or M⁻¹, or `None` for the identity.
+/// Returns L⁻¹ or M⁻¹, or `None` for the identity.
 fn inverse_of_shift(problem: &RealProblem<'_>) -> Result<Option<Box<dyn Inverse>>> {
     let (name, second) = problem.second();
     let n = problem.a().ncols();
@@ -95,7 +95,7 @@ struct RichardsonRecurrence {
     residual: Vec<f64>,
     term: Vec<f64>,
     image: Vec<f64>,
-    /// P⁻¹ is this times `inverse`, or else times the preconditioner.
+    /// P⁻¹ is this factor times `inverse`, or times the preconditioner if there is no `inverse`.
     factor: f64,
     inverse: Option<Box<dyn Inverse>>,
     /// The workspace of `inverse`.
@@ -103,7 +103,8 @@ struct RichardsonRecurrence {
 }
 
 impl RichardsonRecurrence {
-    /// Of the preconditioned H, by the power method. The series converges unless this is half too low.
+    /// Estimates the largest eigenvalue of the preconditioned H by the power method. The series converges if the
+    /// estimate exceeds half the true value.
     fn largest_eigenvalue(&mut self, system: &mut OperatorSystem<'_>) -> Result<f64> {
         let mut vector = random_vector(self.term.len());
         for _ in 0..30 {

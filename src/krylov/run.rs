@@ -10,17 +10,17 @@ use crate::prelude::*;
 use crate::progress::Progress;
 use crate::system::{OperatorSystem, length};
 
-/// A run shows ‖H⁻¹‖ only once its residual has fallen by this.
+/// A run gives a reliable estimate of ‖H⁻¹‖ only after its residual has decreased by this factor.
 const FALL: f64 = 1e-2;
-/// A start this much larger than the answer would swamp it in rounding.
+/// A starting vector this much larger than the solution would hide the solution in its rounding errors.
 const FARTHEST_START: f64 = 1e20;
-/// A residual that has grown this much will not come back with any digit.
+/// A residual that has grown by this factor counts as divergence, because no digit of x could be recovered.
 const DIVERGED: f64 = 1e25;
 
-/// An x that rounding keeps from the tolerance is an answer only with an error below this.
+/// If rounding prevents x from meeting the tolerance, x is returned only if its error is below this.
 const USABLE: f64 = 1e-3;
 
-/// One right-hand side on its way. x and the residuals are scaled.
+/// The iteration for one right-hand side. x and the residuals are scaled.
 pub(crate) struct Run<'r, 's> {
     system: &'r mut OperatorSystem<'s>,
     method: &'r mut dyn Restartable,
@@ -28,7 +28,7 @@ pub(crate) struct Run<'r, 's> {
     monitor: Monitor<'r>,
 }
 
-/// What has been seen of a run.
+/// The progress of a run and the estimate of its error.
 struct Monitor<'r> {
     settings: &'r Settings<'r>,
     estimator: ErrorEstimator,
@@ -48,7 +48,7 @@ pub(crate) struct Outcome {
 }
 
 impl<'r, 's> Run<'r, 's> {
-    /// From the prior.
+    /// Starts at the prior.
     pub fn new(
         system: &'r mut OperatorSystem<'s>,
         method: &'r mut dyn Restartable,
@@ -67,7 +67,7 @@ impl<'r, 's> Run<'r, 's> {
         Ok(Self { system, method, x, monitor })
     }
 
-    /// Moves to `start`, if that is better than the prior.
+    /// Moves to `start`, if its residual is smaller than that of the prior.
     pub fn warm(&mut self, start: impl Iterator<Item = f64>) -> Result<()> {
         let start =
             self.system.within_bounds(start.map(|value| scalbn(value, self.system.x_exponent)).collect());
@@ -83,7 +83,7 @@ impl<'r, 's> Run<'r, 's> {
         Ok(())
     }
 
-    /// Replaces the residual by the true one.
+    /// Replaces the updated residual by the true one.
     fn restart(&mut self) -> Result<()> {
         self.monitor.residual = finite(self.method.restart(self.system, &self.x)?)?;
         self.monitor.estimator.correct(self.monitor.residual);
@@ -95,7 +95,8 @@ impl<'r, 's> Run<'r, 's> {
             self.monitor.estimator.error(&self.x, self.monitor.residual, &self.system.scales);
     }
 
-    /// Iterates until x meets the tolerance, or can come no nearer, also along the weakest direction of H.
+    /// Iterates until x meets the tolerance or stops improving, including along the eigenvector of the least eigenvalue
+    /// of H.
     pub fn converge(mut self, tolerance: f64, inverse_norm: &mut InverseNorm) -> Result<Outcome> {
         let is_bounded =
             inverse_norm.bound(tolerance).map(|bound| self.monitor.estimator.raise(bound)).is_some();
@@ -119,8 +120,8 @@ impl<'r, 's> Run<'r, 's> {
         if self.monitor.outcome.is_stopped {
             self.doubt(inverse_norm);
         } else if !is_solved && self.monitor.outcome.iterations > 0 {
-            // A computed residual can be smaller than its own rounding, which H⁻¹ magnifies all the same. The
-            // margin of the magnification is not wanted here.
+            // A computed residual can be smaller than its own rounding error, which H⁻¹ magnifies too. The division by
+            // 10 removes the safety factor in the estimate of ‖H⁻¹‖.
             let noise = self.system.residual_rounding(&self.x)? / 10.0;
             let floor = relative(
                 self.monitor.estimator.magnification.map(|factor| factor * noise),
@@ -144,17 +145,18 @@ impl<'r, 's> Run<'r, 's> {
         )).needs_larger_lambda()
     }
 
-    /// For an x that nothing has vouched for. Its error is at most about 1, or what the penalty allows.
+    /// Raises the error estimate of an x that has not been verified to 1, or to the bound from the penalty if that is
+    /// smaller.
     fn doubt(&mut self, inverse_norm: &InverseNorm) {
         let bound =
             inverse_norm.bound(1.0).map_or(1.0, |bound| bound[0] * self.monitor.residual / length(&self.x));
         self.monitor.outcome.error = self.monitor.outcome.error.max(bound.min(1.0));
     }
 
-    /// Goes on until a true residual shows that x meets the tolerance, or can come no nearer.
+    /// Iterates until a true residual shows that x meets the tolerance or has stopped improving.
     fn iterate(&mut self, tolerance: f64) -> Result<()> {
         let limit = self.monitor.settings.limit();
-        // Then y is orthogonal to A as far as can be told, and x is the prior.
+        // In this case y is orthogonal to the range of A to working precision, so x is the prior.
         if self.monitor.residual == self.monitor.estimator.first_residual
             && self.method.is_exhausted(self.monitor.residual, self.monitor.residual)
         {
@@ -172,7 +174,8 @@ impl<'r, 's> Run<'r, 's> {
             let steps_before = self.monitor.outcome.iterations;
             let mut passes = 0;
             self.advance(limit, &mut |monitor, method| {
-                // One more step shows whether a sudden fall has left a weak direction unseen.
+                // One more step shows whether a sudden drop of the residual has concealed an error along a small
+                // eigenvalue.
                 let is_near = monitor.outcome.error <= tolerance / 2.0 && monitor.residual <= FALL * before;
                 passes = if is_near && !(steps_before == 0 && method.has_more_to_fit(tolerance)) {
                     passes + 1
@@ -188,7 +191,8 @@ impl<'r, 's> Run<'r, 's> {
             let is_stalled =
                 self.monitor.residual > 0.5 * before || self.monitor.outcome.iterations == steps_before;
             if is_stalled && self.monitor.outcome.iterations < limit && !self.monitor.outcome.is_stopped {
-                // The residual is only rounding now, and the last correction was a sample of its effect.
+                // The residual is now only rounding error, so the last correction is a sample of the error that
+                // rounding causes.
                 let scales = &self.system.scales;
                 let sampled =
                     10.0 * relative(distances(&self.x, &from, scales), lengths(&self.x, scales)) + expected;
@@ -203,7 +207,7 @@ impl<'r, 's> Run<'r, 's> {
         Ok(())
     }
 
-    /// Takes `count` steps, or as many as change anything.
+    /// Takes `count` steps, or fewer if the recurrence is exhausted first.
     pub fn take(mut self, count: usize, inverse_norm: &mut InverseNorm) -> Result<Outcome> {
         let limit = self.monitor.settings.options.max_iterations.unwrap_or(count.min(1 << 24));
         self.monitor.report(self.system, &self.x);
@@ -225,7 +229,7 @@ impl<'r, 's> Run<'r, 's> {
         Ok(self.finish())
     }
 
-    /// Takes steps from the last restart until there have been `limit` in all, or one `has_converged`.
+    /// Takes steps from the last restart until there have been `limit` in total, or until `has_converged` returns true.
     fn advance(
         &mut self,
         limit: usize,

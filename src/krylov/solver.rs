@@ -1,4 +1,4 @@
-//! What the iterative solvers share: options, checks, and one run for each right-hand side.
+//! The code that the iterative solvers share: the checks, and one run for each right-hand side.
 
 use std::sync::Arc;
 
@@ -54,11 +54,11 @@ impl<'a> IterativeSolver<'a> {
     }
 
     pub fn answer(&self, y: Matrix<'_>) -> Result<Answer> {
-        // A Neumann series is defined by its units.
+        // Scaling the unknowns would change the terms of a Neumann series.
         let (answer, is_equilibrated) = self.attempt(y, self.settings.method != Method::Neumann)?;
         match answer {
-            // Scaling serves dependent columns badly. It leaves them another least norm, and takes the run out
-            // of the row space of A.
+            // Retry without scaling. With dependent columns, scaling changes which solution has the least norm, and
+            // takes the iterates out of the row space of A.
             Err(error) if is_equilibrated && self.may_retry(&error) => {
                 self.attempt(y, false)?.0.map_err(|_| error)
             }
@@ -106,7 +106,7 @@ impl<'a> IterativeSolver<'a> {
         Ok(Answer::new(x, report))
     }
 
-    /// A second run must not go past a limit that the caller set.
+    /// Whether a second attempt may help. It must not exceed a limit on the steps that the caller has set.
     fn may_retry(&self, error: &Error) -> bool {
         match error.kind() {
             ErrorKind::NoConvergence { .. } => self.settings.options.max_iterations.is_none(),
@@ -114,7 +114,7 @@ impl<'a> IterativeSolver<'a> {
         }
     }
 
-    /// The outcome of the runs, and whether they scaled the unknowns.
+    /// Returns the outcome of the runs, and whether they scaled the unknowns.
     fn attempt(&self, y: Matrix<'_>, may_equilibrate: bool) -> Result<(Result<Answer>, bool)> {
         let problem = &self.problem;
         let lambda = self.lambda;

@@ -1,10 +1,10 @@
 //! The problem for one right-hand side, projected on a few vectors V.
 //!
-//! If V holds the solutions at some values of λ, it is a rational Krylov space (Ruhe 1984). The Ritz values of the
-//! projected problem are then the nodes of a quadrature that gives yᵀ(I − H)y and its derivative exactly at each
-//! of those λ, and closely between them. An error in a solution enters only by its square.
+//! If V holds the solutions at some values of λ, it spans a rational Krylov space (Ruhe 1984). The Ritz values of the
+//! projected problem are then the nodes of a quadrature rule that gives yᵀ(I − H)y and its derivative exactly at each
+//! of those λ, and accurately between them. The error of the rule is quadratic in the errors of the solutions.
 //!
-//! Everything is in the units of the [`OperatorSystem`], with the λ that it was made for as 1.
+//! All quantities are in the units of the [`OperatorSystem`], and λ is relative to the value for which that was made.
 
 use crate::backend::Backend;
 use crate::penalty::Form;
@@ -13,17 +13,18 @@ use crate::problem::ShiftedSystem;
 use crate::spectral::{Gsvd, Pencil, Root, RootKind, filter};
 use crate::system::{OperatorSystem, combine, length, normalize};
 
-/// What Gram–Schmidt leaves of a vector is rounding below this share.
+/// A vector counts as dependent if Gram–Schmidt leaves less than this share of its norm.
 const DEPENDENT: f64 = 1e-13;
 
-/// Orthonormal columns Q, and the triangle that makes the vectors that were given from them.
+/// The QR factorisation of the vectors that have been added.
 #[derive(Default)]
 struct Orthonormal {
     columns: Vec<Vec<f64>>,
     triangle: Array2<f64>,
 }
 
-/// `matrix` with one more `column`, and one more row, which is its mirror image or zero.
+/// Returns `matrix` with one more `column` and one more row. The row is the transpose of the column if `is_symmetric`,
+/// and otherwise zero left of the diagonal.
 fn bordered(matrix: &Array2<f64>, column: &[f64], is_symmetric: bool) -> Array2<f64> {
     let last = matrix.nrows();
     Array2::from_shape_fn((last + 1, last + 1), |(i, j)| match (i == last, j == last) {
@@ -34,7 +35,8 @@ fn bordered(matrix: &Array2<f64>, column: &[f64], is_symmetric: bool) -> Array2<
 }
 
 impl Orthonormal {
-    /// Gram–Schmidt, twice (Giraud and others 2005). A dependent vector gives a column of zeros, and `false`.
+    /// Adds a vector by Gram–Schmidt with reorthogonalisation (Giraud and others 2005). For a dependent vector it adds
+    /// a column of zeros, and returns `false`.
     fn push(&mut self, mut vector: Vec<f64>) -> bool {
         let size = length(&vector);
         let mut along = vec![0.0; self.columns.len()];
@@ -58,16 +60,16 @@ impl Orthonormal {
     }
 }
 
-/// The Ritz values γ², which are ∞ where the penalty is blind, and the right-hand side along their vectors.
+/// The Ritz values γ², which are ∞ in the null space of the penalty, and the coefficients of the right-hand side.
 #[derive(Default)]
 pub(crate) struct RitzModes {
     pub values: Array1<f64>,
-    /// Its squared coefficients, and the squared norm of what they leave.
+    /// The squared coefficients, and the squared norm of the part of the right-hand side outside the subspace.
     pub energies: Array1<f64>,
     pub residual_squares: f64,
-    /// For a vector of random signs: how many modes each value stands for.
+    /// The number of modes that each value stands for, if the right-hand side is a vector of random signs.
     pub counts: Array1<f64>,
-    /// The squared norm of each mode's x, with each unknown times the size of its column, over its penalty.
+    /// ‖Dx‖²/(xᵀMx) for the vector x of each mode, where D holds the norms of the columns.
     pub sizes: Array1<f64>,
     /// The part of x in each mode before it is filtered, in the coordinates of V.
     parts: Array2<f64>,
@@ -76,12 +78,13 @@ pub(crate) struct RitzModes {
 pub(crate) struct Subspace {
     pub target: Vec<f64>,
     pub modes: RitzModes,
-    /// V, with each unknown times the size of its column.
+    /// D·V, where D holds the norms of the columns.
     basis: Orthonormal,
-    /// √W·A·V and L·V. Where the system has no such roots: VᵀAV, and VᵀMV or VᵀLV.
+    /// √W·A·V and L·V. If the system has no such roots, the triangles hold VᵀAV, and VᵀMV or VᵀLV, instead.
     data: Orthonormal,
     penalty: Orthonormal,
-    /// The target along the columns of `data`, and what is left of it. For a shifted system: Vᵀy and VᵀLy.
+    /// The coefficients of the target in the columns of `data`, or for a shifted system the pairs of Vᵀy and VᵀLy.
+    /// `remainder` is the part of the target outside those columns.
     along: Vec<[f64; 2]>,
     remainder: Vec<f64>,
 }
@@ -108,7 +111,7 @@ impl Subspace {
         self.basis.columns[k].iter().zip(&system.scales).map(|(entry, scale)| entry / scale).collect()
     }
 
-    /// Takes in one more vector.
+    /// Adds a vector to V, and recomputes the modes.
     pub fn add(&mut self, system: &mut OperatorSystem<'_>, x: &[f64]) -> Result<()> {
         if !self.basis.push(x.iter().zip(&system.scales).map(|(x, scale)| x * scale).collect()) {
             self.basis.pop();
@@ -189,7 +192,7 @@ impl Subspace {
         })
     }
 
-    /// The best x in the subspace at `lambda`.
+    /// Returns the solution of the projected problem at `lambda`.
     pub fn solution(&self, system: &OperatorSystem<'_>, lambda: f64) -> Vec<f64> {
         let factor =
             |value: f64| if system.is_shifted { (value + lambda).recip() } else { filter(value, lambda).0 };
@@ -204,7 +207,7 @@ impl Subspace {
     }
 }
 
-/// As on a dense path, the entries are allowed half their digits. The matrix has a norm of about 1 or more.
+/// Refuses eigenvalues below −√ε times the norm, as a dense path does. The full matrix has a norm of about 1 or more.
 fn check_semidefinite(name: &str, values: &Array1<f64>, system: &OperatorSystem<'_>) -> Result<()> {
     if values[0] >= -system.problem.a().epsilon().sqrt() * max_abs(values).max(1.0) {
         return Ok(());

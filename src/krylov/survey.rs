@@ -1,38 +1,41 @@
-//! The weakest curvature of a symmetric H, from conjugate gradients on He = 0 with a random start.
+//! Finds the sign of the least eigenvalue of a symmetric H, by conjugate gradients on He = 0 from a random start.
 //!
-//! The iterate e is its own error, and holds about 1 of every eigenvector. Conjugate gradients cannot remove one without
-//! placing a Ritz value near its eigenvalue. So once e is small the run has seen the whole spectrum, however little of
-//! it a gradient would reach. If instead eᵀHe falls to rounding while e does not, e is a null vector.
+//! The iterate e is its own error, and starts with a component of about 1 along every eigenvector. Conjugate gradients
+//! cannot remove a component without placing a Ritz value near its eigenvalue. So once e is small the run has explored
+//! the whole spectrum, even the part that a gradient would not excite. If instead eᵀHe reaches the level of rounding
+//! while e does not, e is a null vector.
 
 use super::truncated::TruncatedStep;
 use crate::prelude::*;
 use crate::system::System;
 
-/// One eigenvector in ten thousand holds less than this of the start, and can stay hidden.
+/// The run ends at this norm of e. One eigenvector in ten thousand has a smaller component in the start, and can be
+/// missed.
 pub(super) const SURVEY_GOAL: f64 = 1e-4;
-/// A curvature within this many roundings of the typical one counts as zero.
+/// A curvature below this multiple of ε times the typical curvature counts as zero.
 pub(crate) const FLAT_ROUNDINGS: f64 = 16.0;
 
 pub(crate) struct Survey {
     pub weakest: Weakest,
     /// ‖He‖/‖e‖ at the start.
     pub typical_curvature: f64,
-    /// At least the reciprocal of the least positive eigenvalue of PH that the run has met.
+    /// An upper bound on the reciprocal of the least positive Ritz value of PH.
     pub inverse_trace: f64,
 }
 
 pub(crate) enum Weakest {
     Positive,
-    /// With a direction whose curvature is zero but for rounding.
+    /// A direction whose curvature is zero to within rounding.
     Flat(Vec<f64>),
-    /// With a direction and its curvature.
+    /// A direction of negative curvature, and that curvature.
     Negative(Vec<f64>, f64),
     /// The run reached its limit.
     Unknown,
 }
 
 impl Survey {
-    /// From a random `start` with entries of about 1, in at most `limit` products, which are rounded to `epsilon`.
+    /// Runs from a random `start` whose entries have a size of about 1, for at most `limit` products. `epsilon` is the
+    /// precision of the products.
     pub fn new(matrix: &mut dyn System, start: &[f64], epsilon: f64, limit: usize) -> Result<Self> {
         let mut image = vec![0.0; start.len()];
         matrix.times(start, &mut image)?;

@@ -1,5 +1,5 @@
-//! Conjugate gradients on the model gᵀp + ½pᵀHp, ended early: by the caller, at the edge of a trust region, or on a
-//! direction that does not curve up (Steihaug 1983).
+//! Truncated conjugate gradients on the model gᵀp + ½pᵀHp (Steihaug 1983). A run ends at the caller's request, at the
+//! boundary of a trust region, or on a direction of nonpositive curvature.
 
 use super::conjugate_gradient::CgRecurrence;
 use super::driver::{KrylovRun, Recurrence};
@@ -13,16 +13,16 @@ pub(crate) struct TruncatedStep {
     pub slope: f64,
     pub curvature: f64,
     pub products: usize,
-    /// The preconditioned residual, and its share of the first.
+    /// The preconditioned norm of the residual, and its ratio to the first.
     pub residual: f64,
     pub share: f64,
     /// The least and the greatest pivot of the Lanczos matrix, which lie within the spectrum.
     pub pivots: [f64; 2],
     /// The trace of the inverse of that matrix, which is at least the reciprocal of its least eigenvalue.
     pub inverse_trace: f64,
-    /// ‖p‖ before any cut.
+    /// ‖p‖ before any step to the boundary.
     pub length: f64,
-    /// Whether the step ends on the edge, and the direction that led there if it does not curve up.
+    /// Whether the step ends on the boundary. `descent` is the last direction, if its curvature is not positive.
     pub is_cut: bool,
     pub descent: Option<Vec<f64>>,
 }
@@ -34,7 +34,8 @@ struct SteihaugRecurrence {
     first_residual: f64,
     /// gᵀp + ½pᵀHp.
     model: f64,
-    /// The squared length of the direction in the norm of P⁻¹. Each direction adds that over its pivot to the trace.
+    /// The squared length of the direction in the norm of P⁻¹. Each direction adds this, divided by its pivot, to the
+    /// trace.
     direction_square: f64,
 }
 
@@ -71,8 +72,8 @@ impl<'s> Recurrence<dyn System + 's> for SteihaugRecurrence {
 }
 
 impl TruncatedStep {
-    /// The first of the `radii` holds while the model curves up, and the second where it does not. `is_enough` also
-    /// gets the residual −g − Hp.
+    /// Runs the iteration. `radii[0]` bounds a step along positive curvature, and `radii[1]` any other step.
+    /// `is_enough` is given the step so far and the residual −g − Hp.
     pub fn new(
         matrix: &mut dyn System,
         gradient: &[f64],
@@ -109,13 +110,13 @@ impl TruncatedStep {
         }
     }
 
-    /// The decrease that the model promises for this `share` of the step.
+    /// Returns the decrease that the model predicts for this `share` of the step.
     pub fn promise(&self, share: f64) -> f64 {
         -share * (self.slope + share * self.curvature / 2.0)
     }
 }
 
-/// The τ ≥ 0 with ‖p + τ·`direction`‖ = `radius`, or 0 from outside.
+/// Returns the τ ≥ 0 with ‖p + τ·`direction`‖ = `radius`, or 0 if p is already outside.
 fn to_edge(found: &TruncatedStep, direction: &[f64], radius: f64) -> f64 {
     let step = &found.step;
     let used = found.length / radius;

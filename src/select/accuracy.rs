@@ -1,7 +1,7 @@
-//! Whether the figures of a path have their digits at a λ.
+//! First-order bounds on the rounding errors of the statistics of a path.
 //!
-//! A change Δ of A moves r by −(I − H)·Δx and by a term of at most ‖Δ(AᵀA + λM)⁻¹Aᵀ‖·‖r‖ (Wedin 1973). The
-//! modes bound both, and [`Gsvd::error`](crate::spectral::Gsvd::error) covers the second.
+//! A change Δ of A changes r by −(I − H)·Δx and by a term of at most ‖Δ(AᵀA + λM)⁻¹Aᵀ‖·‖r‖ (Wedin 1973). The errors of
+//! the modes bound both terms, and [`Gsvd::error`](crate::spectral::Gsvd::error) covers the second.
 
 use super::evaluator::Statistic;
 use super::path::Path;
@@ -11,11 +11,11 @@ use super::refined::FITTED;
 use crate::prelude::*;
 use crate::spectral::{BACKWARD_ERROR, STATISTIC_TOLERANCE, filter};
 
-/// A refined residual is right to about 10⁻³⁰ of y, so below this share of y only that absolute error holds.
+/// A refined residual has an error of about 10⁻³⁰·‖y‖. Below this share of ‖y‖, only that absolute bound is required.
 const REFINED_FLOOR: f64 = 1e-23;
 
 impl Path {
-    /// For a scaled λ.
+    /// Whether `statistic` is accurate to [`STATISTIC_TOLERANCE`] at a scaled λ.
     pub fn is_accurate(&self, statistic: Statistic, lambda: f64, evaluator: &Quadrature<'_>) -> bool {
         let is_sound = self.modes.error(lambda) <= STATISTIC_TOLERANCE;
         if !is_sound || statistic == Statistic::Trace {
@@ -29,11 +29,11 @@ impl Path {
         if self.is_refined {
             return fit <= STATISTIC_TOLERANCE * residual.max(REFINED_FLOOR);
         }
-        // Where the modes span the rows, I − H is no larger than the greatest share that λ removes.
+        // If the modes span all the rows, ‖I − H‖ is the largest λ/(γ² + λ).
         if fit * if self.is_complete { max_abs(&shares) } else { 1.0 } > STATISTIC_TOLERANCE * residual {
             return false;
         }
-        // A mode brings f·uᵀy/γ to √P. One that was not resolved could have γ² up to its error.
+        // A mode contributes f·uᵀy/γ to √P. For an unresolved mode, γ² could be as large as its error.
         let of_mode = |(k, &value): (usize, &f64)| match value {
             0.0 if lambda == 0.0 => 0.0,
             0.0 => self.modes.errors.values[k].sqrt() / lambda * residual * STATISTIC_TOLERANCE.sqrt(),
@@ -44,13 +44,13 @@ impl Path {
                 <= STATISTIC_TOLERANCE * evaluator.penalty_norm(limited)
     }
 
-    /// ‖Δx‖ and the rounding of y, from the `errors` of the modes at a scaled λ.
+    /// Returns a bound on ‖Δx‖ plus the rounding of y, given the `errors` of the modes at a scaled λ.
     pub fn fit_error(&self, errors: &Array1<f64>, lambda: f64, evaluator: &Quadrature<'_>) -> f64 {
         let sizes = evaluator.energies.sqrt();
         let values = &self.modes.values;
         if self.is_refined {
-            // The coefficients fit the modes as they are. What is left is the modes' lack of orthogonality in
-            // the penalty, which couples j to k by √(gⱼ·fₖgₖ), and the rounding of r₀.
+            // The refined coefficients are exact for the computed modes. Two errors remain: the rounding of r₀, and the
+            // modes' lack of orthogonality in the penalty, which couples mode j to mode k by √(gⱼ·fₖgₖ).
             let limited = self.range().limited(lambda);
             let shares = values.mapv(|value| filter(value, limited));
             let coupling = shares.fold(0.0, |top, (kept, removed)| (kept * removed).abs().max(top)).sqrt();
@@ -59,7 +59,7 @@ impl Path {
             return max_abs(errors) * (coupling * removed + evaluator.residual_squares.sqrt())
                 + norm(&unfitted);
         }
-        // The error of the penalty can tilt any mode, also a free one.
+        // An error in the penalty can rotate any mode, including an unpenalised one.
         let tilts = values
             .iter()
             .zip(&self.modes.errors.penalty)

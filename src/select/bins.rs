@@ -1,7 +1,7 @@
-//! A long spectrum as a short quadrature that gives the same sums.
+//! Compresses a long spectrum into a short quadrature rule that gives the same sums.
 //!
-//! Each sum is of a function of γ² whose only singularities are at 0 and −λ. On a bin of a quarter of an octave they
-//! are at least 9 half-widths from its middle, so its interpolant at K Chebyshev points errs by about K·18⁻ᴷ
+//! Each sum is of a function of γ² whose only singularities are at 0 and −λ. For a bin a quarter of an octave wide they
+//! are at least 9 half-widths from its centre, so the interpolant at K Chebyshev points has an error of about K·18⁻ᴷ
 //! (Trefethen 2013, chapter 8). The weights of the points follow from the Chebyshev moments of the bin.
 
 use std::array::from_fn;
@@ -9,12 +9,12 @@ use std::f64::consts::PI;
 
 use crate::spectral::active_span;
 
-/// K, which leaves an error of 3·10⁻¹².
+/// The number K of points in a bin, which leaves an error of 3·10⁻¹².
 const POINTS: usize = 10;
-/// Without these bits, what is left of an `f64` numbers its quarter of an octave.
+/// An `f64` shifted right by this many bits is the index of its quarter of an octave.
 const LOW_BITS: u32 = 50;
 
-/// Values, with the energy and the count of modes that each stands for. Those may be negative.
+/// Returns the nodes, their weights in norms and their weights in traces. The weights may be negative.
 pub(super) fn binned(values: &[f64], energies: &[f64]) -> [Vec<f64>; 3] {
     let bin = |value: f64| (value.to_bits() >> LOW_BITS) as usize;
     let (first, last) = active_span(values).map_or((0, 0), |span| (bin(span.0), bin(span.1)));

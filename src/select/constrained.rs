@@ -1,7 +1,7 @@
-//! λ for a problem with bounds or equalities.
+//! The choice of λ for a problem with bounds or equalities.
 //!
-//! An answer within bounds is that of the problem on its free unknowns alone, which is better conditioned and so wants
-//! a smaller λ. The expected error therefore chooses again on those.
+//! A bounded solution solves the problem restricted to the unknowns that are not at a bound. That problem is better
+//! conditioned and needs a smaller λ, so the expected error is minimised again on those unknowns.
 
 use super::criterion::{Criterion, Rule};
 use super::search::{ScoredLambda, rising_root};
@@ -12,28 +12,28 @@ use crate::problem::{Bounded, Constrained, IterativeOptions, RealProblem, Regres
 use crate::solution::{Answer, CriterionKind, Optimum, Selection, Solution};
 use crate::system::Product;
 
-/// Constraints can only raise the residual. The search for the discrepancy goes down in these steps of ln λ, a
-/// hundredfold each, and as far as the solver's reach.
+/// The step in ln λ, about a factor of 100, by which the root of the discrepancy is bracketed. Constraints can only
+/// increase the residual, so the search moves down from the unconstrained choice.
 const DISCREPANCY_STEP: f64 = 4.6;
 
-/// The relative miss of the noise norm at which it ends.
+/// The search for the discrepancy ends when |‖r‖ − δ| ≤ this·δ, for the norm δ of the noise.
 const DISCREPANCY_TOLERANCE: f64 = 1e-7;
 
-/// The most choices on the free unknowns.
+/// The most times that λ is chosen again on the free unknowns.
 const MAX_RESELECTIONS: usize = 3;
-/// They end once λ moves by less than this factor, over which an error is flat.
+/// Reselection ends once λ changes by less than this factor, over which the error of x hardly changes.
 const MIN_LAMBDA_RATIO: f64 = 3.0;
-/// With a smaller share of the unknowns on their bounds, the choice hardly moves.
+/// If a smaller share of the unknowns is at a bound, reselection hardly changes λ and is skipped.
 const MIN_HELD: f64 = 0.1;
-/// The tolerance of a solve that only shows which unknowns are free.
+/// The tolerance of a solve that only determines which unknowns are free.
 const ROUGH: f64 = 1e-3;
 
 impl<T: Scalar<Real = T>> Bounded<'_, T> {
     /// As [`LeastSquares::solve_tuned`](crate::LeastSquares::solve_tuned).
     ///
-    /// The default criterion chooses again on the unknowns that are off their bounds, which often want a smaller λ.
-    /// [`Criterion::discrepancy`] is met by the residual within the bounds. The others score the problem without them.
-    /// A callback sees each solve in turn.
+    /// The default criterion is minimised again on the unknowns that are not at a bound, which often gives a smaller λ.
+    /// [`Criterion::discrepancy`] uses the residual of the bounded solution. The other criteria score the problem
+    /// without its bounds. A callback receives the reports of each solve in turn.
     ///
     /// # Errors
     ///
@@ -75,7 +75,8 @@ impl<T: Scalar<Real = T>> Bounded<'_, T> {
 }
 
 impl<T: Scalar<Real = T>> Constrained<'_, T> {
-    /// As [`Bounded::solve_tuned`]. Of the criteria, only [`Criterion::discrepancy`] sees the equalities.
+    /// As [`Bounded::solve_tuned`]. Only [`Criterion::discrepancy`] takes the equalities into account when it chooses
+    /// λ.
     ///
     /// # Errors
     ///
@@ -116,7 +117,7 @@ impl<T: Scalar<Real = T>> Constrained<'_, T> {
     }
 }
 
-/// The answer within the constraints, at a λ.
+/// Solves the constrained problem at a given λ.
 type Solve<'s> = &'s dyn Fn(Regression<'_>, &IterativeOptions<'_>, f64) -> Result<Answer>;
 
 fn tuned_within(
@@ -157,7 +158,8 @@ fn tuned_within(
                 break;
             };
             let ratio = again.lambda / selection.lambda;
-            // A choice that turns back shows that the λ which would be chosen again lies between the last two.
+            // If the change of λ reverses direction, the fixed point of the reselection lies between the last two
+            // values.
             let turns_back = ratio.ln() * last_ratio.ln() < 0.0;
             let overshoots = turns_back && ratio.ln().abs() > last_ratio.ln().abs();
             selection = Selection {
@@ -191,8 +193,9 @@ fn tuned_within(
     Ok(Answer { selection: Some(selection), ..answer })
 }
 
-/// The expected error on the unknowns that `x` leaves free. Each column of y has its own, and they share the geometric
-/// mean of their λ. `None` if one has too few or too many, or no choice.
+/// Minimises the expected error on the unknowns that are not at a bound in `x`. Each column of y has its own free
+/// unknowns and its own λ, and the geometric mean of those λ is returned. Returns `None` if a column has no free
+/// unknowns or too many, or if its search fails.
 fn on_free_unknowns(
     problem: Regression<'_>,
     bounds: &[Array1<f64>; 2],

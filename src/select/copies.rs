@@ -1,5 +1,5 @@
-//! Rows that repeat another one, y included. Their noise is the same too, so they fit each other exactly, and a
-//! criterion that counts them as observations takes the data for free of noise.
+//! Detects rows that repeat another row, y included. Such rows have the same noise and predict each other exactly, so a
+//! criterion that counts them as separate observations concludes that the data has no noise.
 
 use std::collections::HashMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -9,19 +9,21 @@ use super::path::Path;
 use crate::prelude::*;
 use crate::problem::Regression;
 
-/// Below this share of ‖y‖², what no mode reaches may be only the rounding of the decomposition.
+/// If the part of y outside the modes has less than this share of ‖y‖², it may be only rounding error.
 const EXACT_FIT: f64 = 1e-20;
 
-/// With more rows than this for each column, the search for copies would seldom repay its pass.
+/// With more rows than this for each column, copies seldom cause an exact fit, so the data is not searched for them.
 const MAX_TALLNESS: usize = 4;
 
-/// Dense rows that differ in y or in so many first columns are not read further.
+/// Dense rows are first compared on y and this many leading columns. The rest is read only if some rows agree there.
 const SAMPLED_COLUMNS: usize = 16;
 
-/// Entries that differ only in this many last bits count as equal. Copies that were summed or scaled apart differ in a few.
+/// Entries that differ only in this many trailing bits count as equal. Copies that were summed or scaled separately can
+/// differ in a few.
 const ROUNDED_BITS: u32 = 20;
 
-/// The real rows with weight that are zero or repeat an earlier one, if they are why y is fitted exactly. Else 0.
+/// Returns the number of real rows of positive weight that are zero or repeat an earlier row, if they explain why y is
+/// fitted exactly. Otherwise returns 0.
 pub(super) fn misleading_copies(problem: &Regression<'_>, y: Matrix<'_>, path: &Path) -> usize {
     let all = path.pooled();
     let unseen = all.values.iter().zip(&all.energies).filter(|(value, _)| **value == 0.0);
@@ -35,7 +37,7 @@ pub(super) fn misleading_copies(problem: &Regression<'_>, y: Matrix<'_>, path: &
     if copies as f64 >= residual_dof { copies.min(residual_dof as usize) } else { 0 }
 }
 
-/// What `job` makes of a checked `problem`, in which the copies of a row count as one.
+/// Calls `job` with a checked `problem`, reweighted so that the copies of a row count as one row.
 pub(super) fn with_copies_merged<R>(
     problem: Regression<'_>,
     y: Matrix<'_>,
@@ -46,8 +48,9 @@ pub(super) fn with_copies_merged<R>(
     job(Regression { weights: merged.or(problem.weights), ..problem })
 }
 
-/// Weights that move each copy into its original, if there are copies and the other rows can all be fitted exactly. They leave
-/// the objective as it is. This serves where no decomposition shows whether y is fitted exactly.
+/// Returns weights that add the weight of each copy to its original, which leaves the objective unchanged. Returns
+/// `None` unless there are copies, and the distinct rows are few enough to be fitted exactly. This test is for
+/// evaluators without a decomposition, which cannot tell whether y is fitted exactly.
 pub(super) fn merged_copies(problem: &Regression<'_>, y: Matrix<'_>) -> Option<Array2<f64>> {
     let (m, n) = problem.a.stored_dim();
     if problem.a.is_operator() || problem.observations() > MAX_TALLNESS * problem.a.ncols() {
@@ -67,11 +70,11 @@ pub(super) fn merged_copies(problem: &Regression<'_>, y: Matrix<'_>) -> Option<A
     (has_copies && (1..=n + 1).contains(&distinct) && max_abs(&merged).is_finite()).then_some(merged)
 }
 
-/// One of the caller's rows that has weight.
+/// One of the caller's rows that has positive weight.
 struct LiveRow {
     index: usize,
     weight: f64,
-    /// The first such row that equals it, unless it is zero.
+    /// The first such row that equals this one, or `None` if this row is zero.
     original: Option<usize>,
 }
 

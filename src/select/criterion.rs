@@ -8,15 +8,15 @@ use crate::prelude::*;
 use crate::progress::{Callback, Progress};
 use crate::solution::CriterionKind;
 
-/// A rule that scores each λ. The least score wins.
+/// A rule that gives each λ a score. The λ with the least score is chosen.
 ///
 /// Each row of positive weight counts as one observation, and residuals are weighted. Below, r is
 /// the residual, m the number of observations, and H the matrix that maps y to the fitted values.
 ///
-/// [The default](Self::default) suits its call, and [`expected_error`](Self::expected_error) allows for noise that is
-/// not white. The other rules that learn from the data take correlated noise for signal, and choose too small a λ.
-/// Apply a [`Whitening`](crate::Whitening) first, or use [`k_fold`](Self::k_fold) or [`grouped`](Self::grouped) with
-/// folds that keep the related rows together.
+/// [The default](Self::default) depends on the call, and [`expected_error`](Self::expected_error) allows for noise that
+/// is not white. The other rules that estimate the noise from the data mistake correlated noise for signal, and choose
+/// too small a λ. For such noise apply a [`Whitening`](crate::Whitening) first, or use [`k_fold`](Self::k_fold) or
+/// [`grouped`](Self::grouped) with folds that keep the correlated rows together.
 ///
 /// # Example: hold out one patient at a time
 ///
@@ -61,7 +61,7 @@ use crate::solution::CriterionKind;
 pub struct Criterion {
     pub(crate) rule: Rule,
     pub(crate) one_standard_error: bool,
-    /// Whether the caller has left the rule to us.
+    /// Whether this is `Criterion::default()`, whose rule may be replaced by one that suits the call.
     pub(super) is_default: bool,
     pub(super) callback: Option<Callback<'static>>,
 }
@@ -75,7 +75,7 @@ pub(crate) enum LambdaChoice {
 #[derive(Clone, Debug)]
 pub(crate) enum Rule {
     ExpectedError,
-    /// Plain GCV has γ = 1.
+    /// Robust GCV with its parameter γ. Plain GCV has γ = 1.
     Gcv(f64),
     LeaveOneOut,
     Blocks(usize),
@@ -92,51 +92,51 @@ impl Criterion {
         Self { rule, one_standard_error: false, is_default: false, callback: None }
     }
 
-    /// The same call with another `rule`.
+    /// Returns a criterion with the same options and another `rule`.
     pub(super) fn with_rule(&self, rule: Rule) -> Self {
         Self { rule, ..self.clone() }
     }
 
-    /// The error of x itself, as expected from the data. This is the default for a problem, and the rule of
+    /// The expected error of x, given the data. This is the default for a problem, and the rule of
     /// [`tikhonov_auto`](crate::tikhonov_auto).
     ///
-    /// From the Picard coefficients it infers the level and the colour of the noise, and the size of the signal in
-    /// each mode. The score is the squared error, with each unknown weighted by the diagonal of the penalty.
-    /// [The manual](crate::guide::choosing_lambda) derives it. A `Glm`, a `Multinomial`, a smoother and a λ for
-    /// each term have no such coefficients, and take it as [the default](Self::default).
+    /// It infers the level and the colour of the noise, and the size of the signal in each mode, from the Picard
+    /// coefficients. The score is the squared error, with each unknown weighted by the diagonal of the penalty. [The
+    /// manual](crate::guide::choosing_lambda) derives it. A `Glm`, a `Multinomial`, a smoother and a penalty with a λ
+    /// for each term have no such coefficients, so they use [their default rule](Self::default) instead.
     ///
     /// See [the example](Self#example-each-rule).
     pub fn expected_error() -> Self {
         Self::of(Rule::ExpectedError)
     }
 
-    /// Generalised cross-validation: m‖r‖²/(m − tr H)². It aims at good predictions, and now and
-    /// then picks far too small a λ for an inverse problem.
+    /// Generalised cross-validation: m‖r‖²/(m − tr H)². It estimates the error of predictions, and occasionally chooses
+    /// far too small a λ for an inverse problem.
     ///
     /// See [the example](Self#example-each-rule).
     pub fn gcv() -> Self {
         Self::of(Rule::Gcv(1.0))
     }
 
-    /// Lukas's robust GCV: GCV times γ + (1 − γ)·tr(H²)/m, for 0 < γ ≤ 1. 0.1 is usual.
+    /// Lukas's robust GCV: the GCV score times γ + (1 − γ)·tr(H²)/m, for 0 < γ ≤ 1. A common choice is γ = 0.1.
     ///
     /// See [the example](Self#example-each-rule).
     pub fn robust_gcv(gamma: f64) -> Self {
         Self::of(Rule::Gcv(gamma))
     }
 
-    /// The mean squared error of predicting each row from all the others. Exact, without refits.
+    /// The mean squared error of predicting each row from all the others. It is computed exactly from a single fit.
     ///
     /// See [the example](Self#example-each-rule).
     pub fn leave_one_out() -> Self {
         Self::of(Rule::LeaveOneOut)
     }
 
-    /// The mean squared error of predicting each of `folds` contiguous blocks of rows from the
-    /// others. Rows are not shuffled, and the first blocks take any that are left over.
+    /// The mean squared error of predicting each of `folds` contiguous blocks of rows from the other blocks. The rows
+    /// are not shuffled. If they do not divide evenly, the first blocks have one more row each.
     ///
-    /// For a model of classes, if the rows are sorted by class, or one block would hold all the rows of a class,
-    /// each class is cut into blocks by itself.
+    /// In classification, each class is divided into blocks separately if the rows are sorted by class, or if one block
+    /// would hold all the rows of a class.
     ///
     /// See [the example](Self#example-each-rule).
     pub fn k_fold(folds: usize) -> Self {
@@ -150,8 +150,8 @@ impl Criterion {
         Self::of(Rule::Groups(groups.into_iter().collect()))
     }
 
-    /// Restricted maximum likelihood, for Gaussian noise and a Gaussian x whose precision is the
-    /// penalty. The score is Wahba's GML: a variance, which falls as the likelihood rises.
+    /// Restricted maximum likelihood, for Gaussian noise and a Gaussian prior on x whose precision is the penalty. The
+    /// score is Wahba's GML, which has the units of a variance and decreases as the likelihood increases.
     ///
     /// See [the example](Self#example-each-rule).
     pub fn reml() -> Self {
@@ -166,25 +166,27 @@ impl Criterion {
         Self::of(Rule::LCurve)
     }
 
-    /// Morozov's principle: the λ at which ‖r‖ equals `noise_norm`. For m rows with noise of standard
-    /// deviation σ, that is σ√m. The score is the distance between the two.
+    /// Morozov's discrepancy principle: the λ at which ‖r‖ equals `noise_norm`. For m rows with noise of standard
+    /// deviation σ, that norm is about σ√m. The score is |‖r‖ − `noise_norm`|.
     ///
     /// See [the example](Self#example-each-rule).
     pub fn discrepancy(noise_norm: f64) -> Self {
         Self::of(Rule::Discrepancy(noise_norm))
     }
 
-    /// The λ at which tr H equals `target`. Free coefficients and an intercept count 1 each. The
-    /// score is the distance between the two.
+    /// The λ at which tr H equals `target`. Each unpenalised coefficient, including an intercept, adds 1 to tr H. The
+    /// score is |tr H − `target`|.
     ///
     /// See [the example](Self#example-each-rule).
     pub fn degrees_of_freedom(target: f64) -> Self {
         Self::of(Rule::DegreesOfFreedom(target))
     }
 
-    /// The λ at which √P(x − x₀) equals `radius`. That x has the least residual of all within the radius, so it is also the step
-    /// of a trust region. If the unregularised x lies within, the choice is the least λ. A problem that is too large to
-    /// decompose meets the radius to about three digits. The score is the distance between the two.
+    /// The λ at which √P(x − x₀) equals `radius`. The score is the absolute difference of the two.
+    ///
+    /// That x has the least residual of all x within the radius, so it solves the trust-region subproblem. If the
+    /// unregularised x lies within the radius, the least λ of the search is chosen. A problem that is too large to
+    /// decompose meets the radius to about three digits.
     ///
     /// # Example
     ///
@@ -201,8 +203,8 @@ impl Criterion {
         Self::of(Rule::PenaltyNorm(radius))
     }
 
-    /// For folds: takes the largest λ whose score is within one standard error of the best. That
-    /// error is the standard deviation of the folds' scores, over the root of their number.
+    /// Chooses the largest λ whose score is within one standard error of the least score. The criterion must have
+    /// folds. The standard error is the standard deviation of their scores divided by the square root of their number.
     ///
     /// See [the example](Self#example-hold-out-one-patient-at-a-time).
     #[must_use]
@@ -210,11 +212,12 @@ impl Criterion {
         Self { one_standard_error: true, ..self }
     }
 
-    /// Calls `callback` as the search goes on: after each score, and after each step of a projection. If it breaks,
-    /// the tuned call ends with [`ErrorKind::NoConvergence`], which for a single λ suggests the best so far.
+    /// Calls `callback` during the search: after each score, and after each step of a projection. If it returns
+    /// `Break`, the tuned call fails with [`ErrorKind::NoConvergence`]. In a search for a single λ, that error suggests
+    /// the best λ so far.
     ///
-    /// A decomposition, and the fit at the chosen λ, each run to their end. Where a search does not iterate, it reports a
-    /// `gradient_norm` of 0 and an `error_estimate` of 1.
+    /// The callback cannot interrupt a decomposition, or the fit at the chosen λ. A search that does not iterate
+    /// reports a `gradient_norm` of 0 and an `error_estimate` of 1.
     ///
     /// # Example: give up after a minute
     ///
@@ -288,13 +291,13 @@ impl Criterion {
 }
 
 impl Rule {
-    /// Whether it seeks the λ at which a figure has a given value, and not a minimum.
+    /// Whether the rule solves an equation for λ, instead of minimising a score.
     pub(super) fn has_target(&self) -> bool {
         matches!(self, Self::Discrepancy(_) | Self::DegreesOfFreedom(_) | Self::PenaltyNorm(_))
     }
 
-    /// For blocks or groups: the members of each fold, as indices into `live`. That lists the real rows that have
-    /// weight, out of `rows`.
+    /// Returns the members of each fold, as indices into `live`, for a rule with blocks or groups. `live` lists the
+    /// rows of positive weight among the `rows` real rows, and each of the caller's rows is `parts` real ones.
     pub(crate) fn folds(&self, live: &[usize], rows: usize, parts: usize) -> Result<Vec<Vec<usize>>> {
         let m = live.len() / parts;
         let rows = rows / parts;

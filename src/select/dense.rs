@@ -1,4 +1,4 @@
-//! The path of a problem whose rows are in memory, so that they can be held out and answers refined.
+//! The path of a problem whose rows are in memory, so that rows can be held out and results can be refined.
 
 use std::sync::{Arc, OnceLock};
 
@@ -18,27 +18,28 @@ use crate::problem::{Purpose, RealProblem, Regression, ShiftedSystem, Targets};
 use crate::solution::{Answer, Method, Report};
 use crate::system::{WeightedRows, residual_norm};
 
-/// The entries of the root of a sparse matrix, 2 GB. Its decomposition takes about five such arrays.
+/// The most entries, 2 GB, in the dense root of a sparse matrix. Its decomposition needs about five such arrays.
 const MAX_ROOT: usize = 1 << 28;
-/// With fewer targets, a solve for each is as quick.
+/// With fewer targets than this, a solve for each is as fast as a joint correction.
 const MANY_CORRECTIONS: usize = 4;
-/// The corrections are not scaled, so the data must be within 2 to ± this power.
+/// The corrections are not scaled, so they need the magnitude of the data's exponent to be at most this.
 const ORDINARY_EXPONENT: i32 = 100;
 
-/// Every call must pass the `y` that this was made with.
+/// A path with its problem. Every method must be given the same `y` as the constructor.
 pub(crate) struct DensePath<'a> {
     pub driver: Driver<'a>,
     pub path: Path,
-    /// Whether the modes are from the Gram matrix of the rows, and so have no root and no X.
+    /// Whether the modes come from the Gram matrix of the rows. They then have no root and no X.
     pub is_dual: bool,
     /// y − Ax₀, if there is a prior.
     prior_residual: Option<Array2<f64>>,
-    /// Made on first use: for λ > 0, and for a rank-deficient problem at λ = 0.
+    /// The refined paths, computed on first use. The first is for λ > 0, and the second for a rank-deficient problem at
+    /// λ = 0.
     refined: [OnceLock<RefinedPath>; 2],
 }
 
 impl<'a> DensePath<'a> {
-    /// For a `problem` that has been checked. Without a `scope`, it serves every purpose.
+    /// Decomposes a `problem` that has been checked.
     pub fn new(problem: RealProblem<'a>, y: &Targets<'_>, scope: Option<ScoresOnly>) -> Result<Self> {
         let driver = Driver::for_targets(problem, y, None)?;
         if let RealProblem::Shifted(system) = problem {
@@ -63,14 +64,15 @@ impl<'a> DensePath<'a> {
         Self { driver, path, is_dual: false, prior_residual: None, refined: Default::default() }
     }
 
-    /// What `job` makes of the quickest path that has the digits for it.
+    /// Calls `job` with the path from the Gram matrix of the rows, where that is cheaper. If that path is not accurate
+    /// enough, or does not apply, calls it with the path from the SVD.
     pub fn with<R>(
         problem: RealProblem<'a>,
         y: &Targets<'_>,
         (criterion, scope): (&Criterion, Option<ScoresOnly>),
         job: impl Fn(Self) -> Result<R>,
     ) -> Result<R> {
-        // These rules read the weak modes, however large the λ that they choose.
+        // These rules depend on the smallest singular values, however large the λ that they choose.
         let needs_all = matches!(criterion.rule, Rule::ExpectedError | Rule::LCurve);
         if let Some(dual) =
             Self::of_dual_modes(problem, y).filter(|dual| dual.path.modes.floor == 0.0 || !needs_all)
@@ -107,7 +109,7 @@ impl<'a> DensePath<'a> {
         Some(Self { is_dual: true, ..Self::of_path(driver, path) })
     }
 
-    /// x for each target at its own λ, from the modes, and a bound on its relative error where one is known.
+    /// Returns x for each target at its own λ, from the modes, and a bound on each relative error (∞ if none is known).
     pub fn filtered(&self, y: &Targets<'_>, lambdas: &[f64]) -> (Array2<f64>, Array1<f64>) {
         match self.is_dual.then(|| self.driver.dual_modes()).flatten() {
             Some(dual) => dual.solve(y.values, lambdas, self.driver.tolerance - y.values.epsilon() / 2.0),
@@ -119,7 +121,7 @@ impl<'a> DensePath<'a> {
         FullData { problem: self.driver.problem, y: y.values }
     }
 
-    /// The refined path that serves λ = 0, or the one that serves the others.
+    /// Returns the refined path for λ = 0 if `is_zero`, and otherwise that for λ > 0.
     pub fn refined(&self, y: &Targets<'_>, is_zero: bool) -> Result<&RefinedPath> {
         if self.is_dual {
             return Err(ill_conditioned!(
@@ -131,9 +133,12 @@ impl<'a> DensePath<'a> {
         threads::try_cached(cell, || RefinedPath::new(&self.path, &self.original(y), rank))
     }
 
-    /// One step of refinement through the modes, for the columns `targets` of `x` at their own λ.
-    /// It needs a diagonal penalty, no prior, and numbers far from the ends of the range. On 1,500×300 with correlated columns and
-    /// 1,000 targets, it makes a tuned fit 3 times as fast as a solve for each target.
+    /// Returns one step of iterative refinement, computed from the modes, for the columns `targets` of `x` at their own
+    /// λ.
+    ///
+    /// Returns `None` unless the penalty is diagonal, there is no prior, and the data is far from overflow and
+    /// underflow. On 1,500×300 with correlated columns and 1,000 targets, it makes a tuned fit 3 times as fast as a
+    /// solve for each target.
     pub fn corrections(
         &self,
         y: &Targets<'_>,
@@ -182,7 +187,7 @@ impl<'a> DensePath<'a> {
         Some(matmul(modes.right.view(), along.view()))
     }
 
-    /// In blocks, for the plain path.
+    /// Returns the rows of positive weight in the modes of the plain path, in blocks.
     pub fn live_rows(&self, y: &Targets<'_>) -> Result<Vec<Rows>> {
         match self.driver.problem {
             RealProblem::Regression(problem) => self.rows(&problem, y),
@@ -221,14 +226,14 @@ impl<'a> DensePath<'a> {
             }
             let a = weighted.read(problem.a, rows.clone(), |_| path.root.exponent);
             let modes = matmul_serial(a.view(), path.modes.right.view());
-            // The product is column-major, which is how the scores read it.
+            // The product is column-major, which is the order in which the scores read it.
             let residual = -matmul_serial(modes.view(), path.coefficients.view())
                 + weighted.read(y, rows.clone(), |k| path.exponents[k]);
             Rows { places, modes, constant, residual }
         }))
     }
 
-    /// All targets at one λ: from the modes where they are accurate enough, or else by the driver.
+    /// Solves for all targets at one λ: from the modes if they are accurate enough, and otherwise by the driver.
     pub fn solve(&self, y: &Targets<'_>, lambda: f64) -> Result<Answer> {
         let problem = self.driver.problem;
         let path = &self.path;

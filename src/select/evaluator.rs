@@ -1,16 +1,17 @@
-//! What a criterion may ask of a problem, whatever method is behind it.
+//! The quantities that a criterion can request from a problem, independent of the method that computes them.
 //!
-//! H is the hat matrix, which maps y to the fitted values, r = (I − H)y, and P is the penalty of the solution.
-//! Every λ is in the units of a [`LambdaRange`], and every count is of real numbers.
+//! H is the hat matrix, which maps y to the fitted values, r = (I − H)y, and P is the penalty of the solution. Every λ
+//! is in the units of a [`LambdaRange`]. A complex row or unknown counts as two real ones.
 
 use super::criterion::Rule;
 use crate::prelude::*;
 use crate::problem::{RealProblem, Regression};
 
-/// This far outside the spectrum every filter factor has reached its limit, and its square is still in range.
+/// At this factor outside the spectrum every filter factor has reached its limit, and its square does not yet
+/// underflow.
 const BEYOND_SPECTRUM: f64 = 1e60;
 
-/// The figures at one λ. Those that the rule does not read may be left at 0.
+/// The statistics at one λ. Those that the rule does not use may be left at 0.
 #[derive(Default)]
 pub(crate) struct Statistics {
     /// ‖r‖², and its derivative in ln λ.
@@ -22,35 +23,36 @@ pub(crate) struct Statistics {
     pub dof: f64,
     pub residual_dof: f64,
     pub variance_dof: f64,
-    /// The rows that have weight, less the dimensions that no λ acts on; and −ln det(I − H) over those.
+    /// The number of rows of positive weight less the dimension of the penalty's null space, and −ln det(I − H) on the
+    /// subspace of that dimension.
     pub contrasts: f64,
     pub log_determinant: f64,
     /// Σ (rᵢ/(1 − hᵢ))², from an evaluator that has no [`CrossValidator`].
     pub held_out_squares: f64,
 }
 
-/// One right-hand side, or the sum of the squares of several.
+/// Computes the statistics of one right-hand side, or their sum over several.
 pub(crate) trait Evaluator: Sync {
-    /// What the `rule` reads, with a λ for each term of the penalty.
+    /// Returns the statistics that the `rule` uses. `lambdas` has one entry for each term of the penalty.
     fn at(&self, lambdas: &[f64], rule: &Rule) -> Result<Statistics>;
 
-    /// The norms are the caller's over 2 to this power.
+    /// Returns e such that the norms in the statistics are the caller's divided by 2ᵉ.
     fn exponent(&self) -> i32 {
         0
     }
 
-    /// The points of the search grid in each decade, if each λ costs a pass over the data.
+    /// Returns the points per decade of the search grid, if each λ costs a pass over the data.
     fn grid_density(&self) -> Option<f64> {
         None
     }
 
-    /// Comes before a search that reads these figures, with its `grid` of ln λ.
+    /// Is called before a search, with its `grid` of ln λ, so that those points can be computed together.
     fn prepare(&self, _grid: &[f64]) {}
 }
 
-/// The errors on rows that are held out. A point is a λ and the index of an [`Evaluator`].
+/// Computes the errors on held-out rows. A point is a pair of a λ and the index of an [`Evaluator`].
 pub(crate) trait CrossValidator: Sync {
-    /// The sum of their squares at each point. With `is_checked`, NaN where it may lack its digits.
+    /// Returns the sum of the squared errors at each point. If `is_checked`, a sum that may be inaccurate is NaN.
     fn squared_errors(&self, points: &[(f64, usize)], is_checked: bool) -> Vec<f64>;
 
     /// Returns the mean squared error in each fold.
@@ -71,10 +73,10 @@ impl<F: Fn(&[(f64, usize)]) -> Vec<f64> + Sync> CrossValidator for F {
     }
 }
 
-/// Where λ matters, in units of 2^`exponent`.
+/// The range in which λ changes the solution, in units of 2^`exponent`.
 #[derive(Clone, Copy)]
 pub(crate) struct LambdaRange {
-    /// The least and the greatest eigenvalue that λ acts on, if there is any.
+    /// The least and the greatest γ² that is positive and finite, if there is any.
     pub span: Option<(f64, f64)>,
     /// The least λ at which the problem is sure to be solvable.
     pub floor: f64,
@@ -86,7 +88,7 @@ impl LambdaRange {
         self.span.unwrap_or((1.0, 1.0))
     }
 
-    /// Moves λ in from where scores have reached their limits, which at λ = 0 can be 0/0.
+    /// Clamps λ to where the scores have just reached their limits, because at λ = 0 or ∞ their formulas can give 0/0.
     pub fn limited(&self, lambda: f64) -> f64 {
         let (least, greatest) = self.ends();
         lambda.clamp((least / BEYOND_SPECTRUM).max(f64::MIN_POSITIVE), greatest * BEYOND_SPECTRUM)
@@ -96,10 +98,10 @@ impl LambdaRange {
 /// The size of the problem before it was compressed.
 #[derive(Clone, Copy)]
 pub(crate) struct Dimensions {
-    /// Real rows that have weight.
+    /// The number of real rows of positive weight.
     pub observations: usize,
     pub has_intercept: bool,
-    /// Real numbers in each of the caller's.
+    /// 2 for complex data, and 1 for real data.
     pub parts: usize,
 }
 
@@ -122,10 +124,10 @@ impl Dimensions {
     }
 }
 
-/// What is asked of a path. Each includes those before it.
+/// A statistic whose accuracy is required. Each variant includes those before it.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
 pub(crate) enum Statistic {
-    /// What does not depend on y.
+    /// Traces and leverages, which do not depend on y.
     Trace,
     Residual,
     Penalty,

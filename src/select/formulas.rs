@@ -1,4 +1,5 @@
-//! The formula of each criterion that reads an evaluator's figures. A formula in [`Jet`]s gives its own derivatives.
+//! The formula of each criterion in terms of [`Statistics`]. Evaluated on [`Jet`]s, a formula also gives its
+//! derivatives.
 
 use std::ops::Add;
 
@@ -63,7 +64,8 @@ pub(super) fn average_information(
 ) -> Jet {
     let score = objective.map(|_, _| profile) + log_determinant;
     let slope = |k: usize| score.slopes(k)[0];
-    // The slope on the diagonal vanishes at a minimum. Its magnitude keeps the matrix definite, and is exact toward an end.
+    // The exact Hessian has the slope on its diagonal, which vanishes at a minimum. Taking its magnitude keeps the
+    // matrix definite, and is exact as λ → 0 or ∞.
     let curvature = |k: usize, l: usize| {
         profile[1] * crossed[(k, l)]
             + profile[2] * objective.slopes(k)[0] * objective.slopes(l)[0]
@@ -73,8 +75,8 @@ pub(super) fn average_information(
 }
 
 impl Statistics {
-    /// The score of a `rule`, over the rows as the caller counts them. For a rule with a target it is the excess over that, which
-    /// rises with λ. The norms are the caller's over 2^`exponent`.
+    /// Returns the score of a `rule`, with a complex row counted once. For a rule with a target, returns a signed
+    /// difference from the target that increases with λ. The norms in `self` are the caller's divided by 2^`exponent`.
     pub fn score(&self, rule: &Rule, dimensions: Dimensions, exponent: i32) -> f64 {
         let m = dimensions.observations as f64;
         let parts = dimensions.parts as f64;

@@ -1,4 +1,4 @@
-//! What the default criterion stands for, which depends on what the caller wants from the fit.
+//! The rule that replaces the default criterion, which depends on the purpose of the fit.
 
 use std::collections::BTreeMap;
 
@@ -15,17 +15,19 @@ use crate::solution::{Optimum, Selection};
 use crate::system::{Product, WeightedRows};
 
 const DEFAULT_FOLDS: usize = 5;
-/// Copies of a row stay in one fold, where they cannot vouch for each other. But if each distinct row has more copies than
-/// this on average, or there are fewer than the least, they are the cells of a table of counts, and every fold needs them all.
+/// Copies of a row are kept in one fold, so that they cannot predict each other. If the rows have more copies than this
+/// on average, or if there are fewer than [`MIN_DISTINCT_ROWS`] distinct rows, the data is a table of counts instead.
+/// Every fold then needs every distinct row.
 const MAX_COPIES: usize = 3;
 const MIN_DISTINCT_ROWS: usize = 2 * DEFAULT_FOLDS;
-/// A row that is left out alone is still predicted by its copy. That does little harm below this share of copies, or with this
-/// many rows for each column.
+/// In leave-one-out a row is still predicted by its copy. That does little harm if the share of copies is below this,
+/// or if there are more than [`MANY_ROWS`] rows for each column.
 const HARMLESS_COPIES: f64 = 0.2;
 const MANY_ROWS: usize = 100;
 
 impl Default for Criterion {
-    /// The rule that suits the call. [`Selection::criterion`](crate::Selection::criterion) says which ran.
+    /// Selects the rule by the purpose of the call. [`Selection::criterion`](crate::Selection::criterion) reports which
+    /// rule was used.
     ///
     /// | call | goal | rule |
     /// |---|---|---|
@@ -34,27 +36,28 @@ impl Default for Criterion {
     /// | `Multinomial` | prediction | five folds |
     /// | `Smoother`, `Spline`; a λ for each term | a curve that does not follow the noise | [`reml`](Self::reml); [`gcv`](Self::gcv) for a `Smoother` of order 1 |
     ///
-    /// These folds do not depend on the order of the rows, share each class evenly, and keep the copies of a row together.
-    /// So they also replace leave-one-out where many rows are repeated. With too few rows for either, `Ridge` uses the
-    /// expected error.
+    /// These folds do not depend on the order of the rows, share each class evenly, and keep the copies of a row
+    /// together. They therefore also replace leave-one-out where many rows are repeated. If there are too few rows for
+    /// either rule, `Ridge` uses the expected error.
     fn default() -> Self {
         Self { is_default: true, ..Self::expected_error() }
     }
 }
 
-/// Any goal but x itself, for which the default needs no change.
+/// The purpose of a fit, if it is not to recover x. For that purpose the default stays the expected error.
 pub(crate) enum Goal<'g> {
-    /// A curve, or the variance of each of several terms. GCV would interpolate the noise of one short series in five.
+    /// A smooth curve, or the variance of each of several terms. This uses REML, because GCV interpolates the noise in
+    /// about one short series in five.
     Smoothness,
-    /// A curve under first differences. REML's model of it is a random walk, so it would take any smoother signal for one
-    /// without noise.
+    /// A curve under first differences. This uses GCV, because REML models the curve as a random walk and so finds no
+    /// noise in any smoother signal.
     SmallSteps,
     Prediction(&'g TrainingRows<'g>),
 }
 
 /// The training data of a model.
 pub(crate) struct TrainingRows<'r> {
-    /// It need not be centred.
+    /// The least-squares problem, whose columns need not be centred.
     pub problem: Regression<'r>,
     pub has_intercept: bool,
     pub y: Matrix<'r>,
@@ -65,15 +68,16 @@ pub(crate) struct TrainingRows<'r> {
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Response {
-    /// Fitted by least squares, so the expected error applies too.
+    /// A response that is fitted by least squares, to which the expected error also applies.
     Squares,
-    /// Fitted by a likelihood.
+    /// A numerical response that is fitted by a likelihood.
     Numbers,
     Classes,
 }
 
 impl Criterion {
-    /// The criterion that runs. `expected_error()` stands for the default wherever there is no spectrum for it to read.
+    /// Returns the criterion to use for a `goal`. `expected_error()` is treated as the default where there is no
+    /// spectrum.
     pub(crate) fn resolved(&self, goal: Goal<'_>) -> Result<Self> {
         self.check()?;
         Ok(match (&self.rule, goal) {
@@ -100,8 +104,8 @@ impl Criterion {
         })
     }
 
-    /// Runs `tune` for least squares. Where leave-one-out was misled by a few copies, the default goes on to folds. Where it has
-    /// no score to its digits, it goes on to the expected error.
+    /// Calls `tune` with the resolved criterion, for least squares. The default falls back on folds if copies of rows
+    /// have misled leave-one-out, and on the expected error if there is no accurate score.
     pub(crate) fn tune_squares<R>(
         &self,
         rows: &TrainingRows<'_>,
@@ -155,13 +159,13 @@ impl TrainingRows<'_> {
                 .is_some()
     }
 
-    /// The rows are sorted by their content and dealt out in turn, so their order has no effect.
+    /// Sorts the rows by their content and assigns them to the folds in turn, so that their order has no effect.
     fn dealt_folds(&self) -> Result<DealtFolds> {
         let places = self.places()?;
         let y = self.y.to_array();
         let weights = row_weights(&self.problem);
-        // With y first, each fold gets its share of every class and of rare counts. Least squares may have many y, and
-        // the folds of one should not depend on the others.
+        // Sorting by y first gives each fold its share of every class and of rare counts. Least squares is not sorted
+        // so, because the folds for one target should not depend on the other targets.
         let key = |i: usize| {
             let stratum = (self.response != Response::Squares).then(|| y[(i, 0)]);
             (stratum, places[i], weights[i])
@@ -183,8 +187,9 @@ impl TrainingRows<'_> {
         Ok(DealtFolds { rule: Rule::Groups(folds.into()), copied_share })
     }
 
-    /// For each row of the standardised columns: its length, which the order of the columns does not change; and to part rows of
-    /// equal length, its place along a fixed direction. Both are rounded, so that rounding errors seldom decide the order.
+    /// Returns a sort key for each row of the standardised matrix. The first part is its norm, which does not depend on
+    /// the order of the columns. The second, its component along a fixed random vector, breaks ties. Both are rounded
+    /// to single precision, so that rounding errors seldom decide the order.
     fn places(&self) -> Result<Vec<[f32; 2]>> {
         let Regression { a, weights, .. } = self.problem;
         let a = a.centred(None);
@@ -204,8 +209,8 @@ impl TrainingRows<'_> {
         Ok(log_lengths.into_iter().zip(along).map(|(log, along)| [log.exp2(), along].map(rounded)).collect())
     }
 
-    /// Cuts each class into blocks if the rows are sorted by class, or if one of the `blocks` holds a whole class. Otherwise
-    /// the rows may be a series, and keep their blocks.
+    /// Divides each class into blocks separately if the rows are sorted by class, or if one of the `blocks` holds a
+    /// whole class. Otherwise the blocks are kept, because the rows may be a time series.
     fn stratified(&self, blocks: &Criterion) -> Result<Criterion> {
         let folds = Partition::new(&self.problem, blocks)?.folds;
         let y = self.y.to_array();
@@ -224,7 +229,7 @@ impl TrainingRows<'_> {
         if !is_sorted && !classes.values().any(is_in_one_block) {
             return Ok(blocks.clone());
         }
-        // The sizes are those of dealing the rows out class by class, which keeps the folds even.
+        // The block sizes are those of assigning the rows to the folds in turn, which keeps the folds equally large.
         let mut turns = (0..folds.len()).cycle();
         for rows in classes.values() {
             let mut own: Vec<usize> = turns.by_ref().take(rows.len()).collect();

@@ -1,7 +1,9 @@
-//! λ for values on a grid, by GCV or by the unbiased estimate of the risk, ‖r‖² + 2σ²·tr H (Mallows 1973).
+//! The choice of λ for values on a grid, by GCV or by the unbiased estimate of the risk, ‖r‖² + 2σ²·tr H (Mallows
+//! 1973).
 //!
-//! GCV takes all that a point's neighbours cannot predict for noise, or none of it, so it misjudges the texture of a photograph. Edges and
-//! texture fill only part of an image, so the median of its finest detail gives σ (Donoho and Johnstone 1994).
+//! GCV treats either all or none of what the neighbours of a point cannot predict as noise, so it misjudges the texture
+//! of a photograph. Edges and texture cover only part of an image, so the median of the finest-scale differences
+//! estimates σ (Donoho and Johnstone 1994).
 
 use std::cell::RefCell;
 
@@ -19,20 +21,21 @@ use crate::system::GridProblem;
 
 /// The median magnitude of a standard normal number.
 const NORMAL_MEDIAN: f64 = 0.674_489_750_196_081_7;
-/// The places at which the finest detail is read: at most, and the least that give σ to about 5%.
+/// The median is taken over at most about this many differences. With [`MIN_DETAILS`] of them it gives σ to about 5%.
 const MAX_DETAILS: usize = 1 << 16;
 const MIN_DETAILS: usize = 1_000;
-/// Vectors of random signs estimate tr H. They have about this many entries together, but are no more than `MAX_PROBES`.
+/// tr H is estimated from vectors of random signs. They have about this many entries in total, and there are at most
+/// [`MAX_PROBES`] of them.
 const PROBE_ENTRIES: usize = 1 << 16;
 const MAX_PROBES: usize = 16;
-/// The accuracy of the solves at the first λ, relative to x. Later ones are relative to the change of x.
+/// The tolerance of the solves at the first λ, relative to x. At later λ the tolerance is relative to the change of x.
 const FIRST_TOLERANCE: f64 = 1e-2;
 const LATER_TOLERANCE: f64 = 0.1;
 
-/// ‖√W·r‖² and m − tr H at a λ.
+/// Returns ‖√W·r‖² and m − tr H at a λ.
 type GridFigures<'f> = &'f dyn Fn(f64) -> Result<[f64; 2]>;
 
-/// For a checked `problem` whose A is the identity.
+/// Chooses λ for a checked `problem` whose A is the identity.
 pub(crate) fn select_on_grid(problem: Regression<'_>, y: &[f64], criterion: &Criterion) -> Result<Selection> {
     let real = RealProblem::Regression(problem);
     criterion.check()?;
@@ -74,7 +77,8 @@ pub(crate) fn select_on_grid(problem: Regression<'_>, y: &[f64], criterion: &Cri
     })
 }
 
-/// σ² for a point of weight 1, from the product of second differences along all axes. `None` if too few neighbourhoods are free of gaps.
+/// Estimates σ² for a point of weight 1, from the tensor product of second differences along all axes. Returns `None`
+/// if too few stencils lie entirely on points of positive weight.
 fn noise_variance(grid: &GridProblem<'_>, y: &[f64]) -> Option<f64> {
     let shape = grid.grid.shape;
     let masks = shape.map(|length| if length > 2 { &[1.0, -2.0, 1.0][..] } else { &[1.0] });
@@ -90,7 +94,7 @@ fn noise_variance(grid: &GridProblem<'_>, y: &[f64]) -> Option<f64> {
             sum += factor * y[point];
             variance += factor * factor / weight;
         }
-        // Where there is no detail at all, the values were clipped or filled in, and say nothing of the noise.
+        // A difference of exactly zero comes from clipped or filled-in values, which say nothing about the noise.
         Some(sum.abs() / variance.sqrt()).filter(|&size| size > 0.0)
     };
     let count = places.iter().product::<usize>();
@@ -100,7 +104,8 @@ fn noise_variance(grid: &GridProblem<'_>, y: &[f64]) -> Option<f64> {
         .then(|| (*details.select_nth_unstable_by(middle, f64::total_cmp).1 / NORMAL_MEDIAN).powi(2))
 }
 
-/// The figures from solves, for y and for the probes z/√w, whose zᵀ(I − H)z has the mean m − tr H.
+/// Computes the statistics by multigrid solves for y and for the probes z/√w. For random signs z, the mean of zᵀ(I −
+/// H)z is m − tr H.
 struct GridSolves<'g> {
     grid: &'g GridProblem<'g>,
     thickness: f64,

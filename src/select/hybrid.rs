@@ -1,4 +1,4 @@
-//! λ from products alone, with a callback and a limit on the steps.
+//! [`Lsmr::select`]: the choice of λ from products alone, with a callback and a limit on the steps.
 
 use super::criterion::Criterion;
 use super::tuned::with_projection;
@@ -9,16 +9,17 @@ use crate::problem::{IterativeOptions, LeastSquares, RealProblem, Sealed};
 use crate::solution::Selection;
 
 impl Lsmr<'_> {
-    /// Chooses λ as [`LeastSquares::solve_tuned`] does for a large problem, but always from products alone, and
-    /// without solving. Use it to watch or to limit the search, or to solve to a tolerance of your own.
+    /// Chooses λ as [`LeastSquares::solve_tuned`] does for a large problem, but always from products alone, and without
+    /// solving. Use it to monitor or to limit the search, or to solve afterwards to your own tolerance.
     ///
-    /// Of the options, only the callback, the preconditioner and the limit apply. The limit is on the steps at each λ that is tried,
-    /// and by default is 20,000, or 2,000 with more than 4,096 unknowns.
+    /// Only the options `callback`, `preconditioner` and `max_iterations` apply. The last limits the steps at each λ
+    /// that is tried. Its default is 20,000, or 2,000 with more than 4,096 unknowns.
     ///
     /// # Errors
     ///
-    /// If an argument is invalid, or the criterion holds rows out. If the limit keeps the search from where the
-    /// criterion leads, or the callback breaks, the error's kind suggests the λ so far.
+    /// If an argument is invalid, or the criterion holds rows out. Also if the limit on the steps prevents the search
+    /// from reaching the minimum, or if the callback stops it. In those two cases the error's kind suggests the best λ
+    /// so far.
     ///
     /// # Example: undo a blur
     ///
@@ -57,7 +58,7 @@ fn select(
     problem.targets(y)?;
     criterion.check()?;
     IterativeOptions { preconditioner: options.preconditioner, ..Default::default() }.check(&problem)?;
-    // Rounding delays an iteration most on a small problem, where many steps cost little.
+    // Small problems get the higher limit, because rounding delays their convergence most and their steps are cheap.
     let limit = options.max_iterations.or((problem.a().ncols() <= AFFORDABLE_ORDER).then_some(DEFAULT_LIMIT));
     let callback = options.callback.clone().or(criterion.callback.clone());
     let options = &IterativeOptions { max_iterations: limit, callback, ..options.clone() };

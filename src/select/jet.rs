@@ -1,4 +1,4 @@
-//! Numbers with their first and second derivatives in ρ, which the chain rule carries through a formula.
+//! Forward-mode automatic differentiation to second order, with respect to the vector ρ = ln λ.
 
 use std::ops::{Add, Mul, Sub};
 
@@ -6,17 +6,18 @@ use ndarray::ArrayViewMut1;
 
 use crate::prelude::*;
 
-/// A central difference over this step in ρ misplaces a minimum by about a sixth of its square.
+/// The step of central differences in ρ. It displaces a minimum by about a sixth of its square.
 const DIFFERENCE_STEP: f64 = 0.02;
 
-/// A column for each number. Its rows are the value, a slope for each term, and a curvature for each of the [`pairs`].
+/// A vector of numbers with their derivatives. `table` has a column for each number. Its rows hold the value, a slope
+/// for each term, and a curvature for each of the [`pairs`].
 #[derive(Clone)]
 pub(crate) struct Jet {
     terms: usize,
     table: Array2<f64>,
 }
 
-/// Every (k, l) with l ≤ k.
+/// Returns every (k, l) with l ≤ k.
 pub(super) fn pairs(terms: usize) -> impl Iterator<Item = (usize, usize)> {
     (0..terms).flat_map(|k| (0..=k).map(move |l| (k, l)))
 }
@@ -28,7 +29,7 @@ impl Jet {
         Self { terms, table }
     }
 
-    /// One number, from its derivatives.
+    /// Makes one number from its value and its derivatives.
     pub fn number(
         terms: usize,
         value: f64,
@@ -42,12 +43,13 @@ impl Jet {
         Self { terms, table: Array1::from_iter(rows).insert_axis(Axis(1)) }
     }
 
-    /// One number whose curvatures are not known, and are left at 0.
+    /// Makes one number whose curvatures are unknown and are set to 0.
     pub fn of_slopes(value: f64, slopes: &[f64]) -> Self {
         Self::number(slopes.len(), value, |k| slopes[k], |_, _| 0.0)
     }
 
-    /// A `function` of ρ at `logs`, with derivatives from differences. Those that its `rounding` could explain are 0.
+    /// Evaluates a `function` of ρ at `logs`, with derivatives by finite differences. A difference that is no larger
+    /// than `rounding` gives a derivative of 0.
     pub fn by_differences(
         function: impl Fn(&Array1<f64>) -> Result<f64>,
         logs: &Array1<f64>,
@@ -77,7 +79,8 @@ impl Jet {
         Ok(jet)
     }
 
-    /// One number, with no slope or curvature in the terms where this `rounding` could explain both.
+    /// Returns the first number, with the derivatives in ρₖ set to 0 if both its slope and its curvature in ρₖ are
+    /// within `rounding`.
     pub fn without_rounding(&self, rounding: f64) -> Self {
         let moves =
             |k: usize| f64::from(self.slopes(k)[0].abs().max(self.curvatures(k, k)[0].abs()) > rounding);
@@ -97,7 +100,7 @@ impl Jet {
         self.table.row(0)
     }
 
-    /// Of the first number.
+    /// Returns the value of the first number.
     pub fn value(&self) -> f64 {
         self.table[(0, 0)]
     }
@@ -136,7 +139,7 @@ impl Jet {
         Self { terms: self.terms, table: self.table.sum_axis(Axis(1)).insert_axis(Axis(1)) }
     }
 
-    /// f of each number, where `derivatives(index, value)` gives f, f′ and f″.
+    /// Applies a function f to each number, where `derivatives(index, value)` returns f, f′ and f″.
     pub fn map(&self, derivatives: impl Fn(usize, f64) -> [f64; 3]) -> Self {
         let all: Vec<[f64; 3]> =
             self.values().iter().enumerate().map(|(i, &value)| derivatives(i, value)).collect();
@@ -161,7 +164,7 @@ impl Jet {
         log
     }
 
-    /// Not finite for a number that is at most `least`.
+    /// Replaces each number that is at most `least` by NaN.
     pub fn above(&self, least: f64) -> Self {
         self.map(|_, value| if value > least { [value, 1.0, 0.0] } else { [f64::NAN; 3] })
     }

@@ -1,4 +1,4 @@
-//! The public face of a path.
+//! [`LambdaPath`] and [`tikhonov_auto`], the public interface to the solutions at all λ.
 
 use std::fmt;
 use std::marker::PhantomData;
@@ -18,8 +18,8 @@ use crate::solution::{Selection, Solution};
 /// Ridge regression with λ chosen from the data, by [`Criterion::expected_error`]. It needs no
 /// noise level and no grid. The columns of a matrix `y` share one λ.
 ///
-/// [`Solution::selection`] says whether the optimum was a clear one. [`LeastSquares::solve_tuned`] takes other
-/// criteria, penalties and kinds of matrix.
+/// [`Solution::selection`] reports whether the score had an interior minimum. For other criteria, penalties and kinds
+/// of matrix, use [`LeastSquares::solve_tuned`].
 ///
 /// # Errors
 ///
@@ -48,13 +48,14 @@ pub fn tikhonov_auto<T: Scalar, D: Dimension>(
 
 /// A problem and its right-hand sides, decomposed once so that any λ ≥ 0 is cheap.
 ///
-/// The decomposition is into modes, with values γ²: the eigenvalues of AᴴWA relative to the penalty.
-/// λ keeps the share γ²/(γ² + λ) of each. Norms and most scores then cost O(n) for each λ. Several
-/// right-hand sides share one λ, and their norms and scores are taken together.
+/// The decomposition is a generalised SVD. Its components are called modes, and their values γ² are the eigenvalues of
+/// AᴴWA relative to the penalty. Regularisation multiplies each mode of the solution by the filter factor γ²/(γ² + λ),
+/// so norms and most scores cost O(n) for each λ. Several right-hand sides share one λ, and their squared norms are
+/// summed.
 ///
-/// A [`Shifted`](crate::Shifted) problem must have a Hermitian semidefinite A, and is read as
-/// kernel ridge regression: the fitted values are Ax, the penalty is xᴴAx, and γ² are the
-/// eigenvalues of L⁻¹A. L must be positive definite, and L⁻¹ weighs the residuals.
+/// A [`Shifted`](crate::Shifted) problem must have a Hermitian semidefinite A, and is treated as kernel ridge
+/// regression: the fitted values are Ax, the penalty is xᴴAx, and the γ² are the eigenvalues of L⁻¹A. L must be
+/// positive definite, and the residuals are weighted by L⁻¹.
 ///
 /// # Example: compare two rules
 ///
@@ -129,7 +130,7 @@ impl<'a, T: Scalar, D: Dimension> LambdaPath<'a, T, D> {
         Targets { values: Matrix::vectors(self.y.view()), log_norms: self.log_norms.clone() }
     }
 
-    /// The λ with the best score, searched over the whole spectrum and well beyond both its ends.
+    /// Returns the λ with the least score. The search covers the whole spectrum and many decades beyond both ends.
     ///
     /// See [the example](Self#example-compare-two-rules).
     ///
@@ -140,7 +141,7 @@ impl<'a, T: Scalar, D: Dimension> LambdaPath<'a, T, D> {
         Ok(self.dense.select(&criterion, true, &self.targets()).map_err(Error::of_tuned_call)?.remove(0))
     }
 
-    /// The score of each of `lambdas`. At λ = 0 it is the limit, and where it is undefined it is ∞.
+    /// Returns the score at each of `lambdas`. At λ = 0 this is the limit as λ → 0. An undefined score is ∞.
     ///
     /// See [the example](Self#example-the-figures-of-a-path).
     ///
@@ -158,10 +159,10 @@ impl<'a, T: Scalar, D: Dimension> LambdaPath<'a, T, D> {
         self.dense.scores(&criterion, &self.targets(), &lambdas.to_vec())?.into_iter().map(in_range).collect()
     }
 
-    /// The solution at `lambda`, as accurate as that of [`Auto`](crate::Auto).
+    /// Returns the solution at `lambda`, with the same accuracy as [`Auto`](crate::Auto).
     ///
-    /// A well-conditioned tall problem takes it from the modes, in O(n²). Others factor the stored
-    /// Gram matrix or triangle at this λ, and refine.
+    /// For a well-conditioned tall problem it is computed from the modes in O(n²). Otherwise the stored Gram matrix or
+    /// triangular factor is factored at this λ, and the solution is refined.
     ///
     /// See [the example](Self#example-compare-two-rules).
     ///
@@ -173,7 +174,7 @@ impl<'a, T: Scalar, D: Dimension> LambdaPath<'a, T, D> {
         self.dense.solve(&self.targets(), lambda)?.typed()?.shaped(self.axes)
     }
 
-    /// ‖√W·(Ax − y)‖ at `lambda`.
+    /// Returns ‖√W·(Ax − y)‖ at `lambda`.
     ///
     /// See [the example](Self#example-the-figures-of-a-path).
     ///
@@ -187,7 +188,7 @@ impl<'a, T: Scalar, D: Dimension> LambdaPath<'a, T, D> {
         )
     }
 
-    /// √P(x − x₀) at `lambda`: for ridge regression, ‖x‖.
+    /// Returns √P(x − x₀) at `lambda`. For ridge regression that is ‖x‖.
     ///
     /// See [the example](Self#example-the-figures-of-a-path).
     ///
@@ -202,7 +203,7 @@ impl<'a, T: Scalar, D: Dimension> LambdaPath<'a, T, D> {
         typed_number(scalbn(scaled, evaluator.exponent - e.div_euclid(2)), "the norm of the penalty")
     }
 
-    /// The effective number of coefficients at `lambda`: the sum of the filter factors.
+    /// Returns the effective number of coefficients at `lambda`, which is the sum of the filter factors.
     ///
     /// See [the example](Self#example-compare-two-rules).
     ///
@@ -213,7 +214,7 @@ impl<'a, T: Scalar, D: Dimension> LambdaPath<'a, T, D> {
         Ok(self.filter_factors(lambda)?.sum())
     }
 
-    /// γ²/(γ² + λ) for each mode.
+    /// Returns γ²/(γ² + λ) for each mode.
     ///
     /// See [the example](Self#example-the-figures-of-a-path).
     ///
@@ -225,8 +226,8 @@ impl<'a, T: Scalar, D: Dimension> LambdaPath<'a, T, D> {
         Ok(path.modes.kept(lambda).slice(s![..;T::PARTS]).to_owned())
     }
 
-    /// γ for each mode, falling: for ridge regression, the singular values of √W·A. It is ∞ for a
-    /// mode that the penalty leaves free, and 0 for one that is lost in rounding.
+    /// Returns the generalised singular values γ in decreasing order. For ridge regression they are the singular values
+    /// of √W·A. A mode that is not penalised has the value ∞, and one that is below the rounding error has 0.
     ///
     /// See [the example](Self#example-the-figures-of-a-path).
     pub fn singular_values(&self) -> Array1<f64> {
@@ -236,8 +237,8 @@ impl<'a, T: Scalar, D: Dimension> LambdaPath<'a, T, D> {
         modes.values.slice(s![..;T::PARTS]).mapv(|value| scalbn((value * odd).sqrt(), half))
     }
 
-    /// The size |uᴴy| of the weighted y in each mode. Where these level off while γ keeps falling,
-    /// they are noise.
+    /// Returns |uᴴ√W·y| for the left vector u of each mode. Coefficients that level off while γ keeps decreasing are
+    /// noise.
     ///
     /// See [the example](Self#example-the-figures-of-a-path).
     pub fn picard_coefficients(&self) -> Array1<f64> {
@@ -246,7 +247,7 @@ impl<'a, T: Scalar, D: Dimension> LambdaPath<'a, T, D> {
         sizes.map(|size| scalbn(size, evaluator.exponent)).collect()
     }
 
-    /// A path that has the digits of `statistic`, and the scaled λ.
+    /// Returns a path on which `statistic` is accurate at `lambda`, and λ in the units of that path.
     fn at(&self, statistic: Statistic, lambda: f64) -> Result<(&Path, f64)> {
         check::nonnegative_number("lambda", lambda)?;
         let path = self.dense.accurate(statistic, &self.targets(), lambda)?;

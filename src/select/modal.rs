@@ -13,12 +13,13 @@ use crate::solution::{Optimum, Selection};
 use crate::spectral::{ModalProblem, active_span, filter};
 use crate::system::StructuredEquations;
 
-/// σ errs by about 10⁻¹⁵·‖A‖. A filter factor keeps seven digits while σ² + λp is above this share of ‖A‖².
+/// The error of σ is about 10⁻¹⁵·‖A‖, so a filter factor has seven digits while σ² + λp is above this share of ‖A‖².
 const LEAST_EIGENVALUE: f64 = 1e-16;
-/// From this many modes on, bins have fewer points than the spectrum.
+/// From this many modes on, [`binned`] shortens the spectrum.
 const LONG_SPECTRUM: usize = 4_096;
 
-/// The choice, and whether only the rounding of the modes has kept it from a smaller λ. `criterion` has no folds.
+/// Returns the choice, and whether it lies at the least λ that the rounding of the modes allows. `criterion` must not
+/// have folds.
 pub(super) fn select_on_modes(
     modal: &ModalProblem<'_>,
     y: Matrix<'_>,
@@ -47,7 +48,7 @@ pub(super) fn select_on_modes(
         }
     }
 
-    // All rows of a circulant matrix have one leverage, which makes the two scores equal.
+    // All rows of a circulant matrix have the same leverage, so leave-one-out equals GCV.
     let is_circulant = modal.modes.transform().is_some_and(|transform| !transform.is_cosine);
     let kind = criterion.kind();
     let gcv = criterion.with_rule(Rule::Gcv(1.0));
@@ -97,7 +98,7 @@ pub(super) fn select_on_modes(
     Ok((Selection { criterion: Some(kind), ..selection }, is_held_back))
 }
 
-/// The choice in the modes of a convolution under differences, even where they only approximate the problem.
+/// Chooses λ in the modes of a convolution with a difference penalty, even where they only approximate the problem.
 #[cfg(feature = "fft")]
 pub(crate) fn select_on_transform(
     problem: Regression<'_>,
@@ -111,7 +112,7 @@ pub(crate) fn select_on_transform(
     Ok(select_on_modes(&modal, y, criterion)?.0)
 }
 
-/// γ², and the least λ at which the scores have their digits.
+/// Returns γ², and the least λ at which the scores are accurate.
 fn values_of(modal: &ModalProblem<'_>) -> Result<(Vec<f64>, f64)> {
     let least = LEAST_EIGENVALUE * modal.size.powi(2);
     let mut floor = if modal.lacks_unknowns() { least } else { 0.0 };

@@ -1,4 +1,4 @@
-//! A problem in the modes of its generalised SVD, where λ only filters each one.
+//! A problem in the basis of its generalised SVD, where regularisation multiplies each mode by a filter factor.
 
 use super::criterion::Criterion;
 use super::evaluator::{Dimensions, LambdaRange};
@@ -10,7 +10,7 @@ use crate::prelude::*;
 use crate::solution::Selection;
 use crate::spectral::{Compressed, Gsvd, NOTHING, Root, RootKind, filter};
 
-/// An x of such a norm fits an `f32`, with all its digits.
+/// An x with a norm in this range fits an `f32` without overflow or loss of digits.
 const ORDINARY_NORM: std::ops::Range<f64> = 1e-30..1e30;
 
 /// The right-hand sides in the modes of a problem.
@@ -20,16 +20,16 @@ pub(crate) struct Path {
     /// Uᵀy, a column for each target, divided by 2^`exponents`.
     pub coefficients: Array2<f64>,
     pub exponents: Vec<i32>,
-    /// The norm of what U leaves of each target, in the same units.
+    /// The norm of the part of each target outside the range of U, in the same units.
     pub residual_norms: Array1<f64>,
     /// Whether the modes and the intercept span all the rows.
     pub is_complete: bool,
     /// Whether `coefficients` and `residual_norms` were refined in extended precision.
     pub is_refined: bool,
-    /// For a shifted system: U is orthonormal in the inner product of L over 2 to this power.
+    /// For a shifted system, U is orthonormal in the inner product of L divided by 2 to this power.
     pub l_exponent: i32,
     pub shape: Dimensions,
-    /// The real rows that repeat others, where that makes the data look exact.
+    /// The number of real rows that repeat others, if they make the data appear free of noise.
     pub copies: usize,
     pub backend: Backend,
 }
@@ -91,7 +91,8 @@ impl Path {
         }
     }
 
-    /// For `select_without_rows`, from [R Qᵀy] with `n` columns in R and the norms of what is left below.
+    /// Makes a path for `select_without_rows` from the triangle [R Qᵀy]. R has `n` columns, and the row below it holds
+    /// the norms of the residuals.
     pub fn of_triangle(both: &Array2<f64>, n: usize, penalty: Form<'_>, shape: Dimensions) -> Result<Self> {
         let matrix = both.slice(s![..n, ..n]);
         let e = exponent(max_abs(&matrix)).unwrap_or(0);
@@ -101,7 +102,7 @@ impl Path {
         let data =
             Compressed { root, targets: y.slice(s![..n, ..]).to_owned(), exponents, rest: y.row(n).abs() };
         let mut path = Self::new(data, penalty, None, shape, Backend::default())?;
-        // With few rows, the last modes are only rounding.
+        // With fewer rows than unknowns, the last modes are only rounding error.
         let rank = shape.observations - usize::from(shape.has_intercept);
         if rank <= n {
             path.modes.values.slice_collapse(s![..rank]);
@@ -111,7 +112,7 @@ impl Path {
         Ok(path)
     }
 
-    /// The same targets in other modes.
+    /// Returns a path for the same targets in refined modes.
     pub fn refined(
         &self,
         modes: Gsvd,
@@ -146,7 +147,7 @@ impl Path {
         }
     }
 
-    /// `evaluators` are the [pooled](Self::pooled) one, or one for each target.
+    /// `evaluators` holds either the [pooled](Self::pooled) evaluator or one for each target.
     pub fn scored<'p>(&self, evaluators: &'p [Quadrature<'p>]) -> Scored<'p> {
         let targets = if evaluators.len() == 1 { self.exponents.len() } else { 1 };
         Scored { copies: self.copies, ..Scored::of_spectra(evaluators, targets, self.range(), self.shape) }
@@ -169,7 +170,7 @@ impl Path {
         self.exponents.iter().copied().max().unwrap_or(0)
     }
 
-    /// The factor of each target's squares in the pooled curve.
+    /// Returns the factor that brings the squares of each target to the units of the pooled evaluator.
     pub fn shares(&self) -> Array1<f64> {
         let top = self.pooled_exponent();
         self.exponents.iter().map(|e| scalbn(1.0, 2 * (e - top))).collect()
@@ -192,8 +193,7 @@ impl Path {
         LambdaRange { span: self.modes.span(), floor: self.modes.floor, exponent: self.modes.exponent }
     }
 
-    /// x for each target at its own λ, straight from the modes, and a bound on its relative error
-    /// where one is known.
+    /// Returns x for each target at its own λ, from the modes, and a bound on each relative error (∞ if none is known).
     pub fn filtered(&self, lambdas: &[f64]) -> (Array2<f64>, Array1<f64>) {
         let modes = &self.modes;
         let lambdas = lambdas.iter().map(|&lambda| self.modes.scaled(lambda)).collect::<Vec<_>>();
@@ -217,7 +217,7 @@ impl Path {
         }
         for (k, mut x) in x.columns_mut().into_iter().enumerate() {
             x.mapv_inplace(|x| scalbn(x, self.exponents[k] - self.root.exponent));
-            // Near the ends of the range, leave the rounding to the solver.
+            // Near overflow or underflow the bound does not hold, so the driver must solve instead.
             if !(errors[k] >= 0.0 && ORDINARY_NORM.contains(&norm(&x))) {
                 errors[k] = f64::INFINITY;
             }

@@ -1,5 +1,5 @@
-//! The evaluator of a spectrum. Each figure is a sum over the values γ² of a function of the filter factor
-//! f = γ²/(γ² + λ) and of g = 1 − f (Hansen 1998, §5.1).
+//! The evaluator of a spectrum. Each statistic is a weighted sum, over the values γ², of a function of the filter
+//! factor f = γ²/(γ² + λ) and of g = 1 − f (Hansen 1998, §5.1).
 //!
 //! The values are those of a generalised SVD, or the nodes of the Gauss quadrature that a Krylov projection
 //! gives (Golub and Meurant 2010).
@@ -45,12 +45,12 @@ impl Quadrature<'_> {
         }
     }
 
-    /// In the caller's units.
+    /// Returns ‖r‖ in the caller's units.
     pub fn residual_norm(&self, lambda: f64) -> f64 {
         scalbn(self.squared_residual(lambda).sqrt(), self.exponent)
     }
 
-    /// √P. The filter factors are taken relative to the largest, whose square can underflow.
+    /// Returns √P. The filter factors are divided by the largest, because their squares can underflow.
     pub fn penalty_norm(&self, lambda: f64) -> f64 {
         let active = || self.values.iter().zip(&self.energies).filter(|(value, _)| value.is_normal());
         let top = active().map(|(&value, _)| filter(value, lambda).0).fold(f64::MIN_POSITIVE, f64::max);
@@ -59,12 +59,12 @@ impl Quadrature<'_> {
         top * squares.sum::<f64>().abs().sqrt()
     }
 
-    /// ‖r‖², also at λ = 0 and ∞.
+    /// Returns ‖r‖². λ may be 0 or ∞.
     pub fn squared_residual(&self, lambda: f64) -> f64 {
         self.residual_squares + self.sum(lambda, |_, removed| removed * removed)
     }
 
-    /// ‖r‖² and m − tr H, neither by subtraction, for a λ that is positive and finite.
+    /// Returns ‖r‖² and m − tr H without cancellation. λ must be positive and finite.
     pub fn residual_and_trace(&self, lambda: f64) -> (f64, f64) {
         let removed = self.values.mapv(|value| lambda / (value + lambda));
         let trace =

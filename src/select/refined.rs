@@ -1,8 +1,8 @@
-//! A path again, with the products that cancel taken in extended precision.
+//! Recomputes a path, with the products that suffer cancellation in extended precision.
 //!
-//! The modes of a path lose digits with the condition number, and its residuals with ‖y‖/‖r‖. In a
-//! [basis](crate::spectral::Root::basis) the data is well conditioned, which mends the first. One step of
-//! refinement of Uᵀy mends the second.
+//! The errors of the modes grow with the condition number, and those of the residuals with ‖y‖/‖r‖. A change of
+//! [basis](crate::spectral::Root::basis) makes the data well conditioned, which removes the first loss. Iterative
+//! refinement of Uᵀy removes the second.
 
 use std::ops::Range;
 
@@ -16,8 +16,8 @@ use crate::problem::{RealProblem, Regression, ShiftedSystem};
 use crate::spectral::Gsvd;
 use crate::system::WeightedRows;
 
-/// The modes whose F·x is within this of their u are taken from y exactly. For the others that would trade
-/// an error in what λ keeps of them for one in what it removes.
+/// A mode with ‖Fx − u‖ at most this is subtracted from y in extended precision. For other modes that would only move
+/// the error from the part f·uᵀy to the part (1 − f)·uᵀy.
 pub(crate) const FITTED: f64 = 2e-8;
 
 pub(crate) struct RefinedPath {
@@ -29,7 +29,7 @@ fn times(matrix: &Array2<f64>, vectors: &Extended) -> Extended {
     ScaledMatrix::from(Matrix::dense(matrix.view())).times(vectors.view(), Precision::TripleDouble)
 }
 
-/// Gram–Schmidt on columns that are each nearly of norm 1, or zero, and nearly orthogonal.
+/// Orthonormalises by Cholesky QR. The columns must be nearly orthonormal or zero.
 fn orthonormalized(mut u: Array2<f64>, backend: Backend) -> Array2<f64> {
     let mut gram = matmul(u.t(), u.view());
     gram.diag_mut().mapv_inplace(|square| if square == 0.0 { 1.0 } else { square });
@@ -40,7 +40,7 @@ fn orthonormalized(mut u: Array2<f64>, backend: Backend) -> Array2<f64> {
 }
 
 impl RefinedPath {
-    /// With a `rank`, the modes past it count as zero.
+    /// If a `rank` is given, the modes beyond it count as zero.
     pub fn new(plain: &Path, data: &FullData<'_>, rank: Option<usize>) -> Result<Self> {
         let refined = match data.problem {
             RealProblem::Regression(problem) => Self::of_regression(plain, &problem, data.y, rank),
@@ -73,7 +73,7 @@ impl RefinedPath {
             }
         };
         let u = if plain.is_complete { modes.left.clone() } else { orthonormalized(images, problem.backend) };
-        // The fit of the modes with these coefficients, less y.
+        // This is √W·(Ax − y) for the x that has these coefficients in the modes.
         let misfit = |coefficients: &Array2<f64>| {
             let z = times(&modes.right, &coefficients.mapv(TripleDouble::from));
             let x = root.basis.iter().fold(z, |z, basis| times(&basis.vectors, &z));
@@ -81,7 +81,7 @@ impl RefinedPath {
         };
         let is_exact = |k: usize| modes.values[k] != 0.0 && modes.errors.data[k] <= FITTED;
         let fitted = Array2::from_shape_fn((modes.values.len(), 1), |(k, _)| f64::from(is_exact(k)));
-        // Each step leaves `FITTED` of the error before it, so after two only the rounding of `rough` is left.
+        // Each step multiplies the error by at most `FITTED`, so after two only the rounding of `rough` remains.
         let step = |rough: Array2<f64>| &rough - matmul(u.t(), misfit(&rough).view()) * &fitted;
         let rough = step(step(Array2::zeros((modes.values.len(), y.ncols()))));
         let misfit = misfit(&rough);

@@ -1,4 +1,4 @@
-//! From a criterion to its scores and its λ, for any [`Evaluator`].
+//! Scores values of λ by a criterion and finds the best, for any [`Evaluator`].
 
 use super::criterion::{Criterion, Rule};
 use super::evaluator::{CrossValidator, Dimensions, Evaluator, LambdaRange, Statistic, Statistics};
@@ -11,26 +11,26 @@ use crate::prelude::*;
 use crate::solution::{Optimum, Selection};
 use crate::spectral::STATISTIC_TOLERANCE;
 
-/// From this many right-hand sides, one interpolant of their leave-one-out scores is cheaper than searching each.
+/// From this many right-hand sides on, interpolating their leave-one-out scores is cheaper than searching each.
 const MANY_TARGETS: usize = 64;
-/// The relative error up to which such an interpolant stands for the score.
+/// The interpolant replaces a target's score if its relative error is at most this.
 const INTERPOLATION_TOLERANCE: f64 = 1e-7;
 /// The points per decade of the search grid, for a score in closed form.
 const FINE_DENSITY: f64 = 10.0;
 /// The points per decade for the expected error and for cross-validation, which cost more.
 const COARSE_DENSITY: f64 = 2.0;
 
-/// What a criterion is applied to.
+/// The problem to which a criterion is applied.
 pub(crate) struct Scored<'p> {
-    /// One for all the targets together, or one for each.
+    /// One evaluator for all the targets together, or one for each.
     pub evaluators: Vec<&'p dyn Evaluator>,
     /// The same evaluators if they are spectra, and otherwise empty.
     pub spectra: &'p [Quadrature<'p>],
-    /// The targets that each stands for.
+    /// The number of targets in each evaluator.
     pub targets: usize,
     pub range: LambdaRange,
     pub dimensions: Dimensions,
-    /// The real rows that repeat others, where that makes the data look exact.
+    /// The number of real rows that repeat others, if they make the data appear free of noise.
     pub copies: usize,
 }
 
@@ -46,7 +46,8 @@ enum Precomputed<'p> {
     Nothing,
     ExpectedErrors(Vec<ExpectedError>),
     HeldOut(Folds<'p>),
-    /// Leave-one-out for many targets: its excess over GCV, and the targets for which that is accurate.
+    /// Leave-one-out for many targets, with an interpolant of its excess over GCV, and whether that is accurate for
+    /// each target.
     Interpolated(Folds<'p>, Box<Interpolant>, Vec<bool>),
 }
 
@@ -66,12 +67,12 @@ impl<'p> Scored<'p> {
         Ok(Scorer::new(self, criterion, folds)?.select(&|_| true)?.remove(0))
     }
 
-    /// The formula of a `rule`, for a scaled λ and an evaluator.
+    /// Evaluates the formula of a `rule` for evaluator `k` at a scaled λ. Returns NaN if the evaluator fails.
     fn formula(&self, rule: &Rule, lambda: f64, k: usize) -> f64 {
         let evaluator = self.evaluators[k];
         let lambda = if let Rule::PenaltyNorm(_) = rule { self.range.limited(lambda) } else { lambda };
         let score = |statistics: Statistics| match *rule {
-            // The figure is λ·P, so this alone needs λ and its unit.
+            // The statistic is λ·P, so this rule also needs λ and its unit.
             Rule::PenaltyNorm(radius) => {
                 let exponent = 2 * evaluator.exponent() - self.range.exponent;
                 radius
@@ -91,7 +92,7 @@ impl<'p> Scored<'p> {
             .map_or(f64::NAN, |found| found.residual_squares)
     }
 
-    /// The mean squares, over the rows as the caller counts them.
+    /// Returns the mean squared held-out error at each point, with a complex row counted once.
     fn held_out(&self, folds: &Folds<'_>, points: &[(f64, usize)], is_checked: bool) -> Vec<f64> {
         let rows = (self.dimensions.observations / self.dimensions.parts) as f64;
         let mean = |sum: f64| if rows > 0.0 { sum / rows } else { sum + f64::INFINITY };
@@ -145,7 +146,7 @@ impl<'p> Scorer<'p> {
         Ok(Self { on, criterion, precomputed })
     }
 
-    /// Scaled scores, for pairs of a scaled λ and an evaluator. They may be ∞, but not NaN.
+    /// Returns the scaled score for each pair of a scaled λ and an evaluator. A score may be ∞, but not NaN.
     fn scores(&self, given: &[(f64, usize)]) -> Vec<f64> {
         let points: Vec<_> = given.iter().map(|&(lambda, k)| (self.on.range.limited(lambda), k)).collect();
         let scores: Vec<f64> = match &self.precomputed {
@@ -171,7 +172,8 @@ impl<'p> Scorer<'p> {
         let limited = self.on.range.limited(lambda);
         match rule {
             _ if rule.has_target() => self.on.formula(rule, lambda, k).abs(),
-            // A residual that no λ removes does not fall as the determinant rises, so then the score has no limit.
+            // If the residual does not vanish as λ → 0, the score grows without bound with the determinant, so λ must
+            // not be clamped.
             Rule::Reml if lambda < limited && self.on.squared_residual(0.0, k) > 0.0 => {
                 self.on.formula(rule, lambda, k)
             }
@@ -179,7 +181,7 @@ impl<'p> Scorer<'p> {
         }
     }
 
-    /// A score in the caller's units. Squares are averaged over the targets.
+    /// Converts a score to the caller's units. A sum of squares is averaged over the targets.
     fn unscaled(&self, score: f64, k: usize) -> ScaledNumber {
         let exponent = match self.criterion.rule {
             ref rule if rule.has_target() || matches!(rule, Rule::LCurve) => return score.into(),
@@ -189,8 +191,8 @@ impl<'p> Scorer<'p> {
         ScaledNumber { significand: score / self.on.targets.max(1) as f64, exponent }
     }
 
-    /// In the caller's units, for pairs of λ and an evaluator. `None` for a score that may lack its digits,
-    /// by the cross-validator's account or by `is_accurate`, which gets a scaled λ.
+    /// Returns the score in the caller's units for each pair of λ and an evaluator. A score is `None` if the
+    /// cross-validator, or else `is_accurate`, finds that it may be inaccurate. `is_accurate` is given a scaled λ.
     pub fn accurate_scores(
         &self,
         points: &[(f64, usize)],
@@ -219,7 +221,7 @@ impl<'p> Scorer<'p> {
             .collect()
     }
 
-    /// The choice for each evaluator, among the scaled λ that it `admits`.
+    /// Returns the choice for each evaluator, among the scaled λ for which `admits` holds.
     pub fn select(&self, admits: &dyn Fn(f64) -> bool) -> Result<Vec<Selection>> {
         let range = self.on.range;
         let is_closed_form = matches!(self.precomputed, Precomputed::Nothing);
@@ -280,7 +282,7 @@ impl<'p> Scorer<'p> {
         found.into_iter().enumerate().map(selection).collect()
     }
 
-    /// Whether copies of rows have drawn the choice, at `log` = ln λ, below the spectrum.
+    /// Whether the choice, at `log` = ln λ, lies below the spectrum because of copies of rows.
     fn is_misled(&self, log: f64) -> bool {
         let counts_rows =
             matches!(self.criterion.rule, Rule::Gcv(_) | Rule::Reml | Rule::LeaveOneOut | Rule::Blocks(_));
@@ -299,7 +301,7 @@ impl<'p> Scorer<'p> {
             }
             (first, _) if first >= 0.0 || grid.len() == 1 => (low, Optimum::LowerEnd),
             (_, last) if last <= 0.0 => match self.criterion.rule {
-                // Above the spectrum √P falls as 1/λ.
+                // Above the spectrum, √P is proportional to 1/λ.
                 Rule::PenaltyNorm(radius) if last < 0.0 && radius > 0.0 => {
                     let log = high + (1.0 - last / radius).ln();
                     if excess(log).abs() <= STATISTIC_TOLERANCE * radius {

@@ -1,25 +1,26 @@
-//! The global minimum of curves over ln λ: a grid, then parabolas and golden sections (Brent 1973, chapter 5).
-//! Many curves move in step, so that each round is one batch of scores.
+//! Global minimisation of scores over ln λ: a grid, then parabolic interpolation and golden sections (Brent 1973,
+//! chapter 5). Several curves are searched together, so that each round evaluates one batch of scores.
 
 use super::evaluator::LambdaRange;
 use crate::prelude::*;
 use crate::solution::Optimum;
 
-/// Values of ln λ closer than this give a parabola no information.
+/// Values of ln λ that are closer than this are too close to determine a parabola.
 const LEAST_SPACING: f64 = 1e-3;
 /// (3 − √5)/2.
 const GOLDEN_SECTION: f64 = 0.382;
 /// Scores that differ by less than this share are equal.
 const TIE: f64 = 1e-12;
-/// The step in ln λ at which polishing ends, where a score is cheap.
+/// The accuracy in ln λ to which a minimum of a cheap score is located.
 pub(crate) const TOLERANCE: f64 = 2e-5;
 
 /// The most steps that [`rising_root`] takes to bracket a root.
 const MAX_BRACKETING_STEPS: usize = 12;
-/// Local minima that are polished, for each curve.
+/// The most local minima of each curve that are refined.
 const CANDIDATES: usize = 4;
 
-/// Values of ln λ: even over the spectrum, and sparse beyond it, where a score has one basin.
+/// Returns values of ln λ that are evenly spaced over the spectrum. If `beyond`, it adds a few widely spaced values
+/// outside the spectrum, where a score has at most one minimum.
 pub(crate) fn grid(range: &LambdaRange, per_decade: f64, beyond: bool) -> Vec<f64> {
     let (least, greatest) = range.ends();
     let decade = std::f64::consts::LN_10;
@@ -66,7 +67,7 @@ pub(super) fn lambda_out_of_range() -> Error {
     Error::new(ErrorKind::OutOfRange, "the chosen λ does not fit an f64; rescale `a`")
 }
 
-/// The best point of each curve, or `None` if it has no finite score.
+/// Returns the minimum of each curve, or `None` for a curve that has no finite score.
 pub(crate) fn minimize(
     grid: &[f64],
     curves: usize,
@@ -104,7 +105,7 @@ fn best_point(samples: &[ScoredLambda], polished: &[ScoredLambda]) -> Option<Bes
     let best = *polished.iter().chain(&finite).min_by(|a, b| a.score.total_cmp(&b.score))?;
     let ties = |point: &ScoredLambda, share: f64| point.score - best.score <= share * best.score.abs();
     let (first, last) = (finite[0], finite[finite.len() - 1]);
-    // A λ without a score ends the range, so a point beside it is no true minimum.
+    // A λ without a score ends the range, so a minimum next to it does not count as interior.
     let has_failed = |sample: Option<&ScoredLambda>| sample.is_some_and(|sample| !sample.score.is_finite());
     let (ScoredLambda { log, score }, optimum) = match () {
         () if finite.iter().all(|point| ties(point, 100.0 * TIE)) => {
@@ -122,14 +123,14 @@ fn best_point(samples: &[ScoredLambda], polished: &[ScoredLambda]) -> Option<Bes
 struct Bracket {
     curve: usize,
     ends: [f64; 2],
-    /// The three lowest points so far.
+    /// The three points with the least scores so far.
     best: [ScoredLambda; 3],
-    /// The last two steps.
+    /// The lengths of the last two steps.
     steps: [f64; 2],
 }
 
 impl Bracket {
-    /// One for each dip that could hide the least score.
+    /// Returns a bracket for each local minimum of the samples that is deep enough to contain the global minimum.
     fn around_minima(samples: &[ScoredLambda], curve: usize) -> Vec<Self> {
         let least = samples.iter().map(|point| point.score).fold(f64::INFINITY, f64::min);
         let is_promising = |three: &&[ScoredLambda]| {
@@ -151,7 +152,8 @@ impl Bracket {
         dips.iter().take(CANDIDATES).map(bracket).collect()
     }
 
-    /// Where to look next: the vertex of a parabola, or a golden section if that makes no headway.
+    /// Returns the next ln λ to score, or `None` at convergence. That is the vertex of the parabola through the best
+    /// three points, or a golden section if the parabolic steps do not shrink.
     fn next(&self, tolerance: f64) -> Option<f64> {
         let [a, b, c] = self.best;
         let [low, high] = self.ends;
@@ -165,7 +167,7 @@ impl Bracket {
         match () {
             () if far.abs() < tolerance || c.score - a.score <= 4.0 * f64::EPSILON * a.score.abs() => None,
             () if !is_useful => Some(a.log + GOLDEN_SECTION * far),
-            // The vertex errs by about the product of the other two points' distances.
+            // The error of the vertex is about the product of the distances to the other two points.
             () if step.abs() < tolerance && width < 10.0 * tolerance => None,
             () if step.abs() < tolerance => {
                 Some(a.log + (far.abs() / 2.0).min(LEAST_SPACING.max(2.0 * tolerance)).copysign(far))
@@ -186,7 +188,8 @@ impl Bracket {
     }
 }
 
-/// The largest ln λ whose `score` is within one standard error of the `best`, given the `means` of the folds there.
+/// Returns the largest ln λ whose `score` is within one standard error of `best`. `means` holds the score of each fold
+/// at `best`.
 pub(super) fn within_one_standard_error(
     best: BestLambda,
     means: &Array1<f64>,
@@ -197,8 +200,8 @@ pub(super) fn within_one_standard_error(
     largest_within(best, means.std(1.0) / (means.len() as f64).sqrt(), grid, tolerance, score)
 }
 
-/// The deviance of m trials that each get the probability 1 − 1/m, which is 2. Weights above 1 count trials, and
-/// smaller ones scale the deviance.
+/// Returns the deviance of m trials that are each predicted with probability 1 − 1/m, which is about 2. Weights above 1
+/// count as repeated trials, and smaller weights scale the deviance.
 pub(crate) fn negligible_deviance(total_weight: f64, rows: f64) -> f64 {
     2.0 * (total_weight / rows).min(1.0)
 }

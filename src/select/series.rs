@@ -1,8 +1,9 @@
-//! The evaluator of a smoother, which takes one pass along the series for every few λ.
+//! The evaluator of a smoother. One pass along the series gives the statistics at several λ.
 //!
-//! With Q the least value of the objective and t = ln λ, dQ/dt is λ·P, and the derivative of the log-determinant is
-//! k − tr H for the order k. So a forward pass gives every figure but the leverages. They are analytic within π of
-//! the real axis of t, and between the points of the search grid they are interpolated at Chebyshev nodes.
+//! Let Q be the minimum of the objective and t = ln λ. Then dQ/dt = λ·P, and the derivative of the log-determinant is k
+//! − tr H for a penalty of order k. So a forward pass gives every statistic except the leverages. The statistics are
+//! analytic within π of the real t-axis, so between the points of the search grid they are interpolated at Chebyshev
+//! nodes.
 
 use std::f64::consts::{LN_10, PI};
 use std::sync::OnceLock;
@@ -16,24 +17,24 @@ use crate::numeric::threads::Workspaces;
 use crate::prelude::*;
 use crate::solution::Selection;
 
-/// λ is searched down to this share of the spectrum. ‖r‖² = Q − λ·P has 9 digits there.
+/// The least λ of the search, relative to the least eigenvalue. ‖r‖² = Q − λ·P still has 9 digits there.
 const FLOOR: f64 = 1e-6;
-/// Beyond this, in the units of a [`Sequence`], nothing changes any more.
+/// Above this λ, in the units of a [`Sequence`], the fit no longer changes.
 pub(crate) const GREATEST_LAMBDA: f64 = 1e100;
-/// Points of the search grid in each decade.
+/// The points per decade of the search grid.
 const GRID_DENSITY: f64 = 2.0;
 /// The scores of a series of more points than this are sums over many modes, and so are smooth enough for a coarser grid.
 const LONG_SERIES: usize = 100_000;
 const LONG_GRID_DENSITY: f64 = 0.5;
 /// The degree of an interpolant that spans two steps of the grid.
 const DEGREE: usize = 15;
-/// The multiply-adds for a point in a pass.
+/// The multiply-adds that a pass spends on each point.
 const POINT_COST: f64 = 100.0;
 
 /// ln Q, ln ‖r‖², ln(m − tr H) and the log-determinant.
 type Figures = [f64; 4];
 
-/// The figures at rising ln λ.
+/// Pairs of ln λ and its statistics, by increasing λ.
 type Samples = Vec<(f64, Figures)>;
 
 struct SeriesEvaluator<'s> {
@@ -42,12 +43,12 @@ struct SeriesEvaluator<'s> {
     copies: usize,
     exponent: i32,
     grid: OnceLock<Samples>,
-    /// The nodes of each interpolant so far, and a row of figures for each.
+    /// The nodes of each interpolant so far, with a row of statistics for each node.
     panels: Workspaces<Vec<(Chebyshev, Array2<f64>)>>,
 }
 
-/// One λ for `all` series, whose y are the caller's over 2^`exponents.0` with the weights taken in, and whose λ is
-/// the caller's over 2^`exponents.1`.
+/// Chooses one λ for `all` series. Their weighted y is the caller's divided by 2^`exponents.0`, and their λ is the
+/// caller's divided by 2^`exponents.1`.
 pub(crate) fn select_for_series(
     all: &[Sequence],
     exponents: (i32, i32),
@@ -105,8 +106,9 @@ pub(crate) fn select_for_series(
     scored.select(criterion, Some(Box::new(folds)))
 }
 
-/// The harmonic mean of the eigenvalues of W against M that belong to single points. As λ → 0, m − tr H is about mλ
-/// over it, so it also shows how far down the figures keep their digits.
+/// Estimates the harmonic mean of the smallest eigenvalues of W against M, whose eigenvectors are concentrated on
+/// single points. As λ → 0, m − tr H is about mλ divided by that mean, so it also shows down to which λ the statistics
+/// are accurate.
 ///
 /// A point of weight w whose nearer neighbour is at the distance h, and whose two are at H on average, has an eigenvalue
 /// of about w·h²·H²ᵏ⁻³/4ᵏ.
@@ -121,7 +123,7 @@ fn least_eigenvalue(series: &Sequence) -> f64 {
     let mut count = 0.0;
     let mut sum = 0.0;
     while let Some(i) = points.next() {
-        // Of tied points, the last stands for all.
+        // Tied points count as one, which is the last of them.
         let after = points.peek().map(|&next| place(next) - place(i));
         if after.is_some_and(|gap| gap <= Sequence::TIED) {
             continue;
@@ -136,15 +138,15 @@ fn least_eigenvalue(series: &Sequence) -> f64 {
     count / sum * 0.5_f64.powi(power)
 }
 
-/// The points that repeat their neighbour, y included, if all tied points do. A spline then fits every point exactly
-/// with fewer parameters than there are points, and the data would pass for free of noise.
+/// Returns the number of points that repeat their neighbour, y included, or 0 if any tied points differ in y. If none
+/// differ, a spline interpolates with fewer parameters than there are points, and the data appears free of noise.
 fn misleading_copies(series: &Sequence) -> usize {
     let Some((knots, _)) = &series.knots else { return 0 };
     let mut tied = (1..knots.len()).filter(|&i| knots[i] == knots[i - 1]);
     tied.try_fold(0, |count, i| (series.y[i] == series.y[i - 1]).then_some(count + 1)).unwrap_or(0)
 }
 
-/// `job` for each of `parts`, side by side if the series are long enough.
+/// Calls `job` on each of `parts`, in parallel if the series are long enough.
 fn for_each<P: Send, R: Send>(all: &[Sequence], parts: Vec<P>, job: impl Fn(P) -> R + Sync) -> Vec<R> {
     let points: usize = all.iter().map(|series| series.y.len()).sum();
     match threads::count(POINT_COST * (points * parts.len()) as f64) {
@@ -218,7 +220,7 @@ impl Evaluator for SeriesEvaluator<'_> {
             dof: (self.observations as f64 - log_residual_dof.exp()) / self.all.len().max(1) as f64,
             residual_dof: log_residual_dof.exp(),
             contrasts: (self.rows_left() - self.copies as f64).max(1.0),
-            // The limit as λ → ∞, at the end of the grid, is that of the free polynomials.
+            // The limit as λ → ∞, which is taken at the end of the grid, belongs to the unpenalised polynomials.
             log_determinant: log_determinant - self.figures(f64::INFINITY)[3],
             ..Statistics::default()
         })

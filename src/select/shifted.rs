@@ -1,4 +1,4 @@
-//! The path of a shifted system, read as kernel ridge regression.
+//! The path of a shifted system, interpreted as kernel ridge regression.
 
 use super::evaluator::Dimensions;
 use super::holdout::Rows;
@@ -22,7 +22,8 @@ impl Path {
         Ok(path)
     }
 
-    /// y in the units of the coefficients, as an exact array and a factor. L^−½ weighs it.
+    /// Returns y in the units of the coefficients, in which it is weighted by L^−½. It is returned as an exactly scaled
+    /// array and a remaining factor of 1 or 1/√2.
     pub fn system_targets(&self, y: Matrix<'_>) -> (Array2<f64>, f64) {
         let mut targets = y.to_array();
         let half = self.l_exponent.div_euclid(2);

@@ -1,4 +1,4 @@
-//! The figures of a [`DensePath`], each at the lowest level of accuracy that gives it its digits.
+//! The statistics of a [`DensePath`]. Each is computed at the cheapest level of accuracy that gives it 6 digits.
 
 use super::criterion::{Criterion, Rule};
 use super::dense::DensePath;
@@ -17,7 +17,7 @@ use crate::spectral::{STATISTIC_TOLERANCE, inaccurate};
 enum AccuracyLevel {
     Plain,
     Refined,
-    /// Refined, and with refits of the held-out rows that are still in doubt.
+    /// Refined, and the held-out rows whose errors are still doubtful are refitted.
     Refitted,
 }
 
@@ -62,8 +62,8 @@ impl DensePath<'_> {
         Holdout::new(level.path, self.rows_at(level, y)?, rule, self.original(y), level.may_refit)
     }
 
-    /// A result for each of `lambdas`. `attempt` gets the indices of some that are all zero or all positive,
-    /// and gives `None` for those that need a higher one.
+    /// Returns a result for each of `lambdas`, trying the levels of accuracy in turn. `attempt` is given the indices of
+    /// some λ that are all zero or all positive, and returns `None` for those that need a higher level.
     fn escalate<'p, R>(
         &'p self,
         y: &Targets<'_>,
@@ -91,10 +91,11 @@ impl DensePath<'_> {
             .collect()
     }
 
-    /// A path on which `statistic` has its digits at `lambda`, for all targets together.
+    /// Returns a path on which `statistic` is accurate at `lambda`, for all targets together.
     pub fn accurate(&self, statistic: Statistic, y: &Targets<'_>, lambda: f64) -> Result<&Path> {
         let mut paths = self.escalate(y, &[lambda], |PathLevel { path, .. }, _| {
-            // A norm that a basis cannot vouch for is still exact for columns that have moved in their 28th digit.
+            // A norm from a refined basis is accepted without a bound, because it is exact for data perturbed in the
+            // 28th digit.
             let is_final = statistic != Statistic::Trace && path.root.basis.is_some();
             Ok(vec![
                 (is_final || path.is_accurate(statistic, path.modes.scaled(lambda), &path.pooled()))
@@ -104,13 +105,13 @@ impl DensePath<'_> {
         Ok(paths.remove(0))
     }
 
-    /// ‖r‖ and m − tr H, for all targets together.
+    /// Returns ‖r‖ and m − tr H, for all targets together.
     pub fn residual_and_rows_left(&self, y: &Targets<'_>, lambda: f64) -> Result<(f64, f64)> {
         let path = self.accurate(Statistic::Residual, y, lambda)?;
         Ok((path.residual_norm(lambda), path.pooled().residual_and_trace(path.modes.scaled(lambda)).1))
     }
 
-    /// For each target at its own λ.
+    /// Returns ‖r‖ for each target at its own λ.
     pub fn residual_norms(&self, y: &Targets<'_>, lambdas: &[f64]) -> Result<Array1<f64>> {
         let norms = self.escalate(y, lambdas, |PathLevel { path, .. }, open| {
             let norm = |&k: &usize| {
@@ -146,7 +147,7 @@ impl DensePath<'_> {
         Ok(job(&Scorer::new(path.scored(&evaluators), criterion, folds)?))
     }
 
-    /// For all targets together.
+    /// Returns the score at each of `lambdas`, for all targets together.
     pub fn scores(
         &self,
         criterion: &Criterion,
@@ -160,8 +161,10 @@ impl DensePath<'_> {
         })
     }
 
-    /// The choice for all targets together, or for each. Rounding spoils a score gradually as λ falls, so a
-    /// minimum that it hides would draw the search to where the check fails.
+    /// Returns the choice for all targets together, or for each.
+    ///
+    /// Only the score at the choice is checked. That suffices because rounding errors grow steadily as λ decreases, so
+    /// a minimum that they distort attracts the search to a λ where the check fails.
     pub fn select(&self, criterion: &Criterion, is_pooled: bool, y: &Targets<'_>) -> Result<Vec<Selection>> {
         criterion.check()?;
         let attempt = |accuracy| {
@@ -184,7 +187,7 @@ impl DensePath<'_> {
         })?
     }
 
-    /// The diagonal of H, with a column for each of `lambdas`.
+    /// Returns the diagonal of H, with a column for each of `lambdas`.
     pub fn leverages(&self, y: &Targets<'_>, lambdas: &[f64]) -> Result<Array2<f64>> {
         let columns = self.escalate(y, lambdas, |level, open| {
             let path = level.path;
@@ -203,7 +206,8 @@ impl DensePath<'_> {
             let mut first = 0;
             for rows in &mut blocks {
                 if path.is_complete {
-                    // The entries of U are accurate to ε, and those of F·X to ε of their own row.
+                    // The entries of U have an absolute error of ε, but those of F·X an error of ε relative to their
+                    // own row.
                     let root = path.root.matrix.slice(s![first..first + rows.places.len(), ..]);
                     (rows.modes, first) = (matmul(root, path.modes.right.view()), first + rows.places.len());
                 }
@@ -222,7 +226,7 @@ impl DensePath<'_> {
         Ok(Array2::from_shape_fn((y.values.nrows(), lambdas.len()), |(i, k)| columns[k][i]))
     }
 
-    /// The unweighted leave-one-out errors, with a λ for each target.
+    /// Returns the unweighted leave-one-out errors, with a λ for each target.
     pub fn hold_out(&self, y: &Targets<'_>, lambdas: &[f64]) -> Result<Array2<f64>> {
         let data = self.original(y);
         let roots = data.weights().sqrt();
@@ -240,7 +244,7 @@ impl DensePath<'_> {
             }))
         })?;
         let mut residuals = Array2::zeros((roots.len(), lambdas.len()));
-        // A row without weight is held out already.
+        // A row of zero weight is already held out, so its error is its residual.
         let idle: Vec<usize> = (0..roots.len()).filter(|&row| roots[row] == 0.0).collect();
         if !idle.is_empty() {
             data.without(&idle, |predict| {

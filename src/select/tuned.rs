@@ -1,4 +1,4 @@
-//! λ and x in one call, for a problem of any size.
+//! `solve_tuned`: the choice of an evaluator for a problem of any size, the search for λ, and the solve at that λ.
 
 use super::copies::{merged_copies, with_copies_merged};
 use super::criterion::{Criterion, Rule};
@@ -24,16 +24,16 @@ use crate::spectral::ModalProblem;
 
 use crate::solution::{Answer, Selection, Solution};
 
-/// Up to this order, the entries of an operator take no more products than a projection.
+/// Up to this order, finding the entries of an operator takes no more products than a projection does.
 const SMALL_OPERATOR: usize = 1024;
 
 impl<T: Scalar> LeastSquares<'_, T> {
-    /// Chooses λ by `criterion`, and solves there. [`Solution::selection`] has the evidence. The columns of a
+    /// Chooses λ by `criterion`, and solves at that λ. [`Solution::selection`] describes the choice. The columns of a
     /// matrix `y` share one λ.
     ///
-    /// It takes any matrix and any penalty. A small problem is decomposed, as by a
-    /// [`LambdaPath`](crate::LambdaPath). A large one is factored at each λ, or projected on its solutions at a few.
-    /// [The manual](crate::guide::large_problems#choosing-λ) has the sizes and the accuracy.
+    /// Any matrix and any penalty are accepted. A small problem is decomposed, as by a
+    /// [`LambdaPath`](crate::LambdaPath). A large one is factored at each λ, or projected on its solutions at a few
+    /// values of λ. [The manual](crate::guide::large_problems#choosing-λ) gives the sizes and the accuracy.
     ///
     /// # Errors
     ///
@@ -101,7 +101,7 @@ pub(super) fn shaped_solution<T: Scalar, D: Dimension>(
     solve(Matrix::vectors(as_columns(y)?)).map_err(Error::of_tuned_call)?.typed()?.shaped(y.ndim())
 }
 
-/// What has chosen λ, and may help to solve there.
+/// The evaluator that has chosen λ, where it can speed up the solve at that λ.
 enum Chooser<'c, 'a> {
     Path(&'c DensePath<'a>),
     Projection(&'c RationalKrylov<'a>),
@@ -109,7 +109,7 @@ enum Chooser<'c, 'a> {
     Other,
 }
 
-/// What `job` makes of the choice.
+/// Checks the arguments, chooses λ with the cheapest evaluator that applies, and calls `job` with the choice.
 fn with_choice<R>(
     problem: RealProblem<'_>,
     y: Matrix<'_>,
@@ -130,7 +130,8 @@ fn with_choice<R>(
         problem.check_all(0.0)?;
         if let Some(modal) = ModalProblem::exact(&problem) {
             let (selection, is_held_back) = select_on_modes(&modal, y.values, criterion)?;
-            // The entries of a small operator reach further down.
+            // A decomposition of the entries resolves smaller λ than the modes do, and is affordable for a small
+            // operator.
             if !is_held_back || problem.order() > SMALL_OPERATOR {
                 return job(Chooser::Other, &y, selection);
             }
@@ -145,7 +146,8 @@ fn with_choice<R>(
         return by_solves(problem, &y, criterion, job);
     }
     problem.check_automatic(0.0, Purpose::Other)?;
-    // The expected error reads only the values and Uᵀy, and its score is an estimate that needs no check.
+    // The expected error needs only the singular values and Uᵀy. Its score is an estimate, so its rounding is not
+    // checked.
     let reads_spectrum = matches!(criterion.rule, Rule::ExpectedError);
     let is_quick = reads_spectrum
         && matches!(
@@ -161,7 +163,7 @@ fn with_choice<R>(
     })
 }
 
-/// The choice on sparse factors, or on the distinct rows where their copies would mislead GCV or REML.
+/// Chooses λ on the distinct rows if copies would mislead GCV or REML, or else on sparse factors if those apply.
 fn select_before_decomposition(
     problem: RealProblem<'_>,
     y: Matrix<'_>,
@@ -178,17 +180,17 @@ fn select_before_decomposition(
     select_on_factors(problem, y, criterion)
 }
 
-/// λ alone.
+/// Chooses λ without solving.
 pub(crate) fn choice(problem: RealProblem<'_>, y: Matrix<'_>, criterion: &Criterion) -> Result<Selection> {
     with_choice(problem, y, criterion, |_, _, selection| Ok(selection))
 }
 
-/// Whether a [`DensePath`] serves this `criterion`.
+/// Whether this `criterion` is evaluated on a [`DensePath`].
 pub(crate) fn needs_decomposition(problem: &RealProblem<'_>, criterion: &Criterion) -> bool {
     selects_on_decomposition(problem, criterion.has_folds(), matches!(criterion.rule, Rule::LeaveOneOut))
 }
 
-/// The choice for all of `y`, unless it falls to a [`DensePath`].
+/// Chooses one λ for all of `y`. Returns `None` if that needs a [`DensePath`].
 pub(crate) fn select_without_decomposition(
     problem: RealProblem<'_>,
     y: &Targets<'_>,
@@ -227,7 +229,7 @@ fn by_solves<R>(
     })
 }
 
-/// What `job` makes of the projection of a checked `problem`, in which the copies of a row count as one.
+/// Calls `job` with the projection of a checked `problem`, in which the copies of a row count as one row.
 pub(super) fn with_projection<R>(
     problem: RealProblem<'_>,
     y: Matrix<'_>,
@@ -244,7 +246,8 @@ pub(super) fn with_projection<R>(
     }
 }
 
-/// If each term of the penalty gets its own λ: the answer that `solve` gives with those as weights.
+/// Chooses a λ for each term, and calls `solve` with those as the weights of the terms. Returns `None` unless the
+/// penalty asks for a λ for each term.
 pub(super) fn with_term_lambdas(
     problem: Regression<'_>,
     y: Matrix<'_>,

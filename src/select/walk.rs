@@ -1,7 +1,8 @@
-//! The grid of the search where each score takes fits or factors, and so the range of λ is not known beforehand.
+//! Builds the search grid where each score needs fits or factors, and the spectrum is not known.
 //!
-//! It walks down from a large λ, so that each fit starts from its neighbour, and then up. It passes the λ of every column,
-//! and goes on in each direction until the score has reached its limit or has risen far above the least.
+//! The walk moves down from a large λ, so that each fit can start from the previous one, and then up. It covers the λ
+//! at which each column balances its penalty, and continues in each direction until the score has reached its limit or
+//! has risen far above the minimum.
 
 use std::cell::RefCell;
 use std::f64::consts::LN_10;
@@ -13,37 +14,38 @@ use crate::problem::{RealProblem, Regression};
 use crate::solution::{CriterionKind, Optimum, Selection};
 use crate::system::{OperatorSystem, WeightedRows};
 
-/// The walk goes at most this far below and above the ln λ of the columns. Differences of order k need 2k·ln n above them.
+/// How far the walk may go below the ln λ of the columns. It may go further above them, because differences of order k
+/// need 2k·ln n there.
 const FARTHEST_BELOW: f64 = 16.0 * LN_10;
 const FARTHEST_ABOVE: f64 = 30.0 * LN_10;
 /// A column begins to change the fit at about this distance above its ln λ.
 const ONSET: f64 = 2.0 * LN_10;
-/// Where the singular values fall steeply, a score has terraces with shallow dips, up to this wide in ln λ.
+/// Where the singular values decay steeply, a score has plateaus with shallow local minima, up to this wide in ln λ.
 const WIDEST_TERRACE: f64 = 4.0 * LN_10;
-/// If the first or the last fit fails, λ is raised this many times at most, by this step in ln λ.
+/// If the first or the final fit fails, ln λ is raised by [`RETRY_STEP`] up to this many times.
 pub(super) const RETRIES: u32 = 4;
 const RETRY_STEP: f64 = 1.5 * LN_10;
-/// The multiply-adds of one fit, a few milliseconds, up to which a full walk takes about a second.
+/// If one fit takes at most this many multiply-adds, a few milliseconds, then a full walk takes about a second.
 const CHEAP_FIT: f64 = 1e7;
-/// A sparse fit takes about this many for each entry.
+/// A sparse fit takes about this many multiply-adds for each entry.
 const SPARSE_PASSES: f64 = 100.0;
 
 /// The accuracy in ln λ of [`Walk::short_of_separation`].
 const SEPARATION_TOLERANCE: f64 = 0.01;
 
-/// How closely the curve is followed.
+/// The resolution and the stopping rules of a walk.
 #[derive(Clone, Copy)]
 pub(crate) struct Effort {
-    /// The step of the walk, and the one at which polishing ends, in ln λ.
+    /// The step of the walk in ln λ, and the accuracy in ln λ to which the minimum is located.
     step: f64,
     resolution: f64,
     /// Scores within this share of each other have reached their limit.
     flat: f64,
-    /// Beyond the columns, a score that has risen above the least by this share ends the walk.
+    /// Beyond the λ of the columns, the walk ends once the score exceeds its minimum by this share.
     rise: f64,
-    /// The same among the columns, where time and memory grow without bound as λ falls.
+    /// If set, a rise by this share ends the walk at any λ. It is for methods whose cost grows without bound as λ → 0.
     early_rise: Option<f64>,
-    /// What each fit is solved to.
+    /// The tolerance of each fit.
     pub tolerance: f64,
 }
 
@@ -56,15 +58,16 @@ impl Effort {
         early_rise: None,
         tolerance: 1e-10,
     };
-    /// Where a score takes one costly fit.
+    /// For a score that needs one costly fit.
     pub const ONE_FIT: Self =
         Self { step: LN_10, resolution: 2e-3, flat: 1e-5, rise: 0.25, early_rise: None, tolerance: 1e-7 };
-    /// Where it takes one sparse factor. The scores of nearly exact data can have a deeper dip behind a higher ridge.
+    /// For a score that needs one sparse factor. With nearly exact data, the global minimum can lie beyond a high local
+    /// maximum.
     pub(super) const ONE_FACTOR: Self = Self { rise: 3.0, ..Self::ONE_FIT };
-    /// A score changes by about the square of a step near its minimum, so three digits place λ within about a quarter.
+    /// For costly folds. Near its minimum a score is quadratic in ln λ, so three digits locate λ to about 25%.
     const COSTLY_FOLDS: Self =
         Self { resolution: 0.15, flat: 1e-3, rise: 0.02, tolerance: 1e-3, ..Self::ONE_FIT };
-    /// Where one run of each fold serves every λ above the least.
+    /// For folds whose Lanczos run at the least λ serves all larger λ too.
     pub(super) const SHARED_RUNS: Self = Self {
         step: LN_10 / 2.0,
         resolution: 1e-3,
@@ -74,13 +77,14 @@ impl Effort {
         tolerance: 1e-7,
     };
 
-    /// Where a score takes rough solves on a whole grid of so many `observations`. One degree of freedom changes it by the share 2/m.
+    /// For a score that needs approximate solves on a grid of m `observations`. One degree of freedom changes it by the
+    /// share 2/m.
     pub(super) fn of_grid(observations: f64) -> Self {
         let flat = 2.0 / observations;
         Self { resolution: 0.5, flat: flat.min(1e-3), rise: (10.0 * flat).min(0.1), ..Self::ONE_FIT }
     }
 
-    /// For fits to `a`.
+    /// Returns the effort that suits the cost of a fit to `a`.
     pub fn of(a: Matrix<'_>, has_folds: bool) -> Self {
         let passes = if a.is_sparse() { SPARSE_PASSES } else { a.nrows().min(a.ncols()) as f64 };
         match a.entries() as f64 * passes + (a.nrows() + a.ncols()) as f64 * SPARSE_PASSES <= CHEAP_FIT {
@@ -91,8 +95,8 @@ impl Effort {
     }
 }
 
-/// In rising order, the ln λ at which the penalty of a column equals its squared norm. Of a wide matrix only the m longest
-/// columns count, since those can fit every row.
+/// Returns, in increasing order, the ln λ at which the penalty of each column equals its squared norm. For a wide
+/// matrix only the m largest are returned, because m columns can already fit every row.
 fn balances(problem: &Regression<'_>) -> Result<Vec<f64>> {
     let real = RealProblem::Regression(*problem);
     if real.has_operator() {
@@ -109,18 +113,18 @@ fn balances(problem: &Regression<'_>) -> Result<Vec<f64>> {
     Ok(logs.split_off(logs.len().saturating_sub(problem.observations())))
 }
 
-/// The scores so far.
+/// The points that a walk has scored.
 pub(crate) struct Walk<'w> {
     score: &'w dyn Fn(f64) -> Result<f64>,
     watch: &'w Watch<'w>,
     effort: Effort,
-    /// By rising λ, with ∞ where a fit has failed.
+    /// The points by increasing λ. The score is ∞ where a fit has failed.
     points: RefCell<Vec<ScoredLambda>>,
     failure: RefCell<Option<Error>>,
 }
 
 impl<'w> Walk<'w> {
-    /// Takes the `score` of λ over the whole range of `problem`. A λ at which it fails ends that range.
+    /// Evaluates `score` over the whole range of λ for `problem`. A λ at which it fails ends that range.
     pub fn new(
         problem: &Regression<'_>,
         effort: Effort,
@@ -130,7 +134,7 @@ impl<'w> Walk<'w> {
         let walk = Self { score, watch, effort, points: RefCell::default(), failure: RefCell::default() };
         let columns = balances(problem)?;
         let start = columns.last().copied().unwrap_or(0.0);
-        // One column far above the others can leave no digits at its own λ.
+        // If one column is far larger than the others, the fit can fail at its λ. The median column is tried next.
         let has_score = [start].iter().chain(columns.get(columns.len() / 2)).any(|first| {
             walk.points.borrow_mut().clear();
             (0..=RETRIES).any(|k| walk.at(first + RETRY_STEP * f64::from(k)).is_finite())
@@ -161,7 +165,8 @@ impl<'w> Walk<'w> {
         score
     }
 
-    /// Walks up if `way` is 1 and down if it is −1, to the last column's ln λ, the `edge`, and at most `farthest` beyond.
+    /// Walks up if `way` is 1 and down if it is −1. It passes `edge`, the ln λ of the last column in that direction,
+    /// and goes at most `farthest` beyond it.
     fn extend(&self, way: f64, edge: f64, farthest: f64, columns: &[f64]) {
         let Effort { step, flat, rise, early_rise, .. } = self.effort;
         loop {
@@ -171,7 +176,7 @@ impl<'w> Walk<'w> {
             }
             let ScoredLambda { log, score } = points[0];
             let change = |k: usize| points.get(k + 1).map_or(f64::NAN, |inner| points[k].score - inner.score);
-            // Changes that are small but grow show a limit that lies behind the walk.
+            // Small changes that grow show that the walk is leaving a limit, not approaching one.
             let is_flat = change(0).abs() <= flat * score && change(0).abs() <= change(1).abs();
             let is_rising = change(0) > flat * score;
             let has_risen =
@@ -206,7 +211,7 @@ impl<'w> Walk<'w> {
             || self.points.borrow().iter().any(|point| below.contains(&point.log) && !point.score.is_finite())
     }
 
-    /// The best point, polished.
+    /// Returns the minimum, refined between the points of the walk.
     pub fn least(&self) -> Result<BestLambda> {
         let scores = |points: &[(f64, usize)]| points.iter().map(|point| self.at(point.0)).collect();
         let found = search::minimize(&self.grid(), 1, self.effort.resolution, &scores).remove(0);
@@ -242,7 +247,7 @@ impl<'w> Walk<'w> {
         BestLambda { optimum: Optimum::LowerEnd, ..largest }
     }
 
-    /// Ends the range above `log`, where a fit has failed with this `error`.
+    /// Excludes all ln λ below `log` + [`RETRY_STEP`], because the fit at `log` has failed with this `error`.
     pub fn retreat(&self, log: f64, error: Error) {
         self.failure.replace(Some(error));
         let mut points = self.points.borrow_mut();

@@ -16,7 +16,7 @@ pub(crate) struct Watch<'c> {
     is_stopped: Cell<bool>,
 }
 
-/// The error of a search that was stopped at this best `lambda`.
+/// Returns the error for a search that the callback stopped, with the best `lambda` so far.
 pub(super) fn stopped(lambda: Option<f64>) -> Error {
     unconverged!(lambda, "the choice of λ was stopped by the callback").caused_by(Cause::Stopped)
 }
@@ -40,8 +40,8 @@ impl<'c> Watch<'c> {
         self.is_stopped.get()
     }
 
-    /// An error once the callback has stopped the search. A search may take that for a fit that failed, so it checks again
-    /// at its end.
+    /// Returns an error once the callback has stopped the search. A search may treat that error as a failed fit and go
+    /// on, so it must check again at its end.
     pub fn check(&self) -> Result<()> {
         if self.is_stopped() { Err(stopped(self.best_lambda.get())) } else { Ok(()) }
     }

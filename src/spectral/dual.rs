@@ -1,9 +1,11 @@
 //! The modes of a wide problem with a diagonal penalty D, from the eigenvalues of K = √W·A·D⁺·Aᵀ·√W. A is not copied.
 //!
-//! The intercept and the columns that D leaves free span QR. The multipliers α are orthogonal to Q, and solve
-//! (K + λI)α + QRc = √W·y for the free coefficients c. The others are D⁺Aᵀ√W·α (Wahba 1990, §1.3).
+//! Let QR be the factorisation of the intercept and the unpenalised columns. The multipliers α are orthogonal to Q, and
+//! solve (K + λI)α + QRc = √W·y together with the unpenalised coefficients c. The other coefficients are D⁺Aᵀ√W·α
+//! (Wahba 1990, §1.3).
 //!
-//! Forming K squares the condition number, so every figure comes with a bound, and the caller has a slower road.
+//! Forming K squares the condition number, so every result has an error bound. If that is too large, the caller uses
+//! the SVD.
 
 use ndarray::concatenate;
 
@@ -17,20 +19,20 @@ use crate::problem::Regression;
 use crate::refine::entry_error;
 use crate::system::WeightedRows;
 
-/// The squares of the means may be this many times those about them, and Q still centres K well enough.
+/// Projecting out Q centres K accurately enough if the uncentred squares are at most this many times the centred ones.
 const MILD_MEANS: f64 = 16.0;
-/// The most that the free columns may magnify a rounding, by being nearly dependent.
+/// The most by which nearly dependent unpenalised columns may magnify a rounding error.
 const MAX_MAGNIFICATION: f64 = 1e4;
-/// The roundings in a product with A, each relative to its Frobenius norm.
+/// The error of a product with A, in units of the unit roundoff times ‖A‖ in the Frobenius norm.
 const PRODUCT_ROUNDINGS: f64 = 4.0;
 /// λ is kept above this many times the rounding of K.
 const LEAST_SHIFT: f64 = 100.0;
 
 pub(crate) struct DualModes<'a> {
     pub modes: Gsvd,
-    /// Centred only where Q cannot see to that.
+    /// A, which is centred only if its means are too large for the projection to remove.
     a: Matrix<'a>,
-    /// The rows that have weight, and the roots of their weights.
+    /// The rows of positive weight, and the square roots of their weights.
     live: Vec<usize>,
     roots: Array2<f64>,
     /// D⁺.
@@ -47,9 +49,9 @@ struct FreeColumns {
     places: Vec<usize>,
     /// Q, with any intercept first.
     basis: Array2<f64>,
-    /// The rows of R⁻¹ for the columns.
+    /// The rows of R⁻¹ that belong to the columns, without that of the intercept.
     inverse: Array2<f64>,
-    /// About the condition number of those columns, once each has the norm 1.
+    /// An estimate of the condition number of those columns, after each is scaled to norm 1.
     magnification: f64,
 }
 
@@ -72,7 +74,7 @@ impl FreeColumns {
         let sizes = column_norms(&columns);
         let mut basis = columns / &sizes;
         let mut inverse = Array2::eye(count);
-        // The second round makes up for what the first leaves of orthogonality.
+        // The second pass restores the orthogonality that the first has lost.
         for _ in 0..2 {
             let turn = max_abs(&basis)
                 .is_finite()
@@ -86,8 +88,8 @@ impl FreeColumns {
 }
 
 impl<'a> DualModes<'a> {
-    /// `None` for any other penalty, for complex data or a prior, and for numbers that are not finite or would
-    /// need scaling.
+    /// Returns `None` if the penalty is not diagonal, if the data is complex, if there is a prior, or if the numbers
+    /// are not finite or would need scaling.
     pub fn new(problem: Regression<'a>) -> Option<Self> {
         let (m, n) = (problem.a.nrows(), problem.a.ncols());
         let diagonal = match problem.penalty {
@@ -122,7 +124,7 @@ impl<'a> DualModes<'a> {
             kernel = kernel.select(Axis(0), &live).select(Axis(1), &live) * &roots * roots.t();
         }
         let trace = Some(kernel.diag().sum()).filter(|&trace| is_ordinary(trace))?;
-        // (I − QQᵀ)K(I − QQᵀ) − s·QQᵀ, whose first eigenvectors are then those in Q.
+        // Form (I − QQᵀ)K(I − QQᵀ) − s·QQᵀ for some s > 0, so that the eigenvectors of the least eigenvalues span Q.
         let q = &free.basis;
         let count = free.basis.ncols();
         let coupling = matmul(q.t(), kernel.view());
@@ -133,7 +135,8 @@ impl<'a> DualModes<'a> {
         let pairs = problem.backend.eigh(kernel).ok()?;
         let values = pairs.values.slice(s![count..;-1]);
         let vectors = pairs.vectors.slice(s![.., count..;-1]);
-        // The eigensolver errs by a share of the largest value. Q's rounding lets through a share of what it removes.
+        // The eigensolver's error is relative to the largest eigenvalue. The rounding of Q adds an error relative to
+        // what is projected out.
         let top = max_abs(&values).max(trace / live.len() as f64);
         let noise =
             (entry_error(live.len()) * top + 8.0 * ROUNDOFF * (top * trace).sqrt()) * free.magnification;
@@ -164,12 +167,12 @@ impl<'a> DualModes<'a> {
         Some(Self { modes, a, live, roots, reciprocals, free, coupling, noise, size: trace.sqrt() })
     }
 
-    /// √W·`y`, on the rows that have weight.
+    /// Returns √W·`y` on the rows of positive weight.
     pub fn weighted(&self, y: &Array2<f64>) -> Array2<f64> {
         y.select(Axis(0), &self.live) * &self.roots
     }
 
-    /// Runs of columns for the threads, and the width of a block that stays in cache.
+    /// Returns a range of columns for each thread, and the width of a block that stays in cache.
     fn runs(&self, vectors: usize) -> (Vec<std::ops::Range<usize>>, usize) {
         let (m, n) = (self.a.nrows(), self.a.ncols());
         let width = if self.a.direct().is_some() {
@@ -180,7 +183,7 @@ impl<'a> DualModes<'a> {
         (threads::split(n, 8, threads::count(m as f64 * n as f64 * (4 + vectors) as f64)), width.max(64))
     }
 
-    /// α and x for the weighted right-hand sides `b`, each with its own λ.
+    /// Returns α and x for the weighted right-hand sides `b`, each with its own λ.
     fn step(&self, b: &Array2<f64>, lambdas: &[f64]) -> (Array2<f64>, Array2<f64>) {
         let first = self.free.places.len();
         let u = self.modes.left.slice(s![.., first..]);
@@ -229,7 +232,8 @@ impl<'a> DualModes<'a> {
         self.weighted(&parts.into_iter().fold(zeros(), |sum, part| sum + part))
     }
 
-    /// The most that x moves when the equations for α change by a vector of norm `change`, and √D·x by `rounding`.
+    /// Bounds the change of x when the equations for α change by a vector of norm `change`, and √D·x by one of norm
+    /// `rounding`.
     fn moved(&self, lambda: f64, change: f64, rounding: f64) -> f64 {
         let values = self.modes.values.slice(s![self.free.places.len()..]);
         let gain = values.fold(0.0, |top, value| {
@@ -237,7 +241,7 @@ impl<'a> DualModes<'a> {
         });
         let of_z = gain * change + rounding;
         let rows = self.free.basis.ncols() - self.free.places.len()..;
-        // The free coefficients make up for both.
+        // The unpenalised coefficients change to compensate for both.
         let reach = matmul(self.coupling.slice(s![rows.clone(), ..]), self.free.basis.slice(s![.., rows]))
             .diag()
             .sum()
@@ -246,8 +250,8 @@ impl<'a> DualModes<'a> {
         of_z * max_abs(&self.reciprocals).sqrt() + norm(&self.free.inverse) * (change + reach * of_z)
     }
 
-    /// x for each column of `y` at its own λ, and a bound on its relative error. Where that misses `tolerance`, one
-    /// step of refinement with products by A takes it from about ε·κ² to ε·κ.
+    /// Returns x for each column of `y` at its own λ, and a bound on its relative error. If the bound exceeds
+    /// `tolerance`, one step of refinement with products by A reduces it from about ε·κ² to ε·κ.
     pub fn solve(&self, y: Matrix<'_>, lambdas: &[f64], tolerance: f64) -> (Array2<f64>, Array1<f64>) {
         let b = self.weighted(&y.to_array());
         let (alpha, mut x) = self.step(&b, lambdas);
@@ -270,7 +274,7 @@ impl<'a> DualModes<'a> {
         if max_abs(&first) <= tolerance {
             return (x, first);
         }
-        // With A as it is read, the free columns bring their own rounding.
+        // The product with A also has rounding errors from the unpenalised columns.
         let sizes: Vec<f64> = self
             .free
             .places

@@ -1,8 +1,8 @@
 //! An SVD whose errors are relative to each column of the matrix, whatever their sizes.
 //!
-//! A library's errors are relative to the largest singular value. So its small values are decomposed again,
-//! level by level, which resolves those that are small only because their columns are. Dependent columns
-//! are taken out first, since their rounding would pass for a small value. For the perturbation theory see
+//! The errors of a standard SVD are relative to the largest singular value. So the small values are decomposed again,
+//! level by level, which resolves those that are small only because their columns are small. Dependent columns are
+//! removed first, because their rounding errors would appear as small singular values. For the perturbation theory see
 //! Demmel and others, *Computing the singular value decomposition with high relative accuracy* (1999).
 
 use ndarray::concatenate;
@@ -15,20 +15,20 @@ use crate::prelude::*;
 /// A level keeps the values down to this share of its largest, which then have 12 digits.
 const LEVEL_SPAN: f64 = 1e-4;
 
-/// Columns within this factor of each other would gain under a digit from the levels.
+/// If the norms of the columns are within this factor of each other, the levels would gain less than one digit.
 const EVEN: f64 = 8.0;
 
-/// U, the values by falling magnitude, and V.
+/// U, the values by decreasing magnitude, and V.
 pub(crate) type Triplets = (Array2<f64>, Array1<f64>, Array2<f64>);
 
-/// For a p×q matrix: a square U, p values, and their q×p vectors V. Those past the rank are zero.
+/// The SVD of a p×q matrix: a square U, p values, and a q×p matrix V. The values beyond the rank are zero.
 pub(crate) struct GradedSvd {
     pub left: Array2<f64>,
     pub values: Array1<f64>,
     pub right: Array2<f64>,
-    /// The largest value of each one's level.
+    /// For each value, the largest value in its level.
     pub tops: Array1<f64>,
-    /// The size of what cancels in each value, and in the directions that have none.
+    /// The size of the terms that cancel in each value. `null_terms` is that size in the null space.
     pub terms: Array1<f64>,
     pub null_terms: f64,
 }
@@ -39,11 +39,11 @@ pub(crate) fn is_uneven(sizes: &Array1<f64>, spread: f64) -> bool {
 }
 
 impl GradedSvd {
-    /// `terms` holds the size of what was rounded in each column.
+    /// `terms` holds, for each column, the size to which its rounding error is relative.
     pub fn new(matrix: ArrayView2<'_, f64>, terms: &Array1<f64>, backend: Backend) -> Result<Self> {
         let (p, q) = matrix.dim();
         let sizes = column_norms(&matrix);
-        // A column that is tiny beside the others of a tall matrix is sure to leave a tiny value.
+        // In a tall matrix a tiny column always gives a tiny singular value, so the standard SVD is not tried.
         if p < q || !is_uneven(&sizes, LEVEL_SPAN.recip()) {
             let (left, values, right) = if p < q { wide(matrix, backend)? } else { tall(matrix, backend)? };
             let top = max_abs(&values);
@@ -76,7 +76,7 @@ impl GradedSvd {
         let basis = factored.slice(s![.., rank..]).reversed_axes();
 
         let ((turn, values, mut right), tops) = by_levels(square, 0.0, |block| backend.svd(block))?;
-        // The entries of V are accurate to ε. Where a column is shorter than the value, Aᵀu/σ does better.
+        // The entries of V have an absolute error of ε. For a column that is smaller than σ, Aᵀu/σ is more accurate.
         let sizes = column_norms(&square);
         let images = matmul(square.t(), turn.view());
         for ((j, k), entry) in right.indexed_iter_mut().filter(|((j, k), _)| EVEN * sizes[*j] < values[*k]) {
@@ -109,8 +109,8 @@ fn tall(matrix: ArrayView2<'_, f64>, backend: Backend) -> Result<Triplets> {
     Ok((left, values, right.slice_move(s![..q, ..])))
 }
 
-/// V = AᵀUΣ⁻¹ errs by ε·σ₁/σ in every direction, which A magnifies in the strong ones. Dividing AᵀU by
-/// Σ⁻¹ times the upper triangle of UᵀAAᵀU takes those out.
+/// Returns the SVD of a wide matrix. V = AᵀUΣ⁻¹ has an error of ε·σ₁/σ in every direction, which A magnifies along the
+/// leading singular vectors. Dividing AᵀU by Σ⁻¹ times the upper triangle of UᵀAAᵀU removes those components.
 fn wide(matrix: ArrayView2<'_, f64>, backend: Backend) -> Result<Triplets> {
     let p = matrix.nrows();
     let (_, values, left) = backend.svd(backend.triangle(matrix.t().to_owned(), p, true))?;
@@ -129,8 +129,8 @@ fn wide(matrix: ArrayView2<'_, f64>, backend: Backend) -> Result<Triplets> {
     Ok((left, values, right))
 }
 
-/// The triplets of a square, graded `matrix`, and the largest value of each one's level. Levels end where
-/// the values fall to `floor`.
+/// Returns the singular triplets of a square, graded `matrix`, and for each the largest value in its level. No new
+/// level is started among values below `floor`.
 pub(crate) fn by_levels(
     matrix: ArrayView2<'_, f64>,
     floor: f64,
@@ -143,7 +143,8 @@ pub(crate) fn by_levels(
     while let Some(weak) = (start..n).find(|&j| values[j].abs() < LEVEL_SPAN * tops[j] && tops[j] > floor) {
         let (strong_left, u) = left.view().split_at(Axis(1), weak);
         let (strong_right, mut v) = right.view_mut().split_at(Axis(1), weak);
-        // A weak v holds ε of each strong one, whose image can dwarf its own. A pass removes 12 digits of that.
+        // The vector v of a small value has a component of size ε along each leading vector, whose image can be far
+        // larger than its own. Each pass reduces those components by 12 digits.
         let mut images = matmul(matrix, v.view());
         let mut leak = f64::INFINITY;
         loop {

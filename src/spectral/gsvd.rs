@@ -1,7 +1,8 @@
-//! The generalised SVD of the data and the penalty, in which λ only filters each mode (Hansen 1998, §2.1).
+//! The generalised SVD of the data and the penalty, in which regularisation multiplies each mode by a filter factor
+//! (Hansen 1998, §2.1).
 //!
-//! The computed modes are exact for data and a penalty whose columns have each moved by a few roundings.
-//! With D the column norms, that moves F·xₖ by ε‖D·xₖ‖, and [`Gsvd::error`] adds up what follows at a λ.
+//! The computed modes are exact for data and a penalty whose columns are each perturbed by a few rounding errors. With
+//! D the column norms, that changes F·xₖ by ε‖D·xₖ‖. [`Gsvd::error`] bounds the effect at a given λ.
 
 use std::sync::Arc;
 
@@ -15,36 +16,38 @@ use crate::penalty::{Form, StandardForm};
 use crate::prelude::*;
 use crate::problem::{MAX_PRIMAL_ORDER, is_wide};
 
-/// From this spread of the columns, a plain SVD may miss a value that the graded one resolves.
+/// If the norms of the columns differ by more than this factor, a standard SVD may miss a value that the graded one
+/// resolves.
 const UNEVEN_COLUMNS: f64 = 1e3;
 /// Below this order, leaving out the vectors saves nothing.
 const MIN_PROJECTED_ORDER: usize = 64;
-/// The values that count have three digits or more, if a gap parts them from the others.
+/// The rank is clear if every nonzero value has a relative error below this.
 const CLEAR_ERROR: f64 = 1e-3;
 
 /// The backward error of a QR factorisation and an SVD, relative to a column. It is measured at a few ε.
 pub(crate) const BACKWARD_ERROR: f64 = 16.0 * ROUNDOFF;
 
-/// Statistics are promised to 10⁻⁶. They square and divide a few figures, each of which must be within this.
+/// Statistics are promised to 10⁻⁶. Each is a product or a quotient of a few quantities, which must each have this
+/// accuracy.
 pub(crate) const STATISTIC_TOLERANCE: f64 = 2e-7;
 
-/// λ is kept above this share of a mode's squared terms, so that κ stays below 10¹³.
+/// λ is kept above this multiple of the squared terms of a mode, so that κ stays below 10¹³.
 const SOLVABLE: f64 = 1e-25;
 
 /// F·X = U and XᵀMX = diag(1/γ²), for the root F of the data. Then x = X·diag(f)·Uᵀy, with the
 /// filter factors f = γ²/(γ² + λ).
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Gsvd {
-    /// γ²·2^−`exponent`, falling. It is ∞ where the penalty is blind, and 0 where the data is.
+    /// γ²·2^−`exponent`, in decreasing order. It is ∞ in the null space of the penalty, and 0 in that of the data.
     pub values: Array1<f64>,
     pub exponent: i32,
     /// U.
     pub left: Array2<f64>,
-    /// X, with zero columns where γ is.
+    /// X. Its columns are zero where γ = 0.
     pub right: Array2<f64>,
-    /// V, and the standard form that it belongs to, if it does not span all the penalised directions.
+    /// V and its standard form, if V does not span all the penalised directions.
     pub seen: Option<Arc<(Array2<f64>, Reduction)>>,
-    /// For each mode: Σ Mⱼⱼxⱼ² over xᵀMx, unless M is diagonal.
+    /// Σ Mⱼⱼxⱼ²/(xᵀMx) for each mode, unless M is diagonal.
     pub sizes: Option<Array1<f64>>,
     pub errors: RoundingErrors,
     /// The least λ, in the units of `values`, at which the problem is sure to be solvable.
@@ -55,22 +58,22 @@ pub(crate) struct Gsvd {
     pub longest_column: f64,
 }
 
-/// What rounding has done to each mode.
+/// Bounds on the rounding errors of each mode.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct RoundingErrors {
     /// The error of its column of F·X.
     pub data: Array1<f64>,
-    /// The further error of its value, in the same units. For a value of 0, the most that it could be.
+    /// The additional error of its value, in the units of the values. For a value of 0, this bounds the true value.
     pub values: Array1<f64>,
     /// The relative error of its penalty.
     pub penalty: Array1<f64>,
-    /// The size of what cancels where the data is blind, in the units of γ.
+    /// The size of the terms that cancel in the null space of the data, in the units of γ.
     pub null_terms: f64,
     /// Whether a value of 0 may be the underflow of one that the data does resolve.
     pub may_underflow: bool,
 }
 
-/// The share of a mode that λ keeps, and the share that it removes. Neither is found by subtraction.
+/// Returns the filter factor γ²/(γ² + λ) and its complement λ/(γ² + λ), both without cancellation.
 pub(crate) fn filter(value: f64, lambda: f64) -> (f64, f64) {
     match value / (value + lambda) {
         _ if value == 0.0 => (0.0, 1.0),
@@ -80,7 +83,7 @@ pub(crate) fn filter(value: f64, lambda: f64) -> (f64, f64) {
     }
 }
 
-/// The error for a statistic that would miss its accuracy.
+/// Returns the error for a statistic that cannot be computed to 6 digits.
 pub(crate) fn inaccurate(lambda: f64) -> Error {
     ill_conditioned!(
         "at `lambda` = {lambda:?} the problem is too ill conditioned to give this statistic to 6 digits"
@@ -95,7 +98,7 @@ impl Gsvd {
             && root.basis.is_none()
             && let Some(modes) = Self::of_wide(root, penalty, backend)?
         {
-            // The dense standard form resolves more where the columns are graded, but takes O(n³).
+            // The dense standard form resolves graded columns better, but costs O(n³).
             let is_graded = modes.floor > 0.0 && is_uneven(&root.sizes(), UNEVEN_COLUMNS);
             if penalty.is_diagonal()
                 || n > MAX_PRIMAL_ORDER
@@ -107,7 +110,7 @@ impl Gsvd {
         Self::in_form(root, penalty, root.standard_form(penalty, backend)?, backend)
     }
 
-    /// In O(p²n) for a root of p rows. `None` unless the penalty is diagonal or banded.
+    /// Decomposes a root of p rows in O(p²n). Returns `None` unless the penalty is diagonal or banded.
     pub fn of_wide(root: &Root, penalty: Form<'_>, backend: Backend) -> Result<Option<Self>> {
         match StandardForm::of_wide(penalty, &root.sizes(), root.matrix.nrows()) {
             Some(form) => Self::in_form(root, penalty, form, backend).map(Some),
@@ -133,12 +136,14 @@ impl Gsvd {
 
         let gram = if let RootKind::Gram { inverse_error, .. } = root.source { inverse_error } else { 0.0 };
         let value_error = |k: usize| match values[k] {
-            // What a basis does not resolve is dependent to 28 digits, and counts as exactly so.
+            // A direction that a refined basis does not resolve is dependent to 28 digits, and counts as exactly
+            // dependent.
             0.0 if root.basis.is_some() => 0.0,
             0.0 => (RANK_THRESHOLD * terms[k]).powi(2),
             value => (BACKWARD_ERROR * tops[k] + gram * value) * value,
         };
-        // ‖Lx‖ is 1/γ, and errs by ε‖D·x‖, or its square by ε‖D·x‖². A free mode errs by as much of the others.
+        // ‖Lx‖ = 1/γ has the error ε‖D·x‖, or for a quadratic penalty its square has the error ε‖D·x‖². The errors of
+        // the unpenalised modes add to that.
         let reach = scaled_norms(&form.sizes, &right).mapv(|size| scalbn(size, e));
         let free_reach = max_abs(&reach.slice(s![..free]));
         let penalty_error = |(&value, &reach): (&f64, &f64)| {
@@ -182,8 +187,9 @@ impl Gsvd {
         })
     }
 
-    /// Ridge regression's values and Uᵀ·`targets`, which is all that the choice of λ needs, in about half
-    /// the time. There is no U, no X and no errors. `None` where that would not pay, or would resolve less.
+    /// Returns the singular values and Uᵀ·`targets` for ridge regression, in about half the time of [`new`](Self::new).
+    /// The result has no U, no X and no error bounds, and serves only to choose λ. Returns `None` if this would be no
+    /// faster, or would resolve fewer values.
     pub fn without_vectors(root: &Root, targets: &Array2<f64>) -> Result<Option<(Self, Array2<f64>)>> {
         let (p, q) = root.matrix.dim();
         let e = exponent(max_abs(&root.matrix)).unwrap_or(0);
@@ -210,12 +216,12 @@ impl Gsvd {
         Ok((modes.floor == 0.0 || !is_uneven).then_some((modes, coefficients)))
     }
 
-    /// λ in the units of `values`.
+    /// Returns λ in the units of `values`.
     pub fn scaled(&self, lambda: f64) -> f64 {
         scalbn(lambda, -self.exponent)
     }
 
-    /// Refuses a λ so small that a value which has underflowed could count.
+    /// Refuses a λ so small that a value which has underflowed could affect the result.
     pub fn check_range(&self, lambda: f64) -> Result<()> {
         if self.errors.may_underflow && self.scaled(lambda) < SUMMABLE.recip() {
             return Err(Error::out_of_range(format_args!(
@@ -225,23 +231,23 @@ impl Gsvd {
         Ok(())
     }
 
-    /// The filter factors at a scaled λ.
+    /// Returns the filter factors at a scaled λ.
     pub fn kept(&self, lambda: f64) -> Array1<f64> {
         self.values.mapv(|value| filter(value, lambda).0)
     }
 
-    /// The least and the greatest value that λ acts on.
+    /// Returns the least and the greatest value that is positive and finite.
     pub fn span(&self) -> Option<(f64, f64)> {
         active_span(&self.values)
     }
 
-    /// The error that each mode brings to the fitted values at a scaled λ, for a y of norm 1 along it. The
-    /// error of F·x counts with the filter factor to this `power`.
+    /// Returns the error that each mode adds to the fitted values at a scaled λ, if its coefficient in y is 1. The
+    /// error of F·x is multiplied by the filter factor to this `power`.
     pub fn filtered_errors(&self, lambda: f64, power: f64) -> Array1<f64> {
         let RoundingErrors { data, values, penalty, .. } = &self.errors;
         let error = |(k, &value): (usize, &f64)| {
             let (kept, removed) = filter(value, lambda);
-            // At λ = 0, what is not resolved counts as dependent.
+            // At λ = 0, an unresolved mode counts as exactly dependent.
             let of_value = if value + lambda == 0.0 { 0.0 } else { values[k] / (value + lambda).abs() };
             data[k] * if power == 1.0 { kept.abs() } else { kept.abs().powf(power) }
                 + of_value
@@ -250,15 +256,18 @@ impl Gsvd {
         self.values.iter().enumerate().map(error).collect()
     }
 
-    /// The relative error of AᵀWA + λM along any direction, at a scaled λ. It bounds that of the degrees of
-    /// freedom, a leverage and a posterior variance. The columns of X·diag(f)^½ are orthonormal in that matrix.
+    /// Returns the relative error of AᵀWA + λM along any direction, at a scaled λ. This bounds the errors of the
+    /// degrees of freedom, the leverages and the posterior variances. The power is ½ because the columns of X·diag(f)^½
+    /// are orthonormal in that matrix.
     pub fn error(&self, lambda: f64) -> f64 {
         self.filtered_errors(lambda, 0.5).fold(0.0, |top, &error| worst(top, error))
     }
 
-    /// The penalised modes that the data resolves, if a clear gap parts them from some that it does not.
+    /// Returns the number of penalised modes that the data resolves, if a clear gap separates them from some that it
+    /// does not.
     pub fn clear_rank(&self) -> Option<usize> {
-        // The values of an ill-posed matrix fall evenly to the threshold, where their errors are near 1.
+        // The values of an ill-posed problem decay without a gap to the threshold, where their relative errors are near
+        // 1.
         let is_clear = self.values.iter().any(|&value| value == 0.0) && self.error(0.0) < CLEAR_ERROR;
         is_clear.then(|| self.values.iter().filter(|value| value.is_normal()).count())
     }
@@ -269,7 +278,7 @@ pub(super) fn with_free_modes(count: usize, filler: f64, penalised: Array1<f64>)
     concatenate![Axis(0), Array1::from_elem(count, filler), penalised]
 }
 
-/// Zeroes the singular values that are lost in the rounding of their `terms`, and gives the floor of λ.
+/// Sets to zero the singular values that are below the rounding error of their `terms`, and returns the least safe λ.
 fn drop_unresolved(values: &mut Array1<f64>, terms: &Array1<f64>) -> f64 {
     let mut floor = 0.0_f64;
     for (value, &terms) in values.iter_mut().zip(terms) {
@@ -283,7 +292,7 @@ fn drop_unresolved(values: &mut Array1<f64>, terms: &Array1<f64>) -> f64 {
     floor
 }
 
-/// The least and the greatest of `values` that are positive and finite.
+/// Returns the least and the greatest of the `values` that are positive and finite.
 pub(crate) fn active_span<'v>(values: impl IntoIterator<Item = &'v f64>) -> Option<(f64, f64)> {
     let active = values.into_iter().filter(|&&value| value.is_normal() && value > 0.0);
     active.map(|&value| (value, value)).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)))

@@ -6,7 +6,8 @@ use super::hermitian::Spectrum;
 use crate::backend::matmul;
 use crate::prelude::*;
 
-/// Whether (A + λI)x = y has a solution, has only one, and keeps it when the data moves a little.
+/// Whether (A + λI)x = y has a solution, whether that is unique, and whether it is stable under small changes of the
+/// data.
 ///
 /// # Example: what a shift mends
 ///
@@ -59,7 +60,7 @@ impl<T: Scalar> Spectrum<T> {
         check::length("y", &y, self.eigenvalues().len(), "row")?;
         check::finite("y", &y)?;
         check::finite_number("lambda", lambda)?;
-        // Halves cannot overflow.
+        // The terms are halved so that their sum cannot overflow.
         let sizes = self.eigenvalues().mapv(|value| (value / 2.0 + lambda / 2.0).abs());
         let resolution = self.resolution();
         let is_null = |j: usize| sizes[j] <= resolution / 2.0;
@@ -70,7 +71,7 @@ impl<T: Scalar> Spectrum<T> {
         let y = &y / max_abs(&y).max(f64::MIN_POSITIVE);
         let null_vectors: Vec<usize> = (0..y.len()).filter(|j| is_null(j / T::PARTS)).collect();
         let outside = norm(&matmul(self.real_vectors.select(Axis(1), &null_vectors).t(), y.view()));
-        // A null vector is known only as well as it is separated from the others.
+        // The error of a null vector is inversely proportional to the gap to the other eigenvalues.
         let rounding = (4.0 * (self.epsilon + resolution / gap)).min(self.epsilon.sqrt());
         let unreachable = if outside > rounding * norm(&y) { outside / norm(&y) } else { 0.0 };
 
@@ -98,7 +99,7 @@ impl WellPosedness {
         self.nullity == 0
     }
 
-    /// Whether rounding the data leaves half of the digits of x: a condition number up to 1/√ε.
+    /// Whether the condition number is at most 1/√ε, so that rounding the data leaves x at least half its digits.
     ///
     /// See [the example](Self#example-what-a-shift-mends).
     pub fn is_stable(&self) -> bool {
@@ -112,7 +113,7 @@ impl WellPosedness {
         self.condition_number
     }
 
-    /// ‖(A + λI)⁻¹‖: the most that x moves when y moves by 1.
+    /// ‖(A + λI)⁻¹‖, which is the largest ratio ‖δx‖/‖δy‖ for a change δy of the right-hand side.
     ///
     /// See [the example](Self#example-the-three-conditions).
     pub fn amplification(&self) -> f64 {

@@ -1,4 +1,4 @@
-//! The eigenvalues of a Hermitian matrix, and the shifts that they call for.
+//! The eigenvalues of a Hermitian matrix, and the shifts that make it positive definite or well conditioned.
 
 use std::fmt;
 use std::marker::PhantomData;
@@ -27,9 +27,9 @@ use crate::problem::{Shifted, ShiftedSystem};
 pub enum Definiteness {
     /// Every eigenvalue is positive: there is one minimum.
     Bowl,
-    /// The least eigenvalue is zero, to rounding: the minima form a valley.
+    /// The least eigenvalue is zero to within rounding, so the minimum is not unique.
     Degenerate,
-    /// An eigenvalue is negative: there is no minimum. This includes a dome, where all are.
+    /// An eigenvalue is negative, so there is no minimum. This includes a negative definite matrix.
     Saddle,
 }
 
@@ -75,7 +75,7 @@ impl fmt::Display for Definiteness {
 #[derive(Clone, Debug)]
 pub struct Spectrum<T> {
     values: Array1<f64>,
-    /// The eigenvectors of A as a real matrix, in which a complex one appears twice.
+    /// The eigenvectors of the real form of A, in which each complex eigenvector appears twice.
     pub(crate) real_vectors: Arc<Array2<f64>>,
     pub(crate) epsilon: f64,
     element: PhantomData<T>,
@@ -88,7 +88,7 @@ impl<T: Scalar> Spectrum<T> {
     ///
     /// # Errors
     ///
-    /// If `a` is empty, not square, not finite, or further from Hermitian than rounding explains.
+    /// If `a` is empty, not square or not finite, or if it differs from a Hermitian matrix by more than rounding error.
     pub fn new<'a>(a: impl Into<Operand<'a, T>>) -> Result<Self> {
         Self::with_backend(a, Backend::default())
     }
@@ -106,7 +106,7 @@ impl<T: Scalar> Spectrum<T> {
         Ok(Self { values, real_vectors, epsilon: T::EPSILON, element: PhantomData })
     }
 
-    /// The eigenvalues, rising.
+    /// The eigenvalues, in increasing order.
     ///
     /// See [the example](Self#example-read-a-spectrum).
     pub fn eigenvalues(&self) -> ArrayView1<'_, f64> {
@@ -128,7 +128,7 @@ impl<T: Scalar> Spectrum<T> {
         })
     }
 
-    /// The largest magnitude of an eigenvalue over the least, or ∞ if the least counts as zero.
+    /// The ratio of the largest to the least magnitude of an eigenvalue, or ∞ if the least counts as zero.
     ///
     /// See [the example](Self#example-read-a-spectrum).
     pub fn condition_number(&self) -> f64 {
@@ -136,7 +136,7 @@ impl<T: Scalar> Spectrum<T> {
         if least <= self.resolution() { f64::INFINITY } else { max_abs(&self.values) / least }
     }
 
-    /// Whether xᴴAx has one minimum, a valley of them, or none.
+    /// Whether xᴴAx has a unique minimum, many minima, or none.
     ///
     /// See [the example](Self#example-turn-a-saddle-into-a-bowl).
     pub fn definiteness(&self) -> Definiteness {
@@ -147,7 +147,7 @@ impl<T: Scalar> Spectrum<T> {
         }
     }
 
-    /// The least λ ≥ 0 that lifts every eigenvalue to `floor`: max(0, `floor` − σmin).
+    /// The least λ ≥ 0 for which every eigenvalue of A + λI is at least `floor`: max(0, `floor` − σmin).
     ///
     /// See [the example](Self#example-turn-a-saddle-into-a-bowl).
     ///
@@ -173,7 +173,7 @@ impl<T: Scalar> Spectrum<T> {
         }
         let (least, greatest) = (self.values[0], self.values[self.values.len() - 1]);
         let floor = (greatest / 2.0 - least / 2.0) / (condition - 1.0) * 2.0;
-        // A floor that is lost when added to σmin would leave the matrix singular.
+        // A floor below the rounding error of σmin would leave the shifted matrix singular.
         let visible = if least == 0.0 { f64::MIN_POSITIVE } else { -least * (2.0 * f64::EPSILON) };
         finite_shift(floor.max(visible) - least)
     }
@@ -205,10 +205,10 @@ fn finite_shift(lambda: f64) -> Result<f64> {
     Ok(lambda.max(0.0))
 }
 
-/// Picks half of the columns so that they are orthonormal as complex vectors, and keeps their order.
+/// Selects half of the columns, in their original order, and makes them orthonormal as complex vectors.
 ///
-/// Within a multiple eigenvalue the real solver may return any basis, so neighbours need not be
-/// multiples of each other by i. Gram–Schmidt with pivoting finds independent ones.
+/// For a multiple eigenvalue the real solver may return any basis, so adjacent columns need not differ by the factor i.
+/// Gram–Schmidt with pivoting finds independent ones.
 fn complex_basis(real_vectors: &Array2<f64>) -> Array2<f64> {
     let mut rest = real_vectors.clone();
     let count = real_vectors.ncols() / 2;

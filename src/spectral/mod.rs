@@ -1,4 +1,4 @@
-//! Decompositions that serve every λ, and the facts that eigenvalues give.
+//! Decompositions that serve every λ, and properties that follow from eigenvalues.
 
 mod dual;
 mod graded;

@@ -1,5 +1,5 @@
-//! A structured operator in its own modes, with a penalty that they diagonalise, or nearly so:
-//! AᵀA + λM = V·diag(σ² + λ·p)·Vᵀ.
+//! A structured operator in the basis of its singular vectors, with a penalty that this basis diagonalises exactly or
+//! approximately: AᵀA + λM = V·diag(σ² + λ·p)·Vᵀ.
 
 use crate::backend::RANK_THRESHOLD;
 use crate::matrix::{GridShape, MarginInverse, Modes, Multiply, SingularSide, Structure};
@@ -7,19 +7,21 @@ use crate::penalty::{Differences, Form, Grid};
 use crate::prelude::*;
 use crate::problem::{RealProblem, Regression};
 
-/// Within this factor of 1, ‖A‖ and ‖L‖ leave room for every product of their squares. Beyond it, the iterations scale.
+/// If ‖A‖ and ‖L‖ are within this factor of 1, no product of their squares overflows or underflows. Other problems are
+/// left to the iterative solvers, which scale them.
 const ORDINARY_SIZE: f64 = 1e40;
-/// A diagonal that varies by at most this factor is near enough to its mean for a preconditioner.
+/// A diagonal that varies by at most this factor is replaced by a constant in the preconditioner.
 const EVEN_DIAGONAL: f64 = 16.0;
-/// A margin is solved for exactly if its squared width is at most this many times the length of its axis, which costs about ten transforms.
+/// A margin is treated exactly if its squared width is at most this multiple of the length of its axis. That costs
+/// about ten transforms.
 const MARGIN_WORK: usize = 256;
 
 pub(crate) struct GridWeights {
-    /// What stands for those that are not 0.
+    /// The constant that replaces the positive weights.
     level: f64,
-    /// The last slices along each axis that have no weight.
+    /// The number of trailing slices along each axis whose weights are all zero.
     margins: GridShape,
-    /// Whether other points have none, under differences that wrap around.
+    /// Whether points outside those margins have zero weight, and the penalty is periodic differences.
     pub has_holes: bool,
 }
 
@@ -28,7 +30,7 @@ pub(crate) struct ModalProblem<'a> {
     pub modes: &'a dyn Modes,
     /// ‖A‖.
     pub size: f64,
-    /// p, unless it is 1.
+    /// The eigenvalues p of the penalty, unless they are all 1.
     symbol: Option<Vec<f64>>,
     /// The modes of L, and ‖L‖, if it is an operator.
     pub root: Option<(&'a dyn Modes, f64)>,
@@ -36,20 +38,21 @@ pub(crate) struct ModalProblem<'a> {
     pub is_exact: bool,
 }
 
-/// With ‖A‖.
+/// Returns the modes of a structured `matrix` and its norm.
 fn modes_of<'a>(matrix: Matrix<'a>) -> Option<(&'a dyn Modes, f64)> {
     let modes = matrix.structure()?.modes()?;
     let size = max_abs(&aview1(modes.values()));
     (ORDINARY_SIZE.recip()..ORDINARY_SIZE).contains(&size).then_some((modes, size))
 }
 
-/// The geometric mean of its least and its greatest entry.
+/// Returns the geometric mean of the least and the greatest entry, if the diagonal is nearly constant.
 fn level_of(diagonal: Matrix<'_>) -> Option<f64> {
     let (least, greatest) = diagonal.range();
     (least > 0.0 && greatest <= EVEN_DIAGONAL * least).then(|| least.sqrt() * greatest.sqrt())
 }
 
-/// What stands for the weights of a `problem`, and the margins of a periodic grid in which they are all 0.
+/// Approximates the weights of a `problem` by a constant, except in the margins of a periodic grid where they are all
+/// 0.
 fn weights_on_grid(problem: &Regression<'_>, modes: &dyn Modes) -> Option<GridWeights> {
     let even = |level| GridWeights { level, margins: [0; 3], has_holes: false };
     let Some(weights) = problem.weights else { return Some(even(1.0)) };
@@ -75,7 +78,7 @@ fn weights_on_grid(problem: &Regression<'_>, modes: &dyn Modes) -> Option<GridWe
 }
 
 impl<'a> ModalProblem<'a> {
-    /// For a checked `problem`.
+    /// Returns `None` unless the modes diagonalise the checked `problem` at least approximately.
     pub fn new(problem: &RealProblem<'a>) -> Option<Self> {
         let &RealProblem::Regression(problem) = problem else { return None };
         let (modes, size) = modes_of(problem.a)?;
@@ -91,7 +94,7 @@ impl<'a> ModalProblem<'a> {
                 let is_line = differences.grid.is_none() && transform.image.contains(&grid.shape[2]);
                 (order > 0 && (is_line || grid.shape == transform.image)).then_some(())?;
                 let is_exact = match transform.is_cosine {
-                    // Differences end at the edges, which first ones do as if the image were mirrored there.
+                    // Differences stop at the edges. For first differences that equals mirroring the image there.
                     true => order == 1 && !grid.wraps,
                     false => grid.wraps && grid.shape.iter().all(|&length| length == 1 || length > order),
                 };
@@ -114,22 +117,22 @@ impl<'a> ModalProblem<'a> {
         Self::new(problem).filter(|modal| modal.is_exact)
     }
 
-    /// p, for mode `k`.
+    /// Returns p for mode `k`.
     pub fn penalty(&self, k: usize) -> f64 {
         self.symbol.as_ref().map_or(1.0, |symbol| symbol[k])
     }
 
-    /// σ, or 0 if that is only rounding.
+    /// Returns σ, or 0 if it is below the rounding error.
     pub fn resolved(&self, value: f64) -> f64 {
         if value.abs() > RANK_THRESHOLD * self.size { value } else { 0.0 }
     }
 
-    /// Whether V leaves out directions, which only the penalty sees.
+    /// Whether V spans only a subspace of the unknowns, so that only the penalty acts on the other directions.
     pub fn lacks_unknowns(&self) -> bool {
         self.modes.values().len() < self.problem.a.ncols()
     }
 
-    /// Uᵀy, and what U leaves of y, if it can leave anything.
+    /// Returns Uᵀy, and y − UUᵀy unless U is square.
     pub fn split(&self, y: &[f64]) -> (Vec<f64>, Option<Array1<f64>>) {
         let coefficients = self.modes.analyse(SingularSide::Left, y);
         let rest = (coefficients.len() < y.len())
@@ -145,7 +148,7 @@ impl<'a> ModalProblem<'a> {
                 eigenvalue => eigenvalue.recip(),
             }
         };
-        // Only a diagonal penalty goes with such a V, and it has one p.
+        // A V that is not square occurs only with a diagonal penalty, for which p is constant.
         let outside =
             if self.lacks_unknowns() && lambda > 0.0 { (lambda * self.penalty(0)).recip() } else { 0.0 };
         let reciprocals: Vec<f64> = self.modes.values().iter().enumerate().map(reciprocal).collect();
@@ -168,11 +171,12 @@ impl<'a> ModalProblem<'a> {
 /// (AᵀWA + λM)⁻¹, or at λ = 0 the pseudoinverse.
 pub(crate) struct ModalInverse<'a> {
     modes: &'a dyn Modes,
-    /// Its eigenvalues: along each mode, and on what V leaves out.
+    /// Its eigenvalue along each mode. `outside` is its eigenvalue on the complement of V.
     pub reciprocals: Vec<f64>,
     pub outside: f64,
-    /// With H for the whole grid and E for its margins, leaving out their rows adds H⁻¹AᵀE·S⁻¹·EᵀAH⁻¹ by Woodbury's formula, where
-    /// S = Eᵀ(I/w − AH⁻¹Aᵀ)E (Reeves 2005). This is about ES⁻¹Eᵀ.
+    /// An approximation of ES⁻¹Eᵀ, where E selects the margins, H is the matrix for the whole grid, and S = Eᵀ(I/w −
+    /// AH⁻¹Aᵀ)E. By Woodbury's formula, removing the rows of the margins adds H⁻¹AᵀE·S⁻¹·EᵀAH⁻¹ to the inverse (Reeves
+    /// 2005).
     margins: Option<Box<MarginInverse>>,
 }
 

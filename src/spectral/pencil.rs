@@ -1,5 +1,5 @@
-//! One basis X that makes two symmetric matrices diagonal, and so their sum at every λ: Xᵀ(A + λL)X = D + λE
-//! (Golub and Van Loan 2013, §8.7).
+//! A basis X that diagonalises two symmetric matrices, and hence their sum at every λ: Xᵀ(A + λL)X = D + λE (Golub and
+//! Van Loan 2013, §8.7).
 
 use std::sync::Arc;
 
@@ -12,7 +12,7 @@ use crate::prelude::*;
 use crate::problem::ShiftedSystem;
 use crate::system::NormalMatrix;
 
-/// Whitening by an entry this small beside the data costs four digits, which refinement restores.
+/// Scaling by a penalty entry that is this small relative to the data loses four digits, which refinement restores.
 const LEAST_WHITENED: f64 = 1e-4;
 
 /// XᵀGX = diag(`data`) and XᵀMX = diag(`penalty`).
@@ -37,7 +37,7 @@ impl Pencil {
         })
     }
 
-    /// From the Gram matrix. `None` unless H is positive definite.
+    /// Diagonalises by way of the Gram matrix. Returns `None` unless H is positive definite.
     pub fn from_gram(normal: &NormalMatrix<'_>) -> Result<Option<Self>> {
         let backend = normal.backend();
         if let Some(scale) = whitening(normal) {
@@ -51,17 +51,17 @@ impl Pencil {
         }
         let Ok(triangle) = backend.cholesky(normal.matrix()) else { return Ok(None) };
         let (vectors, data) = congruent_eigh(normal.gram(), &triangle, backend)?;
-        // Not 1 − data, which loses the small values that matter at a large λ.
+        // Computing this as 1 − data would lose the small values, which matter at large λ.
         let penalty = (matmul(normal.penalty_matrix().view(), vectors.view()) * &vectors).sum_axis(Axis(0));
         Ok(Self::new(vectors, data.mapv(|value| value.max(0.0)), penalty))
     }
 
-    /// From the [generalised SVD](Gsvd) of the triangles of the data and the penalty. `None` if they share a
-    /// null vector, or the penalty is indefinite.
+    /// Diagonalises by the [generalised SVD](Gsvd) of the triangular factors of the data and the penalty. Returns
+    /// `None` if they share a null vector, or if the penalty is indefinite.
     pub fn from_roots(normal: &NormalMatrix<'_>) -> Result<Option<Self>> {
         let backend = normal.backend();
         let root = Root::new(normal.data_triangle(), 0, RootKind::Qr);
-        // Against the identity it is the plain SVD.
+        // With a penalty that can be scaled to the identity, this is the ordinary SVD.
         if let Some(scale) = whitening(normal) {
             let (_, values, right) = backend.svd(root.matrix * &scale)?;
             return Ok(Self::new(
@@ -73,7 +73,7 @@ impl Pencil {
         let Some(l) = normal.term().root(backend)? else { return Ok(None) };
         let form = Form::NormOf(Matrix::dense(l.view()));
         let Ok(modes) = Gsvd::new(&root, form, backend) else { return Ok(None) };
-        // A mode has the data 1 and the penalty 1/γ². Where the data is blind, the standard form has the penalty 1.
+        // A resolved mode has the entries 1 and 1/γ². A vector of the null space of the data has the entries 0 and 1.
         let resolved: Vec<usize> = (0..modes.values.len()).filter(|&k| modes.values[k] > 0.0).collect();
         let blind = NullSpace::new(&modes)
             .map_or_else(|| Array2::zeros((l.nrows(), 0)), |space| space.spanning_vectors());
@@ -85,7 +85,7 @@ impl Pencil {
         Ok(Self::new(vectors, data, penalty))
     }
 
-    /// For Hermitian A and positive definite L, with finite entries.
+    /// Diagonalises a Hermitian A and a positive definite L. Their entries must be finite.
     pub fn of_system(system: &ShiftedSystem<'_>) -> Result<Self> {
         let backend = system.backend;
         let (a, data_exponent) = normalized_symmetric("a", &system.a)?;
@@ -109,12 +109,12 @@ impl Pencil {
         Ok(pencil(vectors, data, l_exponent))
     }
 
-    /// The eigenvalues of L⁻¹A, rising, for a pencil [of a system](Self::of_system).
+    /// Returns the eigenvalues of L⁻¹A in increasing order, for a pencil [of a system](Self::of_system).
     pub fn eigenvalues(&self) -> Array1<f64> {
         self.data.mapv(|value| scalbn(value, self.data_exponent - self.penalty_exponent))
     }
 
-    /// Solves with `data_factor`·G + `penalty_factor`·M.
+    /// Returns the inverse of `data_factor`·G + `penalty_factor`·M.
     pub fn inverse(&self, data_factor: f64, penalty_factor: f64) -> Diagonalized {
         Diagonalized::symmetric(
             Arc::clone(&self.vectors),
@@ -122,20 +122,21 @@ impl Pencil {
         )
     }
 
-    /// Solves with 2ᵉ(A + λL).
+    /// Returns the inverse of 2ᵉ(A + λL).
     pub fn shifted_inverse(&self, lambda: f64, e: i32) -> Diagonalized {
         let data_factor = if max_abs(&self.data) == 0.0 { 0.0 } else { scalbn(1.0, e + self.data_exponent) };
         self.inverse(data_factor, scalbn(lambda, e + self.penalty_exponent))
     }
 }
 
-/// The scale that turns the penalty into I, if it is diagonal and nowhere small beside the data.
+/// Returns the diagonal scaling that turns the penalty into I, if the penalty is diagonal and has no entry that is
+/// small relative to the data.
 fn whitening(normal: &NormalMatrix<'_>) -> Option<Array1<f64>> {
     let diagonal = Array1::from(normal.term().diagonal()?);
     diagonal.iter().all(|&entry| entry > LEAST_WHITENED).then(|| diagonal.sqrt().recip())
 }
 
-/// X and d with XᵀAX = diag(d) and XᵀRᵀRX = I.
+/// Returns X and d with XᵀAX = diag(d) and XᵀRᵀRX = I.
 fn congruent_eigh(
     mut a: Array2<f64>,
     r: &Array2<f64>,
@@ -148,7 +149,7 @@ fn congruent_eigh(
     Ok((pairs.vectors, pairs.values))
 }
 
-/// `matrix`·2⁻ᵉ, with entries near 1, and e.
+/// Returns `matrix`·2⁻ᵉ, whose largest entry is near 1, and e. Refuses a matrix that is not symmetric.
 fn normalized_symmetric(name: &'static str, matrix: &Matrix<'_>) -> Result<(Array2<f64>, i32)> {
     let mut values = matrix.to_array_any_order();
     let e = exponent(max_abs(&values)).unwrap_or(0);

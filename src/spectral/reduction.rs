@@ -1,7 +1,7 @@
-//! From the pair of a data root F and a penalty to one matrix G, whose SVD gives their generalised SVD.
+//! Reduces a root F of the data and a penalty to one matrix G, whose SVD gives their generalised SVD.
 //!
-//! In standard form x = Tz + Nc. The free coefficients c fit whatever F·N spans, so G is the part of F·T
-//! that is orthogonal to it (Hansen 1998, §2.3).
+//! In standard form x = Tz + Nc, where N spans the null space of the penalty. The coefficients c fit the range of F·N
+//! exactly, so G is the part of F·T that is orthogonal to that range (Hansen 1998, §2.3).
 
 use ndarray::concatenate;
 
@@ -13,16 +13,17 @@ use crate::prelude::*;
 use crate::problem::{Regression, is_wide};
 use crate::system::WeightedRows;
 
-/// Sizes within 2 to ± this power have squares in range, and so have their rounding errors.
+/// Numbers between 2 to plus and minus this power can be squared without overflow or underflow, and so can their
+/// rounding errors.
 const SQUARABLE_EXPONENT: i32 = 400;
 
 #[derive(Debug)]
 pub(crate) struct Reduction {
     pub form: StandardForm,
-    /// F·T over 2^`exponent`. With a split, its first rows are those of the free modes.
+    /// F·T divided by 2^`exponent`. If there is a split, its first rows belong to the unpenalised modes.
     standard: Array2<f64>,
     pub exponent: i32,
-    /// The size of what was rounded in each of its columns.
+    /// For each column, the size to which its rounding error is relative.
     pub terms: Array1<f64>,
     split: Option<Split>,
 }
@@ -35,11 +36,11 @@ impl Root {
         }
     }
 
-    /// The root of `problem` in a [`Basis`], and the weighted rows in that basis. With a `rank`, the
-    /// penalised columns count as having only that.
+    /// Returns the root of `problem` in a [`Basis`], and the weighted rows in that basis. If a `rank` is given, the
+    /// penalised columns are taken to have that rank.
     ///
-    /// `None` if the matrix is so wide that a square basis would cost far more than its decomposition, or if
-    /// the product leaves the range of `f64`.
+    /// Returns `None` if the matrix is so wide that a square basis would cost far more than its decomposition, or if
+    /// the product overflows.
     pub fn in_basis(
         &self,
         problem: &Regression<'_>,
@@ -83,8 +84,8 @@ impl Reduction {
     pub fn new(root: &Root, form: StandardForm, backend: Backend) -> Result<Self> {
         let mut standard = form.after(root.matrix.view());
         let mut terms = form.terms_after(&root.sizes());
-        // The values are squared later, so the columns are scaled down only as far as the least of them allows. They are
-        // not scaled up for that, since no λ could be as small as such a square.
+        // The values are squared later, so the columns are scaled down only as far as the square of the least stays in
+        // range. They are never scaled up for this reason, because no λ could be as small as such a square.
         let top = exponent(max_abs(&terms)).unwrap_or(0);
         let bottom = terms.iter().filter_map(|&size| exponent(size)).min().unwrap_or(top);
         let room = (top + root.exponent - form.exponent).clamp(0, SQUARABLE_EXPONENT);
@@ -94,42 +95,42 @@ impl Reduction {
         let split = Split::new(root, &form, backend)?;
         if let Some(split) = &split {
             standard = matmul(split.rotation.view(), standard.view());
-            // What the free modes take from a column brings their rounding with it.
+            // Projecting out the unpenalised modes adds their rounding errors to each column.
             let taken = scaled_norms(&split.terms, &standard.slice(s![..split.terms.len(), ..]));
             terms.zip_mut_with(&taken, |terms, &taken| *terms = terms.max(taken));
         }
         Ok(Self { form, standard, exponent: e, terms, split })
     }
 
-    /// Drops G, and keeps what maps other rows and other z.
+    /// Drops G, and keeps what is needed to transform further rows and further z.
     pub fn without_matrix(self) -> Self {
         Self { standard: self.standard.slice(s![..self.free(), ..]).to_owned(), ..self }
     }
 
-    /// The modes that the penalty leaves free.
+    /// Returns the number of unpenalised modes.
     pub fn free(&self) -> usize {
         self.form.null_space.ncols()
     }
 
-    /// G.
+    /// Returns G.
     pub fn matrix(&self) -> ArrayView2<'_, f64> {
         self.standard.slice(s![self.free().., ..])
     }
 
-    /// Further rows of F as rows of G, given their coordinates `along` the free modes.
+    /// Transforms further rows of F to rows of G. `along` is `rows`·X, of which only the unpenalised modes are read.
     pub fn rows(&self, rows: ArrayView2<'_, f64>, along: &Array2<f64>) -> Array2<f64> {
         let standard = self.form.after(rows).mapv_into(|value| scalbn(value, -self.exponent));
         standard - matmul(along.slice(s![.., ..self.free()]), self.standard.slice(s![..self.free(), ..]))
     }
 
-    /// The free modes of U, and then `left`, which is in the rows of G.
+    /// Returns U: the unpenalised modes, followed by the left vectors `left` of G rotated back.
     pub fn left(&self, left: Array2<f64>) -> Array2<f64> {
         let Some(split) = &self.split else { return left };
         let (free, others) = split.rotation.t().split_at(Axis(1), self.free());
         concatenate![Axis(1), free, matmul(others, left.view())]
     }
 
-    /// The free modes of X, and then the x that F maps as G maps each column of `z`.
+    /// Returns X: the unpenalised modes, followed by the x that corresponds to each column of `z`.
     pub fn right(&self, z: Array2<f64>) -> Array2<f64> {
         let coupling = matmul(self.standard.slice(s![..self.free(), ..]), z.view());
         let x = self.form.times(z).mapv_into(|value| scalbn(value, -self.exponent));
@@ -137,8 +138,8 @@ impl Reduction {
         concatenate![Axis(1), split.right, x - matmul(split.right.view(), coupling.view())]
     }
 
-    /// The vectors of a [`Basis`], and how many of the first the data does not resolve. With GΠ = QDR for a
-    /// unit triangle R, which pivoting keeps well conditioned, they are the columns of R⁻¹.
+    /// Returns the vectors of a [`Basis`], and how many of the first ones the data does not resolve. They are the
+    /// columns of R⁻¹, where GΠ = QDR and pivoting keeps the unit triangle R well conditioned.
     fn basis(&self, max_rank: usize) -> (Array2<f64>, usize) {
         let rule = Pivoting { terms: &self.terms, units: None, threshold: RANK_THRESHOLD, max_rank };
         let columns = Interpolative::new(self.matrix(), &rule);
@@ -149,12 +150,13 @@ impl Reduction {
     }
 }
 
-/// A basis of the rows that starts with the free modes, and leaves out the intercept's.
+/// An orthonormal basis of the space of y that starts with the unpenalised modes, and omits the direction of the
+/// intercept.
 #[derive(Debug)]
 struct Split {
-    /// The basis vectors, in its rows.
+    /// The basis, with one vector in each row.
     rotation: Array2<f64>,
-    /// The free modes of X, and the size of the terms of F times each.
+    /// The unpenalised modes of X, and the size of the terms in the product of F with each.
     right: Array2<f64>,
     terms: Array1<f64>,
 }

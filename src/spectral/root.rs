@@ -1,5 +1,5 @@
-//! A least-squares problem in at most n rows, with the same objective at every x: for √W·A = QF,
-//! ‖√W·(Ax − y)‖² = ‖Fx − Qᵀ√W·y‖² + a constant (Björck 1996, §1.3).
+//! Compresses a least-squares problem to at most n rows without changing its objective. For √W·A = QF, ‖√W·(Ax − y)‖² =
+//! ‖Fx − Qᵀ√W·y‖² + a constant (Björck 1996, §1.3).
 
 use crate::backend::{Triangular, matmul, solve_upper, solve_upper_transposed, stacked};
 use crate::prelude::*;
@@ -7,13 +7,13 @@ use crate::problem::Targets;
 use crate::refine::{Preconditioner, entry_error};
 use crate::system::{Design, NormalRhs, WeightedRows, residual_norms};
 
-/// The relative error at which ‖y‖² − 2xᵀAᵀy + xᵀAᵀAx may stand for a pass over the rows.
+/// ‖y‖² − 2xᵀAᵀy + xᵀAᵀAx replaces a pass over the rows if its relative error is at most this.
 const SQUARE_TOLERANCE: f64 = 1e-10;
 
-/// The relative error that a Gram matrix may pass on to what is derived from it.
+/// The Gram matrix is used only if the relative error of its inverse is at most this.
 const GRAM_TOLERANCE: f64 = 1e-8;
-/// A column is scaled to no less than 2 to this power of the longest. So far down no statistic reads its size, but one
-/// that has become zero would pass for a column of zeros.
+/// No column is scaled below 2 to this power, relative to the longest. No statistic depends on the size of so small a
+/// column, but one that underflowed would be mistaken for a column of zeros.
 const LEAST_COLUMN: i32 = -1000;
 /// The exponent of a target that is zero.
 pub(crate) const NOTHING: i32 = -1200;
@@ -24,19 +24,20 @@ pub(crate) struct Root {
     pub matrix: Array2<f64>,
     pub exponent: i32,
     pub source: RootKind,
-    /// If there is one, F is a root of A·B instead.
+    /// If there is a basis B, then F is a root of A·B instead.
     pub basis: Option<Basis>,
 }
 
-/// A basis B of the unknowns in which √W·A·B, formed in extended precision, has nearly orthogonal columns.
-/// Rounding them then costs no digits, however ill conditioned A is.
+/// A basis B of the unknowns in which √W·A·B, formed in extended precision, has nearly orthogonal columns. Rounding
+/// those columns then loses no accuracy, however ill conditioned A is.
 #[derive(Clone, Debug)]
 pub(crate) struct Basis {
-    /// In the order of the rising weight of the data against the penalty.
+    /// The vectors, ordered by the increasing size of the data relative to the penalty.
     pub vectors: Array2<f64>,
-    /// How many of the last vectors the penalty leaves free.
+    /// The number of trailing vectors that are not penalised.
     pub free: usize,
-    /// The size of a column of F whose rounding equals that of the extended product.
+    /// For each column of F, the norm at which its rounding error would equal that of the product in extended
+    /// precision.
     pub floors: Array1<f64>,
 }
 
@@ -45,7 +46,7 @@ impl Root {
         Self { matrix, exponent, source, basis: None }
     }
 
-    /// The size of what was rounded in each column.
+    /// Returns, for each column, the size to which its rounding error is relative.
     pub fn sizes(&self) -> Array1<f64> {
         self.basis.iter().fold(column_norms(&self.matrix), |sizes, basis| sizes + &basis.floors)
     }
@@ -57,7 +58,7 @@ pub(crate) enum RootKind {
     Gram { entry_error: f64, inverse_error: f64 },
     /// Any other triangle.
     Qr,
-    /// F is the rows that have weight. If they are centred, they are orthogonal to this vector.
+    /// F consists of the rows of positive weight. If they are centred, the columns of F are orthogonal to this vector.
     Rows(Option<Array1<f64>>),
 }
 
@@ -77,7 +78,7 @@ impl Compressed {
 }
 
 impl Design<'_> {
-    /// `rhs` is that of `y`, if it is known.
+    /// Compresses the problem for the targets `y`. `rhs` is AᵀWy, if that has already been computed.
     pub fn compress(&self, y: &Targets<'_>, rhs: Option<&NormalRhs>) -> Result<Compressed> {
         let m = self.problem.a.nrows();
         let n = self.problem.a.ncols();
@@ -89,14 +90,14 @@ impl Design<'_> {
         }
         let rhs = rhs.cloned().unwrap_or_else(|| self.rhs(y));
         let exponents = norm_exponents(rhs.log_norms.iter().map(|log| log + f64::from(rows.exponent())));
-        // What turns column k of the right-hand side into our scale.
+        // These factors scale each column of the right-hand side to the units of the root.
         let factors: Array1<f64> = rhs
             .rhs_exponents
             .iter()
             .zip(&exponents)
             .map(|(own, e)| power_of_two(rows.exponent() - e - own))
             .collect();
-        // The residual of that road is taken in the caller's units, which x must fit.
+        // The method by Cholesky computes its residual in the caller's units, so x must be representable in them.
         let fits = |&e: &i32| {
             let is_moderate =
                 |log: &f64| (f64::from(e - rows.exponent()) - log).abs() < f64::from(ROOMY_EXPONENT);
@@ -134,9 +135,11 @@ impl Design<'_> {
         Ok(Compressed { root: self.root_from(triangle.view(), source), targets, exponents, rest })
     }
 
-    /// The root alone. It takes another pass over the data unless the inverse of the Gram matrix is within
-    /// `tolerance`. The Gram matrix of dependent columns is of no use at any λ: its rounding would give
-    /// their null vector a singular value of √ε, and with it a standard error.
+    /// Returns the root without any targets. It uses QR, which takes another pass over the data, unless the inverse of
+    /// the Gram matrix is accurate to `tolerance`.
+    ///
+    /// The Gram matrix of dependent columns is not usable at any λ, because rounding would give their null vector a
+    /// singular value of √ε, which would enter the standard errors.
     pub fn root(&self, tolerance: f64) -> Result<Root> {
         if self.is_short() {
             return Ok(self.explicit_root(&WeightedRows::of(&self.problem)?));
@@ -147,7 +150,7 @@ impl Design<'_> {
         })
     }
 
-    /// Whether the rows with weight are so few that they serve as they are.
+    /// Whether there are so few rows of positive weight that they serve as the root without compression.
     pub fn is_short(&self) -> bool {
         self.dual
             || self.problem.observations()
@@ -164,7 +167,8 @@ impl Design<'_> {
         Root::new(rows.read(a, 0..a.nrows(), of_column), exponent, source)
     }
 
-    /// The triangle of the Gram matrix, if the error of its inverse is within `tolerance`. Zero columns stay zero.
+    /// Returns the Cholesky factor of the Gram matrix, if the relative error of its inverse is within `tolerance`. Zero
+    /// columns stay zero.
     fn cholesky_root(&self, tolerance: f64) -> Option<(Array2<f64>, RootKind)> {
         let sizes = self.gram().diag().sqrt();
         let divisors = sizes.mapv(|size| size.max(f64::MIN_POSITIVE));
@@ -190,7 +194,7 @@ impl Design<'_> {
         Root::new(&prescaled * &factors, top + self.weight_exponent() / 2, source)
     }
 
-    /// ‖√W·(Ax − y)‖ for each column, from the Gram matrix unless too much cancels there.
+    /// Returns ‖√W·(Ax − y)‖ for each column. It uses the Gram matrix unless that suffers too much cancellation.
     pub fn residual_norms(
         &self,
         x: ArrayView2<'_, f64>,
@@ -219,9 +223,9 @@ impl Design<'_> {
             .unwrap_or_else(|| residual_norms(&self.problem, x.mapv(TripleDouble::from).view(), y))
     }
 
-    /// About the size of the terms of √W·A·`x`.
+    /// Estimates the size of the terms in the product √W·A·`x`.
     pub fn product_terms(&self, x: ArrayView1<'_, f64>) -> f64 {
-        // In the dual form the logarithms are those of the rows, of which the longest stands for all.
+        // In the dual form the logarithms are those of the norms of the rows, and the largest is used for every column.
         let longest = self.data_logs.iter().copied().fold(f64::NEG_INFINITY, f64::max);
         let term = |(j, x): (usize, &f64)| {
             let log = if self.dual { longest } else { self.data_logs[j] };

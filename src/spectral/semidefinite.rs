@@ -12,7 +12,8 @@ use crate::problem::ShiftedSystem;
 const LEAST_SHIFT: f64 = 1e-12;
 
 impl Gsvd {
-    /// There is no X, and U is orthonormal in the inner product of L·2^−e, where e is returned too.
+    /// Returns the modes, which have no X, and the exponent e for which U is orthonormal in the inner product of
+    /// L·2^−e.
     pub fn of_system(system: &ShiftedSystem<'_>) -> Result<(Self, i32)> {
         system.check_entries()?;
         let pencil = Pencil::of_system(system)?;
@@ -20,7 +21,7 @@ impl Gsvd {
         let Pencil { data_exponent: a_exponent, penalty_exponent: l_exponent, .. } = pencil;
         let least = pencil.data.first().copied().unwrap_or(0.0);
         let size = max_abs(&pencil.data);
-        // A kernel is often computed with cancellation, so its entries are allowed half their digits.
+        // A kernel matrix is often computed with cancellation, so its entries may have a relative error of √ε.
         if least < -system.a.epsilon().sqrt() * size {
             return Err(indefinite!(
                 None,
@@ -57,8 +58,9 @@ impl Gsvd {
         Ok((modes, l_exponent))
     }
 
-    /// The modes again, from UᵀAU in extended precision, and the turn from the old U to the new. Values that
-    /// the rounding of A has made negative stay so. With a `rank`, the values past it count as zero.
+    /// Recomputes the modes from UᵀAU in extended precision, and also returns the rotation from the old U to the new.
+    /// Eigenvalues that the rounding of A has made negative stay negative. If a `rank` is given, the values beyond it
+    /// count as zero.
     pub fn refined(
         &self,
         system: &ShiftedSystem<'_>,

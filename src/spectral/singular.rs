@@ -1,4 +1,4 @@
-//! The λ at which A + λL is singular: minus the eigenvalues of L⁻¹A.
+//! The λ at which A + λL is singular, which are the negatives of the eigenvalues of L⁻¹A.
 
 use num_complex::Complex64;
 
@@ -12,15 +12,15 @@ use crate::system::{Balance, ShiftedMatrix};
 
 /// Rounding splits an eigenvalue of multiplicity k by ε^(1/k), which is this at k = 8.
 const WIDEST_SPLIT: f64 = 1e-2;
-/// Up to this size of X, κ(L) costs the eigenvalues at most about three digits.
+/// If no entry of X exceeds this, the conditioning of L costs the eigenvalues at most about three digits.
 const WELL_CONDITIONED: f64 = 10.0;
 
 impl<T: Scalar> Shifted<'_, T> {
     /// The spectral radius λ₀ = ρ(L⁻¹A). A + λL is invertible for every |λ| > λ₀, and that is also
     /// where [`Neumann::perturbation`](crate::Neumann::perturbation) converges.
     ///
-    /// It is computed from eigenvalues, so it shares their sensitivity: one in a Jordan block of
-    /// order k has only 16/k digits.
+    /// It is computed from the eigenvalues, so it is as sensitive as they are. An eigenvalue in a Jordan block of order
+    /// k has only 16/k digits.
     ///
     /// # Errors
     ///
@@ -41,7 +41,7 @@ impl<T: Scalar> Shifted<'_, T> {
         spectral_radius(&self.system()?)
     }
 
-    /// The real λ at which A + λL is singular, rising. Those that agree to rounding appear once.
+    /// The real λ at which A + λL is singular, in increasing order. Values that agree to within rounding appear once.
     ///
     /// # Errors
     ///
@@ -71,12 +71,12 @@ fn radius(values: &[Complex64]) -> f64 {
 }
 
 fn singular_lambdas(system: &ShiftedSystem<'_>) -> Result<Array1<f64>> {
-    // Each λ, with the distance that rounding in its own block can move it.
+    // Each λ is paired with the distance by which rounding in its own block can move it.
     let mut lambdas = Vec::new();
     for Block { quotient, values } in blocks(system)? {
         let size = radius(&values).max(max_abs(&quotient));
         let rounding = eigenvalue_rounding(values.len(), f64::EPSILON);
-        // Rounding splits a multiple real eigenvalue into complex ones, a root of ε away.
+        // Rounding splits a real eigenvalue of multiplicity k into complex ones at a distance of about ε^(1/k).
         let is_split = |value: &Complex64| {
             value.im > 0.0
                 && value.im <= WIDEST_SPLIT * size
@@ -91,7 +91,7 @@ fn singular_lambdas(system: &ShiftedSystem<'_>) -> Result<Array1<f64>> {
     Ok(lambdas.into_iter().map(|(lambda, _)| lambda).collect())
 }
 
-/// About the least singular value of (`quotient` − `value`·I)/`size`, by inverse iteration.
+/// Estimates the least singular value of (`quotient` − `value`·I)/`size` by inverse iteration.
 fn distance_to_singular(system: &ShiftedSystem<'_>, quotient: &Array2<f64>, value: f64, size: f64) -> f64 {
     let mut matrix = quotient / size;
     matrix.diag_mut().map_inplace(|entry| *entry -= value / size);
@@ -134,10 +134,10 @@ fn blocks(system: &ShiftedSystem<'_>) -> Result<Vec<Block>> {
     strong_components(a.nrows(), is_edge).into_iter().map(block).collect()
 }
 
-/// For Hermitian A and positive definite L.
+/// Returns the eigenvalues of L⁻¹A, or `None` unless A is Hermitian and L is positive definite.
 ///
-/// Factoring L costs the eigenvalues ε·κ(L). The pencil of XᵀAX and XᵀLX has the same eigenvalues for any
-/// regular X. With the computed eigenvectors as X, and the products in extended precision, its κ is about 1.
+/// Factoring L gives the eigenvalues an error of ε·κ(L). The pencil (XᵀAX, XᵀLX) has the same eigenvalues for any
+/// nonsingular X. With the computed eigenvectors as X, and the products in extended precision, κ(XᵀLX) is about 1.
 fn definite_eigenvalues(system: &ShiftedSystem<'_>) -> Option<Array1<f64>> {
     let pencil = Pencil::of_system(system).ok()?;
     // The vectors are normalised by a multiple of L whose entries are near 1, so ‖X‖² is about κ(L).

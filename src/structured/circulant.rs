@@ -1,8 +1,8 @@
-//! A convolution that wraps around its grid. The Fourier transform diagonalises it (Hansen, Nagy and O'Leary 2006,
-//! §4.2), and with ĥ the transform of the kernel, σ = |ĥ| and U = V·ĥ/|ĥ|.
+//! A periodic convolution. The Fourier transform diagonalises it (Hansen, Nagy and O'Leary 2006, §4.2). With ĥ the
+//! transform of the kernel, σ = |ĥ| and U = V·ĥ/|ĥ|.
 //!
-//! The coefficients of a real grid are √2 times the two parts of each entry of half its transform. A column that is
-//! its own mirror image gives Re − Im instead, as in Hartley's transform. So there is one for each point.
+//! The coefficients of a real grid are √2 times the real and imaginary parts of half of its transform. A self-conjugate
+//! column gives Re − Im instead, as in the Hartley transform. So there is one real coefficient for each point.
 
 use std::f64::consts::{PI, SQRT_2};
 use std::sync::OnceLock;
@@ -16,8 +16,8 @@ use crate::backend::GridFft;
 use crate::matrix::{GridBasis, GridShape, MarginInverse, Modes, SingularSide};
 use crate::prelude::*;
 
-/// A transform errs by about 0.6·√log₂N·u in norm (Gentleman and Sande 1966), under 4u at any size here. A product
-/// takes three, whose errors are independent.
+/// The relative error of a product. A transform has an error of about 0.6·√log₂N·u in norm (Gentleman and Sande 1966),
+/// which is under 4u at any supported size. A product takes three transforms, whose errors are independent.
 pub(super) const TRANSFORM_ERROR: f64 = 8.0 * ROUNDOFF;
 
 /// A kernel with its shape. It is stored row by row, and a complex entry is two numbers.
@@ -29,18 +29,18 @@ pub(super) struct Circulant {
     pub padding: Padding,
     /// ĥ, with a row for each column of the transform.
     response: Array2<Complex64>,
-    /// The real numbers in the kernel.
+    /// The number of real numbers in the kernel.
     taps: usize,
     values: OnceLock<Vec<f64>>,
 }
 
-/// What a product needs beside its vectors.
+/// The scratch arrays of a product.
 pub(super) struct Workspace {
     spectrum: Array2<Complex64>,
     grid: Vec<f64>,
 }
 
-/// The transform of a kernel whose centre is moved to the origin, with a row for each column.
+/// Returns the transform of a kernel whose centre is moved to the origin, with a row for each column of the transform.
 pub(super) fn response_of(fft: &GridFft, (kernel, shape): Taps<'_>) -> Array2<Complex64> {
     let parts = fft.parts;
     let mut grid = vec![0.0; fft.points() * parts];
@@ -51,7 +51,8 @@ pub(super) fn response_of(fft: &GridFft, (kernel, shape): Taps<'_>) -> Array2<Co
         grid[point * parts..][..parts].copy_from_slice(entry);
     }
     fft.forward_rows(&grid, &mut spectrum);
-    // Where ĥ is only rounding, its phases would otherwise lack the symmetry that keeps U real.
+    // Enforce conjugate symmetry, which keeps U real. Where ĥ is only rounding error, its phases would otherwise
+    // violate it.
     fft.columns(&mut spectrum, [true, false], |j, column| {
         for i in 0..if fft.is_self_conjugate(j) { column.len() } else { 0 } {
             let opposite = fft.opposite_row(i);
@@ -62,12 +63,12 @@ pub(super) fn response_of(fft: &GridFft, (kernel, shape): Taps<'_>) -> Array2<Co
     spectrum.t().as_standard_layout().into_owned()
 }
 
-/// The symbols of first differences at the frequencies k/`period`, in turns, for each k below `count`.
+/// Returns the eigenvalues 4·sin²(πk/`period`) of the first-difference penalty, for each k below `count`.
 pub(super) fn difference_symbols(count: usize, period: usize) -> Vec<f64> {
     (0..count).map(|k| (2.0 * (PI * k.min(period - k) as f64 / period as f64).sin()).powi(2)).collect()
 }
 
-/// |z|. `hypot` is slow, and modes are used only where squares are in range.
+/// Returns |z| without `hypot`, which is slow. The modes are used only where the squares are in range.
 fn magnitude(z: Complex64) -> f64 {
     z.norm_sqr().sqrt()
 }
@@ -117,7 +118,8 @@ impl Circulant {
         self.padding.crop(&work.grid, image);
     }
 
-    /// Multiplies each entry of the transform by a function of its ĥ, between the transforms that are `wanted`.
+    /// Multiplies each entry of the transform by a function of its ĥ. `wanted` says whether the columns are transformed
+    /// forward before that, and backward after it.
     fn filter(
         &self,
         work: &mut Workspace,
@@ -131,7 +133,7 @@ impl Circulant {
         });
     }
 
-    /// The convolution of an image, or its adjoint.
+    /// Applies the convolution or its adjoint to an image.
     pub fn multiply(&self, is_adjoint: bool, x: &[f64], out: &mut [f64], work: &mut Workspace) {
         let scale = (self.fft.points() as f64).recip();
         let signed = if is_adjoint { -scale } else { scale };
@@ -140,7 +142,7 @@ impl Circulant {
         self.inverse_rows(work, is_adjoint, out);
     }
 
-    /// (a·AᵀA + b·I)·x in one, where nothing is cropped between the two.
+    /// Computes (a·AᵀA + b·I)·x with one pair of transforms. The grid must have no padding.
     pub fn multiply_twice(&self, factors: [f64; 2], x: &[f64], out: &mut [f64], work: &mut Workspace) {
         let [a, b] = factors.map(|factor| factor / self.fft.points() as f64);
         self.forward_rows(x, false, work);
@@ -148,7 +150,7 @@ impl Circulant {
         self.inverse_rows(work, false, out);
     }
 
-    /// One number for each coefficient, from the row and the column of its entry in the transform.
+    /// Returns one number for each coefficient, given the row and the column of its entry in the transform.
     fn for_each_mode(&self, value: impl Fn(usize, usize) -> f64) -> Vec<f64> {
         let (rows, columns) = self.fft.shape;
         let parts = self.fft.parts;
@@ -157,12 +159,13 @@ impl Circulant {
         values
     }
 
-    /// The place in its row of the first coefficient of column `j` of the transform.
+    /// Returns the index within its row of the first coefficient of column `j` of the transform.
     fn place(&self, j: usize) -> usize {
         (2 * j + self.fft.parts).saturating_sub(2)
     }
 
-    /// What makes the coefficients of `side` from the transform, for one ĥ.
+    /// Returns the function of ĥ by which the transform is multiplied to give the coefficients in the vectors of
+    /// `side`.
     fn rotation(&self, side: SingularSide) -> impl Fn(Complex64) -> Complex64 + Sync {
         let scale = (self.fft.points() as f64).sqrt().recip();
         move |gain| match magnitude(gain) {

@@ -1,4 +1,4 @@
-//! Some columns of a real matrix.
+//! A selection of the columns of a real matrix.
 
 use super::typed::products_of;
 use crate::matrix::{Multiply, OwnedMatrix, Structure};
@@ -7,13 +7,14 @@ use crate::prelude::*;
 #[derive(Debug)]
 pub(crate) struct SomeColumns<'a> {
     pub a: Matrix<'a>,
-    /// Pairs of a column of `a` and its place among `width`, both rising. Any other place is zero.
+    /// Pairs of a column of `a` and its index among the `width` columns of the result, both increasing. The other
+    /// columns of the result are zero.
     pub places: &'a [(usize, usize)],
     pub width: usize,
 }
 
 impl SomeColumns<'_> {
-    /// Stored as `a` is, unless that is an operator.
+    /// Returns the entries, dense or sparse as `a` is, or `None` if `a` is an operator.
     pub fn entries(&self) -> Option<OwnedMatrix> {
         let shape = (self.a.nrows(), self.width);
         if self.a.is_sparse() {

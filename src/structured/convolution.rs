@@ -22,8 +22,8 @@ use crate::prelude::*;
 /// Pass `&convolution` as the matrix of a problem, or as the L of a penalty. An image is flattened row by row, and
 /// the result has its shape. For a kernel of odd size this is SciPy's `ndimage.convolve`. It needs the feature `fft`.
 ///
-/// Where a transform diagonalises both A and the penalty, a solve and a choice of λ are exact, and cost a few
-/// transforms. Elsewhere they iterate. [The manual](crate::guide::images) says which is which.
+/// If a transform diagonalises both A and the penalty, a solve and a choice of λ are direct, and cost a few transforms.
+/// Otherwise they are iterative. [The manual](crate::guide::images) lists the cases.
 ///
 /// # Example: each kind of edge
 ///
@@ -61,7 +61,7 @@ use crate::prelude::*;
 pub struct Convolution<T>(RealConvolution, PhantomData<fn() -> T>);
 
 impl<T: Scalar> Convolution<T> {
-    /// For signals of this `length`.
+    /// Makes the convolution for signals of this `length`.
     ///
     /// See [the example](Self#example-each-kind-of-edge).
     ///
@@ -72,7 +72,7 @@ impl<T: Scalar> Convolution<T> {
         Self::new(&kernel.view().into_dyn(), "length", &[length], edges)
     }
 
-    /// For images whose `shape` is their rows and columns.
+    /// Makes the convolution for images whose `shape` is (rows, columns).
     ///
     /// See [the example](Self#example-sharpen-an-image).
     ///
@@ -84,7 +84,7 @@ impl<T: Scalar> Convolution<T> {
         Self::new(&kernel.view().into_dyn(), "shape", &[shape.0, shape.1], edges)
     }
 
-    /// For volumes whose `shape` is their layers, rows and columns.
+    /// Makes the convolution for volumes whose `shape` is (layers, rows, columns).
     ///
     /// # Errors
     ///
@@ -104,7 +104,7 @@ impl<T: Scalar> Convolution<T> {
         Self::new(&kernel.view().into_dyn(), "shape", &[shape.0, shape.1, shape.2], edges)
     }
 
-    /// `axes` is the argument `name`.
+    /// `name` is the name of the caller's argument that gave the `axes`.
     fn new(kernel: &ArrayRefD<T>, name: &'static str, axes: &[usize], edges: Edges) -> Result<Self> {
         let [shape, image] =
             [kernel.shape(), axes].map(|axes| grid_shape(axes).expect("there are at most three"));
@@ -165,7 +165,7 @@ pub(crate) struct RealConvolution {
 }
 
 impl RealConvolution {
-    /// For a `kernel` of this `shape`, whose entries are one or two numbers each.
+    /// `kernel` has this `shape`, and each of its entries is one real number or two.
     pub fn new(kernel: Vec<f64>, shape: GridShape, image: GridShape, edges: Edges) -> Self {
         let parts = kernel.len() / grid_points(shape);
         let padding = Padding::new(image, shape, edges, parts);

@@ -1,7 +1,8 @@
 //! The cosine transform diagonalises a convolution with mirrored edges, if the kernel is symmetric along each axis
 //! (Ng, Chan and Tang 1999). The eigenvalues are ĥ at the frequencies πk/n.
 //!
-//! For another kernel, a cosine is several plane waves, and σ² is taken as the mean of their |ĥ|².
+//! For an unsymmetric kernel the transform only approximates the SVD. Each cosine is a sum of plane waves, and σ² is
+//! taken as the mean of their |ĥ|².
 
 use super::circulant::{Circulant, TRANSFORM_ERROR, Taps, difference_symbols, response_of};
 use super::slices::Slicing;
@@ -9,20 +10,21 @@ use crate::backend::{GridDct, GridFft};
 use crate::matrix::{GridBasis, Modes, SingularSide};
 use crate::prelude::*;
 
-/// An asymmetry of this share of the kernel's norm is rounding, and refinement removes its effect.
+/// An asymmetry of up to this share of the kernel's norm counts as rounding error, and refinement removes its effect.
 const ROUNDED_SYMMETRY: f64 = 8.0 * ROUNDOFF;
 
 #[derive(Clone)]
 pub(super) struct Cosines {
     dct: GridDct,
     values: Vec<f64>,
-    /// A bound on ‖A − UΣVᵀ‖/‖A‖ that is due to the kernel's asymmetry, if that is only rounding.
+    /// A bound on the part of ‖A − UΣVᵀ‖/‖A‖ that is due to the kernel's asymmetry, or `None` if the kernel is not
+    /// symmetric.
     asymmetry: Option<f64>,
     taps: usize,
 }
 
 impl Cosines {
-    /// For a real `kernel`.
+    /// `kernel` must be real.
     pub fn new(circulant: &Circulant, kernel: Taps<'_>) -> Self {
         let image = circulant.padding.image;
         let (entries, shape) = kernel;
@@ -58,8 +60,10 @@ impl Cosines {
     }
 }
 
-/// Along one axis, the square of mode k is (1 + cos(2πk(i + ½)/n))/n, or 1/n at k = 0. That cosine is mode 2k, or
-/// minus mode 2n − 2k. So these are the coefficients of Σ sₖ·(mode k)², for the `shares` s in each column.
+/// Returns the cosine coefficients of Σ sₖ·(mode k)² along one axis, for the `shares` s in each column.
+///
+/// The square of mode k is (1 + cos(2πk(i + ½)/n))/n, or 1/n at k = 0. That cosine is a multiple of mode 2k, or of
+/// minus mode 2n − 2k.
 fn squared_modes(shares: ArrayView2<'_, f64>) -> Array2<f64> {
     let n = shares.nrows();
     let mut coefficients = Array2::zeros(shares.dim());

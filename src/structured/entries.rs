@@ -1,4 +1,4 @@
-//! The entries of an operator: the exact ones of a structure, or else its products with unit vectors.
+//! The entries of an operator: the exact entries of a structure, or else its products with unit vectors.
 
 use num_complex::Complex64;
 
@@ -6,7 +6,8 @@ use super::typed::products_of;
 use crate::matrix::{ExactEntries, Structure};
 use crate::prelude::*;
 
-/// Products are taken by columns, or by rows if there are fewer and the operator `has_adjoint`.
+/// Returns the entries of `operator`. They are found by columns, or by rows if there are fewer rows and the operator
+/// `has_adjoint`.
 pub(crate) fn operator_entries(
     name: &'static str,
     operator: Matrix<'_>,
@@ -41,7 +42,7 @@ pub(crate) fn operator_entries(
     }]))
 }
 
-/// The real form of any matrix.
+/// Returns the real form of any matrix, in extended precision.
 pub(super) fn extended_entries(name: &'static str, matrix: Matrix<'_>) -> Result<Extended> {
     match matrix.is_operator() {
         true => Ok(operator_entries(name, matrix, false)?.matrix().to_extended()),

@@ -5,14 +5,14 @@ use crate::kernel::Precision;
 use crate::matrix::{Modes, SingularSide};
 use crate::prelude::*;
 
-/// What the SVDs of two factors of order n measure together is about √n times this.
+/// The measured backward error of the SVDs of two factors of order n together is about √n times this.
 const DECOMPOSITION_ERROR: f64 = 8.0 * ROUNDOFF;
 
-/// A·X·Bᵀ, for an X that is stored row by row, as the result is.
+/// Returns A·X·Bᵀ. Both X and the result are stored row by row.
 pub(super) fn sandwich(a: ArrayView2<'_, f64>, x: &[f64], b: ArrayView2<'_, f64>) -> Vec<f64> {
     let turned =
         ArrayView2::from_shape((a.ncols(), b.ncols()), x).expect("the length was checked").reversed_axes();
-    // A product is column-major, so that of the transposes is in the order that is wanted.
+    // `matmul` returns a column-major array, so the transposed product is formed to get row-major order.
     let product = match acts_first(b.dim(), a.dim()) {
         true => matmul(matmul(b, turned).view(), a.t()),
         false => matmul(b, matmul(turned, a.t()).view()),
@@ -20,12 +20,13 @@ pub(super) fn sandwich(a: ArrayView2<'_, f64>, x: &[f64], b: ArrayView2<'_, f64>
     product.into_raw_vec_and_offset().0
 }
 
-/// Whether a factor of this shape goes before the `other`, which leaves the smaller array between the two.
+/// Whether a factor of the shape `own` is applied before the `other`, which is the order with the smaller intermediate
+/// array.
 pub(super) fn acts_first(own: (usize, usize), other: (usize, usize)) -> bool {
     own.0 as f64 * other.1 as f64 <= other.0 as f64 * own.1 as f64
 }
 
-/// U, σ and V, without the values that are lost in rounding.
+/// Returns U, σ and V, without the singular values that are below the rounding error.
 fn thin_svd(a: ArrayView2<'_, f64>) -> Result<(Array2<f64>, Array1<f64>, Array2<f64>)> {
     if a.nrows() < a.ncols() {
         return thin_svd(a.t()).map(|(left, values, right)| (right, values, left));
@@ -36,7 +37,8 @@ fn thin_svd(a: ArrayView2<'_, f64>) -> Result<(Array2<f64>, Array1<f64>, Array2<
     let rank = values.iter().take_while(|&&value| value > RANK_THRESHOLD * values[0]).count();
     let values = values.slice_move(s![..rank]);
     let right = right.slice_move(s![.., ..rank]);
-    // Column k of AV/σ errs by u·σ₁/σₖ. Making it orthogonal to those before it moves UΣVᵀ by only u·σ₁.
+    // Column k of AV/σ has an error of u·σ₁/σₖ. Orthogonalising it against the earlier columns changes UΣVᵀ by only
+    // u·σ₁.
     let mut left = matmul(a, right.view()) / &values;
     let mut triangle = backend.triangle(left.clone(), rank, true);
     triangle.rows_mut().into_iter().enumerate().for_each(|(k, mut row)| row *= row[k].signum());

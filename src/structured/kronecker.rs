@@ -14,7 +14,7 @@ use crate::prelude::*;
 
 /// The order up to which the SVD of a factor takes under a minute.
 const MAX_DECOMPOSED_ORDER: usize = 4_096;
-/// The most entries of such a factor, which take 512 MiB.
+/// The most entries, 512 MiB, of a factor that is decomposed.
 const MAX_DECOMPOSED_ENTRIES: usize = 1 << 26;
 
 /// A ⊗ B, which maps X to A·X·Bᵀ and is never formed. X and the result are flattened row by row.
@@ -22,8 +22,8 @@ const MAX_DECOMPOSED_ENTRIES: usize = 1 << 26;
 /// Pass `&kronecker` as the matrix of a problem. The factors may be dense, sparse or operators, and B is not
 /// conjugated.
 ///
-/// With real, stored factors, ‖x‖² as the penalty and no weights, a solve and a choice of λ are exact. They cost the
-/// SVDs of the two factors, which are kept for later calls. [The manual](crate::guide::images) has the rest.
+/// With real, stored factors, the penalty ‖x‖² and no weights, a solve and a choice of λ are direct. They cost the SVDs
+/// of the two factors, which are kept for later calls. [The manual](crate::guide::images) describes the other cases.
 ///
 /// # Example
 ///
@@ -42,7 +42,7 @@ const MAX_DECOMPOSED_ENTRIES: usize = 1 << 26;
 pub struct Kronecker<'a, T>(RealKronecker<'a>, PhantomData<fn() -> T>);
 
 impl<'a, T: Scalar> Kronecker<'a, T> {
-    /// The factors are checked when the product is used.
+    /// Makes A ⊗ B. The factors are checked when the product is used.
     ///
     /// See [the example](Self#example).
     pub fn new(a: impl Into<Operand<'a, T>>, b: impl Into<Operand<'a, T>>) -> Self {
@@ -81,7 +81,7 @@ struct RealKronecker<'a> {
 }
 
 impl RealKronecker<'_> {
-    /// For any factors: a product with each column of the table, and with each row.
+    /// Multiplies by any kind of factors, with one product for each column and each row of X.
     fn products_by_lines(&self) -> Box<Multiply<'_>> {
         let parts = self.factors[0].parts();
         let mut products = self.factors.map(|factor| products_of("a", factor));

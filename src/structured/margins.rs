@@ -1,8 +1,8 @@
 //! A positive definite circulant matrix S, restricted to the margins of its grid: the last few slices along each axis.
 //!
-//! One margin is periodic along the other axes. So their transform splits its block of S into a small Toeplitz matrix for
-//! each frequency. The sum of the inverses of those blocks is near the inverse on all margins together, which overlap only in
-//! the corners (additive Schwarz).
+//! Each margin is periodic along the other axes, so the Fourier transform along those splits its block of S into a
+//! small Toeplitz matrix for each frequency. The margins overlap only in the corners, so the sum of the inverses of
+//! their blocks approximates the inverse on their union (additive Schwarz).
 
 use ndarray::{ArrayView3, ArrayViewMut3, Slice};
 use num_complex::Complex64;
@@ -11,12 +11,12 @@ use crate::backend::GridFft;
 use crate::matrix::GridShape;
 use crate::prelude::*;
 
-/// This share of S's diagonal is added to each Toeplitz matrix. It outweighs the rounding of their entries.
+/// This share of the diagonal of S is added to each Toeplitz matrix, so that rounding errors cannot make it indefinite.
 const DIAGONAL_SHIFT: f64 = 1e-13;
 
 struct Margin {
     axis: Axis,
-    /// Of one slice.
+    /// The transform of one slice.
     fft: GridFft,
     /// For each frequency, a row that holds the first column of its Toeplitz matrix.
     toeplitz: Array2<Complex64>,
@@ -27,7 +27,7 @@ pub(super) struct Margins {
     margins: Vec<Margin>,
 }
 
-/// The transform of each of the `slices`, in a column.
+/// Returns the transform of each of the `slices` as a column.
 fn transforms(fft: &GridFft, slices: ArrayView3<'_, f64>, axis: Axis) -> Array2<Complex64> {
     let mut spectrum = fft.spectrum();
     let mut all = Array2::zeros((spectrum.len(), slices.len_of(axis)));
@@ -40,7 +40,7 @@ fn transforms(fft: &GridFft, slices: ArrayView3<'_, f64>, axis: Axis) -> Array2<
 }
 
 impl Margins {
-    /// For the `first_column` of S.
+    /// Prepares the margins of the given `widths`, from the `first_column` of S.
     pub fn new(shape: GridShape, first_column: &[f64], widths: GridShape) -> Self {
         let kernel = ArrayView3::from_shape(shape, first_column).expect("it has that size");
         let margin = |axis: usize| {

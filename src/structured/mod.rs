@@ -1,4 +1,4 @@
-//! Operators whose structure gives quick products, and often a singular value decomposition.
+//! Operators whose structure gives fast products, and often a singular value decomposition.
 
 #[cfg(feature = "fft")]
 mod circulant;

@@ -1,11 +1,11 @@
-//! An image on a larger grid, where a convolution that wraps around gives the edges that were asked for.
+//! Embeds an image in a larger grid, on which a periodic convolution gives the requested boundary condition.
 
 use ndarray::{ArrayView3, ArrayViewMut3};
 
 use crate::matrix::{GridShape, grid_points};
 use crate::prelude::*;
 
-/// What a [`Convolution`](crate::Convolution) sees beyond the edges of `a b c d`.
+/// How a [`Convolution`](crate::Convolution) extends the signal `a b c d` beyond its edges.
 ///
 /// See [the example](crate::Convolution#example-each-kind-of-edge).
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -19,7 +19,7 @@ pub enum Edges {
     Reflect,
 }
 
-/// One axis. The image comes first, and what lies before it comes last.
+/// One axis of the grid. The image comes first, and the points before its start are stored at the end.
 #[derive(Clone)]
 struct PaddedAxis {
     length: usize,
@@ -28,7 +28,8 @@ struct PaddedAxis {
 }
 
 impl PaddedAxis {
-    /// For a kernel that is no longer than the image. Point i reads from i − `before` to i + `after`.
+    /// The kernel must be no longer than the image. Point i of the result reads the points from i − `before` to i +
+    /// `after`.
     fn new(image: usize, kernel: usize, edges: Edges) -> Self {
         let (before, after) = ((kernel - 1) / 2, kernel / 2);
         let length = match edges {
@@ -41,7 +42,7 @@ impl PaddedAxis {
         Self { length, mirrored: mirrored.filter(|_| edges == Edges::Reflect).collect() }
     }
 
-    /// Pairs of an entry of the kernel, and the point of the `image` to which it carries `point`.
+    /// Returns the pairs of an entry of the kernel and the point of the `image` to which that entry maps `point`.
     fn taps(&self, point: usize, kernel: usize, image: usize) -> Vec<(usize, usize)> {
         let copies = self.mirrored.iter().filter(|pair| pair.1 == point).map(|pair| pair.0).chain([point]);
         let all = copies.flat_map(|from| {
@@ -51,7 +52,7 @@ impl PaddedAxis {
     }
 }
 
-/// The least 2ᵃ·3ᵇ·5ᶜ from `least` on with a ≥ 1 and c ≤ 1, which are the lengths that transform fastest.
+/// Returns the least 2ᵃ·3ᵇ·5ᶜ ≥ `least` with a ≥ 1 and c ≤ 1. These lengths have the fastest transforms.
 pub(crate) fn quick_length(least: usize) -> usize {
     let threes = std::iter::successors(Some(1_usize), |&power| Some(3 * power).filter(|_| power < least));
     let odd = threes.flat_map(|power| [power, 5 * power]);
@@ -61,7 +62,7 @@ pub(crate) fn quick_length(least: usize) -> usize {
 #[derive(Clone)]
 pub(super) struct Padding {
     pub image: GridShape,
-    /// Real numbers at each point.
+    /// The number of real numbers at each point.
     parts: usize,
     axes: [PaddedAxis; 3],
 }
@@ -75,12 +76,12 @@ impl Padding {
         self.axes.each_ref().map(|axis| axis.length)
     }
 
-    /// The real numbers in the image, and on the grid.
+    /// Returns the numbers of real numbers in the image and on the grid.
     pub fn sizes(&self) -> (usize, usize) {
         (grid_points(self.image) * self.parts, grid_points(self.grid()) * self.parts)
     }
 
-    /// Visits each entry of a `kernel` of this shape with the point to which it carries `point`.
+    /// Visits each entry of a `kernel` of this shape, with the point to which that entry maps `point`.
     pub fn for_each_tap(&self, point: usize, kernel: GridShape, mut visit: impl FnMut(usize, usize)) {
         let [_, rows, columns] = self.image;
         let place = [point / columns / rows, point / columns % rows, point % columns];
@@ -97,7 +98,7 @@ impl Padding {
         [layers, rows, columns * self.parts]
     }
 
-    /// The `image` with zeros around it.
+    /// Copies the `image` to the `grid`, and sets the rest to zero.
     pub fn embed(&self, image: &[f64], grid: &mut [f64]) {
         let shape @ [layers, rows, width] = self.in_reals(self.image);
         grid.fill(0.0);
@@ -106,7 +107,7 @@ impl Padding {
             .assign(&ArrayView3::from_shape(shape, image).expect("it has that size"));
     }
 
-    /// The adjoint of that.
+    /// The adjoint of [`embed`](Self::embed).
     pub fn crop(&self, grid: &[f64], image: &mut [f64]) {
         let shape @ [layers, rows, width] = self.in_reals(self.image);
         let grid = ArrayView3::from_shape(self.in_reals(self.grid()), grid).expect("it has that size");
@@ -136,7 +137,7 @@ impl Padding {
         (0..3).rev().for_each(|axis| self.for_each_mirrored(axis, grid, |beyond, within| *beyond = *within));
     }
 
-    /// The adjoint of that.
+    /// The adjoint of [`mirror`](Self::mirror).
     pub fn fold(&self, grid: &mut [f64]) {
         (0..3).for_each(|axis| self.for_each_mirrored(axis, grid, |beyond, within| *within += *beyond));
     }

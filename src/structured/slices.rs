@@ -1,48 +1,49 @@
-//! A convolution to more digits than a transform has, from convolutions that are exact (Ozaki, Ogita, Oishi and
+//! A convolution in extended precision, as a sum of convolutions that are computed exactly (Ozaki, Ogita, Oishi and
 //! Rump 2012).
 //!
-//! The kernel and the vector are cut into slices that are small integers times a unit. The convolution of two
-//! slices is then one of integers, and rounding to the nearest removes the error of the transforms. Only the
-//! tails, which are far smaller, are convolved with an error.
+//! The kernel and the vector are split into slices, each of which is small integers times a power of two. The
+//! convolution of two slices is then an integer convolution, so rounding it to the nearest integers removes the error
+//! of the transforms. Only the remainders, which are far smaller, are convolved inexactly.
 
 use crate::prelude::*;
 
-/// log₂ of the most that ‖k‖·‖x‖ may be for integers. An entry of their convolution errs by at most
+/// log₂ of the limit on ‖k‖·‖x‖ for two integer slices. An entry of their convolution has an error of at most
 /// 13·log₂N·u·‖k‖·‖x‖ (Percival 2003). With N ≤ 2³⁰, and a factor 8 for mirrored edges, that is under ½.
 const EXACT_BITS: f64 = 40.0;
 
 pub(super) struct Slicing {
     /// log₂ of the norm of a slice in its unit: for the kernel, and for the vector.
     bits: [f64; 2],
-    /// About the norm of what a slice leaves, over its own.
+    /// An estimate of the norm of the remainder after a slice, relative to the norm of the slice.
     shrinkage: f64,
 }
 
-/// Slices with their units, and what is left before the first and after each.
+/// The slices with their units, and the remainder before the first slice and after each.
 struct Sliced {
     slices: Vec<(Vec<f64>, f64)>,
     tails: Vec<Vec<f64>>,
 }
 
 impl Slicing {
-    /// A slice of n entries leaves a norm of √(n/12) units, so the longer array gets more of the bits.
+    /// A slice of n entries leaves a remainder of norm √(n/12) units, so the longer array gets more of the bits.
     pub fn new(kernel: usize, vector: usize) -> Self {
         let [kernel, vector] = [kernel, vector].map(|count| (count as f64).log2() / 2.0);
         let bits = (EXACT_BITS + kernel - vector) / 2.0;
         Self { bits: [bits, EXACT_BITS - bits], shrinkage: (kernel - bits).exp2() }
     }
 
-    /// One slice is enough for most problems, and three for all that the factor can refine.
+    /// Returns the number of slices. One is enough for most problems, and three for all that refinement can solve.
     fn count(words: usize) -> usize {
         [0, 1, 3][words - 1]
     }
 
-    /// The error of a product in this many `words`, over that of a plain one.
+    /// Returns the error of a product in this many `words`, relative to that of a product in working precision.
     pub fn gain(&self, words: usize) -> f64 {
         (Self::count(words) + 1) as f64 * self.shrinkage.powi(Self::count(words) as i32)
     }
 
-    /// `convolver` takes a kernel, and gives the plain convolution with it.
+    /// Convolves in this many `words`. `convolver` takes a kernel, and returns the convolution with it in working
+    /// precision.
     pub fn convolve<C: FnMut(&[f64]) -> Vec<f64>>(
         &self,
         kernel: &[f64],

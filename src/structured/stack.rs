@@ -1,11 +1,11 @@
-//! One real matrix over another, as an operator.
+//! Two real matrices stacked vertically, as an operator.
 
 use super::entries::operator_entries;
 use super::typed::products_of;
 use crate::matrix::{ExactEntries, Multiply, Structure};
 use crate::prelude::*;
 
-/// With the name of each argument. The lower block is stored.
+/// The upper and the lower block, each with the name of its argument. The lower block must be stored.
 #[derive(Debug)]
 pub(crate) struct TwoBlocks<'a>(pub [(&'static str, Matrix<'a>); 2]);
 

@@ -1,4 +1,4 @@
-//! Products between the caller's vectors and real ones.
+//! Adapts the products of a real structure to the caller's element type.
 
 use ndarray::ArrayViewMut1;
 
@@ -7,7 +7,7 @@ use crate::matrix::{Multiply, Storage, Structure};
 use crate::prelude::*;
 use crate::scalar::from_reals;
 
-/// `LinearOperator::apply` or its adjoint, for a `structure` of this `shape`.
+/// Implements `LinearOperator::apply` or its adjoint, for a `structure` of shape m×n.
 pub(super) fn apply<T: Scalar>(
     structure: &dyn Structure,
     (m, n): (usize, usize),
@@ -31,7 +31,7 @@ pub(super) fn apply<T: Scalar>(
     overflow.map_or(Ok(()), |_| Err(Error::out_of_range("the product is too large for its type")))
 }
 
-/// The products of any matrix, which is the argument `name`.
+/// Returns the products with any matrix. Errors refer to it as the argument `name`.
 pub(super) fn products_of<'m>(name: &'static str, matrix: Matrix<'m>) -> Box<Multiply<'m>> {
     if let Storage::Operator(operator, shape) = matrix.storage {
         return operator.product(name, shape);

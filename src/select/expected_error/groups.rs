@@ -1,28 +1,29 @@
 //! The Picard coefficients in groups of neighbouring modes.
 //!
-//! Values are relative to the largest, and squared coefficients to their sum.
+//! The values γ² are divided by the largest, and the squared coefficients by their sum. The weight of a group is the
+//! number of independent observations that it counts as in the likelihood.
 
 use crate::prelude::*;
 use crate::select::quadrature::Quadrature;
 
-/// About the most groups. More chose no better λ, and cost in proportion.
+/// The approximate limit on the number of groups. More groups cost proportionally more, and did not improve λ.
 const GROUPS: usize = 64;
-/// Rounding mixes the vectors of values that differ by less than this share, so only their sum has a meaning.
+/// Rounding mixes the singular vectors of values that differ by less than this share, so they must stay in one group.
 const TIE: f64 = 1e-8;
-/// The modes of a group do not quite share one variance, so they count as fewer. All groups together may always count
-/// as this many.
+/// The modes of a group do not share exactly one variance, so its weight is less than their number. This total weight
+/// is always allowed, divided equally among the groups.
 const TOTAL_WEIGHT: f64 = 96.0;
-/// The same for values that each stand for many modes, as the few nodes of a projection do. With less, a weak signal
-/// goes unseen and λ comes out too large.
+/// The total weight where each value stands for many modes, as the nodes of a projection do. With less, a weak signal
+/// is missed and λ is too large.
 const COUNTED_WEIGHT: f64 = 256.0;
-/// The most that a group counts for where it and its neighbours lie on a smooth curve.
+/// The largest weight of a group whose mean lies on a smooth curve with those of its neighbours.
 const SMOOTH_WEIGHT: f64 = 128.0;
-/// The same for the bands of a projection, which overlap and so are smoother than the modes.
+/// The largest such weight for the bands of a projection, which overlap and so are smoother than the modes.
 const SMOOTH_BAND_WEIGHT: f64 = 96.0;
-/// The groups on each side that show how smooth that curve is.
+/// The number of groups on each side from which that smoothness is estimated.
 const NEIGHBOURS: usize = 3;
-/// The most weight of the noise outside the modes, where its dimension was only estimated and faint modes may add signal.
-/// A weight w stands for a relative error of √(2/w), so where only a share u of it is in doubt, it counts as w/u².
+/// The largest weight of the noise outside the modes, if its dimension is only an estimate and it may include signal. A
+/// weight w means a relative error of √(2/w), so if only a share u of the dimension is uncertain, the limit is this/u².
 const ESTIMATED_WEIGHT: f64 = 64.0;
 
 /// A mode below this value is faint: another decomposition of the same matrix may lose it in rounding.
@@ -30,9 +31,10 @@ pub(super) const FAINT_VALUE: f64 = 1e-24;
 
 /// The least mean squared coefficient, which keeps logarithms finite.
 const LEAST_MEAN: f64 = 1e-300;
-/// From one mode to the next, ln β² of Gaussian noise changes by 2.3 on average. Below this, it is a smooth function.
+/// For Gaussian noise, ln β² changes by 2.3 on average from one mode to the next. Coefficients whose mean change is
+/// below this are taken to be a smooth function.
 const SMOOTH_CHANGE: f64 = 0.5;
-/// Noise passes that test with a probability under 10⁻³ in this many modes.
+/// The least number of modes for that test. Noise then passes it with a probability under 10⁻³.
 const LEAST_TAIL: usize = 8;
 
 struct Mode {
@@ -46,7 +48,7 @@ pub(super) struct Group {
     /// γ², and the mean squared coefficient.
     pub value: f64,
     pub mean: f64,
-    /// Its modes, and what they count for in the likelihood.
+    /// The number of its modes, and its weight in the likelihood.
     pub count: f64,
     pub weight: f64,
     /// The mean of [`Quadrature::sizes`].
@@ -54,27 +56,27 @@ pub(super) struct Group {
 }
 
 pub(super) struct Groups {
-    /// By falling value.
+    /// The groups by decreasing value.
     pub all: Vec<Group>,
     /// The dimensions that hold only noise, as a group of value 0.
     pub rest: Group,
-    /// How many of those are modes whose value was lost in rounding.
+    /// How many of those dimensions are modes whose value is below the rounding error.
     pub lost: f64,
     pub dimensions: f64,
-    /// The dimensions of y over those that A can reach.
+    /// The dimension of y divided by that of the range of A.
     pub tallness: f64,
     /// The largest γ², by which the values were divided.
     pub value_unit: f64,
     /// The sum of the squared coefficients, by which they were divided.
     pub energy_unit: f64,
-    /// ‖y‖² with the modes that the penalty leaves free.
+    /// ‖y‖², including the unpenalised modes.
     pub whole: f64,
     /// Whether the coefficients of the weaker half of the modes are too regular to be random.
     pub has_smooth_tail: bool,
 }
 
 impl Groups {
-    /// `None` if λ acts on nothing.
+    /// Returns `None` if no penalised mode holds a part of y. `copies` rows do not count as observations.
     pub fn new(spectrum: &Quadrature<'_>, copies: f64) -> Option<Self> {
         let count = |k: usize| spectrum.counts.map_or(1.0, |counts| counts[k]);
         let size = |k: usize| spectrum.sizes.map_or(1.0, |sizes| sizes[k].min(MULTIPLIABLE));
@@ -145,8 +147,8 @@ impl Groups {
     }
 }
 
-/// The logarithm of a mean of w squares has a variance of about 2/w, and a second difference of such logarithms has
-/// six times that. So the scatter of the groups shows their weight.
+/// Limits each weight by the scatter of the neighbouring groups. The logarithm of a mean of w squares has a variance of
+/// about 2/w, and a second difference of such logarithms has six times that.
 fn limit_weights(groups: &mut [Group], total: f64, if_smooth: f64) {
     let logs: Vec<f64> = groups.iter().map(|group| group.mean.max(LEAST_MEAN).ln()).collect();
     let variances: Vec<f64> =
@@ -164,8 +166,8 @@ fn is_smooth(modes: &[Mode]) -> bool {
     modes.len() >= LEAST_TAIL && changes.sum::<f64>() < SMOOTH_CHANGE * (modes.len() - 1) as f64
 }
 
-/// Where each group of `modes` starts, and their end. The groups are even in a blend of the index, its logarithm
-/// and ln γ², since a signal may be smooth in any of them.
+/// Returns the index at which each group of `modes` starts, followed by their number. The groups are evenly spaced in
+/// the mean of the index, its logarithm and ln γ², because a signal may be smooth in any of the three.
 fn boundaries(modes: &[Mode]) -> Vec<usize> {
     let n = modes.len();
     let depth = |k: usize| modes[0].value.ln() - modes[k].value.ln();
@@ -174,7 +176,7 @@ fn boundaries(modes: &[Mode]) -> Vec<usize> {
             k as f64 / n as f64 + (k as f64).ln_1p() / (n as f64).ln() + depth(k) / depth(n - 1).max(1.0);
         if n <= GROUPS { k } else { (shares / 3.0 * GROUPS as f64) as usize }
     };
-    // The cells rise with k, so the end of each is found by halving.
+    // The cell increases with k, so the end of each is found by bisection.
     let end_of = |start: usize| {
         let (mut inside, mut beyond) = (start, n);
         while beyond - inside > 1 {

@@ -1,4 +1,4 @@
-//! The error of x that the data leads us to expect. `docs/choosing-lambda.md` derives it.
+//! The expected error of x given the data. `docs/choosing-lambda.md` derives it.
 
 mod groups;
 mod noise;

@@ -1,13 +1,13 @@
 //! The hypotheses about the noise, each with its prior probability.
 //!
-//! White noise has one variance σ². Coloured noise, which also stands for an error in A, has the variance σ² in the
-//! strong modes, and from where the coefficients fall below σ² it accounts for all of them.
+//! White noise has one variance σ² in all modes. Coloured noise, which also models an error in A, has the variance σ²
+//! in the leading modes. From where the coefficients of y fall below σ², it explains them entirely.
 
 use super::groups::{FAINT_VALUE, Group, Groups};
 
-/// The least share of ‖y‖² that is noise: that of its rounding.
+/// The least share of ‖y‖² that is noise, which is that of the rounding of y.
 const LEAST_NOISE: f64 = 1e-32;
-/// White noise passes its upper bound with a probability of e to minus this power.
+/// White noise exceeds its upper bound with a probability of e to minus this power.
 const SURPRISE: f64 = 5.0;
 /// The step in ln σ². For white noise it is shorter near a sharp bound, and after `EVEN_STEPS` of them each is
 /// `GROWTH` times the last.
@@ -19,25 +19,27 @@ const GROWTH: f64 = 1.6;
 const USUAL_NOISE: f64 = 1.0 / 3.0;
 const USUAL_RANGE: f64 = 5.0;
 
-/// What the logarithm of the prior loses: for any colour; for each unit by which ln σ² falls along the modes; for each
-/// variance that is fitted to the data; and for each unit by which it falls too steeply. All cost more in a tall
-/// problem, whose further rows would have shown the noise.
+/// The next four constants are subtracted from the log-prior of coloured noise: once for any colour; for each unit by
+/// which ln σ² decreases along the modes; for each variance that is fitted to the data; and for each unit by which ln
+/// σ² decreases too steeply. All are multiplied by the tallness, because extra rows would have revealed the noise.
 const COLOUR_COST: f64 = 2.0;
 const FALL_COST: f64 = 0.6;
 const STAIR_COST: f64 = 0.8;
 const STEEPNESS_COST: f64 = 4.0;
-/// Among fewer groups than this, as in a projection, a few stairs could fit anything, so each costs more in proportion.
+/// With fewer groups than this, as in a projection, a few steps could fit any data, so each costs proportionally more.
 const FEW_GROUPS: f64 = 20.0;
-/// Coloured noise seldom holds more than this share of the squares of y. Each unit of its logarithm beyond that has the cost.
+/// Coloured noise seldom holds more than this share of ‖y‖². Each unit by which the logarithm of its share exceeds that
+/// costs [`LOUDNESS_COST`].
 const LOUD_SHARE: f64 = 0.015;
 const LOUDNESS_COST: f64 = 10.0;
-/// Noise that falls faster than this power of the squared gain of A could as well be signal.
+/// Noise that decays faster than this power of the squared gain of A cannot be told from signal.
 const STEEPEST_POWER: f64 = 0.9;
-/// In this share of the dimensions of y, the weakest, noise may end abruptly, as it does at a zero of the filter that coloured it.
+/// In this share of the dimensions of y, those with the least values, noise may end abruptly. It does so at a zero of
+/// the filter that coloured it.
 const EDGE_SHARE: f64 = 0.1;
 
 pub(super) struct Noise {
-    /// In each group, and outside the modes.
+    /// The variance in each group. `rest` is the variance outside the modes.
     pub variances: Vec<f64>,
     pub rest: f64,
     pub log_prior: f64,
@@ -48,7 +50,7 @@ impl Noise {
         Self { variances: vec![variance; groups.all.len()], rest: variance, log_prior }
     }
 
-    /// The nodes of a quadrature over the prior.
+    /// Returns the nodes of a quadrature rule over the prior.
     pub fn hypotheses(groups: &Groups) -> Vec<Self> {
         let mut all = white_levels(groups);
         let stairs = staircase(groups);
@@ -66,13 +68,13 @@ impl Noise {
         let mut fitted = variances.windows(2).filter(|pair| pair[1] < pair[0]).count() as f64;
         let rest = stairs[stairs.len() - 1];
         variances.truncate(groups.all.len());
-        // No filter confines noise to the range of A.
+        // A drop from the last mode to the rest counts as steep, because no filter confines noise to the range of A.
         let clear = clear_groups(groups);
         let steepness =
             steepest_run(clear, &variances, groups.dimensions) + (variances[clear.len() - 1] / rest).ln();
         let stair_cost = STAIR_COST * (FEW_GROUPS / clear.len() as f64).max(1.0);
-        // The error of a model, such as that of the edges, can gather in a few modes. A group that stands out from its stair
-        // gets one of its own, if that raises the likelihood by more than it costs.
+        // A modelling error, such as that at the edges of an image, can be concentrated in a few modes. A group far
+        // above its step gets its own variance if that raises the log-likelihood by more than the cost of a step.
         for (variance, group) in variances.iter_mut().zip(clear).filter(|(_, group)| group.mean < level) {
             let excess = group.mean / *variance;
             if excess > 1.0 && group.weight / 2.0 * (excess - 1.0 - excess.ln()) > stair_cost {
@@ -93,15 +95,17 @@ impl Noise {
     }
 }
 
-/// The prior of the logarithm of the share of ‖y‖² that is noise.
+/// Returns the log-density of the prior on the logarithm of the share of ‖y‖² that is noise.
 fn log_density(log_share: f64) -> f64 {
     let excess = log_share - USUAL_NOISE.ln();
     -2.0 * ((USUAL_RANGE - excess.min(0.0)).ln() + excess.max(0.0))
 }
 
-/// The last k coefficients are at least noise. Their mean square falls below σ²·e^−d, for d = 2√(s/k) + 2s/k,
-/// with a probability under e^−s (Chernoff). The least of these bounds is the first level. The likelihood
-/// changes on the scale of d near it, and slowly further down, where the noise is out of sight.
+/// Returns the hypotheses of white noise, by decreasing variance.
+///
+/// The last k coefficients are at least as large as the noise. Their mean square is below σ²·e^−d, for d = 2√(s/k) +
+/// 2s/k, with a probability under e^−s (Chernoff). The least of the resulting bounds on σ² is the first level. The
+/// likelihood changes on the scale of d near it, and slowly further down, where the signal hides the noise.
 fn white_levels(groups: &Groups) -> Vec<Noise> {
     let least = (LEAST_NOISE / groups.dimensions).ln();
     let tails = [&groups.rest].into_iter().chain(groups.all.iter().rev()).filter(|group| group.weight > 0.0);
@@ -124,13 +128,14 @@ fn white_levels(groups: &Groups) -> Vec<Noise> {
     levels
 }
 
-/// The groups that are not faint. Whether a faint mode is lost depends on rounding, so the colour must not.
+/// Returns the groups that are not faint. Rounding decides whether a faint mode is resolved, so the colour of the noise
+/// must not depend on those.
 fn clear_groups(groups: &Groups) -> &[Group] {
     &groups.all[..groups.all.partition_point(|group| group.value >= FAINT_VALUE).max(1)]
 }
 
-/// The likeliest variances that never rise: of each group, and then of the rest if there is one. They come from
-/// pooling adjacent violators (Ayer and others 1955).
+/// Returns the non-increasing variances of greatest likelihood, for each group and then for the rest if there is one.
+/// They are found by pooling adjacent violators (Ayer and others 1955).
 fn staircase(groups: &Groups) -> Vec<f64> {
     struct Stair {
         variance: f64,
@@ -156,13 +161,13 @@ fn staircase(groups: &Groups) -> Vec<f64> {
     stairs.iter().flat_map(|stair| std::iter::repeat_n(stair.variance, stair.length)).collect()
 }
 
-/// The most by which ln σ² falls too fast over any run of groups.
+/// Returns the largest total by which ln σ² decays faster than allowed, over any run of consecutive groups.
 fn steepest_run(groups: &[Group], variances: &[f64], dimensions: f64) -> f64 {
     let mut before_edge = (1.0 - EDGE_SHARE) * dimensions;
     let mut run = 0.0_f64;
     let mut steepest = 0.0_f64;
     for (pair, variances) in groups.windows(2).zip(variances.windows(2)) {
-        // A mode's x has the squared norm `size`, and its image γ².
+        // The vector x of a mode has the squared norm `size`, and Ax has the squared norm γ².
         let of_gain = (pair[0].value / pair[1].value).ln() + (pair[1].size / pair[0].size).ln();
         let of_noise = (variances[0] / variances[1]).ln();
         before_edge -= pair[0].count;

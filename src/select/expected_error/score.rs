@@ -13,43 +13,47 @@ use crate::prelude::*;
 use crate::select::quadrature::Quadrature;
 use crate::spectral::filter;
 
-/// The powers of γ² at which the variance of x falls. 0 is the model of REML, and at 2 Tikhonov's filter can
-/// gain no more from smoothness.
+/// The variance of x is proportional to one of these powers of γ². The power 0 is the model of REML, and at 2
+/// Tikhonov's filter saturates.
 const DECAYS: [f64; 4] = [0.0, 0.5, 1.0, 2.0];
-/// Under a smoothing penalty, what the logarithm of the prior loses for a texture: an x whose own coefficients do not fall.
+/// Under a smoothing penalty, this is subtracted from the log-prior of a texture, which is an x whose coefficients do
+/// not decay.
 const TEXTURE_COST: f64 = 12.0;
 /// Models whose log-probability is this far below the best are dropped.
 const UNLIKELY: f64 = 8.0;
 
-/// The weight of a flat prior on x, which stands for the models being wrong. It keeps λ from costing many digits
-/// where it could gain only a few percent.
+/// The probability of a flat prior on x, which allows for all the models being wrong. It prevents a choice of λ that
+/// could lose many digits to gain a few percent.
 const DOUBT: f64 = 0.01;
-/// The same where the weak coefficients are not random. They then come from a few rows, and may be exact data.
+/// That probability if the trailing coefficients are not random. They then come from a few rows, and may be exact data.
 const DOUBT_OF_SMOOTH_TAIL: f64 = 0.03;
-/// The same under a smoothing penalty, whose user has said that x is not rough.
+/// That probability under a smoothing penalty, by which the caller has stated that x is not rough.
 const DOUBT_OF_SMOOTH_X: f64 = 0.004;
-/// A penalty smooths if, for the same cost, the x of one mode may have this many times the squared norm of another's.
+/// A penalty counts as smoothing if, at equal penalty, the squared norms of two modes differ by more than this factor.
 const SMOOTHING_RATIO: f64 = 4.0;
-/// The share of ‖y‖² that is noise under that prior, unless the data shows more: the square of the solvers' tolerance.
+/// The share of ‖y‖² that is noise under the flat prior, unless the data shows more. It is the square of the solvers'
+/// tolerance.
 const UNSEEN_NOISE: f64 = 1e-24;
-/// About the value of a mode that was lost in rounding. It still passes the share γ/λ of its noise.
+/// The value assumed for a mode that is below the rounding error. Such a mode still passes its noise to x with the gain
+/// γ/λ.
 const LOST_VALUE: f64 = 1e-30;
 
 struct NoiseAndSignal {
     weight: f64,
-    /// Its variance outside the modes.
+    /// The variance of the noise outside the modes.
     noise: f64,
     shares: Vec<Shares>,
-    /// The error that no filter can remove.
+    /// The posterior variance of x, which no filter can reduce.
     spread: f64,
 }
 
-/// `None` inside if λ acts on nothing.
+/// The groups and the likely models, or `None` if λ has no effect.
 pub(crate) struct ExpectedError(Option<(Groups, Vec<NoiseAndSignal>)>);
 
 impl NoiseAndSignal {
     fn new(weight: f64, noise: &Noise, shares: Vec<Shares>, groups: &[Group]) -> Self {
-        // Lost modes are left out. So that the sum does not jump where a mode is lost, faint ones fade from it.
+        // Unresolved modes are left out. Adding `FAINT_VALUE` damps the faint modes, so that the sum does not jump when
+        // one becomes unresolved.
         let of_group = |((share, group), noise): ((&Shares, &Group), &f64)| {
             (share.signal * noise + share.variance * group.mean) * group.count * group.size
                 / (group.value + FAINT_VALUE)
@@ -64,7 +68,7 @@ fn is_smoothing(groups: &Groups) -> bool {
     sizes().fold(0.0, f64::max) > SMOOTHING_RATIO * sizes().fold(f64::MAX, f64::min)
 }
 
-/// The groups as they would be under ‖x‖²: each has the gain of A itself.
+/// Returns the groups as they would be under the penalty ‖x‖², where the value of each is the squared gain of A.
 fn without_penalty(groups: &Groups) -> Vec<Group> {
     let gain = |group: &Group| group.value / group.size;
     let top = groups.all.iter().map(gain).fold(0.0, f64::max);
@@ -75,7 +79,7 @@ fn without_penalty(groups: &Groups) -> Vec<Group> {
         .collect()
 }
 
-/// Their weights add up to `probability`.
+/// Returns the models of noise and signal that are not negligible. Their weights add up to `probability`.
 fn likely_models(groups: &Groups, probability: f64) -> Vec<NoiseAndSignal> {
     let hypotheses = Noise::hypotheses(groups);
     let mut levels: Vec<_> = hypotheses

@@ -1,51 +1,52 @@
 //! The variance τ of the coefficients of x, as a hidden Markov chain along the modes (Rabiner 1989).
 //!
-//! A coefficient of y is Gaussian with the variance σ² + γ²τ. From one group to the next, τ falls as a power of
-//! γ², and in an irregular solution it may also jump. The states are values of τ, evenly spaced in ln τ; the
-//! first stands for all that the noise would hide.
+//! A coefficient of y is Gaussian with the variance σ² + γ²τ. From one group to the next, τ decays as a power of γ²,
+//! and for an irregular solution it may also jump. The states are values of τ, evenly spaced in ln τ. The first state
+//! stands for all τ that the noise would hide.
 
 use super::groups::{Group, Groups};
 use super::noise::Noise;
 
-/// The widest spacing of the states in ln τ. A finer one chose no better λ.
+/// The widest spacing of the states in ln τ. A finer spacing did not improve λ.
 const SPACING: f64 = 1.5;
-/// A group of weight w shows ln τ to about √(2/w), so the spacing is also at most this over √w.
+/// A group of weight w determines ln τ to about √(2/w), so the spacing is also at most this divided by √w.
 const RESOLUTION: f64 = 4.0;
 /// The states reach from this far below ln σ² to this far above the largest ln τ that the data shows.
 const MARGIN_BELOW: f64 = 8.0;
 const MARGIN_ABOVE: f64 = 6.0;
-/// A mean square shows τ if it is this many times σ², which is five standard deviations.
+/// A mean square gives an estimate of τ if it exceeds this multiple of σ², which is five standard deviations.
 const VISIBLE: f64 = 25.0;
-/// The prior of the first ln τ falls at this rate on both sides of where one coefficient is as large as y.
+/// The prior of the first ln τ decays at this rate on both sides of the value at which one coefficient is as large as
+/// y.
 const FIRST_RATE: f64 = 0.25;
 
-/// The steps towards the best constant τ, which is needed to a few percent.
+/// The number of fixed-point iterations for the best constant τ, which is needed to a few percent.
 const ANCHOR_STEPS: usize = 16;
 
-/// The probability of a jump in either direction, at each step. Upwards it is divided by the modes in the group: one
-/// coefficient of x may well be large, but many that rise together break the Picard condition.
+/// The probability of a jump in each direction, at each step. For an upward jump it is divided by the number of modes
+/// in the group: one coefficient of x may be large, but many that rise together violate the Picard condition.
 const JUMP: f64 = 0.1;
-/// The rates at which the length of a jump in ln τ gets less likely. The first is above 1, so that τ keeps a finite
-/// mean where the noise hides it.
+/// The rates of the exponential distributions of the length of a jump in ln τ. The upward rate is above 1, so that τ
+/// has a finite mean where the noise hides it.
 const UPWARD_RATE: f64 = 2.0;
 const DOWNWARD_RATE: f64 = 0.3;
-/// The probability that a group holds no signal, as every other one does for a symmetric solution.
+/// The probability that a group holds no signal, as is true of every second mode for a symmetric solution.
 const ABSENT: f64 = 0.05;
 
-/// No probability is let fall below this, so that a product of three stays in range.
+/// The floor of every probability, so that a product of three does not underflow.
 const LEAST: f64 = 1e-90;
 
 #[derive(Clone, Copy)]
 pub(super) struct Smoothness {
-    /// τ falls as γ² to this power.
+    /// τ is proportional to γ² to this power.
     pub decay: f64,
     /// Whether τ jumps, and groups may be absent.
     pub is_irregular: bool,
 }
 
-/// What the data says of one group, given a model.
+/// The posterior share of signal in one group, given a model.
 pub(super) struct Shares {
-    /// The means of s = γ²τ/(σ² + γ²τ) and of 1 − s, neither by subtraction, and their variance.
+    /// The means of s = γ²τ/(σ² + γ²τ) and of 1 − s, each computed without cancellation, and their variance.
     pub signal: f64,
     pub noise: f64,
     pub variance: f64,
@@ -59,7 +60,7 @@ pub(super) struct Chain<'g> {
     /// τ, and its prior in the first group.
     states: Vec<f64>,
     first: Vec<f64>,
-    /// For each group and state: the likelihood over the most that any variance from σ² up would give.
+    /// The likelihood of each group in each state, divided by its maximum over all variances of at least σ².
     likelihoods: Vec<f64>,
 }
 
@@ -67,7 +68,8 @@ fn log_likelihood(group: &Group, variance: f64) -> f64 {
     -group.weight / 2.0 * (variance.ln() + group.mean / variance)
 }
 
-/// What no model with this `noise` can pass. [`Chain::forward`] gives the log-likelihood less this.
+/// Returns an upper bound on the log-likelihood of every model with this `noise`. [`Chain::forward`] returns the
+/// log-likelihood relative to it.
 pub(super) fn best_log_likelihood(groups: &Groups, noise: &Noise) -> f64 {
     let of_modes = groups
         .all
@@ -77,7 +79,8 @@ pub(super) fn best_log_likelihood(groups: &Groups, noise: &Noise) -> f64 {
     of_modes.sum::<f64>() + log_likelihood(&groups.rest, noise.rest)
 }
 
-/// Where the likelihood of a constant τ is stationary: τ = Σ s²β²/γ² over Σ s, for the shares s of signal (MacKay 1992).
+/// Returns the constant τ at which the likelihood is stationary: τ = (Σ s²β²/γ²)/Σ s, for the shares s of signal
+/// (MacKay 1992).
 fn best_constant(groups: &[Group], noise: &[f64]) -> f64 {
     (0..ANCHOR_STEPS).fold(1.0, |tau, _| {
         let (squares, count) =
@@ -97,7 +100,8 @@ impl<'g> Chain<'g> {
         let spacing = groups.iter().map(|group| RESOLUTION / group.weight.sqrt()).fold(SPACING, f64::min);
         let shown = groups.iter().zip(noise).filter(|&(group, noise)| group.mean > VISIBLE * noise);
         let high = shown.map(|(group, _)| (group.mean / group.value).ln()).fold(0.0, f64::max) + MARGIN_ABOVE;
-        // One state is the best constant τ. Else the rounding of τ to a state would move λ by as much.
+        // The states are aligned on the best constant τ. Otherwise the rounding of τ to a state would change λ by the
+        // same factor.
         let anchor = best_constant(groups, noise).ln();
         let index = |log: f64| ((log - anchor) / spacing).round() as i32;
         let logs =
@@ -115,7 +119,8 @@ impl<'g> Chain<'g> {
         Self { groups, noise, spacing, states, first, likelihoods }
     }
 
-    /// The likelihood of group `k` in each state: if its signal is there, and the part that it gets if not.
+    /// Returns the two terms of the likelihood of group `k`: that for a signal that is present, in each state, and that
+    /// for one that is absent.
     fn emission(&self, k: usize, model: Smoothness) -> (impl Iterator<Item = f64>, f64) {
         let row = &self.likelihoods[k * self.states.len()..];
         let absent = ABSENT * f64::from(model.is_irregular);
@@ -132,13 +137,14 @@ impl<'g> Chain<'g> {
         sum
     }
 
-    /// How many states τ falls on the way to group `k`: a whole number, and the probability of one more.
+    /// Returns the number of states by which τ decays on the way to group `k`, as a whole number and the probability of
+    /// one more.
     fn fall(&self, k: usize, model: Smoothness) -> (usize, f64) {
         let length = model.decay * (self.groups[k - 1].value / self.groups[k].value).ln() / self.spacing;
         (length as usize, length.fract())
     }
 
-    /// The log-likelihood of a model, and the distribution of τ in each group given the groups before it.
+    /// Returns the log-likelihood of a model, and the distribution of τ in each group given the groups before it.
     pub fn forward(&self, model: Smoothness) -> (f64, Vec<f64>) {
         let mut weights = self.first.clone();
         let mut predicted = Vec::with_capacity(self.likelihoods.len());
@@ -160,7 +166,7 @@ impl<'g> Chain<'g> {
         (log, predicted)
     }
 
-    /// Given all groups, from what [`forward`](Self::forward) has `predicted`.
+    /// Returns the shares of each group given all groups, from what [`forward`](Self::forward) has `predicted`.
     pub fn backward(&self, model: Smoothness, predicted: &[f64]) -> Vec<Shares> {
         let mut later = vec![1.0; self.states.len()];
         let mut jumped = vec![0.0; self.states.len()];

@@ -9,9 +9,9 @@ use crate::direct::{SelectedFactor, SparseNormal};
 use crate::prelude::*;
 use crate::spectral::STATISTIC_TOLERANCE;
 
-/// Added to the diagonal of S, this holds a free unknown at 0.
+/// Adding this to the diagonal of S fixes a free unknown at 0.
 const PIN: f64 = MULTIPLIABLE * MULTIPLIABLE;
-/// The entries of N and of its image, 1 GB.
+/// The most entries, 1 GB, of N and its image together.
 const MAX_NULL_ENTRIES: usize = 1 << 27;
 
 pub(crate) struct PenaltyDeterminant {
@@ -20,12 +20,13 @@ pub(crate) struct PenaltyDeterminant {
     pub nullity: usize,
     /// ln det NᵀGN, less what the pins add to ln det S′.
     constant: f64,
-    /// The λ of the first factor, and the determinant there. With one term, that gives it at every λ.
+    /// The λ of the first factor, and the log-determinant there. With one term, the value at every other λ follows from
+    /// these.
     first: (f64, f64),
 }
 
 impl PenaltyDeterminant {
-    /// The terms should be about equally large at these `lambdas`. `None` if S is too ill conditioned.
+    /// The terms should be about equally large at these `lambdas`. Returns `None` if S is too ill conditioned.
     pub fn new(data: &SparseNormal, weights: &ArrayRef1<f64>, lambdas: &[f64]) -> Option<Self> {
         let normal = data.penalty()?;
         let free = normal.free_unknowns(lambdas)?;
@@ -33,7 +34,7 @@ impl PenaltyDeterminant {
         let mut null_space = Array2::zeros((normal.order(), free.len()).f());
         free.iter().enumerate().for_each(|(k, &j)| null_space[(j, k)] = PIN);
         let pins = normal.diagonal_matrix(&null_space.sum_axis(Axis(1)));
-        // A null vector that the pivots have missed shows here, as an error of about 1.
+        // A null vector that the pivoting has missed gives this factor an error of about 1.
         let factor =
             normal.factor(&pins, lambdas).filter(|factor| factor.error <= STATISTIC_TOLERANCE.sqrt())?;
         factor.inverse.apply(&mut null_space);
@@ -48,13 +49,13 @@ impl PenaltyDeterminant {
         constant.is_finite().then_some(Self { normal, pins, nullity: free.len(), constant, first })
     }
 
-    /// ln det S′ + ln det NᵀGN, and the factor of S′.
+    /// Returns ln det S′ + ln det NᵀGN, and the factor of S′.
     pub fn factor(&self, lambdas: &[f64]) -> Option<(f64, SelectedFactor)> {
         let factor = self.normal.factor(&self.pins, lambdas)?;
         Some((factor.log_determinant + self.constant, factor))
     }
 
-    /// That sum, and its error.
+    /// Returns ln det S′ + ln det NᵀGN, and a bound on its error.
     pub fn at(&self, lambdas: &[f64]) -> Option<(f64, f64)> {
         let rank = (self.normal.order() - self.nullity) as f64;
         match lambdas {

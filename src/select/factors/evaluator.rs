@@ -1,4 +1,4 @@
-//! The figures of least squares, from the factor of H = G + ΣλₖMₖ and its inverse Z.
+//! The statistics of least squares, from the factor of H = G + ΣλₖMₖ and selected entries of its inverse Z.
 
 use std::sync::OnceLock;
 
@@ -19,14 +19,14 @@ pub(crate) struct FactorEvaluator<'n> {
     gram: Vec<f64>,
     y: Array2<f64>,
     pub dimensions: Dimensions,
-    /// The λ at which the diagonal of each term has the sum of the data's, on the unknowns that it acts on.
+    /// For each term, the λ at which its trace equals that of G on the unknowns that it penalises.
     pub balances: Array1<f64>,
     determinant: OnceLock<Option<PenaltyDeterminant>>,
 }
 
 struct FactorFit {
     factor: SelectedFactor,
-    /// Without the weights.
+    /// y − Ax, without the weights.
     residuals: Array2<f64>,
     squares: f64,
     terms: PenaltyTerms,
@@ -56,7 +56,7 @@ fn imprecise() -> Error {
 }
 
 impl<'n> FactorEvaluator<'n> {
-    /// `normal` is that of `problem`, and the prior has been taken from `y`.
+    /// `normal` must belong to `problem`, and A times the prior must already be subtracted from `y`.
     pub fn new(normal: &'n SparseNormal, problem: &Regression<'_>, y: Matrix<'_>) -> Result<Self> {
         let weights = row_weights(problem);
         let y = y.to_array() * weights.mapv(|weight| f64::from(weight > 0.0)).insert_axis(Axis(1));
@@ -86,7 +86,7 @@ impl<'n> FactorEvaluator<'n> {
         self.y.ncols() as f64
     }
 
-    /// The least and the greatest ln λ at which a column of this `term` balances its data.
+    /// Returns the least and the greatest ln λ at which a diagonal entry of this `term` equals that of G.
     pub fn span(&self, term: usize) -> (f64, f64) {
         let logs = (self.normal.diagonal(&self.gram) / self.normal.term_diagonal(term)).ln();
         let mean = self.balances[term].ln();
@@ -213,8 +213,9 @@ impl<'n> FactorEvaluator<'n> {
         )
     }
 
-    /// The same for the `fit` of a likelihood at these `lambdas`. `profile` gives what the deviance plus the penalty adds, with its
-    /// two derivatives. The evaluator's own weights only set the constant.
+    /// Returns −2 ln of the Laplace approximation to the restricted likelihood, for the `fit` at these `lambdas`.
+    /// `profile` maps the deviance plus the penalty to its contribution and the two derivatives of that. The
+    /// evaluator's own weights affect only the additive constant.
     pub fn laplace_approximation(
         &self,
         lambdas: &[f64],

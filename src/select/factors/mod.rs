@@ -1,4 +1,4 @@
-//! The evaluator that factors a sparse problem at each λ, whose figures are exact.
+//! The evaluator that factors a sparse problem at each λ. Its statistics are exact up to rounding.
 
 mod determinant;
 mod evaluator;

@@ -1,4 +1,4 @@
-//! The choice of one λ on the factors.
+//! The choice of one λ from a sparse factor at each λ.
 
 use std::f64::consts::LN_10;
 
@@ -17,14 +17,15 @@ use crate::select::watch::Watch;
 use crate::solution::{Optimum, Selection};
 use crate::spectral::STATISTIC_TOLERANCE;
 
-/// The search for a number of degrees of freedom takes at most so many steps in ln λ of this length.
+/// The step in ln λ by which a given number of degrees of freedom is bracketed.
 const ROOT_STEP: f64 = 2.0 * LN_10;
 
-/// A λ that runs to 0 is lowered by this ratio, up to so many times.
+/// A λ at the lower end of the search is multiplied by this ratio, up to [`LIMIT_STEPS`] times.
 const LIMIT_RATIO: f64 = 1e-3;
 const LIMIT_STEPS: i32 = 3;
 
-/// `None` if the rule does not read factors, if another evaluator is quicker, or if one may reach a λ that they could not.
+/// Chooses λ on sparse factors. Returns `None` if they do not give what the rule needs, if another evaluator is faster,
+/// or if another may reach a λ at which they have failed.
 pub(crate) fn select_on_factors(
     problem: RealProblem<'_>,
     y: Matrix<'_>,
@@ -50,7 +51,7 @@ pub(crate) fn select_on_factors(
     })
 }
 
-/// The choice, and whether it may be there only because a failure has narrowed the range.
+/// Returns the choice, and whether a failed factorisation may have hidden a better one.
 pub(crate) fn search(
     normal: &SparseNormal,
     problem: &Regression<'_>,
@@ -78,7 +79,7 @@ pub(crate) fn search(
     let walk = Walk::new(problem, Effort::ONE_FACTOR, &watch, &score)?;
     let selection = walk.selection(criterion.kind(), walk.least()?)?;
     let is_cut_short = walk.is_cut_short(&selection);
-    // The score reaches its limit long before x does.
+    // As λ → 0 the score converges long before x does, so λ is lowered further while the factor stays accurate.
     let steps = if selection.optimum == Optimum::LowerEnd && !is_cut_short { LIMIT_STEPS } else { 0 };
     let lower = (1..=steps).map(|k| selection.lambda * LIMIT_RATIO.powi(k));
     let lambda =

@@ -4,18 +4,21 @@ use crate::prelude::*;
 use crate::select::path::Path;
 use crate::spectral::{STATISTIC_TOLERANCE, filter};
 
-/// Below this, 1 − h has lost three digits to the subtraction, and is found in another way.
+/// The slack of a row is 1 − h. Below this value the subtraction has lost three digits, so it is computed from the
+/// other rows.
 pub(crate) const SMALL_SLACK: f64 = 1e-3;
 
-/// The errors at one λ and target: an entry for each single row, and then the norm over each fold.
+/// The held-out errors at one λ and target, with bounds on their rounding. There is an entry for each single row,
+/// followed by the norm of the errors of each fold.
 pub(crate) struct HeldOutErrors {
     pub values: Array1<f64>,
     pub bounds: Array1<f64>,
 }
 
 impl HeldOutErrors {
-    /// Those whose bound is too large beside both themselves and the median, once each is divided by its
-    /// `scale`. A chance near miss of zero is thus not in doubt, and one huge error excuses no other.
+    /// Returns the entries whose bound is too large relative to both their own value and the median, after each is
+    /// divided by its `scale`. So an error that is nearly zero by chance is accepted, and one huge error does not
+    /// loosen the test for the others.
     pub fn doubtful(&self, scale: impl Fn(usize) -> f64) -> Vec<usize> {
         let size = |k: usize| self.values[k].abs() / scale(k);
         let mut sizes: Vec<f64> = (0..self.values.len()).map(size).filter(|size| size.is_finite()).collect();
@@ -31,8 +34,8 @@ impl HeldOutErrors {
     }
 }
 
-/// First-order bounds at one λ and target. A change Δ of A moves R = I − H by −RΔ(AᵀA + λM)⁻¹Aᵀ and its
-/// transpose. So along a unit vector z of the rows, Re = r errs by ‖Rz‖·(α + 2β‖e‖) + β‖r‖.
+/// First-order bounds at one λ and target. A change Δ of A changes R = I − H by −RΔ(AᵀA + λM)⁻¹Aᵀ and its transpose. So
+/// along a unit vector z, the equation Re = r has the error ‖Rz‖·(α + 2β‖e‖) + β‖r‖.
 pub(crate) struct Perturbation {
     /// α = ‖Δx‖, and β = ‖Δ(AᵀA + λM)⁻¹Aᵀ‖.
     fit: f64,
@@ -43,7 +46,7 @@ pub(crate) struct Perturbation {
     /// ‖r‖, and ‖r − r₀‖.
     residual: f64,
     removed: f64,
-    /// The largest g.
+    /// The largest g = λ/(γ² + λ).
     share: f64,
 }
 
@@ -51,7 +54,7 @@ pub(crate) struct Perturbation {
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Slack {
     Subtracted,
-    /// From the other rows, with an error relative to its root.
+    /// It was computed from the other rows, and its error is relative to its square root.
     Summed,
     /// It is zero, and so is that part of r₀.
     Zero,
@@ -78,7 +81,8 @@ impl Perturbation {
         }
     }
 
-    /// The error of r − Re along a direction with this `diagonal` entry of R, and this part of U.
+    /// Returns the error of r − Re along a direction. `diagonal` is the entry of R there, `reach` is the norm of that
+    /// part of U, and `error` is ‖e‖.
     pub fn along(&self, slack: Slack, diagonal: f64, reach: f64, error: f64) -> f64 {
         let Self { unfiltered_fit: fit, unfiltered_hat: hat, .. } = self;
         match slack {

@@ -1,10 +1,10 @@
 //! Cross-validation from one fit: the errors on held-out rows F are e = (I − H_FF)⁻¹·r_F (Golub, Heath and
 //! Wahba 1979).
 //!
-//! As λ → 0 both factors can vanish. So each is a part that does not depend on λ, plus what λ removes from
-//! the modes: I − H = S + U·diag(g)·Uᵀ and r = r₀ + U·diag(g)·Uᵀy, with g = λ/(γ² + λ).
+//! As λ → 0 both factors can vanish. To avoid cancellation, each is written as a part that does not depend on λ plus a
+//! sum over the modes: I − H = S + U·diag(g)·Uᵀ and r = r₀ + U·diag(g)·Uᵀy, with g = λ/(γ² + λ).
 //!
-//! Each error comes with a bound. Those in doubt can be [refitted](super::refit).
+//! Each error has a bound on its rounding. Those whose bound is too large can be [refitted](super::refit).
 
 use super::bounds::{HeldOutErrors, Perturbation, SMALL_SLACK, Slack};
 use super::folds::Fold;
@@ -19,7 +19,7 @@ use crate::spectral::filter;
 /// All errors of a batch are in memory at once, so it is kept to 32 MB.
 const BATCH_ENTRIES: usize = 1 << 22;
 
-/// Scores that are computed in one product.
+/// The most points that are scored in one matrix product.
 const BATCH: usize = 1024;
 
 /// A block of rows that are held out one at a time, with the diagonal of S.
@@ -31,9 +31,9 @@ struct Singles {
 pub(crate) struct Holdout<'p> {
     path: &'p Path,
     singles: Vec<Singles>,
-    /// For leave-one-out these are the rows of small slack, whose `singles` have an infinite one.
+    /// For leave-one-out, each row of small slack is a fold here, and its slack in `singles` is ∞.
     folds: Vec<Fold>,
-    /// The data, if what is in doubt is to be refitted.
+    /// The data, if doubtful errors are to be refitted.
     refits: Option<FullData<'p>>,
 }
 
@@ -68,21 +68,22 @@ impl<'p> Holdout<'p> {
         Ok(Self { path, singles, folds, refits })
     }
 
-    /// The least 1 − h at λ = 0, or 1 if the modes span all the rows.
+    /// Returns the least 1 − h at λ = 0, or 1 if the modes span all the rows.
     pub fn least_slack(&self) -> f64 {
         let singles = self.singles.iter().flat_map(|block| &block.slack);
         let slacks = singles.chain(self.folds.iter().flat_map(|fold| &fold.slack));
         if self.path.is_complete { 1.0 } else { slacks.fold(1.0, |least, &slack| slack.min(least)) }
     }
 
-    /// The rows of each entry of [`HeldOutErrors`].
+    /// Returns the rows of each entry of [`HeldOutErrors`].
     pub fn members(&self) -> Vec<&[usize]> {
         let singles = self.singles.iter().flat_map(|block| block.rows.places.chunks(1).zip(&block.slack));
         let singles = singles.filter(|(_, slack)| slack.is_finite()).map(|(place, _)| place);
         singles.chain(self.folds.iter().map(|fold| &fold.places[..])).collect()
     }
 
-    /// The sum of squared errors for each pair of a scaled λ and a target. With `is_checked`, NaN where one is in doubt.
+    /// Returns the sum of squared errors for each pair of a scaled λ and a target. If `is_checked`, a sum with a
+    /// doubtful term is NaN.
     pub fn squared_errors(&self, points: &[(f64, usize)], is_checked: bool) -> Vec<f64> {
         if is_checked || self.refits.is_some() {
             let sum = |errors: HeldOutErrors| {
@@ -103,7 +104,8 @@ impl<'p> Holdout<'p> {
         points.chunks(BATCH).flat_map(batch).collect()
     }
 
-    /// Calls `job` on the errors at each pair of a scaled λ and a target. `scale` says which to refit.
+    /// Calls `job` on the errors at each pair of a scaled λ and a target. `scale` is passed to
+    /// [`HeldOutErrors::doubtful`] to decide which errors to refit.
     pub fn map_errors<R: Send>(
         &self,
         points: &[(f64, usize)],
@@ -156,13 +158,13 @@ impl<'p> Holdout<'p> {
         })
     }
 
-    /// g at a scaled λ.
+    /// Returns g at a scaled λ.
     fn removed(&self, lambda: f64) -> Array1<f64> {
         let lambda = self.path.range().limited(lambda);
         self.path.modes.values.mapv(|value| filter(value, lambda).1)
     }
 
-    /// For each fold: its error at each point, and with `perturbations` a bound on that.
+    /// Returns the error of each fold at each point, and bounds on those errors if `perturbations` are given.
     fn each_fold(
         &self,
         points: &[(f64, usize)],
@@ -184,7 +186,8 @@ impl<'p> Holdout<'p> {
         })
     }
 
-    /// Calls `job` on each block, its errors with a column for each point, and the 1/(1 − h) of a point.
+    /// Calls `job` with each block, its errors with a column for each point, and a function that gives 1/(1 − h) at a
+    /// point.
     fn each_block<R: Send>(
         &self,
         points: &[(f64, usize)],

@@ -1,8 +1,8 @@
-//! Rows that are held out together, turned so that S = I − U_F·U_Fᵀ is diagonal.
+//! The rows F of one fold, rotated so that S = I − U_F·U_Fᵀ is diagonal.
 //!
-//! Where the fold nearly determines a direction alone, subtraction loses its slack s. The other rows O give
-//! it without one. For an eigenvector z and w = U_Fᵀz, the identities UᵀU = I and Uᵀr₀ = 0 say that
-//! s(1 − s) = ‖U_O·w‖² and (1 − s)·zᵀr₀ = −(U_O·w)ᵀr₀.
+//! If the fold determines a direction almost alone, the eigenvalue s of S suffers cancellation. The other rows O give s
+//! without a subtraction. For the eigenvector z and w = U_Fᵀz, the identities UᵀU = I and Uᵀr₀ = 0 imply s(1 − s) =
+//! ‖U_O·w‖² and (1 − s)·zᵀr₀ = −(U_O·w)ᵀr₀.
 
 use ndarray::concatenate;
 
@@ -14,18 +14,18 @@ use crate::prelude::*;
 use crate::select::path::Path;
 use crate::spectral::BACKWARD_ERROR;
 
-/// The other rows are of use only if U is orthonormal to this, which leaves the bound room for 1/√s.
+/// The other rows are used only if U is orthonormal to this accuracy, which allows for the factor 1/√s in the bound.
 const ORTHONORMAL: f64 = 1e-8;
 
-/// The largest of four samples is rarely under a third of the typical one.
+/// The number of random samples of the rounding. The largest of four is rarely below a third of the typical size.
 const PROBES: usize = 4;
 
 pub(crate) struct Fold {
     pub places: Vec<usize>,
-    /// U_F with the intercept's column last, and r₀. Many rows are rotated into fewer.
+    /// U_F with the intercept's column last, and r₀. A fold with more rows than modes is first compressed by QR.
     modes: Array2<f64>,
     residual: Array2<f64>,
-    /// The diagonal of S, rising, and how each entry was found.
+    /// The diagonal of S in increasing order, and how each entry was computed.
     pub slack: Array1<f64>,
     kinds: Vec<Slack>,
 }
@@ -54,7 +54,7 @@ impl Fold {
         let directions: Vec<_> =
             folds.iter().map(|fold| fold.modes.slice(s![..small(fold), ..]).reversed_axes()).collect();
         let w = concatenate(Axis(1), &directions).expect("every fold has all the modes");
-        // One step of Newton and Schulz's iteration makes up for what U lacks of orthonormality.
+        // One Newton–Schulz step corrects for the loss of orthonormality in U.
         let images = threads::map(rows.iter().collect(), |rows| {
             let u = with_constant(rows);
             matmul_serial(u.t(), matmul_serial(u.view(), w.view()).view())
@@ -118,21 +118,21 @@ impl Fold {
         })
     }
 
-    /// From U_O·w and −(U_O·w)ᵀr₀ for the first few directions.
+    /// Recomputes the smallest entries of S and their part of r₀, from `outside` = U_O·w and `overlaps` = −(U_O·w)ᵀr₀.
     fn set_small_slack(&mut self, path: &Path, outside: Array2<f64>, overlaps: Array2<f64>) -> Result<()> {
         let count = outside.ncols();
         let (_, roots, turn) = path.backend.svd(path.backend.triangle(outside, count, true))?;
         let turn = keeping_signs(turn);
         let modes = matmul(turn.t(), self.modes.slice(s![..count, ..]));
         let overlaps = matmul(turn.t(), overlaps.view());
-        // The other rows are dependent, by the rule for any matrix, if U_O·w cancels to that share of its terms.
+        // The other rows count as dependent if U_O·w cancels to the usual rank threshold, relative to its terms.
         let rounding = scaled_norms(&path.modes.errors.data, &modes.slice(s![.., ..-1]).t());
         for (k, &root) in roots.iter().enumerate() {
             let threshold = (rounding[k] / BACKWARD_ERROR).max(1.0) * RANK_THRESHOLD;
             let is_seen = f64::from(root > threshold);
             self.slack[k] = is_seen * 2.0 * root * root / (1.0 + (1.0 - 4.0 * root * root).sqrt());
             self.residual.row_mut(k).assign(&(&overlaps.row(k) * (is_seen / (1.0 - self.slack[k]))));
-            // Where many digits cancel in U itself, zero is only the best guess.
+            // If U itself has suffered much cancellation, the entry is not known to be exactly zero.
             let is_zero = root <= threshold && threshold <= 100.0 * RANK_THRESHOLD;
             self.kinds[k] = if is_zero { Slack::Zero } else { Slack::Summed };
         }
@@ -140,8 +140,8 @@ impl Fold {
         Ok(())
     }
 
-    /// The norm of the errors of each of `targets`, or the error itself for a single row. With
-    /// `perturbations`, a bound on each.
+    /// Returns the norm of the errors for each of `targets`, or the signed error if the fold is one row. If
+    /// `perturbations` are given, also returns a bound on each.
     pub fn errors(
         &self,
         path: &Path,
@@ -162,7 +162,7 @@ impl Fold {
         inverse.apply(&mut errors);
         let sizes = if self.places.len() == 1 { errors.row(0).to_owned() } else { column_norms(&errors) };
         let bound = |(perturbation, size): (&Perturbation, &f64)| {
-            // Rounding has no direction of its own, so random ones sample what the inverse makes of it.
+            // The direction of the rounding errors is unknown, so the inverse is applied to random ones.
             let mut changes = random_columns(diagonal.len(), PROBES);
             let reach = norm(&self.modes).min(1.0);
             changes.indexed_iter_mut().for_each(|((i, _), change)| {
@@ -176,7 +176,7 @@ impl Fold {
     }
 }
 
-/// Orthogonal columns, with the signs that leave the error of a single row as it is.
+/// Makes the diagonal of an orthogonal matrix nonnegative, so that the error of a single row keeps its sign.
 fn keeping_signs(turn: Array2<f64>) -> Array2<f64> {
     &turn * &turn.diag().signum()
 }

@@ -12,13 +12,13 @@ pub(crate) struct Pooled<'p> {
 }
 
 impl Pooled<'_> {
-    /// A point for each target that a point stands for.
+    /// Replaces each pooled point by one point for each target.
     fn spread(&self, points: &[(f64, usize)]) -> Vec<(f64, usize)> {
         let targets = |k| self.shares.as_ref().map_or(k..k + 1, |shares| 0..shares.len());
         points.iter().flat_map(|&(lambda, k)| targets(k).map(move |target| (lambda, target))).collect()
     }
 
-    /// The sum for point `k`, from the `squares` of the points that were spread.
+    /// Returns the sum for point `k`, given the `squares` at the points that `spread` returned.
     fn sum(&self, k: usize, squares: impl Fn(usize) -> f64) -> f64 {
         let Some(shares) = &self.shares else { return squares(k) };
         shares.indexed_iter().map(|(target, share)| share * squares(k * shares.len() + target)).sum()

@@ -1,4 +1,4 @@
-//! Held-out errors by their definition, where the formula from one fit has too few digits.
+//! Held-out errors from refits, for rows where the formula from one fit is not accurate enough.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -11,12 +11,12 @@ use crate::select::data::row_weights;
 use crate::select::path::Path;
 use crate::solution::Answer;
 
-/// This many folds are refitted whatever the size of the problem, and more while they take fewer
-/// multiply-adds than `AFFORDABLE`, which is seconds.
+/// This many folds may be refitted whatever the size of the problem. More are refitted if they take at most
+/// [`AFFORDABLE`] multiply-adds in total, which is a few seconds.
 const ALWAYS_REFITTED: usize = 32;
 const AFFORDABLE: f64 = 1e10;
 
-/// A fold is an outlier if, without it, the range of a column shrinks to under this share but not to nothing.
+/// A fold is an outlier if removing it shrinks the range of a column to less than this share, but not to zero.
 const OUTLYING: f64 = 1e-2;
 
 /// The problem and its targets, as they were given.
@@ -27,7 +27,7 @@ pub(crate) struct FullData<'o> {
 }
 
 impl FullData<'_> {
-    /// The real rows, with or without weight.
+    /// Returns the number of real rows, including those of zero weight.
     pub fn rows(&self) -> usize {
         self.y.nrows()
     }
@@ -39,8 +39,9 @@ impl FullData<'_> {
         }
     }
 
-    /// The `folds` that dwarf the other rows in some column, as a missing-value code does. To rounding, such a
-    /// fold determines that coefficient alone, and yet the other rows determine it very well.
+    /// Returns the `folds` that are far larger than the other rows in some column, as a code for a missing value is. In
+    /// working precision such a fold appears to determine that coefficient alone, although the other rows determine it
+    /// well.
     pub fn outliers(&self, folds: &[&[usize]]) -> Vec<usize> {
         if folds.is_empty() {
             return Vec::new();
@@ -82,7 +83,7 @@ impl FullData<'_> {
         outliers
     }
 
-    /// Replaces the doubtful ones of the `errors` at `points`. `members` holds the rows of each entry.
+    /// Replaces the doubtful `errors` at `points` by those of refits. `members` holds the rows of each entry.
     pub fn refit(
         &self,
         path: &Path,
@@ -95,7 +96,7 @@ impl FullData<'_> {
         let limit = ALWAYS_REFITTED.max((AFFORDABLE / (m * n * m.min(n))) as usize);
         let roots = self.weights().sqrt();
         let has_free_modes = path.modes.values.iter().any(|value| value.is_infinite());
-        // A refit can lower the median, and so put others in doubt.
+        // A refit can lower the median and so make other errors doubtful, hence the loop.
         let mut tried = BTreeSet::new();
         let mut wanted = BTreeMap::<_, Vec<_>>::new();
         loop {
@@ -131,7 +132,7 @@ let target = points[point].1;
         }
     }
 
-    /// Gives `job` the errors on `rows` of the fit to the others, as a function of λ and the target.
+    /// Calls `job` with a function of λ and the target that returns the errors on `rows` of the fit to the other rows.
     pub fn without<R>(
         &self,
         rows: &[usize],
@@ -153,7 +154,7 @@ let target = points[point].1;
                 (RealProblem::Regression(Regression { a, weights: column, ..problem }), y)
             }
             RealProblem::Shifted(system) => {
-                // A row and a column of the identity pin that unknown at zero.
+                // Replacing a row and a column by those of the identity fixes that unknown at zero.
                 let down = weights.view().insert_axis(Axis(1));
                 masked = a.to_array() * &weights * down + Array2::from_diag(&(1.0 - &weights));
                 masked_y = y.to_array() * down;

@@ -3,7 +3,7 @@
 use crate::matrix::CACHED_ENTRIES;
 use crate::prelude::*;
 
-/// Rows that have weight.
+/// A block of rows of positive weight.
 #[derive(Clone)]
 pub(crate) struct Rows {
     pub places: Vec<usize>,
@@ -15,7 +15,7 @@ pub(crate) struct Rows {
 }
 
 impl Rows {
-    /// At λ = 0.
+    /// Returns the leverages at λ = 0.
     pub fn leverages(&self) -> Array1<f64> {
         let mut sums = self.constant.pow2();
         self.modes
@@ -25,7 +25,7 @@ impl Rows {
         sums
     }
 
-    /// An even number of rows whose modes fit in cache.
+    /// Returns an even number of rows whose modes fit in cache.
     pub fn height(columns: usize) -> usize {
         (CACHED_ENTRIES / columns.max(1)).max(192) & !1
     }

@@ -1,19 +1,20 @@
-//! The quadratures of the targets and of the probes, joined into what a criterion reads.
+//! Joins the quadrature rules of the targets and of the probes into the one that a criterion reads.
 
 use crate::krylov::Subspace;
 use crate::prelude::*;
 use crate::select::quadrature::Quadrature;
 
-/// The bands between two nodes. At the spacing of the poles, a quadrature gives the sum over one to a few percent.
+/// The number of bands between two nodes. At the spacing of the poles, a quadrature gives the sum over a band to a few
+/// percent.
 const BANDS_PER_NODE: usize = 4;
-/// A band whose logarithm is this far below the greatest takes no part.
+/// A band whose logarithm is this far below the greatest is neglected.
 const NEGLIGIBLE: f64 = 50.0;
-/// A node stands for the spectrum up to this distance in ln γ², which is that between two poles. Nodes that are
-/// further apart have a gap between them.
+/// A node represents the spectrum up to this distance in ln γ², which is the spacing of the poles. Nodes that are
+/// further apart have a gap in the spectrum between them.
 const REACH: f64 = 1.4;
-/// A group is closed once it counts this many modes.
+/// A group must hold at least this many modes.
 const LEAST_COUNT: f64 = 0.5;
-/// The solves leave an error of up to this share of m − tr H in what lies below the least pole.
+/// The inexact solves misplace up to this share of m − tr H into the part below the least pole.
 const UNSOLVED: f64 = 0.03;
 
 /// Values γ², with the squared coefficient of y and the number of modes that each stands for.
@@ -23,14 +24,15 @@ pub(super) struct Nodes {
     energies: Vec<f64>,
     counts: Vec<f64>,
     sizes: Vec<f64>,
-    /// The energy and the count of what no node reaches.
+    /// The squared norm and the dimension of the part of y outside the nodes.
     residual_squares: f64,
     residual_dof: f64,
 }
 
 impl Nodes {
-    /// Each node has either an energy or a count. Those `above` a value count as free. `diagonal` is the mean
-    /// of the penalty's diagonal in the units of the columns, unless the penalty is that diagonal.
+    /// Joins the nodes. Those of a target have only an energy, and those of a probe only a count. Values that exceed
+    /// `above` count as unpenalised. `diagonal` is the mean diagonal entry of the penalty in the units of the columns,
+    /// or `None` for a diagonal penalty.
     pub fn joined(targets: &[Subspace], probes: &[Subspace], above: f64, diagonal: Option<f64>) -> Self {
         let mut nodes = Self::default();
         let share = (probes.len() as f64).recip();
@@ -51,7 +53,8 @@ impl Nodes {
         nodes
     }
 
-    /// For energies that are the caller's over 4^`exponent`, times `scale`.
+    /// Returns the rule with its energies multiplied by `scale`, after which they are the caller's divided by
+    /// 4^`exponent`.
     pub fn quadrature(&self, exponent: i32, scale: f64) -> Quadrature<'_> {
         Quadrature {
             values: aview1(&self.values),
@@ -78,8 +81,8 @@ impl Nodes {
         self.counts.push(count);
     }
 
-    /// The nodes of the `targets`, each with the modes that the `probes` find around it. What lies below the
-    /// `least` pole is not resolved, and is lumped with the rest.
+    /// Gives each node of the `targets` the number of modes that the `probes` find around it. The spectrum below the
+    /// `least` pole is not resolved, and is added to the residual.
     pub fn paired(&self, targets: usize, probes: &[Subspace], least: f64) -> Self {
         let Self { values, energies, sizes, .. } = self;
         let mut of_y: Vec<usize> = (0..values.len()).filter(|&k| energies[k] > 0.0).collect();
@@ -99,7 +102,7 @@ impl Nodes {
             .filter(|node| *node.0 == f64::INFINITY)
             .map(|node| node.1)
             .sum();
-        // A group takes a node of each target, and ends halfway to the next node.
+        // A group holds one node of each target, and ends halfway to the next node.
         let mut start = free;
         for end in free + 1..=resolved {
             let log = values[of_y[end - 1]].ln();
@@ -109,7 +112,8 @@ impl Nodes {
             let count = count_above(edge) - counted;
             let members = &of_y[start..end];
             if (members.len().is_multiple_of(targets) && count >= LEAST_COUNT) || end == resolved {
-                // The value and the size at which the group gives x the same penalty and norm.
+                // The value and the size are chosen so that the group contributes the same penalty and norm to x as its
+                // members.
                 let penalty: f64 = members.iter().map(|&k| energies[k] / values[k]).sum();
                 let size = members.iter().map(|&k| energies[k] / values[k] * sizes[k]).sum::<f64>() / penalty;
                 paired.push(energy(members) / penalty, energy(members), count.max(LEAST_COUNT), size);
@@ -124,9 +128,11 @@ impl Nodes {
         paired
     }
 
-    /// The energy and the number of the modes in each of some smooth bands, which lie as closely as the nodes of a `probe` do.
-    /// Both are sums of one function, so the errors of the quadratures do not roughen their ratio. What lies below the `least`
-    /// pole is not resolved, and is lumped with the rest.
+    /// Sums the energy and the number of the modes over smooth overlapping bands, which are spaced like the nodes of a
+    /// `probe`.
+    ///
+    /// Both sums integrate the same function, so the errors of the quadratures do not make their ratio irregular. The
+    /// spectrum below the `least` pole is not resolved, and is added to the residual.
     pub fn banded(&self, probe: &Subspace, least: f64) -> Self {
         let thresholds = thresholds(&probe.modes.values);
         let mut bands = vec![[Moments::default(); 2]; thresholds.len()];
@@ -173,7 +179,8 @@ impl Nodes {
         }
         banded.push(f64::INFINITY, free, 0.0, 0.0);
         for [energy, count] in groups.into_iter().filter(|group| group[0].weight > 0.0) {
-            // Where the energy of a mode is a power of γ², the band has the mean energy of the modes halfway between these means.
+            // If the energy of a mode is a power of γ², the band's mean energy is that of a mode halfway between these
+            // two means.
             let [value, size] = [0, 1].map(|k| energy.means()[k].midpoint(count.means()[k]).exp());
             banded.push(value, energy.weight, count.weight.max(LEAST_COUNT), size);
         }
@@ -216,7 +223,7 @@ fn thresholds(nodes: &Array1<f64>) -> Vec<f64> {
     [0.0].into_iter().chain(sums).collect()
 }
 
-/// The share of each band in a node at ln γ² = `log`.
+/// Returns the share of each band in a node at ln γ² = `log`.
 fn shares(thresholds: &[f64], log: f64) -> Array1<f64> {
     let logs: Array1<f64> =
         thresholds.iter().enumerate().map(|(k, threshold)| k as f64 * log - threshold).collect();
@@ -225,8 +232,9 @@ fn shares(thresholds: &[f64], log: f64) -> Array1<f64> {
     &shares / shares.sum()
 }
 
-/// How many modes `probe` finds above ln γ² = `log`. The weights of the nodes above a point bracket the measure
-/// there (Chebyshev, Markov and Stieltjes), so each weight is spread evenly halfway to its neighbours.
+/// Returns the number of modes that `probe` finds above ln γ² = `log`. By the Chebyshev–Markov–Stieltjes inequalities,
+/// the partial sums of the weights bracket the spectral measure. So each weight is spread evenly, halfway to the
+/// neighbouring nodes.
 fn modes_above(probe: &Subspace, log: f64) -> f64 {
     let logs = probe.modes.values.ln();
     let counts = &probe.modes.counts;

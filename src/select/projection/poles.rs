@@ -1,5 +1,5 @@
-//! Solves at one λ, just well enough to serve as a vector of a projection: by iteration, or by a sparse factor
-//! once that is cheaper. λ is in units of the one at which the penalty is as large as the data.
+//! Solves at one pole, only as accurately as a basis vector of the projection needs. It iterates, and switches to a
+//! sparse factor once that is cheaper. λ is in units of the value at which the penalty is as large as the data.
 
 use crate::krylov::{KrylovRun, Restartable, Subspace, energy_minimizer};
 use crate::plan::{
@@ -11,27 +11,28 @@ use crate::select::watch::Watch;
 use crate::spectral::ModalProblem;
 use crate::system::{GridProblem, OperatorSystem, Product};
 
-/// A solve has converged when its residual has fallen by this factor, and the last quarter of its steps lowered
-/// the objective by less than `GAIN` times σ² for each degree of freedom. Then so much is the error of the trace.
+/// A solve has converged when its residual has decreased by this factor, and the last quarter of its steps has lowered
+/// the objective by less than [`GAIN`]·σ² for each degree of freedom. The relative error of the trace is then about
+/// [`GAIN`].
 const FALL: f64 = 0.1;
 const GAIN: f64 = 3e-3;
-/// The objective costs a product, so it is found after this many steps at least.
+/// Evaluating the objective costs a product, so at least this many steps lie between two evaluations.
 const STEPS_BETWEEN_CHECKS: usize = 3;
-/// The objective is a sum of squares, each rounded.
+/// The rounding error of the objective, in units of ε.
 const OBJECTIVE_ROUNDING: f64 = 16.0;
-/// What a factor's solutions are refined to.
+/// The tolerance to which the solutions from a factor are refined.
 const FACTOR_TOLERANCE: f64 = 1e-6;
 
 pub(super) struct PoleSolver<'s> {
     pub system: OperatorSystem<'s>,
     method: Box<dyn Restartable>,
     options: &'s IterativeOptions<'s>,
-    /// The factor's driver, if one is in use, and the steps of one solve after which it is tried.
+    /// The driver of the factor, if one is in use, and the number of steps in one solve after which a factor is tried.
     driver: Option<Driver<'s>>,
     patience: Option<usize>,
     /// The modes of a structure, which precondition the solves unless the caller has a preconditioner.
     modes: Option<ModalProblem<'s>>,
-    /// The same for the multigrid cycle of a grid, with the thickness of its points.
+    /// The grid and the thickness of its points, if a multigrid cycle preconditions the solves.
     grid: Option<(GridProblem<'s>, f64)>,
     pub watch: Watch<'s>,
     /// The error estimate that is reported: the ratio of the least pole that is needed to the next one.
@@ -73,8 +74,8 @@ impl<'s> PoleSolver<'s> {
         self.options.max_iterations.unwrap_or(PROJECTION_STEPS)
     }
 
-    /// Adds to each of `spaces` its solution at `lambda`, where there is about this `share` of a degree of freedom
-    /// for each observation. `false` if λ is beyond the reach of the solver.
+    /// Adds to each of `spaces` its solution at `lambda`, where tr H/m is about `share`. Returns `false` if the solver
+    /// fails at this λ.
     pub fn extend(&mut self, spaces: &mut [&mut Subspace], lambda: f64, share: f64) -> Result<bool> {
         self.system.move_lambda(lambda);
         if self.modes.is_some() || self.grid.is_some() {
@@ -104,7 +105,7 @@ impl<'s> PoleSolver<'s> {
         }))
     }
 
-    /// `false` if it did not converge, or has made way for a factor.
+    /// Returns `false` if the iteration did not converge, or if it was abandoned for a factor.
     fn by_iteration(&mut self, space: &mut Subspace, lambda: f64, share: f64) -> Result<bool> {
         self.system.pose_scaled(&space.target);
         let mut x = space.solution(&self.system, lambda);
@@ -138,7 +139,7 @@ impl<'s> PoleSolver<'s> {
         let is_solved = is_converged || run.is_exhausted();
         let is_finite = (run.residual + norm(&aview1(run.x))).is_finite();
         match outcome {
-            // The entries of a semidefinite matrix are allowed half their digits.
+            // A semidefinite matrix may have errors of √ε in its entries, so at smaller λ it can appear indefinite.
             Err(error) if matches!(error.kind(), ErrorKind::NotPositiveDefinite { .. }) => {
                 if lambda * lambda < self.system.problem.a().epsilon() {
                     Ok(false)
@@ -176,7 +177,7 @@ impl<'s> PoleSolver<'s> {
     }
 }
 
-/// `None` unless the problem has a factor that is sparse enough.
+/// Returns a driver for a sparse factor, or `None` if the factor would fill in too much.
 fn thin_factor<'s>(system: &OperatorSystem<'s>) -> Option<Driver<'s>> {
     let problem = match system.problem {
         RealProblem::Regression(problem) => RealProblem::Regression(Regression { prior: None, ..problem }),

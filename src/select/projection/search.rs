@@ -1,4 +1,4 @@
-//! Adds poles, the values of λ that are solved for, until they surround the criterion's choice.
+//! Adds poles, which are the values of λ at which the problem is solved, until they surround the criterion's choice.
 
 use std::collections::BTreeSet;
 
@@ -18,12 +18,13 @@ use crate::spectral::active_span;
 
 /// Pole k is this ratio to the power k. A filter factor falls from 0.8 to 0.2 over two such steps.
 const RATIO: f64 = 4.0;
-/// The poles that are wanted below the choice and above it. The noise shows only well below.
+/// The numbers of poles that are needed below and above the choice. The level of the noise is visible only well below
+/// it.
 const POLES_BELOW: i32 = 2;
 const POLES_ABOVE: i32 = 2;
-/// The expected error gets this many more below, since it reads the signal there.
+/// The expected error needs this many more poles below, because it estimates the signal there.
 const EXTRA_POLES: i32 = 2;
-/// Each pole further down doubles the cost, so it gets them only up to this many rows and columns together.
+/// Each lower pole doubles the cost, so the extra poles are used only if m + n is at most this.
 const MAX_SIZE_FOR_EXTRA_POLES: usize = 1 << 13;
 /// Where the projection shows no spectrum, poles are this many steps apart.
 const LONG_STRIDE: i32 = 4;
@@ -33,7 +34,7 @@ const LEAST_POLE_WITH_ROOT: i32 = -36;
 const LEAST_POLE: i32 = -18;
 /// The greatest pole, about 10¹⁵. Above it the products lose the data in rounding.
 const GREATEST_POLE: i32 = 25;
-/// A Ritz value beyond this pole is that of a direction which the penalty leaves free.
+/// A Ritz value above this pole belongs to a direction that is not penalised.
 const FREE_POLE: i32 = 32;
 
 /// The relative error of the trace is at most √(2/k), where k is tr H times the number of probes. Probes are added
@@ -41,7 +42,7 @@ const FREE_POLE: i32 = 32;
 const WANTED_DIRECTIONS: f64 = 2_000.0;
 /// Probes are added until k reaches this value, even if they are costly.
 const NEEDED_DIRECTIONS: f64 = 100.0;
-/// With few degrees of freedom the criterion is flat, and more probes would not pay.
+/// The most probes. Only a fit with few degrees of freedom would ask for more, and its criterion is flat.
 const MAX_PROBES: usize = 32;
 /// Probes count as cheap while their number times m + n is at most this.
 const CHEAP_PROBE_ENTRIES: usize = 1 << 15;
@@ -64,11 +65,11 @@ pub(crate) struct RationalKrylov<'s> {
     /// As for [`Nodes::joined`].
     diagonal: Option<f64>,
     dimensions: Dimensions,
-    /// The dimensions of y that A is known not to reach.
+    /// A lower bound on the dimension of the complement of the range of A.
     excess: usize,
 }
 
-/// The rows with weight that hold no entry, as those of rays that miss the image do.
+/// Returns the number of rows of positive weight that are zero, such as those of rays that miss the image.
 fn empty_rows(problem: &RealProblem<'_>, observations: usize) -> usize {
     let a = problem.a();
     if !a.is_sparse() || matches!(problem, RealProblem::Shifted(_)) {
@@ -80,7 +81,7 @@ fn empty_rows(problem: &RealProblem<'_>, observations: usize) -> usize {
 }
 
 impl<'s> RationalKrylov<'s> {
-    /// For a `problem` and a `y` that have been checked.
+    /// `problem` and `y` must have been checked.
     pub fn new(
         problem: RealProblem<'s>,
         y: Matrix<'_>,
@@ -118,7 +119,7 @@ impl<'s> RationalKrylov<'s> {
         Nodes::joined(&self.targets, &self.probes, above, self.diagonal)
     }
 
-    /// Whether large λ are easy to solve for, and leave nothing free.
+    /// Whether the penalty has no null space, so that the spectrum is bounded and large λ are easy to solve for.
     fn has_top(&self) -> bool {
         match self.solver.system.problem {
             RealProblem::Regression(problem) => problem.penalty.is_positive_diagonal(),
@@ -126,12 +127,12 @@ impl<'s> RationalKrylov<'s> {
         }
     }
 
-    /// tr H at a λ in units of pole 0. The projection errs on the low side.
+    /// Returns an estimate of tr H, which tends to be low, at a λ in units of pole 0.
     fn freedom(&self, lambda: f64) -> f64 {
         self.nodes().quadrature(0, 1.0).trace(lambda, 1).max(1.0)
     }
 
-    /// Solves at a pole, for the probes from the `first` on, and if that is 0 for the targets too.
+    /// Solves at a pole for the probes from index `first` on, and also for the targets if `first` is 0.
     fn solve_at(&mut self, pole: i32, first: usize) -> Result<bool> {
         let lambda = RATIO.powi(pole);
         let share = self.freedom(lambda) / self.dimensions.observations.max(1) as f64;
@@ -150,10 +151,11 @@ impl<'s> RationalKrylov<'s> {
         self.poles.clone().into_iter().rev().try_for_each(|pole| self.solve_at(pole, first).map(drop))
     }
 
-    /// The choice on the projection as it stands.
+    /// Returns the choice on the current projection.
     fn look(&self, criterion: &Criterion, nodes: &Nodes) -> Result<Selection> {
         let least = RATIO.powi(self.poles.first().copied().unwrap_or(0));
-        // Bands keep the noise level from being misread, but blur a weak signal. A tall problem shows that level in its further rows.
+        // Bands give a more reliable level of the noise, but blur a weak signal. A tall problem does not need them,
+        // because its extra rows show that level.
         let is_tall = self.excess >= self.solver.system.shape().1;
         let bands = matches!(criterion.rule, Rule::ExpectedError).then(|| match is_tall {
             true => nodes.paired(self.targets.len(), &self.probes, least),
@@ -185,8 +187,8 @@ impl<'s> RationalKrylov<'s> {
         ((lambda / self.unit).log(RATIO).round() as i32).clamp(self.lowest, self.highest)
     }
 
-    /// The pole that the choice at pole `centre` needs next. The poles move out from the first in short steps, so
-    /// that each solve starts near its answer.
+    /// Returns the next pole that a choice at pole `centre` needs. The poles move outwards in short steps, so that each
+    /// solve starts near its solution.
     fn next_pole(&self, rule: &Rule, centre: i32, nodes: &Nodes) -> Option<i32> {
         let (&least, &greatest) = self.poles.first().zip(self.poles.last())?;
         let index = |value: f64| value.log(RATIO).round() as i32;
@@ -210,7 +212,7 @@ impl<'s> RationalKrylov<'s> {
     }
 
     pub fn select(&mut self, criterion: &Criterion) -> Result<Selection> {
-        // The solver reports each step, so the looks at the projection do not.
+        // The solver reports each of its steps, so the searches on the projection do not report.
         let criterion = &Criterion { callback: None, ..criterion.clone() };
         // An operator stays on the caller's thread.
         match self.solver.system.is_threaded() && !self.solver.system.problem.has_operator() {
@@ -220,7 +222,7 @@ impl<'s> RationalKrylov<'s> {
     }
 
     fn search(&mut self, criterion: &Criterion) -> Result<Selection> {
-        // The equations are best conditioned where the penalty is as large as the top of the data.
+        // The equations are best conditioned where the penalty is as large as the norm of the data.
         let top =
             self.targets.first().map_or(Ok(1.0), |space| self.solver.system.data_norm(&space.target))?;
         let first = (top.max(1.0).log(RATIO) as i32 - 1).clamp(0, GREATEST_POLE);
@@ -234,7 +236,8 @@ impl<'s> RationalKrylov<'s> {
             }
             let centre = self.nearest_pole(selection.lambda);
             let mut next = self.next_pole(&criterion.rule, centre, &nodes);
-            // An L-curve has small corners too, and the one that is wanted lies where the noise begins.
+            // An L-curve can have several corners. The right one lies where the noise begins, which the expected error
+            // locates.
             if next.is_none() && matches!(criterion.rule, Rule::LCurve) {
                 let noise = self.nearest_pole(self.look(&Criterion::expected_error(), &nodes)?.lambda);
                 next = self.next_pole(&criterion.rule, noise, &nodes);
@@ -253,7 +256,7 @@ impl<'s> RationalKrylov<'s> {
         }
     }
 
-    /// Solves there. A pole beyond the others at which that fails ends the reach on its side.
+    /// Solves at a new pole. If that fails outside the existing poles, the range ends on that side.
     fn add_pole(&mut self, pole: i32) -> Result<()> {
         let is_solved = self.solve_at(pole, 0)?;
         let (least, greatest) =
@@ -268,7 +271,7 @@ impl<'s> RationalKrylov<'s> {
         Ok(())
     }
 
-    /// At a λ in units of pole 0.
+    /// Returns the number of probes that are needed at a λ in units of pole 0.
     fn wanted_probes(&self, lambda: f64) -> usize {
         let (m, n) = self.solver.system.shape();
         let freedom = self.freedom(lambda);
@@ -280,7 +283,7 @@ impl<'s> RationalKrylov<'s> {
             .min(MAX_PROBES)
     }
 
-    /// The error for a `selection` that only the limit on the steps has kept from going further.
+    /// Returns an error if the limit on the steps has prevented the search from going beyond `selection`.
     pub fn unsettled(&self, selection: &Selection) -> Option<Error> {
         let is_cut_short = match selection.optimum {
             Optimum::LowerEnd => self.has_failed_below,
@@ -301,7 +304,7 @@ impl<'s> RationalKrylov<'s> {
         self.solver.is_factoring()
     }
 
-    /// The projection's x for the first target, as a column in the caller's units.
+    /// Returns the projected solution for the first target, as a column in the caller's units.
     pub fn solution(&self, lambda: f64) -> Array2<f64> {
         let system = &self.solver.system;
         let x = Array1::from(self.targets[0].solution(system, lambda / self.unit)).insert_axis(Axis(1));

@@ -1,8 +1,8 @@
 //! The fits without each fold at every λ, from one run of Lanczos's method for each (Frommer and Maass 1999).
 //!
-//! For a positive diagonal penalty D, let Ã = √W·A·D^−½ on the other rows. A shift does not change the Krylov space of
-//! ÃᵀÃ and Ãᵀy. With its basis V and the tridiagonal T = VᵀÃᵀÃV, the iterate of conjugate gradients is
-//! V(T + λI)⁻¹βe₁. Only the images of V on the held-out rows are kept, which each product gives for nothing.
+//! For a positive diagonal penalty D, let Ã = √W·A·D^−½ on the rows outside the fold. The Krylov space of ÃᵀÃ + λI and
+//! Ãᵀy does not depend on λ. With its basis V and the tridiagonal T = VᵀÃᵀÃV, the iterate of conjugate gradients is
+//! V(T + λI)⁻¹βe₁. Only the images of V on the held-out rows are stored, and each product gives them at no extra cost.
 
 use super::partition::Partition;
 use crate::kernel::Matvec;
@@ -10,9 +10,9 @@ use crate::krylov::{KrylovRun, Recurrence};
 use crate::prelude::*;
 use crate::problem::Regression;
 
-/// The numbers that all runs may keep, which take 1 GB.
+/// The most numbers, 1 GB, that all runs together may store.
 const MAX_STORED: usize = 1 << 27;
-/// Beyond this many steps a fit by a factor is the better hope.
+/// If a run needs more steps than this, a factor is likely to be faster.
 const MAX_STEPS: usize = 1_000;
 /// The bound on the error of the predictions, relative to y.
 const TOLERANCE: f64 = 1e-6;
@@ -37,8 +37,8 @@ struct FoldMatrix<'a> {
 }
 
 impl FoldMatrix<'_> {
-    /// Centres `long` on the rows with `weights`, adds its weighted held-out part to `held`, and leaves Ãᵀ times the
-    /// rest in `short`. Returns the squared norm of that rest.
+    /// Centres `long` with the `weights`, appends its weighted held-out part to `held`, and sets `short` to Ãᵀ times
+    /// its other part. Returns the squared norm of that other part.
     fn back(&mut self, fold: usize, weights: &[f64], held: &mut Vec<f64>) -> f64 {
         let mean = if self.has_intercept { dot(weights, &self.long) / aview1(weights).sum() } else { 0.0 };
         held.extend(
@@ -61,7 +61,7 @@ impl FoldMatrix<'_> {
 struct LanczosRun {
     /// The weighted targets of the fold, and then the image of each vector there.
     held: Vec<f64>,
-    /// The norm of the other targets.
+    /// The norm of the targets outside the fold.
     size: f64,
     /// The last two vectors of V.
     vectors: [Vec<f64>; 2],
@@ -79,7 +79,7 @@ impl LanczosRun {
         self.betas.push(beta);
     }
 
-    /// (T + λI)⁻¹βe₁, and the norm of the residual that it leaves.
+    /// Returns (T + λI)⁻¹βe₁, and the norm of the corresponding residual.
     fn solution(&self, lambda: f64) -> (Vec<f64>, f64) {
         let mut pivots = Vec::<f64>::new();
         let mut c = Vec::new();
@@ -95,7 +95,7 @@ impl LanczosRun {
     }
 }
 
-/// ÃᵀÃ for one fold, whose rows have no weight.
+/// ÃᵀÃ for one fold, whose rows are given zero weight.
 struct FoldSystem<'f, 'a> {
     rows: &'f mut FoldMatrix<'a>,
     fold: usize,
@@ -103,7 +103,7 @@ struct FoldSystem<'f, 'a> {
 }
 
 impl Recurrence<FoldSystem<'_, '_>> for LanczosRun {
-    /// There is an iterate for every λ, so none is formed. Returns the new β.
+    /// Extends T and returns the new β. No iterate is formed, because each λ has its own.
     fn step(
         &mut self,
         FoldSystem { rows, fold, weights }: &mut FoldSystem<'_, '_>,
@@ -124,14 +124,14 @@ impl Recurrence<FoldSystem<'_, '_>> for LanczosRun {
         Ok(self.betas[self.alphas.len()])
     }
 
-    /// Each λ has a residual of its own, which the stopping rule judges.
+    /// The residual depends on λ, so only the stopping rule ends a run.
     fn is_exhausted(&self, _: f64, _: f64) -> bool {
         false
     }
 }
 
 impl<'a> FoldRuns<'a> {
-    /// `None` unless A is sparse and the penalty a positive diagonal.
+    /// Returns `None` unless A is sparse, the penalty is a positive diagonal, and there is no prior.
     pub fn new(problem: &Regression<'a>, y: Matrix<'_>, partition: &'a Partition) -> Option<Self> {
         let m = problem.a.nrows();
         let n = problem.a.ncols();
@@ -161,7 +161,8 @@ impl<'a> FoldRuns<'a> {
         Some(Self { rows, runs, limit: MAX_STEPS.min(room / m) })
     }
 
-    /// The weighted squares of the errors on a `fold`, over all targets. `None` where the runs cannot vouch for them.
+    /// Returns the weighted sum of squared errors on a `fold`, over all targets, or `None` if the runs cannot bound its
+    /// error.
     pub fn squared_errors(&mut self, fold: usize, lambda: f64) -> Option<f64> {
         let held_out = self.rows.partition.folds[fold].len();
         let weights = self.rows.partition.without(fold).to_vec();
@@ -177,7 +178,8 @@ impl<'a> FoldRuns<'a> {
                     && is_ordinary(lambda)
                     && ROUNDING * top <= TOLERANCE * lambda
                     && residual.is_finite();
-                // x errs by at most the residual over λ, and the fold's rows are like the others.
+                // The error of x is at most the residual divided by λ. The held-out rows are assumed to be no larger
+                // than the others.
                 let is_accurate =
                     residual == 0.0 || (top > 0.0 && top.sqrt() * residual <= TOLERANCE * lambda * run.size);
                 solved = (is_sound && is_accurate).then_some(c);

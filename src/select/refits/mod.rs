@@ -1,5 +1,5 @@
-//! Cross-validation by its definition, with a fit to the rows outside each fold. It serves what no decomposition
-//! does: large sparse data, bounds, and likelihoods.
+//! Cross-validation by a fit to the rows outside each fold. It serves the problems that have no decomposition: large
+//! sparse data, bounds, and likelihoods.
 
 mod lanczos;
 mod partition;

@@ -6,16 +6,16 @@ use crate::select::criterion::Criterion;
 use crate::select::data::row_weights;
 
 pub(crate) struct Partition {
-    /// The real rows with weight in each fold.
+    /// The real rows of positive weight in each fold.
     pub folds: Vec<Vec<usize>>,
     pub weights: Array1<f64>,
 }
 
 impl Partition {
-    /// The numbers that the starts of all folds may take, which is 1 GB.
+    /// The most numbers, 1 GB, that the starting points of all folds may take.
     pub const MAX_STORED: usize = 1 << 27;
 
-    /// The `error` of a fit without this `fold`.
+    /// Adds the index of the `fold` to the `error` of the fit without it.
     pub fn failure(fold: usize, error: Error) -> Error {
         error.of_tuned_call().within(format_args!("without fold {fold} of the `criterion`"))
     }
@@ -31,7 +31,7 @@ impl Partition {
         })
     }
 
-    /// The weights of the other rows, and zeros.
+    /// Returns the weights, with zeros on the rows of the `fold`.
     pub fn without(&self, fold: usize) -> Array1<f64> {
         let mut weights = self.weights.clone();
         self.folds[fold].iter().for_each(|&i| weights[i] = 0.0);

@@ -21,13 +21,13 @@ struct LeastSquaresFolds<'f> {
     partition: &'f Partition,
     tolerance: f64,
     runs: Option<FoldRuns<'f>>,
-    /// Where the next fit of a fold begins: for a stored matrix, and for an operator. Folds beyond these share the starts of the
-    /// others.
+    /// The starting points of the folds: `guesses` for a stored matrix, and `starts` for an operator. If there are more
+    /// folds than fit in memory, several folds share one.
     guesses: Vec<Guess>,
     starts: Vec<Option<Array2<f64>>>,
 }
 
-/// One λ for all the columns of `y`, by a `criterion` that has folds.
+/// Chooses one λ for all the columns of `y`, by a `criterion` that has folds.
 pub(crate) fn select_by_refits(
     problem: Regression<'_>,
     y: Matrix<'_>,
@@ -118,7 +118,7 @@ impl LeastSquaresFolds<'_> {
                 .map(|&i| partition.weights[i] * (fit[i] - y[i]).powi(2))
                 .sum::<f64>();
         }
-        // An iteration takes one start for all its targets.
+        // An iteration accepts only one starting vector, so it is kept only for a single target.
         self.starts[slot] = (x.ncols() == 1).then_some(x);
         Ok(squares)
     }

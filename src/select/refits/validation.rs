@@ -10,15 +10,15 @@ use crate::select::walk::{Effort, RETRIES, Walk};
 use crate::select::watch::Watch;
 use crate::solution::{Optimum, Selection};
 
-/// A model with its training data. It may keep its fits as starts for the next.
+/// A model with its training data. It may keep each fit as the starting point of the next.
 pub(crate) trait FoldFit {
-    /// The sum of the weighted losses on one `fold`, of the fit to the other rows.
+    /// Fits the rows outside a `fold`, and returns the sum of the weighted losses on that fold.
     fn held_out_loss(&mut self, fold: usize, lambda: f64) -> Result<f64>;
 }
 
-/// What is cross-validated.
+/// A search for λ by cross-validation.
 pub(crate) struct Validation<'f> {
-    /// The least-squares problem whose columns show where λ matters.
+    /// The least-squares problem whose columns determine the range of λ.
     pub problem: Regression<'f>,
     pub criterion: &'f Criterion,
     pub partition: &'f Partition,

@@ -1,24 +1,25 @@
-//! How a fit moves with ρ.
+//! The first and second derivatives of a fit with respect to ρ = ln λ.
 //!
-//! Each criterion rests on a matrix RᵀR: AᵀWA + ΣλₖMₖ, or in the dual form I + ΣKₖ/λₖ. Between R⁻ᵀ and R⁻¹ it is I,
-//! its first derivatives are matrices Tₖ, and its second Tₖₗ. Its inverse then has the derivatives −Tₖ and
-//! TₖTₗ + TₗTₖ − Tₖₗ. Below, Z is the rows times R⁻¹ and b is R times the unknowns, so ZZᵀ is the hat matrix, or in the dual
-//! form I less that.
+//! Each criterion depends on a matrix RᵀR, which is AᵀWA + ΣλₖMₖ in the primal form and I + ΣKₖ/λₖ in the dual form.
+//! Multiplied by R⁻ᵀ on the left and R⁻¹ on the right, it becomes I, its first derivatives become matrices Tₖ, and its
+//! second derivatives Tₖₗ. Its inverse then has the derivatives −Tₖ and TₖTₗ + TₗTₖ − Tₖₗ. Below, Z is the rows times
+//! R⁻¹ and b is R times the unknowns. So ZZᵀ is the hat matrix H in the primal form, and I − H in the dual form.
 //!
-//! The penalty's share of Tₖ is Sₖ, and of Tₖₗ it is ±δₖₗSₖ. In a GLM the weights w move too, which adds Zᵀ·diag(∂w)·Z.
+//! The penalty contributes Sₖ to Tₖ, and ±δₖₗSₖ to Tₖₗ. In a GLM the weights w also depend on ρ, which adds
+//! Zᵀ·diag(∂w)·Z.
 
 use crate::backend::matmul;
 use crate::prelude::*;
 use crate::select::jet::{Jet, pairs};
 
 pub(crate) struct Expansion {
-    /// Sₖ. There are none if only values are wanted.
+    /// The matrices Sₖ. This is empty if no derivatives are wanted.
     pub(super) parts: Vec<Array2<f64>>,
     /// 1, or −1 in the dual form.
     pub(super) sign: f64,
 }
 
-/// Z, and weights that move with ρ.
+/// Z, and weights that depend on ρ.
 pub(crate) type Moving<'m> = (&'m Array2<f64>, &'m Jet);
 
 fn row_products(left: &Array2<f64>, right: &Array2<f64>) -> Array1<f64> {
@@ -49,12 +50,12 @@ impl Expansion {
         self.parts.len()
     }
 
-    /// The factor of Sₖ in Tₖₗ.
+    /// Returns the coefficient of Sₖ in Tₖₗ.
     fn own(&self, k: usize, l: usize) -> f64 {
         self.sign * f64::from(k == l)
     }
 
-    /// Tₖ.
+    /// Returns the matrices Tₖ.
     fn whole(&self, moving: Option<Moving<'_>>) -> Vec<Array2<f64>> {
         let with_weights = |(k, part): (usize, &Array2<f64>)| {
             moving.map_or_else(|| part.clone(), |(z, w)| weighted_gram(z, w.slopes(k)) + part)
@@ -62,8 +63,8 @@ impl Expansion {
         self.parts.iter().enumerate().map(with_weights).collect()
     }
 
-    /// The least of the deviance plus the penalty, which has this `value`, over the columns of `b`. At a minimum
-    /// the unknowns' own motion does not count in the slope.
+    /// Differentiates the minimum of the deviance plus the penalty, summed over the columns of `b`, which has this
+    /// `value`. By the envelope theorem, the change of the unknowns does not enter the slope.
     pub fn penalised(&self, value: f64, b: &Array2<f64>) -> Jet {
         let pulls: Vec<_> = self.parts.iter().map(|part| matmul(part.view(), b.view())).collect();
         let slope = |k: usize| inner(&pulls[k], b);
@@ -71,7 +72,7 @@ impl Expansion {
         Jet::number(self.terms(), value, |k| self.sign * slope(k), |k, l| self.sign * curvature(k, l))
     }
 
-    /// ln det RᵀR, which has this `value`: its derivatives are tr Tₖ and tr Tₖₗ − tr TₖTₗ.
+    /// Differentiates ln det RᵀR, which has this `value`. The derivatives are tr Tₖ and tr Tₖₗ − tr TₖTₗ.
     pub fn log_determinant(&self, value: f64, moving: Option<Moving<'_>>) -> Jet {
         let whole = self.whole(moving);
         let leverages = moving.map(|(z, w)| (row_products(z, z), w));
@@ -83,8 +84,13 @@ impl Expansion {
         Jet::number(self.terms(), value, |k| whole[k].diag().sum(), curvature)
     }
 
-    /// Zb, by differentiating the condition for a minimum. `bends` holds dw/dη in a GLM.
-    pub fn fitted(&self, z: &Array2<f64>, b: ArrayView1<'_, f64>, bends: Option<&Array1<f64>>) -> Jet {
+    /// Differentiates Zb implicitly, from the condition for a minimum. In a GLM, `weight_derivatives` holds dw/dη.
+    pub fn fitted(
+        &self,
+        z: &Array2<f64>,
+        b: ArrayView1<'_, f64>,
+        weight_derivatives: Option<&Array1<f64>>,
+    ) -> Jet {
         let mut jet = Jet::constant(self.terms(), &times(z.view(), &b));
         let first: Vec<_> = self.parts.iter().map(|part| -times(part.view(), &b)).collect();
         first.iter().enumerate().for_each(|(k, slope)| jet.slopes_mut(k).assign(&times(z.view(), slope)));
@@ -92,15 +98,15 @@ impl Expansion {
             let mut second = &first[k] * self.own(k, l)
                 - times(self.parts[k].view(), &first[l])
                 - times(self.parts[l].view(), &first[k]);
-            if let Some(bends) = bends {
-                second -= &times(z.t(), &(bends * &jet.slopes(k) * jet.slopes(l)));
+            if let Some(weight_derivatives) = weight_derivatives {
+                second -= &times(z.t(), &(weight_derivatives * &jet.slopes(k) * jet.slopes(l)));
             }
             jet.curvatures_mut(k, l).assign(&times(z.view(), &second));
         }
         jet
     }
 
-    /// The diagonal of ZZᵀ.
+    /// Differentiates the diagonal of ZZᵀ.
     pub fn diagonal(&self, z: &Array2<f64>, weights: Option<&Jet>) -> Jet {
         let mut jet = Jet::constant(self.terms(), &row_products(z, z));
         let image = |matrix: &Array2<f64>| matmul(z.view(), matrix.view());

@@ -1,5 +1,6 @@
-//! The dual form, for wide data whose terms are diagonals Dₖ on columns of their own. Each group of columns enters only
-//! through its kernel Kₖ = A·Dₖ⁺·Aᵀ, and y has the covariance V = I + ΣKₖ/λₖ on the contrasts.
+//! The dual form, for wide data whose terms are diagonal matrices Dₖ on disjoint groups of columns. Each group enters
+//! only through its kernel Kₖ = A·Dₖ⁺·Aᵀ. On the contrasts, which are the directions orthogonal to the unpenalised
+//! columns, y has the covariance V = I + ΣKₖ/λₖ.
 
 use std::ops::Range;
 
@@ -18,7 +19,7 @@ use crate::select::formulas::{average_information, gaussian_profile};
 use crate::select::jet::Jet;
 use crate::system::WeightedRows;
 
-/// Up to this many columns the primal form is as quick, and it resolves a smaller λ.
+/// Up to this many columns the primal form is as fast, and it resolves smaller λ.
 const FEW_COLUMNS: usize = 128;
 /// The least λ, relative to the trace of a kernel. It keeps κ(V) below 10¹¹.
 const MIN_RELATIVE_LAMBDA: f64 = 1e-11;
@@ -35,7 +36,7 @@ pub(crate) struct ColumnGroups<'a> {
 }
 
 impl<'a> ColumnGroups<'a> {
-    /// `None` unless the problem has that form, with a penalty that needs no scaling.
+    /// Returns `None` unless the problem has that form and the penalty needs no scaling.
     pub fn new(a: Matrix<'a>, terms: &[Form<'_>]) -> Result<Option<Self>> {
         let (m, n) = (a.nrows(), a.ncols());
         if n <= m.max(FEW_COLUMNS) || a.parts() > 1 || !terms.iter().all(Form::is_diagonal) {
@@ -56,7 +57,7 @@ impl<'a> ColumnGroups<'a> {
         Ok(Some(Self { a, groups, free: (0..n).filter(|&j| is_free[j]).collect() }))
     }
 
-    /// What `job` makes of √Dₖ⁺·Aᵀ for each group.
+    /// Calls `job` on √Dₖ⁺·Aᵀ for each group.
     fn for_each<R>(&self, job: impl Fn(&StackedRows<'_>) -> R) -> Vec<R> {
         let of_group = |(first, factors): &(usize, Vec<f64>)| {
             let matrix = self.a.columns(*first..first + factors.len()).t();
@@ -66,7 +67,8 @@ impl<'a> ColumnGroups<'a> {
         self.groups.iter().map(of_group).collect()
     }
 
-    /// For each group, at most m columns C with CCᵀ = Kₖ. QR keeps what short columns add to it, which Kₖ would round away.
+    /// Returns, for each group, a matrix C of at most m columns with CCᵀ = Kₖ. It comes from QR, which keeps the
+    /// contribution of small columns that forming Kₖ would round away.
     pub fn roots(&self, backend: Backend) -> Result<Vec<Array2<f64>>> {
         check::finite("a", &self.a)?;
         Ok(self.for_each(|rows| {
@@ -95,13 +97,13 @@ impl<'a> ColumnGroups<'a> {
 }
 
 pub(crate) struct GroupKernels {
-    /// On all rows, without their weights.
+    /// The kernels on all rows, without the weights.
     kernels: Vec<Array2<f64>>,
     free_columns: Array2<f64>,
 }
 
 impl GroupKernels {
-    /// `None` unless the problem has that form, with numbers that need no scaling.
+    /// Returns `None` unless the problem has that form and the kernels need no scaling.
     pub fn new(a: Matrix<'_>, terms: &[Form<'_>]) -> Result<Option<Self>> {
         let Some(groups) = ColumnGroups::new(a, terms)? else { return Ok(None) };
         super::roots::check_size(a.nrows(), 0, terms.len())?;
@@ -112,7 +114,7 @@ impl GroupKernels {
         Ok(Some(Self { kernels, free_columns: groups.free_columns()? }))
     }
 
-    /// ΣKₖ/λₖ, if no column is free.
+    /// Returns ΣKₖ/λₖ, if every column is penalised.
     pub fn combined(&self, lambdas: &Array1<f64>) -> Option<Array2<f64>> {
         self.free_columns
             .is_empty()
@@ -126,9 +128,9 @@ fn combined(kernels: &[Array2<f64>], factors: impl Iterator<Item = f64>) -> Arra
     sum
 }
 
-/// The kernels in an orthonormal basis of what the intercept and the free columns leave of the weighted rows.
+/// The weighted kernels in an orthonormal basis of the complement of the intercept and the unpenalised columns.
 pub(super) struct Contrasts {
-    /// The basis vectors, in its rows.
+    /// The basis, with one vector in each row.
     pub basis: Array2<f64>,
     kernels: Vec<Array2<f64>>,
     backend: Backend,
@@ -160,7 +162,7 @@ impl Contrasts {
         Ok(Self { kernels: groups.kernels.iter().map(turned).collect(), basis, backend: problem.backend })
     }
 
-    /// Where the groups together are as large as the noise.
+    /// Returns the start at which the groups together contribute as much variance as the noise.
     pub fn start(&self) -> Start {
         let traces: Array1<f64> = self
             .kernels
@@ -175,7 +177,7 @@ impl Contrasts {
         }
     }
 
-    /// R⁻¹ for RᵀR = V, and ln det V.
+    /// Returns R⁻¹ for RᵀR = V, and ln det V.
     pub fn inverse_root(&self, logs: &Array1<f64>) -> Option<(Array2<f64>, f64)> {
         let mut covariance = combined(&self.kernels, logs.iter().map(|log| (-log).exp()));
         covariance.diag_mut().map_inplace(|entry| *entry += 1.0);
@@ -193,7 +195,8 @@ impl Contrasts {
         }
     }
 
-    /// The restricted likelihood of one target `y`, without a product of matrices.
+    /// Returns −2 ln of the restricted likelihood of one target `y`. Its approximate curvatures avoid the products of
+    /// matrices that [`expansion`](Self::expansion) takes for each term.
     pub fn average_information(&self, y: ArrayView2<'_, f64>, logs: &Array1<f64>) -> Option<Jet> {
         let (inverse, log_determinant) = self.inverse_root(logs)?;
         let precision = upper_times_transposed(inverse.view());

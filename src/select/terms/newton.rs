@@ -1,7 +1,8 @@
 //! Newton's method on ρ = ln λ, for a score in the units of −2 ln likelihood.
 //!
-//! Where λ wants 0 or ∞ the score nears its limit like e^∓ρ, so the Newton step stays 1 however little is left to gain.
-//! That tells an end from a minimum, and a run of such steps is lengthened.
+//! If the best λ is 0 or ∞, the score approaches its limit like e^∓ρ, so the Newton step has length 1 however little is
+//! left to gain. That distinguishes an end of the range from an interior minimum, and consecutive steps of this kind
+//! are lengthened.
 
 use crate::backend::{Backend, matmul};
 use crate::optimize::{DescentProblem, StepSize, descend};
@@ -12,29 +13,30 @@ use crate::select::search::no_finite_score;
 use crate::select::watch::Watch;
 use crate::solution::Optimum;
 
-/// The common shifts of ρ from which the best is the start.
+/// The search starts from the best of these shifts, each applied to all ρ.
 const SHIFTS: [f64; 5] = [3.0, -3.0, 6.0, -6.0, 10.0];
-/// A term whose columns balance the data at ρ further apart than this is scanned between them.
+/// If the ρ at which the columns of a term balance the data span more than this, that span is scanned for a start.
 const WIDE_SPAN: f64 = 14.0;
 /// The step of that scan.
 const SCAN_STEP: f64 = 3.0;
 /// The quadratic model is trusted for at most this change of a ρ.
 const LONGEST_STEP: f64 = 5.0;
-/// A step counts as held back if another promises this many times as much.
+/// The step with shifted eigenvalues replaces the truncated step if it predicts this many times the decrease.
 const HELD_BACK: f64 = 4.0;
-/// A step above this heads for an end. Each one in a row is taken this many times as far as the last.
+/// A step longer than this heads for an end of the range. Each consecutive one is lengthened by a further factor
+/// [`TAIL_GROWTH`].
 const TAIL_STEP: f64 = 0.5;
 const TAIL_GROWTH: f64 = 2.5;
-/// A slope or a curvature below this may be rounding.
+/// A slope or a curvature below this may be rounding error.
 const FLAT: f64 = 1e-10;
-/// A ρ that is flat after it has gone this far has reached an end.
+/// If the score is flat in a ρ that has moved this far from its start, that ρ has reached an end of the range.
 const FAR: f64 = 3.0;
 /// The rounding of a score, relative to the number of observations.
 pub(super) const ROUNDING: f64 = 1e-11;
-/// A run to the bounds takes about 20 steps.
+/// The limit on the steps. Reaching the bounds takes about 20.
 const MAX_STEPS: usize = 200;
 
-/// ρ, and the least and the greatest that it may be.
+/// The starting ρ, with its lower and upper bounds.
 #[derive(Clone)]
 pub(crate) struct Start {
     pub logs: Array1<f64>,
@@ -47,7 +49,7 @@ pub(crate) struct Start {
 type Score<'s> = &'s mut dyn FnMut(&Array1<f64>, bool) -> Result<Jet>;
 
 impl Start {
-    /// With one more logarithm, and its bounds.
+    /// Appends one more logarithm with its bounds.
     pub fn with_variable(self, log: f64, bounds: [f64; 2]) -> Self {
         let longer = |all: &Array1<f64>, last: f64| all.iter().copied().chain([last]).collect();
         Self {
@@ -64,13 +66,15 @@ impl Start {
             .map_collect(|log, &low, &high| log.clamp(low, high))
     }
 
-    /// Moved by the common shift that scores best. GCV can have a dip that a step from the middle would miss.
+    /// Applies the common shift that scores best. GCV can have a second local minimum that a descent from the middle
+    /// would miss.
     fn scanned(self, score: Score<'_>) -> Self {
         let logs = self.best(score, self.logs.clone(), SHIFTS.map(|shift| &self.logs + shift));
         Self { logs, ..self }
     }
 
-    /// The ρ to descend from. Columns of very different sizes, as an outlier gives a spline, each have a dip of their own.
+    /// Returns the ρ to descend from. Columns of very different sizes, such as an outlier gives a spline, each cause a
+    /// local minimum.
     fn across_spans(&self, score: Score<'_>) -> Array1<f64> {
         let wide = self.spans.iter().enumerate().filter(|(_, (low, high))| high - low > WIDE_SPAN);
         wide.fold(self.clamped(self.logs.clone()), |logs, (k, &(low, high))| {
@@ -111,7 +115,7 @@ impl Search<'_> {
         (0..self.logs.len()).map(|k| self.jet.slopes(k)[0]).collect()
     }
 
-    /// The end at which a ρ is held by its bound.
+    /// Returns the end at which ρₖ is held by its bound, if it is.
     fn held(&self, k: usize) -> Option<Optimum> {
         let slope = self.jet.slopes(k)[0];
         let [lower, upper] = &self.start.bounds;
@@ -134,12 +138,12 @@ impl Search<'_> {
 }
 
 impl DescentProblem for Search<'_> {
-    /// Its size is the gain that it promises.
+    /// Computes the step. Its size is the decrease that the quadratic model predicts.
     fn newton_step(&mut self) -> Result<StepSize> {
         let free: Vec<usize> =
             (0..self.logs.len()).filter(|&k| self.held(k).is_none() && !self.is_flat(k)).collect();
         let slopes = self.slopes().select(Axis(0), &free);
-        // In these units a ρ near its end has the curvature 1 too.
+        // In these units the curvature is 1 even for a ρ near an end of its range.
         let units: Array1<f64> = free
             .iter()
             .zip(&slopes)
@@ -150,7 +154,8 @@ impl DescentProblem for Search<'_> {
         });
         let pairs = Backend::Faer.eigh(hessian)?;
         let along = matmul(pairs.vectors.t(), (&slopes / &units).insert_axis(Axis(1)).view());
-        // The magnitudes of the eigenvalues give a step downhill. Each direction is cut to the longest step by itself.
+        // Taking the magnitudes of the eigenvalues gives a descent direction. The step along each eigenvector is
+        // truncated separately.
         let along = along.column(0);
         let directions = &pairs.vectors / &units.insert_axis(Axis(1));
         let cut = Zip::from(along).and(&pairs.values).and(directions.columns()).map_collect(
@@ -160,13 +165,13 @@ impl DescentProblem for Search<'_> {
                     .copysign(*slope)
             },
         );
-        // Where eigenvalues are alike, each direction may hold a ρ near its end, and be cut for a part that the others
-        // would cancel. A shift of all eigenvalues keeps that cancellation.
+        // If eigenvalues are close, each eigenvector may involve a ρ near its end, and be truncated for a component
+        // that the others would cancel. Shifting all eigenvalues instead preserves that cancellation.
         let shifted = |log: f64| &along / &(pairs.values.abs() + log.exp());
         let is_long = |log: f64| max_abs(&directions.dot(&shifted(log))) > LONGEST_STEP;
         let shifted = shifted(bisect_to(FLAT.sqrt().ln(), -FLAT.ln(), 0.1, is_long));
         let lengths = if shifted.dot(&along) > HELD_BACK * cut.dot(&along) { shifted } else { cut };
-        // On a plateau that bends down, the gain grows with every step.
+        // With negative curvature the decrease grows with every step, so the search must not end.
         let gains = (&lengths * &along).into_iter().zip(&pairs.values);
         let gain = gains
             .map(|(gain, &value)| if value < 0.0 && gain > 1e2 * FLAT { f64::INFINITY } else { gain })
@@ -178,7 +183,7 @@ impl DescentProblem for Search<'_> {
             let is_tail = last * step > 0.0 && last.abs().min(step.abs()) > TAIL_STEP;
             *boost = if is_tail { (*boost * TAIL_GROWTH).min(LONGEST_STEP) } else { 1.0 };
         });
-        // The derivatives are exact, so only rounding can keep a step from paying.
+        // The derivatives are exact, so only rounding can prevent a short step from lowering the score.
         Ok(StepSize { step: gain, lax_step: 0.0 })
     }
 
@@ -224,9 +229,9 @@ impl DescentProblem for Search<'_> {
 pub(crate) struct TermSearch<'c> {
     pub criterion: &'c Criterion,
     pub observations: usize,
-    /// The search ends when a step would gain less.
+    /// The search ends when a step would lower the score by less than this.
     pub tolerance: f64,
-    /// Whether it looks at common shifts of all ρ first.
+    /// Whether common shifts of all ρ are tried before the descent.
     pub scans: bool,
 }
 
@@ -268,7 +273,7 @@ impl TermSearch<'_> {
             trial: None,
         };
         descend(&mut search, self.tolerance, MAX_STEPS)?;
-        // The last step is too short to need a trial, and squares the error.
+        // The last Newton step is too short to need a trial, and taking it squares the error.
         let optima: Vec<_> = (0..count).map(|k| search.optimum(k)).collect();
         let step = Zip::from(&search.step)
             .and(&optima)

@@ -1,5 +1,5 @@
-//! The primal form: a root Eₖ of each term, and the triangle of the data stacked on the √λₖ·Eₖ. QR does not square the
-//! spread of the λₖ, which can be vast.
+//! The primal form, which uses a root Eₖ of each term and the QR factorisation of the data stacked on the √λₖ·Eₖ.
+//! Unlike the normal equations, QR does not square the ratios of the λₖ, which can be very large.
 
 use ndarray::concatenate;
 
@@ -11,7 +11,7 @@ use crate::prelude::*;
 use crate::problem::MAX_PRIMAL_ORDER;
 use crate::select::jet::Jet;
 
-/// The numbers that a search may keep, 2 GB.
+/// The most numbers, 2 GB, that a search may store.
 const MAX_STORED: usize = 1 << 28;
 /// How far ln λ may go below the value that balances a term with its data.
 const REACH_BELOW: f64 = 40.0;
@@ -22,7 +22,7 @@ const QUADRATIC_REACH: f64 = 25.0;
 /// Roots count as dependent if they cancel to this share.
 const DEPENDENT: f64 = 1e-12;
 
-/// Refuses a search over `terms` values of λ with matrices of this `order`, and with `rows` dense rows.
+/// Refuses a search for `terms` values of λ if matrices of this `order`, with `rows` dense rows, would be too large.
 pub(crate) fn check_size(order: usize, rows: usize, terms: usize) -> Result<()> {
     if order > MAX_PRIMAL_ORDER {
         return Err(invalid!(
@@ -43,20 +43,20 @@ pub(crate) fn check_size(order: usize, rows: usize, terms: usize) -> Result<()> 
 
 pub(crate) struct TermRoots {
     roots: Vec<Array2<f64>>,
-    /// Their independent columns. The product of the positive eigenvalues of ΣλₖMₖ is the determinant of that block,
-    /// times a constant.
+    /// A maximal set of independent columns of the roots. The product of the positive eigenvalues of ΣλₖMₖ is a
+    /// constant times the determinant of that block.
     independent: Vec<Array2<f64>>,
-    /// A basis of what no term sees, which has the identity in the other rows.
+    /// A basis of the common null space of the terms. It is the identity on the dependent columns.
     pub null_space: Array2<f64>,
     is_quadratic: Vec<bool>,
     backend: Backend,
 }
 
-/// The stack at one ρ.
+/// The QR factorisation of the data and the weighted roots at one ρ.
 pub(crate) struct Stack {
     pub triangle: Array2<f64>,
     pub inverse: Array2<f64>,
-    /// Qᵀy, and the least of the squares plus the penalty, over all targets.
+    /// Qᵀy, and the minimum of the objective summed over all targets.
     pub targets: Array2<f64>,
     pub squares: f64,
     pub expansion: Expansion,
@@ -68,7 +68,7 @@ impl Stack {
     }
 }
 
-/// With `n` columns, and no more rows than the unknowns that it acts on.
+/// Returns a root of `form` with `n` columns. It has no more rows than there are unknowns that it penalises.
 fn root_of(form: Form<'_>, n: usize, backend: Backend) -> Result<Array2<f64>> {
     let logs = form.log_diagonal(n);
     let support: Vec<usize> = (0..n).filter(|&j| logs[j].is_finite()).collect();
@@ -76,7 +76,7 @@ fn root_of(form: Form<'_>, n: usize, backend: Backend) -> Result<Array2<f64>> {
     let term = ScaledPenalty::new(form, 1.0, &exponents);
     let part = match (form.quadratic_epsilon(), term.diagonal()) {
         (_, Some(diagonal)) => Array2::from_diag(&aview1(&diagonal).select(Axis(0), &support).sqrt()),
-        // Eigenvalues that are only rounding must go, since a large λ would bring them to life.
+        // Eigenvalues that are only rounding error are dropped, because a large λ would magnify them.
         (Some(epsilon), _) => {
             let mut matrix = Array2::zeros((n, n));
             term.add_to(&mut matrix);
@@ -112,7 +112,7 @@ fn joined(blocks: &[Array2<f64>]) -> Array2<f64> {
 }
 
 impl TermRoots {
-    /// For `n` unknowns, after `leading` ones that no term acts on.
+    /// The terms act on `n` unknowns, which follow `leading` unpenalised ones.
     pub fn new(terms: &[Form<'_>], (leading, n): (usize, usize), backend: Backend) -> Result<Self> {
         let padded = |root: Array2<f64>| concatenate![Axis(1), Array2::zeros((root.nrows(), leading)), root];
         let roots: Vec<_> =
@@ -134,13 +134,14 @@ impl TermRoots {
         })
     }
 
-    /// Where each term's diagonal is as large as the data's, on geometric average.
+    /// Returns the start at which the diagonal of each term equals that of the data in the geometric mean.
     pub fn start(&self, data: ArrayView2<'_, f64>) -> Start {
         let sizes = column_norms(&data);
         let balances = |sizes: &Array1<f64>, root: &Array2<f64>| -> Array1<f64> {
             (2.0 * (sizes.ln() - column_norms(root).ln())).into_iter().filter(|log| log.is_finite()).collect()
         };
-        // Far outliers make up most of each column. The pivots of a term's columns show what the other rows add.
+        // Distant outliers dominate the norm of each column. The pivots of QR on a term's columns measure what the
+        // other rows add.
         let pivots = |root: &Array2<f64>| {
             let own: Vec<usize> = (0..sizes.len()).filter(|&j| max_abs(&root.column(j)) > 0.0).collect();
             let triangle = self.backend.triangle(data.select(Axis(1), &own), own.len(), false);
@@ -166,7 +167,8 @@ impl TermRoots {
         Start { bounds: [least.collect(), &logs + reach], logs, spans }
     }
 
-    /// ln det NᵀGN for the Gram matrix G of `data`, or an error if it does not determine what the terms leave free.
+    /// Returns ln det NᵀGN for the Gram matrix G of `data`, or an error if the data does not determine the null space
+    /// N.
     pub fn free_determinant(&self, data: ArrayView2<'_, f64>) -> Result<f64> {
         let terms = scaled_norms(&column_norms(&data), &self.null_space);
         let triangle = self.backend.triangle(matmul(data, self.null_space.view()), terms.len(), true);
@@ -186,7 +188,7 @@ impl TermRoots {
         self.roots.iter().zip(logs).map(|(root, log)| (norm(&root.dot(x)) * (log / 2.0).exp()).powi(2)).sum()
     }
 
-    /// For `data` with the targets in its last columns. `None` if the triangle is singular.
+    /// Factors `data`, whose last columns are the targets, with the roots. Returns `None` if the triangle is singular.
     pub fn stack(
         &self,
         data: ArrayView2<'_, f64>,
@@ -196,7 +198,7 @@ impl TermRoots {
         self.stack_of(&self.roots, data, logs, has_derivatives)
     }
 
-    /// ln of the product of the positive eigenvalues of ΣλₖMₖ, less a constant.
+    /// Returns the logarithm of the product of the positive eigenvalues of ΣλₖMₖ, up to an additive constant.
     pub fn log_determinant(&self, logs: &Array1<f64>, has_derivatives: bool) -> Option<Jet> {
         let none = Array2::zeros((0, self.independent[0].ncols()));
         let stack = self.stack_of(&self.independent, none.view(), logs, has_derivatives)?;

@@ -16,9 +16,9 @@ pub(crate) enum TermRule {
 }
 
 impl TermRule {
-    /// The gain, in −2 ln likelihood, below which a search ends.
+    /// A search ends when a step would lower −2 ln likelihood by less than this.
     pub const TOLERANCE: f64 = 1e-7;
-    /// The same for one of many targets of wide data.
+    /// The tolerance for each of many targets of wide data.
     pub const ROUGH_TOLERANCE: f64 = 1e-3;
     /// Below this, 1 − h and m − tr H have lost half their digits to the subtraction.
     pub const LEAST_SLACK: f64 = 1e-8;
@@ -35,7 +35,7 @@ impl TermRule {
         }
     }
 
-    /// From ρ in units of 2^`exponent`.
+    /// Makes the selection from the logarithms of λ in units of 2^`exponent`.
     pub fn selection(
         self,
         logs: Vec<(f64, Optimum)>,

@@ -14,24 +14,24 @@ use crate::select::goal::Goal;
 use crate::select::jet::Jet;
 use crate::solution::{Optimum, Selection};
 
-/// Up to this many columns the dense search takes a fraction of a second, and it reaches further in λ.
+/// Up to this many columns the dense search takes a fraction of a second, and it covers a wider range of λ.
 const FEW_COLUMNS: usize = 128;
-/// How far ρ may go below and above the value that balances a term with its data. Beyond them Cholesky's method loses the
-/// smaller of the two.
+/// How far ρ may go below and above the value that balances a term with its data. Beyond these limits, Cholesky
+/// factorisation loses the smaller of the two in rounding.
 const REACH_BELOW: f64 = 18.0;
 const REACH_ABOVE: f64 = 23.0;
 /// Below this slope in ρ, −2 ln of a likelihood has reached its limit.
 const LEVEL_SLOPE: f64 = 0.1;
-/// The gain at which a search ends whose slopes are differences.
+/// The tolerance on the decrease of the score, if its derivatives are finite differences.
 const DIFFERENCE_TOLERANCE: f64 = 1e-4;
 
-/// `None` where the dense search serves better, or the factors are too large.
+/// Returns the sparse normal matrix, or `None` if the dense search is better or the factors would be too large.
 pub(crate) fn sparse_normal(problem: &Regression<'_>, terms: &[Form<'_>]) -> Option<SparseNormal> {
     let is_sparse = problem.a.ncols() > FEW_COLUMNS && terms.iter().all(Form::is_sparse);
     SparseNormal::new(problem, terms, needed_factors(problem).filter(|_| is_sparse)?)
 }
 
-/// Whether the dense search is left to try after this `error` of the sparse one.
+/// Whether the dense search should be tried after this `error` of the sparse search.
 pub(crate) fn has_dense_fallback(problem: &Regression<'_>, error: &Error) -> bool {
     !error.is(Cause::Stopped)
         && !error.is(Cause::NoOptimum)
@@ -46,7 +46,8 @@ pub(crate) fn sparse_start(evaluator: &FactorEvaluator<'_>) -> Start {
     Start { bounds: [least.collect(), &logs + REACH_ABOVE], logs, spans }
 }
 
-/// An error if the `score`, −2 ln of a likelihood, still falls where the reach of the factors has ended the search for a ρ.
+/// Returns an error if a ρ has stopped at its lower bound while the `score`, −2 ln of a likelihood, is still
+/// decreasing.
 pub(crate) fn check_reach(
     found: &TermMinimum,
     mut score: impl FnMut(&Array1<f64>) -> Result<Jet>,
@@ -62,7 +63,7 @@ pub(crate) fn check_reach(
     Ok(())
 }
 
-/// One choice for all targets, or one for `each`. `None` where the factors are too large, or fail and leave a dense search to try.
+/// Returns one choice for all targets, or one for `each`. Returns `None` if the dense search should be used instead.
 pub(super) fn select_on_factors(
     problem: Regression<'_>,
     y: Matrix<'_>,

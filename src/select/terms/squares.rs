@@ -1,4 +1,4 @@
-//! The criteria of least squares as functions of ρ, in either form.
+//! The criteria of least squares as functions of ρ, in the primal or the dual form.
 
 use std::ops::Range;
 
@@ -25,10 +25,10 @@ use crate::system::{Design, WeightedRows};
 
 /// The rows whose residuals a criterion reads, and the targets there.
 struct ScoredRows {
-    /// In the dual form, the basis of the contrasts in its columns.
+    /// The rows of the data. In the dual form, its columns are the basis of the contrasts instead.
     matrix: Array2<f64>,
     targets: Array2<f64>,
-    /// 1 less the leverage of the intercept.
+    /// One minus the leverage of the intercept in each row.
     room: Array1<f64>,
 }
 
@@ -48,11 +48,12 @@ struct Surface {
     side: Side,
     shape: Dimensions,
     contrasts: usize,
-    /// Qᵀy and the norm of what that leaves. Each target is the caller's over 2 to its exponent.
+    /// Qᵀy, and the norm of the part of y outside the range of Q. Each target is the caller's divided by 2 to its
+    /// exponent.
     targets: Array2<f64>,
     rest: Array1<f64>,
     exponents: Vec<i32>,
-    /// That of λ.
+    /// λ is the caller's divided by 2 to this power.
     exponent: i32,
     rows: ScoredRows,
 }
@@ -131,13 +132,13 @@ impl Surface {
         }
     }
 
-    /// The exponent that some `columns` of y share, and the factor that brings each to it.
+    /// Returns a common exponent for some `columns` of y, and the factor that scales each column to it.
     fn pooled(&self, columns: &Range<usize>) -> (i32, Array1<f64>) {
         let top = self.exponents[columns.clone()].iter().copied().max().unwrap_or(0);
         (top, self.exponents[columns.clone()].iter().map(|e| scalbn(1.0, e - top)).collect())
     }
 
-    /// The rows that the criterion counts, times the logarithm of its score.
+    /// Returns the logarithm of the score, times the number of rows or contrasts that the criterion counts.
     fn at(&self, columns: &Range<usize>, logs: &Array1<f64>, has_derivatives: bool) -> Option<Jet> {
         let factors = self.pooled(columns).1;
         let y = &self.targets.slice(s![.., columns.clone()]) * &factors;
@@ -191,7 +192,7 @@ impl Surface {
                     sum + &(&errors * &errors).sum()
                 })
         };
-        // The dual form has I − H itself, so nothing is subtracted.
+        // The dual form computes I − H directly, so it has no cancellation.
         let least = if is_dual { 0.0 } else { TermRule::LEAST_SLACK };
         if self.rule == TermRule::Gcv {
             let rows = m - f64::from(self.shape.has_intercept);
@@ -205,7 +206,7 @@ impl Surface {
         Some(squares(0.0, &|k| &residuals(k) * &factors).scaled(m.recip()).ln().scaled(m))
     }
 
-    /// The choice for some `columns` of y together.
+    /// Chooses the λ of each term for some `columns` of y together.
     fn select(
         &self,
         columns: Range<usize>,
@@ -246,13 +247,13 @@ impl Surface {
 }
 
 pub(crate) struct TermChoices {
-    /// One for all targets, or one for each.
+    /// One choice for all targets, or one for each.
     pub selections: Vec<Selection>,
-    /// If the dual form was used.
+    /// The kernels, if the dual form was used.
     pub kernels: Option<GroupKernels>,
 }
 
-/// For a `problem` that has been checked. Its own penalty takes no part.
+/// Chooses a λ for each of `terms`, for a `problem` that has been checked. The problem's own penalty is ignored.
 pub(crate) fn select_terms(
     problem: Regression<'_>,
     y: &Targets<'_>,
