@@ -12,7 +12,7 @@ pub(crate) struct GolubKahan {
     /// P⁻¹v, which lets a preconditioner P act without its square root.
     dual: Vec<f64>,
     /// Bᵀu before u is normalised, if one pass over the matrix gives both products.
-    back: Vec<f64>,
+    adjoint_product: Vec<f64>,
 }
 
 impl GolubKahan {
@@ -23,29 +23,34 @@ impl GolubKahan {
             u: vec![0.0; m],
             v: vec![0.0; n],
             dual: vec![0.0; n],
-            back: vec![0.0; n],
+            adjoint_product: vec![0.0; n],
         }
     }
 
     /// Starts from the vector that the caller has put in `u`.
     pub fn start(&mut self, system: &mut OperatorSystem<'_>) -> Result<()> {
         self.dual.fill(0.0);
-        self.turn_back(system, false)
+        self.update_right_vector(system, false)
     }
 
     pub fn step(&mut self, system: &mut OperatorSystem<'_>) -> Result<()> {
-        let is_back = system.fused_products(&self.v, -self.alpha, &mut self.u, &mut self.back)?;
-        if !is_back {
+        let has_adjoint_product =
+            system.fused_products(&self.v, -self.alpha, &mut self.u, &mut self.adjoint_product)?;
+        if !has_adjoint_product {
             system.stacked(&self.v, -self.alpha, &mut self.u)?;
         }
-        self.turn_back(system, is_back)
+        self.update_right_vector(system, has_adjoint_product)
     }
 
-    fn turn_back(&mut self, system: &mut OperatorSystem<'_>, is_back: bool) -> Result<()> {
+    fn update_right_vector(
+        &mut self,
+        system: &mut OperatorSystem<'_>,
+        has_adjoint_product: bool,
+    ) -> Result<()> {
         self.beta = length(&self.u);
         normalize(&mut self.u, self.beta);
-        match is_back && self.beta > MULTIPLIABLE.recip() {
-            true => combine(-self.beta, &mut self.dual, self.beta.recip(), &self.back),
+        match has_adjoint_product && self.beta > MULTIPLIABLE.recip() {
+            true => combine(-self.beta, &mut self.dual, self.beta.recip(), &self.adjoint_product),
             false => system.stacked_transposed(&self.u, -self.beta, &mut self.dual)?,
         }
         self.alpha = system.precondition_definite(&self.dual, &mut self.v)?;

@@ -24,7 +24,7 @@ const VISIBLE_PENALTY: f64 = 1e-8;
 const LEAST_RESIDUAL: f64 = 100.0 * f64::EPSILON;
 
 /// A penalty below this share of H is too weak to remove the component of a starting vector along a null vector of A.
-const FAINT: f64 = 1e-10;
+const WEAK_PENALTY: f64 = 1e-10;
 
 /// A partial sum may spend this many steps on its probe, even if it has fewer terms.
 const SHORT_PROBE: usize = 200;
@@ -67,7 +67,7 @@ impl InverseNorm {
 
     /// Whether a starting vector can be used without changing the solution.
     pub fn admits_start(&self) -> bool {
-        !(self.is_least_squares && (self.lambda == 0.0 || (self.least > 0.0 && self.least < FAINT)))
+        !(self.is_least_squares && (self.lambda == 0.0 || (self.least > 0.0 && self.least < WEAK_PENALTY)))
     }
 
     /// Returns the bound from the penalty, if the residual can become small enough for it to prove the `tolerance`.
@@ -230,7 +230,7 @@ pub(crate) fn probe(
         let mut is_regular = false;
         // This records the step at which the residual reached the level of rounding, and the estimate of ‖H⁻¹‖ at that
         // step.
-        let mut spent: Option<(usize, Norms)> = None;
+        let mut at_rounding: Option<(usize, Norms)> = None;
         let outcome = KrylovRun::new(system, method, &mut x, first).drive(limit, |run| {
             let errors = distances(run.x, &known, &run.system.scales);
             if !(run.residual + errors[0]).is_finite() {
@@ -244,9 +244,10 @@ pub(crate) fn probe(
             let is_at_rounding =
                 run.residual <= RANK_THRESHOLD * first && !run.recurrence.has_more_to_fit(RANK_THRESHOLD);
             if run.is_exhausted() || is_at_rounding {
-                spent.get_or_insert((run.steps, estimator.magnification));
+                at_rounding.get_or_insert((run.steps, estimator.magnification));
             }
-            if is_regular || run.is_exhausted() || spent.is_some_and(|(since, _)| run.steps > 2 * since) {
+            if is_regular || run.is_exhausted() || at_rounding.is_some_and(|(since, _)| run.steps > 2 * since)
+            {
                 return Ok(true);
             }
             magnification = [0, 1].map(|k| magnification[k].max(MARGIN * errors[k] / run.residual));
@@ -255,10 +256,10 @@ pub(crate) fn probe(
             }
             Ok(is_regular)
         });
-        let seen_when_spent = spent.map(|(_, magnification)| magnification);
+        let estimate_at_rounding = at_rounding.map(|(_, magnification)| magnification);
         let singular = match outcome {
             Ok(_) if is_regular => return Ok(ProbeResult::Regular(magnification)),
-            Ok(_) => seen_when_spent,
+            Ok(_) => estimate_at_rounding,
             // A method that breaks down on a small residual has met a null vector.
             Err(error)
                 if matches!(
@@ -266,7 +267,7 @@ pub(crate) fn probe(
                     ErrorKind::IllConditioned { .. } | ErrorKind::NotPositiveDefinite { .. }
                 ) =>
             {
-                seen_when_spent
+                estimate_at_rounding
                     .or((last_residual <= f64::EPSILON.sqrt() * first).then_some(estimator.magnification))
             }
             Err(error) => return Err(error),

@@ -45,7 +45,7 @@ pub(crate) struct Multigrid {
     relaxations: Vec<f64>,
     /// A safety factor on the error estimate. Cells that are wider than the cloud of points overstate by up to this
     /// factor how well the points determine a slope.
-    doubt: f64,
+    safety_factor: f64,
 }
 
 /// Returns the reciprocals of the roots of the smoothing polynomial. The root 1 removes the error at points of large
@@ -119,8 +119,8 @@ impl Multigrid {
         .ok()??;
         let axes = finest.iter().filter(|&&length| length > 1).count();
         let cell = (0..3).map(|axis| finest[axis] / matrix.grid.shape[axis]).fold(1, usize::max) as f64;
-        let doubt = (cell / (2.0 * thickness)).max(1.0).powi(2);
-        Some(Self { doubt, levels, coarsest: matrix, factor, relaxations: relaxations(order, axes) })
+        let safety_factor = (cell / (2.0 * thickness)).max(1.0).powi(2);
+        Some(Self { safety_factor, levels, coarsest: matrix, factor, relaxations: relaxations(order, axes) })
     }
 
     pub fn matrix(&self) -> &GridMatrix {
@@ -146,10 +146,10 @@ impl Multigrid {
         });
         let mut run = || {
             let correction = &Cell::new(0.0);
-            let doubt = self.doubt;
+            let safety_factor = self.safety_factor;
             // The error is (PH)⁻¹ times the last correction. The trace of the inverse Lanczos matrix estimates ‖(PH)⁻¹‖
             // from above.
-            let error = |found: &TruncatedStep| doubt * correction.get() * found.inverse_trace;
+            let error = |found: &TruncatedStep| safety_factor * correction.get() * found.inverse_trace;
             let is_enough = |found: &TruncatedStep, _: &[f64]| {
                 error(found) <= allowed(found.length) || found.products >= MAX_STEPS
             };

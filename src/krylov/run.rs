@@ -118,7 +118,7 @@ impl<'r, 's> Run<'r, 's> {
             }
         }
         if self.monitor.outcome.is_stopped {
-            self.doubt(inverse_norm);
+            self.mark_unverified(inverse_norm);
         } else if !is_solved && self.monitor.outcome.iterations > 0 {
             // A computed residual can be smaller than its own rounding error, which H⁻¹ magnifies too. The division by
             // 10 removes the safety factor in the estimate of ‖H⁻¹‖.
@@ -147,7 +147,7 @@ impl<'r, 's> Run<'r, 's> {
 
     /// Raises the error estimate of an x that has not been verified to 1, or to the bound from the penalty if that is
     /// smaller.
-    fn doubt(&mut self, inverse_norm: &InverseNorm) {
+    fn mark_unverified(&mut self, inverse_norm: &InverseNorm) {
         let bound =
             inverse_norm.bound(1.0).map_or(1.0, |bound| bound[0] * self.monitor.residual / length(&self.x));
         self.monitor.outcome.error = self.monitor.outcome.error.max(bound.min(1.0));
@@ -224,7 +224,7 @@ impl<'r, 's> Run<'r, 's> {
         self.monitor.estimator.raise(magnification.unwrap_or_default());
         self.measure();
         if magnification.is_none() {
-            self.doubt(inverse_norm);
+            self.mark_unverified(inverse_norm);
         }
         Ok(self.finish())
     }

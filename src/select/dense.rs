@@ -175,10 +175,13 @@ impl<'a> DensePath<'a> {
             }
             sum
         });
-        let pull =
+        let gradient =
             ScaledPenalty::unscaled(problem.penalty, 1.0, x.nrows()).times(x.view(), Precision::DoubleDouble);
         let descent = Array2::from_shape_fn(x.dim(), |(j, k)| {
-            -parts.iter().fold(pull[(j, k)] * lambdas[targets[k]], |sum, part| sum + part[(j, k)]).rounded()
+            -parts
+                .iter()
+                .fold(gradient[(j, k)] * lambdas[targets[k]], |sum, part| sum + part[(j, k)])
+                .rounded()
         });
         let mut along = matmul(modes.right.t(), descent.view());
         for (mut column, &k) in along.columns_mut().into_iter().zip(targets) {

@@ -90,11 +90,11 @@ impl Criterion {
                 if leaves_one_out && rows.problem.observations() > MANY_ROWS * rows.problem.a.ncols() {
                     return Ok(self.with_rule(Rule::LeaveOneOut));
                 }
-                let dealt = rows.dealt_folds()?;
-                let leaves_one_out = leaves_one_out && dealt.copied_share < HARMLESS_COPIES;
+                let balanced = rows.balanced_folds()?;
+                let leaves_one_out = leaves_one_out && balanced.copied_share < HARMLESS_COPIES;
                 Self {
                     is_default: true,
-                    ..self.with_rule(if leaves_one_out { Rule::LeaveOneOut } else { dealt.rule })
+                    ..self.with_rule(if leaves_one_out { Rule::LeaveOneOut } else { balanced.rule })
                 }
             }
             (Rule::Blocks(_), Goal::Prediction(rows)) if rows.response == Response::Classes => {
@@ -123,8 +123,12 @@ impl Criterion {
             Ok((selections, _))
                 if selections.iter().any(|selection| selection.optimum == Optimum::Misled) =>
             {
-                let dealt = rows.dealt_folds()?;
-                tune(&self.with_rule(if dealt.copied_share > 0.0 { dealt.rule } else { Rule::ExpectedError }))
+                let balanced = rows.balanced_folds()?;
+                tune(&self.with_rule(if balanced.copied_share > 0.0 {
+                    balanced.rule
+                } else {
+                    Rule::ExpectedError
+                }))
             }
             Err(error) if has_no_score(error) => match tune(self) {
                 Err(error) if !error.is(Cause::Stopped) => outcome,
@@ -135,7 +139,7 @@ impl Criterion {
     }
 }
 
-struct DealtFolds {
+struct BalancedFolds {
     rule: Rule,
     /// The share of the rows that copy another and were kept with it.
     copied_share: f64,
@@ -160,7 +164,7 @@ impl TrainingRows<'_> {
     }
 
     /// Sorts the rows by their content and assigns them to the folds in turn, so that their order has no effect.
-    fn dealt_folds(&self) -> Result<DealtFolds> {
+    fn balanced_folds(&self) -> Result<BalancedFolds> {
         let places = self.places()?;
         let y = self.y.to_array();
         let weights = row_weights(&self.problem);
@@ -179,12 +183,12 @@ impl TrainingRows<'_> {
         let distinct: Vec<&[usize]> =
             order.chunk_by(|&i, &j| places[i] == places[j] && y.row(i) == y.row(j)).collect();
         let keeps_copies = distinct.len() >= MIN_DISTINCT_ROWS && order.len() <= MAX_COPIES * distinct.len();
-        let hands = if keeps_copies { distinct } else { order.chunks(1).collect() };
-        let copied_share = 1.0 - hands.len() as f64 / order.len().max(1) as f64;
-        for (rank, rows) in hands.into_iter().enumerate() {
+        let units = if keeps_copies { distinct } else { order.chunks(1).collect() };
+        let copied_share = 1.0 - units.len() as f64 / order.len().max(1) as f64;
+        for (rank, rows) in units.into_iter().enumerate() {
             rows.iter().for_each(|&i| folds[i] = rank % DEFAULT_FOLDS);
         }
-        Ok(DealtFolds { rule: Rule::Groups(folds.into()), copied_share })
+        Ok(BalancedFolds { rule: Rule::Groups(folds.into()), copied_share })
     }
 
     /// Returns a sort key for each row of the standardised matrix. The first part is its norm, which does not depend on

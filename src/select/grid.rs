@@ -109,8 +109,9 @@ fn noise_variance(grid: &GridProblem<'_>, y: &[f64]) -> Option<f64> {
 struct GridSolves<'g> {
     grid: &'g GridProblem<'g>,
     thickness: f64,
-    /// Each right-hand side, and its solution at the last λ.
-    systems: Vec<(Vec<f64>, Vec<f64>)>,
+    sides: Vec<Vec<f64>>,
+    /// The solution for each right-hand side at the last λ.
+    solutions: Vec<Vec<f64>>,
     is_first: bool,
 }
 
@@ -119,22 +120,17 @@ impl<'g> GridSolves<'g> {
         let probe = |index: usize| {
             grid.weights.iter().zip(random_signs(index)).map(|(weight, sign)| weight.sqrt() * sign).collect()
         };
-        let sides =
-            [grid.rhs(y)].into_iter().chain((0..(PROBE_ENTRIES / y.len()).clamp(1, MAX_PROBES)).map(probe));
-        Self {
-            grid,
-            thickness,
-            systems: sides.map(|side| (side, vec![0.0; y.len()])).collect(),
-            is_first: true,
-        }
+        let probes = (PROBE_ENTRIES / y.len()).clamp(1, MAX_PROBES);
+        let sides = [grid.rhs(y)].into_iter().chain((0..probes).map(probe)).collect();
+        Self { grid, thickness, sides, solutions: vec![vec![0.0; y.len()]; 1 + probes], is_first: true }
     }
 
     fn figures(&mut self, lambda: f64) -> Result<[f64; 2]> {
         let mut cycle = multigrid(self.grid, self.thickness, lambda).ok_or_else(|| inaccurate(lambda))?;
         let tolerance = if std::mem::take(&mut self.is_first) { FIRST_TOLERANCE } else { LATER_TOLERANCE };
-        let probes = (self.systems.len() - 1) as f64;
+        let probes = (self.sides.len() - 1) as f64;
         let mut figures = [0.0; 2];
-        for (k, (side, x)) in self.systems.iter_mut().enumerate() {
+        for (k, (side, x)) in self.sides.iter().zip(&mut self.solutions).enumerate() {
             cycle.solve(side, x, &|moved| tolerance * moved).ok_or_else(|| inaccurate(lambda))?;
             for ((side, x), weight) in
                 side.iter().zip(&*x).zip(&self.grid.weights).filter(|point| *point.1 > 0.0)

@@ -8,7 +8,7 @@ use crate::backend::{Backend, matmul};
 use crate::penalty::Form;
 use crate::prelude::*;
 use crate::solution::Selection;
-use crate::spectral::{Compressed, Gsvd, NOTHING, Root, RootKind, filter};
+use crate::spectral::{Compressed, Gsvd, Root, RootKind, ZERO_TARGET_EXPONENT, filter};
 
 /// An x with a norm in this range fits an `f32` without overflow or loss of digits.
 const ORDINARY_NORM: std::ops::Range<f64> = 1e-30..1e30;
@@ -41,7 +41,8 @@ pub(crate) struct ScoresOnly;
 
 /// Divides each column of `y` by the power of two below its norm, and returns the exponents.
 fn normalize_columns(y: &mut Array2<f64>) -> Vec<i32> {
-    let exponents: Vec<i32> = column_norms(y).iter().map(|&norm| exponent(norm).unwrap_or(NOTHING)).collect();
+    let exponents: Vec<i32> =
+        column_norms(y).iter().map(|&norm| exponent(norm).unwrap_or(ZERO_TARGET_EXPONENT)).collect();
     y.indexed_iter_mut().for_each(|((_, k), y)| *y = scalbn(*y, -exponents[k]));
     exponents
 }
@@ -74,14 +75,14 @@ impl Path {
 
     /// The targets in `data` must already be multiplied by Uᵀ.
     pub(super) fn of_modes(modes: Gsvd, data: Compressed, shape: Dimensions, backend: Backend) -> Self {
-        let Compressed { root, targets: coefficients, exponents, rest } = data;
+        let Compressed { root, targets: coefficients, exponents, residual_norms } = data;
         let is_complete = matches!(root.source, RootKind::Rows(_));
         Self {
             modes,
             root,
             coefficients,
             exponents,
-            residual_norms: rest,
+            residual_norms,
             is_complete,
             is_refined: false,
             l_exponent: 0,
@@ -99,8 +100,12 @@ impl Path {
         let root = Root::new(matrix.mapv(|value| scalbn(value, -e)), e, RootKind::Qr);
         let mut y = both.slice(s![.., n..]).to_owned();
         let exponents = normalize_columns(&mut y);
-        let data =
-            Compressed { root, targets: y.slice(s![..n, ..]).to_owned(), exponents, rest: y.row(n).abs() };
+        let data = Compressed {
+            root,
+            targets: y.slice(s![..n, ..]).to_owned(),
+            exponents,
+            residual_norms: y.row(n).abs(),
+        };
         let mut path = Self::new(data, penalty, None, shape, Backend::default())?;
         // With fewer rows than unknowns, the last modes are only rounding error.
         let rank = shape.observations - usize::from(shape.has_intercept);

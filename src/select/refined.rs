@@ -110,10 +110,10 @@ impl RefinedPath {
         y: Matrix<'_>,
         rank: Option<usize>,
     ) -> Result<Self> {
-        let (modes, turn) = plain.modes.refined(system, plain.l_exponent, rank)?;
+        let (modes, rotation) = plain.modes.refined(system, plain.l_exponent, rank)?;
         let (targets, factor) = plain.system_targets(y);
         let along = times(&plain.modes.left.t().to_owned(), &targets.mapv(TripleDouble::from));
-        let coefficients = times(&turn.reversed_axes(), &along).mapv(TripleDouble::rounded) * factor;
+        let coefficients = times(&rotation.reversed_axes(), &along).mapv(TripleDouble::rounded) * factor;
         let path = plain.refined(modes, plain.root.clone(), coefficients, plain.residual_norms.clone());
         Ok(Self { rows: vec![path.system_rows()], path })
     }

@@ -48,7 +48,11 @@ enum Precomputed<'p> {
     HeldOut(Folds<'p>),
     /// Leave-one-out for many targets, with an interpolant of its excess over GCV, and whether that is accurate for
     /// each target.
-    Interpolated(Folds<'p>, Box<Interpolant>, Vec<bool>),
+    Interpolated {
+        folds: Folds<'p>,
+        excess: Box<Interpolant>,
+        is_accurate: Vec<bool>,
+    },
 }
 
 impl<'p> Scored<'p> {
@@ -125,7 +129,7 @@ impl<'p> Scored<'p> {
             .zip(lowest)
             .map(|(&error, lowest)| error <= INTERPOLATION_TOLERANCE * lowest)
             .collect();
-        Precomputed::Interpolated(folds, Box::new(excess), is_accurate)
+        Precomputed::Interpolated { folds, excess: Box::new(excess), is_accurate }
     }
 }
 
@@ -155,7 +159,7 @@ impl<'p> Scorer<'p> {
                 points.iter().map(|&(lambda, k)| errors[k].at(lambda)).collect()
             }
             Precomputed::HeldOut(folds) => self.on.held_out(folds, &points, false),
-            Precomputed::Interpolated(folds, excess, is_accurate) => {
+            Precomputed::Interpolated { folds, excess, is_accurate } => {
                 let others: Vec<_> = points.iter().copied().filter(|&(_, k)| !is_accurate[k]).collect();
                 let mut others = self.on.held_out(folds, &others, false).into_iter();
                 let interpolated = threads::map(points, |(lambda, k)| {
@@ -209,7 +213,7 @@ impl<'p> Scorer<'p> {
             if is_accurate(statistic, lambda, &self.on.spectra[k]) { score } else { f64::NAN }
         };
         let scores = match &self.precomputed {
-            Precomputed::HeldOut(folds) | Precomputed::Interpolated(folds, ..) => {
+            Precomputed::HeldOut(folds) | Precomputed::Interpolated { folds, .. } => {
                 self.on.held_out(folds, &points, true)
             }
             _ => points.iter().zip(self.scores(&points)).map(checked).collect(),

@@ -135,21 +135,21 @@ impl Bracket {
         let least = samples.iter().map(|point| point.score).fold(f64::INFINITY, f64::min);
         let is_promising = |three: &&[ScoredLambda]| {
             let middle = three[1].score;
-            let rim = three[0].score.max(three[2].score);
-            rim.is_finite()
+            let highest = three[0].score.max(three[2].score);
+            highest.is_finite()
                 && middle < three[0].score
                 && middle <= three[2].score
-                && rim - middle > TIE * middle.abs()
-                && middle - least <= rim - middle
+                && highest - middle > TIE * middle.abs()
+                && middle - least <= highest - middle
         };
-        let mut dips: Vec<&[ScoredLambda]> = samples.windows(3).filter(is_promising).collect();
-        dips.sort_by(|a, b| a[1].score.total_cmp(&b[1].score));
+        let mut minima: Vec<&[ScoredLambda]> = samples.windows(3).filter(is_promising).collect();
+        minima.sort_by(|a, b| a[1].score.total_cmp(&b[1].score));
         let bracket = |three: &&[ScoredLambda]| {
             let mut best = [three[1], three[0], three[2]];
             best.sort_by(|a, b| a.score.total_cmp(&b.score));
             Self { curve, ends: [three[0].log, three[2].log], best, steps: [f64::INFINITY; 2] }
         };
-        dips.iter().take(CANDIDATES).map(bracket).collect()
+        minima.iter().take(CANDIDATES).map(bracket).collect()
     }
 
     /// Returns the next ln λ to score, or `None` at convergence. That is the vertex of the parabola through the best
@@ -158,12 +158,12 @@ impl Bracket {
         let [a, b, c] = self.best;
         let [low, high] = self.ends;
         let slope = |point: ScoredLambda| (point.score - a.score) / (point.log - a.log);
-        let bend = (slope(c) - slope(b)) / (c.log - b.log);
-        let step = ((b.log - a.log) - slope(b) / bend) / 2.0;
+        let curvature = (slope(c) - slope(b)) / (c.log - b.log);
+        let step = ((b.log - a.log) - slope(b) / curvature) / 2.0;
         let far = if high - a.log > a.log - low { high - a.log } else { low - a.log };
         let width = (b.log - a.log).abs() * (c.log - a.log).abs();
         let is_useful =
-            bend > 0.0 && step.abs() < self.steps[0] / 2.0 && low < a.log + step && a.log + step < high;
+            curvature > 0.0 && step.abs() < self.steps[0] / 2.0 && low < a.log + step && a.log + step < high;
         match () {
             () if far.abs() < tolerance || c.score - a.score <= 4.0 * f64::EPSILON * a.score.abs() => None,
             () if !is_useful => Some(a.log + GOLDEN_SECTION * far),

@@ -157,14 +157,14 @@ fn for_each<P: Send, R: Send>(all: &[Sequence], parts: Vec<P>, job: impl Fn(P) -
 
 impl SeriesEvaluator<'_> {
     /// m − tr H at λ = ∞.
-    fn rows_left(&self) -> f64 {
+    fn contrasts(&self) -> f64 {
         (self.observations - self.all.iter().map(|series| series.order).sum::<usize>()) as f64
     }
 
     fn measure(&self, logs: &[f64]) -> Samples {
         let batch = |logs: &[f64]| {
             let lambdas: Vec<f64> = logs.iter().map(|log| log.exp().min(GREATEST_LAMBDA)).collect();
-            let mut sums = vec![[0.0, 0.0, self.rows_left(), 0.0]; logs.len()];
+            let mut sums = vec![[0.0, 0.0, self.contrasts(), 0.0]; logs.len()];
             for totals in self.all.iter().map(|series| series.totals(&lambdas)) {
                 for (sums, totals) in sums.iter_mut().zip(totals) {
                     let [objective, penalty] = totals.objective;
@@ -219,7 +219,7 @@ impl Evaluator for SeriesEvaluator<'_> {
             penalty: log_objective.exp() - log_squares.exp(),
             dof: (self.observations as f64 - log_residual_dof.exp()) / self.all.len().max(1) as f64,
             residual_dof: log_residual_dof.exp(),
-            contrasts: (self.rows_left() - self.copies as f64).max(1.0),
+            contrasts: (self.contrasts() - self.copies as f64).max(1.0),
             // The limit as λ → ∞, which is taken at the end of the grid, belongs to the unpenalised polynomials.
             log_determinant: log_determinant - self.figures(f64::INFINITY)[3],
             ..Statistics::default()

@@ -6,12 +6,13 @@ use super::path::Path;
 use crate::backend::matmul;
 use crate::prelude::*;
 use crate::problem::{RealProblem, ShiftedSystem, Targets};
-use crate::spectral::{Compressed, Gsvd, NOTHING, Root, RootKind};
+use crate::spectral::{Compressed, Gsvd, Root, RootKind, ZERO_TARGET_EXPONENT};
 
 impl Path {
     pub fn of_system(system: &ShiftedSystem<'_>, y: &Targets<'_>) -> Result<Self> {
         let (modes, l_exponent) = Gsvd::of_system(system)?;
-        let exponent = |&log| nearest_exponent(log).unwrap_or(NOTHING) - l_exponent.div_euclid(2);
+        let exponent =
+            |&log| nearest_exponent(log).unwrap_or(ZERO_TARGET_EXPONENT) - l_exponent.div_euclid(2);
         let root = Root::new(Array2::default((0, 0)), 0, RootKind::Rows(None));
         let data =
             Compressed::complete(root, Array2::default((0, 0)), y.log_norms.iter().map(exponent).collect());

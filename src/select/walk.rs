@@ -165,13 +165,13 @@ impl<'w> Walk<'w> {
         score
     }
 
-    /// Walks up if `way` is 1 and down if it is −1. It passes `edge`, the ln λ of the last column in that direction,
+    /// Walks up if `direction` is 1 and down if it is −1. It passes `edge`, the ln λ of the last column in that direction,
     /// and goes at most `farthest` beyond it.
-    fn extend(&self, way: f64, edge: f64, farthest: f64, columns: &[f64]) {
+    fn extend(&self, direction: f64, edge: f64, farthest: f64, columns: &[f64]) {
         let Effort { step, flat, rise, early_rise, .. } = self.effort;
         loop {
             let mut points = self.points.borrow().clone();
-            if way > 0.0 {
+            if direction > 0.0 {
                 points.reverse();
             }
             let ScoredLambda { log, score } = points[0];
@@ -181,7 +181,7 @@ impl<'w> Walk<'w> {
             let is_rising = change(0) > flat * score;
             let has_risen =
                 |rise: f64| is_rising && points.iter().any(|point| score > (1.0 + rise) * point.score);
-            let beyond = way * (log - edge);
+            let beyond = direction * (log - edge);
             if !score.is_finite()
                 || beyond > farthest
                 || (beyond > -step && (is_flat || has_risen(rise)))
@@ -190,7 +190,7 @@ impl<'w> Walk<'w> {
                 return;
             }
             let mut next =
-                log + way * step * if is_flat || is_rising && early_rise.is_none() { 2.0 } else { 1.0 };
+                log + direction * step * if is_flat || is_rising && early_rise.is_none() { 2.0 } else { 1.0 };
             if beyond <= -step {
                 let onset =
                     columns.iter().rfind(|&&column| column < log).map_or(next, |column| column + ONSET);

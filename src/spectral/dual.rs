@@ -76,10 +76,11 @@ impl FreeColumns {
         let mut inverse = Array2::eye(count);
         // The second pass restores the orthogonality that the first has lost.
         for _ in 0..2 {
-            let turn = max_abs(&basis)
+            let rotation = max_abs(&basis)
                 .is_finite()
                 .then(|| inverse_upper(problem.backend.triangle(basis.clone(), count, false).view()))?;
-            (basis, inverse) = (matmul(basis.view(), turn.view()), matmul(inverse.view(), turn.view()));
+            (basis, inverse) =
+                (matmul(basis.view(), rotation.view()), matmul(inverse.view(), rotation.view()));
         }
         let magnification = worst(max_abs(&inverse), 1.0);
         let inverse = (inverse / sizes.insert_axis(Axis(1))).slice_move(s![first.., ..]);

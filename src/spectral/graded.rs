@@ -75,10 +75,10 @@ impl GradedSvd {
         let square = factored.slice(s![..rank, ..rank]);
         let basis = factored.slice(s![.., rank..]).reversed_axes();
 
-        let ((turn, values, mut right), tops) = by_levels(square, 0.0, |block| backend.svd(block))?;
+        let ((rotation, values, mut right), tops) = by_levels(square, 0.0, |block| backend.svd(block))?;
         // The entries of V have an absolute error of ε. For a column that is smaller than σ, Aᵀu/σ is more accurate.
         let sizes = column_norms(&square);
-        let images = matmul(square.t(), turn.view());
+        let images = matmul(square.t(), rotation.view());
         for ((j, k), entry) in right.indexed_iter_mut().filter(|((j, k), _)| EVEN * sizes[*j] < values[*k]) {
             *entry = images[(j, k)] / values[k];
         }
@@ -91,7 +91,7 @@ impl GradedSvd {
         terms.slice_mut(s![matrix.ncols().min(p)..]).fill(0.0);
         let (reached, others) = basis.split_at(Axis(1), rank);
         Ok(Self {
-            left: concatenate![Axis(1), matmul(reached, turn.view()), others],
+            left: concatenate![Axis(1), matmul(reached, rotation.view()), others],
             values: padded(values, 0.0),
             right: concatenate![Axis(1), right, Array2::zeros((matrix.ncols(), p - rank))],
             tops: padded(tops, 0.0),

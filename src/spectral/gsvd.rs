@@ -46,7 +46,7 @@ pub(crate) struct Gsvd {
     /// X. Its columns are zero where γ = 0.
     pub right: Array2<f64>,
     /// V and its standard form, if V does not span all the penalised directions.
-    pub seen: Option<Arc<(Array2<f64>, Reduction)>>,
+    pub row_space: Option<Arc<(Array2<f64>, Reduction)>>,
     /// Σ Mⱼⱼxⱼ²/(xᵀMx) for each mode, unless M is diagonal.
     pub sizes: Option<Array1<f64>>,
     pub errors: RoundingErrors,
@@ -128,7 +128,7 @@ impl Gsvd {
             GradedSvd::new(reduction.matrix(), &reduction.terms, backend)?;
         let floor = drop_unresolved(&mut values, &terms);
         let resolved: Vec<usize> = (0..values.len()).filter(|&k| values[k] > 0.0).collect();
-        let seen = (resolved.len() < right.nrows()).then(|| right.select(Axis(1), &resolved));
+        let row_space = (resolved.len() < right.nrows()).then(|| right.select(Axis(1), &resolved));
         let z = right * values.mapv(|value| if value > 0.0 { value.recip() } else { 0.0 });
 
         let through_standard_form = with_free_modes(free, 0.0, scaled_norms(&reduction.terms, &z));
@@ -183,7 +183,7 @@ impl Gsvd {
             floor,
             stretch: form.diagonal_norm().map(|norm| scalbn(norm, -e)),
             longest_column: max_abs(&reduction.terms),
-            seen: seen.map(|seen| Arc::new((seen, reduction.without_matrix()))),
+            row_space: row_space.map(|row_space| Arc::new((row_space, reduction.without_matrix()))),
         })
     }
 

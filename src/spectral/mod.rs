@@ -23,5 +23,5 @@ pub(crate) use self::null_space::NullSpace;
 pub(crate) use self::pencil::Pencil;
 #[cfg(feature = "serde")]
 pub(crate) use self::root::Basis;
-pub(crate) use self::root::{Compressed, NOTHING, Root, RootKind, norm_exponents};
+pub(crate) use self::root::{Compressed, Root, RootKind, ZERO_TARGET_EXPONENT, norm_exponents};
 pub(crate) use self::singular::spectral_radius;

@@ -14,14 +14,14 @@ const PROBES: usize = 4;
 
 pub(crate) struct NullSpace<'u> {
     modes: &'u Gsvd,
-    seen: &'u Array2<f64>,
+    row_space: &'u Array2<f64>,
     reduction: &'u Reduction,
 }
 
 impl<'u> NullSpace<'u> {
     /// Returns `None` if the null space is trivial.
     pub fn new(modes: &'u Gsvd) -> Option<Self> {
-        modes.seen.as_deref().map(|(seen, reduction)| Self { modes, seen, reduction })
+        modes.row_space.as_deref().map(|(row_space, reduction)| Self { modes, row_space, reduction })
     }
 
     /// Projects each row of `z` on the complement of V, at least `least` times. The rounding error from a much larger
@@ -29,7 +29,7 @@ impl<'u> NullSpace<'u> {
     fn complement(&self, mut z: Array2<f64>, least: usize) -> Array2<f64> {
         let spread = max_abs(&self.reduction.terms) / self.modes.errors.null_terms.max(1e-150);
         for _ in 0..least.max(1 + (spread.log10() / 8.0).ceil() as usize) {
-            z -= &matmul_serial(matmul_serial(z.view(), self.seen.view()).view(), self.seen.t());
+            z -= &matmul_serial(matmul_serial(z.view(), self.row_space.view()).view(), self.row_space.t());
         }
         z
     }

@@ -75,9 +75,9 @@ impl Pencil {
         let Ok(modes) = Gsvd::new(&root, form, backend) else { return Ok(None) };
         // A resolved mode has the entries 1 and 1/γ². A vector of the null space of the data has the entries 0 and 1.
         let resolved: Vec<usize> = (0..modes.values.len()).filter(|&k| modes.values[k] > 0.0).collect();
-        let blind = NullSpace::new(&modes)
+        let null_vectors = NullSpace::new(&modes)
             .map_or_else(|| Array2::zeros((l.nrows(), 0)), |space| space.spanning_vectors());
-        let vectors = ndarray::concatenate![Axis(1), modes.right.select(Axis(1), &resolved), blind];
+        let vectors = ndarray::concatenate![Axis(1), modes.right.select(Axis(1), &resolved), null_vectors];
         let data = (0..vectors.ncols()).map(|k| f64::from(k < resolved.len())).collect();
         let penalty = (0..vectors.ncols())
             .map(|k| scalbn(resolved.get(k).map_or(1.0, |&k| modes.values[k].recip()), -modes.exponent));

@@ -16,7 +16,7 @@ const GRAM_TOLERANCE: f64 = 1e-8;
 /// column, but one that underflowed would be mistaken for a column of zeros.
 const LEAST_COLUMN: i32 = -1000;
 /// The exponent of a target that is zero.
-pub(crate) const NOTHING: i32 = -1200;
+pub(crate) const ZERO_TARGET_EXPONENT: i32 = -1200;
 
 /// F with FᵀF·4^`exponent` = AᵀWA.
 #[derive(Clone, Debug)]
@@ -62,18 +62,18 @@ pub(crate) enum RootKind {
     Rows(Option<Array1<f64>>),
 }
 
-/// ‖√W·(Ax − yₖ)‖² = ‖2^`root.exponent`·Fx − 2^`exponents[k]`·`targets[k]`‖² + (2^`exponents[k]`·`rest[k]`)².
+/// ‖√W·(Ax − yₖ)‖² = ‖2^`root.exponent`·Fx − 2^`exponents[k]`·`targets[k]`‖² + (2^`exponents[k]`·`residual_norms[k]`)².
 pub(crate) struct Compressed {
     pub root: Root,
     pub targets: Array2<f64>,
     pub exponents: Vec<i32>,
-    pub rest: Array1<f64>,
+    pub residual_norms: Array1<f64>,
 }
 
 impl Compressed {
     /// Makes the form in which F keeps all the rows, so that no part of y lies outside it.
     pub fn complete(root: Root, targets: Array2<f64>, exponents: Vec<i32>) -> Self {
-        Self { root, targets, rest: Array1::zeros(exponents.len()), exponents }
+        Self { root, targets, residual_norms: Array1::zeros(exponents.len()), exponents }
     }
 }
 
@@ -101,7 +101,7 @@ impl Design<'_> {
         let fits = |&e: &i32| {
             let is_moderate =
                 |log: &f64| (f64::from(e - rows.exponent()) - log).abs() < f64::from(ROOMY_EXPONENT);
-            e == NOTHING || (e.abs() < ROOMY_EXPONENT && self.data_logs.iter().all(is_moderate))
+            e == ZERO_TARGET_EXPONENT || (e.abs() < ROOMY_EXPONENT && self.data_logs.iter().all(is_moderate))
         };
         let is_solvable = exponents.iter().all(fits) && self.data_logs.iter().all(|log| log.is_finite());
         let Some((triangle, source)) = is_solvable.then(|| self.cholesky_root(GRAM_TOLERANCE)).flatten()
@@ -115,12 +115,12 @@ impl Design<'_> {
                 both = stacked(both.view(), Array2::zeros((1, n)).view());
             }
             let targets = both.slice(s![..n, n..]).to_owned();
-            let rest = both.slice(s![n, n..]).abs();
+            let residual_norms = both.slice(s![n, n..]).abs();
             return Ok(Compressed {
                 root: self.root_from(both.slice(s![..n, ..n]), RootKind::Qr),
                 targets,
                 exponents,
-                rest,
+                residual_norms,
             });
         };
         let mut targets = &rhs.values * &factors;
@@ -130,9 +130,12 @@ impl Design<'_> {
         x.indexed_iter_mut().for_each(|((j, k), x)| {
             *x = scalbn(*x, self.prescale[j] + exponents[k] - rows.exponent());
         });
-        let mut rest = self.residual_norms(x.view(), y, Some(&rhs));
-        rest.iter_mut().zip(&exponents).for_each(|(rest, e)| *rest = scalbn(*rest, -e));
-        Ok(Compressed { root: self.root_from(triangle.view(), source), targets, exponents, rest })
+        let mut residual_norms = self.residual_norms(x.view(), y, Some(&rhs));
+        residual_norms
+            .iter_mut()
+            .zip(&exponents)
+            .for_each(|(residual_norms, e)| *residual_norms = scalbn(*residual_norms, -e));
+        Ok(Compressed { root: self.root_from(triangle.view(), source), targets, exponents, residual_norms })
     }
 
     /// Returns the root without any targets. It uses QR, which takes another pass over the data, unless the inverse of
@@ -237,5 +240,5 @@ impl Design<'_> {
 
 /// Returns the exponent of the power of two nearest to each norm, given log₂ of the norms.
 pub(crate) fn norm_exponents(log_norms: impl IntoIterator<Item = f64>) -> Vec<i32> {
-    log_norms.into_iter().map(|log| nearest_exponent(log).unwrap_or(NOTHING)).collect()
+    log_norms.into_iter().map(|log| nearest_exponent(log).unwrap_or(ZERO_TARGET_EXPONENT)).collect()
 }

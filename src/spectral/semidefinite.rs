@@ -81,14 +81,17 @@ impl Gsvd {
             Ok((vectors.clone(), pairs.values.select(Axis(0), &order), vectors))
         };
         let floor = RANK_THRESHOLD * max_abs(&self.errors.values);
-        let ((_, mut values, turn), tops) = by_levels(inner.view(), floor, by_magnitude)?;
+        let ((_, mut values, rotation), tops) = by_levels(inner.view(), floor, by_magnitude)?;
         let rank = rank.unwrap_or_else(|| values.iter().take_while(|value| value.abs() > floor).count());
         let mut errors =
             RoundingErrors { values: tops * BACKWARD_ERROR + floor / 64.0, ..self.errors.clone() };
-        errors.penalty = scaled_norms(&errors.penalty.sqrt(), &turn).pow2();
+        errors.penalty = scaled_norms(&errors.penalty.sqrt(), &rotation).pow2();
         values.slice_mut(s![rank..]).fill(0.0);
         errors.values.slice_mut(s![rank..]).fill(0.0);
-        let left = matmul(self.left.view(), turn.view());
-        Ok((Self { values, left, errors, right: self.right.clone(), seen: None, sizes: None, ..*self }, turn))
+        let left = matmul(self.left.view(), rotation.view());
+        Ok((
+            Self { values, left, errors, right: self.right.clone(), row_space: None, sizes: None, ..*self },
+            rotation,
+        ))
     }
 }

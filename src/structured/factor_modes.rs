@@ -9,7 +9,7 @@ use crate::prelude::*;
 const DECOMPOSITION_ERROR: f64 = 8.0 * ROUNDOFF;
 
 /// Returns A·X·Bᵀ. Both X and the result are stored row by row.
-pub(super) fn sandwich(a: ArrayView2<'_, f64>, x: &[f64], b: ArrayView2<'_, f64>) -> Vec<f64> {
+pub(super) fn two_sided_product(a: ArrayView2<'_, f64>, x: &[f64], b: ArrayView2<'_, f64>) -> Vec<f64> {
     let turned =
         ArrayView2::from_shape((a.ncols(), b.ncols()), x).expect("the length was checked").reversed_axes();
     // `matmul` returns a column-major array, so the transposed product is formed to get row-major order.
@@ -86,16 +86,16 @@ impl Modes for FactorModes {
 
     fn analyse(&self, side: SingularSide, vector: &[f64]) -> Vec<f64> {
         let [a, b] = self.vectors(side);
-        sandwich(a.t(), vector, b.t())
+        two_sided_product(a.t(), vector, b.t())
     }
 
     fn synthesise(&self, side: SingularSide, coefficients: &[f64]) -> Vec<f64> {
         let [a, b] = self.vectors(side);
-        sandwich(a.view(), coefficients, b.view())
+        two_sided_product(a.view(), coefficients, b.view())
     }
 
     fn leverages(&self, shares: &[f64]) -> Vec<f64> {
-        sandwich(self.left[0].pow2().view(), shares, self.left[1].pow2().view())
+        two_sided_product(self.left[0].pow2().view(), shares, self.left[1].pow2().view())
     }
 
     fn right_entries(&self, unknowns: &[usize], modes: &[usize]) -> Option<Array2<f64>> {

@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 use ndarray::ArrayViewMut1;
 
 use super::entries::extended_entries;
-use super::factor_modes::{FactorModes, acts_first, sandwich};
+use super::factor_modes::{FactorModes, acts_first, two_sided_product};
 use super::typed::{apply, products_of};
 use crate::kernel::{Precision, ScaledMatrix};
 use crate::matrix::{ExactEntries, LinearOperator, Modes, Multiply, Operand, Structure};
@@ -145,7 +145,7 @@ impl Structure for RealKronecker<'_> {
         let [a, b] = self.factors.map(Matrix::to_array_any_order);
         Box::new(move |is_adjoint, x, out| {
             let (a, b) = if is_adjoint { (a.t(), b.t()) } else { (a.view(), b.view()) };
-            out.copy_from_slice(&sandwich(a, x, b));
+            out.copy_from_slice(&two_sided_product(a, x, b));
             Ok(())
         })
     }

@@ -20,7 +20,8 @@ pub(super) struct Slicing {
 
 /// The slices with their units, and the remainder before the first slice and after each.
 struct Sliced {
-    slices: Vec<(Vec<f64>, f64)>,
+    slices: Vec<Vec<f64>>,
+    units: Vec<f64>,
     tails: Vec<Vec<f64>>,
 }
 
@@ -56,9 +57,9 @@ impl Slicing {
         let vector = sliced(vector.to_vec(), self.bits[1], count);
         let mut small = convolver(&kernel.tails[count])(&vector.tails[0]);
         let mut sums = vec![TripleDouble::default(); small.len()];
-        for (i, (slice, unit)) in kernel.slices.iter().enumerate() {
+        for (i, (slice, unit)) in kernel.slices.iter().zip(&kernel.units).enumerate() {
             let mut convolve = convolver(slice);
-            for (other, other_unit) in &vector.slices[..count - i] {
+            for (other, other_unit) in vector.slices[..count - i].iter().zip(&vector.units) {
                 let integers = convolve(other).into_iter().map(f64::round);
                 sums.iter_mut()
                     .zip(integers)
@@ -76,12 +77,13 @@ impl Slicing {
 
 fn sliced(mut rest: Vec<TripleDouble>, bits: f64, count: usize) -> Sliced {
     let tail = |rest: &[TripleDouble]| rest.iter().map(|value| value.rounded()).collect::<Vec<_>>();
-    let mut sliced = Sliced { slices: Vec::new(), tails: vec![tail(&rest)] };
+    let mut sliced = Sliced { slices: Vec::new(), units: Vec::new(), tails: vec![tail(&rest)] };
     for k in 0..count {
         let unit = (log_norm(&aview1(&sliced.tails[k])) - bits).ceil().exp2().max(f64::MIN_POSITIVE);
         let slice: Vec<f64> = sliced.tails[k].iter().map(|value| (value / unit).round()).collect();
         rest.iter_mut().zip(&slice).for_each(|(rest, value)| *rest += (-value * unit).into());
-        sliced.slices.push((slice, unit));
+        sliced.slices.push(slice);
+        sliced.units.push(unit);
         sliced.tails.push(tail(&rest));
     }
     sliced

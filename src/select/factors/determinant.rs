@@ -20,9 +20,8 @@ pub(crate) struct PenaltyDeterminant {
     pub nullity: usize,
     /// ln det NᵀGN, less what the pins add to ln det S′.
     constant: f64,
-    /// The λ of the first factor, and the log-determinant there. With one term, the value at every other λ follows from
-    /// these.
-    first: (f64, f64),
+    /// For a single term, ln det S′ + ln det NᵀGN at λ = 1. The value at any other λ follows from it.
+    at_unit_lambda: f64,
 }
 
 impl PenaltyDeterminant {
@@ -45,8 +44,9 @@ impl PenaltyDeterminant {
         }
         let triangle = Backend::Faer.triangle(image, free.len(), true);
         let constant = 2.0 * triangle.diag().abs().ln().sum() - free.len() as f64 * PIN.ln();
-        let first = (lambdas[0], factor.log_determinant + constant);
-        constant.is_finite().then_some(Self { normal, pins, nullity: free.len(), constant, first })
+        let rank = (normal.order() - free.len()) as f64;
+        let at_unit_lambda = factor.log_determinant + constant - rank * lambdas[0].ln();
+        constant.is_finite().then_some(Self { normal, pins, nullity: free.len(), constant, at_unit_lambda })
     }
 
     /// Returns ln det S′ + ln det NᵀGN, and the factor of S′.
@@ -59,7 +59,7 @@ impl PenaltyDeterminant {
     pub fn at(&self, lambdas: &[f64]) -> Option<(f64, f64)> {
         let rank = (self.normal.order() - self.nullity) as f64;
         match lambdas {
-            [lambda] => Some((self.first.1 + rank * (lambda / self.first.0).ln(), 0.0)),
+            [lambda] => Some((self.at_unit_lambda + rank * lambda.ln(), 0.0)),
             _ => self.factor(lambdas).map(|(log, factor)| (log, factor.error)),
         }
     }

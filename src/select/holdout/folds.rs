@@ -121,10 +121,10 @@ impl Fold {
     /// Recomputes the smallest entries of S and their part of r₀, from `outside` = U_O·w and `overlaps` = −(U_O·w)ᵀr₀.
     fn set_small_slack(&mut self, path: &Path, outside: Array2<f64>, overlaps: Array2<f64>) -> Result<()> {
         let count = outside.ncols();
-        let (_, roots, turn) = path.backend.svd(path.backend.triangle(outside, count, true))?;
-        let turn = keeping_signs(turn);
-        let modes = matmul(turn.t(), self.modes.slice(s![..count, ..]));
-        let overlaps = matmul(turn.t(), overlaps.view());
+        let (_, roots, rotation) = path.backend.svd(path.backend.triangle(outside, count, true))?;
+        let rotation = keeping_signs(rotation);
+        let modes = matmul(rotation.t(), self.modes.slice(s![..count, ..]));
+        let overlaps = matmul(rotation.t(), overlaps.view());
         // The other rows count as dependent if U_O·w cancels to the usual rank threshold, relative to its terms.
         let rounding = scaled_norms(&path.modes.errors.data, &modes.slice(s![.., ..-1]).t());
         for (k, &root) in roots.iter().enumerate() {
@@ -177,6 +177,6 @@ impl Fold {
 }
 
 /// Makes the diagonal of an orthogonal matrix nonnegative, so that the error of a single row keeps its sign.
-fn keeping_signs(turn: Array2<f64>) -> Array2<f64> {
-    &turn * &turn.diag().signum()
+fn keeping_signs(rotation: Array2<f64>) -> Array2<f64> {
+    &rotation * &rotation.diag().signum()
 }

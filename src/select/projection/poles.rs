@@ -29,7 +29,7 @@ pub(super) struct PoleSolver<'s> {
     options: &'s IterativeOptions<'s>,
     /// The driver of the factor, if one is in use, and the number of steps in one solve after which a factor is tried.
     driver: Option<Driver<'s>>,
-    patience: Option<usize>,
+    steps_before_factor: Option<usize>,
     /// The modes of a structure, which precondition the solves unless the caller has a preconditioner.
     modes: Option<ModalProblem<'s>>,
     /// The grid and the thickness of its points, if a multigrid cycle preconditions the solves.
@@ -52,7 +52,7 @@ impl<'s> PoleSolver<'s> {
             method,
             options,
             driver: None,
-            patience: may_factor
+            steps_before_factor: may_factor
                 .then(|| steps_before_factoring(&problem))
                 .flatten()
                 .map(|steps| steps.min(PROJECTION_STEPS - 1)),
@@ -131,7 +131,11 @@ impl<'s> PoleSolver<'s> {
             if is_converged || self.watch.is_stopped() || run.is_exhausted() {
                 return Ok(true);
             }
-            if self.patience.take_if(|patience| *patience == run.steps).is_some() {
+            if self
+                .steps_before_factor
+                .take_if(|steps_before_factor| *steps_before_factor == run.steps)
+                .is_some()
+            {
                 self.driver = thin_factor(run.system);
             }
             Ok(self.driver.is_some())

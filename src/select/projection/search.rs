@@ -115,12 +115,12 @@ impl<'s> RationalKrylov<'s> {
     }
 
     fn nodes(&self) -> Nodes {
-        let above = if self.has_top() { f64::INFINITY } else { RATIO.powi(FREE_POLE) };
+        let above = if self.has_bounded_spectrum() { f64::INFINITY } else { RATIO.powi(FREE_POLE) };
         Nodes::joined(&self.targets, &self.probes, above, self.diagonal)
     }
 
     /// Whether the penalty has no null space, so that the spectrum is bounded and large λ are easy to solve for.
-    fn has_top(&self) -> bool {
+    fn has_bounded_spectrum(&self) -> bool {
         match self.solver.system.problem {
             RealProblem::Regression(problem) => problem.penalty.is_positive_diagonal(),
             RealProblem::Shifted(_) => true,
@@ -128,14 +128,14 @@ impl<'s> RationalKrylov<'s> {
     }
 
     /// Returns an estimate of tr H, which tends to be low, at a λ in units of pole 0.
-    fn freedom(&self, lambda: f64) -> f64 {
+    fn trace(&self, lambda: f64) -> f64 {
         self.nodes().quadrature(0, 1.0).trace(lambda, 1).max(1.0)
     }
 
     /// Solves at a pole for the probes from index `first` on, and also for the targets if `first` is 0.
     fn solve_at(&mut self, pole: i32, first: usize) -> Result<bool> {
         let lambda = RATIO.powi(pole);
-        let share = self.freedom(lambda) / self.dimensions.observations.max(1) as f64;
+        let share = self.trace(lambda) / self.dimensions.observations.max(1) as f64;
         let targets = self.targets.iter_mut().filter(|_| first == 0);
         let mut spaces: Vec<_> = targets.chain(&mut self.probes[first..]).collect();
         self.solver.extend(&mut spaces, lambda, share)
@@ -152,7 +152,7 @@ impl<'s> RationalKrylov<'s> {
     }
 
     /// Returns the choice on the current projection.
-    fn look(&self, criterion: &Criterion, nodes: &Nodes) -> Result<Selection> {
+    fn select_on_nodes(&self, criterion: &Criterion, nodes: &Nodes) -> Result<Selection> {
         let least = RATIO.powi(self.poles.first().copied().unwrap_or(0));
         // Bands give a more reliable level of the noise, but blur a weak signal. A tall problem does not need them,
         // because its extra rows show that level.
@@ -176,8 +176,11 @@ impl<'s> RationalKrylov<'s> {
             exponent: unit.exponent,
         };
         let scored = Scored::of_spectra(&evaluators, self.targets.len(), range, self.dimensions);
-        let greatest =
-            if self.has_top() && !self.has_failed_above { f64::INFINITY } else { RATIO.powi(self.highest) };
+        let greatest = if self.has_bounded_spectrum() && !self.has_failed_above {
+            f64::INFINITY
+        } else {
+            RATIO.powi(self.highest)
+        };
         Ok(Scorer::new(scored, criterion, None)?
             .select(&|lambda| lambda <= greatest * (1.0 + f64::EPSILON.sqrt()))?
             .remove(0))
@@ -199,8 +202,8 @@ impl<'s> RationalKrylov<'s> {
             - EXTRA_POLES
                 * i32::from(m + n <= MAX_SIZE_FOR_EXTRA_POLES && matches!(rule, Rule::ExpectedError)))
         .clamp(self.lowest, self.highest);
-        let high =
-            if self.has_top() { top + 1 } else { centre + POLES_ABOVE }.clamp(self.lowest, self.highest);
+        let high = if self.has_bounded_spectrum() { top + 1 } else { centre + POLES_ABOVE }
+            .clamp(self.lowest, self.highest);
         let stride = |pole: i32| if (bottom - 1..=top + 1).contains(&pole) { 1 } else { LONG_STRIDE };
         match () {
             () if high > greatest => Some(high.min(greatest + stride(greatest))),
@@ -230,7 +233,7 @@ impl<'s> RationalKrylov<'s> {
         self.add_pole(first)?;
         loop {
             let nodes = self.nodes();
-            let selection = self.look(criterion, &nodes)?;
+            let selection = self.select_on_nodes(criterion, &nodes)?;
             if self.solver.watch.is_stopped() {
                 return Err(stopped(Some(selection.lambda)));
             }
@@ -239,7 +242,8 @@ impl<'s> RationalKrylov<'s> {
             // An L-curve can have several corners. The right one lies where the noise begins, which the expected error
             // locates.
             if next.is_none() && matches!(criterion.rule, Rule::LCurve) {
-                let noise = self.nearest_pole(self.look(&Criterion::expected_error(), &nodes)?.lambda);
+                let noise =
+                    self.nearest_pole(self.select_on_nodes(&Criterion::expected_error(), &nodes)?.lambda);
                 next = self.next_pole(&criterion.rule, noise, &nodes);
             }
             self.solver.distance =
@@ -274,9 +278,9 @@ impl<'s> RationalKrylov<'s> {
     /// Returns the number of probes that are needed at a λ in units of pole 0.
     fn wanted_probes(&self, lambda: f64) -> usize {
         let (m, n) = self.solver.system.shape();
-        let freedom = self.freedom(lambda);
+        let trace = self.trace(lambda);
         let probes = |directions: f64, entries: usize| {
-            ((directions / freedom).ceil() as usize).min(entries / (m + n).max(1))
+            ((directions / trace).ceil() as usize).min(entries / (m + n).max(1))
         };
         probes(WANTED_DIRECTIONS, CHEAP_PROBE_ENTRIES)
             .max(probes(NEEDED_DIRECTIONS, MAX_PROBE_ENTRIES))

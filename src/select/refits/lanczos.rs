@@ -39,7 +39,7 @@ struct FoldMatrix<'a> {
 impl FoldMatrix<'_> {
     /// Centres `long` with the `weights`, appends its weighted held-out part to `held`, and sets `short` to Ãᵀ times
     /// its other part. Returns the squared norm of that other part.
-    fn back(&mut self, fold: usize, weights: &[f64], held: &mut Vec<f64>) -> f64 {
+    fn transposed_times(&mut self, fold: usize, weights: &[f64], held: &mut Vec<f64>) -> f64 {
         let mean = if self.has_intercept { dot(weights, &self.long) / aview1(weights).sum() } else { 0.0 };
         held.extend(
             self.partition.folds[fold]
@@ -112,7 +112,7 @@ impl Recurrence<FoldSystem<'_, '_>> for LanczosRun {
         let [before, last] = &self.vectors;
         rows.short.iter_mut().zip(last).zip(&rows.stretch).for_each(|((x, z), factor)| *x = z * factor);
         rows.data.multiply(false, &rows.short, &mut rows.long);
-        let alpha = rows.back(*fold, weights, &mut self.held);
+        let alpha = rows.transposed_times(*fold, weights, &mut self.held);
         let beta = self.betas[self.alphas.len()];
         rows.short
             .iter_mut()
@@ -151,7 +151,7 @@ impl<'a> FoldRuns<'a> {
         let mut start = |fold: usize, y: ArrayView1<'_, f64>| {
             let mut run = LanczosRun { vectors: [vec![0.0; n], vec![0.0; n]], ..LanczosRun::default() };
             rows.long = y.to_vec();
-            run.size = rows.back(fold, &partition.without(fold).to_vec(), &mut run.held).sqrt();
+            run.size = rows.transposed_times(fold, &partition.without(fold).to_vec(), &mut run.held).sqrt();
             run.push(&rows.short);
             run
         };

@@ -66,9 +66,9 @@ impl Expansion {
     /// Differentiates the minimum of the deviance plus the penalty, summed over the columns of `b`, which has this
     /// `value`. By the envelope theorem, the change of the unknowns does not enter the slope.
     pub fn penalised(&self, value: f64, b: &Array2<f64>) -> Jet {
-        let pulls: Vec<_> = self.parts.iter().map(|part| matmul(part.view(), b.view())).collect();
-        let slope = |k: usize| inner(&pulls[k], b);
-        let curvature = |k, l| self.own(k, l) * slope(k) - 2.0 * inner(&pulls[k], &pulls[l]);
+        let gradients: Vec<_> = self.parts.iter().map(|part| matmul(part.view(), b.view())).collect();
+        let slope = |k: usize| inner(&gradients[k], b);
+        let curvature = |k, l| self.own(k, l) * slope(k) - 2.0 * inner(&gradients[k], &gradients[l]);
         Jet::number(self.terms(), value, |k| self.sign * slope(k), |k, l| self.sign * curvature(k, l))
     }
 

@@ -29,10 +29,16 @@ const MAX_RELATIVE_LAMBDA: f64 = 1e13;
 /// The columns of wide data, by the term that acts on them.
 pub(crate) struct ColumnGroups<'a> {
     a: Matrix<'a>,
-    /// For each term: its first column, and the diagonal of √Dₖ⁺ from there to its last.
-    groups: Vec<(usize, Vec<f64>)>,
+    groups: Vec<ColumnGroup>,
     /// The columns that no term acts on.
     free: Vec<usize>,
+}
+
+/// The range of columns on which one term acts.
+struct ColumnGroup {
+    columns: Range<usize>,
+    /// The diagonal of √Dₖ⁺ on those columns.
+    factors: Vec<f64>,
 }
 
 impl<'a> ColumnGroups<'a> {
@@ -52,15 +58,18 @@ impl<'a> ColumnGroups<'a> {
             }
             let columns = own.first().zip(own.last()).map_or(0..0, |(&first, &last)| first..last + 1);
             let factor = |&entry: &f64| if entry > 0.0 { entry.sqrt().recip() } else { 0.0 };
-            groups.push((columns.start, entries[columns].iter().map(factor).collect()));
+            groups.push(ColumnGroup {
+                factors: entries[columns.clone()].iter().map(factor).collect(),
+                columns,
+            });
         }
         Ok(Some(Self { a, groups, free: (0..n).filter(|&j| is_free[j]).collect() }))
     }
 
     /// Calls `job` on √Dₖ⁺·Aᵀ for each group.
     fn for_each<R>(&self, job: impl Fn(&StackedRows<'_>) -> R) -> Vec<R> {
-        let of_group = |(first, factors): &(usize, Vec<f64>)| {
-            let matrix = self.a.columns(*first..first + factors.len()).t();
+        let of_group = |ColumnGroup { columns, factors }: &ColumnGroup| {
+            let matrix = self.a.columns(columns.clone()).t();
             let row_scale = |columns: Range<usize>| factors[columns].to_vec();
             job(&StackedRows { matrix, column_scale: None, targets: None, row_scale: Some(&row_scale) })
         };
@@ -202,13 +211,13 @@ impl Contrasts {
         let precision = upper_times_transposed(inverse.view());
         let count = y.nrows() as f64;
         let alpha = matmul(precision.view(), y);
-        let mut pulls = Array2::zeros((y.nrows(), logs.len()).f());
-        for ((kernel, log), mut pull) in self.kernels.iter().zip(logs).zip(pulls.columns_mut()) {
-            pull.scaled_add((-log).exp(), &matmul(kernel.view(), alpha.view()).column(0));
+        let mut gradients = Array2::zeros((y.nrows(), logs.len()).f());
+        for ((kernel, log), mut gradient) in self.kernels.iter().zip(logs).zip(gradients.columns_mut()) {
+            gradient.scaled_add((-log).exp(), &matmul(kernel.view(), alpha.view()).column(0));
         }
         let squares = (&alpha * &y).sum();
-        let penalties = matmul(pulls.t(), alpha.view()).column(0).to_vec();
-        let crossed = matmul(pulls.t(), matmul(precision.view(), pulls.view()).view());
+        let penalties = matmul(gradients.t(), alpha.view()).column(0).to_vec();
+        let crossed = matmul(gradients.t(), matmul(precision.view(), gradients.view()).view());
 
         let slopes: Vec<f64> = self
             .kernels

@@ -198,17 +198,17 @@ impl DescentProblem for Search<'_> {
         let plain = &self.step * share;
         let step = (&plain * &self.boosts).mapv(|step| step.clamp(-LONGEST_STEP, LONGEST_STEP));
         let logs = self.start.clamped(&self.logs + &step);
-        let promise = -self.slopes().dot(&plain) / 2.0;
+        let predicted = -self.slopes().dot(&plain) / 2.0;
         if max_abs(&(&logs - &self.logs)) <= FLAT.sqrt() {
             return Ok(None);
         }
         self.trial = (self.score)(&logs, true).ok().filter(Jet::is_finite).map(|jet| (logs, jet));
         let decrease =
             self.trial.as_ref().map_or(f64::NEG_INFINITY, |trial| self.jet.value() - trial.1.value());
-        Ok(Some(if share == 1.0 && promise <= self.rounding && decrease >= -self.rounding {
+        Ok(Some(if share == 1.0 && predicted <= self.rounding && decrease >= -self.rounding {
             1.0
         } else {
-            decrease / promise
+            decrease / predicted
         }))
     }
 

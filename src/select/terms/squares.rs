@@ -29,10 +29,10 @@ struct ScoredRows {
     matrix: Array2<f64>,
     targets: Array2<f64>,
     /// One minus the leverage of the intercept in each row.
-    room: Array1<f64>,
+    intercept_slack: Array1<f64>,
 }
 
-enum Side {
+enum TermForm {
     Primal {
         roots: TermRoots,
         /// The root F of the data.
@@ -43,22 +43,22 @@ enum Side {
     Dual(Contrasts),
 }
 
-struct Surface {
+struct TermScore {
     rule: TermRule,
-    side: Side,
+    form: TermForm,
     shape: Dimensions,
     contrasts: usize,
     /// Qᵀy, and the norm of the part of y outside the range of Q. Each target is the caller's divided by 2 to its
     /// exponent.
     targets: Array2<f64>,
-    rest: Array1<f64>,
+    residual_norms: Array1<f64>,
     exponents: Vec<i32>,
     /// λ is the caller's divided by 2 to this power.
     exponent: i32,
     rows: ScoredRows,
 }
 
-impl Surface {
+impl TermScore {
     fn primal(problem: Regression<'_>, y: &Targets<'_>, terms: &[Form<'_>], rule: TermRule) -> Result<Self> {
         let shape = Dimensions::of(&problem);
         let m = problem.a.nrows();
@@ -66,20 +66,25 @@ impl Surface {
         check_size(n, if rule == TermRule::LeaveOneOut { m } else { 0 }, terms.len())?;
         check::dense_size("a", &problem.a)?;
         let (design, rhs) = Design::new(Regression { prior: None, ..problem }, false, Some(y))?;
-        let Compressed { root, targets, exponents, rest } = design.compress(y, rhs.as_ref())?;
+        let Compressed { root, targets, exponents, residual_norms } = design.compress(y, rhs.as_ref())?;
         let roots = TermRoots::new(terms, (0, n), problem.backend)?;
         let rows = match rule {
             TermRule::LeaveOneOut => {
                 let weighted = WeightedRows::of(&problem)?;
                 let weights = Array1::from(weighted.live(0..m).1);
-                let room = 1.0 - (&weights / norm(&weights)).pow2() * f64::from(shape.has_intercept);
+                let intercept_slack =
+                    1.0 - (&weights / norm(&weights)).pow2() * f64::from(shape.has_intercept);
                 ScoredRows {
                     matrix: weighted.read(problem.a, 0..m, |_| root.exponent),
                     targets: weighted.read(y.values, 0..m, |k| exponents[k]),
-                    room,
+                    intercept_slack,
                 }
             }
-            _ => ScoredRows { matrix: root.matrix.clone(), targets: targets.clone(), room: Array1::zeros(0) },
+            _ => ScoredRows {
+                matrix: root.matrix.clone(),
+                targets: targets.clone(),
+                intercept_slack: Array1::zeros(0),
+            },
         };
         let free_determinant = roots.free_determinant(root.matrix.view())?;
         let contrasts =
@@ -87,11 +92,11 @@ impl Surface {
         Ok(Self {
             rule,
             exponent: 2 * root.exponent,
-            side: Side::Primal { roots, data: root.matrix, free_determinant },
+            form: TermForm::Primal { roots, data: root.matrix, free_determinant },
             shape,
             contrasts,
             targets,
-            rest,
+            residual_norms,
             exponents,
             rows,
         })
@@ -108,17 +113,17 @@ impl Surface {
         let rows = ScoredRows {
             matrix: contrasts.basis.t().to_owned(),
             targets: Array2::zeros((0, exponents.len())),
-            room: Array1::zeros(0),
+            intercept_slack: Array1::zeros(0),
         };
         let shape = Dimensions::of(&problem);
-        let rest = Array1::zeros(exponents.len());
+        let residual_norms = Array1::zeros(exponents.len());
         Ok(Self {
             rule,
             contrasts: targets.nrows(),
-            side: Side::Dual(contrasts),
+            form: TermForm::Dual(contrasts),
             shape,
             targets,
-            rest,
+            residual_norms,
             exponents,
             exponent: 0,
             rows,
@@ -126,9 +131,9 @@ impl Surface {
     }
 
     fn start(&self) -> Start {
-        match &self.side {
-            Side::Primal { roots, data, .. } => roots.start(data.view()),
-            Side::Dual(contrasts) => contrasts.start(),
+        match &self.form {
+            TermForm::Primal { roots, data, .. } => roots.start(data.view()),
+            TermForm::Dual(contrasts) => contrasts.start(),
         }
     }
 
@@ -142,13 +147,13 @@ impl Surface {
     fn at(&self, columns: &Range<usize>, logs: &Array1<f64>, has_derivatives: bool) -> Option<Jet> {
         let factors = self.pooled(columns).1;
         let y = &self.targets.slice(s![.., columns.clone()]) * &factors;
-        let rest = norm(&(&self.rest.slice(s![columns.clone()]) * &factors)).powi(2);
+        let residual_squares = norm(&(&self.residual_norms.slice(s![columns.clone()]) * &factors)).powi(2);
         let reml = |objective, determinant| {
             let contrasts = self.contrasts as f64;
             Some(log_reml::<Jet>(objective, determinant, contrasts).scaled(contrasts))
         };
-        let (inverse, b, expansion) = match &self.side {
-            Side::Primal { roots, data, free_determinant } => {
+        let (inverse, b, expansion) = match &self.form {
+            TermForm::Primal { roots, data, free_determinant } => {
                 let stack =
                     roots.stack(concatenate![Axis(1), data.view(), y].view(), logs, has_derivatives)?;
                 if self.rule == TermRule::Reml {
@@ -156,13 +161,13 @@ impl Surface {
                         stack.expansion.log_determinant(stack.log_determinant() - free_determinant, None)
                             - &roots.log_determinant(logs, has_derivatives)?;
                     return reml(
-                        stack.expansion.penalised(stack.squares + rest, &stack.targets),
+                        stack.expansion.penalised(stack.squares + residual_squares, &stack.targets),
                         determinant,
                     );
                 }
                 (stack.inverse, stack.targets, stack.expansion)
             }
-            Side::Dual(contrasts) => {
+            TermForm::Dual(contrasts) => {
                 let (inverse, determinant) = contrasts.inverse_root(logs)?;
                 let b = matmul(inverse.t(), y.view());
                 let expansion = contrasts.expansion(&inverse, logs, has_derivatives);
@@ -177,7 +182,7 @@ impl Surface {
         };
         let z = &matmul(self.rows.matrix.view(), inverse.view());
         let m = self.shape.observations as f64;
-        let is_dual = matches!(self.side, Side::Dual(_));
+        let is_dual = matches!(self.form, TermForm::Dual(_));
         let diagonal = expansion.diagonal(z, None);
         let residuals = |k: usize| match expansion.fitted(z, b.column(k), None) {
             residuals if is_dual => residuals,
@@ -185,10 +190,10 @@ impl Surface {
                 fitted.scaled(-1.0).shifted(&(&self.rows.targets.column(columns.start + k) * factors[k]))
             }
         };
-        let squares = |rest: f64, errors: &dyn Fn(usize) -> Jet| {
+        let squares = |constant: f64, errors: &dyn Fn(usize) -> Jet| {
             (0..columns.len())
                 .map(errors)
-                .fold(Jet::constant(expansion.terms(), &aview1(&[rest])), |sum, errors| {
+                .fold(Jet::constant(expansion.terms(), &aview1(&[constant])), |sum, errors| {
                     sum + &(&errors * &errors).sum()
                 })
         };
@@ -198,11 +203,14 @@ impl Surface {
             let rows = m - f64::from(self.shape.has_intercept);
             let residual_dof =
                 if is_dual { diagonal.sum() } else { diagonal.sum().scaled(-1.0).shifted(&aview1(&[rows])) };
-            return Some(log_gcv(squares(rest, &residuals), residual_dof.above(least), m).scaled(m));
+            return Some(
+                log_gcv(squares(residual_squares, &residuals), residual_dof.above(least), m).scaled(m),
+            );
         }
-        let factors = if is_dual { diagonal } else { diagonal.scaled(-1.0).shifted(&self.rows.room) }
-            .above(least)
-            .reciprocal();
+        let factors =
+            if is_dual { diagonal } else { diagonal.scaled(-1.0).shifted(&self.rows.intercept_slack) }
+                .above(least)
+                .reciprocal();
         Some(squares(0.0, &|k| &residuals(k) * &factors).scaled(m.recip()).ln().scaled(m))
     }
 
@@ -214,8 +222,8 @@ impl Surface {
         criterion: &Criterion,
         is_one_of_many: bool,
     ) -> Result<Selection> {
-        let quick = match &self.side {
-            Side::Dual(contrasts) if is_one_of_many && self.rule == TermRule::Reml => Some(contrasts),
+        let quick = match &self.form {
+            TermForm::Dual(contrasts) if is_one_of_many && self.rule == TermRule::Reml => Some(contrasts),
             _ => None,
         };
         let mut score = |logs: &Array1<f64>, has_derivatives: bool| {
@@ -270,19 +278,19 @@ pub(crate) fn select_terms(
         return Ok(TermChoices { selections, kernels: None });
     }
     let kernels = GroupKernels::new(problem.a, terms)?;
-    let surface = kernels.as_ref().map_or_else(
-        || Surface::primal(problem, y, terms, rule),
-        |groups| Surface::dual(problem, y, groups, rule),
+    let score = kernels.as_ref().map_or_else(
+        || TermScore::primal(problem, y, terms, rule),
+        |groups| TermScore::dual(problem, y, groups, rule),
     )?;
-    if surface.contrasts == 0 {
+    if score.contrasts == 0 {
         return Err(no_finite_score());
     }
-    let start = surface.start();
+    let start = score.start();
     let selections = match each {
-        true => threads::map((0..count).collect(), |k| surface.select(k..k + 1, &start, criterion, true))
+        true => threads::map((0..count).collect(), |k| score.select(k..k + 1, &start, criterion, true))
             .into_iter()
             .collect::<Result<_>>()?,
-        false => vec![surface.select(0..count, &start, criterion, false)?],
+        false => vec![score.select(0..count, &start, criterion, false)?],
     };
     Ok(TermChoices { selections, kernels })
 }
