@@ -4,17 +4,15 @@ use super::driver::{IterativeMethod, Recurrence, Restartable};
 use super::options::iterative_options;
 use super::solver::IterativeSolver;
 use crate::prelude::*;
-use crate::problem::IterativeOptions;
-use crate::problem::{Sealed, Shifted};
+use crate::problem::{IterativeOptions, Sealed, Shifted};
 use crate::solution::Method;
 use crate::solver::{Factor, Solver};
-use crate::system::{OperatorSystem, System};
-use crate::system::{combine, normalize};
+use crate::system::{OperatorSystem, System, combine, normalize};
 
 /// Solves a Hermitian A + λL, which may be indefinite, from products alone.
 ///
-/// Each step minimises the residual over a larger Krylov space. A singular matrix is an error, unless y is
-/// in its range: x is then one of the many solutions.
+/// Each step minimises the residual over a larger Krylov space. A singular matrix gives an error unless y is in its
+/// range, in which case x is one of the solutions.
 ///
 /// Reference: Paige and Saunders, *Solution of sparse indefinite systems of linear equations* (1975).
 ///
@@ -35,7 +33,7 @@ pub struct Minres<'a> {
 }
 
 impl<'a> Minres<'a> {
-    /// The solver.
+    /// Makes the solver with the default options.
     ///
     /// See [the example](Self#example-a-shift-into-the-middle-of-the-spectrum).
     pub fn new() -> Self {
@@ -60,13 +58,12 @@ impl IterativeMethod for Minres<'_> {
 
     fn begin(&self, system: &mut OperatorSystem<'_>) -> Result<Box<dyn Restartable>> {
         system.check_hermitian(check::LARGE_UNSYMMETRIC_REMEDY)?;
-        let [v, image, duals @ .., older, old] =
-            std::array::from_fn::<_, 6, _>(|_| vec![0.0; system.shape().1]);
+        let zeros = || vec![0.0; system.shape().1];
         Ok(Box::new(MinresRecurrence {
-            v,
-            image,
-            duals,
-            directions: [older, old],
+            v: zeros(),
+            image: zeros(),
+            duals: [zeros(), zeros()],
+            directions: [zeros(), zeros()],
             column: Rotated::default(),
             size: 0.0,
         }))
@@ -81,14 +78,15 @@ struct MinresRecurrence {
     duals: [Vec<f64>; 2],
     directions: [Vec<f64>; 2],
     column: Rotated,
-    /// About the norm of the tridiagonal matrix.
+    /// An estimate of the norm of the tridiagonal matrix.
     size: f64,
 }
 
-/// What the QR factorisation of the tridiagonal matrix knows of its next column.
+/// The next column of the tridiagonal matrix, as far as the QR factorisation has transformed it.
 #[derive(Default)]
 struct Rotated {
-    /// The entry above the diagonal, as it was, and as rotated into the two places above the diagonal.
+    /// `beta` is the superdiagonal entry. The earlier reflections spread it into `top` and `middle`, the two entries
+    /// above the diagonal.
     beta: f64,
     top: f64,
     middle: f64,
@@ -132,7 +130,8 @@ impl Recurrence<OperatorSystem<'_>> for MinresRecurrence {
         combine(-top, direction, 1.0, &self.v);
         combine(1.0, direction, -(cosine * middle + sine * alpha), previous);
 
-        let (beta, gamma_bar) = (self.advance(system)?, sine * middle - cosine * alpha);
+        let beta = self.advance(system)?;
+        let gamma_bar = sine * middle - cosine * alpha;
         let pivot = gamma_bar.hypot(beta);
         self.size = self.size.max(alpha.hypot(beta));
         if pivot <= 4.0 * f64::EPSILON * self.size {

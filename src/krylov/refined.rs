@@ -1,5 +1,5 @@
-//! Conjugate gradients on the normal equations, primal or dual, in place of a factor. Refinement takes its
-//! corrections from them, so the answer has the accuracy of a direct method.
+//! Conjugate gradients on the primal or dual normal equations, in place of a factor. They supply the corrections of
+//! iterative refinement, so the solution has the accuracy of a direct method.
 
 use super::correction::{AIM, Corrector, weighted_norm};
 use crate::numeric::threads::Workspaces;
@@ -12,7 +12,7 @@ use crate::system::{
 
 type NormalCorrector<'a> = Corrector<NormalProduct<'a>>;
 
-/// The answer ωBSe of the dual form has a norm of at most √(max ω·eᵀHe).
+/// Makes the corrector. In the dual form, an error e changes the solution by ωBSe, whose norm is at most √(max ω·eᵀHe).
 fn corrector<'a>(normal: &NormalMatrix<'a>, limit: usize) -> Option<NormalCorrector<'a>> {
     let sensitivity = |roots: &[f64]| match normal.design.dual {
         true => normal.design.weights.as_ref().map_or(1.0, |weights| weights.greatest.sqrt()),
@@ -21,7 +21,7 @@ fn corrector<'a>(normal: &NormalMatrix<'a>, limit: usize) -> Option<NormalCorrec
     Corrector::new(NormalProduct::new(normal), limit, 1.0 + normal.mean_size, sensitivity)
 }
 
-/// The unknowns of the last solve for one target, primal and dual, from which that of a similar problem starts.
+/// The primal and the dual unknowns of the last solve for one target, which serve as the start for a similar problem.
 #[derive(Debug, Default)]
 pub(crate) struct Guess([Workspaces<Vec<f64>>; 2]);
 
@@ -33,20 +33,21 @@ pub(crate) struct RefinedIteration<'a> {
 }
 
 impl<'a> RefinedIteration<'a> {
-    /// `None` unless the error of runs of at most `limit` steps can be bounded.
+    /// Returns `None` unless runs of at most `limit` steps give a bound on the error.
     pub fn new(normal: NormalMatrix<'a>, limit: usize, guess: Option<&'a Guess>) -> Option<Self> {
         let corrector = normal.design.is_in_range().then(|| corrector(&normal, limit))??;
         Some(Self { normal, correctors: Workspaces::of(corrector), limit, guess })
     }
 
-    /// The best multiple of the guess, and what it leaves of `side`.
+    /// Returns the multiple of the guess that minimises the error in the energy norm, and its residual for `side`.
     fn start(
         &self,
         corrector: &mut NormalCorrector<'_>,
         side: &[f64],
         exponent: Option<i32>,
     ) -> (Vec<f64>, Vec<f64>) {
-        let (normal, mut residual) = (&self.normal, side.to_vec());
+        let normal = &self.normal;
+        let mut residual = side.to_vec();
         if let Some((guess, e)) = self.guess.zip(exponent) {
             let last = guess.0[usize::from(normal.design.dual)].with(Vec::new, |last| last.clone());
             let scaled = |((&last, &scale), own): ((&f64, &f64), &i32)| {
@@ -65,20 +66,24 @@ impl<'a> RefinedIteration<'a> {
         (vec![0.0; side.len()], side.to_vec())
     }
 
-    /// Solves in plain arithmetic, without a prior. Returns u, its answer and the relative error of that.
+    /// Solves in working precision, without a prior. Returns the unknowns u, the corresponding solution, and its
+    /// relative error.
     fn first_run(
         &self,
         corrector: &mut NormalCorrector<'_>,
         equations: &NormalEquations<'_>,
         tolerance: f64,
     ) -> Option<(Array2<f64>, Array2<f64>, f64)> {
-        let (normal, count) = (&self.normal, equations.rhs_exponents.len());
-        let (design, weights, targets) =
-            (&normal.design, normal.answer_weights().to_vec(), equations.weighted_targets());
+        let normal = &self.normal;
+        let count = equations.rhs_exponents.len();
+        let design = &normal.design;
+        let weights = normal.answer_weights().to_vec();
+        let targets = equations.weighted_targets();
         let penalty = corrector.system.lower_bound().unwrap_or_default().to_vec();
         let least_weight = design.weights.as_ref().map_or(1.0, |weights| weights.least);
         let mut all = Array2::zeros((normal.order(), count).f());
-        let (mut answers, mut error) = (Array2::zeros((design.problem.a.ncols(), count).f()), 0.0);
+        let mut answers = Array2::zeros((design.problem.a.ncols(), count).f());
+        let mut error = 0.0;
         for k in 0..count {
             let side = match &targets {
                 Some(targets) => corrector.system.transposed_times(&targets.column(k).to_vec()),
@@ -132,7 +137,7 @@ impl<'a> RefinedIteration<'a> {
             u = first.mapv(TripleDouble::from);
         }
         let (mut refined, errors) = corrector.refine(equations, &mut u, tolerance);
-        // No relative bound can vouch for an answer of zero.
+        // A solution that is exactly zero has no relative error bound, so such columns are reported separately.
         if !errors.is_empty() && self.normal.design.problem.prior.is_none() {
             refined.vanishing =
                 (0..errors.len()).filter(|&k| errors[k] >= 1.0 && equations.may_vanish(k, 0.0)).collect();

@@ -6,8 +6,7 @@ use crate::penalty::{Form, ScaledPenalty};
 use crate::prelude::*;
 use crate::problem::RealProblem;
 use crate::solution::Method;
-use crate::system::{OperatorSystem, System};
-use crate::system::{combine, length, normalize, scale};
+use crate::system::{OperatorSystem, System, combine, length, normalize, scale};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Richardson {
@@ -19,9 +18,17 @@ impl IterativeMethod for Richardson {
     const METHOD: Method = Method::Neumann;
 
     fn begin(&self, system: &mut OperatorSystem<'_>) -> Result<Box<dyn Restartable>> {
-        let (n, lambda) = (system.shape().1, system.lambda);
+        let n = system.shape().1;
+        let lambda = system.lambda;
         let [residual, term, image] = std::array::from_fn(|_| vec![0.0; n]);
-        let mut state = RichardsonRecurrence { residual, term, image, factor: 1.0, inverse: None };
+        let mut state = RichardsonRecurrence {
+            residual,
+            term,
+            image,
+            column: Array2::zeros((n, 1)),
+            factor: 1.0,
+            inverse: None,
+        };
         if self.relaxed {
             system.check_hermitian(check::LARGE_UNSYMMETRIC_REMEDY)?;
             state.factor =
@@ -30,13 +37,12 @@ impl IterativeMethod for Richardson {
             if lambda == 0.0 {
                 return Err(invalid!(
                     "lambda",
-                    "is 0, so there is no series about λL; use `Neumann::relaxed`"
+                    "is 0, but this series needs the inverse of λL; use `Neumann::relaxed`"
                 ));
             }
             let ScaledNumber { significand, exponent } = ScaledNumber::new(lambda);
             state.factor = scalbn(significand.recip(), system.matrix_exponent() - exponent);
-            state.inverse =
-                inverse_of_shift(&system.problem)?.map(|inverse| (inverse, Array2::zeros((n, 1))));
+            state.inverse = inverse_of_shift(&system.problem)?;
         }
         Ok(Box::new(state))
     }
@@ -55,13 +61,14 @@ impl IterativeMethod for Richardson {
     }
 }
 
-/// L⁻¹ or M⁻¹, or `None` for the identity.
+/// Returns L⁻¹ or M⁻¹, or `None` for the identity.
 fn inverse_of_shift(problem: &RealProblem<'_>) -> Result<Option<Box<dyn Inverse>>> {
-    let ((name, second), n) = (problem.second(), problem.a().ncols());
+    let (name, second) = problem.second();
+    let n = problem.a().ncols();
     let refusal = |fault| {
         invalid!(name, "{fault}; use `Neumann::relaxed`, or give the inverse of λL as the `preconditioner`")
     };
-    let singular = || refusal("is singular, so there is no series about it");
+    let singular = || refusal("is singular, but this series needs its inverse");
     let (form, backend) = match problem {
         RealProblem::Regression(problem) => (problem.penalty, problem.backend),
         RealProblem::Shifted(system) => (system.l.map_or(Form::Identity, Form::Quadratic), system.backend),
@@ -88,13 +95,16 @@ struct RichardsonRecurrence {
     residual: Vec<f64>,
     term: Vec<f64>,
     image: Vec<f64>,
-    /// P⁻¹ is this times `inverse`, or else times the preconditioner.
+    /// P⁻¹ is this factor times `inverse`, or times the preconditioner if there is no `inverse`.
     factor: f64,
-    inverse: Option<(Box<dyn Inverse>, Array2<f64>)>,
+    inverse: Option<Box<dyn Inverse>>,
+    /// The workspace of `inverse`.
+    column: Array2<f64>,
 }
 
 impl RichardsonRecurrence {
-    /// Of the preconditioned H, by the power method. The series converges unless this is half too low.
+    /// Estimates the largest eigenvalue of the preconditioned H by the power method. The series converges if the
+    /// estimate exceeds half the true value.
     fn largest_eigenvalue(&mut self, system: &mut OperatorSystem<'_>) -> Result<f64> {
         let mut vector = random_vector(self.term.len());
         for _ in 0..30 {
@@ -117,10 +127,10 @@ impl Restartable for RichardsonRecurrence {
 impl Recurrence<OperatorSystem<'_>> for RichardsonRecurrence {
     fn step(&mut self, system: &mut OperatorSystem<'_>, x: &mut [f64]) -> Result<f64> {
         system.precondition(&self.residual, &mut self.term)?;
-        if let Some((inverse, column)) = &mut self.inverse {
-            column.column_mut(0).assign(&aview1(&self.term));
-            inverse.apply(column);
-            self.term.iter_mut().zip(&*column).for_each(|(term, solved)| *term = *solved);
+        if let Some(inverse) = &self.inverse {
+            self.column.column_mut(0).assign(&aview1(&self.term));
+            inverse.apply(&mut self.column);
+            ndarray::aview_mut1(&mut self.term).assign(&self.column.column(0));
         }
         scale(&mut self.term, self.factor);
         combine(1.0, x, 1.0, &self.term);

@@ -1,42 +1,39 @@
-//! λ for a problem with bounds or equalities.
+//! The choice of λ for a problem with bounds or equalities.
 //!
-//! An answer within bounds is that of the problem on its free unknowns alone, which is better conditioned and so wants
-//! a smaller λ. The expected error therefore chooses again on those.
+//! A bounded solution solves the problem restricted to the unknowns that are not at a bound. That problem is better
+//! conditioned and needs a smaller λ, so the expected error is minimised again on those unknowns.
 
 use super::criterion::{Criterion, Rule};
-use super::search;
-use super::tuned::{choice, with_term_lambdas};
+use super::search::{ScoredLambda, rising_root};
+use super::tuned::{choice, shaped_solution, with_term_lambdas};
 use crate::constrained::{free_unknowns, solve_bounded, solve_constrained, with_columns};
-use crate::matrix::as_columns;
-use crate::problem::IterativeOptions;
+use crate::prelude::*;
+use crate::problem::{Bounded, Constrained, IterativeOptions, RealProblem, Regression, Sealed};
+use crate::solution::{Answer, CriterionKind, Optimum, Selection, Solution};
 use crate::system::Product;
 
-use crate::prelude::*;
-use crate::problem::{Bounded, Constrained, RealProblem, Regression};
-use crate::solution::{Answer, CriterionKind, Optimum, Selection, Solution};
-
-/// Constraints can only raise the residual. The search for the discrepancy goes down in these steps of ln λ, a
-/// hundredfold each, and as far as the solver's reach.
+/// The step in ln λ, about a factor of 100, by which the root of the discrepancy is bracketed. Constraints can only
+/// increase the residual, so the search moves down from the unconstrained choice.
 const DISCREPANCY_STEP: f64 = 4.6;
-const DISCREPANCY_STEPS: usize = 12;
-/// The relative miss of the noise norm at which it ends.
+
+/// The search for the discrepancy ends when |‖r‖ − δ| ≤ this·δ, for the norm δ of the noise.
 const DISCREPANCY_TOLERANCE: f64 = 1e-7;
 
-/// The most choices on the free unknowns.
+/// The most times that λ is chosen again on the free unknowns.
 const MAX_RESELECTIONS: usize = 3;
-/// They end once λ moves by less than this factor, over which an error is flat.
+/// Reselection ends once λ changes by less than this factor, over which the error of x hardly changes.
 const MIN_LAMBDA_RATIO: f64 = 3.0;
-/// With a smaller share of the unknowns on their bounds, the choice hardly moves.
+/// If a smaller share of the unknowns is at a bound, reselection hardly changes λ and is skipped.
 const MIN_HELD: f64 = 0.1;
-/// The tolerance of a solve that only shows which unknowns are free.
+/// The tolerance of a solve that only determines which unknowns are free.
 const ROUGH: f64 = 1e-3;
 
 impl<T: Scalar<Real = T>> Bounded<'_, T> {
     /// As [`LeastSquares::solve_tuned`](crate::LeastSquares::solve_tuned).
     ///
-    /// The default criterion chooses again on the unknowns that are off their bounds, which often want a smaller λ.
-    /// [`Criterion::discrepancy`] is met by the residual within the bounds. The others score the problem without them.
-    /// A callback sees each solve in turn.
+    /// The default criterion is minimised again on the unknowns that are not at a bound, which often gives a smaller λ.
+    /// [`Criterion::discrepancy`] uses the residual of the bounded solution. The other criteria score the problem
+    /// without its bounds. A callback receives the reports of each solve in turn.
     ///
     /// # Errors
     ///
@@ -60,19 +57,26 @@ impl<T: Scalar<Real = T>> Bounded<'_, T> {
         y: &ArrayRef<T, D>,
         criterion: Criterion,
     ) -> Result<Solution<T, D>> {
-        let (problem, columns) = (self.problem.regression(), Matrix::vectors(as_columns(y)?));
-        RealProblem::Regression(problem).check_all(0.0)?;
-        let bounds = self.bounds()?;
-        let solve: Solve<'_> =
-            &|problem, options, lambda| solve_bounded(problem, &bounds, options, columns, lambda);
-        tuned_within(problem, (Some(&bounds), &self.options.shared(), solve), columns, &criterion)?
-            .typed()?
-            .shaped(y.ndim())
+        shaped_solution(y, &|y| {
+            self.problem.real().check_all(0.0)?;
+            let bounds = self.bounds()?;
+            let solve: Solve<'_> =
+                &|problem, options, lambda| solve_bounded(problem, &bounds, options, y, lambda);
+            tuned_within(
+                self.problem.regression(),
+                Some(&bounds),
+                &self.options.shared(),
+                y,
+                &criterion,
+                solve,
+            )
+        })
     }
 }
 
 impl<T: Scalar<Real = T>> Constrained<'_, T> {
-    /// As [`Bounded::solve_tuned`]. Of the criteria, only [`Criterion::discrepancy`] sees the equalities.
+    /// As [`Bounded::solve_tuned`]. Only [`Criterion::discrepancy`] takes the equalities into account when it chooses
+    /// λ.
     ///
     /// # Errors
     ///
@@ -96,27 +100,33 @@ impl<T: Scalar<Real = T>> Constrained<'_, T> {
         y: &ArrayRef<T, D>,
         criterion: Criterion,
     ) -> Result<Solution<T, D>> {
-        let (problem, columns) = (self.problem.regression(), Matrix::vectors(as_columns(y)?));
-        RealProblem::Regression(problem).check_all(0.0)?;
-        let constraints = self.constraints()?;
-        let solve: Solve<'_> =
-            &|problem, options, lambda| solve_constrained(problem, &constraints, options, columns, lambda);
-        let parts = (constraints.bounds.as_ref(), &self.options.shared(), solve);
-        tuned_within(problem, parts, columns, &criterion)
-            .map_err(Error::of_tuned_call)?
-            .typed()?
-            .shaped(y.ndim())
+        shaped_solution(y, &|y| {
+            self.problem.real().check_all(0.0)?;
+            let constraints = self.constraints()?;
+            let solve: Solve<'_> =
+                &|problem, options, lambda| solve_constrained(problem, &constraints, options, y, lambda);
+            tuned_within(
+                self.problem.regression(),
+                constraints.bounds.as_ref(),
+                &self.options.shared(),
+                y,
+                &criterion,
+                solve,
+            )
+        })
     }
 }
 
-/// The answer within the constraints, at a λ.
+/// Solves the constrained problem at a given λ.
 type Solve<'s> = &'s dyn Fn(Regression<'_>, &IterativeOptions<'_>, f64) -> Result<Answer>;
 
 fn tuned_within(
     problem: Regression<'_>,
-    (bounds, options, solve): (Option<&[Array1<f64>; 2]>, &IterativeOptions<'_>, Solve<'_>),
+    bounds: Option<&[Array1<f64>; 2]>,
+    options: &IterativeOptions<'_>,
     y: Matrix<'_>,
     criterion: &Criterion,
+    solve: Solve<'_>,
 ) -> Result<Answer> {
     options.check(&RealProblem::Regression(problem))?;
     if let Some(answer) = with_term_lambdas(problem, y, criterion, |problem| solve(problem, options, 1.0)) {
@@ -131,7 +141,8 @@ fn tuned_within(
             lambda,
         )
     };
-    let (mut selection, mut last) = (choice(RealProblem::Regression(problem), y, criterion)?, None);
+    let mut selection = choice(RealProblem::Regression(problem), y, criterion)?;
+    let mut last = None;
     if let (Rule::ExpectedError, Some(bounds)) = (&criterion.rule, bounds) {
         let mut last_ratio = 1.0_f64;
         for _ in 0..MAX_RESELECTIONS {
@@ -147,7 +158,8 @@ fn tuned_within(
                 break;
             };
             let ratio = again.lambda / selection.lambda;
-            // A choice that turns back shows that the λ which would be chosen again lies between the last two.
+            // If the change of λ reverses direction, the fixed point of the reselection lies between the last two
+            // values.
             let turns_back = ratio.ln() * last_ratio.ln() < 0.0;
             let overshoots = turns_back && ratio.ln().abs() > last_ratio.ln().abs();
             selection = Selection {
@@ -163,12 +175,14 @@ fn tuned_within(
     let mut answer = from(&last, options.tolerance, selection.lambda)?;
     if let (Rule::Discrepancy(noise), false) = (&criterion.rule, answer.report.is_stopped) {
         let excess = |log: f64| Ok(solve(problem, options, log.exp())?.report.residual_norm - noise);
-        let start = (selection.lambda.ln(), answer.report.residual_norm - noise);
-        let steps = (DISCREPANCY_STEP, DISCREPANCY_STEPS);
-        let (log, optimum) = search::rising_root(excess, start, steps, DISCREPANCY_TOLERANCE * noise)?;
-        answer = solve(problem, options, log.exp())?;
-        let optimum =
-            if log == start.0 && optimum == Optimum::Interior { selection.optimum } else { optimum };
+        let start = ScoredLambda { log: selection.lambda.ln(), score: answer.report.residual_norm - noise };
+        let root = rising_root(&excess, start, DISCREPANCY_STEP, DISCREPANCY_TOLERANCE * noise)?;
+        answer = solve(problem, options, root.log.exp())?;
+        let optimum = if root.log == start.log && root.optimum == Optimum::Interior {
+            selection.optimum
+        } else {
+            root.optimum
+        };
         selection = Selection::new(
             criterion.kind(),
             answer.report.lambda,
@@ -179,8 +193,9 @@ fn tuned_within(
     Ok(Answer { selection: Some(selection), ..answer })
 }
 
-/// The expected error on the unknowns that `x` leaves free. Each column of y has its own, and they share the geometric
-/// mean of their λ. `None` if one has too few or too many, or no choice.
+/// Minimises the expected error on the unknowns that are not at a bound in `x`. Each column of y has its own free
+/// unknowns and its own λ, and the geometric mean of those λ is returned. Returns `None` if a column has no free
+/// unknowns or too many, or if its search fails.
 fn on_free_unknowns(
     problem: Regression<'_>,
     bounds: &[Array1<f64>; 2],
@@ -194,7 +209,8 @@ fn on_free_unknowns(
         if free.is_empty() || free.len() as f64 > (1.0 - MIN_HELD) * x.len() as f64 {
             return Ok(None);
         }
-        let (mut held, mut fitted) = (x.to_vec(), vec![0.0; y.nrows()]);
+        let mut held = x.to_vec();
+        let mut fitted = vec![0.0; y.nrows()];
         free.iter().for_each(|&j| held[j] = 0.0);
         Product::new("a", problem.a).apply(&held, &mut fitted)?;
         let rest = y.columns(k..k + 1).to_array() - aview1(&fitted).insert_axis(Axis(1));

@@ -1,13 +1,14 @@
-//! The path of a problem whose rows are in memory, so that they can be held out and answers refined.
+//! The path of a problem whose rows are in memory, so that rows can be held out and results can be refined.
 
 use std::sync::{Arc, OnceLock};
 
 use super::copies::misleading_copies;
 use super::criterion::{Criterion, Rule};
+use super::data::rounded_prior_residual;
 use super::evaluator::{Dimensions, Statistic};
 use super::holdout::{FullData, Rows};
-use super::path::{Path, Scope};
-use super::refined::{RefinedPath, from_prior};
+use super::path::{Path, ScoresOnly};
+use super::refined::RefinedPath;
 use crate::backend::{matmul, matmul_serial};
 use crate::kernel::{BLOCK, Multiplier, Precision, ScaledMatrix};
 use crate::penalty::ScaledPenalty;
@@ -17,65 +18,61 @@ use crate::problem::{Purpose, RealProblem, Regression, ShiftedSystem, Targets};
 use crate::solution::{Answer, Method, Report};
 use crate::system::{WeightedRows, residual_norm};
 
-/// The entries of the root of a sparse matrix, 2 GB. Its decomposition takes about five such arrays.
+/// The most entries, 2 GB, in the dense root of a sparse matrix. Its decomposition needs about five such arrays.
 const MAX_ROOT: usize = 1 << 28;
-/// With fewer targets, a solve for each is as quick.
+/// With fewer targets than this, a solve for each is as fast as a joint correction.
 const MANY_CORRECTIONS: usize = 4;
-/// The corrections are not scaled, so the data must be within 2 to ± this power.
+/// The corrections are not scaled, so they need the magnitude of the data's exponent to be at most this.
 const ORDINARY_EXPONENT: i32 = 100;
 
-/// Every call must pass the `y` that this was made with.
+/// A path with its problem. Every method must be given the same `y` as the constructor.
 pub(crate) struct DensePath<'a> {
     pub driver: Driver<'a>,
     pub path: Path,
-    /// Whether the modes are from the Gram matrix of the rows, and so have no root and no X.
+    /// Whether the modes come from the Gram matrix of the rows. They then have no root and no X.
     pub is_dual: bool,
     /// y − Ax₀, if there is a prior.
-    from_prior: Option<Array2<f64>>,
-    /// Made on first use: for λ > 0, and for a rank-deficient problem at λ = 0.
+    prior_residual: Option<Array2<f64>>,
+    /// The refined paths, computed on first use. The first is for λ > 0, and the second for a rank-deficient problem at
+    /// λ = 0.
     refined: [OnceLock<RefinedPath>; 2],
 }
 
 impl<'a> DensePath<'a> {
-    /// For a `problem` that has been checked. Without a `scope`, it serves every purpose.
-    pub fn new(problem: RealProblem<'a>, y: &Targets<'_>, scope: Option<Scope<'a>>) -> Result<Self> {
-        let (driver, refined) = (Driver::for_targets(problem, y, None)?, Default::default());
+    /// Decomposes a `problem` that has been checked.
+    pub fn new(problem: RealProblem<'a>, y: &Targets<'_>, scope: Option<ScoresOnly>) -> Result<Self> {
+        let driver = Driver::for_targets(problem, y, None)?;
         if let RealProblem::Shifted(system) = problem {
-            return Ok(Self {
-                path: Path::of_system(&system, y)?,
-                driver,
-                is_dual: false,
-                from_prior: None,
-                refined,
-            });
+            return Ok(Self::of_path(driver, Path::of_system(&system, y)?));
         }
         let design = driver.design();
         let problem = design.problem;
-        let from_prior = problem.prior.map(|_| from_prior(&problem, y.values).mapv(TripleDouble::rounded));
-        let data = match &from_prior {
-            Some(moved) if !norm(moved).is_finite() => {
-                return Err(Error::out_of_range("`a` times the `prior` is too large for an f64"));
-            }
+        let prior_residual = rounded_prior_residual(&problem, y.values)?;
+        let data = match &prior_residual {
             Some(moved) => design.compress(&Targets::unchecked(Matrix::vectors(moved.view())), None)?,
             None => design.compress(y, driver.rhs())?,
         };
-        let scope = scope.unwrap_or(Scope::Whole(problem.penalty));
-        let mut path = Path::new(data, scope, Dimensions::of(&problem), problem.backend)?;
+        let mut path = Path::new(data, problem.penalty, scope, Dimensions::of(&problem), problem.backend)?;
         path.copies = misleading_copies(&problem, y.values, &path);
         if problem.is_wide() {
             threads::cached(&driver.wide_modes, || Some((Arc::new(path.modes.clone()), path.root.exponent)));
         }
-        Ok(Self { path, driver, is_dual: false, from_prior, refined })
+        Ok(Self { prior_residual, ..Self::of_path(driver, path) })
     }
 
-    /// What `job` makes of the quickest path that has the digits for it.
+    fn of_path(driver: Driver<'a>, path: Path) -> Self {
+        Self { driver, path, is_dual: false, prior_residual: None, refined: Default::default() }
+    }
+
+    /// Calls `job` with the path from the Gram matrix of the rows, where that is cheaper. If that path is not accurate
+    /// enough, or does not apply, calls it with the path from the SVD.
     pub fn with<R>(
         problem: RealProblem<'a>,
         y: &Targets<'_>,
-        (criterion, scope): (&Criterion, Option<Scope<'a>>),
+        (criterion, scope): (&Criterion, Option<ScoresOnly>),
         job: impl Fn(Self) -> Result<R>,
     ) -> Result<R> {
-        // These rules read the weak modes, however large the λ that they choose.
+        // These rules depend on the smallest singular values, however large the λ that they choose.
         let needs_all = matches!(criterion.rule, Rule::ExpectedError | Rule::LCurve);
         if let Some(dual) =
             Self::of_dual_modes(problem, y).filter(|dual| dual.path.modes.floor == 0.0 || !needs_all)
@@ -92,7 +89,7 @@ impl<'a> DensePath<'a> {
             check::finite("a", &a)?;
             return Err(invalid!(
                 "criterion",
-                "needs a dense copy of the sparse `a`, which would pass {MAX_ROOT} entries; use `Criterion::k_fold(5)`"
+                "needs a dense copy of the sparse `a`, which would exceed {MAX_ROOT} entries; use `Criterion::k_fold(5)`"
             ));
         }
         job(Self::new(problem, y, scope)?)
@@ -109,10 +106,10 @@ impl<'a> DensePath<'a> {
         let mut path =
             Path::of_dual_modes(dual.modes.clone(), targets, Dimensions::of(&regression), regression.backend);
         path.copies = misleading_copies(&regression, y.values, &path);
-        Some(Self { path, driver, is_dual: true, from_prior: None, refined: Default::default() })
+        Some(Self { is_dual: true, ..Self::of_path(driver, path) })
     }
 
-    /// x for each target at its own λ, from the modes, and a bound on its relative error where one is known.
+    /// Returns x for each target at its own λ, from the modes, and a bound on each relative error (∞ if none is known).
     pub fn filtered(&self, y: &Targets<'_>, lambdas: &[f64]) -> (Array2<f64>, Array1<f64>) {
         match self.is_dual.then(|| self.driver.dual_modes()).flatten() {
             Some(dual) => dual.solve(y.values, lambdas, self.driver.tolerance - y.values.epsilon() / 2.0),
@@ -124,19 +121,24 @@ impl<'a> DensePath<'a> {
         FullData { problem: self.driver.problem, y: y.values }
     }
 
-    /// The refined path that serves λ = 0, or the one that serves the others.
+    /// Returns the refined path for λ = 0 if `is_zero`, and otherwise that for λ > 0.
     pub fn refined(&self, y: &Targets<'_>, is_zero: bool) -> Result<&RefinedPath> {
         if self.is_dual {
-            return Err(ill_conditioned!("the Gram matrix of the rows has too few digits"));
+            return Err(ill_conditioned!(
+                "the Gram matrix of the rows is too ill conditioned for this statistic"
+            ));
         }
         let rank = self.path.modes.clear_rank().filter(|_| is_zero);
         let cell = &self.refined[usize::from(rank.is_some())];
         threads::try_cached(cell, || RefinedPath::new(&self.path, &self.original(y), rank))
     }
 
-    /// One step of refinement through the modes, for the columns `targets` of `x` at their own λ.
-    /// It needs a diagonal penalty, no prior, and numbers far from the ends of the range. On 1,500×300 with correlated columns and
-    /// 1,000 targets, it makes a tuned fit 3 times as fast as a solve for each target.
+    /// Returns one step of iterative refinement, computed from the modes, for the columns `targets` of `x` at their own
+    /// λ.
+    ///
+    /// Returns `None` unless the penalty is diagonal, there is no prior, and the data is far from overflow and
+    /// underflow. On 1,500×300 with correlated columns and 1,000 targets, it makes a tuned fit 3 times as fast as a
+    /// solve for each target.
     pub fn corrections(
         &self,
         y: &Targets<'_>,
@@ -145,7 +147,8 @@ impl<'a> DensePath<'a> {
         targets: &[usize],
     ) -> Option<Array2<f64>> {
         let RealProblem::Regression(problem) = self.driver.problem else { return None };
-        let (modes, e) = (&self.path.modes, self.path.root.exponent);
+        let modes = &self.path.modes;
+        let e = self.path.root.exponent;
         if targets.len() < MANY_CORRECTIONS
             || e.abs() > ORDINARY_EXPONENT
             || modes.stretch.is_none()
@@ -157,8 +160,8 @@ impl<'a> DensePath<'a> {
         let runs =
             threads::split(problem.a.nrows(), BLOCK, threads::count((problem.a.nrows() * x.len()) as f64));
         let parts = threads::map(runs, |run| {
-            let (mut sum, mut multiplier) =
-                (Array2::default(x.dim().f()), Multiplier::new(Precision::DoubleDouble));
+            let mut sum = Array2::default(x.dim().f());
+            let mut multiplier = Multiplier::new(Precision::DoubleDouble);
             for rows in threads::blocks(run, BLOCK) {
                 let a = ScaledMatrix::from(problem.a.rows(rows.clone()));
                 let mut misfit = Array2::default((rows.len(), targets.len()).f());
@@ -172,10 +175,13 @@ impl<'a> DensePath<'a> {
             }
             sum
         });
-        let pull =
+        let gradient =
             ScaledPenalty::unscaled(problem.penalty, 1.0, x.nrows()).times(x.view(), Precision::DoubleDouble);
         let descent = Array2::from_shape_fn(x.dim(), |(j, k)| {
-            -parts.iter().fold(pull[(j, k)] * lambdas[targets[k]], |sum, part| sum + part[(j, k)]).rounded()
+            -parts
+                .iter()
+                .fold(gradient[(j, k)] * lambdas[targets[k]], |sum, part| sum + part[(j, k)])
+                .rounded()
         });
         let mut along = matmul(modes.right.t(), descent.view());
         for (mut column, &k) in along.columns_mut().into_iter().zip(targets) {
@@ -184,7 +190,7 @@ impl<'a> DensePath<'a> {
         Some(matmul(modes.right.view(), along.view()))
     }
 
-    /// In blocks, for the plain path.
+    /// Returns the rows of positive weight in the modes of the plain path, in blocks.
     pub fn live_rows(&self, y: &Targets<'_>) -> Result<Vec<Rows>> {
         match self.driver.problem {
             RealProblem::Regression(problem) => self.rows(&problem, y),
@@ -197,8 +203,10 @@ impl<'a> DensePath<'a> {
     }
 
     fn rows(&self, problem: &Regression<'_>, y: &Targets<'_>) -> Result<Vec<Rows>> {
-        let (path, weighted, m) = (&self.path, WeightedRows::of(problem)?, problem.a.nrows());
-        let y = match &self.from_prior {
+        let path = &self.path;
+        let weighted = WeightedRows::of(problem)?;
+        let m = problem.a.nrows();
+        let y = match &self.prior_residual {
             Some(moved) => Matrix::vectors(moved.view()),
             None => y.values,
         };
@@ -206,13 +214,11 @@ impl<'a> DensePath<'a> {
         let blocks: Vec<_> =
             threads::blocks(0..m, height).map(|rows| (weighted.live(rows.clone()), rows)).collect();
         let total = blocks.iter().fold(0.0_f64, |total, ((_, roots), _)| total.hypot(norm(&aview1(roots))));
-        let starts = blocks
-            .iter()
-            .scan(0, |next, ((places, _), _)| Some(std::mem::replace(next, *next + places.len())));
-        let starts: Vec<usize> = starts.collect();
-        Ok(threads::map(blocks.into_iter().zip(starts).collect(), |(((places, roots), rows), start)| {
-            let constant = Array1::from(roots) / total * f64::from(path.shape.has_intercept);
+        Ok(threads::map(blocks.iter().enumerate().collect(), |(index, ((places, roots), rows))| {
+            let places = places.clone();
+            let constant = &aview1(roots) / total * f64::from(path.shape.has_intercept);
             if path.is_complete {
+                let start: usize = blocks[..index].iter().map(|((places, _), _)| places.len()).sum();
                 let modes = path.modes.left.slice(s![start..start + places.len(), ..]).to_owned();
                 return Rows {
                     residual: Array2::zeros((places.len(), y.ncols()).f()),
@@ -223,22 +229,24 @@ impl<'a> DensePath<'a> {
             }
             let a = weighted.read(problem.a, rows.clone(), |_| path.root.exponent);
             let modes = matmul_serial(a.view(), path.modes.right.view());
-            // The product is column-major, which is how the scores read it.
+            // The product is column-major, which is the order in which the scores read it.
             let residual = -matmul_serial(modes.view(), path.coefficients.view())
-                + weighted.read(y, rows, |k| path.exponents[k]);
+                + weighted.read(y, rows.clone(), |k| path.exponents[k]);
             Rows { places, modes, constant, residual }
         }))
     }
 
-    /// All targets at one λ: from the modes where they are accurate enough, or else by the driver.
+    /// Solves for all targets at one λ: from the modes if they are accurate enough, and otherwise by the driver.
     pub fn solve(&self, y: &Targets<'_>, lambda: f64) -> Result<Answer> {
-        let (problem, path) = (self.driver.problem, &self.path);
+        let problem = self.driver.problem;
+        let path = &self.path;
         if matches!(problem, RealProblem::Shifted(_)) {
             return self.driver.solve(y, None, lambda, Output::Report);
         }
         let (x, errors) = self.filtered(y, &vec![lambda; y.values.ncols()]);
         let error = errors.fold(0.0, |top, &error| error.max(top)) + y.values.epsilon() / 2.0;
-        let mut answer = match lambda > 0.0 && self.from_prior.is_none() && error <= self.driver.tolerance {
+        let mut answer = match lambda > 0.0 && self.prior_residual.is_none() && error <= self.driver.tolerance
+        {
             true => Answer::new(
                 x,
                 Report::new(lambda, if self.is_dual { Method::EigenShift } else { Method::Svd }, error),

@@ -1,11 +1,12 @@
-//! The formula of each criterion that reads an evaluator's figures. A formula in [`Jet`]s gives its own derivatives.
+//! The formula of each criterion in terms of [`Statistics`]. Evaluated on [`Jet`]s, a formula also gives its
+//! derivatives.
 
 use std::ops::Add;
 
 use super::criterion::Rule;
 use super::evaluator::{Dimensions, Statistics};
 use super::jet::Jet;
-use crate::numeric::scalbn;
+use crate::prelude::*;
 
 /// A number, with or without derivatives.
 pub(crate) trait Figure: Sized + for<'f> Add<&'f Self, Output = Self> {
@@ -45,43 +46,40 @@ pub(crate) fn log_reml<N: Figure>(objective: N, log_determinant: N, contrasts: f
     objective.log_of_multiple(contrasts.recip()) + &log_determinant.multiple(contrasts.recip())
 }
 
-/// k·[`log_reml`] with exact slopes, where the traces tr(V⁻¹KₖV⁻¹Kₗ) in its curvatures would cost too much. V = I + ΣKₖ is the
-/// covariance of y, and each trace is replaced by the form in y whose mean it is (Gilmour, Thompson and Cullis 1995).
-///
-/// `objective` and `log_determinant` each hold a value and its slopes, and `crossed(k, l)` is yᵀV⁻¹KₖV⁻¹KₗV⁻¹y.
-pub(super) fn average_information(
-    objective: Jet,
-    log_determinant: Jet,
-    contrasts: f64,
-    crossed: impl Fn(usize, usize) -> f64,
-) -> Jet {
-    let total = objective.value();
-    let score = log_reml(objective.clone(), log_determinant, contrasts).scaled(contrasts);
-    with_average_curvatures(&score, &objective, [contrasts / total, -contrasts / total / total], crossed)
+/// Returns k·ln(q/k) and its two derivatives in q. This is what the `objective` q adds to k·[`log_reml`].
+pub(super) fn gaussian_profile(objective: f64, contrasts: f64) -> [f64; 3] {
+    [contrasts * (objective / contrasts).ln(), contrasts / objective, -contrasts / objective / objective]
 }
 
-/// The same for any `score` that is f(`objective`) plus the log-determinant, where `derivatives` holds f′ and f″.
-pub(super) fn with_average_curvatures(
-    score: &Jet,
+/// Returns f(`objective`) + `log_determinant` with exact slopes and approximate curvatures. Both arguments hold a
+/// value and its slopes, and `profile` holds f, f′ and f″.
+///
+/// With V = I + ΣKₖ the covariance of y, the exact curvatures need the traces tr(V⁻¹KₖV⁻¹Kₗ), which are costly. Each is
+/// replaced by `crossed[(k, l)]` = yᵀV⁻¹KₖV⁻¹KₗV⁻¹y, which has that mean (Gilmour, Thompson and Cullis 1995).
+pub(super) fn average_information(
     objective: &Jet,
-    derivatives: [f64; 2],
-    crossed: impl Fn(usize, usize) -> f64,
+    log_determinant: &Jet,
+    profile: [f64; 3],
+    crossed: &Array2<f64>,
 ) -> Jet {
+    let score = objective.map(|_, _| profile) + log_determinant;
     let slope = |k: usize| score.slopes(k)[0];
-    // The slope on the diagonal vanishes at a minimum. Its magnitude keeps the matrix definite, and is exact toward an end.
+    // The exact Hessian has the slope on its diagonal, which vanishes at a minimum. Taking its magnitude keeps the
+    // matrix definite, and is exact as λ → 0 or ∞.
     let curvature = |k: usize, l: usize| {
-        derivatives[0] * crossed(k, l)
-            + derivatives[1] * objective.slopes(k)[0] * objective.slopes(l)[0]
+        profile[1] * crossed[(k, l)]
+            + profile[2] * objective.slopes(k)[0] * objective.slopes(l)[0]
             + f64::from(k == l) * slope(k).abs()
     };
     Jet::number(score.terms(), score.value(), slope, curvature)
 }
 
 impl Statistics {
-    /// The score of a `rule`, over the rows as the caller counts them. For a rule with a target it is the excess over that, which
-    /// rises with λ. The norms are the caller's over 2^`exponent`.
+    /// Returns the score of a `rule`, with a complex row counted once. For a rule with a target, returns a signed
+    /// difference from the target that increases with λ. The norms in `self` are the caller's divided by 2^`exponent`.
     pub fn score(&self, rule: &Rule, dimensions: Dimensions, exponent: i32) -> f64 {
-        let (m, parts) = (dimensions.observations as f64, dimensions.parts as f64);
+        let m = dimensions.observations as f64;
+        let parts = dimensions.parts as f64;
         match *rule {
             // Lukas (2006).
             Rule::Gcv(gamma) => {

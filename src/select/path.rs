@@ -1,4 +1,4 @@
-//! A problem in the modes of its generalised SVD, where λ only filters each one.
+//! A problem in the basis of its generalised SVD, where regularisation multiplies each mode by a filter factor.
 
 use super::criterion::Criterion;
 use super::evaluator::{Dimensions, LambdaRange};
@@ -8,9 +8,9 @@ use crate::backend::{Backend, matmul};
 use crate::penalty::Form;
 use crate::prelude::*;
 use crate::solution::Selection;
-use crate::spectral::{Compressed, Gsvd, NOTHING, Root, RootKind, filter};
+use crate::spectral::{Compressed, Gsvd, Root, RootKind, ZERO_TARGET_EXPONENT, filter};
 
-/// An x of such a norm fits an `f32`, with all its digits.
+/// An x with a norm in this range fits an `f32` without overflow or loss of digits.
 const ORDINARY_NORM: std::ops::Range<f64> = 1e-30..1e30;
 
 /// The right-hand sides in the modes of a problem.
@@ -20,71 +20,69 @@ pub(crate) struct Path {
     /// Uᵀy, a column for each target, divided by 2^`exponents`.
     pub coefficients: Array2<f64>,
     pub exponents: Vec<i32>,
-    /// The norm of what U leaves of each target, in the same units.
-    pub rest: Array1<f64>,
+    /// The norm of the part of each target outside the range of U, in the same units.
+    pub residual_norms: Array1<f64>,
     /// Whether the modes and the intercept span all the rows.
     pub is_complete: bool,
-    /// Whether `coefficients` and `rest` were refined in extended precision.
+    /// Whether `coefficients` and `residual_norms` were refined in extended precision.
     pub is_refined: bool,
-    /// For a shifted system: U is orthonormal in the inner product of L over 2 to this power.
+    /// For a shifted system, U is orthonormal in the inner product of L divided by 2 to this power.
     pub l_exponent: i32,
     pub shape: Dimensions,
-    /// The real rows that repeat others, where that makes the data look exact.
+    /// The number of real rows that repeat others, if they make the data appear free of noise.
     pub copies: usize,
     pub backend: Backend,
 }
 
-/// What a path will be asked for.
+/// Marks a path of ridge regression without an intercept that will be asked only for scores that hold no rows out.
+/// These need no singular vectors.
 #[derive(Clone, Copy)]
-#[expect(clippy::large_enum_variant, reason = "it is only passed, never stored")]
-pub(crate) enum Scope<'a> {
-    /// Anything, under this penalty.
-    Whole(Form<'a>),
-    /// Only scores that hold no rows out, under ‖x‖² and with no intercept.
-    RidgeScores,
+pub(crate) struct ScoresOnly;
+
+/// Divides each column of `y` by the power of two below its norm, and returns the exponents.
+fn normalize_columns(y: &mut Array2<f64>) -> Vec<i32> {
+    let exponents: Vec<i32> =
+        column_norms(y).iter().map(|&norm| exponent(norm).unwrap_or(ZERO_TARGET_EXPONENT)).collect();
+    y.indexed_iter_mut().for_each(|((_, k), y)| *y = scalbn(*y, -exponents[k]));
+    exponents
 }
 
 impl Path {
-    pub fn new(data: Compressed, scope: Scope<'_>, shape: Dimensions, backend: Backend) -> Result<Self> {
-        let Compressed { root, targets, exponents, rest } = data;
-        let with_vectors = |penalty| {
-            let modes = Gsvd::new(&root, penalty, backend)?;
-            let coefficients = matmul(modes.left.t(), targets.view());
-            Ok((modes, coefficients))
-        };
-        let (modes, coefficients) = match scope {
-            Scope::Whole(penalty) => with_vectors(penalty)?,
-            Scope::RidgeScores => {
-                Gsvd::without_vectors(&root, &targets)?.map_or_else(|| with_vectors(Form::Identity), Ok)?
-            }
-        };
-        Ok(Self::of_modes((modes, root), coefficients, (exponents, rest), shape, backend))
-    }
-
-    /// With U alone, and a root that has no entries. `targets` are weighted, on the rows that have weight.
-    pub fn of_dual_modes(modes: Gsvd, mut targets: Array2<f64>, shape: Dimensions, backend: Backend) -> Self {
-        let exponents: Vec<i32> =
-            column_norms(&targets).iter().map(|&norm| exponent(norm).unwrap_or(NOTHING)).collect();
-        targets.indexed_iter_mut().for_each(|((_, k), y)| *y = scalbn(*y, -exponents[k]));
-        let (coefficients, rest) = (matmul(modes.left.t(), targets.view()), Array1::zeros(exponents.len()));
-        let root = Root::new(Array2::zeros((targets.nrows(), 0)), 0, RootKind::Rows(None));
-        Self::of_modes((modes, root), coefficients, (exponents, rest), shape, backend)
-    }
-
-    fn of_modes(
-        (modes, root): (Gsvd, Root),
-        coefficients: Array2<f64>,
-        (exponents, rest): (Vec<i32>, Array1<f64>),
+    pub fn new(
+        data: Compressed,
+        penalty: Form<'_>,
+        scope: Option<ScoresOnly>,
         shape: Dimensions,
         backend: Backend,
-    ) -> Self {
+    ) -> Result<Self> {
+        if scope.is_some()
+            && let Some((modes, targets)) = Gsvd::without_vectors(&data.root, &data.targets)?
+        {
+            return Ok(Self::of_modes(modes, Compressed { targets, ..data }, shape, backend));
+        }
+        let modes = Gsvd::new(&data.root, penalty, backend)?;
+        let targets = matmul(modes.left.t(), data.targets.view());
+        Ok(Self::of_modes(modes, Compressed { targets, ..data }, shape, backend))
+    }
+
+    /// Makes a path that has U but no X. `targets` is √W·y on the rows of positive weight.
+    pub fn of_dual_modes(modes: Gsvd, mut targets: Array2<f64>, shape: Dimensions, backend: Backend) -> Self {
+        let exponents = normalize_columns(&mut targets);
+        let root = Root::new(Array2::zeros((targets.nrows(), 0)), 0, RootKind::Rows(None));
+        let data = Compressed::complete(root, matmul(modes.left.t(), targets.view()), exponents);
+        Self::of_modes(modes, data, shape, backend)
+    }
+
+    /// The targets in `data` must already be multiplied by Uᵀ.
+    pub(super) fn of_modes(modes: Gsvd, data: Compressed, shape: Dimensions, backend: Backend) -> Self {
+        let Compressed { root, targets: coefficients, exponents, residual_norms } = data;
         let is_complete = matches!(root.source, RootKind::Rows(_));
         Self {
             modes,
             root,
             coefficients,
             exponents,
-            rest,
+            residual_norms,
             is_complete,
             is_refined: false,
             l_exponent: 0,
@@ -94,62 +92,81 @@ impl Path {
         }
     }
 
-    /// For `select_without_rows`, from [R Qᵀy] with `n` columns in R and the norms of what is left below.
+    /// Makes a path for `select_without_rows` from the triangle [R Qᵀy]. R has `n` columns, and the row below it holds
+    /// the norms of the residuals.
     pub fn of_triangle(both: &Array2<f64>, n: usize, penalty: Form<'_>, shape: Dimensions) -> Result<Self> {
-        let (matrix, y) = (both.slice(s![..n, ..n]), both.slice(s![.., n..]));
+        let matrix = both.slice(s![..n, ..n]);
         let e = exponent(max_abs(&matrix)).unwrap_or(0);
         let root = Root::new(matrix.mapv(|value| scalbn(value, -e)), e, RootKind::Qr);
-        let exponents: Vec<i32> =
-            column_norms(&y).iter().map(|&norm| exponent(norm).unwrap_or(NOTHING)).collect();
-        let y = Array2::from_shape_fn(y.dim(), |(i, k)| scalbn(y[(i, k)], -exponents[k]));
-        let data =
-            Compressed { root, targets: y.slice(s![..n, ..]).to_owned(), exponents, rest: y.row(n).abs() };
-        let mut path = Self::new(data, Scope::Whole(penalty), shape, Backend::default())?;
-        // With few rows, the last modes are only rounding.
+        let mut y = both.slice(s![.., n..]).to_owned();
+        let exponents = normalize_columns(&mut y);
+        let data = Compressed {
+            root,
+            targets: y.slice(s![..n, ..]).to_owned(),
+            exponents,
+            residual_norms: y.row(n).abs(),
+        };
+        let mut path = Self::new(data, penalty, None, shape, Backend::default())?;
+        // With fewer rows than unknowns, the last modes are only rounding error.
         let rank = shape.observations - usize::from(shape.has_intercept);
         if rank <= n {
             path.modes.values.slice_collapse(s![..rank]);
             path.coefficients.slice_collapse(s![..rank, ..]);
-            path.rest.fill(0.0);
+            path.residual_norms.fill(0.0);
         }
         Ok(path)
     }
 
-    /// The same targets in other modes.
-    pub fn refined(&self, modes: Gsvd, root: Root, coefficients: Array2<f64>, rest: Array1<f64>) -> Self {
-        Self { modes, root, coefficients, rest, exponents: self.exponents.clone(), is_refined: true, ..*self }
+    /// Returns a path for the same targets in refined modes.
+    pub fn refined(
+        &self,
+        modes: Gsvd,
+        root: Root,
+        coefficients: Array2<f64>,
+        residual_norms: Array1<f64>,
+    ) -> Self {
+        Self {
+            modes,
+            root,
+            coefficients,
+            residual_norms,
+            exponents: self.exponents.clone(),
+            is_refined: true,
+            ..*self
+        }
     }
 
-    fn quadrature(&self, energies: Array1<f64>, rest: f64, exponent: i32) -> Quadrature<'_> {
+    fn quadrature(&self, energies: Array1<f64>, residual_squares: f64, exponent: i32) -> Quadrature<'_> {
         let intercepts = f64::from(self.shape.has_intercept);
-        let spare = self.shape.observations as f64 - intercepts - energies.len() as f64;
+        let residual_dof = self.shape.observations as f64 - intercepts - energies.len() as f64;
         Quadrature {
             values: self.modes.values.view(),
             energies,
             counts: None,
             sizes: self.modes.sizes.as_ref().map(|sizes| sizes.view()),
-            rest,
-            spare,
-            excess: spare,
+            residual_squares,
+            residual_dof,
+            excess: residual_dof,
             intercepts,
             exponent,
         }
     }
 
-    /// `evaluators` are the [pooled](Self::pooled) one, or one for each target.
-    pub fn scored<'p>(&self, evaluators: &'p [Quadrature<'p>]) -> Scored<'p, Quadrature<'p>> {
+    /// `evaluators` holds either the [pooled](Self::pooled) evaluator or one for each target.
+    pub fn scored<'p>(&self, evaluators: &'p [Quadrature<'p>]) -> Scored<'p> {
         let targets = if evaluators.len() == 1 { self.exponents.len() } else { 1 };
-        Scored { evaluators, targets, range: self.range(), dimensions: self.shape, copies: self.copies }
+        Scored { copies: self.copies, ..Scored::of_spectra(evaluators, targets, self.range(), self.shape) }
     }
 
     pub fn select_without_rows(&self, criterion: &Criterion, why: &str) -> Result<Selection> {
-        self.scored(&[self.pooled()]).select_without_rows(criterion, why)
+        criterion.check_without_rows(why)?;
+        self.scored(&[self.pooled()]).select(criterion, None)
     }
 
     pub fn evaluator(&self, target: usize) -> Quadrature<'_> {
         self.quadrature(
             self.coefficients.column(target).pow2(),
-            self.rest[target].powi(2),
+            self.residual_norms[target].powi(2),
             self.exponents[target],
         )
     }
@@ -158,7 +175,7 @@ impl Path {
         self.exponents.iter().copied().max().unwrap_or(0)
     }
 
-    /// The factor of each target's squares in the pooled curve.
+    /// Returns the factor that brings the squares of each target to the units of the pooled evaluator.
     pub fn shares(&self) -> Array1<f64> {
         let top = self.pooled_exponent();
         self.exponents.iter().map(|e| scalbn(1.0, 2 * (e - top))).collect()
@@ -168,7 +185,7 @@ impl Path {
         let shares = self.shares();
         self.quadrature(
             self.coefficients.pow2().dot(&shares),
-            self.rest.pow2().dot(&shares),
+            self.residual_norms.pow2().dot(&shares),
             self.pooled_exponent(),
         )
     }
@@ -181,16 +198,15 @@ impl Path {
         LambdaRange { span: self.modes.span(), floor: self.modes.floor, exponent: self.modes.exponent }
     }
 
-    /// x for each target at its own λ, straight from the modes, and a bound on its relative error
-    /// where one is known.
+    /// Returns x for each target at its own λ, from the modes, and a bound on each relative error (∞ if none is known).
     pub fn filtered(&self, lambdas: &[f64]) -> (Array2<f64>, Array1<f64>) {
-        let (modes, lambdas) =
-            (&self.modes, lambdas.iter().map(|&lambda| self.modes.scaled(lambda)).collect::<Vec<_>>());
+        let modes = &self.modes;
+        let lambdas = lambdas.iter().map(|&lambda| self.modes.scaled(lambda)).collect::<Vec<_>>();
         let mut kept = self.coefficients.clone();
         kept.indexed_iter_mut().for_each(|((j, k), entry)| *entry *= filter(modes.values[j], lambdas[k]).0);
         let mut x = matmul(modes.right.view(), kept.view());
         let mut errors = Array1::from_elem(lambdas.len(), f64::INFINITY);
-        if let (RootKind::Gram(entry_error, _), Some((stretch, longest)), Some((_, greatest))) =
+        if let (RootKind::Gram { entry_error, .. }, Some(stretch), Some((_, greatest))) =
             (&self.root.source, modes.stretch, modes.span())
         {
             let sizes = column_norms(&self.root.matrix);
@@ -198,15 +214,15 @@ impl Path {
             let svd_error = 8.0 * ROUNDOFF * (sizes.len() as f64).sqrt() * greatest.sqrt();
             let roots = modes.values.sqrt();
             for (k, error) in errors.iter_mut().enumerate() {
-                let y = norm(&self.coefficients.column(k)).hypot(self.rest[k]);
-                let from_gram = entry_error * longest * (x.column(k).abs().dot(&sizes) + y);
+                let y = norm(&self.coefficients.column(k)).hypot(self.residual_norms[k]);
+                let from_gram = entry_error * modes.longest_column * (x.column(k).abs().dot(&sizes) + y);
                 let from_svd = svd_error * (greatest.sqrt() * norm(&(&kept.column(k) / &roots)) + y);
                 *error = stretch * (from_gram + from_svd) / (least + lambdas[k]) / norm(&x.column(k));
             }
         }
         for (k, mut x) in x.columns_mut().into_iter().enumerate() {
             x.mapv_inplace(|x| scalbn(x, self.exponents[k] - self.root.exponent));
-            // Near the ends of the range, leave the rounding to the solver.
+            // Near overflow or underflow the bound does not hold, so the driver must solve instead.
             if !(errors[k] >= 0.0 && ORDINARY_NORM.contains(&norm(&x))) {
                 errors[k] = f64::INFINITY;
             }

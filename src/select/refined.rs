@@ -1,11 +1,12 @@
-//! A path again, with the products that cancel taken in extended precision.
+//! Recomputes a path, with the products that suffer cancellation in extended precision.
 //!
-//! The modes of a path lose digits with the condition number, and its residuals with ‖y‖/‖r‖. In a
-//! [basis](crate::spectral::Root::basis) the data is well conditioned, which mends the first. One step of
-//! refinement of Uᵀy mends the second.
+//! The errors of the modes grow with the condition number, and those of the residuals with ‖y‖/‖r‖. A change of
+//! [basis](crate::spectral::Root::basis) makes the data well conditioned, which removes the first loss. Iterative
+//! refinement of Uᵀy removes the second.
 
 use std::ops::Range;
 
+use super::data::prior_residual;
 use super::holdout::{FullData, Rows};
 use super::path::Path;
 use crate::backend::{Backend, matmul, solve_upper_transposed};
@@ -15,8 +16,8 @@ use crate::problem::{RealProblem, Regression, ShiftedSystem};
 use crate::spectral::Gsvd;
 use crate::system::WeightedRows;
 
-/// The modes whose F·x is within this of their u are taken from y exactly. For the others that would trade
-/// an error in what λ keeps of them for one in what it removes.
+/// A mode with ‖Fx − u‖ at most this is subtracted from y in extended precision. For other modes that would only move
+/// the error from the part f·uᵀy to the part (1 − f)·uᵀy.
 pub(crate) const FITTED: f64 = 2e-8;
 
 pub(crate) struct RefinedPath {
@@ -28,7 +29,7 @@ fn times(matrix: &Array2<f64>, vectors: &Extended) -> Extended {
     ScaledMatrix::from(Matrix::dense(matrix.view())).times(vectors.view(), Precision::TripleDouble)
 }
 
-/// Gram–Schmidt on columns that are each nearly of norm 1, or zero, and nearly orthogonal.
+/// Orthonormalises by Cholesky QR. The columns must be nearly orthonormal or zero.
 fn orthonormalized(mut u: Array2<f64>, backend: Backend) -> Array2<f64> {
     let mut gram = matmul(u.t(), u.view());
     gram.diag_mut().mapv_inplace(|square| if square == 0.0 { 1.0 } else { square });
@@ -38,26 +39,17 @@ fn orthonormalized(mut u: Array2<f64>, backend: Backend) -> Array2<f64> {
     u
 }
 
-/// y − Ax₀.
-pub(crate) fn from_prior(problem: &Regression<'_>, y: Matrix<'_>) -> Extended {
-    let Some(prior) = problem.prior else { return y.to_extended() };
-    let product = ScaledMatrix::from(problem.a).times(prior.to_extended().view(), Precision::DoubleDouble);
-    Zip::from(&y.to_extended()).and_broadcast(&product).map_collect(|&y, &fit| y - fit)
-}
-
 impl RefinedPath {
-    /// With a `rank`, the modes past it count as zero.
+    /// If a `rank` is given, the modes beyond it count as zero.
     pub fn new(plain: &Path, data: &FullData<'_>, rank: Option<usize>) -> Result<Self> {
-        match data.problem {
+        let refined = match data.problem {
             RealProblem::Regression(problem) => Self::of_regression(plain, &problem, data.y, rank),
             RealProblem::Shifted(system) => Self::of_system(plain, &system, data.y, rank),
+        }?;
+        match (norm(&refined.path.coefficients) + norm(&refined.path.residual_norms)).is_finite() {
+            true => Ok(refined),
+            false => Err(Error::out_of_range("a product in extended precision overflowed")),
         }
-        .and_then(|refined| {
-            match (norm(&refined.path.coefficients) + norm(&refined.path.rest)).is_finite() {
-                true => Ok(refined),
-                false => Err(Error::out_of_range("a product in extended precision overflowed")),
-            }
-        })
     }
 
     fn of_regression(
@@ -66,7 +58,8 @@ impl RefinedPath {
         y: Matrix<'_>,
         rank: Option<usize>,
     ) -> Result<Self> {
-        let (weighted, y) = (WeightedRows::of(problem)?, from_prior(problem, y));
+        let weighted = WeightedRows::of(problem)?;
+        let y = prior_residual(problem, y);
         let (root, modes, images) = match plain.root.in_basis(problem, rank)? {
             Some((root, rows)) => {
                 let mut modes = Gsvd::new(&root, problem.penalty, problem.backend)?;
@@ -80,7 +73,7 @@ impl RefinedPath {
             }
         };
         let u = if plain.is_complete { modes.left.clone() } else { orthonormalized(images, problem.backend) };
-        // The fit of the modes with these coefficients, less y.
+        // This is √W·(Ax − y) for the x that has these coefficients in the modes.
         let misfit = |coefficients: &Array2<f64>| {
             let z = times(&modes.right, &coefficients.mapv(TripleDouble::from));
             let x = root.basis.iter().fold(z, |z, basis| times(&basis.vectors, &z));
@@ -88,7 +81,7 @@ impl RefinedPath {
         };
         let is_exact = |k: usize| modes.values[k] != 0.0 && modes.errors.data[k] <= FITTED;
         let fitted = Array2::from_shape_fn((modes.values.len(), 1), |(k, _)| f64::from(is_exact(k)));
-        // Each step leaves `FITTED` of the error before it, so after two only the rounding of `rough` is left.
+        // Each step multiplies the error by at most `FITTED`, so after two only the rounding of `rough` remains.
         let step = |rough: Array2<f64>| &rough - matmul(u.t(), misfit(&rough).view()) * &fitted;
         let rough = step(step(Array2::zeros((modes.values.len(), y.ncols()))));
         let misfit = misfit(&rough);
@@ -117,11 +110,11 @@ impl RefinedPath {
         y: Matrix<'_>,
         rank: Option<usize>,
     ) -> Result<Self> {
-        let (modes, turn) = plain.modes.refined(system, plain.l_exponent, rank)?;
+        let (modes, rotation) = plain.modes.refined(system, plain.l_exponent, rank)?;
         let (targets, factor) = plain.system_targets(y);
         let along = times(&plain.modes.left.t().to_owned(), &targets.mapv(TripleDouble::from));
-        let coefficients = times(&turn.reversed_axes(), &along).mapv(TripleDouble::rounded) * factor;
-        let path = plain.refined(modes, plain.root.clone(), coefficients, plain.rest.clone());
+        let coefficients = times(&rotation.reversed_axes(), &along).mapv(TripleDouble::rounded) * factor;
+        let path = plain.refined(modes, plain.root.clone(), coefficients, plain.residual_norms.clone());
         Ok(Self { rows: vec![path.system_rows()], path })
     }
 }

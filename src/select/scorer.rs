@@ -1,39 +1,43 @@
-//! From a criterion to its scores and its λ, for any [`Evaluator`].
+//! Scores values of λ by a criterion and finds the best, for any [`Evaluator`].
 
 use super::criterion::{Criterion, Rule};
-use super::evaluator::{CrossValidator, Dimensions, Evaluator, LambdaRange, Picard, Statistic, Statistics};
+use super::evaluator::{CrossValidator, Dimensions, Evaluator, LambdaRange, Statistic, Statistics};
 use super::expected_error::ExpectedError;
 use super::interpolant::Interpolant;
-use super::search;
-use super::search::ScoredLambda;
+use super::quadrature::Quadrature;
+use super::search::{self, BestLambda};
 use super::watch::Watch;
 use crate::prelude::*;
 use crate::solution::{Optimum, Selection};
 use crate::spectral::STATISTIC_TOLERANCE;
 
-/// From this many right-hand sides, one interpolant of their leave-one-out scores is cheaper than searching each.
+/// From this many right-hand sides on, interpolating their leave-one-out scores is cheaper than searching each.
 const MANY_TARGETS: usize = 64;
-/// The relative error up to which such an interpolant stands for the score.
+/// The interpolant replaces a target's score if its relative error is at most this.
 const INTERPOLATION_TOLERANCE: f64 = 1e-7;
-/// Points of the search grid in each decade, for a formula and for a costlier score.
-const GRID_DENSITIES: [f64; 2] = [10.0, 2.0];
+/// The points per decade of the search grid, for a score in closed form.
+const FINE_DENSITY: f64 = 10.0;
+/// The points per decade for the expected error and for cross-validation, which cost more.
+const COARSE_DENSITY: f64 = 2.0;
 
-/// What a criterion is applied to.
-pub(crate) struct Scored<'p, E> {
-    /// One for all the targets together, or one for each.
-    pub evaluators: &'p [E],
-    /// The targets that each stands for.
+/// The problem to which a criterion is applied.
+pub(crate) struct Scored<'p> {
+    /// One evaluator for all the targets together, or one for each.
+    pub evaluators: Vec<&'p dyn Evaluator>,
+    /// The same evaluators if they are spectra, and otherwise empty.
+    pub spectra: &'p [Quadrature<'p>],
+    /// The number of targets in each evaluator.
     pub targets: usize,
     pub range: LambdaRange,
     pub dimensions: Dimensions,
-    /// The real rows that repeat others, where that makes the data look exact.
+    /// The number of real rows that repeat others, if they make the data appear free of noise.
     pub copies: usize,
 }
 
 pub(crate) type Folds<'p> = Box<dyn CrossValidator + 'p>;
 
-pub(crate) struct Scorer<'p, E> {
-    on: Scored<'p, E>,
+pub(crate) struct Scorer<'p> {
+    on: Scored<'p>,
     criterion: &'p Criterion,
     precomputed: Precomputed<'p>,
 }
@@ -42,23 +46,37 @@ enum Precomputed<'p> {
     Nothing,
     ExpectedErrors(Vec<ExpectedError>),
     HeldOut(Folds<'p>),
-    /// Leave-one-out for many targets: its excess over GCV, and the targets for which that is accurate.
-    Interpolated(Folds<'p>, Box<Interpolant>, Vec<bool>),
+    /// Leave-one-out for many targets, with an interpolant of its excess over GCV, and whether that is accurate for
+    /// each target.
+    Interpolated {
+        folds: Folds<'p>,
+        excess: Box<Interpolant>,
+        is_accurate: Vec<bool>,
+    },
 }
 
-impl<E: Evaluator> Scored<'_, E> {
-    /// The choice where there are no rows to hold out, for the reason `why`.
-    pub fn select_without_rows(self, criterion: &Criterion, why: &str) -> Result<Selection> {
-        let refusal = || Err(invalid!("criterion", "holds rows out, but {why}; use GCV or REML"));
-        Ok(Scorer::new(self, criterion, refusal)?.select(|_| true)?.remove(0))
+impl<'p> Scored<'p> {
+    pub fn of_spectra(
+        spectra: &'p [Quadrature<'p>],
+        targets: usize,
+        range: LambdaRange,
+        dimensions: Dimensions,
+    ) -> Self {
+        let evaluators = spectra.iter().map(|spectrum| spectrum as _).collect();
+        Self { evaluators, spectra, targets, range, dimensions, copies: 0 }
     }
 
-    /// The formula of a `rule`, for a scaled λ and an evaluator.
-    fn formula(&self, rule: &Rule, (lambda, k): (f64, usize)) -> f64 {
-        let evaluator = &self.evaluators[k];
+    /// Returns the choice of λ for a single evaluator.
+    pub fn select(self, criterion: &'p Criterion, folds: Option<Folds<'p>>) -> Result<Selection> {
+        Ok(Scorer::new(self, criterion, folds)?.select(&|_| true)?.remove(0))
+    }
+
+    /// Evaluates the formula of a `rule` for evaluator `k` at a scaled λ. Returns NaN if the evaluator fails.
+    fn formula(&self, rule: &Rule, lambda: f64, k: usize) -> f64 {
+        let evaluator = self.evaluators[k];
         let lambda = if let Rule::PenaltyNorm(_) = rule { self.range.limited(lambda) } else { lambda };
         let score = |statistics: Statistics| match *rule {
-            // The figure is λ·P, so this alone needs λ and its unit.
+            // The statistic is λ·P, so this rule also needs λ and its unit.
             Rule::PenaltyNorm(radius) => {
                 let exponent = 2 * evaluator.exponent() - self.range.exponent;
                 radius
@@ -72,21 +90,23 @@ impl<E: Evaluator> Scored<'_, E> {
         evaluator.at(&[lambda], rule).map_or(f64::NAN, score)
     }
 
-    fn squared_residual(&self, (lambda, k): (f64, usize)) -> f64 {
+    fn squared_residual(&self, lambda: f64, k: usize) -> f64 {
         self.evaluators[k]
             .at(&[lambda], &Rule::Discrepancy(0.0))
             .map_or(f64::NAN, |found| found.residual_squares)
     }
 
-    /// The mean squares, over the rows as the caller counts them.
+    /// Returns the mean squared held-out error at each point, with a complex row counted once.
     fn held_out(&self, folds: &Folds<'_>, points: &[(f64, usize)], is_checked: bool) -> Vec<f64> {
         let rows = (self.dimensions.observations / self.dimensions.parts) as f64;
         let mean = |sum: f64| if rows > 0.0 { sum / rows } else { sum + f64::INFINITY };
         folds.squared_errors(points, is_checked).into_iter().map(mean).collect()
     }
 
-    fn leave_one_out<'p>(&self, folds: Folds<'p>) -> Precomputed<'p> {
-        let (count, (least, greatest)) = (self.evaluators.len(), self.range.ends());
+    /// Interpolates the leave-one-out scores of many targets, if the interpolant needs few enough nodes.
+    fn interpolated(&self, folds: Folds<'p>) -> Precomputed<'p> {
+        let count = self.evaluators.len();
+        let (least, greatest) = self.range.ends();
         let mut lowest = vec![f64::INFINITY; count];
         let sample = |lambdas: &[f64]| {
             let points: Vec<_> = lambdas
@@ -96,12 +116,11 @@ impl<E: Evaluator> Scored<'_, E> {
             let scores = self.held_out(&folds, &points, false);
             Array2::from_shape_fn((lambdas.len(), count), |(j, k)| {
                 lowest[k] = lowest[k].min(scores[j * count + k]);
-                scores[j * count + k] - self.formula(&Rule::Gcv(1.0), points[j * count + k])
+                scores[j * count + k] - self.formula(&Rule::Gcv(1.0), points[j * count + k].0, k)
             })
         };
         // Leaving a row out lowers an eigenvalue by no more than the row's leverage.
-        let poles = (least * folds.least_slack(), greatest);
-        let Some(excess) = (count >= MANY_TARGETS).then(|| Interpolant::new(poles, sample)).flatten() else {
+        let Some(excess) = Interpolant::new(least * folds.least_slack(), greatest, sample) else {
             return Precomputed::HeldOut(folds);
         };
         let is_accurate = excess
@@ -110,52 +129,41 @@ impl<E: Evaluator> Scored<'_, E> {
             .zip(lowest)
             .map(|(&error, lowest)| error <= INTERPOLATION_TOLERANCE * lowest)
             .collect();
-        Precomputed::Interpolated(folds, Box::new(excess), is_accurate)
-    }
-
-    fn expected_errors(&self) -> Result<Vec<ExpectedError>> {
-        let errors = threads::map(self.evaluators.iter().collect(), |each| {
-            let picard = each.picard()?;
-            let [spare, excess] = [picard.spare, picard.excess].map(|count| count - self.copies as f64);
-            Some(ExpectedError::new(&Picard { spare, excess, ..picard }))
-        });
-        let refusal = || invalid!("criterion", "needs a spectrum; use GCV or REML");
-        errors.into_iter().collect::<Option<_>>().ok_or_else(refusal)
+        Precomputed::Interpolated { folds, excess: Box::new(excess), is_accurate }
     }
 }
 
-impl<'p, E: Evaluator> Scorer<'p, E> {
-    /// `folds` is called only by the criteria that hold rows out.
-    pub fn new(
-        on: Scored<'p, E>,
-        criterion: &'p Criterion,
-        folds: impl FnOnce() -> Result<Folds<'p>>,
-    ) -> Result<Self> {
+impl<'p> Scorer<'p> {
+    /// `folds` must be given if the criterion holds rows out, and is otherwise ignored.
+    pub fn new(on: Scored<'p>, criterion: &'p Criterion, folds: Option<Folds<'p>>) -> Result<Self> {
         criterion.check()?;
-        let precomputed = match &criterion.rule {
-            Rule::ExpectedError => Precomputed::ExpectedErrors(on.expected_errors()?),
-            Rule::LeaveOneOut => on.leave_one_out(folds()?),
-            Rule::Blocks(_) | Rule::Groups(_) => Precomputed::HeldOut(folds()?),
+        let precomputed = match (&criterion.rule, folds) {
+            (Rule::ExpectedError, _) => {
+                Precomputed::ExpectedErrors(threads::map(on.spectra.iter().collect(), |spectrum| {
+                    ExpectedError::new(spectrum, on.copies as f64)
+                }))
+            }
+            (Rule::LeaveOneOut, Some(folds)) if on.evaluators.len() >= MANY_TARGETS => on.interpolated(folds),
+            (_, Some(folds)) if criterion.holds_rows_out() => Precomputed::HeldOut(folds),
             _ => Precomputed::Nothing,
         };
         Ok(Self { on, criterion, precomputed })
     }
 
-    /// Scaled scores, for pairs of a scaled λ and an evaluator. They may be ∞, but not NaN.
+    /// Returns the scaled score for each pair of a scaled λ and an evaluator. A score may be ∞, but not NaN.
     fn scores(&self, given: &[(f64, usize)]) -> Vec<f64> {
         let points: Vec<_> = given.iter().map(|&(lambda, k)| (self.on.range.limited(lambda), k)).collect();
         let scores: Vec<f64> = match &self.precomputed {
-            Precomputed::Nothing => given.iter().map(|&point| self.closed_form(point)).collect(),
+            Precomputed::Nothing => given.iter().map(|&(lambda, k)| self.closed_form(lambda, k)).collect(),
             Precomputed::ExpectedErrors(errors) => {
                 points.iter().map(|&(lambda, k)| errors[k].at(lambda)).collect()
             }
             Precomputed::HeldOut(folds) => self.on.held_out(folds, &points, false),
-            Precomputed::Interpolated(folds, excess, is_accurate) => {
+            Precomputed::Interpolated { folds, excess, is_accurate } => {
                 let others: Vec<_> = points.iter().copied().filter(|&(_, k)| !is_accurate[k]).collect();
                 let mut others = self.on.held_out(folds, &others, false).into_iter();
                 let interpolated = threads::map(points, |(lambda, k)| {
-                    is_accurate[k]
-                        .then(|| self.on.formula(&Rule::Gcv(1.0), (lambda, k)) + excess.at(lambda, k))
+                    is_accurate[k].then(|| self.on.formula(&Rule::Gcv(1.0), lambda, k) + excess.at(lambda, k))
                 });
                 interpolated.into_iter().filter_map(|score| score.or_else(|| others.next())).collect()
             }
@@ -163,19 +171,21 @@ impl<'p, E: Evaluator> Scorer<'p, E> {
         scores.into_iter().map(|score| if score.is_nan() { f64::INFINITY } else { score }).collect()
     }
 
-    fn closed_form(&self, (lambda, k): (f64, usize)) -> f64 {
-        let (rule, limited) = (&self.criterion.rule, self.on.range.limited(lambda));
+    fn closed_form(&self, lambda: f64, k: usize) -> f64 {
+        let rule = &self.criterion.rule;
+        let limited = self.on.range.limited(lambda);
         match rule {
-            _ if rule.has_target() => self.on.formula(rule, (lambda, k)).abs(),
-            // A residual that no λ removes does not fall as the determinant rises, so then the score has no limit.
-            Rule::Reml if lambda < limited && self.on.squared_residual((0.0, k)) > 0.0 => {
-                self.on.formula(rule, (lambda, k))
+            _ if rule.has_target() => self.on.formula(rule, lambda, k).abs(),
+            // If the residual does not vanish as λ → 0, the score grows without bound with the determinant, so λ must
+            // not be clamped.
+            Rule::Reml if lambda < limited && self.on.squared_residual(0.0, k) > 0.0 => {
+                self.on.formula(rule, lambda, k)
             }
-            _ => self.on.formula(rule, (limited, k)),
+            _ => self.on.formula(rule, limited, k),
         }
     }
 
-    /// A score in the caller's units. Squares are averaged over the targets.
+    /// Converts a score to the caller's units. A sum of squares is averaged over the targets.
     fn unscaled(&self, score: f64, k: usize) -> ScaledNumber {
         let exponent = match self.criterion.rule {
             ref rule if rule.has_target() || matches!(rule, Rule::LCurve) => return score.into(),
@@ -185,12 +195,12 @@ impl<'p, E: Evaluator> Scorer<'p, E> {
         ScaledNumber { significand: score / self.on.targets.max(1) as f64, exponent }
     }
 
-    /// In the caller's units, for pairs of λ and an evaluator. `None` for a score that may lack its digits,
-    /// by the cross-validator's account or by `is_accurate`, which gets a scaled λ.
+    /// Returns the score in the caller's units for each pair of λ and an evaluator. A score is `None` if the
+    /// cross-validator, or else `is_accurate`, finds that it may be inaccurate. `is_accurate` is given a scaled λ.
     pub fn accurate_scores(
         &self,
         points: &[(f64, usize)],
-        is_accurate: impl Fn(Statistic, f64, &E) -> bool,
+        is_accurate: &dyn Fn(Statistic, f64, &Quadrature<'_>) -> bool,
     ) -> Vec<Option<ScaledNumber>> {
         let points: Vec<_> =
             points.iter().map(|&(lambda, k)| (scalbn(lambda, -self.on.range.exponent), k)).collect();
@@ -200,10 +210,10 @@ impl<'p, E: Evaluator> Scorer<'p, E> {
             _ => Statistic::Residual,
         };
         let checked = |(&(lambda, k), score): (&(f64, usize), f64)| {
-            if is_accurate(statistic, lambda, &self.on.evaluators[k]) { score } else { f64::NAN }
+            if is_accurate(statistic, lambda, &self.on.spectra[k]) { score } else { f64::NAN }
         };
         let scores = match &self.precomputed {
-            Precomputed::HeldOut(folds) | Precomputed::Interpolated(folds, ..) => {
+            Precomputed::HeldOut(folds) | Precomputed::Interpolated { folds, .. } => {
                 self.on.held_out(folds, &points, true)
             }
             _ => points.iter().zip(self.scores(&points)).map(checked).collect(),
@@ -215,19 +225,19 @@ impl<'p, E: Evaluator> Scorer<'p, E> {
             .collect()
     }
 
-    /// The choice for each evaluator, among the scaled λ that it `admits`.
-    pub fn select(&self, admits: impl Fn(f64) -> bool) -> Result<Vec<Selection>> {
-        let (range, density) =
-            (self.on.range, GRID_DENSITIES[usize::from(!matches!(self.precomputed, Precomputed::Nothing))]);
-        let density = self.on.evaluators.first().and_then(E::grid_density).unwrap_or(density);
-        let mut grid =
-            search::grid(range.ends(), range.floor, density, !matches!(self.criterion.rule, Rule::LCurve));
+    /// Returns the choice for each evaluator, among the scaled λ for which `admits` holds.
+    pub fn select(&self, admits: &dyn Fn(f64) -> bool) -> Result<Vec<Selection>> {
+        let range = self.on.range;
+        let is_closed_form = matches!(self.precomputed, Precomputed::Nothing);
+        let density = self.on.evaluators.first().and_then(|evaluator| evaluator.grid_density());
+        let density = density.unwrap_or(if is_closed_form { FINE_DENSITY } else { COARSE_DENSITY });
+        let mut grid = search::grid(&range, density, !matches!(self.criterion.rule, Rule::LCurve));
         grid.retain(|log| admits(log.exp()));
-        if let Precomputed::Nothing = self.precomputed {
+        if is_closed_form {
             self.on.evaluators.iter().for_each(|evaluator| evaluator.prepare(&grid));
         }
         let watch = Watch::new(self.criterion);
-        let report = |(log, k): (f64, usize), score: f64| {
+        let report = |log: f64, k: usize, score: f64| {
             watch.report(Some(scalbn(log.exp(), range.exponent)), Some(self.unscaled(score, k).scalbn(0)));
         };
         let scores = |points: &[(f64, usize)]| {
@@ -235,8 +245,8 @@ impl<'p, E: Evaluator> Scorer<'p, E> {
                 return vec![f64::INFINITY; points.len()];
             }
             let scores = self.scores(&points.iter().map(|&(log, k)| (log.exp(), k)).collect::<Vec<_>>());
-            if let Some((&score, &point)) = scores.iter().zip(points).min_by(|a, b| a.0.total_cmp(b.0)) {
-                report(point, score);
+            if let Some((&score, &(log, k))) = scores.iter().zip(points).min_by(|a, b| a.0.total_cmp(b.0)) {
+                report(log, k, score);
             }
             scores
         };
@@ -244,18 +254,23 @@ impl<'p, E: Evaluator> Scorer<'p, E> {
         let found = match self.criterion.rule {
             ref rule if rule.has_target() => {
                 let roots: Vec<_> = (0..count).map(|k| self.root(k, &grid)).collect();
-                roots.iter().flatten().take(1).for_each(|(root, _)| report((root.log, 0), root.score));
+                roots.iter().flatten().take(1).for_each(|root| report(root.log, 0, root.score));
                 roots
             }
-            _ => search::minimize(&grid, count, search::TOLERANCE, scores),
+            _ => search::minimize(&grid, count, search::TOLERANCE, &scores),
         };
         watch.check()?;
-        let selection = |(k, found): (usize, Option<(ScoredLambda, Optimum)>)| {
-            let found = found.ok_or_else(|| {
-                invalid!("criterion", "has no finite score at any λ: too few rows are left once the free coefficients are fitted")
-            })?;
-            let (point, optimum) = self.within_one_standard_error(found, k, &grid);
-            let optimum = if self.is_misled(point.log) { Optimum::Misled } else { optimum };
+        let selection = |(k, found): (usize, Option<BestLambda>)| {
+            let mut point = found.ok_or_else(search::no_finite_score)?;
+            if let Precomputed::HeldOut(folds) = &self.precomputed
+                && self.criterion.one_standard_error
+                && point.optimum != Optimum::Flat
+            {
+                let means = folds.fold_means((point.log.exp(), k));
+                let score = |log: f64| self.scores(&[(log.exp(), k)])[0];
+                point = search::within_one_standard_error(point, &means, &grid, ROOT_TOLERANCE, &score);
+            }
+            let optimum = if self.is_misled(point.log) { Optimum::Misled } else { point.optimum };
             let lambda = if range.span.is_some() { scalbn(point.log.exp(), range.exponent) } else { 1.0 };
             if lambda.is_normal() || (lambda < 1.0 && matches!(optimum, Optimum::LowerEnd | Optimum::Misled))
             {
@@ -266,32 +281,31 @@ impl<'p, E: Evaluator> Scorer<'p, E> {
                     optimum,
                 ));
             }
-            Err(Error::new(ErrorKind::OutOfRange, "the chosen λ does not fit an f64; rescale `a`"))
+            Err(search::lambda_out_of_range())
         };
         found.into_iter().enumerate().map(selection).collect()
     }
 
-    /// Whether copies of rows have drawn the choice, at `log` = ln λ, below the spectrum.
+    /// Whether the choice, at `log` = ln λ, lies below the spectrum because of copies of rows.
     fn is_misled(&self, log: f64) -> bool {
         let counts_rows =
             matches!(self.criterion.rule, Rule::Gcv(_) | Rule::Reml | Rule::LeaveOneOut | Rule::Blocks(_));
         counts_rows && self.on.copies > 0 && log < self.on.range.ends().0.ln()
     }
 
-    fn root(&self, k: usize, grid: &[f64]) -> Option<(ScoredLambda, Optimum)> {
-        let excess = |log: f64| self.on.formula(&self.criterion.rule, (log.exp(), k));
+    fn root(&self, k: usize, grid: &[f64]) -> Option<BestLambda> {
+        let excess = |log: f64| self.on.formula(&self.criterion.rule, log.exp(), k);
         let (low, high) = (*grid.first()?, *grid.last()?);
         let (log, optimum) = match (excess(low), excess(high)) {
             (first, last)
                 if first == last
-                    && self.on.squared_residual((low.exp(), k))
-                        == self.on.squared_residual((high.exp(), k)) =>
+                    && self.on.squared_residual(low.exp(), k) == self.on.squared_residual(high.exp(), k) =>
             {
                 (grid[grid.len() / 2], Optimum::Flat)
             }
             (first, _) if first >= 0.0 || grid.len() == 1 => (low, Optimum::LowerEnd),
             (_, last) if last <= 0.0 => match self.criterion.rule {
-                // Above the spectrum √P falls as 1/λ.
+                // Above the spectrum, √P is proportional to 1/λ.
                 Rule::PenaltyNorm(radius) if last < 0.0 && radius > 0.0 => {
                     let log = high + (1.0 - last / radius).ln();
                     if excess(log).abs() <= STATISTIC_TOLERANCE * radius {
@@ -307,23 +321,6 @@ impl<'p, E: Evaluator> Scorer<'p, E> {
                 (bisect(grid[above - 1], grid[above], |log| excess(log) <= 0.0), Optimum::Interior)
             }
         };
-        Some((ScoredLambda { log, score: excess(log).abs() }, optimum))
-    }
-
-    fn within_one_standard_error(
-        &self,
-        (best, optimum): (ScoredLambda, Optimum),
-        k: usize,
-        grid: &[f64],
-    ) -> (ScoredLambda, Optimum) {
-        let (Precomputed::HeldOut(folds), true) =
-            (&self.precomputed, self.criterion.one_standard_error && optimum != Optimum::Flat)
-        else {
-            return (best, optimum);
-        };
-        let means = folds.fold_means((best.log.exp(), k));
-        search::within_one_standard_error(best, optimum, &means, grid, ROOT_TOLERANCE, |log| {
-            self.scores(&[(log.exp(), k)])[0]
-        })
+        Some(BestLambda { log, score: excess(log).abs(), optimum })
     }
 }

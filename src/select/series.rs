@@ -1,39 +1,40 @@
-//! The evaluator of a smoother, which takes one pass along the series for every few λ.
+//! The evaluator of a smoother. One pass along the series gives the statistics at several λ.
 //!
-//! With Q the least value of the objective and t = ln λ, dQ/dt is λ·P, and the derivative of the log-determinant is
-//! k − tr H for the order k. So a forward pass gives every figure but the leverages. They are analytic within π of
-//! the real axis of t, and between the points of the search grid they are interpolated at Chebyshev nodes.
+//! Let Q be the minimum of the objective and t = ln λ. Then dQ/dt = λ·P, and the derivative of the log-determinant is k
+//! − tr H for a penalty of order k. So a forward pass gives every statistic except the leverages. The statistics are
+//! analytic within π of the real t-axis, so between the points of the search grid they are interpolated at Chebyshev
+//! nodes.
 
 use std::f64::consts::{LN_10, PI};
 use std::sync::OnceLock;
 
 use super::criterion::{Criterion, Rule};
-use super::evaluator::{CrossValidator, Dimensions, Evaluator, LambdaRange, Statistics};
+use super::evaluator::{Dimensions, Evaluator, LambdaRange, Statistics};
 use super::goal::Goal;
-use super::scorer::{Scored, Scorer};
+use super::scorer::Scored;
 use crate::kernel::Sequence;
 use crate::numeric::threads::Workspaces;
 use crate::prelude::*;
 use crate::solution::Selection;
 
-/// λ is searched down to this share of the spectrum. ‖r‖² = Q − λ·P has 9 digits there.
+/// The least λ of the search, relative to the least eigenvalue. ‖r‖² = Q − λ·P still has 9 digits there.
 const FLOOR: f64 = 1e-6;
-/// Beyond this, in the units of a [`Sequence`], nothing changes any more.
+/// Above this λ, in the units of a [`Sequence`], the fit no longer changes.
 pub(crate) const GREATEST_LAMBDA: f64 = 1e100;
-/// Points of the search grid in each decade.
+/// The points per decade of the search grid.
 const GRID_DENSITY: f64 = 2.0;
 /// The scores of a series of more points than this are sums over many modes, and so are smooth enough for a coarser grid.
 const LONG_SERIES: usize = 100_000;
 const LONG_GRID_DENSITY: f64 = 0.5;
 /// The degree of an interpolant that spans two steps of the grid.
 const DEGREE: usize = 15;
-/// The multiply-adds for a point in a pass.
+/// The multiply-adds that a pass spends on each point.
 const POINT_COST: f64 = 100.0;
 
 /// ln Q, ln ‖r‖², ln(m − tr H) and the log-determinant.
 type Figures = [f64; 4];
 
-/// The figures at rising ln λ.
+/// Pairs of ln λ and its statistics, by increasing λ.
 type Samples = Vec<(f64, Figures)>;
 
 struct SeriesEvaluator<'s> {
@@ -42,12 +43,12 @@ struct SeriesEvaluator<'s> {
     copies: usize,
     exponent: i32,
     grid: OnceLock<Samples>,
-    /// The nodes of each interpolant so far, and a row of figures for each.
+    /// The nodes of each interpolant so far, with a row of statistics for each node.
     panels: Workspaces<Vec<(Chebyshev, Array2<f64>)>>,
 }
 
-/// One λ for `all` series, whose y are the caller's over 2^`exponents.0` with the weights taken in, and whose λ is
-/// the caller's over 2^`exponents.1`.
+/// Chooses one λ for `all` series. Their weighted y is the caller's divided by 2^`exponents.0`, and their λ is the
+/// caller's divided by 2^`exponents.1`.
 pub(crate) fn select_for_series(
     all: &[Sequence],
     exponents: (i32, i32),
@@ -61,7 +62,7 @@ pub(crate) fn select_for_series(
     ) {
         return Err(invalid!(
             "criterion",
-            "is not one that a smoother has; use `Criterion::gcv()`, `leave_one_out`, `reml`, `discrepancy` or `degrees_of_freedom`"
+            "is not available for a smoother; use `Criterion::gcv()`, `leave_one_out`, `reml`, `discrepancy` or `degrees_of_freedom`"
         ));
     }
     let weights = || {
@@ -72,7 +73,8 @@ pub(crate) fn select_for_series(
     let (observations, total) = weights().fold((0, 0.0), |(count, sum), weight| (count + 1, sum + weight));
     // The greatest eigenvalue of W against M is about the weight per unit of length, times (length/π)²ᵏ.
     let span = all.first().map(|series| {
-        let (n, power) = (series.y.len() as f64, 2 * series.order as i32);
+        let n = series.y.len() as f64;
+        let power = 2 * series.order as i32;
         let density = total / all.len() as f64 / n * if series.knots.is_some() { n.powi(-3) } else { 1.0 };
         (
             all.iter().map(least_eigenvalue).fold(density, f64::min),
@@ -80,22 +82,33 @@ pub(crate) fn select_for_series(
         )
     });
     let range = LambdaRange { span, floor: span.map_or(0.0, |span| FLOOR * span.0), exponent: exponents.1 };
-    let evaluators = [SeriesEvaluator {
+    let copies = all.iter().map(misleading_copies).sum();
+    let evaluator = SeriesEvaluator {
         all,
         observations,
-        copies: all.iter().map(misleading_copies).sum(),
+        copies,
         exponent: exponents.0,
         grid: OnceLock::new(),
         panels: Workspaces::default(),
-    }];
+    };
+    let held_out_squares = |(lambda, _): (f64, usize)| {
+        let mut sum = 0.0;
+        for series in all {
+            series.leave_one_out(lambda.min(GREATEST_LAMBDA), &mut |i, mean, _| {
+                sum += series.weight(i) * (series.y[i] - mean).powi(2)
+            });
+        }
+        sum
+    };
+    let folds = |points: &[(f64, usize)]| for_each(all, points.to_vec(), held_out_squares);
     let dimensions = Dimensions { observations, has_intercept: false, parts: 1 };
-    let scored =
-        Scored { evaluators: &evaluators, targets: 1, range, dimensions, copies: evaluators[0].copies };
-    Ok(Scorer::new(scored, criterion, || Ok(Box::new(HeldOutPoints(all))))?.select(|_| true)?.remove(0))
+    let scored = Scored { evaluators: vec![&evaluator], spectra: &[], targets: 1, range, dimensions, copies };
+    scored.select(criterion, Some(Box::new(folds)))
 }
 
-/// The harmonic mean of the eigenvalues of W against M that belong to single points. As λ → 0, m − tr H is about mλ
-/// over it, so it also shows how far down the figures keep their digits.
+/// Estimates the harmonic mean of the smallest eigenvalues of W against M, whose eigenvectors are concentrated on
+/// single points. As λ → 0, m − tr H is about mλ divided by that mean, so it also shows down to which λ the statistics
+/// are accurate.
 ///
 /// A point of weight w whose nearer neighbour is at the distance h, and whose two are at H on average, has an eigenvalue
 /// of about w·h²·H²ᵏ⁻³/4ᵏ.
@@ -106,9 +119,11 @@ fn least_eigenvalue(series: &Sequence) -> f64 {
     }
     let place = |i: usize| series.knots.as_ref().map_or(i as f64, |(knots, scale)| knots[i] * scale);
     let mut points = (0..series.y.len()).filter(|&i| series.weight(i) > 0.0).peekable();
-    let (mut before, mut count, mut sum) = (None, 0.0, 0.0);
+    let mut before = None;
+    let mut count = 0.0;
+    let mut sum = 0.0;
     while let Some(i) = points.next() {
-        // Of tied points, the last stands for all.
+        // Tied points count as one, which is the last of them.
         let after = points.peek().map(|&next| place(next) - place(i));
         if after.is_some_and(|gap| gap <= Sequence::TIED) {
             continue;
@@ -123,15 +138,15 @@ fn least_eigenvalue(series: &Sequence) -> f64 {
     count / sum * 0.5_f64.powi(power)
 }
 
-/// The points that repeat their neighbour, y included, if all tied points do. A spline then fits every point exactly
-/// with fewer parameters than there are points, and the data would pass for free of noise.
+/// Returns the number of points that repeat their neighbour, y included, or 0 if any tied points differ in y. If none
+/// differ, a spline interpolates with fewer parameters than there are points, and the data appears free of noise.
 fn misleading_copies(series: &Sequence) -> usize {
     let Some((knots, _)) = &series.knots else { return 0 };
     let mut tied = (1..knots.len()).filter(|&i| knots[i] == knots[i - 1]);
     tied.try_fold(0, |count, i| (series.y[i] == series.y[i - 1]).then_some(count + 1)).unwrap_or(0)
 }
 
-/// `job` for each of `parts`, side by side if the series are long enough.
+/// Calls `job` on each of `parts`, in parallel if the series are long enough.
 fn for_each<P: Send, R: Send>(all: &[Sequence], parts: Vec<P>, job: impl Fn(P) -> R + Sync) -> Vec<R> {
     let points: usize = all.iter().map(|series| series.y.len()).sum();
     match threads::count(POINT_COST * (points * parts.len()) as f64) {
@@ -142,17 +157,18 @@ fn for_each<P: Send, R: Send>(all: &[Sequence], parts: Vec<P>, job: impl Fn(P) -
 
 impl SeriesEvaluator<'_> {
     /// m − tr H at λ = ∞.
-    fn rows_left(&self) -> f64 {
+    fn contrasts(&self) -> f64 {
         (self.observations - self.all.iter().map(|series| series.order).sum::<usize>()) as f64
     }
 
     fn measure(&self, logs: &[f64]) -> Samples {
         let batch = |logs: &[f64]| {
             let lambdas: Vec<f64> = logs.iter().map(|log| log.exp().min(GREATEST_LAMBDA)).collect();
-            let mut sums = vec![[0.0, 0.0, self.rows_left(), 0.0]; logs.len()];
+            let mut sums = vec![[0.0, 0.0, self.contrasts(), 0.0]; logs.len()];
             for totals in self.all.iter().map(|series| series.totals(&lambdas)) {
                 for (sums, totals) in sums.iter_mut().zip(totals) {
-                    let ([objective, penalty], [log, slope]) = (totals.objective, totals.log_determinant);
+                    let [objective, penalty] = totals.objective;
+                    let [log, slope] = totals.log_determinant;
                     *sums = [
                         sums[0] + objective,
                         sums[1] + (objective - penalty),
@@ -203,8 +219,8 @@ impl Evaluator for SeriesEvaluator<'_> {
             penalty: log_objective.exp() - log_squares.exp(),
             dof: (self.observations as f64 - log_residual_dof.exp()) / self.all.len().max(1) as f64,
             residual_dof: log_residual_dof.exp(),
-            contrasts: (self.rows_left() - self.copies as f64).max(1.0),
-            // The limit as λ → ∞, at the end of the grid, is that of the free polynomials.
+            contrasts: (self.contrasts() - self.copies as f64).max(1.0),
+            // The limit as λ → ∞, which is taken at the end of the grid, belongs to the unpenalised polynomials.
             log_determinant: log_determinant - self.figures(f64::INFINITY)[3],
             ..Statistics::default()
         })
@@ -221,29 +237,5 @@ impl Evaluator for SeriesEvaluator<'_> {
 
     fn prepare(&self, grid: &[f64]) {
         threads::cached(&self.grid, || self.measure(grid));
-    }
-}
-
-struct HeldOutPoints<'s>(&'s [Sequence]);
-
-impl CrossValidator for HeldOutPoints<'_> {
-    fn squared_errors(&self, points: &[(f64, usize)], _: bool) -> Vec<f64> {
-        for_each(self.0, points.to_vec(), |(lambda, _)| {
-            let mut sum = 0.0;
-            for series in self.0 {
-                series.leave_one_out(lambda.min(GREATEST_LAMBDA), &mut |i, mean, _| {
-                    sum += series.weight(i) * (series.y[i] - mean).powi(2)
-                });
-            }
-            sum
-        })
-    }
-
-    fn fold_means(&self, _: (f64, usize)) -> Array1<f64> {
-        unreachable!("`Criterion::check` refuses the one-standard-error rule without folds")
-    }
-
-    fn least_slack(&self) -> f64 {
-        0.0
     }
 }

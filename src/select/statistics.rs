@@ -1,11 +1,11 @@
-//! The figures of a [`DensePath`], each at the lowest level of accuracy that gives it its digits.
+//! The statistics of a [`DensePath`]. Each is computed at the cheapest level of accuracy that gives it 6 digits.
 
 use super::criterion::{Criterion, Rule};
 use super::dense::DensePath;
 use super::evaluator::Statistic;
-use super::holdout::{FullData, Holdout, Pooled, Rows};
+use super::holdout::{Holdout, Pooled, Rows};
 use super::path::Path;
-use super::quadrature::Quadrature;
+
 use super::scorer::Scorer;
 use crate::backend::matmul;
 use crate::prelude::*;
@@ -17,44 +17,58 @@ use crate::spectral::{STATISTIC_TOLERANCE, inaccurate};
 enum AccuracyLevel {
     Plain,
     Refined,
-    /// Refined, and with refits of the held-out rows that are still in doubt.
+    /// Refined, and the held-out rows whose errors are still doubtful are refitted.
     Refitted,
 }
 
 const LEVELS_OF_ACCURACY: [AccuracyLevel; 3] =
     [AccuracyLevel::Plain, AccuracyLevel::Refined, AccuracyLevel::Refitted];
 
+/// The decomposition that serves one [`AccuracyLevel`].
+#[derive(Clone, Copy)]
+struct PathLevel<'p> {
+    path: &'p Path,
+    /// The rows of a refined path. Those of the plain path are computed on demand.
+    rows: Option<&'p Vec<Rows>>,
+    may_refit: bool,
+}
+
+impl PathLevel<'_> {
+    fn accurate_scores(self, scorer: &Scorer<'_>, points: &[(f64, usize)]) -> Vec<Option<ScaledNumber>> {
+        scorer.accurate_scores(points, &|statistic, lambda, spectrum| {
+            self.path.is_accurate(statistic, lambda, spectrum)
+        })
+    }
+}
+
 impl DensePath<'_> {
-    fn path_for(&self, level: AccuracyLevel, y: &Targets<'_>, is_zero: bool) -> Result<&Path> {
-        if level == AccuracyLevel::Plain { Ok(&self.path) } else { Ok(&self.refined(y, is_zero)?.path) }
-    }
-
-    fn rows_for(&self, level: AccuracyLevel, y: &Targets<'_>, is_zero: bool) -> Result<Vec<Rows>> {
-        if level == AccuracyLevel::Plain {
-            self.live_rows(y)
-        } else {
-            Ok(self.refined(y, is_zero)?.rows.clone())
+    fn level(&self, accuracy: AccuracyLevel, y: &Targets<'_>, is_zero: bool) -> Result<PathLevel<'_>> {
+        if accuracy == AccuracyLevel::Plain {
+            return Ok(PathLevel { path: &self.path, rows: None, may_refit: false });
         }
+        let refined = self.refined(y, is_zero)?;
+        Ok(PathLevel {
+            path: &refined.path,
+            rows: Some(&refined.rows),
+            may_refit: accuracy == AccuracyLevel::Refitted,
+        })
     }
 
-    fn holdout<'p>(
+    fn rows_at(&self, level: PathLevel<'_>, y: &Targets<'_>) -> Result<Vec<Rows>> {
+        level.rows.cloned().map_or_else(|| self.live_rows(y), Ok)
+    }
+
+    fn holdout<'p>(&'p self, level: PathLevel<'p>, y: &Targets<'p>, rule: &Rule) -> Result<Holdout<'p>> {
+        Holdout::new(level.path, self.rows_at(level, y)?, rule, self.original(y), level.may_refit)
+    }
+
+    /// Returns a result for each of `lambdas`, trying the levels of accuracy in turn. `attempt` is given the indices of
+    /// some λ that are all zero or all positive, and returns `None` for those that need a higher level.
+    fn escalate<'p, R>(
         &'p self,
-        level: AccuracyLevel,
         y: &Targets<'_>,
-        is_zero: bool,
-        rule: &Rule,
-        data: &'p FullData<'p>,
-    ) -> Result<Holdout<'p>> {
-        let rows = self.rows_for(level, y, is_zero)?;
-        Holdout::new(self.path_for(level, y, is_zero)?, rows, rule, data, level == AccuracyLevel::Refitted)
-    }
-
-    /// A result for each of `lambdas`. `attempt` gets the indices of some that are all zero or all positive,
-    /// and gives `None` for those that need a higher one.
-    fn escalate<R>(
-        &self,
         lambdas: &[f64],
-        attempt: impl Fn(AccuracyLevel, bool, &[usize]) -> Result<Vec<Option<R>>>,
+        attempt: impl Fn(PathLevel<'p>, &[usize]) -> Result<Vec<Option<R>>>,
     ) -> Result<Vec<R>> {
         lambdas.iter().try_for_each(|&lambda| self.path.modes.check_range(lambda))?;
         let mut results: Vec<Option<R>> = lambdas.iter().map(|_| None).collect();
@@ -65,7 +79,9 @@ impl DensePath<'_> {
                 .filter(|&k| results[k].is_none() && (lambdas[k] == 0.0) == is_zero)
                 .collect();
             if !open.is_empty() {
-                open.iter().zip(attempt(level, is_zero, &open)?).for_each(|(&k, result)| results[k] = result);
+                open.iter()
+                    .zip(attempt(self.level(level, y, is_zero)?, &open)?)
+                    .for_each(|(&k, result)| results[k] = result);
             }
         }
         results
@@ -75,11 +91,11 @@ impl DensePath<'_> {
             .collect()
     }
 
-    /// A path on which `statistic` has its digits at `lambda`, for all targets together.
+    /// Returns a path on which `statistic` is accurate at `lambda`, for all targets together.
     pub fn accurate(&self, statistic: Statistic, y: &Targets<'_>, lambda: f64) -> Result<&Path> {
-        let mut paths = self.escalate(&[lambda], |level, is_zero, _| {
-            let path = self.path_for(level, y, is_zero)?;
-            // A norm that a basis cannot vouch for is still exact for columns that have moved in their 28th digit.
+        let mut paths = self.escalate(y, &[lambda], |PathLevel { path, .. }, _| {
+            // A norm from a refined basis is accepted without a bound, because it is exact for data perturbed in the
+            // 28th digit.
             let is_final = statistic != Statistic::Trace && path.root.basis.is_some();
             Ok(vec![
                 (is_final || path.is_accurate(statistic, path.modes.scaled(lambda), &path.pooled()))
@@ -89,18 +105,18 @@ impl DensePath<'_> {
         Ok(paths.remove(0))
     }
 
-    /// ‖r‖ and m − tr H, for all targets together.
+    /// Returns ‖r‖ and m − tr H, for all targets together.
     pub fn residual_and_rows_left(&self, y: &Targets<'_>, lambda: f64) -> Result<(f64, f64)> {
         let path = self.accurate(Statistic::Residual, y, lambda)?;
         Ok((path.residual_norm(lambda), path.pooled().residual_and_trace(path.modes.scaled(lambda)).1))
     }
 
-    /// For each target at its own λ.
+    /// Returns ‖r‖ for each target at its own λ.
     pub fn residual_norms(&self, y: &Targets<'_>, lambdas: &[f64]) -> Result<Array1<f64>> {
-        let norms = self.escalate(lambdas, |level, is_zero, open| {
-            let path = self.path_for(level, y, is_zero)?;
+        let norms = self.escalate(y, lambdas, |PathLevel { path, .. }, open| {
             let norm = |&k: &usize| {
-                let (evaluator, lambda) = (path.evaluator(k), path.modes.scaled(lambdas[k]));
+                let evaluator = path.evaluator(k);
+                let lambda = path.modes.scaled(lambdas[k]);
                 path.is_accurate(Statistic::Residual, lambda, &evaluator)
                     .then(|| evaluator.residual_norm(lambda))
             };
@@ -112,30 +128,26 @@ impl DensePath<'_> {
     /// Calls `job` with the scorer at a `level`, for all targets together or for each.
     fn with_scorer<R>(
         &self,
-        (level, is_zero): (AccuracyLevel, bool),
-        (criterion, is_pooled): (&Criterion, bool),
+        level: PathLevel<'_>,
+        criterion: &Criterion,
+        is_pooled: bool,
         y: &Targets<'_>,
-        job: impl FnOnce(&Path, &Scorer<'_, Quadrature<'_>>) -> R,
+        job: impl FnOnce(&Scorer<'_>) -> R,
     ) -> Result<R> {
-        let (path, data) = (self.path_for(level, y, is_zero)?, self.original(y));
+        let path = level.path;
         let evaluators = if is_pooled {
             vec![path.pooled()]
         } else {
             (0..y.values.ncols()).map(|k| path.evaluator(k)).collect()
         };
-        let folds =
-            || {
-                let holdout = self.holdout(level, y, is_zero, &criterion.rule, &data)?;
-                Ok(Box::new(Pooled {
-                    holdout,
-                    shares: is_pooled.then(|| path.shares()),
-                    parts: path.shape.parts,
-                }) as _)
-            };
-        Ok(job(path, &Scorer::new(path.scored(&evaluators), criterion, folds)?))
+        let holdout =
+            criterion.holds_rows_out().then(|| self.holdout(level, y, &criterion.rule)).transpose()?;
+        let shares = is_pooled.then(|| path.shares());
+        let folds = holdout.map(|holdout| Box::new(Pooled { holdout, shares, parts: path.shape.parts }) as _);
+        Ok(job(&Scorer::new(path.scored(&evaluators), criterion, folds)?))
     }
 
-    /// For all targets together.
+    /// Returns the score at each of `lambdas`, for all targets together.
     pub fn scores(
         &self,
         criterion: &Criterion,
@@ -143,24 +155,26 @@ impl DensePath<'_> {
         lambdas: &[f64],
     ) -> Result<Vec<ScaledNumber>> {
         criterion.check()?;
-        self.escalate(lambdas, |level, is_zero, open| {
+        self.escalate(y, lambdas, |level, open| {
             let points: Vec<_> = open.iter().map(|&k| (lambdas[k], 0)).collect();
-            self.with_scorer((level, is_zero), (criterion, true), y, |path, scorer| {
-                path.accurate_scores(scorer, &points)
-            })
+            self.with_scorer(level, criterion, true, y, |scorer| level.accurate_scores(scorer, &points))
         })
     }
 
-    /// The choice for all targets together, or for each. Rounding spoils a score gradually as λ falls, so a
-    /// minimum that it hides would draw the search to where the check fails.
+    /// Returns the choice for all targets together, or for each.
+    ///
+    /// Only the score at the choice is checked. That suffices because rounding errors grow steadily as λ decreases, so
+    /// a minimum that they distort attracts the search to a λ where the check fails.
     pub fn select(&self, criterion: &Criterion, is_pooled: bool, y: &Targets<'_>) -> Result<Vec<Selection>> {
-        let attempt = |level| {
-            self.with_scorer((level, false), (criterion, is_pooled), y, |path, scorer| {
-                let selections = scorer.select(|lambda| {
-                    level != AccuracyLevel::Refitted || path.modes.error(lambda) <= STATISTIC_TOLERANCE
+        criterion.check()?;
+        let attempt = |accuracy| {
+            let level = self.level(accuracy, y, false)?;
+            self.with_scorer(level, criterion, is_pooled, y, |scorer| {
+                let selections = scorer.select(&|lambda| {
+                    !level.may_refit || level.path.modes.error(lambda) <= STATISTIC_TOLERANCE
                 })?;
                 let points: Vec<_> = selections.iter().map(Selection::lambda).zip(0..).collect();
-                let doubtful = path.accurate_scores(scorer, &points).iter().position(Option::is_none);
+                let doubtful = level.accurate_scores(scorer, &points).iter().position(Option::is_none);
                 doubtful.map_or(Ok(selections), |k| Err(inaccurate(points[k].0)))
             })
         };
@@ -173,25 +187,27 @@ impl DensePath<'_> {
         })?
     }
 
-    /// The diagonal of H, with a column for each of `lambdas`.
+    /// Returns the diagonal of H, with a column for each of `lambdas`.
     pub fn leverages(&self, y: &Targets<'_>, lambdas: &[f64]) -> Result<Array2<f64>> {
-        let columns = self.escalate(lambdas, |level, is_zero, open| {
-            let path = self.path_for(level, y, is_zero)?;
+        let columns = self.escalate(y, lambdas, |level, open| {
+            let path = level.path;
             let scaled = |k: usize| path.modes.scaled(lambdas[k]);
             let is_accurate = |k: usize| path.is_accurate(Statistic::Trace, scaled(k), &path.pooled());
             if !open.iter().any(|&k| is_accurate(k)) {
                 return Ok(open.iter().map(|_| None).collect());
             }
-            let mut blocks = self.rows_for(level, y, is_zero)?;
+            let mut blocks = self.rows_at(level, y)?;
             let mut kept = Array2::zeros((path.modes.values.len(), open.len()));
             kept.columns_mut()
                 .into_iter()
                 .zip(open)
                 .for_each(|(mut column, &k)| column.assign(&path.modes.kept(scaled(k))));
-            let (mut leverages, mut first) = (Array2::zeros((y.values.nrows(), open.len())), 0);
+            let mut leverages = Array2::zeros((y.values.nrows(), open.len()));
+            let mut first = 0;
             for rows in &mut blocks {
                 if path.is_complete {
-                    // The entries of U are accurate to ε, and those of F·X to ε of their own row.
+                    // The entries of U have an absolute error of ε, but those of F·X an error of ε relative to their
+                    // own row.
                     let root = path.root.matrix.slice(s![first..first + rows.places.len(), ..]);
                     (rows.modes, first) = (matmul(root, path.modes.right.view()), first + rows.places.len());
                 }
@@ -210,18 +226,16 @@ impl DensePath<'_> {
         Ok(Array2::from_shape_fn((y.values.nrows(), lambdas.len()), |(i, k)| columns[k][i]))
     }
 
-    /// The unweighted leave-one-out errors, with a λ for each target.
+    /// Returns the unweighted leave-one-out errors, with a λ for each target.
     pub fn hold_out(&self, y: &Targets<'_>, lambdas: &[f64]) -> Result<Array2<f64>> {
         let data = self.original(y);
         let roots = data.weights().sqrt();
-        let columns = self.escalate(lambdas, |level, is_zero, open| {
-            let path = self.path_for(level, y, is_zero)?;
-            let holdout = self.holdout(level, y, is_zero, &Rule::LeaveOneOut, &data)?;
+        let columns = self.escalate(y, lambdas, |level, open| {
+            let path = level.path;
+            let holdout = self.holdout(level, y, &Rule::LeaveOneOut)?;
             let places: Vec<usize> = holdout.members().into_iter().flatten().copied().collect();
-            let (points, root) =
-                (open.iter().map(|&k| (path.modes.scaled(lambdas[k]), k)), |entry: usize| {
-                    roots[places[entry]]
-                });
+            let points = open.iter().map(|&k| (path.modes.scaled(lambdas[k]), k));
+            let root = |entry: usize| roots[places[entry]];
             Ok(holdout.map_errors(&points.collect::<Vec<_>>(), root, |errors| {
                 errors
                     .doubtful(root)
@@ -230,7 +244,7 @@ impl DensePath<'_> {
             }))
         })?;
         let mut residuals = Array2::zeros((roots.len(), lambdas.len()));
-        // A row without weight is held out already.
+        // A row of zero weight is already held out, so its error is its residual.
         let idle: Vec<usize> = (0..roots.len()).filter(|&row| roots[row] == 0.0).collect();
         if !idle.is_empty() {
             data.without(&idle, |predict| {
@@ -245,7 +259,7 @@ impl DensePath<'_> {
             for (row, error) in column {
                 if !error.is_finite() {
                     return Err(ill_conditioned!(
-                        "row {row} alone determines a free coefficient, so the other rows cannot predict it"
+                        "row {row} alone determines a free coefficient, so the other rows cannot predict it; penalise that coefficient, or remove the row"
                     ));
                 }
                 residuals[(row, k)] = scalbn(error / roots[row], self.path.exponents[k]);

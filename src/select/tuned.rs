@@ -1,11 +1,11 @@
-//! λ and x in one call, for a problem of any size.
+//! `solve_tuned`: the choice of an evaluator for a problem of any size, the search for λ, and the solve at that λ.
 
 use super::copies::{merged_copies, with_copies_merged};
 use super::criterion::{Criterion, Rule};
 use super::dense::DensePath;
 use super::factors::select_on_factors;
 use super::modal::select_on_modes;
-use super::path::Scope;
+use super::path::ScoresOnly;
 use super::projection::RationalKrylov;
 use super::refits::select_by_refits;
 
@@ -17,22 +17,23 @@ use crate::plan::{
     selects_on_decomposition, with_cosines,
 };
 use crate::prelude::*;
-use crate::problem::IterativeOptions;
-use crate::problem::{LeastSquares, Purpose, RealProblem, Regression, Sealed, Shifted, Targets};
+use crate::problem::{
+    IterativeOptions, LeastSquares, Purpose, RealProblem, Regression, Sealed, Shifted, Targets,
+};
 use crate::spectral::ModalProblem;
 
 use crate::solution::{Answer, Selection, Solution};
 
-/// Up to this order, the entries of an operator take no more products than a projection.
+/// Up to this order, finding the entries of an operator takes no more products than a projection does.
 const SMALL_OPERATOR: usize = 1024;
 
 impl<T: Scalar> LeastSquares<'_, T> {
-    /// Chooses λ by `criterion`, and solves there. [`Solution::selection`] has the evidence. The columns of a
+    /// Chooses λ by `criterion`, and solves at that λ. [`Solution::selection`] describes the choice. The columns of a
     /// matrix `y` share one λ.
     ///
-    /// It takes any matrix and any penalty. A small problem is decomposed, as by a
-    /// [`LambdaPath`](crate::LambdaPath). A large one is factored at each λ, or projected on its solutions at a few.
-    /// [The manual](crate::guide::large_problems#choosing-λ) has the sizes and the accuracy.
+    /// Any matrix and any penalty are accepted. A small problem is decomposed, as by a
+    /// [`LambdaPath`](crate::LambdaPath). A large one is factored at each λ, or projected on its solutions at a few
+    /// values of λ. [The manual](crate::guide::large_problems#choosing-λ) gives the sizes and the accuracy.
     ///
     /// # Errors
     ///
@@ -58,10 +59,7 @@ impl<T: Scalar> LeastSquares<'_, T> {
         y: &ArrayRef<T, D>,
         criterion: Criterion,
     ) -> Result<Solution<T, D>> {
-        tuned(self.real(), Matrix::vectors(as_columns(y)?), &criterion)
-            .map_err(Error::of_tuned_call)?
-            .typed()?
-            .shaped(y.ndim())
+        shaped_solution(y, &|y| tuned(self.real(), y, &criterion))
     }
 }
 
@@ -91,14 +89,19 @@ impl<T: Scalar> Shifted<'_, T> {
         y: &ArrayRef<T, D>,
         criterion: Criterion,
     ) -> Result<Solution<T, D>> {
-        tuned(self.real(), Matrix::vectors(as_columns(y)?), &criterion)
-            .map_err(Error::of_tuned_call)?
-            .typed()?
-            .shaped(y.ndim())
+        shaped_solution(y, &|y| tuned(self.real(), y, &criterion))
     }
 }
 
-/// What has chosen λ, and may help to solve there.
+/// Calls `solve` on the columns of `y`, and gives its answer the element type and the axes of `y`.
+pub(super) fn shaped_solution<T: Scalar, D: Dimension>(
+    y: &ArrayRef<T, D>,
+    solve: &dyn Fn(Matrix<'_>) -> Result<Answer>,
+) -> Result<Solution<T, D>> {
+    solve(Matrix::vectors(as_columns(y)?)).map_err(Error::of_tuned_call)?.typed()?.shaped(y.ndim())
+}
+
+/// The evaluator that has chosen λ, where it can speed up the solve at that λ.
 enum Chooser<'c, 'a> {
     Path(&'c DensePath<'a>),
     Projection(&'c RationalKrylov<'a>),
@@ -106,7 +109,7 @@ enum Chooser<'c, 'a> {
     Other,
 }
 
-/// What `job` makes of the choice.
+/// Checks the arguments, chooses λ with the cheapest evaluator that applies, and calls `job` with the choice.
 fn with_choice<R>(
     problem: RealProblem<'_>,
     y: Matrix<'_>,
@@ -127,7 +130,8 @@ fn with_choice<R>(
         problem.check_all(0.0)?;
         if let Some(modal) = ModalProblem::exact(&problem) {
             let (selection, is_held_back) = select_on_modes(&modal, y.values, criterion)?;
-            // The entries of a small operator reach further down.
+            // A decomposition of the entries resolves smaller λ than the modes do, and is affordable for a small
+            // operator.
             if !is_held_back || problem.order() > SMALL_OPERATOR {
                 return job(Chooser::Other, &y, selection);
             }
@@ -142,23 +146,24 @@ fn with_choice<R>(
         return by_solves(problem, &y, criterion, job);
     }
     problem.check_automatic(0.0, Purpose::Other)?;
-    // The expected error reads only the values and Uᵀy, and its score is an estimate that needs no check.
+    // The expected error needs only the singular values and Uᵀy. Its score is an estimate, so its rounding is not
+    // checked.
     let reads_spectrum = matches!(criterion.rule, Rule::ExpectedError);
     let is_quick = reads_spectrum
         && matches!(
             problem,
             RealProblem::Regression(Regression { penalty: Form::Identity, prior: None, .. })
         );
-    DensePath::with(problem, &y, (criterion, is_quick.then_some(Scope::RidgeScores)), |dense| {
+    DensePath::with(problem, &y, (criterion, is_quick.then_some(ScoresOnly)), |dense| {
         let selection = match reads_spectrum && !dense.is_dual {
-            true => dense.path.select_without_rows(criterion, "")?,
+            true => dense.path.scored(&[dense.path.pooled()]).select(criterion, None)?,
             false => dense.select(criterion, true, &y)?.remove(0),
         };
         job(Chooser::Path(&dense), &y, selection)
     })
 }
 
-/// The choice on sparse factors, or on the distinct rows where their copies would mislead GCV or REML.
+/// Chooses λ on the distinct rows if copies would mislead GCV or REML, or else on sparse factors if those apply.
 fn select_before_decomposition(
     problem: RealProblem<'_>,
     y: Matrix<'_>,
@@ -175,17 +180,17 @@ fn select_before_decomposition(
     select_on_factors(problem, y, criterion)
 }
 
-/// λ alone.
+/// Chooses λ without solving.
 pub(crate) fn choice(problem: RealProblem<'_>, y: Matrix<'_>, criterion: &Criterion) -> Result<Selection> {
     with_choice(problem, y, criterion, |_, _, selection| Ok(selection))
 }
 
-/// Whether a [`DensePath`] serves this `criterion`.
+/// Whether this `criterion` is evaluated on a [`DensePath`].
 pub(crate) fn needs_decomposition(problem: &RealProblem<'_>, criterion: &Criterion) -> bool {
     selects_on_decomposition(problem, criterion.has_folds(), matches!(criterion.rule, Rule::LeaveOneOut))
 }
 
-/// The choice for all of `y`, unless it falls to a [`DensePath`].
+/// Chooses one λ for all of `y`. Returns `None` if that needs a [`DensePath`].
 pub(crate) fn select_without_decomposition(
     problem: RealProblem<'_>,
     y: &Targets<'_>,
@@ -224,7 +229,7 @@ fn by_solves<R>(
     })
 }
 
-/// What `job` makes of the projection of a checked `problem`, in which the copies of a row count as one.
+/// Calls `job` with the projection of a checked `problem`, in which the copies of a row count as one row.
 pub(super) fn with_projection<R>(
     problem: RealProblem<'_>,
     y: Matrix<'_>,
@@ -241,14 +246,16 @@ pub(super) fn with_projection<R>(
     }
 }
 
-/// If each term of the penalty gets its own λ: the answer that `solve` gives with those as weights.
+/// Chooses a λ for each term, and calls `solve` with those as the weights of the terms. Returns `None` unless the
+/// penalty asks for a λ for each term.
 pub(super) fn with_term_lambdas(
     problem: Regression<'_>,
     y: Matrix<'_>,
     criterion: &Criterion,
     solve: impl FnOnce(Regression<'_>) -> Result<Answer>,
 ) -> Option<Result<Answer>> {
-    let (terms, real) = (problem.penalty.tuned_terms()?, RealProblem::Regression(problem));
+    let terms = problem.penalty.tuned_terms()?;
+    let real = RealProblem::Regression(problem);
     Some(real.check_automatic(0.0, Purpose::Other).and_then(|()| {
         let selection =
             select_terms(problem, &real.targets(y)?, &terms, criterion, false)?.selections.remove(0);
@@ -271,13 +278,9 @@ pub(super) fn tuned(problem: RealProblem<'_>, y: Matrix<'_>, criterion: &Criteri
         let by_factor = || automatic_answer(problem, Request::Auto, None, y.values, lambda, Output::Report);
         let answer = match chooser {
             Chooser::Path(dense) => dense.solve(y, lambda)?,
-            Chooser::Other => by_factor()?,
             Chooser::Projection(projection)
-                if projection.is_factoring() || large_grid(&problem).is_some() =>
+                if !projection.is_factoring() && large_grid(&problem).is_none() =>
             {
-                by_factor()?
-            }
-            Chooser::Projection(projection) => {
                 let start = (y.values.ncols() == 1).then(|| projection.solution(lambda));
                 let options = IterativeOptions {
                     start: start.as_ref().map(|x| Matrix::vectors(x.view())),
@@ -288,6 +291,7 @@ pub(super) fn tuned(problem: RealProblem<'_>, y: Matrix<'_>, criterion: &Criteri
                     if problem.has_operator() { Err(error) } else { by_factor().map_err(|_| error) }
                 })?
             }
+            _ => by_factor()?,
         };
         Ok(Answer { selection: Some(selection), ..answer })
     })

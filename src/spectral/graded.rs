@@ -1,8 +1,8 @@
 //! An SVD whose errors are relative to each column of the matrix, whatever their sizes.
 //!
-//! A library's errors are relative to the largest singular value. So its small values are decomposed again,
-//! level by level, which resolves those that are small only because their columns are. Dependent columns
-//! are taken out first, since their rounding would pass for a small value. For the perturbation theory see
+//! The errors of a standard SVD are relative to the largest singular value. So the small values are decomposed again,
+//! level by level, which resolves those that are small only because their columns are small. Dependent columns are
+//! removed first, because their rounding errors would appear as small singular values. For the perturbation theory see
 //! Demmel and others, *Computing the singular value decomposition with high relative accuracy* (1999).
 
 use ndarray::concatenate;
@@ -15,20 +15,20 @@ use crate::prelude::*;
 /// A level keeps the values down to this share of its largest, which then have 12 digits.
 const LEVEL_SPAN: f64 = 1e-4;
 
-/// Columns within this factor of each other would gain under a digit from the levels.
+/// If the norms of the columns are within this factor of each other, the levels would gain less than one digit.
 const EVEN: f64 = 8.0;
 
-/// U, the values by falling magnitude, and V.
+/// U, the values by decreasing magnitude, and V.
 pub(crate) type Triplets = (Array2<f64>, Array1<f64>, Array2<f64>);
 
-/// For a p×q matrix: a square U, p values, and their q×p vectors V. Those past the rank are zero.
+/// The SVD of a p×q matrix: a square U, p values, and a q×p matrix V. The values beyond the rank are zero.
 pub(crate) struct GradedSvd {
     pub left: Array2<f64>,
     pub values: Array1<f64>,
     pub right: Array2<f64>,
-    /// The largest value of each one's level.
+    /// For each value, the largest value in its level.
     pub tops: Array1<f64>,
-    /// The size of what cancels in each value, and in the directions that have none.
+    /// The size of the terms that cancel in each value. `null_terms` is that size in the null space.
     pub terms: Array1<f64>,
     pub null_terms: f64,
 }
@@ -39,10 +39,11 @@ pub(crate) fn is_uneven(sizes: &Array1<f64>, spread: f64) -> bool {
 }
 
 impl GradedSvd {
-    /// `terms` holds the size of what was rounded in each column.
+    /// `terms` holds, for each column, the size to which its rounding error is relative.
     pub fn new(matrix: ArrayView2<'_, f64>, terms: &Array1<f64>, backend: Backend) -> Result<Self> {
-        let ((p, q), sizes) = (matrix.dim(), column_norms(&matrix));
-        // A column that is tiny beside the others of a tall matrix is sure to leave a tiny value.
+        let (p, q) = matrix.dim();
+        let sizes = column_norms(&matrix);
+        // In a tall matrix a tiny column always gives a tiny singular value, so the standard SVD is not tried.
         if p < q || !is_uneven(&sizes, LEVEL_SPAN.recip()) {
             let (left, values, right) = if p < q { wide(matrix, backend)? } else { tall(matrix, backend)? };
             let top = max_abs(&values);
@@ -61,20 +62,23 @@ impl GradedSvd {
     /// A₁Cᵀ, which has full rank and columns as graded as those of A₁.
     fn pivoted(matrix: ArrayView2<'_, f64>, terms: &Array1<f64>, backend: Backend) -> Result<Self> {
         let rule = Pivoting { terms, units: None, threshold: RANK_THRESHOLD, max_rank: usize::MAX };
-        let (p, columns) = (matrix.nrows(), Interpolative::new(matrix, &rule));
-        let (rank, k) = (columns.kept.len(), &columns.combinations);
+        let p = matrix.nrows();
+        let columns = Interpolative::new(matrix, &rule);
+        let rank = columns.kept.len();
+        let k = &columns.combinations;
         let metric = matmul(k.view(), k.t()) + Array2::<f64>::eye(rank);
         let c = backend
             .cholesky(metric)
             .unwrap_or_else(|_| backend.triangle(stacked(Array2::eye(rank).view(), k.t()), rank, true));
         let reduced = matmul(matrix.select(Axis(1), &columns.kept).view(), c.t());
         let factored = backend.triangle(concatenate![Axis(1), reduced, Array2::eye(p)], p, true);
-        let (square, basis) =
-            (factored.slice(s![..rank, ..rank]), factored.slice(s![.., rank..]).reversed_axes());
+        let square = factored.slice(s![..rank, ..rank]);
+        let basis = factored.slice(s![.., rank..]).reversed_axes();
 
-        let ((turn, values, mut right), tops) = by_levels(square, 0.0, |block| backend.svd(block))?;
-        // The entries of V are accurate to ε. Where a column is shorter than the value, Aᵀu/σ does better.
-        let (sizes, images) = (column_norms(&square), matmul(square.t(), turn.view()));
+        let ((rotation, values, mut right), tops) = by_levels(square, 0.0, |block| backend.svd(block))?;
+        // The entries of V have an absolute error of ε. For a column that is smaller than σ, Aᵀu/σ is more accurate.
+        let sizes = column_norms(&square);
+        let images = matmul(square.t(), rotation.view());
         for ((j, k), entry) in right.indexed_iter_mut().filter(|((j, k), _)| EVEN * sizes[*j] < values[*k]) {
             *entry = images[(j, k)] / values[k];
         }
@@ -87,7 +91,7 @@ impl GradedSvd {
         terms.slice_mut(s![matrix.ncols().min(p)..]).fill(0.0);
         let (reached, others) = basis.split_at(Axis(1), rank);
         Ok(Self {
-            left: concatenate![Axis(1), matmul(reached, turn.view()), others],
+            left: concatenate![Axis(1), matmul(reached, rotation.view()), others],
             values: padded(values, 0.0),
             right: concatenate![Axis(1), right, Array2::zeros((matrix.ncols(), p - rank))],
             tops: padded(tops, 0.0),
@@ -105,13 +109,14 @@ fn tall(matrix: ArrayView2<'_, f64>, backend: Backend) -> Result<Triplets> {
     Ok((left, values, right.slice_move(s![..q, ..])))
 }
 
-/// V = AᵀUΣ⁻¹ errs by ε·σ₁/σ in every direction, which A magnifies in the strong ones. Dividing AᵀU by
-/// Σ⁻¹ times the upper triangle of UᵀAAᵀU takes those out.
+/// Returns the SVD of a wide matrix. V = AᵀUΣ⁻¹ has an error of ε·σ₁/σ in every direction, which A magnifies along the
+/// leading singular vectors. Dividing AᵀU by Σ⁻¹ times the upper triangle of UᵀAAᵀU removes those components.
 fn wide(matrix: ArrayView2<'_, f64>, backend: Backend) -> Result<Triplets> {
     let p = matrix.nrows();
     let (_, values, left) = backend.svd(backend.triangle(matrix.t().to_owned(), p, true))?;
     let rank = values.iter().filter(|&&value| value > RANK_THRESHOLD * values[0]).count();
-    let (u, resolved) = (left.slice(s![.., ..rank]), values.slice(s![..rank]));
+    let u = left.slice(s![.., ..rank]);
+    let resolved = values.slice(s![..rank]);
     let mut right = matmul(matrix.t(), (&u / &resolved).view());
     if resolved.last().is_some_and(|&least| least < LEVEL_SPAN.sqrt() * values[0]) {
         let mut overlaps = matmul((&u / &resolved).t(), matmul(matrix, right.view()).view());
@@ -124,21 +129,24 @@ fn wide(matrix: ArrayView2<'_, f64>, backend: Backend) -> Result<Triplets> {
     Ok((left, values, right))
 }
 
-/// The triplets of a square, graded `matrix`, and the largest value of each one's level. Levels end where
-/// the values fall to `floor`.
+/// Returns the singular triplets of a square, graded `matrix`, and for each the largest value in its level. No new
+/// level is started among values below `floor`.
 pub(crate) fn by_levels(
     matrix: ArrayView2<'_, f64>,
     floor: f64,
     decompose: impl Fn(Array2<f64>) -> Result<Triplets>,
 ) -> Result<(Triplets, Array1<f64>)> {
     let (mut left, mut values, mut right) = decompose(matrix.to_owned())?;
-    let (n, mut start) = (values.len(), 0);
+    let n = values.len();
+    let mut start = 0;
     let mut tops = Array1::from_elem(n, max_abs(&values));
     while let Some(weak) = (start..n).find(|&j| values[j].abs() < LEVEL_SPAN * tops[j] && tops[j] > floor) {
         let (strong_left, u) = left.view().split_at(Axis(1), weak);
         let (strong_right, mut v) = right.view_mut().split_at(Axis(1), weak);
-        // A weak v holds ε of each strong one, whose image can dwarf its own. A pass removes 12 digits of that.
-        let (mut images, mut leak) = (matmul(matrix, v.view()), f64::INFINITY);
+        // The vector v of a small value has a component of size ε along each leading vector, whose image can be far
+        // larger than its own. Each pass reduces those components by 12 digits.
+        let mut images = matmul(matrix, v.view());
+        let mut leak = f64::INFINITY;
         loop {
             let overlaps = matmul(strong_left.t(), images.view());
             let last = std::mem::replace(&mut leak, max_abs(&overlaps));
@@ -152,7 +160,8 @@ pub(crate) fn by_levels(
             images = matmul(matrix, v.view());
         }
         let (turn_left, small, turn_right) = decompose(matmul(u.t(), images.view()))?;
-        let (u, turned) = (matmul(u, turn_left.view()), matmul(v.view(), turn_right.view()));
+        let u = matmul(u, turn_left.view());
+        let turned = matmul(v.view(), turn_right.view());
         v.assign(&turned);
         left.slice_mut(s![.., weak..]).assign(&u);
         tops.slice_mut(s![weak..]).fill(max_abs(&small));

@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 use ndarray::ArrayViewMut1;
 
 use super::entries::extended_entries;
-use super::factor_modes::{FactorModes, acts_first, sandwich};
+use super::factor_modes::{FactorModes, acts_first, two_sided_product};
 use super::typed::{apply, products_of};
 use crate::kernel::{Precision, ScaledMatrix};
 use crate::matrix::{ExactEntries, LinearOperator, Modes, Multiply, Operand, Structure};
@@ -14,7 +14,7 @@ use crate::prelude::*;
 
 /// The order up to which the SVD of a factor takes under a minute.
 const MAX_DECOMPOSED_ORDER: usize = 4_096;
-/// The most entries of such a factor, which take 512 MiB.
+/// The most entries, 512 MiB, of a factor that is decomposed.
 const MAX_DECOMPOSED_ENTRIES: usize = 1 << 26;
 
 /// A ⊗ B, which maps X to A·X·Bᵀ and is never formed. X and the result are flattened row by row.
@@ -22,8 +22,8 @@ const MAX_DECOMPOSED_ENTRIES: usize = 1 << 26;
 /// Pass `&kronecker` as the matrix of a problem. The factors may be dense, sparse or operators, and B is not
 /// conjugated.
 ///
-/// With real, stored factors, ‖x‖² as the penalty and no weights, a solve and a choice of λ are exact. They cost the
-/// SVDs of the two factors, which are kept for later calls. [The manual](crate::guide::images) has the rest.
+/// With real, stored factors, the penalty ‖x‖² and no weights, a solve and a choice of λ are direct. They cost the SVDs
+/// of the two factors, which are kept for later calls. [The manual](crate::guide::images) describes the other cases.
 ///
 /// # Example
 ///
@@ -42,7 +42,7 @@ const MAX_DECOMPOSED_ENTRIES: usize = 1 << 26;
 pub struct Kronecker<'a, T>(RealKronecker<'a>, PhantomData<fn() -> T>);
 
 impl<'a, T: Scalar> Kronecker<'a, T> {
-    /// The factors are checked when the product is used.
+    /// Makes A ⊗ B. The factors are checked when the product is used.
     ///
     /// See [the example](Self#example).
     pub fn new(a: impl Into<Operand<'a, T>>, b: impl Into<Operand<'a, T>>) -> Self {
@@ -60,11 +60,11 @@ impl<T: Scalar> LinearOperator<T> for Kronecker<'_, T> {
     }
 
     fn apply(&self, x: ArrayView1<'_, T>, out: ArrayViewMut1<'_, T>) -> Result<()> {
-        apply((&self.0, self.shape()), false, x, out)
+        apply(&self.0, self.shape(), false, x, out)
     }
 
     fn apply_adjoint(&self, y: ArrayView1<'_, T>, out: ArrayViewMut1<'_, T>) -> Result<()> {
-        apply((&self.0, self.shape()), true, y, out)
+        apply(&self.0, self.shape(), true, y, out)
     }
 }
 
@@ -81,10 +81,10 @@ struct RealKronecker<'a> {
 }
 
 impl RealKronecker<'_> {
-    /// For any factors: a product with each column of the table, and with each row.
+    /// Multiplies by any kind of factors, with one product for each column and each row of X.
     fn products_by_lines(&self) -> Box<Multiply<'_>> {
-        let (parts, mut products) =
-            (self.factors[0].parts(), self.factors.map(|factor| products_of("a", factor)));
+        let parts = self.factors[0].parts();
+        let mut products = self.factors.map(|factor| products_of("a", factor));
         Box::new(move |is_adjoint, x, out| {
             let turned = |(m, n)| if is_adjoint { (n, m) } else { (m, n) };
             let shapes = self.factors.map(|factor| turned(factor.stored_dim()));
@@ -119,7 +119,8 @@ impl RealKronecker<'_> {
             let of_b = b.column(column % b_columns * parts);
             for (row, entry) in out.chunks_exact_mut(parts).enumerate() {
                 // The real form of a complex entry of A is a 2×2 block, which multiplies the two parts of B's.
-                let (top, left) = (row / b_rows * parts, column / b_columns * parts);
+                let top = row / b_rows * parts;
+                let left = column / b_columns * parts;
                 for (p, q) in (0..parts).flat_map(|p| (0..parts).map(move |q| (p, q))) {
                     entry[p] += a[(top + p, left + q)] * of_b[row % b_rows * parts + q];
                 }
@@ -144,7 +145,7 @@ impl Structure for RealKronecker<'_> {
         let [a, b] = self.factors.map(Matrix::to_array_any_order);
         Box::new(move |is_adjoint, x, out| {
             let (a, b) = if is_adjoint { (a.t(), b.t()) } else { (a.view(), b.view()) };
-            out.copy_from_slice(&sandwich(a, x, b));
+            out.copy_from_slice(&two_sided_product(a, x, b));
             Ok(())
         })
     }

@@ -1,18 +1,19 @@
-//! One real matrix over another, as an operator.
+//! Two real matrices stacked vertically, as an operator.
 
 use super::entries::operator_entries;
 use super::typed::products_of;
 use crate::matrix::{ExactEntries, Multiply, Structure};
 use crate::prelude::*;
 
-/// With the name of each argument. The lower block is stored.
+/// The upper and the lower block, each with the name of its argument. The lower block must be stored.
 #[derive(Debug)]
 pub(crate) struct TwoBlocks<'a>(pub [(&'static str, Matrix<'a>); 2]);
 
 impl Structure for TwoBlocks<'_> {
     fn products(&self) -> Box<Multiply<'_>> {
         let [mut top, mut bottom] = self.0.map(|(name, matrix)| products_of(name, matrix));
-        let (m, mut part) = (self.0[0].1.nrows(), vec![0.0; self.0[0].1.ncols()]);
+        let m = self.0[0].1.nrows();
+        let mut part = vec![0.0; self.0[0].1.ncols()];
         Box::new(move |is_adjoint, x, out| {
             if !is_adjoint {
                 return top(false, x, &mut out[..m]).and_then(|()| bottom(false, x, &mut out[m..]));

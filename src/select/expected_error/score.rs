@@ -10,46 +10,50 @@ use super::noise::Noise;
 use super::signal::{Chain, Shares, Smoothness, best_log_likelihood};
 
 use crate::prelude::*;
-use crate::select::evaluator::Picard;
+use crate::select::quadrature::Quadrature;
 use crate::spectral::filter;
 
-/// The powers of γ² at which the variance of x falls. 0 is the model of REML, and at 2 Tikhonov's filter can
-/// gain no more from smoothness.
+/// The variance of x is proportional to one of these powers of γ². The power 0 is the model of REML, and at 2
+/// Tikhonov's filter saturates.
 const DECAYS: [f64; 4] = [0.0, 0.5, 1.0, 2.0];
-/// Under a smoothing penalty, what the logarithm of the prior loses for a texture: an x whose own coefficients do not fall.
+/// Under a smoothing penalty, this is subtracted from the log-prior of a texture, which is an x whose coefficients do
+/// not decay.
 const TEXTURE_COST: f64 = 12.0;
 /// Models whose log-probability is this far below the best are dropped.
 const UNLIKELY: f64 = 8.0;
 
-/// The weight of a flat prior on x, which stands for the models being wrong. It keeps λ from costing many digits
-/// where it could gain only a few percent.
+/// The probability of a flat prior on x, which allows for all the models being wrong. It prevents a choice of λ that
+/// could lose many digits to gain a few percent.
 const DOUBT: f64 = 0.01;
-/// The same where the weak coefficients are not random. They then come from a few rows, and may be exact data.
+/// That probability if the trailing coefficients are not random. They then come from a few rows, and may be exact data.
 const DOUBT_OF_SMOOTH_TAIL: f64 = 0.03;
-/// The same under a smoothing penalty, whose user has said that x is not rough.
+/// That probability under a smoothing penalty, by which the caller has stated that x is not rough.
 const DOUBT_OF_SMOOTH_X: f64 = 0.004;
-/// A penalty smooths if, for the same cost, the x of one mode may have this many times the squared norm of another's.
+/// A penalty counts as smoothing if, at equal penalty, the squared norms of two modes differ by more than this factor.
 const SMOOTHING_RATIO: f64 = 4.0;
-/// The share of ‖y‖² that is noise under that prior, unless the data shows more: the square of the solvers' tolerance.
+/// The share of ‖y‖² that is noise under the flat prior, unless the data shows more. It is the square of the solvers'
+/// tolerance.
 const UNSEEN_NOISE: f64 = 1e-24;
-/// About the value of a mode that was lost in rounding. It still passes the share γ/λ of its noise.
+/// The value assumed for a mode that is below the rounding error. Such a mode still passes its noise to x with the gain
+/// γ/λ.
 const LOST_VALUE: f64 = 1e-30;
 
 struct NoiseAndSignal {
     weight: f64,
-    /// Its variance outside the modes.
+    /// The variance of the noise outside the modes.
     noise: f64,
     shares: Vec<Shares>,
-    /// The error that no filter can remove.
+    /// The posterior variance of x, which no filter can reduce.
     spread: f64,
 }
 
-/// `None` inside if λ acts on nothing.
+/// The groups and the likely models, or `None` if λ has no effect.
 pub(crate) struct ExpectedError(Option<(Groups, Vec<NoiseAndSignal>)>);
 
 impl NoiseAndSignal {
     fn new(weight: f64, noise: &Noise, shares: Vec<Shares>, groups: &[Group]) -> Self {
-        // Lost modes are left out. So that the sum does not jump where a mode is lost, faint ones fade from it.
+        // Unresolved modes are left out. Adding `FAINT_VALUE` damps the faint modes, so that the sum does not jump when
+        // one becomes unresolved.
         let of_group = |((share, group), noise): ((&Shares, &Group), &f64)| {
             (share.signal * noise + share.variance * group.mean) * group.count * group.size
                 / (group.value + FAINT_VALUE)
@@ -64,15 +68,7 @@ fn is_smoothing(groups: &Groups) -> bool {
     sizes().fold(0.0, f64::max) > SMOOTHING_RATIO * sizes().fold(f64::MAX, f64::min)
 }
 
-fn doubt(groups: &Groups) -> f64 {
-    match () {
-        () if groups.has_smooth_tail => DOUBT_OF_SMOOTH_TAIL,
-        () if is_smoothing(groups) => DOUBT_OF_SMOOTH_X,
-        () => DOUBT,
-    }
-}
-
-/// The groups as they would be under ‖x‖²: each has the gain of A itself.
+/// Returns the groups as they would be under the penalty ‖x‖², where the value of each is the squared gain of A.
 fn without_penalty(groups: &Groups) -> Vec<Group> {
     let gain = |group: &Group| group.value / group.size;
     let top = groups.all.iter().map(gain).fold(0.0, f64::max);
@@ -83,7 +79,7 @@ fn without_penalty(groups: &Groups) -> Vec<Group> {
         .collect()
 }
 
-/// Their weights add up to `probability`.
+/// Returns the models of noise and signal that are not negligible. Their weights add up to `probability`.
 fn likely_models(groups: &Groups, probability: f64) -> Vec<NoiseAndSignal> {
     let hypotheses = Noise::hypotheses(groups);
     let mut levels: Vec<_> = hypotheses
@@ -93,7 +89,9 @@ fn likely_models(groups: &Groups, probability: f64) -> Vec<NoiseAndSignal> {
     levels.sort_by(|a, b| b.1.total_cmp(&a.1));
     let kinds = DECAYS.map(|decay| [false, true].map(|is_irregular| Smoothness { decay, is_irregular }));
     let texture = is_smoothing(groups).then(|| without_penalty(groups));
-    let (mut best, mut found, mut chains) = (f64::NEG_INFINITY, Vec::new(), Vec::new());
+    let mut best = f64::NEG_INFINITY;
+    let mut found = Vec::new();
+    let mut chains = Vec::new();
     for (noise, bound) in levels {
         if bound < best - UNLIKELY {
             break;
@@ -113,16 +111,22 @@ fn likely_models(groups: &Groups, probability: f64) -> Vec<NoiseAndSignal> {
     }
     let total: f64 = found.iter().map(|model| (model.0 - best).exp()).sum();
     let model = |(log, kind, level, predicted): (f64, Smoothness, usize, Vec<f64>)| {
-        let ((noise, chain), weight) = (&chains[level], probability * (log - best).exp() / total);
+        let (noise, chain) = &chains[level];
+        let weight = probability * (log - best).exp() / total;
         NoiseAndSignal::new(weight, noise, chain.backward(kind, &predicted), &groups.all)
     };
     found.into_iter().map(model).collect()
 }
 
 impl ExpectedError {
-    pub fn new(picard: &Picard<'_>) -> Self {
-        Self(Groups::new(picard).map(|groups| {
-            let doubt = doubt(&groups);
+    /// `copies` is the number of repeated rows, which do not count as observations.
+    pub fn new(spectrum: &Quadrature<'_>, copies: f64) -> Self {
+        Self(Groups::new(spectrum, copies).map(|groups| {
+            let doubt = match () {
+                () if groups.has_smooth_tail => DOUBT_OF_SMOOTH_TAIL,
+                () if is_smoothing(&groups) => DOUBT_OF_SMOOTH_X,
+                () => DOUBT,
+            };
             let mut models = likely_models(&groups, 1.0 - doubt);
             let noise = Noise::white(&groups, groups.rest.mean.max(UNSEEN_NOISE / groups.dimensions), 0.0);
             let shares = groups.all.iter().map(|_| Shares { signal: 1.0, noise: 0.0, variance: 0.0 });
@@ -133,7 +137,7 @@ impl ExpectedError {
 
     pub fn at(&self, lambda: f64) -> f64 {
         let Some((groups, models)) = &self.0 else { return 0.0 };
-        let (lambda, unit) = (lambda / groups.units.0, groups.units.1 / groups.units.0);
+        let lambda = lambda / groups.value_unit;
         let filters: Vec<_> = groups
             .all
             .iter()
@@ -149,6 +153,6 @@ impl ExpectedError {
             model.weight
                 * (misfits.sum::<f64>() + model.spread + leak * model.noise).max(f64::MIN_POSITIVE).ln()
         };
-        models.iter().map(log_error).sum::<f64>().exp() * unit
+        models.iter().map(log_error).sum::<f64>().exp() * (groups.energy_unit / groups.value_unit)
     }
 }

@@ -1,4 +1,4 @@
-//! The choice of one λ on the factors.
+//! The choice of one λ from a sparse factor at each λ.
 
 use std::f64::consts::LN_10;
 
@@ -9,22 +9,23 @@ use crate::prelude::*;
 use crate::problem::{RealProblem, Regression};
 use crate::select::copies::with_copies_merged;
 use crate::select::criterion::{Criterion, Rule};
+use crate::select::data::prior_residual;
 use crate::select::evaluator::Evaluator;
-use crate::select::refined::from_prior;
-use crate::select::search::rising_root;
+use crate::select::search::{ScoredLambda, rising_root};
 use crate::select::walk::{Effort, Walk};
 use crate::select::watch::Watch;
 use crate::solution::{Optimum, Selection};
 use crate::spectral::STATISTIC_TOLERANCE;
 
-/// The search for a number of degrees of freedom takes at most so many steps in ln λ of this length.
+/// The step in ln λ by which a given number of degrees of freedom is bracketed.
 const ROOT_STEP: f64 = 2.0 * LN_10;
-const ROOT_STEPS: usize = 12;
-/// A λ that runs to 0 is lowered by this ratio, up to so many times.
+
+/// A λ at the lower end of the search is multiplied by this ratio, up to [`LIMIT_STEPS`] times.
 const LIMIT_RATIO: f64 = 1e-3;
 const LIMIT_STEPS: i32 = 3;
 
-/// `None` if the rule does not read factors, if another evaluator is quicker, or if one may reach a λ that they could not.
+/// Chooses λ on sparse factors. Returns `None` if they do not give what the rule needs, if another evaluator is faster,
+/// or if another may reach a λ at which they have failed.
 pub(crate) fn select_on_factors(
     problem: RealProblem<'_>,
     y: Matrix<'_>,
@@ -51,35 +52,35 @@ pub(crate) fn select_on_factors(
     })
 }
 
-/// The choice, and whether it may be there only because a failure has narrowed the range.
+/// Returns the choice, and whether a failed factorisation may have hidden a better one.
 pub(crate) fn search(
     normal: &SparseNormal,
     problem: &Regression<'_>,
     y: Matrix<'_>,
     criterion: &Criterion,
 ) -> Result<(Selection, bool)> {
-    let moved = from_prior(problem, y).mapv(TripleDouble::rounded);
+    let moved = prior_residual(problem, y).mapv(TripleDouble::rounded);
     let evaluator = FactorEvaluator::new(normal, problem, Matrix::vectors(moved.view()))?;
-    let (rule, watch) = (&criterion.rule, Watch::new(criterion));
+    let rule = &criterion.rule;
+    let watch = Watch::new(criterion);
     let formula = |lambda: f64| Ok(evaluator.at(&[lambda], rule)?.score(rule, evaluator.dimensions, 0));
     if let Rule::DegreesOfFreedom(target) = *rule {
         let excess = |log: f64| {
             watch.check()?;
             formula(log.exp()).inspect(|excess: &f64| watch.report(Some(log.exp()), Some(excess.abs())))
         };
-        let start = evaluator.balances[0].ln();
-        let tolerance = STATISTIC_TOLERANCE * target;
-        let (log, optimum) =
-            rising_root(excess, (start, excess(start)?), (ROOT_STEP, ROOT_STEPS), tolerance)?;
-        let selection = Selection::new(criterion.kind(), log.exp(), excess(log)?.abs(), optimum);
+        let log = evaluator.balances[0].ln();
+        let start = ScoredLambda { log, score: excess(log)? };
+        let root = rising_root(&excess, start, ROOT_STEP, STATISTIC_TOLERANCE * target)?;
         watch.check()?;
-        return Ok((selection, optimum != Optimum::Interior));
+        let selection = Selection::new(criterion.kind(), root.log.exp(), root.score, root.optimum);
+        return Ok((selection, root.optimum != Optimum::Interior));
     }
     let score = |lambda: f64| formula(lambda).map(|score| score / evaluator.targets());
     let walk = Walk::new(problem, Effort::ONE_FACTOR, &watch, &score)?;
     let selection = walk.selection(criterion.kind(), walk.least()?)?;
     let is_cut_short = walk.is_cut_short(&selection);
-    // The score reaches its limit long before x does.
+    // As λ → 0 the score converges long before x does, so λ is lowered further while the factor stays accurate.
     let steps = if selection.optimum == Optimum::LowerEnd && !is_cut_short { LIMIT_STEPS } else { 0 };
     let lower = (1..=steps).map(|k| selection.lambda * LIMIT_RATIO.powi(k));
     let lambda =

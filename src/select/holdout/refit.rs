@@ -1,19 +1,22 @@
-//! Held-out errors by their definition, where the formula from one fit has too few digits.
+//! Held-out errors from refits, for rows where the formula from one fit is not accurate enough.
+
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::bounds::HeldOutErrors;
 use crate::kernel::{Precision, ScaledMatrix};
 use crate::plan::{Driver, Output};
 use crate::prelude::*;
 use crate::problem::{RealProblem, Regression, ShiftedSystem, Targets};
+use crate::select::data::row_weights;
 use crate::select::path::Path;
 use crate::solution::Answer;
 
-/// This many folds are refitted whatever the size of the problem, and more while they take fewer
-/// multiply-adds than `AFFORDABLE`, which is seconds.
+/// This many folds may be refitted whatever the size of the problem. More are refitted if they take at most
+/// [`AFFORDABLE`] multiply-adds in total, which is a few seconds.
 const ALWAYS_REFITTED: usize = 32;
 const AFFORDABLE: f64 = 1e10;
 
-/// A fold is an outlier if, without it, the range of a column shrinks to under this share but not to nothing.
+/// A fold is an outlier if removing it shrinks the range of a column to less than this share, but not to zero.
 const OUTLYING: f64 = 1e-2;
 
 /// The problem and its targets, as they were given.
@@ -24,27 +27,28 @@ pub(crate) struct FullData<'o> {
 }
 
 impl FullData<'_> {
-    /// The real rows, with or without weight.
+    /// Returns the number of real rows, including those of zero weight.
     pub fn rows(&self) -> usize {
         self.y.nrows()
     }
 
     pub fn weights(&self) -> Array1<f64> {
         match self.problem {
-            RealProblem::Regression(Regression { weights: Some(weights), .. }) => {
-                weights.to_array().remove_axis(Axis(1))
-            }
+            RealProblem::Regression(problem) => row_weights(&problem),
             _ => Array1::ones(self.rows()),
         }
     }
 
-    /// The `folds` that dwarf the other rows in some column, as a missing-value code does. To rounding, such a
-    /// fold determines that coefficient alone, and yet the other rows determine it very well.
+    /// Returns the `folds` that are far larger than the other rows in some column, as a code for a missing value is. In
+    /// working precision such a fold appears to determine that coefficient alone, although the other rows determine it
+    /// well.
     pub fn outliers(&self, folds: &[&[usize]]) -> Vec<usize> {
         if folds.is_empty() {
             return Vec::new();
         }
-        let (a, weights, mut groups) = (self.problem.a(), self.weights(), vec![folds.len(); self.rows()]);
+        let a = self.problem.a();
+        let weights = self.weights();
+        let mut groups = vec![folds.len(); self.rows()];
         folds.iter().enumerate().for_each(|(k, rows)| rows.iter().for_each(|&i| groups[i] = k));
         // Without an intercept, a column is measured from zero.
         let empty = if a.means().is_some() { (f64::INFINITY, f64::NEG_INFINITY) } else { (0.0, 0.0) };
@@ -79,7 +83,7 @@ impl FullData<'_> {
         outliers
     }
 
-    /// Replaces the doubtful ones of the `errors` at `points`. `members` holds the rows of each entry.
+    /// Replaces the doubtful `errors` at `points` by those of refits. `members` holds the rows of each entry.
     pub fn refit(
         &self,
         path: &Path,
@@ -92,9 +96,9 @@ impl FullData<'_> {
         let limit = ALWAYS_REFITTED.max((AFFORDABLE / (m * n * m.min(n))) as usize);
         let roots = self.weights().sqrt();
         let has_free_modes = path.modes.values.iter().any(|value| value.is_infinite());
-        // A refit can lower the median, and so put others in doubt.
-        let (mut tried, mut wanted) =
-            (std::collections::BTreeSet::new(), std::collections::BTreeMap::<_, Vec<_>>::new());
+        // A refit can lower the median and so make other errors doubtful, hence the loop.
+        let mut tried = BTreeSet::new();
+        let mut wanted = BTreeMap::<_, Vec<_>>::new();
         loop {
             for (point, errors) in errors.iter().enumerate() {
                 let doubtful = Some(errors.doubtful(scale)).filter(|doubtful| doubtful.len() <= limit);
@@ -106,9 +110,11 @@ impl FullData<'_> {
             }
             while let Some((entry, indices)) = wanted.pop_first() {
                 let mut is_undefined = false;
-                let found = self.without(members[entry], |predict| {
+                // If the refit fails, the errors keep their bounds and remain doubtful.
+                _ = self.without(members[entry], |predict| {
                     for &point in &indices {
-                        let (lambda, target) = (scalbn(points[point].0, path.modes.exponent), points[point].1);
+                        let lambda = scalbn(points[point].0, path.modes.exponent);
+let target = points[point].1;
                         let found = (!is_undefined).then(|| predict(lambda, target).map(|errors| errors * roots.select(Axis(0), members[entry])));
                         is_undefined |= has_free_modes
                             && matches!(&found, Some(Err(error)) if error.kind() == ErrorKind::IllConditioned { suggested_lambda: None });
@@ -122,32 +128,33 @@ impl FullData<'_> {
                         errors[point].bounds[entry] = 0.0;
                     }
                 });
-                // What cannot be refitted stays in doubt.
-                drop(found);
             }
         }
     }
 
-    /// Gives `job` the errors on `rows` of the fit to the others, as a function of λ and the target.
+    /// Calls `job` with a function of λ and the target that returns the errors on `rows` of the fit to the other rows.
     pub fn without<R>(
         &self,
         rows: &[usize],
         job: impl FnOnce(&dyn Fn(f64, usize) -> Result<Array1<f64>>) -> R,
     ) -> Result<R> {
-        let (a, mut weights, parts) = (self.problem.a(), self.weights(), self.problem.a().parts());
+        let a = self.problem.a();
+        let mut weights = self.weights();
+        let parts = self.problem.a().parts();
         rows.iter().for_each(|i| (0..parts).for_each(|part| weights[i / parts * parts + part] = 0.0));
         let column = Some(Matrix::vectors(weights.view().insert_axis(Axis(1))));
         let [a, y] = [a, self.y].map(|matrix| matrix.centred(None).with_epsilon(f64::EPSILON));
         let [a_means, y_means] =
             [a, y].map(|matrix| self.problem.a().means().map(|_| matrix.column_means(column)));
-        let (a, y) = (a.centred(a_means.as_deref()), y.centred(y_means.as_deref()));
+        let a = a.centred(a_means.as_deref());
+        let y = y.centred(y_means.as_deref());
         let (masked, masked_y);
         let (problem, targets) = match self.problem {
             RealProblem::Regression(problem) => {
                 (RealProblem::Regression(Regression { a, weights: column, ..problem }), y)
             }
             RealProblem::Shifted(system) => {
-                // A row and a column of the identity pin that unknown at zero.
+                // Replacing a row and a column by those of the identity fixes that unknown at zero.
                 let down = weights.view().insert_axis(Axis(1));
                 masked = a.to_array() * &weights * down + Array2::from_diag(&(1.0 - &weights));
                 masked_y = y.to_array() * down;

@@ -1,20 +1,20 @@
-//! The quadratures of the targets and of the probes, joined into what a criterion reads.
+//! Joins the quadrature rules of the targets and of the probes into the one that a criterion reads.
 
 use crate::krylov::Subspace;
 use crate::prelude::*;
 use crate::select::quadrature::Quadrature;
-use crate::spectral::filter;
 
-/// The bands between two nodes. At the spacing of the poles, a quadrature gives the sum over one to a few percent.
+/// The number of bands between two nodes. At the spacing of the poles, a quadrature gives the sum over a band to a few
+/// percent.
 const BANDS_PER_NODE: usize = 4;
-/// A band whose logarithm is this far below the greatest takes no part.
+/// A band whose logarithm is this far below the greatest is neglected.
 const NEGLIGIBLE: f64 = 50.0;
-/// A node stands for the spectrum up to this distance in ln γ², which is that between two poles. Nodes that are
-/// further apart have a gap between them.
+/// A node represents the spectrum up to this distance in ln γ², which is the spacing of the poles. Nodes that are
+/// further apart have a gap in the spectrum between them.
 const REACH: f64 = 1.4;
-/// A group is closed once it counts this many modes.
+/// A group must hold at least this many modes.
 const LEAST_COUNT: f64 = 0.5;
-/// The solves leave an error of up to this share of m − tr H in what lies below the least pole.
+/// The inexact solves misplace up to this share of m − tr H into the part below the least pole.
 const UNSOLVED: f64 = 0.03;
 
 /// Values γ², with the squared coefficient of y and the number of modes that each stands for.
@@ -24,14 +24,15 @@ pub(super) struct Nodes {
     energies: Vec<f64>,
     counts: Vec<f64>,
     sizes: Vec<f64>,
-    /// The energy and the count of what no node reaches.
-    rest: f64,
-    spare: f64,
+    /// The squared norm and the dimension of the part of y outside the nodes.
+    residual_squares: f64,
+    residual_dof: f64,
 }
 
 impl Nodes {
-    /// Each node has either an energy or a count. Those `above` a value count as free. `diagonal` is the mean
-    /// of the penalty's diagonal in the units of the columns, unless the penalty is that diagonal.
+    /// Joins the nodes. Those of a target have only an energy, and those of a probe only a count. Values that exceed
+    /// `above` count as unpenalised. `diagonal` is the mean diagonal entry of the penalty in the units of the columns,
+    /// or `None` for a diagonal penalty.
     pub fn joined(targets: &[Subspace], probes: &[Subspace], above: f64, diagonal: Option<f64>) -> Self {
         let mut nodes = Self::default();
         let share = (probes.len() as f64).recip();
@@ -46,25 +47,31 @@ impl Nodes {
             nodes.energies.extend(&modes.energies * of_energy);
             nodes.counts.extend(&modes.counts * of_count);
             nodes.sizes.extend(modes.sizes.iter().map(|size| diagonal.map_or(1.0, |mean| mean * size)));
-            nodes.rest += modes.residual_squares * of_energy;
-            nodes.spare += modes.residual_squares * of_count;
+            nodes.residual_squares += modes.residual_squares * of_energy;
+            nodes.residual_dof += modes.residual_squares * of_count;
         }
         nodes
     }
 
-    /// For energies that are the caller's over 4^`exponent`, times `scale`.
+    /// Returns the rule with its energies multiplied by `scale`, after which they are the caller's divided by
+    /// 4^`exponent`.
     pub fn quadrature(&self, exponent: i32, scale: f64) -> Quadrature<'_> {
         Quadrature {
             values: aview1(&self.values),
             energies: &aview1(&self.energies) * scale,
             counts: Some(aview1(&self.counts)),
             sizes: Some(aview1(&self.sizes)),
-            rest: self.rest * scale,
-            spare: self.spare,
+            residual_squares: self.residual_squares * scale,
+            residual_dof: self.residual_dof,
             excess: 0.0,
             intercepts: 0.0,
             exponent,
         }
+    }
+
+    /// Returns the dimension below which the part outside the modes may be only an error of the solves.
+    fn least_residual_dof(&self, least_pole: f64) -> f64 {
+        LEAST_COUNT.max(UNSOLVED * self.quadrature(0, 1.0).residual_and_trace(least_pole).1)
     }
 
     fn push(&mut self, value: f64, energy: f64, count: f64, size: f64) {
@@ -74,18 +81,15 @@ impl Nodes {
         self.counts.push(count);
     }
 
-    /// The nodes of the `targets`, each with the modes that the `probes` find around it. What lies below the
-    /// `least` pole is not resolved, and is lumped with the rest.
+    /// Gives each node of the `targets` the number of modes that the `probes` find around it. The spectrum below the
+    /// `least` pole is not resolved, and is added to the residual.
     pub fn paired(&self, targets: usize, probes: &[Subspace], least: f64) -> Self {
-        let mut of_y: Vec<_> =
-            (0..self.values.len()).map(|k| (self.values[k], self.energies[k], self.sizes[k])).collect();
-        of_y.retain(|node| node.1 > 0.0);
-        of_y.sort_by(|a, b| b.0.total_cmp(&a.0));
-        let (free, resolved) = (
-            of_y.partition_point(|node| node.0 == f64::INFINITY),
-            of_y.partition_point(|node| node.0 >= least),
-        );
-        let energy = |nodes: &[(f64, f64, f64)]| nodes.iter().map(|node| node.1).sum::<f64>();
+        let Self { values, energies, sizes, .. } = self;
+        let mut of_y: Vec<usize> = (0..values.len()).filter(|&k| energies[k] > 0.0).collect();
+        of_y.sort_by(|&j, &k| values[k].total_cmp(&values[j]));
+        let free = of_y.partition_point(|&k| values[k] == f64::INFINITY);
+        let resolved = of_y.partition_point(|&k| values[k] >= least);
+        let energy = |nodes: &[usize]| nodes.iter().map(|&k| energies[k]).sum::<f64>();
         let count_above =
             |log: f64| probes.iter().map(|probe| modes_above(probe, log)).sum::<f64>() / probes.len() as f64;
 
@@ -98,39 +102,49 @@ impl Nodes {
             .filter(|node| *node.0 == f64::INFINITY)
             .map(|node| node.1)
             .sum();
-        // A group takes a node of each target, and ends halfway to the next node.
+        // A group holds one node of each target, and ends halfway to the next node.
         let mut start = free;
         for end in free + 1..=resolved {
-            let log = of_y[end - 1].0.ln();
-            let edge =
-                of_y.get(end).map_or(log - REACH, |next| ((log + next.0.ln()) / 2.0).max(least.ln() - REACH));
-            let (count, members) = (count_above(edge) - counted, &of_y[start..end]);
-            if (members.len() % targets == 0 && count >= LEAST_COUNT) || end == resolved {
-                // The value and the size at which the group gives x the same penalty and norm.
-                let penalty: f64 = members.iter().map(|node| node.1 / node.0).sum();
-                let size = members.iter().map(|node| node.1 / node.0 * node.2).sum::<f64>() / penalty;
+            let log = values[of_y[end - 1]].ln();
+            let edge = of_y
+                .get(end)
+                .map_or(log - REACH, |&next| ((log + values[next].ln()) / 2.0).max(least.ln() - REACH));
+            let count = count_above(edge) - counted;
+            let members = &of_y[start..end];
+            if (members.len().is_multiple_of(targets) && count >= LEAST_COUNT) || end == resolved {
+                // The value and the size are chosen so that the group contributes the same penalty and norm to x as its
+                // members.
+                let penalty: f64 = members.iter().map(|&k| energies[k] / values[k]).sum();
+                let size = members.iter().map(|&k| energies[k] / values[k] * sizes[k]).sum::<f64>() / penalty;
                 paired.push(energy(members) / penalty, energy(members), count.max(LEAST_COUNT), size);
                 (start, counted) = (end, counted + count);
             }
         }
-        let spare = self.spare + self.counts.iter().sum::<f64>() - counted;
-        let removed =
-            self.values.iter().zip(&self.counts).map(|(&value, count)| filter(value, least).1 * count);
-        if spare >= LEAST_COUNT.max(UNSOLVED * (self.spare + removed.sum::<f64>())) {
-            (paired.rest, paired.spare) = (self.rest + energy(&of_y[resolved..]), spare);
+        let residual_dof = self.residual_dof + self.counts.iter().sum::<f64>() - counted;
+        if residual_dof >= self.least_residual_dof(least) {
+            (paired.residual_squares, paired.residual_dof) =
+                (self.residual_squares + energy(&of_y[resolved..]), residual_dof);
         }
         paired
     }
 
-    /// The energy and the number of the modes in each of some smooth bands, which lie as closely as the nodes of a `probe` do.
-    /// Both are sums of one function, so the errors of the quadratures do not roughen their ratio. What lies below the `least`
-    /// pole is not resolved, and is lumped with the rest.
+    /// Sums the energy and the number of the modes over smooth overlapping bands, which are spaced like the nodes of a
+    /// `probe`.
+    ///
+    /// Both sums integrate the same function, so the errors of the quadratures do not make their ratio irregular. The
+    /// spectrum below the `least` pole is not resolved, and is added to the residual.
     pub fn banded(&self, probe: &Subspace, least: f64) -> Self {
         let thresholds = thresholds(&probe.modes.values);
         let mut bands = vec![[Moments::default(); 2]; thresholds.len()];
-        let (mut free, mut banded) = (0.0, Self { rest: self.rest, spare: self.spare, ..Self::default() });
+        let mut free = 0.0;
+        let mut banded = Self {
+            residual_squares: self.residual_squares,
+            residual_dof: self.residual_dof,
+            ..Self::default()
+        };
         for (k, &value) in self.values.iter().enumerate() {
-            let (energy, count) = (self.energies[k], self.counts[k]);
+            let energy = self.energies[k];
+            let count = self.counts[k];
             if value == f64::INFINITY {
                 free += energy;
             } else if value.is_normal() {
@@ -140,8 +154,8 @@ impl Nodes {
                     band[1].add(share * count, logs);
                 }
             } else {
-                banded.rest += energy;
-                banded.spare += count;
+                banded.residual_squares += energy;
+                banded.residual_dof += count;
             }
         }
         let mut groups: Vec<[Moments; 2]> = Vec::new();
@@ -150,8 +164,8 @@ impl Nodes {
         };
         for [energy, count] in bands.into_iter().rev() {
             if count.weight <= 0.0 || count.means()[0] < least.ln() {
-                banded.rest += energy.weight;
-                banded.spare += count.weight;
+                banded.residual_squares += energy.weight;
+                banded.residual_dof += count.weight;
             } else if let Some(open) = groups.last_mut().filter(|last| last[1].weight < LEAST_COUNT) {
                 join(open, [energy, count]);
             } else {
@@ -165,14 +179,13 @@ impl Nodes {
         }
         banded.push(f64::INFINITY, free, 0.0, 0.0);
         for [energy, count] in groups.into_iter().filter(|group| group[0].weight > 0.0) {
-            // Where the energy of a mode is a power of γ², the band has the mean energy of the modes halfway between these means.
+            // If the energy of a mode is a power of γ², the band's mean energy is that of a mode halfway between these
+            // two means.
             let [value, size] = [0, 1].map(|k| energy.means()[k].midpoint(count.means()[k]).exp());
             banded.push(value, energy.weight, count.weight.max(LEAST_COUNT), size);
         }
-        let removed =
-            self.values.iter().zip(&self.counts).map(|(&value, count)| filter(value, least).1 * count);
-        if banded.spare < LEAST_COUNT.max(UNSOLVED * (self.spare + removed.sum::<f64>())) {
-            (banded.rest, banded.spare) = (0.0, 0.0);
+        if banded.residual_dof < self.least_residual_dof(least) {
+            (banded.residual_squares, banded.residual_dof) = (0.0, 0.0);
         }
         banded
     }
@@ -210,7 +223,7 @@ fn thresholds(nodes: &Array1<f64>) -> Vec<f64> {
     [0.0].into_iter().chain(sums).collect()
 }
 
-/// The share of each band in a node at ln γ² = `log`.
+/// Returns the share of each band in a node at ln γ² = `log`.
 fn shares(thresholds: &[f64], log: f64) -> Array1<f64> {
     let logs: Array1<f64> =
         thresholds.iter().enumerate().map(|(k, threshold)| k as f64 * log - threshold).collect();
@@ -219,10 +232,12 @@ fn shares(thresholds: &[f64], log: f64) -> Array1<f64> {
     &shares / shares.sum()
 }
 
-/// How many modes `probe` finds above ln γ² = `log`. The weights of the nodes above a point bracket the measure
-/// there (Chebyshev, Markov and Stieltjes), so each weight is spread evenly halfway to its neighbours.
+/// Returns the number of modes that `probe` finds above ln γ² = `log`. By the Chebyshev–Markov–Stieltjes inequalities,
+/// the partial sums of the weights bracket the spectral measure. So each weight is spread evenly, halfway to the
+/// neighbouring nodes.
 fn modes_above(probe: &Subspace, log: f64) -> f64 {
-    let (logs, counts) = (probe.modes.values.ln(), &probe.modes.counts);
+    let logs = probe.modes.values.ln();
+    let counts = &probe.modes.counts;
     let share = |&centre: &f64| {
         let nearest = |side: f64| {
             logs.iter()

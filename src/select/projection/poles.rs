@@ -1,65 +1,42 @@
-//! Solves at one λ, just well enough to serve as a vector of a projection: by iteration, or by a sparse factor
-//! once that is cheaper. λ is in units of the one at which the penalty is as large as the data.
+//! Solves at one pole, only as accurately as a basis vector of the projection needs. It iterates, and switches to a
+//! sparse factor once that is cheaper. λ is in units of the value at which the penalty is as large as the data.
 
 use crate::krylov::{KrylovRun, Restartable, Subspace, energy_minimizer};
 use crate::plan::{
     Driver, PROJECTION_STEPS, Request, large_grid, multigrid, steps_before_factoring, uses_modes,
 };
 use crate::prelude::*;
-use crate::problem::IterativeOptions;
-use crate::problem::{Purpose, RealProblem, Regression, Targets};
-use crate::progress::{Callback, Progress};
+use crate::problem::{IterativeOptions, Purpose, RealProblem, Regression, Targets};
+use crate::select::watch::Watch;
 use crate::spectral::ModalProblem;
 use crate::system::{GridProblem, OperatorSystem, Product};
 
-/// A solve has converged when its residual has fallen by this factor, and the last quarter of its steps lowered
-/// the objective by less than `GAIN` times σ² for each degree of freedom. Then so much is the error of the trace.
+/// A solve has converged when its residual has decreased by this factor, and the last quarter of its steps has lowered
+/// the objective by less than [`GAIN`]·σ² for each degree of freedom. The relative error of the trace is then about
+/// [`GAIN`].
 const FALL: f64 = 0.1;
 const GAIN: f64 = 3e-3;
-/// The objective costs a product, so it is found after this many steps at least.
+/// Evaluating the objective costs a product, so at least this many steps lie between two evaluations.
 const STEPS_BETWEEN_CHECKS: usize = 3;
-/// The objective is a sum of squares, each rounded.
+/// The rounding error of the objective, in units of ε.
 const OBJECTIVE_ROUNDING: f64 = 16.0;
-/// What a factor's solutions are refined to.
+/// The tolerance to which the solutions from a factor are refined.
 const FACTOR_TOLERANCE: f64 = 1e-6;
 
 pub(super) struct PoleSolver<'s> {
     pub system: OperatorSystem<'s>,
     method: Box<dyn Restartable>,
     options: &'s IterativeOptions<'s>,
-    /// The factor's driver, if one is in use, and the steps of one solve after which it is tried.
+    /// The driver of the factor, if one is in use, and the number of steps in one solve after which a factor is tried.
     driver: Option<Driver<'s>>,
-    patience: Option<usize>,
+    steps_before_factor: Option<usize>,
     /// The modes of a structure, which precondition the solves unless the caller has a preconditioner.
     modes: Option<ModalProblem<'s>>,
-    /// The same for the multigrid cycle of a grid, with the thickness of its points.
+    /// The grid and the thickness of its points, if a multigrid cycle preconditions the solves.
     grid: Option<(GridProblem<'s>, f64)>,
-    pub reports: StepReports<'s>,
-}
-
-pub(super) struct StepReports<'s> {
-    callback: Option<&'s Callback<'s>>,
-    /// All steps so far, and whether the callback has stopped them.
-    steps: usize,
-    pub is_stopped: bool,
-    /// How far the search has come.
+    pub watch: Watch<'s>,
+    /// The error estimate that is reported: the ratio of the least pole that is needed to the next one.
     pub distance: f64,
-}
-
-impl StepReports<'_> {
-    fn send(&mut self, lambda: f64, residual: f64) {
-        self.steps += 1;
-        let state = Progress {
-            iteration: self.steps,
-            gradient_norm: residual,
-            error_estimate: self.distance,
-            value: None,
-            lambda: Some(lambda),
-            x: &[],
-            parts: 0,
-        };
-        self.is_stopped = self.is_stopped || self.callback.is_some_and(|callback| callback.stops(&state));
-    }
 }
 
 impl<'s> PoleSolver<'s> {
@@ -75,7 +52,7 @@ impl<'s> PoleSolver<'s> {
             method,
             options,
             driver: None,
-            patience: may_factor
+            steps_before_factor: may_factor
                 .then(|| steps_before_factoring(&problem))
                 .flatten()
                 .map(|steps| steps.min(PROJECTION_STEPS - 1)),
@@ -83,12 +60,8 @@ impl<'s> PoleSolver<'s> {
             grid: large_grid(&problem)
                 .filter(|_| may_factor)
                 .and_then(|grid| grid.thickness().map(|thickness| (grid, thickness))),
-            reports: StepReports {
-                callback: options.callback.as_ref(),
-                steps: 0,
-                is_stopped: false,
-                distance: 1.0,
-            },
+            watch: Watch::of_callback(options.callback.as_ref()),
+            distance: 1.0,
             system,
         })
     }
@@ -101,39 +74,38 @@ impl<'s> PoleSolver<'s> {
         self.options.max_iterations.unwrap_or(PROJECTION_STEPS)
     }
 
-    /// Adds to each of `spaces` its solution at `lambda`, where there is about this `share` of a degree of freedom
-    /// for each observation. `false` if λ is beyond the reach of the solver.
+    /// Adds to each of `spaces` its solution at `lambda`, where tr H/m is about `share`. Returns `false` if the solver
+    /// fails at this λ.
     pub fn extend(&mut self, spaces: &mut [&mut Subspace], lambda: f64, share: f64) -> Result<bool> {
         self.system.move_lambda(lambda);
-        if let Some(modal) = &self.modes {
-            let inverse = uses_modes(modal, self.system.lambda).then(|| modal.inverse(self.system.lambda));
-            self.system.precondition_by_inverse(inverse.map(|inverse| {
-                Product::of_symmetric("preconditioner", self.system.shape().1, move |r, out| {
-                    ndarray::aview_mut1(out).assign(&inverse.apply(r))
-                })
-            }));
-            self.method = energy_minimizer(&mut self.system)?;
-        }
-        if let Some((grid, thickness)) = &self.grid {
-            let n = self.system.shape().1;
-            let cycle = multigrid(grid, *thickness, self.system.lambda);
-            self.system.precondition_by_inverse(cycle.map(|mut cycle| {
-                Product::of_symmetric("preconditioner", n, move |r, out| cycle.cycle(r, out))
-            }));
+        if self.modes.is_some() || self.grid.is_some() {
+            self.system.precondition_by_inverse(self.preconditioner());
             self.method = energy_minimizer(&mut self.system)?;
         }
         for k in 0..spaces.len() {
-            if self.driver.is_some() {
+            // The iteration may have switched to a factor. Without one, `by_factor` reports a failure.
+            if self.driver.is_some() || !self.by_iteration(spaces[k], lambda, share)? {
                 return self.by_factor(&mut spaces[k..]);
-            }
-            if !self.by_iteration(spaces[k], lambda, share)? {
-                return if self.driver.is_some() { self.by_factor(&mut spaces[k..]) } else { Ok(false) };
             }
         }
         Ok(true)
     }
 
-    /// `false` if it did not converge, or has made way for a factor.
+    /// Returns the approximate inverse at the current λ, from the multigrid cycle or from the modes.
+    fn preconditioner(&self) -> Option<Product<'s>> {
+        let lambda = self.system.lambda;
+        let n = self.system.shape().1;
+        if let Some((grid, thickness)) = &self.grid {
+            let mut cycle = multigrid(grid, *thickness, lambda)?;
+            return Some(Product::of_symmetric("preconditioner", n, move |r, out| cycle.cycle(r, out)));
+        }
+        let inverse = self.modes.as_ref().filter(|modal| uses_modes(modal, lambda))?.inverse(lambda);
+        Some(Product::of_symmetric("preconditioner", n, move |r, out| {
+            ndarray::aview_mut1(out).assign(&inverse.apply(r))
+        }))
+    }
+
+    /// Returns `false` if the iteration did not converge, or if it was abandoned for a factor.
     fn by_iteration(&mut self, space: &mut Subspace, lambda: f64, share: f64) -> Result<bool> {
         self.system.pose_scaled(&space.target);
         let mut x = space.solution(&self.system, lambda);
@@ -146,7 +118,7 @@ impl<'s> PoleSolver<'s> {
         let outcome = run.drive(limit, |run| {
             if run.steps > 0 {
                 let residual = scalbn(run.residual, run.system.matrix_exponent() - run.system.x_exponent);
-                self.reports.send(run.system.lambda, residual);
+                self.watch.report_step(Some(run.system.lambda), None, residual, self.distance);
             }
             if run.residual <= FALL * first
                 && run.steps >= last_check + STEPS_BETWEEN_CHECKS.max(last_check / 3)
@@ -156,10 +128,14 @@ impl<'s> PoleSolver<'s> {
                     objective - now <= GAIN * share * squares + OBJECTIVE_ROUNDING * f64::EPSILON * now.abs();
                 (objective, last_check) = (now, run.steps);
             }
-            if is_converged || self.reports.is_stopped || run.is_exhausted() {
+            if is_converged || self.watch.is_stopped() || run.is_exhausted() {
                 return Ok(true);
             }
-            if self.patience.take_if(|patience| *patience == run.steps).is_some() {
+            if self
+                .steps_before_factor
+                .take_if(|steps_before_factor| *steps_before_factor == run.steps)
+                .is_some()
+            {
                 self.driver = thin_factor(run.system);
             }
             Ok(self.driver.is_some())
@@ -167,12 +143,15 @@ impl<'s> PoleSolver<'s> {
         let is_solved = is_converged || run.is_exhausted();
         let is_finite = (run.residual + norm(&aview1(run.x))).is_finite();
         match outcome {
-            // The entries of a semidefinite matrix are allowed half their digits.
+            // A semidefinite matrix may have errors of √ε in its entries, so at smaller λ it can appear indefinite.
             Err(error) if matches!(error.kind(), ErrorKind::NotPositiveDefinite { .. }) => {
                 if lambda * lambda < self.system.problem.a().epsilon() {
                     Ok(false)
                 } else {
-                    Err(not_semidefinite())
+                    Err(indefinite!(
+                        None,
+                        "a matrix is indefinite, so not every λ has a solution; solve at one λ instead"
+                    ))
                 }
             }
             Err(error) => Err(error),
@@ -197,12 +176,12 @@ impl<'s> PoleSolver<'s> {
         for (space, x) in spaces.iter_mut().zip(solved.x.columns()) {
             space.add(&mut self.system, &x.to_vec())?;
         }
-        self.reports.send(self.system.lambda, 0.0);
+        self.watch.report_step(Some(self.system.lambda), None, 0.0, self.distance);
         Ok(true)
     }
 }
 
-/// `None` unless the problem has a factor that is sparse enough.
+/// Returns a driver for a sparse factor, or `None` if the factor would fill in too much.
 fn thin_factor<'s>(system: &OperatorSystem<'s>) -> Option<Driver<'s>> {
     let problem = match system.problem {
         RealProblem::Regression(problem) => RealProblem::Regression(Regression { prior: None, ..problem }),
@@ -211,8 +190,4 @@ fn thin_factor<'s>(system: &OperatorSystem<'s>) -> Option<Driver<'s>> {
     let has_factor =
         |driver: &Driver<'_>| matches!(driver.first_success(system.lambda, |_, _| Some(())), Ok(Some(())));
     Driver::new(problem, Request::ThinFactor, None, Purpose::Other).ok().filter(has_factor)
-}
-
-fn not_semidefinite() -> Error {
-    indefinite!(None, "a matrix is indefinite, so not every λ has a solution; solve at one λ instead")
 }

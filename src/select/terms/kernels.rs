@@ -1,11 +1,12 @@
-//! The dual form, for wide data whose terms are diagonals Dₖ on columns of their own. Each group of columns enters only
-//! through its kernel Kₖ = A·Dₖ⁺·Aᵀ, and y has the covariance V = I + ΣKₖ/λₖ on the contrasts.
+//! The dual form, for wide data whose terms are diagonal matrices Dₖ on disjoint groups of columns. Each group enters
+//! only through its kernel Kₖ = A·Dₖ⁺·Aᵀ. On the contrasts, which are the directions orthogonal to the unpenalised
+//! columns, y has the covariance V = I + ΣKₖ/λₖ.
 
 use std::ops::Range;
 
 use ndarray::concatenate;
 
-use super::expansion::Expansion;
+use super::expansion::{Expansion, inner};
 use super::newton::Start;
 use crate::backend::{
     Backend, Inverse, RANK_THRESHOLD, Triangular, inverse_upper, matmul, upper_times_transposed,
@@ -14,32 +15,41 @@ use crate::kernel::StackedRows;
 use crate::penalty::{Form, ScaledPenalty};
 use crate::prelude::*;
 use crate::problem::Regression;
-use crate::select::formulas::average_information;
+use crate::select::formulas::{average_information, gaussian_profile};
 use crate::select::jet::Jet;
 use crate::system::WeightedRows;
 
-/// Up to this many columns the primal form is as quick, and it resolves a smaller λ.
+/// Up to this many columns the primal form is as fast, and it resolves smaller λ.
 const FEW_COLUMNS: usize = 128;
-/// The least and the greatest λ, relative to the trace of a kernel. The first keeps κ(V) below 10¹¹.
-const REACH: [f64; 2] = [1e-11, 1e13];
+/// The least λ, relative to the trace of a kernel. It keeps κ(V) below 10¹¹.
+const MIN_RELATIVE_LAMBDA: f64 = 1e-11;
+/// The greatest λ, relative to that trace.
+const MAX_RELATIVE_LAMBDA: f64 = 1e13;
 
 /// The columns of wide data, by the term that acts on them.
 pub(crate) struct ColumnGroups<'a> {
     a: Matrix<'a>,
-    /// For each term: its first column, and the diagonal of √Dₖ⁺ from there to its last.
-    groups: Vec<(usize, Vec<f64>)>,
+    groups: Vec<ColumnGroup>,
     /// The columns that no term acts on.
     free: Vec<usize>,
 }
 
+/// The range of columns on which one term acts.
+struct ColumnGroup {
+    columns: Range<usize>,
+    /// The diagonal of √Dₖ⁺ on those columns.
+    factors: Vec<f64>,
+}
+
 impl<'a> ColumnGroups<'a> {
-    /// `None` unless the problem has that form, with a penalty that needs no scaling.
+    /// Returns `None` unless the problem has that form and the penalty needs no scaling.
     pub fn new(a: Matrix<'a>, terms: &[Form<'_>]) -> Result<Option<Self>> {
         let (m, n) = (a.nrows(), a.ncols());
         if n <= m.max(FEW_COLUMNS) || a.parts() > 1 || !terms.iter().all(Form::is_diagonal) {
             return Ok(None);
         }
-        let (mut is_free, mut groups) = (vec![true; n], Vec::new());
+        let mut is_free = vec![true; n];
+        let mut groups = Vec::new();
         for &form in terms {
             let entries = ScaledPenalty::unscaled(form, 1.0, n).diagonal().unwrap_or_default();
             let own: Vec<usize> = (0..n).filter(|&j| entries[j] != 0.0).collect();
@@ -48,22 +58,26 @@ impl<'a> ColumnGroups<'a> {
             }
             let columns = own.first().zip(own.last()).map_or(0..0, |(&first, &last)| first..last + 1);
             let factor = |&entry: &f64| if entry > 0.0 { entry.sqrt().recip() } else { 0.0 };
-            groups.push((columns.start, entries[columns].iter().map(factor).collect()));
+            groups.push(ColumnGroup {
+                factors: entries[columns.clone()].iter().map(factor).collect(),
+                columns,
+            });
         }
         Ok(Some(Self { a, groups, free: (0..n).filter(|&j| is_free[j]).collect() }))
     }
 
-    /// What `job` makes of √Dₖ⁺·Aᵀ for each group.
+    /// Calls `job` on √Dₖ⁺·Aᵀ for each group.
     fn for_each<R>(&self, job: impl Fn(&StackedRows<'_>) -> R) -> Vec<R> {
-        let of_group = |(first, factors): &(usize, Vec<f64>)| {
-            let matrix = self.a.columns(*first..first + factors.len()).t();
+        let of_group = |ColumnGroup { columns, factors }: &ColumnGroup| {
+            let matrix = self.a.columns(columns.clone()).t();
             let row_scale = |columns: Range<usize>| factors[columns].to_vec();
             job(&StackedRows { matrix, column_scale: None, targets: None, row_scale: Some(&row_scale) })
         };
         self.groups.iter().map(of_group).collect()
     }
 
-    /// For each group, at most m columns C with CCᵀ = Kₖ. QR keeps what short columns add to it, which Kₖ would round away.
+    /// Returns, for each group, a matrix C of at most m columns with CCᵀ = Kₖ. It comes from QR, which keeps the
+    /// contribution of small columns that forming Kₖ would round away.
     pub fn roots(&self, backend: Backend) -> Result<Vec<Array2<f64>>> {
         check::finite("a", &self.a)?;
         Ok(self.for_each(|rows| {
@@ -84,22 +98,21 @@ impl<'a> ColumnGroups<'a> {
         for (&j, mut column) in self.free.iter().zip(columns.columns_mut()) {
             column.assign(&self.a.columns(j..j + 1).to_array().column(0));
         }
-        if max_abs(&columns).is_finite() {
-            Ok(columns)
-        } else {
-            check::finite("a", &self.a).map(|()| columns)
+        if !max_abs(&columns).is_finite() {
+            check::finite("a", &self.a)?;
         }
+        Ok(columns)
     }
 }
 
 pub(crate) struct GroupKernels {
-    /// On all rows, without their weights.
+    /// The kernels on all rows, without the weights.
     kernels: Vec<Array2<f64>>,
     free_columns: Array2<f64>,
 }
 
 impl GroupKernels {
-    /// `None` unless the problem has that form, with numbers that need no scaling.
+    /// Returns `None` unless the problem has that form and the kernels need no scaling.
     pub fn new(a: Matrix<'_>, terms: &[Form<'_>]) -> Result<Option<Self>> {
         let Some(groups) = ColumnGroups::new(a, terms)? else { return Ok(None) };
         super::roots::check_size(a.nrows(), 0, terms.len())?;
@@ -110,7 +123,7 @@ impl GroupKernels {
         Ok(Some(Self { kernels, free_columns: groups.free_columns()? }))
     }
 
-    /// ΣKₖ/λₖ, if no column is free.
+    /// Returns ΣKₖ/λₖ, if every column is penalised.
     pub fn combined(&self, lambdas: &Array1<f64>) -> Option<Array2<f64>> {
         self.free_columns
             .is_empty()
@@ -124,9 +137,9 @@ fn combined(kernels: &[Array2<f64>], factors: impl Iterator<Item = f64>) -> Arra
     sum
 }
 
-/// The kernels in an orthonormal basis of what the intercept and the free columns leave of the weighted rows.
+/// The weighted kernels in an orthonormal basis of the complement of the intercept and the unpenalised columns.
 pub(super) struct Contrasts {
-    /// The basis vectors, in its rows.
+    /// The basis, with one vector in each row.
     pub basis: Array2<f64>,
     kernels: Vec<Array2<f64>>,
     backend: Backend,
@@ -134,12 +147,15 @@ pub(super) struct Contrasts {
 
 impl Contrasts {
     pub fn new(problem: &Regression<'_>, groups: &GroupKernels) -> Result<Self> {
-        let (rows, m) = (WeightedRows::of(problem)?, problem.a.nrows());
+        let rows = WeightedRows::of(problem)?;
+        let m = problem.a.nrows();
         let (live, roots) = rows.live(0..m);
         let roots = (Array1::from(roots) * power_of_two(rows.exponent())).insert_axis(Axis(1));
         let constant = Array2::ones((m, usize::from(problem.a.means().is_some())));
         let free = concatenate![Axis(1), constant, groups.free_columns].select(Axis(0), &live) * &roots;
-        let (p, count, sizes) = (live.len(), free.ncols(), column_norms(&free));
+        let p = live.len();
+        let count = free.ncols();
+        let sizes = column_norms(&free);
         let factored = problem.backend.triangle(concatenate![Axis(1), free, Array2::eye(p)], p, true);
         if count > p || !(0..count).all(|k| factored[(k, k)].abs() > 10.0 * RANK_THRESHOLD * sizes[k]) {
             return Err(Error::shared_null_vector());
@@ -155,7 +171,7 @@ impl Contrasts {
         Ok(Self { kernels: groups.kernels.iter().map(turned).collect(), basis, backend: problem.backend })
     }
 
-    /// Where the groups together are as large as the noise.
+    /// Returns the start at which the groups together contribute as much variance as the noise.
     pub fn start(&self) -> Start {
         let traces: Array1<f64> = self
             .kernels
@@ -163,10 +179,14 @@ impl Contrasts {
             .map(|kernel| Some(kernel.diag().sum()).filter(|&trace| trace > 0.0).unwrap_or(1.0))
             .collect();
         let logs = (&traces * (traces.len() as f64 / self.basis.nrows().max(1) as f64)).ln();
-        Start { spans: Vec::new(), logs, bounds: REACH.map(|share| (&traces * share).ln()) }
+        Start {
+            spans: Vec::new(),
+            logs,
+            bounds: [MIN_RELATIVE_LAMBDA, MAX_RELATIVE_LAMBDA].map(|share| (&traces * share).ln()),
+        }
     }
 
-    /// R⁻¹ for RᵀR = V, and ln det V.
+    /// Returns R⁻¹ for RᵀR = V, and ln det V.
     pub fn inverse_root(&self, logs: &Array1<f64>) -> Option<(Array2<f64>, f64)> {
         let mut covariance = combined(&self.kernels, logs.iter().map(|log| (-log).exp()));
         covariance.diag_mut().map_inplace(|entry| *entry += 1.0);
@@ -184,30 +204,33 @@ impl Contrasts {
         }
     }
 
-    /// The restricted likelihood of one target `y`, without a product of matrices.
+    /// Returns −2 ln of the restricted likelihood of one target `y`. Its approximate curvatures avoid the products of
+    /// matrices that [`expansion`](Self::expansion) takes for each term.
     pub fn average_information(&self, y: ArrayView2<'_, f64>, logs: &Array1<f64>) -> Option<Jet> {
         let (inverse, log_determinant) = self.inverse_root(logs)?;
-        let (precision, count) = (upper_times_transposed(inverse.view()), y.nrows() as f64);
+        let precision = upper_times_transposed(inverse.view());
+        let count = y.nrows() as f64;
         let alpha = matmul(precision.view(), y);
-        let mut pulls = Array2::zeros((y.nrows(), logs.len()).f());
-        for ((kernel, log), mut pull) in self.kernels.iter().zip(logs).zip(pulls.columns_mut()) {
-            pull.scaled_add((-log).exp(), &matmul(kernel.view(), alpha.view()).column(0));
+        let mut gradients = Array2::zeros((y.nrows(), logs.len()).f());
+        for ((kernel, log), mut gradient) in self.kernels.iter().zip(logs).zip(gradients.columns_mut()) {
+            gradient.scaled_add((-log).exp(), &matmul(kernel.view(), alpha.view()).column(0));
         }
         let squares = (&alpha * &y).sum();
-        let penalties = matmul(pulls.t(), alpha.view()).column(0).to_vec();
-        let crossed = matmul(pulls.t(), matmul(precision.view(), pulls.view()).view());
-        let trace = |kernel: &Array2<f64>| {
-            precision
-                .columns()
-                .into_iter()
-                .zip(kernel.columns())
-                .map(|(a, b)| dot(a.to_slice().unwrap_or_default(), b.to_slice().unwrap_or_default()))
-                .sum::<f64>()
-        };
-        let slopes: Vec<f64> =
-            self.kernels.iter().zip(logs).map(|(kernel, log)| -(-log).exp() * trace(kernel)).collect();
-        let (objective, log_determinant) =
-            (Jet::of_slopes(squares, &penalties), Jet::of_slopes(log_determinant, &slopes));
-        Some(average_information(objective, log_determinant, count, |k, l| crossed[(k, l)]))
+        let penalties = matmul(gradients.t(), alpha.view()).column(0).to_vec();
+        let crossed = matmul(gradients.t(), matmul(precision.view(), gradients.view()).view());
+
+        let slopes: Vec<f64> = self
+            .kernels
+            .iter()
+            .zip(logs)
+            .map(|(kernel, log)| -(-log).exp() * inner(&precision, kernel))
+            .collect();
+        let objective = Jet::of_slopes(squares, &penalties);
+        Some(average_information(
+            &objective,
+            &Jet::of_slopes(log_determinant, &slopes),
+            gaussian_profile(squares, count),
+            &crossed,
+        ))
     }
 }

@@ -5,6 +5,7 @@ use std::f64::consts::LN_2;
 use crate::prelude::*;
 use crate::select::criterion::{Criterion, Rule};
 use crate::select::goal::Goal;
+use crate::select::search::lambda_out_of_range;
 use crate::solution::{CriterionKind, Optimum, Selection};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -15,9 +16,9 @@ pub(crate) enum TermRule {
 }
 
 impl TermRule {
-    /// The gain, in −2 ln likelihood, below which a search ends.
+    /// A search ends when a step would lower −2 ln likelihood by less than this.
     pub const TOLERANCE: f64 = 1e-7;
-    /// The same for one of many targets of wide data.
+    /// The tolerance for each of many targets of wide data.
     pub const ROUGH_TOLERANCE: f64 = 1e-3;
     /// Below this, 1 − h and m − tr H have lost half their digits to the subtraction.
     pub const LEAST_SLACK: f64 = 1e-8;
@@ -34,7 +35,7 @@ impl TermRule {
         }
     }
 
-    /// From ρ in units of 2^`exponent`.
+    /// Makes the selection from the logarithms of λ in units of 2^`exponent`.
     pub fn selection(
         self,
         logs: Vec<(f64, Optimum)>,
@@ -52,7 +53,7 @@ impl TermRule {
         };
         match terms.iter().all(|term| term.0.is_normal()) {
             true => Ok(Selection::of_terms(kind, terms, score)),
-            false => Err(Error::new(ErrorKind::OutOfRange, "the chosen λ does not fit an f64; rescale `a`")),
+            false => Err(lambda_out_of_range()),
         }
     }
 }

@@ -1,10 +1,9 @@
-//! The criteria of least squares as functions of ρ, in either form.
+//! The criteria of least squares as functions of ρ, in the primal or the dual form.
 
 use std::ops::Range;
 
 use ndarray::concatenate;
 
-use super::expansion::Expansion;
 use super::kernels::{Contrasts, GroupKernels};
 use super::newton::{Start, TermSearch};
 use super::roots::{TermRoots, check_size};
@@ -15,88 +14,98 @@ use crate::penalty::Form;
 use crate::prelude::*;
 use crate::problem::{Regression, Targets};
 use crate::select::criterion::Criterion;
+use crate::select::data::rounded_prior_residual;
 use crate::select::evaluator::Dimensions;
 use crate::select::formulas::{log_gcv, log_reml};
 use crate::select::jet::Jet;
-use crate::select::refined::from_prior;
+use crate::select::search::no_finite_score;
 use crate::solution::Selection;
-use crate::spectral::{Compressed, NOTHING};
+use crate::spectral::{Compressed, norm_exponents};
 use crate::system::{Design, WeightedRows};
 
 /// The rows whose residuals a criterion reads, and the targets there.
 struct ScoredRows {
-    /// In the dual form, the basis of the contrasts in its columns.
+    /// The rows of the data. In the dual form, its columns are the basis of the contrasts instead.
     matrix: Array2<f64>,
     targets: Array2<f64>,
-    /// 1 less the leverage of the intercept.
-    room: Array1<f64>,
+    /// One minus the leverage of the intercept in each row.
+    intercept_slack: Array1<f64>,
 }
 
-enum Side {
-    /// With the root of the data, and ln det of its part in the null space.
-    Primal(TermRoots, Array2<f64>, f64),
+enum TermForm {
+    Primal {
+        roots: TermRoots,
+        /// The root F of the data.
+        data: Array2<f64>,
+        /// ln det NᵀFᵀFN, for the basis N of the null space of the penalty.
+        free_determinant: f64,
+    },
     Dual(Contrasts),
 }
 
-struct Surface {
+struct TermScore {
     rule: TermRule,
-    side: Side,
+    form: TermForm,
     shape: Dimensions,
     contrasts: usize,
-    /// Qᵀy and the norm of what that leaves. Each target is the caller's over 2 to its exponent.
+    /// Qᵀy, and the norm of the part of y outside the range of Q. Each target is the caller's divided by 2 to its
+    /// exponent.
     targets: Array2<f64>,
-    rest: Array1<f64>,
+    residual_norms: Array1<f64>,
     exponents: Vec<i32>,
-    /// That of λ.
+    /// λ is the caller's divided by 2 to this power.
     exponent: i32,
     rows: ScoredRows,
 }
 
-impl Surface {
+impl TermScore {
     fn primal(problem: Regression<'_>, y: &Targets<'_>, terms: &[Form<'_>], rule: TermRule) -> Result<Self> {
-        let (shape, m, n) = (Dimensions::of(&problem), problem.a.nrows(), problem.a.ncols());
+        let shape = Dimensions::of(&problem);
+        let m = problem.a.nrows();
+        let n = problem.a.ncols();
         check_size(n, if rule == TermRule::LeaveOneOut { m } else { 0 }, terms.len())?;
         check::dense_size("a", &problem.a)?;
         let (design, rhs) = Design::new(Regression { prior: None, ..problem }, false, Some(y))?;
-        let Compressed { root, targets, exponents, rest } = design.compress(y, rhs.as_ref())?;
+        let Compressed { root, targets, exponents, residual_norms } = design.compress(y, rhs.as_ref())?;
         let roots = TermRoots::new(terms, (0, n), problem.backend)?;
         let rows = match rule {
             TermRule::LeaveOneOut => {
                 let weighted = WeightedRows::of(&problem)?;
                 let weights = Array1::from(weighted.live(0..m).1);
-                let room = 1.0 - (&weights / norm(&weights)).pow2() * f64::from(shape.has_intercept);
+                let intercept_slack =
+                    1.0 - (&weights / norm(&weights)).pow2() * f64::from(shape.has_intercept);
                 ScoredRows {
                     matrix: weighted.read(problem.a, 0..m, |_| root.exponent),
                     targets: weighted.read(y.values, 0..m, |k| exponents[k]),
-                    room,
+                    intercept_slack,
                 }
             }
-            _ => ScoredRows { matrix: root.matrix.clone(), targets: targets.clone(), room: Array1::zeros(0) },
+            _ => ScoredRows {
+                matrix: root.matrix.clone(),
+                targets: targets.clone(),
+                intercept_slack: Array1::zeros(0),
+            },
         };
-        let (free, contrasts) = (
-            roots.free_determinant(root.matrix.view())?,
-            shape.observations.saturating_sub(usize::from(shape.has_intercept) + roots.null_space.ncols()),
-        );
+        let free_determinant = roots.free_determinant(root.matrix.view())?;
+        let contrasts =
+            shape.observations.saturating_sub(usize::from(shape.has_intercept) + roots.null_space.ncols());
         Ok(Self {
             rule,
             exponent: 2 * root.exponent,
-            side: Side::Primal(roots, root.matrix, free),
+            form: TermForm::Primal { roots, data: root.matrix, free_determinant },
             shape,
             contrasts,
             targets,
-            rest,
+            residual_norms,
             exponents,
             rows,
         })
     }
 
     fn dual(problem: Regression<'_>, y: &Targets<'_>, groups: &GroupKernels, rule: TermRule) -> Result<Self> {
-        let (contrasts, weighted) = (Contrasts::new(&problem, groups)?, WeightedRows::of(&problem)?);
-        let exponents: Vec<i32> = weighted
-            .log_norms(&y.values)
-            .into_iter()
-            .map(|log| nearest_exponent(log).unwrap_or(NOTHING))
-            .collect();
+        let contrasts = Contrasts::new(&problem, groups)?;
+        let weighted = WeightedRows::of(&problem)?;
+        let exponents = norm_exponents(weighted.log_norms(&y.values));
         let targets = matmul(
             contrasts.basis.view(),
             weighted.read(y.values, 0..problem.a.nrows(), |k| exponents[k]).view(),
@@ -104,16 +113,17 @@ impl Surface {
         let rows = ScoredRows {
             matrix: contrasts.basis.t().to_owned(),
             targets: Array2::zeros((0, exponents.len())),
-            room: Array1::zeros(0),
+            intercept_slack: Array1::zeros(0),
         };
-        let (shape, rest) = (Dimensions::of(&problem), Array1::zeros(exponents.len()));
+        let shape = Dimensions::of(&problem);
+        let residual_norms = Array1::zeros(exponents.len());
         Ok(Self {
             rule,
             contrasts: targets.nrows(),
-            side: Side::Dual(contrasts),
+            form: TermForm::Dual(contrasts),
             shape,
             targets,
-            rest,
+            residual_norms,
             exponents,
             exponent: 0,
             rows,
@@ -121,96 +131,90 @@ impl Surface {
     }
 
     fn start(&self) -> Start {
-        match &self.side {
-            Side::Primal(roots, data, _) => roots.start(data.view()),
-            Side::Dual(contrasts) => contrasts.start(),
+        match &self.form {
+            TermForm::Primal { roots, data, .. } => roots.start(data.view()),
+            TermForm::Dual(contrasts) => contrasts.start(),
         }
     }
 
-    /// The exponent that some `columns` of y share, and the factor that brings each to it.
+    /// Returns a common exponent for some `columns` of y, and the factor that scales each column to it.
     fn pooled(&self, columns: &Range<usize>) -> (i32, Array1<f64>) {
         let top = self.exponents[columns.clone()].iter().copied().max().unwrap_or(0);
         (top, self.exponents[columns.clone()].iter().map(|e| scalbn(1.0, e - top)).collect())
     }
 
-    /// The rows that the criterion counts, times the logarithm of its score.
+    /// Returns the logarithm of the score, times the number of rows or contrasts that the criterion counts.
     fn at(&self, columns: &Range<usize>, logs: &Array1<f64>, has_derivatives: bool) -> Option<Jet> {
         let factors = self.pooled(columns).1;
-        let (y, rest) = (
-            &self.targets.slice(s![.., columns.clone()]) * &factors,
-            norm(&(&self.rest.slice(s![columns.clone()]) * &factors)).powi(2),
-        );
-        let (inverse, b, expansion, likelihood) = match &self.side {
-            Side::Primal(roots, data, free) => {
+        let y = &self.targets.slice(s![.., columns.clone()]) * &factors;
+        let residual_squares = norm(&(&self.residual_norms.slice(s![columns.clone()]) * &factors)).powi(2);
+        let reml = |objective, determinant| {
+            let contrasts = self.contrasts as f64;
+            Some(log_reml::<Jet>(objective, determinant, contrasts).scaled(contrasts))
+        };
+        let (inverse, b, expansion) = match &self.form {
+            TermForm::Primal { roots, data, free_determinant } => {
                 let stack =
                     roots.stack(concatenate![Axis(1), data.view(), y].view(), logs, has_derivatives)?;
-                let likelihood = (self.rule == TermRule::Reml).then(|| {
-                    let determinant = stack.expansion.log_determinant(stack.log_determinant() - free, None);
-                    Some((stack.squares + rest, determinant - &roots.log_determinant(logs, has_derivatives)?))
-                });
-                (stack.inverse, stack.targets, stack.expansion, likelihood)
+                if self.rule == TermRule::Reml {
+                    let determinant =
+                        stack.expansion.log_determinant(stack.log_determinant() - free_determinant, None)
+                            - &roots.log_determinant(logs, has_derivatives)?;
+                    return reml(
+                        stack.expansion.penalised(stack.squares + residual_squares, &stack.targets),
+                        determinant,
+                    );
+                }
+                (stack.inverse, stack.targets, stack.expansion)
             }
-            Side::Dual(contrasts) => {
+            TermForm::Dual(contrasts) => {
                 let (inverse, determinant) = contrasts.inverse_root(logs)?;
-                let (b, expansion) =
-                    (matmul(inverse.t(), y.view()), contrasts.expansion(&inverse, logs, has_derivatives));
-                let likelihood = (self.rule == TermRule::Reml)
-                    .then(|| Some((norm(&b).powi(2), expansion.log_determinant(determinant, None))));
-                (inverse, b, expansion, likelihood)
+                let b = matmul(inverse.t(), y.view());
+                let expansion = contrasts.expansion(&inverse, logs, has_derivatives);
+                if self.rule == TermRule::Reml {
+                    return reml(
+                        expansion.penalised(norm(&b).powi(2), &b),
+                        expansion.log_determinant(determinant, None),
+                    );
+                }
+                (inverse, b, expansion)
             }
         };
-        match likelihood {
-            Some(likelihood) => likelihood.map(|(squares, determinant)| {
-                let contrasts = self.contrasts as f64;
-                log_reml(expansion.penalised(squares, &b), determinant, contrasts).scaled(contrasts)
-            }),
-            None => Some(self.predictive(
-                &expansion,
-                (&matmul(self.rows.matrix.view(), inverse.view()), &b),
-                (columns, &factors),
-                rest,
-            )),
-        }
-    }
-
-    /// The same for GCV and leave-one-out.
-    fn predictive(
-        &self,
-        expansion: &Expansion,
-        (z, b): (&Array2<f64>, &Array2<f64>),
-        (columns, factors): (&Range<usize>, &Array1<f64>),
-        rest: f64,
-    ) -> Jet {
-        let (m, is_dual, diagonal) =
-            (self.shape.observations as f64, matches!(self.side, Side::Dual(_)), expansion.diagonal(z, None));
+        let z = &matmul(self.rows.matrix.view(), inverse.view());
+        let m = self.shape.observations as f64;
+        let is_dual = matches!(self.form, TermForm::Dual(_));
+        let diagonal = expansion.diagonal(z, None);
         let residuals = |k: usize| match expansion.fitted(z, b.column(k), None) {
             residuals if is_dual => residuals,
             fitted => {
                 fitted.scaled(-1.0).shifted(&(&self.rows.targets.column(columns.start + k) * factors[k]))
             }
         };
-        let squares = |rest: f64, errors: &dyn Fn(usize) -> Jet| {
+        let squares = |constant: f64, errors: &dyn Fn(usize) -> Jet| {
             (0..columns.len())
                 .map(errors)
-                .fold(Jet::constant(expansion.terms(), &aview1(&[rest])), |sum, errors| {
+                .fold(Jet::constant(expansion.terms(), &aview1(&[constant])), |sum, errors| {
                     sum + &(&errors * &errors).sum()
                 })
         };
-        // The dual form has I − H itself, so nothing is subtracted.
+        // The dual form computes I − H directly, so it has no cancellation.
         let least = if is_dual { 0.0 } else { TermRule::LEAST_SLACK };
         if self.rule == TermRule::Gcv {
             let rows = m - f64::from(self.shape.has_intercept);
             let residual_dof =
                 if is_dual { diagonal.sum() } else { diagonal.sum().scaled(-1.0).shifted(&aview1(&[rows])) };
-            return log_gcv(squares(rest, &residuals), residual_dof.above(least), m).scaled(m);
+            return Some(
+                log_gcv(squares(residual_squares, &residuals), residual_dof.above(least), m).scaled(m),
+            );
         }
-        let factors = if is_dual { diagonal } else { diagonal.scaled(-1.0).shifted(&self.rows.room) }
-            .above(least)
-            .reciprocal();
-        squares(0.0, &|k| &residuals(k) * &factors).scaled(m.recip()).ln().scaled(m)
+        let factors =
+            if is_dual { diagonal } else { diagonal.scaled(-1.0).shifted(&self.rows.intercept_slack) }
+                .above(least)
+                .reciprocal();
+        Some(squares(0.0, &|k| &residuals(k) * &factors).scaled(m.recip()).ln().scaled(m))
     }
 
-    /// The choice for some `columns` of y together.
+    /// Chooses the λ of each term for some `columns` of y together.
     fn select(
         &self,
         columns: Range<usize>,
@@ -218,8 +222,8 @@ impl Surface {
         criterion: &Criterion,
         is_one_of_many: bool,
     ) -> Result<Selection> {
-        let quick = match &self.side {
-            Side::Dual(contrasts) if is_one_of_many && self.rule == TermRule::Reml => Some(contrasts),
+        let quick = match &self.form {
+            TermForm::Dual(contrasts) if is_one_of_many && self.rule == TermRule::Reml => Some(contrasts),
             _ => None,
         };
         let mut score = |logs: &Array1<f64>, has_derivatives: bool| {
@@ -239,8 +243,8 @@ impl Surface {
         let observations = self.shape.observations;
         let search = TermSearch { criterion, observations, tolerance, scans: quick.is_none() };
         let (logs, value) = search.minimize(&mut score, start.clone())?;
-        let score =
-            (value / if self.rule == TermRule::Reml { self.contrasts } else { observations } as f64).exp();
+        let count = if self.rule == TermRule::Reml { self.contrasts } else { observations };
+        let score = (value / count as f64).exp();
         let score = score * self.shape.parts as f64 / columns.len().max(1) as f64;
         self.rule.selection(
             logs,
@@ -251,13 +255,13 @@ impl Surface {
 }
 
 pub(crate) struct TermChoices {
-    /// One for all targets, or one for each.
+    /// One choice for all targets, or one for each.
     pub selections: Vec<Selection>,
-    /// If the dual form was used.
+    /// The kernels, if the dual form was used.
     pub kernels: Option<GroupKernels>,
 }
 
-/// For a `problem` that has been checked. Its own penalty takes no part.
+/// Chooses a λ for each of `terms`, for a `problem` that has been checked. The problem's own penalty is ignored.
 pub(crate) fn select_terms(
     problem: Regression<'_>,
     y: &Targets<'_>,
@@ -265,34 +269,28 @@ pub(crate) fn select_terms(
     criterion: &Criterion,
     per_target: bool,
 ) -> Result<TermChoices> {
-    let (rule, count) = (TermRule::of(criterion)?, y.values.ncols());
-    let moved = problem.prior.map(|_| from_prior(&problem, y.values).mapv(TripleDouble::rounded));
-    if moved.as_ref().is_some_and(|moved| !norm(moved).is_finite()) {
-        check::finite("a", &problem.a)?;
-        return Err(Error::out_of_range("`a` times the `prior` is too large for an f64"));
-    }
+    let rule = TermRule::of(criterion)?;
+    let count = y.values.ncols();
+    let moved = rounded_prior_residual(&problem, y.values)?;
     let y = &Targets::unchecked(moved.as_ref().map_or(y.values, |moved| Matrix::vectors(moved.view())));
     let each = per_target && count != 1;
     if let Some(selections) = select_on_factors(problem, y.values, terms, criterion, each)? {
         return Ok(TermChoices { selections, kernels: None });
     }
     let kernels = GroupKernels::new(problem.a, terms)?;
-    let surface = kernels.as_ref().map_or_else(
-        || Surface::primal(problem, y, terms, rule),
-        |groups| Surface::dual(problem, y, groups, rule),
+    let score = kernels.as_ref().map_or_else(
+        || TermScore::primal(problem, y, terms, rule),
+        |groups| TermScore::dual(problem, y, groups, rule),
     )?;
-    if surface.contrasts == 0 {
-        return Err(invalid!(
-            "criterion",
-            "has no finite score: too few rows are left once the free coefficients are fitted"
-        ));
+    if score.contrasts == 0 {
+        return Err(no_finite_score());
     }
-    let start = surface.start();
+    let start = score.start();
     let selections = match each {
-        true => threads::map((0..count).collect(), |k| surface.select(k..k + 1, &start, criterion, true))
+        true => threads::map((0..count).collect(), |k| score.select(k..k + 1, &start, criterion, true))
             .into_iter()
             .collect::<Result<_>>()?,
-        false => vec![surface.select(0..count, &start, criterion, false)?],
+        false => vec![score.select(0..count, &start, criterion, false)?],
     };
     Ok(TermChoices { selections, kernels })
 }
