@@ -44,7 +44,7 @@ impl<F: Function + ?Sized> Cost<'_, F> {
     /// Evaluates the cost at `x` rounded to the objective's precision.
     pub fn at(&self, x: &Array1<f64>) -> Result<Point> {
         let epsilon = self.function.epsilon();
-        let x = x.mapv(|entry| round_to_precision(entry, epsilon));
+        let x: Array1<f64> = x.iter().map(|&entry| round_to_precision(entry, epsilon)).collect();
         let value = if max_abs(&x).is_finite() { self.function.value(&x)? } else { f64::NAN };
         let penalty = if self.diagonal.is_some() {
             (self.penalty_gradient(&x) * &x).sum()

@@ -4,7 +4,7 @@ use std::f64::consts::FRAC_PI_2;
 
 use ndarray::Array3;
 
-use super::data::{GridData, column};
+use super::data::{GridData, slice_column};
 use super::fit::GridEstimate;
 use super::scene::Scene;
 use super::smoother::smooth;
@@ -99,7 +99,8 @@ impl Blur {
         let grid = Grid { shape: padded, ..image.grid };
         let complete = GridData { grid, y: tapered.into_raw_vec_and_offset().0, weights: None, ..*image };
         let mirrored = RealConvolution::new(self.taps.flatten().to_vec(), kernel, padded, Edges::Reflect);
-        let found = select_on_transform(complete.problem(mirrored.matrix()), column(&complete.y), criterion)?;
+        let found =
+            select_on_transform(complete.problem(mirrored.matrix()), slice_column(&complete.y), criterion)?;
         // The spectrum shows the mean variance of the noise, so λ is scaled by the harmonic mean of the weights.
         let variances: Array1<f64> = image
             .weights
@@ -118,7 +119,7 @@ impl Blur {
         if !matches!((self.edges, &criterion.rule), (None | Some(Edges::Reflect), Rule::ExpectedError)) {
             return choice(
                 RealProblem::Regression(whole.problem(self.convolution.matrix())),
-                column(&whole.y),
+                slice_column(&whole.y),
                 criterion,
             );
         }
@@ -152,7 +153,7 @@ impl Blur {
         is_nonnegative: bool,
     ) -> Result<Array1<f64>> {
         let problem = whole.problem(self.convolution.matrix());
-        let y = column(&whole.y);
+        let y = slice_column(&whole.y);
         let mut answer = automatic_answer(
             RealProblem::Regression(problem),
             Request::Auto,

@@ -4,7 +4,7 @@ use ndarray::{ArrayRefD, ArrayViewD};
 
 use crate::matrix::{check_sides, describe_axes, grid_shape};
 use crate::model::options::mark_gaps;
-use crate::optimize::to_reals;
+use crate::optimize::column;
 use crate::penalty::{Differences, Form, Grid};
 use crate::prelude::*;
 use crate::problem::Regression;
@@ -51,7 +51,7 @@ pub(super) fn entries<T: Scalar<Real = T>>(
         ));
     }
     check_sides(name, (array.len(), 1), 1)?;
-    let values = to_reals(&array.flatten()).into_raw_vec_and_offset().0;
+    let values = column(&array.flatten()).to_array().into_raw_vec_and_offset().0;
     let Some(place) = (0..values.len()).find(|&point| !is_valid(point, values[point])) else {
         return Ok(values);
     };
@@ -107,7 +107,7 @@ impl<T: Scalar<Real = T>> GridOptions<'_, T> {
     }
 }
 
-pub(super) fn column(values: &[f64]) -> Matrix<'_> {
+pub(super) fn slice_column(values: &[f64]) -> Matrix<'_> {
     Matrix::vectors(aview1(values).insert_axis(Axis(1)))
 }
 
@@ -117,7 +117,7 @@ impl GridData {
         Regression {
             a,
             penalty,
-            weights: self.weights.as_deref().map(column),
+            weights: self.weights.as_deref().map(slice_column),
             prior: None,
             backend: Default::default(),
         }

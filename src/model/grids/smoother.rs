@@ -1,6 +1,6 @@
 //! Smoothing and filling gaps on a grid.
 
-use super::data::{GridData, GridOptions, column, grid_options};
+use super::data::{GridData, GridOptions, grid_options, slice_column};
 use super::fit::{GridEstimate, GridFit};
 use crate::matrix::Csr;
 use crate::model::options::choose_lambda;
@@ -120,7 +120,13 @@ pub(super) fn smooth(mut data: GridData, choice: &LambdaChoice) -> Result<GridEs
     }
     let (lambda, selection) =
         choose_lambda(choice, &|criterion| select_on_grid(problem, &data.y, criterion))?;
-    let answer =
-        automatic_answer(real, Request::Auto, Some(data.tolerance), column(&data.y), lambda, Output::X)?;
+    let answer = automatic_answer(
+        real,
+        Request::Auto,
+        Some(data.tolerance),
+        slice_column(&data.y),
+        lambda,
+        Output::X,
+    )?;
     Ok(GridEstimate { x: answer.x.remove_axis(Axis(1)) + level, lambda, selection })
 }
