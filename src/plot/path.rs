@@ -3,7 +3,7 @@
 use ndarray::Ix1;
 
 use super::chart::{Axis, Mark, Trace, draw, extremes};
-use crate::optimize::{check_length, column};
+use crate::optimize::column;
 use crate::prelude::*;
 use crate::select::{Criterion, LambdaPath};
 use crate::solution::CriterionKind;
@@ -182,8 +182,12 @@ impl<T: Scalar> LambdaPath<'_, T, Ix1> {
         let least = (1e-4 * chosen).min(1e-8 * ends[1]).max(ends[0]);
         let grid = Array1::logspace(10.0, least.log10(), ends[1].log10(), 60);
         let n = self.solve(grid[grid.len() - 1])?.x().len();
-        if !labels.is_empty() {
-            check_length("labels", labels.len(), n, "coefficients")?;
+        if !labels.is_empty() && labels.len() != n {
+            return Err(invalid!(
+                "labels",
+                "has length {}, but x has {n} entries; name all of them or none",
+                labels.len()
+            ));
         }
         let mut series: Vec<_> = (0..n).map(|j| line(labels.get(j).unwrap_or(&""), Vec::new())).collect();
         // The least λ may be too small to solve at.

@@ -3,8 +3,9 @@
 use super::fit::GlmEstimate;
 use super::reweighting::{Converged, converge};
 use super::sample::{Choice, Sample, WorkingResponse};
+use super::terms;
 use super::theta::{best_theta, converge_with_theta, is_same};
-use super::{terms, tuning};
+use super::tuning;
 use crate::model::distribution::FamilyOptions;
 use crate::model::family::Family;
 use crate::model::linear::Linear;

@@ -1,8 +1,10 @@
 //! The choice of the search for λ that suits the criterion and the data.
 
+use super::folds;
+use super::leverages;
 use super::narrow::narrowed;
 use super::sample::{Choice, Sample};
-use super::{folds, leverages, terms};
+use super::terms;
 use crate::direct::SparseNormal;
 use crate::model::family::Family;
 use crate::optimize::column;
