@@ -51,7 +51,7 @@ pub(super) fn entries<T: Scalar<Real = T>>(
         ));
     }
     check_sides(name, (array.len(), 1), 1)?;
-    let values = to_reals(&array.flatten()).into_raw_vec_and_offset().0;
+    let values = column(&array.flatten()).to_array().into_raw_vec_and_offset().0;
     let Some(place) = (0..values.len()).find(|&point| !is_valid(point, values[point])) else {
         return Ok(values);
     };
