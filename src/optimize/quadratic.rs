@@ -162,8 +162,12 @@ impl Quadratic {
 /// Overwrites H with D⁻¹HD⁻¹ by Ruiz's iteration, and returns D.
 fn equilibrate(matrix: &mut Array2<f64>) -> Array1<f64> {
     let mut scales = Array1::ones(matrix.nrows());
+    // Broadcasting goes row by row, and H is symmetric.
+    if !matrix.is_standard_layout() {
+        matrix.swap_axes(0, 1);
+    }
     for _ in 0..12 {
-        let factors = matrix.map_axis(Axis(0), |column| match max_abs(&column) {
+        let factors = matrix.map_axis(Axis(1), |row| match max_abs(&row) {
             0.0 => 1.0,
             largest => largest.sqrt(),
         });

@@ -391,7 +391,9 @@ impl<'a> Driver<'a> {
     /// The diagonal of the hat matrix, with the intercept's part, if a factor of the primal form gives it to `tolerance`.
     /// That saves the SVD.
     pub fn leverages(&self, lambda: f64, tolerance: f64) -> Option<Array1<f64>> {
-        let accept = |factored: Factored<'_>, _| factored.normal()?.leverages(tolerance);
+        let accept = |factored: Factored<'_>, _| {
+            factored.normal().filter(|solver| !solver.normal.design.dual)?.leverages(tolerance)
+        };
         let of_columns = Array1::from(self.first_success(lambda, accept).ok()??);
         let roots = Array1::from(self.design().weight_roots());
         let of_intercept = (&roots / norm(&roots)).pow2() * f64::from(self.problem.a().means().is_some());

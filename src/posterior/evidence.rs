@@ -3,6 +3,7 @@
 use std::sync::OnceLock;
 
 use super::kernel::{KernelFactor, KernelPosterior};
+use super::marginals::Marginals;
 use super::regression::RegressionPosterior;
 use super::root::InverseRoot;
 use crate::kernel::typed_number;
@@ -25,6 +26,7 @@ pub(super) struct Evidence<'a> {
     weights: OnceLock<Array2<f64>>,
     sigma: OnceLock<f64>,
     root: OnceLock<InverseRoot>,
+    marginals: OnceLock<Option<Marginals>>,
     kernel: OnceLock<KernelFactor>,
 }
 
@@ -55,8 +57,9 @@ impl<'a> Evidence<'a> {
                 stored = stored.in_double()?;
             }
         }
-        let (answer, weights, sigma, root, kernel) = Default::default();
-        let evidence = Self { given, stored, y: y.to_array(), lambda, answer, weights, sigma, root, kernel };
+        let (answer, weights, sigma, root, marginals, kernel) = Default::default();
+        let evidence =
+            Self { given, stored, y: y.to_array(), lambda, answer, weights, sigma, root, marginals, kernel };
         evidence.kind()?;
         Ok(evidence)
     }
@@ -74,6 +77,7 @@ impl<'a> Evidence<'a> {
                     problem,
                     lambda,
                     root: &self.root,
+                    marginals: &self.marginals,
                 }));
             }
             RealProblem::Shifted(system) => system,

@@ -2,6 +2,7 @@
 
 mod evidence;
 mod kernel;
+mod marginals;
 mod public;
 mod regression;
 mod root;

@@ -146,10 +146,11 @@ impl<'a, T: Scalar<Real = T>> Posterior<'a, T> {
     ///
     /// # Errors
     ///
-    /// Fails in the same cases as [`covariance`](Self::covariance).
+    /// Fails in the same cases as [`covariance`](Self::covariance). The limit on the unknowns does not apply to a
+    /// well-conditioned problem that has a sparse factor, or that is wide and has a diagonal penalty.
     pub fn standard_deviations(&self) -> Result<Array1<T>> {
         let deviations = match self.shared.kind()? {
-            ProblemKind::Regression(regression) => regression.root()?.deviations(self.noise()?),
+            ProblemKind::Regression(regression) => regression.deviations(&|| self.noise())?,
             ProblemKind::Kernel(kernel) => kernel.covariance()?.diag().sqrt() * self.noise()?,
         };
         typed_vector(&deviations, "the standard deviations")

@@ -6,6 +6,7 @@ use std::sync::OnceLock;
 
 use ndarray::ArrayViewMut1;
 
+use super::marginals::Marginals;
 use super::root::InverseRoot;
 use crate::backend::matmul;
 use crate::krylov::{ConjugateGradient, IterativeSolver};
@@ -26,6 +27,7 @@ pub(super) struct RegressionPosterior<'p> {
     pub problem: Regression<'p>,
     pub lambda: f64,
     pub root: &'p OnceLock<InverseRoot>,
+    pub marginals: &'p OnceLock<Option<Marginals>>,
 }
 
 impl RegressionPosterior<'_> {
@@ -48,8 +50,25 @@ impl RegressionPosterior<'_> {
         threads::try_cached(self.root, || InverseRoot::new(self.problem, self.lambda))
     }
 
+    fn marginals(&self) -> Option<&Marginals> {
+        threads::cached(self.marginals, || Marginals::new(self.problem, self.lambda)).as_ref()
+    }
+
+    /// Returns `sigma` times the square roots of the diagonal of H⁻¹. A problem without them is refused before σ is estimated.
+    pub fn deviations(&self, sigma: &dyn Fn() -> Result<f64>) -> Result<Array1<f64>> {
+        match self.marginals() {
+            Some(marginals) => Ok(&marginals.deviations * sigma()?),
+            None => Ok(self.root()?.deviations(sigma()?)),
+        }
+    }
+
     /// Returns m − tr H, or `None` if a decomposition would give it more accurately.
     pub fn residual_dof(&self) -> Result<Option<f64>> {
+        if let Some(marginals) = self.marginals()
+            && (marginals.residual_dof.is_some() || self.problem.a.is_dense())
+        {
+            return Ok(marginals.residual_dof);
+        }
         let m = self.problem.observations() as f64;
         let n = self.problem.a.ncols() as f64;
         if self.is_small() {

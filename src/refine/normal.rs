@@ -117,11 +117,11 @@ impl NormalSolver<'_> {
         self.inverse.is_trusted()
     }
 
-    /// The diagonal of the hat matrix without the intercept's part, if the factor gives it to `tolerance`. The
+    /// The diagonal of the hat matrix of B, without the intercept's part, if the factor gives it to `tolerance`. The
     /// relative error of bᵀP⁻¹b is at most the contraction.
     pub fn leverages(&self, tolerance: f64) -> Option<Vec<f64>> {
         let NormalMatrix { design, scale, term, .. } = &self.normal;
-        if design.dual || !term.has_exact_root() || self.inverse.contraction > tolerance {
+        if !term.has_exact_root() || self.inverse.contraction > tolerance {
             return None;
         }
         let blocks = threads::blocks(0..design.tall.nrows(), 8 * BLOCK).map(|rows| {

@@ -129,7 +129,7 @@ impl Gsvd {
         let floor = drop_unresolved(&mut values, &terms);
         let resolved: Vec<usize> = (0..values.len()).filter(|&k| values[k] > 0.0).collect();
         let row_space = (resolved.len() < right.nrows()).then(|| right.select(Axis(1), &resolved));
-        let z = right * values.mapv(|value| if value > 0.0 { value.recip() } else { 0.0 });
+        let z = right.scale_columns(&values.mapv(|value| if value > 0.0 { value.recip() } else { 0.0 }));
 
         let through_standard_form = with_free_modes(free, 0.0, scaled_norms(&reduction.terms, &z));
         let right = reduction.right(z);

@@ -64,11 +64,7 @@ impl Pencil {
         // With a penalty that can be scaled to the identity, this is the ordinary SVD.
         if let Some(scale) = whitening(normal) {
             let (_, values, right) = backend.svd(root.matrix * &scale)?;
-            return Ok(Self::new(
-                right * scale.insert_axis(Axis(1)),
-                values.pow2(),
-                Array1::ones(values.len()),
-            ));
+            return Ok(Self::new(right.scale_rows(&scale), values.pow2(), Array1::ones(values.len())));
         }
         let Some(l) = normal.term().root(backend)? else { return Ok(None) };
         let form = Form::NormOf(Matrix::dense(l.view()));

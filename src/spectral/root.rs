@@ -175,7 +175,7 @@ impl Design<'_> {
     fn cholesky_root(&self, tolerance: f64) -> Option<(Array2<f64>, RootKind)> {
         let sizes = self.gram().diag().sqrt();
         let divisors = sizes.mapv(|size| size.max(f64::MIN_POSITIVE));
-        let mut unit = self.gram() / &divisors / divisors.view().insert_axis(Axis(1));
+        let mut unit = (self.gram() / &divisors).reversed_axes() / &divisors;
         unit.diag_mut().fill(1.0);
         let size = one_norm(&unit);
         let entry_error = entry_error(sizes.len());

@@ -67,6 +67,43 @@ fn wide_and_square_matrices_keep_twelve_digits() {
 }
 
 #[test]
+fn a_wide_matrix_beside_differences_keeps_twelve_digits() {
+    let random = &mut Random::new(7);
+    let n = 600;
+    for (a, order, lambda) in [
+        (decays(40, n), 1, 1e-2),
+        (decays(40, n), 2, 1e3),
+        (decays(40, n), 2, 1e-8),
+        (random.matrix(30, n), 3, 1.0),
+    ] {
+        let y = a.dot(&peaks(n)) + random.vector::<f64>(a.nrows()) * 0.05;
+        let problem = least_squares(&a).penalty(Penalty::difference(order));
+        let x = Bounded::nonnegative(problem).solve(&y, lambda).unwrap().into_x();
+        let free: Vec<usize> = (0..n).filter(|&j| x[j] > 0.0).collect();
+        let l = differences(order, n);
+        let [a_free, l_free] = [&a, &l].map(|matrix| matrix.select(Axis(1), &free));
+        let on_free = least_squares(&a_free).penalty(Penalty::norm_of(&l_free));
+        let best = Qr::new().solve(&on_free, &y, lambda).unwrap().into_x();
+        assert!(free.len() < n && distance(&x.select(Axis(0), &free), &best) <= 2e-12, "{order}, {lambda:e}");
+        let pull = a.t().dot(&(&y - a_free.dot(&best))) - lambda * l.t().dot(&l_free.dot(&best));
+        let slack = 1e-13 * norm(&a) * norm(&y);
+        assert!(
+            x.iter().zip(pull).all(|(&x, pull)| x > 0.0 || (x == 0.0 && pull <= slack)),
+            "{order}, {lambda:e}"
+        );
+    }
+}
+
+#[test]
+fn an_exact_fit_at_a_negligible_lambda_needs_no_triangle() {
+    let random = &mut Random::new(8);
+    let (a, y) = (random.matrix::<f64>(30, 1_000), random.vector::<f64>(30));
+    let solution = Bounded::nonnegative(least_squares(&a)).solve(&y, 1e-15).unwrap();
+    assert_nonnegative_minimum((&a, &Array1::ones(1_000)), (&y, 1e-15), solution.x(), 2e-12);
+    assert_eq!((solution.method(), solution.lambda()), (Method::DualNewton, 1e-15));
+}
+
+#[test]
 fn weights_a_prior_and_two_sided_bounds_on_a_wide_matrix() {
     let random = &mut Random::new(2);
     let (a, y, prior) =

@@ -82,6 +82,40 @@ fn least_squares_agrees_with_exact_arithmetic() {
     }
 }
 
+/// Both shapes have rows with disjoint supports, so that H⁻¹ follows from Sherman and Morrison's formula. The larger has no dense factor.
+#[test]
+fn wide_and_sparse_problems_have_deviations_at_any_size() {
+    const ROWS: usize = 6;
+    for (n, lambda) in [(300, 1e-9), (300, 0.5), (24_000, 1e-3), (24_000, 1e4)] {
+        let random = &mut Random::new(3);
+        let entries = random.vector::<f64>(n);
+        let diagonal = random.vector::<f64>(n).exp();
+        let check = |a: Operand<f64>, random: &mut Random| {
+            let m = a.shape().0;
+            let y = random.vector::<f64>(m);
+            let weights = Array1::from_shape_fn(m, |i| [1.0, 0.0, 30.0][i % 3]);
+            let shares =
+                Array1::from_shape_fn(n, |j| weights[j % m] * entries[j].powi(2) / (lambda * diagonal[j]));
+            let totals = Array1::from_shape_fn(m, |i| 1.0 + shares.iter().skip(i).step_by(m).sum::<f64>());
+            let others = |j: usize| totals[j % m] - shares[j];
+            let variances = Array1::from_shape_fn(n, |j| others(j) / totals[j % m] / (lambda * diagonal[j]));
+            let residual_dof = (weights.mapv(|weight| f64::from(weight > 0.0)) / &totals).sum();
+            let noise = ((&y / &totals).pow2().dot(&weights) / residual_dof).sqrt();
+            let problem = least_squares(a).weights(&weights).penalty(Penalty::diagonal(&diagonal));
+            let found = problem.posterior(&y, lambda).unwrap().standard_deviations().unwrap();
+            assert_entries(&found, &(variances.sqrt() * noise), SIX_DIGITS, (m, n, lambda));
+        };
+        let wide = Array2::from_shape_fn((ROWS, n), |(i, j)| if j % ROWS == i { entries[j] } else { 0.0 });
+        check((&wide).into(), random);
+        #[cfg(feature = "sparse")]
+        if lambda > 0.1 {
+            let rows = (0..n).map(|j| j % (n / 3)).collect();
+            let sparse = sprs::CsMat::new_csc((n / 3, n), (0..=n).collect(), rows, entries.to_vec());
+            check((&sparse).into(), random);
+        }
+    }
+}
+
 fn squared_exponential(s: &Array1<f64>, t: &Array1<f64>) -> Array2<f64> {
     Array2::from_shape_fn((s.len(), t.len()), |(i, j)| 5.0 * (-(s[i] - t[j]).powi(2) / 2.0).exp())
 }
