@@ -1,6 +1,6 @@
 """Reads the table of compare.py, and writes the chart of docs/performance.md as SVG.
 
-    python3 benches/peers/chart.py <docs/performance.md >docs/performance.svg
+    benches/peers/run "| normal equations" "| faer" | python3 benches/peers/chart.py >docs/performance.svg
 """
 
 import math

@@ -49,7 +49,9 @@ def relaxometry(rng: np.random.Generator) -> Race:
     return lambda: ours.nonnegative_kronecker(a, a, y.ravel(), 0.1), through_decades(partial(compressed, a, y, 0.1)), 1e-4
 
 
-def tomography(side: int, angles: int, shift: float) -> Case:
+def tomography(side: int, angles: int, shift: float, is_converged: bool = False) -> Case:
+    """If `is_converged`, we keep the default tolerance, and the peer runs until its objective stops falling."""
+
     def make(rng: np.random.Generator) -> Race:
         a, (s, t) = projector(side, angles), np.meshgrid(*[np.linspace(-1, 1, side)] * 2)
         rim, spot = np.hypot(s / 0.7, t / 0.9), np.hypot(s / 0.2, (t - 0.4) / 0.3)
@@ -62,11 +64,14 @@ def tomography(side: int, angles: int, shift: float) -> Case:
             return (misfit @ misfit + shift * x @ x) / 2, turned @ misfit + shift * x
 
         def peer() -> np.ndarray:
-            return scipy.optimize.minimize(cost, zero, jac=True, method="L-BFGS-B", bounds=scipy.optimize.Bounds(0)).x
+            options = {"ftol": 0, "gtol": 0} if is_converged else {}
+            return scipy.optimize.minimize(cost, zero, jac=True, method="L-BFGS-B", bounds=scipy.optimize.Bounds(0), options=options).x
 
+        if is_converged:
+            return lambda: ours.nonnegative_sparse(copy, y, shift, None), peer, 1e-5
         return matched(lambda tolerance: ours.nonnegative_sparse(copy, y, shift, tolerance), {"": peer}, lambda x: cost(x)[0])
 
-    return f"`Bounded`, tomography {side}×{side}", "L-BFGS-B", make
+    return f"`Bounded`, tomography {side}×{side}{', converged' if is_converged else ''}", "L-BFGS-B", make
 
 
 def blurred(image: np.ndarray, noise: float, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
@@ -128,6 +133,7 @@ IMAGE_CASES: list[Case] = [
     ("`Bounded`, relaxometry, 32×64 ⊗ 32×64", "Butler–Reeds–Dawson", relaxometry),
     tomography(48, 48, 1.0),
     tomography(128, 90, 10.0),
+    tomography(128, 90, 10.0, is_converged=True),
     nonnegative_image(is_stars=True),
     nonnegative_image(is_stars=False),
     automatic_image(is_smooth=False),

@@ -105,7 +105,7 @@ fn complex_and_single_data_a_prior_and_extreme_scales() {
     for scale in [2_f64.powi(-400), 2_f64.powi(400)] {
         let a = &planted.a * scale;
         let found = least_squares(&a).penalty(Penalty::difference(2)).solve(&y, 4.0 * scale * scale).unwrap();
-        assert!(distance(&(found.x() * scale), &x) < 1e-12 && found.method() == Method::Svd, "{scale:e}");
+        assert!(distance(&(found.x() * scale), &x) < 1e-12 && found.method() == Method::Qr, "{scale:e}");
     }
 }
 
