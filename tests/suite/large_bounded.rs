@@ -9,6 +9,7 @@ use ndarray::{Array1, Array2, Axis};
 use ndarray_tikhonov::*;
 
 use crate::kronecker::{decays, short};
+use crate::support::statistics::differences;
 use crate::support::*;
 
 /// For x ≥ 0 and the penalty Σ dⱼxⱼ².
