@@ -103,7 +103,7 @@ impl BandedTriangle {
             if vectors.is_standard_layout() { vectors } else { vectors.as_standard_layout().into_owned() };
         let count = vectors.ncols();
         let entries = vectors.as_slice_mut().expect("the layout is standard");
-        substitute_banded((&self.rows, self.width), (entries, count), is_transposed);
+        substitute_banded(&self.rows, self.width, entries, count, is_transposed);
         vectors
     }
 }

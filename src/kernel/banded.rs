@@ -3,64 +3,54 @@
 //! In one word each vector would see its own perturbation of R, and err by ε·κ(R) of its size. Differences of order
 //! k have κ ≈ nᵏ.
 
-use pulp::{Arch, Simd};
+use pulp::Arch;
 
-use super::simd::{Kernel, Level};
+use super::simd::Level;
+use super::sparse::TwoWords;
 use crate::numeric::two_sum;
 
 /// Overwrites `count` vectors, whose entries for one unknown are neighbours, with R⁻¹ or R⁻ᵀ times them. `band` holds
 /// `width` entries of each row of R from its diagonal on, but the reciprocal of that.
 pub(crate) fn substitute_banded(
-    (band, width): (&[f64], usize),
-    (vectors, count): (&mut [f64], usize),
-    is_transposed: bool,
-) {
-    Arch::new().run(BandedSubstitution { band, width, vectors, count, is_transposed });
-}
-
-struct BandedSubstitution<'a> {
-    band: &'a [f64],
+    band: &[f64],
     width: usize,
-    vectors: &'a mut [f64],
+    vectors: &mut [f64],
     count: usize,
     is_transposed: bool,
-}
-
-impl Kernel for BandedSubstitution<'_> {
-    type Output = ();
-
-    #[inline(always)]
-    fn run<S: Simd, const HEIGHT: usize, const WIDTH: usize>(self, _: S) {
-        let Self { band, width, vectors, count, is_transposed } = self;
-        let (n, ring) = (band.len() / width, width.next_power_of_two());
-        // The low words of the last unknowns, and both words of the present one.
-        let (mut lows, mut high, mut low) = (vec![0.0; ring * count], vec![0.0; count], vec![0.0; count]);
-        for step in 0..n {
-            let j = if is_transposed { step } else { n - 1 - step };
-            high.copy_from_slice(&vectors[j * count..][..count]);
-            low.fill(0.0);
-            for k in (1..width.min(step + 1)).rev() {
-                let (other, entry) = if is_transposed {
-                    (j - k, -band[(j - k) * width + k])
-                } else {
-                    (j + k, -band[j * width + k])
-                };
-                let known = vectors[other * count..][..count]
-                    .iter()
-                    .zip(&lows[(other & (ring - 1)) * count..][..count]);
-                for ((high, low), (&x, &rest)) in high.iter_mut().zip(&mut low).zip(known) {
-                    let product = entry * x;
-                    let (sum, carry) = two_sum(*high, product);
-                    (*high, *low) = (sum, *low + (carry + entry.mul_add(rest, entry.mul_add(x, -product))));
+) {
+    Arch::new().vectorize(
+        #[inline(always)]
+        move || {
+            let (n, ring) = (band.len() / width, width.next_power_of_two());
+            // The low words of the last unknowns, and both words of the present one.
+            let (mut lows, mut high, mut low) = (vec![0.0; ring * count], vec![0.0; count], vec![0.0; count]);
+            for step in 0..n {
+                let j = if is_transposed { step } else { n - 1 - step };
+                high.copy_from_slice(&vectors[j * count..][..count]);
+                low.fill(0.0);
+                for k in (1..width.min(step + 1)).rev() {
+                    let (other, entry) = if is_transposed {
+                        (j - k, -band[(j - k) * width + k])
+                    } else {
+                        (j + k, -band[j * width + k])
+                    };
+                    let known = vectors[other * count..][..count]
+                        .iter()
+                        .zip(&lows[(other & (ring - 1)) * count..][..count]);
+                    for ((high, low), (&x, &rest)) in high.iter_mut().zip(&mut low).zip(known) {
+                        TwoWords([*high, *low]) = TwoWords([*high, *low]).plus(entry, [x, rest]);
+                    }
+                }
+                let own = vectors[j * count..][..count]
+                    .iter_mut()
+                    .zip(&mut lows[(j & (ring - 1)) * count..][..count]);
+                let reciprocal = band[j * width];
+                for ((x, rest), (&high, &low)) in own.zip(high.iter().zip(&low)) {
+                    let product = high * reciprocal;
+                    (*x, *rest) =
+                        two_sum(product, low.mul_add(reciprocal, high.mul_add(reciprocal, -product)));
                 }
             }
-            let own =
-                vectors[j * count..][..count].iter_mut().zip(&mut lows[(j & (ring - 1)) * count..][..count]);
-            let reciprocal = band[j * width];
-            for ((x, rest), (&high, &low)) in own.zip(high.iter().zip(&low)) {
-                let product = high * reciprocal;
-                (*x, *rest) = two_sum(product, low.mul_add(reciprocal, high.mul_add(reciprocal, -product)));
-            }
-        }
-    }
+        },
+    );
 }

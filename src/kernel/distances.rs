@@ -1,21 +1,19 @@
 //! The distances from one vector to several, in one pass.
 
-use pulp::{Arch, Simd};
-
-use super::simd::{Kernel, Level};
+use pulp::{Arch, Simd, WithSimd};
 
 /// From `x` to each of `points`, and last to 0: in the plain norm, and with each entry times its scale.
 pub(crate) fn distances_to(x: &[f64], points: [&[f64]; 2], scales: &[f64]) -> [[f64; 2]; 3] {
-    Arch::new().run(Distances([x, points[0], points[1], scales])).map(|squares| squares.map(f64::sqrt))
+    Arch::new().dispatch(Distances([x, points[0], points[1], scales])).map(|squares| squares.map(f64::sqrt))
 }
 
 struct Distances<'a>([&'a [f64]; 4]);
 
-impl Kernel for Distances<'_> {
+impl WithSimd for Distances<'_> {
     type Output = [[f64; 2]; 3];
 
     #[inline(always)]
-    fn run<S: Simd, const HEIGHT: usize, const WIDTH: usize>(self, simd: S) -> Self::Output {
+    fn with_simd<S: Simd>(self, simd: S) -> Self::Output {
         let ([x, first, second, scales], zero) = (self.0.map(S::as_simd_f64s), simd.splat_f64s(0.0));
         let mut sums = [[zero; 2]; 3];
         for (((&x, &first), &second), &scale) in x.0.iter().zip(first.0).zip(second.0).zip(scales.0) {

@@ -1,9 +1,9 @@
 //! A centred matrix, or its transpose, times one vector, read in place.
 
 use ndarray::ArrayViewMut1;
-use pulp::{Arch, Simd};
+use pulp::{Arch, Simd, WithSimd};
 
-use super::simd::{Kernel, Level};
+use super::simd::Level;
 use super::stacked::summation_depth;
 use crate::prelude::*;
 
@@ -17,7 +17,7 @@ impl Matrix<'_> {
         let [high, low] = self.offsets_or_zeros();
         out.fill(-low.iter().zip(x).map(|(low, x)| low * x).sum::<f64>());
         self.centred(None).for_each_block(|rows, block| {
-            level.run(Dots { block, offsets: &high, x, out: out.slice_mut(s![rows]) });
+            level.dispatch(Dots { block, offsets: &high, x, out: out.slice_mut(s![rows]) });
         });
     }
 
@@ -35,49 +35,48 @@ impl Matrix<'_> {
         let [high, low] = self.offsets_or_zeros();
         let mut words = [(); 3].map(|()| vec![0.0; high.len()]);
         self.centred(None).for_each_block(|rows, block| {
-            level.run(Combination { block, offsets: &high, x: &x[rows], words: &mut words });
+            add_transposed_product(level, block, &high, &x[rows], &mut words);
         });
         let total: f64 = x.iter().sum();
         (0..high.len()).map(|j| words[0][j] + (words[1][j] - low[j] * total)).collect()
     }
 }
 
-/// Adds the centred rows times `x` to the first two `words`. The third is room.
-struct Combination<'a> {
-    block: ArrayView2<'a, f64>,
-    offsets: &'a [f64],
-    x: &'a [f64],
-    words: &'a mut [Vec<f64>; 3],
-}
-
-impl Kernel for Combination<'_> {
-    type Output = ();
-
-    #[inline(always)]
-    fn run<S: Simd, const HEIGHT: usize, const WIDTH: usize>(self, _: S) {
-        let Self { block, offsets, x, words: [high, low, sums] } = self;
-        for rows in threads::blocks(0..block.nrows(), summation_depth(0)) {
-            let (part, x) = (block.slice(s![rows.clone(), ..]), &x[rows]);
-            if block.stride_of(Axis(1)) == 1 {
-                for (i, x) in x.iter().enumerate() {
-                    let row = part.row(i).to_slice().expect("rows have unit stride");
-                    for ((sum, value), offset) in sums.iter_mut().zip(row).zip(offsets) {
-                        *sum += (value - offset) * x;
+/// Adds (`block` − `offsets`)ᵀ·`x` to the double-double sums in the first two `words`. The third is a workspace of zeros.
+fn add_transposed_product(
+    level: impl Level,
+    block: ArrayView2<'_, f64>,
+    offsets: &[f64],
+    x: &[f64],
+    words: &mut [Vec<f64>; 3],
+) {
+    let [high, low, sums] = words;
+    level.vectorize(
+        #[inline(always)]
+        move || {
+            for rows in threads::blocks(0..block.nrows(), summation_depth(0)) {
+                let (part, x) = (block.slice(s![rows.clone(), ..]), &x[rows]);
+                if block.stride_of(Axis(1)) == 1 {
+                    for (i, x) in x.iter().enumerate() {
+                        let row = part.row(i).to_slice().expect("rows have unit stride");
+                        for ((sum, value), offset) in sums.iter_mut().zip(row).zip(offsets) {
+                            *sum += (value - offset) * x;
+                        }
+                    }
+                } else {
+                    for (j, offset) in offsets.iter().enumerate() {
+                        sums[j] = Zip::from(part.column(j))
+                            .and(x)
+                            .fold(0.0, |sum, value, x| sum + (value - offset) * x);
                     }
                 }
-            } else {
-                for (j, offset) in offsets.iter().enumerate() {
-                    sums[j] = Zip::from(part.column(j))
-                        .and(x)
-                        .fold(0.0, |sum, value, x| sum + (value - offset) * x);
+                for ((high, low), sum) in high.iter_mut().zip(low.iter_mut()).zip(sums.iter_mut()) {
+                    let (total, error) = two_sum(*high, std::mem::take(sum));
+                    (*high, *low) = (total, *low + error);
                 }
             }
-            for ((high, low), sum) in high.iter_mut().zip(low.iter_mut()).zip(sums.iter_mut()) {
-                let (total, error) = two_sum(*high, std::mem::take(sum));
-                (*high, *low) = (total, *low + error);
-            }
-        }
-    }
+        },
+    );
 }
 
 struct Dots<'a> {
@@ -87,11 +86,11 @@ struct Dots<'a> {
     out: ArrayViewMut1<'a, f64>,
 }
 
-impl Kernel for Dots<'_> {
+impl WithSimd for Dots<'_> {
     type Output = ();
 
     #[inline(always)]
-    fn run<S: Simd, const HEIGHT: usize, const WIDTH: usize>(mut self, simd: S) {
+    fn with_simd<S: Simd>(mut self, simd: S) {
         if self.block.stride_of(Axis(1)) != 1 {
             for (j, (offset, x)) in self.offsets.iter().zip(self.x).enumerate() {
                 self.out.zip_mut_with(&self.block.column(j), |out, value| *out += (value - offset) * x);

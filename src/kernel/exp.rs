@@ -1,11 +1,13 @@
 //! eˣ for many x ≤ 0 at once. With x = k·ln 2 + r and |r| ≤ ½·ln 2, it is 2ᵏ times Taylor's series of eʳ.
 
-use pulp::{Arch, Simd};
+use pulp::Arch;
 
-use super::simd::{Kernel, Level};
+use super::simd::Level;
 
-/// ln 2 in two parts. The first has 32 bits, so its product with k is exact (Cody and Waite 1980).
-const LN_2: [f64; 2] = [0.693_147_180_369_123_8, 1.908_214_929_270_587_7e-10];
+/// The leading 32 bits of ln 2, so that the product with k is exact (Cody and Waite 1980).
+const LN_2_HIGH: f64 = 0.693_147_180_369_123_8;
+/// The remainder of ln 2.
+const LN_2_LOW: f64 = 1.908_214_929_270_587_7e-10;
 /// Adding this leaves the nearest integer in the low bits.
 const ROUNDER: f64 = 1.5 * (1_u64 << 52) as f64;
 /// Below this the result would be subnormal, and is 0.
@@ -20,31 +22,26 @@ const SERIES: [f64; 14] = {
     terms
 };
 
-struct Exponentials<'a>(&'a mut [f64]);
-
-impl Kernel for Exponentials<'_> {
-    type Output = ();
-
-    #[inline(always)]
-    fn run<S: Simd, const HEIGHT: usize, const WIDTH: usize>(self, _: S) {
-        for x in self.0 {
-            let shifted = *x * std::f64::consts::LOG2_E + ROUNDER;
-            let k = shifted - ROUNDER;
-            let (r, power) = (
-                (*x - k * LN_2[0]) - k * LN_2[1],
-                f64::from_bits(shifted.to_bits().wrapping_add(1023) << 52),
-            );
-            let mut sum = 0.0;
-            for term in SERIES {
-                sum = sum * r + term;
-            }
-            *x = if *x < LEAST { 0.0 } else { sum * power };
-        }
-    }
-}
-
+/// Replaces each of `values`, none of which is positive, by its exponential.
 pub(crate) fn exp_of_nonpositive(values: &mut [f64]) {
-    Arch::new().run(Exponentials(values));
+    Arch::new().vectorize(
+        #[inline(always)]
+        move || {
+            for x in values {
+                let shifted = *x * std::f64::consts::LOG2_E + ROUNDER;
+                let k = shifted - ROUNDER;
+                let (r, power) = (
+                    (*x - k * LN_2_HIGH) - k * LN_2_LOW,
+                    f64::from_bits(shifted.to_bits().wrapping_add(1023) << 52),
+                );
+                let mut sum = 0.0;
+                for term in SERIES {
+                    sum = sum * r + term;
+                }
+                *x = if *x < LEAST { 0.0 } else { sum * power };
+            }
+        },
+    );
 }
 
 #[test]

@@ -10,7 +10,7 @@ use pulp::Simd;
 
 use super::blocks::{BlockReader, RowBlock, rows_of};
 use super::lane::Lane;
-use super::simd::{Kernel, VECTORS};
+use super::simd::{TiledKernel, VECTORS};
 use super::stacked::{Products, StackedRows};
 use super::tile::{Sums, TileFactors, TileRows, rows_per_request};
 use super::tiling::{Layout, Tile};
@@ -46,7 +46,7 @@ pub(super) struct PartialGram {
     pub column_sums: Vec<TripleDouble>,
 }
 
-impl<L: Lane, const COMPLEX: bool> Kernel for GramPass<'_, L, COMPLEX> {
+impl<L: Lane, const COMPLEX: bool> TiledKernel for GramPass<'_, L, COMPLEX> {
     type Output = PartialGram;
     const IS_SINGLE: bool = size_of::<L>() == size_of::<f32>();
 

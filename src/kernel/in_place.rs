@@ -1,13 +1,12 @@
 //! A block times one vector in one, two or three words, read where it is stored. One vector does not repay packing.
 
 use ndarray::ArrayViewMut1;
-use pulp::Simd;
 use pulp::bytemuck::cast_slice;
+use pulp::{Simd, WithSimd};
 
 use super::lane::{add_exactly, add_term, multiply_exactly};
 use super::precision::{BLOCK, Precision};
 use super::prefetch::prefetch;
-use super::simd::Kernel;
 use super::small::LANES;
 use crate::prelude::*;
 
@@ -70,11 +69,11 @@ pub(super) struct VectorProduct<'a> {
     pub precision: Precision,
 }
 
-impl Kernel for VectorProduct<'_> {
+impl WithSimd for VectorProduct<'_> {
     type Output = ();
 
     #[inline(always)]
-    fn run<S: Simd, const HEIGHT: usize, const WIDTH: usize>(mut self, simd: S) {
+    fn with_simd<S: Simd>(mut self, simd: S) {
         let mut operands = Operands {
             block: self.block,
             rows: Triples::of_lines(self.rows),

@@ -4,9 +4,8 @@
 //! next few columns. So only the m×m matrix G and that fill are updated. Row j of R is then its band, plus tⱼ·uₖ in
 //! every column k > j.
 
-use pulp::{Arch, Simd};
+use pulp::{Arch, Simd, WithSimd};
 
-use super::simd::{Kernel, Level};
 use super::small::LANES;
 use crate::prelude::*;
 
@@ -18,7 +17,7 @@ const NEGLIGIBLE_SQUARE: f64 = 1e-280;
 pub(crate) fn reflect_long_rows(band: &mut [f64], width: usize, long: &Array2<f64>) -> Array2<f64> {
     let mut coupling = Array2::zeros(long.dim());
     if !long.is_empty() {
-        Arch::new().run(LongRowReflections { band, width, long, coupling: &mut coupling });
+        Arch::new().dispatch(LongRowReflections { band, width, long, coupling: &mut coupling });
     }
     coupling
 }
@@ -30,11 +29,11 @@ struct LongRowReflections<'a> {
     coupling: &'a mut Array2<f64>,
 }
 
-impl Kernel for LongRowReflections<'_> {
+impl WithSimd for LongRowReflections<'_> {
     type Output = ();
 
     #[inline(always)]
-    fn run<S: Simd, const HEIGHT: usize, const WIDTH: usize>(self, simd: S) {
+    fn with_simd<S: Simd>(self, simd: S) {
         let Self { band, width, long, coupling } = self;
         let (n, m) = long.dim();
         let height = m.next_multiple_of(LANES);

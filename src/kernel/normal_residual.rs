@@ -3,15 +3,14 @@
 //! A complex row is read as the real row r of its parts. Its product with x is r·x̄ + i·r·(ix̄), and with a misfit t it
 //! adds to the conjugate of the sum Re t·r − i·Im t·r.
 
-use num_complex::Complex;
 use pulp::bytemuck::{Pod, cast_slice};
-use pulp::{Arch, Simd};
+use pulp::{Arch, Simd, WithSimd};
 
 use super::lane::Lane;
 use super::pack::has_contiguous_rows;
 use super::precision::BLOCK;
 use super::prefetch::prefetch;
-use super::simd::{Kernel, Level};
+use super::simd::Level;
 use crate::prelude::*;
 use crate::scalar::View;
 
@@ -38,14 +37,15 @@ impl Matrix<'_> {
 
     /// For one column `y`, which is multiplied by `factor`. The matrix must [have one](Self::has_normal_residual).
     pub(crate) fn normal_residual(&self, x: &[f64], (y, factor): (Matrix<'_>, f64)) -> Vec<TripleDouble> {
-        self.normal_residual_at(Arch::new(), x, (y, factor))
+        self.normal_residual_at(Arch::new(), x, y, factor)
     }
 
     pub(crate) fn normal_residual_at(
         &self,
         level: impl Level,
         x: &[f64],
-        (y, factor): (Matrix<'_>, f64),
+        y: Matrix<'_>,
+        factor: f64,
     ) -> Vec<TripleDouble> {
         let (parts, mut total) = (self.parts(), vec![TripleDouble::default(); x.len()]);
         let (mut misfit, mut sums) = (Vec::new(), vec![0.0; parts * x.len()]);
@@ -64,10 +64,10 @@ impl Matrix<'_> {
             misfit.iter_mut().for_each(|y| *y *= -factor);
             let work = Buffers { x: &x, misfit: &mut misfit, sums: &mut sums };
             match self.rows(rows).values() {
-                View::F32(block) => level.run(NormalResidual::<_, f32, 1>::new(block, work)),
-                View::F64(block) => level.run(NormalResidual::<_, f64, 1>::new(block, work)),
-                View::C32(block) => level.run(NormalResidual::<Complex<f32>, f32, 2>::new(block, work)),
-                View::C64(block) => level.run(NormalResidual::<Complex<f64>, f64, 2>::new(block, work)),
+                View::F32(block) => level.dispatch(NormalResidual::<_, 1>(block, work)),
+                View::F64(block) => level.dispatch(NormalResidual::<_, 1>(block, work)),
+                View::C32(block) => level.dispatch(NormalResidual::<_, 2>(block, work)),
+                View::C64(block) => level.dispatch(NormalResidual::<_, 2>(block, work)),
             }
             let n = total.len();
             for (j, total) in total.iter_mut().enumerate() {
@@ -91,41 +91,31 @@ struct Buffers<'b> {
     sums: &'b mut [f64],
 }
 
-/// For a block whose entries `T` have `PARTS` numbers `R`.
-struct NormalResidual<'a, 'b, T, R, const PARTS: usize> {
-    block: ArrayView2<'a, T>,
-    buffers: Buffers<'b>,
-    real: std::marker::PhantomData<R>,
-}
+/// The pass over one block, whose entries have `PARTS` real numbers.
+struct NormalResidual<'a, 'b, T, const PARTS: usize>(ArrayView2<'a, T>, Buffers<'b>);
 
-impl<'a, 'b, T, R, const PARTS: usize> NormalResidual<'a, 'b, T, R, PARTS> {
-    fn new(block: ArrayView2<'a, T>, buffers: Buffers<'b>) -> Self {
-        Self { block, buffers, real: std::marker::PhantomData }
-    }
-}
-
-impl<T: Pod, R: Lane, const PARTS: usize> Kernel for NormalResidual<'_, '_, T, R, PARTS> {
+impl<T: Pod + Scalar<Real: Lane>, const PARTS: usize> WithSimd for NormalResidual<'_, '_, T, PARTS> {
     type Output = ();
 
     #[inline(always)]
-    fn run<S: Simd, const HEIGHT: usize, const WIDTH: usize>(self, _: S) {
-        let Self { block, buffers: Buffers { x, misfit, sums }, .. } = self;
+    fn with_simd<S: Simd>(self, _: S) {
+        let Self(block, Buffers { x, misfit, sums }) = self;
         if PARTS == 2 || block.stride_of(Axis(1)) == 1 {
             let groups = (AHEAD_BYTES / (LINES * size_of::<T>() * block.ncols().max(1))).max(2);
             let ahead = (groups * LINES * PARTS) as isize * block.stride_of(Axis(0));
             for (k, misfit) in misfit.chunks(LINES * PARTS).enumerate() {
-                let lines = lines_of::<T, R>(block, k);
-                let mut factors = dots::<S, R, PARTS>(lines, x);
+                let lines = lines_of::<T, T::Real>(block, k);
+                let mut factors = dots::<S, T::Real, PARTS>(lines, x);
                 for (i, factor) in factors.as_flattened_mut().iter_mut().enumerate() {
                     *factor = if i < misfit.len() { *factor + misfit[i] } else { 0.0 };
                 }
-                add_lines::<S, R, PARTS>(lines, factors, sums, ahead);
+                add_lines::<S, T::Real, PARTS>(lines, factors, sums, ahead);
             }
             return;
         }
         for (k, x) in x.chunks(LINES).enumerate() {
             let factors = std::array::from_fn(|j| [x.get(j).copied().unwrap_or(0.0)]);
-            add_lines::<S, R, 1>(
+            add_lines::<S, T::Real, 1>(
                 lines_of(block.t(), k),
                 factors,
                 misfit,
@@ -134,7 +124,7 @@ impl<T: Pod, R: Lane, const PARTS: usize> Kernel for NormalResidual<'_, '_, T, R
         }
         for (k, sums) in sums.chunks_mut(LINES).enumerate() {
             sums.copy_from_slice(
-                &dots::<S, R, 1>(lines_of(block.t(), k), misfit).as_flattened()[..sums.len()],
+                &dots::<S, T::Real, 1>(lines_of(block.t(), k), misfit).as_flattened()[..sums.len()],
             );
         }
     }

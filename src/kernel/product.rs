@@ -9,7 +9,7 @@ use super::in_place::{LineTransform, VectorProduct};
 use super::lane::add_term;
 use super::pack::Panels;
 use super::precision::{BLOCK, Precision};
-use super::simd::{Kernel, Level, VECTORS};
+use super::simd::{Level, TiledKernel, VECTORS};
 use super::transform::EntryTransform;
 use crate::prelude::*;
 
@@ -118,7 +118,7 @@ impl Multiplier {
                 let stored = part.centred(None);
                 let is_contiguous = stored.direct().is_none_or(|block| block.strides().contains(&1));
                 if vectors.ncols() == 1 && is_contiguous && !part.has_lower_words() {
-                    level.run(VectorProduct {
+                    level.dispatch(VectorProduct {
                         out: out.slice_mut(s![rows.clone(), 0]),
                         block: stored.read(&mut self.scratch),
                         rows: LineTransform {
@@ -170,7 +170,7 @@ struct BlockProduct<'a> {
     precision: Precision,
 }
 
-impl Kernel for BlockProduct<'_> {
+impl TiledKernel for BlockProduct<'_> {
     type Output = ();
 
     #[inline(always)]

@@ -3,9 +3,9 @@
 //!
 //! The passes are bound by memory. So an array whose entries are all equal may be [`shortened`] to one block.
 
-use pulp::{Arch, Simd};
+use pulp::Arch;
 
-use super::simd::{Kernel, Level};
+use super::simd::Level;
 use crate::prelude::*;
 
 /// The unknowns whose terms are summed while they are in the first-level cache.
@@ -36,7 +36,21 @@ pub(crate) struct BoxStep {
 impl BoxStep {
     /// Moves `x`, makes `residual` that of z, and `step` the new s.
     pub fn take(self, given: [&[f64]; 4], [x, residual, step]: [&mut [f64]; 3]) {
-        Arch::new().run(Advance(self, given, [x, residual, step]));
+        Arch::new().vectorize(
+            #[inline(always)]
+            move || {
+                let n = x.len();
+                for block in threads::blocks(0..n, BLOCK) {
+                    let given = part_of(given, block.clone(), n);
+                    self.on_slices(
+                        given,
+                        &mut x[block.clone()],
+                        &mut residual[block.clone()],
+                        &mut step[block],
+                    );
+                }
+            },
+        );
     }
 
     #[inline(always)]
@@ -83,7 +97,19 @@ pub(crate) struct BoxSums {
 impl BoxSums {
     /// Makes `residual`, which is that of z, that of x.
     pub fn after_step(given: [&[f64]; 4], (x, step): (&[f64], &[f64]), residual: &mut [f64]) -> Self {
-        Arch::new().run(Measure(given, x, step, residual))
+        Arch::new().vectorize(
+            #[inline(always)]
+            move || {
+                let mut sums = Self::default();
+                let mut terms = [[0.0; BLOCK]; 3];
+                for (k, residual) in residual.chunks_mut(BLOCK).enumerate() {
+                    let from = k * BLOCK;
+                    let given = part_of(given, from..from + residual.len(), x.len());
+                    sums = sums + Self::of_block(given, &x[from..], &step[from..], residual, &mut terms);
+                }
+                sums
+            },
+        )
     }
 
     #[inline(always)]
@@ -131,45 +157,5 @@ impl std::ops::Add for BoxSums {
             coupling: self.coupling + other.coupling,
             image_square: self.image_square + other.image_square,
         }
-    }
-}
-
-struct Advance<'a>(BoxStep, [&'a [f64]; 4], [&'a mut [f64]; 3]);
-
-impl Kernel for Advance<'_> {
-    type Output = ();
-
-    #[inline(always)]
-    fn run<S: Simd, const HEIGHT: usize, const WIDTH: usize>(self, _: S) {
-        let Self(step, given, [x, residual, last]) = self;
-        let n = x.len();
-        for block in threads::blocks(0..n, BLOCK) {
-            let given = part_of(given, block.clone(), n);
-            step.on_slices(given, &mut x[block.clone()], &mut residual[block.clone()], &mut last[block]);
-        }
-    }
-}
-
-struct Measure<'a>([&'a [f64]; 4], &'a [f64], &'a [f64], &'a mut [f64]);
-
-impl Kernel for Measure<'_> {
-    type Output = BoxSums;
-
-    #[inline(always)]
-    fn run<S: Simd, const HEIGHT: usize, const WIDTH: usize>(self, _: S) -> BoxSums {
-        let (Self(given, x, step, residual), mut sums, mut terms) =
-            (self, BoxSums::default(), [[0.0; BLOCK]; 3]);
-        for (k, residual) in residual.chunks_mut(BLOCK).enumerate() {
-            let from = k * BLOCK;
-            sums = sums
-                + BoxSums::of_block(
-                    part_of(given, from..from + residual.len(), x.len()),
-                    &x[from..],
-                    &step[from..],
-                    residual,
-                    &mut terms,
-                );
-        }
-        sums
     }
 }

@@ -1,8 +1,8 @@
 //! Householder reflections of a narrow matrix, on blocks that stay in the first-level cache.
 
-use pulp::{Arch, Simd};
+use pulp::{Arch, Simd, WithSimd};
 
-use super::simd::{Kernel, Level};
+use super::simd::Level;
 use crate::prelude::*;
 
 /// The rows of a block, so that some dozens of columns fit the first-level cache.
@@ -33,7 +33,7 @@ pub(crate) fn reflect_at(
             ndarray::aview_mut1(filled).assign(&from);
             padding.fill(0.0);
         }
-        level.run(Reflections { r: r.view_mut(), block: &mut block });
+        level.dispatch(Reflections { r: r.view_mut(), block: &mut block });
         rest.iter_mut()
             .zip(&block[n..])
             .for_each(|(rest, column)| *rest = rest.hypot(norm(&aview1(&column.0))));
@@ -46,11 +46,11 @@ struct Reflections<'a> {
     block: &'a mut [AlignedColumn],
 }
 
-impl Kernel for Reflections<'_> {
+impl WithSimd for Reflections<'_> {
     type Output = ();
 
     #[inline(always)]
-    fn run<S: Simd, const HEIGHT: usize, const WIDTH: usize>(mut self, simd: S) {
+    fn with_simd<S: Simd>(mut self, simd: S) {
         for j in 0..self.r.nrows() {
             let (AlignedColumn(tail), later) =
                 self.block[j..].split_first_mut().expect("r is not taller than wide");

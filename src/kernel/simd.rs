@@ -12,7 +12,13 @@ pub(crate) const VECTORS: usize = 3;
 pub(crate) trait Level: Copy + Send + Sync {
     fn dispatch<Op: WithSimd>(self, op: Op) -> Op::Output;
 
-    fn run<K: Kernel>(self, kernel: K) -> K::Output {
+    /// Runs a loop that the compiler vectorises by itself. The closure must be `#[inline(always)]`, and should
+    /// be `move`, so that the loop does not reload what it captures.
+    fn vectorize<R>(self, job: impl FnOnce() -> R) -> R {
+        self.dispatch(job)
+    }
+
+    fn run<K: TiledKernel>(self, kernel: K) -> K::Output {
         self.dispatch(Shaped(kernel))
     }
 }
@@ -27,7 +33,7 @@ impl Level for Arch {
 ///
 /// Everything that `run` calls in a hot loop must be `#[inline(always)]`, or it is compiled
 /// without the instruction set.
-pub(crate) trait Kernel {
+pub(crate) trait TiledKernel {
     type Output;
     /// Whether the tiles are in single precision, and so twice as wide.
     const IS_SINGLE: bool = false;
@@ -36,7 +42,7 @@ pub(crate) trait Kernel {
 
 struct Shaped<K>(K);
 
-impl<K: Kernel> WithSimd for Shaped<K> {
+impl<K: TiledKernel> WithSimd for Shaped<K> {
     type Output = K::Output;
 
     // A tile fills most of the registers, and its height divides its width so that one packed

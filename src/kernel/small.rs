@@ -2,10 +2,10 @@
 
 use std::mem::MaybeUninit;
 
-use pulp::Simd;
+use pulp::{Simd, WithSimd};
 
 use super::lane::{add_exactly, multiply_exactly};
-use super::simd::{Kernel, Level, aligned};
+use super::simd::{Level, aligned};
 use crate::prelude::*;
 
 /// A multiple of the lanes of every instruction set.
@@ -81,22 +81,37 @@ impl<'r> SmallRows<'r> {
 
     /// Sets the upper triangle of [B b]ᵀω[B b], in rows of this `width`. Returns the most terms that were added in a row.
     pub fn gram(&self, level: impl Level, out: &mut [f64], width: usize) -> usize {
-        level.run(SmallGram { rows: self, out, width })
+        level.dispatch(SmallGram { rows: self, out, width })
     }
 
     /// ω ← 1/ω and b ← t/ω, each in two words. A weight of zero stays zero.
     pub fn invert_weights(&mut self, level: impl Level) {
-        level.run(Inversion(self));
+        level.vectorize(
+            #[inline(always)]
+            move || {
+                let Self { columns, height, order, weights, misfit: [misfit, _] } = self;
+                let (high, low) = columns[*order * *height..].split_at_mut(*height);
+                let Some([first, second]) = weights else { return high.copy_from_slice(misfit) };
+                let words = high.iter_mut().zip(low).zip(first.iter_mut().zip(second.iter_mut()));
+                for (((high, low), (first, second)), t) in words.zip(misfit.iter()) {
+                    let weight = *first;
+                    *high = t * weight;
+                    *low = t.mul_add(weight, -*high);
+                    *first = if weight == 0.0 { 0.0 } else { weight.recip() };
+                    *second = first.mul_add(-weight, 1.0) * *first;
+                }
+            },
+        );
     }
 
     /// t −= ωB·`u`, in its first word.
     pub fn subtract(&mut self, level: impl Level, u: &[f64]) {
-        level.run(Subtraction { rows: self, u });
+        level.dispatch(Subtraction { rows: self, u });
     }
 
     /// t ← ω(b − B·`u`). `terms` bounds ‖√ω·b‖ + Σ‖√ω·Bⱼ‖·|uⱼ|, and t/√ω errs by the order of ε² times that.
     pub fn set_misfit(&mut self, level: impl Level, u: &[f64], terms: f64) {
-        level.run(Misfit { rows: self, u, terms });
+        level.dispatch(Misfit { rows: self, u, terms });
     }
 
     /// Visits each entry of Bᵀt. Entry j has terms that add up to at most `sizes[j]`·`terms`, and errs by the order of ε² times that.
@@ -107,7 +122,7 @@ impl<'r> SmallRows<'r> {
         terms: f64,
         visit: impl FnMut(usize, TripleDouble),
     ) {
-        level.run(SmallProducts { rows: self, sizes, terms, visit });
+        level.dispatch(SmallProducts { rows: self, sizes, terms, visit });
     }
 }
 
@@ -140,11 +155,11 @@ struct SmallGram<'a, 'r> {
     width: usize,
 }
 
-impl Kernel for SmallGram<'_, '_> {
+impl WithSimd for SmallGram<'_, '_> {
     type Output = usize;
 
     #[inline(always)]
-    fn run<S: Simd, const HEIGHT: usize, const WIDTH: usize>(self, simd: S) -> usize {
+    fn with_simd<S: Simd>(self, simd: S) -> usize {
         let Self { rows, out, width } = self;
         let count = rows.order + 1;
         let depth = rows.height / S::F64_LANES;
@@ -180,37 +195,16 @@ impl Kernel for SmallGram<'_, '_> {
     }
 }
 
-struct Inversion<'a, 'r>(&'a mut SmallRows<'r>);
-
-impl Kernel for Inversion<'_, '_> {
-    type Output = ();
-
-    #[inline(always)]
-    fn run<S: Simd, const HEIGHT: usize, const WIDTH: usize>(self, _: S) {
-        let SmallRows { columns, height, order, weights, misfit: [misfit, _] } = self.0;
-        let (high, low) = columns[*order * *height..].split_at_mut(*height);
-        let Some([first, second]) = weights else { return high.copy_from_slice(misfit) };
-        let words = high.iter_mut().zip(low).zip(first.iter_mut().zip(second.iter_mut()));
-        for (((high, low), (first, second)), t) in words.zip(misfit.iter()) {
-            let weight = *first;
-            *high = t * weight;
-            *low = t.mul_add(weight, -*high);
-            *first = if weight == 0.0 { 0.0 } else { weight.recip() };
-            *second = first.mul_add(-weight, 1.0) * *first;
-        }
-    }
-}
-
 struct Subtraction<'a, 'r> {
     rows: &'a mut SmallRows<'r>,
     u: &'a [f64],
 }
 
-impl Kernel for Subtraction<'_, '_> {
+impl WithSimd for Subtraction<'_, '_> {
     type Output = ();
 
     #[inline(always)]
-    fn run<S: Simd, const HEIGHT: usize, const WIDTH: usize>(self, simd: S) {
+    fn with_simd<S: Simd>(self, simd: S) {
         let SmallRows { columns, weights, misfit: [misfit, _], .. } = self.rows;
         let columns = S::as_simd_f64s(columns).0;
         let misfit = S::as_mut_simd_f64s(misfit).0;
@@ -243,11 +237,11 @@ struct Misfit<'a, 'r> {
     terms: f64,
 }
 
-impl Kernel for Misfit<'_, '_> {
+impl WithSimd for Misfit<'_, '_> {
     type Output = ();
 
     #[inline(always)]
-    fn run<S: Simd, const HEIGHT: usize, const WIDTH: usize>(self, simd: S) {
+    fn with_simd<S: Simd>(self, simd: S) {
         let SmallRows { columns, order, weights, misfit: [high, low], .. } = self.rows;
         // The first word starts as the bias of each row. A row without weight may come out wrong.
         high.fill(4.0 * self.terms);
@@ -287,11 +281,11 @@ struct SmallProducts<'a, 'r, V> {
     visit: V,
 }
 
-impl<V: FnMut(usize, TripleDouble)> Kernel for SmallProducts<'_, '_, V> {
+impl<V: FnMut(usize, TripleDouble)> WithSimd for SmallProducts<'_, '_, V> {
     type Output = ();
 
     #[inline(always)]
-    fn run<S: Simd, const HEIGHT: usize, const WIDTH: usize>(mut self, simd: S) {
+    fn with_simd<S: Simd>(mut self, simd: S) {
         let high = S::as_simd_f64s(self.rows.misfit[0]).0;
         let low = S::as_simd_f64s(self.rows.misfit[1]).0;
         for (j, size) in self.sizes.iter().enumerate() {

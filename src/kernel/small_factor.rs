@@ -1,8 +1,8 @@
 //! The factorisation H = L·D·Lᵀ of a small positive definite matrix, by whole vectors, with L⁻¹ for a bound on H⁻¹.
 
-use pulp::Simd;
+use pulp::{Simd, WithSimd};
 
-use super::simd::{Kernel, Level};
+use super::simd::Level;
 use super::small::LANES;
 use crate::prelude::*;
 
@@ -40,12 +40,24 @@ impl<'r> SmallFactor<'r> {
 
     /// Factors H, and sets `u` to H⁻¹b. False unless H is positive definite, with a diagonal of [ordinary](is_ordinary) size.
     pub fn factor_and_solve(&mut self, level: impl Level, u: &mut [f64]) -> bool {
-        level.run(SmallElimination { factor: self, u })
+        level.dispatch(SmallElimination { factor: self, u })
     }
 
     /// `vector` ← H⁻¹·`vector`.
     pub fn solve(&self, level: impl Level, vector: &mut [f64]) {
-        level.run(SmallSubstitution { factor: self, vector });
+        level.vectorize(
+            #[inline(always)]
+            move || {
+                for k in 0..self.order {
+                    let known = vector[k] * self.reciprocals[k];
+                    vector[k + 1..]
+                        .iter_mut()
+                        .zip(self.row(k))
+                        .for_each(|(side, entry)| *side -= entry * known);
+                }
+                self.substitute_backwards(vector);
+            },
+        );
     }
 
     #[inline(always)]
@@ -76,11 +88,11 @@ struct SmallElimination<'a, 'r> {
     u: &'a mut [f64],
 }
 
-impl Kernel for SmallElimination<'_, '_> {
+impl WithSimd for SmallElimination<'_, '_> {
     type Output = bool;
 
     #[inline(always)]
-    fn run<S: Simd, const HEIGHT: usize, const WIDTH: usize>(self, simd: S) -> bool {
+    fn with_simd<S: Simd>(self, simd: S) -> bool {
         // A width that the compiler knows removes the loops along a row.
         match self.factor.width {
             LANES => self.factor.eliminate(simd, LANES, self.u),
@@ -185,24 +197,5 @@ fn add_rows<S: Simd, const COUNT: usize>(
             sum = simd.mul_add_e_f64s(multipliers[k], terms[k][v], sum);
         }
         *entry = sum;
-    }
-}
-
-struct SmallSubstitution<'a, 'r> {
-    factor: &'a SmallFactor<'r>,
-    vector: &'a mut [f64],
-}
-
-impl Kernel for SmallSubstitution<'_, '_> {
-    type Output = ();
-
-    #[inline(always)]
-    fn run<S: Simd, const HEIGHT: usize, const WIDTH: usize>(self, _: S) {
-        let Self { factor, vector } = self;
-        for k in 0..factor.order {
-            let known = vector[k] * factor.reciprocals[k];
-            vector[k + 1..].iter_mut().zip(factor.row(k)).for_each(|(side, entry)| *side -= entry * known);
-        }
-        factor.substitute_backwards(vector);
     }
 }

@@ -3,11 +3,11 @@
 use std::array::from_fn;
 
 use num_complex::Complex64;
-use pulp::{Arch, Simd};
+use pulp::Arch;
 
 use super::precision::Precision;
 use super::product::{ScaledMatrix, factor};
-use super::simd::{Kernel, Level};
+use super::simd::Level;
 use crate::matrix::{Pattern, Storage};
 use crate::prelude::*;
 use crate::scalar::View;
@@ -21,27 +21,26 @@ impl ScaledMatrix<'_> {
         mut out: ArrayViewMut2<'_, TripleDouble>,
         vectors: ExtendedView<'_>,
     ) {
+        let is_two_words = precision != Precision::TripleDouble;
         for (mut out, vector) in out.columns_mut().into_iter().zip(vectors.columns()) {
-            let sums = match (self.matrix.storage, precision) {
-                (_, Precision::TripleDouble) => None,
-                (Storage::Sparse(pattern, View::F64(values)), _) => {
-                    Some(level.run(SparseProduct { matrix: *self, pattern, values, vector }))
+            let sums = match self.matrix.storage {
+                Storage::Sparse(pattern, View::F64(values)) if is_two_words => {
+                    real_product(level, *self, pattern, values, vector)
                 }
-                (Storage::Sparse(pattern, View::F32(values)), _) => {
-                    Some(level.run(SparseProduct { matrix: *self, pattern, values, vector }))
+                Storage::Sparse(pattern, View::F32(values)) if is_two_words => {
+                    real_product(level, *self, pattern, values, vector)
                 }
-                (Storage::Sparse(pattern, View::C64(values)), _) => {
-                    Some(level.run(ComplexProduct(SparseProduct { matrix: *self, pattern, values, vector })))
+                Storage::Sparse(pattern, View::C64(values)) if is_two_words => {
+                    complex_product(level, *self, pattern, values, vector)
                 }
-                _ => None,
-            };
-            let Some(sums) = sums else {
-                self.add_in_three_words(out, vector);
-                continue;
+                _ => {
+                    self.add_in_three_words(out, vector);
+                    continue;
+                }
             };
             for (out, TwoWords([high, low])) in out.iter_mut().zip(sums) {
                 let sum = TripleDouble([high, low, 0.0]);
-                *out = if out.0[0] == 0.0 && out.0[1] == 0.0 && out.0[2] == 0.0 { sum } else { *out + sum };
+                *out = if out.0 == [0.0; 3] { sum } else { *out + sum };
             }
         }
     }
@@ -62,12 +61,12 @@ impl ScaledMatrix<'_> {
 
 /// A double-double.
 #[derive(Clone, Copy, Default)]
-struct TwoWords([f64; 2]);
+pub(super) struct TwoWords(pub [f64; 2]);
 
 impl TwoWords {
     /// The low word grows with each term, until it is [`carried`](Self::carried).
     #[inline(always)]
-    fn plus(self, entry: f64, [high, low]: [f64; 2]) -> Self {
+    pub fn plus(self, entry: f64, [high, low]: [f64; 2]) -> Self {
         let product = entry * high;
         let (sum, carry) = two_sum(self.0[0], product);
         Self([sum, self.0[1] + (carry + entry.mul_add(low, entry.mul_add(high, -product)))])
@@ -123,132 +122,127 @@ impl Lanes {
 
 /// `left`·`right`, in two words.
 pub(crate) fn extended_dot(left: &[TripleDouble], right: &[f64]) -> TripleDouble {
-    let TwoWords([high, low]) = Arch::new().run(ExtendedDot(left, right));
+    let TwoWords([high, low]) = Arch::new().vectorize(
+        #[inline(always)]
+        move || {
+            let ((left, other_left), (right, other_right)) =
+                (left.as_chunks::<LANES>(), right.as_chunks::<LANES>());
+            let (mut lanes, mut sum) = (Lanes::default(), TwoWords::default());
+            for (left, &right) in left.iter().zip(right) {
+                lanes = lanes.plus(right, [from_fn(|k| left[k].0[0]), from_fn(|k| left[k].0[1])]).carried();
+            }
+            for (left, &right) in other_left.iter().zip(other_right) {
+                sum = sum.plus(right, [left.0[0], left.0[1]]);
+            }
+            lanes.total(sum)
+        },
+    );
     TripleDouble([high, low, 0.0])
 }
 
-struct ExtendedDot<'a>(&'a [TripleDouble], &'a [f64]);
-
-impl Kernel for ExtendedDot<'_> {
-    type Output = TwoWords;
-
-    #[inline(always)]
-    fn run<S: Simd, const HEIGHT: usize, const WIDTH: usize>(self, _: S) -> TwoWords {
-        let ((left, other_left), (right, other_right)) =
-            (self.0.as_chunks::<LANES>(), self.1.as_chunks::<LANES>());
-        let (mut lanes, mut sum) = (Lanes::default(), TwoWords::default());
-        for (left, &right) in left.iter().zip(right) {
-            lanes = lanes.plus(right, [from_fn(|k| left[k].0[0]), from_fn(|k| left[k].0[1])]).carried();
-        }
-        for (left, &right) in other_left.iter().zip(other_right) {
-            sum = sum.plus(right, [left.0[0], left.0[1]]);
-        }
-        lanes.total(sum)
-    }
-}
-
-struct SparseProduct<'a, 'v, T> {
-    matrix: ScaledMatrix<'a>,
-    pattern: Pattern<'a>,
-    values: ArrayView2<'a, T>,
-    vector: ArrayView1<'v, TripleDouble>,
-}
-
-impl<T: Copy + Into<f64>> Kernel for SparseProduct<'_, '_, T> {
-    type Output = Vec<TwoWords>;
-
-    #[inline(always)]
-    fn run<S: Simd, const HEIGHT: usize, const WIDTH: usize>(self, _: S) -> Vec<TwoWords> {
-        let Self { matrix: ScaledMatrix { matrix, row_scale, column_scale }, pattern, values, vector } = self;
-        let x: Vec<[f64; 2]> = vector.iter().map(|x| [x.0[0], x.0[1] + x.0[2]]).collect();
-        let (mut sums, first) = (vec![TwoWords::default(); matrix.nrows()], pattern.first_index());
-        for (line, (indices, values)) in pattern.lines(values.view()).enumerate() {
-            let ((whole, other_indices), (entries, other_values)) =
-                (indices.as_chunks::<LANES>(), values.as_chunks::<LANES>());
-            let (whole, others) = (whole.iter().zip(entries), other_indices.iter().zip(other_values));
-            if pattern.by_rows {
-                let (mut lanes, mut sum, outer) =
-                    (Lanes::default(), TwoWords::default(), factor(row_scale, line));
-                let entry = |j: usize, value: T| value.into() * factor(column_scale, j - first) * outer;
-                for (count, (j, value)) in whole.enumerate() {
-                    let x: [[f64; 2]; LANES] = from_fn(|k| x[j[k] - first]);
-                    lanes = lanes.plus(
-                        from_fn(|k| entry(j[k], value[k])),
-                        [from_fn(|k| x[k][0]), from_fn(|k| x[k][1])],
-                    );
-                    lanes = if count % 16 == 15 { lanes.carried() } else { lanes };
-                }
-                for (&j, &value) in others {
-                    sum = sum.plus(entry(j, value), x[j - first]);
-                }
-                sums[line] = if indices.len() < LANES { sum.carried() } else { lanes.total(sum) };
-            } else {
-                let (x, inner) = (x[line], factor(column_scale, line));
-                let entry = |i: usize, value: T| value.into() * inner * factor(row_scale, i - first);
-                // No line holds an index twice.
-                for (i, value) in whole {
-                    let before: [TwoWords; LANES] = from_fn(|k| sums[i[k] - first]);
-                    let before = Lanes([from_fn(|k| before[k].0[0]), from_fn(|k| before[k].0[1])]);
-                    let Lanes([high, low]) = before
-                        .plus(from_fn(|k| entry(i[k], value[k])), [[x[0]; LANES], [x[1]; LANES]])
-                        .carried();
-                    (0..LANES).for_each(|k| sums[i[k] - first] = TwoWords([high[k], low[k]]));
-                }
-                for (&i, &value) in others {
-                    sums[i - first] = sums[i - first].plus(entry(i, value), x).carried();
+/// Returns `scaled`·`vector` in double-double, for a real matrix with this `pattern` and these `values`.
+fn real_product<T: Copy + Into<f64>>(
+    level: impl Level,
+    scaled: ScaledMatrix<'_>,
+    pattern: Pattern<'_>,
+    values: ArrayView2<'_, T>,
+    vector: ArrayView1<'_, TripleDouble>,
+) -> Vec<TwoWords> {
+    let ScaledMatrix { matrix, row_scale, column_scale } = scaled;
+    level.vectorize(
+        #[inline(always)]
+        move || {
+            let x: Vec<[f64; 2]> = vector.iter().map(|x| [x.0[0], x.0[1] + x.0[2]]).collect();
+            let (mut sums, first) = (vec![TwoWords::default(); matrix.nrows()], pattern.first_index());
+            for (line, (indices, values)) in pattern.lines(values.view()).enumerate() {
+                let ((whole, other_indices), (entries, other_values)) =
+                    (indices.as_chunks::<LANES>(), values.as_chunks::<LANES>());
+                let (whole, others) = (whole.iter().zip(entries), other_indices.iter().zip(other_values));
+                if pattern.by_rows {
+                    let (mut lanes, mut sum, outer) =
+                        (Lanes::default(), TwoWords::default(), factor(row_scale, line));
+                    let entry = |j: usize, value: T| value.into() * factor(column_scale, j - first) * outer;
+                    for (count, (j, value)) in whole.enumerate() {
+                        let x: [[f64; 2]; LANES] = from_fn(|k| x[j[k] - first]);
+                        lanes = lanes.plus(
+                            from_fn(|k| entry(j[k], value[k])),
+                            [from_fn(|k| x[k][0]), from_fn(|k| x[k][1])],
+                        );
+                        lanes = if count % 16 == 15 { lanes.carried() } else { lanes };
+                    }
+                    for (&j, &value) in others {
+                        sum = sum.plus(entry(j, value), x[j - first]);
+                    }
+                    sums[line] = if indices.len() < LANES { sum.carried() } else { lanes.total(sum) };
+                } else {
+                    let (x, inner) = (x[line], factor(column_scale, line));
+                    let entry = |i: usize, value: T| value.into() * inner * factor(row_scale, i - first);
+                    // No line holds an index twice.
+                    for (i, value) in whole {
+                        let before: [TwoWords; LANES] = from_fn(|k| sums[i[k] - first]);
+                        let before = Lanes([from_fn(|k| before[k].0[0]), from_fn(|k| before[k].0[1])]);
+                        let Lanes([high, low]) = before
+                            .plus(from_fn(|k| entry(i[k], value[k])), [[x[0]; LANES], [x[1]; LANES]])
+                            .carried();
+                        (0..LANES).for_each(|k| sums[i[k] - first] = TwoWords([high[k], low[k]]));
+                    }
+                    for (&i, &value) in others {
+                        sums[i - first] = sums[i - first].plus(entry(i, value), x).carried();
+                    }
                 }
             }
-        }
-        let Some(means) = matrix.means() else { return sums };
-        // Centring subtracts pqᵀ, where one of the two holds the means and the other ones.
-        let (one, mut along) = (TripleDouble::from(1.0), TwoWords::default());
-        for (j, &x) in x.iter().enumerate() {
-            let (q, scale) = (if matrix.is_transposed() { one } else { means[j] }, -factor(column_scale, j));
-            along = along.plus(q.0[0] * scale, x);
-            along = TwoWords([along.0[0], along.0[1] + q.0[1] * scale * x[0]]).carried();
-        }
-        for (i, sum) in sums.iter_mut().enumerate() {
-            let (p, scale) = (if matrix.is_transposed() { means[i] } else { one }, factor(row_scale, i));
-            let TwoWords([high, low]) = sum.plus(p.0[0] * scale, along.0);
-            *sum = TwoWords(two_sum(high, low + p.0[1] * scale * along.0[0]).into());
-        }
-        sums
-    }
+            let Some(means) = matrix.means() else { return sums };
+            // Centring subtracts pqᵀ, where one of the two holds the means and the other ones.
+            let (one, mut along) = (TripleDouble::from(1.0), TwoWords::default());
+            for (j, &x) in x.iter().enumerate() {
+                let (q, scale) =
+                    (if matrix.is_transposed() { one } else { means[j] }, -factor(column_scale, j));
+                along = along.plus(q.0[0] * scale, x);
+                along = TwoWords([along.0[0], along.0[1] + q.0[1] * scale * x[0]]).carried();
+            }
+            for (i, sum) in sums.iter_mut().enumerate() {
+                let (p, scale) = (if matrix.is_transposed() { means[i] } else { one }, factor(row_scale, i));
+                let TwoWords([high, low]) = sum.plus(p.0[0] * scale, along.0);
+                *sum = TwoWords(two_sum(high, low + p.0[1] * scale * along.0[0]).into());
+            }
+            sums
+        },
+    )
 }
 
-/// The same product for complex entries, as their real blocks. They are never centred.
-struct ComplexProduct<'a, 'v>(SparseProduct<'a, 'v, Complex64>);
-
-impl Kernel for ComplexProduct<'_, '_> {
-    type Output = Vec<TwoWords>;
-
-    #[inline(always)]
-    fn run<S: Simd, const HEIGHT: usize, const WIDTH: usize>(self, _: S) -> Vec<TwoWords> {
-        let SparseProduct {
-            matrix: ScaledMatrix { matrix, row_scale, column_scale },
-            pattern,
-            values,
-            vector,
-        } = self.0;
-        let sign = if matrix.is_transposed() { -1.0 } else { 1.0 };
-        let mut sums = vec![TwoWords::default(); matrix.nrows()];
-        pattern.walk(
-            values,
-            #[inline(always)]
-            |row, column, z| {
-                for (i, entries) in [(2 * row, [z.re, -sign * z.im]), (2 * row + 1, [sign * z.im, z.re])] {
-                    let mut sum = sums[i];
-                    for (j, value) in (2 * column..).zip(entries) {
-                        let TripleDouble([high, middle, low]) = vector[j];
-                        sum = sum.plus(
-                            value * factor(column_scale, j) * factor(row_scale, i),
-                            [high, middle + low],
-                        );
+/// Returns the same product for complex entries, as their real 2×2 blocks. A complex matrix is never centred.
+fn complex_product(
+    level: impl Level,
+    scaled: ScaledMatrix<'_>,
+    pattern: Pattern<'_>,
+    values: ArrayView2<'_, Complex64>,
+    vector: ArrayView1<'_, TripleDouble>,
+) -> Vec<TwoWords> {
+    let ScaledMatrix { matrix, row_scale, column_scale } = scaled;
+    level.vectorize(
+        #[inline(always)]
+        move || {
+            let sign = if matrix.is_transposed() { -1.0 } else { 1.0 };
+            let mut sums = vec![TwoWords::default(); matrix.nrows()];
+            pattern.walk(
+                values,
+                #[inline(always)]
+                |row, column, z| {
+                    for (i, entries) in [(2 * row, [z.re, -sign * z.im]), (2 * row + 1, [sign * z.im, z.re])]
+                    {
+                        let mut sum = sums[i];
+                        for (j, value) in (2 * column..).zip(entries) {
+                            let TripleDouble([high, middle, low]) = vector[j];
+                            sum = sum.plus(
+                                value * factor(column_scale, j) * factor(row_scale, i),
+                                [high, middle + low],
+                            );
+                        }
+                        sums[i] = sum.carried();
                     }
-                    sums[i] = sum.carried();
-                }
-            },
-        );
-        sums
-    }
+                },
+            );
+            sums
+        },
+    )
 }

@@ -1,8 +1,8 @@
 //! Solves with a small triangular factor, for up to four vectors side by side.
 
-use pulp::{Arch, Simd};
+use pulp::Arch;
 
-use super::simd::{Kernel, Level};
+use super::simd::Level;
 use crate::prelude::*;
 
 /// `vectors` ← (RᵀR)⁻¹·`vectors`, for an upper triangular R that is stored by rows and is not empty.
@@ -11,37 +11,31 @@ pub(crate) fn substitute_twice(r: &[f64], mut vectors: ArrayViewMut2<'_, f64>) {
     for k in 0..vectors.ncols() {
         rows.iter_mut().enumerate().for_each(|(i, row)| row[k] = vectors[(i, k)]);
     }
-    Arch::new().run(Substitution { r, rows: &mut rows });
+    substitute_rows(r, &mut rows);
     for k in 0..vectors.ncols() {
         rows.iter().enumerate().for_each(|(i, row)| vectors[(i, k)] = row[k]);
     }
 }
 
-struct Substitution<'a> {
-    r: &'a [f64],
-    rows: &'a mut [[f64; 4]],
-}
-
-impl Kernel for Substitution<'_> {
-    type Output = ();
-
-    #[inline(always)]
-    fn run<S: Simd, const HEIGHT: usize, const WIDTH: usize>(self, _: S) {
-        let Self { r, rows } = self;
-        let order = rows.len();
-        for (i, factors) in r.chunks_exact(order).enumerate() {
-            let known = settle(&mut rows[i], factors[i]);
-            eliminate(&mut rows[i + 1..], factors[i + 1..].iter(), known);
-        }
-        for i in (0..order).rev() {
-            let known = settle(&mut rows[i], r[i * order + i]);
-            eliminate(&mut rows[..i], r.chunks_exact(order).map(|factors| &factors[i]), known);
-        }
-    }
+fn substitute_rows(r: &[f64], rows: &mut [[f64; 4]]) {
+    Arch::new().vectorize(
+        #[inline(always)]
+        move || {
+            let order = rows.len();
+            for (i, factors) in r.chunks_exact(order).enumerate() {
+                let known = divide(&mut rows[i], factors[i]);
+                eliminate(&mut rows[i + 1..], factors[i + 1..].iter(), known);
+            }
+            for i in (0..order).rev() {
+                let known = divide(&mut rows[i], r[i * order + i]);
+                eliminate(&mut rows[..i], r.chunks_exact(order).map(|factors| &factors[i]), known);
+            }
+        },
+    );
 }
 
 #[inline(always)]
-fn settle(row: &mut [f64; 4], pivot: f64) -> [f64; 4] {
+fn divide(row: &mut [f64; 4], pivot: f64) -> [f64; 4] {
     *row = row.map(|value| value / pivot);
     *row
 }

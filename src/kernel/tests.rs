@@ -174,7 +174,7 @@ fn single_precision_and_residuals_are_exact_at_every_level() {
                 }
                 if matrix.parts() == 1 || (index % 2 == 1 && n > 1) {
                     assert!(matrix.has_normal_residual());
-                    let found = matrix.normal_residual_at(level, &x.column(0).to_vec(), (y, 2.0));
+                    let found = matrix.normal_residual_at(level, &x.column(0).to_vec(), y, 2.0);
                     assert!(
                         found.iter().map(|sum| sum.rounded()).eq(residual.iter().copied()),
                         "{level:?} {m}×{n}"
