@@ -9,8 +9,10 @@ use crate::kernel::{reflect_long_rows, substitute_banded};
 use crate::matrix::Csr;
 use crate::prelude::*;
 
-/// In columns of norm 1, a pivot below this may be only rounding: the first of QR, the second of Cholesky's method.
-const NULL_PIVOTS: [f64; 2] = [1e-9, 1e-5];
+/// For columns of norm 1, a pivot of QR below this may be only rounding error.
+const NULL_QR_PIVOT: f64 = 1e-9;
+/// The same bound for a pivot of Cholesky's method, which works with the squares.
+const NULL_CHOLESKY_PIVOT: f64 = 1e-5;
 
 /// An upper triangular, banded R.
 #[derive(Debug)]
@@ -27,7 +29,7 @@ impl BandedTriangle {
         let (Self { width, mut rows }, mut free) = (Self::rotated(l, max_width)?, Vec::new());
         for j in 0..l.columns {
             let (row, later) = rows[j * width..].split_at_mut(width);
-            if row[0].abs() > NULL_PIVOTS[0] {
+            if row[0].abs() > NULL_QR_PIVOT {
                 continue;
             }
             free.push(j);
@@ -58,7 +60,7 @@ impl BandedTriangle {
         (0..m.columns).for_each(|i| upper(i).for_each(|(j, value)| rows[i * width + j - i] += value));
         for j in 0..m.columns {
             let (row, later) = rows[j * width..].split_at_mut(width);
-            if row[0].abs() <= NULL_PIVOTS[1].powi(2) {
+            if row[0].abs() <= NULL_CHOLESKY_PIVOT.powi(2) {
                 free.push(j);
                 row[0] += 1.0;
             }
@@ -180,15 +182,8 @@ impl Inverse for AlmostBandedTriangle {
     }
 
     fn log_determinant(&self) -> Option<f64> {
-        Some(
-            -2.0 * self
-                .band
-                .rows
-                .iter()
-                .step_by(self.band.width)
-                .map(|reciprocal| reciprocal.abs().ln())
-                .sum::<f64>(),
-        )
+        let reciprocals = self.band.rows.iter().step_by(self.band.width);
+        Some(-2.0 * reciprocals.map(|reciprocal| reciprocal.abs().ln()).sum::<f64>())
     }
 }
 

@@ -63,7 +63,7 @@ struct Bidiagonal {
     right: Array2<f64>,
 }
 
-fn rotate_rows(side: &mut Array2<f64>, (i, j): (usize, usize), cos: f64, sin: f64) {
+fn rotate_rows(side: &mut Array2<f64>, i: usize, j: usize, cos: f64, sin: f64) {
     let width = side.ncols();
     if width == 0 {
         return;
@@ -111,7 +111,7 @@ impl Bidiagonal {
         for k in row + 1..=last {
             let (cos, sin, r) = rotation(self.diagonal[k], entry);
             self.diagonal[k] = r;
-            rotate_rows(&mut self.left, (k, row), cos, sin);
+            rotate_rows(&mut self.left, k, row, cos, sin);
             if k < last {
                 (entry, self.above[k]) = (-sin * self.above[k], cos * self.above[k]);
             }
@@ -132,14 +132,14 @@ impl Bidiagonal {
             if k > first {
                 e[k - 1] = r;
             }
-            rotate_rows(&mut self.right, (k, k + 1), cos, sin);
+            rotate_rows(&mut self.right, k, k + 1, cos, sin);
             let (beside, next) = (cos * e[k] - sin * d[k], cos * d[k + 1]);
             let (cos, sin, r) = rotation(cos * d[k] + sin * e[k], sin * d[k + 1]);
             (d[k], f, d[k + 1]) = (r, cos * beside + sin * next, cos * next - sin * beside);
             if k + 1 < last {
                 (bulge, e[k + 1]) = (sin * e[k + 1], cos * e[k + 1]);
             }
-            rotate_rows(&mut self.left, (k, k + 1), cos, sin);
+            rotate_rows(&mut self.left, k, k + 1, cos, sin);
         }
         self.above[last - 1] = f;
     }

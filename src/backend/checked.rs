@@ -10,6 +10,7 @@ use super::bidiagonal;
 use super::dense::Backend;
 use super::library::{EigenPairs, Factorizations, SingularTriplets};
 use super::ops::{column_major, matmul};
+use crate::matrix::lower_triangle;
 use crate::prelude::*;
 
 /// A fault escapes only if it is nearly orthogonal to every probe.
@@ -28,7 +29,8 @@ impl Backend {
             return Ok((square.clone(), Array1::zeros(0), square));
         }
         let (a, e) = prescaled(square)?;
-        let SingularTriplets { left, values, right } = svd(self.library(), &a).ok_or_else(|| stuck("SVD"))?;
+        let SingularTriplets { left, values, right } =
+            svd(self.library(), &a).ok_or_else(|| not_converged("SVD"))?;
         Ok((left, values.mapv_into(|value| scalbn(value, e)), right))
     }
 
@@ -37,7 +39,7 @@ impl Backend {
             return Ok(EigenPairs { values: Array1::zeros(0), vectors: symmetric });
         }
         let (a, e) = prescaled(symmetric)?;
-        let mut pairs = eigh(self.library(), a).ok_or_else(|| stuck("eigenvalue"))?;
+        let mut pairs = eigh(self.library(), a).ok_or_else(|| not_converged("eigenvalue"))?;
         pairs.values.mapv_inplace(|value| scalbn(value, e));
         Ok(pairs)
     }
@@ -45,7 +47,7 @@ impl Backend {
     /// The eigenvalues of a [`balanced`](super::balanced) matrix that is not empty.
     pub(crate) fn eigenvalues(self, block: Array2<f64>) -> Result<Vec<Complex64>> {
         let (a, e) = prescaled(block)?;
-        let values = eigenvalues(self.library(), &a).ok_or_else(|| stuck("eigenvalue"))?;
+        let values = eigenvalues(self.library(), &a).ok_or_else(|| not_converged("eigenvalue"))?;
         let unscale = |part| scalbn(part, e);
         Ok(values.into_iter().map(|z| Complex64::new(unscale(z.re), unscale(z.im))).collect())
     }
@@ -70,30 +72,30 @@ pub(crate) fn project_on_singular_vectors(
     // Without U and V, what can be checked is that the reflections kept the Frobenius norm.
     let (values, [projected, _]) = bidiagonal::project(a, [targets, Array2::zeros((order, 0))])
         .filter(|(values, _)| (norm(values) - size).abs() <= tolerance(order * order) * size)
-        .ok_or_else(|| stuck("SVD"))?;
+        .ok_or_else(|| not_converged("SVD"))?;
     Ok((values.mapv_into(|value| scalbn(value, e)), projected))
 }
 
 fn svd(library: &dyn Factorizations, a: &Array2<f64>) -> Option<SingularTriplets> {
-    let is_sound = |svd: &SingularTriplets, tolerance| {
+    let is_accurate = |svd: &SingularTriplets, tolerance| {
         svd.values.iter().rev().is_sorted()
             && svd.values[a.nrows() - 1] >= 0.0
             && defect(a, svd.left.view(), &svd.values, svd.right.view()) <= tolerance
     };
-    let own = || bidiagonal::svd(a.clone()).filter(|svd| is_sound(svd, tolerance(a.len())));
-    library.svd(a).filter(|svd| is_sound(svd, tolerance(a.nrows()))).or_else(own)
+    let fallback = || bidiagonal::svd(a.clone()).filter(|svd| is_accurate(svd, tolerance(a.len())));
+    library.svd(a).filter(|svd| is_accurate(svd, tolerance(a.nrows()))).or_else(fallback)
 }
 
 /// Reads the lower triangle, as the libraries do.
 fn eigh(library: &dyn Factorizations, mut a: Array2<f64>) -> Option<EigenPairs> {
     let n = a.nrows();
-    (0..n).for_each(|j| (0..j).for_each(|i| a[(i, j)] = a[(j, i)]));
-    let is_sound = |pairs: &EigenPairs, tolerance| {
+    lower_triangle(n).for_each(|(i, j)| a[(j, i)] = a[(i, j)]);
+    let is_accurate = |pairs: &EigenPairs, tolerance| {
         pairs.values.iter().is_sorted()
             && defect(&a, pairs.vectors.view(), &pairs.values, pairs.vectors.view()) <= tolerance
     };
     // A + 2‖A‖₂·I is positive definite, so its SVD is its eigendecomposition.
-    let own = || {
+    let fallback = || {
         let shift = 2.0 * singular_values(a.clone()).ok()?[0];
         let svd = bidiagonal::svd(column_major(Array2::eye(n) * shift + &a))?;
         let vectors = column_major(svd.right.slice_move(s![.., ..;-1]));
@@ -101,16 +103,16 @@ fn eigh(library: &dyn Factorizations, mut a: Array2<f64>) -> Option<EigenPairs> 
         let order = rising_order(values.clone());
         let pairs =
             EigenPairs { values: values.select(Axis(0), &order), vectors: vectors.select(Axis(1), &order) };
-        is_sound(&pairs, 4.0 * tolerance(n * n)).then_some(pairs)
+        is_accurate(&pairs, 4.0 * tolerance(n * n)).then_some(pairs)
     };
-    library.eigh(&a).filter(|pairs| is_sound(pairs, tolerance(n))).or_else(own)
+    library.eigh(&a).filter(|pairs| is_accurate(pairs, tolerance(n))).or_else(fallback)
 }
 
 /// Without vectors, what can be checked is that the values and their squares add up to tr A and tr A².
 /// The second try is on a random reflection of A, which breaks a pattern that has stalled the shifts.
 fn eigenvalues(library: &dyn Factorizations, a: &Array2<f64>) -> Option<Vec<Complex64>> {
     let (size, traces) = (norm(a), [a.diag().sum(), (a * &a.t()).sum()]);
-    let is_sound = |values: &Vec<Complex64>| {
+    let is_accurate = |values: &Vec<Complex64>| {
         [1, 2].into_iter().zip(traces).all(|(power, trace)| {
             let sum: Complex64 = values.iter().map(|value| value.powi(power)).sum();
             (sum - trace).norm() <= 4.0 * tolerance(a.len()) * size.powi(power)
@@ -119,9 +121,9 @@ fn eigenvalues(library: &dyn Factorizations, a: &Array2<f64>) -> Option<Vec<Comp
     let reflected = || {
         let v = random_columns(a.nrows(), 1);
         let mirror = Array2::eye(a.nrows()) - matmul(v.view(), v.t()) * (2.0 / norm(&v).powi(2));
-        library.eigenvalues(matmul(mirror.view(), matmul(a.view(), mirror.view()).view())).filter(is_sound)
+        library.eigenvalues(matmul(mirror.view(), matmul(a.view(), mirror.view()).view())).filter(is_accurate)
     };
-    library.eigenvalues(a.clone()).filter(is_sound).or_else(reflected)
+    library.eigenvalues(a.clone()).filter(is_accurate).or_else(reflected)
 }
 
 /// The largest of ‖AVz − UΣz‖/‖Σ‖, ‖UᵀUz − z‖ and ‖VᵀVz − z‖, over ‖z‖. It is NaN if a factor holds one.
@@ -153,7 +155,7 @@ fn prescaled(a: Array2<f64>) -> Result<(Array2<f64>, i32)> {
     Ok((column_major(a).mapv_into(|value| scalbn(value, -e)), e))
 }
 
-fn stuck(iteration: &str) -> Error {
+fn not_converged(iteration: &str) -> Error {
     unconverged!(None, "the {iteration} iteration did not converge, in the backend or in its fallback")
 }
 

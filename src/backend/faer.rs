@@ -1,41 +1,43 @@
 //! The factorisations on faer's low-level routines, which take their threads as an argument.
 
 use faer::diag::DiagMut;
-use faer::dyn_stack::{MemBuffer, MemStack, StackReq};
+
 use faer::linalg::cholesky::llt::factor as llt;
 use faer::linalg::evd::{self, ComputeEigenvectors};
 use faer::linalg::lu::partial_pivoting::factor as lu;
 use faer::linalg::svd::{self, ComputeSvdVectors};
+use faer::traits::RealField;
 use faer::{ColMut, Par};
 use num_complex::Complex64;
 
 use super::householder;
 use super::library::{EigenPairs, Factorizations, SingularTriplets};
-use super::ops::{parallelism, view, view_mut};
+use super::ops::{parallelism, view, view_mut, with_stack};
 use crate::prelude::*;
 
 pub(crate) struct Faer;
 
-fn threads_for(a: &Array2<f64>) -> Par {
+fn threads_for<T>(a: &Array2<T>) -> Par {
     parallelism(a.len() as f64 * a.nrows().min(a.ncols()) as f64 / 3.0)
-}
-
-pub(crate) fn with_stack<R>(scratch: StackReq, job: impl FnOnce(&mut MemStack) -> R) -> R {
-    job(MemStack::new(&mut MemBuffer::new(scratch)))
 }
 
 fn diagonal(values: &mut [f64]) -> DiagMut<'_, f64> {
     ColMut::from_slice_mut(values).as_diagonal_mut()
 }
 
+/// Overwrites the lower triangle of `a` with L, where LLᵀ = `a`, or returns the first pivot that is not positive.
+pub(super) fn cholesky_in_place<T: RealField>(a: &mut Array2<T>) -> Result<(), usize> {
+    let par = threads_for(a);
+    let scratch = llt::cholesky_in_place_scratch::<T>(a.nrows(), par, Default::default());
+    let factored = with_stack(scratch, |stack| {
+        llt::cholesky_in_place(view_mut(a.view_mut()), Default::default(), par, stack, Default::default())
+    });
+    factored.map(drop).map_err(|llt::LltError::NonPositivePivot { index }| index)
+}
+
 impl Factorizations for Faer {
     fn cholesky(&self, mut a: Array2<f64>) -> Result<Array2<f64>, usize> {
-        let par = threads_for(&a);
-        let scratch = llt::cholesky_in_place_scratch::<f64>(a.nrows(), par, Default::default());
-        with_stack(scratch, |stack| {
-            llt::cholesky_in_place(view_mut(a.view_mut()), Default::default(), par, stack, Default::default())
-        })
-        .map_err(|llt::LltError::NonPositivePivot { index }| index)?;
+        cholesky_in_place(&mut a)?;
         Ok(a.reversed_axes())
     }
 

@@ -73,7 +73,7 @@ impl GridFft {
     }
 
     pub fn forward_rows(&self, grid: &[f64], spectrum: &mut Array2<Complex64>) {
-        let (height, width) = (self.rows_a_thread(), self.shape.1 * self.parts);
+        let (height, width) = (self.rows_per_thread(), self.shape.1 * self.parts);
         let parts = grid.chunks(height * width).zip(spectrum.axis_chunks_iter_mut(Axis(0), height)).collect();
         threads::map(parts, |(grid, mut spectrum): (&[f64], ArrayViewMut2<'_, Complex64>)| {
             let rows = grid.chunks(width).zip(spectrum.rows_mut().into_iter().map(contiguous));
@@ -100,7 +100,7 @@ impl GridFft {
 
     /// Spoils `spectrum`.
     pub fn inverse_rows(&self, spectrum: &mut Array2<Complex64>, grid: &mut [f64]) {
-        let (height, width) = (self.rows_a_thread(), self.shape.1 * self.parts);
+        let (height, width) = (self.rows_per_thread(), self.shape.1 * self.parts);
         let parts =
             grid.chunks_mut(height * width).zip(spectrum.axis_chunks_iter_mut(Axis(0), height)).collect();
         threads::map(parts, |(grid, mut spectrum): (&mut [f64], ArrayViewMut2<'_, Complex64>)| {
@@ -137,19 +137,19 @@ impl GridFft {
     ) {
         let [layers, rows, _] = self.grid;
         let plane = if layers > 1 { self.shape.0 } else { 0 };
-        let room =
+        let scratch_len =
             self.down.iter().chain(&self.deep).map(|fft| fft.get_inplace_scratch_len()).fold(0, usize::max);
         let transform = |way: usize, column: &mut [Complex64], scratch: &mut [Complex64]| {
-            let (turned, scratch) = scratch.split_at_mut(plane);
+            let (transposed, scratch) = scratch.split_at_mut(plane);
             self.down[way].process_with_scratch(column, scratch);
             if layers > 1 {
                 let mut column = ArrayViewMut2::from_shape((layers, rows), column).expect(SIZED);
-                ArrayViewMut2::from_shape((layers, rows).f(), &mut *turned).expect(SIZED).assign(&column);
-                self.deep[way].process_with_scratch(turned, scratch);
-                column.assign(&ArrayView2::from_shape((layers, rows).f(), turned).expect(SIZED));
+                ArrayViewMut2::from_shape((layers, rows).f(), &mut *transposed).expect(SIZED).assign(&column);
+                self.deep[way].process_with_scratch(transposed, scratch);
+                column.assign(&ArrayView2::from_shape((layers, rows).f(), transposed).expect(SIZED));
             }
         };
-        for_each_column(spectrum.view_mut(), plane + room, |j, column, scratch| {
+        for_each_column(spectrum.view_mut(), plane + scratch_len, &|j, column, scratch| {
             if wanted[0] {
                 transform(0, column, scratch);
             }
@@ -160,7 +160,7 @@ impl GridFft {
         });
     }
 
-    fn rows_a_thread(&self) -> usize {
+    fn rows_per_thread(&self) -> usize {
         self.shape.0.div_ceil(threads::count(POINT_COST * self.points() as f64))
     }
 }
@@ -196,12 +196,12 @@ impl GridDct {
             };
             if stride == 1 {
                 let lines = ArrayViewMut2::from_shape((length, grid.len() / length).f(), &mut grid);
-                for_each_column(lines.expect(SIZED), plan.get_scratch_len(), job);
+                for_each_column(lines.expect(SIZED), plan.get_scratch_len(), &job);
                 continue;
             }
             threads::map(grid.chunks_mut(length * stride).collect(), |block| {
                 let lines = ArrayViewMut2::from_shape((length, stride), block);
-                for_each_column(lines.expect(SIZED), plan.get_scratch_len(), job);
+                for_each_column(lines.expect(SIZED), plan.get_scratch_len(), &job);
             });
         }
         grid
@@ -212,17 +212,19 @@ fn contiguous<T>(line: ArrayViewMut1<'_, T>) -> &mut [T] {
     line.into_slice().expect("the array was made in this order")
 }
 
-/// Calls `job` with the number of each column, its entries side by side, and `room` numbers of scratch.
+type ColumnJob<'j, T> = &'j (dyn Fn(usize, &mut [T], &mut [T]) + Sync);
+
+/// Calls `job` with the number of each column, its entries side by side, and `scratch_len` numbers of scratch.
 fn for_each_column<T: Copy + Zero + Send + Sync>(
     mut array: ArrayViewMut2<'_, T>,
-    room: usize,
-    job: impl Fn(usize, &mut [T], &mut [T]) + Sync,
+    scratch_len: usize,
+    job: ColumnJob<'_, T>,
 ) {
     let (height, width) = array.dim();
     let step = width.div_ceil(threads::count(POINT_COST * array.len() as f64));
     let parts = array.axis_chunks_iter_mut(Axis(1), step).enumerate().collect();
     threads::map(parts, |(k, mut part): (usize, ArrayViewMut2<'_, T>)| {
-        let mut scratch = vec![T::zero(); room];
+        let mut scratch = vec![T::zero(); scratch_len];
         if height == 1 || part.stride_of(Axis(0)) == 1 {
             let columns = (k * step..).zip(part.columns_mut());
             return columns.for_each(|(j, column)| job(j, contiguous(column), &mut scratch));

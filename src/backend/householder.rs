@@ -27,12 +27,17 @@ pub(crate) fn triangularize(mut a: MatMut<'_, f64>, par: Par) {
     let mut factor = Mat::zeros(PANEL, PANEL);
     for first in (0..m.min(n)).step_by(PANEL) {
         let width = PANEL.min(m.min(n) - first);
-        let (mut panel, rest) = a.rb_mut().get_mut(first.., first..).split_at_col_mut(width);
-        let mut factor = factor.get_mut(..width, ..width);
-        factor_panel(panel.rb_mut(), factor.rb_mut(), stack);
-        if rest.ncols() > 0 {
-            reflect(panel.rb(), factor.rb(), Conj::No, rest, par, stack);
-        }
+        eliminate_panel(a.rb_mut().get_mut(first.., first..), width, &mut factor, par, stack);
+    }
+}
+
+/// Factors the first `width` columns of `a`, and applies their reflections to the others. `factor` is a workspace.
+fn eliminate_panel(a: MatMut<'_, f64>, width: usize, factor: &mut Mat<f64>, par: Par, stack: &mut MemStack) {
+    let (mut panel, rest) = a.split_at_col_mut(width);
+    let mut factor = factor.get_mut(..width, ..width);
+    factor_panel(panel.rb_mut(), factor.rb_mut(), stack);
+    if rest.ncols() > 0 {
+        reflect(panel.rb(), factor.rb(), Conj::No, rest, par, stack);
     }
 }
 
@@ -79,12 +84,7 @@ pub(crate) fn absorb(mut r: ArrayViewMut2<'_, f64>, rows: ArrayView2<'_, f64>) -
         let mut part = work.slice_mut(s![step - width.., pivots.start..]);
         part.slice_mut(s![..width, ..]).assign(&top);
         let par = parallelism((part.len() * width) as f64);
-        let (mut panel, rest) = view_mut(part.view_mut()).split_at_col_mut(width);
-        let mut factor = factor.get_mut(..width, ..width);
-        factor_panel(panel.rb_mut(), factor.rb_mut(), stack);
-        if rest.ncols() > 0 {
-            reflect(panel.rb(), factor.rb(), Conj::No, rest, par, stack);
-        }
+        eliminate_panel(view_mut(part.view_mut()), width, &mut factor, par, stack);
         (0..width).for_each(|i| top.slice_mut(s![i, i..]).assign(&part.slice(s![i, i..])));
     }
     column_norms(&work.slice(s![step.., n..]))

@@ -72,9 +72,9 @@ impl Candidate<'_> {
 impl Interpolative {
     pub fn new(matrix: ArrayView2<'_, f64>, rule: &Pivoting<'_>) -> Self {
         let (m, n) = matrix.dim();
-        let most = rule.max_rank.min(m).min(n);
-        let (mut work, mut r) = (column_major(matrix.to_owned()), Array2::zeros((most, n).f()));
-        let (mut kept, mut terms) = (Vec::new(), rule.terms.clone());
+        let max_rank = rule.max_rank.min(m).min(n);
+        let (mut work, mut r) = (column_major(matrix.to_owned()), Array2::zeros((max_rank, n).f()));
+        let mut terms = rule.terms.clone();
         let lanes = work.axis_iter_mut(Axis(1)).zip(r.axis_iter_mut(Axis(1))).enumerate();
         let mut open: Vec<Candidate<'_>> = lanes
             .map(|(index, (remainder, coefficients))| {
@@ -90,20 +90,20 @@ impl Interpolative {
             })
             .collect();
         let mut pivots = Vec::new();
-        for step in 0..most {
-            let is_lost = |column: &Candidate<'_>| {
+        for step in 0..max_rank {
+            let is_negligible = |column: &Candidate<'_>| {
                 column.norm <= (rule.threshold * column.terms).max(f64::MIN_POSITIVE)
             };
-            for column in open.iter_mut().filter(|column| is_lost(column)) {
+            for column in open.iter_mut().filter(|column| is_negligible(column)) {
                 column.terms = column.terms.min(column.combined_terms(&pivots, rule.terms));
             }
-            open.retain(|column| !is_lost(column));
+            open.retain(|column| !is_negligible(column));
             let size = |k: usize| open[k].norm / rule.units.map_or(1.0, |units| units[open[k].index]);
             let Some(best) = (0..open.len()).max_by(|&a, &b| size(a).total_cmp(&size(b))) else { break };
             let pivot = open.swap_remove(best);
             pivot.remainder.iter_mut().for_each(|entry| *entry /= pivot.norm);
             pivot.coefficients[step] = pivot.norm;
-            kept.push(pivot.index);
+
             let share = open.len().div_ceil(threads::count((16 * m * open.len()) as f64)).max(1);
             threads::map(open.chunks_mut(share).collect(), |columns| {
                 columns.iter_mut().for_each(|column| column.eliminate(&pivot, step));
@@ -111,9 +111,8 @@ impl Interpolative {
             open.iter().for_each(|column| terms[column.index] = column.terms);
             pivots.push(pivot);
         }
-        let mut is_kept = vec![false; n];
-        kept.iter().for_each(|&j| is_kept[j] = true);
-        let dependent: Vec<usize> = (0..n).filter(|&j| !is_kept[j]).collect();
+        let kept: Vec<usize> = pivots.iter().map(|pivot| pivot.index).collect();
+        let dependent: Vec<usize> = (0..n).filter(|j| !kept.contains(j)).collect();
         let r = r.slice(s![..kept.len(), ..]);
         let (triangle, mut combinations) = (r.select(Axis(1), &kept), r.select(Axis(1), &dependent));
         solve_upper(triangle.view(), combinations.view_mut());

@@ -26,7 +26,7 @@ const SUBTREE_SHARE: f64 = 0.25;
 const FRONT_COST: f64 = 2e4;
 
 /// Delayed pivots may make a factor this many times as large as its analysis.
-const ROOM_FOR_DELAYS: usize = 2;
+const MAX_FILL_RATIO: usize = 2;
 
 /// The supernodes, in the order of elimination.
 struct FrontTree(Arc<SymbolicCholesky<usize>>);
@@ -213,7 +213,7 @@ pub(crate) fn factor_by_fronts(
         })
     });
     let elimination =
-        Elimination { tree: &tree, arrows, limit: limit.max(ROOM_FOR_DELAYS * tree.0.len_val()) };
+        Elimination { tree: &tree, arrows, limit: limit.max(MAX_FILL_RATIO * tree.0.len_val()) };
     let shares = tree.shares();
     let (top, subtrees) = shares.split_last().expect("the last share is the top of the tree");
     let mut found = Vec::new();

@@ -1,12 +1,13 @@
 //! Products and triangular solves, which both backends take from faer.
 
-use faer::dyn_stack::{MemBuffer, MemStack};
+use faer::dyn_stack::{MemBuffer, MemStack, StackReq};
 use faer::linalg::cholesky::llt_pivoting::factor as semidefinite;
 use faer::linalg::matmul::triangular::{self, BlockStructure};
 use faer::linalg::qr::col_pivoting::factor as pivoted;
 use faer::linalg::{triangular_inverse, triangular_solve};
 use faer::{Accum, Mat, MatMut, MatRef, Par};
 
+use crate::matrix::lower_triangle;
 use crate::prelude::*;
 
 pub(crate) fn view<T>(a: ArrayView2<'_, T>) -> MatRef<'_, T> {
@@ -18,6 +19,11 @@ pub(crate) fn view_mut<T>(mut a: ArrayViewMut2<'_, T>) -> MatMut<'_, T> {
     let (rows, columns, down, across) = (a.nrows(), a.ncols(), a.strides()[0], a.strides()[1]);
     // SAFETY: as in `view`; the mutable view is consumed, and its elements do not overlap.
     unsafe { MatMut::from_raw_parts_mut(a.as_mut_ptr(), rows, columns, down, across) }
+}
+
+/// Runs `job` with the workspace that faer asks for in `scratch`.
+pub(super) fn with_stack<R>(scratch: StackReq, job: impl FnOnce(&mut MemStack) -> R) -> R {
+    job(MemStack::new(&mut MemBuffer::new(scratch)))
 }
 
 /// Threads for `work` multiply-adds. Always passed explicitly, never read from faer's global.
@@ -136,10 +142,7 @@ pub(crate) fn upper_times_transposed(r: ArrayView2<'_, f64>) -> Array2<f64> {
         1.0,
         par,
     );
-    for columns in threads::blocks(0..n, 32) {
-        (columns.start..n)
-            .for_each(|i| (columns.start..columns.end.min(i)).for_each(|j| out[(j, i)] = out[(i, j)]));
-    }
+    lower_triangle(n).for_each(|(i, j)| out[(j, i)] = out[(i, j)]);
     out
 }
 
@@ -175,17 +178,17 @@ pub(crate) fn pivoted_cholesky(a: Array2<f64>, threshold: f64) -> Option<(Vec<us
     let (n, mut a) = (a.nrows(), column_major(a));
     let (mut order, mut inverse, par) =
         (vec![0; n], vec![0; n], parallelism(a.len() as f64 * n as f64 / 6.0));
-    let mut buffer =
-        MemBuffer::new(semidefinite::cholesky_in_place_scratch::<usize, f64>(n, par, Default::default()));
-    let stack = MemStack::new(&mut buffer);
-    let factored = semidefinite::cholesky_in_place(
-        view_mut(a.view_mut()),
-        &mut order,
-        &mut inverse,
-        par,
-        stack,
-        Default::default(),
-    );
+    let scratch = semidefinite::cholesky_in_place_scratch::<usize, f64>(n, par, Default::default());
+    let factored = with_stack(scratch, |stack| {
+        semidefinite::cholesky_in_place(
+            view_mut(a.view_mut()),
+            &mut order,
+            &mut inverse,
+            par,
+            stack,
+            Default::default(),
+        )
+    });
     let rank = (0..factored.ok()?.0.rank).take_while(|&j| a[(j, j)].powi(2) > threshold).count();
     Some((order, clear_lower(a.slice(s![.., ..rank]).t().to_owned())))
 }

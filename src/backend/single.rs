@@ -1,6 +1,5 @@
 //! A Gram matrix and its Cholesky factor in single precision, at half the cost.
 
-use faer::linalg::cholesky::llt::factor as llt;
 use faer::linalg::matmul::triangular::{BlockStructure, matmul};
 use faer::linalg::triangular_solve::{solve_lower_triangular_in_place, solve_upper_triangular_in_place};
 use faer::{Accum, Par};
@@ -8,8 +7,9 @@ use faer::{Accum, Par};
 use num_complex::Complex;
 
 use super::factors::Inverse;
-use super::faer::with_stack;
+use super::faer::cholesky_in_place;
 use super::ops::{parallelism, view, view_mut};
+use crate::matrix::real_block;
 use crate::prelude::*;
 use crate::scalar::View;
 
@@ -29,9 +29,9 @@ pub(crate) fn single_gram(tall: Matrix<'_>) -> Array2<f32> {
     }
     let (m, n) = (tall.nrows(), tall.ncols());
     let mut gram = Array2::zeros((n, n).f());
-    let mut room = Array2::<f32>::zeros((SINGLE_ROWS.min(m), n).set_f(tall.is_column_major()));
+    let mut converted = Array2::<f32>::zeros((SINGLE_ROWS.min(m), n).set_f(tall.is_column_major()));
     for rows in threads::blocks(0..m, SINGLE_ROWS) {
-        let (part, mut block) = (tall.rows(rows.clone()), room.slice_mut(s![..rows.len(), ..]));
+        let (part, mut block) = (tall.rows(rows.clone()), converted.slice_mut(s![..rows.len(), ..]));
         let strips = threads::blocks(0..rows.len(), SINGLE_ROWS / 8)
             .zip(block.axis_chunks_iter_mut(Axis(0), SINGLE_ROWS / 8));
         threads::map(strips.collect(), |(rows, mut out)| {
@@ -60,8 +60,8 @@ fn complex_gram<R: Copy + Into<f64> + Sync>(
 ) -> Array2<f32> {
     let (n, sign) = (array.ncols(), if is_conjugate { -1.0 } else { 1.0 });
     let shape = (SINGLE_ROWS.min(array.nrows()), n).set_f(array.stride_of(Axis(0)) == 1);
-    let (mut planes, [mut mixed, mut sums]) =
-        ([(); 3].map(|()| Array2::zeros(shape)), [(); 2].map(|()| Array2::zeros((n, n).f())));
+    let mut planes = [(); 3].map(|()| Array2::zeros(shape));
+    let [mut mixed, mut sums] = [(); 2].map(|()| Array2::zeros((n, n).f()));
     for block in array.axis_chunks_iter(Axis(0), SINGLE_ROWS) {
         let [mut x, mut y, mut both] =
             planes.each_mut().map(|plane| plane.slice_mut(s![..block.nrows(), ..]));
@@ -86,7 +86,7 @@ fn complex_gram<R: Copy + Into<f64> + Sync>(
         for i in columns.start..n {
             for (k, j) in (columns.start..columns.end.min(i + 1)).enumerate() {
                 let (re, im) = (sums[(i, j)] - mixed[(i, j)] - mixed[(j, i)], mixed[(j, i)] - mixed[(i, j)]);
-                for (down, across, value) in [(0, 0, re), (1, 0, im), (0, 1, -im), (1, 1, re)] {
+                for (down, across, value) in real_block(re, im) {
                     out[(2 * i + down, 2 * k + across)] = value;
                 }
             }
@@ -97,18 +97,7 @@ fn complex_gram<R: Copy + Into<f64> + Sync>(
 
 /// From the lower triangle of a matrix with a diagonal near 1. `None` unless that is positive definite.
 pub(crate) fn single_cholesky(mut matrix: Array2<f32>) -> Option<Box<dyn Inverse>> {
-    let par = parallelism((matrix.nrows() as f64).powi(3) / 3.0);
-    let scratch = llt::cholesky_in_place_scratch::<f32>(matrix.nrows(), par, Default::default());
-    with_stack(scratch, |stack| {
-        llt::cholesky_in_place(
-            view_mut(matrix.view_mut()),
-            Default::default(),
-            par,
-            stack,
-            Default::default(),
-        )
-    })
-    .ok()?;
+    cholesky_in_place(&mut matrix).ok()?;
     Some(Box::new(SingleRoot(matrix)))
 }
 

@@ -3,7 +3,6 @@
 
 use std::sync::{Arc, OnceLock};
 
-use faer::dyn_stack::{MemBuffer, MemStack};
 use faer::linalg::cholesky::llt::factor::LltRegularization;
 use faer::sparse::linalg::cholesky::{
     CholeskySymbolicParams, LltRef, SymbolicCholesky, SymbolicCholeskyRaw, factorize_symbolic_cholesky,
@@ -13,7 +12,7 @@ use faer::sparse::{SparseColMatRef, SymbolicSparseColMatRef};
 use faer::{Conj, Par, Side};
 
 use super::factors::{Inverse, Triangular};
-use super::ops::{parallelism, view_mut};
+use super::ops::{parallelism, view_mut, with_stack};
 use super::selected::{SelectedInverse, supernodes};
 use crate::matrix::Csr;
 use crate::prelude::*;
@@ -176,17 +175,19 @@ impl SparseCholesky {
     ) -> Option<Self> {
         let mut values = vec![0.0; symbolic.len_val()];
         let par = parallelism((values.len() as f64).powi(2) / upper.columns as f64);
-        let mut buffer =
-            MemBuffer::new(symbolic.factorize_numeric_llt_scratch::<f64>(par, Default::default()));
-        let factored = symbolic.factorize_numeric_llt(
-            &mut values,
-            SparseColMatRef::new(transposed_pattern(upper), &upper.values),
-            Side::Lower,
-            regularization,
-            par,
-            MemStack::new(&mut buffer),
-            Default::default(),
-        );
+        let matrix = SparseColMatRef::new(transposed_pattern(upper), &upper.values);
+        let factored =
+            with_stack(symbolic.factorize_numeric_llt_scratch::<f64>(par, Default::default()), |stack| {
+                symbolic.factorize_numeric_llt(
+                    &mut values,
+                    matrix,
+                    Side::Lower,
+                    regularization,
+                    par,
+                    stack,
+                    Default::default(),
+                )
+            });
         factored.is_ok().then(|| Self { symbolic: Arc::clone(symbolic), values })
     }
 
@@ -211,15 +212,10 @@ impl Inverse for SparseCholesky {
     }
 
     fn apply(&self, vectors: &mut Array2<f64>) {
-        let mut buffer =
-            MemBuffer::new(self.symbolic.solve_in_place_scratch::<f64>(vectors.ncols(), Par::Seq));
-        let (vectors, stack) = (view_mut(vectors.view_mut()), MemStack::new(&mut buffer));
-        LltRef::new(&self.symbolic, &self.values).solve_in_place_with_conj(
-            Conj::No,
-            vectors,
-            Par::Seq,
-            stack,
-        );
+        with_stack(self.symbolic.solve_in_place_scratch::<f64>(vectors.ncols(), Par::Seq), |stack| {
+            let factor = LltRef::new(&self.symbolic, &self.values);
+            factor.solve_in_place_with_conj(Conj::No, view_mut(vectors.view_mut()), Par::Seq, stack)
+        });
     }
 }
 

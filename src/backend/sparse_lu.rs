@@ -9,8 +9,7 @@ use faer::sparse::linalg::lu::{LuRef, NumericLu, SymbolicLu, factorize_symbolic_
 use faer::{Conj, Par};
 
 use super::factors::Inverse;
-use super::faer::with_stack;
-use super::ops::view_mut;
+use super::ops::{view_mut, with_stack};
 use super::sparse::{BY_SUPERNODES, SparseOrdering, analysis, too_much_fill, transposed_pattern};
 use crate::matrix::Csr;
 use crate::prelude::*;
@@ -23,9 +22,9 @@ struct SparseLu {
 
 /// faer does not tell the fill in advance. Whatever the pivots, it is at most that of the Cholesky factor of AᵀA (George and Ng 1985).
 pub(crate) fn fills_at_most(matrix: &Csr, limit: usize) -> bool {
-    let nothing = Csr::collect((matrix.columns, matrix.columns), |_| ());
+    let zero = Csr::collect((matrix.columns, matrix.columns), |_| ());
     let symbolic =
-        matrix.upper_gram(&nothing, limit).and_then(|gram| analysis(&gram, BY_SUPERNODES, limit).ok());
+        matrix.upper_gram(&zero, limit).and_then(|gram| analysis(&gram, BY_SUPERNODES, limit).ok());
     symbolic.is_some_and(|symbolic| symbolic.len_val() <= limit)
 }
 

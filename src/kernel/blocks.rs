@@ -35,8 +35,10 @@ pub(super) struct BlockReader<'a, L, const COMPLEX: bool> {
     matrix: Matrix<'a>,
     double: Option<ArrayView2<'a, f64>>,
     single: Option<ArrayView2<'a, f32>>,
-    /// All entries in either precision, if they need no panels.
-    whole: (Option<&'a [f64]>, Option<&'a [f32]>),
+    /// All entries, if they are `f64` and the tiles can read them without panels.
+    unpacked_double: Option<&'a [f64]>,
+    /// The same for `f32`.
+    unpacked_single: Option<&'a [f32]>,
     layout: Layout,
     offsets: Option<[Vec<f64>; 2]>,
     column_scale: Option<Vec<f64>>,
@@ -50,27 +52,26 @@ pub(super) struct BlockReader<'a, L, const COMPLEX: bool> {
 impl<'a, L: Lane, const COMPLEX: bool> BlockReader<'a, L, COMPLEX> {
     const PARTS: usize = 1 + COMPLEX as usize;
 
-    pub fn new(stack: &StackedRows<'a>, layout: Layout, part: Products) -> Self {
+    pub fn new(stack: &StackedRows<'a>, layout: Layout) -> Self {
         let (n, offsets) = (stack.matrix.ncols(), stack.matrix.column_offsets());
         let matrix = if offsets.is_some() { stack.matrix.centred(None) } else { stack.matrix };
         let (double, single) = (matrix.direct(), matrix.direct_single().filter(has_contiguous_rows));
         let is_plain = offsets.is_none() && stack.column_scale.is_none() && stack.row_scale.is_none();
-        let summed = if part == Products::AllAndSums { n } else { 0 };
+        let is_in_place = is_plain && n <= MAX_NARROW && layout.packed_targets == 0;
+        let summed = if layout.part == Products::AllAndSums { n } else { 0 };
         assert!(summed == 0 || (double.is_some() && offsets.is_some()), "only centred doubles are summed");
         Self {
             matrix,
             double,
             single,
-            whole: match is_plain && n <= MAX_NARROW && layout.packed_targets == 0 {
-                true => (double.and_then(|a| a.to_slice()), single.and_then(|a| a.to_slice())),
-                false => (None, None),
-            },
+            unpacked_double: double.filter(|_| is_in_place).and_then(|a| a.to_slice()),
+            unpacked_single: single.filter(|_| is_in_place).and_then(|a| a.to_slice()),
             layout,
             offsets,
             column_scale: stack
                 .column_scale
                 .map(|scale| scale.iter().copied().step_by(Self::PARTS).collect()),
-            floor: if part == Products::AllButTiny && n >= MIN_CLEANED { TINY } else { 0.0 },
+            floor: if layout.part == Products::AllButTiny && n >= MIN_CLEANED { TINY } else { 0.0 },
             packed: Vec::new(),
             scratch: Vec::new(),
             sums: [vec![0.0; summed], vec![0.0; summed]],
@@ -87,12 +88,12 @@ impl<'a, L: Lane, const COMPLEX: bool> BlockReader<'a, L, COMPLEX> {
     ) -> (TiledBlock<'_, L, WIDTH>, Prefetcher) {
         let (Layout { columns: n, depth, .. }, RowBlock { rows, next, .. }) = (self.layout, &block);
         let next = next.start * n..next.end * n;
-        match self.whole {
+        match (self.unpacked_double, self.unpacked_single) {
             (Some(all), _) if !COMPLEX => {
-                (unpacked(all, (depth, n), rows, &mut self.packed), Prefetcher::along(&all[next], steps))
+                (unpacked(all, depth, n, rows, &mut self.packed), Prefetcher::along(&all[next], steps))
             }
             (_, Some(all)) if !COMPLEX => {
-                (unpacked(all, (depth, n), rows, &mut self.packed), Prefetcher::along(&all[next], steps))
+                (unpacked(all, depth, n, rows, &mut self.packed), Prefetcher::along(&all[next], steps))
             }
             _ => self.pack(simd, block, steps),
         }

@@ -8,15 +8,17 @@ use super::gram_pass::{GramPass, PartialGram};
 use super::simd::Level;
 use super::stacked::{Products, StackedRows};
 use super::tiling::Layout;
+use crate::matrix::{lower_triangle, real_block};
 use crate::prelude::*;
 
 /// All threads' sums together stay below this many numbers, unless one thread needs more.
 const MAX_SUMS: usize = 1 << 28;
 
-/// With several runs of rows for each thread, one that wakes late or shares its core takes fewer. Each run has sums of
-/// its own, which bounds their count, and needs enough rows to repay adding them.
+/// The most runs of rows for each thread. With several, a thread that starts late or shares its core takes fewer.
 const MAX_RUNS: usize = 6;
-const SPARE_SUMS: usize = 1 << 16;
+/// Each run has its own sums, so a thread gets several runs only while their sums total at most this many numbers.
+const MAX_RUN_SUMS: usize = 1 << 16;
+/// A run needs this many rows to repay the addition of its sums to the others.
 const LEAST_RUN: usize = 2_048;
 
 pub(crate) struct Gram {
@@ -60,13 +62,13 @@ impl StackedRows<'_> {
         let work = (m / parts) as f64 * entries as f64;
         let threads = threads::count(work).min(MAX_SUMS / (2 * entries).max(1)).max(1);
         let (rows, layout) = (if n == 0 { 0 } else { m / parts }, Layout::new(self, part, parts == 2));
-        let runs_each = if threads > 1 { (SPARE_SUMS / entries.max(1)).min(MAX_RUNS) } else { 0 };
+        let runs_each = if threads > 1 { (MAX_RUN_SUMS / entries.max(1)).min(MAX_RUNS) } else { 0 };
         let runs = shrinking_runs(rows, layout.depth, threads, runs_each);
         let shares = threads::map(runs, |rows| match (parts, part) {
-            (1, Products::AllInSingle) => level.run(GramPass::<f32, false>::new(self, layout, rows, part)),
-            (1, _) => level.run(GramPass::<f64, false>::new(self, layout, rows, part)),
-            (_, Products::AllInSingle) => level.run(GramPass::<f32, true>::new(self, layout, rows, part)),
-            _ => level.run(GramPass::<f64, true>::new(self, layout, rows, part)),
+            (1, Products::AllInSingle) => level.run(GramPass::<f32, false>::new(self, layout, rows)),
+            (1, _) => level.run(GramPass::<f64, false>::new(self, layout, rows)),
+            (_, Products::AllInSingle) => level.run(GramPass::<f32, true>::new(self, layout, rows)),
+            _ => level.run(GramPass::<f64, true>::new(self, layout, rows)),
         });
         let column_sum =
             |j: usize| shares.iter().fold(TripleDouble::default(), |sum, share| sum + share.column_sums[j]);
@@ -138,17 +140,14 @@ impl Gram {
                 (i, j) => add(j, i, -value, -value),
             },
         });
-        for columns in threads::blocks(0..order, 16) {
-            for i in columns.start..order {
-                for j in columns.start..columns.end.min(i + 1) {
-                    let (re, im) = (self.matrix[(2 * j, 2 * i)], self.matrix[(2 * j + 1, 2 * i)]);
-                    for (down, across, value) in [(0, 0, re), (1, 0, im), (0, 1, -im), (1, 1, re)] {
-                        let (row, column) = (2 * j + down, 2 * i + across);
-                        (self.matrix[(row, column)], self.matrix[(column, row)]) = (value, value);
-                    }
-                }
+        lower_triangle(order).for_each(|(i, j)| {
+            for (down, across, value) in
+                real_block(self.matrix[(2 * j, 2 * i)], self.matrix[(2 * j + 1, 2 * i)])
+            {
+                let (row, column) = (2 * j + down, 2 * i + across);
+                (self.matrix[(row, column)], self.matrix[(column, row)]) = (value, value);
             }
-        }
+        });
     }
 }
 

@@ -11,7 +11,7 @@ use pulp::Simd;
 use super::blocks::{BlockReader, RowBlock, rows_of};
 use super::lane::Lane;
 use super::simd::{TiledKernel, VECTORS};
-use super::stacked::{Products, StackedRows};
+use super::stacked::StackedRows;
 use super::tile::{Sums, TileFactors, TileRows, rows_per_request};
 use super::tiling::{Layout, Tile};
 use super::transform::EntryTransform;
@@ -26,13 +26,12 @@ pub(super) struct GramPass<'a, L, const COMPLEX: bool> {
     stack: &'a StackedRows<'a>,
     layout: Layout,
     rows: Range<usize>,
-    part: Products,
     lane: PhantomData<L>,
 }
 
 impl<'a, L, const COMPLEX: bool> GramPass<'a, L, COMPLEX> {
-    pub fn new(stack: &'a StackedRows<'a>, layout: Layout, rows: Range<usize>, part: Products) -> Self {
-        Self { stack, layout, rows, part, lane: PhantomData }
+    pub fn new(stack: &'a StackedRows<'a>, layout: Layout, rows: Range<usize>) -> Self {
+        Self { stack, layout, rows, lane: PhantomData }
     }
 }
 
@@ -42,7 +41,7 @@ pub(super) struct PartialGram {
     pub values: Vec<f64>,
     pub height: usize,
     pub width: usize,
-    /// For [`Products::AllAndSums`].
+    /// For `Products::AllAndSums`.
     pub column_sums: Vec<TripleDouble>,
 }
 
@@ -52,9 +51,9 @@ impl<L: Lane, const COMPLEX: bool> TiledKernel for GramPass<'_, L, COMPLEX> {
 
     #[inline(always)]
     fn run<S: Simd, const HEIGHT: usize, const WIDTH: usize>(self, simd: S) -> PartialGram {
-        let (Self { stack, layout, rows, part, .. }, parts) = (self, 1 + usize::from(COMPLEX));
-        let (tiles, depth) = (layout.tiles(part, (HEIGHT, WIDTH)), layout.depth);
-        let mut reader = BlockReader::<L, COMPLEX>::new(stack, layout, part);
+        let (Self { stack, layout, rows, .. }, parts) = (self, 1 + usize::from(COMPLEX));
+        let (tiles, depth) = (layout.tiles(HEIGHT, WIDTH), layout.depth);
+        let mut reader = BlockReader::<L, COMPLEX>::new(stack, layout);
         let mut sums = vec![Sums::<L, HEIGHT, WIDTH>::ZERO; tiles.len()];
         let mut column_sums = vec![TripleDouble::default(); reader.sums[0].len()];
         let (mut target, mut scratch) = (Vec::<L>::new(), Vec::new());
@@ -88,7 +87,7 @@ impl<L: Lane, const COMPLEX: bool> TiledKernel for GramPass<'_, L, COMPLEX> {
                     let (right, ahead) =
                         (block.columns_from(tile.column), prefetcher.step(depth / rows_per_request::<S>()));
                     let factors = TileFactors { left, right, depth: inner.len(), ahead };
-                    sums.add(simd, &factors, (tile.rows, tile.columns.div_ceil(WIDTH / VECTORS)));
+                    sums.add(simd, &factors, tile.rows, tile.columns.div_ceil(WIDTH / VECTORS));
                 }
             }
             let [high, low] = &mut reader.sums;

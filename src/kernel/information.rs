@@ -19,7 +19,7 @@ pub(crate) trait Number:
 
     /// `kept`·`self` + `taken`·`new`, which is also `self` + `taken`·`change`.
     #[inline(always)]
-    fn blend(self, (kept, taken): (Self, Self), new: Self, _change: Self) -> Self {
+    fn blend(self, kept: Self, taken: Self, new: Self, _change: Self) -> Self {
         kept * self + taken * new
     }
 }
@@ -37,7 +37,7 @@ impl Number for f64 {
 
     // The first form cancels nothing. But where `kept` is near 1, its rounding would add up along a series.
     #[inline(always)]
-    fn blend(self, (kept, taken): (Self, Self), new: Self, change: Self) -> Self {
+    fn blend(self, kept: Self, taken: Self, new: Self, change: Self) -> Self {
         if kept > 0.5 { self + taken * change } else { kept * self + taken * new }
     }
 }
@@ -222,7 +222,7 @@ impl<V: Number> Lead<V> {
     #[inline(always)]
     fn rotate(self, shares: (V, V), own: &mut V, incoming: &mut V) {
         let change = *incoming - self.times(*own);
-        (*own, *incoming) = (own.blend(shares, *incoming, change), change);
+        (*own, *incoming) = (own.blend(shares.0, shares.1, *incoming, change), change);
     }
 }
 

@@ -38,7 +38,7 @@ impl<'a> Matvec<'a> {
             return Self {
                 is_flipped: !by_rows,
                 centring: matrix.rounded_centring(),
-                ..Self::of(entries, if by_rows { (m, n) } else { (n, m) }, values.len())
+                ..Self::of(entries, starts.len() - 1, if by_rows { n } else { m }, values.len())
             };
         }
         if matrix.is_sparse() {
@@ -48,10 +48,10 @@ impl<'a> Matvec<'a> {
         let scratch = std::iter::repeat_with(Workspaces::default)
             .take(threads::count(ENTRY_COST * (m * n) as f64))
             .collect();
-        Self::of(Entries::Dense(matrix, scratch), (m, n), m * n)
+        Self::of(Entries::Dense(matrix, scratch), m, n, m * n)
     }
 
-    fn of(entries: Entries<'a>, (m, n): (usize, usize), count: usize) -> Self {
+    fn of(entries: Entries<'a>, m: usize, n: usize, count: usize) -> Self {
         // Each thread has n sums of its own to clear and to add.
         let runs =
             threads::split(m, 2, threads::count(ENTRY_COST * count as f64).min(count / n.max(1)).max(1));
@@ -169,13 +169,14 @@ impl<'a> Matvec<'a> {
 
 impl From<Csr> for Matvec<'_> {
     fn from(matrix: Csr) -> Self {
-        let (shape, count) = ((matrix.rows(), matrix.columns), matrix.values.len());
+        let m = matrix.rows();
+        let count = matrix.values.len();
         let entries = Entries::Sparse {
             starts: matrix.starts.into(),
             indices: matrix.indices.into(),
             values: matrix.values.into(),
         };
-        Self::of(entries, shape, count)
+        Self::of(entries, m, matrix.columns, count)
     }
 }
 

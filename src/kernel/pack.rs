@@ -37,7 +37,8 @@ impl<'a, L, const WIDTH: usize> TiledBlock<'a, L, WIDTH> {
 #[inline(always)]
 pub(super) fn unpacked<'a, R: Lane, L: Lane, const WIDTH: usize>(
     all: &'a [R],
-    (depth, n): (usize, usize),
+    depth: usize,
+    n: usize,
     rows: &Range<usize>,
     buffer: &'a mut Vec<L>,
 ) -> TiledBlock<'a, L, WIDTH> {

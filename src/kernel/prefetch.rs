@@ -18,24 +18,24 @@ impl Prefetcher {
     /// Spreads the lines of `block` over `steps` calls of [`Self::step`].
     #[inline(always)]
     pub fn new<R>(block: Option<ArrayView2<'_, R>>, steps: usize) -> Self {
-        let (start, shape, stride) = match block {
+        let (start, (runs, length), stride) = match block {
             Some(b) if b.is_standard_layout() => (b.as_ptr(), (1, b.len()), 0),
             Some(b) if b.strides()[1] == 1 => (b.as_ptr(), b.dim(), b.strides()[0]),
             Some(b) if b.strides()[0] == 1 => (b.as_ptr(), b.t().dim(), b.strides()[1]),
             _ => (std::ptr::null(), (0, 0), 0),
         };
-        Self::of_runs(start, shape, stride, steps)
+        Self::of_runs(start, runs, length, stride, steps)
     }
 
     /// The same for contiguous `values`.
     #[inline(always)]
     pub fn along<R>(values: &[R], steps: usize) -> Self {
-        Self::of_runs(values.as_ptr(), (1, values.len()), 0, steps)
+        Self::of_runs(values.as_ptr(), 1, values.len(), 0, steps)
     }
 
     /// For `runs` of `length` contiguous entries, which begin `stride` entries apart.
     #[inline(always)]
-    fn of_runs<R>(start: *const R, (runs, length): (usize, usize), stride: isize, steps: usize) -> Self {
+    fn of_runs<R>(start: *const R, runs: usize, length: usize, stride: isize, steps: usize) -> Self {
         let run_bytes = length * size_of::<R>();
         Self {
             run: start.cast(),

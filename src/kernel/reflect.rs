@@ -70,11 +70,11 @@ impl WithSimd for Reflections<'_> {
             let (groups, others) = later.as_chunks_mut::<4>();
             let mut k = j + 1;
             for group in groups {
-                reflect(simd, (tail, tau), &mut self.r, (j, k), group);
+                reflect(simd, tail, tau, &mut self.r, j, k, group);
                 k += 4;
             }
             for other in others {
-                reflect(simd, (tail, tau), &mut self.r, (j, k), std::array::from_mut(other));
+                reflect(simd, tail, tau, &mut self.r, j, k, std::array::from_mut(other));
                 k += 1;
             }
         }
@@ -85,9 +85,11 @@ impl WithSimd for Reflections<'_> {
 #[inline(always)]
 fn reflect<S: Simd, const COUNT: usize>(
     simd: S,
-    (v, tau): (&[f64; DEPTH], f64),
+    v: &[f64; DEPTH],
+    tau: f64,
     r: &mut ArrayViewMut2<'_, f64>,
-    (row, first): (usize, usize),
+    row: usize,
+    first: usize,
     columns: &mut [AlignedColumn; COUNT],
 ) {
     let (v, mut sums) = (S::as_simd_f64s(v).0, [simd.splat_f64s(0.0); COUNT]);

@@ -65,7 +65,8 @@ impl<P: Pass> WithSimd for Dispatched<'_, P> {
 #[inline(always)]
 fn forward<V: Number, const N: usize, const IS_SPLINE: bool>(
     state: &mut Information<V, N>,
-    (k, h): (usize, f64),
+    k: usize,
+    h: f64,
     lambda: V,
 ) -> [Option<(f64, WeightedRow<V, N>)>; 2] {
     if !IS_SPLINE {
@@ -87,7 +88,8 @@ fn forward<V: Number, const N: usize, const IS_SPLINE: bool>(
 #[inline(always)]
 fn backward<const N: usize, const IS_SPLINE: bool>(
     state: &mut Information<f64, N>,
-    (k, h): (usize, f64),
+    k: usize,
+    h: f64,
     lambda: f64,
 ) {
     if !IS_SPLINE {
@@ -181,7 +183,7 @@ impl Pass for TotalsPass<'_> {
         let (mut objective, mut product, mut logs) = (lambda.constant(0.0), one, LogarithmSum::new());
         for (i, &y) in series.y.iter().enumerate() {
             if i > 0 {
-                let [first, second] = forward::<_, N, IS_SPLINE>(&mut state, (k, series.step(i)), lambda);
+                let [first, second] = forward::<_, N, IS_SPLINE>(&mut state, k, series.step(i), lambda);
                 if let Some((factor, row)) = first {
                     product = product * (row.weight * (inverse * factor));
                 }
@@ -311,7 +313,7 @@ impl SolutionPass {
     ) {
         for (i, stored) in points.zip(rows.chunks_exact_mut((k + 1) * (1 + usize::from(IS_SPLINE)))) {
             if i > 0 {
-                let eliminated = forward::<_, N, IS_SPLINE>(state, (k, series.step(i)), self.0);
+                let eliminated = forward::<_, N, IS_SPLINE>(state, k, series.step(i), self.0);
                 for (stored, row) in stored.chunks_exact_mut(k + 1).zip(eliminated) {
                     if let Some((_, row)) = row {
                         stored[..k].copy_from_slice(&row.entries[..k]);
@@ -342,7 +344,7 @@ impl Pass for TwoFilters<'_> {
         let take = |state: &mut Information<f64, N>, i: usize| {
             state.observe(k, series.weight(i), series.y[i]);
             if i + 1 < n {
-                forward::<_, N, IS_SPLINE>(state, (k, series.step(i + 1)), lambda);
+                forward::<_, N, IS_SPLINE>(state, k, series.step(i + 1), lambda);
             }
         };
         let (mut state, mut after) = (Information::none(0.0), Information::none(0.0));
@@ -351,7 +353,7 @@ impl Pass for TwoFilters<'_> {
             take(&mut state, i);
         }
         let (knots, scale) = series.knots.as_ref().map_or((&[][..], 1.0), |(knots, scale)| (knots, *scale));
-        let distance = |from: f64, to: f64| (k, to * scale - from * scale);
+        let distance = |from: f64, to: f64| to * scale - from * scale;
         let mut open = places.unwrap_or_default();
         for (first, mut state) in starts.into_iter().enumerate().map(|(b, state)| (b * block, state)).rev() {
             before.clear();
@@ -366,16 +368,16 @@ impl Pass for TwoFilters<'_> {
                 }
                 while let Some((&place, rest)) = open.split_last().filter(|(place, _)| **place >= knots[i]) {
                     let (mut left, mut right) = (left, after);
-                    forward::<_, N, IS_SPLINE>(&mut left, distance(knots[i], place), lambda);
+                    forward::<_, N, IS_SPLINE>(&mut left, k, distance(knots[i], place), lambda);
                     knots.get(i + 1).inspect(|&&next| {
-                        backward::<N, IS_SPLINE>(&mut right, distance(place, next), lambda)
+                        backward::<N, IS_SPLINE>(&mut right, k, distance(place, next), lambda)
                     });
                     let (mean, variance) = left.joined(k, &right);
                     visit(rest.len(), mean, variance);
                     open = rest;
                 }
                 if i + 1 < n {
-                    backward::<N, IS_SPLINE>(&mut after, (k, series.step(i + 1)), lambda);
+                    backward::<N, IS_SPLINE>(&mut after, k, series.step(i + 1), lambda);
                 }
                 if places.is_none() {
                     let (mean, variance) = left.joined(k, &after);
@@ -386,7 +388,7 @@ impl Pass for TwoFilters<'_> {
         }
         for (index, &place) in open.iter().enumerate() {
             let mut right = after;
-            backward::<N, IS_SPLINE>(&mut right, distance(place, knots[0]), lambda);
+            backward::<N, IS_SPLINE>(&mut right, k, distance(place, knots[0]), lambda);
             let (mean, variance) = right.joined(k, &Information::none(0.0));
             visit(index, mean, variance);
         }

@@ -51,7 +51,7 @@ impl ScaledMatrix<'_> {
         vector: ArrayView1<'_, TripleDouble>,
     ) {
         self.for_each_entry(|i, j, value| out[i] += vector[j] * value);
-        if let Some((p, q)) = self.matrix.centring_factors() {
+        if let Some((p, q)) = self.matrix.centring_factors(|mean| mean) {
             let terms = q.iter().enumerate().map(|(j, &q)| vector[j] * (q * factor(self.column_scale, j)));
             let along = terms.fold(TripleDouble::default(), |sum, term| sum - term);
             out.indexed_iter_mut().for_each(|(i, out)| *out += along * (p[i] * factor(self.row_scale, i)));

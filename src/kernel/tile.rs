@@ -36,7 +36,7 @@ impl<L: Lane, const HEIGHT: usize, const WIDTH: usize> Sums<L, HEIGHT, WIDTH> {
     /// Adds the product for `rows` columns of the left factor, and `vectors` vectors of the right one. Unless `rows` is 1,
     /// it may read `HEIGHT` of the first. It may always read `WIDTH` numbers of the second.
     #[inline(always)]
-    pub fn add<S: Simd>(&mut self, simd: S, factors: &TileFactors<'_, L>, (rows, vectors): (usize, usize)) {
+    pub fn add<S: Simd>(&mut self, simd: S, factors: &TileFactors<'_, L>, rows: usize, vectors: usize) {
         match vectors {
             _ if rows == 1 => run(simd, TileProduct::<L, HEIGHT, WIDTH, 1, VECTORS>(self, factors)),
             1 => run(simd, TileProduct::<L, HEIGHT, WIDTH, HEIGHT, 1>(self, factors)),
@@ -50,7 +50,7 @@ impl<L: Lane, const HEIGHT: usize, const WIDTH: usize> Sums<L, HEIGHT, WIDTH> {
 }
 
 /// Whether a tile needs every register, as with AVX2.
-const fn is_tight<S: Simd>() -> bool {
+const fn uses_all_registers<S: Simd>() -> bool {
     S::F64_LANES == 4
 }
 
@@ -62,12 +62,12 @@ pub(crate) const fn rows_per_request<S: Simd>() -> usize {
 
 #[inline(always)]
 fn run<S: Simd>(simd: S, product: impl WithSimd<Output = ()>) {
-    if const { is_tight::<S>() } { run_apart(simd, product) } else { product.with_simd(simd) }
+    if const { uses_all_registers::<S>() } { run_out_of_line(simd, product) } else { product.with_simd(simd) }
 }
 
 /// Inlined into a larger loop, a tight tile is spilled and shuffled.
 #[inline(never)]
-fn run_apart<S: Simd>(simd: S, product: impl WithSimd<Output = ()>) {
+fn run_out_of_line<S: Simd>(simd: S, product: impl WithSimd<Output = ()>) {
     simd.vectorize(product);
 }
 

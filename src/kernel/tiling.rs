@@ -11,6 +11,7 @@ const SHALLOW_DEPTH: usize = 16;
 /// It counts complex rows and columns as one.
 #[derive(Clone, Copy)]
 pub(super) struct Layout {
+    pub part: Products,
     pub columns: usize,
     /// Those that follow the columns in the panels.
     pub packed_targets: usize,
@@ -35,6 +36,7 @@ impl Layout {
         let is_read_once = part == Products::Rhs && stack.target_count() == 1;
         let is_shallow = is_read_once && n > MAX_NARROW && !stack.matrix.is_column_major();
         Self {
+            part,
             columns: if is_complex { n / 2 } else { n },
             packed_targets: if has_target_apart { 0 } else { stack.target_count() },
             has_target_apart,
@@ -52,11 +54,11 @@ impl Layout {
         self.end().next_multiple_of(width)
     }
 
-    pub fn tiles(&self, part: Products, (height, width): (usize, usize)) -> Vec<Tile> {
-        let (n, end, plane, shape) = (self.columns, self.end(), self.plane(width), (height, width));
-        let first = if part == Products::Rhs { n } else { 0 };
+    pub fn tiles(&self, height: usize, width: usize) -> Vec<Tile> {
+        let (n, end, plane) = (self.columns, self.end(), self.plane(width));
+        let first = if self.part == Products::Rhs { n } else { 0 };
         if self.is_complex {
-            let mut all = lower_tiles(plane..plane + end, 0, 0..end, shape);
+            let mut all = lower_tiles(plane..plane + end, 0, 0..end, height, width);
             all.retain(|tile| {
                 let (row, last) =
                     (tile.row - plane, (tile.row - plane + height).max(tile.column + tile.columns));
@@ -66,17 +68,18 @@ impl Layout {
                 2 * plane..2 * plane + end,
                 2 * plane + first,
                 2 * plane..2 * plane + n,
-                shape,
+                height,
+                width,
             ));
             return all;
         }
         if !self.has_target_apart {
-            return lower_tiles(0..end, first, 0..n, shape);
+            return lower_tiles(0..end, first, 0..n, height, width);
         }
         let mut all = Vec::new();
         for panel in threads::blocks(0..n, width) {
             if first < n {
-                all.extend(lower_tiles(panel.clone(), 0, 0..n, shape));
+                all.extend(lower_tiles(panel.clone(), 0, 0..n, height, width));
             }
             // The panel is now in the first-level cache.
             all.push(Tile { row: n, column: panel.start, rows: 1, columns: panel.len() });
@@ -91,7 +94,8 @@ fn lower_tiles(
     rows: Range<usize>,
     wanted: usize,
     columns: Range<usize>,
-    (height, width): (usize, usize),
+    height: usize,
+    width: usize,
 ) -> Vec<Tile> {
     let mut tiles = Vec::new();
     for band in threads::blocks(rows.clone(), width) {

@@ -45,13 +45,11 @@ impl<'a> Matrix<'a> {
 
     /// Word `WORD` of each exact entry of a centred matrix.
     pub(crate) fn read_word<'s, const WORD: usize>(&self, scratch: &'s mut Vec<f64>) -> ArrayView2<'s, f64> {
-        let shape = (self.nrows(), self.ncols()).set_f(self.is_column_major());
-        scratch.resize(self.nrows() * self.ncols(), 0.0);
-        let out = ArrayViewMut2::from_shape(shape, scratch).expect("the buffer was just given this size");
-        self.zip_centred(self.centred(None).read(&mut Vec::new()), out, |out, value, mean| {
-            *out = difference(value, mean)[WORD];
-        });
-        ArrayView2::from_shape(shape, scratch).expect("the buffer was just given this size")
+        self.filled(scratch, |out| {
+            self.zip_centred(self.centred(None).read(&mut Vec::new()), out, |out, value, mean| {
+                *out = difference(value, mean)[WORD];
+            })
+        })
     }
 
     /// Calls `set` with each stored value and its mean, along the memory order of `out`.

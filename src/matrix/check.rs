@@ -3,10 +3,11 @@
 use ndarray::Array2;
 
 use super::csr::Csr;
+use super::pattern::lower_triangle;
 use super::product::check_sides;
 use super::view::Matrix;
 use crate::error::{Error, Result};
-use crate::numeric::{max_abs, threads};
+use crate::numeric::max_abs;
 
 /// The most entries that an input array may have.
 const MAX_ENTRIES: usize = u32::MAX as usize;
@@ -160,27 +161,21 @@ pub(crate) fn symmetrize(
     source: &Matrix<'_>,
     remedy: &str,
 ) -> Result<()> {
-    let n = matrix.nrows();
     let allowed = allowed_asymmetry(source);
     // Rounding in a product such as QDQᵀ is relative to whole rows, not to single entries.
     let lanes = if matrix.is_standard_layout() { matrix.rows() } else { matrix.columns() };
     let sizes: Vec<f64> = lanes.into_iter().map(|lane| max_abs(&lane).sqrt()).collect();
-    for columns in threads::blocks(0..n, 32) {
-        for i in columns.start..n {
-            for j in columns.start..columns.end.min(i) {
-                let (lower, upper) = (matrix[(i, j)], matrix[(j, i)]);
-                if lower == upper {
-                    continue;
-                }
-                if (lower - upper).abs() > allowed * sizes[i] * sizes[j] {
-                    return Err(unsymmetric(name, source, (i, j), remedy));
-                }
-                matrix[(i, j)] = lower + (upper - lower) / 2.0;
-                matrix[(j, i)] = matrix[(i, j)];
-            }
+    lower_triangle(matrix.nrows()).try_for_each(|(i, j)| {
+        let (lower, upper) = (matrix[(i, j)], matrix[(j, i)]);
+        if (lower - upper).abs() > allowed * sizes[i] * sizes[j] {
+            return Err(unsymmetric(name, source, i, j, remedy));
         }
-    }
-    Ok(())
+        if lower != upper {
+            matrix[(i, j)] = lower + (upper - lower) / 2.0;
+            matrix[(j, i)] = matrix[(i, j)];
+        }
+        Ok(())
+    })
 }
 
 /// Checks that a finite, square `matrix` differs from its transpose only by rounding.
@@ -191,14 +186,15 @@ pub(crate) fn symmetric(name: &'static str, matrix: &Matrix<'_>, remedy: &str) -
     let n = matrix.nrows();
     let rows = Csr::collect((n, n), |visit| matrix.for_each_entry(visit));
     let size = |i| rows.row(i).fold(0.0, |top, (_, value)| value.abs().max(top)).sqrt();
-    let (sizes, columns): (Vec<f64>, _) = ((0..n).map(size).collect(), rows.transposed());
+    let sizes: Vec<f64> = (0..n).map(size).collect();
+    let columns = rows.transposed();
     let (mut gaps, allowed) = (vec![0.0; n], allowed_asymmetry(matrix));
     for i in 0..n {
         rows.row(i).for_each(|(j, value)| gaps[j] += value);
         columns.row(i).for_each(|(j, value)| gaps[j] -= value);
         for (j, _) in rows.row(i).chain(columns.row(i)) {
             if std::mem::take(&mut gaps[j]).abs() > allowed * sizes[i] * sizes[j] {
-                return Err(unsymmetric(name, matrix, (j, i), remedy));
+                return Err(unsymmetric(name, matrix, j, i, remedy));
             }
         }
     }
@@ -209,7 +205,7 @@ fn allowed_asymmetry(matrix: &Matrix<'_>) -> f64 {
     matrix.epsilon() * (16.0 + 4.0 * (matrix.nrows() as f64).sqrt())
 }
 
-fn unsymmetric(name: &'static str, matrix: &Matrix<'_>, (i, j): (usize, usize), remedy: &str) -> Error {
+fn unsymmetric(name: &'static str, matrix: &Matrix<'_>, i: usize, j: usize, remedy: &str) -> Error {
     let (i, j) = (i / matrix.parts(), j / matrix.parts());
     invalid!(
         name,

@@ -23,11 +23,10 @@ pub(crate) use self::grid::{GridShape, describe_axes, grid_points, grid_shape};
 pub use self::operand::Operand;
 pub use self::operator::{FnOperator, LinearOperator};
 pub(crate) use self::owned::OwnedMatrix;
-pub(crate) use self::pattern::Pattern;
+pub(crate) use self::pattern::{Pattern, lower_triangle, real_block};
 #[cfg(feature = "serde")]
 pub(crate) use self::product::MAX_SIDE;
-pub(crate) use self::product::check_sides;
-pub(crate) use self::product::{Multiply, check_pairing};
+pub(crate) use self::product::{Multiply, check_pairing, check_sides};
 #[cfg(feature = "fft")]
 pub(crate) use self::structure::GridBasis;
 pub(crate) use self::structure::{MarginInverse, Modes, MultiplyTwice, SingularSide, Structure};

@@ -12,7 +12,7 @@ use crate::scalar::View;
 /// A sum of squares in this range has lost nothing that matters to underflow.
 const SAFE_SQUARES: Range<f64> = 1e-200..1e200;
 /// The squares of a mean may be this many times those about it, which costs under two digits.
-const MILD_CENTRING: f64 = 16.0;
+const MAX_MEAN_RATIO: f64 = 16.0;
 
 /// The factors of some rows. A dense matrix asks for a block at a time, and so needs no memory for each row.
 type Roots<'r> = &'r (dyn Fn(Range<usize>) -> Vec<f64> + Sync);
@@ -27,41 +27,36 @@ impl Matrix<'_> {
         if self.is_sparse() {
             let roots = roots.map(|roots| roots(0..self.nrows()));
             let roots = roots.as_deref();
-            let norms = self.summed_sparse_norms(roots).unwrap_or_else(|| self.careful_sparse_norms(roots));
+            let norms = self.summed_sparse_norms(roots).unwrap_or_else(|| self.scaled_sparse_norms(roots));
             return norms.into_iter().map(f64::log2).collect();
         }
         if self.is_column_major() || self.parts() > 1 || self.nrows() * self.ncols() < CACHED_ENTRIES {
-            return self.careful_log_norms(roots);
+            return self.scaled_log_norms(roots);
         }
         let log = |(j, square): (usize, f64)| match SAFE_SQUARES.contains(&square) {
             true => square.log2() / 2.0,
-            false => self.columns(j..j + 1).careful_log_norms(roots)[0],
+            false => self.columns(j..j + 1).scaled_log_norms(roots)[0],
         };
         self.squares_by_rows(roots).into_iter().enumerate().map(log).collect()
     }
 
-    fn careful_log_norms(&self, roots: Option<Roots<'_>>) -> Vec<f64> {
+    fn scaled_log_norms(&self, roots: Option<Roots<'_>>) -> Vec<f64> {
         let of_run = |run: Range<usize>| {
             let mut logs = vec![f64::NEG_INFINITY; self.ncols()];
             self.rows(run.clone()).for_each_block(|rows, block| {
                 let roots =
                     roots.map(|roots| Array1::from(roots(run.start + rows.start..run.start + rows.end)));
                 for (log, column) in logs.iter_mut().zip(block.columns()) {
-                    *log = log_hypot(
-                        *log,
-                        roots
-                            .as_ref()
-                            .map_or_else(|| log_norm(&column), |roots| log_norm(&(&column * roots))),
-                    );
+                    let of_block = roots
+                        .as_ref()
+                        .map_or_else(|| log_norm(&column), |roots| log_norm(&(&column * roots)));
+                    *log = log_hypot(*log, of_block);
                 }
             });
             logs
         };
         // An entry from memory costs as much as several multiply-adds.
         let count = threads::count(4.0 * self.nrows() as f64 * self.ncols() as f64);
-        if count == 1 {
-            return of_run(0..self.nrows());
-        }
         let parts = threads::map(threads::split(self.nrows(), 2, count), of_run);
         (0..self.ncols())
             .map(|j| parts.iter().fold(f64::NEG_INFINITY, |log, part| log_hypot(log, part[j])))
@@ -137,17 +132,16 @@ impl Matrix<'_> {
         let norm = |(square, q): (f64, f64)| {
             let (of_mean, square) = (total * q * q, square + total * q * q);
             let is_safe = SAFE_SQUARES.contains(&square) || (square == 0.0 && q == 0.0);
-            (is_safe && of_mean <= MILD_CENTRING * square).then(|| square.sqrt())
+            (is_safe && of_mean <= MAX_MEAN_RATIO * square).then(|| square.sqrt())
         };
         squares.into_iter().zip(q).map(norm).collect()
     }
 
-    fn careful_sparse_norms(&self, roots: Option<&[f64]>) -> Vec<f64> {
+    fn scaled_sparse_norms(&self, roots: Option<&[f64]>) -> Vec<f64> {
         let root = |i: usize| roots.map_or(1.0, |roots| roots[i]);
         let mut norms = vec![0.0_f64; self.ncols()];
         self.for_each_entry(|i, j, value| {
-            let [high, low, _] = self.mean_at(i, j).words();
-            norms[j] = norms[j].hypot(((value - high) - low) * root(i));
+            norms[j] = norms[j].hypot(self.centred_entry(i, j, value) * root(i));
         });
         let Some((p, q)) = self.rounded_centring() else { return norms };
         // What is not stored is −pᵢqⱼ.

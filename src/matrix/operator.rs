@@ -2,12 +2,13 @@
 
 use std::fmt;
 
-use ndarray::{ArrayView1, ArrayViewMut1};
+use ndarray::{Array1, ArrayView1, ArrayViewMut1, aview1};
 use num_complex::{Complex32, Complex64};
 
-use super::product::{Multiply, check_pairing, check_sides, real_products};
+use super::product::{Multiply, check_pairing, check_sides};
 use super::structure::Structure;
 use crate::error::Result;
+use crate::numeric::max_abs;
 use crate::scalar::{Erasure, Scalar};
 
 /// A matrix A that is known only by its products with vectors.
@@ -78,14 +79,33 @@ pub trait LinearOperator<T>: Sync {
     }
 }
 
+/// Entries below this cannot make a correct operator overflow, even in single precision.
+const ORDINARY_ENTRY: f64 = 1e30;
+
+/// Returns the products of the argument `name` with real vectors, and checks that each is finite.
 fn product_of<'m, T: Scalar>(
     operator: &'m (impl LinearOperator<T> + ?Sized),
     name: &'static str,
-    shape: (usize, usize),
+    (m, n): (usize, usize),
 ) -> Box<Multiply<'m>> {
-    real_products(name, shape, |is_adjoint, x, out| match is_adjoint {
-        true => operator.apply_adjoint(x.view(), out.view_mut()),
-        false => operator.apply(x.view(), out.view_mut()),
+    let (mut across, mut down) = (Array1::<T>::zeros(n), Array1::zeros(m));
+    Box::new(move |is_adjoint, x, out| {
+        let (from, to) = if is_adjoint { (&mut down, &mut across) } else { (&mut across, &mut down) };
+        from.iter_mut().zip(x.chunks_exact(T::PARTS)).for_each(|(to, parts)| *to = T::from_parts(parts));
+        to.fill(T::zero());
+        match is_adjoint {
+            true => operator.apply_adjoint(from.view(), to.view_mut())?,
+            false => operator.apply(from.view(), to.view_mut())?,
+        }
+        for (parts, entry) in out.chunks_exact_mut(T::PARTS).zip(&*to) {
+            parts.copy_from_slice(&entry.to_parts()[..T::PARTS]);
+        }
+        let largest = max_abs(&aview1(out));
+        if largest.is_finite() || !(0.0..ORDINARY_ENTRY).contains(&max_abs(&aview1(x))) {
+            return Ok(());
+        }
+        let method = if is_adjoint { "apply_adjoint" } else { "apply" };
+        Err(invalid!(name, "gave {largest:?} from `{method}`; every product must be finite"))
     })
 }
 

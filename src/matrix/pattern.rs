@@ -1,7 +1,10 @@
 //! Where the entries of a compressed sparse matrix are.
 
+use std::ops::{Neg, Range};
+
 use ndarray::ArrayView2;
-use std::ops::Range;
+
+use crate::numeric::threads;
 
 /// Where the entries are, in a window of a compressed matrix. A line is a row or a column.
 #[derive(Clone, Copy, Debug)]
@@ -17,6 +20,19 @@ pub(crate) struct Pattern<'a> {
 
 pub(crate) fn swapped<T>((a, b): (T, T), swap: bool) -> (T, T) {
     if swap { (b, a) } else { (a, b) }
+}
+
+/// Returns the row, the column and the value of each entry of the real block [a −b; b a] of a + bi.
+pub(crate) fn real_block<R: Copy + Neg<Output = R>>(re: R, im: R) -> [(usize, usize, R); 4] {
+    [(0, 0, re), (1, 0, im), (0, 1, -im), (1, 1, re)]
+}
+
+/// Returns the positions on and below the diagonal of a matrix of order `n`. They come in strips of columns, so that the matrix
+/// and its transpose are both read in whole cache lines.
+pub(crate) fn lower_triangle(n: usize) -> impl Iterator<Item = (usize, usize)> {
+    threads::blocks(0..n, 32).flat_map(move |Range { start, end }| {
+        (start..n).flat_map(move |i| (start..end.min(i + 1)).map(move |j| (i, j)))
+    })
 }
 
 impl Pattern<'_> {

@@ -3,12 +3,10 @@
 use ndarray::ArrayViewMut2;
 
 use super::csr::Visit;
-use super::pattern::{Pattern, swapped};
-use super::view::erased;
-use super::view::{Matrix, Storage};
+use super::pattern::{Pattern, real_block, swapped};
+use super::view::{Matrix, Storage, erased};
 use crate::numeric::TripleDouble;
-use crate::scalar::Scalar;
-use crate::scalar::View;
+use crate::scalar::{Scalar, View};
 
 /// The bounds of the lines, the indices and the values.
 type Lines<'a, T> = (&'a [usize], &'a [usize], &'a [T]);
@@ -110,38 +108,39 @@ impl<'a> Matrix<'a> {
     }
 
     pub(crate) fn scatter_to(&self, mut out: ArrayViewMut2<'_, f64>) {
-        let centred = |i, j, value: f64| {
-            let [high, low, _] = self.mean_at(i, j).words();
-            (value - high) - low
-        };
         match self.means {
-            Some(_) => out.indexed_iter_mut().for_each(|((i, j), out)| *out = centred(i, j, 0.0)),
+            Some(_) => out.indexed_iter_mut().for_each(|((i, j), out)| *out = self.centred_entry(i, j, 0.0)),
             None => out.fill(0.0),
         }
-        self.for_each_entry(|i, j, value| out[(i, j)] = centred(i, j, value));
+        self.for_each_entry(|i, j, value| out[(i, j)] = self.centred_entry(i, j, value));
     }
 
-    pub(super) fn mean_at(&self, i: usize, j: usize) -> TripleDouble {
-        self.means.map_or(TripleDouble::default(), |means| means[if self.is_transposed() { i } else { j }])
+    /// Returns the stored `value` of entry (i, j) less its mean, rounded.
+    pub(super) fn centred_entry(&self, i: usize, j: usize, value: f64) -> f64 {
+        let Some(means) = self.means else { return value };
+        let [high, low, _] = means[if self.is_transposed() { i } else { j }].words();
+        (value - high) - low
     }
 
     /// p and q, where centring subtracts pqᵀ.
-    pub(crate) fn centring_factors(&self) -> Option<(Vec<TripleDouble>, Vec<TripleDouble>)> {
+    pub(crate) fn centring_factors<T: Clone + From<f64>>(
+        &self,
+        convert: impl Fn(TripleDouble) -> T,
+    ) -> Option<(Vec<T>, Vec<T>)> {
+        let means = self.means?.iter().copied().map(convert).collect();
         let count = if self.is_transposed() { self.ncols() } else { self.nrows() };
-        self.means.map(|means| swapped((vec![1.0.into(); count], means.to_vec()), self.is_transposed()))
+        Some(swapped((vec![1.0.into(); count], means), self.is_transposed()))
     }
 
     /// The same, rounded.
     pub(crate) fn rounded_centring(&self) -> Option<(Vec<f64>, Vec<f64>)> {
-        let count = if self.is_transposed() { self.ncols() } else { self.nrows() };
-        let rounded = |means: &[TripleDouble]| means.iter().map(|mean| mean.rounded()).collect();
-        self.means.map(|means| swapped((vec![1.0; count], rounded(means)), self.is_transposed()))
+        self.centring_factors(TripleDouble::rounded)
     }
 }
 
 /// Visits the real block of the complex entry (i, j).
 fn visit_block(visit: Visit<'_>, i: usize, j: usize, re: f64, im: f64) {
-    for (down, across, value) in [(0, 0, re), (1, 0, im), (0, 1, -im), (1, 1, re)] {
+    for (down, across, value) in real_block(re, im) {
         visit(2 * i + down, 2 * j + across, value);
     }
 }

@@ -195,9 +195,9 @@ impl<'a> Matrix<'a> {
 
     /// The adjoint.
     pub(crate) fn t(self) -> Self {
-        let turned = self
+        let transposed = self
             .rearranged(Pattern::transposed, |view| with_array!(view, |array| erased(array.reversed_axes())));
-        Self { conjugate: !self.conjugate, ..turned }
+        Self { conjugate: !self.conjugate, ..transposed }
     }
 
     pub(crate) fn is_transposed(&self) -> bool {
@@ -266,16 +266,22 @@ impl<'a> Matrix<'a> {
     where
         'a: 's,
     {
-        if let Some(view) = self.direct() {
-            return view;
+        match self.direct() {
+            Some(view) => view,
+            None => self.filled(scratch, |out| self.copy_to(out)),
         }
-        let shape = (self.nrows(), self.ncols());
-        scratch.resize(shape.0 * shape.1, 0.0);
-        let mut out = ArrayViewMut2::from_shape(shape.set_f(self.is_column_major()), scratch)
-            .expect("the buffer was just given this size");
-        self.copy_to(out.view_mut());
-        ArrayView2::from_shape(shape.set_f(self.is_column_major()), scratch)
-            .expect("the buffer was just given this size")
+    }
+
+    /// Gives `scratch` the shape and the layout of this matrix, and returns it after `fill` has written it.
+    pub(super) fn filled<'s>(
+        &self,
+        scratch: &'s mut Vec<f64>,
+        fill: impl FnOnce(ArrayViewMut2<'_, f64>),
+    ) -> ArrayView2<'s, f64> {
+        let shape = (self.nrows(), self.ncols()).set_f(self.is_column_major());
+        scratch.resize(self.nrows() * self.ncols(), 0.0);
+        fill(ArrayViewMut2::from_shape(shape, scratch).expect("the buffer was just given this size"));
+        ArrayView2::from_shape(shape, scratch).expect("the buffer was just given this size")
     }
 
     /// A column-major copy.
