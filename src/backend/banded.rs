@@ -26,7 +26,8 @@ impl BandedTriangle {
     /// R with RᵀR = LᵀL + Σ eⱼeⱼᵀ, over the unknowns j that depend on those before them (Heath 1982). Returns
     /// those too, unless there are more than `max_free`.
     pub fn of_singular(l: &Csr, max_width: usize, max_free: usize) -> Option<(Self, Vec<usize>)> {
-        let (Self { width, mut rows }, mut free) = (Self::rotated(l, max_width)?, Vec::new());
+        let Self { width, mut rows } = Self::rotated(l, max_width)?;
+        let mut free = Vec::new();
         for j in 0..l.columns {
             let (row, later) = rows[j * width..].split_at_mut(width);
             if row[0].abs() > NULL_QR_PIVOT {
@@ -56,7 +57,8 @@ impl BandedTriangle {
         let upper = |i: usize| m.row(i).filter(move |entry| entry.0 >= i && entry.1 != 0.0);
         let width =
             (0..m.columns).flat_map(|i| upper(i).map(move |entry| entry.0 - i + 1)).max().unwrap_or(1);
-        let (mut rows, mut free) = ((width <= max_width).then(|| vec![0.0; m.columns * width])?, Vec::new());
+        let mut rows = (width <= max_width).then(|| vec![0.0; m.columns * width])?;
+        let mut free = Vec::new();
         (0..m.columns).for_each(|i| upper(i).for_each(|(j, value)| rows[i * width + j - i] += value));
         for j in 0..m.columns {
             let (row, later) = rows[j * width..].split_at_mut(width);
@@ -74,7 +76,8 @@ impl BandedTriangle {
     }
 
     fn rotated(matrix: &Csr, max_width: usize) -> Option<Self> {
-        let (mut order, mut width) = (Vec::with_capacity(matrix.rows()), 1);
+        let mut order = Vec::with_capacity(matrix.rows());
+        let mut width = 1;
         for i in 0..matrix.rows() {
             if let Some(columns) = matrix.span(i) {
                 width = Some(width.max(columns.len())).filter(|&width| width <= max_width)?;
@@ -83,7 +86,8 @@ impl BandedTriangle {
         }
         // A stable sort merges runs, so it takes linear time on a few blocks that are each in order.
         order.sort_by_key(|&(first, _)| first);
-        let (mut rows, mut incoming) = (vec![0.0; matrix.columns * width], vec![0.0; width]);
+        let mut rows = vec![0.0; matrix.columns * width];
+        let mut incoming = vec![0.0; width];
         for (first, i) in order {
             incoming.fill(0.0);
             matrix.row(i).filter(|entry| entry.1 != 0.0).for_each(|(j, value)| incoming[j - first] += value);

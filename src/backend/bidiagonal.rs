@@ -31,12 +31,15 @@ pub(crate) fn project(
     sides: [Array2<f64>; 2],
 ) -> Option<(Array1<f64>, [Array2<f64>; 2])> {
     a.mapv_inplace(|value| if value.abs() < UNDERFLOWING { 0.0 } else { value });
-    let (n, par) = (a.nrows(), parallelism((a.len() * a.nrows()) as f64 / 3.0));
+    let n = a.nrows();
+    let par = parallelism((a.len() * a.nrows()) as f64 / 3.0);
     let [mut left, mut right] = sides.map(column_major);
     let scratch = bidiag_in_place_scratch::<f64>(n, n, par, Default::default());
     let mut buffer =
         MemBuffer::new(scratch.or(reflect_scratch::<f64>(n, 1, left.ncols().max(right.ncols()))));
-    let (stack, mut down, mut across) = (MemStack::new(&mut buffer), Mat::zeros(1, n), Mat::zeros(1, n - 1));
+    let stack = MemStack::new(&mut buffer);
+    let mut down = Mat::zeros(1, n);
+    let mut across = Mat::zeros(1, n - 1);
     bidiag_in_place(view_mut(a.view_mut()), down.as_mut(), across.as_mut(), par, stack, Default::default());
     reflect(view(a.view()), down.as_ref(), Conj::No, view_mut(left.view_mut()), Par::Seq, stack);
     if n > 1 && !right.is_empty() {
@@ -95,7 +98,8 @@ impl Bidiagonal {
                 return Some(());
             };
             let gap = self.above[..end].iter().rposition(|entry| entry.abs() <= negligible);
-            let (first, last) = (gap.map_or(0, |k| k + 1), end + 1);
+            let first = gap.map_or(0, |k| k + 1);
+            let last = end + 1;
             match (first..last).rfind(|&k| self.diagonal[k].abs() <= negligible) {
                 Some(row) => self.clear_row(row, last),
                 None => self.sweep(first, last),
@@ -122,10 +126,12 @@ impl Bidiagonal {
     fn sweep(&mut self, first: usize, last: usize) {
         let (d, e) = (&self.diagonal, &self.above);
         let upper = d[last - 1].powi(2) + if last - 1 > first { e[last - 2].powi(2) } else { 0.0 };
-        let (corner, lower) = (d[last - 1] * e[last - 1], d[last].powi(2) + e[last - 1].powi(2));
+        let corner = d[last - 1] * e[last - 1];
+        let lower = d[last].powi(2) + e[last - 1].powi(2);
         let half_gap = (upper - lower) / 2.0;
         let shift = lower - corner * corner / (half_gap + half_gap.hypot(corner).copysign(half_gap));
-        let (mut f, mut bulge) = (d[first].powi(2) - shift, d[first] * e[first]);
+        let mut f = d[first].powi(2) - shift;
+        let mut bulge = d[first] * e[first];
         for k in first..last {
             let (d, e) = (&mut self.diagonal, &mut self.above);
             let (cos, sin, r) = rotation(f, bulge);
@@ -133,7 +139,8 @@ impl Bidiagonal {
                 e[k - 1] = r;
             }
             rotate_rows(&mut self.right, k, k + 1, cos, sin);
-            let (beside, next) = (cos * e[k] - sin * d[k], cos * d[k + 1]);
+            let beside = cos * e[k] - sin * d[k];
+            let next = cos * d[k + 1];
             let (cos, sin, r) = rotation(cos * d[k] + sin * e[k], sin * d[k + 1]);
             (d[k], f, d[k + 1]) = (r, cos * beside + sin * next, cos * next - sin * beside);
             if k + 1 < last {

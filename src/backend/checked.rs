@@ -68,7 +68,8 @@ pub(crate) fn project_on_singular_vectors(
         return Ok((Array1::zeros(0), targets));
     }
     let (a, e) = prescaled(square)?;
-    let (order, size) = (a.nrows(), norm(&a));
+    let order = a.nrows();
+    let size = norm(&a);
     // Without U and V, what can be checked is that the reflections kept the Frobenius norm.
     let (values, [projected, _]) = bidiagonal::project(a, [targets, Array2::zeros((order, 0))])
         .filter(|(values, _)| (norm(values) - size).abs() <= tolerance(order * order) * size)
@@ -111,7 +112,8 @@ fn eigh(library: &dyn Factorizations, mut a: Array2<f64>) -> Option<EigenPairs> 
 /// Without vectors, what can be checked is that the values and their squares add up to tr A and tr A².
 /// The second try is on a random reflection of A, which breaks a pattern that has stalled the shifts.
 fn eigenvalues(library: &dyn Factorizations, a: &Array2<f64>) -> Option<Vec<Complex64>> {
-    let (size, traces) = (norm(a), [a.diag().sum(), (a * &a.t()).sum()]);
+    let size = norm(a);
+    let traces = [a.diag().sum(), (a * &a.t()).sum()];
     let is_accurate = |values: &Vec<Complex64>| {
         [1, 2].into_iter().zip(traces).all(|(power, trace)| {
             let sum: Complex64 = values.iter().map(|value| value.powi(power)).sum();

@@ -48,7 +48,8 @@ impl Factorizations for Faer {
     }
 
     fn lu(&self, mut a: Array2<f64>) -> Option<(Array2<f64>, Vec<usize>)> {
-        let (n, par) = (a.nrows(), threads_for(&a));
+        let n = a.nrows();
+        let par = threads_for(&a);
         let (mut order, mut inverse_order) = (vec![0; n], vec![0; n]);
         with_stack(lu::lu_in_place_scratch::<usize, f64>(n, n, par, Default::default()), |stack| {
             let a = view_mut(a.view_mut());
@@ -58,9 +59,12 @@ impl Factorizations for Faer {
     }
 
     fn svd(&self, a: &Array2<f64>) -> Option<SingularTriplets> {
-        let (n, par, thin) = (a.nrows(), threads_for(a), ComputeSvdVectors::Thin);
-        let (mut values, mut left, mut right) =
-            (vec![0.0; n], Array2::zeros((n, n).f()), Array2::zeros((n, n).f()));
+        let n = a.nrows();
+        let par = threads_for(a);
+        let thin = ComputeSvdVectors::Thin;
+        let mut values = vec![0.0; n];
+        let mut left = Array2::zeros((n, n).f());
+        let mut right = Array2::zeros((n, n).f());
         with_stack(svd::svd_scratch::<f64>(n, n, thin, thin, par, Default::default()), |stack| {
             let (u, v) = (Some(view_mut(left.view_mut())), Some(view_mut(right.view_mut())));
             svd::svd(view(a.view()), diagonal(&mut values), u, v, par, stack, Default::default())
@@ -70,8 +74,10 @@ impl Factorizations for Faer {
     }
 
     fn eigh(&self, a: &Array2<f64>) -> Option<EigenPairs> {
-        let (n, par) = (a.nrows(), threads_for(a));
-        let (mut values, mut vectors) = (vec![0.0; n], Array2::zeros((n, n).f()));
+        let n = a.nrows();
+        let par = threads_for(a);
+        let mut values = vec![0.0; n];
+        let mut vectors = Array2::zeros((n, n).f());
         let scratch =
             evd::self_adjoint_evd_scratch::<f64>(n, ComputeEigenvectors::Yes, par, Default::default());
         with_stack(scratch, |stack| {
@@ -83,7 +89,9 @@ impl Factorizations for Faer {
     }
 
     fn eigenvalues(&self, a: Array2<f64>) -> Option<Vec<Complex64>> {
-        let (n, par, no) = (a.nrows(), threads_for(&a), ComputeEigenvectors::No);
+        let n = a.nrows();
+        let par = threads_for(&a);
+        let no = ComputeEigenvectors::No;
         let (mut re, mut im) = (vec![0.0; n], vec![0.0; n]);
         with_stack(evd::evd_scratch::<f64>(n, no, no, par, Default::default()), |stack| {
             let (re, im) = (diagonal(&mut re), diagonal(&mut im));

@@ -73,7 +73,8 @@ impl GridFft {
     }
 
     pub fn forward_rows(&self, grid: &[f64], spectrum: &mut Array2<Complex64>) {
-        let (height, width) = (self.rows_per_thread(), self.shape.1 * self.parts);
+        let height = self.rows_per_thread();
+        let width = self.shape.1 * self.parts;
         let parts = grid.chunks(height * width).zip(spectrum.axis_chunks_iter_mut(Axis(0), height)).collect();
         threads::map(parts, |(grid, mut spectrum): (&[f64], ArrayViewMut2<'_, Complex64>)| {
             let rows = grid.chunks(width).zip(spectrum.rows_mut().into_iter().map(contiguous));
@@ -100,7 +101,8 @@ impl GridFft {
 
     /// Spoils `spectrum`.
     pub fn inverse_rows(&self, spectrum: &mut Array2<Complex64>, grid: &mut [f64]) {
-        let (height, width) = (self.rows_per_thread(), self.shape.1 * self.parts);
+        let height = self.rows_per_thread();
+        let width = self.shape.1 * self.parts;
         let parts =
             grid.chunks_mut(height * width).zip(spectrum.axis_chunks_iter_mut(Axis(0), height)).collect();
         threads::map(parts, |(grid, mut spectrum): (&mut [f64], ArrayViewMut2<'_, Complex64>)| {
@@ -181,7 +183,8 @@ impl GridDct {
     pub fn transform(&self, is_inverse: bool, grid: &[f64]) -> Vec<f64> {
         let mut grid = grid.to_vec();
         for (axis, plan) in self.plans.iter().enumerate().filter(|(_, plan)| plan.len() > 1) {
-            let (length, stride) = (plan.len(), self.shape[axis + 1..].iter().product::<usize>());
+            let length = plan.len();
+            let stride = self.shape[axis + 1..].iter().product::<usize>();
             let scale = (2.0 / length as f64).sqrt();
             let job = |_, line: &mut [f64], scratch: &mut [f64]| {
                 // The library's inverse halves the first coefficient.

@@ -78,9 +78,11 @@ pub(crate) fn absorb(mut r: ArrayViewMut2<'_, f64>, rows: ArrayView2<'_, f64>) -
     // Only the rows of R that a panel's pivots are in take part, and they are set on top in turn.
     let mut work = stacked(Array2::zeros((step, columns)).view(), rows);
     let mut buffer = MemBuffer::new(reflect_scratch::<f64>(step + height, step, columns));
-    let (stack, mut factor) = (MemStack::new(&mut buffer), Mat::zeros(step, step));
+    let stack = MemStack::new(&mut buffer);
+    let mut factor = Mat::zeros(step, step);
     for pivots in threads::blocks(0..n, step) {
-        let (width, mut top) = (pivots.len(), r.slice_mut(s![pivots.clone(), pivots.start..]));
+        let width = pivots.len();
+        let mut top = r.slice_mut(s![pivots.clone(), pivots.start..]);
         let mut part = work.slice_mut(s![step - width.., pivots.start..]);
         part.slice_mut(s![..width, ..]).assign(&top);
         let par = parallelism((part.len() * width) as f64);

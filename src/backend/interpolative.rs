@@ -73,7 +73,8 @@ impl Interpolative {
     pub fn new(matrix: ArrayView2<'_, f64>, rule: &Pivoting<'_>) -> Self {
         let (m, n) = matrix.dim();
         let max_rank = rule.max_rank.min(m).min(n);
-        let (mut work, mut r) = (column_major(matrix.to_owned()), Array2::zeros((max_rank, n).f()));
+        let mut work = column_major(matrix.to_owned());
+        let mut r = Array2::zeros((max_rank, n).f());
         let mut terms = rule.terms.clone();
         let lanes = work.axis_iter_mut(Axis(1)).zip(r.axis_iter_mut(Axis(1))).enumerate();
         let mut open: Vec<Candidate<'_>> = lanes

@@ -52,7 +52,8 @@ impl Factorizations for NdarrayLinalg {
     }
 
     fn svd(&self, a: &Array2<f64>) -> Option<SingularTriplets> {
-        let (shape, mut a) = (a.dim().f(), a.clone());
+        let shape = a.dim().f();
+        let mut a = a.clone();
         let (layout, values) = raw(&mut a);
         let svd = f64::svddc(layout, JobSvd::Some, values).ok()?;
         let matrix = |values: Option<_>| Array2::from_shape_vec(shape, values?).ok();

@@ -16,7 +16,10 @@ pub(crate) fn view<T>(a: ArrayView2<'_, T>) -> MatRef<'_, T> {
 }
 
 pub(crate) fn view_mut<T>(mut a: ArrayViewMut2<'_, T>) -> MatMut<'_, T> {
-    let (rows, columns, down, across) = (a.nrows(), a.ncols(), a.strides()[0], a.strides()[1]);
+    let rows = a.nrows();
+    let columns = a.ncols();
+    let down = a.strides()[0];
+    let across = a.strides()[1];
     // SAFETY: as in `view`; the mutable view is consumed, and its elements do not overlap.
     unsafe { MatMut::from_raw_parts_mut(a.as_mut_ptr(), rows, columns, down, across) }
 }
@@ -120,8 +123,8 @@ pub(crate) fn solve_upper_transposed(r: ArrayView2<'_, f64>, vectors: ArrayViewM
 }
 
 pub(crate) fn inverse_upper(r: ArrayView2<'_, f64>) -> Array2<f64> {
-    let (mut inverse, par) =
-        (Array2::zeros(r.dim().f()), parallelism(r.len() as f64 * r.nrows() as f64 / 6.0));
+    let mut inverse = Array2::zeros(r.dim().f());
+    let par = parallelism(r.len() as f64 * r.nrows() as f64 / 6.0);
     triangular_inverse::invert_upper_triangular(view_mut(inverse.view_mut()), view(r), par);
     inverse
 }
@@ -129,7 +132,8 @@ pub(crate) fn inverse_upper(r: ArrayView2<'_, f64>) -> Array2<f64> {
 /// RRᵀ for an upper triangular R, in a sixth of the work of a full product.
 pub(crate) fn upper_times_transposed(r: ArrayView2<'_, f64>) -> Array2<f64> {
     use BlockStructure::{TriangularLower, TriangularUpper};
-    let (n, mut out) = (r.nrows(), Array2::zeros(r.dim().f()));
+    let n = r.nrows();
+    let mut out = Array2::zeros(r.dim().f());
     let par = parallelism(r.len() as f64 * n as f64 / 6.0);
     triangular::matmul(
         view_mut(out.view_mut()),
@@ -157,7 +161,8 @@ pub(crate) fn solve_unit_lower_transposed(l: ArrayView2<'_, f64>, vectors: Array
 
 /// The columns of a square matrix, each the farthest from the span of those before it.
 pub(crate) fn pivot_order(mut a: Array2<f64>) -> Vec<usize> {
-    let (n, par) = (a.ncols(), Par::Seq);
+    let n = a.ncols();
+    let par = Par::Seq;
     let (mut order, mut inverse) = (vec![0; n], vec![0; n]);
     let scratch = pivoted::qr_in_place_scratch::<usize, f64>(n, n, 1, par, Default::default());
     pivoted::qr_in_place(
@@ -175,9 +180,11 @@ pub(crate) fn pivot_order(mut a: Array2<f64>) -> Vec<usize> {
 /// For a semidefinite matrix that is not zero: an order of the unknowns, and the first rows of R with RᵀR equal to it in
 /// that order. They end before a pivot whose square is at most `threshold`.
 pub(crate) fn pivoted_cholesky(a: Array2<f64>, threshold: f64) -> Option<(Vec<usize>, Array2<f64>)> {
-    let (n, mut a) = (a.nrows(), column_major(a));
-    let (mut order, mut inverse, par) =
-        (vec![0; n], vec![0; n], parallelism(a.len() as f64 * n as f64 / 6.0));
+    let n = a.nrows();
+    let mut a = column_major(a);
+    let mut order = vec![0; n];
+    let mut inverse = vec![0; n];
+    let par = parallelism(a.len() as f64 * n as f64 / 6.0);
     let scratch = semidefinite::cholesky_in_place_scratch::<usize, f64>(n, par, Default::default());
     let factored = with_stack(scratch, |stack| {
         semidefinite::cholesky_in_place(

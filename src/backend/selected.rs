@@ -125,7 +125,8 @@ fn invert_block(block: &[f64], width: usize, corner: &[f64], out: &mut [f64]) {
     // Most supernodes of a thin factor are single columns, for which a call to faer costs more than the arithmetic.
     if let (1, [pivot, column @ ..]) = (width, block) {
         for j in 0..below {
-            let (lower, multiplier) = (&corner[j * below..][j..below], column[j] / pivot);
+            let lower = &corner[j * below..][j..below];
+            let multiplier = column[j] / pivot;
             out[1 + j] -= dot(lower, &column[j..]) / pivot;
             out[1 + j..].iter_mut().zip(lower).for_each(|(out, entry)| *out -= entry * multiplier);
         }

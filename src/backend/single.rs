@@ -31,7 +31,8 @@ pub(crate) fn single_gram(tall: Matrix<'_>) -> Array2<f32> {
     let mut gram = Array2::zeros((n, n).f());
     let mut converted = Array2::<f32>::zeros((SINGLE_ROWS.min(m), n).set_f(tall.is_column_major()));
     for rows in threads::blocks(0..m, SINGLE_ROWS) {
-        let (part, mut block) = (tall.rows(rows.clone()), converted.slice_mut(s![..rows.len(), ..]));
+        let part = tall.rows(rows.clone());
+        let mut block = converted.slice_mut(s![..rows.len(), ..]);
         let strips = threads::blocks(0..rows.len(), SINGLE_ROWS / 8)
             .zip(block.axis_chunks_iter_mut(Axis(0), SINGLE_ROWS / 8));
         threads::map(strips.collect(), |(rows, mut out)| {
@@ -49,7 +50,8 @@ fn add_products(
     left: ArrayView2<'_, f32>,
     right: ArrayView2<'_, f32>,
 ) {
-    let (whole, par) = (BlockStructure::Rectangular, parallelism(left.len() as f64 * right.ncols() as f64));
+    let whole = BlockStructure::Rectangular;
+    let par = parallelism(left.len() as f64 * right.ncols() as f64);
     matmul(view_mut(sums.view_mut()), part, Accum::Add, view(left.t()), whole, view(right), whole, 1.0, par);
 }
 
@@ -58,7 +60,8 @@ fn complex_gram<R: Copy + Into<f64> + Sync>(
     array: ArrayView2<'_, Complex<R>>,
     is_conjugate: bool,
 ) -> Array2<f32> {
-    let (n, sign) = (array.ncols(), if is_conjugate { -1.0 } else { 1.0 });
+    let n = array.ncols();
+    let sign = if is_conjugate { -1.0 } else { 1.0 };
     let shape = (SINGLE_ROWS.min(array.nrows()), n).set_f(array.stride_of(Axis(0)) == 1);
     let mut planes = [(); 3].map(|()| Array2::zeros(shape));
     let [mut mixed, mut sums] = [(); 2].map(|()| Array2::zeros((n, n).f()));
@@ -85,7 +88,8 @@ fn complex_gram<R: Copy + Into<f64> + Sync>(
     threads::map(strips, |(mut out, columns): (ArrayViewMut2<'_, f32>, std::ops::Range<usize>)| {
         for i in columns.start..n {
             for (k, j) in (columns.start..columns.end.min(i + 1)).enumerate() {
-                let (re, im) = (sums[(i, j)] - mixed[(i, j)] - mixed[(j, i)], mixed[(j, i)] - mixed[(i, j)]);
+                let re = sums[(i, j)] - mixed[(i, j)] - mixed[(j, i)];
+                let im = mixed[(j, i)] - mixed[(i, j)];
                 for (down, across, value) in real_block(re, im) {
                     out[(2 * i + down, 2 * k + across)] = value;
                 }

@@ -31,16 +31,16 @@ impl Backend {
         let (m, columns) = rows.dim();
         if self == Self::Faer && n <= NARROW {
             let mut triangle = Array2::zeros((n + usize::from(columns > n), columns).f());
-            let rest = reflect_into(triangle.slice_mut(s![..n, ..]), rows.view());
-            triangle.slice_mut(s![n.., n..]).assign(&Array1::from(rest));
+            let residual_norms = reflect_into(triangle.slice_mut(s![..n, ..]), rows.view());
+            triangle.slice_mut(s![n.., n..]).assign(&Array1::from(residual_norms));
             return triangle;
         }
         if columns == n {
             return self.triangle(rows, n, threaded);
         }
         let mut triangle = self.triangle(rows, m.min(columns).max(n + 1), threaded);
-        let rest = column_norms(&triangle.slice(s![n.., ..]));
-        triangle.row_mut(n).assign(&rest);
+        let residual_norms = column_norms(&triangle.slice(s![n.., ..]));
+        triangle.row_mut(n).assign(&residual_norms);
         triangle.slice(s![..=n, ..]).to_owned()
     }
 

@@ -21,9 +21,12 @@ pub(crate) fn substitute_banded(
     Arch::new().vectorize(
         #[inline(always)]
         move || {
-            let (n, ring) = (band.len() / width, width.next_power_of_two());
+            let n = band.len() / width;
+            let ring = width.next_power_of_two();
             // The low words of the last unknowns, and both words of the present one.
-            let (mut lows, mut high, mut low) = (vec![0.0; ring * count], vec![0.0; count], vec![0.0; count]);
+            let mut lows = vec![0.0; ring * count];
+            let mut high = vec![0.0; count];
+            let mut low = vec![0.0; count];
             for step in 0..n {
                 let j = if is_transposed { step } else { n - 1 - step };
                 high.copy_from_slice(&vectors[j * count..][..count]);

@@ -53,9 +53,11 @@ impl<'a, L: Lane, const COMPLEX: bool> BlockReader<'a, L, COMPLEX> {
     const PARTS: usize = 1 + COMPLEX as usize;
 
     pub fn new(stack: &StackedRows<'a>, layout: Layout) -> Self {
-        let (n, offsets) = (stack.matrix.ncols(), stack.matrix.column_offsets());
+        let n = stack.matrix.ncols();
+        let offsets = stack.matrix.column_offsets();
         let matrix = if offsets.is_some() { stack.matrix.centred(None) } else { stack.matrix };
-        let (double, single) = (matrix.direct(), matrix.direct_single().filter(has_contiguous_rows));
+        let double = matrix.direct();
+        let single = matrix.direct_single().filter(has_contiguous_rows);
         let is_plain = offsets.is_none() && stack.column_scale.is_none() && stack.row_scale.is_none();
         let is_in_place = is_plain && n <= MAX_NARROW && layout.packed_targets == 0;
         let summed = if layout.part == Products::AllAndSums { n } else { 0 };
@@ -86,7 +88,8 @@ impl<'a, L: Lane, const COMPLEX: bool> BlockReader<'a, L, COMPLEX> {
         block: RowBlock<'_>,
         steps: usize,
     ) -> (TiledBlock<'_, L, WIDTH>, Prefetcher) {
-        let (Layout { columns: n, depth, .. }, RowBlock { rows, next, .. }) = (self.layout, &block);
+        let Layout { columns: n, depth, .. } = self.layout;
+        let RowBlock { rows, next, .. } = &block;
         let next = next.start * n..next.end * n;
         match (self.unpacked_double, self.unpacked_single) {
             (Some(all), _) if !COMPLEX => {
@@ -107,7 +110,8 @@ impl<'a, L: Lane, const COMPLEX: bool> BlockReader<'a, L, COMPLEX> {
         steps: usize,
     ) -> (TiledBlock<'_, L, WIDTH>, Prefetcher) {
         let RowBlock { rows, next, roots: row_scale, targets } = block;
-        let (n, plane) = (self.layout.columns, self.layout.plane(WIDTH));
+        let n = self.layout.columns;
+        let plane = self.layout.plane(WIDTH);
         let mut panels = Panels::new(&mut self.packed, rows.len(), if COMPLEX { 3 * plane } else { plane });
         let (offsets, column_scale) = (self.offsets.as_ref(), self.column_scale.as_deref());
         let transform = EntryTransform { offsets, column_scale, row_scale, floor: self.floor };

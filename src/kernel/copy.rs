@@ -9,7 +9,8 @@ pub(super) const PIECE: usize = 1 << 19;
 impl OwnedMatrix {
     /// Without any means.
     pub(crate) fn new(matrix: Matrix<'_>) -> Self {
-        let (shape, matrix) = ((matrix.nrows(), matrix.ncols()), matrix.centred(None));
+        let shape = (matrix.nrows(), matrix.ncols());
+        let matrix = matrix.centred(None);
         match matrix.direct_lines() {
             Some(((starts, indices, values), true)) => Self::Sparse(Csr {
                 starts: starts.to_vec(),

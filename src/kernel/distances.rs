@@ -14,7 +14,8 @@ impl WithSimd for Distances<'_> {
 
     #[inline(always)]
     fn with_simd<S: Simd>(self, simd: S) -> Self::Output {
-        let ([x, first, second, scales], zero) = (self.0.map(S::as_simd_f64s), simd.splat_f64s(0.0));
+        let [x, first, second, scales] = self.0.map(S::as_simd_f64s);
+        let zero = simd.splat_f64s(0.0);
         let mut sums = [[zero; 2]; 3];
         for (((&x, &first), &second), &scale) in x.0.iter().zip(first.0).zip(second.0).zip(scales.0) {
             for (sums, gap) in sums.iter_mut().zip([simd.sub_f64s(x, first), simd.sub_f64s(x, second), x]) {

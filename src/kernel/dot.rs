@@ -55,7 +55,8 @@ fn add_transposed_product(
         #[inline(always)]
         move || {
             for rows in threads::blocks(0..block.nrows(), summation_depth(0)) {
-                let (part, x) = (block.slice(s![rows.clone(), ..]), &x[rows]);
+                let part = block.slice(s![rows.clone(), ..]);
+                let x = &x[rows];
                 if block.stride_of(Axis(1)) == 1 {
                     for (i, x) in x.iter().enumerate() {
                         let row = part.row(i).to_slice().expect("rows have unit stride");

@@ -14,7 +14,8 @@ const ROUNDER: f64 = 1.5 * (1_u64 << 52) as f64;
 const LEAST: f64 = -708.0;
 /// 1/j! for j from 13 down. The next term is below 5·10⁻¹⁸.
 const SERIES: [f64; 14] = {
-    let (mut terms, mut j) = ([1.0; 14], 1);
+    let mut terms = [1.0; 14];
+    let mut j = 1;
     while j < 14 {
         terms[13 - j] = terms[14 - j] / j as f64;
         j += 1;
@@ -30,10 +31,8 @@ pub(crate) fn exp_of_nonpositive(values: &mut [f64]) {
             for x in values {
                 let shifted = *x * std::f64::consts::LOG2_E + ROUNDER;
                 let k = shifted - ROUNDER;
-                let (r, power) = (
-                    (*x - k * LN_2_HIGH) - k * LN_2_LOW,
-                    f64::from_bits(shifted.to_bits().wrapping_add(1023) << 52),
-                );
+                let r = (*x - k * LN_2_HIGH) - k * LN_2_LOW;
+                let power = f64::from_bits(shifted.to_bits().wrapping_add(1023) << 52);
                 let mut sum = 0.0;
                 for term in SERIES {
                     sum = sum * r + term;

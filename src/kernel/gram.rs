@@ -61,7 +61,8 @@ impl StackedRows<'_> {
         let entries = n * (order / 2 + k + 4);
         let work = (m / parts) as f64 * entries as f64;
         let threads = threads::count(work).min(MAX_SUMS / (2 * entries).max(1)).max(1);
-        let (rows, layout) = (if n == 0 { 0 } else { m / parts }, Layout::new(self, part, parts == 2));
+        let rows = if n == 0 { 0 } else { m / parts };
+        let layout = Layout::new(self, part, parts == 2);
         let runs_each = if threads > 1 { (MAX_RUN_SUMS / entries.max(1)).min(MAX_RUNS) } else { 0 };
         let runs = shrinking_runs(rows, layout.depth, threads, runs_each);
         let shares = threads::map(runs, |rows| match (parts, part) {
@@ -97,7 +98,8 @@ impl StackedRows<'_> {
 /// Cuts `0..len` into up to `rounds` runs for each thread, which start on multiples of `unit`. Each round takes half of what
 /// is left, so the last runs are short although there are few (factoring: Hummel, Schonberg and Flynn 1992).
 fn shrinking_runs(len: usize, unit: usize, threads: usize, rounds: usize) -> Vec<Range<usize>> {
-    let (mut runs, mut start) = (Vec::new(), 0);
+    let mut runs = Vec::new();
+    let mut start = 0;
     for round in 1.. {
         let is_last = round >= rounds || len - start < 2 * threads * LEAST_RUN;
         let taken = if is_last { len - start } else { ((len - start) / 2).next_multiple_of(unit) };
@@ -116,8 +118,10 @@ impl Gram {
     /// From the products that `gram_pass.rs` forms of complex columns.
     fn add_complex(&mut self, shares: &[PartialGram]) {
         let Some(PartialGram { layout, width, .. }) = shares.first() else { return };
-        let (order, n, end, plane) =
-            (self.matrix.nrows() / 2, layout.columns, layout.end(), layout.plane(*width));
+        let order = self.matrix.nrows() / 2;
+        let n = layout.columns;
+        let end = layout.end();
+        let plane = layout.plane(*width);
         // Adds `re` + i·`im` to the product of columns i and j, for j ≤ i, with the conjugate on column j.
         let mut add = |i: usize, j: usize, re: f64, im: f64| {
             let entry = match i {

@@ -51,12 +51,15 @@ impl<L: Lane, const COMPLEX: bool> TiledKernel for GramPass<'_, L, COMPLEX> {
 
     #[inline(always)]
     fn run<S: Simd, const HEIGHT: usize, const WIDTH: usize>(self, simd: S) -> PartialGram {
-        let (Self { stack, layout, rows, .. }, parts) = (self, 1 + usize::from(COMPLEX));
-        let (tiles, depth) = (layout.tiles(HEIGHT, WIDTH), layout.depth);
+        let Self { stack, layout, rows, .. } = self;
+        let parts = 1 + usize::from(COMPLEX);
+        let tiles = layout.tiles(HEIGHT, WIDTH);
+        let depth = layout.depth;
         let mut reader = BlockReader::<L, COMPLEX>::new(stack, layout);
         let mut sums = vec![Sums::<L, HEIGHT, WIDTH>::ZERO; tiles.len()];
         let mut column_sums = vec![TripleDouble::default(); reader.sums[0].len()];
-        let (mut target, mut scratch) = (Vec::<L>::new(), Vec::new());
+        let mut target = Vec::<L>::new();
+        let mut scratch = Vec::new();
 
         for group in threads::blocks(
             rows.clone(),
@@ -84,8 +87,8 @@ impl<L: Lane, const COMPLEX: bool> TiledKernel for GramPass<'_, L, COMPLEX> {
                         true => TileRows { values: &target[inner.start..], stride: 1 },
                         false => block.columns_from(tile.row),
                     };
-                    let (right, ahead) =
-                        (block.columns_from(tile.column), prefetcher.step(depth / rows_per_request::<S>()));
+                    let right = block.columns_from(tile.column);
+                    let ahead = prefetcher.step(depth / rows_per_request::<S>());
                     let factors = TileFactors { left, right, depth: inner.len(), ahead };
                     sums.add(simd, &factors, tile.rows, tile.columns.div_ceil(WIDTH / VECTORS));
                 }

@@ -96,7 +96,8 @@ impl<S: Simd> Number for Duals<S> {
 
     #[inline(always)]
     fn inverse(self) -> Self {
-        let (simd, inverse) = (self.0, self.0.div_f64s(self.0.splat_f64s(1.0), self.1));
+        let simd = self.0;
+        let inverse = self.0.div_f64s(self.0.splat_f64s(1.0), self.1);
         Self(simd, inverse, simd.mul_f64s(simd.mul_f64s(simd.neg_f64s(self.2), inverse), inverse))
     }
 }
@@ -124,7 +125,8 @@ impl<V: Number, const N: usize> Information<V, N> {
     #[inline(always)]
     pub fn absorb(&mut self, k: usize, first: usize, mut row: WeightedRow<V, N>) -> V {
         for j in first..k {
-            let (own, lead) = (&mut self.0[j], Lead((j > first).then_some(row.entries[j])));
+            let own = &mut self.0[j];
+            let lead = Lead((j > first).then_some(row.entries[j]));
             let shares = lead.rotation(&mut own.weight, &mut row.weight);
             for l in j + 1..k {
                 lead.rotate(shares, &mut own.entries[l], &mut row.entries[l]);
@@ -176,7 +178,8 @@ impl<V: Number, const N: usize> Information<V, N> {
     /// v = Σ entries·s − side, and its weight.
     #[inline(always)]
     pub fn disturb(&mut self, k: usize, c: usize, weight: V) -> WeightedRow<V, N> {
-        let (mut pivot, last) = (WeightedRow { weight, ..self.0[c] }, &mut self.0[c]);
+        let mut pivot = WeightedRow { weight, ..self.0[c] };
+        let last = &mut self.0[c];
         // The pivot's row is still zero when it meets the first.
         let (_, taken) = Lead(None).rotation(&mut pivot.weight, &mut last.weight);
         (pivot.entries[c], pivot.side) = (taken, taken * last.side);
@@ -211,10 +214,10 @@ impl<V: Number> Lead<V> {
     /// Updates the two weights, and returns the shares of the two rows in the one that stays.
     #[inline(always)]
     fn rotation(self, own: &mut V, incoming: &mut V) -> (V, V) {
-        let pull = self.times(*incoming);
-        let total = *own + self.times(pull);
+        let weighted_lead = self.times(*incoming);
+        let total = *own + self.times(weighted_lead);
         let inverse = total.inverse();
-        let shares = (*own * inverse, pull * inverse);
+        let shares = (*own * inverse, weighted_lead * inverse);
         (*own, *incoming) = (total, *incoming * shares.0);
         shares
     }

@@ -49,7 +49,8 @@ impl WithSimd for LongRowReflections<'_> {
                 *v = std::mem::take(next) + std::mem::take(fill);
             }
             // The reflection is I − τ·[1; v][1; v]ᵀ.
-            let (head, squares) = (row[0], dot(&v, &v));
+            let head = row[0];
+            let squares = dot(&v, &v);
             let mut tau = 0.0;
             if squares > NEGLIGIBLE_SQUARE {
                 row[0] = -(head * head + squares).sqrt().copysign(head);

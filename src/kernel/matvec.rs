@@ -96,7 +96,8 @@ impl<'a> Matvec<'a> {
 
     fn transposed_times(&mut self, y: &[f64], out: &mut [f64]) {
         threads::for_each_chunk(&mut self.partial, out.len() + 1, |k, sums| {
-            let (run, y) = (self.runs[k].clone(), &y[self.runs[k].clone()]);
+            let run = self.runs[k].clone();
+            let y = &y[self.runs[k].clone()];
             let sums = &mut sums[..out.len()];
             sums.fill(0.0);
             match &self.entries {
@@ -131,10 +132,13 @@ impl<'a> Matvec<'a> {
         else {
             return false;
         };
-        let (indices, values, n) = (&indices[..], &values[..], x.len());
+        let indices = &indices[..];
+        let values = &values[..];
+        let n = x.len();
         let centring = self.centring.as_ref().map(|(p, q)| (&p[..], dot(q, x)));
         threads::for_each_pair(u, first.len(), &mut self.partial, n + 1, &|k, u, sums| {
-            let (first, mut along_p) = (self.runs[k].start, 0.0);
+            let first = self.runs[k].start;
+            let mut along_p = 0.0;
             sums.fill(0.0);
             for (i, ((bounds, u), factor)) in
                 (first..).zip(starts[first..].windows(2).zip(u).zip(&factors[first..]))

@@ -26,7 +26,8 @@ impl Matrix<'_> {
         let e = weights.and_then(|w| exponent(w.range().1)).unwrap_or(0) + m.max(1).ilog2() as i32 + 2;
         let runs = threads::split(m, BLOCK, threads::count(8.0 * m as f64 * n as f64));
         let parts = threads::map(runs, |run| {
-            let (mut sums, mut total) = (Array2::<TripleDouble>::default((n, 1)), TripleDouble::default());
+            let mut sums = Array2::<TripleDouble>::default((n, 1));
+            let mut total = TripleDouble::default();
             let mut multiplier = Multiplier::new(Precision::DoubleDouble);
             let mut shares = Array2::default((0, 1));
             for rows in threads::blocks(run, self.block_height(8 * BLOCK)) {
@@ -96,7 +97,8 @@ impl Matrix<'_> {
         weights: ArrayView1<'_, f64>,
     ) -> Option<Vec<TripleDouble>> {
         let share = Some(weights.sum().recip()).filter(|share| share.is_normal() && !self.is_sparse())?;
-        let (shares, (m, n)) = ((&weights * share).to_vec(), (self.nrows(), self.ncols()));
+        let shares = (&weights * share).to_vec();
+        let (m, n) = (self.nrows(), self.ncols());
         let runs = threads::split(m, BLOCK, threads::count(8.0 * m as f64 * n as f64));
         let parts = threads::map(runs, |run| {
             self.centred(Some(near)).rows(run.clone()).transposed_times(&shares[run])
@@ -112,8 +114,8 @@ impl Matrix<'_> {
 
 /// In two words.
 fn mean_of(sum: TripleDouble, total: TripleDouble) -> TripleDouble {
-    let ([divisor, divisor_rest], [first, second, third]) =
-        ([total.rounded(), total.remainder()], sum.words());
+    let [divisor, divisor_rest] = [total.rounded(), total.remainder()];
+    let [first, second, third] = sum.words();
     // Long division. The fused product gives the remainder exactly.
     let rough = first / divisor;
     let rest = rough.mul_add(-divisor, first) + ((second + third) - rough * divisor_rest);

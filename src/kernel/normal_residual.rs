@@ -47,8 +47,10 @@ impl Matrix<'_> {
         y: Matrix<'_>,
         factor: f64,
     ) -> Vec<TripleDouble> {
-        let (parts, mut total) = (self.parts(), vec![TripleDouble::default(); x.len()]);
-        let (mut misfit, mut sums) = (Vec::new(), vec![0.0; parts * x.len()]);
+        let parts = self.parts();
+        let mut total = vec![TripleDouble::default(); x.len()];
+        let mut misfit = Vec::new();
+        let mut sums = vec![0.0; parts * x.len()];
         let pairs = x.as_chunks::<2>().0.iter();
         let x = match parts {
             1 => x.to_vec(),
@@ -153,7 +155,8 @@ fn runs_of<R>(lines: [&[R]; LINES], count: usize) -> [&[[R; RUN]]; LINES] {
 /// Each of the `lines` times each of the `PARTS` vectors in `x`.
 #[inline(always)]
 fn dots<S: Simd, R: Lane, const PARTS: usize>(lines: [&[R]; LINES], x: &[f64]) -> [[f64; PARTS]; LINES] {
-    let (n, mut dots) = (x.len() / PARTS, [[0.0; PARTS]; LINES]);
+    let n = x.len() / PARTS;
+    let mut dots = [[0.0; PARTS]; LINES];
     let runs = runs_of(lines, n / RUN);
     let vectors = [&x[..n], &x[x.len() - n..]].map(|x| &x.as_chunks::<RUN>().0[..n / RUN]);
     for block in threads::blocks(0..n / RUN, BLOCK) {

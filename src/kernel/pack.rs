@@ -42,7 +42,8 @@ pub(super) fn unpacked<'a, R: Lane, L: Lane, const WIDTH: usize>(
     rows: &Range<usize>,
     buffer: &'a mut Vec<L>,
 ) -> TiledBlock<'a, L, WIDTH> {
-    let (rest, len) = (&all[rows.start * n..], rows.len() * n);
+    let rest = &all[rows.start * n..];
+    let len = rows.len() * n;
     let values = if size_of::<R>() == size_of::<L>() && len + WIDTH <= rest.len() {
         cast_slice(rest)
     } else {
@@ -146,7 +147,8 @@ impl<'a, L: Lane, const WIDTH: usize> Panels<'a, L, WIDTH> {
         }
         let third = self.rows.len() / 3;
         for j in 0..block.ncols() {
-            let (column, start) = (transform.of_columns::<1>(j), j / WIDTH * self.depth);
+            let column = transform.of_columns::<1>(j);
+            let start = j / WIDTH * self.depth;
             for (i, z) in block.column(j).iter().enumerate() {
                 let [re] = column.apply([z.re.into()], transform.of_row(i));
                 let [im] = column.apply([z.im.into()], sign * transform.of_row(i));
@@ -162,7 +164,8 @@ impl<'a, L: Lane, const WIDTH: usize> Panels<'a, L, WIDTH> {
     pub fn add_thirds(&mut self, columns: Range<usize>) {
         let third = self.rows.len() / 3;
         for j in columns {
-            let (start, lane) = (j / WIDTH * self.depth, j % WIDTH);
+            let start = j / WIDTH * self.depth;
+            let lane = j % WIDTH;
             for i in start..start + self.depth {
                 self.rows[2 * third + i][lane] = self.rows[i][lane] + self.rows[third + i][lane];
             }
@@ -215,11 +218,13 @@ impl<'a, L: Lane, const WIDTH: usize> Panels<'a, L, WIDTH> {
         for (place, numbers) in places.iter_mut().zip(cast_slice::<_, [f64; 4]>(&numbers)) {
             *place = numbers[0] as usize % S::F64_LANES;
         }
-        let (mut columns, run) = ([&[][..]; 4], transform.of_columns::<4>(j));
+        let mut columns = [&[][..]; 4];
+        let run = transform.of_columns::<4>(j);
         for (k, column) in columns.iter_mut().enumerate() {
             *column = S::as_simd_f64s(block.column(j + k).to_slice().expect("columns have unit stride")).0;
         }
-        let (out, lane) = (self.part(&(0..block.nrows()), first + j), (first + j) % WIDTH);
+        let out = self.part(&(0..block.nrows()), first + j);
+        let lane = (first + j) % WIDTH;
         let one = simd.splat_f64s(1.0);
         for (i, rows) in out.chunks_exact_mut(S::F64_LANES).enumerate() {
             let mut values = [columns[0][i], columns[1][i], columns[2][i], columns[3][i]];
@@ -262,8 +267,10 @@ impl<'a, L: Lane, const WIDTH: usize> Panels<'a, L, WIDTH> {
             self.fill_four_columns(simd, first, block, j, transform);
         }
         for j in grouped..block.ncols() {
-            let (column, run) = (block.column(j), transform.of_columns::<1>(j));
-            let (out, lane) = (self.part(&(0..block.nrows()), first + j), (first + j) % WIDTH);
+            let column = block.column(j);
+            let run = transform.of_columns::<1>(j);
+            let out = self.part(&(0..block.nrows()), first + j);
+            let lane = (first + j) % WIDTH;
             match (column.as_slice(), transform) {
                 (Some(values), EntryTransform { offsets: None, row_scale: None, floor: 0.0, .. }) => {
                     for (row, value) in out.iter_mut().zip(values) {
@@ -335,8 +342,9 @@ impl<S: Simd> Runs for SummedRuns<'_, '_, S> {
         rows: Range<usize>,
         j: usize,
     ) {
-        let (shifts, mut high, mut low) =
-            (run_of::<N>(self.shifts, j), run_of::<N>(&self.sums[0], j), run_of::<N>(&self.sums[1], j));
+        let shifts = run_of::<N>(self.shifts, j);
+        let mut high = run_of::<N>(&self.sums[0], j);
+        let mut low = run_of::<N>(&self.sums[1], j);
         for (out, from) in panels.part(&rows, j).iter_mut().zip(strided::<f64, N>(self.block, &rows, j)) {
             let mut values = *from;
             let (vectors, rest) = S::as_simd_f64s(from);
@@ -374,9 +382,10 @@ impl<R: Lane, const IS_TRANSFORMED: bool> Runs for ComplexRuns<'_, '_, R, IS_TRA
         j: usize,
     ) {
         // Complex data is never centred.
-        let (run, third) =
-            (EntryTransform { offsets: None, ..self.transform }.of_columns::<N>(j), panels.rows.len() / 3);
-        let (start, lane) = (j / WIDTH * panels.depth + rows.start, j % WIDTH);
+        let run = EntryTransform { offsets: None, ..self.transform }.of_columns::<N>(j);
+        let third = panels.rows.len() / 3;
+        let start = j / WIDTH * panels.depth + rows.start;
+        let lane = j % WIDTH;
         let (real, others) = panels.rows[start..].split_at_mut(third);
         let (imaginary, sums) = others.split_at_mut(third);
         let outs = real.iter_mut().zip(imaginary).zip(sums);
@@ -388,7 +397,9 @@ impl<R: Lane, const IS_TRANSFORMED: bool> Runs for ComplexRuns<'_, '_, R, IS_TRA
                 (re[k], im[k]) = (L::rounded(from[k].re.into()), L::rounded(from[k].im.into()));
             }
             if IS_TRANSFORMED {
-                let (mut wide_re, mut wide_im, factor) = ([0.0; N], [0.0; N], self.transform.of_row(i));
+                let mut wide_re = [0.0; N];
+                let mut wide_im = [0.0; N];
+                let factor = self.transform.of_row(i);
                 for k in 0..N {
                     (wide_re[k], wide_im[k]) = (from[k].re.into(), self.sign * from[k].im.into());
                 }
@@ -413,7 +424,8 @@ fn strided<'b, R, const N: usize>(
     j: usize,
 ) -> impl Iterator<Item = &'b [R; N]> + use<'b, R, N> {
     assert!(block.strides()[1] == 1 && rows.end <= block.nrows() && j + N <= block.ncols());
-    let (first, stride) = (block.as_ptr().wrapping_add(j), block.strides()[0]);
+    let first = block.as_ptr().wrapping_add(j);
+    let stride = block.strides()[0];
     // SAFETY: this row is in the block, and has `N` contiguous entries from column j on.
     rows.clone().map(move |i| unsafe { &*first.offset(i as isize * stride).cast() })
 }

@@ -60,10 +60,15 @@ impl BoxStep {
         let (residual, step) = (&mut residual[..n], &mut step[..n]);
         for j in 0..n {
             residual[j] -= self.overshoot * image[j];
-            let (below, above, pull) = (low[j] - x[j], high[j] - x[j], residual[j] * diagonal[j]);
-            let (beyond, is_inner) = (self.overshoot * step[j], (below < 0.0) & (above > 0.0));
-            let can_move = is_inner | ((pull > 0.0) & (above > 0.0)) | ((pull < 0.0) & (below < 0.0));
-            let direction = pull + if is_inner { self.conjugation * step[j] } else { 0.0 };
+            let below = low[j] - x[j];
+            let above = high[j] - x[j];
+            let scaled_residual = residual[j] * diagonal[j];
+            let beyond = self.overshoot * step[j];
+            let is_inner = (below < 0.0) & (above > 0.0);
+            let can_move = is_inner
+                | ((scaled_residual > 0.0) & (above > 0.0))
+                | ((scaled_residual < 0.0) & (below < 0.0));
+            let direction = scaled_residual + if is_inner { self.conjugation * step[j] } else { 0.0 };
             let wanted = if can_move { beyond + self.length * direction } else { 0.0 };
             // s is not taken from the rounded x, which would keep the residual from falling below that rounding.
             step[j] = clamped(wanted, below, above) - beyond;
@@ -122,15 +127,20 @@ impl BoxSums {
     ) -> Self {
         let n = residual.len();
         let (low, high, diagonal, image) = (&given[0][..n], &given[1][..n], &given[2][..n], &given[3][..n]);
-        let (x, step, [inner, gradient, scaled]) = (&x[..n], &step[..n], terms);
+        let x = &x[..n];
+        let step = &step[..n];
+        let [inner, gradient, scaled] = terms;
         let (inner, gradient, scaled) = (&mut inner[..n], &mut gradient[..n], &mut scaled[..n]);
         for j in 0..n {
-            let (r, can_fall, can_rise) = (residual[j] - image[j], x[j] > low[j], x[j] < high[j]);
-            let (weight, own) = (diagonal[j], step[j]);
+            let r = residual[j] - image[j];
+            let can_fall = x[j] > low[j];
+            let can_rise = x[j] < high[j];
+            let weight = diagonal[j];
+            let entry = step[j];
             let weight =
                 if (can_fall & (can_rise | (r < 0.0))) | (can_rise & (r > 0.0)) { weight } else { 0.0 };
             (residual[j], gradient[j], scaled[j]) = (r, weight * r, weight * image[j]);
-            inner[j] = if can_fall & can_rise { own } else { 0.0 };
+            inner[j] = if can_fall & can_rise { entry } else { 0.0 };
         }
         Self {
             slope: dot(step, residual),

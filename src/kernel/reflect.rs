@@ -26,7 +26,8 @@ pub(crate) fn reflect_at(
     rows: ArrayView2<'_, f64>,
 ) -> Vec<f64> {
     let (n, columns) = r.dim();
-    let (mut block, mut rest) = (vec![AlignedColumn([0.0; DEPTH]); columns], vec![0.0_f64; columns - n]);
+    let mut block = vec![AlignedColumn([0.0; DEPTH]); columns];
+    let mut remainder_norms = vec![0.0_f64; columns - n];
     for part in rows.axis_chunks_iter(Axis(0), DEPTH) {
         for (AlignedColumn(column), from) in block.iter_mut().zip(part.columns()) {
             let (filled, padding) = column.split_at_mut(from.len());
@@ -34,11 +35,12 @@ pub(crate) fn reflect_at(
             padding.fill(0.0);
         }
         level.dispatch(Reflections { r: r.view_mut(), block: &mut block });
-        rest.iter_mut()
+        remainder_norms
+            .iter_mut()
             .zip(&block[n..])
-            .for_each(|(rest, column)| *rest = rest.hypot(norm(&aview1(&column.0))));
+            .for_each(|(total, column)| *total = total.hypot(norm(&aview1(&column.0))));
     }
-    rest
+    remainder_norms
 }
 
 struct Reflections<'a> {
@@ -54,7 +56,8 @@ impl WithSimd for Reflections<'_> {
         for j in 0..self.r.nrows() {
             let (AlignedColumn(tail), later) =
                 self.block[j..].split_first_mut().expect("r is not taller than wide");
-            let (head, squares) = (self.r[(j, j)], dot(tail, tail));
+            let head = self.r[(j, j)];
+            let squares = dot(tail, tail);
             let (is_zero, length) = match (1e-280..1e280).contains(&squares) && head.abs() < 1e140 {
                 true => (false, (head * head + squares).sqrt()),
                 false => (norm(&aview1(tail)) < f64::MIN_POSITIVE, head.hypot(norm(&aview1(tail)))),
@@ -64,7 +67,8 @@ impl WithSimd for Reflections<'_> {
             }
             // The reflection is I − τ·[1; v][1; v]ᵀ, and takes [head; tail] to [pivot; 0].
             let pivot = -length.copysign(head);
-            let (tau, factor) = ((pivot - head) / pivot, (head - pivot).recip());
+            let tau = (pivot - head) / pivot;
+            let factor = (head - pivot).recip();
             tail.iter_mut().for_each(|value| *value *= factor);
             self.r[(j, j)] = pivot;
             let (groups, others) = later.as_chunks_mut::<4>();
@@ -92,7 +96,8 @@ fn reflect<S: Simd, const COUNT: usize>(
     first: usize,
     columns: &mut [AlignedColumn; COUNT],
 ) {
-    let (v, mut sums) = (S::as_simd_f64s(v).0, [simd.splat_f64s(0.0); COUNT]);
+    let v = S::as_simd_f64s(v).0;
+    let mut sums = [simd.splat_f64s(0.0); COUNT];
     for (i, &v) in v.iter().enumerate() {
         for c in 0..COUNT {
             sums[c] = simd.mul_add_e_f64s(v, S::as_simd_f64s(&columns[c].0).0[i], sums[c]);

@@ -38,7 +38,8 @@ fn add_columns<const N: usize>(
     first: usize,
     out: &mut [f64],
 ) -> usize {
-    let (width, mut sums) = (out.len(), [0.0; N]);
+    let width = out.len();
+    let mut sums = [0.0; N];
     for (j, value) in matrix.row(i) {
         sums.iter_mut()
             .zip(&vectors[j * width + first..][..N])

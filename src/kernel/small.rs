@@ -17,9 +17,9 @@ const STACK_NUMBERS: usize = 2048;
 #[inline(always)]
 pub(crate) fn with_zeros<R>(count: usize, job: impl FnOnce(&mut [f64]) -> R) -> R {
     #[repr(align(64))]
-    struct Room(MaybeUninit<[f64; STACK_NUMBERS]>);
+    struct AlignedBuffer(MaybeUninit<[f64; STACK_NUMBERS]>);
 
-    let mut room = Room(MaybeUninit::uninit());
+    let mut room = AlignedBuffer(MaybeUninit::uninit());
     let mut heap = Vec::new();
     job(if count <= STACK_NUMBERS {
         let first = room.0.as_mut_ptr().cast::<f64>();
@@ -63,7 +63,7 @@ impl<'r> SmallRows<'r> {
             copy_columns(array, height, columns);
         } else {
             let out = ArrayViewMut2::from_shape((matrix.nrows(), order).strides((1, height)), &mut *columns);
-            matrix.copy_to(out.expect("the room holds it"));
+            matrix.copy_to(out.expect("the workspace has this size"));
         }
         let (misfit, weights) = vectors.split_at_mut(2 * height);
         let weights = has_weights.then(|| weights.split_at_mut(height).into());

@@ -77,7 +77,8 @@ fn forward<V: Number, const N: usize, const IS_SPLINE: bool>(
         return [None, None];
     }
     let inverse = h.recip();
-    let (of_slope, of_value) = (lambda * inverse, lambda * (12.0 * inverse * inverse * inverse));
+    let of_slope = lambda * inverse;
+    let of_value = lambda * (12.0 * inverse * inverse * inverse);
     state.advance(k, h / 2.0);
     let first = state.disturb(k, 1, of_slope);
     state.advance(k, h / 2.0);
@@ -123,6 +124,11 @@ impl Sequence {
         Arch::new().dispatch(Dispatched(self, pass))
     }
 
+    /// The two filters are no faster with AVX-512 than with SSE2, so they are compiled for one instruction set only.
+    fn scalar_pass(&self, pass: TwoFilters<'_>) {
+        Dispatched(self, pass).with_simd(pulp::Scalar::new())
+    }
+
     /// How many values of λ one pass takes side by side.
     pub fn lanes() -> usize {
         struct Lanes;
@@ -147,12 +153,12 @@ impl Sequence {
 
     /// Shows `visit` each point, from the last, with the mean and the variance of its x given all the others.
     pub fn leave_one_out(&self, lambda: f64, visit: &mut dyn FnMut(usize, f64, f64)) {
-        self.pass(TwoFilters { lambda, places: None, visit });
+        self.scalar_pass(TwoFilters { lambda, places: None, visit });
     }
 
     /// The same for a spline at rising `places`, given all points.
     pub fn between_knots(&self, lambda: f64, places: &[f64], visit: &mut dyn FnMut(usize, f64, f64)) {
-        self.pass(TwoFilters { lambda, places: Some(places), visit });
+        self.scalar_pass(TwoFilters { lambda, places: Some(places), visit });
     }
 }
 
@@ -178,9 +184,12 @@ impl Pass for TotalsPass<'_> {
     ) -> Vec<Totals> {
         let lambdas: Vec<f64> = self.0.iter().copied().cycle().take(S::F64_LANES).collect();
         let lambda = Duals(simd, simd.partial_load_f64s(&lambdas), simd.partial_load_f64s(&lambdas));
-        let (mut state, inverse, one) =
-            (Information::<_, N>::none(lambda), lambda.inverse(), lambda.constant(1.0));
-        let (mut objective, mut product, mut logs) = (lambda.constant(0.0), one, LogarithmSum::new());
+        let mut state = Information::<_, N>::none(lambda);
+        let inverse = lambda.inverse();
+        let one = lambda.constant(1.0);
+        let mut objective = lambda.constant(0.0);
+        let mut product = one;
+        let mut logs = LogarithmSum::new();
         for (i, &y) in series.y.iter().enumerate() {
             if i > 0 {
                 let [first, second] = forward::<_, N, IS_SPLINE>(&mut state, k, series.step(i), lambda);
@@ -200,7 +209,7 @@ impl Pass for TotalsPass<'_> {
         for j in 0..k {
             logs.add(state.0[j].weight);
         }
-        let (values, slopes) = (objective.1, objective.2);
+        let Duals(_, values, slopes) = objective;
         let totals = |lane: usize| Totals {
             objective: [numbers::<S>(&values)[lane], numbers::<S>(&slopes)[lane]],
             log_determinant: [logs.value(lane), logs.slopes[lane]],
@@ -260,8 +269,9 @@ impl Pass for SolutionPass {
         series: &Sequence,
         k: usize,
     ) -> Vec<f64> {
-        let (n, width, outputs) =
-            (series.y.len(), (k + 1) * (1 + usize::from(IS_SPLINE)), if IS_SPLINE { 4 } else { 1 });
+        let n = series.y.len();
+        let width = (k + 1) * (1 + usize::from(IS_SPLINE));
+        let outputs = if IS_SPLINE { 4 } else { 1 };
         let block = if width <= KEPT_WIDTH { n.max(1) } else { BLOCK };
         let mut state = Information::<f64, N>::none(0.0);
         let mut rows = vec![0.0; n.min(block) * width];
@@ -270,7 +280,8 @@ impl Pass for SolutionPass {
             starts.push((points.clone(), state));
             self.eliminate::<N, IS_SPLINE>(series, k, points, &mut state, &mut rows);
         }
-        let (mut s, mut x) = (state.solution(k), vec![0.0; n * outputs]);
+        let mut s = state.solution(k);
+        let mut x = vec![0.0; n * outputs];
         let (mut curvature, mut third) = (0.0, 0.0);
         for (points, mut state) in starts.into_iter().rev() {
             if points.end < n {
@@ -338,9 +349,12 @@ impl Pass for TwoFilters<'_> {
 
     #[inline(always)]
     fn run<S: Simd, const N: usize, const IS_SPLINE: bool>(self, _: S, series: &Sequence, k: usize) {
-        let (n, Self { lambda, places, visit }) = (series.y.len(), self);
+        let n = series.y.len();
+        let Self { lambda, places, visit } = self;
         // The forward filter is kept only at the start of each block, and run again there.
-        let (block, mut starts, mut before) = (n.isqrt().max(1), Vec::new(), Vec::new());
+        let block = n.isqrt().max(1);
+        let mut starts = Vec::new();
+        let mut before = Vec::new();
         let take = |state: &mut Information<f64, N>, i: usize| {
             state.observe(k, series.weight(i), series.y[i]);
             if i + 1 < n {

@@ -153,14 +153,16 @@ fn real_product<T: Copy + Into<f64>>(
         #[inline(always)]
         move || {
             let x: Vec<[f64; 2]> = vector.iter().map(|x| [x.0[0], x.0[1] + x.0[2]]).collect();
-            let (mut sums, first) = (vec![TwoWords::default(); matrix.nrows()], pattern.first_index());
+            let mut sums = vec![TwoWords::default(); matrix.nrows()];
+            let first = pattern.first_index();
             for (line, (indices, values)) in pattern.lines(values.view()).enumerate() {
                 let ((whole, other_indices), (entries, other_values)) =
                     (indices.as_chunks::<LANES>(), values.as_chunks::<LANES>());
                 let (whole, others) = (whole.iter().zip(entries), other_indices.iter().zip(other_values));
                 if pattern.by_rows {
-                    let (mut lanes, mut sum, outer) =
-                        (Lanes::default(), TwoWords::default(), factor(row_scale, line));
+                    let mut lanes = Lanes::default();
+                    let mut sum = TwoWords::default();
+                    let outer = factor(row_scale, line);
                     let entry = |j: usize, value: T| value.into() * factor(column_scale, j - first) * outer;
                     for (count, (j, value)) in whole.enumerate() {
                         let x: [[f64; 2]; LANES] = from_fn(|k| x[j[k] - first]);
@@ -175,7 +177,8 @@ fn real_product<T: Copy + Into<f64>>(
                     }
                     sums[line] = if indices.len() < LANES { sum.carried() } else { lanes.total(sum) };
                 } else {
-                    let (x, inner) = (x[line], factor(column_scale, line));
+                    let x = x[line];
+                    let inner = factor(column_scale, line);
                     let entry = |i: usize, value: T| value.into() * inner * factor(row_scale, i - first);
                     // No line holds an index twice.
                     for (i, value) in whole {
@@ -193,15 +196,17 @@ fn real_product<T: Copy + Into<f64>>(
             }
             let Some(means) = matrix.means() else { return sums };
             // Centring subtracts pqᵀ, where one of the two holds the means and the other ones.
-            let (one, mut along) = (TripleDouble::from(1.0), TwoWords::default());
+            let one = TripleDouble::from(1.0);
+            let mut along = TwoWords::default();
             for (j, &x) in x.iter().enumerate() {
-                let (q, scale) =
-                    (if matrix.is_transposed() { one } else { means[j] }, -factor(column_scale, j));
+                let q = if matrix.is_transposed() { one } else { means[j] };
+                let scale = -factor(column_scale, j);
                 along = along.plus(q.0[0] * scale, x);
                 along = TwoWords([along.0[0], along.0[1] + q.0[1] * scale * x[0]]).carried();
             }
             for (i, sum) in sums.iter_mut().enumerate() {
-                let (p, scale) = (if matrix.is_transposed() { means[i] } else { one }, factor(row_scale, i));
+                let p = if matrix.is_transposed() { means[i] } else { one };
+                let scale = factor(row_scale, i);
                 let TwoWords([high, low]) = sum.plus(p.0[0] * scale, along.0);
                 *sum = TwoWords(two_sum(high, low + p.0[1] * scale * along.0[0]).into());
             }

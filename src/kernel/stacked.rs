@@ -44,7 +44,8 @@ pub(crate) fn summation_depth(columns: usize) -> usize {
 impl StackedRows<'_> {
     /// A column-major copy of some rows.
     pub fn block(&self, rows: Range<usize>) -> Array2<f64> {
-        let (roots, n) = (self.row_scale.map(|scale| scale(rows.clone())), self.matrix.ncols());
+        let roots = self.row_scale.map(|scale| scale(rows.clone()));
+        let n = self.matrix.ncols();
         let mut block = Array2::zeros((rows.len(), n + self.target_count()).f());
         let scaled =
             |matrix, column_scale| ScaledMatrix { matrix, row_scale: roots.as_deref(), column_scale };

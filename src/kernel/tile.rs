@@ -96,7 +96,8 @@ impl<L: Lane, const HEIGHT: usize, const WIDTH: usize, const ROWS: usize, const 
         };
         let mut block = [[L::ZERO.splat(simd); COUNT]; ROWS];
         // A multiply-add takes four cycles, and two start in each. A small tile needs a second set of sums to fill them.
-        let (mut odd, is_small) = (block, ROWS * COUNT <= 4);
+        let mut odd = block;
+        let is_small = ROWS * COUNT <= 4;
         let mut own = Lookahead::over(sums);
         for pair in 0..depth / 2 {
             ahead.advance();

@@ -32,7 +32,8 @@ pub(super) struct Tile {
 
 impl Layout {
     pub fn new(stack: &StackedRows<'_>, part: Products, is_complex: bool) -> Self {
-        let (n, has_target_apart) = (stack.matrix.ncols(), !is_complex && stack.target_count() == 1);
+        let n = stack.matrix.ncols();
+        let has_target_apart = !is_complex && stack.target_count() == 1;
         let is_read_once = part == Products::Rhs && stack.target_count() == 1;
         let is_shallow = is_read_once && n > MAX_NARROW && !stack.matrix.is_column_major();
         Self {
@@ -55,13 +56,15 @@ impl Layout {
     }
 
     pub fn tiles(&self, height: usize, width: usize) -> Vec<Tile> {
-        let (n, end, plane) = (self.columns, self.end(), self.plane(width));
+        let n = self.columns;
+        let end = self.end();
+        let plane = self.plane(width);
         let first = if self.part == Products::Rhs { n } else { 0 };
         if self.is_complex {
             let mut all = lower_tiles(plane..plane + end, 0, 0..end, height, width);
             all.retain(|tile| {
-                let (row, last) =
-                    (tile.row - plane, (tile.row - plane + height).max(tile.column + tile.columns));
+                let row = tile.row - plane;
+                let last = (tile.row - plane + height).max(tile.column + tile.columns);
                 row.min(tile.column) < n && last > first
             });
             all.extend(lower_tiles(

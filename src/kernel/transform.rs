@@ -32,7 +32,8 @@ impl<'a> EntryTransform<'a> {
     /// For a matrix that has only this `column`.
     #[inline(always)]
     pub(super) fn copy_column<L: Lane>(&self, column: ArrayView1<'_, f64>, out: &mut Vec<L>) {
-        let (run, values) = (self.of_columns::<1>(0), column.as_standard_layout());
+        let run = self.of_columns::<1>(0);
+        let values = column.as_standard_layout();
         let values = values.as_slice().expect("it is contiguous");
         out.resize(values.len(), L::ZERO);
         // With the choice outside them, the loops become vector instructions.

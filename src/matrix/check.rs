@@ -76,7 +76,8 @@ pub(crate) fn solution_size(name: &'static str, a: &Matrix<'_>, targets: usize) 
     if a.ncols().saturating_mul(targets) <= MAX_SOLUTION {
         return Ok(());
     }
-    let (n, limit) = (a.stored_dim().1, MAX_SOLUTION / a.parts());
+    let n = a.stored_dim().1;
+    let limit = MAX_SOLUTION / a.parts();
     Err(invalid!(
         name,
         "is too large: the solution would have {n}×{targets} entries, and the limit is {limit}; use fewer columns"
@@ -188,7 +189,8 @@ pub(crate) fn symmetric(name: &'static str, matrix: &Matrix<'_>, remedy: &str) -
     let size = |i| rows.row(i).fold(0.0, |top, (_, value)| value.abs().max(top)).sqrt();
     let sizes: Vec<f64> = (0..n).map(size).collect();
     let columns = rows.transposed();
-    let (mut gaps, allowed) = (vec![0.0; n], allowed_asymmetry(matrix));
+    let mut gaps = vec![0.0; n];
+    let allowed = allowed_asymmetry(matrix);
     for i in 0..n {
         rows.row(i).for_each(|(j, value)| gaps[j] += value);
         columns.row(i).for_each(|(j, value)| gaps[j] -= value);

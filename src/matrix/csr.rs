@@ -104,9 +104,11 @@ impl Csr {
         if longest.saturating_mul(longest) / 2 > limit {
             return None;
         }
-        let (n, columns) = (self.columns, self.transposed());
+        let n = self.columns;
+        let columns = self.transposed();
         let mut gram = Self { starts: vec![0], indices: Vec::new(), values: Vec::new(), columns: n };
-        let (mut sums, mut seen_in) = (vec![0.0; n], vec![usize::MAX; n]);
+        let mut sums = vec![0.0; n];
+        let mut seen_in = vec![usize::MAX; n];
         for j in 0..n {
             let products =
                 columns.row(j).flat_map(|(i, outer)| self.row(i).map(move |(k, v)| (k, outer * v)));

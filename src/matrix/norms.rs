@@ -88,13 +88,16 @@ impl Matrix<'_> {
         p.iter_mut().zip(&roots).for_each(|(p, root)| *p *= root);
         let of_part = |(rows, columns): (Range<usize>, Range<usize>)| {
             let part = self.slice(rows.clone(), columns.clone());
-            let (roots, p, q) = (&roots[rows.clone()], &p[rows], &q[columns]);
+            let roots = &roots[rows.clone()];
+            let p = &p[rows];
+            let q = &q[columns];
             // Less one, the bits of a magnitude keep their order, and those of zero are the greatest.
             let term = |i: usize, q: f64, value: f64| {
                 let value = value * roots[i];
                 (value * (value - 2.0 * p[i] * q), value.abs().to_bits().wrapping_sub(1))
             };
-            let (mut squares, mut least) = (vec![0.0; q.len()], u64::MAX);
+            let mut squares = vec![0.0; q.len()];
+            let mut least = u64::MAX;
             match part.storage {
                 Storage::Sparse(pattern, View::F64(values)) if !pattern.by_rows => {
                     let first = pattern.first_index();
@@ -130,7 +133,8 @@ impl Matrix<'_> {
         }
         let total = dot(&p, &p);
         let norm = |(square, q): (f64, f64)| {
-            let (of_mean, square) = (total * q * q, square + total * q * q);
+            let of_mean = total * q * q;
+            let square = square + total * q * q;
             let is_safe = SAFE_SQUARES.contains(&square) || (square == 0.0 && q == 0.0);
             (is_safe && of_mean <= MAX_MEAN_RATIO * square).then(|| square.sqrt())
         };

@@ -88,7 +88,8 @@ fn product_of<'m, T: Scalar>(
     name: &'static str,
     (m, n): (usize, usize),
 ) -> Box<Multiply<'m>> {
-    let (mut across, mut down) = (Array1::<T>::zeros(n), Array1::zeros(m));
+    let mut across = Array1::<T>::zeros(n);
+    let mut down = Array1::zeros(m);
     Box::new(move |is_adjoint, x, out| {
         let (from, to) = if is_adjoint { (&mut down, &mut across) } else { (&mut across, &mut down) };
         from.iter_mut().zip(x.chunks_exact(T::PARTS)).for_each(|(to, parts)| *to = T::from_parts(parts));

@@ -54,7 +54,8 @@ impl Pattern<'_> {
         let values = values.to_slice().expect("the values are one slice");
         self.starts[first_line..].windows(2).take(lines).map(move |bounds| {
             let stored = bounds[0] - self.starts[0]..bounds[1] - self.starts[0];
-            let (indices, values) = (&self.indices[stored.clone()], &values[stored]);
+            let indices = &self.indices[stored.clone()];
+            let values = &values[stored];
             let start = if first == 0 { 0 } else { indices.partition_point(|&index| index < first) };
             let end = match indices.last() {
                 Some(&last) if last >= first + length => {

@@ -36,7 +36,8 @@ pub(crate) fn check_pairing(
     let (mut image, mut back) = (vec![0.0; m], vec![0.0; n]);
     multiply(false, &x, &mut image)?;
     // A part of y along Ax keeps both sides from cancelling, which would hide a wrong factor.
-    let (size, share) = (norm(&aview1(&image)).max(f64::MIN_POSITIVE), norm(&aview1(&y)) / 2.0);
+    let size = norm(&aview1(&image)).max(f64::MIN_POSITIVE);
+    let share = norm(&aview1(&y)) / 2.0;
     y.iter_mut().zip(&image).for_each(|(y, image)| *y += image / size * share);
     multiply(hermitian.is_none(), &y, &mut back)?;
     let [x, y, image, back] = [&x, &y, &image, &back].map(|vector| aview1(vector));

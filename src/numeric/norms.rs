@@ -82,8 +82,8 @@ pub(crate) fn scaled_norms(scales: &ArrayRef1<f64>, matrix: &ArrayRef2<f64>) -> 
 
 /// Along the memory order, if the rows are contiguous and long enough to fill a vector.
 fn norms_by_rows(scale: impl Fn(usize) -> f64, matrix: &ArrayRef2<f64>) -> Option<Array1<f64>> {
-    let (entries, mut squares) =
-        (matrix.as_slice().filter(|_| matrix.ncols() >= 8)?, vec![0.0; matrix.ncols()]);
+    let entries = matrix.as_slice().filter(|_| matrix.ncols() >= 8)?;
+    let mut squares = vec![0.0; matrix.ncols()];
     for (i, row) in entries.chunks_exact(squares.len()).enumerate() {
         let scale = scale(i);
         squares.iter_mut().zip(row).for_each(|(sum, value)| *sum += (value * scale).powi(2));
@@ -103,7 +103,8 @@ pub(crate) fn one_norm(matrix: &ArrayRef2<f64>) -> f64 {
 
 /// log₂ √(a² + b²), from log₂ a and log₂ b.
 pub(crate) fn log_hypot(log_a: f64, log_b: f64) -> f64 {
-    let (high, low) = (worst(log_a, log_b), log_a.min(log_b));
+    let high = worst(log_a, log_b);
+    let low = log_a.min(log_b);
     if low == f64::NEG_INFINITY {
         return high;
     }

@@ -79,7 +79,8 @@ fn map_erased<P: Send, R: Send>(mut parts: Vec<P>, job: &(dyn Fn(P) -> R + Sync)
 fn for_each_index(count: usize, job: &(dyn Fn(usize) + Sync)) {
     use std::sync::atomic::{AtomicUsize, Ordering};
 
-    let (next, step) = (AtomicUsize::new(0), count.div_ceil(PIECES));
+    let next = AtomicUsize::new(0);
+    let step = count.div_ceil(PIECES);
     (0..count.min(rayon::current_num_threads())).into_par_iter().with_max_len(1).for_each(|_| {
         let starts = std::iter::repeat_with(|| next.fetch_add(step, Ordering::Relaxed));
         for start in starts.take_while(|&start| start < count) {

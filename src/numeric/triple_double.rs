@@ -155,7 +155,9 @@ mod tests {
 
     #[test]
     fn integers_of_126_bits_are_exact() {
-        let (a, b, c) = ((1_i128 << 42) - 11, (1 << 42) - 17, -(1 << 41) - 3);
+        let a = (1_i128 << 42) - 11;
+        let b = (1 << 42) - 17;
+        let c = -(1 << 41) - 3;
         let product = TripleDouble::from(a as f64) * b as f64 * c as f64;
         assert_eq!(exact(product), a * b * c);
         assert_eq!(exact(product + 1.0.into() - product), 1);
