@@ -59,7 +59,7 @@ pub struct Error {
     kind: ErrorKind,
     message: String,
     iterate: Option<Box<Iterate>>,
-    /// The message for a caller who gave no λ, if the other asks for a larger one.
+    /// The message to use instead if λ was chosen automatically, when `message` advises a larger λ.
     if_tuned: Option<Box<str>>,
     cause: Option<Cause>,
 }
@@ -69,7 +69,7 @@ pub struct Error {
 pub(crate) enum Cause {
     /// A and the penalty share a null vector.
     SharedNullVector,
-    /// A likelihood rises without end along a direction that the penalty leaves free.
+    /// A likelihood increases without bound along a direction that the penalty leaves free.
     NoOptimum,
     /// The Gauss–Newton method itself has found no minimum, as opposed to a failure of the caller's residuals.
     NoDescent,
@@ -87,7 +87,7 @@ struct Iterate {
     parts: usize,
 }
 
-/// Short, so that `unwrap` does not print a million numbers.
+/// Prints only the length, so that `unwrap` does not print a million numbers.
 impl fmt::Debug for Iterate {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} entries", self.reals.len() / self.parts)
@@ -148,8 +148,8 @@ impl Error {
         self.kind
     }
 
-    /// The x that an iteration had reached when it gave up. `None` for other errors, or if x is real and
-    /// `T` is complex, or the reverse.
+    /// Returns the last iterate x of an iteration that did not converge. It is `None` for other errors, and
+    /// if only one of x and `T` is complex.
     ///
     /// See [the example](Self#example-make-and-read-errors).
     pub fn last_iterate<T: Scalar>(&self) -> Option<Array1<T>> {
@@ -195,12 +195,13 @@ impl Error {
         Self { cause: self.cause, ..Self::new(self.kind, format_args!("{circumstance}, {self}")) }
     }
 
-    /// `reals` has `parts` numbers for each entry of the last iterate.
+    /// Returns an error of kind `NoConvergence`. `reals` is the last iterate, with `parts` numbers for each
+    /// entry.
     pub(crate) fn unconverged(message: impl Display, reals: Vec<f64>, parts: usize) -> Self {
         Self::new(ErrorKind::NoConvergence { suggested_lambda: None }, message).with_iterate(reals, parts)
     }
 
-    /// The same for an error that exists, if it is of that kind.
+    /// Attaches the last iterate, if the error is of kind `NoConvergence`.
     pub(crate) fn with_iterate(self, reals: Vec<f64>, parts: usize) -> Self {
         let is_unconverged = matches!(self.kind, ErrorKind::NoConvergence { .. });
         Self { iterate: is_unconverged.then(|| Box::new(Iterate { reals, parts })), ..self }
@@ -211,7 +212,7 @@ impl Error {
         Self { cause: self.cause, ..Self::new(self.kind, format_args!("{self}, or {remedy}")) }
     }
 
-    /// Adds to a cause the remedy for a caller who has `given` λ, and that for one whose λ was `tuned`.
+    /// Appends a remedy: `given` if the caller gave λ, and `tuned` if λ was chosen automatically.
     pub(crate) fn with_remedies(self, given: impl Display, tuned: &str) -> Self {
         Self {
             message: format!("{self}; {given}"),
@@ -220,12 +221,12 @@ impl Error {
         }
     }
 
-    /// Adds to a cause that only a larger λ helps.
+    /// Appends the remedies for a failure that only a larger λ avoids.
     pub(crate) fn needs_larger_lambda(self) -> Self {
         self.with_remedies("use a larger λ", "try another `criterion`, or give λ")
     }
 
-    /// As a caller who gave no λ should read it.
+    /// Switches to the message for a call that chose λ automatically.
     pub(crate) fn of_tuned_call(mut self) -> Self {
         Self { message: self.if_tuned.take().map_or(self.message, String::from), ..self }
     }

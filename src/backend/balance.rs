@@ -6,16 +6,17 @@
 
 use crate::prelude::*;
 
-/// In bits of the norm. Parlett and Reinsch likewise ask for a fall of a few percent.
+/// A scaling must reduce log₂ of the norm by at least this. Parlett and Reinsch likewise require a few
+/// percent.
 const LEAST_GAIN: f64 = 0.05;
 
 /// Osborne's iteration is slow only along long cycles, and a block is valid after any sweep.
 const MAX_SWEEPS: usize = 1_000;
 
-/// The rows of each diagonal block in block triangular form, where `is_edge` tells which entries are not
-/// zero. They are the strongly connected components of that graph, found by Kosaraju's method.
+/// Returns the rows of each diagonal block in block triangular form, where `is_edge` tells which entries are
+/// not zero. The blocks are the strongly connected components of that graph, found by Kosaraju's method.
 pub(crate) fn strong_components(n: usize, is_edge: impl Fn(usize, usize) -> bool) -> Vec<Vec<usize>> {
-    // The unseen vertices that `start` reaches, in the order that a depth-first search leaves them.
+    // Returns the unseen vertices that `start` reaches, in the post-order of a depth-first search.
     let search = |start: usize, seen: &mut [bool], is_edge: &dyn Fn(usize, usize) -> bool| {
         let (mut left, mut stack) = (Vec::new(), Vec::new());
         if !std::mem::replace(&mut seen[start], true) {
@@ -45,7 +46,7 @@ pub(crate) fn strong_components(n: usize, is_edge: impl Fn(usize, usize) -> bool
         .collect()
 }
 
-/// D⁻¹AD, for one such block.
+/// Returns the balanced form D⁻¹AD of one diagonal block A.
 pub(crate) fn balanced(mut block: Array2<f64>) -> Array2<f64> {
     let diagonal = block.diag().to_owned();
     block.diag_mut().fill(0.0);
@@ -54,7 +55,7 @@ pub(crate) fn balanced(mut block: Array2<f64>) -> Array2<f64> {
         for k in 0..block.nrows() {
             let (row, column) = (log_norm(&block.row(k)), log_norm(&block.column(k)));
             let e = ((row - column) / 2.0).round();
-            // Only a real fall of the Frobenius norm counts, so that the sweeps end.
+            // A step must reduce the Frobenius norm by a fixed factor, so that the sweeps end.
             if log_hypot(row - e, column + e) < log_hypot(row, column) - LEAST_GAIN {
                 block.row_mut(k).mapv_inplace(|entry| scalbn(entry, -e as i32));
                 block.column_mut(k).mapv_inplace(|entry| scalbn(entry, e as i32));

@@ -18,13 +18,14 @@ const NULL_CHOLESKY_PIVOT: f64 = 1e-5;
 #[derive(Debug)]
 pub(crate) struct BandedTriangle {
     width: usize,
-    /// Each row from its diagonal on. Once R is complete, that entry is the reciprocal of the diagonal.
+    /// Each row of R from its diagonal on. Once R is complete, the diagonal entries hold their reciprocals.
     rows: Vec<f64>,
 }
 
 impl BandedTriangle {
-    /// R with RᵀR = LᵀL + Σ eⱼeⱼᵀ, over the unknowns j that depend on those before them (Heath 1982). Returns
-    /// those too, unless there are more than `max_free`.
+    /// Returns R with RᵀR = LᵀL + Σ eⱼeⱼᵀ, and the unknowns j in that sum, which are those that depend on
+    /// earlier ones (Heath 1982). Returns `None` if there are more than `max_free`, or if a row spans more
+    /// than `max_width` columns.
     pub fn of_singular(l: &Csr, max_width: usize, max_free: usize) -> Option<(Self, Vec<usize>)> {
         let Self { width, mut rows } = Self::rotated(l, max_width)?;
         let mut free = Vec::new();
@@ -37,7 +38,7 @@ impl BandedTriangle {
             if free.len() > max_free {
                 return None;
             }
-            // The rest of its row belongs to the later unknowns.
+            // The remainder of row j is rotated into the later rows.
             for below in later.chunks_exact_mut(width) {
                 row.copy_within(1.., 0);
                 row[width - 1] = 0.0;
@@ -52,7 +53,7 @@ impl BandedTriangle {
         Some((Self { width, rows }.completed()?, free))
     }
 
-    /// The same for a semidefinite M in place of LᵀL, by Cholesky's method.
+    /// Returns the same for a semidefinite M in place of LᵀL, by Cholesky's method.
     pub fn of_semidefinite(m: &Csr, max_width: usize, max_free: usize) -> Option<(Self, Vec<usize>)> {
         let upper = |i: usize| m.row(i).filter(move |entry| entry.0 >= i && entry.1 != 0.0);
         let width =
@@ -103,7 +104,7 @@ impl BandedTriangle {
         self.rows.iter().all(|entry| entry.is_finite()).then_some(self)
     }
 
-    /// R⁻¹·`vectors`, or with `is_transposed` R⁻ᵀ·`vectors`.
+    /// Returns R⁻¹·`vectors`, or R⁻ᵀ·`vectors` if `is_transposed`.
     pub fn solved(&self, vectors: Array2<f64>, is_transposed: bool) -> Array2<f64> {
         let mut vectors =
             if vectors.is_standard_layout() { vectors } else { vectors.as_standard_layout().into_owned() };
@@ -114,7 +115,7 @@ impl BandedTriangle {
     }
 }
 
-/// Zeroes the first entry of `incoming` against that of `row`.
+/// Applies the Givens rotation that zeroes the first entry of `incoming` against that of `row`.
 #[inline(always)]
 fn rotate(row: &mut [f64], incoming: &mut [f64]) {
     let (top, bottom) = (row[0], incoming[0]);
@@ -130,7 +131,8 @@ fn rotate(row: &mut [f64], incoming: &mut [f64]) {
     }
 }
 
-/// P = RᵀR, for the R of short rows stacked on a few long ones. Beside the band, its entry (j, k) has the term tⱼ·uₖ for k > j.
+/// P = RᵀR, where R is the triangular factor of banded rows stacked on a few dense ones. For k > j, entry (j,
+/// k) of R is that of the band plus tⱼ·uₖ.
 pub(crate) struct AlmostBandedTriangle {
     band: BandedTriangle,
     /// The uₖ and the tⱼ, as contiguous rows.
@@ -139,8 +141,8 @@ pub(crate) struct AlmostBandedTriangle {
 }
 
 impl AlmostBandedTriangle {
-    /// `long` is row-major, with each long row as a column. `None` if a `short` row spans more than `max_width` columns, or R
-    /// is singular.
+    /// `long` is row-major, and holds each dense row as a column. Returns `None` if a `short` row spans more
+    /// than `max_width` columns, or if R is singular.
     pub fn new(short: &Csr, max_width: usize, long: Array2<f64>) -> Option<Self> {
         let mut band = BandedTriangle::rotated(short, max_width)?;
         let coupling = reflect_long_rows(&mut band.rows, band.width, &long);
@@ -154,7 +156,8 @@ impl Inverse for AlmostBandedTriangle {
         let (n, m) = self.long.dim();
         let [long, coupling] =
             [&self.long, &self.coupling].map(|all| all.as_slice().expect("it is row-major"));
-        // The long rows reach an unknown through the sum of the earlier unknowns, each times its row of `added`.
+        // The terms tⱼ·uₖ have low rank, so `sum` accumulates the solved unknowns, each times its row of
+        // `added`.
         let solve = |side: f64, j: usize, sum: &mut [f64], read: &[f64], added: &[f64]| {
             if m == 0 {
                 return side * rows[j * width];
@@ -163,7 +166,7 @@ impl Inverse for AlmostBandedTriangle {
             sum.iter_mut().zip(&added[j * m..]).for_each(|(sum, entry)| *sum += solved * entry);
             solved
         };
-        // The zeros past the end spare the last rows a case of their own.
+        // The padding with zeros lets the last rows use the same loop as the others.
         let mut x = vec![0.0; n + width];
         for mut vector in vectors.columns_mut() {
             x.iter_mut().zip(&vector).for_each(|(x, &entry)| *x = entry);

@@ -1,7 +1,7 @@
 //! The SVD by Golub and Kahan's iteration (Golub and Van Loan 2013, §8.6).
 //!
-//! It gives the singular values and Uᵀy without forming U or V, since the rotations can act on y alone.
-//! With U and V it is slower than divide and conquer, and serves where that fails its check.
+//! It gives the singular values and Uᵀy without forming U or V, since the rotations can act on y alone. With
+//! U and V it is slower than divide and conquer, so it is used only where that fails its check.
 
 use faer::dyn_stack::{MemBuffer, MemStack};
 use faer::linalg::householder::{
@@ -18,14 +18,14 @@ use crate::prelude::*;
 /// Entries this far below 1 are lost in rounding, and their products can be subnormal, which is very slow.
 const UNDERFLOWING: f64 = 1e-30;
 
-/// The SVD of `a`, which is square, column-major, not empty and scaled near 1.
+/// Returns the SVD of `a`, which must be square, column-major, not empty and scaled near 1.
 pub(crate) fn svd(a: Array2<f64>) -> Option<SingularTriplets> {
     let identity = Array2::eye(a.nrows());
     let (values, [left, right]) = project(a, [identity.clone(), identity])?;
     Some(SingularTriplets { left: left.reversed_axes(), values, right: right.reversed_axes() })
 }
 
-/// For such an `a`: the falling singular values, and Uᵀ and Vᵀ times the two `sides`.
+/// Returns the singular values in falling order, and Uᵀ and Vᵀ times the two `sides`. `a` is as for [`svd`].
 pub(crate) fn project(
     mut a: Array2<f64>,
     sides: [Array2<f64>; 2],
@@ -61,7 +61,7 @@ pub(crate) fn project(
 struct Bidiagonal {
     diagonal: Vec<f64>,
     above: Vec<f64>,
-    /// What the rotations from the left and from the right act on. Both are row-major.
+    /// The row-major matrices that the rotations from the left and from the right act on.
     left: Array2<f64>,
     right: Array2<f64>,
 }
@@ -80,7 +80,7 @@ fn rotate_rows(side: &mut Array2<f64>, i: usize, j: usize, cos: f64, sin: f64) {
     }
 }
 
-/// The cosine and sine that turn (f, g) into (r, 0), and r.
+/// Returns the cosine and the sine of the rotation that takes (f, g) to (r, 0), and r.
 fn rotation(f: f64, g: f64) -> (f64, f64, f64) {
     let squares = f * f + g * g;
     let r = if squares > 1e-280 { squares.sqrt() } else { f.hypot(g) };
@@ -108,7 +108,7 @@ impl Bidiagonal {
         None
     }
 
-    /// A zero on the diagonal would stop the bulge, so its row is rotated into those below.
+    /// A zero on the diagonal would stop the chase of the bulge, so its row is rotated into those below.
     fn clear_row(&mut self, row: usize, last: usize) {
         self.diagonal[row] = 0.0;
         let mut entry = std::mem::take(&mut self.above[row]);

@@ -1,8 +1,8 @@
 //! The SVD and the eigendecompositions, checked before use.
 //!
-//! A library's iteration can fail to converge, or return factors that are unsorted or inaccurate: faer
-//! 0.24's does on repeated singular values. So the factors must reproduce the matrix, and be orthogonal, on
-//! random probe vectors. That costs O(n²). Where they fail, [`bidiagonal`] takes over.
+//! A library's iteration can fail to converge, or return factors that are unsorted or inaccurate, as that of
+//! faer 0.24 does for repeated singular values. So the factors must reproduce the matrix, and be orthogonal,
+//! on random probe vectors, which costs O(n²). If they fail that check, [`bidiagonal`] computes them instead.
 
 use num_complex::Complex64;
 
@@ -13,17 +13,17 @@ use super::ops::{column_major, matmul};
 use crate::matrix::lower_triangle;
 use crate::prelude::*;
 
-/// A fault escapes only if it is nearly orthogonal to every probe.
+/// The number of probe vectors. An error goes undetected only if it is nearly orthogonal to all of them.
 const PROBES: usize = 2;
 
-/// Sound factors of order n measure up to about 3√n·ε on a probe, so this leaves a margin of three or more.
+/// Accurate factors of order n have a defect of up to about 3√n·ε, so this leaves a margin of three or more.
 fn tolerance(order: usize) -> f64 {
     f64::EPSILON * (32.0 + 8.0 * (order as f64).sqrt())
 }
 
 impl Backend {
-    /// U, the falling singular values, and V. It takes square matrices only: faer sends tall ones through
-    /// its QR, which drops columns.
+    /// Returns U, the singular values in falling order, and V. The matrix must be square, because faer
+    /// reduces a tall one by its QR, which drops columns.
     pub(crate) fn svd(self, square: Array2<f64>) -> Result<(Array2<f64>, Array1<f64>, Array2<f64>)> {
         if square.is_empty() {
             return Ok((square.clone(), Array1::zeros(0), square));
@@ -44,7 +44,7 @@ impl Backend {
         Ok(pairs)
     }
 
-    /// The eigenvalues of a [`balanced`](super::balanced) matrix that is not empty.
+    /// Returns the eigenvalues of a [`balanced`](super::balanced) matrix that is not empty.
     pub(crate) fn eigenvalues(self, block: Array2<f64>) -> Result<Vec<Complex64>> {
         let (a, e) = prescaled(block)?;
         let values = eigenvalues(self.library(), &a).ok_or_else(|| not_converged("eigenvalue"))?;
@@ -53,13 +53,13 @@ impl Backend {
     }
 }
 
-/// The falling singular values.
+/// Returns the singular values in falling order.
 pub(crate) fn singular_values(square: Array2<f64>) -> Result<Array1<f64>> {
     let none = Array2::zeros((square.nrows(), 0));
     Ok(project_on_singular_vectors(square, none)?.0)
 }
 
-/// The falling singular values of `square`, and Uᵀ·`targets`.
+/// Returns the singular values of `square` in falling order, and Uᵀ·`targets`.
 pub(crate) fn project_on_singular_vectors(
     square: Array2<f64>,
     targets: Array2<f64>,
@@ -70,7 +70,7 @@ pub(crate) fn project_on_singular_vectors(
     let (a, e) = prescaled(square)?;
     let order = a.nrows();
     let size = norm(&a);
-    // Without U and V, what can be checked is that the reflections kept the Frobenius norm.
+    // Without U and V, the only available check is that the Frobenius norm is preserved.
     let (values, [projected, _]) = bidiagonal::project(a, [targets, Array2::zeros((order, 0))])
         .filter(|(values, _)| (norm(values) - size).abs() <= tolerance(order * order) * size)
         .ok_or_else(|| not_converged("SVD"))?;
@@ -109,8 +109,9 @@ fn eigh(library: &dyn Factorizations, mut a: Array2<f64>) -> Option<EigenPairs> 
     library.eigh(&a).filter(|pairs| is_accurate(pairs, tolerance(n))).or_else(fallback)
 }
 
-/// Without vectors, what can be checked is that the values and their squares add up to tr A and tr A².
-/// The second try is on a random reflection of A, which breaks a pattern that has stalled the shifts.
+/// Without eigenvectors, the check is that the eigenvalues and their squares add up to tr A and tr A². The
+/// second attempt uses a random orthogonal similarity, which removes any structure that has stalled the
+/// shifts.
 fn eigenvalues(library: &dyn Factorizations, a: &Array2<f64>) -> Option<Vec<Complex64>> {
     let size = norm(a);
     let traces = [a.diag().sum(), (a * &a.t()).sum()];
@@ -128,7 +129,8 @@ fn eigenvalues(library: &dyn Factorizations, a: &Array2<f64>) -> Option<Vec<Comp
     library.eigenvalues(a.clone()).filter(is_accurate).or_else(reflected)
 }
 
-/// The largest of ‖AVz − UΣz‖/‖Σ‖, ‖UᵀUz − z‖ and ‖VᵀVz − z‖, over ‖z‖. It is NaN if a factor holds one.
+/// Returns the largest of ‖AVz − UΣz‖/‖Σ‖, ‖UᵀUz − z‖ and ‖VᵀVz − z‖, divided by ‖z‖. It is NaN if a factor
+/// holds a NaN.
 fn defect(
     a: &Array2<f64>,
     left: ArrayView2<'_, f64>,
@@ -147,7 +149,8 @@ fn defect(
     max_abs(&defects) / norm(&z)
 }
 
-/// The libraries' iterations neither scale their input nor check it, and may never return on NaN.
+/// Returns 2⁻ᵉ·`a` with entries near 1, and e. The libraries neither scale nor check their input, and may
+/// never return on NaN.
 fn prescaled(a: Array2<f64>) -> Result<(Array2<f64>, i32)> {
     let largest = max_abs(&a);
     if !largest.is_finite() {

@@ -42,7 +42,7 @@ impl Backend {
         }
     }
 
-    /// The upper triangular R with RᵀR = `symmetric`, or the first pivot that is not positive.
+    /// Returns the upper triangular R with RᵀR = `symmetric`, or the first pivot that is not positive.
     pub(crate) fn cholesky(self, symmetric: Array2<f64>) -> Result<Array2<f64>, usize> {
         if symmetric.is_empty() {
             return Ok(symmetric);
@@ -51,7 +51,7 @@ impl Backend {
         self.library().cholesky(column_major(symmetric)).map(clear_lower)
     }
 
-    /// The R of `a` = QR, with `rows` rows: zero ones are added if `a` has fewer.
+    /// Returns the first `rows` rows of the R of `a` = QR, padded with zeros if `a` has fewer.
     pub(crate) fn triangle(self, a: Array2<f64>, rows: usize, threaded: bool) -> Array2<f64> {
         let mut r = Array2::zeros((rows, a.ncols()).f());
         if !a.is_empty() {
@@ -62,7 +62,7 @@ impl Backend {
         clear_lower(r)
     }
 
-    /// `None` if a pivot is exactly zero.
+    /// Returns the LU factors with partial pivoting, or `None` if a pivot is exactly zero.
     pub(crate) fn lu(self, a: Array2<f64>) -> Option<Box<dyn Inverse>> {
         if a.is_empty() {
             return Some(Box::new(Triangular(a)));

@@ -1,4 +1,4 @@
-//! Factors: each is a matrix P in a form that is cheap to solve with.
+//! The trait of approximate inverses, and its implementations for dense factors.
 
 use std::sync::Arc;
 
@@ -12,38 +12,39 @@ use crate::prelude::*;
 /// Up to this order faer's recursion costs more than the arithmetic.
 const SUBSTITUTION_ORDER: usize = 96;
 
-/// A factor P of a square matrix H: P⁻¹ is an approximate inverse of H.
+/// A factored approximation P of a square matrix H, so that P⁻¹ is an approximate inverse of H.
 pub(crate) trait Inverse: Send + Sync {
     /// Overwrites the columns of `vectors` with P⁻¹ times them.
     fn apply(&self, vectors: &mut Array2<f64>);
 
-    /// The same with Pᵀ. The default suits a symmetric P.
+    /// Overwrites the columns of `vectors` with P⁻ᵀ times them. The default is correct for a symmetric P.
     fn apply_transposed(&self, vectors: &mut Array2<f64>) {
         self.apply(vectors);
     }
 
-    /// ln det P, where the factor shows it.
+    /// Returns ln det P, if the factor gives it.
     fn log_determinant(&self) -> Option<f64> {
         None
     }
 
-    /// bᵀP⁻¹b for each of `rows`, where that costs no more than a solve. For the rows of the data, these
-    /// are the leverages.
+    /// Returns bᵀP⁻¹b for each row b of `rows`, if that costs no more than a solve. For the rows of the data,
+    /// these are the leverages.
     fn leverages(&self, _rows: Array2<f64>) -> Option<Array1<f64>> {
         None
     }
 
-    /// The entries of P⁻¹ at those of `upper`, the upper triangle that a sparse factor was made from.
+    /// Returns the entries of P⁻¹ on the pattern of `upper`, the upper triangle that a sparse factor was made
+    /// from.
     fn selected_entries(&self, _upper: &Csr) -> Option<Vec<f64>> {
         None
     }
 
-    /// R, where P = RᵀR is dense.
+    /// Returns R, if P = RᵀR is dense.
     fn triangle(&self) -> Option<&Array2<f64>> {
         None
     }
 
-    /// The factor by which entries, and so rounding errors, grew while P was factored.
+    /// Returns the factor by which the entries, and so the rounding errors, grew during the factorisation.
     fn growth(&self) -> f64 {
         1.0
     }
@@ -170,7 +171,7 @@ impl Inverse for Diagonalized {
     }
 }
 
-/// With the entries of P⁻¹.
+/// A diagonal P, stored as the diagonal of P⁻¹.
 pub(crate) struct DiagonalFactor(pub(crate) Array1<f64>);
 
 impl Inverse for DiagonalFactor {

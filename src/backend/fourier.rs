@@ -1,5 +1,5 @@
-//! Fourier and cosine transforms of a grid that is stored row by row: along the rows, and then along the columns.
-//! A volume has the rows of all its layers, so each column holds a plane.
+//! Fourier and cosine transforms of a grid that is stored row by row. The rows are transformed first, and
+//! then the columns. A volume is stored as the rows of all its layers, so each column then holds a plane.
 
 use std::sync::Arc;
 
@@ -13,11 +13,12 @@ use rustfft::{Fft, FftPlanner};
 use crate::matrix::GridShape;
 use crate::prelude::*;
 
-/// What a point costs along one axis, in multiply-adds of a matrix product.
+/// The cost of transforming one point along one axis, in multiply-adds of a matrix product.
 const POINT_COST: f64 = 64.0;
 /// Columns that are copied together, so that whole cache lines are read.
 const STRIP: usize = 8;
-/// Added to the distance between those copies. At a power of two they would evict each other.
+/// Padding between those copies, which would evict each other from the cache if they were a power of two
+/// apart.
 const STAGGER: usize = 4;
 const SIZED: &str = "the buffers have the lengths of the plan";
 
@@ -27,7 +28,8 @@ enum RowFft {
     Complex([Arc<dyn Fft<f64>>; 2]),
 }
 
-/// The transform and its inverse are not normalised. Of a real grid only the columns up to the middle are kept.
+/// The discrete Fourier transform of a grid. Neither it nor its inverse is normalised. For a real grid only
+/// the columns up to the Nyquist frequency are kept.
 #[derive(Clone)]
 pub(crate) struct GridFft {
     pub grid: GridShape,
@@ -52,7 +54,7 @@ impl GridFft {
         Self { grid, shape, parts, across, down: both(grid[1]), deep: both(grid[0]) }
     }
 
-    /// The row of a transform that has the opposite frequencies.
+    /// Returns the row of a spectrum whose frequencies are the negatives of those of `row`.
     pub fn opposite_row(&self, row: usize) -> usize {
         let [layers, rows, _] = self.grid;
         (layers - row / rows) % layers * rows + (rows - row % rows) % rows
@@ -62,12 +64,12 @@ impl GridFft {
         self.shape.0 * self.shape.1
     }
 
-    /// Room for a transform.
+    /// Returns zeros in the shape of a spectrum.
     pub fn spectrum(&self) -> Array2<Complex64> {
         Array2::zeros((self.shape.0, if self.parts == 1 { self.shape.1 / 2 + 1 } else { self.shape.1 }))
     }
 
-    /// Whether this column of a transform is its own mirror image: its entry −i is the conjugate of entry i.
+    /// Returns whether this column of a spectrum is Hermitian: its entry −i is the conjugate of its entry i.
     pub fn is_self_conjugate(&self, column: usize) -> bool {
         self.parts == 1 && (2 * column).is_multiple_of(self.shape.1)
     }
@@ -99,7 +101,7 @@ impl GridFft {
         });
     }
 
-    /// Spoils `spectrum`.
+    /// Transforms each row back into `grid`, and overwrites `spectrum`.
     pub fn inverse_rows(&self, spectrum: &mut Array2<Complex64>, grid: &mut [f64]) {
         let height = self.rows_per_thread();
         let width = self.shape.1 * self.parts;
@@ -111,7 +113,8 @@ impl GridFft {
                 RowFft::Real(_, fft) => {
                     let mut scratch = fft.make_scratch_vec();
                     for (row, out) in rows {
-                        // The library refuses what rounding has left there.
+                        // These entries are real in exact arithmetic, and the library returns an error if
+                        // they are not.
                         for j in [0, row.len() - 1].into_iter().filter(|&j| self.is_self_conjugate(j)) {
                             row[j].im = 0.0;
                         }
@@ -129,8 +132,9 @@ impl GridFft {
         });
     }
 
-    /// On each numbered column, while it is in cache: the forward transform, `change`, and the inverse. `wanted`
-    /// says which of the two transforms.
+    /// Applies the forward transform, `change` and the inverse transform to each column while it is in the
+    /// cache. `change` receives the column's index. `wanted` says whether each of the two transforms is
+    /// applied.
     pub fn columns(
         &self,
         spectrum: &mut Array2<Complex64>,
@@ -217,7 +221,8 @@ fn contiguous<T>(line: ArrayViewMut1<'_, T>) -> &mut [T] {
 
 type ColumnJob<'j, T> = &'j (dyn Fn(usize, &mut [T], &mut [T]) + Sync);
 
-/// Calls `job` with the number of each column, its entries side by side, and `scratch_len` numbers of scratch.
+/// Calls `job` with the index of each column, its entries in a contiguous slice, and a workspace of
+/// `scratch_len` numbers.
 fn for_each_column<T: Copy + Zero + Send + Sync>(
     mut array: ArrayViewMut2<'_, T>,
     scratch_len: usize,

@@ -7,26 +7,26 @@ use super::library::Factorizations;
 use super::ops::{parallelism, solve_unit_lower, solve_upper_transposed, view, view_mut};
 use crate::prelude::*;
 
-/// A pivot is at least the largest entry of its column over this. A smaller bound delays more pivots, and a larger one lets the
-/// entries grow more.
+/// The largest entry of a column may be at most this many times its pivot. A smaller bound delays more
+/// pivots, and a larger one allows more growth.
 const MAX_MULTIPLIER: f64 = 100.0;
 
-/// A dense matrix on some rows and columns of the whole, which it names by their places in the order of elimination.
+/// A dense submatrix. Its rows and columns are identified by their places in the order of elimination.
 pub(super) struct Front {
     pub rows: Vec<usize>,
     pub columns: Vec<usize>,
     /// Column-major.
     entries: Array2<f64>,
-    /// The leading rows and columns that are done with.
+    /// The number of leading rows and columns that have been eliminated.
     eliminated: usize,
-    /// The leading rows and columns that no other front adds to. Pivots come only from these.
+    /// The number of leading rows and columns that are fully summed. Pivots come only from these.
     summed: usize,
 }
 
 /// A front's part of the factors.
 #[derive(Default)]
 pub(super) struct FrontFactors {
-    /// Those of the front, with the pivots first.
+    /// The rows and the columns of the front, with the pivots first.
     rows: Vec<usize>,
     columns: Vec<usize>,
     /// The columns of L and the rows of U, each over the whole front. Their diagonals hold reciprocals.
@@ -42,12 +42,12 @@ impl Front {
         Self { rows, columns, entries, eliminated: 0, summed: 0 }
     }
 
-    /// The rows and the columns that found no stable pivot, and are left to the parent.
+    /// Returns the rows and the columns that had no stable pivot, and are left to the parent.
     pub fn delayed(&self) -> [&[usize]; 2] {
         [&self.rows, &self.columns].map(|places| &places[self.eliminated..self.summed])
     }
 
-    /// The rows and the columns that were not eliminated.
+    /// Returns the rows and the columns that were not eliminated.
     pub fn remaining(&self) -> [&[usize]; 2] {
         [&self.rows, &self.columns].map(|places| &places[self.eliminated..])
     }
@@ -103,8 +103,8 @@ impl Front {
         growth.is_finite().then(|| FrontFactors { rows, columns: self.columns.clone(), lower, upper, growth })
     }
 
-    /// The LU factors of the corner that is eliminated, over the multipliers of the other rows. Row i of the factors is row
-    /// `order[i]` of the corner.
+    /// Returns the LU factors of the pivot block, stacked on the multipliers of the other rows, and the order
+    /// of the rows: row i of the factors is row `order[i]` of the block.
     fn factored_panel(&self) -> Option<(Array2<f64>, Vec<usize>)> {
         let pivots = self.eliminated;
         let leading = self.entries.as_slice_memory_order()?[..pivots * self.rows.len()].to_vec();
@@ -144,7 +144,7 @@ impl Front {
 }
 
 impl FrontFactors {
-    /// The numbers in each triangle.
+    /// Returns the number of entries stored for each triangle.
     pub fn fill(&self) -> usize {
         self.lower.len()
     }

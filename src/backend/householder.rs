@@ -1,7 +1,7 @@
 //! Blocked Householder QR from faer's reflectors.
 //!
-//! faer 0.24's own driver skips a column whose remainder is under 16·ε·rows of its norm. That
-//! throws away singular values well inside the range that this crate promises to resolve.
+//! faer 0.24's own driver skips a column whose remainder is under 16·ε·rows of its norm. That discards
+//! singular values that this crate promises to resolve.
 
 use faer::dyn_stack::{MemBuffer, MemStack};
 use faer::linalg::householder::{
@@ -67,15 +67,16 @@ fn factor_panel(mut panel: MatMut<'_, f64>, mut factor: MatMut<'_, f64>, stack: 
     matmul(corner, Accum::Add, left.transpose(), right, 1.0, Par::Seq);
 }
 
-/// Makes the upper trapezoid `r` that of itself stacked on `rows`, in time proportional to the rows.
-/// Returns the norms of what is left of the columns beyond the square part.
+/// Replaces the upper trapezoid `r` by the triangular factor of [`r`; `rows`], in time proportional to the
+/// number of `rows`. Returns the norms of the remainders of the columns beyond the square part.
 pub(crate) fn absorb(mut r: ArrayViewMut2<'_, f64>, rows: ArrayView2<'_, f64>) -> Array1<f64> {
     let ((n, columns), height) = (r.dim(), rows.nrows());
     if n <= NARROW {
         return reflect_into(r, rows).into();
     }
     let step = height.clamp(8, PANEL);
-    // Only the rows of R that a panel's pivots are in take part, and they are set on top in turn.
+    // A panel involves only the rows of R that hold its pivots, so those are copied to the top of `work` in
+    // turn.
     let mut work = stacked(Array2::zeros((step, columns)).view(), rows);
     let mut buffer = MemBuffer::new(reflect_scratch::<f64>(step + height, step, columns));
     let stack = MemStack::new(&mut buffer);

@@ -1,21 +1,22 @@
 //! The interpolative decomposition AΠ = Q·R·[I K], by Gram–Schmidt with column pivoting (Cheng, Gimbutas,
 //! Martinsson and Rokhlin 2005).
 //!
-//! Its errors are relative to each column, not to the largest. A column is set aside as soon as its
-//! remainder is only rounding, since that of a large column could pass for a small column.
+//! Its errors are relative to each column, and not to the largest. A column is excluded as soon as its
+//! remainder is only rounding error, since the error of a large column could otherwise be taken for a small
+//! column.
 
 use super::ops::{column_major, solve_upper};
 use crate::prelude::*;
 
-/// Columns count as dependent if a combination cancels to this share of its terms. That is about 100
-/// roundings, and ten times below the reach of refinement.
+/// Columns count as dependent if a combination of them cancels to this fraction of its terms. That is about
+/// 100 rounding errors, and ten times smaller than refinement can resolve.
 pub(crate) const RANK_THRESHOLD: f64 = 1e-14;
 
 pub(crate) struct Interpolative {
     /// The independent columns in the order of their pivots, and the others.
     pub kept: Vec<usize>,
     pub dependent: Vec<usize>,
-    /// R.
+    /// The triangle R.
     pub triangle: Array2<f64>,
     /// K: each dependent column as a combination of the kept ones.
     pub combinations: Array2<f64>,
@@ -23,13 +24,13 @@ pub(crate) struct Interpolative {
     pub dependent_terms: f64,
 }
 
-/// How pivots are chosen, and when they end.
+/// The rule that chooses the pivots and decides the rank.
 pub(crate) struct Pivoting<'p> {
-    /// The size of what was rounded in each column.
+    /// For each column, the magnitude to which its rounding error is proportional.
     pub terms: &'p Array1<f64>,
     /// Remainders are compared in these units, if there are any.
     pub units: Option<&'p Array1<f64>>,
-    /// A remainder up to this share of its terms is zero.
+    /// A remainder of at most this fraction of its `terms` counts as zero.
     pub threshold: f64,
     pub max_rank: usize,
 }
@@ -44,8 +45,10 @@ struct Candidate<'c> {
 }
 
 impl Candidate<'_> {
-    /// The sum of the terms in its combination of the `pivots`' columns, whose own are `of_columns`. The running estimate
-    /// multiplies along each chain of pivots, and so misses that chains cancel, as they do for the powers of a variable.
+    /// Returns the sum of the magnitudes of the terms when this column is written as a combination of the
+    /// `pivots`. `of_columns` holds the magnitude of each original column. The running estimate in `terms`
+    /// multiplies along each chain of pivots, and so is too large where chains cancel, as they do for the
+    /// powers of a variable.
     fn combined_terms(&self, pivots: &[Self], of_columns: &Array1<f64>) -> f64 {
         let mut side = self.coefficients[..pivots.len()].to_vec();
         pivots.iter().enumerate().rev().fold(of_columns[self.index], |sum, (k, pivot)| {
@@ -121,19 +124,19 @@ impl Interpolative {
         Self { kept, dependent, triangle, combinations, dependent_terms }
     }
 
-    /// Π·[R⁻¹; 0], which A maps to Q.
+    /// Returns Π·[R⁻¹; 0], which A maps to Q.
     pub fn inverse(&self) -> Array2<f64> {
         let mut inverse = Array2::eye(self.kept.len());
         solve_upper(self.triangle.view(), inverse.view_mut());
         self.unpermuted(&inverse, &Array2::zeros((self.dependent.len(), self.kept.len())))
     }
 
-    /// Π·[−K; I], which A maps to zero.
+    /// Returns Π·[−K; I], which A maps to zero.
     pub fn null_space(&self) -> Array2<f64> {
         self.unpermuted(&-&self.combinations, &Array2::eye(self.dependent.len()))
     }
 
-    /// Π·[`top`; `bottom`].
+    /// Returns Π·[`top`; `bottom`].
     pub fn unpermuted(&self, top: &Array2<f64>, bottom: &Array2<f64>) -> Array2<f64> {
         let mut out = Array2::zeros((top.nrows() + bottom.nrows(), top.ncols()));
         let rows = self.kept.iter().chain(&self.dependent).zip(top.outer_iter().chain(bottom.outer_iter()));

@@ -11,7 +11,7 @@ use crate::prelude::*;
 
 pub(crate) struct NdarrayLinalg;
 
-/// The size limits keep both sides far below `i32::MAX`.
+/// Returns the layout and the memory of `a`. The limits on size keep both dimensions far below `i32::MAX`.
 fn raw(a: &mut Array2<f64>) -> (MatrixLayout, &mut [f64]) {
     let layout = MatrixLayout::F { col: a.ncols() as i32, lda: a.nrows() as i32 };
     (layout, a.as_slice_memory_order_mut().expect("backends are given column-major matrices"))

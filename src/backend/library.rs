@@ -17,14 +17,15 @@ pub(crate) struct EigenPairs {
     pub vectors: Array2<f64>,
 }
 
-/// What a library provides. Every matrix is column-major and not empty. Those given to the
-/// iterations, which return `None` if they fail, are also finite and scaled near 1.
+/// The dense factorisations of one library. Every matrix passed to them is column-major and not empty. For
+/// the iterative ones, which return `None` if they fail, it is also finite and scaled near 1.
 pub(crate) trait Factorizations {
-    /// RᵀR = A, or the first pivot that is not positive. Only R's upper triangle is set.
+    /// Returns R with RᵀR = A, or the first pivot that is not positive. Only the upper triangle of R is set.
     fn cholesky(&self, a: Array2<f64>) -> Result<Array2<f64>, usize>;
-    /// The R of A = QR. Only the upper triangle is set.
+    /// Returns the R of A = QR. Only its upper triangle is set.
     fn triangle(&self, a: Array2<f64>, threaded: bool) -> Array2<f64>;
-    /// L and U in one matrix, and the rows of A in their order. May be `None` if a pivot is zero.
+    /// Returns L and U in one matrix, and the order of the rows of A. It may return `None` if a pivot is
+    /// zero.
     fn lu(&self, a: Array2<f64>) -> Option<(Array2<f64>, Vec<usize>)>;
     fn svd(&self, square: &Array2<f64>) -> Option<SingularTriplets>;
     fn eigh(&self, symmetric: &Array2<f64>) -> Option<EigenPairs>;

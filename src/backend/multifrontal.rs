@@ -22,10 +22,10 @@ use crate::prelude::*;
 
 /// Subtrees are cut until each has at most this share of a thread's work, so that the threads end together.
 const SUBTREE_SHARE: f64 = 0.25;
-/// What a front costs beside its arithmetic and reading its entries, in multiply-adds.
+/// The fixed cost of a front, in multiply-adds.
 const FRONT_COST: f64 = 2e4;
 
-/// Delayed pivots may make a factor this many times as large as its analysis.
+/// Delayed pivots may make a factor this many times as large as the analysis predicts.
 const MAX_FILL_RATIO: usize = 2;
 
 /// The supernodes, in the order of elimination.
@@ -43,17 +43,17 @@ impl FrontTree {
         self.nodes().n_supernodes()
     }
 
-    /// The place of each unknown in the order of elimination.
+    /// Returns the position of each unknown in the order of elimination, which is called its place.
     fn places(&self) -> &[usize] {
         self.0.perm().expect("the analysis orders the unknowns").arrays().1
     }
 
-    /// The places that a node eliminates.
+    /// Returns the places that `node` eliminates.
     fn pivots(&self, node: usize) -> Range<usize> {
         self.nodes().supernode_begin()[node]..self.nodes().supernode_end()[node]
     }
 
-    /// The later places in its front, in rising order.
+    /// Returns the later places in the front of `node`, in rising order.
     fn border(&self, node: usize) -> &[usize] {
         self.nodes().supernode(node).pattern()
     }
@@ -64,18 +64,19 @@ impl FrontTree {
             .map(|first| self.nodes().supernode_end().partition_point(|end| end <= first))
     }
 
-    /// The places in its front, with those that its children have `delayed`.
+    /// Returns all places in the front of `node`, including those that its children have `delayed`.
     fn front(&self, node: usize, delayed: Vec<usize>) -> Vec<usize> {
         self.pivots(node).chain(delayed).chain(self.border(node).iter().copied()).collect()
     }
 
-    /// Where some `places`, in rising order, stand in the front of `node`.
+    /// Returns the positions of `places`, which must rise, in the front of `node`.
     fn positions(&self, places: &[usize], node: usize) -> Vec<usize> {
         let mut front = self.pivots(node).chain(self.border(node).iter().copied()).enumerate();
         places.iter().filter_map(|&place| Some(front.find(|&(_, other)| other == place)?.0)).collect()
     }
 
-    /// The nodes of whole subtrees for each thread, and last the nodes above them.
+    /// Returns a list of nodes for each thread, made of whole subtrees, and then a list of the nodes above
+    /// those.
     fn shares(&self) -> Vec<Vec<usize>> {
         let parents: Vec<_> = (0..self.len()).map(|node| self.parent(node)).collect();
         let mut works = vec![0.0; self.len()];
@@ -105,7 +106,7 @@ impl FrontTree {
     }
 }
 
-/// What its children have left for a node that is still to come.
+/// The updates from the children of a node that has not been eliminated yet.
 struct Updates {
     /// A node can have thousands of children, so those that delay no pivot are added up as they come.
     sum: Front,
@@ -127,7 +128,7 @@ struct Elimination<'e> {
 }
 
 impl Elimination<'_> {
-    /// `None` if the matrix is singular.
+    /// Eliminates the `nodes` in order. Returns `None` if the matrix is singular.
     fn eliminate(
         &self,
         nodes: &[usize],
@@ -163,7 +164,8 @@ impl Elimination<'_> {
         Updates { sum: Front::zeros(places.clone(), places), others: Vec::new() }
     }
 
-    /// `positions` is a workspace for where each row and each column stands in the front.
+    /// Assembles the front of `node`. `positions` is a workspace for the position of each row and each column
+    /// in it.
     fn assembled(&self, node: usize, updates: Updates, positions: &mut [Vec<usize>; 2]) -> Result<Front> {
         let Updates { sum: mut front, mut others } = updates;
         let delayed = [0, 1]
@@ -198,7 +200,8 @@ struct FrontalLu {
     fronts: Vec<FrontFactors>,
 }
 
-/// After [`SparseOrdering::analyse_supernodes`]. `None` if the `matrix` is singular. Neither triangle may have more than `limit` entries, but for delayed pivots.
+/// Factors `matrix`, after [`SparseOrdering::analyse_supernodes`]. Returns `None` if it is singular. Apart
+/// from delayed pivots, neither triangle may have more than `limit` entries.
 pub(crate) fn factor_by_fronts(
     matrix: &Csr,
     ordering: &SparseOrdering,

@@ -29,7 +29,8 @@ pub(super) fn with_stack<R>(scratch: StackReq, job: impl FnOnce(&mut MemStack) -
     job(MemStack::new(&mut MemBuffer::new(scratch)))
 }
 
-/// Threads for `work` multiply-adds. Always passed explicitly, never read from faer's global.
+/// Returns the parallelism for `work` multiply-adds. It is always passed explicitly, so faer's global setting
+/// is never read.
 pub(crate) fn parallelism(work: f64) -> Par {
     // faer synchronises many times in one factorisation, so its threads pay off later than ours.
     match threads::count(work / 16.0) {
@@ -57,7 +58,7 @@ fn is_product(a: ArrayView2<'_, f64>, b: ArrayView2<'_, f64>, c: ArrayView2<'_, 
     norm(&gap) <= f64::EPSILON * (a.ncols() + b.ncols()) as f64 * norm(&a) * norm(&b)
 }
 
-/// For callers that have already split their work over the threads.
+/// Returns AB on one thread, for callers that have already divided their work among the threads.
 pub(crate) fn matmul_serial(a: ArrayView2<'_, f64>, b: ArrayView2<'_, f64>) -> Array2<f64> {
     product(a, b, Par::Seq)
 }
@@ -129,7 +130,7 @@ pub(crate) fn inverse_upper(r: ArrayView2<'_, f64>) -> Array2<f64> {
     inverse
 }
 
-/// RRᵀ for an upper triangular R, in a sixth of the work of a full product.
+/// Returns RRᵀ for an upper triangular R, in a sixth of the work of a full product.
 pub(crate) fn upper_times_transposed(r: ArrayView2<'_, f64>) -> Array2<f64> {
     use BlockStructure::{TriangularLower, TriangularUpper};
     let n = r.nrows();
@@ -159,7 +160,8 @@ pub(crate) fn solve_unit_lower_transposed(l: ArrayView2<'_, f64>, vectors: Array
     triangular_solve::solve_unit_upper_triangular_in_place(view(l.t()), view_mut(vectors), Par::Seq);
 }
 
-/// The columns of a square matrix, each the farthest from the span of those before it.
+/// Returns the column order of a pivoted QR factorisation of the square matrix `a`: each column is the
+/// farthest from the span of those before it.
 pub(crate) fn pivot_order(mut a: Array2<f64>) -> Vec<usize> {
     let n = a.ncols();
     let par = Par::Seq;
@@ -177,8 +179,9 @@ pub(crate) fn pivot_order(mut a: Array2<f64>) -> Vec<usize> {
     order
 }
 
-/// For a semidefinite matrix that is not zero: an order of the unknowns, and the first rows of R with RᵀR equal to it in
-/// that order. They end before a pivot whose square is at most `threshold`.
+/// Factors a nonzero semidefinite matrix with diagonal pivoting. Returns the order of the unknowns, and the
+/// leading rows of R, where RᵀR is the matrix in that order. The rows end before the first pivot whose square
+/// is at most `threshold`.
 pub(crate) fn pivoted_cholesky(a: Array2<f64>, threshold: f64) -> Option<(Vec<usize>, Array2<f64>)> {
     let n = a.nrows();
     let mut a = column_major(a);
@@ -200,7 +203,7 @@ pub(crate) fn pivoted_cholesky(a: Array2<f64>, threshold: f64) -> Option<(Vec<us
     Some((order, clear_lower(a.slice(s![.., ..rank]).t().to_owned())))
 }
 
-/// `top` over `bottom`, column-major.
+/// Returns [`top`; `bottom`], column-major.
 pub(crate) fn stacked(top: ArrayView2<'_, f64>, bottom: ArrayView2<'_, f64>) -> Array2<f64> {
     let mut out = Array2::zeros((top.nrows() + bottom.nrows(), top.ncols()).f());
     let (mut upper, mut lower) = out.view_mut().split_at(Axis(0), top.nrows());

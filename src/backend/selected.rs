@@ -14,12 +14,12 @@ use crate::prelude::*;
 /// Neighbouring columns of L that have the same rows below them. They are stored as one dense block, by columns.
 pub(super) struct Supernode<'s> {
     pub columns: Range<usize>,
-    /// In rising order.
+    /// The rows below the diagonal block, in rising order.
     below: &'s [usize],
     offset: usize,
 }
 
-/// In the order of their columns. A factor that faer stores by columns has one for each.
+/// Returns the supernodes in the order of their columns. In a simplicial factor each column is a supernode.
 pub(super) fn supernodes(symbolic: &SymbolicCholesky<usize>) -> Vec<Supernode<'_>> {
     match symbolic.raw() {
         SymbolicCholeskyRaw::Simplicial(factor) => {
@@ -46,12 +46,12 @@ impl Supernode<'_> {
         self.columns.len() + self.below.len()
     }
 
-    /// Where the block's part of `column` begins among the values.
+    /// Returns the index among the values at which `column` begins.
     fn start(&self, column: usize) -> usize {
         self.offset + (column - self.columns.start) * self.height()
     }
 
-    /// The row of the block that stands for `row`. The search begins after the row `before`.
+    /// Returns the row of the block that holds `row` of L. The search begins after the block's row `before`.
     fn local_row(&self, row: usize, before: usize) -> usize {
         if row < self.columns.end {
             return row - self.columns.start;
@@ -63,13 +63,13 @@ impl Supernode<'_> {
         }
     }
 
-    /// The index among the values of an entry on or below the diagonal.
+    /// Returns the index among the values of an entry on or below the diagonal.
     pub fn place(&self, row: usize, column: usize) -> usize {
         self.start(column) + self.local_row(row, 0)
     }
 }
 
-/// Z, stored as L is.
+/// The entries of Z, in the layout of L.
 pub(super) struct SelectedInverse<'s> {
     nodes: Vec<Supernode<'s>>,
     /// The supernode of each column.
@@ -112,13 +112,13 @@ impl<'s> SelectedInverse<'s> {
         }
     }
 
-    /// For a place on the pattern of L or of its transpose.
+    /// Returns entry (i, j) of Z, which must lie on the pattern of L or of Lᵀ.
     pub fn entry(&self, i: usize, j: usize) -> f64 {
         self.values[self.nodes[self.owners[i.min(j)]].place(i.max(j), i.min(j))]
     }
 }
 
-/// Writes Z₁₁ above Z₂₁ into the zeros `out`, from the `block` of L that has so many columns.
+/// Writes [Z₁₁; Z₂₁] to `out`, which must be zero, from a `block` of L with `width` columns.
 fn invert_block(block: &[f64], width: usize, corner: &[f64], out: &mut [f64]) {
     let height = block.len() / width;
     let below = height - width;

@@ -16,11 +16,11 @@ use crate::scalar::View;
 /// Columns that are assembled together, so that a matrix and its transpose are both read in whole cache lines.
 const STRIP: usize = 16;
 
-/// Rows that are converted, and added, at a time.
+/// The number of rows that are converted to `f32` and multiplied at a time.
 pub(crate) const SINGLE_ROWS: usize = 1024;
 
-/// The lower triangle of BᵀB, column-major. It serves large orders, where the kernel's compensated sums for each thread
-/// would take several times the memory of the result.
+/// Returns the lower triangle of BᵀB, column-major. It is meant for large orders, where the Gram kernel's
+/// compensated sums for each thread would take several times the memory of the result.
 pub(crate) fn single_gram(tall: Matrix<'_>) -> Array2<f32> {
     match tall.values() {
         View::C64(array) => return complex_gram(array, tall.is_transposed()),
@@ -43,7 +43,7 @@ pub(crate) fn single_gram(tall: Matrix<'_>) -> Array2<f32> {
     gram
 }
 
-/// Adds this `part` of `left`ᵀ·`right`.
+/// Adds the given `part` of `left`ᵀ·`right` to `sums`.
 fn add_products(
     sums: &mut Array2<f32>,
     part: BlockStructure,
@@ -55,7 +55,7 @@ fn add_products(
     matmul(view_mut(sums.view_mut()), part, Accum::Add, view(left.t()), whole, view(right), whole, 1.0, par);
 }
 
-/// From M = YᵀX and S = (X + Y)ᵀ(X + Y), as in `kernel/gram_pass.rs`.
+/// Forms the Gram matrix of X + iY from M = YᵀX and S = (X + Y)ᵀ(X + Y), as `kernel/gram_pass.rs` derives.
 fn complex_gram<R: Copy + Into<f64> + Sync>(
     array: ArrayView2<'_, Complex<R>>,
     is_conjugate: bool,
@@ -99,7 +99,8 @@ fn complex_gram<R: Copy + Into<f64> + Sync>(
     gram
 }
 
-/// From the lower triangle of a matrix with a diagonal near 1. `None` unless that is positive definite.
+/// Factors a matrix with a diagonal near 1, given by its lower triangle. Returns `None` unless it is positive
+/// definite.
 pub(crate) fn single_cholesky(mut matrix: Array2<f32>) -> Option<Box<dyn Inverse>> {
     cholesky_in_place(&mut matrix).ok()?;
     Some(Box::new(SingleRoot(matrix)))

@@ -17,40 +17,45 @@ use super::selected::{SelectedInverse, supernodes};
 use crate::matrix::Csr;
 use crate::prelude::*;
 
-/// faer's `FORCE_SUPERNODAL` is zero, which the work of a diagonal matrix does not exceed.
+/// A threshold that always selects the supernodal method. faer's `FORCE_SUPERNODAL` is zero, which the work
+/// of a diagonal matrix does not exceed.
 pub(super) const BY_SUPERNODES: SupernodalThreshold = SupernodalThreshold(-1.0);
 
-/// Selected inversion gains from supernodes in shorter columns than a factor alone does. On a grid of 128×128 the search is 3 times as fast.
+/// Selected inversion gains from supernodes at shorter columns than a factorisation does. With this
+/// threshold, the search for λ on a grid of 128×128 is 3 times as fast.
 const FOR_INVERSION: SupernodalThreshold = SupernodalThreshold(0.25);
 
 /// In a matrix with a diagonal near 1, a pivot below this is only rounding.
 const NULL_PIVOT: f64 = 1e-8;
-/// What replaces such a pivot. No other is this large.
+/// The value that replaces such a pivot. No other pivot is this large, so the replaced ones can be
+/// recognised.
 const REPLACED_PIVOT: f64 = 1e4;
 
 /// The orderings and the patterns of the factors. They depend on the pattern of the matrix alone, so they serve every λ.
 #[derive(Default)]
 pub(crate) struct SparseOrdering {
     cholesky: OnceLock<Arc<SymbolicCholesky<usize>>>,
-    /// The same by supernodes, if that one is by columns.
+    /// The supernodal analysis, if `cholesky` is simplicial.
     supernodal: OnceLock<Arc<SymbolicCholesky<usize>>>,
     pub(super) lu: OnceLock<Arc<SymbolicLu<usize>>>,
 }
 
 impl SparseOrdering {
-    /// The entries of a triangular factor, once it has been analysed.
+    /// Returns the number of entries in a triangular factor, if the matrix has been analysed.
     pub fn fill(&self) -> Option<usize> {
         self.cholesky.get().or(self.supernodal.get()).map(|symbolic| symbolic.len_val())
     }
 
-    /// Orders the matrix with this `upper` triangle for Cholesky's method, unless that is done.
+    /// Returns the analysis of the matrix with this `upper` triangle for Cholesky's method, which is computed
+    /// once.
     fn cholesky(&self, upper: &Csr, limit: usize) -> Result<&Arc<SymbolicCholesky<usize>>> {
         let symbolic =
             threads::try_cached(&self.cholesky, || analysis(upper, SupernodalThreshold::AUTO, limit))?;
         if symbolic.len_val() <= limit { Ok(symbolic) } else { Err(too_much_fill(limit)) }
     }
 
-    /// The ordering for factors that will be inverted, and the multiply-adds of one.
+    /// Returns an ordering that suits selected inversion, and the number of multiply-adds in one
+    /// factorisation.
     pub fn for_inversion(upper: &Csr, limit: usize) -> Result<(Self, f64)> {
         let ordering = Self { cholesky: analysis(upper, FOR_INVERSION, limit)?.into(), ..Self::default() };
         let nodes = supernodes(ordering.cholesky(upper, limit)?);
@@ -65,7 +70,8 @@ impl SparseOrdering {
         analyses.find(|symbolic| matches!(symbolic.raw(), SymbolicCholeskyRaw::Supernodal(_)))
     }
 
-    /// Finds the supernodes of the symmetric pattern with this `upper` triangle, unless that is done, and returns their fill.
+    /// Analyses the supernodes of the symmetric pattern with this `upper` triangle, once, and returns the
+    /// number of entries in the factor.
     pub fn analyse_supernodes(&self, upper: impl FnOnce() -> Csr, limit: usize) -> Result<usize> {
         let analyse = || {
             let upper = upper();
@@ -115,8 +121,8 @@ struct SparseCholesky {
     values: Vec<f64>,
 }
 
-/// The factor of `root`ᵀ`root` + `plus`, or `None` if that is not positive definite. Neither may have more
-/// than `limit` entries.
+/// Returns the Cholesky factor of `root`ᵀ`root` + `plus`, or `None` if that matrix is not positive definite.
+/// It is an error if the matrix or its factor has more than `limit` entries.
 pub(crate) fn factor_sparse(
     root: Csr,
     plus: Csr,
@@ -131,7 +137,7 @@ pub(crate) fn factor_sparse(
     factor_upper(&upper, ordering, limit)
 }
 
-/// The same for the matrix with this `upper` triangle, whose rows are sorted.
+/// As [`factor_sparse`], for the matrix with this `upper` triangle, whose rows must be sorted.
 pub(crate) fn factor_upper(
     upper: &Csr,
     ordering: &SparseOrdering,
@@ -144,8 +150,8 @@ pub(crate) fn factor_upper(
     Ok(factor.map(|factor| Box::new(factor) as _))
 }
 
-/// The unknowns of a semidefinite matrix that depend on those eliminated before them (Heath 1982). Without them it is
-/// positive definite.
+/// Returns the unknowns of a semidefinite matrix that depend on those eliminated before them (Heath 1982).
+/// The matrix is positive definite on the others.
 pub(crate) fn dependent_unknowns(
     mut upper: Csr,
     ordering: &SparseOrdering,
@@ -191,7 +197,7 @@ impl SparseCholesky {
         factored.is_ok().then(|| Self { symbolic: Arc::clone(symbolic), values })
     }
 
-    /// That of L, in the order of elimination.
+    /// Returns the diagonal of L, in the order of elimination.
     fn diagonal(&self) -> Vec<f64> {
         let nodes = supernodes(&self.symbolic);
         nodes.iter().flat_map(|node| node.columns.clone().map(|j| self.values[node.place(j, j)])).collect()

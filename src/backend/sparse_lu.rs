@@ -20,7 +20,8 @@ struct SparseLu {
     growth: f64,
 }
 
-/// faer does not tell the fill in advance. Whatever the pivots, it is at most that of the Cholesky factor of AᵀA (George and Ng 1985).
+/// Returns whether each triangle is sure to have at most `limit` entries. faer does not report the fill in
+/// advance, but for any pivots it is at most that of the Cholesky factor of AᵀA (George and Ng 1985).
 pub(crate) fn fills_at_most(matrix: &Csr, limit: usize) -> bool {
     let zero = Csr::collect((matrix.columns, matrix.columns), |_| ());
     let symbolic =
@@ -28,7 +29,8 @@ pub(crate) fn fills_at_most(matrix: &Csr, limit: usize) -> bool {
     symbolic.is_some_and(|symbolic| symbolic.len_val() <= limit)
 }
 
-/// `None` if the `matrix` is singular. Neither triangle may have more than `limit` entries.
+/// Factors `matrix`, or returns `None` if it is singular. Neither triangle may have more than `limit`
+/// entries.
 pub(crate) fn factor_with_free_pivots(
     matrix: &Csr,
     ordering: &SparseOrdering,
@@ -56,7 +58,7 @@ pub(crate) fn factor_with_free_pivots(
         Err(LuError::SymbolicSingular { .. }) => return Ok(None),
         Err(LuError::Generic(_)) => return Err(too_much_fill(limit)),
     }
-    // The entries of the factors are private, so the backward error of one solve stands for their growth.
+    // faer does not expose the factors, so their growth is estimated by the backward error of one solve.
     let mut residual = random_columns(n, 1);
     let mut x = residual.clone();
     factor.apply(&mut x);

@@ -8,11 +8,11 @@ use super::ops::stacked;
 use crate::kernel::{NARROW, StackedRows, reflect_into};
 use crate::prelude::*;
 
-/// The least rows of a block, so that merging triangles is a small part of the work.
+/// The least number of rows in a block, so that merging triangles is a small part of the work.
 const LEAF_ROWS: usize = 1000;
 
 impl Backend {
-    /// The square R with RᵀR = BᵀWB, or with targets the [`compressed`](Self::compressed) form of
+    /// Returns the square R with RᵀR = BᵀWB, or with targets the [`compressed`](Self::compressed) form of
     /// √W·[B Y]. The matrix is never copied whole.
     pub(crate) fn tall_triangle(self, stack: &StackedRows<'_>) -> Array2<f64> {
         let (m, n) = (stack.matrix.nrows(), stack.matrix.ncols());
@@ -25,8 +25,8 @@ impl Backend {
         merged.unwrap_or_else(|| self.compressed(Array2::zeros((0, n + stack.target_count())), n, false))
     }
 
-    /// [R Qᵀy] for [B y] with `n` columns in B. If there is a y, one more row holds the norms of
-    /// what is left of it, so that many targets cost no more than their number.
+    /// Returns [R Qᵀy] for `rows` = [B y], where B has `n` columns. If there are targets y, one more row
+    /// holds the norms of their residuals, so that the size is linear in the number of targets.
     pub(crate) fn compressed(self, rows: Array2<f64>, n: usize, threaded: bool) -> Array2<f64> {
         let (m, columns) = rows.dim();
         if self == Self::Faer && n <= NARROW {
@@ -44,7 +44,7 @@ impl Backend {
         triangle.slice(s![..=n, ..]).to_owned()
     }
 
-    /// The triangle of `top` stacked on `bottom`.
+    /// Returns the triangular factor of [`top`; `bottom`].
     pub(crate) fn merge(self, top: &Array2<f64>, bottom: &Array2<f64>, threaded: bool) -> Array2<f64> {
         self.triangle(stacked(top.view(), bottom.view()), top.ncols(), threaded)
     }

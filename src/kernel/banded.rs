@@ -1,7 +1,7 @@
-//! Substitution with a banded triangle R, carried in two words.
+//! Substitution with a banded triangle R, in double-double precision.
 //!
-//! In one word each vector would see its own perturbation of R, and err by ε·κ(R) of its size. Differences of order
-//! k have κ ≈ nᵏ.
+//! In double precision each vector would be solved with a different perturbation of R, and have a relative
+//! error of ε·κ(R). Differences of order k have κ ≈ nᵏ.
 
 use pulp::Arch;
 
@@ -9,8 +9,8 @@ use super::simd::Level;
 use super::sparse::TwoWords;
 use crate::numeric::two_sum;
 
-/// Overwrites `count` vectors, whose entries for one unknown are neighbours, with R⁻¹ or R⁻ᵀ times them. `band` holds
-/// `width` entries of each row of R from its diagonal on, but the reciprocal of that.
+/// Overwrites the `count` columns of the row-major `vectors` with R⁻¹ or R⁻ᵀ times them. `band` holds `width`
+/// entries of each row of R from its diagonal on, with the diagonal replaced by its reciprocal.
 pub(crate) fn substitute_banded(
     band: &[f64],
     width: usize,

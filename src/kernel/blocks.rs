@@ -21,7 +21,7 @@ const MIN_CLEANED: usize = 256;
 
 pub(super) struct RowBlock<'a> {
     pub rows: Range<usize>,
-    /// The rows to ask the cache for meanwhile.
+    /// The rows to prefetch while these are multiplied.
     pub next: Range<usize>,
     /// The square roots of the weights.
     pub roots: Option<&'a [f64]>,
@@ -29,9 +29,9 @@ pub(super) struct RowBlock<'a> {
     pub targets: Option<(ArrayView2<'a, f64>, &'a [f64])>,
 }
 
-/// It counts complex rows and columns if `COMPLEX`.
+/// Reads blocks of rows for the tiles. If `COMPLEX`, a complex row or column counts as one.
 pub(super) struct BlockReader<'a, L, const COMPLEX: bool> {
-    /// Without the means, if `offsets` has them.
+    /// The matrix, without its means if `offsets` holds them.
     matrix: Matrix<'a>,
     double: Option<ArrayView2<'a, f64>>,
     single: Option<ArrayView2<'a, f32>>,
@@ -45,7 +45,7 @@ pub(super) struct BlockReader<'a, L, const COMPLEX: bool> {
     floor: f64,
     packed: Vec<L>,
     scratch: Vec<f64>,
-    /// Two words to which each column is added. They are empty but for [`Products::AllAndSums`].
+    /// The double-double sums of the columns. They are empty except for [`Products::AllAndSums`].
     pub sums: [Vec<f64>; 2],
 }
 
@@ -80,7 +80,7 @@ impl<'a, L: Lane, const COMPLEX: bool> BlockReader<'a, L, COMPLEX> {
         }
     }
 
-    /// Also returns the requests for the next rows, spread over so many `steps`.
+    /// Returns the block, and the prefetches of the next rows, spread over this many `steps`.
     #[inline(always)]
     pub fn read<S: Simd, const WIDTH: usize>(
         &mut self,

@@ -1,13 +1,13 @@
-//! Copies of large matrices. Most of their time goes on first touching the memory, which the threads share.
+//! Copies of large matrices. Most of the time is spent on page faults, so the threads share the work.
 
 use crate::matrix::{Csr, OwnedMatrix};
 use crate::prelude::*;
 
-/// The entries, 4 MiB, that a thread copies at a time.
+/// The number of entries, 4 MiB, that a thread copies at a time.
 pub(super) const PIECE: usize = 1 << 19;
 
 impl OwnedMatrix {
-    /// Without any means.
+    /// Copies `matrix`, without subtracting its means.
     pub(crate) fn new(matrix: Matrix<'_>) -> Self {
         let shape = (matrix.nrows(), matrix.ncols());
         let matrix = matrix.centred(None);
@@ -25,7 +25,7 @@ impl OwnedMatrix {
     }
 }
 
-/// Row-major.
+/// Returns a row-major copy.
 fn copied(matrix: Matrix<'_>) -> Array2<f64> {
     let mut copy = Array2::zeros((matrix.nrows(), matrix.ncols()));
     let runs = threads::split(matrix.nrows(), 1, (copy.len() / PIECE).max(1));

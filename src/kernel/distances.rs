@@ -2,7 +2,8 @@
 
 use pulp::{Arch, Simd, WithSimd};
 
-/// From `x` to each of `points`, and last to 0: in the plain norm, and with each entry times its scale.
+/// Returns the distances from `x` to each of `points` and to 0. Each is given in the 2-norm, and in the
+/// 2-norm with the entries multiplied by `scales`.
 pub(crate) fn distances_to(x: &[f64], points: [&[f64]; 2], scales: &[f64]) -> [[f64; 2]; 3] {
     Arch::new().dispatch(Distances([x, points[0], points[1], scales])).map(|squares| squares.map(f64::sqrt))
 }

@@ -8,7 +8,7 @@ use super::stacked::summation_depth;
 use crate::prelude::*;
 
 impl Matrix<'_> {
-    /// `out` ← this matrix, which is not transposed, times `x`, in plain arithmetic on one thread.
+    /// Sets `out` to A·`x`, in double precision on one thread. The matrix A must not be transposed.
     pub(crate) fn times_into(&self, x: &[f64], out: ArrayViewMut1<'_, f64>) {
         self.times_into_at(Arch::new(), x, out);
     }
@@ -25,8 +25,8 @@ impl Matrix<'_> {
         self.column_offsets().unwrap_or_else(|| [(); 2].map(|()| vec![0.0; self.ncols()]))
     }
 
-    /// The transpose of this matrix, which is not transposed, times `x`, on one thread. Each block of rows is summed in
-    /// plain arithmetic.
+    /// Returns Aᵀ·`x`, on one thread. The matrix A must not be transposed. Each block of rows is summed in
+    /// double precision, and the blocks are added with compensation.
     pub(crate) fn transposed_times(&self, x: &[f64]) -> Array1<f64> {
         self.transposed_times_at(Arch::new(), x)
     }

@@ -8,7 +8,7 @@ use super::simd::Level;
 const LN_2_HIGH: f64 = 0.693_147_180_369_123_8;
 /// The remainder of ln 2.
 const LN_2_LOW: f64 = 1.908_214_929_270_587_7e-10;
-/// Adding this leaves the nearest integer in the low bits.
+/// Adding this number leaves the nearest integer in the low bits of the sum.
 const ROUNDER: f64 = 1.5 * (1_u64 << 52) as f64;
 /// Below this the result would be subnormal, and is 0.
 const LEAST: f64 = -708.0;

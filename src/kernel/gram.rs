@@ -11,7 +11,7 @@ use super::tiling::Layout;
 use crate::matrix::{lower_triangle, real_block};
 use crate::prelude::*;
 
-/// All threads' sums together stay below this many numbers, unless one thread needs more.
+/// The sums of all threads together take at most this many numbers, unless one thread alone needs more.
 const MAX_SUMS: usize = 1 << 28;
 
 /// The most runs of rows for each thread. With several, a thread that starts late or shares its core takes fewer.
@@ -26,7 +26,7 @@ pub(crate) struct Gram {
     pub matrix: Array2<f64>,
     /// BᵀWY.
     pub rhs: Array2<f64>,
-    /// For [`Products::AllAndSums`].
+    /// The sums of the columns. It is empty except for [`Products::AllAndSums`].
     pub(super) column_sums: Vec<TripleDouble>,
 }
 
@@ -35,18 +35,18 @@ impl StackedRows<'_> {
         self.multiply(Arch::new(), Products::All)
     }
 
-    /// For a caller that scales each column whose diagonal entry comes out below 10⁻²⁰⁰. Entries below 10⁻¹⁴⁰
-    /// may count as zero.
+    /// As [`gram`](Self::gram), but entries below 10⁻¹⁴⁰ may count as zero. The caller must rescale each
+    /// column whose diagonal entry is below 10⁻²⁰⁰.
     pub fn gram_without_tiny(&self) -> Gram {
         self.multiply(Arch::new(), Products::AllButTiny)
     }
 
-    /// For numbers whose products fit an `f32`, with the errors of that type.
+    /// As [`gram`](Self::gram), in single precision. The products of the entries must fit an `f32`.
     pub fn single_gram(&self) -> Gram {
         self.multiply(Arch::new(), Products::AllInSingle)
     }
 
-    /// BᵀWY alone.
+    /// Returns BᵀWY alone.
     pub fn rhs(&self) -> Array2<f64> {
         self.multiply(Arch::new(), Products::Rhs).rhs
     }
@@ -115,7 +115,7 @@ fn shrinking_runs(len: usize, unit: usize, threads: usize, rounds: usize) -> Vec
 }
 
 impl Gram {
-    /// From the products that `gram_pass.rs` forms of complex columns.
+    /// Assembles the complex Gram matrix from the real products M and S that `gram_pass.rs` forms.
     fn add_complex(&mut self, shares: &[PartialGram]) {
         let Some(PartialGram { layout, width, .. }) = shares.first() else { return };
         let order = self.matrix.nrows() / 2;

@@ -17,11 +17,12 @@ use super::tiling::{Layout, Tile};
 use super::transform::EntryTransform;
 use crate::prelude::*;
 
-/// The blocks whose weights and single target are read at once. Their columns are summed in two words, which errs by
-/// less than 10⁻²⁸ of the magnitudes.
+/// The number of blocks whose weights and single target are read at once. Their columns are summed in
+/// double-double, with an error below 10⁻²⁸ of the magnitudes.
 const GROUPED_BLOCKS: usize = 8;
 
-/// It multiplies in the precision of `L`. The `rows` are complex ones if `COMPLEX`.
+/// The pass over some `rows`, which multiplies in the precision of `L`. If `COMPLEX`, the rows are counted as
+/// complex rows.
 pub(super) struct GramPass<'a, L, const COMPLEX: bool> {
     stack: &'a StackedRows<'a>,
     layout: Layout,
@@ -41,7 +42,7 @@ pub(super) struct PartialGram {
     pub values: Vec<f64>,
     pub height: usize,
     pub width: usize,
-    /// For `Products::AllAndSums`.
+    /// The sums of the columns. It is empty except for `Products::AllAndSums`.
     pub column_sums: Vec<TripleDouble>,
 }
 

@@ -10,7 +10,7 @@ use super::prefetch::prefetch;
 use super::small::LANES;
 use crate::prelude::*;
 
-/// Memory is asked for this many rows or columns ahead.
+/// Rows or columns are prefetched this many ahead.
 const LINES_AHEAD: isize = 4;
 
 /// Three numbers for each of up to `BLOCK` rows or columns.
@@ -20,7 +20,7 @@ struct Triples([[f64; BLOCK]; 3]);
 impl Triples {
     const ZERO: Self = Self([[0.0; BLOCK]; 3]);
 
-    /// The scale of each line, and the two words of its mean.
+    /// Returns the scale of each line, and the two words of its mean.
     #[inline(always)]
     fn of_lines(lines: LineTransform<'_>) -> Self {
         let mut triples = Self([[1.0; BLOCK], [0.0; BLOCK], [0.0; BLOCK]]);
@@ -52,14 +52,16 @@ impl Triples {
     }
 }
 
-/// What is subtracted from the rows or from the columns of a block, and the powers of two that then scale them.
+/// The means that are subtracted from the rows or the columns of a block, and the powers of two that then
+/// scale them.
 #[derive(Clone, Copy)]
 pub(super) struct LineTransform<'a> {
     pub means: Option<&'a [TripleDouble]>,
     pub scale: Option<&'a [f64]>,
 }
 
-/// `out` += `block`·`vector`, for at most `BLOCK` rows and columns, of which one kind is contiguous.
+/// `out` += `block`·`vector`, for at most `BLOCK` rows and columns. Either the rows or the columns must be
+/// contiguous.
 pub(super) struct VectorProduct<'a> {
     pub out: ArrayViewMut1<'a, TripleDouble>,
     pub block: ArrayView2<'a, f64>,
@@ -144,7 +146,7 @@ impl Operands<'_> {
     fn multiply_rows<S: Simd, const WORDS: usize, const CENTRED: bool>(&self, simd: S, sums: &mut Triples) {
         let ahead = LINES_AHEAD * self.block.stride_of(Axis(0));
         for rows in threads::blocks(0..self.block.nrows(), LANES) {
-            // By word, lane and row, so that the lanes of several rows are added side by side.
+            // This is indexed by word, lane and row, so that the lanes of several rows are added in parallel.
             let mut lanes = [[[0.0; LANES]; LANES]; 3];
             for i in rows.clone() {
                 let values = self.block.row(i).to_slice().expect("rows have unit stride");
@@ -181,7 +183,7 @@ impl Operands<'_> {
     }
 }
 
-/// Vector `v` of a `line`, with zeros beyond its end. It asks for the entries that lie so far `ahead`.
+/// Returns SIMD vector `v` of `line`, padded with zeros, and prefetches the entries at the offset `ahead`.
 #[inline(always)]
 fn load<S: Simd>(simd: S, line: &[f64], v: usize, ahead: isize) -> S::f64s {
     prefetch(line.as_ptr().wrapping_offset(ahead).wrapping_add(v * S::F64_LANES).cast());

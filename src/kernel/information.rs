@@ -1,23 +1,24 @@
-//! What rows of least squares say about a few unknowns s, as Σⱼ dⱼ(sⱼ + Σₗ uⱼₗsₗ − zⱼ)² over l > j: the
-//! square-root information filter (Bierman 1977), by Givens rotations without square roots (Gentleman 1973).
+//! The square-root information filter (Bierman 1977), by Givens rotations without square roots (Gentleman
+//! 1973). It holds the least-squares terms in a few unknowns s as Σⱼ dⱼ(sⱼ + Σₗ uⱼₗsₗ − zⱼ)², where l > j.
 
 use std::ops::{Add, Mul, Sub};
 
 use pulp::Simd;
 
-/// The weight of the prior, beside data of weight about 1. It is as good as none, and spares the rotations a 0/0.
+/// The weight of the prior. It is negligible beside data of weight about 1, and keeps the rotations from
+/// dividing 0 by 0.
 const DIFFUSE: f64 = 1e-200;
 
-/// An `f64`, or a few with their derivatives.
+/// An `f64`, or a SIMD vector of numbers with their derivatives.
 pub(crate) trait Number:
     Copy + Add<Output = Self> + Sub<Output = Self> + Mul<Output = Self> + Mul<f64, Output = Self>
 {
-    /// A constant of the same kind.
+    /// Returns a constant of the same type.
     fn constant(self, value: f64) -> Self;
 
     fn inverse(self) -> Self;
 
-    /// `kept`·`self` + `taken`·`new`, which is also `self` + `taken`·`change`.
+    /// Returns `kept`·`self` + `taken`·`new`, which equals `self` + `taken`·`change`.
     #[inline(always)]
     fn blend(self, kept: Self, taken: Self, new: Self, _change: Self) -> Self {
         kept * self + taken * new
@@ -42,7 +43,7 @@ impl Number for f64 {
     }
 }
 
-/// Values side by side, and their derivatives, which arithmetic carries along.
+/// Dual numbers for forward differentiation: the instruction set, a vector of values, and their derivatives.
 #[derive(Clone, Copy)]
 pub(crate) struct Duals<S: Simd>(pub S, pub S::f64s, pub S::f64s);
 
@@ -110,7 +111,8 @@ pub(crate) struct WeightedRow<V, const N: usize> {
     pub side: V,
 }
 
-/// Row j has a 1 at j, which is not stored. Of the `N` places, the first `k` of each call are in use.
+/// The weighted triangle. Row j has a 1 in column j, which is not stored. Each method uses only the first `k`
+/// ≤ `N` unknowns.
 #[derive(Clone, Copy)]
 pub(crate) struct Information<V, const N: usize>(pub [WeightedRow<V, N>; N]);
 
@@ -121,7 +123,8 @@ impl<V: Number, const N: usize> Information<V, N> {
         Self([WeightedRow { weight: kind.constant(DIFFUSE), entries: [zero; N], side: zero }; N])
     }
 
-    /// Takes in a `row` that has a 1 at `first` and zeros before it. Returns what it adds to the least sum of squares.
+    /// Adds a `row` that has a 1 at `first` and zeros before it. Returns the increase of the least sum of
+    /// squares.
     #[inline(always)]
     pub fn absorb(&mut self, k: usize, first: usize, mut row: WeightedRow<V, N>) -> V {
         for j in first..k {
@@ -136,7 +139,7 @@ impl<V: Number, const N: usize> Information<V, N> {
         row.weight * row.side * row.side
     }
 
-    /// Takes in weight·(s₀ − y)².
+    /// Adds the term `weight`·(s₀ − `y`)².
     #[inline(always)]
     pub fn observe(&mut self, k: usize, weight: f64, y: f64) -> V {
         let kind = self.0[0].side;
@@ -151,7 +154,7 @@ impl<V: Number, const N: usize> Information<V, N> {
         )
     }
 
-    /// Changes to the unknowns in which each sⱼ has gained `step`·sⱼ₊₁.
+    /// Changes the variables from sⱼ to sⱼ + `step`·sⱼ₊₁.
     #[inline(always)]
     pub fn advance(&mut self, k: usize, step: f64) {
         for j in 1..k {
@@ -163,7 +166,7 @@ impl<V: Number, const N: usize> Information<V, N> {
         }
     }
 
-    /// Undoes that.
+    /// Reverses [`advance`](Self::advance).
     #[inline(always)]
     pub fn retreat(&mut self, k: usize, step: f64) {
         for (j, row) in self.0.iter_mut().enumerate().take(k - 1) {
@@ -180,7 +183,7 @@ impl<V: Number, const N: usize> Information<V, N> {
     pub fn disturb(&mut self, k: usize, c: usize, weight: V) -> WeightedRow<V, N> {
         let mut pivot = WeightedRow { weight, ..self.0[c] };
         let last = &mut self.0[c];
-        // The pivot's row is still zero when it meets the first.
+        // The row of v is still zero at the first rotation.
         let (_, taken) = Lead(None).rotation(&mut pivot.weight, &mut last.weight);
         (pivot.entries[c], pivot.side) = (taken, taken * last.side);
         for l in c + 1..k {
@@ -201,7 +204,7 @@ impl<V: Number, const N: usize> Information<V, N> {
     }
 }
 
-/// The entry that a rotation takes out of the incoming row. `None` stands for 1.
+/// The entry that a rotation eliminates from the incoming row. `None` stands for 1.
 #[derive(Clone, Copy)]
 struct Lead<V>(Option<V>);
 
@@ -211,7 +214,7 @@ impl<V: Number> Lead<V> {
         if let Some(lead) = self.0 { lead * value } else { value }
     }
 
-    /// Updates the two weights, and returns the shares of the two rows in the one that stays.
+    /// Updates the two weights, and returns the coefficients of the two rows in the row that is kept.
     #[inline(always)]
     fn rotation(self, own: &mut V, incoming: &mut V) -> (V, V) {
         let weighted_lead = self.times(*incoming);
@@ -230,7 +233,7 @@ impl<V: Number> Lead<V> {
 }
 
 impl<const N: usize> Information<f64, N> {
-    /// The unknowns that minimise the sum.
+    /// Returns the unknowns that minimise the sum.
     #[inline(always)]
     pub fn solution(&self, k: usize) -> [f64; N] {
         let mut s = [0.0; N];
@@ -240,7 +243,7 @@ impl<const N: usize> Information<f64, N> {
         s
     }
 
-    /// The mean and the variance of s₀, given `other` too.
+    /// Returns the mean and the variance of s₀, given the terms of both `self` and `other`.
     #[inline(always)]
     pub fn joined(mut self, k: usize, other: &Self) -> (f64, f64) {
         for (j, row) in other.0.iter().enumerate().take(k) {

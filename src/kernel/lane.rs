@@ -13,7 +13,7 @@ pub(crate) trait Lane: Pod + Into<f64> + std::ops::Add<Output = Self> {
     fn splat<S: Simd>(self, simd: S) -> Self::Vector<S>;
     fn plus<S: Simd>(simd: S, a: Self::Vector<S>, b: Self::Vector<S>) -> Self::Vector<S>;
     fn minus<S: Simd>(simd: S, a: Self::Vector<S>, b: Self::Vector<S>) -> Self::Vector<S>;
-    /// a·b + c.
+    /// Returns a·b + c.
     fn mul_add<S: Simd>(
         simd: S,
         a: Self::Vector<S>,
@@ -73,7 +73,7 @@ pub(crate) fn add_exactly<S: Simd>(simd: S, sum: &mut S::f64s, term: S::f64s) ->
     simd.add_f64s(simd.sub_f64s(before, from_before), simd.sub_f64s(term, from_term))
 }
 
-/// The rounded product and its rounding error.
+/// Returns the rounded product and its rounding error.
 #[inline(always)]
 pub(super) fn multiply_exactly<S: Simd>(simd: S, a: S::f64s, b: S::f64s) -> (S::f64s, S::f64s) {
     let product = simd.mul_f64s(a, b);

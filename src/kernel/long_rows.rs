@@ -1,8 +1,8 @@
 //! Householder QR of a banded triangle stacked on m dense rows, in O(m²) for each column (Olver and Townsend 2013, §5).
 //!
-//! With uₖ the column k of the dense rows, what the reflections have left of it is G·uₖ, plus the fill from the band in the
-//! next few columns. So only the m×m matrix G and that fill are updated. Row j of R is then its band, plus tⱼ·uₖ in
-//! every column k > j.
+//! Let uₖ be column k of the dense rows. After some reflections it has become G·uₖ, plus fill from the band
+//! in the next few columns. So only the m×m matrix G and that fill are updated. Row j of R is then its band,
+//! plus tⱼ·uₖ in every column k > j.
 
 use pulp::{Arch, Simd, WithSimd};
 

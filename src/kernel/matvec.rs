@@ -1,4 +1,4 @@
-//! A stored matrix times one vector, again and again, without allocating.
+//! Repeated products of a stored matrix with one vector, without allocating.
 
 use std::borrow::Cow;
 use std::ops::Range;
@@ -11,9 +11,9 @@ use crate::numeric::threads::{ENTRY_COST, Workspaces};
 use crate::prelude::*;
 
 enum Entries<'a> {
-    /// By rows. No row holds a column twice.
+    /// Compressed rows. No row holds a column twice.
     Sparse { starts: Cow<'a, [usize]>, indices: Cow<'a, [usize]>, values: Cow<'a, [f64]> },
-    /// With room for each thread to convert a block.
+    /// The matrix, and a workspace for each thread to convert a block in.
     Dense(Matrix<'a>, Vec<Workspaces<Vec<f64>>>),
 }
 
@@ -186,7 +186,7 @@ impl From<Csr> for Matvec<'_> {
 
 #[inline(always)]
 fn gather(indices: &[usize], values: &[f64], x: &[f64]) -> f64 {
-    // A short line gains less from several sums than it loses on a second loop.
+    // For a short line, the second loop costs more than the independent sums save.
     if indices.len() < 32 {
         return indices.iter().zip(values).map(|(&j, value)| value * x[j]).sum();
     }

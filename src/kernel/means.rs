@@ -12,14 +12,15 @@ use crate::prelude::*;
 
 /// The relative error of a double-double mean of up to 2³² numbers.
 const MEAN_ROUNDING: f64 = 1e-28;
-/// The share by which a shift other than the mean may raise the squares of a column, and so their rounding.
+/// The fraction by which a shift other than the mean may increase the sum of squares of a column, and so its
+/// rounding error.
 const NEAR_SHARE: f64 = 0.125;
-/// The mean of this many rows meets that share unless it errs by over five standard deviations.
+/// The mean of this many rows is within that bound unless it errs by over five standard deviations.
 const SAMPLED_ROWS: usize = 256;
 const GOLDEN_RATIO: f64 = 1.618_033_988_749_895;
 
 impl Matrix<'_> {
-    /// The weighted mean of each column, to 32 digits. Some weight must be positive.
+    /// Returns the weighted mean of each column, to 32 digits. Some weight must be positive.
     pub(crate) fn column_means(&self, weights: Option<Matrix<'_>>) -> Vec<TripleDouble> {
         let (m, n) = (self.nrows(), self.ncols());
         // Weights that sum to at most 1 keep the sums in range.
@@ -56,18 +57,20 @@ impl Matrix<'_> {
         (0..n).map(|j| mean_of(sum(j).unwrap_or_default(), total)).collect()
     }
 
-    /// The means μ of the columns, and from the same pass the Gram matrix about them and its product with centred
-    /// `targets`. The pass takes them about the means c of a few rows, which adds m(μ − c)(μ − c)ᵀ to the first and
-    /// nothing to the second (Chan, Golub and LeVeque 1983).
+    /// Returns the means μ of the columns, and from the same pass the centred Gram matrix and its product
+    /// with centred `targets`. The pass centres by the means c of a few rows, which adds m(μ − c)(μ − c)ᵀ to
+    /// the Gram matrix and nothing to the product (Chan, Golub and LeVeque 1983).
     ///
-    /// `None` unless the matrix is tall and has contiguous rows of `f64`, and c turns out to be near μ.
+    /// Returns `None` unless the matrix is tall and has contiguous rows of `f64`, and c turns out to be near
+    /// μ.
     pub(crate) fn means_and_gram(&self, targets: (Matrix<'_>, &[f64])) -> Option<(Vec<TripleDouble>, Gram)> {
         let (m, n) = (self.nrows(), self.ncols());
         let array =
             self.direct().filter(|array| has_contiguous_rows(array) && m >= 4 * SAMPLED_ROWS.max(n))?;
-        // The golden ratio spreads the rows evenly, and in step with no period of the data.
+        // Multiples of the golden ratio spread the rows evenly, and cannot coincide with a period of the
+        // data.
         let row = |k: usize| array.row(((k as f64 * GOLDEN_RATIO).fract() * m as f64) as usize);
-        // About the first row, a constant column gives exactly its value.
+        // The sums are taken about the first row, so that a constant column gives exactly its value.
         let mut sums = Array1::<f64>::zeros(n);
         for k in 0..SAMPLED_ROWS {
             Zip::from(&mut sums).and(row(k)).and(row(0)).for_each(|sum, value, first| *sum += value - first);
@@ -89,8 +92,9 @@ impl Matrix<'_> {
         (0..n).all(|j| is_near(j) && means[j].rounded().abs() < SUMMABLE).then_some((means, gram))
     }
 
-    /// The weighted means, as a correction to means that are `near` them. That costs half as much, and errs
-    /// by the rounding of the spread about `near`. `None` if a sum leaves the range of `f64`, or the matrix is sparse.
+    /// Returns the weighted means, computed as a correction to the approximate means `near`. That costs half
+    /// as much, and its error is proportional to the spread about `near`. Returns `None` if a sum leaves the
+    /// range of `f64`, or if the matrix is sparse.
     pub(crate) fn column_means_near(
         &self,
         near: &[TripleDouble],
@@ -112,7 +116,7 @@ impl Matrix<'_> {
     }
 }
 
-/// In two words.
+/// Returns `sum`/`total` in double-double.
 fn mean_of(sum: TripleDouble, total: TripleDouble) -> TripleDouble {
     let [divisor, divisor_rest] = [total.rounded(), total.remainder()];
     let [first, second, third] = sum.words();
@@ -124,7 +128,8 @@ fn mean_of(sum: TripleDouble, total: TripleDouble) -> TripleDouble {
     TripleDouble([high, if low.abs() <= MEAN_ROUNDING * high.abs() { 0.0 } else { low }, 0.0])
 }
 
-/// The weighted means of the columns of the argument `name`.
+/// Returns the weighted means of the columns of the argument `name`, or an error if they are not finite or
+/// too large.
 pub(crate) fn means_of(
     name: &'static str,
     matrix: Matrix<'_>,

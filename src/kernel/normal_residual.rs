@@ -20,11 +20,12 @@ const LINES: usize = 4;
 const RUN: usize = 4;
 /// Sums of this many terms, four at a time, take the `BLOCK` additions that `Precision::roundoff` allows.
 const TERMS: usize = 4 * BLOCK;
-/// Rows are asked for this far ahead, which covers the latency of memory and fits the first-level cache.
+/// Rows are prefetched this far ahead, which covers the latency of memory and fits the first-level cache.
 const AHEAD_BYTES: usize = 12 << 10;
 
 impl Matrix<'_> {
-    /// Whether it is the caller's dense array, with contiguous rows or with contiguous real columns.
+    /// Returns whether this is the caller's dense array, with contiguous rows or with contiguous real
+    /// columns.
     pub(crate) fn has_normal_residual(&self) -> bool {
         match self.plain().filter(|_| !self.is_transposed()) {
             Some(View::F32(a)) => a.strides().contains(&1),
@@ -35,7 +36,8 @@ impl Matrix<'_> {
         }
     }
 
-    /// For one column `y`, which is multiplied by `factor`. The matrix must [have one](Self::has_normal_residual).
+    /// Returns Aᴴ(`factor`·`y` − A·`x`) for one column `y`.
+    /// [`has_normal_residual`](Self::has_normal_residual) must hold.
     pub(crate) fn normal_residual(&self, x: &[f64], (y, factor): (Matrix<'_>, f64)) -> Vec<TripleDouble> {
         self.normal_residual_at(Arch::new(), x, y, factor)
     }
@@ -132,7 +134,7 @@ impl<T: Pod + Scalar<Real: Lane>, const PARTS: usize> WithSimd for NormalResidua
     }
 }
 
-/// Group `k` of the rows. The last row stands in for those beyond it.
+/// Returns group `k` of `LINES` rows. The last row is repeated to fill the last group.
 #[inline(always)]
 fn lines_of<T: Pod, R: Pod>(block: ArrayView2<'_, T>, k: usize) -> [&[R]; LINES] {
     let mut lines = [&[][..]; LINES];
@@ -152,7 +154,7 @@ fn runs_of<R>(lines: [&[R]; LINES], count: usize) -> [&[[R; RUN]]; LINES] {
     runs
 }
 
-/// Each of the `lines` times each of the `PARTS` vectors in `x`.
+/// Returns the dot product of each of the `lines` with each of the `PARTS` vectors in `x`.
 #[inline(always)]
 fn dots<S: Simd, R: Lane, const PARTS: usize>(lines: [&[R]; LINES], x: &[f64]) -> [[f64; PARTS]; LINES] {
     let n = x.len() / PARTS;
@@ -171,7 +173,7 @@ fn dots<S: Simd, R: Lane, const PARTS: usize>(lines: [&[R]; LINES], x: &[f64]) -
                 }
             }
         }
-        // Otherwise the compiler lays its vectors across the lines, to suit these sums.
+        // Without this barrier the compiler would vectorise across the lines, to suit the sums below.
         let sums = std::hint::black_box(sums);
         for (dot, sums) in dots.as_flattened_mut().iter_mut().zip(sums.as_flattened()) {
             *dot += (sums[0] + sums[2]) + (sums[1] + sums[3]);
@@ -187,8 +189,8 @@ fn dots<S: Simd, R: Lane, const PARTS: usize>(lines: [&[R]; LINES], x: &[f64]) -
     dots
 }
 
-/// Adds the `lines` times their `factors` to each of the `PARTS` vectors in `out`, and asks for the entries that lie so far
-/// `ahead`.
+/// Adds the `lines` times their `factors` to each of the `PARTS` vectors in `out`, and prefetches the entries
+/// at the offset `ahead`.
 #[inline(always)]
 fn add_lines<S: Simd, R: Lane, const PARTS: usize>(
     lines: [&[R]; LINES],
@@ -199,7 +201,7 @@ fn add_lines<S: Simd, R: Lane, const PARTS: usize>(
     let n = out.len() / PARTS;
     let runs = runs_of(lines, n / RUN);
     for k in 0..n / RUN {
-        // One cache line for each 64 bytes that are read.
+        // One cache line is prefetched for every 64 bytes that are read.
         let step = size_of::<R>() / size_of::<f32>();
         for i in 0..step {
             prefetch(
@@ -230,7 +232,7 @@ fn add_lines<S: Simd, R: Lane, const PARTS: usize>(
     }
 }
 
-/// a·b + c, fused where the instruction set is sure to have that.
+/// Returns a·b + c, fused if the instruction set is sure to have a fused multiply-add.
 #[inline(always)]
 fn mul_add<S: Simd>(a: f64, b: f64, c: f64) -> f64 {
     if S::F64_LANES > 1 { a.mul_add(b, c) } else { a * b + c }

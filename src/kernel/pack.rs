@@ -11,8 +11,8 @@ use super::tile::TileRows;
 use super::transform::{EntryTransform, run_of};
 use crate::prelude::*;
 
-/// The rows that go into one panel before the next is begun. The same row of all panels falls into one set of the
-/// cache, and the whole height of a wide block would not stay in it.
+/// The number of rows that are written to one panel before the next. The same row of all panels maps to one
+/// set of the cache, so the whole height of a wide block would not stay in it.
 const STRIP: usize = 32;
 
 /// A block as the tiles read it. Entry (i, j) is at i·`row_stride` + ⌊j/`WIDTH`⌋·`panel_stride` + j mod `WIDTH`.
@@ -32,8 +32,9 @@ impl<'a, L, const WIDTH: usize> TiledBlock<'a, L, WIDTH> {
     }
 }
 
-/// At most `depth` `rows` of a row-major matrix of `n` columns, in place. Only another precision needs a copy, and the last rows,
-/// since a tile reads beyond the end of a row into lanes that nobody uses.
+/// Returns at most `depth` `rows` of a row-major matrix with `n` columns, in place if possible. They are
+/// copied if the precision changes, and at the end of the matrix, since a tile reads past the end of a row
+/// into unused lanes.
 #[inline(always)]
 pub(super) fn unpacked<'a, R: Lane, L: Lane, const WIDTH: usize>(
     all: &'a [R],
@@ -63,8 +64,8 @@ pub(crate) struct Panels<'a, L, const WIDTH: usize> {
 }
 
 impl<'a, L: Lane, const WIDTH: usize> Panels<'a, L, WIDTH> {
-    /// Room for `depth` rows of `columns` numbers. The padding holds stale values, which reach only
-    /// lanes that nobody reads.
+    /// Makes panels for `depth` rows of `columns` numbers. The padding holds stale values, which reach only
+    /// unused lanes.
     #[inline(always)]
     pub fn new(buffer: &'a mut Vec<L>, depth: usize, columns: usize) -> Self {
         let room = super::simd::aligned(buffer, depth * columns.next_multiple_of(WIDTH));
@@ -81,7 +82,8 @@ impl<'a, L: Lane, const WIDTH: usize> Panels<'a, L, WIDTH> {
         TiledBlock { values: self.rows.as_flattened(), row_stride: WIDTH, panel_stride: self.depth * WIDTH }
     }
 
-    /// Writes `block`, after `transform`, from column `first` on. It is long, so its callers share one copy.
+    /// Writes `block`, after `transform`, from column `first` on. Its machine code is long, so it is not
+    /// inlined.
     #[inline(never)]
     pub fn fill<S: Simd>(
         &mut self,
@@ -99,7 +101,7 @@ impl<'a, L: Lane, const WIDTH: usize> Panels<'a, L, WIDTH> {
         );
     }
 
-    /// The same for a block that [`has_contiguous_rows`], in either precision.
+    /// As [`fill`](Self::fill), for a block in either precision that [`has_contiguous_rows`].
     #[inline(always)]
     pub fn fill_by_rows<R: Lane>(
         &mut self,
@@ -114,7 +116,8 @@ impl<'a, L: Lane, const WIDTH: usize> Panels<'a, L, WIDTH> {
         }
     }
 
-    /// Subtracts `shifts` from a block that [`has_contiguous_rows`], and adds its own columns to the two words of `sums`.
+    /// Writes a block that [`has_contiguous_rows`] less `shifts`, and adds its unshifted columns to the
+    /// double-double `sums`.
     #[inline(always)]
     pub fn fill_and_sum<S: Simd>(
         &mut self,
@@ -195,13 +198,13 @@ impl<'a, L: Lane, const WIDTH: usize> Panels<'a, L, WIDTH> {
         }
     }
 
-    /// These `rows` of the panel that holds column `j`.
+    /// Returns these `rows` of the panel that holds column `j`.
     #[inline(always)]
     fn part(&mut self, rows: &Range<usize>, j: usize) -> &mut [[L; WIDTH]] {
         &mut self.rows[j / WIDTH * self.depth..][rows.clone()]
     }
 
-    /// Four contiguous columns from `j` on, which are transposed in registers.
+    /// Writes four contiguous columns from `j` on, and transposes them in registers.
     #[inline(always)]
     fn fill_four_columns<S: Simd>(
         &mut self,
@@ -211,7 +214,7 @@ impl<'a, L: Lane, const WIDTH: usize> Panels<'a, L, WIDTH> {
         j: usize,
         transform: EntryTransform<'_>,
     ) {
-        // Interleaving may permute the rows, so their numbers go through it too.
+        // Interleaving may permute the rows, so the same shuffle is applied to their indices.
         let numbers = [S::as_simd_f64s(&[0.0, 1.0, 2.0, 3.0, 4.0, 5.0, 6.0, 7.0]).0[0]; 4];
         let numbers = simd.interleave_shfl_f64s(numbers);
         let mut places = [0; 8];
@@ -242,7 +245,7 @@ impl<'a, L: Lane, const WIDTH: usize> Panels<'a, L, WIDTH> {
                 put(&mut rows[place], lane, values);
             }
         }
-        // Within the loop above, the compiler would take the vectors apart for this.
+        // Inside the loop above, this step would make the compiler split the vectors into scalars.
         if run.floor > 0.0 {
             for row in out {
                 for value in &mut row[lane..][..4] {
@@ -287,9 +290,10 @@ impl<'a, L: Lane, const WIDTH: usize> Panels<'a, L, WIDTH> {
     }
 }
 
-/// A block that [`has_contiguous_rows`], on its way into panels.
+/// A block that [`has_contiguous_rows`], which is copied into panels in runs of columns.
 trait Runs {
-    /// Writes these `rows` of `N` columns from `j` on. The known length makes vector instructions of them.
+    /// Writes these `rows` of `N` columns from `j` on. The constant length lets the compiler vectorise the
+    /// copy.
     fn fill<L: Lane, const WIDTH: usize, const N: usize>(
         &mut self,
         panels: &mut Panels<'_, L, WIDTH>,
@@ -416,7 +420,8 @@ impl<R: Lane, const IS_TRANSFORMED: bool> Runs for ComplexRuns<'_, '_, R, IS_TRA
     }
 }
 
-/// `N` neighbours from each of some `rows`. The bounds are checked once, and a loop that zips this has one exit.
+/// Returns `N` entries from column `j` on, for each of `rows`. The bounds are checked once, so a loop that
+/// zips this iterator has a single exit.
 #[inline(always)]
 fn strided<'b, R, const N: usize>(
     block: ArrayView2<'b, R>,

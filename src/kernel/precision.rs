@@ -22,7 +22,7 @@ impl Precision {
         self as usize + 1
     }
 
-    /// The error of a sum, relative to the sum of its terms' magnitudes.
+    /// Returns the error of a sum, relative to the sum of the magnitudes of its terms.
     pub fn roundoff(self) -> f64 {
         BLOCK as f64
             * match self {

@@ -2,7 +2,7 @@
 
 use crate::prelude::*;
 
-/// Asks for the next block's cache lines a few at a time, while this block is being multiplied.
+/// Prefetches the cache lines of the next block a few at a time, while the current block is multiplied.
 pub(crate) struct Prefetcher {
     run: *const u8,
     run_stride: isize,
@@ -27,13 +27,13 @@ impl Prefetcher {
         Self::of_runs(start, runs, length, stride, steps)
     }
 
-    /// The same for contiguous `values`.
+    /// As [`new`](Self::new), for contiguous `values`.
     #[inline(always)]
     pub fn along<R>(values: &[R], steps: usize) -> Self {
         Self::of_runs(values.as_ptr(), 1, values.len(), 0, steps)
     }
 
-    /// For `runs` of `length` contiguous entries, which begin `stride` entries apart.
+    /// Prefetches `runs` of `length` contiguous entries, which begin `stride` entries apart.
     #[inline(always)]
     fn of_runs<R>(start: *const R, runs: usize, length: usize, stride: isize, steps: usize) -> Self {
         let run_bytes = length * size_of::<R>();
@@ -47,7 +47,9 @@ impl Prefetcher {
         }
     }
 
-    /// For a tile whose loop has `turns`, a power of two. A burst of requests stalls, so a contiguous block is left to the tile's own loop.
+    /// Prefetches the share of one tile, whose loop has `turns` iterations, a power of two. A burst of
+    /// requests stalls, so for a contiguous block the tile's own loop makes them, through the returned
+    /// `Lookahead`.
     #[inline(always)]
     pub fn step(&mut self, turns: usize) -> Lookahead {
         let stride = (self.lines_per_step * LINE_BYTES + turns - 1) >> turns.ilog2();
@@ -73,7 +75,7 @@ impl Prefetcher {
     }
 }
 
-/// The address that a tile asks for at the next turn of its loop, and how far it moves with each.
+/// The address that a tile prefetches in the next iteration of its loop, and the step for each iteration.
 #[derive(Clone, Copy)]
 pub(crate) struct Lookahead {
     next: *const u8,
@@ -81,7 +83,7 @@ pub(crate) struct Lookahead {
 }
 
 impl Lookahead {
-    /// A line of `value` at each turn.
+    /// Prefetches one cache line of `value` in each iteration.
     #[inline(always)]
     pub fn over<T>(value: &T) -> Self {
         Self { next: std::ptr::from_ref(value).cast(), stride: LINE_BYTES }

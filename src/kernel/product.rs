@@ -37,7 +37,7 @@ impl ScaledMatrix<'_> {
         Self { matrix: self.matrix.rows(rows), row_scale, ..self }
     }
 
-    /// A column-major copy.
+    /// Returns a column-major copy.
     pub fn to_array(self) -> Array2<f64> {
         let mut out = Array2::zeros((self.matrix.nrows(), self.matrix.ncols()).f());
         self.copy_to(out.view_mut());
@@ -56,7 +56,7 @@ impl ScaledMatrix<'_> {
         }
     }
 
-    /// The whole product, on as many threads as pay.
+    /// Returns the product with `vectors`, on as many threads as are worth using.
     pub fn times(self, vectors: ExtendedView<'_>, precision: Precision) -> Extended {
         let (m, k) = (self.matrix.nrows(), vectors.ncols());
         let mut out = Array2::default((m, k).f());
@@ -233,7 +233,7 @@ impl ScaledMatrix<'_> {
         });
     }
 
-    /// The symmetric part of Xᵀ·`self`·X, formed in double-double and then rounded.
+    /// Returns the symmetric part of Xᵀ·`self`·X, formed in double-double and then rounded.
     pub fn congruence(self, x: &Array2<f64>) -> Array2<f64> {
         let image = self.times(x.mapv(TripleDouble::from).view(), Precision::DoubleDouble);
         let inner = ScaledMatrix::from(Matrix::dense(x.t())).times(image.view(), Precision::DoubleDouble);

@@ -1,7 +1,9 @@
-//! The two passes over the unknowns in a step of conjugate gradients within bounds, which `krylov/projected.rs`
-//! derives. Each is given the lower bounds, the upper bounds, the diagonal preconditioner D, and Hs.
+//! The two passes over the unknowns in a step of conjugate gradients within bounds, which
+//! `constrained/projected.rs` derives. The argument `given` holds the lower bounds, the upper bounds, the
+//! diagonal preconditioner D, and Hs.
 //!
-//! The passes are bound by memory. So an array whose entries are all equal may be [`shortened`] to one block.
+//! The passes are limited by memory bandwidth, so an array whose entries are all equal may be [`shortened`]
+//! to one block.
 
 use pulp::Arch;
 
@@ -19,13 +21,13 @@ pub(crate) fn shortened(mut values: Vec<f64>) -> Vec<f64> {
     values
 }
 
-/// The `given` arrays for the unknowns in `part` of `n`.
+/// Returns the `given` arrays for the unknowns in `part`, out of `n`. A shortened array is returned whole.
 #[inline(always)]
 pub(crate) fn part_of(given: [&[f64]; 4], part: std::ops::Range<usize>, n: usize) -> [&[f64]; 4] {
     given.map(|all| if all.len() < n { all } else { &all[part.clone()] })
 }
 
-/// t, α − 1, and the share of the last step in the direction.
+/// The step length t, the overshoot α − 1, and the coefficient of the last step in the new direction.
 #[derive(Clone, Copy)]
 pub(crate) struct BoxStep {
     pub length: f64,
@@ -34,7 +36,7 @@ pub(crate) struct BoxStep {
 }
 
 impl BoxStep {
-    /// Moves `x`, makes `residual` that of z, and `step` the new s.
+    /// Updates `x`, replaces `residual` by the residual of z, and replaces `step` by the new s.
     pub fn take(self, given: [&[f64]; 4], [x, residual, step]: [&mut [f64]; 3]) {
         Arch::new().vectorize(
             #[inline(always)]
@@ -84,7 +86,7 @@ fn clamped(value: f64, low: f64, high: f64) -> f64 {
     if raised > high { high } else { raised }
 }
 
-/// With r the residual of x.
+/// The inner products that the next step needs, where r is the residual of x.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct BoxSums {
     /// sᵀr and sᵀHs.
@@ -100,7 +102,7 @@ pub(crate) struct BoxSums {
 }
 
 impl BoxSums {
-    /// Makes `residual`, which is that of z, that of x.
+    /// Replaces the `residual` of z by that of x, and returns the inner products.
     pub fn after_step(given: [&[f64]; 4], (x, step): (&[f64], &[f64]), residual: &mut [f64]) -> Self {
         Arch::new().vectorize(
             #[inline(always)]

@@ -7,15 +7,15 @@ use crate::prelude::*;
 
 /// The rows of a block, so that some dozens of columns fit the first-level cache.
 const DEPTH: usize = 64;
-/// Up to this many columns, these reflections beat blocked ones.
+/// Up to this many columns, these reflections are faster than blocked ones.
 pub(crate) const NARROW: usize = 100;
 
 #[derive(Clone, Copy)]
 #[repr(align(64))]
 struct AlignedColumn([f64; DEPTH]);
 
-/// Makes the upper trapezoid `r` that of itself stacked on `rows`. Returns the norms of what is left
-/// of the columns beyond the square part.
+/// Replaces the upper trapezoid `r` by the triangular factor of [`r`; `rows`]. Returns the norms of the
+/// remainders of the columns beyond the square part.
 pub(crate) fn reflect_into(r: ArrayViewMut2<'_, f64>, rows: ArrayView2<'_, f64>) -> Vec<f64> {
     reflect_at(Arch::new(), r, rows)
 }
@@ -85,7 +85,7 @@ impl WithSimd for Reflections<'_> {
     }
 }
 
-/// Reflects `columns`, whose heads are in `r` from the given place on.
+/// Reflects `columns`, whose heads are in this `row` of `r`, from column `first` on.
 #[inline(always)]
 fn reflect<S: Simd, const COUNT: usize>(
     simd: S,

@@ -5,7 +5,7 @@ use pulp::{Arch, Simd, WithSimd};
 use super::lane::Lane;
 use super::prefetch::LINE_BYTES;
 
-/// Vectors across one packed panel.
+/// The number of SIMD vectors across one packed panel.
 pub(crate) const VECTORS: usize = 3;
 
 /// An instruction set. Outside tests this is the best that the machine has.
@@ -67,7 +67,7 @@ impl<K: TiledKernel> WithSimd for Shaped<K> {
     }
 }
 
-/// A stretch of `buffer` that starts on a cache line.
+/// Returns `len` numbers of `buffer` that start on a cache line, and grows it if necessary.
 pub(crate) fn aligned<L: Lane>(buffer: &mut Vec<L>, len: usize) -> &mut [L] {
     let line = LINE_BYTES / size_of::<L>();
     if buffer.len() < len + line {

@@ -1,4 +1,4 @@
-//! A matrix so small that a copy of it, column by column, is the quickest way to its products.
+//! Products with a matrix so small that a padded column-major copy is the fastest way to form them.
 
 use std::mem::MaybeUninit;
 
@@ -10,7 +10,7 @@ use crate::prelude::*;
 
 /// A multiple of the lanes of every instruction set.
 pub(crate) const LANES: usize = 8;
-/// The numbers, 16 KiB, up to which a workspace is on the stack.
+/// A workspace of up to this many numbers, 16 KiB, is placed on the stack.
 const STACK_NUMBERS: usize = 2048;
 
 /// Runs `job` on `count` zeros that begin on a cache line.
@@ -23,7 +23,7 @@ pub(crate) fn with_zeros<R>(count: usize, job: impl FnOnce(&mut [f64]) -> R) -> 
     let mut heap = Vec::new();
     job(if count <= STACK_NUMBERS {
         let first = room.0.as_mut_ptr().cast::<f64>();
-        // SAFETY: the room holds `count` numbers, and zero bytes make each of them 0.
+        // SAFETY: the buffer holds `count` numbers, and zero bytes make each of them 0.
         unsafe {
             first.write_bytes(0, count);
             std::slice::from_raw_parts_mut(first, count)
@@ -39,19 +39,19 @@ pub(crate) struct SmallRows<'r> {
     columns: &'r mut [f64],
     height: usize,
     pub order: usize,
-    /// In two words, if they are not all 1.
+    /// The high and the low words of ω, unless all weights are 1.
     pub weights: Option<[&'r mut [f64]; 2]>,
-    /// In two words.
+    /// The high and the low words of t.
     pub misfit: [&'r mut [f64]; 2],
 }
 
 impl<'r> SmallRows<'r> {
-    /// The zeros that a B of this shape needs.
+    /// Returns the length of the workspace for a B of this shape.
     pub fn room(rows: usize, order: usize) -> usize {
         rows.next_multiple_of(LANES) * (order + 6)
     }
 
-    /// With a copy of `matrix`. Everything else is zero.
+    /// Copies `matrix` into `room`, which must be zero.
     #[inline(always)]
     pub fn new(matrix: &Matrix<'_>, has_weights: bool, room: &'r mut [f64]) -> Self {
         let order = matrix.ncols();
@@ -79,7 +79,8 @@ impl<'r> SmallRows<'r> {
         &mut self.columns[j * self.height..][..self.height]
     }
 
-    /// Sets the upper triangle of [B b]ᵀω[B b], in rows of this `width`. Returns the most terms that were added in a row.
+    /// Sets the upper triangle of [B b]ᵀω[B b], in rows of this `width`. Returns the length of the longest
+    /// chain of additions, for the error bound.
     pub fn gram(&self, level: impl Level, out: &mut [f64], width: usize) -> usize {
         level.dispatch(SmallGram { rows: self, out, width })
     }
@@ -243,7 +244,8 @@ impl WithSimd for Misfit<'_, '_> {
     #[inline(always)]
     fn with_simd<S: Simd>(self, simd: S) {
         let SmallRows { columns, order, weights, misfit: [high, low], .. } = self.rows;
-        // The first word starts as the bias of each row. A row without weight may come out wrong.
+        // The high word starts as the bias of each row. The result may be inaccurate for a row of zero
+        // weight.
         high.fill(4.0 * self.terms);
         if let Some([weights, _]) = weights {
             for (bias, weight) in high.iter_mut().zip(weights.iter()) {

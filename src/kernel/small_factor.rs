@@ -1,4 +1,5 @@
-//! The factorisation H = L·D·Lᵀ of a small positive definite matrix, by whole vectors, with L⁻¹ for a bound on H⁻¹.
+//! The SIMD factorisation H = L·D·Lᵀ of a small positive definite matrix. It also forms L⁻¹, for a bound on
+//! H⁻¹.
 
 use pulp::{Simd, WithSimd};
 
@@ -6,15 +7,15 @@ use super::simd::Level;
 use super::small::LANES;
 use crate::prelude::*;
 
-/// Every row has `width` numbers.
+/// The factors, in one workspace whose rows have `width` numbers.
 pub(crate) struct SmallFactor<'r> {
-    /// The upper triangle of [H b], and then of [D·Lᵀ L⁻¹b]. One more row is free.
+    /// The upper triangle of [H b], which becomes that of [D·Lᵀ L⁻¹b]. One more row is unused.
     pub upper: &'r mut [f64],
     /// L⁻¹.
     inverse: &'r mut [f64],
     /// D⁻¹.
     reciprocals: &'r mut [f64],
-    /// The roots of the diagonal of H.
+    /// The square roots of the diagonal of H.
     pub sizes: &'r mut [f64],
     /// |L⁻¹|ᵀ·D⁻¹·|L⁻¹|·`sizes`, which is at least |H⁻¹|·`sizes`.
     pub row_sums: &'r mut [f64],
@@ -23,7 +24,7 @@ pub(crate) struct SmallFactor<'r> {
 }
 
 impl<'r> SmallFactor<'r> {
-    /// The zeros that it needs.
+    /// Returns the length of the workspace, which must be zero.
     pub fn room(order: usize) -> usize {
         (order + 1).next_multiple_of(LANES) * (2 * order + 4)
     }
@@ -38,7 +39,8 @@ impl<'r> SmallFactor<'r> {
         Self { upper, inverse, reciprocals, sizes, row_sums, order, width }
     }
 
-    /// Factors H, and sets `u` to H⁻¹b. False unless H is positive definite, with a diagonal of [ordinary](is_ordinary) size.
+    /// Factors H, and sets `u` to H⁻¹b. Returns false unless H is positive definite, with a diagonal of
+    /// [ordinary](is_ordinary) size.
     pub fn factor_and_solve(&mut self, level: impl Level, u: &mut [f64]) -> bool {
         level.dispatch(SmallElimination { factor: self, u })
     }
@@ -70,7 +72,7 @@ impl<'r> SmallFactor<'r> {
     fn substitute_backwards(&self, vector: &mut [f64]) {
         for i in (0..self.order).rev() {
             let (unknown, known) = vector.split_at_mut(i + 1);
-            // The entries that were found last come last, so that each row waits for one multiply-add alone.
+            // The newest unknowns are used last, so that each row waits for only one multiply-add.
             let (recent, earlier) = self.row(i).split_at(known.len().min(LANES));
             let sum = if earlier.is_empty() { 0.0 } else { dot(earlier, &known[LANES..]) };
             let terms = recent.iter().zip(&*known).rev();

@@ -12,17 +12,17 @@ use pulp::{Arch, Simd, WithSimd};
 use super::information::{Duals, Information, Number, WeightedRow};
 use crate::numeric::threads;
 
-/// Weights and y are at most about 1, and so is the range of the knots.
+/// A series to smooth. It is scaled so that the weights, y and the range of the knots are at most about 1.
 #[derive(Clone, Debug)]
 pub(crate) struct Sequence {
     pub order: usize,
-    /// For a spline, rising, with the factor that scales their distances.
+    /// For a spline, the knots in rising order, and the factor that scales their distances.
     pub knots: Option<(Vec<f64>, f64)>,
     pub weights: Option<Vec<f64>>,
     pub y: Vec<f64>,
 }
 
-/// At one λ, each with its derivative in ln λ.
+/// The totals of a pass at one λ. Each holds a value and its derivative in ln λ.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Totals {
     /// The least value of the objective.
@@ -61,7 +61,8 @@ impl<P: Pass> WithSimd for Dispatched<'_, P> {
     }
 }
 
-/// Moves `state` on by `h`. For each unknown that is eliminated, returns λ over its weight, and its row.
+/// Advances `state` by the distance `h`. For each unknown that is eliminated, returns λ divided by its
+/// weight, and its row.
 #[inline(always)]
 fn forward<V: Number, const N: usize, const IS_SPLINE: bool>(
     state: &mut Information<V, N>,
@@ -85,7 +86,7 @@ fn forward<V: Number, const N: usize, const IS_SPLINE: bool>(
     [Some((h, first)), Some((h * h * h / 12.0, state.disturb(k, 0, of_value)))]
 }
 
-/// Moves back by `h` a `state` that holds the points after it.
+/// Moves the `state` of the backward filter back by the distance `h`.
 #[inline(always)]
 fn backward<const N: usize, const IS_SPLINE: bool>(
     state: &mut Information<f64, N>,
@@ -114,7 +115,7 @@ impl Sequence {
         self.weights.as_ref().map_or(1.0, |weights| weights[i])
     }
 
-    /// The distance from point `i` − 1 to point `i`.
+    /// Returns the distance from point `i` − 1 to point `i`.
     #[inline(always)]
     fn step(&self, i: usize) -> f64 {
         self.knots.as_ref().map_or(1.0, |(knots, scale)| knots[i] * scale - knots[i - 1] * scale)
@@ -129,7 +130,7 @@ impl Sequence {
         Dispatched(self, pass).with_simd(pulp::Scalar::new())
     }
 
-    /// How many values of λ one pass takes side by side.
+    /// Returns the number of values of λ that one pass handles, which is the number of SIMD lanes.
     pub fn lanes() -> usize {
         struct Lanes;
         impl WithSimd for Lanes {
@@ -141,22 +142,25 @@ impl Sequence {
         Arch::new().dispatch(Lanes)
     }
 
-    /// For up to that many.
+    /// Returns the totals for each of `lambdas`, of which there may be at most [`lanes`](Self::lanes).
     pub fn totals(&self, lambdas: &[f64]) -> Vec<Totals> {
         self.pass(TotalsPass(lambdas))
     }
 
-    /// x at each point. For a spline: the value and three derivatives, the last of them from the right.
+    /// Returns x at each point. For a spline it returns the value and three derivatives, the third taken from
+    /// the right.
     pub fn solution(&self, lambda: f64) -> Vec<f64> {
         self.pass(SolutionPass(lambda))
     }
 
-    /// Shows `visit` each point, from the last, with the mean and the variance of its x given all the others.
+    /// Calls `visit` on each point, from the last to the first, with the mean and the variance of its x given
+    /// all other points.
     pub fn leave_one_out(&self, lambda: f64, visit: &mut dyn FnMut(usize, f64, f64)) {
         self.scalar_pass(TwoFilters { lambda, places: None, visit });
     }
 
-    /// The same for a spline at rising `places`, given all points.
+    /// Calls `visit` on each of the rising `places`, with the mean and the variance of a spline there given
+    /// all points.
     pub fn between_knots(&self, lambda: f64, places: &[f64], visit: &mut dyn FnMut(usize, f64, f64)) {
         self.scalar_pass(TwoFilters { lambda, places: Some(places), visit });
     }
@@ -221,7 +225,8 @@ impl Pass for TotalsPass<'_> {
 /// The lanes of AVX-512.
 const MAX_LANES: usize = 8;
 
-/// A sum of logarithms as a product, whose exponent is kept apart, and its derivative.
+/// A sum of logarithms and its derivative. The sum is stored as a product with a separate exponent, to avoid
+/// a logarithm for each term.
 struct LogarithmSum {
     significands: [f64; MAX_LANES],
     exponents: [i64; MAX_LANES],
@@ -312,7 +317,7 @@ impl Pass for SolutionPass {
 }
 
 impl SolutionPass {
-    /// Takes `state` through `points`, and leaves in `rows` those of the unknowns that were eliminated.
+    /// Advances `state` through `points`, and stores in `rows` the rows of the unknowns that were eliminated.
     #[inline(always)]
     fn eliminate<const N: usize, const IS_SPLINE: bool>(
         &self,
@@ -337,7 +342,8 @@ impl SolutionPass {
     }
 }
 
-/// One filter from each end. Nothing is subtracted, so a long gap costs the variances no digits (Fraser and Potter 1969).
+/// A forward and a backward filter, combined at each point (Fraser and Potter 1969). Nothing is subtracted,
+/// so the variances lose no digits across a long gap.
 struct TwoFilters<'p> {
     lambda: f64,
     places: Option<&'p [f64]>,
@@ -376,7 +382,7 @@ impl Pass for TwoFilters<'_> {
                 take(&mut state, i);
             }
             for (i, mut left) in before.iter().copied().enumerate().map(|(j, left)| (first + j, left)).rev() {
-                // `after` is at point i + 1, and has seen it.
+                // `after` is at point i + 1, and includes that observation.
                 if places.is_some() {
                     left.observe(k, series.weight(i), series.y[i]);
                 }

@@ -59,12 +59,13 @@ impl ScaledMatrix<'_> {
     }
 }
 
-/// A double-double.
+/// A double-double number, with the high word first.
 #[derive(Clone, Copy, Default)]
 pub(super) struct TwoWords(pub [f64; 2]);
 
 impl TwoWords {
-    /// The low word grows with each term, until it is [`carried`](Self::carried).
+    /// Adds `entry`·(`high` + `low`). The low word grows with each term until the sum is
+    /// [`carried`](Self::carried).
     #[inline(always)]
     pub fn plus(self, entry: f64, [high, low]: [f64; 2]) -> Self {
         let product = entry * high;
@@ -120,7 +121,7 @@ impl Lanes {
     }
 }
 
-/// `left`·`right`, in two words.
+/// Returns the dot product of `left` and `right`, in double-double.
 pub(crate) fn extended_dot(left: &[TripleDouble], right: &[f64]) -> TripleDouble {
     let TwoWords([high, low]) = Arch::new().vectorize(
         #[inline(always)]

@@ -21,9 +21,10 @@ pub(crate) struct StackedRows<'a> {
 pub(crate) enum Products {
     All,
     AllButTiny,
-    /// With the sums of the stored columns. B must be `f64` in contiguous rows, unscaled, and centred by one word.
+    /// Also the sums of the stored columns. B must be `f64` in contiguous rows, unscaled, and centred by one
+    /// word.
     AllAndSums,
-    /// Rounded to single precision and multiplied in it.
+    /// The products in single precision.
     AllInSingle,
     Rhs,
 }
@@ -31,8 +32,8 @@ pub(crate) enum Products {
 /// A block of this many columns stays in the first-level cache, or nearly, and so gains nothing from packing.
 pub(super) const MAX_NARROW: usize = 71;
 
-/// Rows that are summed in plain arithmetic before compensation. Deeper blocks are faster for many
-/// columns; shallow ones keep the error bound small where it is tight, for few.
+/// Returns the number of rows that are summed without compensation. Deeper blocks are faster for many
+/// columns. For few columns the error bound is tight, and shallow blocks keep it small.
 pub(crate) fn summation_depth(columns: usize) -> usize {
     match columns {
         _ if columns <= MAX_NARROW => 64,
@@ -42,7 +43,7 @@ pub(crate) fn summation_depth(columns: usize) -> usize {
 }
 
 impl StackedRows<'_> {
-    /// A column-major copy of some rows.
+    /// Returns a column-major copy of some rows.
     pub fn block(&self, rows: Range<usize>) -> Array2<f64> {
         let roots = self.row_scale.map(|scale| scale(rows.clone()));
         let n = self.matrix.ncols();

@@ -1,4 +1,4 @@
-//! Solves with a small triangular factor, for up to four vectors side by side.
+//! Solves with a small triangular factor, for up to four vectors at once.
 
 use pulp::Arch;
 
@@ -44,7 +44,8 @@ fn divide(row: &mut [f64; 4], pivot: f64) -> [f64; 4] {
 fn eliminate<'f>(rows: &mut [[f64; 4]], factors: impl Iterator<Item = &'f f64>, known: [f64; 4]) {
     for (row, factor) in rows.iter_mut().zip(factors) {
         *row = std::array::from_fn(|k| row[k] - factor * known[k]);
-        // Keeps one row to a vector: across rows the compiler would gather.
+        // This keeps each row in one SIMD vector. The compiler would otherwise vectorise across rows, with
+        // gathers.
         std::hint::black_box(());
     }
 }

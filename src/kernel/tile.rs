@@ -7,7 +7,7 @@ use super::lane::Lane;
 use super::prefetch::Lookahead;
 use super::simd::VECTORS;
 
-/// A tile's running sums, and what rounding has so far lost from them.
+/// The running sums of a tile, and their accumulated rounding errors.
 #[derive(Clone, Copy)]
 #[repr(align(64))]
 pub(crate) struct Sums<L, const HEIGHT: usize, const WIDTH: usize> {
@@ -49,13 +49,13 @@ impl<L: Lane, const HEIGHT: usize, const WIDTH: usize> Sums<L, HEIGHT, WIDTH> {
     }
 }
 
-/// Whether a tile needs every register, as with AVX2.
+/// Returns whether a tile needs every register, as it does with AVX2.
 const fn uses_all_registers<S: Simd>() -> bool {
     S::F64_LANES == 4
 }
 
-/// A tile asks for one line of the next block in so many rows. With AVX-512 a narrow block has fewer pairs of rows in all
-/// its tiles than it has lines.
+/// A tile prefetches one cache line of the next block for this many rows. With AVX-512, all tiles of a narrow
+/// block have fewer pairs of rows than the block has cache lines.
 pub(crate) const fn rows_per_request<S: Simd>() -> usize {
     if S::F64_LANES == 8 { 1 } else { 2 }
 }
@@ -65,7 +65,7 @@ fn run<S: Simd>(simd: S, product: impl WithSimd<Output = ()>) {
     if const { uses_all_registers::<S>() } { run_out_of_line(simd, product) } else { product.with_simd(simd) }
 }
 
-/// Inlined into a larger loop, a tight tile is spilled and shuffled.
+/// A tile that uses all registers would be spilled and shuffled if it were inlined into a larger loop.
 #[inline(never)]
 fn run_out_of_line<S: Simd>(simd: S, product: impl WithSimd<Output = ()>) {
     simd.vectorize(product);
@@ -101,7 +101,8 @@ impl<L: Lane, const HEIGHT: usize, const WIDTH: usize, const ROWS: usize, const 
         let mut own = Lookahead::over(sums);
         for pair in 0..depth / 2 {
             ahead.advance();
-            // At 500 columns the sums of all tiles outgrow the second-level cache, and a large tile would wait for its own.
+            // From 500 columns the sums of all tiles exceed the second-level cache, so a large tile
+            // prefetches its own sums.
             if ROWS * COUNT > 16 {
                 own.advance();
             }
@@ -164,7 +165,7 @@ fn finish<S: Simd, V: Pod>(sums: &[V]) {
         #[inline]
         #[target_feature(enable = "avx")]
         fn read([a, b, c]: [__m256d; VECTORS]) {
-            // SAFETY: there is no instruction.
+            // SAFETY: the assembly is only a comment, and emits no instruction.
             unsafe {
                 std::arch::asm!("/* {} {} {} */", in(ymm_reg) a, in(ymm_reg) b, in(ymm_reg) c, options(nostack, preserves_flags))
             };

@@ -5,15 +5,16 @@ use std::ops::Range;
 use super::stacked::{MAX_NARROW, Products, StackedRows, summation_depth};
 use crate::prelude::*;
 
-/// A block that serves one product gains nothing from depth. With so few rows its panels stay in the second-level cache.
+/// A block that is used in only one product gains nothing from depth. With this few rows its panels stay in
+/// the second-level cache.
 const SHALLOW_DEPTH: usize = 16;
 
-/// It counts complex rows and columns as one.
+/// The arrangement of [B Y] in panels. A complex row or column counts as one.
 #[derive(Clone, Copy)]
 pub(super) struct Layout {
     pub part: Products,
     pub columns: usize,
-    /// Those that follow the columns in the panels.
+    /// The number of targets that follow the columns in the panels.
     pub packed_targets: usize,
     /// A single real target is read from a vector of its own, which saves scattering it over a panel.
     pub has_target_apart: bool,
@@ -22,7 +23,8 @@ pub(super) struct Layout {
     is_complex: bool,
 }
 
-/// Its corner among the packed columns, the rows that follow there, and its own columns.
+/// A tile of the product: its first `row` and `column`, the number of `rows` from there to the end, and its
+/// number of `columns`.
 pub(super) struct Tile {
     pub row: usize,
     pub column: usize,
@@ -50,7 +52,8 @@ impl Layout {
         self.columns + self.packed_targets
     }
 
-    /// The columns of all panels. For complex X + iY there are three such planes: X, Y and X + Y.
+    /// Returns the number of columns in all panels. For complex X + iY there are three such planes: X, Y and
+    /// X + Y.
     pub fn plane(&self, width: usize) -> usize {
         self.end().next_multiple_of(width)
     }
@@ -91,8 +94,8 @@ impl Layout {
     }
 }
 
-/// The tiles on `rows` and `columns` that lie on or below the diagonal and hold a row from `wanted` on. Those that read the
-/// same two panels are neighbours, so the panels stay in the first-level cache.
+/// Returns the tiles on `rows` and `columns` that lie on or below the diagonal and hold a row from `wanted`
+/// on. Tiles that read the same two panels are consecutive, so the panels stay in the first-level cache.
 fn lower_tiles(
     rows: Range<usize>,
     wanted: usize,

@@ -3,7 +3,7 @@
 use super::lane::Lane;
 use crate::prelude::*;
 
-/// What happens to an entry on its way into a panel, in this order.
+/// The operations that are applied to an entry, in this order, as it is copied into a panel.
 #[derive(Clone, Copy)]
 pub(crate) struct EntryTransform<'a> {
     /// Two words to subtract from each column.
@@ -29,14 +29,14 @@ impl<'a> EntryTransform<'a> {
         Self { column_scale: Some(column_scale), row_scale, ..Self::NONE }
     }
 
-    /// For a matrix that has only this `column`.
+    /// Writes the transformed entries of a matrix that has only this `column`.
     #[inline(always)]
     pub(super) fn copy_column<L: Lane>(&self, column: ArrayView1<'_, f64>, out: &mut Vec<L>) {
         let run = self.of_columns::<1>(0);
         let values = column.as_standard_layout();
         let values = values.as_slice().expect("it is contiguous");
         out.resize(values.len(), L::ZERO);
-        // With the choice outside them, the loops become vector instructions.
+        // The branch is outside the loops so that they are vectorised.
         let pairs = out.iter_mut().zip(values);
         match self.row_scale {
             Some(scale) => {

@@ -1,4 +1,4 @@
-//! From real columns back to the caller's element type.
+//! Conversion from real columns to the caller's element type.
 
 use std::mem::MaybeUninit;
 
@@ -13,9 +13,9 @@ pub(crate) fn with_axes<T, D: Dimension>(columns: Array2<T>, axes: usize) -> Res
     shaped.map_err(|_| Error::other("the solver did not return one column for each right-hand side"))
 }
 
-/// Rounds real columns to `T`, or says that `what` overflows.
+/// Rounds real columns to `T`. If an entry overflows, the error names the result as `what`.
 pub(crate) fn from_real<T: Scalar>(real: ArrayView2<'_, f64>, what: &str) -> Result<Array2<T>> {
-    // Zeros could be written, and their pages touched, by this thread alone.
+    // The array is not zeroed, because this thread alone would then touch all its pages.
     let mut typed = Array2::uninit((real.nrows() / T::PARTS, real.ncols()));
     let fill = |(mut typed, real): (ArrayViewMut2<'_, MaybeUninit<T>>, ArrayView2<'_, f64>)| {
         let [first, last] =

@@ -1,4 +1,4 @@
-//! Columns less their means, without a copy and without losing a digit.
+//! Centring of the columns, without a copy and without loss of accuracy.
 //!
 //! A free intercept drops out of least squares once A and y are centred. Plain reads round the
 //! differences, which is enough for a factorisation. Residuals take them in several words.
@@ -9,7 +9,7 @@ use super::view::Matrix;
 use crate::numeric::{TripleDouble, two_sum};
 
 impl<'a> Matrix<'a> {
-    /// The real matrix less `means`, which come from [`column_means`](Self::column_means).
+    /// Returns the real matrix less `means`, which come from [`column_means`](Self::column_means).
     pub(crate) fn centred(self, means: Option<&'a [TripleDouble]>) -> Self {
         let mut centred = self;
         centred.means = means;
@@ -20,13 +20,14 @@ impl<'a> Matrix<'a> {
         self.means
     }
 
-    /// The two words to subtract from each column, unless the matrix is not centred or is transposed.
+    /// Returns the high and the low words of the column means, or `None` if the matrix is not centred or is
+    /// transposed.
     pub(crate) fn column_offsets(&self) -> Option<[Vec<f64>; 2]> {
         let means = self.means.filter(|_| !self.is_transposed())?;
         Some([0, 1].map(|word| means.iter().map(|mean| mean.0[word]).collect()))
     }
 
-    /// A column-major copy that is exact, also if the matrix is centred or has lower words.
+    /// Returns a column-major copy that is exact, even if the matrix is centred or has lower words.
     pub(crate) fn to_extended(self) -> Array2<TripleDouble> {
         let stored = self.centred(None).to_array();
         if self.means.is_none() {
@@ -43,7 +44,7 @@ impl<'a> Matrix<'a> {
         out
     }
 
-    /// Word `WORD` of each exact entry of a centred matrix.
+    /// Returns word `WORD` of each exact entry of a centred matrix.
     pub(crate) fn read_word<'s, const WORD: usize>(&self, scratch: &'s mut Vec<f64>) -> ArrayView2<'s, f64> {
         self.filled(scratch, |out| {
             self.zip_centred(self.centred(None).read(&mut Vec::new()), out, |out, value, mean| {

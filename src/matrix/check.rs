@@ -31,12 +31,13 @@ pub(crate) fn size(name: &'static str, array: &Matrix<'_>) -> Result<()> {
     }
 }
 
-/// For a call that keeps numbers for each row or column, as every call on a sparse matrix or an operator does.
+/// Checks the size, and limits both dimensions even for a dense array, for a call that stores numbers for
+/// each row or column.
 pub(crate) fn sides(name: &'static str, array: &Matrix<'_>) -> Result<()> {
     size(name, array).and_then(|()| check_sides(name, array.stored_dim(), array.parts()))
 }
 
-/// For a pass that reads the zeros of a sparse matrix too.
+/// Checks the number of entries including zeros, for a pass that reads a sparse matrix as dense blocks.
 pub(crate) fn dense_size(name: &'static str, array: &Matrix<'_>) -> Result<()> {
     let (m, n) = array.stored_dim();
     if m.max(1).saturating_mul(n.max(1)) <= MAX_ENTRIES {
@@ -48,7 +49,7 @@ pub(crate) fn dense_size(name: &'static str, array: &Matrix<'_>) -> Result<()> {
     ))
 }
 
-/// For a call that copies a dense `array`, and can avoid that if the caller takes the `remedy`.
+/// Checks that a dense `array` is small enough to copy. The `remedy` tells the caller how to avoid the copy.
 pub(crate) fn copy_size(name: &'static str, array: &Matrix<'_>, remedy: &str) -> Result<()> {
     if !array.is_dense() || array.nrows().saturating_mul(array.ncols()) <= MAX_COPY {
         return Ok(());
@@ -104,7 +105,7 @@ pub(crate) fn square(name: &'static str, matrix: &Matrix<'_>, order: usize) -> R
     Err(invalid!(name, "is {m}×{n}, but must be square, {order}×{order}"))
 }
 
-/// A caller's operator is checked on each product instead.
+/// Checks that all entries are finite. A caller's operator is checked at each product instead.
 pub(crate) fn finite(name: &'static str, array: &Matrix<'_>) -> Result<()> {
     match array.is_operator() {
         true => array.structure().map_or(Ok(()), |structure| structure.check(name)),
@@ -141,7 +142,8 @@ pub(crate) fn nonnegative_number(name: &'static str, value: f64) -> Result<()> {
     Err(invalid!(name, "is {value:?}, but must be finite and not negative"))
 }
 
-/// The tolerance that was `asked` for, or the default for double or for single precision.
+/// Returns the tolerance that was `asked` for, if it is valid. The `defaults` are for double and for single
+/// precision.
 pub(crate) fn tolerance(asked: Option<f64>, epsilon: f64, defaults: [f64; 2]) -> Result<f64> {
     let least = 2.0 * epsilon;
     match asked {

@@ -1,4 +1,4 @@
-//! A real sparse matrix of our own, stored by rows.
+//! An owned real sparse matrix, stored by rows.
 
 use ndarray::{Array1, ArrayView1};
 
@@ -15,7 +15,8 @@ pub struct Csr {
 }
 
 impl Csr {
-    /// `entries` is called twice, and must visit the same places. A row keeps their order.
+    /// Builds a matrix from the visits of `entries`, which is called twice and must visit the same positions
+    /// each time. Each row keeps the order of its visits.
     pub fn collect((rows, columns): (usize, usize), entries: impl Fn(Visit<'_>)) -> Self {
         let mut starts = vec![0; rows + 2];
         entries(&mut |i, _, _| starts[i + 2] += 1);
@@ -44,7 +45,7 @@ impl Csr {
         self.indices[stored.clone()].iter().zip(&self.values[stored]).map(|(&j, &value)| (j, value))
     }
 
-    /// The columns from the first to the last entry of row `i` that is not zero.
+    /// Returns the columns from the first to the last nonzero entry of row `i`.
     pub fn span(&self, i: usize) -> Option<std::ops::Range<usize>> {
         let columns = self.row(i).filter(|entry| entry.1 != 0.0).map(|(j, _)| j..j + 1);
         columns.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end))
@@ -64,31 +65,31 @@ impl Csr {
         image
     }
 
-    /// The index of an entry that is stored, in a row that is sorted.
+    /// Returns the index among the values of entry (i, j), which must be stored, in a sorted row.
     pub fn place(&self, i: usize, j: usize) -> usize {
         self.starts[i] + self.indices[self.starts[i]..self.starts[i + 1]].partition_point(|&other| other < j)
     }
 
-    /// Its rows are in rising order.
+    /// Returns the transpose, whose rows are sorted.
     pub fn transposed(&self) -> Self {
         Self::collect((self.columns, self.rows()), |visit| {
             self.for_each_entry(|i, j, value| visit(j, i, value))
         })
     }
 
-    /// Of a square matrix.
+    /// Returns the diagonal of a square matrix.
     pub fn diagonal_entries(&self) -> Vec<f64> {
         (0..self.rows())
             .map(|i| self.row(i).filter(|entry| entry.0 == i).map(|entry| entry.1).sum())
             .collect()
     }
 
-    /// A matrix of no rows.
+    /// Returns a matrix with no rows.
     pub fn empty(columns: usize) -> Self {
         Self::collect((0, columns), |_| ())
     }
 
-    /// The upper triangle of the mean of a square matrix and its transpose.
+    /// Returns the upper triangle of (A + Aᵀ)/2, for a square A.
     pub fn folded(&self) -> Self {
         Self::collect((self.columns, self.columns), |visit| {
             self.for_each_entry(|i, j, value| {
@@ -97,7 +98,7 @@ impl Csr {
         })
     }
 
-    /// The upper triangle of `self`ᵀ`self` + `plus`, with its whole diagonal and with sorted rows.
+    /// Returns the upper triangle of `self`ᵀ`self` + `plus`, with its whole diagonal and with sorted rows, or
     /// `None` if it has more than `limit` entries.
     pub fn upper_gram(&self, plus: &Self, limit: usize) -> Option<Self> {
         let longest = self.starts.windows(2).map(|bounds| bounds[1] - bounds[0]).max().unwrap_or(0);

@@ -11,7 +11,7 @@ use crate::error::{Error, Result};
 use crate::numeric::TripleDouble;
 use crate::scalar::Scalar;
 
-/// A matrix as a sum of one to three, each within the rounding of the one before.
+/// A matrix as the sum of one to three matrices, each of which holds the rounding errors of the one before.
 #[derive(Debug)]
 pub(crate) enum ExactEntries {
     Real(Vec<Array2<f64>>),
@@ -20,7 +20,7 @@ pub(crate) enum ExactEntries {
     Sparse(Vec<Csr>),
 }
 
-/// The part of some entries that a matrix shows.
+/// The part of some [`ExactEntries`] that a submatrix covers.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct ExactWindow<'a> {
     pub entries: &'a ExactEntries,
@@ -29,7 +29,8 @@ pub(super) struct ExactWindow<'a> {
 }
 
 impl ExactEntries {
-    /// `add_column(j, out)` adds column j to zeros, with `parts` numbers for each entry.
+    /// Builds the entries column by column. `add_column(j, out)` adds column j to the zeros in `out`, with
+    /// `parts` numbers for each entry.
     pub fn from_columns(
         shape: (usize, usize),
         parts: usize,
@@ -75,7 +76,7 @@ fn words_of<T: Scalar>(
 }
 
 impl ExactWindow<'_> {
-    /// The window that begins this many entries further down and across.
+    /// Returns the window that begins this many `rows` and `columns` later.
     pub fn shifted(self, rows: usize, columns: usize) -> Self {
         Self { origin: [self.origin[0] + rows as u32, self.origin[1] + columns as u32], ..self }
     }

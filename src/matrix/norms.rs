@@ -1,5 +1,5 @@
-//! The norms of the columns of a matrix, with row i times `roots[i]`: from plain sums of squares, and entry by
-//! entry where those would leave the range or cancel.
+//! The norms of the columns of a matrix whose row i is multiplied by `roots[i]`. They come from plain sums of
+//! squares, unless those overflow, underflow or cancel; slower methods that scale the entries are used then.
 
 use std::ops::Range;
 
@@ -11,14 +11,16 @@ use crate::scalar::View;
 
 /// A sum of squares in this range has lost nothing that matters to underflow.
 const SAFE_SQUARES: Range<f64> = 1e-200..1e200;
-/// The squares of a mean may be this many times those about it, which costs under two digits.
+/// The sum of squares due to a mean may be this many times that about the mean, which loses under two digits.
 const MAX_MEAN_RATIO: f64 = 16.0;
 
-/// The factors of some rows. A dense matrix asks for a block at a time, and so needs no memory for each row.
+/// Returns the factors of a range of rows. A dense matrix requests one block at a time, and so needs no
+/// memory for each row.
 type Roots<'r> = &'r (dyn Fn(Range<usize>) -> Vec<f64> + Sync);
 
 impl Matrix<'_> {
-    /// log₂ of each column's norm; NaN or +∞ where the column holds one.
+    /// Returns log₂ of the norm of each column. It is NaN or +∞ if the column has an entry that is not
+    /// finite.
     pub(crate) fn column_log_norms(&self) -> Vec<f64> {
         self.weighted_log_norms(None)
     }
@@ -63,7 +65,7 @@ impl Matrix<'_> {
             .collect()
     }
 
-    /// In strips whose sums stay in the first-level cache.
+    /// Returns the sums of squares of a row-major matrix, in strips whose sums stay in the first-level cache.
     fn squares_by_rows(&self, roots: Option<Roots<'_>>) -> Vec<f64> {
         const STRIP: usize = 512;
         let mut squares = vec![0.0; self.ncols()];
@@ -91,7 +93,8 @@ impl Matrix<'_> {
             let roots = &roots[rows.clone()];
             let p = &p[rows];
             let q = &q[columns];
-            // Less one, the bits of a magnitude keep their order, and those of zero are the greatest.
+            // Subtracting one from the bits keeps the order of nonzero magnitudes and makes zero the
+            // greatest, so the minimum is the least nonzero magnitude.
             let term = |i: usize, q: f64, value: f64| {
                 let value = value * roots[i];
                 (value * (value - 2.0 * p[i] * q), value.abs().to_bits().wrapping_sub(1))
@@ -116,7 +119,8 @@ impl Matrix<'_> {
             }
             (least >= MULTIPLIABLE.recip().to_bits()).then_some(squares)
         };
-        // The threads share the stored lines. Each that takes rows has n sums of its own to clear and to add.
+        // The stored lines are divided among the threads. A thread that takes rows must clear and add n sums
+        // of its own.
         let count = threads::count(threads::ENTRY_COST * self.entries() as f64);
         let parts: Vec<_> = match self.storage {
             Storage::Sparse(pattern, _) if !pattern.by_rows => {
@@ -148,7 +152,7 @@ impl Matrix<'_> {
             norms[j] = norms[j].hypot(self.centred_entry(i, j, value) * root(i));
         });
         let Some((p, q)) = self.rounded_centring() else { return norms };
-        // What is not stored is −pᵢqⱼ.
+        // After centring, an entry that is not stored is −pᵢqⱼ.
         let square = |i: usize| TripleDouble::from((p[i] * root(i)).powi(2));
         let total = (0..p.len()).map(square).fold(TripleDouble::default(), |sum, square| sum + square);
         let mut unstored = vec![(total, p.len()); q.len()];

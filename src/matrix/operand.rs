@@ -48,7 +48,7 @@ enum Borrow<'a, T> {
     Dense(Borrowed<'a, T>),
     #[cfg(feature = "sparse")]
     Sparse(sprs::CsMatView<'a, T>),
-    /// With its shape, which is asked once.
+    /// The operator, its shape, which is queried only once, and its structure if it is one of this crate's.
     Operator(&'a dyn LinearOperator<T>, (usize, usize), Option<&'a dyn Structure>),
 }
 
@@ -118,7 +118,7 @@ impl<'a, T: Scalar> Operand<'a, T> {
         }
     }
 
-    /// The entries of the argument `name`.
+    /// Returns the matrix of the argument `name`, or an error if it is an operator.
     pub(crate) fn stored(&self, name: &'static str) -> Result<Matrix<'a>> {
         self.real().check_stored(name).map(|()| self.real())
     }

@@ -50,7 +50,7 @@ pub trait LinearOperator<T>: Sync {
     ///
     /// # Errors
     ///
-    /// Whatever the implementation meets, as an [`Error::other`](crate::Error::other).
+    /// Any failure of the implementation, as an [`Error::other`](crate::Error::other).
     fn apply(&self, x: ArrayView1<'_, T>, out: ArrayViewMut1<'_, T>) -> Result<()>;
 
     /// Sets `out` to Aᴴ·`y`, with the conjugate transpose. Shifted systems never call it.
@@ -142,7 +142,7 @@ impl<'a> AnyOperator<'a> {
 
 /// A [`LinearOperator`] made of two closures.
 ///
-/// # Example: find a slip in an adjoint
+/// # Example: find a mistake in an adjoint
 ///
 /// ```
 /// use ndarray::array;
@@ -166,7 +166,7 @@ pub struct FnOperator<F, G> {
 impl<F, G> FnOperator<F, G> {
     /// The closures are [`LinearOperator::apply`] and [`LinearOperator::apply_adjoint`].
     ///
-    /// See [the example](Self#example-find-a-slip-in-an-adjoint).
+    /// See [the example](Self#example-find-a-mistake-in-an-adjoint).
     pub fn new<T>(shape: (usize, usize), apply: F, apply_adjoint: G) -> Self
     where
         F: Fn(ArrayView1<'_, T>, ArrayViewMut1<'_, T>) -> Result<()> + Sync,

@@ -8,7 +8,7 @@ use super::view::Matrix;
 #[derive(Clone, Debug)]
 pub enum OwnedMatrix {
     Dense(Array2<f64>),
-    /// With rising indices in each row.
+    /// The indices rise within each row.
     Sparse(Csr),
 }
 
@@ -18,7 +18,7 @@ impl OwnedMatrix {
         Self::Sparse(Csr::collect(shape, entries))
     }
 
-    /// A matrix with the same ‖Lx‖.
+    /// Returns a copy without the empty rows of a sparse matrix, which leaves ‖Lx‖ unchanged.
     #[cfg(feature = "serde")]
     pub(crate) fn without_empty_rows(&self) -> Self {
         let mut copy = self.clone();

@@ -6,7 +6,8 @@ use ndarray::ArrayView2;
 
 use crate::numeric::threads;
 
-/// Where the entries are, in a window of a compressed matrix. A line is a row or a column.
+/// The pattern of a rectangular window of a compressed matrix. A line is a row if `by_rows`, and otherwise a
+/// column.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Pattern<'a> {
     /// The bounds of each line in `indices`, plus any constant.
@@ -46,7 +47,8 @@ impl Pattern<'_> {
         Self { corner, shape: (rows.len(), columns.len()), ..self }
     }
 
-    /// The indices and the values of each line. An index counts from [`first_index`](Self::first_index).
+    /// Returns the indices and the values of each line. The window begins at the index
+    /// [`first_index`](Self::first_index).
     #[inline(always)]
     pub fn lines<'v, T>(&'v self, values: ArrayView2<'v, T>) -> impl Iterator<Item = (&'v [usize], &'v [T])> {
         let (first_line, first) = swapped(self.corner, !self.by_rows);

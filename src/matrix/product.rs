@@ -1,11 +1,11 @@
-//! Products of any matrix with real vectors, and the tests on an operator that need only those.
+//! The type of a product with real vectors, and the checks on an operator that need only such products.
 
 use ndarray::aview1;
 
 use crate::error::Result;
 use crate::numeric::{norm, random_vector};
 
-/// The most real numbers along a side of a sparse matrix or an operator.
+/// The most real rows or columns of a sparse matrix or an operator.
 pub(crate) const MAX_SIDE: usize = 1 << 28;
 
 pub(crate) fn check_sides(name: &'static str, (m, n): (usize, usize), parts: usize) -> Result<()> {
@@ -19,11 +19,11 @@ pub(crate) fn check_sides(name: &'static str, (m, n): (usize, usize), parts: usi
     ))
 }
 
-/// `out` ← A·`x`, or with `true` Aᵀ·`x`, without allocating.
+/// Takes `is_adjoint`, x and `out`, and sets `out` to A·x, or to Aᵀ·x if `is_adjoint`. It does not allocate.
 pub(crate) type Multiply<'m> = dyn FnMut(bool, &[f64], &mut [f64]) -> Result<()> + Send + 'm;
 
-/// Checks ⟨Ax, y⟩ = ⟨x, By⟩ to half the digits of `epsilon`, for random x and y. B is the adjoint. With the
-/// remedy for a matrix that is not `hermitian`, B is A itself.
+/// Checks that ⟨Ax, y⟩ = ⟨x, By⟩ to a relative error of √`epsilon`, for random x and y. B is the adjoint if
+/// `hermitian` is `None`. Otherwise B is A itself, and `hermitian` is the remedy that the error gives.
 pub(crate) fn check_pairing(
     multiply: &mut Multiply<'_>,
     name: &'static str,

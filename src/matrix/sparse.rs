@@ -25,7 +25,7 @@ impl<'a> Matrix<'a> {
         ))
     }
 
-    /// The lines of a whole matrix, if they need no conversion, and whether they are rows.
+    /// Returns the lines of a whole sparse matrix, if they need no conversion, and whether they are rows.
     pub(crate) fn direct_lines(&self) -> Option<(Lines<'a, f64>, bool)> {
         let Storage::Sparse(Pattern { starts, indices, by_rows, corner: (0, 0), shape }, View::F64(values)) =
             self.storage
@@ -37,7 +37,7 @@ impl<'a> Matrix<'a> {
             .then_some(((starts, indices, values.to_slice()?), by_rows))
     }
 
-    /// The real numbers that a whole matrix stores.
+    /// Returns the number of real entries that a whole matrix stores.
     pub(crate) fn entries(&self) -> usize {
         match self.storage {
             Storage::Sparse(pattern, _) => pattern.indices.len() * self.parts().pow(2),
@@ -45,7 +45,8 @@ impl<'a> Matrix<'a> {
         }
     }
 
-    /// False if a look at some of the entries shows more than `exceptions` rows that span more than `width` columns.
+    /// Returns false if a sample of the entries shows more than `exceptions` rows that span more than `width`
+    /// columns.
     pub(crate) fn may_be_banded(&self, width: usize, exceptions: usize) -> bool {
         let (m, n) = (self.nrows(), self.ncols());
         let by_rows = matches!(self.storage, Storage::Sparse(Pattern { by_rows: true, .. }, _));
@@ -65,7 +66,8 @@ impl<'a> Matrix<'a> {
         is_long.into_iter().filter(|&is_long| is_long).count() <= exceptions
     }
 
-    /// The rows to multiply at once. Each block of a sparse matrix costs a visit to every column.
+    /// Returns the number of rows to multiply at once. A sparse matrix is one block, since each block costs a
+    /// visit to every column.
     pub(crate) fn block_height(&self, if_dense: usize) -> usize {
         if self.is_sparse() { self.nrows().max(1) } else { if_dense }
     }
@@ -122,7 +124,8 @@ impl<'a> Matrix<'a> {
         (value - high) - low
     }
 
-    /// p and q, where centring subtracts pqᵀ.
+    /// Returns p and q, where centring subtracts pqᵀ. One holds the means after `convert`, and the other
+    /// holds ones.
     pub(crate) fn centring_factors<T: Clone + From<f64>>(
         &self,
         convert: impl Fn(TripleDouble) -> T,
@@ -132,7 +135,7 @@ impl<'a> Matrix<'a> {
         Some(swapped((vec![1.0.into(); count], means), self.is_transposed()))
     }
 
-    /// The same, rounded.
+    /// Returns the [centring factors](Self::centring_factors), rounded to `f64`.
     pub(crate) fn rounded_centring(&self) -> Option<(Vec<f64>, Vec<f64>)> {
         self.centring_factors(TripleDouble::rounded)
     }

@@ -6,7 +6,7 @@ use super::view::Matrix;
 use crate::error::Result;
 use crate::scalar::Scalar;
 
-/// `y` with one right-hand side in each column.
+/// Returns `y` as a matrix with one right-hand side in each column.
 pub(crate) fn as_columns<T, D: Dimension>(y: &ArrayRef<T, D>) -> Result<ArrayView2<'_, T>> {
     let vector = y.view().into_dimensionality::<Ix1>().map(|vector| vector.insert_axis(Axis(1)));
     vector.or_else(|_| y.view().into_dimensionality::<Ix2>()).map_err(|_| {
@@ -18,7 +18,8 @@ pub(crate) fn as_columns<T, D: Dimension>(y: &ArrayRef<T, D>) -> Result<ArrayVie
     })
 }
 
-/// One real number for each entry of a vector of `T`.
+/// Views `values` as one real coefficient for each entry of a vector of `T`, repeated for both parts of a
+/// complex entry.
 pub(crate) fn coefficients<T: Scalar>(values: ndarray::ArrayView1<'_, T::Real>) -> Matrix<'_> {
     Matrix::vectors(values.insert_axis(Axis(1))).repeated(T::PARTS)
 }

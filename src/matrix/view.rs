@@ -27,9 +27,9 @@ const TRANSPOSED_STRIP: usize = 64;
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Storage<'a> {
     Dense(View<'a>),
-    /// With its values in one column.
+    /// The pattern, and the values as one column.
     Sparse(Pattern<'a>, View<'a>),
-    /// With its shape, which is asked once.
+    /// The operator and its shape, which is queried only once.
     Operator(AnyOperator<'a>, (usize, usize)),
 }
 
@@ -48,14 +48,14 @@ macro_rules! with_array {
 #[derive(Clone, Copy, Debug)]
 pub struct Matrix<'a> {
     pub(crate) storage: Storage<'a>,
-    /// Real rows and columns for each stored entry.
+    /// The numbers of real rows and columns that each stored entry expands to.
     spread: (usize, usize),
     /// Whether this is the adjoint of the stored array.
     conjugate: bool,
     epsilon: f64,
-    /// What is subtracted from each stored column of real data.
+    /// The mean that is subtracted from each stored column. Only real data is centred.
     pub(crate) means: Option<&'a [TripleDouble]>,
-    /// Where the stored array holds only the leading words of the entries.
+    /// The entries in extended precision, if the stored array holds only their leading words.
     pub(super) exact: Option<ExactWindow<'a>>,
 }
 
@@ -103,13 +103,13 @@ impl<'a> Matrix<'a> {
         self.structure().is_some_and(Structure::is_convolution)
     }
 
-    /// Checks the argument `name`, for a method that reads its entries.
+    /// Refuses an operator as the argument `name`, for a method that reads entries.
     pub(crate) fn check_stored(&self, name: &'static str) -> Result<()> {
         let refusal = "is an operator, but this call needs the entries; pass a dense or sparse matrix";
         if self.is_operator() { Err(Error::invalid_argument(name, refusal)) } else { Ok(()) }
     }
 
-    /// The same matrix after `pattern` or `array` has changed its layout.
+    /// Applies `pattern` to a sparse matrix, or `array` to a dense one.
     fn rearranged(
         self,
         pattern: impl Fn(Pattern<'a>) -> Pattern<'a>,
@@ -122,7 +122,7 @@ impl<'a> Matrix<'a> {
         Self { storage, ..self }
     }
 
-    /// The array of a dense matrix, or the values of a sparse one.
+    /// Returns the array of a dense matrix, or the values of a sparse one.
     pub(crate) fn values(&self) -> View<'a> {
         match self.storage {
             Storage::Dense(values) | Storage::Sparse(_, values) => values,
@@ -130,22 +130,23 @@ impl<'a> Matrix<'a> {
         }
     }
 
-    /// One vector in each column.
+    /// Views each column as a vector, so that a complex entry expands to two rows and one column.
     pub(crate) fn vectors<T: Scalar>(columns: ArrayView2<'a, T>) -> Self {
         Self::dense(columns).repeated(T::PARTS)
     }
 
-    /// Repeats each row of a real column, so that it can weigh a vector of `parts` numbers an entry.
+    /// Repeats each row of a real column `parts` times, so that it can weight a vector with that many real
+    /// numbers in an entry.
     pub(crate) fn repeated(self, parts: usize) -> Self {
         Self { spread: (parts, 1), ..self }
     }
 
-    /// Real numbers for each stored entry of a vector: 2 for complex data.
+    /// Returns the number of real numbers in each entry of a vector, which is 2 for complex data.
     pub(crate) fn parts(&self) -> usize {
         self.spread.0
     }
 
-    /// The shape as the caller knows it.
+    /// Returns the shape of the caller's array, in which a complex entry counts once.
     pub(crate) fn stored_dim(&self) -> (usize, usize) {
         match self.storage {
             Storage::Dense(view) => with_array!(view, |array| array.dim()),
@@ -161,17 +162,17 @@ impl<'a> Matrix<'a> {
         self.stored_dim().1.saturating_mul(self.spread.1)
     }
 
-    /// The spacing of the stored numbers near 1.
+    /// Returns the machine epsilon of the stored numbers.
     pub(crate) fn epsilon(&self) -> f64 {
         self.epsilon
     }
 
-    /// The same numbers, judged and answered in another precision.
+    /// Returns the same matrix with another machine epsilon, from which the tolerances are derived.
     pub(crate) fn with_epsilon(self, epsilon: f64) -> Self {
         Self { epsilon, ..self }
     }
 
-    /// The stored values of a whole real matrix, each changed by `change(row, column, value)`.
+    /// Returns the stored values of a whole real matrix, each replaced by `change(row, column, value)`.
     pub(crate) fn map_values(&self, mut change: impl FnMut(usize, usize, f64) -> f64) -> Array2<f64> {
         if self.is_sparse() {
             let mut values = Vec::new();
@@ -183,7 +184,7 @@ impl<'a> Matrix<'a> {
         values
     }
 
-    /// The same matrix with the `values` from [`map_values`](Self::map_values).
+    /// Returns the same matrix with the `values` from [`map_values`](Self::map_values).
     pub(crate) fn with_values(self, values: ArrayView2<'a, f64>) -> Self {
         match self.storage {
             Storage::Sparse(pattern, _) => {
@@ -193,7 +194,7 @@ impl<'a> Matrix<'a> {
         }
     }
 
-    /// The adjoint.
+    /// Returns the adjoint.
     pub(crate) fn t(self) -> Self {
         let transposed = self
             .rearranged(Pattern::transposed, |view| with_array!(view, |array| erased(array.reversed_axes())));
@@ -204,7 +205,7 @@ impl<'a> Matrix<'a> {
         self.conjugate
     }
 
-    /// A part of the matrix. Its edges must not cut a complex entry.
+    /// Returns a submatrix. Its edges must not split a complex entry.
     pub(crate) fn slice(self, rows: Range<usize>, columns: Range<usize>) -> Self {
         let (down, across) = self.spread;
         debug_assert!(rows.start % down + rows.end % down == 0);
@@ -235,17 +236,17 @@ impl<'a> Matrix<'a> {
         if rows.len() == self.nrows() { self } else { self.slice(rows, 0..self.ncols()) }
     }
 
-    /// The caller's array, if this is all there is to it.
+    /// Returns the caller's array, if the matrix is dense, is not centred and has no lower words.
     pub(crate) fn plain(&self) -> Option<View<'a>> {
         (self.means.is_none() && self.exact.is_none() && self.is_dense()).then(|| self.values())
     }
 
-    /// Whether it is a dense matrix, and not vectors, of complex entries.
+    /// Returns whether this is a dense complex matrix, as opposed to complex vectors.
     pub(crate) fn is_dense_complex(&self) -> bool {
         self.is_dense() && self.spread == (2, 2)
     }
 
-    /// The caller's array of single precision, if it needs no other conversion.
+    /// Returns the caller's `f32` array, if it needs no conversion other than to `f64`.
     pub(crate) fn direct_single(&self) -> Option<ArrayView2<'a, f32>> {
         match self.plain() {
             Some(View::F32(array)) if self.spread == (1, 1) => Some(array),
@@ -253,7 +254,7 @@ impl<'a> Matrix<'a> {
         }
     }
 
-    /// The caller's own memory, if it needs no conversion.
+    /// Returns the caller's `f64` array, if it needs no conversion.
     pub(crate) fn direct(&self) -> Option<ArrayView2<'a, f64>> {
         match self.storage {
             Storage::Dense(View::F64(v)) if self.spread == (1, 1) && self.means.is_none() => Some(v),
@@ -261,7 +262,7 @@ impl<'a> Matrix<'a> {
         }
     }
 
-    /// The entries as `f64`, converted into `scratch` where they must be.
+    /// Returns the entries as `f64`. They are copied into `scratch` only if they need a conversion.
     pub(crate) fn read<'s>(&self, scratch: &'s mut Vec<f64>) -> ArrayView2<'s, f64>
     where
         'a: 's,
@@ -284,14 +285,14 @@ impl<'a> Matrix<'a> {
         ArrayView2::from_shape(shape, scratch).expect("the buffer was just given this size")
     }
 
-    /// A column-major copy.
+    /// Returns a column-major copy.
     pub(crate) fn to_array(self) -> Array2<f64> {
         let mut out = Array2::zeros((self.nrows(), self.ncols()).f());
         self.copy_to(out.view_mut());
         out
     }
 
-    /// A copy in the order that is cheaper to make.
+    /// Returns a copy in the layout that is cheaper to make.
     pub(crate) fn to_array_any_order(self) -> Array2<f64> {
         let mut out = Array2::zeros((self.nrows(), self.ncols()).set_f(self.is_column_major()));
         self.copy_to(out.view_mut());
@@ -371,7 +372,7 @@ impl<'a> Matrix<'a> {
         }
     }
 
-    /// Whether walking down a column is the cheaper direction.
+    /// Returns whether the entries of a column are closer in memory than those of a row.
     pub(crate) fn is_column_major(&self) -> bool {
         let Storage::Dense(view) = self.storage else { return false };
         with_array!(view, |v| v.ncols() == 1 || v.stride_of(Axis(0)).abs() < v.stride_of(Axis(1)).abs())
@@ -389,7 +390,7 @@ impl<'a> Matrix<'a> {
         }
     }
 
-    /// The least and the greatest entry. A sparse matrix is taken to hold a zero.
+    /// Returns the least and the greatest entry. A sparse matrix is assumed to hold a zero.
     pub(crate) fn range(&self) -> (f64, f64) {
         if self.is_sparse() {
             let mut range = (0.0_f64, 0.0_f64);
@@ -398,7 +399,7 @@ impl<'a> Matrix<'a> {
         }
         let mut range = (f64::INFINITY, f64::NEG_INFINITY);
         self.for_each_block(|_, block| {
-            // Branches that are rarely taken beat a chain of `min` and `max`.
+            // A branch that is rarely taken is faster than a chain of `min` and `max`.
             block.for_each(|&value| {
                 if value < range.0 || value > range.1 {
                     range = (range.0.min(value), range.1.max(value));
@@ -408,7 +409,8 @@ impl<'a> Matrix<'a> {
         range
     }
 
-    /// The first value that `is_bad`, with its row and column as the caller counts them.
+    /// Returns the row, the column and the value of the first number that `is_bad`. The indices are those of
+    /// the caller's array.
     pub(crate) fn find(&self, is_bad: impl Fn(f64) -> bool) -> Option<(usize, usize, f64)> {
         let mut found = None;
         if self.is_sparse() {

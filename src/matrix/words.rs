@@ -1,4 +1,4 @@
-//! [`ExactEntries`] as a [`Matrix`] of their leading words, which can still reach the lower ones.
+//! [`ExactEntries`] viewed as a [`Matrix`] of their leading words, with access to the lower words.
 
 use ndarray::s;
 
@@ -18,12 +18,12 @@ impl ExactEntries {
 }
 
 impl<'a> Matrix<'a> {
-    /// Whether reading an entry as one `f64` can round it.
+    /// Returns whether reading an entry as one `f64` can round it.
     pub(crate) fn has_lower_words(&self) -> bool {
         self.exact.is_some()
     }
 
-    /// The matrix of the second words of its entries, or of the third, if they have one.
+    /// Returns the matrix of the second (`word` = 1) or third words of the entries, if there are any.
     pub(crate) fn lower_word(&self, word: usize) -> Option<Self> {
         let ExactWindow { entries, origin } = self.exact?;
         let [row, column] = origin.map(|index| index as usize);

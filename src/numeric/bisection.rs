@@ -1,9 +1,10 @@
 //! Bisection on a logarithm.
 
-/// The width at which it ends, which is still above the spacing of numbers near 700.
+/// The width of the bracket at which bisection stops. It exceeds the spacing of `f64` near 700, the largest
+/// logarithm.
 pub(crate) const ROOT_TOLERANCE: f64 = 1e-12;
 
-/// The last point in `low..high` at which `is_below` holds, given that it does at `low`.
+/// Returns the last point in `low..high` at which `is_below` holds, given that it holds at `low`.
 pub(crate) fn bisect(low: f64, high: f64, is_below: impl Fn(f64) -> bool) -> f64 {
     bisect_to(low, high, ROOT_TOLERANCE, is_below)
 }

@@ -7,9 +7,10 @@ use ndarray::{Array1, ArrayView1};
 use super::powers_of_two::MULTIPLIABLE;
 
 pub(crate) struct Chebyshev {
-    /// From the first end to the last.
+    /// The nodes, in order from `first` to `last`.
     pub points: Array1<f64>,
-    /// Their product with some values, over the degree, is the last Chebyshev coefficient of those, up to its sign.
+    /// The barycentric weights. Their dot product with the values at the nodes, divided by the degree, is the
+    /// last Chebyshev coefficient up to its sign.
     pub weights: Array1<f64>,
 }
 
@@ -20,7 +21,8 @@ impl Chebyshev {
         Self { points: (0..=degree).map(point).collect(), weights: (0..=degree).map(weight).collect() }
     }
 
-    /// The polynomial through `values`. It sums their differences from the first, so that equal values stay equal.
+    /// Evaluates the interpolant of `values` at `point`. It sums the differences from the first value, so
+    /// that a constant is reproduced exactly.
     pub fn at(&self, point: f64, values: ArrayView1<'_, f64>) -> f64 {
         let (mut sum, mut total) = (0.0, 0.0);
         for ((node, weight), &value) in self.points.iter().zip(&self.weights).zip(values) {

@@ -5,12 +5,12 @@ use ndarray::{Array1, ArrayRef, ArrayRef1, ArrayRef2, Dimension};
 
 use super::powers_of_two::{MAX_EXPONENT, ScaledNumber, exponent, power_of_two};
 
-/// The larger of two numbers. Unlike `f64::max` it keeps a NaN.
+/// Returns the larger of two numbers. Unlike `f64::max`, it propagates NaN.
 pub(crate) fn worst(a: f64, b: f64) -> f64 {
     if a > b || a.is_nan() { a } else { b }
 }
 
-/// The largest magnitude, or NaN if there is one.
+/// Returns the largest magnitude, or NaN if any value is NaN.
 pub(crate) fn max_abs<D: Dimension>(values: &ArrayRef<f64, D>) -> f64 {
     if let Some((whole, rest)) =
         values.as_slice_memory_order().filter(|all| all.len() >= 64).map(<[f64]>::as_chunks::<8>)
@@ -30,7 +30,8 @@ pub(crate) fn max_abs<D: Dimension>(values: &ArrayRef<f64, D>) -> f64 {
     f64::from_bits(values.fold(0, |top, v| top.max(v.abs().to_bits())))
 }
 
-/// Not ndarray's, which an application can send to a BLAS with threads of its own.
+/// Returns the dot product. ndarray's is avoided, because an application can route it to a BLAS that has its
+/// own threads.
 #[inline(always)]
 pub(crate) fn dot(left: &[f64], right: &[f64]) -> f64 {
     let ((left, other_left), (right, other_right)) = (left.as_chunks::<8>(), right.as_chunks::<8>());
@@ -58,29 +59,30 @@ fn scaled_norm<D: Dimension>(values: &ArrayRef<f64, D>) -> ScaledNumber {
     ScaledNumber { significand: squares.sqrt(), exponent: e }
 }
 
-/// The 2-norm of all entries.
+/// Returns the 2-norm of all entries.
 pub(crate) fn norm<D: Dimension>(values: &ArrayRef<f64, D>) -> f64 {
     scaled_norm(values).scalbn(0)
 }
 
-/// log₂ of the 2-norm: −∞ for zeros, and NaN or +∞ only if an entry is not finite.
+/// Returns log₂ of the 2-norm. It is −∞ for zeros, and NaN or +∞ only if an entry is not finite.
 pub(crate) fn log_norm<D: Dimension>(values: &ArrayRef<f64, D>) -> f64 {
     scaled_norm(values).log2()
 }
 
-/// The 2-norm of each column.
+/// Returns the 2-norm of each column.
 pub(crate) fn column_norms(matrix: &ArrayRef2<f64>) -> Array1<f64> {
     norms_by_rows(|_| 1.0, matrix)
         .unwrap_or_else(|| matrix.columns().into_iter().map(|column| norm(&column)).collect())
 }
 
-/// The 2-norm of each column of diag(`scales`)·`matrix`.
+/// Returns the 2-norm of each column of diag(`scales`)·`matrix`.
 pub(crate) fn scaled_norms(scales: &ArrayRef1<f64>, matrix: &ArrayRef2<f64>) -> Array1<f64> {
     let by_columns = || matrix.columns().into_iter().map(|column| norm(&(&*column * scales))).collect();
     norms_by_rows(|i| scales[i], matrix).unwrap_or_else(by_columns)
 }
 
-/// Along the memory order, if the rows are contiguous and long enough to fill a vector.
+/// Computes the column norms row by row. Returns `None` unless the rows are contiguous and long enough to
+/// fill a SIMD vector.
 fn norms_by_rows(scale: impl Fn(usize) -> f64, matrix: &ArrayRef2<f64>) -> Option<Array1<f64>> {
     let entries = matrix.as_slice().filter(|_| matrix.ncols() >= 8)?;
     let mut squares = vec![0.0; matrix.ncols()];
@@ -95,13 +97,13 @@ fn norms_by_rows(scale: impl Fn(usize) -> f64, matrix: &ArrayRef2<f64>) -> Optio
     Some(squares.into_iter().enumerate().map(root).collect())
 }
 
-/// The largest sum of magnitudes in a column.
+/// Returns the largest sum of magnitudes in a column.
 pub(crate) fn one_norm(matrix: &ArrayRef2<f64>) -> f64 {
     let sums = matrix.columns().into_iter().map(|c| c.fold(0.0, |sum, v| sum + v.abs()));
     sums.fold(0.0, worst)
 }
 
-/// log₂ √(a² + b²), from log₂ a and log₂ b.
+/// Returns log₂ √(a² + b²), given log₂ a and log₂ b.
 pub(crate) fn log_hypot(log_a: f64, log_b: f64) -> f64 {
     let high = worst(log_a, log_b);
     let low = log_a.min(log_b);
@@ -111,7 +113,7 @@ pub(crate) fn log_hypot(log_a: f64, log_b: f64) -> f64 {
     high + 0.5 * (1.0 + (2.0 * (low - high)).exp2()).log2()
 }
 
-/// `error / size`, where no error is none even of nothing, and NaN is the worst.
+/// Returns `error / size`, except that 0/0 is 0 and NaN becomes ∞.
 pub(crate) fn relative_error(error: f64, size: f64) -> f64 {
     match error / size.max(0.0) {
         _ if error == 0.0 => 0.0,

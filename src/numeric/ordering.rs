@@ -1,6 +1,7 @@
-//! The one indirect sort. The standard library's is long, and is compiled again for each comparison.
+//! An indirect sort that all modules share, because the standard library's sort is compiled again for each
+//! comparison.
 
-/// The indices of `keys`, by rising key. Equal keys keep their order.
+/// Returns the indices of `keys` in order of rising key. Equal keys keep their order.
 pub(crate) fn rising_order(keys: impl IntoIterator<Item = f64>) -> Vec<usize> {
     fn sorted(keys: &[f64]) -> Vec<usize> {
         let mut order: Vec<usize> = (0..keys.len()).collect();

@@ -1,4 +1,4 @@
-//! Trial vectors, the same on every call.
+//! Pseudo-random vectors, which are the same on every call.
 
 use ndarray::{Array2, ShapeBuilder};
 
@@ -11,10 +11,10 @@ fn uniform(mut state: u64) -> impl FnMut() -> f64 {
     }
 }
 
-/// Any value but 0 serves Marsaglia's xorshift generator, whose shifts are 13, 7 and 17.
+/// The seed of Marsaglia's xorshift generator with the shifts 13, 7 and 17. Any value but 0 would do.
 const SEED: u64 = 0x2545_f491_4f6c_dd1d;
 
-/// Numbers spread evenly over (−1, 1).
+/// Returns numbers that are uniform on (−1, 1).
 pub(crate) fn random_columns(rows: usize, columns: usize) -> Array2<f64> {
     Array2::from_shape_simple_fn((rows, columns).f(), uniform(SEED))
 }
@@ -23,13 +23,13 @@ pub(crate) fn random_vector(length: usize) -> Vec<f64> {
     std::iter::repeat_with(uniform(SEED)).take(length).collect()
 }
 
-/// ±1, in an endless sequence for each `index`.
+/// Returns an endless sequence of ±1, which differs for each `index`.
 pub(crate) fn random_signs(index: usize) -> impl Iterator<Item = f64> {
     std::iter::repeat_with(uniform(SEED.wrapping_mul(2 * index as u64 + 3))).map(f64::signum)
 }
 
-/// Standard normal numbers, by the Box–Muller transform. SplitMix64 (Steele, Lea and Flood 2014) gives the uniform
-/// ones, since its streams for neighbouring seeds are unrelated.
+/// Returns a generator of standard normal numbers, by the Box–Muller transform. The uniform numbers come from
+/// SplitMix64 (Steele, Lea and Flood 2014), whose streams for neighbouring seeds are unrelated.
 pub(crate) fn normal_numbers(mut seed: u64) -> impl FnMut() -> f64 {
     let mut uniform = move || {
         seed = seed.wrapping_add(0x9e37_79b9_7f4a_7c15);

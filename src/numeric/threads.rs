@@ -12,17 +12,17 @@ use rayon::prelude::*;
 
 use crate::error::Result;
 
-/// Multiply-adds below which a thread costs more to wake than it saves.
+/// The number of multiply-adds below which a thread costs more to wake than it saves.
 const WORK_PER_THREAD: f64 = 1e6;
 
-/// What an entry costs when it comes from memory, in multiply-adds of a matrix product.
+/// The cost of reading an entry from memory, in multiply-adds of a matrix product.
 pub(crate) const ENTRY_COST: f64 = 16.0;
 
-/// A job of many parts is handed out in this many pieces, so that the threads seldom meet at the counter.
+/// A job of many parts is handed out in this many pieces, so that the threads seldom contend for the counter.
 #[cfg(feature = "rayon")]
 const PIECES: usize = 64;
 
-/// How many threads are worth using for `work` multiply-adds.
+/// Returns the number of threads that are worth using for `work` multiply-adds.
 pub(crate) fn count(work: f64) -> usize {
     let wanted = (work / WORK_PER_THREAD) as usize;
     #[cfg(feature = "rayon")]
@@ -38,18 +38,19 @@ pub(crate) fn split(len: usize, unit: usize, threads: usize) -> Vec<Range<usize>
     blocks(0..len, step).collect()
 }
 
-/// Consecutive runs of `step` indices; the last may be shorter.
+/// Returns consecutive runs of `step` indices, of which the last may be shorter.
 pub(crate) fn blocks(range: Range<usize>, step: usize) -> impl Iterator<Item = Range<usize>> {
     let end = range.end;
     range.step_by(step).map(move |start| start..end.min(start + step))
 }
 
-/// Runs `job` on each part, side by side, and returns the results in order.
+/// Runs `job` on each part in parallel, and returns the results in order.
 pub(crate) fn map<P: Send, R: Send>(parts: Vec<P>, job: impl Fn(P) -> R + Sync) -> Vec<R> {
     map_erased(parts, &job)
 }
 
-// Jobs reach rayon as trait objects. Its generics would otherwise be compiled for each of over a hundred.
+// Jobs reach rayon as trait objects, since its generic code would otherwise be compiled for each of over a
+// hundred closures.
 fn map_erased<P: Send, R: Send>(mut parts: Vec<P>, job: &(dyn Fn(P) -> R + Sync)) -> Vec<R> {
     let mut results = Vec::with_capacity(parts.len());
     if parts.len() <= 1 || !cfg!(feature = "rayon") {
@@ -94,7 +95,8 @@ fn for_each_index(count: usize, job: &(dyn Fn(usize) + Sync)) {
     (0..count).for_each(job);
 }
 
-/// Runs `job` on each numbered chunk of `values`, side by side. On a thread of the pool it allocates nothing.
+/// Runs `job` on each chunk of `values` and its index, in parallel. On a thread of the pool it allocates
+/// nothing.
 pub(crate) fn for_each_chunk(values: &mut [f64], step: usize, job: impl Fn(usize, &mut [f64]) + Sync) {
     for_each_chunk_erased(values, step, &job);
 }
@@ -110,7 +112,7 @@ fn for_each_chunk_erased(values: &mut [f64], step: usize, job: &(dyn Fn(usize, &
 
 type PairJob<'j> = &'j (dyn Fn(usize, &mut [f64], &mut [f64]) + Sync);
 
-/// The same for two slices, each with its own step.
+/// As [`for_each_chunk`], for two slices that each have their own step.
 pub(crate) fn for_each_pair(
     left: &mut [f64],
     left_step: usize,
@@ -130,7 +132,7 @@ pub(crate) fn for_each_pair(
     left.chunks_mut(left_step).zip(right.chunks_mut(right_step)).enumerate().for_each(job);
 }
 
-/// Runs both jobs, side by side if each takes enough `work`.
+/// Runs both jobs, in parallel if each takes enough `work`.
 #[cfg_attr(not(feature = "rayon"), expect(unused_variables))]
 pub(crate) fn join<A: Send, B: Send>(
     work: f64,
@@ -165,7 +167,8 @@ pub(crate) fn is_in_pool() -> bool {
     false
 }
 
-/// `get_or_init`, with `make` outside the lock: a rayon worker that waits in it could steal a job that asks again.
+/// As `OnceLock::get_or_init`, but runs `make` outside the lock. A rayon worker that waits inside `make`
+/// could steal a job that needs the same cell.
 pub(crate) fn cached<T>(cell: &OnceLock<T>, make: impl FnOnce() -> T) -> &T {
     let Ok(value) = try_cached(cell, || Ok::<_, Infallible>(make()));
     value
@@ -183,7 +186,8 @@ pub(crate) fn apart_from_pool<R: Send>(job: impl Fn() -> R + Sync) -> R {
         use std::sync::mpsc::{RecvTimeoutError, sync_channel};
         use std::time::Duration;
 
-        /// A job that takes longer may have sent work back to this pool, so the worker resumes its share of that.
+        /// A job that takes longer than this may have sent work back to this pool, so the worker then resumes
+        /// stealing.
         const IDLE_WAIT: Duration = Duration::from_secs(1);
         thread_local! {
             static HELPER: Option<rayon::ThreadPool> = rayon::ThreadPoolBuilder::new().num_threads(1).build().ok();
@@ -211,7 +215,8 @@ pub(crate) fn apart_from_pool<R: Send>(job: impl Fn() -> R + Sync) -> R {
     job()
 }
 
-/// A panic leaves nothing half done, since no lock is held across work.
+/// Locks `mutex` and ignores poisoning. No lock is held across work, so a panic cannot leave the value
+/// inconsistent.
 pub(crate) fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -15,7 +15,7 @@ pub(crate) struct TripleDouble(pub(crate) [f64; 3]);
 pub(crate) type Extended = ndarray::Array2<TripleDouble>;
 pub(crate) type ExtendedView<'a> = ndarray::ArrayView2<'a, TripleDouble>;
 
-/// The rounded sum and its rounding error.
+/// Returns the rounded sum and its rounding error.
 #[inline(always)]
 pub(crate) fn two_sum(a: f64, b: f64) -> (f64, f64) {
     let sum = a + b;
@@ -23,7 +23,7 @@ pub(crate) fn two_sum(a: f64, b: f64) -> (f64, f64) {
     (sum, (a - (sum - from_b)) + (b - from_b))
 }
 
-/// The rounded product and its rounding error.
+/// Returns the rounded product and its rounding error.
 #[inline(always)]
 fn two_product(a: f64, b: f64) -> (f64, f64) {
     let product = a * b;
@@ -35,7 +35,7 @@ impl TripleDouble {
         self.0[0] + (self.0[1] + self.0[2])
     }
 
-    /// What [`rounded`](Self::rounded) leaves out.
+    /// Returns the difference between the number and its [`rounded`](Self::rounded) value.
     pub fn remainder(self) -> f64 {
         (self - self.rounded().into()).rounded()
     }
