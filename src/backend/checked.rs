@@ -10,7 +10,7 @@ use super::bidiagonal;
 use super::dense::Backend;
 use super::library::{EigenPairs, Factorizations, SingularTriplets};
 use super::ops::{column_major, matmul};
-use crate::matrix::lower_triangle;
+use crate::matrix::for_each_lower;
 use crate::prelude::*;
 
 /// The number of probe vectors. An error goes undetected only if it is nearly orthogonal to all of them.
@@ -90,7 +90,7 @@ fn svd(library: &dyn Factorizations, a: &Array2<f64>) -> Option<SingularTriplets
 /// Reads the lower triangle, as the libraries do.
 fn eigh(library: &dyn Factorizations, mut a: Array2<f64>) -> Option<EigenPairs> {
     let n = a.nrows();
-    lower_triangle(n).for_each(|(i, j)| a[(j, i)] = a[(i, j)]);
+    for_each_lower(n, |i, j| a[(j, i)] = a[(i, j)]);
     let is_accurate = |pairs: &EigenPairs, tolerance| {
         pairs.values.iter().is_sorted()
             && defect(&a, pairs.vectors.view(), &pairs.values, pairs.vectors.view()) <= tolerance

@@ -7,7 +7,7 @@ use faer::linalg::qr::col_pivoting::factor as pivoted;
 use faer::linalg::{triangular_inverse, triangular_solve};
 use faer::{Accum, Mat, MatMut, MatRef, Par};
 
-use crate::matrix::lower_triangle;
+use crate::matrix::for_each_lower;
 use crate::prelude::*;
 
 pub(crate) fn view<T>(a: ArrayView2<'_, T>) -> MatRef<'_, T> {
@@ -147,7 +147,7 @@ pub(crate) fn upper_times_transposed(r: ArrayView2<'_, f64>) -> Array2<f64> {
         1.0,
         par,
     );
-    lower_triangle(n).for_each(|(i, j)| out[(j, i)] = out[(i, j)]);
+    for_each_lower(n, |i, j| out[(j, i)] = out[(i, j)]);
     out
 }
 

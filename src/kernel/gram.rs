@@ -8,7 +8,7 @@ use super::gram_pass::{GramPass, PartialGram};
 use super::simd::Level;
 use super::stacked::{Products, StackedRows};
 use super::tiling::Layout;
-use crate::matrix::{lower_triangle, real_block};
+use crate::matrix::{for_each_lower, real_block};
 use crate::prelude::*;
 
 /// The sums of all threads together take at most this many numbers, unless one thread alone needs more.
@@ -144,7 +144,7 @@ impl Gram {
                 (i, j) => add(j, i, -value, -value),
             },
         });
-        lower_triangle(order).for_each(|(i, j)| {
+        for_each_lower(order, |i, j| {
             for (down, across, value) in
                 real_block(self.matrix[(2 * j, 2 * i)], self.matrix[(2 * j + 1, 2 * i)])
             {

@@ -3,11 +3,11 @@
 use ndarray::Array2;
 
 use super::csr::Csr;
-use super::pattern::lower_triangle;
+
 use super::product::check_sides;
 use super::view::Matrix;
 use crate::error::{Error, Result};
-use crate::numeric::max_abs;
+use crate::numeric::{max_abs, threads};
 
 /// The most entries that an input array may have.
 const MAX_ENTRIES: usize = u32::MAX as usize;
@@ -168,17 +168,23 @@ pub(crate) fn symmetrize(
     // Rounding in a product such as QDQᵀ is relative to whole rows, not to single entries.
     let lanes = if matrix.is_standard_layout() { matrix.rows() } else { matrix.columns() };
     let sizes: Vec<f64> = lanes.into_iter().map(|lane| max_abs(&lane).sqrt()).collect();
-    lower_triangle(matrix.nrows()).try_for_each(|(i, j)| {
-        let (lower, upper) = (matrix[(i, j)], matrix[(j, i)]);
-        if (lower - upper).abs() > allowed * sizes[i] * sizes[j] {
-            return Err(unsymmetric(name, source, i, j, remedy));
+    let n = matrix.nrows();
+    for columns in threads::blocks(0..n, 32) {
+        for i in columns.start..n {
+            for j in columns.start..columns.end.min(i) {
+                let (lower, upper) = (matrix[(i, j)], matrix[(j, i)]);
+                if lower == upper {
+                    continue;
+                }
+                if (lower - upper).abs() > allowed * sizes[i] * sizes[j] {
+                    return Err(unsymmetric(name, source, i, j, remedy));
+                }
+                matrix[(i, j)] = lower + (upper - lower) / 2.0;
+                matrix[(j, i)] = matrix[(i, j)];
+            }
         }
-        if lower != upper {
-            matrix[(i, j)] = lower + (upper - lower) / 2.0;
-            matrix[(j, i)] = matrix[(i, j)];
-        }
-        Ok(())
-    })
+    }
+    Ok(())
 }
 
 /// Checks that a finite, square `matrix` differs from its transpose only by rounding.

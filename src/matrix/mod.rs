@@ -23,7 +23,7 @@ pub(crate) use self::grid::{GridShape, describe_axes, grid_points, grid_shape};
 pub use self::operand::Operand;
 pub use self::operator::{FnOperator, LinearOperator};
 pub(crate) use self::owned::OwnedMatrix;
-pub(crate) use self::pattern::{Pattern, lower_triangle, real_block};
+pub(crate) use self::pattern::{Pattern, for_each_lower, real_block};
 #[cfg(feature = "serde")]
 pub(crate) use self::product::MAX_SIDE;
 pub(crate) use self::product::{Multiply, check_pairing, check_sides};

@@ -28,12 +28,16 @@ pub(crate) fn real_block<R: Copy + Neg<Output = R>>(re: R, im: R) -> [(usize, us
     [(0, 0, re), (1, 0, im), (0, 1, -im), (1, 1, re)]
 }
 
-/// Returns the positions on and below the diagonal of a matrix of order `n`. They come in strips of columns, so that the matrix
-/// and its transpose are both read in whole cache lines.
-pub(crate) fn lower_triangle(n: usize) -> impl Iterator<Item = (usize, usize)> {
-    threads::blocks(0..n, 32).flat_map(move |Range { start, end }| {
-        (start..n).flat_map(move |i| (start..end.min(i + 1)).map(move |j| (i, j)))
-    })
+/// Visits the positions on and below the diagonal of a matrix of order `n`. They come in strips of columns, so that the
+/// matrix and its transpose are both read in whole cache lines.
+pub(crate) fn for_each_lower(n: usize, mut visit: impl FnMut(usize, usize)) {
+    for columns in threads::blocks(0..n, 32) {
+        for i in columns.start..n {
+            for j in columns.start..columns.end.min(i + 1) {
+                visit(i, j);
+            }
+        }
+    }
 }
 
 impl Pattern<'_> {
