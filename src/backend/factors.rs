@@ -5,12 +5,8 @@ use std::sync::Arc;
 use super::ops::{
     matmul, solve_unit_lower, solve_unit_lower_transposed, solve_upper, solve_upper_transposed,
 };
-use crate::kernel::substitute_twice;
 use crate::matrix::Csr;
 use crate::prelude::*;
-
-/// Up to this order faer's recursion costs more than the arithmetic.
-const SUBSTITUTION_ORDER: usize = 96;
 
 /// A factored approximation P of a square matrix H, so that P⁻¹ is an approximate inverse of H.
 pub(crate) trait Inverse: Send + Sync {
@@ -58,10 +54,6 @@ pub(crate) struct Triangular(pub(crate) Array2<f64>);
 
 impl Inverse for Triangular {
     fn apply(&self, vectors: &mut Array2<f64>) {
-        if let (1..=SUBSTITUTION_ORDER, ..=4, Some(r)) = (vectors.nrows(), vectors.ncols(), self.0.as_slice())
-        {
-            return substitute_twice(r, vectors.view_mut());
-        }
         solve_upper_transposed(self.0.view(), vectors.view_mut());
         solve_upper(self.0.view(), vectors.view_mut());
     }

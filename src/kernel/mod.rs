@@ -28,7 +28,6 @@ mod small_factor;
 mod smoothing;
 mod sparse;
 mod stacked;
-mod substitute;
 #[cfg(test)]
 mod tests;
 mod tile;
@@ -39,8 +38,6 @@ mod typed;
 pub(crate) use pulp::Arch;
 
 pub(crate) use self::banded::substitute_banded;
-pub(crate) use self::stacked::{StackedRows, summation_depth};
-
 pub(crate) use self::distances::distances_to;
 pub(crate) use self::exp::exp_of_nonpositive;
 pub(crate) use self::gram::Gram;
@@ -56,5 +53,5 @@ pub(crate) use self::small::{SmallRows, with_zeros};
 pub(crate) use self::small_factor::SmallFactor;
 pub(crate) use self::smoothing::Sequence;
 pub(crate) use self::sparse::extended_dot;
-pub(crate) use self::substitute::substitute_twice;
+pub(crate) use self::stacked::{StackedRows, summation_depth};
 pub(crate) use self::typed::{from_real, typed_array, typed_number, typed_vector, with_axes};
