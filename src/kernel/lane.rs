@@ -8,8 +8,6 @@ pub(crate) trait Lane: Pod + Into<f64> + std::ops::Add<Output = Self> {
     type Vector<S: Simd>: Pod;
 
     fn rounded(value: f64) -> Self;
-    fn vectors<S: Simd>(values: &[Self]) -> &[Self::Vector<S>];
-    fn vectors_mut<S: Simd>(values: &mut [Self]) -> &mut [Self::Vector<S>];
     fn splat<S: Simd>(self, simd: S) -> Self::Vector<S>;
     fn plus<S: Simd>(simd: S, a: Self::Vector<S>, b: Self::Vector<S>) -> Self::Vector<S>;
     fn minus<S: Simd>(simd: S, a: Self::Vector<S>, b: Self::Vector<S>) -> Self::Vector<S>;
@@ -23,7 +21,7 @@ pub(crate) trait Lane: Pod + Into<f64> + std::ops::Add<Output = Self> {
 }
 
 macro_rules! lane {
-    ($real:ty, $vector:ident, $view:ident, $view_mut:ident, $splat:ident, $add:ident, $sub:ident, $mul_add:ident) => {
+    ($real:ty, $vector:ident,  $splat:ident, $add:ident, $sub:ident, $mul_add:ident) => {
         impl Lane for $real {
             const ZERO: Self = 0.0;
             type Vector<S: Simd> = S::$vector;
@@ -31,14 +29,6 @@ macro_rules! lane {
             #[inline(always)]
             fn rounded(value: f64) -> Self {
                 value as Self
-            }
-            #[inline(always)]
-            fn vectors<S: Simd>(values: &[Self]) -> &[S::$vector] {
-                S::$view(values).0
-            }
-            #[inline(always)]
-            fn vectors_mut<S: Simd>(values: &mut [Self]) -> &mut [S::$vector] {
-                S::$view_mut(values).0
             }
             #[inline(always)]
             fn splat<S: Simd>(self, simd: S) -> S::$vector {
@@ -60,8 +50,8 @@ macro_rules! lane {
     };
 }
 
-lane!(f32, f32s, as_simd_f32s, as_mut_simd_f32s, splat_f32s, add_f32s, sub_f32s, mul_add_e_f32s);
-lane!(f64, f64s, as_simd_f64s, as_mut_simd_f64s, splat_f64s, add_f64s, sub_f64s, mul_add_e_f64s);
+lane!(f32, f32s, splat_f32s, add_f32s, sub_f32s, mul_add_e_f32s);
+lane!(f64, f64s, splat_f64s, add_f64s, sub_f64s, mul_add_e_f64s);
 
 /// Adds `term` to `sum` and returns the rounding error.
 #[inline(always)]

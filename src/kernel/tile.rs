@@ -1,6 +1,6 @@
 //! The register tile of the Gram kernel.
 
-use pulp::bytemuck::Pod;
+use pulp::bytemuck::{Pod, cast_slice, cast_slice_mut};
 use pulp::{Simd, WithSimd};
 
 use super::lane::Lane;
@@ -122,8 +122,8 @@ impl<L: Lane, const HEIGHT: usize, const WIDTH: usize, const ROWS: usize, const 
         }
         // Kahan's summation over blocks keeps the error independent of the number of rows.
         for (i, row) in block.iter().enumerate() {
-            let total = L::vectors_mut::<S>(&mut sums.total[i]);
-            let lost = L::vectors_mut::<S>(&mut sums.lost[i]);
+            let total = cast_slice_mut(&mut sums.total[i]);
+            let lost = cast_slice_mut(&mut sums.lost[i]);
             for (v, &sum) in row.iter().enumerate() {
                 let term = L::plus(simd, sum, lost[v]);
                 let next = L::plus(simd, total[v], term);
@@ -140,7 +140,7 @@ fn add_row<S: Simd, L: Lane, const ROWS: usize, const COUNT: usize>(
     block: &mut [[L::Vector<S>; COUNT]; ROWS],
     (left, right): (&[L], &[L]),
 ) {
-    let right: [L::Vector<S>; COUNT] = std::array::from_fn(|v| L::vectors::<S>(right)[v]);
+    let right: [L::Vector<S>; COUNT] = std::array::from_fn(|v| cast_slice(right)[v]);
     for (i, sums) in block.iter_mut().enumerate() {
         let factor = left[i].splat(simd);
         for (v, sum) in sums.iter_mut().enumerate() {
