@@ -1,7 +1,7 @@
 //! The SVD by Golub and Kahan's iteration (Golub and Van Loan 2013, §8.6).
 //!
-//! It gives the singular values and Uᵀy without forming U or V, since the rotations can act on y alone.
-//! With U and V it is slower than divide and conquer, and serves where that fails its check.
+//! It gives the singular values and Uᵀy without forming U or V, since the rotations can act on y alone. With
+//! U and V it is slower than divide and conquer, so it is used only where that fails its check.
 
 use faer::dyn_stack::{MemBuffer, MemStack};
 use faer::linalg::householder::{
@@ -18,25 +18,28 @@ use crate::prelude::*;
 /// Entries this far below 1 are lost in rounding, and their products can be subnormal, which is very slow.
 const UNDERFLOWING: f64 = 1e-30;
 
-/// The SVD of `a`, which is square, column-major, not empty and scaled near 1.
+/// Returns the SVD of `a`, which must be square, column-major, not empty and scaled near 1.
 pub(crate) fn svd(a: Array2<f64>) -> Option<SingularTriplets> {
     let identity = Array2::eye(a.nrows());
     let (values, [left, right]) = project(a, [identity.clone(), identity])?;
     Some(SingularTriplets { left: left.reversed_axes(), values, right: right.reversed_axes() })
 }
 
-/// For such an `a`: the falling singular values, and Uᵀ and Vᵀ times the two `sides`.
+/// Returns the singular values in falling order, and Uᵀ and Vᵀ times the two `sides`. `a` is as for [`svd`].
 pub(crate) fn project(
     mut a: Array2<f64>,
     sides: [Array2<f64>; 2],
 ) -> Option<(Array1<f64>, [Array2<f64>; 2])> {
     a.mapv_inplace(|value| if value.abs() < UNDERFLOWING { 0.0 } else { value });
-    let (n, par) = (a.nrows(), parallelism((a.len() * a.nrows()) as f64 / 3.0));
+    let n = a.nrows();
+    let par = parallelism((a.len() * a.nrows()) as f64 / 3.0);
     let [mut left, mut right] = sides.map(column_major);
     let scratch = bidiag_in_place_scratch::<f64>(n, n, par, Default::default());
     let mut buffer =
         MemBuffer::new(scratch.or(reflect_scratch::<f64>(n, 1, left.ncols().max(right.ncols()))));
-    let (stack, mut down, mut across) = (MemStack::new(&mut buffer), Mat::zeros(1, n), Mat::zeros(1, n - 1));
+    let stack = MemStack::new(&mut buffer);
+    let mut down = Mat::zeros(1, n);
+    let mut across = Mat::zeros(1, n - 1);
     bidiag_in_place(view_mut(a.view_mut()), down.as_mut(), across.as_mut(), par, stack, Default::default());
     reflect(view(a.view()), down.as_ref(), Conj::No, view_mut(left.view_mut()), Par::Seq, stack);
     if n > 1 && !right.is_empty() {
@@ -58,12 +61,12 @@ pub(crate) fn project(
 struct Bidiagonal {
     diagonal: Vec<f64>,
     above: Vec<f64>,
-    /// What the rotations from the left and from the right act on. Both are row-major.
+    /// The row-major matrices that the rotations from the left and from the right act on.
     left: Array2<f64>,
     right: Array2<f64>,
 }
 
-fn rotate_rows(side: &mut Array2<f64>, (i, j): (usize, usize), cos: f64, sin: f64) {
+fn rotate_rows(side: &mut Array2<f64>, i: usize, j: usize, cos: f64, sin: f64) {
     let width = side.ncols();
     if width == 0 {
         return;
@@ -77,7 +80,7 @@ fn rotate_rows(side: &mut Array2<f64>, (i, j): (usize, usize), cos: f64, sin: f6
     }
 }
 
-/// The cosine and sine that turn (f, g) into (r, 0), and r.
+/// Returns the cosine and the sine of the rotation that takes (f, g) to (r, 0), and r.
 fn rotation(f: f64, g: f64) -> (f64, f64, f64) {
     let squares = f * f + g * g;
     let r = if squares > 1e-280 { squares.sqrt() } else { f.hypot(g) };
@@ -95,7 +98,8 @@ impl Bidiagonal {
                 return Some(());
             };
             let gap = self.above[..end].iter().rposition(|entry| entry.abs() <= negligible);
-            let (first, last) = (gap.map_or(0, |k| k + 1), end + 1);
+            let first = gap.map_or(0, |k| k + 1);
+            let last = end + 1;
             match (first..last).rfind(|&k| self.diagonal[k].abs() <= negligible) {
                 Some(row) => self.clear_row(row, last),
                 None => self.sweep(first, last),
@@ -104,14 +108,14 @@ impl Bidiagonal {
         None
     }
 
-    /// A zero on the diagonal would stop the bulge, so its row is rotated into those below.
+    /// A zero on the diagonal would stop the chase of the bulge, so its row is rotated into those below.
     fn clear_row(&mut self, row: usize, last: usize) {
         self.diagonal[row] = 0.0;
         let mut entry = std::mem::take(&mut self.above[row]);
         for k in row + 1..=last {
             let (cos, sin, r) = rotation(self.diagonal[k], entry);
             self.diagonal[k] = r;
-            rotate_rows(&mut self.left, (k, row), cos, sin);
+            rotate_rows(&mut self.left, k, row, cos, sin);
             if k < last {
                 (entry, self.above[k]) = (-sin * self.above[k], cos * self.above[k]);
             }
@@ -122,24 +126,27 @@ impl Bidiagonal {
     fn sweep(&mut self, first: usize, last: usize) {
         let (d, e) = (&self.diagonal, &self.above);
         let upper = d[last - 1].powi(2) + if last - 1 > first { e[last - 2].powi(2) } else { 0.0 };
-        let (corner, lower) = (d[last - 1] * e[last - 1], d[last].powi(2) + e[last - 1].powi(2));
+        let corner = d[last - 1] * e[last - 1];
+        let lower = d[last].powi(2) + e[last - 1].powi(2);
         let half_gap = (upper - lower) / 2.0;
         let shift = lower - corner * corner / (half_gap + half_gap.hypot(corner).copysign(half_gap));
-        let (mut f, mut bulge) = (d[first].powi(2) - shift, d[first] * e[first]);
+        let mut f = d[first].powi(2) - shift;
+        let mut bulge = d[first] * e[first];
         for k in first..last {
             let (d, e) = (&mut self.diagonal, &mut self.above);
             let (cos, sin, r) = rotation(f, bulge);
             if k > first {
                 e[k - 1] = r;
             }
-            rotate_rows(&mut self.right, (k, k + 1), cos, sin);
-            let (beside, next) = (cos * e[k] - sin * d[k], cos * d[k + 1]);
+            rotate_rows(&mut self.right, k, k + 1, cos, sin);
+            let beside = cos * e[k] - sin * d[k];
+            let next = cos * d[k + 1];
             let (cos, sin, r) = rotation(cos * d[k] + sin * e[k], sin * d[k + 1]);
             (d[k], f, d[k + 1]) = (r, cos * beside + sin * next, cos * next - sin * beside);
             if k + 1 < last {
                 (bulge, e[k + 1]) = (sin * e[k + 1], cos * e[k + 1]);
             }
-            rotate_rows(&mut self.left, (k, k + 1), cos, sin);
+            rotate_rows(&mut self.left, k, k + 1, cos, sin);
         }
         self.above[last - 1] = f;
     }

@@ -1,41 +1,43 @@
 //! The factorisations on faer's low-level routines, which take their threads as an argument.
 
 use faer::diag::DiagMut;
-use faer::dyn_stack::{MemBuffer, MemStack, StackReq};
+
 use faer::linalg::cholesky::llt::factor as llt;
 use faer::linalg::evd::{self, ComputeEigenvectors};
 use faer::linalg::lu::partial_pivoting::factor as lu;
 use faer::linalg::svd::{self, ComputeSvdVectors};
+use faer::traits::RealField;
 use faer::{ColMut, Par};
 use num_complex::Complex64;
 
 use super::householder;
 use super::library::{EigenPairs, Factorizations, SingularTriplets};
-use super::ops::{parallelism, view, view_mut};
+use super::ops::{parallelism, view, view_mut, with_stack};
 use crate::prelude::*;
 
 pub(crate) struct Faer;
 
-fn threads_for(a: &Array2<f64>) -> Par {
+fn threads_for<T>(a: &Array2<T>) -> Par {
     parallelism(a.len() as f64 * a.nrows().min(a.ncols()) as f64 / 3.0)
-}
-
-pub(crate) fn with_stack<R>(scratch: StackReq, job: impl FnOnce(&mut MemStack) -> R) -> R {
-    job(MemStack::new(&mut MemBuffer::new(scratch)))
 }
 
 fn diagonal(values: &mut [f64]) -> DiagMut<'_, f64> {
     ColMut::from_slice_mut(values).as_diagonal_mut()
 }
 
+/// Overwrites the lower triangle of `a` with L, where LLᵀ = `a`, or returns the first pivot that is not positive.
+pub(super) fn cholesky_in_place<T: RealField>(a: &mut Array2<T>) -> Result<(), usize> {
+    let par = threads_for(a);
+    let scratch = llt::cholesky_in_place_scratch::<T>(a.nrows(), par, Default::default());
+    let factored = with_stack(scratch, |stack| {
+        llt::cholesky_in_place(view_mut(a.view_mut()), Default::default(), par, stack, Default::default())
+    });
+    factored.map(drop).map_err(|llt::LltError::NonPositivePivot { index }| index)
+}
+
 impl Factorizations for Faer {
     fn cholesky(&self, mut a: Array2<f64>) -> Result<Array2<f64>, usize> {
-        let par = threads_for(&a);
-        let scratch = llt::cholesky_in_place_scratch::<f64>(a.nrows(), par, Default::default());
-        with_stack(scratch, |stack| {
-            llt::cholesky_in_place(view_mut(a.view_mut()), Default::default(), par, stack, Default::default())
-        })
-        .map_err(|llt::LltError::NonPositivePivot { index }| index)?;
+        cholesky_in_place(&mut a)?;
         Ok(a.reversed_axes())
     }
 
@@ -46,7 +48,8 @@ impl Factorizations for Faer {
     }
 
     fn lu(&self, mut a: Array2<f64>) -> Option<(Array2<f64>, Vec<usize>)> {
-        let (n, par) = (a.nrows(), threads_for(&a));
+        let n = a.nrows();
+        let par = threads_for(&a);
         let (mut order, mut inverse_order) = (vec![0; n], vec![0; n]);
         with_stack(lu::lu_in_place_scratch::<usize, f64>(n, n, par, Default::default()), |stack| {
             let a = view_mut(a.view_mut());
@@ -56,9 +59,12 @@ impl Factorizations for Faer {
     }
 
     fn svd(&self, a: &Array2<f64>) -> Option<SingularTriplets> {
-        let (n, par, thin) = (a.nrows(), threads_for(a), ComputeSvdVectors::Thin);
-        let (mut values, mut left, mut right) =
-            (vec![0.0; n], Array2::zeros((n, n).f()), Array2::zeros((n, n).f()));
+        let n = a.nrows();
+        let par = threads_for(a);
+        let thin = ComputeSvdVectors::Thin;
+        let mut values = vec![0.0; n];
+        let mut left = Array2::zeros((n, n).f());
+        let mut right = Array2::zeros((n, n).f());
         with_stack(svd::svd_scratch::<f64>(n, n, thin, thin, par, Default::default()), |stack| {
             let (u, v) = (Some(view_mut(left.view_mut())), Some(view_mut(right.view_mut())));
             svd::svd(view(a.view()), diagonal(&mut values), u, v, par, stack, Default::default())
@@ -68,8 +74,10 @@ impl Factorizations for Faer {
     }
 
     fn eigh(&self, a: &Array2<f64>) -> Option<EigenPairs> {
-        let (n, par) = (a.nrows(), threads_for(a));
-        let (mut values, mut vectors) = (vec![0.0; n], Array2::zeros((n, n).f()));
+        let n = a.nrows();
+        let par = threads_for(a);
+        let mut values = vec![0.0; n];
+        let mut vectors = Array2::zeros((n, n).f());
         let scratch =
             evd::self_adjoint_evd_scratch::<f64>(n, ComputeEigenvectors::Yes, par, Default::default());
         with_stack(scratch, |stack| {
@@ -81,7 +89,9 @@ impl Factorizations for Faer {
     }
 
     fn eigenvalues(&self, a: Array2<f64>) -> Option<Vec<Complex64>> {
-        let (n, par, no) = (a.nrows(), threads_for(&a), ComputeEigenvectors::No);
+        let n = a.nrows();
+        let par = threads_for(&a);
+        let no = ComputeEigenvectors::No;
         let (mut re, mut im) = (vec![0.0; n], vec![0.0; n]);
         with_stack(evd::evd_scratch::<f64>(n, no, no, par, Default::default()), |stack| {
             let (re, im) = (diagonal(&mut re), diagonal(&mut im));

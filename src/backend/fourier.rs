@@ -1,5 +1,5 @@
-//! Fourier and cosine transforms of a grid that is stored row by row: along the rows, and then along the columns.
-//! A volume has the rows of all its layers, so each column holds a plane.
+//! Fourier and cosine transforms of a grid that is stored row by row. The rows are transformed first, and
+//! then the columns. A volume is stored as the rows of all its layers, so each column then holds a plane.
 
 use std::sync::Arc;
 
@@ -13,11 +13,12 @@ use rustfft::{Fft, FftPlanner};
 use crate::matrix::GridShape;
 use crate::prelude::*;
 
-/// What a point costs along one axis, in multiply-adds of a matrix product.
+/// The cost of transforming one point along one axis, in multiply-adds of a matrix product.
 const POINT_COST: f64 = 64.0;
 /// Columns that are copied together, so that whole cache lines are read.
 const STRIP: usize = 8;
-/// Added to the distance between those copies. At a power of two they would evict each other.
+/// Padding between those copies, which would evict each other from the cache if they were a power of two
+/// apart.
 const STAGGER: usize = 4;
 const SIZED: &str = "the buffers have the lengths of the plan";
 
@@ -27,7 +28,8 @@ enum RowFft {
     Complex([Arc<dyn Fft<f64>>; 2]),
 }
 
-/// The transform and its inverse are not normalised. Of a real grid only the columns up to the middle are kept.
+/// The discrete Fourier transform of a grid. Neither it nor its inverse is normalised. For a real grid only
+/// the columns up to the Nyquist frequency are kept.
 #[derive(Clone)]
 pub(crate) struct GridFft {
     pub grid: GridShape,
@@ -52,7 +54,7 @@ impl GridFft {
         Self { grid, shape, parts, across, down: both(grid[1]), deep: both(grid[0]) }
     }
 
-    /// The row of a transform that has the opposite frequencies.
+    /// Returns the row of a spectrum whose frequencies are the negatives of those of `row`.
     pub fn opposite_row(&self, row: usize) -> usize {
         let [layers, rows, _] = self.grid;
         (layers - row / rows) % layers * rows + (rows - row % rows) % rows
@@ -62,18 +64,19 @@ impl GridFft {
         self.shape.0 * self.shape.1
     }
 
-    /// Room for a transform.
+    /// Returns zeros in the shape of a spectrum.
     pub fn spectrum(&self) -> Array2<Complex64> {
         Array2::zeros((self.shape.0, if self.parts == 1 { self.shape.1 / 2 + 1 } else { self.shape.1 }))
     }
 
-    /// Whether this column of a transform is its own mirror image: its entry −i is the conjugate of entry i.
+    /// Returns whether this column of a spectrum is Hermitian: its entry −i is the conjugate of its entry i.
     pub fn is_self_conjugate(&self, column: usize) -> bool {
         self.parts == 1 && (2 * column).is_multiple_of(self.shape.1)
     }
 
     pub fn forward_rows(&self, grid: &[f64], spectrum: &mut Array2<Complex64>) {
-        let (height, width) = (self.rows_a_thread(), self.shape.1 * self.parts);
+        let height = self.rows_per_thread();
+        let width = self.shape.1 * self.parts;
         let parts = grid.chunks(height * width).zip(spectrum.axis_chunks_iter_mut(Axis(0), height)).collect();
         threads::map(parts, |(grid, mut spectrum): (&[f64], ArrayViewMut2<'_, Complex64>)| {
             let rows = grid.chunks(width).zip(spectrum.rows_mut().into_iter().map(contiguous));
@@ -98,9 +101,10 @@ impl GridFft {
         });
     }
 
-    /// Spoils `spectrum`.
+    /// Transforms each row back into `grid`, and overwrites `spectrum`.
     pub fn inverse_rows(&self, spectrum: &mut Array2<Complex64>, grid: &mut [f64]) {
-        let (height, width) = (self.rows_a_thread(), self.shape.1 * self.parts);
+        let height = self.rows_per_thread();
+        let width = self.shape.1 * self.parts;
         let parts =
             grid.chunks_mut(height * width).zip(spectrum.axis_chunks_iter_mut(Axis(0), height)).collect();
         threads::map(parts, |(grid, mut spectrum): (&mut [f64], ArrayViewMut2<'_, Complex64>)| {
@@ -109,7 +113,8 @@ impl GridFft {
                 RowFft::Real(_, fft) => {
                     let mut scratch = fft.make_scratch_vec();
                     for (row, out) in rows {
-                        // The library refuses what rounding has left there.
+                        // These entries are real in exact arithmetic, and the library returns an error if
+                        // they are not.
                         for j in [0, row.len() - 1].into_iter().filter(|&j| self.is_self_conjugate(j)) {
                             row[j].im = 0.0;
                         }
@@ -127,8 +132,9 @@ impl GridFft {
         });
     }
 
-    /// On each numbered column, while it is in cache: the forward transform, `change`, and the inverse. `wanted`
-    /// says which of the two transforms.
+    /// Applies the forward transform, `change` and the inverse transform to each column while it is in the
+    /// cache. `change` receives the column's index. `wanted` says whether each of the two transforms is
+    /// applied.
     pub fn columns(
         &self,
         spectrum: &mut Array2<Complex64>,
@@ -137,19 +143,19 @@ impl GridFft {
     ) {
         let [layers, rows, _] = self.grid;
         let plane = if layers > 1 { self.shape.0 } else { 0 };
-        let room =
+        let scratch_len =
             self.down.iter().chain(&self.deep).map(|fft| fft.get_inplace_scratch_len()).fold(0, usize::max);
         let transform = |way: usize, column: &mut [Complex64], scratch: &mut [Complex64]| {
-            let (turned, scratch) = scratch.split_at_mut(plane);
+            let (transposed, scratch) = scratch.split_at_mut(plane);
             self.down[way].process_with_scratch(column, scratch);
             if layers > 1 {
                 let mut column = ArrayViewMut2::from_shape((layers, rows), column).expect(SIZED);
-                ArrayViewMut2::from_shape((layers, rows).f(), &mut *turned).expect(SIZED).assign(&column);
-                self.deep[way].process_with_scratch(turned, scratch);
-                column.assign(&ArrayView2::from_shape((layers, rows).f(), turned).expect(SIZED));
+                ArrayViewMut2::from_shape((layers, rows).f(), &mut *transposed).expect(SIZED).assign(&column);
+                self.deep[way].process_with_scratch(transposed, scratch);
+                column.assign(&ArrayView2::from_shape((layers, rows).f(), transposed).expect(SIZED));
             }
         };
-        for_each_column(spectrum.view_mut(), plane + room, |j, column, scratch| {
+        for_each_column(spectrum.view_mut(), plane + scratch_len, &|j, column, scratch| {
             if wanted[0] {
                 transform(0, column, scratch);
             }
@@ -160,7 +166,7 @@ impl GridFft {
         });
     }
 
-    fn rows_a_thread(&self) -> usize {
+    fn rows_per_thread(&self) -> usize {
         self.shape.0.div_ceil(threads::count(POINT_COST * self.points() as f64))
     }
 }
@@ -181,7 +187,8 @@ impl GridDct {
     pub fn transform(&self, is_inverse: bool, grid: &[f64]) -> Vec<f64> {
         let mut grid = grid.to_vec();
         for (axis, plan) in self.plans.iter().enumerate().filter(|(_, plan)| plan.len() > 1) {
-            let (length, stride) = (plan.len(), self.shape[axis + 1..].iter().product::<usize>());
+            let length = plan.len();
+            let stride = self.shape[axis + 1..].iter().product::<usize>();
             let scale = (2.0 / length as f64).sqrt();
             let job = |_, line: &mut [f64], scratch: &mut [f64]| {
                 // The library's inverse halves the first coefficient.
@@ -196,12 +203,12 @@ impl GridDct {
             };
             if stride == 1 {
                 let lines = ArrayViewMut2::from_shape((length, grid.len() / length).f(), &mut grid);
-                for_each_column(lines.expect(SIZED), plan.get_scratch_len(), job);
+                for_each_column(lines.expect(SIZED), plan.get_scratch_len(), &job);
                 continue;
             }
             threads::map(grid.chunks_mut(length * stride).collect(), |block| {
                 let lines = ArrayViewMut2::from_shape((length, stride), block);
-                for_each_column(lines.expect(SIZED), plan.get_scratch_len(), job);
+                for_each_column(lines.expect(SIZED), plan.get_scratch_len(), &job);
             });
         }
         grid
@@ -212,17 +219,20 @@ fn contiguous<T>(line: ArrayViewMut1<'_, T>) -> &mut [T] {
     line.into_slice().expect("the array was made in this order")
 }
 
-/// Calls `job` with the number of each column, its entries side by side, and `room` numbers of scratch.
+type ColumnJob<'j, T> = &'j (dyn Fn(usize, &mut [T], &mut [T]) + Sync);
+
+/// Calls `job` with the index of each column, its entries in a contiguous slice, and a workspace of
+/// `scratch_len` numbers.
 fn for_each_column<T: Copy + Zero + Send + Sync>(
     mut array: ArrayViewMut2<'_, T>,
-    room: usize,
-    job: impl Fn(usize, &mut [T], &mut [T]) + Sync,
+    scratch_len: usize,
+    job: ColumnJob<'_, T>,
 ) {
     let (height, width) = array.dim();
     let step = width.div_ceil(threads::count(POINT_COST * array.len() as f64));
     let parts = array.axis_chunks_iter_mut(Axis(1), step).enumerate().collect();
     threads::map(parts, |(k, mut part): (usize, ArrayViewMut2<'_, T>)| {
-        let mut scratch = vec![T::zero(); room];
+        let mut scratch = vec![T::zero(); scratch_len];
         if height == 1 || part.stride_of(Axis(0)) == 1 {
             let columns = (k * step..).zip(part.columns_mut());
             return columns.for_each(|(j, column)| job(j, contiguous(column), &mut scratch));

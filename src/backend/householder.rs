@@ -1,7 +1,7 @@
 //! Blocked Householder QR from faer's reflectors.
 //!
-//! faer 0.24's own driver skips a column whose remainder is under 16·ε·rows of its norm. That
-//! throws away singular values well inside the range that this crate promises to resolve.
+//! faer 0.24's own driver skips a column whose remainder is under 16·ε·rows of its norm. That discards
+//! singular values that this crate promises to resolve.
 
 use faer::dyn_stack::{MemBuffer, MemStack};
 use faer::linalg::householder::{
@@ -27,12 +27,17 @@ pub(crate) fn triangularize(mut a: MatMut<'_, f64>, par: Par) {
     let mut factor = Mat::zeros(PANEL, PANEL);
     for first in (0..m.min(n)).step_by(PANEL) {
         let width = PANEL.min(m.min(n) - first);
-        let (mut panel, rest) = a.rb_mut().get_mut(first.., first..).split_at_col_mut(width);
-        let mut factor = factor.get_mut(..width, ..width);
-        factor_panel(panel.rb_mut(), factor.rb_mut(), stack);
-        if rest.ncols() > 0 {
-            reflect(panel.rb(), factor.rb(), Conj::No, rest, par, stack);
-        }
+        eliminate_panel(a.rb_mut().get_mut(first.., first..), width, &mut factor, par, stack);
+    }
+}
+
+/// Factors the first `width` columns of `a`, and applies their reflections to the others. `factor` is a workspace.
+fn eliminate_panel(a: MatMut<'_, f64>, width: usize, factor: &mut Mat<f64>, par: Par, stack: &mut MemStack) {
+    let (mut panel, rest) = a.split_at_col_mut(width);
+    let mut factor = factor.get_mut(..width, ..width);
+    factor_panel(panel.rb_mut(), factor.rb_mut(), stack);
+    if rest.ncols() > 0 {
+        reflect(panel.rb(), factor.rb(), Conj::No, rest, par, stack);
     }
 }
 
@@ -62,29 +67,27 @@ fn factor_panel(mut panel: MatMut<'_, f64>, mut factor: MatMut<'_, f64>, stack: 
     matmul(corner, Accum::Add, left.transpose(), right, 1.0, Par::Seq);
 }
 
-/// Makes the upper trapezoid `r` that of itself stacked on `rows`, in time proportional to the rows.
-/// Returns the norms of what is left of the columns beyond the square part.
+/// Replaces the upper trapezoid `r` by the triangular factor of [`r`; `rows`], in time proportional to the
+/// number of `rows`. Returns the norms of the remainders of the columns beyond the square part.
 pub(crate) fn absorb(mut r: ArrayViewMut2<'_, f64>, rows: ArrayView2<'_, f64>) -> Array1<f64> {
     let ((n, columns), height) = (r.dim(), rows.nrows());
     if n <= NARROW {
         return reflect_into(r, rows).into();
     }
     let step = height.clamp(8, PANEL);
-    // Only the rows of R that a panel's pivots are in take part, and they are set on top in turn.
+    // A panel involves only the rows of R that hold its pivots, so those are copied to the top of `work` in
+    // turn.
     let mut work = stacked(Array2::zeros((step, columns)).view(), rows);
     let mut buffer = MemBuffer::new(reflect_scratch::<f64>(step + height, step, columns));
-    let (stack, mut factor) = (MemStack::new(&mut buffer), Mat::zeros(step, step));
+    let stack = MemStack::new(&mut buffer);
+    let mut factor = Mat::zeros(step, step);
     for pivots in threads::blocks(0..n, step) {
-        let (width, mut top) = (pivots.len(), r.slice_mut(s![pivots.clone(), pivots.start..]));
+        let width = pivots.len();
+        let mut top = r.slice_mut(s![pivots.clone(), pivots.start..]);
         let mut part = work.slice_mut(s![step - width.., pivots.start..]);
         part.slice_mut(s![..width, ..]).assign(&top);
         let par = parallelism((part.len() * width) as f64);
-        let (mut panel, rest) = view_mut(part.view_mut()).split_at_col_mut(width);
-        let mut factor = factor.get_mut(..width, ..width);
-        factor_panel(panel.rb_mut(), factor.rb_mut(), stack);
-        if rest.ncols() > 0 {
-            reflect(panel.rb(), factor.rb(), Conj::No, rest, par, stack);
-        }
+        eliminate_panel(view_mut(part.view_mut()), width, &mut factor, par, stack);
         (0..width).for_each(|i| top.slice_mut(s![i, i..]).assign(&part.slice(s![i, i..])));
     }
     column_norms(&work.slice(s![step.., n..]))

@@ -1,12 +1,13 @@
 //! Products and triangular solves, which both backends take from faer.
 
-use faer::dyn_stack::{MemBuffer, MemStack};
+use faer::dyn_stack::{MemBuffer, MemStack, StackReq};
 use faer::linalg::cholesky::llt_pivoting::factor as semidefinite;
 use faer::linalg::matmul::triangular::{self, BlockStructure};
 use faer::linalg::qr::col_pivoting::factor as pivoted;
 use faer::linalg::{triangular_inverse, triangular_solve};
 use faer::{Accum, Mat, MatMut, MatRef, Par};
 
+use crate::matrix::for_each_lower;
 use crate::prelude::*;
 
 pub(crate) fn view<T>(a: ArrayView2<'_, T>) -> MatRef<'_, T> {
@@ -15,12 +16,21 @@ pub(crate) fn view<T>(a: ArrayView2<'_, T>) -> MatRef<'_, T> {
 }
 
 pub(crate) fn view_mut<T>(mut a: ArrayViewMut2<'_, T>) -> MatMut<'_, T> {
-    let (rows, columns, down, across) = (a.nrows(), a.ncols(), a.strides()[0], a.strides()[1]);
+    let rows = a.nrows();
+    let columns = a.ncols();
+    let down = a.strides()[0];
+    let across = a.strides()[1];
     // SAFETY: as in `view`; the mutable view is consumed, and its elements do not overlap.
     unsafe { MatMut::from_raw_parts_mut(a.as_mut_ptr(), rows, columns, down, across) }
 }
 
-/// Threads for `work` multiply-adds. Always passed explicitly, never read from faer's global.
+/// Runs `job` with the workspace that faer asks for in `scratch`.
+pub(super) fn with_stack<R>(scratch: StackReq, job: impl FnOnce(&mut MemStack) -> R) -> R {
+    job(MemStack::new(&mut MemBuffer::new(scratch)))
+}
+
+/// Returns the parallelism for `work` multiply-adds. It is always passed explicitly, so faer's global setting
+/// is never read.
 pub(crate) fn parallelism(work: f64) -> Par {
     // faer synchronises many times in one factorisation, so its threads pay off later than ours.
     match threads::count(work / 16.0) {
@@ -48,7 +58,7 @@ fn is_product(a: ArrayView2<'_, f64>, b: ArrayView2<'_, f64>, c: ArrayView2<'_, 
     norm(&gap) <= f64::EPSILON * (a.ncols() + b.ncols()) as f64 * norm(&a) * norm(&b)
 }
 
-/// For callers that have already split their work over the threads.
+/// Returns AB on one thread, for callers that have already divided their work among the threads.
 pub(crate) fn matmul_serial(a: ArrayView2<'_, f64>, b: ArrayView2<'_, f64>) -> Array2<f64> {
     product(a, b, Par::Seq)
 }
@@ -114,16 +124,17 @@ pub(crate) fn solve_upper_transposed(r: ArrayView2<'_, f64>, vectors: ArrayViewM
 }
 
 pub(crate) fn inverse_upper(r: ArrayView2<'_, f64>) -> Array2<f64> {
-    let (mut inverse, par) =
-        (Array2::zeros(r.dim().f()), parallelism(r.len() as f64 * r.nrows() as f64 / 6.0));
+    let mut inverse = Array2::zeros(r.dim().f());
+    let par = parallelism(r.len() as f64 * r.nrows() as f64 / 6.0);
     triangular_inverse::invert_upper_triangular(view_mut(inverse.view_mut()), view(r), par);
     inverse
 }
 
-/// RRᵀ for an upper triangular R, in a sixth of the work of a full product.
+/// Returns RRᵀ for an upper triangular R, in a sixth of the work of a full product.
 pub(crate) fn upper_times_transposed(r: ArrayView2<'_, f64>) -> Array2<f64> {
     use BlockStructure::{TriangularLower, TriangularUpper};
-    let (n, mut out) = (r.nrows(), Array2::zeros(r.dim().f()));
+    let n = r.nrows();
+    let mut out = Array2::zeros(r.dim().f());
     let par = parallelism(r.len() as f64 * n as f64 / 6.0);
     triangular::matmul(
         view_mut(out.view_mut()),
@@ -136,10 +147,7 @@ pub(crate) fn upper_times_transposed(r: ArrayView2<'_, f64>) -> Array2<f64> {
         1.0,
         par,
     );
-    for columns in threads::blocks(0..n, 32) {
-        (columns.start..n)
-            .for_each(|i| (columns.start..columns.end.min(i)).for_each(|j| out[(j, i)] = out[(i, j)]));
-    }
+    for_each_lower(n, |i, j| out[(j, i)] = out[(i, j)]);
     out
 }
 
@@ -152,9 +160,11 @@ pub(crate) fn solve_unit_lower_transposed(l: ArrayView2<'_, f64>, vectors: Array
     triangular_solve::solve_unit_upper_triangular_in_place(view(l.t()), view_mut(vectors), Par::Seq);
 }
 
-/// The columns of a square matrix, each the farthest from the span of those before it.
+/// Returns the column order of a pivoted QR factorisation of the square matrix `a`: each column is the
+/// farthest from the span of those before it.
 pub(crate) fn pivot_order(mut a: Array2<f64>) -> Vec<usize> {
-    let (n, par) = (a.ncols(), Par::Seq);
+    let n = a.ncols();
+    let par = Par::Seq;
     let (mut order, mut inverse) = (vec![0; n], vec![0; n]);
     let scratch = pivoted::qr_in_place_scratch::<usize, f64>(n, n, 1, par, Default::default());
     pivoted::qr_in_place(
@@ -169,28 +179,31 @@ pub(crate) fn pivot_order(mut a: Array2<f64>) -> Vec<usize> {
     order
 }
 
-/// For a semidefinite matrix that is not zero: an order of the unknowns, and the first rows of R with RᵀR equal to it in
-/// that order. They end before a pivot whose square is at most `threshold`.
+/// Factors a nonzero semidefinite matrix with diagonal pivoting. Returns the order of the unknowns, and the
+/// leading rows of R, where RᵀR is the matrix in that order. The rows end before the first pivot whose square
+/// is at most `threshold`.
 pub(crate) fn pivoted_cholesky(a: Array2<f64>, threshold: f64) -> Option<(Vec<usize>, Array2<f64>)> {
-    let (n, mut a) = (a.nrows(), column_major(a));
-    let (mut order, mut inverse, par) =
-        (vec![0; n], vec![0; n], parallelism(a.len() as f64 * n as f64 / 6.0));
-    let mut buffer =
-        MemBuffer::new(semidefinite::cholesky_in_place_scratch::<usize, f64>(n, par, Default::default()));
-    let stack = MemStack::new(&mut buffer);
-    let factored = semidefinite::cholesky_in_place(
-        view_mut(a.view_mut()),
-        &mut order,
-        &mut inverse,
-        par,
-        stack,
-        Default::default(),
-    );
+    let n = a.nrows();
+    let mut a = column_major(a);
+    let mut order = vec![0; n];
+    let mut inverse = vec![0; n];
+    let par = parallelism(a.len() as f64 * n as f64 / 6.0);
+    let scratch = semidefinite::cholesky_in_place_scratch::<usize, f64>(n, par, Default::default());
+    let factored = with_stack(scratch, |stack| {
+        semidefinite::cholesky_in_place(
+            view_mut(a.view_mut()),
+            &mut order,
+            &mut inverse,
+            par,
+            stack,
+            Default::default(),
+        )
+    });
     let rank = (0..factored.ok()?.0.rank).take_while(|&j| a[(j, j)].powi(2) > threshold).count();
     Some((order, clear_lower(a.slice(s![.., ..rank]).t().to_owned())))
 }
 
-/// `top` over `bottom`, column-major.
+/// Returns [`top`; `bottom`], column-major.
 pub(crate) fn stacked(top: ArrayView2<'_, f64>, bottom: ArrayView2<'_, f64>) -> Array2<f64> {
     let mut out = Array2::zeros((top.nrows() + bottom.nrows(), top.ncols()).f());
     let (mut upper, mut lower) = out.view_mut().split_at(Axis(0), top.nrows());

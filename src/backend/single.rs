@@ -1,6 +1,5 @@
 //! A Gram matrix and its Cholesky factor in single precision, at half the cost.
 
-use faer::linalg::cholesky::llt::factor as llt;
 use faer::linalg::matmul::triangular::{BlockStructure, matmul};
 use faer::linalg::triangular_solve::{solve_lower_triangular_in_place, solve_upper_triangular_in_place};
 use faer::{Accum, Par};
@@ -8,19 +7,20 @@ use faer::{Accum, Par};
 use num_complex::Complex;
 
 use super::factors::Inverse;
-use super::faer::with_stack;
+use super::faer::cholesky_in_place;
 use super::ops::{parallelism, view, view_mut};
+use crate::matrix::real_block;
 use crate::prelude::*;
 use crate::scalar::View;
 
 /// Columns that are assembled together, so that a matrix and its transpose are both read in whole cache lines.
 const STRIP: usize = 16;
 
-/// Rows that are converted, and added, at a time.
+/// The number of rows that are converted to `f32` and multiplied at a time.
 pub(crate) const SINGLE_ROWS: usize = 1024;
 
-/// The lower triangle of BᵀB, column-major. It serves large orders, where the kernel's compensated sums for each thread
-/// would take several times the memory of the result.
+/// Returns the lower triangle of BᵀB, column-major. It is meant for large orders, where the Gram kernel's
+/// compensated sums for each thread would take several times the memory of the result.
 pub(crate) fn single_gram(tall: Matrix<'_>) -> Array2<f32> {
     match tall.values() {
         View::C64(array) => return complex_gram(array, tall.is_transposed()),
@@ -29,9 +29,10 @@ pub(crate) fn single_gram(tall: Matrix<'_>) -> Array2<f32> {
     }
     let (m, n) = (tall.nrows(), tall.ncols());
     let mut gram = Array2::zeros((n, n).f());
-    let mut room = Array2::<f32>::zeros((SINGLE_ROWS.min(m), n).set_f(tall.is_column_major()));
+    let mut converted = Array2::<f32>::zeros((SINGLE_ROWS.min(m), n).set_f(tall.is_column_major()));
     for rows in threads::blocks(0..m, SINGLE_ROWS) {
-        let (part, mut block) = (tall.rows(rows.clone()), room.slice_mut(s![..rows.len(), ..]));
+        let part = tall.rows(rows.clone());
+        let mut block = converted.slice_mut(s![..rows.len(), ..]);
         let strips = threads::blocks(0..rows.len(), SINGLE_ROWS / 8)
             .zip(block.axis_chunks_iter_mut(Axis(0), SINGLE_ROWS / 8));
         threads::map(strips.collect(), |(rows, mut out)| {
@@ -42,26 +43,28 @@ pub(crate) fn single_gram(tall: Matrix<'_>) -> Array2<f32> {
     gram
 }
 
-/// Adds this `part` of `left`ᵀ·`right`.
+/// Adds the given `part` of `left`ᵀ·`right` to `sums`.
 fn add_products(
     sums: &mut Array2<f32>,
     part: BlockStructure,
     left: ArrayView2<'_, f32>,
     right: ArrayView2<'_, f32>,
 ) {
-    let (whole, par) = (BlockStructure::Rectangular, parallelism(left.len() as f64 * right.ncols() as f64));
+    let whole = BlockStructure::Rectangular;
+    let par = parallelism(left.len() as f64 * right.ncols() as f64);
     matmul(view_mut(sums.view_mut()), part, Accum::Add, view(left.t()), whole, view(right), whole, 1.0, par);
 }
 
-/// From M = YᵀX and S = (X + Y)ᵀ(X + Y), as in `kernel/gram_pass.rs`.
+/// Forms the Gram matrix of X + iY from M = YᵀX and S = (X + Y)ᵀ(X + Y), as `kernel/gram_pass.rs` derives.
 fn complex_gram<R: Copy + Into<f64> + Sync>(
     array: ArrayView2<'_, Complex<R>>,
     is_conjugate: bool,
 ) -> Array2<f32> {
-    let (n, sign) = (array.ncols(), if is_conjugate { -1.0 } else { 1.0 });
+    let n = array.ncols();
+    let sign = if is_conjugate { -1.0 } else { 1.0 };
     let shape = (SINGLE_ROWS.min(array.nrows()), n).set_f(array.stride_of(Axis(0)) == 1);
-    let (mut planes, [mut mixed, mut sums]) =
-        ([(); 3].map(|()| Array2::zeros(shape)), [(); 2].map(|()| Array2::zeros((n, n).f())));
+    let mut planes = [(); 3].map(|()| Array2::zeros(shape));
+    let [mut mixed, mut sums] = [(); 2].map(|()| Array2::zeros((n, n).f()));
     for block in array.axis_chunks_iter(Axis(0), SINGLE_ROWS) {
         let [mut x, mut y, mut both] =
             planes.each_mut().map(|plane| plane.slice_mut(s![..block.nrows(), ..]));
@@ -85,8 +88,9 @@ fn complex_gram<R: Copy + Into<f64> + Sync>(
     threads::map(strips, |(mut out, columns): (ArrayViewMut2<'_, f32>, std::ops::Range<usize>)| {
         for i in columns.start..n {
             for (k, j) in (columns.start..columns.end.min(i + 1)).enumerate() {
-                let (re, im) = (sums[(i, j)] - mixed[(i, j)] - mixed[(j, i)], mixed[(j, i)] - mixed[(i, j)]);
-                for (down, across, value) in [(0, 0, re), (1, 0, im), (0, 1, -im), (1, 1, re)] {
+                let re = sums[(i, j)] - mixed[(i, j)] - mixed[(j, i)];
+                let im = mixed[(j, i)] - mixed[(i, j)];
+                for (down, across, value) in real_block(re, im) {
                     out[(2 * i + down, 2 * k + across)] = value;
                 }
             }
@@ -95,20 +99,10 @@ fn complex_gram<R: Copy + Into<f64> + Sync>(
     gram
 }
 
-/// From the lower triangle of a matrix with a diagonal near 1. `None` unless that is positive definite.
+/// Factors a matrix with a diagonal near 1, given by its lower triangle. Returns `None` unless it is positive
+/// definite.
 pub(crate) fn single_cholesky(mut matrix: Array2<f32>) -> Option<Box<dyn Inverse>> {
-    let par = parallelism((matrix.nrows() as f64).powi(3) / 3.0);
-    let scratch = llt::cholesky_in_place_scratch::<f32>(matrix.nrows(), par, Default::default());
-    with_stack(scratch, |stack| {
-        llt::cholesky_in_place(
-            view_mut(matrix.view_mut()),
-            Default::default(),
-            par,
-            stack,
-            Default::default(),
-        )
-    })
-    .ok()?;
+    cholesky_in_place(&mut matrix).ok()?;
     Some(Box::new(SingleRoot(matrix)))
 }
 

@@ -21,7 +21,7 @@ const MIN_CLEANED: usize = 256;
 
 pub(super) struct RowBlock<'a> {
     pub rows: Range<usize>,
-    /// The rows to ask the cache for meanwhile.
+    /// The rows to prefetch while these are multiplied.
     pub next: Range<usize>,
     /// The square roots of the weights.
     pub roots: Option<&'a [f64]>,
@@ -29,55 +29,58 @@ pub(super) struct RowBlock<'a> {
     pub targets: Option<(ArrayView2<'a, f64>, &'a [f64])>,
 }
 
-/// It counts complex rows and columns if `COMPLEX`.
+/// Reads blocks of rows for the tiles. If `COMPLEX`, a complex row or column counts as one.
 pub(super) struct BlockReader<'a, L, const COMPLEX: bool> {
-    /// Without the means, if `offsets` has them.
+    /// The matrix, without its means if `offsets` holds them.
     matrix: Matrix<'a>,
     double: Option<ArrayView2<'a, f64>>,
     single: Option<ArrayView2<'a, f32>>,
-    /// All entries in either precision, if they need no panels.
-    whole: (Option<&'a [f64]>, Option<&'a [f32]>),
+    /// All entries, if they are `f64` and the tiles can read them without panels.
+    unpacked_double: Option<&'a [f64]>,
+    /// The same for `f32`.
+    unpacked_single: Option<&'a [f32]>,
     layout: Layout,
     offsets: Option<[Vec<f64>; 2]>,
     column_scale: Option<Vec<f64>>,
     floor: f64,
     packed: Vec<L>,
     scratch: Vec<f64>,
-    /// Two words to which each column is added. They are empty but for [`Products::AllAndSums`].
+    /// The double-double sums of the columns. They are empty except for [`Products::AllAndSums`].
     pub sums: [Vec<f64>; 2],
 }
 
 impl<'a, L: Lane, const COMPLEX: bool> BlockReader<'a, L, COMPLEX> {
     const PARTS: usize = 1 + COMPLEX as usize;
 
-    pub fn new(stack: &StackedRows<'a>, layout: Layout, part: Products) -> Self {
-        let (n, offsets) = (stack.matrix.ncols(), stack.matrix.column_offsets());
+    pub fn new(stack: &StackedRows<'a>, layout: Layout) -> Self {
+        let n = stack.matrix.ncols();
+        let offsets = stack.matrix.column_offsets();
         let matrix = if offsets.is_some() { stack.matrix.centred(None) } else { stack.matrix };
-        let (double, single) = (matrix.direct(), matrix.direct_single().filter(has_contiguous_rows));
+        let double = matrix.direct();
+        let single = matrix.direct_single().filter(has_contiguous_rows);
         let is_plain = offsets.is_none() && stack.column_scale.is_none() && stack.row_scale.is_none();
-        let summed = if part == Products::AllAndSums { n } else { 0 };
+        let is_in_place = is_plain && n <= MAX_NARROW && layout.packed_targets == 0;
+        let summed = if layout.part == Products::AllAndSums { n } else { 0 };
         assert!(summed == 0 || (double.is_some() && offsets.is_some()), "only centred doubles are summed");
         Self {
             matrix,
             double,
             single,
-            whole: match is_plain && n <= MAX_NARROW && layout.packed_targets == 0 {
-                true => (double.and_then(|a| a.to_slice()), single.and_then(|a| a.to_slice())),
-                false => (None, None),
-            },
+            unpacked_double: double.filter(|_| is_in_place).and_then(|a| a.to_slice()),
+            unpacked_single: single.filter(|_| is_in_place).and_then(|a| a.to_slice()),
             layout,
             offsets,
             column_scale: stack
                 .column_scale
                 .map(|scale| scale.iter().copied().step_by(Self::PARTS).collect()),
-            floor: if part == Products::AllButTiny && n >= MIN_CLEANED { TINY } else { 0.0 },
+            floor: if layout.part == Products::AllButTiny && n >= MIN_CLEANED { TINY } else { 0.0 },
             packed: Vec::new(),
             scratch: Vec::new(),
             sums: [vec![0.0; summed], vec![0.0; summed]],
         }
     }
 
-    /// Also returns the requests for the next rows, spread over so many `steps`.
+    /// Returns the block, and the prefetches of the next rows, spread over this many `steps`.
     #[inline(always)]
     pub fn read<S: Simd, const WIDTH: usize>(
         &mut self,
@@ -85,14 +88,15 @@ impl<'a, L: Lane, const COMPLEX: bool> BlockReader<'a, L, COMPLEX> {
         block: RowBlock<'_>,
         steps: usize,
     ) -> (TiledBlock<'_, L, WIDTH>, Prefetcher) {
-        let (Layout { columns: n, depth, .. }, RowBlock { rows, next, .. }) = (self.layout, &block);
+        let Layout { columns: n, depth, .. } = self.layout;
+        let RowBlock { rows, next, .. } = &block;
         let next = next.start * n..next.end * n;
-        match self.whole {
+        match (self.unpacked_double, self.unpacked_single) {
             (Some(all), _) if !COMPLEX => {
-                (unpacked(all, (depth, n), rows, &mut self.packed), Prefetcher::along(&all[next], steps))
+                (unpacked(all, depth, n, rows, &mut self.packed), Prefetcher::along(&all[next], steps))
             }
             (_, Some(all)) if !COMPLEX => {
-                (unpacked(all, (depth, n), rows, &mut self.packed), Prefetcher::along(&all[next], steps))
+                (unpacked(all, depth, n, rows, &mut self.packed), Prefetcher::along(&all[next], steps))
             }
             _ => self.pack(simd, block, steps),
         }
@@ -106,7 +110,8 @@ impl<'a, L: Lane, const COMPLEX: bool> BlockReader<'a, L, COMPLEX> {
         steps: usize,
     ) -> (TiledBlock<'_, L, WIDTH>, Prefetcher) {
         let RowBlock { rows, next, roots: row_scale, targets } = block;
-        let (n, plane) = (self.layout.columns, self.layout.plane(WIDTH));
+        let n = self.layout.columns;
+        let plane = self.layout.plane(WIDTH);
         let mut panels = Panels::new(&mut self.packed, rows.len(), if COMPLEX { 3 * plane } else { plane });
         let (offsets, column_scale) = (self.offsets.as_ref(), self.column_scale.as_deref());
         let transform = EntryTransform { offsets, column_scale, row_scale, floor: self.floor };

@@ -8,15 +8,17 @@ use super::gram_pass::{GramPass, PartialGram};
 use super::simd::Level;
 use super::stacked::{Products, StackedRows};
 use super::tiling::Layout;
+use crate::matrix::{for_each_lower, real_block};
 use crate::prelude::*;
 
-/// All threads' sums together stay below this many numbers, unless one thread needs more.
+/// The sums of all threads together take at most this many numbers, unless one thread alone needs more.
 const MAX_SUMS: usize = 1 << 28;
 
-/// With several runs of rows for each thread, one that wakes late or shares its core takes fewer. Each run has sums of
-/// its own, which bounds their count, and needs enough rows to repay adding them.
+/// The most runs of rows for each thread. With several, a thread that starts late or shares its core takes fewer.
 const MAX_RUNS: usize = 6;
-const SPARE_SUMS: usize = 1 << 16;
+/// Each run has its own sums, so a thread gets several runs only while their sums total at most this many numbers.
+const MAX_RUN_SUMS: usize = 1 << 16;
+/// A run needs this many rows to repay the addition of its sums to the others.
 const LEAST_RUN: usize = 2_048;
 
 pub(crate) struct Gram {
@@ -24,7 +26,7 @@ pub(crate) struct Gram {
     pub matrix: Array2<f64>,
     /// BᵀWY.
     pub rhs: Array2<f64>,
-    /// For [`Products::AllAndSums`].
+    /// The sums of the columns. It is empty except for [`Products::AllAndSums`].
     pub(super) column_sums: Vec<TripleDouble>,
 }
 
@@ -33,18 +35,18 @@ impl StackedRows<'_> {
         self.multiply(Arch::new(), Products::All)
     }
 
-    /// For a caller that scales each column whose diagonal entry comes out below 10⁻²⁰⁰. Entries below 10⁻¹⁴⁰
-    /// may count as zero.
+    /// As [`gram`](Self::gram), but entries below 10⁻¹⁴⁰ may count as zero. The caller must rescale each
+    /// column whose diagonal entry is below 10⁻²⁰⁰.
     pub fn gram_without_tiny(&self) -> Gram {
         self.multiply(Arch::new(), Products::AllButTiny)
     }
 
-    /// For numbers whose products fit an `f32`, with the errors of that type.
+    /// As [`gram`](Self::gram), in single precision. The products of the entries must fit an `f32`.
     pub fn single_gram(&self) -> Gram {
         self.multiply(Arch::new(), Products::AllInSingle)
     }
 
-    /// BᵀWY alone.
+    /// Returns BᵀWY alone.
     pub fn rhs(&self) -> Array2<f64> {
         self.multiply(Arch::new(), Products::Rhs).rhs
     }
@@ -59,14 +61,15 @@ impl StackedRows<'_> {
         let entries = n * (order / 2 + k + 4);
         let work = (m / parts) as f64 * entries as f64;
         let threads = threads::count(work).min(MAX_SUMS / (2 * entries).max(1)).max(1);
-        let (rows, layout) = (if n == 0 { 0 } else { m / parts }, Layout::new(self, part, parts == 2));
-        let runs_each = if threads > 1 { (SPARE_SUMS / entries.max(1)).min(MAX_RUNS) } else { 0 };
+        let rows = if n == 0 { 0 } else { m / parts };
+        let layout = Layout::new(self, part, parts == 2);
+        let runs_each = if threads > 1 { (MAX_RUN_SUMS / entries.max(1)).min(MAX_RUNS) } else { 0 };
         let runs = shrinking_runs(rows, layout.depth, threads, runs_each);
         let shares = threads::map(runs, |rows| match (parts, part) {
-            (1, Products::AllInSingle) => level.run(GramPass::<f32, false>::new(self, layout, rows, part)),
-            (1, _) => level.run(GramPass::<f64, false>::new(self, layout, rows, part)),
-            (_, Products::AllInSingle) => level.run(GramPass::<f32, true>::new(self, layout, rows, part)),
-            _ => level.run(GramPass::<f64, true>::new(self, layout, rows, part)),
+            (1, Products::AllInSingle) => level.run(GramPass::<f32, false>::new(self, layout, rows)),
+            (1, _) => level.run(GramPass::<f64, false>::new(self, layout, rows)),
+            (_, Products::AllInSingle) => level.run(GramPass::<f32, true>::new(self, layout, rows)),
+            _ => level.run(GramPass::<f64, true>::new(self, layout, rows)),
         });
         let column_sum =
             |j: usize| shares.iter().fold(TripleDouble::default(), |sum, share| sum + share.column_sums[j]);
@@ -95,7 +98,8 @@ impl StackedRows<'_> {
 /// Cuts `0..len` into up to `rounds` runs for each thread, which start on multiples of `unit`. Each round takes half of what
 /// is left, so the last runs are short although there are few (factoring: Hummel, Schonberg and Flynn 1992).
 fn shrinking_runs(len: usize, unit: usize, threads: usize, rounds: usize) -> Vec<Range<usize>> {
-    let (mut runs, mut start) = (Vec::new(), 0);
+    let mut runs = Vec::new();
+    let mut start = 0;
     for round in 1.. {
         let is_last = round >= rounds || len - start < 2 * threads * LEAST_RUN;
         let taken = if is_last { len - start } else { ((len - start) / 2).next_multiple_of(unit) };
@@ -111,11 +115,13 @@ fn shrinking_runs(len: usize, unit: usize, threads: usize, rounds: usize) -> Vec
 }
 
 impl Gram {
-    /// From the products that `gram_pass.rs` forms of complex columns.
+    /// Assembles the complex Gram matrix from the real products M and S that `gram_pass.rs` forms.
     fn add_complex(&mut self, shares: &[PartialGram]) {
         let Some(PartialGram { layout, width, .. }) = shares.first() else { return };
-        let (order, n, end, plane) =
-            (self.matrix.nrows() / 2, layout.columns, layout.end(), layout.plane(*width));
+        let order = self.matrix.nrows() / 2;
+        let n = layout.columns;
+        let end = layout.end();
+        let plane = layout.plane(*width);
         // Adds `re` + i·`im` to the product of columns i and j, for j ≤ i, with the conjugate on column j.
         let mut add = |i: usize, j: usize, re: f64, im: f64| {
             let entry = match i {
@@ -138,17 +144,14 @@ impl Gram {
                 (i, j) => add(j, i, -value, -value),
             },
         });
-        for columns in threads::blocks(0..order, 16) {
-            for i in columns.start..order {
-                for j in columns.start..columns.end.min(i + 1) {
-                    let (re, im) = (self.matrix[(2 * j, 2 * i)], self.matrix[(2 * j + 1, 2 * i)]);
-                    for (down, across, value) in [(0, 0, re), (1, 0, im), (0, 1, -im), (1, 1, re)] {
-                        let (row, column) = (2 * j + down, 2 * i + across);
-                        (self.matrix[(row, column)], self.matrix[(column, row)]) = (value, value);
-                    }
-                }
+        for_each_lower(order, |i, j| {
+            for (down, across, value) in
+                real_block(self.matrix[(2 * j, 2 * i)], self.matrix[(2 * j + 1, 2 * i)])
+            {
+                let (row, column) = (2 * j + down, 2 * i + across);
+                (self.matrix[(row, column)], self.matrix[(column, row)]) = (value, value);
             }
-        }
+        });
     }
 }
 

@@ -10,29 +10,29 @@ use pulp::Simd;
 
 use super::blocks::{BlockReader, RowBlock, rows_of};
 use super::lane::Lane;
-use super::simd::{Kernel, VECTORS};
-use super::stacked::{Products, StackedRows};
+use super::simd::{TiledKernel, VECTORS};
+use super::stacked::StackedRows;
 use super::tile::{Sums, TileFactors, TileRows, rows_per_request};
 use super::tiling::{Layout, Tile};
 use super::transform::EntryTransform;
 use crate::prelude::*;
 
-/// The blocks whose weights and single target are read at once. Their columns are summed in two words, which errs by
-/// less than 10⁻²⁸ of the magnitudes.
+/// The number of blocks whose weights and single target are read at once. Their columns are summed in
+/// double-double, with an error below 10⁻²⁸ of the magnitudes.
 const GROUPED_BLOCKS: usize = 8;
 
-/// It multiplies in the precision of `L`. The `rows` are complex ones if `COMPLEX`.
+/// The pass over some `rows`, which multiplies in the precision of `L`. If `COMPLEX`, the rows are counted as
+/// complex rows.
 pub(super) struct GramPass<'a, L, const COMPLEX: bool> {
     stack: &'a StackedRows<'a>,
     layout: Layout,
     rows: Range<usize>,
-    part: Products,
     lane: PhantomData<L>,
 }
 
 impl<'a, L, const COMPLEX: bool> GramPass<'a, L, COMPLEX> {
-    pub fn new(stack: &'a StackedRows<'a>, layout: Layout, rows: Range<usize>, part: Products) -> Self {
-        Self { stack, layout, rows, part, lane: PhantomData }
+    pub fn new(stack: &'a StackedRows<'a>, layout: Layout, rows: Range<usize>) -> Self {
+        Self { stack, layout, rows, lane: PhantomData }
     }
 }
 
@@ -42,22 +42,25 @@ pub(super) struct PartialGram {
     pub values: Vec<f64>,
     pub height: usize,
     pub width: usize,
-    /// For [`Products::AllAndSums`].
+    /// The sums of the columns. It is empty except for `Products::AllAndSums`.
     pub column_sums: Vec<TripleDouble>,
 }
 
-impl<L: Lane, const COMPLEX: bool> Kernel for GramPass<'_, L, COMPLEX> {
+impl<L: Lane, const COMPLEX: bool> TiledKernel for GramPass<'_, L, COMPLEX> {
     type Output = PartialGram;
     const IS_SINGLE: bool = size_of::<L>() == size_of::<f32>();
 
     #[inline(always)]
     fn run<S: Simd, const HEIGHT: usize, const WIDTH: usize>(self, simd: S) -> PartialGram {
-        let (Self { stack, layout, rows, part, .. }, parts) = (self, 1 + usize::from(COMPLEX));
-        let (tiles, depth) = (layout.tiles(part, (HEIGHT, WIDTH)), layout.depth);
-        let mut reader = BlockReader::<L, COMPLEX>::new(stack, layout, part);
+        let Self { stack, layout, rows, .. } = self;
+        let parts = 1 + usize::from(COMPLEX);
+        let tiles = layout.tiles(HEIGHT, WIDTH);
+        let depth = layout.depth;
+        let mut reader = BlockReader::<L, COMPLEX>::new(stack, layout);
         let mut sums = vec![Sums::<L, HEIGHT, WIDTH>::ZERO; tiles.len()];
         let mut column_sums = vec![TripleDouble::default(); reader.sums[0].len()];
-        let (mut target, mut scratch) = (Vec::<L>::new(), Vec::new());
+        let mut target = Vec::<L>::new();
+        let mut scratch = Vec::new();
 
         for group in threads::blocks(
             rows.clone(),
@@ -85,10 +88,10 @@ impl<L: Lane, const COMPLEX: bool> Kernel for GramPass<'_, L, COMPLEX> {
                         true => TileRows { values: &target[inner.start..], stride: 1 },
                         false => block.columns_from(tile.row),
                     };
-                    let (right, ahead) =
-                        (block.columns_from(tile.column), prefetcher.step(depth / rows_per_request::<S>()));
+                    let right = block.columns_from(tile.column);
+                    let ahead = prefetcher.step(depth / rows_per_request::<S>());
                     let factors = TileFactors { left, right, depth: inner.len(), ahead };
-                    sums.add(simd, &factors, (tile.rows, tile.columns.div_ceil(WIDTH / VECTORS)));
+                    sums.add(simd, &factors, tile.rows, tile.columns.div_ceil(WIDTH / VECTORS));
                 }
             }
             let [high, low] = &mut reader.sums;

@@ -1,12 +1,11 @@
 //! Householder QR of a banded triangle stacked on m dense rows, in O(m²) for each column (Olver and Townsend 2013, §5).
 //!
-//! With uₖ the column k of the dense rows, what the reflections have left of it is G·uₖ, plus the fill from the band in the
-//! next few columns. So only the m×m matrix G and that fill are updated. Row j of R is then its band, plus tⱼ·uₖ in
-//! every column k > j.
+//! Let uₖ be column k of the dense rows. After some reflections it has become G·uₖ, plus fill from the band
+//! in the next few columns. So only the m×m matrix G and that fill are updated. Row j of R is then its band,
+//! plus tⱼ·uₖ in every column k > j.
 
-use pulp::{Arch, Simd};
+use pulp::{Arch, Simd, WithSimd};
 
-use super::simd::{Kernel, Level};
 use super::small::LANES;
 use crate::prelude::*;
 
@@ -18,7 +17,7 @@ const NEGLIGIBLE_SQUARE: f64 = 1e-280;
 pub(crate) fn reflect_long_rows(band: &mut [f64], width: usize, long: &Array2<f64>) -> Array2<f64> {
     let mut coupling = Array2::zeros(long.dim());
     if !long.is_empty() {
-        Arch::new().run(LongRowReflections { band, width, long, coupling: &mut coupling });
+        Arch::new().dispatch(LongRowReflections { band, width, long, coupling: &mut coupling });
     }
     coupling
 }
@@ -30,11 +29,11 @@ struct LongRowReflections<'a> {
     coupling: &'a mut Array2<f64>,
 }
 
-impl Kernel for LongRowReflections<'_> {
+impl WithSimd for LongRowReflections<'_> {
     type Output = ();
 
     #[inline(always)]
-    fn run<S: Simd, const HEIGHT: usize, const WIDTH: usize>(self, simd: S) {
+    fn with_simd<S: Simd>(self, simd: S) {
         let Self { band, width, long, coupling } = self;
         let (n, m) = long.dim();
         let height = m.next_multiple_of(LANES);
@@ -50,7 +49,8 @@ impl Kernel for LongRowReflections<'_> {
                 *v = std::mem::take(next) + std::mem::take(fill);
             }
             // The reflection is I − τ·[1; v][1; v]ᵀ.
-            let (head, squares) = (row[0], dot(&v, &v));
+            let head = row[0];
+            let squares = dot(&v, &v);
             let mut tau = 0.0;
             if squares > NEGLIGIBLE_SQUARE {
                 row[0] = -(head * head + squares).sqrt().copysign(head);

@@ -1,4 +1,4 @@
-//! A stored matrix times one vector, again and again, without allocating.
+//! Repeated products of a stored matrix with one vector, without allocating.
 
 use std::borrow::Cow;
 use std::ops::Range;
@@ -11,9 +11,9 @@ use crate::numeric::threads::{ENTRY_COST, Workspaces};
 use crate::prelude::*;
 
 enum Entries<'a> {
-    /// By rows. No row holds a column twice.
+    /// Compressed rows. No row holds a column twice.
     Sparse { starts: Cow<'a, [usize]>, indices: Cow<'a, [usize]>, values: Cow<'a, [f64]> },
-    /// With room for each thread to convert a block.
+    /// The matrix, and a workspace for each thread to convert a block in.
     Dense(Matrix<'a>, Vec<Workspaces<Vec<f64>>>),
 }
 
@@ -38,7 +38,7 @@ impl<'a> Matvec<'a> {
             return Self {
                 is_flipped: !by_rows,
                 centring: matrix.rounded_centring(),
-                ..Self::of(entries, if by_rows { (m, n) } else { (n, m) }, values.len())
+                ..Self::of(entries, starts.len() - 1, if by_rows { n } else { m }, values.len())
             };
         }
         if matrix.is_sparse() {
@@ -48,10 +48,10 @@ impl<'a> Matvec<'a> {
         let scratch = std::iter::repeat_with(Workspaces::default)
             .take(threads::count(ENTRY_COST * (m * n) as f64))
             .collect();
-        Self::of(Entries::Dense(matrix, scratch), (m, n), m * n)
+        Self::of(Entries::Dense(matrix, scratch), m, n, m * n)
     }
 
-    fn of(entries: Entries<'a>, (m, n): (usize, usize), count: usize) -> Self {
+    fn of(entries: Entries<'a>, m: usize, n: usize, count: usize) -> Self {
         // Each thread has n sums of its own to clear and to add.
         let runs =
             threads::split(m, 2, threads::count(ENTRY_COST * count as f64).min(count / n.max(1)).max(1));
@@ -96,7 +96,8 @@ impl<'a> Matvec<'a> {
 
     fn transposed_times(&mut self, y: &[f64], out: &mut [f64]) {
         threads::for_each_chunk(&mut self.partial, out.len() + 1, |k, sums| {
-            let (run, y) = (self.runs[k].clone(), &y[self.runs[k].clone()]);
+            let run = self.runs[k].clone();
+            let y = &y[self.runs[k].clone()];
             let sums = &mut sums[..out.len()];
             sums.fill(0.0);
             match &self.entries {
@@ -131,10 +132,13 @@ impl<'a> Matvec<'a> {
         else {
             return false;
         };
-        let (indices, values, n) = (&indices[..], &values[..], x.len());
+        let indices = &indices[..];
+        let values = &values[..];
+        let n = x.len();
         let centring = self.centring.as_ref().map(|(p, q)| (&p[..], dot(q, x)));
         threads::for_each_pair(u, first.len(), &mut self.partial, n + 1, &|k, u, sums| {
-            let (first, mut along_p) = (self.runs[k].start, 0.0);
+            let first = self.runs[k].start;
+            let mut along_p = 0.0;
             sums.fill(0.0);
             for (i, ((bounds, u), factor)) in
                 (first..).zip(starts[first..].windows(2).zip(u).zip(&factors[first..]))
@@ -169,19 +173,20 @@ impl<'a> Matvec<'a> {
 
 impl From<Csr> for Matvec<'_> {
     fn from(matrix: Csr) -> Self {
-        let (shape, count) = ((matrix.rows(), matrix.columns), matrix.values.len());
+        let m = matrix.rows();
+        let count = matrix.values.len();
         let entries = Entries::Sparse {
             starts: matrix.starts.into(),
             indices: matrix.indices.into(),
             values: matrix.values.into(),
         };
-        Self::of(entries, shape, count)
+        Self::of(entries, m, matrix.columns, count)
     }
 }
 
 #[inline(always)]
 fn gather(indices: &[usize], values: &[f64], x: &[f64]) -> f64 {
-    // A short line gains less from several sums than it loses on a second loop.
+    // For a short line, the second loop costs more than the independent sums save.
     if indices.len() < 32 {
         return indices.iter().zip(values).map(|(&j, value)| value * x[j]).sum();
     }

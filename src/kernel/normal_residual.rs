@@ -3,15 +3,14 @@
 //! A complex row is read as the real row r of its parts. Its product with x is r·x̄ + i·r·(ix̄), and with a misfit t it
 //! adds to the conjugate of the sum Re t·r − i·Im t·r.
 
-use num_complex::Complex;
 use pulp::bytemuck::{Pod, cast_slice};
-use pulp::{Arch, Simd};
+use pulp::{Arch, Simd, WithSimd};
 
 use super::lane::Lane;
 use super::pack::has_contiguous_rows;
 use super::precision::BLOCK;
 use super::prefetch::prefetch;
-use super::simd::{Kernel, Level};
+use super::simd::Level;
 use crate::prelude::*;
 use crate::scalar::View;
 
@@ -21,11 +20,12 @@ const LINES: usize = 4;
 const RUN: usize = 4;
 /// Sums of this many terms, four at a time, take the `BLOCK` additions that `Precision::roundoff` allows.
 const TERMS: usize = 4 * BLOCK;
-/// Rows are asked for this far ahead, which covers the latency of memory and fits the first-level cache.
+/// Rows are prefetched this far ahead, which covers the latency of memory and fits the first-level cache.
 const AHEAD_BYTES: usize = 12 << 10;
 
 impl Matrix<'_> {
-    /// Whether it is the caller's dense array, with contiguous rows or with contiguous real columns.
+    /// Returns whether this is the caller's dense array, with contiguous rows or with contiguous real
+    /// columns.
     pub(crate) fn has_normal_residual(&self) -> bool {
         match self.plain().filter(|_| !self.is_transposed()) {
             Some(View::F32(a)) => a.strides().contains(&1),
@@ -36,19 +36,23 @@ impl Matrix<'_> {
         }
     }
 
-    /// For one column `y`, which is multiplied by `factor`. The matrix must [have one](Self::has_normal_residual).
+    /// Returns Aᴴ(`factor`·`y` − A·`x`) for one column `y`.
+    /// [`has_normal_residual`](Self::has_normal_residual) must hold.
     pub(crate) fn normal_residual(&self, x: &[f64], (y, factor): (Matrix<'_>, f64)) -> Vec<TripleDouble> {
-        self.normal_residual_at(Arch::new(), x, (y, factor))
+        self.normal_residual_at(Arch::new(), x, y, factor)
     }
 
     pub(crate) fn normal_residual_at(
         &self,
         level: impl Level,
         x: &[f64],
-        (y, factor): (Matrix<'_>, f64),
+        y: Matrix<'_>,
+        factor: f64,
     ) -> Vec<TripleDouble> {
-        let (parts, mut total) = (self.parts(), vec![TripleDouble::default(); x.len()]);
-        let (mut misfit, mut sums) = (Vec::new(), vec![0.0; parts * x.len()]);
+        let parts = self.parts();
+        let mut total = vec![TripleDouble::default(); x.len()];
+        let mut misfit = Vec::new();
+        let mut sums = vec![0.0; parts * x.len()];
         let pairs = x.as_chunks::<2>().0.iter();
         let x = match parts {
             1 => x.to_vec(),
@@ -64,10 +68,10 @@ impl Matrix<'_> {
             misfit.iter_mut().for_each(|y| *y *= -factor);
             let work = Buffers { x: &x, misfit: &mut misfit, sums: &mut sums };
             match self.rows(rows).values() {
-                View::F32(block) => level.run(NormalResidual::<_, f32, 1>::new(block, work)),
-                View::F64(block) => level.run(NormalResidual::<_, f64, 1>::new(block, work)),
-                View::C32(block) => level.run(NormalResidual::<Complex<f32>, f32, 2>::new(block, work)),
-                View::C64(block) => level.run(NormalResidual::<Complex<f64>, f64, 2>::new(block, work)),
+                View::F32(block) => level.dispatch(NormalResidual::<_, 1>(block, work)),
+                View::F64(block) => level.dispatch(NormalResidual::<_, 1>(block, work)),
+                View::C32(block) => level.dispatch(NormalResidual::<_, 2>(block, work)),
+                View::C64(block) => level.dispatch(NormalResidual::<_, 2>(block, work)),
             }
             let n = total.len();
             for (j, total) in total.iter_mut().enumerate() {
@@ -91,41 +95,31 @@ struct Buffers<'b> {
     sums: &'b mut [f64],
 }
 
-/// For a block whose entries `T` have `PARTS` numbers `R`.
-struct NormalResidual<'a, 'b, T, R, const PARTS: usize> {
-    block: ArrayView2<'a, T>,
-    buffers: Buffers<'b>,
-    real: std::marker::PhantomData<R>,
-}
+/// The pass over one block, whose entries have `PARTS` real numbers.
+struct NormalResidual<'a, 'b, T, const PARTS: usize>(ArrayView2<'a, T>, Buffers<'b>);
 
-impl<'a, 'b, T, R, const PARTS: usize> NormalResidual<'a, 'b, T, R, PARTS> {
-    fn new(block: ArrayView2<'a, T>, buffers: Buffers<'b>) -> Self {
-        Self { block, buffers, real: std::marker::PhantomData }
-    }
-}
-
-impl<T: Pod, R: Lane, const PARTS: usize> Kernel for NormalResidual<'_, '_, T, R, PARTS> {
+impl<T: Pod + Scalar<Real: Lane>, const PARTS: usize> WithSimd for NormalResidual<'_, '_, T, PARTS> {
     type Output = ();
 
     #[inline(always)]
-    fn run<S: Simd, const HEIGHT: usize, const WIDTH: usize>(self, _: S) {
-        let Self { block, buffers: Buffers { x, misfit, sums }, .. } = self;
+    fn with_simd<S: Simd>(self, _: S) {
+        let Self(block, Buffers { x, misfit, sums }) = self;
         if PARTS == 2 || block.stride_of(Axis(1)) == 1 {
             let groups = (AHEAD_BYTES / (LINES * size_of::<T>() * block.ncols().max(1))).max(2);
             let ahead = (groups * LINES * PARTS) as isize * block.stride_of(Axis(0));
             for (k, misfit) in misfit.chunks(LINES * PARTS).enumerate() {
-                let lines = lines_of::<T, R>(block, k);
-                let mut factors = dots::<S, R, PARTS>(lines, x);
+                let lines = lines_of::<T, T::Real>(block, k);
+                let mut factors = dots::<S, T::Real, PARTS>(lines, x);
                 for (i, factor) in factors.as_flattened_mut().iter_mut().enumerate() {
                     *factor = if i < misfit.len() { *factor + misfit[i] } else { 0.0 };
                 }
-                add_lines::<S, R, PARTS>(lines, factors, sums, ahead);
+                add_lines::<S, T::Real, PARTS>(lines, factors, sums, ahead);
             }
             return;
         }
         for (k, x) in x.chunks(LINES).enumerate() {
             let factors = std::array::from_fn(|j| [x.get(j).copied().unwrap_or(0.0)]);
-            add_lines::<S, R, 1>(
+            add_lines::<S, T::Real, 1>(
                 lines_of(block.t(), k),
                 factors,
                 misfit,
@@ -134,13 +128,13 @@ impl<T: Pod, R: Lane, const PARTS: usize> Kernel for NormalResidual<'_, '_, T, R
         }
         for (k, sums) in sums.chunks_mut(LINES).enumerate() {
             sums.copy_from_slice(
-                &dots::<S, R, 1>(lines_of(block.t(), k), misfit).as_flattened()[..sums.len()],
+                &dots::<S, T::Real, 1>(lines_of(block.t(), k), misfit).as_flattened()[..sums.len()],
             );
         }
     }
 }
 
-/// Group `k` of the rows. The last row stands in for those beyond it.
+/// Returns group `k` of `LINES` rows. The last row is repeated to fill the last group.
 #[inline(always)]
 fn lines_of<T: Pod, R: Pod>(block: ArrayView2<'_, T>, k: usize) -> [&[R]; LINES] {
     let mut lines = [&[][..]; LINES];
@@ -160,10 +154,11 @@ fn runs_of<R>(lines: [&[R]; LINES], count: usize) -> [&[[R; RUN]]; LINES] {
     runs
 }
 
-/// Each of the `lines` times each of the `PARTS` vectors in `x`.
+/// Returns the dot product of each of the `lines` with each of the `PARTS` vectors in `x`.
 #[inline(always)]
 fn dots<S: Simd, R: Lane, const PARTS: usize>(lines: [&[R]; LINES], x: &[f64]) -> [[f64; PARTS]; LINES] {
-    let (n, mut dots) = (x.len() / PARTS, [[0.0; PARTS]; LINES]);
+    let n = x.len() / PARTS;
+    let mut dots = [[0.0; PARTS]; LINES];
     let runs = runs_of(lines, n / RUN);
     let vectors = [&x[..n], &x[x.len() - n..]].map(|x| &x.as_chunks::<RUN>().0[..n / RUN]);
     for block in threads::blocks(0..n / RUN, BLOCK) {
@@ -178,7 +173,7 @@ fn dots<S: Simd, R: Lane, const PARTS: usize>(lines: [&[R]; LINES], x: &[f64]) -
                 }
             }
         }
-        // Otherwise the compiler lays its vectors across the lines, to suit these sums.
+        // Without this barrier the compiler would vectorise across the lines, to suit the sums below.
         let sums = std::hint::black_box(sums);
         for (dot, sums) in dots.as_flattened_mut().iter_mut().zip(sums.as_flattened()) {
             *dot += (sums[0] + sums[2]) + (sums[1] + sums[3]);
@@ -194,8 +189,8 @@ fn dots<S: Simd, R: Lane, const PARTS: usize>(lines: [&[R]; LINES], x: &[f64]) -
     dots
 }
 
-/// Adds the `lines` times their `factors` to each of the `PARTS` vectors in `out`, and asks for the entries that lie so far
-/// `ahead`.
+/// Adds the `lines` times their `factors` to each of the `PARTS` vectors in `out`, and prefetches the entries
+/// at the offset `ahead`.
 #[inline(always)]
 fn add_lines<S: Simd, R: Lane, const PARTS: usize>(
     lines: [&[R]; LINES],
@@ -206,7 +201,7 @@ fn add_lines<S: Simd, R: Lane, const PARTS: usize>(
     let n = out.len() / PARTS;
     let runs = runs_of(lines, n / RUN);
     for k in 0..n / RUN {
-        // One cache line for each 64 bytes that are read.
+        // One cache line is prefetched for every 64 bytes that are read.
         let step = size_of::<R>() / size_of::<f32>();
         for i in 0..step {
             prefetch(
@@ -237,7 +232,7 @@ fn add_lines<S: Simd, R: Lane, const PARTS: usize>(
     }
 }
 
-/// a·b + c, fused where the instruction set is sure to have that.
+/// Returns a·b + c, fused if the instruction set is sure to have a fused multiply-add.
 #[inline(always)]
 fn mul_add<S: Simd>(a: f64, b: f64, c: f64) -> f64 {
     if S::F64_LANES > 1 { a.mul_add(b, c) } else { a * b + c }

@@ -11,8 +11,8 @@ use super::tile::TileRows;
 use super::transform::{EntryTransform, run_of};
 use crate::prelude::*;
 
-/// The rows that go into one panel before the next is begun. The same row of all panels falls into one set of the
-/// cache, and the whole height of a wide block would not stay in it.
+/// The number of rows that are written to one panel before the next. The same row of all panels maps to one
+/// set of the cache, so the whole height of a wide block would not stay in it.
 const STRIP: usize = 32;
 
 /// A block as the tiles read it. Entry (i, j) is at i·`row_stride` + ⌊j/`WIDTH`⌋·`panel_stride` + j mod `WIDTH`.
@@ -32,16 +32,19 @@ impl<'a, L, const WIDTH: usize> TiledBlock<'a, L, WIDTH> {
     }
 }
 
-/// At most `depth` `rows` of a row-major matrix of `n` columns, in place. Only another precision needs a copy, and the last rows,
-/// since a tile reads beyond the end of a row into lanes that nobody uses.
+/// Returns at most `depth` `rows` of a row-major matrix with `n` columns, in place if possible. They are
+/// copied if the precision changes, and at the end of the matrix, since a tile reads past the end of a row
+/// into unused lanes.
 #[inline(always)]
 pub(super) fn unpacked<'a, R: Lane, L: Lane, const WIDTH: usize>(
     all: &'a [R],
-    (depth, n): (usize, usize),
+    depth: usize,
+    n: usize,
     rows: &Range<usize>,
     buffer: &'a mut Vec<L>,
 ) -> TiledBlock<'a, L, WIDTH> {
-    let (rest, len) = (&all[rows.start * n..], rows.len() * n);
+    let rest = &all[rows.start * n..];
+    let len = rows.len() * n;
     let values = if size_of::<R>() == size_of::<L>() && len + WIDTH <= rest.len() {
         cast_slice(rest)
     } else {
@@ -61,8 +64,8 @@ pub(crate) struct Panels<'a, L, const WIDTH: usize> {
 }
 
 impl<'a, L: Lane, const WIDTH: usize> Panels<'a, L, WIDTH> {
-    /// Room for `depth` rows of `columns` numbers. The padding holds stale values, which reach only
-    /// lanes that nobody reads.
+    /// Makes panels for `depth` rows of `columns` numbers. The padding holds stale values, which reach only
+    /// unused lanes.
     #[inline(always)]
     pub fn new(buffer: &'a mut Vec<L>, depth: usize, columns: usize) -> Self {
         let room = super::simd::aligned(buffer, depth * columns.next_multiple_of(WIDTH));
@@ -79,7 +82,8 @@ impl<'a, L: Lane, const WIDTH: usize> Panels<'a, L, WIDTH> {
         TiledBlock { values: self.rows.as_flattened(), row_stride: WIDTH, panel_stride: self.depth * WIDTH }
     }
 
-    /// Writes `block`, after `transform`, from column `first` on. It is long, so its callers share one copy.
+    /// Writes `block`, after `transform`, from column `first` on. Its machine code is long, so it is not
+    /// inlined.
     #[inline(never)]
     pub fn fill<S: Simd>(
         &mut self,
@@ -97,7 +101,7 @@ impl<'a, L: Lane, const WIDTH: usize> Panels<'a, L, WIDTH> {
         );
     }
 
-    /// The same for a block that [`has_contiguous_rows`], in either precision.
+    /// As [`fill`](Self::fill), for a block in either precision that [`has_contiguous_rows`].
     #[inline(always)]
     pub fn fill_by_rows<R: Lane>(
         &mut self,
@@ -112,7 +116,8 @@ impl<'a, L: Lane, const WIDTH: usize> Panels<'a, L, WIDTH> {
         }
     }
 
-    /// Subtracts `shifts` from a block that [`has_contiguous_rows`], and adds its own columns to the two words of `sums`.
+    /// Writes a block that [`has_contiguous_rows`] less `shifts`, and adds its unshifted columns to the
+    /// double-double `sums`.
     #[inline(always)]
     pub fn fill_and_sum<S: Simd>(
         &mut self,
@@ -145,7 +150,8 @@ impl<'a, L: Lane, const WIDTH: usize> Panels<'a, L, WIDTH> {
         }
         let third = self.rows.len() / 3;
         for j in 0..block.ncols() {
-            let (column, start) = (transform.of_columns::<1>(j), j / WIDTH * self.depth);
+            let column = transform.of_columns::<1>(j);
+            let start = j / WIDTH * self.depth;
             for (i, z) in block.column(j).iter().enumerate() {
                 let [re] = column.apply([z.re.into()], transform.of_row(i));
                 let [im] = column.apply([z.im.into()], sign * transform.of_row(i));
@@ -161,7 +167,8 @@ impl<'a, L: Lane, const WIDTH: usize> Panels<'a, L, WIDTH> {
     pub fn add_thirds(&mut self, columns: Range<usize>) {
         let third = self.rows.len() / 3;
         for j in columns {
-            let (start, lane) = (j / WIDTH * self.depth, j % WIDTH);
+            let start = j / WIDTH * self.depth;
+            let lane = j % WIDTH;
             for i in start..start + self.depth {
                 self.rows[2 * third + i][lane] = self.rows[i][lane] + self.rows[third + i][lane];
             }
@@ -191,13 +198,13 @@ impl<'a, L: Lane, const WIDTH: usize> Panels<'a, L, WIDTH> {
         }
     }
 
-    /// These `rows` of the panel that holds column `j`.
+    /// Returns these `rows` of the panel that holds column `j`.
     #[inline(always)]
     fn part(&mut self, rows: &Range<usize>, j: usize) -> &mut [[L; WIDTH]] {
         &mut self.rows[j / WIDTH * self.depth..][rows.clone()]
     }
 
-    /// Four contiguous columns from `j` on, which are transposed in registers.
+    /// Writes four contiguous columns from `j` on, and transposes them in registers.
     #[inline(always)]
     fn fill_four_columns<S: Simd>(
         &mut self,
@@ -207,18 +214,20 @@ impl<'a, L: Lane, const WIDTH: usize> Panels<'a, L, WIDTH> {
         j: usize,
         transform: EntryTransform<'_>,
     ) {
-        // Interleaving may permute the rows, so their numbers go through it too.
+        // Interleaving may permute the rows, so the same shuffle is applied to their indices.
         let numbers = [S::as_simd_f64s(&[0.0, 1.0, 2.0, 3.0, 4.0, 5.0, 6.0, 7.0]).0[0]; 4];
         let numbers = simd.interleave_shfl_f64s(numbers);
         let mut places = [0; 8];
         for (place, numbers) in places.iter_mut().zip(cast_slice::<_, [f64; 4]>(&numbers)) {
             *place = numbers[0] as usize % S::F64_LANES;
         }
-        let (mut columns, run) = ([&[][..]; 4], transform.of_columns::<4>(j));
+        let mut columns = [&[][..]; 4];
+        let run = transform.of_columns::<4>(j);
         for (k, column) in columns.iter_mut().enumerate() {
             *column = S::as_simd_f64s(block.column(j + k).to_slice().expect("columns have unit stride")).0;
         }
-        let (out, lane) = (self.part(&(0..block.nrows()), first + j), (first + j) % WIDTH);
+        let out = self.part(&(0..block.nrows()), first + j);
+        let lane = (first + j) % WIDTH;
         let one = simd.splat_f64s(1.0);
         for (i, rows) in out.chunks_exact_mut(S::F64_LANES).enumerate() {
             let mut values = [columns[0][i], columns[1][i], columns[2][i], columns[3][i]];
@@ -236,7 +245,7 @@ impl<'a, L: Lane, const WIDTH: usize> Panels<'a, L, WIDTH> {
                 put(&mut rows[place], lane, values);
             }
         }
-        // Within the loop above, the compiler would take the vectors apart for this.
+        // Inside the loop above, this step would make the compiler split the vectors into scalars.
         if run.floor > 0.0 {
             for row in out {
                 for value in &mut row[lane..][..4] {
@@ -261,8 +270,10 @@ impl<'a, L: Lane, const WIDTH: usize> Panels<'a, L, WIDTH> {
             self.fill_four_columns(simd, first, block, j, transform);
         }
         for j in grouped..block.ncols() {
-            let (column, run) = (block.column(j), transform.of_columns::<1>(j));
-            let (out, lane) = (self.part(&(0..block.nrows()), first + j), (first + j) % WIDTH);
+            let column = block.column(j);
+            let run = transform.of_columns::<1>(j);
+            let out = self.part(&(0..block.nrows()), first + j);
+            let lane = (first + j) % WIDTH;
             match (column.as_slice(), transform) {
                 (Some(values), EntryTransform { offsets: None, row_scale: None, floor: 0.0, .. }) => {
                     for (row, value) in out.iter_mut().zip(values) {
@@ -279,9 +290,10 @@ impl<'a, L: Lane, const WIDTH: usize> Panels<'a, L, WIDTH> {
     }
 }
 
-/// A block that [`has_contiguous_rows`], on its way into panels.
+/// A block that [`has_contiguous_rows`], which is copied into panels in runs of columns.
 trait Runs {
-    /// Writes these `rows` of `N` columns from `j` on. The known length makes vector instructions of them.
+    /// Writes these `rows` of `N` columns from `j` on. The constant length lets the compiler vectorise the
+    /// copy.
     fn fill<L: Lane, const WIDTH: usize, const N: usize>(
         &mut self,
         panels: &mut Panels<'_, L, WIDTH>,
@@ -334,8 +346,9 @@ impl<S: Simd> Runs for SummedRuns<'_, '_, S> {
         rows: Range<usize>,
         j: usize,
     ) {
-        let (shifts, mut high, mut low) =
-            (run_of::<N>(self.shifts, j), run_of::<N>(&self.sums[0], j), run_of::<N>(&self.sums[1], j));
+        let shifts = run_of::<N>(self.shifts, j);
+        let mut high = run_of::<N>(&self.sums[0], j);
+        let mut low = run_of::<N>(&self.sums[1], j);
         for (out, from) in panels.part(&rows, j).iter_mut().zip(strided::<f64, N>(self.block, &rows, j)) {
             let mut values = *from;
             let (vectors, rest) = S::as_simd_f64s(from);
@@ -373,9 +386,10 @@ impl<R: Lane, const IS_TRANSFORMED: bool> Runs for ComplexRuns<'_, '_, R, IS_TRA
         j: usize,
     ) {
         // Complex data is never centred.
-        let (run, third) =
-            (EntryTransform { offsets: None, ..self.transform }.of_columns::<N>(j), panels.rows.len() / 3);
-        let (start, lane) = (j / WIDTH * panels.depth + rows.start, j % WIDTH);
+        let run = EntryTransform { offsets: None, ..self.transform }.of_columns::<N>(j);
+        let third = panels.rows.len() / 3;
+        let start = j / WIDTH * panels.depth + rows.start;
+        let lane = j % WIDTH;
         let (real, others) = panels.rows[start..].split_at_mut(third);
         let (imaginary, sums) = others.split_at_mut(third);
         let outs = real.iter_mut().zip(imaginary).zip(sums);
@@ -387,7 +401,9 @@ impl<R: Lane, const IS_TRANSFORMED: bool> Runs for ComplexRuns<'_, '_, R, IS_TRA
                 (re[k], im[k]) = (L::rounded(from[k].re.into()), L::rounded(from[k].im.into()));
             }
             if IS_TRANSFORMED {
-                let (mut wide_re, mut wide_im, factor) = ([0.0; N], [0.0; N], self.transform.of_row(i));
+                let mut wide_re = [0.0; N];
+                let mut wide_im = [0.0; N];
+                let factor = self.transform.of_row(i);
                 for k in 0..N {
                     (wide_re[k], wide_im[k]) = (from[k].re.into(), self.sign * from[k].im.into());
                 }
@@ -404,7 +420,8 @@ impl<R: Lane, const IS_TRANSFORMED: bool> Runs for ComplexRuns<'_, '_, R, IS_TRA
     }
 }
 
-/// `N` neighbours from each of some `rows`. The bounds are checked once, and a loop that zips this has one exit.
+/// Returns `N` entries from column `j` on, for each of `rows`. The bounds are checked once, so a loop that
+/// zips this iterator has a single exit.
 #[inline(always)]
 fn strided<'b, R, const N: usize>(
     block: ArrayView2<'b, R>,
@@ -412,7 +429,8 @@ fn strided<'b, R, const N: usize>(
     j: usize,
 ) -> impl Iterator<Item = &'b [R; N]> + use<'b, R, N> {
     assert!(block.strides()[1] == 1 && rows.end <= block.nrows() && j + N <= block.ncols());
-    let (first, stride) = (block.as_ptr().wrapping_add(j), block.strides()[0]);
+    let first = block.as_ptr().wrapping_add(j);
+    let stride = block.strides()[0];
     // SAFETY: this row is in the block, and has `N` contiguous entries from column j on.
     rows.clone().map(move |i| unsafe { &*first.offset(i as isize * stride).cast() })
 }

@@ -1,11 +1,13 @@
-//! The two passes over the unknowns in a step of conjugate gradients within bounds, which `krylov/projected.rs`
-//! derives. Each is given the lower bounds, the upper bounds, the diagonal preconditioner D, and Hs.
+//! The two passes over the unknowns in a step of conjugate gradients within bounds, which
+//! `constrained/projected.rs` derives. The argument `given` holds the lower bounds, the upper bounds, the
+//! diagonal preconditioner D, and Hs.
 //!
-//! The passes are bound by memory. So an array whose entries are all equal may be [`shortened`] to one block.
+//! The passes are limited by memory bandwidth, so an array whose entries are all equal may be [`shortened`]
+//! to one block.
 
-use pulp::{Arch, Simd};
+use pulp::Arch;
 
-use super::simd::{Kernel, Level};
+use super::simd::Level;
 use crate::prelude::*;
 
 /// The unknowns whose terms are summed while they are in the first-level cache.
@@ -19,13 +21,13 @@ pub(crate) fn shortened(mut values: Vec<f64>) -> Vec<f64> {
     values
 }
 
-/// The `given` arrays for the unknowns in `part` of `n`.
+/// Returns the `given` arrays for the unknowns in `part`, out of `n`. A shortened array is returned whole.
 #[inline(always)]
 pub(crate) fn part_of(given: [&[f64]; 4], part: std::ops::Range<usize>, n: usize) -> [&[f64]; 4] {
     given.map(|all| if all.len() < n { all } else { &all[part.clone()] })
 }
 
-/// t, α − 1, and the share of the last step in the direction.
+/// The step length t, the overshoot α − 1, and the coefficient of the last step in the new direction.
 #[derive(Clone, Copy)]
 pub(crate) struct BoxStep {
     pub length: f64,
@@ -34,9 +36,23 @@ pub(crate) struct BoxStep {
 }
 
 impl BoxStep {
-    /// Moves `x`, makes `residual` that of z, and `step` the new s.
+    /// Updates `x`, replaces `residual` by the residual of z, and replaces `step` by the new s.
     pub fn take(self, given: [&[f64]; 4], [x, residual, step]: [&mut [f64]; 3]) {
-        Arch::new().run(Advance(self, given, [x, residual, step]));
+        Arch::new().vectorize(
+            #[inline(always)]
+            move || {
+                let n = x.len();
+                for block in threads::blocks(0..n, BLOCK) {
+                    let given = part_of(given, block.clone(), n);
+                    self.on_slices(
+                        given,
+                        &mut x[block.clone()],
+                        &mut residual[block.clone()],
+                        &mut step[block],
+                    );
+                }
+            },
+        );
     }
 
     #[inline(always)]
@@ -46,10 +62,15 @@ impl BoxStep {
         let (residual, step) = (&mut residual[..n], &mut step[..n]);
         for j in 0..n {
             residual[j] -= self.overshoot * image[j];
-            let (below, above, pull) = (low[j] - x[j], high[j] - x[j], residual[j] * diagonal[j]);
-            let (beyond, is_inner) = (self.overshoot * step[j], (below < 0.0) & (above > 0.0));
-            let can_move = is_inner | ((pull > 0.0) & (above > 0.0)) | ((pull < 0.0) & (below < 0.0));
-            let direction = pull + if is_inner { self.conjugation * step[j] } else { 0.0 };
+            let below = low[j] - x[j];
+            let above = high[j] - x[j];
+            let scaled_residual = residual[j] * diagonal[j];
+            let beyond = self.overshoot * step[j];
+            let is_inner = (below < 0.0) & (above > 0.0);
+            let can_move = is_inner
+                | ((scaled_residual > 0.0) & (above > 0.0))
+                | ((scaled_residual < 0.0) & (below < 0.0));
+            let direction = scaled_residual + if is_inner { self.conjugation * step[j] } else { 0.0 };
             let wanted = if can_move { beyond + self.length * direction } else { 0.0 };
             // s is not taken from the rounded x, which would keep the residual from falling below that rounding.
             step[j] = clamped(wanted, below, above) - beyond;
@@ -65,7 +86,7 @@ fn clamped(value: f64, low: f64, high: f64) -> f64 {
     if raised > high { high } else { raised }
 }
 
-/// With r the residual of x.
+/// The inner products that the next step needs, where r is the residual of x.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct BoxSums {
     /// sᵀr and sᵀHs.
@@ -81,9 +102,21 @@ pub(crate) struct BoxSums {
 }
 
 impl BoxSums {
-    /// Makes `residual`, which is that of z, that of x.
+    /// Replaces the `residual` of z by that of x, and returns the inner products.
     pub fn after_step(given: [&[f64]; 4], (x, step): (&[f64], &[f64]), residual: &mut [f64]) -> Self {
-        Arch::new().run(Measure(given, x, step, residual))
+        Arch::new().vectorize(
+            #[inline(always)]
+            move || {
+                let mut sums = Self::default();
+                let mut terms = [[0.0; BLOCK]; 3];
+                for (k, residual) in residual.chunks_mut(BLOCK).enumerate() {
+                    let from = k * BLOCK;
+                    let given = part_of(given, from..from + residual.len(), x.len());
+                    sums = sums + Self::of_block(given, &x[from..], &step[from..], residual, &mut terms);
+                }
+                sums
+            },
+        )
     }
 
     #[inline(always)]
@@ -96,15 +129,20 @@ impl BoxSums {
     ) -> Self {
         let n = residual.len();
         let (low, high, diagonal, image) = (&given[0][..n], &given[1][..n], &given[2][..n], &given[3][..n]);
-        let (x, step, [inner, gradient, scaled]) = (&x[..n], &step[..n], terms);
+        let x = &x[..n];
+        let step = &step[..n];
+        let [inner, gradient, scaled] = terms;
         let (inner, gradient, scaled) = (&mut inner[..n], &mut gradient[..n], &mut scaled[..n]);
         for j in 0..n {
-            let (r, can_fall, can_rise) = (residual[j] - image[j], x[j] > low[j], x[j] < high[j]);
-            let (weight, own) = (diagonal[j], step[j]);
+            let r = residual[j] - image[j];
+            let can_fall = x[j] > low[j];
+            let can_rise = x[j] < high[j];
+            let weight = diagonal[j];
+            let entry = step[j];
             let weight =
                 if (can_fall & (can_rise | (r < 0.0))) | (can_rise & (r > 0.0)) { weight } else { 0.0 };
             (residual[j], gradient[j], scaled[j]) = (r, weight * r, weight * image[j]);
-            inner[j] = if can_fall & can_rise { own } else { 0.0 };
+            inner[j] = if can_fall & can_rise { entry } else { 0.0 };
         }
         Self {
             slope: dot(step, residual),
@@ -131,45 +169,5 @@ impl std::ops::Add for BoxSums {
             coupling: self.coupling + other.coupling,
             image_square: self.image_square + other.image_square,
         }
-    }
-}
-
-struct Advance<'a>(BoxStep, [&'a [f64]; 4], [&'a mut [f64]; 3]);
-
-impl Kernel for Advance<'_> {
-    type Output = ();
-
-    #[inline(always)]
-    fn run<S: Simd, const HEIGHT: usize, const WIDTH: usize>(self, _: S) {
-        let Self(step, given, [x, residual, last]) = self;
-        let n = x.len();
-        for block in threads::blocks(0..n, BLOCK) {
-            let given = part_of(given, block.clone(), n);
-            step.on_slices(given, &mut x[block.clone()], &mut residual[block.clone()], &mut last[block]);
-        }
-    }
-}
-
-struct Measure<'a>([&'a [f64]; 4], &'a [f64], &'a [f64], &'a mut [f64]);
-
-impl Kernel for Measure<'_> {
-    type Output = BoxSums;
-
-    #[inline(always)]
-    fn run<S: Simd, const HEIGHT: usize, const WIDTH: usize>(self, _: S) -> BoxSums {
-        let (Self(given, x, step, residual), mut sums, mut terms) =
-            (self, BoxSums::default(), [[0.0; BLOCK]; 3]);
-        for (k, residual) in residual.chunks_mut(BLOCK).enumerate() {
-            let from = k * BLOCK;
-            sums = sums
-                + BoxSums::of_block(
-                    part_of(given, from..from + residual.len(), x.len()),
-                    &x[from..],
-                    &step[from..],
-                    residual,
-                    &mut terms,
-                );
-        }
-        sums
     }
 }

@@ -1,29 +1,29 @@
-//! A matrix so small that a copy of it, column by column, is the quickest way to its products.
+//! Products with a matrix so small that a padded column-major copy is the fastest way to form them.
 
 use std::mem::MaybeUninit;
 
-use pulp::Simd;
+use pulp::{Simd, WithSimd};
 
 use super::lane::{add_exactly, multiply_exactly};
-use super::simd::{Kernel, Level, aligned};
+use super::simd::{Level, aligned};
 use crate::prelude::*;
 
 /// A multiple of the lanes of every instruction set.
 pub(crate) const LANES: usize = 8;
-/// The numbers, 16 KiB, up to which a workspace is on the stack.
+/// A workspace of up to this many numbers, 16 KiB, is placed on the stack.
 const STACK_NUMBERS: usize = 2048;
 
 /// Runs `job` on `count` zeros that begin on a cache line.
 #[inline(always)]
 pub(crate) fn with_zeros<R>(count: usize, job: impl FnOnce(&mut [f64]) -> R) -> R {
     #[repr(align(64))]
-    struct Room(MaybeUninit<[f64; STACK_NUMBERS]>);
+    struct AlignedBuffer(MaybeUninit<[f64; STACK_NUMBERS]>);
 
-    let mut room = Room(MaybeUninit::uninit());
+    let mut room = AlignedBuffer(MaybeUninit::uninit());
     let mut heap = Vec::new();
     job(if count <= STACK_NUMBERS {
         let first = room.0.as_mut_ptr().cast::<f64>();
-        // SAFETY: the room holds `count` numbers, and zero bytes make each of them 0.
+        // SAFETY: the buffer holds `count` numbers, and zero bytes make each of them 0.
         unsafe {
             first.write_bytes(0, count);
             std::slice::from_raw_parts_mut(first, count)
@@ -39,19 +39,19 @@ pub(crate) struct SmallRows<'r> {
     columns: &'r mut [f64],
     height: usize,
     pub order: usize,
-    /// In two words, if they are not all 1.
+    /// The high and the low words of ω, unless all weights are 1.
     pub weights: Option<[&'r mut [f64]; 2]>,
-    /// In two words.
+    /// The high and the low words of t.
     pub misfit: [&'r mut [f64]; 2],
 }
 
 impl<'r> SmallRows<'r> {
-    /// The zeros that a B of this shape needs.
+    /// Returns the length of the workspace for a B of this shape.
     pub fn room(rows: usize, order: usize) -> usize {
         rows.next_multiple_of(LANES) * (order + 6)
     }
 
-    /// With a copy of `matrix`. Everything else is zero.
+    /// Copies `matrix` into `room`, which must be zero.
     #[inline(always)]
     pub fn new(matrix: &Matrix<'_>, has_weights: bool, room: &'r mut [f64]) -> Self {
         let order = matrix.ncols();
@@ -63,7 +63,7 @@ impl<'r> SmallRows<'r> {
             copy_columns(array, height, columns);
         } else {
             let out = ArrayViewMut2::from_shape((matrix.nrows(), order).strides((1, height)), &mut *columns);
-            matrix.copy_to(out.expect("the room holds it"));
+            matrix.copy_to(out.expect("the workspace has this size"));
         }
         let (misfit, weights) = vectors.split_at_mut(2 * height);
         let weights = has_weights.then(|| weights.split_at_mut(height).into());
@@ -79,24 +79,40 @@ impl<'r> SmallRows<'r> {
         &mut self.columns[j * self.height..][..self.height]
     }
 
-    /// Sets the upper triangle of [B b]ᵀω[B b], in rows of this `width`. Returns the most terms that were added in a row.
+    /// Sets the upper triangle of [B b]ᵀω[B b], in rows of this `width`. Returns the length of the longest
+    /// chain of additions, for the error bound.
     pub fn gram(&self, level: impl Level, out: &mut [f64], width: usize) -> usize {
-        level.run(SmallGram { rows: self, out, width })
+        level.dispatch(SmallGram { rows: self, out, width })
     }
 
     /// ω ← 1/ω and b ← t/ω, each in two words. A weight of zero stays zero.
     pub fn invert_weights(&mut self, level: impl Level) {
-        level.run(Inversion(self));
+        level.vectorize(
+            #[inline(always)]
+            move || {
+                let Self { columns, height, order, weights, misfit: [misfit, _] } = self;
+                let (high, low) = columns[*order * *height..].split_at_mut(*height);
+                let Some([first, second]) = weights else { return high.copy_from_slice(misfit) };
+                let words = high.iter_mut().zip(low).zip(first.iter_mut().zip(second.iter_mut()));
+                for (((high, low), (first, second)), t) in words.zip(misfit.iter()) {
+                    let weight = *first;
+                    *high = t * weight;
+                    *low = t.mul_add(weight, -*high);
+                    *first = if weight == 0.0 { 0.0 } else { weight.recip() };
+                    *second = first.mul_add(-weight, 1.0) * *first;
+                }
+            },
+        );
     }
 
     /// t −= ωB·`u`, in its first word.
     pub fn subtract(&mut self, level: impl Level, u: &[f64]) {
-        level.run(Subtraction { rows: self, u });
+        level.dispatch(Subtraction { rows: self, u });
     }
 
     /// t ← ω(b − B·`u`). `terms` bounds ‖√ω·b‖ + Σ‖√ω·Bⱼ‖·|uⱼ|, and t/√ω errs by the order of ε² times that.
     pub fn set_misfit(&mut self, level: impl Level, u: &[f64], terms: f64) {
-        level.run(Misfit { rows: self, u, terms });
+        level.dispatch(Misfit { rows: self, u, terms });
     }
 
     /// Visits each entry of Bᵀt. Entry j has terms that add up to at most `sizes[j]`·`terms`, and errs by the order of ε² times that.
@@ -107,7 +123,7 @@ impl<'r> SmallRows<'r> {
         terms: f64,
         visit: impl FnMut(usize, TripleDouble),
     ) {
-        level.run(SmallProducts { rows: self, sizes, terms, visit });
+        level.dispatch(SmallProducts { rows: self, sizes, terms, visit });
     }
 }
 
@@ -140,11 +156,11 @@ struct SmallGram<'a, 'r> {
     width: usize,
 }
 
-impl Kernel for SmallGram<'_, '_> {
+impl WithSimd for SmallGram<'_, '_> {
     type Output = usize;
 
     #[inline(always)]
-    fn run<S: Simd, const HEIGHT: usize, const WIDTH: usize>(self, simd: S) -> usize {
+    fn with_simd<S: Simd>(self, simd: S) -> usize {
         let Self { rows, out, width } = self;
         let count = rows.order + 1;
         let depth = rows.height / S::F64_LANES;
@@ -180,37 +196,16 @@ impl Kernel for SmallGram<'_, '_> {
     }
 }
 
-struct Inversion<'a, 'r>(&'a mut SmallRows<'r>);
-
-impl Kernel for Inversion<'_, '_> {
-    type Output = ();
-
-    #[inline(always)]
-    fn run<S: Simd, const HEIGHT: usize, const WIDTH: usize>(self, _: S) {
-        let SmallRows { columns, height, order, weights, misfit: [misfit, _] } = self.0;
-        let (high, low) = columns[*order * *height..].split_at_mut(*height);
-        let Some([first, second]) = weights else { return high.copy_from_slice(misfit) };
-        let words = high.iter_mut().zip(low).zip(first.iter_mut().zip(second.iter_mut()));
-        for (((high, low), (first, second)), t) in words.zip(misfit.iter()) {
-            let weight = *first;
-            *high = t * weight;
-            *low = t.mul_add(weight, -*high);
-            *first = if weight == 0.0 { 0.0 } else { weight.recip() };
-            *second = first.mul_add(-weight, 1.0) * *first;
-        }
-    }
-}
-
 struct Subtraction<'a, 'r> {
     rows: &'a mut SmallRows<'r>,
     u: &'a [f64],
 }
 
-impl Kernel for Subtraction<'_, '_> {
+impl WithSimd for Subtraction<'_, '_> {
     type Output = ();
 
     #[inline(always)]
-    fn run<S: Simd, const HEIGHT: usize, const WIDTH: usize>(self, simd: S) {
+    fn with_simd<S: Simd>(self, simd: S) {
         let SmallRows { columns, weights, misfit: [misfit, _], .. } = self.rows;
         let columns = S::as_simd_f64s(columns).0;
         let misfit = S::as_mut_simd_f64s(misfit).0;
@@ -243,13 +238,14 @@ struct Misfit<'a, 'r> {
     terms: f64,
 }
 
-impl Kernel for Misfit<'_, '_> {
+impl WithSimd for Misfit<'_, '_> {
     type Output = ();
 
     #[inline(always)]
-    fn run<S: Simd, const HEIGHT: usize, const WIDTH: usize>(self, simd: S) {
+    fn with_simd<S: Simd>(self, simd: S) {
         let SmallRows { columns, order, weights, misfit: [high, low], .. } = self.rows;
-        // The first word starts as the bias of each row. A row without weight may come out wrong.
+        // The high word starts as the bias of each row. The result may be inaccurate for a row of zero
+        // weight.
         high.fill(4.0 * self.terms);
         if let Some([weights, _]) = weights {
             for (bias, weight) in high.iter_mut().zip(weights.iter()) {
@@ -287,11 +283,11 @@ struct SmallProducts<'a, 'r, V> {
     visit: V,
 }
 
-impl<V: FnMut(usize, TripleDouble)> Kernel for SmallProducts<'_, '_, V> {
+impl<V: FnMut(usize, TripleDouble)> WithSimd for SmallProducts<'_, '_, V> {
     type Output = ();
 
     #[inline(always)]
-    fn run<S: Simd, const HEIGHT: usize, const WIDTH: usize>(mut self, simd: S) {
+    fn with_simd<S: Simd>(mut self, simd: S) {
         let high = S::as_simd_f64s(self.rows.misfit[0]).0;
         let low = S::as_simd_f64s(self.rows.misfit[1]).0;
         for (j, size) in self.sizes.iter().enumerate() {

@@ -12,17 +12,17 @@ use pulp::{Arch, Simd, WithSimd};
 use super::information::{Duals, Information, Number, WeightedRow};
 use crate::numeric::threads;
 
-/// Weights and y are at most about 1, and so is the range of the knots.
+/// A series to smooth. It is scaled so that the weights, y and the range of the knots are at most about 1.
 #[derive(Clone, Debug)]
 pub(crate) struct Sequence {
     pub order: usize,
-    /// For a spline, rising, with the factor that scales their distances.
+    /// For a spline, the knots in rising order, and the factor that scales their distances.
     pub knots: Option<(Vec<f64>, f64)>,
     pub weights: Option<Vec<f64>>,
     pub y: Vec<f64>,
 }
 
-/// At one λ, each with its derivative in ln λ.
+/// The totals of a pass at one λ. Each holds a value and its derivative in ln λ.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Totals {
     /// The least value of the objective.
@@ -61,11 +61,13 @@ impl<P: Pass> WithSimd for Dispatched<'_, P> {
     }
 }
 
-/// Moves `state` on by `h`. For each unknown that is eliminated, returns λ over its weight, and its row.
+/// Advances `state` by the distance `h`. For each unknown that is eliminated, returns λ divided by its
+/// weight, and its row.
 #[inline(always)]
 fn forward<V: Number, const N: usize, const IS_SPLINE: bool>(
     state: &mut Information<V, N>,
-    (k, h): (usize, f64),
+    k: usize,
+    h: f64,
     lambda: V,
 ) -> [Option<(f64, WeightedRow<V, N>)>; 2] {
     if !IS_SPLINE {
@@ -76,18 +78,20 @@ fn forward<V: Number, const N: usize, const IS_SPLINE: bool>(
         return [None, None];
     }
     let inverse = h.recip();
-    let (of_slope, of_value) = (lambda * inverse, lambda * (12.0 * inverse * inverse * inverse));
+    let of_slope = lambda * inverse;
+    let of_value = lambda * (12.0 * inverse * inverse * inverse);
     state.advance(k, h / 2.0);
     let first = state.disturb(k, 1, of_slope);
     state.advance(k, h / 2.0);
     [Some((h, first)), Some((h * h * h / 12.0, state.disturb(k, 0, of_value)))]
 }
 
-/// Moves back by `h` a `state` that holds the points after it.
+/// Moves the `state` of the backward filter back by the distance `h`.
 #[inline(always)]
 fn backward<const N: usize, const IS_SPLINE: bool>(
     state: &mut Information<f64, N>,
-    (k, h): (usize, f64),
+    k: usize,
+    h: f64,
     lambda: f64,
 ) {
     if !IS_SPLINE {
@@ -111,7 +115,7 @@ impl Sequence {
         self.weights.as_ref().map_or(1.0, |weights| weights[i])
     }
 
-    /// The distance from point `i` − 1 to point `i`.
+    /// Returns the distance from point `i` − 1 to point `i`.
     #[inline(always)]
     fn step(&self, i: usize) -> f64 {
         self.knots.as_ref().map_or(1.0, |(knots, scale)| knots[i] * scale - knots[i - 1] * scale)
@@ -121,7 +125,12 @@ impl Sequence {
         Arch::new().dispatch(Dispatched(self, pass))
     }
 
-    /// How many values of λ one pass takes side by side.
+    /// The two filters are no faster with AVX-512 than with SSE2, so they are compiled for one instruction set only.
+    fn scalar_pass(&self, pass: TwoFilters<'_>) {
+        Dispatched(self, pass).with_simd(pulp::Scalar::new())
+    }
+
+    /// Returns the number of values of λ that one pass handles, which is the number of SIMD lanes.
     pub fn lanes() -> usize {
         struct Lanes;
         impl WithSimd for Lanes {
@@ -133,24 +142,27 @@ impl Sequence {
         Arch::new().dispatch(Lanes)
     }
 
-    /// For up to that many.
+    /// Returns the totals for each of `lambdas`, of which there may be at most [`lanes`](Self::lanes).
     pub fn totals(&self, lambdas: &[f64]) -> Vec<Totals> {
         self.pass(TotalsPass(lambdas))
     }
 
-    /// x at each point. For a spline: the value and three derivatives, the last of them from the right.
+    /// Returns x at each point. For a spline it returns the value and three derivatives, the third taken from
+    /// the right.
     pub fn solution(&self, lambda: f64) -> Vec<f64> {
         self.pass(SolutionPass(lambda))
     }
 
-    /// Shows `visit` each point, from the last, with the mean and the variance of its x given all the others.
+    /// Calls `visit` on each point, from the last to the first, with the mean and the variance of its x given
+    /// all other points.
     pub fn leave_one_out(&self, lambda: f64, visit: &mut dyn FnMut(usize, f64, f64)) {
-        self.pass(TwoFilters { lambda, places: None, visit });
+        self.scalar_pass(TwoFilters { lambda, places: None, visit });
     }
 
-    /// The same for a spline at rising `places`, given all points.
+    /// Calls `visit` on each of the rising `places`, with the mean and the variance of a spline there given
+    /// all points.
     pub fn between_knots(&self, lambda: f64, places: &[f64], visit: &mut dyn FnMut(usize, f64, f64)) {
-        self.pass(TwoFilters { lambda, places: Some(places), visit });
+        self.scalar_pass(TwoFilters { lambda, places: Some(places), visit });
     }
 }
 
@@ -176,12 +188,15 @@ impl Pass for TotalsPass<'_> {
     ) -> Vec<Totals> {
         let lambdas: Vec<f64> = self.0.iter().copied().cycle().take(S::F64_LANES).collect();
         let lambda = Duals(simd, simd.partial_load_f64s(&lambdas), simd.partial_load_f64s(&lambdas));
-        let (mut state, inverse, one) =
-            (Information::<_, N>::none(lambda), lambda.inverse(), lambda.constant(1.0));
-        let (mut objective, mut product, mut logs) = (lambda.constant(0.0), one, LogarithmSum::new());
+        let mut state = Information::<_, N>::none(lambda);
+        let inverse = lambda.inverse();
+        let one = lambda.constant(1.0);
+        let mut objective = lambda.constant(0.0);
+        let mut product = one;
+        let mut logs = LogarithmSum::new();
         for (i, &y) in series.y.iter().enumerate() {
             if i > 0 {
-                let [first, second] = forward::<_, N, IS_SPLINE>(&mut state, (k, series.step(i)), lambda);
+                let [first, second] = forward::<_, N, IS_SPLINE>(&mut state, k, series.step(i), lambda);
                 if let Some((factor, row)) = first {
                     product = product * (row.weight * (inverse * factor));
                 }
@@ -198,7 +213,7 @@ impl Pass for TotalsPass<'_> {
         for j in 0..k {
             logs.add(state.0[j].weight);
         }
-        let (values, slopes) = (objective.1, objective.2);
+        let Duals(_, values, slopes) = objective;
         let totals = |lane: usize| Totals {
             objective: [numbers::<S>(&values)[lane], numbers::<S>(&slopes)[lane]],
             log_determinant: [logs.value(lane), logs.slopes[lane]],
@@ -210,7 +225,8 @@ impl Pass for TotalsPass<'_> {
 /// The lanes of AVX-512.
 const MAX_LANES: usize = 8;
 
-/// A sum of logarithms as a product, whose exponent is kept apart, and its derivative.
+/// A sum of logarithms and its derivative. The sum is stored as a product with a separate exponent, to avoid
+/// a logarithm for each term.
 struct LogarithmSum {
     significands: [f64; MAX_LANES],
     exponents: [i64; MAX_LANES],
@@ -258,8 +274,9 @@ impl Pass for SolutionPass {
         series: &Sequence,
         k: usize,
     ) -> Vec<f64> {
-        let (n, width, outputs) =
-            (series.y.len(), (k + 1) * (1 + usize::from(IS_SPLINE)), if IS_SPLINE { 4 } else { 1 });
+        let n = series.y.len();
+        let width = (k + 1) * (1 + usize::from(IS_SPLINE));
+        let outputs = if IS_SPLINE { 4 } else { 1 };
         let block = if width <= KEPT_WIDTH { n.max(1) } else { BLOCK };
         let mut state = Information::<f64, N>::none(0.0);
         let mut rows = vec![0.0; n.min(block) * width];
@@ -268,7 +285,8 @@ impl Pass for SolutionPass {
             starts.push((points.clone(), state));
             self.eliminate::<N, IS_SPLINE>(series, k, points, &mut state, &mut rows);
         }
-        let (mut s, mut x) = (state.solution(k), vec![0.0; n * outputs]);
+        let mut s = state.solution(k);
+        let mut x = vec![0.0; n * outputs];
         let (mut curvature, mut third) = (0.0, 0.0);
         for (points, mut state) in starts.into_iter().rev() {
             if points.end < n {
@@ -299,7 +317,7 @@ impl Pass for SolutionPass {
 }
 
 impl SolutionPass {
-    /// Takes `state` through `points`, and leaves in `rows` those of the unknowns that were eliminated.
+    /// Advances `state` through `points`, and stores in `rows` the rows of the unknowns that were eliminated.
     #[inline(always)]
     fn eliminate<const N: usize, const IS_SPLINE: bool>(
         &self,
@@ -311,7 +329,7 @@ impl SolutionPass {
     ) {
         for (i, stored) in points.zip(rows.chunks_exact_mut((k + 1) * (1 + usize::from(IS_SPLINE)))) {
             if i > 0 {
-                let eliminated = forward::<_, N, IS_SPLINE>(state, (k, series.step(i)), self.0);
+                let eliminated = forward::<_, N, IS_SPLINE>(state, k, series.step(i), self.0);
                 for (stored, row) in stored.chunks_exact_mut(k + 1).zip(eliminated) {
                     if let Some((_, row)) = row {
                         stored[..k].copy_from_slice(&row.entries[..k]);
@@ -324,7 +342,8 @@ impl SolutionPass {
     }
 }
 
-/// One filter from each end. Nothing is subtracted, so a long gap costs the variances no digits (Fraser and Potter 1969).
+/// A forward and a backward filter, combined at each point (Fraser and Potter 1969). Nothing is subtracted,
+/// so the variances lose no digits across a long gap.
 struct TwoFilters<'p> {
     lambda: f64,
     places: Option<&'p [f64]>,
@@ -336,13 +355,16 @@ impl Pass for TwoFilters<'_> {
 
     #[inline(always)]
     fn run<S: Simd, const N: usize, const IS_SPLINE: bool>(self, _: S, series: &Sequence, k: usize) {
-        let (n, Self { lambda, places, visit }) = (series.y.len(), self);
+        let n = series.y.len();
+        let Self { lambda, places, visit } = self;
         // The forward filter is kept only at the start of each block, and run again there.
-        let (block, mut starts, mut before) = (n.isqrt().max(1), Vec::new(), Vec::new());
+        let block = n.isqrt().max(1);
+        let mut starts = Vec::new();
+        let mut before = Vec::new();
         let take = |state: &mut Information<f64, N>, i: usize| {
             state.observe(k, series.weight(i), series.y[i]);
             if i + 1 < n {
-                forward::<_, N, IS_SPLINE>(state, (k, series.step(i + 1)), lambda);
+                forward::<_, N, IS_SPLINE>(state, k, series.step(i + 1), lambda);
             }
         };
         let (mut state, mut after) = (Information::none(0.0), Information::none(0.0));
@@ -351,7 +373,7 @@ impl Pass for TwoFilters<'_> {
             take(&mut state, i);
         }
         let (knots, scale) = series.knots.as_ref().map_or((&[][..], 1.0), |(knots, scale)| (knots, *scale));
-        let distance = |from: f64, to: f64| (k, to * scale - from * scale);
+        let distance = |from: f64, to: f64| to * scale - from * scale;
         let mut open = places.unwrap_or_default();
         for (first, mut state) in starts.into_iter().enumerate().map(|(b, state)| (b * block, state)).rev() {
             before.clear();
@@ -360,22 +382,22 @@ impl Pass for TwoFilters<'_> {
                 take(&mut state, i);
             }
             for (i, mut left) in before.iter().copied().enumerate().map(|(j, left)| (first + j, left)).rev() {
-                // `after` is at point i + 1, and has seen it.
+                // `after` is at point i + 1, and includes that observation.
                 if places.is_some() {
                     left.observe(k, series.weight(i), series.y[i]);
                 }
                 while let Some((&place, rest)) = open.split_last().filter(|(place, _)| **place >= knots[i]) {
                     let (mut left, mut right) = (left, after);
-                    forward::<_, N, IS_SPLINE>(&mut left, distance(knots[i], place), lambda);
+                    forward::<_, N, IS_SPLINE>(&mut left, k, distance(knots[i], place), lambda);
                     knots.get(i + 1).inspect(|&&next| {
-                        backward::<N, IS_SPLINE>(&mut right, distance(place, next), lambda)
+                        backward::<N, IS_SPLINE>(&mut right, k, distance(place, next), lambda)
                     });
                     let (mean, variance) = left.joined(k, &right);
                     visit(rest.len(), mean, variance);
                     open = rest;
                 }
                 if i + 1 < n {
-                    backward::<N, IS_SPLINE>(&mut after, (k, series.step(i + 1)), lambda);
+                    backward::<N, IS_SPLINE>(&mut after, k, series.step(i + 1), lambda);
                 }
                 if places.is_none() {
                     let (mean, variance) = left.joined(k, &after);
@@ -386,7 +408,7 @@ impl Pass for TwoFilters<'_> {
         }
         for (index, &place) in open.iter().enumerate() {
             let mut right = after;
-            backward::<N, IS_SPLINE>(&mut right, distance(place, knots[0]), lambda);
+            backward::<N, IS_SPLINE>(&mut right, k, distance(place, knots[0]), lambda);
             let (mean, variance) = right.joined(k, &Information::none(0.0));
             visit(index, mean, variance);
         }

@@ -1,13 +1,13 @@
 //! The register tile of the Gram kernel.
 
-use pulp::bytemuck::Pod;
+use pulp::bytemuck::{Pod, cast_slice, cast_slice_mut};
 use pulp::{Simd, WithSimd};
 
 use super::lane::Lane;
 use super::prefetch::Lookahead;
 use super::simd::VECTORS;
 
-/// A tile's running sums, and what rounding has so far lost from them.
+/// The running sums of a tile, and their accumulated rounding errors.
 #[derive(Clone, Copy)]
 #[repr(align(64))]
 pub(crate) struct Sums<L, const HEIGHT: usize, const WIDTH: usize> {
@@ -36,7 +36,7 @@ impl<L: Lane, const HEIGHT: usize, const WIDTH: usize> Sums<L, HEIGHT, WIDTH> {
     /// Adds the product for `rows` columns of the left factor, and `vectors` vectors of the right one. Unless `rows` is 1,
     /// it may read `HEIGHT` of the first. It may always read `WIDTH` numbers of the second.
     #[inline(always)]
-    pub fn add<S: Simd>(&mut self, simd: S, factors: &TileFactors<'_, L>, (rows, vectors): (usize, usize)) {
+    pub fn add<S: Simd>(&mut self, simd: S, factors: &TileFactors<'_, L>, rows: usize, vectors: usize) {
         match vectors {
             _ if rows == 1 => run(simd, TileProduct::<L, HEIGHT, WIDTH, 1, VECTORS>(self, factors)),
             1 => run(simd, TileProduct::<L, HEIGHT, WIDTH, HEIGHT, 1>(self, factors)),
@@ -49,25 +49,25 @@ impl<L: Lane, const HEIGHT: usize, const WIDTH: usize> Sums<L, HEIGHT, WIDTH> {
     }
 }
 
-/// Whether a tile needs every register, as with AVX2.
-const fn is_tight<S: Simd>() -> bool {
+/// Returns whether a tile needs every register, as it does with AVX2.
+const fn uses_all_registers<S: Simd>() -> bool {
     S::F64_LANES == 4
 }
 
-/// A tile asks for one line of the next block in so many rows. With AVX-512 a narrow block has fewer pairs of rows in all
-/// its tiles than it has lines.
+/// A tile prefetches one cache line of the next block for this many rows. With AVX-512, all tiles of a narrow
+/// block have fewer pairs of rows than the block has cache lines.
 pub(crate) const fn rows_per_request<S: Simd>() -> usize {
     if S::F64_LANES == 8 { 1 } else { 2 }
 }
 
 #[inline(always)]
 fn run<S: Simd>(simd: S, product: impl WithSimd<Output = ()>) {
-    if const { is_tight::<S>() } { run_apart(simd, product) } else { product.with_simd(simd) }
+    if const { uses_all_registers::<S>() } { run_out_of_line(simd, product) } else { product.with_simd(simd) }
 }
 
-/// Inlined into a larger loop, a tight tile is spilled and shuffled.
+/// A tile that uses all registers would be spilled and shuffled if it were inlined into a larger loop.
 #[inline(never)]
-fn run_apart<S: Simd>(simd: S, product: impl WithSimd<Output = ()>) {
+fn run_out_of_line<S: Simd>(simd: S, product: impl WithSimd<Output = ()>) {
     simd.vectorize(product);
 }
 
@@ -96,11 +96,13 @@ impl<L: Lane, const HEIGHT: usize, const WIDTH: usize, const ROWS: usize, const 
         };
         let mut block = [[L::ZERO.splat(simd); COUNT]; ROWS];
         // A multiply-add takes four cycles, and two start in each. A small tile needs a second set of sums to fill them.
-        let (mut odd, is_small) = (block, ROWS * COUNT <= 4);
+        let mut odd = block;
+        let is_small = ROWS * COUNT <= 4;
         let mut own = Lookahead::over(sums);
         for pair in 0..depth / 2 {
             ahead.advance();
-            // At 500 columns the sums of all tiles outgrow the second-level cache, and a large tile would wait for its own.
+            // From 500 columns the sums of all tiles exceed the second-level cache, so a large tile
+            // prefetches its own sums.
             if ROWS * COUNT > 16 {
                 own.advance();
             }
@@ -120,8 +122,8 @@ impl<L: Lane, const HEIGHT: usize, const WIDTH: usize, const ROWS: usize, const 
         }
         // Kahan's summation over blocks keeps the error independent of the number of rows.
         for (i, row) in block.iter().enumerate() {
-            let total = L::vectors_mut::<S>(&mut sums.total[i]);
-            let lost = L::vectors_mut::<S>(&mut sums.lost[i]);
+            let total = cast_slice_mut(&mut sums.total[i]);
+            let lost = cast_slice_mut(&mut sums.lost[i]);
             for (v, &sum) in row.iter().enumerate() {
                 let term = L::plus(simd, sum, lost[v]);
                 let next = L::plus(simd, total[v], term);
@@ -138,7 +140,7 @@ fn add_row<S: Simd, L: Lane, const ROWS: usize, const COUNT: usize>(
     block: &mut [[L::Vector<S>; COUNT]; ROWS],
     (left, right): (&[L], &[L]),
 ) {
-    let right: [L::Vector<S>; COUNT] = std::array::from_fn(|v| L::vectors::<S>(right)[v]);
+    let right: [L::Vector<S>; COUNT] = std::array::from_fn(|v| cast_slice(right)[v]);
     for (i, sums) in block.iter_mut().enumerate() {
         let factor = left[i].splat(simd);
         for (v, sum) in sums.iter_mut().enumerate() {
@@ -163,7 +165,7 @@ fn finish<S: Simd, V: Pod>(sums: &[V]) {
         #[inline]
         #[target_feature(enable = "avx")]
         fn read([a, b, c]: [__m256d; VECTORS]) {
-            // SAFETY: there is no instruction.
+            // SAFETY: the assembly is only a comment, and emits no instruction.
             unsafe {
                 std::arch::asm!("/* {} {} {} */", in(ymm_reg) a, in(ymm_reg) b, in(ymm_reg) c, options(nostack, preserves_flags))
             };

@@ -5,14 +5,16 @@ use std::ops::Range;
 use super::stacked::{MAX_NARROW, Products, StackedRows, summation_depth};
 use crate::prelude::*;
 
-/// A block that serves one product gains nothing from depth. With so few rows its panels stay in the second-level cache.
+/// A block that is used in only one product gains nothing from depth. With this few rows its panels stay in
+/// the second-level cache.
 const SHALLOW_DEPTH: usize = 16;
 
-/// It counts complex rows and columns as one.
+/// The arrangement of [B Y] in panels. A complex row or column counts as one.
 #[derive(Clone, Copy)]
 pub(super) struct Layout {
+    pub part: Products,
     pub columns: usize,
-    /// Those that follow the columns in the panels.
+    /// The number of targets that follow the columns in the panels.
     pub packed_targets: usize,
     /// A single real target is read from a vector of its own, which saves scattering it over a panel.
     pub has_target_apart: bool,
@@ -21,7 +23,8 @@ pub(super) struct Layout {
     is_complex: bool,
 }
 
-/// Its corner among the packed columns, the rows that follow there, and its own columns.
+/// A tile of the product: its first `row` and `column`, the number of `rows` from there to the end, and its
+/// number of `columns`.
 pub(super) struct Tile {
     pub row: usize,
     pub column: usize,
@@ -31,10 +34,12 @@ pub(super) struct Tile {
 
 impl Layout {
     pub fn new(stack: &StackedRows<'_>, part: Products, is_complex: bool) -> Self {
-        let (n, has_target_apart) = (stack.matrix.ncols(), !is_complex && stack.target_count() == 1);
+        let n = stack.matrix.ncols();
+        let has_target_apart = !is_complex && stack.target_count() == 1;
         let is_read_once = part == Products::Rhs && stack.target_count() == 1;
         let is_shallow = is_read_once && n > MAX_NARROW && !stack.matrix.is_column_major();
         Self {
+            part,
             columns: if is_complex { n / 2 } else { n },
             packed_targets: if has_target_apart { 0 } else { stack.target_count() },
             has_target_apart,
@@ -47,36 +52,40 @@ impl Layout {
         self.columns + self.packed_targets
     }
 
-    /// The columns of all panels. For complex X + iY there are three such planes: X, Y and X + Y.
+    /// Returns the number of columns in all panels. For complex X + iY there are three such planes: X, Y and
+    /// X + Y.
     pub fn plane(&self, width: usize) -> usize {
         self.end().next_multiple_of(width)
     }
 
-    pub fn tiles(&self, part: Products, (height, width): (usize, usize)) -> Vec<Tile> {
-        let (n, end, plane, shape) = (self.columns, self.end(), self.plane(width), (height, width));
-        let first = if part == Products::Rhs { n } else { 0 };
+    pub fn tiles(&self, height: usize, width: usize) -> Vec<Tile> {
+        let n = self.columns;
+        let end = self.end();
+        let plane = self.plane(width);
+        let first = if self.part == Products::Rhs { n } else { 0 };
         if self.is_complex {
-            let mut all = lower_tiles(plane..plane + end, 0, 0..end, shape);
+            let mut all = lower_tiles(plane..plane + end, 0, 0..end, height, width);
             all.retain(|tile| {
-                let (row, last) =
-                    (tile.row - plane, (tile.row - plane + height).max(tile.column + tile.columns));
+                let row = tile.row - plane;
+                let last = (tile.row - plane + height).max(tile.column + tile.columns);
                 row.min(tile.column) < n && last > first
             });
             all.extend(lower_tiles(
                 2 * plane..2 * plane + end,
                 2 * plane + first,
                 2 * plane..2 * plane + n,
-                shape,
+                height,
+                width,
             ));
             return all;
         }
         if !self.has_target_apart {
-            return lower_tiles(0..end, first, 0..n, shape);
+            return lower_tiles(0..end, first, 0..n, height, width);
         }
         let mut all = Vec::new();
         for panel in threads::blocks(0..n, width) {
             if first < n {
-                all.extend(lower_tiles(panel.clone(), 0, 0..n, shape));
+                all.extend(lower_tiles(panel.clone(), 0, 0..n, height, width));
             }
             // The panel is now in the first-level cache.
             all.push(Tile { row: n, column: panel.start, rows: 1, columns: panel.len() });
@@ -85,13 +94,14 @@ impl Layout {
     }
 }
 
-/// The tiles on `rows` and `columns` that lie on or below the diagonal and hold a row from `wanted` on. Those that read the
-/// same two panels are neighbours, so the panels stay in the first-level cache.
+/// Returns the tiles on `rows` and `columns` that lie on or below the diagonal and hold a row from `wanted`
+/// on. Tiles that read the same two panels are consecutive, so the panels stay in the first-level cache.
 fn lower_tiles(
     rows: Range<usize>,
     wanted: usize,
     columns: Range<usize>,
-    (height, width): (usize, usize),
+    height: usize,
+    width: usize,
 ) -> Vec<Tile> {
     let mut tiles = Vec::new();
     for band in threads::blocks(rows.clone(), width) {

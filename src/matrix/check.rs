@@ -3,6 +3,7 @@
 use ndarray::Array2;
 
 use super::csr::Csr;
+
 use super::product::check_sides;
 use super::view::Matrix;
 use crate::error::{Error, Result};
@@ -30,12 +31,13 @@ pub(crate) fn size(name: &'static str, array: &Matrix<'_>) -> Result<()> {
     }
 }
 
-/// For a call that keeps numbers for each row or column, as every call on a sparse matrix or an operator does.
+/// Checks the size, and limits both dimensions even for a dense array, for a call that stores numbers for
+/// each row or column.
 pub(crate) fn sides(name: &'static str, array: &Matrix<'_>) -> Result<()> {
     size(name, array).and_then(|()| check_sides(name, array.stored_dim(), array.parts()))
 }
 
-/// For a pass that reads the zeros of a sparse matrix too.
+/// Checks the number of entries including zeros, for a pass that reads a sparse matrix as dense blocks.
 pub(crate) fn dense_size(name: &'static str, array: &Matrix<'_>) -> Result<()> {
     let (m, n) = array.stored_dim();
     if m.max(1).saturating_mul(n.max(1)) <= MAX_ENTRIES {
@@ -47,7 +49,7 @@ pub(crate) fn dense_size(name: &'static str, array: &Matrix<'_>) -> Result<()> {
     ))
 }
 
-/// For a call that copies a dense `array`, and can avoid that if the caller takes the `remedy`.
+/// Checks that a dense `array` is small enough to copy. The `remedy` tells the caller how to avoid the copy.
 pub(crate) fn copy_size(name: &'static str, array: &Matrix<'_>, remedy: &str) -> Result<()> {
     if !array.is_dense() || array.nrows().saturating_mul(array.ncols()) <= MAX_COPY {
         return Ok(());
@@ -75,7 +77,8 @@ pub(crate) fn solution_size(name: &'static str, a: &Matrix<'_>, targets: usize) 
     if a.ncols().saturating_mul(targets) <= MAX_SOLUTION {
         return Ok(());
     }
-    let (n, limit) = (a.stored_dim().1, MAX_SOLUTION / a.parts());
+    let n = a.stored_dim().1;
+    let limit = MAX_SOLUTION / a.parts();
     Err(invalid!(
         name,
         "is too large: the solution would have {n}×{targets} entries, and the limit is {limit}; use fewer columns"
@@ -102,7 +105,7 @@ pub(crate) fn square(name: &'static str, matrix: &Matrix<'_>, order: usize) -> R
     Err(invalid!(name, "is {m}×{n}, but must be square, {order}×{order}"))
 }
 
-/// A caller's operator is checked on each product instead.
+/// Checks that all entries are finite. A caller's operator is checked at each product instead.
 pub(crate) fn finite(name: &'static str, array: &Matrix<'_>) -> Result<()> {
     match array.is_operator() {
         true => array.structure().map_or(Ok(()), |structure| structure.check(name)),
@@ -139,7 +142,8 @@ pub(crate) fn nonnegative_number(name: &'static str, value: f64) -> Result<()> {
     Err(invalid!(name, "is {value:?}, but must be finite and not negative"))
 }
 
-/// The tolerance that was `asked` for, or the default for double or for single precision.
+/// Returns the tolerance that was `asked` for, if it is valid. The `defaults` are for double and for single
+/// precision.
 pub(crate) fn tolerance(asked: Option<f64>, epsilon: f64, defaults: [f64; 2]) -> Result<f64> {
     let least = 2.0 * epsilon;
     match asked {
@@ -160,11 +164,11 @@ pub(crate) fn symmetrize(
     source: &Matrix<'_>,
     remedy: &str,
 ) -> Result<()> {
-    let n = matrix.nrows();
     let allowed = allowed_asymmetry(source);
     // Rounding in a product such as QDQᵀ is relative to whole rows, not to single entries.
     let lanes = if matrix.is_standard_layout() { matrix.rows() } else { matrix.columns() };
     let sizes: Vec<f64> = lanes.into_iter().map(|lane| max_abs(&lane).sqrt()).collect();
+    let n = matrix.nrows();
     for columns in threads::blocks(0..n, 32) {
         for i in columns.start..n {
             for j in columns.start..columns.end.min(i) {
@@ -173,7 +177,7 @@ pub(crate) fn symmetrize(
                     continue;
                 }
                 if (lower - upper).abs() > allowed * sizes[i] * sizes[j] {
-                    return Err(unsymmetric(name, source, (i, j), remedy));
+                    return Err(unsymmetric(name, source, i, j, remedy));
                 }
                 matrix[(i, j)] = lower + (upper - lower) / 2.0;
                 matrix[(j, i)] = matrix[(i, j)];
@@ -191,14 +195,16 @@ pub(crate) fn symmetric(name: &'static str, matrix: &Matrix<'_>, remedy: &str) -
     let n = matrix.nrows();
     let rows = Csr::collect((n, n), |visit| matrix.for_each_entry(visit));
     let size = |i| rows.row(i).fold(0.0, |top, (_, value)| value.abs().max(top)).sqrt();
-    let (sizes, columns): (Vec<f64>, _) = ((0..n).map(size).collect(), rows.transposed());
-    let (mut gaps, allowed) = (vec![0.0; n], allowed_asymmetry(matrix));
+    let sizes: Vec<f64> = (0..n).map(size).collect();
+    let columns = rows.transposed();
+    let mut gaps = vec![0.0; n];
+    let allowed = allowed_asymmetry(matrix);
     for i in 0..n {
         rows.row(i).for_each(|(j, value)| gaps[j] += value);
         columns.row(i).for_each(|(j, value)| gaps[j] -= value);
         for (j, _) in rows.row(i).chain(columns.row(i)) {
             if std::mem::take(&mut gaps[j]).abs() > allowed * sizes[i] * sizes[j] {
-                return Err(unsymmetric(name, matrix, (j, i), remedy));
+                return Err(unsymmetric(name, matrix, j, i, remedy));
             }
         }
     }
@@ -209,7 +215,7 @@ fn allowed_asymmetry(matrix: &Matrix<'_>) -> f64 {
     matrix.epsilon() * (16.0 + 4.0 * (matrix.nrows() as f64).sqrt())
 }
 
-fn unsymmetric(name: &'static str, matrix: &Matrix<'_>, (i, j): (usize, usize), remedy: &str) -> Error {
+fn unsymmetric(name: &'static str, matrix: &Matrix<'_>, i: usize, j: usize, remedy: &str) -> Error {
     let (i, j) = (i / matrix.parts(), j / matrix.parts());
     invalid!(
         name,

@@ -1,5 +1,5 @@
-//! The norms of the columns of a matrix, with row i times `roots[i]`: from plain sums of squares, and entry by
-//! entry where those would leave the range or cancel.
+//! The norms of the columns of a matrix whose row i is multiplied by `roots[i]`. They come from plain sums of
+//! squares, unless those overflow, underflow or cancel; slower methods that scale the entries are used then.
 
 use std::ops::Range;
 
@@ -11,14 +11,16 @@ use crate::scalar::View;
 
 /// A sum of squares in this range has lost nothing that matters to underflow.
 const SAFE_SQUARES: Range<f64> = 1e-200..1e200;
-/// The squares of a mean may be this many times those about it, which costs under two digits.
-const MILD_CENTRING: f64 = 16.0;
+/// The sum of squares due to a mean may be this many times that about the mean, which loses under two digits.
+const MAX_MEAN_RATIO: f64 = 16.0;
 
-/// The factors of some rows. A dense matrix asks for a block at a time, and so needs no memory for each row.
+/// Returns the factors of a range of rows. A dense matrix requests one block at a time, and so needs no
+/// memory for each row.
 type Roots<'r> = &'r (dyn Fn(Range<usize>) -> Vec<f64> + Sync);
 
 impl Matrix<'_> {
-    /// log₂ of each column's norm; NaN or +∞ where the column holds one.
+    /// Returns log₂ of the norm of each column. It is NaN or +∞ if the column has an entry that is not
+    /// finite.
     pub(crate) fn column_log_norms(&self) -> Vec<f64> {
         self.weighted_log_norms(None)
     }
@@ -27,48 +29,43 @@ impl Matrix<'_> {
         if self.is_sparse() {
             let roots = roots.map(|roots| roots(0..self.nrows()));
             let roots = roots.as_deref();
-            let norms = self.summed_sparse_norms(roots).unwrap_or_else(|| self.careful_sparse_norms(roots));
+            let norms = self.summed_sparse_norms(roots).unwrap_or_else(|| self.scaled_sparse_norms(roots));
             return norms.into_iter().map(f64::log2).collect();
         }
         if self.is_column_major() || self.parts() > 1 || self.nrows() * self.ncols() < CACHED_ENTRIES {
-            return self.careful_log_norms(roots);
+            return self.scaled_log_norms(roots);
         }
         let log = |(j, square): (usize, f64)| match SAFE_SQUARES.contains(&square) {
             true => square.log2() / 2.0,
-            false => self.columns(j..j + 1).careful_log_norms(roots)[0],
+            false => self.columns(j..j + 1).scaled_log_norms(roots)[0],
         };
         self.squares_by_rows(roots).into_iter().enumerate().map(log).collect()
     }
 
-    fn careful_log_norms(&self, roots: Option<Roots<'_>>) -> Vec<f64> {
+    fn scaled_log_norms(&self, roots: Option<Roots<'_>>) -> Vec<f64> {
         let of_run = |run: Range<usize>| {
             let mut logs = vec![f64::NEG_INFINITY; self.ncols()];
             self.rows(run.clone()).for_each_block(|rows, block| {
                 let roots =
                     roots.map(|roots| Array1::from(roots(run.start + rows.start..run.start + rows.end)));
                 for (log, column) in logs.iter_mut().zip(block.columns()) {
-                    *log = log_hypot(
-                        *log,
-                        roots
-                            .as_ref()
-                            .map_or_else(|| log_norm(&column), |roots| log_norm(&(&column * roots))),
-                    );
+                    let of_block = roots
+                        .as_ref()
+                        .map_or_else(|| log_norm(&column), |roots| log_norm(&(&column * roots)));
+                    *log = log_hypot(*log, of_block);
                 }
             });
             logs
         };
         // An entry from memory costs as much as several multiply-adds.
         let count = threads::count(4.0 * self.nrows() as f64 * self.ncols() as f64);
-        if count == 1 {
-            return of_run(0..self.nrows());
-        }
         let parts = threads::map(threads::split(self.nrows(), 2, count), of_run);
         (0..self.ncols())
             .map(|j| parts.iter().fold(f64::NEG_INFINITY, |log, part| log_hypot(log, part[j])))
             .collect()
     }
 
-    /// In strips whose sums stay in the first-level cache.
+    /// Returns the sums of squares of a row-major matrix, in strips whose sums stay in the first-level cache.
     fn squares_by_rows(&self, roots: Option<Roots<'_>>) -> Vec<f64> {
         const STRIP: usize = 512;
         let mut squares = vec![0.0; self.ncols()];
@@ -93,13 +90,17 @@ impl Matrix<'_> {
         p.iter_mut().zip(&roots).for_each(|(p, root)| *p *= root);
         let of_part = |(rows, columns): (Range<usize>, Range<usize>)| {
             let part = self.slice(rows.clone(), columns.clone());
-            let (roots, p, q) = (&roots[rows.clone()], &p[rows], &q[columns]);
-            // Less one, the bits of a magnitude keep their order, and those of zero are the greatest.
+            let roots = &roots[rows.clone()];
+            let p = &p[rows];
+            let q = &q[columns];
+            // Subtracting one from the bits keeps the order of nonzero magnitudes and makes zero the
+            // greatest, so the minimum is the least nonzero magnitude.
             let term = |i: usize, q: f64, value: f64| {
                 let value = value * roots[i];
                 (value * (value - 2.0 * p[i] * q), value.abs().to_bits().wrapping_sub(1))
             };
-            let (mut squares, mut least) = (vec![0.0; q.len()], u64::MAX);
+            let mut squares = vec![0.0; q.len()];
+            let mut least = u64::MAX;
             match part.storage {
                 Storage::Sparse(pattern, View::F64(values)) if !pattern.by_rows => {
                     let first = pattern.first_index();
@@ -118,7 +119,8 @@ impl Matrix<'_> {
             }
             (least >= MULTIPLIABLE.recip().to_bits()).then_some(squares)
         };
-        // The threads share the stored lines. Each that takes rows has n sums of its own to clear and to add.
+        // The stored lines are divided among the threads. A thread that takes rows must clear and add n sums
+        // of its own.
         let count = threads::count(threads::ENTRY_COST * self.entries() as f64);
         let parts: Vec<_> = match self.storage {
             Storage::Sparse(pattern, _) if !pattern.by_rows => {
@@ -135,22 +137,22 @@ impl Matrix<'_> {
         }
         let total = dot(&p, &p);
         let norm = |(square, q): (f64, f64)| {
-            let (of_mean, square) = (total * q * q, square + total * q * q);
+            let of_mean = total * q * q;
+            let square = square + total * q * q;
             let is_safe = SAFE_SQUARES.contains(&square) || (square == 0.0 && q == 0.0);
-            (is_safe && of_mean <= MILD_CENTRING * square).then(|| square.sqrt())
+            (is_safe && of_mean <= MAX_MEAN_RATIO * square).then(|| square.sqrt())
         };
         squares.into_iter().zip(q).map(norm).collect()
     }
 
-    fn careful_sparse_norms(&self, roots: Option<&[f64]>) -> Vec<f64> {
+    fn scaled_sparse_norms(&self, roots: Option<&[f64]>) -> Vec<f64> {
         let root = |i: usize| roots.map_or(1.0, |roots| roots[i]);
         let mut norms = vec![0.0_f64; self.ncols()];
         self.for_each_entry(|i, j, value| {
-            let [high, low, _] = self.mean_at(i, j).words();
-            norms[j] = norms[j].hypot(((value - high) - low) * root(i));
+            norms[j] = norms[j].hypot(self.centred_entry(i, j, value) * root(i));
         });
         let Some((p, q)) = self.rounded_centring() else { return norms };
-        // What is not stored is −pᵢqⱼ.
+        // After centring, an entry that is not stored is −pᵢqⱼ.
         let square = |i: usize| TripleDouble::from((p[i] * root(i)).powi(2));
         let total = (0..p.len()).map(square).fold(TripleDouble::default(), |sum, square| sum + square);
         let mut unstored = vec![(total, p.len()); q.len()];
