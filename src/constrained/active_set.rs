@@ -1,7 +1,7 @@
 //! Minimises ½‖Rδ‖² − gᵀδ within bounds, for a regular triangle R, by freeing and fixing unknowns (Lawson and
 //! Hanson 1974, chapter 23).
 
-use super::minimizer::BoxMinimizer;
+use super::minimizer::{BoxMinimizer, BoxProblem};
 use crate::backend::{Backend, solve_upper_transposed};
 use crate::prelude::*;
 
@@ -26,13 +26,10 @@ impl ActiveSet {
         let n = triangle.nrows();
         let order = rising_order((0..n).map(|j| f64::from(n >= MIN_REFACTORED && !is_free(j))));
         let mut rows = Array2::zeros((n, n + 1));
+        let mut square = rows.slice_mut(s![.., ..n]);
         match order.is_sorted() {
-            true => rows.slice_mut(s![.., ..n]).assign(triangle),
-            false => rows.slice_mut(s![.., ..n]).assign(&backend.triangle(
-                triangle.select(Axis(1), &order),
-                n,
-                true,
-            )),
+            true => square.assign(triangle),
+            false => square.assign(&backend.triangle(triangle.select(Axis(1), &order), n, true)),
         }
         Self { rows, order, free: 0, sizes: column_norms(triangle) }
     }
@@ -93,17 +90,13 @@ impl ActiveSet {
 }
 
 impl BoxMinimizer for ActiveSet {
-    fn minimize(
-        &mut self,
-        g: ArrayView1<'_, f64>,
-        lower: &[f64],
-        upper: &[f64],
-        is_near: bool,
-    ) -> Option<(Array1<f64>, f64)> {
+    fn minimize(&mut self, problem: &BoxProblem<'_>, is_near: bool) -> Option<(Array1<f64>, f64)> {
+        let BoxProblem { g, lower, upper } = *problem;
         let n = self.order.len();
         // R⁻ᵀg can lose a small pull beside the large ones of fixed unknowns, but g itself shows it.
-        let is_pulled = |j: usize| (g[j] > 0.0 && upper[j] > 0.0) || (g[j] < 0.0 && lower[j] < 0.0);
-        let starts_free = |j: usize| (lower[j] < 0.0 && upper[j] > 0.0) || (is_near && is_pulled(j));
+
+        let starts_free =
+            |j: usize| (lower[j] < 0.0 && upper[j] > 0.0) || (is_near && problem.can_move(j, 0.0, g[j]));
         for place in (0..self.free).rev() {
             if !starts_free(self.order[place]) {
                 self.fix(place);
@@ -146,9 +139,7 @@ impl BoxMinimizer for ActiveSet {
                 self.fix(place);
                 continue;
             }
-            let can_move = |j: usize, pull: f64| {
-                !barred[j] && if pull > 0.0 { delta[j] < upper[j] } else { delta[j] > lower[j] }
-            };
+            let can_move = |j: usize, pull: f64| !barred[j] && problem.can_move(j, delta[j], pull);
             let Some(place) = self.most_pulled(can_move) else {
                 let size = norm(&self.rows.slice(s![.., ..n]).dot(&delta.select(Axis(0), &self.order)));
                 return Some((delta, size));

@@ -4,7 +4,7 @@
 //! (Hintermüller, Ito and Kunisch 2002). That converges only from near the answer. From further away, the interior-point method
 //! of Mehrotra (1992) first finds which bounds hold, in a number of steps that hardly grows with the size.
 
-use super::minimizer::BoxMinimizer;
+use super::minimizer::{BoxMinimizer, BoxProblem, solved};
 use crate::backend::Inverse;
 use crate::direct::banded::BandedRows;
 use crate::kernel::Matvec;
@@ -32,12 +32,6 @@ pub(super) struct BandedBox {
     factor: Option<(Array1<f64>, Box<dyn Inverse>)>,
 }
 
-struct BoxProblem<'p> {
-    g: ArrayView1<'p, f64>,
-    lower: &'p [f64],
-    upper: &'p [f64],
-}
-
 /// The inequality `sign`·(δ − `bound`) = `slack` ≥ 0 on one unknown, with its multiplier. In a step, the changes of those two.
 #[derive(Clone, Copy)]
 struct Inequality {
@@ -52,22 +46,6 @@ struct Inequality {
 struct Exchanged {
     delta: Array1<f64>,
     is_settled: bool,
-}
-
-impl BoxProblem<'_> {
-    fn projected(&self, j: usize, value: f64) -> f64 {
-        value.max(self.lower[j]).min(self.upper[j])
-    }
-
-    /// Whether unknown `j` can follow a `pull` from this `value`.
-    fn can_move(&self, j: usize, value: f64, pull: f64) -> bool {
-        (pull > 0.0 && value < self.upper[j]) || (pull < 0.0 && value > self.lower[j])
-    }
-
-    /// The bound that unknown `j` has passed with this `value`.
-    fn passed(&self, j: usize, value: f64) -> Option<f64> {
-        Some(self.projected(j, value)).filter(|&bound| bound != value || self.lower[j] == self.upper[j])
-    }
 }
 
 impl BandedBox {
@@ -136,7 +114,9 @@ impl BandedBox {
                 Some(bound) => {
                     (pulls[j].abs() <= rounding || !problem.can_move(j, bound, pulls[j])).then_some(bound)
                 }
-                None => problem.passed(j, delta[j]),
+                // A free unknown is held if it has passed a bound, or if its bounds are equal.
+                None => Some(problem.projected(j, delta[j]))
+                    .filter(|&bound| bound != delta[j] || problem.lower[j] == problem.upper[j]),
             };
             let next: Vec<_> = (0..held.len()).map(next).collect();
             if next == held {
@@ -234,27 +214,15 @@ fn advanced(all: &[Inequality], changes: &[Inequality]) -> (Vec<Inequality>, f64
     (pairs().map(moved).collect(), length)
 }
 
-fn solved(inverse: &dyn Inverse, side: Array1<f64>) -> Array1<f64> {
-    let mut column = side.insert_axis(Axis(1));
-    inverse.apply(&mut column);
-    column.remove_axis(Axis(1))
-}
-
 impl BoxMinimizer for BandedBox {
-    fn minimize(
-        &mut self,
-        g: ArrayView1<'_, f64>,
-        lower: &[f64],
-        upper: &[f64],
-        _: bool,
-    ) -> Option<(Array1<f64>, f64)> {
-        let problem = BoxProblem { g: g.view(), lower, upper };
+    fn minimize(&mut self, problem: &BoxProblem<'_>, _: bool) -> Option<(Array1<f64>, f64)> {
+        let BoxProblem { g, lower, upper } = *problem;
         let is_pressed = |j: usize| (lower[j] == 0.0 || upper[j] == 0.0) && !problem.can_move(j, 0.0, g[j]);
         let mut found =
-            self.exchange(&problem, (0..g.len()).map(|j| is_pressed(j).then_some(0.0)).collect())?;
+            self.exchange(problem, (0..g.len()).map(|j| is_pressed(j).then_some(0.0)).collect())?;
         if !found.is_settled {
-            let held = self.holding_bounds(&problem)?;
-            found = self.exchange(&problem, held)?;
+            let held = self.holding_bounds(problem)?;
+            found = self.exchange(problem, held)?;
         }
         let delta = Array1::from_shape_fn(g.len(), |j| problem.projected(j, found.delta[j]));
         let image = self.times(&delta);

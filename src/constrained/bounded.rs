@@ -9,8 +9,7 @@ use crate::matrix::as_columns;
 use crate::plan::bounded::{BoundedMethod, has_triangle, only_iterates, plan};
 use crate::plan::{AFFORDABLE_ORDER, WithEntries, tolerance};
 use crate::prelude::*;
-use crate::problem::IterativeOptions;
-use crate::problem::{Bounded, Purpose, RealProblem, Regression};
+use crate::problem::{Bounded, IterativeOptions, Purpose, RealProblem, Regression};
 use crate::solution::{Answer, Method, Solution};
 
 impl<T: Scalar<Real = T>> Bounded<'_, T> {
@@ -30,7 +29,7 @@ impl<T: Scalar<Real = T>> Bounded<'_, T> {
     /// As [`LeastSquares::solve`](crate::LeastSquares::solve), and if the bounds are invalid.
     pub fn solve<D: Dimension>(&self, y: &ArrayRef<T, D>, lambda: f64) -> Result<Solution<T, D>> {
         let problem = self.problem.regression();
-        RealProblem::Regression(problem).check_without_large_entries(lambda)?;
+        problem.real().check_without_large_entries(lambda)?;
         let (bounds, columns) = (self.bounds()?, Matrix::vectors(as_columns(y)?));
         solve_bounded(problem, &bounds, &self.options.shared(), columns, lambda)?.typed()?.shaped(y.ndim())
     }
@@ -57,7 +56,7 @@ pub(super) fn solve_bounded_again<'p>(
     y: Matrix<'_>,
     lambda: f64,
 ) -> Result<Answer> {
-    let real = RealProblem::Regression(problem);
+    let real = problem.real();
     let n = problem.a.ncols();
     let y = real.targets(y)?;
     options.check(&real)?;
@@ -113,7 +112,7 @@ pub(super) fn solve_bounded_again<'p>(
 }
 
 fn by_iteration(job: &BoundedSolve<'_>, problem: Regression<'_>) -> Result<Answer> {
-    let has_operator = RealProblem::Regression(problem).has_operator();
+    let has_operator = problem.real().has_operator();
     let tolerance = if has_operator {
         job.options.tolerance
     } else {
@@ -145,8 +144,8 @@ fn by_triangle<'p>(
     iterated: Option<Result<Answer>>,
     kept: &mut Option<ActiveFactor<'p>>,
 ) -> Result<Option<Answer>> {
-    let real = RealProblem::Regression(problem);
-    let guess = match iterated {
+    let real = problem.real();
+    let mut guess = match iterated {
         Some(outcome) if !has_triangle(&real, outcome.is_err()) => return outcome.map(Some),
         Some(Ok(answer)) => Some(answer.x),
         Some(Err(error)) => error.last_iterate::<f64>().map(|x| x.insert_axis(Axis(1))),
@@ -154,5 +153,5 @@ fn by_triangle<'p>(
     };
     real.check_stored(Purpose::Other)?;
     check::dense_size("a", &problem.a)?;
-    job.watched(problem, Method::ActiveSet, || job.by_triangle(problem, guess, kept).map(Some))
+    job.watched(problem, Method::ActiveSet, &mut || job.by_triangle(problem, guess.take(), kept).map(Some))
 }

@@ -11,7 +11,7 @@ use crate::matrix::{ExactEntries, OwnedMatrix};
 use crate::penalty::Form;
 use crate::plan::{Driver, Output, Request};
 use crate::prelude::*;
-use crate::problem::{Purpose, RealProblem, Regression, Targets};
+use crate::problem::{Purpose, Regression, Targets};
 
 /// Rows with a least singular value above this serve as they are.
 pub(super) const WELL_CONDITIONED: f64 = 1e-2;
@@ -39,7 +39,7 @@ impl Equalities<'_> {
     }
 
     fn normalised_rows(&self) -> Array2<f64> {
-        self.c.to_array() * self.reciprocal_norms().insert_axis(Axis(1))
+        self.c.to_array().scale_rows(&self.reciprocal_norms())
     }
 
     /// The least singular value of C with rows of length 1, and at most 1. Rows that repeat others do not count.
@@ -82,7 +82,7 @@ impl Equalities<'_> {
             true => OwnedMatrix::of_entries((self.c.nrows(), self.c.ncols()), |visit| {
                 self.c.for_each_entry(|i, j, value| visit(i, j, value * scales[i]))
             }),
-            false => OwnedMatrix::Dense(self.c.to_array() * scales.insert_axis(Axis(1))),
+            false => OwnedMatrix::Dense(self.c.to_array().scale_rows(&scales)),
         };
         let estimate = |request: Request, lambda: f64| {
             let probes = random_columns(self.c.ncols(), PROBES);
@@ -123,13 +123,9 @@ impl Equalities<'_> {
 
 /// To a few digits. At λ = 0 it is A⁺·`y`.
 fn ridge_solution(a: Matrix<'_>, y: &Array2<f64>, request: Request, lambda: f64) -> Option<Array2<f64>> {
-    let problem = RealProblem::Regression(Regression {
-        a,
-        penalty: Form::Identity,
-        weights: None,
-        prior: None,
-        backend: Backend::default(),
-    });
+    let problem =
+        Regression { a, penalty: Form::Identity, weights: None, prior: None, backend: Backend::default() }
+            .real();
     let y = Targets::unchecked(Matrix::vectors(y.view()));
     let driver = Driver::new(problem, request, Some(PROBE_TOLERANCE), Purpose::Other).ok()?;
     let answer = driver.attempt(&y, lambda, Output::X).or_else(|| driver.extrapolated(&y, Output::X))?;

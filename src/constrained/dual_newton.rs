@@ -5,7 +5,8 @@
 //! projects on the box. c − Kδ(c) is the gradient of a convex function that is quadratic in pieces, and its Hessian is
 //! I + K_F·K_Fᵀ/μ for the unknowns F that are off their bounds. So one step can free or fix any number of them.
 
-use crate::backend::{Backend, solve_upper, solve_upper_transposed};
+use super::minimizer::{BoxProblem, solved};
+use crate::backend::{Backend, Triangular};
 use crate::kernel::{Matvec, StackedRows};
 use crate::matrix::{Modes, SingularSide};
 use crate::plan::bounded::NEGLIGIBLE_MODE;
@@ -36,27 +37,30 @@ pub(super) trait LowRank {
 }
 
 /// Kᵀ, stored row by row.
-pub(super) struct StoredRows<'k>(ArrayView2<'k, f64>, Matvec<'k>);
+pub(super) struct StoredRows<'k> {
+    transposed: ArrayView2<'k, f64>,
+    products: Matvec<'k>,
+}
 
 impl<'k> StoredRows<'k> {
     pub fn new(transposed: ArrayView2<'k, f64>) -> Self {
-        Self(transposed, Matvec::new(Matrix::dense(transposed)))
+        Self { transposed, products: Matvec::new(Matrix::dense(transposed)) }
     }
 
     fn product(&mut self, is_transposed: bool, x: &[f64]) -> Array1<f64> {
-        let mut out = vec![0.0; self.0.len_of(Axis(usize::from(is_transposed)))];
-        self.1.multiply(is_transposed, x, &mut out);
+        let mut out = vec![0.0; self.transposed.len_of(Axis(usize::from(is_transposed)))];
+        self.products.multiply(is_transposed, x, &mut out);
         out.into()
     }
 }
 
 impl LowRank for StoredRows<'_> {
     fn square_norm(&self) -> f64 {
-        norm(&self.0).powi(2)
+        norm(&self.transposed).powi(2)
     }
 
     fn rank(&self, _: f64) -> usize {
-        self.0.ncols()
+        self.transposed.ncols()
     }
 
     fn times(&mut self, x: &[f64], _: usize) -> Array1<f64> {
@@ -68,8 +72,12 @@ impl LowRank for StoredRows<'_> {
     }
 
     fn columns(&self, unknowns: &[usize], _: usize) -> Option<Array2<f64>> {
-        let mut columns = Array2::zeros((unknowns.len(), self.0.ncols()));
-        columns.rows_mut().into_iter().zip(unknowns).for_each(|(mut row, &j)| row.assign(&self.0.row(j)));
+        let mut columns = Array2::zeros((unknowns.len(), self.transposed.ncols()));
+        columns
+            .rows_mut()
+            .into_iter()
+            .zip(unknowns)
+            .for_each(|(mut row, &j)| row.assign(&self.transposed.row(j)));
         Some(columns)
     }
 }
@@ -115,11 +123,17 @@ impl LowRank for LeadingModes<'_> {
     }
 }
 
+/// The Cholesky factor of μI + K_F·K_Fᵀ, with the F and μ that it was made for.
+struct HessianFactor {
+    free: Vec<usize>,
+    shift: f64,
+    triangle: Triangular,
+}
+
 pub(super) struct DualNewton<'k> {
     matrix: &'k mut dyn LowRank,
     backend: Backend,
-    /// The last F and μ, and the Cholesky factor of μI + K_F·K_Fᵀ.
-    factor: Option<(Vec<usize>, f64, Array2<f64>)>,
+    factor: Option<HessianFactor>,
     pub steps: usize,
 }
 
@@ -128,26 +142,23 @@ impl<'k> DualNewton<'k> {
         Self { matrix, backend, factor: None, steps: 0 }
     }
 
-    /// δ before it is projected, for `lower` ≤ 0 ≤ `upper`. `is_near` says that few unknowns will leave or meet a bound.
-    pub fn solve(
-        &mut self,
-        g: &Array1<f64>,
-        [lower, upper]: [&[f64]; 2],
-        is_near: bool,
-    ) -> Option<Array1<f64>> {
-        let projected = |j: usize, value: f64| value.max(lower[j]).min(upper[j]);
+    /// Returns δ before it is projected on the box. `is_near` says that few unknowns will leave or meet a bound.
+    pub fn solve(&mut self, problem: &BoxProblem<'_>, is_near: bool) -> Option<Array1<f64>> {
+        let BoxProblem { g, lower, upper } = *problem;
         let free_in = |wanted: &Array1<f64>| -> Vec<usize> {
             (0..wanted.len()).filter(|&j| lower[j] < wanted[j] && wanted[j] < upper[j]).collect()
         };
         let mut shift = if is_near { 1.0 } else { (self.matrix.square_norm() / CONTINUATION).max(1.0) };
         // g − Kᵀc.
-        let (mut c, mut pull) = (Vec::new(), g.clone());
+        let (mut c, mut pull) = (Vec::new(), g.to_owned());
         for _ in 0..MAX_STEPS {
             self.steps += 1;
             c.resize(self.matrix.rank(shift), 0.0);
             let wanted = &pull / shift;
-            let (free, delta): (_, Vec<f64>) =
-                (free_in(&wanted), wanted.indexed_iter().map(|(j, &value)| projected(j, value)).collect());
+            let (free, delta): (_, Vec<f64>) = (
+                free_in(&wanted),
+                wanted.indexed_iter().map(|(j, &value)| problem.projected(j, value)).collect(),
+            );
             let side = (self.matrix.times(&delta, c.len()) - aview1(&c)) * shift;
             let step = self.inverse_times(&free, shift, side)?;
             let change = self.matrix.transposed_times(&step);
@@ -157,7 +168,9 @@ impl<'k> DualNewton<'k> {
                 let terms = wanted.iter().zip(&change).enumerate();
                 along + t * square
                     <= terms
-                        .map(|(j, (wanted, change))| change * projected(j, wanted - t / shift * change))
+                        .map(|(j, (wanted, change))| {
+                            change * problem.projected(j, wanted - t / shift * change)
+                        })
                         .sum()
             };
             let length = match is_whole || falls(1.0) {
@@ -176,8 +189,8 @@ impl<'k> DualNewton<'k> {
         None
     }
 
-    fn inverse_times(&mut self, free: &[usize], shift: f64, mut side: Array1<f64>) -> Option<Vec<f64>> {
-        if self.factor.as_ref().is_none_or(|last| last.0 != free || last.1 != shift) {
+    fn inverse_times(&mut self, free: &[usize], shift: f64, side: Array1<f64>) -> Option<Vec<f64>> {
+        if self.factor.as_ref().is_none_or(|last| last.free != free || last.shift != shift) {
             let columns = self.matrix.columns(free, side.len())?;
             let rows = StackedRows {
                 matrix: Matrix::dense(columns.view()),
@@ -187,11 +200,12 @@ impl<'k> DualNewton<'k> {
             };
             let mut matrix = rows.gram().matrix;
             matrix.diag_mut().mapv_inplace(|entry| entry + shift);
-            self.factor = Some((free.to_vec(), shift, self.backend.cholesky(matrix).ok()?));
+            self.factor = Some(HessianFactor {
+                free: free.to_vec(),
+                shift,
+                triangle: Triangular(self.backend.cholesky(matrix).ok()?),
+            });
         }
-        let triangle = self.factor.as_ref()?.2.view();
-        solve_upper_transposed(triangle, side.view_mut().insert_axis(Axis(1)));
-        solve_upper(triangle, side.view_mut().insert_axis(Axis(1)));
-        Some(side.to_vec())
+        Some(solved(&self.factor.as_ref()?.triangle, side).to_vec())
     }
 }

@@ -17,9 +17,7 @@ pub(super) struct RowScales {
 
 impl RowScales {
     pub fn new(c: Matrix<'_>, sizes: Array1<f64>) -> Self {
-        let reciprocals = sizes.recip();
-        let logs = c.t().weighted_log_norms(Some(&|columns| reciprocals.slice(s![columns]).to_vec()));
-        Self { sizes, norms: Array1::from(logs).mapv_into(f64::exp2) }
+        Self { norms: weighted_column_norms(c.t(), &sizes.recip()), sizes }
     }
 
     /// The norm of `rows`, with each over the norm of its row of C.
@@ -63,8 +61,7 @@ impl<'e> Equalities<'e> {
 
     /// About how much each entry of Cx changes when each entry of `x` changes by all of itself, with a random sign.
     pub fn terms(&self, x: &Array1<f64>) -> Array1<f64> {
-        let logs = self.c.t().weighted_log_norms(Some(&|columns| x.slice(s![columns]).abs().to_vec()));
-        Array1::from(logs).mapv_into(f64::exp2)
+        weighted_column_norms(self.c.t(), &x.abs())
     }
 
     /// What the equalities contradict, if `multipliers` v prove that no point meets them (Farkas): from `x`, no move within the
@@ -105,4 +102,13 @@ impl<'e> Equalities<'e> {
             misses[row]
         )
     }
+}
+
+/// The norm of each column of diag(`factors`)·`matrix`.
+pub(super) fn weighted_column_norms(matrix: Matrix<'_>, factors: &Array1<f64>) -> Array1<f64> {
+    matrix
+        .weighted_log_norms(Some(&|rows| factors.slice(s![rows]).to_vec()))
+        .into_iter()
+        .map(f64::exp2)
+        .collect()
 }

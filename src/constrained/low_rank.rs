@@ -6,6 +6,7 @@
 use std::sync::Arc;
 
 use super::dual_newton::{DualNewton, LeadingModes, LowRank, StoredRows};
+use super::minimizer::BoxProblem;
 use super::refinement::ScaledBounds;
 use crate::backend::Backend;
 use crate::kernel::{Precision, ScaledMatrix};
@@ -54,7 +55,7 @@ impl LowRankSolve<'_> {
         let solve = |k: usize| {
             let equations = NormalEquations::reaching(&normal, &y.column(k), &self.start);
             let exponent = |j: usize| equations.rhs_exponents[0] - normal.exponents[j];
-            let (bounds, mut u) = ScaledBounds::new(self.bounds.each_ref(), &self.start, exponent);
+            let (bounds, mut u) = ScaledBounds::new(self.bounds, &self.start, exponent);
             let mut rows = StoredRows::new(matrix.t());
             let refined =
                 refine(&equations, &mut rows, problem.backend, &scales, &bounds, &mut u, self.tolerance)?;
@@ -64,7 +65,11 @@ impl LowRankSolve<'_> {
     }
 
     /// The same for exact modes under ‖x‖², with the norm of each misfit.
-    pub fn by_modes(&self, modal: &ModalProblem<'_>, y: Matrix<'_>) -> Option<Vec<(DirectSolution, f64)>> {
+    pub fn by_modes(
+        &self,
+        modal: &ModalProblem<'_>,
+        y: Matrix<'_>,
+    ) -> Option<(Vec<DirectSolution>, Vec<f64>)> {
         let Self { start, lambda, .. } = self;
         let mut modes = LeadingModes::new(modal.modes, *lambda);
         let scales = Scales {
@@ -79,7 +84,7 @@ impl LowRankSolve<'_> {
                 *lambda,
                 max_abs(start),
             );
-            let (bounds, mut u) = ScaledBounds::new(self.bounds.each_ref(), start, |_| equations.exponent);
+            let (bounds, mut u) = ScaledBounds::new(self.bounds, start, |_| equations.exponent);
             let refined = refine(
                 &equations,
                 &mut modes,
@@ -125,7 +130,10 @@ fn refine(
         if step.remainder > aim {
             // In units of the projected gradient, so that no square overflows.
             let [lower, upper] = gaps.each_ref().map(|gaps| (&aview1(gaps) * roots / size).to_vec());
-            let delta = newton.solve(&(&g / size), [&lower, &upper], newton.steps > 0)?;
+            let delta = newton.solve(
+                &BoxProblem { g: (&g / size).view(), lower: &lower, upper: &upper },
+                newton.steps > 0,
+            )?;
             bounds.advance(u, &(delta * size / roots), &gaps);
         }
         Some(vec![step])

@@ -10,8 +10,7 @@ use crate::penalty::Form;
 use crate::plan::bounded::{guessing_steps, has_few_rows, low_rank_modes};
 use crate::plan::{Driver, Request, Subject};
 use crate::prelude::*;
-use crate::problem::IterativeOptions;
-use crate::problem::{Purpose, RealProblem, Regression, Targets};
+use crate::problem::{IterativeOptions, Purpose, RealProblem, Regression, Targets};
 use crate::progress::{Callback, Progress};
 use crate::refine::DirectSolution;
 use crate::solution::{Answer, Method, Report};
@@ -21,10 +20,12 @@ use crate::system::residual_norm;
 /// A guess needs only the bounds that hold, which it mostly has at this error.
 const GUESS_ERROR: f64 = 1e-3;
 
-/// The shifts of the proximal steps, relative to the squared norm of each column. The first is about the
-/// least that QR can factor, and converges fastest. The second stands still along a singular value that is
-/// only rounding, and leaves no error unseen along one above 10⁻¹⁴.
-const PROXIMAL_SHIFTS: [f64; 2] = [1e-23, 1e-15];
+/// The first shift of the proximal steps, relative to the squared norm of each column. It is about the least that QR
+/// can factor, and converges fastest.
+const FAST_SHIFT: f64 = 1e-23;
+/// The second shift. The steps then do not move along a singular value that is only rounding, and leave no error
+/// undetected along one above 10⁻¹⁴.
+const SAFE_SHIFT: f64 = 1e-15;
 
 /// What every method is given.
 #[derive(Clone, Copy)]
@@ -53,31 +54,21 @@ impl BoundedSolve<'_> {
         let y = self.y.values;
         // The answer without bounds costs a few transforms, and saves a quarter to a half of the steps.
         let is_useful = problem.a.is_convolution() && options.start.is_none() && y.ncols() == 1;
-        let modal = is_useful.then(|| ModalProblem::exact(&RealProblem::Regression(problem))).flatten();
+        let modal = is_useful.then(|| ModalProblem::exact(&problem.real())).flatten();
         let free = modal.map(|modal| modal.solve(y, self.lambda, GUESS_ERROR)).transpose()?.flatten();
         let start = free.as_ref().map(|free| Matrix::vectors(free.x.view())).or(options.start);
         let options = &IterativeOptions { start, ..options.clone() };
-        IterativeSolver::new(
-            ProjectedGradients(self.bounds),
-            RealProblem::Regression(problem),
-            options,
-            self.lambda,
-        )
-        .answer(y)
+        IterativeSolver::new(ProjectedGradients(self.bounds), problem.real(), options, self.lambda).answer(y)
     }
 
-    /// Runs a `method` that factors, between two calls of the callback. Its answer gets this `name`.
+    /// Runs a `method` that factors, between two calls of the callback. If the first call stops the solve, the
+    /// starting point is reported under this `name`.
     pub fn watched(
         &self,
         problem: Regression<'_>,
         name: Method,
-        method: impl FnOnce() -> Result<Option<Answer>>,
+        method: &mut dyn FnMut() -> Result<Option<Answer>>,
     ) -> Result<Option<Answer>> {
-        let method = || {
-            let named =
-                |answer: Answer| Answer { report: Report { method: name, ..answer.report }, ..answer };
-            Ok(method()?.map(named))
-        };
         let Some(callback) = &self.options.callback else { return method() };
         let start =
             self.start(self.options.start.map(Matrix::to_array).as_ref().map(|start| start.column(0)));
@@ -116,23 +107,21 @@ impl BoundedSolve<'_> {
         Ok(answer)
     }
 
-    /// From the answers for the columns of y. It lacks the residual.
-    fn collected(&self, columns: impl IntoIterator<Item = DirectSolution>, lambda: f64) -> Answer {
+    /// Joins the solutions for the columns of y. The caller must set the norm of the residual.
+    fn collected(&self, columns: &[DirectSolution], lambda: f64, method: Method) -> Answer {
         let [low, high] = self.bounds;
-        let mut x = Array2::zeros((low.len(), self.y.values.ncols()));
-        let mut report = Report::new(lambda, Method::ActiveSet, 0.0);
-        for (x, solved) in x.columns_mut().into_iter().zip(columns) {
-            // Scaling can round a bound that is tiny beside the answer.
-            Zip::indexed(x).for_each(|j, x| *x = solved.x[(j, 0)].clamp(low[j], high[j]));
-            report.error_estimate = report.error_estimate.max(solved.error + solved.rounding);
-            report.iterations = report.iterations.max(solved.steps);
+        let mut answer = Answer::unfilled(Array2::zeros((low.len(), columns.len())), lambda, method);
+        for (k, solved) in columns.iter().enumerate() {
+            solved.store(&mut answer, k, f64::INFINITY);
         }
-        Answer::new(x, report)
+        // Scaling can round a bound that is tiny beside the answer.
+        Zip::indexed(&mut answer.x).for_each(|(j, _), x| *x = x.clamp(low[j], high[j]));
+        answer
     }
 
     /// Newton's method on the dual. `None` if it does not apply, or fails. It follows a path in λ, and needs no start.
     pub fn by_dual(&self, problem: Regression<'_>) -> Result<Option<Answer>> {
-        let real = RealProblem::Regression(problem);
+        let real = problem.real();
         let lambda = self.lambda;
         let modal = low_rank_modes(&real, lambda);
         if modal.is_none() && !has_few_rows(&problem, lambda) {
@@ -140,15 +129,15 @@ impl BoundedSolve<'_> {
         }
         let tolerance = self.before_rounding();
         let solve = LowRankSolve { bounds: self.bounds, start: self.start(None), lambda, tolerance };
-        self.watched(problem, Method::DualNewton, || {
-            let Some(modal) = modal else {
+        self.watched(problem, Method::DualNewton, &mut || {
+            let collected = |columns: &[DirectSolution]| self.collected(columns, lambda, Method::DualNewton);
+            let Some(modal) = &modal else {
                 let columns = solve.by_rows(problem, self.y)?;
-                return Ok(columns.map(|columns| self.with_residual(&real, self.collected(columns, lambda))));
+                return Ok(columns.map(|columns| self.with_residual(&real, collected(&columns))));
             };
-            Ok(solve.by_modes(&modal, self.y.values).map(|columns| {
-                let misfit = columns.iter().fold(0.0_f64, |total, column| total.hypot(column.1));
-                let mut answer = self.collected(columns.into_iter().map(|column| column.0), lambda);
-                answer.report.residual_norm = misfit;
+            Ok(solve.by_modes(modal, self.y.values).map(|(columns, misfits)| {
+                let mut answer = collected(&columns);
+                answer.report.residual_norm = norm(&aview1(&misfits));
                 answer
             }))
         })
@@ -193,7 +182,7 @@ impl BoundedSolve<'_> {
                 self.lambda,
                 driver.tolerance,
                 false,
-                works,
+                &works,
             )
         })
     }
@@ -206,13 +195,11 @@ impl BoundedSolve<'_> {
     ) -> Result<Option<Answer>> {
         let driver = self.driver(problem, Request::Band)?;
         // A callback sees only the method that runs.
-        if self.options.callback.is_some()
-            && !matches!(driver.first_success(self.lambda, |_, _| Some(())), Ok(Some(())))
-        {
+        if self.options.callback.is_some() && !driver.succeeds(self.lambda, None) {
             return Ok(None);
         }
         let guess = self.options.start.map(Matrix::to_array);
-        self.watched(problem, Method::ActiveSet, || {
+        self.watched(problem, Method::ActiveSet, &mut || {
             Ok(self.by_active_set(&driver, guess.as_ref(), kept).ok().flatten())
         })
     }
@@ -221,15 +208,14 @@ impl BoundedSolve<'_> {
     pub fn by_kept(&self, problem: Regression<'_>, factor: &mut ActiveFactor<'_>) -> Result<Option<Answer>> {
         let guess = self.options.start.map(Matrix::to_array);
         let guess = guess.or_else(|| factor.is_dense().then(|| self.guess(problem))?);
-        self.watched(problem, Method::ActiveSet, || {
+        self.watched(problem, Method::ActiveSet, &mut || {
             let answer = self.by_factor(factor, self.lambda, guess.as_ref());
-            Ok(answer.map(|answer| self.with_residual(&RealProblem::Regression(problem), answer)))
+            Ok(answer.map(|answer| self.with_residual(&problem.real(), answer)))
         })
     }
 
     fn driver<'p>(&self, problem: Regression<'p>, request: Request) -> Result<Driver<'p>> {
-        let driver =
-            Driver::new(RealProblem::Regression(problem), request, self.options.tolerance, Purpose::Other)?;
+        let driver = Driver::new(problem.real(), request, self.options.tolerance, Purpose::Other)?;
         driver.first_pass(None).map(|()| driver)
     }
 
@@ -248,7 +234,7 @@ impl BoundedSolve<'_> {
             factor.solve(&self.y.column(k), self.bounds, &start, tolerance)
         };
         let columns: Vec<_> = (0..self.y.values.ncols()).map(column).collect::<Option<_>>()?;
-        Some(self.collected(columns, if factor.to_zero { 0.0 } else { lambda }))
+        Some(self.collected(&columns, if factor.to_zero { 0.0 } else { lambda }, Method::ActiveSet))
     }
 
     /// With a factor at `lambda`: the answer there, or if asked the limit as it goes `to_zero`.
@@ -270,8 +256,8 @@ impl BoundedSolve<'_> {
         driver: &Driver<'p>,
         guess: Option<&Array2<f64>>,
     ) -> Option<(Answer, ActiveFactor<'p>)> {
-        let lambdas =
-            PROXIMAL_SHIFTS.map(|shift| (driver.design().least_log_lambda() + shift.log2()).round().exp2());
+        let lambdas = [FAST_SHIFT, SAFE_SHIFT]
+            .map(|shift| (driver.design().least_log_lambda() + shift.log2()).round().exp2());
         let mut lambdas = lambdas.into_iter().filter(|lambda| lambda.is_normal());
         lambdas.find_map(|lambda| self.attempt(driver, lambda, true, guess).ok()?)
     }

@@ -13,7 +13,7 @@ use crate::penalty::ScaledPenalty;
 use crate::plan::bounded::iterates;
 use crate::plan::{Output, tolerance};
 use crate::prelude::*;
-use crate::problem::{Constrained, Constraints, IterativeOptions, RealProblem, Regression, Targets};
+use crate::problem::{Constrained, Constraints, IterativeOptions, Regression, Targets};
 use crate::solution::{Answer, Method, Report, Solution};
 use crate::structured::TwoBlocks;
 use crate::system::{Product, residual_norm};
@@ -52,7 +52,7 @@ impl<T: Scalar<Real = T>> Constrained<'_, T> {
     /// rows of `c` are too nearly dependent for that accuracy.
     pub fn solve<D: Dimension>(&self, y: &ArrayRef<T, D>, lambda: f64) -> Result<Solution<T, D>> {
         let problem = self.problem.regression();
-        RealProblem::Regression(problem).check_without_large_entries(lambda)?;
+        problem.real().check_without_large_entries(lambda)?;
         let (constraints, columns) = (self.constraints()?, Matrix::vectors(as_columns(y)?));
         solve_constrained(problem, &constraints, &self.options.shared(), columns, lambda)?
             .typed()?
@@ -68,7 +68,7 @@ pub(crate) fn solve_constrained(
     y: Matrix<'_>,
     lambda: f64,
 ) -> Result<Answer> {
-    let real = RealProblem::Regression(problem);
+    let real = problem.real();
     let a = problem.a;
     check::copy_size("a", &a, "pass it as an operator")?;
     let y = real.targets(y)?;
@@ -116,20 +116,15 @@ pub(crate) fn solve_constrained(
         },
     };
 
-    let mut x = Array2::zeros((a.ncols(), y.values.ncols()));
-    let mut report = Report { residual_norm: 0.0, ..Report::new(lambda, Method::ActiveSet, 0.0) };
-    for (k, (found, solve_report)) in method.solve(y.values, options, lambda)?.into_iter().enumerate() {
-        x.column_mut(k).assign(&found);
-        report = Report {
-            method: solve_report.method,
-            error_estimate: report.error_estimate.max(solve_report.error_estimate + a.epsilon() / 2.0),
-            residual_norm: report.residual_norm.hypot(misfit(&problem, &found, &y.column(k))?),
-            iterations: report.iterations.max(solve_report.iterations),
-            is_stopped: report.is_stopped || solve_report.is_stopped,
-            ..report
-        };
+    let mut answer =
+        Answer::unfilled(Array2::zeros((a.ncols(), y.values.ncols())), lambda, Method::ActiveSet);
+    for (k, (x, report)) in method.solve(y.values, options, lambda)?.iter().enumerate() {
+        let error = report.error_estimate + a.epsilon() / 2.0;
+        answer.set_column(k, x, error, report.iterations, misfit(&problem, x, &y.column(k))?);
+        answer.report.method = report.method;
+        answer.report.is_stopped |= report.is_stopped;
     }
-    Ok(Answer::new(x, report))
+    Ok(answer)
 }
 
 /// About √Hⱼⱼ. All columns of an operator count alike, and a column that is zero counts as the least.
@@ -187,7 +182,7 @@ fn misfit(problem: &Regression<'_>, x: &Array1<f64>, y: &Targets<'_>) -> Result<
             &(weighted_image(problem, x)? - weighted(problem, y.values.to_array().remove_axis(Axis(1)))),
         ));
     }
-    Ok(residual_norm(&RealProblem::Regression(*problem), x.view().insert_axis(Axis(1)), y, 0.0))
+    Ok(residual_norm(&problem.real(), x.view().insert_axis(Axis(1)), y, 0.0))
 }
 
 struct Multipliers<'m> {
@@ -205,13 +200,17 @@ struct Multipliers<'m> {
 }
 
 /// The rounds so far for one right-hand side.
+#[derive(Default)]
 struct Rounds {
     count: usize,
     steps: usize,
     /// The excess e of the targets over d.
     excess: Array1<TripleDouble>,
-    /// The last x with the length of its violation, and the norm of the first.
-    last: Option<(Array1<f64>, f64)>,
+    /// The x of the last round.
+    last_x: Option<Array1<f64>>,
+    /// The scaled length of its violation.
+    last_violation: f64,
+    /// The norm of the first x.
     first_size: Option<f64>,
     /// How far x follows a change of the targets, once that has been measured.
     gain: Option<f64>,
@@ -235,7 +234,7 @@ impl Multipliers<'_> {
         options: &IterativeOptions<'_>,
         lambda: f64,
     ) -> Result<Vec<(Array1<f64>, Report)>> {
-        let real = RealProblem::Regression(self.problem);
+        let real = self.problem.real();
         let is_iterated = real.has_operator()
             || (iterates(&real, lambda) && (self.bounds.is_some() || real.a().is_sparse()));
         let mut weight = if self.least_singular_value < WELL_CONDITIONED && !real.has_operator() {
@@ -250,14 +249,9 @@ impl Multipliers<'_> {
         );
         let options = IterativeOptions { tolerance, ..options.clone() };
         let first_round = || Rounds {
-            count: 0,
-            steps: 0,
             excess: Array1::default(self.rows.d.len()),
-            last: None,
-            first_size: None,
-            gain: None,
-            has_failed: false,
             is_extended: self.least_singular_value < WELL_CONDITIONED,
+            ..Rounds::default()
         };
         let mut rounds = first_round();
         let mut solved = Vec::new();
@@ -314,7 +308,7 @@ impl Multipliers<'_> {
             let targets = d + &rounds.excess;
             let output =
                 if rounds.is_extended && solver.has_remainders() { Output::Remainder } else { Output::X };
-            let start = rounds.last.as_ref().map(|last| &last.0);
+            let start = rounds.last_x.as_ref();
             let answer = match solver.solve(Round {
                 y,
                 targets: targets.clone(),
@@ -376,7 +370,8 @@ impl Multipliers<'_> {
                 }
                 error = error.max(rounds.gain.unwrap_or(0.0) * plain.relative(&unseen_violation, &x));
                 if error > aim && solver.has_remainders() && !rounds.is_extended {
-                    (rounds.is_extended, rounds.last) = (true, None);
+                    rounds.is_extended = true;
+                    rounds.last_x = None;
                     continue;
                 }
             }
@@ -401,11 +396,10 @@ impl Multipliers<'_> {
             }
             let length = scaled.length(&violation);
             rounds.excess.zip_mut_with(&violation, |excess, &violation| *excess += violation.into());
-            if rounds
-                .last
-                .replace((x.clone(), length))
-                .is_some_and(|last| length > SLOWEST_CONTRACTION * last.1)
-            {
+            let is_slow = rounds.last_x.is_some() && length > SLOWEST_CONTRACTION * rounds.last_violation;
+            rounds.last_x = Some(x.clone());
+            rounds.last_violation = length;
+            if is_slow {
                 let is_met = scaled.relative(&violation, &x) <= self.tolerance / 2.0;
                 let multipliers = self.row_weights(weight) * &violation;
                 if !is_met

@@ -17,7 +17,7 @@ use std::ops::Range;
 use crate::kernel::{BoxStep, BoxSums, part_of, shortened};
 use crate::krylov::{IterativeMethod, Recurrence, Restartable};
 use crate::prelude::*;
-use crate::problem::{RealProblem, Regression};
+use crate::problem::Regression;
 use crate::solution::Method;
 use crate::system::{OperatorSystem, System};
 
@@ -43,7 +43,7 @@ impl ProjectedGradients<'_> {
         y: Matrix<'_>,
         x: &[f64],
     ) -> Result<(f64, f64)> {
-        let mut system = OperatorSystem::new(&RealProblem::Regression(problem), lambda, None)?;
+        let mut system = OperatorSystem::new(&problem.real(), lambda, None)?;
         let mut method = self.begin(&mut system)?;
         system.pose(y, problem.prior);
         let x: Vec<f64> = x.iter().map(|&x| scalbn(x, system.x_exponent)).collect();

@@ -7,7 +7,7 @@
 
 use super::active_set::ActiveSet;
 use super::banded::BandedBox;
-use super::minimizer::BoxMinimizer;
+use super::minimizer::{BoxMinimizer, BoxProblem};
 use crate::direct::Factored;
 use crate::kernel::Precision;
 use crate::prelude::*;
@@ -52,7 +52,7 @@ impl<'a> ActiveFactor<'a> {
         let unpenalised = normal.without_penalty();
         let mut equations = NormalEquations::reaching(normal, y, start);
         let (scaled, mut u) =
-            ScaledBounds::new(bounds.each_ref(), start, |j| equations.rhs_exponents[0] - normal.exponents[j]);
+            ScaledBounds::new(bounds, start, |j| equations.rhs_exponents[0] - normal.exponents[j]);
         let is_free = |j: usize| bounds[0][j] < start[j] && start[j] < bounds[1][j];
         let set: Box<dyn BoxMinimizer> = match (self.set.take(), inverse.factor.triangle()) {
             (Some(set), _) => set,
@@ -84,14 +84,17 @@ pub(super) struct ScaledBounds([Vec<f64>; 2]);
 impl ScaledBounds {
     /// With the scaled `start`. Unknown j is the caller's times 2^`exponent(j)`.
     pub fn new(
-        bounds: [&Array1<f64>; 2],
+        bounds: &[Array1<f64>; 2],
         start: &Array1<f64>,
         exponent: impl Fn(usize) -> i32,
     ) -> (Self, Extended) {
         let scaled = |x: &Array1<f64>| -> Vec<f64> {
             x.indexed_iter().map(|(j, &x)| scalbn(x, exponent(j))).collect()
         };
-        (Self(bounds.map(scaled)), Array1::from(scaled(start)).mapv(TripleDouble::from).insert_axis(Axis(1)))
+        (
+            Self(bounds.each_ref().map(scaled)),
+            Array1::from(scaled(start)).mapv(TripleDouble::from).insert_axis(Axis(1)),
+        )
     }
 
     /// The steps from `u` to each bound.
@@ -146,8 +149,9 @@ impl BoundedSteps<'_> {
         let gaps = self.bounds.gaps(u);
         let [below, above] = &gaps;
         self.count += 1;
+        let problem = BoxProblem { g: pulls.view(), lower: below, upper: above };
         let (step, size) =
-            max_abs(&pulls).is_finite().then(|| self.set.minimize(pulls, below, above, self.count > 1))??;
+            max_abs(&pulls).is_finite().then(|| self.set.minimize(&problem, self.count > 1))??;
         self.bounds.advance(u, &step, &gaps);
         // The whole step counts as error, since it may have changed the active set.
         let distance = size / (1.0 - inverse.contraction);

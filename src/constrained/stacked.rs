@@ -1,14 +1,12 @@
 //! A least-squares problem with the equalities as further rows, at one weight of those rows.
 
-use std::ops::ControlFlow;
-
 use super::bounded::solve_bounded_again;
 use super::refinement::ActiveFactor;
 use crate::direct::Factored;
 use crate::matrix::{Csr, ExactEntries};
 use crate::plan::{AutoIteration, Driver, Output, Request};
 use crate::prelude::*;
-use crate::problem::{IterativeOptions, Purpose, RealProblem, Regression, Targets};
+use crate::problem::{IterativeOptions, Purpose, Regression, Targets};
 use crate::progress::{Callback, Progress};
 use crate::solution::Answer;
 
@@ -65,7 +63,7 @@ impl<'s> StackedSolver<'s> {
         options: &'s IterativeOptions<'s>,
         lambda: f64,
     ) -> Result<Self> {
-        let real = RealProblem::Regression(problem);
+        let real = problem.real();
         let driver = || {
             Request::Auto.check(&real, lambda)?;
             Driver::new(real, Request::Auto, options.tolerance, Purpose::Other)
@@ -89,10 +87,7 @@ impl<'s> StackedSolver<'s> {
         let y = words.matrix().with_epsilon(problem.a.epsilon());
         let callback = self.options.callback.clone().zip(round.steps).map(|(callback, steps)| {
             Callback::new(move |progress| {
-                match callback.stops(&Progress { iteration: steps + progress.iteration, ..*progress }) {
-                    true => ControlFlow::Break(()),
-                    false => ControlFlow::Continue(()),
-                }
+                callback.call(&Progress { iteration: steps + progress.iteration, ..*progress })
             })
         });
         if round.start.is_none() {
@@ -105,9 +100,7 @@ impl<'s> StackedSolver<'s> {
             (Some(bounds), _) => {
                 solve_bounded_again(problem, &mut self.active_factor, bounds, &options, y, lambda)
             }
-            (None, None) => {
-                AutoIteration { problem: RealProblem::Regression(problem), options, lambda }.answer(y)
-            }
+            (None, None) => AutoIteration { problem: problem.real(), options, lambda }.answer(y),
             (None, Some(driver)) => {
                 let mut answer = driver.solve_again(
                     &mut self.factor,

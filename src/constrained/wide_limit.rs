@@ -8,17 +8,18 @@
 //! On 100×3,000 decay curves it takes 34 ms, and the triangle of all the columns 6.5 s.
 
 use super::columns::{free_unknowns, with_columns};
+use super::equalities::weighted_column_norms;
 use super::methods::BoundedSolve;
 use crate::plan::bounded::has_few_rows;
 use crate::prelude::*;
-use crate::problem::IterativeOptions;
-use crate::problem::{RealProblem, Regression, Targets};
-use crate::solution::{Answer, Method, Report};
-use crate::system::Product;
-use crate::system::{Design, residual_norm};
+use crate::problem::{IterativeOptions, Regression, Targets};
+use crate::solution::{Answer, Method};
+use crate::system::{Design, Product, residual_norm};
 
-/// The λ that shows the case, and the least of those that are extrapolated, over a bound on ‖A‖².
-const SHIFTS: [f64; 2] = [1e-10, 1e-13];
+/// The λ at which the answer shows which case holds, relative to a bound on ‖A‖².
+const TRIAL_SHIFT: f64 = 1e-10;
+/// The least of the λ from which the answer is extrapolated, on the same scale.
+const LEAST_SHIFT: f64 = 1e-13;
 /// At the first, an exact fit that can be extrapolated leaves less than this share of y.
 const EXACT_FIT: f64 = 1e-5;
 /// The most that x may move between those. A bound that lets go on the rest of the way moves it by no more.
@@ -32,22 +33,20 @@ pub(super) fn wide_limit(job: &BoundedSolve<'_>, problem: Regression<'_>) -> Res
         return Ok(None);
     }
     let (design, n) = (Design::without_gram(problem, false)?, problem.a.ncols());
-    let [showing, least] = SHIFTS.map(|shift| shift * n as f64 * design.balanced_log_lambda().exp2());
+    let [trial, least] =
+        [TRIAL_SHIFT, LEAST_SHIFT].map(|shift| shift * n as f64 * design.balanced_log_lambda().exp2());
     if job.lambda > least {
         return Ok(None);
     }
     let options = &IterativeOptions { tolerance: job.options.tolerance, ..Default::default() };
-    job.watched(problem, Method::DualNewton, || {
-        let mut answer = Answer::new(
-            Array2::zeros((n, job.y.values.ncols())),
-            Report::new(job.lambda, Method::DualNewton, 0.0),
-        );
+    job.watched(problem, Method::DualNewton, &mut || {
+        let mut answer =
+            Answer::unfilled(Array2::zeros((n, job.y.values.ncols())), job.lambda, Method::DualNewton);
         for k in 0..answer.x.ncols() {
             let job = BoundedSolve { y: &job.y.column(k), options, ..*job };
-            let Some(near) = at(&job, problem, showing)? else { return Ok(None) };
-            let misfit = |x: ArrayView1<'_, f64>| {
-                residual_norm(&RealProblem::Regression(problem), x.insert_axis(Axis(1)), job.y, 0.0)
-            };
+            let Some(near) = at(&job, problem, trial)? else { return Ok(None) };
+            let misfit =
+                |x: ArrayView1<'_, f64>| residual_norm(&problem.real(), x.insert_axis(Axis(1)), job.y, 0.0);
             let found = match misfit(near.view()) > EXACT_FIT * misfit(Array1::zeros(n).view()) {
                 true if job.lambda > 0.0 => None,
                 true => on_few_columns(
@@ -58,10 +57,9 @@ pub(super) fn wide_limit(job: &BoundedSolve<'_>, problem: Regression<'_>) -> Res
                 false => extrapolated(&job, problem, least)?,
             };
             let Some((x, error)) = found else { return Ok(None) };
-            answer.x.column_mut(k).assign(&x);
-            answer.report.error_estimate = answer.report.error_estimate.max(error);
+            answer.set_column(k, &x, error, 0, 0.0);
         }
-        Ok(Some(job.with_residual(&RealProblem::Regression(problem), answer)))
+        Ok(Some(job.with_residual(&problem.real(), answer)))
     })
 }
 
@@ -112,9 +110,7 @@ fn on_few_columns(
     let (y, mut product) = (job.y.values.to_array().remove_axis(Axis(1)), Product::new("a", problem.a));
     let weights =
         problem.weights.map_or_else(|| Array1::ones(m), |weights| weights.to_array().remove_axis(Axis(1)));
-    let lengths =
-        Array1::from(problem.a.weighted_log_norms(Some(&|rows| weights.slice(s![rows]).sqrt().to_vec())))
-            .mapv_into(f64::exp2);
+    let lengths = weighted_column_norms(problem.a, &weights.sqrt());
     kept.extend((0..n).filter(|&j| low[j] != 0.0 && high[j] != 0.0));
     loop {
         kept.sort_unstable();

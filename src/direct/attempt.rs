@@ -29,24 +29,16 @@ enum AnySolver<'a> {
 }
 
 impl<'a> Factored<'a> {
+    fn of(solver: AnySolver<'a>, method: Method) -> Self {
+        Self { solver, method, terms: None, is_truncated: false, rhs: None }
+    }
+
     pub fn new(solver: impl DirectSolver + 'a, method: Method) -> Self {
-        Self {
-            solver: AnySolver::Other(Box::new(solver)),
-            method,
-            terms: None,
-            is_truncated: false,
-            rhs: None,
-        }
+        Self::of(AnySolver::Other(Box::new(solver)), method)
     }
 
     pub fn of_normal(solver: NormalSolver<'a>, method: Method) -> Self {
-        Self {
-            solver: AnySolver::Normal(Box::new(solver)),
-            method,
-            terms: None,
-            is_truncated: false,
-            rhs: None,
-        }
+        Self::of(AnySolver::Normal(Box::new(solver)), method)
     }
 
     pub fn solver(&self) -> &dyn DirectSolver {
@@ -73,6 +65,11 @@ impl PencilCache {
 }
 
 impl<'a> NormalSolver<'a> {
+    /// `None` unless rounding analysis alone shows that refinement converges.
+    pub fn factored_if_trusted(self, method: Method) -> Option<Factored<'a>> {
+        self.is_trusted().then(|| Factored::of_normal(self, method))
+    }
+
     /// `None` unless refinement converges.
     pub fn factored(self, method: Method) -> Option<Factored<'a>> {
         self.verified().map(|solver| Factored::of_normal(solver, method))

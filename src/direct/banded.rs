@@ -35,7 +35,7 @@ pub(crate) struct BandedRows {
 impl BandedRows {
     /// `None` if it has too many long rows.
     pub fn new(normal: &NormalMatrix<'_>) -> Option<Self> {
-        let (tall, n) = (normal.design.tall, normal.order());
+        let tall = normal.design.tall;
         if tall.is_sparse() {
             return Self::split(SparseRows::new(normal).stacked(normal));
         }
@@ -43,9 +43,7 @@ impl BandedRows {
             let roots = normal.design.weight_roots();
             let rows =
                 ScaledMatrix { matrix: tall, row_scale: Some(&roots), column_scale: Some(&normal.scale) };
-            let short =
-                Csr::collect((normal.term.root_rows(), n), |visit| normal.term.for_each_root_entry(visit));
-            Self { short, long: rows.to_array().reversed_axes() }
+            Self { short: normal.term.sparse_root(normal.order()), long: rows.to_array().reversed_axes() }
         })
     }
 
@@ -57,14 +55,15 @@ impl BandedRows {
         if indices.is_empty() {
             return Some(Self { short: rows, long });
         }
-        indices
-            .iter()
-            .enumerate()
-            .for_each(|(k, &i)| rows.row(i).for_each(|(j, value)| long[(j, k)] += value));
+        for (k, &i) in indices.iter().enumerate() {
+            rows.row(i).for_each(|(j, value)| long[(j, k)] += value);
+        }
         let short = Csr::collect((rows.rows(), rows.columns), |visit| {
-            (0..rows.rows())
-                .filter(|i| !indices.contains(i))
-                .for_each(|i| rows.row(i).for_each(|(j, value)| visit(i, j, value)))
+            rows.for_each_entry(|i, j, value| {
+                if !indices.contains(&i) {
+                    visit(i, j, value);
+                }
+            })
         });
         Some(Self { short, long })
     }

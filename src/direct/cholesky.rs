@@ -1,7 +1,7 @@
 //! The Cholesky factorisation H = RᵀR. Its backward error is a few ε in each entry of a matrix with a unit
 //! diagonal, so refinement converges while ε·κ(H) < 1 (Higham 2002, §10.1).
 
-use super::attempt::{Attempt, Factored};
+use super::attempt::Attempt;
 use crate::backend::Triangular;
 use crate::prelude::*;
 use crate::problem::ShiftedSystem;
@@ -56,10 +56,7 @@ pub(super) fn factor(
 
 /// Only where rounding analysis alone vouches for the factor.
 pub(crate) fn where_trusted(normal: NormalMatrix<'_>) -> Attempt<'_> {
-    Ok(factor(normal, ErrorModel::Gram)
-        .ok()
-        .filter(NormalSolver::is_trusted)
-        .map(|solver| Factored::of_normal(solver, Method::Cholesky)))
+    Ok(factor(normal, ErrorModel::Gram).ok().and_then(|solver| solver.factored_if_trusted(Method::Cholesky)))
 }
 
 pub(crate) fn of_normal(normal: NormalMatrix<'_>) -> Attempt<'_> {
@@ -71,7 +68,7 @@ pub(crate) fn of_normal(normal: NormalMatrix<'_>) -> Attempt<'_> {
 
 /// An error if an indefinite penalty leaves the objective without a minimum.
 pub(crate) fn check_convex(normal: &NormalMatrix<'_>) -> Result<()> {
-    if normal.term().has_exact_root() || normal.term().root(normal.backend())?.is_some() {
+    if normal.term.has_exact_root() || normal.term.root(normal.backend())?.is_some() {
         return Ok(());
     }
     let Err(pivot) = normal.backend().cholesky(normal.matrix()) else { return Ok(()) };

@@ -67,8 +67,7 @@ fn corrected(normal: NormalMatrix<'_>, first: Option<Array2<f64>>, targets: usiz
         orthogonalize(&normal, &mut triangle, leading)?;
     }
     let error_model = ErrorModel::Measured(defect(&normal, &triangle));
-    let solver = normal.with_inverse(Box::new(Triangular(triangle)), error_model);
-    solver.is_trusted().then(|| Factored::of_normal(solver, method))
+    normal.with_inverse(Box::new(Triangular(triangle)), error_model).factored_if_trusted(method)
 }
 
 /// Those that chose a factor must not measure it, so each use has its own `seed`.

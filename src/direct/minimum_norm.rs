@@ -185,10 +185,6 @@ impl Equations for Projection<'_> {
         let residual = rounded(extended_product(self.basis.t(), rest.view()).view());
         Evaluation { residual, answer_norms: terms.clone(), residual_terms: terms, answer_terms: None }
     }
-
-    fn answer_change(&self, correction: &Array2<f64>) -> Array1<f64> {
-        column_norms(correction)
-    }
 }
 
 fn extended_product(left: ExtendedView<'_>, right: ExtendedView<'_>) -> Extended {
@@ -204,30 +200,30 @@ impl DirectSolver for MinimumNorm<'_> {
     fn solve(&self, y: &Targets<'_>, _: Option<NormalRhs>, tolerance: f64) -> DirectSolution {
         let (normal, projector) = (&self.basic.normal, &self.projector);
         let mut equations = NormalEquations::new(normal, y, None);
-        let (prior, aim) = (equations.start(), AIM);
+        let prior = equations.start();
         let mut u = Array2::default(prior.dim().f());
         let mut error = self.basis_error;
         // In the dual form it is y that is projected: onto the range of A.
         if let Some(mut c) = equations.c.take() {
-            let (null_part, projection_error) = projector.solve(c.clone(), aim / self.sensitivity);
+            let (null_part, projection_error) = projector.solve(c.clone(), AIM / self.sensitivity);
             let before = column_norms(&rounded(c.view()));
             c.zip_mut_with(&projector.metric.times(null_part.view(), Precision::TripleDouble), |c, &part| {
                 *c = *c - part
             });
             error += projection_error * self.sensitivity;
-            error = worst_after_cancellation(&equations, error, &before, &mut c, |c| column_norms(c));
+            error = worst_after_cancellation(&equations, error, &before, &mut c, &|c| column_norms(c));
             equations.c = Some(c);
         }
-        let mut refined = refine(&equations, &self.basic.inverse, &mut u, aim);
+        let mut refined = refine(&equations, &self.basic.inverse, &mut u, AIM);
         if equations.c.is_none() {
-            let offset = Zip::from(&prior).and(&u).map_collect(|&prior, &u| prior - u);
+            let offset = &prior - &u;
             let before = equations.answer_change(&(rounded(u.view()).abs() + rounded(prior.view()).abs()));
             let (null_part, projection_error) =
-                projector.solve(projector.metric.times(offset.view(), Precision::TripleDouble), aim);
+                projector.solve(projector.metric.times(offset.view(), Precision::TripleDouble), AIM);
             u.zip_mut_with(&null_part, |u, &part| *u += part);
             error = error * projector.inverse.inverse_norm.sqrt().max(1.0) + projection_error + refined.error;
             error =
-                worst_after_cancellation(&equations, error, &before, &mut u, |u| equations.answer_change(u));
+                worst_after_cancellation(&equations, error, &before, &mut u, &|u| equations.answer_change(u));
             (refined.error, refined.vanishing) = (0.0, Vec::new());
         }
         refined.error += error;
@@ -243,7 +239,7 @@ fn worst_after_cancellation(
     error: f64,
     before: &Array1<f64>,
     values: &mut Extended,
-    norms: impl Fn(&Array2<f64>) -> Array1<f64>,
+    norms: &dyn Fn(&Array2<f64>) -> Array1<f64>,
 ) -> f64 {
     let after = norms(&rounded(values.view()));
     let mut worst = error;

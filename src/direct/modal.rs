@@ -8,7 +8,7 @@ use crate::kernel::Precision;
 use crate::matrix::SingularSide;
 use crate::prelude::*;
 use crate::refine::{Correction, Refinement, iterate, unscale};
-use crate::solution::{Answer, Method, Report};
+use crate::solution::{Answer, Method};
 use crate::spectral::{ModalInverse, ModalProblem};
 use crate::system::StructuredEquations;
 
@@ -31,8 +31,8 @@ impl ModalProblem<'_> {
     /// For checked targets. `None` if that misses the `tolerance`.
     pub fn solve(&self, y: Matrix<'_>, lambda: f64, tolerance: f64) -> Result<Option<Answer>> {
         let Some(solver) = ModalSolver::new(self, lambda) else { return Ok(None) };
-        let mut x = Array2::zeros((self.problem.a.ncols(), y.ncols()).f());
-        let mut report = Report { residual_norm: 0.0, ..Report::new(lambda, Method::Svd, 0.0) };
+        let mut answer =
+            Answer::unfilled(Array2::zeros((self.problem.a.ncols(), y.ncols()).f()), lambda, Method::Svd);
         for k in 0..y.ncols() {
             let equations =
                 StructuredEquations::new(self.problem, self.size, y.columns(k..k + 1), lambda, 0.0);
@@ -41,15 +41,15 @@ impl ModalProblem<'_> {
             if refined.error > aim {
                 return Ok(None);
             }
-            let solved = unscale(scaled, None, None, &[equations.exponent], &y, &refined);
-            x.column_mut(k).assign(&solved.x.column(0));
-            report.error_estimate = report.error_estimate.max(solved.error + solved.rounding);
-            report.residual_norm = report.residual_norm.hypot(scalbn(misfit, -equations.exponent));
-            report.iterations = report.iterations.max(solved.steps);
+            unscale(scaled, None, None, &[equations.exponent], &y, &refined).store(
+                &mut answer,
+                k,
+                scalbn(misfit, -equations.exponent),
+            );
         }
         let rank = || solver.inverse.reciprocals.iter().filter(|&&value| value > 0.0).count() / y.parts();
-        report.rank = (lambda == 0.0).then(rank);
-        Ok(Some(Answer::new(x, report)))
+        answer.report.rank = (lambda == 0.0).then(rank);
+        Ok(Some(answer))
     }
 }
 

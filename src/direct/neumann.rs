@@ -28,17 +28,12 @@ pub(crate) struct DenseSeries {
 impl DenseSeries {
     /// The series cut to length, and its error if that length was the caller's choice.
     fn cut(&self, series: Option<Series>) -> Option<(Series, Option<f64>)> {
-        match (series, self.terms) {
-            (None, _) => None,
-            (Some(series), None) => series.converged().map(|series| (series, None)),
-            (Some(series), Some(terms)) => {
-                let bound = series.ratio_bound().min(if self.relaxed { 1.0 } else { f64::MAX });
-                let growth = (terms as f64).min((1.0 - bound).abs().recip());
-                let error =
-                    bound.powf(terms as f64) + ROUNDOFF * (4 + series.ratio().nrows()) as f64 * growth;
-                Some((series.truncated(terms), Some(error.min(f64::MAX))))
-            }
-        }
+        let series = series?;
+        let Some(terms) = self.terms else { return Some((series.converged()?, None)) };
+        let bound = series.ratio_bound().min(if self.relaxed { 1.0 } else { f64::MAX });
+        let growth = (terms as f64).min((1.0 - bound).abs().recip());
+        let error = bound.powf(terms as f64) + ROUNDOFF * (4 + series.ratio.nrows()) as f64 * growth;
+        Some((series.truncated(terms), Some(error.min(f64::MAX))))
     }
 
     /// The whole sum of the relaxed series is the same in any units, and converges soonest in balanced ones.
@@ -48,7 +43,8 @@ impl DenseSeries {
 
     fn labelled<'a>(&self, solver: impl DirectSolver + 'a, terms: usize) -> Factored<'a> {
         let mut factored = Factored::new(solver, Method::Neumann);
-        (factored.terms, factored.is_truncated) = (Some(terms), self.terms.is_some());
+        factored.terms = Some(terms);
+        factored.is_truncated = self.terms.is_some();
         factored
     }
 
@@ -62,11 +58,10 @@ impl DenseSeries {
         let series =
             if self.relaxed { Some(Series::relaxed(normal.matrix())) } else { about_penalty(&normal) };
         let Some((series, error)) = self.cut(series) else {
-            return if self.relaxed {
-                Ok(None)
-            } else {
-                check_radius(regression_radius(design)?, lambda).map(|()| None)
-            };
+            if !self.relaxed {
+                check_radius(regression_radius(design)?, lambda)?;
+            }
+            return Ok(None);
         };
         let terms = series.terms;
         let solver = match error {
@@ -90,11 +85,10 @@ impl DenseSeries {
             Series::about(shift, system.a.to_array().mapv_into(|a| scalbn(a, e)), system.backend)
         };
         let Some((series, error)) = self.cut(series) else {
-            return if self.relaxed {
-                Ok(None)
-            } else {
-                check_radius(spectral_radius(&system)?, lambda).map(|()| None)
-            };
+            if !self.relaxed {
+                check_radius(spectral_radius(&system)?, lambda)?;
+            }
+            return Ok(None);
         };
         let terms = series.terms;
         let solver = match error {
@@ -119,8 +113,7 @@ fn regression_radius(design: &Arc<Design<'_>>) -> Result<f64> {
                 "is singular, so there is no series about it; use `Neumann::relaxed` or `Auto`"
             )
         })?;
-    let ratio =
-        ShiftedSystem { a: Matrix::dense(series.ratio().view()), l: None, backend: balanced.backend() };
+    let ratio = ShiftedSystem { a: Matrix::dense(series.ratio.view()), l: None, backend: balanced.backend() };
     Ok(scalbn(spectral_radius(&ratio)?, balanced.lambda().exponent))
 }
 
@@ -163,18 +156,18 @@ fn rounded_for_message(value: f64) -> f64 {
 /// Doubling the terms this often reaches a ratio within 10⁻¹⁴ of 1.
 const MAX_DOUBLINGS: u32 = 48;
 
-pub(crate) struct Series {
+struct Series {
     first: Box<dyn Inverse>,
     ratio: Array2<f64>,
     /// How often `ratio` is applied, plus one.
     length: usize,
     /// The terms of the original series that this stands for.
-    pub terms: usize,
+    terms: usize,
 }
 
 impl Series {
     /// The series for `data` + `shift` about `shift`, or `None` if that is singular.
-    pub fn about(shift: Array2<f64>, mut data: Array2<f64>, backend: Backend) -> Option<Self> {
+    fn about(shift: Array2<f64>, mut data: Array2<f64>, backend: Backend) -> Option<Self> {
         let first: Box<dyn Inverse> =
             match shift.indexed_iter().all(|((i, j), &entry)| i == j || entry == 0.0) {
                 true => Box::new(DiagonalFactor(shift.diag().recip())),
@@ -185,7 +178,7 @@ impl Series {
     }
 
     /// The series for a semidefinite `matrix` about the multiple of I that bounds its eigenvalues.
-    pub fn relaxed(matrix: Array2<f64>) -> Self {
+    fn relaxed(matrix: Array2<f64>) -> Self {
         let bound = norm_bound(&matrix);
         let step = if bound > 0.0 { bound.recip() } else { 1.0 };
         let first = Box::new(DiagonalFactor(Array1::from_elem(matrix.nrows(), step)));
@@ -194,17 +187,13 @@ impl Series {
         Self { first, ratio, length: 1, terms: 1 }
     }
 
-    pub fn ratio(&self) -> &Array2<f64> {
-        &self.ratio
-    }
-
     /// An upper bound on ‖B‖₂.
-    pub fn ratio_bound(&self) -> f64 {
+    fn ratio_bound(&self) -> f64 {
         norm_bound(&self.ratio)
     }
 
     /// The first `terms` terms, of which there is at least one.
-    pub fn truncated(self, terms: usize) -> Self {
+    fn truncated(self, terms: usize) -> Self {
         if terms <= 64 + 8 * self.ratio.nrows() {
             return Self { length: terms, terms, ..self };
         }
@@ -224,14 +213,15 @@ impl Series {
     ///
     /// Only a small power proves convergence, and only overflow or the limit ends the search:
     /// the powers of a non-normal matrix can grow a long way before they shrink.
-    pub fn converged(mut self) -> Option<Self> {
+    fn converged(mut self) -> Option<Self> {
         let mut bound = self.ratio_bound();
         if bound > 0.5 {
             let mut sum = self.first_matrix();
             while bound > 0.5 && bound.is_finite() && self.terms.ilog2() < MAX_DOUBLINGS.min(usize::BITS - 8)
             {
                 double(&mut sum, &mut self.ratio);
-                (self.terms, bound) = (2 * self.terms, self.ratio_bound());
+                self.terms *= 2;
+                bound = self.ratio_bound();
             }
             self.first = Box::new(Explicit(sum));
         }

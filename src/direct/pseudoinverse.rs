@@ -17,6 +17,7 @@ use crate::prelude::*;
 use crate::problem::Targets;
 use crate::refine::{
     DirectSolution, DirectSolver, ErrorModel, NormalSolver, entry_error, inverse_norm, refine,
+    worst_relative_error,
 };
 use crate::solution::Method;
 use crate::system::{Equations, NormalEquations, NormalMatrix, NormalRhs, TARGET_EXPONENT};
@@ -52,13 +53,16 @@ impl NullBasis {
 }
 
 /// H⁺ = (I − Π)·H⁻·(I − Π), for the projection Π on the null space and any generalised inverse H⁻.
-struct ProjectedInverse(Restricted, Arc<NullBasis>);
+struct ProjectedInverse {
+    basic: Restricted,
+    null_space: Arc<NullBasis>,
+}
 
 impl Inverse for ProjectedInverse {
     fn apply(&self, vectors: &mut Array2<f64>) {
-        *vectors -= &self.1.part(vectors);
-        self.0.apply(vectors);
-        *vectors -= &self.1.part(vectors);
+        *vectors -= &self.null_space.part(vectors);
+        self.basic.apply(vectors);
+        *vectors -= &self.null_space.part(vectors);
     }
 }
 
@@ -86,8 +90,10 @@ pub(crate) fn of_normal(normal: NormalMatrix<'_>) -> Option<Factored<'_>> {
         Restricted { inverse: Triangular(triangle.to_owned()), kept: kept.to_vec(), fixed: fixed.to_vec() };
     // N errs by the rounding of H over the least eigenvalue of the columns that are kept.
     let of_kept = entry_error(n) * one_norm * inverse_norm(&basic, n);
-    let mut solver = normal
-        .with_inverse(Box::new(ProjectedInverse(basic, Arc::clone(&null_space))), ErrorModel::Gram(one_norm));
+    let mut solver = normal.with_inverse(
+        Box::new(ProjectedInverse { basic, null_space: Arc::clone(&null_space) }),
+        ErrorModel::Gram(one_norm),
+    );
     solver.inverse.contraction = solver.inverse.contraction.max(of_kept);
     if fixed.is_empty() || kept.is_empty() || solver.inverse.contraction > MAX_TILT {
         return None;
@@ -112,8 +118,7 @@ impl Pseudoinverse<'_> {
     fn is_null(&self, threshold: f64) -> bool {
         let NormalMatrix { design, scale, column_sizes, .. } = &self.solver.normal;
         let sizes = column_sizes.mapv(|size| f64::from(size > 0.0) * power_of_two(TARGET_EXPONENT));
-        let (vectors, _) =
-            self.null_part(&(random_columns(scale.len(), PROBES) * sizes.insert_axis(Axis(1))));
+        let (vectors, _) = self.null_part(&random_columns(scale.len(), PROBES).scale_rows(&sizes));
         let data = ScaledMatrix { matrix: design.tall, row_scale: None, column_scale: Some(scale) };
         let (images, vectors) =
             (rounded(data.times(vectors.view(), Precision::DoubleDouble).view()), rounded(vectors.view()));
@@ -136,11 +141,7 @@ impl DirectSolver for Pseudoinverse<'_> {
             return DirectSolution::failed();
         }
         let rhs = rhs.or_else(|| (!design.dual).then(|| design.rhs(y)));
-        let mut equations = NormalEquations::new(
-            normal,
-            y,
-            rhs.as_ref().map(|rhs| (&rhs.log_norms[..], &rhs.rhs_exponents[..])),
-        );
+        let mut equations = NormalEquations::new(normal, y, rhs.as_ref());
         let mut floor = 4.0 * ROUNDOFF;
         let start = match (rhs, &mut equations.c) {
             // In the dual form it is y that is projected, and x is a product with Aᵀ anyway.
@@ -149,13 +150,11 @@ impl DirectSolver for Pseudoinverse<'_> {
                 c.zip_mut_with(&part, |c, &part| *c = *c - part);
                 let (start, answers) = inverse.correction(&rounded(c.view()));
                 let leaks = &equations.side_terms * (inverse.amplification() * (tilt * tilt + error));
-                floor += Zip::from(&leaks)
-                    .and(&answers)
-                    .fold(0.0, |top, &leak, &answer| worst(top, relative_error(leak, answer)));
+                floor += worst_relative_error(&leaks, &answers);
                 start
             }
             (Some(rhs), None) => {
-                let z = inverse.apply(&inverse.apply(&(rhs.values * &normal.rescale().insert_axis(Axis(1)))));
+                let z = inverse.apply(&inverse.apply(&rhs.values.scale_rows(&normal.rescale())));
                 let product = NormalEquations::homogeneous(normal, z.ncols());
                 -product.evaluate(z.mapv(TripleDouble::from).view(), 1.0, Precision::DoubleDouble).residual
             }
@@ -163,10 +162,9 @@ impl DirectSolver for Pseudoinverse<'_> {
         };
         let mut u = start.mapv(TripleDouble::from);
         let mut refined = refine(&equations, inverse, &mut u, tolerance / 8.0);
-        let (moves, sizes) = (column_norms(&(rounded(u.view()) - start)), column_norms(&rounded(u.view())));
-        refined.error += Zip::from(&moves)
-            .and(&sizes)
-            .fold(floor, |top, &moved, &size| worst(top, relative_error(tilt * moved, size)));
+        let unknowns = rounded(u.view());
+        let moves = column_norms(&(&unknowns - start));
+        refined.error += worst(floor, worst_relative_error(&(moves * tilt), &column_norms(&unknowns)));
         self.solver.finish_refined(
             &equations,
             &u,

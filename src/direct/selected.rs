@@ -86,8 +86,8 @@ impl SparseNormal {
         let order = rows.columns;
         let term = |form: &Form<'_>| {
             let penalty = ScaledPenalty::unscaled(*form, 1.0, problem.a.ncols());
-            let root = Csr::collect((penalty.root_rows(), order), |visit| penalty.for_each_root_entry(visit));
-            let quadratic = Csr::collect((order, order), |visit| penalty.for_each_quadratic_entry(visit));
+            let root = penalty.sparse_root(order);
+            let quadratic = penalty.sparse_quadratic(order);
             let upper = root.upper_gram(&quadratic, limits.entries).filter(is_in_range)?;
             let is_double = form.quadratic_epsilon().is_none_or(|epsilon| epsilon == f64::EPSILON);
             (is_double && is_in_range(&root)).then_some(SparseTerm { root, quadratic, upper })

@@ -56,11 +56,11 @@ pub(crate) fn in_single_precision(problem: Regression<'_>, lambda: f64) -> Optio
         sums[j] += column.slice(s![1..]).abs().sum() + shift as f32;
         column[0] += shift as f32;
     }
-    let (one_norm, blocks) =
-        (sums.fold(0.0, |top, &sum| sum.max(top)), normal.design.tall.nrows().div_ceil(SINGLE_ROWS));
-    Some(normal.with_inverse(single_cholesky(matrix)?, ErrorModel::Single(one_norm.into(), blocks)))
-        .filter(NormalSolver::is_trusted)
-        .map(|solver| Factored::of_normal(solver, Method::Cholesky))
+    let error_model = ErrorModel::Single {
+        one_norm: sums.fold(0.0, |top, &sum| sum.max(top)).into(),
+        blocks: normal.design.tall.nrows().div_ceil(SINGLE_ROWS),
+    };
+    normal.with_inverse(single_cholesky(matrix)?, error_model).factored_if_trusted(Method::Cholesky)
 }
 
 /// The same for one target and a tall matrix, whose factor is cheap and stays in double precision.
@@ -92,7 +92,9 @@ pub(crate) fn with_single_gram<'a>(
 /// `None` unless a Gram matrix with the errors of single precision would do.
 fn trusted_in_single(design: Design<'_>, lambda: f64) -> Option<NormalSolver<'_>> {
     let normal = NormalMatrix::new(&Arc::new(design), lambda).ok()?;
-    cholesky::factor(normal, |one_norm| ErrorModel::Single(one_norm, 0)).ok().filter(NormalSolver::is_trusted)
+    cholesky::factor(normal, |one_norm| ErrorModel::Single { one_norm, blocks: 0 })
+        .ok()
+        .filter(NormalSolver::is_trusted)
 }
 
 /// A look at an eighth of the columns, for a sixty-fourth of the work. The share of a column that those

@@ -77,7 +77,12 @@ pub(crate) fn solve_small(
             |values: &[f64]| sizes.iter().zip(values).map(|(size, value)| size * value.abs()).sum::<f64>();
         let terms = weighted(u) + equations.side_terms(&factor);
         let is_zero = terms == 0.0 && equations.has_zero_side();
-        let bound = ErrorBound::new(&factor, &equations, entry_error, tolerance)?;
+
+        let row_sums = &factor.row_sums[..order];
+        let inverse_norm = weighted(row_sums);
+        // Otherwise refinement may not converge.
+        (entry_error * inverse_norm <= TRUSTED).then_some(())?;
+        let bound = ErrorBound { sizes, row_sums, inverse_norm, entry_error, tolerance };
         (is_zero || is_ordinary(terms * terms)).then_some(())?;
 
         if form == SmallForm::Dual {
@@ -128,26 +133,7 @@ struct ErrorBound<'b> {
     tolerance: f64,
 }
 
-impl<'b> ErrorBound<'b> {
-    /// `None` unless refinement is sure to converge.
-    fn new(
-        factor: &'b SmallFactor<'_>,
-        equations: &SmallEquations<'_>,
-        entry_error: f64,
-        tolerance: f64,
-    ) -> Option<Self> {
-        let sizes = &factor.sizes[..equations.shape.order];
-        let row_sums = &factor.row_sums[..sizes.len()];
-        let inverse_norm = sizes.iter().zip(row_sums).map(|(size, sum)| size * sum).sum();
-        (entry_error * inverse_norm <= TRUSTED).then_some(Self {
-            sizes,
-            row_sums,
-            inverse_norm,
-            entry_error,
-            tolerance,
-        })
-    }
-
+impl ErrorBound<'_> {
     /// The relative error of the answer, which is `u` or t, if that is within the tolerance.
     fn of(&self, equations: &SmallEquations<'_>, u: &[f64], terms: f64) -> Option<f64> {
         let is_dual = equations.shape.form == SmallForm::Dual;

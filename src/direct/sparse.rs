@@ -17,9 +17,8 @@ use crate::system::{Balance, NormalMatrix, ShiftedMatrix};
 const ELIMINATION_MARGIN: f64 = 4.0;
 
 pub(crate) fn cholesky<'a>(normal: NormalMatrix<'a>, ordering: &SparseOrdering, limit: usize) -> Attempt<'a> {
-    let n = normal.order();
     let rows = SparseRows::new(&normal);
-    let plus = Csr::collect((n, n), |visit| normal.term.for_each_quadratic_entry(visit));
+    let plus = normal.term.sparse_quadratic(normal.order());
     let inverse = factor_sparse(rows.stacked(&normal), plus, ordering, limit)?;
     Ok(inverse.and_then(|inverse| rows.centred(normal, inverse, ErrorModel::Nothing, Method::Cholesky)))
 }

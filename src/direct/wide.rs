@@ -14,7 +14,8 @@ use crate::system::{NormalMatrix, NormalRhs};
 /// With the `modes` of a root whose entries are the data's over 2^`exponent`, for λ > 0.
 pub(crate) fn by_modes<'a>(
     normal: NormalMatrix<'a>,
-    (modes, exponent): &(Arc<Gsvd>, i32),
+    modes: &Arc<Gsvd>,
+    exponent: i32,
 ) -> Option<Factored<'a>> {
     let (lambda, half) = (normal.lambda().scalbn(-modes.exponent), normal.design.weight_exponent() / 2);
     let factors = normal.exponents.iter().map(|e| scalbn(1.0, half - exponent - e)).collect();
@@ -42,11 +43,11 @@ impl Inverse for ModeFactor {
     }
 }
 
-pub(crate) fn by_dual_modes<'a>(modes: Arc<DualModes<'a>>, lambda: f64) -> Factored<'a> {
-    Factored::new(DualSolver(modes, lambda), Method::EigenShift)
+/// A solver at one λ, from the eigendecomposition of the Gram matrix of the rows.
+pub(crate) struct DualSolver<'a> {
+    pub modes: Arc<DualModes<'a>>,
+    pub lambda: f64,
 }
-
-struct DualSolver<'a>(Arc<DualModes<'a>>, f64);
 
 impl DirectSolver for DualSolver<'_> {
     fn solve(&self, y: &Targets<'_>, _: Option<NormalRhs>, tolerance: f64) -> DirectSolution {
@@ -55,7 +56,7 @@ impl DirectSolver for DualSolver<'_> {
             return DirectSolution::failed();
         }
         let count = y.values.ncols();
-        let (x, errors) = self.0.solve(y.values, &vec![self.1; count], tolerance);
+        let (x, errors) = self.modes.solve(y.values, &vec![self.lambda; count], tolerance);
         unscale(x, None, None, &vec![0; count], &y.values, &Refinement::unrefined(max_abs(&errors)))
     }
 }

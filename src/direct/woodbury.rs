@@ -16,9 +16,6 @@ pub(super) fn updated(
     border: &Array2<f64>,
     inverse_of_middle: Array2<f64>,
 ) -> Option<Box<dyn Inverse>> {
-    if border.ncols() == 0 {
-        return Some(inverse);
-    }
     let mut solved = border.clone();
     inverse.apply(&mut solved);
     let capacitance = Backend::Faer.lu(matmul(border.t(), solved.view()) + inverse_of_middle)?;

@@ -1,6 +1,6 @@
 //! What can be asked of a penalty, and its checks.
 
-use super::kinds::{Form, OwnedPenalty, Sum};
+use super::kinds::{Form, OwnedPenalty, Sum, Summands};
 use crate::prelude::*;
 
 /// A dense block of this order costs a fraction of a second.
@@ -15,7 +15,7 @@ impl OwnedPenalty {
             Self::Quadratic(m) => Form::Quadratic(m.matrix()),
             &Self::Difference(differences) => Form::Difference(differences),
             Self::Scaled(penalty, scales) => Form::Scaled(penalty, scales),
-            Self::Sum(terms) => Form::Sum(Sum::of_owned(terms)),
+            Self::Sum(terms) => Form::Sum(Sum::new(Summands::Owned(terms), 1)),
         }
     }
 }
@@ -25,6 +25,7 @@ impl<'a> Form<'a> {
     pub(crate) fn matrix(self) -> Option<Matrix<'a>> {
         if let Self::NormOf(matrix) | Self::Quadratic(matrix) = self { Some(matrix) } else { None }
     }
+
     /// The form without any scales.
     pub(crate) fn unscaled(self) -> Self {
         if let Self::Scaled(penalty, _) = self { penalty.form() } else { self }

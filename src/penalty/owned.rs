@@ -27,15 +27,15 @@ impl OwnedPenalty {
     /// The weighted sum of `forms` that have no scales.
     pub(crate) fn sum(forms: &[(Form<'_>, f64)], n: usize) -> Result<Self> {
         let mut terms = Vec::new();
-        for (term, weight) in
-            forms.iter().flat_map(|&(form, weight)| form.terms(n).into_iter().map(move |term| (term, weight)))
-        {
-            let penalty = Self::new(term.form, term.columns.len())?;
-            terms.push(OwnedTerm {
-                penalty,
-                columns: term.columns,
-                weight: (term.weight * weight).rounded(),
-            });
+        for &(form, weight) in forms {
+            for term in form.terms(n) {
+                let penalty = Self::new(term.form, term.columns.len())?;
+                terms.push(OwnedTerm {
+                    penalty,
+                    columns: term.columns,
+                    weight: (term.weight * weight).rounded(),
+                });
+            }
         }
         Ok(Self::Sum(terms))
     }

@@ -87,16 +87,16 @@ impl<'a, T: Scalar> Penalty<'a, T> {
     /// See [the example of `sum`](Self::sum).
     #[must_use]
     pub fn on(self, range: Range<usize>) -> Self {
-        let sum = match self.form {
-            Form::Sum(sum) => sum,
-            Form::Diagonal(d) => Sum::new(Summands::Diagonal(d), T::PARTS),
-            Form::NormOf(l) => Sum::new(Summands::NormOf(l), T::PARTS),
-            Form::Quadratic(m) => Sum::new(Summands::Quadratic(m), T::PARTS),
-            Form::Difference(differences) => Sum::new(Summands::Difference(differences), T::PARTS),
-            Form::Identity => Sum::new(Summands::Identity, T::PARTS),
+        let source = match self.form {
+            Form::Sum(sum) => return Self::of(Form::Sum(sum.on(range))),
+            Form::Identity => Summands::Identity,
+            Form::Diagonal(d) => Summands::Diagonal(d),
+            Form::NormOf(l) => Summands::NormOf(l),
+            Form::Quadratic(m) => Summands::Quadratic(m),
+            Form::Difference(differences) => Summands::Difference(differences),
             Form::Reciprocal(_) | Form::Scaled(..) => unreachable!("no constructor makes these"),
         };
-        Self::of(Form::Sum(sum.on(range)))
+        Self::of(Form::Sum(Sum::new(source, T::PARTS).on(range)))
     }
 
     /// Σ wₖ·Pₖ(x), for one weight wₖ ≥ 0 for each of `terms`. They may overlap, and λ scales the whole sum.

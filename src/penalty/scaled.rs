@@ -11,8 +11,7 @@ use super::sum::Placed;
 use super::term::{Term, TermKind};
 use crate::backend::{Backend, stacked};
 use crate::kernel::Precision;
-use crate::matrix::Csr;
-use crate::matrix::Visit;
+use crate::matrix::{Csr, Visit};
 use crate::prelude::*;
 
 #[derive(Clone)]
@@ -24,14 +23,7 @@ pub(crate) struct ScaledPenalty<'a> {
     significands: Option<Vec<f64>>,
 }
 
-/// The terms of `factor` times the penalty, for Tⱼ = 2^`exponents[j]`.
-fn terms_of<'a>(form: Form<'a>, factor: f64, exponents: &[i32]) -> Arc<[Term<'a>]> {
-    form.terms(exponents.len())
-        .into_iter()
-        .flat_map(|term| parts_of(&term, factor, &exponents[term.columns.clone()]))
-        .collect()
-}
-
+/// Splits `factor` times a placed term into terms of one kind each, for Tⱼ = 2^`exponents[j]`.
 fn parts_of<'a>(
     Placed { form, columns, weight }: &Placed<'a>,
     factor: f64,
@@ -90,7 +82,11 @@ impl<'a> ScaledPenalty<'a> {
             scalbn(significands.as_ref().map_or(1.0, |all| all[j]), e.min(MAX_EXPONENT))
         };
         Self {
-            terms: terms_of(form, weight, &exponents),
+            terms: form
+                .terms(exponents.len())
+                .iter()
+                .flat_map(|term| parts_of(term, weight, &exponents[term.columns.clone()]))
+                .collect(),
             scale: exponents.iter().enumerate().map(entry).collect(),
             significands,
         }
@@ -145,9 +141,13 @@ impl<'a> ScaledPenalty<'a> {
         scaled(sum(&powers, scaled(vectors).view()).view())
     }
 
+    /// Λ·`vectors` in double-double, rounded.
+    pub fn times_matrix(&self, vectors: &ArrayRef2<f64>) -> Array2<f64> {
+        rounded(self.times(vectors.mapv(TripleDouble::from).view(), Precision::DoubleDouble).view())
+    }
+
     pub fn times_vector(&self, vector: &ArrayRef1<f64>) -> Array1<f64> {
-        let column = vector.mapv(TripleDouble::from).insert_axis(Axis(1));
-        self.times(column.view(), Precision::DoubleDouble).column(0).mapv(TripleDouble::rounded)
+        self.times_matrix(&vector.view().insert_axis(Axis(1))).remove_axis(Axis(1))
     }
 
     /// xᵀΛx.
@@ -191,11 +191,17 @@ impl<'a> ScaledPenalty<'a> {
 
     /// L and M with Λ = LᵀL + M.
     pub fn sparse_parts(&self) -> [Csr; 2] {
-        let n = self.scale.len();
-        [
-            Csr::collect((self.root_rows(), n), |visit| self.for_each_root_entry(visit)),
-            Csr::collect((n, n), |visit| self.for_each_quadratic_entry(visit)),
-        ]
+        [self.sparse_root(self.scale.len()), self.sparse_quadratic(self.scale.len())]
+    }
+
+    /// L, padded with zeros to so many `columns`.
+    pub fn sparse_root(&self, columns: usize) -> Csr {
+        Csr::collect((self.root_rows(), columns), |visit| self.for_each_root_entry(visit))
+    }
+
+    /// M, padded with zeros to this `order`.
+    pub fn sparse_quadratic(&self, order: usize) -> Csr {
+        Csr::collect((order, order), |visit| self.for_each_quadratic_entry(visit))
     }
 
     /// A square F with FᵀF = Λ, or `None` if a term is indefinite beyond the rounding of its input.

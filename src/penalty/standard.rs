@@ -6,10 +6,10 @@
 use super::kinds::Form;
 use super::scaled::ScaledPenalty;
 use crate::backend::{
-    Backend, Interpolative, Inverse, Pivoting, RANK_THRESHOLD, Triangular, matmul, singular_values,
-    solve_upper, stacked,
+    Backend, BandedTriangle, Interpolative, Inverse, Pivoting, RANK_THRESHOLD, Triangular, inverse_upper,
+    matmul, singular_values, solve_upper, stacked,
 };
-use crate::backend::{BandedTriangle, inverse_upper};
+
 use crate::kernel::{Precision, ScaledMatrix};
 use crate::prelude::*;
 
@@ -67,7 +67,8 @@ fn with_unit_diagonal(form: Form<'_>, n: usize) -> (ScaledPenalty<'_>, Array1<f6
 /// vector falls to `threshold`.
 fn null_vectors(
     term: &ScaledPenalty<'_>,
-    (triangle, pinned): &(BandedTriangle, Vec<usize>),
+    triangle: &BandedTriangle,
+    pinned: &[usize],
     n: usize,
     threshold: f64,
 ) -> Option<Array2<f64>> {
@@ -79,8 +80,7 @@ fn null_vectors(
         let turned = ScaledMatrix::from(Matrix::dense(vectors.view()))
             .times(turn.mapv(TripleDouble::from).view(), Precision::DoubleDouble);
         vectors = rounded(turned.view());
-        let pull =
-            rounded(term.times(vectors.mapv(TripleDouble::from).view(), Precision::DoubleDouble).view());
+        let pull = term.times_matrix(&vectors);
         if (&pull * &vectors).sum_axis(Axis(0)).iter().all(|penalty| penalty.abs() <= threshold) {
             return Some(vectors);
         }
@@ -103,7 +103,7 @@ impl StandardForm {
             return None;
         }
         let ([root, quadratic], max_width) = (term.sparse_parts(), rows.max((BAND_WORK / n).isqrt()));
-        let (factored, threshold) = match form.quadratic_epsilon() {
+        let ((triangle, pinned), threshold) = match form.quadratic_epsilon() {
             Some(_) if root.values.iter().any(|&entry| entry != 0.0) => return None,
             Some(epsilon) => (
                 BandedTriangle::of_semidefinite(&quadratic, max_width, rows)?,
@@ -111,11 +111,17 @@ impl StandardForm {
             ),
             None => (BandedTriangle::of_singular(&root, max_width, rows)?, RANK_THRESHOLD.powi(2)),
         };
-        let null_space = null_vectors(&term, &factored, n, threshold)?.scale_rows(&back);
+        let null_space = null_vectors(&term, &triangle, &pinned, n, threshold)?.scale_rows(&back);
         // The columns of the root have a norm of at most 2 in those units.
-        let (sizes, is_squared) = (2.0 / &back, !term.has_exact_root());
-        Some(Self { transform: Transform::Banded(back, factored.0), null_space, exponent, sizes, is_squared })
+        Some(Self {
+            sizes: 2.0 / &back,
+            transform: Transform::Banded(back, triangle),
+            null_space,
+            exponent,
+            is_squared: !term.has_exact_root(),
+        })
     }
+
     /// `data` holds the norms of the columns of the data.
     pub fn new(form: Form<'_>, data: &Array1<f64>, backend: Backend) -> Result<Self> {
         let n = data.len();
@@ -129,19 +135,18 @@ impl StandardForm {
         }
         check::order("penalty", n, 1)?;
         let root = term.root(backend)?.ok_or_else(indefinite)?;
-        let numerical_rank = |threshold: f64| {
-            let values = singular_values(root.clone())?;
-            let least = threshold * max_abs(&values);
-            Ok::<_, Error>((threshold, values.iter().filter(|&&value| value > least).count()))
-        };
         let (threshold, max_rank) = match form.unscaled() {
             Form::Difference(differences) => {
                 (RANK_THRESHOLD * f64::from(differences.grid.is_some()), differences.rank(n))
             }
-            _ => numerical_rank(
-                form.quadratic_epsilon()
-                    .map_or(RANK_THRESHOLD, |epsilon| eigenvalue_rounding(n, epsilon).sqrt()),
-            )?,
+            _ => {
+                let threshold = form
+                    .quadratic_epsilon()
+                    .map_or(RANK_THRESHOLD, |epsilon| eigenvalue_rounding(n, epsilon).sqrt());
+                let values = singular_values(root.clone())?;
+                let least = threshold * max_abs(&values);
+                (threshold, values.iter().filter(|&&value| value > least).count())
+            }
         };
         let (terms, units) = (column_norms(&root), data * &back);
         let lightest = units.iter().copied().filter(|&unit| unit > 0.0).fold(f64::MAX, f64::min);
@@ -150,10 +155,13 @@ impl StandardForm {
             root.view(),
             &Pivoting { terms: &terms, units: Some(&units), threshold, max_rank },
         );
-        let (sizes, back) = (terms / &back, back.insert_axis(Axis(1)));
-        let (transform, null_space) =
-            (Transform::Dense(factors.inverse() * &back), factors.null_space() * &back);
-        Ok(Self { transform, null_space, exponent, sizes, is_squared: !term.has_exact_root() })
+        Ok(Self {
+            transform: Transform::Dense(factors.inverse().scale_rows(&back)),
+            null_space: factors.null_space().scale_rows(&back),
+            exponent,
+            sizes: terms / back,
+            is_squared: !term.has_exact_root(),
+        })
     }
 
     /// The same for the coordinates of x in `basis`, whose last `free` vectors nearly span the null space.

@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::kinds::{AnyPenalties, Form, OwnedTerm, Sum, Summands};
 use crate::prelude::*;
 
-/// A term that is neither a sum nor scaled.
+/// A weighted penalty on some of the unknowns. Those that [`Form::terms`] returns are neither sums nor scaled.
 #[derive(Clone)]
 pub(crate) struct Placed<'a> {
     pub form: Form<'a>,
@@ -30,10 +30,6 @@ impl<'a> Sum<'a> {
         Self { source, window: None, overhangs: false, parts }
     }
 
-    pub(super) fn of_owned(terms: &'a [OwnedTerm]) -> Self {
-        Self::new(Summands::Owned(terms), 1)
-    }
-
     /// The same on the unknowns in `range`.
     pub(super) fn on(self, Range { start, end }: Range<usize>) -> Self {
         match self.window {
@@ -46,24 +42,33 @@ impl<'a> Sum<'a> {
         }
     }
 
-    /// What is directly within it, with any window of its own and its weight.
-    fn children(&self) -> Vec<(Form<'a>, Option<Range<usize>>, f64)> {
-        let one = |form| vec![(form, None, 1.0)];
-        match self.source {
-            Summands::Identity => one(Form::Identity),
-            Summands::Diagonal(d) => one(Form::Diagonal(d)),
-            Summands::NormOf(l) => one(Form::NormOf(l)),
-            Summands::Quadratic(m) => one(Form::Quadratic(m)),
-            Summands::Difference(differences) => one(Form::Difference(differences)),
+    /// The penalties directly within the sum, which may be sums themselves, on a window of `n` unknowns.
+    fn children(&self, n: usize) -> Vec<Placed<'a>> {
+        let whole = |form, weight: f64| Placed { form, columns: 0..n, weight: weight.into() };
+        let only = match self.source {
+            Summands::Identity => Form::Identity,
+            Summands::Diagonal(d) => Form::Diagonal(d),
+            Summands::NormOf(l) => Form::NormOf(l),
+            Summands::Quadratic(m) => Form::Quadratic(m),
+            Summands::Difference(differences) => Form::Difference(differences),
             Summands::Terms(terms, weights) => {
-                let weight = |k: usize| weights.and_then(|weights| weights.get(k).copied()).unwrap_or(1.0);
-                terms.forms().into_iter().enumerate().map(|(k, form)| (form, None, weight(k))).collect()
+                let weights = weights.unwrap_or_default().iter().copied().chain(std::iter::repeat(1.0));
+                return terms
+                    .forms()
+                    .into_iter()
+                    .zip(weights)
+                    .map(|(form, weight)| whole(form, weight))
+                    .collect();
             }
-            Summands::Owned(terms) => terms
-                .iter()
-                .map(|term| (term.penalty.form(), Some(term.columns.clone()), term.weight))
-                .collect(),
-        }
+            Summands::Owned(terms) => {
+                let placed = |term: &'a OwnedTerm| Placed {
+                    columns: term.columns.clone(),
+                    ..whole(term.penalty.form(), term.weight)
+                };
+                return terms.iter().map(placed).collect();
+            }
+        };
+        vec![whole(only, 1.0)]
     }
 
     /// For `n` unknowns as the caller counts them.
@@ -81,7 +86,7 @@ impl<'a> Sum<'a> {
                 "is on {start}..{end}, but needs a range that is not empty, within the {n} unknowns"
             ));
         }
-        let children = self.children();
+        let children = self.children(end - start);
         match self.source {
             _ if children.is_empty() => {
                 return Err(invalid!("penalty", "has no terms, but needs at least one"));
@@ -96,8 +101,8 @@ impl<'a> Sum<'a> {
             }
             _ => {}
         }
-        children.into_iter().enumerate().try_for_each(|(k, (form, columns, weight))| {
-            let columns = columns.unwrap_or(0..end - start);
+        children.into_iter().enumerate().try_for_each(|(k, Placed { form, columns, weight })| {
+            let weight = weight.words()[0];
             if !(0.0..f64::INFINITY).contains(&weight) {
                 return Err(invalid!("penalty", "gives term {k} the weight {weight:?}; each must be finite and not negative"));
             }
@@ -118,16 +123,15 @@ impl<'a> Form<'a> {
         let (start, end) = sum.window.map_or((0, n), |window| {
             (window.0.saturating_mul(sum.parts), window.1.saturating_mul(sum.parts))
         });
-        let of_child = |(form, columns, weight): (Self, Option<Range<usize>>, f64)| {
-            let columns = columns.unwrap_or(0..end.saturating_sub(start));
+        let of_child = |Placed { form, columns, weight }: Placed<'a>| {
             let first = start.saturating_add(columns.start);
             form.terms(columns.len()).into_iter().map(move |term| Placed {
                 columns: first.saturating_add(term.columns.start)..first.saturating_add(term.columns.end),
-                weight: term.weight * weight,
+                weight: term.weight * weight.words()[0],
                 ..term
             })
         };
-        sum.children().into_iter().flat_map(of_child).collect()
+        sum.children(end.saturating_sub(start)).into_iter().flat_map(of_child).collect()
     }
 
     /// Whether one of its terms `is_such`.

@@ -20,7 +20,7 @@ pub(crate) struct Term<'a> {
 
 #[derive(Clone)]
 pub(crate) enum TermKind<'a> {
-    /// The entries of T·M·T, since T alone could overflow.
+    /// The entries of w·T·M·T, since T alone could overflow. The `weight` of such a term is 1.
     Diagonal(Vec<TripleDouble>),
     /// L, with M = LᵀL.
     NormOf(Matrix<'a>),
@@ -82,11 +82,7 @@ impl Term<'_> {
     pub fn add_to(&self, scale: &[f64], mut matrix: ArrayViewMut2<'_, f64>) {
         match self.kind {
             TermKind::Diagonal(ref entries) => {
-                matrix
-                    .diag_mut()
-                    .iter_mut()
-                    .zip(entries)
-                    .for_each(|(sum, entry)| *sum += self.weight.rounded() * entry.rounded());
+                matrix.diag_mut().iter_mut().zip(entries).for_each(|(sum, entry)| *sum += entry.rounded());
             }
             TermKind::NormOf(l) => matrix.scaled_add(self.weight.rounded(), &stack(l, scale).gram().matrix),
             TermKind::Quadratic(m) => {
@@ -126,7 +122,7 @@ impl Term<'_> {
         let root = self.weight.rounded().sqrt();
         match self.kind {
             TermKind::Diagonal(ref entries) => {
-                entries.iter().enumerate().for_each(|(j, entry)| visit(j, j, entry.rounded().sqrt() * root))
+                entries.iter().enumerate().for_each(|(j, entry)| visit(j, j, entry.rounded().sqrt()))
             }
             TermKind::NormOf(l) => {
                 right_scaled(l, scale).for_each_entry(|i, j, value| visit(i, j, value * root))

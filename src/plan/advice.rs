@@ -9,26 +9,19 @@ use crate::problem::ShiftedSystem;
 use crate::spectral::ModalProblem;
 use crate::system::Design;
 
-/// What to advise if no other λ works.
-#[derive(Clone, Copy, PartialEq)]
-enum LastResort {
-    Rescale,
-    CheckL,
-    PenaliseMore,
-}
+/// The advice where no other λ works, under ‖x‖² or with L = I, and with another L.
+const RESCALE: &str = "no other λ that was tried helps: rescale the data";
+const CHECK_L: &str = "no other λ that was tried helps: check that `l` is invertible";
 
-impl LastResort {
-    fn text(self) -> &'static str {
-        match self {
-            Self::Rescale => "no other λ that was tried helps: rescale the data",
-            Self::CheckL => "no other λ that was tried helps: check that `l` is invertible",
-            Self::PenaliseMore => SHARED_NULL_VECTOR,
-        }
-    }
+/// What an error needs to know about a singular problem.
+pub(crate) struct Subject {
+    /// What the message calls the problem.
+    name: &'static str,
+    /// The other values of λ to try, in order.
+    candidates: Vec<f64>,
+    /// The advice if none of them works. `None` if A and the penalty must then share a null vector.
+    last_resort: Option<&'static str>,
 }
-
-/// What is singular, the other λ to try, and the remedy if none works.
-pub(crate) struct Subject(&'static str, Vec<f64>, LastResort);
 
 impl Subject {
     pub fn of_design(design: &Design<'_>, lambda: f64) -> Self {
@@ -42,22 +35,24 @@ impl Subject {
 
     /// `balanced` is log₂ of the λ at which the penalty is as large as the data.
     fn of_regression(penalty: Form<'_>, balanced: f64, lambda: f64) -> Self {
-        let otherwise =
-            if matches!(penalty, Form::Identity) { LastResort::Rescale } else { LastResort::PenaliseMore };
-        Self("the least-squares problem", regression_candidates(balanced, lambda), otherwise)
+        Self {
+            name: "the least-squares problem",
+            candidates: regression_candidates(balanced, lambda),
+            last_resort: matches!(penalty, Form::Identity).then_some(RESCALE),
+        }
     }
 
     pub fn of_system(system: &ShiftedSystem<'_>, lambda: f64) -> Self {
-        Self(
-            "A + λL",
-            shifted_candidates(system, lambda),
-            if system.l.is_some() { LastResort::CheckL } else { LastResort::Rescale },
-        )
+        Self {
+            name: "A + λL",
+            candidates: shifted_candidates(system, lambda),
+            last_resort: Some(if system.l.is_some() { CHECK_L } else { RESCALE }),
+        }
     }
 
     /// Adds to the refusal of a factor a λ at which an iteration does without one.
-    pub fn or_larger_lambda(self, refusal: Error, works: impl Fn(f64) -> bool) -> Error {
-        match self.1.into_iter().find(|&other| other.is_normal() && works(other)) {
+    pub fn or_larger_lambda(self, refusal: Error, works: &dyn Fn(f64) -> bool) -> Error {
+        match self.candidates.into_iter().find(|&other| other.is_normal() && works(other)) {
             Some(other) => refusal.with_remedies(
                 format_args!("a larger λ also lets an iteration converge: λ = {other:?} works"),
                 "an iteration may also converge at a λ that you give",
@@ -66,27 +61,28 @@ impl Subject {
         }
     }
 
-    /// `is_of_method` says that the automatic choice succeeds where the caller's did not.
+    /// `auto_succeeds` says that the automatic choice succeeds where the caller's did not.
     pub fn refusal(
         self,
         lambda: f64,
         tolerance: f64,
-        is_of_method: bool,
-        works: impl Fn(f64) -> bool,
+        auto_succeeds: bool,
+        works: &dyn Fn(f64) -> bool,
     ) -> Error {
-        let Self(subject, candidates, otherwise) = self;
+        let Self { name, candidates, last_resort } = self;
         let is_new = |&other: &f64| other.is_finite() && other != 0.0 && other != lambda;
         let suggested_lambda = candidates.into_iter().filter(is_new).find(|&other| works(other));
-        let (otherwise, or_auto) =
-            if is_of_method { (LastResort::Rescale, ", or try the `Auto` solver") } else { (otherwise, "") };
-        let remedy = suggested_lambda.map_or(otherwise.text().into(), |other| format!("λ = {other:?} works"));
+        let last_resort = if auto_succeeds { Some(RESCALE) } else { last_resort };
+        let or_auto = if auto_succeeds { ", or try the `Auto` solver" } else { "" };
+        let remedy = suggested_lambda
+            .map_or(last_resort.unwrap_or(SHARED_NULL_VECTOR).into(), |other| format!("λ = {other:?} works"));
         let error = Error::new(
             ErrorKind::IllConditioned { suggested_lambda },
             format_args!(
-                "at `lambda` = {lambda:?} {subject} is singular, or too ill conditioned to solve to {tolerance:e}; {remedy}{or_auto}"
+                "at `lambda` = {lambda:?} {name} is singular, or too ill conditioned to solve to {tolerance:e}; {remedy}{or_auto}"
             ),
         );
-        if suggested_lambda.is_none() && otherwise == LastResort::PenaliseMore {
+        if suggested_lambda.is_none() && last_resort.is_none() {
             error.caused_by(Cause::SharedNullVector)
         } else {
             error
@@ -96,7 +92,7 @@ impl Subject {
 
 /// A series converges beyond its radius, but rounding can spoil it there if its terms first grow. So the λ
 /// that `error` suggests is tried, and raised until it works.
-pub(crate) fn with_tried_lambda(error: Error, works: impl Fn(f64) -> bool) -> Error {
+pub(crate) fn with_tried_lambda(error: Error, works: &dyn Fn(f64) -> bool) -> Error {
     let ErrorKind::NoConvergence { suggested_lambda: Some(least) } = error.kind() else { return error };
     let mut others = [0, 2, 8, 32].into_iter().map(|decades| least * power_of_ten(decades));
     Error::new(

@@ -42,7 +42,7 @@ pub(crate) fn plan(
     lambda: f64,
     options: &IterativeOptions<'_>,
 ) -> Vec<BoundedMethod> {
-    let real = RealProblem::Regression(*problem);
+    let real = problem.real();
     let is_iterated = iterates(&real, lambda);
     // A caller who limits the steps of an iteration gets that iteration.
     let wants_steps = is_iterated && options.max_iterations.is_some();
@@ -65,8 +65,7 @@ fn has_quick_dual(rank: usize, n: usize) -> bool {
 
 /// The exact modes for Newton's method on the dual, if so few matter at this λ that it is quick.
 pub(crate) fn low_rank_modes<'a>(problem: &RealProblem<'a>, lambda: f64) -> Option<ModalProblem<'a>> {
-    let is_ridge =
-        matches!(problem, RealProblem::Regression(problem) if problem.penalty.is_positive_diagonal());
+    let is_ridge = problem.regression()?.penalty.is_positive_diagonal();
     let modal = (is_ridge && lambda > 0.0).then(|| ModalProblem::exact(problem))??;
     let rank = modal.modes.values().iter().filter(|value| value.powi(2) > NEGLIGIBLE_MODE * lambda).count();
     let n = problem.a().ncols();

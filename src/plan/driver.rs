@@ -16,8 +16,10 @@ use crate::solution::{Answer, Report};
 use crate::spectral::{DualModes, Gsvd, Root};
 use crate::system::{Design, FirstPass, NormalRhs, Product, residual_norm};
 
-/// The promise of `docs/accuracy.md`, in double and in single precision.
-const TOLERANCES: [f64; 2] = [1e-12, 1e-6];
+/// The relative error that the default solver promises in double precision.
+const DOUBLE_TOLERANCE: f64 = 1e-12;
+/// The relative error that it promises in single precision.
+const SINGLE_TOLERANCE: f64 = 1e-6;
 
 /// What [`Output::Remainder`] aims at: twice the digits of an answer.
 pub(crate) const REMAINDER_TOLERANCE: f64 = 1e-24;
@@ -25,8 +27,10 @@ pub(crate) const REMAINDER_TOLERANCE: f64 = 1e-24;
 const QUICK_BELOW_BALANCE: f64 = 6.0;
 /// The multiply-adds, a few milliseconds, below which another pass over the data is not worth saving.
 const CHEAP_PASS: f64 = 1e7;
-/// The errors of its inverse at which a Gram matrix still serves the statistics: where QR is cheap, and elsewhere.
-const GRAM_TOLERANCES: [f64; 2] = [1e-13, 1e-9];
+/// A Gram matrix serves the statistics if the relative error of its inverse is below this.
+const GRAM_TOLERANCE: f64 = 1e-9;
+/// The stricter tolerance that applies where QR is cheap.
+const STRICT_GRAM_TOLERANCE: f64 = 1e-13;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Output {
@@ -38,7 +42,7 @@ pub(crate) enum Output {
 }
 
 pub(crate) fn tolerance(asked: Option<f64>, epsilon: f64) -> Result<f64> {
-    check::tolerance(asked, epsilon, TOLERANCES)
+    check::tolerance(asked, epsilon, [DOUBLE_TOLERANCE, SINGLE_TOLERANCE])
 }
 
 /// A checked problem, for any λ and any right-hand sides.
@@ -56,8 +60,8 @@ pub(crate) struct Driver<'a> {
     pub dual_modes: OnceLock<Option<Arc<DualModes<'a>>>>,
     /// With the exponent of their root.
     pub wide_modes: OnceLock<Option<(Arc<Gsvd>, i32)>>,
-    /// Whether a sparse shifted system passes a quick test of symmetry.
-    may_be_symmetric: OnceLock<bool>,
+    /// False if a sparse shifted system has failed a quick test of symmetry.
+    may_be_symmetric: bool,
     /// For λ ≠ 0, and for λ = 0.
     pub orderings: [SparseOrdering; 2],
 }
@@ -69,7 +73,15 @@ impl<'a> Driver<'a> {
         asked: Option<f64>,
         purpose: Purpose,
     ) -> Result<Self> {
-        Self::with_factors(Self::any_factor, problem, request, asked, purpose)
+        let mut driver = Self::with_factors(Self::any_factor, problem, request, asked, purpose)?;
+        // The test is made here so that the products it needs are not linked into `tikhonov_solve`.
+        if let RealProblem::Shifted(system) = problem
+            && system.a.is_sparse()
+        {
+            let is_symmetric = |matrix| Product::new("a", matrix).check_pairing(Some("")).is_ok();
+            driver.may_be_symmetric = is_symmetric(system.a) && system.l.is_none_or(is_symmetric);
+        }
+        Ok(driver)
     }
 
     pub(super) fn with_factors(
@@ -93,7 +105,7 @@ impl<'a> Driver<'a> {
             pencils: Default::default(),
             orderings: Default::default(),
             guess: None,
-            may_be_symmetric: OnceLock::new(),
+            may_be_symmetric: true,
             dual_modes: OnceLock::new(),
             wide_modes: OnceLock::new(),
         })
@@ -108,8 +120,7 @@ impl<'a> Driver<'a> {
 
     /// Cholesky's method in the dual form, as for [`Design::of_kernel`].
     pub fn of_kernel(problem: Regression<'a>, kernel: Array2<f64>, tolerance: Option<f64>) -> Option<Self> {
-        let driver =
-            Self::new(RealProblem::Regression(problem), Request::Dual, tolerance, Purpose::Other).ok()?;
+        let driver = Self::new(problem.real(), Request::Dual, tolerance, Purpose::Other).ok()?;
         let design = Arc::new(Design::of_kernel(problem, kernel)?);
         threads::cached(&driver.designs[1], || (design, None));
         Some(driver)
@@ -150,17 +161,8 @@ impl<'a> Driver<'a> {
     }
 
     pub(super) fn job(&self, lambda: f64, usage: Usage) -> Job<'a> {
-        let is_symmetric = |matrix| Product::new("a", matrix).check_pairing(Some("")).is_ok();
-        let may_be_symmetric = match self.problem {
-            RealProblem::Shifted(system)
-                if system.a.is_sparse() && self.request != Request::Only(Algorithm::Cholesky) =>
-            {
-                *threads::cached(&self.may_be_symmetric, || {
-                    is_symmetric(system.a) && system.l.is_none_or(is_symmetric)
-                })
-            }
-            _ => true,
-        };
+        // Cholesky's method runs even on an unsymmetric matrix, so that its error can name the entry.
+        let may_be_symmetric = self.may_be_symmetric || self.request == Request::Only(Algorithm::Cholesky);
         Job { problem: self.problem, may_be_symmetric, lambda, usage }
     }
 
@@ -180,8 +182,25 @@ impl<'a> Driver<'a> {
         lambda: f64,
         usage: Usage,
         y: Option<&Targets<'_>>,
-        accept: impl Fn(Factored<'a>, Step) -> Option<R>,
+        mut accept: impl FnMut(Factored<'a>, Step) -> Option<R>,
     ) -> Result<Option<R>> {
+        let mut result = None;
+        self.try_steps(lambda, usage, y, &mut |factored, step| {
+            result = accept(factored, step);
+            result.is_some()
+        })?;
+        Ok(result)
+    }
+
+    /// Offers the factor of each planned step to `accept`, until that returns true. It is not generic, so it is
+    /// compiled once.
+    fn try_steps(
+        &self,
+        lambda: f64,
+        usage: Usage,
+        y: Option<&Targets<'_>>,
+        accept: &mut dyn FnMut(Factored<'a>, Step) -> bool,
+    ) -> Result<()> {
         let steps = plan(&self.job(lambda, usage), self.request);
         let mut failure = None;
         for &step in &steps {
@@ -200,13 +219,15 @@ impl<'a> Driver<'a> {
             if is_needless {
                 continue;
             }
-            match (self.make_factor)(self, step, lambda, usage, y).map(|factored| accept(factored?, step)) {
-                Ok(Some(result)) => return Ok(Some(result)),
+            match (self.make_factor)(self, step, lambda, usage, y)
+                .map(|factored| factored.is_some_and(|factored| accept(factored, step)))
+            {
+                Ok(true) => return Ok(()),
                 outcome if step.is_dual == self.request.is_dual(&self.problem) => failure = outcome.err(),
                 _ => {}
             }
         }
-        failure.map_or(Ok(None), Err)
+        failure.map_or(Ok(()), Err)
     }
 
     /// For any `y`, by the factor that was `kept` from the last solve at this λ. If there is none, or it falls short, the
@@ -223,15 +244,8 @@ impl<'a> Driver<'a> {
         if let Some(answer) = kept.as_ref().and_then(answer) {
             return Ok(answer);
         }
-        let accept = |factored, _| {
-            let answer = answer(&factored)?;
-            Some((answer, factored))
-        };
-        let outcome = self.first_success_for(lambda, Usage::Solve(y.values.ncols()), None, accept);
-        let outcome = outcome.map(|found| {
-            let (answer, factored) = found?;
-            *kept = Some(factored);
-            Some(answer)
+        let outcome = self.first_success_for(lambda, Usage::Solve(y.values.ncols()), None, |factored, _| {
+            answer(&factored).inspect(|_| *kept = Some(factored))
         });
         self.or_limit(outcome, y, lambda, output)
     }
@@ -302,13 +316,13 @@ impl<'a> Driver<'a> {
         lambda: f64,
         output: Output,
     ) -> Result<Answer> {
-        if lambda == 0.0
-            && !matches!(answer, Ok(Some(_)))
-            && let Some(limit) = self.extrapolated(y, output)
-        {
-            return Ok(limit);
+        match answer {
+            Ok(Some(answer)) => Ok(answer),
+            failure => {
+                let limit = (lambda == 0.0).then(|| self.extrapolated(y, output)).flatten();
+                limit.ok_or_else(|| self.refusal(failure.err(), lambda, Some(y)))
+            }
         }
-        self.or_advice(answer, lambda, Some(y))
     }
 
     /// `None` if it fails, without a search for a remedy.
@@ -317,7 +331,8 @@ impl<'a> Driver<'a> {
         self.first_success_for(lambda, Usage::Solve(y.values.ncols()), None, job).ok()?
     }
 
-    fn succeeds(&self, lambda: f64, y: Option<&Targets<'_>>) -> bool {
+    /// Whether some step solves for `y` at `lambda`, or without `y` gives a factor.
+    pub fn succeeds(&self, lambda: f64, y: Option<&Targets<'_>>) -> bool {
         match y {
             Some(y) => self.attempt(y, lambda, Output::X).is_some(),
             None => matches!(self.first_success(lambda, |_, _| Some(())), Ok(Some(()))),
@@ -338,17 +353,14 @@ impl<'a> Driver<'a> {
     }
 
     fn with_request(&self, request: Request) -> Option<Self> {
-        Self::with_factors(self.make_factor, self.problem, request, Some(self.tolerance), Purpose::Other).ok()
+        let driver =
+            Self::with_factors(self.make_factor, self.problem, request, Some(self.tolerance), Purpose::Other);
+        Some(Self { may_be_symmetric: self.may_be_symmetric, ..driver.ok()? })
     }
 
-    /// The result, or an error whose remedies were tried.
-    pub fn or_advice<R>(
-        &self,
-        outcome: Result<Option<R>>,
-        lambda: f64,
-        y: Option<&Targets<'_>>,
-    ) -> Result<R> {
-        let quicker = y.filter(|_| !matches!(outcome, Ok(Some(_)))).and_then(|_| self.quicker(lambda));
+    /// The error to report after every step has failed, the last with `failure`. Any λ that it suggests was tried.
+    pub(super) fn refusal(&self, failure: Option<Error>, lambda: f64, y: Option<&Targets<'_>>) -> Error {
+        let quicker = y.and_then(|_| self.quicker(lambda));
         let works = |other: f64| match (&quicker, &self.problem) {
             (Some(quicker), RealProblem::Regression(_)) => {
                 other.log2() >= self.design().balanced_log_lambda() - QUICK_BELOW_BALANCE
@@ -360,16 +372,17 @@ impl<'a> Driver<'a> {
             RealProblem::Regression(_) => advice::Subject::of_design(self.design(), lambda),
             RealProblem::Shifted(system) => advice::Subject::of_system(system, lambda),
         };
-        if let (Err(error), Some(_)) = (&outcome, &quicker)
-            && error.is(Cause::TooMuchFill)
-        {
-            return Err(subject().or_larger_lambda(error.clone(), works));
+        match failure {
+            Some(error) if quicker.is_some() && error.is(Cause::TooMuchFill) => {
+                subject().or_larger_lambda(error, &works)
+            }
+            Some(error) => advice::with_tried_lambda(error, &works),
+            None => {
+                let auto_succeeds = self.request != Request::Auto
+                    && self.with_request(Request::Auto).is_some_and(|auto| auto.succeeds(lambda, y));
+                subject().refusal(lambda, self.tolerance, auto_succeeds, &works)
+            }
         }
-        outcome.map_err(|error| advice::with_tried_lambda(error, works))?.ok_or_else(|| {
-            let is_of_method = self.request != Request::Auto
-                && self.with_request(Request::Auto).is_some_and(|auto| auto.succeeds(lambda, y));
-            subject().refusal(lambda, self.tolerance, is_of_method, works)
-        })
     }
 
     fn is_cheap(&self) -> bool {
@@ -385,7 +398,7 @@ impl<'a> Driver<'a> {
     /// The root of the data, for statistics.
     pub fn root(&self) -> Result<Root> {
         self.first_pass(None)?;
-        self.design().root(GRAM_TOLERANCES[usize::from(!self.is_cheap())])
+        self.design().root(if self.is_cheap() { STRICT_GRAM_TOLERANCE } else { GRAM_TOLERANCE })
     }
 
     /// The diagonal of the hat matrix, with the intercept's part, if a factor of the primal form gives it to `tolerance`.

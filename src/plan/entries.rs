@@ -12,8 +12,13 @@ const MAX_STORED: usize = 1 << 25;
 /// The order up to which a direct method takes seconds.
 pub(crate) const AFFORDABLE_ORDER: usize = MAX_PRIMAL_ORDER;
 
-/// A problem, with the entries of A and of its second matrix where they are operators.
-pub(crate) struct WithEntries<'a>(RealProblem<'a>, [Option<ExactEntries>; 2]);
+/// A problem, with the entries of its operators.
+pub(crate) struct WithEntries<'a> {
+    given: RealProblem<'a>,
+    a: Option<ExactEntries>,
+    /// The entries of L or M.
+    second: Option<ExactEntries>,
+}
 
 impl<'a> WithEntries<'a> {
     /// For a checked `problem`. Its operators stay as they are if one is too large, or if the matrix to factor has more
@@ -24,7 +29,7 @@ impl<'a> WithEntries<'a> {
         let is_small =
             |(_, matrix): &(_, Matrix<'_>)| matrix.nrows().saturating_mul(matrix.ncols()) <= MAX_STORED;
         if problem.order() > order || !operators.iter().flatten().all(is_small) {
-            return Ok(Self(problem, [None, None]));
+            return Ok(Self { given: problem, a: None, second: None });
         }
         let has_adjoint = |name| match problem {
             RealProblem::Regression(problem) => name == "a" || matches!(problem.penalty, Form::NormOf(_)),
@@ -33,42 +38,46 @@ impl<'a> WithEntries<'a> {
         let [a, second] = operators.map(|operator| {
             operator.map(|(name, matrix)| entries(name, matrix, has_adjoint(name))).transpose()
         });
-        Ok(Self(problem, [a?, second?]))
+        Ok(Self { given: problem, a: a?, second: second? })
     }
 
     /// The same real system in double precision, without the asymmetry that its own precision allows.
-    pub fn in_double(mut self) -> Result<Self> {
+    pub fn in_double(self) -> Result<Self> {
         let RealProblem::Shifted(system) = self.problem() else { return Ok(self) };
         let copy = |name, matrix: Matrix<'_>| {
             let mut entries = matrix.to_array();
             check::symmetrize(name, &mut entries, &matrix, "a kernel matrix must be")
                 .map(|()| ExactEntries::Real(vec![entries]))
         };
-        self.1 = [Some(copy("a", system.a)?), system.l.map(|l| copy("l", l)).transpose()?];
-        Ok(Self(self.0.with_epsilon(f64::EPSILON), self.1))
+        Ok(Self {
+            given: self.given.with_epsilon(f64::EPSILON),
+            a: Some(copy("a", system.a)?),
+            second: system.l.map(|l| copy("l", l)).transpose()?,
+        })
     }
 
     pub fn problem(&self) -> RealProblem<'_> {
-        let matrix = |k: usize, given: Matrix<'a>| match &self.1[k] {
-            Some(entries) => entries.matrix().with_epsilon(given.epsilon()),
-            None => given,
-        };
-        match self.0 {
+        match self.given {
             RealProblem::Shifted(system) => RealProblem::Shifted(ShiftedSystem {
-                a: matrix(0, system.a),
-                l: system.l.map(|l| matrix(1, l)),
+                a: stored_or(&self.a, system.a),
+                l: system.l.map(|l| stored_or(&self.second, l)),
                 ..system
             }),
             RealProblem::Regression(problem) => {
                 let penalty = match problem.penalty {
-                    Form::NormOf(l) => Form::NormOf(matrix(1, l)),
-                    Form::Quadratic(m) => Form::Quadratic(matrix(1, m)),
+                    Form::NormOf(l) => Form::NormOf(stored_or(&self.second, l)),
+                    Form::Quadratic(m) => Form::Quadratic(stored_or(&self.second, m)),
                     other => other,
                 };
-                RealProblem::Regression(Regression { a: matrix(0, problem.a), penalty, ..problem })
+                RealProblem::Regression(Regression { a: stored_or(&self.a, problem.a), penalty, ..problem })
             }
         }
     }
+}
+
+/// The `entries` of the `given` matrix in its precision, or the matrix itself if they were not needed.
+fn stored_or<'m>(entries: &'m Option<ExactEntries>, given: Matrix<'m>) -> Matrix<'m> {
+    entries.as_ref().map_or(given, |entries| entries.matrix().with_epsilon(given.epsilon()))
 }
 
 fn entries(name: &'static str, operator: Matrix<'_>, has_adjoint: bool) -> Result<ExactEntries> {

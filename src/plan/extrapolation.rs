@@ -8,13 +8,16 @@
 use super::driver::{Driver, Output};
 use super::steps::Request;
 use crate::prelude::*;
-use crate::problem::{RealProblem, Targets};
+use crate::problem::Targets;
+use crate::refine::worst_relative_error;
 use crate::solution::{Answer, Report};
 use crate::system::residual_norm;
 
-/// The first λ to try, relative to the one that balances the shortest column, and then the longest. Cholesky's
-/// method works to about 10⁻¹³ of each column that is dependent.
-const SHIFTS: [f64; 2] = [1e-9, 1e-11];
+/// The first λ to try, relative to the one that balances the shortest column.
+const FIRST_SHIFT: f64 = 1e-9;
+/// The second, relative to the one that balances the longest column. Cholesky's method works down to about 10⁻¹³ of
+/// each column that is dependent.
+const SECOND_SHIFT: f64 = 1e-11;
 /// A σ of 10⁻¹³ that passes for zero moves x by σ²/λ, which is this.
 const SETTLED: f64 = 1e-17;
 /// Each solve must bring this much nearer, so there are at most seven.
@@ -23,7 +26,7 @@ const LEAST_GAIN: f64 = 1e-3;
 impl Driver<'_> {
     /// After the methods at λ = 0 have failed.
     pub fn extrapolated(&self, y: &Targets<'_>, output: Output) -> Option<Answer> {
-        let RealProblem::Regression(problem) = self.problem else { return None };
+        let problem = self.problem.regression()?;
         let is_dense_tried = match problem.a.is_sparse() {
             true => self.problem.is_cheap_as_dense(),
             false => check::order("a", self.problem.order(), problem.a.parts()).is_ok(),
@@ -31,11 +34,12 @@ impl Driver<'_> {
         if self.request != Request::Auto || is_dense_tried || self.first_pass(None).is_err() {
             return None;
         }
-        let (quicker, design) = (self.quicker(0.0), self.design());
+        let quicker = self.quicker(0.0);
+        let design = self.design();
         let shortest = design.least_log_lambda();
-        let first = shortest + SHIFTS[0].log2();
+        let first = shortest + FIRST_SHIFT.log2();
         // A λ that swamps the shortest column would make it pass for zero.
-        let second = (design.balanced_log_lambda() + SHIFTS[1].log2()).min(shortest + LEAST_GAIN.log2());
+        let second = (design.balanced_log_lambda() + SECOND_SHIFT.log2()).min(shortest + LEAST_GAIN.log2());
         let mut lambdas = [first, second.max(first)].map(|log| log.round().exp2()).to_vec();
         lambdas.dedup();
         let (x, report) = lambdas
@@ -53,10 +57,12 @@ impl Driver<'_> {
 
     /// Neville's scheme. `row` holds the extrapolations that end at the last λ, by rising order.
     fn limit_from(&self, y: &Targets<'_>, mut lambda: f64) -> Option<(Extended, Report)> {
-        let (mut row, mut last_change) = (Vec::<Extended>::new(), 1.0);
+        let mut row = Vec::<Extended>::new();
+        let mut last_change = 1.0;
         loop {
             let answer = self.attempt(y, lambda, Output::Remainder)?;
-            let (report, mut next) = (answer.report, vec![answer.into_extended()]);
+            let report = answer.report;
+            let mut next = vec![answer.into_extended()];
             for (order, before) in row.iter().enumerate() {
                 let share = TripleDouble::reciprocal(f64::from((2 << order) - 1));
                 next.push(
@@ -66,19 +72,15 @@ impl Driver<'_> {
                 );
             }
             if let Some((before, now)) = row.last().zip(next.last()) {
-                let changes = column_norms(
-                    &Zip::from(now).and(before).map_collect(|&now, &before| (now - before).rounded()),
-                );
-                let sizes = column_norms(&rounded(now.view()));
-                let change = Zip::from(&changes)
-                    .and(&sizes)
-                    .fold(0.0, |top, &change, &size| worst(top, relative_error(change, size)));
+                let changes = column_norms(&rounded((now - before).view()));
+                let change = worst_relative_error(&changes, &column_norms(&rounded(now.view())));
                 if change <= SETTLED {
                     return Some((next.pop()?, report));
                 }
                 last_change = Some(change).filter(|&change| change <= LEAST_GAIN * last_change)?;
             }
-            (row, lambda) = (next, 2.0 * lambda);
+            row = next;
+            lambda *= 2.0;
         }
     }
 }

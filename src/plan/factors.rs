@@ -85,13 +85,12 @@ impl<'a> Driver<'a> {
                 let iteration = RefinedIteration::new(normal()?, limit, self.guess);
                 Ok(iteration.map(|iteration| Factored::new(iteration, Method::ConjugateGradient)))
             }
-            Algorithm::DualModes => Ok(self
-                .dual_modes()
-                .filter(|_| lambda > 0.0)
-                .map(|modes| wide::by_dual_modes(Arc::clone(modes), lambda))),
+            Algorithm::DualModes => Ok(self.dual_modes().filter(|_| lambda > 0.0).map(|modes| {
+                Factored::new(wide::DualSolver { modes: Arc::clone(modes), lambda }, Method::EigenShift)
+            })),
             Algorithm::WideModes => {
-                let Some(modes) = self.wide_modes(problem)? else { return Ok(None) };
-                Ok(wide::by_modes(normal()?, modes))
+                let Some((modes, exponent)) = self.wide_modes(problem)? else { return Ok(None) };
+                Ok(wide::by_modes(normal()?, modes, *exponent))
             }
             Algorithm::Cholesky => cholesky::of_normal(normal()?),
             Algorithm::Qr => qr::of_normal(normal()?, false),
@@ -104,7 +103,7 @@ impl<'a> Driver<'a> {
     }
 
     pub fn dual_modes(&self) -> Option<&Arc<DualModes<'a>>> {
-        let RealProblem::Regression(problem) = self.problem else { return None };
+        let problem = *self.problem.regression()?;
         threads::cached(&self.dual_modes, || DualModes::new(problem).map(Arc::new)).as_ref()
     }
 

@@ -45,18 +45,18 @@ fn aim_for_fit(
     tolerance: f64,
 ) -> Option<f64> {
     // All sizes are logarithms to base 2.
+    let greatest = |logs: &[f64]| logs.iter().copied().fold(f64::NEG_INFINITY, f64::max);
     let allowed = (SLACK * tolerance / solution.error).log2();
     let of_x = Matrix::vectors(solution.x.view()).column_log_norms();
     // A bound on ‖A‖ is at hand, and ‖C‖ costs a pass.
-    let of_a = design.data_logs.iter().fold(f64::NEG_INFINITY, |top, &log| top.max(log))
-        + (design.data_logs.len() as f64).log2() / 2.0;
+    let of_a = greatest(&design.data_logs) + (design.data_logs.len() as f64).log2() / 2.0;
     let doubtful: Vec<usize> =
         (0..of_x.len()).filter(|&k| of_a + of_x[k] - y.log_norms[k] > allowed).collect();
     if doubtful.is_empty() {
         return None;
     }
     let columns = design.problem.a.column_log_norms();
-    let largest = columns.iter().fold(f64::NEG_INFINITY, |top, &log| top.max(log));
+    let largest = greatest(&columns);
     let shares: Array1<f64> = columns.iter().map(|log| (log - largest).exp2()).collect();
     let aims = doubtful.into_iter().filter_map(|k| {
         let terms = largest + log_norm(&(&solution.x.column(k) * &shares));

@@ -8,7 +8,7 @@ use crate::matrix::grid_points;
 use crate::prelude::*;
 use crate::problem::RealProblem;
 use crate::refine::{Correction, Refinement, iterate, unscale};
-use crate::solution::{Answer, Method, Report};
+use crate::solution::{Answer, Method};
 use crate::system::{GridEquations, GridProblem, length};
 
 /// Up to this many points a sparse factor takes a few milliseconds.
@@ -68,9 +68,9 @@ pub(super) fn grid_answer(
     let Some(mut cycle) = grid.thickness().and_then(|thickness| multigrid(grid, thickness, lambda)) else {
         return Ok(None);
     };
-    let mut x = Array2::zeros((grid.weights.len(), y.ncols()).f());
-    let mut report = Report { residual_norm: 0.0, ..Report::new(lambda, Method::Multigrid, 0.0) };
-    for (k, mut x) in x.columns_mut().into_iter().enumerate() {
+    let mut answer =
+        Answer::unfilled(Array2::zeros((grid.weights.len(), y.ncols()).f()), lambda, Method::Multigrid);
+    for k in 0..y.ncols() {
         let mut targets = y.columns(k..k + 1).to_array().into_raw_vec_and_offset().0;
         let unit =
             exponent(max_abs(&aview1(&grid.rhs(&targets))) / max_abs(&aview1(&grid.weights))).unwrap_or(0);
@@ -78,13 +78,9 @@ pub(super) fn grid_answer(
         let aim = tolerance - y.epsilon() / 2.0;
         let Some((scaled, refined)) = by_multigrid(grid, &mut cycle, &targets, aim) else { return Ok(None) };
         let misfit = grid.misfit_norm(&targets, scaled.as_slice_memory_order().expect("it is one column"));
-        let solved = unscale(scaled, None, None, &[-unit], &y, &refined);
-        x.assign(&solved.x.column(0));
-        report.error_estimate = report.error_estimate.max(solved.error + solved.rounding);
-        report.residual_norm = report.residual_norm.hypot(scalbn(misfit, unit));
-        report.iterations = report.iterations.max(solved.steps);
+        unscale(scaled, None, None, &[-unit], &y, &refined).store(&mut answer, k, scalbn(misfit, unit));
     }
-    Ok(Some(Answer::new(x, report)))
+    Ok(Some(answer))
 }
 
 fn by_multigrid(
@@ -112,7 +108,7 @@ fn by_multigrid(
         // Rounding may limit a run on a stiff problem to a few digits, so then only a small step vouches for u.
         let error =
             relative_error(left.max(length(&step) * if is_stiff { 1.0 } else { RUN_TOLERANCE / 4.0 }), size);
-        Some(vec![Correction { size: length(&step), remainder: error, error, is_noisy: false }])
+        Some(vec![Correction::noiseless(length(&step), error)])
     });
     (refined.error <= aim).then(|| (rounded(u.view()), Refinement { steps, ..refined }))
 }

@@ -7,14 +7,13 @@ use super::advice::Subject;
 use super::driver::{Driver, Output, tolerance};
 use super::entries::{AFFORDABLE_ORDER, WithEntries};
 use super::holes::WithHoles;
-use super::operators::{iterative_method, uses_modes};
+use super::operators::uses_modes;
 use super::steps::Request;
 use crate::krylov::{ConjugateGradient, IterativeSolver, Lsmr, Minres};
 use crate::matrix::Structure;
 use crate::prelude::*;
-use crate::problem::IterativeOptions;
-use crate::problem::{Purpose, RealProblem, Targets};
-use crate::solution::{Answer, Method, Solution};
+use crate::problem::{IterativeOptions, Purpose, RealProblem, Targets};
+use crate::solution::{Answer, Solution};
 use crate::solver::{Factor, Factorization};
 use crate::spectral::ModalProblem;
 
@@ -78,12 +77,13 @@ impl<'a> AutoIteration<'a> {
     fn on_modes(&self, modal: &ModalProblem<'_>, y: Matrix<'_>) -> Result<Answer> {
         let tolerance = tolerance(self.options.tolerance, y.epsilon())?;
         let works = |other| matches!(modal.solve(y, other, tolerance), Ok(Some(_)));
-        let refusal = || Subject::of_modes(modal, self.lambda).refusal(self.lambda, tolerance, false, works);
+        let refusal = || Subject::of_modes(modal, self.lambda).refusal(self.lambda, tolerance, false, &works);
         modal.solve(y, self.lambda, tolerance)?.ok_or_else(refusal)
     }
 
     fn preconditioned(&self, modal: &ModalProblem<'_>, y: Matrix<'_>) -> Result<Answer> {
-        let (n, transform) = (self.problem.a().ncols(), &modal.inverse(self.lambda));
+        let n = self.problem.a().ncols();
+        let transform = &modal.inverse(self.lambda);
         let with_holes = WithHoles::new(modal, transform, self.lambda);
         let inverse = with_holes.as_ref().map_or(transform as &dyn Structure, |both| both);
         let preconditioner = Some(Matrix::of_structure(inverse, (n, n)));
@@ -92,10 +92,17 @@ impl<'a> AutoIteration<'a> {
 
     fn iterated(&self, options: &IterativeOptions<'_>, y: Matrix<'_>) -> Result<Answer> {
         let Self { problem, lambda, .. } = *self;
-        match iterative_method(&problem) {
-            Method::Lsmr => IterativeSolver::new(Lsmr::new(), problem, options, lambda).answer(y),
-            Method::Minres => IterativeSolver::new(Minres::new(), problem, options, lambda).answer(y),
-            _ => IterativeSolver::new(ConjugateGradient::new(), problem, options, lambda).answer(y),
+        match problem {
+            RealProblem::Shifted(_) => {
+                IterativeSolver::new(Minres::new(), problem, options, lambda).answer(y)
+            }
+            // LSMR needs a root of the penalty.
+            RealProblem::Regression(regression) if regression.penalty.has_quadratic() => {
+                IterativeSolver::new(ConjugateGradient::new(), problem, options, lambda).answer(y)
+            }
+            RealProblem::Regression(_) => {
+                IterativeSolver::new(Lsmr::new(), problem, options, lambda).answer(y)
+            }
         }
     }
 }

@@ -23,8 +23,7 @@ mod tests;
 
 pub(crate) use self::advice::Subject;
 pub use self::calls::{shifted_solve, tikhonov_solve};
-pub(crate) use self::costs::MAX_FILL;
-pub(crate) use self::costs::{PROJECTION_STEPS, steps_before_factoring};
+pub(crate) use self::costs::{MAX_FILL, PROJECTION_STEPS, steps_before_factoring};
 pub(crate) use self::driver::{Driver, Output, REMAINDER_TOLERANCE, tolerance};
 pub(crate) use self::entries::{AFFORDABLE_ORDER, WithEntries};
 pub(crate) use self::grid::{large_grid, multigrid, with_cosines};

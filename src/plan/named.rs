@@ -160,13 +160,15 @@ struct DirectFactorization<'a> {
 impl<'a> DirectFactorization<'a> {
     fn new(driver: Arc<Driver<'a>>, lambda: f64) -> Result<Self> {
         driver.problem.check_lambda(lambda)?;
-        let factored =
-            driver.or_advice(driver.first_success(lambda, |factored, _| Some(factored)), lambda, None)?;
-        Ok(Self { driver, lambda, factored })
+        match driver.first_success(lambda, |factored, _| Some(factored)) {
+            Ok(Some(factored)) => Ok(Self { driver, lambda, factored }),
+            failure => Err(driver.refusal(failure.err(), lambda, None)),
+        }
     }
 
     fn answer(&self, y: Matrix<'_>) -> Result<Answer> {
-        let (Self { driver, lambda, factored }, y) = (self, self.driver.problem.targets(y)?);
+        let Self { driver, lambda, factored } = self;
+        let y = driver.problem.targets(y)?;
         let answer = driver.answer(factored, *lambda, &y, None, Output::Report);
         answer.map_or_else(|| driver.solve(&y, None, *lambda, Output::Report), Ok)
     }

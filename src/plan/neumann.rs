@@ -6,8 +6,7 @@ use super::steps::{Algorithm, Request};
 use crate::direct::DenseSeries;
 use crate::krylov::{IterativeSolver, Richardson, iterative_options};
 use crate::prelude::*;
-use crate::problem::IterativeOptions;
-use crate::problem::Problem;
+use crate::problem::{IterativeOptions, Problem};
 use crate::solver::{Factor, Solver};
 
 /// Sums H⁻¹ = Σ (I − P⁻¹H)ʲ·P⁻¹, where H is A + λL, or AᴴWA + λM for least squares.
@@ -94,8 +93,8 @@ impl<P: Problem> Solver<P> for Neumann<'_> {
         P: 'f,
         Self: 'f,
     {
-        let (Richardson { relaxed, terms }, options, problem) =
-            (self.series.clone(), &self.options, problem.real());
+        let Self { series: Richardson { relaxed, terms }, ref options } = *self;
+        let problem = problem.real();
         if terms == Some(0) {
             return Err(invalid!("terms", "is 0, but a partial sum needs at least one term"));
         }

@@ -2,7 +2,7 @@
 
 use crate::prelude::*;
 use crate::problem::{IterativeOptions, MAX_PRIMAL_ORDER, RealProblem};
-use crate::solution::Method;
+
 use crate::spectral::ModalProblem;
 
 /// Whether a Neumann series is summed as a matrix, and not one term at a time.
@@ -13,15 +13,6 @@ pub(crate) fn sums_by_squaring(problem: &RealProblem<'_>, options: &IterativeOpt
         return false;
     };
     problem.a().is_dense() && problem.second().1.is_none_or(|second| second.is_dense())
-}
-
-/// The iteration for a problem that has no factor.
-pub(crate) fn iterative_method(problem: &RealProblem<'_>) -> Method {
-    match problem {
-        RealProblem::Shifted(_) => Method::Minres,
-        RealProblem::Regression(problem) if problem.penalty.has_quadratic() => Method::ConjugateGradient,
-        RealProblem::Regression(_) => Method::Lsmr,
-    }
 }
 
 /// A preconditioner triples the cost of a step and needs a probe. Below this κ(H) it saves fewer steps than that.

@@ -41,13 +41,13 @@ pub(crate) fn quick_factors(problem: &Regression<'_>) -> Option<FactorLimits> {
         FactorLimits {
             entries: SMALL_GRAM + MAX_GRAM_RATIO * (problem.a.entries() + of_penalty),
             fill: MAX_FILL,
-            work: QUICK_FACTOR.max(steps * step_work(&RealProblem::Regression(*problem), of_penalty)),
+            work: QUICK_FACTOR.max(steps * step_work(&problem.real(), of_penalty)),
         }
     })
 }
 
 fn decomposition_work(problem: &Regression<'_>) -> f64 {
-    let real = RealProblem::Regression(*problem);
+    let real = problem.real();
     match real.check_dense(Purpose::Other) {
         Ok(()) => dense_work(&real) + SVD_WORK * (real.order() as f64).powi(3),
         Err(_) => f64::INFINITY,
@@ -74,7 +74,7 @@ pub(crate) fn thin_factors(problem: &Regression<'_>) -> Option<FactorLimits> {
 
 /// Whether a dense factor at each λ, which the leverages of a likelihood need, is no slower than folds.
 pub(crate) fn is_quick_to_refactor(problem: &Regression<'_>) -> bool {
-    problem.a.is_dense() || dense_work(&RealProblem::Regression(*problem)) <= QUICK_FACTOR
+    problem.a.is_dense() || dense_work(&problem.real()) <= QUICK_FACTOR
 }
 
 /// Whether a decomposition is affordable, where other methods could serve. It is more so if one `needs_rows`.

@@ -17,9 +17,6 @@ const MIN_SINGLE_ORDER: usize = 1_000;
 /// The test of its conditioning looks at an eighth of the columns, and needs 16 of them.
 const SAMPLED_SINGLE_ORDER: usize = 128;
 
-/// The columns from which half the Gram matrix costs more than the residuals that then follow: one for data in single
-/// precision, and two in double. A complex matrix has three times the products for twice the bytes.
-const MIN_SINGLE_GRAM: [[usize; 2]; 2] = [[48, 32], [256, 96]];
 /// Fewer rows for each column, or fewer multiply-adds, would not repay the look at a sample.
 const MIN_SINGLE_TALLNESS: usize = 16;
 const MIN_SINGLE_WORK: f64 = 5e7;
@@ -166,8 +163,20 @@ impl Request {
         match self {
             Self::Dual => true,
             Self::Triangle | Self::Band => false,
-            _ => matches!(problem, RealProblem::Regression(problem) if problem.is_dual()),
+            _ => problem.is_dual(),
         }
+    }
+}
+
+/// The number of columns from which halving the cost of the Gram matrix repays the residuals that then follow: one
+/// for data in single precision, and two in double. A complex matrix has three times the products for twice the bytes.
+fn min_single_gram_columns(a: Matrix<'_>) -> usize {
+    let is_real = a.parts() == 1;
+    match a.epsilon() == f64::EPSILON {
+        true if is_real => 256,
+        true => 96,
+        false if is_real => 48,
+        false => 32,
     }
 }
 
@@ -236,21 +245,20 @@ impl Algorithm {
     fn is_worthwhile(self, job: &Job<'_>) -> bool {
         let problem = &job.problem;
         let a = problem.a();
-        let penalty =
-            if let RealProblem::Regression(problem) = problem { Some(problem.penalty) } else { None };
+        let penalty = problem.regression().map(|problem| problem.penalty);
+        let is_wide_and_coupled =
+            || problem.is_wide() && penalty.is_some_and(|penalty| !penalty.is_diagonal());
         let is_slow_sparse = || a.is_sparse() && !is_quick_to_factor(problem);
         let is_affordable = match a.is_sparse() {
             true => problem.is_cheap_as_dense(),
             false => !problem.is_wide() || problem.check_dense(Purpose::Other).is_ok(),
         };
         match self {
-            BandedQr => {
-                a.is_sparse() || (problem.is_wide() && penalty.is_some_and(|penalty| !penalty.is_diagonal()))
-            }
+            BandedQr => a.is_sparse() || is_wide_and_coupled(),
             SmallCholesky | SparseCholesky | FrontalLu | SparseLu | FilledLu => true,
             SingleGram => {
                 let (m, n) = a.stored_dim();
-                let least = MIN_SINGLE_GRAM[usize::from(a.epsilon() == f64::EPSILON)][a.parts() - 1];
+                let least = min_single_gram_columns(a);
                 (least..MIN_SINGLE_ORDER).contains(&n)
                     && m / n >= MIN_SINGLE_TALLNESS
                     && dense_work(problem) >= MIN_SINGLE_WORK
@@ -259,12 +267,7 @@ impl Algorithm {
             DualModes | WideModes => problem.is_wide(),
             BriefIteration => is_slow_sparse(),
             ThinCholesky | ThinLu => is_slow_sparse() && job.usage != Usage::Kept,
-            Iteration => {
-                is_slow_sparse()
-                    || (problem.is_wide()
-                        && job.lambda > 0.0
-                        && penalty.is_some_and(|penalty| !penalty.is_diagonal()))
-            }
+            Iteration => is_slow_sparse() || (job.lambda > 0.0 && is_wide_and_coupled()),
             TrustedCholesky => {
                 is_affordable && (Pseudoinverse.is_planned(job) || !CholeskyQr.is_planned(job))
             }

@@ -77,12 +77,8 @@ impl<'a, T: Scalar<Real = T>> Constrained<'a, T> {
     pub(crate) fn constraints(&self) -> Result<Constraints<'a>> {
         let n = self.problem.matrix().shape().1;
         let bounds = self.bounds.map(|bounds| checked_bounds::<T>(bounds, n)).transpose()?;
-        Constraints::new(self.c.stored("c")?, coefficients::<T>(self.d), n, bounds)
-    }
-}
-
-impl<'a> Constraints<'a> {
-    fn new(c: Matrix<'a>, d: Matrix<'_>, n: usize, bounds: Option<[Array1<f64>; 2]>) -> Result<Self> {
+        let c = self.c.stored("c")?;
+        let d = coefficients::<T>(self.d);
         let (rows, columns) = c.stored_dim();
         if columns != n {
             return Err(invalid!(
@@ -100,6 +96,6 @@ impl<'a> Constraints<'a> {
         check::sides("c", &c)?;
         check::finite("c", &c)?;
         check::finite("d", &d)?;
-        Ok(Self { c, d: d.to_array().remove_axis(Axis(1)), bounds })
+        Ok(Constraints { c, d: d.to_array().remove_axis(Axis(1)), bounds })
     }
 }

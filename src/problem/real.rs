@@ -97,12 +97,20 @@ impl<'a> RealProblem<'a> {
         self.check_small_entries()
     }
 
+    pub(crate) fn regression(&self) -> Option<&Regression<'a>> {
+        if let Self::Regression(problem) = self { Some(problem) } else { None }
+    }
+
     pub(crate) fn is_wide(&self) -> bool {
-        matches!(self, Self::Regression(problem) if problem.is_wide())
+        self.regression().is_some_and(Regression::is_wide)
+    }
+
+    pub(crate) fn is_dual(&self) -> bool {
+        self.regression().is_some_and(Regression::is_dual)
     }
 
     pub(crate) fn prior(&self) -> Option<Matrix<'a>> {
-        if let Self::Regression(problem) = self { problem.prior } else { None }
+        self.regression()?.prior
     }
 
     /// The same numbers, judged and answered in another precision.
@@ -125,7 +133,9 @@ impl<'a> RealProblem<'a> {
         self.check_lambda(lambda)?;
         self.check_shapes()?;
         check::sides("a", &self.a())?;
-        self.second().1.map_or(Ok(()), |second| check::sides(self.second().0, &second))?;
+        if let (name, Some(second)) = self.second() {
+            check::sides(name, &second)?;
+        }
         self.check_small_entries()
     }
 
@@ -150,16 +160,16 @@ impl<'a> RealProblem<'a> {
     }
 
     fn check_small_entries(&self) -> Result<()> {
-        match self {
-            Self::Regression(problem) => problem.check_small_entries(),
-            Self::Shifted(_) => Ok(()),
-        }
+        let Self::Regression(problem) = self else { return Ok(()) };
+        problem.penalty.check_entries()?;
+        problem.weights.map_or(Ok(()), |weights| check::nonnegative("weights", &weights))?;
+        problem.prior.map_or(Ok(()), |prior| check::finite("prior", &prior))
     }
 
     /// The order of the matrix that a direct solver factors, in the caller's entries.
     pub(crate) fn order(&self) -> usize {
         let (m, n) = self.a().stored_dim();
-        if matches!(self, Self::Regression(problem) if problem.is_dual()) { m } else { n }
+        if self.is_dual() { m } else { n }
     }
 
     /// The limits of the dense methods, which read a sparse matrix as dense blocks.
@@ -206,7 +216,11 @@ pub(crate) fn is_wide(m: usize, n: usize) -> bool {
     n > m.saturating_mul(2).max(CHEAP_ORDER)
 }
 
-impl Regression<'_> {
+impl<'a> Regression<'a> {
+    pub(crate) fn real(self) -> RealProblem<'a> {
+        RealProblem::Regression(self)
+    }
+
     /// The real rows that have weight.
     pub(crate) fn observations(&self) -> usize {
         let Some(weights) = self.weights else { return self.a.nrows() };
@@ -248,12 +262,6 @@ impl Regression<'_> {
         self.penalty.check_shape(n)?;
         self.weights.map_or(Ok(()), |weights| check::length("weights", &weights, m, "row"))?;
         self.prior.map_or(Ok(()), |prior| check::length("prior", &prior, n, "column"))
-    }
-
-    fn check_small_entries(&self) -> Result<()> {
-        self.penalty.check_entries()?;
-        self.weights.map_or(Ok(()), |weights| check::nonnegative("weights", &weights))?;
-        self.prior.map_or(Ok(()), |prior| check::finite("prior", &prior))
     }
 }
 

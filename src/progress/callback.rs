@@ -45,6 +45,10 @@ impl<'a> Callback<'a> {
         Self::new(move |progress| apart_from_pool(|| turns.call(progress)))
     }
 
+    pub fn call(&self, progress: &Progress<'_>) -> ControlFlow<()> {
+        self.0(progress)
+    }
+
     pub fn stops(&self, progress: &Progress<'_>) -> bool {
         self.0(progress).is_break()
     }

@@ -13,6 +13,8 @@ use crate::system::{Equations, Evaluation, NEGLIGIBLE};
 const LENGTH_MARGIN: f64 = 8.0;
 /// Two samples of an error rarely add up to less than a tenth of it.
 const ERROR_MARGIN: f64 = 10.0;
+/// Two samples with random signs rarely fall short of the worst signs by more than this factor.
+const SAMPLE_MARGIN: f64 = 1e3;
 /// The first steps may take residuals whose rounding leaves this relative error.
 const FIRST_STEPS_NOISE: f64 = 1e-6;
 /// An answer with a larger relative error has no digit, and may be zero.
@@ -81,19 +83,22 @@ fn measure(
     refined: &mut Refinement,
 ) {
     let precision = refined.precision;
-    let sample = |index: usize, multiple: f64| {
+    let mut changes = Array1::<f64>::zeros(u.ncols());
+    let mut hidden = changes.clone();
+    let mut sample = |index: usize, multiple: f64| {
         let evaluation = equations.evaluate(u.mapv(|u| u * multiple).view(), multiple, precision);
         let change = |residual: &Array2<f64>| equations.answer_change(&inverse.apply(residual));
-        // The rounding of the residual to one word, entry by entry.
+        changes += &change(&evaluation.residual);
+        // Random signs simulate the rounding of each entry of the residual to one word.
         let signs: Array1<f64> = random_signs(index).take(u.nrows()).collect();
-        let hidden = change(&(&evaluation.residual * &signs.insert_axis(Axis(1)))) * ROUNDOFF;
-        (change(&evaluation.residual), hidden, evaluation)
+        hidden += &(change(&evaluation.residual.clone().scale_rows(&signs)) * ROUNDOFF);
+        evaluation
     };
-    let (first, second) = (sample(0, std::f64::consts::LOG2_E), sample(1, std::f64::consts::FRAC_PI_3));
-    let (changes, hidden, evaluation) = (first.0 + second.0, first.1 + second.1, first.2);
+    let evaluation = sample(0, std::f64::consts::LOG2_E);
+    sample(1, std::f64::consts::FRAC_PI_3);
     let unknown_norms = column_norms(&rounded(u.view()));
     refined.error = 0.0;
-    for k in 0..u.len_of(Axis(1)) {
+    for k in 0..u.ncols() {
         // An answer that is a product can cancel in a sample and not in the true rounding.
         let cap = if evaluation.answer_terms.is_none() { SAMPLE_MARGIN * hidden[k] } else { f64::INFINITY };
         let hidden = hidden_error(&evaluation, inverse, k).min(cap);
@@ -121,6 +126,3 @@ fn measure(
         refined.error = refined.error.max(error);
     }
 }
-
-/// Two samples with random signs rarely fall short of the worst signs by more than this.
-const SAMPLE_MARGIN: f64 = 1e3;

@@ -46,6 +46,13 @@ pub(crate) struct Correction {
     pub is_noisy: bool,
 }
 
+impl Correction {
+    /// A correction whose `error` needs no allowance for the rounding of the residual.
+    pub fn noiseless(size: f64, error: f64) -> Self {
+        Self { size, remainder: error, error, is_noisy: false }
+    }
+}
+
 impl Stagnation {
     const START: Self = Self { least_size: f64::INFINITY, idle_steps: 0 };
 
@@ -91,4 +98,9 @@ pub(crate) fn iterate(
             progress.fill(Stagnation::START);
         }
     }
+}
+
+/// The largest of the `errors`, each relative to its entry of `sizes`.
+pub(crate) fn worst_relative_error(errors: &Array1<f64>, sizes: &Array1<f64>) -> f64 {
+    errors.iter().zip(sizes).map(|(&error, &size)| relative_error(error, size)).fold(0.0, worst)
 }

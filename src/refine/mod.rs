@@ -13,7 +13,7 @@ mod solver;
 mod tests;
 
 pub(crate) use self::estimate::refine;
-pub(crate) use self::iteration::{Correction, Refinement, iterate};
+pub(crate) use self::iteration::{Correction, Refinement, iterate, worst_relative_error};
 pub(crate) use self::normal::{ErrorModel, NormalSolver, entry_error};
 pub(crate) use self::preconditioner::{Preconditioner, TRUSTED, inverse_norm};
 pub(crate) use self::solver::{DirectSolution, DirectSolver, unscale};

@@ -4,7 +4,7 @@
 //! ‖P⁻¹‖·`entry_error`·(‖u‖₁ + the terms of the right-hand side) (Higham 2002, §20.4).
 
 use super::estimate::refine;
-use super::iteration::Refinement;
+use super::iteration::{Refinement, worst_relative_error};
 use super::preconditioner::Preconditioner;
 use super::solver::{DirectSolution, DirectSolver, unscale};
 use crate::backend::{Inverse, matmul};
@@ -25,7 +25,7 @@ pub(crate) enum ErrorModel {
     /// A stable factorisation of H, whose 1-norm is given.
     Gram(f64),
     /// The same in single precision, where so many blocks of rows were added without compensation.
-    Single(f64, usize),
+    Single { one_norm: f64, blocks: usize },
     /// QR of the stacked matrix.
     Triangle,
     /// A triangle whose defect ‖I − R⁻ᵀHR⁻¹‖ was measured to be at most this.
@@ -60,13 +60,13 @@ impl<'a> NormalMatrix<'a> {
         let mut inverse = Preconditioner::definite(inverse, self.answer_weights().view());
         let inverse_norm = inverse.inverse_norm;
         if self.design.dual {
-            let root = self.design.weights.as_ref().map_or(1.0, |weights| weights.greatest.sqrt());
-            inverse.sensitivity = root * (norm(&self.column_sizes) * inverse_norm.sqrt()).min(1.0);
+            inverse.sensitivity =
+                self.design.greatest_root() * (norm(&self.column_sizes) * inverse_norm.sqrt()).min(1.0);
         }
         let of_qr = ROUNDOFF * (QR_ROUNDINGS + 4.0 * n.sqrt()) * inverse_norm.sqrt();
         inverse.contraction = match error_model {
             ErrorModel::Gram(one_norm) => entry_error(self.order()) * one_norm.max(1.0) * inverse_norm,
-            ErrorModel::Single(one_norm, blocks) => {
+            ErrorModel::Single { one_norm, blocks } => {
                 (entry_error(self.order()) + ROUNDOFF * blocks as f64) * f64::from(f32::EPSILON)
                     / f64::EPSILON
                     * one_norm
@@ -74,14 +74,13 @@ impl<'a> NormalMatrix<'a> {
             }
             ErrorModel::Triangle if self.term.has_exact_root() => of_qr,
             ErrorModel::Measured(defect) => defect + of_qr,
-            ErrorModel::Triangle => f64::INFINITY,
-            ErrorModel::Nothing => f64::INFINITY,
+            ErrorModel::Triangle | ErrorModel::Nothing => f64::INFINITY,
             ErrorModel::Unknown => {
                 2.0 * n * entry_error(self.order()) * inverse_norm
                     + defect * (2.0 * n * inverse_norm.max(1.0)).sqrt()
             }
         };
-        inverse.is_single = matches!(error_model, ErrorModel::Single(..));
+        inverse.is_single = matches!(error_model, ErrorModel::Single { .. });
         let is_measured = matches!(error_model, ErrorModel::Measured(_));
         let defect =
             if inverse.is_trusted() && !inverse.is_single && !is_measured { defect } else { f64::INFINITY };
@@ -104,8 +103,7 @@ impl<'a> NormalMatrix<'a> {
         let mut probes = random_columns(self.order(), 4);
         inverse.clear_fixed(&mut probes);
         let mut image = matmul(self.gram().view(), probes.view());
-        image +=
-            &rounded(self.term.times(probes.mapv(TripleDouble::from).view(), Precision::DoubleDouble).view());
+        image += &self.term.times_matrix(&probes);
         inverse.apply(&mut image);
         // Four probes of variance 1/3 estimate the Frobenius norm.
         2.0 * norm(&(image - probes))
@@ -157,11 +155,8 @@ impl NormalSolver<'_> {
         let side_terms = equations.side_terms_with_prior();
         let perturbations = (first.abs().sum_axis(Axis(0)) + &side_terms) * entry_error(normal.order());
         let errors = &perturbations * inverse.amplification() + &first_norms * self.defect.min(f64::MAX);
-        let worst = |errors: &Array1<f64>, norms: &Array1<f64>| {
-            Zip::from(errors)
-                .and(norms)
-                .fold(0.0, |top, &error, &norm| relative_error(error, norm - error).max(top))
-        };
+        let worst =
+            |errors: &Array1<f64>, norms: &Array1<f64>| worst_relative_error(errors, &(norms - errors));
         *u = first.mapv(TripleDouble::from);
         if normal.design.dual {
             // The answer costs a pass, so first ask whether its largest possible norm would do.
@@ -241,11 +236,7 @@ impl DirectSolver for NormalSolver<'_> {
         let is_plain = !design.tall.is_sparse() && self.unrefined_error.is_none();
         let rhs = rhs.or_else(|| (is_plain && !design.dual).then(|| design.rhs(y)));
         let rhs = rhs.filter(|rhs| normal.keeps_prior_in_range(rhs));
-        let equations = NormalEquations::new(
-            normal,
-            y,
-            rhs.as_ref().map(|rhs| (&rhs.log_norms[..], &rhs.rhs_exponents[..])),
-        );
+        let equations = NormalEquations::new(normal, y, rhs.as_ref());
         let mut u = equations.start();
         if let Some(error) = self.unrefined_error {
             let step =
@@ -254,7 +245,7 @@ impl DirectSolver for NormalSolver<'_> {
             return self.finish_refined(&equations, &u, &Refinement::unrefined(error), 0, tolerance);
         }
         let side = match rhs {
-            Some(rhs) => Some(equations.with_prior(rhs.values * &normal.rescale().insert_axis(Axis(1)))),
+            Some(rhs) => Some(equations.with_prior(rhs.values.scale_rows(&normal.rescale()))),
             None => equations
                 .c
                 .as_ref()

@@ -49,26 +49,16 @@ impl Preconditioner {
     /// For a positive definite P, where the answer is u times `weights`.
     pub fn definite(inverse: Box<dyn Inverse>, weights: ArrayView1<'_, f64>) -> Self {
         let (inverse_norm, weighted_norm) = inverse_norms(inverse.as_ref(), weights, 0.0);
-        let (order, sensitivity) = (weights.len(), weighted_norm.sqrt());
         Self {
-            factor: inverse.into(),
-            order,
             definite: true,
             inverse_norm,
-            sensitivity,
-            contraction: f64::INFINITY,
-            is_single: false,
+            sensitivity: weighted_norm.sqrt(),
+            ..Self::unmeasured(inverse, weights.len())
         }
     }
 
-    /// For any P, where no entry of the answer is larger than that of u.
-    pub fn general(inverse: Box<dyn Inverse>, order: usize) -> Self {
-        let inverse_norm = inverse_norm(inverse.as_ref(), order);
-        Self { inverse_norm, ..Self::unmeasured(inverse, order) }
-    }
-
-    /// The same for an inverse whose solves are exact for a matrix within `backward_error` of H. That vouches for a well-conditioned
-    /// H without a trial.
+    /// For any P whose solves are exact for a matrix within `backward_error` of H. If H is well conditioned, that
+    /// bounds the contraction without a trial.
     pub fn backward_stable(inverse: Box<dyn Inverse>, order: usize, backward_error: f64) -> Self {
         let trusted_norm = FASTEST / backward_error;
         let (inverse_norm, _) = inverse_norms(inverse.as_ref(), Array1::ones(order).view(), trusted_norm);
@@ -77,7 +67,7 @@ impl Preconditioner {
         Self { inverse_norm, contraction, ..Self::unmeasured(inverse, order) }
     }
 
-    /// For an inverse that is applied once, without refinement.
+    /// For any P, with nothing known of its norm. No entry of the answer may be larger than that of u.
     pub fn unmeasured(inverse: Box<dyn Inverse>, order: usize) -> Self {
         Self {
             factor: inverse.into(),
@@ -164,8 +154,9 @@ impl Preconditioner {
                 let size = norm(&rounded(u.view()));
                 slow_steps += usize::from(size > SLOWEST * std::mem::replace(&mut last, size));
                 let error = relative_error(size, first);
-                let step = Correction { size, remainder: error, error, is_noisy: false };
-                (error <= goal || (slow_steps <= SLOW_TRIAL_STEPS && size.is_finite())).then(|| vec![step])
+
+                (error <= goal || (slow_steps <= SLOW_TRIAL_STEPS && size.is_finite()))
+                    .then(|| vec![Correction::noiseless(size, error)])
             });
         self.contraction = if trial.steps == 1 { FASTEST } else { SLOWEST };
         (trial.error <= goal).then_some(self)

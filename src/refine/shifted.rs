@@ -2,7 +2,7 @@
 
 use super::estimate::refine;
 use super::iteration::Refinement;
-use super::preconditioner::Preconditioner;
+use super::preconditioner::{Preconditioner, inverse_norm};
 use super::solver::{DirectSolution, DirectSolver, unscale};
 use crate::backend::Inverse;
 use crate::prelude::*;
@@ -12,7 +12,8 @@ use crate::system::{NormalRhs, ShiftedEquations, ShiftedMatrix};
 impl<'a> ShiftedMatrix<'a> {
     /// `None` unless refinement with `inverse` converges.
     pub fn refining(self, inverse: Box<dyn Inverse>) -> Option<ShiftedSolver<'a>> {
-        let inverse = Preconditioner::general(inverse, self.row_exponents.len());
+        let mut inverse = Preconditioner::unmeasured(inverse, self.row_exponents.len());
+        inverse.inverse_norm = inverse_norm(inverse.factor.as_ref(), self.row_exponents.len());
         self.verified(inverse)
     }
 

@@ -3,6 +3,7 @@
 use super::iteration::Refinement;
 use crate::prelude::*;
 use crate::problem::Targets;
+use crate::solution::Answer;
 use crate::system::NormalRhs;
 
 /// Multiplies entry (i, k) by 2^(`exponents[i]` − `rhs_exponents[k]`), and rounds to the precision of `like`.
@@ -49,6 +50,7 @@ pub(crate) trait DirectSolver: Send + Sync {
     fn solve(&self, y: &Targets<'_>, rhs: Option<NormalRhs>, tolerance: f64) -> DirectSolution;
 }
 
+#[derive(Default)]
 pub(crate) struct DirectSolution {
     /// Rounded to the caller's precision.
     pub x: Array2<f64>,
@@ -64,13 +66,11 @@ pub(crate) struct DirectSolution {
 
 impl DirectSolution {
     pub fn failed() -> Self {
-        Self {
-            x: Array2::zeros((0, 0)),
-            remainder: None,
-            error: f64::INFINITY,
-            rounding: 0.0,
-            steps: 0,
-            rank: None,
-        }
+        Self { error: f64::INFINITY, ..Self::default() }
+    }
+
+    /// Makes this solution for one target column `k` of `answer`.
+    pub fn store(&self, answer: &mut Answer, k: usize, residual_norm: f64) {
+        answer.set_column(k, &self.x.column(0), self.error + self.rounding, self.steps, residual_norm);
     }
 }

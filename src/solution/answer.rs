@@ -251,6 +251,21 @@ impl Answer {
         }
     }
 
+    /// An answer without error or residual, whose columns `x` are still to be [set](Self::set_column).
+    pub fn unfilled(x: Array2<f64>, lambda: f64, method: Method) -> Self {
+        Self::new(x, Report { residual_norm: 0.0, ..Report::new(lambda, method, 0.0) })
+    }
+
+    /// Sets column `k`, and takes its relative `error`, its `steps` and its `residual_norm` into the report.
+    pub fn set_column(&mut self, k: usize, x: &ArrayRef1<f64>, error: f64, steps: usize, residual_norm: f64) {
+        self.x.column_mut(k).assign(x);
+        let report = &mut self.report;
+        report.error_estimate = report.error_estimate.max(error);
+        report.iterations = report.iterations.max(steps);
+        report.residual_norm = report.residual_norm.hypot(residual_norm);
+        self.extended_error = report.error_estimate;
+    }
+
     /// Whether κ is below about 10⁵, where even the errors of order ε·κ² are too small to show in a statistic.
     pub fn is_well_conditioned(&self) -> bool {
         self.contraction

@@ -2,7 +2,7 @@
 
 use std::sync::OnceLock;
 
-use super::first_pass::{FirstPass, NormalRhs, rhs_exponents_of};
+use super::first_pass::{FirstPass, NormalRhs};
 use super::weights::RowWeights;
 use crate::kernel::StackedRows;
 use crate::penalty::Form;
@@ -86,33 +86,32 @@ impl<'a> Design<'a> {
         pass: FirstPass,
     ) -> Result<(Self, Option<NormalRhs>)> {
         let mut design = Self::unmeasured(problem, false)?;
-        design.set_gram(pass.0);
-        design.checked(Some(y), Some(pass.1))
+        design.set_gram(pass.gram);
+        design.checked(Some(y), Some(pass.rhs))
     }
 
     /// Makes the pass again, on scaled columns, if the first has left the range.
     fn checked(
-        self,
+        mut self,
         y: Option<&Targets<'_>>,
         mut rhs: Option<NormalRhs>,
     ) -> Result<(Self, Option<NormalRhs>)> {
-        let (problem, tall, mut design) = (self.problem, self.tall, self);
-        if !design.data_logs.iter().all(|log| log.abs() <= SAFE_LOG) {
-            // NaN, ∞, overflow, underflow and zero columns all show on the diagonal.
-            check::finite("a", &problem.a)?;
-            let logs = design.weighted_log_norms(&tall);
-            let is_safe = |log: &f64| log.abs() <= SAFE_LOG || *log == f64::NEG_INFINITY;
-            if !logs.iter().all(is_safe) || design.gram().diag().iter().any(|entry| !entry.is_finite()) {
-                design.prescale = prescale(&logs);
-                rhs = design.form_gram(y);
+        // NaN, ∞, overflow, underflow and zero columns all show on the diagonal.
+        if !self.data_logs.iter().all(|log| log.abs() <= SAFE_LOG) {
+            check::finite("a", &self.problem.a)?;
+            let logs = self.weighted_log_norms(&self.tall);
+            let overflows = |design: &Self| !max_abs(&design.gram().diag()).is_finite();
+            if !are_in_range(&logs) || overflows(&self) {
+                self.prescale = prescale(&logs);
+                rhs = self.form_gram(y);
             }
-            if design.gram().diag().iter().any(|entry| !entry.is_finite()) {
+            if overflows(&self) {
                 return Err(Error::out_of_range(
                     "the rows of `a` differ in size by more than an f64 can hold",
                 ));
             }
         }
-        Ok((design, rhs))
+        Ok((self, rhs))
     }
 
     /// After a pass that takes only the norms of the columns.
@@ -163,17 +162,17 @@ impl<'a> Design<'a> {
     }
 
     fn pass(&self, y: Option<&Targets<'_>>, with_gram: bool) -> (Array2<f64>, Option<NormalRhs>) {
-        let log_norms = y.map_or(Vec::new(), |y| self.target_log_norms(y));
-        let rhs_exponents = y.map_or(Vec::new(), |y| rhs_exponents_of(y, &log_norms));
-        let factors: Vec<f64> = rhs_exponents.iter().copied().map(power_of_two).collect();
-        let (gram, values) = self.with_stack(y.map(|y| (y.values, &factors[..])), |stack| match with_gram {
-            true => {
-                let gram = stack.gram_without_tiny();
-                (gram.matrix, gram.rhs)
-            }
-            false => (Array2::zeros((0, 0)), stack.rhs()),
-        });
-        (gram, y.map(|_| NormalRhs { values, rhs_exponents, log_norms }))
+        let rhs = y.map(|y| NormalRhs::unformed(y, self.target_log_norms(y)));
+        let factors = rhs.as_ref().map(NormalRhs::factors);
+        let (gram, values) =
+            self.with_stack(y.map(|y| y.values).zip(factors.as_deref()), |stack| match with_gram {
+                true => {
+                    let gram = stack.gram_without_tiny();
+                    (gram.matrix, gram.rhs)
+                }
+                false => (Array2::zeros((0, 0)), stack.rhs()),
+            });
+        (gram, rhs.map(|rhs| NormalRhs { values, ..rhs }))
     }
 
     pub fn with_stack<R>(
@@ -208,9 +207,14 @@ impl<'a> Design<'a> {
         self.weights.as_ref().map_or_else(|| vec![1.0; m], |weights| weights.roots(0..m))
     }
 
-    /// Whether the columns can be multiplied as they are.
+    /// The greatest √ω.
+    pub fn greatest_root(&self) -> f64 {
+        self.weights.as_ref().map_or(1.0, |weights| weights.greatest.sqrt())
+    }
+
+    /// Whether the columns can be multiplied without scaling.
     pub fn is_in_range(&self) -> bool {
-        self.data_logs.iter().all(|&log| log.abs() <= SAFE_LOG || log == f64::NEG_INFINITY)
+        are_in_range(&self.data_logs)
     }
 
     pub fn target_log_norms(&self, y: &Targets<'_>) -> Vec<f64> {
@@ -265,6 +269,12 @@ impl<'a> Design<'a> {
     }
 }
 
+/// Whether columns whose norms have these `logs` can be multiplied without scaling.
+fn are_in_range(logs: &[f64]) -> bool {
+    logs.iter().all(|&log| log.abs() <= SAFE_LOG || log == f64::NEG_INFINITY)
+}
+
+/// The exponents that bring such columns to a norm near 1.
 fn prescale(logs: &[f64]) -> Vec<i32> {
     logs.iter().map(|&log| -nearest_exponent(log).unwrap_or(0).clamp(-MAX_EXPONENT, MAX_EXPONENT)).collect()
 }

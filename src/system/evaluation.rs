@@ -34,7 +34,9 @@ pub(crate) trait Equations {
     fn evaluate(&self, u: ExtendedView<'_>, multiple: f64, precision: Precision) -> Evaluation;
 
     /// How far each answer moves when `correction` is added to u.
-    fn answer_change(&self, correction: &Array2<f64>) -> Array1<f64>;
+    fn answer_change(&self, correction: &Array2<f64>) -> Array1<f64> {
+        column_norms(correction)
+    }
 
     /// The size of the terms that make up that change, where it is a product in which they cancel.
     fn cancelling_terms(&self, correction: &Array2<f64>) -> Array1<f64> {
@@ -76,4 +78,10 @@ pub(crate) fn largest_log<'v>(
 ) -> f64 {
     let logs = values.into_iter().enumerate().filter_map(|(i, &value)| Some(exponent(value)? + exponents(i)));
     logs.max().map_or(f64::NEG_INFINITY, f64::from)
+}
+
+/// 2ᵉ for each of the `exponents`, divided by the largest of those powers.
+pub(super) fn relative_powers(exponents: &[i32]) -> Array1<f64> {
+    let top = exponents.iter().max().unwrap_or(&0);
+    exponents.iter().map(|e| power_of_two(e - top)).collect()
 }

@@ -15,6 +15,16 @@ pub(crate) struct NormalRhs {
 }
 
 impl NormalRhs {
+    /// The scaling for targets `y` whose weighted columns have these `log_norms`, before the pass forms the values.
+    pub(super) fn unformed(y: &Targets<'_>, log_norms: Vec<f64>) -> Self {
+        Self { values: Array2::zeros((0, 0)), rhs_exponents: rhs_exponents_of(y, &log_norms), log_norms }
+    }
+
+    /// The factor by which the pass multiplies each column of Y.
+    pub(super) fn factors(&self) -> Vec<f64> {
+        self.rhs_exponents.iter().copied().map(power_of_two).collect()
+    }
+
     pub fn column(&self, k: usize) -> Self {
         let values = self.values.select(Axis(1), &[k]);
         Self { values, rhs_exponents: vec![self.rhs_exponents[k]], log_norms: vec![self.log_norms[k]] }
@@ -23,28 +33,30 @@ impl NormalRhs {
 
 /// BᵀB and the right-hand sides, without weights.
 #[derive(Clone)]
-pub(crate) struct FirstPass(pub(super) Array2<f64>, pub(super) NormalRhs);
+pub(crate) struct FirstPass {
+    pub(super) gram: Array2<f64>,
+    pub(super) rhs: NormalRhs,
+}
 
 impl FirstPass {
     /// For the columns of `a` about their means, which the same pass finds, and centred `y`. `None` as for
     /// [`Matrix::means_and_gram`].
     pub fn with_means(a: Matrix<'_>, y: &Targets<'_>) -> Option<(Vec<TripleDouble>, Self)> {
-        let (log_norms, rhs_exponents) = (y.log_norms.clone(), rhs_exponents_of(y, &y.log_norms));
-        let factors: Vec<f64> = rhs_exponents.iter().copied().map(power_of_two).collect();
-        let (means, gram) = a.means_and_gram((y.values, &factors))?;
-        Some((means, Self(gram.matrix, NormalRhs { values: gram.rhs, rhs_exponents, log_norms })))
+        let rhs = NormalRhs::unformed(y, y.log_norms.clone());
+        let (means, gram) = a.means_and_gram((y.values, &rhs.factors()))?;
+        Some((means, Self { gram: gram.matrix, rhs: NormalRhs { values: gram.rhs, ..rhs } }))
     }
 
     /// With the rounding of single precision, for one target. `None` unless the norm of each column is within 2 to ± `range`.
     pub fn in_single_precision(a: Matrix<'_>, y: &Targets<'_>, range: f64) -> Option<Self> {
-        let (log_norms, rhs_exponents) = (y.log_norms.clone(), rhs_exponents_of(y, &y.log_norms));
-        let e = nearest_exponent(log_norms[0]).filter(|e| e.abs() <= MAX_EXPONENT)?;
+        let scaling = NormalRhs::unformed(y, y.log_norms.clone());
+        let e = nearest_exponent(y.log_norms[0]).filter(|e| e.abs() <= MAX_EXPONENT)?;
         let targets = Some((y.values, &[power_of_two(-e)][..]));
         let Gram { matrix, rhs, .. } =
             StackedRows { matrix: a, column_scale: None, targets, row_scale: None }.single_gram();
-        let values = rhs.mapv(|sum| scalbn(sum, e + rhs_exponents[0]));
+        let values = rhs.mapv(|sum| scalbn(sum, e + scaling.rhs_exponents[0]));
         let is_in_range = matrix.diag().iter().all(|square| square.log2().abs() < 2.0 * range);
-        is_in_range.then_some(Self(matrix, NormalRhs { values, rhs_exponents, log_norms }))
+        is_in_range.then_some(Self { gram: matrix, rhs: NormalRhs { values, ..scaling } })
     }
 }
 

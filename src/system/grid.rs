@@ -23,7 +23,7 @@ pub(crate) struct GridProblem<'a> {
 impl<'a> GridProblem<'a> {
     /// For a `problem` whose shapes have been checked.
     pub fn new(problem: &RealProblem<'a>) -> Option<Self> {
-        let &RealProblem::Regression(problem) = problem else { return None };
+        let problem = *problem.regression()?;
         let Form::Difference(Differences { order: order @ 1..=2, parts: 1, grid: Some(grid) }) =
             problem.penalty
         else {
@@ -147,9 +147,5 @@ impl Equations for GridEquations<'_> {
             residual_terms: Array1::zeros(1),
             answer_terms: None,
         }
-    }
-
-    fn answer_change(&self, correction: &Array2<f64>) -> Array1<f64> {
-        column_norms(correction)
     }
 }

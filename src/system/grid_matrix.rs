@@ -2,7 +2,7 @@
 //!
 //! Each stencil of M is a Kronecker product of the matrices DᵀD of the three axes. So a line of Hx takes a few neighbouring lines of x.
 
-use crate::matrix::{Csr, grid_points};
+use crate::matrix::Csr;
 use crate::penalty::{Differences, Form, Grid, ScaledPenalty, difference_coefficients};
 use crate::prelude::*;
 
@@ -186,9 +186,9 @@ impl GridMatrix {
     /// `None` beyond the `limit` on its entries.
     pub fn upper_triangle(&self, limit: usize) -> Option<Csr> {
         let form = Form::Difference(Differences { order: self.order, parts: 1, grid: Some(self.grid) });
-        let [root, _] =
-            ScaledPenalty::unscaled(form, self.lambda, grid_points(self.grid.shape)).sparse_parts();
-        let weights = Csr::collect((root.columns, root.columns), |visit| {
+        let n = self.weights.len();
+        let root = ScaledPenalty::unscaled(form, self.lambda, n).sparse_root(n);
+        let weights = Csr::collect((n, n), |visit| {
             self.weights.iter().enumerate().for_each(|(j, &weight)| visit(j, j, weight));
             self.couplings.iter().for_each(|&(i, j, value)| visit(i, j, value));
         });

@@ -11,10 +11,10 @@
 
 use std::ops::Range;
 
-use super::evaluation::{Equations, Evaluation, NEGLIGIBLE, largest_log, rhs_exponent};
+use super::evaluation::{Equations, Evaluation, NEGLIGIBLE, largest_log, relative_powers, rhs_exponent};
 use super::first_pass::{NormalRhs, rhs_exponents_of};
 use super::normal_matrix::NormalMatrix;
-use super::residual::is_orthogonal;
+use super::residual::{add_in_quadrature, is_orthogonal};
 use crate::kernel::{BLOCK, Multiplier, Precision, ScaledMatrix};
 use crate::prelude::*;
 use crate::problem::Targets;
@@ -46,8 +46,8 @@ impl<'n> NormalEquations<'n> {
         Self { normal, rhs_exponents, y: None, c: None, e: None, u0: None, side_terms, plain: true }
     }
 
-    /// `log_norms` are those of the weighted targets, and `rhs_exponents` theirs, if they are known.
-    pub fn new(normal: &'n NormalMatrix<'n>, y: &Targets<'n>, known: Option<(&[f64], &[i32])>) -> Self {
+    /// The equations for the targets `y`. They are scaled as `rhs` is, if a pass over the data has formed that.
+    pub fn new(normal: &'n NormalMatrix<'n>, y: &Targets<'n>, rhs: Option<&NormalRhs>) -> Self {
         let (design, exponents) = (&normal.design, &normal.exponents);
         let prior = design.problem.prior.map(|prior| prior.to_array());
         let mut equations =
@@ -72,12 +72,12 @@ impl<'n> NormalEquations<'n> {
             equations.c = Some(c);
             equations.e = prior.map(|prior| spread(&prior, &equations.rhs_exponents, &|_| 0));
         } else {
-            let log_norms = known.map_or_else(|| design.target_log_norms(y), |known| known.0.to_vec());
+            let log_norms = rhs.map_or_else(|| design.target_log_norms(y), |rhs| rhs.log_norms.clone());
             let prior_log =
                 prior.as_ref().map_or(f64::NEG_INFINITY, |prior| largest_log(prior, |i| -exponents[i]));
             let sizes: Vec<f64> = log_norms.iter().map(|log| log.max(prior_log)).collect();
             equations.rhs_exponents =
-                known.map_or_else(|| rhs_exponents_of(y, &sizes), |known| known.1.to_vec());
+                rhs.map_or_else(|| rhs_exponents_of(y, &sizes), |rhs| rhs.rhs_exponents.clone());
             let largest = max_abs(&normal.column_sizes);
             equations.side_terms = log_norms
                 .iter()
@@ -92,12 +92,16 @@ impl<'n> NormalEquations<'n> {
 
     /// For one target in the primal form, with an exponent that also keeps `x` in range.
     pub fn reaching(normal: &'n NormalMatrix<'n>, y: &Targets<'n>, x: &Array1<f64>) -> Self {
-        let rhs_exponents = Self::new(normal, y, None).rhs_exponents;
+        let equations = Self::new(normal, y, None);
         let log = largest_log(x, |j| -normal.exponents[j]);
-        let is_larger =
-            log.is_finite() && (rhs_exponent(log) < rhs_exponents[0] || y.log_norms[0] == f64::NEG_INFINITY);
-        let rhs_exponents = if is_larger { vec![rhs_exponent(log)] } else { rhs_exponents };
-        Self::new(normal, y, Some((&normal.design.target_log_norms(y), &rhs_exponents)))
+        if !log.is_finite()
+            || (rhs_exponent(log) >= equations.rhs_exponents[0] && y.log_norms[0] != f64::NEG_INFINITY)
+        {
+            return equations;
+        }
+        let mut scaling = NormalRhs::unformed(y, normal.design.target_log_norms(y));
+        scaling.rhs_exponents[0] = rhs_exponent(log);
+        Self::new(normal, y, Some(&scaling))
     }
 
     /// The unknowns that stand for the prior.
@@ -116,10 +120,7 @@ impl<'n> NormalEquations<'n> {
 
     /// The right-hand side of the primal form, from B̂ᵀωb.
     pub fn with_prior(&self, side: Array2<f64>) -> Array2<f64> {
-        if self.u0.is_none() {
-            return side;
-        }
-        side + rounded(self.normal.term.times(self.start().view(), Precision::DoubleDouble).view())
+        self.u0.iter().fold(side, |side, u0| side + self.normal.term.times_matrix(u0))
     }
 
     /// ωb, in the primal form.
@@ -234,8 +235,7 @@ impl<'n> NormalEquations<'n> {
 
     /// The size of the terms of ω·B̂u.
     pub fn product_terms(&self, u: &Array2<f64>) -> Array1<f64> {
-        let root = self.normal.design.weights.as_ref().map_or(1.0, |weights| weights.greatest.sqrt());
-        (u.abs() * self.normal.column_sizes.view().insert_axis(Axis(1))).sum_axis(Axis(0)) * root
+        self.normal.column_sizes.dot(&u.abs()) * self.normal.design.greatest_root()
     }
 }
 
@@ -250,8 +250,7 @@ impl NormalMatrix<'_> {
 
     /// The factor by which each unknown counts in the norm of x, at most 1.
     pub fn answer_weights(&self) -> Array1<f64> {
-        let top = self.exponents.iter().max().unwrap_or(&0);
-        self.exponents.iter().map(|e| if self.design.dual { 1.0 } else { power_of_two(e - top) }).collect()
+        if self.design.dual { Array1::ones(self.order()) } else { relative_powers(&self.exponents) }
     }
 }
 
@@ -260,15 +259,15 @@ impl Equations for NormalEquations<'_> {
         let (normal, negated) = (self.normal, u.mapv(|u| -u));
         let parts = threads::map(self.runs(u.ncols()), |run| {
             let (mut sum, mut norms) = (Array2::default(u.dim().f()), Array1::<f64>::zeros(u.ncols()));
-            if let Some(sum) =
-                (precision == Precision::Double).then(|| self.plain_sum(run.clone(), u, multiple)).flatten()
+            if precision == Precision::Double
+                && let Some(sum) = self.plain_sum(run.clone(), u, multiple)
             {
                 return (sum, norms);
             }
             self.for_each_block(run, negated.view(), multiple, precision, |_, block, t, multiplier| {
                 multiplier.add(sum.view_mut(), block.t(), t);
                 if self.answers_with_t() {
-                    norms.zip_mut_with(&column_norms(&rounded(t)), |norm, part| *norm = norm.hypot(*part));
+                    add_in_quadrature(&mut norms, &column_norms(&rounded(t)));
                 }
             });
             (sum, norms)
@@ -281,7 +280,7 @@ impl Equations for NormalEquations<'_> {
             (normal.term.times(offset.view(), precision), Array1::<f64>::zeros(u.ncols()));
         for (sum, norms) in parts {
             residual.zip_mut_with(&sum, |total, &part| *total += part);
-            t_norms.zip_mut_with(&norms, |norm, part| *norm = norm.hypot(*part));
+            add_in_quadrature(&mut t_norms, &norms);
         }
         if let Some(c) = &self.c {
             residual.zip_mut_with(c, |total, &c| *total += c * multiple);
@@ -331,6 +330,6 @@ impl Equations for NormalEquations<'_> {
                 &product.answer(correction.mapv(TripleDouble::from).view(), Precision::DoubleDouble),
             );
         }
-        column_norms(&(correction * &self.normal.answer_weights().insert_axis(Axis(1))))
+        scaled_norms(&self.normal.answer_weights(), correction)
     }
 }

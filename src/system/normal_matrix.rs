@@ -4,6 +4,7 @@
 use std::sync::Arc;
 
 use super::design::Design;
+use super::shifted::scale_both_sides;
 use crate::backend::Backend;
 use crate::penalty::ScaledPenalty;
 use crate::prelude::*;
@@ -50,15 +51,18 @@ impl<'a> NormalMatrix<'a> {
         )
     }
 
-    pub fn with_shift(design: &Arc<Design<'a>>, lambda: ScaledNumber, uniform: bool) -> Result<Self> {
+    fn with_shift(design: &Arc<Design<'a>>, lambda: ScaledNumber, uniform: bool) -> Result<Self> {
         let shift = ScaledNumber { exponent: lambda.exponent - design.weight_exponent(), ..lambda };
         let (factor, half_log) = (shift.significand, shift.log2() / 2.0);
         let n = design.data_logs.len();
+        // An unknown has no exponent of its own if it is pinned, or has neither data nor penalty.
         let wanted = |j: usize| {
             let log = log_hypot(design.data_logs[j], half_log + design.penalty_logs[j]);
-            nearest_exponent(log).map(|e| (-e).clamp(-MAX_EXPONENT, MAX_EXPONENT))
+            nearest_exponent(log)
+                .filter(|_| !design.is_pinned(j))
+                .map(|e| (-e).clamp(-MAX_EXPONENT, MAX_EXPONENT))
         };
-        let wanted: Vec<_> = (0..n).map(|j| if design.is_pinned(j) { None } else { wanted(j) }).collect();
+        let wanted: Vec<_> = (0..n).map(wanted).collect();
         let least = wanted.iter().flatten().copied().min().unwrap_or(0);
         let exponents: Vec<i32> = wanted.iter().map(|e| e.filter(|_| !uniform).unwrap_or(least)).collect();
         let scale: Vec<f64> =
@@ -156,10 +160,9 @@ impl<'a> NormalMatrix<'a> {
 
     /// S·BᵀωB·S.
     pub fn gram(&self) -> Array2<f64> {
-        let (mut gram, rescale) = (self.design.gram().clone(), self.rescale());
-        for (column, outer) in gram.axis_iter_mut(Axis(1)).zip(&rescale) {
-            Zip::from(column).and(&rescale).for_each(|entry, inner| *entry = *entry * outer * inner);
-        }
+        let mut gram = self.design.gram().clone();
+        let factors = self.rescale().to_vec();
+        scale_both_sides(&mut gram, &factors, &factors);
         gram
     }
 

@@ -43,9 +43,10 @@ impl<'a> NormalProduct<'a> {
             None => {
                 let [root, quadratic] = normal.term.sparse_parts();
                 root.indices.iter().zip(&root.values).for_each(|(&j, value)| diagonal[j] += value * value);
-                (0..n).for_each(|j| {
-                    diagonal[j] +=
-                        quadratic.row(j).filter(|entry| entry.0 == j).map(|entry| entry.1).sum::<f64>()
+                quadratic.for_each_entry(|i, j, value| {
+                    if i == j {
+                        diagonal[j] += value;
+                    }
                 });
                 PenaltyProduct::General(Product::of_parts("penalty", root, quadratic))
             }

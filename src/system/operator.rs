@@ -62,11 +62,10 @@ impl<'s> OperatorSystem<'s> {
     pub fn new(problem: &RealProblem<'s>, lambda: f64, preconditioner: Option<Matrix<'s>>) -> Result<Self> {
         let mut a = Product::new("a", problem.a());
         let (m, n) = a.shape;
-        let (weights, form) = match problem {
-            RealProblem::Regression(problem) => (problem.weights, Some(problem.penalty)),
-            RealProblem::Shifted(_) => (None, None),
-        };
-        let row_factors = weights.map_or_else(|| Array1::ones(m), |w| w.to_array().column(0).sqrt());
+        let weights = problem.regression().and_then(|problem| problem.weights);
+        let form = problem.regression().map(|problem| problem.penalty);
+        let row_factors =
+            weights.map_or_else(|| vec![1.0; m], |w| w.to_array().iter().map(|w| w.sqrt()).collect());
         let is_root = form.is_some_and(|form| !form.has_quadratic());
         let mut second = (lambda != 0.0).then(|| second_product(problem, form.unwrap_or(Form::Identity)));
         if form.is_some() {
@@ -79,8 +78,8 @@ impl<'s> OperatorSystem<'s> {
         }
 
         let factor = if is_root { lambda.sqrt() } else { lambda };
-        let a_size = size(&mut a, |image| image.iter_mut().zip(&row_factors).for_each(|(v, f)| *v *= f))?;
-        let second_size = second.as_mut().map(|second| size(second, |_| ())).transpose()?.flatten();
+        let a_size = size(&mut a, &row_factors)?;
+        let second_size = second.as_mut().map(|second| size(second, &[])).transpose()?.flatten();
         // M is on the scale of the square of A.
         let power = if form.is_some() && !is_root { 2 } else { 1 };
         let balance = a_size
@@ -89,6 +88,8 @@ impl<'s> OperatorSystem<'s> {
         let second_size = second_size.zip(exponent(factor)).map(|(size, e)| (size + e) / power);
         let exponent = a_size.max(second_size).unwrap_or(0);
 
+        // Scaling B by a power of two scales H = BᵀB by its square.
+        let degree = 1 + i32::from(form.is_some());
         let second = second.map(|second| (second, scalbn(factor, -power * exponent)));
         let (root, shift) = if is_root { (second, None) } else { (None, second) };
         let rows = m + root.as_ref().map_or(0, |(l, _)| l.shape.0);
@@ -101,12 +102,10 @@ impl<'s> OperatorSystem<'s> {
             balance,
             moved: 1.0,
             bounds: None,
-            preconditioner: preconditioner.map(|matrix| {
-                (Product::new("preconditioner", matrix), exponent * (1 + i32::from(form.is_some())))
-            }),
+            preconditioner: preconditioner
+                .map(|matrix| (Product::new("preconditioner", matrix), exponent * degree)),
             data_share: a_size.map_or(0.0, |size| scalbn(1.0, size - exponent)),
-            penalty_share: second_size
-                .map_or(0.0, |size| scalbn(1.0, (size - exponent) * (1 + i32::from(form.is_some())))),
+            penalty_share: second_size.map_or(0.0, |size| scalbn(1.0, (size - exponent) * degree)),
             scales: Vec::new(),
             is_equilibrated: false,
             x_exponent: 0,
@@ -213,11 +212,12 @@ impl<'s> OperatorSystem<'s> {
         self.a.apply(x, &mut targets)?;
         targets.iter_mut().zip(&self.row_factors).for_each(|(y, factor)| *y *= factor);
         let prior = x.iter().map(|x| x * f64::from(!only_data)).collect();
-        let equations = (replace(&mut self.targets, targets), replace(&mut self.prior, prior), self.misfit);
+        let targets = replace(&mut self.targets, targets);
+        let prior = replace(&mut self.prior, prior);
+        let misfit = self.misfit;
         let bounds = self.bounds.take();
         let result = job(self);
-        self.bounds = bounds;
-        (self.targets, self.prior, self.misfit) = equations;
+        (self.targets, self.prior, self.misfit, self.bounds) = (targets, prior, misfit, bounds);
         result
     }
 
@@ -424,8 +424,7 @@ fn second_product<'s>(problem: &RealProblem<'s>, form: Form<'_>) -> Product<'s> 
     if let Form::Identity = form {
         return Product::of_entries("penalty", Csr::diagonal(vec![1.0; n]));
     }
-    let term = ScaledPenalty::unscaled(form, 1.0, n);
-    let [root, quadratic] = term.sparse_parts();
+    let [root, quadratic] = ScaledPenalty::unscaled(form, 1.0, n).sparse_parts();
     if form.has_quadratic() {
         Product::of_parts("penalty", root, quadratic)
     } else {
@@ -433,12 +432,12 @@ fn second_product<'s>(problem: &RealProblem<'s>, form: Form<'_>) -> Product<'s> 
     }
 }
 
-/// About log₂ of the norm, after `weigh` has changed the rows. `None` for zero.
-fn size(matrix: &mut Product<'_>, weigh: impl Fn(&mut [f64])) -> Result<Option<i32>> {
+/// Estimates log₂ of the norm, with the leading rows multiplied by `row_factors`. `None` for a zero matrix.
+fn size(matrix: &mut Product<'_>, row_factors: &[f64]) -> Result<Option<i32>> {
     let (m, n) = matrix.shape;
     let (probe, mut image) = (random_vector(n), vec![0.0; m]);
     matrix.apply(&probe, &mut image)?;
-    weigh(&mut image);
+    image.iter_mut().zip(row_factors).for_each(|(entry, factor)| *entry *= factor);
     let ratio = length(&image) / length(&probe).max(f64::MIN_POSITIVE);
     if ratio != 0.0 && !(SUMMABLE.recip()..SUMMABLE).contains(&ratio) {
         return Err(Error::out_of_range(

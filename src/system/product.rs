@@ -1,5 +1,6 @@
 //! A matrix of any structure as products with vectors, which is all that an iteration sees of it.
 
+use super::vectors::combine;
 use crate::kernel::Matvec;
 use crate::matrix::{Csr, Multiply, Storage, check_pairing};
 use crate::prelude::*;
@@ -23,6 +24,11 @@ pub(crate) struct Product<'a> {
 }
 
 impl<'a> Product<'a> {
+    /// A product in double precision that is not a convolution.
+    fn of_kind(name: &'static str, shape: (usize, usize), kind: Multiplication<'a>) -> Self {
+        Self { kind, name, shape, epsilon: f64::EPSILON, is_convolution: false }
+    }
+
     pub fn new(name: &'static str, matrix: Matrix<'a>) -> Self {
         let kind = match matrix.storage {
             Storage::Operator(operator, shape) => Multiplication::Operator(operator.product(name, shape)),
@@ -38,14 +44,7 @@ impl<'a> Product<'a> {
     }
 
     pub fn of_entries(name: &'static str, matrix: Csr) -> Self {
-        let shape = (matrix.rows(), matrix.columns);
-        Self {
-            kind: Multiplication::Stored(Box::new(matrix.into())),
-            name,
-            shape,
-            epsilon: f64::EPSILON,
-            is_convolution: false,
-        }
+        Self::of_kind(name, (matrix.rows(), matrix.columns), Multiplication::Stored(Box::new(matrix.into())))
     }
 
     /// LᵀL + M, for a symmetric M.
@@ -56,7 +55,7 @@ impl<'a> Product<'a> {
             l.multiply(false, x, &mut image);
             l.multiply(true, &image, out);
             m.multiply(false, x, &mut part);
-            out.iter_mut().zip(&part).for_each(|(out, part)| *out += part);
+            combine(1.0, out, 1.0, &part);
         })
     }
 
@@ -70,13 +69,7 @@ impl<'a> Product<'a> {
             times(x, out);
             Ok(())
         };
-        Self {
-            kind: Multiplication::Operator(Box::new(multiply)),
-            name,
-            shape: (n, n),
-            epsilon: f64::EPSILON,
-            is_convolution: false,
-        }
+        Self::of_kind(name, (n, n), Multiplication::Operator(Box::new(multiply)))
     }
 
     pub fn stored(&mut self) -> Option<&mut Matvec<'a>> {

@@ -39,16 +39,18 @@ pub(crate) fn residual_norms(problem: &Regression<'_>, x: ExtendedView<'_>, y: &
             if let Some(roots) = roots {
                 r.zip_mut_with(&roots, |r, &root| *r = if root == 0.0 { 0.0 } else { *r * root });
             }
-            total = hypot(total, column_norms(&r));
+            add_in_quadrature(&mut total, &column_norms(&r));
         }
         total
     });
-    parts.into_iter().fold(Array1::zeros(x.ncols()), hypot).mapv_into(|norm| scalbn(norm, e))
+    let mut norms = Array1::zeros(x.ncols());
+    parts.iter().for_each(|part| add_in_quadrature(&mut norms, part));
+    norms.mapv_into(|norm| scalbn(norm, e))
 }
 
-fn hypot(mut left: Array1<f64>, right: Array1<f64>) -> Array1<f64> {
-    left.zip_mut_with(&right, |left, &right| *left = left.hypot(right));
-    left
+/// Sets each of the `norms` to the root of the sum of its square and that of its entry of `parts`.
+pub(super) fn add_in_quadrature(norms: &mut Array1<f64>, parts: &Array1<f64>) {
+    norms.zip_mut_with(parts, |norm, &part| *norm = norm.hypot(part));
 }
 
 fn shifted(system: &ShiftedSystem<'_>, x: ArrayView2<'_, f64>, y: Matrix<'_>, lambda: f64) -> f64 {

@@ -96,7 +96,7 @@ impl NormalMatrix<'_> {
             add_row_products(matrix, 0..rows, vectors.as_slice().expect("it is row-major"), &mut out);
             Array2::from_shape_vec((rows, x.ncols()), out).expect("it has that size")
         };
-        let [root, _] = self.term.sparse_parts();
+        let root = self.term.sparse_root(self.order());
         let image = times(&root, root.rows(), x);
         let mut sums = RootProducts::zeros(x, leading);
         sums.cross.assign(&times(&root.transposed(), leading, &image));

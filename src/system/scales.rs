@@ -50,7 +50,7 @@ impl OperatorSystem<'_> {
 }
 
 /// D ≈ √diag(H), with a largest entry of 1. An unknown that takes no part has 1 too.
-pub(crate) fn column_scales(system: &mut OperatorSystem<'_>) -> Result<Vec<f64>> {
+fn column_scales(system: &mut OperatorSystem<'_>) -> Result<Vec<f64>> {
     let (m, n) = system.shape();
     if let RealProblem::Regression(Regression {
         a,
@@ -64,7 +64,7 @@ pub(crate) fn column_scales(system: &mut OperatorSystem<'_>) -> Result<Vec<f64>>
     }
     if system.is_stacked() {
         // The mean square of Bᵀz is the diagonal of BᵀB.
-        return Ok(normalized(sampled_norms((m, n), |z, out| system.stacked_transposed(z, 0.0, out))?));
+        return Ok(normalized(sampled_norms(m, n, |z, out| system.stacked_transposed(z, 0.0, out))?));
     }
     equilibrating_scales(n, |z, out| system.times(z, out))
 }
@@ -76,7 +76,7 @@ pub(crate) fn equilibrating_scales(
 ) -> Result<Vec<f64>> {
     let mut scales = vec![1.0; n];
     for _ in 0..MAX_PASSES {
-        let rows = sampled_norms((n, n), |z, out| {
+        let rows = sampled_norms(n, n, |z, out| {
             z.iter_mut().zip(&scales).for_each(|(z, scale)| *z /= scale);
             times(z, out)
         })?;
@@ -94,8 +94,10 @@ pub(crate) fn spread(scales: &[f64]) -> f64 {
     scales.iter().copied().fold(1.0, f64::min).recip()
 }
 
+/// Estimates the norms of the rows of an `n`×`m` matrix, up to a common factor, from products with random vectors.
 fn sampled_norms(
-    (m, n): (usize, usize),
+    m: usize,
+    n: usize,
     mut apply: impl FnMut(&mut [f64], &mut [f64]) -> Result<()>,
 ) -> Result<Vec<f64>> {
     let (mut norms, mut image) = (vec![0.0_f64; n], vec![0.0; n]);

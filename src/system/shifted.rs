@@ -1,6 +1,6 @@
 //! The shifted system in scaled form: R(A + λL)C·u = R·y and x = C·u, for diagonal R and C.
 
-use super::evaluation::{Equations, Evaluation, largest_log, rhs_exponent};
+use super::evaluation::{Equations, Evaluation, largest_log, relative_powers, rhs_exponent};
 use crate::kernel::{Precision, ScaledMatrix};
 use crate::prelude::*;
 use crate::problem::ShiftedSystem;
@@ -79,8 +79,7 @@ impl<'a> ShiftedMatrix<'a> {
 
     /// The factor by which each unknown counts in the norm of x, at most 1.
     pub fn answer_weights(&self) -> Array1<f64> {
-        let top = self.column_exponents.iter().max().unwrap_or(&0);
-        self.column_exponents.iter().map(|e| power_of_two(e - top)).collect()
+        relative_powers(&self.column_exponents)
     }
 
     /// The `e` for which the matrix is 2ᵉ(A + λL), under [`Balance::Uniform`].
@@ -102,7 +101,8 @@ fn powers(exponents: &[i32], offset: i32) -> Vec<f64> {
     exponents.iter().map(|e| scalbn(1.0, e + offset)).collect()
 }
 
-fn scale_both_sides(matrix: &mut Array2<f64>, rows: &[f64], columns: &[f64]) {
+/// `matrix` ← diag(`rows`)·`matrix`·diag(`columns`), in one pass along the memory order.
+pub(super) fn scale_both_sides(matrix: &mut Array2<f64>, rows: &[f64], columns: &[f64]) {
     let by_rows = matrix.is_standard_layout();
     let (axis, outer, inner) = if by_rows { (Axis(0), rows, columns) } else { (Axis(1), columns, rows) };
     for (lane, outer) in matrix.axis_iter_mut(axis).zip(outer) {
@@ -196,6 +196,6 @@ impl Equations for ShiftedEquations<'_, '_> {
     }
 
     fn answer_change(&self, correction: &Array2<f64>) -> Array1<f64> {
-        column_norms(&(correction * &self.scaled.answer_weights().insert_axis(Axis(1))))
+        scaled_norms(&self.scaled.answer_weights(), correction)
     }
 }

@@ -88,8 +88,4 @@ impl Equations for StructuredEquations<'_> {
             answer_terms: None,
         }
     }
-
-    fn answer_change(&self, correction: &Array2<f64>) -> Array1<f64> {
-        column_norms(correction)
-    }
 }
