@@ -1,4 +1,4 @@
-//! The solver traits, and one method in each file.
+//! The traits that every solver implements, and the factor that it returns.
 
 use std::fmt;
 
@@ -137,7 +137,7 @@ pub trait Factorization<T: Scalar>: Send + Sync {
 pub struct Factor<'f, T>(Box<dyn Factorization<T> + 'f>);
 
 impl<'f, T: Scalar> Factor<'f, T> {
-    /// Wraps the work of a solver outside this crate.
+    /// Wraps the factorisation of a solver outside this crate.
     ///
     /// See [the example](Self#example-factor-once-solve-many-times).
     pub fn new(factorization: impl Factorization<T> + 'f) -> Self {

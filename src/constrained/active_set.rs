@@ -5,7 +5,7 @@ use super::minimizer::{BoxMinimizer, BoxProblem};
 use crate::backend::{Backend, solve_upper_transposed};
 use crate::prelude::*;
 
-/// For each unknown. Lawson and Hanson allow 3, and ill-posed problems take more.
+/// The most exchanges for each unknown. Lawson and Hanson allow 3, and ill-posed problems take more.
 const MAX_EXCHANGES: usize = 30;
 /// From this order on, a new QR factorisation reorders the columns more quickly than rotations do.
 const MIN_REFACTORED: usize = 64;
@@ -21,7 +21,7 @@ pub(crate) struct ActiveSet {
 }
 
 impl ActiveSet {
-    /// With the unknowns that start free in front.
+    /// Orders the columns so that the unknowns that start free come first.
     pub fn new(triangle: &Array2<f64>, is_free: impl Fn(usize) -> bool, backend: Backend) -> Self {
         let n = triangle.nrows();
         let order = rising_order((0..n).map(|j| f64::from(n >= MIN_REFACTORED && !is_free(j))));
@@ -36,7 +36,8 @@ impl ActiveSet {
 
     /// The change that makes the free unknowns optimal.
     fn free_step(&self) -> Array1<f64> {
-        let (free, n) = (self.free, self.order.len());
+        let free = self.free;
+        let n = self.order.len();
         let mut step = Array1::zeros(free);
         for i in (0..free).rev() {
             let known = self.rows.slice(s![i, i + 1..free]).dot(&step.slice(s![i + 1..]));
@@ -45,10 +46,12 @@ impl ActiveSet {
         step
     }
 
-    /// The fixed unknown that the objective pulls off its bound hardest, beyond rounding.
+    /// Returns the place of the fixed unknown with the steepest scaled descent into the box, if one exceeds
+    /// rounding.
     fn most_pulled(&self, can_move: impl Fn(usize, f64) -> bool) -> Option<usize> {
         let n = self.order.len();
-        let (mut pulls, mut terms) = (vec![0.0; n], vec![0.0; n]);
+        let mut pulls = vec![0.0; n];
+        let mut terms = vec![0.0; n];
         for (i, row) in self.rows.rows().into_iter().enumerate().skip(self.free) {
             Zip::from(&mut pulls[i..]).and(&mut terms[i..]).and(row.slice(s![i..n])).for_each(
                 |pull, terms, entry| {
@@ -93,7 +96,7 @@ impl BoxMinimizer for ActiveSet {
     fn minimize(&mut self, problem: &BoxProblem<'_>, is_near: bool) -> Option<(Array1<f64>, f64)> {
         let BoxProblem { g, lower, upper } = *problem;
         let n = self.order.len();
-        // R⁻ᵀg can lose a small pull beside the large ones of fixed unknowns, but g itself shows it.
+        // R⁻ᵀg can lose a small entry of g beside the large ones of fixed unknowns, so g itself is tested.
 
         let starts_free =
             |j: usize| (lower[j] < 0.0 && upper[j] > 0.0) || (is_near && problem.can_move(j, 0.0, g[j]));
@@ -112,7 +115,8 @@ impl BoxMinimizer for ActiveSet {
         residual.column_mut(0).assign(&g.select(Axis(0), &self.order));
         solve_upper_transposed(triangle.view(), residual);
 
-        let (mut delta, mut barred) = (Array1::<f64>::zeros(n), vec![false; n]);
+        let mut delta = Array1::<f64>::zeros(n);
+        let mut barred = vec![false; n];
         let mut newest = None;
         for _ in 0..100 + MAX_EXCHANGES * n {
             let step = self.free_step();

@@ -1,8 +1,9 @@
 //! Minimises ½‖Kδ‖² − gᵀδ within bounds, for a banded K, with one banded factor for each step.
 //!
-//! An exchange solves for the free unknowns, holds all that pass a bound, and frees all that are pulled off one
-//! (Hintermüller, Ito and Kunisch 2002). That converges only from near the answer. From further away, the interior-point method
-//! of Mehrotra (1992) first finds which bounds hold, in a number of steps that hardly grows with the size.
+//! An exchange solves for the free unknowns, fixes all that violate a bound, and frees all whose gradient
+//! points into the box (Hintermüller, Ito and Kunisch 2002). That converges only from near the answer. From
+//! further away, the interior-point method of Mehrotra (1992) first finds the active bounds, in a number of
+//! steps that hardly grows with the size.
 
 use super::minimizer::{BoxMinimizer, BoxProblem, solved};
 use crate::backend::Inverse;
@@ -15,7 +16,8 @@ use crate::system::NormalMatrix;
 const MAX_EXCHANGES: usize = 8;
 /// The most solves with one factor that has long rows.
 const MAX_SOLVES: usize = 6;
-/// The interior-point method ends when the mean product of a slack and its multiplier has fallen by this, or after these steps.
+/// The interior-point method ends when the mean product of a slack and its multiplier has fallen by this
+/// factor.
 const GAP_REDUCTION: f64 = 1e-24;
 const MAX_INTERIOR_STEPS: usize = 80;
 /// The share of the way to the boundary that a step may go.
@@ -42,7 +44,7 @@ struct Inequality {
     multiplier: f64,
 }
 
-/// Where some exchanges have ended.
+/// The result of some exchanges, and whether the active set had stopped changing.
 struct Exchanged {
     delta: Array1<f64>,
     is_settled: bool,
@@ -99,7 +101,7 @@ impl BandedBox {
         Some(pulls)
     }
 
-    /// From the value at which each unknown is `held`, if it is.
+    /// Exchanges the active set, starting from `held`, which has the value of each fixed unknown.
     fn exchange(&mut self, problem: &BoxProblem<'_>, mut held: Vec<Option<f64>>) -> Option<Exchanged> {
         let mut delta = Array1::zeros(0);
         for _ in 0..MAX_EXCHANGES {

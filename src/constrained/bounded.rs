@@ -19,8 +19,9 @@ impl<T: Scalar<Real = T>> Bounded<'_, T> {
     /// At λ = 0 many x may fit equally well. The answer is then the limit as λ falls to 0, which has the least
     /// penalty. Where that is too ill conditioned, it is the one with the least Σ‖aⱼ‖²(x − x₀)ⱼ².
     ///
-    /// It takes any matrix at any size. A large operator or sparse matrix is iterated on, and has the accuracy of the
-    /// iterative solvers. [The manual](crate::guide::images#bounds) has the methods and their sizes.
+    /// Any matrix of any size is accepted. A large operator or sparse matrix is solved by iteration, with the
+    /// accuracy of the iterative solvers. [The manual](crate::guide::images#bounds) lists the methods and their
+    /// size limits.
     ///
     /// See [the example](Self#example-amounts-that-cannot-be-negative).
     ///
@@ -30,12 +31,13 @@ impl<T: Scalar<Real = T>> Bounded<'_, T> {
     pub fn solve<D: Dimension>(&self, y: &ArrayRef<T, D>, lambda: f64) -> Result<Solution<T, D>> {
         let problem = self.problem.regression();
         problem.real().check_without_large_entries(lambda)?;
-        let (bounds, columns) = (self.bounds()?, Matrix::vectors(as_columns(y)?));
+        let bounds = self.bounds()?;
+        let columns = Matrix::vectors(as_columns(y)?);
         solve_bounded(problem, &bounds, &self.options.shared(), columns, lambda)?.typed()?.shaped(y.ndim())
     }
 }
 
-/// For a `problem` whose shapes have been checked.
+/// Solves a `problem` whose shapes have been checked, within the `bounds`.
 pub(crate) fn solve_bounded(
     problem: Regression<'_>,
     bounds: &[Array1<f64>; 2],
@@ -46,8 +48,8 @@ pub(crate) fn solve_bounded(
     solve_bounded_again(problem, &mut None, bounds, options, y, lambda)
 }
 
-/// The same by the factor that was `kept` from the last solve at this λ. If there is none, or it falls short, the methods are
-/// tried in turn, and an active-set method leaves its factor there.
+/// As [`solve_bounded`], with the factor that was `kept` from the last solve at this λ. If there is none, or it
+/// misses the tolerance, the methods are tried in turn, and an active-set method stores its factor in `kept`.
 pub(super) fn solve_bounded_again<'p>(
     problem: Regression<'p>,
     kept: &mut Option<ActiveFactor<'p>>,
@@ -88,7 +90,7 @@ pub(super) fn solve_bounded_again<'p>(
         };
         Ok::<_, Error>(entries)
     };
-    // What an iteration has left, if it fell short.
+    // The outcome of the iteration, if it missed the tolerance.
     let mut iterated = None;
     for method in methods {
         let outcome = match method {
@@ -137,7 +139,8 @@ fn is_final(job: &BoundedSolve<'_>, problem: &RealProblem<'_>, outcome: &Result<
     }
 }
 
-/// From what was `iterated`, which stands if the triangle is out of reach.
+/// Runs the active-set method from the outcome of the iteration. If the triangle is too large, it returns that
+/// outcome.
 fn by_triangle<'p>(
     job: &BoundedSolve<'_>,
     problem: Regression<'p>,

@@ -12,7 +12,8 @@ pub(crate) fn with_columns<R>(
     free: &[usize],
     job: impl FnOnce(Regression<'_>) -> R,
 ) -> R {
-    let (a, is_dropped) = (problem.a, matches!(problem.penalty, Form::Identity | Form::Diagonal(_)));
+    let a = problem.a;
+    let is_dropped = matches!(problem.penalty, Form::Identity | Form::Diagonal(_));
     let places: Vec<(usize, usize)> =
         free.iter().enumerate().map(|(k, &j)| (j, if is_dropped { k } else { j })).collect();
     let columns = SomeColumns { a, places: &places, width: if is_dropped { free.len() } else { a.ncols() } };

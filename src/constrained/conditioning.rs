@@ -15,17 +15,20 @@ use crate::problem::{Purpose, Regression, Targets};
 
 /// Rows with a least singular value above this serve as they are.
 pub(super) const WELL_CONDITIONED: f64 = 1e-2;
-/// The multiply-adds, about a second, and the entries, up to which C is decomposed.
+/// The number of multiply-adds, about a second, up to which C is decomposed.
 const MAX_WORK: f64 = 1e10;
+/// The most entries of a C that is decomposed.
 const MAX_ENTRIES: usize = 1 << 25;
-/// The same for rows that are then multiplied in extended precision.
+/// The most multiply-adds for making the rows orthonormal, which takes products in extended
+/// precision.
 const MAX_ORTHONORMAL_WORK: f64 = 1e9;
 /// Beyond this order, solves with a sparse C are quicker than its decomposition.
 const QUICK_ORDER: usize = 512;
 /// Rows that repeat others need λ > 0. A singular value σ below its root is then seen as λ/σ.
 const SMALL_LAMBDA: f64 = 1e-20;
-/// The random vectors of the inverse iteration, and the accuracy of its solves.
+/// The number of random vectors in the inverse iteration.
 const PROBES: usize = 2;
+/// The relative error of its solves.
 const PROBE_TOLERANCE: f64 = 1e-3;
 
 impl Equalities<'_> {
@@ -121,7 +124,7 @@ impl Equalities<'_> {
     }
 }
 
-/// To a few digits. At λ = 0 it is A⁺·`y`.
+/// Solves a ridge problem to a few digits. At λ = 0 the result is A⁺·`y`.
 fn ridge_solution(a: Matrix<'_>, y: &Array2<f64>, request: Request, lambda: f64) -> Option<Array2<f64>> {
     let problem =
         Regression { a, penalty: Form::Identity, weights: None, prior: None, backend: Backend::default() }

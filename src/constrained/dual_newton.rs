@@ -16,23 +16,24 @@ use crate::prelude::*;
 /// factor each time that a step is nearly whole.
 const CONTINUATION: f64 = 8.0;
 const NEARLY_WHOLE: f64 = 0.5;
-/// Ten times what ill-posed problems were seen to take.
+/// The limit on the steps, which is ten times what ill-posed problems were seen to take.
 const MAX_STEPS: usize = 600;
 /// Halvings in the search along a step.
 const HALVINGS: usize = 30;
 
-/// K. A matrix `columns` has a row for each of some of its columns.
+/// The matrix K, of few rows.
 pub(super) trait LowRank {
     /// ‖K‖², or a bound on it.
     fn square_norm(&self) -> f64;
 
-    /// The first rows, which are all that matter at this μ.
+    /// The number of leading rows that matter at μ = `shift`.
     fn rank(&self, shift: f64) -> usize;
 
     fn times(&mut self, x: &[f64], rank: usize) -> Array1<f64>;
 
     fn transposed_times(&mut self, c: &[f64]) -> Array1<f64>;
 
+    /// The first `rank` entries of the columns for these `unknowns`, with one column in each row.
     fn columns(&self, unknowns: &[usize], rank: usize) -> Option<Array2<f64>>;
 }
 
@@ -150,7 +151,8 @@ impl<'k> DualNewton<'k> {
         };
         let mut shift = if is_near { 1.0 } else { (self.matrix.square_norm() / CONTINUATION).max(1.0) };
         // g − Kᵀc.
-        let (mut c, mut pull) = (Vec::new(), g.to_owned());
+        let mut c = Vec::new();
+        let mut pull = g.to_owned();
         for _ in 0..MAX_STEPS {
             self.steps += 1;
             c.resize(self.matrix.rank(shift), 0.0);
@@ -163,7 +165,8 @@ impl<'k> DualNewton<'k> {
             let step = self.inverse_times(&free, shift, side)?;
             let change = self.matrix.transposed_times(&step);
             let is_whole = free_in(&((&pull - &change) / shift)) == free;
-            let (along, square) = (dot(&step, &c), dot(&step, &step));
+            let along = dot(&step, &c);
+            let square = dot(&step, &step);
             let falls = |t: f64| {
                 let terms = wanted.iter().zip(&change).enumerate();
                 along + t * square

@@ -64,8 +64,9 @@ impl<'e> Equalities<'e> {
         weighted_column_norms(self.c.t(), &x.abs())
     }
 
-    /// What the equalities contradict, if `multipliers` v prove that no point meets them (Farkas): from `x`, no move within the
-    /// `bounds` raises vᵀCx by as much as it lacks of vᵀd. `least` is the least singular value of C.
+    /// Tests whether the `multipliers` v prove that the constraints are infeasible (Farkas's lemma): no move
+    /// from `x` within the `bounds` raises vᵀCx to vᵀd. If so, it returns the words for what the equalities
+    /// contradict. `least` is the least singular value of C.
     pub fn contradicted(
         &self,
         bounds: Option<&[Array1<f64>; 2]>,

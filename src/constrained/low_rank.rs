@@ -36,7 +36,7 @@ struct Scales {
 }
 
 impl LowRankSolve<'_> {
-    /// For each column of `y`, with a stored A. `None` if the method fails.
+    /// Solves for each column of `y`, with a stored A. `None` if the method fails.
     pub fn by_rows(&self, problem: Regression<'_>, y: &Targets<'_>) -> Result<Option<Vec<DirectSolution>>> {
         let design = Arc::new(Design::without_gram(problem, false)?);
         let Ok(normal) = NormalMatrix::new(&design, self.lambda) else { return Ok(None) };
@@ -64,7 +64,7 @@ impl LowRankSolve<'_> {
         Ok((0..y.values.ncols()).map(solve).collect())
     }
 
-    /// The same for exact modes under ‖x‖², with the norm of each misfit.
+    /// Solves for each column of `y` with exact modes, under ‖x‖². Also returns the norm of each residual.
     pub fn by_modes(
         &self,
         modal: &ModalProblem<'_>,
@@ -117,7 +117,8 @@ fn refine(
     let aim = tolerance / 4.0;
     let mut newton = DualNewton::new(matrix, backend);
     let (refined, _) = iterate(equations, u, aim, Precision::DoubleDouble, |u, evaluation, precision| {
-        let (gaps, g) = (bounds.gaps(u), &evaluation.residual.column(0) / roots);
+        let gaps = bounds.gaps(u);
+        let g = &evaluation.residual.column(0) / roots;
         let can_move = |j: usize| gaps[usize::from(g[j] > 0.0)][j] != 0.0;
         let size = norm(&Array1::from_shape_fn(g.len(), |j| if can_move(j) { g[j] } else { 0.0 }));
         let noise = precision.roundoff() * evaluation.residual_terms[0] * steepest;

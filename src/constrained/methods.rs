@@ -27,7 +27,7 @@ const FAST_SHIFT: f64 = 1e-23;
 /// undetected along one above 10⁻¹⁴.
 const SAFE_SHIFT: f64 = 1e-15;
 
-/// What every method is given.
+/// The arguments that all the methods share.
 #[derive(Clone, Copy)]
 pub(super) struct BoundedSolve<'j> {
     pub bounds: &'j [Array1<f64>; 2],
@@ -75,9 +75,11 @@ impl BoundedSolve<'_> {
         let shape = (start.len(), self.y.values.ncols());
         let start = Array2::from_shape_fn(shape, |(j, _)| start[j]);
         let shown = |answer: &mut Answer| -> Result<bool> {
-            let (mut stops, mut misfit) = (false, 0.0_f64);
+            let mut stops = false;
+            let mut misfit = 0.0_f64;
             for (k, x) in answer.x.columns().into_iter().enumerate() {
-                let (x, Report { iterations, error_estimate, .. }) = (x.to_vec(), answer.report);
+                let x = x.to_vec();
+                let Report { iterations, error_estimate, .. } = answer.report;
                 let y = self.y.values.columns(k..k + 1);
                 let (gradient_norm, own) =
                     ProjectedGradients(self.bounds).measure(problem, self.lambda, y, &x)?;
@@ -148,7 +150,7 @@ impl BoundedSolve<'_> {
         answer
     }
 
-    /// A few steps of the iteration, for each column of y.
+    /// Guesses the solution for each column of y by a few steps of the iteration.
     fn guess(&self, problem: Regression<'_>) -> Option<Array2<f64>> {
         let steps = guessing_steps(&problem)?;
         let callback = Callback::new(move |progress| {
@@ -172,7 +174,7 @@ impl BoundedSolve<'_> {
         let driver = self.driver(problem, Request::Triangle)?;
         let guess = guess.or_else(|| self.guess(problem));
         let mut found = self.by_active_set(&driver, guess.as_ref(), kept);
-        // A start can be so much larger than the answer that it swamps it.
+        // A start can be so much larger than the answer that its rounding hides the answer.
         if guess.is_some() && !matches!(found, Ok(Some(_))) {
             found = self.by_active_set(&driver, None, kept);
         }
@@ -187,7 +189,8 @@ impl BoundedSolve<'_> {
         })
     }
 
-    /// The same on banded factors. `None` unless the problem is banded, and they reach the tolerance.
+    /// The active-set method on banded factors. `None` unless the problem is banded, and they reach the
+    /// tolerance.
     pub fn by_band<'p>(
         &self,
         problem: Regression<'p>,
@@ -204,7 +207,7 @@ impl BoundedSolve<'_> {
         })
     }
 
-    /// With the `factor` that a solve for other targets has left. `None` if it misses the tolerance.
+    /// Solves with the `factor` from an earlier solve for other targets. `None` if it misses the tolerance.
     pub fn by_kept(&self, problem: Regression<'_>, factor: &mut ActiveFactor<'_>) -> Result<Option<Answer>> {
         let guess = self.options.start.map(Matrix::to_array);
         let guess = guess.or_else(|| factor.is_dense().then(|| self.guess(problem))?);
@@ -237,7 +240,7 @@ impl BoundedSolve<'_> {
         Some(self.collected(&columns, if factor.to_zero { 0.0 } else { lambda }, Method::ActiveSet))
     }
 
-    /// With a factor at `lambda`: the answer there, or if asked the limit as it goes `to_zero`.
+    /// Factors at `lambda`, and returns the answer there, or with `to_zero` its limit as λ → 0.
     fn attempt<'p>(
         &self,
         driver: &Driver<'p>,

@@ -18,17 +18,19 @@ use crate::solution::{Answer, Method, Report, Solution};
 use crate::structured::TwoBlocks;
 use crate::system::{Product, residual_norm};
 
-/// ρ, for a row of length 1 where H has a unit diagonal: with a factor, and with an iteration, which a large one slows.
+/// The ρ for a solve with a factor, for a row of length 1 where H has a unit diagonal.
 const FACTOR_WEIGHT: f64 = 1e6;
+/// The ρ for an iteration, which a large weight would slow.
 const ITERATION_WEIGHT: f64 = 1e2;
 /// Along the weakest direction of C the rows count as ρσ², which is at least this.
 const WEAKEST_WEIGHT: f64 = 1e3;
-/// A smaller curvature along the rows is the rounding of none.
+/// A smaller curvature along the rows is only rounding, and counts as zero.
 const LEAST_CURVATURE: f64 = 1e-20;
-/// A round must leave less than this share of the violation. Otherwise ρ grows by the factor.
+/// A round must leave less than this share of the violation. Otherwise ρ is increased.
 const SLOWEST_CONTRACTION: f64 = 0.1;
+/// The factor by which ρ then grows.
 const WEIGHT_GROWTH: f64 = 1e2;
-/// Beyond this ρ, no solve can see the data beside the constraints.
+/// Beyond this ρ, the data is lost to rounding beside the constraints.
 const MAX_WEIGHT: f64 = 1e26;
 /// Enough for ρ to grow to that, and for 16 digits at the slowest progress.
 const MAX_ROUNDS: usize = 40;
@@ -36,8 +38,9 @@ const MAX_ROUNDS: usize = 40;
 const SOLVE_SHARE: f64 = 0.125;
 /// The targets are moved by this many times the violation that rounding hides, to see how far x follows beyond the error of a solve.
 const PERTURBATION: f64 = 1e4;
-/// Orthonormal rows are dense. A sparse problem takes this many, or else is stored as dense if that costs at most so many multiply-adds.
+/// Orthonormal rows are dense, and a sparse problem takes at most this many of them.
 const FEW_ROWS: usize = 32;
+/// With more such rows, the problem is stored as dense if that costs at most this many multiply-adds.
 const QUICK_DENSE_WORK: f64 = 3e9;
 
 impl<T: Scalar<Real = T>> Constrained<'_, T> {
@@ -53,14 +56,15 @@ impl<T: Scalar<Real = T>> Constrained<'_, T> {
     pub fn solve<D: Dimension>(&self, y: &ArrayRef<T, D>, lambda: f64) -> Result<Solution<T, D>> {
         let problem = self.problem.regression();
         problem.real().check_without_large_entries(lambda)?;
-        let (constraints, columns) = (self.constraints()?, Matrix::vectors(as_columns(y)?));
+        let constraints = self.constraints()?;
+        let columns = Matrix::vectors(as_columns(y)?);
         solve_constrained(problem, &constraints, &self.options.shared(), columns, lambda)?
             .typed()?
             .shaped(y.ndim())
     }
 }
 
-/// For a `problem` whose shapes have been checked.
+/// Solves a `problem` whose shapes have been checked, subject to the constraints.
 pub(crate) fn solve_constrained(
     problem: Regression<'_>,
     Constraints { c, d, bounds }: &Constraints<'_>,
@@ -129,7 +133,8 @@ pub(crate) fn solve_constrained(
 
 /// About √Hⱼⱼ. All columns of an operator count alike, and a column that is zero counts as the least.
 fn column_sizes(problem: &Regression<'_>, lambda: f64) -> Result<Array1<f64>> {
-    let (a, roots) = (problem.a, problem.weights.map(|weights| weights.to_array().column(0).sqrt()));
+    let a = problem.a;
+    let roots = problem.weights.map(|weights| weights.to_array().column(0).sqrt());
     let mut logs = match (a.is_operator(), &roots) {
         (true, _) => {
             let signs = random_signs(0).take(a.ncols()).collect();
@@ -186,15 +191,16 @@ fn misfit(problem: &Regression<'_>, x: &Array1<f64>, y: &Targets<'_>) -> Result<
 }
 
 struct Multipliers<'m> {
-    /// With the rows in its matrix, but not yet in its weights.
+    /// The problem with the rows of C below those of A. Its weights are still those of A alone.
     problem: Regression<'m>,
-    /// The caller's equalities, and the same as they are solved for.
+    /// The caller's equalities.
     given: &'m Equalities<'m>,
+    /// The equivalent equalities that are solved for.
     rows: &'m Equalities<'m>,
     bounds: Option<&'m [Array1<f64>; 2]>,
     /// The unit of ρ.
     curvature: f64,
-    /// Of the rows that are solved for.
+    /// The least singular value of `rows`.
     least_singular_value: f64,
     tolerance: f64,
 }
@@ -227,7 +233,7 @@ enum RoundsOutcome {
 }
 
 impl Multipliers<'_> {
-    /// For each column of `y`. They share a factor as long as ρ serves them.
+    /// Solves for each column of `y`. The columns share a factor for as long as ρ does not change.
     fn solve(
         &self,
         y: Matrix<'_>,
@@ -286,7 +292,8 @@ impl Multipliers<'_> {
             .mapv(|norm| if norm > 0.0 { weight * self.curvature / norm / norm } else { 0.0 })
     }
 
-    /// No relative error vouches for an answer of zero, towards which x only falls.
+    /// Whether x = 0 meets the constraints. The iterates then may only tend to zero, so no relative error
+    /// becomes small.
     fn admits_zero(&self) -> bool {
         let holds_zero = |[low, high]: &[Array1<f64>; 2]| {
             low.iter().all(|&low| low <= 0.0) && high.iter().all(|&high| high >= 0.0)
@@ -322,7 +329,7 @@ impl Multipliers<'_> {
                 {
                     break;
                 }
-                // A large weight can take an ill-conditioned problem out of reach.
+                // A large weight can make an ill-conditioned problem unsolvable.
                 Err(error)
                     if matches!(error.kind(), ErrorKind::IllConditioned { .. })
                         && start.is_none()

@@ -25,12 +25,12 @@ use crate::system::{OperatorSystem, System};
 const PERIOD: usize = 20;
 /// t follows the best length αt by this power of α. The best lengths scatter, and their mean serves better.
 const ADAPTATION: f64 = 0.25;
-/// The least α that it follows, and what shortens a gradient step that failed.
+/// The least α that t follows, and the factor that shortens a gradient step that failed.
 const SHORTENING: f64 = 0.1;
 /// What a pass costs for each unknown, in multiply-adds of a matrix product.
 const PASS_COST: f64 = 64.0;
 
-/// With the lower and the upper bounds.
+/// The method, with the lower and the upper bounds.
 #[derive(Clone)]
 pub(crate) struct ProjectedGradients<'b>(pub &'b [Array1<f64>; 2]);
 
@@ -67,7 +67,7 @@ impl IterativeMethod for ProjectedGradients<'_> {
             step: zeros(),
             image: zeros(),
             saved: [zeros(), zeros()],
-            course: Course::default(),
+            state: StepState::default(),
         }))
     }
 }
@@ -85,18 +85,21 @@ struct ProjectedRecurrence {
     image: Vec<f64>,
     /// The last x that was known to be the best, and its residual.
     saved: [Vec<f64>; 2],
-    course: Course,
+    state: StepState,
 }
 
 /// The numbers that pass from step to step.
 #[derive(Default)]
-struct Course {
-    /// t, once it is known, α − 1, and the share of s in the next direction.
+struct StepState {
+    /// The step length t, once it is known.
     length: Option<f64>,
+    /// α − 1.
     overshoot: f64,
+    /// The share of s in the next direction.
     conjugation: f64,
-    /// The steps since the run began or went back, and what the objective has gained up to z since x was saved.
+    /// The number of steps since the run began or returned to the saved x.
     steps: usize,
+    /// How far the objective at z is below that at the saved x.
     gain: f64,
 }
 
@@ -131,7 +134,7 @@ impl ProjectedRecurrence {
 
     /// Begins anew from the saved x, and returns ‖g‖.
     fn resume(&mut self, length: Option<f64>) -> f64 {
-        self.course = Course { length, ..Course::default() };
+        self.state = StepState { length, ..StepState::default() };
         self.residual.copy_from_slice(&self.saved[1]);
         self.step.fill(0.0);
         self.image.fill(0.0);
@@ -179,8 +182,8 @@ impl Restartable for ProjectedRecurrence {
 
 impl Recurrence<OperatorSystem<'_>> for ProjectedRecurrence {
     fn step(&mut self, system: &mut OperatorSystem<'_>, x: &mut [f64]) -> Result<f64> {
-        let length = self.course.length.map_or_else(|| self.steepest_length(system, x), Ok)?;
-        let Course { overshoot, conjugation, steps, gain, .. } = self.course;
+        let length = self.state.length.map_or_else(|| self.steepest_length(system, x), Ok)?;
+        let StepState { overshoot, conjugation, steps, gain, .. } = self.state;
         self.advance(x, BoxStep { length, overshoot, conjugation });
         system.times(&self.step, &mut self.image)?;
         let sums = self.sums(x);
@@ -205,7 +208,7 @@ impl Recurrence<OperatorSystem<'_>> for ProjectedRecurrence {
             }
             _ => (0.0, 0.0),
         };
-        self.course = Course {
+        self.state = StepState {
             length: Some(length * (1.0 + overshoot).max(SHORTENING).powf(ADAPTATION)),
             overshoot,
             conjugation,

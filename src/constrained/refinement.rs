@@ -37,7 +37,7 @@ impl<'a> ActiveFactor<'a> {
         self.set = None;
     }
 
-    /// For one target, from a `start` within the `bounds`. `None` if it misses the `tolerance`.
+    /// Solves for one target, from a `start` within the `bounds`. `None` if it misses the `tolerance`.
     pub fn solve(
         &mut self,
         y: &Targets<'_>,
@@ -82,7 +82,7 @@ impl<'a> ActiveFactor<'a> {
 pub(super) struct ScaledBounds([Vec<f64>; 2]);
 
 impl ScaledBounds {
-    /// With the scaled `start`. Unknown j is the caller's times 2^`exponent(j)`.
+    /// Returns the scaled bounds and the scaled `start`. Unknown j is the caller's times 2^`exponent(j)`.
     pub fn new(
         bounds: &[Array1<f64>; 2],
         start: &Array1<f64>,
@@ -177,9 +177,10 @@ impl BoundedSteps<'_> {
     /// Where the gradient vanishes on a bound, proximal steps move an entry off it by O(μ). This moves back
     /// those that together change x by at most twice the aim.
     fn snap(&self, u: &mut Extended) {
-        let (plain, share) =
-            (rounded(u.view()).remove_axis(Axis(1)), 2.0 * self.aim / (u.len() as f64).sqrt());
-        let (scaled_size, size) = (norm(&plain), norm(&(&plain * &self.weights)));
+        let plain = rounded(u.view()).remove_axis(Axis(1));
+        let share = 2.0 * self.aim / (u.len() as f64).sqrt();
+        let scaled_size = norm(&plain);
+        let size = norm(&(&plain * &self.weights));
         for (j, u) in u.iter_mut().enumerate() {
             let is_near =
                 |bound: &f64| (plain[j] - bound).abs() <= share * scaled_size.min(size / self.weights[j]);

@@ -10,7 +10,7 @@ use crate::problem::{IterativeOptions, Purpose, Regression, Targets};
 use crate::progress::{Callback, Progress};
 use crate::solution::Answer;
 
-/// A over C, in as many words as C has.
+/// Stacks A above C, in as many words as C has.
 pub(super) fn stacked(a: Matrix<'_>, c: Matrix<'_>, is_sparse: bool) -> ExactEntries {
     let m = a.nrows();
     let shape = (m + c.nrows(), a.ncols());
@@ -36,10 +36,11 @@ pub(super) fn stacked(a: Matrix<'_>, c: Matrix<'_>, is_sparse: bool) -> ExactEnt
 /// What one solve is given.
 pub(super) struct Round<'r> {
     pub y: Matrix<'r>,
-    /// Those of the rows of C.
+    /// The targets of the rows of C.
     pub targets: Array1<TripleDouble>,
     pub start: Option<&'r Array1<f64>>,
-    /// The callback counts on from these, and is not called without them.
+    /// The number of earlier steps, from which the callback's count continues. With `None` the callback is not
+    /// called.
     pub steps: Option<usize>,
     pub output: Output,
 }
@@ -52,7 +53,7 @@ pub(super) struct StackedSolver<'s> {
     /// For a stored problem without bounds, whose one factor serves every round.
     driver: Option<Driver<'s>>,
     factor: Option<Factored<'s>>,
-    /// The same with bounds.
+    /// The factor that serves every round of a problem with bounds.
     active_factor: Option<ActiveFactor<'s>>,
 }
 

@@ -1,7 +1,8 @@
 //! A wide problem within bounds at or near λ = 0, without a matrix of order n. The answer at a small λ shows which case holds.
 //!
-//! A residual that is left is the same for every minimiser, so an unknown that it presses against a bound is there in all
-//! of them. The triangle needs only the other columns, which are about as many as the rows.
+//! All minimisers have the same residual, so an unknown whose gradient points out of the box is on its bound in
+//! all of them. If y is not fitted exactly, the triangle needs only the other columns, which are about as many
+//! as the rows.
 //!
 //! Where y is fitted exactly, x(λ) is smooth near 0, and Richardson's extrapolation reaches it.
 //!
@@ -20,19 +21,21 @@ use crate::system::{Design, Product, residual_norm};
 const TRIAL_SHIFT: f64 = 1e-10;
 /// The least of the λ from which the answer is extrapolated, on the same scale.
 const LEAST_SHIFT: f64 = 1e-13;
-/// At the first, an exact fit that can be extrapolated leaves less than this share of y.
+/// At the trial λ, an exact fit that can be extrapolated leaves less than this share of y.
 const EXACT_FIT: f64 = 1e-5;
-/// The most that x may move between those. A bound that lets go on the rest of the way moves it by no more.
+/// The most that x may change between the λ that are extrapolated. A bound that is released at a smaller λ
+/// changes it by no more.
 const SMOOTH: f64 = 1e-8;
 /// The most columns of the triangle, for each row.
-const COLUMNS_A_ROW: usize = 8;
+const MAX_COLUMNS_PER_ROW: usize = 8;
 
 /// `None` if the method does not apply, or fails.
 pub(super) fn wide_limit(job: &BoundedSolve<'_>, problem: Regression<'_>) -> Result<Option<Answer>> {
     if !has_few_rows(&problem, 1.0) || problem.a.means().is_some() || problem.a.has_lower_words() {
         return Ok(None);
     }
-    let (design, n) = (Design::without_gram(problem, false)?, problem.a.ncols());
+    let design = Design::without_gram(problem, false)?;
+    let n = problem.a.ncols();
     let [trial, least] =
         [TRIAL_SHIFT, LEAST_SHIFT].map(|shift| shift * n as f64 * design.balanced_log_lambda().exp2());
     if job.lambda > least {
@@ -44,7 +47,7 @@ pub(super) fn wide_limit(job: &BoundedSolve<'_>, problem: Regression<'_>) -> Res
             Answer::unfilled(Array2::zeros((n, job.y.values.ncols())), job.lambda, Method::DualNewton);
         for k in 0..answer.x.ncols() {
             let job = BoundedSolve { y: &job.y.column(k), options, ..*job };
-            let Some(near) = at(&job, problem, trial)? else { return Ok(None) };
+            let Some(near) = solution_at(&job, problem, trial)? else { return Ok(None) };
             let misfit =
                 |x: ArrayView1<'_, f64>| residual_norm(&problem.real(), x.insert_axis(Axis(1)), job.y, 0.0);
             let found = match misfit(near.view()) > EXACT_FIT * misfit(Array1::zeros(n).view()) {
@@ -64,7 +67,7 @@ pub(super) fn wide_limit(job: &BoundedSolve<'_>, problem: Regression<'_>) -> Res
 }
 
 /// x at a λ, in double precision, and to a sixteenth of the tolerance.
-fn at(job: &BoundedSolve<'_>, problem: Regression<'_>, lambda: f64) -> Result<Option<Array1<f64>>> {
+fn solution_at(job: &BoundedSolve<'_>, problem: Regression<'_>, lambda: f64) -> Result<Option<Array1<f64>>> {
     let problem = Regression { a: problem.a.with_epsilon(f64::EPSILON), ..problem };
     let y = &Targets::unchecked(job.y.values.with_epsilon(f64::EPSILON));
     let job = BoundedSolve {
@@ -90,10 +93,11 @@ fn extrapolated(
 ) -> Result<Option<(Array1<f64>, f64)>> {
     let points = [1.0, 2.0, 4.0]
         .into_iter()
-        .map(|multiple| at(job, problem, multiple * lambda))
+        .map(|multiple| solution_at(job, problem, multiple * lambda))
         .collect::<Result<Option<Vec<_>>>>()?;
     let Some([first, second, third]) = points.as_deref() else { return Ok(None) };
-    let (x, free) = (first + (first - second), free_unknowns(job.bounds, first));
+    let x = first + (first - second);
+    let free = free_unknowns(job.bounds, first);
     let error = relative_error(norm(&(&x - second - (second - third))) / 3.0, norm(&x)) + job.tolerance / 4.0;
     let is_smooth = norm(&(first - second)) <= SMOOTH * norm(&x)
         && [&x, second, third].iter().all(|x| free_unknowns(job.bounds, x) == free);
@@ -106,8 +110,10 @@ fn on_few_columns(
     problem: Regression<'_>,
     mut kept: Vec<usize>,
 ) -> Result<Option<(Array1<f64>, f64)>> {
-    let ([low, high], (m, n)) = (job.bounds, (problem.a.nrows(), problem.a.ncols()));
-    let (y, mut product) = (job.y.values.to_array().remove_axis(Axis(1)), Product::new("a", problem.a));
+    let [low, high] = job.bounds;
+    let (m, n) = (problem.a.nrows(), problem.a.ncols());
+    let y = job.y.values.to_array().remove_axis(Axis(1));
+    let mut product = Product::new("a", problem.a);
     let weights =
         problem.weights.map_or_else(|| Array1::ones(m), |weights| weights.to_array().remove_axis(Axis(1)));
     let lengths = weighted_column_norms(problem.a, &weights.sqrt());
@@ -115,7 +121,7 @@ fn on_few_columns(
     loop {
         kept.sort_unstable();
         kept.dedup();
-        if kept.len() > (COLUMNS_A_ROW * m).min(n / 2) {
+        if kept.len() > (MAX_COLUMNS_PER_ROW * m).min(n / 2) {
             return Ok(None);
         }
         let bounds = &job.bounds.each_ref().map(|side| side.select(Axis(0), &kept));
@@ -124,7 +130,9 @@ fn on_few_columns(
         }) else {
             return Ok(None);
         };
-        let (mut x, mut fitted, mut pulls) = (vec![0.0; n], vec![0.0; m], vec![0.0; n]);
+        let mut x = vec![0.0; n];
+        let mut fitted = vec![0.0; m];
+        let mut pulls = vec![0.0; n];
         kept.iter().zip(&part.x).for_each(|(&j, &value)| x[j] = value);
         product.apply(&x, &mut fitted)?;
         product.apply_adjoint(&((&y - &aview1(&fitted)) * &weights).to_vec(), &mut pulls)?;

@@ -1,4 +1,4 @@
-//! What a direct method makes of a problem at one λ.
+//! The outcome of a direct method on a problem at one λ.
 
 use std::sync::OnceLock;
 
@@ -16,10 +16,11 @@ pub(crate) type Attempt<'a> = Result<Option<Factored<'a>>>;
 pub(crate) struct Factored<'a> {
     solver: AnySolver<'a>,
     pub method: Method,
-    /// The terms of a series, and whether the caller cut it short, so that no tolerance applies.
+    /// The number of terms, if the factor is a series.
     pub terms: Option<usize>,
+    /// Whether the caller chose the number of terms, so that no tolerance applies.
     pub is_truncated: bool,
-    /// That of the only targets, if the method made its own pass over the data.
+    /// The right-hand side for the only targets, if the method made its own pass over the data.
     pub rhs: Option<NormalRhs>,
 }
 

@@ -9,12 +9,12 @@ use crate::refine::{ErrorModel, NormalSolver};
 use crate::solution::Method;
 use crate::system::{Balance, NormalMatrix, ShiftedMatrix};
 
-/// Factors AᴴWA + λM, or a Hermitian positive definite A + λL, as RᴴR. The fastest method.
+/// Factors AᴴWA + λM, or a Hermitian positive definite A + λL, as RᴴR. It is the fastest direct method.
 ///
-/// For wide A and a diagonal penalty it factors the smaller AAᴴ + λI. Forming either squares the
-/// condition number, so for least squares the method gives an error from about κ = 10⁷, where
-/// [`Qr`](crate::Qr) goes on. Below that, refinement restores all 12 digits. A new λ reuses the
-/// Gram matrix.
+/// For wide A and a diagonal penalty it factors the smaller AAᴴ + λI. Forming either matrix squares the
+/// condition number, so for least squares the method returns an error from about κ = 10⁷, where
+/// [`Qr`](crate::Qr) still works. Below that, refinement restores all 12 digits. A new λ reuses the Gram
+/// matrix.
 ///
 /// Reference: Björck, *Numerical Methods for Least Squares Problems* (1996), chapter 2.
 ///
@@ -35,7 +35,7 @@ use crate::system::{Balance, NormalMatrix, ShiftedMatrix};
 pub struct Cholesky {}
 
 impl Cholesky {
-    /// The solver.
+    /// Creates the solver, which has no options.
     ///
     /// See [the example](Self#example-find-out-that-a-shift-is-too-small).
     pub fn new() -> Self {
@@ -54,7 +54,7 @@ pub(super) fn factor(
     Ok(normal.with_inverse(Box::new(Triangular(triangle)), error_model))
 }
 
-/// Only where rounding analysis alone vouches for the factor.
+/// Returns the factor only if rounding analysis alone shows that refinement converges.
 pub(crate) fn where_trusted(normal: NormalMatrix<'_>) -> Attempt<'_> {
     Ok(factor(normal, ErrorModel::Gram).ok().and_then(|solver| solver.factored_if_trusted(Method::Cholesky)))
 }
@@ -66,13 +66,14 @@ pub(crate) fn of_normal(normal: NormalMatrix<'_>) -> Attempt<'_> {
     }
 }
 
-/// An error if an indefinite penalty leaves the objective without a minimum.
+/// Returns an error if an indefinite penalty leaves the objective without a minimum.
 pub(crate) fn check_convex(normal: &NormalMatrix<'_>) -> Result<()> {
     if normal.term.has_exact_root() || normal.term.root(normal.backend())?.is_some() {
         return Ok(());
     }
     let Err(pivot) = normal.backend().cholesky(normal.matrix()) else { return Ok(()) };
-    let (pivot, lambda) = (pivot / normal.parts(), normal.lambda().scalbn(0));
+    let pivot = pivot / normal.parts();
+    let lambda = normal.lambda().scalbn(0);
     Err(indefinite!(
         Some(pivot),
         "the `penalty` matrix M is indefinite, and at `lambda` = {lambda:?} so is AᴴWA + λM (pivot {pivot}), which leaves no minimum; use a smaller λ or a semidefinite M"

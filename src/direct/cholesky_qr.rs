@@ -32,7 +32,8 @@ const STEP_COST: f64 = 60.0;
 /// The factor by which refinement must shrink the error.
 const GOAL: f64 = 1e-14;
 
-/// Cholesky's factor where rounding analysis vouches for it, and otherwise the corrected one, for so many `targets`.
+/// Returns Cholesky's factor if rounding analysis shows that refinement converges with it, and otherwise the
+/// corrected factor. The number of `targets` decides how much correction pays.
 pub(crate) fn of_normal(normal: NormalMatrix<'_>, targets: usize) -> Attempt<'_> {
     let first = match cholesky::factor(normal.clone(), ErrorModel::Gram) {
         Ok(solver) if solver.is_trusted() => return Ok(Some(Factored::of_normal(solver, Method::Cholesky))),
@@ -42,7 +43,8 @@ pub(crate) fn of_normal(normal: NormalMatrix<'_>, targets: usize) -> Attempt<'_>
     Ok(normal.has_root_products().then(|| corrected(normal, first, targets)).flatten())
 }
 
-/// From the `first` factor, if the Gram matrix has one. `None` unless the defect is small.
+/// Corrects the `first` factor, or a shifted one if the Gram matrix has none. `None` unless the defect is
+/// small.
 fn corrected(normal: NormalMatrix<'_>, first: Option<Array2<f64>>, targets: usize) -> Option<Factored<'_>> {
     let mut matrix = Some(normal.matrix());
     let rounding = ROUNDOFF * one_norm(matrix.as_ref()?).sqrt();
@@ -70,7 +72,8 @@ fn corrected(normal: NormalMatrix<'_>, first: Option<Array2<f64>>, targets: usiz
     normal.with_inverse(Box::new(Triangular(triangle)), error_model).factored_if_trusted(method)
 }
 
-/// Those that chose a factor must not measure it, so each use has its own `seed`.
+/// Normal random vectors. The probes that chose a factor must not also measure it, so each use has its own
+/// `seed`.
 fn probes(order: usize, seed: u64) -> Array2<f64> {
     Array2::from_shape_simple_fn((order, PROBES).f(), normal_numbers(seed))
 }

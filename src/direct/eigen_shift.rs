@@ -37,7 +37,7 @@ use crate::system::{Balance, NormalMatrix, ShiftedMatrix};
 pub struct EigenShift {}
 
 impl EigenShift {
-    /// The solver.
+    /// Creates the solver, which has no options.
     ///
     /// See [the example](Self#example-many-shifts-of-one-matrix).
     pub fn new() -> Self {

@@ -11,9 +11,9 @@ use crate::system::{Balance, NormalMatrix, ShiftedMatrix};
 ///
 /// A sparse A + λL keeps sparse factors, and a new λ reuses their ordering.
 ///
-/// Rare matrices make the entries grow so much that refinement fails. That is an error here, where
-/// [`Auto`](crate::Auto) goes on to QR if a dense factor is affordable. For least squares it factors the normal equations, with
-/// the limits of [`Cholesky`](crate::Cholesky) and twice its cost.
+/// For rare matrices the entries grow so much that refinement fails. This solver then returns an error, whereas
+/// [`Auto`](crate::Auto) continues with QR if a dense factor is affordable. For least squares it factors the
+/// normal equations, with the limits of [`Cholesky`](crate::Cholesky) and twice its cost.
 ///
 /// Reference: Higham, *Accuracy and Stability of Numerical Algorithms* (2002), chapters 9 and 12.
 ///
@@ -32,7 +32,7 @@ use crate::system::{Balance, NormalMatrix, ShiftedMatrix};
 pub struct Lu {}
 
 impl Lu {
-    /// The solver.
+    /// Creates the solver, which has no options.
     ///
     /// See [the example](Self#example-an-unsymmetric-system-and-a-negative-shift).
     pub fn new() -> Self {

@@ -16,9 +16,10 @@ use crate::system::{Equations, Evaluation, NormalEquations, NormalMatrix, Normal
 const AIM: f64 = 1e-16 * ROUNDOFF;
 /// Refinement stalls long before this; it only keeps the aim positive.
 const LEAST_AIM: f64 = 1e-60;
-/// A null vector must leave this much less of a row than the least singular value that counts.
+/// The product of a row and a null vector, relative to their norms, must be at most this times the least
+/// singular value that counts.
 const CLEAR_GAP: f64 = 1e-6;
-/// And at most this, which allows a thousand times the threshold of the rank.
+/// That product must also be at most this, which is a thousand times the threshold of the rank.
 const NULL_ROW: f64 = 1e-11;
 
 pub(crate) struct MinimumNorm<'a> {
@@ -31,13 +32,14 @@ pub(crate) struct MinimumNorm<'a> {
 }
 
 impl<'a> NormalMatrix<'a> {
-    /// Decides the rank from the `triangle` of H. `None` unless λ is 0, a clear gap parts some singular values
-    /// from the rest, and the penalty can choose among the minimisers.
+    /// Decides the rank from the `triangle` of H. `None` unless λ is 0, a clear gap separates some singular
+    /// values from the remaining, and the penalty determines one of the minimisers.
     pub fn minimum_norm(&self, triangle: &Array2<f64>) -> Result<Option<MinimumNorm<'a>>> {
         if self.shift.significand != 0.0 {
             return Ok(None);
         }
-        let (n, backend) = (self.order(), self.backend());
+        let n = self.order();
+        let backend = self.backend();
         let values = singular_values(triangle.clone())?;
         let largest = max_abs(&values);
         // A complex singular value appears twice, and must count twice or not at all.
@@ -84,10 +86,11 @@ impl<'a> NormalMatrix<'a> {
         }))
     }
 
-    /// Whether each row of B̂N is negligible beside that row of B̂. Singular values alone cannot tell
-    /// a dependence from small rows that the large ones drown out.
+    /// Whether each row of B̂N is negligible beside that row of B̂. Singular values alone cannot tell dependent
+    /// columns from columns that differ only in rows that are very small.
     fn annihilates(&self, basis: &Extended, threshold: f64) -> bool {
-        let (design, basis_norms) = (&self.design, column_norms(&rounded(basis.view())));
+        let design = &self.design;
+        let basis_norms = column_norms(&rounded(basis.view()));
         threads::blocks(0..design.tall.nrows(), 8 * BLOCK).all(|rows| {
             let roots = design.weights.as_ref().map(|weights| weights.roots(rows.clone()));
             let block = ScaledMatrix {
@@ -144,7 +147,8 @@ impl<'a> Projector<'a> {
         for (k, (mut image, mut basis)) in
             image.columns_mut().into_iter().zip(basis.columns_mut()).enumerate()
         {
-            // By the terms and not their sum, so that a null vector of M stays small and is noticed.
+            // The scale comes from the terms and not their sum, so that a null vector of M stays small and is
+            // detected.
             let e = -exponent(terms[k]).unwrap_or(0);
             image *= power_of_two(e);
             basis.mapv_inplace(|entry| entry * power_of_two(e));
@@ -178,11 +182,11 @@ struct Projection<'p> {
 
 impl Equations for Projection<'_> {
     fn evaluate(&self, a: ExtendedView<'_>, multiple: f64, precision: Precision) -> Evaluation {
-        let mut rest = self.metric.times(extended_product(self.basis.view(), a).view(), precision);
-        rest.zip_mut_with(&self.v, |rest, &v| *rest = v * multiple - *rest);
+        let mut remaining = self.metric.times(extended_product(self.basis.view(), a).view(), precision);
+        remaining.zip_mut_with(&self.v, |remaining, &v| *remaining = v * multiple - *remaining);
         let side_terms = matmul(rounded(self.basis.t()).abs().view(), rounded(self.v.view()).abs().view());
         let terms = column_norms(&side_terms) + column_norms(&rounded(a));
-        let residual = rounded(extended_product(self.basis.t(), rest.view()).view());
+        let residual = rounded(extended_product(self.basis.t(), remaining.view()).view());
         Evaluation { residual, answer_norms: terms.clone(), residual_terms: terms, answer_terms: None }
     }
 }
@@ -198,7 +202,8 @@ fn extended_product(left: ExtendedView<'_>, right: ExtendedView<'_>) -> Extended
 
 impl DirectSolver for MinimumNorm<'_> {
     fn solve(&self, y: &Targets<'_>, _: Option<NormalRhs>, tolerance: f64) -> DirectSolution {
-        let (normal, projector) = (&self.basic.normal, &self.projector);
+        let normal = &self.basic.normal;
+        let projector = &self.projector;
         let mut equations = NormalEquations::new(normal, y, None);
         let prior = equations.start();
         let mut u = Array2::default(prior.dim().f());

@@ -56,9 +56,10 @@ impl ModalProblem<'_> {
 impl<'m> ModalSolver<'m> {
     /// `None` if H is too nearly singular.
     fn new(modal: &'m ModalProblem<'m>, lambda: f64) -> Option<Self> {
-        let (inverse, of_root) =
-            (modal.inverse(lambda), modal.root.map_or(0.0, |root| lambda.sqrt() * root.1));
-        let (inverse_norm, size) = (inverse.norm(), modal.size + of_root);
+        let inverse = modal.inverse(lambda);
+        let of_root = modal.root.map_or(0.0, |root| lambda.sqrt() * root.1);
+        let inverse_norm = inverse.norm();
+        let size = modal.size + of_root;
         let gains =
             modal.modes.values().iter().zip(&inverse.reciprocals).map(|(value, factor)| value.abs() * factor);
         let gain = if of_root > 0.0 { inverse_norm.sqrt() } else { gains.fold(0.0, f64::max) };
@@ -80,9 +81,11 @@ impl<'m> ModalSolver<'m> {
 
     /// The scaled x, its error, and the norm of its misfit.
     fn solve(&self, equations: &StructuredEquations<'_>, aim: f64) -> Result<(Array2<f64>, Refinement, f64)> {
-        let (modal, lambda) = (self.modal, self.lambda);
-        let (mut coefficients, rest) = modal.split(&equations.misfit_of_prior()?);
-        let (mut misfit, mut penalty) = (rest.map_or(0.0, |rest| rest.pow2().sum()), 0.0);
+        let modal = self.modal;
+        let lambda = self.lambda;
+        let (mut coefficients, unfitted) = modal.split(&equations.misfit_of_prior()?);
+        let mut misfit = unfitted.map_or(0.0, |unfitted| unfitted.pow2().sum());
+        let mut penalty = 0.0;
         let factors = modal.modes.values().iter().zip(&self.inverse.reciprocals);
         for (k, (coefficient, (value, &factor))) in coefficients.iter_mut().zip(factors).enumerate() {
             let shift = lambda * modal.penalty(k);
@@ -105,7 +108,8 @@ impl<'m> ModalSolver<'m> {
             true => self.roundoff(1) * self.size * self.gain,
             false => 0.0,
         };
-        let (x, size) = (x.view().insert_axis(Axis(1)), norm(&x));
+        let size = norm(&x);
+        let x = x.view().insert_axis(Axis(1));
         let error = relative_error(noise(1, size) + self.roundoff(1) * (size + of_prior), size) + leak;
         if error <= aim {
             return Ok((x.to_owned(), Refinement::unrefined(error), misfit.sqrt()));
@@ -119,11 +123,12 @@ impl<'m> ModalSolver<'m> {
                 let residual = evaluation.residual.column(0).to_vec();
                 let step = self.inverse.apply(&residual);
                 u.column_mut(0).zip_mut_with(&step, |u, &step| *u += step.into());
-                let (size, answer) = (norm(&step), norm(&rounded(u.view())));
+                let size = norm(&step);
+                let answer = norm(&rounded(u.view()));
                 let left =
                     contraction * size + self.roundoff(1) * self.inverse_norm * norm(&aview1(&residual));
-                let (remainder, noise) =
-                    (relative_error(left, answer), relative_error(noise(precision.words(), answer), answer));
+                let remainder = relative_error(left, answer);
+                let noise = relative_error(noise(precision.words(), answer), answer);
                 Some(vec![Correction {
                     size: left,
                     remainder,

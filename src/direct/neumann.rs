@@ -26,7 +26,8 @@ pub(crate) struct DenseSeries {
 }
 
 impl DenseSeries {
-    /// The series cut to length, and its error if that length was the caller's choice.
+    /// Truncates the series. If the caller chose the length, it also returns a bound on the error of the
+    /// truncation.
     fn cut(&self, series: Option<Series>) -> Option<(Series, Option<f64>)> {
         let series = series?;
         let Some(terms) = self.terms else { return Some((series.converged()?, None)) };
@@ -79,7 +80,8 @@ impl DenseSeries {
             check_semidefinite(&system, &matrix, lambda)?;
             Some(Series::relaxed(matrix))
         } else {
-            let (shift, e) = (ScaledNumber::new(lambda), scaled.uniform_exponent());
+            let shift = ScaledNumber::new(lambda);
+            let e = scaled.uniform_exponent();
             let l = system.l.map_or_else(|| Array2::eye(matrix.nrows()), |l| l.to_array());
             let shift = l.mapv_into(|l| scalbn(l, e + shift.exponent) * shift.significand);
             Series::about(shift, system.a.to_array().mapv_into(|a| scalbn(a, e)), system.backend)
@@ -198,7 +200,8 @@ impl Series {
             return Self { length: terms, terms, ..self };
         }
         let first = self.first_matrix();
-        let (mut sum, mut power) = (first.clone(), self.ratio.clone());
+        let mut sum = first.clone();
+        let mut power = self.ratio.clone();
         for bit in (0..terms.ilog2()).rev() {
             double(&mut sum, &mut power);
             if terms >> bit & 1 == 1 {

@@ -1,5 +1,5 @@
-//! Least squares of least norm at λ = 0, from a pivoted Cholesky factor of the Gram matrix H, where a wide gap parts its null
-//! space from the rest.
+//! The minimum-norm solution at λ = 0, from a pivoted Cholesky factor of the Gram matrix H. It applies where a
+//! wide gap separates the zero eigenvalues of H from the rest.
 //!
 //! The computed range of H is tilted by an angle e, the rounding of H over its least eigenvalue. Refinement starts
 //! from a product with the exact H, which has no part in the null space. Its corrections are of order e, so the
@@ -26,10 +26,12 @@ use crate::system::{Equations, NormalEquations, NormalMatrix, NormalRhs, TARGET_
 const MAX_TILT: f64 = 3e-7;
 /// The rank is that of columns of equal size. Within this spread, a gap in H is also one for those.
 const EVEN_COLUMNS: f64 = 1e3;
-/// Random null vectors that stand for all of them, and the accuracy that they are refined to.
+/// The number of random null vectors on which the null space is tested.
 const PROBES: usize = 2;
+/// The relative error to which they are refined.
 const NULL_AIM: f64 = 1e-17;
-/// A null vector leaves at most this of each row, so that large rows drown out no small ones.
+/// The largest product of a row and a null vector, relative to their norms. Testing each row keeps large rows
+/// from hiding small ones.
 const NULL_ROW: f64 = 1e-13;
 
 struct Pseudoinverse<'a> {
@@ -66,20 +68,23 @@ impl Inverse for ProjectedInverse {
     }
 }
 
-/// For a `normal` matrix that is scaled uniformly. `None` unless it has such a gap.
+/// Factors a `normal` matrix that is scaled uniformly. `None` unless it has such a gap.
 pub(crate) fn of_normal(normal: NormalMatrix<'_>) -> Option<Factored<'_>> {
-    let (sizes, gram) = (normal.column_sizes.clone(), normal.gram());
+    let sizes = normal.column_sizes.clone();
+    let gram = normal.gram();
     if sizes.iter().any(|&size| size > 0.0 && size * EVEN_COLUMNS < max_abs(&sizes)) {
         return None;
     }
-    let (n, one_norm) = (sizes.len(), one_norm(&gram));
+    let n = sizes.len();
+    let one_norm = one_norm(&gram);
     // The mean of the eigenvalues, each weighted by itself, is at most the largest.
     let largest = Some(norm(&gram) / norm(&sizes) / max_abs(&sizes)).filter(|size| size.is_finite())?;
     // Any pivot that leaves a wide gap is above this.
     let (order, rows) = pivoted_cholesky(gram, entry_error(n) * one_norm / MAX_TILT)?;
-    let ((kept, fixed), (triangle, rest)) =
-        (order.split_at(rows.nrows()), rows.view().split_at(Axis(1), rows.nrows()));
-    let (mut combinations, mut vectors) = (-&rest, Array2::zeros((n, fixed.len())));
+    let (kept, fixed) = order.split_at(rows.nrows());
+    let (triangle, trailing) = rows.view().split_at(Axis(1), rows.nrows());
+    let mut combinations = -&trailing;
+    let mut vectors = Array2::zeros((n, fixed.len()));
     solve_upper(triangle, combinations.view_mut());
     kept.iter().zip(combinations.rows()).for_each(|(&j, row)| vectors.row_mut(j).assign(&row));
     fixed.iter().enumerate().for_each(|(k, &j)| vectors[(j, k)] = 1.0);
@@ -99,14 +104,14 @@ pub(crate) fn of_normal(normal: NormalMatrix<'_>) -> Option<Factored<'_>> {
         return None;
     }
     // A probe holds about 1/√k of each of k null vectors. Columns of zeros need none.
-    let (found, count) =
-        (Pseudoinverse { solver, null_space }, fixed.iter().filter(|&&j| sizes[j] > 0.0).count() as f64);
+    let found = Pseudoinverse { solver, null_space };
+    let count = fixed.iter().filter(|&&j| sizes[j] > 0.0).count() as f64;
     (count == 0.0 || found.is_null(RANK_THRESHOLD * largest / count.sqrt()))
         .then(|| Factored::new(found, Method::Cholesky))
 }
 
 impl Pseudoinverse<'_> {
-    /// The null vector next to each of `vectors`.
+    /// Returns the projection of each of `vectors` on the null space, after refinement, and its relative error.
     fn null_part(&self, vectors: &Array2<f64>) -> (Extended, f64) {
         let mut part = self.null_space.part(vectors).mapv(TripleDouble::from);
         let equations = NormalEquations::homogeneous(&self.solver.normal, vectors.ncols());
@@ -120,11 +125,12 @@ impl Pseudoinverse<'_> {
         let sizes = column_sizes.mapv(|size| f64::from(size > 0.0) * power_of_two(TARGET_EXPONENT));
         let (vectors, _) = self.null_part(&random_columns(scale.len(), PROBES).scale_rows(&sizes));
         let data = ScaledMatrix { matrix: design.tall, row_scale: None, column_scale: Some(scale) };
-        let (images, vectors) =
-            (rounded(data.times(vectors.view(), Precision::DoubleDouble).view()), rounded(vectors.view()));
-        let (roots, rows) = (Array1::from(design.weight_roots()), design.tall.t().column_log_norms());
-        let (terms, lengths) =
-            (scaled_norms(column_sizes, &vectors), column_norms(&vectors) * max_abs(&aview1(scale)));
+        let images = rounded(data.times(vectors.view(), Precision::DoubleDouble).view());
+        let vectors = rounded(vectors.view());
+        let roots = Array1::from(design.weight_roots());
+        let rows = design.tall.t().column_log_norms();
+        let terms = scaled_norms(column_sizes, &vectors);
+        let lengths = column_norms(&vectors) * max_abs(&aview1(scale));
         scaled_norms(&roots, &images).iter().zip(&terms).all(|(&image, terms)| image <= threshold * terms)
             && images.indexed_iter().all(|((i, k), image)| {
                 roots[i] == 0.0 || image.abs() <= NULL_ROW * rows[i].exp2() * lengths[k]
@@ -135,7 +141,8 @@ impl Pseudoinverse<'_> {
 impl DirectSolver for Pseudoinverse<'_> {
     fn solve(&self, y: &Targets<'_>, rhs: Option<NormalRhs>, tolerance: f64) -> DirectSolution {
         let NormalSolver { normal, inverse, .. } = &self.solver;
-        let (design, tilt) = (&normal.design, inverse.contraction);
+        let design = &normal.design;
+        let tilt = inverse.contraction;
         // The start is rounded to one word.
         if tolerance < ROUNDOFF {
             return DirectSolution::failed();

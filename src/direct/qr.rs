@@ -34,7 +34,7 @@ use crate::system::{Balance, NormalMatrix, ShiftedMatrix};
 pub struct Qr {}
 
 impl Qr {
-    /// The solver.
+    /// Creates the solver, which has no options.
     ///
     /// See [the example](Self#example-columns-that-the-normal-equations-cannot-tell-apart).
     pub fn new() -> Self {

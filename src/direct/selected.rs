@@ -12,13 +12,14 @@ use crate::prelude::*;
 use crate::problem::Regression;
 use crate::spectral::STATISTIC_TOLERANCE;
 
-/// The most that a caller will spend on one factor.
+/// Limits on the size and the cost of one factor.
 #[derive(Clone, Copy)]
 pub(crate) struct FactorLimits {
-    /// The entries of the upper triangle of H, and those of its factor.
+    /// The number of entries in the upper triangle of H.
     pub entries: usize,
+    /// The number of entries in its factor.
     pub fill: usize,
-    /// In multiply-adds.
+    /// The number of multiply-adds.
     pub work: f64,
 }
 
@@ -59,7 +60,9 @@ fn is_in_range(matrix: &Csr) -> bool {
 
 /// B. Only a column with an entry in every row can have a mean far above its spread, so only those are centred.
 fn design_rows(problem: &Regression<'_>) -> Csr {
-    let (a, m, n) = (problem.a, problem.a.nrows(), problem.a.ncols());
+    let a = problem.a;
+    let m = problem.a.nrows();
+    let n = problem.a.ncols();
     let weights = problem.weights.map(Matrix::to_array);
     let is_live = |i: usize| weights.as_ref().is_none_or(|weights| weights[(i, 0)] > 0.0);
     let mut counts = vec![0; n];
@@ -153,7 +156,8 @@ impl SparseNormal {
     /// Mx and xᵀMx for one `term`. A root keeps the digits that M would lose on a smooth x.
     pub fn term_times(&self, term: usize, x: ArrayView1<'_, f64>) -> (Array1<f64>, f64) {
         let SparseTerm { root, quadratic, .. } = &self.terms[term];
-        let (of_root, of_quadratic) = (root.times(x), quadratic.times(x));
+        let of_root = root.times(x);
+        let of_quadratic = quadratic.times(x);
         let value = of_root.dot(&of_root) + of_quadratic.dot(&x);
         (root.transposed_times(of_root.view()) + of_quadratic, value)
     }
@@ -217,11 +221,13 @@ impl SparseNormal {
 }
 
 impl SelectedFactor {
-    /// Of the matrix with this `upper` triangle, whose rows are sorted and start on the diagonal. `None` unless it is positive definite.
+    /// Factors the matrix with this `upper` triangle, whose rows are sorted and start on the diagonal. `None`
+    /// unless it is positive definite.
     pub fn new(upper: &Csr, ordering: &SparseOrdering, fill: usize) -> Option<Self> {
         max_abs(&aview1(&upper.values)).is_finite().then_some(())?;
         let inverse = factor_upper(upper, ordering, fill).ok()??;
-        let (mut entries, mut error) = (inverse.selected_entries(upper)?, 0.0);
+        let mut entries = inverse.selected_entries(upper)?;
+        let mut error = 0.0;
         for ends in upper.starts.windows(2) {
             error += f64::EPSILON * entries[ends[0]] * upper.values[ends[0]];
             entries[ends[0] + 1..ends[1]].iter_mut().for_each(|entry| *entry *= 2.0);
@@ -230,7 +236,8 @@ impl SelectedFactor {
         error.is_finite().then_some(Self { inverse, log_determinant, entries, error })
     }
 
-    /// Whether a mean over so many `rows` of functions of 1 − h has the digits of a statistic, and each 1 − h half of them.
+    /// Whether the `leverages` h are accurate enough for leave-one-out formulas: a mean of functions of 1 − h
+    /// over the `rows` must have the digits of a statistic, and each 1 − h half of those digits.
     pub fn gives_slacks(&self, leverages: &Array1<f64>, rows: usize) -> bool {
         let least = 1.0 - max_abs(leverages);
         self.error <= STATISTIC_TOLERANCE * (rows as f64 - leverages.sum())

@@ -16,21 +16,24 @@ use crate::refine::{ErrorModel, NormalSolver};
 use crate::solution::Method;
 use crate::system::{Design, FirstPass, NormalMatrix};
 
-/// With this share left after an eighth of the columns, an even fall leaves a fifth at the last.
+/// The least share of a column that the earlier ones may leave unexplained after an eighth of the columns. If
+/// the share falls linearly, a fifth is left at the last column.
 const UNEXPLAINED: f64 = 0.9;
 /// With less than n times this left of the last column, a factor in single precision is seldom trusted.
 const LEAST_UNEXPLAINED: f64 = 1e-4;
 const AVERAGED_COLUMNS: usize = 16;
 
-/// The corner of a tall matrix that is looked at first: its most columns, and its rows for each. Four random rows for
-/// each overstate κ(H) about ninefold, which makes up for the columns that are left out.
+/// The most columns in the leading block of a tall matrix on which the conditioning is tested.
 const SAMPLED_COLUMNS: usize = 96;
+/// The rows of that block for each column. Four random rows for each column overstate κ(H) about ninefold,
+/// which makes up for the columns that are left out.
 const SAMPLED_ROWS: usize = 4;
 
 /// Columns and √λ within 2 to ± this power keep the Gram matrix in the range of an `f32`.
 const SINGLE_RANGE: f64 = 40.0;
 
-/// For plain ridge regression. `None` unless it is so well conditioned that rounding analysis vouches for the factor.
+/// Forms and factors the Gram matrix of a plain ridge problem in single precision. `None` unless it is so well
+/// conditioned that rounding analysis shows that refinement converges.
 pub(crate) fn in_single_precision(problem: Regression<'_>, lambda: f64) -> Option<Factored<'_>> {
     if lambda.log2() > 2.0 * SINGLE_RANGE {
         return None;
@@ -38,15 +41,17 @@ pub(crate) fn in_single_precision(problem: Regression<'_>, lambda: f64) -> Optio
     let mut design = Design::unmeasured(problem, problem.is_dual()).ok()?;
     let mut matrix = looks_well_conditioned(design.tall, lambda).then(|| single_gram(design.tall))?;
     design.data_logs = matrix.diag().iter().map(|&square| f64::from(square).log2() / 2.0).collect();
-    // This also turns away NaN, and what overflows or underflows in single precision.
+    // This also rejects NaN, and columns that overflow or underflow in single precision.
     if !design.data_logs.iter().all(|log| log.abs() < SINGLE_RANGE) {
         return None;
     }
     let normal = NormalMatrix::new(&Arc::new(design), lambda).ok()?;
-    let (scale, shifts) = (aview1(&normal.scale).mapv(|scale| scale as f32), normal.term.diagonal()?);
+    let scale = aview1(&normal.scale).mapv(|scale| scale as f32);
+    let shifts = normal.term.diagonal()?;
     let mut sums = Array1::<f32>::zeros(scale.len());
     for (j, shift) in shifts.into_iter().enumerate() {
-        let (mut column, outer) = (matrix.slice_mut(s![j.., j]), scale[j]);
+        let mut column = matrix.slice_mut(s![j.., j]);
+        let outer = scale[j];
         Zip::from(&mut column).and(scale.slice(s![j..])).and(sums.slice_mut(s![j..])).for_each(
             |entry, inner, sum| {
                 *entry *= outer * inner;
@@ -63,13 +68,15 @@ pub(crate) fn in_single_precision(problem: Regression<'_>, lambda: f64) -> Optio
     normal.with_inverse(single_cholesky(matrix)?, error_model).factored_if_trusted(Method::Cholesky)
 }
 
-/// The same for one target and a tall matrix, whose factor is cheap and stays in double precision.
+/// Forms only the Gram matrix in single precision, for one target and a tall matrix. Its factor is cheap, and
+/// stays in double precision.
 pub(crate) fn with_single_gram<'a>(
     problem: Regression<'a>,
     y: &Targets<'_>,
     lambda: f64,
 ) -> Option<Factored<'a>> {
-    let (m, columns) = (problem.a.nrows(), problem.a.ncols().min(SAMPLED_COLUMNS));
+    let m = problem.a.nrows();
+    let columns = problem.a.ncols().min(SAMPLED_COLUMNS);
     let rows = m.min(SAMPLED_ROWS * columns);
     let sample =
         Design::new(Regression { a: problem.a.slice(0..rows, 0..columns), ..problem }, false, None).ok()?.0;
@@ -97,8 +104,8 @@ fn trusted_in_single(design: Design<'_>, lambda: f64) -> Option<NormalSolver<'_>
         .filter(NormalSolver::is_trusted)
 }
 
-/// A look at an eighth of the columns, for a sixty-fourth of the work. The share of a column that those
-/// before it leave unexplained falls about evenly, and must not be heading for zero.
+/// Tests the conditioning on an eighth of the columns, for a sixty-fourth of the work. The share of a column
+/// that the earlier ones leave unexplained falls about linearly, and must not extrapolate to zero.
 fn looks_well_conditioned(tall: Matrix<'_>, lambda: f64) -> bool {
     let count = (tall.ncols() / 8) & !1;
     let mut gram =

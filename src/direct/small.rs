@@ -1,7 +1,8 @@
 //! Small problems, where the general machinery would cost many times the arithmetic.
 //!
-//! The steps are the usual ones, without scaling, and on the stack up to 16 KiB: Cholesky's method, a bound on the error, and at most one
-//! refinement. Whatever is out of the ordinary, bad input included, is left to the general solver.
+//! The steps are Cholesky's method, a bound on the error, and at most one step of refinement. They use no
+//! scaling, and a workspace on the stack up to 16 KiB. Anything unusual, including invalid input, is left to
+//! the general solver.
 //!
 //! Where the refinement is needed, it makes a solve 6 times as fast at 50×8, and 2.6 times at 442×10.
 
@@ -16,13 +17,13 @@ use crate::system::{NormalRhs, SmallEquations, SmallForm, SmallShape};
 const ORDINARY_ANSWER: std::ops::Range<f64> = 1e-60..1e60;
 /// A double-double residual errs by up to this many times the square of the error of an entry.
 const RESIDUAL_ROUNDING: f64 = 256.0;
-/// The norm of a residual has its digits down to this share of its terms.
+/// The norm of a residual is accurate if it is at least this share of its terms.
 const RESOLVED_RESIDUAL: f64 = 1e-22;
 /// Terms up to this multiple of y leave it an error that is negligible beside y.
 const LARGE_TERMS: f64 = 1e6;
 /// The bounds are of first order in the error, which must therefore be below this.
 const FIRST_ORDER: f64 = 0.01;
-/// It covers the terms of second order.
+/// The factor on the bounds that covers the terms of second order.
 const MARGIN: f64 = 1.1;
 
 /// A problem that is factored and solved in one go.
@@ -52,7 +53,8 @@ impl DirectSolver for SmallProblem<'_> {
     }
 }
 
-/// For one target. Hands x to `keep`, if it is within `tolerance` before it is rounded to the caller's precision.
+/// Solves for one target, and passes x to `keep` if it is within `tolerance` before it is rounded to the
+/// caller's precision.
 pub(crate) fn solve_small(
     problem: &RealProblem<'_>,
     y: &Matrix<'_>,

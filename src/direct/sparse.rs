@@ -56,10 +56,12 @@ pub(super) struct SparseRows {
 
 impl SparseRows {
     pub fn new(normal: &NormalMatrix<'_>) -> Self {
-        let (tall, roots) = (normal.design.tall, normal.design.weight_roots());
+        let tall = normal.design.tall;
+        let roots = normal.design.weight_roots();
         let mut means = vec![TripleDouble::default(); tall.ncols()];
         if let Some(all) = tall.means().filter(|_| !normal.design.dual) {
-            let (mut counts, live) = (vec![0; all.len()], roots.iter().filter(|&&root| root > 0.0).count());
+            let mut counts = vec![0; all.len()];
+            let live = roots.iter().filter(|&&root| root > 0.0).count();
             tall.for_each_entry(|i, j, _| counts[j] += usize::from(roots[i] > 0.0));
             (0..all.len()).filter(|&j| counts[j] == live).for_each(|j| means[j] = all[j]);
         }
@@ -73,7 +75,7 @@ impl SparseRows {
         });
     }
 
-    /// With √λ·L below.
+    /// The rows with √λ·L·S stacked below them.
     pub fn stacked(&self, normal: &NormalMatrix<'_>) -> Csr {
         let m = self.roots.len();
         Csr::collect((m + normal.term.root_rows(), normal.order()), |visit| {
@@ -82,8 +84,8 @@ impl SparseRows {
         })
     }
 
-    /// Allows for the rest of the centring in `inverse`, which was made without it. Centring B to B − pqᵀ would fill it. But it
-    /// only turns K = BᵀB + Λ into K − gqᵀ − qgᵀ + (pᵀp)qqᵀ, with g = Bᵀp.
+    /// Updates `inverse`, which was made without the rest of the centring. Centring B to B − pqᵀ would make it
+    /// dense, but it changes K = BᵀB + Λ only by rank 2, to K − gqᵀ − qgᵀ + (pᵀp)qqᵀ with g = Bᵀp.
     pub fn centred<'a>(
         &self,
         normal: NormalMatrix<'a>,
@@ -94,7 +96,8 @@ impl SparseRows {
         let Some((p, q)) = normal.design.tall.rounded_centring() else {
             return normal.with_inverse(inverse, error_model).factored(method);
         };
-        let (p, mut border) = (Array1::from(p) * aview1(&self.roots), Array2::zeros((q.len(), 2).f()));
+        let p = Array1::from(p) * aview1(&self.roots);
+        let mut border = Array2::zeros((q.len(), 2).f());
         self.for_each_entry(&normal, |i, j, value| border[(j, 0)] += value * p[i]);
         (0..q.len()).for_each(|j| border[(j, 1)] = (q[j] - self.means[j].rounded()) * normal.scale[j]);
         let centred = woodbury::updated(inverse, &border, array![[-p.dot(&p), -1.0], [-1.0, 0.0]])?;

@@ -35,7 +35,7 @@ use crate::system::{Balance, NormalMatrix, ShiftedMatrix};
 pub struct Svd {}
 
 impl Svd {
-    /// The solver.
+    /// Creates the solver, which has no options.
     ///
     /// See [the example](Self#example-the-minimum-norm-solution).
     pub fn new() -> Self {

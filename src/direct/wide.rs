@@ -11,13 +11,14 @@ use crate::solution::Method;
 use crate::spectral::{DualModes, Gsvd, NullSpace};
 use crate::system::{NormalMatrix, NormalRhs};
 
-/// With the `modes` of a root whose entries are the data's over 2^`exponent`, for λ > 0.
+/// Makes a factor for λ > 0 from the generalised SVD `modes` of the data divided by 2^`exponent`.
 pub(crate) fn by_modes<'a>(
     normal: NormalMatrix<'a>,
     modes: &Arc<Gsvd>,
     exponent: i32,
 ) -> Option<Factored<'a>> {
-    let (lambda, half) = (normal.lambda().scalbn(-modes.exponent), normal.design.weight_exponent() / 2);
+    let lambda = normal.lambda().scalbn(-modes.exponent);
+    let half = normal.design.weight_exponent() / 2;
     let factors = normal.exponents.iter().map(|e| scalbn(1.0, half - exponent - e)).collect();
     let inverse = ModeFactor { kept: modes.kept(lambda), modes: Arc::clone(modes), lambda, factors };
     normal.with_inverse(Box::new(inverse), ErrorModel::Nothing).factored(Method::Svd)

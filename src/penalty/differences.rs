@@ -34,7 +34,8 @@ impl Grid {
         Self { shape, axes: axes.len(), couplings: [1.0; 3], is_mixed: false, wraps: false }
     }
 
-    /// The penalty of a wave, where first differences along each axis would give it these `symbols`.
+    /// The eigenvalue of the penalty for a Fourier mode, given the eigenvalues `symbols` of first differences
+    /// along each axis.
     pub fn symbol(&self, order: usize, symbols: [f64; 3]) -> f64 {
         let along = [0, 1, 2].map(|axis| symbols[axis] * self.couplings[axis]).into_iter();
         match order {
@@ -47,7 +48,8 @@ impl Grid {
 
 impl Differences {
     pub(crate) fn check(&self, n: usize) -> Result<()> {
-        let (order, Grid { shape, axes, .. }) = (self.order, self.grid_of(n));
+        let order = self.order;
+        let Grid { shape, axes, .. } = self.grid_of(n);
         let longest = shape.into_iter().fold(1, usize::max);
         let fault = if axes > 3 {
             format!("is on a grid of {axes} dimensions; the limit is 3")
@@ -70,9 +72,10 @@ impl Differences {
         self.grid.unwrap_or_else(|| Grid::new(&[points]))
     }
 
-    /// For `n` real unknowns: one for each axis, and then any mixed ones.
+    /// The stencils for `n` real unknowns: one for each axis, and then any mixed ones.
     pub(crate) fn stencils(&self, n: usize) -> impl Iterator<Item = Stencil> {
-        let (Self { order, parts, .. }, grid) = (*self, self.grid_of(n / self.parts));
+        let Self { order, parts, .. } = *self;
+        let grid = self.grid_of(n / self.parts);
         let pure = (0..3).rev().take(if n > 0 { grid.axes } else { 0 }).map(move |axis| {
             (
                 [0, 1, 2].map(|other| order * usize::from(other == axis)),
@@ -127,7 +130,7 @@ pub(crate) fn difference_coefficients(order: usize) -> Vec<f64> {
 }
 
 impl Stencil {
-    /// Its places along each axis.
+    /// The number of positions of the stencil along each axis.
     fn places(&self) -> GridShape {
         [0, 1, 2].map(|axis| match self.shape[axis].saturating_sub(self.orders[axis]) {
             1.. if self.wraps => self.shape[axis],
@@ -139,16 +142,19 @@ impl Stencil {
         grid_points(self.places()) * self.parts
     }
 
-    /// The entries of a row.
+    /// The number of entries in a row.
     pub fn taps(&self) -> usize {
         self.orders.iter().map(|order| order + 1).product()
     }
 
     /// Visits the entries (row, column, value) that are not zero, by rows.
     pub fn for_each_entry(&self, mut visit: impl FnMut(usize, usize, f64)) {
-        let (Self { shape, parts, .. }, places) = (*self, self.places());
-        let ([deep, down, across], line) = (self.orders.map(difference_coefficients), shape[2] * parts);
-        let (mut row, mut lines) = (0, Vec::new());
+        let Self { shape, parts, .. } = *self;
+        let places = self.places();
+        let [deep, down, across] = self.orders.map(difference_coefficients);
+        let line = shape[2] * parts;
+        let mut row = 0;
+        let mut lines = Vec::new();
         for (i, j) in ndarray::indices((places[0], places[1])) {
             lines.clear();
             lines.extend(ndarray::indices((deep.len(), down.len())).into_iter().map(|(s, t)| {

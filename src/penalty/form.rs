@@ -1,4 +1,4 @@
-//! What can be asked of a penalty, and its checks.
+//! The properties of a penalty, and the checks on it.
 
 use super::kinds::{Form, OwnedPenalty, Sum, Summands};
 use crate::prelude::*;
@@ -31,7 +31,7 @@ impl<'a> Form<'a> {
         if let Self::Scaled(penalty, _) = self { penalty.form() } else { self }
     }
 
-    /// About the entries of its root, or of M, for `n` real unknowns.
+    /// The approximate number of entries of its root, or of M, for `n` real unknowns.
     pub(crate) fn entries(&self, n: usize) -> usize {
         let of_term = |form: Self, n: usize| match form {
             Self::NormOf(matrix) | Self::Quadratic(matrix) => matrix.entries(),
@@ -52,12 +52,12 @@ impl<'a> Form<'a> {
         matches!(self, Self::Identity) || matches!(self, Self::Diagonal(d) if d.range().0 > 0.0)
     }
 
-    /// Whether a term is xᴴMx, whose root is lost.
+    /// Whether a term is given as xᴴMx, and so has no exact root.
     pub(crate) fn has_quadratic(&self) -> bool {
         self.has_term(|form| matches!(form, Self::Quadratic(_)))
     }
 
-    /// The coarsest precision of such a term.
+    /// The largest machine epsilon of the terms that are given as xᴴMx, if there are any.
     pub(crate) fn quadratic_epsilon(&self) -> Option<f64> {
         let epsilon = |form| if let Self::Quadratic(m) = form { Some(m.epsilon()) } else { None };
         self.terms(0).into_iter().filter_map(|term| epsilon(term.form)).reduce(f64::max)

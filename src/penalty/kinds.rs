@@ -10,7 +10,7 @@ use crate::matrix::OwnedMatrix;
 use crate::prelude::*;
 use crate::scalar::Erasure;
 
-/// What a [`LeastSquares`](crate::LeastSquares) problem keeps small: a quadratic form P(x) = xᴴMx.
+/// The penalty of a [`LeastSquares`](crate::LeastSquares) problem, which is a quadratic form P(x) = xᴴMx.
 ///
 /// A penalty may leave some directions free, as long as A determines them.
 ///
@@ -66,8 +66,8 @@ pub enum Form<'a> {
     NormOf(Matrix<'a>),
     Quadratic(Matrix<'a>),
     Difference(Differences),
-    /// A penalty that is not diagonal, on positive scales times x. Rounding the product into its entries
-    /// would move its null space.
+    /// A penalty that is not diagonal, applied to x times positive scales. The scales are kept apart, since
+    /// rounding them into the entries would change the null space.
     Scaled(&'a OwnedPenalty, &'a [f64]),
     Sum(Sum<'a>),
 }
@@ -105,7 +105,8 @@ pub struct Sum<'a> {
     pub(super) parts: usize,
 }
 
-/// The first five are the forms of one term.
+/// The content of a [`Sum`]. The first five variants are a single term, since a `Copy` form cannot contain
+/// itself.
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Summands<'a> {
     Identity,

@@ -6,7 +6,7 @@ use crate::matrix::OwnedMatrix;
 use crate::prelude::*;
 
 impl OwnedPenalty {
-    /// For `n` unknowns.
+    /// Copies `form`, which acts on `n` unknowns.
     pub(crate) fn new(form: Form<'_>, n: usize) -> Result<Self> {
         if let Some(matrix) = form.matrix().filter(Matrix::is_dense) {
             check::order("penalty", matrix.ncols(), 1)?;
@@ -40,7 +40,8 @@ impl OwnedPenalty {
         Ok(Self::Sum(terms))
     }
 
-    /// One diagonal in place of a sum of them, which opens the dual form.
+    /// Replaces a sum of diagonal terms by one diagonal, so that the dual form applies. The sum is kept if an
+    /// entry would leave the normal range.
     pub(crate) fn merged(self, n: usize) -> Self {
         if !(matches!(self, Self::Sum(_)) && self.form().is_diagonal()) {
             return self;
@@ -55,18 +56,19 @@ impl OwnedPenalty {
 
     /// The same penalty on `scales`·x, for positive scales.
     pub(crate) fn on_scaled(self, scales: &Array1<f64>) -> Result<Self> {
-        let (n, column) = (scales.len(), scales.view().insert_axis(Axis(1)));
+        let n = scales.len();
+        let column = scales.view().insert_axis(Axis(1));
         let diagonal = match &self {
             Self::Identity => Array2::ones((n, 1)),
             Self::Diagonal(d) => d.clone(),
             _ => return self.fits(scales).map(|()| Self::Scaled(Box::new(self), scales.to_vec())),
         };
-        // Rounding an entry of a diagonal only moves that entry's own λ.
+        // Rounding an entry of a diagonal changes only the weight of that unknown, and not the null space.
         let product = &diagonal * &column * column;
         if diagonal.iter().zip(&product).all(|(&before, after)| before == 0.0 || after.is_normal()) {
             return Ok(Self::Diagonal(product));
         }
-        // The roots have twice the range.
+        // The product is out of range, but its square root may not be.
         let roots = diagonal.sqrt();
         Self::NormOf(OwnedMatrix::of_entries((n, n), |visit| (0..n).for_each(|j| visit(j, j, roots[(j, 0)]))))
             .on_scaled(scales)
@@ -74,7 +76,8 @@ impl OwnedPenalty {
 
     /// Checks that each entry of L or M stays in range on `scales`·x.
     fn fits(&self, scales: &Array1<f64>) -> Result<()> {
-        let (penalty, mut fits) = (ScaledPenalty::unscaled(self.form(), 1.0, scales.len()), true);
+        let penalty = ScaledPenalty::unscaled(self.form(), 1.0, scales.len());
+        let mut fits = true;
         penalty
             .for_each_root_entry(&mut |_, j, value| fits &= value == 0.0 || (value * scales[j]).is_normal());
         penalty.for_each_quadratic_entry(&mut |i, j, value| {

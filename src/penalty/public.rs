@@ -61,8 +61,8 @@ impl<'a, T: Scalar> Penalty<'a, T> {
         Self::of(Form::Difference(Differences { order, parts: T::PARTS, grid: None }))
     }
 
-    /// The same along each axis of an image or a volume of this `shape`, which x holds row by row.
-    /// Differences do not wrap around the edges.
+    /// The sum of the squared differences of order `order` along each axis of an image or a volume of this
+    /// `shape`, which x holds row by row. Differences do not wrap around the edges.
     ///
     /// # Example: fill a hole from its four neighbours
     ///
@@ -82,7 +82,8 @@ impl<'a, T: Scalar> Penalty<'a, T> {
         Self::of(Form::Difference(Differences { order, parts: T::PARTS, grid }))
     }
 
-    /// The same penalty on the unknowns in `range` alone, as if they were all. It leaves the others free.
+    /// Applies the penalty to the unknowns in `range` only, and leaves the others free. Its sizes then refer to
+    /// that range.
     ///
     /// See [the example of `sum`](Self::sum).
     #[must_use]
@@ -99,8 +100,8 @@ impl<'a, T: Scalar> Penalty<'a, T> {
         Self::of(Form::Sum(Sum::new(source, T::PARTS).on(range)))
     }
 
-    /// Σ wₖ·Pₖ(x), for one weight wₖ ≥ 0 for each of `terms`. They may overlap, and λ scales the whole sum.
-    /// To have the weights chosen, see [`LeastSquares::penalties`](crate::LeastSquares::penalties).
+    /// Σ wₖ·Pₖ(x), with one weight wₖ ≥ 0 for each of `terms`. The terms may overlap, and λ scales the whole
+    /// sum. To have the weights chosen, see [`LeastSquares::penalties`](crate::LeastSquares::penalties).
     ///
     /// # Example
     ///
@@ -130,7 +131,8 @@ impl<'a, T: Scalar> Penalty<'a, T> {
     ///
     /// If the penalty is an operator or is not valid for `n` unknowns, or M overflows.
     pub fn to_matrix(&self, n: usize) -> Result<Array2<T>> {
-        let (form, order) = (self.stored()?, n.saturating_mul(T::PARTS));
+        let form = self.stored()?;
+        let order = n.saturating_mul(T::PARTS);
         form.check_shape(n)?;
         check::order("n", n, T::PARTS)?;
         form.check_entries()?;

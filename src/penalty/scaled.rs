@@ -72,7 +72,8 @@ fn parts_of<'a>(
 impl<'a> ScaledPenalty<'a> {
     /// `weight` times the penalty, for Tⱼ = 2^`exponents[j]`.
     pub fn new(form: Form<'a>, weight: f64, exponents: &[i32]) -> Self {
-        let (mut exponents, mut significands) = (Cow::from(exponents), None::<Vec<f64>>);
+        let mut exponents = Cow::from(exponents);
+        let mut significands = None::<Vec<f64>>;
         if let Form::Scaled(_, scales) = form {
             let scales = scales.iter().map(|&scale| ScaledNumber::new(scale));
             exponents.to_mut().iter_mut().zip(scales.clone()).for_each(|(e, scale)| *e += scale.exponent);
@@ -208,7 +209,8 @@ impl<'a> ScaledPenalty<'a> {
     pub fn root(&self, backend: Backend) -> Result<Option<Array2<f64>>> {
         let n = self.scale.len();
         // Terms on unknowns of their own are blocks of one root, and need no merging.
-        let (mut layers, mut ends) = (Vec::<Array2<f64>>::new(), Vec::<usize>::new());
+        let mut layers = Vec::<Array2<f64>>::new();
+        let mut ends = Vec::<usize>::new();
         for term in self.terms.iter() {
             let Some(root) = term.root(&term.scale(&self.scale), backend)? else { return Ok(None) };
             let layer = ends.iter().position(|&end| end <= term.columns.start).unwrap_or_else(|| {

@@ -1,7 +1,8 @@
-//! Coordinates in which the penalty is ‖z‖²: x = Tz + Nc, where it does not see N (Eldén 1982).
+//! The standard form of a penalty (Eldén 1982): x = Tz + Nc, where the penalty is ‖z‖² and N spans its null
+//! space.
 //!
-//! T comes from a pivoted QR factorisation of L, with each column in the units of its column of data
-//! (Drmač 1998). It then adds to a column of data only lighter ones, and rounding swamps none.
+//! T comes from a pivoted QR factorisation of L, with each column in the units of its column of data (Drmač
+//! 1998). Forming AT then adds only smaller columns to each column of A, so no column is lost to rounding.
 
 use super::kinds::Form;
 use super::scaled::ScaledPenalty;
@@ -15,16 +16,17 @@ use crate::prelude::*;
 
 /// A band may be wider than the data has rows while its factor takes fewer multiply-adds than this, about a second.
 const BAND_WORK: usize = 1 << 30;
-/// Polynomials of degree 3 on 100,000 points need two.
+/// The most rounds of refinement for a basis of the null space. Polynomials of degree 3 on 100,000 points need
+/// two.
 const NULL_ROUNDS: usize = 4;
 
-/// For the penalty divided by 4^`exponent`.
+/// The standard form of the penalty divided by 4^`exponent`.
 #[derive(Debug)]
 pub(crate) struct StandardForm {
     transform: Transform,
     pub null_space: Array2<f64>,
     pub exponent: i32,
-    /// The size of what was rounded in each column of L, which is nothing if L is diagonal.
+    /// The size of the terms that were rounded in each column of L. It is zero if L is diagonal.
     pub sizes: Array1<f64>,
     /// Whether it was LᵀL that was rounded, and not L.
     pub is_squared: bool,
@@ -54,8 +56,8 @@ fn top_exponent(logs: &[f64]) -> i32 {
     nearest_exponent(logs.iter().copied().fold(f64::NEG_INFINITY, f64::max)).unwrap_or(0)
 }
 
-/// The penalty in units that give it a diagonal near 1, so that its rank does not depend on those of x. With the
-/// factors that lead back from them, for the penalty over 4 to the power of the last number.
+/// Scales the penalty to a diagonal near 1, so that its rank does not depend on the units of x. Also returns
+/// the factors that undo the scaling for the penalty divided by 4ᵉ, and that exponent e.
 fn with_unit_diagonal(form: Form<'_>, n: usize) -> (ScaledPenalty<'_>, Array1<f64>, i32) {
     let logs = form.log_diagonal(n);
     let exponent = top_exponent(&logs);
@@ -74,27 +76,29 @@ fn null_vectors(
 ) -> Option<Array2<f64>> {
     let units = Array2::from_shape_fn((n, pinned.len()), |(j, k)| f64::from(j == pinned[k]));
     let mut vectors = triangle.solved(units, false);
-    // They are nearly parallel, so each round leaves an error that the next takes out.
+    // The vectors are nearly parallel, so orthogonalising them magnifies their error. The next round removes
+    // it.
     for _ in 0..NULL_ROUNDS {
-        let turn = inverse_upper(Backend::Faer.triangle(vectors.clone(), pinned.len(), false).view());
-        let turned = ScaledMatrix::from(Matrix::dense(vectors.view()))
-            .times(turn.mapv(TripleDouble::from).view(), Precision::DoubleDouble);
-        vectors = rounded(turned.view());
-        let pull = term.times_matrix(&vectors);
-        if (&pull * &vectors).sum_axis(Axis(0)).iter().all(|penalty| penalty.abs() <= threshold) {
+        let orthogonalizer =
+            inverse_upper(Backend::Faer.triangle(vectors.clone(), pinned.len(), false).view());
+        let orthonormal = ScaledMatrix::from(Matrix::dense(vectors.view()))
+            .times(orthogonalizer.mapv(TripleDouble::from).view(), Precision::DoubleDouble);
+        vectors = rounded(orthonormal.view());
+        let image = term.times_matrix(&vectors);
+        if (&image * &vectors).sum_axis(Axis(0)).iter().all(|penalty| penalty.abs() <= threshold) {
             return Some(vectors);
         }
-        vectors -= &triangle.solved(triangle.solved(pull, true), false);
+        vectors -= &triangle.solved(triangle.solved(image, true), false);
     }
     None
 }
 
 impl StandardForm {
-    /// Without a matrix of order n, for data with `rows` rows. `None` unless the penalty is diagonal or banded, and
-    /// leaves at most that many directions free.
+    /// The standard form for data with `rows` rows, found without a matrix of order n. `None` unless the
+    /// penalty is diagonal or banded, and leaves at most that many directions free.
     pub fn of_wide(form: Form<'_>, data: &Array1<f64>, rows: usize) -> Option<Self> {
         let n = data.len();
-        let (term, back, exponent) = with_unit_diagonal(form, n);
+        let (term, unscaling, exponent) = with_unit_diagonal(form, n);
         if let Some(diagonal) = term.diagonal() {
             let free = diagonal.iter().filter(|&&entry| entry == 0.0).count();
             return (free <= rows).then(|| Self::new(form, data, Backend::Faer).ok()).flatten();
@@ -102,7 +106,8 @@ impl StandardForm {
         if !form.is_sparse() {
             return None;
         }
-        let ([root, quadratic], max_width) = (term.sparse_parts(), rows.max((BAND_WORK / n).isqrt()));
+        let [root, quadratic] = term.sparse_parts();
+        let max_width = rows.max((BAND_WORK / n).isqrt());
         let ((triangle, pinned), threshold) = match form.quadratic_epsilon() {
             Some(_) if root.values.iter().any(|&entry| entry != 0.0) => return None,
             Some(epsilon) => (
@@ -111,24 +116,24 @@ impl StandardForm {
             ),
             None => (BandedTriangle::of_singular(&root, max_width, rows)?, RANK_THRESHOLD.powi(2)),
         };
-        let null_space = null_vectors(&term, &triangle, &pinned, n, threshold)?.scale_rows(&back);
+        let null_space = null_vectors(&term, &triangle, &pinned, n, threshold)?.scale_rows(&unscaling);
         // The columns of the root have a norm of at most 2 in those units.
         Some(Self {
-            sizes: 2.0 / &back,
-            transform: Transform::Banded(back, triangle),
+            sizes: 2.0 / &unscaling,
+            transform: Transform::Banded(unscaling, triangle),
             null_space,
             exponent,
             is_squared: !term.has_exact_root(),
         })
     }
 
-    /// `data` holds the norms of the columns of the data.
+    /// The standard form for data whose columns have the norms `data`.
     pub fn new(form: Form<'_>, data: &Array1<f64>, backend: Backend) -> Result<Self> {
         let n = data.len();
-        let (term, back, exponent) = with_unit_diagonal(form, n);
+        let (term, unscaling, exponent) = with_unit_diagonal(form, n);
         if let Some(diagonal) = term.diagonal() {
             let (rows, free): (Vec<usize>, Vec<usize>) = (0..n).partition(|&j| diagonal[j] > 0.0);
-            let factors = rows.iter().map(|&j| back[j] / diagonal[j].sqrt()).collect();
+            let factors = rows.iter().map(|&j| unscaling[j] / diagonal[j].sqrt()).collect();
             let null_space = Array2::from_shape_fn((n, free.len()), |(j, k)| f64::from(j == free[k]));
             let transform = Transform::Diagonal { rows, factors };
             return Ok(Self { transform, null_space, exponent, sizes: Array1::zeros(n), is_squared: false });
@@ -148,7 +153,8 @@ impl StandardForm {
                 (threshold, values.iter().filter(|&&value| value > least).count())
             }
         };
-        let (terms, units) = (column_norms(&root), data * &back);
+        let terms = column_norms(&root);
+        let units = data * &unscaling;
         let lightest = units.iter().copied().filter(|&unit| unit > 0.0).fold(f64::MAX, f64::min);
         let units = units.mapv(|unit| (unit / lightest).max(1.0));
         let factors = Interpolative::new(
@@ -156,18 +162,19 @@ impl StandardForm {
             &Pivoting { terms: &terms, units: Some(&units), threshold, max_rank },
         );
         Ok(Self {
-            transform: Transform::Dense(factors.inverse().scale_rows(&back)),
-            null_space: factors.null_space().scale_rows(&back),
+            transform: Transform::Dense(factors.inverse().scale_rows(&unscaling)),
+            null_space: factors.null_space().scale_rows(&unscaling),
             exponent,
-            sizes: terms / back,
+            sizes: terms / unscaling,
             is_squared: !term.has_exact_root(),
         })
     }
 
-    /// The same for the coordinates of x in `basis`, whose last `free` vectors nearly span the null space.
-    /// BᵀMB is formed in extended precision, and without those it is well conditioned.
+    /// The standard form for the coordinates of x in the basis B, whose last `free` vectors nearly span the
+    /// null space. BᵀMB is formed in extended precision, and is well conditioned without those vectors.
     pub fn in_basis(form: Form<'_>, basis: &Array2<f64>, free: usize, backend: Backend) -> Result<Self> {
-        let (n, rank) = (basis.nrows(), basis.nrows() - free);
+        let n = basis.nrows();
+        let rank = basis.nrows() - free;
         let exponent = top_exponent(&form.log_diagonal(n));
         let image = ScaledPenalty::new(form, 1.0, &vec![-exponent; n])
             .times(basis.mapv(TripleDouble::from).view(), Precision::DoubleDouble);
@@ -175,7 +182,8 @@ impl StandardForm {
         let matrix = rows.times(image.view(), Precision::DoubleDouble).mapv(TripleDouble::rounded);
         let (penalised, coupling) = matrix.view().split_at(Axis(1), rank);
         let triangle = backend.cholesky(penalised.to_owned()).map_err(|_| indefinite())?;
-        let (mut inverse, mut shift) = (Array2::eye(rank), -&coupling);
+        let mut inverse = Array2::eye(rank);
+        let mut shift = -&coupling;
         solve_upper(triangle.view(), inverse.view_mut());
         Triangular(triangle).apply(&mut shift);
         Ok(Self {
@@ -192,7 +200,7 @@ impl StandardForm {
         match &self.transform {
             Transform::Diagonal { rows, factors } => sizes.select(Axis(0), rows) * factors,
             Transform::Dense(transform) => scaled_norms(sizes, transform),
-            // T carries the rounding of one column into the next, so the largest stands for all.
+            // T carries the rounding of one column into the next, so the largest size bounds them all.
             Transform::Banded(..) => {
                 let samples = self.after((random_columns(4, sizes.len()) * sizes).view());
                 Array1::from_elem(sizes.len(), 2.0 * max_abs(&samples))

@@ -30,7 +30,7 @@ impl<'a> Sum<'a> {
         Self { source, window: None, overhangs: false, parts }
     }
 
-    /// The same on the unknowns in `range`.
+    /// Restricts the sum to the unknowns in `range`. An existing window is taken relative to that range.
     pub(super) fn on(self, Range { start, end }: Range<usize>) -> Self {
         match self.window {
             Some((first, last)) if first <= last && last <= end.saturating_sub(start) => {
@@ -71,7 +71,7 @@ impl<'a> Sum<'a> {
         vec![whole(only, 1.0)]
     }
 
-    /// For `n` unknowns as the caller counts them.
+    /// Checks the windows, the weights and each term, for `n` unknowns as the caller counts them.
     pub(super) fn check_shape(&self, n: usize) -> Result<()> {
         let (start, end) = self.window.unwrap_or((0, n));
         if self.overhangs {
@@ -134,7 +134,7 @@ impl<'a> Form<'a> {
         sum.children(end.saturating_sub(start)).into_iter().flat_map(of_child).collect()
     }
 
-    /// Whether one of its terms `is_such`.
+    /// Whether the predicate `is_such` holds for one of its terms.
     pub(crate) fn has_term(self, is_such: impl Fn(Self) -> bool) -> bool {
         match self.unscaled() {
             Self::Sum(_) => self.terms(0).into_iter().any(|term| is_such(term.form)),

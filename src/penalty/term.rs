@@ -41,7 +41,7 @@ fn stack<'s>(matrix: Matrix<'s>, scale: &'s [f64]) -> StackedRows<'s> {
 }
 
 impl Term<'_> {
-    /// Its own part of T.
+    /// The part of T for the unknowns of this term, times 2^`exponent`.
     pub fn scale<'s>(&self, whole: &'s [f64]) -> Cow<'s, [f64]> {
         let own = &whole[self.columns.clone()];
         if self.exponent == 0 {
@@ -93,7 +93,8 @@ impl Term<'_> {
                     .for_each(|sum, a, b| *sum += self.weight.rounded() * (a + b) / 2.0);
             }
             TermKind::Differences(stencil) => {
-                let (mut row, mut current) = (Vec::new(), 0);
+                let mut row = Vec::new();
+                let mut current = 0;
                 stencil.for_each_entry(|i, j, value| {
                     if std::mem::replace(&mut current, i) != i {
                         row.clear();
@@ -134,7 +135,7 @@ impl Term<'_> {
         }
     }
 
-    /// The entries of the term itself, where it has no such root.
+    /// Visits the entries of a term that is given as xᵀMx. Other terms have none.
     pub fn for_each_quadratic_entry(&self, scale: &[f64], mut visit: impl FnMut(usize, usize, f64)) {
         if let TermKind::Quadratic(m) = self.kind {
             both_scaled(m, scale).for_each_entry(|i, j, value| visit(i, j, value * self.weight.rounded()));

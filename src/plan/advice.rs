@@ -9,8 +9,9 @@ use crate::problem::ShiftedSystem;
 use crate::spectral::ModalProblem;
 use crate::system::Design;
 
-/// The advice where no other λ works, under ‖x‖² or with L = I, and with another L.
+/// The advice if no other λ works, and the penalty is ‖x‖² or L = I.
 const RESCALE: &str = "no other λ that was tried helps: rescale the data";
+/// The advice if no other λ works with the caller's L.
 const CHECK_L: &str = "no other λ that was tried helps: check that `l` is invertible";
 
 /// What an error needs to know about a singular problem.
@@ -50,7 +51,7 @@ impl Subject {
         }
     }
 
-    /// Adds to the refusal of a factor a λ at which an iteration does without one.
+    /// Adds to the `refusal` of a factor a λ at which an iteration converges, if it finds one.
     pub fn or_larger_lambda(self, refusal: Error, works: &dyn Fn(f64) -> bool) -> Error {
         match self.candidates.into_iter().find(|&other| other.is_normal() && works(other)) {
             Some(other) => refusal.with_remedies(
@@ -61,7 +62,9 @@ impl Subject {
         }
     }
 
-    /// `auto_succeeds` says that the automatic choice succeeds where the caller's did not.
+    /// The error for a problem that cannot be solved to `tolerance` at `lambda`. It suggests the first
+    /// candidate that `works`. `auto_succeeds` says that the automatic choice succeeds where the caller's
+    /// solver did not.
     pub fn refusal(
         self,
         lambda: f64,
@@ -108,8 +111,8 @@ fn power_of_ten(e: i32) -> f64 {
     format!("1e{e}").parse().unwrap_or(f64::NAN)
 }
 
-/// From the given λ towards the one at which the penalty is as large as the data, and then beyond,
-/// for penalties with very uneven entries.
+/// Lists values from the given λ towards the one at which the penalty is as large as the data. Larger ones
+/// follow, for penalties with very uneven entries.
 fn regression_candidates(balanced: f64, lambda: f64) -> Vec<f64> {
     let balanced = (balanced * LOG10_2).round() as i32;
     let side = if lambda.log10() > f64::from(balanced) { 1 } else { -1 };

@@ -9,14 +9,15 @@ use crate::spectral::ModalProblem;
 
 /// Up to this many unknowns, the exchanges on a triangle take no longer than any other method.
 const SMALL_TRIANGLE: usize = 128;
-/// Up to this many, an iteration only guesses for the triangle.
+/// Up to this many unknowns, an iteration only supplies the start for the exchanges on a triangle.
 const GUESSED_TRIANGLE: usize = 512;
 /// The most multiply-adds in a step of Newton's method on the dual, about a tenth of a second. It takes up to 60.
 const MAX_DUAL_STEP: f64 = 1e10;
 /// The most entries of a sparse matrix or of some modes that it holds as dense, which take 256 MiB.
 const MAX_DUAL_ENTRIES: usize = 1 << 25;
-/// The fewest steps that give a useful guess, and the most that are spent on one.
+/// The fewest steps that give a useful guess.
 const MIN_GUESS_STEPS: f64 = 10.0;
+/// The most steps that are spent on a guess.
 const MAX_GUESS_STEPS: f64 = 1_000.0;
 /// Newton's method on the dual leaves out a mode whose square is under this share of λ. Each step of refinement then gains
 /// that factor.
@@ -36,7 +37,7 @@ pub(crate) enum BoundedMethod {
     Triangle,
 }
 
-/// The methods to try, by rising cost. One that finds that it does not apply gives way to the next.
+/// Lists the methods to try, by rising cost. If one finds that it does not apply, the next is tried.
 pub(crate) fn plan(
     problem: &Regression<'_>,
     lambda: f64,
@@ -73,9 +74,12 @@ pub(crate) fn low_rank_modes<'a>(problem: &RealProblem<'a>, lambda: f64) -> Opti
         .then_some(modal)
 }
 
-/// Whether that method takes the rows of a stored matrix. A sparse one with many is iterated on more quickly.
+/// Whether Newton's method on the dual is used on the rows of a stored matrix. For a sparse matrix with many
+/// rows, an iteration is quicker.
 pub(crate) fn has_few_rows(problem: &Regression<'_>, lambda: f64) -> bool {
-    let (a, m, n) = (problem.a, problem.a.nrows(), problem.a.ncols());
+    let a = problem.a;
+    let m = problem.a.nrows();
+    let n = problem.a.ncols();
     lambda > 0.0
         && problem.penalty.is_positive_diagonal()
         && has_quick_dual(m, n)
@@ -84,7 +88,8 @@ pub(crate) fn has_few_rows(problem: &Regression<'_>, lambda: f64) -> bool {
 
 /// Whether conjugate gradients run to the tolerance. At λ = 0 they cannot choose among the minimisers.
 pub(crate) fn iterates(problem: &RealProblem<'_>, lambda: f64) -> bool {
-    let (a, n) = (problem.a(), problem.a().ncols());
+    let a = problem.a();
+    let n = problem.a().ncols();
     let is_cheap = a.is_sparse() || is_wide(a.nrows(), n);
     let may_be_regular = lambda > 0.0 || a.nrows() >= n;
     let has_no_triangle = check::order("a", n, 1).is_err() || (n > AFFORDABLE_ORDER && !a.is_dense());
@@ -93,19 +98,21 @@ pub(crate) fn iterates(problem: &RealProblem<'_>, lambda: f64) -> bool {
             && ((problem.has_operator() && may_be_regular) || (is_cheap && lambda > 0.0)))
 }
 
-/// Whether the accuracy of that iteration is all that is offered.
+/// Whether the answer of the iteration is final, even if it misses the tolerance of the direct methods.
 pub(crate) fn only_iterates(problem: &RealProblem<'_>) -> bool {
     problem.has_operator() || (problem.a().ncols() > AFFORDABLE_ORDER && !problem.a().is_dense())
 }
 
 /// Whether the triangle is tried after an iteration that has failed, or has too few digits.
 pub(crate) fn has_triangle(problem: &RealProblem<'_>, has_failed: bool) -> bool {
-    let (a, n) = (problem.a(), problem.a().ncols());
+    let a = problem.a();
+    let n = problem.a().ncols();
     let is_allowed = check::order("a", n, 1).and_then(|()| check::dense_size("a", &a)).is_ok();
     !problem.has_operator() && is_allowed && (n <= AFFORDABLE_ORDER || a.is_dense() || has_failed)
 }
 
-/// The steps of an iteration that guess which unknowns are on their bounds, in a part of the n³ that exchanges cost.
+/// The number of iterations to spend on guessing which unknowns are on their bounds. They cost a fraction of
+/// the n³ of the exchanges.
 pub(crate) fn guessing_steps(problem: &Regression<'_>) -> Option<usize> {
     let n = problem.a.ncols();
     let steps = ((n as f64).powi(3) * 2.0 / (ENTRY_COST * problem.a.entries() as f64)).min(MAX_GUESS_STEPS);

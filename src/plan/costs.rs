@@ -5,23 +5,24 @@ use crate::numeric::threads::ENTRY_COST;
 use crate::prelude::*;
 use crate::problem::RealProblem;
 
-/// The passes of a step over its own vectors.
+/// The number of passes that a step makes over its own vectors.
 const VECTOR_PASSES: f64 = 6.0;
 /// A sparse factor of order n with f entries takes at least f²/n. Its columns are uneven, and its blocks small.
 const FILL: f64 = 8.0;
-/// A thin factor and its solves cost about as much as this many steps of an iteration. Forming the Gram
-/// matrix costs more steps for each entry in a typical row.
+/// A thin factor and its solves cost about as much as this many steps of an iteration.
 const STEPS_OF_A_FACTOR: f64 = 100.0;
+/// Forming the Gram matrix costs this many more steps for each entry in a typical row.
 const STEPS_OF_GRAM: f64 = 4.0;
 /// A step on a shifted system takes one product and not two, and its factor fills in with the entries of a row. For each of
 /// those, ordering and a thin factor cost this many steps.
 const STEPS_OF_SHIFTED_FACTOR: f64 = 60.0;
 /// In longer rows the steps grow as costly as the ordering does.
 const LONG_ROW: f64 = 8.0;
-/// Up to this order, and this many terms in its Gram matrix, a sparse problem is factored in milliseconds.
+/// Up to this order a sparse problem is factored in milliseconds, provided that its Gram matrix has few terms.
 const QUICK_ORDER: f64 = 512.0;
+/// The most terms of such a Gram matrix.
 const QUICK_GRAM_TERMS: f64 = 1e7;
-/// About a second.
+/// A factor is slow beyond this many multiply-adds, which take about a second.
 const SLOW_FACTOR: f64 = 3e10;
 /// The steps that may follow the failure of a slow factor, so that a refusal comes within seconds.
 pub(super) const STEPS_AFTER_FAILURE: usize = 600;
@@ -29,9 +30,10 @@ pub(super) const STEPS_AFTER_FAILURE: usize = 600;
 pub(crate) const PROJECTION_STEPS: usize = 2_000;
 /// The most entries in the matrix that is factored, and in its factor.
 pub(crate) const MAX_FILL: usize = 1 << 27;
-/// A thin factor has at most this many entries for each one that it was made from, which admits differences on a grid. A small
-/// one is always thin.
+/// A thin factor has at most this many entries for each one that it was made from, which admits differences on
+/// a grid.
 const THIN_FILL_RATIO: usize = 16;
+/// A factor with at most this many entries is always thin.
 const SMALL_FILL: usize = 1 << 22;
 
 fn order(problem: &RealProblem<'_>) -> f64 {
@@ -53,7 +55,7 @@ pub(super) fn is_quick_to_factor(problem: &RealProblem<'_>) -> bool {
         && (problem.a().entries() as f64).powi(2) / length(problem) <= QUICK_GRAM_TERMS
 }
 
-/// For a problem whose penalty, or L, has this many `entries`.
+/// The most entries of a thin factor, for a problem whose penalty, or L, has this many `entries`.
 pub(super) fn thin_fill(problem: &RealProblem<'_>, entries: usize) -> usize {
     (THIN_FILL_RATIO * (problem.a().entries() + entries)).clamp(SMALL_FILL, MAX_FILL)
 }
@@ -90,7 +92,8 @@ pub(super) fn brief_steps(problem: &RealProblem<'_>, targets: usize) -> usize {
     steps as usize / targets.max(1)
 }
 
-/// The same for any factor. Where there can be none, it is the limit of an iterative solver.
+/// The steps for each of so many `targets` that together cost as much as a factor with this `fill`. If the
+/// factor is too large to store, it is the default limit of an iterative solver.
 pub(super) fn long_steps(problem: &RealProblem<'_>, fill: Option<usize>, targets: usize) -> usize {
     if fill.map_or(order(problem).powi(2) / 2.0, |fill| fill as f64) > MAX_FILL as f64 {
         return DEFAULT_LIMIT;

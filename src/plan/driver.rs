@@ -21,7 +21,7 @@ const DOUBLE_TOLERANCE: f64 = 1e-12;
 /// The relative error that it promises in single precision.
 const SINGLE_TOLERANCE: f64 = 1e-6;
 
-/// What [`Output::Remainder`] aims at: twice the digits of an answer.
+/// The relative error that [`Output::Remainder`] aims at, which has twice the digits of an answer.
 pub(crate) const REMAINDER_TOLERANCE: f64 = 1e-24;
 /// An iteration is tried at no λ that is more than 2 to this power below the balanced one, where it would be slow.
 const QUICK_BELOW_BALANCE: f64 = 6.0;
@@ -35,7 +35,7 @@ const STRICT_GRAM_TOLERANCE: f64 = 1e-13;
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Output {
     X,
-    /// x, and what its rounding lost.
+    /// x, and the remainder that was lost in rounding it.
     Remainder,
     /// x and the norm of its residual, which costs a pass.
     Report,
@@ -54,15 +54,16 @@ pub(crate) struct Driver<'a> {
     pub request: Request,
     pub purpose: Purpose,
     make_factor: FactorMaker<'a>,
-    /// For the primal and the dual form, made on first use. With the targets that the pass took along.
+    /// The designs of the primal and the dual form, made on first use, each with any right-hand sides that its
+    /// pass formed.
     pub(super) designs: [OnceLock<(Arc<Design<'a>>, Option<NormalRhs>)>; 2],
     pub pencils: [PencilCache; 2],
     pub dual_modes: OnceLock<Option<Arc<DualModes<'a>>>>,
-    /// With the exponent of their root.
+    /// The generalised SVD of a wide problem, and the exponent by which its data was scaled.
     pub wide_modes: OnceLock<Option<(Arc<Gsvd>, i32)>>,
     /// False if a sparse shifted system has failed a quick test of symmetry.
     may_be_symmetric: bool,
-    /// For λ ≠ 0, and for λ = 0.
+    /// The sparse orderings for λ ≠ 0 and for λ = 0, whose patterns differ.
     pub orderings: [SparseOrdering; 2],
 }
 
@@ -111,7 +112,8 @@ impl<'a> Driver<'a> {
         })
     }
 
-    /// The automatic choice, after the one pass over the data. Every solve must be for this `y`.
+    /// A driver for the automatic choice that has made its pass over the data. Every solve must be for this
+    /// `y`.
     pub fn for_targets(problem: RealProblem<'a>, y: &Targets<'_>, tolerance: Option<f64>) -> Result<Self> {
         let driver = Self::new(problem, Request::Auto, tolerance, Purpose::Other)?;
         driver.first_pass(Some(y))?;
@@ -149,13 +151,13 @@ impl<'a> Driver<'a> {
         threads::try_cached(&self.designs[0], make).map(drop)
     }
 
-    /// For least squares, after the first pass.
+    /// The design of a least-squares problem. The first pass must have been made.
     pub fn design(&self) -> &Design<'a> {
         let pass = self.designs[usize::from(self.request.is_dual(&self.problem))].get();
         &pass.expect("the first pass was made").0
     }
 
-    /// That of the targets of the first pass. The dual form has none.
+    /// The right-hand sides for the targets of the first pass. The dual form has none.
     pub fn rhs(&self) -> Option<&NormalRhs> {
         self.designs[0].get().and_then(|pass| pass.1.as_ref())
     }
@@ -166,8 +168,8 @@ impl<'a> Driver<'a> {
         Job { problem: self.problem, may_be_symmetric, lambda, usage }
     }
 
-    /// What `accept` makes of the first factor that it accepts. Otherwise returns the last error of the preferred
-    /// formulation, if that ended with one.
+    /// Returns the first result that `accept` gives for a factor. Otherwise returns the last error of the
+    /// preferred formulation, if that ended with one.
     pub fn first_success<R>(
         &self,
         lambda: f64,
@@ -176,7 +178,8 @@ impl<'a> Driver<'a> {
         self.first_success_for(lambda, Usage::Kept, None, accept)
     }
 
-    /// The same for another `usage`. `y` holds the targets of a call that has no others.
+    /// As [`first_success`](Self::first_success), for any `usage`. `y` holds the targets if the driver will see
+    /// no others.
     pub(super) fn first_success_for<R>(
         &self,
         lambda: f64,
@@ -230,8 +233,9 @@ impl<'a> Driver<'a> {
         failure.map_or(Ok(()), Err)
     }
 
-    /// For any `y`, by the factor that was `kept` from the last solve at this λ. If there is none, or it falls short, the
-    /// first that succeeds takes its place. `rhs` is that of `y`, if it is known.
+    /// Solves for any `y` with the factor that was `kept` from the last solve at this λ. If there is none, or
+    /// it misses the tolerance, the first factor that succeeds replaces it. `rhs` is the right-hand side for
+    /// `y`, if it is known.
     pub fn solve_again(
         &self,
         kept: &mut Option<Factored<'a>>,
@@ -250,7 +254,8 @@ impl<'a> Driver<'a> {
         self.or_limit(outcome, y, lambda, output)
     }
 
-    /// `None` if it misses the tolerance. `rhs` is that of `y`, if it is known.
+    /// Solves with one factor. `None` if that misses the tolerance. `rhs` is the right-hand side for `y`, if it
+    /// is known.
     pub fn answer(
         &self,
         factored: &Factored<'_>,
@@ -279,7 +284,7 @@ impl<'a> Driver<'a> {
         })
     }
 
-    /// For all the targets `y` of the first pass, or one `column` of them.
+    /// Solves for all the targets `y` of the first pass, or for one `column` of them.
     pub fn solve(
         &self,
         y: &Targets<'_>,
@@ -308,7 +313,8 @@ impl<'a> Driver<'a> {
         self.or_limit(answer, y, lambda, output)
     }
 
-    /// The `answer`; or at λ = 0 the limit of those at small λ; or an error with advice.
+    /// Returns the `answer` if there is one. Otherwise, at λ = 0, it tries the limit of the answers at small λ,
+    /// and failing that returns an error with advice.
     fn or_limit(
         &self,
         answer: Result<Option<Answer>>,
@@ -325,7 +331,7 @@ impl<'a> Driver<'a> {
         }
     }
 
-    /// `None` if it fails, without a search for a remedy.
+    /// Solves for any `y`. A failure gives `None`, and no search for a remedy is made.
     pub fn attempt(&self, y: &Targets<'_>, lambda: f64, output: Output) -> Option<Answer> {
         let job = |factored, _| self.answer(&factored, lambda, y, None, output);
         self.first_success_for(lambda, Usage::Solve(y.values.ncols()), None, job).ok()?
@@ -344,7 +350,8 @@ impl<'a> Driver<'a> {
         self.ordering(lambda).fill()
     }
 
-    /// After a failure at `lambda`: a driver that tries other λ by iteration alone, if their factors would be slow.
+    /// Returns a driver that only iterates, if factors like the one that failed at `lambda` are too slow to try
+    /// at other λ.
     pub fn quicker(&self, lambda: f64) -> Option<Self> {
         let is_sparse = self.problem.a().is_sparse();
         let is_slow =

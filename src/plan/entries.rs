@@ -21,8 +21,8 @@ pub(crate) struct WithEntries<'a> {
 }
 
 impl<'a> WithEntries<'a> {
-    /// For a checked `problem`. Its operators stay as they are if one is too large, or if the matrix to factor has more
-    /// than `order` rows.
+    /// Finds the entries of the operators of a checked `problem`. They all stay operators if one is too large,
+    /// or if the matrix to factor has more than `order` rows.
     pub fn new(problem: RealProblem<'a>, order: usize) -> Result<Self> {
         let matrices = [("a", Some(problem.a())), problem.second()];
         let operators = matrices.map(|(name, matrix)| Some((name, matrix.filter(Matrix::is_operator)?)));

@@ -18,13 +18,14 @@ const FIRST_SHIFT: f64 = 1e-9;
 /// The second, relative to the one that balances the longest column. Cholesky's method works down to about 10⁻¹³ of
 /// each column that is dependent.
 const SECOND_SHIFT: f64 = 1e-11;
-/// A σ of 10⁻¹³ that passes for zero moves x by σ²/λ, which is this.
+/// The relative change at which the extrapolation has settled. It is the σ²/λ by which a σ of 10⁻¹³ moves x.
 const SETTLED: f64 = 1e-17;
-/// Each solve must bring this much nearer, so there are at most seven.
+/// Each solve must shrink the change of the extrapolation by this factor, so there are at most seven.
 const LEAST_GAIN: f64 = 1e-3;
 
 impl Driver<'_> {
-    /// After the methods at λ = 0 have failed.
+    /// Extrapolates to λ = 0, after the methods there have failed. `None` if that does not apply or does not
+    /// settle.
     pub fn extrapolated(&self, y: &Targets<'_>, output: Output) -> Option<Answer> {
         let problem = self.problem.regression()?;
         let is_dense_tried = match problem.a.is_sparse() {
@@ -38,7 +39,7 @@ impl Driver<'_> {
         let design = self.design();
         let shortest = design.least_log_lambda();
         let first = shortest + FIRST_SHIFT.log2();
-        // A λ that swamps the shortest column would make it pass for zero.
+        // A λ far above the square of the shortest column would make that column look like zero.
         let second = (design.balanced_log_lambda() + SECOND_SHIFT.log2()).min(shortest + LEAST_GAIN.log2());
         let mut lambdas = [first, second.max(first)].map(|log| log.round().exp2()).to_vec();
         lambdas.dedup();

@@ -1,4 +1,4 @@
-//! From a choice to its factor.
+//! Makes the factor for each step of a plan.
 
 use std::sync::Arc;
 
@@ -116,7 +116,8 @@ impl<'a> Driver<'a> {
         threads::try_cached(&self.wide_modes, make).map(Option::as_ref)
     }
 
-    /// `None` if an iteration is not worth a try.
+    /// The most steps of an iteration before the next method is tried. `None` if an iteration is not worth
+    /// trying.
     pub(super) fn step_limit(&self, algorithm: Algorithm, lambda: f64, usage: Usage) -> Option<usize> {
         let targets = usage.targets();
         let brief = if self.problem.a().is_sparse() { brief_steps(&self.problem, targets) } else { 0 };

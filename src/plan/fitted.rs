@@ -17,7 +17,8 @@ const SLACK: f64 = 100.0;
 const LEAST_AIM: f64 = 1e-30;
 
 impl Driver<'_> {
-    /// The `solution`, or a closer one. `None` if the factor is too weak for that, and the next method must be tried.
+    /// Returns the `solution`, or a more accurate one if the fitted values need it. `None` if the factor cannot
+    /// reach that accuracy, so that the next method must be tried.
     pub(super) fn with_accurate_fit(
         &self,
         factored: &Factored<'_>,

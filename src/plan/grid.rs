@@ -13,7 +13,7 @@ use crate::system::{GridEquations, GridProblem, length};
 
 /// Up to this many points a sparse factor takes a few milliseconds.
 const FACTORED_POINTS: usize = 2_048;
-/// What one run in working precision is asked for at most. Refinement gives any further digits.
+/// The smallest tolerance for one run in working precision. Refinement gives any further digits.
 const RUN_TOLERANCE: f64 = 1e-6;
 /// A run's residual errs by ε·‖λM‖·‖x‖. Beyond this ratio of ‖λM‖ to the mean weight, that could show in x.
 const MAX_UNREFINED_STIFFNESS: f64 = 1e10;
@@ -29,7 +29,7 @@ pub(crate) fn large_grid<'a>(problem: &RealProblem<'a>) -> Option<GridProblem<'a
     (problem.a().ncols() > FACTORED_POINTS).then(|| GridProblem::new(problem))?.filter(is_large)
 }
 
-/// What `job` makes of the same problem with A as a convolution, if the cosine transform diagonalises it.
+/// Runs `job` on the same problem with A as a convolution, if the cosine transform diagonalises it.
 #[cfg(feature = "fft")]
 pub(crate) fn with_cosines<R>(grid: &GridProblem<'_>, job: impl FnOnce(RealProblem<'_>) -> R) -> Option<R> {
     use crate::structured::{Edges, RealConvolution};
@@ -52,7 +52,7 @@ pub(crate) fn multigrid(grid: &GridProblem<'_>, thickness: f64, lambda: f64) -> 
     Multigrid::new(matrix, thickness)
 }
 
-/// For a checked problem and checked targets. `None` if these methods fall short.
+/// Solves a checked problem for checked targets. `None` if these methods miss the tolerance.
 pub(super) fn grid_answer(
     grid: &GridProblem<'_>,
     asked: Option<f64>,
@@ -89,7 +89,8 @@ fn by_multigrid(
     y: &[f64],
     aim: f64,
 ) -> Option<(Array2<f64>, Refinement)> {
-    let (side, mut x) = (grid.rhs(y), vec![0.0; grid.weights.len()]);
+    let side = grid.rhs(y);
+    let mut x = vec![0.0; grid.weights.len()];
     let (error, mut steps) = cycle.solve(&side, &mut x, &|moved| aim.max(RUN_TOLERANCE) * moved)?;
     let error = relative_error(error, length(&x));
     let x = Array1::from(x).insert_axis(Axis(1));
@@ -97,15 +98,16 @@ fn by_multigrid(
     if aim >= RUN_TOLERANCE && !is_stiff {
         return (error <= aim).then(|| (x, Refinement { steps, ..Refinement::unrefined(error) }));
     }
-    let (equations, mut u) =
-        (GridEquations { problem: grid, y, lambda: cycle.matrix().lambda }, x.mapv(TripleDouble::from));
+    let equations = GridEquations { problem: grid, y, lambda: cycle.matrix().lambda };
+    let mut u = x.mapv(TripleDouble::from);
     let (refined, _) = iterate(&equations, &mut u, aim / 2.0, Precision::DoubleDouble, |u, evaluation, _| {
-        let (mut step, size) = (vec![0.0; u.len()], evaluation.answer_norms[0]);
+        let mut step = vec![0.0; u.len()];
+        let size = evaluation.answer_norms[0];
         let allowed = |moved: f64| (RUN_TOLERANCE * moved).max((aim * size).min(moved) / 4.0);
         let (left, more) = cycle.solve(evaluation.residual.as_slice_memory_order()?, &mut step, &allowed)?;
         steps += more;
         u.iter_mut().zip(&step).for_each(|(u, &step)| *u += step.into());
-        // Rounding may limit a run on a stiff problem to a few digits, so then only a small step vouches for u.
+        // Rounding may limit a run on a stiff problem to a few digits, so the whole step then counts as error.
         let error =
             relative_error(left.max(length(&step) * if is_stiff { 1.0 } else { RUN_TOLERANCE / 4.0 }), size);
         Some(vec![Correction::noiseless(length(&step), error)])

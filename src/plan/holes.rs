@@ -1,4 +1,5 @@
-//! The preconditioner for a blurred image with holes. The transform takes the holes for observed, so it misses the smooth functions within them.
+//! The preconditioner for a blurred image with holes. The transform treats the holes as observed, so it is a
+//! poor inverse for the smooth functions within them.
 //!
 //! There H is near diag(ω) + λM, where ω says how much of each unknown's blur falls on observed points. A multigrid cycle for that is added.
 

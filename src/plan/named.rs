@@ -21,12 +21,13 @@ use crate::solver::{Factor, Factorization, Solver};
 /// For a shifted system it tries [`Cholesky`], [`Lu`] and [`Qr`]. Each is refined with residuals in
 /// extended precision where its own error is too large. [`Solution::method`] says which was used.
 ///
-/// A sparse matrix [stays sparse](crate::guide::large_problems#sparse-matrices). It gets a Krylov method for as long as a
-/// factor would take, and then a banded or sparse factor. These are refined to the same tolerance.
+/// A sparse matrix [stays sparse](crate::guide::large_problems#sparse-matrices). A Krylov method runs for as
+/// long as a factorisation would take, and a banded or sparse factor follows if it has not converged. Both are
+/// refined to the same tolerance.
 ///
-/// A problem that holds an operator goes to [`Lsmr`](crate::Lsmr), [`ConjugateGradient`](crate::ConjugateGradient) or
-/// [`Minres`](crate::Minres), and has their accuracy. If that fails and the order is at most 4,096, the operator's
-/// entries are found from its products, and factored.
+/// A problem that holds an operator is solved by [`Lsmr`](crate::Lsmr),
+/// [`ConjugateGradient`](crate::ConjugateGradient) or [`Minres`](crate::Minres), and has their accuracy. If
+/// that fails and the order is at most 4,096, the operator's entries are found from its products, and factored.
 ///
 /// # Example: accept fewer digits
 ///
@@ -63,7 +64,8 @@ impl Auto {
     }
 }
 
-/// This part is not generic, so it is compiled here and not in the caller's crate.
+/// Solves any problem as `request` asks. It is not generic, so it is compiled here and not in the caller's
+/// crate.
 pub(crate) fn automatic_answer(
     problem: RealProblem<'_>,
     request: Request,
@@ -85,7 +87,8 @@ pub(crate) fn automatic_answer(
     Driver::new(problem, request, tolerance, Purpose::Solve)?.solve_for(&y, None, lambda, output, true)
 }
 
-/// The same for dense least squares under ‖x‖², without a reference to any other method.
+/// As [`automatic_answer`], for dense least squares under ‖x‖². It refers to no other method, so the linker can
+/// drop those.
 pub(super) fn dense_ridge_answer(
     problem: RealProblem<'_>,
     request: Request,

@@ -16,9 +16,10 @@ use crate::solver::{Factor, Solver};
 /// A can grow before they shrink. [`Solution::iterations`](crate::Solution::iterations) counts
 /// the terms; a long series is summed by repeated squaring.
 ///
-/// That is for dense matrices, and is held to the tolerance of [`Auto`](crate::Auto). With a sparse matrix or
-/// an operator, or with any of the iterative options but the tolerance, the terms are added one at a time.
-/// The relaxed series then takes c from the power method. A preconditioner stands for P⁻¹, up to that c.
+/// This applies to dense matrices, and meets the tolerance of [`Auto`](crate::Auto). With a sparse matrix or an
+/// operator, or with any iterative option other than the tolerance, the terms are added one at a time. The
+/// relaxed series then takes c from the power method, and a preconditioner takes the place of P⁻¹, up to the
+/// factor c.
 ///
 /// Reference: Engl, Hanke and Neubauer, *Regularization of Inverse Problems* (1996), chapter 6.
 ///

@@ -11,14 +11,16 @@ const QUICK_DECOMPOSITION: f64 = 2e9;
 
 /// The multiply-adds of one factor up to which a search that factors at each λ takes a fraction of a second.
 const QUICK_FACTOR: f64 = 2e8;
-/// Beyond that, a factor may cost as many steps of an iteration as this under a diagonal penalty, where a projection needs
-/// few of them, and as the next under any other.
+/// Beyond that, a factor may cost as much as this many steps of an iteration under a diagonal penalty, where a
+/// projection needs few steps.
 const STEPS_UNDER_DIAGONAL: f64 = 20.0;
+/// The number of steps under any other penalty.
 const STEPS_UNDER_SMOOTHING: f64 = 500.0;
-/// With longer rows, or with more entries in H than this for each one of the problem, finding out that the factor fills in
-/// would add much to the time of a projection. A small H is always tried.
+/// With longer rows, finding out that the factor fills in would add much to the time of a projection.
 const MAX_TYPICAL_ROW: f64 = 32.0;
+/// The same holds if H has more entries than this for each one of the problem.
 const MAX_GRAM_RATIO: usize = 2;
+/// An H with at most this many entries is always tried.
 const SMALL_GRAM: usize = 1 << 18;
 /// A search takes about 15 factors, each with an inverse of twice the work.
 const FACTORS_OF_A_SEARCH: f64 = 45.0;
@@ -77,7 +79,8 @@ pub(crate) fn is_quick_to_refactor(problem: &Regression<'_>) -> bool {
     problem.a.is_dense() || dense_work(&problem.real()) <= QUICK_FACTOR
 }
 
-/// Whether a decomposition is affordable, where other methods could serve. It is more so if one `needs_rows`.
+/// Whether a decomposition is affordable, where other methods could serve. The limits are higher for a
+/// criterion that `needs_rows`.
 pub(crate) fn is_decomposed(problem: &RealProblem<'_>, needs_rows: bool) -> bool {
     !problem.has_operator()
         && problem.check_dense(Purpose::Other).is_ok()

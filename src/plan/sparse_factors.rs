@@ -1,4 +1,4 @@
-//! From a step for a sparse problem to its factor.
+//! Makes the factor for each step of the plan for a sparse problem.
 
 use super::costs::{MAX_FILL, fill_worth_a_solve, thin_fill};
 use super::driver::Driver;
@@ -124,7 +124,7 @@ fn by_bicgstab(system: ShiftedSystem<'_>, lambda: f64, products: usize) -> Attem
     let Some(inverse) = BicgstabInverse::new(entries, products) else { return Ok(None) };
     let backward_error = inverse.backward_error();
     let inverse = Preconditioner::backward_stable(Box::new(inverse), system.a.nrows(), backward_error);
-    // Its solves are not linear in the right-hand side, so no trial could vouch for them.
+    // The solves of BiCGSTAB are not linear in the right-hand side, so a trial would prove nothing.
     let solver = inverse.is_trusted().then(|| scaled.verified(inverse)).flatten();
     Ok(solver.map(|solver| Factored::new(solver, Method::Bicgstab)))
 }

@@ -1,7 +1,7 @@
 //! The methods for a stored problem, and the plan of which to try.
 //!
-//! Each method says whether it applies to a problem, and apart from that whether it is worth its cost. The first
-//! holds only its hard limits. The first step whose factor refinement converges with, and whose answer meets the tolerance, wins.
+//! `applies` holds the hard limits of each method, and `is_worthwhile` says whether it is worth its cost. The
+//! driver uses the first step whose factor makes refinement converge, and whose answer meets the tolerance.
 
 use super::costs::{dense_work, is_quick_to_factor};
 use crate::backend::Backend;
@@ -17,8 +17,9 @@ const MIN_SINGLE_ORDER: usize = 1_000;
 /// The test of its conditioning looks at an eighth of the columns, and needs 16 of them.
 const SAMPLED_SINGLE_ORDER: usize = 128;
 
-/// Fewer rows for each column, or fewer multiply-adds, would not repay the look at a sample.
+/// Fewer rows for each column would not repay the test on a sample.
 const MIN_SINGLE_TALLNESS: usize = 16;
+/// Neither would fewer multiply-adds.
 const MIN_SINGLE_WORK: f64 = 5e7;
 
 /// The multiply-adds, about a millisecond, below which QR decides the rank as quickly.
@@ -29,13 +30,13 @@ const MIN_CORRECTED_ORDER: usize = 48;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Algorithm {
-    /// Without scaling, which would cost more than the solve.
+    /// Cholesky's method without scaling, which would cost more than the solve.
     SmallCholesky,
     /// The Gram matrix in single precision, which halves the pass over a tall A.
     SingleGram,
-    /// Its factor in single precision too, which halves the cubic cost.
+    /// The Gram matrix and its factor in single precision, which halves the cubic cost.
     SingleCholesky,
-    /// It takes linear time, and does not square the condition number.
+    /// QR of a banded matrix, which takes linear time and does not square the condition number.
     BandedQr,
     /// The eigenvalues of the Gram matrix of the rows, beside a few free columns.
     DualModes,
@@ -55,13 +56,14 @@ pub(crate) enum Algorithm {
     SparseLu,
     /// Dense LU of a sparse matrix. It is tried only if the sparse factors would be too large.
     FilledLu,
-    /// Only where rounding analysis vouches for the factor, since QR then costs less than slow refinement.
+    /// Cholesky's method, only where rounding analysis shows that refinement converges. Elsewhere QR costs less
+    /// than slow refinement.
     TrustedCholesky,
     /// Cholesky's method with pivoting, for a Gram matrix that is clearly singular.
     Pseudoinverse,
     /// As `TrustedCholesky`, and otherwise a second pass over the data corrects that factor.
     CholeskyQr,
-    /// It does not square the condition number. At λ = 0 it decides the rank too.
+    /// QR, which does not square the condition number. At λ = 0 it also decides the rank.
     RankRevealingQr,
     Cholesky,
     Lu,
@@ -73,7 +75,7 @@ pub(crate) enum Algorithm {
 
 use Algorithm::*;
 
-/// By rising cost: the methods that are cheap where they apply, the sparse factors that may fill in, and the dense factors.
+/// The methods that are cheap where they apply, by rising cost.
 pub(super) const SPECIAL: [Algorithm; 10] = [
     SmallCholesky,
     SingleGram,
@@ -86,7 +88,9 @@ pub(super) const SPECIAL: [Algorithm; 10] = [
     ThinLu,
     Iteration,
 ];
+/// The sparse factors that may fill in, which come next.
 pub(super) const FILLING: [Algorithm; 4] = [SparseCholesky, FrontalLu, SparseLu, FilledLu];
+/// The dense factors, which come last.
 pub(super) const DENSE: [Algorithm; 7] =
     [TrustedCholesky, Pseudoinverse, CholeskyQr, RankRevealingQr, Cholesky, Lu, Qr];
 

@@ -11,8 +11,8 @@ use crate::scalar::Borrowed;
 
 /// A [`LeastSquares`] problem with bounds on each entry of x, for real data.
 ///
-/// Clipping the unbounded solution does not give this one: the other entries must move to make up
-/// for it. [`solve_tuned`](Self::solve_tuned) chooses λ.
+/// Clipping the unbounded solution to the bounds does not solve this problem, because the remaining entries
+/// must then change too. [`solve_tuned`](Self::solve_tuned) chooses λ.
 ///
 /// Reference: Stark and Parker, *Bounded-variable least-squares* (1995).
 ///
@@ -51,14 +51,15 @@ pub struct Bounded<'a, T: Scalar<Real = T>> {
 }
 
 impl<'a, T: Scalar<Real = T>> Bounded<'a, T> {
-    /// x ≥ 0.
+    /// The problem with the bounds x ≥ 0.
     ///
     /// See [the example](Self#example-amounts-that-cannot-be-negative).
     pub fn nonnegative(problem: LeastSquares<'a, T>) -> Self {
         Self { problem, bounds: None, options: IterativeOptions::default() }
     }
 
-    /// `lower` ≤ x ≤ `upper`. A bound may be infinite, and equal bounds fix an entry.
+    /// The problem with the bounds `lower` ≤ x ≤ `upper`. A bound may be infinite, and equal bounds fix an
+    /// entry.
     ///
     /// See [the example](Self#example-amounts-that-cannot-be-negative).
     pub fn new(problem: LeastSquares<'a, T>, lower: impl AsArray<'a, T>, upper: impl AsArray<'a, T>) -> Self {

@@ -12,8 +12,8 @@ use crate::scalar::Borrowed;
 
 /// A [`LeastSquares`] problem with the equalities Cx = d, alone or with bounds, for real data.
 ///
-/// A constraint may repeat others. Constraints that contradict each other, or the bounds, are an error.
-/// [The manual](crate::guide::images#equalities) has the method and its reach.
+/// Redundant constraints are allowed. Constraints that contradict each other or the bounds are an error. [The
+/// manual](crate::guide::images#equalities) describes the method and its limits.
 ///
 /// # Example: a mixture that sums to one
 ///
@@ -40,7 +40,7 @@ pub struct Constrained<'a, T: Scalar<Real = T>> {
     pub(crate) options: IterativeOptions<'a, BorrowedCallback<'a>>,
 }
 
-/// The same after its checks.
+/// The equalities Cx = d and any bounds, after they have been checked.
 pub(crate) struct Constraints<'a> {
     pub c: Matrix<'a>,
     pub d: Array1<f64>,
@@ -48,7 +48,8 @@ pub(crate) struct Constraints<'a> {
 }
 
 impl<'a, T: Scalar<Real = T>> Constrained<'a, T> {
-    /// `c` is dense or sparse, with a row for each equality. All right-hand sides share `d`.
+    /// The problem with the equalities `c`·x = `d`. `c` is dense or sparse, with a row for each equality. All
+    /// right-hand sides share `d`.
     ///
     /// See [the example](Self#example-a-mixture-that-sums-to-one).
     pub fn new(problem: LeastSquares<'a, T>, c: impl Into<Operand<'a, T>>, d: impl AsArray<'a, T>) -> Self {
@@ -73,7 +74,7 @@ impl<'a, T: Scalar<Real = T>> Constrained<'a, T> {
 
     constraint_options!();
 
-    /// For a problem whose own shapes have been checked.
+    /// Checks the constraints. The shapes of the least-squares problem must have been checked.
     pub(crate) fn constraints(&self) -> Result<Constraints<'a>> {
         let n = self.problem.matrix().shape().1;
         let bounds = self.bounds.map(|bounds| checked_bounds::<T>(bounds, n)).transpose()?;

@@ -110,7 +110,7 @@ impl<'a, T: Scalar> LeastSquares<'a, T> {
         Self { weights: Some(weights.into()), ..self }
     }
 
-    /// Sets x₀, the point that the penalty pulls towards. All right-hand sides share it.
+    /// Sets the prior x₀, so that the penalty is P(x − x₀). All right-hand sides share it.
     ///
     /// See [the example](Self#example-set-and-read-the-parts).
     #[must_use]

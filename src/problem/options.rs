@@ -1,4 +1,5 @@
-//! The options of an iteration. A solver holds them, or a problem with constraints, which no `Solver` takes.
+//! The options of an iteration. An iterative solver holds them. So does a problem with constraints, since no
+//! `Solver` takes such a problem.
 
 use super::real::RealProblem;
 use crate::prelude::*;
@@ -64,9 +65,9 @@ macro_rules! constraint_options {
             self
         }
 
-        /// Sets the most steps of an iteration, for each right-hand side. Reaching it is an error, which holds
-        /// [the last iterate](crate::Error::last_iterate). By default it is 20,000, and a factor then takes over if
-        /// one is affordable.
+        /// Sets the maximum number of iterations for each right-hand side. Reaching it is an error, which holds
+        /// [the last iterate](crate::Error::last_iterate). By default the limit is 20,000, after which a direct
+        /// method is used if one is affordable.
         ///
         /// See [the example](crate::Bounded#example-the-options).
         #[must_use]
@@ -75,8 +76,8 @@ macro_rules! constraint_options {
             self
         }
 
-        /// Sets a guess at x, such as the answer at a nearby λ. It may lie outside the bounds, and does not move the
-        /// answer.
+        /// Sets the starting point, such as the solution at a nearby λ. It may lie outside the bounds, and does
+        /// not change the solution.
         ///
         /// See [the example](crate::Bounded#example-the-options).
         #[must_use]
@@ -89,7 +90,8 @@ macro_rules! constraint_options {
         /// after. If it breaks, the solve for that target ends with the current x, which is within the bounds, and
         /// [`Solution::is_stopped`](crate::Solution::is_stopped) says so.
         ///
-        /// The problem borrows it, as it does its arrays. Keep what it changes in an atomic or a `Mutex`.
+        /// The problem borrows the callback, as it does its arrays. Keep any state that the callback changes in
+        /// an atomic or a `Mutex`.
         ///
         /// See [the example](crate::Bounded#example-the-options).
         #[must_use]

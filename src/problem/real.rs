@@ -4,13 +4,14 @@ use crate::backend::Backend;
 use crate::penalty::Form;
 use crate::prelude::*;
 
-/// Multiply-adds that take seconds.
+/// The number of multiply-adds up to which a dense method takes seconds at most.
 const CHEAP_WORK: f64 = 3e10;
 /// The order up to which the primal form of a wide problem takes seconds.
 pub(crate) const MAX_PRIMAL_ORDER: usize = 4096;
 /// A square matrix of this order costs a fraction of a second, however few the rows.
 const CHEAP_ORDER: usize = 512;
-/// A spread of the diagonal that costs the dual form two digits of κ.
+/// The largest ratio of two entries of a diagonal penalty at which the dual form is preferred. It raises κ by
+/// up to two digits.
 const EVEN_DIAGONAL: f64 = 1e4;
 
 #[derive(Clone, Copy)]
@@ -51,7 +52,7 @@ impl<'a> RealProblem<'a> {
         }
     }
 
-    /// The name of the second matrix, and that matrix if the caller gave one: L, or M.
+    /// Returns the argument name of the second matrix, L or M, and that matrix if the caller gave one.
     pub(crate) fn second(&self) -> (&'static str, Option<Matrix<'a>>) {
         match self {
             Self::Regression(problem) => ("penalty", problem.penalty.matrix()),
@@ -59,7 +60,7 @@ impl<'a> RealProblem<'a> {
         }
     }
 
-    /// For a method that reads the entries.
+    /// Refuses operators, for a method that reads the entries of the matrices.
     pub(crate) fn check_stored(&self, purpose: Purpose) -> Result<()> {
         let (name, second) = self.second();
         let stored = self
@@ -80,13 +81,15 @@ impl<'a> RealProblem<'a> {
         Ok(())
     }
 
-    /// For a direct solver. Leaves out the entries of the large matrices, where the first pass shows NaN and ∞.
+    /// The checks for a direct solver. They skip the entries of the large matrices, since the first pass over
+    /// those finds any NaN or ∞.
     pub(crate) fn check(&self, lambda: f64, purpose: Purpose) -> Result<()> {
         self.check_automatic(lambda, purpose)?;
         if self.is_wide() { self.check_dense(purpose) } else { Ok(()) }
     }
 
-    /// The same for the automatic choice, which forms no large matrix for a wide problem.
+    /// As [`check`](Self::check), for the automatic choice, which forms no matrix of order n for a wide
+    /// problem.
     pub(crate) fn check_automatic(&self, lambda: f64, purpose: Purpose) -> Result<()> {
         self.check_stored(purpose)?;
         self.check_lambda(lambda)?;
@@ -113,7 +116,7 @@ impl<'a> RealProblem<'a> {
         self.regression()?.prior
     }
 
-    /// The same numbers, judged and answered in another precision.
+    /// The same problem, with tolerances and answers in the precision `epsilon`.
     pub(crate) fn with_epsilon(self, epsilon: f64) -> Self {
         let a = self.a().with_epsilon(epsilon);
         match self {
@@ -128,7 +131,8 @@ impl<'a> RealProblem<'a> {
         self.a().is_operator() || self.second().1.is_some_and(|second| second.is_operator())
     }
 
-    /// Before a method has been chosen, which may keep numbers for each row.
+    /// The checks that precede the choice of a method. They limit the sides, since a method may keep numbers
+    /// for each row.
     pub(crate) fn check_without_large_entries(&self, lambda: f64) -> Result<()> {
         self.check_lambda(lambda)?;
         self.check_shapes()?;
@@ -139,7 +143,7 @@ impl<'a> RealProblem<'a> {
         self.check_small_entries()
     }
 
-    /// For a solver that forms no matrix.
+    /// All checks, for a solver that forms no matrix and so has no first pass.
     pub(crate) fn check_all(&self, lambda: f64) -> Result<()> {
         self.check_without_large_entries(lambda)?;
         self.check_large_entries()
@@ -172,7 +176,7 @@ impl<'a> RealProblem<'a> {
         if self.is_dual() { m } else { n }
     }
 
-    /// The limits of the dense methods, which read a sparse matrix as dense blocks.
+    /// Checks the size limits of the dense methods, which read a sparse matrix as dense blocks.
     pub(crate) fn check_dense(&self, purpose: Purpose) -> Result<()> {
         check::order("a", self.order(), self.a().parts())
             .and_then(|()| check::dense_size("a", &self.a()))
@@ -221,7 +225,7 @@ impl<'a> Regression<'a> {
         RealProblem::Regression(self)
     }
 
-    /// The real rows that have weight.
+    /// The number of real rows with a positive weight.
     pub(crate) fn observations(&self) -> usize {
         let Some(weights) = self.weights else { return self.a.nrows() };
         let mut count = 0;
@@ -231,8 +235,8 @@ impl<'a> Regression<'a> {
 
     /// Whether to solve for one unknown a row, and so work with AAᴴ.
     ///
-    /// That needs the inverse of the penalty. Very uneven diagonals make AD⁻¹Aᴴ ill conditioned
-    /// where AᴴA + λD is not, so they take that road only when the other is too long.
+    /// The dual form needs the inverse of the penalty. A very uneven diagonal D makes AD⁻¹Aᴴ ill conditioned
+    /// where AᴴA + λD is not, so it gets the dual form only if the primal form is too large.
     pub(crate) fn is_dual(&self) -> bool {
         self.a.nrows() < self.a.ncols()
             && match self.penalty {

@@ -81,7 +81,7 @@ impl<'a, T: Scalar> Shifted<'a, T> {
         self.l.as_ref()
     }
 
-    /// With shapes that a dense method takes.
+    /// Returns the real form of the system, after checking that a dense method can take it.
     pub(crate) fn system(&self) -> Result<ShiftedSystem<'a>> {
         let problem = self.real();
         problem.check(0.0, Purpose::Other)?;

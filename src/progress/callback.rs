@@ -1,9 +1,10 @@
 //! A caller's callback, in a form that a solver can clone and share between threads.
 //!
-//! An `FnMut` runs one call at a time, but a lock around it can deadlock. A rayon worker that waits for parallel work
-//! runs other jobs meanwhile, so a call can end up beneath another solve, and cannot return until that solve does.
-//! Calls from a worker therefore run apart from its pool. A call can still wait for such a solve by the caller's own doing,
-//! so a solve gives up waiting in the end, and leaves its report for the current caller to deliver.
+//! An `FnMut` runs one call at a time, but a lock around it can deadlock. A rayon worker that waits for
+//! parallel work runs other jobs meanwhile, so another solve can start on the stack of a call, which then
+//! cannot return until that solve does. Calls from a worker therefore run outside its pool. The caller's own
+//! code can still make a call wait for such a solve. So a solve waits only for a limited time, and then queues
+//! its report for the thread that holds the function.
 
 use std::collections::VecDeque;
 use std::fmt;
@@ -101,7 +102,7 @@ impl<'a> Turns<'a> {
         let mut late: Option<(Progress<'_>, Vec<f64>)> = None;
         while let Some(function) = &mut turn.function {
             let report = late.as_ref().map(|(report, x)| Progress { x, ..*report });
-            // The verdict on a late report is for a step that its solve has passed.
+            // Only the first result counts. A late report is for a step that its solve has already passed.
             verdict.get_or_insert(function(report.as_ref().unwrap_or(progress)));
             let mut state = locked(&self.state);
             state.calls += 1;
@@ -138,7 +139,8 @@ impl<'a> Turns<'a> {
     }
 }
 
-/// Wakes the solves that wait when it ends, and hands the function back if that has panicked.
+/// Holds the function during a call. When dropped it wakes the waiting solves, and returns the function if that
+/// has panicked.
 struct Turn<'t, 'a> {
     turns: &'t Turns<'a>,
     function: Option<Exclusive<'a>>,

@@ -1,4 +1,4 @@
-//! What an iteration tells its caller on the way, and how the caller is called.
+//! The progress reports of an iteration, and the callbacks that receive them.
 
 mod callback;
 mod report;

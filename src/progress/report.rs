@@ -1,14 +1,14 @@
-//! What an iteration tells its caller on the way.
+//! The report that an iteration gives its callback after each step.
 
 use crate::prelude::*;
 use crate::scalar::from_reals;
 
 /// The state of an iteration, as a callback sees it.
 ///
-/// Solves that share a solver take turns with its callback. Within a rayon pool the callback runs on a thread of its own, and
-/// so does any parallel work that it starts. A solve goes on if a call for another has not returned within ten seconds,
-/// since that call may be waiting for it. The callback then gets its reports late, up to 128 MiB of them, and cannot stop
-/// it at those steps.
+/// Solves that share a solver call its callback one at a time. Within a rayon pool the callback runs on a
+/// thread of its own, and so does any parallel work that it starts. If a call for one solve has not returned
+/// within ten seconds, the other solves continue, since that call may be waiting for them. The callback then
+/// gets their reports late, up to 128 MiB of them, and cannot stop those solves at those steps.
 ///
 /// # Example: stop after two steps
 ///
@@ -57,16 +57,17 @@ impl Progress<'_> {
         self.iteration
     }
 
-    /// The norm of what is zero at the answer: the gradient of a cost, or the residual of the normal or
-    /// shifted equations. That residual r is measured as √(rᴴPr), where P is the preconditioner, or the scaling
-    /// that a solver gives to uneven columns.
+    /// The norm of the gradient of a cost, or of the residual of the normal or shifted equations. That residual
+    /// r is measured as √(rᴴPr), where P is the preconditioner, or the scaling that a solver gives to columns
+    /// of unequal size.
     ///
     /// See [the example](Self#example-stop-after-two-steps).
     pub fn gradient_norm(&self) -> f64 {
         self.gradient_norm
     }
 
-    /// The figure that must fall to the tolerance. It is a running estimate, which is checked only at the end.
+    /// The running estimate of the error, which the solver compares with its tolerance. It is verified only at
+    /// the end.
     ///
     /// See [the example](Self#example-watch-an-iteration).
     pub fn error_estimate(&self) -> f64 {

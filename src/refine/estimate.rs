@@ -35,14 +35,15 @@ pub(crate) fn refine(
         let step = |(k, &size): (usize, &f64)| {
             let distance = inverse.sensitivity * size / (1.0 - inverse.contraction);
             let rounding = hidden_error(evaluation, inverse, k) + 4.0 * ROUNDOFF * cancelling[k];
-            let (remainder, noise) =
-                (inverse.contraction * distance + rounding, noise(evaluation, inverse, precision, k));
-            // Cheap residuals go on while the next step would still end above their noise, or cannot be the last.
+            let remainder = inverse.contraction * distance + rounding;
+            let noise = noise(evaluation, inverse, precision, k);
+            // Residuals stay in the lower precision while the next step would still end above their noise, or
+            // cannot be the last.
             let floor = if precision == Precision::Double { noise } else { aim * evaluation.answer_norms[k] };
             let can_wait = inverse.is_trusted() && inverse.contraction * remainder > floor;
             // The norm is that before the step.
-            let (norm, least) =
-                (evaluation.answer_norms[k], evaluation.answer_norms[k] - LENGTH_MARGIN * distance);
+            let norm = evaluation.answer_norms[k];
+            let least = evaluation.answer_norms[k] - LENGTH_MARGIN * distance;
             let [remainder, error] = [remainder, remainder + noise].map(|error| relative_error(error, least));
             Correction { size, remainder, error, is_noisy: noise > aim * (norm + distance) && !can_wait }
         };

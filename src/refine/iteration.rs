@@ -7,7 +7,7 @@ use crate::kernel::Precision;
 use crate::prelude::*;
 use crate::system::{Equations, Evaluation};
 
-/// Enough for 48 digits at the slowest contraction that a preconditioner may have.
+/// The limit on the steps, which allows 48 digits at the slowest contraction that a preconditioner may have.
 const MAX_STEPS: usize = 500;
 /// Steps without progress after which a column has reached the noise of its residuals.
 const PATIENCE: usize = 2;
@@ -35,12 +35,13 @@ struct Stagnation {
     idle_steps: usize,
 }
 
-/// What a correction has done to one column.
+/// The size of a correction to one column, and the error that it leaves.
 pub(crate) struct Correction {
-    /// In any norm in which the corrections contract.
+    /// The size of the correction, in any norm in which the corrections contract.
     pub size: f64,
-    /// The relative error that more steps could remove, and that with the rounding of the residual too.
+    /// The relative error that more steps could remove.
     pub remainder: f64,
+    /// The remainder plus the error from the rounding of the residual.
     pub error: f64,
     /// Whether that rounding alone would miss the aim.
     pub is_noisy: bool,
@@ -66,8 +67,8 @@ impl Stagnation {
     }
 }
 
-/// Calls `correct` until each column's error is within twice the `aim`, or nothing more can be gained, or it
-/// gives up with `None`. Returns the errors of the columns too.
+/// Calls `correct` until each column's error is within twice the `aim`, or the error no longer falls, or
+/// `correct` returns `None`. Also returns the error of each column.
 pub(crate) fn iterate(
     equations: &dyn Equations,
     u: &mut Extended,
@@ -75,7 +76,8 @@ pub(crate) fn iterate(
     mut precision: Precision,
     mut correct: impl FnMut(&mut Extended, &Evaluation, Precision) -> Option<Vec<Correction>>,
 ) -> (Refinement, Vec<f64>) {
-    let (mut progress, mut steps) = (vec![Stagnation::START; u.ncols()], 0);
+    let mut progress = vec![Stagnation::START; u.ncols()];
+    let mut steps = 0;
     loop {
         steps += 1;
         let evaluation = equations.evaluate(u.view(), 1.0, precision);

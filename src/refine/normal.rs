@@ -24,15 +24,15 @@ const SURE_START: f64 = 0.1;
 pub(crate) enum ErrorModel {
     /// A stable factorisation of H, whose 1-norm is given.
     Gram(f64),
-    /// The same in single precision, where so many blocks of rows were added without compensation.
+    /// A factorisation in single precision, in which `blocks` blocks of rows were added without compensation.
     Single { one_norm: f64, blocks: usize },
     /// QR of the stacked matrix.
     Triangle,
     /// A triangle whose defect ‖I − R⁻ᵀHR⁻¹‖ was measured to be at most this.
     Measured(f64),
-    /// Nothing: it is compared with H.
+    /// No bound is known, so the inverse is compared with H on random vectors.
     Unknown,
-    /// Nothing, and H is not at hand: only a trial can vouch for it.
+    /// No bound is known and H is not formed, so only a trial can show that refinement converges.
     Nothing,
 }
 
@@ -52,7 +52,8 @@ pub(crate) fn entry_error(order: usize) -> f64 {
 }
 
 impl<'a> NormalMatrix<'a> {
-    /// A solver that must be [`verified`](NormalSolver::verified) unless it is trusted.
+    /// Returns a solver with this `inverse`. Unless it is trusted, it must be
+    /// [`verified`](NormalSolver::verified) before use.
     pub fn with_inverse(self, inverse: Box<dyn Inverse>, error_model: ErrorModel) -> NormalSolver<'a> {
         let n = self.order() as f64;
         let defect =
@@ -140,8 +141,8 @@ impl NormalSolver<'_> {
         Some(Self { inverse, ..self })
     }
 
-    /// Solves in plain arithmetic. Returns the answer if it is within `tolerance`; otherwise leaves
-    /// in `u` the columns that are better than nothing.
+    /// Solves once in working precision, and returns the answer and its error if that is within `tolerance`.
+    /// Otherwise it leaves in `u` those columns that are a better start than zero.
     fn first_step(
         &self,
         equations: &NormalEquations<'_>,
@@ -149,7 +150,8 @@ impl NormalSolver<'_> {
         u: &mut Extended,
         tolerance: f64,
     ) -> Option<(Array2<f64>, f64)> {
-        let (normal, inverse) = (&self.normal, &self.inverse);
+        let normal = &self.normal;
+        let inverse = &self.inverse;
         let (first, sizes) = inverse.correction(side);
         let first_norms = column_norms(&first);
         let side_terms = equations.side_terms_with_prior();
@@ -159,7 +161,8 @@ impl NormalSolver<'_> {
             |errors: &Array1<f64>, norms: &Array1<f64>| worst_relative_error(errors, &(norms - errors));
         *u = first.mapv(TripleDouble::from);
         if normal.design.dual {
-            // The answer costs a pass, so first ask whether its largest possible norm would do.
+            // The answer costs a pass over A, so first test the bound against the largest norm that the answer
+            // can have.
             let errors = errors + equations.product_terms(&first) * Precision::Double.roundoff();
             if worst(&errors, &(sizes * inverse.sensitivity)) > tolerance {
                 return None;
@@ -217,7 +220,7 @@ impl NormalEquations<'_> {
         )
     }
 
-    /// The same from the scaled answer, and what its rounding lost.
+    /// Converts the scaled answer `x`, and the `remainder` of its rounding, to the caller's units.
     pub fn unscaled(
         &self,
         x: Array2<f64>,
@@ -231,7 +234,8 @@ impl NormalEquations<'_> {
 
 impl DirectSolver for NormalSolver<'_> {
     fn solve(&self, y: &Targets<'_>, rhs: Option<NormalRhs>, tolerance: f64) -> DirectSolution {
-        let (normal, design) = (&self.normal, &self.normal.design);
+        let normal = &self.normal;
+        let design = &self.normal.design;
         // The first step below reads A as dense, and its bound is that of the dense Gram matrix.
         let is_plain = !design.tall.is_sparse() && self.unrefined_error.is_none();
         let rhs = rhs.or_else(|| (is_plain && !design.dual).then(|| design.rhs(y)));

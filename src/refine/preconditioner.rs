@@ -14,19 +14,20 @@ use crate::system::Equations;
 /// Partial pivoting lets entries grow by less than this times n, but for contrived matrices.
 const USUAL_GROWTH: f64 = 16.0;
 
-/// Rounding analysis alone vouches for a contraction below this.
+/// A factor whose contraction is bounded below this by rounding analysis needs no trial.
 pub(crate) const TRUSTED: f64 = 0.05;
 /// The trial must shrink its start by this much more than √n, since each direction holds about 1/√n of it.
 const TRIAL_GOAL: f64 = 1e-6;
-/// The steps of a trial that may be slower than `SLOWEST`, since the plain norm can grow at first.
+/// The steps of a trial that may be slower than `SLOWEST_CONTRACTION`, since the plain norm can grow at first.
 const SLOW_TRIAL_STEPS: usize = 3;
 /// The contraction that is claimed for a factor that reached the goal in one step.
-const FASTEST: f64 = 1e-3;
-/// A random vector of length 1 holds about 1/√n of any direction. Two both hold this many times less with a chance of 10⁻³ (Dixon
-/// 1983), and a thousand times less again with one of 10⁻⁹. Only then could a factor that is trusted fail to contract.
+const FASTEST_CONTRACTION: f64 = 1e-3;
+/// A random vector of length 1 has a component of about 1/√n in any direction. The probability that two such
+/// components are both smaller by this factor is 10⁻³ (Dixon 1983), and it is 10⁻⁹ for a further factor of
+/// 1,000. Only then could a trusted factor fail to contract.
 const PROBE_MARGIN: f64 = 30.0;
 /// The slowest contraction that is accepted.
-const SLOWEST: f64 = 0.8;
+const SLOWEST_CONTRACTION: f64 = 0.8;
 
 #[derive(Clone)]
 pub(crate) struct Preconditioner {
@@ -60,7 +61,7 @@ impl Preconditioner {
     /// For any P whose solves are exact for a matrix within `backward_error` of H. If H is well conditioned, that
     /// bounds the contraction without a trial.
     pub fn backward_stable(inverse: Box<dyn Inverse>, order: usize, backward_error: f64) -> Self {
-        let trusted_norm = FASTEST / backward_error;
+        let trusted_norm = FASTEST_CONTRACTION / backward_error;
         let (inverse_norm, _) = inverse_norms(inverse.as_ref(), Array1::ones(order).view(), trusted_norm);
         let contraction =
             if inverse_norm <= trusted_norm { backward_error * inverse_norm } else { f64::INFINITY };
@@ -80,7 +81,7 @@ impl Preconditioner {
         }
     }
 
-    /// The same positive definite P, where the answer is u itself.
+    /// The same positive definite P, for equations whose answer is u itself.
     pub fn for_unknowns(&self) -> Self {
         Self { sensitivity: self.inverse_norm.sqrt(), ..self.clone() }
     }
@@ -133,9 +134,10 @@ impl Preconditioner {
     /// error stays and the corrections vanish. So this solves H·u = 0 from a random start, where
     /// the error is u itself and can be seen.
     pub fn verified(mut self, homogeneous: &dyn Equations) -> Option<Self> {
-        // After much growth, rounding swamps the corrections for some right-hand sides and not for
-        // others, so no trial can vouch for them.
-        let (growth, order) = (self.factor.growth(), self.order as f64);
+        // After much growth of the entries, rounding spoils the corrections for some right-hand sides and not
+        // for others, so a trial proves nothing.
+        let growth = self.factor.growth();
+        let order = self.order as f64;
         let is_stable = growth <= USUAL_GROWTH * order.max(1.0)
             || growth * order * ROUNDOFF * self.inverse_norm <= TRUSTED;
         if !(is_stable && self.inverse_norm.is_finite()) {
@@ -146,19 +148,22 @@ impl Preconditioner {
         }
         let mut start = random_columns(self.order, 1);
         self.factor.clear_fixed(&mut start);
-        let (first, goal) = (norm(&start), TRIAL_GOAL / (self.order.max(1) as f64).sqrt());
-        let (mut last, mut slow_steps, mut u) = (first, 0, start.mapv(TripleDouble::from));
+        let first = norm(&start);
+        let goal = TRIAL_GOAL / (self.order.max(1) as f64).sqrt();
+        let mut last = first;
+        let mut slow_steps = 0;
+        let mut u = start.mapv(TripleDouble::from);
         let (trial, _) =
             iterate(homogeneous, &mut u, goal / 2.0, Precision::DoubleDouble, |u, evaluation, _| {
                 u.zip_mut_with(&self.apply(&evaluation.residual), |u, &step| *u += step.into());
                 let size = norm(&rounded(u.view()));
-                slow_steps += usize::from(size > SLOWEST * std::mem::replace(&mut last, size));
+                slow_steps += usize::from(size > SLOWEST_CONTRACTION * std::mem::replace(&mut last, size));
                 let error = relative_error(size, first);
 
                 (error <= goal || (slow_steps <= SLOW_TRIAL_STEPS && size.is_finite()))
                     .then(|| vec![Correction::noiseless(size, error)])
             });
-        self.contraction = if trial.steps == 1 { FASTEST } else { SLOWEST };
+        self.contraction = if trial.steps == 1 { FASTEST_CONTRACTION } else { SLOWEST_CONTRACTION };
         (trial.error <= goal).then_some(self)
     }
 }

@@ -17,7 +17,7 @@ impl<'a> ShiftedMatrix<'a> {
         self.verified(inverse)
     }
 
-    /// The same for an `inverse` that has been measured.
+    /// As [`refining`](Self::refining), for an `inverse` whose norm has been estimated.
     pub fn verified(self, inverse: Preconditioner) -> Option<ShiftedSolver<'a>> {
         let inverse =
             inverse.verified(&ShiftedEquations::new(&self, Array2::zeros((self.row_exponents.len(), 1))))?;

@@ -1,4 +1,5 @@
-//! What a direct method gives for one λ, and the way from its scaled answer to the caller's numbers.
+//! The solver that a direct method gives for one λ, and the conversion of its scaled answer to the caller's
+//! units.
 
 use super::iteration::Refinement;
 use crate::prelude::*;

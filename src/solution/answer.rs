@@ -8,8 +8,9 @@ use super::selection::Selection;
 use crate::kernel::{from_real, with_axes};
 use crate::prelude::*;
 
-/// The contractions, with their margins, of Cholesky and of QR at κ = 10⁵: about 100·ε·κ² and 100·ε·κ.
+/// The bound on the contraction of refinement with a Cholesky factor at κ = 10⁵, which is about 100·ε·κ².
 const GRAM_CONTRACTION: f64 = 1e-4;
+/// The same bound for a QR factor, which is about 100·ε·κ.
 const QR_CONTRACTION: f64 = 1e-9;
 
 /// The method that produced a [`Solution`].
@@ -67,8 +68,8 @@ impl fmt::Display for Method {
     }
 }
 
-/// An answer x and the evidence for it. x has one column for each right-hand side, or is a vector
-/// if y was.
+/// A solution x, with the method, the error estimate and the residual. x has one column for each right-hand
+/// side, or is a vector if y was.
 ///
 /// # Example: see how an answer was reached
 ///
@@ -119,7 +120,7 @@ pub(crate) struct Report {
 }
 
 impl Report {
-    /// With the residual norm still to be filled in.
+    /// A report whose residual norm has not been computed yet.
     pub fn new(lambda: f64, method: Method, error_estimate: f64) -> Self {
         Self {
             lambda,
@@ -145,14 +146,14 @@ impl<T, D: Dimension> Solution<T, D> {
         Self::of(x, Report { residual_norm, ..Report::new(lambda, method, error_estimate) })
     }
 
-    /// The answer.
+    /// The solution x.
     ///
     /// See [the example](Self#example-see-how-an-answer-was-reached).
     pub fn x(&self) -> &Array<T, D> {
         &self.x
     }
 
-    /// The answer, without the evidence.
+    /// Returns x and drops the rest.
     ///
     /// See [the example](Self#example-read-the-evidence).
     pub fn into_x(self) -> Array<T, D> {
@@ -180,8 +181,9 @@ impl<T, D: Dimension> Solution<T, D> {
         self.report.method
     }
 
-    /// An estimate of ‖x − x*‖/‖x*‖, where x* solves the stored data exactly. With many right-hand
-    /// sides, the largest. It is usually pessimistic, and is tested to be at most 10× too low.
+    /// An estimate of ‖x − x*‖/‖x*‖, where x* solves the stored data exactly. With many right-hand sides, it is
+    /// the largest such estimate. It is usually pessimistic, and the tests require it to be at least a tenth of
+    /// the true error.
     ///
     /// See [the example](Self#example-see-how-an-answer-was-reached).
     pub fn error_estimate(&self) -> f64 {
@@ -203,8 +205,8 @@ impl<T, D: Dimension> Solution<T, D> {
         self.report.rank
     }
 
-    /// The steps of refinement or of an iterative solver, or the terms of a series. With many right-hand
-    /// sides, the most.
+    /// The number of steps of refinement or of an iterative solver, or the number of terms of a series. With
+    /// many right-hand sides, it is the largest such number.
     ///
     /// See [the example](Self#example-read-the-evidence).
     pub fn iterations(&self) -> usize {
@@ -229,7 +231,7 @@ impl<T> Solution<T, Ix2> {
 /// A solution before it is given its element type.
 pub(crate) struct Answer {
     pub x: Array2<f64>,
-    /// What rounding x lost, if that was asked for.
+    /// The difference between the extended-precision solution and x, if it was requested.
     pub remainder: Option<Array2<f64>>,
     /// The relative error of x with that remainder.
     pub extended_error: f64,
@@ -272,7 +274,7 @@ impl Answer {
             <= if self.report.method == Method::Cholesky { GRAM_CONTRACTION } else { QR_CONTRACTION }
     }
 
-    /// x and any remainder.
+    /// Returns x plus any remainder.
     pub fn into_extended(self) -> Extended {
         let mut x = self.x.mapv(TripleDouble::from);
         self.remainder.inspect(|remainder| x.zip_mut_with(remainder, |x, &rest| *x += rest.into()));

@@ -19,22 +19,24 @@ use crate::numeric::ScaledNumber;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Optimum {
-    /// At a true minimum. Where each term has its own λ, all of them are; otherwise the selection reports the first that is not.
+    /// At a local minimum inside the range that was searched. Where each term has its own λ, this holds for all
+    /// of them; otherwise the selection reports the first term for which it does not.
     Interior,
-    /// At the least λ that was searched or could be fitted: the criterion wants no regularisation. For classes or counts
-    /// that the columns separate, it is the greatest λ that fits them about as well.
+    /// At the least λ that was searched or could be fitted, so the criterion favours no regularisation. For
+    /// classes or counts that the columns separate, it is the greatest λ that fits them about as well.
     LowerEnd,
-    /// At the greatest λ that was searched: the criterion wants all that it can get.
+    /// At the greatest λ that was searched, so the criterion favours the limit λ → ∞.
     UpperEnd,
-    /// Nowhere: every λ scores the same, and the one returned is from the middle of the spectrum.
+    /// Every λ has the same score. The one returned is from the middle of the spectrum.
     Flat,
-    /// At a λ too small to trust. Some rows repeat others exactly, y included, and the criterion took that
-    /// agreement for data without noise. Drop the copies, or use [`Criterion::expected_error`](crate::Criterion::expected_error), which allows for them.
+    /// At a λ that is too small. Some rows repeat others exactly, y included, so the criterion underestimates
+    /// the noise. Drop the copies, or use [`Criterion::expected_error`](crate::Criterion::expected_error),
+    /// which allows for them.
     Misled,
 }
 
 impl Optimum {
-    /// That of a choice which is made of several: the first that is not `Interior`, if there is one.
+    /// Combines the optima of several choices: returns the first that is not `Interior`, if there is one.
     pub(crate) fn of_all(parts: impl IntoIterator<Item = Self>) -> Self {
         parts.into_iter().find(|&part| part != Self::Interior).unwrap_or(Self::Interior)
     }
@@ -64,7 +66,7 @@ pub enum CriterionKind {
     RobustGcv,
     /// Cross-validation on single rows.
     LeaveOneOut,
-    /// Cross-validation on folds of rows: blocks, groups, or those that a model deals out.
+    /// Cross-validation on folds of rows: blocks, groups, or the folds that a model assigns.
     Folds,
     /// Restricted maximum likelihood.
     Reml,
@@ -74,7 +76,8 @@ pub enum CriterionKind {
     Discrepancy,
     /// A given number of degrees of freedom.
     DegreesOfFreedom,
-    /// Mallows's unbiased estimate of the error of the fitted values, with the noise read from the finest detail of a grid.
+    /// Mallows's unbiased estimate of the error of the fitted values, with the noise estimated from the highest
+    /// frequencies of a grid.
     UnbiasedRisk,
     /// A given norm of the penalty.
     PenaltyNorm,
@@ -130,7 +133,7 @@ impl Selection {
         Self { lambda, score: score.into(), optimum, criterion: Some(criterion), terms: Vec::new() }
     }
 
-    /// The λ of the whole sum is 1.
+    /// A selection with a λ for each term. The λ that multiplies their sum is 1.
     pub(crate) fn of_terms(
         criterion: CriterionKind,
         terms: Vec<(f64, Optimum)>,
@@ -151,8 +154,8 @@ impl Selection {
         }
     }
 
-    /// The same for [`optimum`](Self::optimum). At an end, a term's λ stands for 0 or ∞: it is so far out that the
-    /// score has reached its limit.
+    /// The [`optimum`](Self::optimum) of each term. At an end of the search, a term's λ stands for 0 or ∞: the
+    /// score there has reached its limit.
     ///
     /// See [the example](crate::Ridge#example-a-λ-for-each-group).
     pub fn term_optima(&self) -> Vec<Optimum> {
@@ -178,8 +181,9 @@ impl Selection {
         self.lambda
     }
 
-    /// The `f64` that is nearest to the criterion's score there. Most scores are squares of y, and leave the range
-    /// of that type where y is beyond 10^±154. [`score_parts`](Self::score_parts) has the digits of any.
+    /// The criterion's score at the chosen λ, rounded to the nearest finite `f64`. Most scores are squares of
+    /// y, and leave the range of that type where y is beyond 10^±154. [`score_parts`](Self::score_parts)
+    /// represents any score.
     ///
     /// See [the example](Self#example-read-the-choice).
     pub fn score(&self) -> f64 {
@@ -193,7 +197,7 @@ impl Selection {
         (self.score.significand, self.score.exponent)
     }
 
-    /// Whether that is a true minimum, an end of the search, or part of a flat curve.
+    /// Whether the chosen λ is a local minimum, an end of the search, or part of a flat curve.
     ///
     /// See [the example](Self#example-notice-that-y-is-only-noise).
     pub fn optimum(&self) -> Optimum {

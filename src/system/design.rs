@@ -1,4 +1,4 @@
-//! What a least-squares problem needs that does not depend on λ.
+//! The parts of a least-squares problem that do not depend on λ.
 
 use std::sync::OnceLock;
 
@@ -9,8 +9,9 @@ use crate::penalty::Form;
 use crate::prelude::*;
 use crate::problem::{Regression, Targets, is_wide};
 
-/// A λ this far below the balanced one magnifies the rounding of the standard form enough to check it.
-const GRADED: f64 = 1e6;
+/// A λ that is this many times below the balanced one magnifies the rounding of the standard form so much that
+/// it must be checked.
+const GRADED_RATIO: f64 = 1e6;
 
 /// Columns whose norms are within 2 to ± this power can be multiplied as they are.
 const SAFE_LOG: f64 = 300.0;
@@ -27,7 +28,7 @@ pub(crate) struct Design<'a> {
     pub form: Form<'a>,
     /// The exponents by which B's columns are scaled in `gram` and `triangle`.
     pub prescale: Vec<i32>,
-    /// BᵀωB, which for a sparse or a wide B waits until a dense method asks.
+    /// BᵀωB. For a sparse or a wide B it is formed only when a dense method needs it.
     gram: OnceLock<Array2<f64>>,
     triangle: OnceLock<Array2<f64>>,
     /// log₂ of the norms of the columns of √ω·B.
@@ -39,7 +40,7 @@ pub(crate) struct Design<'a> {
 }
 
 impl<'a> Design<'a> {
-    /// Before any pass over A.
+    /// A design for which no pass over A has been made, so `data_logs` is still empty.
     pub fn unmeasured(problem: Regression<'a>, dual: bool) -> Result<Self> {
         let (tall, weights, form) = match (dual, problem.penalty) {
             (false, form) => (problem.a, problem.weights.map(RowWeights::of).transpose()?, form),
@@ -65,7 +66,8 @@ impl<'a> Design<'a> {
         })
     }
 
-    /// Makes the one pass over A, which takes `y` along where that helps.
+    /// Makes the one pass over A. In the primal form of a dense problem, the same pass forms the right-hand
+    /// sides for `y`.
     pub fn new(
         problem: Regression<'a>,
         dual: bool,
@@ -74,7 +76,8 @@ impl<'a> Design<'a> {
         if problem.a.is_sparse() || (!dual && is_wide(problem.a.nrows(), problem.a.ncols())) {
             return Ok((Self::without_gram(problem, dual)?, None));
         }
-        let (mut design, y) = (Self::unmeasured(problem, dual)?, y.filter(|_| !dual));
+        let mut design = Self::unmeasured(problem, dual)?;
+        let y = y.filter(|_| !dual);
         let rhs = design.form_gram(y);
         design.checked(y, rhs)
     }
@@ -90,7 +93,7 @@ impl<'a> Design<'a> {
         design.checked(Some(y), Some(pass.rhs))
     }
 
-    /// Makes the pass again, on scaled columns, if the first has left the range.
+    /// Repeats the pass on scaled columns if the first one has overflowed or underflowed.
     fn checked(
         mut self,
         y: Option<&Targets<'_>>,
@@ -114,7 +117,7 @@ impl<'a> Design<'a> {
         Ok((self, rhs))
     }
 
-    /// After a pass that takes only the norms of the columns.
+    /// A design from a pass that computes only the norms of the columns.
     pub fn without_gram(problem: Regression<'a>, dual: bool) -> Result<Self> {
         let mut design = Self::unmeasured(problem, dual)?;
         let tall = design.tall;
@@ -221,11 +224,13 @@ impl<'a> Design<'a> {
         if self.weights.is_some() { self.weighted_log_norms(&y.values) } else { y.log_norms.clone() }
     }
 
+    /// Whether the unknown is fixed at zero, as that of a row without weight is in the dual form.
     pub fn is_pinned(&self, unknown: usize) -> bool {
         self.penalty_logs[unknown] == f64::INFINITY
     }
 
-    /// Whether a row of wide A has no effect on x. Its y, over a tiny λ, would dwarf the others.
+    /// Whether a row of wide A has no effect on x. Its unknown y/λ could otherwise be far larger than the
+    /// others.
     pub fn is_idle_row(&self, row: usize) -> bool {
         self.is_pinned(row) || self.data_logs[row] == f64::NEG_INFINITY
     }
@@ -244,7 +249,7 @@ impl<'a> Design<'a> {
     /// Whether a penalty that mixes the unknowns acts on some whose data and penalty are both far below the
     /// data of others. Scaling the columns hides that from a solve, but not from the standard form.
     pub fn is_graded(&self, lambda: f64) -> bool {
-        let floor = self.balanced_log_lambda() - GRADED.log2();
+        let floor = self.balanced_log_lambda() - GRADED_RATIO.log2();
         let is_weak = |(data, penalty): (&f64, &f64)| {
             2.0 * (data - penalty) + f64::from(self.weight_exponent()) < floor
         };

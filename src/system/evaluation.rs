@@ -1,4 +1,4 @@
-//! What the methods ask of scaled equations H·u = b. An iteration asks for products, and refinement for residuals.
+//! The interfaces to scaled equations H·u = b: products for an iteration, and residuals for refinement.
 
 use crate::kernel::Precision;
 use crate::prelude::*;
@@ -17,7 +17,7 @@ pub(crate) trait System {
     }
 }
 
-/// A system whose entries are at hand, and whose P is the inverse of its diagonal.
+/// A system with stored entries, whose P is the inverse of its diagonal.
 pub(crate) trait StoredSystem: System + Send {
     /// The diagonal of P.
     fn jacobi(&self) -> &[f64];
@@ -59,7 +59,8 @@ pub(crate) struct Evaluation {
     pub answer_terms: Option<Array1<f64>>,
 }
 
-/// An answer lost in noise counts as zero if the noise is this far below its natural size.
+/// An answer below its rounding error counts as zero if that error is at most this share of the answer's
+/// natural size.
 pub(crate) const NEGLIGIBLE: f64 = 1e-15;
 
 /// Right-hand sides are scaled to about 2 to this power, which leaves room above for any

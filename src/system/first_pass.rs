@@ -1,4 +1,4 @@
-//! What the pass over the data gives, and the passes that are made before there is a design.
+//! The results of the pass over the data, and the passes that are made before there is a design.
 
 use super::evaluation::rhs_exponent;
 use crate::kernel::{Gram, StackedRows};
@@ -39,7 +39,7 @@ pub(crate) struct FirstPass {
 }
 
 impl FirstPass {
-    /// For the columns of `a` about their means, which the same pass finds, and centred `y`. `None` as for
+    /// The pass for centred `y` and the columns of `a` less their means, which it also returns. `None` as for
     /// [`Matrix::means_and_gram`].
     pub fn with_means(a: Matrix<'_>, y: &Targets<'_>) -> Option<(Vec<TripleDouble>, Self)> {
         let rhs = NormalRhs::unformed(y, y.log_norms.clone());
@@ -47,7 +47,8 @@ impl FirstPass {
         Some((means, Self { gram: gram.matrix, rhs: NormalRhs { values: gram.rhs, ..rhs } }))
     }
 
-    /// With the rounding of single precision, for one target. `None` unless the norm of each column is within 2 to ± `range`.
+    /// The pass in single precision, for one target. `None` unless the norm of each column is within
+    /// 2^±`range`.
     pub fn in_single_precision(a: Matrix<'_>, y: &Targets<'_>, range: f64) -> Option<Self> {
         let scaling = NormalRhs::unformed(y, y.log_norms.clone());
         let e = nearest_exponent(y.log_norms[0]).filter(|e| e.abs() <= MAX_EXPONENT)?;

@@ -21,7 +21,7 @@ pub(crate) struct GridProblem<'a> {
 }
 
 impl<'a> GridProblem<'a> {
-    /// For a `problem` whose shapes have been checked.
+    /// `None` unless the `problem`, whose shapes must have been checked, has this form.
     pub fn new(problem: &RealProblem<'a>) -> Option<Self> {
         let problem = *problem.regression()?;
         let Form::Difference(Differences { order: order @ 1..=2, parts: 1, grid: Some(grid) }) =
@@ -32,8 +32,9 @@ impl<'a> GridProblem<'a> {
         let a = problem.a;
         (a.is_sparse() && a.means().is_none() && a.entries() <= a.nrows() && !grid.wraps).then_some(())?;
         let row_weights = problem.weights.map(Matrix::to_array);
-        let (mut weights, mut is_seen, mut is_sampling) =
-            (vec![0.0; a.ncols()], vec![false; a.nrows()], true);
+        let mut weights = vec![0.0; a.ncols()];
+        let mut is_seen = vec![false; a.nrows()];
+        let mut is_sampling = true;
         a.for_each_entry(|i, j, value| {
             is_sampling &=
                 !std::mem::replace(&mut is_seen[i], true) && (value == 0.0 || is_ordinary(value * value));
@@ -96,7 +97,8 @@ impl<'a> GridProblem<'a> {
     /// The least standard deviation of the points that have weight, in any direction along which the penalty leaves a slope free,
     /// in steps of the grid. `None` if those points do not determine the free polynomials.
     pub fn thickness(&self) -> Option<f64> {
-        let (shape, n) = (self.grid.shape, self.weights.len());
+        let shape = self.grid.shape;
+        let n = self.weights.len();
         let monomials = Differences { order: self.order, parts: 1, grid: Some(self.grid) }.free_monomials(n);
         let coordinates = |point: usize| {
             [point / shape[2] / shape[1], point / shape[2] % shape[1], point % shape[2]].map(|k| k as f64)
@@ -105,7 +107,8 @@ impl<'a> GridProblem<'a> {
         if monomials.len() == 1 {
             return Some(f64::INFINITY);
         }
-        let (mut gram, mut values) = (vec![0.0; monomials.len().pow(2)], vec![0.0; monomials.len()]);
+        let mut gram = vec![0.0; monomials.len().pow(2)];
+        let mut values = vec![0.0; monomials.len()];
         for place in (0..n).filter(|&point| self.weights[point] > 0.0).map(coordinates) {
             for (value, powers) in values.iter_mut().zip(&monomials) {
                 *value = (0..3)

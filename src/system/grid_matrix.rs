@@ -33,7 +33,8 @@ fn position(index: usize, length: usize) -> usize {
 
 /// The rows of DᵀD at each position, for differences of this `order` on `length` points.
 fn gram_rows(order: usize, length: usize) -> [[f64; POSITIONS]; POSITIONS] {
-    let (coefficients, length) = (difference_coefficients(order), length.min(POSITIONS));
+    let coefficients = difference_coefficients(order);
+    let length = length.min(POSITIONS);
     let mut rows = [[0.0; POSITIONS]; POSITIONS];
     for (first, s, t) in ndarray::indices((length.saturating_sub(order), order + 1, order + 1)) {
         rows[position(first + s, length)][2 + t - s] += coefficients[s] * coefficients[t];
@@ -48,8 +49,8 @@ impl GridMatrix {
             let [deep, down] = [0, 1].map(|axis| gram_rows(stencil.orders[axis], grid.shape[axis]));
             for (i, j, s, t) in ndarray::indices([POSITIONS; 4]) {
                 let distance = (s as isize - 2) * grid.shape[1] as isize + t as isize - 2;
-                let (neighbours, value) =
-                    (&mut lines[i * POSITIONS + j][stencil.orders[2]], deep[i][s] * down[j][t]);
+                let neighbours = &mut lines[i * POSITIONS + j][stencil.orders[2]];
+                let value = deep[i][s] * down[j][t];
                 match neighbours.iter_mut().find(|neighbour| neighbour.0 == distance) {
                     Some(neighbour) => neighbour.1 += lambda * stencil.weight * value,
                     None => neighbours
@@ -70,7 +71,7 @@ impl GridMatrix {
         }
     }
 
-    /// Entries at one place add up.
+    /// Sets the further entries of W, as (row, column, value). Entries with the same indices are added.
     pub fn set_couplings(&mut self, mut entries: Vec<(usize, usize, f64)>) {
         entries.sort_by_key(|entry| (entry.0, entry.1));
         let places = entries.chunk_by(|a, b| (a.0, a.1) == (b.0, b.1));
@@ -109,7 +110,8 @@ impl GridMatrix {
     }
 
     fn line_product(&self, x: &[f64], line: usize, out: &mut [f64], mixed: &mut [f64]) {
-        let (width, [whole, first, second]) = (out.len(), self.neighbours(line));
+        let width = out.len();
+        let [whole, first, second] = self.neighbours(line);
         let at = |distance: isize| &x[line.wrapping_add_signed(distance) * width..][..width];
         let own = at(0);
         let add_differences = |neighbours: &[(isize, f64)], out: &mut [f64]| {
@@ -183,7 +185,7 @@ impl GridMatrix {
             * self.grid.symbol(self.order, self.grid.shape.map(|length| if length > 1 { 4.0 } else { 0.0 }))
     }
 
-    /// `None` beyond the `limit` on its entries.
+    /// The upper triangle of H, or `None` if it has more than `limit` entries.
     pub fn upper_triangle(&self, limit: usize) -> Option<Csr> {
         let form = Form::Difference(Differences { order: self.order, parts: 1, grid: Some(self.grid) });
         let n = self.weights.len();

@@ -19,7 +19,8 @@ use crate::kernel::{BLOCK, Multiplier, Precision, ScaledMatrix};
 use crate::prelude::*;
 use crate::problem::Targets;
 
-/// A sparse product is centred after it is summed. Means beyond this would take up the margin of two words.
+/// A sparse product is centred after it is summed. With larger scaled means, the cancellation needs a third
+/// word.
 const LARGE_MEAN: f64 = 100.0;
 
 /// A scaled prior may exceed y by 2 to this power, and still leave room for any amplification.
@@ -42,13 +43,15 @@ pub(crate) struct NormalEquations<'n> {
 impl<'n> NormalEquations<'n> {
     /// H·u = 0, for `count` columns.
     pub fn homogeneous(normal: &'n NormalMatrix<'n>, count: usize) -> Self {
-        let (rhs_exponents, side_terms) = (vec![0; count], Array1::zeros(count));
+        let rhs_exponents = vec![0; count];
+        let side_terms = Array1::zeros(count);
         Self { normal, rhs_exponents, y: None, c: None, e: None, u0: None, side_terms, plain: true }
     }
 
     /// The equations for the targets `y`. They are scaled as `rhs` is, if a pass over the data has formed that.
     pub fn new(normal: &'n NormalMatrix<'n>, y: &Targets<'n>, rhs: Option<&NormalRhs>) -> Self {
-        let (design, exponents) = (&normal.design, &normal.exponents);
+        let design = &normal.design;
+        let exponents = &normal.exponents;
         let prior = design.problem.prior.map(|prior| prior.to_array());
         let mut equations =
             Self { plain: false, y: Some(y.values), ..Self::homogeneous(normal, y.values.ncols()) };
@@ -90,7 +93,7 @@ impl<'n> NormalEquations<'n> {
         equations
     }
 
-    /// For one target in the primal form, with an exponent that also keeps `x` in range.
+    /// The equations for one target in the primal form, scaled so that `x` is in range too.
     pub fn reaching(normal: &'n NormalMatrix<'n>, y: &Targets<'n>, x: &Array1<f64>) -> Self {
         let equations = Self::new(normal, y, None);
         let log = largest_log(x, |j| -normal.exponents[j]);
@@ -118,14 +121,15 @@ impl<'n> NormalEquations<'n> {
         self.u0.iter().fold(self.side_terms.clone(), |terms, u0| terms + of_prior(u0))
     }
 
-    /// The right-hand side of the primal form, from B̂ᵀωb.
+    /// Adds Λu₀ to `side` = B̂ᵀωb, which gives the right-hand side of the primal form.
     pub fn with_prior(&self, side: Array2<f64>) -> Array2<f64> {
         self.u0.iter().fold(side, |side, u0| side + self.normal.term.times_matrix(u0))
     }
 
     /// ωb, in the primal form.
     pub fn weighted_targets(&self) -> Option<Array2<f64>> {
-        let (design, mut b) = (&self.normal.design, self.y.filter(|_| !self.normal.design.dual)?.to_array());
+        let design = &self.normal.design;
+        let mut b = self.y.filter(|_| !self.normal.design.dual)?.to_array();
         let weights = design.weights.as_ref().map(|weights| weights.exact(0..b.nrows()));
         for ((i, k), b) in b.indexed_iter_mut() {
             *b = scalbn(*b, self.rhs_exponents[k])
@@ -158,7 +162,8 @@ impl<'n> NormalEquations<'n> {
     ) {
         let design = &self.normal.design;
         let precision = if self.normal.mean_size > LARGE_MEAN { Precision::TripleDouble } else { precision };
-        let (mut multiplier, height) = (Multiplier::new(precision), design.tall.block_height(BLOCK));
+        let mut multiplier = Multiplier::new(precision);
+        let height = design.tall.block_height(BLOCK);
         let mut buffer = Array2::<TripleDouble>::default((height.min(run.len()), negated.ncols()).f());
         let amplified = |value: TripleDouble| if multiple == 1.0 { value } else { value * multiple };
         for rows in threads::blocks(run, height) {
@@ -193,7 +198,8 @@ impl<'n> NormalEquations<'n> {
         }
     }
 
-    /// B̂ᵀt over a `run` of rows in double precision, where one pass in place gives it.
+    /// B̂ᵀt over a `run` of rows in double precision. `None` unless one pass over the caller's array can give
+    /// it.
     fn plain_sum(&self, run: Range<usize>, u: ExtendedView<'_>, multiple: f64) -> Option<Extended> {
         let NormalMatrix { design, scale, .. } = self.normal;
         let y = self.y.filter(|y| {
@@ -256,9 +262,11 @@ impl NormalMatrix<'_> {
 
 impl Equations for NormalEquations<'_> {
     fn evaluate(&self, u: ExtendedView<'_>, multiple: f64, precision: Precision) -> Evaluation {
-        let (normal, negated) = (self.normal, u.mapv(|u| -u));
+        let normal = self.normal;
+        let negated = u.mapv(|u| -u);
         let parts = threads::map(self.runs(u.ncols()), |run| {
-            let (mut sum, mut norms) = (Array2::default(u.dim().f()), Array1::<f64>::zeros(u.ncols()));
+            let mut sum = Array2::default(u.dim().f());
+            let mut norms = Array1::<f64>::zeros(u.ncols());
             if precision == Precision::Double
                 && let Some(sum) = self.plain_sum(run.clone(), u, multiple)
             {
@@ -276,8 +284,8 @@ impl Equations for NormalEquations<'_> {
         if let Some(u0) = &self.u0 {
             offset.zip_mut_with(u0, |offset, &u0| *offset += TripleDouble::from(u0) * multiple);
         }
-        let (mut residual, mut t_norms) =
-            (normal.term.times(offset.view(), precision), Array1::<f64>::zeros(u.ncols()));
+        let mut residual = normal.term.times(offset.view(), precision);
+        let mut t_norms = Array1::<f64>::zeros(u.ncols());
         for (sum, norms) in parts {
             residual.zip_mut_with(&sum, |total, &part| *total += part);
             add_in_quadrature(&mut t_norms, &norms);
@@ -286,7 +294,8 @@ impl Equations for NormalEquations<'_> {
             residual.zip_mut_with(c, |total, &c| *total += c * multiple);
         }
 
-        let (residual, u) = (rounded(residual.view()), rounded(u));
+        let residual = rounded(residual.view());
+        let u = rounded(u);
         if self.answers_with_t() {
             let unweighted =
                 normal.design.weights.as_ref().map_or(1.0, |weights| weights.least.sqrt().recip());

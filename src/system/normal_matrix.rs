@@ -32,17 +32,17 @@ pub(crate) struct NormalMatrix<'a> {
 }
 
 impl<'a> NormalMatrix<'a> {
-    /// With a diagonal near 1.
+    /// Chooses S so that the diagonal of H is near 1.
     pub fn new(design: &Arc<Design<'a>>, lambda: f64) -> Result<Self> {
         Self::with_shift(design, ScaledNumber::new(lambda), false)
     }
 
-    /// With S a multiple of I.
+    /// Chooses a multiple of I for S.
     pub fn uniform(design: &Arc<Design<'a>>, lambda: f64) -> Result<Self> {
         Self::with_shift(design, ScaledNumber::new(lambda), true)
     }
 
-    /// At the λ, which need not fit an `f64`, where the penalty is as large as the data.
+    /// The matrix at the λ where the penalty is as large as the data. That λ need not fit an `f64`.
     pub fn balanced(design: &Arc<Design<'a>>) -> Result<Self> {
         Self::with_shift(
             design,
@@ -53,7 +53,8 @@ impl<'a> NormalMatrix<'a> {
 
     fn with_shift(design: &Arc<Design<'a>>, lambda: ScaledNumber, uniform: bool) -> Result<Self> {
         let shift = ScaledNumber { exponent: lambda.exponent - design.weight_exponent(), ..lambda };
-        let (factor, half_log) = (shift.significand, shift.log2() / 2.0);
+        let factor = shift.significand;
+        let half_log = shift.log2() / 2.0;
         let n = design.data_logs.len();
         // An unknown has no exponent of its own if it is pinned, or has neither data nor penalty.
         let wanted = |j: usize| {
@@ -134,7 +135,7 @@ impl<'a> NormalMatrix<'a> {
         &self.term
     }
 
-    /// What turns the design's prescaled columns into ours.
+    /// The factors that turn the prescaled columns of the design into those of BS.
     pub fn rescale(&self) -> Array1<f64> {
         let factor = |j: usize| match self.scale[j] == 0.0 || self.design.data_logs[j] == f64::NEG_INFINITY {
             true => 0.0,
@@ -143,7 +144,7 @@ impl<'a> NormalMatrix<'a> {
         (0..self.order()).map(factor).collect()
     }
 
-    /// The factors that carry the unknowns of `other` to ours, and our λ over its λ.
+    /// Returns the factors that convert the unknowns of `other` to these, and the ratio of this λ to its λ.
     pub fn relative_to(&self, other: &Self) -> (Array1<f64>, f64) {
         let factor = |j: usize| {
             if self.scale[j] == 0.0 { 0.0 } else { power_of_two(other.exponents[j] - self.exponents[j]) }

@@ -22,8 +22,9 @@ pub(crate) struct NormalProduct<'a> {
     penalty: PenaltyProduct,
     /// In the dual form with an intercept: a multiple v of S·1, and vvᵀ is added to H.
     ///
-    /// Centred rows add up to zero with their weights w, so only the penalty holds H up along w, and x does not see
-    /// that direction. Since Hw is a multiple of 1, the term moves a solution along w alone.
+    /// The centred rows sum to zero with their weights w, so only the penalty keeps H positive along w, and x
+    /// does not depend on that direction. Since Hw is a multiple of 1, the added term changes a solution only
+    /// along w.
     constant: Option<Vec<f64>>,
     /// The reciprocals of the diagonal of H, which are the preconditioner.
     jacobi: Vec<f64>,
@@ -33,7 +34,8 @@ pub(crate) struct NormalProduct<'a> {
 
 impl<'a> NormalProduct<'a> {
     pub fn new(normal: &NormalMatrix<'a>) -> Self {
-        let (design, n) = (&normal.design, normal.order());
+        let design = &normal.design;
+        let n = normal.order();
         let mut diagonal = normal.column_sizes.pow2().to_vec();
         let penalty = match normal.term.diagonal() {
             Some(entries) => {

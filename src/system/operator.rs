@@ -20,27 +20,28 @@ pub(crate) struct OperatorSystem<'s> {
     pub problem: RealProblem<'s>,
     pub lambda: f64,
     pub a: Product<'s>,
-    /// AᵀA, where a structure has a quick product with it and there are no weights.
+    /// A fused product with AᵀA, if the operator has one and there are no weights.
     normal: Option<Box<MultiplyTwice<'s>>>,
     /// The factor of each row of A: the scale, and the root of any weight.
     pub row_factors: Vec<f64>,
     /// L in the stacked matrix, and its factor.
     pub root: Option<(Product<'s>, f64)>,
-    /// What is added to H as it is, and its factor: M, or the L of a shifted system.
+    /// The matrix that is added to H without being squared, and its factor: M, or the L of a shifted system.
     pub shift: Option<(Product<'s>, f64)>,
     pub is_shifted: bool,
-    /// log₂ of the λ at which the penalty is about as large as the data, and our λ over the one that we began with.
+    /// log₂ of the λ at which the penalty is about as large as the data.
     pub balance: i32,
+    /// The current λ over the one that the system was made for.
     pub moved: f64,
     /// Lower and upper bounds on x, in the caller's units.
     pub bounds: Option<[Array1<f64>; 2]>,
-    /// With the power of two that it is multiplied by.
+    /// The preconditioner, and the exponent of the power of two that multiplies it.
     preconditioner: Option<(Product<'s>, i32)>,
     /// B, or H for a shifted system, is the caller's times 2^−`exponent`.
     pub exponent: i32,
     /// About the norm of √W·A over that of B.
     pub data_share: f64,
-    /// The same for the penalty's part of H, against all of H.
+    /// About the norm of the penalty's part of H over that of H.
     pub penalty_share: f64,
     /// The sizes of the columns, once [`measure_columns`](Self::measure_columns) has run.
     pub scales: Vec<f64>,
@@ -52,13 +53,15 @@ pub(crate) struct OperatorSystem<'s> {
     pub prior: Vec<f64>,
     /// The scaled norm that a [`Solution`](crate::Solution) reports, from the last true residual.
     pub misfit: f64,
+    /// Workspaces with an entry for each row of B.
     long: Vec<f64>,
     down: Vec<f64>,
+    /// Workspaces with an entry for each unknown.
     across: [Vec<f64>; 2],
 }
 
 impl<'s> OperatorSystem<'s> {
-    /// For a `problem` that has been checked.
+    /// The system for a `problem` that has been checked.
     pub fn new(problem: &RealProblem<'s>, lambda: f64, preconditioner: Option<Matrix<'s>>) -> Result<Self> {
         let mut a = Product::new("a", problem.a());
         let (m, n) = a.shape;
@@ -126,7 +129,7 @@ impl<'s> OperatorSystem<'s> {
         self.preconditioner = Some((Product::of_entries("penalty", Csr::diagonal(diagonal.to_vec())), 0));
     }
 
-    /// By an approximate inverse of the caller's H, or by nothing.
+    /// Sets or removes the preconditioner, which approximates the inverse of the unscaled H.
     pub fn precondition_by_inverse(&mut self, inverse: Option<Product<'s>>) {
         self.preconditioner = inverse.map(|inverse| (inverse, self.matrix_exponent()));
     }
@@ -164,7 +167,7 @@ impl<'s> OperatorSystem<'s> {
             .map_or(Ok(()), |(p, _)| p.check_pairing(Some("it must also be positive definite")))
     }
 
-    /// Takes one right-hand side and the prior, and scales x to about 1.
+    /// Sets one right-hand side and the prior, and scales x to about 1.
     pub fn pose(&mut self, y: Matrix<'_>, prior: Option<Matrix<'_>>) {
         let y = y.to_array();
         let prior =
@@ -244,7 +247,8 @@ impl<'s> OperatorSystem<'s> {
     /// u ← Bv + `keep`·u.
     pub fn stacked(&mut self, v: &[f64], keep: f64, u: &mut [f64]) -> Result<()> {
         let m = self.row_factors.len();
-        let ((top, bottom), (image, penalty_image)) = (u.split_at_mut(m), self.down.split_at_mut(m));
+        let (top, bottom) = u.split_at_mut(m);
+        let (image, penalty_image) = self.down.split_at_mut(m);
         self.a.apply(v, image)?;
         for ((u, image), factor) in top.iter_mut().zip(&*image).zip(&self.row_factors) {
             *u = keep * *u + factor * image;
@@ -279,7 +283,8 @@ impl<'s> OperatorSystem<'s> {
 
     /// v ← Bᵀu + `keep`·v.
     pub fn stacked_transposed(&mut self, u: &[f64], keep: f64, v: &mut [f64]) -> Result<()> {
-        let (m, [image, _]) = (self.row_factors.len(), &mut self.across);
+        let m = self.row_factors.len();
+        let [image, _] = &mut self.across;
         // The scale comes afterwards, so that an operator in single precision sees numbers near 1.
         let (before, after) = (power_of_two(self.exponent), power_of_two(-self.exponent));
         for ((scaled, u), factor) in self.down.iter_mut().zip(u).zip(&self.row_factors) {
@@ -330,7 +335,7 @@ impl<'s> OperatorSystem<'s> {
         Ok(())
     }
 
-    /// out ← BᵀBv, if that can be found more quickly than by two products.
+    /// out ← BᵀBv by a fused product. Returns false if there is none.
     fn times_at_once(&mut self, v: &[f64], out: &mut [f64]) -> Result<bool> {
         if self.is_shifted || self.exponent.abs() >= SAFE_EXPONENT {
             return Ok(false);
@@ -357,7 +362,7 @@ impl<'s> OperatorSystem<'s> {
         Ok(true)
     }
 
-    /// From the rows to the unknowns, which for a shifted system are the same.
+    /// out ← Bᵀ·`long`, or a copy of `long` for a shifted system. `long` becomes the workspace again.
     pub fn bring_back(&mut self, long: Vec<f64>, out: &mut [f64]) -> Result<()> {
         match self.is_shifted {
             true => out.copy_from_slice(&long),
@@ -435,7 +440,8 @@ fn second_product<'s>(problem: &RealProblem<'s>, form: Form<'_>) -> Product<'s> 
 /// Estimates log₂ of the norm, with the leading rows multiplied by `row_factors`. `None` for a zero matrix.
 fn size(matrix: &mut Product<'_>, row_factors: &[f64]) -> Result<Option<i32>> {
     let (m, n) = matrix.shape;
-    let (probe, mut image) = (random_vector(n), vec![0.0; m]);
+    let probe = random_vector(n);
+    let mut image = vec![0.0; m];
     matrix.apply(&probe, &mut image)?;
     image.iter_mut().zip(row_factors).for_each(|(entry, factor)| *entry *= factor);
     let ratio = length(&image) / length(&probe).max(f64::MIN_POSITIVE);

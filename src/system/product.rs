@@ -49,8 +49,11 @@ impl<'a> Product<'a> {
 
     /// LᵀL + M, for a symmetric M.
     pub fn of_parts(name: &'static str, l: Csr, m: Csr) -> Self {
-        let (n, mut image) = (m.columns, vec![0.0; l.rows()]);
-        let (mut l, mut m, mut part) = (Matvec::from(l), Matvec::from(m), vec![0.0; n]);
+        let n = m.columns;
+        let mut image = vec![0.0; l.rows()];
+        let mut l = Matvec::from(l);
+        let mut m = Matvec::from(m);
+        let mut part = vec![0.0; n];
         Self::of_symmetric(name, n, move |x, out| {
             l.multiply(false, x, &mut image);
             l.multiply(true, &image, out);
@@ -94,7 +97,9 @@ impl<'a> Product<'a> {
     }
 
     pub(crate) fn check_pairing(&mut self, hermitian: Option<&str>) -> Result<()> {
-        let (name, shape, epsilon) = (self.name, self.shape, self.epsilon);
+        let name = self.name;
+        let shape = self.shape;
+        let epsilon = self.epsilon;
         check_pairing(
             &mut |is_adjoint, x, out| self.multiply(is_adjoint, x, out),
             name,

@@ -1,5 +1,5 @@
-//! What a projection over many λ needs of a [`OperatorSystem`]: a λ that moves, right-hand sides in shared units, and the
-//! data and the penalty apart.
+//! The methods of an [`OperatorSystem`] for a projection over many λ: changing λ, scaling right-hand sides
+//! alike, and applying the data and the penalty separately.
 
 use std::mem::replace;
 
@@ -9,7 +9,7 @@ use crate::prelude::*;
 use crate::problem::RealProblem;
 
 impl<'s> OperatorSystem<'s> {
-    /// At the even power of two where the penalty is about as large as the data.
+    /// The system at the λ, an even power of two, where the penalty is about as large as the data.
     pub fn balanced(problem: &RealProblem<'s>, preconditioner: Option<Matrix<'s>>) -> Result<Self> {
         let system = Self::new(problem, 1.0, preconditioner)?;
         match scalbn(1.0, system.balance & !1) {
@@ -31,7 +31,8 @@ impl<'s> OperatorSystem<'s> {
 
     /// √W·(y − Ax₀) for each column of `y`, with one `x_exponent` for all.
     pub fn misfits_of_prior(&mut self, y: Matrix<'_>) -> Result<Vec<Vec<f64>>> {
-        let (prior, mut misfits) = (self.problem.prior(), Vec::new());
+        let prior = self.problem.prior();
+        let mut misfits = Vec::new();
         for k in 0..y.ncols() {
             self.pose(y.columns(k..k + 1), prior);
             let mut misfit = vec![0.0; self.shape().0];
@@ -52,7 +53,8 @@ impl<'s> OperatorSystem<'s> {
         (self.targets, self.prior) = (target.to_vec(), vec![0.0; self.a.shape.1]);
     }
 
-    /// The y for which the caller's problem has the x that ours has for `target`.
+    /// Undoes the weights and the scaling of `target`, which gives the y of the caller's problem with the same
+    /// x.
     pub fn unweighted(&self, target: &[f64]) -> Array1<f64> {
         target
             .iter()
@@ -74,8 +76,8 @@ impl<'s> OperatorSystem<'s> {
         values
     }
 
-    /// The caller's squared norm of a target is ours times 4 to the first number, times the second. For a shifted
-    /// system the norm is that of L⁻¹, and our L is the caller's times `lambda`·2^−`exponent`.
+    /// Returns (e, f) such that the caller's squared norm of a target is f·4ᵉ times the scaled one. For a
+    /// shifted system the norm is that of L⁻¹, and the scaled L is the caller's times `lambda`·2^−`exponent`.
     pub fn target_unit(&self, lambda: f64) -> (i32, f64) {
         let of_l = if self.is_shifted { exponent(lambda).unwrap_or(0) - self.exponent } else { 0 };
         (self.exponent - self.x_exponent + of_l.div_euclid(2), f64::from(1 + of_l.rem_euclid(2)))
@@ -98,7 +100,8 @@ impl<'s> OperatorSystem<'s> {
 
     /// About the largest eigenvalue of the data's part of H: its Rayleigh quotient along Aᵀ·`target`.
     pub fn data_norm(&mut self, target: &[f64]) -> Result<f64> {
-        let (mut long, mut along) = (target.to_vec(), vec![0.0; self.a.shape.1]);
+        let mut long = target.to_vec();
+        let mut along = vec![0.0; self.a.shape.1];
         long.resize(self.shape().0, 0.0);
         self.bring_back(long, &mut along)?;
         let size = length(&along);
@@ -114,7 +117,8 @@ impl<'s> OperatorSystem<'s> {
         Ok(dot(&image, if self.is_stacked() { &image } else { &z }) / z.len().max(1) as f64)
     }
 
-    /// Without a prior: what x minimises, which there is yᵀ(I − H)y up to a constant; and about the squared residual.
+    /// Returns the objective at `x`, for a problem without a prior, and about the squared residual. At the
+    /// minimiser the objective is yᵀ(I − H)y, up to a constant.
     pub fn objective(&mut self, x: &[f64]) -> Result<(f64, f64)> {
         let (mut data, penalty) = self.images(x)?;
         let penalty = self.moved * if self.is_stacked() { dot(&penalty, &penalty) } else { dot(&penalty, x) };

@@ -1,11 +1,11 @@
-//! The residual of an answer as the caller receives it, and the test for an answer of zero, which no relative
-//! error bound can vouch for.
+//! The residual of an answer as the caller receives it, and the test for an answer that is exactly zero, which
+//! no bound on the relative error can establish.
 
 use crate::kernel::{BLOCK, Multiplier, Precision, ScaledMatrix};
 use crate::prelude::*;
 use crate::problem::{RealProblem, Regression, ShiftedSystem, Targets};
 
-/// Infinite if it is too large to compute.
+/// The norm of the residual over all columns. It is infinite if it is too large to compute.
 pub(crate) fn residual_norm(
     problem: &RealProblem<'_>,
     x: ArrayView2<'_, f64>,
@@ -29,8 +29,8 @@ pub(crate) fn residual_norms(problem: &Regression<'_>, x: ExtendedView<'_>, y: &
     let m = problem.a.nrows();
     let runs = threads::split(m, BLOCK, threads::count(8.0 * m as f64 * x.len() as f64));
     let parts = threads::map(runs, |run| {
-        let (mut multiplier, mut total) =
-            (Multiplier::new(Precision::DoubleDouble), Array1::zeros(x.ncols()));
+        let mut multiplier = Multiplier::new(Precision::DoubleDouble);
+        let mut total = Array1::zeros(x.ncols());
         for rows in threads::blocks(run, problem.a.block_height(8 * BLOCK)) {
             let roots = problem.weights.map(|w| w.rows(rows.clone()).to_array().mapv_into(f64::sqrt));
             let mut r = y.values.rows(rows.clone()).to_extended().mapv_into(|y| y.scalbn(-e));
@@ -59,7 +59,7 @@ fn shifted(system: &ShiftedSystem<'_>, x: ArrayView2<'_, f64>, y: Matrix<'_>, la
     }
     let e = nearest_exponent(log_norm(&x)).unwrap_or(0);
     let x = x.mapv(|x| TripleDouble::from(scalbn(x, -e)));
-    // L can be as small as λ is large, or the reverse: the small one goes first.
+    // L can be as small as λ is large, or the reverse. Applying the smaller factor first avoids overflow.
     let shift = match system.l.map(ScaledMatrix::from) {
         None => x.mapv(|x| x * lambda),
         Some(l) if lambda.abs() < 1.0 => l.times(x.mapv(|x| x * lambda).view(), Precision::DoubleDouble),
@@ -78,7 +78,8 @@ pub(crate) fn is_orthogonal(problem: &Regression<'_>, y: Matrix<'_>) -> bool {
     // Each sum is kept beside the exponent of its largest term.
     let mut sums = vec![(TripleDouble::default(), i32::MIN / 2); problem.a.ncols()];
     for rows in threads::blocks(0..problem.a.nrows(), problem.a.block_height(BLOCK)) {
-        let (a, y) = (problem.a.rows(rows.clone()), y.rows(rows.clone()).to_extended());
+        let a = problem.a.rows(rows.clone());
+        let y = y.rows(rows.clone()).to_extended();
         let weights = problem.weights.map(|w| w.rows(rows).to_extended());
         let mut add = |i: usize, j: usize, a: TripleDouble| {
             let factors = [a, y[(i, 0)], weights.as_ref().map_or(1.0.into(), |w| w[(i, 0)])];
@@ -86,7 +87,8 @@ pub(crate) fn is_orthogonal(problem: &Regression<'_>, y: Matrix<'_>) -> bool {
                 factors.map(|factor| exponent(factor.rounded()))
             {
                 let [a, y, w] = [(0, a_size), (1, y_size), (2, w_size)].map(|(k, e)| factors[k].scalbn(-e));
-                let ((sum, old), e) = (sums[j], a_size + y_size + w_size);
+                let (sum, old) = sums[j];
+                let e = a_size + y_size + w_size;
                 let top = old.max(e);
                 sums[j] = (sum.scalbn(old - top) + (a * y * w).scalbn(e - top), top);
             }

@@ -10,7 +10,7 @@ use crate::prelude::*;
 /// The least rows of a block, which repay the packing of X in each product.
 const LEAST_HEIGHT: usize = 384;
 
-/// For T = KX, and the leading columns K₁ of K.
+/// The products of T = KX with itself and with the leading columns K₁ of K.
 pub(crate) struct RootProducts {
     /// K₁ᵀT.
     pub cross: Array2<f64>,
@@ -61,7 +61,7 @@ impl NormalMatrix<'_> {
         sums
     }
 
-    /// For a `run` of the rows of √ω·B, and `x` in its units.
+    /// The products for a `run` of the rows of √ω·B, with `x` already multiplied by S.
     fn data_products(&self, run: std::ops::Range<usize>, x: &Array2<f64>, leading: usize) -> RootProducts {
         let mut sums = RootProducts::zeros(x, leading);
         let (top, triangle) = x.view().split_at(Axis(0), leading);
@@ -88,7 +88,7 @@ impl NormalMatrix<'_> {
         sums
     }
 
-    /// The same for the rows of F.
+    /// The products for the rows of F.
     fn penalty_products(&self, x: &Array2<f64>, leading: usize) -> RootProducts {
         let times = |matrix: &Csr, rows: usize, vectors: &Array2<f64>| {
             let mut out = vec![0.0; rows * x.ncols()];

@@ -16,36 +16,41 @@ const MAX_PASSES: usize = 12;
 const EVEN_ROWS: f64 = 1e3;
 
 /// Smaller scales are raised to this, so that their squares and reciprocals stay in range.
-const LEAST: f64 = 1e-100;
+const LEAST_SCALE: f64 = 1e-100;
 
 /// From this spread of the columns, H = BᵀB loses 9 digits to their units alone. Below it, scaling can cost
-/// steps, since it parts the equal eigenvalues that λI gives to the null space of A.
-const UNEVEN: f64 = 3e4;
+/// steps, since it separates the equal eigenvalues that λI gives to the null space of A.
+const UNEVEN_SPREAD: f64 = 3e4;
 
 /// Columns within this factor of the median are not scaled apart.
-const ORDINARY: f64 = 16.0;
+const ORDINARY_SPREAD: f64 = 16.0;
 
 impl OperatorSystem<'_> {
     /// Finds the sizes of the columns. If they are very uneven, the caller has no preconditioner and the method
     /// `may_equilibrate`, they become the preconditioner.
     pub fn measure_columns(&mut self, may_equilibrate: bool) -> Result<()> {
         self.scales = column_scales(self)?;
-        self.is_equilibrated = may_equilibrate && !self.is_preconditioned() && spread(&self.scales) > UNEVEN;
+        self.is_equilibrated =
+            may_equilibrate && !self.is_preconditioned() && spread(&self.scales) > UNEVEN_SPREAD;
         if self.is_equilibrated {
             // Ordinary columns share one scale, which keeps the eigenvalues that they have in common.
             let mut sorted = self.scales.clone();
             let median = *sorted.select_nth_unstable_by(self.scales.len() / 2, f64::total_cmp).1;
             let size = |scale: f64| {
-                if (1.0 / ORDINARY..ORDINARY).contains(&(scale / median)) { median } else { scale }
+                if (1.0 / ORDINARY_SPREAD..ORDINARY_SPREAD).contains(&(scale / median)) {
+                    median
+                } else {
+                    scale
+                }
             };
             self.precondition_by(&self.scales.iter().map(|&scale| size(scale).powi(-2)).collect::<Vec<_>>());
         }
         Ok(())
     }
 
-    /// The spread of the columns that the method still faces.
+    /// The ratio of the largest column to the smallest after any equilibration.
     pub fn remaining_spread(&self) -> f64 {
-        if self.is_equilibrated { ORDINARY * ORDINARY } else { spread(&self.scales) }
+        if self.is_equilibrated { ORDINARY_SPREAD * ORDINARY_SPREAD } else { spread(&self.scales) }
     }
 }
 
@@ -69,7 +74,8 @@ fn column_scales(system: &mut OperatorSystem<'_>) -> Result<Vec<f64>> {
     equilibrating_scales(n, |z, out| system.times(z, out))
 }
 
-/// The same for a symmetric H of order `n`. Ruiz's iteration makes the rows of D⁻¹HD⁻¹ equally long.
+/// Estimates D ≈ √diag(H), with a largest entry of 1, for a symmetric H of order `n`. Ruiz's iteration makes
+/// the rows of D⁻¹HD⁻¹ equally long.
 pub(crate) fn equilibrating_scales(
     n: usize,
     mut times: impl FnMut(&[f64], &mut [f64]) -> Result<()>,
@@ -100,7 +106,8 @@ fn sampled_norms(
     n: usize,
     mut apply: impl FnMut(&mut [f64], &mut [f64]) -> Result<()>,
 ) -> Result<Vec<f64>> {
-    let (mut norms, mut image) = (vec![0.0_f64; n], vec![0.0; n]);
+    let mut norms = vec![0.0_f64; n];
+    let mut image = vec![0.0; n];
     for z in random_columns(m, PROBES).columns_mut() {
         apply(z.into_slice().expect("columns are contiguous"), &mut image)?;
         norms.iter_mut().zip(&image).for_each(|(norm, entry)| *norm += entry.abs());
@@ -112,6 +119,6 @@ fn normalized(sizes: Vec<f64>) -> Vec<f64> {
     let largest = max_abs(&aview1(&sizes));
     sizes
         .into_iter()
-        .map(|size| if size > 0.0 && largest.is_finite() { (size / largest).max(LEAST) } else { 1.0 })
+        .map(|size| if size > 0.0 && largest.is_finite() { (size / largest).max(LEAST_SCALE) } else { 1.0 })
         .collect()
 }

@@ -28,8 +28,10 @@ pub(crate) struct ShiftedMatrix<'a> {
 impl<'a> ShiftedMatrix<'a> {
     /// The equations and their matrix. This pass also finds any NaN or ∞.
     pub fn new(system: ShiftedSystem<'a>, lambda: f64, balance: Balance) -> Result<(Self, Array2<f64>)> {
-        let (mut matrix, l) = (system.a.to_array_any_order(), system.l.map(|l| l.to_array_any_order()));
-        let (a_size, l_size) = (max_abs(&matrix), l.as_ref().map_or(1.0, |l| max_abs(l)));
+        let mut matrix = system.a.to_array_any_order();
+        let l = system.l.map(|l| l.to_array_any_order());
+        let a_size = max_abs(&matrix);
+        let l_size = l.as_ref().map_or(1.0, |l| max_abs(l));
         if !(a_size.is_finite() && l_size.is_finite()) {
             system.check_entries()?;
         }

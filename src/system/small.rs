@@ -58,7 +58,7 @@ impl SmallShape {
         (is_small && a.plain().is_some()).then_some(Self { form, length, order })
     }
 
-    /// The zeros that [`SmallEquations`] need.
+    /// The length of the zeroed workspace that [`SmallEquations`] need.
     pub fn room(&self) -> usize {
         SmallRows::room(self.length, self.order) + 3 * self.order
     }
@@ -86,7 +86,7 @@ fn copy(vector: &Matrix<'_>, out: &mut [f64]) -> Option<()> {
     Some(())
 }
 
-/// The same, if each entry is zero or of ordinary size.
+/// As [`copy`], but also `None` unless each entry is zero or of ordinary size.
 fn copy_weights(weights: &Matrix<'_>, out: &mut [f64]) -> Option<()> {
     copy(weights, out)?;
     out.iter().fold(true, |all, &weight| all & (weight == 0.0 || is_ordinary(weight))).then_some(())
@@ -135,7 +135,7 @@ impl<'r> SmallEquations<'r> {
         Some(equations)
     }
 
-    /// From D in place of ω, y in place of c, and x₀ in t.
+    /// Completes the dual form. On entry ω holds D, c holds y, and t holds x₀.
     fn make_dual(&mut self, has_prior: bool) -> Option<()> {
         if has_prior || self.rows.weights.is_some() {
             self.rows.invert_weights(Arch::new());
@@ -163,7 +163,8 @@ impl<'r> SmallEquations<'r> {
     /// Sets [H b] in `factor`. Returns the error of an entry Hᵢⱼ, relative to √(HᵢᵢHⱼⱼ), once it has been factored.
     #[inline(always)]
     pub fn assemble(&self, factor: &mut SmallFactor<'_>) -> Option<f64> {
-        let (order, width) = (self.shape.order, factor.width);
+        let order = self.shape.order;
+        let width = factor.width;
         let of_matrix = match self.shape.form {
             SmallForm::Shifted => self.copy_symmetric(factor)?,
             _ => ROUNDOFF * self.rows.gram(Arch::new(), factor.upper, width) as f64 / 4.0,
@@ -240,13 +241,13 @@ impl<'r> SmallEquations<'r> {
             #[inline(always)]
             |j, product| {
                 let (high, low) = two_sum(u[j], -self.prior[j]);
-                let pull = TripleDouble([high, low, 0.0]) * self.lambda;
-                let pull = match (self.coefficients[j], self.shape.form) {
-                    (1.0, _) => pull,
-                    (weight, SmallForm::Dual) => pull * TripleDouble::reciprocal(weight),
-                    (coefficient, _) => pull * coefficient,
+                let penalty = TripleDouble([high, low, 0.0]) * self.lambda;
+                let penalty = match (self.coefficients[j], self.shape.form) {
+                    (1.0, _) => penalty,
+                    (weight, SmallForm::Dual) => penalty * TripleDouble::reciprocal(weight),
+                    (coefficient, _) => penalty * coefficient,
                 };
-                out[j] = (product + self.constants[j].into() - pull).rounded();
+                out[j] = (product + self.constants[j].into() - penalty).rounded();
             },
         );
     }

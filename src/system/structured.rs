@@ -21,9 +21,10 @@ pub(crate) struct StructuredEquations<'a> {
 }
 
 impl<'a> StructuredEquations<'a> {
-    /// x is scaled to about 1, where bounds force it to have an entry of at least `forced`.
+    /// Scales x to about 1. `forced` is the largest magnitude that any bounds force on an entry of x.
     pub fn new(problem: Regression<'a>, size: f64, y: Matrix<'_>, lambda: f64, forced: f64) -> Self {
-        let (y, prior) = (y.to_array(), problem.prior.map(Matrix::to_array));
+        let y = y.to_array();
+        let prior = problem.prior.map(Matrix::to_array);
         let of_y = exponent(max_abs(&y)).zip(exponent(size)).map(|(y, a)| y - a);
         let exponent =
             -of_y.max(exponent(prior.iter().fold(forced, |top, x0| top.max(max_abs(x0))))).unwrap_or(0);
@@ -57,7 +58,7 @@ impl<'a> StructuredEquations<'a> {
     }
 
     /// λM·`offset`.
-    fn pull(&self, offset: Extended, precision: Precision) -> Vec<TripleDouble> {
+    fn penalty_gradient(&self, offset: Extended, precision: Precision) -> Vec<TripleDouble> {
         let Some(l) = self.problem.penalty.matrix().and_then(|l| l.structure()) else {
             let term = ScaledPenalty::unscaled(self.problem.penalty, self.lambda, offset.nrows());
             return term.times(offset.view(), precision).column(0).to_vec();
@@ -77,8 +78,10 @@ impl Equations for StructuredEquations<'_> {
         offset.iter_mut().zip(self.prior.iter().flatten()).for_each(|(offset, &x0)| *offset += (-x0).into());
         let of_prior = self.prior.as_ref().map_or(0.0, |prior| norm(&aview1(prior)));
         let data = self.a.extended_product(true, &self.misfit(u, precision), precision.words());
-        let residual =
-            data.into_iter().zip(self.pull(offset, precision)).map(|(data, pull)| (data - pull).rounded());
+        let residual = data
+            .into_iter()
+            .zip(self.penalty_gradient(offset, precision))
+            .map(|(data, penalty_gradient)| (data - penalty_gradient).rounded());
         let size = norm(&rounded(u));
         let terms = self.size * (norm(&aview1(&self.y)) + self.size * size) + self.lambda * (size + of_prior);
         Evaluation {

@@ -1,4 +1,5 @@
-//! Steps on whole vectors, in place. Inside the pool they share long vectors among the threads, with the same result.
+//! In-place operations on vectors. Inside the thread pool, long vectors are divided among the threads, which
+//! does not change the result.
 
 use crate::prelude::*;
 
@@ -29,7 +30,7 @@ pub(crate) fn scale(vector: &mut [f64], factor: f64) {
     vector.iter_mut().for_each(|value| *value *= factor);
 }
 
-/// Divides by `size`, unless that is zero or as good as zero.
+/// Divides by `size`. If that is zero, subnormal or not finite, it multiplies by zero instead.
 pub(crate) fn normalize(vector: &mut [f64], size: f64) {
     scale(vector, if size.is_normal() { size.recip() } else { 0.0 });
 }

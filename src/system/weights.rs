@@ -33,7 +33,7 @@ impl<'a> RowWeights<'a> {
         Ok(Self { values, reciprocal: false, exponent: e, least, greatest })
     }
 
-    /// For positive `values`.
+    /// The weights that are the reciprocals of positive `values`.
     pub fn reciprocals_of(values: Matrix<'a>) -> Self {
         let (least, greatest) = values.range();
         let e = -exponent(least).unwrap_or(0) & !1;
@@ -64,6 +64,7 @@ impl<'a> RowWeights<'a> {
     }
 }
 
+/// Reads the rows of √W·A that have a positive weight.
 pub(crate) struct WeightedRows<'a>(Option<RowWeights<'a>>);
 
 impl<'a> WeightedRows<'a> {
@@ -88,7 +89,7 @@ impl<'a> WeightedRows<'a> {
         rows.zip(roots).filter(|&(_, root)| root > 0.0).unzip()
     }
 
-    /// Column j is divided by 2^`exponent(j)`.
+    /// Returns those `rows` of √W·`matrix` that have weight, with column j divided by 2^`exponent(j)`.
     pub fn read(
         &self,
         matrix: Matrix<'_>,
