@@ -9,8 +9,7 @@ use crate::matrix::as_columns;
 use crate::plan::bounded::{BoundedMethod, has_triangle, only_iterates, plan};
 use crate::plan::{AFFORDABLE_ORDER, WithEntries, tolerance};
 use crate::prelude::*;
-use crate::problem::IterativeOptions;
-use crate::problem::{Bounded, Purpose, RealProblem, Regression};
+use crate::problem::{Bounded, IterativeOptions, Purpose, RealProblem, Regression};
 use crate::solution::{Answer, Method, Solution};
 
 impl<T: Scalar<Real = T>> Bounded<'_, T> {
@@ -20,8 +19,9 @@ impl<T: Scalar<Real = T>> Bounded<'_, T> {
     /// At λ = 0 many x may fit equally well. The answer is then the limit as λ falls to 0, which has the least
     /// penalty. Where that is too ill conditioned, it is the one with the least Σ‖aⱼ‖²(x − x₀)ⱼ².
     ///
-    /// It takes any matrix at any size. A large operator or sparse matrix is iterated on, and has the accuracy of the
-    /// iterative solvers. [The manual](crate::guide::images#bounds) has the methods and their sizes.
+    /// Any matrix of any size is accepted. A large operator or sparse matrix is solved by iteration, with the
+    /// accuracy of the iterative solvers. [The manual](crate::guide::images#bounds) lists the methods and their
+    /// size limits.
     ///
     /// See [the example](Self#example-amounts-that-cannot-be-negative).
     ///
@@ -30,13 +30,14 @@ impl<T: Scalar<Real = T>> Bounded<'_, T> {
     /// As [`LeastSquares::solve`](crate::LeastSquares::solve), and if the bounds are invalid.
     pub fn solve<D: Dimension>(&self, y: &ArrayRef<T, D>, lambda: f64) -> Result<Solution<T, D>> {
         let problem = self.problem.regression();
-        RealProblem::Regression(problem).check_without_large_entries(lambda)?;
-        let (bounds, columns) = (self.bounds()?, Matrix::vectors(as_columns(y)?));
+        problem.real().check_without_large_entries(lambda)?;
+        let bounds = self.bounds()?;
+        let columns = Matrix::vectors(as_columns(y)?);
         solve_bounded(problem, &bounds, &self.options.shared(), columns, lambda)?.typed()?.shaped(y.ndim())
     }
 }
 
-/// For a `problem` whose shapes have been checked.
+/// Solves a `problem` whose shapes have been checked, within the `bounds`.
 pub(crate) fn solve_bounded(
     problem: Regression<'_>,
     bounds: &[Array1<f64>; 2],
@@ -47,8 +48,8 @@ pub(crate) fn solve_bounded(
     solve_bounded_again(problem, &mut None, bounds, options, y, lambda)
 }
 
-/// The same by the factor that was `kept` from the last solve at this λ. If there is none, or it falls short, the methods are
-/// tried in turn, and an active-set method leaves its factor there.
+/// As [`solve_bounded`], with the factor that was `kept` from the last solve at this λ. If there is none, or it
+/// misses the tolerance, the methods are tried in turn, and an active-set method stores its factor in `kept`.
 pub(super) fn solve_bounded_again<'p>(
     problem: Regression<'p>,
     kept: &mut Option<ActiveFactor<'p>>,
@@ -57,7 +58,7 @@ pub(super) fn solve_bounded_again<'p>(
     y: Matrix<'_>,
     lambda: f64,
 ) -> Result<Answer> {
-    let real = RealProblem::Regression(problem);
+    let real = problem.real();
     let n = problem.a.ncols();
     let y = real.targets(y)?;
     options.check(&real)?;
@@ -89,7 +90,7 @@ pub(super) fn solve_bounded_again<'p>(
         };
         Ok::<_, Error>(entries)
     };
-    // What an iteration has left, if it fell short.
+    // The outcome of the iteration, if it missed the tolerance.
     let mut iterated = None;
     for method in methods {
         let outcome = match method {
@@ -113,7 +114,7 @@ pub(super) fn solve_bounded_again<'p>(
 }
 
 fn by_iteration(job: &BoundedSolve<'_>, problem: Regression<'_>) -> Result<Answer> {
-    let has_operator = RealProblem::Regression(problem).has_operator();
+    let has_operator = problem.real().has_operator();
     let tolerance = if has_operator {
         job.options.tolerance
     } else {
@@ -138,15 +139,16 @@ fn is_final(job: &BoundedSolve<'_>, problem: &RealProblem<'_>, outcome: &Result<
     }
 }
 
-/// From what was `iterated`, which stands if the triangle is out of reach.
+/// Runs the active-set method from the outcome of the iteration. If the triangle is too large, it returns that
+/// outcome.
 fn by_triangle<'p>(
     job: &BoundedSolve<'_>,
     problem: Regression<'p>,
     iterated: Option<Result<Answer>>,
     kept: &mut Option<ActiveFactor<'p>>,
 ) -> Result<Option<Answer>> {
-    let real = RealProblem::Regression(problem);
-    let guess = match iterated {
+    let real = problem.real();
+    let mut guess = match iterated {
         Some(outcome) if !has_triangle(&real, outcome.is_err()) => return outcome.map(Some),
         Some(Ok(answer)) => Some(answer.x),
         Some(Err(error)) => error.last_iterate::<f64>().map(|x| x.insert_axis(Axis(1))),
@@ -154,5 +156,5 @@ fn by_triangle<'p>(
     };
     real.check_stored(Purpose::Other)?;
     check::dense_size("a", &problem.a)?;
-    job.watched(problem, Method::ActiveSet, || job.by_triangle(problem, guess, kept).map(Some))
+    job.watched(problem, Method::ActiveSet, &mut || job.by_triangle(problem, guess.take(), kept).map(Some))
 }

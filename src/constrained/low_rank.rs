@@ -6,6 +6,7 @@
 use std::sync::Arc;
 
 use super::dual_newton::{DualNewton, LeadingModes, LowRank, StoredRows};
+use super::minimizer::BoxProblem;
 use super::refinement::ScaledBounds;
 use crate::backend::Backend;
 use crate::kernel::{Precision, ScaledMatrix};
@@ -35,7 +36,7 @@ struct Scales {
 }
 
 impl LowRankSolve<'_> {
-    /// For each column of `y`, with a stored A. `None` if the method fails.
+    /// Solves for each column of `y`, with a stored A. `None` if the method fails.
     pub fn by_rows(&self, problem: Regression<'_>, y: &Targets<'_>) -> Result<Option<Vec<DirectSolution>>> {
         let design = Arc::new(Design::without_gram(problem, false)?);
         let Ok(normal) = NormalMatrix::new(&design, self.lambda) else { return Ok(None) };
@@ -54,7 +55,7 @@ impl LowRankSolve<'_> {
         let solve = |k: usize| {
             let equations = NormalEquations::reaching(&normal, &y.column(k), &self.start);
             let exponent = |j: usize| equations.rhs_exponents[0] - normal.exponents[j];
-            let (bounds, mut u) = ScaledBounds::new(self.bounds.each_ref(), &self.start, exponent);
+            let (bounds, mut u) = ScaledBounds::new(self.bounds, &self.start, exponent);
             let mut rows = StoredRows::new(matrix.t());
             let refined =
                 refine(&equations, &mut rows, problem.backend, &scales, &bounds, &mut u, self.tolerance)?;
@@ -63,8 +64,12 @@ impl LowRankSolve<'_> {
         Ok((0..y.values.ncols()).map(solve).collect())
     }
 
-    /// The same for exact modes under ‖x‖², with the norm of each misfit.
-    pub fn by_modes(&self, modal: &ModalProblem<'_>, y: Matrix<'_>) -> Option<Vec<(DirectSolution, f64)>> {
+    /// Solves for each column of `y` with exact modes, under ‖x‖². Also returns the norm of each residual.
+    pub fn by_modes(
+        &self,
+        modal: &ModalProblem<'_>,
+        y: Matrix<'_>,
+    ) -> Option<(Vec<DirectSolution>, Vec<f64>)> {
         let Self { start, lambda, .. } = self;
         let mut modes = LeadingModes::new(modal.modes, *lambda);
         let scales = Scales {
@@ -79,7 +84,7 @@ impl LowRankSolve<'_> {
                 *lambda,
                 max_abs(start),
             );
-            let (bounds, mut u) = ScaledBounds::new(self.bounds.each_ref(), start, |_| equations.exponent);
+            let (bounds, mut u) = ScaledBounds::new(self.bounds, start, |_| equations.exponent);
             let refined = refine(
                 &equations,
                 &mut modes,
@@ -112,7 +117,8 @@ fn refine(
     let aim = tolerance / 4.0;
     let mut newton = DualNewton::new(matrix, backend);
     let (refined, _) = iterate(equations, u, aim, Precision::DoubleDouble, |u, evaluation, precision| {
-        let (gaps, g) = (bounds.gaps(u), &evaluation.residual.column(0) / roots);
+        let gaps = bounds.gaps(u);
+        let g = &evaluation.residual.column(0) / roots;
         let can_move = |j: usize| gaps[usize::from(g[j] > 0.0)][j] != 0.0;
         let size = norm(&Array1::from_shape_fn(g.len(), |j| if can_move(j) { g[j] } else { 0.0 }));
         let noise = precision.roundoff() * evaluation.residual_terms[0] * steepest;
@@ -125,7 +131,10 @@ fn refine(
         if step.remainder > aim {
             // In units of the projected gradient, so that no square overflows.
             let [lower, upper] = gaps.each_ref().map(|gaps| (&aview1(gaps) * roots / size).to_vec());
-            let delta = newton.solve(&(&g / size), [&lower, &upper], newton.steps > 0)?;
+            let delta = newton.solve(
+                &BoxProblem { g: (&g / size).view(), lower: &lower, upper: &upper },
+                newton.steps > 0,
+            )?;
             bounds.advance(u, &(delta * size / roots), &gaps);
         }
         Some(vec![step])

@@ -13,22 +13,24 @@ use crate::penalty::ScaledPenalty;
 use crate::plan::bounded::iterates;
 use crate::plan::{Output, tolerance};
 use crate::prelude::*;
-use crate::problem::{Constrained, Constraints, IterativeOptions, RealProblem, Regression, Targets};
+use crate::problem::{Constrained, Constraints, IterativeOptions, Regression, Targets};
 use crate::solution::{Answer, Method, Report, Solution};
 use crate::structured::TwoBlocks;
 use crate::system::{Product, residual_norm};
 
-/// ρ, for a row of length 1 where H has a unit diagonal: with a factor, and with an iteration, which a large one slows.
+/// The ρ for a solve with a factor, for a row of length 1 where H has a unit diagonal.
 const FACTOR_WEIGHT: f64 = 1e6;
+/// The ρ for an iteration, which a large weight would slow.
 const ITERATION_WEIGHT: f64 = 1e2;
 /// Along the weakest direction of C the rows count as ρσ², which is at least this.
 const WEAKEST_WEIGHT: f64 = 1e3;
-/// A smaller curvature along the rows is the rounding of none.
+/// A smaller curvature along the rows is only rounding, and counts as zero.
 const LEAST_CURVATURE: f64 = 1e-20;
-/// A round must leave less than this share of the violation. Otherwise ρ grows by the factor.
+/// A round must leave less than this share of the violation. Otherwise ρ is increased.
 const SLOWEST_CONTRACTION: f64 = 0.1;
+/// The factor by which ρ then grows.
 const WEIGHT_GROWTH: f64 = 1e2;
-/// Beyond this ρ, no solve can see the data beside the constraints.
+/// Beyond this ρ, the data is lost to rounding beside the constraints.
 const MAX_WEIGHT: f64 = 1e26;
 /// Enough for ρ to grow to that, and for 16 digits at the slowest progress.
 const MAX_ROUNDS: usize = 40;
@@ -36,8 +38,9 @@ const MAX_ROUNDS: usize = 40;
 const SOLVE_SHARE: f64 = 0.125;
 /// The targets are moved by this many times the violation that rounding hides, to see how far x follows beyond the error of a solve.
 const PERTURBATION: f64 = 1e4;
-/// Orthonormal rows are dense. A sparse problem takes this many, or else is stored as dense if that costs at most so many multiply-adds.
+/// Orthonormal rows are dense, and a sparse problem takes at most this many of them.
 const FEW_ROWS: usize = 32;
+/// With more such rows, the problem is stored as dense if that costs at most this many multiply-adds.
 const QUICK_DENSE_WORK: f64 = 3e9;
 
 impl<T: Scalar<Real = T>> Constrained<'_, T> {
@@ -52,15 +55,16 @@ impl<T: Scalar<Real = T>> Constrained<'_, T> {
     /// rows of `c` are too nearly dependent for that accuracy.
     pub fn solve<D: Dimension>(&self, y: &ArrayRef<T, D>, lambda: f64) -> Result<Solution<T, D>> {
         let problem = self.problem.regression();
-        RealProblem::Regression(problem).check_without_large_entries(lambda)?;
-        let (constraints, columns) = (self.constraints()?, Matrix::vectors(as_columns(y)?));
+        problem.real().check_without_large_entries(lambda)?;
+        let constraints = self.constraints()?;
+        let columns = Matrix::vectors(as_columns(y)?);
         solve_constrained(problem, &constraints, &self.options.shared(), columns, lambda)?
             .typed()?
             .shaped(y.ndim())
     }
 }
 
-/// For a `problem` whose shapes have been checked.
+/// Solves a `problem` whose shapes have been checked, subject to the constraints.
 pub(crate) fn solve_constrained(
     problem: Regression<'_>,
     Constraints { c, d, bounds }: &Constraints<'_>,
@@ -68,7 +72,7 @@ pub(crate) fn solve_constrained(
     y: Matrix<'_>,
     lambda: f64,
 ) -> Result<Answer> {
-    let real = RealProblem::Regression(problem);
+    let real = problem.real();
     let a = problem.a;
     check::copy_size("a", &a, "pass it as an operator")?;
     let y = real.targets(y)?;
@@ -116,25 +120,21 @@ pub(crate) fn solve_constrained(
         },
     };
 
-    let mut x = Array2::zeros((a.ncols(), y.values.ncols()));
-    let mut report = Report { residual_norm: 0.0, ..Report::new(lambda, Method::ActiveSet, 0.0) };
-    for (k, (found, solve_report)) in method.solve(y.values, options, lambda)?.into_iter().enumerate() {
-        x.column_mut(k).assign(&found);
-        report = Report {
-            method: solve_report.method,
-            error_estimate: report.error_estimate.max(solve_report.error_estimate + a.epsilon() / 2.0),
-            residual_norm: report.residual_norm.hypot(misfit(&problem, &found, &y.column(k))?),
-            iterations: report.iterations.max(solve_report.iterations),
-            is_stopped: report.is_stopped || solve_report.is_stopped,
-            ..report
-        };
+    let mut answer =
+        Answer::unfilled(Array2::zeros((a.ncols(), y.values.ncols())), lambda, Method::ActiveSet);
+    for (k, (x, report)) in method.solve(y.values, options, lambda)?.iter().enumerate() {
+        let error = report.error_estimate + a.epsilon() / 2.0;
+        answer.set_column(k, x, error, report.iterations, misfit(&problem, x, &y.column(k))?);
+        answer.report.method = report.method;
+        answer.report.is_stopped |= report.is_stopped;
     }
-    Ok(Answer::new(x, report))
+    Ok(answer)
 }
 
 /// About √Hⱼⱼ. All columns of an operator count alike, and a column that is zero counts as the least.
 fn column_sizes(problem: &Regression<'_>, lambda: f64) -> Result<Array1<f64>> {
-    let (a, roots) = (problem.a, problem.weights.map(|weights| weights.to_array().column(0).sqrt()));
+    let a = problem.a;
+    let roots = problem.weights.map(|weights| weights.to_array().column(0).sqrt());
     let mut logs = match (a.is_operator(), &roots) {
         (true, _) => {
             let signs = random_signs(0).take(a.ncols()).collect();
@@ -187,31 +187,36 @@ fn misfit(problem: &Regression<'_>, x: &Array1<f64>, y: &Targets<'_>) -> Result<
             &(weighted_image(problem, x)? - weighted(problem, y.values.to_array().remove_axis(Axis(1)))),
         ));
     }
-    Ok(residual_norm(&RealProblem::Regression(*problem), x.view().insert_axis(Axis(1)), y, 0.0))
+    Ok(residual_norm(&problem.real(), x.view().insert_axis(Axis(1)), y, 0.0))
 }
 
 struct Multipliers<'m> {
-    /// With the rows in its matrix, but not yet in its weights.
+    /// The problem with the rows of C below those of A. Its weights are still those of A alone.
     problem: Regression<'m>,
-    /// The caller's equalities, and the same as they are solved for.
+    /// The caller's equalities.
     given: &'m Equalities<'m>,
+    /// The equivalent equalities that are solved for.
     rows: &'m Equalities<'m>,
     bounds: Option<&'m [Array1<f64>; 2]>,
     /// The unit of ρ.
     curvature: f64,
-    /// Of the rows that are solved for.
+    /// The least singular value of `rows`.
     least_singular_value: f64,
     tolerance: f64,
 }
 
 /// The rounds so far for one right-hand side.
+#[derive(Default)]
 struct Rounds {
     count: usize,
     steps: usize,
     /// The excess e of the targets over d.
     excess: Array1<TripleDouble>,
-    /// The last x with the length of its violation, and the norm of the first.
-    last: Option<(Array1<f64>, f64)>,
+    /// The x of the last round.
+    last_x: Option<Array1<f64>>,
+    /// The scaled length of its violation.
+    last_violation: f64,
+    /// The norm of the first x.
     first_size: Option<f64>,
     /// How far x follows a change of the targets, once that has been measured.
     gain: Option<f64>,
@@ -228,14 +233,14 @@ enum RoundsOutcome {
 }
 
 impl Multipliers<'_> {
-    /// For each column of `y`. They share a factor as long as ρ serves them.
+    /// Solves for each column of `y`. The columns share a factor for as long as ρ does not change.
     fn solve(
         &self,
         y: Matrix<'_>,
         options: &IterativeOptions<'_>,
         lambda: f64,
     ) -> Result<Vec<(Array1<f64>, Report)>> {
-        let real = RealProblem::Regression(self.problem);
+        let real = self.problem.real();
         let is_iterated = real.has_operator()
             || (iterates(&real, lambda) && (self.bounds.is_some() || real.a().is_sparse()));
         let mut weight = if self.least_singular_value < WELL_CONDITIONED && !real.has_operator() {
@@ -250,14 +255,9 @@ impl Multipliers<'_> {
         );
         let options = IterativeOptions { tolerance, ..options.clone() };
         let first_round = || Rounds {
-            count: 0,
-            steps: 0,
             excess: Array1::default(self.rows.d.len()),
-            last: None,
-            first_size: None,
-            gain: None,
-            has_failed: false,
             is_extended: self.least_singular_value < WELL_CONDITIONED,
+            ..Rounds::default()
         };
         let mut rounds = first_round();
         let mut solved = Vec::new();
@@ -292,7 +292,8 @@ impl Multipliers<'_> {
             .mapv(|norm| if norm > 0.0 { weight * self.curvature / norm / norm } else { 0.0 })
     }
 
-    /// No relative error vouches for an answer of zero, towards which x only falls.
+    /// Whether x = 0 meets the constraints. The iterates then may only tend to zero, so no relative error
+    /// becomes small.
     fn admits_zero(&self) -> bool {
         let holds_zero = |[low, high]: &[Array1<f64>; 2]| {
             low.iter().all(|&low| low <= 0.0) && high.iter().all(|&high| high >= 0.0)
@@ -314,7 +315,7 @@ impl Multipliers<'_> {
             let targets = d + &rounds.excess;
             let output =
                 if rounds.is_extended && solver.has_remainders() { Output::Remainder } else { Output::X };
-            let start = rounds.last.as_ref().map(|last| &last.0);
+            let start = rounds.last_x.as_ref();
             let answer = match solver.solve(Round {
                 y,
                 targets: targets.clone(),
@@ -328,7 +329,7 @@ impl Multipliers<'_> {
                 {
                     break;
                 }
-                // A large weight can take an ill-conditioned problem out of reach.
+                // A large weight can make an ill-conditioned problem unsolvable.
                 Err(error)
                     if matches!(error.kind(), ErrorKind::IllConditioned { .. })
                         && start.is_none()
@@ -376,7 +377,8 @@ impl Multipliers<'_> {
                 }
                 error = error.max(rounds.gain.unwrap_or(0.0) * plain.relative(&unseen_violation, &x));
                 if error > aim && solver.has_remainders() && !rounds.is_extended {
-                    (rounds.is_extended, rounds.last) = (true, None);
+                    rounds.is_extended = true;
+                    rounds.last_x = None;
                     continue;
                 }
             }
@@ -401,11 +403,10 @@ impl Multipliers<'_> {
             }
             let length = scaled.length(&violation);
             rounds.excess.zip_mut_with(&violation, |excess, &violation| *excess += violation.into());
-            if rounds
-                .last
-                .replace((x.clone(), length))
-                .is_some_and(|last| length > SLOWEST_CONTRACTION * last.1)
-            {
+            let is_slow = rounds.last_x.is_some() && length > SLOWEST_CONTRACTION * rounds.last_violation;
+            rounds.last_x = Some(x.clone());
+            rounds.last_violation = length;
+            if is_slow {
                 let is_met = scaled.relative(&violation, &x) <= self.tolerance / 2.0;
                 let multipliers = self.row_weights(weight) * &violation;
                 if !is_met

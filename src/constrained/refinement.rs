@@ -7,7 +7,7 @@
 
 use super::active_set::ActiveSet;
 use super::banded::BandedBox;
-use super::minimizer::BoxMinimizer;
+use super::minimizer::{BoxMinimizer, BoxProblem};
 use crate::direct::Factored;
 use crate::kernel::Precision;
 use crate::prelude::*;
@@ -37,7 +37,7 @@ impl<'a> ActiveFactor<'a> {
         self.set = None;
     }
 
-    /// For one target, from a `start` within the `bounds`. `None` if it misses the `tolerance`.
+    /// Solves for one target, from a `start` within the `bounds`. `None` if it misses the `tolerance`.
     pub fn solve(
         &mut self,
         y: &Targets<'_>,
@@ -52,7 +52,7 @@ impl<'a> ActiveFactor<'a> {
         let unpenalised = normal.without_penalty();
         let mut equations = NormalEquations::reaching(normal, y, start);
         let (scaled, mut u) =
-            ScaledBounds::new(bounds.each_ref(), start, |j| equations.rhs_exponents[0] - normal.exponents[j]);
+            ScaledBounds::new(bounds, start, |j| equations.rhs_exponents[0] - normal.exponents[j]);
         let is_free = |j: usize| bounds[0][j] < start[j] && start[j] < bounds[1][j];
         let set: Box<dyn BoxMinimizer> = match (self.set.take(), inverse.factor.triangle()) {
             (Some(set), _) => set,
@@ -82,16 +82,19 @@ impl<'a> ActiveFactor<'a> {
 pub(super) struct ScaledBounds([Vec<f64>; 2]);
 
 impl ScaledBounds {
-    /// With the scaled `start`. Unknown j is the caller's times 2^`exponent(j)`.
+    /// Returns the scaled bounds and the scaled `start`. Unknown j is the caller's times 2^`exponent(j)`.
     pub fn new(
-        bounds: [&Array1<f64>; 2],
+        bounds: &[Array1<f64>; 2],
         start: &Array1<f64>,
         exponent: impl Fn(usize) -> i32,
     ) -> (Self, Extended) {
         let scaled = |x: &Array1<f64>| -> Vec<f64> {
             x.indexed_iter().map(|(j, &x)| scalbn(x, exponent(j))).collect()
         };
-        (Self(bounds.map(scaled)), Array1::from(scaled(start)).mapv(TripleDouble::from).insert_axis(Axis(1)))
+        (
+            Self(bounds.each_ref().map(scaled)),
+            Array1::from(scaled(start)).mapv(TripleDouble::from).insert_axis(Axis(1)),
+        )
     }
 
     /// The steps from `u` to each bound.
@@ -146,8 +149,9 @@ impl BoundedSteps<'_> {
         let gaps = self.bounds.gaps(u);
         let [below, above] = &gaps;
         self.count += 1;
+        let problem = BoxProblem { g: pulls.view(), lower: below, upper: above };
         let (step, size) =
-            max_abs(&pulls).is_finite().then(|| self.set.minimize(pulls, below, above, self.count > 1))??;
+            max_abs(&pulls).is_finite().then(|| self.set.minimize(&problem, self.count > 1))??;
         self.bounds.advance(u, &step, &gaps);
         // The whole step counts as error, since it may have changed the active set.
         let distance = size / (1.0 - inverse.contraction);
@@ -173,9 +177,10 @@ impl BoundedSteps<'_> {
     /// Where the gradient vanishes on a bound, proximal steps move an entry off it by O(μ). This moves back
     /// those that together change x by at most twice the aim.
     fn snap(&self, u: &mut Extended) {
-        let (plain, share) =
-            (rounded(u.view()).remove_axis(Axis(1)), 2.0 * self.aim / (u.len() as f64).sqrt());
-        let (scaled_size, size) = (norm(&plain), norm(&(&plain * &self.weights)));
+        let plain = rounded(u.view()).remove_axis(Axis(1));
+        let share = 2.0 * self.aim / (u.len() as f64).sqrt();
+        let scaled_size = norm(&plain);
+        let size = norm(&(&plain * &self.weights));
         for (j, u) in u.iter_mut().enumerate() {
             let is_near =
                 |bound: &f64| (plain[j] - bound).abs() <= share * scaled_size.min(size / self.weights[j]);

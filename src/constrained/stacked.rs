@@ -1,18 +1,16 @@
 //! A least-squares problem with the equalities as further rows, at one weight of those rows.
 
-use std::ops::ControlFlow;
-
 use super::bounded::solve_bounded_again;
 use super::refinement::ActiveFactor;
 use crate::direct::Factored;
 use crate::matrix::{Csr, ExactEntries};
 use crate::plan::{AutoIteration, Driver, Output, Request};
 use crate::prelude::*;
-use crate::problem::{IterativeOptions, Purpose, RealProblem, Regression, Targets};
+use crate::problem::{IterativeOptions, Purpose, Regression, Targets};
 use crate::progress::{Callback, Progress};
 use crate::solution::Answer;
 
-/// A over C, in as many words as C has.
+/// Stacks A above C, in as many words as C has.
 pub(super) fn stacked(a: Matrix<'_>, c: Matrix<'_>, is_sparse: bool) -> ExactEntries {
     let m = a.nrows();
     let shape = (m + c.nrows(), a.ncols());
@@ -38,10 +36,11 @@ pub(super) fn stacked(a: Matrix<'_>, c: Matrix<'_>, is_sparse: bool) -> ExactEnt
 /// What one solve is given.
 pub(super) struct Round<'r> {
     pub y: Matrix<'r>,
-    /// Those of the rows of C.
+    /// The targets of the rows of C.
     pub targets: Array1<TripleDouble>,
     pub start: Option<&'r Array1<f64>>,
-    /// The callback counts on from these, and is not called without them.
+    /// The number of earlier steps, from which the callback's count continues. With `None` the callback is not
+    /// called.
     pub steps: Option<usize>,
     pub output: Output,
 }
@@ -54,7 +53,7 @@ pub(super) struct StackedSolver<'s> {
     /// For a stored problem without bounds, whose one factor serves every round.
     driver: Option<Driver<'s>>,
     factor: Option<Factored<'s>>,
-    /// The same with bounds.
+    /// The factor that serves every round of a problem with bounds.
     active_factor: Option<ActiveFactor<'s>>,
 }
 
@@ -65,7 +64,7 @@ impl<'s> StackedSolver<'s> {
         options: &'s IterativeOptions<'s>,
         lambda: f64,
     ) -> Result<Self> {
-        let real = RealProblem::Regression(problem);
+        let real = problem.real();
         let driver = || {
             Request::Auto.check(&real, lambda)?;
             Driver::new(real, Request::Auto, options.tolerance, Purpose::Other)
@@ -89,10 +88,7 @@ impl<'s> StackedSolver<'s> {
         let y = words.matrix().with_epsilon(problem.a.epsilon());
         let callback = self.options.callback.clone().zip(round.steps).map(|(callback, steps)| {
             Callback::new(move |progress| {
-                match callback.stops(&Progress { iteration: steps + progress.iteration, ..*progress }) {
-                    true => ControlFlow::Break(()),
-                    false => ControlFlow::Continue(()),
-                }
+                callback.call(&Progress { iteration: steps + progress.iteration, ..*progress })
             })
         });
         if round.start.is_none() {
@@ -105,9 +101,7 @@ impl<'s> StackedSolver<'s> {
             (Some(bounds), _) => {
                 solve_bounded_again(problem, &mut self.active_factor, bounds, &options, y, lambda)
             }
-            (None, None) => {
-                AutoIteration { problem: RealProblem::Regression(problem), options, lambda }.answer(y)
-            }
+            (None, None) => AutoIteration { problem: problem.real(), options, lambda }.answer(y),
             (None, Some(driver)) => {
                 let mut answer = driver.solve_again(
                     &mut self.factor,

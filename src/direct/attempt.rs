@@ -1,4 +1,4 @@
-//! What a direct method makes of a problem at one λ.
+//! The outcome of a direct method on a problem at one λ.
 
 use std::sync::OnceLock;
 
@@ -16,10 +16,11 @@ pub(crate) type Attempt<'a> = Result<Option<Factored<'a>>>;
 pub(crate) struct Factored<'a> {
     solver: AnySolver<'a>,
     pub method: Method,
-    /// The terms of a series, and whether the caller cut it short, so that no tolerance applies.
+    /// The number of terms, if the factor is a series.
     pub terms: Option<usize>,
+    /// Whether the caller chose the number of terms, so that no tolerance applies.
     pub is_truncated: bool,
-    /// That of the only targets, if the method made its own pass over the data.
+    /// The right-hand side for the only targets, if the method made its own pass over the data.
     pub rhs: Option<NormalRhs>,
 }
 
@@ -29,24 +30,16 @@ enum AnySolver<'a> {
 }
 
 impl<'a> Factored<'a> {
+    fn of(solver: AnySolver<'a>, method: Method) -> Self {
+        Self { solver, method, terms: None, is_truncated: false, rhs: None }
+    }
+
     pub fn new(solver: impl DirectSolver + 'a, method: Method) -> Self {
-        Self {
-            solver: AnySolver::Other(Box::new(solver)),
-            method,
-            terms: None,
-            is_truncated: false,
-            rhs: None,
-        }
+        Self::of(AnySolver::Other(Box::new(solver)), method)
     }
 
     pub fn of_normal(solver: NormalSolver<'a>, method: Method) -> Self {
-        Self {
-            solver: AnySolver::Normal(Box::new(solver)),
-            method,
-            terms: None,
-            is_truncated: false,
-            rhs: None,
-        }
+        Self::of(AnySolver::Normal(Box::new(solver)), method)
     }
 
     pub fn solver(&self) -> &dyn DirectSolver {
@@ -73,6 +66,11 @@ impl PencilCache {
 }
 
 impl<'a> NormalSolver<'a> {
+    /// `None` unless rounding analysis alone shows that refinement converges.
+    pub fn factored_if_trusted(self, method: Method) -> Option<Factored<'a>> {
+        self.is_trusted().then(|| Factored::of_normal(self, method))
+    }
+
     /// `None` unless refinement converges.
     pub fn factored(self, method: Method) -> Option<Factored<'a>> {
         self.verified().map(|solver| Factored::of_normal(solver, method))

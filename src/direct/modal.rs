@@ -8,7 +8,7 @@ use crate::kernel::Precision;
 use crate::matrix::SingularSide;
 use crate::prelude::*;
 use crate::refine::{Correction, Refinement, iterate, unscale};
-use crate::solution::{Answer, Method, Report};
+use crate::solution::{Answer, Method};
 use crate::spectral::{ModalInverse, ModalProblem};
 use crate::system::StructuredEquations;
 
@@ -31,8 +31,8 @@ impl ModalProblem<'_> {
     /// For checked targets. `None` if that misses the `tolerance`.
     pub fn solve(&self, y: Matrix<'_>, lambda: f64, tolerance: f64) -> Result<Option<Answer>> {
         let Some(solver) = ModalSolver::new(self, lambda) else { return Ok(None) };
-        let mut x = Array2::zeros((self.problem.a.ncols(), y.ncols()).f());
-        let mut report = Report { residual_norm: 0.0, ..Report::new(lambda, Method::Svd, 0.0) };
+        let mut answer =
+            Answer::unfilled(Array2::zeros((self.problem.a.ncols(), y.ncols()).f()), lambda, Method::Svd);
         for k in 0..y.ncols() {
             let equations =
                 StructuredEquations::new(self.problem, self.size, y.columns(k..k + 1), lambda, 0.0);
@@ -41,24 +41,25 @@ impl ModalProblem<'_> {
             if refined.error > aim {
                 return Ok(None);
             }
-            let solved = unscale(scaled, None, None, &[equations.exponent], &y, &refined);
-            x.column_mut(k).assign(&solved.x.column(0));
-            report.error_estimate = report.error_estimate.max(solved.error + solved.rounding);
-            report.residual_norm = report.residual_norm.hypot(scalbn(misfit, -equations.exponent));
-            report.iterations = report.iterations.max(solved.steps);
+            unscale(scaled, None, None, &[equations.exponent], &y, &refined).store(
+                &mut answer,
+                k,
+                scalbn(misfit, -equations.exponent),
+            );
         }
         let rank = || solver.inverse.reciprocals.iter().filter(|&&value| value > 0.0).count() / y.parts();
-        report.rank = (lambda == 0.0).then(rank);
-        Ok(Some(Answer::new(x, report)))
+        answer.report.rank = (lambda == 0.0).then(rank);
+        Ok(Some(answer))
     }
 }
 
 impl<'m> ModalSolver<'m> {
     /// `None` if H is too nearly singular.
     fn new(modal: &'m ModalProblem<'m>, lambda: f64) -> Option<Self> {
-        let (inverse, of_root) =
-            (modal.inverse(lambda), modal.root.map_or(0.0, |root| lambda.sqrt() * root.1));
-        let (inverse_norm, size) = (inverse.norm(), modal.size + of_root);
+        let inverse = modal.inverse(lambda);
+        let of_root = modal.root.map_or(0.0, |root| lambda.sqrt() * root.1);
+        let inverse_norm = inverse.norm();
+        let size = modal.size + of_root;
         let gains =
             modal.modes.values().iter().zip(&inverse.reciprocals).map(|(value, factor)| value.abs() * factor);
         let gain = if of_root > 0.0 { inverse_norm.sqrt() } else { gains.fold(0.0, f64::max) };
@@ -80,9 +81,11 @@ impl<'m> ModalSolver<'m> {
 
     /// The scaled x, its error, and the norm of its misfit.
     fn solve(&self, equations: &StructuredEquations<'_>, aim: f64) -> Result<(Array2<f64>, Refinement, f64)> {
-        let (modal, lambda) = (self.modal, self.lambda);
-        let (mut coefficients, rest) = modal.split(&equations.misfit_of_prior()?);
-        let (mut misfit, mut penalty) = (rest.map_or(0.0, |rest| rest.pow2().sum()), 0.0);
+        let modal = self.modal;
+        let lambda = self.lambda;
+        let (mut coefficients, unfitted) = modal.split(&equations.misfit_of_prior()?);
+        let mut misfit = unfitted.map_or(0.0, |unfitted| unfitted.pow2().sum());
+        let mut penalty = 0.0;
         let factors = modal.modes.values().iter().zip(&self.inverse.reciprocals);
         for (k, (coefficient, (value, &factor))) in coefficients.iter_mut().zip(factors).enumerate() {
             let shift = lambda * modal.penalty(k);
@@ -105,7 +108,8 @@ impl<'m> ModalSolver<'m> {
             true => self.roundoff(1) * self.size * self.gain,
             false => 0.0,
         };
-        let (x, size) = (x.view().insert_axis(Axis(1)), norm(&x));
+        let size = norm(&x);
+        let x = x.view().insert_axis(Axis(1));
         let error = relative_error(noise(1, size) + self.roundoff(1) * (size + of_prior), size) + leak;
         if error <= aim {
             return Ok((x.to_owned(), Refinement::unrefined(error), misfit.sqrt()));
@@ -119,11 +123,12 @@ impl<'m> ModalSolver<'m> {
                 let residual = evaluation.residual.column(0).to_vec();
                 let step = self.inverse.apply(&residual);
                 u.column_mut(0).zip_mut_with(&step, |u, &step| *u += step.into());
-                let (size, answer) = (norm(&step), norm(&rounded(u.view())));
+                let size = norm(&step);
+                let answer = norm(&rounded(u.view()));
                 let left =
                     contraction * size + self.roundoff(1) * self.inverse_norm * norm(&aview1(&residual));
-                let (remainder, noise) =
-                    (relative_error(left, answer), relative_error(noise(precision.words(), answer), answer));
+                let remainder = relative_error(left, answer);
+                let noise = relative_error(noise(precision.words(), answer), answer);
                 Some(vec![Correction {
                     size: left,
                     remainder,

@@ -1,6 +1,6 @@
-//! What can be asked of a penalty, and its checks.
+//! The properties of a penalty, and the checks on it.
 
-use super::kinds::{Form, OwnedPenalty, Sum};
+use super::kinds::{Form, OwnedPenalty, Sum, Summands};
 use crate::prelude::*;
 
 /// A dense block of this order costs a fraction of a second.
@@ -15,7 +15,7 @@ impl OwnedPenalty {
             Self::Quadratic(m) => Form::Quadratic(m.matrix()),
             &Self::Difference(differences) => Form::Difference(differences),
             Self::Scaled(penalty, scales) => Form::Scaled(penalty, scales),
-            Self::Sum(terms) => Form::Sum(Sum::of_owned(terms)),
+            Self::Sum(terms) => Form::Sum(Sum::new(Summands::Owned(terms), 1)),
         }
     }
 }
@@ -25,12 +25,13 @@ impl<'a> Form<'a> {
     pub(crate) fn matrix(self) -> Option<Matrix<'a>> {
         if let Self::NormOf(matrix) | Self::Quadratic(matrix) = self { Some(matrix) } else { None }
     }
+
     /// The form without any scales.
     pub(crate) fn unscaled(self) -> Self {
         if let Self::Scaled(penalty, _) = self { penalty.form() } else { self }
     }
 
-    /// About the entries of its root, or of M, for `n` real unknowns.
+    /// The approximate number of entries of its root, or of M, for `n` real unknowns.
     pub(crate) fn entries(&self, n: usize) -> usize {
         let of_term = |form: Self, n: usize| match form {
             Self::NormOf(matrix) | Self::Quadratic(matrix) => matrix.entries(),
@@ -51,12 +52,12 @@ impl<'a> Form<'a> {
         matches!(self, Self::Identity) || matches!(self, Self::Diagonal(d) if d.range().0 > 0.0)
     }
 
-    /// Whether a term is xᴴMx, whose root is lost.
+    /// Whether a term is given as xᴴMx, and so has no exact root.
     pub(crate) fn has_quadratic(&self) -> bool {
         self.has_term(|form| matches!(form, Self::Quadratic(_)))
     }
 
-    /// The coarsest precision of such a term.
+    /// The largest machine epsilon of the terms that are given as xᴴMx, if there are any.
     pub(crate) fn quadratic_epsilon(&self) -> Option<f64> {
         let epsilon = |form| if let Self::Quadratic(m) = form { Some(m.epsilon()) } else { None };
         self.terms(0).into_iter().filter_map(|term| epsilon(term.form)).reduce(f64::max)

@@ -61,8 +61,8 @@ impl<'a, T: Scalar> Penalty<'a, T> {
         Self::of(Form::Difference(Differences { order, parts: T::PARTS, grid: None }))
     }
 
-    /// The same along each axis of an image or a volume of this `shape`, which x holds row by row.
-    /// Differences do not wrap around the edges.
+    /// The sum of the squared differences of order `order` along each axis of an image or a volume of this
+    /// `shape`, which x holds row by row. Differences do not wrap around the edges.
     ///
     /// # Example: fill a hole from its four neighbours
     ///
@@ -82,25 +82,26 @@ impl<'a, T: Scalar> Penalty<'a, T> {
         Self::of(Form::Difference(Differences { order, parts: T::PARTS, grid }))
     }
 
-    /// The same penalty on the unknowns in `range` alone, as if they were all. It leaves the others free.
+    /// Applies the penalty to the unknowns in `range` only, and leaves the others free. Its sizes then refer to
+    /// that range.
     ///
     /// See [the example of `sum`](Self::sum).
     #[must_use]
     pub fn on(self, range: Range<usize>) -> Self {
-        let sum = match self.form {
-            Form::Sum(sum) => sum,
-            Form::Diagonal(d) => Sum::new(Summands::Diagonal(d), T::PARTS),
-            Form::NormOf(l) => Sum::new(Summands::NormOf(l), T::PARTS),
-            Form::Quadratic(m) => Sum::new(Summands::Quadratic(m), T::PARTS),
-            Form::Difference(differences) => Sum::new(Summands::Difference(differences), T::PARTS),
-            Form::Identity => Sum::new(Summands::Identity, T::PARTS),
+        let source = match self.form {
+            Form::Sum(sum) => return Self::of(Form::Sum(sum.on(range))),
+            Form::Identity => Summands::Identity,
+            Form::Diagonal(d) => Summands::Diagonal(d),
+            Form::NormOf(l) => Summands::NormOf(l),
+            Form::Quadratic(m) => Summands::Quadratic(m),
+            Form::Difference(differences) => Summands::Difference(differences),
             Form::Reciprocal(_) | Form::Scaled(..) => unreachable!("no constructor makes these"),
         };
-        Self::of(Form::Sum(sum.on(range)))
+        Self::of(Form::Sum(Sum::new(source, T::PARTS).on(range)))
     }
 
-    /// Σ wₖ·Pₖ(x), for one weight wₖ ≥ 0 for each of `terms`. They may overlap, and λ scales the whole sum.
-    /// To have the weights chosen, see [`LeastSquares::penalties`](crate::LeastSquares::penalties).
+    /// Σ wₖ·Pₖ(x), with one weight wₖ ≥ 0 for each of `terms`. The terms may overlap, and λ scales the whole
+    /// sum. To have the weights chosen, see [`LeastSquares::penalties`](crate::LeastSquares::penalties).
     ///
     /// # Example
     ///
@@ -130,7 +131,8 @@ impl<'a, T: Scalar> Penalty<'a, T> {
     ///
     /// If the penalty is an operator or is not valid for `n` unknowns, or M overflows.
     pub fn to_matrix(&self, n: usize) -> Result<Array2<T>> {
-        let (form, order) = (self.stored()?, n.saturating_mul(T::PARTS));
+        let form = self.stored()?;
+        let order = n.saturating_mul(T::PARTS);
         form.check_shape(n)?;
         check::order("n", n, T::PARTS)?;
         form.check_entries()?;

@@ -20,7 +20,7 @@ pub(crate) struct Term<'a> {
 
 #[derive(Clone)]
 pub(crate) enum TermKind<'a> {
-    /// The entries of T·M·T, since T alone could overflow.
+    /// The entries of w·T·M·T, since T alone could overflow. The `weight` of such a term is 1.
     Diagonal(Vec<TripleDouble>),
     /// L, with M = LᵀL.
     NormOf(Matrix<'a>),
@@ -41,7 +41,7 @@ fn stack<'s>(matrix: Matrix<'s>, scale: &'s [f64]) -> StackedRows<'s> {
 }
 
 impl Term<'_> {
-    /// Its own part of T.
+    /// The part of T for the unknowns of this term, times 2^`exponent`.
     pub fn scale<'s>(&self, whole: &'s [f64]) -> Cow<'s, [f64]> {
         let own = &whole[self.columns.clone()];
         if self.exponent == 0 {
@@ -82,11 +82,7 @@ impl Term<'_> {
     pub fn add_to(&self, scale: &[f64], mut matrix: ArrayViewMut2<'_, f64>) {
         match self.kind {
             TermKind::Diagonal(ref entries) => {
-                matrix
-                    .diag_mut()
-                    .iter_mut()
-                    .zip(entries)
-                    .for_each(|(sum, entry)| *sum += self.weight.rounded() * entry.rounded());
+                matrix.diag_mut().iter_mut().zip(entries).for_each(|(sum, entry)| *sum += entry.rounded());
             }
             TermKind::NormOf(l) => matrix.scaled_add(self.weight.rounded(), &stack(l, scale).gram().matrix),
             TermKind::Quadratic(m) => {
@@ -97,7 +93,8 @@ impl Term<'_> {
                     .for_each(|sum, a, b| *sum += self.weight.rounded() * (a + b) / 2.0);
             }
             TermKind::Differences(stencil) => {
-                let (mut row, mut current) = (Vec::new(), 0);
+                let mut row = Vec::new();
+                let mut current = 0;
                 stencil.for_each_entry(|i, j, value| {
                     if std::mem::replace(&mut current, i) != i {
                         row.clear();
@@ -126,7 +123,7 @@ impl Term<'_> {
         let root = self.weight.rounded().sqrt();
         match self.kind {
             TermKind::Diagonal(ref entries) => {
-                entries.iter().enumerate().for_each(|(j, entry)| visit(j, j, entry.rounded().sqrt() * root))
+                entries.iter().enumerate().for_each(|(j, entry)| visit(j, j, entry.rounded().sqrt()))
             }
             TermKind::NormOf(l) => {
                 right_scaled(l, scale).for_each_entry(|i, j, value| visit(i, j, value * root))
@@ -138,7 +135,7 @@ impl Term<'_> {
         }
     }
 
-    /// The entries of the term itself, where it has no such root.
+    /// Visits the entries of a term that is given as xᵀMx. Other terms have none.
     pub fn for_each_quadratic_entry(&self, scale: &[f64], mut visit: impl FnMut(usize, usize, f64)) {
         if let TermKind::Quadratic(m) = self.kind {
             both_scaled(m, scale).for_each_entry(|i, j, value| visit(i, j, value * self.weight.rounded()));

@@ -1,4 +1,4 @@
-//! From a choice to its factor.
+//! Makes the factor for each step of a plan.
 
 use std::sync::Arc;
 
@@ -85,13 +85,12 @@ impl<'a> Driver<'a> {
                 let iteration = RefinedIteration::new(normal()?, limit, self.guess);
                 Ok(iteration.map(|iteration| Factored::new(iteration, Method::ConjugateGradient)))
             }
-            Algorithm::DualModes => Ok(self
-                .dual_modes()
-                .filter(|_| lambda > 0.0)
-                .map(|modes| wide::by_dual_modes(Arc::clone(modes), lambda))),
+            Algorithm::DualModes => Ok(self.dual_modes().filter(|_| lambda > 0.0).map(|modes| {
+                Factored::new(wide::DualSolver { modes: Arc::clone(modes), lambda }, Method::EigenShift)
+            })),
             Algorithm::WideModes => {
-                let Some(modes) = self.wide_modes(problem)? else { return Ok(None) };
-                Ok(wide::by_modes(normal()?, modes))
+                let Some((modes, exponent)) = self.wide_modes(problem)? else { return Ok(None) };
+                Ok(wide::by_modes(normal()?, modes, *exponent))
             }
             Algorithm::Cholesky => cholesky::of_normal(normal()?),
             Algorithm::Qr => qr::of_normal(normal()?, false),
@@ -104,7 +103,7 @@ impl<'a> Driver<'a> {
     }
 
     pub fn dual_modes(&self) -> Option<&Arc<DualModes<'a>>> {
-        let RealProblem::Regression(problem) = self.problem else { return None };
+        let problem = *self.problem.regression()?;
         threads::cached(&self.dual_modes, || DualModes::new(problem).map(Arc::new)).as_ref()
     }
 
@@ -117,7 +116,8 @@ impl<'a> Driver<'a> {
         threads::try_cached(&self.wide_modes, make).map(Option::as_ref)
     }
 
-    /// `None` if an iteration is not worth a try.
+    /// The most steps of an iteration before the next method is tried. `None` if an iteration is not worth
+    /// trying.
     pub(super) fn step_limit(&self, algorithm: Algorithm, lambda: f64, usage: Usage) -> Option<usize> {
         let targets = usage.targets();
         let brief = if self.problem.a().is_sparse() { brief_steps(&self.problem, targets) } else { 0 };

@@ -6,8 +6,7 @@ use super::steps::{Algorithm, Request};
 use crate::direct::DenseSeries;
 use crate::krylov::{IterativeSolver, Richardson, iterative_options};
 use crate::prelude::*;
-use crate::problem::IterativeOptions;
-use crate::problem::Problem;
+use crate::problem::{IterativeOptions, Problem};
 use crate::solver::{Factor, Solver};
 
 /// Sums H⁻¹ = Σ (I − P⁻¹H)ʲ·P⁻¹, where H is A + λL, or AᴴWA + λM for least squares.
@@ -17,9 +16,10 @@ use crate::solver::{Factor, Solver};
 /// A can grow before they shrink. [`Solution::iterations`](crate::Solution::iterations) counts
 /// the terms; a long series is summed by repeated squaring.
 ///
-/// That is for dense matrices, and is held to the tolerance of [`Auto`](crate::Auto). With a sparse matrix or
-/// an operator, or with any of the iterative options but the tolerance, the terms are added one at a time.
-/// The relaxed series then takes c from the power method. A preconditioner stands for P⁻¹, up to that c.
+/// This applies to dense matrices, and meets the tolerance of [`Auto`](crate::Auto). With a sparse matrix or an
+/// operator, or with any iterative option other than the tolerance, the terms are added one at a time. The
+/// relaxed series then takes c from the power method, and a preconditioner takes the place of P⁻¹, up to the
+/// factor c.
 ///
 /// Reference: Engl, Hanke and Neubauer, *Regularization of Inverse Problems* (1996), chapter 6.
 ///
@@ -94,8 +94,8 @@ impl<P: Problem> Solver<P> for Neumann<'_> {
         P: 'f,
         Self: 'f,
     {
-        let (Richardson { relaxed, terms }, options, problem) =
-            (self.series.clone(), &self.options, problem.real());
+        let Self { series: Richardson { relaxed, terms }, ref options } = *self;
+        let problem = problem.real();
         if terms == Some(0) {
             return Err(invalid!("terms", "is 0, but a partial sum needs at least one term"));
         }

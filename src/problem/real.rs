@@ -4,13 +4,14 @@ use crate::backend::Backend;
 use crate::penalty::Form;
 use crate::prelude::*;
 
-/// Multiply-adds that take seconds.
+/// The number of multiply-adds up to which a dense method takes seconds at most.
 const CHEAP_WORK: f64 = 3e10;
 /// The order up to which the primal form of a wide problem takes seconds.
 pub(crate) const MAX_PRIMAL_ORDER: usize = 4096;
 /// A square matrix of this order costs a fraction of a second, however few the rows.
 const CHEAP_ORDER: usize = 512;
-/// A spread of the diagonal that costs the dual form two digits of κ.
+/// The largest ratio of two entries of a diagonal penalty at which the dual form is preferred. It raises κ by
+/// up to two digits.
 const EVEN_DIAGONAL: f64 = 1e4;
 
 #[derive(Clone, Copy)]
@@ -51,7 +52,7 @@ impl<'a> RealProblem<'a> {
         }
     }
 
-    /// The name of the second matrix, and that matrix if the caller gave one: L, or M.
+    /// Returns the argument name of the second matrix, L or M, and that matrix if the caller gave one.
     pub(crate) fn second(&self) -> (&'static str, Option<Matrix<'a>>) {
         match self {
             Self::Regression(problem) => ("penalty", problem.penalty.matrix()),
@@ -59,7 +60,7 @@ impl<'a> RealProblem<'a> {
         }
     }
 
-    /// For a method that reads the entries.
+    /// Refuses operators, for a method that reads the entries of the matrices.
     pub(crate) fn check_stored(&self, purpose: Purpose) -> Result<()> {
         let (name, second) = self.second();
         let stored = self
@@ -80,13 +81,15 @@ impl<'a> RealProblem<'a> {
         Ok(())
     }
 
-    /// For a direct solver. Leaves out the entries of the large matrices, where the first pass shows NaN and ∞.
+    /// The checks for a direct solver. They skip the entries of the large matrices, since the first pass over
+    /// those finds any NaN or ∞.
     pub(crate) fn check(&self, lambda: f64, purpose: Purpose) -> Result<()> {
         self.check_automatic(lambda, purpose)?;
         if self.is_wide() { self.check_dense(purpose) } else { Ok(()) }
     }
 
-    /// The same for the automatic choice, which forms no large matrix for a wide problem.
+    /// As [`check`](Self::check), for the automatic choice, which forms no matrix of order n for a wide
+    /// problem.
     pub(crate) fn check_automatic(&self, lambda: f64, purpose: Purpose) -> Result<()> {
         self.check_stored(purpose)?;
         self.check_lambda(lambda)?;
@@ -97,15 +100,23 @@ impl<'a> RealProblem<'a> {
         self.check_small_entries()
     }
 
+    pub(crate) fn regression(&self) -> Option<&Regression<'a>> {
+        if let Self::Regression(problem) = self { Some(problem) } else { None }
+    }
+
     pub(crate) fn is_wide(&self) -> bool {
-        matches!(self, Self::Regression(problem) if problem.is_wide())
+        self.regression().is_some_and(Regression::is_wide)
+    }
+
+    pub(crate) fn is_dual(&self) -> bool {
+        self.regression().is_some_and(Regression::is_dual)
     }
 
     pub(crate) fn prior(&self) -> Option<Matrix<'a>> {
-        if let Self::Regression(problem) = self { problem.prior } else { None }
+        self.regression()?.prior
     }
 
-    /// The same numbers, judged and answered in another precision.
+    /// The same problem, with tolerances and answers in the precision `epsilon`.
     pub(crate) fn with_epsilon(self, epsilon: f64) -> Self {
         let a = self.a().with_epsilon(epsilon);
         match self {
@@ -120,16 +131,19 @@ impl<'a> RealProblem<'a> {
         self.a().is_operator() || self.second().1.is_some_and(|second| second.is_operator())
     }
 
-    /// Before a method has been chosen, which may keep numbers for each row.
+    /// The checks that precede the choice of a method. They limit the sides, since a method may keep numbers
+    /// for each row.
     pub(crate) fn check_without_large_entries(&self, lambda: f64) -> Result<()> {
         self.check_lambda(lambda)?;
         self.check_shapes()?;
         check::sides("a", &self.a())?;
-        self.second().1.map_or(Ok(()), |second| check::sides(self.second().0, &second))?;
+        if let (name, Some(second)) = self.second() {
+            check::sides(name, &second)?;
+        }
         self.check_small_entries()
     }
 
-    /// For a solver that forms no matrix.
+    /// All checks, for a solver that forms no matrix and so has no first pass.
     pub(crate) fn check_all(&self, lambda: f64) -> Result<()> {
         self.check_without_large_entries(lambda)?;
         self.check_large_entries()
@@ -150,19 +164,19 @@ impl<'a> RealProblem<'a> {
     }
 
     fn check_small_entries(&self) -> Result<()> {
-        match self {
-            Self::Regression(problem) => problem.check_small_entries(),
-            Self::Shifted(_) => Ok(()),
-        }
+        let Self::Regression(problem) = self else { return Ok(()) };
+        problem.penalty.check_entries()?;
+        problem.weights.map_or(Ok(()), |weights| check::nonnegative("weights", &weights))?;
+        problem.prior.map_or(Ok(()), |prior| check::finite("prior", &prior))
     }
 
     /// The order of the matrix that a direct solver factors, in the caller's entries.
     pub(crate) fn order(&self) -> usize {
         let (m, n) = self.a().stored_dim();
-        if matches!(self, Self::Regression(problem) if problem.is_dual()) { m } else { n }
+        if self.is_dual() { m } else { n }
     }
 
-    /// The limits of the dense methods, which read a sparse matrix as dense blocks.
+    /// Checks the size limits of the dense methods, which read a sparse matrix as dense blocks.
     pub(crate) fn check_dense(&self, purpose: Purpose) -> Result<()> {
         check::order("a", self.order(), self.a().parts())
             .and_then(|()| check::dense_size("a", &self.a()))
@@ -206,8 +220,12 @@ pub(crate) fn is_wide(m: usize, n: usize) -> bool {
     n > m.saturating_mul(2).max(CHEAP_ORDER)
 }
 
-impl Regression<'_> {
-    /// The real rows that have weight.
+impl<'a> Regression<'a> {
+    pub(crate) fn real(self) -> RealProblem<'a> {
+        RealProblem::Regression(self)
+    }
+
+    /// The number of real rows with a positive weight.
     pub(crate) fn observations(&self) -> usize {
         let Some(weights) = self.weights else { return self.a.nrows() };
         let mut count = 0;
@@ -217,8 +235,8 @@ impl Regression<'_> {
 
     /// Whether to solve for one unknown a row, and so work with AAᴴ.
     ///
-    /// That needs the inverse of the penalty. Very uneven diagonals make AD⁻¹Aᴴ ill conditioned
-    /// where AᴴA + λD is not, so they take that road only when the other is too long.
+    /// The dual form needs the inverse of the penalty. A very uneven diagonal D makes AD⁻¹Aᴴ ill conditioned
+    /// where AᴴA + λD is not, so it gets the dual form only if the primal form is too large.
     pub(crate) fn is_dual(&self) -> bool {
         self.a.nrows() < self.a.ncols()
             && match self.penalty {
@@ -248,12 +266,6 @@ impl Regression<'_> {
         self.penalty.check_shape(n)?;
         self.weights.map_or(Ok(()), |weights| check::length("weights", &weights, m, "row"))?;
         self.prior.map_or(Ok(()), |prior| check::length("prior", &prior, n, "column"))
-    }
-
-    fn check_small_entries(&self) -> Result<()> {
-        self.penalty.check_entries()?;
-        self.weights.map_or(Ok(()), |weights| check::nonnegative("weights", &weights))?;
-        self.prior.map_or(Ok(()), |prior| check::finite("prior", &prior))
     }
 }
 

@@ -4,7 +4,7 @@
 //! ‖P⁻¹‖·`entry_error`·(‖u‖₁ + the terms of the right-hand side) (Higham 2002, §20.4).
 
 use super::estimate::refine;
-use super::iteration::Refinement;
+use super::iteration::{Refinement, worst_relative_error};
 use super::preconditioner::Preconditioner;
 use super::solver::{DirectSolution, DirectSolver, unscale};
 use crate::backend::{Inverse, matmul};
@@ -24,15 +24,15 @@ const SURE_START: f64 = 0.1;
 pub(crate) enum ErrorModel {
     /// A stable factorisation of H, whose 1-norm is given.
     Gram(f64),
-    /// The same in single precision, where so many blocks of rows were added without compensation.
-    Single(f64, usize),
+    /// A factorisation in single precision, in which `blocks` blocks of rows were added without compensation.
+    Single { one_norm: f64, blocks: usize },
     /// QR of the stacked matrix.
     Triangle,
     /// A triangle whose defect ‖I − R⁻ᵀHR⁻¹‖ was measured to be at most this.
     Measured(f64),
-    /// Nothing: it is compared with H.
+    /// No bound is known, so the inverse is compared with H on random vectors.
     Unknown,
-    /// Nothing, and H is not at hand: only a trial can vouch for it.
+    /// No bound is known and H is not formed, so only a trial can show that refinement converges.
     Nothing,
 }
 
@@ -52,7 +52,8 @@ pub(crate) fn entry_error(order: usize) -> f64 {
 }
 
 impl<'a> NormalMatrix<'a> {
-    /// A solver that must be [`verified`](NormalSolver::verified) unless it is trusted.
+    /// Returns a solver with this `inverse`. Unless it is trusted, it must be
+    /// [`verified`](NormalSolver::verified) before use.
     pub fn with_inverse(self, inverse: Box<dyn Inverse>, error_model: ErrorModel) -> NormalSolver<'a> {
         let n = self.order() as f64;
         let defect =
@@ -60,13 +61,13 @@ impl<'a> NormalMatrix<'a> {
         let mut inverse = Preconditioner::definite(inverse, self.answer_weights().view());
         let inverse_norm = inverse.inverse_norm;
         if self.design.dual {
-            let root = self.design.weights.as_ref().map_or(1.0, |weights| weights.greatest.sqrt());
-            inverse.sensitivity = root * (norm(&self.column_sizes) * inverse_norm.sqrt()).min(1.0);
+            inverse.sensitivity =
+                self.design.greatest_root() * (norm(&self.column_sizes) * inverse_norm.sqrt()).min(1.0);
         }
         let of_qr = ROUNDOFF * (QR_ROUNDINGS + 4.0 * n.sqrt()) * inverse_norm.sqrt();
         inverse.contraction = match error_model {
             ErrorModel::Gram(one_norm) => entry_error(self.order()) * one_norm.max(1.0) * inverse_norm,
-            ErrorModel::Single(one_norm, blocks) => {
+            ErrorModel::Single { one_norm, blocks } => {
                 (entry_error(self.order()) + ROUNDOFF * blocks as f64) * f64::from(f32::EPSILON)
                     / f64::EPSILON
                     * one_norm
@@ -74,14 +75,13 @@ impl<'a> NormalMatrix<'a> {
             }
             ErrorModel::Triangle if self.term.has_exact_root() => of_qr,
             ErrorModel::Measured(defect) => defect + of_qr,
-            ErrorModel::Triangle => f64::INFINITY,
-            ErrorModel::Nothing => f64::INFINITY,
+            ErrorModel::Triangle | ErrorModel::Nothing => f64::INFINITY,
             ErrorModel::Unknown => {
                 2.0 * n * entry_error(self.order()) * inverse_norm
                     + defect * (2.0 * n * inverse_norm.max(1.0)).sqrt()
             }
         };
-        inverse.is_single = matches!(error_model, ErrorModel::Single(..));
+        inverse.is_single = matches!(error_model, ErrorModel::Single { .. });
         let is_measured = matches!(error_model, ErrorModel::Measured(_));
         let defect =
             if inverse.is_trusted() && !inverse.is_single && !is_measured { defect } else { f64::INFINITY };
@@ -104,8 +104,7 @@ impl<'a> NormalMatrix<'a> {
         let mut probes = random_columns(self.order(), 4);
         inverse.clear_fixed(&mut probes);
         let mut image = matmul(self.gram().view(), probes.view());
-        image +=
-            &rounded(self.term.times(probes.mapv(TripleDouble::from).view(), Precision::DoubleDouble).view());
+        image += &self.term.times_matrix(&probes);
         inverse.apply(&mut image);
         // Four probes of variance 1/3 estimate the Frobenius norm.
         2.0 * norm(&(image - probes))
@@ -142,8 +141,8 @@ impl NormalSolver<'_> {
         Some(Self { inverse, ..self })
     }
 
-    /// Solves in plain arithmetic. Returns the answer if it is within `tolerance`; otherwise leaves
-    /// in `u` the columns that are better than nothing.
+    /// Solves once in working precision, and returns the answer and its error if that is within `tolerance`.
+    /// Otherwise it leaves in `u` those columns that are a better start than zero.
     fn first_step(
         &self,
         equations: &NormalEquations<'_>,
@@ -151,20 +150,19 @@ impl NormalSolver<'_> {
         u: &mut Extended,
         tolerance: f64,
     ) -> Option<(Array2<f64>, f64)> {
-        let (normal, inverse) = (&self.normal, &self.inverse);
+        let normal = &self.normal;
+        let inverse = &self.inverse;
         let (first, sizes) = inverse.correction(side);
         let first_norms = column_norms(&first);
         let side_terms = equations.side_terms_with_prior();
         let perturbations = (first.abs().sum_axis(Axis(0)) + &side_terms) * entry_error(normal.order());
         let errors = &perturbations * inverse.amplification() + &first_norms * self.defect.min(f64::MAX);
-        let worst = |errors: &Array1<f64>, norms: &Array1<f64>| {
-            Zip::from(errors)
-                .and(norms)
-                .fold(0.0, |top, &error, &norm| relative_error(error, norm - error).max(top))
-        };
+        let worst =
+            |errors: &Array1<f64>, norms: &Array1<f64>| worst_relative_error(errors, &(norms - errors));
         *u = first.mapv(TripleDouble::from);
         if normal.design.dual {
-            // The answer costs a pass, so first ask whether its largest possible norm would do.
+            // The answer costs a pass over A, so first test the bound against the largest norm that the answer
+            // can have.
             let errors = errors + equations.product_terms(&first) * Precision::Double.roundoff();
             if worst(&errors, &(sizes * inverse.sensitivity)) > tolerance {
                 return None;
@@ -222,7 +220,7 @@ impl NormalEquations<'_> {
         )
     }
 
-    /// The same from the scaled answer, and what its rounding lost.
+    /// Converts the scaled answer `x`, and the `remainder` of its rounding, to the caller's units.
     pub fn unscaled(
         &self,
         x: Array2<f64>,
@@ -236,16 +234,13 @@ impl NormalEquations<'_> {
 
 impl DirectSolver for NormalSolver<'_> {
     fn solve(&self, y: &Targets<'_>, rhs: Option<NormalRhs>, tolerance: f64) -> DirectSolution {
-        let (normal, design) = (&self.normal, &self.normal.design);
+        let normal = &self.normal;
+        let design = &self.normal.design;
         // The first step below reads A as dense, and its bound is that of the dense Gram matrix.
         let is_plain = !design.tall.is_sparse() && self.unrefined_error.is_none();
         let rhs = rhs.or_else(|| (is_plain && !design.dual).then(|| design.rhs(y)));
         let rhs = rhs.filter(|rhs| normal.keeps_prior_in_range(rhs));
-        let equations = NormalEquations::new(
-            normal,
-            y,
-            rhs.as_ref().map(|rhs| (&rhs.log_norms[..], &rhs.rhs_exponents[..])),
-        );
+        let equations = NormalEquations::new(normal, y, rhs.as_ref());
         let mut u = equations.start();
         if let Some(error) = self.unrefined_error {
             let step =
@@ -254,7 +249,7 @@ impl DirectSolver for NormalSolver<'_> {
             return self.finish_refined(&equations, &u, &Refinement::unrefined(error), 0, tolerance);
         }
         let side = match rhs {
-            Some(rhs) => Some(equations.with_prior(rhs.values * &normal.rescale().insert_axis(Axis(1)))),
+            Some(rhs) => Some(equations.with_prior(rhs.values.scale_rows(&normal.rescale()))),
             None => equations
                 .c
                 .as_ref()

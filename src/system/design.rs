@@ -1,16 +1,17 @@
-//! What a least-squares problem needs that does not depend on λ.
+//! The parts of a least-squares problem that do not depend on λ.
 
 use std::sync::OnceLock;
 
-use super::first_pass::{FirstPass, NormalRhs, rhs_exponents_of};
+use super::first_pass::{FirstPass, NormalRhs};
 use super::weights::RowWeights;
 use crate::kernel::StackedRows;
 use crate::penalty::Form;
 use crate::prelude::*;
 use crate::problem::{Regression, Targets, is_wide};
 
-/// A λ this far below the balanced one magnifies the rounding of the standard form enough to check it.
-const GRADED: f64 = 1e6;
+/// A λ that is this many times below the balanced one magnifies the rounding of the standard form so much that
+/// it must be checked.
+const GRADED_RATIO: f64 = 1e6;
 
 /// Columns whose norms are within 2 to ± this power can be multiplied as they are.
 const SAFE_LOG: f64 = 300.0;
@@ -27,7 +28,7 @@ pub(crate) struct Design<'a> {
     pub form: Form<'a>,
     /// The exponents by which B's columns are scaled in `gram` and `triangle`.
     pub prescale: Vec<i32>,
-    /// BᵀωB, which for a sparse or a wide B waits until a dense method asks.
+    /// BᵀωB. For a sparse or a wide B it is formed only when a dense method needs it.
     gram: OnceLock<Array2<f64>>,
     triangle: OnceLock<Array2<f64>>,
     /// log₂ of the norms of the columns of √ω·B.
@@ -39,7 +40,7 @@ pub(crate) struct Design<'a> {
 }
 
 impl<'a> Design<'a> {
-    /// Before any pass over A.
+    /// A design for which no pass over A has been made, so `data_logs` is still empty.
     pub fn unmeasured(problem: Regression<'a>, dual: bool) -> Result<Self> {
         let (tall, weights, form) = match (dual, problem.penalty) {
             (false, form) => (problem.a, problem.weights.map(RowWeights::of).transpose()?, form),
@@ -65,7 +66,8 @@ impl<'a> Design<'a> {
         })
     }
 
-    /// Makes the one pass over A, which takes `y` along where that helps.
+    /// Makes the one pass over A. In the primal form of a dense problem, the same pass forms the right-hand
+    /// sides for `y`.
     pub fn new(
         problem: Regression<'a>,
         dual: bool,
@@ -74,7 +76,8 @@ impl<'a> Design<'a> {
         if problem.a.is_sparse() || (!dual && is_wide(problem.a.nrows(), problem.a.ncols())) {
             return Ok((Self::without_gram(problem, dual)?, None));
         }
-        let (mut design, y) = (Self::unmeasured(problem, dual)?, y.filter(|_| !dual));
+        let mut design = Self::unmeasured(problem, dual)?;
+        let y = y.filter(|_| !dual);
         let rhs = design.form_gram(y);
         design.checked(y, rhs)
     }
@@ -86,36 +89,35 @@ impl<'a> Design<'a> {
         pass: FirstPass,
     ) -> Result<(Self, Option<NormalRhs>)> {
         let mut design = Self::unmeasured(problem, false)?;
-        design.set_gram(pass.0);
-        design.checked(Some(y), Some(pass.1))
+        design.set_gram(pass.gram);
+        design.checked(Some(y), Some(pass.rhs))
     }
 
-    /// Makes the pass again, on scaled columns, if the first has left the range.
+    /// Repeats the pass on scaled columns if the first one has overflowed or underflowed.
     fn checked(
-        self,
+        mut self,
         y: Option<&Targets<'_>>,
         mut rhs: Option<NormalRhs>,
     ) -> Result<(Self, Option<NormalRhs>)> {
-        let (problem, tall, mut design) = (self.problem, self.tall, self);
-        if !design.data_logs.iter().all(|log| log.abs() <= SAFE_LOG) {
-            // NaN, ∞, overflow, underflow and zero columns all show on the diagonal.
-            check::finite("a", &problem.a)?;
-            let logs = design.weighted_log_norms(&tall);
-            let is_safe = |log: &f64| log.abs() <= SAFE_LOG || *log == f64::NEG_INFINITY;
-            if !logs.iter().all(is_safe) || design.gram().diag().iter().any(|entry| !entry.is_finite()) {
-                design.prescale = prescale(&logs);
-                rhs = design.form_gram(y);
+        // NaN, ∞, overflow, underflow and zero columns all show on the diagonal.
+        if !self.data_logs.iter().all(|log| log.abs() <= SAFE_LOG) {
+            check::finite("a", &self.problem.a)?;
+            let logs = self.weighted_log_norms(&self.tall);
+            let overflows = |design: &Self| !max_abs(&design.gram().diag()).is_finite();
+            if !are_in_range(&logs) || overflows(&self) {
+                self.prescale = prescale(&logs);
+                rhs = self.form_gram(y);
             }
-            if design.gram().diag().iter().any(|entry| !entry.is_finite()) {
+            if overflows(&self) {
                 return Err(Error::out_of_range(
                     "the rows of `a` differ in size by more than an f64 can hold",
                 ));
             }
         }
-        Ok((design, rhs))
+        Ok((self, rhs))
     }
 
-    /// After a pass that takes only the norms of the columns.
+    /// A design from a pass that computes only the norms of the columns.
     pub fn without_gram(problem: Regression<'a>, dual: bool) -> Result<Self> {
         let mut design = Self::unmeasured(problem, dual)?;
         let tall = design.tall;
@@ -163,17 +165,17 @@ impl<'a> Design<'a> {
     }
 
     fn pass(&self, y: Option<&Targets<'_>>, with_gram: bool) -> (Array2<f64>, Option<NormalRhs>) {
-        let log_norms = y.map_or(Vec::new(), |y| self.target_log_norms(y));
-        let rhs_exponents = y.map_or(Vec::new(), |y| rhs_exponents_of(y, &log_norms));
-        let factors: Vec<f64> = rhs_exponents.iter().copied().map(power_of_two).collect();
-        let (gram, values) = self.with_stack(y.map(|y| (y.values, &factors[..])), |stack| match with_gram {
-            true => {
-                let gram = stack.gram_without_tiny();
-                (gram.matrix, gram.rhs)
-            }
-            false => (Array2::zeros((0, 0)), stack.rhs()),
-        });
-        (gram, y.map(|_| NormalRhs { values, rhs_exponents, log_norms }))
+        let rhs = y.map(|y| NormalRhs::unformed(y, self.target_log_norms(y)));
+        let factors = rhs.as_ref().map(NormalRhs::factors);
+        let (gram, values) =
+            self.with_stack(y.map(|y| y.values).zip(factors.as_deref()), |stack| match with_gram {
+                true => {
+                    let gram = stack.gram_without_tiny();
+                    (gram.matrix, gram.rhs)
+                }
+                false => (Array2::zeros((0, 0)), stack.rhs()),
+            });
+        (gram, rhs.map(|rhs| NormalRhs { values, ..rhs }))
     }
 
     pub fn with_stack<R>(
@@ -208,20 +210,27 @@ impl<'a> Design<'a> {
         self.weights.as_ref().map_or_else(|| vec![1.0; m], |weights| weights.roots(0..m))
     }
 
-    /// Whether the columns can be multiplied as they are.
+    /// The greatest √ω.
+    pub fn greatest_root(&self) -> f64 {
+        self.weights.as_ref().map_or(1.0, |weights| weights.greatest.sqrt())
+    }
+
+    /// Whether the columns can be multiplied without scaling.
     pub fn is_in_range(&self) -> bool {
-        self.data_logs.iter().all(|&log| log.abs() <= SAFE_LOG || log == f64::NEG_INFINITY)
+        are_in_range(&self.data_logs)
     }
 
     pub fn target_log_norms(&self, y: &Targets<'_>) -> Vec<f64> {
         if self.weights.is_some() { self.weighted_log_norms(&y.values) } else { y.log_norms.clone() }
     }
 
+    /// Whether the unknown is fixed at zero, as that of a row without weight is in the dual form.
     pub fn is_pinned(&self, unknown: usize) -> bool {
         self.penalty_logs[unknown] == f64::INFINITY
     }
 
-    /// Whether a row of wide A has no effect on x. Its y, over a tiny λ, would dwarf the others.
+    /// Whether a row of wide A has no effect on x. Its unknown y/λ could otherwise be far larger than the
+    /// others.
     pub fn is_idle_row(&self, row: usize) -> bool {
         self.is_pinned(row) || self.data_logs[row] == f64::NEG_INFINITY
     }
@@ -240,7 +249,7 @@ impl<'a> Design<'a> {
     /// Whether a penalty that mixes the unknowns acts on some whose data and penalty are both far below the
     /// data of others. Scaling the columns hides that from a solve, but not from the standard form.
     pub fn is_graded(&self, lambda: f64) -> bool {
-        let floor = self.balanced_log_lambda() - GRADED.log2();
+        let floor = self.balanced_log_lambda() - GRADED_RATIO.log2();
         let is_weak = |(data, penalty): (&f64, &f64)| {
             2.0 * (data - penalty) + f64::from(self.weight_exponent()) < floor
         };
@@ -265,6 +274,12 @@ impl<'a> Design<'a> {
     }
 }
 
+/// Whether columns whose norms have these `logs` can be multiplied without scaling.
+fn are_in_range(logs: &[f64]) -> bool {
+    logs.iter().all(|&log| log.abs() <= SAFE_LOG || log == f64::NEG_INFINITY)
+}
+
+/// The exponents that bring such columns to a norm near 1.
 fn prescale(logs: &[f64]) -> Vec<i32> {
     logs.iter().map(|&log| -nearest_exponent(log).unwrap_or(0).clamp(-MAX_EXPONENT, MAX_EXPONENT)).collect()
 }

@@ -1,4 +1,4 @@
-//! What the methods ask of scaled equations H·u = b. An iteration asks for products, and refinement for residuals.
+//! The interfaces to scaled equations H·u = b: products for an iteration, and residuals for refinement.
 
 use crate::kernel::Precision;
 use crate::prelude::*;
@@ -17,7 +17,7 @@ pub(crate) trait System {
     }
 }
 
-/// A system whose entries are at hand, and whose P is the inverse of its diagonal.
+/// A system with stored entries, whose P is the inverse of its diagonal.
 pub(crate) trait StoredSystem: System + Send {
     /// The diagonal of P.
     fn jacobi(&self) -> &[f64];
@@ -34,7 +34,9 @@ pub(crate) trait Equations {
     fn evaluate(&self, u: ExtendedView<'_>, multiple: f64, precision: Precision) -> Evaluation;
 
     /// How far each answer moves when `correction` is added to u.
-    fn answer_change(&self, correction: &Array2<f64>) -> Array1<f64>;
+    fn answer_change(&self, correction: &Array2<f64>) -> Array1<f64> {
+        column_norms(correction)
+    }
 
     /// The size of the terms that make up that change, where it is a product in which they cancel.
     fn cancelling_terms(&self, correction: &Array2<f64>) -> Array1<f64> {
@@ -57,7 +59,8 @@ pub(crate) struct Evaluation {
     pub answer_terms: Option<Array1<f64>>,
 }
 
-/// An answer lost in noise counts as zero if the noise is this far below its natural size.
+/// An answer below its rounding error counts as zero if that error is at most this share of the answer's
+/// natural size.
 pub(crate) const NEGLIGIBLE: f64 = 1e-15;
 
 /// Right-hand sides are scaled to about 2 to this power, which leaves room above for any
@@ -76,4 +79,10 @@ pub(crate) fn largest_log<'v>(
 ) -> f64 {
     let logs = values.into_iter().enumerate().filter_map(|(i, &value)| Some(exponent(value)? + exponents(i)));
     logs.max().map_or(f64::NEG_INFINITY, f64::from)
+}
+
+/// 2ᵉ for each of the `exponents`, divided by the largest of those powers.
+pub(super) fn relative_powers(exponents: &[i32]) -> Array1<f64> {
+    let top = exponents.iter().max().unwrap_or(&0);
+    exponents.iter().map(|e| power_of_two(e - top)).collect()
 }

@@ -4,6 +4,7 @@
 use std::sync::Arc;
 
 use super::design::Design;
+use super::shifted::scale_both_sides;
 use crate::backend::Backend;
 use crate::penalty::ScaledPenalty;
 use crate::prelude::*;
@@ -31,17 +32,17 @@ pub(crate) struct NormalMatrix<'a> {
 }
 
 impl<'a> NormalMatrix<'a> {
-    /// With a diagonal near 1.
+    /// Chooses S so that the diagonal of H is near 1.
     pub fn new(design: &Arc<Design<'a>>, lambda: f64) -> Result<Self> {
         Self::with_shift(design, ScaledNumber::new(lambda), false)
     }
 
-    /// With S a multiple of I.
+    /// Chooses a multiple of I for S.
     pub fn uniform(design: &Arc<Design<'a>>, lambda: f64) -> Result<Self> {
         Self::with_shift(design, ScaledNumber::new(lambda), true)
     }
 
-    /// At the λ, which need not fit an `f64`, where the penalty is as large as the data.
+    /// The matrix at the λ where the penalty is as large as the data. That λ need not fit an `f64`.
     pub fn balanced(design: &Arc<Design<'a>>) -> Result<Self> {
         Self::with_shift(
             design,
@@ -50,15 +51,19 @@ impl<'a> NormalMatrix<'a> {
         )
     }
 
-    pub fn with_shift(design: &Arc<Design<'a>>, lambda: ScaledNumber, uniform: bool) -> Result<Self> {
+    fn with_shift(design: &Arc<Design<'a>>, lambda: ScaledNumber, uniform: bool) -> Result<Self> {
         let shift = ScaledNumber { exponent: lambda.exponent - design.weight_exponent(), ..lambda };
-        let (factor, half_log) = (shift.significand, shift.log2() / 2.0);
+        let factor = shift.significand;
+        let half_log = shift.log2() / 2.0;
         let n = design.data_logs.len();
+        // An unknown has no exponent of its own if it is pinned, or has neither data nor penalty.
         let wanted = |j: usize| {
             let log = log_hypot(design.data_logs[j], half_log + design.penalty_logs[j]);
-            nearest_exponent(log).map(|e| (-e).clamp(-MAX_EXPONENT, MAX_EXPONENT))
+            nearest_exponent(log)
+                .filter(|_| !design.is_pinned(j))
+                .map(|e| (-e).clamp(-MAX_EXPONENT, MAX_EXPONENT))
         };
-        let wanted: Vec<_> = (0..n).map(|j| if design.is_pinned(j) { None } else { wanted(j) }).collect();
+        let wanted: Vec<_> = (0..n).map(wanted).collect();
         let least = wanted.iter().flatten().copied().min().unwrap_or(0);
         let exponents: Vec<i32> = wanted.iter().map(|e| e.filter(|_| !uniform).unwrap_or(least)).collect();
         let scale: Vec<f64> =
@@ -130,7 +135,7 @@ impl<'a> NormalMatrix<'a> {
         &self.term
     }
 
-    /// What turns the design's prescaled columns into ours.
+    /// The factors that turn the prescaled columns of the design into those of BS.
     pub fn rescale(&self) -> Array1<f64> {
         let factor = |j: usize| match self.scale[j] == 0.0 || self.design.data_logs[j] == f64::NEG_INFINITY {
             true => 0.0,
@@ -139,7 +144,7 @@ impl<'a> NormalMatrix<'a> {
         (0..self.order()).map(factor).collect()
     }
 
-    /// The factors that carry the unknowns of `other` to ours, and our λ over its λ.
+    /// Returns the factors that convert the unknowns of `other` to these, and the ratio of this λ to its λ.
     pub fn relative_to(&self, other: &Self) -> (Array1<f64>, f64) {
         let factor = |j: usize| {
             if self.scale[j] == 0.0 { 0.0 } else { power_of_two(other.exponents[j] - self.exponents[j]) }
@@ -156,10 +161,9 @@ impl<'a> NormalMatrix<'a> {
 
     /// S·BᵀωB·S.
     pub fn gram(&self) -> Array2<f64> {
-        let (mut gram, rescale) = (self.design.gram().clone(), self.rescale());
-        for (column, outer) in gram.axis_iter_mut(Axis(1)).zip(&rescale) {
-            Zip::from(column).and(&rescale).for_each(|entry, inner| *entry = *entry * outer * inner);
-        }
+        let mut gram = self.design.gram().clone();
+        let factors = self.rescale().to_vec();
+        scale_both_sides(&mut gram, &factors, &factors);
         gram
     }
 

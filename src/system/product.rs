@@ -1,5 +1,6 @@
 //! A matrix of any structure as products with vectors, which is all that an iteration sees of it.
 
+use super::vectors::combine;
 use crate::kernel::Matvec;
 use crate::matrix::{Csr, Multiply, Storage, check_pairing};
 use crate::prelude::*;
@@ -23,6 +24,11 @@ pub(crate) struct Product<'a> {
 }
 
 impl<'a> Product<'a> {
+    /// A product in double precision that is not a convolution.
+    fn of_kind(name: &'static str, shape: (usize, usize), kind: Multiplication<'a>) -> Self {
+        Self { kind, name, shape, epsilon: f64::EPSILON, is_convolution: false }
+    }
+
     pub fn new(name: &'static str, matrix: Matrix<'a>) -> Self {
         let kind = match matrix.storage {
             Storage::Operator(operator, shape) => Multiplication::Operator(operator.product(name, shape)),
@@ -38,25 +44,21 @@ impl<'a> Product<'a> {
     }
 
     pub fn of_entries(name: &'static str, matrix: Csr) -> Self {
-        let shape = (matrix.rows(), matrix.columns);
-        Self {
-            kind: Multiplication::Stored(Box::new(matrix.into())),
-            name,
-            shape,
-            epsilon: f64::EPSILON,
-            is_convolution: false,
-        }
+        Self::of_kind(name, (matrix.rows(), matrix.columns), Multiplication::Stored(Box::new(matrix.into())))
     }
 
     /// LᵀL + M, for a symmetric M.
     pub fn of_parts(name: &'static str, l: Csr, m: Csr) -> Self {
-        let (n, mut image) = (m.columns, vec![0.0; l.rows()]);
-        let (mut l, mut m, mut part) = (Matvec::from(l), Matvec::from(m), vec![0.0; n]);
+        let n = m.columns;
+        let mut image = vec![0.0; l.rows()];
+        let mut l = Matvec::from(l);
+        let mut m = Matvec::from(m);
+        let mut part = vec![0.0; n];
         Self::of_symmetric(name, n, move |x, out| {
             l.multiply(false, x, &mut image);
             l.multiply(true, &image, out);
             m.multiply(false, x, &mut part);
-            out.iter_mut().zip(&part).for_each(|(out, part)| *out += part);
+            combine(1.0, out, 1.0, &part);
         })
     }
 
@@ -70,13 +72,7 @@ impl<'a> Product<'a> {
             times(x, out);
             Ok(())
         };
-        Self {
-            kind: Multiplication::Operator(Box::new(multiply)),
-            name,
-            shape: (n, n),
-            epsilon: f64::EPSILON,
-            is_convolution: false,
-        }
+        Self::of_kind(name, (n, n), Multiplication::Operator(Box::new(multiply)))
     }
 
     pub fn stored(&mut self) -> Option<&mut Matvec<'a>> {
@@ -101,7 +97,9 @@ impl<'a> Product<'a> {
     }
 
     pub(crate) fn check_pairing(&mut self, hermitian: Option<&str>) -> Result<()> {
-        let (name, shape, epsilon) = (self.name, self.shape, self.epsilon);
+        let name = self.name;
+        let shape = self.shape;
+        let epsilon = self.epsilon;
         check_pairing(
             &mut |is_adjoint, x, out| self.multiply(is_adjoint, x, out),
             name,
