@@ -1,7 +1,6 @@
 //! The factorisations on faer's low-level routines, which take their threads as an argument.
 
 use faer::diag::DiagMut;
-
 use faer::linalg::cholesky::llt::factor as llt;
 use faer::linalg::evd::{self, ComputeEigenvectors};
 use faer::linalg::lu::partial_pivoting::factor as lu;

@@ -107,7 +107,6 @@ impl Interpolative {
             let pivot = open.swap_remove(best);
             pivot.remainder.iter_mut().for_each(|entry| *entry /= pivot.norm);
             pivot.coefficients[step] = pivot.norm;
-
             let share = open.len().div_ceil(threads::count((16 * m * open.len()) as f64)).max(1);
             threads::map(open.chunks_mut(share).collect(), |columns| {
                 columns.iter_mut().for_each(|column| column.eliminate(&pivot, step));

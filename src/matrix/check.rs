@@ -3,7 +3,6 @@
 use ndarray::Array2;
 
 use super::csr::Csr;
-
 use super::product::check_sides;
 use super::view::Matrix;
 use crate::error::{Error, Result};
