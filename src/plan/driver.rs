@@ -4,10 +4,9 @@ use std::sync::{Arc, OnceLock};
 
 use super::advice;
 use super::costs::is_slow_to_factor;
-use super::factors::FactorMaker;
 use super::steps::{Algorithm, Job, Request, Step, Usage, plan};
 use crate::backend::SparseOrdering;
-use crate::direct::{Factored, PencilCache};
+use crate::direct::{Attempt, Factored, PencilCache};
 use crate::krylov::Guess;
 use crate::prelude::*;
 use crate::problem::{Purpose, RealProblem, Regression, Targets};
@@ -31,6 +30,9 @@ const CHEAP_PASS: f64 = 1e7;
 const GRAM_TOLERANCE: f64 = 1e-9;
 /// The stricter tolerance that applies where QR is cheap.
 const STRICT_GRAM_TOLERANCE: f64 = 1e-13;
+
+/// Makes the factor of a step, at a λ and for a usage. The targets are those of a call that has no others.
+type FactorMaker<'a> = fn(&Driver<'a>, Step, f64, Usage, Option<&Targets<'_>>) -> Attempt<'a>;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Output {

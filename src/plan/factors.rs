@@ -19,9 +19,6 @@ use crate::system::NormalMatrix;
 /// Fewer steps than this reach no tolerance.
 const FEWEST_STEPS: usize = 8;
 
-/// Makes the factor of a step, at a λ and for a usage. The targets are those of a call that has no others.
-pub(super) type FactorMaker<'a> = fn(&Driver<'a>, Step, f64, Usage, Option<&Targets<'_>>) -> Attempt<'a>;
-
 impl<'a> Driver<'a> {
     /// The steps that are planned for dense least squares under ‖x‖². A program that only calls `tikhonov_solve` links no
     /// others.
