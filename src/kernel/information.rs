@@ -233,6 +233,24 @@ impl<V: Number> Lead<V> {
 }
 
 impl<const N: usize> Information<f64, N> {
+    /// Takes the weights and entries of `other`, and keeps its own right-hand side.
+    #[inline(always)]
+    pub fn set_matrix(&mut self, other: &Self) {
+        for j in 0..N {
+            self.0[j] = WeightedRow { side: self.0[j].side, ..other.0[j] };
+        }
+    }
+
+    /// Returns whether the weights and entries are those of `other`, to a few roundings.
+    #[inline(always)]
+    pub fn has_matrix_of(&self, other: &Self) -> bool {
+        let is_near = |a: f64, b: f64| (a - b).abs() <= 8.0 * f64::EPSILON * a.abs();
+        self.0.iter().zip(&other.0).all(|(own, other)| {
+            is_near(own.weight, other.weight)
+                && own.entries.iter().zip(other.entries).all(|(&a, b)| is_near(a, b))
+        })
+    }
+
     /// Returns the unknowns that minimise the sum.
     #[inline(always)]
     pub fn solution(&self, k: usize) -> [f64; N] {

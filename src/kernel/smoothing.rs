@@ -258,11 +258,11 @@ impl LogarithmSum {
 
 struct SolutionPass(f64);
 
-/// Rows of the factor with up to this many numbers are all kept, which saves a third of the time.
-const KEPT_WIDTH: usize = 4;
-/// Longer rows are kept for this many points, and are found again for each earlier block. So the memory does not grow with
-/// the order.
+/// The rows of the factor are kept for this many points, which fit the cache, and are found again for each earlier block. So
+/// the memory does not grow with the order.
 const BLOCK: usize = 1 << 14;
+/// Without weights the filter's matrix converges. It counts as steady once it is unchanged to rounding over this many points.
+const STEADY_SPAN: usize = 256;
 
 impl Pass for SolutionPass {
     type Output = Vec<f64>;
@@ -277,11 +277,10 @@ impl Pass for SolutionPass {
         let n = series.y.len();
         let width = (k + 1) * (1 + usize::from(IS_SPLINE));
         let outputs = if IS_SPLINE { 4 } else { 1 };
-        let block = if width <= KEPT_WIDTH { n.max(1) } else { BLOCK };
         let mut state = Information::<f64, N>::none(0.0);
-        let mut rows = vec![0.0; n.min(block) * width];
+        let mut rows = vec![0.0; n.min(BLOCK) * width];
         let mut starts = Vec::new();
-        for points in threads::blocks(0..n, block) {
+        for points in threads::blocks(0..n, BLOCK) {
             starts.push((points.clone(), state));
             self.eliminate::<N, IS_SPLINE>(series, k, points, &mut state, &mut rows);
         }
@@ -327,18 +326,47 @@ impl SolutionPass {
         state: &mut Information<f64, N>,
         rows: &mut [f64],
     ) {
-        for (i, stored) in points.zip(rows.chunks_exact_mut((k + 1) * (1 + usize::from(IS_SPLINE)))) {
-            if i > 0 {
-                let eliminated = forward::<_, N, IS_SPLINE>(state, k, series.step(i), self.0);
-                for (stored, row) in stored.chunks_exact_mut(k + 1).zip(eliminated) {
-                    if let Some((_, row)) = row {
-                        stored[..k].copy_from_slice(&row.entries[..k]);
-                        stored[k] = row.side;
-                    }
+        let mut rows = rows.chunks_exact_mut((k + 1) * (1 + usize::from(IS_SPLINE)));
+        let mut is_steady = false;
+        for span in threads::blocks(points, STEADY_SPAN) {
+            let before = *state;
+            if const { !IS_SPLINE && N < Sequence::MAX_ORDER } && is_steady {
+                // With a constant matrix no division waits for the point before, which makes a fit 1.5 times as fast.
+                for (i, stored) in span.zip(&mut rows) {
+                    state.set_matrix(&before);
+                    self.take::<N, false>(series, k, i, 1.0, state, stored);
+                }
+                state.set_matrix(&before);
+                continue;
+            }
+            for (i, stored) in span.zip(&mut rows) {
+                self.take::<N, IS_SPLINE>(series, k, i, series.weight(i), state, stored);
+            }
+            is_steady = series.weights.is_none() && state.has_matrix_of(&before);
+        }
+    }
+
+    /// Advances `state` to point `i`, and adds its observation with this `weight`.
+    #[inline(always)]
+    fn take<const N: usize, const IS_SPLINE: bool>(
+        &self,
+        series: &Sequence,
+        k: usize,
+        i: usize,
+        weight: f64,
+        state: &mut Information<f64, N>,
+        stored: &mut [f64],
+    ) {
+        if i > 0 {
+            let eliminated = forward::<_, N, IS_SPLINE>(state, k, series.step(i), self.0);
+            for (stored, row) in stored.chunks_exact_mut(k + 1).zip(eliminated) {
+                if let Some((_, row)) = row {
+                    stored[..k].copy_from_slice(&row.entries[..k]);
+                    stored[k] = row.side;
                 }
             }
-            state.observe(k, series.weight(i), series.y[i]);
         }
+        state.observe(k, weight, series.y[i]);
     }
 }
 

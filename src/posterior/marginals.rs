@@ -7,6 +7,7 @@ use crate::direct::SparseNormal;
 use crate::plan::{Driver, Request, needed_factors};
 use crate::prelude::*;
 use crate::problem::{Purpose, RealProblem, Regression};
+use crate::refine::NormalSolver;
 use crate::spectral::STATISTIC_TOLERANCE;
 
 /// Up to this many unknowns, the dense factor takes about a millisecond.
@@ -49,17 +50,18 @@ impl Marginals {
         problem.is_dual().then_some(())?;
         let driver =
             Driver::new(RealProblem::Regression(problem), Request::Dual, None, Purpose::Other).ok()?;
-        let found = driver.first_success(lambda, |factored, _| {
-            let solver = factored.normal()?;
-            Some((Array1::from(solver.leverages(STATISTIC_TOLERANCE)?), solver.inverse.contraction))
-        });
-        let (leverages, error) = found.ok()??;
         let log_roots = Array1::from(problem.penalty.log_diagonal(problem.a.ncols()));
-        let trace = leverages.sum();
-        let residual_dof = problem.observations() as f64 - trace;
-        (error <= STATISTIC_TOLERANCE * (1.0 - max_abs(&leverages))).then(|| Self {
-            deviations: (1.0 - leverages).sqrt() * (-log_roots - lambda.log2() / 2.0).exp2(),
-            residual_dof: (error * trace <= STATISTIC_TOLERANCE * residual_dof).then_some(residual_dof),
-        })
+        let of_factor = |solver: &NormalSolver<'_>| {
+            let leverages = Array1::from(solver.leverages(STATISTIC_TOLERANCE)?);
+            (solver.inverse.contraction <= STATISTIC_TOLERANCE * (1.0 - max_abs(&leverages))).then_some(())?;
+            // The leverages of the dual form's own penalty add up to m − tr H without a subtraction. A row without weight has no scale.
+            let has_weight = aview1(&solver.normal.scale).mapv(|scale| f64::from(scale > 0.0));
+            let roots = Array1::from(solver.normal.term.diagonal()?).sqrt() * has_weight;
+            Some(Self {
+                deviations: (1.0 - leverages).sqrt() * (-&log_roots - lambda.log2() / 2.0).exp2(),
+                residual_dof: Some(solver.inverse.factor.leverages(Array2::from_diag(&roots))?.sum()),
+            })
+        };
+        driver.first_success(lambda, |factored, _| of_factor(factored.normal()?)).ok()?
     }
 }

@@ -64,10 +64,8 @@ impl RegressionPosterior<'_> {
 
     /// Returns m − tr H, or `None` if a decomposition would give it more accurately.
     pub fn residual_dof(&self) -> Result<Option<f64>> {
-        if let Some(marginals) = self.marginals()
-            && (marginals.residual_dof.is_some() || self.problem.a.is_dense())
-        {
-            return Ok(marginals.residual_dof);
+        if let Some(residual_dof) = self.marginals().and_then(|marginals| marginals.residual_dof) {
+            return Ok(Some(residual_dof));
         }
         let m = self.problem.observations() as f64;
         let n = self.problem.a.ncols() as f64;

@@ -183,14 +183,19 @@ fn a_long_series_keeps_its_digits() {
     let (identity, y) =
         (sprs::CsMat::<f64>::eye(n), Array1::linspace(0.0_f64, 40.0, n).sin() + random.vector::<f64>(n));
     let gaps = Array1::from_shape_fn(n, |i| f64::from(!(1000..4000).contains(&(i % 50_000))));
-    for (order, weights) in (1..=3).flat_map(|order| [(order, Array1::ones(n)), (order, gaps.clone())]) {
-        for lambda in [1.0, 1e8, 1e14, 1e21] {
-            let x = least_squares(&identity)
-                .weights(&weights)
+    for (order, weights) in (1..=3).flat_map(|order| [(order, None), (order, Some(&gaps))]) {
+        for lambda in [1.0, 1e4, 1e8, 1e14, 1e21] {
+            let x = weights
+                .into_iter()
+                .fold(least_squares(&identity), LeastSquares::weights)
                 .penalty(Penalty::difference(order))
                 .solve(&y, lambda)
                 .unwrap();
-            let fit = Smoother::new(lambda).order(order).weights(&weights).fit(&y).unwrap();
+            let fit = weights
+                .into_iter()
+                .fold(Smoother::new(lambda).order(order), Smoother::weights)
+                .fit(&y)
+                .unwrap();
             // First differences at the largest λ leave only the mean, which is far smaller than y.
             let error = norm(&(fit.values() - x.x())) / if order == 1 { norm(&y) } else { norm(x.x()) };
             assert!(error <= 1e-12, "{order}, {lambda}: {error:e}");
