@@ -93,6 +93,9 @@ pub const ENTRIES: &[Entry] = entries! { |d, s|
     "Bounded::solve_tuned", MATRICES, &[Weights, Differences] => Bounded::nonnegative(s.problem(d)).solve_tuned(&d.y, s.criterion());
     "Constrained", MATRICES, OF_SOLVERS => summing_to_one(d, s);
     "posterior", MATRICES, &[Weights, Diagonal, Differences] => s.problem(d).posterior(&d.y, 1.0).and_then(|posterior| posterior.standard_deviations());
+    "posterior, samples", MATRICES, &[Differences] => s.problem(d).posterior(&d.y, 1.0).and_then(|posterior| posterior.samples(2, 0));
+    "LeastSquares, 32 targets", MATRICES, &[Weights, Differences] => s.problem(d).solve(&(&d.y.view().insert_axis(Axis(1)) + &Array1::range(0.0, 32.0, 1.0)), 1.0);
+    "LambdaPath, 8 solves", DENSE, &[Differences] => LambdaPath::new(&s.problem(d), &d.y).and_then(|path| (1..=8).try_for_each(|k| path.solve(k.into()).map(drop)));
     "Gaussian process", SYSTEMS, &[] => Shifted::new(d.a()).posterior(&d.y, 1.0).and_then(|posterior| posterior.standard_deviations());
     "Whitening", DENSE, &[ByColumns] => Whitening::ar1(0.5).and_then(|whitening| whitening.apply(&d.dense));
     "Accumulator", &[Tall, Square], &[ByColumns, Weights] => accumulated(d, s);

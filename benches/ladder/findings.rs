@@ -1,9 +1,11 @@
-//! The three kinds of slow corner, and the worst of each.
+//! The kinds of slow corner, and the worst of each.
 
 use std::fmt;
 
 /// A ratio above this is a finding.
 const ALLOWED_RATIO: f64 = 2.0;
+/// Steadily quadratic growth meets that ratio at each step, so the steps are also taken this many at a time.
+const LONG_STEP: usize = 4;
 /// Shorter times are mostly fixed costs, and less memory is mostly fixed buffers.
 const LEAST_SECONDS: f64 = 1e-3;
 const LEAST_BYTES: usize = 8 << 20;
@@ -34,8 +36,10 @@ struct Finding {
 #[derive(Default)]
 pub struct Findings {
     steps: Vec<Finding>,
+    long_steps: Vec<Finding>,
     options: Vec<Finding>,
     memory: Vec<Finding>,
+    pub refusals: Vec<String>,
 }
 
 fn worst<'r>(name: &str, ratios: impl Iterator<Item = (f64, &'r Rung)>) -> Option<Finding> {
@@ -45,11 +49,15 @@ fn worst<'r>(name: &str, ratios: impl Iterator<Item = (f64, &'r Rung)>) -> Optio
 
 impl Findings {
     /// `plain` is the same ladder without an option, and is empty if `rungs` is that ladder.
-    pub fn add(&mut self, name: &str, rungs: &[Rung], plain: &[Rung]) {
+    pub fn add<'r>(&mut self, name: &str, rungs: &'r [Rung], plain: &[Rung]) {
         let is_timed = |(_, rung): &(f64, &Rung)| rung.seconds >= LEAST_SECONDS;
         let unit_cost = |rung: &Rung| rung.seconds / rung.work;
-        let steps = rungs.windows(2).map(|pair| (unit_cost(&pair[1]) / unit_cost(&pair[0]), &pair[1]));
-        self.steps.extend(worst(name, steps.filter(is_timed)));
+        let growth = |count: usize| {
+            let ratio = move |span: &'r [Rung]| (unit_cost(&span[count]) / unit_cost(&span[0]), &span[count]);
+            rungs.windows(count + 1).map(ratio).filter(is_timed)
+        };
+        self.steps.extend(worst(name, growth(1)));
+        self.long_steps.extend(worst(name, growth(LONG_STEP)));
         let options = rungs.iter().zip(plain).map(|(rung, plain)| (rung.seconds / plain.seconds, rung));
         self.options.extend(worst(name, options.filter(is_timed)));
         let large = rungs.iter().filter(|rung| rung.bytes >= LEAST_BYTES);
@@ -60,6 +68,7 @@ impl Findings {
     pub fn print_worst(self, count: usize) {
         for (title, mut findings) in [
             ("Growth of the time over growth of the work, in one step", self.steps),
+            ("The same in four steps", self.long_steps),
             ("Time with an option over time without it", self.options),
             ("Peak memory over what the job needs", self.memory),
         ] {
@@ -69,5 +78,7 @@ impl Findings {
                 println!("{ratio:8.1}  {text}");
             }
         }
+        println!("\nLadders that ended with an error: {}", self.refusals.len());
+        self.refusals.iter().for_each(|refusal| println!("{refusal}"));
     }
 }

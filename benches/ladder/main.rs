@@ -81,7 +81,7 @@ fn main() {
                 let (rungs, error) = climb(entry, shape, setting, top_seconds);
                 let shown = if is_verbose { 0 } else { rungs.len().saturating_sub(1) };
                 rungs[shown..].iter().for_each(|rung| println!("{}: {rung}", name(setting)));
-                error.inspect(|error| println!("{}: refused {error}", name(setting)));
+                findings.refusals.extend(error.map(|error| format!("{}: refused {error}", name(setting))));
                 findings.add(&name(setting), &rungs, &plain);
                 if setting == Setting::Plain {
                     plain = rungs;

@@ -188,6 +188,33 @@ impl Inverse for AlmostBandedTriangle {
         }
     }
 
+    /// Row j of R says that xⱼ is a combination of the later unknowns plus new noise, where x has the covariance P⁻¹. A triangle T
+    /// carries the covariance TᵀT of the unknowns in the band, the last first. Its error grows with κ(R) and not with κ(P).
+    fn selected_entries(&self, upper: &Csr) -> Option<Vec<f64>> {
+        let BandedTriangle { width, ref rows } = self.band;
+        self.long.is_empty().then_some(())?;
+        let last = width - 1;
+        let mut entries = vec![0.0; upper.values.len()];
+        let mut root = vec![0.0; width * width];
+        let mut dropped = vec![0.0; last];
+        for (j, row) in rows.chunks_exact(width).enumerate().rev() {
+            for line in root.chunks_exact_mut(width) {
+                line[last] = -row[0] * (1..width).map(|k| row[k] * line[last - k]).sum::<f64>();
+            }
+            root[width * width - 1] = row[0];
+            for (entry, (k, _)) in entries[upper.starts[j]..].iter_mut().zip(upper.row(j)) {
+                let column = last.checked_sub(k - j)?;
+                *entry = root.chunks_exact(width).map(|line| line[last] * line[column]).sum();
+            }
+            // The last unknown leaves the band, and rotations take its row into the others.
+            dropped.copy_from_slice(&root[1..width]);
+            root.copy_within((width + 1).min(width * width).., 0);
+            root[last * width..].fill(0.0);
+            (0..last).for_each(|i| rotate(&mut root[i * width..][i..last], &mut dropped[i..]));
+        }
+        Some(entries)
+    }
+
     fn log_determinant(&self) -> Option<f64> {
         let reciprocals = self.band.rows.iter().step_by(self.band.width);
         Some(-2.0 * reciprocals.map(|reciprocal| reciprocal.abs().ln()).sum::<f64>())

@@ -155,7 +155,7 @@ fn column_sizes(problem: &Regression<'_>, lambda: f64) -> Result<Array1<f64>> {
 
 /// A bound, of at most 1, on 1/(cᵀH⁻¹c) for each of the `rows` c, where H has a unit diagonal and c has length 1. A weight of ρ times
 /// that shrinks the violation of such a row by at least ρ. Under a stiff penalty a sum is far softer than one unknown, and a larger
-/// weight would only cost Woodbury's formula its digits.
+/// weight would only raise the condition number.
 fn curvature_along(rows: &Equalities<'_>, problem: &Regression<'_>, lambda: f64) -> Result<f64> {
     let penalty = ScaledPenalty::unscaled(problem.penalty, lambda, problem.a.ncols());
     let mut greatest = 0.0;

@@ -12,7 +12,9 @@ use super::columns::{free_unknowns, with_columns};
 use super::equalities::weighted_column_norms;
 use super::methods::BoundedSolve;
 use crate::plan::bounded::has_few_rows;
+use crate::plan::{Driver, Request};
 use crate::prelude::*;
+use crate::problem::Purpose;
 use crate::problem::{IterativeOptions, Regression, Targets};
 use crate::solution::{Answer, Method};
 use crate::system::{Design, Product, residual_norm};
@@ -26,6 +28,8 @@ const EXACT_FIT: f64 = 1e-5;
 /// The most that x may change between the λ that are extrapolated. A bound that is released at a smaller λ
 /// changes it by no more.
 const SMOOTH: f64 = 1e-8;
+/// The most that Σ λ/(σ² + λ) may be at the least λ that is extrapolated, for an answer at λ > 0.
+const MAX_RESIDUAL_DOF: f64 = 1e-4;
 /// The most columns of the triangle, for each row.
 const MAX_COLUMNS_PER_ROW: usize = 8;
 
@@ -101,7 +105,20 @@ fn extrapolated(
     let error = relative_error(norm(&(&x - second - (second - third))) / 3.0, norm(&x)) + job.tolerance / 4.0;
     let is_smooth = norm(&(first - second)) <= SMOOTH * norm(&x)
         && [&x, second, third].iter().all(|x| free_unknowns(job.bounds, x) == free);
-    Ok((is_smooth && error <= job.tolerance).then(|| (x + (second - first) * (job.lambda / lambda), error)))
+    let is_accurate = is_smooth
+        && error <= job.tolerance
+        && (job.lambda == 0.0 || has_no_weak_mode(problem, &free, lambda));
+    Ok(is_accurate.then(|| (x + (second - first) * (job.lambda / lambda), error)))
+}
+
+/// Whether every squared singular value of the `free` columns is far above `lambda`. A smaller one hardly shows in x there, but
+/// may at a smaller positive λ.
+fn has_no_weak_mode(problem: Regression<'_>, free: &[usize], lambda: f64) -> bool {
+    let residual_dof = with_columns(problem, free, |part| {
+        let driver = Driver::new(part.real(), Request::Dual, None, Purpose::Other).ok()?;
+        driver.first_success(lambda, |factored, _| factored.normal()?.dual_residual_dof()).ok()?
+    });
+    residual_dof.is_some_and(|residual_dof| residual_dof <= MAX_RESIDUAL_DOF)
 }
 
 /// Adds to the columns that are `kept` until the residual presses all others against a bound of 0.

@@ -317,10 +317,13 @@ impl<'a> Matrix<'a> {
         for first in (0..down).take(out.nrows()) {
             let mut out = out.slice_mut(s![first..;down, ..]);
             let along = Axis(usize::from(out.ncols() > 1 && out.stride_of(Axis(1)) == 1));
-            let is_transposing = from.stride_of(along).abs() > 1;
-            let length = if is_transposing { TRANSPOSED_STRIP } else { out.len_of(along).max(1) };
-            for (out, from) in
-                out.axis_chunks_iter_mut(along, length).zip(from.axis_chunks_iter(along, length))
+            if from.stride_of(along).abs() == 1 {
+                out.zip_mut_with(&from, |out, &value| *out = value.into());
+                continue;
+            }
+            for (out, from) in out
+                .axis_chunks_iter_mut(along, TRANSPOSED_STRIP)
+                .zip(from.axis_chunks_iter(along, TRANSPOSED_STRIP))
             {
                 let lanes = out.into_axis_iter_mut(Axis(1 - along.0)).zip(from.axis_iter(Axis(1 - along.0)));
                 lanes.for_each(|(out, from)| {

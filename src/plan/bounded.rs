@@ -11,6 +11,8 @@ use crate::spectral::ModalProblem;
 const SMALL_TRIANGLE: usize = 128;
 /// Up to this many unknowns, an iteration only supplies the start for the exchanges on a triangle.
 const GUESSED_TRIANGLE: usize = 512;
+/// With fewer columns for each dense row, the triangle costs less than some thirty banded factors.
+const MIN_COLUMNS_PER_LONG_ROW: usize = 5;
 /// The most multiply-adds in a step of Newton's method on the dual, about a tenth of a second. It takes up to 60.
 const MAX_DUAL_STEP: f64 = 1e10;
 /// The most entries of a sparse matrix or of some modes that it holds as dense, which take 256 MiB.
@@ -48,7 +50,8 @@ pub(crate) fn plan(
     // A caller who limits the steps of an iteration gets that iteration.
     let wants_steps = is_iterated && options.max_iterations.is_some();
     let may_be_banded = problem.a.is_sparse() && !real.has_operator() && problem.a.means().is_none();
-    let has_long_rows = has_few_dense_rows(problem, lambda) && is_wide(problem.a.nrows(), problem.a.ncols());
+    let has_long_rows = has_few_dense_rows(problem, lambda)
+        && problem.a.ncols() > GUESSED_TRIANGLE.max(MIN_COLUMNS_PER_LONG_ROW * problem.a.nrows());
     let methods = [
         (BoundedMethod::Banded, may_be_banded && problem.a.ncols() > SMALL_TRIANGLE && !wants_steps),
         (BoundedMethod::Dual, true),

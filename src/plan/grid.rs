@@ -13,6 +13,8 @@ use crate::system::{GridEquations, GridProblem, length};
 
 /// Up to this many points a sparse factor takes a few milliseconds.
 const FACTORED_POINTS: usize = 2_048;
+/// Up to this many, so does a dense decomposition.
+const DECOMPOSED_POINTS: usize = 128;
 /// The smallest tolerance for one run in working precision. Refinement gives any further digits.
 const RUN_TOLERANCE: f64 = 1e-6;
 /// A run's residual errs by ε·‖λM‖·‖x‖. Beyond this ratio of ‖λM‖ to the mean weight, that could show in x.
@@ -22,11 +24,20 @@ const NEGLIGIBLE_PENALTY: f64 = 1e-16;
 
 /// The `problem`, whose shapes have been checked, if these methods are worth their set-up.
 pub(crate) fn large_grid<'a>(problem: &RealProblem<'a>) -> Option<GridProblem<'a>> {
-    let is_large = |found: &GridProblem<'_>| {
+    grid_of_over(FACTORED_POINTS, problem)
+}
+
+/// The same for a search for λ on the cosine modes.
+pub(crate) fn searched_grid<'a>(problem: &RealProblem<'a>) -> Option<GridProblem<'a>> {
+    grid_of_over(DECOMPOSED_POINTS, problem)
+}
+
+fn grid_of_over<'a>(points: usize, problem: &RealProblem<'a>) -> Option<GridProblem<'a>> {
+    let applies = |found: &GridProblem<'_>| {
         let shape = found.grid.shape;
         !shape.contains(&grid_points(shape)) && found.problem.prior.is_none()
     };
-    (problem.a().ncols() > FACTORED_POINTS).then(|| GridProblem::new(problem))?.filter(is_large)
+    (problem.a().ncols() > points).then(|| GridProblem::new(problem))?.filter(applies)
 }
 
 /// Runs `job` on the same problem with A as a convolution, if the cosine transform diagonalises it.

@@ -26,7 +26,7 @@ pub use self::calls::{shifted_solve, tikhonov_solve};
 pub(crate) use self::costs::{MAX_FILL, PROJECTION_STEPS, steps_before_factoring};
 pub(crate) use self::driver::{Driver, Output, REMAINDER_TOLERANCE, tolerance};
 pub(crate) use self::entries::{AFFORDABLE_ORDER, WithEntries};
-pub(crate) use self::grid::{large_grid, multigrid, with_cosines};
+pub(crate) use self::grid::{large_grid, multigrid, searched_grid, with_cosines};
 pub(crate) use self::iterative::AutoIteration;
 pub use self::named::Auto;
 pub(crate) use self::named::automatic_answer;
@@ -34,6 +34,6 @@ pub use self::neumann::Neumann;
 pub(crate) use self::operators::uses_modes;
 pub(crate) use self::selection::{
     is_decomposed, is_quick_to_refactor, needed_factors, quick_factors, selects_on_decomposition,
-    thin_factors, tries_dual_modes,
+    tries_dual_modes,
 };
 pub(crate) use self::steps::Request;

@@ -7,6 +7,7 @@ use crate::prelude::*;
 use crate::problem::{MAX_PRIMAL_ORDER, Purpose, RealProblem, Regression};
 
 /// The multiply-adds, about a second, up to which a sparse problem is decomposed as if it were dense.
+/// Sparse factors would often be quicker, but they score too few λ to be sure of the least of several minima.
 const QUICK_DECOMPOSITION: f64 = 2e9;
 
 /// The multiply-adds of one factor up to which a search that factors at each λ takes a fraction of a second.
@@ -24,10 +25,6 @@ const MAX_GRAM_RATIO: usize = 2;
 const SMALL_GRAM: usize = 1 << 18;
 /// A search takes about 15 factors, each with an inverse of twice the work.
 const FACTORS_OF_A_SEARCH: f64 = 45.0;
-/// A multiply-add of a small sparse factor takes about as long as this many of a decomposition.
-const SMALL_FACTOR_COST: f64 = 16.0;
-/// The multiply-adds, about ten milliseconds, up to which a decomposition is as quick as any search on factors.
-const TRIVIAL_DECOMPOSITION: f64 = 2e8;
 /// The SVD of a square matrix takes about this many multiply-adds for the cube of its order.
 const SVD_WORK: f64 = 25.0;
 
@@ -48,30 +45,18 @@ pub(crate) fn quick_factors(problem: &Regression<'_>) -> Option<FactorLimits> {
     })
 }
 
-fn decomposition_work(problem: &Regression<'_>) -> f64 {
+/// The limits for a rule that only a decomposition could serve instead, within which the factors are the quicker.
+pub(crate) fn needed_factors(problem: &Regression<'_>) -> Option<FactorLimits> {
     let real = problem.real();
-    match real.check_dense(Purpose::Other) {
+    let of_decomposition = match real.check_dense(Purpose::Other) {
         Ok(()) => dense_work(&real) + SVD_WORK * (real.order() as f64).powi(3),
         Err(_) => f64::INFINITY,
-    }
-}
-
-fn factors_within(problem: &Regression<'_>, work: f64) -> Option<FactorLimits> {
+    };
+    let work =
+        (of_decomposition / FACTORS_OF_A_SEARCH).max(quick_factors(problem).map_or(0.0, |quick| quick.work));
     // A factor with f entries takes at least f²/2n multiply-adds.
     let fill = ((2.0 * work * problem.a.ncols() as f64).sqrt() as usize).min(MAX_FILL);
     may_factor(problem).then_some(FactorLimits { entries: fill, fill, work })
-}
-
-/// The limits for a rule that only a decomposition could serve instead, within which the factors are the quicker.
-pub(crate) fn needed_factors(problem: &Regression<'_>) -> Option<FactorLimits> {
-    let quick_work = quick_factors(problem).map_or(0.0, |quick| quick.work);
-    factors_within(problem, (decomposition_work(problem) / FACTORS_OF_A_SEARCH).max(quick_work))
-}
-
-/// The limits within which the factors are several times as quick as a decomposition that is affordable.
-pub(crate) fn thin_factors(problem: &Regression<'_>) -> Option<FactorLimits> {
-    let work = Some(decomposition_work(problem)).filter(|&work| work > TRIVIAL_DECOMPOSITION)?;
-    factors_within(problem, work / (FACTORS_OF_A_SEARCH * SMALL_FACTOR_COST))
 }
 
 /// Whether a dense factor at each λ, which the leverages of a likelihood need, is no slower than folds.

@@ -28,6 +28,9 @@ const MIN_PSEUDOINVERSE_WORK: f64 = 1e6;
 /// Below this order, reflections cost no more than the second pass and its check.
 const MIN_CORRECTED_ORDER: usize = 48;
 
+/// A banded factor with dense rows solves for one target at a time. The generalised SVD takes more by matrix products.
+const MAX_BANDED_TARGETS: usize = 16;
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Algorithm {
     /// Cholesky's method without scaling, which would cost more than the solve.
@@ -106,6 +109,8 @@ pub(crate) enum Request {
     ThinFactor,
     /// Cholesky's method in the dual form, whose Gram matrix is at hand.
     Dual,
+    /// A dense triangular factor of the dual form.
+    DualTriangle,
     /// This method, or its sparse kind for a sparse problem.
     Only(Algorithm),
 }
@@ -150,7 +155,7 @@ impl Request {
             Self::Auto | Self::Band | Self::ThinFactor | Self::Only(Cholesky) => true,
             Self::Only(Lu) => matches!(problem, RealProblem::Shifted(_)),
             Self::Only(algorithm) => SPECIAL.contains(&algorithm) || FILLING.contains(&algorithm),
-            Self::Triangle | Self::Dual => false,
+            Self::Triangle | Self::Dual | Self::DualTriangle => false,
         }
     }
 
@@ -165,7 +170,7 @@ impl Request {
     /// Whether the first attempt is in the dual form.
     pub fn is_dual(self, problem: &RealProblem<'_>) -> bool {
         match self {
-            Self::Dual => true,
+            Self::Dual | Self::DualTriangle => true,
             Self::Triangle | Self::Band => false,
             _ => problem.is_dual(),
         }
@@ -258,7 +263,7 @@ impl Algorithm {
             false => !problem.is_wide() || problem.check_dense(Purpose::Other).is_ok(),
         };
         match self {
-            BandedQr => a.is_sparse() || is_wide_and_coupled(),
+            BandedQr => a.is_sparse() || (is_wide_and_coupled() && job.usage.targets() <= MAX_BANDED_TARGETS),
             SmallCholesky | SparseCholesky | FrontalLu | SparseLu | FilledLu => true,
             SingleGram => {
                 let (m, n) = a.stored_dim();
@@ -294,6 +299,7 @@ pub(super) fn plan(job: &Job<'_>, request: Request) -> Vec<Step> {
     let [special, filling, dense]: [&[Algorithm]; 3] = match &request {
         Request::Auto => [&SPECIAL, &FILLING, &DENSE],
         Request::Triangle => [&[], &[], &[TrustedCholesky, Qr]],
+        Request::DualTriangle => [&[TrustedCholesky, Qr], &[], &[]],
         Request::Band => [&[BandedQr], &[], &[]],
         Request::ThinFactor => [&[BandedQr, ThinCholesky], &[], &[]],
         Request::Dual => [&[Cholesky], &[], &[]],

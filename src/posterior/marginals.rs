@@ -4,9 +4,12 @@
 //! of column j in the dual form.
 
 use crate::direct::SparseNormal;
-use crate::plan::{Driver, Request, needed_factors};
+use crate::direct::banded::MAX_BANDWIDTH;
+use crate::kernel::ScaledMatrix;
+use crate::matrix::Csr;
+use crate::plan::{Driver, MAX_FILL, Request, quick_factors};
 use crate::prelude::*;
-use crate::problem::{Purpose, RealProblem, Regression};
+use crate::problem::{Purpose, Regression};
 use crate::refine::NormalSolver;
 use crate::spectral::STATISTIC_TOLERANCE;
 
@@ -21,47 +24,74 @@ pub(super) struct Marginals {
 }
 
 impl Marginals {
-    /// Returns `None` if neither method applies, or if it would miss the accuracy of a statistic.
+    /// Returns `None` if no method applies, or if each would miss the accuracy of a statistic.
     pub fn new(problem: Regression<'_>, lambda: f64) -> Option<Self> {
-        if problem.a.ncols() <= QUICK_ORDER
-            || lambda == 0.0
-            || RealProblem::Regression(problem).has_operator()
-        {
+        if problem.a.ncols() <= QUICK_ORDER || lambda == 0.0 || problem.real().has_operator() {
             return None;
         }
         let problem = Regression { a: problem.a.with_epsilon(f64::EPSILON), ..problem };
-        if problem.a.is_sparse() { Self::of_sparse(problem, lambda) } else { Self::of_wide(problem, lambda) }
+        let by_factor = |request, method: fn(&NormalSolver<'_>, f64) -> Option<Self>| {
+            let driver = Driver::new(problem.real(), request, None, Purpose::Other).ok()?;
+            driver.first_success(lambda, |factored, _| method(factored.normal()?, lambda)).ok()?
+        };
+        match problem.a.is_sparse() {
+            true => by_factor(Request::Band, Self::of_banded).or_else(|| Self::of_sparse(problem, lambda)),
+            false => problem.is_dual().then(|| by_factor(Request::DualTriangle, Self::of_dual))?,
+        }
+    }
+
+    /// With the `trace` of the hat matrix, which errs by `trace_error`.
+    fn with_trace(deviations: Array1<f64>, problem: &Regression<'_>, trace: f64, trace_error: f64) -> Self {
+        let residual_dof = problem.observations() as f64 - trace;
+        Self {
+            deviations,
+            residual_dof: (trace_error <= STATISTIC_TOLERANCE * residual_dof).then_some(residual_dof),
+        }
+    }
+
+    fn of_banded(NormalSolver { normal, inverse, .. }: &NormalSolver<'_>, _: f64) -> Option<Self> {
+        (inverse.contraction <= STATISTIC_TOLERANCE).then_some(())?;
+        let design = &normal.design;
+        let roots = design.weight_roots();
+        let scaled =
+            ScaledMatrix { matrix: design.tall, row_scale: Some(&roots), column_scale: Some(&normal.scale) };
+        let rows = Csr::collect((roots.len(), normal.order()), |visit| scaled.for_each_entry(visit));
+        let gram = rows.upper_gram(&Csr::diagonal(vec![0.0; normal.order()]), MAX_FILL)?;
+        let entries = inverse.factor.selected_entries(&gram)?;
+        let diagonal = &gram.starts[..normal.order()];
+        let deviation = |(&place, exponent): (&usize, &i32)| {
+            scalbn(entries[place].sqrt(), exponent - design.weight_exponent() / 2)
+        };
+        let of_diagonal: f64 = diagonal.iter().map(|&place| entries[place] * gram.values[place]).sum();
+        let trace = 2.0 * dot(&entries, &gram.values) - of_diagonal;
+        // The terms of the trace may cancel, which the leverages that it sums do not.
+        let trace_error = inverse.contraction * trace + f64::EPSILON * MAX_BANDWIDTH as f64 * of_diagonal;
+        Some(Self::with_trace(
+            diagonal.iter().zip(&normal.exponents).map(deviation).collect(),
+            &design.problem,
+            trace,
+            trace_error,
+        ))
     }
 
     fn of_sparse(problem: Regression<'_>, lambda: f64) -> Option<Self> {
-        let normal = SparseNormal::new(&problem, &[problem.penalty], needed_factors(&problem)?)?;
+        let normal = SparseNormal::new(&problem, &[problem.penalty], quick_factors(&problem)?)?;
         let weights = problem.weights.map(|weights| weights.to_array().remove_axis(Axis(1)));
         let gram = normal.gram(&weights.unwrap_or_else(|| Array1::ones(problem.a.nrows())));
         let factor = normal.factor(&gram, &[lambda]).filter(|factor| factor.error <= STATISTIC_TOLERANCE)?;
         let variances = normal.diagonal(&factor.entries);
-        let residual_dof = problem.observations() as f64 - factor.trace(&gram);
-        variances.iter().all(|&variance| is_ordinary(variance)).then(|| Self {
-            deviations: variances.sqrt(),
-            residual_dof: (factor.error <= STATISTIC_TOLERANCE * residual_dof).then_some(residual_dof),
-        })
+        let is_in_range = variances.iter().all(|&variance| is_ordinary(variance));
+        is_in_range.then(|| Self::with_trace(variances.sqrt(), &problem, factor.trace(&gram), factor.error))
     }
 
-    fn of_wide(problem: Regression<'_>, lambda: f64) -> Option<Self> {
-        problem.is_dual().then_some(())?;
-        let driver =
-            Driver::new(RealProblem::Regression(problem), Request::Dual, None, Purpose::Other).ok()?;
+    fn of_dual(solver: &NormalSolver<'_>, lambda: f64) -> Option<Self> {
+        let problem = &solver.normal.design.problem;
+        let leverages = Array1::from(solver.leverages(STATISTIC_TOLERANCE)?);
+        (solver.inverse.contraction <= STATISTIC_TOLERANCE * (1.0 - max_abs(&leverages))).then_some(())?;
         let log_roots = Array1::from(problem.penalty.log_diagonal(problem.a.ncols()));
-        let of_factor = |solver: &NormalSolver<'_>| {
-            let leverages = Array1::from(solver.leverages(STATISTIC_TOLERANCE)?);
-            (solver.inverse.contraction <= STATISTIC_TOLERANCE * (1.0 - max_abs(&leverages))).then_some(())?;
-            // The leverages of the dual form's own penalty add up to m − tr H without a subtraction. A row without weight has no scale.
-            let has_weight = aview1(&solver.normal.scale).mapv(|scale| f64::from(scale > 0.0));
-            let roots = Array1::from(solver.normal.term.diagonal()?).sqrt() * has_weight;
-            Some(Self {
-                deviations: (1.0 - leverages).sqrt() * (-&log_roots - lambda.log2() / 2.0).exp2(),
-                residual_dof: Some(solver.inverse.factor.leverages(Array2::from_diag(&roots))?.sum()),
-            })
-        };
-        driver.first_success(lambda, |factored, _| of_factor(factored.normal()?)).ok()?
+        Some(Self {
+            deviations: (1.0 - leverages).sqrt() * (-log_roots - lambda.log2() / 2.0).exp2(),
+            residual_dof: Some(solver.dual_residual_dof()?),
+        })
     }
 }

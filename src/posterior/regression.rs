@@ -16,7 +16,7 @@ use crate::plan::{AFFORDABLE_ORDER, is_decomposed};
 use crate::prelude::*;
 use crate::problem::IterativeOptions;
 use crate::problem::{RealProblem, Regression, Sealed, Shifted};
-use crate::spectral::{STATISTIC_TOLERANCE, inaccurate};
+use crate::spectral::STATISTIC_TOLERANCE;
 use crate::system::{OperatorSystem, System};
 
 /// The number of vectors of random signs that estimate tr H. The relative error of m − tr H is then at most
@@ -44,7 +44,7 @@ impl RegressionPosterior<'_> {
         if self.real().has_operator() || check::order("a", self.problem.a.ncols(), 1).is_err() {
             return Err(invalid!(
                 "a",
-                "is too large for this figure, which needs a dense factor; use `variance_of` for a few unknowns, or the spread of `samples` for all"
+                "is too large for this figure, which at this λ needs a dense factor; use `variance_of` for a few unknowns, or the spread of `samples` for all"
             ));
         }
         threads::try_cached(self.root, || InverseRoot::new(self.problem, self.lambda))
@@ -115,7 +115,10 @@ impl RegressionPosterior<'_> {
                 Ok(answer.x)
             }
             Err(error) if error.kind() == ErrorKind::Other => Err(error),
-            _ => Err(inaccurate(self.lambda)),
+            _ => Err(ill_conditioned!(
+                "at `lambda` = {:?} an iteration cannot give this statistic to 6 digits; try a smaller λ if the penalty smooths strongly, and otherwise a larger one",
+                self.lambda
+            )),
         }
     }
 

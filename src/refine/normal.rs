@@ -135,6 +135,15 @@ impl NormalSolver<'_> {
         Some(blocks.collect::<Option<Vec<_>>>()?.into_iter().flatten().collect())
     }
 
+    /// In the dual form, the rows with weight less the trace of the hat matrix. It is the sum of the leverages of the penalty's
+    /// rows, Σ λ/(σ² + λ), which needs no subtraction.
+    pub fn dual_residual_dof(&self) -> Option<f64> {
+        self.normal.design.dual.then_some(())?;
+        let has_weight = aview1(&self.normal.scale).mapv(|scale| f64::from(scale > 0.0));
+        let roots = Array1::from(self.normal.term.diagonal()?).sqrt() * has_weight;
+        Some(self.inverse.factor.leverages(Array2::from_diag(&roots))?.sum())
+    }
+
     /// `None` unless refinement converges.
     pub fn verified(self) -> Option<Self> {
         let inverse = self.inverse.verified(&NormalEquations::homogeneous(&self.normal, 1))?;

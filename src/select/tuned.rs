@@ -14,7 +14,7 @@ use crate::matrix::as_columns;
 use crate::penalty::Form;
 use crate::plan::{
     AFFORDABLE_ORDER, AutoIteration, Output, Request, WithEntries, automatic_answer, large_grid,
-    selects_on_decomposition, with_cosines,
+    searched_grid, selects_on_decomposition, with_cosines,
 };
 use crate::prelude::*;
 use crate::problem::{
@@ -119,7 +119,7 @@ fn with_choice<R>(
     problem.check_without_large_entries(0.0)?;
     let y = problem.targets(y)?;
     criterion.check()?;
-    if let Some(grid) = large_grid(&problem).filter(|_| !criterion.has_folds())
+    if let Some(grid) = searched_grid(&problem).filter(|_| !criterion.has_folds())
         && let Some(selection) = with_cosines(&grid, |problem| choice(problem, y.values, criterion))
     {
         return job(Chooser::Other, &y, selection?);

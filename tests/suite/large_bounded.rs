@@ -104,6 +104,17 @@ fn an_exact_fit_at_a_negligible_lambda_needs_no_triangle() {
     assert_eq!((solution.method(), solution.lambda()), (Method::DualNewton, 1e-15));
 }
 
+/// The last row is 10⁻¹³ of the others. It hardly shows in x at any λ that the dual method reaches, but it does at this one.
+#[test]
+fn a_weak_row_counts_at_a_negligible_lambda() {
+    let random = &mut Random::new(9);
+    let (mut a, mut y) = (random.matrix::<f64>(10, 300), random.vector::<f64>(10));
+    a.row_mut(9).mapv_inplace(|entry| entry * 1e-13);
+    y[9] = 1e-13;
+    let x = Bounded::nonnegative(least_squares(&a)).solve(&y, 1e-18).unwrap().into_x();
+    assert_nonnegative_minimum((&a, &Array1::ones(300)), (&y, 1e-18), &x, 2e-12);
+}
+
 #[test]
 fn weights_a_prior_and_two_sided_bounds_on_a_wide_matrix() {
     let random = &mut Random::new(2);

@@ -116,6 +116,26 @@ fn wide_and_sparse_problems_have_deviations_at_any_size() {
     }
 }
 
+/// The smoother's two filters give the variances in other unknowns, and are held to exact arithmetic by their own tests.
+#[cfg(feature = "sparse")]
+#[test]
+fn a_banded_problem_has_the_bands_of_the_smoother() {
+    let n = 30_000;
+    let y = Array1::linspace(0.0_f64, 40.0, n).sin() + Random::new(9).vector::<f64>(n);
+    let weights = Array1::from_shape_fn(n, |i| [5.0, 0.0, 0.25][i % 3]);
+    let identity = sprs::CsMat::<f64>::eye(n);
+    for (order, lambda) in [(1, 1e9), (2, 1e-2), (2, 1e8), (2, 1e12), (3, 1e11)] {
+        let problem = least_squares(&identity).weights(&weights).penalty(Penalty::difference(order));
+        let deviations = problem.posterior(&y, lambda).unwrap().standard_deviations().unwrap();
+        let fit = Smoother::new(lambda).order(order).weights(&weights).fit(&y).unwrap();
+        let residual_dof = (2 * n / 3) as f64 - fit.degrees_of_freedom();
+        // Student's t is the normal quantile z, plus z(z² + 1)/4ν + z(5z⁴ + 16z² + 3)/96ν². Here z = 1.
+        let quantile = 1.0 + 0.5 / residual_dof + 0.25 / residual_dof.powi(2);
+        let (low, high) = fit.bands(0.682_689_492_137_085_9).unwrap();
+        assert_entries(&deviations, &((high - low) / (2.0 * quantile)), SIX_DIGITS, (order, lambda));
+    }
+}
+
 fn squared_exponential(s: &Array1<f64>, t: &Array1<f64>) -> Array2<f64> {
     Array2::from_shape_fn((s.len(), t.len()), |(i, j)| 5.0 * (-(s[i] - t[j]).powi(2) / 2.0).exp())
 }

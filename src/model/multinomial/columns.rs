@@ -12,12 +12,13 @@ use crate::prelude::*;
 use crate::problem::MAX_PRIMAL_ORDER;
 use crate::system::WeightedRows;
 
-/// Up to this many columns of a tall, dense matrix, a factor for each class costs less than the products that it saves.
+/// Up to this many columns, a factor for each class costs less than the products that it saves on correlated data.
 const FEW_COLUMNS: usize = 512;
-/// The same for a wide or a sparse matrix, whose products cost less.
-const FEW_CHEAP_COLUMNS: usize = 64;
 /// A sparse matrix with m·n up to this is as fast when it is made dense.
 const FEW_PLACES: usize = 1 << 20;
+/// That does not hold if it has more columns than this, and entries in under this share of its places.
+const FEW_SPARSE_COLUMNS: usize = 64;
+const LEAST_DENSITY: f64 = 0.05;
 /// Sparse rows that one thread takes at a time.
 const SPARSE_BLOCK: usize = 512;
 
@@ -73,10 +74,10 @@ impl Columns {
             .collect();
         let scales = exponents.iter().map(|&e| power_of_two(e)).collect::<Array1<f64>>();
         let level = training.root_of_total_weight().recip();
-        let most_columns =
-            if m >= n && m.saturating_mul(n) / 4 <= a.entries() { FEW_COLUMNS } else { FEW_CHEAP_COLUMNS };
+        let places = m.saturating_mul(n);
+        let is_nearly_dense = n <= FEW_SPARSE_COLUMNS || a.entries() as f64 >= LEAST_DENSITY * places as f64;
         let is_factored =
-            is_free || (n <= most_columns && (a.is_dense() || m.saturating_mul(n) <= FEW_PLACES));
+            is_free || (n <= FEW_COLUMNS && (a.is_dense() || (places <= FEW_PLACES && is_nearly_dense)));
         let stored = if a.is_dense() || is_factored {
             check::dense_size("a", &a)?;
             let height = (CACHED_ENTRIES / width.max(1)).max(1);

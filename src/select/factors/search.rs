@@ -4,7 +4,7 @@ use std::f64::consts::LN_10;
 
 use super::evaluator::FactorEvaluator;
 use crate::direct::SparseNormal;
-use crate::plan::{is_decomposed, needed_factors, quick_factors, selects_on_decomposition, thin_factors};
+use crate::plan::{is_decomposed, needed_factors, quick_factors, selects_on_decomposition};
 use crate::prelude::*;
 use crate::problem::{RealProblem, Regression};
 use crate::select::copies::with_copies_merged;
@@ -33,7 +33,6 @@ pub(crate) fn select_on_factors(
 ) -> Result<Option<Selection>> {
     let RealProblem::Regression(regression) = problem else { return Ok(None) };
     let limits = match criterion.rule {
-        Rule::Gcv(1.0) | Rule::Reml if is_decomposed(&problem, false) => thin_factors(&regression),
         _ if is_decomposed(&problem, false) => None,
         Rule::LeaveOneOut => needed_factors(&regression),
         Rule::Gcv(1.0) | Rule::Reml | Rule::DegreesOfFreedom(_) => quick_factors(&regression),
