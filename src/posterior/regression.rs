@@ -69,10 +69,12 @@ impl RegressionPosterior<'_> {
         }
         let m = self.problem.observations() as f64;
         let n = self.problem.a.ncols() as f64;
-        if self.is_small() {
-            let root = self.root()?;
+        let from_root = |root: &InverseRoot| {
             let left = m - n + root.removed.sum();
-            return Ok((m >= n || root.error * n <= STATISTIC_TOLERANCE * left).then_some(left));
+            (m >= n || root.error * n <= STATISTIC_TOLERANCE * left).then_some(left)
+        };
+        if self.is_small() {
+            return self.root().map(from_root);
         }
         if is_decomposed(&self.real(), false) {
             return Ok(None);
@@ -86,7 +88,10 @@ impl RegressionPosterior<'_> {
                 .for_each(|(entry, sign)| *entry = sign);
         }
         let sides = transposed_products(&mut system, &signs)?;
-        Ok(Some(m - (self.solve(system, &sides)? * sides).sum() / PROBES as f64))
+        match self.solve(system, &sides) {
+            Ok(solved) => Ok(Some(m - (solved * sides).sum() / PROBES as f64)),
+            Err(error) => self.root().ok().and_then(from_root).map(Some).ok_or(error),
+        }
     }
 
     /// Returns H⁻¹·`sides` by conjugate gradients, in the units of `system`.

@@ -10,6 +10,8 @@ const CHEAP_WORK: f64 = 3e10;
 pub(crate) const MAX_PRIMAL_ORDER: usize = 4096;
 /// A square matrix of this order costs a fraction of a second, however few the rows.
 const CHEAP_ORDER: usize = 512;
+/// Under a penalty that couples the unknowns, a Cholesky factor of order n is the quickest up to this many columns for each row.
+const COUPLED_WIDENESS: usize = 6;
 /// The largest ratio of two entries of a diagonal penalty at which the dual form is preferred. It raises κ by
 /// up to two digits.
 const EVEN_DIAGONAL: f64 = 1e4;
@@ -253,8 +255,10 @@ impl<'a> Regression<'a> {
     /// Whether the dual form does not apply, and yet a matrix of order n would be far larger than a dense A and
     /// its penalty.
     pub(crate) fn is_wide(&self) -> bool {
+        let (m, n) = (self.a.nrows(), self.a.ncols());
         self.a.is_dense()
-            && is_wide(self.a.nrows(), self.a.ncols())
+            && is_wide(m, n)
+            && (self.penalty.is_diagonal() || n > MAX_PRIMAL_ORDER.min(COUPLED_WIDENESS * m))
             && !self.is_dual()
             && self.penalty.is_sparse()
     }
