@@ -16,7 +16,7 @@ use crate::system::WeightedRows;
 const FEW_COLUMNS: usize = 512;
 /// A sparse matrix with m·n up to this is as fast when it is made dense.
 const FEW_PLACES: usize = 1 << 20;
-/// That does not hold if it has more columns than this, and entries in under this share of its places.
+/// Under a diagonal penalty that does not hold if it has more columns than this, and entries in under this share of its places.
 const FEW_SPARSE_COLUMNS: usize = 64;
 const LEAST_DENSITY: f64 = 0.05;
 /// Sparse rows that one thread takes at a time.
@@ -75,9 +75,11 @@ impl Columns {
         let scales = exponents.iter().map(|&e| power_of_two(e)).collect::<Array1<f64>>();
         let level = training.root_of_total_weight().recip();
         let places = m.saturating_mul(n);
-        let is_nearly_dense = n <= FEW_SPARSE_COLUMNS || a.entries() as f64 >= LEAST_DENSITY * places as f64;
+        let repays_factors = !problem.penalty.is_diagonal()
+            || n <= FEW_SPARSE_COLUMNS
+            || a.entries() as f64 >= LEAST_DENSITY * places as f64;
         let is_factored =
-            is_free || (n <= FEW_COLUMNS && (a.is_dense() || (places <= FEW_PLACES && is_nearly_dense)));
+            is_free || (n <= FEW_COLUMNS && (a.is_dense() || (places <= FEW_PLACES && repays_factors)));
         let stored = if a.is_dense() || is_factored {
             check::dense_size("a", &a)?;
             let height = (CACHED_ENTRIES / width.max(1)).max(1);

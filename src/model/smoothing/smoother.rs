@@ -63,7 +63,7 @@ impl<'a, T: Scalar<Real = T>> Smoother<'a, T> {
     }
 
     /// Creates a smoother whose λ `criterion` chooses: by GCV, leave-one-out, REML, the discrepancy principle, or a
-    /// number of degrees of freedom. The default criterion is REML. Several series share one λ.
+    /// number of degrees of freedom. The default criterion is REML, or GCV at order 1. Several series share one λ.
     ///
     /// See [the example](Self#example-fill-a-gap-with-a-band).
     pub fn tuned(criterion: Criterion) -> Self {
