@@ -4,7 +4,6 @@
 use super::attempt::Factored;
 use super::sparse::SparseRows;
 use crate::backend::{AlmostBandedTriangle, Inverse};
-use crate::kernel::ScaledMatrix;
 use crate::matrix::Csr;
 use crate::prelude::*;
 use crate::refine::ErrorModel;
@@ -35,15 +34,17 @@ pub(crate) struct BandedRows {
 impl BandedRows {
     /// `None` if it has too many long rows.
     pub fn new(normal: &NormalMatrix<'_>) -> Option<Self> {
-        let tall = normal.design.tall;
-        if tall.is_sparse() {
-            return Self::split(SparseRows::new(normal).stacked(normal));
+        Self::from_rows(normal, sparse_rows(normal).as_ref())
+    }
+
+    /// `sparse` holds the rows of a sparse matrix. All rows of a dense one are long.
+    fn from_rows(normal: &NormalMatrix<'_>, sparse: Option<&SparseRows>) -> Option<Self> {
+        if let Some(sparse) = sparse {
+            return Self::split(sparse.stacked(normal));
         }
-        (tall.nrows() <= MAX_DENSE_ROWS).then(|| {
-            let roots = normal.design.weight_roots();
-            let rows =
-                ScaledMatrix { matrix: tall, row_scale: Some(&roots), column_scale: Some(&normal.scale) };
-            Self { short: normal.term.sparse_root(normal.order()), long: rows.to_array().reversed_axes() }
+        (normal.design.tall.nrows() <= MAX_DENSE_ROWS).then(|| Self {
+            short: normal.term.sparse_root(normal.order()),
+            long: normal.scaled_rows(&normal.design.weight_roots()).to_array().reversed_axes(),
         })
     }
 
@@ -74,9 +75,14 @@ impl BandedRows {
     }
 }
 
+fn sparse_rows(normal: &NormalMatrix<'_>) -> Option<SparseRows> {
+    normal.design.tall.is_sparse().then(|| SparseRows::new(normal))
+}
+
 /// `None` unless the problem is banded.
 pub(crate) fn of_normal(normal: NormalMatrix<'_>) -> Option<Factored<'_>> {
-    let rows = BandedRows::new(&normal)?;
+    let sparse = sparse_rows(&normal);
+    let rows = BandedRows::from_rows(&normal, sparse.as_ref())?;
     let mut counts = vec![0_usize; normal.order()];
     rows.short.indices.iter().for_each(|&j| counts[j] += 1);
     let is_trusted =
@@ -84,9 +90,9 @@ pub(crate) fn of_normal(normal: NormalMatrix<'_>) -> Option<Factored<'_>> {
     let inverse = rows.inverse()?;
     let decides_rank = normal.shift.significand == 0.0;
     let error_model = if is_trusted { ErrorModel::Triangle } else { ErrorModel::Nothing };
-    let factored = match normal.design.tall.is_sparse() {
-        true => SparseRows::new(&normal).centred(normal, inverse, error_model, Method::Qr),
-        false => normal.with_inverse(inverse, error_model).factored(Method::Qr),
+    let factored = match sparse {
+        Some(sparse) => sparse.centred(normal, inverse, error_model, Method::Qr),
+        None => normal.with_inverse(inverse, error_model).factored(Method::Qr),
     };
     factored.filter(|factored| {
         !decides_rank

@@ -93,7 +93,7 @@ pub(crate) fn has_few_rows(problem: &Regression<'_>, lambda: f64) -> bool {
 pub(crate) fn iterates(problem: &RealProblem<'_>, lambda: f64) -> bool {
     let a = problem.a();
     let n = problem.a().ncols();
-    let is_ridge = matches!(problem, RealProblem::Regression(problem) if problem.penalty.is_diagonal());
+    let is_ridge = problem.regression().is_some_and(|problem| problem.penalty.is_diagonal());
     let is_cheap = a.is_sparse() || problem.is_wide() || (is_ridge && is_wide(a.nrows(), n));
     let may_be_regular = lambda > 0.0 || a.nrows() >= n;
     let has_no_triangle = check::order("a", n, 1).is_err() || (n > AFFORDABLE_ORDER && !a.is_dense());

@@ -5,7 +5,6 @@
 
 use crate::direct::SparseNormal;
 use crate::direct::banded::MAX_BANDWIDTH;
-use crate::kernel::ScaledMatrix;
 use crate::matrix::Csr;
 use crate::plan::{Driver, MAX_FILL, Request, quick_factors};
 use crate::prelude::*;
@@ -53,8 +52,7 @@ impl Marginals {
         (inverse.contraction <= STATISTIC_TOLERANCE).then_some(())?;
         let design = &normal.design;
         let roots = design.weight_roots();
-        let scaled =
-            ScaledMatrix { matrix: design.tall, row_scale: Some(&roots), column_scale: Some(&normal.scale) };
+        let scaled = normal.scaled_rows(&roots);
         let rows = Csr::collect((roots.len(), normal.order()), |visit| scaled.for_each_entry(visit));
         let gram = rows.upper_gram(&Csr::diagonal(vec![0.0; normal.order()]), MAX_FILL)?;
         let entries = inverse.factor.selected_entries(&gram)?;

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::design::Design;
 use super::shifted::scale_both_sides;
 use crate::backend::Backend;
+use crate::kernel::ScaledMatrix;
 use crate::penalty::ScaledPenalty;
 use crate::prelude::*;
 
@@ -35,6 +36,11 @@ impl<'a> NormalMatrix<'a> {
     /// Chooses S so that the diagonal of H is near 1.
     pub fn new(design: &Arc<Design<'a>>, lambda: f64) -> Result<Self> {
         Self::with_shift(design, ScaledNumber::new(lambda), false)
+    }
+
+    /// Returns √ω·B·S, where `roots` holds √ω.
+    pub fn scaled_rows<'s>(&'s self, roots: &'s [f64]) -> ScaledMatrix<'s> {
+        ScaledMatrix { matrix: self.design.tall, row_scale: Some(roots), column_scale: Some(&self.scale) }
     }
 
     /// Chooses a multiple of I for S.
