@@ -16,6 +16,7 @@ use crate::plan::{Driver, Output, Request, tries_dual_modes};
 use crate::prelude::*;
 use crate::problem::{Purpose, RealProblem, Regression, ShiftedSystem, Targets};
 use crate::solution::{Answer, Method, Report};
+use crate::spectral::Gsvd;
 use crate::system::{WeightedRows, residual_norm};
 
 /// The most entries, 2 GB, in the dense root of a sparse matrix. Its decomposition needs about five such arrays.
@@ -36,6 +37,8 @@ pub(crate) struct DensePath<'a> {
     /// The refined paths, computed on first use. The first is for λ > 0, and the second for a rank-deficient problem at
     /// λ = 0.
     refined: [OnceLock<RefinedPath>; 2],
+    /// The refined path in the dense standard form, if the modes are provisional. It too is computed on first use.
+    settled: OnceLock<RefinedPath>,
 }
 
 impl<'a> DensePath<'a> {
@@ -61,7 +64,14 @@ impl<'a> DensePath<'a> {
     }
 
     fn of_path(driver: Driver<'a>, path: Path) -> Self {
-        Self { driver, path, is_dual: false, prior_residual: None, refined: Default::default() }
+        Self {
+            driver,
+            path,
+            is_dual: false,
+            prior_residual: None,
+            refined: Default::default(),
+            settled: OnceLock::new(),
+        }
     }
 
     /// Calls `job` with the path from the Gram matrix of the rows, where that is cheaper. If that path is not accurate
@@ -131,6 +141,19 @@ impl<'a> DensePath<'a> {
         let rank = self.path.modes.clear_rank().filter(|_| is_zero);
         let cell = &self.refined[usize::from(rank.is_some())];
         threads::try_cached(cell, || RefinedPath::new(&self.path, &self.original(y), rank))
+    }
+
+    /// Returns the refined path in the dense standard form, or `None` unless the modes are provisional.
+    pub fn settled(&self, y: &Targets<'_>) -> Result<Option<&RefinedPath>> {
+        let path = &self.path;
+        let Some(problem) = self.driver.problem.regression().filter(|_| path.modes.is_provisional) else {
+            return Ok(None);
+        };
+        let settle = || {
+            let modes = Gsvd::in_dense_form(&path.root, problem.penalty, problem.backend)?;
+            RefinedPath::new(&path.with_modes(modes), &self.original(y), None)
+        };
+        threads::try_cached(&self.settled, settle).map(Some)
     }
 
     /// Returns one step of iterative refinement, computed from the modes, for the columns `targets` of `x` at their own

@@ -231,7 +231,7 @@ impl<'a, T: Scalar, D: Dimension> LambdaPath<'a, T, D> {
     ///
     /// See [the example](Self#example-the-figures-of-a-path).
     pub fn singular_values(&self) -> Array1<f64> {
-        let modes = &self.dense.path.modes;
+        let modes = &self.dense.best_spectrum(&self.targets()).modes;
         let odd = f64::from(1 + modes.exponent.rem_euclid(2));
         let half = modes.exponent.div_euclid(2);
         modes.values.slice(s![..;T::PARTS]).mapv(|value| scalbn((value * odd).sqrt(), half))
@@ -242,7 +242,7 @@ impl<'a, T: Scalar, D: Dimension> LambdaPath<'a, T, D> {
     ///
     /// See [the example](Self#example-the-figures-of-a-path).
     pub fn picard_coefficients(&self) -> Array1<f64> {
-        let evaluator = self.dense.path.pooled();
+        let evaluator = self.dense.best_spectrum(&self.targets()).pooled();
         let sizes = evaluator.energies.exact_chunks(T::PARTS).into_iter().map(|parts| parts.sum().sqrt());
         sizes.map(|size| scalbn(size, evaluator.exponent)).collect()
     }

@@ -60,7 +60,7 @@ impl Path {
         {
             return Ok(Self::of_modes(modes, Compressed { targets, ..data }, shape, backend));
         }
-        let modes = Gsvd::new(&data.root, penalty, backend)?;
+        let modes = Gsvd::provisional(&data.root, penalty, backend)?;
         let targets = matmul(modes.left.t(), data.targets.view());
         Ok(Self::of_modes(modes, Compressed { targets, ..data }, shape, backend))
     }
@@ -133,6 +133,16 @@ impl Path {
             exponents: self.exponents.clone(),
             is_refined: true,
             ..*self
+        }
+    }
+
+    /// Returns a path for the same targets in other modes of the same root, which must span all its rows.
+    pub fn with_modes(&self, modes: Gsvd) -> Self {
+        let targets = matmul(self.modes.left.view(), self.coefficients.view());
+        let coefficients = matmul(modes.left.t(), targets.view());
+        Self {
+            is_refined: false,
+            ..self.refined(modes, self.root.clone(), coefficients, self.residual_norms.clone())
         }
     }
 

@@ -13,16 +13,18 @@ use crate::problem::Targets;
 use crate::solution::Selection;
 use crate::spectral::{STATISTIC_TOLERANCE, inaccurate};
 
+/// The relative error of the modes that a rule tolerates if its score is only an estimate.
+const ESTIMATE_TOLERANCE: f64 = 1e-3;
+
 #[derive(Clone, Copy, PartialEq)]
 enum AccuracyLevel {
     Plain,
     Refined,
     /// Refined, and the held-out rows whose errors are still doubtful are refitted.
     Refitted,
+    /// The same, after provisional modes are replaced by those of the dense standard form.
+    Settled,
 }
-
-const LEVELS_OF_ACCURACY: [AccuracyLevel; 3] =
-    [AccuracyLevel::Plain, AccuracyLevel::Refined, AccuracyLevel::Refitted];
 
 /// The decomposition that serves one [`AccuracyLevel`].
 #[derive(Clone, Copy)]
@@ -42,15 +44,22 @@ impl PathLevel<'_> {
 }
 
 impl DensePath<'_> {
+    /// Lists the levels above the plain one, by rising cost.
+    fn higher_levels(&self) -> impl Iterator<Item = AccuracyLevel> {
+        let settled = self.path.modes.is_provisional.then_some(AccuracyLevel::Settled);
+        [AccuracyLevel::Refined, AccuracyLevel::Refitted].into_iter().chain(settled)
+    }
+
     fn level(&self, accuracy: AccuracyLevel, y: &Targets<'_>, is_zero: bool) -> Result<PathLevel<'_>> {
         if accuracy == AccuracyLevel::Plain {
             return Ok(PathLevel { path: &self.path, rows: None, may_refit: false });
         }
-        let refined = self.refined(y, is_zero)?;
+        let settled = if accuracy == AccuracyLevel::Settled { self.settled(y)? } else { None };
+        let refined = settled.map_or_else(|| self.refined(y, is_zero), Ok)?;
         Ok(PathLevel {
             path: &refined.path,
             rows: Some(&refined.rows),
-            may_refit: accuracy == AccuracyLevel::Refitted,
+            may_refit: accuracy != AccuracyLevel::Refined,
         })
     }
 
@@ -72,9 +81,8 @@ impl DensePath<'_> {
     ) -> Result<Vec<R>> {
         lambdas.iter().try_for_each(|&lambda| self.path.modes.check_range(lambda))?;
         let mut results: Vec<Option<R>> = lambdas.iter().map(|_| None).collect();
-        for (level, is_zero) in
-            LEVELS_OF_ACCURACY.into_iter().flat_map(|level| [(level, false), (level, true)])
-        {
+        let levels = [AccuracyLevel::Plain].into_iter().chain(self.higher_levels());
+        for (level, is_zero) in levels.flat_map(|level| [(level, false), (level, true)]) {
             let open: Vec<usize> = (0..lambdas.len())
                 .filter(|&k| results[k].is_none() && (lambdas[k] == 0.0) == is_zero)
                 .collect();
@@ -178,13 +186,28 @@ impl DensePath<'_> {
                 doubtful.map_or(Ok(selections), |k| Err(inaccurate(points[k].0)))
             })
         };
-        let [first, others @ ..] = LEVELS_OF_ACCURACY;
-        others.into_iter().try_fold(attempt(first)?, |outcome, level| match outcome {
+        self.higher_levels().try_fold(attempt(AccuracyLevel::Plain)?, |outcome, level| match outcome {
             Err(error) if error.kind() != ErrorKind::OutOfRange && !error.is(Cause::Stopped) => {
                 attempt(level)
             }
             outcome => Ok(outcome),
         })?
+    }
+
+    /// Returns the choice of a rule whose score is only an estimate.
+    pub fn select_by_spectrum(&self, criterion: &Criterion, y: &Targets<'_>) -> Result<Selection> {
+        let select = |path: &Path| path.scored(&[path.pooled()]).select(criterion, None);
+        let modes = &self.path.modes;
+        let selection = select(&self.path)?;
+        if modes.is_provisional && modes.error(modes.scaled(selection.lambda)) > ESTIMATE_TOLERANCE {
+            return select(self.best_spectrum(y));
+        }
+        Ok(selection)
+    }
+
+    /// Returns the plain path, or the settled one if the modes are provisional.
+    pub fn best_spectrum(&self, y: &Targets<'_>) -> &Path {
+        self.settled(y).ok().flatten().map_or(&self.path, |settled| &settled.path)
     }
 
     /// Returns the diagonal of H, with a column for each of `lambdas`.

@@ -156,7 +156,7 @@ fn with_choice<R>(
         );
     DensePath::with(problem, &y, (criterion, is_quick.then_some(ScoresOnly)), |dense| {
         let selection = match reads_spectrum && !dense.is_dual {
-            true => dense.path.scored(&[dense.path.pooled()]).select(criterion, None)?,
+            true => dense.select_by_spectrum(criterion, &y)?,
             false => dense.select(criterion, true, &y)?.remove(0),
         };
         job(Chooser::Path(&dense), &y, selection)

@@ -56,6 +56,8 @@ pub(crate) struct Gsvd {
     pub stretch: Option<f64>,
     /// The norm of the longest column of F·T.
     pub longest_column: f64,
+    /// Whether the modes come from the banded standard form, and the dense one may be more accurate at small λ.
+    pub is_provisional: bool,
 }
 
 /// Bounds on the rounding errors of each mode.
@@ -93,20 +95,30 @@ pub(crate) fn inaccurate(lambda: f64) -> Error {
 
 impl Gsvd {
     pub fn new(root: &Root, penalty: Form<'_>, backend: Backend) -> Result<Self> {
+        let modes = Self::provisional(root, penalty, backend)?;
+        if modes.is_provisional { Self::in_dense_form(root, penalty, backend) } else { Ok(modes) }
+    }
+
+    /// As [`new`](Self::new), but the modes may be [provisional](Self::is_provisional).
+    pub fn provisional(root: &Root, penalty: Form<'_>, backend: Backend) -> Result<Self> {
         let (p, n) = root.matrix.dim();
         if is_wide(p, n)
             && root.basis.is_none()
             && let Some(modes) = Self::of_wide(root, penalty, backend)?
         {
-            // The dense standard form resolves graded columns better, but costs O(n³).
-            let is_graded = modes.floor > 0.0 && is_uneven(&root.sizes(), UNEVEN_COLUMNS);
-            if penalty.is_diagonal()
-                || n > MAX_PRIMAL_ORDER
-                || (modes.error(0.0) <= STATISTIC_TOLERANCE && !is_graded)
-            {
+            if penalty.is_diagonal() || n > MAX_PRIMAL_ORDER {
                 return Ok(modes);
             }
+            // Graded columns can hide modes from the banded form that the dense one resolves.
+            if modes.floor == 0.0 || !is_uneven(&root.sizes(), UNEVEN_COLUMNS) {
+                return Ok(Self { is_provisional: modes.error(0.0) > STATISTIC_TOLERANCE, ..modes });
+            }
         }
+        Self::in_dense_form(root, penalty, backend)
+    }
+
+    /// Decomposes in O(n³), whatever the shape of the root.
+    pub fn in_dense_form(root: &Root, penalty: Form<'_>, backend: Backend) -> Result<Self> {
         Self::in_form(root, penalty, root.standard_form(penalty, backend)?, backend)
     }
 
@@ -183,6 +195,7 @@ impl Gsvd {
             floor,
             stretch: form.diagonal_norm().map(|norm| scalbn(norm, -e)),
             longest_column: max_abs(&reduction.terms),
+            is_provisional: false,
             row_space: row_space.map(|row_space| Arc::new((row_space, reduction.without_matrix()))),
         })
     }

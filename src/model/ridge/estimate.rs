@@ -355,8 +355,8 @@ impl<'t> Task<'t> {
         } else {
             let problem = self.regression();
             let path = dense.path;
-            let uncertainty =
-                Uncertainty::new(Arc::clone(training), path.root, root_weight(&problem), Some(path.modes));
+            let modes = Some(path.modes).filter(|modes| !modes.is_provisional);
+            let uncertainty = Uncertainty::new(Arc::clone(training), path.root, root_weight(&problem), modes);
             Retained::of_factor(uncertainty.with_basis_if_needed(&problem, lambda))
         };
         Ok(Solved::new(found, residual_norms, retained))
