@@ -40,7 +40,7 @@ pub(crate) fn strong_components(n: usize, is_edge: impl Fn(usize, usize) -> bool
     components
         .filter(|members| !members.is_empty())
         .map(|mut members| {
-            members.sort_unstable();
+            members.sort();
             members
         })
         .collect()

@@ -77,19 +77,19 @@ impl BandedTriangle {
     }
 
     fn rotated(matrix: &Csr, max_width: usize) -> Option<Self> {
-        let mut order = Vec::with_capacity(matrix.rows());
+        let mut starts = Vec::with_capacity(matrix.rows());
         let mut width = 1;
         for i in 0..matrix.rows() {
             if let Some(columns) = matrix.span(i) {
                 width = Some(width.max(columns.len())).filter(|&width| width <= max_width)?;
-                order.push((columns.start, i));
+                starts.push((columns.start, i));
             }
         }
         // A stable sort merges runs, so it takes linear time on a few blocks that are each in order.
-        order.sort_by_key(|&(first, _)| first);
+        let order = rising_order(starts.iter().map(|&(first, _)| first as f64));
         let mut rows = vec![0.0; matrix.columns * width];
         let mut incoming = vec![0.0; width];
-        for (first, i) in order {
+        for (first, i) in order.into_iter().map(|k| starts[k]) {
             incoming.fill(0.0);
             matrix.row(i).filter(|entry| entry.1 != 0.0).for_each(|(j, value)| incoming[j - first] += value);
             for (k, row) in rows[first * width..].chunks_exact_mut(width).take(width).enumerate() {

@@ -7,7 +7,7 @@
 use num_complex::Complex64;
 
 use super::bidiagonal;
-use super::dense::Backend;
+use super::dense::{Backend, with_library};
 use super::library::{EigenPairs, Factorizations, SingularTriplets};
 use super::ops::{column_major, matmul};
 use crate::matrix::for_each_lower;
@@ -30,7 +30,7 @@ impl Backend {
         }
         let (a, e) = prescaled(square)?;
         let SingularTriplets { left, values, right } =
-            svd(self.library(), &a).ok_or_else(|| not_converged("SVD"))?;
+            with_library!(self, |library| svd(library, &a)).ok_or_else(|| not_converged("SVD"))?;
         Ok((left, values.mapv_into(|value| scalbn(value, e)), right))
     }
 
@@ -39,7 +39,8 @@ impl Backend {
             return Ok(EigenPairs { values: Array1::zeros(0), vectors: symmetric });
         }
         let (a, e) = prescaled(symmetric)?;
-        let mut pairs = eigh(self.library(), a).ok_or_else(|| not_converged("eigenvalue"))?;
+        let mut pairs =
+            with_library!(self, |library| eigh(library, a)).ok_or_else(|| not_converged("eigenvalue"))?;
         pairs.values.mapv_inplace(|value| scalbn(value, e));
         Ok(pairs)
     }
@@ -47,7 +48,8 @@ impl Backend {
     /// Returns the eigenvalues of a [`balanced`](super::balanced) matrix that is not empty.
     pub(crate) fn eigenvalues(self, block: Array2<f64>) -> Result<Vec<Complex64>> {
         let (a, e) = prescaled(block)?;
-        let values = eigenvalues(self.library(), &a).ok_or_else(|| not_converged("eigenvalue"))?;
+        let values = with_library!(self, |library| eigenvalues(library, &a))
+            .ok_or_else(|| not_converged("eigenvalue"))?;
         let unscale = |part| scalbn(part, e);
         Ok(values.into_iter().map(|z| Complex64::new(unscale(z.re), unscale(z.im))).collect())
     }
@@ -77,7 +79,7 @@ pub(crate) fn project_on_singular_vectors(
     Ok((values.mapv_into(|value| scalbn(value, e)), projected))
 }
 
-fn svd(library: &dyn Factorizations, a: &Array2<f64>) -> Option<SingularTriplets> {
+fn svd(library: &impl Factorizations, a: &Array2<f64>) -> Option<SingularTriplets> {
     let is_accurate = |svd: &SingularTriplets, tolerance| {
         svd.values.iter().rev().is_sorted()
             && svd.values[a.nrows() - 1] >= 0.0
@@ -88,7 +90,7 @@ fn svd(library: &dyn Factorizations, a: &Array2<f64>) -> Option<SingularTriplets
 }
 
 /// Reads the lower triangle, as the libraries do.
-fn eigh(library: &dyn Factorizations, mut a: Array2<f64>) -> Option<EigenPairs> {
+fn eigh(library: &impl Factorizations, mut a: Array2<f64>) -> Option<EigenPairs> {
     let n = a.nrows();
     for_each_lower(n, |i, j| a[(j, i)] = a[(i, j)]);
     let is_accurate = |pairs: &EigenPairs, tolerance| {
@@ -112,7 +114,7 @@ fn eigh(library: &dyn Factorizations, mut a: Array2<f64>) -> Option<EigenPairs> 
 /// Without eigenvectors, the check is that the eigenvalues and their squares add up to tr A and tr A². The
 /// second attempt uses a random orthogonal similarity, which removes any structure that has stalled the
 /// shifts.
-fn eigenvalues(library: &dyn Factorizations, a: &Array2<f64>) -> Option<Vec<Complex64>> {
+fn eigenvalues(library: &impl Factorizations, a: &Array2<f64>) -> Option<Vec<Complex64>> {
     let size = norm(a);
     let traces = [a.diag().sum(), (a * &a.t()).sum()];
     let is_accurate = |values: &Vec<Complex64>| {

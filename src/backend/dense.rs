@@ -1,9 +1,6 @@
 //! The factorisations of dense matrices, on either library.
 
 use super::factors::{Eliminated, Inverse, Orthogonal, Triangular};
-use super::faer::Faer;
-#[cfg(feature = "lapack")]
-use super::lapack::NdarrayLinalg;
 use super::library::Factorizations;
 use super::ops::{clear_lower, column_major, stacked};
 use crate::prelude::*;
@@ -33,29 +30,39 @@ pub enum Backend {
     Lapack,
 }
 
-impl Backend {
-    pub(crate) fn library(self) -> &'static dyn Factorizations {
-        match self {
-            Self::Faer => &Faer,
+/// Evaluates `call` with the library of a backend. A trait object would link every factorisation into every program.
+macro_rules! with_library {
+    ($backend:expr, |$library:ident| $call:expr) => {
+        match $backend {
+            Backend::Faer => {
+                let $library = &super::faer::Faer;
+                $call
+            }
             #[cfg(feature = "lapack")]
-            Self::Lapack => &NdarrayLinalg,
+            Backend::Lapack => {
+                let $library = &super::lapack::NdarrayLinalg;
+                $call
+            }
         }
-    }
+    };
+}
+pub(super) use with_library;
 
+impl Backend {
     /// Returns the upper triangular R with RᵀR = `symmetric`, or the first pivot that is not positive.
     pub(crate) fn cholesky(self, symmetric: Array2<f64>) -> Result<Array2<f64>, usize> {
         if symmetric.is_empty() {
             return Ok(symmetric);
         }
         let symmetric = if symmetric.is_standard_layout() { symmetric.reversed_axes() } else { symmetric };
-        self.library().cholesky(column_major(symmetric)).map(clear_lower)
+        with_library!(self, |library| library.cholesky(column_major(symmetric))).map(clear_lower)
     }
 
     /// Returns the first `rows` rows of the R of `a` = QR, padded with zeros if `a` has fewer.
     pub(crate) fn triangle(self, a: Array2<f64>, rows: usize, threaded: bool) -> Array2<f64> {
         let mut r = Array2::zeros((rows, a.ncols()).f());
         if !a.is_empty() {
-            let factored = self.library().triangle(column_major(a), threaded);
+            let factored = with_library!(self, |library| library.triangle(column_major(a), threaded));
             let top = s![..rows.min(factored.nrows()), ..];
             r.slice_mut(top).assign(&factored.slice(top));
         }
@@ -68,7 +75,7 @@ impl Backend {
             return Some(Box::new(Triangular(a)));
         }
         let size = max_abs(&a).max(1.0);
-        let (factors, order) = self.library().lu(column_major(a))?;
+        let (factors, order) = with_library!(self, |library| library.lu(column_major(a)))?;
         let growth = max_abs(&factors) / size;
         let is_regular = factors.diag().iter().all(|pivot| pivot.abs() > 0.0);
         is_regular.then(|| Box::new(Eliminated { factors, order, growth }) as Box<dyn Inverse>)

@@ -212,9 +212,7 @@ impl DirectSolver for MinimumNorm<'_> {
         if let Some(mut c) = equations.c.take() {
             let (null_part, projection_error) = projector.solve(c.clone(), AIM / self.sensitivity);
             let before = column_norms(&rounded(c.view()));
-            c.zip_mut_with(&projector.metric.times(null_part.view(), Precision::TripleDouble), |c, &part| {
-                *c = *c - part
-            });
+            accumulate(&mut c, &-projector.metric.times(null_part.view(), Precision::TripleDouble));
             error += projection_error * self.sensitivity;
             error = worst_after_cancellation(&equations, error, &before, &mut c, &|c| column_norms(c));
             equations.c = Some(c);
@@ -225,7 +223,7 @@ impl DirectSolver for MinimumNorm<'_> {
             let before = equations.answer_change(&(rounded(u.view()).abs() + rounded(prior.view()).abs()));
             let (null_part, projection_error) =
                 projector.solve(projector.metric.times(offset.view(), Precision::TripleDouble), AIM);
-            u.zip_mut_with(&null_part, |u, &part| *u += part);
+            accumulate(&mut u, &null_part);
             error = error * projector.inverse.inverse_norm.sqrt().max(1.0) + projection_error + refined.error;
             error =
                 worst_after_cancellation(&equations, error, &before, &mut u, &|u| equations.answer_change(u));

@@ -154,7 +154,7 @@ impl DirectSolver for Pseudoinverse<'_> {
             // In the dual form it is y that is projected, and x is a product with Aᵀ anyway.
             (_, Some(c)) => {
                 let (part, error) = self.null_part(&rounded(c.view()));
-                c.zip_mut_with(&part, |c, &part| *c = *c - part);
+                accumulate(c, &-part);
                 let (start, answers) = inverse.correction(&rounded(c.view()));
                 let leaks = &equations.side_terms * (inverse.amplification() * (tilt * tilt + error));
                 floor += worst_relative_error(&leaks, &answers);

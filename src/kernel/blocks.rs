@@ -6,7 +6,7 @@ use ndarray::Slice;
 use pulp::Simd;
 
 use super::lane::Lane;
-use super::pack::{Panels, TiledBlock, has_contiguous_rows, unpacked};
+use super::pack::{Panels, TiledBlock, has_contiguous_rows, is_copied_by_runs, unpacked};
 use super::prefetch::Prefetcher;
 use super::stacked::{MAX_NARROW, Products, StackedRows};
 use super::tiling::Layout;
@@ -29,8 +29,8 @@ pub(super) struct RowBlock<'a> {
     pub targets: Option<(ArrayView2<'a, f64>, &'a [f64])>,
 }
 
-/// Reads blocks of rows for the tiles. If `COMPLEX`, a complex row or column counts as one.
-pub(super) struct BlockReader<'a, L, const COMPLEX: bool> {
+/// Reads blocks of rows for the tiles. A complex row or column counts as one.
+pub(super) struct BlockReader<'a, L> {
     /// The matrix, without its means if `offsets` holds them.
     matrix: Matrix<'a>,
     double: Option<ArrayView2<'a, f64>>,
@@ -49,9 +49,7 @@ pub(super) struct BlockReader<'a, L, const COMPLEX: bool> {
     pub sums: [Vec<f64>; 2],
 }
 
-impl<'a, L: Lane, const COMPLEX: bool> BlockReader<'a, L, COMPLEX> {
-    const PARTS: usize = 1 + COMPLEX as usize;
-
+impl<'a, L: Lane> BlockReader<'a, L> {
     pub fn new(stack: &StackedRows<'a>, layout: Layout) -> Self {
         let n = stack.matrix.ncols();
         let offsets = stack.matrix.column_offsets();
@@ -72,7 +70,7 @@ impl<'a, L: Lane, const COMPLEX: bool> BlockReader<'a, L, COMPLEX> {
             offsets,
             column_scale: stack
                 .column_scale
-                .map(|scale| scale.iter().copied().step_by(Self::PARTS).collect()),
+                .map(|scale| scale.iter().copied().step_by(layout.parts()).collect()),
             floor: if layout.part == Products::AllButTiny && n >= MIN_CLEANED { TINY } else { 0.0 },
             packed: Vec::new(),
             scratch: Vec::new(),
@@ -92,10 +90,10 @@ impl<'a, L: Lane, const COMPLEX: bool> BlockReader<'a, L, COMPLEX> {
         let RowBlock { rows, next, .. } = &block;
         let next = next.start * n..next.end * n;
         match (self.unpacked_double, self.unpacked_single) {
-            (Some(all), _) if !COMPLEX => {
+            (Some(all), _) => {
                 (unpacked(all, depth, n, rows, &mut self.packed), Prefetcher::along(&all[next], steps))
             }
-            (_, Some(all)) if !COMPLEX => {
+            (_, Some(all)) => {
                 (unpacked(all, depth, n, rows, &mut self.packed), Prefetcher::along(&all[next], steps))
             }
             _ => self.pack(simd, block, steps),
@@ -110,26 +108,29 @@ impl<'a, L: Lane, const COMPLEX: bool> BlockReader<'a, L, COMPLEX> {
         steps: usize,
     ) -> (TiledBlock<'_, L, WIDTH>, Prefetcher) {
         let RowBlock { rows, next, roots: row_scale, targets } = block;
-        let n = self.layout.columns;
-        let plane = self.layout.plane(WIDTH);
-        let mut panels = Panels::new(&mut self.packed, rows.len(), if COMPLEX { 3 * plane } else { plane });
+        let layout @ Layout { columns: n, is_complex, .. } = self.layout;
+        let plane = layout.plane(WIDTH);
+        let mut panels =
+            Panels::new(&mut self.packed, rows.len(), if is_complex { 3 * plane } else { plane });
         let (offsets, column_scale) = (self.offsets.as_ref(), self.column_scale.as_deref());
         let transform = EntryTransform { offsets, column_scale, row_scale, floor: self.floor };
         let is_summed = size_of::<L>() == size_of::<f64>() && !self.sums[0].is_empty();
-        let prefetcher = if COMPLEX {
+        let prefetcher = if is_complex {
             let sign = if self.matrix.is_transposed() { -1.0 } else { 1.0 };
             match self.matrix.values() {
                 View::C64(array) => {
-                    panels.fill_parts(rows_of(array, &rows), sign, transform);
+                    panels.fill_parts::<S, _>(rows_of(array, &rows), sign, transform);
                     Prefetcher::new(Some(rows_of(array, &next)), steps)
                 }
                 View::C32(array) => {
-                    panels.fill_parts(rows_of(array, &rows), sign, transform);
+                    panels.fill_parts::<S, _>(rows_of(array, &rows), sign, transform);
                     Prefetcher::new(Some(rows_of(array, &next)), steps)
                 }
                 _ => unreachable!("the matrix is complex"),
             }
-        } else if let Some(array) = self.single {
+        } else if let Some(array) = self.single
+            && is_copied_by_runs::<S, L, _>(&array, transform.is_identity())
+        {
             panels.fill_by_rows(0, rows_of(array, &rows), transform);
             Prefetcher::new(Some(rows_of(array, &next)), steps)
         } else {
@@ -145,12 +146,17 @@ impl<'a, L: Lane, const COMPLEX: bool> BlockReader<'a, L, COMPLEX> {
         };
         if let Some((y, scale)) = targets {
             let transform = EntryTransform::scaling(scale, row_scale);
-            for k in 0..Self::PARTS {
-                panels.fill(simd, k * plane + n, if COMPLEX { y.slice(s![k..;2, ..]) } else { y }, transform);
+            for k in 0..layout.parts() {
+                panels.fill(
+                    simd,
+                    k * plane + n,
+                    if is_complex { y.slice(s![k..;2, ..]) } else { y },
+                    transform,
+                );
             }
         }
-        if COMPLEX {
-            panels.add_thirds(n..self.layout.end());
+        if is_complex {
+            panels.add_thirds(n..layout.end());
         }
         (panels.into_block(), prefetcher)
     }

@@ -65,11 +65,9 @@ impl StackedRows<'_> {
         let layout = Layout::new(self, part, parts == 2);
         let runs_each = if threads > 1 { (MAX_RUN_SUMS / entries.max(1)).min(MAX_RUNS) } else { 0 };
         let runs = shrinking_runs(rows, layout.depth, threads, runs_each);
-        let shares = threads::map(runs, |rows| match (parts, part) {
-            (1, Products::AllInSingle) => level.run(GramPass::<f32, false>::new(self, layout, rows)),
-            (1, _) => level.run(GramPass::<f64, false>::new(self, layout, rows)),
-            (_, Products::AllInSingle) => level.run(GramPass::<f32, true>::new(self, layout, rows)),
-            _ => level.run(GramPass::<f64, true>::new(self, layout, rows)),
+        let shares = threads::map(runs, |rows| match part {
+            Products::AllInSingle => level.run(GramPass::<f32>::new(self, layout, rows)),
+            _ => level.run(GramPass::<f64>::new(self, layout, rows)),
         });
         let column_sum =
             |j: usize| shares.iter().fold(TripleDouble::default(), |sum, share| sum + share.column_sums[j]);

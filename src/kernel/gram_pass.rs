@@ -21,16 +21,15 @@ use crate::prelude::*;
 /// double-double, with an error below 10⁻²⁸ of the magnitudes.
 const GROUPED_BLOCKS: usize = 8;
 
-/// The pass over some `rows`, which multiplies in the precision of `L`. If `COMPLEX`, the rows are counted as
-/// complex rows.
-pub(super) struct GramPass<'a, L, const COMPLEX: bool> {
+/// The pass over some `rows`, which multiplies in the precision of `L`. A complex row counts as one.
+pub(super) struct GramPass<'a, L> {
     stack: &'a StackedRows<'a>,
     layout: Layout,
     rows: Range<usize>,
     lane: PhantomData<L>,
 }
 
-impl<'a, L, const COMPLEX: bool> GramPass<'a, L, COMPLEX> {
+impl<'a, L> GramPass<'a, L> {
     pub fn new(stack: &'a StackedRows<'a>, layout: Layout, rows: Range<usize>) -> Self {
         Self { stack, layout, rows, lane: PhantomData }
     }
@@ -46,17 +45,17 @@ pub(super) struct PartialGram {
     pub column_sums: Vec<TripleDouble>,
 }
 
-impl<L: Lane, const COMPLEX: bool> TiledKernel for GramPass<'_, L, COMPLEX> {
+impl<L: Lane> TiledKernel for GramPass<'_, L> {
     type Output = PartialGram;
     const IS_SINGLE: bool = size_of::<L>() == size_of::<f32>();
 
     #[inline(always)]
     fn run<S: Simd, const HEIGHT: usize, const WIDTH: usize>(self, simd: S) -> PartialGram {
         let Self { stack, layout, rows, .. } = self;
-        let parts = 1 + usize::from(COMPLEX);
+        let parts = layout.parts();
         let tiles = layout.tiles(HEIGHT, WIDTH);
         let depth = layout.depth;
-        let mut reader = BlockReader::<L, COMPLEX>::new(stack, layout);
+        let mut reader = BlockReader::<L>::new(stack, layout);
         let mut sums = vec![Sums::<L, HEIGHT, WIDTH>::ZERO; tiles.len()];
         let mut column_sums = vec![TripleDouble::default(); reader.sums[0].len()];
         let mut target = Vec::<L>::new();
@@ -68,7 +67,11 @@ impl<L: Lane, const COMPLEX: bool> TiledKernel for GramPass<'_, L, COMPLEX> {
         ) {
             let real = group.start * parts..group.end * parts;
             let roots = stack.row_scale.map(|scale| scale(real.clone()));
-            let roots = if COMPLEX { roots.map(|both| both.into_iter().step_by(2).collect()) } else { roots };
+            let roots = if layout.is_complex {
+                roots.map(|both| both.into_iter().step_by(2).collect())
+            } else {
+                roots
+            };
             let mut targets = stack.targets.map(|(y, scale)| (y.rows(real).read(&mut scratch), scale));
             if let Some((y, scale)) = targets.take_if(|_| layout.has_target_apart) {
                 EntryTransform::scaling(scale, roots.as_deref()).copy_column(y.column(0), &mut target);

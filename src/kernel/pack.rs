@@ -94,14 +94,16 @@ impl<'a, L: Lane, const WIDTH: usize> Panels<'a, L, WIDTH> {
     ) {
         simd.vectorize(
             #[inline(always)]
-            || match first.is_multiple_of(WIDTH) && has_contiguous_rows(&block) {
+            || match first.is_multiple_of(WIDTH)
+                && is_copied_by_runs::<S, L, _>(&block, transform.is_identity())
+            {
                 true => self.fill_by_rows(first / WIDTH, block, transform),
                 false => self.fill_columns(simd, first, block, transform),
             },
         );
     }
 
-    /// As [`fill`](Self::fill), for a block in either precision that [`has_contiguous_rows`].
+    /// As [`fill`](Self::fill), for a block in either precision that [`is_copied_by_runs`].
     #[inline(always)]
     pub fn fill_by_rows<R: Lane>(
         &mut self,
@@ -132,14 +134,15 @@ impl<'a, L: Lane, const WIDTH: usize> Panels<'a, L, WIDTH> {
     /// Writes the real parts of `block`, `sign` times the imaginary ones, and the sums of the two, each into a third of
     /// the panels.
     #[inline(always)]
-    pub fn fill_parts<R: Lane>(
+    pub fn fill_parts<S: Simd, R: Lane>(
         &mut self,
         block: ArrayView2<'_, Complex<R>>,
         sign: f64,
         transform: EntryTransform<'_>,
     ) {
-        if has_contiguous_rows(&block) {
-            return match transform.is_identity() && sign == 1.0 {
+        let is_plain = transform.is_identity() && sign == 1.0;
+        if is_copied_by_runs::<S, L, _>(&block, is_plain) {
+            return match is_plain {
                 true => {
                     self.for_each_run(block.ncols(), &mut ComplexRuns::<R, false> { block, sign, transform })
                 }
@@ -438,6 +441,13 @@ fn strided<'b, R, const N: usize>(
 #[inline(always)]
 pub(crate) fn has_contiguous_rows<R>(block: &ArrayView2<'_, R>) -> bool {
     block.ncols() > 1 && block.stride_of(Axis(1)) == 1
+}
+
+/// Whether a block is copied in runs of columns. Their machine code is long, so there is none for processors without
+/// SIMD, or for single-precision panels unless the block `is_plain`, which means that its entries are not transformed.
+#[inline(always)]
+pub(super) fn is_copied_by_runs<S: Simd, L, R>(block: &ArrayView2<'_, R>, is_plain: bool) -> bool {
+    S::F64_LANES > 1 && has_contiguous_rows(block) && (is_plain || size_of::<L>() == size_of::<f64>())
 }
 
 #[inline(always)]

@@ -20,7 +20,7 @@ pub(super) struct Layout {
     pub has_target_apart: bool,
     /// The rows of a full block.
     pub depth: usize,
-    is_complex: bool,
+    pub is_complex: bool,
 }
 
 /// A tile of the product: its first `row` and `column`, the number of `rows` from there to the end, and its
@@ -46,6 +46,11 @@ impl Layout {
             depth: if is_shallow { SHALLOW_DEPTH } else { summation_depth(n) },
             is_complex,
         }
+    }
+
+    /// Returns the number of real rows in each row of the panels.
+    pub fn parts(&self) -> usize {
+        1 + usize::from(self.is_complex)
     }
 
     pub fn end(&self) -> usize {

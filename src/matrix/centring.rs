@@ -6,7 +6,7 @@
 use ndarray::{Array2, ArrayView1, ArrayView2, ArrayViewMut2, Axis, ShapeBuilder, Zip};
 
 use super::view::Matrix;
-use crate::numeric::{TripleDouble, two_sum};
+use crate::numeric::{TripleDouble, accumulate, two_sum};
 
 impl<'a> Matrix<'a> {
     /// Returns the real matrix less `means`, which come from [`column_means`](Self::column_means).
@@ -33,7 +33,7 @@ impl<'a> Matrix<'a> {
         if self.means.is_none() {
             let mut exact = stored.mapv(TripleDouble::from);
             for lower in [1, 2].into_iter().filter_map(|word| self.lower_word(word)) {
-                exact.zip_mut_with(&lower.to_array(), |entry, &word| *entry += word.into());
+                accumulate(&mut exact, &lower.to_array());
             }
             return exact;
         }

@@ -120,7 +120,8 @@ impl Csr {
                 sums[k] += term;
             });
             let found = &mut gram.indices[gram.values.len()..];
-            found.sort_unstable();
+            // The indices come in rising runs, which the stable sort merges.
+            found.sort();
             gram.values.extend(found.iter().map(|&k| std::mem::take(&mut sums[k])));
             gram.starts.push(gram.values.len());
             if gram.values.len() > limit {

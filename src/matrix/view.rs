@@ -415,6 +415,15 @@ impl<'a> Matrix<'a> {
     /// Returns the row, the column and the value of the first number that `is_bad`. The indices are those of
     /// the caller's array.
     pub(crate) fn find(&self, is_bad: impl Fn(f64) -> bool) -> Option<(usize, usize, f64)> {
+        self.find_in_blocks(&is_bad, &|block| block.fold(false, |any, &value| any | is_bad(value)))
+    }
+
+    /// As [`find`](Self::find). Only `has_bad`, which scans a block at full speed, is compiled for each test.
+    fn find_in_blocks(
+        &self,
+        is_bad: &dyn Fn(f64) -> bool,
+        has_bad: &dyn Fn(ArrayView2<'_, f64>) -> bool,
+    ) -> Option<(usize, usize, f64)> {
         let mut found = None;
         if self.is_sparse() {
             self.for_each_entry(|i, j, value| {
@@ -425,7 +434,7 @@ impl<'a> Matrix<'a> {
             return found;
         }
         self.for_each_block(|rows, block| {
-            if found.is_none() && block.fold(false, |any, &v| any | is_bad(v)) {
+            if found.is_none() && has_bad(block) {
                 // The first column of a complex block holds both parts with their own signs.
                 let stored = block.slice(s![.., ..;self.spread.1]);
                 found = stored

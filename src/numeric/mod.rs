@@ -24,4 +24,4 @@ pub(crate) use self::powers_of_two::{
     exponent, is_ordinary, nearest_exponent, power_of_two, scalbn,
 };
 pub(crate) use self::random::{normal_numbers, random_columns, random_signs, random_vector};
-pub(crate) use self::triple_double::{Extended, ExtendedView, TripleDouble, rounded, two_sum};
+pub(crate) use self::triple_double::{Extended, ExtendedView, TripleDouble, accumulate, rounded, two_sum};

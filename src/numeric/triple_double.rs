@@ -5,6 +5,8 @@
 
 use std::ops::{Add, AddAssign, Mul, Neg, Sub};
 
+use ndarray::ArrayRef2;
+
 use super::powers_of_two::scalbn;
 
 /// The words, largest first. A sum errs by about 2⁻¹⁵⁹ of its larger operand.
@@ -142,6 +144,14 @@ impl Mul for TripleDouble {
 
 pub(crate) fn rounded(values: ExtendedView<'_>) -> ndarray::Array2<f64> {
     values.mapv(TripleDouble::rounded)
+}
+
+/// Adds `terms` to `sums`. The loop is long in machine code, so it is compiled once for each type of term.
+pub(crate) fn accumulate<T: Copy + Into<TripleDouble>>(
+    sums: &mut ArrayRef2<TripleDouble>,
+    terms: &ArrayRef2<T>,
+) {
+    sums.zip_mut_with(terms, |sum, &term| *sum += term.into());
 }
 
 #[cfg(test)]

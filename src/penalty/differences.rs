@@ -148,7 +148,7 @@ impl Stencil {
     }
 
     /// Visits the entries (row, column, value) that are not zero, by rows.
-    pub fn for_each_entry(&self, mut visit: impl FnMut(usize, usize, f64)) {
+    pub fn for_each_entry(&self, visit: &mut dyn FnMut(usize, usize, f64)) {
         let Self { shape, parts, .. } = *self;
         let places = self.places();
         let [deep, down, across] = self.orders.map(difference_coefficients);

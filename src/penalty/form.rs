@@ -138,7 +138,7 @@ impl<'a> Form<'a> {
             Self::Difference(differences) => {
                 let mut diagonal = vec![0.0; n];
                 differences.stencils(n).for_each(|stencil| {
-                    stencil.for_each_entry(|_, j, value| diagonal[j] += stencil.weight * value * value)
+                    stencil.for_each_entry(&mut |_, j, value| diagonal[j] += stencil.weight * value * value)
                 });
                 diagonal.iter().map(half_log).collect()
             }

@@ -128,8 +128,7 @@ impl<'a> ScaledPenalty<'a> {
             let whole = self.terms.first().filter(|term| term.columns.len() == powers.len());
             let mut sum = whole.map_or_else(|| Array2::default(vectors.dim().f()), product);
             for term in &self.terms[usize::from(whole.is_some())..] {
-                sum.slice_mut(s![term.columns.clone(), ..])
-                    .zip_mut_with(&product(term), |sum, &part| *sum += part);
+                accumulate(&mut sum.slice_mut(s![term.columns.clone(), ..]), &product(term));
             }
             sum
         };

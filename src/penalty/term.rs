@@ -71,8 +71,8 @@ impl Term<'_> {
             TermKind::Differences(stencil) => {
                 for (vector, mut out) in vectors.columns().into_iter().zip(out.columns_mut()) {
                     let mut image = vec![TripleDouble::default(); stencil.rows()];
-                    stencil.for_each_entry(|i, j, value| image[i] += vector[j] * (value * scale[j]));
-                    stencil.for_each_entry(|i, j, value| out[j] += image[i] * (value * scale[j]));
+                    stencil.for_each_entry(&mut |i, j, value| image[i] += vector[j] * (value * scale[j]));
+                    stencil.for_each_entry(&mut |i, j, value| out[j] += image[i] * (value * scale[j]));
                 }
             }
         }
@@ -95,7 +95,7 @@ impl Term<'_> {
             TermKind::Differences(stencil) => {
                 let mut row = Vec::new();
                 let mut current = 0;
-                stencil.for_each_entry(|i, j, value| {
+                stencil.for_each_entry(&mut |i, j, value| {
                     if std::mem::replace(&mut current, i) != i {
                         row.clear();
                     }
@@ -129,7 +129,7 @@ impl Term<'_> {
                 right_scaled(l, scale).for_each_entry(|i, j, value| visit(i, j, value * root))
             }
             TermKind::Differences(stencil) => {
-                stencil.for_each_entry(|i, j, value| visit(i, j, value * scale[j] * root))
+                stencil.for_each_entry(&mut |i, j, value| visit(i, j, value * scale[j] * root))
             }
             TermKind::Quadratic(_) => {}
         }

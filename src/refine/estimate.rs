@@ -30,7 +30,7 @@ pub(crate) fn refine(
     let first_precision = inverse.precision_for(if inverse.is_trusted() { FIRST_STEPS_NOISE } else { aim });
     let (mut refined, errors) = iterate(equations, u, aim, first_precision, |u, evaluation, precision| {
         let (correction, sizes) = inverse.correction(&evaluation.residual);
-        u.zip_mut_with(&correction, |u, &step| *u += step.into());
+        accumulate(u, &correction);
         let cancelling = equations.cancelling_terms(&correction);
         let step = |(k, &size): (usize, &f64)| {
             let distance = inverse.sensitivity * size / (1.0 - inverse.contraction);

@@ -254,7 +254,7 @@ impl DirectSolver for NormalSolver<'_> {
         if let Some(error) = self.unrefined_error {
             let step =
                 self.inverse.apply(&equations.evaluate(u.view(), 1.0, Precision::DoubleDouble).residual);
-            u.zip_mut_with(&step, |u, &step| *u += step.into());
+            accumulate(&mut u, &step);
             return self.finish_refined(&equations, &u, &Refinement::unrefined(error), 0, tolerance);
         }
         let side = match rhs {

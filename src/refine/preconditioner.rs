@@ -155,7 +155,7 @@ impl Preconditioner {
         let mut u = start.mapv(TripleDouble::from);
         let (trial, _) =
             iterate(homogeneous, &mut u, goal / 2.0, Precision::DoubleDouble, |u, evaluation, _| {
-                u.zip_mut_with(&self.apply(&evaluation.residual), |u, &step| *u += step.into());
+                accumulate(u, &self.apply(&evaluation.residual));
                 let size = norm(&rounded(u.view()));
                 slow_steps += usize::from(size > SLOWEST_CONTRACTION * std::mem::replace(&mut last, size));
                 let error = relative_error(size, first);

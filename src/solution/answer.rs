@@ -277,7 +277,7 @@ impl Answer {
     /// Returns x plus any remainder.
     pub fn into_extended(self) -> Extended {
         let mut x = self.x.mapv(TripleDouble::from);
-        self.remainder.inspect(|remainder| x.zip_mut_with(remainder, |x, &rest| *x += rest.into()));
+        self.remainder.inspect(|remainder| accumulate(&mut x, remainder));
         x
     }
 

@@ -75,8 +75,7 @@ impl Gsvd {
         let inner = a.congruence(&self.left);
         let by_magnitude = |block: Array2<f64>| {
             let pairs = system.backend.eigh((&block + &block.t()) / 2.0)?;
-            let mut order: Vec<usize> = (0..pairs.values.len()).collect();
-            order.sort_by(|&i, &j| pairs.values[j].abs().total_cmp(&pairs.values[i].abs()));
+            let order = rising_order(pairs.values.iter().map(|value| -value.abs()));
             let vectors = pairs.vectors.select(Axis(1), &order);
             Ok((vectors.clone(), pairs.values.select(Axis(0), &order), vectors))
         };

@@ -287,7 +287,7 @@ impl Equations for NormalEquations<'_> {
         let mut residual = normal.term.times(offset.view(), precision);
         let mut t_norms = Array1::<f64>::zeros(u.ncols());
         for (sum, norms) in parts {
-            residual.zip_mut_with(&sum, |total, &part| *total += part);
+            accumulate(&mut residual, &sum);
             add_in_quadrature(&mut t_norms, &norms);
         }
         if let Some(c) = &self.c {

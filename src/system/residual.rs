@@ -60,10 +60,11 @@ fn shifted(system: &ShiftedSystem<'_>, x: ArrayView2<'_, f64>, y: Matrix<'_>, la
     let e = nearest_exponent(log_norm(&x)).unwrap_or(0);
     let x = x.mapv(|x| TripleDouble::from(scalbn(x, -e)));
     // L can be as small as λ is large, or the reverse. Applying the smaller factor first avoids overflow.
+    let times_lambda = |terms: &Extended| terms.mapv(|term| term * lambda);
     let shift = match system.l.map(ScaledMatrix::from) {
-        None => x.mapv(|x| x * lambda),
-        Some(l) if lambda.abs() < 1.0 => l.times(x.mapv(|x| x * lambda).view(), Precision::DoubleDouble),
-        Some(l) => l.times(x.view(), Precision::DoubleDouble).mapv_into(|term| term * lambda),
+        None => times_lambda(&x),
+        Some(l) if lambda.abs() < 1.0 => l.times(times_lambda(&x).view(), Precision::DoubleDouble),
+        Some(l) => times_lambda(&l.times(x.view(), Precision::DoubleDouble)),
     };
     let mut r = y.to_array();
     Zip::from(&mut r)
