@@ -131,6 +131,17 @@ fn rotate(row: &mut [f64], incoming: &mut [f64]) {
     }
 }
 
+/// Returns a triangle with the same Gram matrix as `rows`, which each have this `length`. Their first column is ignored.
+fn compressed(mut rows: Vec<f64>, length: usize) -> Vec<f64> {
+    let mut triangle = vec![0.0; (length - 1) * length];
+    for incoming in rows.chunks_exact_mut(length) {
+        for (k, row) in (1..).zip(triangle.chunks_exact_mut(length)) {
+            rotate(&mut row[k..], &mut incoming[k..]);
+        }
+    }
+    triangle
+}
+
 /// P = RᵀR, where R is the triangular factor of banded rows stacked on a few dense ones. For k > j, entry (j,
 /// k) of R is that of the band plus tⱼ·uₖ.
 pub(crate) struct AlmostBandedTriangle {
@@ -188,29 +199,38 @@ impl Inverse for AlmostBandedTriangle {
         }
     }
 
-    /// Row j of R says that xⱼ is a combination of the later unknowns plus new noise, where x has the covariance P⁻¹. A triangle T
-    /// carries the covariance TᵀT of the unknowns in the band, the last first. Its error grows with κ(R) and not with κ(P).
+    /// Let x have the covariance P⁻¹. Row j of R says that xⱼ is new noise plus a combination of the state, which is the
+    /// later unknowns in the band and the sum of uₖxₖ over all k > j. The covariance of the state is carried as TᵀT, so its
+    /// error grows with κ(R) and not with κ(P).
     fn selected_entries(&self, upper: &Csr) -> Option<Vec<f64>> {
         let BandedTriangle { width, ref rows } = self.band;
-        self.long.is_empty().then_some(())?;
-        let last = width - 1;
+        let m = self.long.ncols();
+        let [long, coupling] =
+            [&self.long, &self.coupling].map(|all| all.as_slice().expect("it is row-major"));
+        // A row of T holds a place for xⱼ, the later unknowns in the band, and the sum.
+        let length = width + m;
         let mut entries = vec![0.0; upper.values.len()];
-        let mut root = vec![0.0; width * width];
-        let mut dropped = vec![0.0; last];
+        let mut root = Vec::new();
         for (j, row) in rows.chunks_exact(width).enumerate().rev() {
-            for line in root.chunks_exact_mut(width) {
-                line[last] = -row[0] * (1..width).map(|k| row[k] * line[last - k]).sum::<f64>();
+            for line in root.chunks_exact_mut(length) {
+                let of_band: f64 = row.iter().zip(&*line).skip(1).map(|(entry, x)| entry * x).sum();
+                let of_long = if m == 0 { 0.0 } else { dot(&coupling[j * m..][..m], &line[width..]) };
+                line[0] = -row[0] * (of_band + of_long);
             }
-            root[width * width - 1] = row[0];
+            root.push(row[0]);
+            root.resize(root.len() + length - 1, 0.0);
             for (entry, (k, _)) in entries[upper.starts[j]..].iter_mut().zip(upper.row(j)) {
-                let column = last.checked_sub(k - j)?;
-                *entry = root.chunks_exact(width).map(|line| line[last] * line[column]).sum();
+                (k - j < width).then_some(())?;
+                *entry = root.chunks_exact(length).map(|line| line[0] * line[k - j]).sum();
             }
-            // The last unknown leaves the band, and rotations take its row into the others.
-            dropped.copy_from_slice(&root[1..width]);
-            root.copy_within((width + 1).min(width * width).., 0);
-            root[last * width..].fill(0.0);
-            (0..last).for_each(|i| rotate(&mut root[i * width..][i..last], &mut dropped[i..]));
+            for line in root.chunks_exact_mut(length) {
+                let x = line[0];
+                line[width..].iter_mut().zip(&long[j * m..]).for_each(|(sum, u)| *sum += x * u);
+                (1..width).rev().for_each(|k| line[k] = line[k - 1]);
+            }
+            if root.len() >= 2 * length * length {
+                root = compressed(root, length);
+            }
         }
         Some(entries)
     }

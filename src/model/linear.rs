@@ -96,6 +96,8 @@ impl Linear {
 
     pub fn predict(&self, a: Matrix<'_>) -> Result<Array2<f64>> {
         let single = (self.x.ncols() == 1).then(|| self.x.column(0).to_vec());
+        // The rounding of a matrix product depends on the layout, and a saved model must predict the same bits.
+        let by_rows = self.x.as_standard_layout();
         // A sparse product is centred after it is summed, so it needs double-double precision.
         let extended = a.is_sparse().then(|| self.x.mapv(TripleDouble::from));
         let height =
@@ -108,7 +110,7 @@ impl Linear {
                     out.zip_mut_with(&product, |out, product: &TripleDouble| *out = product.rounded());
                 }
                 (_, Some(x)) => rows.times_into(x, out.column_mut(0)),
-                _ => out.assign(&matmul_serial(rows.read(&mut Vec::new()), self.x.view())),
+                _ => out.assign(&matmul_serial(rows.read(&mut Vec::new()), by_rows.view())),
             })?;
         Zip::from(&mut predicted).and_broadcast(&self.levels).for_each(|value, level| *value += level);
         Ok(predicted)

@@ -2,6 +2,7 @@
 
 use std::sync::OnceLock;
 
+use super::banded::BandedInverse;
 use super::kernel::{KernelFactor, KernelPosterior};
 use super::marginals::Marginals;
 use super::regression::RegressionPosterior;
@@ -26,6 +27,7 @@ pub(super) struct Evidence<'a> {
     weights: OnceLock<Array2<f64>>,
     sigma: OnceLock<f64>,
     root: OnceLock<InverseRoot>,
+    banded: OnceLock<Option<BandedInverse>>,
     marginals: OnceLock<Option<Marginals>>,
     kernel: OnceLock<KernelFactor>,
 }
@@ -57,9 +59,20 @@ impl<'a> Evidence<'a> {
                 stored = stored.in_double()?;
             }
         }
-        let (answer, weights, sigma, root, marginals, kernel) = Default::default();
-        let evidence =
-            Self { given, stored, y: y.to_array(), lambda, answer, weights, sigma, root, marginals, kernel };
+        let (answer, weights, sigma, root, banded, marginals, kernel) = Default::default();
+        let evidence = Self {
+            given,
+            stored,
+            y: y.to_array(),
+            lambda,
+            answer,
+            weights,
+            sigma,
+            root,
+            banded,
+            marginals,
+            kernel,
+        };
         evidence.kind()?;
         Ok(evidence)
     }
@@ -77,6 +90,7 @@ impl<'a> Evidence<'a> {
                     problem,
                     lambda,
                     root: &self.root,
+                    banded: &self.banded,
                     marginals: &self.marginals,
                 }));
             }

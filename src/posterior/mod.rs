@@ -1,5 +1,6 @@
 //! The Gaussian posterior for which the regularised solution is the mean.
 
+mod banded;
 mod evidence;
 mod kernel;
 mod marginals;

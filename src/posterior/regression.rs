@@ -1,18 +1,20 @@
 //! The posterior of least squares: x is Gaussian with the covariance σ²H⁻¹, for H = AᵀWA + λM.
 //!
-//! A functional and a sample each take one solve with H, so a large problem has them by iteration.
+//! A functional and a sample each take one solve with H, so a large problem has them from a banded factor or by
+//! iteration.
 
 use std::sync::OnceLock;
 
 use ndarray::ArrayViewMut1;
 
+use super::banded::BandedInverse;
 use super::marginals::Marginals;
 use super::root::InverseRoot;
 use crate::backend::matmul;
 use crate::krylov::{ConjugateGradient, IterativeSolver};
 use crate::matrix::{FnOperator, Operand};
 use crate::numeric::threads::Workspaces;
-use crate::plan::{AFFORDABLE_ORDER, is_decomposed};
+use crate::plan::{AFFORDABLE_ORDER, is_decomposed, selects_on_decomposition};
 use crate::prelude::*;
 use crate::problem::IterativeOptions;
 use crate::problem::{RealProblem, Regression, Sealed, Shifted};
@@ -27,6 +29,7 @@ pub(super) struct RegressionPosterior<'p> {
     pub problem: Regression<'p>,
     pub lambda: f64,
     pub root: &'p OnceLock<InverseRoot>,
+    pub banded: &'p OnceLock<Option<BandedInverse>>,
     pub marginals: &'p OnceLock<Option<Marginals>>,
 }
 
@@ -40,6 +43,19 @@ impl RegressionPosterior<'_> {
         !self.real().has_operator() && self.problem.a.ncols() <= AFFORDABLE_ORDER
     }
 
+    fn banded(&self) -> Option<&BandedInverse> {
+        threads::cached(self.banded, || BandedInverse::new(self.problem, self.lambda)).as_ref()
+    }
+
+    /// Returns the system that solves with H, or `None` if the dense root does.
+    fn system(&self) -> Result<Option<OperatorSystem<'_>>> {
+        let make = || OperatorSystem::new(&self.real(), self.lambda, None);
+        match self.is_small() {
+            true => Ok(self.banded().and_then(|_| make().ok())),
+            false => make().map(Some),
+        }
+    }
+
     pub fn root(&self) -> Result<&InverseRoot> {
         if self.real().has_operator() || check::order("a", self.problem.a.ncols(), 1).is_err() {
             return Err(invalid!(
@@ -51,7 +67,15 @@ impl RegressionPosterior<'_> {
     }
 
     fn marginals(&self) -> Option<&Marginals> {
-        threads::cached(self.marginals, || Marginals::new(self.problem, self.lambda)).as_ref()
+        let others =
+            || threads::cached(self.marginals, || Marginals::new(self.problem, self.lambda)).as_ref();
+        self.banded().map(|banded| &banded.marginals).or_else(others)
+    }
+
+    /// Returns the diagonal of H⁻¹AᵀWA.
+    pub fn resolution(&self) -> Result<&Array1<f64>> {
+        let quick = self.marginals().and_then(|marginals| marginals.resolution.as_ref());
+        quick.map_or_else(|| Ok(&self.root()?.kept), Ok)
     }
 
     /// Returns `sigma` times the square roots of the diagonal of H⁻¹. A problem without them is refused before σ is estimated.
@@ -73,6 +97,9 @@ impl RegressionPosterior<'_> {
             let left = m - n + root.removed.sum();
             (m >= n || root.error * n <= STATISTIC_TOLERANCE * left).then_some(left)
         };
+        if self.problem.is_wide() && selects_on_decomposition(&self.real(), false, false) {
+            return Ok(None);
+        }
         if self.is_small() {
             return self.root().map(from_root);
         }
@@ -94,8 +121,11 @@ impl RegressionPosterior<'_> {
         }
     }
 
-    /// Returns H⁻¹·`sides` by conjugate gradients, in the units of `system`.
+    /// Returns H⁻¹·`sides` in the units of `system`, by the banded factor or by conjugate gradients.
     fn solve(&self, system: OperatorSystem<'_>, sides: &Array2<f64>) -> Result<Array2<f64>> {
+        if let Some(banded) = self.banded() {
+            return Ok(banded.solve(sides, system.exponent));
+        }
         let n = sides.nrows();
         let systems = Workspaces::of(system);
         let times = |x: ArrayView1<'_, f64>, out: ArrayViewMut1<'_, f64>| {
@@ -129,12 +159,11 @@ impl RegressionPosterior<'_> {
 
     /// Returns √(cᵀH⁻¹c).
     pub fn deviation_of(&self, c: Array2<f64>) -> Result<f64> {
-        if self.is_small() {
+        let Some(system) = self.system()? else {
             let root = self.root()?;
             let scaled = Array2::from_shape_fn(c.dim(), |(j, _)| scalbn(c[(j, 0)], root.exponents[j]));
             return Ok(norm(&matmul(root.matrix.t(), scaled.view())));
-        }
-        let system = OperatorSystem::new(&self.real(), self.lambda, None)?;
+        };
         let size = norm(&c).max(f64::MIN_POSITIVE);
         let e = system.exponent;
         let c = c / size;
@@ -146,7 +175,8 @@ impl RegressionPosterior<'_> {
     pub fn draws(&self, sigma: f64, count: usize, seed: u64) -> Result<Array2<f64>> {
         let n = self.problem.a.ncols();
         let mut normal = normal_numbers(seed);
-        if self.is_small() || self.problem.penalty.has_quadratic() {
+        let system = if self.problem.penalty.has_quadratic() { None } else { self.system()? };
+        let Some(mut system) = system else {
             let root = self.root().map_err(|error| match self.is_small() {
                 true => error,
                 false => invalid!(
@@ -155,8 +185,7 @@ impl RegressionPosterior<'_> {
                 ),
             })?;
             return Ok(root.times(sigma, Some(&Array2::from_shape_simple_fn((n, count).f(), normal))));
-        }
-        let mut system = OperatorSystem::new(&self.real(), self.lambda, None)?;
+        };
         let mut sides = Array2::zeros((n, count).f());
         for mut side in sides.columns_mut() {
             let white = Array2::from_shape_simple_fn((system.shape().0, 1), &mut normal);

@@ -19,6 +19,9 @@ const QR_ROUNDINGS: f64 = 128.0;
 /// A first solve whose relative error in the norm of H is below this is a better start than zero.
 const SURE_START: f64 = 0.1;
 
+/// Two steps of the power method from two starts rarely fall short of a norm by more than this factor.
+const POWER_MARGIN: f64 = 10.0;
+
 /// What is known about the rounding errors of an inverse.
 #[derive(Clone, Copy)]
 pub(crate) enum ErrorModel {
@@ -133,6 +136,20 @@ impl NormalSolver<'_> {
             self.inverse.factor.leverages(block.to_array()).filter(|leverages| max_abs(leverages).is_finite())
         });
         Some(blocks.collect::<Option<Vec<_>>>()?.into_iter().flatten().collect())
+    }
+
+    /// Estimates ‖I − P⁻¹H‖ in the norm of H by the power method. It bounds the relative error of every cᵀP⁻¹c.
+    pub fn measured_contraction(&self) -> f64 {
+        let mut u = self.inverse.apply(&random_columns(self.normal.order(), 2));
+        let equations = NormalEquations::homogeneous(&self.normal, u.ncols());
+        let [first, second, third] = std::array::from_fn(|_| {
+            let extended = u.mapv(TripleDouble::from);
+            let residual = equations.evaluate(extended.view(), 1.0, Precision::DoubleDouble).residual;
+            let (correction, sizes) = self.inverse.correction(&residual);
+            u += &correction;
+            sizes
+        });
+        POWER_MARGIN * worst(worst_relative_error(&second, &first), worst_relative_error(&third, &second))
     }
 
     /// In the dual form, the rows with weight less the trace of the hat matrix. It is the sum of the leverages of the penalty's

@@ -116,6 +116,49 @@ fn wide_and_sparse_problems_have_deviations_at_any_size() {
     }
 }
 
+/// The same L as a dense array has the dense factor, which is held to exact arithmetic above.
+#[test]
+fn dense_rows_beside_a_band_have_the_posterior_of_the_dense_factor() {
+    let random = &mut Random::new(4);
+    let n = 520;
+    let decays = Array2::from_shape_fn((20, n), |(i, j)| (-(i as f64) * (j as f64 / 80.0 - 5.0).exp()).exp());
+    let weights = Array1::from_shape_fn(20, |i| [1.0, 0.0, 30.0][i % 3]);
+    let functional = random.vector::<f64>(n);
+    for a in [decays, random.matrix::<f64>(20, n)] {
+        let y = a.dot(&Array1::linspace(0.0_f64, 3.0, n).sin()) + random.vector::<f64>(20);
+        for (order, lambda) in [(1, 1e-3), (1, 1e4), (2, 1.0), (2, 1e7), (3, 1e6)] {
+            let l = differences(order, n);
+            let [banded, dense] = [Penalty::difference(order), Penalty::norm_of(&l)].map(|penalty| {
+                least_squares(&a).weights(&weights).penalty(penalty).posterior(&y, lambda).unwrap()
+            });
+            let case = (order, lambda);
+            let deviations = dense.standard_deviations().unwrap();
+            assert_entries(&banded.standard_deviations().unwrap(), &deviations, SIX_DIGITS, case);
+            let [found, expected] = [&banded, &dense].map(|each| each.variance_of(&functional).unwrap());
+            assert_close(found, expected, SIX_DIGITS, case);
+            let change = banded.resolution().unwrap() - dense.resolution().unwrap();
+            assert!(change.iter().all(|change| change.abs() < SIX_DIGITS), "{case:?}");
+            let spread = banded.samples(400, 1).unwrap().std_axis(Axis(1), 1.0);
+            assert_entries(&spread, &deviations, 0.2, case);
+        }
+    }
+}
+
+/// With the first differences dⱼ and x₀ as unknowns, a single row that reads x₀ leaves each dⱼ its prior. So xⱼ is a random
+/// walk. The problem is too large for a dense factor.
+#[test]
+fn a_wide_problem_with_differences_has_its_posterior_at_any_size() {
+    let n = 30_000;
+    let a = Array2::from_shape_fn((1, n), |(_, j)| if j == 0 { 2.0 } else { 0.0 });
+    let problem = least_squares(&a).penalty(Penalty::difference(1));
+    let posterior = problem.posterior(&array![1.0], 5.0).unwrap().with_noise(1.0).unwrap();
+    let variances = Array1::from_shape_fn(n, |j| 0.25 + j as f64 / 5.0);
+    assert_entries(&posterior.standard_deviations().unwrap(), &variances.sqrt(), SIX_DIGITS, n);
+    assert!(distance(&posterior.resolution().unwrap(), &(&a.row(0) / 2.0)) < SIX_DIGITS);
+    let last_less_first = Array1::from_shape_fn(n, |j| f64::from(j == n - 1) - f64::from(j == 0));
+    assert_close(posterior.variance_of(&last_less_first).unwrap(), (n - 1) as f64 / 5.0, SIX_DIGITS, n);
+}
+
 /// The smoother's two filters give the variances in other unknowns, and are held to exact arithmetic by their own tests.
 #[cfg(feature = "sparse")]
 #[test]

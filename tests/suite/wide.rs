@@ -161,6 +161,25 @@ fn a_banded_penalty_has_the_statistics_of_its_dense_copy() {
     }
 }
 
+/// The singular values of decay curves fall below the rounding, so the banded form does not resolve the smallest.
+#[test]
+fn an_ill_posed_wide_problem_chooses_as_its_dense_copy_does() {
+    let random = &mut Random::new(8);
+    let n = 520;
+    let a = Array2::from_shape_fn((30, n), |(i, j)| (-(i as f64) * (j as f64 / 80.0 - 5.0).exp()).exp());
+    let clean = a.dot(&Array1::linspace(0.0_f64, 3.0, n).sin());
+    for (order, noise) in [(1, 1e-1), (2, 1e-1), (2, 1e-6)] {
+        let y = &clean + noise * random.vector::<f64>(30);
+        let l = differences(order, n);
+        for criterion in criteria() {
+            let [banded, dense] = [Penalty::difference(order), Penalty::norm_of(&l)].map(|penalty| {
+                least_squares(&a).penalty(penalty).solve_tuned(&y, criterion.clone()).unwrap()
+            });
+            assert!(distance(banded.x(), dense.x()) < 1e-3, "{order}, {noise}, {criterion:?}");
+        }
+    }
+}
+
 /// A `LambdaPath` takes the SVD.
 #[test]
 fn the_gram_matrix_of_the_rows_chooses_as_the_svd_does() {

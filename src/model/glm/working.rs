@@ -73,7 +73,9 @@ impl Sample<'_> {
 
     /// Returns the leverages of the weighted fit, if a dense factor of the primal form gives them to `tolerance`.
     pub fn leverages(&self, weights: &ArrayRef1<f64>, lambda: f64, tolerance: f64) -> Option<Array1<f64>> {
-        (!is_wide(self.a.nrows(), self.a.ncols())).then_some(())?;
+        let whole = self.training.problem(self.a);
+        let has_quicker_form = whole.is_wide() || whole.is_dual() || self.a.is_sparse();
+        (!(has_quicker_form && is_wide(self.a.nrows(), self.a.ncols()))).then_some(())?;
         let found = self.with_working(weights, &Array1::zeros(weights.len()), None, |problem, _| {
             let driver =
                 Driver::new(RealProblem::Regression(problem), Request::Triangle, None, Purpose::Other)?;
