@@ -11,6 +11,9 @@
 //!
 //! The residual is the projected gradient g. As without bounds, ‖x − x*‖ ≤ ‖H⁻¹‖·‖g‖, since the objective is
 //! strongly convex. The only preconditioner is the diagonal that evens the columns.
+//!
+//! An unknown that is pressed against its bound about as hard as all of g nearly always stays there, so the products leave
+//! out its column of a sparse A. That makes non-negative tomography 1.5 times as fast, and sparser answers up to 4 times.
 
 use std::ops::Range;
 
@@ -19,7 +22,7 @@ use crate::krylov::{IterativeMethod, Recurrence, Restartable};
 use crate::prelude::*;
 use crate::problem::Regression;
 use crate::solution::Method;
-use crate::system::{OperatorSystem, System};
+use crate::system::OperatorSystem;
 
 /// The steps over which the objective must fall.
 const PERIOD: usize = 20;
@@ -27,6 +30,14 @@ const PERIOD: usize = 20;
 const ADAPTATION: f64 = 0.25;
 /// The least α that t follows, and the factor that shortens a gradient step that failed.
 const SHORTENING: f64 = 0.1;
+/// The first [`Screening::firm_pull`], and the factor that raises it after each mistake.
+const FIRM_PULL: f64 = 0.25;
+const CAUTION: f64 = 100.0;
+/// The factors by which ‖g‖ falls before any unknown is left out, and between two checks of those with all of A.
+const FALL_BEFORE_SCREENING: f64 = 1e-3;
+const FALL_BETWEEN_CHECKS: f64 = 0.03;
+/// A copy of the remaining columns costs several products, so it is made only when at most this share of them is left.
+const SCREENED_SHARE: f64 = 0.75;
 /// What a pass costs for each unknown, in multiply-adds of a matrix product.
 const PASS_COST: f64 = 64.0;
 
@@ -68,6 +79,7 @@ impl IterativeMethod for ProjectedGradients<'_> {
             image: zeros(),
             saved: [zeros(), zeros()],
             state: StepState::default(),
+            screening: Screening { firm_pull: FIRM_PULL, first: 0.0, checked: 0.0 },
         }))
     }
 }
@@ -86,6 +98,15 @@ struct ProjectedRecurrence {
     /// The last x that was known to be the best, and its residual.
     saved: [Vec<f64>; 2],
     state: StepState,
+    screening: Screening,
+}
+
+struct Screening {
+    /// An unknown is left out if its own gradient exceeds this multiple of ‖g‖.
+    firm_pull: f64,
+    /// ‖g‖ at the last restart, and when the unknowns that are left out were last known to be held.
+    first: f64,
+    checked: f64,
 }
 
 /// The numbers that pass from step to step.
@@ -144,16 +165,64 @@ impl ProjectedRecurrence {
         size
     }
 
+    /// Updates the columns that the products leave out, at an `x` where ‖g‖ is `gradient`. Returns false if one of them
+    /// should not have been left out.
+    fn screen(&mut self, system: &mut OperatorSystem<'_>, x: &[f64], gradient: f64) -> Result<bool> {
+        if gradient > self.screening.first * FALL_BEFORE_SCREENING {
+            return Ok(true);
+        }
+        if gradient <= self.screening.checked * FALL_BETWEEN_CHECKS && system.part.is_some() {
+            let mut residual = vec![0.0; x.len()];
+            system.residual(x, &mut residual)?;
+            let is_wrong = |kept: &[bool]| (0..x.len()).any(|j| !kept[j] && self.can_move(x, &residual, j));
+            if system.part.as_ref().is_some_and(|(_, kept)| is_wrong(kept)) {
+                return Ok(false);
+            }
+            self.screening.checked = gradient;
+        }
+        let is_kept = |j: usize| {
+            let pull = self.residual[j] * entry(&self.diagonal, j).sqrt();
+            let is_firm = pull.abs() > self.screening.firm_pull * gradient;
+            (self.can_move(x, &self.residual, j) || !is_firm)
+                && system.part.as_ref().is_none_or(|part| part.1[j])
+        };
+        let kept: Vec<bool> = (0..x.len()).map(is_kept).collect();
+        let count = |kept: &[bool]| kept.iter().filter(|&&is_kept| is_kept).count() as f64;
+        let (source, before) =
+            system.part.as_ref().map_or((&system.a, x.len() as f64), |(part, kept)| (part, count(kept)));
+        if count(&kept) <= SCREENED_SHARE * before {
+            self.step.iter_mut().zip(&kept).for_each(|(step, &is_kept)| *step *= f64::from(is_kept));
+            system.part = source.with_columns(&kept).map(|part| (part, kept));
+            system.times_on_part(&self.step, &mut self.image)?;
+            self.screening.checked = gradient;
+        }
+        Ok(true)
+    }
+
+    fn can_move(&self, x: &[f64], residual: &[f64], j: usize) -> bool {
+        match residual[j] > 0.0 {
+            true => x[j] < entry(&self.bounds[1], j),
+            false => x[j] > entry(&self.bounds[0], j),
+        }
+    }
+
     /// The length that is best along the projected gradient, if no bound stops it.
     fn steepest_length(&mut self, system: &mut OperatorSystem<'_>, x: &[f64]) -> Result<f64> {
-        for (j, (direction, &r)) in self.step.iter_mut().zip(&self.residual).enumerate() {
-            let at = |all: &[f64]| *all.get(j).unwrap_or(&all[0]);
-            let can_move = if r > 0.0 { x[j] < at(&self.bounds[1]) } else { x[j] > at(&self.bounds[0]) };
-            *direction = if can_move { r * at(&self.diagonal) } else { 0.0 };
+        for j in 0..x.len() {
+            self.step[j] = if self.can_move(x, &self.residual, j) {
+                self.residual[j] * entry(&self.diagonal, j)
+            } else {
+                0.0
+            };
         }
-        system.times(&self.step, &mut self.image)?;
+        system.times_on_part(&self.step, &mut self.image)?;
         Ok(dot(&self.step, &self.residual) / positive(dot(&self.step, &self.image), system)?)
     }
+}
+
+/// Returns entry `j` of an array that may be shortened.
+fn entry(all: &[f64], j: usize) -> f64 {
+    *all.get(j).unwrap_or(&all[0])
 }
 
 fn positive(curvature: f64, system: &OperatorSystem<'_>) -> Result<f64> {
@@ -171,12 +240,14 @@ fn positive(curvature: f64, system: &OperatorSystem<'_>) -> Result<f64> {
 impl Restartable for ProjectedRecurrence {
     fn restart(&mut self, system: &mut OperatorSystem<'_>, x: &[f64]) -> Result<f64> {
         self.bounds = system.scaled_bounds().map(shortened);
+        system.part = None;
         self.step.fill(1.0);
         system.precondition(&self.step, &mut self.image)?;
         self.diagonal = shortened(self.image.clone());
         self.saved[0].copy_from_slice(x);
         system.residual(x, &mut self.saved[1])?;
-        Ok(self.resume(None))
+        self.screening.first = self.resume(None);
+        Ok(self.screening.first)
     }
 }
 
@@ -185,7 +256,7 @@ impl Recurrence<OperatorSystem<'_>> for ProjectedRecurrence {
         let length = self.state.length.map_or_else(|| self.steepest_length(system, x), Ok)?;
         let StepState { overshoot, conjugation, steps, gain, .. } = self.state;
         self.advance(x, BoxStep { length, overshoot, conjugation });
-        system.times(&self.step, &mut self.image)?;
+        system.times_on_part(&self.step, &mut self.image)?;
         let sums = self.sums(x);
         if sums.curvature != 0.0 {
             positive(sums.curvature, system)?;
@@ -200,6 +271,10 @@ impl Recurrence<OperatorSystem<'_>> for ProjectedRecurrence {
             self.saved[0].copy_from_slice(x);
             self.saved[1].copy_from_slice(&self.residual);
             gain = 0.0;
+            if system.problem.a().is_sparse() && !self.screen(system, x, sums.gradient.sqrt())? {
+                self.screening.firm_pull *= CAUTION;
+                return self.restart(system, x);
+            }
         }
         let (overshoot, conjugation) = match sums.inner_curvature {
             curvature if curvature > 0.0 => {

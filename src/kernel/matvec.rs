@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use ndarray::ArrayViewMut1;
 
+use super::pages::large_zeros;
 use super::prefetch::prefetch;
 use crate::matrix::{CACHED_ENTRIES, Csr};
 use crate::numeric::threads::{ENTRY_COST, Workspaces};
@@ -56,6 +57,31 @@ impl<'a> Matvec<'a> {
         let runs =
             threads::split(m, 2, threads::count(ENTRY_COST * count as f64).min(count / n.max(1)).max(1));
         Self { entries, is_flipped: false, partial: vec![0.0; runs.len() * (n + 1)], runs, centring: None }
+    }
+
+    /// Returns a copy of a sparse matrix that stores only the columns that are `kept`. It gives the same products on those.
+    pub fn with_columns(&self, kept: &[bool]) -> Option<Self> {
+        let Entries::Sparse { starts, indices, values } = &self.entries else { return None };
+        let is_kept = |line: usize, index: usize| kept[if self.is_flipped { line } else { index }];
+        let lines = || starts.windows(2).map(|bounds| bounds[0]..bounds[1]).enumerate();
+        let count: usize =
+            lines().map(|(line, stored)| indices[stored].iter().filter(|&&j| is_kept(line, j)).count()).sum();
+        // Each entry is written, and the next overwrites it unless it is kept. A branch would be mispredicted.
+        let mut copy = Csr {
+            starts: vec![0],
+            indices: large_zeros(count + 1),
+            values: large_zeros(count + 1),
+            columns: self.partial.len() / self.runs.len().max(1) - 1,
+        };
+        let mut next = 0;
+        for (line, stored) in lines() {
+            for (&index, &value) in indices[stored.clone()].iter().zip(&values[stored]) {
+                (copy.indices[next], copy.values[next]) = (index, value);
+                next += usize::from(is_kept(line, index));
+            }
+            copy.starts.push(next);
+        }
+        Some(Self { is_flipped: self.is_flipped, centring: self.centring.clone(), ..copy.into() })
     }
 
     pub fn is_threaded(&self) -> bool {

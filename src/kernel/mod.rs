@@ -16,6 +16,7 @@ mod matvec;
 mod means;
 mod normal_residual;
 mod pack;
+mod pages;
 mod precision;
 mod prefetch;
 mod product;

@@ -20,6 +20,8 @@ pub(crate) struct OperatorSystem<'s> {
     pub problem: RealProblem<'s>,
     pub lambda: f64,
     pub a: Product<'s>,
+    /// Some columns of a sparse A, and a flag for each column that is among them.
+    pub part: Option<(Product<'s>, Vec<bool>)>,
     /// A fused product with AᵀA, if the operator has one and there are no weights.
     normal: Option<Box<MultiplyTwice<'s>>>,
     /// The factor of each row of A: the scale, and the root of any weight.
@@ -105,6 +107,7 @@ impl<'s> OperatorSystem<'s> {
             balance,
             moved: 1.0,
             bounds: None,
+            part: None,
             preconditioner: preconditioner
                 .map(|matrix| (Product::new("preconditioner", matrix), exponent * degree)),
             data_share: a_size.map_or(0.0, |size| scalbn(1.0, size - exponent)),
@@ -360,6 +363,16 @@ impl<'s> OperatorSystem<'s> {
             combine(1.0, out, *factor, &self.across[0]);
         }
         Ok(true)
+    }
+
+    /// out ← Hv on the columns of any [`part`](Self::part), and 0 on the others, where v must be 0 too.
+    pub fn times_on_part(&mut self, v: &[f64], out: &mut [f64]) -> Result<()> {
+        let Some((part, kept)) = self.part.take() else { return self.times(v, out) };
+        let whole = replace(&mut self.a, part);
+        let outcome = self.times(v, out);
+        out.iter_mut().zip(&kept).for_each(|(entry, &is_kept)| *entry *= f64::from(is_kept));
+        self.part = Some((replace(&mut self.a, whole), kept));
+        outcome
     }
 
     /// out ← Bᵀ·`long`, or a copy of `long` for a shifted system. `long` becomes the workspace again.

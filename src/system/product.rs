@@ -75,6 +75,12 @@ impl<'a> Product<'a> {
         Self::of_kind(name, (n, n), Multiplication::Operator(Box::new(multiply)))
     }
 
+    /// As [`Matvec::with_columns`].
+    pub fn with_columns(&self, kept: &[bool]) -> Option<Self> {
+        let Multiplication::Stored(matrix) = &self.kind else { return None };
+        Some(Self { kind: Multiplication::Stored(Box::new(matrix.with_columns(kept)?)), ..*self })
+    }
+
     pub fn stored(&mut self) -> Option<&mut Matvec<'a>> {
         if let Multiplication::Stored(matrix) = &mut self.kind { Some(matrix) } else { None }
     }
