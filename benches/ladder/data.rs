@@ -3,6 +3,7 @@
 use ndarray::{Array1, Array2, ShapeBuilder};
 use ndarray_tikhonov::Operand;
 use ndarray_tikhonov::sprs::{CsMat, TriMat};
+use num_complex::Complex64;
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
 
@@ -60,6 +61,9 @@ pub struct Data {
     doublings: u32,
     /// For `Series` and `Image` it holds y.
     pub dense: Array2<f64>,
+    /// The same matrix in single precision, and with each entry times a phase.
+    pub single: Array2<f32>,
+    pub complex: Array2<Complex64>,
     sparse: Option<CsMat<f64>>,
     pub y: Array1<f64>,
     pub counts: Array1<f64>,
@@ -111,6 +115,8 @@ impl Data {
         Self {
             shape,
             doublings,
+            single: dense.mapv(|entry| entry as f32),
+            complex: dense.mapv(|entry| entry * Complex64::new(0.8, 0.6_f64.copysign(entry))),
             dense,
             sparse,
             counts: y.mapv(|y| (0.5 * y + 1.0).exp().round()),

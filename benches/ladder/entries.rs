@@ -71,6 +71,10 @@ macro_rules! configured {
 
 pub const ENTRIES: &[Entry] = entries! { |d, s|
     "tikhonov_solve", DENSE, &[ByColumns, SmallLambda] => tikhonov_solve(&d.dense, &d.y, s.lambda());
+    "tikhonov_solve, f32", DENSE, &[ByColumns, SmallLambda] => tikhonov_solve(&d.single, &d.y.mapv(|y| y as f32), s.lambda());
+    "tikhonov_solve, complex", DENSE, &[ByColumns, SmallLambda] => tikhonov_solve(&d.complex, &d.y.mapv(Into::into), s.lambda());
+    "tikhonov_auto, f32", DENSE, &[] => tikhonov_auto(&d.single, &d.y.mapv(|y| y as f32));
+    "tikhonov_auto, complex", DENSE, &[] => tikhonov_auto(&d.complex, &d.y.mapv(Into::into));
     "tikhonov_auto", DENSE, &[ByColumns] => tikhonov_auto(&d.dense, &d.y);
     "shifted_solve", &[Kernel], &[ByColumns, SmallLambda] => shifted_solve(&d.dense, &d.y, s.lambda());
     "LeastSquares::solve", MATRICES, OF_SOLVERS => s.problem(d).solve(&d.y, s.lambda());

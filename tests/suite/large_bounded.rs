@@ -67,6 +67,26 @@ fn wide_and_square_matrices_keep_twelve_digits() {
     }
 }
 
+/// Most unknowns end on their bound, so the iteration leaves out their columns.
+#[cfg(feature = "sparse")]
+#[test]
+fn a_sparse_iteration_may_leave_out_the_held_unknowns() {
+    let random = &mut Random::new(2);
+    let a = random.matrix::<f64>(300, 900).mapv(|entry| if entry.abs() > 1.9 { entry.abs() } else { 0.0 });
+    let y = a.dot(&peaks(900)) + random.vector::<f64>(300);
+    let by_rows = sprs::CsMat::csr_from_dense(a.view(), 0.0);
+    for sparse in [by_rows.to_csc(), by_rows] {
+        for lambda in [1.0, 1e-3] {
+            let solution = Bounded::nonnegative(least_squares(&sparse)).solve(&y, lambda).unwrap();
+            assert_eq!(solution.method(), Method::ConjugateGradient);
+            assert_nonnegative_minimum((&a, &Array1::ones(900)), (&y, lambda), solution.x(), 2e-12);
+        }
+        let model = Ridge::new(1.0).penalty(Penalty::difference(1)).nonnegative();
+        let [found, dense] = [model.fit(&sparse, &y).unwrap(), model.fit(&a, &y).unwrap()];
+        assert!(distance(found.coefficients(), dense.coefficients()) < 2e-12);
+    }
+}
+
 #[test]
 fn a_wide_matrix_beside_differences_keeps_twelve_digits() {
     let random = &mut Random::new(7);
