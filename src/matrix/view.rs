@@ -318,6 +318,10 @@ impl<'a> Matrix<'a> {
             let mut out = out.slice_mut(s![first..;down, ..]);
             let along = Axis(usize::from(out.ncols() > 1 && out.stride_of(Axis(1)) == 1));
             if from.stride_of(along).abs() == 1 {
+                // ndarray's inner loop runs along the last axis, whatever the layout.
+                let mut from = from;
+                from.swap_axes(along.0, 1);
+                out.swap_axes(along.0, 1);
                 out.zip_mut_with(&from, |out, &value| *out = value.into());
                 continue;
             }

@@ -1,7 +1,6 @@
 //! The statistical models, and what they share: options, the linear predictor, its uncertainty, and summaries.
 
 mod additive;
-mod constant;
 mod density;
 mod distribution;
 mod family;
@@ -17,6 +16,7 @@ mod ridge;
 #[cfg(feature = "serde")]
 mod saved;
 mod smoothing;
+mod standardizing;
 mod student;
 mod summary;
 mod uncertainty;

@@ -2,7 +2,7 @@
 
 use ndarray::Ix1;
 
-use super::constant::nearly_constant;
+use super::standardizing::{nearly_constant, standard_deviations};
 use crate::backend::Backend;
 use crate::constrained::solve_bounded;
 use crate::kernel::means_of;
@@ -14,7 +14,6 @@ use crate::problem::{IterativeOptions, Purpose, RealProblem, Regression, checked
 use crate::scalar::Borrowed;
 use crate::select::{Criterion, LambdaChoice};
 use crate::solution::{Answer, Selection};
-use crate::system::WeightedRows;
 
 #[derive(Clone, Debug)]
 pub(crate) struct ModelOptions<'a, T> {
@@ -176,7 +175,8 @@ impl Training {
         };
         if standardize {
             let means = training.means("a", problem.a, problem.weights)?;
-            let mut scales = standard_deviations(&training, problem.a.centred(means.as_deref()))?;
+            let centred = Regression { a: problem.a.centred(means.as_deref()), ..problem };
+            let mut scales = standard_deviations(&centred, training.root_of_total_weight())?;
             if let Some(means) = &means {
                 training.constant_columns = nearly_constant(&problem, means, &scales);
                 training.constant_columns.iter().for_each(|&j| scales[j] = 0.0);
@@ -274,27 +274,6 @@ fn fingerprint_of(a: Matrix<'_>) -> u32 {
     let entry = |k: usize| (k * (m / SAMPLED_ENTRIES).max(1) % m, k * (n / SAMPLED_ENTRIES).max(1) % n);
     let entries = (0..if m == 0 || n == 0 { 0 } else { SAMPLED_ENTRIES }).map(entry);
     fingerprint(entries.map(|(i, j)| a.slice(i..i + 1, j..j + 1).to_array()[(0, 0)].to_bits()))
-}
-
-/// Returns the weighted root mean square of each column of `a`, without overflow in its squares.
-fn standard_deviations(training: &Training, a: Matrix<'_>) -> Result<Array1<f64>> {
-    let rows = WeightedRows::of(&training.problem(a))?;
-    let logs = rows.log_norms(&a);
-    if !logs.iter().all(|log| *log < f64::INFINITY) {
-        check::finite("a", &a)?;
-    }
-    let exponents: Vec<i32> = logs.iter().map(|&log| nearest_exponent(log).unwrap_or(0)).collect();
-    let scaled_norms = if a.is_sparse() {
-        (Array1::from(logs) - aview1(&exponents).mapv(f64::from)).exp2()
-    } else {
-        let blocks = threads::blocks(0..a.nrows(), a.nrows().isqrt().max(256));
-        let squares = threads::map(blocks.collect(), |block| {
-            rows.read(a, block, |j| exponents[j]).pow2().sum_axis(Axis(0))
-        });
-        squares.into_iter().fold(Array1::<f64>::zeros(a.ncols()), |total, part| total + part).sqrt()
-    };
-    let scaled = scaled_norms / training.root_of_total_weight();
-    Ok(scaled.into_iter().zip(exponents).map(|(value, e)| scalbn(value, e)).collect())
 }
 
 /// The builder methods of every model that has `options`.

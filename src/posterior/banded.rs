@@ -8,7 +8,7 @@ use crate::direct::banded::{BandedRows, MAX_BANDWIDTH};
 use crate::matrix::Csr;
 use crate::plan::{MAX_FILL, Request};
 use crate::prelude::*;
-use crate::problem::Regression;
+use crate::problem::{Regression, is_wide};
 use crate::refine::NormalSolver;
 use crate::spectral::STATISTIC_TOLERANCE;
 
@@ -16,13 +16,16 @@ pub(super) struct BandedInverse {
     /// The inverse of SHS, and the powers of two on the diagonal of S.
     factor: Arc<dyn Inverse>,
     exponents: Vec<i32>,
-    pub marginals: Marginals,
+    /// `None` for a dense problem with a dual form, which gives them sooner.
+    pub marginals: Option<Marginals>,
 }
 
 impl BandedInverse {
     /// Returns `None` if the problem is not banded, or if the factor would miss the accuracy of a statistic.
     pub fn new(problem: Regression<'_>, lambda: f64) -> Option<Self> {
-        (problem.a.is_sparse() || problem.is_wide())
+        let is_wide =
+            problem.is_wide() || (problem.is_dual() && is_wide(problem.a.nrows(), problem.a.ncols()));
+        (problem.a.is_sparse() || is_wide)
             .then(|| by_factor(problem, lambda, Request::Band, &Self::of_factor))?
     }
 
@@ -30,6 +33,22 @@ impl BandedInverse {
         let NormalSolver { normal, inverse, .. } = solver;
         let error = solver.measured_contraction().min(inverse.contraction);
         (error <= STATISTIC_TOLERANCE).then_some(())?;
+        let problem = &normal.design.problem;
+        let half = normal.design.weight_exponent() / 2;
+        let exponents = normal.exponents.iter().map(|e| e - half).collect();
+        let mut banded = Self { factor: Arc::clone(&inverse.factor), exponents, marginals: None };
+        if problem.a.is_sparse() || !problem.is_dual() {
+            banded.marginals = banded.selected(solver, error);
+        }
+        Some(banded)
+    }
+
+    /// `error` bounds the relative error of the factor.
+    fn selected(
+        &self,
+        NormalSolver { normal, inverse, .. }: &NormalSolver<'_>,
+        error: f64,
+    ) -> Option<Marginals> {
         let n = normal.order();
         let BandedRows { short, long } = BandedRows::new(&normal.without_penalty())?;
         let gram = short.upper_gram(&Csr::diagonal(vec![0.0; n]), MAX_FILL)?;
@@ -51,14 +70,12 @@ impl BandedInverse {
         let trace_error = error * trace + rounding * sizes.sum();
         let resolution_error = error * max_abs(&sizes).sqrt() + rounding * max_abs(&sizes);
 
-        let design = &normal.design;
-        let exponents: Vec<i32> = normal.exponents.iter().map(|e| e - design.weight_exponent() / 2).collect();
-        let deviations = variances.iter().zip(&exponents).map(|(variance, &e)| scalbn(variance.sqrt(), e));
-        let marginals = Marginals {
+        let deviations =
+            variances.iter().zip(&self.exponents).map(|(variance, &e)| scalbn(variance.sqrt(), e));
+        Some(Marginals {
             resolution: (resolution_error <= STATISTIC_TOLERANCE).then_some(resolution),
-            ..Marginals::with_trace(deviations.collect(), &design.problem, trace, trace_error)
-        };
-        Some(Self { factor: Arc::clone(&inverse.factor), exponents, marginals })
+            ..Marginals::with_trace(deviations.collect(), &normal.design.problem, trace, trace_error)
+        })
     }
 
     /// Returns (H·2^−2`exponent`)⁻¹·`sides`.

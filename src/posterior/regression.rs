@@ -69,7 +69,8 @@ impl RegressionPosterior<'_> {
     fn marginals(&self) -> Option<&Marginals> {
         let others =
             || threads::cached(self.marginals, || Marginals::new(self.problem, self.lambda)).as_ref();
-        self.banded().map(|banded| &banded.marginals).or_else(others)
+        let has_dual_form = self.problem.a.is_dense() && self.problem.is_dual();
+        (!has_dual_form).then(|| self.banded()?.marginals.as_ref()).flatten().or_else(others)
     }
 
     /// Returns the diagonal of H⁻¹AᵀWA.

@@ -16,7 +16,7 @@ use crate::plan::{Driver, Output, Request, tries_dual_modes};
 use crate::prelude::*;
 use crate::problem::{Purpose, RealProblem, Regression, ShiftedSystem, Targets};
 use crate::solution::{Answer, Method, Report};
-use crate::spectral::Gsvd;
+use crate::spectral::{DualModes, Gsvd};
 use crate::system::{WeightedRows, residual_norm};
 
 /// The most entries, 2 GB, in the dense root of a sparse matrix. Its decomposition needs about five such arrays.
@@ -110,13 +110,17 @@ impl<'a> DensePath<'a> {
         let driver = Driver::new(problem, Request::Auto, None, Purpose::Other)
             .ok()
             .filter(|_| tries_dual_modes(&regression))?;
-        let dual = driver.dual_modes()?;
-        let targets =
-            Some(dual.weighted(&y.values.to_array())).filter(|targets| norm(targets).is_finite())?;
+        // With a prior the modes only give the scores, and the driver solves.
+        let without_prior =
+            regression.prior.and_then(|_| DualModes::new(Regression { prior: None, ..regression }));
+        let dual = without_prior.as_ref().or_else(|| driver.dual_modes().map(Arc::as_ref))?;
+        let prior_residual = rounded_prior_residual(&regression, y.values).ok()?;
+        let targets = dual.weighted(&prior_residual.clone().unwrap_or_else(|| y.values.to_array()));
+        norm(&targets).is_finite().then_some(())?;
         let mut path =
             Path::of_dual_modes(dual.modes.clone(), targets, Dimensions::of(&regression), regression.backend);
         path.copies = misleading_copies(&regression, y.values, &path);
-        Some(Self { is_dual: true, ..Self::of_path(driver, path) })
+        Some(Self { is_dual: true, prior_residual, ..Self::of_path(driver, path) })
     }
 
     /// Returns x for each target at its own λ, from the modes, and a bound on each relative error (∞ if none is known).
@@ -266,16 +270,14 @@ impl<'a> DensePath<'a> {
         if matches!(problem, RealProblem::Shifted(_)) {
             return self.driver.solve(y, None, lambda, Output::Report);
         }
-        let (x, errors) = self.filtered(y, &vec![lambda; y.values.ncols()]);
-        let error = errors.fold(0.0, |top, &error| error.max(top)) + y.values.epsilon() / 2.0;
-        let mut answer = match lambda > 0.0 && self.prior_residual.is_none() && error <= self.driver.tolerance
-        {
-            true => Answer::new(
-                x,
-                Report::new(lambda, if self.is_dual { Method::EigenShift } else { Method::Svd }, error),
-            ),
-            false => self.driver.solve(y, None, lambda, Output::X)?,
+        let filtered = || {
+            let (x, errors) = self.filtered(y, &vec![lambda; y.values.ncols()]);
+            let error = errors.fold(0.0, |top, &error| error.max(top)) + y.values.epsilon() / 2.0;
+            let method = if self.is_dual { Method::EigenShift } else { Method::Svd };
+            (error <= self.driver.tolerance).then(|| Answer::new(x, Report::new(lambda, method, error)))
         };
+        let quick = (lambda > 0.0 && self.prior_residual.is_none()).then(filtered).flatten();
+        let mut answer = quick.map_or_else(|| self.driver.solve(y, None, lambda, Output::X), Ok)?;
         let has_errors = !path.modes.errors.data.is_empty();
         answer.report.residual_norm = match has_errors
             && path.is_accurate(Statistic::Residual, path.modes.scaled(lambda), &path.pooled())

@@ -102,15 +102,12 @@ impl<'a> WeightedRows<'a> {
             block = block.select(Axis(0), &places.iter().map(|i| i - rows.start).collect::<Vec<_>>());
         }
         let shifts: Array1<i32> = (0..block.ncols()).map(|j| self.exponent() - exponent(j)).collect();
-        if shifts.iter().all(|e| e.abs() <= MAX_EXPONENT) {
-            block *= &shifts.mapv(power_of_two);
-        } else {
+        if shifts.iter().any(|e| e.abs() > MAX_EXPONENT) {
             block.zip_mut_with(&shifts, |value, &e| *value = scalbn(*value, e));
+        } else if shifts.iter().any(|&e| e != 0) {
+            block = block.scale_columns(&shifts.mapv(power_of_two));
         }
-        if self.0.is_some() {
-            block *= &Array1::from(roots).insert_axis(Axis(1));
-        }
-        block
+        if self.0.is_some() { block.scale_rows(&aview1(&roots)) } else { block }
     }
 
     /// √W·(`a`·`x`/2^`exponent` − yₖ/2^eₖ) for `y` = (Y, e), in extended precision and then rounded.

@@ -126,9 +126,10 @@ fn dense_rows_beside_a_band_have_the_posterior_of_the_dense_factor() {
     let functional = random.vector::<f64>(n);
     for a in [decays, random.matrix::<f64>(20, n)] {
         let y = a.dot(&Array1::linspace(0.0_f64, 3.0, n).sin()) + random.vector::<f64>(20);
-        for (order, lambda) in [(1, 1e-3), (1, 1e4), (2, 1.0), (2, 1e7), (3, 1e6)] {
+        for (order, lambda) in [(0, 0.1), (1, 1e-3), (1, 1e4), (2, 1.0), (2, 1e7), (3, 1e6)] {
             let l = differences(order, n);
-            let [banded, dense] = [Penalty::difference(order), Penalty::norm_of(&l)].map(|penalty| {
+            let penalty = if order == 0 { Penalty::identity() } else { Penalty::difference(order) };
+            let [banded, dense] = [penalty, Penalty::norm_of(&l)].map(|penalty| {
                 least_squares(&a).weights(&weights).penalty(penalty).posterior(&y, lambda).unwrap()
             });
             let case = (order, lambda);

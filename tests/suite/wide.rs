@@ -213,6 +213,23 @@ fn the_gram_matrix_of_the_rows_chooses_as_the_svd_does() {
     }
 }
 
+/// With the prior x₀, x − x₀ solves the problem for y − Ax₀ without one.
+#[test]
+fn a_prior_shifts_a_tuned_wide_problem() {
+    let random = &mut Random::new(11);
+    let (a, y) = spectra(random, 80, 2_000);
+    let prior = 0.01 * random.vector::<f64>(2_000);
+    let shifted = &y - a.dot(&prior);
+    for criterion in criteria() {
+        let found = least_squares(&a).prior(&prior).solve_tuned(&y, criterion.clone()).unwrap();
+        let path = LambdaPath::new(&least_squares(&a), &shifted).unwrap();
+        assert_close(found.lambda(), path.select(criterion).unwrap().lambda(), 1e-3, "λ");
+        let expected = least_squares(&a).solve(&shifted, found.lambda()).unwrap();
+        assert!(distance(found.x(), &(expected.x() + &prior)) < 1e-11);
+        assert_close(found.residual_norm(), expected.residual_norm(), 1e-6, "residual");
+    }
+}
+
 #[test]
 fn tuned_targets_equal_the_fits_at_their_own_lambda() {
     let (random, m, n) = (&mut Random::new(5), 80, 1_700);
