@@ -1,5 +1,6 @@
 //! Factorisations of real `f64` matrices, from faer or LAPACK, and transforms from RustFFT.
 
+mod almost_banded;
 mod balance;
 mod banded;
 mod bidiagonal;
@@ -23,8 +24,9 @@ mod sparse;
 mod sparse_lu;
 mod tall;
 
+pub(crate) use self::almost_banded::AlmostBandedTriangle;
 pub(crate) use self::balance::{balanced, strong_components};
-pub(crate) use self::banded::{AlmostBandedTriangle, BandedTriangle};
+pub(crate) use self::banded::BandedTriangle;
 pub(crate) use self::checked::{project_on_singular_vectors, singular_values};
 pub use self::dense::Backend;
 pub(crate) use self::factors::{DiagonalFactor, Diagonalized, Inverse, Triangular};

@@ -27,6 +27,10 @@ const FAST_SHIFT: f64 = 1e-23;
 /// undetected along one above 10⁻¹⁴.
 const SAFE_SHIFT: f64 = 1e-15;
 
+/// Two ratios of the penalty to the data. Below the first its gradient can be lost in their rounding, and at the second it is not.
+const FAINT_PENALTY: f64 = 1e-10;
+const CLEAR_PENALTY: f64 = 1e-7;
+
 /// The arguments that all the methods share.
 #[derive(Clone, Copy)]
 pub(super) struct BoundedSolve<'j> {
@@ -201,8 +205,15 @@ impl BoundedSolve<'_> {
         if self.options.callback.is_some() && !driver.succeeds(self.lambda, None) {
             return Ok(None);
         }
-        let guess = self.options.start.map(Matrix::to_array);
+        // Where a wide matrix fits the data exactly, the bounds are pressed only by λ times the penalty, which rounding
+        // can hide. The same bounds hold at a larger λ, so the answer there is the start.
+        let [faint, clear] = [FAINT_PENALTY, CLEAR_PENALTY]
+            .map(|ratio| (driver.design().balanced_log_lambda() + ratio.log2()).exp2());
+        let is_faint = problem.a.is_dense() && self.lambda < faint && clear.is_normal();
         self.watched(problem, Method::ActiveSet, &mut || {
+            let clearer = is_faint.then(|| self.attempt(&driver, clear, false, None).ok()?).flatten();
+            let guess =
+                clearer.map(|(answer, _)| answer.x).or_else(|| self.options.start.map(Matrix::to_array));
             Ok(self.by_active_set(&driver, guess.as_ref(), kept).ok().flatten())
         })
     }

@@ -42,7 +42,7 @@ pub(crate) use self::banded::substitute_banded;
 pub(crate) use self::distances::distances_to;
 pub(crate) use self::exp::exp_of_nonpositive;
 pub(crate) use self::gram::Gram;
-pub(crate) use self::long_rows::reflect_long_rows;
+pub(crate) use self::long_rows::LongRowPanel;
 pub(crate) use self::matvec::Matvec;
 pub(crate) use self::means::means_of;
 pub(crate) use self::precision::{BLOCK, Precision};

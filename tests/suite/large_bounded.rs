@@ -115,6 +115,17 @@ fn a_wide_matrix_beside_differences_keeps_twelve_digits() {
     }
 }
 
+/// The fit is exact, so x changes only by O(λ) as λ falls. The triangle of order 21,000 would be refused.
+#[test]
+fn an_exact_fit_beside_differences_has_a_limit() {
+    let random = &mut Random::new(12);
+    let a = random.matrix::<f64>(12, 21_000);
+    let y = random.vector::<f64>(12);
+    let problem = Bounded::nonnegative(least_squares(&a).penalty(Penalty::difference(1)));
+    let [near, limit] = [1e-6, 1e-15].map(|lambda| problem.solve(&y, lambda).unwrap());
+    assert!(distance(limit.x(), near.x()) < 1e-8 && limit.x().iter().any(|&x| x == 0.0));
+}
+
 #[test]
 fn an_exact_fit_at_a_negligible_lambda_needs_no_triangle() {
     let random = &mut Random::new(8);
