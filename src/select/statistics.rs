@@ -5,16 +5,23 @@ use super::dense::DensePath;
 use super::evaluator::Statistic;
 use super::holdout::{Holdout, Pooled, Rows};
 use super::path::Path;
+use super::walk::WIDEST_TERRACE;
 
 use super::scorer::Scorer;
 use crate::backend::matmul;
 use crate::prelude::*;
 use crate::problem::Targets;
 use crate::solution::Selection;
-use crate::spectral::{STATISTIC_TOLERANCE, inaccurate};
+use crate::spectral::{Gsvd, STATISTIC_TOLERANCE, inaccurate};
 
 /// The relative error of the modes that a rule tolerates if its score is only an estimate.
 const ESTIMATE_TOLERANCE: f64 = 1e-3;
+
+/// Whether provisional `modes` end the search so near the chosen `lambda` that the settled ones may find a better one below.
+fn may_hide_choice(modes: &Gsvd, lambda: f64, is_searched: &dyn Fn(f64) -> bool) -> bool {
+    let below = modes.scaled(lambda) * (-WIDEST_TERRACE).exp();
+    modes.is_provisional && (below < modes.floor || !is_searched(below))
+}
 
 #[derive(Clone, Copy, PartialEq)]
 enum AccuracyLevel {
@@ -178,11 +185,14 @@ impl DensePath<'_> {
         let attempt = |accuracy| {
             let level = self.level(accuracy, y, false)?;
             self.with_scorer(level, criterion, is_pooled, y, |scorer| {
-                let selections = scorer.select(&|lambda| {
-                    !level.may_refit || level.path.modes.error(lambda) <= STATISTIC_TOLERANCE
-                })?;
+                let modes = &level.path.modes;
+                let is_searched =
+                    |lambda: f64| !level.may_refit || modes.error(lambda) <= STATISTIC_TOLERANCE;
+                let selections = scorer.select(&is_searched)?;
                 let points: Vec<_> = selections.iter().map(Selection::lambda).zip(0..).collect();
                 let doubtful = level.accurate_scores(scorer, &points).iter().position(Option::is_none);
+                let is_cut_short = |&(lambda, _): &(f64, usize)| may_hide_choice(modes, lambda, &is_searched);
+                let doubtful = doubtful.or_else(|| points.iter().position(is_cut_short));
                 doubtful.map_or(Ok(selections), |k| Err(inaccurate(points[k].0)))
             })
         };
@@ -199,7 +209,9 @@ impl DensePath<'_> {
         let select = |path: &Path| path.scored(&[path.pooled()]).select(criterion, None);
         let modes = &self.path.modes;
         let selection = select(&self.path)?;
-        if modes.is_provisional && modes.error(modes.scaled(selection.lambda)) > ESTIMATE_TOLERANCE {
+        let is_rough =
+            modes.is_provisional && modes.error(modes.scaled(selection.lambda)) > ESTIMATE_TOLERANCE;
+        if is_rough || may_hide_choice(modes, selection.lambda, &|_| true) {
             return select(self.best_spectrum(y));
         }
         Ok(selection)

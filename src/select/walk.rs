@@ -21,7 +21,7 @@ const FARTHEST_ABOVE: f64 = 30.0 * LN_10;
 /// A column begins to change the fit at about this distance above its ln λ.
 const ONSET: f64 = 2.0 * LN_10;
 /// Where the singular values decay steeply, a score has plateaus with shallow local minima, up to this wide in ln λ.
-const WIDEST_TERRACE: f64 = 4.0 * LN_10;
+pub(super) const WIDEST_TERRACE: f64 = 4.0 * LN_10;
 /// If the first or the final fit fails, ln λ is raised by [`RETRY_STEP`] up to this many times.
 pub(super) const RETRIES: u32 = 4;
 const RETRY_STEP: f64 = 1.5 * LN_10;

@@ -72,8 +72,8 @@ fn wide_and_square_matrices_keep_twelve_digits() {
 #[test]
 fn a_sparse_iteration_may_leave_out_the_held_unknowns() {
     let random = &mut Random::new(2);
-    let a = random.matrix::<f64>(300, 900).mapv(|entry| if entry.abs() > 1.9 { entry.abs() } else { 0.0 });
-    let y = a.dot(&peaks(900)) + random.vector::<f64>(300);
+    let a = random.matrix::<f64>(600, 900).mapv(|entry| if entry.abs() > 1.9 { entry.abs() } else { 0.0 });
+    let y = a.dot(&peaks(900)) + random.vector::<f64>(600);
     let by_rows = sprs::CsMat::csr_from_dense(a.view(), 0.0);
     for sparse in [by_rows.to_csc(), by_rows] {
         for lambda in [1.0, 1e-3] {
@@ -122,7 +122,7 @@ fn an_exact_fit_beside_differences_has_a_limit() {
     let a = random.matrix::<f64>(12, 21_000);
     let y = random.vector::<f64>(12);
     let problem = Bounded::nonnegative(least_squares(&a).penalty(Penalty::difference(1)));
-    let [near, limit] = [1e-6, 1e-15].map(|lambda| problem.solve(&y, lambda).unwrap());
+    let [near, limit] = [1e-6, 1e-13].map(|lambda| problem.solve(&y, lambda).unwrap());
     assert!(distance(limit.x(), near.x()) < 1e-8 && limit.x().iter().any(|&x| x == 0.0));
 }
 

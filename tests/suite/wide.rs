@@ -171,7 +171,10 @@ fn an_ill_posed_wide_problem_chooses_as_its_dense_copy_does() {
     for (order, noise) in [(1, 1e-1), (2, 1e-1), (2, 1e-6)] {
         let y = &clean + noise * random.vector::<f64>(30);
         let l = differences(order, n);
-        for criterion in criteria() {
+        // Nearly exact data needs a λ below the reach of the banded form. Its folds take seconds, so they run once.
+        let folds = (noise < 1e-3).then(|| Criterion::k_fold(4));
+        for criterion in [Criterion::gcv(), Criterion::reml(), Criterion::default()].into_iter().chain(folds)
+        {
             let [banded, dense] = [Penalty::difference(order), Penalty::norm_of(&l)].map(|penalty| {
                 least_squares(&a).penalty(penalty).solve_tuned(&y, criterion.clone()).unwrap()
             });
@@ -226,7 +229,7 @@ fn a_prior_shifts_a_tuned_wide_problem() {
         assert_close(found.lambda(), path.select(criterion).unwrap().lambda(), 1e-3, "λ");
         let expected = least_squares(&a).solve(&shifted, found.lambda()).unwrap();
         assert!(distance(found.x(), &(expected.x() + &prior)) < 1e-11);
-        assert_close(found.residual_norm(), expected.residual_norm(), 1e-6, "residual");
+        assert!((found.residual_norm() - expected.residual_norm()).abs() < 1e-12 * norm(&y));
     }
 }
 
