@@ -6,7 +6,7 @@ use faer::linalg::evd::{self, ComputeEigenvectors};
 use faer::linalg::lu::partial_pivoting::factor as lu;
 use faer::linalg::svd::{self, ComputeSvdVectors};
 use faer::traits::RealField;
-use faer::{ColMut, Par};
+use faer::{ColMut, Par, Spec};
 use num_complex::Complex64;
 
 use super::householder;
@@ -92,11 +92,22 @@ impl Factorizations for Faer {
         let par = threads_for(&a);
         let no = ComputeEigenvectors::No;
         let (mut re, mut im) = (vec![0.0; n], vec![0.0; n]);
-        with_stack(evd::evd_scratch::<f64>(n, no, no, par, Default::default()), |stack| {
+        let mut parameters = Spec::<evd::EvdParams, f64>::default();
+        if MEDIUM_ORDERS.contains(&n) {
+            parameters.schur.recommended_deflation_window = medium_deflation_window;
+        }
+        with_stack(evd::evd_scratch::<f64>(n, no, no, par, parameters), |stack| {
             let (re, im) = (diagonal(&mut re), diagonal(&mut im));
-            evd::evd_real(view(a.view()), re, im, None, None, par, stack, Default::default())
+            evd::evd_real(view(a.view()), re, im, None, None, par, stack, parameters)
         })
         .ok()?;
         Some(re.into_iter().zip(im).map(|(re, im)| Complex64::new(re, im)).collect())
     }
+}
+
+/// For these orders, faer 0.24.4 without its feature `std` has a deflation window of 0 in place of n/log₂ n.
+const MEDIUM_ORDERS: std::ops::Range<usize> = 150..590;
+
+extern "C" fn medium_deflation_window(order: usize, _active_order: usize) -> usize {
+    order / order.max(2).ilog2() as usize
 }

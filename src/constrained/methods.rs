@@ -27,8 +27,9 @@ const FAST_SHIFT: f64 = 1e-23;
 /// undetected along one above 10⁻¹⁴.
 const SAFE_SHIFT: f64 = 1e-15;
 
-/// Two ratios of the penalty to the data. Below the first its gradient can be lost in their rounding, and at the second it is not.
+/// Below this ratio of the penalty to the data, the gradient of the penalty can be lost in the rounding of the data's.
 const FAINT_PENALTY: f64 = 1e-10;
+/// At this ratio it is far above that rounding.
 const CLEAR_PENALTY: f64 = 1e-7;
 
 /// The arguments that all the methods share.
@@ -205,8 +206,9 @@ impl BoundedSolve<'_> {
         if self.options.callback.is_some() && !driver.succeeds(self.lambda, None) {
             return Ok(None);
         }
-        // Where a wide matrix fits the data exactly, the bounds are pressed only by λ times the penalty, which rounding
-        // can hide. The same bounds hold at a larger λ, so the answer there is the start.
+        // If a wide matrix fits the data exactly, the multipliers of the bounds are of the order of λ, and rounding can hide
+        // them. Nearly the same bounds hold at a larger λ, so the answer there replaces any other start. On random data
+        // of 100×3,000 at λ = 10⁻¹⁴, that takes under a second, and the next methods over 20.
         let [faint, clear] = [FAINT_PENALTY, CLEAR_PENALTY]
             .map(|ratio| (driver.design().balanced_log_lambda() + ratio.log2()).exp2());
         let is_faint = problem.a.is_dense() && self.lambda < faint && clear.is_normal();

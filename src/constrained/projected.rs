@@ -12,8 +12,8 @@
 //! The residual is the projected gradient g. As without bounds, ‖x − x*‖ ≤ ‖H⁻¹‖·‖g‖, since the objective is
 //! strongly convex. The only preconditioner is the diagonal that evens the columns.
 //!
-//! An unknown that is pressed against its bound about as hard as all of g nearly always stays there, so the products leave
-//! out its column of a sparse A. That makes non-negative tomography 1.5 times as fast, and sparser answers up to 4 times.
+//! An unknown on a bound whose multiplier is not small beside ‖g‖ nearly always stays there, so the products leave out its
+//! column of a sparse A. That makes non-negative tomography about 1.5 times as fast, and sparser answers up to 4 times.
 
 use std::ops::Range;
 
@@ -22,7 +22,7 @@ use crate::krylov::{IterativeMethod, Recurrence, Restartable};
 use crate::prelude::*;
 use crate::problem::Regression;
 use crate::solution::Method;
-use crate::system::OperatorSystem;
+use crate::system::{OperatorSystem, SomeColumns};
 
 /// The steps over which the objective must fall.
 const PERIOD: usize = 20;
@@ -30,11 +30,13 @@ const PERIOD: usize = 20;
 const ADAPTATION: f64 = 0.25;
 /// The least α that t follows, and the factor that shortens a gradient step that failed.
 const SHORTENING: f64 = 0.1;
-/// The first [`Screening::firm_pull`], and the factor that raises it after each mistake.
-const FIRM_PULL: f64 = 0.25;
-const CAUTION: f64 = 100.0;
-/// The factors by which ‖g‖ falls before any unknown is left out, and between two checks of those with all of A.
+/// The first [`Screening::threshold`].
+const FIRST_THRESHOLD: f64 = 0.25;
+/// The factor that raises that threshold each time that an unknown was wrongly left out.
+const THRESHOLD_GROWTH: f64 = 100.0;
+/// The factor by which ‖g‖ falls after a restart before any unknown is left out.
 const FALL_BEFORE_SCREENING: f64 = 1e-3;
+/// The factor by which it falls between two checks of those unknowns with all of A.
 const FALL_BETWEEN_CHECKS: f64 = 0.03;
 /// A copy of the remaining columns costs several products, so it is made only when at most this share of them is left.
 const SCREENED_SHARE: f64 = 0.75;
@@ -79,7 +81,7 @@ impl IterativeMethod for ProjectedGradients<'_> {
             image: zeros(),
             saved: [zeros(), zeros()],
             state: StepState::default(),
-            screening: Screening { firm_pull: FIRM_PULL, first: 0.0, checked: 0.0 },
+            screening: Screening { threshold: FIRST_THRESHOLD, first_gradient: 0.0, checked_gradient: 0.0 },
         }))
     }
 }
@@ -102,11 +104,12 @@ struct ProjectedRecurrence {
 }
 
 struct Screening {
-    /// An unknown is left out if its own gradient exceeds this multiple of ‖g‖.
-    firm_pull: f64,
-    /// ‖g‖ at the last restart, and when the unknowns that are left out were last known to be held.
-    first: f64,
-    checked: f64,
+    /// An unknown is left out if its multiplier exceeds this multiple of ‖g‖.
+    threshold: f64,
+    /// ‖g‖ at the last restart.
+    first_gradient: f64,
+    /// ‖g‖ when the unknowns that are left out were last known to be held.
+    checked_gradient: f64,
 }
 
 /// The numbers that pass from step to step.
@@ -168,33 +171,33 @@ impl ProjectedRecurrence {
     /// Updates the columns that the products leave out, at an `x` where ‖g‖ is `gradient`. Returns false if one of them
     /// should not have been left out.
     fn screen(&mut self, system: &mut OperatorSystem<'_>, x: &[f64], gradient: f64) -> Result<bool> {
-        if gradient > self.screening.first * FALL_BEFORE_SCREENING {
+        if gradient > self.screening.first_gradient * FALL_BEFORE_SCREENING {
             return Ok(true);
         }
-        if gradient <= self.screening.checked * FALL_BETWEEN_CHECKS && system.part.is_some() {
+        if gradient <= self.screening.checked_gradient * FALL_BETWEEN_CHECKS && system.part.is_some() {
             let mut residual = vec![0.0; x.len()];
             system.residual(x, &mut residual)?;
             let is_wrong = |kept: &[bool]| (0..x.len()).any(|j| !kept[j] && self.can_move(x, &residual, j));
-            if system.part.as_ref().is_some_and(|(_, kept)| is_wrong(kept)) {
+            if system.part.as_ref().is_some_and(|part| is_wrong(&part.kept)) {
                 return Ok(false);
             }
-            self.screening.checked = gradient;
+            self.screening.checked_gradient = gradient;
         }
         let is_kept = |j: usize| {
-            let pull = self.residual[j] * entry(&self.diagonal, j).sqrt();
-            let is_firm = pull.abs() > self.screening.firm_pull * gradient;
-            (self.can_move(x, &self.residual, j) || !is_firm)
-                && system.part.as_ref().is_none_or(|part| part.1[j])
+            let multiplier = self.residual[j] * entry(&self.diagonal, j).sqrt();
+            let is_held = multiplier.abs() > self.screening.threshold * gradient;
+            (self.can_move(x, &self.residual, j) || !is_held)
+                && system.part.as_ref().is_none_or(|part| part.kept[j])
         };
         let kept: Vec<bool> = (0..x.len()).map(is_kept).collect();
         let count = |kept: &[bool]| kept.iter().filter(|&&is_kept| is_kept).count() as f64;
         let (source, before) =
-            system.part.as_ref().map_or((&system.a, x.len() as f64), |(part, kept)| (part, count(kept)));
+            system.part.as_ref().map_or((&system.a, x.len() as f64), |part| (&part.a, count(&part.kept)));
         if count(&kept) <= SCREENED_SHARE * before {
             self.step.iter_mut().zip(&kept).for_each(|(step, &is_kept)| *step *= f64::from(is_kept));
-            system.part = source.with_columns(&kept).map(|part| (part, kept));
+            system.part = source.with_columns(&kept).map(|a| SomeColumns { a, kept });
             system.times_on_part(&self.step, &mut self.image)?;
-            self.screening.checked = gradient;
+            self.screening.checked_gradient = gradient;
         }
         Ok(true)
     }
@@ -246,8 +249,8 @@ impl Restartable for ProjectedRecurrence {
         self.diagonal = shortened(self.image.clone());
         self.saved[0].copy_from_slice(x);
         system.residual(x, &mut self.saved[1])?;
-        self.screening.first = self.resume(None);
-        Ok(self.screening.first)
+        self.screening.first_gradient = self.resume(None);
+        Ok(self.screening.first_gradient)
     }
 }
 
@@ -272,7 +275,7 @@ impl Recurrence<OperatorSystem<'_>> for ProjectedRecurrence {
             self.saved[1].copy_from_slice(&self.residual);
             gain = 0.0;
             if system.problem.a().is_sparse() && !self.screen(system, x, sums.gradient.sqrt())? {
-                self.screening.firm_pull *= CAUTION;
+                self.screening.threshold *= THRESHOLD_GROWTH;
                 return self.restart(system, x);
             }
         }

@@ -1,6 +1,5 @@
 //! Copies of large matrices. Most of the time is spent on page faults, so the threads share the work.
 
-use super::pages::large_zeros;
 use crate::matrix::{Csr, OwnedMatrix};
 use crate::prelude::*;
 
@@ -28,9 +27,8 @@ impl OwnedMatrix {
 
 /// Returns a row-major copy.
 fn copied(matrix: Matrix<'_>) -> Array2<f64> {
-    let (m, n) = (matrix.nrows(), matrix.ncols());
-    let mut copy = Array2::from_shape_vec((m, n), large_zeros(m * n)).expect("it has an entry for each");
-    let runs = threads::split(m, 1, (copy.len() / PIECE).max(1));
+    let mut copy = Array2::zeros((matrix.nrows(), matrix.ncols()));
+    let runs = threads::split(matrix.nrows(), 1, (copy.len() / PIECE).max(1));
     let parts =
         copy.axis_chunks_iter_mut(Axis(0), runs.first().map_or(1, |run| run.len())).zip(runs).collect();
     threads::map(parts, |(out, rows)| matrix.rows(rows).copy_to(out));

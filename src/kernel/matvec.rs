@@ -5,7 +5,6 @@ use std::ops::Range;
 
 use ndarray::ArrayViewMut1;
 
-use super::pages::large_zeros;
 use super::prefetch::prefetch;
 use crate::matrix::{CACHED_ENTRIES, Csr};
 use crate::numeric::threads::{ENTRY_COST, Workspaces};
@@ -69,8 +68,8 @@ impl<'a> Matvec<'a> {
         // Each entry is written, and the next overwrites it unless it is kept. A branch would be mispredicted.
         let mut copy = Csr {
             starts: vec![0],
-            indices: large_zeros(count + 1),
-            values: large_zeros(count + 1),
+            indices: vec![0; count + 1],
+            values: vec![0.0; count + 1],
             columns: self.partial.len() / self.runs.len().max(1) - 1,
         };
         let mut next = 0;

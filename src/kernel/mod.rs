@@ -16,7 +16,6 @@ mod matvec;
 mod means;
 mod normal_residual;
 mod pack;
-mod pages;
 mod precision;
 mod prefetch;
 mod product;

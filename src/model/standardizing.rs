@@ -31,37 +31,45 @@ pub(crate) fn nearly_constant(
 pub(super) fn standard_deviations(problem: &Regression<'_>, root_weight: f64) -> Result<Array1<f64>> {
     let a = problem.a;
     let rows = WeightedRows::of(problem)?;
-    let (m, n) = (a.nrows(), a.ncols());
-    // Each tile stays in the cache, and the two levels of sums keep their rounding small.
-    let tiled_norms = |exponents: &[i32]| {
-        let height = m.isqrt().max(256);
-        let strips = || threads::blocks(0..n, (CACHED_ENTRIES / height.min(m)).max(32));
-        let tiles =
-            threads::blocks(0..m, height).flat_map(|block| strips().map(move |strip| (block.clone(), strip)));
-        let parts = threads::map(tiles.collect(), |(block, strip)| {
-            let tile = rows.read(a.columns(strip.clone()), block, |j| exponents[strip.start + j]);
-            (strip, tile.mapv_into(|entry| entry * entry).sum_axis(Axis(0)))
-        });
-        let mut squares = Array1::<f64>::zeros(n);
-        parts.into_iter().for_each(|(strip, part)| squares.slice_mut(s![strip]).scaled_add(1.0, &part));
-        squares.sqrt()
-    };
-    let mut exponents = vec![0; n];
-    let unscaled = a.is_dense().then(|| tiled_norms(&exponents));
-    let scaled_norms = match unscaled {
-        Some(norms) if norms.iter().all(|&norm| is_ordinary(norm)) => norms,
-        _ => {
-            let logs = rows.log_norms(&a);
-            if !logs.iter().all(|log| *log < f64::INFINITY) {
-                check::finite("a", &a)?;
-            }
-            exponents = logs.iter().map(|&log| nearest_exponent(log).unwrap_or(0)).collect();
-            match a.is_sparse() {
-                true => (Array1::from(logs) - aview1(&exponents).mapv(f64::from)).exp2(),
-                false => tiled_norms(&exponents),
-            }
+    let checked_logs = |part: Matrix<'_>| {
+        let logs = rows.log_norms(&part);
+        if logs.iter().all(|log| *log < f64::INFINITY) {
+            Ok(logs)
+        } else {
+            check::finite("a", &a).map(|()| logs)
         }
     };
-    let scaled = scaled_norms / root_weight;
-    Ok(scaled.into_iter().zip(exponents).map(|(value, e)| scalbn(value, e)).collect())
+    if a.is_sparse() {
+        let deviation = |log: f64| {
+            let e = nearest_exponent(log).unwrap_or(0);
+            scalbn((log - f64::from(e)).exp2() / root_weight, e)
+        };
+        return Ok(checked_logs(a)?.into_iter().map(deviation).collect());
+    }
+    let deviation = |(j, norm): (usize, f64)| {
+        if is_ordinary(norm) {
+            return Ok(norm / root_weight);
+        }
+        let column = a.columns(j..j + 1);
+        let e = nearest_exponent(checked_logs(column)?[0]).unwrap_or(0);
+        Ok(scalbn(tiled_norms(&rows, column, e)[0] / root_weight, e))
+    };
+    tiled_norms(&rows, a, 0).into_iter().enumerate().map(deviation).collect()
+}
+
+/// Returns the norms of the columns of √W·`a`/2^`exponent`. Each tile stays in the cache, and the two levels of sums keep
+/// their rounding small.
+fn tiled_norms(rows: &WeightedRows<'_>, a: Matrix<'_>, exponent: i32) -> Array1<f64> {
+    let (m, n) = (a.nrows(), a.ncols());
+    let height = m.isqrt().max(256);
+    let strips = || threads::blocks(0..n, (CACHED_ENTRIES / height.min(m)).max(32));
+    let tiles =
+        threads::blocks(0..m, height).flat_map(|block| strips().map(move |strip| (block.clone(), strip)));
+    let parts = threads::map(tiles.collect(), |(block, strip)| {
+        let tile = rows.read(a.columns(strip.clone()), block, |_| exponent);
+        (strip, tile.mapv_into(|entry| entry * entry).sum_axis(Axis(0)))
+    });
+    let mut squares = Array1::<f64>::zeros(n);
+    parts.into_iter().for_each(|(strip, part)| squares.slice_mut(s![strip]).scaled_add(1.0, &part));
+    squares.sqrt()
 }

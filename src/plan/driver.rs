@@ -216,7 +216,7 @@ impl<'a> Driver<'a> {
             let was_thin =
                 |thin| steps.iter().any(|step| step.algorithm == thin) && self.has_thin_factor(lambda);
             let is_needless = match step.algorithm {
-                BandedQr => matches!(self.wide_modes.get(), Some(Some(_))),
+                BandedQr => matches!(self.wide_modes.get(), Some(Some((modes, _))) if !modes.is_provisional),
                 SparseCholesky => was_thin(ThinCholesky),
                 FrontalLu => was_thin(ThinLu),
                 FilledLu => !failure.as_ref().is_some_and(|error: &Error| error.is(Cause::TooMuchFill)),

@@ -33,7 +33,7 @@ pub(crate) use self::named::automatic_answer;
 pub use self::neumann::Neumann;
 pub(crate) use self::operators::uses_modes;
 pub(crate) use self::selection::{
-    is_decomposed, is_quick_to_refactor, needed_factors, quick_factors, selects_on_decomposition,
-    tries_dual_modes,
+    avoids_primal_factor, has_dual_marginals, is_decomposed, is_quick_to_refactor, needed_factors,
+    quick_factors, selects_on_decomposition, tries_dual_modes,
 };
 pub(crate) use self::steps::Request;

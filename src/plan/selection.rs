@@ -4,7 +4,7 @@ use super::costs::{MAX_FILL, dense_work, step_work, typical_row};
 use crate::direct::FactorLimits;
 use crate::penalty::{Differences, Form, StandardForm};
 use crate::prelude::*;
-use crate::problem::{MAX_PRIMAL_ORDER, Purpose, RealProblem, Regression};
+use crate::problem::{MAX_PRIMAL_ORDER, Purpose, RealProblem, Regression, is_wide};
 
 /// The multiply-adds, about a second, up to which a sparse problem is decomposed as if it were dense.
 /// Sparse factors would often be quicker, but they score too few λ to be sure of the least of several minima.
@@ -109,4 +109,15 @@ const MIN_DUAL_WORK: f64 = 1e7;
 pub(crate) fn tries_dual_modes(problem: &Regression<'_>) -> bool {
     let (m, n) = (problem.a.nrows(), problem.a.ncols());
     problem.penalty.is_diagonal() && n > m && (m * m) as f64 * n as f64 >= MIN_DUAL_WORK
+}
+
+/// Whether a matrix has so few rows that its statistics cost less than a triangular factor of the primal form.
+pub(crate) fn avoids_primal_factor(problem: &Regression<'_>) -> bool {
+    is_wide(problem.a.nrows(), problem.a.ncols())
+        && (problem.is_wide() || problem.is_dual() || problem.a.is_sparse())
+}
+
+/// Whether the dual form gives the standard deviations of a posterior sooner than a banded factor does.
+pub(crate) fn has_dual_marginals(problem: &Regression<'_>) -> bool {
+    problem.a.is_dense() && problem.is_dual()
 }

@@ -6,9 +6,9 @@ use super::marginals::{Marginals, by_factor};
 use crate::backend::Inverse;
 use crate::direct::banded::{BandedRows, MAX_BANDWIDTH};
 use crate::matrix::Csr;
-use crate::plan::{MAX_FILL, Request};
+use crate::plan::{MAX_FILL, Request, avoids_primal_factor, has_dual_marginals};
 use crate::prelude::*;
-use crate::problem::{Regression, is_wide};
+use crate::problem::Regression;
 use crate::refine::NormalSolver;
 use crate::spectral::STATISTIC_TOLERANCE;
 
@@ -16,16 +16,14 @@ pub(super) struct BandedInverse {
     /// The inverse of SHS, and the powers of two on the diagonal of S.
     factor: Arc<dyn Inverse>,
     exponents: Vec<i32>,
-    /// `None` for a dense problem with a dual form, which gives them sooner.
+    /// `None` if the dual form gives them sooner, or if the data has too many long rows.
     pub marginals: Option<Marginals>,
 }
 
 impl BandedInverse {
     /// Returns `None` if the problem is not banded, or if the factor would miss the accuracy of a statistic.
     pub fn new(problem: Regression<'_>, lambda: f64) -> Option<Self> {
-        let is_wide =
-            problem.is_wide() || (problem.is_dual() && is_wide(problem.a.nrows(), problem.a.ncols()));
-        (problem.a.is_sparse() || is_wide)
+        (problem.a.is_sparse() || avoids_primal_factor(&problem))
             .then(|| by_factor(problem, lambda, Request::Band, &Self::of_factor))?
     }
 
@@ -37,13 +35,13 @@ impl BandedInverse {
         let half = normal.design.weight_exponent() / 2;
         let exponents = normal.exponents.iter().map(|e| e - half).collect();
         let mut banded = Self { factor: Arc::clone(&inverse.factor), exponents, marginals: None };
-        if problem.a.is_sparse() || !problem.is_dual() {
+        if !has_dual_marginals(problem) {
             banded.marginals = banded.selected(solver, error);
         }
         Some(banded)
     }
 
-    /// `error` bounds the relative error of the factor.
+    /// `error` estimates the relative error of the factor.
     fn selected(
         &self,
         NormalSolver { normal, inverse, .. }: &NormalSolver<'_>,

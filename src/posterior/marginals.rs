@@ -4,7 +4,7 @@
 //! of column j in the dual form.
 
 use crate::direct::SparseNormal;
-use crate::plan::{Driver, Request, quick_factors};
+use crate::plan::{Driver, Request, has_dual_marginals, quick_factors};
 use crate::prelude::*;
 use crate::problem::{Purpose, Regression};
 use crate::refine::NormalSolver;
@@ -46,9 +46,8 @@ impl Marginals {
         let of_dual = |solver: &NormalSolver<'_>| Self::of_dual(solver, lambda);
         match problem.a.is_sparse() {
             true => Self::of_sparse(in_double(problem, lambda)?, lambda),
-            false => {
-                problem.is_dual().then(|| by_factor(problem, lambda, Request::DualTriangle, &of_dual))?
-            }
+            false => has_dual_marginals(&problem)
+                .then(|| by_factor(problem, lambda, Request::DualTriangle, &of_dual))?,
         }
     }
 

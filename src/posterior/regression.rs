@@ -14,7 +14,7 @@ use crate::backend::matmul;
 use crate::krylov::{ConjugateGradient, IterativeSolver};
 use crate::matrix::{FnOperator, Operand};
 use crate::numeric::threads::Workspaces;
-use crate::plan::{AFFORDABLE_ORDER, is_decomposed, selects_on_decomposition};
+use crate::plan::{AFFORDABLE_ORDER, has_dual_marginals, is_decomposed, selects_on_decomposition};
 use crate::prelude::*;
 use crate::problem::IterativeOptions;
 use crate::problem::{RealProblem, Regression, Sealed, Shifted};
@@ -69,8 +69,10 @@ impl RegressionPosterior<'_> {
     fn marginals(&self) -> Option<&Marginals> {
         let others =
             || threads::cached(self.marginals, || Marginals::new(self.problem, self.lambda)).as_ref();
-        let has_dual_form = self.problem.a.is_dense() && self.problem.is_dual();
-        (!has_dual_form).then(|| self.banded()?.marginals.as_ref()).flatten().or_else(others)
+        (!has_dual_marginals(&self.problem))
+            .then(|| self.banded()?.marginals.as_ref())
+            .flatten()
+            .or_else(others)
     }
 
     /// Returns the diagonal of H⁻¹AᵀWA.

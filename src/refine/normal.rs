@@ -138,7 +138,7 @@ impl NormalSolver<'_> {
         Some(blocks.collect::<Option<Vec<_>>>()?.into_iter().flatten().collect())
     }
 
-    /// Estimates ‖I − P⁻¹H‖ in the norm of H by the power method. It bounds the relative error of every cᵀP⁻¹c.
+    /// Estimates ‖I − P⁻¹H‖ in the norm of H by the power method. That norm bounds the relative error of every cᵀP⁻¹c.
     pub fn measured_contraction(&self) -> f64 {
         let mut u = self.inverse.apply(&random_columns(self.normal.order(), 2));
         let equations = NormalEquations::homogeneous(&self.normal, u.ncols());

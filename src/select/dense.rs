@@ -124,7 +124,9 @@ impl<'a> DensePath<'a> {
     }
 
     /// Returns x for each target at its own λ, from the modes, and a bound on each relative error (∞ if none is known).
+    /// The problem must have no prior.
     pub fn filtered(&self, y: &Targets<'_>, lambdas: &[f64]) -> (Array2<f64>, Array1<f64>) {
+        debug_assert!(self.prior_residual.is_none());
         match self.is_dual.then(|| self.driver.dual_modes()).flatten() {
             Some(dual) => dual.solve(y.values, lambdas, self.driver.tolerance - y.values.epsilon() / 2.0),
             None => self.path.filtered(lambdas),

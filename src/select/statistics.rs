@@ -212,7 +212,7 @@ impl DensePath<'_> {
         let is_rough =
             modes.is_provisional && modes.error(modes.scaled(selection.lambda)) > ESTIMATE_TOLERANCE;
         if is_rough || may_hide_choice(modes, selection.lambda, &|_| true) {
-            return select(self.best_spectrum(y));
+            return self.settled(y)?.map_or(Ok(selection), |settled| select(&settled.path));
         }
         Ok(selection)
     }

@@ -16,12 +16,17 @@ use crate::problem::{RealProblem, Regression};
 /// Within 2 to ± this power, two products in a row neither overflow nor underflow.
 const SAFE_EXPONENT: i32 = 300;
 
+/// A sparse A that stores only the columns that are `kept`.
+pub(crate) struct SomeColumns<'s> {
+    pub a: Product<'s>,
+    pub kept: Vec<bool>,
+}
+
 pub(crate) struct OperatorSystem<'s> {
     pub problem: RealProblem<'s>,
     pub lambda: f64,
     pub a: Product<'s>,
-    /// Some columns of a sparse A, and a flag for each column that is among them.
-    pub part: Option<(Product<'s>, Vec<bool>)>,
+    pub part: Option<SomeColumns<'s>>,
     /// A fused product with AᵀA, if the operator has one and there are no weights.
     normal: Option<Box<MultiplyTwice<'s>>>,
     /// The factor of each row of A: the scale, and the root of any weight.
@@ -367,11 +372,11 @@ impl<'s> OperatorSystem<'s> {
 
     /// out ← Hv on the columns of any [`part`](Self::part), and 0 on the others, where v must be 0 too.
     pub fn times_on_part(&mut self, v: &[f64], out: &mut [f64]) -> Result<()> {
-        let Some((part, kept)) = self.part.take() else { return self.times(v, out) };
-        let whole = replace(&mut self.a, part);
+        let Some(SomeColumns { a, kept }) = self.part.take() else { return self.times(v, out) };
+        let whole = replace(&mut self.a, a);
         let outcome = self.times(v, out);
         out.iter_mut().zip(&kept).for_each(|(entry, &is_kept)| *entry *= f64::from(is_kept));
-        self.part = Some((replace(&mut self.a, whole), kept));
+        self.part = Some(SomeColumns { a: replace(&mut self.a, whole), kept });
         outcome
     }
 

@@ -6,9 +6,9 @@ use crate::model::linear::Linear;
 use crate::model::options::solve_within;
 use crate::model::retained::Retained;
 use crate::optimize::column;
-use crate::plan::{Driver, Output, Request};
+use crate::plan::{Driver, Output, Request, avoids_primal_factor};
 use crate::prelude::*;
-use crate::problem::{Purpose, RealProblem, Regression, Targets, is_wide};
+use crate::problem::{Purpose, RealProblem, Regression, Targets};
 use crate::select::{Criterion, DensePath};
 
 pub(crate) struct Working {
@@ -73,9 +73,7 @@ impl Sample<'_> {
 
     /// Returns the leverages of the weighted fit, if a dense factor of the primal form gives them to `tolerance`.
     pub fn leverages(&self, weights: &ArrayRef1<f64>, lambda: f64, tolerance: f64) -> Option<Array1<f64>> {
-        let whole = self.training.problem(self.a);
-        let has_quicker_form = whole.is_wide() || whole.is_dual() || self.a.is_sparse();
-        (!(has_quicker_form && is_wide(self.a.nrows(), self.a.ncols()))).then_some(())?;
+        (!avoids_primal_factor(&self.training.problem(self.a))).then_some(())?;
         let found = self.with_working(weights, &Array1::zeros(weights.len()), None, |problem, _| {
             let driver =
                 Driver::new(RealProblem::Regression(problem), Request::Triangle, None, Purpose::Other)?;
