@@ -207,7 +207,7 @@ impl<'a, T: Scalar<Real = T>> Posterior<'a, T> {
     /// Fails in the same cases as [`covariance`](Self::covariance), but it needs no σ.
     pub fn resolution(&self) -> Result<Array1<T>> {
         let shares = match self.shared.kind()? {
-            ProblemKind::Regression(regression) => regression.resolution()?.clone(),
+            ProblemKind::Regression(regression) => regression.resolution()?,
             ProblemKind::Kernel(kernel) => 1.0 - &kernel.removed()?.diag(),
         };
         typed_vector(&shares, "the resolution")

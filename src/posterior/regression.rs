@@ -14,16 +14,23 @@ use crate::backend::matmul;
 use crate::krylov::{ConjugateGradient, IterativeSolver};
 use crate::matrix::{FnOperator, Operand};
 use crate::numeric::threads::Workspaces;
-use crate::plan::{AFFORDABLE_ORDER, has_dual_marginals, is_decomposed, selects_on_decomposition};
+use crate::plan::{
+    AFFORDABLE_ORDER, Output, Request, automatic_answer, has_dual_marginals, is_decomposed,
+    selects_on_decomposition,
+};
 use crate::prelude::*;
 use crate::problem::IterativeOptions;
 use crate::problem::{RealProblem, Regression, Sealed, Shifted};
-use crate::spectral::STATISTIC_TOLERANCE;
+use crate::spectral::{STATISTIC_TOLERANCE, inaccurate};
 use crate::system::{OperatorSystem, System};
 
 /// The number of vectors of random signs that estimate tr H. The relative error of m − tr H is then at most
 /// √(2/(8·(m − tr H))).
 const PROBES: usize = 8;
+/// The number of doubtful entries of the resolution that one solve recomputes.
+const SOLVED_TOGETHER: usize = 64;
+/// The errors of less doubtful entries rarely exceed the largest of such a sample by more than this factor.
+const SAMPLE_MARGIN: f64 = 30.0;
 
 pub(super) struct RegressionPosterior<'p> {
     pub problem: Regression<'p>,
@@ -76,9 +83,41 @@ impl RegressionPosterior<'_> {
     }
 
     /// Returns the diagonal of H⁻¹AᵀWA.
-    pub fn resolution(&self) -> Result<&Array1<f64>> {
-        let quick = self.marginals().and_then(|marginals| marginals.resolution.as_ref());
-        quick.map_or_else(|| Ok(&self.root()?.kept), Ok)
+    pub fn resolution(&self) -> Result<Array1<f64>> {
+        if let Some(resolution) = self.marginals().and_then(|marginals| marginals.resolution.clone()) {
+            return Ok(resolution);
+        }
+        let InverseRoot { kept, share_errors, .. } = self.root()?;
+        let mut resolution = kept.clone();
+        let mut doubtful = rising_order(share_errors.iter().map(|error| -error));
+        doubtful.retain(|&j| share_errors[j] > STATISTIC_TOLERANCE);
+        // The most doubtful entries are solved for first, until some turn out to have been accurate.
+        for batch in doubtful.chunks(SOLVED_TOGETHER) {
+            let solved = self.solved_resolution(batch)?;
+            let change = max_abs(&(&solved - resolution.select(Axis(0), batch)));
+            batch.iter().zip(solved).for_each(|(&j, entry)| resolution[j] = entry);
+            if change * SAMPLE_MARGIN <= STATISTIC_TOLERANCE {
+                break;
+            }
+        }
+        Ok(resolution)
+    }
+
+    /// Returns these `entries` of the resolution. Entry j is xⱼ of the refined solution whose target is column j of A.
+    fn solved_resolution(&self, entries: &[usize]) -> Result<Array1<f64>> {
+        let a = self.problem.a.with_epsilon(f64::EPSILON);
+        let mut targets = Array2::zeros((a.nrows(), entries.len()).f());
+        for (k, &j) in entries.iter().enumerate() {
+            a.columns(j..j + 1).copy_to(targets.slice_mut(s![.., k..=k]));
+        }
+        let problem = Regression { a, prior: None, ..self.problem }.real();
+        let targets = Matrix::vectors(targets.view());
+        let answer = automatic_answer(problem, Request::Auto, None, targets, self.lambda, Output::Remainder)
+            .map_err(|_| inaccurate(self.lambda))?;
+        if answer.extended_error * max_abs(&column_norms(&answer.x)) > STATISTIC_TOLERANCE {
+            return Err(inaccurate(self.lambda));
+        }
+        Ok(entries.iter().enumerate().map(|(k, &j)| answer.x[(j, k)]).collect())
     }
 
     /// Returns `sigma` times the square roots of the diagonal of H⁻¹. A problem without them is refused before σ is estimated.

@@ -20,6 +20,8 @@ pub(crate) struct InverseRoot {
     /// The diagonals of H⁻¹AᵀWA and of λH⁻¹M, which add up to 1.
     pub kept: Array1<f64>,
     pub removed: Array1<f64>,
+    /// The errors of those entries are at most about these, and are often far less.
+    pub share_errors: Array1<f64>,
     /// δ.
     pub error: f64,
 }
@@ -80,8 +82,13 @@ impl InverseRoot {
                 (kept[j], removed[j]) = (share, 1.0 - share);
             }
         }
+        // A relative change δ of H moves entry j by up to δ·√(H⁻¹ⱼⱼ) times the root of the smaller term's diagonal entry.
+        let smaller = Zip::from(&normal.column_sizes)
+            .and(&penalty)
+            .map_collect(|size, term| size.min(term.abs().sqrt()));
+        let share_errors = column_norms(&matrix.t()) * smaller * (error + f64::EPSILON * norm(&matrix));
         let exponents = normal.exponents.iter().map(|e| e - normal.design.weight_exponent() / 2).collect();
-        Some(Self { matrix, exponents, kept, removed, error })
+        Some(Self { matrix, exponents, kept, removed, share_errors, error })
     }
 
     /// Returns `sigma` times the square roots of the diagonal of H⁻¹.

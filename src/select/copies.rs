@@ -29,7 +29,9 @@ pub(super) fn misleading_copies(problem: &Regression<'_>, y: Matrix<'_>, path: &
     let unseen = all.values.iter().zip(&all.energies).filter(|(value, _)| **value == 0.0);
     let residual_dof = all.residual_dof + unseen.clone().count() as f64;
     let residual_squares = unseen.fold(all.residual_squares, |sum, (_, energy)| sum + energy);
-    if residual_dof < 1.0 || residual_squares > EXACT_FIT * all.energies.sum() {
+    // The modes of a wide problem can be too inaccurate to show an exact fit, and its rows are cheap to compare.
+    let may_be_exact = problem.is_wide() || residual_squares <= EXACT_FIT * all.energies.sum();
+    if residual_dof < 1.0 || !may_be_exact {
         return 0;
     }
     let copies =

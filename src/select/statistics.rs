@@ -16,6 +16,8 @@ use crate::spectral::{Gsvd, STATISTIC_TOLERANCE, inaccurate};
 
 /// The relative error of the modes that a rule tolerates if its score is only an estimate.
 const ESTIMATE_TOLERANCE: f64 = 1e-3;
+/// Up to this many unknowns the dense standard form takes about a second, which is less than refits often do.
+const QUICKLY_SETTLED: usize = 1_500;
 
 /// Whether provisional `modes` end the search so near the chosen `lambda` that the settled ones may find a better one below.
 fn may_hide_choice(modes: &Gsvd, lambda: f64, is_searched: &dyn Fn(f64) -> bool) -> bool {
@@ -29,8 +31,9 @@ enum AccuracyLevel {
     Refined,
     /// Refined, and the held-out rows whose errors are still doubtful are refitted.
     Refitted,
-    /// The same, after provisional modes are replaced by those of the dense standard form.
+    /// The same two levels, after provisional modes are replaced by those of the dense standard form.
     Settled,
+    SettledAndRefitted,
 }
 
 /// The decomposition that serves one [`AccuracyLevel`].
@@ -53,20 +56,28 @@ impl PathLevel<'_> {
 impl DensePath<'_> {
     /// Lists the levels above the plain one, by rising cost.
     fn higher_levels(&self) -> impl Iterator<Item = AccuracyLevel> {
-        let settled = self.path.modes.is_provisional.then_some(AccuracyLevel::Settled);
-        [AccuracyLevel::Refined, AccuracyLevel::Refitted].into_iter().chain(settled)
+        let is_provisional = self.path.modes.is_provisional;
+        let is_quick_to_settle = is_provisional && self.driver.problem.a().ncols() <= QUICKLY_SETTLED;
+        let levels = [
+            (AccuracyLevel::Refined, true),
+            (AccuracyLevel::Refitted, !is_quick_to_settle),
+            (AccuracyLevel::Settled, is_provisional),
+            (AccuracyLevel::SettledAndRefitted, is_provisional),
+        ];
+        levels.into_iter().filter_map(|(level, is_tried)| is_tried.then_some(level))
     }
 
     fn level(&self, accuracy: AccuracyLevel, y: &Targets<'_>, is_zero: bool) -> Result<PathLevel<'_>> {
         if accuracy == AccuracyLevel::Plain {
             return Ok(PathLevel { path: &self.path, rows: None, may_refit: false });
         }
-        let settled = if accuracy == AccuracyLevel::Settled { self.settled(y)? } else { None };
+        let is_settled = matches!(accuracy, AccuracyLevel::Settled | AccuracyLevel::SettledAndRefitted);
+        let settled = if is_settled { self.settled(y)? } else { None };
         let refined = settled.map_or_else(|| self.refined(y, is_zero), Ok)?;
         Ok(PathLevel {
             path: &refined.path,
             rows: Some(&refined.rows),
-            may_refit: accuracy != AccuracyLevel::Refined,
+            may_refit: matches!(accuracy, AccuracyLevel::Refitted | AccuracyLevel::SettledAndRefitted),
         })
     }
 

@@ -163,13 +163,20 @@ fn with_choice<R>(
     })
 }
 
-/// Chooses λ on the distinct rows if copies would mislead GCV or REML, or else on sparse factors if those apply.
+/// Chooses λ on the distinct rows if copies would mislead the rule, or else on sparse factors if those apply.
 fn select_before_decomposition(
     problem: RealProblem<'_>,
     y: Matrix<'_>,
     criterion: &Criterion,
 ) -> Result<Option<Selection>> {
-    if let (RealProblem::Regression(regression), Rule::Gcv(_) | Rule::Reml) = (problem, &criterion.rule)
+    // The expected error counts the copies on its spectrum, but the banded standard form may not show them as null modes.
+    let is_misled = |regression: &Regression<'_>| match criterion.rule {
+        Rule::Gcv(_) | Rule::Reml => true,
+        Rule::ExpectedError => regression.is_wide() && !regression.penalty.is_diagonal(),
+        _ => false,
+    };
+    if let RealProblem::Regression(regression) = problem
+        && is_misled(&regression)
         && let Some(merged) = merged_copies(&regression, y)
     {
         // The weights are checked before they are replaced.

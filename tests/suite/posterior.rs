@@ -145,6 +145,24 @@ fn dense_rows_beside_a_band_have_the_posterior_of_the_dense_factor() {
     }
 }
 
+/// The resolution is not symmetric, so rounding the inverse costs it up to twice the digits that it costs a variance.
+#[test]
+fn the_resolution_of_uneven_columns_agrees_with_exact_arithmetic() {
+    let random = &mut Random::new(5);
+    let (m, n) = (8, 30);
+    let sizes = Array1::from_shape_fn(n, |j| if j % 7 == 3 { 1e7 } else { 1e-2 });
+    let a = (random.matrix::<f64>(m, n) + 3.0) * sizes;
+    let y = random.vector::<f64>(m);
+    let gram = || Exact::new(&a).adjoint().dot(&Exact::new(&a));
+    for (order, lambda) in [(2, 1e-3), (3, 1e-2), (4, 1.0), (4, 1e3)] {
+        let l = Exact::new(&differences(order, n));
+        let expected = real(&gram().plus(lambda, &l.adjoint().dot(&l)).solve(&gram()));
+        let posterior = least_squares(&a).penalty(Penalty::difference(order)).posterior(&y, lambda).unwrap();
+        let change = posterior.resolution().unwrap() - expected.diag();
+        assert!(change.iter().all(|change| change.abs() < SIX_DIGITS), "{order}, {lambda}: {change}");
+    }
+}
+
 /// With the first differences dⱼ and x₀ as unknowns, a single row that reads x₀ leaves each dⱼ its prior. So xⱼ is a random
 /// walk. The problem is too large for a dense factor.
 #[test]

@@ -183,6 +183,28 @@ fn an_ill_posed_wide_problem_chooses_as_its_dense_copy_does() {
     }
 }
 
+/// Copies of a row fit each other exactly, which must not be read as data without noise.
+#[test]
+fn repeated_rows_do_not_lower_the_lambda_of_a_wide_problem() {
+    let random = &mut Random::new(6);
+    let n = 600;
+    let t = Array1::linspace(0.0_f64, 1.0, n);
+    let waves =
+        Array2::from_shape_fn((60, n), |(k, j)| (3.0 * k as f64 * t[j]).cos() / (1.0 + k as f64).powi(3));
+    let a = (random.matrix::<f64>(40, 60) + 3.0).dot(&waves);
+    let y = a.dot(&(&t * 9.0).sin()) + 0.1 * random.vector::<f64>(40);
+    let rows: Vec<usize> = (0..44).map(|i| i % 40).collect();
+    let lambda = |a: &Array2<f64>, y: &Array1<f64>| {
+        least_squares(a)
+            .penalty(Penalty::difference(2))
+            .solve_tuned(y, Criterion::default())
+            .unwrap()
+            .lambda()
+    };
+    let ratio = lambda(&a.select(Axis(0), &rows), &y.select(Axis(0), &rows)) / lambda(&a, &y);
+    assert!((0.01..100.0).contains(&ratio), "{ratio}");
+}
+
 /// A `LambdaPath` takes the SVD.
 #[test]
 fn the_gram_matrix_of_the_rows_chooses_as_the_svd_does() {
