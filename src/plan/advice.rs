@@ -106,9 +106,12 @@ pub(crate) fn with_tried_lambda(error: Error, works: &dyn Fn(f64) -> bool) -> Er
     )
 }
 
-/// 10ᵉ as it would be written in a program, so that the message can be copied.
+/// 10ᵉ as it would be written in a program, so that the message can be copied. It is 5ᵉ·2ᵉ, rounded once. Parsing its
+/// text would link 16 kB of tables and code into every program.
 fn power_of_ten(e: i32) -> f64 {
-    format!("1e{e}").parse().unwrap_or(f64::NAN)
+    let factor = if e < 0 { TripleDouble::reciprocal(5.0) } else { 5.0.into() };
+    let power = (0..e.abs().min(400)).fold(TripleDouble::from(1.0), |power, _| power * factor);
+    scalbn(power.rounded(), e)
 }
 
 /// Lists values from the given λ towards the one at which the penalty is as large as the data. Larger ones
@@ -131,4 +134,11 @@ fn shifted_candidates(system: &ShiftedSystem<'_>, lambda: f64) -> Vec<f64> {
     [-10, -6, -2, 0, 2, 6, 16]
         .map(|distance| lambda + power_of_ten(balanced + distance).copysign(lambda))
         .into()
+}
+
+#[test]
+fn a_power_of_ten_equals_its_literal() {
+    for e in (-307..=320).chain([-400]) {
+        assert_eq!(power_of_ten(e), format!("1e{e}").parse::<f64>().unwrap(), "{e}");
+    }
 }
