@@ -22,7 +22,7 @@ use crate::krylov::{IterativeMethod, Recurrence, Restartable};
 use crate::prelude::*;
 use crate::problem::Regression;
 use crate::solution::Method;
-use crate::system::{OperatorSystem, SomeColumns};
+use crate::system::{KeptColumns, OperatorSystem};
 
 /// The steps over which the objective must fall.
 const PERIOD: usize = 20;
@@ -195,7 +195,7 @@ impl ProjectedRecurrence {
             system.part.as_ref().map_or((&system.a, x.len() as f64), |part| (&part.a, count(&part.kept)));
         if count(&kept) <= SCREENED_SHARE * before {
             self.step.iter_mut().zip(&kept).for_each(|(step, &is_kept)| *step *= f64::from(is_kept));
-            system.part = source.with_columns(&kept).map(|a| SomeColumns { a, kept });
+            system.part = source.with_columns(&kept).map(|a| KeptColumns { a, kept });
             system.times_on_part(&self.step, &mut self.image)?;
             self.screening.checked_gradient = gradient;
         }

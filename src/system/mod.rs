@@ -30,7 +30,7 @@ pub(crate) use self::grid_matrix::GridMatrix;
 pub(crate) use self::normal::NormalEquations;
 pub(crate) use self::normal_matrix::NormalMatrix;
 pub(crate) use self::normal_product::NormalProduct;
-pub(crate) use self::operator::{OperatorSystem, SomeColumns};
+pub(crate) use self::operator::{KeptColumns, OperatorSystem};
 pub(crate) use self::product::Product;
 pub(crate) use self::residual::{residual_norm, residual_norms};
 pub(crate) use self::root_products::RootProducts;

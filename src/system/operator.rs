@@ -17,7 +17,7 @@ use crate::problem::{RealProblem, Regression};
 const SAFE_EXPONENT: i32 = 300;
 
 /// A sparse A that stores only the columns that are `kept`.
-pub(crate) struct SomeColumns<'s> {
+pub(crate) struct KeptColumns<'s> {
     pub a: Product<'s>,
     pub kept: Vec<bool>,
 }
@@ -26,7 +26,7 @@ pub(crate) struct OperatorSystem<'s> {
     pub problem: RealProblem<'s>,
     pub lambda: f64,
     pub a: Product<'s>,
-    pub part: Option<SomeColumns<'s>>,
+    pub part: Option<KeptColumns<'s>>,
     /// A fused product with AᵀA, if the operator has one and there are no weights.
     normal: Option<Box<MultiplyTwice<'s>>>,
     /// The factor of each row of A: the scale, and the root of any weight.
@@ -372,11 +372,11 @@ impl<'s> OperatorSystem<'s> {
 
     /// out ← Hv on the columns of any [`part`](Self::part), and 0 on the others, where v must be 0 too.
     pub fn times_on_part(&mut self, v: &[f64], out: &mut [f64]) -> Result<()> {
-        let Some(SomeColumns { a, kept }) = self.part.take() else { return self.times(v, out) };
+        let Some(KeptColumns { a, kept }) = self.part.take() else { return self.times(v, out) };
         let whole = replace(&mut self.a, a);
         let outcome = self.times(v, out);
         out.iter_mut().zip(&kept).for_each(|(entry, &is_kept)| *entry *= f64::from(is_kept));
-        self.part = Some(SomeColumns { a: replace(&mut self.a, whole), kept });
+        self.part = Some(KeptColumns { a: replace(&mut self.a, whole), kept });
         outcome
     }
 
